@@ -4,6 +4,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
 COPY gateway gateway
 COPY upstream-demo upstream-demo
 COPY policies/*.yaml policies/

@@ -16,10 +16,9 @@ pub(crate) fn from_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn hex(bytes: impl AsRef<[u8]>) -> String {
-    let digit = |nibble: u8| char::from(nibble + if nibble < 10 { b'0' } else { b'a' - 10 });
-    let mut text = String::with_capacity(bytes.as_ref().len() * 2);
-    bytes.as_ref().iter().for_each(|byte| text.extend([digit(byte >> 4), digit(byte & 15)]));
-    text
+    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+    let digits = bytes.as_ref().iter().map(|byte| [digit(byte >> 4), digit(byte & 15)]);
+    String::from_utf8(digits.collect::<Vec<_>>().into_flattened()).unwrap_or_default()
 }
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> aws_lc_rs::digest::Digest {

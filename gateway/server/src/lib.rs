@@ -21,6 +21,7 @@ mod reload;
 mod request;
 mod running;
 mod snapshot;
+mod socket;
 mod store;
 mod telemetry;
 mod tls;

@@ -8,11 +8,12 @@ pub mod lines;
 mod message;
 mod method;
 pub mod mirror;
+mod scan;
 pub mod skim;
 pub mod sse;
+mod visible;
 
 pub use decimal::Decimal;
 pub use message::{Malformed, Message, RELATED_TASK, Subject, TaskIds};
 pub use method::Method;
-mod visible;
 pub use visible::{is_invisible, visible};

@@ -265,10 +265,12 @@ fn list<'a>(
 /// A name that stays the same name if a server trims it or cuts it at a control character.
 fn name<'a>(value: Option<Value<'a>>, field: &'static str) -> Result<Cow<'a, str>, Malformed> {
     let trimmed = |letter: char| letter.is_whitespace() || letter == '\u{feff}';
+    let is_plain_ascii = |text: &str| text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
     value
         .and_then(Value::text)
         .filter(|text| (1..=LONGEST_NAME).contains(&text.len()))
-        .filter(|text| text.trim_matches(trimmed).len() == text.len() && !text.contains(char::is_control))
+        .filter(|text| !text.starts_with(trimmed) && !text.ends_with(trimmed))
+        .filter(|text| is_plain_ascii(text) || !text.contains(char::is_control))
         .ok_or(Malformed::Param(
             field,
             "a string of 1 to 16384 bytes, with no control character and no space at either end",

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
+use std::task::Poll;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -107,7 +108,7 @@ impl Trail {
     /// Waits until record `seq` is with the operating system.
     pub(crate) async fn commit(&self, seq: u64) -> Result<Recorded, Outage> {
         // Every other call that is ready adds its record first, and one write serves them all.
-        tokio::task::yield_now().await;
+        go_to_back_of_queue().await;
         let is_written = || self.written.load(Ordering::Acquire) >= seq;
         if !is_written() {
             self.flush();
@@ -196,6 +197,19 @@ impl Trail {
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
     }
+}
+
+/// Unlike tokio's `yield_now`, this shares the turn that hyper has asked for anyway, and asks for no
+/// poll of the sockets first.
+fn go_to_back_of_queue() -> impl Future<Output = ()> {
+    let mut has_waited = false;
+    std::future::poll_fn(move |cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
 }
 
 /// On a thread of its own, so that a stalled log shipper stalls no call.

@@ -9,16 +9,15 @@ mod metadata;
 mod possession;
 mod rejection;
 mod token;
+mod verified;
 
 use std::sync::Arc;
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use mcp_pep_policy::{Caller, ClaimNames};
 use mcp_pep_wire::json::Value;
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
 
 use claims::{Accepted, Claims};
 use introspection::Introspector;
@@ -30,14 +29,12 @@ use possession::Binding;
 pub(crate) use possession::{Presentation, Scheme};
 pub(crate) use rejection::{Cause, Rejection};
 use token::{ACCESS_TOKEN_TYPES, Token};
+use verified::Verified;
 
 use crate::config::{IssuerConfig, Limits, ServerConfig};
 use crate::credential::CredentialSlot;
 use crate::keys::Owner;
 use crate::refusal::{Outage, Refusal};
-
-/// How long a token that is due to be introspected again keeps its upstream credential.
-const STALE_KEPT: SignedDuration = SignedDuration::from_mins(5);
 
 /// A verified token, with all that is worked out once from it.
 pub(crate) struct Identity {
@@ -95,7 +92,7 @@ pub(crate) struct Authenticator {
     /// Only where there is one issuer, since an opaque token does not say whose it is.
     introspector: Option<Introspector>,
     token_size: usize,
-    verified: Cache<Arc<[u8]>, Arc<Identity>, foldhash::quality::RandomState>,
+    verified: Verified,
 }
 
 impl Authenticator {
@@ -105,14 +102,6 @@ impl Authenticator {
         audiences: Vec<String>,
         limits: &Limits,
     ) -> Self {
-        // The token, its claims and their index, and the gateway's token in return.
-        let weigh =
-            |token: &Arc<[u8]>, _: &Arc<Identity>| u32::try_from(token.len() * 3 + 1500).unwrap_or(u32::MAX);
-        let verified = Cache::builder()
-            .eviction_policy(EvictionPolicy::lru())
-            .max_capacity(limits.token_cache as u64)
-            .weigher(weigh)
-            .build_with_hasher(foldhash::quality::RandomState::default());
         let introspector = match issuers.as_slice() {
             [only] => {
                 only.config.introspection.as_ref().map(|config| Introspector::new(&only.config, config))
@@ -127,7 +116,7 @@ impl Authenticator {
             scope_prefix: String::new(),
             introspector,
             token_size: limits.token_size,
-            verified,
+            verified: Verified::new(limits.token_cache),
         }
     }
 
@@ -165,7 +154,7 @@ impl Authenticator {
     }
 
     pub(crate) fn remembered(&self, token: &[u8], now: Timestamp) -> Option<Arc<Identity>> {
-        self.verified.get(token).filter(|identity| identity.is_valid(now) && !identity.is_stale(now))
+        self.verified.get(token, now)
     }
 
     /// Whether a token, verified elsewhere, is also meant for this door.
@@ -184,7 +173,7 @@ impl Authenticator {
                 }
                 _ => self.check_signature(text).await?,
             };
-        let mut identity = Identity {
+        Ok(self.verified.keep(Identity {
             token: text.into(),
             owner: Owner::of(&self.server, &caller),
             audit_fields: crate::audit::caller_fields(&caller),
@@ -193,17 +182,7 @@ impl Authenticator {
             caller,
             binding,
             evidence,
-        };
-        // Requests that verify one token at once, or introspect it again, share one upstream credential.
-        let entry = self.verified.entry(identity.token.clone()).and_upsert_with(|earlier| {
-            if let Some(earlier) = earlier.map(moka::Entry::into_value)
-                && earlier.caller.claims.root().raw() == identity.caller.claims.root().raw()
-            {
-                identity.credential = earlier.credential.clone();
-            }
-            Arc::new(identity)
-        });
-        Ok(entry.into_value())
+        }))
     }
 
     fn accept(&self, claims: &Claims, issuer: &IssuerConfig) -> Result<Accepted, Rejection> {
@@ -273,11 +252,6 @@ impl Authenticator {
     }
 
     pub(crate) fn sweep(&self, now: Timestamp) {
-        let long_ago = now.checked_sub(STALE_KEPT).unwrap_or(now);
-        self.verified
-            .iter()
-            .filter(|(_, identity)| !identity.is_valid(now) || identity.is_stale(long_ago))
-            .for_each(|(token, _)| self.verified.invalidate(&*token));
-        self.verified.run_pending_tasks();
+        self.verified.sweep(now);
     }
 }

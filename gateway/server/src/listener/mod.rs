@@ -1,30 +1,24 @@
-//! Accepting connections, and closing the ones that are idle, slow or too many.
+//! Accepting connections, and turning away the ones that are too many.
 
 mod admin;
+mod conversation;
 mod peer;
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::server::conn::auto;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 pub(crate) use admin::{probe, serve_admin};
+use conversation::{CLOSING_TIME, converse};
 pub(crate) use peer::{Busy, Peer};
 
-use crate::config::Limits;
-use crate::gateway::{Gateway, Phase};
-use crate::request::respond;
+use crate::gateway::Gateway;
 
 const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: 44\r\n\r\nThe gateway is at its limit of connections.\n";
-const STREAMS_PER_CONNECTION: u32 = 1000;
-const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 async fn accept(listener: &TcpListener) -> (TcpStream, std::net::SocketAddr) {
     loop {
@@ -72,34 +66,4 @@ async fn turn_away(mut socket: TcpStream) -> std::io::Result<u64> {
     socket.write_all(FULL).await?;
     socket.shutdown().await?;
     tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
-}
-
-async fn converse(
-    gateway: &Arc<Gateway>,
-    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    peer: Arc<Peer>,
-    limits: Limits,
-) {
-    let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().header_read_timeout(None).max_buf_size(limits.header_size.max(8192));
-    builder
-        .http2()
-        .max_concurrent_streams(STREAMS_PER_CONNECTION)
-        .max_header_list_size(u32::try_from(limits.header_size).unwrap_or(u32::MAX));
-    // Boxed, or hyper would keep room for the whole future for as long as the connection lasts.
-    let service = service_fn(|request| Box::pin(respond(gateway.clone(), peer.clone(), request)));
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
-    let mut phase = gateway.phase.subscribe();
-    let is_draining = tokio::select! {
-        biased;
-        _ = connection.as_mut() => return,
-        _ = async { phase.wait_for(|phase| *phase != Phase::Serving).await.is_ok() } => true,
-        () = peer.gone_quiet(&limits) => false,
-    };
-    connection.as_mut().graceful_shutdown();
-    tokio::select! {
-        _ = connection => {}
-        _ = async { phase.wait_for(|phase| *phase == Phase::Stopped).await.is_ok() } => {}
-        () = async { sleep(CLOSING_TIME).await; if is_draining { peer.finished().await } } => {}
-    }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use rustls::pki_types::CertificateDer;
 use tokio::time::{Instant, sleep};
 
-use crate::config::Limits;
 use crate::encoding::{base64, sha256};
 
 /// The other end of one connection, and what it is doing. One timer watches all of its requests.
@@ -64,18 +63,18 @@ impl Peer {
     }
 
     /// Ready when the peer sent no request in time, has been idle, or stopped reading an answer.
-    pub(super) async fn gone_quiet(&self, limits: &Limits) {
+    pub(super) async fn gone_quiet(&self, header_timeout: Duration, idle_timeout: Duration) {
         let (mut last_counts, mut unchanged_since) = ((0, 0), self.connected);
         loop {
-            sleep(limits.header_timeout.min(limits.idle_timeout)).await;
+            sleep(header_timeout.min(idle_timeout)).await;
             let (counts @ (begun, ended), now) = (self.counts(), Instant::now());
             if std::mem::replace(&mut last_counts, counts) != counts {
                 unchanged_since = now;
                 continue;
             }
             let due = self.connected + Duration::from_millis(self.due.load(Ordering::Relaxed));
-            let is_idle = begun == ended && now - unchanged_since >= limits.idle_timeout;
-            if begun == 0 || is_idle || (begun > ended && now > due + limits.header_timeout) {
+            let is_idle = begun == ended && now - unchanged_since >= idle_timeout;
+            if begun == 0 || is_idle || (begun > ended && now > due + header_timeout) {
                 return;
             }
         }

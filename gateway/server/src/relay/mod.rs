@@ -11,7 +11,7 @@ pub(crate) mod ownership;
 use std::sync::Arc;
 
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use mcp_pep_wire::lines::Lines;
 use mcp_pep_wire::sse::Splitter;
 use mcp_pep_wire::{Message, Method, Subject, mirror};
@@ -29,6 +29,8 @@ use crate::keys::Sealed;
 use crate::refusal::Refusal;
 use crate::request::{Aftercare, Cleared, Exchange, Outbound, SESSION_HEADER};
 use crate::upstream::Answer;
+
+static PROXY_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
 
 /// Who an answer is for, and how closely it must be read.
 pub(crate) struct Viewer {
@@ -65,7 +67,7 @@ impl Viewer {
                 || (message.id.is_some() && !message.task_ids.is_empty())
         };
         let of_session =
-            |(name, _): &(&http::HeaderName, _)| *name == SESSION_HEADER || *name == mirror::PROTOCOL_VERSION;
+            |(name, _): &(&HeaderName, _)| *name == SESSION_HEADER || *name == mirror::PROTOCOL_VERSION;
         let session = || {
             Box::new(
                 call.headers
@@ -124,7 +126,7 @@ pub(crate) async fn relay(
     answer: Response<Answer>,
 ) -> Response<Body> {
     let (mut head, answer) = answer.into_parts();
-    head.headers = passed_headers(&mut exchange, &viewer, head.headers);
+    keep_what_passes(&mut exchange, &viewer, &mut head.headers);
     (head.version, head.extensions) = Default::default();
     exchange.hold(0).ok();
     let framing = if is_event_stream(&head.headers) {
@@ -139,34 +141,37 @@ pub(crate) async fn relay(
         return json::relay(exchange, viewer, head, answer).await;
     };
     head.headers.remove(CONTENT_LENGTH);
-    head.headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    head.headers.insert(&PROXY_BUFFERING, HeaderValue::from_static("no"));
     Response::from_parts(head, Body::flowing(events::Events::new(exchange, viewer, answer, framing)))
 }
 
 /// Cookies, challenges, redirects and the upstream's own CORS stay behind.
-fn passed_headers(exchange: &mut Exchange, viewer: &Viewer, from_upstream: HeaderMap) -> HeaderMap {
-    // hyper keeps this map, and reads the connection's next request into it.
-    let mut passed = HeaderMap::with_capacity(if viewer.is_open_ended() { 4 } else { 12 });
-    for (name, value) in &from_upstream {
-        if [CONTENT_TYPE, CONTENT_LENGTH, RETRY_AFTER, ALLOW].contains(name)
-            || name == mirror::PROTOCOL_VERSION
-        {
-            passed.insert(name, value.clone());
-        } else if name == CACHE_CONTROL {
-            passed.insert(name, HeaderValue::from_static("no-store, no-transform"));
-        } else if name == SESSION_HEADER {
-            let sealed = exchange.route.common.keys.sealer.seal(
-                Sealed::Session,
-                &viewer.identity.owner,
-                value.as_bytes(),
-            );
-            let Some(sealed) = sealed.and_then(|sealed| HeaderValue::try_from(sealed).ok()) else { continue };
-            if passed.insert(name, sealed.clone()).is_none()
-                && exchange.asked.method == Some(Method::Initialize)
-            {
-                exchange.note_session(sealed.as_bytes());
-            }
+fn keep_what_passes(exchange: &mut Exchange, viewer: &Viewer, headers: &mut HeaderMap) {
+    let mut session = None;
+    headers.retain(|name, value| match *name {
+        CONTENT_TYPE | CONTENT_LENGTH | RETRY_AFTER | ALLOW => true,
+        CACHE_CONTROL => {
+            *value = HeaderValue::from_static("no-store, no-transform");
+            true
+        }
+        _ if name == SESSION_HEADER => {
+            session = Some(value.clone());
+            false
+        }
+        _ => name == mirror::PROTOCOL_VERSION,
+    });
+    // Of two content types, a client might go by the one that the gateway did not.
+    if headers.len() > headers.keys_len() {
+        for (name, value) in &std::mem::take(headers) {
+            headers.insert(name, value.clone());
         }
     }
-    passed
+    let (sealer, owner) = (&exchange.route.common.keys.sealer, &viewer.identity.owner);
+    let sealed = session.and_then(|id| sealer.seal(Sealed::Session, owner, id.as_bytes()));
+    if let Some(sealed) = sealed.and_then(|sealed| HeaderValue::try_from(sealed).ok()) {
+        if exchange.asked.method == Some(Method::Initialize) {
+            exchange.note_session(sealed.as_bytes());
+        }
+        headers.insert(&SESSION_HEADER, sealed);
+    }
 }

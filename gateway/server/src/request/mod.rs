@@ -65,7 +65,7 @@ async fn pass(exchange: &mut Exchange, request: &mut Inbound) -> Result<Passed, 
     exchange.hold(document.as_ref().map_or(0, Document::size))?;
     let mut draft = exchange.unseal(request, &identity, message.as_ref())?;
 
-    let (rule, duties) = match exchange.judge(&identity, &request.head.headers, message.as_ref()).await? {
+    let (rule, duties) = match exchange.judge(&identity, &draft.call().headers, message.as_ref()).await? {
         Verdict::Forward { rule, duties } => (rule, duties),
         Verdict::Answer(result) => return exchange.answer(Some(result)).await.map(Passed::Answered),
     };

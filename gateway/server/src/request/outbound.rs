@@ -1,7 +1,7 @@
 //! The request as the upstream will see it: MCP's own headers, and the server's own ids.
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::ACCEPT;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_pep_wire::json::{Splices, Value, quoted};
 use mcp_pep_wire::{Message, Subject, mirror};
@@ -51,14 +51,25 @@ impl Draft {
 }
 
 impl Exchange {
-    /// Opens the caller's session and task ids. Another caller's do not open.
+    /// Takes the request's headers, and opens the caller's session and task ids. Another caller's do not open.
     pub(super) fn unseal(
         &mut self,
-        request: &Inbound,
+        request: &mut Inbound,
         identity: &Identity,
         message: Option<&Message<'_>>,
     ) -> Result<Draft, Refusal> {
-        let (method, headers) = (request.head.method.clone(), self.passed_headers(&request.head));
+        let open = |kind, sealed: &[u8]| self.route.common.keys.sealer.open(kind, &identity.owner, sealed);
+        let (method, mut headers) = (request.head.method.clone(), std::mem::take(&mut request.head.headers));
+        if let Some(sealed) = self.keep_what_passes(&method, &mut headers)? {
+            match open(Sealed::Session, sealed.as_bytes())
+                .and_then(|id| HeaderValue::from_maybe_shared(Bytes::from(id)).ok())
+            {
+                Some(id) => _ = headers.insert(&SESSION_HEADER, id),
+                // The stateless protocol says to ignore the header.
+                None if self.asked.stateless && message.is_some() => {}
+                None => return Err(Refusal::UnknownSession),
+            }
+        }
         let call = Outbound {
             method,
             headers,
@@ -68,21 +79,6 @@ impl Exchange {
             stateless: self.asked.stateless,
         };
         let mut draft = Draft { call, splices: Splices::default() };
-        let open = |kind, sealed: &[u8]| self.route.common.keys.sealer.open(kind, &identity.owner, sealed);
-        let mut sessions = request.head.headers.get_all(&SESSION_HEADER).into_iter();
-        if let Some(sealed) = sessions.next() {
-            if sessions.next().is_some() {
-                return Err(Refusal::BadHeader("The Mcp-Session-Id header is sent twice."));
-            }
-            match open(Sealed::Session, sealed.as_bytes())
-                .and_then(|id| HeaderValue::from_maybe_shared(Bytes::from(id)).ok())
-            {
-                Some(id) => _ = draft.call.headers.insert(&SESSION_HEADER, id),
-                // The stateless protocol says to ignore the header.
-                None if self.asked.stateless && message.is_some() => {}
-                None => return Err(Refusal::UnknownSession),
-            }
-        }
         for (message, sealed) in
             message.iter().flat_map(|message| message.task_ids.iter().map(move |id| (message, *id)))
         {
@@ -106,28 +102,42 @@ impl Exchange {
         tokio::time::timeout_at(self.deadline, obtained).await.map_err(|_| Outage::Credential)?
     }
 
-    fn passed_headers(&self, head: &http::request::Parts) -> HeaderMap {
-        let mut passed = HeaderMap::with_capacity(12);
-        for (name, value) in &head.headers {
-            let passes = match name.as_str() {
-                "mcp-protocol-version" | "last-event-id" => true,
-                "mcp-method" | "mcp-name" => head.method == http::Method::POST,
-                "accept" => !value.is_empty() && !value.as_bytes().contains(&b'*'),
-                other => {
-                    other.starts_with("mcp-param-")
-                        || TRACE_HEADERS.contains(name)
-                        || self.route.config.pass_headers.contains(name)
-                }
-            };
-            if passes {
-                passed.append(name, value.clone());
+    /// Returns the session id, which cannot pass as it is.
+    fn keep_what_passes(
+        &self,
+        method: &http::Method,
+        headers: &mut HeaderMap,
+    ) -> Result<Option<HeaderValue>, Refusal> {
+        let (is_post, mut accepts, mut sessions) = (method == http::Method::POST, false, Vec::new());
+        headers.retain(|name, value| match name.as_str() {
+            "mcp-protocol-version" | "last-event-id" => true,
+            "mcp-method" | "mcp-name" => is_post,
+            "mcp-session-id" => {
+                sessions.push(value.clone());
+                false
             }
+            "content-type" if is_post => {
+                *value = JSON.clone();
+                true
+            }
+            "accept" => {
+                let is_exact = !value.is_empty() && !value.as_bytes().contains(&b'*');
+                accepts |= is_exact;
+                is_exact
+            }
+            other => {
+                other.starts_with("mcp-param-")
+                    || TRACE_HEADERS.contains(name)
+                    || self.route.config.pass_headers.contains(name)
+            }
+        });
+        if !accepts {
+            headers.insert(ACCEPT, BOTH_TYPES.clone());
         }
-        passed.entry(ACCEPT).or_insert_with(|| BOTH_TYPES.clone());
-        if head.method == http::Method::POST {
-            passed.insert(CONTENT_TYPE, JSON.clone());
+        match sessions.len() {
+            0 | 1 => Ok(sessions.pop()),
+            _ => Err(Refusal::BadHeader("The Mcp-Session-Id header is sent twice.")),
         }
-        passed
     }
 
     pub(super) fn trace_upstream(&mut self, draft: &mut Draft, body: Option<(Value<'_>, &Message<'_>)>) {

@@ -15,7 +15,7 @@ use crate::tls::{HTTP1, HTTP2};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) type Socket = Either<TcpStream, Box<tokio_rustls::client::TlsStream<TcpStream>>>;
+pub(super) type Stream = Either<TcpStream, Box<tokio_rustls::client::TlsStream<TcpStream>>>;
 
 pub(super) struct Dialer {
     host: String,
@@ -51,8 +51,8 @@ impl Dialer {
         })
     }
 
-    /// Returns the socket, and whether it speaks HTTP/2.
-    pub(super) async fn dial(&self) -> io::Result<(Socket, bool)> {
+    /// Returns the stream, and whether it speaks HTTP/2.
+    pub(super) async fn dial(&self) -> io::Result<(Stream, bool)> {
         let connect = async {
             let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
             socket.set_nodelay(true)?;

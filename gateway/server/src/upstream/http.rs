@@ -71,13 +71,10 @@ impl HttpHop {
         mut call: Outbound,
         sent: &mut bool,
     ) -> Result<Response<HttpAnswer>, Refusal> {
-        for (name, value) in &self.headers {
-            call.headers.insert(name, value.clone());
-        }
         let mut moved: Option<Box<(Url, Address)>> = None;
         for _ in 0..=MOST_REDIRECTS {
             let address = moved.as_ref().map_or(&self.address, |moved| &moved.1);
-            let answer = self.pool.exchange(|http2| request(&mut call, address, http2), sent).await;
+            let answer = self.pool.exchange(|http2| self.request(&mut call, address, http2), sent).await;
             let answer = answer.map_err(|cause| self.unusable(*sent, &cause))?;
             if !answer.status().is_redirection() {
                 return self.checked(answer);
@@ -87,6 +84,28 @@ impl HttpHop {
             *sent = false;
         }
         Err(self.unusable(false, "it redirects again and again"))
+    }
+
+    fn request(&self, call: &mut Outbound, address: &Address, http2: bool) -> Request<Full<Bytes>> {
+        // hyper reads later messages into the map that it is given, so it gets the one with room to spare.
+        let for_next_try = call.headers.clone();
+        let mut headers = std::mem::replace(&mut call.headers, for_next_try);
+        for (name, value) in &self.headers {
+            headers.insert(name, value.clone());
+        }
+        if let Some(deadline) = call.deadline {
+            let remaining = deadline.saturating_duration_since(Instant::now()).as_millis().max(1);
+            headers.insert(&TIMEOUT_HEADER, u64::try_from(remaining).unwrap_or(u64::MAX).into());
+        }
+        let authority = || address.whole.authority().map(|own| own.as_str().as_bytes());
+        if http2 && headers.get(HOST).map(HeaderValue::as_bytes) == authority() {
+            headers.remove(HOST);
+        }
+        let mut request = Request::new(Full::new(call.body.clone()));
+        *request.method_mut() = call.method.clone();
+        *request.headers_mut() = headers;
+        *request.uri_mut() = if http2 { address.whole.clone() } else { address.path.clone() };
+        request
     }
 
     /// Only 307 and 308 say that the call did not run, and only this origin may see the credential.
@@ -135,22 +154,4 @@ impl HttpHop {
     fn unusable(&self, sent: bool, cause: &str) -> Refusal {
         unusable(&self.server, sent, cause)
     }
-}
-
-fn request(call: &mut Outbound, address: &Address, http2: bool) -> Request<Full<Bytes>> {
-    if let Some(deadline) = call.deadline {
-        let remaining = deadline.saturating_duration_since(Instant::now()).as_millis().max(1);
-        call.headers.insert(&TIMEOUT_HEADER, u64::try_from(remaining).unwrap_or(u64::MAX).into());
-    }
-    let mut request = Request::new(Full::new(call.body.clone()));
-    *request.method_mut() = call.method.clone();
-    *request.headers_mut() = call.headers.clone();
-    *request.uri_mut() = if http2 { address.whole.clone() } else { address.path.clone() };
-    if http2
-        && request.headers().get(HOST).map(HeaderValue::as_bytes)
-            == address.whole.authority().map(|own| own.as_str().as_bytes())
-    {
-        request.headers_mut().remove(HOST);
-    }
-    request
 }

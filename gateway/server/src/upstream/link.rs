@@ -1,37 +1,32 @@
-//! One connection to an upstream. An HTTP/1 connection has no task of its own: the call that holds
-//! it drives it, and dropping the call closes it, which is how the server learns of a hang-up.
+//! One connection to an upstream, and the answer that it carries.
 
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
-use hyper_util::rt::TokioIo;
 use tokio::task::unconstrained;
 
-use super::dial::Socket;
+use super::driver::Driver;
 use super::pool::Pool;
 
 pub(super) struct Http1Link {
     pub(super) sender: http1::SendRequest<Full<Bytes>>,
-    /// `None` once the connection has ended.
-    pub(super) driver: Option<http1::Connection<TokioIo<Socket>, Full<Bytes>>>,
+    pub(super) driver: Driver,
 }
 
 impl Http1Link {
-    pub(super) fn drive(&mut self, cx: &mut Context<'_>) {
-        self.driver.take_if(|driver| Pin::new(driver).poll(cx).is_ready());
+    /// If the server has closed it meanwhile, hyper finds that before it writes, and returns the request.
+    pub(super) fn takes_a_request(&mut self) -> bool {
+        if !self.sender.is_ready() {
+            self.driver.catch_up();
+        }
+        self.sender.is_ready()
     }
-}
-
-/// For whatever only [`Http1Link::drive`] can make ready: a wake-up would come to the task that is
-/// already running, and cost it a needless turn.
-pub(super) fn unheard() -> Context<'static> {
-    Context::from_waker(Waker::noop())
 }
 
 /// Each call on a shared connection holds one of its references, which is how they are counted.
@@ -60,16 +55,9 @@ impl HttpAnswer {
     pub(crate) fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, String>>> {
         loop {
             let Some((link, _)) = &mut self.lent else { return Poll::Ready(None) };
-            let mut body = pin!(unconstrained(self.body.frame()));
             let frame = match link {
-                Link::Http2(_) => body.poll(cx),
-                Link::Http1(link) => match body.as_mut().poll(&mut unheard()) {
-                    Poll::Pending => {
-                        link.drive(cx);
-                        body.poll(&mut unheard())
-                    }
-                    frame => frame,
-                },
+                Link::Http1(link) => link.driver.poll(cx, self.body.frame()),
+                Link::Http2(_) => pin!(unconstrained(self.body.frame())).poll(cx),
             };
             let frame = ready!(frame).transpose().map_err(|error| crate::encoding::causes(&error))?;
             if let Some((link, pool)) = self.lent.take_if(|_| frame.is_none() || self.body.is_end_stream()) {

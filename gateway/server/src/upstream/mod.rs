@@ -1,6 +1,7 @@
 //! The hop to the server: a cleared call goes in, and its answer comes out.
 
 mod dial;
+mod driver;
 mod http;
 mod link;
 mod pool;

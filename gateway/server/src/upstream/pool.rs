@@ -11,12 +11,13 @@ use http_body_util::Full;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
-use tokio::task::unconstrained;
 
 use super::dial::Dialer;
-use super::link::{Http1Link, Http2Link, HttpAnswer, Link, unheard};
+use super::driver::Driver;
+use super::link::{Http1Link, Http2Link, HttpAnswer, Link};
 use crate::config::HttpUpstream;
 use crate::encoding::causes;
+use crate::socket::Socket;
 
 /// Under the 100 streams that HTTP/2 asks every server to allow, so that no call queues behind streams.
 const CALLS_PER_HTTP2_LINK: usize = 64;
@@ -57,14 +58,12 @@ impl Pool {
             *sent = true;
             let answer = match &mut link {
                 Link::Http1(link) => {
-                    let mut answer = pin!(unconstrained(link.sender.try_send_request(request(false))));
-                    poll_fn(|cx| {
-                        link.drive(cx);
-                        answer.as_mut().poll(&mut unheard())
-                    })
-                    .await
+                    let mut answer = pin!(link.sender.try_send_request(request(false)));
+                    poll_fn(|cx| link.driver.poll(cx, answer.as_mut())).await
                 }
-                Link::Http2(link) => http2::SendRequest::clone(link).try_send_request(request(true)).await,
+                Link::Http2(link) => {
+                    Box::pin(http2::SendRequest::clone(link).try_send_request(request(true))).await
+                }
             };
             match answer {
                 Ok(answer) => return Ok(answer.map(|body| HttpAnswer::new(body, link, self.clone()))),
@@ -94,10 +93,7 @@ impl Pool {
                 return Some(Link::Http2(link.clone()));
             };
             drop(links);
-            // Nothing watched the connection while it was idle, so see first whether it was closed.
-            link.drive(&mut unheard());
-            if now.duration_since(used) < self.idle_timeout && link.driver.is_some() && link.sender.is_ready()
-            {
+            if now.duration_since(used) < self.idle_timeout && link.takes_a_request() {
                 return Some(Link::Http1(link));
             }
         }
@@ -108,19 +104,18 @@ impl Pool {
     }
 
     async fn connect(&self) -> Result<Link, String> {
-        let (socket, is_http2) = self.dialer.dial().await.map_err(|error| causes(&error))?;
+        let (stream, is_http2) = self.dialer.dial().await.map_err(|error| causes(&error))?;
+        let socket = TokioIo::new(Socket::new(stream));
         if !is_http2 {
-            let (sender, driver) =
-                http1::handshake(TokioIo::new(socket)).await.map_err(|error| causes(&error))?;
-            return Ok(Link::Http1(Box::new(Http1Link { sender, driver: Some(driver) })));
+            let (sender, driver) = http1::handshake(socket).await.map_err(|error| causes(&error))?;
+            return Ok(Link::Http1(Box::new(Http1Link { sender, driver: Driver::new(driver) })));
         }
         // The connection's window holds every stream's, so that a slow reader stalls only itself.
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(STREAM_WINDOW * (CALLS_PER_HTTP2_LINK as u32 + 1));
-        let (sender, driver) =
-            builder.handshake(TokioIo::new(socket)).await.map_err(|error| causes(&error))?;
+        let (sender, driver) = builder.handshake(socket).await.map_err(|error| causes(&error))?;
         tokio::spawn(driver);
         let (link, mut links) = (Arc::new(sender), self.links.lock());
         if !links.retired {
@@ -131,7 +126,7 @@ impl Pool {
 
     pub(super) fn give_back(&self, link: Link) {
         if let Link::Http1(link) = link
-            && link.driver.is_some()
+            && !link.driver.has_ended()
         {
             let (now, mut links) = (Instant::now(), self.links.lock());
             if !links.retired {

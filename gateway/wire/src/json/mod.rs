@@ -16,8 +16,8 @@ pub use canonical::write_canonical;
 pub use excerpt::Excerpt;
 pub use pretty::pretty;
 pub use splice::Splices;
+pub(crate) use text::unescape;
 pub use text::{quoted, write_quoted};
-pub(crate) use text::{quoteless_run, unescape};
 pub use value::{Kind, Value};
 
 /// How deep a text may nest, and how much of it will be looked at.
@@ -66,9 +66,12 @@ pub enum Fault {
 struct Node {
     start: u32,
     end: u32,
-    /// For a container, the number of nodes inside it; for a string, 1 if it has escapes.
+    /// For a container, the number of nodes inside it; for a string with escapes, [`HAS_ESCAPES`].
     detail: u32,
 }
+
+/// No count reaches this bit, since nodes are at least two bytes apart.
+const HAS_ESCAPES: u32 = 1 << 31;
 
 #[derive(Clone, Debug)]
 pub struct Document<'a> {
@@ -100,8 +103,10 @@ impl<'a> Document<'a> {
         allows_cut_text: bool,
         known: Option<&Excerpt>,
     ) -> Result<Self, Error> {
-        let text = simdutf8::compat::from_utf8(bytes)
-            .map_err(|error| Error { fault: Fault::Encoding, offset: error.valid_up_to() })?;
+        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| {
+            let offset = str::from_utf8(bytes).err().map_or(0, |error| error.valid_up_to());
+            Error { fault: Fault::Encoding, offset }
+        })?;
         let (root, inside) = parser::index(text, depth, allows_cut_text, known)?;
         Ok(Self { text: Cow::Borrowed(text), root, inside, depth })
     }

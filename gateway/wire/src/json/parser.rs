@@ -1,7 +1,8 @@
 use std::collections::HashSet;
 
-use super::text::{escape_at, plain_run};
-use super::{Depth, Error, Excerpt, Fault, Node, Value};
+use super::text::escape_at;
+use super::{Depth, Error, Excerpt, Fault, HAS_ESCAPES, Node, Value};
+use crate::scan::{plain_run, prose_run};
 
 /// Up to this many keys, comparing each pair is cheaper than hashing them.
 const FEW_KEYS: usize = 12;
@@ -96,7 +97,7 @@ impl Parser<'_> {
         }
         let (first, is_object) = (self.nodes.len(), opener == b'{');
         let closer = if is_object { b'}' } else { b']' };
-        let (mut at, mut count) = (start + 1, 0);
+        let (mut at, mut count, mut keys) = (start + 1, 0, KeySieve::default());
         let end = loop {
             match self.token(at) {
                 (last, Some(token)) if token == closer => break last + 1,
@@ -105,12 +106,12 @@ impl Parser<'_> {
                 (other, _) => return fail(Fault::Syntax, other),
             }
             if is_object {
-                at = self.key(at, INDEXED)?;
+                at = self.key(at, INDEXED.then_some(&mut keys))?;
             }
             at = if INDEXED { self.child(at, level)? } else { self.value(at, level)?.end as usize };
             count += 1;
         };
-        if INDEXED && is_object && count > 0 {
+        if keys.doubts != 0 {
             let inside = self.nodes.get(first..).unwrap_or_default();
             let node = Node { start: start as u32, end: end as u32, detail: inside.len() as u32 };
             check_keys(Value::new(self.text, node, inside), count)?;
@@ -131,13 +132,14 @@ impl Parser<'_> {
     }
 
     #[inline(always)]
-    fn key(&mut self, at: usize, indexed: bool) -> Step {
+    fn key(&mut self, at: usize, indexed: Option<&mut KeySieve>) -> Step {
         let (start, token) = self.token(at);
         if token != Some(b'"') {
             return fail(Fault::Syntax, start);
         }
-        let (end, detail) = self.string(start, indexed)?;
-        if indexed {
+        let (end, detail) = self.string(start, indexed.is_some())?;
+        if let Some(keys) = indexed {
+            keys.add([start + 1, end - 2].map(|at| self.byte(at).unwrap_or_default()), end - start, detail);
             self.nodes.push(Node { start: start as u32, end: end as u32, detail });
         }
         match self.token(end) {
@@ -146,19 +148,30 @@ impl Parser<'_> {
         }
     }
 
-    /// Also returns 1 if the string has escapes.
+    /// Also returns the node's `detail`.
     #[inline(always)]
     fn string(&self, quote: usize, readable: bool) -> Step<(usize, u32)> {
-        let (mut at, mut escaped) = (quote + 1, 0);
+        let at = quote + 1 + plain_run(self.rest(quote + 1));
+        match self.byte(at) {
+            Some(b'"') => Ok((at + 1, 0)),
+            _ => Ok((self.escapes(at, readable)?, HAS_ESCAPES)),
+        }
+    }
+
+    /// Reads a string from its first escape on.
+    #[inline(never)]
+    fn escapes(&self, mut at: usize, readable: bool) -> Step {
         loop {
-            at += plain_run(self.rest(at));
             match self.byte(at) {
-                Some(b'"') => return Ok((at + 1, escaped)),
+                Some(b'"') => return Ok(at + 1),
                 Some(b'\\') => match escape_at(self.rest(at)) {
                     Some((None, _)) if readable => return fail(Fault::LoneSurrogate, at),
-                    Some((_, length)) => (at, escaped) = (at + length, 1),
+                    // One `\u` mostly has others near it.
+                    Some((_, length @ 6..)) => at += length,
+                    Some((_, length)) => at += length + prose_run(self.rest(at + length)),
                     None => return fail(Fault::Syntax, at),
                 },
+                Some(b' '..) => at += plain_run(self.rest(at)),
                 _ => return fail(Fault::Syntax, at),
             }
         }
@@ -189,10 +202,27 @@ impl Parser<'_> {
     }
 }
 
+/// Tells at little cost that an object's keys all differ, as they mostly do in length or at an end.
+#[derive(Default)]
+struct KeySieve {
+    seen: u64,
+    /// Zero if no two keys can be the same, and none has an escape.
+    doubts: u64,
+}
+
+impl KeySieve {
+    #[inline(always)]
+    fn add(&mut self, [first, last]: [u8; 2], length: usize, detail: u32) {
+        let bit = 1 << ((usize::from(first) + 5 * usize::from(last) + 9 * (length % 64)) % 64);
+        self.doubts |= self.seen & bit | u64::from(detail);
+        self.seen |= bit;
+    }
+}
+
 fn check_keys(object: Value<'_>, count: usize) -> Result<(), Error> {
     let mut few = [""; FEW_KEYS];
     let mut plain = count <= FEW_KEYS;
-    for (slot, key) in few.iter_mut().zip(object.keys()) {
+    for (slot, (key, _)) in few.iter_mut().zip(object.pairs()) {
         plain &= !key.has_escapes();
         *slot = key.raw();
     }
@@ -201,7 +231,7 @@ fn check_keys(object: Value<'_>, count: usize) -> Result<(), Error> {
         return Ok(());
     }
     let mut seen = HashSet::with_capacity(count);
-    for key in object.keys() {
+    for (key, _) in object.pairs() {
         let name = key.text().unwrap_or_default();
         let fail = |fault| Err(Error { fault, offset: key.span().start });
         // Parsers in C end the key at the NUL.

@@ -28,11 +28,8 @@ impl Splices {
 
     /// Cuts the members of `object` whose keys `keep` declines, each with one comma.
     pub fn retain_members(&mut self, object: Value<'_>, keep: impl Fn(&str) -> bool) {
-        let members = object
-            .keys()
-            .zip(object.members())
-            .map(|(name, (key, value))| (name.span().start..value.span().end, key));
-        self.retain_spans(members, |_, key| keep(&key));
+        let members = object.pairs().map(|(key, value)| (key.span().start..value.span().end, key));
+        self.retain_spans(members, |_, key| keep(&key.text().unwrap_or_default()));
     }
 
     /// Cuts the elements of `array` that `keep` declines, each with one comma. What `keep` edits

@@ -1,38 +1,6 @@
 //! What stands between a string's quotes.
 
-use wide::u8x16;
-
-/// The length of the prefix in which `marks` marks no byte.
-#[inline(always)]
-fn unmarked_run(bytes: &[u8], marks: impl Fn(u8x16) -> u8x16) -> usize {
-    let (blocks, tail) = bytes.as_chunks();
-    let mut run = 0;
-    for block in blocks {
-        let marked = marks(u8x16::from_array(*block)).to_bitmask();
-        if marked != 0 {
-            return run + marked.trailing_zeros() as usize;
-        }
-        run += block.len();
-    }
-    let mut last = [0; 16];
-    last.iter_mut().zip(tail).for_each(|(slot, byte)| *slot = *byte);
-    run + tail.len().min(marks(u8x16::from_array(last)).to_bitmask().trailing_zeros() as usize)
-}
-
-/// The length of the prefix that holds no quote, backslash or control character.
-#[inline(always)]
-pub(super) fn plain_run(bytes: &[u8]) -> usize {
-    unmarked_run(bytes, |block| {
-        let is_control = block.min(u8x16::splat(0x1f)).simd_eq(block);
-        is_control | block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\'))
-    })
-}
-
-/// The length of the prefix that holds no quote.
-#[inline(always)]
-pub(crate) fn quoteless_run(bytes: &[u8]) -> usize {
-    unmarked_run(bytes, |block| block.simd_eq(u8x16::splat(b'"')))
-}
+use crate::scan::plain_run;
 
 /// The character and length of the escape that starts `bytes`; no character for a lone surrogate.
 #[inline]

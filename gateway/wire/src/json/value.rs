@@ -1,8 +1,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::Node;
 use super::text::unescape;
+use super::{HAS_ESCAPES, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -64,7 +64,7 @@ impl<'a> Value<'a> {
 
     #[inline]
     pub(super) fn has_escapes(self) -> bool {
-        self.node.detail != 0
+        self.node.detail == HAS_ESCAPES
     }
 
     #[inline]
@@ -72,10 +72,9 @@ impl<'a> Value<'a> {
         let mut rest = if self.kind() == kind { self.inside } else { &[] };
         std::iter::from_fn(move || {
             let (node, after) = rest.split_first()?;
-            let mut child = Self::new(self.text, *node, &[]);
-            let nested = if matches!(child.kind(), Kind::Array | Kind::Object) { node.detail } else { 0 };
-            (child.inside, rest) = after.split_at_checked(nested as usize)?;
-            Some(child)
+            let inside;
+            (inside, rest) = after.split_at_checked((node.detail & !HAS_ESCAPES) as usize)?;
+            Some(Self::new(self.text, *node, inside))
         })
     }
 
@@ -84,19 +83,24 @@ impl<'a> Value<'a> {
         self.children(Kind::Array)
     }
 
-    pub(super) fn keys(self) -> impl Iterator<Item = Self> {
-        self.children(Kind::Object).step_by(2)
+    /// An object's members, with each key as a value of its own.
+    #[inline]
+    pub(super) fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut children = self.children(Kind::Object);
+        std::iter::from_fn(move || children.next().zip(children.next()))
     }
 
     /// An object's keys and values; nothing for any other value.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        let mut children = self.children(Kind::Object);
-        std::iter::from_fn(move || Some((children.next()?.text()?, children.next()?)))
+        self.pairs().map_while(|(key, value)| Some((key.text()?, value)))
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        self.members().find_map(|(name, value)| (name == key).then_some(value))
+        let has_its_length = |name: Self| name.has_escapes() || name.span().len() == key.len() + 2;
+        self.pairs()
+            .find(|(name, _)| has_its_length(*name) && name.text().as_deref() == Some(key))
+            .map(|(_, value)| value)
     }
 
     /// The value under each of `keys` in turn.

@@ -1,0 +1,60 @@
+//! The tokens that one door has verified, within `limits.token_cache`.
+
+use std::sync::Arc;
+
+use foldhash::quality::RandomState;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use quick_cache::Weighter;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+
+use super::Identity;
+
+/// How long a token that is due to be introspected again keeps its upstream credential.
+const STALE_KEPT: SignedDuration = SignedDuration::from_mins(5);
+const USUAL_WEIGHT: usize = 4096;
+
+#[derive(Clone)]
+struct Footprint;
+
+impl Weighter<Arc<[u8]>, Arc<Identity>> for Footprint {
+    /// The token, its claims and their index, and the gateway's token in return.
+    fn weight(&self, token: &Arc<[u8]>, _: &Arc<Identity>) -> u64 {
+        token.len() as u64 * 3 + 1500
+    }
+}
+
+pub(super) struct Verified {
+    identities: Cache<Arc<[u8]>, Arc<Identity>, Footprint, RandomState>,
+    keeping: Mutex<()>,
+}
+
+impl Verified {
+    pub(super) fn new(bytes: usize) -> Self {
+        let (hasher, lifecycle) = (RandomState::default(), DefaultLifecycle::default());
+        let identities = Cache::with(bytes / USUAL_WEIGHT + 1, bytes as u64, Footprint, hasher, lifecycle);
+        Self { identities, keeping: Mutex::default() }
+    }
+
+    pub(super) fn get(&self, token: &[u8], now: Timestamp) -> Option<Arc<Identity>> {
+        self.identities.get(token).filter(|identity| identity.is_valid(now) && !identity.is_stale(now))
+    }
+
+    /// Requests that verify one token at once, or introspect it again, share one upstream credential.
+    pub(super) fn keep(&self, mut identity: Identity) -> Arc<Identity> {
+        let _turn = self.keeping.lock();
+        if let Some(earlier) = self.identities.peek(&identity.token)
+            && earlier.caller.claims.root().raw() == identity.caller.claims.root().raw()
+        {
+            identity.credential = earlier.credential.clone();
+        }
+        let identity = Arc::new(identity);
+        self.identities.insert(identity.token.clone(), identity.clone());
+        identity
+    }
+
+    pub(super) fn sweep(&self, now: Timestamp) {
+        let long_ago = now.checked_sub(STALE_KEPT).unwrap_or(now);
+        self.identities.retain(|_, identity| identity.is_valid(now) && !identity.is_stale(long_ago));
+    }
+}

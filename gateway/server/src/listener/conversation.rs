@@ -1,0 +1,106 @@
+//! One client's connection, from its first byte to its close.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+
+use super::Peer;
+use crate::config::Limits;
+use crate::gateway::{Gateway, Phase};
+use crate::request::respond;
+use crate::socket::Socket;
+
+pub(super) const CLOSING_TIME: Duration = Duration::from_secs(1);
+const STREAMS_PER_CONNECTION: u32 = 1000;
+/// HTTP/2 opens with this method, which HTTP/1 may not use.
+const HTTP2_OPENING: &[u8; 3] = b"PRI";
+/// Fewer reads make a large body cheaper, but the connection then keeps a buffer of this size.
+const LONGEST_READ: usize = 128 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dismissal {
+    Draining,
+    GoneQuiet,
+}
+
+pub(super) async fn converse(
+    gateway: &Arc<Gateway>,
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    peer: Arc<Peer>,
+    limits: Limits,
+) {
+    let (mut socket, mut dismissal) = (Socket::new(stream), watch(gateway, peer.clone(), &limits));
+    let is_http2 = tokio::select! {
+        biased;
+        opening = socket.begins_with(HTTP2_OPENING) => opening.ok(),
+        _ = &mut dismissal => None,
+    };
+    // Boxed, or hyper would keep room for the whole future for as long as the connection lasts.
+    let service = service_fn(|request| Box::pin(respond(gateway.clone(), peer.clone(), request)));
+    match is_http2 {
+        Some(true) => {
+            let connection = http2::Builder::new(TokioExecutor::new())
+                .max_concurrent_streams(STREAMS_PER_CONNECTION)
+                .max_header_list_size(u32::try_from(limits.header_size).unwrap_or(u32::MAX))
+                .serve_connection(TokioIo::new(socket), service);
+            Box::pin(attend(gateway, &peer, connection, http2::Connection::graceful_shutdown, dismissal))
+                .await;
+        }
+        Some(false) => {
+            let header_size = limits.header_size.max(8192);
+            let connection = http1::Builder::new()
+                .header_read_timeout(None)
+                .max_header_size(header_size)
+                .max_buf_size(header_size.max(LONGEST_READ))
+                .serve_connection(TokioIo::new(socket), service);
+            Box::pin(attend(gateway, &peer, connection, http1::Connection::graceful_shutdown, dismissal))
+                .await;
+        }
+        None => {}
+    }
+}
+
+/// On a task of its own, so that a busy connection has only the channel to look at on each turn.
+fn watch(gateway: &Gateway, peer: Arc<Peer>, limits: &Limits) -> oneshot::Receiver<Dismissal> {
+    let ((mut tell, told), mut phase) = (oneshot::channel(), gateway.phase.subscribe());
+    let (header_timeout, idle_timeout) = (limits.header_timeout, limits.idle_timeout);
+    tokio::spawn(async move {
+        let dismissal = tokio::select! {
+            () = tell.closed() => return,
+            _ = phase.wait_for(|phase| *phase != Phase::Serving) => Dismissal::Draining,
+            () = peer.gone_quiet(header_timeout, idle_timeout) => Dismissal::GoneQuiet,
+        };
+        tell.send(dismissal).ok();
+    });
+    told
+}
+
+/// Serves `connection` until it ends, or until it is dismissed and has had time to.
+async fn attend<C: Future>(
+    gateway: &Gateway,
+    peer: &Peer,
+    connection: C,
+    wind_up: fn(Pin<&mut C>),
+    dismissal: oneshot::Receiver<Dismissal>,
+) {
+    let mut connection = pin!(connection);
+    let is_draining = tokio::select! {
+        biased;
+        _ = connection.as_mut() => return,
+        dismissal = dismissal => dismissal == Ok(Dismissal::Draining),
+    };
+    wind_up(connection.as_mut());
+    let mut phase = gateway.phase.subscribe();
+    tokio::select! {
+        _ = connection => {}
+        _ = async { phase.wait_for(|phase| *phase == Phase::Stopped).await.is_ok() } => {}
+        () = async { sleep(CLOSING_TIME).await; if is_draining { peer.finished().await } } => {}
+    }
+}

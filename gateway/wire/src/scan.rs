@@ -1,0 +1,112 @@
+//! Looking at JSON text many bytes at a time. A mask has a bit for each byte of a block.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16, u8x64};
+
+const LANES: usize = 16;
+pub(crate) const BLOCK: usize = 64;
+
+/// Fewer bytes than there are lanes, followed by zeros. Two reads that overlap beat a copy.
+#[inline(always)]
+fn padded(bytes: &[u8]) -> [u8; LANES] {
+    let at = |start: usize, part: u64| u128::from(part) << (8 * start);
+    let word =
+        match (bytes.first_chunk().zip(bytes.last_chunk()), bytes.first_chunk().zip(bytes.last_chunk())) {
+            (Some((first, last)), _) => {
+                at(0, u64::from_le_bytes(*first)) | at(bytes.len() - 8, u64::from_le_bytes(*last))
+            }
+            (_, Some((first, last))) => {
+                at(0, u32::from_le_bytes(*first).into())
+                    | at(bytes.len() - 4, u32::from_le_bytes(*last).into())
+            }
+            _ => bytes.iter().rev().fold(0, |word, byte| word << 8 | u128::from(*byte)),
+        };
+    word.to_le_bytes()
+}
+
+/// The length of the prefix that holds no quote, backslash or control character. Most are short, so
+/// this does not stop to ask what the processor can do.
+#[inline(always)]
+pub(crate) fn plain_run(bytes: &[u8]) -> usize {
+    let marks = |lanes| {
+        dispatch!(Level::baseline(), simd => {
+            let lanes = u8x16::load_array(simd, lanes);
+            (lanes.simd_le(0x1f) | lanes.simd_eq(b'"') | lanes.simd_eq(b'\\')).to_bitmask()
+        })
+    };
+    let (whole, tail) = bytes.as_chunks();
+    let mut run = 0;
+    for lanes in whole {
+        let marked = marks(*lanes);
+        if marked != 0 {
+            return run + marked.trailing_zeros() as usize;
+        }
+        run += LANES;
+    }
+    // The padding is marked, as a control character.
+    run + marks(padded(tail)).trailing_zeros() as usize
+}
+
+/// The length of a prefix of a string's content that holds only plain text and the commonest escapes.
+/// It ends between two letters, and may leave out up to a block that would have passed.
+pub(crate) fn prose_run(bytes: &[u8]) -> usize {
+    dispatch!(Level::new(), simd => {
+        let (mut run, mut first_is_escaped) = (0, 0);
+        for block in bytes.as_chunks().0 {
+            let block = u8x64::load_array_ref(simd, block);
+            let (backslashes, quotes) = (block.simd_eq(b'\\').to_bitmask(), block.simd_eq(b'"'));
+            let escapers = escapers(backslashes & !first_is_escaped);
+            let escaped = escapers << 1 | first_is_escaped;
+            let must_be_escaped = (quotes | block.simd_le(0x1f)).to_bitmask();
+            let may_be_escaped = (quotes | block.simd_eq(b'n') | block.simd_eq(b'r') | block.simd_eq(b't')).to_bitmask();
+            let stops = must_be_escaped & !escaped | escaped & !(may_be_escaped | backslashes);
+            if stops != 0 {
+                let place = stops.trailing_zeros();
+                return run + place as usize - (escaped >> place & 1) as usize;
+            }
+            (run, first_is_escaped) = (run + BLOCK, escapers >> (BLOCK - 1));
+        }
+        run - first_is_escaped as usize
+    })
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Block<S: Simd>(u8x64<S>);
+
+impl<S: Simd> Block<S> {
+    /// The start of `bytes`, with zeros where they run out.
+    #[inline(always)]
+    pub(crate) fn first_of(simd: S, bytes: &[u8]) -> Self {
+        let mut filled = [0; BLOCK];
+        let block = bytes.first_chunk().unwrap_or_else(|| {
+            filled.get_mut(..bytes.len()).into_iter().for_each(|start| start.copy_from_slice(bytes));
+            &filled
+        });
+        Self(u8x64::load_array_ref(simd, block))
+    }
+
+    #[inline(always)]
+    pub(crate) fn places(self, byte: u8) -> u64 {
+        self.0.simd_eq(byte).to_bitmask()
+    }
+
+    #[inline(always)]
+    pub(crate) fn places_of_either(self, [one, other]: [u8; 2]) -> u64 {
+        (self.0.simd_eq(one) | self.0.simd_eq(other)).to_bitmask()
+    }
+}
+
+/// Of a block's backslashes, those that begin an escape: the first, third and so on of each run.
+#[inline(always)]
+pub(crate) fn escapers(backslashes: u64) -> u64 {
+    const EVEN: u64 = 0x5555_5555_5555_5555;
+    let even_starts = backslashes & !(backslashes << 1) & EVEN;
+    // The carry of the sum clears each run that starts at an even place, and leaves the others.
+    backslashes & (backslashes.wrapping_add(even_starts) ^ EVEN)
+}
+
+/// The places from each opening quote up to its closing one.
+#[inline(always)]
+pub(crate) fn enclosed(quotes: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].iter().fold(quotes, |inside, shift| inside ^ inside << shift)
+}
