@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::time::Duration;
 
 use mcp_pep_wire::{Method, json};
+use smallvec::SmallVec;
 
 use crate::condition::Arguments;
 use crate::pins::{Definition, Section};
@@ -62,7 +63,7 @@ impl<'a> Held<'a> {
 
 impl Policy {
     pub fn select<'a>(&'a self, target: Target<'a>, arguments: Option<json::Value<'a>>) -> Selection<'a> {
-        let mut candidates = Vec::new();
+        let mut candidates = SmallVec::<[_; 8]>::new();
         // Not even `methods: ["*"]` is about `Tools/Call`, which a lenient server would run.
         let is_reserved = matches!(target, Target::Method(name) if Method::is_reserved(name));
         if !is_reserved && let Some(index) = self.indexes.get(target.kind() as usize) {

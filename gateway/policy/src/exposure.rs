@@ -1,6 +1,7 @@
 //! Which of a call's values the audit trail keeps, and in what form.
 
 use jiff::tz::TimeZone;
+use smallvec::SmallVec;
 
 use crate::condition::{Arguments, Facts, Found};
 use crate::{Context, Path, Selection};
@@ -32,7 +33,7 @@ impl Selection<'_> {
 
         let facts = Facts { context, arguments: &Arguments::Json(self.arguments), timezone: &TimeZone::UTC };
         let read = self.matches.iter().flat_map(|found| &found.rule.reads);
-        let mut seen: Vec<&Path> = Vec::new();
+        let mut seen = SmallVec::<[&Path; 8]>::new();
         for path in exposures.iter().map(|(path, _)| path).chain(read) {
             if seen.contains(&path) {
                 continue;

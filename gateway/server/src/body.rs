@@ -83,8 +83,3 @@ pub(crate) fn is_event_stream(headers: &http::HeaderMap) -> bool {
         kind.as_bytes().windows(12).any(|text| text.eq_ignore_ascii_case(b"event-stream"))
     })
 }
-
-/// Pieces as one buffer. A single piece is not copied.
-pub(crate) fn joined(mut chunks: Vec<Bytes>) -> Bytes {
-    if chunks.len() > 1 { chunks.concat().into() } else { chunks.pop().unwrap_or_default() }
-}

@@ -6,6 +6,7 @@ mod body;
 mod config;
 mod console;
 mod credential;
+mod deadline;
 mod definitions;
 mod encoding;
 mod gateway;

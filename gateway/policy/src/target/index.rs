@@ -34,15 +34,16 @@ impl<T: Copy> Index<T> {
         Ok(Self { exact, anchors, anchored, unanchored })
     }
 
-    pub(crate) fn add_candidates(&self, name: &str, candidates: &mut Vec<T>) {
+    pub(crate) fn add_candidates(&self, name: &str, candidates: &mut impl Extend<T>) {
         let name = fold(name);
-        candidates.extend(self.exact.get(&*name).into_iter().flatten());
-        candidates.extend(&self.unanchored);
+        candidates.extend(self.exact.get(&*name).into_iter().flatten().copied());
+        candidates.extend(self.unanchored.iter().copied());
         let Some(anchors) = &self.anchors else { return };
         let mut found: Vec<_> =
             anchors.find_overlapping_iter(&*name).map(|hit| hit.pattern().as_usize()).collect();
         found.sort_unstable();
         found.dedup();
-        candidates.extend(found.into_iter().filter_map(|anchor| self.anchored.get(anchor)).flatten());
+        candidates
+            .extend(found.into_iter().filter_map(|anchor| self.anchored.get(anchor)).flatten().copied());
     }
 }

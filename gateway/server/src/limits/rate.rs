@@ -13,6 +13,7 @@ use governor::{Quota, RateLimiter};
 use mcp_pep_policy::{Context, Denial, Policy, RateLimit, Target};
 use mcp_pep_wire::json::write_quoted;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::encoding::{base64, sha256};
 use crate::refusal::Refusal;
@@ -108,7 +109,7 @@ impl RateLimiters {
         context: &Context<'_>,
         target: Option<Target<'_>>,
     ) -> Result<(), Refusal> {
-        let mut buckets = Vec::new();
+        let mut buckets = SmallVec::<[_; 4]>::new();
         for (limit, limiter) in
             policy.rate_limits().iter().zip(&self.0).filter(|(limit, _)| limit.counts(target))
         {

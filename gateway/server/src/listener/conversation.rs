@@ -1,6 +1,6 @@
 //! One client's connection, from its first byte to its close.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,34 +37,42 @@ pub(super) async fn converse(
     limits: Limits,
 ) {
     let (mut socket, mut dismissal) = (Socket::new(stream), watch(gateway, peer.clone(), &limits));
-    let is_http2 = tokio::select! {
+    let opening = tokio::select! {
         biased;
         opening = socket.begins_with(HTTP2_OPENING) => opening.ok(),
         _ = &mut dismissal => None,
     };
-    // Boxed, or hyper would keep room for the whole future for as long as the connection lasts.
-    let service = service_fn(|request| Box::pin(respond(gateway.clone(), peer.clone(), request)));
-    match is_http2 {
-        Some(true) => {
-            let connection = http2::Builder::new(TokioExecutor::new())
-                .max_concurrent_streams(STREAMS_PER_CONNECTION)
-                .max_header_list_size(u32::try_from(limits.header_size).unwrap_or(u32::MAX))
-                .serve_connection(TokioIo::new(socket), service);
-            Box::pin(attend(gateway, &peer, connection, http2::Connection::graceful_shutdown, dismissal))
-                .await;
-        }
-        Some(false) => {
-            let header_size = limits.header_size.max(8192);
-            let connection = http1::Builder::new()
-                .header_read_timeout(None)
-                .max_header_size(header_size)
-                .max_buf_size(header_size.max(LONGEST_READ))
-                .serve_connection(TokioIo::new(socket), service);
-            Box::pin(attend(gateway, &peer, connection, http1::Connection::graceful_shutdown, dismissal))
-                .await;
-        }
-        None => {}
-    }
+    let Some(is_http2) = opening else { return };
+    let (served, caller) = (gateway.clone(), peer.clone());
+    let service = service_fn(move |request| respond(&served, &caller, request));
+    let attending: Pin<Box<dyn Future<Output = ()> + Send>> = if is_http2 {
+        let connection = http2::Builder::new(TokioExecutor::new())
+            .max_concurrent_streams(STREAMS_PER_CONNECTION)
+            .max_header_list_size(u32::try_from(limits.header_size).unwrap_or(u32::MAX))
+            .serve_connection(TokioIo::new(socket), service);
+        Box::pin(attend(
+            gateway,
+            &peer,
+            Box::pin(connection),
+            http2::Connection::graceful_shutdown,
+            dismissal,
+        ))
+    } else {
+        let header_size = limits.header_size.max(8192);
+        let connection = http1::Builder::new()
+            .header_read_timeout(None)
+            .max_header_size(header_size)
+            .max_buf_size(header_size.max(LONGEST_READ))
+            .serve_connection(TokioIo::new(socket), service);
+        Box::pin(attend(
+            gateway,
+            &peer,
+            Box::pin(connection),
+            http1::Connection::graceful_shutdown,
+            dismissal,
+        ))
+    };
+    attending.await;
 }
 
 /// On a task of its own, so that a busy connection has only the channel to look at on each turn.
@@ -86,11 +94,10 @@ fn watch(gateway: &Gateway, peer: Arc<Peer>, limits: &Limits) -> oneshot::Receiv
 async fn attend<C: Future>(
     gateway: &Gateway,
     peer: &Peer,
-    connection: C,
+    mut connection: Pin<Box<C>>,
     wind_up: fn(Pin<&mut C>),
     dismissal: oneshot::Receiver<Dismissal>,
 ) {
-    let mut connection = pin!(connection);
     let is_draining = tokio::select! {
         biased;
         _ = connection.as_mut() => return,

@@ -2,18 +2,20 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{Response, StatusCode, response};
 use mcp_pep_wire::skim::{Ending, Skimmer};
-use tokio::time::{Sleep, sleep_until, timeout_at};
+use smallvec::SmallVec;
+use tokio::time::{Sleep, sleep_until};
 
 use super::Viewer;
 use super::edit::{Edit, store_claims};
-use crate::body::{Body, Flow, joined};
+use crate::body::{Body, Flow};
+use crate::deadline::finish_by;
 use crate::limits::Seat;
 use crate::refusal::Refusal;
 use crate::request::{Exchange, Outcome};
@@ -22,9 +24,11 @@ use crate::upstream::Answer;
 /// An answer that is longer than this, and so far needs no edit, is passed on as it comes.
 const HELD_AT_MOST: usize = 32 << 10;
 
+type Chunks = [Bytes; 1];
+
 enum Start {
     Whole(Bytes, Option<Ending>),
-    Long(Vec<Bytes>, Skimmer),
+    Long(SmallVec<Chunks>, Box<Skimmer>),
 }
 
 pub(super) async fn relay(
@@ -34,7 +38,8 @@ pub(super) async fn relay(
     mut answer: Answer,
 ) -> Response<Body> {
     let start =
-        timeout_at(exchange.deadline, read_start(&mut exchange, &mut viewer, head.status, &mut answer)).await;
+        finish_by(exchange.deadline, pin!(read_start(&mut exchange, &mut viewer, head.status, &mut answer)))
+            .await;
     match start.unwrap_or(Err(Refusal::UpstreamTimeout { sent: true })) {
         Ok(Start::Whole(bytes, ending)) => {
             exchange.conclude(ending.map_or(Outcome::Status(head.status), Outcome::Answered));
@@ -76,7 +81,7 @@ async fn read_start(
     status: StatusCode,
     answer: &mut Answer,
 ) -> Result<Start, Refusal> {
-    let (mut held, mut length) = (Vec::new(), 0);
+    let (mut held, mut length) = (SmallVec::<Chunks>::new(), 0);
     // An error page from the server or a proxy need not be JSON.
     let mut skimmer = (!viewer.inspects || !status.is_success()).then(Skimmer::default);
     while let Some(chunk) = poll_fn(|cx| answer.poll_chunk(cx)).await {
@@ -88,11 +93,12 @@ async fn read_start(
             |skimmer: &mut Skimmer| !(skimmer.summary().has_list || skimmer.summary().has_details);
         if let Some(skimmer) = skimmer.take_if(|skimmer| length > HELD_AT_MOST && needs_no_edit(skimmer)) {
             exchange.hold(0)?;
-            return Ok(Start::Long(held, skimmer));
+            return Ok(Start::Long(held, skimmer.into()));
         }
         exchange.hold_answer(length)?;
     }
-    let bytes = joined(held);
+    let bytes = if held.len() > 1 { held.concat().into() } else { held.pop().unwrap_or_default() };
+    drop(held);
     match viewer.edit(exchange, &bytes, skimmer.map(|skimmer| skimmer.summary())) {
         (Edit::Changed(edited), ending) => Ok(Start::Whole(edited.into(), ending)),
         (Edit::Claimed(edited, claims), ending) => {
@@ -111,8 +117,8 @@ async fn read_start(
 struct Long {
     exchange: Box<Exchange>,
     answer: Answer,
-    held: std::vec::IntoIter<Bytes>,
-    skimmer: Skimmer,
+    held: smallvec::IntoIter<Chunks>,
+    skimmer: Box<Skimmer>,
     status: StatusCode,
     timer: Pin<Box<Sleep>>,
 }

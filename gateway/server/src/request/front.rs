@@ -1,6 +1,7 @@
 //! The public listener's paths, and CORS.
 
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use http::header::{
@@ -17,38 +18,47 @@ use crate::gateway::Gateway;
 use crate::listener::{Busy, Peer, probe};
 use crate::snapshot::Endpoint;
 
-pub(crate) async fn respond(
-    gateway: Arc<Gateway>,
-    peer: Arc<Peer>,
-    request: Request<Incoming>,
-) -> Result<Response<Body>, Infallible> {
+type Responding = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
+
+/// Boxed, or hyper would keep room for the largest of these futures for as long as a connection lasts.
+pub(crate) fn respond(gateway: &Arc<Gateway>, peer: &Arc<Peer>, request: Request<Incoming>) -> Responding {
     let busy = Busy::new(peer.clone());
-    let endpoint = gateway.snapshot.load().endpoint(request.uri().path());
-    let (mut response, origin) = match endpoint {
+    let anyone = || Some(HeaderValue::from_static("*"));
+    let (response, origin) = match gateway.snapshot.load().endpoint(request.uri().path()) {
         Some(Endpoint::Server(route)) => {
-            let origin = request
-                .headers()
-                .get(ORIGIN)
-                .filter(|_| route.common.allows_origin(request.headers()))
-                .cloned();
-            if origin.is_some() && request.method() == Method::OPTIONS {
-                (preflight(request.headers()), origin)
-            } else {
-                (serve(Exchange::new(gateway, route, peer), Inbound::from(request)).await, origin)
+            let headers = request.headers();
+            let origin = headers.get(ORIGIN).filter(|_| route.common.allows_origin(headers)).cloned();
+            if origin.is_none() || request.method() != Method::OPTIONS {
+                let (exchange, mut request) =
+                    (Exchange::new(gateway.clone(), route, peer.clone()), Inbound::from(request));
+                return Box::pin(async move {
+                    let response = serve(exchange, &mut request).await;
+                    request.discard_rest();
+                    finish(response, origin, busy)
+                });
             }
+            (preflight(headers), origin)
         }
         Some(Endpoint::Console(console, path)) => {
-            (Box::pin(crate::console::respond(gateway, console, path, request)).await, None)
+            let response = crate::console::respond(gateway.clone(), console, path, request);
+            return Box::pin(async move { finish(response.await, None, busy) });
         }
-        Some(Endpoint::KeySet(keys)) => {
-            (document(&request, keys.key_set().into()), Some(HeaderValue::from_static("*")))
-        }
-        Some(Endpoint::Document(json)) => (document(&request, json), Some(HeaderValue::from_static("*"))),
+        Some(Endpoint::KeySet(keys)) => (document(&request, keys.key_set().into()), anyone()),
+        Some(Endpoint::Document(json)) => (document(&request, json), anyone()),
         None => {
             let nothing = || text_response(StatusCode::NOT_FOUND, "No MCP server is at this path.\n");
-            (probe(&gateway, request.uri().path()).unwrap_or_else(nothing), None)
+            (probe(gateway, request.uri().path()).unwrap_or_else(nothing), None)
         }
     };
+    Box::pin(std::future::ready(finish(response, origin, busy)))
+}
+
+/// `origin` is the one whose pages may read the response.
+fn finish(
+    mut response: Response<Body>,
+    origin: Option<HeaderValue>,
+    busy: Busy,
+) -> Result<Response<Body>, Infallible> {
     if let Some(origin) = origin {
         let exposed =
             HeaderValue::from_static("Mcp-Session-Id, MCP-Protocol-Version, WWW-Authenticate, Retry-After");

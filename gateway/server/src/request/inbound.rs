@@ -1,5 +1,6 @@
 //! Reading a request: its head, its token, its body and its message.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use tokio::time::{timeout, timeout_at};
 
 use super::Exchange;
 use crate::audit::shortened;
+use crate::deadline::finish_by;
 use crate::identity::{Cause, Identity, Presentation, Scheme};
 use crate::refusal::{Outage, Refusal};
 use crate::store::Mode;
@@ -26,20 +28,31 @@ const LINGER: Duration = Duration::from_secs(2);
 pub(super) struct Inbound {
     pub(super) head: request::Parts,
     body: Incoming,
-    is_continued: bool,
+    reading: Reading,
+}
+
+enum Reading {
+    NotBegun,
+    Begun,
+    Done,
 }
 
 impl From<Request<Incoming>> for Inbound {
     fn from(request: Request<Incoming>) -> Self {
         let (head, body) = request.into_parts();
-        Self { head, body, is_continued: false }
+        Self { head, body, reading: Reading::NotBegun }
     }
 }
 
 impl Inbound {
     /// Closing a socket with unread bytes resets it, and the client would never see why it was refused.
-    pub(super) fn discard_body(mut self) {
-        if !self.body.is_end_stream() && (self.is_continued || !self.head.headers.contains_key(EXPECT)) {
+    pub(super) fn discard_rest(mut self) {
+        let is_on_its_way = match self.reading {
+            Reading::NotBegun => !self.head.headers.contains_key(EXPECT),
+            Reading::Begun => true,
+            Reading::Done => false,
+        };
+        if is_on_its_way && !self.body.is_end_stream() {
             tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = self.body.frame().await {} }));
         }
     }
@@ -121,7 +134,7 @@ impl Exchange {
             usize::try_from(request.body.size_hint().lower()).ok().filter(|length| *length <= limit);
         let declared = declared.ok_or(Refusal::TooLarge { limit })?;
         self.hold(declared)?;
-        request.is_continued = true;
+        request.reading = Reading::Begun;
         let patience = self.started + self.limits().body_timeout;
         let read = async {
             let mut whole = Vec::new();
@@ -145,7 +158,8 @@ impl Exchange {
             }
             Ok(whole.into())
         };
-        let body = timeout_at(patience, read).await.map_err(|_| Refusal::SlowBody)??;
+        let body = finish_by(patience, pin!(read)).await.map_err(|_| Refusal::SlowBody)??;
+        request.reading = Reading::Done;
         // The token may have run out while the body came.
         self.now = jiff::Timestamp::now();
         Ok(Some(body))

@@ -32,15 +32,15 @@ use crate::relay::{self, Viewer};
 
 /// A call that has passed every check and is in the audit trail, or one of the gateway's [`own`].
 /// Only this module can make one.
-pub(crate) struct Cleared(Outbound);
+pub(crate) struct Cleared(Box<Outbound>);
 
 impl Cleared {
-    fn new(mut call: Outbound, _: Recorded, credential: Credential) -> Self {
-        call.headers.extend(credential.0);
+    fn new(mut call: Box<Outbound>, _: Recorded, credential: Credential) -> Self {
+        credential.0.map(|(name, value)| call.headers.insert(name, value));
         Self(call)
     }
 
-    pub(crate) fn into_outbound(self) -> Outbound {
+    pub(crate) fn into_outbound(self) -> Box<Outbound> {
         self.0
     }
 }
@@ -86,21 +86,13 @@ async fn pass(exchange: &mut Exchange, request: &mut Inbound) -> Result<Passed, 
     Ok(Passed::Relay(viewer, answer))
 }
 
-async fn serve(mut exchange: Box<Exchange>, mut request: Inbound) -> Response<Body> {
-    match pass(&mut exchange, &mut request).await {
-        Ok(Passed::Relay(viewer, answer)) => {
-            drop(request);
-            relay::relay(exchange, viewer, answer).await
-        }
-        Ok(Passed::Answered(response)) => response,
-        Err(refusal) => {
-            exchange.describe(
-                &request.head.headers,
-                None,
-                mcp_pep_wire::mirror::stated_version(&request.head.headers).unwrap_or(None),
-            );
-            request.discard_body();
-            exchange.refuse(refusal).await
-        }
-    }
+async fn serve(mut exchange: Box<Exchange>, request: &mut Inbound) -> Response<Body> {
+    let refusal = match pass(&mut exchange, request).await {
+        Ok(Passed::Relay(viewer, answer)) => return relay::relay(exchange, viewer, answer).await,
+        Ok(Passed::Answered(response)) => return response,
+        Err(refusal) => refusal,
+    };
+    let headers = &request.head.headers;
+    exchange.describe(headers, None, mcp_pep_wire::mirror::stated_version(headers).unwrap_or(None));
+    Box::pin(exchange.refuse(refusal)).await
 }

@@ -1,5 +1,7 @@
 //! The request as the upstream will see it: MCP's own headers, and the server's own ids.
 
+use std::pin::pin;
+
 use bytes::Bytes;
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -11,6 +13,7 @@ use tokio::time::Instant;
 use super::{Exchange, Inbound};
 use crate::body::JSON;
 use crate::credential::{Credential, Principal};
+use crate::deadline::finish_by;
 use crate::identity::Identity;
 use crate::keys::{Owner, Sealed};
 use crate::refusal::{Outage, Refusal};
@@ -31,7 +34,8 @@ pub(crate) struct Outbound {
 
 /// A call that still lacks its body, and the edits that the body needs.
 pub(super) struct Draft {
-    call: Outbound,
+    /// Boxed, since it is handed on several times.
+    call: Box<Outbound>,
     pub(super) splices: Splices,
 }
 
@@ -40,13 +44,11 @@ impl Draft {
         &self.call
     }
 
-    pub(super) fn finish(self, body: Option<Bytes>, deadline: Option<Instant>) -> Outbound {
+    pub(super) fn finish(mut self, body: Option<Bytes>, deadline: Option<Instant>) -> Box<Outbound> {
         let body = body.unwrap_or_default();
-        Outbound {
-            body: if self.splices.is_empty() { body } else { self.splices.apply(&body).into() },
-            deadline,
-            ..self.call
-        }
+        self.call.body = if self.splices.is_empty() { body } else { self.splices.apply(&body).into() };
+        self.call.deadline = deadline;
+        self.call
     }
 }
 
@@ -78,7 +80,7 @@ impl Exchange {
             owner: identity.owner,
             stateless: self.asked.stateless,
         };
-        let mut draft = Draft { call, splices: Splices::default() };
+        let mut draft = Draft { call: call.into(), splices: Splices::default() };
         for (message, sealed) in
             message.iter().flat_map(|message| message.task_ids.iter().map(move |id| (message, *id)))
         {
@@ -99,7 +101,7 @@ impl Exchange {
 
     pub(super) async fn credential(&mut self, identity: &Identity) -> Result<Credential, Refusal> {
         let obtained = self.route.credentials.obtain(Principal::Caller(identity), self.now);
-        tokio::time::timeout_at(self.deadline, obtained).await.map_err(|_| Outage::Credential)?
+        finish_by(self.deadline, pin!(obtained)).await.map_err(|_| Outage::Credential)?
     }
 
     /// Returns the session id, which cannot pass as it is.

@@ -73,7 +73,7 @@ impl<'a> Dialogue<'a> {
         let call =
             Outbound { method, headers, body: body.into(), deadline: None, owner, stateless: self.stateless };
         let (head, mut answer) =
-            self.envoy.upstream.send(Cleared(call), &mut false).await.map_err(said)?.into_parts();
+            self.envoy.upstream.send(Cleared(call.into()), &mut false).await.map_err(said)?.into_parts();
         if let Some(session) = head.headers.get(&SESSION_HEADER) {
             self.headers.insert(&SESSION_HEADER, session.clone());
         }

@@ -68,7 +68,7 @@ impl HttpHop {
 
     pub(super) async fn send(
         &self,
-        mut call: Outbound,
+        mut call: Box<Outbound>,
         sent: &mut bool,
     ) -> Result<Response<HttpAnswer>, Refusal> {
         let mut moved: Option<Box<(Url, Address)>> = None;

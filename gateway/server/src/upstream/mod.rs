@@ -85,7 +85,7 @@ impl Upstream {
     pub(crate) async fn send(&self, call: Cleared, sent: &mut bool) -> Result<Response<Answer>, Refusal> {
         match &self.hop {
             Hop::Http(hop) => Ok(hop.send(call.into_outbound(), sent).await?.map(Answer::Http)),
-            Hop::Stdio(hop) => Box::pin(hop.send(call.into_outbound(), sent))
+            Hop::Stdio(hop) => Box::pin(hop.send(*call.into_outbound(), sent))
                 .await
                 .map_err(|cause| self.unusable(*sent, &cause)),
         }
