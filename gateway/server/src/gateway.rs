@@ -14,7 +14,7 @@ use crate::config::{Fixed, Stamp};
 use crate::definitions::Definitions;
 use crate::limits::{Blocks, Occupancy, REFRESH_EVERY};
 use crate::relay::TaskOwners;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Route, Snapshot};
 use crate::store::Store;
 use crate::telemetry::{Metrics, Tracing};
 
@@ -31,6 +31,9 @@ pub(crate) struct Gateway {
     pub(crate) fixed: Fixed,
     pub(crate) bound: SocketAddr,
     pub(crate) snapshot: ArcSwap<Snapshot>,
+    /// Servers of earlier snapshots, which calls may still be using. Freeing a large policy takes
+    /// milliseconds, so it must not fall to the last of them.
+    pub(crate) retired: Mutex<Vec<Arc<Route>>>,
     /// Also wakes its watchers after a reload.
     pub(crate) phase: watch::Sender<Phase>,
     /// The files of the last load, good or bad. Held during a reload, so that reloads take turns.
@@ -71,6 +74,12 @@ impl Gateway {
         }
     }
 
+    pub(crate) fn free_retired(&self) {
+        let unused: Vec<_> =
+            self.retired.lock().extract_if(.., |route| Arc::strong_count(route) == 1).collect();
+        drop(unused);
+    }
+
     /// Frees what idle callers and connections left behind, and looks at what changes by itself.
     pub(crate) async fn sweep(self: Arc<Self>) {
         for second in 1_u64.. {
@@ -90,6 +99,10 @@ impl Gateway {
                     }
                 };
                 tokio::task::spawn_blocking(sweep).await.ok();
+            }
+            if !self.retired.lock().is_empty() {
+                let gateway = self.clone();
+                tokio::task::spawn_blocking(move || gateway.free_retired()).await.ok();
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }

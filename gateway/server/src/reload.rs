@@ -68,6 +68,7 @@ impl Gateway {
             tracing::error!("reload failed, so nothing changed: {error}");
         }
         self.trail.flush();
+        self.free_retired();
     }
 
     fn apply(&self, config: &Config) -> Result<(), String> {
@@ -80,6 +81,7 @@ impl Gateway {
         for (name, route) in &earlier.servers {
             route.upstream.retire(snapshot.server(name).map(|successor| &successor.upstream));
         }
+        self.retired.lock().extend(earlier.servers.values().cloned());
         let unapplied = self.fixed.differences(&config.fixed);
         if !unapplied.is_empty() {
             tracing::warn!("these settings changed but need a restart: {}", unapplied.join(", "));

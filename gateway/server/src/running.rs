@@ -85,6 +85,7 @@ impl Running {
         let gateway = Arc::new(Gateway {
             config_path: config_path.to_owned(),
             snapshot: ArcSwap::from_pointee(snapshot),
+            retired: Default::default(),
             phase: watch::Sender::new(Phase::Serving),
             loaded_files: files.seen.into(),
             occupancy: Arc::default(),

@@ -58,8 +58,13 @@ impl<'a> Value<'a> {
     /// A string's content.
     #[inline]
     pub fn text(self) -> Option<Cow<'a, str>> {
-        let content = self.raw().strip_prefix('"')?.strip_suffix('"')?;
-        if self.has_escapes() { unescape(content).map(Cow::Owned) } else { Some(Cow::Borrowed(content)) }
+        if self.kind() == Kind::String { self.content() } else { None }
+    }
+
+    #[inline(always)]
+    fn content(self) -> Option<Cow<'a, str>> {
+        let spelled = self.text.get(self.node.start as usize + 1..self.node.end as usize - 1)?;
+        if self.has_escapes() { unescape(spelled).map(Cow::Owned) } else { Some(Cow::Borrowed(spelled)) }
     }
 
     #[inline]
@@ -93,13 +98,13 @@ impl<'a> Value<'a> {
     /// An object's keys and values; nothing for any other value.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        self.pairs().map_while(|(key, value)| Some((key.text()?, value)))
+        self.pairs().map(|(key, value)| (key.content().unwrap_or_default(), value))
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
         let has_its_length = |name: Self| name.has_escapes() || name.span().len() == key.len() + 2;
         self.pairs()
-            .find(|(name, _)| has_its_length(*name) && name.text().as_deref() == Some(key))
+            .find(|(name, _)| has_its_length(*name) && name.content().as_deref() == Some(key))
             .map(|(_, value)| value)
     }
 
