@@ -1,10 +1,17 @@
--- Sends the calls of a plan that wrk.py wrote, and checks every answer.
+-- Sends the calls of a plan that load.py wrote, and checks every answer.
 -- wrk does not say which connection an answer came on, so a plan of several calls needs a thread
 -- for each connection.
 
 local threads = {}
 local plan, expected
 local callers = {}
+-- Joining a large request for each call would take most of the load's core, and leave the proxy idle.
+local MOST_JOINED_AHEAD = 300 * 2 ^ 20
+local joined = {}
+
+local function join(call, caller)
+  return call.head .. callers[caller] .. call.rest
+end
 
 function setup(thread)
   thread:set("number", #threads)
@@ -26,6 +33,11 @@ function init(args)
   for _, call in ipairs(plan.calls) do
     call.head, call.rest, call.text = read(call.head), read(call.rest), read(call.text)
   end
+  if #plan.calls == 1 and #join(plan.calls[1], 1) * #callers <= MOST_JOINED_AHEAD then
+    for caller = 1, #callers do
+      joined[caller] = join(plan.calls[1], caller)
+    end
+  end
   math.randomseed(plan.first + number + 1)
   -- wrk asks the first thread for one request that it never sends.
   turn = number == 0 and -1 or 0
@@ -36,7 +48,7 @@ function request()
   local caller = plan.shuffled and math.random(#callers) or (plan.first + turn) % #callers + 1
   turn = turn + 1
   expected = plan.calls[#plan.calls == 1 and 1 or math.random(#plan.calls)]
-  return expected.head .. callers[caller] .. expected.rest
+  return joined[caller] or join(expected, caller)
 end
 
 function response(status, _, body)
