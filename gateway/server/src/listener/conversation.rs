@@ -21,8 +21,10 @@ pub(super) const CLOSING_TIME: Duration = Duration::from_secs(1);
 const STREAMS_PER_CONNECTION: u32 = 1000;
 /// HTTP/2 opens with this method, which HTTP/1 may not use.
 const HTTP2_OPENING: &[u8; 3] = b"PRI";
-/// Fewer reads make a large body cheaper, but the connection then keeps a buffer of this size.
-const LONGEST_READ: usize = 128 << 10;
+/// A body that comes in one read needs no joining, but its connection then keeps a buffer of that size.
+const LONG_READ: usize = 400 << 10;
+/// So a connection gets long reads only if it starts as one of at most this many.
+const CONNECTIONS_WITH_LONG_READS: i64 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Dismissal {
@@ -59,10 +61,11 @@ pub(super) async fn converse(
         ))
     } else {
         let header_size = limits.header_size.max(8192);
+        let has_long_reads = gateway.metrics.connections.get() <= CONNECTIONS_WITH_LONG_READS;
         let connection = http1::Builder::new()
             .header_read_timeout(None)
             .max_header_size(header_size)
-            .max_buf_size(header_size.max(LONGEST_READ))
+            .max_buf_size(if has_long_reads { header_size.max(LONG_READ) } else { header_size })
             .serve_connection(TokioIo::new(socket), service);
         Box::pin(attend(
             gateway,
