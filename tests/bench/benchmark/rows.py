@@ -35,6 +35,10 @@ from .trail import audit_commands
 SESSION = "Mcp-Session-Id"
 
 
+def large_answer() -> Case:
+    return Case(answer=text_result(prose(256 * KIB)))
+
+
 def half_hidden_list() -> Case:
     tools = [tool(number) for number in range(200)]
     return Case(
@@ -69,11 +73,16 @@ def adding(headers: Mapping[str, str]) -> Callable[[Client, str], Mapping[str, s
 
 
 def headline(name: str, title: str, case: Callable[[], Case], target: float, aim: float) -> Row:
-    return Row(name, title, against_nginx, case, target, aim, rounds=3, seconds=2, charted=True)
+    return Row(name, title, against_nginx, case, target, aim, rounds=11, seconds=1, charted=True)
 
 
 def cost(name: str, title: str, case: Callable[[], Case]) -> Row:
     return Row(name, title, against_nginx, case)
+
+
+def against_tuned_nginx(name: str, title: str, case: Callable[[], Case]) -> Row:
+    title = f"{title}, against nginx with 64 KiB buffers"
+    return Row(f"{name}-tuned", title, against_nginx, lambda: replace(case(), tuned_nginx=True), rounds=5)
 
 
 def feature(name: str, title: str, case: Callable[[], Case]) -> Row:
@@ -102,11 +111,17 @@ ROWS = [
     headline("small", "Small call, JSON answer", Case, 1.5, 1.25),
     headline("sse", "Small call, SSE answer",
              lambda: Case(answer=event(text_result()), answer_type="text/event-stream"), 1.5, 1.25),
-    headline("large-answer", "256 KiB answer", lambda: Case(answer=text_result(prose(256 * KIB))), 1.0, 0.6),
+    headline("large-answer", "256 KiB answer", large_answer, 1.0, 0.6),
     headline("large-request", "256 KiB request", lambda: Case(request=call(memo=prose(256 * KIB))), 1.5, 1.0),
     headline("list", "List of 200 tools, half hidden", half_hidden_list, 2.0, 1.0),
     Row("memory", "Peak memory, small calls", peak_memory, target=28, aim=20, rounds=1, seconds=4),
 
+    against_tuned_nginx("large-answer", "256 KiB answer", large_answer),
+    against_tuned_nginx("list", "List of 200 tools", half_hidden_list),
+    cost("large-event", "256 KiB answer as an event",
+         lambda: Case(answer=event(large_answer().answer), answer_type="text/event-stream")),
+    cost("dense-request", "256 KiB request of dense JSON",
+         lambda: Case(request=call(memo=entries(256 * KIB)))),
     cost("dense-answer", "256 KiB answer of dense JSON",
          lambda: Case(answer=result({"content": [], "structuredContent": {"entries": entries(256 * KIB)}}))),
     Row("latency", "Added latency against nginx's", added_latency, target=2, rounds=3, seconds=2),

@@ -48,6 +48,8 @@ class Case:
     answer_headers: Mapping[str, str] = field(default_factory=dict)
     expect: Expect | None = None
     upstream_down: bool = False
+    # Gives the nginx that is compared with 64 KiB buffers for answers, in place of its default of one page.
+    tuned_nginx: bool = False
 
     # `config` and `server` are laid over gateway.yaml and its one server; `files` are put beside it.
     policy: str = policy()

@@ -122,8 +122,7 @@ class PlainProxy:
                     proxy_http_version 1.1;
                     proxy_set_header Connection "";
                     proxy_max_temp_file_size 0;
-                    proxy_buffer_size 64k;
-                    proxy_buffers 8 64k;
+                    {"proxy_buffer_size 64k; proxy_buffers 8 64k;" * case.tuned_nginx}
                 }}
             }}
         """

@@ -34,6 +34,36 @@ async fn a_redirect_is_followed_only_within_the_servers_origin() {
 }
 
 #[tokio::test]
+async fn a_redirected_call_keeps_its_headers_and_its_body() {
+    let (world, gateway) = serve(ALLOW_ALL).await;
+    world.upstream.answer(|seen| match seen.path.as_str() {
+        "/mcp" => with_header(reply(307, "text/plain", ""), "location", "/mcp/"),
+        _ => usual_answer(seen),
+    });
+    assert_eq!(world.agent(&gateway, json!({})).call("t", json!({ "a": 1 })).await.reason(), "ok");
+    let [first, second] = &world.upstream.seen()[..] else { panic!("not two requests") };
+    assert_eq!(first.json(), second.json());
+    for name in
+        ["authorization", "host", "accept", "accept-encoding", "content-type", "mcp-method", "mcp-name"]
+    {
+        assert!(first.header(name).is_some() && first.header(name) == second.header(name), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn of_two_content_types_the_caller_gets_the_one_that_the_gateway_went_by() {
+    let (world, gateway) = serve("rules: [{ name: one, effect: allow, tools: [shown] }]").await;
+    world.upstream.answer(|_| {
+        let list = json!({ "jsonrpc": "2.0", "id": 1, "result": { "tools": [{ "name": "shown" }, { "name": "hidden" }] } });
+        with_header(reply(200, "application/json", format!("data: {list}\n\n")), "content-type", "text/event-stream")
+    });
+    let answer = world.agent(&gateway, json!({})).modern("tools/list", json!({})).send().await.unwrap();
+    assert_eq!(answer.headers().get_all("content-type").iter().collect::<Vec<_>>(), ["text/event-stream"]);
+    let body = answer.text().await.unwrap();
+    assert!(body.contains("shown") && !body.contains("hidden"), "{body}");
+}
+
+#[tokio::test]
 async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
     let mut world = World::new(ALLOW_ALL).await;
     world.config["servers"]["s"]["pass_headers"] = json!(["X-Tenant", "X-Key"]);
@@ -89,9 +119,9 @@ async fn a_vague_accept_becomes_both_of_mcps_types() {
     }
 }
 
-/// A server that closes each connection with no warning. It answers its first request, unless that
-/// calls `crash`. The list has one entry for each connection that it has closed.
-async fn curt_server() -> (String, Arc<Mutex<Vec<String>>>) {
+/// A server that closes each connection with no warning but `last_words`. It answers its first request,
+/// unless that calls `crash`. The list has one entry for each connection that it has closed.
+async fn curt_server(last_words: &'static str) -> (String, Arc<Mutex<Vec<String>>>) {
     let (listener, closed) =
         (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Mutex<Vec<_>>>::default());
     let (url, log) = (format!("http://{}/mcp", listener.local_addr().unwrap()), closed.clone());
@@ -109,6 +139,7 @@ async fn curt_server() -> (String, Arc<Mutex<Vec<String>>>) {
                 socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
                 // Long enough for the connection to be put back as idle.
                 tokio::time::sleep(std::time::Duration::from_millis(30)).await;
+                socket.write_all(last_words.as_bytes()).await.unwrap();
             }
             log.lock().push(request);
         }
@@ -118,20 +149,22 @@ async fn curt_server() -> (String, Arc<Mutex<Vec<String>>>) {
 
 #[tokio::test]
 async fn a_closed_idle_connection_is_no_error_and_no_call_runs_twice() {
-    let (mut world, (url, closed)) = (World::new(ALLOW_ALL).await, curt_server().await);
-    world.config["servers"]["s"]["url"] = json!(url);
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
-    for count in 1..=10 {
-        assert_eq!(agent.tries("t").await, "ok");
-        eventually("the server to close", async || (closed.lock().len() == count).then_some(())).await;
+    for last_words in ["", "HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\n\r\n"] {
+        let (mut world, (url, closed)) = (World::new(ALLOW_ALL).await, curt_server(last_words).await);
+        world.config["servers"]["s"]["url"] = json!(url);
+        let gateway = world.start().await;
+        let agent = world.agent(&gateway, json!({}));
+        for count in 1..=10 {
+            assert_eq!(agent.tries("t").await, "ok");
+            eventually("the server to close", async || (closed.lock().len() == count).then_some(())).await;
+        }
+        let lost = agent.call("crash", json!({})).await.refusal();
+        assert_eq!(
+            json!([lost["reason"], lost["action"], lost["sent"]]),
+            json!(["upstream_unavailable", "verify", true])
+        );
+        assert_eq!(closed.lock().len(), 11);
     }
-    let lost = agent.call("crash", json!({})).await.refusal();
-    assert_eq!(
-        json!([lost["reason"], lost["action"], lost["sent"]]),
-        json!(["upstream_unavailable", "verify", true])
-    );
-    assert_eq!(closed.lock().len(), 11);
 }
 
 #[tokio::test]

@@ -32,6 +32,10 @@ async fn the_stated_defaults_hold() {
         world.upstream.answer(|_| reply(200, "application/json", "{}"));
         assert_eq!(agent.raw(ping).answer().await.status, status, "{depth}");
     }
+    for (padding, status) in [(65_000, 200), (66_000, 431)] {
+        let head = format!("GET /healthz HTTP/1.1\r\nx-long: {}\r\n\r\n", "x".repeat(padding));
+        assert_eq!(Socket::open(&gateway, &head).await.status().await, status);
+    }
     for (padding, status) in [(24_000, 200), (25_000, 401)] {
         assert_eq!(world.agent(&gateway, text_of(padding)).call("t", json!({})).await.status, status);
     }
@@ -75,9 +79,23 @@ async fn slow_senders_are_cut_off() {
     assert_eq!(slow_body.status().await, 408);
 
     let (_world, gateway, _) = serve_within(json!({ "header_timeout": "200ms", "idle_timeout": "1h" })).await;
-    let (silent, slow_head) =
-        (Socket::open(&gateway, "").await, Socket::open(&gateway, "POST /s/mcp HTTP/1.1\r\n").await);
-    tokio::join!(silent.until_closed(), slow_head.until_closed());
+    let closed = async |sent| Socket::open(&gateway, sent).await.until_closed().await;
+    tokio::join!(closed(""), closed("P"), closed("PRI * HTTP/2"), closed("POST /s/mcp HTTP/1.1\r\n"));
+}
+
+#[tokio::test]
+async fn a_head_may_come_in_pieces_and_a_long_body_on_any_connection() {
+    let (world, gateway, agent) = serve_within(json!({ "header_timeout": "1h" })).await;
+    let mut held = Vec::new();
+    for _ in 0..70 {
+        held.push(Socket::open(&gateway, "G").await);
+    }
+    gateway.until_metric("mcp_pep_open_connections 70").await;
+    held[0].send("ET /healthz HTTP/1.1\r\n\r\n").await;
+    assert_eq!(held[0].status().await, 200);
+    // With so many open, a new connection reads in short pieces.
+    assert_eq!(agent.call("t", text_of(1 << 20)).await.reason(), "ok");
+    assert_eq!(world.upstream.last().json()["params"]["arguments"], text_of(1 << 20));
 }
 
 #[tokio::test]

@@ -15,7 +15,18 @@ pub(crate) fn seeded(cases: u32) -> ProptestConfig {
 }
 
 pub(crate) fn chunk_sizes() -> impl Strategy<Value = Vec<usize>> {
-    vec(0..12_usize, 0..5)
+    vec(prop_oneof![3 => 0..12_usize, 1 => 60..200_usize], 0..5)
+}
+
+/// A string that spans several of the scanners' blocks, with escapes and their runs at any place.
+pub(crate) fn long_string() -> impl Strategy<Value = String> {
+    const ESCAPES: &[&str] = &[r"\\", r#"\""#, r"\n", r"\r", r"\t", r"\/", r"\u00e9", "n", "é", ":{["];
+    let run =
+        (select(&[0, 0, 1, 2, 61, 62, 63, 64, 130][..]), select(ESCAPES), select(&[1, 1, 2, 3, 40][..]));
+    vec(run, 0..8).prop_map(|runs| {
+        let runs = runs.into_iter().map(|(plain, escape, times)| "x".repeat(plain) + &escape.repeat(times));
+        format!("\"{}\"", runs.collect::<String>())
+    })
 }
 
 fn space() -> impl Strategy<Value = &'static str> {
@@ -54,7 +65,7 @@ pub(crate) fn json() -> BoxedStrategy<String> {
     const PIECES: &[&str] = &["a", "é", r"\\", r#"\""#, r"\n", r"\ud83d\ude00", "tools", ":", "{", "]", ","];
     let text = (vec(select(PIECES), 0..4), select(&[0, 0, 0, 7, 130, 260][..]))
         .prop_map(|(pieces, run)| format!("\"{}{}\"", "x".repeat(run), pieces.concat()));
-    prop_oneof![select(SCALARS).prop_map(String::from), text]
+    prop_oneof![3 => select(SCALARS).prop_map(String::from), 2 => text, 1 => long_string()]
         .prop_recursive(4, 24, 4, |inner| prop_oneof![array(inner.clone()), object(KEYS, inner)])
         .boxed()
 }

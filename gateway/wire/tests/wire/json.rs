@@ -131,6 +131,28 @@ proptest! {
     }
 
     #[test]
+    fn a_fault_is_found_anywhere_in_a_long_string(
+        text in generate::long_string(),
+        place: Index,
+        fault in select(&["\"", "\\", "\n", "\0", "\\\t", "\\x", "\\ud83d"][..]),
+    ) {
+        prop_assert!(oracle::check_json(text.as_bytes()).is_some());
+        let (before, after) = text.split_at(text.floor_char_boundary(place.index(text.len())));
+        oracle::check_json([before, fault, after, &" ".repeat(64)].concat().as_bytes());
+    }
+
+    #[test]
+    fn a_repeated_key_is_found_among_any_others(
+        keys in proptest::collection::btree_set("[a-cé]{0,3}", 1..20),
+        repeated: Index,
+    ) {
+        let members: Vec<_> = keys.iter().map(|key| format!("\"{key}\":{{\"{key}\":0}}")).collect();
+        let fault = |text: String| Document::parse(text.as_bytes(), Depth::whole(4)).err().map(|error| error.fault);
+        prop_assert_eq!(fault(format!("{{{}}}", members.join(","))), None);
+        prop_assert_eq!(fault(format!("{{{},{}}}", members.join(","), repeated.get(&members))), Some(Fault::DuplicateKey));
+    }
+
+    #[test]
     fn quoting_reads_back(text in "[\\x00-\\x7fé😀]{0,40}") {
         prop_assert_eq!(serde_json::from_str::<String>(&quoted(&text)).unwrap(), text);
     }
