@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use mcp_pep_wire::json::{Document, Kind, Value};
 
 use crate::Grants;
@@ -5,7 +7,7 @@ use crate::Grants;
 /// Who is calling, as a verified token tells it.
 #[derive(Clone, Debug)]
 pub struct Caller {
-    pub issuer: String,
+    pub issuer: Arc<str>,
     pub user: String,
     pub client: Option<String>,
     pub agent: Option<String>,
@@ -16,7 +18,7 @@ pub struct Caller {
     /// The token has more roles than it lists, so no rule may assume that it has none.
     pub(crate) omits_roles: bool,
     pub scopes: Vec<String>,
-    pub(crate) grants: Grants,
+    pub(crate) grants: Arc<Grants>,
     pub claims: Document<'static>,
 }
 
@@ -65,6 +67,16 @@ impl Caller {
         self.agent != self.client || self.claims.root().get("act").is_some()
     }
 
+    /// Most callers have the same issuer and scopes. One copy of them stays in the processor's cache.
+    pub fn share_with(&mut self, other: &Self) {
+        if self.issuer == other.issuer {
+            self.issuer = other.issuer.clone();
+        }
+        if self.grants == other.grants {
+            self.grants = other.grants.clone();
+        }
+    }
+
     pub fn from_claims(
         issuer: &str,
         claims: Document<'static>,
@@ -110,9 +122,9 @@ impl Caller {
                 named.map(|scope| scope.strip_prefix(&names.scope_prefix).unwrap_or(scope).to_owned()),
             );
         }
-        let grants = scopes.iter().map(String::as_str).collect();
+        let grants = Arc::new(scopes.iter().map(String::as_str).collect());
         Ok(Self {
-            issuer: issuer.to_owned(),
+            issuer: issuer.into(),
             user,
             client,
             agent,

@@ -115,7 +115,7 @@ impl Scope {
 }
 
 /// The scopes that a token holds.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Grants {
     plain: HashSet<Box<str>>,
     smart: Vec<Smart>,

@@ -80,6 +80,6 @@ pub(crate) fn text_response(status: StatusCode, text: impl Into<Bytes>) -> Respo
 /// Clients look for this text anywhere in the header, so the gateway must too.
 pub(crate) fn is_event_stream(headers: &http::HeaderMap) -> bool {
     headers.get(CONTENT_TYPE).is_some_and(|kind| {
-        kind.as_bytes().windows(12).any(|text| text.eq_ignore_ascii_case(b"event-stream"))
+        kind.as_bytes().windows(12).rev().any(|text| text.eq_ignore_ascii_case(b"event-stream"))
     })
 }

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use compact_str::CompactString;
 
 pub(crate) fn base64(bytes: impl AsRef<[u8]>) -> String {
     URL_SAFE_NO_PAD.encode(bytes)
@@ -16,9 +17,11 @@ pub(crate) fn from_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn hex(bytes: impl AsRef<[u8]>) -> String {
-    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
-    let digits = bytes.as_ref().iter().map(|byte| [digit(byte >> 4), digit(byte & 15)]);
-    String::from_utf8(digits.collect::<Vec<_>>().into_flattened()).unwrap_or_default()
+    bytes.as_ref().iter().copied().flat_map(hex_digits).map(char::from).collect()
+}
+
+fn hex_digits(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|nibble| nibble + if nibble < 10 { b'0' } else { b'a' - 10 })
 }
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> aws_lc_rs::digest::Digest {
@@ -26,7 +29,7 @@ pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> aws_lc_rs::digest::Digest {
 }
 
 /// A name that will not repeat. It is no secret.
-pub(crate) fn unique_id() -> String {
+pub(crate) fn unique_id() -> CompactString {
     thread_local! {
         static RANDOM: std::cell::RefCell<fastrand::Rng> = {
             use std::hash::BuildHasher;
@@ -35,7 +38,7 @@ pub(crate) fn unique_id() -> String {
     }
     let mut bytes = [0; 12];
     RANDOM.with_borrow_mut(|random| random.fill(&mut bytes));
-    hex(bytes)
+    CompactString::from_utf8(bytes.map(hex_digits).as_flattened()).unwrap_or_default()
 }
 
 /// An error with all of its causes, on one line.

@@ -14,15 +14,18 @@ impl Object {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self, key: &str) -> &mut String {
-        self.0.push_str(if self.0.is_empty() { "\"" } else { ",\"" });
+        if !self.0.is_empty() {
+            self.0.push(',');
+        }
+        self.0.push('"');
         self.0.push_str(key);
         self.0.push_str("\":");
         &mut self.0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn json(&mut self, key: &str, json: &str) -> &mut Self {
         self.key(key).push_str(json);
         self
@@ -31,6 +34,16 @@ impl Object {
     #[inline]
     pub(crate) fn text(&mut self, key: &str, text: &str) -> &mut Self {
         write_quoted(self.key(key), text);
+        self
+    }
+
+    /// For text that the gateway made itself, and that needs no escaping.
+    #[inline(always)]
+    pub(crate) fn word(&mut self, key: &str, word: &str) -> &mut Self {
+        let out = self.key(key);
+        out.push('"');
+        out.push_str(word);
+        out.push('"');
         self
     }
 

@@ -95,7 +95,7 @@ impl WebClient {
             }
             ClientProof::Assertion(signer) => {
                 let now = jiff::Timestamp::now().as_second();
-                let claims = serde_json::json!({ "iss": client.id, "sub": client.id, "aud": url.as_str(), "jti": unique_id(), "iat": now, "exp": now + 60 });
+                let claims = serde_json::json!({ "iss": client.id, "sub": client.id, "aud": url.as_str(), "jti": *unique_id(), "iat": now, "exp": now + 60 });
                 assertion =
                     signer.sign("JWT", &claims.to_string()).ok_or("the assertion cannot be signed")?;
                 let kind = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";

@@ -4,9 +4,10 @@ use std::fmt;
 
 /// An exact number of any precision: `0.<digits> × 10^exponent`, with no zero at either end of
 /// `digits`. Zero has no digits.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug)]
 pub struct Decimal<'a> {
     negative: bool,
+    /// As they were spelled, so a point may stand among them. It means nothing.
     digits: Cow<'a, str>,
     exponent: i64,
 }
@@ -33,12 +34,13 @@ impl<'a> Decimal<'a> {
         let fraction = fraction.trim_end_matches('0');
         let (digits, point) = if whole == "0" {
             let digits = fraction.trim_start_matches('0');
-            (Cow::Borrowed(digits), digits.len() as i64 - fraction.len() as i64)
+            (digits, digits.len() as i64 - fraction.len() as i64)
         } else if fraction.is_empty() {
-            (Cow::Borrowed(whole.trim_end_matches('0')), whole.len() as i64)
+            (whole.trim_end_matches('0'), whole.len() as i64)
         } else {
-            (Cow::Owned([whole, fraction].concat()), whole.len() as i64)
+            (mantissa.trim_end_matches('0'), whole.len() as i64)
         };
+        let digits = Cow::Borrowed(digits);
         if digits.is_empty() {
             return Some(Self { negative: false, digits, exponent: 0 });
         }
@@ -58,8 +60,24 @@ impl<'a> Decimal<'a> {
     pub(crate) fn compact(&self) -> String {
         match self.exponent {
             -20..=20 => self.to_string(),
-            exponent => format!("{}0.{}e{exponent}", if self.negative { "-" } else { "" }, self.digits),
+            exponent => {
+                format!("{}0.{}e{exponent}", if self.negative { "-" } else { "" }, self.bare_digits())
+            }
         }
+    }
+
+    /// What `Display` gives, with no copy if it was spelled so.
+    pub fn spelled(self) -> Cow<'a, str> {
+        let point = self.digits.bytes().position(|byte| byte == b'.').unwrap_or(self.digits.len());
+        if self.sign() > 0 && self.exponent == point as i64 { self.digits } else { self.to_string().into() }
+    }
+
+    fn bare_digits(&self) -> String {
+        self.digits.replace('.', "")
+    }
+
+    fn each_digit(&self) -> impl Iterator<Item = u8> {
+        self.digits.bytes().filter(u8::is_ascii_digit)
     }
 
     fn sign(&self) -> i8 {
@@ -70,11 +88,20 @@ impl<'a> Decimal<'a> {
 impl Ord for Decimal<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         self.sign().cmp(&other.sign()).then_with(|| {
-            let size = (self.exponent, &self.digits).cmp(&(other.exponent, &other.digits));
+            let size =
+                self.exponent.cmp(&other.exponent).then_with(|| self.each_digit().cmp(other.each_digit()));
             if self.negative { size.reverse() } else { size }
         })
     }
 }
+
+impl PartialEq for Decimal<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Decimal<'_> {}
 
 impl PartialOrd for Decimal<'_> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
@@ -88,12 +115,12 @@ impl fmt::Display for Decimal<'_> {
         if self.negative {
             out.write_str("-")?;
         }
-        let width = self.exponent.unsigned_abs() as usize;
-        match self.digits.split_at_checked(width) {
-            _ if self.digits.is_empty() => out.write_str("0"),
-            _ if self.exponent <= 0 => write!(out, "0.{:0<width$}{}", "", self.digits),
+        let (digits, width) = (self.bare_digits(), self.exponent.unsigned_abs() as usize);
+        match digits.split_at_checked(width) {
+            _ if digits.is_empty() => out.write_str("0"),
+            _ if self.exponent <= 0 => write!(out, "0.{:0<width$}{digits}", ""),
             Some((whole, fraction)) if !fraction.is_empty() => write!(out, "{whole}.{fraction}"),
-            _ => write!(out, "{:0<width$}", self.digits),
+            _ => write!(out, "{digits:0<width$}"),
         }
     }
 }

@@ -94,7 +94,7 @@ impl<'a> Value<'a> {
     pub(crate) fn spelled(self) -> Cow<'a, str> {
         match self {
             Self::Text(text) => text,
-            Self::Number(number) => number.to_string().into(),
+            Self::Number(number) => number.spelled(),
             Self::Bool(flag) => if flag { "true" } else { "false" }.into(),
             Self::Other(json) | Self::List(List::Json(json)) => json.raw().into(),
             list @ Self::List(_) => list.each().map(Self::spelled).collect::<Vec<_>>().join(" ").into(),

@@ -39,7 +39,7 @@ impl Round {
     pub(crate) fn ticket(&self, state: Option<&str>, keys: &Keys, owner: &Owner) -> Option<String> {
         let next = Self {
             state: state.map(str::to_owned),
-            nonce: unique_id(),
+            nonce: unique_id().into(),
             expires: store::after(LIFETIME),
             ..self.clone()
         };

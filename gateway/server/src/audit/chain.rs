@@ -77,24 +77,24 @@ impl Chain {
 
     fn push_line(&mut self, kind: &str, members: &Object) {
         self.seq += 1;
-        let (text, mut seq) = (&mut self.head, itoa::Buffer::new());
-        let start = text.len();
-        let comma = if members.members().is_empty() { "" } else { "," };
-        text.extend([
-            "{\"v\":1,\"seq\":",
-            seq.format(self.seq),
-            ",\"time\":\"",
-            &self.time,
-            "\",\"type\":\"",
-            kind,
-        ]);
-        text.extend(["\"", comma, members.members()]);
+        let (start, text) = (self.head.len(), &mut self.head);
+        text.push_str("{\"v\":1,\"seq\":");
+        text.push_str(itoa::Buffer::new().format(self.seq));
+        text.push_str(",\"time\":\"");
+        text.push_str(&self.time);
+        text.push_str("\",\"type\":\"");
+        text.push_str(kind);
+        text.push('"');
+        if !members.members().is_empty() {
+            text.push(',');
+            text.push_str(members.members());
+        }
         let hash = sha256(&text);
         self.pending.extend_from_slice(text.as_bytes().get(start..).unwrap_or_default());
         text.clear();
         push_base64(text, hash);
-        for part in [HASH_KEY, text, "\"}\n"] {
-            self.pending.extend_from_slice(part.as_bytes());
-        }
+        self.pending.extend_from_slice(HASH_KEY.as_bytes());
+        self.pending.extend_from_slice(text.as_bytes());
+        self.pending.extend_from_slice(b"\"}\n");
     }
 }

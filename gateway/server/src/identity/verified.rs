@@ -1,6 +1,6 @@
 //! The tokens that one door has verified, within `limits.token_cache`.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use foldhash::quality::RandomState;
 use jiff::{SignedDuration, Timestamp};
@@ -26,14 +26,15 @@ impl Weighter<Arc<[u8]>, Arc<Identity>> for Footprint {
 
 pub(super) struct Verified {
     identities: Cache<Arc<[u8]>, Arc<Identity>, Footprint, RandomState>,
-    keeping: Mutex<()>,
+    /// Locked while the next is added.
+    latest: Mutex<Weak<Identity>>,
 }
 
 impl Verified {
     pub(super) fn new(bytes: usize) -> Self {
         let (hasher, lifecycle) = (RandomState::default(), DefaultLifecycle::default());
         let identities = Cache::with(bytes / USUAL_WEIGHT + 1, bytes as u64, Footprint, hasher, lifecycle);
-        Self { identities, keeping: Mutex::default() }
+        Self { identities, latest: Mutex::default() }
     }
 
     pub(super) fn get(&self, token: &[u8], now: Timestamp) -> Option<Arc<Identity>> {
@@ -42,13 +43,15 @@ impl Verified {
 
     /// Requests that verify one token at once, or introspect it again, share one upstream credential.
     pub(super) fn keep(&self, mut identity: Identity) -> Arc<Identity> {
-        let _turn = self.keeping.lock();
+        let mut latest = self.latest.lock();
+        latest.upgrade().inspect(|latest| identity.caller.share_with(&latest.caller));
         if let Some(earlier) = self.identities.peek(&identity.token)
             && earlier.caller.claims.root().raw() == identity.caller.claims.root().raw()
         {
             identity.credential = earlier.credential.clone();
         }
         let identity = Arc::new(identity);
+        *latest = Arc::downgrade(&identity);
         self.identities.insert(identity.token.clone(), identity.clone());
         identity
     }

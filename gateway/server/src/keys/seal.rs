@@ -14,7 +14,7 @@ pub(crate) struct Owner(pub(crate) [u8; 32]);
 
 impl Owner {
     pub(crate) fn of(server: &str, caller: &Caller) -> Self {
-        let name = serde_json::json!([server, caller.issuer, caller.user, caller.client, caller.agent]);
+        let name = serde_json::json!([server, *caller.issuer, caller.user, caller.client, caller.agent]);
         Self(sha256(name.to_string()).as_ref().try_into().unwrap_or_default())
     }
 }

@@ -58,7 +58,7 @@ impl Blocked {
                 .chain(&caller.delegation)
                 .any(|name| *name == self.name),
         };
-        is_named && self.issuer.as_ref().is_none_or(|issuer| *issuer == caller.issuer)
+        is_named && self.issuer.as_ref().is_none_or(|issuer| *issuer == *caller.issuer)
     }
 }
 

@@ -1,5 +1,6 @@
 //! A refusal as HTTP and JSON-RPC.
 
+use compact_str::CompactString;
 use http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_policy::Denial;
@@ -15,9 +16,9 @@ use crate::telemetry::Failure;
 /// What is known of the request that is being answered.
 #[derive(Debug, Default)]
 pub(crate) struct Asked {
-    pub(crate) call_id: String,
+    pub(crate) call_id: CompactString,
     /// As it was spelled.
-    pub(crate) id: Option<String>,
+    pub(crate) id: Option<CompactString>,
     pub(crate) method: Option<Method>,
     pub(crate) stateless: bool,
     pub(crate) used_dpop: bool,

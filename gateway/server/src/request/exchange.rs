@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use compact_str::CompactString;
 use http::HeaderMap;
 use jiff::Timestamp;
 use mcp_pep_policy::{Context, Target, Uri};
@@ -48,7 +49,7 @@ pub(crate) struct Exchange {
     /// The members of the record being put together: the decision, and then the outcome.
     pub(super) facts: Object,
     pub(super) method_label: &'static str,
-    pub(super) tool_label: Option<String>,
+    pub(super) tool_label: Option<CompactString>,
     pub(super) trace: Trace,
     is_described: bool,
 }
@@ -58,7 +59,7 @@ impl Exchange {
     pub(super) fn new(gateway: Arc<Gateway>, route: Arc<Route>, peer: Arc<Peer>) -> Box<Self> {
         let (started, call_id) = (Instant::now(), unique_id());
         let mut facts = Object::with_capacity(768);
-        facts.text("call_id", &call_id).extend(&route.audit_fields).text("address", &peer.address);
+        facts.word("call_id", &call_id).extend(&route.audit_fields).word("address", &peer.address);
         let limits = &route.common.limits;
         peer.busy_until(started + route.config.timeout.max(limits.body_timeout));
         Box::new(Self {
@@ -191,7 +192,7 @@ impl Exchange {
     /// A resource is named by the policy's pattern for it, since its URI may hold personal data.
     pub(super) fn note_target(&mut self, target: Target<'_>, pattern: Option<&str>) {
         match target {
-            Target::Tool(_) => self.tool_label = pattern.map(str::to_owned),
+            Target::Tool(_) => self.tool_label = pattern.map(Into::into),
             Target::Resource(uri) => {
                 let scheme = || format!("{}:", shortened(&uri.scheme().unwrap_or_default()));
                 self.facts.text("resource", &pattern.map_or_else(scheme, str::to_owned));

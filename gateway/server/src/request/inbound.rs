@@ -168,7 +168,7 @@ impl Exchange {
     pub(super) fn read_message<'a>(&mut self, root: Value<'a>) -> Result<Message<'a>, Refusal> {
         let message = Message::read(root);
         let id = message.as_ref().map_or_else(|_| Message::id_of(root), |message| message.id);
-        self.asked.id = id.map(|id| id.raw().to_owned());
+        self.asked.id = id.map(|id| id.raw().into());
         let message = message?;
         (self.asked.method, self.method_label) = (Some(message.method), message.method.label());
         Ok(message)

@@ -1,5 +1,6 @@
 //! Rate limits and the policy, applied to one message.
 
+use compact_str::CompactString;
 use mcp_pep_policy::{Completion, Context, Denial, Duties, Grant, Policy, Target, Uri};
 use mcp_pep_wire::{Message, Method, Subject};
 use tokio::time::timeout_at;
@@ -15,7 +16,7 @@ use crate::store::Store;
 
 pub(super) enum Verdict {
     /// With no rule, a valid token is all that the message needs.
-    Forward { rule: Option<String>, duties: Duties },
+    Forward { rule: Option<CompactString>, duties: Duties },
     /// The result that the gateway gives instead of the server.
     Answer(Object),
 }
@@ -146,7 +147,7 @@ impl Exchange {
                     })?;
                 }
                 grant.timeout.into_iter().for_each(|timeout| self.shorten(timeout));
-                return Ok(Verdict::Forward { rule: Some(grant.rule.to_owned()), duties: grant.duties });
+                return Ok(Verdict::Forward { rule: Some(grant.rule.into()), duties: grant.duties });
             }
             (_, Subject::Resource(uri), None) => {
                 may_read(policy, &context, uri).map(|()| Completion::Forward)

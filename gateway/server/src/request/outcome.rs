@@ -60,7 +60,7 @@ impl Outcome<'_> {
 impl Exchange {
     fn note_decision(&mut self, reason: Option<&'static str>, rule: Option<&str>) {
         let decision = if reason.is_some() { "deny" } else { "allow" };
-        self.facts.text("decision", decision).optional_text("reason", reason).optional_text("rule", rule);
+        self.facts.word("decision", decision).optional_text("reason", reason).optional_text("rule", rule);
         self.gateway.metrics.decision(&self.route.config.name, reason, rule);
         self.trace.note(|| {
             let (server, call_id) =
@@ -83,7 +83,7 @@ impl Exchange {
         self.note_decision(None, rule);
         let seq = self.gateway.trail.append("decision", &self.facts);
         self.stage = Stage::Allowed;
-        self.facts.clear().text("call_id", &self.asked.call_id);
+        self.facts.clear().word("call_id", &self.asked.call_id);
         Ok(self.gateway.trail.commit(seq).await?)
     }
 
@@ -165,7 +165,7 @@ impl Exchange {
             _ => None,
         };
         if stage == Stage::Allowed {
-            let facts = self.facts.text("outcome", name);
+            let facts = self.facts.word("outcome", name);
             match (outcome, code) {
                 (_, Some(code)) => facts.number("code", code),
                 (Outcome::Status(status), _) => facts.number("status", status.as_u16()),

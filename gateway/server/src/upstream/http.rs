@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HOST, LOCATION, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
+use mcp_pep_wire::mirror;
 use tokio::time::Instant;
 use url::{Position, Url};
 
@@ -71,10 +72,12 @@ impl HttpHop {
         mut call: Box<Outbound>,
         sent: &mut bool,
     ) -> Result<Response<HttpAnswer>, Refusal> {
+        let mut copy = Vec::new();
         let mut moved: Option<Box<(Url, Address)>> = None;
         for _ in 0..=MOST_REDIRECTS {
             let address = moved.as_ref().map_or(&self.address, |moved| &moved.1);
-            let answer = self.pool.exchange(|http2| self.request(&mut call, address, http2), sent).await;
+            let answer =
+                self.pool.exchange(|http2| self.request(&mut call, &mut copy, address, http2), sent).await;
             let answer = answer.map_err(|cause| self.unusable(*sent, &cause))?;
             if !answer.status().is_redirection() {
                 return self.checked(answer);
@@ -86,10 +89,22 @@ impl HttpHop {
         Err(self.unusable(false, "it redirects again and again"))
     }
 
-    fn request(&self, call: &mut Outbound, address: &Address, http2: bool) -> Request<Full<Bytes>> {
-        // hyper reads later messages into the map that it is given, so it gets the one with room to spare.
-        let for_next_try = call.headers.clone();
-        let mut headers = std::mem::replace(&mut call.headers, for_next_try);
+    /// The first try leaves its headers in `copy`.
+    fn request(
+        &self,
+        call: &mut Outbound,
+        copy: &mut Vec<(HeaderName, HeaderValue)>,
+        address: &Address,
+        http2: bool,
+    ) -> Request<Full<Bytes>> {
+        // hyper keeps the map, and reads later messages into it. Only a second try needs a new one.
+        let mut headers = std::mem::take(&mut call.headers);
+        if copy.is_empty() {
+            copy.reserve_exact(headers.len());
+            copy.extend(headers.iter().map(|(name, value)| (name_like(name), value.clone())));
+        } else {
+            copy.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
+        }
         for (name, value) in &self.headers {
             headers.insert(name, value.clone());
         }
@@ -154,4 +169,10 @@ impl HttpHop {
     fn unusable(&self, sent: bool, cause: &str) -> Refusal {
         unusable(&self.server, sent, cause)
     }
+}
+
+/// Cloning a name that came over the wire allocates, and cloning a static one does not.
+fn name_like(name: &HeaderName) -> HeaderName {
+    let usual = [&mirror::PROTOCOL_VERSION, &mirror::METHOD, &mirror::NAME];
+    usual.into_iter().find(|usual| *usual == name).unwrap_or(name).clone()
 }

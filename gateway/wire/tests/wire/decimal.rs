@@ -61,6 +61,7 @@ proptest! {
         let (one, sign) = (10_i128.pow(12), if units < 0 { "-" } else { "" });
         let plain = format!("{sign}{}.{:012}", units.abs() / one, units.abs() % one);
         let shown = Decimal::parse(&text).unwrap().to_string();
+        prop_assert_eq!(&Decimal::parse(&text).unwrap().spelled(), &shown);
         prop_assert_eq!(shown, plain.trim_end_matches('0').trim_end_matches('.'));
     }
 }

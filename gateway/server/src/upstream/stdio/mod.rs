@@ -127,7 +127,7 @@ impl Stdio {
         let accepted = || Ok(answer(StatusCode::ACCEPTED, None, Replies::only(None)));
         let is_initialize = message.as_ref().is_some_and(|message| message.method == Method::Initialize);
         let session = if is_initialize {
-            HeaderValue::try_from(unique_id()).ok()
+            HeaderValue::from_str(&unique_id()).ok()
         } else {
             call.headers.get(&SESSION_HEADER).cloned()
         };
