@@ -48,7 +48,7 @@ pub(crate) fn plain_run(bytes: &[u8]) -> usize {
 }
 
 /// The length of a prefix of a string's content that holds only plain text and the commonest escapes.
-/// It ends between two letters, and may leave out up to a block that would have passed.
+/// It never ends inside an escape, and may leave out up to a block that would have passed.
 pub(crate) fn prose_run(bytes: &[u8]) -> usize {
     dispatch!(Level::new(), simd => {
         let (mut run, mut first_is_escaped) = (0, 0);

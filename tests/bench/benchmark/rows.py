@@ -80,9 +80,11 @@ def cost(name: str, title: str, case: Callable[[], Case]) -> Row:
     return Row(name, title, against_nginx, case)
 
 
-def against_tuned_nginx(name: str, title: str, case: Callable[[], Case]) -> Row:
-    title = f"{title}, against nginx with 64 KiB buffers"
-    return Row(f"{name}-tuned", title, against_nginx, lambda: replace(case(), tuned_nginx=True), rounds=5)
+def against_tuned_nginx(name: str, title: str, case: Callable[[], Case], target: float) -> Row:
+    def tuned() -> Case:
+        return replace(case(), tuned_nginx=True)
+
+    return Row(f"{name}-tuned", f"{title}, tuned nginx", against_nginx, tuned, target, rounds=11)
 
 
 def feature(name: str, title: str, case: Callable[[], Case]) -> Row:
@@ -116,8 +118,8 @@ ROWS = [
     headline("list", "List of 200 tools, half hidden", half_hidden_list, 2.0, 1.0),
     Row("memory", "Peak memory, small calls", peak_memory, target=28, aim=20, rounds=1, seconds=4),
 
-    against_tuned_nginx("large-answer", "256 KiB answer", large_answer),
-    against_tuned_nginx("list", "List of 200 tools", half_hidden_list),
+    against_tuned_nginx("large-answer", "256 KiB answer", large_answer, 1.0),
+    against_tuned_nginx("list", "List of 200 tools", half_hidden_list, 2.0),
     cost("large-event", "256 KiB answer as an event",
          lambda: Case(answer=event(large_answer().answer), answer_type="text/event-stream")),
     cost("dense-request", "256 KiB request of dense JSON",

@@ -146,7 +146,8 @@ async fn mistakes_are_explained() {
     let world = super::format_1::world_with_old_trail().await;
     // The trail can be read while the policy cannot.
     world.write("policy.yaml", "rules: 5");
-    let cases: [(&[&str], _, _); 6] = [
+    let cases: [(&[&str], _, _); 7] = [
+        (&["search", "--type", "decisions"], 2, "checkpoint"),
         (&["search", "--user", "nobody"], 0, "no record matches"),
         (&["search", "--since", "friday"], 2, "expected a time"),
         (&["search", "--outcome", "fine"], 2, "tool_error"),

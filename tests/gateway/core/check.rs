@@ -98,3 +98,12 @@ async fn a_variable_fills_one_value_and_is_never_read_as_yaml() {
     let seen = world.upstream.last();
     assert_eq!((seen.header("x-key"), seen.header("x-plain")), (Some(key), Some("usual ${KEY}")));
 }
+
+#[tokio::test]
+async fn a_file_in_another_encoding_is_named_with_the_remedy() {
+    let world = World::new(ALLOW_ALL).await;
+    world.write("policy.yaml", b"# Z\xfcrich\nrules: []");
+    let ran = world.run(&["check"]).await;
+    assert_eq!(ran.code, Some(1));
+    assert!(ran.stderr.contains("policy.yaml") && ran.stderr.contains("save it as UTF-8"), "{}", ran.stderr);
+}

@@ -93,6 +93,7 @@ async fn a_head_may_come_in_pieces_and_a_long_body_on_any_connection() {
     gateway.until_metric("mcp_pep_open_connections 70").await;
     held[0].send("ET /healthz HTTP/1.1\r\n\r\n").await;
     assert_eq!(held[0].status().await, 200);
+    assert_eq!(Socket::open(&gateway, "PRINT /s/mcp HTTP/1.1\r\n\r\n").await.status().await, 405);
     // With so many open, a new connection reads in short pieces.
     assert_eq!(agent.call("t", text_of(1 << 20)).await.reason(), "ok");
     assert_eq!(world.upstream.last().json()["params"]["arguments"], text_of(1 << 20));

@@ -105,3 +105,16 @@ async fn an_issuer_under_a_private_authority_is_believed_once_that_is_configured
     gateway.reload().await.unwrap();
     assert_eq!(agent.tries("t").await, "ok");
 }
+
+#[tokio::test]
+async fn pem_files_may_be_indented_and_saved_on_windows() {
+    let (mut world, authority) = (World::new(ALLOW_ALL).await, Authority::new("ours"));
+    authority.install(&world);
+    for name in ["cert.pem", "key.pem"] {
+        let text = std::fs::read_to_string(world.path(name)).unwrap();
+        world.write(name, format!("\u{feff}  {}", text.replace('\n', " \r\n  ")));
+    }
+    world.config["tls"] = json!({ "cert_file": "cert.pem", "key_file": "key.pem" });
+    let gateway = world.start().await;
+    assert_eq!(over_tls(&world, &gateway, authority.client()).tries("t").await, "ok");
+}

@@ -116,7 +116,7 @@ impl Authenticator {
             scope_prefix: String::new(),
             introspector,
             token_size: limits.token_size,
-            verified: Verified::new(limits.token_cache),
+            verified: Verified::new(limits),
         }
     }
 

@@ -9,18 +9,22 @@ use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 
 use super::Identity;
+use crate::config::Limits;
 
 /// How long a token that is due to be introspected again keeps its upstream credential.
 const STALE_KEPT: SignedDuration = SignedDuration::from_mins(5);
-const USUAL_WEIGHT: usize = 4096;
+
+/// A token, its claims and their index, and the gateway's token in return.
+fn footprint(token_size: usize) -> u64 {
+    (token_size as u64).saturating_mul(3).saturating_add(1500)
+}
 
 #[derive(Clone)]
 struct Footprint;
 
 impl Weighter<Arc<[u8]>, Arc<Identity>> for Footprint {
-    /// The token, its claims and their index, and the gateway's token in return.
     fn weight(&self, token: &Arc<[u8]>, _: &Arc<Identity>) -> u64 {
-        token.len() as u64 * 3 + 1500
+        footprint(token.len())
     }
 }
 
@@ -31,9 +35,12 @@ pub(super) struct Verified {
 }
 
 impl Verified {
-    pub(super) fn new(bytes: usize) -> Self {
-        let (hasher, lifecycle) = (RandomState::default(), DefaultLifecycle::default());
-        let identities = Cache::with(bytes / USUAL_WEIGHT + 1, bytes as u64, Footprint, hasher, lifecycle);
+    pub(super) fn new(limits: &Limits) -> Self {
+        let (bytes, hasher, lifecycle) =
+            (limits.token_cache as u64, RandomState::default(), DefaultLifecycle::default());
+        // This count decides only how many shards there are, and each must have room for the largest token.
+        let count = (bytes / footprint(limits.token_size)) as usize + 1;
+        let identities = Cache::with(count, bytes, Footprint, hasher, lifecycle);
         Self { identities, latest: Mutex::default() }
     }
 

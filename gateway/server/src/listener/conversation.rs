@@ -20,7 +20,7 @@ use crate::socket::Socket;
 pub(super) const CLOSING_TIME: Duration = Duration::from_secs(1);
 const STREAMS_PER_CONNECTION: u32 = 1000;
 /// HTTP/2 opens with this method, which HTTP/1 may not use.
-const HTTP2_OPENING: &[u8; 3] = b"PRI";
+const HTTP2_OPENING: &[u8; 4] = b"PRI ";
 /// A body that comes in one read needs no joining, but its connection then keeps a buffer of that size.
 const LONG_READ: usize = 400 << 10;
 /// So a connection gets long reads only if it starts as one of at most this many.
