@@ -73,7 +73,8 @@ def adding(headers: Mapping[str, str]) -> Callable[[Client, str], Mapping[str, s
 
 
 def headline(name: str, title: str, case: Callable[[], Case], target: float, aim: float) -> Row:
-    return Row(name, title, against_nginx, case, target, aim, rounds=11, seconds=1, charted=True)
+    """A shared host's speed changes from second to second, so the rounds are short and many."""
+    return Row(name, title, against_nginx, case, target, aim, rounds=41, seconds=0.5, charted=True)
 
 
 def cost(name: str, title: str, case: Callable[[], Case]) -> Row:
@@ -84,7 +85,7 @@ def against_tuned_nginx(name: str, title: str, case: Callable[[], Case], target:
     def tuned() -> Case:
         return replace(case(), tuned_nginx=True)
 
-    return Row(f"{name}-tuned", f"{title}, tuned nginx", against_nginx, tuned, target, rounds=11)
+    return Row(f"{name}-tuned", f"{title}, tuned nginx", against_nginx, tuned, target, rounds=41, seconds=0.5)
 
 
 def feature(name: str, title: str, case: Callable[[], Case]) -> Row:
