@@ -42,7 +42,11 @@ impl<T: AsyncRead + Unpin> AsyncRead for Socket<T> {
         }
         let count = self.unread.len().min(into.remaining());
         into.put_slice(&self.unread.split_to(count));
-        Poll::Ready(Ok(()))
+        // Handed only these few bytes, hyper would double its buffer before it reads the rest.
+        match Pin::new(&mut self.stream).poll_read(cx, into) {
+            Poll::Pending => Poll::Ready(Ok(())),
+            read => read,
+        }
     }
 }
 

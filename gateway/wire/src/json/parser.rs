@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 
 use super::text::escape_at;
 use super::{Depth, Error, Excerpt, Fault, HAS_ESCAPES, Node, Value};
@@ -230,7 +231,11 @@ fn check_keys(object: Value<'_>, count: usize) -> Result<(), Error> {
     if plain && few.iter().enumerate().all(|(at, key)| !few.iter().take(at).any(|other| other == key)) {
         return Ok(());
     }
-    let mut seen = HashSet::with_capacity(count);
+    // A set of very many keys misses the cache at each one, and sorting their hashes does not.
+    let hasher = RandomState::new();
+    let mut hashes: Vec<_> = object.members().map(|(key, _)| hasher.hash_one(key)).collect();
+    hashes.sort_unstable();
+    let (all_differ, mut seen) = (hashes.is_sorted_by(|one, next| one < next), HashSet::new());
     for (key, _) in object.pairs() {
         let name = key.text().unwrap_or_default();
         let fail = |fault| Err(Error { fault, offset: key.span().start });
@@ -238,7 +243,7 @@ fn check_keys(object: Value<'_>, count: usize) -> Result<(), Error> {
         if name.contains('\0') {
             return fail(Fault::NulInKey);
         }
-        if !seen.insert(name) {
+        if !all_differ && !seen.insert(name) {
             return fail(Fault::DuplicateKey);
         }
     }
