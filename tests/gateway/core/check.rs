@@ -102,6 +102,7 @@ async fn a_variable_fills_one_value_and_is_never_read_as_yaml() {
 #[tokio::test]
 async fn a_file_in_another_encoding_is_named_with_the_remedy() {
     let world = World::new(ALLOW_ALL).await;
+    world.save();
     world.write("policy.yaml", b"# Z\xfcrich\nrules: []");
     let ran = world.run(&["check"]).await;
     assert_eq!(ran.code, Some(1));
