@@ -26,6 +26,7 @@ mod socket;
 mod store;
 mod telemetry;
 mod tls;
+mod turn;
 mod upstream;
 mod watch;
 mod web;

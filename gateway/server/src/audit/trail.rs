@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
-use std::task::Poll;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -18,6 +17,7 @@ use crate::config::AuditConfig;
 use crate::keys::Keys;
 use crate::object::Object;
 use crate::refusal::Outage;
+use crate::turn::go_to_back_of_queue;
 
 /// How many batches may wait for a slow reader of standard output.
 const STDOUT_QUEUE: usize = 4096;
@@ -197,19 +197,6 @@ impl Trail {
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
     }
-}
-
-/// Unlike tokio's `yield_now`, this shares the turn that hyper has asked for anyway, and asks for no
-/// poll of the sockets first.
-fn go_to_back_of_queue() -> impl Future<Output = ()> {
-    let mut has_waited = false;
-    std::future::poll_fn(move |cx| {
-        if std::mem::replace(&mut has_waited, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
 }
 
 /// On a thread of its own, so that a stalled log shipper stalls no call.

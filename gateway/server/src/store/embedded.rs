@@ -10,9 +10,11 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::oneshot;
 
 use super::{Action, Applied, Mode, Step, now, stored, stored_amount};
+use crate::turn::go_to_back_of_queue;
 
 const FORMAT: u32 = 1;
 const TIDY_EVERY: Duration = Duration::from_secs(1);
+const JOBS_PER_TURN: usize = 64;
 /// A commit is with the operating system when it returns, and on the disk after the next tidying.
 const SETUP: &str = "
     PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -1024;
@@ -22,9 +24,29 @@ const SETUP: &str = "
     CREATE INDEX IF NOT EXISTS by_expiry ON entries (expires);
     PRAGMA user_version = 1;";
 
-type Job = Box<dyn FnOnce(&mut Connection) + Send>;
+/// A job that fails is dropped with no answer.
+enum Job {
+    Change(Change),
+    Read(Read),
+}
 
-pub(crate) struct Embedded(mpsc::Sender<Job>);
+struct Change {
+    steps: Vec<Step>,
+    mode: Mode,
+    answer: oneshot::Sender<Applied>,
+}
+
+struct Read {
+    space: String,
+    key: Option<String>,
+    answer: oneshot::Sender<Vec<(String, String)>>,
+}
+
+pub(crate) struct Embedded {
+    jobs: mpsc::Sender<Job>,
+    /// Wakes the thread, which a job alone does not.
+    bell: mpsc::SyncSender<()>,
+}
 
 impl Embedded {
     pub(super) fn open(path: &Path) -> Result<Self, String> {
@@ -36,59 +58,41 @@ impl Embedded {
                 0..=FORMAT => database.execute_batch(SETUP)?,
                 newer => return Err(format!("it has format {newer}, which this version cannot read").into()),
             }
-            let (jobs, queue) = mpsc::channel();
-            std::thread::Builder::new().name("store".into()).spawn(move || work(database, &queue))?;
-            Ok(Self(jobs))
+            let ((jobs, queue), (bell, rings)) = (mpsc::channel(), mpsc::sync_channel(1));
+            std::thread::Builder::new().name("store".into()).spawn(move || work(database, &queue, &rings))?;
+            Ok(Self { jobs, bell })
         };
         open().map_err(|error| format!("cannot open {}: {error}", path.display()))
     }
 
-    async fn run<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Option<T> {
+    async fn run<T>(&self, job: impl FnOnce(oneshot::Sender<T>) -> Job) -> Option<T> {
         let (answer, answered) = oneshot::channel();
-        // A call that has given up must not spend.
-        let job =
-            move |database: &mut Connection| _ = (!answer.is_closed()).then(|| answer.send(job(database)));
-        self.0.send(Box::new(job)).ok()?;
-        answered.await.ok()?.inspect_err(|error| tracing::error!(%error, "the store failed")).ok()
+        self.jobs.send(job(answer)).ok()?;
+        // Every other call that is ready adds its job first.
+        go_to_back_of_queue().await;
+        if answered.is_empty() {
+            self.bell.try_send(()).ok();
+        }
+        answered.await.ok()
     }
 
     pub(super) async fn apply(&self, steps: Vec<Step>, mode: Mode) -> Option<Applied> {
-        self.run(move |database| {
-            let (transaction, now) =
-                (database.transaction_with_behavior(TransactionBehavior::Immediate)?, now());
-            for (place, step) in steps.iter().enumerate() {
-                if !holds(&transaction, step, now)? {
-                    return Ok(Err(place));
-                }
-            }
-            if mode == Mode::Commit {
-                steps.iter().try_for_each(|step| write(&transaction, step, now))?;
-                transaction.commit()?;
-            }
-            Ok(Ok(()))
-        })
-        .await
+        self.run(|answer| Job::Change(Change { steps, mode, answer })).await
     }
 
     pub(super) async fn read(&self, space: String, key: Option<String>) -> Option<Vec<(String, String)>> {
-        self.run(move |database| match key {
-            Some(key) => Ok(Vec::from_iter(value(database, &space, &key, now())?.map(|value| (key, value)))),
-            None => entries(database, &space, now()),
-        })
-        .await
+        self.run(|answer| Job::Read(Read { space, key, answer })).await
     }
 }
 
-fn work(mut database: Connection, queue: &mpsc::Receiver<Job>) {
+fn work(mut database: Connection, queue: &mpsc::Receiver<Job>, rings: &mpsc::Receiver<()>) {
     let (mut tidied, mut changes) = (Instant::now(), 0);
     loop {
-        match queue.recv_timeout(TIDY_EVERY) {
-            Ok(job) => job(&mut database),
-            Err(mpsc::RecvTimeoutError::Timeout) => {}
-            Err(mpsc::RecvTimeoutError::Disconnected) => return,
+        let mut jobs = queue.try_iter().take(JOBS_PER_TURN).peekable();
+        if jobs.peek().is_some() {
+            serve(&mut database, jobs);
+        } else if rings.recv_timeout(TIDY_EVERY) == Err(mpsc::RecvTimeoutError::Disconnected) {
+            return;
         }
         if tidied.elapsed() >= TIDY_EVERY {
             database.execute("DELETE FROM entries WHERE expires <= ?1", [now()]).ok();
@@ -99,6 +103,58 @@ fn work(mut database: Connection, queue: &mpsc::Receiver<Job>) {
             tidied = Instant::now();
         }
     }
+}
+
+/// Reads come last, so that each sees every change that was asked for before it.
+fn serve(database: &mut Connection, jobs: impl Iterator<Item = Job>) {
+    let (mut changes, mut reads) = (Vec::new(), Vec::new());
+    for job in jobs {
+        match job {
+            Job::Change(change) => changes.push(change),
+            Job::Read(read) => reads.push(read),
+        }
+    }
+    let changed = (!changes.is_empty()).then(|| commit_together(database, changes));
+    let looked_up = reads.into_iter().map(|read| look_up(database, read));
+    for error in changed.into_iter().chain(looked_up).filter_map(Result::err) {
+        tracing::error!(%error, "the store failed");
+    }
+}
+
+/// One commit serves all the changes that wait. Each sees those before it, and none is answered sooner.
+fn commit_together(database: &mut Connection, changes: Vec<Change>) -> rusqlite::Result<()> {
+    let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let mut answers = Vec::with_capacity(changes.len());
+    // A call that has given up must not spend.
+    for Change { steps, mode, answer } in changes.into_iter().filter(|change| !change.answer.is_closed()) {
+        answers.push((answer, apply(&transaction, &steps, mode, now())?));
+    }
+    transaction.commit()?;
+    answers.into_iter().for_each(|(answer, applied)| _ = answer.send(applied));
+    Ok(())
+}
+
+fn apply(database: &Connection, steps: &[Step], mode: Mode, now: i64) -> rusqlite::Result<Applied> {
+    for (place, step) in steps.iter().enumerate() {
+        if !holds(database, step, now)? {
+            return Ok(Err(place));
+        }
+    }
+    if mode == Mode::Commit {
+        steps.iter().try_for_each(|step| write(database, step, now))?;
+    }
+    Ok(Ok(()))
+}
+
+fn look_up(database: &Connection, Read { space, key, answer }: Read) -> rusqlite::Result<()> {
+    if !answer.is_closed() {
+        let found = match key {
+            Some(key) => Vec::from_iter(value(database, &space, &key, now())?.map(|value| (key, value))),
+            None => entries(database, &space, now())?,
+        };
+        answer.send(found).ok();
+    }
+    Ok(())
 }
 
 fn value(database: &Connection, space: &str, key: &str, now: i64) -> rusqlite::Result<Option<String>> {
