@@ -87,3 +87,15 @@ async fn a_locked_sqlite_file_refuses_only_what_needs_it_until_it_is_free() {
     drop(holder);
     until(&site.clerk(), "pay", "ok").await;
 }
+
+#[tokio::test]
+async fn a_call_that_gave_up_on_a_locked_sqlite_file_is_not_charged() {
+    let site = Site::start(Store::Sqlite, &allowing(DAILY)).await;
+    let holder = rusqlite::Connection::open(site.world.path("state/store.sqlite")).unwrap();
+    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let call = site.clerk().modern("tools/call", json!({ "name": "pay", "arguments": { "amount": 100 } }));
+    assert_eq!(call.header("x-request-timeout-ms", "300").answer().await.reason(), "gateway_unavailable");
+    drop(holder);
+    assert_eq!(pay(&site.clerk(), 7).await.reason(), "ok");
+    assert_eq!((site.sent(), site.spent().await), (1, vec!["7".to_owned()]));
+}
