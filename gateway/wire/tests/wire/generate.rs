@@ -58,8 +58,20 @@ fn object(
 
 /// Valid JSON, rich in the keys that the skimmer looks for.
 pub(crate) fn json() -> BoxedStrategy<String> {
-    const KEYS: &[&str] =
-        &["isError", "code", "tools", "resourceTemplates", "cacheScope", "uri", "taskId", "result", "é", ""];
+    const KEYS: &[&str] = &[
+        "isError",
+        "code",
+        "tools",
+        "resourceTemplates",
+        "cacheScope",
+        "requestState",
+        "inputRequests",
+        "uri",
+        "taskId",
+        "result",
+        "é",
+        "",
+    ];
     const SCALARS: &[&str] =
         &["true", "false", "null", "0", "-32601", "1.10", "2E+3", "18446744073709551617"];
     const PIECES: &[&str] = &["a", "é", r"\\", r#"\""#, r"\n", r"\ud83d\ude00", "tools", ":", "{", "]", ","];

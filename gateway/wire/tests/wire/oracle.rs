@@ -99,7 +99,7 @@ pub(crate) fn check_skim(root: Value<'_>, message: &Json) {
         ending,
         has_list: message.is_array()
             || ["tools", "prompts", "resources", "resourceTemplates", "tasks"].into_iter().any(in_result),
-        has_details: in_result("cacheScope")
+        has_details: ["cacheScope", "requestState", "inputRequests"].into_iter().any(in_result)
             || message["params"].get("uri").is_some()
             || parts.any(|part| names_task(part, 3)),
     };
