@@ -32,6 +32,10 @@ impl Uri {
                 let url = Url::parse(text).map_err(|_| BadUri::Syntax)?;
                 // Normalising a host can make dots: `。` is one.
                 refuse_ambiguity(url.as_str())?;
+                // Decoding must not end the user's name with a colon, which a second reading would drop.
+                if url.password().is_none() && decode(url.username())?.ends_with(':') {
+                    return Err(BadUri::Syntax);
+                }
                 decode_data(url.as_str())?
             }
             Some((scheme, rest)) => format!("{scheme}:{}", decode_data(rest)?),
@@ -106,14 +110,13 @@ fn decode_data(text: &str) -> Result<String, BadUri> {
     Ok(out)
 }
 
-/// The URI without the parts that servers often ignore: fragment, query, user, port, spare slashes.
+/// The URI without the parts that servers often ignore: fragment, query, password, user, port, spare slashes.
 /// A rule may name some of these parts, so each is dropped both with and without the others.
 fn looser(canonical: &str) -> Vec<String> {
     let base = before_query(canonical);
     let unfragmented = canonical.split('#').next().unwrap_or_default();
     let query = unfragmented.get(base.len()..).unwrap_or_default();
-    let (mut origins, path) = origins(base);
-    origins.dedup();
+    let (origins, path) = origins(base);
     let mut tidy = String::with_capacity(path.len());
     for (at, segment) in path.split('/').enumerate().filter(|(_, segment)| !segment.is_empty()) {
         tidy.extend([if at == 0 { "" } else { "/" }, segment]);
@@ -136,17 +139,22 @@ fn origins(base: &str) -> (Vec<String>, &str) {
     let Some((scheme, rest)) = scheme(base) else { return (vec![String::new()], base) };
     let Some(rest) = rest.strip_prefix("//") else { return (vec![format!("{scheme}:")], rest) };
     let (authority, path) = rest.split_at_checked(rest.find('/').unwrap_or(rest.len())).unwrap_or_default();
-    let address = authority.rsplit('@').next().unwrap_or_default();
+    let (login, address) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+    let user = login.split_once(':').map_or(login.to_owned(), |(user, _)| format!("{user}@"));
     let (host, port) = match address.rsplit_once(':') {
         Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => (host, format!(":{port}")),
         _ => (address, String::new()),
     };
     let host = host.trim_end_matches('.');
-    let mut origins = vec![format!("{scheme}://{authority}"), format!("{scheme}://{host}{port}")];
+    let (mut logins, mut places) =
+        (vec![login, &user, ""], vec![address.to_owned(), format!("{host}{port}")]);
     if scheme == "file" {
-        origins.push("file://".to_owned());
+        places.push(String::new());
     } else if !SPECIAL_SCHEMES.contains(&scheme.as_str()) {
-        origins.push(format!("{scheme}://{host}"));
+        places.push(host.to_owned());
     }
-    (origins, path)
+    logins.dedup();
+    places.dedup();
+    let pairs = logins.iter().flat_map(|login| places.iter().map(move |place| (login, place)));
+    (pairs.map(|(login, place)| format!("{scheme}://{login}{place}")).collect(), path)
 }

@@ -19,6 +19,7 @@ fn a_uri_has_one_canonical_form() {
         ("a://b/100%", "a://b/100%25"),
         ("a://b/..c/.d", "a://b/..c/.d"),
         ("no-scheme/%61", "no-scheme/a"),
+        ("https://u%40x:p%3A@f", "https://u@x:p:@f/"),
     ] {
         assert_eq!(Uri::parse(text).unwrap().as_str(), canonical);
     }
@@ -43,7 +44,18 @@ fn a_uri_with_two_readings_is_refused() {
         ),
         (BadUri::Separator, &["file:///pub/a%2Fb", "file:///pub/a\\b", "a://b/%5c"]),
         (BadUri::Encoding, &["a://b/%252e", "a://b/%c0%ae", "a://b/%00", "file:///pub/.\t./x"]),
-        (BadUri::Syntax, &["https://", "https://a:port/", " a://b", "%66ile:///pub/a", "file%3A///pub/a"]),
+        (
+            BadUri::Syntax,
+            &[
+                "https://",
+                "https://a:port/",
+                " a://b",
+                "%66ile:///pub/a",
+                "file%3A///pub/a",
+                "https://%3a@f",
+                "ftp://u%3A@f/",
+            ],
+        ),
     ];
     for (expected, texts) in cases {
         texts.iter().for_each(|text| assert_eq!(Uri::parse(text), Err(expected), "{text}"));
@@ -79,7 +91,7 @@ fn patterns_are_put_in_the_same_form() {
 
 #[test]
 fn a_deny_catches_what_a_lenient_server_would_serve() {
-    let cases: [(&str, &[&str]); 6] = [
+    let cases: [(&str, &[&str]); 8] = [
         (
             "patient://p-007/labs",
             &[
@@ -95,13 +107,20 @@ fn a_deny_catches_what_a_lenient_server_would_serve() {
         ("db://host:5432/users", &["db://host:5432/users?x", "db://u@host:5432//users"]),
         ("https://a.test/x?admin=1", &["https://u@a.test.//x/?admin=1#f"]),
         ("https://a.test", &["https://A.test:443?x"]),
+        ("db://admin@host/*", &["db://admin:x@host/a", "db://admin%3A@host/a", "db://admin@host.:1/a"]),
+        ("ftp://admin@a.test/*", &["ftp://admin:x@a.test./a", "ftp://admin%3Ax@a.test/a"]),
     ];
     for (pattern, uris) in cases {
         let deny = format!("name: d, effect: deny, resources: '{pattern}'");
         let policy = rules(&["name: a, effect: allow, resources: '*'", &deny]);
         uris.iter().for_each(|uri| assert_eq!(read(&policy, "", uri), "denied by d", "{uri}"));
-        for uri in ["patient://p-0071/labs", "https://a.test:8443/", "https://a.test/x", "db://host:1/users"]
-        {
+        for uri in [
+            "patient://p-0071/labs",
+            "https://a.test:8443/",
+            "https://a.test/x",
+            "db://host:1/users",
+            "db://u:admin@host/a",
+        ] {
             assert_eq!(read(&policy, "", uri), "allowed by a", "{pattern} and {uri}");
         }
     }
