@@ -36,4 +36,5 @@ mod redis_server;
 mod rounds;
 mod shared_rates;
 pub mod site;
+mod sqlite_faults;
 mod webhook;

@@ -76,26 +76,3 @@ async fn a_gateway_that_starts_first_serves_nobody_until_it_knows_the_blocks() {
     site.redis.as_mut().unwrap().revive().await;
     until(&clerk, "pay", "ok").await;
 }
-
-#[tokio::test]
-async fn a_locked_sqlite_file_refuses_only_what_needs_it_until_it_is_free() {
-    let site = Site::start(Store::Sqlite, &allowing(DAILY)).await;
-    let holder = rusqlite::Connection::open(site.world.path("state/store.sqlite")).unwrap();
-    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
-    assert_eq!(pay(&site.clerk(), 1).await.reason(), "gateway_unavailable");
-    assert_eq!((site.clerk().call("plain", json!({})).await.reason().as_str(), site.sent()), ("ok", 1));
-    drop(holder);
-    until(&site.clerk(), "pay", "ok").await;
-}
-
-#[tokio::test]
-async fn a_call_that_gave_up_on_a_locked_sqlite_file_is_not_charged() {
-    let site = Site::start(Store::Sqlite, &allowing(DAILY)).await;
-    let holder = rusqlite::Connection::open(site.world.path("state/store.sqlite")).unwrap();
-    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
-    let call = site.clerk().modern("tools/call", json!({ "name": "pay", "arguments": { "amount": 100 } }));
-    assert_eq!(call.header("x-request-timeout-ms", "300").answer().await.reason(), "gateway_unavailable");
-    drop(holder);
-    assert_eq!(pay(&site.clerk(), 7).await.reason(), "ok");
-    assert_eq!((site.sent(), site.spent().await), (1, vec!["7".to_owned()]));
-}

@@ -36,6 +36,12 @@ struct Change {
     answer: oneshot::Sender<Applied>,
 }
 
+impl Change {
+    fn is_given_up(&self) -> bool {
+        self.answer.is_closed()
+    }
+}
+
 struct Read {
     space: String,
     key: Option<String>,
@@ -114,24 +120,37 @@ fn serve(database: &mut Connection, jobs: impl Iterator<Item = Job>) {
             Job::Read(read) => reads.push(read),
         }
     }
-    let changed = (!changes.is_empty()).then(|| commit_together(database, changes));
-    let looked_up = reads.into_iter().map(|read| look_up(database, read));
-    for error in changed.into_iter().chain(looked_up).filter_map(Result::err) {
-        tracing::error!(%error, "the store failed");
+    settle(database, changes);
+    for read in reads {
+        look_up(database, read).inspect_err(report).ok();
     }
 }
 
-/// One commit serves all the changes that wait. Each sees those before it, and none is answered sooner.
-fn commit_together(database: &mut Connection, changes: Vec<Change>) -> rusqlite::Result<()> {
-    let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let mut answers = Vec::with_capacity(changes.len());
-    // A call that has given up must not spend.
-    for Change { steps, mode, answer } in changes.into_iter().filter(|change| !change.answer.is_closed()) {
-        answers.push((answer, apply(&transaction, &steps, mode, now())?));
+fn report(error: &rusqlite::Error) {
+    tracing::error!(%error, "the store failed");
+}
+
+fn settle(database: &mut Connection, mut changes: Vec<Change>) {
+    if changes.iter().all(Change::is_given_up) {
+        return;
     }
+    match commit_together(database, &mut changes).inspect_err(report) {
+        Ok(all) => changes.into_iter().zip(all).for_each(|(change, applied)| _ = change.answer.send(applied)),
+        // One of them must not fail the others.
+        Err(_) if changes.len() > 1 => changes.into_iter().for_each(|change| settle(database, vec![change])),
+        Err(_) => {}
+    }
+}
+
+/// Each change sees those before it.
+fn commit_together(database: &mut Connection, changes: &mut Vec<Change>) -> rusqlite::Result<Vec<Applied>> {
+    let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // A call that has given up must not spend, and the wait for the lock may have been long.
+    changes.retain(|change| !change.is_given_up());
+    let each = changes.iter().map(|change| apply(&transaction, &change.steps, change.mode, now()));
+    let all = each.collect::<Result<_, _>>()?;
     transaction.commit()?;
-    answers.into_iter().for_each(|(answer, applied)| _ = answer.send(applied));
-    Ok(())
+    Ok(all)
 }
 
 fn apply(database: &Connection, steps: &[Step], mode: Mode, now: i64) -> rusqlite::Result<Applied> {
