@@ -29,12 +29,12 @@ impl Uri {
         refuse_ambiguity(text)?;
         let canonical = match scheme(text) {
             Some((scheme, _)) if SPECIAL_SCHEMES.contains(&scheme.as_str()) => {
-                let url = Url::parse(text).map_err(|_| BadUri::Syntax)?;
+                let mut url = Url::parse(text).map_err(|_| BadUri::Syntax)?;
                 // Normalising a host can make dots: `。` is one.
                 refuse_ambiguity(url.as_str())?;
-                // Decoding must not end the user's name with a colon, which a second reading would drop.
-                if url.password().is_none() && decode(url.username())?.ends_with(':') {
-                    return Err(BadUri::Syntax);
+                // Once decoded, this is a user with an empty password.
+                if let (Some((user, "")), None) = (decode(url.username())?.split_once(':'), url.password()) {
+                    url.set_username(user).map_err(|()| BadUri::Syntax)?;
                 }
                 decode_data(url.as_str())?
             }
@@ -142,7 +142,9 @@ fn origins(base: &str) -> (Vec<String>, &str) {
     let (login, address) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
     let user = login.split_once(':').map_or(login.to_owned(), |(user, _)| format!("{user}@"));
     let (host, port) = match address.rsplit_once(':') {
-        Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => (host, format!(":{port}")),
+        Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => {
+            (host, format!(":{}", port.trim_start_matches('0')))
+        }
         _ => (address, String::new()),
     };
     let host = host.trim_end_matches('.');

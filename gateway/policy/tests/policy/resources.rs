@@ -19,6 +19,8 @@ fn a_uri_has_one_canonical_form() {
         ("a://b/100%", "a://b/100%25"),
         ("a://b/..c/.d", "a://b/..c/.d"),
         ("no-scheme/%61", "no-scheme/a"),
+        ("https://%3a@f", "https://f/"),
+        ("ftp://u%3A:@f", "ftp://u@f/"),
         ("https://u%40x:p%3A@f", "https://u@x:p:@f/"),
     ] {
         assert_eq!(Uri::parse(text).unwrap().as_str(), canonical);
@@ -44,18 +46,7 @@ fn a_uri_with_two_readings_is_refused() {
         ),
         (BadUri::Separator, &["file:///pub/a%2Fb", "file:///pub/a\\b", "a://b/%5c"]),
         (BadUri::Encoding, &["a://b/%252e", "a://b/%c0%ae", "a://b/%00", "file:///pub/.\t./x"]),
-        (
-            BadUri::Syntax,
-            &[
-                "https://",
-                "https://a:port/",
-                " a://b",
-                "%66ile:///pub/a",
-                "file%3A///pub/a",
-                "https://%3a@f",
-                "ftp://u%3A@f/",
-            ],
-        ),
+        (BadUri::Syntax, &["https://", "https://a:port/", " a://b", "%66ile:///pub/a", "file%3A///pub/a"]),
     ];
     for (expected, texts) in cases {
         texts.iter().for_each(|text| assert_eq!(Uri::parse(text), Err(expected), "{text}"));
@@ -104,11 +95,17 @@ fn a_deny_catches_what_a_lenient_server_would_serve() {
         ),
         ("file:///etc/*", &["file://host/etc/x", "file:////etc/x", "file:/etc/x"]),
         ("file://host/share/*", &["file://host//share/x"]),
-        ("db://host:5432/users", &["db://host:5432/users?x", "db://u@host:5432//users"]),
+        (
+            "db://host:5432/users",
+            &["db://host:5432/users?x", "db://u@host:5432//users", "db://host:05432/users"],
+        ),
         ("https://a.test/x?admin=1", &["https://u@a.test.//x/?admin=1#f"]),
         ("https://a.test", &["https://A.test:443?x"]),
         ("db://admin@host/*", &["db://admin:x@host/a", "db://admin%3A@host/a", "db://admin@host.:1/a"]),
-        ("ftp://admin@a.test/*", &["ftp://admin:x@a.test./a", "ftp://admin%3Ax@a.test/a"]),
+        (
+            "ftp://admin@a.test/*",
+            &["ftp://admin:x@a.test./a", "ftp://admin%3Ax@a.test/a", "ftp://admin%3A@a.test/a"],
+        ),
     ];
     for (pattern, uris) in cases {
         let deny = format!("name: d, effect: deny, resources: '{pattern}'");
