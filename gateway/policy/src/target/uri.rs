@@ -142,14 +142,17 @@ fn origins(base: &str) -> (Vec<String>, &str) {
     let (login, address) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
     let user = login.split_once(':').map_or(login.to_owned(), |(user, _)| format!("{user}@"));
     let (host, port) = match address.rsplit_once(':') {
-        Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => {
-            (host, format!(":{}", port.trim_start_matches('0')))
-        }
-        _ => (address, String::new()),
+        Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => (host, Some(port)),
+        _ => (address, None),
     };
     let host = host.trim_end_matches('.');
-    let (mut logins, mut places) =
-        (vec![login, &user, ""], vec![address.to_owned(), format!("{host}{port}")]);
+    let (mut logins, mut places) = (vec![login, &user, ""], vec![address.to_owned()]);
+    match port {
+        Some(port) => {
+            places.extend([port, port.trim_start_matches('0')].map(|port| format!("{host}:{port}")))
+        }
+        None => places.push(host.to_owned()),
+    }
     if scheme == "file" {
         places.push(String::new());
     } else if !SPECIAL_SCHEMES.contains(&scheme.as_str()) {

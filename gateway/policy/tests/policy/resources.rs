@@ -82,7 +82,7 @@ fn patterns_are_put_in_the_same_form() {
 
 #[test]
 fn a_deny_catches_what_a_lenient_server_would_serve() {
-    let cases: [(&str, &[&str]); 8] = [
+    let cases: [(&str, &[&str]); 10] = [
         (
             "patient://p-007/labs",
             &[
@@ -99,6 +99,8 @@ fn a_deny_catches_what_a_lenient_server_would_serve() {
             "db://host:5432/users",
             &["db://host:5432/users?x", "db://u@host:5432//users", "db://host:05432/users"],
         ),
+        ("db://host:05432/users", &["db://u@host.:05432/users"]),
+        ("https://a.test:0/*", &["https://a.test.:0/x"]),
         ("https://a.test/x?admin=1", &["https://u@a.test.//x/?admin=1#f"]),
         ("https://a.test", &["https://A.test:443?x"]),
         ("db://admin@host/*", &["db://admin:x@host/a", "db://admin%3A@host/a", "db://admin@host.:1/a"]),
