@@ -1,4 +1,4 @@
-"""Measures what a call through the gateway costs. Exits with 1 if a measurement fails, not on a miss."""
+"""Measures what a call through the gateway costs. Exits with 1 if a measurement fails or misses its target."""
 
 import argparse
 import sys
@@ -64,7 +64,7 @@ def main() -> int:
     report.publish("run", results, binary, options.quick)
     if options.chart:
         options.chart.write_text(chart([results[name][0] for name in results if rows[name].charted]))
-    return int("failed" in report.verdicts(results))
+    return report.exit_status(results)
 
 
 if __name__ == "__main__":

@@ -60,8 +60,10 @@ def measure_all(binary: Path, measures: Mapping[str, Callable[[Lab], list[Figure
     return results
 
 
-def verdicts(results: Results) -> set[str]:
-    return {figure.verdict for figures in results.values() for figure in figures}
+def exit_status(results: Results) -> int:
+    """Returns 1 if any measurement failed or missed its target, and otherwise 0."""
+    verdicts = {figure.verdict for figures in results.values() for figure in figures}
+    return 1 if verdicts & {"failed", "missed"} else 0
 
 
 def _line(cells: Sequence[str]) -> str:

@@ -24,7 +24,7 @@ def main() -> int:
     soaks = {name: partial(SOAKS[name], is_quick=options.quick) for name in options.only}
     results = report.measure_all(binary, soaks)
     report.publish("soak", results, binary, options.quick)
-    return int(report.verdicts(results) != {"met"})
+    return report.exit_status(results)
 
 
 if __name__ == "__main__":
