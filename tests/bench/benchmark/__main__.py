@@ -1,4 +1,4 @@
-"""Measures what a call through the gateway costs. Exits with 1 if a measurement fails or misses its target."""
+"""Measures what a call through the gateway costs. Exits with 1 on a failure or a missed target."""
 
 import argparse
 import sys

@@ -63,6 +63,8 @@ class Case:
     redis: bool = False
     stdio: bool = False
     introspected: bool = False
+    # Makes the gateway's standard error a pipe that nobody reads once the gateway listens.
+    unread_log: bool = False
     # The tools that the upstream lists, and that `mcp-pep pin` approves before the gateway starts.
     pinned: Sequence[Mapping[str, object]] = ()
     # The first agent sends this after the warm-up. Its answer shows that the feature is in force.

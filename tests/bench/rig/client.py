@@ -18,14 +18,38 @@ def header_lines(headers: Mapping[str, str]) -> bytes:
     return "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()
 
 
-def head(headers: Mapping[str, str]) -> bytes:
+def head(headers: Mapping[str, str], path: str = PATH) -> bytes:
     """The start of a POST, to which more headers may be added."""
-    return f"POST {PATH} HTTP/1.1\r\n".encode() + header_lines({"Host": LOOPBACK, **headers})
+    return f"POST {path} HTTP/1.1\r\n".encode() + header_lines({"Host": LOOPBACK, **headers})
 
 
-def on_the_wire(request: Request, caller: Mapping[str, str]) -> bytes:
+def on_the_wire(request: Request, caller: Mapping[str, str], path: str = PATH) -> bytes:
     length = {"Content-Length": str(len(request.body))}
-    return head({**request.headers, **caller, **length}) + b"\r\n" + request.body
+    return head({**request.headers, **caller, **length}, path) + b"\r\n" + request.body
+
+
+class Connection:
+    """One plain connection that is kept from call to call. After an error, the next call opens another."""
+
+    def __init__(self, port: int, timeout: float = PATIENCE) -> None:
+        self._http = http.client.HTTPConnection(LOOPBACK, port, timeout=timeout)
+
+    def send(self, request: Request, caller: Mapping[str, str]) -> tuple[int, bytes]:
+        """Returns the answer's status and body."""
+        try:
+            self._http.request("POST", PATH, request.body, {**request.headers, **caller})
+            answer = self._http.getresponse()
+            return answer.status, answer.read()
+        except (OSError, http.client.HTTPException):
+            self.close()
+            raise
+
+    def post(self, request: Request, caller: Mapping[str, str], expect: Expect) -> None:
+        status, body = self.send(request, caller)
+        require(expect.is_met(status, body), f"a wrong answer: {status} {body[:400]!r}")
+
+    def close(self) -> None:
+        self._http.close()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The options and the set-up that both commands share."""
+"""The options and the set-up that the commands share."""
 
 import argparse
 import json
@@ -18,7 +18,9 @@ DEBIAN_PACKAGES = {
     "h2load": "nghttp2-client",
     "time": "time",
     "redis-server": "redis-server",
+    "valgrind": "valgrind",
 }
+LOAD_TOOLS = ["wrk", "nginx", "h2load", "time", "redis-server"]
 
 
 def parser(program: str, purpose: str, names: Collection[str]) -> argparse.ArgumentParser:
@@ -35,20 +37,29 @@ def parser(program: str, purpose: str, names: Collection[str]) -> argparse.Argum
 
 
 def prepare(binary: Path | None) -> Path:
-    """Checks the machine, and returns the binary to measure."""
-    if missing := [package for tool, package in DEBIAN_PACKAGES.items() if not shutil.which(tool)]:
-        sys.exit(f"Some tools are missing. On Debian: apt-get install {' '.join(missing)}")
+    """Checks that the machine can run a load, and returns the binary to measure."""
     if len(CPUS) < 2:
         sys.exit("Two CPUs are needed: one for the proxy and one for the load.")
-    if binary and not os.access(binary, os.X_OK):
-        sys.exit(f"{binary} is not a program.")
-    OUTPUT.mkdir(parents=True, exist_ok=True)
-    binary = binary.resolve() if binary else _build()
+    set_up(LOAD_TOOLS)
+    binary = executable(binary) if binary else _build()
     os.sched_setaffinity(0, LOAD_CPU)
+    return binary
+
+
+def set_up(tools: Collection[str]) -> None:
+    """Checks that `tools` are installed, makes the output folder, and arranges to clean up on a signal."""
+    if missing := [DEBIAN_PACKAGES[tool] for tool in tools if not shutil.which(tool)]:
+        sys.exit(f"Some tools are missing. On Debian: apt-get install {' '.join(missing)}")
+    OUTPUT.mkdir(parents=True, exist_ok=True)
     # Leaving by an exception is what stops the children and removes the files.
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
-    return binary
+
+
+def executable(path: Path) -> Path:
+    if not path.is_file() or not os.access(path, os.X_OK):
+        sys.exit(f"{path} is not a program.")
+    return path.resolve()
 
 
 def _build() -> Path:

@@ -1,11 +1,13 @@
 """A running `mcp-pep`."""
 
 import json
+import os
 import shutil
 import signal
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,16 +62,40 @@ def configure(lab: Lab, case: Case, upstream_port: int) -> Path:
     return path
 
 
+class _LogPipe:
+    """A pipe for standard error that is read only on request, so that it can fill."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._reader, self.writer = os.pipe()
+        os.set_blocking(self._reader, False)
+        lab.callback(os.close, self._reader)
+        lab.callback(os.close, self.writer)
+
+    def copy_to(self, log: Path) -> None:
+        with suppress(BlockingIOError), log.open("ab") as output:
+            output.write(os.read(self._reader, 1 << 16))
+
+
 class Gateway:
-    def __init__(self, lab: Lab, case: Case, upstream_port: int, launcher: Sequence[str] = ()) -> None:
-        self.config = configure(lab, case, upstream_port)
+    def __init__(
+        self,
+        lab: Lab,
+        case: Case,
+        upstream_port: int,
+        launcher: Sequence[str] = (),
+        config: Path | None = None,
+    ) -> None:
+        """With `config`, it starts from an earlier gateway's configuration and state."""
+        self.config = config or configure(lab, case, upstream_port)
         self.policy = self.config.with_name("policy.yaml")
         sink = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{LOOPBACK}:{upstream_port}"}
         env = {**(sink if case.traced else {}), **case.env}
 
         started = time.perf_counter()
         command = [*launcher, str(lab.binary), "run", "--config", str(self.config)]
-        self.process = lab.start("the gateway", command, CPUS[-case.workers :], env)
+        self._log_pipe = _LogPipe(lab) if case.unread_log else None
+        stderr = self._log_pipe.writer if self._log_pipe else None
+        self.process = lab.start("the gateway", command, CPUS[-case.workers :], env, stderr=stderr)
         self._log_read = 0
         listening = self._logged("listening")
         self.client = Client(int(listening["listen"].rpartition(":")[2]), case.tls)
@@ -97,6 +123,8 @@ class Gateway:
 
     def _logged(self, message: str) -> dict[str, Any]:
         def look() -> dict[str, Any] | None:
+            if self._log_pipe:
+                self._log_pipe.copy_to(self.process.log)
             with self.process.log.open("rb") as log:
                 log.seek(self._log_read)
                 while (line := log.readline()).endswith(b"\n"):

@@ -79,9 +79,11 @@ def compact(
 
 
 def token(agent: int, **more_claims: object) -> str:
+    """A claim that is given as `None` is left out."""
+    claims = _claims(agent) | more_claims
     return compact(
         {"alg": "RS256", "typ": "at+jwt", "kid": KEY_ID},
-        _claims(agent) | more_claims,
+        {name: value for name, value in claims.items() if value is not None},
         lambda signed: _key().sign(signed, padding.PKCS1v15(), hashes.SHA256()),
     )
 

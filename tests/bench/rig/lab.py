@@ -103,6 +103,7 @@ class Lab(ExitStack):
         cpus: Sequence[int],
         env: Mapping[str, str] | None = None,
         stdout: IO[bytes] | int | None = None,
+        stderr: int | None = None,
     ) -> Process:
         # The shell's own collector or HTTP proxy would take traffic off loopback.
         inherited = {
@@ -116,7 +117,7 @@ class Lab(ExitStack):
                 ["taskset", "--cpu-list", ",".join(map(str, cpus)), *command],
                 stdin=subprocess.DEVNULL,
                 stdout=output if stdout is None else stdout,
-                stderr=output,
+                stderr=output if stderr is None else stderr,
                 process_group=0,
                 env=inherited | dict(env or {}),
             )
@@ -124,11 +125,15 @@ class Lab(ExitStack):
         self.callback(process.stop)
         return process
 
-    def run(self, *words: str | Path) -> tuple[float, str]:
+    def run(self, *words: str | Path, env: Mapping[str, str] | None = None) -> tuple[float, str]:
         """Runs a command of `mcp-pep`, which must succeed. Returns its seconds and what it printed."""
         output = self.file(b"")
         with output.open("wb") as stdout:
             started = time.perf_counter()
-            run = self.start(f"`{words[0]}`", [self.binary, *words], PROXY_CPU, stdout=stdout)
-        run.wait_for("it succeeded", lambda: run.child.poll() == 0, pause=0.0002)
+            run = self.start(f"`{words[0]}`", [self.binary, *words], PROXY_CPU, env, stdout)
+        try:
+            run.wait_for("it succeeded", lambda: run.child.poll() == 0, pause=0.0002)
+        except Fault as fault:
+            # A command such as `audit verify` gives its reason on standard output.
+            raise Fault(f"{fault}{output.read_text()[-600:]}") from None
         return time.perf_counter() - started, output.read_text()

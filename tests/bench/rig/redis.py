@@ -18,7 +18,14 @@ class Redis:
 
     def scripts_run(self) -> int:
         """Each round trip of the gateway's is one script. The other commands listed ran inside them."""
-        command = ["redis-cli", "-h", LOOPBACK, "-p", self._port, "INFO", "commandstats"]
-        info = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+        info = self._send("INFO", "commandstats")
         require("# Commandstats" in info.stdout, f"Redis did not answer: {info.stderr}")
         return sum(map(int, re.findall(r"cmdstat_(?:eval|fcall|script)\S*:calls=(\d+)", info.stdout)))
+
+    def empty(self) -> None:
+        flushed = self._send("FLUSHALL")
+        require(flushed.stdout.strip() == "OK", f"Redis was not emptied: {flushed.stdout}{flushed.stderr}")
+
+    def _send(self, *words: str) -> subprocess.CompletedProcess[str]:
+        command = ["redis-cli", "-h", LOOPBACK, "-p", self._port, *words]
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)

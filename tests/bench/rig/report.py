@@ -66,7 +66,7 @@ def exit_status(results: Results) -> int:
     return 1 if verdicts & {"failed", "missed"} else 0
 
 
-def _line(cells: Sequence[str]) -> str:
+def table_row(cells: Sequence[str]) -> str:
     return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
 
 
@@ -75,11 +75,11 @@ def publish(kind: str, results: Results, binary: Path, is_quick: bool) -> None:
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [os.uname().machine]
     machine, now = f"{len(CPUS)} CPUs, {model[0]}, Linux {os.uname().release}", datetime.now(UTC)
 
-    print(_line(["Case", "Measured", "Target", "Aim", "Verdict", "Detail"]))
+    print(table_row(["Case", "Measured", "Target", "Aim", "Verdict", "Detail"]))
     print("|---|--:|--:|--:|---|---|")
     for _, figure in figures:
         numbers = map(figure.shown, (figure.value, figure.target, figure.aim))
-        print(_line([figure.title, *numbers, figure.verdict, figure.note]))
+        print(table_row([figure.title, *numbers, figure.verdict, figure.note]))
     print(f"\n{machine}." + " A quick run: these figures only show that the scripts work." * is_quick)
 
     rows = [{"case": name, "verdict": figure.verdict, **asdict(figure)} for name, figure in figures]
