@@ -1,0 +1,1 @@
+"""The instructions that the gateway spends on a call, counted by callgrind."""
