@@ -21,7 +21,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0   # tests/install clones this checkout
+          fetch-depth: 0   # tests/install clones this checkout, and tests/upgrade builds an earlier commit
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
