@@ -1,20 +1,23 @@
 """Soaks the gateway on loopback. Exits with 1 on any miss."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 
 from rig import command, report
 
 from .agents import many_agents
+from .neighbour.soak import hostile_neighbour
 from .oversized import oversized_requests
 from .reloads import calls_during_reloads
 from .streams import open_streams
 
-SOAKS = {
+SOAKS: dict[str, Callable[..., list[report.Figure]]] = {
     "reloads": calls_during_reloads,
     "streams": open_streams,
     "agents": many_agents,
     "oversized": oversized_requests,
+    "neighbour": hostile_neighbour,
 }
 
 

@@ -1,0 +1,61 @@
+"""The hostile caller's floods of requests, which wrk sends. Each returns a count of its answers."""
+
+import re
+import signal
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from rig.client import on_the_wire
+from rig.lab import LOAD_CPU, LOOPBACK
+from rig.load import LONGEST_RUN
+from rig.messages import Request, call, request
+
+from .hostile import Hostile
+from .setting import DOWN_PATH
+
+CONNECTIONS = 8
+# flood.lua puts a new number here in each request.
+PLACEHOLDER = "#" * 10
+
+
+def _tool_call(name: str, **arguments: object) -> Request:
+    return request("tools/call", {"name": name, "arguments": arguments})
+
+
+def flood_with_calls(hostile: Hostile) -> Counter[str]:
+    """Sends calls that are allowed until the rate limit refuses them, and calls that are always refused."""
+    requests = [
+        call(),
+        request("tools/list", {}),
+        _tool_call("forbidden"),
+        # A rule reads each element of this list, which could make a large record of a small call.
+        _tool_call("ledger_batch", lines=[0] * 1000),
+        Request(call().body[:-1], call().headers),
+    ]
+    return _flood(hostile, [on_the_wire(each, hostile.caller) for each in requests], pause_ms=4)
+
+
+def call_the_server_that_is_down(hostile: Hostile) -> Counter[str]:
+    """Each of these calls that is forwarded gives the gateway a warning to log."""
+    return _flood(hostile, [on_the_wire(call(), hostile.caller, DOWN_PATH)], pause_ms=100)
+
+
+def invent_tool_names(hostile: Hostile) -> Counter[str]:
+    """Requests are pipelined, so that a million names fit into the run."""
+    invented = on_the_wire(_tool_call(f"invented_{PLACEHOLDER}"), hostile.caller)
+    return _flood(hostile, [invented], pause_ms=0, pipelined=64)
+
+
+def _flood(hostile: Hostile, requests: Sequence[bytes], pause_ms: int, pipelined: int = 1) -> Counter[str]:
+    templates = hostile.lab.file(b"".join(each + b"\0" for each in requests))
+    script = Path(__file__).with_name("flood.lua")
+    options = ["-t1", f"-c{CONNECTIONS}", f"-d{LONGEST_RUN}", f"-s{script}"]
+    arguments = [str(templates), str(pause_ms), str(pipelined)]
+    command = ["wrk", *options, f"http://{LOOPBACK}:{hostile.port}", "--", *arguments]
+    wrk = hostile.lab.start("wrk", command, LOAD_CPU)
+    hostile.stop.wait()
+    wrk.child.send_signal(signal.SIGINT)
+    wrk.wait_for("its summary", lambda: wrk.child.poll() == 0)
+    counts = re.findall(r"^answers (\w+) (\d+)$", wrk.output(), re.MULTILINE)
+    return Counter({reason: int(count) for reason, count in counts})

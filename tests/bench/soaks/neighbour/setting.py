@@ -1,0 +1,43 @@
+"""The policy and the server that both callers of this soak use."""
+
+from rig.messages import KIB, MIB, encode, event, prose
+from rig.scripted_server import OpenStream, Received, Reply
+
+DOWN_PATH = "/down/mcp"
+STREAMING_TOOL = "ledger_stream"
+RESULT_TEXT = "Payment P-20931 is scheduled."
+
+# At this rate a bucket is still in use a minute after one call, so invented names add up.
+POLICY = """\
+rate_limits:
+  - { name: per-tool, rate: 1000/day, per: [agent, tool] }
+rules:
+  - { name: ledger, effect: allow, tools: ["ledger_*"] }
+  - { name: documents, effect: allow, resources: ["file:///documents/*"] }
+  - name: no-refunds
+    effect: deny
+    tools: [ledger_batch]
+    when:
+      args.lines[*]: { any: { lte: 0 } }
+"""
+
+# This is more than the gateway and the kernel buffer for one stream, so a caller can stall it.
+STREAM_SIZE = MIB
+EVENT_SIZE = 8 * KIB
+
+
+def _notification(method: str, params: object) -> bytes:
+    return event(encode({"jsonrpc": "2.0", "method": method, "params": params}))
+
+
+_LOG_EVENT = _notification("notifications/message", {"level": "info", "data": prose(EVENT_SIZE)})
+_LONG_STREAM = OpenStream(_LOG_EVENT * (STREAM_SIZE // EVENT_SIZE))
+_SUBSCRIPTION = OpenStream(_notification("notifications/subscriptions/acknowledged", {"notifications": {}}))
+
+
+def answer(received: Received) -> Reply | OpenStream:
+    if received.method == "subscriptions/listen":
+        return _SUBSCRIPTION
+    if received.tool == STREAMING_TOOL:
+        return _LONG_STREAM
+    return Reply({"content": [{"type": "text", "text": RESULT_TEXT}], "resultType": "complete"})
