@@ -10,10 +10,17 @@ pub struct Decimal<'a> {
     /// As they were spelled, so a point may stand among them. It means nothing.
     digits: Cow<'a, str>,
     exponent: i64,
+    /// Whether it was written with a point or an exponent. Python reads such a number as a double,
+    /// and any other exactly.
+    is_float_syntax: bool,
 }
 
 /// Past this, a server that reads doubles sees zero or infinity.
 const DOUBLE_RANGE: std::ops::RangeInclusive<i64> = -306..=308;
+/// A double tells apart all numbers with this many digits, and holds all such integers exactly.
+const SAFE_DIGITS: i64 = 15;
+/// Beyond this many digits, rounding to a double depends only on whether another digit follows.
+const MAX_ROUNDING_DIGITS: usize = 768;
 
 impl<'a> Decimal<'a> {
     /// Reads a number in JSON's grammar. `None` for other text, and outside a double's range.
@@ -31,6 +38,7 @@ impl<'a> Decimal<'a> {
         if !is_digits(whole) || (whole.len() > 1 && whole.starts_with('0')) {
             return None;
         }
+        let is_float_syntax = whole.len() < unsigned.len();
         let fraction = fraction.trim_end_matches('0');
         let (digits, point) = if whole == "0" {
             let digits = fraction.trim_start_matches('0');
@@ -42,10 +50,75 @@ impl<'a> Decimal<'a> {
         };
         let digits = Cow::Borrowed(digits);
         if digits.is_empty() {
-            return Some(Self { negative: false, digits, exponent: 0 });
+            return Some(Self { negative: false, digits, exponent: 0, is_float_syntax });
         }
         let exponent = point + i64::from(power);
-        DOUBLE_RANGE.contains(&exponent).then_some(Self { negative, digits, exponent })
+        DOUBLE_RANGE.contains(&exponent).then_some(Self { negative, digits, exponent, is_float_syntax })
+    }
+
+    /// Whether `test` holds of the order of two numbers. `None` if that depends on whether they are
+    /// read exactly or as doubles.
+    pub fn compare(&self, other: &Self, test: impl Fn(Ordering) -> bool) -> Option<bool> {
+        let holds = test(self.cmp(other));
+        if (self.is_short() && other.is_short()) || self.is_far_from(other) {
+            return Some(holds);
+        }
+        // Rounding keeps the order of two numbers, unless it makes them equal.
+        if self.to_double() != other.to_double() {
+            return Some(holds);
+        }
+        let as_python_reads = match (self.is_float_syntax, other.is_float_syntax) {
+            (true, false) => self.nearest_whole_double()?.cmp(other),
+            (false, true) => self.cmp(&other.nearest_whole_double()?),
+            _ => Ordering::Equal,
+        };
+        (test(Ordering::Equal) == holds && test(as_python_reads) == holds).then_some(holds)
+    }
+
+    /// Whether this is an integer such as `9007199254740993.0`, which even a server with exact
+    /// integers reads as another one.
+    pub fn is_rounded_integer(&self) -> bool {
+        self.is_float_syntax
+            && self.exponent > SAFE_DIGITS
+            && self.is_integer()
+            && self.nearest_whole_double().is_none_or(|rounded| rounded != *self)
+    }
+
+    pub fn is_integer(&self) -> bool {
+        self.each_digit().count() as i64 <= self.exponent
+    }
+
+    fn is_short(&self) -> bool {
+        self.digits.len() as i64 <= SAFE_DIGITS && self.exponent <= SAFE_DIGITS
+    }
+
+    /// Whether the leading digits show that the two cannot round to one double. This spares a
+    /// conversion for each element of a long list.
+    fn is_far_from(&self, other: &Self) -> bool {
+        let scale = self.exponent.max(other.exponent);
+        let leading = |number: &Self| {
+            let count = usize::try_from(SAFE_DIGITS - (scale - number.exponent)).unwrap_or(0);
+            let mut leading = 0_u64;
+            for digit in number.each_digit().chain(std::iter::repeat(b'0')).take(count) {
+                leading = leading * 10 + u64::from(digit - b'0');
+            }
+            leading
+        };
+        self.sign() != other.sign() || leading(self).abs_diff(leading(other)) > 1
+    }
+
+    fn to_double(&self) -> f64 {
+        let mut text = String::from(if self.negative { "-0." } else { "0." });
+        let mut digits = self.each_digit();
+        text.extend(digits.by_ref().take(MAX_ROUNDING_DIGITS).map(char::from));
+        // The last digit is never zero, so whatever is left makes the number larger.
+        text.push(if digits.next().is_some() { '1' } else { '0' });
+        format!("{text}e{}", self.exponent).parse().unwrap_or(f64::NAN)
+    }
+
+    /// The exact value of the nearest double, where that double is an integer.
+    fn nearest_whole_double(&self) -> Option<Decimal<'static>> {
+        Decimal::parse(&format!("{:.0}", self.to_double())).map(Decimal::into_owned)
     }
 
     pub fn into_owned(self) -> Decimal<'static> {
@@ -56,10 +129,11 @@ impl<'a> Decimal<'a> {
         Decimal { digits: Cow::Borrowed(&self.digits), ..*self }
     }
 
-    /// One spelling for each value, as `Display` gives, but never much longer than any other.
+    /// One spelling for each value, as `Display` gives, but never much longer than any other. An
+    /// integer that its spelling rounds counts as another value.
     pub(crate) fn compact(&self) -> String {
         match self.exponent {
-            -20..=20 => self.to_string(),
+            -20..=20 if !self.is_rounded_integer() => self.to_string(),
             exponent => {
                 format!("{}0.{}e{exponent}", if self.negative { "-" } else { "" }, self.bare_digits())
             }

@@ -1,6 +1,7 @@
 //! The headers that repeat parts of the body. The body decides; the headers must agree with it.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -118,9 +119,10 @@ impl MirroredArgument {
             .and_then(|arguments| arguments.at(&self.keys))
             .filter(|value| value.kind() != Kind::Null);
         let agrees = |header: Cow<'_, str>, value: Value<'_>| match value.kind() {
-            Kind::Number => {
-                Decimal::parse(&header).is_some_and(|number| Some(number) == Decimal::parse(value.raw()))
-            }
+            Kind::Number => match (Decimal::parse(&header), Decimal::parse(value.raw())) {
+                (Some(stated), Some(sent)) => stated.compare(&sent, Ordering::is_eq) == Some(true),
+                _ => false,
+            },
             Kind::Bool => header == value.raw(),
             _ => Some(header) == value.text(),
         };

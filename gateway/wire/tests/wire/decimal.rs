@@ -1,7 +1,9 @@
 use mcp_pep_wire::Decimal;
+use mcp_pep_wire::json::write_canonical;
 use proptest::prelude::*;
 
 use crate::generate::seeded;
+use crate::parse;
 
 #[test]
 fn reads_only_json_numbers_that_a_double_can_hold() {
@@ -29,6 +31,17 @@ fn compares_beyond_a_doubles_precision() {
         "9007199254740993",
     ];
     assert!(ascending.map(|text| Decimal::parse(text).unwrap()).is_sorted_by(|left, right| left < right));
+}
+
+#[test]
+fn an_integer_that_its_spelling_rounds_has_another_canonical_form() {
+    let canonical = |text| {
+        let mut out = String::new();
+        write_canonical(&mut out, parse(text).root());
+        out
+    };
+    assert_eq!(canonical("9007199254740992.0"), canonical("9007199254740992"));
+    assert_ne!(canonical("9007199254740993.0"), canonical("9007199254740993"));
 }
 
 /// A spelling of a number, and its value in units of 10^-12.

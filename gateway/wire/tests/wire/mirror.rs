@@ -1,6 +1,6 @@
 use http::{HeaderMap, HeaderName};
 use mcp_pep_wire::Message;
-use mcp_pep_wire::mirror::{self, Mismatch};
+use mcp_pep_wire::mirror::{self, MirroredArgument, Mismatch};
 
 use crate::message::request;
 use crate::parse;
@@ -63,5 +63,23 @@ fn an_encoded_name_passes_the_check() {
     {
         assert_eq!(mirror::encode(name).unwrap(), header);
         assert!(check(&modern_call(name), &[VERSION, CALL, &format!("Mcp-Name: {header}")]).is_ok());
+    }
+}
+
+#[test]
+fn a_mirrored_number_must_be_the_same_in_every_reading() {
+    let schema = parse(r#"{"properties":{"id":{"x-mcp-header":"Id"}}}"#);
+    let mirrored = MirroredArgument::all_in(schema.root()).remove(0);
+    for (header, body, agrees) in [
+        ("42", "42.0", true),
+        ("9007199254740993", "9007199254740993", true),
+        ("42", "42.00000000000000000001", false),
+        ("9007199254740992", "9007199254740993", false),
+        ("9007199254740993", "9007199254740993.0", false),
+    ] {
+        let headers = HeaderMap::from_iter([("mcp-param-id".parse().unwrap(), header.parse().unwrap())]);
+        let arguments = format!(r#"{{"id":{body}}}"#);
+        let checked = mirrored.check(&headers, Some(parse(&arguments).root()), true);
+        assert_eq!(checked.is_ok(), agrees, "{header} and {body}");
     }
 }
