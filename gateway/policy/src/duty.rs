@@ -149,6 +149,12 @@ impl Duties {
                 let mut doubt = None;
                 handle.argument.visit(facts, &mut |found| {
                     let value = match found {
+                        // The server would read this as a neighbouring id, which may be another caller's.
+                        Found::Value(Value::Number(number)) if number.is_rounded_integer() => {
+                            let expected = "an integer with no point or exponent";
+                            doubt = Some(Doubt { path: &handle.argument, expected });
+                            return;
+                        }
                         Found::Value(value) => identifier(value),
                         Found::Absent | Found::NoElement if handle.optional => return,
                         _ => None,

@@ -1,19 +1,29 @@
 //! A rule's `when`, and its three truth values.
 
 mod display;
+mod file_path;
 mod operator;
 mod path;
 mod place;
+mod relation;
 mod truth;
 mod value;
 
 pub(crate) use display::shown;
-pub(crate) use operator::{Operand, Operator, Relation};
+pub(crate) use operator::{Operand, Operator};
 pub(crate) use path::{Arguments, CallerField, Facts, Found, Root, Step, WEEKDAYS};
 pub use path::{Path, claim_path};
 pub(crate) use place::{folder, host_pattern};
+pub(crate) use relation::Relation;
 pub(crate) use truth::{Doubt, Truth};
 pub(crate) use value::{Literal, Value};
+
+use regex::RegexBuilder;
+
+/// The standards define these claims as one string. An issuer may send any other as a list, and as
+/// a string where that list has one element.
+const STRING_CLAIMS: [&str; 9] =
+    ["sub", "iss", "scope", "scp", "client_id", "azp", "email", "name", "preferred_username"];
 
 #[derive(Debug)]
 pub(crate) enum Condition {
@@ -24,7 +34,7 @@ pub(crate) enum Condition {
 }
 
 /// One entry of `when`: a path, and all that must hold of its value.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Test {
     pub(crate) path: Path,
     /// For a path with `[*]`: whether one element is enough.
@@ -34,6 +44,10 @@ pub(crate) struct Test {
     pub(crate) optional: bool,
     pub(crate) as_number: bool,
     pub(crate) ignore_case: bool,
+    /// Whether some operand may be a path with a root. Other tests skip the search for one.
+    pub(crate) may_name_path: bool,
+    /// The same test with `ignore_case`, which a URI's variable must not fail either.
+    pub(crate) in_any_case: Option<Box<Test>>,
 }
 
 impl Condition {
@@ -52,6 +66,20 @@ impl Condition {
             Self::AllOf(parts) | Self::AnyOf(parts) => parts.iter().for_each(|part| part.visit_tests(visit)),
             Self::Not(part) => part.visit_tests(visit),
             Self::Test(test) => visit(test),
+        }
+    }
+
+    /// Makes the tests of a URI's variables heed other letter cases, as the pattern of a deny does.
+    pub(crate) fn heed_letter_case(&mut self) -> Result<(), regex::Error> {
+        match self {
+            Self::AllOf(parts) | Self::AnyOf(parts) => parts.iter_mut().try_for_each(Self::heed_letter_case),
+            Self::Not(part) => part.heed_letter_case(),
+            Self::Test(test) => {
+                if !test.ignore_case && test.paths().any(|path| path.root == Root::Arguments) {
+                    test.in_any_case = Some(Box::new(test.ignoring_case()?));
+                }
+                Ok(())
+            }
         }
     }
 
@@ -87,6 +115,19 @@ impl Test {
         std::iter::once(&self.path).chain(refs)
     }
 
+    fn ignoring_case(&self) -> Result<Self, regex::Error> {
+        let mut test = Self { ignore_case: true, ..self.clone() };
+        for operator in &mut test.operators {
+            if let Operator::Matches(regex) = operator {
+                *regex = RegexBuilder::new(regex.as_str())
+                    .dot_matches_new_line(true)
+                    .case_insensitive(true)
+                    .build()?;
+            }
+        }
+        Ok(test)
+    }
+
     pub(crate) fn judge<'a>(&'a self, facts: &Facts<'a>, wanted: bool) -> Truth<'a> {
         let mut verdict = Truth::from(!self.any);
         self.path.visit(facts, &mut |found| {
@@ -99,6 +140,14 @@ impl Test {
             };
             verdict = if self.any { verdict.or(truth, wanted) } else { verdict.and(truth, wanted) };
         });
+        if let Some(in_any_case) = &self.in_any_case
+            && matches!(facts.arguments, Arguments::Variables(_))
+            && verdict.is(wanted)
+            && !in_any_case.judge(facts, wanted).is(wanted)
+        {
+            let variable = self.paths().find(|path| path.root == Root::Arguments).unwrap_or(&self.path);
+            return Truth::unknown(variable, "spelled in another letter case");
+        }
         verdict
     }
 
@@ -109,8 +158,26 @@ impl Test {
             (_, Found::Absent, None) if self.optional => Truth::from(wanted),
             // An argument not chosen yet may also be left out.
             (_, Found::Open, _) if self.optional => operator.judge(self, found, facts).or_possibly(wanted),
+            (Operator::Relate(Relation::Contains, operand), Found::Value(Value::Text(_)), _)
+                if wanted && self.may_read_list_of_one() =>
+            {
+                let as_string = operator.judge(self, found, facts);
+                let as_list = self.relate(Relation::Equal, operand, found, facts);
+                if as_string.is_true && !as_list.is_true {
+                    Truth::unknown(&self.path, "a list")
+                } else {
+                    as_string
+                }
+            }
             _ => operator.judge(self, found, facts),
         });
         Truth::all(each, wanted)
+    }
+
+    fn may_read_list_of_one(&self) -> bool {
+        match (self.path.root, self.path.steps.last()) {
+            (Root::Claims, Some(Step::Key(name))) => !STRING_CLAIMS.contains(&name.as_str()),
+            _ => false,
+        }
     }
 }

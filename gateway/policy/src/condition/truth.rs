@@ -31,6 +31,10 @@ impl<'a> Truth<'a> {
         Self { is_true: false, is_false: false, doubt: Some(Doubt { path, expected }) }
     }
 
+    pub(crate) fn is(self, value: bool) -> bool {
+        if value { self.is_true } else { self.is_false }
+    }
+
     pub(crate) fn and(self, other: Self, wanted: bool) -> Self {
         let (is_true, is_false) = (self.is_true && other.is_true, self.is_false || other.is_false);
         // An argument is blamed only where mending it could help. If both sides must be true, a

@@ -96,6 +96,8 @@ impl Loader {
             optional: flag("optional")?,
             as_number: modifier("as").map(|node| node.one_of("type", &["number"])).transpose()?.is_some(),
             ignore_case: flag("ignore_case")?,
+            may_name_path: false,
+            in_any_case: None,
             path,
         };
         if let Some(default) = modifier("default") {
@@ -122,6 +124,7 @@ impl Loader {
         for (key, operand) in inner.unwrap_or(node).entries()? {
             if !is_modifier(key.text()?) {
                 let operator = self.operator(&test, key, operand)?;
+                test.may_name_path |= operator.may_name_path();
                 test.operators.push(operator);
             }
         }

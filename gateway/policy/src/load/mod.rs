@@ -112,6 +112,12 @@ impl Policy {
             ..
         } = loader.files(sources)?;
         rules.sort_by(|left, right| left.name.cmp(&right.name));
+        for rule in &mut rules {
+            if !rule.grants() && rule.targets.iter().any(|pattern| pattern.variables().next().is_some()) {
+                let problem = |error| Problem::new(format!("`{}` cannot be compiled: {error}", rule.name));
+                rule.when.heed_letter_case().map_err(problem)?;
+            }
+        }
         let index = |kind: &Kind| {
             let patterns = rules.iter().zip(0..).flat_map(|(rule, place)| {
                 rule.targets.iter().zip(0..).map(move |(pattern, target)| (pattern, (place, target)))

@@ -2,10 +2,10 @@ use std::sync::OnceLock;
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{PatternOptions, Validator};
-use mcp_pep_wire::json::{Depth, Document, Kind, Value, quoted, write_canonical};
+use mcp_pep_wire::json::{Depth, Document, Value, quoted, write_canonical};
 use mcp_pep_wire::mirror::MirroredArgument;
 
-use super::{Schema, Section};
+use super::{Schema, Section, instance};
 use crate::Denial;
 
 /// A server leaves these out for clients of older protocol versions.
@@ -130,7 +130,7 @@ impl Definition {
                 .offline()
                 .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MOST_BACKTRACKING))
                 .should_validate_formats(false);
-            options.build(&tree(self.schema.root())).map_err(|error| error.to_string())
+            options.build(&instance::rounded(self.schema.root())).map_err(|error| error.to_string())
         };
         self.validator.get_or_init(build).as_ref().map_err(String::as_str)
     }
@@ -146,12 +146,20 @@ impl Definition {
             rule: None,
             message: Some("This tool's pinned schema cannot be checked, so it cannot be called.".into()),
         };
-        let (validator, instance) =
-            (self.validator().map_err(unusable)?, arguments.map_or_else(|| serde_json::json!({}), tree));
-        if validator.is_valid(&instance) {
+        let validator = self.validator().map_err(unusable)?;
+        let (rounded, exact) = match arguments {
+            Some(arguments) => instance::readings(arguments, self.schema.root()),
+            None => (serde_json::json!({}), None),
+        };
+        self.validate_reading(validator, &rounded)?;
+        exact.map_or(Ok(()), |exact| self.validate_reading(validator, &exact))
+    }
+
+    fn validate_reading(&self, validator: &Validator, instance: &serde_json::Value) -> Result<(), Denial> {
+        if validator.is_valid(instance) {
             return Ok(());
         }
-        let Err(error) = validator.validate(&instance) else { return Ok(()) };
+        let Err(error) = validator.validate(instance) else { return Ok(()) };
         let place = error.instance_path().to_string();
         // Deeper keys may be the caller's own data.
         let top =
@@ -174,17 +182,5 @@ impl Definition {
             }
         };
         Err(Denial::InvalidArgument { rule: None, argument: argument.to_owned(), expected })
-    }
-}
-
-/// Built from the strict parse, so that the validator sees what the rules saw.
-fn tree(value: Value<'_>) -> serde_json::Value {
-    match value.kind() {
-        Kind::Null => serde_json::Value::Null,
-        Kind::Bool => (value.raw() == "true").into(),
-        Kind::Number => value.raw().parse().map_or(serde_json::Value::Null, serde_json::Value::Number),
-        Kind::String => value.text().unwrap_or_default().into(),
-        Kind::Array => value.elements().map(tree).collect(),
-        Kind::Object => value.members().map(|(key, member)| (key, tree(member))).collect(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod definition;
+mod instance;
 mod schema;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,295 @@
+//! How a value compares with an operand.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use mcp_pep_wire::Decimal;
+use mcp_pep_wire::case::{fold, same_letters};
+
+use super::file_path::{Position, RelativePath, TextTest};
+use super::place::{folder, host_matches, host_of, host_pattern};
+use super::{Found, Test, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Relation {
+    Equal,
+    NotEqual,
+    In,
+    NotIn,
+    Above,
+    AtLeast,
+    Below,
+    AtMost,
+    Prefix,
+    Suffix,
+    MaxLength,
+    Contains,
+    Under,
+    HostIn,
+}
+
+/// What the value or the operand should have been.
+pub(super) enum Mismatch {
+    Value(&'static str),
+    Operand(&'static str),
+    /// Servers may read one of the two in different ways.
+    Ambiguous(&'static str),
+}
+
+/// Which sides of a comparison are arguments. A server resolves no other value as a path.
+#[derive(Clone, Copy)]
+pub(super) struct FromCall {
+    pub(super) value: bool,
+    pub(super) operand: bool,
+}
+
+pub(super) const STRING: &str = "a string";
+const SOME_TEXT: &str = "a string that is not empty";
+const SCALAR: &str = "a string, a number, true or false";
+const NUMBER: &str = "a number";
+const ROUNDED_ALIKE: &str = "a number that compares the same when it is rounded to a 64-bit float";
+pub(super) const PLAIN_PATH: &str = "a plain absolute path, with no `.`, `..` or spare slash";
+const FILE_PATH: &str = "an absolute file path, with no backslash or percent-encoding";
+const WEB_URL: &str = "an http or https URL, with no user name or backslash";
+
+impl Relation {
+    pub(crate) const NAMED: [(&'static str, Self); 14] = [
+        ("eq", Self::Equal),
+        ("ne", Self::NotEqual),
+        ("in", Self::In),
+        ("not_in", Self::NotIn),
+        ("gt", Self::Above),
+        ("gte", Self::AtLeast),
+        ("lt", Self::Below),
+        ("lte", Self::AtMost),
+        ("prefix", Self::Prefix),
+        ("suffix", Self::Suffix),
+        ("max_length", Self::MaxLength),
+        ("contains", Self::Contains),
+        ("under", Self::Under),
+        ("host_in", Self::HostIn),
+    ];
+
+    /// What a value must be for this relation to be judged.
+    pub(super) fn expects(self, operand: &Found<'_>) -> &'static str {
+        match (self, operand) {
+            (Self::Above | Self::AtLeast | Self::Below | Self::AtMost, _) => NUMBER,
+            (Self::MaxLength | Self::Contains, _) => "a string or a list",
+            (Self::Under, _) => FILE_PATH,
+            (Self::HostIn, _) => WEB_URL,
+            (_, Found::Value(operand)) => operand.each().next().map_or(STRING, |item| item.type_name()),
+            _ => STRING,
+        }
+    }
+
+    /// Whether the relation holds, however a server reads the two sides.
+    pub(super) fn holds(
+        self,
+        test: &Test,
+        value: &Value<'_>,
+        operand: &Value<'_>,
+        from_call: FromCall,
+    ) -> Result<bool, Mismatch> {
+        match (self, value) {
+            (Self::NotEqual, _) => Self::Equal.holds(test, value, operand, from_call).map(|equal| !equal),
+            (Self::NotIn, _) => Self::In.holds(test, value, operand, from_call).map(|found| !found),
+            (Self::Contains, Value::List(_)) if !matches!(operand, Value::List(_) | Value::Other(_)) => {
+                let found = any(value.each().map(|item| Self::Equal.holds(test, &item, operand, from_call)));
+                found.map_err(|mismatch| match mismatch {
+                    Mismatch::Ambiguous(_) => mismatch,
+                    _ => Mismatch::Value("a list whose elements are all of the expected type"),
+                })
+            }
+            (Self::Under | Self::HostIn, _) => self.holds_as_written(test, value, operand),
+            (_, Value::Text(own)) if !test.as_number && (from_call.value || from_call.operand) => {
+                let holds = |own: &str| self.holds_of_text(test, own, operand, from_call);
+                if !from_call.value {
+                    return holds(own);
+                }
+                let verdict = in_every_reading(own, &holds);
+                // Two strings that are spelled alike are also resolved alike.
+                if verdict.is_err()
+                    && matches!(self, Self::Equal | Self::In)
+                    && matches!(self.holds_as_written(test, value, operand), Ok(true))
+                {
+                    return Ok(true);
+                }
+                verdict
+            }
+            _ => self.holds_as_written(test, value, operand),
+        }
+    }
+
+    /// Judges one reading of a string against every reading of the operand.
+    fn holds_of_text(
+        self,
+        test: &Test,
+        own: &str,
+        operand: &Value<'_>,
+        from_call: FromCall,
+    ) -> Result<bool, Mismatch> {
+        let holds = |operand: &Value<'_>| {
+            if self.holds_as_written(test, &Value::text(own), operand)? {
+                Ok(true)
+            } else if test.may_name_path && self.may_hold_from_some_folder(test, own, operand, from_call) {
+                Err(Mismatch::Ambiguous(PLAIN_PATH))
+            } else {
+                Ok(false)
+            }
+        };
+        let holds_of_item = |item: &Value<'_>| match item {
+            Value::Text(item) if item != own => in_every_reading(item, &|item| holds(&Value::text(item))),
+            _ => holds(item),
+        };
+        match operand {
+            _ if !from_call.operand => holds(operand),
+            Value::List(_) if matches!(self, Self::In | Self::Prefix | Self::Suffix) => {
+                any(operand.each().map(|item| match item {
+                    Value::List(_) => Err(Mismatch::Operand(SCALAR)),
+                    _ => holds_of_item(&item),
+                }))
+            }
+            _ => holds_of_item(operand),
+        }
+    }
+
+    /// Whether an argument on either side may be a relative path that resolves to a match.
+    fn may_hold_from_some_folder(
+        self,
+        test: &Test,
+        own: &str,
+        operand: &Value<'_>,
+        from_call: FromCall,
+    ) -> bool {
+        let position = match self {
+            Self::Equal | Self::In => Position::Whole,
+            Self::Prefix => Position::Start,
+            Self::Suffix => Position::End,
+            Self::Contains => Position::Anywhere,
+            _ => return false,
+        };
+        let own = if test.ignore_case { fold(own) } else { Cow::Borrowed(own) };
+        let relative = RelativePath::of(&own).filter(|_| from_call.value);
+        for item in operand.each() {
+            let Some(item) = text(test, &item) else { continue };
+            if relative.is_some_and(|relative| relative.may_match(&item, position)) {
+                return true;
+            }
+            if from_call.operand
+                && position == Position::Whole
+                && RelativePath::of(&item).is_some_and(|relative| relative.may_match(&own, position))
+            {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn holds_as_written(self, test: &Test, value: &Value<'_>, operand: &Value<'_>) -> Result<bool, Mismatch> {
+        let order = |holds| compare(test, value, operand, holds);
+        let own_text = |expected| text(test, value).ok_or(Mismatch::Value(expected));
+        // Every text starts with, ends with and contains an empty one, so an empty claim proves nothing.
+        let any_text = |holds: &dyn Fn(&str) -> Result<bool, Mismatch>| {
+            any(operand.each().map(|item| {
+                holds(&text(test, &item).filter(|text| !text.is_empty()).ok_or(Mismatch::Operand(SOME_TEXT))?)
+            }))
+        };
+        match self {
+            Self::Equal => equal(test, value, operand),
+            Self::NotEqual => equal(test, value, operand).map(|equal| !equal),
+            Self::In => any(operand.each().map(|item| equal(test, value, &item))),
+            Self::NotIn => Self::In.holds_as_written(test, value, operand).map(|found| !found),
+            Self::Above => order(Ordering::is_gt),
+            Self::AtLeast => order(Ordering::is_ge),
+            Self::Below => order(Ordering::is_lt),
+            Self::AtMost => order(Ordering::is_le),
+            Self::Prefix => own_text(STRING).and_then(|own| any_text(&|start| Ok(own.starts_with(start)))),
+            Self::Suffix => own_text(STRING).and_then(|own| any_text(&|end| Ok(own.ends_with(end)))),
+            Self::MaxLength => {
+                let length = match value {
+                    Value::Text(text) => text.chars().count(),
+                    Value::List(_) => value.each().count(),
+                    _ => return Err(Mismatch::Value("a string or a list")),
+                };
+                let length = length.to_string();
+                let length = Decimal::parse(&length).ok_or(Mismatch::Value(NUMBER))?;
+                compare(test, &Value::Number(length), operand, Ordering::is_le)
+            }
+            Self::Contains => match (value, operand) {
+                (_, Value::List(_) | Value::Other(_)) => Err(Mismatch::Operand(SCALAR)),
+                (_, Value::Text(_)) => {
+                    own_text("a string or a list").and_then(|own| any_text(&|part| Ok(own.contains(part))))
+                }
+                _ => Err(Mismatch::Value("a list")),
+            },
+            Self::Under => {
+                let own = own_text(FILE_PATH)?;
+                let own = folder(&own).ok_or(Mismatch::Value(FILE_PATH))?;
+                any_text(&|parent| Ok(own.starts_with(&folder(parent).ok_or(Mismatch::Operand(FILE_PATH))?)))
+            }
+            Self::HostIn => {
+                let Value::Text(url) = value else { return Err(Mismatch::Value(WEB_URL)) };
+                let host = host_of(url).ok_or(Mismatch::Value(WEB_URL))?;
+                any_text(&|entry| {
+                    Ok(host_matches(&host, &host_pattern(entry).ok_or(Mismatch::Operand("a host"))?))
+                })
+            }
+        }
+    }
+}
+
+/// True if any is; otherwise unknown if any is.
+fn any(outcomes: impl Iterator<Item = Result<bool, Mismatch>>) -> Result<bool, Mismatch> {
+    let mut so_far = Ok(false);
+    for outcome in outcomes {
+        match outcome {
+            Ok(true) => return outcome,
+            Ok(false) => {}
+            Err(_) => so_far = outcome,
+        }
+    }
+    so_far
+}
+
+/// The result for `text`, if it is the same for each path that a server may resolve it to.
+pub(super) fn in_every_reading(
+    text: &str,
+    holds: &dyn Fn(&str) -> Result<bool, Mismatch>,
+) -> Result<bool, Mismatch> {
+    let as_written = holds(text)?;
+    // A reading that cannot be judged counts as one that disagrees.
+    let matches = |reading: &str| holds(reading).unwrap_or(!as_written);
+    let test = TextTest { matches: &matches, as_written };
+    if test.holds_resolved(text) { Ok(as_written) } else { Err(Mismatch::Ambiguous(PLAIN_PATH)) }
+}
+
+fn compare(
+    test: &Test,
+    value: &Value<'_>,
+    operand: &Value<'_>,
+    holds: fn(Ordering) -> bool,
+) -> Result<bool, Mismatch> {
+    let operand = operand.number(test.as_number).ok_or(Mismatch::Operand(NUMBER))?;
+    let value = value.number(test.as_number).ok_or(Mismatch::Value(NUMBER))?;
+    value.compare(&operand, holds).ok_or(Mismatch::Ambiguous(ROUNDED_ALIKE))
+}
+
+fn equal(test: &Test, value: &Value<'_>, operand: &Value<'_>) -> Result<bool, Mismatch> {
+    match (value, operand) {
+        (_, Value::List(_) | Value::Other(_)) => Err(Mismatch::Operand(SCALAR)),
+        _ if test.as_number => compare(test, value, operand, Ordering::is_eq),
+        (Value::Text(left), Value::Text(right)) if test.ignore_case => Ok(same_letters(left, right)),
+        (Value::Text(left), Value::Text(right)) => Ok(left == right),
+        (Value::Number(_), Value::Number(_)) => compare(test, value, operand, Ordering::is_eq),
+        (Value::Bool(left), Value::Bool(right)) => Ok(left == right),
+        _ => Err(Mismatch::Value(operand.type_name())),
+    }
+}
+
+fn text<'v>(test: &Test, value: &'v Value<'_>) -> Option<Cow<'v, str>> {
+    match value {
+        Value::Text(text) if test.ignore_case => Some(fold(text)),
+        Value::Text(text) => Some(Cow::Borrowed(text)),
+        _ => None,
+    }
+}
