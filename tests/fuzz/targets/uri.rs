@@ -12,6 +12,8 @@ const POLICY: &str = r#"
 rules:
   - { name: open, effect: allow, resources: ["file:///pub/*", "patient://*"] }
   - { name: closed, effect: deny, resources: ["file:///pub/key/*", "patient://p-007/*"] }
+  - { name: databases, effect: allow, resources: ["db://*", "cache://*.internal:{port}/*"] }
+  - { name: one-user, effect: deny, resources: ["db://a%3Ab@host/*"] }
   - { name: own, effect: allow, resources: ["chart://{id}/labs"], when: { args.id: { eq: p-1 } } }
 "#;
 
@@ -44,6 +46,13 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if allows(&format!("patient://{text}")) && !text.starts_with('/') {
         let path = resolve(text);
         assert!(path.len() < 2 || path[0] != "p-007", "{path:?}");
+    }
+    if !text.contains(['/', '?', '#']) {
+        assert!(!allows(&format!("db://a%3Ab:{text}@host/x")));
+    }
+    if allows(&format!("cache://{text}")) {
+        let authority = percent_decode_str(text.split(['/', '?', '#']).next().unwrap()).decode_utf8_lossy();
+        assert!(authority.rsplit('@').next().unwrap().contains(".internal:"), "{authority}");
     }
     if allows(&format!("chart://{text}")) {
         assert_eq!(percent_decode_str(text).decode_utf8_lossy(), "p-1/labs");

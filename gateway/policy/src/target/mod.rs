@@ -1,5 +1,6 @@
 //! What a rule is about, and how a call finds its rules.
 
+mod host;
 mod index;
 mod pattern;
 mod syntax;

@@ -7,7 +7,9 @@ use mcp_pep_wire::case::fold;
 use percent_encoding::percent_decode_str;
 
 use super::Kind;
+use super::host::host_parts;
 use super::syntax::{self, Part};
+use super::uri::authority;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pattern {
@@ -15,6 +17,7 @@ pub(crate) struct Pattern {
     pub(crate) text: String,
     parts: Vec<Part>,
     folded: Vec<Part>,
+    host: Option<Vec<Part>>,
 }
 
 /// The variables of a matched template; `None` where there is more than one way to read them.
@@ -41,7 +44,8 @@ impl Pattern {
             Part::Literal(text) => Part::Literal(fold(text).into_owned()),
             wildcard => wildcard.clone(),
         };
-        Self { kind, text: text.to_owned(), folded: parts.iter().map(fold_part).collect(), parts }
+        let host = if kind == Kind::Resource { host_parts(&parts) } else { None };
+        Self { kind, text: text.to_owned(), folded: parts.iter().map(fold_part).collect(), host, parts }
     }
 
     pub(crate) fn is_exact(&self) -> bool {
@@ -64,17 +68,25 @@ impl Pattern {
         })
     }
 
+    /// `any_case` is for rules that take away, which match as widely as they can.
     pub(crate) fn matches<'a>(&'a self, text: &'a str, any_case: bool) -> Option<Bindings<'a>> {
         let decoded = |span: Range<usize>| percent_decode_str(text.get(span)?).decode_utf8().ok();
         let bind = |spans: Option<Vec<Range<usize>>>| {
             self.variables().zip(spans?).map(|(name, span)| Some((name, decoded(span)?))).collect()
         };
         if let Some(spans) = locate(&self.parts, text) {
-            return Some(bind(spans));
+            return (any_case || self.matches_host(text)).then(|| bind(spans));
         }
         let spans = any_case.then(|| locate(&self.folded, &fold(text)))??;
         // Outside ASCII, folding moves the offsets.
         Some(bind(spans.filter(|spans| spans.is_empty() || text.is_ascii())))
+    }
+
+    /// What a pattern says of the host must not be met by a URI's path or user info instead.
+    fn matches_host(&self, uri: &str) -> bool {
+        let Some(parts) = &self.host else { return true };
+        let host = authority(uri).and_then(|authority| authority.rsplit('@').next());
+        host.is_some_and(|host| locate(parts, host).is_some())
     }
 
     /// Whether this pattern matches every URI that `template` can stand for.

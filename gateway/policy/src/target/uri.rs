@@ -14,6 +14,8 @@ pub enum BadUri {
     Separator,
     #[error("a URI that is percent-encoded once, as UTF-8, with no control character")]
     Encoding,
+    #[error("a URI with at most one `:` in its user info, encoded or not")]
+    UserInfo,
     #[error("a well-formed URI")]
     Syntax,
 }
@@ -43,6 +45,12 @@ impl Uri {
             None if scheme(&decode(text)?).is_some() => return Err(BadUri::Syntax),
             None => decode_data(text)?,
         };
+        // Once decoded, a second colon would leave it open where the user's name ends.
+        if let Some((user_info, _)) = authority(&canonical).and_then(|authority| authority.rsplit_once('@'))
+            && user_info.matches(':').count() > 1
+        {
+            return Err(BadUri::UserInfo);
+        }
         Ok(Self { looser: looser(&canonical), canonical })
     }
 
@@ -64,6 +72,13 @@ fn scheme(text: &str) -> Option<(String, &str)> {
     let valid = scheme.starts_with(|letter: char| letter.is_ascii_alphabetic())
         && scheme.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '+' | '-' | '.'));
     valid.then(|| (scheme.to_ascii_lowercase(), rest))
+}
+
+/// The user info, host and port, if the URI has `//` after its scheme.
+pub(super) fn authority(uri: &str) -> Option<&str> {
+    let (scheme, rest) = uri.split_once('/')?;
+    let rest = rest.strip_prefix('/').filter(|_| scheme.ends_with(':'))?;
+    rest.split(['/', '?', '#']).next()
 }
 
 fn before_query(text: &str) -> &str {

@@ -21,7 +21,7 @@ fn a_uri_has_one_canonical_form() {
         ("no-scheme/%61", "no-scheme/a"),
         ("https://%3a@f", "https://f/"),
         ("ftp://u%3A:@f", "ftp://u@f/"),
-        ("https://u%40x:p%3A@f", "https://u@x:p:@f/"),
+        ("https://u%40x:p@f", "https://u@x:p@f/"),
     ] {
         assert_eq!(Uri::parse(text).unwrap().as_str(), canonical);
     }
@@ -122,6 +122,56 @@ fn a_deny_catches_what_a_lenient_server_would_serve() {
         ] {
             assert_eq!(read(&policy, "", uri), "allowed by a", "{pattern} and {uri}");
         }
+    }
+}
+
+#[test]
+fn a_password_does_not_pass_a_deny_of_its_user() {
+    for scheme in ["db", "https"] {
+        let deny = format!("name: d, effect: deny, resources: '{scheme}://a%3Ab@host/*'");
+        let policy = rules(&["name: a, effect: allow, resources: '*'", &deny]);
+        assert_eq!(read(&policy, "", &format!("{scheme}://a%3ab@host/x")), "denied by d");
+        assert_eq!(read(&policy, "", &format!("{scheme}://c:d@host/x")), "allowed by a");
+        for user_info in ["a%3Ab:pw", "a:b:pw", "a%3Ab%3Apw", "a%3Ab:p@w", "%61%3ab::"] {
+            assert!(Uri::parse(&format!("{scheme}://{user_info}@host/x")).is_err(), "{user_info}");
+        }
+    }
+}
+
+#[test]
+fn an_allow_matches_its_host_against_the_host_alone() {
+    for (pattern, uri, matches) in [
+        ("https://*.a.test/*", "https://b.c.a.test/x/y", true),
+        ("https://*.a.test/*", "https://u@b.a.test/", true),
+        ("https://*.a.test/*", "https://other.test/.a.test/", false),
+        ("https://*.a.test/*", "https://other.test?.a.test/", false),
+        ("db://*.internal/*", "db://other/.internal/x", false),
+        ("db://host:{port}/*", "db://host:1/x", true),
+        ("db://host:{port}/*", "db://host:1@other/x", false),
+        ("db://u@host:{port}/*", "db://u@host:1@other/x", false),
+        ("db://prod-*", "db://prod-a/x", true),
+        ("db://prod-*", "db://prod-a@other/x", false),
+        ("db://*@host/*", "db://a@b@host/x", true),
+        ("db://*@host/*", "db://other/@host/x", false),
+        ("db://*", "db://u@host/x", true),
+        ("mail://{address}/inbox", "mail://a@b.test/inbox", true),
+        ("docs://*.md", "docs://a/b.md", true),
+        ("docs://*/index", "docs://a/b/index", true),
+        ("docs://{+page}.md/history", "docs://a/b.md/history", true),
+    ] {
+        assert_eq!(read(&allowing(pattern), "", uri) == "allowed by a", matches, "{pattern} and {uri}");
+    }
+}
+
+#[test]
+fn a_variable_in_another_letter_case_does_not_pass_a_deny() {
+    for test in ["eq: a.draft", "suffix: .draft", "matches: '.*draft'"] {
+        let deny =
+            format!("name: d, effect: deny, resources: 'doc://{{id}}', when: {{ args.id: {{ {test} }} }}");
+        let policy = rules(&["name: a, effect: allow, resources: '*'", &deny]);
+        assert_eq!(read(&policy, "", "doc://a.draft"), "denied by d");
+        assert_eq!(read(&policy, "", "doc://a.DRAFT"), "id must be spelled in another letter case");
+        assert_eq!(read(&policy, "", "doc://a.FINAL"), "allowed by a");
     }
 }
 
