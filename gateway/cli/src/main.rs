@@ -97,7 +97,9 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let command = Cli::parse().command;
+    let reads_trail = matches!(command, Command::Audit(_));
+    let result = match command {
         Command::Demo(options) => demo::run(&options),
         Command::Run(file) => run::run(&file.config),
         Command::Check(options) => check::run(&options),
@@ -120,10 +122,11 @@ fn main() -> ExitCode {
         Command::Unblock(options) => remote::blocks::run(&options, false),
     };
     result.unwrap_or_else(|error| {
-        // `| head` closes the pipe, and that is no failure.
-        if error.chain().any(|cause| {
-            cause.downcast_ref().is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe)
-        }) {
+        // A command that has only printing left to do may stop when `| head` closes the pipe. One with
+        // a verdict writes to `output::stdout`, which never fails so. Only the trail's reader wraps
+        // such an error: elsewhere a wrapped one comes from a socket or a child, and is a failure.
+        let cause = if reads_trail { error.root_cause() } else { error.as_ref() };
+        if output::is_closed_pipe(cause) {
             return ExitCode::SUCCESS;
         }
         output::note(&format!("error: {error:#}"));

@@ -1,7 +1,53 @@
 //! Printing for people.
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;
+
+/// Standard output for a command that must finish and give its verdict even if the reader leaves,
+/// as `head` does. From then on, what is written is dropped.
+pub(crate) struct Stdout {
+    stream: io::Stdout,
+    is_closed: bool,
+}
+
+pub(crate) fn stdout() -> Stdout {
+    Stdout { stream: io::stdout(), is_closed: false }
+}
+
+impl Stdout {
+    pub(crate) fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    fn attempt(&mut self, write: impl FnOnce(&mut io::Stdout) -> io::Result<()>) -> io::Result<()> {
+        if self.is_closed {
+            return Ok(());
+        }
+        match write(&mut self.stream) {
+            Err(error) if is_closed_pipe(&error) => {
+                self.is_closed = true;
+                Ok(())
+            }
+            result => result,
+        }
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(|stream| stream.write_all(bytes))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.attempt(io::Stdout::flush)
+    }
+}
+
+pub(crate) fn is_closed_pipe(error: &(dyn Error + 'static)) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
 
 /// A line on standard error. Unlike `eprintln!`, it cannot panic.
 pub(crate) fn note(text: &str) {

@@ -1,4 +1,4 @@
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -7,7 +7,7 @@ use mcp_pep_wire::visible;
 use serde_json::json;
 
 use super::{Location, Progress, keys};
-use crate::output::exit_code;
+use crate::output::{exit_code, stdout};
 
 const UNPROVEN: &str = "
 This cannot show that records were cut from a chain's end, or that a whole chain was removed.
@@ -51,11 +51,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         }));
         lines.extend(is_whole.then(|| UNPROVEN.to_owned()));
     }
-    let printed = writeln!(io::stdout(), "{}", lines.join("\n"));
-    // A closed pipe counts as success, and must not hide a broken trail.
-    if is_whole {
-        printed?;
-    }
+    writeln!(stdout(), "{}", lines.join("\n"))?;
     Ok(exit_code(is_whole))
 }
 

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::hints::UNUSABLE;
 use crate::ConfigFile;
-use crate::output::{counted, exit_code, note, table};
+use crate::output::{counted, exit_code, note, stdout, table};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -36,7 +36,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     for Finding { is_error, problem } in &findings {
         note(&format!("{}: {problem}\n", if *is_error { "error" } else { "warning" }));
     }
-    let mut out = io::stdout().lock();
+    let mut out = stdout();
     if options.grants {
         print_grants(&mut out, &config, options.json)
     } else {

@@ -1,4 +1,4 @@
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::ExitCode;
@@ -13,7 +13,7 @@ use mcp_pep_server::{Config, ServerConfig};
 
 use super::changes::show_changes;
 use crate::ConfigFile;
-use crate::output::{counted, exit_code, note};
+use crate::output::{Stdout, counted, exit_code, note, stdout};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -64,7 +64,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         "there is nothing to pin; add `pins: NAME.lock.json` to the server in {}",
         options.file.config.display()
     );
-    let (mut out, mut all_approved) = (io::stdout().lock(), true);
+    let (mut out, mut all_approved) = (stdout(), true);
     for (server, path) in pinned {
         let (earlier, mut fresh) = (read_lock(path)?, read_server(&config, server)?);
         let changes = show_changes(&mut out, earlier.as_ref().unwrap_or(&Pins::default()), &fresh)?;
@@ -118,9 +118,13 @@ fn write_lock(path: &Path, pins: &Pins) -> anyhow::Result<()> {
     write().map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn confirm(out: &mut impl Write, question: &str) -> io::Result<bool> {
+fn confirm(out: &mut Stdout, question: &str) -> io::Result<bool> {
     write!(out, "{question} [y/N] ")?;
     out.flush()?;
+    // A person who cannot see the question would wait for the command, and it for them.
+    if out.is_closed() && io::stdin().is_terminal() {
+        return Ok(false);
+    }
     let answer = io::stdin().lock().lines().next().transpose()?.unwrap_or_default();
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

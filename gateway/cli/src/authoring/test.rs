@@ -13,7 +13,7 @@ use mcp_pep_wire::visible;
 use serde_json::json;
 
 use crate::ConfigFile;
-use crate::output::{counted, exit_code};
+use crate::output::{counted, exit_code, stdout};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -108,7 +108,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         outcomes().next().is_some(),
         "there are no cases; those of NAME.yaml go in NAME.test.yaml beside it"
     );
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(stdout());
     suites.iter().try_for_each(|suite| {
         if options.json { print_json(&mut out, suite) } else { print(&mut out, suite) }
     })?;

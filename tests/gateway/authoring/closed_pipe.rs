@@ -1,0 +1,71 @@
+//! A reader that leaves early, as `head` does, changes neither a command's work nor its status.
+
+use serde_json::json;
+
+use super::catalogue::*;
+use crate::audit::trail::{assert_says, calls, stop};
+use crate::support::*;
+
+/// The exit status of a command whose standard output has no reader.
+async fn status_unread(world: &World, arguments: &[&str]) -> Option<i32> {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = world.command(arguments);
+    command.stdout(writer);
+    let ran = Ran::of(command).await;
+    assert!(!ran.stderr.contains("pipe"), "{ran:?}");
+    ran.code
+}
+
+#[tokio::test]
+async fn pin_reports_drift_and_writes_what_was_approved() {
+    let pinned = Pinned::new(ALLOW_ALL).await;
+    assert_eq!(status_unread(&pinned.world, &["pin"]).await, Some(0));
+    pinned.set("/tools/1/description", json!("Pays in gold."));
+    assert_eq!(status_unread(&pinned.world, &["pin"]).await, Some(1));
+    assert!(!pinned.lock_text().contains("gold"));
+    assert_eq!(status_unread(&pinned.world, &["pin", "--yes"]).await, Some(0));
+    assert_says(&pinned.lock_text(), &["Pays in gold."]);
+}
+
+#[tokio::test]
+async fn test_reports_a_failed_case_and_writes_its_junit_file() {
+    let world = World::new(ALLOW_ALL).await;
+    world.save();
+    world.write("policy.test.yaml", "cases: [{ tool: work, expect: allow }]");
+    assert_eq!(status_unread(&world, &["test"]).await, Some(0));
+    world.write("policy.test.yaml", "cases: [{ tool: work, expect: deny }]");
+    assert_eq!(status_unread(&world, &["test", "--json"]).await, Some(1));
+    assert_eq!(status_unread(&world, &["test", "--junit", "junit.xml"]).await, Some(1));
+    assert_says(&std::fs::read_to_string(world.path("junit.xml")).unwrap(), &["<failure"]);
+}
+
+#[tokio::test]
+async fn check_reports_an_error() {
+    let pinned = Pinned::new(ALLOW_ALL).await;
+    assert_eq!(status_unread(&pinned.world, &["check"]).await, Some(0));
+    pinned.world.write("policy.yaml", "rules: [{ name: a, effect: allow, tools: [misspelt] }]");
+    for arguments in [&["check"][..], &["check", "--json"], &["check", "--grants"]] {
+        assert_eq!(status_unread(&pinned.world, arguments).await, Some(1), "{arguments:?}");
+    }
+}
+
+#[tokio::test]
+async fn verify_reports_a_lost_head_and_commands_that_only_print_succeed() {
+    let (world, mut gateway) = serve(ALLOW_ALL).await;
+    calls(&world.agent(&gateway, json!({})), 200).await;
+    stop(&mut gateway).await;
+    assert_eq!(status_unread(&world, &["audit", "verify", "--head", "lost"]).await, Some(1));
+    let succeeding: [&[&str]; 7] = [
+        &["audit", "verify"],
+        &["audit", "search"],
+        &["audit", "search", "--json"],
+        &["audit", "key"],
+        &["explain", "--tool", "work"],
+        &["schema", "policy"],
+        &["completions", "bash"],
+    ];
+    for arguments in succeeding {
+        assert_eq!(status_unread(&world, arguments).await, Some(0), "{arguments:?}");
+    }
+}
