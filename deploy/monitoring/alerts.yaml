@@ -24,6 +24,25 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses every call, as it cannot write its trail. Is the disk full?"
 
+      - alert: McpPepAuditDiskFilling
+        expr: mcp_pep_audit_free_bytes < 256 * 1024 * 1024 or predict_linear(mcp_pep_audit_free_bytes[6h], 24 * 3600) < 0 and mcp_pep_audit_free_bytes offset 6h
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The audit trail's disk on {{ $labels.instance }} is filling up. A full disk refuses every call."
+
+      - alert: McpPepAuditFileDisplaced
+        expr: rate(mcp_pep_audit_files_displaced_total[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Another program, such as logrotate, took the open audit file of {{ $labels.instance }}."
+
+      - alert: McpPepStoreLost
+        expr: mcp_pep_store_lost == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "The store of {{ $labels.instance }} has lost its data. Calls wait for `mcp-pep store accept-loss`."
+
       - alert: McpPepStoreDown
         expr: mcp_pep_store_up == 0
         for: 1m
@@ -52,7 +71,7 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} refused a change and serves its earlier files. The log says why."
+          summary: "{{ $labels.instance }} does not serve what its files say. It needs a reload or a restart, or refused a change."
 
       - alert: McpPepTeamFileBroken
         expr: mcp_pep_broken_team_files > 0

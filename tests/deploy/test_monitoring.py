@@ -14,6 +14,7 @@ from support import DEPLOY, MCP_PEP, fetch, replaced, run
 
 DASHBOARD = (DEPLOY / "monitoring/dashboard.json").read_text()
 ALERTS = (DEPLOY / "monitoring/alerts.yaml").read_text()
+DISK_ALERT = "McpPepAuditDiskFilling"
 
 
 def alerts(stack):
@@ -88,8 +89,13 @@ def troubled(tmp_path_factory):
         raised.add(expect(stack, "McpPepChangeNotLoaded"))
         stack.processes["issuer"].stop()
         raised.add(expect(stack, "McpPepIssuerUnreachable"))
+        run("valkey-cli", "-p", stack.moved("6379"), "FLUSHALL")
+        raised.add(expect(stack, "McpPepStoreLost"))
         stack.processes["valkey"].stop()
         raised.add(expect(stack, "McpPepStoreDown"))
+
+        max((folder / "state/audit").glob("*.jsonl")).unlink()
+        raised.add(expect(stack, "McpPepAuditFileDisplaced"))
 
         def spoil_the_trail():
             shutil.rmtree(folder / "state/audit", ignore_errors=True)
@@ -119,8 +125,33 @@ def test_every_panel_has_data_with_the_labels_of_its_legend(troubled):
 
 
 # Last, since it stops the gateway.
+def test_the_alert_on_free_space(tmp_path):
+    """A disk cannot be filled here, so this alert meets made-up series."""
+    series = {"roomy": f"{2**40}x500", "nearly-full": f"{2**20}x500", "filling": f"{2**34}-{2**24}x500"}
+    gauge = "mcp_pep_audit_free_bytes"
+    expected = [
+        {
+            "labels": f'ALERTS{{alertname="{DISK_ALERT}",alertstate="firing",instance="{name}",severity="warning"}}',
+            "value": 1,
+        }
+        for name in ("nearly-full", "filling")
+    ]
+    test = {
+        "interval": "1m",
+        "input_series": [
+            {"series": f'{gauge}{{instance="{name}"}}', "values": values} for name, values in series.items()
+        ],
+        "promql_expr_test": [
+            {"expr": f'ALERTS{{alertname="{DISK_ALERT}"}}', "eval_time": "7h", "exp_samples": expected}
+        ],
+    }
+    rules = tmp_path / "test.yaml"
+    rules.write_text(json.dumps({"rule_files": [str(DEPLOY / "monitoring/alerts.yaml")], "tests": [test]}))
+    assert "SUCCESS" in run("promtool", "test", "rules", rules)
+
+
 def test_every_alert_is_raised_by_its_trouble(troubled):
     stack, raised = troubled
     assert "McpPepDown" not in alerts(stack)
     stack.processes["gateway"].stop()
-    assert raised | {expect(stack, "McpPepDown")} == set(re.findall(r"alert: (\w+)", ALERTS))
+    assert raised | {DISK_ALERT, expect(stack, "McpPepDown")} == set(re.findall(r"alert: (\w+)", ALERTS))

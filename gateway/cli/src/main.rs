@@ -72,6 +72,8 @@ enum Command {
     Block(remote::blocks::Options),
     /// Let a blocked agent or user back in
     Unblock(remote::blocks::Options),
+    /// Accept that the store has lost its data
+    Store(remote::store::Options),
     /// Manage the gateway's own keys
     #[command(subcommand)]
     Keys(keys::Command),
@@ -80,6 +82,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(name = mcp_pep_server::REAPER_COMMAND, hide = true)]
     Reap,
+    #[command(name = mcp_pep_server::CONFINE_COMMAND, hide = true)]
+    Confine,
 }
 
 #[derive(Args)]
@@ -115,6 +119,8 @@ fn main() -> ExitCode {
             mcp_pep_server::reap();
             Ok(ExitCode::SUCCESS)
         }
+        Command::Confine => Err(anyhow::Error::from_boxed(mcp_pep_server::exec_confined())),
+        Command::Store(options) => remote::store::run(&options),
         Command::Audit(command) => audit::run(command),
         Command::Approvals(options) => remote::approvals::run(&options),
         Command::Budgets(options) => remote::budgets::run(&options),

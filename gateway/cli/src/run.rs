@@ -1,6 +1,7 @@
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use mcp_pep_server::Running;
 use tokio::runtime::{Builder, Runtime};
@@ -23,6 +24,8 @@ pub(crate) struct Signals {
 impl Signals {
     /// Call this before starting: a SIGHUP that finds no handler ends the process.
     pub(crate) fn listen() -> io::Result<Self> {
+        // With a handler, a write past `ulimit -f` fails like any other, and does not end the process.
+        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         Ok(Self {
             hangup: signal(SignalKind::hangup())?,
             terminate: signal(SignalKind::terminate())?,
@@ -31,22 +34,35 @@ impl Signals {
     }
 
     pub(crate) async fn obey(mut self, gateway: Running) {
-        loop {
-            tokio::select! {
-                _ = self.hangup.recv() => gateway.reload().await,
-                _ = self.terminate.recv() => break,
-                _ = self.interrupt.recv() => break,
+        let reload_on_hangup = async {
+            while self.hangup.recv().await.is_some() {
+                gateway.reload().await;
             }
+        };
+        tokio::select! {
+            () = reload_on_hangup => {}
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
         }
         gateway.stop().await;
     }
 }
 
+/// The allocator gives memory back to the system only while it is being used, so the memory of a
+/// burst would stay for as long as the gateway is quiet afterwards.
+async fn return_freed_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        mimalloc::collect(false);
+    }
+}
+
 pub(crate) fn run(config: &Path) -> anyhow::Result<ExitCode> {
-    mcp_pep_server::init_log();
+    let _log = mcp_pep_server::init_serving_log()?;
     let runtime = runtime()?;
     let served = runtime.block_on(async {
         let signals = Signals::listen()?;
+        tokio::spawn(return_freed_memory());
         signals.obey(Running::start(config).await?).await;
         Ok(ExitCode::SUCCESS)
     });

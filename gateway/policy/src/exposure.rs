@@ -4,12 +4,24 @@ use jiff::tz::TimeZone;
 use smallvec::SmallVec;
 
 use crate::condition::{Arguments, Facts, Found};
-use crate::{Context, Path, Selection};
+use crate::{Context, Path, Policy, Selection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exposure {
     Masked,
     Clear,
+}
+
+impl Policy {
+    /// Whether `audit` lets the value at this path be kept in clear. A mask wins over a reveal.
+    pub fn reveals(&self, path: &str) -> bool {
+        let is_masked = |path: &Path| {
+            self.exposures
+                .iter()
+                .any(|(stated, exposure)| *exposure == Exposure::Masked && stated.overlaps(path))
+        };
+        self.exposures.iter().any(|(stated, _)| stated.as_str() == path && !is_masked(stated))
+    }
 }
 
 impl Selection<'_> {

@@ -13,17 +13,23 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::audit::shortened;
 use crate::credential::Principal;
+use crate::encoding::unique_id;
 use crate::gateway::Gateway;
 use crate::object::Object;
-use crate::refusal::Refusal;
+use crate::refusal::{Outage, Refusal};
 use crate::request::Survey;
 use crate::snapshot::Route;
+use crate::store::{Action, META, Mode, NEVER, Store};
 
 /// A server can invent names without end. Past this many they are still refused, but not recorded.
 const MOST_NEW: usize = 1000;
 const RETRY: Duration = Duration::from_secs(1);
+/// The store has a new value under this key whenever a replica has added a finding.
+pub(crate) const REVISION_KEY: &str = "findings";
+const STEPS_PER_WRITE: usize = 200;
 
-/// Lives as long as the lock file and the upstream stay the same, so that a reload forgives nothing.
+/// Lives as long as the lock file and the upstream stay the same. Its findings are also in the store,
+/// under the lock file's digest, so that neither a restart nor another replica forgives a change.
 pub(crate) struct Definitions {
     server: String,
     pins: Arc<Pins>,
@@ -32,6 +38,9 @@ pub(crate) struct Definitions {
     changed: RwLock<HashMap<Section, HashSet<String>>>,
     /// For each entry, the text that last matched, so that a list is compared as bytes.
     matched: RwLock<HashMap<Section, HashMap<String, Box<str>>>>,
+    has_unsaved_findings: AtomicBool,
+    /// The revision at which the store's findings were last read, if they have been.
+    findings_read: Mutex<Option<String>>,
     instructions_differ: AtomicBool,
     /// Whether calls must wait for a look: at first, after a look failed, and when a list changed.
     in_doubt: AtomicBool,
@@ -49,6 +58,8 @@ impl Definitions {
             digest: digest.to_owned(),
             changed,
             matched,
+            has_unsaved_findings: false.into(),
+            findings_read: Mutex::default(),
             instructions_differ,
             in_doubt: true.into(),
             last_look,
@@ -80,6 +91,9 @@ impl Definitions {
         if (pinned.is_some() || (names.len() < MOST_NEW && name.len() <= 4096))
             && names.insert(name.to_owned())
         {
+            if self.needs_sharing(section, name) {
+                self.has_unsaved_findings.store(true, Ordering::Relaxed);
+            }
             self.report(
                 gateway,
                 section.noun(),
@@ -115,6 +129,65 @@ impl Definitions {
             change,
             "a definition is not as pinned, and is withheld until `mcp-pep pin` approves it"
         );
+    }
+
+    /// Every replica refuses a tool or prompt that is not pinned. A new template matters to all,
+    /// since it makes them refuse the URIs that it matches.
+    fn needs_sharing(&self, section: Section, name: &str) -> bool {
+        section == Section::Templates || self.pins.section(section).contains_key(name)
+    }
+
+    fn space(&self) -> String {
+        format!("findings:{}:{}", self.server, self.digest)
+    }
+
+    pub(crate) fn save_findings_again(&self) {
+        self.has_unsaved_findings.store(true, Ordering::Relaxed);
+    }
+
+    /// Writes this replica's findings to the store, and reads the others' if `revision` is new.
+    pub(crate) async fn sync_findings(&self, store: &Store, revision: &str) -> Result<(), Outage> {
+        if self.has_unsaved_findings.swap(false, Ordering::Relaxed) {
+            self.save_findings(store).await.inspect_err(|_| self.save_findings_again())?;
+        }
+        if self.findings_read.lock().as_deref() != Some(revision) {
+            self.read_findings(store).await?;
+            *self.findings_read.lock() = Some(revision.to_owned());
+        }
+        Ok(())
+    }
+
+    async fn save_findings(&self, store: &Store) -> Result<(), Outage> {
+        let put = |value: String| Action::Put { value, expires: NEVER };
+        let mut steps = Vec::new();
+        for (section, names) in self.changed.read().iter() {
+            for name in names.iter().filter(|name| self.needs_sharing(*section, name)) {
+                steps.push(put(String::new()).at(self.space(), format!("{}:{name}", section.key())));
+            }
+        }
+        steps.push(put(unique_id().into()).at(META, REVISION_KEY));
+        for steps in steps.chunks(STEPS_PER_WRITE) {
+            store.apply(steps.to_vec(), Mode::Commit).await?.ok();
+        }
+        Ok(())
+    }
+
+    async fn read_findings(&self, store: &Store) -> Result<(), Outage> {
+        for key in store.list(&self.space()).await?.keys() {
+            let Some((list, name)) = key.split_once(':') else { continue };
+            let Some(section) = Section::ALL.into_iter().find(|section| section.key() == list) else {
+                continue;
+            };
+            if self.changed.write().entry(section).or_default().insert(name.to_owned()) {
+                tracing::warn!(
+                    server = self.server,
+                    kind = section.noun(),
+                    name = &*shortened(name),
+                    "a definition was found changed earlier or by another replica, and is withheld until `mcp-pep pin --renew` approves it"
+                );
+            }
+        }
+        Ok(())
     }
 
     fn has_changed(&self, section: Section, name: &str) -> bool {
@@ -194,6 +267,9 @@ impl Definitions {
                 return Err(Refusal::UpstreamUnavailable { sent: false });
             }
             _ => {}
+        }
+        if self.findings_read.lock().is_none() {
+            self.read_findings(&gateway.store).await?;
         }
         *self.last_look.lock() = None;
         self.in_doubt.store(false, Ordering::Relaxed);

@@ -12,11 +12,12 @@ use tokio::sync::watch;
 use crate::audit::Trail;
 use crate::config::{Fixed, Stamp};
 use crate::definitions::Definitions;
-use crate::limits::{Blocks, Occupancy, REFRESH_EVERY};
-use crate::relay::TaskOwners;
+use crate::drift::InForce;
+use crate::limits::{Blocks, Occupancy};
+use crate::relay::{OpenCalls, TaskOwners};
 use crate::snapshot::{Route, Snapshot};
 use crate::store::Store;
-use crate::telemetry::{Metrics, Tracing};
+use crate::telemetry::{Metrics, Tracing, report_repeats};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -38,12 +39,16 @@ pub(crate) struct Gateway {
     pub(crate) phase: watch::Sender<Phase>,
     /// The files of the last load, good or bad. Held during a reload, so that reloads take turns.
     pub(crate) loaded_files: Mutex<Vec<(PathBuf, Option<Stamp>)>>,
+    pub(crate) in_force: Mutex<InForce>,
     pub(crate) trail: Arc<Trail>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) tracing: Option<Tracing>,
     pub(crate) occupancy: Arc<Occupancy>,
     pub(crate) tasks: TaskOwners,
+    pub(crate) open_calls: Arc<OpenCalls>,
     pub(crate) store: Store,
+    /// Held while the gateway is brought in step with the store.
+    pub(crate) syncing: tokio::sync::Mutex<()>,
     pub(crate) blocks: Blocks,
 }
 
@@ -60,17 +65,27 @@ impl Gateway {
             Some("the audit trail cannot be written")
         } else if !self.snapshot.load().issuers.iter().all(|issuer| issuer.is_ready()) {
             Some("an issuer's keys have not been fetched")
-        } else if !self.blocks.are_known() {
+        } else if !self.blocks.are_known() && !self.store.is_lost() {
+            // After a loss it stays ready, so that an admin can reach it to accept that.
             Some("the store has not answered yet")
         } else {
             None
         }
     }
 
-    pub(crate) async fn follow_blocks(self: Arc<Self>) {
+    pub(crate) async fn follow_open_calls(self: Arc<Self>) {
+        let keys = self.snapshot.load().common.keys.clone();
         loop {
-            tokio::time::sleep(REFRESH_EVERY).await;
-            self.metrics.store_up.set(self.blocks.refresh(&self.store).await.is_ok().into());
+            self.open_calls.maintain(&self.store, &keys).await;
+        }
+    }
+
+    /// The keys file may be on a disk that stalls, so nothing else waits for this.
+    pub(crate) async fn follow_keys(self: Arc<Self>) {
+        loop {
+            let keys = self.snapshot.load().common.keys.clone();
+            tokio::task::spawn_blocking(move || keys.refresh()).await.ok();
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 
@@ -84,7 +99,6 @@ impl Gateway {
     pub(crate) async fn sweep(self: Arc<Self>) {
         for second in 1_u64.. {
             let snapshot = self.snapshot.load_full();
-            snapshot.common.keys.refresh();
             for route in snapshot.servers.values() {
                 route.upstream.sweep();
                 if route.definitions.as_ref().is_some_and(|definitions| !definitions.is_being_read()) {
@@ -92,6 +106,7 @@ impl Gateway {
                 }
             }
             if second % 10 == 0 {
+                report_repeats();
                 let sweep = move || {
                     for route in snapshot.servers.values() {
                         route.rate_limiters.sweep();

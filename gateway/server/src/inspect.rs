@@ -16,6 +16,7 @@ use crate::body::json_response;
 use crate::config::{Config, ServerConfig};
 use crate::credential::{Credentials, Principal};
 use crate::keys::Keys;
+use crate::open_files::FileBudget;
 use crate::request::{Envoy, Survey};
 use crate::upstream::Upstream;
 
@@ -31,6 +32,7 @@ pub async fn inspect(
         Upstream::new(&server.name, &server.upstream, None)?,
         Credentials::new(server.clone(), keys.clone(), &config.public_url())?,
     );
+    upstream.bound_processes(&Arc::new(config.protected.clone()), &FileBudget::of(config));
     let envoy = Envoy { config: server, upstream: &upstream, credentials: &credentials };
     let survey = tokio::select! {
         biased;

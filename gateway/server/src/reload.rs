@@ -1,11 +1,13 @@
 //! Replacing the configuration of a running gateway.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mcp_pep_policy::yaml::Problem;
 
-use crate::config::{BrokenTeam, Config, Files, Stamp};
+use crate::config::{BrokenTeam, Config, FileDigest, Files, Stamp};
+use crate::drift::InForce;
 use crate::gateway::Gateway;
 use crate::object::Object;
 use crate::snapshot::Snapshot;
@@ -57,9 +59,13 @@ impl Gateway {
                 .collect();
             loaded_files.extend(unread);
         }
-        let result = config.map_err(|problems| problems.to_string()).and_then(|config| self.apply(&config));
+        let result = config
+            .map_err(|problems| problems.to_string())
+            .and_then(|config| self.apply(&config, files.digests));
         self.metrics.reload(result.is_ok());
         if let Err(error) = &result {
+            self.in_force.lock().note_failed_load();
+            self.metrics.last_reload_ok.set(0);
             let mut record = Object::default();
             self.trail.append(
                 "reload",
@@ -71,7 +77,7 @@ impl Gateway {
         self.free_retired();
     }
 
-    fn apply(&self, config: &Config) -> Result<(), String> {
+    fn apply(&self, config: &Config, digests: HashMap<PathBuf, FileDigest>) -> Result<(), String> {
         let earlier = self.snapshot.load_full();
         let keys = earlier.common.keys.clone();
         let snapshot = Arc::new(Snapshot::build(config, self.bound, keys, &self.metrics, Some(&earlier))?);
@@ -86,6 +92,9 @@ impl Gateway {
         if !unapplied.is_empty() {
             tracing::warn!("these settings changed but need a restart: {}", unapplied.join(", "));
         }
+        let mut in_force = self.in_force.lock();
+        *in_force = InForce::new(digests, config, unapplied);
+        self.metrics.last_reload_ok.set(in_force.is_complete().into());
         tracing::info!(servers = config.servers.len(), "reloaded");
         Ok(())
     }

@@ -12,7 +12,8 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::audit::{Keeper, Trail};
+use crate::audit::{Keeper, Reserve, Trail};
+use crate::drift::InForce;
 use crate::gateway::{Gateway, Phase};
 use crate::keys::{Keys, KeysError};
 use crate::limits::Blocks;
@@ -20,12 +21,9 @@ use crate::listener::{serve_admin, serve_public};
 use crate::object::Object;
 use crate::snapshot::Snapshot;
 use crate::store::Store;
-use crate::telemetry::{Metrics, Tracing};
+use crate::telemetry::{Metrics, Tracing, report_repeats};
 use crate::upstream::running_processes;
 use crate::watch::FileWatch;
-
-/// Open files left for the audit trail, key fetches and the like.
-const SPARE_FILES: u64 = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -68,9 +66,12 @@ impl Running {
         let fixed = config.fixed.clone();
         let (public, bound) = listen(fixed.listen)?;
         let (admin, admin_bound) = fixed.admin.map(listen).transpose()?.unzip();
+        let reserve = Reserve::in_folder(&fixed.storage.state_dir);
+        reserve.make_room();
         let keys = Arc::new(Keys::load_or_create(&fixed.storage.keys_file)?);
         let metrics = Arc::new(Metrics::new());
-        metrics.last_reload_ok.set(1);
+        let in_force = InForce::new(files.digests, &config, Vec::new());
+        metrics.last_reload_ok.set(in_force.is_complete().into());
         let snapshot =
             Snapshot::build(&config, bound, keys.clone(), &metrics, None).map_err(StartError::Setup)?;
         let tracing = Tracing::from_environment()
@@ -78,10 +79,18 @@ impl Running {
 
         let folder = fixed.storage.audit_dir();
         let unwritable = |error| StartError::Audit(folder.clone(), error);
-        let trail = Arc::new(Trail::open(folder.clone(), fixed.audit.clone(), keys).map_err(unwritable)?);
+        let trail = Arc::new(
+            Trail::open(folder.clone(), fixed.audit.clone(), keys, reserve, metrics.clone())
+                .map_err(unwritable)?,
+        );
         let keeper = trail.keep().map_err(unwritable)?;
-        let (store, blocks) = (Store::open(&fixed).await.map_err(StartError::Setup)?, Blocks::default());
-        metrics.store_up.set(blocks.refresh(&store).await.is_ok().into());
+        let store = match Store::open(&fixed).await {
+            Ok(store) => store,
+            Err(cause) => {
+                keeper.close().await;
+                return Err(StartError::Setup(cause));
+            }
+        };
         let gateway = Arc::new(Gateway {
             config_path: config_path.to_owned(),
             snapshot: ArcSwap::from_pointee(snapshot),
@@ -90,8 +99,11 @@ impl Running {
             loaded_files: files.seen.into(),
             occupancy: Arc::default(),
             tasks: Default::default(),
+            in_force: in_force.into(),
+            open_calls: Arc::default(),
+            syncing: Default::default(),
+            blocks: Blocks::default(),
             store,
-            blocks,
             fixed,
             bound,
             trail,
@@ -99,16 +111,18 @@ impl Running {
             tracing,
         });
         gateway.announce("start", &config, Object::default().text("version", env!("CARGO_PKG_VERSION")));
+        gateway.sync_with_store().await;
         gateway.trail.flush();
 
-        // Each client's connection may need another to the upstream.
-        let files = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(1024);
-        let most_connections = usize::try_from(files.saturating_sub(SPARE_FILES) / 2).unwrap_or(usize::MAX);
         let mut tasks = JoinSet::new();
-        let accepting = tasks.spawn(serve_public(gateway.clone(), public, most_connections));
+        let accepting = tasks.spawn(serve_public(gateway.clone(), public));
         admin.map(|admin| tasks.spawn(serve_admin(gateway.clone(), admin)));
         tasks.spawn(gateway.clone().sweep());
-        tasks.spawn(gateway.clone().follow_blocks());
+        tasks.spawn(gateway.trail.clone().wake_waiters());
+        tasks.spawn(gateway.clone().follow_store());
+        tasks.spawn(gateway.clone().migrate_late_accounts());
+        tasks.spawn(gateway.clone().follow_open_calls());
+        tasks.spawn(gateway.clone().follow_keys());
         tasks.spawn(FileWatch::new(gateway.clone()).run());
         let (public_url, admin) =
             (config.public_url_at(bound), admin_bound.map(|address| address.to_string()));
@@ -144,6 +158,8 @@ impl Running {
         gateway.phase.send_replace(Phase::Stopped);
         until_closed(Duration::from_secs(1)).await.ok();
         tasks.shutdown().await;
+        // What this replica has just found changed must outlast it.
+        tokio::time::timeout(Duration::from_secs(1), gateway.sync_with_store()).await.ok();
         gateway.snapshot.load().servers.values().for_each(|route| route.upstream.retire(None));
         let processes_gone = async {
             while running_processes() > 0 {
@@ -152,11 +168,11 @@ impl Running {
         };
         tokio::time::timeout(Duration::from_secs(3), processes_gone).await.ok();
         gateway.trail.append("stop", &Object::default());
-        let close = move || {
-            drop(keeper);
-            gateway.tracing.iter().for_each(Tracing::flush_and_stop);
-        };
-        tokio::task::spawn_blocking(close).await.ok();
+        keeper.close().await;
+        tokio::task::spawn_blocking(move || gateway.tracing.iter().for_each(Tracing::flush_and_stop))
+            .await
+            .ok();
+        report_repeats();
         tracing::info!("stopped");
     }
 }

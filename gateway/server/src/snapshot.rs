@@ -11,7 +11,7 @@ use http::HeaderMap;
 use url::Url;
 
 use crate::approval::Webhook;
-use crate::config::{Config, LastGood, Limits, ServerConfig};
+use crate::config::{Config, LastGood, Limits, ProtectedFiles, ServerConfig};
 use crate::console::{self, Console};
 use crate::credential::Credentials;
 use crate::definitions::Definitions;
@@ -19,6 +19,7 @@ use crate::identity::{Authenticator, KeySet, Metadata};
 use crate::keys::Keys;
 use crate::limits::RateLimiters;
 use crate::object::Object;
+use crate::open_files::FileBudget;
 use crate::relay::LastTools;
 use crate::request::Envoy;
 use crate::telemetry::Metrics;
@@ -32,6 +33,7 @@ pub(crate) struct Snapshot {
     pub(crate) watch: bool,
     pub(crate) teams_folder: Option<PathBuf>,
     pub(crate) teams_files: std::collections::HashMap<String, Arc<LastGood>>,
+    protected: Arc<ProtectedFiles>,
     console: Option<Arc<Console>>,
     /// The path of `public_url`.
     prefix: String,
@@ -153,8 +155,15 @@ impl Snapshot {
         let origins = config.allowed_origins.iter().cloned().chain([origin.clone()]).collect();
         let approvers_issuer = config.console.as_ref().map(|console| console.issuer.clone());
         let webhook = config.webhook.as_ref().map(|webhook| Arc::new(Webhook::new(webhook)));
-        let common =
-            Arc::new(Common { public_url, limits: config.limits, keys, approvers_issuer, webhook, origins });
+        let files = FileBudget::of(config);
+        let common = Arc::new(Common {
+            public_url,
+            limits: files.applied_to(config.limits),
+            keys,
+            approvers_issuer,
+            webhook,
+            origins,
+        });
         let issuers: Vec<_> = (config.issuers.iter())
             .map(|issuer| {
                 let namesake = earlier
@@ -163,7 +172,7 @@ impl Snapshot {
             })
             .collect();
 
-        let (mut servers, mut endpoints) = (HashMap::default(), HashMap::default());
+        let (mut servers, mut endpoints) = (HashMap::<_, Arc<Route>>::default(), HashMap::default());
         // An ingress may or may not strip the path of `public_url`.
         let mut publish = |path: &str, endpoint: Endpoint| {
             endpoints.entry(path.to_owned()).or_insert(endpoint.clone());
@@ -189,6 +198,15 @@ impl Snapshot {
             publish(&server.path, Endpoint::Server(route.clone()));
             servers.insert(server.name.clone(), route);
         }
+        // What was secret stays so. A changed `state_dir`, for one, takes effect only with a restart.
+        let mut protected = config.protected.clone();
+        protected
+            .secrets
+            .extend(earlier.iter().flat_map(|earlier| earlier.protected.secrets.iter().cloned()));
+        let protected = Arc::new(protected);
+        for route in servers.values() {
+            route.upstream.bound_processes(&protected, &files);
+        }
         let console = config.console.clone().map(|console| {
             let trusted = issuers.iter().filter(|set| set.config.name == console.issuer).cloned().collect();
             let audiences = console
@@ -206,6 +224,7 @@ impl Snapshot {
             watch: config.watch,
             teams_folder: config.teams.folder.clone(),
             teams_files: config.teams.last_good.clone(),
+            protected,
             console,
             prefix: prefix.to_owned(),
             endpoints,

@@ -22,6 +22,10 @@ impl<T: AsyncRead + Unpin> Socket<T> {
         Self { stream, unread: Bytes::new() }
     }
 
+    pub(crate) fn stream(&self) -> &T {
+        &self.stream
+    }
+
     /// Looks at the first bytes, and leaves them to be read.
     pub(crate) async fn begins_with<const N: usize>(&mut self, expected: &[u8; N]) -> io::Result<bool> {
         let mut first = [0; N];

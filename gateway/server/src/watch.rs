@@ -1,14 +1,14 @@
-//! `watch: true`: reloading when files are replaced.
+//! Noticing that files have changed, and with `watch: true` reloading them.
 //!
-//! Only a file that arrives whole counts: one renamed into place, or behind a swapped link. A file
-//! written where it stands may be half-written at any moment, and half a policy can lack a deny.
+//! Only a file that is whole counts: one that its writer has closed, one renamed into place, or one
+//! behind a swapped link. Half a policy can lack a deny.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::event::{ModifyKind, RenameMode};
+use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
@@ -19,7 +19,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// After this many looks, a file that never rests no longer keeps the others waiting.
 const MOST_LOOKS: u32 = 8;
 
-/// For each watched file, whether the last thing that happened to it was a rename into place.
+/// For each watched file, whether the last thing that happened to it was a close or a rename into place.
 type Arrivals = Arc<Mutex<HashMap<PathBuf, bool>>>;
 
 struct Observer {
@@ -35,7 +35,8 @@ impl Observer {
         let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             let Ok(Event { kind, paths, .. }) = event else { return };
             let whole = match kind {
-                EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any)) => true,
+                EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any))
+                | EventKind::Access(AccessKind::Close(AccessMode::Write)) => true,
                 EventKind::Create(_) | EventKind::Modify(ModifyKind::Data(_)) => false,
                 _ => return,
             };
@@ -62,8 +63,8 @@ impl Observer {
 
     /// `None` for a file that was there all along, and that nobody has touched.
     fn arrived_whole(&self, before: Option<&Stamp>, now: &Stamp) -> Option<bool> {
-        let was_renamed = self.arrivals.lock().get(&now.real_path).copied();
-        was_renamed.or_else(|| before.map(|before| before.real_path != now.real_path))
+        let is_whole = self.arrivals.lock().get(&now.real_path).copied();
+        is_whole.or_else(|| before.map(|before| before.real_path != now.real_path))
     }
 }
 
@@ -77,11 +78,21 @@ fn place(path: &Path, stamp: Option<&Stamp>) -> Option<PathBuf> {
 pub(crate) struct FileWatch {
     gateway: Arc<Gateway>,
     observer: Option<Observer>,
+    last_look: Vec<Look>,
+    /// The look that was last acted on.
+    handled: Vec<Look>,
+    restless_looks: u32,
 }
+
+/// How a file looks, and whether it is whole.
+type Look = (Option<Stamp>, Option<bool>);
+/// The files that may be half-written, each as it was last loaded.
+type Unsettled = Vec<(PathBuf, Option<Stamp>)>;
 
 impl FileWatch {
     pub(crate) fn new(gateway: Arc<Gateway>) -> Self {
-        let mut watch = Self { gateway, observer: None };
+        let mut watch =
+            Self { gateway, observer: None, last_look: Vec::new(), handled: Vec::new(), restless_looks: 0 };
         watch.follow();
         watch
     }
@@ -111,43 +122,55 @@ impl FileWatch {
     }
 
     pub(crate) async fn run(mut self) {
-        let (mut last_look, mut told, mut restless_looks) = (Vec::new(), Vec::new(), 0);
+        let gateway = self.gateway.clone();
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
-            let files = self.follow();
-            let look: Vec<_> = files.iter().map(|(path, _)| Stamp::of(path)).collect();
-            // Waiting for a second, equal look lets the events arrive, and several files change together.
-            let is_settled = std::mem::replace(&mut last_look, look.clone()) == look;
-            restless_looks = if is_settled { 0 } else { (restless_looks + 1) % MOST_LOOKS };
-            let is_news = restless_looks == 0 && !files.is_empty() && told != look;
-            let Some(observer) = self.observer.as_ref().filter(|_| is_news) else { continue };
-            let (mut any_replaced, mut unsettled) = (false, Vec::new());
-            let teams = self.gateway.snapshot.load().teams_folder.clone();
-            for ((path, before), now) in
-                files.into_iter().zip(&look).filter(|((_, before), now)| before != *now)
-            {
-                // A new team that no event tells of came behind a link, or with its whole folder.
-                let is_team = path.parent() == teams.as_deref() && team_name(&path).is_some();
-                match now
-                    .as_ref()
-                    .map_or(Some(true), |now| observer.arrived_whole(before.as_ref(), now))
-                    .or(is_team.then_some(true))
-                {
-                    Some(true) => any_replaced = true,
-                    Some(false) => {
-                        let file = path.display();
-                        tracing::warn!(
-                            "{file} was written in place and may be incomplete, so it is not loaded; send SIGHUP, or rename a finished file over it"
-                        );
-                        unsettled.push((path, before));
-                    }
-                    None => {}
-                }
-            }
-            told = if is_settled { look } else { Vec::new() };
-            if any_replaced {
-                self.gateway.reload(unsettled).await;
+            let looking = tokio::task::spawn_blocking(move || (self.look(), self));
+            let Ok((change, watch)) = looking.await else { return };
+            self = watch;
+            if let Some(unsettled) = change {
+                gateway.reload(unsettled).await;
             }
         }
+    }
+
+    /// Returns something if it is time to reload.
+    fn look(&mut self) -> Option<Unsettled> {
+        {
+            let mut in_force = self.gateway.in_force.lock();
+            self.gateway.metrics.last_reload_ok.set(in_force.matches_disk().into());
+        }
+        let files = self.follow();
+        let observer = self.observer.as_ref().filter(|_| !files.is_empty())?;
+        let teams = self.gateway.snapshot.load().teams_folder.clone();
+        let look_at = |(path, before): &(PathBuf, Option<Stamp>)| {
+            let now = Stamp::of(path);
+            let is_whole =
+                now.as_ref().map_or(Some(true), |now| observer.arrived_whole(before.as_ref(), now));
+            // A new team that no event tells of came behind a link, or with its whole folder.
+            let is_team = path.parent() == teams.as_deref() && team_name(path).is_some();
+            let has_changed = *before != now;
+            (now, is_whole.or(is_team.then_some(true)).filter(|_| has_changed))
+        };
+        let look: Vec<Look> = files.iter().map(look_at).collect();
+        // Waiting for a second, equal look lets the events arrive, and several files change together.
+        let is_settled = std::mem::replace(&mut self.last_look, look.clone()) == look;
+        self.restless_looks = if is_settled { 0 } else { (self.restless_looks + 1) % MOST_LOOKS };
+        if self.restless_looks > 0 || self.handled == look {
+            return None;
+        }
+        let any_is_whole = look.iter().any(|(_, is_whole)| *is_whole == Some(true));
+        let mut unsettled = Vec::new();
+        for ((path, before), _) in
+            files.into_iter().zip(&look).filter(|(_, (_, is_whole))| *is_whole == Some(false))
+        {
+            tracing::warn!(
+                "{} is still being written, and is loaded once its writer closes it",
+                path.display()
+            );
+            unsettled.push((path, before));
+        }
+        self.handled = if is_settled { look } else { Vec::new() };
+        any_is_whole.then_some(unsettled)
     }
 }

@@ -1,6 +1,7 @@
 //! MCP on the wire. Nothing here does I/O, and nothing is re-serialised: readers point into the
 //! bytes that came, and the few edits are splices.
 
+pub mod answer;
 pub mod case;
 mod decimal;
 pub mod json;

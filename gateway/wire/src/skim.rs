@@ -6,13 +6,15 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
 
+use crate::RELATED_TASK;
+use crate::answer::{ENVELOPE, LISTS, PARAMS_DETAILS, RESULT_CONTEXT, RESULT_DETAILS, is_lookalike};
 use crate::json::unescape;
 use crate::scan::{BLOCK, Block, enclosed, escapers};
 
-/// The deepest key of interest: `result._meta.<related task>.taskId`.
-const WATCHED_DEPTH: usize = 4;
+/// The deepest key of interest: `result._meta.<related task>`.
+const WATCHED_DEPTH: usize = 3;
 /// The longest key of interest, with each letter spelled as an escape.
-const LONGEST_WORD: usize = "resourceTemplates".len() * r"\u0000".len();
+const LONGEST_WORD: usize = RELATED_TASK.len() * r"\u0000".len();
 
 /// How a server answered a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,10 +30,26 @@ pub enum Ending {
 pub struct Summary {
     /// `None` in a notification or a request.
     pub ending: Option<Ending>,
-    /// It may hold a list that callers see only part of.
+    /// It may hold a list that callers see only part of, or a key that could pass for another.
     pub has_list: bool,
     /// It may hold a task id, a cache scope, a request for input or the URI of an updated resource.
     pub has_details: bool,
+}
+
+/// The first member of a result that may need an edit. Everything before it can pass as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Detail {
+    /// How many bytes of the message come before the member's value.
+    pub offset: usize,
+    key: &'static str,
+}
+
+impl Detail {
+    /// The text that makes a whole message of everything from [`Self::offset`] on.
+    pub fn opening(&self) -> String {
+        let holder = if self.key == RELATED_TASK { r#""_meta":{"# } else { "" };
+        format!(r#"{{"result":{{{holder}"{}":"#, self.key)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,6 +76,11 @@ pub struct Skimmer {
     in_string: bool,
     after_backslash: bool,
     section: Section,
+    in_meta: bool,
+    /// How many bytes the earlier chunks held.
+    fed: usize,
+    id_offset: Option<usize>,
+    first_detail: Option<Detail>,
     awaiting: Awaiting,
     /// The latest string, which is a key if a colon follows: what earlier chunks held of it,
     earlier: Word,
@@ -93,6 +116,15 @@ impl Skimmer {
         self.summary
     }
 
+    /// How many bytes of the message come before the value of its `id`.
+    pub fn id_offset(&self) -> Option<usize> {
+        self.id_offset
+    }
+
+    pub fn first_detail(&self) -> Option<Detail> {
+        self.first_detail
+    }
+
     pub fn feed(&mut self, chunk: &[u8]) {
         self.scalar(chunk);
         dispatch!(Level::new(), simd => {
@@ -109,6 +141,7 @@ impl Skimmer {
             self.latest.end = chunk.len();
         }
         self.earlier.push(chunk.get(std::mem::take(&mut self.latest)).unwrap_or_default());
+        self.fed = self.fed.saturating_add(chunk.len());
     }
 
     /// Passes over a string's text up to the next quote, and returns how far that is.
@@ -140,7 +173,7 @@ impl Skimmer {
             unread &= !up_to_it;
             if bit & (openers | closers) == 0 {
                 self.note_strings(at, quotes & up_to_it, strings);
-                self.key(chunk);
+                self.key(chunk, self.fed.saturating_add(place + 1));
                 self.scalar(chunk.get(place + 1..).unwrap_or_default());
                 continue;
             }
@@ -166,38 +199,95 @@ impl Skimmer {
         }
     }
 
-    fn key(&mut self, chunk: &[u8]) {
+    /// `offset` is where the key's value starts.
+    fn key(&mut self, chunk: &[u8], offset: usize) {
+        let is_watched = match self.depth {
+            1 => true,
+            2 => self.section != Section::Other,
+            3 => self.in_meta,
+            _ => false,
+        };
+        if !is_watched {
+            return;
+        }
         let (mut spelled, mut joined) = (chunk.get(self.latest.clone()).unwrap_or_default(), None);
         if self.earlier.length > 0 || spelled.len() > LONGEST_WORD {
             let word = joined.insert(self.earlier.clone());
             word.push(spelled);
-            spelled = word.bytes.get(..word.length).unwrap_or_default();
+            let Some(whole) = word.bytes.get(..word.length) else {
+                return self.overlong_key();
+            };
+            spelled = whole;
         }
         let key = match spelled.contains(&b'\\') {
             true => Cow::Owned(str::from_utf8(spelled).ok().and_then(unescape).unwrap_or_default().into()),
             false => Cow::Borrowed(spelled),
         };
-        let summary = &mut self.summary;
-        match (self.depth, self.section, &*key) {
-            // Some servers send `"result":null` beside their error.
-            (1, _, b"result") => {
-                (self.section, summary.ending) = (Section::Result, summary.ending.or(Some(Ending::Result)));
+        match (self.depth, self.section) {
+            (1, _) => self.envelope_key(&key, offset),
+            (2, Section::Result) => self.result_key(&key, offset),
+            (2, Section::Params) => {
+                self.in_meta = *key == *b"_meta";
+                self.summary.has_details |= find(&key, PARAMS_DETAILS).is_some();
+                self.note_lookalike(&key, &[PARAMS_DETAILS]);
             }
-            (1, _, b"error") => self.section = Section::Error,
-            (1, _, b"params") => self.section = Section::Params,
-            (1, ..) => self.section = Section::Other,
-            (2, Section::Result, b"isError") => self.awaiting = Awaiting::ErrorFlag,
-            (2, Section::Error, b"code") => self.awaiting = Awaiting::CodeSign(1),
-            (2, Section::Result, b"tools" | b"prompts" | b"resources" | b"resourceTemplates" | b"tasks") => {
-                summary.has_list = true;
-            }
-            (2, Section::Result, b"cacheScope" | b"requestState" | b"inputRequests")
-            | (2, Section::Params, b"uri")
-            | (_, _, b"taskId" | b"taskIds") => {
-                summary.has_details = true;
-            }
+            (2, Section::Error) if *key == *b"code" => self.awaiting = Awaiting::CodeSign(1),
+            (3, _) if *key == *RELATED_TASK.as_bytes() => self.note_detail(RELATED_TASK, offset),
             _ => {}
         }
+    }
+
+    /// Some clients ignore any number of dashes in a key, so only a parse can tell what this one is.
+    fn overlong_key(&mut self) {
+        if self.depth == 1 {
+            self.section = Section::Other;
+        }
+        if self.depth < WATCHED_DEPTH && self.section != Section::Error {
+            self.in_meta = false;
+            self.summary.has_list = true;
+        }
+    }
+
+    fn envelope_key(&mut self, key: &[u8], offset: usize) {
+        (self.section, self.in_meta) = (Section::Other, false);
+        match key {
+            b"result" => {
+                self.section = Section::Result;
+                // Some servers send `"result":null` beside their error.
+                self.summary.ending.get_or_insert(Ending::Result);
+            }
+            b"error" => self.section = Section::Error,
+            b"params" => self.section = Section::Params,
+            b"id" => _ = self.id_offset.get_or_insert(offset),
+            b"jsonrpc" | b"method" => {}
+            _ => self.note_lookalike(key, &[ENVELOPE]),
+        }
+    }
+
+    fn result_key(&mut self, key: &[u8], offset: usize) {
+        self.in_meta = key == b"_meta";
+        match key {
+            b"isError" => self.awaiting = Awaiting::ErrorFlag,
+            // Nearly every answer has these, and they need no search.
+            b"content" | b"structuredContent" | b"resultType" | b"_meta" => {}
+            _ if find(key, LISTS).is_some() => self.summary.has_list = true,
+            _ => match find(key, RESULT_DETAILS) {
+                Some(name) => self.note_detail(name, offset),
+                None => self.note_lookalike(key, &[LISTS, RESULT_DETAILS, RESULT_CONTEXT]),
+            },
+        }
+    }
+
+    fn note_detail(&mut self, key: &'static str, offset: usize) {
+        self.summary.has_details = true;
+        if self.section == Section::Result {
+            self.first_detail.get_or_insert(Detail { offset, key });
+        }
+    }
+
+    fn note_lookalike(&mut self, key: &[u8], groups: &[&[&str]]) {
+        let key = String::from_utf8_lossy(key);
+        self.summary.has_list |= groups.iter().copied().flatten().any(|name| is_lookalike(&key, name));
     }
 
     /// Reads as much of the awaited value as `bytes` starts with.
@@ -215,6 +305,10 @@ impl Skimmer {
             }
         }
     }
+}
+
+fn find(key: &[u8], names: &[&'static str]) -> Option<&'static str> {
+    names.iter().copied().find(|name| name.as_bytes() == key)
 }
 
 pub fn summarise(message: &[u8]) -> Summary {

@@ -112,21 +112,36 @@ impl Event {
         self.lines().any(|line| names.iter().all(|name| field(line, name).is_none()))
     }
 
-    /// Whether a client can resume the stream from here.
-    pub fn has_id(&self) -> bool {
+    /// The id from which a client can resume the stream.
+    pub fn id(&self) -> Option<&[u8]> {
         // A client ignores an id with a NUL, and an empty one makes it forget its place.
         let ids = self.lines().filter_map(|line| field(line, b"id"));
-        ids.filter(|id| !id.contains(&0)).last().is_some_and(|id| !id.is_empty())
+        ids.filter(|id| !id.contains(&0)).last().filter(|id| !id.is_empty())
+    }
+
+    /// The same event under another id, which must be one line of text.
+    pub fn with_id(&self, id: &str) -> Self {
+        let mut out = Vec::with_capacity(self.0.len() + id.len() + 8);
+        out.extend_from_slice(b"id: ");
+        out.extend_from_slice(id.as_bytes());
+        out.push(b'\n');
+        self.copy_lines_except(b"id", &mut out);
+        out.push(b'\n');
+        Self(out.into())
+    }
+
+    fn copy_lines_except(&self, name: &[u8], out: &mut Vec<u8>) {
+        // A line behind a stray byte order mark means nothing, unless it comes to stand first.
+        for line in self.lines().filter(|line| field(line, name).is_none() && !line.starts_with(BOM)) {
+            out.extend_from_slice(line);
+            out.push(b'\n');
+        }
     }
 
     /// The same event, `id:` and `retry:` included, around other data.
     pub fn with_data(&self, data: &[u8]) -> Self {
         let mut out = Vec::with_capacity(data.len() + 128);
-        // A line behind a stray byte order mark means nothing, unless it comes to stand first.
-        for line in self.lines().filter(|line| field(line, b"data").is_none() && !line.starts_with(BOM)) {
-            out.extend_from_slice(line);
-            out.push(b'\n');
-        }
+        self.copy_lines_except(b"data", &mut out);
         let mut rest = Some(data);
         while let Some(text) = rest {
             let end = memchr2(b'\r', b'\n', text).unwrap_or(text.len());

@@ -65,21 +65,11 @@ async fn a_call_cut_off_by_a_crash_is_shown_without_an_outcome() {
 
 #[cfg(target_os = "linux")]
 mod full_disk {
-    use std::process::{Command, Stdio};
-
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
     use super::*;
 
-    /// Past a limit on file size, writes fail as on a full disk, once the signal for it is ignored.
-    async fn start(world: &World) -> Process {
-        world.save();
-        let mut command = Command::new("sh");
-        command.args(["-c", r#"trap "" XFSZ; exec "$0" run"#, env!("CARGO_BIN_EXE_mcp-pep")]);
-        command.current_dir(world.folder.path()).env_clear().stdin(Stdio::null());
-        Process::start(command).await
-    }
-
+    /// Past a limit on file size, writes fail as on a full disk.
     fn limit_files(gateway: &Process, bytes: Option<u64>) {
         let limit = Rlimit { current: bytes, ..rustix::process::getrlimit(Resource::Fsize) };
         prlimit(Some(Pid::from_child(&gateway.child)), Resource::Fsize, limit).unwrap();
@@ -103,7 +93,7 @@ mod full_disk {
     #[tokio::test]
     async fn refuses_calls_recovers_by_itself_and_loses_nothing() {
         let world = World::new(NUMBERED).await;
-        let mut gateway = start(&world).await;
+        let mut gateway = world.start().await;
         let agent = world.agent(&gateway, json!({}));
         let running = world.upstream.stream_next();
         let stream = agent
@@ -149,7 +139,7 @@ mod full_disk {
     #[tokio::test]
     async fn recovers_when_the_open_file_is_deleted_to_make_room() {
         let world = World::new(NUMBERED).await;
-        let gateway = start(&world).await;
+        let gateway = world.start().await;
         let agent = world.agent(&gateway, json!({}));
         fill(&world, &gateway, &agent).await;
         std::fs::remove_file(&files(&world)[0]).unwrap();

@@ -121,7 +121,7 @@ async fn a_folder_that_is_deleted_or_moved_is_made_again_and_the_gap_shows() {
         if is_deleted {
             std::fs::remove_dir_all(world.path("moved")).unwrap();
         }
-        gateway.wait_for_log("the open audit file was removed").await;
+        gateway.wait_for_log("by another program").await;
         assert_eq!(agent.call("after", json!({})).await.reason(), "ok");
         records(&world, &["--tool", "after"], 2).await;
         assert!(world.path(&format!("state/audit/policies/{}.yaml", hex(sha256(ALLOW_ALL)))).exists());
@@ -129,7 +129,7 @@ async fn a_folder_that_is_deleted_or_moved_is_made_again_and_the_gap_shows() {
         let _replica = world.start().await;
         let ran = world.run(&["audit", "verify"]).await;
         assert_eq!(ran.code, Some(1));
-        assert_says(&ran.stdout, &["BROKEN at record 1", "were removed", ": ok, records 1 to"]);
+        assert_says(&ran.stdout, &["BROKEN at record 1", "removed", ": ok, records 1 to"]);
     }
 }
 

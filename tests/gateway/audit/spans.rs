@@ -192,7 +192,10 @@ async fn with_tracing_off_context_passes_untouched_and_is_still_recorded() {
         let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "ping", "params": { "_meta": { "traceparent": IN_META } } });
         world.agent(&gateway, json!({})).raw(body.to_string()).header("traceparent", IN_HTTP).answer().await;
         let seen = world.upstream.last();
-        assert_eq!((seen.header("traceparent"), &seen.body), (Some(IN_HTTP), &body.to_string()));
+        assert_eq!(
+            (seen.header("traceparent"), &seen.body),
+            (Some(IN_HTTP), &merged(body, &json!({ "id": seen.json()["id"] })).to_string())
+        );
         stop(&mut gateway).await;
     }
     assert_eq!(collector.spans(), []);

@@ -2,7 +2,7 @@
 
 mod arguments;
 mod cases;
-mod catalogue;
+pub mod catalogue;
 mod changes;
 mod check;
 mod closed_pipe;

@@ -106,6 +106,22 @@ async fn an_admin_resets_one_account() {
 }
 
 #[tokio::test]
+async fn the_card_of_an_account_that_all_callers_shared_resets_no_users_account() {
+    let site = Site::start().await;
+    let (agent, mut admin) = (site.agent(), site.as_role(ADMIN).await);
+    let mut card = None;
+    for policy in [&POLICY.replace("[user]", "[]"), POLICY] {
+        site.world.write("policy.yaml", policy);
+        site.gateway.reload().await.unwrap();
+        assert_eq!([agent.tries("spend").await, agent.tries("spend").await], ["ok", "ok"]);
+        card.get_or_insert(admin.get("/budgets").await.field("account"));
+    }
+    assert_eq!(admin.submit("/budgets/reset", &[("account", &card.unwrap())]).await.status, 303);
+    assert_eq!(agent.tries("spend").await, "budget_exhausted");
+    assert!(!admin.text("/budgets").await.contains("Shared by all"));
+}
+
+#[tokio::test]
 async fn an_admin_blocks_and_unblocks_and_a_block_reaches_an_open_session() {
     let site = Site::start().await;
     let (mut admin, mut blocked) =

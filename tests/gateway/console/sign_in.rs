@@ -150,7 +150,6 @@ async fn roles_also_come_from_this_persons_verified_access_token() {
     for (signer, changes, status) in [
         (key, json!({}), 200),
         (&forger, json!({}), 403),
-        (key, json!({ "sub": "person-2" }), 403),
         (key, json!({ "client_id": "other" }), 403),
         (key, json!({ "act": { "sub": "agent-1" } }), 403),
         (key, json!({ "exp": now() - 1 }), 403),
@@ -208,9 +207,9 @@ async fn a_session_holds_at_a_replica_and_at_no_other_gateway() {
     let mut site = Site::start().await;
     let mut browser = site.as_role(AUDITOR).await;
     for (changes, is_signed_in) in [
-        (json!({ "state_dir": "replica", "keys_file": "state/keys.json" }), true),
+        (json!({ "keys_file": "state/keys.json" }), true),
         (json!({ "public_url": "https://other.test" }), false),
-        (json!({ "public_url": PUBLIC_URL, "keys_file": null }), false),
+        (json!({ "public_url": PUBLIC_URL, "keys_file": "other-keys.json" }), false),
     ] {
         site.world.config = merged(site.world.config, &changes);
         let other = site.world.start().await;
@@ -300,4 +299,44 @@ async fn settings_that_cannot_work_are_refused_at_load() {
         let ran = world.run(&["check"]).await;
         assert!(ran.code == Some(1) && ran.stderr.contains(message), "{ran:?}");
     }
+}
+
+#[tokio::test]
+async fn a_sign_in_whose_two_tokens_name_different_users_is_refused_with_the_remedy() {
+    // As at Okta: the access token's `sub` is the login, and the ID token's is its `uid`.
+    for (user, status) in [(json!("sub"), 403), (json!(["uid", "sub"]), 303)] {
+        let site = Site::with(|config| config["issuers"][0]["claims"] = json!({ "user": user })).await;
+        let claims = json!({ "sub": "login@example.test", "uid": "person-1", "client_id": CLIENT });
+        let mut browser = site.browser();
+        let attempt = browser.begin("").await;
+        site.grant(
+            &attempt,
+            json!({ "roles": [MANAGER] }),
+            &site.world.issuer.key.sign(&site.world.claims(claims.clone())),
+        );
+        let answer = browser.finish(&attempt).await;
+        assert_eq!(answer.status, status);
+        if status == 403 {
+            assert!(answer.body.contains("claims.user") && !browser.is_signed_in().await, "{answer:?}");
+            continue;
+        }
+        let own = site.page_of(&site.world.agent(&site.gateway, claims).call("pay", json!({})).await);
+        assert_eq!(browser.submit(&format!("{own}/approve"), &[]).await.status, 403);
+    }
+}
+
+#[tokio::test]
+async fn signing_out_ends_every_copy_of_the_cookie_on_every_replica() {
+    let site = Site::start().await;
+    let replica = site.world.start().await;
+    let (mut browser, mut other_session) = (site.as_role(MANAGER).await, site.as_role(MANAGER).await);
+    let page = site.hold(json!({ "amount": 7 })).await;
+    let mut copy = Browser { url: format!("{}/console", replica.origin), cookies: browser.cookies.clone() };
+    let token = copy.form_token().await;
+    assert_eq!(browser.submit("/sign-out", &[]).await.status, 303);
+
+    assert!(!copy.is_signed_in().await && other_session.is_signed_in().await);
+    let vote = copy.request(reqwest::Method::POST, &format!("{page}/approve")).header("origin", PUBLIC_URL);
+    assert_eq!(vote.form(&[("token", token)]).answer().await.status, 403);
+    crate::audit::trail::records(&site.world, &["--type", "sign_out", "--user", "person-1"], 1).await;
 }

@@ -100,6 +100,6 @@ async fn the_deadline_covers_the_wait_for_an_issuers_keys() {
     world.issuer.mock.answer_later(|_| std::future::pending());
     let gateway = world.start().await;
     let request = world.agent(&gateway, json!({})).modern("tools/list", json!({})).header(HEADER, 50);
-    assert_eq!(request.answer().await.status, 503);
+    assert_eq!(request.answer().await.reason(), "upstream_timeout");
     assert_eq!(gateway.logged("cannot fetch").len(), 0, "the answer waited for the fetch to fail");
 }

@@ -196,7 +196,7 @@ async fn okta() {
             .await;
     let claims = json!({ "ver": 1, "aud": AUDIENCE, "sub": "u@example.test", "uid": "00u1", "cid": "app",
         "scp": ["openid", "read"], "groups": ["Everyone", "clerk"] });
-    server.knows(&server.agent(json!({}), &claims), "u@example.test", "").await;
+    server.knows(&server.agent(json!({}), &claims), "00u1", "").await;
 }
 
 #[tokio::test]

@@ -21,14 +21,19 @@ macro_rules! on_both_stores {
     };
 }
 
+mod accounts;
+mod acts;
 mod approvals;
 mod approvers;
 mod blocks;
 mod budgets;
 mod commands;
 mod connecting;
+mod findings;
 mod format_1;
 mod handles;
+mod long_lists;
+mod loss;
 mod outages;
 mod privacy;
 mod races;

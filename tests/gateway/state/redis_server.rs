@@ -78,7 +78,7 @@ impl Redis {
         eventually(text, async || self.ask(words).await.contains(text).then_some(())).await;
     }
 
-    /// The commands that clients send during `work`, but for each gateway's steady look at the blocks.
+    /// The commands that clients send during `work`, but for each gateway's steady look at the blocks and the store's mark.
     pub async fn commands_during(&self, work: impl Future<Output = ()>) -> Vec<String> {
         let mut socket = TcpStream::connect(("127.0.0.1", self.port)).await.unwrap();
         socket.write_all(b"MONITOR\r\n").await.unwrap();
@@ -91,6 +91,7 @@ impl Redis {
             match lines.next_line().await.unwrap().unwrap() {
                 line if line.contains("the-end") => return commands,
                 line if line.contains(" lua] ") || line.contains(":blocks:") => {}
+                line if line.contains(":meta:") && line.contains("\"page\"") => {}
                 line => commands.push(line),
             }
         }

@@ -33,10 +33,12 @@ async fn a_locked_file_refuses_only_what_needs_it_until_it_is_free() {
 async fn a_call_that_gave_up_on_a_locked_file_is_not_charged() {
     let site = Site::start(Store::Sqlite, &allowing(DAILY)).await;
     let holder = locked(&site);
-    assert_eq!(pay_in_a_hurry(&site.clerk(), "300").await.reason(), "gateway_unavailable");
+    let refusal = pay_in_a_hurry(&site.clerk(), "300").await.refusal();
+    assert_eq!((&refusal["reason"], &refusal["sent"]), (&json!("upstream_timeout"), &json!(false)));
     drop(holder);
     assert_eq!(pay(&site.clerk(), 7).await.reason(), "ok");
-    assert_eq!((site.sent(), site.spent().await), (1, vec!["7".to_owned()]));
+    eventually("only one charge", async || (site.spent().await == ["7"]).then_some(())).await;
+    assert_eq!(site.sent(), 1);
 }
 
 #[tokio::test]

@@ -80,5 +80,5 @@ async fn a_server_first_gets_the_chance_to_finish() {
     let (world, mut gateway) = serve_puppet(json!({ "command": ["sh", "-c", script] })).await;
     assert_eq!(world.agent(&gateway, json!({})).tries("any").await, "ok");
     gateway.stop(Signal::TERM).await;
-    assert!(world.path("input-ended").exists() && world.path("terminated").exists());
+    assert!(world.path("work/input-ended").exists() && world.path("work/terminated").exists());
 }

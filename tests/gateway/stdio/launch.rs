@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn there_is_no_shell_and_only_the_given_environment() {
-    let script = r#"printf '%s\n' "$@" >arguments; env >environment; exec sh ../puppet.sh"#;
+    let script = r#"printf '%s\n' "$@" >arguments; env >environment; exec sh ../work/puppet.sh"#;
     let words = ["two words", "$HOME", "*", "; touch ran", "`touch ran`"];
     let command = [&["sh", "-c", script, "sh"][..], &words].concat();
     let env = json!({ "PLAIN": "a b", "PASSED": "${GATEWAYS_OWN}" });

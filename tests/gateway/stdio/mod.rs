@@ -1,11 +1,13 @@
 //! Servers behind `command:`, and `withhold:`.
 
 mod callers;
+mod confinement;
 mod demo;
 mod endings;
 mod example;
 mod launch;
 mod messages;
+mod open_files;
 mod puppet;
 mod supply;
 mod withhold;

@@ -13,9 +13,10 @@ use crate::support::*;
 
 pub async fn world_with(settings: Value) -> World {
     let mut world = World::new(ALLOW_ALL).await;
-    world.write("puppet.sh", include_str!("puppet.sh"));
+    std::fs::create_dir(world.path("work")).unwrap();
+    world.write("work/puppet.sh", include_str!("puppet.sh"));
     world.config["servers"]["s"] =
-        merged(json!({ "command": ["sh", "puppet.sh"], "policy": "policy.yaml" }), &settings);
+        merged(json!({ "command": ["sh", "puppet.sh"], "cwd": "work", "policy": "policy.yaml" }), &settings);
     world
 }
 
@@ -37,8 +38,8 @@ pub fn user(world: &World, gateway: &Process, name: &str) -> Agent {
 }
 
 pub fn started(world: &World) -> Vec<Puppet> {
-    let pids = fs::read_to_string(world.path("started")).unwrap_or_default();
-    pids.lines().map(|pid| Puppet { folder: world.path(""), pid: pid.parse().unwrap() }).collect()
+    let pids = fs::read_to_string(world.path("work/started")).unwrap_or_default();
+    pids.lines().map(|pid| Puppet { folder: world.path("work"), pid: pid.parse().unwrap() }).collect()
 }
 
 /// Sends the request while the test goes on.
@@ -64,7 +65,7 @@ pub struct Puppet {
 impl Puppet {
     pub fn that_gave(world: &World, answer: &Answer) -> Self {
         let pid = answer.json()["result"]["pid"].as_i64().unwrap_or_else(|| panic!("{answer:?}"));
-        Self { folder: world.path(""), pid: pid.try_into().unwrap() }
+        Self { folder: world.path("work"), pid: pid.try_into().unwrap() }
     }
 
     /// The process of this caller's stateless calls.

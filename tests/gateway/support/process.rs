@@ -63,10 +63,22 @@ impl Process {
             assert!(!process.log().starts_with("error:"), "the gateway did not start");
             process.logged("\"listening\"").pop()
         });
-        let listening: Value = serde_json::from_str(&line.await).unwrap();
-        process.origin = format!("http://{}", listening["listen"].as_str().unwrap());
-        process.admin = listening["admin"].as_str().map(|address| format!("http://{address}"));
+        let line = line.await;
+        process.read_addresses(&line);
         process
+    }
+
+    /// A gateway whose log the test reads by itself, up to this line.
+    pub fn listening(child: Child, line: &str) -> Self {
+        let mut process = Self { child, origin: String::new(), admin: None, log: Arc::default() };
+        process.read_addresses(line);
+        process
+    }
+
+    fn read_addresses(&mut self, line: &str) {
+        let listening: Value = serde_json::from_str(line).unwrap();
+        self.origin = format!("http://{}", listening["listen"].as_str().unwrap());
+        self.admin = listening["admin"].as_str().map(|address| format!("http://{address}"));
     }
 
     pub fn log(&self) -> String {

@@ -70,6 +70,19 @@ impl World {
         Process::start(self.command(&["run"])).await
     }
 
+    /// Starts a gateway in which this C source replaces functions of the C library.
+    pub async fn start_with_library(&self, source: &str) -> Process {
+        self.save();
+        self.write("library.c", source);
+        let mut compile = Command::new("cc");
+        compile.args(["-shared", "-fPIC", "-o", "library.so", "library.c"]).current_dir(self.folder.path());
+        let compiled = Ran::of(compile).await;
+        assert_eq!(compiled.code, Some(0), "{compiled:?}");
+        let mut command = self.command(&["run"]);
+        command.env("LD_PRELOAD", self.path("library.so"));
+        Process::start(command).await
+    }
+
     /// The claims of a good token for `s`, with `changes`.
     pub fn claims(&self, changes: Value) -> Value {
         let audience = format!("{PUBLIC_URL}/s/mcp");

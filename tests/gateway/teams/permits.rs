@@ -123,9 +123,10 @@ async fn each_power_needs_its_own_permit_for_that_team() {
 #[tokio::test]
 async fn a_permit_that_is_taken_back_does_not_live_on_in_last_good_files() {
     let mut world = ingress().await;
-    world.write("puppet.sh", include_str!("../stdio/puppet.sh"));
+    fs::create_dir(world.path("work")).unwrap();
+    world.write("work/puppet.sh", include_str!("../stdio/puppet.sh"));
     symlink("../policy.yaml", world.path("teams/d.policy.yaml")).unwrap();
-    world.write_team("a", json!({ "url": null, "command": ["sh", "../puppet.sh"] }));
+    world.write_team("a", json!({ "url": null, "command": ["sh", "puppet.sh"], "cwd": "../work" }));
     world.write_team("b", json!({ "headers": { "x-key": "${PATH}" } }));
     world.write_team("c", json!({ "policy": "../policy.yaml" }));
     world.write_team("d", json!({ "policy": "d.policy.yaml" }));

@@ -55,20 +55,27 @@ async fn files_are_added_replaced_broken_and_removed() {
 }
 
 #[tokio::test]
-async fn a_file_written_in_place_waits_for_sighup_and_holds_up_nobody() {
+async fn a_file_that_is_still_open_waits_for_sighup_and_holds_up_nobody() {
     let world = watched().await;
     let team = world.team_text("a", json!({ "policy": "a.policy.yaml" }));
     world.write("teams/a.yaml", &team);
     world.write("teams/a.policy.yaml", allowing("first").to_string());
     let gateway = world.start().await;
     let [a, b, c] = ["a", "b", "c"].map(|name| world.team_agent(&gateway, name));
-    world.write("teams/a.policy.yaml", allowing("second").to_string());
-    world.write_team("c", json!({}));
+    let _still_open = [
+        ("teams/a.policy.yaml", allowing("second").to_string()),
+        ("teams/c.yaml", world.team_text("c", json!({}))),
+    ]
+    .map(|(name, text)| {
+        let mut file = std::fs::File::create(world.path(name)).unwrap();
+        std::io::Write::write_all(&mut file, text.as_bytes()).unwrap();
+        file
+    });
     publish_team(&world, "b", "first");
     b.until_reason("first", "ok").await;
     assert_eq!([a.tries("first").await, a.tries("second").await], ["ok", "policy_denied"]);
     assert!(!is_served(&c).await);
-    gateway.wait_for_log("a.policy.yaml was written in place").await;
+    gateway.wait_for_log("a.policy.yaml is still being written").await;
 
     gateway.signal(rustix::process::Signal::HUP);
     a.until_reason("second", "ok").await;

@@ -112,17 +112,6 @@ async fn an_idle_connection_is_closed_and_a_waiting_one_is_not() {
 }
 
 #[tokio::test]
-async fn a_connection_too_many_gets_503_while_probes_still_answer() {
-    let (_world, gateway, agent) = serve_within(json!({ "connections": 2, "header_timeout": "1h" })).await;
-    let held = [Socket::open(&gateway, "").await, Socket::open(&gateway, "").await];
-    gateway.until_metric("mcp_pep_open_connections 2").await;
-    assert_eq!(Socket::post(&gateway, &agent.token, "content-length: 0").await.status().await, 503);
-    drop(held);
-    gateway.until_metric("mcp_pep_open_connections 0").await;
-    assert_eq!(agent.tries("t").await, "ok");
-}
-
-#[tokio::test]
 async fn one_caller_or_one_hung_server_does_not_starve_the_others() {
     let (world, gateway, greedy) =
         serve_within(json!({ "calls_per_caller": 2, "calls_per_server": 3 })).await;

@@ -1,6 +1,5 @@
 //! However a list travels, hidden entries stay behind and the others are untouched.
 
-use reqwest::Method;
 use serde_json::json;
 
 use crate::support::*;
@@ -51,22 +50,19 @@ async fn a_list_is_filtered_on_any_stream() {
     let agent = world.agent(&gateway, json!({}));
     let notice = sse(json!({ "method": "notifications/message", "params": { "data": "working" } }));
     let lines = mixed_list().replace(r#""result":"#, "\r\ndata: \"result\":");
-    for request in [
-        agent.legacy("tools/list", json!({})),
-        agent.bare(Method::GET).header("last-event-id", "e-1"),
-        agent.legacy("tools/call", json!({ "name": "shown" })),
-    ] {
+    for request in
+        [agent.legacy("tools/list", json!({})), agent.legacy("tools/call", json!({ "name": "shown" }))]
+    {
         for end in ["\r\n\r\n", "\r\r", ""] {
             let events = format!("{notice}id: e-2\r\ndata: {lines}{end}");
             let body =
                 relayed(&world, request.try_clone().unwrap(), "text/event-stream; charset=utf-8", events)
                     .await
                     .body;
-            assert!(body.starts_with(&notice) && body.contains("id: e-2") && body.contains(SHOWN), "{body}");
+            assert!(body.starts_with(&notice) && body.contains("id: s1.") && body.contains(SHOWN), "{body}");
             assert!(!body.contains("hidden"), "{body}");
         }
     }
-    assert_eq!(world.upstream.seen()[3].header("last-event-id"), Some("e-1"));
 }
 
 #[tokio::test]

@@ -1,10 +1,14 @@
+mod answers;
 mod conformance;
+mod connections;
 mod cors;
 mod hop;
 mod limits;
 mod lists;
+mod neighbours;
 mod parsing;
 mod red_team;
+mod request_ids;
 mod sessions;
 mod shutdown;
 mod socket;

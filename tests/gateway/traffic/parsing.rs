@@ -78,7 +78,7 @@ async fn no_spelling_of_an_amount_or_a_uri_slips_past_a_rule() {
         (r#""Amount":5000"#, "invalid_arguments"),
         (r#""amount":1,"AMOUNT":5000"#, "invalid_arguments"),
         (r#""\u0061mount":0.5E4"#, "policy_denied"),
-        (r#""amount":100.00000000000000000001"#, "policy_denied"),
+        (r#""amount":100.00000000000000000001"#, "invalid_arguments"),
     ] {
         assert_eq!(pay(members).await.reason(), reason, "{members}");
     }
@@ -184,12 +184,14 @@ async fn ids_and_numbers_keep_their_spelling_both_ways() {
     let arguments = r#"{ "big" : 18446744073709551617, "price":1.10, "text":"\u00e9\/" }"#;
     for id in ["0", r#""0""#, "9007199254740993", "-1", r#""\u0041""#] {
         let with_id = |text: String| text.replace(r#""id":1"#, &format!(r#""id":{id}"#));
-        let result =
-            with_id(format!(r#"{{"result": {{"structuredContent":{arguments}}},"id":1,"jsonrpc":"2.0"}}"#));
+        let result = format!(r#"{{"result": {{"structuredContent":{arguments}}},"id":1,"jsonrpc":"2.0"}}"#);
+        let with_id_of =
+            |seen: &Seen, text: &str| text.replace(r#""id":1"#, &format!(r#""id":{}"#, seen.json()["id"]));
         let sent = result.clone();
-        world.upstream.answer(move |_| reply(200, "application/json", sent.clone()));
-        assert_eq!(agent.raw(with_id(read(arguments))).answer().await.body, result);
-        assert_eq!(world.upstream.last().body, with_id(read(arguments)));
+        world.upstream.answer(move |seen| reply(200, "application/json", with_id_of(seen, &sent)));
+        assert_eq!(agent.raw(with_id(read(arguments))).answer().await.body, with_id(result));
+        let seen = world.upstream.last();
+        assert_eq!(seen.body, with_id_of(&seen, &read(arguments)));
         for refused in [r#"{"name":"drop"}"#, r#"{"name":"pay"}"#, r#"{"name":7}"#] {
             let answer = agent.raw(with_id(call(refused))).answer().await;
             assert!(answer.body.contains(&format!(r#""id":{id},"#)), "{answer:?}");

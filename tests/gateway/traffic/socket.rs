@@ -25,6 +25,17 @@ impl Socket {
         self.0.write_all(text.as_bytes()).await.unwrap();
     }
 
+    pub async fn stop_sending(&mut self) {
+        self.0.shutdown().await.unwrap();
+    }
+
+    /// Reads until the gateway closes the connection.
+    pub async fn rest(mut self) -> String {
+        let mut text = String::new();
+        tokio::time::timeout(PATIENCE, self.0.read_to_string(&mut text)).await.expect("still open").unwrap();
+        text
+    }
+
     /// Reads the head of one answer.
     pub async fn status(&mut self) -> u16 {
         let mut head = Vec::new();

@@ -14,7 +14,13 @@ fn result_of(bytes: usize) -> String {
 async fn each_event_arrives_as_it_was_sent_before_the_next_exists() {
     let (world, gateway) = serve(ALLOW_ALL).await;
     let agent = world.agent(&gateway, json!({}));
-    for request in [call(&agent), agent.legacy("tools/list", json!({})), agent.bare(reqwest::Method::GET)] {
+    // Only the stateless revision leaves events' ids as they are, and a GET stream carries no answer.
+    for (request, id, count) in [
+        (call(&agent), "id", 5),
+        (agent.modern("tools/list", json!({})), "id", 5),
+        (agent.legacy("tools/list", json!({})), "event", 5),
+        (agent.bare(reqwest::Method::GET), "event", 4),
+    ] {
         let events = world.upstream.stream_next();
         let (mut stream, mut sent) = (request.stream().await, String::new());
         assert_eq!(stream.response.headers()["x-accel-buffering"], "no");
@@ -24,7 +30,8 @@ async fn each_event_arrives_as_it_was_sent_before_the_next_exists() {
             "id: 2\nevent: message\ndata: {\"jsonrpc\":\"2.0\",\ndata: \"method\":\"notifications/progress\"}\n\n",
             "data:{\"jsonrpc\":\"2.0\",\"id\":\"s-1\",\"method\":\"ping\"}\r\r",
             "id: 3\r\ndata: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"text\":\"é\"}}\r\n\r\n",
-        ] {
+        ].into_iter().take(count) {
+            let event = &event.replace("id: ", &format!("{id}: "));
             event.chars().for_each(|letter| events.send(letter.into()).unwrap());
             sent.push_str(event);
             assert_eq!(stream.until(&sent).await, sent);

@@ -63,7 +63,7 @@ async fn each_swap_of_a_kubernetes_volume_applies() {
 }
 
 #[tokio::test]
-async fn a_file_written_where_it_stands_waits_for_sighup() {
+async fn a_file_written_where_it_stands_applies_once_it_is_closed() {
     for is_removed_first in [false, true] {
         let world = watched().await;
         let gateway = world.start().await;
@@ -76,12 +76,15 @@ async fn a_file_written_where_it_stands_waits_for_sighup() {
         let mut file = fs::File::create(world.path("policy.yaml")).unwrap();
         file.write_all(allowing("*").as_bytes()).unwrap();
         rename_into_place(&world, "gateway.yaml", &world.config.to_string());
-        assert!(gateway.wait_for_log("written in place").await.contains("policy.yaml"));
+        assert!(gateway.wait_for_log("still being written").await.contains("policy.yaml"));
         assert_eq!([agent.tries("first").await, agent.tries("drop").await], ["ok", "policy_denied"]);
 
         file.write_all(b"  - { name: d, effect: deny, tools: [drop] }\n").unwrap();
-        gateway.reload().await.unwrap();
-        assert_eq!([agent.tries("second").await, agent.tries("drop").await], ["ok", "policy_denied"]);
+        gateway.until_metric("mcp_pep_last_reload_ok 0").await;
+        drop(file);
+        agent.until_reason("second", "ok").await;
+        assert_eq!(agent.tries("drop").await, "policy_denied");
+        gateway.until_metric("mcp_pep_last_reload_ok 1").await;
     }
 }
 
@@ -97,4 +100,29 @@ async fn settings_that_need_a_restart_are_named_and_the_rest_applies() {
     let line = gateway.wait_for_log("restart").await;
     assert!(line.contains("listen") && line.contains("state_dir") && !line.contains("admin"), "{line}");
     assert_eq!(world.agent(&gateway, json!({})).tries("second").await, "ok");
+}
+
+#[tokio::test]
+async fn a_file_saved_as_vim_does_applies() {
+    let world = watched().await;
+    let gateway = world.start().await;
+    fs::rename(world.path("policy.yaml"), world.path("policy.yaml~")).unwrap();
+    world.write("policy.yaml", allowing("second"));
+    fs::remove_file(world.path("policy.yaml~")).unwrap();
+    world.agent(&gateway, json!({})).until_reason("second", "ok").await;
+}
+
+#[tokio::test]
+async fn without_watching_the_gauge_says_whether_the_files_are_in_force() {
+    let (mut world, gateway) = serve(ALLOW_ALL).await;
+    for (text, gauge) in [(allowing("other").as_str(), 0), (ALLOW_ALL, 1), ("rules: []", 0)] {
+        world.write("policy.yaml", text);
+        gateway.until_metric(&format!("mcp_pep_last_reload_ok {gauge}")).await;
+    }
+    gateway.reload().await.unwrap();
+    gateway.until_metric("mcp_pep_last_reload_ok 1").await;
+    world.config["state_dir"] = json!("needs-a-restart");
+    world.save();
+    gateway.reload().await.unwrap();
+    gateway.until_metric("mcp_pep_last_reload_ok 0").await;
 }

@@ -46,3 +46,19 @@ def test_five_commands(client, upstreams, transport, tmp_path, monkeypatch):
         assert "not as pinned" not in gateway.log.read_text()
     assert mcp_pep("check").endswith("is valid\n")
     assert mcp_pep("pin") == "server: as pinned in server.lock.json\n"
+
+
+@pytest.mark.parametrize("client", ["typescript1"], indirect=True)
+def test_a_file_server_in_the_gateways_own_folder_cannot_read_its_keys(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("Synthetic")
+    address = free_address()
+    mcp_pep("init", "--listen", address, "--", PEERS / "node_modules/.bin/mcp-server-filesystem", ".")
+    token = mcp_pep("token", "--scope", "tools:read").strip()
+    with Process([BINARY, "run"], tmp_path / "gateway.log") as gateway:
+        gateway.wait_for("listening")
+        with client.connected(f"http://{address}/server/mcp", token):
+            assert text_of(client.call("read_text_file", path=str(tmp_path / "notes.txt"))) == "Synthetic"
+            trail = next(tmp_path.glob("state/audit/*.jsonl"))
+            for secret in (tmp_path / "state/keys.json", tmp_path / "dev-key.pem", trail):
+                assert "EACCES" in text_of(client.call("read_text_file", path=str(secret)))

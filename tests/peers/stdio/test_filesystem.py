@@ -35,13 +35,13 @@ class Example(Gateway):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """`heard` gets a copy of all that reaches the server."""
-    for name in ("shared/drafts", "shared-private", "bin"):
+    """`tap/heard` gets a copy of all that reaches the server."""
+    for name in ("shared/drafts", "shared-private", "bin", "tap"):
         (tmp_path / name).mkdir(parents=True)
     (tmp_path / "shared/notes.txt").write_text("for all")
     (tmp_path / "shared-private/notes.txt").write_text("for nobody")
     tap = tmp_path / "bin/mcp-server-filesystem"
-    tap.write_text(f"#!/bin/sh\ntee -a heard | '{SERVER}' \"$@\"\n")
+    tap.write_text(f"#!/bin/sh\ntee -a tap/heard | '{SERVER}' \"$@\"\n")
     tap.chmod(0o755)
     monkeypatch.setenv("PATH", str(tap.parent), prepend=os.pathsep)
     return tmp_path
@@ -92,8 +92,10 @@ def test_no_path_argument_of_any_tool_leads_outside(client, folder):
                 for path in ways_out:
                     arguments = allowed | {name: [inside, path] if name == "paths" else path}
                     assert refusal(client, tool["name"], arguments) in ("policy_denied", "invalid_arguments")
-    eventually(lambda: (folder / "heard").read_text().count("tools/call") == len(tools), "the allowed calls")
-    assert "private" not in (folder / "heard").read_text().replace(str(folder), "")
+    eventually(
+        lambda: (folder / "tap/heard").read_text().count("tools/call") == len(tools), "the allowed calls"
+    )
+    assert "private" not in (folder / "tap/heard").read_text().replace(str(folder), "")
 
 
 @with_roots
@@ -109,8 +111,8 @@ def test_roots_replace_the_folder_unless_they_are_withheld(client, folder):
     with example(folder, client, roots=roots):
         assert "symlink target outside allowed directories" in follow_link()
         assert text_of(client.call("list_allowed_directories")).endswith("/shared")
-    assert '"roots' not in (folder / "heard").read_text()
-    assert "list_changed" not in (folder / "heard").read_text()
+    assert '"roots' not in (folder / "tap/heard").read_text()
+    assert "list_changed" not in (folder / "tap/heard").read_text()
 
     with example(folder, client, {"withhold: [roots]": ""}, roots=roots):
         eventually(lambda: follow_link() == "for nobody", "the roots to take effect")

@@ -16,9 +16,10 @@ use crate::output::note;
 const OUTCOMES: [&str; 9] =
     ["result", "tool_error", "error", "accepted", "http_error", "closed", "timeout", "failed", "hang_up"];
 #[rustfmt::skip]
-const TYPES: [&str; 15] = [
+const TYPES: [&str; 22] = [
     "decision", "outcome", "start", "reload", "stop", "pins", "definition_changed", "summary", "retention",
-    "checkpoint", "approval", "block", "unblock", "budget_reset", "team_file_broken",
+    "checkpoint", "approval", "block", "unblock", "budget_reset", "team_file_broken", "act_begun",
+    "act_failed", "sign_in", "sign_out", "store_lost", "loss_accepted", "file_displaced",
 ];
 
 #[derive(Args)]

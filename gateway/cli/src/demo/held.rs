@@ -1,6 +1,6 @@
 //! The payment that waits for a person, and the agent that goes on asking for it.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::time::Duration;
 
 use mcp_pep_wire::visible;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Stage;
 use super::client::Reply;
 use super::tour::payment;
-use crate::output::counted;
+use crate::output::{counted, stdout};
 
 pub(super) const AMOUNT: u64 = 250_000;
 /// Half of the agent's rate limit, which leaves the rest to whoever tries its token.
@@ -48,12 +48,12 @@ impl HeldPayment {
                 break reply;
             }
             if self.follow(&reply) {
-                writeln!(io::stdout(), "The agent had to ask anew. Its link is now:\n\n  {}\n", self.link)?;
+                writeln!(stdout(), "The agent had to ask anew. Its link is now:\n\n  {}\n", self.link)?;
             }
         };
         let verdict = if reply.reason() == "done" { "Approved and paid" } else { "Not paid" };
-        writeln!(io::stdout(), "{verdict}: {}", visible(reply.explanation()))?;
+        writeln!(stdout(), "{verdict}: {}", visible(reply.explanation()))?;
         let count = counted(self.times_paid(stage).await?, "payment");
-        Ok(writeln!(io::stdout(), "The server has {count} of {AMOUNT}. The agent has stopped asking.")?)
+        Ok(writeln!(stdout(), "The server has {count} of {AMOUNT}. The agent has stopped asking.")?)
     }
 }

@@ -5,12 +5,12 @@ mod held;
 mod stage;
 mod tour;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Args;
 
-use crate::output::{exit_code, note};
+use crate::output::{exit_code, note, stdout};
 use crate::run::{Signals, runtime};
 use held::HeldPayment;
 use stage::Stage;
@@ -31,7 +31,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             gateway.stop().await;
         } else {
             invite(&stage, &held).await?;
-            mcp_pep_server::init_log();
+            let _log = mcp_pep_server::init_serving_log()?;
             let agent = async {
                 if let Err(error) = held.repeat_until_settled(&stage).await {
                     note(&format!("the agent gave up: {error:#}"));
@@ -57,7 +57,7 @@ async fn invite(stage: &Stage, held: &HeldPayment) -> anyhow::Result<()> {
     let program = std::env::current_exe()?;
     let program = program.display();
     writeln!(
-        io::stdout(),
+        stdout(),
         "
 Still serving; Ctrl-C stops. Connect any MCP client with one of these bearer tokens:
 

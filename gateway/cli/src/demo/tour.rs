@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Stage;
 use super::client::Reply;
 use super::held::{self, HeldPayment};
-use crate::output::{counted, row};
+use crate::output::{counted, row, stdout};
 
 const WIDTHS: [usize; 4] = [2, 42, 4, 18];
 const WIDEST_DETAIL: usize = 64;
@@ -21,7 +21,7 @@ struct Tour {
 
 impl Tour {
     fn heading(&self, text: &str) -> io::Result<()> {
-        writeln!(io::stdout(), "\n{text}")
+        writeln!(stdout(), "\n{text}")
     }
 
     fn line(&mut self, as_expected: bool, cells: [&str; 3], detail: &str) -> io::Result<()> {
@@ -29,11 +29,7 @@ impl Tour {
         let mut shown: String = detail.chars().take(WIDEST_DETAIL).collect();
         shown.extend((shown.len() < detail.len()).then_some('…'));
         let [step, status, reason] = cells;
-        row(
-            &mut io::stdout(),
-            &WIDTHS,
-            &[if as_expected { "ok" } else { "!!" }, step, status, reason, &shown],
-        )
+        row(&mut stdout(), &WIDTHS, &[if as_expected { "ok" } else { "!!" }, step, status, reason, &shown])
     }
 
     fn expect(&mut self, step: &str, reply: &Reply, status: u16, reason: &str) -> io::Result<()> {
@@ -50,11 +46,11 @@ pub(super) fn payment(amount: Value) -> Value {
 pub(super) async fn walk(stage: &Stage, approves: bool) -> anyhow::Result<(usize, HeldPayment)> {
     let mut tour = Tour::default();
     writeln!(
-        io::stdout(),
+        stdout(),
         "mcp-pep is at {}, before two unmodified MCP servers. All data is synthetic.\n",
         stage.gateway_url
     )?;
-    row(&mut io::stdout(), &WIDTHS, &["", "CALL", "HTTP", "REASON", "DETAIL"])?;
+    row(&mut stdout(), &WIDTHS, &["", "CALL", "HTTP", "REASON", "DETAIL"])?;
     scopes_and_patients(&mut tour, stage).await?;
     let payer = stage.token("payments-agent", "finance", "payments:write").await?;
     let held = payments(&mut tour, stage, &payer).await?;

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 use mcp_pep_wire::visible;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Remote, text};
 
@@ -17,11 +17,16 @@ pub(crate) struct Options {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the calls that wait, with their full arguments
+    /// Show the calls that wait, with their arguments unless those are long
     List {
         /// Also show those that were settled and have not expired
         #[arg(long)]
         all: bool,
+    },
+    /// Show one call, with all of its arguments
+    Show {
+        /// The request's id, or its link
+        id: String,
     },
     /// Let a call run once, when its agent repeats it
     Approve(Vote),
@@ -44,16 +49,13 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
         Command::Reject(vote) => ("reject", vote),
         Command::List { all } => {
             let query = Vec::from_iter(all.then(|| ("all".to_owned(), String::new())));
-            let columns = ["id", "state", "server", "target", "user", "agent", "expires", "arguments"];
-            return remote.print_table(
-                &remote.call(&["approvals"], &query, None)?,
-                columns,
-                "No call waits for you.",
-            );
+            return print_requests(remote, remote.call(&["approvals"], &query, None)?);
+        }
+        Command::Show { id } => {
+            return print_requests(remote, remote.call(&["approvals", bare_id(id)], &[], None)?);
         }
     };
-    let id = id.rsplit('/').next().unwrap_or_default();
-    let requests = remote.call(&["approvals", id, verb], &[], Some(json!({ "reason": reason })))?;
+    let requests = remote.call(&["approvals", bare_id(id), verb], &[], Some(json!({ "reason": reason })))?;
     remote.print(&requests, |out| {
         requests.iter().try_for_each(|request| {
             let outlook = match text(request, "state").as_str() {
@@ -66,4 +68,19 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
             writeln!(out, "{} on {}: {outlook}", visible(&text(request, "target")), text(request, "server"))
         })
     })
+}
+
+fn bare_id(id_or_link: &str) -> &str {
+    id_or_link.rsplit('/').next().unwrap_or_default()
+}
+
+fn print_requests(remote: &Remote, mut requests: Vec<Value>) -> anyhow::Result<ExitCode> {
+    for request in requests.iter_mut().filter(|_| !remote.json) {
+        let size = text(request, "arguments_size");
+        if let Some(arguments @ Value::Null) = request.get_mut("arguments").filter(|_| !size.is_empty()) {
+            *arguments = format!("({size} bytes; `approvals show ID` prints them)").into();
+        }
+    }
+    let columns = ["id", "state", "server", "target", "user", "agent", "expires", "arguments"];
+    remote.print_table(&requests, columns, "No call waits for you.")
 }

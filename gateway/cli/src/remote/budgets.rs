@@ -8,6 +8,7 @@ use mcp_pep_wire::visible;
 use serde_json::json;
 
 use super::{Remote, text};
+use crate::output::counted;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -80,7 +81,9 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
         Command::Reset { name, whose, reason } => {
             let body =
                 json!({ "budget": name, "server": whose.server, "key": whose.key()?, "reason": reason });
-            let accounts = remote.call(&["budgets", "reset"], &[], Some(body))?;
+            let (accounts, headers) = remote.call_for_headers(&["budgets", "reset"], &[], Some(body))?;
+            let total = headers.get("x-total-count").and_then(|count| count.to_str().ok()?.parse().ok());
+            let unlisted = total.unwrap_or(0_usize).saturating_sub(accounts.len());
             let line = |account| {
                 format!(
                     "{name} on {}: forgot {} spent by {}",
@@ -90,7 +93,11 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
                 )
             };
             remote.print(&accounts, |out| {
-                accounts.iter().try_for_each(|account| writeln!(out, "{}", visible(&line(account))))
+                accounts.iter().try_for_each(|account| writeln!(out, "{}", visible(&line(account))))?;
+                if unlisted > 0 {
+                    writeln!(out, "{name}: also reset {}", counted(unlisted, "other account"))?;
+                }
+                Ok(())
             })
         }
     }

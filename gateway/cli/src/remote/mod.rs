@@ -3,6 +3,7 @@
 pub(crate) mod approvals;
 pub(crate) mod blocks;
 pub(crate) mod budgets;
+pub(crate) mod store;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -12,10 +13,12 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Args;
 use mcp_pep_wire::visible;
+use reqwest::header::{HeaderMap, LINK};
 use reqwest::{Certificate, Client, Identity, Url};
 use serde_json::Value;
 
 const TOKEN_VARIABLE: &str = "MCP_PEP_TOKEN";
+const NO_ANSWER: &str = "the gateway did not answer, so the change may or may not have been made";
 
 #[derive(Args)]
 #[command(next_help_heading = "Gateway (with a token for <URL>/console in MCP_PEP_TOKEN)")]
@@ -41,7 +44,9 @@ impl Remote {
         let mut builder = Client::builder()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
-            .timeout(Duration::from_secs(60));
+            .connect_timeout(Duration::from_secs(10))
+            // A reset of very many accounts takes a while.
+            .timeout(Duration::from_secs(600));
         if let Some(path) = &self.ca_file {
             builder = builder.tls_certs_only(Certificate::from_pem_bundle(&read(path)?)?);
         } else if self.url.scheme() == "http" {
@@ -53,13 +58,23 @@ impl Remote {
         Ok(builder.build()?)
     }
 
-    /// A GET, or with a body a POST. The answer is always a list.
+    /// A GET, or with a body a POST. The answer is always a list, with all of its pages.
     fn call(
         &self,
         path: &[&str],
         query: &[(String, String)],
         body: Option<Value>,
     ) -> anyhow::Result<Vec<Value>> {
+        self.call_for_headers(path, query, body).map(|(items, _)| items)
+    }
+
+    /// Also returns the headers of the last page.
+    fn call_for_headers(
+        &self,
+        path: &[&str],
+        query: &[(String, String)],
+        body: Option<Value>,
+    ) -> anyhow::Result<(Vec<Value>, HeaderMap)> {
         let mut url = self.url.clone();
         url.set_path(self.url.path().trim_end_matches('/').trim_end_matches("/console"));
         let token = std::env::var(TOKEN_VARIABLE)
@@ -72,19 +87,33 @@ impl Remote {
             .extend(path);
         url.query_pairs_mut().extend_pairs(query);
         let client = self.client()?;
-        let request =
-            body.map_or_else(|| client.get(url.clone()), |body| client.post(url.clone()).json(&body));
-        let (status, answer) = crate::run::runtime()?.block_on(async {
-            let response =
-                request.bearer_auth(token.trim()).send().await.context("cannot reach the gateway")?;
-            anyhow::Ok((response.status(), response.json::<Value>().await.ok()))
-        })?;
-        match answer {
-            Some(Value::Array(items)) if status.is_success() => Ok(items),
-            Some(item) if status.is_success() => Ok(vec![item]),
-            Some(refusal) => anyhow::bail!("{}", visible(&text(&refusal, "error"))),
-            None => anyhow::bail!("{} answered {status}, and not as a gateway's console does", self.url),
-        }
+        crate::run::runtime()?.block_on(async {
+            let mut items = Vec::new();
+            loop {
+                let request = match &body {
+                    Some(body) => client.post(url.clone()).json(body),
+                    None => client.get(url.clone()),
+                };
+                let response = request.bearer_auth(token.trim()).send().await.map_err(|error| {
+                    let is_uncertain = body.is_some() && !error.is_connect();
+                    let context = if is_uncertain { NO_ANSWER } else { "cannot reach the gateway" };
+                    anyhow::Error::new(error).context(context)
+                })?;
+                let (status, headers) = (response.status(), response.headers().clone());
+                match response.json::<Value>().await.ok() {
+                    Some(Value::Array(page)) if status.is_success() => items.extend(page),
+                    Some(item) if status.is_success() => items.push(item),
+                    Some(refusal) => anyhow::bail!("{}", visible(&text(&refusal, "error"))),
+                    None => {
+                        anyhow::bail!("{} answered {status}, and not as a gateway's console does", self.url)
+                    }
+                }
+                match query_of_next_page(&headers) {
+                    Some(query) if body.is_none() => url.set_query(Some(query)),
+                    _ => return Ok((items, headers)),
+                }
+            }
+        })
     }
 
     fn print(
@@ -117,6 +146,10 @@ impl Remote {
             if items.is_empty() { writeln!(out, "{none}") } else { crate::output::table(out, &rows) }
         })
     }
+}
+
+fn query_of_next_page(headers: &HeaderMap) -> Option<&str> {
+    headers.get(LINK)?.to_str().ok()?.strip_prefix("<?")?.strip_suffix(">; rel=\"next\"")
 }
 
 fn text(item: &Value, key: &str) -> String {

@@ -54,3 +54,10 @@ fn a_masked_value_is_not_revealed_by_another_path() {
     let siblings = visited("reveal: args.who.age, mask: args.who.name", Target::Tool("t"), arguments);
     assert_eq!(siblings[0], "args.who.age=3 Clear");
 }
+
+#[test]
+fn reveals_only_what_is_named_and_not_masked() {
+    let policy = policy(&format!("{RULES}\naudit: {{ reveal: [claims.id, claims.a.b], mask: claims.a }}"));
+    let revealed = ["claims.id", "claims.a.b", "claims.a", "claims.other"].map(|path| policy.reveals(path));
+    assert_eq!(revealed, [true, false, false, false]);
+}

@@ -55,6 +55,9 @@ pub(crate) struct Request {
     pub(crate) expires: i64,
     /// Whether the very same call was approved and ran a short while before.
     pub(crate) is_repeat: bool,
+    /// The length of the arguments' JSON. A request of format 1 may lack it.
+    #[serde(default)]
+    pub(crate) arguments_size: Option<usize>,
     /// The space that counts this caller's pending requests.
     pub(crate) queue: String,
 }
@@ -79,7 +82,7 @@ impl Stored {
     }
 
     pub(crate) async fn all(store: &Store) -> Result<Vec<Request>, Outage> {
-        store.list(SPACE).await?.into_iter().map(|(_, text)| Ok(Self::parse(text)?.request)).collect()
+        store.list(SPACE).await?.into_values().map(|text| Ok(Self::parse(text)?.request)).collect()
     }
 }
 

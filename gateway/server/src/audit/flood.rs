@@ -1,45 +1,105 @@
-//! Requests without a valid token are recorded one by one only up to a rate, and then counted.
+//! Refusals are recorded one by one only up to a rate, and then counted, so that no caller can fill
+//! the disk with them.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
 
-use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use compact_str::CompactString;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use crate::keys::Owner;
 use crate::object::Object;
 
-const BURST: NonZeroU32 = NonZeroU32::MIN.saturating_add(49);
-
-pub(crate) struct Flood {
-    /// Each cause has its own allowance, so that noise of one kind cannot hide another.
-    allowance: DefaultKeyedRateLimiter<&'static str>,
-    unrecorded: Mutex<BTreeMap<&'static str, usize>>,
+struct Rate {
+    burst: u32,
+    interval: Duration,
 }
 
-impl Default for Flood {
-    fn default() -> Self {
-        let quota = Quota::per_minute(NonZeroU32::MIN).allow_burst(BURST);
-        Self { allowance: RateLimiter::keyed(quota), unrecorded: Mutex::default() }
-    }
+const WITHOUT_TOKEN: Rate = Rate { burst: 50, interval: Duration::from_secs(60) };
+const PER_CALLER: Rate = Rate { burst: 100, interval: Duration::from_secs(10) };
+
+/// Refusals that count as the same. Each kind has its own allowance, so that noise of one kind
+/// cannot hide another. Nothing in it is chosen by the caller.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct RefusalKind {
+    /// `None` without a valid token.
+    pub(crate) caller: Option<Owner>,
+    pub(crate) cause: &'static str,
+    pub(crate) rule: Option<CompactString>,
 }
+
+struct Allowance {
+    /// When it is whole again.
+    full_at: Instant,
+    unrecorded: u64,
+    /// The members that say whose refusals these are.
+    subject: Object,
+}
+
+#[derive(Default)]
+pub(crate) struct Flood(Mutex<HashMap<RefusalKind, Allowance>>);
 
 impl Flood {
-    pub(crate) fn allows(&self, cause: &'static str) -> bool {
-        self.allowance.check_key(&cause).is_ok()
-    }
-
-    pub(crate) fn count(&self, cause: &'static str, records: usize) {
-        *self.unrecorded.lock().entry(cause).or_default() += records;
-    }
-
-    pub(super) fn take_summary(&self) -> Option<Object> {
-        let counts =
-            Some(std::mem::take(&mut *self.unrecorded.lock())).filter(|counts| !counts.is_empty())?;
-        let (mut summary, mut by_cause) = (Object::default(), Object::default());
-        for (cause, count) in counts {
-            by_cause.number(cause, count);
+    /// Whether one more refusal of this kind gets a record of its own.
+    pub(crate) fn allows(&self, kind: &RefusalKind) -> bool {
+        let (rate, now) = (if kind.caller.is_some() { PER_CALLER } else { WITHOUT_TOKEN }, Instant::now());
+        let mut allowances = self.0.lock();
+        let allowance = allowances.entry(kind.clone()).or_insert_with(Allowance::new);
+        let full_at = allowance.full_at.max(now) + rate.interval;
+        let has_room = full_at <= now + rate.interval * rate.burst;
+        if has_room {
+            allowance.full_at = full_at;
         }
-        summary.object("unrecorded", by_cause);
-        Some(summary)
+        has_room
     }
+
+    pub(crate) fn count(&self, kind: RefusalKind, records: u64, subject: impl FnOnce() -> Object) {
+        let mut allowances = self.0.lock();
+        let allowance = allowances.entry(kind).or_insert_with(Allowance::new);
+        if allowance.unrecorded == 0 {
+            allowance.subject = subject();
+        }
+        allowance.unrecorded += records;
+    }
+
+    /// One summary for each caller and kind, and one for all that had no caller.
+    pub(super) fn take_summaries(&self) -> Vec<Object> {
+        let (mut summaries, mut without_caller) = (Vec::new(), BTreeMap::new());
+        let now = Instant::now();
+        let mut allowances = self.0.lock();
+        allowances.retain(|kind, allowance| {
+            match (std::mem::take(&mut allowance.unrecorded), kind.caller) {
+                (0, _) => {}
+                (count, None) => *without_caller.entry(kind.cause).or_default() += count,
+                (count, Some(_)) => {
+                    let mut subject = std::mem::take(&mut allowance.subject);
+                    subject.word("decision", "deny").text("reason", kind.cause);
+                    subject.optional_text("rule", kind.rule.as_deref());
+                    summaries.push(summary(subject, [(kind.cause, count)]));
+                }
+            }
+            now < allowance.full_at
+        });
+        allowances.shrink_to_fit();
+        if !without_caller.is_empty() {
+            summaries.push(summary(Object::default(), without_caller));
+        }
+        summaries
+    }
+}
+
+impl Allowance {
+    fn new() -> Self {
+        Self { full_at: Instant::now(), unrecorded: 0, subject: Object::default() }
+    }
+}
+
+fn summary(mut subject: Object, counts: impl IntoIterator<Item = (&'static str, u64)>) -> Object {
+    let mut by_cause = Object::default();
+    for (cause, count) in counts {
+        by_cause.number(cause, count);
+    }
+    subject.object("unrecorded", by_cause);
+    subject
 }

@@ -19,8 +19,16 @@ impl Segment {
         Self { chain: chain.to_owned(), number, path: folder.join(format!("{chain}-{number:06}.jsonl")) }
     }
 
+    pub(super) fn next(&self) -> Self {
+        Self::new(self.folder(), &self.chain, self.number.saturating_add(1))
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("."))
+    }
+
     pub(super) fn create(&self) -> io::Result<File> {
-        let folder = self.path.parent().unwrap_or(Path::new("."));
+        let folder = self.folder();
         make_folder(folder)?;
         let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(&self.path)?;
         File::open(folder)?.sync_all()?;

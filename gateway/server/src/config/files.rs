@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use mcp_pep_policy::yaml::{Node, Problem, Source};
 
-use super::LastGood;
 use super::enclosure::{Enclosure, Fence, Texts, read_plain};
+use super::{LastGood, ProtectedFiles};
+use crate::encoding::sha256;
 
 /// Reads the files of one load, and remembers how each looked just before.
 pub(crate) struct Files {
@@ -16,9 +17,14 @@ pub(crate) struct Files {
     /// Files that may be half-written, each as it was last loaded. They are not read.
     pub(crate) unsettled: Vec<(PathBuf, Option<Stamp>)>,
     pub(crate) last_good: HashMap<String, Arc<LastGood>>,
+    /// The texts that stay in force until the next load.
+    pub(crate) digests: HashMap<PathBuf, FileDigest>,
+    pub(super) protected: ProtectedFiles,
     pub(super) is_pinning: bool,
     enclosure: Option<Enclosure>,
 }
+
+pub(crate) type FileDigest = [u8; 32];
 
 /// Enough of a file's metadata to tell that it was changed, or replaced by another.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +56,8 @@ impl Files {
             seen,
             unsettled,
             last_good,
+            digests: HashMap::new(),
+            protected: ProtectedFiles::default(),
             is_pinning: false,
             enclosure: None,
         }
@@ -80,8 +88,9 @@ impl Files {
     }
 
     /// A file that is read again whenever it is needed, and so has no last good text.
-    pub(super) fn changing(&self, node: &Node<'_>) -> Result<PathBuf, Problem> {
+    pub(super) fn changing(&mut self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.permitted(node)?;
+        self.protected.add_secret(&path);
         if self.enclosure.as_ref().is_none_or(|enclosure| enclosure.instead.is_none()) {
             path.metadata()
                 .map_err(|error| node.problem(format!("cannot read {}: {error}", path.display())))?;
@@ -99,6 +108,7 @@ impl Files {
 
     pub(crate) fn source_at(&mut self, path: &Path) -> Result<Source, Problem> {
         let name = path.display().to_string();
+        self.protected.add_read_only(path);
         let text = match self.enclosure.as_ref().and_then(|enclosure| enclosure.instead.as_ref()) {
             Some(texts) => texts
                 .get(path)
@@ -108,13 +118,17 @@ impl Files {
         };
         let text = text.map_err(|cause| Problem::new(format!("cannot read {name}: {cause}")))?;
         self.enclosure.iter_mut().for_each(|enclosure| enclosure.note(path, &text));
+        if text.contains("PRIVATE KEY-----") {
+            self.protected.add_secret(path);
+        }
+        self.digests.insert(path.to_owned(), sha256(&text).as_ref().try_into().unwrap_or_default());
         Ok(Source { name, text })
     }
 
     fn read(&mut self, path: &Path) -> Result<String, String> {
         if let Some(unsettled) = self.unsettled.iter().find(|(unsettled, _)| unsettled == path) {
             self.seen.push(unsettled.clone());
-            return Err("it was written in place, and may be incomplete".into());
+            return Err("it is still being written".into());
         }
         self.seen.push((path.to_owned(), Stamp::of(path)));
         if self.enclosure.is_some() { read_plain(path) } else { fs::read_to_string(path) }.map_err(|error| {

@@ -122,7 +122,10 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
             if keys.is_empty() {
                 return Err(file.problem("this key set has no RSA, EC or Ed25519 key for signatures"));
             }
-            (KeySource::File(files.resolve(file.text()?)), Some(keys))
+            let path = files.resolve(file.text()?);
+            // The gateway reads this file again by itself, so a change to it needs no reload.
+            files.digests.remove(&path);
+            (KeySource::File(path), Some(keys))
         }
     };
     Ok(IssuerConfig {

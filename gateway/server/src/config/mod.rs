@@ -8,6 +8,7 @@ mod files;
 mod issuer;
 mod limits;
 mod policy;
+mod protected;
 mod server;
 mod store;
 mod team_file;
@@ -28,10 +29,11 @@ use url::Url;
 pub(crate) use console::{ConsoleConfig, SignInConfig, WebhookConfig};
 pub(crate) use credential::{CredentialConfig, Grant, OAuthGrant};
 pub(crate) use enclosure::Fence;
-pub(crate) use files::{Files, Stamp};
+pub(crate) use files::{FileDigest, Files, Stamp};
 pub(crate) use issuer::{IntrospectionConfig, IssuerConfig, KeySource, is_loopback};
 pub(crate) use limits::Limits;
 pub use policy::PinsFile;
+pub(crate) use protected::ProtectedFiles;
 pub(crate) use server::Feature;
 pub use server::{SERVER_KEYS, ServerConfig};
 pub use teams::{BrokenTeam, Teams};
@@ -56,7 +58,7 @@ keys! {
         issuers (required): List(&Map(&issuer::ISSUER_KEYS)), "Whose tokens are accepted.";
         servers: Named(&Map(&SERVER_KEYS)), "The servers behind the gateway, by name.";
         limits: Map(&limits::LIMIT_KEYS), "Bounds on sizes, counts and waiting.";
-        watch: Flag, "Reloads when a file is replaced.";
+        watch: Flag, "Reloads when a file is saved or replaced.";
         audit: Map(&AUDIT_KEYS), "How the audit trail is kept.";
         log_level: Word(LOG_LEVELS), "The least severe level that is logged. Default info.";
         store: Either(&[Text, Map(&store::STORE_KEYS)]), "A Redis or Valkey for replicas to share.";
@@ -89,6 +91,7 @@ pub struct Config {
     pub(crate) console: Option<ConsoleConfig>,
     pub(crate) webhook: Option<WebhookConfig>,
     pub(crate) log_level: LevelFilter,
+    pub(crate) protected: ProtectedFiles,
 }
 
 /// The settings that only a restart can change.
@@ -165,6 +168,7 @@ impl Config {
             limits: file.read("limits", Limits::read)?.unwrap_or_default(),
             watch: file.flag("watch")?,
             console: None,
+            protected: ProtectedFiles::default(),
             webhook: file.read("approval_webhook", |node| console::webhook(node, files))?,
             log_level: file
                 .read("log_level", level)?
@@ -201,6 +205,15 @@ impl Config {
             .unwrap_or_default();
         config.console = console::read(&file, &config.issuers, &config.servers)?;
         config.baseline = baseline;
+        config.protected = std::mem::take(&mut files.protected);
+        // The configuration may hold secrets itself, such as a header or a password.
+        for secret in private.into_iter().chain([config.fixed.storage.audit_dir().as_path()]) {
+            config.protected.add_secret(secret);
+        }
+        if let Some(folder) = &config.teams.folder {
+            // Whatever its name, a file that is added there would be loaded as a team's.
+            config.protected.add_secret(&folder.join("any-team.yaml"));
+        }
         Ok(config)
     }
 

@@ -46,6 +46,12 @@ pub(super) fn read(
     let path = fields.read("pins", |node| files.permitted(node))?;
     // Pins are made before a policy can be written against them.
     if files.is_pinning {
+        let named = ["policy", "shadow_policy", "pins"].into_iter().filter_map(|key| fields.get(key));
+        for node in named.filter(|node| !node.is_map()) {
+            for path in node.each(|node| files.permitted(node))? {
+                files.protected.add_read_only(&path);
+            }
+        }
         let pins_file = path.map(|path| PinsFile { path, digest: String::new() });
         return Ok(Policies {
             sources: Vec::new(),

@@ -40,6 +40,7 @@ keys! {
         env: Named(&Text), "The command's environment.";
         cwd: Text, "The command's working folder. Default: that of this file.";
         processes: Map(&upstream::PROCESS_KEYS), "Bounds on the command's processes.";
+        confine: Flag, "Keeps the command from the gateway's keys, state and configuration. Default true.";
         stderr: Flag, "Passes on what the command writes to standard error.";
     }
 }

@@ -29,6 +29,7 @@ impl TeamFile<'_> {
         let enclosure = Enclosure::new(self.folder, self.name, self.permits.contains(&"files"), instead);
         enclosure.admit(self.path, |message| self.problem(&message))?;
         let (server, texts) = files.enclosed(enclosure, |files| {
+            files.protected.add_secret(self.path);
             let source = files.source_at(self.path)?;
             let mut root = source.parse()?;
             root.rewrite_values(&|text| match self.permits.contains(&"environment") {
@@ -71,6 +72,7 @@ impl TeamFile<'_> {
         let takes_tokens = ["audiences", "clients", "path"].into_iter().find_map(|name| at(&[name]));
         let guarded = [
             (at(&["command"]), "start a command", "command"),
+            (at(&["confine"]), "let its command read the gateway's files", "files"),
             (takes_tokens, "take tokens that were issued for another server", "audiences"),
             (at(&["credential", "mint", "audience"]), "have tokens minted for another server", "audiences"),
             // A token may name several audiences, and the team would choose where it goes.

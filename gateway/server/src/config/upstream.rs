@@ -20,7 +20,7 @@ keys! {
 }
 
 const ONLY_HTTP: [&str; 7] = ["url", "headers", "pass_headers", "credential", "tls", "http2", "idle_timeout"];
-const ONLY_STDIO: [&str; 4] = ["env", "cwd", "processes", "stderr"];
+const ONLY_STDIO: [&str; 5] = ["env", "cwd", "processes", "confine", "stderr"];
 /// The gateway writes these itself, or they belong to one connection.
 const OWN_HEADERS: [&str; 14] = [
     "accept",
@@ -60,6 +60,7 @@ pub(crate) struct StdioUpstream {
     pub(crate) arguments: Vec<String>,
     pub(crate) environment: Vec<(String, String)>,
     pub(crate) folder: PathBuf,
+    pub(crate) is_confined: bool,
     pub(crate) shows_stderr: bool,
     pub(crate) max: usize,
     pub(crate) per_caller: usize,
@@ -127,6 +128,7 @@ fn stdio(
             .map(variable)
             .collect::<Result<_, Problem>>()?,
         folder: files.resolve(fields.read("cwd", Node::text)?.unwrap_or(".")),
+        is_confined: fields.read("confine", Node::flag)?.unwrap_or(true),
         shows_stderr: fields.flag("stderr")?,
         max: setting("max").map_or(Ok(64), Node::count)?,
         per_caller: setting("per_caller").map_or(Ok(8), Node::count)?,

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use http::header::{CACHE_CONTROL, WWW_AUTHENTICATE};
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::header::{CACHE_CONTROL, LINK, WWW_AUTHENTICATE};
+use http::request::Parts;
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
@@ -12,12 +13,13 @@ use serde_json::{Value, json};
 
 use super::budgets::Accounts;
 use super::decisions::Search;
-use super::{Console, Denied, Operator};
+use super::{Console, Denied, Operator, Paged, note_authenticated};
 use crate::body::{Body, json_response};
 use crate::gateway::Gateway;
 use crate::refusal::Refusal;
 
 const LARGEST_BODY: usize = 16 << 10;
+static TOTAL_COUNT: HeaderName = HeaderName::from_static("x-total-count");
 
 pub(super) async fn respond(
     gateway: Arc<Gateway>,
@@ -25,13 +27,11 @@ pub(super) async fn respond(
     path: &[&str],
     request: Request<Incoming>,
 ) -> Response<Body> {
-    let (status, json) = match answer(gateway, console, path, request).await {
-        Ok(json) => (StatusCode::OK, json),
-        Err(Denied(status, why)) => (status, json!({ "error": why }).to_string()),
-    };
-    let mut response = json_response(status, json);
+    let mut response = answer(gateway, console, path, request)
+        .await
+        .unwrap_or_else(|Denied(status, why)| json_response(status, json!({ "error": why }).to_string()));
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    if status == StatusCode::UNAUTHORIZED {
+    if response.status() == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     response
@@ -42,7 +42,7 @@ async fn answer(
     console: Arc<Console>,
     path: &[&str],
     request: Request<Incoming>,
-) -> Result<String, Denied> {
+) -> Result<Response<Body>, Denied> {
     let (head, body) = request.into_parts();
     let refused = |refusal: Refusal| match refusal {
         Refusal::GatewayUnavailable(outage) => outage.into(),
@@ -68,25 +68,34 @@ async fn answer(
         return Err(Denied(StatusCode::UNAUTHORIZED, "The console takes only plain bearer tokens.".into()));
     }
     let operator = Operator::new(gateway, console.clone(), &identity.caller)?;
+    note_authenticated(&head, &operator);
     let mut body = read_json(body, &console).await?;
     let reason =
         body.as_object_mut().and_then(|body| body.remove("reason")).map_or(Ok(String::new()), parse)?;
     let query = || url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned();
+    let start = query().find(|(name, _)| name == "start").map(|(_, start)| start);
     match (head.method.as_str(), path) {
-        ("GET", ["approvals"]) => text(operator.approvals(query().any(|(name, _)| name == "all")).await),
+        ("GET", ["approvals"]) => {
+            page(&head, operator.approvals(query().any(|(name, _)| name == "all"), start.as_deref()).await?)
+        }
         ("GET", ["approvals", id]) => text(operator.approval(id).await),
         ("POST", ["approvals", id, vote @ ("approve" | "reject")]) => {
             text(operator.decide(id, *vote == "approve", &reason).await)
         }
         ("GET", ["budgets"]) => {
             let mut key: std::collections::BTreeMap<_, _> = query().collect();
-            text(
-                operator
-                    .budgets(&Accounts { budget: key.remove("budget"), server: key.remove("server"), key })
-                    .await,
-            )
+            key.remove("start");
+            let wanted =
+                Accounts { budget: key.remove("budget"), server: key.remove("server"), key, exact: false };
+            page(&head, operator.budgets(&wanted, start).await?)
         }
-        ("POST", ["budgets", "reset"]) => text(operator.reset_budgets(&parse(body)?, &reason).await),
+        ("POST", ["budgets", "reset"]) => {
+            let reset = operator.reset_budgets(&parse(body)?, &reason).await?;
+            let mut response = text(Ok(reset.first))?;
+            response.headers_mut().insert(&TOTAL_COUNT, reset.count.into());
+            Ok(response)
+        }
+        ("POST", ["store", "accept-loss"]) => text(operator.accept_loss(&reason).await),
         ("GET", ["decisions"]) => text(operator.decisions(&Search::from_query(query())).await),
         ("GET", ["policy"]) => text(operator.policies()),
         ("GET", ["blocks"]) => text(operator.blocks().await),
@@ -113,6 +122,20 @@ fn parse<T: DeserializeOwned>(value: Value) -> Result<T, Denied> {
         .map_err(|error| Denied(StatusCode::BAD_REQUEST, format!("The body is not as expected: {error}.")))
 }
 
-fn text(result: Result<impl Serialize, Denied>) -> Result<String, Denied> {
-    result.map(|view| serde_json::to_string(&view).unwrap_or_default())
+fn text(result: Result<impl Serialize, Denied>) -> Result<Response<Body>, Denied> {
+    result.map(|view| json_response(StatusCode::OK, serde_json::to_string(&view).unwrap_or_default()))
+}
+
+/// A list, with a `Link` header that leads to the rest of it.
+fn page(head: &Parts, page: Paged<impl Serialize>) -> Result<Response<Body>, Denied> {
+    let mut response = text(Ok(page.items))?;
+    if let Some(next) = page.next {
+        let asked = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(asked.filter(|(name, _)| name != "start")).append_pair("start", &next);
+        if let Ok(link) = HeaderValue::try_from(format!("<?{}>; rel=\"next\"", query.finish())) {
+            response.headers_mut().insert(LINK, link);
+        }
+    }
+    Ok(response)
 }

@@ -7,12 +7,35 @@ use jiff::Timestamp;
 use mcp_pep_policy::Approval;
 use serde::Serialize;
 
-use super::{Denied, Operator};
+use super::act::ActKind;
+use super::{Denied, Operator, Paged};
 use crate::approval::{Request, State, Stored, Vote};
 use crate::object::Object;
-use crate::store::{self, Mode};
+use crate::store;
 
 const UNREADABLE: &str = "Its arguments cannot be read; replicas must share one keys_file.";
+const PAGE_SIZE: usize = 200;
+/// A list leaves out longer arguments. They are read, and decided on, one request at a time.
+const MAX_ARGUMENTS_IN_LIST: usize = 2000;
+const MAX_WAITING_IN_QUEUE: usize = 50;
+const MAX_SETTLED_IN_QUEUE: usize = 20;
+
+/// What the console's first page shows.
+pub(super) struct Queue {
+    pub(super) waiting_count: usize,
+    /// Those that this person can decide on come first.
+    pub(super) waiting: Vec<ApprovalView>,
+    /// The last to be settled comes first.
+    pub(super) settled: Vec<ApprovalView>,
+}
+
+/// A request's arguments, as far as one person is shown them.
+enum Arguments {
+    Shown(String),
+    /// They are this many bytes long.
+    LeftOut(usize),
+    Unavailable,
+}
 
 /// A request as one person may see it.
 #[derive(Debug, Serialize)]
@@ -34,6 +57,8 @@ pub(super) struct ApprovalView {
     pub(super) is_repeat: bool,
     /// JSON text, so that numbers stay exact. Only while pending, for its approvers and its own user.
     pub(super) arguments: Option<String>,
+    /// The length of `arguments`, also where a list leaves them out.
+    pub(super) arguments_size: Option<usize>,
     /// `None` if this person can decide now.
     pub(super) cannot_decide: Option<String>,
 }
@@ -69,11 +94,28 @@ impl Operator {
         }
     }
 
-    async fn view(&self, request: Request) -> Result<ApprovalView, Denied> {
-        let (rules, store, keys) = (self.rules_of(&request), &self.gateway.store, &self.console.common.keys);
-        let shows_arguments = request.state == State::Pending && self.is_party_to(&request);
-        let arguments = if shows_arguments { request.arguments(store, keys).await? } else { None };
-        let unseen = || arguments.is_none().then(|| UNREADABLE.to_owned());
+    async fn arguments(&self, request: &Request, longest: usize) -> Result<Arguments, Denied> {
+        if request.state != State::Pending || !self.is_party_to(request) {
+            return Ok(Arguments::Unavailable);
+        }
+        if let Some(size) = request.arguments_size.filter(|size| *size > longest) {
+            return Ok(Arguments::LeftOut(size));
+        }
+        Ok(match request.arguments(&self.gateway.store, &self.console.common.keys).await? {
+            Some(json) if json.len() > longest => Arguments::LeftOut(json.len()),
+            Some(json) => Arguments::Shown(json),
+            None => Arguments::Unavailable,
+        })
+    }
+
+    fn view(&self, request: Request, arguments: Arguments) -> ApprovalView {
+        let rules = self.rules_of(&request);
+        let (arguments_size, arguments) = match arguments {
+            Arguments::Shown(json) => (Some(json.len()), Some(json)),
+            Arguments::LeftOut(size) => (Some(size), None),
+            Arguments::Unavailable => (None, None),
+        };
+        let unseen = || arguments_size.is_none().then(|| UNREADABLE.to_owned());
         let cannot_decide = self.may_decide(&request, &rules).err().map(|Denied(_, why)| why).or_else(unseen);
         let lacking = rules
             .iter()
@@ -96,7 +138,7 @@ impl Operator {
             is_repeat,
             ..
         } = request;
-        Ok(ApprovalView {
+        ApprovalView {
             id,
             state,
             server,
@@ -112,23 +154,54 @@ impl Operator {
             expires,
             is_repeat,
             arguments,
+            arguments_size,
             cannot_decide,
-        })
+        }
     }
 
-    /// Oldest first. Settled requests are kept until they would have expired.
-    pub(super) async fn approvals(&self, with_settled: bool) -> Result<Vec<ApprovalView>, Denied> {
+    /// The requests that this person may see, oldest first. Settled ones are kept until they would have expired.
+    async fn requests(&self) -> Result<Vec<Request>, Denied> {
         let mut requests = Stored::all(&self.gateway.store).await?;
-        requests.retain(|request| {
-            (with_settled || request.state == State::Pending)
-                && (self.is_auditor() || self.is_party_to(request))
-        });
-        requests.sort_by(|left, right| left.created.cmp(&right.created));
+        requests.retain(|request| self.is_auditor() || self.is_party_to(request));
+        requests.sort_by_cached_key(place_in_list);
+        Ok(requests)
+    }
+
+    async fn list(&self, requests: impl IntoIterator<Item = Request>) -> Result<Vec<ApprovalView>, Denied> {
         let mut views = Vec::new();
         for request in requests {
-            views.push(self.view(request).await?);
+            let arguments = self.arguments(&request, MAX_ARGUMENTS_IN_LIST).await?;
+            views.push(self.view(request, arguments));
         }
         Ok(views)
+    }
+
+    pub(super) async fn approvals(
+        &self,
+        with_settled: bool,
+        start: Option<&str>,
+    ) -> Result<Paged<ApprovalView>, Denied> {
+        let mut requests = self.requests().await?;
+        requests.retain(|request| {
+            (with_settled || request.state == State::Pending)
+                && start.is_none_or(|start| *place_in_list(request) >= *start)
+        });
+        let next = requests.get(PAGE_SIZE).map(place_in_list);
+        requests.truncate(PAGE_SIZE);
+        Ok(Paged { items: self.list(requests).await?, next })
+    }
+
+    pub(super) async fn queue(&self) -> Result<Queue, Denied> {
+        let (mut waiting, mut settled): (Vec<_>, Vec<_>) =
+            self.requests().await?.into_iter().partition(|request| request.state == State::Pending);
+        let waiting_count = waiting.len();
+        waiting.sort_by_cached_key(|request| self.may_decide(request, &self.rules_of(request)).is_err());
+        waiting.truncate(MAX_WAITING_IN_QUEUE);
+        settled.sort_by_cached_key(|request| {
+            std::cmp::Reverse(request.votes.last().map(|vote| vote.time.clone()))
+        });
+        settled.truncate(MAX_SETTLED_IN_QUEUE);
+        Ok(Queue { waiting_count, waiting: self.list(waiting).await?, settled: self.list(settled).await? })
     }
 
     async fn find(&self, id: &str) -> Result<Stored, Denied> {
@@ -142,7 +215,9 @@ impl Operator {
     }
 
     pub(super) async fn approval(&self, id: &str) -> Result<ApprovalView, Denied> {
-        self.view(self.find(id).await?.request).await
+        let request = self.find(id).await?.request;
+        let arguments = self.arguments(&request, usize::MAX).await?;
+        Ok(self.view(request, arguments))
     }
 
     pub(super) async fn decide(
@@ -151,7 +226,6 @@ impl Operator {
         approves: bool,
         reason: &str,
     ) -> Result<ApprovalView, Denied> {
-        self.before_change(reason)?;
         let issuer = &self.console.config.issuer;
         loop {
             let stored = self.find(id).await?;
@@ -184,20 +258,19 @@ impl Operator {
                 request.expires =
                     store::after(rules.iter().map(|rule| rule.expires).min().unwrap_or_default());
             }
-            if self.gateway.store.apply(request.replacing(Some(&stored)), Mode::Commit).await?.is_ok() {
-                let mut facts = Object::default();
-                facts
-                    .text("approval_id", id)
-                    .text("asked_in", &request.call_id)
-                    .text("server", &request.server)
-                    .text("target", &request.target);
-                self.record(
-                    "approval",
-                    reason,
-                    facts.text("vote", if approves { "approve" } else { "reject" }),
-                );
-                return self.view(request).await;
+            let mut details = Object::default();
+            details.text("approval_id", id).text("asked_in", &request.call_id);
+            details.text("server", &request.server).text("target", &request.target);
+            details.text("vote", if approves { "approve" } else { "reject" });
+            if self.act(ActKind::Vote, reason, details, request.replacing(Some(&stored))).await? {
+                // The vote counts, whether or not the store answers again.
+                let arguments = self.arguments(&request, usize::MAX).await.unwrap_or(Arguments::Unavailable);
+                return Ok(self.view(request, arguments));
             }
         }
     }
+}
+
+fn place_in_list(request: &Request) -> String {
+    format!("{}/{}", request.created, request.id)
 }

@@ -6,10 +6,15 @@ use http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Denied, Operator};
-use crate::limits::Account;
+use super::act::{Act, ActKind};
+use super::{Denied, Operator, Paged};
+use crate::keys::Keys;
+use crate::limits::{Account, ListedAccount, is_claim};
 use crate::object::Object;
-use crate::store::Mode;
+
+/// A list ends with the store's page on which it reaches this length.
+const PAGE_SIZE: usize = 200;
+const RESETS_PER_WRITE: usize = 100;
 
 /// Amounts are decimal text, so that they stay exact.
 #[derive(Debug, Serialize)]
@@ -32,32 +37,86 @@ pub(super) struct Accounts {
     pub(super) server: Option<String>,
     /// Parts of the key, such as `user`.
     pub(super) key: BTreeMap<String, String>,
+    /// Whether `key` is the whole key, so that an empty one means the account that all callers share.
+    pub(super) exact: bool,
+}
+
+pub(super) struct Reset {
+    pub(super) count: usize,
+    /// The first of the accounts, as they were.
+    pub(super) first: Vec<BudgetView>,
+}
+
+impl Accounts {
+    /// The same selection as the store spells it. A claim may be given in clear or as its pseudonym.
+    fn as_stored(&self, keys: &Keys) -> Self {
+        let stored = |(part, value): (&String, &String)| {
+            let is_clear_claim = is_claim(part) && !Account::is_pseudonym(value);
+            (part.clone(), if is_clear_claim { Account::pseudonym(keys, value) } else { value.clone() })
+        };
+        Self {
+            budget: self.budget.clone(),
+            server: self.server.clone(),
+            key: self.key.iter().map(stored).collect(),
+            exact: self.exact,
+        }
+    }
+
+    fn include(&self, account: &Account) -> bool {
+        self.budget.as_ref().is_none_or(|name| *name == account.budget)
+            && self.server.as_ref().is_none_or(|name| *name == account.server)
+            && self.key.iter().all(|wanted| account.key.iter().any(|(part, value)| (part, value) == wanted))
+            && (!self.exact || self.key.len() == account.key.len())
+    }
+}
+
+fn record_of<'a>(
+    server: Option<&str>,
+    budget: &str,
+    key: impl Iterator<Item = (&'a String, &'a String)>,
+) -> Object {
+    let key: Vec<_> = key.map(|(part, value)| format!("{part}={value}")).collect();
+    let mut record = Object::default();
+    record.optional_text("server", server).text("rule", budget).texts("key", &key);
+    record
 }
 
 impl Operator {
-    async fn accounts(&self, wanted: &Accounts) -> Result<Vec<Account>, Denied> {
-        let mut accounts = Account::all(&self.gateway.store).await?;
-        accounts.retain(|account| {
-            wanted.budget.as_ref().is_none_or(|name| *name == account.budget)
-                && wanted.server.as_ref().is_none_or(|name| *name == account.server)
-                && wanted.key.iter().all(|part| account.key.iter().any(|(name, value)| (name, value) == part))
-        });
-        Ok(accounts)
+    /// The next accounts that are wanted. The store is read a page at a time, so that calls go on.
+    async fn accounts(
+        &self,
+        wanted: &Accounts,
+        mut start: Option<String>,
+    ) -> Result<Paged<ListedAccount>, Denied> {
+        let mut items = Vec::new();
+        loop {
+            let (listed, next) = Account::page(&self.gateway.store, start.as_deref()).await?;
+            items.extend(listed.into_iter().filter(|listed| wanted.include(&listed.account)));
+            if next.is_none() || items.len() >= PAGE_SIZE {
+                return Ok(Paged { items, next });
+            }
+            start = next;
+        }
     }
 
-    /// The accounts that have spent something within their window.
-    pub(super) async fn budgets(&self, wanted: &Accounts) -> Result<Vec<BudgetView>, Denied> {
-        self.need_auditor()?;
+    /// An account whose budget is no longer in the policy is left out.
+    async fn views(&self, accounts: &[ListedAccount]) -> Result<Vec<BudgetView>, Denied> {
         let (snapshot, mut views) = (self.gateway.snapshot.load_full(), Vec::new());
-        for account in self.accounts(wanted).await? {
-            let mut budgets =
-                snapshot.server(&account.server).into_iter().flat_map(|route| route.config.policy.budgets());
-            let Some(budget) = budgets.find(|budget| budget.name == account.budget) else { continue };
+        for ListedAccount { account, revealed } in accounts {
+            let Some(policy) = snapshot.server(&account.server).map(|route| &route.config.policy) else {
+                continue;
+            };
+            let Some(budget) = policy.budgets().iter().find(|budget| budget.name == account.budget) else {
+                continue;
+            };
+            let shown = |(part, value): &(String, String)| {
+                (part.clone(), revealed.get(part).filter(|_| policy.reveals(part)).unwrap_or(value).clone())
+            };
             let ledger = account.ledger(&self.gateway.store).await?;
             views.push(BudgetView {
-                server: account.server,
-                budget: account.budget,
-                key: account.key.into_iter().collect(),
+                server: account.server.clone(),
+                budget: account.budget.clone(),
+                key: account.key.iter().map(shown).collect(),
                 spent: ledger.spent().to_string(),
                 max: budget.max.to_string(),
                 remaining: budget.max.minus(ledger.spent()).to_string(),
@@ -71,38 +130,76 @@ impl Operator {
         Ok(views)
     }
 
-    /// Returns the accounts as they were.
-    pub(super) async fn reset_budgets(
+    /// The accounts that have spent something within their window.
+    pub(super) async fn budgets(
         &self,
         wanted: &Accounts,
-        reason: &str,
-    ) -> Result<Vec<BudgetView>, Denied> {
+        start: Option<String>,
+    ) -> Result<Paged<BudgetView>, Denied> {
+        self.need_auditor()?;
+        let Paged { mut items, next } =
+            self.accounts(&wanted.as_stored(&self.console.common.keys), start).await?;
+        items.sort_by(|left, right| left.account.cmp(&right.account));
+        Ok(Paged { items: self.views(&items).await?, next })
+    }
+
+    pub(super) async fn reset_budgets(&self, wanted: &Accounts, reason: &str) -> Result<Reset, Denied> {
         self.need_admin()?;
-        self.before_change(reason)?;
-        if wanted.budget.is_none() {
+        let wanted = wanted.as_stored(&self.console.common.keys);
+        let Some(budget) = &wanted.budget else {
             return Err(Denied(StatusCode::BAD_REQUEST, "Name the budget to reset.".into()));
-        }
-        let (before, accounts) = (self.budgets(wanted).await?, self.accounts(wanted).await?);
-        if accounts.is_empty() {
+        };
+        let page = self.accounts(&wanted, None).await?;
+        if page.items.is_empty() {
             return Err(Denied(
                 StatusCode::NOT_FOUND,
                 "Nothing has been spent under that budget and key.".into(),
             ));
         }
-        for account in accounts {
-            self.gateway.store.apply(account.reset().into(), Mode::Commit).await?.ok();
-            // A key may be a claim such as a patient's id, so only the caller's own names stand in clear.
-            let shown = |(name, value): &(String, String)| match name.starts_with("claims") {
-                true => format!("{name}=~{}", self.console.common.keys.pseudonym(value)),
-                false => format!("{name}={value}"),
-            };
-            let (mut facts, key): (_, Vec<_>) = (Object::default(), account.key.iter().map(shown).collect());
-            self.record(
-                "budget_reset",
-                reason,
-                facts.text("server", &account.server).text("rule", &account.budget).texts("key", &key),
-            );
+        let first = self.views(&page.items).await?;
+        let selection = record_of(wanted.server.as_deref(), budget, wanted.key.iter());
+        let act = self.begin(ActKind::BudgetReset, reason, &selection).await?;
+        let mut count = 0;
+        match self.reset_all(&act, &wanted, page, &mut count).await {
+            Ok(()) => Ok(Reset { count, first }),
+            Err(denied) if count == 0 => Err(denied),
+            Err(Denied(status, why)) => {
+                Err(Denied(status, format!("{count} accounts were reset, and then it stopped. {why}")))
+            }
         }
-        Ok(before)
+    }
+
+    async fn reset_all(
+        &self,
+        act: &Act<'_>,
+        wanted: &Accounts,
+        mut page: Paged<ListedAccount>,
+        count: &mut usize,
+    ) -> Result<(), Denied> {
+        loop {
+            for batch in page.items.chunks(RESETS_PER_WRITE) {
+                let accounts = || batch.iter().map(|listed| &listed.account);
+                let record = |account: &Account| {
+                    record_of(
+                        Some(&account.server),
+                        &account.budget,
+                        account.key.iter().map(|(part, value)| (part, value)),
+                    )
+                };
+                act.apply(accounts().flat_map(Account::reset).collect(), accounts().map(record).collect())
+                    .await?;
+                *count += batch.len();
+            }
+            if page.next.is_none() {
+                return Ok(());
+            }
+            page = match self.accounts(wanted, page.next).await {
+                Ok(page) => page,
+                Err(denied) => {
+                    act.fail("the rest of the accounts could not be read").await;
+                    return Err(denied);
+                }
+            };
+        }
     }
 }

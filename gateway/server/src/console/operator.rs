@@ -7,10 +7,7 @@ use mcp_pep_policy::Caller;
 
 use super::Console;
 use crate::gateway::Gateway;
-use crate::object::Object;
 use crate::refusal::Outage;
-
-const LONGEST_REASON: usize = 1000;
 
 pub(super) struct Operator {
     pub(super) gateway: Arc<Gateway>,
@@ -71,23 +68,6 @@ impl Operator {
 
     pub(super) fn need_auditor(&self) -> Result<(), Denied> {
         need(self.is_auditor(), self.console.config.auditors.iter().chain(&self.console.config.admins))
-    }
-
-    /// Nothing is changed while its record could not be written.
-    pub(super) fn before_change(&self, reason: &str) -> Result<(), Denied> {
-        if reason.len() > LONGEST_REASON {
-            return Err(Denied(
-                StatusCode::BAD_REQUEST,
-                format!("A reason is at most {LONGEST_REASON} bytes."),
-            ));
-        }
-        if self.gateway.trail.is_healthy() { Ok(()) } else { Err(Outage::Audit.into()) }
-    }
-
-    pub(super) fn record(&self, kind: &str, reason: &str, facts: &mut Object) {
-        facts.text("issuer", &self.console.config.issuer).text("user", &self.user).text("why", reason);
-        self.gateway.trail.append(kind, facts);
-        self.gateway.trail.flush();
     }
 }
 

@@ -3,10 +3,11 @@
 use http::StatusCode;
 use jiff::Timestamp;
 
+use super::act::ActKind;
 use super::{Denied, Operator};
 use crate::limits::{Block, Blocked};
 use crate::object::Object;
-use crate::store::{Mode, Step};
+use crate::store::Step;
 
 impl Operator {
     pub(super) async fn blocks(&self) -> Result<Vec<Block>, Denied> {
@@ -34,7 +35,7 @@ impl Operator {
             time: format!("{:.0}", Timestamp::now()),
             reason: reason.to_owned(),
         };
-        self.change_blocks("block", block.addition(), &block.who, reason).await?;
+        self.change_blocks(ActKind::Block, block.addition(), &block.who, reason).await?;
         Ok(block)
     }
 
@@ -42,23 +43,22 @@ impl Operator {
         self.need_admin()?;
         let block = self.blocks().await?.into_iter().find(|block| block.who == who);
         let block = block.ok_or_else(|| Denied(StatusCode::NOT_FOUND, "There is no such block.".into()))?;
-        self.change_blocks("unblock", who.removal(), &who, reason).await?;
+        self.change_blocks(ActKind::Unblock, who.removal(), &who, reason).await?;
         Ok(block)
     }
 
-    /// Goes ahead even while the trail cannot be written: stopping an agent cannot wait, and the
-    /// record is kept until it can be.
-    async fn change_blocks(&self, kind: &str, step: Step, who: &Blocked, reason: &str) -> Result<(), Denied> {
-        self.before_change(reason).or_else(|denied| {
-            if kind == "block" && denied.0.is_server_error() { Ok(()) } else { Err(denied) }
-        })?;
-        self.gateway.store.apply(vec![step], Mode::Commit).await?.ok();
-        self.record(
-            kind,
-            reason,
-            Object::default().json("party", &serde_json::to_string(who).unwrap_or_default()),
-        );
-        self.gateway.blocks.refresh(&self.gateway.store).await?;
+    async fn change_blocks(
+        &self,
+        kind: ActKind,
+        step: Step,
+        who: &Blocked,
+        reason: &str,
+    ) -> Result<(), Denied> {
+        let mut details = Object::default();
+        details.json("party", &serde_json::to_string(who).unwrap_or_default());
+        self.act(kind, reason, details, vec![step]).await?;
+        // The change is made. If this fails, the next refresh applies it here as on any other replica.
+        self.gateway.blocks.refresh(&self.gateway.store).await.ok();
         Ok(())
     }
 }

@@ -34,6 +34,8 @@ pub struct Keys {
 }
 
 impl Keys {
+    pub(crate) const PSEUDONYM_BYTES: usize = 15;
+
     pub fn load(path: &Path) -> Result<Self, KeysError> {
         let stamp = Stamp::of(path);
         Self::of(&KeysFile::read(path)?, path, stamp)
@@ -81,6 +83,6 @@ impl Keys {
     /// A stand-in for `value`: always the same one, and of no use without this gateway's keys.
     pub fn pseudonym(&self, value: &str) -> String {
         let tag = hmac::sign(&self.pseudonyms, value.as_bytes());
-        base64(tag.as_ref().get(..15).unwrap_or_default())
+        base64(tag.as_ref().get(..Self::PSEUDONYM_BYTES).unwrap_or_default())
     }
 }

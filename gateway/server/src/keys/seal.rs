@@ -28,6 +28,7 @@ pub(crate) enum Sealed {
     Round = 4,
     Browser = 5,
     SignIn = 6,
+    Event = 7,
 }
 
 pub(crate) struct Sealer(LessSafeKey);

@@ -2,17 +2,15 @@
 //! that a call pays nothing for it and an outage forgets nobody.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use mcp_pep_policy::Caller;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::refusal::{Outage, Refusal};
-use crate::store::{Action, NEVER, Step, Store};
+use crate::store::{Action, Mode, NEVER, Step, Store};
 
 const SPACE: &str = "blocks";
-pub(crate) const REFRESH_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,14 +80,27 @@ impl Blocks {
     pub(crate) async fn refresh(&self, store: &Store) -> Result<Vec<Block>, Outage> {
         let _turn = self.refreshing.lock().await;
         let entries = store.list(SPACE).await?;
-        let fresh: Vec<Block> = entries
-            .iter()
-            .map(|(_, block)| serde_json::from_str(block))
-            .collect::<Result<_, _>>()
-            .map_err(|_| Outage::Store)?;
+        let fresh: Result<Vec<Block>, _> =
+            entries.values().map(|block| serde_json::from_str(block)).collect();
+        let mut fresh = fresh.map_err(|_| Outage::Store)?;
+        let missing: Option<Vec<_>> = self.list.borrow().as_ref().map(|known| {
+            known.iter().filter(|block| !entries.contains_key(&block.who.key())).cloned().collect()
+        });
+        // Only an operator lifts a block, and a store that has lost its data does not.
+        if missing.as_ref().is_none_or(|missing| !missing.is_empty()) && !store.is_intact().await? {
+            fresh.extend(missing.ok_or(Outage::StoreLost)?);
+        }
         self.list.send_if_modified(|list| list.replace(fresh.clone()).as_ref() != Some(&fresh));
         self.is_empty.store(fresh.is_empty(), Ordering::Relaxed);
         Ok(fresh)
+    }
+
+    /// Writes this replica's copy into a store that has lost its data.
+    pub(crate) async fn restore(&self, store: &Store) -> Result<usize, Outage> {
+        let steps: Vec<_> = self.list.borrow().iter().flatten().map(Block::addition).collect();
+        let count = steps.len();
+        store.apply_even_if_lost(steps, Mode::Commit).await?.ok();
+        Ok(count)
     }
 
     pub(crate) fn are_known(&self) -> bool {

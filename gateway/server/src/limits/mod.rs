@@ -1,11 +1,13 @@
 //! How much each caller may do: calls in a time, calls at once, bytes held, budgets and blocks.
 
+mod account;
 mod blocks;
 mod budget;
 mod occupancy;
 mod rate;
 
-pub(crate) use blocks::{Block, Blocked, Blocks, Party, REFRESH_EVERY};
-pub(crate) use budget::{Account, Reservation, exhausted};
+pub(crate) use account::{Account, ListedAccount, hide_claims_in_old_accounts, is_claim};
+pub(crate) use blocks::{Block, Blocked, Blocks, Party};
+pub(crate) use budget::Reservation;
 pub(crate) use occupancy::{Occupancy, Seat};
-pub(crate) use rate::{RateLimiters, count_shared};
+pub(crate) use rate::{RateLimiters, Traffic, count_shared};

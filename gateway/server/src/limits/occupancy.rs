@@ -37,6 +37,8 @@ pub(crate) struct Seat {
     owner: Owner,
     server: u64,
     bytes: usize,
+    /// The part of `bytes` that stays until the call ends.
+    kept: usize,
     /// The limit that this call is over, if any. Replies and cancellations still pass, since they
     /// are what frees a seat.
     pub(crate) over: Option<&'static str>,
@@ -70,15 +72,23 @@ impl Occupancy {
             }
             () => None,
         };
-        let seat = Seat { occupancy: self.clone(), owner, server, bytes: 0, over: over(0) };
+        let seat = Seat { occupancy: self.clone(), owner, server, bytes: 0, kept: 0, over: over(0) };
         over(limits.calls_per_caller.max(100)).map_or(Ok(seat), |limit| Err(Refusal::crowded(limit)))
     }
 }
 
 impl Seat {
+    /// Counts `bytes` more, from now until the call ends.
+    pub(crate) fn keep(&mut self, bytes: usize, limits: &Limits) -> Result<(), Refusal> {
+        let others = self.bytes.saturating_sub(self.kept);
+        self.kept = self.kept.saturating_add(bytes);
+        self.hold(others, limits)
+    }
+
     /// Says how many bytes this call now holds. One caller gets a quarter of the whole and one
     /// server three quarters, except that a single message of legal size always fits.
     pub(crate) fn hold(&mut self, bytes: usize, limits: &Limits) -> Result<(), Refusal> {
+        let bytes = bytes.saturating_add(self.kept);
         let bytes = if bytes > SMALL { bytes } else { 0 };
         if bytes == self.bytes {
             return Ok(());

@@ -1,28 +1,82 @@
 //! The buckets behind a policy's `rate_limits`.
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::num::NonZeroU32;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use governor::clock::MonotonicClock;
 use governor::middleware::NoOpMiddleware;
 use governor::nanos::Nanos;
 use governor::state::StateStore;
 use governor::{Quota, RateLimiter};
 use mcp_pep_policy::{Context, Denial, Policy, RateLimit, Target};
+use mcp_pep_wire::Method;
 use mcp_pep_wire::json::write_quoted;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::encoding::{base64, sha256};
+use crate::keys::Owner;
 use crate::refusal::Refusal;
-use crate::store::{Bucket, Shared};
+use crate::store::{Bucket, BucketGroup, Shared};
 
 /// Past this many buckets that are not full, one limit refuses callers that it has not seen.
 const MOST_BUCKETS: usize = 1_000_000;
+/// A caller chooses the names in `per: [tool]`, so it may draw on only this many of one limit's buckets.
+const MAX_TOOL_BUCKETS: usize = 1000;
+/// A strict limit on calls must still let a client connect a few times.
+const MIN_UPKEEP_BURST: NonZeroU32 = NonZeroU32::MIN.saturating_add(9);
+/// A server may ask a client several things in one call, and the client reports progress on each.
+const REPLIES_PER_CALL: NonZeroU32 = NonZeroU32::MIN.saturating_add(19);
 /// Keyed in secret, so that nobody can choose a name that lands in another's bucket.
 static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+/// How a message counts against a rate limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    /// It asks the server for work or data.
+    Call,
+    /// It opens, keeps up or closes a session, or polls a task. Each method has a bucket of its own
+    /// for each caller, so that spent calls break no handshake, and pings spend no calls.
+    Upkeep,
+    /// It follows up on a request that is under way.
+    Reply,
+}
+
+impl Traffic {
+    /// `None` stands for a GET or a DELETE.
+    pub(crate) fn of(method: Option<Method>) -> Self {
+        let Some(method) = method else { return Self::Upkeep };
+        match method {
+            Method::CallTool
+            | Method::GetPrompt
+            | Method::ReadResource
+            | Method::Complete
+            | Method::Subscribe
+            | Method::Listen
+            | Method::Extension
+            | Method::ListTools
+            | Method::ListPrompts
+            | Method::ListResources
+            | Method::ListTemplates
+            | Method::ListTasks => Self::Call,
+            Method::Initialize
+            | Method::Initialized
+            | Method::Discover
+            | Method::Ping
+            | Method::SetLogLevel
+            | Method::Unsubscribe
+            | Method::RootsChanged
+            | Method::GetTask
+            | Method::CancelTask
+            | Method::UpdateTask
+            | Method::TaskResult => Self::Upkeep,
+            Method::Reply | Method::Cancelled | Method::Progress | Method::TaskStatus => Self::Reply,
+        }
+    }
+}
 
 /// For each bucket, when it will be full again: nanoseconds after its limiter was made.
 #[derive(Clone, Default)]
@@ -59,29 +113,30 @@ struct Limiter {
     born: Instant,
     levels: Levels,
     governor: RateLimiter<Ask, Levels, MonotonicClock, NoOpMiddleware<Instant>>,
+    /// Under `per: [tool]`, the buckets that each caller has drawn on and that are not full again.
+    drawn: Mutex<HashMap<Owner, HashSet<u64>>>,
 }
 
 impl Limiter {
     /// A limit whose rate changed starts with each bucket owing as many calls as it did.
-    fn new(limit: &RateLimit, earlier: Option<&Arc<Self>>) -> Arc<Self> {
-        let quota = Quota::with_period(limit.interval)
-            .unwrap_or(Quota::per_second(limit.burst))
-            .allow_burst(limit.burst);
-        let levels = Levels::default();
+    fn new(name: &str, interval: Duration, burst: NonZeroU32, earlier: Option<&Arc<Self>>) -> Arc<Self> {
+        let quota = Quota::with_period(interval).unwrap_or(Quota::per_second(burst)).allow_burst(burst);
+        let (levels, drawn) = (Levels::default(), Mutex::default());
         if let Some(earlier) = earlier {
             if earlier.quota == quota {
                 return earlier.clone();
             }
-            let (now, interval) = (earlier.age(), earlier.quota.replenish_interval().as_nanos() as f64);
+            let (now, old_interval) = (earlier.age(), earlier.quota.replenish_interval().as_nanos() as f64);
             let owed =
-                |full_at: u64| (full_at.saturating_sub(now) as f64 / interval).min(limit.burst.get().into());
+                |full_at: u64| (full_at.saturating_sub(now) as f64 / old_interval).min(burst.get().into());
             let carried = |(bucket, full_at): (&u64, &u64)| {
-                (*bucket, (owed(*full_at) * limit.interval.as_nanos() as f64) as u64)
+                (*bucket, (owed(*full_at) * interval.as_nanos() as f64) as u64)
             };
             *levels.0.lock() = earlier.levels.0.lock().iter().map(carried).collect();
+            *drawn.lock() = earlier.drawn.lock().clone();
         }
         let governor = RateLimiter::new(quota, levels.clone(), MonotonicClock);
-        Arc::new(Self { name: limit.name.clone(), quota, born: Instant::now(), levels, governor })
+        Arc::new(Self { name: name.to_owned(), quota, born: Instant::now(), levels, governor, drawn })
     }
 
     fn age(&self) -> u64 {
@@ -92,15 +147,72 @@ impl Limiter {
         let refused = self.governor.check_key(&ask).err()?;
         Some(refused.wait_time_from(Instant::now()).min(self.quota.replenish_interval()))
     }
+
+    fn note_drawn(&self, caller: &Owner, bucket: u64) -> Result<(), Refusal> {
+        let mut drawn = self.drawn.lock();
+        let buckets = drawn.entry(*caller).or_default();
+        if buckets.len() >= MAX_TOOL_BUCKETS && !buckets.contains(&bucket) {
+            let retry_after = self.quota.replenish_interval();
+            return Err(Refusal::RateLimited { limit: self.name.clone(), retry_after });
+        }
+        buckets.insert(bucket);
+        Ok(())
+    }
+
+    /// Forgets the buckets that are full again.
+    fn sweep(&self) {
+        let (now, mut levels) = (self.age(), self.levels.0.lock());
+        levels.retain(|_, full_at| *full_at > now);
+        let room = levels.len() * 2;
+        levels.shrink_to(room);
+        self.drawn.lock().retain(|_, buckets| {
+            buckets.retain(|bucket| levels.contains_key(bucket));
+            !buckets.is_empty()
+        });
+    }
+}
+
+/// The limiters of one of a policy's limits, one for each kind of traffic.
+struct Limiters {
+    calls: Arc<Limiter>,
+    upkeep: Arc<Limiter>,
+    replies: Arc<Limiter>,
+    /// A limit that names targets counts only calls.
+    counts_everything: bool,
+    is_per_tool: bool,
+}
+
+impl Limiters {
+    fn new(limit: &RateLimit, earlier: Option<&Self>) -> Self {
+        let RateLimit { name, interval, burst, .. } = limit;
+        let upkeep_burst = MIN_UPKEEP_BURST.max(*burst);
+        Self {
+            calls: Limiter::new(name, *interval, *burst, earlier.map(|earlier| &earlier.calls)),
+            upkeep: Limiter::new(name, *interval, upkeep_burst, earlier.map(|earlier| &earlier.upkeep)),
+            replies: Limiter::new(
+                name,
+                *interval / REPLIES_PER_CALL.get(),
+                upkeep_burst.saturating_mul(REPLIES_PER_CALL),
+                earlier.map(|earlier| &earlier.replies),
+            ),
+            counts_everything: limit.counts(None),
+            is_per_tool: is_per_tool(limit),
+        }
+    }
+}
+
+fn is_per_tool(limit: &RateLimit) -> bool {
+    limit.per.names().any(|name| name == "tool")
 }
 
 /// One server's limiters, in the order of its policy's limits.
-pub(crate) struct RateLimiters(Vec<Arc<Limiter>>);
+pub(crate) struct RateLimiters(Vec<Limiters>);
 
 impl RateLimiters {
     pub(crate) fn new(policy: &Policy, earlier: Option<&Self>) -> Self {
-        let namesake = |limit: &RateLimit| earlier?.0.iter().find(|limiter| limiter.name == limit.name);
-        Self(policy.rate_limits().iter().map(|limit| Limiter::new(limit, namesake(limit))).collect())
+        let namesake =
+            |limit: &RateLimit| earlier?.0.iter().find(|limiters| limiters.calls.name == limit.name);
+        Self(policy.rate_limits().iter().map(|limit| Limiters::new(limit, namesake(limit))).collect())
     }
 
     pub(crate) fn count(
@@ -108,35 +220,68 @@ impl RateLimiters {
         policy: &Policy,
         context: &Context<'_>,
         target: Option<Target<'_>>,
+        caller: &Owner,
     ) -> Result<(), Refusal> {
         let mut buckets = SmallVec::<[_; 4]>::new();
-        for (limit, limiter) in
+        for (limit, limiters) in
             policy.rate_limits().iter().zip(&self.0).filter(|(limit, _)| limit.counts(target))
         {
             let mut key = KEYS.build_hasher();
             key_of(limit, context, target, |part| part.hash(&mut key))?;
-            buckets.push((limiter, key.finish()));
-        }
-        for spend in [false, true].into_iter().skip(usize::from(buckets.len() < 2)) {
-            let waits = buckets
-                .iter()
-                .filter_map(|&(limiter, bucket)| Some((limiter.wait(Ask { bucket, spend })?, limiter)));
-            if let Some((retry_after, limiter)) = waits.max_by_key(|(wait, _)| *wait) {
-                return Err(Refusal::RateLimited { limit: limiter.name.clone(), retry_after });
+            let bucket = key.finish();
+            if limiters.is_per_tool {
+                limiters.calls.note_drawn(caller, bucket)?;
             }
+            buckets.push((&*limiters.calls, bucket));
         }
-        Ok(())
+        take_from_all(&buckets)
     }
 
-    /// Forgets the buckets that are full again.
+    /// Counts a message that is no call. These buckets are in memory with either store, so that a
+    /// handshake or a cancellation never depends on Redis.
+    pub(crate) fn count_overhead(
+        &self,
+        traffic: Traffic,
+        method: &str,
+        caller: &Owner,
+    ) -> Result<(), Refusal> {
+        if traffic == Traffic::Call {
+            return Ok(());
+        }
+        let bucket = KEYS.hash_one((caller, method));
+        let counting = self.0.iter().filter(|limiters| limiters.counts_everything);
+        let buckets: SmallVec<[_; 4]> = counting
+            .map(|limiters| if traffic == Traffic::Reply { &*limiters.replies } else { &*limiters.upkeep })
+            .map(|limiter| (limiter, bucket))
+            .collect();
+        take_from_all(&buckets)
+    }
+
     pub(crate) fn sweep(&self) {
-        for limiter in &self.0 {
-            let (now, mut levels) = (limiter.age(), limiter.levels.0.lock());
-            levels.retain(|_, full_at| *full_at > now);
-            let room = levels.len() * 2;
-            levels.shrink_to(room);
+        for limiters in &self.0 {
+            for limiter in [&limiters.calls, &limiters.upkeep, &limiters.replies] {
+                limiter.sweep();
+            }
         }
     }
+}
+
+fn take_from_all(buckets: &[(&Limiter, u64)]) -> Result<(), Refusal> {
+    let ask_all = |spend| {
+        let waits = buckets
+            .iter()
+            .filter_map(|&(limiter, bucket)| Some((limiter.wait(Ask { bucket, spend })?, limiter)));
+        match waits.max_by_key(|(wait, _)| *wait) {
+            Some((retry_after, limiter)) => {
+                Err(Refusal::RateLimited { limit: limiter.name.clone(), retry_after })
+            }
+            None => Ok(()),
+        }
+    };
+    if buckets.len() > 1 {
+        ask_all(false)?;
+    }
+    ask_all(true)
 }
 
 fn key_of(
@@ -159,13 +304,18 @@ pub(crate) async fn count_shared(
     policy: &Policy,
     context: &Context<'_>,
     target: Option<Target<'_>>,
+    caller: &Owner,
 ) -> Result<(), Refusal> {
     let limits: Vec<_> = policy.rate_limits().iter().filter(|limit| limit.counts(target)).collect();
     let bucket = |limit: &&RateLimit| {
         let mut key = String::new();
         [server, &limit.name].into_iter().for_each(|part| write_quoted(&mut key, part));
+        let group = is_per_tool(limit).then(|| BucketGroup {
+            name: base64(sha256([key.as_bytes(), &caller.0].concat())),
+            max_buckets: MAX_TOOL_BUCKETS,
+        });
         key_of(limit, context, target, |part| write_quoted(&mut key, part))?;
-        Ok(Bucket { name: base64(sha256(key)), interval: limit.interval, burst: limit.burst.get() })
+        Ok(Bucket { name: base64(sha256(key)), interval: limit.interval, burst: limit.burst.get(), group })
     };
     let buckets: Vec<_> = limits.iter().map(bucket).collect::<Result<_, Denial>>()?;
     let empty = if buckets.is_empty() { None } else { store.take(&buckets).await? };

@@ -8,10 +8,15 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
 
+use super::connections::Connections;
 use crate::body::{Body, response, text_response};
 use crate::gateway::Gateway;
+
+/// Past this many, the oldest connection makes room for a new one.
+const MAX_CONNECTIONS: usize = 16;
 
 /// Answers the probes, which both listeners serve.
 pub(crate) fn probe(gateway: &Gateway, path: &str) -> Option<Response<Body>> {
@@ -43,13 +48,19 @@ fn respond(gateway: &Gateway, request: &Request<Incoming>) -> Response<Body> {
 }
 
 pub(crate) async fn serve_admin(gateway: Arc<Gateway>, listener: TcpListener) {
+    let connections = Connections::new(Gauge::default());
     loop {
-        let (socket, _) = super::accept(&listener).await;
+        let (socket, peer) = super::accept(&listener).await;
+        if connections.len() >= MAX_CONNECTIONS {
+            connections.make_room().await;
+        }
         let gateway = gateway.clone();
         let service =
             service_fn(move |request| std::future::ready(Ok::<_, Infallible>(respond(&gateway, &request))));
-        tokio::spawn(
-            http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service),
-        );
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .half_close(true)
+            .serve_connection(TokioIo::new(socket), service);
+        connections.serve(peer, async { drop(connection.await) });
     }
 }

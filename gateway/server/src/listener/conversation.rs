@@ -7,11 +7,11 @@ use std::time::Duration;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::Peer;
+use super::half_close::{HalfClose, Transport};
 use crate::config::Limits;
 use crate::gateway::{Gateway, Phase};
 use crate::request::respond;
@@ -34,7 +34,7 @@ enum Dismissal {
 
 pub(super) async fn converse(
     gateway: &Arc<Gateway>,
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    stream: impl Transport,
     peer: Arc<Peer>,
     limits: Limits,
 ) {
@@ -66,7 +66,7 @@ pub(super) async fn converse(
             .header_read_timeout(None)
             .max_header_size(header_size)
             .max_buf_size(if has_long_reads { header_size.max(LONG_READ) } else { header_size })
-            .serve_connection(TokioIo::new(socket), service);
+            .serve_connection(TokioIo::new(HalfClose::new(socket, peer.clone())), service);
         Box::pin(attend(
             gateway,
             &peer,

@@ -1,7 +1,9 @@
-//! Accepting connections, and turning away the ones that are too many.
+//! Accepting connections, and making room for them.
 
 mod admin;
+mod connections;
 mod conversation;
+mod half_close;
 mod peer;
 
 use std::sync::Arc;
@@ -9,21 +11,26 @@ use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 pub(crate) use admin::{probe, serve_admin};
+use connections::Connections;
 use conversation::{CLOSING_TIME, converse};
 pub(crate) use peer::{Busy, Peer};
 
+use crate::config::Limits;
 use crate::gateway::Gateway;
 
 const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: 44\r\n\r\nThe gateway is at its limit of connections.\n";
+/// Past this many at once, a connection for which there is no room is closed without a word.
+const MAX_BEING_TURNED_AWAY: usize = 8;
 
-async fn accept(listener: &TcpListener) -> (TcpStream, std::net::SocketAddr) {
+async fn accept(listener: &TcpListener) -> (TcpStream, Arc<Peer>) {
     loop {
         match listener.accept().await {
-            Ok(accepted) => return accepted,
+            Ok((socket, address)) => return (socket, Peer::new(address)),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 sleep(Duration::from_millis(100)).await;
@@ -32,33 +39,53 @@ async fn accept(listener: &TcpListener) -> (TcpStream, std::net::SocketAddr) {
     }
 }
 
-/// `most_connections` is what the process's limit on open files has room for.
-pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener, most_connections: usize) {
+pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener) {
+    let connections = Connections::new(gateway.metrics.connections.clone());
+    let turning_away = Arc::new(Semaphore::new(MAX_BEING_TURNED_AWAY));
     loop {
-        let (socket, address) = accept(&listener).await;
-        let snapshot = gateway.snapshot.load();
-        let (limits, tls) = (snapshot.common.limits, snapshot.tls.clone());
-        let open = gateway.metrics.connections.inc() as usize;
-        let is_full = open >= limits.connections.min(most_connections);
-        let gateway = gateway.clone();
-        tokio::spawn(async move {
-            socket.set_nodelay(true).ok();
-            match tls {
-                None if is_full => _ = timeout(CLOSING_TIME, turn_away(socket)).await,
-                None => Box::pin(converse(&gateway, socket, Peer::new(address, None), limits)).await,
-                Some(_) if is_full => {}
-                Some(tls) => {
-                    if let Ok(Ok(socket)) =
-                        Box::pin(timeout(limits.header_timeout, TlsAcceptor::from(tls).accept(socket))).await
-                    {
-                        let certificate = socket.get_ref().1.peer_certificates().and_then(<[_]>::first);
-                        let peer = Peer::new(address, certificate);
-                        Box::pin(converse(&gateway, socket, peer, limits)).await;
-                    }
+        let (socket, peer) = accept(&listener).await;
+        let (limits, tls) = {
+            let snapshot = gateway.snapshot.load();
+            (snapshot.common.limits, snapshot.tls.clone())
+        };
+        let limit = limits.connections;
+        if connections.len() >= limit {
+            if !connections.make_room().await {
+                gateway.metrics.refused_connections.inc();
+                tracing::warn!(limit, "the limit of connections is reached, and a new one was refused");
+                if let (None, Ok(permit)) = (tls, turning_away.clone().try_acquire_owned()) {
+                    tokio::spawn(
+                        async move { drop((timeout(CLOSING_TIME, turn_away(socket)).await, permit)) },
+                    );
                 }
+                continue;
             }
-            gateway.metrics.connections.dec();
-        });
+            gateway.metrics.evicted_connections.inc();
+            tracing::warn!(
+                limit,
+                "the limit of connections is reached, and an unused one was closed to make room"
+            );
+        }
+        connections.serve(peer.clone(), serve_client(gateway.clone(), socket, peer, tls, limits));
+    }
+}
+
+async fn serve_client(
+    gateway: Arc<Gateway>,
+    socket: TcpStream,
+    peer: Arc<Peer>,
+    tls: Option<Arc<rustls::ServerConfig>>,
+    limits: Limits,
+) {
+    socket.set_nodelay(true).ok();
+    let Some(tls) = tls else { return Box::pin(converse(&gateway, socket, peer, limits)).await };
+    if let Ok(Ok(socket)) =
+        Box::pin(timeout(limits.header_timeout, TlsAcceptor::from(tls).accept(socket))).await
+    {
+        if let Some(certificate) = socket.get_ref().1.peer_certificates().and_then(<[_]>::first) {
+            peer.set_certificate(certificate);
+        }
+        Box::pin(converse(&gateway, socket, peer, limits)).await;
     }
 }
 

@@ -1,25 +1,31 @@
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rustls::pki_types::CertificateDer;
 use tokio::time::{Instant, sleep};
 
 use crate::encoding::{base64, sha256};
+use crate::keys::Owner;
 
 /// The other end of one connection, and what it is doing. One timer watches all of its requests.
 pub(crate) struct Peer {
     pub(crate) address: String,
-    /// The name in its client certificate.
-    pub(crate) workload: Option<String>,
-    /// That certificate's thumbprint, which a token may be bound to.
-    pub(crate) certificate: Option<String>,
-    connected: Instant,
+    certificate: OnceLock<Certificate>,
+    /// Stands for the last caller whose token was valid, and is 0 until there is one.
+    caller: AtomicU64,
+    is_half_closed: AtomicBool,
+    pub(super) connected: Instant,
     begun: AtomicU64,
     ended: AtomicU64,
     /// Milliseconds after `connected` by which every request so far must be over.
     due: AtomicU64,
+}
+
+struct Certificate {
+    workload: Option<String>,
+    thumbprint: String,
 }
 
 /// A request that is not yet answered in full.
@@ -39,19 +45,62 @@ impl Drop for Busy {
 }
 
 impl Peer {
-    pub(super) fn new(address: SocketAddr, certificate: Option<&CertificateDer<'_>>) -> Arc<Self> {
-        let (workload, certificate) =
-            (certificate.and_then(crate::tls::workload), certificate.map(|der| base64(sha256(der))));
-        let (address, connected) = (address.ip().to_canonical().to_string(), Instant::now());
+    pub(super) fn new(address: SocketAddr) -> Arc<Self> {
         Arc::new(Self {
-            address,
-            workload,
-            certificate,
-            connected,
+            address: address.ip().to_canonical().to_string(),
+            certificate: OnceLock::new(),
+            caller: 0.into(),
+            is_half_closed: false.into(),
+            connected: Instant::now(),
             begun: 0.into(),
             ended: 0.into(),
             due: 0.into(),
         })
+    }
+
+    pub(super) fn set_certificate(&self, der: &CertificateDer<'_>) {
+        self.certificate.get_or_init(|| Certificate {
+            workload: crate::tls::workload(der),
+            thumbprint: base64(sha256(der)),
+        });
+    }
+
+    /// The name in its client certificate.
+    pub(crate) fn workload(&self) -> Option<&str> {
+        self.certificate.get()?.workload.as_deref()
+    }
+
+    /// That certificate's thumbprint, which a token may be bound to.
+    pub(crate) fn thumbprint(&self) -> Option<&str> {
+        Some(&self.certificate.get()?.thumbprint)
+    }
+
+    pub(crate) fn note_caller(&self, caller: &Owner) {
+        let tag = caller.0.first_chunk().copied().map_or(0, u64::from_le_bytes);
+        self.caller.store(tag | 1, Ordering::Relaxed);
+    }
+
+    /// `None` if it has never shown a valid token.
+    pub(super) fn caller(&self) -> Option<u64> {
+        Some(self.caller.load(Ordering::Relaxed)).filter(|tag| *tag != 0)
+    }
+
+    pub(super) fn note_half_close(&self) {
+        self.is_half_closed.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it has stopped sending, and may or may not still be reading.
+    pub(crate) fn is_half_closed(&self) -> bool {
+        self.is_half_closed.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn has_open_request(&self) -> bool {
+        let (begun, ended) = self.counts();
+        begun > ended
+    }
+
+    pub(super) fn has_been_answered(&self) -> bool {
+        self.ended.load(Ordering::Relaxed) > 0
     }
 
     pub(crate) fn busy_until(&self, deadline: Instant) {

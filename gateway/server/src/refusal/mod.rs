@@ -79,6 +79,9 @@ pub(crate) enum Outage {
     Memory,
     Credential,
     Store,
+    /// The store did not answer in time, so a change may have been made.
+    StoreTimeout,
+    StoreLost,
 }
 
 impl Outage {
@@ -89,7 +92,8 @@ impl Outage {
             Self::Audit => "cannot write its audit trail",
             Self::Memory => "holds as many large messages as it may",
             Self::Credential => "cannot get its credential for the server",
-            Self::Store => "cannot use its store",
+            Self::Store | Self::StoreTimeout => "cannot use its store",
+            Self::StoreLost => "has lost the data in its store, and waits for an admin to accept that",
         }
     }
 }
@@ -106,6 +110,9 @@ pub(crate) struct Shape {
 }
 
 impl Refusal {
+    /// The call's own deadline passed before it was sent. What it was waiting for is not to blame.
+    pub(crate) const OUT_OF_TIME: Self = Self::UpstreamTimeout { sent: false };
+
     pub(crate) fn crowded(limit: &str) -> Self {
         Self::RateLimited { limit: limit.to_owned(), retry_after: Duration::from_secs(1) }
     }

@@ -14,7 +14,7 @@ use crate::object::Object;
 use crate::telemetry::Failure;
 
 /// What is known of the request that is being answered.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Asked {
     pub(crate) call_id: CompactString,
     /// As it was spelled.

@@ -1,67 +1,110 @@
-//! The few edits to a server's messages: list entries, cache hints, task ids and round tickets.
+//! The few edits to a server's messages: ids, list entries, cache hints, task ids and round tickets.
 //!
 //! They go by a message's shape and not by the request, because a server may deliver an answer on
 //! another stream than the one that asked for it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use mcp_pep_policy::pins::Section;
 use mcp_pep_policy::{Context, Denial, Target};
-use mcp_pep_wire::RELATED_TASK;
+use mcp_pep_wire::answer::{lookalike, lookalike_in};
+use mcp_pep_wire::case::resembles;
 use mcp_pep_wire::json::{Depth, Kind, Splices, Value, quoted};
-use mcp_pep_wire::skim::{Ending, Summary, summarise};
+use mcp_pep_wire::skim::{Ending, Skimmer};
+use mcp_pep_wire::{Method, RELATED_TASK};
 
+use super::request_id::{Routing, find_upstream_id};
 use super::{Viewer, ownership};
 use crate::config::Feature;
 use crate::credential::Principal;
 use crate::keys::Sealed;
-use crate::refusal::Refusal;
+use crate::refusal::{Asked, Refusal};
 use crate::request::{Aftercare, Dialogue, Exchange};
 use crate::store::{Mode, Step};
 
 /// How long a client may keep a filtered answer, so that a reload reaches it.
 const LONGEST_TTL_MS: f64 = 300_000.0;
 /// The error with which a 2025-11-25 server sends the user to a URL.
-const URL_ELICITATION: &str = "-32042";
+const URL_ELICITATION: f64 = -32042.0;
 
 pub(super) enum Edit {
     Unchanged,
     Changed(Vec<u8>),
     /// The caller must not see the message before the store knows that what is in it is theirs.
     Claimed(Vec<u8>, Vec<Step>),
+    /// A refusal stands in the place of the server's answer.
+    Refused(Vec<u8>),
     /// Not for this caller.
     Withheld,
-    Unreadable,
+    /// It cannot be checked, for this reason.
+    Unreadable(String),
 }
 
 impl Viewer {
-    /// `glance` is the message's summary, where it was skimmed as it came.
+    /// `skimmed` has read the whole message, where it was skimmed as it came.
     pub(super) fn edit(
         &self,
         exchange: &Exchange,
         bytes: &[u8],
-        glance: Option<Summary>,
+        skimmed: Option<&Skimmer>,
     ) -> (Edit, Option<Ending>) {
-        let glance = glance.or_else(|| (!self.inspects).then(|| summarise(bytes)));
-        if let Some(Summary { ending, has_list: false, has_details: false }) = glance {
-            return (Edit::Unchanged, ending);
+        if self.inspects {
+            return self.inspect(exchange, bytes);
         }
+        let mut own = None;
+        let skimmer = skimmed.unwrap_or_else(|| {
+            let skimmer = own.insert(Skimmer::default());
+            skimmer.feed(bytes);
+            skimmer
+        });
+        let summary = skimmer.summary();
+        if summary.has_list || summary.has_details {
+            return self.inspect(exchange, bytes);
+        }
+        let offset = skimmer.id_offset().filter(|_| summary.ending.is_some() && !self.answers.is_unchanged());
+        match offset.map_or(Edit::Unchanged, |offset| self.restore_id(exchange, bytes, offset)) {
+            Edit::Withheld => (Edit::Withheld, None),
+            edit => (edit, summary.ending),
+        }
+    }
+
+    /// Gives an answer that was not parsed its client's id. The id's value starts at `offset`.
+    pub(super) fn restore_id(&self, exchange: &Exchange, bytes: &[u8], offset: usize) -> Edit {
+        let (before, from_id) = bytes.split_at_checked(offset).unwrap_or_default();
+        match self.answers.route(from_id, &self.identity.owner, &exchange.gateway.open_calls) {
+            Routing::Pass => Edit::Unchanged,
+            Routing::Drop => Edit::Withheld,
+            Routing::Restore(id) => {
+                let after = find_upstream_id(from_id).and_then(|(_, span)| from_id.get(span.end..));
+                Edit::Changed([before, id.as_bytes(), after.unwrap_or_default()].concat())
+            }
+        }
+    }
+
+    /// Parses a message, and makes every edit that it needs.
+    pub(super) fn inspect(&self, exchange: &Exchange, bytes: &[u8]) -> (Edit, Option<Ending>) {
         let is_batch = bytes.trim_ascii_start().starts_with(b"[");
         let handles = self.aftercare.iter().flat_map(|care| &care.handles);
         let indexed = handles.map(|handle| handle.depth() + 2).fold(4, usize::max) + usize::from(is_batch);
-        let depth = Depth { limit: 512, indexed };
-        let Ok(document) = exchange.route.last_tools.parse(bytes, depth) else {
-            // With no list in it, a message that strict JSON rejects can still pass as it is.
-            return glance
-                .filter(|glance| !glance.has_list)
-                .map_or((Edit::Unreadable, None), |glance| (Edit::Unchanged, glance.ending));
+        let document = match exchange.route.last_tools.parse(bytes, Depth { limit: 512, indexed }) {
+            Ok(document) => document,
+            Err(error) => {
+                let cause =
+                    format!("a message is not strict JSON, and so cannot be filtered: {}", error.fault);
+                return (Edit::Unreadable(cause), None);
+            }
         };
         let (root, mut splices) = (document.root(), Splices::default());
+        if let Some(name) = root.elements().chain([root]).find_map(lookalike) {
+            let cause = format!("a message has a key that a client could take for `{name}`");
+            return (Edit::Unreadable(cause), None);
+        }
         let editor = Editor {
             exchange,
             viewer: self,
             context: exchange.context(&self.identity),
             claims: RefCell::default(),
+            has_refused: Cell::new(false),
         };
         if is_batch {
             splices.retain(root, |splices, message| editor.message(message, splices));
@@ -72,6 +115,7 @@ impl Viewer {
         let edit = match editor.claims.into_inner() {
             claims if !claims.is_empty() => Edit::Claimed(splices.apply(bytes), claims),
             _ if splices.is_empty() => Edit::Unchanged,
+            _ if editor.has_refused.get() => Edit::Refused(splices.apply(bytes)),
             _ => Edit::Changed(splices.apply(bytes)),
         };
         (edit, ending)
@@ -99,23 +143,44 @@ struct Editor<'a> {
     viewer: &'a Viewer,
     context: Context<'a>,
     claims: RefCell<Vec<Step>>,
+    has_refused: Cell<bool>,
 }
 
 impl Editor<'_> {
     /// Returns whether the caller may see the message.
     fn message(&self, message: Value<'_>, splices: &mut Splices) -> bool {
+        let (viewer, asked) = (self.viewer, &self.exchange.asked);
+        let is_answer = message.get("result").or(message.get("error")).is_some();
+        let (id, mut client_id) = (message.get("id"), asked.id.clone());
+        if is_answer && !viewer.answers.is_unchanged() {
+            let spelled = id.map(Value::raw).unwrap_or_default().as_bytes();
+            match (
+                viewer.answers.route(spelled, &viewer.identity.owner, &self.exchange.gateway.open_calls),
+                id,
+            ) {
+                (Routing::Drop, _) => return false,
+                (Routing::Restore(restored), Some(id)) => {
+                    splices.replace(id, restored.to_string());
+                    client_id = Some(restored);
+                }
+                _ => {}
+            }
+        }
         if self.answer_asks_for_withheld(message) {
             let denial = Denial::Denied {
                 rule: None,
                 message: Some("The server asks for a client feature that it is not given.".into()),
             };
-            splices.replace(message, Refusal::Policy(denial).to_message(&self.exchange.asked));
+            let asked = Asked { id: client_id, ..asked.clone() };
+            splices.replace(message, Refusal::Policy(denial).to_message(&asked));
+            self.has_refused.set(true);
             return true;
         }
         if let Some(result) = message.get("result") {
             self.result(result, splices);
             self.viewer.aftercare.iter().for_each(|care| self.after_duties(care, message, result, splices));
-            return true;
+            // A client could take a message that also has a method for a request.
+            return !self.asks_for_withheld(message);
         }
         if self.asks_for_withheld(message) {
             message.get("id").into_iter().for_each(|id| self.decline(id.raw().to_owned()));
@@ -157,10 +222,9 @@ impl Editor<'_> {
                 definitions.is_none_or(|pins| pins.admits(gateway, section, name, entry.raw()))
             };
             splices.retain(list, |_, entry| {
-                entry
-                    .get(section.name_key())
-                    .and_then(Value::text)
-                    .is_some_and(|name| is_pinned(&name, entry) && is_shown(&name))
+                let name = entry.get(section.name_key()).and_then(Value::text);
+                name.is_some_and(|name| is_pinned(&name, entry) && is_shown(&name))
+                    && lookalike_in(entry, &[section.name_key()]).is_none()
             });
         };
         // Discovery is the same for every caller.
@@ -174,15 +238,12 @@ impl Editor<'_> {
                     policy.lists(context, Target::Prompt(name))
                 }),
                 "resources" => splices.retain(value, |_, entry| {
-                    entry
-                        .get("uri")
-                        .and_then(Value::text)
-                        .is_some_and(|uri| policy.lists_resource(context, &uri))
+                    let uri = entry.get("uri").and_then(Value::text);
+                    uri.is_some_and(|uri| policy.lists_resource(context, &uri))
+                        && lookalike_in(entry, &["uri"]).is_none()
                 }),
                 "instructions"
-                    if ["capabilities", "protocolVersion", "supportedVersions"]
-                        .iter()
-                        .any(|key| result.get(key).is_some())
+                    if self.is_handshake(result)
                         && definitions.is_some_and(|pins| {
                             // What cannot be read as text here may still be read by a client.
                             value.kind() != Kind::Null
@@ -195,9 +256,10 @@ impl Editor<'_> {
                 "resourceTemplates" => keep(splices, value, Section::Templates, &|template| {
                     policy.lists_template(context, template)
                 }),
-                "tasks" => {
-                    splices.retain(value, |splices, task| self.seal_task(task.get("taskId"), false, splices))
-                }
+                "tasks" => splices.retain(value, |splices, task| {
+                    lookalike_in(task, &["taskId"]).is_none()
+                        && self.seal_task(task.get("taskId"), false, splices)
+                }),
                 "task" => _ = self.seal_task(value.get("taskId"), true, splices),
                 "taskId" => _ = self.seal_task(Some(value), true, splices),
                 "_meta" => _ = self.seal_task(value.at(&[RELATED_TASK, "taskId"]), true, splices),
@@ -210,6 +272,15 @@ impl Editor<'_> {
                 _ => {}
             }
         }
+    }
+
+    /// A resumed stream does not know its request's method, so the result's shape counts too.
+    fn is_handshake(&self, result: Value<'_>) -> bool {
+        let is_of_handshake = |key: &str| {
+            ["capabilities", "protocolVersion", "supportedVersions"].iter().any(|name| resembles(key, name))
+        };
+        self.exchange.asked.method.is_some_and(Method::is_handshake)
+            || result.members().any(|(key, _)| is_of_handshake(&key))
     }
 
     fn asks_for_withheld(&self, request: Value<'_>) -> bool {
@@ -225,9 +296,12 @@ impl Editor<'_> {
     }
 
     fn answer_asks_for_withheld(&self, message: Value<'_>) -> bool {
+        // Clients also take `-32042.0` for that code, and some take `"-32042"`.
+        let is_url_elicitation =
+            |code: Value<'_>| code.text().unwrap_or(code.raw().into()).trim().parse() == Ok(URL_ELICITATION);
         message.get("result").is_some_and(|result| self.has_withheld_input_request(result))
             || (self.exchange.route.config.withheld.contains(&Feature::Elicitation)
-                && message.at(&["error", "code"]).is_some_and(|code| code.raw() == URL_ELICITATION))
+                && message.at(&["error", "code"]).is_some_and(is_url_elicitation))
     }
 
     /// Answers in the client's place, so that the server does not wait.

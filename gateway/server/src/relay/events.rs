@@ -3,20 +3,24 @@
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use mcp_pep_wire::sse::Event;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::Viewer;
 use super::edit::{Edit, store_claims};
 use super::framing::Framing;
 use super::lease::Lapse;
+use super::{Answers, Viewer, event_id};
 use crate::body::Flow;
 use crate::object::Object;
 use crate::refusal::Refusal;
 use crate::request::{Exchange, Outcome};
 use crate::upstream::Answer;
+
+/// After a half-close, only a write can tell whether the client is still there.
+const KEEP_ALIVE_AFTER_HALF_CLOSE: Duration = Duration::from_secs(1);
 
 type Waiting<T> = Option<Pin<Box<dyn Future<Output = T> + Send>>>;
 
@@ -27,10 +31,13 @@ pub(super) struct Events {
     answer: Option<Answer>,
     splitter: Framing,
     unread: Bytes,
+    /// The length of the chunk that `unread` is the rest of. All of it stays in memory meanwhile.
+    chunk_length: usize,
     is_answered: bool,
     /// A legacy client that has seen an event's id comes back for the rest.
     is_resumable: bool,
-    dropped_unreadable: bool,
+    /// Why the last event that could not be checked was dropped.
+    unreadable: Option<String>,
     /// For the next keep-alive or the deadline. Most streams end before they need one.
     timer: Option<Pin<Box<Sleep>>>,
     last_sent: Instant,
@@ -49,9 +56,10 @@ impl Events {
             answer: Some(answer),
             splitter,
             unread: Bytes::new(),
+            chunk_length: 0,
             is_answered: false,
             is_resumable: false,
-            dropped_unreadable: false,
+            unreadable: None,
             timer: None,
             delayed: None,
             blocked: None,
@@ -60,40 +68,54 @@ impl Events {
 
     fn pass(&mut self, event: Event) -> Result<Option<Bytes>, Refusal> {
         let data = event.data();
-        self.exchange.hold_answer(data.len())?;
-        let (edit, ending) = if data.trim_ascii().is_empty() {
-            let is_stray = self.viewer.inspects && event.has_stray_line();
-            (if is_stray { Edit::Unreadable } else { Edit::Unchanged }, None)
-        } else {
+        // These bytes stay counted while a client that does not read keeps them in memory.
+        self.exchange
+            .hold_answer(data.len().max(self.chunk_length.min(self.exchange.limits().answer_size)))?;
+        let (edit, ending) = if !data.trim_ascii().is_empty() {
             self.viewer.edit(&self.exchange, &data, None)
+        } else if self.viewer.inspects && event.has_stray_line() {
+            (Edit::Unreadable("a line is neither a field of an event nor a comment".into()), None)
+        } else {
+            (Edit::Unchanged, None)
         };
         if let Some(definitions) = &self.exchange.route.definitions
             && ending.is_none()
         {
             definitions.hear(&data);
         }
-        // Answers on a GET stream belong to other requests.
-        if let Some(ending) = ending.filter(|_| self.exchange.asked.id.is_some()) {
+        // An answer on a session's GET stream belongs to another request.
+        let expects_answer = self.exchange.asked.id.is_some() || self.viewer.answers.request().is_some();
+        if let Some(ending) = ending.filter(|_| expects_answer) {
             self.is_answered = true;
             self.exchange.conclude(Outcome::Answered(ending));
         }
-        self.is_resumable =
-            self.is_resumable || (!self.is_answered && !self.exchange.asked.stateless && event.has_id());
-        self.dropped_unreadable |= matches!(edit, Edit::Unreadable);
-        Ok(match edit {
-            Edit::Unchanged => Some(event.into_bytes()),
-            Edit::Changed(data) => Some(event.with_data(&data).into_bytes()),
-            Edit::Claimed(data, claims) => {
-                let (stored, event) =
-                    (store_claims(&self.exchange, claims), event.with_data(&data).into_bytes());
-                self.delayed = Some(Box::pin(async move {
-                    stored.await;
-                    event
-                }));
-                None
+        let (edited, claims) = match edit {
+            Edit::Unchanged => (None, None),
+            Edit::Changed(data) | Edit::Refused(data) => (Some(event.with_data(&data)), None),
+            Edit::Claimed(data, claims) => (Some(event.with_data(&data)), Some(claims)),
+            Edit::Withheld => return Ok(None),
+            Edit::Unreadable(cause) => {
+                self.unreadable = Some(cause);
+                return Ok(None);
             }
-            Edit::Withheld | Edit::Unreadable => None,
-        })
+        };
+        let bytes = self.seal_id(edited.unwrap_or(event)).into_bytes();
+        let Some(claims) = claims else { return Ok(Some(bytes)) };
+        let stored = store_claims(&self.exchange, claims);
+        self.delayed = Some(Box::pin(async move {
+            stored.await;
+            bytes
+        }));
+        Ok(None)
+    }
+
+    /// Where request ids pass unchanged, no stream can be resumed, and an event's id leads nowhere.
+    fn seal_id(&mut self, event: Event) -> Event {
+        let answers = &self.viewer.answers;
+        let Some(id) = (!answers.is_unchanged()).then(|| event.id()).flatten() else { return event };
+        self.is_resumable = true;
+        let (sealer, owner) = (&self.exchange.route.common.keys.sealer, &self.viewer.identity.owner);
+        event.with_id(&event_id::seal(sealer, owner, answers.request(), id).unwrap_or_default())
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Lapse>> {
@@ -114,6 +136,10 @@ impl Events {
                 self.delayed = None;
                 return Poll::Ready(Ok(Some(event)));
             }
+            // Whatever a server replays after the answer belongs to other requests.
+            if self.is_answered && matches!(self.viewer.answers, Answers::Resumed(_)) {
+                break;
+            }
             let event = match self.splitter.next(&mut self.unread) {
                 Some(event) => event,
                 None => {
@@ -132,6 +158,7 @@ impl Events {
                             return self.poll_event(cx);
                         }
                         Poll::Ready(Some(Ok(chunk))) => {
+                            self.chunk_length = chunk.len();
                             self.unread = chunk;
                             continue;
                         }
@@ -139,12 +166,10 @@ impl Events {
                         Poll::Ready(Some(Err(cause))) => return Poll::Ready(Err(self.unusable(&cause))),
                         Poll::Ready(None) => match self.splitter.finish() {
                             Some(rest) => rest,
-                            None if self.dropped_unreadable && !self.is_answered => {
-                                return Poll::Ready(Err(
-                                    self.unusable("an event is not strict JSON, and so cannot be filtered")
-                                ));
-                            }
-                            None => break,
+                            None => match self.unreadable.as_ref().filter(|_| !self.is_answered) {
+                                Some(cause) => return Poll::Ready(Err(self.unusable(cause))),
+                                None => break,
+                            },
                         },
                     }
                 }
@@ -180,9 +205,14 @@ impl Events {
 
     fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Lapse>> {
         loop {
-            let keep_alive = self.last_sent + self.exchange.limits().keep_alive;
+            let mut interval = self.exchange.limits().keep_alive;
+            if self.exchange.peer.is_half_closed() {
+                interval = interval.min(KEEP_ALIVE_AFTER_HALF_CLOSE);
+            }
+            let keep_alive = self.last_sent + interval;
             let due =
                 if self.viewer.is_open_ended() { keep_alive } else { keep_alive.min(self.exchange.deadline) };
+            self.timer.take_if(|timer| timer.deadline() > due);
             std::task::ready!(self.timer.get_or_insert_with(|| Box::pin(sleep_until(due))).as_mut().poll(cx));
             self.timer = None;
             let now = Instant::now();

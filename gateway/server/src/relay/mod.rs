@@ -1,12 +1,16 @@
 //! Carrying an upstream's answer to the caller.
 
 mod edit;
+pub(crate) mod event_id;
 mod events;
 mod framing;
 mod json;
 mod last_tools;
 mod lease;
+mod long_json;
+mod open_calls;
 pub(crate) mod ownership;
+mod request_id;
 
 use std::sync::Arc;
 
@@ -20,7 +24,9 @@ use tokio::time::{Instant, timeout_at};
 use framing::Framing;
 pub(crate) use last_tools::LastTools;
 use lease::Lease;
+pub(crate) use open_calls::OpenCalls;
 pub(crate) use ownership::TaskOwners;
+pub(crate) use request_id::{Answers, RequestIds, upstream_id};
 
 use crate::body::{Body, is_event_stream};
 use crate::credential::Principal;
@@ -43,6 +49,7 @@ pub(crate) struct Viewer {
     /// Where features are withheld: the headers with which to decline a server's request for one.
     session: Option<Box<HeaderMap>>,
     aftercare: Option<Box<Aftercare>>,
+    answers: Answers,
 }
 
 impl Viewer {
@@ -52,6 +59,7 @@ impl Viewer {
         call: &Outbound,
         message: Option<&Message<'_>>,
         aftercare: Option<Box<Aftercare>>,
+        answers: Answers,
     ) -> Self {
         let subscribed = match message.map(|message| &message.subject) {
             Some(Subject::Resources(uris)) => Some(uris.iter().map(|uri| uri.to_string()).collect()),
@@ -88,6 +96,7 @@ impl Viewer {
                 && message.is_some_and(|message| message.method != Method::ListTasks),
             lease: subscribed.map(|uris| Box::new(Lease::new(uris))),
             aftercare,
+            answers,
             session,
         }
     }
@@ -106,7 +115,7 @@ pub(crate) async fn forward(
 ) -> Result<Response<Answer>, Refusal> {
     let (route, now, mut sent) = (exchange.route.clone(), Instant::now(), false);
     if now >= exchange.deadline {
-        return Err(Refusal::UpstreamTimeout { sent });
+        return Err(Refusal::OUT_OF_TIME);
     }
     exchange.sent_at = Some(now);
     let answer = if viewer.is_open_ended() {

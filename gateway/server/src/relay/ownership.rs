@@ -58,7 +58,7 @@ impl TaskOwners {
 
     /// Learns the tasks that this caller started through any replica, or before a restart.
     pub(crate) async fn recall(&self, store: &Store, owner: &Owner) -> Result<(), Outage> {
-        store.list(&Self::space(owner)).await?.iter().for_each(|(task, _)| self.note(owner, task));
+        store.list(&Self::space(owner)).await?.keys().for_each(|task| self.note(owner, task));
         Ok(())
     }
 

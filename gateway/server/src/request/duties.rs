@@ -11,7 +11,7 @@ use super::Exchange;
 use super::outbound::Draft;
 use crate::approval::Round;
 use crate::identity::Identity;
-use crate::limits::{Reservation, exhausted};
+use crate::limits::Reservation;
 use crate::refusal::{Outage, Refusal};
 use crate::relay::ownership;
 use crate::store::{Applied, Mode, Step};
@@ -53,7 +53,7 @@ impl Exchange {
             };
             Ok(Some(Box::new(Aftercare { round, handles: duties.handles_issued.clone() })))
         };
-        Box::pin(timeout_at(deadline, work)).await.unwrap_or(Err(Outage::Store.into()))
+        Box::pin(timeout_at(deadline, work)).await.unwrap_or(Err(Refusal::OUT_OF_TIME))
     }
 
     async fn check_ownership(
@@ -100,7 +100,7 @@ impl Exchange {
         let budgets = duties.charges.iter().map(|charge| charge.budget.name.clone()).collect();
         let mut round = Round::first(self.fingerprint(identity, message, &arguments), rules, budgets);
         if duties.approvals.is_empty() {
-            self.reserve(duties, Vec::new(), Mode::Commit).await?.map_err(|_| Outage::Store)?;
+            self.reserve(identity, duties, Vec::new(), Vec::new()).await?.map_err(|_| Outage::Store)?;
         } else {
             round.approval =
                 Some(self.obtain_approval(identity, message, duties, &round.fingerprint, &arguments).await?);
@@ -131,8 +131,7 @@ impl Exchange {
             state.text().and_then(|ticket| Round::open(&ticket, &self.route.common.keys, &identity.owner));
         let round = round.filter(covers).ok_or_else(invalid)?;
         let (steps, undo) = round.spending();
-        self.gateway.store.apply(steps, Mode::Commit).await?.map_err(|_| invalid())?;
-        self.if_unsent.push(vec![undo]);
+        self.reservations.take(&self.gateway, steps, vec![vec![undo]]).await?.map_err(|_| invalid())?;
         match (&round.state, message.params) {
             (Some(own), _) => draft.splices.replace(state, own.clone()),
             (None, params) => params
@@ -143,35 +142,36 @@ impl Exchange {
         Ok(round)
     }
 
-    /// Charges the budgets and applies `also` in one step. The inner error is a place in `also`.
-    pub(super) async fn reserve(
-        &mut self,
-        duties: &Duties,
-        mut also: Vec<Step>,
-        mode: Mode,
-    ) -> Result<Applied, Refusal> {
-        let (store, server, others) = (&self.gateway.store, &self.route.config.name, also.len());
-        let Reservation { mut steps, refunds } = Reservation::new(server, &duties.charges);
-        also.append(&mut steps);
-        let applied = store.apply(also, mode).await?;
-        if let Some(charge) = applied.err().and_then(|place| duties.charges.get(place.checked_sub(others)?)) {
-            return Err(exhausted(store, server, charge).await);
-        }
-        if applied.is_ok() && mode == Mode::Commit && !refunds.is_empty() {
-            self.if_unsent.push(refunds);
-        }
-        Ok(applied)
+    fn reservation<'a>(&self, identity: &Identity, duties: &'a Duties) -> Reservation<'a> {
+        Reservation::new(&self.route.config, &self.route.common.keys, &identity.owner, &duties.charges)
     }
 
-    /// Gives back what a call reserved, for when it surely did not reach the server.
-    pub(super) fn give_back(&mut self) -> Option<impl Future<Output = ()> + use<>> {
-        let (undoings, gateway) =
-            (Some(std::mem::take(&mut self.if_unsent)).filter(|all| !all.is_empty())?, self.gateway.clone());
-        Some(async move {
-            for steps in undoings {
-                gateway.store.apply(steps, Mode::Commit).await.ok();
-            }
-        })
+    /// Refuses a call that does not fit its budgets, and charges nothing.
+    pub(super) async fn check_budgets(&self, identity: &Identity, duties: &Duties) -> Result<(), Refusal> {
+        let (store, reservation) = (&self.gateway.store, self.reservation(identity, duties));
+        match store.apply(reservation.steps(), Mode::Try).await? {
+            Ok(()) => Ok(()),
+            Err(place) => Err(reservation.refusal(store, place).await),
+        }
+    }
+
+    /// Charges the budgets and applies `also` in one step. The inner error is a place in `also`.
+    /// `undo_also` is applied if the call is never sent.
+    pub(super) async fn reserve(
+        &mut self,
+        identity: &Identity,
+        duties: &Duties,
+        mut also: Vec<Step>,
+        undo_also: Vec<Step>,
+    ) -> Result<Applied, Refusal> {
+        let (reservation, others) = (self.reservation(identity, duties), also.len());
+        also.extend(reservation.steps());
+        let applied =
+            self.reservations.take(&self.gateway, also, vec![reservation.refunds(), undo_also]).await?;
+        match applied.err().and_then(|place| place.checked_sub(others)) {
+            Some(place) => Err(reservation.refusal(&self.gateway.store, place).await),
+            None => Ok(applied),
+        }
     }
 
     /// Names the caller, the server, the target and the exact arguments, and reveals none of them.

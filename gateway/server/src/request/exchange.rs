@@ -6,7 +6,7 @@ use std::time::Duration;
 use compact_str::CompactString;
 use http::HeaderMap;
 use jiff::Timestamp;
-use mcp_pep_policy::{Context, Target, Uri};
+use mcp_pep_policy::{Context, Target};
 use mcp_pep_wire::json::Value;
 use mcp_pep_wire::{Message, Method, Subject};
 use opentelemetry::KeyValue;
@@ -14,7 +14,8 @@ use tokio::time::Instant;
 
 use super::SESSION_HEADER;
 use super::outcome::Stage;
-use crate::audit::shortened;
+use super::reservation::Reservations;
+use crate::audit::{LongLists, note_subscriptions, shortened};
 use crate::config::Limits;
 use crate::encoding::unique_id;
 use crate::gateway::Gateway;
@@ -25,7 +26,6 @@ use crate::listener::Peer;
 use crate::object::Object;
 use crate::refusal::{Asked, Refusal};
 use crate::snapshot::Route;
-use crate::store::Step;
 use crate::telemetry::Trace;
 
 /// The end of a sealed session id: enough to join records by, too little to use.
@@ -42,12 +42,15 @@ pub(crate) struct Exchange {
     pub(crate) sent_at: Option<Instant>,
     pub(super) now: Timestamp,
     pub(super) seat: Option<Seat>,
-    pub(super) is_authenticated: bool,
+    /// Set once the caller is authenticated.
+    pub(super) identity: Option<Arc<Identity>>,
+    /// Whether the call changed something although it is refused, and so is never just counted.
+    pub(super) needs_own_record: bool,
     pub(super) stage: Stage,
-    /// What gives back the call's approval and charges, each list applied on its own.
-    pub(super) if_unsent: Vec<Vec<Step>>,
+    pub(super) reservations: Reservations,
     /// The members of the record being put together: the decision, and then the outcome.
     pub(super) facts: Object,
+    pub(super) long_lists: Option<Box<LongLists>>,
     pub(super) method_label: &'static str,
     pub(super) tool_label: Option<CompactString>,
     pub(super) trace: Trace,
@@ -68,9 +71,11 @@ impl Exchange {
             sent_at: None,
             now: Timestamp::now(),
             seat: None,
-            is_authenticated: false,
+            identity: None,
+            needs_own_record: false,
+            long_lists: None,
             stage: Stage::Arriving,
-            if_unsent: Vec::new(),
+            reservations: Reservations::default(),
             method_label: "unknown",
             tool_label: None,
             trace: Trace::default(),
@@ -88,7 +93,7 @@ impl Exchange {
     }
 
     pub(crate) fn context<'a>(&'a self, identity: &'a Identity) -> Context<'a> {
-        Context { caller: &identity.caller, workload: self.peer.workload.as_deref(), now: Timestamp::now() }
+        Context { caller: &identity.caller, workload: self.peer.workload(), now: Timestamp::now() }
     }
 
     pub(super) fn shorten(&mut self, timeout: Duration) {
@@ -100,7 +105,18 @@ impl Exchange {
         self.seat.as_mut().map_or(Ok(()), |seat| seat.hold(bytes, &self.route.common.limits))
     }
 
-    /// The same for an answer that is being held to be read.
+    /// A subscription's URIs stay in memory for as long as it lasts, to be judged again after a reload.
+    pub(super) fn keep_subscriptions(&mut self, message: Option<&Message<'_>>) -> Result<(), Refusal> {
+        let (Some(Subject::Resources(uris)), Some(seat)) =
+            (message.map(|message| &message.subject), &mut self.seat)
+        else {
+            return Ok(());
+        };
+        let bytes = uris.iter().map(|uri| uri.len() + 2 * size_of::<String>()).sum();
+        seat.keep(bytes, &self.route.common.limits)
+    }
+
+    /// Says how many bytes of its answer this call holds in memory now.
     pub(crate) fn hold_answer(&mut self, bytes: usize) -> Result<(), Refusal> {
         let (limit, server) = (self.limits().answer_size, self.route.config.name.as_str());
         if bytes > limit {
@@ -147,10 +163,8 @@ impl Exchange {
             self.facts.text(key, name);
         }
         if let Some(Subject::Resources(uris)) = message.map(|message| &message.subject) {
-            let canonical = uris.iter().take(1000).filter_map(|uri| Uri::parse(uri).ok());
-            let pseudonyms: Vec<_> =
-                canonical.map(|uri| self.route.common.keys.pseudonym(uri.as_str())).collect();
-            self.facts.texts("subscriptions", &pseudonyms);
+            self.long_lists =
+                note_subscriptions(&mut self.facts, uris, &self.route.common.keys).map(Box::new);
         }
         if let Some(info) = message.and_then(Message::client_info) {
             for (key, name) in [("client_name", "name"), ("client_version", "version")] {

@@ -40,7 +40,7 @@ pub(crate) fn respond(gateway: &Arc<Gateway>, peer: &Arc<Peer>, request: Request
             (preflight(headers), origin)
         }
         Some(Endpoint::Console(console, path)) => {
-            let response = crate::console::respond(gateway.clone(), console, path, request);
+            let response = crate::console::respond(gateway.clone(), console, peer.clone(), path, request);
             return Box::pin(async move { finish(response.await, None, busy) });
         }
         Some(Endpoint::KeySet(keys)) => (document(&request, keys.key_set().into()), anyone()),

@@ -41,11 +41,12 @@ impl Exchange {
                 Some(request) if request.state == State::Rejected => return Err(self.held(request, duties)),
                 Some(request) if request.state != State::Used && request.satisfies(rules, &approvers) => {
                     let used = Request { state: State::Used, ..request.clone() };
-                    if self.reserve(duties, used.replacing(stored.as_ref()), Mode::Commit).await?.is_err() {
+                    let again = Request { state: State::Approved, ..request.clone() };
+                    let (steps, undo) =
+                        (used.replacing(stored.as_ref()), again.replacing(Some(&used.stored())));
+                    if self.reserve(identity, duties, steps, undo).await?.is_err() {
                         continue;
                     }
-                    let again = Request { state: State::Approved, ..request.clone() };
-                    self.if_unsent.push(again.replacing(Some(&used.stored())));
                     self.facts.json("approval", &used.audit_json());
                     return Ok(used.audit_json());
                 }
@@ -132,7 +133,7 @@ impl Exchange {
             return Err(Outage::Audit.into());
         }
         // Nobody is asked about a call that the budget would refuse anyway.
-        self.reserve(duties, Vec::new(), Mode::Try).await?.map_err(|_| Outage::Store)?;
+        self.check_budgets(identity, duties).await?;
         let target = match &message.subject {
             Subject::Tool(name) | Subject::Prompt(name) => name,
             _ => &message.method_name,
@@ -155,25 +156,33 @@ impl Exchange {
                 duties.approvals.iter().map(|approval| approval.expires).min().unwrap_or_default(),
             ),
             is_repeat: earlier.as_ref().is_some_and(|earlier| earlier.request.state == State::Used),
+            arguments_size: Some(arguments.len()),
             queue: format!("pending:{}", hex(identity.owner.0)),
         };
-        let (common, mut steps) = (&self.route.common, request.replacing(earlier.as_ref()));
+        let (gateway, common) = (self.gateway.clone(), self.route.common.clone());
+        let mut steps = request.replacing(earlier.as_ref());
         steps
             .extend(request.opening(arguments, &common.keys, limits.pending_approvals).ok_or(Outage::Store)?);
-        match self.gateway.store.apply(steps, Mode::Commit).await? {
-            Ok(()) => common
-                .webhook
-                .iter()
-                .for_each(|webhook| webhook.announce(&request, &common.approval_url(&request.id))),
-            Err(0) => return Ok(None),
-            Err(_) => {
-                return Err(Refusal::RateLimited {
-                    limit: "limits.pending_approvals".into(),
-                    retry_after: Duration::from_secs(60),
-                });
+        // From here on the request may exist, so its call is recorded even if the client hangs up.
+        self.needs_own_record = true;
+        let announced = request.clone();
+        let storing = tokio::spawn(async move {
+            let applied = gateway.store.apply(steps, Mode::Commit).await;
+            if let (Ok(Ok(())), Some(webhook)) = (applied, &common.webhook) {
+                webhook.announce(&announced, &common.approval_url(&announced.id));
             }
+            applied
+        });
+        let applied = storing.await.map_err(|_| Outage::Store)??;
+        self.needs_own_record = applied.is_ok();
+        match applied {
+            Ok(()) => Ok(Some(request)),
+            Err(0) => Ok(None),
+            Err(_) => Err(Refusal::RateLimited {
+                limit: "limits.pending_approvals".into(),
+                retry_after: Duration::from_secs(60),
+            }),
         }
-        Ok(Some(request))
     }
 
     fn held(&mut self, request: &Request, duties: &Duties) -> Refusal {

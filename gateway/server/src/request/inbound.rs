@@ -18,7 +18,7 @@ use super::Exchange;
 use crate::audit::shortened;
 use crate::deadline::finish_by;
 use crate::identity::{Cause, Identity, Presentation, Scheme};
-use crate::refusal::{Outage, Refusal};
+use crate::refusal::Refusal;
 use crate::store::Mode;
 use crate::upstream::TIMEOUT_HEADER;
 
@@ -91,24 +91,25 @@ impl Exchange {
             Some(identity) => identity,
             None => Box::pin(timeout_at(self.deadline, door.verify(token)))
                 .await
-                .map_err(|_| Outage::IssuerKeys)??,
+                .map_err(|_| Refusal::OUT_OF_TIME)??,
         };
         let shown = Presentation {
             scheme,
             method: &request.head.method,
             url: &self.route.metadata.resource,
             headers: &request.head.headers,
-            certificate: self.peer.certificate.as_deref(),
+            certificate: self.peer.thumbprint(),
             requires_dpop: self.route.config.requires_dpop,
         };
         if let Some(steps) = identity.check_possession(&shown, self.now)? {
             let used = Box::pin(timeout_at(self.deadline, self.gateway.store.apply(steps, Mode::Commit)))
                 .await
-                .map_err(|_| Outage::Store)??;
+                .map_err(|_| Refusal::OUT_OF_TIME)??;
             used.map_err(|_| identity.reject(Cause::BadProof, "this proof was used before"))?;
         }
-        self.is_authenticated = true;
-        self.facts.extend(&identity.audit_fields).optional_text("workload", self.peer.workload.as_deref());
+        self.identity = Some(identity.clone());
+        self.peer.note_caller(&identity.owner);
+        self.facts.extend(&identity.audit_fields).optional_text("workload", self.peer.workload());
         Ok(identity)
     }
 

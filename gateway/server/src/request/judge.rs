@@ -9,10 +9,9 @@ use super::Exchange;
 use crate::audit::note_values;
 use crate::credential::Principal;
 use crate::identity::{Cause, Identity, Rejection};
-use crate::limits::count_shared;
+use crate::limits::{Traffic, count_shared};
 use crate::object::Object;
 use crate::refusal::{Outage, Refusal};
-use crate::store::Store;
 
 pub(super) enum Verdict {
     /// With no rule, a valid token is all that the message needs.
@@ -74,38 +73,41 @@ impl Exchange {
                 Rejection::new(Cause::Expired, "the token ran out while the request was arriving").into()
             );
         }
-        self.gateway.blocks.check(&identity.caller)?;
+        match self.gateway.blocks.check(&identity.caller) {
+            Err(Refusal::GatewayUnavailable(_)) if self.gateway.store.is_lost() => {
+                return Err(Outage::StoreLost.into());
+            }
+            checked => checked?,
+        }
         let frees_a_seat = message.map_or(self.method_label == "DELETE", |message| message.id.is_none());
         if let Some(limit) = self.seat.as_ref().and_then(|seat| seat.over).filter(|_| !frees_a_seat) {
             return Err(Refusal::crowded(limit));
         }
+        let traffic = Traffic::of(message.map(|message| message.method));
+        self.route.rate_limiters.count_overhead(traffic, self.method_label, &identity.owner)?;
         let Some(message) = message else { return Ok(NEEDS_NO_RULE) };
         let (route, peer) = (self.route.clone(), self.peer.clone());
         let policy = &route.config.policy;
-        let context = Context { caller: &identity.caller, workload: peer.workload.as_deref(), now: self.now };
+        let context = Context { caller: &identity.caller, workload: peer.workload(), now: self.now };
 
         let uri = uri_of(message);
         let target = target_of(message, uri.as_ref());
         let selection = target.map(|target| policy.select(target, message.arguments));
         if let Some((target, selection)) = target.zip(selection.as_ref()) {
             self.note_target(target, selection.pattern());
-            note_values(&mut self.facts, selection, &context, &route.common.keys);
+            self.long_lists =
+                note_values(&mut self.facts, selection, &context, &route.common.keys).map(Box::new);
         }
 
-        let is_counted = matches!(
-            message.method,
-            Method::CallTool
-                | Method::GetPrompt
-                | Method::ReadResource
-                | Method::Complete
-                | Method::Extension
-        );
-        if is_counted || message.method.is_list() {
-            match &self.gateway.store {
-                Store::Embedded(_) => route.rate_limiters.count(policy, &context, target)?,
-                Store::Shared(store) => {
-                    let counting = count_shared(store, &route.config.name, policy, &context, target);
-                    Box::pin(timeout_at(self.deadline, counting)).await.map_err(|_| Outage::Store)??;
+        if traffic == Traffic::Call {
+            match self.gateway.store.shared() {
+                None => route.rate_limiters.count(policy, &context, target, &identity.owner)?,
+                Some(store) => {
+                    let counting =
+                        count_shared(store, &route.config.name, policy, &context, target, &identity.owner);
+                    Box::pin(timeout_at(self.deadline, counting))
+                        .await
+                        .map_err(|_| Refusal::OUT_OF_TIME)??;
                 }
             }
         }
@@ -137,7 +139,7 @@ impl Exchange {
                         let settled = definitions.settle(&self.gateway, &route, Principal::Caller(identity));
                         Box::pin(timeout_at(self.deadline, settled))
                             .await
-                            .map_err(|_| Refusal::UpstreamTimeout { sent: false })??;
+                            .map_err(|_| Refusal::OUT_OF_TIME)??;
                     }
                     definitions.check(target)?;
                     let mut mirrored =

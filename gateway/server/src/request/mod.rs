@@ -4,11 +4,13 @@ mod duties;
 mod exchange;
 mod front;
 mod hold;
+mod ids;
 mod inbound;
 mod judge;
 mod outbound;
 mod outcome;
 mod own;
+mod reservation;
 mod withhold;
 
 use http::Response;
@@ -72,12 +74,14 @@ async fn pass(exchange: &mut Exchange, request: &mut Inbound) -> Result<Passed, 
     if !exchange.withhold(root.zip(message.as_ref()), &mut draft)? {
         return exchange.answer(None).await.map(Passed::Answered);
     }
+    exchange.keep_subscriptions(message.as_ref())?;
+    let answers = exchange.replace_ids(&identity, message.as_ref(), &mut draft).await?;
     let aftercare = exchange.discharge(&identity, message.as_ref(), duties, &mut draft).await?;
     let recorded = exchange.record_allowed(rule.as_deref()).await?;
 
     let credential = exchange.credential(&identity).await?;
     exchange.trace_upstream(&mut draft, root.zip(message.as_ref()));
-    let mut viewer = Viewer::new(exchange, identity, draft.call(), message.as_ref(), aftercare);
+    let mut viewer = Viewer::new(exchange, identity, draft.call(), message.as_ref(), aftercare, answers);
     let call = draft.finish(body.clone(), (!viewer.is_open_ended()).then_some(exchange.deadline));
     drop(message);
     drop(document);

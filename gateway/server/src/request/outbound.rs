@@ -16,7 +16,7 @@ use crate::credential::{Credential, Principal};
 use crate::deadline::finish_by;
 use crate::identity::Identity;
 use crate::keys::{Owner, Sealed};
-use crate::refusal::{Outage, Refusal};
+use crate::refusal::Refusal;
 use crate::telemetry::TRACE_HEADERS;
 
 pub(crate) static SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -37,11 +37,17 @@ pub(super) struct Draft {
     /// Boxed, since it is handed on several times.
     call: Box<Outbound>,
     pub(super) splices: Splices,
+    /// The caller's `Last-Event-ID`, which never passes as it is.
+    pub(super) last_event_id: Option<HeaderValue>,
 }
 
 impl Draft {
     pub(super) fn call(&self) -> &Outbound {
         &self.call
+    }
+
+    pub(super) fn headers_mut(&mut self) -> &mut HeaderMap {
+        &mut self.call.headers
     }
 
     pub(super) fn finish(mut self, body: Option<Bytes>, deadline: Option<Instant>) -> Box<Outbound> {
@@ -62,6 +68,7 @@ impl Exchange {
     ) -> Result<Draft, Refusal> {
         let open = |kind, sealed: &[u8]| self.route.common.keys.sealer.open(kind, &identity.owner, sealed);
         let (method, mut headers) = (request.head.method.clone(), std::mem::take(&mut request.head.headers));
+        let last_event_id = if method == http::Method::GET { headers.remove("last-event-id") } else { None };
         if let Some(sealed) = self.keep_what_passes(&method, &mut headers)? {
             match open(Sealed::Session, sealed.as_bytes())
                 .and_then(|id| HeaderValue::from_maybe_shared(Bytes::from(id)).ok())
@@ -80,7 +87,7 @@ impl Exchange {
             owner: identity.owner,
             stateless: self.asked.stateless,
         };
-        let mut draft = Draft { call: call.into(), splices: Splices::default() };
+        let mut draft = Draft { call: call.into(), splices: Splices::default(), last_event_id };
         for (message, sealed) in
             message.iter().flat_map(|message| message.task_ids.iter().map(move |id| (message, *id)))
         {
@@ -101,7 +108,7 @@ impl Exchange {
 
     pub(super) async fn credential(&mut self, identity: &Identity) -> Result<Credential, Refusal> {
         let obtained = self.route.credentials.obtain(Principal::Caller(identity), self.now);
-        finish_by(self.deadline, pin!(obtained)).await.map_err(|_| Outage::Credential)?
+        finish_by(self.deadline, pin!(obtained)).await.map_err(|_| Refusal::OUT_OF_TIME)?
     }
 
     /// Returns the session id, which cannot pass as it is.
@@ -112,7 +119,7 @@ impl Exchange {
     ) -> Result<Option<HeaderValue>, Refusal> {
         let (is_post, mut accepts, mut sessions) = (method == http::Method::POST, false, Vec::new());
         headers.retain(|name, value| match name.as_str() {
-            "mcp-protocol-version" | "last-event-id" => true,
+            "mcp-protocol-version" => true,
             "mcp-method" | "mcp-name" => is_post,
             "mcp-session-id" => {
                 sessions.push(value.clone());

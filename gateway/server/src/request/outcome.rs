@@ -6,7 +6,7 @@ use mcp_pep_wire::skim::Ending;
 use opentelemetry::KeyValue;
 
 use super::Exchange;
-use crate::audit::{Recorded, shortened};
+use crate::audit::{Recorded, RefusalKind, shortened};
 use crate::body::{Body, json_response};
 use crate::object::Object;
 use crate::refusal::{Outage, Refusal};
@@ -60,6 +60,9 @@ impl Outcome<'_> {
 impl Exchange {
     fn note_decision(&mut self, reason: Option<&'static str>, rule: Option<&str>) {
         let decision = if reason.is_some() { "deny" } else { "allow" };
+        if let Some(lists) = self.long_lists.take() {
+            self.facts.extend(if reason.is_some() { &lists.if_refused } else { &lists.if_allowed }.members());
+        }
         self.facts.word("decision", decision).optional_text("reason", reason).optional_text("rule", rule);
         self.gateway.metrics.decision(&self.route.config.name, reason, rule);
         self.trace.note(|| {
@@ -84,7 +87,7 @@ impl Exchange {
         let seq = self.gateway.trail.append("decision", &self.facts);
         self.stage = Stage::Allowed;
         self.facts.clear().word("call_id", &self.asked.call_id);
-        Ok(self.gateway.trail.commit(seq).await?)
+        Ok(self.gateway.trail.commit(seq, self.deadline).await?)
     }
 
     /// With no result, the message is accepted and goes no further.
@@ -100,17 +103,18 @@ impl Exchange {
     }
 
     pub(crate) async fn refuse(&mut self, refusal: Refusal) -> Response<Body> {
-        if !refusal.sent().unwrap_or(self.sent_at.is_some())
-            && let Some(giving_back) = self.give_back()
-        {
-            // On a task, so that a hang-up cannot stop it half-way.
-            tokio::spawn(giving_back).await.ok();
-        }
-        if let Some(seq) = self.record_refused(&refusal) {
-            // The call is refused whether or not this write succeeds.
-            self.gateway.trail.commit(seq).await.ok();
-        }
+        let seq = self.record_refused(&refusal);
         self.conclude(Outcome::Failed(&refusal));
+        if !refusal.sent().unwrap_or(self.sent_at.is_some())
+            && let Some(giving_back) = self.reservations.give_back(&self.gateway)
+        {
+            // A task of its own finishes this, even if the client hangs up or the deadline passes.
+            tokio::time::timeout_at(self.deadline, tokio::spawn(giving_back)).await.ok();
+        }
+        if let Some(seq) = seq {
+            // The call is refused whether or not this write succeeds.
+            self.gateway.trail.commit(seq, self.deadline).await.ok();
+        }
         refusal.to_response(&self.asked, &self.route.metadata)
     }
 
@@ -122,10 +126,8 @@ impl Exchange {
         self.note_decision(Some(reason), refusal.rule());
         let rejection =
             if let Refusal::Unauthenticated(rejection) = refusal { Some(rejection) } else { None };
-        let (trail, cause) =
-            (&self.gateway.trail, rejection.map_or(reason, |rejection| rejection.cause.wording().0));
-        if !trail.is_healthy() || !(self.is_authenticated || trail.flood.allows(cause)) {
-            trail.flood.count(cause, 1);
+        let cause = rejection.map_or(reason, |rejection| rejection.cause.wording().0);
+        if self.count_instead_of_recording(cause, refusal.rule()) {
             return None;
         }
         match (refusal, rejection) {
@@ -146,7 +148,34 @@ impl Exchange {
             ) => &mut self.facts,
             _ => self.facts.text("detail", &shortened(&refusal.message())),
         };
-        Some(trail.append("decision", &self.facts))
+        Some(self.gateway.trail.append("decision", &self.facts))
+    }
+
+    /// Returns whether the refusal was only counted, for a later summary.
+    fn count_instead_of_recording(&self, cause: &'static str, rule: Option<&str>) -> bool {
+        let trail = &self.gateway.trail;
+        let caller = self.identity.as_ref().map(|identity| identity.owner);
+        let kind = RefusalKind { caller, cause, rule: rule.map(Into::into) };
+        if self.needs_own_record || (trail.is_healthy() && trail.flood.allows(&kind)) {
+            return false;
+        }
+        trail.flood.count(kind, 1, || {
+            let mut subject = Object::default();
+            subject.text("server", &self.route.config.name);
+            if let Some(identity) = &self.identity {
+                subject.extend(&identity.audit_fields);
+            }
+            subject
+        });
+        true
+    }
+
+    /// An authenticated call that ended before its decision was never forwarded.
+    fn record_abandoned(&mut self, reason: &'static str) {
+        self.note_decision(Some(reason), None);
+        if !self.count_instead_of_recording(reason, None) {
+            self.gateway.trail.append("decision", &self.facts);
+        }
     }
 
     /// Only the first outcome of a call counts.
@@ -202,12 +231,16 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         if self.sent_at.is_none()
-            && let Some(giving_back) = self.give_back()
+            && let Some(giving_back) = self.reservations.give_back(&self.gateway)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(giving_back);
         }
         let is_stopping = self.stage != Stage::Over && self.gateway.is_stopped();
+        if self.stage == Stage::Arriving && self.identity.is_some() {
+            self.describe(&http::HeaderMap::new(), None, None);
+            self.record_abandoned(if is_stopping { "shutdown" } else { "hang_up" });
+        }
         self.conclude(if is_stopping { Outcome::Closed("shutdown") } else { Outcome::HangUp });
     }
 }

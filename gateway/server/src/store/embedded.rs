@@ -9,7 +9,8 @@ use mcp_pep_policy::Amount;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::oneshot;
 
-use super::{Action, Applied, Mode, Step, now, stored, stored_amount};
+use super::{Action, Applied, Mode, PAGE_SIZE, Page, Step, now, stored, stored_amount};
+use crate::refusal::Outage;
 use crate::turn::go_to_back_of_queue;
 
 const FORMAT: u32 = 1;
@@ -17,7 +18,8 @@ const TIDY_EVERY: Duration = Duration::from_secs(1);
 const JOBS_PER_TURN: usize = 64;
 /// A commit is with the operating system when it returns, and on the disk after the next tidying.
 const SETUP: &str = "
-    PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -1024;
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -1024;";
+const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS entries (
         space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, expires INTEGER NOT NULL, PRIMARY KEY (space, key)
     ) WITHOUT ROWID;
@@ -44,8 +46,13 @@ impl Change {
 
 struct Read {
     space: String,
-    key: Option<String>,
+    wanted: Wanted,
     answer: oneshot::Sender<Vec<(String, String)>>,
+}
+
+enum Wanted {
+    Key(String),
+    PageAfter(String),
 }
 
 pub(crate) struct Embedded {
@@ -61,7 +68,9 @@ impl Embedded {
             let database = Connection::open(path)?;
             database.busy_timeout(super::PATIENCE)?;
             match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
-                0..=FORMAT => database.execute_batch(SETUP)?,
+                0 => database.execute_batch(&[SETUP, SCHEMA].concat())?,
+                // Nothing is written, so that a gateway can start on a full disk.
+                FORMAT => database.execute_batch(SETUP)?,
                 newer => return Err(format!("it has format {newer}, which this version cannot read").into()),
             }
             let ((jobs, queue), (bell, rings)) = (mpsc::channel(), mpsc::sync_channel(1));
@@ -71,23 +80,33 @@ impl Embedded {
         open().map_err(|error| format!("cannot open {}: {error}", path.display()))
     }
 
-    async fn run<T>(&self, job: impl FnOnce(oneshot::Sender<T>) -> Job) -> Option<T> {
+    async fn run<T>(&self, job: impl FnOnce(oneshot::Sender<T>) -> Job) -> Result<T, Outage> {
         let (answer, answered) = oneshot::channel();
-        self.jobs.send(job(answer)).ok()?;
+        self.jobs.send(job(answer)).map_err(|_| Outage::Store)?;
         // Every other call that is ready adds its job first.
         go_to_back_of_queue().await;
         if answered.is_empty() {
             self.bell.try_send(()).ok();
         }
-        answered.await.ok()
+        answered.await.map_err(|_| Outage::Store)
     }
 
-    pub(super) async fn apply(&self, steps: Vec<Step>, mode: Mode) -> Option<Applied> {
+    pub(super) async fn apply(&self, steps: Vec<Step>, mode: Mode) -> Result<Applied, Outage> {
         self.run(|answer| Job::Change(Change { steps, mode, answer })).await
     }
 
-    pub(super) async fn read(&self, space: String, key: Option<String>) -> Option<Vec<(String, String)>> {
-        self.run(|answer| Job::Read(Read { space, key, answer })).await
+    async fn read(&self, space: &str, wanted: Wanted) -> Result<Vec<(String, String)>, Outage> {
+        self.run(|answer| Job::Read(Read { space: space.to_owned(), wanted, answer })).await
+    }
+
+    pub(super) async fn get(&self, space: &str, key: &str) -> Result<Option<String>, Outage> {
+        Ok(self.read(space, Wanted::Key(key.to_owned())).await?.pop().map(|(_, value)| value))
+    }
+
+    pub(super) async fn page(&self, space: &str, start: Option<&str>) -> Result<Page, Outage> {
+        let entries = self.read(space, Wanted::PageAfter(start.unwrap_or_default().to_owned())).await?;
+        let next = entries.get(PAGE_SIZE - 1).map(|(key, _)| key.clone());
+        Ok(Page { entries, next })
     }
 }
 
@@ -127,7 +146,7 @@ fn serve(database: &mut Connection, jobs: impl Iterator<Item = Job>) {
 }
 
 fn report(error: &rusqlite::Error) {
-    tracing::error!(%error, "the store failed");
+    tracing::warn!(%error, "the store failed");
 }
 
 fn settle(database: &mut Connection, mut changes: Vec<Change>) {
@@ -165,11 +184,13 @@ fn apply(database: &Connection, steps: &[Step], mode: Mode, now: i64) -> rusqlit
     Ok(Ok(()))
 }
 
-fn look_up(database: &Connection, Read { space, key, answer }: Read) -> rusqlite::Result<()> {
+fn look_up(database: &Connection, Read { space, wanted, answer }: Read) -> rusqlite::Result<()> {
     if !answer.is_closed() {
-        let found = match key {
-            Some(key) => Vec::from_iter(value(database, &space, &key, now())?.map(|value| (key, value))),
-            None => entries(database, &space, now())?,
+        let found = match wanted {
+            Wanted::Key(key) => {
+                Vec::from_iter(value(database, &space, &key, now())?.map(|value| (key, value)))
+            }
+            Wanted::PageAfter(key) => page(database, &space, &key, now())?,
         };
         answer.send(found).ok();
     }
@@ -182,23 +203,39 @@ fn value(database: &Connection, space: &str, key: &str, now: i64) -> rusqlite::R
     query.query_row(params![space, key, now], |row| row.get(0)).optional()
 }
 
-fn entries(database: &Connection, space: &str, now: i64) -> rusqlite::Result<Vec<(String, String)>> {
-    let mut query = database
-        .prepare_cached("SELECT key, value FROM entries WHERE space = ?1 AND expires > ?2 ORDER BY key")?;
-    query.query_map(params![space, now], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+fn page(
+    database: &Connection,
+    space: &str,
+    after: &str,
+    now: i64,
+) -> rusqlite::Result<Vec<(String, String)>> {
+    let mut query = database.prepare_cached(
+        "SELECT key, value FROM entries WHERE space = ?1 AND key > ?2 AND expires > ?3 ORDER BY key LIMIT ?4",
+    )?;
+    query
+        .query_map(params![space, after, now, PAGE_SIZE as i64], |row| Ok((row.get(0)?, row.get(1)?)))?
+        .collect()
+}
+
+fn count(database: &Connection, space: &str, now: i64) -> rusqlite::Result<usize> {
+    let mut query =
+        database.prepare_cached("SELECT count(*) FROM entries WHERE space = ?1 AND expires > ?2")?;
+    query.query_row(params![space, now], |row| row.get::<_, u32>(0)).map(|count| count as usize)
+}
+
+fn total(database: &Connection, space: &str, now: i64) -> rusqlite::Result<Amount> {
+    let mut query = database.prepare_cached("SELECT value FROM entries WHERE space = ?1 AND expires > ?2")?;
+    let mut amounts = query.query_map(params![space, now], |row| row.get::<_, String>(0))?;
+    amounts.try_fold(Amount::default(), |total, spent| Ok(total.plus(stored_amount(&spent?))))
 }
 
 fn holds(database: &Connection, Step { space, key, action }: &Step, now: i64) -> rusqlite::Result<bool> {
     Ok(match action {
         Action::Expect(expected) => value(database, space, key, now)? == *expected,
-        Action::Fewer(most) => entries(database, space, now)?.len() < *most,
-        Action::Spend { amount, max, .. } => {
-            entries(database, space, now)?
-                .iter()
-                .map(|(_, spent)| stored_amount(spent))
-                .fold(*amount, Amount::plus)
-                <= *max
+        Action::Fewer(most) => {
+            value(database, space, key, now)?.is_some() || count(database, space, now)? < *most
         }
+        Action::Spend { amount, max, .. } => total(database, space, now)?.plus(*amount) <= *max,
         Action::Put { .. } | Action::Keep { .. } | Action::Delete | Action::Clear | Action::Refund(_) => true,
     })
 }
@@ -217,9 +254,9 @@ fn write(database: &Connection, Step { space, key, action }: &Step, now: i64) ->
     match action {
         Action::Expect(_) | Action::Fewer(_) => Ok(()),
         Action::Put { value, expires } => put(value, expires),
-        Action::Keep { expires } => run(
-            "INSERT INTO entries VALUES (?1, ?2, '', ?3) ON CONFLICT DO UPDATE SET expires = ?3 WHERE expires < ?3",
-            params![space, key, expires],
+        Action::Keep { value, expires } => run(
+            "INSERT INTO entries VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET value = ?3, expires = ?4 WHERE expires < ?4",
+            params![space, key, value, expires],
         ),
         Action::Delete => run("DELETE FROM entries WHERE space = ?1 AND key = ?2", params![space, key]),
         Action::Clear => run("DELETE FROM entries WHERE space = ?1", params![space]),

@@ -1,22 +1,30 @@
 //! State that must outlive a process, or be shared by replicas: named spaces of expiring entries,
 //! changed by lists of steps that happen whole or not at all.
 
+mod continuity;
 mod embedded;
 mod shared;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use mcp_pep_policy::Amount;
 
+use continuity::Continuity;
+pub(crate) use continuity::Finding;
 use embedded::Embedded;
-pub(crate) use shared::{Bucket, Shared, SharedConfig};
+pub(crate) use shared::{Bucket, BucketGroup, Shared, SharedConfig};
 
 use crate::config::Fixed;
 use crate::refusal::Outage;
 
 /// How long any one operation may take.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// About how many entries one read returns, so that no read holds up the calls behind it.
+const PAGE_SIZE: usize = 500;
+/// The space of the few entries that describe the store itself.
+pub(crate) const META: &str = "meta";
 /// An expiry that never comes, and that a double still holds exactly.
 pub(crate) const NEVER: i64 = 1 << 47;
 
@@ -25,14 +33,15 @@ pub(crate) const NEVER: i64 = 1 << 47;
 pub(crate) enum Action {
     /// Fails unless the key has this value, or with `None` has none.
     Expect(Option<String>),
-    /// Fails if the space has this many entries.
+    /// Fails if the space has this many entries, unless the key is one of them.
     Fewer(usize),
     Put {
         value: String,
         expires: i64,
     },
-    /// Makes the key exist, with an empty value, until `expires` at least.
+    /// Like `Put`, but leaves alone an entry that lasts until `expires` already.
     Keep {
+        value: String,
         expires: i64,
     },
     Delete,
@@ -70,7 +79,20 @@ pub(crate) enum Mode {
     Try,
 }
 
-pub(crate) enum Store {
+/// Some of a space's entries, as keys and values.
+#[derive(Default)]
+pub(crate) struct Page {
+    pub(crate) entries: Vec<(String, String)>,
+    /// Where the next page starts, if there may be one.
+    pub(crate) next: Option<String>,
+}
+
+pub(crate) struct Store {
+    engine: Engine,
+    continuity: Continuity,
+}
+
+enum Engine {
     Embedded(Embedded),
     Shared(Shared),
 }
@@ -92,39 +114,75 @@ pub(crate) fn stored_amount(text: &str) -> Amount {
     Amount(text.parse().unwrap_or(u128::MAX))
 }
 
-async fn patiently<T>(operation: impl Future<Output = Option<T>>) -> Result<T, Outage> {
-    tokio::time::timeout(PATIENCE, operation).await.ok().flatten().ok_or(Outage::Store)
+async fn patiently<T>(operation: impl Future<Output = Result<T, Outage>>) -> Result<T, Outage> {
+    tokio::time::timeout(PATIENCE, operation).await.unwrap_or(Err(Outage::StoreTimeout))
 }
 
 impl Store {
     /// A shared store that cannot be reached is no error here: calls that need it wait for it.
     pub(crate) async fn open(fixed: &Fixed) -> Result<Self, String> {
-        match &fixed.store {
-            Some(config) => Shared::open(config.clone()).await.map(Self::Shared),
-            None => Embedded::open(&fixed.storage.state_dir.join("store.sqlite")).map(Self::Embedded),
+        let state_dir = &fixed.storage.state_dir;
+        let engine = match &fixed.store {
+            Some(config) => Engine::Shared(Shared::open(config.clone()).await?),
+            None => Engine::Embedded(Embedded::open(&state_dir.join("store.sqlite"))?),
+        };
+        Ok(Self { engine, continuity: Continuity::load(state_dir, fixed.store.as_ref())? })
+    }
+
+    pub(crate) fn shared(&self) -> Option<&Shared> {
+        match &self.engine {
+            Engine::Shared(store) => Some(store),
+            Engine::Embedded(_) => None,
         }
     }
 
-    pub(crate) async fn apply(&self, steps: Vec<Step>, mode: Mode) -> Result<Applied, Outage> {
-        match self {
-            Self::Embedded(store) => patiently(store.apply(steps, mode)).await,
-            Self::Shared(store) => patiently(store.apply(&steps, mode)).await,
+    pub(crate) fn is_shared(&self) -> bool {
+        self.shared().is_some()
+    }
+
+    /// Fails if the store has lost its data, since the steps would be judged against nothing.
+    pub(crate) async fn apply(&self, mut steps: Vec<Step>, mode: Mode) -> Result<Applied, Outage> {
+        let Some(guard) = self.continuity.guard()? else { return self.apply_even_if_lost(steps, mode).await };
+        steps.insert(0, guard);
+        match self.apply_even_if_lost(steps, mode).await? {
+            Ok(()) => Ok(Ok(())),
+            Err(place) => place.checked_sub(1).map(Err).ok_or(Outage::StoreLost),
         }
     }
 
-    /// The live entries of a space, sorted; with `key`, that one alone.
-    async fn read(&self, space: &str, key: Option<&str>) -> Result<Vec<(String, String)>, Outage> {
-        match self {
-            Self::Embedded(store) => patiently(store.read(space.to_owned(), key.map(str::to_owned))).await,
-            Self::Shared(store) => patiently(store.read(space, key)).await,
+    pub(crate) async fn apply_even_if_lost(&self, steps: Vec<Step>, mode: Mode) -> Result<Applied, Outage> {
+        match &self.engine {
+            Engine::Embedded(store) => patiently(store.apply(steps, mode)).await,
+            Engine::Shared(store) => patiently(store.apply(&steps, mode)).await,
         }
     }
 
     pub(crate) async fn get(&self, space: &str, key: &str) -> Result<Option<String>, Outage> {
-        Ok(self.read(space, Some(key)).await?.pop().map(|(_, value)| value))
+        match &self.engine {
+            Engine::Embedded(store) => patiently(store.get(space, key)).await,
+            Engine::Shared(store) => patiently(store.get(space, key)).await,
+        }
     }
 
-    pub(crate) async fn list(&self, space: &str) -> Result<Vec<(String, String)>, Outage> {
-        self.read(space, None).await
+    /// The first page, or the one that an earlier page named as its `next`. An entry that is there
+    /// throughout is on some page, and rarely on two.
+    pub(crate) async fn page(&self, space: &str, start: Option<&str>) -> Result<Page, Outage> {
+        match &self.engine {
+            Engine::Embedded(store) => patiently(store.page(space, start)).await,
+            Engine::Shared(store) => patiently(store.page(space, start)).await,
+        }
+    }
+
+    /// All the live entries of a space.
+    pub(crate) async fn list(&self, space: &str) -> Result<BTreeMap<String, String>, Outage> {
+        let (mut all, mut start) = (BTreeMap::new(), None);
+        loop {
+            let page = self.page(space, start.as_deref()).await?;
+            all.extend(page.entries);
+            start = page.next;
+            if start.is_none() {
+                return Ok(all);
+            }
+        }
     }
 }

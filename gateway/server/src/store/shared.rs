@@ -13,7 +13,7 @@ use redis::{
     TlsCertificates,
 };
 
-use super::{Action, Applied, Mode, PATIENCE, Step, now, patiently, stored};
+use super::{Action, Applied, Mode, PAGE_SIZE, PATIENCE, Page, Step, now, patiently, stored};
 use crate::refusal::Outage;
 
 const RECONNECT_EVERY: Duration = Duration::from_millis(250);
@@ -35,6 +35,13 @@ pub(crate) struct Bucket {
     pub(crate) name: String,
     pub(crate) interval: Duration,
     pub(crate) burst: u32,
+    pub(crate) group: Option<BucketGroup>,
+}
+
+/// The buckets that one caller has drawn on. One more than `max_buckets` counts as empty.
+pub(crate) struct BucketGroup {
+    pub(crate) name: String,
+    pub(crate) max_buckets: usize,
 }
 
 #[derive(Clone)]
@@ -69,8 +76,8 @@ impl Shared {
         Ok(shared)
     }
 
-    async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Option<T> {
-        let connection = self.connection.load_full()?;
+    async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, Outage> {
+        let connection = self.connection.load_full().ok_or(Outage::Store)?;
         let result = match Connection::clone(&connection) {
             Connection::Single(mut single) => script.invoke_async(&mut single).await,
             Connection::Cluster(mut cluster) => script.invoke_async(&mut cluster).await,
@@ -81,14 +88,14 @@ impl Shared {
                 tracing::warn!(%error, "the store failed");
             }
         };
-        result.inspect_err(drop_connection).ok()
+        result.inspect_err(drop_connection).map_err(|_| Outage::StoreTimeout)
     }
 
     fn space(&self, name: &str) -> [String; 2] {
         ["values", "expiries"].map(|part| format!("{}{name}:{part}", self.prefix))
     }
 
-    pub(super) async fn apply(&self, steps: &[Step], mode: Mode) -> Option<Applied> {
+    pub(super) async fn apply(&self, steps: &[Step], mode: Mode) -> Result<Applied, Outage> {
         let mut script = STEPS.prepare_invoke();
         script.arg(now()).arg(if mode == Mode::Commit { "commit" } else { "try" });
         for Step { space, key, action } in steps {
@@ -98,7 +105,7 @@ impl Shared {
                 Action::Expect(Some(value)) => ("equal", value, none(), 0),
                 Action::Fewer(most) => ("fewer", none(), most.to_string(), 0),
                 Action::Put { value, expires } => ("put", value, none(), expires),
-                Action::Keep { expires } => ("keep", none(), none(), expires),
+                Action::Keep { value, expires } => ("keep", value, none(), expires),
                 Action::Delete => ("delete", none(), none(), 0),
                 Action::Clear => ("clear", none(), none(), 0),
                 Action::Spend { amount, max, expires } => ("spend", stored(amount), stored(max), expires),
@@ -106,22 +113,29 @@ impl Shared {
             };
             script.key(&self.space(space)).arg((name, key, value, limit, expires));
         }
-        Some(self.run::<usize>(&script).await?.checked_sub(1).map_or(Ok(()), Err))
+        Ok(self.run::<usize>(&script).await?.checked_sub(1).map_or(Ok(()), Err))
     }
 
-    pub(super) async fn read(&self, space: &str, key: Option<&str>) -> Option<Vec<(String, String)>> {
-        let mut script = STEPS.prepare_invoke();
-        script.key(&self.space(space)).arg(now()).arg(if key.is_some() { "get" } else { "list" }).arg(key);
-        let mut entries: Vec<_> = self.run(&script).await?;
-        entries.sort();
-        Some(entries)
+    pub(super) async fn get(&self, space: &str, key: &str) -> Result<Option<String>, Outage> {
+        self.run(STEPS.key(&self.space(space)).arg(now()).arg("get").arg(key)).await
+    }
+
+    pub(super) async fn page(&self, space: &str, start: Option<&str>) -> Result<Page, Outage> {
+        // A cursor may come from a URL, and Redis answers a bad one with an error.
+        let Ok(cursor) = start.map_or(Ok(0), str::parse::<u64>) else { return Ok(Page::default()) };
+        let mut script = STEPS.key(&self.space(space));
+        let (next, entries): (String, _) =
+            self.run(script.arg(now()).arg("page").arg(cursor).arg(PAGE_SIZE)).await?;
+        Ok(Page { entries, next: Some(next).filter(|next| next != "0") })
     }
 
     /// Takes a call from every bucket. If one is empty, it takes none, and tells which and for how long.
     pub(crate) async fn take(&self, buckets: &[Bucket]) -> Result<Option<(usize, Duration)>, Outage> {
         let mut script = RATE.prepare_invoke();
-        for Bucket { name, interval, burst } in buckets {
-            script.key(format!("{}rate:{name}", self.prefix)).arg(interval.as_secs_f64() * 1e6).arg(burst);
+        for Bucket { name, interval, burst, group } in buckets {
+            let (group, size) = group.as_ref().map_or((name, 0), |group| (&group.name, group.max_buckets));
+            script.key(&[name, group].map(|name| format!("{}rate:{name}", self.prefix)));
+            script.arg(interval.as_secs_f64() * 1e6).arg(burst).arg(size);
         }
         let (empty, wait): (usize, u64) = patiently(self.run(&script)).await?;
         Ok(empty.checked_sub(1).map(|place| (place, Duration::from_micros(wait))))

@@ -27,9 +27,13 @@ local function remove(values, expiries, key)
   redis.call('ZREM', expiries, key)
 end
 
-local function get(values, expiries, key)
+local function is_live(expiries, key)
   local expires = redis.call('ZSCORE', expiries, key)
-  return expires and tonumber(expires) > tonumber(now) and redis.call('HGET', values, key)
+  return expires and tonumber(expires) > tonumber(now)
+end
+
+local function get(values, expiries, key)
+  return is_live(expiries, key) and redis.call('HGET', values, key)
 end
 
 local function tidy(values, expiries)
@@ -48,17 +52,20 @@ local function put(values, expiries, key, value, expires)
   end
 end
 
-if mode == 'get' or mode == 'list' then
-  local found = {}
-  local keys = mode == 'get' and { ARGV[3] } or redis.call('ZRANGEBYSCORE', KEYS[2], '(' .. now, '+inf')
-  for _, key in ipairs(keys) do
-    local value = get(KEYS[1], KEYS[2], key)
-    if value then
-      found[#found + 1] = key
-      found[#found + 1] = value
+if mode == 'get' then
+  return get(KEYS[1], KEYS[2], ARGV[3]) or false
+end
+
+if mode == 'page' then
+  local next_cursor, entries = unpack(redis.call('HSCAN', KEYS[1], ARGV[3], 'COUNT', ARGV[4]))
+  local live = {}
+  for at = 1, #entries, 2 do
+    if is_live(KEYS[2], entries[at]) then
+      live[#live + 1] = entries[at]
+      live[#live + 1] = entries[at + 1]
     end
   end
-  return found
+  return { next_cursor, live }
 end
 
 local function step(place)
@@ -70,7 +77,7 @@ for place = 1, #KEYS / 2 do
   tidy(values, expiries)
   if (action == 'absent' and get(values, expiries, key))
     or (action == 'equal' and get(values, expiries, key) ~= value)
-    or (action == 'fewer' and redis.call('ZCARD', expiries) >= tonumber(limit))
+    or (action == 'fewer' and not is_live(expiries, key) and redis.call('ZCARD', expiries) >= tonumber(limit))
     or (action == 'spend' and add(amount(values, ''), value, 1) > limit) then
     return place
   end

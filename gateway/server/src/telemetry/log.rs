@@ -1,27 +1,73 @@
-use std::io::{self, IsTerminal};
-use std::sync::OnceLock;
+//! The log on standard error: for reading on a terminal, and as JSON anywhere else.
 
+use std::io::{self, IsTerminal, Write};
+use std::sync::{LazyLock, OnceLock};
+
+use prometheus_client::metrics::counter::Counter;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, Registry, fmt, reload};
 
+use super::repeats::RepeatFilter;
+use crate::output_queue::OutputQueue;
+
 static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
+static QUEUE: OnceLock<OutputQueue> = OnceLock::new();
+pub(super) static DROPPED_LINES: LazyLock<Counter> = LazyLock::new(Counter::default);
 
 /// Libraries stay silent: their debug lines can hold headers and bodies.
 fn own_lines(level: LevelFilter) -> Targets {
     Targets::new().with_target("mcp_pep_server", level)
 }
 
-/// Logs to standard error: for reading on a terminal, and as JSON anywhere else.
-pub fn init_log() {
+fn install(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
     let (filter, handle) = reload::Layer::new(own_lines(LevelFilter::INFO));
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines = fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
     let lines =
         if io::stderr().is_terminal() { lines.boxed() } else { lines.json().flatten_event(true).boxed() };
-    if Registry::default().with(filter).with(lines).try_init().is_ok() {
+    if Registry::default().with(filter).with(RepeatFilter).with(lines).try_init().is_ok() {
         FILTER.get_or_init(|| handle);
+    }
+}
+
+/// The log of a command, whose lines must keep their order among its other output.
+pub fn init_log() {
+    install(io::stderr);
+}
+
+/// The log of a gateway that serves. Writing to it never blocks.
+pub fn init_serving_log() -> io::Result<ServingLog> {
+    let queue = OutputQueue::start("log", io::stderr())?;
+    let queue = QUEUE.get_or_init(|| queue);
+    install(move || QueuedLine(queue));
+    Ok(ServingLog(queue))
+}
+
+/// Dropping this gives the log's reader a moment to take the last lines.
+pub struct ServingLog(&'static OutputQueue);
+
+impl Drop for ServingLog {
+    fn drop(&mut self) {
+        self.0.flush();
+    }
+}
+
+/// The formatter writes each line in one piece.
+struct QueuedLine(&'static OutputQueue);
+
+impl Write for QueuedLine {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if !self.0.offer(line) {
+            DROPPED_LINES.inc();
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -76,6 +76,11 @@ pub(crate) struct Metrics {
     pub(crate) broken_teams: Gauge,
     changed_definitions: Family<LabelSet, Counter>,
     pub(crate) store_up: Gauge,
+    pub(crate) store_lost: Gauge,
+    pub(crate) audit_free_bytes: Gauge,
+    pub(crate) audit_files_displaced: Counter,
+    pub(crate) evicted_connections: Counter,
+    pub(crate) refused_connections: Counter,
 }
 
 fn label_set<const N: usize>(pairs: [(&'static str, Option<&str>); N]) -> LabelSet {
@@ -94,6 +99,12 @@ impl Metrics {
         }
         let mut registry = Registry::default();
         let all = &mut registry;
+        add(
+            all,
+            "mcp_pep_log_lines_dropped",
+            "Log lines that nobody read in time",
+            super::log::DROPPED_LINES.clone(),
+        );
         let operations = || Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS));
         let overhead = Histograms::new_with_constructor(|| Histogram::new(OVERHEAD_BUCKETS));
         Self {
@@ -132,7 +143,7 @@ impl Metrics {
             last_reload_ok: add(
                 all,
                 "mcp_pep_last_reload_ok",
-                "0 while the files hold a change that did not load",
+                "0 while the files differ from what is in force",
                 Gauge::default(),
             ),
             open_streams: add(all, "mcp_pep_open_streams", "Event streams being relayed", Gauge::default()),
@@ -151,6 +162,36 @@ impl Metrics {
             ),
             ready: add(all, "mcp_pep_ready", "1 while /readyz answers 200", Gauge::default()),
             store_up: add(all, "mcp_pep_store_up", "0 while the store does not answer", Gauge::default()),
+            store_lost: add(
+                all,
+                "mcp_pep_store_lost",
+                "1 from a loss of the store's data until an admin accepts it",
+                Gauge::default(),
+            ),
+            audit_free_bytes: add(
+                all,
+                "mcp_pep_audit_free_bytes",
+                "Free space on the audit trail's disk",
+                Gauge::default(),
+            ),
+            audit_files_displaced: add(
+                all,
+                "mcp_pep_audit_files_displaced",
+                "Times that another program moved, removed or truncated the open audit file",
+                Counter::default(),
+            ),
+            evicted_connections: add(
+                all,
+                "mcp_pep_evicted_connections",
+                "Connections closed to make room for new ones",
+                Counter::default(),
+            ),
+            refused_connections: add(
+                all,
+                "mcp_pep_refused_connections",
+                "Connections for which there was no room",
+                Counter::default(),
+            ),
             broken_teams: add(
                 all,
                 "mcp_pep_broken_team_files",
@@ -218,7 +259,6 @@ impl Metrics {
 
     pub(crate) fn reload(&self, succeeded: bool) {
         self.reloads.get_or_create(&label_set([("result", result(succeeded))])).inc();
-        self.last_reload_ok.set(succeeded.into());
     }
 
     pub(crate) fn policies_in_force<'a>(&self, digests: impl Iterator<Item = (&'a str, &'a str)>) {

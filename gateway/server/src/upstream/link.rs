@@ -48,10 +48,6 @@ impl HttpAnswer {
         Self { body, lent: Some((link, pool)) }
     }
 
-    pub(crate) fn is_complete(&self) -> bool {
-        self.lent.is_none()
-    }
-
     pub(crate) fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, String>>> {
         loop {
             let Some((link, _)) = &mut self.lent else { return Poll::Ready(None) };

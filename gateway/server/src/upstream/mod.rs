@@ -16,12 +16,13 @@ use url::Url;
 
 use self::http::HttpHop;
 use link::HttpAnswer;
-pub(crate) use stdio::running_processes;
-pub use stdio::{REAPER_COMMAND, reap};
+pub use stdio::{CONFINE_COMMAND, REAPER_COMMAND, exec_confined, reap};
+pub(crate) use stdio::{ProcessBounds, running_processes};
 use stdio::{Replies, Stdio};
 
-use crate::config::UpstreamConfig;
+use crate::config::{ProtectedFiles, UpstreamConfig};
 use crate::keys::Owner;
+use crate::open_files::FileBudget;
 use crate::refusal::Refusal;
 use crate::request::Cleared;
 
@@ -44,13 +45,6 @@ pub(crate) enum Answer {
 }
 
 impl Answer {
-    pub(crate) fn is_complete(&self) -> bool {
-        match self {
-            Self::Http(answer) => answer.is_complete(),
-            Self::Stdio(replies) => replies.is_complete(),
-        }
-    }
-
     pub(crate) fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, String>>> {
         match self {
             Self::Http(answer) => answer.poll_chunk(cx),
@@ -75,6 +69,16 @@ impl Upstream {
             (UpstreamConfig::Stdio(config), _) => Hop::Stdio(Stdio::new(server, config).into()),
         };
         Ok(Self { server: server.to_owned(), hop })
+    }
+
+    /// Must be called before a stdio server is used, and again after each reload.
+    pub(crate) fn bound_processes(&self, protected: &Arc<ProtectedFiles>, files: &FileBudget) {
+        if let Hop::Stdio(hop) = &self.hop {
+            hop.set_bounds(ProcessBounds {
+                protected: protected.clone(),
+                max: files.share_of_processes(hop.config.max),
+            });
+        }
     }
 
     pub(crate) fn url(&self) -> Option<&Url> {

@@ -2,8 +2,10 @@
 //! include this file too.
 
 use bytes::Bytes;
+use mcp_pep_wire::RELATED_TASK;
+use mcp_pep_wire::answer::lookalike;
 use mcp_pep_wire::json::{Depth, Document, Fault, Kind, Value};
-use mcp_pep_wire::skim::{Ending, Skimmer, Summary, summarise};
+use mcp_pep_wire::skim::{Ending, Skimmer};
 use mcp_pep_wire::sse::{Event, Splitter};
 use serde_json::Value as Json;
 
@@ -65,20 +67,14 @@ fn chunks<'a>(mut bytes: &'a [u8], sizes: &[usize]) -> Vec<&'a [u8]> {
 pub(crate) fn check_skim_chunking(bytes: &[u8], sizes: &[usize]) {
     let mut skimmer = Skimmer::default();
     chunks(bytes, sizes).into_iter().for_each(|chunk| skimmer.feed(chunk));
-    assert_eq!(skimmer.summary(), summarise(bytes));
+    let mut at_once = Skimmer::default();
+    at_once.feed(bytes);
+    assert_eq!(skimmer.summary(), at_once.summary());
+    assert_eq!(skimmer.id_offset(), at_once.id_offset());
+    assert_eq!(skimmer.first_detail(), at_once.first_detail());
 }
 
 pub(crate) fn check_skim(root: Value<'_>, message: &Json) {
-    fn names_task(value: &Json, levels: usize) -> bool {
-        match value {
-            _ if levels == 0 => false,
-            Json::Array(items) => items.iter().any(|item| names_task(item, levels - 1)),
-            Json::Object(members) => members
-                .iter()
-                .any(|(key, value)| key == "taskId" || key == "taskIds" || names_task(value, levels - 1)),
-            _ => false,
-        }
-    }
     // Only the digits before a fraction or an exponent count, and they saturate.
     let code = root
         .at(&["error", "code"])
@@ -89,21 +85,48 @@ pub(crate) fn check_skim(root: Value<'_>, message: &Json) {
         Some(result) if result["isError"] == true => Some(Ending::ToolError),
         result => result.map(|_| Ending::Result),
     };
-    let mut parts = message
-        .as_array()
-        .into_iter()
-        .flatten()
-        .chain(message.as_object().into_iter().flat_map(|map| map.values()));
-    let in_result = |key: &str| message["result"].get(key).is_some();
-    let expected = Summary {
-        ending,
-        has_list: message.is_array()
-            || ["tools", "prompts", "resources", "resourceTemplates", "tasks"].into_iter().any(in_result),
-        has_details: ["cacheScope", "requestState", "inputRequests"].into_iter().any(in_result)
-            || message["params"].get("uri").is_some()
-            || parts.any(|part| names_task(part, 3)),
+    let has = |holder: &str, keys: &[&str]| keys.iter().any(|key| message[holder].get(key).is_some());
+    let names_task = |holder: &str| message[holder]["_meta"].get(RELATED_TASK).is_some();
+    let has_list =
+        message.is_array() || has("result", &["tools", "prompts", "resources", "resourceTemplates", "tasks"]);
+    let has_result_details =
+        has("result", &["task", "taskId", "cacheScope", "requestState", "inputRequests"])
+            || names_task("result");
+    let has_params_details =
+        has("params", &["uri", "taskId", "inputRequests", "notifications"]) || names_task("params");
+
+    let text = root.raw();
+    let mut skimmer = Skimmer::default();
+    skimmer.feed(text.as_bytes());
+    let summary = skimmer.summary();
+    assert_eq!(summary.ending, ending);
+    if !message.is_object() {
+        return assert_eq!(summary.has_list, has_list);
+    }
+    assert_eq!(summary.has_details, has_result_details || has_params_details);
+    match lookalike(root) {
+        // An error's code matters only where every message is parsed.
+        Some("code") => {}
+        Some(_) => assert!(summary.has_list || summary.has_details),
+        // A very long key is reported as well.
+        None if text.len() > 200 => assert!(summary.has_list || !has_list),
+        None => assert_eq!(summary.has_list, has_list),
+    }
+    let value_at = |offset: usize| {
+        serde_json::Deserializer::from_str(text.get(offset..).unwrap()).into_iter::<Json>().next()
     };
-    assert_eq!(summarise(root.raw().as_bytes()), expected);
+    assert_eq!(skimmer.id_offset().is_some(), message.get("id").is_some());
+    if let Some(offset) = skimmer.id_offset() {
+        assert_eq!(value_at(offset).unwrap().unwrap(), message["id"]);
+    }
+    assert_eq!(skimmer.first_detail().is_some(), has_result_details);
+    if let Some(detail) = skimmer.first_detail() {
+        let rest: Json =
+            serde_json::from_str(&(detail.opening() + text.get(detail.offset..).unwrap())).unwrap();
+        for path in ["/result/task", "/result/taskId", "/result/cacheScope"] {
+            assert_eq!(rest.pointer(path), message.pointer(path));
+        }
+    }
 }
 
 /// The fields of each event that has any, read by the steps of the HTML standard.
@@ -156,7 +179,7 @@ pub(crate) fn check_sse(stream: &[u8], sizes: &[usize]) {
         let (data, mut others) = plain_event(event);
         assert_eq!(event.data(), data);
         let id = others.iter().rfind(|(name, value)| name == "id" && !value.contains('\0'));
-        assert_eq!(event.has_id(), id.is_some_and(|(_, id)| !id.is_empty()));
+        assert_eq!(event.id().is_some(), id.is_some_and(|(_, id)| !id.is_empty()));
 
         // New data, whatever its line ends, adds no field and loses none.
         let rewritten = event.with_data(b"a\rid: 1\r\n\r\n b\n");

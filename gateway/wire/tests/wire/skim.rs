@@ -35,6 +35,12 @@ fn notices_what_may_need_an_edit() {
         (r#"{"params":{"uri":"a://b"}}"#, false, true),
         (r#"{"result":{"structuredContent":{"tools":[]},"x":"tools"}}"#, false, false),
         (r#"{"params":{"tools":[]}}"#, false, false),
+        (r#"{"result":{"structuredContent":{"taskId":"t"},"task_id":1,"meta":2}}"#, false, false),
+        (r#"{"result":{"Tools":[]}}"#, true, false),
+        (r#"{"result":{"resource_templates":[]}}"#, true, false),
+        (r#"{"result":{"TaskID":"t"}}"#, true, false),
+        (r#"{"re\u017fult":{}}"#, true, false),
+        (r#"{"params":{"URI":"a://b"}}"#, true, false),
     ] {
         let summary = summarise(text.as_bytes());
         assert_eq!((summary.has_list, summary.has_details), (has_list, has_details), "{text}");

@@ -24,7 +24,7 @@ fn reads_data_and_ids() {
         ("data: unfinished", "unfinished", false),
     ] {
         let event = first(stream);
-        assert_eq!((&*event.data(), event.has_id()), (data.as_bytes(), has_id), "{stream:?}");
+        assert_eq!((&*event.data(), event.id().is_some()), (data.as_bytes(), has_id), "{stream:?}");
     }
 }
 

@@ -22,7 +22,7 @@ LARGE_MESSAGE = 64 * KIB
 STALLED_STREAMS = 800
 LARGE_SUBSCRIPTIONS = 48
 SMALLER_SUBSCRIPTIONS = 48
-CONNECTIONS_WITH_TOKEN = 2000
+CONNECTIONS_WITH_TOKEN = 10_000
 
 # The gateway is given this limit on open files, and accepts about half as many connections.
 OPEN_FILES = 20_000

@@ -49,8 +49,9 @@ impl Target {
             config["allowed_origins"] = json!([OTHER_ORIGIN]);
         }
         let gateway = world.start().await;
-        world.upstream.answer(|seen| {
-            with_header(seen.result(json!({ "taskId": "task-1" })), "mcp-session-id", "session-1")
+        world.upstream.answer(|seen| match seen.method.as_str() {
+            "GET" => reply(200, "text/event-stream", ""),
+            _ => with_header(seen.result(json!({ "taskId": "task-1" })), "mcp-session-id", "session-1"),
         });
         let victim = world.agent(&gateway, json!({ "sub": "victim", "tenant": "t" }));
         let answer = victim.legacy("tools/call", json!({ "name": "read" })).answer().await;

@@ -25,7 +25,7 @@ use sign_in::SignIn;
 
 use super::budgets::Accounts;
 use super::decisions::Search;
-use super::{Console, Denied, Operator};
+use super::{Console, Denied, Operator, note_authenticated};
 use crate::body::Body;
 use crate::gateway::Gateway;
 use crate::limits::{Blocked, Party};
@@ -63,16 +63,18 @@ async fn answer(
         }
         _ => {}
     }
-    let Some(session) = jar.read::<Session>(&head.headers) else {
+    let Some(session) = Session::of(&gateway, &jar, &head.headers).await? else {
         let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         return Ok(pages::sign_in(site, is_reading.then(|| format!("/{}{query}", path.join("/")))));
     };
     site.viewer = Some(session.viewer());
     let form = if is_reading { None } else { Some(Form::posted(&head, body, &console, &session).await?) };
     if form.is_some() && path == ["sign-out"] {
+        session.end(&gateway, &console.config.issuer).await?;
         return Ok(cookie::set(frame::redirect(&site.base)?, [jar.removal::<Session>()]));
     }
     let operator = Operator::new(gateway, console.clone(), &session.caller(&console.config.issuer)?)?;
+    note_authenticated(&head, &operator);
     site.shows_all_tabs = operator.is_auditor();
     match form {
         None => show(&operator, site, path, &head).await,
@@ -82,14 +84,15 @@ async fn answer(
 
 async fn show(operator: &Operator, site: &Site, path: &[&str], head: &Parts) -> Answer {
     Ok(match path {
-        [] | ["approvals"] => pages::queue(site, operator.approvals(true).await?),
+        [] | ["approvals"] => pages::queue(site, operator.queue().await?),
         ["approvals", id] => pages::approval(site, &operator.approval(id).await?),
         ["decisions"] => {
             let search = Search::from_query(Form::of_query(head).0.into_iter());
             decisions::page(site, &search, &operator.decisions(&search).await?.0)
         }
         ["budgets"] => {
-            pages::budgets(site, &operator.budgets(&Accounts::default()).await?, operator.is_admin())
+            let start = Form::of_query(head).0.remove("start");
+            pages::budgets(site, &operator.budgets(&Accounts::default(), start).await?, operator.is_admin())
         }
         ["blocks"] => pages::blocks(site, &operator.blocks().await?, operator.is_admin()),
         ["policy"] => pages::policies(site, &operator.policies()?),

@@ -8,16 +8,11 @@ use super::frame::{Site, Tab};
 use super::markup::{Markup, indented, listing, number, relative, shown};
 use crate::approval::State;
 use crate::body::Body;
-use crate::console::approvals::ApprovalView;
+use crate::console::approvals::{ApprovalView, Queue};
 use crate::console::budgets::BudgetView;
 use crate::console::policies::PolicyView;
-use crate::console::{Console, Denied};
+use crate::console::{Console, Denied, Paged};
 use crate::limits::{Block, Party};
-
-const MOST_IN_QUEUE: usize = 50;
-const MOST_SETTLED: usize = 20;
-/// Longer arguments are read, and decided on, on the request's own page.
-const LONGEST_IN_QUEUE: usize = 2000;
 
 #[derive(Template)]
 #[template(path = "request.html")]
@@ -30,9 +25,7 @@ struct Card<'a> {
 
 impl<'a> Card<'a> {
     fn new(site: &'a Site, request: &'a ApprovalView, is_in_queue: bool) -> Self {
-        let arguments =
-            request.arguments.as_deref().filter(|json| !is_in_queue || json.len() <= LONGEST_IN_QUEUE);
-        Self { site, request, arguments: arguments.map(indented), is_in_queue }
+        Self { site, request, arguments: request.arguments.as_deref().map(indented), is_in_queue }
     }
 }
 
@@ -52,7 +45,7 @@ impl ApprovalView {
     }
 }
 
-pub(super) fn queue(site: &Site, requests: Vec<ApprovalView>) -> Response<Body> {
+pub(super) fn queue(site: &Site, queue: Queue) -> Response<Body> {
     #[derive(Template)]
     #[template(path = "queue.html")]
     struct Page<'a> {
@@ -61,13 +54,8 @@ pub(super) fn queue(site: &Site, requests: Vec<ApprovalView>) -> Response<Body> 
         cards: Vec<Card<'a>>,
         settled: Vec<ApprovalView>,
     }
-    let (mut pending, mut settled): (Vec<_>, Vec<_>) =
-        requests.into_iter().partition(|request| request.state == State::Pending);
-    pending.sort_by_key(|request| request.cannot_decide.is_some());
-    settled.sort_by(|left, right| right.last_change().cmp(left.last_change()));
-    settled.truncate(MOST_SETTLED);
-    let cards = pending.iter().take(MOST_IN_QUEUE).map(|request| Card::new(site, request, true)).collect();
-    site.tab(Tab::QUEUE, &Page { site, waiting: pending.len(), cards, settled })
+    let cards = queue.waiting.iter().map(|request| Card::new(site, request, true)).collect();
+    site.tab(Tab::QUEUE, &Page { site, waiting: queue.waiting_count, cards, settled: queue.settled })
 }
 
 pub(super) fn approval(site: &Site, request: &ApprovalView) -> Response<Body> {
@@ -81,7 +69,7 @@ pub(super) fn approval(site: &Site, request: &ApprovalView) -> Response<Body> {
 
 impl BudgetView {
     fn account_json(&self) -> String {
-        json!({ "server": self.server, "budget": self.budget, "key": self.key }).to_string()
+        json!({ "server": self.server, "budget": self.budget, "key": self.key, "exact": true }).to_string()
     }
 
     fn window(&self) -> String {
@@ -92,15 +80,18 @@ impl BudgetView {
     }
 }
 
-pub(super) fn budgets(site: &Site, accounts: &[BudgetView], is_admin: bool) -> Response<Body> {
+pub(super) fn budgets(site: &Site, page: &Paged<BudgetView>, is_admin: bool) -> Response<Body> {
     #[derive(Template)]
     #[template(path = "budgets.html")]
     struct Page<'a> {
         site: &'a Site,
         accounts: &'a [BudgetView],
+        /// Where the next page starts, encoded for a URL.
+        next: Option<String>,
         is_admin: bool,
     }
-    site.tab(Tab::BUDGETS, &Page { site, accounts, is_admin })
+    let next = page.next.as_ref().map(|next| url::form_urlencoded::byte_serialize(next.as_bytes()).collect());
+    site.tab(Tab::BUDGETS, &Page { site, accounts: &page.items, next, is_admin })
 }
 
 pub(super) fn blocks(site: &Site, blocks: &[Block], is_admin: bool) -> Response<Body> {
@@ -174,6 +165,7 @@ pub(super) fn denied(site: &Site, Denied(status, why): &Denied) -> Response<Body
         StatusCode::FORBIDDEN => "Not allowed",
         StatusCode::NOT_FOUND => "Not found",
         StatusCode::CONFLICT => "Nothing was changed",
+        StatusCode::GATEWAY_TIMEOUT => "The result is not known",
         _ => "That did not work",
     };
     site.page(*status, title, &Page { site, title, why })

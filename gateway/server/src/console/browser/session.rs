@@ -1,13 +1,22 @@
-//! Who is signed in.
+//! Who is signed in. The cookie says who; the store says whether that session is still open.
 
+use std::time::Duration;
+
+use http::HeaderMap;
 use mcp_pep_policy::{Caller, ClaimNames};
 use mcp_pep_wire::json::{Depth, Document};
 use serde::{Deserialize, Serialize};
 
-use super::cookie::Cookie;
+use super::cookie::{Cookie, Jar};
 use super::frame::Viewer;
 use crate::console::Denied;
+use crate::encoding::{base64, sha256};
+use crate::gateway::Gateway;
 use crate::keys::Sealed;
+use crate::object::Object;
+use crate::store::{self, Action, Mode};
+
+const SPACE: &str = "console-sessions";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Session {
@@ -25,6 +34,47 @@ impl Cookie for Session {
 }
 
 impl Session {
+    fn key(&self) -> String {
+        base64(sha256(&self.form_token))
+    }
+
+    /// The open session whose cookie is in `headers`.
+    pub(super) async fn of(
+        gateway: &Gateway,
+        jar: &Jar<'_>,
+        headers: &HeaderMap,
+    ) -> Result<Option<Self>, Denied> {
+        let Some(session) = jar.read::<Self>(headers) else { return Ok(None) };
+        Ok(gateway.store.get(SPACE, &session.key()).await?.map(|_| session))
+    }
+
+    pub(super) async fn open(
+        &self,
+        gateway: &Gateway,
+        issuer: &str,
+        lifetime: Duration,
+    ) -> Result<(), Denied> {
+        self.record(gateway, "sign_in", issuer);
+        let put = Action::Put { value: String::new(), expires: store::after(lifetime) };
+        gateway.store.apply_even_if_lost(vec![put.at(SPACE, self.key())], Mode::Commit).await?.ok();
+        Ok(())
+    }
+
+    /// Ends the session on every replica, for every copy of its cookie.
+    pub(super) async fn end(&self, gateway: &Gateway, issuer: &str) -> Result<(), Denied> {
+        self.record(gateway, "sign_out", issuer);
+        gateway
+            .store
+            .apply_even_if_lost(vec![Action::Delete.at(SPACE, self.key())], Mode::Commit)
+            .await?
+            .ok();
+        Ok(())
+    }
+
+    fn record(&self, gateway: &Gateway, record_type: &str, issuer: &str) {
+        gateway.trail.append(record_type, Object::default().text("issuer", issuer).text("user", &self.user));
+    }
+
     pub(super) fn viewer(&self) -> Viewer {
         Viewer { name: self.name.clone(), form_token: self.form_token.clone() }
     }

@@ -108,6 +108,7 @@ impl SignIn<'_> {
         let session = self.admit(&tokens.map_err(failed)?, &attempt.nonce).await?;
         let cookies =
             [self.jar.write(&session, self.provider.config.session)?, self.jar.removal::<Attempt>()];
+        session.open(self.gateway, &self.console.config.issuer, self.provider.config.session).await?;
         Ok(cookie::set(frame::redirect(&attempt.destination)?, cookies))
     }
 
@@ -123,8 +124,11 @@ impl SignIn<'_> {
             return Err(failed("the ID token's `azp` is another client".into()));
         }
         let mut roles = Operator::new(self.gateway.clone(), self.console.clone(), &person)?.roles;
-        if let Some(token) = &tokens.access_token {
-            roles.extend(self.roles_in(token, &person).await.unwrap_or_default());
+        if let Some((token, claims)) =
+            tokens.access_token.as_deref().and_then(|token| Some((token, claims_of(token)?)))
+        {
+            self.check_same_user(&claims, &person)?;
+            roles.extend(self.roles_in(token, &claims).await.unwrap_or_default());
         }
         let name = ["name", "preferred_username", "email"].into_iter().find_map(claim);
         Ok(Session {
@@ -151,16 +155,29 @@ impl SignIn<'_> {
         }
     }
 
+    /// Agents call with access tokens. If those name a person otherwise than the ID token does, the
+    /// console cannot tell that a call is their own, and would let them approve it.
+    fn check_same_user(&self, access_token: &Document<'static>, person: &Caller) -> Result<(), Denied> {
+        let issuer = &self.provider.config.issuer;
+        let is_issuers =
+            access_token.root().get("iss").and_then(Value::text).as_deref() == Some(&issuer.name);
+        let holder = Caller::from_claims(issuer.name.as_str(), access_token.clone(), &issuer.claims);
+        if !is_issuers || !holder.is_ok_and(|holder| holder.user != person.user) {
+            return Ok(());
+        }
+        let remedy = "the ID token and the access token name different users; set the issuer's `claims.user` to a claim that is the same in both, such as `[uid, sub]` for Okta";
+        tracing::warn!(cause = remedy, "a sign-in to the console failed");
+        Err(Denied::forbidden(format!("You are not signed in, because {remedy}.")))
+    }
+
     /// Some issuers put roles only in the access token, and address it to an API of their own. It
     /// came straight from the token endpoint, so it is taken with whichever audience it names.
-    async fn roles_in(&self, access_token: &str, person: &Caller) -> Option<Vec<String>> {
-        let payload = from_base64(access_token.split('.').nth(1)?)?;
-        let claims = Document::parse(&payload, Depth::whole(32)).ok()?;
+    async fn roles_in(&self, access_token: &str, claims: &Document<'_>) -> Option<Vec<String>> {
         let audience = claims.root().get("aud")?;
         let audience = audience.elements().next().unwrap_or(audience).text()?.into_owned();
         let holder = self.verify(access_token, vec![audience]).await.ok()?;
         let is_ours = holder.client.as_ref().is_none_or(|client| *client == self.provider.config.client_id);
-        (is_ours && holder.user == person.user && !holder.acts_through_agent()).then_some(holder.roles)?
+        (is_ours && !holder.acts_through_agent()).then_some(holder.roles)?
     }
 
     /// A person may be in hundreds of groups, and a cookie is small.
@@ -174,6 +191,12 @@ impl SignIn<'_> {
         roles.dedup();
         roles
     }
+}
+
+/// The claims of a token that is a JWT, unverified.
+fn claims_of(token: &str) -> Option<Document<'static>> {
+    let payload = from_base64(token.split('.').nth(1)?)?;
+    Document::parse(&payload, Depth::whole(32)).ok().map(Document::into_owned)
 }
 
 /// The cause may name internal addresses, and the visitor is not known yet.

@@ -3,6 +3,7 @@
 //! A legacy session has a process of its own, and each caller has one for its stateless calls, so
 //! that nothing crosses between callers.
 
+mod confine;
 mod process;
 mod reaper;
 mod switchboard;
@@ -19,6 +20,7 @@ use mcp_pep_wire::{Message, Method};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+pub use confine::{CONFINE_COMMAND, exec_confined};
 use process::Process;
 pub(crate) use reaper::running_processes;
 pub use reaper::{REAPER_COMMAND, reap};
@@ -26,7 +28,7 @@ pub(crate) use switchboard::Replies;
 
 use super::Answer;
 use crate::body::JSON;
-use crate::config::StdioUpstream;
+use crate::config::{ProtectedFiles, StdioUpstream};
 use crate::encoding::unique_id;
 use crate::keys::Owner;
 use crate::request::{GATEWAY, Outbound, SESSION_HEADER};
@@ -45,12 +47,21 @@ pub(super) struct Stdio {
     server: String,
     pub(super) config: StdioUpstream,
     table: Mutex<Table>,
-    /// One for each process that may exist. One that has left the table keeps its seat until it is gone.
+    /// Counts the processes that exist. One that has left the table keeps its seat until it is gone.
     seats: Arc<Semaphore>,
+}
+
+/// What the whole configuration, and not the server's own settings, says of its processes.
+#[derive(Clone, Default)]
+pub(crate) struct ProcessBounds {
+    pub(crate) protected: Arc<ProtectedFiles>,
+    /// `processes.max`, or fewer where open files are short.
+    pub(crate) max: usize,
 }
 
 #[derive(Default)]
 struct Table {
+    bounds: ProcessBounds,
     processes: HashMap<Key, Arc<Process>>,
     /// For each caller whose process crashed: when, and how long it must wait for another. It is
     /// per caller, so that one who crashes the server cannot keep the others out.
@@ -109,8 +120,29 @@ fn refusal(status: StatusCode, message: &str) -> Response<Answer> {
 
 impl Stdio {
     pub(super) fn new(server: &str, config: &StdioUpstream) -> Self {
-        let seats = Arc::new(Semaphore::new(config.max.min(Semaphore::MAX_PERMITS)));
+        if config.is_confined
+            && let Err(cause) = confine::check_support()
+        {
+            tracing::error!(server, "this server is not started: {cause}");
+        }
+        let seats = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS));
         Self { server: server.to_owned(), config: config.clone(), table: Mutex::default(), seats }
+    }
+
+    /// A process that could reach a newly protected file is stopped once its calls are over.
+    pub(super) fn set_bounds(&self, bounds: ProcessBounds) {
+        let running: Vec<_> = {
+            let mut table = self.table.lock();
+            table.bounds = bounds.clone();
+            table.processes.iter().map(|(key, process)| (key.clone(), process.clone())).collect()
+        };
+        // This looks at files, so the table is not locked meanwhile.
+        for (key, process) in
+            running.into_iter().filter(|(_, process)| process.could_reach(&bounds.protected))
+        {
+            self.table.lock().processes.remove(&key);
+            process.end_streams();
+        }
     }
 
     pub(super) async fn send(&self, call: Outbound, sent: &mut bool) -> Result<Response<Answer>, String> {
@@ -222,10 +254,13 @@ impl Stdio {
             None
         } else {
             self.admit(&mut table, &key.0)?;
-            let Ok(seat) = self.seats.clone().try_acquire_owned() else { return Ok(None) };
-            Some(seat)
+            if Semaphore::MAX_PERMITS - self.seats.available_permits() >= table.bounds.max {
+                return Ok(None);
+            }
+            self.seats.clone().try_acquire_owned().ok()
         };
-        let process = Process::start(&self.server, &self.config, key.1.is_none(), seat)?;
+        let process =
+            Process::start(&self.server, &self.config, &table.bounds.protected, key.1.is_none(), seat)?;
         table.processes.insert(key.clone(), process.clone());
         Ok(Some(process))
     }
@@ -241,10 +276,10 @@ impl Stdio {
             return Err("this caller has processes.per_caller busy processes");
         }
         // Another caller's session holds state, so only its stateless process may be stopped for this one.
-        if table.processes.keys().filter(|other| other.0 != GATEWAY).count() >= self.config.max
+        if table.processes.keys().filter(|other| other.0 != GATEWAY).count() >= table.bounds.max
             && !table.make_room(|other| is_own(other) || (other.1.is_none() && other.0 != GATEWAY))
         {
-            return Err("processes.max are running");
+            return Err("processes.max are running, or as many as the limit on open files allows");
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use mcp_pep_wire::Message;
@@ -13,9 +13,10 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use super::confine::confined_command;
 use super::reaper::Group;
 use super::switchboard::{Replies, Switchboard};
-use crate::config::StdioUpstream;
+use crate::config::{ProtectedFiles, StdioUpstream};
 
 /// How long a process gets to exit after its input closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -31,6 +32,8 @@ pub(super) struct Process {
     input: mpsc::UnboundedSender<Input>,
     backlog: Arc<Semaphore>,
     pub(super) switchboard: Arc<Switchboard>,
+    /// What it is kept from, and since when.
+    confinement: Option<(Arc<ProtectedFiles>, SystemTime)>,
     stop: CancellationToken,
 }
 
@@ -45,16 +48,20 @@ impl Process {
     pub(super) fn start(
         server: &str,
         config: &StdioUpstream,
+        protected: &Arc<ProtectedFiles>,
         stateless: bool,
         seat: Option<OwnedSemaphorePermit>,
     ) -> Result<Arc<Self>, String> {
-        let failed = |error| format!("cannot start `{}`: {error}", config.program);
-        let mut command = Command::new(locate(config).map_err(failed)?);
-        command
-            .args(&config.arguments)
-            .current_dir(&config.folder)
-            .env_clear()
-            .envs(config.environment.iter().cloned());
+        let failed = |cause: &dyn std::fmt::Display| format!("cannot start `{}`: {cause}", config.program);
+        let program = locate(config).map_err(|error| failed(&error))?;
+        let mut command = if config.is_confined {
+            Command::from(confined_command(program, config, protected).map_err(|cause| failed(&cause))?)
+        } else {
+            let mut command = Command::new(program);
+            command.args(&config.arguments).env_clear().envs(config.environment.iter().cloned());
+            command
+        };
+        command.current_dir(&config.folder);
         let stderr = if config.shows_stderr { Stdio::inherit() } else { Stdio::null() };
         Group::prepare();
         let mut child = command
@@ -63,7 +70,8 @@ impl Process {
             .stderr(stderr)
             .process_group(0)
             .spawn()
-            .map_err(failed)?;
+            .map_err(|error| failed(&error))?;
+        let confinement = config.is_confined.then(|| (protected.clone(), SystemTime::now()));
         let group = Group::adopt(child.id());
         let (stdin, stdout) =
             child.stdin.take().zip(child.stdout.take()).ok_or("the process has no pipes")?;
@@ -71,7 +79,13 @@ impl Process {
         let (switchboard, server, limit) =
             (Arc::new(Switchboard::new(stateless)), server.to_owned(), config.line_limit);
         let backlog = Arc::new(Semaphore::new(BACKLOG));
-        let process = Arc::new(Self { input, backlog, switchboard: switchboard.clone(), stop: stop.clone() });
+        let process = Arc::new(Self {
+            input,
+            backlog,
+            switchboard: switchboard.clone(),
+            confinement,
+            stop: stop.clone(),
+        });
         tokio::spawn(async move {
             let trouble = tokio::select! {
                 () = stop.cancelled() => None,
@@ -92,6 +106,13 @@ impl Process {
             }
         });
         Ok(process)
+    }
+
+    /// Whether it could reach one of these files, which were named after it started.
+    pub(super) fn could_reach(&self, protected: &ProtectedFiles) -> bool {
+        self.confinement
+            .as_ref()
+            .is_some_and(|(earlier, started)| !protected.are_covered_by(earlier, *started))
     }
 
     /// Stops it now, whatever calls and streams it has.
@@ -149,7 +170,9 @@ impl Process {
 /// The child gets no PATH unless it is given one, but its program is looked for in the gateway's too.
 fn locate(config: &StdioUpstream) -> std::io::Result<PathBuf> {
     if config.program.contains('/') {
-        return std::path::absolute(config.folder.join(&config.program));
+        let program = std::path::absolute(config.folder.join(&config.program))?;
+        rustix::fs::access(&program, rustix::fs::Access::EXEC_OK)?;
+        return Ok(program);
     }
     let given = config.environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.into());
     let path = given.or_else(|| std::env::var_os("PATH")).unwrap_or_default();

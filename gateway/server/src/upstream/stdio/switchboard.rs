@@ -13,13 +13,15 @@ use mcp_pep_wire::json::{self, Depth, Document, Splices, Value};
 use mcp_pep_wire::sse::Event;
 use mcp_pep_wire::{Message, Method};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::process::Process;
 
 const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 /// How many messages may wait for a slow client, or for a session to open a stream.
 const QUEUE: usize = 64;
+/// How many bytes of one process's messages may wait so. A larger message waits alone.
+const QUEUE_BYTES: usize = 1 << 20;
 
 enum Delivery {
     Message(Bytes),
@@ -27,10 +29,24 @@ enum Delivery {
     End,
 }
 
+/// A message that keeps its room in the queue until the last of its bytes is dropped.
+struct Queued {
+    bytes: Bytes,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Queued {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
 struct Call {
     /// The client's own id and progress token, as spelled.
     id: String,
     progress: Option<String>,
+    /// The progress token that the process knows.
+    own_progress: Option<String>,
     is_subscription: bool,
     line: mpsc::Sender<Delivery>,
 }
@@ -38,6 +54,7 @@ struct Call {
 pub(super) struct Switchboard {
     stateless: bool,
     lines: Mutex<Lines>,
+    room: Arc<Semaphore>,
 }
 
 struct Lines {
@@ -66,7 +83,7 @@ impl Switchboard {
             closed_at: None,
             has_spoken: false,
         };
-        Self { stateless, lines: Mutex::new(lines) }
+        Self { stateless, lines: Mutex::new(lines), room: Arc::new(Semaphore::new(QUEUE_BYTES)) }
     }
 
     pub(super) fn touch(&self) {
@@ -148,22 +165,36 @@ impl Switchboard {
         };
         lines.last_id += 1;
         let (own, progress) = (lines.last_id, message.meta.and_then(|meta| meta.get("progressToken")));
-        let renamed = [Some(id), progress.filter(|_| process.switchboard.stateless)];
-        renamed.into_iter().flatten().for_each(|value| splices.replace(value, own.to_string()));
+        splices.replace(id, own.to_string());
+        let own_progress = progress.map(|token| {
+            // In a session a token may outlive its call, as a task's does, so it stays unless it is taken.
+            let is_taken = lines.calls.values().any(|call| call.own_progress.as_deref() == Some(token.raw()));
+            let own_token = match (process.switchboard.stateless, is_taken) {
+                (true, _) => own.to_string(),
+                (false, true) => format!("\"mcp-pep-{own}\""),
+                (false, false) => token.raw().to_owned(),
+            };
+            splices.replace(token, own_token.clone());
+            own_token
+        });
         let (line, replies) = Self::open_line(&mut lines, process, Some(own));
         let (id, progress) = (id.raw().to_owned(), progress.map(|token| token.raw().to_owned()));
-        lines
-            .calls
-            .insert(own, Call { id, progress, is_subscription: message.method == Method::Listen, line });
+        lines.calls.insert(
+            own,
+            Call { id, progress, own_progress, is_subscription: message.method == Method::Listen, line },
+        );
         Ok((splices, Some(replies)))
     }
 
     pub(super) async fn deliver(&self, bytes: Bytes) -> Result<(), json::Error> {
         let routed =
             self.route(Document::parse_answer(&bytes, Depth { limit: 512, indexed: 3 })?.root(), &bytes);
-        if let Some((line, delivery)) = routed {
-            line.send(delivery).await.ok();
+        let Some((line, mut delivery)) = routed else { return Ok(()) };
+        if let Delivery::Message(message) | Delivery::Last(message) = &mut delivery {
+            let room = self.room.clone().acquire_many_owned(message.len().min(QUEUE_BYTES) as u32).await.ok();
+            *message = Bytes::from_owner(Queued { bytes: std::mem::take(message), _room: room });
         }
+        line.send(delivery).await.ok();
         Ok(())
     }
 
@@ -206,8 +237,13 @@ impl Switchboard {
             }
             (false, ..) => {
                 let about = progress.and_then(|token| {
-                    lines.calls.values().find(|call| call.progress.as_deref() == Some(token.raw()))
+                    lines.calls.values().find(|call| call.own_progress.as_deref() == Some(token.raw()))
                 });
+                if let (Some(token), Some(original)) =
+                    (progress, about.and_then(|call| call.progress.clone()))
+                {
+                    splices.replace(token, original);
+                }
                 let stream = lines.stream.as_ref().filter(|stream| !stream.is_closed());
                 match about.map(|call| &call.line).or(stream).or(lines
                     .calls
@@ -218,7 +254,9 @@ impl Switchboard {
                     Some(line) => line.clone(),
                     None => {
                         lines.undelivered.truncate(QUEUE - 1);
-                        lines.undelivered.push_back(bytes.clone());
+                        if lines.undelivered.iter().map(Bytes::len).sum::<usize>() < QUEUE_BYTES {
+                            lines.undelivered.push_back(bytes.clone());
+                        }
                         return None;
                     }
                 }
@@ -251,10 +289,6 @@ impl Replies {
         self
     }
 
-    pub(in crate::upstream) fn is_complete(&self) -> bool {
-        self.next.is_none() && self.deliveries.is_none()
-    }
-
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), String>> {
         let Some(deliveries) = self.deliveries.as_mut().filter(|_| self.next.is_none()) else {
             return Poll::Ready(Ok(()));
@@ -283,7 +317,14 @@ impl Replies {
         Poll::Ready(
             self.next
                 .take()
-                .map(|message| Ok(if self.framed { Event::message(&message).into_bytes() } else { message })),
+                // Either way the message is copied out, and gives up its room in the queue.
+                .map(|message| {
+                    Ok(if self.framed {
+                        Event::message(&message).into_bytes()
+                    } else {
+                        message.to_vec().into()
+                    })
+                }),
         )
     }
 }

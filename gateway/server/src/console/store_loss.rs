@@ -1,0 +1,29 @@
+//! Accepting that the store has lost its data.
+
+use http::StatusCode;
+use serde::Serialize;
+
+use super::act::ActKind;
+use super::{Denied, Operator};
+use crate::object::Object;
+
+#[derive(Serialize)]
+pub(super) struct Accepted {
+    /// How many blocks are in force from now on.
+    blocks: Option<usize>,
+}
+
+impl Operator {
+    pub(super) async fn accept_loss(&self, reason: &str) -> Result<Accepted, Denied> {
+        self.need_admin()?;
+        let gateway = &self.gateway;
+        gateway.sync_with_store().await;
+        let not_lost = || Denied(StatusCode::CONFLICT, "There is no loss to accept.".into());
+        let steps = gateway.store.acceptance().await?.ok_or_else(not_lost)?;
+        if !self.act(ActKind::AcceptLoss, reason, Object::default(), steps).await? {
+            return Err(not_lost());
+        }
+        gateway.sync_with_store().await;
+        Ok(Accepted { blocks: gateway.blocks.refresh(&gateway.store).await.ok().map(|blocks| blocks.len()) })
+    }
+}

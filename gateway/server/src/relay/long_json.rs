@@ -1,0 +1,177 @@
+//! A long JSON answer, passed on as it comes. If a member that needs an edit turns up, everything
+//! from that member on is held to the end and edited. An error cuts the client's connection.
+
+use std::collections::VecDeque;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::StatusCode;
+use mcp_pep_wire::skim::{Detail, Skimmer};
+use tokio::time::{Sleep, sleep_until};
+
+use super::Viewer;
+use super::edit::{Edit, store_claims};
+use super::json::{Chunks, joined};
+use super::request_id::MAX_ID_SPAN;
+use crate::body::Flow;
+use crate::refusal::Refusal;
+use crate::request::{Exchange, Outcome};
+use crate::upstream::Answer;
+
+pub(super) struct LongAnswer {
+    exchange: Box<Exchange>,
+    viewer: Viewer,
+    answer: Answer,
+    status: StatusCode,
+    skimmer: Box<Skimmer>,
+    /// What was read but cannot go on yet, its length, and how many bytes came before it.
+    held: Chunks,
+    held_length: usize,
+    held_offset: usize,
+    /// What can go on, once `storing` is done.
+    checked: VecDeque<Bytes>,
+    storing: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    is_read: bool,
+    deadline: Pin<Box<Sleep>>,
+}
+
+impl LongAnswer {
+    pub(super) fn new(
+        exchange: Box<Exchange>,
+        viewer: Viewer,
+        answer: Answer,
+        status: StatusCode,
+        held: Chunks,
+        skimmer: Box<Skimmer>,
+    ) -> Self {
+        Self {
+            deadline: Box::pin(sleep_until(exchange.deadline)),
+            held_length: held.iter().map(Bytes::len).sum(),
+            held_offset: 0,
+            checked: VecDeque::new(),
+            storing: None,
+            is_read: false,
+            exchange,
+            viewer,
+            answer,
+            status,
+            skimmer,
+            held,
+        }
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
+        loop {
+            self.check_held()?;
+            if let Some(storing) = &mut self.storing {
+                ready!(storing.as_mut().poll(cx));
+                self.storing = None;
+            }
+            if self.is_read || !self.checked.is_empty() {
+                return Poll::Ready(Ok(self.checked.pop_front()));
+            }
+            let Poll::Ready(chunk) = self.answer.poll_chunk(cx) else {
+                return self
+                    .deadline
+                    .as_mut()
+                    .poll(cx)
+                    .map(|()| Err(Refusal::UpstreamTimeout { sent: true }));
+            };
+            match chunk.transpose().map_err(|cause| self.unusable(&cause))? {
+                Some(chunk) => {
+                    self.skimmer.feed(&chunk);
+                    self.held_length += chunk.len();
+                    self.held.push(chunk);
+                }
+                None => self.is_read = true,
+            }
+        }
+    }
+
+    /// Moves from `held` to `checked` whatever may go on now.
+    fn check_held(&mut self) -> Result<(), Refusal> {
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        let (summary, detail) = (self.skimmer.summary(), self.skimmer.first_detail());
+        // These bytes stay counted while a client that does not read keeps them in memory. Only
+        // what is held for an edit can be too large.
+        let most = if detail.is_some() { usize::MAX } else { self.exchange.limits().answer_size };
+        self.exchange.hold_answer(self.held_length.min(most))?;
+        if summary.has_list || (summary.has_details && detail.is_none()) {
+            return Err(
+                self.unusable("a list, or a key that could pass for another, came late in a long answer")
+            );
+        }
+        let id_offset = self.skimmer.id_offset().filter(|_| !self.viewer.answers.is_unchanged());
+        let id_offset = id_offset.and_then(|offset| offset.checked_sub(self.held_offset));
+        let id_may_be_cut = id_offset.is_some_and(|offset| offset + MAX_ID_SPAN > self.held_length);
+        if !self.is_read && (detail.is_some() || id_may_be_cut) {
+            return Ok(());
+        }
+        let held = std::mem::take(&mut self.held);
+        if id_offset.is_none() && detail.is_none() {
+            self.checked.extend(held);
+        } else {
+            self.edit(joined(held), id_offset, detail)?;
+        }
+        self.held_offset += std::mem::take(&mut self.held_length);
+        Ok(())
+    }
+
+    fn edit(
+        &mut self,
+        mut front: Bytes,
+        id_offset: Option<usize>,
+        detail: Option<Detail>,
+    ) -> Result<(), Refusal> {
+        let tail_offset = detail.map_or(front.len(), |detail| detail.offset.saturating_sub(self.held_offset));
+        let tail = front.split_off(tail_offset.min(front.len()));
+        let id_offset = id_offset.filter(|offset| *offset < front.len());
+        match id_offset.map(|offset| self.viewer.restore_id(&self.exchange, &front, offset)) {
+            None | Some(Edit::Unchanged) => self.checked.push_back(front),
+            Some(Edit::Changed(edited)) => self.checked.push_back(edited.into()),
+            Some(_) => return Err(self.unusable("its answer belongs to another request")),
+        }
+        let Some(opening) = detail.as_ref().map(Detail::opening) else { return Ok(()) };
+        let message = [opening.as_bytes(), &tail].concat();
+        let edited = match self.viewer.inspect(&self.exchange, &message).0 {
+            Edit::Unchanged => message,
+            Edit::Changed(edited) => edited,
+            Edit::Claimed(edited, claims) => {
+                self.storing = Some(Box::pin(store_claims(&self.exchange, claims)));
+                edited
+            }
+            Edit::Unreadable(cause) => return Err(self.unusable(&cause)),
+            Edit::Refused(_) | Edit::Withheld => {
+                return Err(self.unusable("its answer belongs to another request"));
+            }
+        };
+        if !edited.starts_with(opening.as_bytes()) {
+            return Err(self.unusable("the end of a long answer cannot be edited by itself"));
+        }
+        self.checked.push_back(Bytes::from(edited).split_off(opening.len()));
+        Ok(())
+    }
+
+    fn unusable(&self, cause: &str) -> Refusal {
+        self.exchange.route.upstream.unusable(true, cause)
+    }
+}
+
+impl Flow for LongAnswer {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
+        let next = ready!(self.poll_next(cx));
+        match &next {
+            Err(refusal) => self.exchange.conclude(Outcome::Failed(refusal)),
+            Ok(None) => {
+                let ending = self.skimmer.summary().ending;
+                self.exchange.conclude(ending.map_or(Outcome::Status(self.status), Outcome::Answered));
+            }
+            Ok(Some(_)) => {}
+        }
+        Poll::Ready(next.map_err(|refusal| io::Error::other(refusal.shape().reason)).transpose())
+    }
+}

@@ -1,0 +1,112 @@
+//! Keeping a gateway in step with its store: whether the data is still there, the blocks, and what
+//! other replicas have found changed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::definitions::REVISION_KEY;
+use crate::gateway::Gateway;
+use crate::limits::hide_claims_in_old_accounts;
+use crate::object::Object;
+use crate::refusal::Outage;
+use crate::store::{Action, Finding, META, Mode, NEVER, Store};
+
+const INTERVAL: Duration = Duration::from_millis(250);
+/// Under this key the store says that its accounts hold claims only as pseudonyms.
+const ACCOUNTS_FORMAT_KEY: &str = "accounts";
+const ACCOUNTS_FORMAT: &str = "2";
+
+impl Gateway {
+    pub(crate) async fn follow_store(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            self.sync_with_store().await;
+        }
+    }
+
+    /// While replicas are being upgraded, the older ones still open accounts in the old format.
+    pub(crate) async fn migrate_late_accounts(self: Arc<Self>) {
+        let keys = self.snapshot.load().common.keys.clone();
+        while hide_claims_in_old_accounts(&self.store, &keys).await.is_err() {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+    }
+
+    pub(crate) async fn sync_with_store(&self) {
+        let _turn = self.syncing.lock().await;
+        let is_up = matches!(self.try_sync().await, Ok(()) | Err(Outage::StoreLost));
+        self.metrics.store_up.set(is_up.into());
+        self.metrics.store_lost.set(self.store.is_lost().into());
+    }
+
+    async fn try_sync(&self) -> Result<(), Outage> {
+        let store = &self.store;
+        let meta = loop {
+            let meta = store.list(META).await?;
+            let mark = meta.get(Store::MARK_KEY).map(String::as_str);
+            match store.judge_mark(mark) {
+                // It has been restored from a backup.
+                Finding::Intact if store.is_lost() => store.adopt(mark).await?,
+                Finding::Intact => break meta,
+                Finding::FirstUse => store.adopt(mark).await?,
+                Finding::Accepted => {
+                    self.note_loss().await?;
+                    store.adopt(mark).await?;
+                    tracing::info!("the loss of the store's data is accepted, and the gateway goes on");
+                }
+                Finding::Lost => {
+                    self.note_loss().await?;
+                    store.declare_lost(mark).await?;
+                    if !store.is_volatile() {
+                        return self.blocks.refresh(store).await.map(drop);
+                    }
+                    let steps = store.acceptance().await?.unwrap_or_default();
+                    store.apply_even_if_lost(steps, Mode::Commit).await?.ok();
+                }
+            }
+        };
+        let snapshot = self.snapshot.load_full();
+        // No call is served before the blocks are known, and so none before this is done.
+        if meta.get(ACCOUNTS_FORMAT_KEY).is_none_or(|format| format != ACCOUNTS_FORMAT) {
+            hide_claims_in_old_accounts(store, &snapshot.common.keys).await?;
+            let done = Action::Put { value: ACCOUNTS_FORMAT.to_owned(), expires: NEVER };
+            store.apply(vec![done.at(META, ACCOUNTS_FORMAT_KEY)], Mode::Commit).await?.ok();
+        }
+        self.blocks.refresh(store).await?;
+        let revision = meta.get(REVISION_KEY).map_or("", String::as_str);
+        for definitions in snapshot.servers.values().filter_map(|route| route.definitions.as_ref()) {
+            definitions.sync_findings(store, revision).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts back what this replica still knows, and records the loss. Later calls do nothing.
+    async fn note_loss(&self) -> Result<(), Outage> {
+        if self.store.is_lost() {
+            return Ok(());
+        }
+        let restored = self.blocks.restore(&self.store).await?;
+        for definitions in
+            self.snapshot.load().servers.values().filter_map(|route| route.definitions.as_ref())
+        {
+            definitions.save_findings_again();
+        }
+        let is_volatile = self.store.is_volatile();
+        self.trail.append(
+            "store_lost",
+            Object::default().number("blocks_restored", restored).flag("volatile", is_volatile),
+        );
+        if is_volatile {
+            tracing::warn!(
+                restored,
+                "the store has lost its data, so budgets are refilled and approvals are gone"
+            );
+        } else {
+            tracing::error!(
+                blocks_restored = restored,
+                "the store has lost its data; calls that depend on it are refused until an admin runs `mcp-pep store accept-loss`"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! The keys of a server's message that the gateway acts on, and the keys that could pass for them.
+//!
+//! Clients written in Go or .NET bind `Tools` to `tools`, and pydantic binds `resource_templates` to
+//! `resourceTemplates`. What stands under such a key would reach the client unfiltered.
+
+use crate::RELATED_TASK;
+use crate::case::{resembles, same_letters};
+use crate::json::Value;
+
+pub(crate) const ENVELOPE: &[&str] = &["id", "method", "params", "result", "error"];
+/// The lists in a result, of which a caller sees only a part.
+pub(crate) const LISTS: &[&str] = &["tools", "prompts", "resources", "resourceTemplates", "tasks"];
+/// The other members of a result that may need an edit.
+pub(crate) const RESULT_DETAILS: &[&str] = &["task", "taskId", "cacheScope", "requestState", "inputRequests"];
+/// The members of a result that are read only in a message that is parsed for another reason.
+pub(crate) const RESULT_CONTEXT: &[&str] = &["instructions", "ttlMs", "resultType", "_meta"];
+/// The members of a notification's `params` that may need an edit.
+pub(crate) const PARAMS_DETAILS: &[&str] = &["uri", "taskId", "inputRequests", "notifications"];
+
+/// Whether a client might bind `key` to the field `name`, although it is spelled differently.
+#[inline]
+pub(crate) fn is_lookalike(key: &str, name: &str) -> bool {
+    // Honest servers send `meta` and `task_id` as data of their own, and a task id that was not
+    // sealed is of no use to a caller. So for these names only letter case counts.
+    let only_case_counts = || matches!(name, "_meta" | "taskId");
+    resembles(key, name) && key != name && (!only_case_counts() || same_letters(key, name))
+}
+
+/// The first of `names` that one of the object's keys could be taken for.
+pub fn lookalike_in(object: Value<'_>, names: &[&'static str]) -> Option<&'static str> {
+    object.members().find_map(|(key, _)| names.iter().copied().find(|name| is_lookalike(&key, name)))
+}
+
+/// The first field that some key of `message` could be taken for. A list's entries are left to
+/// [`lookalike_in`], so that one bad entry does not cost the whole list.
+pub fn lookalike(message: Value<'_>) -> Option<&'static str> {
+    const PLACES: &[(&[&str], &[&str])] = &[
+        (&[], ENVELOPE),
+        (&["error"], &["code"]),
+        (&["result"], LISTS),
+        (&["result"], RESULT_DETAILS),
+        (&["result"], RESULT_CONTEXT),
+        (&["result", "task"], &["taskId"]),
+        (&["result", "_meta", RELATED_TASK], &["taskId"]),
+        (&["params"], PARAMS_DETAILS),
+        (&["params", "notifications"], &["taskIds"]),
+    ];
+    let in_places = PLACES.iter().find_map(|(path, names)| lookalike_in(message.at(path)?, names));
+    in_places.or_else(|| {
+        ["result", "params"].into_iter().find_map(|holder| {
+            let mut requests = message.at(&[holder, "inputRequests"])?.members();
+            requests.find_map(|(_, request)| lookalike_in(request, &["method"]))
+        })
+    })
+}

@@ -1,0 +1,151 @@
+//! A disk that stalls or fills up, and other programs that handle the trail's files.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::json;
+
+use super::trail::*;
+use crate::state::site::Site;
+use crate::support::*;
+
+/// Makes each write to a `.jsonl` file wait for as long as the file `stall` exists.
+const STALLING_WRITE: &str = r#"
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+ssize_t write(int file, const void *bytes, size_t count) {
+    char link[64], path[4096] = {0};
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    if (readlink(link, path, sizeof path - 1) > 0 && strstr(path, ".jsonl"))
+        while (access("stall", F_OK) == 0) usleep(10000);
+    return syscall(SYS_write, file, bytes, count);
+}
+"#;
+
+#[tokio::test]
+async fn while_the_disk_stalls_calls_are_refused_and_probes_answer() {
+    let world = World::new(ALLOW_ALL).await;
+    let mut gateway = world.start_with_library(STALLING_WRITE).await;
+    let agent = world.agent(&gateway, json!({}));
+
+    world.write("stall", "");
+    let hurried =
+        (0..16).map(|_| agent.modern("tools/list", json!({})).header("x-request-timeout-ms", 500).answer());
+    for answer in futures_util::future::join_all(hurried).await {
+        assert_eq!(answer.reason(), "gateway_unavailable");
+    }
+    assert_eq!(agent.tries("patient").await, "gateway_unavailable");
+    gateway.until_metric("mcp_pep_audit_healthy 0").await;
+    assert_eq!([gateway.get("/healthz").await.status, gateway.get("/readyz").await.status], [200, 503]);
+    assert!(world.upstream.seen().is_empty());
+
+    std::fs::remove_file(world.path("stall")).unwrap();
+    agent.until_reason("after", "ok").await;
+    stop(&mut gateway).await;
+    verified(&world).await;
+}
+
+#[tokio::test]
+async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record() {
+    for how in ["truncated", "moved"] {
+        let (world, mut gateway) = serve(ALLOW_ALL).await;
+        let agent = world.agent(&gateway, json!({}));
+        calls(&agent, 1).await;
+        records(&world, &["--tool", "work"], 2).await;
+        let (open, copy) = (files(&world).pop().unwrap(), world.path("rotated"));
+        if how == "truncated" {
+            std::fs::copy(&open, &copy).unwrap();
+            std::fs::File::create(&open).unwrap();
+        } else {
+            std::fs::rename(&open, &copy).unwrap();
+        }
+        let taken = std::fs::read(&copy).unwrap();
+        for _ in 0..20 {
+            assert_eq!(agent.tries("after").await, "ok");
+        }
+        assert_says(&gateway.wait_for_log("logrotate").await, &[how]);
+        gateway.until_metric("mcp_pep_audit_files_displaced_total 1").await;
+        stop(&mut gateway).await;
+        records(&world, &["--tool", "after"], 40).await;
+        assert_has(
+            &records(&world, &["--type", "file_displaced"], 1).await[0],
+            json!({ "how": how, "file": 1 }),
+        );
+
+        // The manual's way to put the file back.
+        std::fs::write(&open, [taken, std::fs::read(&open).unwrap_or_default()].concat()).unwrap();
+        verified(&world).await;
+    }
+}
+
+/// A process in whose own mount namespace `state` is a disk of 16 MiB.
+struct SmallDisk(std::process::Child);
+
+impl SmallDisk {
+    async fn mount(world: &World) -> Self {
+        let script = "mkdir state && mount -t tmpfs -o size=16m tmpfs state && : >mounted && read -r _";
+        let mut command = Command::new("unshare");
+        command.args(["--map-root-user", "--mount", "sh", "-c", script]).current_dir(world.folder.path());
+        let disk = Self(command.stdin(Stdio::piped()).spawn().unwrap());
+        eventually("the mount", async || world.path("mounted").exists().then_some(())).await;
+        disk
+    }
+
+    async fn start(&self, world: &World) -> Process {
+        world.save();
+        let mut command = Command::new("nsenter");
+        command.args([
+            "--target",
+            &self.0.id().to_string(),
+            "--user",
+            "--mount",
+            "--wd",
+            "--preserve-credentials",
+        ]);
+        command.args([env!("CARGO_BIN_EXE_mcp-pep"), "run"]).stdin(Stdio::null());
+        Process::start(command).await
+    }
+
+    fn path(&self, name: &str) -> String {
+        format!("/proc/{}/cwd/state/{name}", self.0.id())
+    }
+
+    fn fill(&self) {
+        let mut file =
+            std::fs::OpenOptions::new().append(true).create(true).open(self.path("filler")).unwrap();
+        while file.write_all(&[0; 4096]).is_ok() {}
+    }
+}
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs user namespaces"]
+async fn on_a_full_disk_an_agent_can_be_blocked_and_the_gateway_started() {
+    let world = World::new(ALLOW_ALL).await;
+    let disk = SmallDisk::mount(&world).await;
+    let mut site = Site { gateway: disk.start(&world).await, world, redis: None };
+    disk.fill();
+    site.clerk().until_reason("t", "gateway_unavailable").await;
+    site.gateway.until_metric("mcp_pep_audit_free_bytes 0").await;
+    assert_eq!(site.admin().post("blocks", json!({ "kind": "user", "name": "user-1" })).await.status, 200);
+    assert_eq!(site.clerk().tries("t").await, "policy_denied");
+
+    stop(&mut site.gateway).await;
+    disk.fill();
+    site.gateway = disk.start(&site.world).await;
+    assert_eq!(site.admin().list("blocks").await.len(), 1);
+    assert_eq!(site.agent(json!({ "sub": "user-2" })).tries("t").await, "gateway_unavailable");
+
+    std::fs::remove_file(disk.path("filler")).unwrap();
+    site.agent(json!({ "sub": "user-2" })).until_reason("t", "ok").await;
+    assert_eq!(site.records(&["--dir", &disk.path("audit"), "--type", "block"]).await.len(), 1);
+}

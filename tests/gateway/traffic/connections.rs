@@ -1,0 +1,97 @@
+//! The limit on connections, and clients that close theirs half-way.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::socket::Socket;
+use crate::audit::trail::records;
+use crate::support::*;
+
+const PROBE: &str = "GET /healthz HTTP/1.1\r\nhost: gateway.test\r\n\r\n";
+
+async fn serve_connections(limit: usize) -> (World, Process) {
+    let mut world = World::new(ALLOW_ALL).await;
+    world.config["limits"] = json!({ "connections": limit, "header_timeout": "1h" });
+    let gateway = world.start().await;
+    (world, gateway)
+}
+
+async fn call(gateway: &Process, agent: &Agent, tool: &str) -> Socket {
+    let body =
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": tool } }).to_string();
+    let mut socket = Socket::post(gateway, &agent.token, &format!("content-length: {}", body.len())).await;
+    socket.send(&body).await;
+    socket
+}
+
+#[tokio::test]
+async fn connections_that_never_had_a_valid_token_make_room() {
+    for first_bytes in [PROBE, ""] {
+        let (world, gateway) = serve_connections(3).await;
+        let agent = world.agent(&gateway, json!({}));
+        let gate = world.upstream.stall_slow_calls();
+        let working = world.upstream.receive_slow_call(&agent, json!({})).await;
+        let oldest = Socket::open(&gateway, first_bytes).await;
+        let _newer = Socket::open(&gateway, first_bytes).await;
+        gateway.until_metric("mcp_pep_open_connections 3").await;
+
+        assert_eq!(call(&gateway, &agent, "t").await.status().await, 200);
+        oldest.until_closed().await;
+        gateway.wait_for_log("closed to make room").await;
+        gateway.until_metric("mcp_pep_evicted_connections_total 1").await;
+        drop(gate);
+        assert_eq!(working.await.unwrap().reason(), "ok");
+    }
+}
+
+#[tokio::test]
+async fn the_idle_connections_of_one_caller_make_room() {
+    let (world, gateway) = serve_connections(3).await;
+    let mut held = Vec::new();
+    for _ in 0..3 {
+        held.push(call(&gateway, &world.agent(&gateway, json!({ "sub": "greedy" })), "t").await);
+        assert_eq!(held.last_mut().unwrap().status().await, 200);
+    }
+    assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
+}
+
+#[tokio::test]
+async fn a_connection_gets_503_while_all_the_others_have_calls_under_way() {
+    let (world, gateway) = serve_connections(2).await;
+    let (agent, gate) = (world.agent(&gateway, json!({})), world.upstream.stall_slow_calls());
+    let working = [
+        world.upstream.receive_slow_call(&agent, json!({})).await,
+        world.upstream.receive_slow_call(&agent, json!({})).await,
+    ];
+    assert_eq!(Socket::post(&gateway, &agent.token, "content-length: 0").await.status().await, 503);
+    gateway.wait_for_log("a new one was refused").await;
+    gateway.until_metric("mcp_pep_refused_connections_total 1").await;
+    drop(gate);
+    for call in working {
+        assert_eq!(call.await.unwrap().reason(), "ok");
+    }
+}
+
+#[tokio::test]
+async fn a_request_followed_at_once_by_a_half_close_is_answered() {
+    let (world, gateway) = serve(ALLOW_ALL).await;
+    world.upstream.answer_later(async |seen| {
+        // The FIN arrives first.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        seen.result(json!({ "text": "x".repeat(3 << 20) + "the end" }))
+    });
+    let agent = world.agent(&gateway, json!({}));
+    let mut socket = call(&gateway, &agent, "t").await;
+    socket.stop_sending().await;
+    assert!(socket.rest().await.contains("the end"));
+}
+
+#[tokio::test]
+async fn a_client_that_hangs_up_at_once_is_still_noticed() {
+    let (world, gateway) = serve(ALLOW_ALL).await;
+    let _gate = world.upstream.stall_slow_calls();
+    drop(call(&gateway, &world.agent(&gateway, json!({})), "slow").await);
+    let recorded = records(&world, &["--tool", "slow"], 2).await;
+    assert_eq!(recorded[1]["outcome"], "hang_up");
+}
