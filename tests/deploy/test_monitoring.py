@@ -129,9 +129,10 @@ def test_the_alert_on_free_space(tmp_path):
     """A disk cannot be filled here, so this alert meets made-up series."""
     series = {"roomy": f"{2**40}x500", "nearly-full": f"{2**20}x500", "filling": f"{2**34}-{2**24}x500"}
     gauge = "mcp_pep_audit_free_bytes"
+    firing = 'alertstate="firing",severity="warning"'
     expected = [
         {
-            "labels": f'ALERTS{{alertname="{DISK_ALERT}",alertstate="firing",instance="{name}",severity="warning"}}',
+            "labels": f'ALERTS{{alertname="{DISK_ALERT}",instance="{name}",{firing}}}',
             "value": 1,
         }
         for name in ("nearly-full", "filling")

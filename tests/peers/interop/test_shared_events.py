@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
@@ -46,10 +47,8 @@ class Session:
         lines = []
         with self.send(**{"Last-Event-ID": event_id}) as response:
             response.fp.raw._sock.settimeout(2)
-            try:
+            with suppress(TimeoutError):
                 lines.extend(line.decode() for line in response)
-            except TimeoutError:
-                pass
         return "".join(lines)
 
 

@@ -52,6 +52,7 @@ impl Trail {
         thread::Builder::new().name("audit".into()).spawn(move || {
             trail.maintain(&stopped);
             is_closing.store(true, Ordering::Relaxed);
+            trail.wake_writer();
             trail.summarise_flood();
             trail.close();
             tell_closed.send(()).ok();
@@ -59,13 +60,13 @@ impl Trail {
         Ok(Keeper { trail: self.clone(), stop, closed })
     }
 
-    /// A call that waits for its record unparks this thread. Other records wait for the next tick.
+    /// This thread is woken for the calls that wait for their records, and at each tick for all others.
     fn write_until(&self, is_closing: &AtomicBool) {
         while !is_closing.load(Ordering::Relaxed) {
             self.flush();
             self.writer_is_alive.store(true, Ordering::Relaxed);
             self.wrote.notify_one();
-            thread::park_timeout(TICK);
+            thread::park();
         }
     }
 

@@ -23,9 +23,10 @@ use crate::keys::Keys;
 use crate::object::Object;
 use crate::refusal::Outage;
 use crate::telemetry::Metrics;
-use crate::turn::go_to_back_of_queue;
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
+/// How often a write is put off to take in the calls that have arrived meanwhile.
+const MAX_GATHERING_TURNS: usize = 4;
 /// After this many ticks in one write, or in one sync, the disk counts as stalled.
 const MAX_TICKS_IN_WRITE: u32 = 30;
 const MAX_TICKS_IN_SYNC: u32 = 300;
@@ -53,6 +54,8 @@ pub(crate) struct Trail {
     pub(super) keeper_is_alive: AtomicBool,
     /// Tells [`Trail::wake_waiters`] of a write.
     pub(super) wrote: Notify,
+    /// Tells it that a call waits for one.
+    wanted: Notify,
     waiters: Notify,
 }
 
@@ -90,6 +93,7 @@ impl Trail {
             writer_is_alive: AtomicBool::new(true),
             keeper_is_alive: AtomicBool::new(true),
             wrote: Notify::new(),
+            wanted: Notify::new(),
             waiters: Notify::new(),
             folder,
             config,
@@ -119,8 +123,6 @@ impl Trail {
     /// Waits until record `seq` is with the operating system. If this fails, the record is still
     /// written once the disk allows it.
     pub(crate) async fn commit(&self, seq: u64, deadline: Instant) -> Result<Recorded, Outage> {
-        // Every other call that is ready adds its record first, and one write serves them all.
-        go_to_back_of_queue().await;
         // The first wait may end at once, for an earlier write. So a short deadline alone is never
         // blamed on the disk.
         let mut waits = 0_u8;
@@ -132,17 +134,15 @@ impl Trail {
             if !self.can_write() || (waits > 2 && Instant::now() >= deadline) {
                 return Err(Outage::Audit);
             }
-            if let Some(writer) = self.writer.get() {
-                writer.unpark();
-            }
+            self.wanted.notify_one();
             woken.await;
             waits = waits.saturating_add(1);
         }
         Ok(Recorded(()))
     }
 
-    /// Wakes the calls that wait, after each write and at each tick, and notices a stalled disk.
-    /// Waking them from the writer's thread would cost a system call for each.
+    /// Starts the writes that calls wait for, wakes those calls after each write and at each tick, and
+    /// notices a stalled disk. Waking them from the writer's thread would cost a system call for each.
     pub(crate) async fn wake_waiters(self: Arc<Self>) {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -154,11 +154,36 @@ impl Trail {
                     for (count, is_alive) in [(&mut in_write, &self.writer_is_alive), (&mut in_sync, &self.keeper_is_alive)] {
                         *count = if is_alive.swap(false, Ordering::Relaxed) { 0 } else { count.saturating_add(1) };
                     }
+                    self.wake_writer();
                     self.set_stalled(in_write >= MAX_TICKS_IN_WRITE || in_sync >= MAX_TICKS_IN_SYNC);
                 }
                 () = self.wrote.notified() => {}
+                () = self.wanted.notified() => {
+                    self.gather_records().await;
+                    // The calls that came meanwhile have asked for this same write.
+                    std::pin::pin!(self.wanted.notified()).enable();
+                    self.wake_writer();
+                    continue;
+                }
             }
             self.waiters.notify_waiters();
+        }
+    }
+
+    /// Handing over to the writer's thread costs about as much as a call, so one write should serve many.
+    async fn gather_records(&self) {
+        for _ in 0..MAX_GATHERING_TURNS {
+            let before = self.chain.lock().seq;
+            tokio::task::yield_now().await;
+            if self.chain.lock().seq == before {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn wake_writer(&self) {
+        if let Some(writer) = self.writer.get() {
+            writer.unpark();
         }
     }
 

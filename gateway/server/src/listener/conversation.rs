@@ -19,6 +19,8 @@ use crate::socket::Socket;
 
 pub(super) const CLOSING_TIME: Duration = Duration::from_secs(1);
 const STREAMS_PER_CONNECTION: u32 = 1000;
+/// This much of an answer waits in memory for an HTTP/2 client that does not read.
+const STREAM_SEND_BUFFER: usize = 64 << 10;
 /// HTTP/2 opens with this method, which HTTP/1 may not use.
 const HTTP2_OPENING: &[u8; 4] = b"PRI ";
 /// A body that comes in one read needs no joining, but its connection then keeps a buffer of that size.
@@ -50,6 +52,7 @@ pub(super) async fn converse(
     let attending: Pin<Box<dyn Future<Output = ()> + Send>> = if is_http2 {
         let connection = http2::Builder::new(TokioExecutor::new())
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
+            .max_send_buf_size(STREAM_SEND_BUFFER)
             .max_header_list_size(u32::try_from(limits.header_size).unwrap_or(u32::MAX))
             .serve_connection(TokioIo::new(socket), service);
         Box::pin(attend(

@@ -31,8 +31,6 @@ pub(super) struct Events {
     answer: Option<Answer>,
     splitter: Framing,
     unread: Bytes,
-    /// The length of the chunk that `unread` is the rest of. All of it stays in memory meanwhile.
-    chunk_length: usize,
     is_answered: bool,
     /// A legacy client that has seen an event's id comes back for the rest.
     is_resumable: bool,
@@ -56,7 +54,6 @@ impl Events {
             answer: Some(answer),
             splitter,
             unread: Bytes::new(),
-            chunk_length: 0,
             is_answered: false,
             is_resumable: false,
             unreadable: None,
@@ -68,9 +65,7 @@ impl Events {
 
     fn pass(&mut self, event: Event) -> Result<Option<Bytes>, Refusal> {
         let data = event.data();
-        // These bytes stay counted while a client that does not read keeps them in memory.
-        self.exchange
-            .hold_answer(data.len().max(self.chunk_length.min(self.exchange.limits().answer_size)))?;
+        self.exchange.hold_answer(data.len())?;
         let (edit, ending) = if !data.trim_ascii().is_empty() {
             self.viewer.edit(&self.exchange, &data, None)
         } else if self.viewer.inspects && event.has_stray_line() {
@@ -158,7 +153,6 @@ impl Events {
                             return self.poll_event(cx);
                         }
                         Poll::Ready(Some(Ok(chunk))) => {
-                            self.chunk_length = chunk.len();
                             self.unread = chunk;
                             continue;
                         }

@@ -96,10 +96,7 @@ impl LongAnswer {
             return Ok(());
         }
         let (summary, detail) = (self.skimmer.summary(), self.skimmer.first_detail());
-        // These bytes stay counted while a client that does not read keeps them in memory. Only
-        // what is held for an edit can be too large.
-        let most = if detail.is_some() { usize::MAX } else { self.exchange.limits().answer_size };
-        self.exchange.hold_answer(self.held_length.min(most))?;
+        self.exchange.hold_answer(if detail.is_some() { self.held_length } else { 0 })?;
         if summary.has_list || (summary.has_details && detail.is_none()) {
             return Err(
                 self.unusable("a list, or a key that could pass for another, came late in a long answer")

@@ -9,6 +9,7 @@ use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
+use tokio::sync::SemaphorePermit;
 use tokio::task::unconstrained;
 
 use super::driver::Driver;
@@ -17,6 +18,7 @@ use super::pool::Pool;
 pub(super) struct Http1Link {
     pub(super) sender: http1::SendRequest<Full<Bytes>>,
     pub(super) driver: Driver,
+    pub(super) _long_reads: Option<SemaphorePermit<'static>>,
 }
 
 impl Http1Link {

@@ -11,6 +11,7 @@ use http_body_util::Full;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::dial::Dialer;
 use super::driver::Driver;
@@ -21,7 +22,12 @@ use crate::socket::Socket;
 
 /// Under the 100 streams that HTTP/2 asks every server to allow, so that no call queues behind streams.
 const CALLS_PER_HTTP2_LINK: usize = 64;
-const STREAM_WINDOW: u32 = 1 << 20;
+/// This much of an answer waits in memory while its client does not read.
+const STREAM_WINDOW: u32 = 256 << 10;
+/// Long reads make a large answer cheaper, but a client that does not read keeps several such buffers
+/// in memory. So only this many connections get them, and the others read `SHORT_READ` at a time.
+static LONG_READS: Semaphore = Semaphore::const_new(64);
+const SHORT_READ: usize = 32 << 10;
 
 pub(super) struct Pool {
     dialer: Dialer,
@@ -107,8 +113,16 @@ impl Pool {
         let (stream, is_http2) = self.dialer.dial().await.map_err(|error| causes(&error))?;
         let socket = TokioIo::new(Socket::new(stream));
         if !is_http2 {
-            let (sender, driver) = http1::handshake(socket).await.map_err(|error| causes(&error))?;
-            return Ok(Link::Http1(Box::new(Http1Link { sender, driver: Driver::new(driver) })));
+            let (mut builder, long_reads) = (http1::Builder::new(), LONG_READS.try_acquire().ok());
+            if long_reads.is_none() {
+                builder.max_buf_size(SHORT_READ);
+            }
+            let (sender, driver) = builder.handshake(socket).await.map_err(|error| causes(&error))?;
+            return Ok(Link::Http1(Box::new(Http1Link {
+                sender,
+                driver: Driver::new(driver),
+                _long_reads: long_reads,
+            })));
         }
         // The connection's window holds every stream's, so that a slow reader stalls only itself.
         let mut builder = http2::Builder::new(TokioExecutor::new());

@@ -90,7 +90,7 @@ impl<'a> Value<'a> {
 
     /// An object's members, with each key as a value of its own.
     #[inline]
-    pub(super) fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+    pub(crate) fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
         let mut children = self.children(Kind::Object);
         std::iter::from_fn(move || children.next().zip(children.next()))
     }
