@@ -18,6 +18,7 @@ mod rule;
 mod scope;
 mod target;
 mod trial;
+mod unicode;
 pub mod yaml;
 
 use std::sync::Arc;

@@ -167,7 +167,7 @@ impl Definitions {
         }
         steps.push(put(unique_id().into()).at(META, REVISION_KEY));
         for steps in steps.chunks(STEPS_PER_WRITE) {
-            store.apply(steps.to_vec(), Mode::Commit).await?.ok();
+            store.apply_even_if_lost(steps.to_vec(), Mode::Commit).await?.ok();
         }
         Ok(())
     }

@@ -32,7 +32,11 @@ pub async fn inspect(
         Upstream::new(&server.name, &server.upstream, None)?,
         Credentials::new(server.clone(), keys.clone(), &config.public_url())?,
     );
-    upstream.bound_processes(&Arc::new(config.protected.clone()), &FileBudget::of(config));
+    Upstream::bound_processes(
+        [&upstream].into_iter(),
+        &Arc::new(config.protected.clone()),
+        &FileBudget::of(config),
+    );
     let envoy = Envoy { config: server, upstream: &upstream, credentials: &credentials };
     let survey = tokio::select! {
         biased;

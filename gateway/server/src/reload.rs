@@ -82,6 +82,7 @@ impl Gateway {
         let keys = earlier.common.keys.clone();
         let snapshot = Arc::new(Snapshot::build(config, self.bound, keys, &self.metrics, Some(&earlier))?);
         self.announce("reload", config, Object::default().text("result", "ok"));
+        snapshot.bound_processes();
         self.snapshot.store(snapshot.clone());
         self.phase.send_modify(|_| {});
         for (name, route) in &earlier.servers {

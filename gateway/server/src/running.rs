@@ -113,6 +113,7 @@ impl Running {
         gateway.announce("start", &config, Object::default().text("version", env!("CARGO_PKG_VERSION")));
         gateway.sync_with_store().await;
         gateway.trail.flush();
+        gateway.snapshot.load().bound_processes();
 
         let mut tasks = JoinSet::new();
         let accepting = tasks.spawn(serve_public(gateway.clone(), public));

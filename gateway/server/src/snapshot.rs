@@ -34,6 +34,7 @@ pub(crate) struct Snapshot {
     pub(crate) teams_folder: Option<PathBuf>,
     pub(crate) teams_files: std::collections::HashMap<String, Arc<LastGood>>,
     protected: Arc<ProtectedFiles>,
+    files: FileBudget,
     console: Option<Arc<Console>>,
     /// The path of `public_url`.
     prefix: String,
@@ -172,7 +173,7 @@ impl Snapshot {
             })
             .collect();
 
-        let (mut servers, mut endpoints) = (HashMap::<_, Arc<Route>>::default(), HashMap::default());
+        let (mut servers, mut endpoints) = (HashMap::default(), HashMap::default());
         // An ingress may or may not strip the path of `public_url`.
         let mut publish = |path: &str, endpoint: Endpoint| {
             endpoints.entry(path.to_owned()).or_insert(endpoint.clone());
@@ -203,10 +204,6 @@ impl Snapshot {
         protected
             .secrets
             .extend(earlier.iter().flat_map(|earlier| earlier.protected.secrets.iter().cloned()));
-        let protected = Arc::new(protected);
-        for route in servers.values() {
-            route.upstream.bound_processes(&protected, &files);
-        }
         let console = config.console.clone().map(|console| {
             let trusted = issuers.iter().filter(|set| set.config.name == console.issuer).cloned().collect();
             let audiences = console
@@ -224,11 +221,21 @@ impl Snapshot {
             watch: config.watch,
             teams_folder: config.teams.folder.clone(),
             teams_files: config.teams.last_good.clone(),
-            protected,
+            protected: Arc::new(protected),
+            files,
             console,
             prefix: prefix.to_owned(),
             endpoints,
         })
+    }
+
+    /// Tells the stdio servers what their processes are kept from, as the files stand now. This blocks.
+    pub(crate) fn bound_processes(&self) {
+        Upstream::bound_processes(
+            self.servers.values().map(|route| &route.upstream),
+            &self.protected,
+            &self.files,
+        );
     }
 
     pub(crate) fn endpoint(&self, path: &str) -> Option<Endpoint> {

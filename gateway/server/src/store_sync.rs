@@ -55,10 +55,13 @@ impl Gateway {
                     tracing::info!("the loss of the store's data is accepted, and the gateway goes on");
                 }
                 Finding::Lost => {
-                    self.note_loss().await?;
+                    // It may be emptied again before the loss is accepted.
+                    if !store.is_lost() || !mark.is_some_and(Store::says_lost) {
+                        self.note_loss().await?;
+                    }
                     store.declare_lost(mark).await?;
                     if !store.is_volatile() {
-                        return self.blocks.refresh(store).await.map(drop);
+                        break meta;
                     }
                     let steps = store.acceptance().await?.unwrap_or_default();
                     store.apply_even_if_lost(steps, Mode::Commit).await?.ok();
@@ -67,7 +70,7 @@ impl Gateway {
         };
         let snapshot = self.snapshot.load_full();
         // No call is served before the blocks are known, and so none before this is done.
-        if meta.get(ACCOUNTS_FORMAT_KEY).is_none_or(|format| format != ACCOUNTS_FORMAT) {
+        if !store.is_lost() && meta.get(ACCOUNTS_FORMAT_KEY).is_none_or(|format| format != ACCOUNTS_FORMAT) {
             hide_claims_in_old_accounts(store, &snapshot.common.keys).await?;
             let done = Action::Put { value: ACCOUNTS_FORMAT.to_owned(), expires: NEVER };
             store.apply(vec![done.at(META, ACCOUNTS_FORMAT_KEY)], Mode::Commit).await?.ok();
@@ -80,16 +83,16 @@ impl Gateway {
         Ok(())
     }
 
-    /// Puts back what this replica still knows, and records the loss. Later calls do nothing.
+    /// Puts back what this replica still knows, and records the loss unless it has done so.
     async fn note_loss(&self) -> Result<(), Outage> {
-        if self.store.is_lost() {
-            return Ok(());
-        }
         let restored = self.blocks.restore(&self.store).await?;
         for definitions in
             self.snapshot.load().servers.values().filter_map(|route| route.definitions.as_ref())
         {
             definitions.save_findings_again();
+        }
+        if self.store.is_lost() {
+            return Ok(());
         }
         let is_volatile = self.store.is_volatile();
         self.trail.append(

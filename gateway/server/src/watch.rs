@@ -4,6 +4,7 @@
 //! behind a swapped link. Half a policy can lack a deny.
 
 use std::collections::{HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +25,8 @@ type Arrivals = Arc<Mutex<HashMap<PathBuf, bool>>>;
 
 struct Observer {
     watcher: RecommendedWatcher,
-    folders: HashSet<PathBuf>,
+    /// Each with its inode, since a watch stays with a folder that is moved away.
+    folders: HashSet<(PathBuf, u64)>,
     arrivals: Arrivals,
 }
 
@@ -49,11 +51,16 @@ impl Observer {
 
     /// Watches the folders that the files really are in, since a replaced file loses its own watch.
     fn follow(&mut self, files: &[PathBuf], teams: Option<PathBuf>) {
-        let folders: HashSet<_> =
+        let paths: HashSet<_> =
             files.iter().filter_map(|file| file.parent()).map(Path::to_owned).chain(teams).collect();
+        let folders: HashSet<_> =
+            paths.into_iter().filter_map(|path| Some((path.clone(), path.metadata().ok()?.ino()))).collect();
         self.arrivals.lock().retain(|path, _| path.exists());
-        self.folders.difference(&folders).for_each(|folder| _ = self.watcher.unwatch(folder));
-        for folder in folders.difference(&self.folders) {
+        self.folders.difference(&folders).for_each(|(folder, _)| _ = self.watcher.unwatch(folder));
+        for (folder, _) in folders.difference(&self.folders) {
+            // What is in a folder by the time that it is watched came with that folder.
+            let came_with_it = files.iter().filter(|file| file.parent() == Some(folder));
+            self.arrivals.lock().extend(came_with_it.map(|file| (file.clone(), true)));
             if let Err(error) = self.watcher.watch(folder, RecursiveMode::NonRecursive) {
                 tracing::warn!(%error, "cannot watch {}; changes there need SIGHUP", folder.display());
             }
@@ -139,6 +146,10 @@ impl FileWatch {
         {
             let mut in_force = self.gateway.in_force.lock();
             self.gateway.metrics.last_reload_ok.set(in_force.matches_disk().into());
+        }
+        // A reload under way sets newer bounds than these would be.
+        if let Some(_no_reload) = self.gateway.loaded_files.try_lock() {
+            self.gateway.snapshot.load().bound_processes();
         }
         let files = self.follow();
         let observer = self.observer.as_ref().filter(|_| !files.is_empty())?;

@@ -9,6 +9,7 @@ use crate::support::*;
 on_both_stores!(
     a_claim_in_a_key_is_a_pseudonym_unless_it_is_revealed,
     an_exact_reset_leaves_the_accounts_of_another_per,
+    another_keys_file_does_not_refill_a_budget_that_is_keyed_by_a_claim,
     invented_tools_exhaust_only_their_callers_buckets_and_accounts,
     a_short_deadline_is_not_blamed_on_the_store_and_costs_nothing,
 );
@@ -78,4 +79,15 @@ async fn a_short_deadline_is_not_blamed_on_the_store_and_costs_nothing(store: St
     let expected = [(7 + 100 * may_have_run).to_string()];
     eventually("the unsent calls to be refunded", async || (site.spent().await == expected).then_some(()))
         .await;
+}
+
+async fn another_keys_file_does_not_refill_a_budget_that_is_keyed_by_a_claim(store: Store) {
+    let site = Site::start(store, &budget("[claims.patient]", "")).await;
+    assert_eq!(site.agent(json!({ "patient": "p-1" })).tries("t").await, "ok");
+    let replica = site.replica_with(json!({ "keys_file": "other-keys.json" })).await;
+    let agent = site.world.agent(&replica, json!({ "patient": "p-1" }));
+    assert_eq!(agent.tries("t").await, "gateway_unavailable");
+    replica.wait_for_log("another keys file").await;
+    assert_eq!(site.admin().post("budgets/reset", json!({ "budget": "daily" })).await.status, 200);
+    assert_eq!(agent.tries("t").await, "ok");
 }

@@ -24,6 +24,10 @@ async fn calls_that_depend_on_it_are_refused_by_every_replica_until_an_admin_acc
     assert_has(&records(&site.world, &["--type", "store_lost"], 1).await[0], json!({ "blocks_restored": 1 }));
     assert_eq!([blocked.tries("plain").await, site.clerk().tries("plain").await], ["policy_denied", "ok"]);
 
+    let redis = site.redis.as_ref().unwrap();
+    redis.ask(&["FLUSHALL"]).await;
+    redis.until(&["HKEYS", "{mcp-pep}:1:blocks:values"], "user-2").await;
+
     let newcomer =
         site.replica_with(json!({ "state_dir": "newcomer", "keys_file": "state/keys.json" })).await;
     for gateway in [&replica, &newcomer] {

@@ -113,3 +113,27 @@ long syscall(long number, long a, long b, long c, long d, long e, long f) {
         assert_eq!(gateway.logged("confine: false").is_empty(), !is_confined);
     }
 }
+
+#[tokio::test]
+async fn a_process_that_could_change_a_file_is_replaced_once_that_is_renamed_to_a_policy() {
+    let world = trying_world().await;
+    world.write("draft.yaml", ALLOW_ALL);
+    let gateway = world.start().await;
+    assert_eq!(that_work(&world, &gateway, &["echo >>draft.yaml"]).await.len(), 1);
+    fs::rename(world.path("draft.yaml"), world.path("policy.yaml")).unwrap();
+    started(&world)[0].ends().await;
+    assert!(that_work(&world, &gateway, &["echo >>policy.yaml"]).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_process_outlives_a_policy_that_is_replaced_by_a_new_file() {
+    let (world, gateway) = serve_puppet(json!({})).await;
+    let agent = world.agent(&gateway, json!({}));
+    assert_eq!(agent.tries("t").await, "ok");
+    // A file's time of birth is taken from a clock that moves in steps of some milliseconds.
+    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    world.write("next.yaml", ALLOW_ALL);
+    fs::rename(world.path("next.yaml"), world.path("policy.yaml")).unwrap();
+    gateway.reload().await.unwrap();
+    assert_eq!((agent.tries("t").await.as_str(), started(&world).len()), ("ok", 1));
+}

@@ -95,3 +95,22 @@ async fn a_client_that_hangs_up_at_once_is_still_noticed() {
     let recorded = records(&world, &["--tool", "slow"], 2).await;
     assert_eq!(recorded[1]["outcome"], "hang_up");
 }
+
+#[tokio::test]
+async fn one_callers_stalled_requests_at_all_servers_leave_room_for_others() {
+    let mut world = World::new(ALLOW_ALL).await;
+    world.config["limits"] = json!({ "connections": 16, "body_timeout": "1h" });
+    let audiences = json!({ "audiences": [format!("{PUBLIC_URL}/s/mcp")] });
+    world.config["servers"]["t"] = merged(world.config["servers"]["s"].clone(), &audiences);
+    let gateway = world.start().await;
+    let token = world.agent(&gateway, json!({ "sub": "greedy" })).token;
+    let mut held = Vec::new();
+    for server in ["s", "t"].repeat(8) {
+        let head = format!("POST /{server}/mcp HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {token}\r\n");
+        let rest = "content-type: application/json\r\ncontent-length: 9\r\nexpect: 100-continue\r\n\r\n";
+        let mut socket = Socket::open(&gateway, &(head + rest)).await;
+        held.push((socket.status().await, socket));
+    }
+    assert_eq!(held.iter().filter(|(status, _)| *status == 100).count(), 10);
+    assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
+}

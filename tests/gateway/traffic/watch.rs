@@ -126,3 +126,20 @@ async fn without_watching_the_gauge_says_whether_the_files_are_in_force() {
     gateway.reload().await.unwrap();
     gateway.until_metric("mcp_pep_last_reload_ok 0").await;
 }
+
+#[tokio::test]
+async fn a_folder_that_is_replaced_applies_and_stays_watched() {
+    let mut world = watched().await;
+    for (folder, tool) in [("rules", "first"), ("next", "second")] {
+        fs::create_dir(world.path(folder)).unwrap();
+        world.write(&format!("{folder}/policy.yaml"), allowing(tool));
+    }
+    world.config["servers"]["s"]["policy"] = json!("rules/policy.yaml");
+    let gateway = world.start().await;
+    let agent = world.agent(&gateway, json!({}));
+    fs::rename(world.path("rules"), world.path("old")).unwrap();
+    fs::rename(world.path("next"), world.path("rules")).unwrap();
+    agent.until_reason("second", "ok").await;
+    world.write("rules/policy.yaml", allowing("third"));
+    agent.until_reason("third", "ok").await;
+}

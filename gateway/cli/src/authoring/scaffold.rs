@@ -45,7 +45,7 @@ impl Scaffold<'_> {
             None => {
                 let words: Vec<_> = self.command.iter().map(|word| value(word)).collect();
                 format!(
-                    "command: [{}]\n    env: {{ PATH: \"${{PATH}}\" }}    # it gets no other variable\n    withhold: [roots]",
+                    "command: [{}]\n    env: {{ PATH: \"${{PATH}}\" }}    # it gets no other variable\n    # cwd: data    # it is confined, and cannot create files in this folder or above it\n    withhold: [roots]",
                     words.join(", ")
                 )
             }

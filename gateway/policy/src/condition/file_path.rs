@@ -5,6 +5,7 @@
 //! is heeded only where the string may really be a path, since prose and code lose matches too.
 
 use percent_encoding::percent_decode_str;
+use regex::Regex;
 
 /// Linux opens no longer path.
 const MAX_PATH_BYTES: usize = 4096;
@@ -209,6 +210,26 @@ impl<'a> RelativePath<'a> {
             if matches!(position, Position::End | Position::Anywhere) {
                 break;
             }
+        }
+        false
+    }
+
+    /// Whether it may match once it is resolved from one of the folders that the expression spells out.
+    pub(super) fn may_match_regex(self, regex: &Regex) -> bool {
+        let Some((_, after_root)) = regex.as_str().split_once('/') else { return false };
+        if self.0.len() > MAX_PATH_BYTES || first_segment(self.0).contains(char::is_whitespace) {
+            return false;
+        }
+        // Where any name would match, as in `.*/.*`, the path itself has no part in that.
+        let matches_from = |folder: &str| {
+            regex.is_match(&[folder, self.0].concat()) && !regex.is_match(&[folder, "\0"].concat())
+        };
+        let mut folder = String::from("/");
+        for segment in after_root.split('/') {
+            if matches_from(&folder) {
+                return true;
+            }
+            folder.extend([&segment.replace('\\', ""), "/"]);
         }
         false
     }

@@ -2,9 +2,10 @@
 
 use regex::Regex;
 
-use super::file_path::is_rooted;
-use super::relation::{FromCall, Mismatch, PLAIN_PATH, STRING, in_every_reading};
+use super::file_path::{RelativePath, is_rooted};
+use super::relation::{FromCall, Mismatch, PLAIN_PATH, SAME_SPELLING, STRING, in_every_reading};
 use super::{Facts, Found, Literal, Path, Relation, Root, Test, Truth, Value};
+use crate::unicode::other_spellings;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Operator {
@@ -38,13 +39,26 @@ impl Operator {
             (_, Found::Unreadable(expected)) => doubt(expected),
             (Self::Exists(should), _) => Truth::from(*should),
             (Self::Matches(regex), Found::Value(Value::Text(text))) if test.path.root == Root::Arguments => {
-                let matches = in_every_reading(text, &|text| Ok(regex.is_match(text)));
-                matches.map_or_else(|_| doubt(PLAIN_PATH), Truth::from)
+                let may_match = |spelling: &String| !matches!(argument_matches(regex, spelling), Ok(false));
+                match argument_matches(regex, text) {
+                    Ok(false) if other_spellings(text).iter().any(may_match) => doubt(SAME_SPELLING),
+                    Ok(matches) => Truth::from(matches),
+                    Err(_) => doubt(PLAIN_PATH),
+                }
             }
             (Self::Matches(regex), Found::Value(Value::Text(text))) => Truth::from(regex.is_match(text)),
             (Self::Matches(_), _) => doubt(STRING),
         }
     }
+}
+
+fn argument_matches(regex: &Regex, text: &str) -> Result<bool, Mismatch> {
+    in_every_reading(text, &|reading| match regex.is_match(reading) {
+        false if RelativePath::of(reading).is_some_and(|path| path.may_match_regex(regex)) => {
+            Err(Mismatch::Ambiguous(PLAIN_PATH))
+        }
+        matches => Ok(matches),
+    })
 }
 
 impl Test {

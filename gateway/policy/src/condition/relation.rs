@@ -9,6 +9,7 @@ use mcp_pep_wire::case::{fold, same_letters};
 use super::file_path::{Position, RelativePath, TextTest};
 use super::place::{folder, host_matches, host_of, host_pattern};
 use super::{Found, Test, Value};
+use crate::unicode::composed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Relation {
@@ -49,6 +50,7 @@ const SCALAR: &str = "a string, a number, true or false";
 const NUMBER: &str = "a number";
 const ROUNDED_ALIKE: &str = "a number that compares the same when it is rounded to a 64-bit float";
 pub(super) const PLAIN_PATH: &str = "a plain absolute path, with no `.`, `..` or spare slash";
+pub(super) const SAME_SPELLING: &str = "spelled with the same Unicode characters as in the rule";
 const FILE_PATH: &str = "an absolute file path, with no backslash or percent-encoding";
 const WEB_URL: &str = "an http or https URL, with no user name or backslash";
 
@@ -100,6 +102,45 @@ impl Relation {
                     _ => Mismatch::Value("a list whose elements are all of the expected type"),
                 })
             }
+            (Self::MaxLength | Self::HostIn, _) => self.holds_as_spelled(test, value, operand, from_call),
+            (_, Value::Text(own)) if from_call.value && !own.is_ascii() => {
+                let holds = self.holds_as_spelled(test, value, operand, from_call)?;
+                if !holds && self.may_hold_once_composed(test, own, operand, from_call) {
+                    return Err(Mismatch::Ambiguous(SAME_SPELLING));
+                }
+                Ok(holds)
+            }
+            _ => self.holds_as_spelled(test, value, operand, from_call),
+        }
+    }
+
+    /// Whether the relation may hold for a server that takes `é` and `e` with an accent for one letter.
+    fn may_hold_once_composed(
+        self,
+        test: &Test,
+        own: &str,
+        operand: &Value<'_>,
+        from_call: FromCall,
+    ) -> bool {
+        let own_composed = composed(own);
+        operand.each().any(|item| {
+            let Value::Text(item) = item else { return false };
+            let item_composed = composed(&item);
+            let (value, operand) = (Value::text(&own_composed), Value::text(&item_composed));
+            let differs = own_composed != own || item_composed != item;
+            differs && !matches!(self.holds_as_spelled(test, &value, &operand, from_call), Ok(false))
+        })
+    }
+
+    /// Whether the relation holds for each path that these very characters may be resolved to.
+    fn holds_as_spelled(
+        self,
+        test: &Test,
+        value: &Value<'_>,
+        operand: &Value<'_>,
+        from_call: FromCall,
+    ) -> Result<bool, Mismatch> {
+        match (self, value) {
             (Self::Under | Self::HostIn, _) => self.holds_as_written(test, value, operand),
             (_, Value::Text(own)) if !test.as_number && (from_call.value || from_call.operand) => {
                 let holds = |own: &str| self.holds_of_text(test, own, operand, from_call);

@@ -3,6 +3,8 @@
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
+use crate::unicode::other_spellings;
+
 /// The schemes whose hosts and ports every URL library normalises.
 const SPECIAL_SCHEMES: [&str; 6] = ["http", "https", "ws", "wss", "ftp", "file"];
 
@@ -143,6 +145,9 @@ fn looser(canonical: &str) -> Vec<String> {
             forms.extend((!query.is_empty()).then(|| [origin.as_str(), &tidy, slash, query].concat()));
         }
     }
+    let equivalents: Vec<_> =
+        forms.iter().map(String::as_str).chain([canonical]).flat_map(other_spellings).collect();
+    forms.extend(equivalents);
     forms.retain(|form| form != canonical);
     forms.sort_unstable();
     forms.dedup();

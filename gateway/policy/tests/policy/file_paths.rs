@@ -148,3 +148,26 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_relative_path_passes_no_regular_expression() {
+    check(r"matches: '.*/\.npmrc'", &["/d/.npmrc"], &["notes.txt", "my .npmrc"], &[".npmrc"]);
+    check(
+        r"matches: '/srv/a\.b/secret/.*'",
+        &["/srv/a.b/secret/x"],
+        &["public/x", "x"],
+        &["secret/x", "./a.b/secret/x/"],
+    );
+    check("matches: '.*/.*'", &["a/b"], &["a"], &[]);
+}
+
+#[test]
+fn an_equivalent_unicode_spelling_passes_no_test() {
+    check("under: /d/privé", &["/d/privé/a"], &["/d/privè/a"], &["/d/prive\u{301}/a"]);
+    check("under: \"/d/prive\u{301}\"", &["/d/prive\u{301}/a"], &["/d/prive/a"], &["/d/privé/a"]);
+    for test in ["suffix: /KEY", "in: [/a, /d/KEY]", "contains: KEY", "matches: '.*KEY/?'"] {
+        check(test, &["/d/KEY"], &["/d/é", "/d/e\u{301}"], &["/d/\u{212a}EY", "/d/\u{212a}EY/"]);
+    }
+    check("ne: /d/KEY", &["/d/é"], &["/d/KEY"], &["/d/\u{212a}EY"]);
+    check("max_length: 1", &["é"], &["e\u{301}"], &[]);
+}

@@ -70,8 +70,8 @@ proptest! {
 
     #[test]
     fn for_uris(
-        rules in vec((prop::bool::weighted(0.3), vec("[aAé/*12]{1,4}", 1..3)), 1..9),
-        paths in vec("[aAé]{1,2}(/[aAé]{1,2}){0,2}", 20),
+        rules in vec((prop::bool::weighted(0.3), vec("[aAø/*12]{1,4}", 1..3)), 1..9),
+        paths in vec("[aAø]{1,2}(/[aAø]{1,2}){0,2}", 20),
     ) {
         let policy = policy(&text(&rules, "resources", |pattern| template(pattern)));
         for path in paths {

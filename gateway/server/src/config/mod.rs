@@ -33,7 +33,7 @@ pub(crate) use files::{FileDigest, Files, Stamp};
 pub(crate) use issuer::{IntrospectionConfig, IssuerConfig, KeySource, is_loopback};
 pub(crate) use limits::Limits;
 pub use policy::PinsFile;
-pub(crate) use protected::ProtectedFiles;
+pub(crate) use protected::{Places, ProtectedFiles, ProtectedInodes};
 pub(crate) use server::Feature;
 pub use server::{SERVER_KEYS, ServerConfig};
 pub use teams::{BrokenTeam, Teams};

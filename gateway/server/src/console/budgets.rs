@@ -11,6 +11,7 @@ use super::{Denied, Operator, Paged};
 use crate::keys::Keys;
 use crate::limits::{Account, ListedAccount, is_claim};
 use crate::object::Object;
+use crate::store::Action;
 
 /// A list ends with the store's page on which it reaches this length.
 const PAGE_SIZE: usize = 200;
@@ -186,8 +187,15 @@ impl Operator {
                         account.key.iter().map(|(part, value)| (part, value)),
                     )
                 };
-                act.apply(accounts().flat_map(Account::reset).collect(), accounts().map(record).collect())
-                    .await?;
+                let mut steps: Vec<_> = accounts().flat_map(Account::reset).collect();
+                if wanted.key.is_empty() && !wanted.exact {
+                    // With all of its accounts gone, a budget can start again under another keys file.
+                    let forget_keys = |account: &Account| {
+                        Action::Clear.at(Account::keys_space(&account.server, &account.budget), "")
+                    };
+                    steps.extend(accounts().map(forget_keys));
+                }
+                act.apply(steps, accounts().map(record).collect()).await?;
                 *count += batch.len();
             }
             if page.next.is_none() {

@@ -11,6 +11,7 @@ mod policies;
 mod shutout;
 mod store_loss;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +27,6 @@ use crate::body::{Body, text_response};
 use crate::config::ConsoleConfig;
 use crate::gateway::Gateway;
 use crate::identity::Authenticator;
-use crate::keys::Owner;
 use crate::listener::Peer;
 use crate::snapshot::Common;
 
@@ -82,9 +82,7 @@ pub(crate) async fn respond(
 /// Tells the listener that a known person uses this connection, so that it is not closed under them.
 fn note_authenticated(head: &Parts, operator: &Operator) {
     if let Some(peer) = head.extensions.get::<Arc<Peer>>() {
-        peer.note_caller(&Owner(
-            crate::encoding::sha256(&operator.user).as_ref().try_into().unwrap_or_default(),
-        ));
+        peer.note_caller(BuildHasherDefault::<DefaultHasher>::default().hash_one(&operator.user));
         peer.busy_until(Instant::now() + REQUEST_TIMEOUT);
     }
 }

@@ -11,7 +11,8 @@ mod rejection;
 mod token;
 mod verified;
 
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
@@ -36,11 +37,15 @@ use crate::credential::CredentialSlot;
 use crate::keys::Owner;
 use crate::refusal::{Outage, Refusal};
 
+static TAGS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
 /// A verified token, with all that is worked out once from it.
 pub(crate) struct Identity {
     pub(crate) token: Arc<[u8]>,
     pub(crate) caller: Caller,
     pub(crate) owner: Owner,
+    /// Stands for the caller at every server, in this process.
+    pub(crate) tag: u64,
     pub(crate) expires: Timestamp,
     /// The caller as audit records name it.
     pub(crate) audit_fields: String,
@@ -176,6 +181,7 @@ impl Authenticator {
         Ok(self.verified.keep(Identity {
             token: text.into(),
             owner: Owner::of(&self.server, &caller),
+            tag: TAGS.hash_one((&caller.issuer, &caller.user, &caller.client, &caller.agent)),
             audit_fields: crate::audit::caller_fields(&caller),
             credential: Arc::default(),
             expires: expires.unwrap_or(Timestamp::MAX),

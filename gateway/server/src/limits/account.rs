@@ -99,6 +99,11 @@ impl Account {
         Ok(Ledger(slices.collect()))
     }
 
+    /// The space that says which keys file made the pseudonyms in a budget's accounts.
+    pub(crate) fn keys_space(server: &str, budget: &str) -> String {
+        format!("budget-keys:{server}:{budget}")
+    }
+
     pub(crate) fn reset(&self) -> [Step; 2] {
         [Action::Clear.at(self.space(), ""), Action::Delete.at(ACCOUNTS, self.name())]
     }
@@ -112,6 +117,8 @@ impl Account {
             let (amount, expires) = (stored_amount(&spent), slice.parse().unwrap_or(store::NEVER));
             steps.push(Action::Expect(Some(spent)).at(self.space(), &slice));
             steps.push(Action::Spend { amount, max: Amount(u128::MAX), expires }.at(hidden.space(), slice));
+            let keys_space = Self::keys_space(&self.server, &self.budget);
+            steps.push(Action::Keep { value: String::new(), expires }.at(keys_space, keys.pseudonym("")));
             steps.push(hidden.listing(&BTreeMap::new(), expires));
         }
         steps.extend(self.reset());

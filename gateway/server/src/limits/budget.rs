@@ -28,7 +28,24 @@ struct Entry<'a> {
     charge: &'a Charge,
     account: Account,
     revealed: BTreeMap<&'a str, &'a str>,
+    /// Stands for the keys file, where the account's name depends on it.
+    keys_name: Option<String>,
     expires: i64,
+}
+
+/// An entry that a charge needs in a set of bounded size.
+struct Membership {
+    kind: Set,
+    space: String,
+    member: String,
+}
+
+#[derive(PartialEq, Eq)]
+enum Set {
+    /// The tools for which a caller has an account.
+    Tools,
+    /// The one keys file that made a budget's pseudonyms. Under another, every account would seem new.
+    KeysFiles,
 }
 
 impl Entry<'_> {
@@ -52,22 +69,33 @@ impl<'a> Reservation<'a> {
                 charge,
                 account: Account::new(&server.name, &budget.name, key, keys),
                 revealed: parts().filter(|(part, _)| is_claim(part) && server.policy.reveals(part)).collect(),
+                keys_name: parts().any(|(part, _)| is_claim(part)).then(|| keys.pseudonym("")),
                 expires: (store::after(budget.window) / slice + 1) * slice,
             }
         };
         Self { entries: charges.iter().map(entry).collect(), caller: *caller }
     }
 
-    fn per_tool(&self) -> impl Iterator<Item = (&Entry<'a>, String, &str)> {
-        self.entries.iter().filter_map(|entry| {
-            let tool = entry.tool()?;
-            Some((entry, format!("budget-tools:{}:{}", hex(self.caller.0), entry.account.budget), tool))
-        })
+    /// The sets that the charges must join, each with its entry.
+    fn memberships(&self) -> Vec<(&Entry<'a>, Membership)> {
+        let mut all = Vec::new();
+        for entry in &self.entries {
+            let account = &entry.account;
+            if let Some(tool) = entry.tool() {
+                let space = format!("budget-tools:{}:{}", hex(self.caller.0), account.budget);
+                all.push((entry, Membership { kind: Set::Tools, space, member: tool.to_owned() }));
+            }
+            if let Some(keys_name) = &entry.keys_name {
+                let space = Account::keys_space(&account.server, &account.budget);
+                all.push((entry, Membership { kind: Set::KeysFiles, space, member: keys_name.clone() }));
+            }
+        }
+        all
     }
 
-    /// The steps that can fail come first: one for each charge, and one for each that is per tool.
+    /// The steps that can fail come first: one for each charge, and one for each membership.
     pub(crate) fn steps(&self) -> Vec<Step> {
-        let mut steps = Vec::new();
+        let (mut steps, memberships) = (Vec::new(), self.memberships());
         for entry @ Entry { charge, expires, .. } in &self.entries {
             steps.push(entry.in_slice(Action::Spend {
                 amount: charge.amount,
@@ -75,11 +103,13 @@ impl<'a> Reservation<'a> {
                 expires: *expires,
             }));
         }
-        for (_, space, tool) in self.per_tool() {
-            steps.push(Action::Fewer(MAX_TOOL_ACCOUNTS).at(space, tool));
+        for (_, Membership { kind, space, member }) in &memberships {
+            steps.push(
+                Action::Fewer(if *kind == Set::Tools { MAX_TOOL_ACCOUNTS } else { 1 }).at(space, member),
+            );
         }
-        for (entry, space, tool) in self.per_tool() {
-            steps.push(Action::Keep { value: String::new(), expires: entry.expires }.at(space, tool));
+        for (entry, Membership { space, member, .. }) in memberships {
+            steps.push(Action::Keep { value: String::new(), expires: entry.expires }.at(space, member));
         }
         steps.extend(self.entries.iter().map(|entry| entry.account.listing(&entry.revealed, entry.expires)));
         steps
@@ -92,13 +122,21 @@ impl<'a> Reservation<'a> {
     /// Tells the caller what is left, and when its call would fit. `place` is that of the step that failed.
     pub(crate) async fn refusal(&self, store: &Store, place: usize) -> Refusal {
         let Some(Entry { charge, account, .. }) = self.entries.get(place) else {
-            return self.per_tool().nth(place - self.entries.len()).map_or(
-                Outage::Store.into(),
-                |(entry, ..)| Refusal::RateLimited {
-                    limit: entry.account.budget.clone(),
-                    retry_after: entry.charge.budget.window,
+            return match self.memberships().get(place - self.entries.len()) {
+                Some((Entry { charge, .. }, Membership { kind: Set::Tools, .. })) => Refusal::RateLimited {
+                    limit: charge.budget.name.clone(),
+                    retry_after: charge.budget.window,
                 },
-            );
+                Some((Entry { account, .. }, _)) => {
+                    tracing::warn!(
+                        server = account.server,
+                        budget = account.budget,
+                        "this budget's accounts were made with another keys file, so its calls are refused; restore that file, or run `mcp-pep budgets reset`"
+                    );
+                    Outage::OtherKeys.into()
+                }
+                None => Outage::Store.into(),
+            };
         };
         let ledger = match account.ledger(store).await {
             Ok(ledger) => ledger,

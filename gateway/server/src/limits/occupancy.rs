@@ -14,6 +14,8 @@ use crate::refusal::{Outage, Refusal};
 /// Up to this size a message is not counted, so that large ones cannot starve small ones. The limit
 /// on calls bounds these.
 const SMALL: usize = 16 << 10;
+/// One caller's calls may take up half of the connections, or this many if that is more.
+const MIN_CONNECTION_SHARE: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 struct Use {
@@ -25,6 +27,8 @@ struct Use {
 struct Tables {
     callers: HashMap<Owner, Use>,
     servers: HashMap<u64, Use>,
+    /// Each caller's calls that take up a whole connection, at all servers together.
+    connections: HashMap<u64, Use>,
     bytes: usize,
 }
 
@@ -36,6 +40,7 @@ pub(crate) struct Seat {
     occupancy: Arc<Occupancy>,
     owner: Owner,
     server: u64,
+    connection_holder: Option<u64>,
     bytes: usize,
     /// The part of `bytes` that stays until the call ends.
     kept: usize,
@@ -49,20 +54,27 @@ impl Occupancy {
         self.0.lock().servers.is_empty()
     }
 
+    /// `connection_holder` is the caller's tag, for a call in HTTP/1.
     pub(crate) fn enter(
         self: &Arc<Self>,
         server: u64,
         owner: Owner,
+        connection_holder: Option<u64>,
         limits: &Limits,
     ) -> Result<Seat, Refusal> {
-        let (of_caller, of_server) = {
+        let (of_caller, of_server, connections) = {
             let mut tables = self.0.lock();
             let join = |used: &mut Use| {
                 used.calls += 1;
                 used.calls
             };
-            (join(tables.callers.entry(owner).or_default()), join(tables.servers.entry(server).or_default()))
+            (
+                join(tables.callers.entry(owner).or_default()),
+                join(tables.servers.entry(server).or_default()),
+                connection_holder.map_or(0, |tag| join(tables.connections.entry(tag).or_default())),
+            )
         };
+        let share = (limits.connections / 2).max(MIN_CONNECTION_SHARE);
         let over = |slack: usize| match () {
             () if of_caller > limits.calls_per_caller.saturating_add(slack) => {
                 Some("limits.calls_per_caller")
@@ -70,9 +82,18 @@ impl Occupancy {
             () if of_server > limits.calls_per_server.saturating_add(slack) => {
                 Some("limits.calls_per_server")
             }
+            () if connections > share + slack.min(share / 4) => Some("limits.connections"),
             () => None,
         };
-        let seat = Seat { occupancy: self.clone(), owner, server, bytes: 0, kept: 0, over: over(0) };
+        let seat = Seat {
+            occupancy: self.clone(),
+            owner,
+            server,
+            connection_holder,
+            bytes: 0,
+            kept: 0,
+            over: over(0),
+        };
         over(limits.calls_per_caller.max(100)).map_or(Ok(seat), |limit| Err(Refusal::crowded(limit)))
     }
 }
@@ -128,5 +149,8 @@ impl Drop for Seat {
         tables.bytes -= self.bytes;
         leave(&mut tables.callers, self.owner, self.bytes);
         leave(&mut tables.servers, self.server, self.bytes);
+        if let Some(tag) = self.connection_holder {
+            leave(&mut tables.connections, tag, 0);
+        }
     }
 }

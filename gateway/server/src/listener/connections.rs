@@ -15,6 +15,10 @@ use super::Peer;
 const GRACE_PERIOD: Duration = Duration::from_secs(1);
 /// Finding the caller with the most connections takes a pass over all of them, so one pass serves this many.
 const CANDIDATES_PER_PASS: usize = 64;
+/// Each connection costs memory, so even below the limit one caller, or all without a token, may keep
+/// only this many idle ones, or twice `limits.calls_per_caller` if that is more.
+pub(super) const MIN_IDLE_SHARE: usize = 2000;
+const CONNECTIONS_PER_TRIM: u64 = 256;
 
 pub(super) struct Connections {
     table: Mutex<Table>,
@@ -126,6 +130,25 @@ impl Connections {
         if let Some(entry) = self.table.lock().open.get_mut(&number) {
             entry.task = Some(task);
         }
+    }
+
+    /// Now and then, closes each party's oldest idle connections beyond `share`. Returns how many.
+    pub(super) fn trim(&self, share: usize) -> u64 {
+        let mut table = self.table.lock();
+        if table.open.len() <= share || !table.last_number.is_multiple_of(CONNECTIONS_PER_TRIM) {
+            return 0;
+        }
+        let (mut counts, mut surplus) = (HashMap::<Option<u64>, usize>::default(), Vec::new());
+        for Entry { peer, task } in table.open.values_mut().rev() {
+            if peer.has_been_answered() && !peer.has_open_request() {
+                let count = counts.entry(peer.caller()).or_default();
+                *count += 1;
+                surplus.extend(task.take_if(|_| *count > share));
+            }
+        }
+        drop(table);
+        surplus.iter().for_each(JoinHandle::abort);
+        surplus.len() as u64
     }
 
     /// Closes one connection, and returns whether there was one that could be.

@@ -69,7 +69,8 @@ impl<T: Transport> HalfClose<T> {
     /// Ready once the answer is written, or the client has gone.
     fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.is_answering() && self.socket.stream().tcp().take_error()?.is_none() {
-            if self.is_flushed && !self.has_written_since && self.last_read.elapsed() >= PROBE_DELAY {
+            let can_probe = self.is_flushed && !self.has_written_since && self.peer.takes_interim_responses();
+            if can_probe && self.last_read.elapsed() >= PROBE_DELAY {
                 // Nothing else waits to be sent, so the socket takes these few bytes whole.
                 ready!(Pin::new(&mut *self).poll_write(cx, PROBE))?;
                 ready!(Pin::new(&mut *self).poll_flush(cx))?;

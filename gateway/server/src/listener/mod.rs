@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 pub(crate) use admin::{probe, serve_admin};
-use connections::Connections;
+use connections::{Connections, MIN_IDLE_SHARE};
 use conversation::{CLOSING_TIME, converse};
 pub(crate) use peer::{Busy, Peer};
 
@@ -48,6 +48,8 @@ pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener) {
             let snapshot = gateway.snapshot.load();
             (snapshot.common.limits, snapshot.tls.clone())
         };
+        let idle_share = limits.calls_per_caller.saturating_mul(2).max(MIN_IDLE_SHARE);
+        gateway.metrics.evicted_connections.inc_by(connections.trim(idle_share));
         let limit = limits.connections;
         if connections.len() >= limit {
             if !connections.make_room().await {

@@ -7,7 +7,6 @@ use rustls::pki_types::CertificateDer;
 use tokio::time::{Instant, sleep};
 
 use crate::encoding::{base64, sha256};
-use crate::keys::Owner;
 
 /// The other end of one connection, and what it is doing. One timer watches all of its requests.
 pub(crate) struct Peer {
@@ -16,6 +15,7 @@ pub(crate) struct Peer {
     /// Stands for the last caller whose token was valid, and is 0 until there is one.
     caller: AtomicU64,
     is_half_closed: AtomicBool,
+    is_http10: AtomicBool,
     pub(super) connected: Instant,
     begun: AtomicU64,
     ended: AtomicU64,
@@ -51,6 +51,7 @@ impl Peer {
             certificate: OnceLock::new(),
             caller: 0.into(),
             is_half_closed: false.into(),
+            is_http10: false.into(),
             connected: Instant::now(),
             begun: 0.into(),
             ended: 0.into(),
@@ -75,14 +76,21 @@ impl Peer {
         Some(&self.certificate.get()?.thumbprint)
     }
 
-    pub(crate) fn note_caller(&self, caller: &Owner) {
-        let tag = caller.0.first_chunk().copied().map_or(0, u64::from_le_bytes);
+    pub(crate) fn note_caller(&self, tag: u64) {
         self.caller.store(tag | 1, Ordering::Relaxed);
     }
 
     /// `None` if it has never shown a valid token.
     pub(super) fn caller(&self) -> Option<u64> {
         Some(self.caller.load(Ordering::Relaxed)).filter(|tag| *tag != 0)
+    }
+
+    pub(crate) fn note_http10(&self) {
+        self.is_http10.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn takes_interim_responses(&self) -> bool {
+        !self.is_http10.load(Ordering::Relaxed)
     }
 
     pub(super) fn note_half_close(&self) {

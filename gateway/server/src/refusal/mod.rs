@@ -82,6 +82,7 @@ pub(crate) enum Outage {
     /// The store did not answer in time, so a change may have been made.
     StoreTimeout,
     StoreLost,
+    OtherKeys,
 }
 
 impl Outage {
@@ -93,6 +94,7 @@ impl Outage {
             Self::Memory => "holds as many large messages as it may",
             Self::Credential => "cannot get its credential for the server",
             Self::Store | Self::StoreTimeout => "cannot use its store",
+            Self::OtherKeys => "does not have the keys with which this budget was charged",
             Self::StoreLost => "has lost the data in its store, and waits for an admin to accept that",
         }
     }

@@ -9,7 +9,7 @@ use http::header::{
     ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS, CACHE_CONTROL,
     ORIGIN, VARY,
 };
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 
 use super::{Exchange, Inbound, serve};
@@ -23,6 +23,9 @@ type Responding = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>
 /// Boxed, or hyper would keep room for the largest of these futures for as long as a connection lasts.
 pub(crate) fn respond(gateway: &Arc<Gateway>, peer: &Arc<Peer>, request: Request<Incoming>) -> Responding {
     let busy = Busy::new(peer.clone());
+    if request.version() == Version::HTTP_10 {
+        peer.note_http10();
+    }
     let anyone = || Some(HeaderValue::from_static("*"));
     let (response, origin) = match gateway.snapshot.load().endpoint(request.uri().path()) {
         Some(Endpoint::Server(route)) => {

@@ -108,13 +108,15 @@ impl Exchange {
             used.map_err(|_| identity.reject(Cause::BadProof, "this proof was used before"))?;
         }
         self.identity = Some(identity.clone());
-        self.peer.note_caller(&identity.owner);
+        self.peer.note_caller(identity.tag);
         self.facts.extend(&identity.audit_fields).optional_text("workload", self.peer.workload());
         Ok(identity)
     }
 
-    pub(super) fn take_seat(&mut self, identity: &Identity) -> Result<(), Refusal> {
-        self.seat = Some(self.gateway.occupancy.enter(self.route.key, identity.owner, self.limits())?);
+    pub(super) fn take_seat(&mut self, identity: &Identity, request: &Inbound) -> Result<(), Refusal> {
+        let holder = (request.head.version < http::Version::HTTP_2).then_some(identity.tag);
+        self.seat =
+            Some(self.gateway.occupancy.enter(self.route.key, identity.owner, holder, self.limits())?);
         Ok(())
     }
 

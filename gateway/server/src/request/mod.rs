@@ -56,7 +56,7 @@ enum Passed {
 async fn pass(exchange: &mut Exchange, request: &mut Inbound) -> Result<Passed, Refusal> {
     exchange.check_head(request)?;
     let identity = exchange.authenticate(request).await?;
-    exchange.take_seat(&identity)?;
+    exchange.take_seat(&identity, request)?;
 
     let body = exchange.read_body(request).await?;
     let depth = Depth::whole(exchange.limits().json_depth);

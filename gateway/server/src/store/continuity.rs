@@ -113,13 +113,17 @@ impl Store {
         self.continuity.state.lock().is_lost
     }
 
+    pub(crate) fn says_lost(mark: &str) -> bool {
+        mark.starts_with(LOST)
+    }
+
     pub(crate) fn is_volatile(&self) -> bool {
         self.continuity.is_volatile
     }
 
     pub(crate) fn judge_mark(&self, found: Option<&str>) -> Finding {
         match (self.continuity.state.lock().mark.as_deref(), found) {
-            (_, Some(found)) if found.starts_with(LOST) => Finding::Lost,
+            (_, Some(found)) if Self::says_lost(found) => Finding::Lost,
             (Some(known), Some(found)) if known == found => Finding::Intact,
             (None, _) => Finding::FirstUse,
             (Some(_), Some(found)) if found.starts_with(ACCEPTED) => Finding::Accepted,
@@ -143,7 +147,7 @@ impl Store {
     /// From now on nothing that depends on the store is done, by any replica.
     pub(crate) async fn declare_lost(&self, found: Option<&str>) -> Result<(), Outage> {
         self.continuity.state.lock().is_lost = true;
-        if !found.is_some_and(|mark| mark.starts_with(LOST)) {
+        if !found.is_some_and(Self::says_lost) {
             self.apply_even_if_lost(replace_mark(found, LOST), Mode::Commit).await?.ok();
         }
         Ok(())
@@ -151,7 +155,7 @@ impl Store {
 
     /// The steps that accept the loss, if the store is marked as lost.
     pub(crate) async fn acceptance(&self) -> Result<Option<Vec<Step>>, Outage> {
-        let lost = self.get(META, KEY).await?.filter(|mark| mark.starts_with(LOST));
+        let lost = self.get(META, KEY).await?.filter(|mark| Self::says_lost(mark));
         Ok(lost.map(|mark| replace_mark(Some(&mark), ACCEPTED)))
     }
 }

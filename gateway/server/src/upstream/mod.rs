@@ -71,13 +71,22 @@ impl Upstream {
         Ok(Self { server: server.to_owned(), hop })
     }
 
-    /// Must be called before a stdio server is used, and again after each reload.
-    pub(crate) fn bound_processes(&self, protected: &Arc<ProtectedFiles>, files: &FileBudget) {
-        if let Hop::Stdio(hop) = &self.hop {
-            hop.set_bounds(ProcessBounds {
-                protected: protected.clone(),
-                max: files.share_of_processes(hop.config.max),
-            });
+    /// Must be called before a stdio server is used, and again whenever a protected file may have changed.
+    pub(crate) fn bound_processes<'a>(
+        upstreams: impl Iterator<Item = &'a Self>,
+        files: &Arc<ProtectedFiles>,
+        budget: &FileBudget,
+    ) {
+        let mut inodes = None;
+        for upstream in upstreams {
+            if let Hop::Stdio(hop) = &upstream.hop {
+                let inodes = inodes.get_or_insert_with(|| Arc::new(files.inodes())).clone();
+                hop.set_bounds(ProcessBounds {
+                    files: files.clone(),
+                    inodes,
+                    max: budget.share_of_processes(hop.config.max),
+                });
+            }
         }
     }
 

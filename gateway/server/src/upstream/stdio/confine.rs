@@ -4,11 +4,13 @@
 //! only grants, so everything is granted except the protected paths and the folders that lead to
 //! them. It also keeps the process from the memory and environment of any process outside it.
 
-use std::collections::{BTreeSet, HashSet};
-use std::ffi::OsString;
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use landlock::{
@@ -19,14 +21,14 @@ use rustix::fs::{FileType, Mode, OFlags};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{ProtectedFiles, StdioUpstream};
+use crate::config::{Places, ProtectedFiles, StdioUpstream};
 
 /// The hidden command of this binary that runs [`exec_confined`].
 pub const CONFINE_COMMAND: &str = "confine-process";
-const PLAN_VARIABLE: &str = "MCP_PEP_CONFINEMENT";
 /// The first that can forbid truncating a file. It came with Linux 6.2.
 const LANDLOCK_VERSION: ABI = ABI::V3;
-const MAX_LINKS: usize = 40;
+
+type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The server's environment is in here, so that a variable such as `LD_PRELOAD` takes effect only
 /// once the process is confined.
@@ -59,11 +61,12 @@ pub(super) fn check_support() -> Result<(), String> {
     })
 }
 
+/// The command that starts a confined server, and the bytes that must come first on its input.
 pub(super) fn confined_command(
     program: PathBuf,
     config: &StdioUpstream,
     protected: &ProtectedFiles,
-) -> Result<Command, String> {
+) -> Result<(Command, Vec<u8>), String> {
     check_support()?;
     let plan = Plan {
         protected: protected.clone(),
@@ -71,20 +74,29 @@ pub(super) fn confined_command(
         arguments: config.arguments.clone(),
         environment: config.environment.clone(),
     };
+    let plan = serde_json::to_vec(&plan).map_err(|error| error.to_string())?;
     // This is the running binary even after an upgrade has replaced its file.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("mcp-pep").arg(CONFINE_COMMAND).env_clear();
-    command.env(PLAN_VARIABLE, serde_json::to_string(&plan).map_err(|error| error.to_string())?);
-    Ok(command)
+    Ok((command, [&plan.len().to_ne_bytes(), plan.as_slice()].concat()))
+}
+
+/// Reads with no buffer, since the rest of the input is the server's.
+fn read_plan() -> Result<Plan, AnyError> {
+    let mut input = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let mut length = [0; size_of::<usize>()];
+    input.read_exact(&mut length)?;
+    let mut plan = Vec::new();
+    input.take(usize::from_ne_bytes(length) as u64).read_to_end(&mut plan)?;
+    Ok(serde_json::from_slice(&plan)?)
 }
 
 /// Confines this process, and replaces it with the server. It returns only with an error.
-pub fn exec_confined() -> Box<dyn std::error::Error + Send + Sync> {
-    let confine = || -> Result<Plan, Box<dyn std::error::Error + Send + Sync>> {
-        let plan: Plan = serde_json::from_str(&std::env::var(PLAN_VARIABLE)?)?;
-        let ProtectedFiles { secrets, read_only } = &plan.protected;
-        let ruleset = grant_all_except(empty_ruleset()?, reading(), secrets.iter())?;
-        let ruleset = grant_all_except(ruleset, writing(), secrets.iter().chain(read_only))?;
+pub fn exec_confined() -> AnyError {
+    let confine = || -> Result<Plan, AnyError> {
+        let plan = read_plan()?;
+        let ruleset = grant_all_except(empty_ruleset()?, reading(), &plan.protected.unreadable())?;
+        let ruleset = grant_all_except(ruleset, writing(), &plan.protected.unwritable())?;
         drop_overriding_capabilities()?;
         ruleset.restrict_self()?;
         Ok(plan)
@@ -117,19 +129,16 @@ fn drop_overriding_capabilities() -> rustix::io::Result<()> {
     set_capabilities(None, sets)
 }
 
-fn grant_all_except<'a>(
+fn grant_all_except(
     mut ruleset: RulesetCreated,
     access: BitFlags<AccessFs>,
-    protected: impl Iterator<Item = &'a PathBuf>,
+    protected: &Places,
 ) -> Result<RulesetCreated, RulesetError> {
-    let mut folders = BTreeSet::new();
-    let targets: BTreeSet<_> = protected.map(|path| resolve(path, &mut folders)).collect();
+    let Places { targets, folders } = protected;
     // A right belongs to an inode, so granting a hard link would grant the protected file.
     let inodes: HashSet<_> =
         targets.iter().filter_map(|path| path.metadata().ok()).map(|file| (file.dev(), file.ino())).collect();
-    let open_folders =
-        folders.iter().filter(|folder| !folder.ancestors().any(|above| targets.contains(above)));
-    for entry in open_folders.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten()) {
+    for entry in folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten()) {
         let path = entry.path();
         if folders.contains(&path) || targets.contains(&path) {
             continue;
@@ -139,7 +148,7 @@ fn grant_all_except<'a>(
         else {
             continue;
         };
-        let handle = std::fs::File::from(handle);
+        let handle = File::from(handle);
         let Ok(found) = handle.metadata() else { continue };
         let granted = match FileType::from_raw_mode(found.mode()) {
             FileType::Symlink => continue,
@@ -150,29 +159,4 @@ fn grant_all_except<'a>(
         ruleset = ruleset.add_rule(PathBeneath::new(handle, granted))?;
     }
     Ok(ruleset)
-}
-
-/// Where `path` leads. Every folder in which a name is looked up on the way is added to `folders`,
-/// since whoever can replace an entry there can make the path lead elsewhere.
-fn resolve(path: &Path, folders: &mut BTreeSet<PathBuf>) -> PathBuf {
-    let reversed = |path: &Path| -> Vec<OsString> { path.iter().rev().map(OsString::from).collect() };
-    let (mut current, mut remaining, mut links) = (PathBuf::from("/"), reversed(path), 0);
-    while let Some(name) = remaining.pop() {
-        match Path::new(&name).components().next() {
-            Some(Component::RootDir) => current = PathBuf::from("/"),
-            Some(Component::ParentDir) => _ = current.pop(),
-            Some(Component::Normal(name)) => {
-                folders.insert(current.clone());
-                match current.join(name).read_link() {
-                    Ok(target) if links < MAX_LINKS => {
-                        links += 1;
-                        remaining.extend(reversed(&target));
-                    }
-                    _ => current.push(name),
-                }
-            }
-            _ => {}
-        }
-    }
-    current
 }

@@ -28,7 +28,7 @@ pub(crate) use switchboard::Replies;
 
 use super::Answer;
 use crate::body::JSON;
-use crate::config::{ProtectedFiles, StdioUpstream};
+use crate::config::{ProtectedFiles, ProtectedInodes, StdioUpstream};
 use crate::encoding::unique_id;
 use crate::keys::Owner;
 use crate::request::{GATEWAY, Outbound, SESSION_HEADER};
@@ -54,7 +54,8 @@ pub(super) struct Stdio {
 /// What the whole configuration, and not the server's own settings, says of its processes.
 #[derive(Clone, Default)]
 pub(crate) struct ProcessBounds {
-    pub(crate) protected: Arc<ProtectedFiles>,
+    pub(crate) files: Arc<ProtectedFiles>,
+    pub(crate) inodes: Arc<ProtectedInodes>,
     /// `processes.max`, or fewer where open files are short.
     pub(crate) max: usize,
 }
@@ -131,18 +132,17 @@ impl Stdio {
 
     /// A process that could reach a newly protected file is stopped once its calls are over.
     pub(super) fn set_bounds(&self, bounds: ProcessBounds) {
-        let running: Vec<_> = {
-            let mut table = self.table.lock();
-            table.bounds = bounds.clone();
-            table.processes.iter().map(|(key, process)| (key.clone(), process.clone())).collect()
-        };
-        // This looks at files, so the table is not locked meanwhile.
-        for (key, process) in
-            running.into_iter().filter(|(_, process)| process.could_reach(&bounds.protected))
-        {
-            self.table.lock().processes.remove(&key);
-            process.end_streams();
+        let mut table = self.table.lock();
+        if table.bounds.inodes != bounds.inodes {
+            for (_, process) in table.processes.extract_if(|_, process| process.could_reach(&bounds.inodes)) {
+                tracing::info!(
+                    server = self.server,
+                    "a process is replaced, since it could reach a file that is now protected"
+                );
+                process.end_streams();
+            }
         }
+        table.bounds = bounds;
     }
 
     pub(super) async fn send(&self, call: Outbound, sent: &mut bool) -> Result<Response<Answer>, String> {
@@ -259,8 +259,7 @@ impl Stdio {
             }
             self.seats.clone().try_acquire_owned().ok()
         };
-        let process =
-            Process::start(&self.server, &self.config, &table.bounds.protected, key.1.is_none(), seat)?;
+        let process = Process::start(&self.server, &self.config, &table.bounds, key.1.is_none(), seat)?;
         table.processes.insert(key.clone(), process.clone());
         Ok(Some(process))
     }

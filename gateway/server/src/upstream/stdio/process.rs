@@ -13,13 +13,16 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use super::ProcessBounds;
 use super::confine::confined_command;
 use super::reaper::Group;
 use super::switchboard::{Replies, Switchboard};
-use crate::config::{ProtectedFiles, StdioUpstream};
+use crate::config::{ProtectedInodes, StdioUpstream};
 
 /// How long a process gets to exit after its input closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
+
+const CONFINED_ADVICE: &str = ". It is confined, and cannot create files beside the gateway's own or in a folder above them: give it another `cwd` or `HOME`, or set `confine: false`";
 
 /// How many of a client's messages may wait for a process to read them.
 const BACKLOG: usize = 16;
@@ -33,7 +36,7 @@ pub(super) struct Process {
     backlog: Arc<Semaphore>,
     pub(super) switchboard: Arc<Switchboard>,
     /// What it is kept from, and since when.
-    confinement: Option<(Arc<ProtectedFiles>, SystemTime)>,
+    confinement: Option<(Arc<ProtectedInodes>, SystemTime)>,
     stop: CancellationToken,
 }
 
@@ -48,18 +51,20 @@ impl Process {
     pub(super) fn start(
         server: &str,
         config: &StdioUpstream,
-        protected: &Arc<ProtectedFiles>,
+        bounds: &ProcessBounds,
         stateless: bool,
         seat: Option<OwnedSemaphorePermit>,
     ) -> Result<Arc<Self>, String> {
         let failed = |cause: &dyn std::fmt::Display| format!("cannot start `{}`: {cause}", config.program);
         let program = locate(config).map_err(|error| failed(&error))?;
-        let mut command = if config.is_confined {
-            Command::from(confined_command(program, config, protected).map_err(|cause| failed(&cause))?)
+        let (mut command, first_input) = if config.is_confined {
+            let (command, plan) =
+                confined_command(program, config, &bounds.files).map_err(|cause| failed(&cause))?;
+            (Command::from(command), plan)
         } else {
             let mut command = Command::new(program);
             command.args(&config.arguments).env_clear().envs(config.environment.iter().cloned());
-            command
+            (command, Vec::new())
         };
         command.current_dir(&config.folder);
         let stderr = if config.shows_stderr { Stdio::inherit() } else { Stdio::null() };
@@ -71,13 +76,15 @@ impl Process {
             .process_group(0)
             .spawn()
             .map_err(|error| failed(&error))?;
-        let confinement = config.is_confined.then(|| (protected.clone(), SystemTime::now()));
+        let confinement = config.is_confined.then(|| (bounds.inodes.clone(), SystemTime::now()));
         let group = Group::adopt(child.id());
         let (stdin, stdout) =
             child.stdin.take().zip(child.stdout.take()).ok_or("the process has no pipes")?;
         let ((input, lines), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
         let (switchboard, server, limit) =
             (Arc::new(Switchboard::new(stateless)), server.to_owned(), config.line_limit);
+        input.send((first_input, None)).ok();
+        let advice = if config.is_confined { CONFINED_ADVICE } else { "" };
         let backlog = Arc::new(Semaphore::new(BACKLOG));
         let process = Arc::new(Self {
             input,
@@ -101,15 +108,15 @@ impl Process {
                 tracing::warn!(
                     server,
                     status,
-                    "a server's process ended: {trouble}; `stderr: true` shows what it prints"
+                    "a server's process ended: {trouble}; `stderr: true` shows what it prints{advice}"
                 );
             }
         });
         Ok(process)
     }
 
-    /// Whether it could reach one of these files, which were named after it started.
-    pub(super) fn could_reach(&self, protected: &ProtectedFiles) -> bool {
+    /// Whether it could reach one of these files, which were named or put in place after it started.
+    pub(super) fn could_reach(&self, protected: &ProtectedInodes) -> bool {
         self.confinement
             .as_ref()
             .is_some_and(|(earlier, started)| !protected.are_covered_by(earlier, *started))
