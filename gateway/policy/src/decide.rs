@@ -10,7 +10,7 @@ use crate::condition::Arguments;
 use crate::pins::{Definition, Section};
 use crate::rule::{Effect, Rule};
 use crate::target::Pattern;
-use crate::{Context, Denial, Duties, Grants, Policy, Target};
+use crate::{Context, Denial, Grants, Obligations, Policy, Target};
 
 /// The rules that are about one call.
 #[derive(Debug)]
@@ -35,7 +35,7 @@ pub struct Grant<'a> {
     pub rule: &'a str,
     /// The shortest `timeout` among the rules that allow the call.
     pub timeout: Option<Duration>,
-    pub duties: Duties,
+    pub obligations: Obligations,
 }
 
 /// A caller's scopes under one policy.
@@ -101,7 +101,7 @@ impl<'a> Selection<'a> {
         let held = Held::new(self.policy, context);
         let mut grant: Option<Grant<'a>> = None;
         let mut step_up: Option<(usize, &Rule)> = None;
-        let (mut doubtful_allow, mut doubtful_deny, mut duties) = (None, None, Duties::NONE);
+        let (mut doubtful_allow, mut doubtful_deny, mut obligations) = (None, None, Obligations::NONE);
         for Match { rule, arguments, .. } in &self.matches {
             if rule.grants() && grant.is_some() && rule.timeout.is_none() {
                 continue;
@@ -116,7 +116,7 @@ impl<'a> Selection<'a> {
                         let grant = grant.get_or_insert(Grant {
                             rule: &rule.name,
                             timeout: None,
-                            duties: Duties::NONE,
+                            obligations: Obligations::NONE,
                         });
                         grant.timeout = grant.timeout.into_iter().chain(rule.timeout).min();
                     }
@@ -127,7 +127,7 @@ impl<'a> Selection<'a> {
                     }
                 },
                 _ => {
-                    let unmet = || duties.add(rule, &rule.facts(context, arguments), self.target).err();
+                    let unmet = || obligations.add(rule, &rule.facts(context, arguments), self.target).err();
                     let doubt = truth.doubt.or_else(unmet).map(|doubt| (*rule, doubt));
                     // Other arguments will not help while a claim is missing, so that is told first.
                     doubtful_deny =
@@ -136,7 +136,7 @@ impl<'a> Selection<'a> {
             }
         }
         match (grant, step_up, doubtful_allow, doubtful_deny) {
-            (Some(grant), _, _, None) => self.check_pin().map(|()| Grant { duties, ..grant }),
+            (Some(grant), _, _, None) => self.check_pin().map(|()| Grant { obligations, ..grant }),
             (None, Some((_, rule)), ..) => Err(Denial::for_scopes_of(rule)),
             (Some(_), _, _, Some((rule, doubt))) | (None, None, Some((rule, doubt)), _) => {
                 Err(Denial::in_doubt(rule, doubt))

@@ -26,7 +26,7 @@ impl Verdict {
     pub fn of(decision: &Result<Grant<'_>, Denial>) -> Self {
         let (decision, rule) = match decision {
             Ok(grant) => grant
-                .duties
+                .obligations
                 .approvals
                 .first()
                 .map_or(("allow", Some(grant.rule)), |held| ("require_approval", Some(&held.rule))),

@@ -9,21 +9,21 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 use http_body::{Frame, SizeHint};
 
-use crate::listener::Busy;
+use crate::listener::OpenRequest;
 
 pub(crate) static JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// An answer that is still arriving. An error cuts the client's connection.
-pub(crate) trait Flow: Send {
+pub(crate) trait ChunkStream: Send {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>>;
 }
 
 #[derive(Default)]
 pub(crate) struct Body {
     whole: Bytes,
-    flow: Option<Box<dyn Flow>>,
+    stream: Option<Box<dyn ChunkStream>>,
     /// Keeps the connection from being closed as idle.
-    pub(crate) busy: Option<Busy>,
+    pub(crate) busy: Option<OpenRequest>,
 }
 
 impl Body {
@@ -31,8 +31,8 @@ impl Body {
         Self { whole: bytes.into(), ..Self::default() }
     }
 
-    pub(crate) fn flowing(flow: impl Flow + 'static) -> Self {
-        Self { flow: Some(Box::new(flow)), ..Self::default() }
+    pub(crate) fn streaming(stream: impl ChunkStream + 'static) -> Self {
+        Self { stream: Some(Box::new(stream)), ..Self::default() }
     }
 }
 
@@ -41,8 +41,8 @@ impl http_body::Body for Body {
     type Error = io::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        match &mut self.flow {
-            Some(flow) => flow.poll_chunk(cx).map_ok(Frame::data),
+        match &mut self.stream {
+            Some(stream) => stream.poll_chunk(cx).map_ok(Frame::data),
             None => Poll::Ready(
                 (!self.whole.is_empty()).then(|| Ok(Frame::data(std::mem::take(&mut self.whole)))),
             ),
@@ -50,11 +50,15 @@ impl http_body::Body for Body {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.flow.is_none() && self.whole.is_empty()
+        self.stream.is_none() && self.whole.is_empty()
     }
 
     fn size_hint(&self) -> SizeHint {
-        if self.flow.is_some() { SizeHint::default() } else { SizeHint::with_exact(self.whole.len() as u64) }
+        if self.stream.is_some() {
+            SizeHint::default()
+        } else {
+            SizeHint::with_exact(self.whole.len() as u64)
+        }
     }
 }
 

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use crate::config::{Config, FileDigest, Stamp, files_in, team_name};
+use crate::config::{Config, FileDigest, FileStamp, files_in, team_name};
 use crate::encoding::sha256;
 
 /// The files of the last load that succeeded.
-pub(crate) struct InForce {
+pub(crate) struct AppliedFiles {
     files: HashMap<PathBuf, Compared>,
     teams_folder: Option<PathBuf>,
     /// False if some of what they said was not applied, or a later load failed.
@@ -17,11 +17,11 @@ pub(crate) struct InForce {
 struct Compared {
     loaded: FileDigest,
     /// How the file looked when it was last compared, and whether its text was the loaded one.
-    stamp: Option<Stamp>,
+    stamp: Option<FileStamp>,
     is_same: bool,
 }
 
-impl InForce {
+impl AppliedFiles {
     /// `unapplied` are the settings that need a restart.
     pub(crate) fn new(digests: HashMap<PathBuf, FileDigest>, config: &Config, unapplied: Vec<&str>) -> Self {
         let compared = |(path, loaded)| (path, Compared { loaded, stamp: None, is_same: false });
@@ -43,7 +43,7 @@ impl InForce {
     /// Reads the files that have been touched. One that was saved with the same text is no change.
     pub(crate) fn matches_disk(&mut self) -> bool {
         for (path, file) in &mut self.files {
-            let stamp = Stamp::of(path);
+            let stamp = FileStamp::of(path);
             if stamp != file.stamp {
                 let is_plain = path.metadata().is_ok_and(|found| found.is_file());
                 // A pipe, as in `--config <(...)`, cannot be read again.

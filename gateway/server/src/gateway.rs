@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::audit::Trail;
-use crate::config::{Fixed, Stamp};
-use crate::definitions::Definitions;
-use crate::drift::InForce;
-use crate::limits::{Blocks, Occupancy};
+use crate::config::{FileStamp, StartupSettings};
+use crate::drift::AppliedFiles;
+use crate::limits::{Blocks, InFlightLimiter};
+use crate::pin_verifier::PinVerifier;
 use crate::relay::{OpenCalls, TaskOwners};
 use crate::snapshot::{Route, Snapshot};
 use crate::store::Store;
@@ -29,7 +29,7 @@ pub(crate) enum Phase {
 
 pub(crate) struct Gateway {
     pub(crate) config_path: PathBuf,
-    pub(crate) fixed: Fixed,
+    pub(crate) startup: StartupSettings,
     pub(crate) bound: SocketAddr,
     pub(crate) snapshot: ArcSwap<Snapshot>,
     /// Servers of earlier snapshots, which calls may still be using. Freeing a large policy takes
@@ -38,12 +38,12 @@ pub(crate) struct Gateway {
     /// Also wakes its watchers after a reload.
     pub(crate) phase: watch::Sender<Phase>,
     /// The files of the last load, good or bad. Held during a reload, so that reloads take turns.
-    pub(crate) loaded_files: Mutex<Vec<(PathBuf, Option<Stamp>)>>,
-    pub(crate) in_force: Mutex<InForce>,
+    pub(crate) loaded_files: Mutex<Vec<(PathBuf, Option<FileStamp>)>>,
+    pub(crate) applied_files: Mutex<AppliedFiles>,
     pub(crate) trail: Arc<Trail>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) tracing: Option<Tracing>,
-    pub(crate) occupancy: Arc<Occupancy>,
+    pub(crate) in_flight: Arc<InFlightLimiter>,
     pub(crate) tasks: TaskOwners,
     pub(crate) open_calls: Arc<OpenCalls>,
     pub(crate) store: Store,
@@ -101,8 +101,8 @@ impl Gateway {
             let snapshot = self.snapshot.load_full();
             for route in snapshot.servers.values() {
                 route.upstream.sweep();
-                if route.definitions.as_ref().is_some_and(|definitions| !definitions.is_being_read()) {
-                    tokio::spawn(Definitions::patrol(self.clone(), route.clone()));
+                if route.pin_verifier.as_ref().is_some_and(|pin_verifier| !pin_verifier.is_being_read()) {
+                    tokio::spawn(PinVerifier::recheck(self.clone(), route.clone()));
                 }
             }
             if second % 10 == 0 {

@@ -17,7 +17,7 @@ use crate::config::{Config, ServerConfig};
 use crate::credential::{Credentials, Principal};
 use crate::keys::Keys;
 use crate::open_files::FileBudget;
-use crate::request::{Envoy, Survey};
+use crate::request::{Catalog, UpstreamClient};
 use crate::upstream::Upstream;
 
 /// `token` is a caller's, for a server whose credential comes from an exchange.
@@ -37,25 +37,25 @@ pub async fn inspect(
         &Arc::new(config.protected.clone()),
         &FileBudget::of(config),
     );
-    let envoy = Envoy { config: server, upstream: &upstream, credentials: &credentials };
-    let survey = tokio::select! {
+    let upstream_client = UpstreamClient { config: server, upstream: &upstream, credentials: &credentials };
+    let catalog = tokio::select! {
         biased;
         never = publish_keys(config, keys) => match never {},
-        survey = Survey::take(&envoy, Principal::Gateway(token.map(str::as_bytes))) => survey?,
+        catalog = Catalog::take(&upstream_client, Principal::Gateway(token.map(str::as_bytes))) => catalog?,
     };
     let mut pins = Pins::default();
-    let mut instructions = survey.instructions.into_iter().filter(|text| !text.is_empty());
+    let mut instructions = catalog.instructions.into_iter().filter(|text| !text.is_empty());
     pins.instructions = instructions.next();
     if instructions.any(|text| Some(text) != pins.instructions) {
         return Err("its instructions differ by era; `protocol_versions` can keep it to one".into());
     }
-    survey.entries.iter().try_for_each(|(section, _, entry)| pins.add(*section, entry))?;
+    catalog.entries.iter().try_for_each(|(section, _, entry)| pins.add(*section, entry))?;
     Ok(pins)
 }
 
 /// A server that verifies the gateway's token will ask for its key. If the port is taken, a gateway is there to answer.
 async fn publish_keys(config: &Config, keys: Arc<Keys>) -> Infallible {
-    let listener = TcpListener::bind(config.fixed.listen).await;
+    let listener = TcpListener::bind(config.startup.listen).await;
     while let Ok(listener) = &listener
         && let Ok((socket, _)) = listener.accept().await
     {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use mcp_pep_policy::yaml::Problem;
 
-use crate::config::{BrokenTeam, Config, FileDigest, Files, Stamp};
-use crate::drift::InForce;
+use crate::config::{BrokenTeam, Config, FileDigest, FileStamp, Files};
+use crate::drift::AppliedFiles;
 use crate::gateway::Gateway;
 use crate::object::Object;
 use crate::snapshot::Snapshot;
@@ -39,12 +39,12 @@ pub(crate) fn load(
 
 impl Gateway {
     /// `unsettled` are the files that may be half-written, each as it was last loaded.
-    pub(crate) async fn reload(self: &Arc<Self>, unsettled: Vec<(PathBuf, Option<Stamp>)>) {
+    pub(crate) async fn reload(self: &Arc<Self>, unsettled: Vec<(PathBuf, Option<FileStamp>)>) {
         let gateway = self.clone();
         tokio::task::spawn_blocking(move || gateway.reload_now(&unsettled)).await.ok();
     }
 
-    fn reload_now(&self, unsettled: &[(PathBuf, Option<Stamp>)]) {
+    fn reload_now(&self, unsettled: &[(PathBuf, Option<FileStamp>)]) {
         let mut loaded_files = self.loaded_files.lock();
         let (config, files) = load(&self.config_path, |files| {
             (files.unsettled, files.last_good) =
@@ -64,7 +64,7 @@ impl Gateway {
             .and_then(|config| self.apply(&config, files.digests));
         self.metrics.reload(result.is_ok());
         if let Err(error) = &result {
-            self.in_force.lock().note_failed_load();
+            self.applied_files.lock().note_failed_load();
             self.metrics.last_reload_ok.set(0);
             let mut record = Object::default();
             self.trail.append(
@@ -89,13 +89,13 @@ impl Gateway {
             route.upstream.retire(snapshot.server(name).map(|successor| &successor.upstream));
         }
         self.retired.lock().extend(earlier.servers.values().cloned());
-        let unapplied = self.fixed.differences(&config.fixed);
+        let unapplied = self.startup.differences(&config.startup);
         if !unapplied.is_empty() {
             tracing::warn!("these settings changed but need a restart: {}", unapplied.join(", "));
         }
-        let mut in_force = self.in_force.lock();
-        *in_force = InForce::new(digests, config, unapplied);
-        self.metrics.last_reload_ok.set(in_force.is_complete().into());
+        let mut applied_files = self.applied_files.lock();
+        *applied_files = AppliedFiles::new(digests, config, unapplied);
+        self.metrics.last_reload_ok.set(applied_files.is_complete().into());
         tracing::info!(servers = config.servers.len(), "reloaded");
         Ok(())
     }

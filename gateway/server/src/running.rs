@@ -12,8 +12,8 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::audit::{Keeper, Reserve, Trail};
-use crate::drift::InForce;
+use crate::audit::{DiskReserve, Maintenance, Trail};
+use crate::drift::AppliedFiles;
 use crate::gateway::{Gateway, Phase};
 use crate::keys::{Keys, KeysError};
 use crate::limits::Blocks;
@@ -44,7 +44,7 @@ pub struct Running {
     gateway: Arc<Gateway>,
     accepting: AbortHandle,
     tasks: JoinSet<()>,
-    keeper: Keeper,
+    maintenance: Maintenance,
 }
 
 fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
@@ -63,31 +63,31 @@ impl Running {
     pub async fn start(config_path: &Path) -> Result<Self, StartError> {
         let (config, files) = crate::reload::load(config_path, |_| {});
         let config = config?;
-        let fixed = config.fixed.clone();
-        let (public, bound) = listen(fixed.listen)?;
-        let (admin, admin_bound) = fixed.admin.map(listen).transpose()?.unzip();
-        let reserve = Reserve::in_folder(&fixed.storage.state_dir);
+        let startup = config.startup.clone();
+        let (public, bound) = listen(startup.listen)?;
+        let (admin, admin_bound) = startup.admin.map(listen).transpose()?.unzip();
+        let reserve = DiskReserve::in_folder(&startup.storage.state_dir);
         reserve.make_room();
-        let keys = Arc::new(Keys::load_or_create(&fixed.storage.keys_file)?);
+        let keys = Arc::new(Keys::load_or_create(&startup.storage.keys_file)?);
         let metrics = Arc::new(Metrics::new());
-        let in_force = InForce::new(files.digests, &config, Vec::new());
-        metrics.last_reload_ok.set(in_force.is_complete().into());
+        let applied_files = AppliedFiles::new(files.digests, &config, Vec::new());
+        metrics.last_reload_ok.set(applied_files.is_complete().into());
         let snapshot =
             Snapshot::build(&config, bound, keys.clone(), &metrics, None).map_err(StartError::Setup)?;
         let tracing = Tracing::from_environment()
             .map_err(|error| StartError::Setup(format!("cannot export traces: {error}")))?;
 
-        let folder = fixed.storage.audit_dir();
+        let folder = startup.storage.audit_dir();
         let unwritable = |error| StartError::Audit(folder.clone(), error);
         let trail = Arc::new(
-            Trail::open(folder.clone(), fixed.audit.clone(), keys, reserve, metrics.clone())
+            Trail::open(folder.clone(), startup.audit.clone(), keys, reserve, metrics.clone())
                 .map_err(unwritable)?,
         );
-        let keeper = trail.keep().map_err(unwritable)?;
-        let store = match Store::open(&fixed).await {
+        let maintenance = trail.keep().map_err(unwritable)?;
+        let store = match Store::open(&startup).await {
             Ok(store) => store,
             Err(cause) => {
-                keeper.close().await;
+                maintenance.close().await;
                 return Err(StartError::Setup(cause));
             }
         };
@@ -97,14 +97,14 @@ impl Running {
             retired: Default::default(),
             phase: watch::Sender::new(Phase::Serving),
             loaded_files: files.seen.into(),
-            occupancy: Arc::default(),
+            in_flight: Arc::default(),
             tasks: Default::default(),
-            in_force: in_force.into(),
+            applied_files: applied_files.into(),
             open_calls: Arc::default(),
             syncing: Default::default(),
             blocks: Blocks::default(),
             store,
-            fixed,
+            startup,
             bound,
             trail,
             metrics,
@@ -128,7 +128,7 @@ impl Running {
         let (public_url, admin) =
             (config.public_url_at(bound), admin_bound.map(|address| address.to_string()));
         tracing::info!(listen = %bound, admin, public_url, servers = config.servers.len(), "listening");
-        Ok(Self { gateway, accepting, tasks, keeper })
+        Ok(Self { gateway, accepting, tasks, maintenance })
     }
 
     pub fn public_url(&self) -> String {
@@ -142,10 +142,10 @@ impl Running {
 
     /// Turns readiness off, ends open streams, and gives calls under way `limits.drain` to finish.
     pub async fn stop(self) {
-        let Self { gateway, accepting, mut tasks, keeper } = self;
-        let until_closed = |patience| {
-            tokio::time::timeout(patience, async {
-                while gateway.metrics.connections.get() > 0 || !gateway.occupancy.is_empty() {
+        let Self { gateway, accepting, mut tasks, maintenance } = self;
+        let until_closed = |timeout| {
+            tokio::time::timeout(timeout, async {
+                while gateway.metrics.connections.get() > 0 || !gateway.in_flight.is_empty() {
                     tokio::time::sleep(Duration::from_millis(10)).await;
                 }
             })
@@ -169,7 +169,7 @@ impl Running {
         };
         tokio::time::timeout(Duration::from_secs(3), processes_gone).await.ok();
         gateway.trail.append("stop", &Object::default());
-        keeper.close().await;
+        maintenance.close().await;
         tokio::task::spawn_blocking(move || gateway.tracing.iter().for_each(Tracing::flush_and_stop))
             .await
             .ok();

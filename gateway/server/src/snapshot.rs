@@ -14,14 +14,14 @@ use crate::approval::Webhook;
 use crate::config::{Config, LastGood, Limits, ProtectedFiles, ServerConfig};
 use crate::console::{self, Console};
 use crate::credential::Credentials;
-use crate::definitions::Definitions;
 use crate::identity::{Authenticator, KeySet, Metadata};
 use crate::keys::Keys;
 use crate::limits::RateLimiters;
 use crate::object::Object;
 use crate::open_files::FileBudget;
+use crate::pin_verifier::PinVerifier;
 use crate::relay::LastTools;
-use crate::request::Envoy;
+use crate::request::UpstreamClient;
 use crate::telemetry::Metrics;
 use crate::upstream::Upstream;
 
@@ -63,7 +63,7 @@ pub(crate) struct Route {
     pub(crate) upstream: Upstream,
     pub(crate) credentials: Credentials,
     /// Present where the server has pins.
-    pub(crate) definitions: Option<Arc<Definitions>>,
+    pub(crate) pin_verifier: Option<Arc<PinVerifier>>,
     pub(crate) last_tools: LastTools,
     /// The server and its policy, as audit records name them.
     pub(crate) audit_fields: String,
@@ -103,13 +103,13 @@ impl Route {
             issuers.iter().filter(|set| server.issuers.contains(&set.config.name)).cloned().collect();
         let authenticator =
             Authenticator::new(&server.name, trusted, server.audiences(&common.public_url), &common.limits);
-        let definitions = server.policy.pins().zip(server.pins_file.as_ref()).map(|(pins, file)| {
+        let pin_verifier = server.policy.pins().zip(server.pins_file.as_ref()).map(|(pins, file)| {
             let known = earlier
                 .filter(|earlier| earlier.config.upstream.is_same_as(&server.upstream))
-                .and_then(|earlier| earlier.definitions.clone());
+                .and_then(|earlier| earlier.pin_verifier.clone());
             known
                 .filter(|known| known.digest == file.digest)
-                .unwrap_or_else(|| Arc::new(Definitions::new(&server.name, pins.clone(), &file.digest)))
+                .unwrap_or_else(|| Arc::new(PinVerifier::new(&server.name, pins.clone(), &file.digest)))
         });
         let mut audit_fields = Object::default();
         audit_fields.text("server", &server.name).text("policy", &server.policy_text.digest);
@@ -130,13 +130,13 @@ impl Route {
             rate_limiters: RateLimiters::new(&server.policy, earlier.map(|earlier| &earlier.rate_limiters)),
             audit_fields: audit_fields.members().to_owned(),
             metadata,
-            definitions,
+            pin_verifier,
             last_tools: LastTools::default(),
         })
     }
 
-    pub(crate) fn envoy(&self) -> Envoy<'_> {
-        Envoy { config: &self.config, upstream: &self.upstream, credentials: &self.credentials }
+    pub(crate) fn upstream_client(&self) -> UpstreamClient<'_> {
+        UpstreamClient { config: &self.config, upstream: &self.upstream, credentials: &self.credentials }
     }
 }
 
@@ -167,9 +167,9 @@ impl Snapshot {
         });
         let issuers: Vec<_> = (config.issuers.iter())
             .map(|issuer| {
-                let namesake = earlier
+                let previous = earlier
                     .and_then(|earlier| earlier.issuers.iter().find(|set| set.config.name == issuer.name));
-                KeySet::start(issuer.clone(), namesake.map(Arc::as_ref), metrics.clone())
+                KeySet::start(issuer.clone(), previous.map(Arc::as_ref), metrics.clone())
             })
             .collect();
 
@@ -181,9 +181,9 @@ impl Snapshot {
         };
         publish("/.well-known/jwks.json", Endpoint::KeySet(common.keys.clone()));
         for server in &config.servers {
-            let namesake = earlier.and_then(|earlier| earlier.server(&server.name));
+            let previous = earlier.and_then(|earlier| earlier.server(&server.name));
             let metadata = Metadata::new(&origin, prefix, server);
-            let route = match Route::new(server, &common, &issuers, metadata, namesake.map(Arc::as_ref)) {
+            let route = match Route::new(server, &common, &issuers, metadata, previous.map(Arc::as_ref)) {
                 Ok(route) => Arc::new(route),
                 Err(cause) if config.teams.last_good.contains_key(&server.name) => {
                     tracing::error!(

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 /// Up to this size, copying a message's pieces together costs less than having the kernel gather them.
-const JOINED_AT_MOST: usize = 4096;
+const MAX_JOINED_BYTES: usize = 4096;
 
 pub(crate) struct Socket<T> {
     stream: T,
@@ -65,7 +65,7 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Socket<T> {
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         thread_local!(static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        if pieces.iter().map(|piece| piece.len()).sum::<usize>() > JOINED_AT_MOST {
+        if pieces.iter().map(|piece| piece.len()).sum::<usize>() > MAX_JOINED_BYTES {
             return Pin::new(&mut self.stream).poll_write_vectored(cx, pieces);
         }
         JOINED.with_borrow_mut(|joined| {

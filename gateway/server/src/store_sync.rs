@@ -4,12 +4,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::definitions::REVISION_KEY;
 use crate::gateway::Gateway;
 use crate::limits::hide_claims_in_old_accounts;
 use crate::object::Object;
+use crate::pin_verifier::REVISION_KEY;
 use crate::refusal::Outage;
-use crate::store::{Action, Finding, META, Mode, NEVER, Store};
+use crate::store::{Action, META, MarkStatus, Mode, NEVER, Store};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// Under this key the store says that its accounts hold claims only as pseudonyms.
@@ -46,15 +46,15 @@ impl Gateway {
             let mark = meta.get(Store::MARK_KEY).map(String::as_str);
             match store.judge_mark(mark) {
                 // It has been restored from a backup.
-                Finding::Intact if store.is_lost() => store.adopt(mark).await?,
-                Finding::Intact => break meta,
-                Finding::FirstUse => store.adopt(mark).await?,
-                Finding::Accepted => {
+                MarkStatus::Intact if store.is_lost() => store.adopt(mark).await?,
+                MarkStatus::Intact => break meta,
+                MarkStatus::FirstUse => store.adopt(mark).await?,
+                MarkStatus::Accepted => {
                     self.note_loss().await?;
                     store.adopt(mark).await?;
                     tracing::info!("the loss of the store's data is accepted, and the gateway goes on");
                 }
-                Finding::Lost => {
+                MarkStatus::Lost => {
                     // It may be emptied again before the loss is accepted.
                     if !store.is_lost() || !mark.is_some_and(Store::says_lost) {
                         self.note_loss().await?;
@@ -77,8 +77,8 @@ impl Gateway {
         }
         self.blocks.refresh(store).await?;
         let revision = meta.get(REVISION_KEY).map_or("", String::as_str);
-        for definitions in snapshot.servers.values().filter_map(|route| route.definitions.as_ref()) {
-            definitions.sync_findings(store, revision).await?;
+        for pin_verifier in snapshot.servers.values().filter_map(|route| route.pin_verifier.as_ref()) {
+            pin_verifier.sync_findings(store, revision).await?;
         }
         Ok(())
     }
@@ -86,10 +86,10 @@ impl Gateway {
     /// Puts back what this replica still knows, and records the loss unless it has done so.
     async fn note_loss(&self) -> Result<(), Outage> {
         let restored = self.blocks.restore(&self.store).await?;
-        for definitions in
-            self.snapshot.load().servers.values().filter_map(|route| route.definitions.as_ref())
+        for pin_verifier in
+            self.snapshot.load().servers.values().filter_map(|route| route.pin_verifier.as_ref())
         {
-            definitions.save_findings_again();
+            pin_verifier.save_findings_again();
         }
         if self.store.is_lost() {
             return Ok(());

@@ -2,7 +2,7 @@ use std::task::Poll;
 
 /// Unlike tokio's `yield_now`, this shares the turn that hyper has asked for anyway, and asks for no
 /// poll of the sockets first.
-pub(crate) fn go_to_back_of_queue() -> impl Future<Output = ()> {
+pub(crate) fn yield_to_ready_tasks() -> impl Future<Output = ()> {
     let mut has_waited = false;
     std::future::poll_fn(move |cx| {
         if std::mem::replace(&mut has_waited, true) {

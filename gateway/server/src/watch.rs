@@ -13,12 +13,12 @@ use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
-use crate::config::{Stamp, files_in, team_name};
+use crate::config::{FileStamp, files_in, team_name};
 use crate::gateway::Gateway;
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// After this many looks, a file that never rests no longer keeps the others waiting.
-const MOST_LOOKS: u32 = 8;
+const MAX_UNSETTLED_POLLS: u32 = 8;
 
 /// For each watched file, whether the last thing that happened to it was a close or a rename into place.
 type Arrivals = Arc<Mutex<HashMap<PathBuf, bool>>>;
@@ -69,14 +69,14 @@ impl Observer {
     }
 
     /// `None` for a file that was there all along, and that nobody has touched.
-    fn arrived_whole(&self, before: Option<&Stamp>, now: &Stamp) -> Option<bool> {
+    fn arrived_whole(&self, before: Option<&FileStamp>, now: &FileStamp) -> Option<bool> {
         let is_whole = self.arrivals.lock().get(&now.real_path).copied();
         is_whole.or_else(|| before.map(|before| before.real_path != now.real_path))
     }
 }
 
 /// Where a file is, or would be if it existed.
-fn place(path: &Path, stamp: Option<&Stamp>) -> Option<PathBuf> {
+fn place(path: &Path, stamp: Option<&FileStamp>) -> Option<PathBuf> {
     let absent =
         || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
     stamp.map(|stamp| stamp.real_path.clone()).or_else(absent)
@@ -85,27 +85,27 @@ fn place(path: &Path, stamp: Option<&Stamp>) -> Option<PathBuf> {
 pub(crate) struct FileWatch {
     gateway: Arc<Gateway>,
     observer: Option<Observer>,
-    last_look: Vec<Look>,
+    last_poll: Vec<FileState>,
     /// The look that was last acted on.
-    handled: Vec<Look>,
-    restless_looks: u32,
+    handled: Vec<FileState>,
+    unsettled_polls: u32,
 }
 
 /// How a file looks, and whether it is whole.
-type Look = (Option<Stamp>, Option<bool>);
+type FileState = (Option<FileStamp>, Option<bool>);
 /// The files that may be half-written, each as it was last loaded.
-type Unsettled = Vec<(PathBuf, Option<Stamp>)>;
+type Unsettled = Vec<(PathBuf, Option<FileStamp>)>;
 
 impl FileWatch {
     pub(crate) fn new(gateway: Arc<Gateway>) -> Self {
         let mut watch =
-            Self { gateway, observer: None, last_look: Vec::new(), handled: Vec::new(), restless_looks: 0 };
+            Self { gateway, observer: None, last_poll: Vec::new(), handled: Vec::new(), unsettled_polls: 0 };
         watch.follow();
         watch
     }
 
     /// The files to watch, and how each looked when it was loaded.
-    fn follow(&mut self) -> Vec<(PathBuf, Option<Stamp>)> {
+    fn follow(&mut self) -> Vec<(PathBuf, Option<FileStamp>)> {
         let files = self
             .gateway
             .loaded_files
@@ -131,9 +131,9 @@ impl FileWatch {
     pub(crate) async fn run(mut self) {
         let gateway = self.gateway.clone();
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
-            let looking = tokio::task::spawn_blocking(move || (self.look(), self));
-            let Ok((change, watch)) = looking.await else { return };
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let polling = tokio::task::spawn_blocking(move || (self.poll(), self));
+            let Ok((change, watch)) = polling.await else { return };
             self = watch;
             if let Some(unsettled) = change {
                 gateway.reload(unsettled).await;
@@ -142,10 +142,10 @@ impl FileWatch {
     }
 
     /// Returns something if it is time to reload.
-    fn look(&mut self) -> Option<Unsettled> {
+    fn poll(&mut self) -> Option<Unsettled> {
         {
-            let mut in_force = self.gateway.in_force.lock();
-            self.gateway.metrics.last_reload_ok.set(in_force.matches_disk().into());
+            let mut applied_files = self.gateway.applied_files.lock();
+            self.gateway.metrics.last_reload_ok.set(applied_files.matches_disk().into());
         }
         // A reload under way sets newer bounds than these would be.
         if let Some(_no_reload) = self.gateway.loaded_files.try_lock() {
@@ -154,8 +154,8 @@ impl FileWatch {
         let files = self.follow();
         let observer = self.observer.as_ref().filter(|_| !files.is_empty())?;
         let teams = self.gateway.snapshot.load().teams_folder.clone();
-        let look_at = |(path, before): &(PathBuf, Option<Stamp>)| {
-            let now = Stamp::of(path);
+        let state_of = |(path, before): &(PathBuf, Option<FileStamp>)| {
+            let now = FileStamp::of(path);
             let is_whole =
                 now.as_ref().map_or(Some(true), |now| observer.arrived_whole(before.as_ref(), now));
             // A new team that no event tells of came behind a link, or with its whole folder.
@@ -163,17 +163,17 @@ impl FileWatch {
             let has_changed = *before != now;
             (now, is_whole.or(is_team.then_some(true)).filter(|_| has_changed))
         };
-        let look: Vec<Look> = files.iter().map(look_at).collect();
+        let poll: Vec<FileState> = files.iter().map(state_of).collect();
         // Waiting for a second, equal look lets the events arrive, and several files change together.
-        let is_settled = std::mem::replace(&mut self.last_look, look.clone()) == look;
-        self.restless_looks = if is_settled { 0 } else { (self.restless_looks + 1) % MOST_LOOKS };
-        if self.restless_looks > 0 || self.handled == look {
+        let is_settled = std::mem::replace(&mut self.last_poll, poll.clone()) == poll;
+        self.unsettled_polls = if is_settled { 0 } else { (self.unsettled_polls + 1) % MAX_UNSETTLED_POLLS };
+        if self.unsettled_polls > 0 || self.handled == poll {
             return None;
         }
-        let any_is_whole = look.iter().any(|(_, is_whole)| *is_whole == Some(true));
+        let any_is_whole = poll.iter().any(|(_, is_whole)| *is_whole == Some(true));
         let mut unsettled = Vec::new();
         for ((path, before), _) in
-            files.into_iter().zip(&look).filter(|(_, (_, is_whole))| *is_whole == Some(false))
+            files.into_iter().zip(&poll).filter(|(_, (_, is_whole))| *is_whole == Some(false))
         {
             tracing::warn!(
                 "{} is still being written, and is loaded once its writer closes it",
@@ -181,7 +181,7 @@ impl FileWatch {
             );
             unsettled.push((path, before));
         }
-        self.handled = if is_settled { look } else { Vec::new() };
+        self.handled = if is_settled { poll } else { Vec::new() };
         any_is_whole.then_some(unsettled)
     }
 }

@@ -13,7 +13,7 @@ use crate::keys::Signer;
 use crate::tls::{ClientTls, HTTP1};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-const LARGEST_ANSWER: usize = 1 << 20;
+const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
 /// The gateway as a client of an authorization server.
 pub(crate) struct OAuthClient {
@@ -56,7 +56,7 @@ impl WebClient {
         let mut response = request(self.client.get_or_try_init(build).await?).send().await.map_err(failed)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            if body.len() + chunk.len() > LARGEST_ANSWER {
+            if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
                 return Err("the answer is larger than 1 MiB".into());
             }
             body.extend_from_slice(&chunk);

@@ -13,7 +13,7 @@ pub struct Lines {
 
 impl Lines {
     /// How much of an unfinished message is being held.
-    pub fn held(&self) -> usize {
+    pub fn buffered(&self) -> usize {
         self.partial.len()
     }
 

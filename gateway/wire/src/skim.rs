@@ -18,7 +18,7 @@ const LONGEST_WORD: usize = RELATED_TASK.len() * r"\u0000".len();
 
 /// How a server answered a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum ResponseKind {
     Result,
     /// A result with `isError: true`.
     ToolError,
@@ -29,7 +29,7 @@ pub enum Ending {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     /// `None` in a notification or a request.
-    pub ending: Option<Ending>,
+    pub response_kind: Option<ResponseKind>,
     /// It may hold a list that callers see only part of, or a key that could pass for another.
     pub has_list: bool,
     /// It may hold a task id, a cache scope, a request for input or the URI of an updated resource.
@@ -180,7 +180,7 @@ impl Skimmer {
             match (self.depth, self.section, chunk.get(place)) {
                 // A batch of answers is only told apart by parsing it.
                 (0, _, Some(b'[')) => self.summary.has_list = true,
-                (1, Section::Error, Some(b'{')) => self.summary.ending = Some(Ending::Error(0)),
+                (1, Section::Error, Some(b'{')) => self.summary.response_kind = Some(ResponseKind::Error(0)),
                 _ => {}
             }
             self.depth = (self.depth + 2 * usize::from(bit & openers != 0)).saturating_sub(1);
@@ -254,7 +254,7 @@ impl Skimmer {
             b"result" => {
                 self.section = Section::Result;
                 // Some servers send `"result":null` beside their error.
-                self.summary.ending.get_or_insert(Ending::Result);
+                self.summary.response_kind.get_or_insert(ResponseKind::Result);
             }
             b"error" => self.section = Section::Error,
             b"params" => self.section = Section::Params,
@@ -293,12 +293,14 @@ impl Skimmer {
     /// Reads as much of the awaited value as `bytes` starts with.
     fn scalar(&mut self, bytes: &[u8]) {
         for byte in bytes {
-            match (self.awaiting, byte, &mut self.summary.ending) {
+            match (self.awaiting, byte, &mut self.summary.response_kind) {
                 (Awaiting::Nothing, ..) => return,
                 (_, b' ' | b'\t' | b'\r' | b'\n', _) => {}
-                (Awaiting::ErrorFlag, b't', Some(ending @ Ending::Result)) => *ending = Ending::ToolError,
+                (Awaiting::ErrorFlag, b't', Some(response_kind @ ResponseKind::Result)) => {
+                    *response_kind = ResponseKind::ToolError
+                }
                 (Awaiting::CodeSign(_), b'-', _) => self.awaiting = Awaiting::CodeSign(-1),
-                (Awaiting::CodeSign(sign), b'0'..=b'9', Some(Ending::Error(code))) => {
+                (Awaiting::CodeSign(sign), b'0'..=b'9', Some(ResponseKind::Error(code))) => {
                     *code = code.saturating_mul(10).saturating_add(sign * i32::from(byte - b'0'));
                 }
                 _ => self.awaiting = Awaiting::Nothing,

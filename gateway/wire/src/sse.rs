@@ -22,7 +22,7 @@ pub struct Splitter {
 
 impl Splitter {
     /// How much of an unfinished event is being held.
-    pub fn held(&self) -> usize {
+    pub fn buffered(&self) -> usize {
         self.partial.len()
     }
 
@@ -56,9 +56,9 @@ impl Splitter {
             let blank = !was_in_line && matches!(first, b'\r' | b'\n');
             self.has_fields |= !was_in_line && !blank && first != b':';
             let length = memchr2(b'\r', b'\n', rest)?;
-            let ending = rest.get(length..)?;
-            at += length + if ending.starts_with(b"\r\n") { 2 } else { 1 };
-            (self.in_line, self.after_cr) = (false, ending == b"\r");
+            let response_kind = rest.get(length..)?;
+            at += length + if response_kind.starts_with(b"\r\n") { 2 } else { 1 };
+            (self.in_line, self.after_cr) = (false, response_kind == b"\r");
             if blank || !self.has_fields {
                 return Some(at);
             }
@@ -145,11 +145,11 @@ impl Event {
         let mut rest = Some(data);
         while let Some(text) = rest {
             let end = memchr2(b'\r', b'\n', text).unwrap_or(text.len());
-            let (line, ending) = text.split_at_checked(end).unwrap_or_default();
+            let (line, response_kind) = text.split_at_checked(end).unwrap_or_default();
             out.extend_from_slice(b"data: ");
             out.extend_from_slice(line);
             out.push(b'\n');
-            rest = ending.strip_prefix(b"\r\n").or(ending.get(1..));
+            rest = response_kind.strip_prefix(b"\r\n").or(response_kind.get(1..));
         }
         out.push(b'\n');
         Self(out.into())

@@ -39,21 +39,21 @@ fn smart(text: &str) -> Option<Smart<'_>> {
     })
 }
 
-fn covers(held: &[&str], needed: &str) -> bool {
-    let Some(needed) = smart(needed) else { return held.contains(&needed) };
-    let mut held: Vec<_> = held.iter().filter_map(|scope| smart(scope)).collect();
-    held.retain(|held| {
-        held.level == needed.level
-            && ["*", needed.resource].contains(&held.resource)
-            && held.constraints.iter().all(|constraint| needed.constraints.contains(constraint))
+fn covers(buffered: &[&str], needed: &str) -> bool {
+    let Some(needed) = smart(needed) else { return buffered.contains(&needed) };
+    let mut buffered: Vec<_> = buffered.iter().filter_map(|scope| smart(scope)).collect();
+    buffered.retain(|buffered| {
+        buffered.level == needed.level
+            && ["*", needed.resource].contains(&buffered.resource)
+            && buffered.constraints.iter().all(|constraint| needed.constraints.contains(constraint))
     });
-    needed.letters.chars().all(|letter| held.iter().any(|held| held.letters.contains(letter)))
+    needed.letters.chars().all(|letter| buffered.iter().any(|buffered| buffered.letters.contains(letter)))
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let (needed, held) = text.split_once(' ').unwrap_or((text, ""));
-    let held: Vec<_> = held.split(' ').collect();
-    let grants: Grants = held.iter().copied().collect();
+    let (needed, buffered) = text.split_once(' ').unwrap_or((text, ""));
+    let buffered: Vec<_> = buffered.split(' ').collect();
+    let grants: Grants = buffered.iter().copied().collect();
     // A scope goes between the quotes of a `WWW-Authenticate` header.
     let is_quotable = needed.chars().all(|letter| matches!(letter, '!' | '#'..='[' | ']'..='~'));
     let Ok(scope) = Scope::parse(needed) else { return assert!(!is_quotable || smart(needed).is_none()) };
@@ -61,5 +61,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(smart(needed).is_some() || !needed.starts_with("patient/"));
     assert_eq!(scope.as_str(), needed);
     assert!(Grants::from_iter([needed]).covers(&scope));
-    assert_eq!(grants.covers(&scope), covers(&held, needed));
+    assert_eq!(grants.covers(&scope), covers(&buffered, needed));
 });

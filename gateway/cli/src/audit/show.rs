@@ -73,7 +73,10 @@ fn tell(out: &mut impl Write, trail: &TrailReader, records: &[Record<'_>]) -> io
     let mut line = |label: &str, text: &str| row(out, &[12], &[label, text]);
     for record in records {
         if record.is("outcome") {
-            line("Outcome", &format!("{} {}", record.text("outcome").unwrap_or_default(), ending(record)))?;
+            line(
+                "Outcome",
+                &format!("{} {}", record.text("outcome").unwrap_or_default(), response_kind(record)),
+            )?;
             continue;
         }
         line("Call", &record.text("call_id").unwrap_or_default())?;
@@ -107,7 +110,7 @@ pub(super) fn values<'a>(record: &'a Record<'_>) -> impl Iterator<Item = String>
 }
 
 /// How long an outcome took, and whatever else it says.
-pub(super) fn ending(outcome: &Record<'_>) -> String {
+pub(super) fn response_kind(outcome: &Record<'_>) -> String {
     let milliseconds =
         |key| outcome.number(key).map(|micros| format!("{}.{} ms", micros / 1000, micros % 1000 / 100));
     let upstream = milliseconds("upstream_us").map(|time| format!(" (upstream {time})")).unwrap_or_default();

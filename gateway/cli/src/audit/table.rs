@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use mcp_pep_server::audit::Record;
 use mcp_pep_wire::json::Value;
 
-use super::show::{ending, values};
+use super::show::{response_kind, values};
 use crate::output::row;
 
 const HEADINGS: [&str; 8] = ["TIME", "CALL", "SERVER", "USER", "AGENT", "REQUEST", "VERDICT", "DETAIL"];
@@ -73,7 +73,7 @@ fn cells<'a>(record: &'a Record<'_>) -> [Cow<'a, str>; 8] {
             let detail = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("  ");
             (first(&["tool", "prompt", "resource", "method"]), first(&["reason", "decision"]), detail)
         }
-        "outcome" => (Cow::from("  outcome"), text("outcome"), ending(record)),
+        "outcome" => (Cow::from("  outcome"), text("outcome"), response_kind(record)),
         "start" | "reload" => {
             let policies = record.root().get("policies").into_iter().flat_map(Value::members);
             let digests = policies

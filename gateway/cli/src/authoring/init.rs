@@ -84,9 +84,9 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         ("yaml", FileKind::Policy.headed(&scaffold.policy(&allowed, &held_back))),
         ("test.yaml", FileKind::Cases.headed(&scaffold.cases(&allowed, &held_back))),
     ];
-    texts
-        .iter()
-        .try_for_each(|(ending, text)| written.create(dir.join(format!("{name}.{ending}")), text, 0o644))?;
+    texts.iter().try_for_each(|(response_kind, text)| {
+        written.create(dir.join(format!("{name}.{response_kind}")), text, 0o644)
+    })?;
     super::load(&config_path)?;
     std::fs::create_dir_all(dir.join(schema::FOLDER)).context("cannot create the folder for schemas")?;
     for kind in [FileKind::Gateway, FileKind::Policy, FileKind::Cases] {

@@ -1,8 +1,8 @@
 //! From YAML to a [`Policy`], or to every reason why not.
 
 mod condition;
-mod duty;
 mod limit;
+mod obligation;
 mod operand;
 mod review;
 mod rule;
@@ -32,8 +32,8 @@ keys! {
     pub POLICY_KEYS {
         rules: List(&Map(&rule::RULE_KEYS)), "Whatever no rule allows is denied. Their order never matters.";
         rate_limits: List(&Map(&limit::RATE_LIMIT_KEYS)), "How often callers may call.";
-        budgets: List(&Map(&duty::BUDGET_KEYS)), "Caps on a count of calls, or on a sum, over time.";
-        handles: List(&Map(&duty::HANDLE_KEYS)), "Ids in results that only their receiver may use.";
+        budgets: List(&Map(&obligation::BUDGET_KEYS)), "Caps on a count of calls, or on a sum, over time.";
+        handles: List(&Map(&obligation::HANDLE_KEYS)), "Ids in results that only their receiver may use.";
         scope_implies: Named(&List(&Text)), "For a broad scope, the narrow ones that it covers.";
         listing: Word(LISTINGS), "`granted` also hides what lacks only a scope. Default usable.";
         timezone: Text, "The IANA zone of `now.` in this file. Default UTC.";

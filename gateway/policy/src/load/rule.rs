@@ -1,7 +1,7 @@
 use jiff::tz::TimeZone;
 
 use super::condition::CONDITION;
-use super::duty::{APPROVER_KEYS, approval};
+use super::obligation::{APPROVER_KEYS, approval};
 use super::targets::ANNOTATION_KEYS;
 use super::{Loader, scope};
 use crate::condition::{Condition, Root};

@@ -89,7 +89,7 @@ fn outcomes(policy: &Policy) -> Vec<Outcome> {
             let decision = policy.select(target, Some(arguments.root())).decide(&context);
             let listed = policy.lists(&context, target)
                 && (matches!(target, Target::Tool(_)) || policy.lists_template(&context, "a://{who}/{what}"));
-            let at_once = decision.as_ref().is_ok_and(|grant| grant.duties.approvals.is_empty());
+            let at_once = decision.as_ref().is_ok_and(|grant| grant.obligations.approvals.is_empty());
             outcomes.push(Outcome {
                 decision: format!("{decision:?}"),
                 allowed: decision.is_ok(),

@@ -12,13 +12,13 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::Request;
-use crate::audit::shortened;
+use crate::audit::truncated;
 use crate::config::WebhookConfig;
 use crate::web::WebClient;
 
 const RETRY_SECONDS: [u64; 7] = [1, 2, 5, 15, 60, 300, 600];
 /// Announcements that may be waiting for a receiver that is down.
-const MOST_WAITING: usize = 1000;
+const MAX_WAITING: usize = 1000;
 
 pub(crate) struct Webhook {
     url: url::Url,
@@ -31,7 +31,7 @@ pub(crate) struct Webhook {
 fn as_code(text: &str) -> String {
     format!(
         "`{}`",
-        visible(&shortened(text))
+        visible(&truncated(text))
             .replace('&', "&amp;")
             .replace('<', "&lt;")
             .replace('>', "&gt;")
@@ -47,7 +47,7 @@ impl Webhook {
             url: config.url.clone(),
             key,
             client: WebClient::new(config.tls.clone()),
-            waiting: Semaphore::new(MOST_WAITING),
+            waiting: Semaphore::new(MAX_WAITING),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::object::Object;
 
 pub(super) const FORMAT: u64 = 1;
 /// A checkpoint is written at least this often, so a longer unsigned run has been tampered with.
-pub(super) const LONGEST_UNSIGNED_RUN: u64 = 10_000;
+pub(super) const MAX_UNSIGNED_RECORDS: u64 = 10_000;
 const HASH_KEY: &str = ",\"hash\":\"";
 const HASH_LENGTH: usize = 43;
 
@@ -49,7 +49,7 @@ impl Chain {
 
     /// Returns the record's number.
     pub(super) fn append(&mut self, kind: &str, members: &Object, now: Timestamp) -> u64 {
-        if self.unsigned >= LONGEST_UNSIGNED_RUN {
+        if self.unsigned >= MAX_UNSIGNED_RECORDS {
             self.checkpoint();
         }
         self.set_time(now);

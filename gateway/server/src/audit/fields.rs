@@ -9,15 +9,15 @@ use mcp_pep_wire::json::write_quoted;
 use crate::keys::Keys;
 use crate::object::Object;
 
-const LONGEST_TEXT: usize = 256;
+const MAX_TEXT_BYTES: usize = 256;
 /// Of the elements of one call's lists, so that a record stays far smaller than its request.
-const MOST_VALUES: usize = 1000;
+const MAX_VALUES: usize = 1000;
 /// Of the elements of each list in a refused call, which any caller can repeat at will.
 const MAX_VALUES_IF_REFUSED: usize = 5;
 
 /// Text that a caller chose, cut to a length that cannot swell the trail.
-pub(crate) fn shortened(text: &str) -> Cow<'_, str> {
-    match text.get(..text.floor_char_boundary(LONGEST_TEXT)) {
+pub(crate) fn truncated(text: &str) -> Cow<'_, str> {
+    match text.get(..text.floor_char_boundary(MAX_TEXT_BYTES)) {
         Some(start) if start.len() < text.len() => format!("{start}…").into(),
         _ => text.into(),
     }
@@ -46,7 +46,7 @@ pub(crate) fn note_subscriptions(
     uris: &[Cow<'_, str>],
     keys: &Keys,
 ) -> Option<LongLists> {
-    let canonical = uris.iter().take(MOST_VALUES).filter_map(|uri| Uri::parse(uri).ok());
+    let canonical = uris.iter().take(MAX_VALUES).filter_map(|uri| Uri::parse(uri).ok());
     let pseudonyms: Vec<_> = canonical.map(|uri| keys.pseudonym(uri.as_str())).collect();
     let Some((first, [_, ..])) = pseudonyms.split_at_checked(MAX_VALUES_IF_REFUSED) else {
         record.texts("subscriptions", &pseudonyms);
@@ -55,7 +55,7 @@ pub(crate) fn note_subscriptions(
     let mut lists = LongLists::default();
     lists.if_allowed.texts("subscriptions", &pseudonyms);
     lists.if_refused.texts("subscriptions", first).number("values_seen", uris.len());
-    if uris.len() > MOST_VALUES {
+    if uris.len() > MAX_VALUES {
         lists.if_allowed.number("values_seen", uris.len());
     }
     Some(lists)
@@ -82,7 +82,7 @@ pub(crate) fn note_values(
             (last_name, place_in_list) = (name.into(), 0);
         }
         // A long list cannot push another argument out of the record.
-        if count > MOST_VALUES && place_in_list > 0 {
+        if count > MAX_VALUES && place_in_list > 0 {
             return;
         }
         let start = values.len();
@@ -104,7 +104,7 @@ pub(crate) fn note_values(
     let mut lists = LongLists::default();
     lists.if_allowed.json("values", &values);
     lists.if_refused.json("values", &(brief + "]")).number("values_seen", count);
-    if count > MOST_VALUES {
+    if count > MAX_VALUES {
         lists.if_allowed.number("values_seen", count);
     }
     Some(lists)
@@ -119,11 +119,11 @@ fn write_value(values: &mut String, name: &str, value: &str, exposure: Option<Ex
         write_quoted(values, text);
     };
     match exposure {
-        Some(Exposure::Clear) => add("clear", &shortened(value)),
-        Some(Exposure::Masked) => add("masked", &masked(&shortened(value))),
+        Some(Exposure::Clear) => add("clear", &truncated(value)),
+        Some(Exposure::Masked) => add("masked", &masked(&truncated(value))),
         None => {}
     }
-    if exposure != Some(Exposure::Clear) || value.len() > LONGEST_TEXT {
+    if exposure != Some(Exposure::Clear) || value.len() > MAX_TEXT_BYTES {
         add("pseudonym", &keys.pseudonym(value));
     }
     values.push('}');

@@ -9,7 +9,7 @@ use super::folder::Segment;
 use super::{Filter, Record, TrailError, TrailReader};
 
 #[derive(Default)]
-pub(crate) struct Newest {
+pub(crate) struct RecentRecords {
     /// Newest first.
     pub(crate) records: Vec<Record<'static>>,
     /// Whether older records went unread.
@@ -19,9 +19,14 @@ pub(crate) struct Newest {
 impl TrailReader {
     /// Up to `most` records that pass `filter`, from the last `bytes` of the trail. Each chain gets
     /// an equal share of those.
-    pub(crate) fn newest(&self, filter: &Filter, most: usize, bytes: u64) -> Result<Newest, TrailError> {
+    pub(crate) fn newest(
+        &self,
+        filter: &Filter,
+        most: usize,
+        bytes: u64,
+    ) -> Result<RecentRecords, TrailError> {
         let chains: Vec<_> = self.segments.chunk_by(|left, right| left.chain == right.chain).collect();
-        let (share, mut all) = (bytes / chains.len().max(1) as u64, Newest::default());
+        let (share, mut all) = (bytes / chains.len().max(1) as u64, RecentRecords::default());
         for chain in chains {
             let found = newest_of_chain(chain, filter, most, share)?;
             all.records.extend(found.records);
@@ -39,7 +44,7 @@ fn newest_of_chain(
     filter: &Filter,
     most: usize,
     mut bytes: u64,
-) -> Result<Newest, TrailError> {
+) -> Result<RecentRecords, TrailError> {
     let (mut matcher, mut records) = (filter.matcher(), Vec::new());
     for Segment { path, .. } in chain.iter().rev() {
         let (tail, is_cut) = match tail_of(path, bytes) {
@@ -55,17 +60,17 @@ fn newest_of_chain(
             record.check_format(path)?;
             if matcher.matches(&record) {
                 if records.len() == most {
-                    return Ok(Newest { records, is_cut: true });
+                    return Ok(RecentRecords { records, is_cut: true });
                 }
                 records.push(record.into_owned());
             }
         }
         if is_cut {
-            return Ok(Newest { records, is_cut });
+            return Ok(RecentRecords { records, is_cut });
         }
         bytes = bytes.saturating_sub(tail.len() as u64);
     }
-    Ok(Newest { records, is_cut: false })
+    Ok(RecentRecords { records, is_cut: false })
 }
 
 /// The last `bytes` of a file, and whether there is more before them.

@@ -157,7 +157,11 @@ impl Trail {
             && !stdout.offer(lines)
         {
             let kind = RefusalKind { caller: None, cause: "missing_from_stdout", rule: None };
-            self.flood.count(kind, memchr::memchr_iter(b'\n', lines).count() as u64, Object::default);
+            self.refusal_limiter.count(
+                kind,
+                memchr::memchr_iter(b'\n', lines).count() as u64,
+                Object::default,
+            );
         }
         if !output.policies_kept {
             output.policies.iter().try_for_each(|policy| policy.keep(&self.folder))?;

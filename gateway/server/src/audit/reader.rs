@@ -13,7 +13,7 @@ use super::folder::{Segment, segments};
 use super::{Filter, PolicyText};
 
 /// No record comes near this, so a longer line is damage and is not held in memory.
-const LONGEST_LINE: u64 = 16 << 20;
+const MAX_LINE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TrailError {
@@ -169,12 +169,12 @@ impl<'a> Lines<'a> {
             let read = self
                 .reader
                 .as_mut()
-                .map(|reader| reader.take(LONGEST_LINE).read_until(b'\n', &mut self.line));
+                .map(|reader| reader.take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line));
             let length = read.transpose().map_err(|error| TrailError::Read(self.path().into(), error))?;
             if let Some(length @ 1..) = length {
                 progress(length as u64);
                 self.is_whole =
-                    self.line.pop_if(|end| *end == b'\n').is_some() || length as u64 == LONGEST_LINE;
+                    self.line.pop_if(|end| *end == b'\n').is_some() || length as u64 == MAX_LINE_BYTES;
                 self.line_number += 1;
                 return Ok(true);
             }
@@ -195,7 +195,7 @@ pub(super) fn last_record(path: &Path) -> io::Result<Option<(u64, String)>> {
         let line = line.strip_suffix(b"\n")?;
         Some((Record::parse(line)?.number("seq")?, String::from_utf8(split_hash(line)?.1.to_vec()).ok()?))
     };
-    for window in [1 << 16, LONGEST_LINE, size] {
+    for window in [1 << 16, MAX_LINE_BYTES, size] {
         let mut tail = Vec::new();
         file.seek(SeekFrom::Start(size.saturating_sub(window)))?;
         file.read_to_end(&mut tail)?;

@@ -12,7 +12,7 @@ const SIZE: u64 = 4 << 20;
 /// What one start or one block may need, with room to spare.
 const PORTION: u64 = 512 << 10;
 
-pub(crate) struct Reserve {
+pub(crate) struct DiskReserve {
     folder: PathBuf,
     /// While some of it is given up, calls are refused, or their records would use up that space.
     is_in_use: AtomicBool,
@@ -23,7 +23,7 @@ pub(super) fn free_bytes(folder: &Path) -> io::Result<u64> {
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-impl Reserve {
+impl DiskReserve {
     pub(crate) fn in_folder(state_dir: &Path) -> Self {
         Self { folder: state_dir.to_owned(), is_in_use: AtomicBool::new(false) }
     }

@@ -17,7 +17,7 @@ use super::chain::Chain;
 use super::folder::{Segment, claim_chain, make_folder, segments};
 use super::output::Output;
 use super::reader::last_record;
-use super::{Flood, Reserve};
+use super::{DiskReserve, RefusalLimiter};
 use crate::config::AuditConfig;
 use crate::keys::Keys;
 use crate::object::Object;
@@ -40,8 +40,8 @@ pub(crate) struct Trail {
     /// Locked after `output`, where both are held. It is never held while the disk is used.
     pub(super) chain: Mutex<Chain>,
     pub(super) output: Mutex<Output>,
-    pub(crate) flood: Flood,
-    pub(crate) reserve: Reserve,
+    pub(crate) refusal_limiter: RefusalLimiter,
+    pub(crate) reserve: DiskReserve,
     pub(super) metrics: Arc<Metrics>,
     /// The last record that is with the operating system.
     pub(super) written: AtomicU64,
@@ -51,7 +51,7 @@ pub(crate) struct Trail {
     pub(super) writer: OnceLock<Thread>,
     /// Each thread sets its own at every turn.
     pub(super) writer_is_alive: AtomicBool,
-    pub(super) keeper_is_alive: AtomicBool,
+    pub(super) maintenance_is_alive: AtomicBool,
     /// Tells [`Trail::wake_waiters`] of a write.
     pub(super) wrote: Notify,
     /// Tells it that a call waits for one.
@@ -65,7 +65,7 @@ impl Trail {
         folder: PathBuf,
         config: AuditConfig,
         keys: Arc<Keys>,
-        reserve: Reserve,
+        reserve: DiskReserve,
         metrics: Arc<Metrics>,
     ) -> io::Result<Self> {
         make_folder(&folder)?;
@@ -84,14 +84,14 @@ impl Trail {
         Ok(Self {
             output: Mutex::new(Output::create(segment, lock, config.stdout)?),
             chain: Mutex::new(chain),
-            flood: Flood::default(),
+            refusal_limiter: RefusalLimiter::default(),
             written: AtomicU64::new(seq),
             writable: AtomicBool::new(true),
             synced: AtomicBool::new(true),
             stalled: AtomicBool::new(false),
             writer: OnceLock::new(),
             writer_is_alive: AtomicBool::new(true),
-            keeper_is_alive: AtomicBool::new(true),
+            maintenance_is_alive: AtomicBool::new(true),
             wrote: Notify::new(),
             wanted: Notify::new(),
             waiters: Notify::new(),
@@ -151,7 +151,7 @@ impl Trail {
             tokio::select! {
                 biased;
                 _ = ticks.tick() => {
-                    for (count, is_alive) in [(&mut in_write, &self.writer_is_alive), (&mut in_sync, &self.keeper_is_alive)] {
+                    for (count, is_alive) in [(&mut in_write, &self.writer_is_alive), (&mut in_sync, &self.maintenance_is_alive)] {
                         *count = if is_alive.swap(false, Ordering::Relaxed) { 0 } else { count.saturating_add(1) };
                     }
                     self.wake_writer();

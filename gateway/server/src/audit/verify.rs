@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use aws_lc_rs::signature::{ED25519, ED25519_PUBLIC_KEY_LEN, UnparsedPublicKey};
 use foldhash::HashSet;
 
-use super::chain::{LONGEST_UNSIGNED_RUN, signed_text, split_hash};
+use super::chain::{MAX_UNSIGNED_RECORDS, signed_text, split_hash};
 use super::reader::Lines;
 use super::{Progress, Record, TrailError, TrailReader};
 use crate::encoding::{base64, from_base64, hex, sha256};
@@ -157,7 +157,7 @@ impl Check<'_> {
                 self.last_signed_run = Some(run).filter(|(first, last)| first <= last);
                 report.signed_through = seq;
             }
-            _ if seq - report.signed_through > LONGEST_UNSIGNED_RUN => {
+            _ if seq - report.signed_through > MAX_UNSIGNED_RECORDS => {
                 return Err(format!("checkpoints after record {} were removed", report.signed_through));
             }
             "retention" => self.unsigned_removal = record.number("through").unwrap_or(0).min(seq),

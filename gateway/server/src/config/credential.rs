@@ -7,7 +7,7 @@ use url::Url;
 
 use super::server::scopes;
 use super::upstream::header_name;
-use super::{Fence, Files, secure_url};
+use super::{Files, TeamDirectory, secure_url};
 use crate::keys::{ALGORITHMS, Signer};
 use crate::tls::{ClientTls, pem};
 use crate::web::{ClientProof, OAuthClient};
@@ -52,7 +52,7 @@ keys! {
 pub(crate) enum CredentialConfig {
     Mint { algorithm: &'static str, audience: String, scopes: Option<Vec<String>> },
     OAuth(Box<OAuthGrant>),
-    Header { name: HeaderName, file: PathBuf, fence: Option<Fence>, prefix: String },
+    Header { name: HeaderName, file: PathBuf, team_directory: Option<TeamDirectory>, prefix: String },
     None,
 }
 
@@ -129,7 +129,7 @@ fn header(fields: &Fields<'_, '_>, files: &mut Files) -> Result<CredentialConfig
     let usual = if name == http::header::AUTHORIZATION { "Bearer " } else { "" };
     Ok(CredentialConfig::Header {
         file: files.changing(fields.need("file")?)?,
-        fence: files.fence(),
+        team_directory: files.team_directory(),
         prefix: fields.read("prefix", Node::text)?.unwrap_or(usual).to_owned(),
         name,
     })

@@ -6,36 +6,36 @@ use std::sync::Arc;
 
 use mcp_pep_policy::yaml::{Node, Problem, Source};
 
-use super::enclosure::{Enclosure, Fence, Texts, read_plain};
+use super::team_context::{TeamDirectory, TeamLoadContext, Texts, read_plain};
 use super::{LastGood, ProtectedFiles};
 use crate::encoding::sha256;
 
 /// Reads the files of one load, and remembers how each looked just before.
 pub(crate) struct Files {
     folder: PathBuf,
-    pub(crate) seen: Vec<(PathBuf, Option<Stamp>)>,
+    pub(crate) seen: Vec<(PathBuf, Option<FileStamp>)>,
     /// Files that may be half-written, each as it was last loaded. They are not read.
-    pub(crate) unsettled: Vec<(PathBuf, Option<Stamp>)>,
+    pub(crate) unsettled: Vec<(PathBuf, Option<FileStamp>)>,
     pub(crate) last_good: HashMap<String, Arc<LastGood>>,
     /// The texts that stay in force until the next load.
     pub(crate) digests: HashMap<PathBuf, FileDigest>,
     pub(super) protected: ProtectedFiles,
     pub(super) is_pinning: bool,
-    enclosure: Option<Enclosure>,
+    team_context: Option<TeamLoadContext>,
 }
 
 pub(crate) type FileDigest = [u8; 32];
 
 /// Enough of a file's metadata to tell that it was changed, or replaced by another.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp {
+pub(crate) struct FileStamp {
     pub(crate) real_path: PathBuf,
     inode: u64,
     length: u64,
     modified: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     pub(crate) fn of(path: &Path) -> Option<Self> {
         let real_path = path.canonicalize().ok()?;
         let file = real_path.metadata().ok()?;
@@ -59,31 +59,34 @@ impl Files {
             digests: HashMap::new(),
             protected: ProtectedFiles::default(),
             is_pinning: false,
-            enclosure: None,
+            team_context: None,
         }
     }
 
     /// Returns what `read` does, and the texts that it read.
-    pub(super) fn enclosed<T>(
+    pub(super) fn for_team<T>(
         &mut self,
-        enclosure: Enclosure,
+        team_context: TeamLoadContext,
         read: impl FnOnce(&mut Self) -> T,
     ) -> (T, Texts) {
-        self.enclosure = Some(enclosure);
+        self.team_context = Some(team_context);
         let result = read(self);
-        (result, self.enclosure.take().map(|enclosure| enclosure.read).unwrap_or_default())
+        (result, self.team_context.take().map(|team_context| team_context.read).unwrap_or_default())
     }
 
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
-        self.enclosure.as_ref().map_or(&self.folder, |enclosure| &enclosure.fence.folder).join(path)
+        self.team_context
+            .as_ref()
+            .map_or(&self.folder, |team_context| &team_context.team_directory.folder)
+            .join(path)
     }
 
     /// The path that `node` names, if whoever wrote it may read there.
     pub(super) fn permitted(&self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.resolve(node.text()?);
-        self.enclosure
+        self.team_context
             .iter()
-            .try_for_each(|enclosure| enclosure.admit(&path, |message| node.problem(message)))?;
+            .try_for_each(|team_context| team_context.admit(&path, |message| node.problem(message)))?;
         Ok(path)
     }
 
@@ -91,7 +94,7 @@ impl Files {
     pub(super) fn changing(&mut self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.permitted(node)?;
         self.protected.add_secret(&path);
-        if self.enclosure.as_ref().is_none_or(|enclosure| enclosure.instead.is_none()) {
+        if self.team_context.as_ref().is_none_or(|team_context| team_context.instead.is_none()) {
             path.metadata()
                 .map_err(|error| node.problem(format!("cannot read {}: {error}", path.display())))?;
         }
@@ -99,17 +102,17 @@ impl Files {
     }
 
     /// What such a file must stay within.
-    pub(super) fn fence(&self) -> Option<Fence> {
-        self.enclosure
+    pub(super) fn team_directory(&self) -> Option<TeamDirectory> {
+        self.team_context
             .as_ref()
-            .filter(|enclosure| !enclosure.reads_anything)
-            .map(|enclosure| enclosure.fence.clone())
+            .filter(|team_context| !team_context.reads_anything)
+            .map(|team_context| team_context.team_directory.clone())
     }
 
     pub(crate) fn source_at(&mut self, path: &Path) -> Result<Source, Problem> {
         let name = path.display().to_string();
         self.protected.add_read_only(path);
-        let text = match self.enclosure.as_ref().and_then(|enclosure| enclosure.instead.as_ref()) {
+        let text = match self.team_context.as_ref().and_then(|team_context| team_context.instead.as_ref()) {
             Some(texts) => texts
                 .get(path)
                 .map(|earlier| earlier.text.clone())
@@ -117,7 +120,7 @@ impl Files {
             None => self.read(path),
         };
         let text = text.map_err(|cause| Problem::new(format!("cannot read {name}: {cause}")))?;
-        self.enclosure.iter_mut().for_each(|enclosure| enclosure.note(path, &text));
+        self.team_context.iter_mut().for_each(|team_context| team_context.note(path, &text));
         if text.contains("PRIVATE KEY-----") {
             self.protected.add_secret(path);
         }
@@ -130,13 +133,13 @@ impl Files {
             self.seen.push(unsettled.clone());
             return Err("it is still being written".into());
         }
-        self.seen.push((path.to_owned(), Stamp::of(path)));
-        if self.enclosure.is_some() { read_plain(path) } else { fs::read_to_string(path) }.map_err(|error| {
-            match error.kind() {
+        self.seen.push((path.to_owned(), FileStamp::of(path)));
+        if self.team_context.is_some() { read_plain(path) } else { fs::read_to_string(path) }.map_err(
+            |error| match error.kind() {
                 std::io::ErrorKind::InvalidData => "it is not UTF-8 text; save it as UTF-8".into(),
                 _ => error.to_string(),
-            }
-        })
+            },
+        )
     }
 
     /// The file that `node` names.
@@ -145,8 +148,9 @@ impl Files {
     }
 
     /// The files that changed after they were read, so that the load may have mixed two versions.
-    pub(crate) fn moved_meanwhile(&self) -> Vec<(PathBuf, Option<Stamp>)> {
-        let has_moved = |file: &&(PathBuf, _)| !self.unsettled.contains(file) && Stamp::of(&file.0) != file.1;
+    pub(crate) fn moved_meanwhile(&self) -> Vec<(PathBuf, Option<FileStamp>)> {
+        let has_moved =
+            |file: &&(PathBuf, _)| !self.unsettled.contains(file) && FileStamp::of(&file.0) != file.1;
         self.seen.iter().filter(has_moved).cloned().collect()
     }
 }

@@ -2,7 +2,6 @@
 
 mod console;
 mod credential;
-mod enclosure;
 mod environment;
 mod files;
 mod issuer;
@@ -11,6 +10,7 @@ mod policy;
 mod protected;
 mod server;
 mod store;
+mod team_context;
 mod team_file;
 mod teams;
 mod upstream;
@@ -28,19 +28,19 @@ use url::Url;
 
 pub(crate) use console::{ConsoleConfig, SignInConfig, WebhookConfig};
 pub(crate) use credential::{CredentialConfig, Grant, OAuthGrant};
-pub(crate) use enclosure::Fence;
-pub(crate) use files::{FileDigest, Files, Stamp};
+pub(crate) use files::{FileDigest, FileStamp, Files};
 pub(crate) use issuer::{IntrospectionConfig, IssuerConfig, KeySource, is_loopback};
 pub(crate) use limits::Limits;
 pub use policy::PinsFile;
-pub(crate) use protected::{Places, ProtectedFiles, ProtectedInodes};
+pub(crate) use protected::{ProtectedFiles, ProtectedInodes, ResolvedPaths};
 pub(crate) use server::Feature;
 pub use server::{SERVER_KEYS, ServerConfig};
+pub(crate) use team_context::TeamDirectory;
 pub use teams::{BrokenTeam, Teams};
 pub(crate) use teams::{LastGood, files_in, team_name};
 pub(crate) use upstream::{HttpUpstream, StdioUpstream, UpstreamConfig};
 
-use crate::store::SharedConfig;
+use crate::store::RedisConfig;
 use crate::tls;
 
 const LOG_LEVELS: &[&str] = &["error", "warn", "info", "debug"];
@@ -78,7 +78,7 @@ keys! {
 }
 
 pub struct Config {
-    pub(crate) fixed: Fixed,
+    pub(crate) startup: StartupSettings,
     pub(crate) public_url: Option<Url>,
     pub(crate) allowed_origins: Vec<String>,
     pub(crate) tls: Option<Arc<rustls::ServerConfig>>,
@@ -96,12 +96,12 @@ pub struct Config {
 
 /// The settings that only a restart can change.
 #[derive(Clone)]
-pub(crate) struct Fixed {
+pub(crate) struct StartupSettings {
     pub(crate) listen: SocketAddr,
     pub(crate) admin: Option<SocketAddr>,
     pub(crate) storage: Storage,
     pub(crate) audit: AuditConfig,
-    pub(crate) store: Option<SharedConfig>,
+    pub(crate) store: Option<RedisConfig>,
 }
 
 /// Where a gateway keeps what it must not lose.
@@ -157,7 +157,7 @@ impl Config {
         };
         let level = |node: &Node<'_>| node.one_of("level", LOG_LEVELS);
         let mut config = Self {
-            fixed: Fixed::read(&file, files)?,
+            startup: StartupSettings::read(&file, files)?,
             public_url: file.read("public_url", public_url)?,
             allowed_origins: file.list("allowed_origins")?.iter().map(origin).collect::<Result<_, _>>()?,
             tls: file.read("tls", |node| tls::listener(node, files))?,
@@ -175,12 +175,12 @@ impl Config {
                 .and_then(|name| name.parse().ok())
                 .unwrap_or(LevelFilter::INFO),
         };
-        if config.public_url.is_none() && config.fixed.listen.ip().is_unspecified() {
+        if config.public_url.is_none() && config.startup.listen.ip().is_unspecified() {
             let problem =
                 file.need("listen")?.problem("clients cannot call this address, so `public_url` is needed");
             return Err(problem.hint("add `public_url: https://mcp.example.com`").into());
         }
-        if let Err(why) = config.check_development_key(config.fixed.listen) {
+        if let Err(why) = config.check_development_key(config.startup.listen) {
             return Err(file
                 .need("issuers")?
                 .problem(why)
@@ -190,24 +190,26 @@ impl Config {
         let baseline = file.read("baseline", |node| policy::sources(node, files))?.unwrap_or_default();
         // A broken baseline is the gateway's fault, and must not pass for every team's.
         Policy::check_alone(&baseline)?;
-        let around = server::Surroundings {
+        let shared_settings = server::SharedSettings {
             issuers: &config.issuers,
             limits: &config.limits,
             baseline: &baseline,
             has_console: config.issuers.len() == 1 || file.get("console").is_some(),
         };
         if file.get("servers").is_some() || file.get("servers_dir").is_none() {
-            config.servers = server::read_all(file.need("servers")?, &around, files)?;
+            config.servers = server::read_all(file.need("servers")?, &shared_settings, files)?;
         }
-        let private = [path, &config.fixed.storage.state_dir, &config.fixed.storage.keys_file];
+        let private = [path, &config.startup.storage.state_dir, &config.startup.storage.keys_file];
         config.teams = file
-            .read("servers_dir", |node| teams::read_all(node, &private, &around, &mut config.servers, files))?
+            .read("servers_dir", |node| {
+                teams::read_all(node, &private, &shared_settings, &mut config.servers, files)
+            })?
             .unwrap_or_default();
         config.console = console::read(&file, &config.issuers, &config.servers)?;
         config.baseline = baseline;
         config.protected = std::mem::take(&mut files.protected);
         // The configuration may hold secrets itself, such as a header or a password.
-        for secret in private.into_iter().chain([config.fixed.storage.audit_dir().as_path()]) {
+        for secret in private.into_iter().chain([config.startup.storage.audit_dir().as_path()]) {
             config.protected.add_secret(secret);
         }
         if let Some(folder) = &config.teams.folder {
@@ -226,15 +228,15 @@ impl Config {
     }
 
     pub fn public_url(&self) -> String {
-        self.public_url_at(self.fixed.listen)
+        self.public_url_at(self.startup.listen)
     }
 
     pub fn storage(&self) -> &Storage {
-        &self.fixed.storage
+        &self.startup.storage
     }
 }
 
-impl Fixed {
+impl StartupSettings {
     fn read(file: &Fields<'_, '_>, files: &mut Files) -> Result<Self, Problem> {
         let audit = file.read("audit", |node| node.fields(&AUDIT_KEYS))?;
         let setting = |name| audit.as_ref().and_then(|audit| audit.get(name));

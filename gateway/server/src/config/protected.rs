@@ -20,7 +20,7 @@ pub(crate) struct ProtectedFiles {
 
 /// Where some paths lead now.
 #[derive(Default)]
-pub(crate) struct Places {
+pub(crate) struct ResolvedPaths {
     pub(crate) targets: BTreeSet<PathBuf>,
     /// Every folder in which a name is looked up on the way. Whoever can replace an entry in one of
     /// them can make a path lead elsewhere.
@@ -46,12 +46,12 @@ impl ProtectedFiles {
         self.read_only.extend(std::path::absolute(path));
     }
 
-    pub(crate) fn unreadable(&self) -> Places {
-        Places::of(self.secrets.iter())
+    pub(crate) fn unreadable(&self) -> ResolvedPaths {
+        ResolvedPaths::of(self.secrets.iter())
     }
 
-    pub(crate) fn unwritable(&self) -> Places {
-        Places::of(self.secrets.union(&self.read_only))
+    pub(crate) fn unwritable(&self) -> ResolvedPaths {
+        ResolvedPaths::of(self.secrets.union(&self.read_only))
     }
 
     pub(crate) fn inodes(&self) -> ProtectedInodes {
@@ -59,7 +59,7 @@ impl ProtectedFiles {
     }
 }
 
-impl Places {
+impl ResolvedPaths {
     fn of<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Self {
         let mut places = Self::default();
         for path in paths {

@@ -119,7 +119,7 @@ impl ServerConfig {
 }
 
 /// What `gateway.yaml` settles for every server.
-pub(super) struct Surroundings<'a> {
+pub(super) struct SharedSettings<'a> {
     pub(super) issuers: &'a [Arc<IssuerConfig>],
     pub(super) limits: &'a Limits,
     pub(super) baseline: &'a [Source],
@@ -128,13 +128,13 @@ pub(super) struct Surroundings<'a> {
 
 pub(super) fn read_all(
     node: &Node<'_>,
-    around: &Surroundings<'_>,
+    shared_settings: &SharedSettings<'_>,
     files: &mut Files,
 ) -> Result<Vec<Arc<ServerConfig>>, Problems> {
     let (mut servers, mut problems) = (Vec::<Arc<ServerConfig>>::new(), Problems::default());
     for (name, node) in node.entries()? {
         let server = problems.attempt(|| {
-            let server = read(name.text()?, name, node, around, files)?;
+            let server = read(name.text()?, name, node, shared_settings, files)?;
             match servers.iter().find(|other| other.path == server.path) {
                 Some(other) => Err(Problems::from(
                     name.problem(format!("this server has the same path as `{}`", other.name)),
@@ -156,7 +156,7 @@ pub(super) fn read(
     name: &str,
     key: &Node<'_>,
     node: &Node<'_>,
-    around: &Surroundings<'_>,
+    shared_settings: &SharedSettings<'_>,
     files: &mut Files,
 ) -> Result<ServerConfig, Problems> {
     if !is_segment(name) {
@@ -165,7 +165,7 @@ pub(super) fn read(
     let fields = node.fields(&SERVER_KEYS)?;
     let path = fields.read("path", Node::text)?.map_or_else(|| format!("/{name}/mcp"), str::to_owned);
     let path = checked_path(&path).map_err(|message| fields.get("path").unwrap_or(key).problem(message))?;
-    let upstream = upstream::read(&fields, around.limits, files)?;
+    let upstream = upstream::read(&fields, shared_settings.limits, files)?;
     let pass_headers: Vec<_> = fields
         .list("pass_headers")?
         .iter()
@@ -194,14 +194,14 @@ pub(super) fn read(
         .iter()
         .map(|node| node.one_of("feature", &Feature::NAMES))
         .collect::<Result<_, _>>()?;
-    let issuers = trusted_issuers(key, &fields, around.issuers)?;
+    let issuers = trusted_issuers(key, &fields, shared_settings.issuers)?;
     if let Some(clients) = fields.key("clients").filter(|_| issuers.len() > 1) {
         let problem = clients.problem("another issuer could have a client of the same name");
         return Err(problem.hint("give an issuer that sends no audience a server of its own").into());
     }
     let prefix = |node: &Node<'_>| node.text().and_then(|_| scopes(node));
     let Policies { sources, live, shadow, shadow_sources, pins_file } =
-        policy::read(&fields, around.baseline, files)?;
+        policy::read(&fields, shared_settings.baseline, files)?;
     Ok(ServerConfig {
         name: name.to_owned(),
         audiences: fields.read("audiences", texts)?,

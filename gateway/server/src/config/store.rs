@@ -3,7 +3,7 @@ use mcp_pep_policy::yaml::{Node, Problem};
 use url::Url;
 
 use super::Files;
-use crate::store::SharedConfig;
+use crate::store::RedisConfig;
 use crate::tls::{CLIENT_TLS_KEYS, ClientTls, pem};
 
 keys! {
@@ -15,7 +15,7 @@ keys! {
     }
 }
 
-pub(super) fn read(node: &Node<'_>, files: &mut Files) -> Result<SharedConfig, Problem> {
+pub(super) fn read(node: &Node<'_>, files: &mut Files) -> Result<RedisConfig, Problem> {
     let fields = node.is_map().then(|| node.fields(&STORE_KEYS)).transpose()?;
     let setting = |name| fields.as_ref().and_then(|fields| fields.get(name));
     let url = fields.as_ref().map_or(Ok(node), |fields| fields.need("url"))?;
@@ -28,7 +28,7 @@ pub(super) fn read(node: &Node<'_>, files: &mut Files) -> Result<SharedConfig, P
     if let Some(node) = setting("prefix").filter(|_| prefix.is_empty() || prefix.contains(['{', '}'])) {
         return Err(node.problem("a prefix is some text with no braces"));
     }
-    let mut config = SharedConfig {
+    let mut config = RedisConfig {
         url: url.text()?.to_owned(),
         prefix: prefix.to_owned(),
         volatile: setting("volatile").map_or(Ok(false), Node::flag)?,

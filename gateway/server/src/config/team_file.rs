@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use mcp_pep_policy::yaml::{Node, Problem, Problems};
 
-use super::enclosure::{Enclosure, Texts};
-use super::server::{self, Surroundings};
+use super::server::{self, SharedSettings};
+use super::team_context::{TeamLoadContext, Texts};
 use super::{Files, ServerConfig, environment};
 
 pub(super) const PERMITS: &[&str] = &["command", "environment", "files", "audiences"];
@@ -22,13 +22,14 @@ impl TeamFile<'_> {
     /// With `instead`, those texts are read and not the files.
     pub(super) fn read(
         &self,
-        around: &Surroundings<'_>,
+        shared_settings: &SharedSettings<'_>,
         files: &mut Files,
         instead: Option<Arc<Texts>>,
     ) -> Result<(ServerConfig, Texts), Problems> {
-        let enclosure = Enclosure::new(self.folder, self.name, self.permits.contains(&"files"), instead);
-        enclosure.admit(self.path, |message| self.problem(&message))?;
-        let (server, texts) = files.enclosed(enclosure, |files| {
+        let team_context =
+            TeamLoadContext::new(self.folder, self.name, self.permits.contains(&"files"), instead);
+        team_context.admit(self.path, |message| self.problem(&message))?;
+        let (server, texts) = files.for_team(team_context, |files| {
             files.protected.add_secret(self.path);
             let source = files.source_at(self.path)?;
             let mut root = source.parse()?;
@@ -39,10 +40,10 @@ impl TeamFile<'_> {
                 _ => environment::expand(text),
             })?;
             self.check_permits(&root)?;
-            server::read(self.name, &root, &root, around, files)
+            server::read(self.name, &root, &root, shared_settings, files)
         });
         let server = server?;
-        if !around.has_console && server.policy.approvals().next().is_some() {
+        if !shared_settings.has_console && server.policy.approvals().next().is_some() {
             let problem =
                 self.problem("nobody could approve this server's calls, since there are several issuers");
             return Err(problem.hint("gateway.yaml needs `console: { issuer: ... }`").into());

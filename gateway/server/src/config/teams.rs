@@ -7,8 +7,8 @@ use std::sync::Arc;
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Node, Problem, Problems};
 
-use super::enclosure::{Texts, real};
-use super::server::Surroundings;
+use super::server::SharedSettings;
+use super::team_context::{Texts, real};
 use super::team_file::{PERMITS, TeamFile};
 use super::{CredentialConfig, Files, ServerConfig};
 
@@ -41,8 +41,8 @@ pub struct BrokenTeam {
 
 /// A server's file is `NAME.yaml`. Names with more dots are for policies, tests and the like.
 pub(crate) fn team_name(path: &Path) -> Option<&str> {
-    let (name, ending) = path.file_name()?.to_str()?.split_once('.')?;
-    (!name.is_empty() && matches!(ending, "yaml" | "yml")).then_some(name)
+    let (name, response_kind) = path.file_name()?.to_str()?.split_once('.')?;
+    (!name.is_empty() && matches!(response_kind, "yaml" | "yml")).then_some(name)
 }
 
 pub(crate) fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
@@ -57,7 +57,7 @@ pub(crate) fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 pub(super) fn read_all(
     node: &Node<'_>,
     private: &[&Path],
-    around: &Surroundings<'_>,
+    shared_settings: &SharedSettings<'_>,
     servers: &mut Vec<Arc<ServerConfig>>,
     files: &mut Files,
 ) -> Result<Teams, Problem> {
@@ -91,10 +91,10 @@ pub(super) fn read_all(
             let problems = file.problem(&format!("another server is named `{name}`")).into();
             broken.push(BrokenTeam { name: name.to_owned(), problems, is_serving: false });
         } else {
-            teams.push(Team::read(file, around, files));
+            teams.push(Team::read(file, shared_settings, files));
         }
     }
-    settle_contests(&mut teams, servers, around, files);
+    settle_contests(&mut teams, servers, shared_settings, files);
     let mut last_good = HashMap::new();
     for Team { file, loaded, problems, .. } in teams {
         let (name, is_serving) = (file.name.to_owned(), loaded.is_some());
@@ -120,7 +120,7 @@ fn upstream_of(server: &ServerConfig) -> Vec<String> {
 fn settle_contests(
     teams: &mut [Team<'_>],
     own: &[Arc<ServerConfig>],
-    around: &Surroundings<'_>,
+    shared_settings: &SharedSettings<'_>,
     files: &mut Files,
 ) {
     let own: Vec<_> = own.iter().map(|server| (server.as_ref(), upstream_of(server))).collect();
@@ -130,7 +130,7 @@ fn settle_contests(
             return;
         }
         for (team, loss) in teams.iter_mut().zip(losses) {
-            loss.into_iter().for_each(|problem| team.fall_back(problem.into(), around, files));
+            loss.into_iter().for_each(|problem| team.fall_back(problem.into(), shared_settings, files));
         }
     }
 }
@@ -143,12 +143,12 @@ struct Team<'a> {
 }
 
 impl<'a> Team<'a> {
-    fn read(file: TeamFile<'a>, around: &Surroundings<'_>, files: &mut Files) -> Self {
+    fn read(file: TeamFile<'a>, shared_settings: &SharedSettings<'_>, files: &mut Files) -> Self {
         let earlier = files.last_good.get(file.name).cloned();
         let mut team = Self { file, earlier, loaded: None, problems: None };
-        match team.file.read(around, files, None) {
+        match team.file.read(shared_settings, files, None) {
             Ok(read) => team.take(read),
-            Err(problems) => team.fall_back(problems, around, files),
+            Err(problems) => team.fall_back(problems, shared_settings, files),
         }
         team
     }
@@ -160,10 +160,10 @@ impl<'a> Team<'a> {
 
     /// Goes to the last good files, and from those to none. They are read again and not carried
     /// over, since a broken file must not keep an old baseline or an old permit.
-    fn fall_back(&mut self, problems: Problems, around: &Surroundings<'_>, files: &mut Files) {
+    fn fall_back(&mut self, problems: Problems, shared_settings: &SharedSettings<'_>, files: &mut Files) {
         let earlier = self.earlier.as_ref().filter(|_| self.problems.is_none());
-        let read =
-            earlier.and_then(|earlier| self.file.read(around, files, Some(earlier.texts.clone())).ok());
+        let read = earlier
+            .and_then(|earlier| self.file.read(shared_settings, files, Some(earlier.texts.clone())).ok());
         self.loaded = None;
         self.problems.get_or_insert(problems);
         read.into_iter().for_each(|read| self.take(read));

@@ -6,19 +6,19 @@ use compact_str::CompactString;
 use http::StatusCode;
 use tokio::time::Instant;
 
-use super::{Denied, Operator};
+use super::{ConsoleError, Operator};
 use crate::encoding::unique_id;
 use crate::object::Object;
 use crate::refusal::Outage;
 use crate::store::{Mode, Step};
 
-const LONGEST_REASON: usize = 1000;
+const MAX_REASON_BYTES: usize = 1000;
 const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
 const UNCERTAIN: &str =
     "The store did not answer in time, so this may or may not have taken effect. Look before you repeat it.";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ActKind {
+pub(super) enum AdminActionKind {
     Vote,
     Block,
     Unblock,
@@ -26,7 +26,7 @@ pub(super) enum ActKind {
     AcceptLoss,
 }
 
-impl ActKind {
+impl AdminActionKind {
     fn record_type(self) -> &'static str {
         match self {
             Self::Vote => "approval",
@@ -38,9 +38,9 @@ impl ActKind {
     }
 }
 
-pub(super) struct Act<'a> {
+pub(super) struct AdminAction<'a> {
     operator: &'a Operator,
-    kind: ActKind,
+    kind: AdminActionKind,
     id: CompactString,
     reason: &'a str,
 }
@@ -50,26 +50,26 @@ impl Operator {
     /// fails: stopping an agent cannot wait, and its records are kept until they can be written.
     pub(super) async fn begin<'a>(
         &'a self,
-        kind: ActKind,
+        kind: AdminActionKind,
         reason: &'a str,
         details: &Object,
-    ) -> Result<Act<'a>, Denied> {
-        if reason.len() > LONGEST_REASON {
-            return Err(Denied(
+    ) -> Result<AdminAction<'a>, ConsoleError> {
+        if reason.len() > MAX_REASON_BYTES {
+            return Err(ConsoleError(
                 StatusCode::BAD_REQUEST,
-                format!("A reason is at most {LONGEST_REASON} bytes."),
+                format!("A reason is at most {MAX_REASON_BYTES} bytes."),
             ));
         }
         let trail = self.gateway.trail.clone();
-        if kind == ActKind::Block {
+        if kind == AdminActionKind::Block {
             let making_room = tokio::task::spawn_blocking(move || trail.reserve.make_room());
             tokio::time::timeout(RECORD_TIMEOUT, making_room).await.ok();
         } else if !trail.is_healthy() {
             return Err(Outage::Audit.into());
         }
-        let act = Act { operator: self, kind, id: unique_id(), reason };
+        let act = AdminAction { operator: self, kind, id: unique_id(), reason };
         let seq = act.append("act_begun", details.clone().word("act", kind.record_type()));
-        if !act.commit(seq).await && kind != ActKind::Block {
+        if !act.commit(seq).await && kind != AdminActionKind::Block {
             act.fail("the audit trail could not be written").await;
             return Err(Outage::Audit.into());
         }
@@ -79,21 +79,23 @@ impl Operator {
     /// Makes one change. Returns false if its steps no longer hold, and nothing was changed.
     pub(super) async fn act(
         &self,
-        kind: ActKind,
+        kind: AdminActionKind,
         reason: &str,
         details: Object,
         steps: Vec<Step>,
-    ) -> Result<bool, Denied> {
+    ) -> Result<bool, ConsoleError> {
         self.begin(kind, reason, &details).await?.apply(steps, vec![details]).await
     }
 }
 
-impl Act<'_> {
+impl AdminAction<'_> {
     /// Applies `steps`, and writes one record for each of `changes`.
-    pub(super) async fn apply(&self, steps: Vec<Step>, changes: Vec<Object>) -> Result<bool, Denied> {
+    pub(super) async fn apply(&self, steps: Vec<Step>, changes: Vec<Object>) -> Result<bool, ConsoleError> {
         let store = &self.operator.gateway.store;
         let applied = match self.kind {
-            ActKind::Block | ActKind::AcceptLoss => store.apply_even_if_lost(steps, Mode::Commit).await,
+            AdminActionKind::Block | AdminActionKind::AcceptLoss => {
+                store.apply_even_if_lost(steps, Mode::Commit).await
+            }
             _ => store.apply(steps, Mode::Commit).await,
         };
         match applied {
@@ -107,7 +109,7 @@ impl Act<'_> {
             }
             Err(Outage::StoreTimeout) => {
                 self.record("uncertain", changes).await;
-                Err(Denied(StatusCode::GATEWAY_TIMEOUT, UNCERTAIN.into()))
+                Err(ConsoleError(StatusCode::GATEWAY_TIMEOUT, UNCERTAIN.into()))
             }
             Err(outage) => {
                 self.fail(&format!("the gateway {}", outage.cause())).await;

@@ -13,12 +13,12 @@ use serde_json::{Value, json};
 
 use super::budgets::Accounts;
 use super::decisions::Search;
-use super::{Console, Denied, Operator, Paged, note_authenticated};
+use super::{Console, ConsoleError, Operator, Paged, note_authenticated};
 use crate::body::{Body, json_response};
 use crate::gateway::Gateway;
 use crate::refusal::Refusal;
 
-const LARGEST_BODY: usize = 16 << 10;
+const MAX_BODY_BYTES: usize = 16 << 10;
 static TOTAL_COUNT: HeaderName = HeaderName::from_static("x-total-count");
 
 pub(super) async fn respond(
@@ -27,9 +27,10 @@ pub(super) async fn respond(
     path: &[&str],
     request: Request<Incoming>,
 ) -> Response<Body> {
-    let mut response = answer(gateway, console, path, request)
-        .await
-        .unwrap_or_else(|Denied(status, why)| json_response(status, json!({ "error": why }).to_string()));
+    let mut response =
+        answer(gateway, console, path, request).await.unwrap_or_else(|ConsoleError(status, why)| {
+            json_response(status, json!({ "error": why }).to_string())
+        });
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     if response.status() == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -42,11 +43,11 @@ async fn answer(
     console: Arc<Console>,
     path: &[&str],
     request: Request<Incoming>,
-) -> Result<Response<Body>, Denied> {
+) -> Result<Response<Body>, ConsoleError> {
     let (head, body) = request.into_parts();
     let refused = |refusal: Refusal| match refusal {
         Refusal::GatewayUnavailable(outage) => outage.into(),
-        _ => Denied(
+        _ => ConsoleError(
             StatusCode::UNAUTHORIZED,
             format!(
                 "{} The console needs a token for {}/console.",
@@ -60,12 +61,15 @@ async fn answer(
     let identity = console.authenticator.verify(token).await.map_err(refused)?;
     // Such a token is in an agent's hands, even if no claim says so.
     if gateway.snapshot.load().servers.values().any(|route| route.authenticator.is_audience_of(&identity)) {
-        return Err(Denied::forbidden(
+        return Err(ConsoleError::forbidden(
             "This token is also good for an MCP server. Use one for the console alone.",
         ));
     }
     if identity.is_bound() {
-        return Err(Denied(StatusCode::UNAUTHORIZED, "The console takes only plain bearer tokens.".into()));
+        return Err(ConsoleError(
+            StatusCode::UNAUTHORIZED,
+            "The console takes only plain bearer tokens.".into(),
+        ));
     }
     let operator = Operator::new(gateway, console.clone(), &identity.caller)?;
     note_authenticated(&head, &operator);
@@ -101,33 +105,38 @@ async fn answer(
         ("GET", ["blocks"]) => text(operator.blocks().await),
         ("POST", ["blocks"]) => text(operator.block(parse(body)?, &reason).await),
         ("POST", ["blocks", "remove"]) => text(operator.unblock(parse(body)?, &reason).await),
-        _ => Err(Denied(StatusCode::NOT_FOUND, "The console's API has no such call.".into())),
+        _ => Err(ConsoleError(StatusCode::NOT_FOUND, "The console's API has no such call.".into())),
     }
 }
 
-async fn read_json(body: Incoming, console: &Console) -> Result<Value, Denied> {
-    let read =
-        tokio::time::timeout(console.common.limits.body_timeout, Limited::new(body, LARGEST_BODY).collect())
-            .await;
+async fn read_json(body: Incoming, console: &Console) -> Result<Value, ConsoleError> {
+    let read = tokio::time::timeout(
+        console.common.limits.body_timeout,
+        Limited::new(body, MAX_BODY_BYTES).collect(),
+    )
+    .await;
     let bytes = read.ok().and_then(Result::ok).map(http_body_util::Collected::to_bytes);
     let json =
         bytes.and_then(
             |bytes| if bytes.is_empty() { Some(json!({})) } else { serde_json::from_slice(&bytes).ok() },
         );
-    json.ok_or_else(|| Denied(StatusCode::BAD_REQUEST, "The body must be JSON of at most 16 KiB.".into()))
+    json.ok_or_else(|| {
+        ConsoleError(StatusCode::BAD_REQUEST, "The body must be JSON of at most 16 KiB.".into())
+    })
 }
 
-fn parse<T: DeserializeOwned>(value: Value) -> Result<T, Denied> {
-    <T as Deserialize>::deserialize(value)
-        .map_err(|error| Denied(StatusCode::BAD_REQUEST, format!("The body is not as expected: {error}.")))
+fn parse<T: DeserializeOwned>(value: Value) -> Result<T, ConsoleError> {
+    <T as Deserialize>::deserialize(value).map_err(|error| {
+        ConsoleError(StatusCode::BAD_REQUEST, format!("The body is not as expected: {error}."))
+    })
 }
 
-fn text(result: Result<impl Serialize, Denied>) -> Result<Response<Body>, Denied> {
+fn text(result: Result<impl Serialize, ConsoleError>) -> Result<Response<Body>, ConsoleError> {
     result.map(|view| json_response(StatusCode::OK, serde_json::to_string(&view).unwrap_or_default()))
 }
 
 /// A list, with a `Link` header that leads to the rest of it.
-fn page(head: &Parts, page: Paged<impl Serialize>) -> Result<Response<Body>, Denied> {
+fn page(head: &Parts, page: Paged<impl Serialize>) -> Result<Response<Body>, ConsoleError> {
     let mut response = text(Ok(page.items))?;
     if let Some(next) = page.next {
         let asked = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());

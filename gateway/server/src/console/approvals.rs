@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use mcp_pep_policy::Approval;
 use serde::Serialize;
 
-use super::act::ActKind;
-use super::{Denied, Operator, Paged};
+use super::act::AdminActionKind;
+use super::{ConsoleError, Operator, Paged};
 use crate::approval::{Request, State, Stored, Vote};
 use crate::object::Object;
 use crate::store;
@@ -77,16 +77,16 @@ impl Operator {
             || self.rules_of(request).iter().any(|rule| rule.names(&self.user, &self.roles))
     }
 
-    fn may_decide(&self, request: &Request, rules: &[Arc<Approval>]) -> Result<(), Denied> {
-        let conflict = |why: &str| Err(Denied(StatusCode::CONFLICT, why.into()));
+    fn may_decide(&self, request: &Request, rules: &[Arc<Approval>]) -> Result<(), ConsoleError> {
+        let conflict = |why: &str| Err(ConsoleError(StatusCode::CONFLICT, why.into()));
         if request.state != State::Pending {
             conflict("This request is already settled.")
         } else if rules.len() < request.rules.len() {
             conflict("The policy has changed since this request; the agent must call again.")
         } else if !rules.iter().any(|rule| rule.names(&self.user, &self.roles)) {
-            Err(Denied::forbidden("You are not one of this request's approvers."))
+            Err(ConsoleError::forbidden("You are not one of this request's approvers."))
         } else if !rules.iter().any(|rule| request.accepts(rule, &self.user, &self.roles)) {
-            Err(Denied::forbidden("This call is made for you, so someone else must decide on it."))
+            Err(ConsoleError::forbidden("This call is made for you, so someone else must decide on it."))
         } else if request.votes.iter().any(|vote| vote.user == self.user) {
             conflict("You have approved this; it waits for someone else.")
         } else {
@@ -94,7 +94,7 @@ impl Operator {
         }
     }
 
-    async fn arguments(&self, request: &Request, longest: usize) -> Result<Arguments, Denied> {
+    async fn arguments(&self, request: &Request, longest: usize) -> Result<Arguments, ConsoleError> {
         if request.state != State::Pending || !self.is_party_to(request) {
             return Ok(Arguments::Unavailable);
         }
@@ -116,7 +116,8 @@ impl Operator {
             Arguments::Unavailable => (None, None),
         };
         let unseen = || arguments_size.is_none().then(|| UNREADABLE.to_owned());
-        let cannot_decide = self.may_decide(&request, &rules).err().map(|Denied(_, why)| why).or_else(unseen);
+        let cannot_decide =
+            self.may_decide(&request, &rules).err().map(|ConsoleError(_, why)| why).or_else(unseen);
         let lacking = rules
             .iter()
             .map(|rule| request.lacking(rule, &self.console.config.issuer))
@@ -160,14 +161,17 @@ impl Operator {
     }
 
     /// The requests that this person may see, oldest first. Settled ones are kept until they would have expired.
-    async fn requests(&self) -> Result<Vec<Request>, Denied> {
+    async fn requests(&self) -> Result<Vec<Request>, ConsoleError> {
         let mut requests = Stored::all(&self.gateway.store).await?;
         requests.retain(|request| self.is_auditor() || self.is_party_to(request));
         requests.sort_by_cached_key(place_in_list);
         Ok(requests)
     }
 
-    async fn list(&self, requests: impl IntoIterator<Item = Request>) -> Result<Vec<ApprovalView>, Denied> {
+    async fn list(
+        &self,
+        requests: impl IntoIterator<Item = Request>,
+    ) -> Result<Vec<ApprovalView>, ConsoleError> {
         let mut views = Vec::new();
         for request in requests {
             let arguments = self.arguments(&request, MAX_ARGUMENTS_IN_LIST).await?;
@@ -180,7 +184,7 @@ impl Operator {
         &self,
         with_settled: bool,
         start: Option<&str>,
-    ) -> Result<Paged<ApprovalView>, Denied> {
+    ) -> Result<Paged<ApprovalView>, ConsoleError> {
         let mut requests = self.requests().await?;
         requests.retain(|request| {
             (with_settled || request.state == State::Pending)
@@ -191,7 +195,7 @@ impl Operator {
         Ok(Paged { items: self.list(requests).await?, next })
     }
 
-    pub(super) async fn queue(&self) -> Result<Queue, Denied> {
+    pub(super) async fn queue(&self) -> Result<Queue, ConsoleError> {
         let (mut waiting, mut settled): (Vec<_>, Vec<_>) =
             self.requests().await?.into_iter().partition(|request| request.state == State::Pending);
         let waiting_count = waiting.len();
@@ -204,17 +208,18 @@ impl Operator {
         Ok(Queue { waiting_count, waiting: self.list(waiting).await?, settled: self.list(settled).await? })
     }
 
-    async fn find(&self, id: &str) -> Result<Stored, Denied> {
-        let gone = || Denied(StatusCode::NOT_FOUND, "There is no such request. It may have expired.".into());
+    async fn find(&self, id: &str) -> Result<Stored, ConsoleError> {
+        let gone =
+            || ConsoleError(StatusCode::NOT_FOUND, "There is no such request. It may have expired.".into());
         let stored = Stored::with_id(&self.gateway.store, id).await?.ok_or_else(gone)?;
         if self.is_auditor() || self.is_party_to(&stored.request) {
             Ok(stored)
         } else {
-            Err(Denied::forbidden("You are not one of this request's approvers."))
+            Err(ConsoleError::forbidden("You are not one of this request's approvers."))
         }
     }
 
-    pub(super) async fn approval(&self, id: &str) -> Result<ApprovalView, Denied> {
+    pub(super) async fn approval(&self, id: &str) -> Result<ApprovalView, ConsoleError> {
         let request = self.find(id).await?.request;
         let arguments = self.arguments(&request, usize::MAX).await?;
         Ok(self.view(request, arguments))
@@ -225,7 +230,7 @@ impl Operator {
         id: &str,
         approves: bool,
         reason: &str,
-    ) -> Result<ApprovalView, Denied> {
+    ) -> Result<ApprovalView, ConsoleError> {
         let issuer = &self.console.config.issuer;
         loop {
             let stored = self.find(id).await?;
@@ -235,7 +240,7 @@ impl Operator {
             {
                 // Unless another vote has just erased them.
                 self.may_decide(&self.find(id).await?.request, &rules)?;
-                return Err(Denied(StatusCode::CONFLICT, UNREADABLE.into()));
+                return Err(ConsoleError(StatusCode::CONFLICT, UNREADABLE.into()));
             }
             let roles = self
                 .roles
@@ -262,7 +267,7 @@ impl Operator {
             details.text("approval_id", id).text("asked_in", &request.call_id);
             details.text("server", &request.server).text("target", &request.target);
             details.text("vote", if approves { "approve" } else { "reject" });
-            if self.act(ActKind::Vote, reason, details, request.replacing(Some(&stored))).await? {
+            if self.act(AdminActionKind::Vote, reason, details, request.replacing(Some(&stored))).await? {
                 // The vote counts, whether or not the store answers again.
                 let arguments = self.arguments(&request, usize::MAX).await.unwrap_or(Arguments::Unavailable);
                 return Ok(self.view(request, arguments));

@@ -6,8 +6,8 @@ use http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::act::{Act, ActKind};
-use super::{Denied, Operator, Paged};
+use super::act::{AdminAction, AdminActionKind};
+use super::{ConsoleError, Operator, Paged};
 use crate::keys::Keys;
 use crate::limits::{Account, ListedAccount, is_claim};
 use crate::object::Object;
@@ -88,7 +88,7 @@ impl Operator {
         &self,
         wanted: &Accounts,
         mut start: Option<String>,
-    ) -> Result<Paged<ListedAccount>, Denied> {
+    ) -> Result<Paged<ListedAccount>, ConsoleError> {
         let mut items = Vec::new();
         loop {
             let (listed, next) = Account::page(&self.gateway.store, start.as_deref()).await?;
@@ -101,7 +101,7 @@ impl Operator {
     }
 
     /// An account whose budget is no longer in the policy is left out.
-    async fn views(&self, accounts: &[ListedAccount]) -> Result<Vec<BudgetView>, Denied> {
+    async fn views(&self, accounts: &[ListedAccount]) -> Result<Vec<BudgetView>, ConsoleError> {
         let (snapshot, mut views) = (self.gateway.snapshot.load_full(), Vec::new());
         for ListedAccount { account, revealed } in accounts {
             let Some(policy) = snapshot.server(&account.server).map(|route| &route.config.policy) else {
@@ -136,7 +136,7 @@ impl Operator {
         &self,
         wanted: &Accounts,
         start: Option<String>,
-    ) -> Result<Paged<BudgetView>, Denied> {
+    ) -> Result<Paged<BudgetView>, ConsoleError> {
         self.need_auditor()?;
         let Paged { mut items, next } =
             self.accounts(&wanted.as_stored(&self.console.common.keys), start).await?;
@@ -144,39 +144,39 @@ impl Operator {
         Ok(Paged { items: self.views(&items).await?, next })
     }
 
-    pub(super) async fn reset_budgets(&self, wanted: &Accounts, reason: &str) -> Result<Reset, Denied> {
+    pub(super) async fn reset_budgets(&self, wanted: &Accounts, reason: &str) -> Result<Reset, ConsoleError> {
         self.need_admin()?;
         let wanted = wanted.as_stored(&self.console.common.keys);
         let Some(budget) = &wanted.budget else {
-            return Err(Denied(StatusCode::BAD_REQUEST, "Name the budget to reset.".into()));
+            return Err(ConsoleError(StatusCode::BAD_REQUEST, "Name the budget to reset.".into()));
         };
         let page = self.accounts(&wanted, None).await?;
         if page.items.is_empty() {
-            return Err(Denied(
+            return Err(ConsoleError(
                 StatusCode::NOT_FOUND,
                 "Nothing has been spent under that budget and key.".into(),
             ));
         }
         let first = self.views(&page.items).await?;
         let selection = record_of(wanted.server.as_deref(), budget, wanted.key.iter());
-        let act = self.begin(ActKind::BudgetReset, reason, &selection).await?;
+        let act = self.begin(AdminActionKind::BudgetReset, reason, &selection).await?;
         let mut count = 0;
         match self.reset_all(&act, &wanted, page, &mut count).await {
             Ok(()) => Ok(Reset { count, first }),
             Err(denied) if count == 0 => Err(denied),
-            Err(Denied(status, why)) => {
-                Err(Denied(status, format!("{count} accounts were reset, and then it stopped. {why}")))
+            Err(ConsoleError(status, why)) => {
+                Err(ConsoleError(status, format!("{count} accounts were reset, and then it stopped. {why}")))
             }
         }
     }
 
     async fn reset_all(
         &self,
-        act: &Act<'_>,
+        act: &AdminAction<'_>,
         wanted: &Accounts,
         mut page: Paged<ListedAccount>,
         count: &mut usize,
-    ) -> Result<(), Denied> {
+    ) -> Result<(), ConsoleError> {
         loop {
             for batch in page.items.chunks(RESETS_PER_WRITE) {
                 let accounts = || batch.iter().map(|listed| &listed.account);

@@ -4,12 +4,12 @@ use http::StatusCode;
 use serde::{Serialize, Serializer};
 use tokio::sync::Semaphore;
 
-use super::{Denied, Operator};
-use crate::audit::{Filter, Newest, TrailError, TrailReader};
+use super::{ConsoleError, Operator};
+use crate::audit::{Filter, RecentRecords, TrailError, TrailReader};
 
-const MOST_DECISIONS: usize = 500;
-const MOST_BYTES: u64 = 32 << 20;
-const MOST_WORDS: usize = 8;
+const MAX_DECISIONS: usize = 500;
+const MAX_BYTES: u64 = 32 << 20;
+const MAX_WORDS: usize = 8;
 const SEARCHED_KEYS: &[&str] = &[
     "user", "agent", "client", "server", "tool", "prompt", "method", "reason", "cause", "rule", "call_id",
     "trace_id",
@@ -39,28 +39,33 @@ impl Search {
         search
     }
 
-    fn filter(&self) -> Result<Filter, Denied> {
+    fn filter(&self) -> Result<Filter, ConsoleError> {
         let parts = self.words.split('"').enumerate();
         let words: Vec<_> = parts
             .flat_map(|(at, part)| part.split(move |letter: char| at % 2 == 0 && letter.is_whitespace()))
             .filter(|word| !word.is_empty())
             .collect();
-        if words.len() > MOST_WORDS {
-            return Err(Denied(StatusCode::BAD_REQUEST, format!("A search is at most {MOST_WORDS} words.")));
+        if words.len() > MAX_WORDS {
+            return Err(ConsoleError(
+                StatusCode::BAD_REQUEST,
+                format!("A search is at most {MAX_WORDS} words."),
+            ));
         }
         let mut filter = Filter::default();
         words.into_iter().for_each(|word| filter.require(SEARCHED_KEYS, word));
         match self.decision.as_str() {
             "" => {}
             decision @ ("allow" | "deny") => filter.require(&["decision"], decision),
-            _ => return Err(Denied(StatusCode::BAD_REQUEST, "A decision is `allow` or `deny`.".into())),
+            _ => {
+                return Err(ConsoleError(StatusCode::BAD_REQUEST, "A decision is `allow` or `deny`.".into()));
+            }
         }
         filter.require(&["type"], "decision");
         Ok(filter)
     }
 }
 
-pub(super) struct Decisions(pub(super) Newest);
+pub(super) struct Decisions(pub(super) RecentRecords);
 
 impl Serialize for Decisions {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -72,17 +77,17 @@ impl Serialize for Decisions {
 }
 
 impl Operator {
-    pub(super) async fn decisions(&self, search: &Search) -> Result<Decisions, Denied> {
+    pub(super) async fn decisions(&self, search: &Search) -> Result<Decisions, ConsoleError> {
         self.need_auditor()?;
-        let (filter, folder) = (search.filter()?, self.gateway.fixed.storage.audit_dir());
+        let (filter, folder) = (search.filter()?, self.gateway.startup.storage.audit_dir());
         let turn = TURN.acquire().await;
-        let read = move || -> Result<Newest, TrailError> {
+        let read = move || -> Result<RecentRecords, TrailError> {
             let _turn = turn;
-            TrailReader::open(&folder)?.newest(&filter, MOST_DECISIONS, MOST_BYTES)
+            TrailReader::open(&folder)?.newest(&filter, MAX_DECISIONS, MAX_BYTES)
         };
         let unreadable = |error: &dyn std::error::Error| {
             tracing::warn!(%error, "the console cannot read the audit trail");
-            Denied(
+            ConsoleError(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "The audit trail cannot be read. The gateway's log says why.".into(),
             )

@@ -3,12 +3,12 @@
 mod act;
 mod api;
 mod approvals;
+mod blocks;
 mod browser;
 mod budgets;
 mod decisions;
 mod operator;
 mod policies;
-mod shutout;
 mod store_loss;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -21,7 +21,7 @@ use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use browser::Provider;
-use operator::{Denied, Operator};
+use operator::{ConsoleError, Operator};
 
 use crate::body::{Body, text_response};
 use crate::config::ConsoleConfig;

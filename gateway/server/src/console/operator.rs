@@ -18,24 +18,30 @@ pub(super) struct Operator {
 
 /// Why the console will not do something, in words for the person.
 #[derive(Debug)]
-pub(super) struct Denied(pub(super) StatusCode, pub(super) String);
+pub(super) struct ConsoleError(pub(super) StatusCode, pub(super) String);
 
-impl Denied {
+impl ConsoleError {
     pub(super) fn forbidden(why: impl Into<String>) -> Self {
         Self(StatusCode::FORBIDDEN, why.into())
     }
 }
 
-impl From<Outage> for Denied {
+impl From<Outage> for ConsoleError {
     fn from(outage: Outage) -> Self {
         Self(StatusCode::SERVICE_UNAVAILABLE, format!("The gateway {}.", outage.cause()))
     }
 }
 
 impl Operator {
-    pub(super) fn new(gateway: Arc<Gateway>, console: Arc<Console>, caller: &Caller) -> Result<Self, Denied> {
+    pub(super) fn new(
+        gateway: Arc<Gateway>,
+        console: Arc<Console>,
+        caller: &Caller,
+    ) -> Result<Self, ConsoleError> {
         if caller.acts_through_agent() {
-            return Err(Denied::forbidden("This token acts through an agent. The console is for people."));
+            return Err(ConsoleError::forbidden(
+                "This token acts through an agent. The console is for people.",
+            ));
         }
         let operator = Self {
             user: caller.user.clone(),
@@ -45,7 +51,7 @@ impl Operator {
         };
         // Admins stay in, so that one who blocked themselves can undo it.
         if operator.gateway.blocks.check(caller).is_err() && !operator.is_admin() {
-            return Err(Denied::forbidden("You are blocked, or the list of blocks cannot be read."));
+            return Err(ConsoleError::forbidden("You are blocked, or the list of blocks cannot be read."));
         }
         Ok(operator)
     }
@@ -62,16 +68,16 @@ impl Operator {
         self.is_admin() || self.has_any(&self.console.config.auditors)
     }
 
-    pub(super) fn need_admin(&self) -> Result<(), Denied> {
+    pub(super) fn need_admin(&self) -> Result<(), ConsoleError> {
         need(self.is_admin(), self.console.config.admins.iter())
     }
 
-    pub(super) fn need_auditor(&self) -> Result<(), Denied> {
+    pub(super) fn need_auditor(&self) -> Result<(), ConsoleError> {
         need(self.is_auditor(), self.console.config.auditors.iter().chain(&self.console.config.admins))
     }
 }
 
-fn need<'a>(has_role: bool, roles: impl Iterator<Item = &'a String>) -> Result<(), Denied> {
+fn need<'a>(has_role: bool, roles: impl Iterator<Item = &'a String>) -> Result<(), ConsoleError> {
     let names = || roles.map(String::as_str).collect::<Vec<_>>().join(" or ");
-    if has_role { Ok(()) } else { Err(Denied::forbidden(format!("This needs the role {}.", names()))) }
+    if has_role { Ok(()) } else { Err(ConsoleError::forbidden(format!("This needs the role {}.", names()))) }
 }

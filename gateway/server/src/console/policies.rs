@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Denied, Operator};
+use super::{ConsoleError, Operator};
 
 #[derive(Debug, Serialize)]
 pub(super) struct PolicyView {
@@ -13,7 +13,7 @@ pub(super) struct PolicyView {
 }
 
 impl Operator {
-    pub(super) fn policies(&self) -> Result<Vec<PolicyView>, Denied> {
+    pub(super) fn policies(&self) -> Result<Vec<PolicyView>, ConsoleError> {
         self.need_auditor()?;
         let snapshot = self.gateway.snapshot.load();
         let mut views: Vec<_> = (snapshot.servers.values())

@@ -3,8 +3,8 @@
 use http::StatusCode;
 use serde::Serialize;
 
-use super::act::ActKind;
-use super::{Denied, Operator};
+use super::act::AdminActionKind;
+use super::{ConsoleError, Operator};
 use crate::object::Object;
 
 #[derive(Serialize)]
@@ -14,13 +14,13 @@ pub(super) struct Accepted {
 }
 
 impl Operator {
-    pub(super) async fn accept_loss(&self, reason: &str) -> Result<Accepted, Denied> {
+    pub(super) async fn accept_loss(&self, reason: &str) -> Result<Accepted, ConsoleError> {
         self.need_admin()?;
         let gateway = &self.gateway;
         gateway.sync_with_store().await;
-        let not_lost = || Denied(StatusCode::CONFLICT, "There is no loss to accept.".into());
+        let not_lost = || ConsoleError(StatusCode::CONFLICT, "There is no loss to accept.".into());
         let steps = gateway.store.acceptance().await?.ok_or_else(not_lost)?;
-        if !self.act(ActKind::AcceptLoss, reason, Object::default(), steps).await? {
+        if !self.act(AdminActionKind::AcceptLoss, reason, Object::default(), steps).await? {
             return Err(not_lost());
         }
         gateway.sync_with_store().await;

@@ -27,7 +27,7 @@ impl Credentials {
         let (mut claims, mut expires) =
             (Object::with_capacity(512), now.as_second() + LIFETIME.as_secs() as i64);
         claims.text("iss", &self.public_url).text("aud", audience).text("jti", &unique_id());
-        let held = match principal {
+        let callers_scopes = match principal {
             Principal::Caller(identity) => {
                 expires = expires.min(identity.expires.as_second());
                 self.describe(&identity.caller, &mut claims);
@@ -38,7 +38,7 @@ impl Credentials {
                 &[]
             }
         };
-        let scope = Some(scopes.unwrap_or(held).join(" ")).filter(|scope| !scope.is_empty());
+        let scope = Some(scopes.unwrap_or(callers_scopes).join(" ")).filter(|scope| !scope.is_empty());
         claims.optional_text("scope", scope.as_deref()).number("iat", now.as_second()).number("exp", expires);
         let token = self
             .keys

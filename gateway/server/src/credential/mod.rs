@@ -17,7 +17,7 @@ use crate::refusal::{Outage, Refusal};
 use crate::web::WebClient;
 
 /// How long a header's file is trusted before it is read again, and a failure before it is tried again.
-const BRIEFLY: SignedDuration = SignedDuration::from_secs(1);
+const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(1);
 
 pub(crate) struct Credential(pub(crate) Option<(HeaderName, HeaderValue)>);
 
@@ -41,14 +41,18 @@ type Obtained = (Result<HeaderValue, Failure>, Timestamp);
 /// The last credential obtained for one caller's token, or for a whole server, and until when it serves.
 #[derive(Default)]
 pub(crate) struct CredentialSlot {
-    held: Mutex<Option<Obtained>>,
+    current: Mutex<Option<Obtained>>,
     /// Calls that find the slot stale take turns, so that only the first one fetches.
     turn: tokio::sync::Mutex<()>,
 }
 
 impl CredentialSlot {
     fn fresh(&self, now: Timestamp) -> Option<Result<HeaderValue, Failure>> {
-        self.held.lock().as_ref().filter(|(_, until)| now < *until).map(|(credential, _)| credential.clone())
+        self.current
+            .lock()
+            .as_ref()
+            .filter(|(_, until)| now < *until)
+            .map(|(credential, _)| credential.clone())
     }
 }
 
@@ -119,11 +123,11 @@ impl Credentials {
     }
 
     /// After the upstream refused a credential, the next call gets a new one, though not at once.
-    pub(crate) fn distrust(&self, principal: Principal<'_>) {
+    pub(crate) fn invalidate(&self, principal: Principal<'_>) {
         if let Some((_, until)) =
-            self.slot(principal).map(|slot| slot.held.lock()).as_deref_mut().and_then(Option::as_mut)
+            self.slot(principal).map(|slot| slot.current.lock()).as_deref_mut().and_then(Option::as_mut)
         {
-            *until = Timestamp::now().checked_add(BRIEFLY).map_or(*until, |soon| soon.min(*until));
+            *until = Timestamp::now().checked_add(RETRY_DELAY).map_or(*until, |soon| soon.min(*until));
         }
     }
 
@@ -134,15 +138,17 @@ impl Credentials {
         if let Some(value) = slot.fresh(now) {
             return value;
         }
-        let soon = || Timestamp::now().checked_add(BRIEFLY).unwrap_or(now);
+        let soon = || Timestamp::now().checked_add(RETRY_DELAY).unwrap_or(now);
         let obtained = match &self.server.credential {
             CredentialConfig::Mint { algorithm, audience, scopes } => self
                 .mint(principal, algorithm, audience, scopes.as_deref(), now)
                 .map_err(|cause| (Failure::Unavailable, cause)),
             CredentialConfig::OAuth(grant) => self.request_token(grant, principal, now).await,
-            CredentialConfig::Header { file, fence, prefix, .. } => {
-                let text =
-                    fence.as_ref().map_or_else(|| std::fs::read_to_string(file), |fence| fence.read(file));
+            CredentialConfig::Header { file, team_directory, prefix, .. } => {
+                let text = team_directory.as_ref().map_or_else(
+                    || std::fs::read_to_string(file),
+                    |team_directory| team_directory.read(file),
+                );
                 let text = text.map_err(|error| error.to_string());
                 let secret = text.map(|text| text.trim_start_matches('\u{feff}').trim().to_owned());
                 let value = secret.and_then(|secret| {
@@ -165,7 +171,7 @@ impl Credentials {
                 (Err(failure), soon())
             }
         };
-        *slot.held.lock() = Some(obtained.clone());
+        *slot.current.lock() = Some(obtained.clone());
         obtained.0
     }
 }

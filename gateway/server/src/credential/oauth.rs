@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Credentials, Failure, Principal, renewal, secret_header};
-use crate::audit::shortened;
+use crate::audit::truncated;
 use crate::config::{Grant, OAuthGrant};
 
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 /// For an answer that does not say.
-const USUAL_LIFETIME: Duration = Duration::from_secs(60);
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(60);
 
 impl Credentials {
     pub(super) async fn request_token(
@@ -61,7 +61,7 @@ impl Credentials {
             // Its description may quote the token.
             let cause = format!(
                 "the token endpoint answered {status}: {}",
-                shortened(text("error").unwrap_or("no OAuth error"))
+                truncated(text("error").unwrap_or("no OAuth error"))
             );
             return Err((if is_final { Failure::Refused } else { Failure::Unavailable }, cause));
         }
@@ -75,6 +75,6 @@ impl Credentials {
             .get("expires_in")
             .and_then(|value| value.as_u64().or_else(|| value.as_str()?.parse().ok()));
         let header = secret_header(format!("Bearer {token}")).map_err(|cause| (Failure::Refused, cause))?;
-        Ok((header, renewal(now, seconds.map_or(USUAL_LIFETIME, Duration::from_secs))))
+        Ok((header, renewal(now, seconds.map_or(DEFAULT_LIFETIME, Duration::from_secs))))
     }
 }

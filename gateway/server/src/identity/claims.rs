@@ -6,7 +6,7 @@ use mcp_pep_wire::json::{Depth, Document, Kind, Value};
 
 use super::token::CLOCK_SKEW;
 use super::{Acceptance, Binding, Cause, Rejection};
-use crate::audit::shortened;
+use crate::audit::truncated;
 
 pub(super) struct Claims(Document<'static>);
 
@@ -24,7 +24,7 @@ pub(super) fn json_object(bytes: &[u8]) -> Option<Document<'static>> {
 }
 
 pub(super) fn shown(value: Value<'_>) -> String {
-    shortened(&value.text().unwrap_or(value.raw().into())).into_owned()
+    truncated(&value.text().unwrap_or(value.raw().into())).into_owned()
 }
 
 impl Claims {

@@ -14,8 +14,8 @@ use crate::encoding::sha256;
 use crate::web::{WebClient, endpoint};
 
 /// So that a flood of made-up tokens cannot become a flood at the issuer.
-const MOST_AT_ONCE: usize = 64;
-const LONGEST_QUEUE: Duration = Duration::from_secs(5);
+const MAX_CONCURRENT_REQUESTS: usize = 64;
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Requests that arrive together with one token share one answer, good or bad.
 const SHARED_FOR: Duration = Duration::from_secs(1);
 
@@ -34,7 +34,7 @@ impl Introspector {
             client: WebClient::new(issuer.tls.clone()),
             endpoint: OnceCell::new_with(config.url.clone()),
             answers: Cache::builder().max_capacity(1000).time_to_live(SHARED_FOR.min(config.cache)).build(),
-            places: Semaphore::new(MOST_AT_ONCE),
+            places: Semaphore::new(MAX_CONCURRENT_REQUESTS),
         }
     }
 
@@ -46,7 +46,7 @@ impl Introspector {
         token: &str,
     ) -> Answer {
         let request = async || {
-            let _place = tokio::time::timeout(LONGEST_QUEUE, self.places.acquire())
+            let _place = tokio::time::timeout(QUEUE_TIMEOUT, self.places.acquire())
                 .await
                 .map_err(|_| "too many tokens are waiting for it")?;
             let discover =

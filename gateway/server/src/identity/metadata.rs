@@ -7,7 +7,7 @@ use crate::config::ServerConfig;
 use crate::object::Object;
 
 /// Past this many, the policy's scopes would not fit in a client's authorization request.
-const MOST_SCOPES: usize = 100;
+const MAX_SCOPES: usize = 100;
 
 pub(crate) struct Metadata {
     pub(crate) path: String,
@@ -29,7 +29,7 @@ impl Metadata {
         );
         let scopes = match &server.scopes_supported {
             Some(stated) => stated.iter().map(String::as_str).collect(),
-            None => Some(server.policy.scopes()).filter(|all| all.len() <= MOST_SCOPES).unwrap_or_default(),
+            None => Some(server.policy.scopes()).filter(|all| all.len() <= MAX_SCOPES).unwrap_or_default(),
         };
         let mut document = Object::default();
         document

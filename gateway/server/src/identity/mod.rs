@@ -9,7 +9,7 @@ mod metadata;
 mod possession;
 mod rejection;
 mod token;
-mod verified;
+mod token_cache;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
@@ -30,7 +30,7 @@ use possession::Binding;
 pub(crate) use possession::{Presentation, Scheme};
 pub(crate) use rejection::{Cause, Rejection};
 use token::{ACCESS_TOKEN_TYPES, Token};
-use verified::Verified;
+use token_cache::TokenCache;
 
 use crate::config::{IssuerConfig, Limits, ServerConfig};
 use crate::credential::CredentialSlot;
@@ -97,7 +97,7 @@ pub(crate) struct Authenticator {
     /// Only where there is one issuer, since an opaque token does not say whose it is.
     introspector: Option<Introspector>,
     token_size: usize,
-    verified: Verified,
+    token_cache: TokenCache,
 }
 
 impl Authenticator {
@@ -121,7 +121,7 @@ impl Authenticator {
             scope_prefix: String::new(),
             introspector,
             token_size: limits.token_size,
-            verified: Verified::new(limits),
+            token_cache: TokenCache::new(limits),
         }
     }
 
@@ -158,8 +158,8 @@ impl Authenticator {
         Ok((scheme, token))
     }
 
-    pub(crate) fn remembered(&self, token: &[u8], now: Timestamp) -> Option<Arc<Identity>> {
-        self.verified.get(token, now)
+    pub(crate) fn cached(&self, token: &[u8], now: Timestamp) -> Option<Arc<Identity>> {
+        self.token_cache.get(token, now)
     }
 
     /// Whether a token, verified elsewhere, is also meant for this door.
@@ -178,7 +178,7 @@ impl Authenticator {
                 }
                 _ => self.check_signature(text).await?,
             };
-        Ok(self.verified.keep(Identity {
+        Ok(self.token_cache.keep(Identity {
             token: text.into(),
             owner: Owner::of(&self.server, &caller),
             tag: TAGS.hash_one((&caller.issuer, &caller.user, &caller.client, &caller.agent)),
@@ -258,6 +258,6 @@ impl Authenticator {
     }
 
     pub(crate) fn sweep(&self, now: Timestamp) {
-        self.verified.sweep(now);
+        self.token_cache.sweep(now);
     }
 }

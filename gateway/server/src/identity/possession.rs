@@ -10,13 +10,13 @@ use url::{Position, Url};
 use super::claims::shown;
 use super::token::{CLOCK_SKEW, Token, same_audience};
 use super::{Cause, Identity, Jwk, Rejection, thumbprint};
-use crate::audit::shortened;
+use crate::audit::truncated;
 use crate::encoding::{base64, sha256};
 use crate::store::{self, Action, Step};
 
 static DPOP: HeaderName = HeaderName::from_static("dpop");
-const OLDEST_PROOF: Duration = Duration::from_secs(60);
-const LARGEST_PROOF: usize = 8192;
+const MAX_PROOF_AGE: Duration = Duration::from_secs(60);
+const MAX_PROOF_BYTES: usize = 8192;
 const USED_PROOFS: &str = "proofs";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +75,7 @@ impl Identity {
     ) -> Result<Option<Vec<Step>>, Rejection> {
         let Binding { key, certificate } = &self.binding;
         if let Some(bound) = certificate.as_deref().filter(|bound| Some(*bound) != request.certificate) {
-            let (bound, came) = (shortened(bound), request.certificate.unwrap_or("none"));
+            let (bound, came) = (truncated(bound), request.certificate.unwrap_or("none"));
             let detail = format!("expected the client certificate {bound}, and {came} came");
             return Err(self.reject(Cause::Bound, detail));
         }
@@ -92,11 +92,12 @@ impl Identity {
                     self.check_proof(request, now).map_err(|detail| self.reject(Cause::BadProof, detail))?;
                 // The proof is sound, so the client needs another token (RFC 9449, 7.1).
                 if signer != *key {
-                    let detail = format!("expected a proof by the key {}, and {signer} came", shortened(key));
+                    let detail = format!("expected a proof by the key {}, and {signer} came", truncated(key));
                     return Err(self.reject(Cause::Bound, detail));
                 }
                 // Kept for longer than any replica's clock could still find the proof young.
-                let (name, expires) = (base64(sha256(format!("{key} {id}"))), store::after(OLDEST_PROOF * 2));
+                let (name, expires) =
+                    (base64(sha256(format!("{key} {id}"))), store::after(MAX_PROOF_AGE * 2));
                 Ok(Some(vec![
                     Action::Expect(None).at(USED_PROOFS, &name),
                     Action::Put { value: String::new(), expires }.at(USED_PROOFS, name),
@@ -113,8 +114,8 @@ impl Identity {
     fn check_proof(&self, request: &Presentation<'_>, now: Timestamp) -> Result<(String, String), String> {
         let headers = request.headers.get_all(&DPOP);
         let text = match (headers.iter().next(), headers.iter().count()) {
-            (Some(text), 1) if text.len() <= LARGEST_PROOF => text,
-            (_, 1) => return Err(format!("the proof is over {LARGEST_PROOF} bytes")),
+            (Some(text), 1) if text.len() <= MAX_PROOF_BYTES => text,
+            (_, 1) => return Err(format!("the proof is over {MAX_PROOF_BYTES} bytes")),
             (_, count) => return Err(format!("expected one DPoP header, and {count} came")),
         };
         let proof = Token::parse(text.as_bytes(), &["dpop+jwt"])
@@ -127,7 +128,7 @@ impl Identity {
         };
         let is_ours = |url: Url| same_audience(request.url, &url[..Position::AfterPath]);
         let is_recent = |made: f64| {
-            (-CLOCK_SKEW.as_secs_f64()..=OLDEST_PROOF.as_secs_f64())
+            (-CLOCK_SKEW.as_secs_f64()..=MAX_PROOF_AGE.as_secs_f64())
                 .contains(&(now.as_second() as f64 - made))
         };
         let made = proof.claims.get("iat").and_then(|time| time.raw().parse().ok());

@@ -9,7 +9,7 @@ use mcp_pep_wire::json::{Document, Value};
 use super::claims::{Claims, json_object, shown};
 use super::key_set::Key;
 use super::{Cause, Jwk, KeySet, Rejection, jwk};
-use crate::audit::shortened;
+use crate::audit::truncated;
 use crate::encoding::from_base64;
 
 /// How far ahead of ours an issuer's clock may run. Expiry gets no such grace.
@@ -109,7 +109,7 @@ impl<'a> Token<'a> {
                 let ids: Vec<_> = keys.iter().filter_map(|key| key.jwk.id.as_deref()).collect();
                 let detail = format!(
                     "expected a signature by one of the issuer's keys: [{}]",
-                    shortened(&ids.join(", "))
+                    truncated(&ids.join(", "))
                 );
                 Err(self.reject(Cause::UnknownKey, detail))
             }

@@ -19,7 +19,7 @@ use rotation::Signers;
 pub(crate) use seal::{Owner, Sealed, Sealer};
 pub use signer::{ALGORITHMS, Signer};
 
-use crate::config::Stamp;
+use crate::config::FileStamp;
 use crate::encoding::{base64, from_base64, hex};
 
 pub struct Keys {
@@ -37,7 +37,7 @@ impl Keys {
     pub(crate) const PSEUDONYM_BYTES: usize = 15;
 
     pub fn load(path: &Path) -> Result<Self, KeysError> {
-        let stamp = Stamp::of(path);
+        let stamp = FileStamp::of(path);
         Self::of(&KeysFile::read(path)?, path, stamp)
             .ok_or_else(|| KeysError::Damaged(path.into(), "a key is not valid".into()))
     }
@@ -47,7 +47,7 @@ impl Keys {
         Self::load(path)
     }
 
-    fn of(file: &KeysFile, path: &Path, stamp: Option<Stamp>) -> Option<Self> {
+    fn of(file: &KeysFile, path: &Path, stamp: Option<FileStamp>) -> Option<Self> {
         let root = hmac::Key::new(
             hmac::HMAC_SHA256,
             &from_base64(&file.secret).filter(|secret| secret.len() >= 32)?,

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::file::{KeysFile, SigningKey};
 use super::{Keys, KeysError, Signer};
-use crate::config::Stamp;
+use crate::config::FileStamp;
 use crate::encoding::{base64, from_base64};
 
 /// Twice a token's life.
@@ -19,7 +19,7 @@ const RETIREMENT_SECONDS: i64 = 600;
 pub(super) struct Signers {
     /// Each with the second from which it signs.
     all: Vec<(Signer, i64)>,
-    stamp: Option<Stamp>,
+    stamp: Option<FileStamp>,
 }
 
 /// What `keys rotate` added.
@@ -35,7 +35,7 @@ fn is_retired<'a>(algorithm: &str, mut later: impl Iterator<Item = (&'a str, i64
 }
 
 impl Signers {
-    pub(super) fn of(file: &KeysFile, stamp: Option<Stamp>) -> Option<Self> {
+    pub(super) fn of(file: &KeysFile, stamp: Option<FileStamp>) -> Option<Self> {
         let signer = |stored: &SigningKey| {
             Some((Signer::from_der(&from_base64(&stored.key)?, &stored.alg, None)?, stored.signs_from))
         };
@@ -100,7 +100,7 @@ impl Keys {
 
     /// Follows the file, so that a rotation needs no reload.
     pub(crate) fn refresh(&self) {
-        let stamp = Stamp::of(&self.path);
+        let stamp = FileStamp::of(&self.path);
         if self.signers.load().stamp == stamp {
             return;
         }

@@ -111,7 +111,7 @@ impl Blocks {
         if self.is_empty.load(Ordering::Relaxed) {
             return Ok(());
         }
-        match self.list.borrow().as_deref().map(|list| shuts_out(list, caller)) {
+        match self.list.borrow().as_deref().map(|list| is_blocked(list, caller)) {
             Some(false) => Ok(()),
             Some(true) => Err(Refusal::Blocked),
             None => Err(Outage::Store.into()),
@@ -121,12 +121,12 @@ impl Blocks {
     pub(crate) async fn until_blocked(&self, caller: &Caller) {
         self.list
             .subscribe()
-            .wait_for(|list| list.as_deref().is_some_and(|list| shuts_out(list, caller)))
+            .wait_for(|list| list.as_deref().is_some_and(|list| is_blocked(list, caller)))
             .await
             .ok();
     }
 }
 
-fn shuts_out(list: &[Block], caller: &Caller) -> bool {
+fn is_blocked(list: &[Block], caller: &Caller) -> bool {
     list.iter().any(|block| block.who.is(caller))
 }

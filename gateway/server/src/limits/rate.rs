@@ -20,10 +20,10 @@ use smallvec::SmallVec;
 use crate::encoding::{base64, sha256};
 use crate::keys::Owner;
 use crate::refusal::Refusal;
-use crate::store::{Bucket, BucketGroup, Shared};
+use crate::store::{Bucket, BucketGroup, Redis};
 
 /// Past this many buckets that are not full, one limit refuses callers that it has not seen.
-const MOST_BUCKETS: usize = 1_000_000;
+const MAX_BUCKETS: usize = 1_000_000;
 /// A caller chooses the names in `per: [tool]`, so it may draw on only this many of one limit's buckets.
 const MAX_TOOL_BUCKETS: usize = 1000;
 /// A strict limit on calls must still let a client connect a few times.
@@ -98,7 +98,7 @@ impl StateStore for Levels {
     {
         let mut levels = self.0.lock();
         let level =
-            levels.get(&ask.bucket).copied().or((levels.len() >= MOST_BUCKETS).then_some(u64::MAX >> 2));
+            levels.get(&ask.bucket).copied().or((levels.len() >= MAX_BUCKETS).then_some(u64::MAX >> 2));
         let (outcome, level) = decide(level.map(Nanos::new))?;
         if ask.spend {
             levels.insert(ask.bucket, level.as_u64());
@@ -210,9 +210,9 @@ pub(crate) struct RateLimiters(Vec<Limiters>);
 
 impl RateLimiters {
     pub(crate) fn new(policy: &Policy, earlier: Option<&Self>) -> Self {
-        let namesake =
+        let previous =
             |limit: &RateLimit| earlier?.0.iter().find(|limiters| limiters.calls.name == limit.name);
-        Self(policy.rate_limits().iter().map(|limit| Limiters::new(limit, namesake(limit))).collect())
+        Self(policy.rate_limits().iter().map(|limit| Limiters::new(limit, previous(limit))).collect())
     }
 
     pub(crate) fn count(
@@ -299,7 +299,7 @@ fn key_of(
 
 /// Counts a call in buckets that all replicas share, in one round trip.
 pub(crate) async fn count_shared(
-    store: &Shared,
+    store: &Redis,
     server: &str,
     policy: &Policy,
     context: &Context<'_>,

@@ -2,9 +2,9 @@
 
 mod admin;
 mod connections;
-mod conversation;
 mod half_close;
 mod peer;
+mod serve;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,15 +17,15 @@ use tokio_rustls::TlsAcceptor;
 
 pub(crate) use admin::{probe, serve_admin};
 use connections::{Connections, MIN_IDLE_SHARE};
-use conversation::{CLOSING_TIME, converse};
-pub(crate) use peer::{Busy, Peer};
+pub(crate) use peer::{OpenRequest, Peer};
+use serve::{CLOSING_TIME, serve_connection};
 
 use crate::config::Limits;
 use crate::gateway::Gateway;
 
 const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: 44\r\n\r\nThe gateway is at its limit of connections.\n";
 /// Past this many at once, a connection for which there is no room is closed without a word.
-const MAX_BEING_TURNED_AWAY: usize = 8;
+const MAX_PENDING_REJECTIONS: usize = 8;
 
 async fn accept(listener: &TcpListener) -> (TcpStream, Arc<Peer>) {
     loop {
@@ -41,7 +41,7 @@ async fn accept(listener: &TcpListener) -> (TcpStream, Arc<Peer>) {
 
 pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener) {
     let connections = Connections::new(gateway.metrics.connections.clone());
-    let turning_away = Arc::new(Semaphore::new(MAX_BEING_TURNED_AWAY));
+    let pending_rejections = Arc::new(Semaphore::new(MAX_PENDING_REJECTIONS));
     loop {
         let (socket, peer) = accept(&listener).await;
         let (limits, tls) = {
@@ -55,10 +55,10 @@ pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener) {
             if !connections.make_room().await {
                 gateway.metrics.refused_connections.inc();
                 tracing::warn!(limit, "the limit of connections is reached, and a new one was refused");
-                if let (None, Ok(permit)) = (tls, turning_away.clone().try_acquire_owned()) {
-                    tokio::spawn(
-                        async move { drop((timeout(CLOSING_TIME, turn_away(socket)).await, permit)) },
-                    );
+                if let (None, Ok(permit)) = (tls, pending_rejections.clone().try_acquire_owned()) {
+                    tokio::spawn(async move {
+                        drop((timeout(CLOSING_TIME, reject_connection(socket)).await, permit))
+                    });
                 }
                 continue;
             }
@@ -80,18 +80,18 @@ async fn serve_client(
     limits: Limits,
 ) {
     socket.set_nodelay(true).ok();
-    let Some(tls) = tls else { return Box::pin(converse(&gateway, socket, peer, limits)).await };
+    let Some(tls) = tls else { return Box::pin(serve_connection(&gateway, socket, peer, limits)).await };
     if let Ok(Ok(socket)) =
         Box::pin(timeout(limits.header_timeout, TlsAcceptor::from(tls).accept(socket))).await
     {
         if let Some(certificate) = socket.get_ref().1.peer_certificates().and_then(<[_]>::first) {
             peer.set_certificate(certificate);
         }
-        Box::pin(converse(&gateway, socket, peer, limits)).await;
+        Box::pin(serve_connection(&gateway, socket, peer, limits)).await;
     }
 }
 
-async fn turn_away(mut socket: TcpStream) -> std::io::Result<u64> {
+async fn reject_connection(mut socket: TcpStream) -> std::io::Result<u64> {
     socket.write_all(FULL).await?;
     socket.shutdown().await?;
     tokio::io::copy(&mut socket, &mut tokio::io::sink()).await

@@ -29,16 +29,16 @@ struct Certificate {
 }
 
 /// A request that is not yet answered in full.
-pub(crate) struct Busy(Arc<Peer>);
+pub(crate) struct OpenRequest(Arc<Peer>);
 
-impl Busy {
+impl OpenRequest {
     pub(crate) fn new(peer: Arc<Peer>) -> Self {
         peer.begun.fetch_add(1, Ordering::Relaxed);
         Self(peer)
     }
 }
 
-impl Drop for Busy {
+impl Drop for OpenRequest {
     fn drop(&mut self) {
         self.0.ended.fetch_add(1, Ordering::Relaxed);
     }
@@ -120,7 +120,7 @@ impl Peer {
     }
 
     /// Ready when the peer sent no request in time, has been idle, or stopped reading an answer.
-    pub(super) async fn gone_quiet(&self, header_timeout: Duration, idle_timeout: Duration) {
+    pub(super) async fn until_idle(&self, header_timeout: Duration, idle_timeout: Duration) {
         let (mut last_counts, mut unchanged_since) = ((0, 0), self.connected);
         loop {
             sleep(header_timeout.min(idle_timeout)).await;

@@ -10,7 +10,7 @@ use mcp_pep_policy::Denial;
 use mcp_pep_wire::mirror::Mismatch;
 use mcp_pep_wire::{Malformed, json};
 
-pub(crate) use render::Asked;
+pub(crate) use render::RequestInfo;
 
 use crate::identity::Rejection;
 
@@ -101,7 +101,7 @@ impl Outage {
 }
 
 /// How a refusal appears on the wire, in the audit trail and in metrics.
-pub(crate) struct Shape {
+pub(crate) struct WireFormat {
     pub(crate) reason: &'static str,
     code: i32,
     /// The status where there is no id to answer, or where JSON-RPC is not the point.
@@ -115,13 +115,13 @@ impl Refusal {
     /// The call's own deadline passed before it was sent. What it was waiting for is not to blame.
     pub(crate) const OUT_OF_TIME: Self = Self::UpstreamTimeout { sent: false };
 
-    pub(crate) fn crowded(limit: &str) -> Self {
+    pub(crate) fn too_many_in_flight(limit: &str) -> Self {
         Self::RateLimited { limit: limit.to_owned(), retry_after: Duration::from_secs(1) }
     }
 
-    pub(crate) fn shape(&self) -> Shape {
-        let http = |reason, status, code| Shape { reason, code, status, in_band: false, action: "stop" };
-        let rpc = |reason, code, action, status| Shape { reason, code, status, in_band: true, action };
+    pub(crate) fn wire_format(&self) -> WireFormat {
+        let http = |reason, status, code| WireFormat { reason, code, status, in_band: false, action: "stop" };
+        let rpc = |reason, code, action, status| WireFormat { reason, code, status, in_band: true, action };
         let bad = StatusCode::BAD_REQUEST;
         match self {
             Self::Origin => http("origin_denied", StatusCode::FORBIDDEN, -32600),
@@ -130,7 +130,7 @@ impl Refusal {
             Self::MediaType => http("malformed", StatusCode::UNSUPPORTED_MEDIA_TYPE, -32600),
             Self::TooLarge { .. } => http("too_large", StatusCode::PAYLOAD_TOO_LARGE, -32600),
             Self::SlowBody => {
-                Shape { action: "retry", ..http("too_slow", StatusCode::REQUEST_TIMEOUT, -32600) }
+                WireFormat { action: "retry", ..http("too_slow", StatusCode::REQUEST_TIMEOUT, -32600) }
             }
             Self::Json(_) => http("malformed", bad, -32700),
             Self::Malformed(Malformed::Param(..)) | Self::Mismatch(Mismatch::BodyLacksVersion) => {
@@ -141,11 +141,11 @@ impl Refusal {
             Self::Version { .. } => http("unsupported_version", bad, -32022),
             Self::UnknownMethod => rpc("unknown_method", -32601, "stop", bad),
             Self::UnknownSession => {
-                Shape { action: "initialize", ..http("unknown_session", StatusCode::NOT_FOUND, -31404) }
+                WireFormat { action: "initialize", ..http("unknown_session", StatusCode::NOT_FOUND, -31404) }
             }
             Self::UnknownTask => rpc("unknown_task", -32602, "stop", bad),
             Self::Policy(Denial::InsufficientScope { .. }) => {
-                Shape { action: "step_up", ..http("insufficient_scope", StatusCode::FORBIDDEN, -31401) }
+                WireFormat { action: "step_up", ..http("insufficient_scope", StatusCode::FORBIDDEN, -31401) }
             }
             Self::Policy(Denial::InvalidArgument { .. }) => {
                 rpc("invalid_arguments", -32602, "fix_arguments", bad)

@@ -15,7 +15,7 @@ use crate::telemetry::Failure;
 
 /// What is known of the request that is being answered.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Asked {
+pub(crate) struct RequestInfo {
     pub(crate) call_id: CompactString,
     /// As it was spelled.
     pub(crate) id: Option<CompactString>,
@@ -26,7 +26,7 @@ pub(crate) struct Asked {
     pub(crate) wants_task: bool,
 }
 
-impl Asked {
+impl RequestInfo {
     /// A result that the gateway gives in the server's place.
     pub(crate) fn result(&self, mut result: Object) -> String {
         if self.stateless {
@@ -43,15 +43,15 @@ impl Asked {
 }
 
 impl Refusal {
-    pub(crate) fn to_response(&self, asked: &Asked, metadata: &Metadata) -> Response<Body> {
-        let shape = self.shape();
+    pub(crate) fn to_response(&self, asked: &RequestInfo, metadata: &Metadata) -> Response<Body> {
+        let wire_format = self.wire_format();
         let status = match (self, asked.method) {
-            _ if asked.id.is_none() || !shape.in_band => shape.status,
+            _ if asked.id.is_none() || !wire_format.in_band => wire_format.status,
             // A legacy client would take a 404 for the end of its session.
             (Self::UnknownMethod, _) if asked.stateless => StatusCode::NOT_FOUND,
             // Any answer here but a 401, 403 or 5xx makes a client try an older protocol.
-            (Self::Blocked, Some(method)) if method.is_handshake() => shape.status,
-            (_, Some(method)) if method.is_handshake() => shape.status.max(StatusCode::BAD_GATEWAY),
+            (Self::Blocked, Some(method)) if method.is_handshake() => wire_format.status,
+            (_, Some(method)) if method.is_handshake() => wire_format.status.max(StatusCode::BAD_GATEWAY),
             _ => StatusCode::OK,
         };
         let mut response = json_response(status, self.to_message(asked));
@@ -75,7 +75,7 @@ impl Refusal {
         response
     }
 
-    pub(crate) fn to_message(&self, asked: &Asked) -> String {
+    pub(crate) fn to_message(&self, asked: &RequestInfo) -> String {
         let (message, mut out) = (self.message(), Object::default());
         match self {
             _ if self.is_tool_error(asked) => {
@@ -86,7 +86,7 @@ impl Refusal {
                 asked.result(out)
             }
             _ => {
-                out.number("code", self.shape().code)
+                out.number("code", self.wire_format().code)
                     .text("message", &message)
                     .object("data", self.data(asked));
                 asked.envelope("error", out)
@@ -95,26 +95,27 @@ impl Refusal {
     }
 
     /// Clients show a tool's own errors to the model, which can then mend the call.
-    fn is_tool_error(&self, asked: &Asked) -> bool {
+    fn is_tool_error(&self, asked: &RequestInfo) -> bool {
         matches!(self, Self::Policy(Denial::InvalidArgument { .. }))
             && asked.method == Some(Method::CallTool)
             && !asked.wants_task
     }
 
     /// What kind of error the caller gets, for the server span.
-    pub(crate) fn as_told(&self, asked: &Asked) -> Failure {
+    pub(crate) fn as_told(&self, asked: &RequestInfo) -> Failure {
         match self {
-            Self::Unauthenticated(_) => Failure::Named(self.shape().reason),
+            Self::Unauthenticated(_) => Failure::Named(self.wire_format().reason),
             _ if self.is_tool_error(asked) => Failure::Named("tool_error"),
-            _ => Failure::Code(self.shape().code),
+            _ => Failure::Code(self.wire_format().code),
         }
     }
 
-    fn data(&self, asked: &Asked) -> Object {
-        let (shape, mut data) = (self.shape(), Object::default());
+    fn data(&self, asked: &RequestInfo) -> Object {
+        let (wire_format, mut data) = (self.wire_format(), Object::default());
         let may_have_run =
             self.sent() == Some(true) && matches!(asked.method, Some(Method::CallTool | Method::Extension));
-        data.text("reason", shape.reason).text("action", if may_have_run { "verify" } else { shape.action });
+        data.text("reason", wire_format.reason)
+            .text("action", if may_have_run { "verify" } else { wire_format.action });
         data.text("call_id", &asked.call_id).optional_text("rule", self.rule());
         if let Some(sent) = self.sent() {
             data.flag("sent", sent);

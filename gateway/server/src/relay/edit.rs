@@ -10,20 +10,20 @@ use mcp_pep_policy::{Context, Denial, Target};
 use mcp_pep_wire::answer::{lookalike, lookalike_in};
 use mcp_pep_wire::case::resembles;
 use mcp_pep_wire::json::{Depth, Kind, Splices, Value, quoted};
-use mcp_pep_wire::skim::{Ending, Skimmer};
+use mcp_pep_wire::skim::{ResponseKind, Skimmer};
 use mcp_pep_wire::{Method, RELATED_TASK};
 
 use super::request_id::{Routing, find_upstream_id};
-use super::{Viewer, ownership};
+use super::{ResponseFilter, ownership};
 use crate::config::Feature;
 use crate::credential::Principal;
 use crate::keys::Sealed;
-use crate::refusal::{Asked, Refusal};
-use crate::request::{Aftercare, Dialogue, Exchange};
+use crate::refusal::{Refusal, RequestInfo};
+use crate::request::{ClientSession, Exchange, ResponseObligations};
 use crate::store::{Mode, Step};
 
 /// How long a client may keep a filtered answer, so that a reload reaches it.
-const LONGEST_TTL_MS: f64 = 300_000.0;
+const MAX_TTL_MS: f64 = 300_000.0;
 /// The error with which a 2025-11-25 server sends the user to a URL.
 const URL_ELICITATION: f64 = -32042.0;
 
@@ -40,14 +40,14 @@ pub(super) enum Edit {
     Unreadable(String),
 }
 
-impl Viewer {
+impl ResponseFilter {
     /// `skimmed` has read the whole message, where it was skimmed as it came.
     pub(super) fn edit(
         &self,
         exchange: &Exchange,
         bytes: &[u8],
         skimmed: Option<&Skimmer>,
-    ) -> (Edit, Option<Ending>) {
+    ) -> (Edit, Option<ResponseKind>) {
         if self.inspects {
             return self.inspect(exchange, bytes);
         }
@@ -61,10 +61,11 @@ impl Viewer {
         if summary.has_list || summary.has_details {
             return self.inspect(exchange, bytes);
         }
-        let offset = skimmer.id_offset().filter(|_| summary.ending.is_some() && !self.answers.is_unchanged());
+        let offset =
+            skimmer.id_offset().filter(|_| summary.response_kind.is_some() && !self.answers.is_unchanged());
         match offset.map_or(Edit::Unchanged, |offset| self.restore_id(exchange, bytes, offset)) {
             Edit::Withheld => (Edit::Withheld, None),
-            edit => (edit, summary.ending),
+            edit => (edit, summary.response_kind),
         }
     }
 
@@ -82,9 +83,9 @@ impl Viewer {
     }
 
     /// Parses a message, and makes every edit that it needs.
-    pub(super) fn inspect(&self, exchange: &Exchange, bytes: &[u8]) -> (Edit, Option<Ending>) {
+    pub(super) fn inspect(&self, exchange: &Exchange, bytes: &[u8]) -> (Edit, Option<ResponseKind>) {
         let is_batch = bytes.trim_ascii_start().starts_with(b"[");
-        let handles = self.aftercare.iter().flat_map(|care| &care.handles);
+        let handles = self.response_obligations.iter().flat_map(|obligations| &obligations.handles);
         let indexed = handles.map(|handle| handle.depth() + 2).fold(4, usize::max) + usize::from(is_batch);
         let document = match exchange.route.last_tools.parse(bytes, Depth { limit: 512, indexed }) {
             Ok(document) => document,
@@ -101,7 +102,7 @@ impl Viewer {
         }
         let editor = Editor {
             exchange,
-            viewer: self,
+            filter: self,
             context: exchange.context(&self.identity),
             claims: RefCell::default(),
             has_refused: Cell::new(false),
@@ -111,14 +112,14 @@ impl Viewer {
         } else if !editor.message(root, &mut splices) {
             return (Edit::Withheld, None);
         }
-        let ending = root.elements().chain([root]).find_map(ending);
+        let response_kind = root.elements().chain([root]).find_map(response_kind);
         let edit = match editor.claims.into_inner() {
             claims if !claims.is_empty() => Edit::Claimed(splices.apply(bytes), claims),
             _ if splices.is_empty() => Edit::Unchanged,
             _ if editor.has_refused.get() => Edit::Refused(splices.apply(bytes)),
             _ => Edit::Changed(splices.apply(bytes)),
         };
-        (edit, ending)
+        (edit, response_kind)
     }
 }
 
@@ -128,19 +129,19 @@ pub(super) fn store_claims(exchange: &Exchange, claims: Vec<Step>) -> impl Futur
     async move { _ = gateway.store.apply(claims, Mode::Commit).await }
 }
 
-fn ending(message: Value<'_>) -> Option<Ending> {
+fn response_kind(message: Value<'_>) -> Option<ResponseKind> {
     match message.get("result") {
         Some(result) if result.get("isError").is_some_and(|flag| flag.raw() == "true") => {
-            Some(Ending::ToolError)
+            Some(ResponseKind::ToolError)
         }
-        Some(_) => Some(Ending::Result),
-        None => Some(Ending::Error(message.at(&["error", "code"])?.raw().parse().unwrap_or_default())),
+        Some(_) => Some(ResponseKind::Result),
+        None => Some(ResponseKind::Error(message.at(&["error", "code"])?.raw().parse().unwrap_or_default())),
     }
 }
 
 struct Editor<'a> {
     exchange: &'a Exchange,
-    viewer: &'a Viewer,
+    filter: &'a ResponseFilter,
     context: Context<'a>,
     claims: RefCell<Vec<Step>>,
     has_refused: Cell<bool>,
@@ -149,13 +150,13 @@ struct Editor<'a> {
 impl Editor<'_> {
     /// Returns whether the caller may see the message.
     fn message(&self, message: Value<'_>, splices: &mut Splices) -> bool {
-        let (viewer, asked) = (self.viewer, &self.exchange.asked);
+        let (filter, asked) = (self.filter, &self.exchange.asked);
         let is_answer = message.get("result").or(message.get("error")).is_some();
         let (id, mut client_id) = (message.get("id"), asked.id.clone());
-        if is_answer && !viewer.answers.is_unchanged() {
+        if is_answer && !filter.answers.is_unchanged() {
             let spelled = id.map(Value::raw).unwrap_or_default().as_bytes();
             match (
-                viewer.answers.route(spelled, &viewer.identity.owner, &self.exchange.gateway.open_calls),
+                filter.answers.route(spelled, &filter.identity.owner, &self.exchange.gateway.open_calls),
                 id,
             ) {
                 (Routing::Drop, _) => return false,
@@ -171,14 +172,17 @@ impl Editor<'_> {
                 rule: None,
                 message: Some("The server asks for a client feature that it is not given.".into()),
             };
-            let asked = Asked { id: client_id, ..asked.clone() };
+            let asked = RequestInfo { id: client_id, ..asked.clone() };
             splices.replace(message, Refusal::Policy(denial).to_message(&asked));
             self.has_refused.set(true);
             return true;
         }
         if let Some(result) = message.get("result") {
             self.result(result, splices);
-            self.viewer.aftercare.iter().for_each(|care| self.after_duties(care, message, result, splices));
+            self.filter
+                .response_obligations
+                .iter()
+                .for_each(|obligations| self.apply_obligations(obligations, message, result, splices));
             // A client could take a message that also has a method for a request.
             return !self.asks_for_withheld(message);
         }
@@ -190,7 +194,7 @@ impl Editor<'_> {
         if self.has_withheld_input_request(params) {
             return false;
         }
-        let is_own = self.viewer.owns_tasks;
+        let is_own = self.filter.owns_tasks;
         self.seal_task(params.at(&["_meta", RELATED_TASK, "taskId"]), is_own, splices);
         match message.get("method").and_then(Value::text).as_deref() {
             Some("notifications/resources/updated") => {
@@ -215,11 +219,11 @@ impl Editor<'_> {
 
     fn result(&self, result: Value<'_>, splices: &mut Splices) {
         let (policy, context) = (&self.exchange.route.config.policy, &self.context);
-        let (definitions, gateway) = (self.exchange.route.definitions.as_ref(), &self.exchange.gateway);
+        let (pin_verifier, gateway) = (self.exchange.route.pin_verifier.as_ref(), &self.exchange.gateway);
         // Every entry is compared with its pin, also one that this caller would not be shown.
         let keep = |splices: &mut Splices, list, section: Section, is_shown: &dyn Fn(&str) -> bool| {
             let is_pinned = |name: &str, entry: Value<'_>| {
-                definitions.is_none_or(|pins| pins.admits(gateway, section, name, entry.raw()))
+                pin_verifier.is_none_or(|pins| pins.admits(gateway, section, name, entry.raw()))
             };
             splices.retain(list, |_, entry| {
                 let name = entry.get(section.name_key()).and_then(Value::text);
@@ -244,7 +248,7 @@ impl Editor<'_> {
                 }),
                 "instructions"
                     if self.is_handshake(result)
-                        && definitions.is_some_and(|pins| {
+                        && pin_verifier.is_some_and(|pins| {
                             // What cannot be read as text here may still be read by a client.
                             value.kind() != Kind::Null
                                 && !pins
@@ -266,8 +270,8 @@ impl Editor<'_> {
                 "cacheScope" if is_private && value.raw() != "\"private\"" => {
                     splices.replace(value, quoted("private"))
                 }
-                "ttlMs" if is_private && value.raw().parse().is_ok_and(|ttl: f64| ttl > LONGEST_TTL_MS) => {
-                    splices.replace(value, LONGEST_TTL_MS.to_string());
+                "ttlMs" if is_private && value.raw().parse().is_ok_and(|ttl: f64| ttl > MAX_TTL_MS) => {
+                    splices.replace(value, MAX_TTL_MS.to_string());
                 }
                 _ => {}
             }
@@ -307,20 +311,26 @@ impl Editor<'_> {
     /// Answers in the client's place, so that the server does not wait.
     fn decline(&self, id: String) {
         let (route, identity, session) =
-            (self.exchange.route.clone(), self.viewer.identity.clone(), self.viewer.session.clone());
+            (self.exchange.route.clone(), self.filter.identity.clone(), self.filter.session.clone());
         tokio::spawn(async move {
-            let envoy = route.envoy();
-            Dialogue::new(&envoy, Principal::Caller(&identity), *session.unwrap_or_default())
+            let upstream_client = route.upstream_client();
+            ClientSession::new(&upstream_client, Principal::Caller(&identity), *session.unwrap_or_default())
                 .decline(identity.owner, &id)
                 .await;
         });
     }
 
-    fn after_duties(&self, care: &Aftercare, message: Value<'_>, result: Value<'_>, splices: &mut Splices) {
-        let (keys, owner) = (&self.exchange.route.common.keys, &self.viewer.identity.owner);
+    fn apply_obligations(
+        &self,
+        obligations: &ResponseObligations,
+        message: Value<'_>,
+        result: Value<'_>,
+        splices: &mut Splices,
+    ) {
+        let (keys, owner) = (&self.exchange.route.common.keys, &self.filter.identity.owner);
         // A tool's error may echo whatever the caller sent.
-        if ending(message) == Some(Ending::Result) {
-            let found = care
+        if response_kind(message) == Some(ResponseKind::Result) {
+            let found = obligations
                 .handles
                 .iter()
                 .filter_map(|handle| Some(ownership::grant(keys, owner, handle, &handle.find_in(result)?)));
@@ -331,7 +341,7 @@ impl Editor<'_> {
         }
         let state = result.get("requestState");
         let own = state.filter(|state| state.kind() != Kind::Null).map(Value::raw);
-        match (care.round.as_ref().and_then(|round| round.ticket(own, keys, owner)), state) {
+        match (obligations.round.as_ref().and_then(|round| round.ticket(own, keys, owner)), state) {
             (Some(ticket), Some(state)) => splices.replace(state, quoted(&ticket)),
             (Some(ticket), None) => splices.insert(result, format!(r#""requestState":{}"#, quoted(&ticket))),
             (None, _) => {}
@@ -340,7 +350,7 @@ impl Editor<'_> {
 
     /// Seals the id if the task is this caller's, and returns whether it is.
     fn seal_task(&self, id: Option<Value<'_>>, is_own: bool, splices: &mut Splices) -> bool {
-        let (owner, tasks) = (&self.viewer.identity.owner, &self.exchange.gateway.tasks);
+        let (owner, tasks) = (&self.filter.identity.owner, &self.exchange.gateway.tasks);
         let Some((id, text)) = id.zip(id.and_then(Value::text)) else { return false };
         if is_own {
             self.claims.borrow_mut().extend(tasks.claim(owner, &text));

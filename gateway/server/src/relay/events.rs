@@ -9,15 +9,15 @@ use bytes::Bytes;
 use mcp_pep_wire::sse::Event;
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use super::authorization::CloseReason;
 use super::edit::{Edit, store_claims};
 use super::framing::Framing;
-use super::lease::Lapse;
-use super::{Answers, Viewer, event_id};
-use crate::body::Flow;
+use super::{Answers, ResponseFilter, event_id};
+use crate::body::ChunkStream;
 use crate::object::Object;
 use crate::refusal::Refusal;
 use crate::request::{Exchange, Outcome};
-use crate::upstream::Answer;
+use crate::upstream::ResponseBody;
 
 /// After a half-close, only a write can tell whether the client is still there.
 const KEEP_ALIVE_AFTER_HALF_CLOSE: Duration = Duration::from_secs(1);
@@ -26,9 +26,9 @@ type Waiting<T> = Option<Pin<Box<dyn Future<Output = T> + Send>>>;
 
 pub(super) struct Events {
     exchange: Box<Exchange>,
-    viewer: Viewer,
+    filter: ResponseFilter,
     /// `None` once the stream is over.
-    answer: Option<Answer>,
+    answer: Option<ResponseBody>,
     splitter: Framing,
     unread: Bytes,
     is_answered: bool,
@@ -45,12 +45,17 @@ pub(super) struct Events {
 }
 
 impl Events {
-    pub(super) fn new(exchange: Box<Exchange>, viewer: Viewer, answer: Answer, splitter: Framing) -> Self {
+    pub(super) fn new(
+        exchange: Box<Exchange>,
+        filter: ResponseFilter,
+        answer: ResponseBody,
+        splitter: Framing,
+    ) -> Self {
         exchange.gateway.metrics.open_streams.inc();
         Self {
             last_sent: exchange.sent_at.unwrap_or(exchange.deadline),
             exchange,
-            viewer,
+            filter,
             answer: Some(answer),
             splitter,
             unread: Bytes::new(),
@@ -65,24 +70,24 @@ impl Events {
 
     fn pass(&mut self, event: Event) -> Result<Option<Bytes>, Refusal> {
         let data = event.data();
-        self.exchange.hold_answer(data.len())?;
-        let (edit, ending) = if !data.trim_ascii().is_empty() {
-            self.viewer.edit(&self.exchange, &data, None)
-        } else if self.viewer.inspects && event.has_stray_line() {
+        self.exchange.account_response(data.len())?;
+        let (edit, response_kind) = if !data.trim_ascii().is_empty() {
+            self.filter.edit(&self.exchange, &data, None)
+        } else if self.filter.inspects && event.has_stray_line() {
             (Edit::Unreadable("a line is neither a field of an event nor a comment".into()), None)
         } else {
             (Edit::Unchanged, None)
         };
-        if let Some(definitions) = &self.exchange.route.definitions
-            && ending.is_none()
+        if let Some(pin_verifier) = &self.exchange.route.pin_verifier
+            && response_kind.is_none()
         {
-            definitions.hear(&data);
+            pin_verifier.on_notification(&data);
         }
         // An answer on a session's GET stream belongs to another request.
-        let expects_answer = self.exchange.asked.id.is_some() || self.viewer.answers.request().is_some();
-        if let Some(ending) = ending.filter(|_| expects_answer) {
+        let expects_answer = self.exchange.asked.id.is_some() || self.filter.answers.request().is_some();
+        if let Some(response_kind) = response_kind.filter(|_| expects_answer) {
             self.is_answered = true;
-            self.exchange.conclude(Outcome::Answered(ending));
+            self.exchange.conclude(Outcome::Answered(response_kind));
         }
         let (edited, claims) = match edit {
             Edit::Unchanged => (None, None),
@@ -106,21 +111,21 @@ impl Events {
 
     /// Where request ids pass unchanged, no stream can be resumed, and an event's id leads nowhere.
     fn seal_id(&mut self, event: Event) -> Event {
-        let answers = &self.viewer.answers;
+        let answers = &self.filter.answers;
         let Some(id) = (!answers.is_unchanged()).then(|| event.id()).flatten() else { return event };
         self.is_resumable = true;
-        let (sealer, owner) = (&self.exchange.route.common.keys.sealer, &self.viewer.identity.owner);
+        let (sealer, owner) = (&self.exchange.route.common.keys.sealer, &self.filter.identity.owner);
         event.with_id(&event_id::seal(sealer, owner, answers.request(), id).unwrap_or_default())
     }
 
-    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Lapse>> {
-        if let Poll::Ready(lapse) = self.viewer.poll_lapse(&mut self.exchange, cx) {
-            return Poll::Ready(Err(lapse));
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, CloseReason>> {
+        if let Poll::Ready(close_reason) = self.filter.poll_close_reason(&mut self.exchange, cx) {
+            return Poll::Ready(Err(close_reason));
         }
         let is_blocked = match &mut self.blocked {
             Some(blocked) => blocked.as_mut().poll(cx).is_ready(),
             // A stream that never pauses never starts to wait for a block.
-            None => self.exchange.gateway.blocks.check(&self.viewer.identity.caller).is_err(),
+            None => self.exchange.gateway.blocks.check(&self.filter.identity.caller).is_err(),
         };
         if is_blocked {
             return Poll::Ready(Err(Refusal::Blocked.into()));
@@ -132,21 +137,21 @@ impl Events {
                 return Poll::Ready(Ok(Some(event)));
             }
             // Whatever a server replays after the answer belongs to other requests.
-            if self.is_answered && matches!(self.viewer.answers, Answers::Resumed(_)) {
+            if self.is_answered && matches!(self.filter.answers, Answers::Resumed(_)) {
                 break;
             }
             let event = match self.splitter.next(&mut self.unread) {
                 Some(event) => event,
                 None => {
                     let polled = answer.poll_chunk(cx);
-                    self.exchange.hold_answer(self.splitter.held())?;
+                    self.exchange.account_response(self.splitter.buffered())?;
                     match polled {
                         Poll::Pending if self.blocked.is_some() || self.is_answered => {
                             return self.poll_timer(cx);
                         }
                         Poll::Pending => {
                             let (gateway, identity) =
-                                (self.exchange.gateway.clone(), self.viewer.identity.clone());
+                                (self.exchange.gateway.clone(), self.filter.identity.clone());
                             self.blocked = Some(Box::pin(async move {
                                 gateway.blocks.until_blocked(&identity.caller).await
                             }));
@@ -176,12 +181,12 @@ impl Events {
         Poll::Ready(Ok(None))
     }
 
-    fn unusable(&self, cause: &str) -> Lapse {
+    fn unusable(&self, cause: &str) -> CloseReason {
         self.exchange.route.upstream.unusable(true, cause).into()
     }
 
     /// A stream that never pauses must meet its deadline too.
-    fn note_progress(&mut self) -> Result<(), Lapse> {
+    fn note_progress(&mut self) -> Result<(), CloseReason> {
         if self.is_answered {
             return Ok(());
         }
@@ -194,10 +199,10 @@ impl Events {
     }
 
     fn is_late(&self, now: Instant) -> bool {
-        !self.viewer.is_open_ended() && now >= self.exchange.deadline
+        !self.filter.is_open_ended() && now >= self.exchange.deadline
     }
 
-    fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Lapse>> {
+    fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, CloseReason>> {
         loop {
             let mut interval = self.exchange.limits().keep_alive;
             if self.exchange.peer.is_half_closed() {
@@ -205,7 +210,7 @@ impl Events {
             }
             let keep_alive = self.last_sent + interval;
             let due =
-                if self.viewer.is_open_ended() { keep_alive } else { keep_alive.min(self.exchange.deadline) };
+                if self.filter.is_open_ended() { keep_alive } else { keep_alive.min(self.exchange.deadline) };
             self.timer.take_if(|timer| timer.deadline() > due);
             std::task::ready!(self.timer.get_or_insert_with(|| Box::pin(sleep_until(due))).as_mut().poll(cx));
             self.timer = None;
@@ -221,16 +226,16 @@ impl Events {
     }
 
     /// The last event of a stream that the gateway ends, so that no request is left waiting.
-    fn farewell(&mut self, lapse: &Lapse) -> Option<Bytes> {
-        self.exchange.conclude(match lapse {
-            Lapse::Over(why) => Outcome::Closed(why),
-            Lapse::Refused(refusal) => Outcome::Failed(refusal),
+    fn final_event(&mut self, close_reason: &CloseReason) -> Option<Bytes> {
+        self.exchange.conclude(match close_reason {
+            CloseReason::Over(why) => Outcome::Closed(why),
+            CloseReason::Refused(refusal) => Outcome::Failed(refusal),
         });
         let asked = &self.exchange.asked;
         let id = asked.id.as_deref().filter(|_| !self.is_answered)?;
-        let message = match lapse {
-            Lapse::Refused(refusal) => refusal.to_message(asked),
-            Lapse::Over(_) => {
+        let message = match close_reason {
+            CloseReason::Refused(refusal) => refusal.to_message(asked),
+            CloseReason::Over(_) => {
                 let (mut result, mut meta) = (Object::default(), Object::default());
                 meta.json("io.modelcontextprotocol/subscriptionId", id);
                 result.object("_meta", meta);
@@ -241,7 +246,7 @@ impl Events {
     }
 }
 
-impl Flow for Events {
+impl ChunkStream for Events {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
         if self.answer.is_none() {
             return Poll::Ready(None);
@@ -250,7 +255,7 @@ impl Flow for Events {
             Ok(Some(bytes)) => Some(Ok(bytes)),
             ended => {
                 self.answer = None;
-                self.farewell(&ended.err()?).map(Ok)
+                self.final_event(&ended.err()?).map(Ok)
             }
         })
     }

@@ -25,10 +25,10 @@ impl Framing {
         }
     }
 
-    pub(super) fn held(&self) -> usize {
+    pub(super) fn buffered(&self) -> usize {
         match self {
-            Self::Events(events) => events.held(),
-            Self::Lines(lines) => lines.held(),
+            Self::Events(events) => events.buffered(),
+            Self::Lines(lines) => lines.buffered(),
         }
     }
 }

@@ -11,25 +11,25 @@ use http::StatusCode;
 use mcp_pep_wire::skim::{Detail, Skimmer};
 use tokio::time::{Sleep, sleep_until};
 
-use super::Viewer;
+use super::ResponseFilter;
 use super::edit::{Edit, store_claims};
 use super::json::{Chunks, joined};
 use super::request_id::MAX_ID_SPAN;
-use crate::body::Flow;
+use crate::body::ChunkStream;
 use crate::refusal::Refusal;
 use crate::request::{Exchange, Outcome};
-use crate::upstream::Answer;
+use crate::upstream::ResponseBody;
 
 pub(super) struct LongAnswer {
     exchange: Box<Exchange>,
-    viewer: Viewer,
-    answer: Answer,
+    filter: ResponseFilter,
+    answer: ResponseBody,
     status: StatusCode,
     skimmer: Box<Skimmer>,
     /// What was read but cannot go on yet, its length, and how many bytes came before it.
-    held: Chunks,
-    held_length: usize,
-    held_offset: usize,
+    buffered: Chunks,
+    buffered_length: usize,
+    buffered_offset: usize,
     /// What can go on, once `storing` is done.
     checked: VecDeque<Bytes>,
     storing: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
@@ -40,31 +40,31 @@ pub(super) struct LongAnswer {
 impl LongAnswer {
     pub(super) fn new(
         exchange: Box<Exchange>,
-        viewer: Viewer,
-        answer: Answer,
+        filter: ResponseFilter,
+        answer: ResponseBody,
         status: StatusCode,
-        held: Chunks,
+        buffered: Chunks,
         skimmer: Box<Skimmer>,
     ) -> Self {
         Self {
             deadline: Box::pin(sleep_until(exchange.deadline)),
-            held_length: held.iter().map(Bytes::len).sum(),
-            held_offset: 0,
+            buffered_length: buffered.iter().map(Bytes::len).sum(),
+            buffered_offset: 0,
             checked: VecDeque::new(),
             storing: None,
             is_read: false,
             exchange,
-            viewer,
+            filter,
             answer,
             status,
             skimmer,
-            held,
+            buffered,
         }
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
         loop {
-            self.check_held()?;
+            self.check_buffered()?;
             if let Some(storing) = &mut self.storing {
                 ready!(storing.as_mut().poll(cx));
                 self.storing = None;
@@ -82,8 +82,8 @@ impl LongAnswer {
             match chunk.transpose().map_err(|cause| self.unusable(&cause))? {
                 Some(chunk) => {
                     self.skimmer.feed(&chunk);
-                    self.held_length += chunk.len();
-                    self.held.push(chunk);
+                    self.buffered_length += chunk.len();
+                    self.buffered.push(chunk);
                 }
                 None => self.is_read = true,
             }
@@ -91,30 +91,30 @@ impl LongAnswer {
     }
 
     /// Moves from `held` to `checked` whatever may go on now.
-    fn check_held(&mut self) -> Result<(), Refusal> {
-        if self.held.is_empty() {
+    fn check_buffered(&mut self) -> Result<(), Refusal> {
+        if self.buffered.is_empty() {
             return Ok(());
         }
         let (summary, detail) = (self.skimmer.summary(), self.skimmer.first_detail());
-        self.exchange.hold_answer(if detail.is_some() { self.held_length } else { 0 })?;
+        self.exchange.account_response(if detail.is_some() { self.buffered_length } else { 0 })?;
         if summary.has_list || (summary.has_details && detail.is_none()) {
             return Err(
                 self.unusable("a list, or a key that could pass for another, came late in a long answer")
             );
         }
-        let id_offset = self.skimmer.id_offset().filter(|_| !self.viewer.answers.is_unchanged());
-        let id_offset = id_offset.and_then(|offset| offset.checked_sub(self.held_offset));
-        let id_may_be_cut = id_offset.is_some_and(|offset| offset + MAX_ID_SPAN > self.held_length);
+        let id_offset = self.skimmer.id_offset().filter(|_| !self.filter.answers.is_unchanged());
+        let id_offset = id_offset.and_then(|offset| offset.checked_sub(self.buffered_offset));
+        let id_may_be_cut = id_offset.is_some_and(|offset| offset + MAX_ID_SPAN > self.buffered_length);
         if !self.is_read && (detail.is_some() || id_may_be_cut) {
             return Ok(());
         }
-        let held = std::mem::take(&mut self.held);
+        let buffered = std::mem::take(&mut self.buffered);
         if id_offset.is_none() && detail.is_none() {
-            self.checked.extend(held);
+            self.checked.extend(buffered);
         } else {
-            self.edit(joined(held), id_offset, detail)?;
+            self.edit(joined(buffered), id_offset, detail)?;
         }
-        self.held_offset += std::mem::take(&mut self.held_length);
+        self.buffered_offset += std::mem::take(&mut self.buffered_length);
         Ok(())
     }
 
@@ -124,17 +124,18 @@ impl LongAnswer {
         id_offset: Option<usize>,
         detail: Option<Detail>,
     ) -> Result<(), Refusal> {
-        let tail_offset = detail.map_or(front.len(), |detail| detail.offset.saturating_sub(self.held_offset));
+        let tail_offset =
+            detail.map_or(front.len(), |detail| detail.offset.saturating_sub(self.buffered_offset));
         let tail = front.split_off(tail_offset.min(front.len()));
         let id_offset = id_offset.filter(|offset| *offset < front.len());
-        match id_offset.map(|offset| self.viewer.restore_id(&self.exchange, &front, offset)) {
+        match id_offset.map(|offset| self.filter.restore_id(&self.exchange, &front, offset)) {
             None | Some(Edit::Unchanged) => self.checked.push_back(front),
             Some(Edit::Changed(edited)) => self.checked.push_back(edited.into()),
             Some(_) => return Err(self.unusable("its answer belongs to another request")),
         }
         let Some(opening) = detail.as_ref().map(Detail::opening) else { return Ok(()) };
         let message = [opening.as_bytes(), &tail].concat();
-        let edited = match self.viewer.inspect(&self.exchange, &message).0 {
+        let edited = match self.filter.inspect(&self.exchange, &message).0 {
             Edit::Unchanged => message,
             Edit::Changed(edited) => edited,
             Edit::Claimed(edited, claims) => {
@@ -158,17 +159,17 @@ impl LongAnswer {
     }
 }
 
-impl Flow for LongAnswer {
+impl ChunkStream for LongAnswer {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
         let next = ready!(self.poll_next(cx));
         match &next {
             Err(refusal) => self.exchange.conclude(Outcome::Failed(refusal)),
             Ok(None) => {
-                let ending = self.skimmer.summary().ending;
-                self.exchange.conclude(ending.map_or(Outcome::Status(self.status), Outcome::Answered));
+                let response_kind = self.skimmer.summary().response_kind;
+                self.exchange.conclude(response_kind.map_or(Outcome::Status(self.status), Outcome::Answered));
             }
             Ok(Some(_)) => {}
         }
-        Poll::Ready(next.map_err(|refusal| io::Error::other(refusal.shape().reason)).transpose())
+        Poll::Ready(next.map_err(|refusal| io::Error::other(refusal.wire_format().reason)).transpose())
     }
 }

@@ -1,12 +1,12 @@
 //! Carrying an upstream's answer to the caller.
 
+mod authorization;
 mod edit;
 pub(crate) mod event_id;
 mod events;
 mod framing;
 mod json;
 mod last_tools;
-mod lease;
 mod long_json;
 mod open_calls;
 pub(crate) mod ownership;
@@ -21,9 +21,9 @@ use mcp_pep_wire::sse::Splitter;
 use mcp_pep_wire::{Message, Method, Subject, mirror};
 use tokio::time::{Instant, timeout_at};
 
+use authorization::StreamAuthorization;
 use framing::Framing;
 pub(crate) use last_tools::LastTools;
-use lease::Lease;
 pub(crate) use open_calls::OpenCalls;
 pub(crate) use ownership::TaskOwners;
 pub(crate) use request_id::{Answers, RequestIds, upstream_id};
@@ -33,32 +33,32 @@ use crate::credential::Principal;
 use crate::identity::Identity;
 use crate::keys::Sealed;
 use crate::refusal::Refusal;
-use crate::request::{Aftercare, Cleared, Exchange, Outbound, SESSION_HEADER};
-use crate::upstream::Answer;
+use crate::request::{Cleared, Exchange, Outbound, ResponseObligations, SESSION_HEADER};
+use crate::upstream::ResponseBody;
 
 static PROXY_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
 
 /// Who an answer is for, and how closely it must be read.
-pub(crate) struct Viewer {
+pub(crate) struct ResponseFilter {
     identity: Arc<Identity>,
     /// Whether every message is parsed, rather than only those that a glance finds fault with.
     inspects: bool,
     /// Whether the answer is to this caller's own request, so that any task in it is theirs.
     owns_tasks: bool,
-    lease: Option<Box<Lease>>,
+    authorization: Option<Box<StreamAuthorization>>,
     /// Where features are withheld: the headers with which to decline a server's request for one.
     session: Option<Box<HeaderMap>>,
-    aftercare: Option<Box<Aftercare>>,
+    response_obligations: Option<Box<ResponseObligations>>,
     answers: Answers,
 }
 
-impl Viewer {
+impl ResponseFilter {
     pub(crate) fn new(
         exchange: &Exchange,
         identity: Arc<Identity>,
         call: &Outbound,
         message: Option<&Message<'_>>,
-        aftercare: Option<Box<Aftercare>>,
+        response_obligations: Option<Box<ResponseObligations>>,
         answers: Answers,
     ) -> Self {
         let subscribed = match message.map(|message| &message.subject) {
@@ -68,7 +68,7 @@ impl Viewer {
         // These answers are known to need an edit, wherever in them it falls.
         let needs_edit = |message: &Message<'_>| {
             let is_cacheable = message.method == Method::ReadResource && message.version.is_some();
-            let has_instructions = message.method.is_handshake() && exchange.route.definitions.is_some();
+            let has_instructions = message.method.is_handshake() && exchange.route.pin_verifier.is_some();
             message.method.is_list()
                 || is_cacheable
                 || has_instructions
@@ -91,11 +91,11 @@ impl Viewer {
             inspects: subscribed.is_some()
                 || session.is_some()
                 || message.is_some_and(needs_edit)
-                || aftercare.as_ref().is_some_and(|care| !care.handles.is_empty()),
+                || response_obligations.as_ref().is_some_and(|obligations| !obligations.handles.is_empty()),
             owns_tasks: subscribed.is_none()
                 && message.is_some_and(|message| message.method != Method::ListTasks),
-            lease: subscribed.map(|uris| Box::new(Lease::new(uris))),
-            aftercare,
+            authorization: subscribed.map(|uris| Box::new(StreamAuthorization::new(uris))),
+            response_obligations,
             answers,
             session,
         }
@@ -103,41 +103,41 @@ impl Viewer {
 
     /// A subscription or GET stream: it lasts as long as the right to it, and has no deadline.
     pub(crate) fn is_open_ended(&self) -> bool {
-        self.lease.is_some()
+        self.authorization.is_some()
     }
 }
 
 /// Sends the call, and waits for the head of its answer.
 pub(crate) async fn forward(
     exchange: &mut Exchange,
-    viewer: &mut Viewer,
+    filter: &mut ResponseFilter,
     call: Cleared,
-) -> Result<Response<Answer>, Refusal> {
+) -> Result<Response<ResponseBody>, Refusal> {
     let (route, now, mut sent) = (exchange.route.clone(), Instant::now(), false);
     if now >= exchange.deadline {
         return Err(Refusal::OUT_OF_TIME);
     }
     exchange.sent_at = Some(now);
-    let answer = if viewer.is_open_ended() {
-        Ok(Box::pin(viewer.while_entitled(exchange, route.upstream.send(call, &mut sent))).await)
+    let answer = if filter.is_open_ended() {
+        Ok(Box::pin(filter.while_authorized(exchange, route.upstream.send(call, &mut sent))).await)
     } else {
         timeout_at(exchange.deadline, route.upstream.send(call, &mut sent)).await
     };
     if let Ok(Err(Refusal::UpstreamAuthFailed)) = answer {
-        route.credentials.distrust(Principal::Caller(&viewer.identity));
+        route.credentials.invalidate(Principal::Caller(&filter.identity));
     }
     answer.unwrap_or(Err(Refusal::UpstreamTimeout { sent }))
 }
 
 pub(crate) async fn relay(
     mut exchange: Box<Exchange>,
-    viewer: Viewer,
-    answer: Response<Answer>,
+    filter: ResponseFilter,
+    answer: Response<ResponseBody>,
 ) -> Response<Body> {
     let (mut head, answer) = answer.into_parts();
-    keep_what_passes(&mut exchange, &viewer, &mut head.headers);
+    keep_what_passes(&mut exchange, &filter, &mut head.headers);
     (head.version, head.extensions) = Default::default();
-    exchange.hold(0).ok();
+    exchange.account_memory(0).ok();
     let framing = if is_event_stream(&head.headers) {
         Framing::Events(Splitter::default())
     } else if exchange.asked.method == Some(Method::Listen)
@@ -147,15 +147,15 @@ pub(crate) async fn relay(
         head.headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
         Framing::Lines(Lines::default())
     } else {
-        return json::relay(exchange, viewer, head, answer).await;
+        return json::relay(exchange, filter, head, answer).await;
     };
     head.headers.remove(CONTENT_LENGTH);
     head.headers.insert(&PROXY_BUFFERING, HeaderValue::from_static("no"));
-    Response::from_parts(head, Body::flowing(events::Events::new(exchange, viewer, answer, framing)))
+    Response::from_parts(head, Body::streaming(events::Events::new(exchange, filter, answer, framing)))
 }
 
 /// Cookies, challenges, redirects and the upstream's own CORS stay behind.
-fn keep_what_passes(exchange: &mut Exchange, viewer: &Viewer, headers: &mut HeaderMap) {
+fn keep_what_passes(exchange: &mut Exchange, filter: &ResponseFilter, headers: &mut HeaderMap) {
     let mut session = None;
     headers.retain(|name, value| match *name {
         CONTENT_TYPE | CONTENT_LENGTH | RETRY_AFTER | ALLOW => true,
@@ -175,7 +175,7 @@ fn keep_what_passes(exchange: &mut Exchange, viewer: &Viewer, headers: &mut Head
             headers.insert(name, value.clone());
         }
     }
-    let (sealer, owner) = (&exchange.route.common.keys.sealer, &viewer.identity.owner);
+    let (sealer, owner) = (&exchange.route.common.keys.sealer, &filter.identity.owner);
     let sealed = session.and_then(|id| sealer.seal(Sealed::Session, owner, id.as_bytes()));
     if let Some(sealed) = sealed.and_then(|sealed| HeaderValue::try_from(sealed).ok()) {
         if exchange.asked.method == Some(Method::Initialize) {

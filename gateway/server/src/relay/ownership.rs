@@ -11,7 +11,7 @@ use crate::keys::{Keys, Owner};
 use crate::refusal::Outage;
 use crate::store::{self, Action, Step, Store};
 
-const REMEMBERED: u64 = 50_000;
+const MAX_CACHED_TASKS: u64 = 50_000;
 const TASK_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const HANDLES: &str = "handles";
 
@@ -30,7 +30,7 @@ pub(crate) struct TaskOwners(Cache<Box<[u8]>, ()>);
 
 impl Default for TaskOwners {
     fn default() -> Self {
-        Self(Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(REMEMBERED).build())
+        Self(Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(MAX_CACHED_TASKS).build())
     }
 }
 

@@ -15,16 +15,16 @@ use tokio::time::Instant;
 use super::SESSION_HEADER;
 use super::outcome::Stage;
 use super::reservation::Reservations;
-use crate::audit::{LongLists, note_subscriptions, shortened};
+use crate::audit::{LongLists, note_subscriptions, truncated};
 use crate::config::Limits;
 use crate::encoding::unique_id;
 use crate::gateway::Gateway;
 use crate::identity::Identity;
 use crate::keys::Sealer;
-use crate::limits::Seat;
+use crate::limits::Permit;
 use crate::listener::Peer;
 use crate::object::Object;
-use crate::refusal::{Asked, Refusal};
+use crate::refusal::{Refusal, RequestInfo};
 use crate::snapshot::Route;
 use crate::telemetry::Trace;
 
@@ -36,12 +36,12 @@ pub(crate) struct Exchange {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) route: Arc<Route>,
     pub(crate) peer: Arc<Peer>,
-    pub(crate) asked: Asked,
+    pub(crate) asked: RequestInfo,
     pub(crate) deadline: Instant,
     pub(super) started: Instant,
     pub(crate) sent_at: Option<Instant>,
     pub(super) now: Timestamp,
-    pub(super) seat: Option<Seat>,
+    pub(super) permit: Option<Permit>,
     /// Set once the caller is authenticated.
     pub(super) identity: Option<Arc<Identity>>,
     /// Whether the call changed something although it is refused, and so is never just counted.
@@ -49,7 +49,7 @@ pub(crate) struct Exchange {
     pub(super) stage: Stage,
     pub(super) reservations: Reservations,
     /// The members of the record being put together: the decision, and then the outcome.
-    pub(super) facts: Object,
+    pub(super) audit_record: Object,
     pub(super) long_lists: Option<Box<LongLists>>,
     pub(super) method_label: &'static str,
     pub(super) tool_label: Option<CompactString>,
@@ -61,16 +61,16 @@ impl Exchange {
     /// Boxed, since it is handed on several times.
     pub(super) fn new(gateway: Arc<Gateway>, route: Arc<Route>, peer: Arc<Peer>) -> Box<Self> {
         let (started, call_id) = (Instant::now(), unique_id());
-        let mut facts = Object::with_capacity(768);
-        facts.word("call_id", &call_id).extend(&route.audit_fields).word("address", &peer.address);
+        let mut audit_record = Object::with_capacity(768);
+        audit_record.word("call_id", &call_id).extend(&route.audit_fields).word("address", &peer.address);
         let limits = &route.common.limits;
         peer.busy_until(started + route.config.timeout.max(limits.body_timeout));
         Box::new(Self {
             deadline: started + route.config.timeout,
-            asked: Asked { call_id, ..Asked::default() },
+            asked: RequestInfo { call_id, ..RequestInfo::default() },
             sent_at: None,
             now: Timestamp::now(),
-            seat: None,
+            permit: None,
             identity: None,
             needs_own_record: false,
             long_lists: None,
@@ -84,7 +84,7 @@ impl Exchange {
             route,
             peer,
             started,
-            facts,
+            audit_record,
         })
     }
 
@@ -101,39 +101,39 @@ impl Exchange {
     }
 
     /// Says how many bytes this call holds in memory now.
-    pub(crate) fn hold(&mut self, bytes: usize) -> Result<(), Refusal> {
-        self.seat.as_mut().map_or(Ok(()), |seat| seat.hold(bytes, &self.route.common.limits))
+    pub(crate) fn account_memory(&mut self, bytes: usize) -> Result<(), Refusal> {
+        self.permit.as_mut().map_or(Ok(()), |permit| permit.account_memory(bytes, &self.route.common.limits))
     }
 
     /// A subscription's URIs stay in memory for as long as it lasts, to be judged again after a reload.
     pub(super) fn keep_subscriptions(&mut self, message: Option<&Message<'_>>) -> Result<(), Refusal> {
-        let (Some(Subject::Resources(uris)), Some(seat)) =
-            (message.map(|message| &message.subject), &mut self.seat)
+        let (Some(Subject::Resources(uris)), Some(permit)) =
+            (message.map(|message| &message.subject), &mut self.permit)
         else {
             return Ok(());
         };
         let bytes = uris.iter().map(|uri| uri.len() + 2 * size_of::<String>()).sum();
-        seat.keep(bytes, &self.route.common.limits)
+        permit.keep(bytes, &self.route.common.limits)
     }
 
     /// Says how many bytes of its answer this call holds in memory now.
-    pub(crate) fn hold_answer(&mut self, bytes: usize) -> Result<(), Refusal> {
+    pub(crate) fn account_response(&mut self, bytes: usize) -> Result<(), Refusal> {
         let (limit, server) = (self.limits().answer_size, self.route.config.name.as_str());
         if bytes > limit {
             tracing::warn!(server, limit, "an answer is larger than limits.answer_size");
             return Err(Refusal::AnswerTooLarge { limit });
         }
-        self.hold(bytes)
+        self.account_memory(bytes)
             .map_err(|_| self.route.upstream.unusable(true, "there is no room for it under limits.buffered"))
     }
 
-    pub(crate) fn take_over_seat(&mut self) -> Option<Seat> {
-        self.seat.take()
+    pub(crate) fn take_permit(&mut self) -> Option<Permit> {
+        self.permit.take()
     }
 
     pub(crate) fn note_session(&mut self, sealed: &[u8]) {
         let tail = sealed.last_chunk::<SESSION_TAIL>().and_then(|tail| str::from_utf8(tail).ok());
-        self.facts.optional_text("session", tail);
+        self.audit_record.optional_text("session", tail);
     }
 
     /// Notes what the request is, for its record and its span. Only the first call counts.
@@ -148,29 +148,29 @@ impl Exchange {
         }
         let method = message
             .filter(|message| message.method == Method::Extension)
-            .map(|message| shortened(&message.method_name));
+            .map(|message| truncated(&message.method_name));
         let method = method.as_deref().unwrap_or(self.method_label);
         let named = match message.map(|message| &message.subject) {
-            Some(Subject::Tool(name)) => Some(("tool", "gen_ai.tool.name", shortened(name))),
+            Some(Subject::Tool(name)) => Some(("tool", "gen_ai.tool.name", truncated(name))),
             Some(Subject::Prompt(name) | Subject::PromptArgument { prompt: name, .. }) => {
-                Some(("prompt", "gen_ai.prompt.name", shortened(name)))
+                Some(("prompt", "gen_ai.prompt.name", truncated(name)))
             }
             _ => None,
         };
-        let version = version.map(shortened);
-        self.facts.text("method", method).optional_text("protocol", version.as_deref());
+        let version = version.map(truncated);
+        self.audit_record.text("method", method).optional_text("protocol", version.as_deref());
         if let Some((key, _, name)) = &named {
-            self.facts.text(key, name);
+            self.audit_record.text(key, name);
         }
         if let Some(Subject::Resources(uris)) = message.map(|message| &message.subject) {
             self.long_lists =
-                note_subscriptions(&mut self.facts, uris, &self.route.common.keys).map(Box::new);
+                note_subscriptions(&mut self.audit_record, uris, &self.route.common.keys).map(Box::new);
         }
         if let Some(info) = message.and_then(Message::client_info) {
             for (key, name) in [("client_name", "name"), ("client_version", "version")] {
-                self.facts.optional_text(
+                self.audit_record.optional_text(
                     key,
-                    info.get(name).and_then(Value::text).as_deref().map(shortened).as_deref(),
+                    info.get(name).and_then(Value::text).as_deref().map(truncated).as_deref(),
                 );
             }
         }
@@ -188,7 +188,7 @@ impl Exchange {
             attributes
                 .extend(version.map(|version| KeyValue::new("mcp.protocol.version", version.into_owned())));
             let id = message.and_then(|message| message.id).map(|id| id.text().unwrap_or(id.raw().into()));
-            attributes.extend(id.map(|id| KeyValue::new("jsonrpc.request.id", shortened(&id).into_owned())));
+            attributes.extend(id.map(|id| KeyValue::new("jsonrpc.request.id", truncated(&id).into_owned())));
             let Some((key, attribute, name)) = named else { return (method.to_owned(), attributes) };
             attributes.push(KeyValue::new(attribute, name.to_string()));
             attributes
@@ -199,7 +199,7 @@ impl Exchange {
         self.trace =
             Trace::begin(self.gateway.tracing.as_ref(), headers, meta, || self.started.elapsed(), span);
         if let Some(id) = self.trace.id {
-            self.facts.text("trace_id", &crate::encoding::hex(id.to_bytes()));
+            self.audit_record.text("trace_id", &crate::encoding::hex(id.to_bytes()));
         }
     }
 
@@ -208,9 +208,9 @@ impl Exchange {
         match target {
             Target::Tool(_) => self.tool_label = pattern.map(Into::into),
             Target::Resource(uri) => {
-                let scheme = || format!("{}:", shortened(&uri.scheme().unwrap_or_default()));
-                self.facts.text("resource", &pattern.map_or_else(scheme, str::to_owned));
-                self.facts.text("uri", &self.route.common.keys.pseudonym(uri.as_str()));
+                let scheme = || format!("{}:", truncated(&uri.scheme().unwrap_or_default()));
+                self.audit_record.text("resource", &pattern.map_or_else(scheme, str::to_owned));
+                self.audit_record.text("uri", &self.route.common.keys.pseudonym(uri.as_str()));
             }
             Target::Prompt(_) | Target::Method(_) => {}
         }

@@ -15,14 +15,14 @@ use hyper::body::Incoming;
 use super::{Exchange, Inbound, serve};
 use crate::body::{Body, json_response, text_response};
 use crate::gateway::Gateway;
-use crate::listener::{Busy, Peer, probe};
+use crate::listener::{OpenRequest, Peer, probe};
 use crate::snapshot::Endpoint;
 
 type Responding = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
 
 /// Boxed, or hyper would keep room for the largest of these futures for as long as a connection lasts.
 pub(crate) fn respond(gateway: &Arc<Gateway>, peer: &Arc<Peer>, request: Request<Incoming>) -> Responding {
-    let busy = Busy::new(peer.clone());
+    let busy = OpenRequest::new(peer.clone());
     if request.version() == Version::HTTP_10 {
         peer.note_http10();
     }
@@ -60,7 +60,7 @@ pub(crate) fn respond(gateway: &Arc<Gateway>, peer: &Arc<Peer>, request: Request
 fn finish(
     mut response: Response<Body>,
     origin: Option<HeaderValue>,
-    busy: Busy,
+    busy: OpenRequest,
 ) -> Result<Response<Body>, Infallible> {
     if let Some(origin) = origin {
         let exposed =

@@ -54,7 +54,7 @@ impl Exchange {
         let Some(resumption) = resumption else {
             return Ok(Answers::Standalone(draft.call().headers.get(&SESSION_HEADER).cloned()));
         };
-        self.facts.text("resumes", &resumption.request.call_id);
+        self.audit_record.text("resumes", &resumption.request.call_id);
         draft.headers_mut().insert(&LAST_EVENT_ID, resumption.event_id);
         Ok(Answers::Resumed(Box::new(resumption.request)))
     }

@@ -15,7 +15,7 @@ use mcp_pep_wire::{Message, Method, mirror};
 use tokio::time::{timeout, timeout_at};
 
 use super::Exchange;
-use crate::audit::shortened;
+use crate::audit::truncated;
 use crate::deadline::finish_by;
 use crate::identity::{Cause, Identity, Presentation, Scheme};
 use crate::refusal::Refusal;
@@ -70,7 +70,7 @@ impl Exchange {
         };
         if !self.route.common.allows_origin(headers) {
             let origin = headers.get(http::header::ORIGIN).and_then(|origin| origin.to_str().ok());
-            self.facts.optional_text("origin", origin.map(shortened).as_deref());
+            self.audit_record.optional_text("origin", origin.map(truncated).as_deref());
             return Err(Refusal::Origin);
         }
         for value in headers.get_all(&TIMEOUT_HEADER) {
@@ -84,12 +84,12 @@ impl Exchange {
     }
 
     pub(super) async fn authenticate(&mut self, request: &Inbound) -> Result<Arc<Identity>, Refusal> {
-        let door = &self.route.authenticator;
-        let (scheme, token) = door.credentials(&request.head.headers)?;
+        let authenticator = &self.route.authenticator;
+        let (scheme, token) = authenticator.credentials(&request.head.headers)?;
         self.asked.used_dpop = scheme == Scheme::Dpop;
-        let identity = match door.remembered(token, self.now) {
+        let identity = match authenticator.cached(token, self.now) {
             Some(identity) => identity,
-            None => Box::pin(timeout_at(self.deadline, door.verify(token)))
+            None => Box::pin(timeout_at(self.deadline, authenticator.verify(token)))
                 .await
                 .map_err(|_| Refusal::OUT_OF_TIME)??,
         };
@@ -109,14 +109,14 @@ impl Exchange {
         }
         self.identity = Some(identity.clone());
         self.peer.note_caller(identity.tag);
-        self.facts.extend(&identity.audit_fields).optional_text("workload", self.peer.workload());
+        self.audit_record.extend(&identity.audit_fields).optional_text("workload", self.peer.workload());
         Ok(identity)
     }
 
-    pub(super) fn take_seat(&mut self, identity: &Identity, request: &Inbound) -> Result<(), Refusal> {
+    pub(super) fn admit(&mut self, identity: &Identity, request: &Inbound) -> Result<(), Refusal> {
         let holder = (request.head.version < http::Version::HTTP_2).then_some(identity.tag);
-        self.seat =
-            Some(self.gateway.occupancy.enter(self.route.key, identity.owner, holder, self.limits())?);
+        self.permit =
+            Some(self.gateway.in_flight.enter(self.route.key, identity.owner, holder, self.limits())?);
         Ok(())
     }
 
@@ -136,9 +136,9 @@ impl Exchange {
         let declared =
             usize::try_from(request.body.size_hint().lower()).ok().filter(|length| *length <= limit);
         let declared = declared.ok_or(Refusal::TooLarge { limit })?;
-        self.hold(declared)?;
+        self.account_memory(declared)?;
         request.reading = Reading::Begun;
-        let patience = self.started + self.limits().body_timeout;
+        let give_up_at = self.started + self.limits().body_timeout;
         let read = async {
             let mut whole = Vec::new();
             while let Some(frame) = request.body.frame().await {
@@ -154,14 +154,14 @@ impl Exchange {
                 if length > whole.capacity() {
                     let room =
                         if length <= declared { declared } else { length.saturating_mul(2).min(limit) };
-                    self.hold(room)?;
+                    self.account_memory(room)?;
                     whole.reserve_exact(room - whole.len());
                 }
                 whole.extend_from_slice(&chunk);
             }
             Ok(whole.into())
         };
-        let body = finish_by(patience, pin!(read)).await.map_err(|_| Refusal::SlowBody)??;
+        let body = finish_by(give_up_at, pin!(read)).await.map_err(|_| Refusal::SlowBody)??;
         request.reading = Reading::Done;
         // The token may have run out while the body came.
         self.now = jiff::Timestamp::now();
@@ -202,7 +202,7 @@ impl Exchange {
             message.filter(is_tool_call).and_then(|message| message.params?.get("task")).is_some();
         match &self.route.config.protocol_versions {
             Some(supported) if !supported.contains(&version) => Err(Refusal::Version {
-                requested: shortened(version).into_owned(),
+                requested: truncated(version).into_owned(),
                 supported: supported.clone(),
             }),
             _ => Ok(()),

@@ -1,7 +1,7 @@
 //! Rate limits and the policy, applied to one message.
 
 use compact_str::CompactString;
-use mcp_pep_policy::{Completion, Context, Denial, Duties, Grant, Policy, Target, Uri};
+use mcp_pep_policy::{Completion, Context, Denial, Grant, Obligations, Policy, Target, Uri};
 use mcp_pep_wire::{Message, Method, Subject};
 use tokio::time::timeout_at;
 
@@ -15,15 +15,15 @@ use crate::refusal::{Outage, Refusal};
 
 pub(super) enum Verdict {
     /// With no rule, a valid token is all that the message needs.
-    Forward { rule: Option<CompactString>, duties: Duties },
+    Forward { rule: Option<CompactString>, obligations: Obligations },
     /// The result that the gateway gives instead of the server.
-    Answer(Object),
+    Respond(Object),
 }
 
-const NEEDS_NO_RULE: Verdict = Verdict::Forward { rule: None, duties: Duties::NONE };
+const NEEDS_NO_RULE: Verdict = Verdict::Forward { rule: None, obligations: Obligations::NONE };
 
 /// Bounds the work that one completion can ask for.
-const MOST_CHOSEN_ARGUMENTS: usize = 64;
+const MAX_CHOSEN_ARGUMENTS: usize = 64;
 
 pub(super) fn uri_of(message: &Message<'_>) -> Option<Uri> {
     if let Subject::Resource(uri) = &message.subject { Uri::parse(uri).ok() } else { None }
@@ -40,7 +40,7 @@ pub(super) fn target_of<'a>(message: &'a Message<'_>, uri: Option<&'a Uri>) -> O
 
 pub(crate) fn may_read(policy: &Policy, context: &Context<'_>, uri: &str) -> Result<(), Denial> {
     let uri = Uri::parse(uri)?;
-    match policy.select(Target::Resource(&uri), None).decide(context)?.duties.approvals.first() {
+    match policy.select(Target::Resource(&uri), None).decide(context)?.obligations.approvals.first() {
         // An approval is for one read, and a subscription has no end.
         Some(approval) => Err(Denial::Denied { rule: Some(approval.rule.clone()), message: None }),
         None => Ok(()),
@@ -54,7 +54,7 @@ fn complete(
     judge: impl Fn(&str) -> Result<Completion, Denial>,
 ) -> Result<Completion, Denial> {
     for (count, (chosen, _)) in message.arguments.iter().flat_map(|chosen| chosen.members()).enumerate() {
-        if judge(&chosen)? == Completion::Empty || count == MOST_CHOSEN_ARGUMENTS {
+        if judge(&chosen)? == Completion::Empty || count == MAX_CHOSEN_ARGUMENTS {
             return Ok(Completion::Empty);
         }
     }
@@ -79,9 +79,9 @@ impl Exchange {
             }
             checked => checked?,
         }
-        let frees_a_seat = message.map_or(self.method_label == "DELETE", |message| message.id.is_none());
-        if let Some(limit) = self.seat.as_ref().and_then(|seat| seat.over).filter(|_| !frees_a_seat) {
-            return Err(Refusal::crowded(limit));
+        let frees_a_permit = message.map_or(self.method_label == "DELETE", |message| message.id.is_none());
+        if let Some(limit) = self.permit.as_ref().and_then(|permit| permit.over).filter(|_| !frees_a_permit) {
+            return Err(Refusal::too_many_in_flight(limit));
         }
         let traffic = Traffic::of(message.map(|message| message.method));
         self.route.rate_limiters.count_overhead(traffic, self.method_label, &identity.owner)?;
@@ -96,7 +96,7 @@ impl Exchange {
         if let Some((target, selection)) = target.zip(selection.as_ref()) {
             self.note_target(target, selection.pattern());
             self.long_lists =
-                note_values(&mut self.facts, selection, &context, &route.common.keys).map(Box::new);
+                note_values(&mut self.audit_record, selection, &context, &route.common.keys).map(Box::new);
         }
 
         if traffic == Traffic::Call {
@@ -126,22 +126,23 @@ impl Exchange {
             (.., Some(selection)) => {
                 let decision = selection.decide(&context);
                 self.note_shadow(&context, target, message, &decision);
-                let pinned = route.definitions.as_ref().zip(target);
+                let pinned = route.pin_verifier.as_ref().zip(target);
                 // Arguments that fit a changed schema are not the caller's mistake.
-                if let (Err(Denial::InvalidArgument { .. }), Some((definitions, target))) =
+                if let (Err(Denial::InvalidArgument { .. }), Some((pin_verifier, target))) =
                     (&decision, pinned)
                 {
-                    definitions.check(target)?;
+                    pin_verifier.check(target)?;
                 }
                 let grant = decision?;
-                if let Some((definitions, target)) = pinned {
-                    if definitions.is_in_doubt() {
-                        let settled = definitions.settle(&self.gateway, &route, Principal::Caller(identity));
+                if let Some((pin_verifier, target)) = pinned {
+                    if pin_verifier.needs_check() {
+                        let settled =
+                            pin_verifier.verify_now(&self.gateway, &route, Principal::Caller(identity));
                         Box::pin(timeout_at(self.deadline, settled))
                             .await
                             .map_err(|_| Refusal::OUT_OF_TIME)??;
                     }
-                    definitions.check(target)?;
+                    pin_verifier.check(target)?;
                     let mut mirrored =
                         selection.definition.into_iter().flat_map(|definition| definition.mirrored());
                     mirrored.try_for_each(|argument| {
@@ -149,7 +150,10 @@ impl Exchange {
                     })?;
                 }
                 grant.timeout.into_iter().for_each(|timeout| self.shorten(timeout));
-                return Ok(Verdict::Forward { rule: Some(grant.rule.into()), duties: grant.duties });
+                return Ok(Verdict::Forward {
+                    rule: Some(grant.rule.into()),
+                    obligations: grant.obligations,
+                });
             }
             (_, Subject::Resource(uri), None) => {
                 may_read(policy, &context, uri).map(|()| Completion::Forward)
@@ -167,13 +171,16 @@ impl Exchange {
             (_, Subject::Nothing | Subject::Task(_), None) => Ok(Completion::Forward),
         };
         let completion = completion?;
-        route.definitions.iter().try_for_each(|definitions| definitions.check_follower(&message.subject))?;
+        route
+            .pin_verifier
+            .iter()
+            .try_for_each(|pin_verifier| pin_verifier.check_follower(&message.subject))?;
         if completion == Completion::Forward {
             return Ok(NEEDS_NO_RULE);
         }
         let mut result = Object::default();
         result.json("completion", r#"{"values":[],"hasMore":false}"#);
-        Ok(Verdict::Answer(result))
+        Ok(Verdict::Respond(result))
     }
 
     /// Records what the shadow policy would have said, beside what the live one did.
@@ -193,6 +200,6 @@ impl Exchange {
             .text("live", mcp_pep_policy::Verdict::of(live).decision)
             .text("decision", shadow.decision);
         note.optional_text("rule", shadow.rule.as_deref());
-        self.facts.object("shadow", note);
+        self.audit_record.object("shadow", note);
     }
 }

@@ -2,11 +2,11 @@
 
 use http::{Response, StatusCode};
 use mcp_pep_policy::Denial;
-use mcp_pep_wire::skim::Ending;
+use mcp_pep_wire::skim::ResponseKind;
 use opentelemetry::KeyValue;
 
 use super::Exchange;
-use crate::audit::{Recorded, RefusalKind, shortened};
+use crate::audit::{Recorded, RefusalKind, truncated};
 use crate::body::{Body, json_response};
 use crate::object::Object;
 use crate::refusal::{Outage, Refusal};
@@ -22,7 +22,7 @@ pub(super) enum Stage {
 /// How an allowed call ended.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Outcome<'a> {
-    Answered(Ending),
+    Answered(ResponseKind),
     /// An HTTP answer that holds no JSON-RPC one.
     Status(StatusCode),
     /// A stream that ended with no answer, and why.
@@ -35,9 +35,9 @@ impl Outcome<'_> {
     /// Its name in the record, and its `error.type` from a fixed set.
     fn names(self) -> (&'static str, Option<&'static str>) {
         match self {
-            Self::Answered(Ending::Result) => ("result", None),
-            Self::Answered(Ending::ToolError) => ("tool_error", Some("tool_error")),
-            Self::Answered(Ending::Error(code)) => {
+            Self::Answered(ResponseKind::Result) => ("result", None),
+            Self::Answered(ResponseKind::ToolError) => ("tool_error", Some("tool_error")),
+            Self::Answered(ResponseKind::Error(code)) => {
                 const KNOWN: [&str; 9] = [
                     "-32700", "-32600", "-32601", "-32602", "-32603", "-32002", "-32020", "-32021", "-32022",
                 ];
@@ -49,9 +49,9 @@ impl Outcome<'_> {
             }
             Self::Closed(_) => ("closed", None),
             Self::Failed(refusal @ Refusal::UpstreamTimeout { .. }) => {
-                ("timeout", Some(refusal.shape().reason))
+                ("timeout", Some(refusal.wire_format().reason))
             }
-            Self::Failed(refusal) => ("failed", Some(refusal.shape().reason)),
+            Self::Failed(refusal) => ("failed", Some(refusal.wire_format().reason)),
             Self::HangUp => ("hang_up", Some("hang_up")),
         }
     }
@@ -61,9 +61,13 @@ impl Exchange {
     fn note_decision(&mut self, reason: Option<&'static str>, rule: Option<&str>) {
         let decision = if reason.is_some() { "deny" } else { "allow" };
         if let Some(lists) = self.long_lists.take() {
-            self.facts.extend(if reason.is_some() { &lists.if_refused } else { &lists.if_allowed }.members());
+            self.audit_record
+                .extend(if reason.is_some() { &lists.if_refused } else { &lists.if_allowed }.members());
         }
-        self.facts.word("decision", decision).optional_text("reason", reason).optional_text("rule", rule);
+        self.audit_record
+            .word("decision", decision)
+            .optional_text("reason", reason)
+            .optional_text("rule", rule);
         self.gateway.metrics.decision(&self.route.config.name, reason, rule);
         self.trace.note(|| {
             let (server, call_id) =
@@ -84,9 +88,9 @@ impl Exchange {
             return Err(Outage::Audit.into());
         }
         self.note_decision(None, rule);
-        let seq = self.gateway.trail.append("decision", &self.facts);
+        let seq = self.gateway.trail.append("decision", &self.audit_record);
         self.stage = Stage::Allowed;
-        self.facts.clear().word("call_id", &self.asked.call_id);
+        self.audit_record.clear().word("call_id", &self.asked.call_id);
         Ok(self.gateway.trail.commit(seq, self.deadline).await?)
     }
 
@@ -94,7 +98,7 @@ impl Exchange {
     pub(super) async fn answer(&mut self, result: Option<Object>) -> Result<Response<Body>, Refusal> {
         self.record_allowed(None).await?;
         self.conclude(if result.is_some() {
-            Outcome::Answered(Ending::Result)
+            Outcome::Answered(ResponseKind::Result)
         } else {
             Outcome::Status(StatusCode::ACCEPTED)
         });
@@ -122,7 +126,7 @@ impl Exchange {
         if self.stage != Stage::Arriving {
             return None;
         }
-        let reason = refusal.shape().reason;
+        let reason = refusal.wire_format().reason;
         self.note_decision(Some(reason), refusal.rule());
         let rejection =
             if let Refusal::Unauthenticated(rejection) = refusal { Some(rejection) } else { None };
@@ -136,7 +140,10 @@ impl Exchange {
                 for (name, text) in &rejection.unverified {
                     claims.text(name, text);
                 }
-                self.facts.text("cause", cause).text("detail", &rejection.detail).object("unverified", claims)
+                self.audit_record
+                    .text("cause", cause)
+                    .text("detail", &rejection.detail)
+                    .object("unverified", claims)
             }
             (
                 Refusal::Policy(Denial::Denied { .. })
@@ -145,10 +152,10 @@ impl Exchange {
                 | Refusal::ApprovalPending { .. }
                 | Refusal::ApprovalRejected { .. },
                 _,
-            ) => &mut self.facts,
-            _ => self.facts.text("detail", &shortened(&refusal.message())),
+            ) => &mut self.audit_record,
+            _ => self.audit_record.text("detail", &truncated(&refusal.message())),
         };
-        Some(self.gateway.trail.append("decision", &self.facts))
+        Some(self.gateway.trail.append("decision", &self.audit_record))
     }
 
     /// Returns whether the refusal was only counted, for a later summary.
@@ -156,10 +163,10 @@ impl Exchange {
         let trail = &self.gateway.trail;
         let caller = self.identity.as_ref().map(|identity| identity.owner);
         let kind = RefusalKind { caller, cause, rule: rule.map(Into::into) };
-        if self.needs_own_record || (trail.is_healthy() && trail.flood.allows(&kind)) {
+        if self.needs_own_record || (trail.is_healthy() && trail.refusal_limiter.allows(&kind)) {
             return false;
         }
-        trail.flood.count(kind, 1, || {
+        trail.refusal_limiter.count(kind, 1, || {
             let mut subject = Object::default();
             subject.text("server", &self.route.config.name);
             if let Some(identity) = &self.identity {
@@ -174,7 +181,7 @@ impl Exchange {
     fn record_abandoned(&mut self, reason: &'static str) {
         self.note_decision(Some(reason), None);
         if !self.count_instead_of_recording(reason, None) {
-            self.gateway.trail.append("decision", &self.facts);
+            self.gateway.trail.append("decision", &self.audit_record);
         }
     }
 
@@ -190,25 +197,26 @@ impl Exchange {
             until_sent: self.sent_at.map(|sent| sent - self.started),
         };
         let code = match outcome {
-            Outcome::Answered(Ending::Error(code)) => Some(code),
+            Outcome::Answered(ResponseKind::Error(code)) => Some(code),
             _ => None,
         };
         if stage == Stage::Allowed {
-            let facts = self.facts.word("outcome", name);
+            let audit_record = self.audit_record.word("outcome", name);
             match (outcome, code) {
-                (_, Some(code)) => facts.number("code", code),
-                (Outcome::Status(status), _) => facts.number("status", status.as_u16()),
-                (Outcome::Closed(why), _) => facts.text("reason", why),
-                (Outcome::Failed(refusal), _) => facts
+                (_, Some(code)) => audit_record.number("code", code),
+                (Outcome::Status(status), _) => audit_record.number("status", status.as_u16()),
+                (Outcome::Closed(why), _) => audit_record.text("reason", why),
+                (Outcome::Failed(refusal), _) => audit_record
                     .optional_text("reason", error)
                     .flag("sent", refusal.sent().unwrap_or(self.sent_at.is_some())),
-                _ => facts,
+                _ => audit_record,
             };
-            facts.number("duration_us", timings.whole.as_micros() as u64);
+            audit_record.number("duration_us", timings.whole.as_micros() as u64);
             if let Some(until_sent) = timings.until_sent {
-                facts.number("upstream_us", timings.whole.saturating_sub(until_sent).as_micros() as u64);
+                audit_record
+                    .number("upstream_us", timings.whole.saturating_sub(until_sent).as_micros() as u64);
             }
-            self.gateway.trail.append("outcome", facts);
+            self.gateway.trail.append("outcome", audit_record);
         }
         let labels = Labels {
             server: &self.route.config.name,
@@ -218,7 +226,7 @@ impl Exchange {
         };
         self.gateway.metrics.operation(labels, &timings);
         if let (Stage::Allowed, Outcome::Failed(refusal)) = (stage, outcome) {
-            self.trace.note(|| vec![KeyValue::new("mcp_pep.reason", refusal.shape().reason)]);
+            self.trace.note(|| vec![KeyValue::new("mcp_pep.reason", refusal.wire_format().reason)]);
         }
         self.trace.end(|| {
             let upstream = code.map(Failure::Code).or(error.map(Failure::Named));

@@ -24,32 +24,36 @@ use crate::keys::Owner;
 use crate::refusal::Refusal;
 use crate::upstream::Upstream;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// An older server may say nothing at all to a method that it does not know.
-const PROBE_PATIENCE: Duration = Duration::from_secs(10);
-const MOST_BYTES: usize = 64 << 20;
-const MOST_PAGES: usize = 1000;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_BYTES: usize = 64 << 20;
+const MAX_PAGES: usize = 1000;
 pub(crate) const GATEWAY: Owner = Owner([0; 32]);
 
 /// All that it takes to reach one server.
-pub(crate) struct Envoy<'a> {
+pub(crate) struct UpstreamClient<'a> {
     pub(crate) config: &'a ServerConfig,
     pub(crate) upstream: &'a Upstream,
     pub(crate) credentials: &'a Credentials,
 }
 
 /// A conversation with a server: its version, and its session if it has one.
-pub(crate) struct Dialogue<'a> {
-    pub(crate) envoy: &'a Envoy<'a>,
+pub(crate) struct ClientSession<'a> {
+    pub(crate) upstream_client: &'a UpstreamClient<'a>,
     pub(crate) principal: Principal<'a>,
     pub(crate) headers: HeaderMap,
     stateless: bool,
     bytes_read: usize,
 }
 
-impl<'a> Dialogue<'a> {
-    pub(crate) fn new(envoy: &'a Envoy<'a>, principal: Principal<'a>, headers: HeaderMap) -> Self {
-        Self { envoy, principal, headers, stateless: false, bytes_read: 0 }
+impl<'a> ClientSession<'a> {
+    pub(crate) fn new(
+        upstream_client: &'a UpstreamClient<'a>,
+        principal: Principal<'a>,
+        headers: HeaderMap,
+    ) -> Self {
+        Self { upstream_client, principal, headers, stateless: false, bytes_read: 0 }
     }
 
     /// Sends one message, and returns the status and the first JSON-RPC answer.
@@ -65,28 +69,33 @@ impl<'a> Dialogue<'a> {
             other => other.message().into_owned(),
         };
         let credential =
-            self.envoy.credentials.obtain(self.principal, Timestamp::now()).await.map_err(said)?;
+            self.upstream_client.credentials.obtain(self.principal, Timestamp::now()).await.map_err(said)?;
         let mut headers = self.headers.clone();
         headers.extend(
             [(ACCEPT, BOTH_TYPES.clone()), (CONTENT_TYPE, JSON.clone())].into_iter().chain(credential.0),
         );
         let call =
             Outbound { method, headers, body: body.into(), deadline: None, owner, stateless: self.stateless };
-        let (head, mut answer) =
-            self.envoy.upstream.send(Cleared(call.into()), &mut false).await.map_err(said)?.into_parts();
+        let (head, mut answer) = self
+            .upstream_client
+            .upstream
+            .send(Cleared(call.into()), &mut false)
+            .await
+            .map_err(said)?
+            .into_parts();
         if let Some(session) = head.headers.get(&SESSION_HEADER) {
             self.headers.insert(&SESSION_HEADER, session.clone());
         }
         let (mut whole, mut splitter) = (Vec::new(), Splitter::default());
         while let Some(mut chunk) = poll_fn(|cx| answer.poll_chunk(cx)).await.transpose()? {
             self.bytes_read += chunk.len();
-            if self.bytes_read > MOST_BYTES {
+            if self.bytes_read > MAX_BYTES {
                 return Err("its lists are larger than 64 MiB".into());
             }
             if !is_event_stream(&head.headers) {
                 whole.extend_from_slice(&chunk);
             } else if let Some(event) = std::iter::from_fn(|| splitter.next(&mut chunk))
-                .find(|event| summarise(&event.data()).ending.is_some())
+                .find(|event| summarise(&event.data()).response_kind.is_some())
             {
                 return Ok((head.status, event.data().into_owned().into()));
             }
@@ -98,7 +107,7 @@ impl<'a> Dialogue<'a> {
         let error = format!(
             r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"The client does not support this method."}}}}"#
         );
-        tokio::time::timeout(PROBE_PATIENCE, self.send(owner, http::Method::POST, error)).await.ok();
+        tokio::time::timeout(PROBE_TIMEOUT, self.send(owner, http::Method::POST, error)).await.ok();
     }
 
     /// `None` if the server does not have the method.
@@ -128,7 +137,7 @@ impl<'a> Dialogue<'a> {
             (_, Some("-32601")) => Ok(None),
             (_, code) => Err(format!(
                 "it answered {method} with {status} and the error {}",
-                crate::audit::shortened(code.unwrap_or("none"))
+                crate::audit::truncated(code.unwrap_or("none"))
             )),
         }
     }
@@ -136,7 +145,7 @@ impl<'a> Dialogue<'a> {
     /// Some servers offer a tool only to clients that can serve it, so all that may pass is claimed.
     fn capabilities(&self) -> serde_json::Value {
         let (mut all, mut as_tasks) = (serde_json::Map::new(), serde_json::Map::new());
-        let offered = |feature: &Feature| !self.envoy.config.withheld.contains(feature);
+        let offered = |feature: &Feature| !self.upstream_client.config.withheld.contains(feature);
         for feature in Feature::ALL.into_iter().filter(offered) {
             let (modes, request) = match feature {
                 Feature::Roots => (json!({}), None),
@@ -182,17 +191,17 @@ impl<'a> Dialogue<'a> {
         Ok(greeting)
     }
 
-    async fn list(&mut self, section: Section, survey: &mut Survey) -> Result<(), String> {
+    async fn list(&mut self, section: Section, catalog: &mut Catalog) -> Result<(), String> {
         let method = match section {
             Section::Tools => "tools/list",
             Section::Prompts => "prompts/list",
             Section::Templates => "resources/templates/list",
         };
         let mut params = json!({});
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let Some(page) = self.ask(method, params).await? else { return Ok(()) };
             let entries = page.root().at(&["result", section.key()]).into_iter().flat_map(Value::elements);
-            survey.entries.extend(entries.filter_map(|entry| {
+            catalog.entries.extend(entries.filter_map(|entry| {
                 Some((section, entry.get(section.name_key())?.text()?.into_owned(), entry.raw().to_owned()))
             }));
             match page.root().at(&["result", "nextCursor"]).and_then(Value::text) {
@@ -200,37 +209,41 @@ impl<'a> Dialogue<'a> {
                 None => return Ok(()),
             }
         }
-        Err(format!("{method} has more than {MOST_PAGES} pages"))
+        Err(format!("{method} has more than {MAX_PAGES} pages"))
     }
 }
 
 /// What a server says of itself, in each protocol era that it speaks.
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct Catalog {
     pub(crate) instructions: Vec<String>,
     /// Each entry's section, name and JSON.
     pub(crate) entries: Vec<(Section, String, String)>,
 }
 
-impl Survey {
-    pub(crate) async fn take(envoy: &Envoy<'_>, principal: Principal<'_>) -> Result<Self, String> {
-        let survey = tokio::time::timeout(PATIENCE, Self::of_both_eras(envoy, principal)).await;
-        envoy.upstream.dismiss(&GATEWAY);
-        survey.unwrap_or_else(|_| Err("it did not answer in time".into()))
+impl Catalog {
+    pub(crate) async fn take(
+        upstream_client: &UpstreamClient<'_>,
+        principal: Principal<'_>,
+    ) -> Result<Self, String> {
+        let catalog = tokio::time::timeout(TIMEOUT, Self::of_both_eras(upstream_client, principal)).await;
+        upstream_client.upstream.stop_processes(&GATEWAY);
+        catalog.unwrap_or_else(|_| Err("it did not answer in time".into()))
     }
 
-    async fn of_both_eras(envoy: &Envoy<'_>, principal: Principal<'_>) -> Result<Self, String> {
-        let allowed = envoy.config.protocol_versions.as_deref().unwrap_or(&KNOWN_VERSIONS);
+    async fn of_both_eras(
+        upstream_client: &UpstreamClient<'_>,
+        principal: Principal<'_>,
+    ) -> Result<Self, String> {
+        let allowed = upstream_client.config.protocol_versions.as_deref().unwrap_or(&KNOWN_VERSIONS);
         let newest =
             |stateless| allowed.iter().copied().filter(|version| is_stateless(version) == stateless).max();
-        let (mut survey, mut greeted, mut first_cause) = (Self::default(), false, None);
+        let (mut catalog, mut greeted, mut first_cause) = (Self::default(), false, None);
         for version in [false, true].into_iter().filter_map(newest) {
-            let mut dialogue = Dialogue::new(envoy, principal, HeaderMap::new());
-            let greeting = tokio::time::timeout(
-                if greeted { PROBE_PATIENCE } else { PATIENCE },
-                dialogue.greet(version),
-            )
-            .await;
+            let mut session = ClientSession::new(upstream_client, principal, HeaderMap::new());
+            let greeting =
+                tokio::time::timeout(if greeted { PROBE_TIMEOUT } else { TIMEOUT }, session.greet(version))
+                    .await;
             let greeting = match greeting.unwrap_or_else(|_| Err("it did not answer in time".into())) {
                 Ok(greeting) => greeting,
                 Err(cause) => {
@@ -239,21 +252,21 @@ impl Survey {
                 }
             };
             greeted = true;
-            survey.instructions.extend(
+            catalog.instructions.extend(
                 greeting.root().at(&["result", "instructions"]).and_then(Value::text).map(String::from),
             );
             for section in Section::ALL {
                 let capability = if section == Section::Templates { "resources" } else { section.key() };
-                let listed = dialogue.list(section, &mut survey).await;
+                let listed = session.list(section, &mut catalog).await;
                 // A server may serve a list that it does not announce, and may fail one that it does not have.
                 if greeting.root().at(&["result", "capabilities", capability]).is_some() {
                     listed?;
                 }
             }
-            if dialogue.headers.contains_key(&SESSION_HEADER) {
-                dialogue.send(GATEWAY, http::Method::DELETE, String::new()).await.ok();
+            if session.headers.contains_key(&SESSION_HEADER) {
+                session.send(GATEWAY, http::Method::DELETE, String::new()).await.ok();
             }
         }
-        first_cause.filter(|_| !greeted).map_or(Ok(survey), Err)
+        first_cause.filter(|_| !greeted).map_or(Ok(catalog), Err)
     }
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, META, Mode, NEVER, SharedConfig, Step, Store};
+use super::{Action, META, Mode, NEVER, RedisConfig, Step, Store};
 use crate::encoding::unique_id;
 use crate::refusal::Outage;
 
@@ -46,7 +46,7 @@ struct State {
 
 /// What the store's mark says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Finding {
+pub(crate) enum MarkStatus {
     Intact,
     /// This gateway has not used this store before.
     FirstUse,
@@ -56,7 +56,7 @@ pub(crate) enum Finding {
 }
 
 impl Continuity {
-    pub(super) fn load(state_dir: &Path, shared: Option<&SharedConfig>) -> Result<Self, String> {
+    pub(super) fn load(state_dir: &Path, shared: Option<&RedisConfig>) -> Result<Self, String> {
         let path = state_dir.join("store-mark.json");
         let store = shared.map_or("sqlite".to_owned(), |config| format!("redis {}", config.prefix));
         let unreadable = |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}", path.display());
@@ -121,18 +121,18 @@ impl Store {
         self.continuity.is_volatile
     }
 
-    pub(crate) fn judge_mark(&self, found: Option<&str>) -> Finding {
+    pub(crate) fn judge_mark(&self, found: Option<&str>) -> MarkStatus {
         match (self.continuity.state.lock().mark.as_deref(), found) {
-            (_, Some(found)) if Self::says_lost(found) => Finding::Lost,
-            (Some(known), Some(found)) if known == found => Finding::Intact,
-            (None, _) => Finding::FirstUse,
-            (Some(_), Some(found)) if found.starts_with(ACCEPTED) => Finding::Accepted,
-            (Some(_), _) => Finding::Lost,
+            (_, Some(found)) if Self::says_lost(found) => MarkStatus::Lost,
+            (Some(known), Some(found)) if known == found => MarkStatus::Intact,
+            (None, _) => MarkStatus::FirstUse,
+            (Some(_), Some(found)) if found.starts_with(ACCEPTED) => MarkStatus::Accepted,
+            (Some(_), _) => MarkStatus::Lost,
         }
     }
 
     pub(crate) async fn is_intact(&self) -> Result<bool, Outage> {
-        Ok(self.judge_mark(self.get(META, KEY).await?.as_deref()) == Finding::Intact)
+        Ok(self.judge_mark(self.get(META, KEY).await?.as_deref()) == MarkStatus::Intact)
     }
 
     /// Goes on with the store as it is, and gives it a mark if it has none.

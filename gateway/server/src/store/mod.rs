@@ -2,8 +2,8 @@
 //! changed by lists of steps that happen whole or not at all.
 
 mod continuity;
-mod embedded;
-mod shared;
+mod redis_store;
+mod sqlite;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,15 +12,15 @@ use jiff::Timestamp;
 use mcp_pep_policy::Amount;
 
 use continuity::Continuity;
-pub(crate) use continuity::Finding;
-use embedded::Embedded;
-pub(crate) use shared::{Bucket, BucketGroup, Shared, SharedConfig};
+pub(crate) use continuity::MarkStatus;
+pub(crate) use redis_store::{Bucket, BucketGroup, Redis, RedisConfig};
+use sqlite::Sqlite;
 
-use crate::config::Fixed;
+use crate::config::StartupSettings;
 use crate::refusal::Outage;
 
 /// How long any one operation may take.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// About how many entries one read returns, so that no read holds up the calls behind it.
 const PAGE_SIZE: usize = 500;
 /// The space of the few entries that describe the store itself.
@@ -93,8 +93,8 @@ pub(crate) struct Store {
 }
 
 enum Engine {
-    Embedded(Embedded),
-    Shared(Shared),
+    Sqlite(Sqlite),
+    Redis(Redis),
 }
 
 pub(crate) fn now() -> i64 {
@@ -114,25 +114,25 @@ pub(crate) fn stored_amount(text: &str) -> Amount {
     Amount(text.parse().unwrap_or(u128::MAX))
 }
 
-async fn patiently<T>(operation: impl Future<Output = Result<T, Outage>>) -> Result<T, Outage> {
-    tokio::time::timeout(PATIENCE, operation).await.unwrap_or(Err(Outage::StoreTimeout))
+async fn with_timeout<T>(operation: impl Future<Output = Result<T, Outage>>) -> Result<T, Outage> {
+    tokio::time::timeout(TIMEOUT, operation).await.unwrap_or(Err(Outage::StoreTimeout))
 }
 
 impl Store {
     /// A shared store that cannot be reached is no error here: calls that need it wait for it.
-    pub(crate) async fn open(fixed: &Fixed) -> Result<Self, String> {
-        let state_dir = &fixed.storage.state_dir;
-        let engine = match &fixed.store {
-            Some(config) => Engine::Shared(Shared::open(config.clone()).await?),
-            None => Engine::Embedded(Embedded::open(&state_dir.join("store.sqlite"))?),
+    pub(crate) async fn open(startup: &StartupSettings) -> Result<Self, String> {
+        let state_dir = &startup.storage.state_dir;
+        let engine = match &startup.store {
+            Some(config) => Engine::Redis(Redis::open(config.clone()).await?),
+            None => Engine::Sqlite(Sqlite::open(&state_dir.join("store.sqlite"))?),
         };
-        Ok(Self { engine, continuity: Continuity::load(state_dir, fixed.store.as_ref())? })
+        Ok(Self { engine, continuity: Continuity::load(state_dir, startup.store.as_ref())? })
     }
 
-    pub(crate) fn shared(&self) -> Option<&Shared> {
+    pub(crate) fn shared(&self) -> Option<&Redis> {
         match &self.engine {
-            Engine::Shared(store) => Some(store),
-            Engine::Embedded(_) => None,
+            Engine::Redis(store) => Some(store),
+            Engine::Sqlite(_) => None,
         }
     }
 
@@ -152,15 +152,15 @@ impl Store {
 
     pub(crate) async fn apply_even_if_lost(&self, steps: Vec<Step>, mode: Mode) -> Result<Applied, Outage> {
         match &self.engine {
-            Engine::Embedded(store) => patiently(store.apply(steps, mode)).await,
-            Engine::Shared(store) => patiently(store.apply(&steps, mode)).await,
+            Engine::Sqlite(store) => with_timeout(store.apply(steps, mode)).await,
+            Engine::Redis(store) => with_timeout(store.apply(&steps, mode)).await,
         }
     }
 
     pub(crate) async fn get(&self, space: &str, key: &str) -> Result<Option<String>, Outage> {
         match &self.engine {
-            Engine::Embedded(store) => patiently(store.get(space, key)).await,
-            Engine::Shared(store) => patiently(store.get(space, key)).await,
+            Engine::Sqlite(store) => with_timeout(store.get(space, key)).await,
+            Engine::Redis(store) => with_timeout(store.get(space, key)).await,
         }
     }
 
@@ -168,8 +168,8 @@ impl Store {
     /// throughout is on some page, and rarely on two.
     pub(crate) async fn page(&self, space: &str, start: Option<&str>) -> Result<Page, Outage> {
         match &self.engine {
-            Engine::Embedded(store) => patiently(store.page(space, start)).await,
-            Engine::Shared(store) => patiently(store.page(space, start)).await,
+            Engine::Sqlite(store) => with_timeout(store.page(space, start)).await,
+            Engine::Redis(store) => with_timeout(store.page(space, start)).await,
         }
     }
 

@@ -23,7 +23,7 @@ pub(crate) static TRACE_HEADERS: [HeaderName; 3] = [
 ];
 
 /// The size of `baggage` that every hop must pass on.
-const LONGEST_CONTEXT: usize = 8192;
+const MAX_CONTEXT_BYTES: usize = 8192;
 
 /// A span's `error.type`.
 #[derive(Clone, Copy)]
@@ -131,7 +131,7 @@ impl Trace {
             // An upstream that reads only HTTP must see the context that counted here.
             for name in [state, baggage] {
                 let text = message.meta.and_then(|meta| meta.get(name.as_str())?.text());
-                let text = text.filter(|text| text.len() <= LONGEST_CONTEXT && text.is_ascii());
+                let text = text.filter(|text| text.len() <= MAX_CONTEXT_BYTES && text.is_ascii());
                 if let Some(value) = text.and_then(|text| HeaderValue::from_str(&text).ok()) {
                     headers.insert(name, value);
                 }

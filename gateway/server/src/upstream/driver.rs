@@ -15,26 +15,26 @@ use tokio::task::unconstrained;
 use super::dial::Stream;
 use crate::socket::Socket;
 
-type Http1Connection = Connection<TokioIo<Socket<Stream>>, Full<Bytes>>;
+type HyperConnection = Connection<TokioIo<Socket<Stream>>, Full<Bytes>>;
 
 /// The connection's waker. hyper rings it whenever the call takes or hands over anything, and only
 /// a call that is waiting needs to hear that.
-struct Bell(Mutex<Ring>);
+struct ConnectionWaker(Mutex<WakeState>);
 
-enum Ring {
-    Silent,
+enum WakeState {
+    Idle,
     Awaited(Waker),
-    Rung,
+    Woken,
 }
 
-impl Wake for Bell {
+impl Wake for ConnectionWaker {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let before = std::mem::replace(&mut *self.0.lock(), Ring::Rung);
-        if let Ring::Awaited(call) = before {
+        let before = std::mem::replace(&mut *self.0.lock(), WakeState::Woken);
+        if let WakeState::Awaited(call) = before {
             call.wake();
         }
     }
@@ -42,15 +42,15 @@ impl Wake for Bell {
 
 pub(super) struct Driver {
     /// `None` once it has ended.
-    connection: Option<Http1Connection>,
-    bell: Arc<Bell>,
+    connection: Option<HyperConnection>,
+    wake_state: Arc<ConnectionWaker>,
     waker: Waker,
 }
 
 impl Driver {
-    pub(super) fn new(connection: Http1Connection) -> Self {
-        let bell = Arc::new(Bell(Mutex::new(Ring::Rung)));
-        Self { connection: Some(connection), waker: bell.clone().into(), bell }
+    pub(super) fn new(connection: HyperConnection) -> Self {
+        let wake_state = Arc::new(ConnectionWaker(Mutex::new(WakeState::Woken)));
+        Self { connection: Some(connection), waker: wake_state.clone().into(), wake_state }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -59,7 +59,7 @@ impl Driver {
 
     /// Lets the connection read and write, if anything has happened since it last did.
     pub(super) fn catch_up(&mut self) {
-        if matches!(std::mem::replace(&mut *self.bell.0.lock(), Ring::Silent), Ring::Rung) {
+        if matches!(std::mem::replace(&mut *self.wake_state.0.lock(), WakeState::Idle), WakeState::Woken) {
             let mut own = Context::from_waker(&self.waker);
             self.connection.take_if(|connection| Pin::new(connection).poll(&mut own).is_ready());
         }
@@ -70,9 +70,9 @@ impl Driver {
         self.catch_up();
         let polled = pin!(unconstrained(awaited)).poll(&mut Context::from_waker(Waker::noop()));
         if polled.is_pending() {
-            match &mut *self.bell.0.lock() {
-                Ring::Rung => cx.waker().wake_by_ref(),
-                ring => *ring = Ring::Awaited(cx.waker().clone()),
+            match &mut *self.wake_state.0.lock() {
+                WakeState::Woken => cx.waker().wake_by_ref(),
+                ring => *ring = WakeState::Awaited(cx.waker().clone()),
             }
         }
         polled

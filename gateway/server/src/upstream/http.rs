@@ -11,16 +11,16 @@ use mcp_pep_wire::mirror;
 use tokio::time::Instant;
 use url::{Position, Url};
 
-use super::link::HttpAnswer;
+use super::connection::HttpBody;
 use super::pool::Pool;
 use super::{TIMEOUT_HEADER, unusable};
 use crate::config::HttpUpstream;
 use crate::refusal::Refusal;
 use crate::request::Outbound;
 
-const MOST_REDIRECTS: usize = 3;
+const MAX_REDIRECTS: usize = 3;
 
-pub(super) struct HttpHop {
+pub(super) struct HttpTransport {
     server: String,
     pub(super) url: Url,
     address: Address,
@@ -46,7 +46,7 @@ impl Address {
     }
 }
 
-impl HttpHop {
+impl HttpTransport {
     pub(super) fn new(server: &str, config: &HttpUpstream) -> Result<Self, String> {
         let url = config.url.clone();
         let unusable = || format!("the url of `{server}` cannot be used in a request");
@@ -71,10 +71,10 @@ impl HttpHop {
         &self,
         mut call: Box<Outbound>,
         sent: &mut bool,
-    ) -> Result<Response<HttpAnswer>, Refusal> {
+    ) -> Result<Response<HttpBody>, Refusal> {
         let mut copy = Vec::new();
         let mut moved: Option<Box<(Url, Address)>> = None;
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let address = moved.as_ref().map_or(&self.address, |moved| &moved.1);
             let answer =
                 self.pool.exchange(|http2| self.request(&mut call, &mut copy, address, http2), sent).await;
@@ -124,7 +124,7 @@ impl HttpHop {
     }
 
     /// Only 307 and 308 say that the call did not run, and only this origin may see the credential.
-    fn redirected(&self, from: &Url, answer: &Response<HttpAnswer>) -> Result<(Url, Address), Refusal> {
+    fn redirected(&self, from: &Url, answer: &Response<HttpBody>) -> Result<(Url, Address), Refusal> {
         if !matches!(answer.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
             return Err(self.unusable(
                 true,
@@ -144,7 +144,7 @@ impl HttpHop {
         Ok(found)
     }
 
-    fn checked(&self, answer: Response<HttpAnswer>) -> Result<Response<HttpAnswer>, Refusal> {
+    fn checked(&self, answer: Response<HttpBody>) -> Result<Response<HttpBody>, Refusal> {
         let (status, server) = (answer.status(), self.server.as_str());
         if status == StatusCode::UNAUTHORIZED
             || (status == StatusCode::FORBIDDEN && answer.headers().contains_key(WWW_AUTHENTICATE))

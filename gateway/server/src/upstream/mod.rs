@@ -1,9 +1,9 @@
 //! The hop to the server: a cleared call goes in, and its answer comes out.
 
+mod connection;
 mod dial;
 mod driver;
 mod http;
-mod link;
 mod pool;
 mod stdio;
 
@@ -14,11 +14,11 @@ use ::http::{HeaderName, Response};
 use bytes::Bytes;
 use url::Url;
 
-use self::http::HttpHop;
-use link::HttpAnswer;
+use self::http::HttpTransport;
+use connection::HttpBody;
 pub use stdio::{CONFINE_COMMAND, REAPER_COMMAND, exec_confined, reap};
 pub(crate) use stdio::{ProcessBounds, running_processes};
-use stdio::{Replies, Stdio};
+use stdio::{Stdio, StdioBody};
 
 use crate::config::{ProtectedFiles, UpstreamConfig};
 use crate::keys::Owner;
@@ -30,21 +30,21 @@ pub(crate) static TIMEOUT_HEADER: HeaderName = HeaderName::from_static("x-reques
 
 pub(crate) struct Upstream {
     server: String,
-    hop: Hop,
+    transport: Transport,
 }
 
-enum Hop {
-    Http(Box<HttpHop>),
+enum Transport {
+    Http(Box<HttpTransport>),
     Stdio(Arc<Stdio>),
 }
 
 /// The body of an upstream's answer.
-pub(crate) enum Answer {
-    Http(HttpAnswer),
-    Stdio(Replies),
+pub(crate) enum ResponseBody {
+    Http(HttpBody),
+    Stdio(StdioBody),
 }
 
-impl Answer {
+impl ResponseBody {
     pub(crate) fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, String>>> {
         match self {
             Self::Http(answer) => answer.poll_chunk(cx),
@@ -61,14 +61,14 @@ fn unusable(server: &str, sent: bool, cause: &str) -> Refusal {
 impl Upstream {
     /// Processes, and the sessions in them, are taken over from `earlier` if their settings are the same.
     pub(crate) fn new(server: &str, config: &UpstreamConfig, earlier: Option<&Self>) -> Result<Self, String> {
-        let hop = match (config, earlier.map(|earlier| &earlier.hop)) {
-            (UpstreamConfig::Http(config), _) => Hop::Http(HttpHop::new(server, config)?.into()),
-            (UpstreamConfig::Stdio(config), Some(Hop::Stdio(running))) if running.config == *config => {
-                Hop::Stdio(running.clone())
+        let transport = match (config, earlier.map(|earlier| &earlier.transport)) {
+            (UpstreamConfig::Http(config), _) => Transport::Http(HttpTransport::new(server, config)?.into()),
+            (UpstreamConfig::Stdio(config), Some(Transport::Stdio(running))) if running.config == *config => {
+                Transport::Stdio(running.clone())
             }
-            (UpstreamConfig::Stdio(config), _) => Hop::Stdio(Stdio::new(server, config).into()),
+            (UpstreamConfig::Stdio(config), _) => Transport::Stdio(Stdio::new(server, config).into()),
         };
-        Ok(Self { server: server.to_owned(), hop })
+        Ok(Self { server: server.to_owned(), transport })
     }
 
     /// Must be called before a stdio server is used, and again whenever a protected file may have changed.
@@ -79,26 +79,32 @@ impl Upstream {
     ) {
         let mut inodes = None;
         for upstream in upstreams {
-            if let Hop::Stdio(hop) = &upstream.hop {
+            if let Transport::Stdio(transport) = &upstream.transport {
                 let inodes = inodes.get_or_insert_with(|| Arc::new(files.inodes())).clone();
-                hop.set_bounds(ProcessBounds {
+                transport.set_bounds(ProcessBounds {
                     files: files.clone(),
                     inodes,
-                    max: budget.share_of_processes(hop.config.max),
+                    max: budget.share_of_processes(transport.config.max),
                 });
             }
         }
     }
 
     pub(crate) fn url(&self) -> Option<&Url> {
-        if let Hop::Http(hop) = &self.hop { Some(&hop.url) } else { None }
+        if let Transport::Http(transport) = &self.transport { Some(&transport.url) } else { None }
     }
 
     /// `sent` turns true as soon as the server may have seen the call. The caller enforces the deadline.
-    pub(crate) async fn send(&self, call: Cleared, sent: &mut bool) -> Result<Response<Answer>, Refusal> {
-        match &self.hop {
-            Hop::Http(hop) => Ok(hop.send(call.into_outbound(), sent).await?.map(Answer::Http)),
-            Hop::Stdio(hop) => Box::pin(hop.send(*call.into_outbound(), sent))
+    pub(crate) async fn send(
+        &self,
+        call: Cleared,
+        sent: &mut bool,
+    ) -> Result<Response<ResponseBody>, Refusal> {
+        match &self.transport {
+            Transport::Http(transport) => {
+                Ok(transport.send(call.into_outbound(), sent).await?.map(ResponseBody::Http))
+            }
+            Transport::Stdio(transport) => Box::pin(transport.send(*call.into_outbound(), sent))
                 .await
                 .map_err(|cause| self.unusable(*sent, &cause)),
         }
@@ -109,24 +115,24 @@ impl Upstream {
     }
 
     pub(crate) fn sweep(&self) {
-        match &self.hop {
-            Hop::Http(hop) => hop.pool.sweep(),
-            Hop::Stdio(hop) => hop.sweep(),
+        match &self.transport {
+            Transport::Http(transport) => transport.pool.sweep(),
+            Transport::Stdio(transport) => transport.sweep(),
         }
     }
 
-    pub(crate) fn dismiss(&self, owner: &Owner) {
-        if let Hop::Stdio(hop) = &self.hop {
-            hop.dismiss(Some(owner));
+    pub(crate) fn stop_processes(&self, owner: &Owner) {
+        if let Transport::Stdio(transport) = &self.transport {
+            transport.stop_processes(Some(owner));
         }
     }
 
     /// Lets go of the connections and processes that `successor` did not take over. Calls under way go on.
     pub(crate) fn retire(&self, successor: Option<&Self>) {
-        match (&self.hop, successor.map(|successor| &successor.hop)) {
-            (Hop::Http(hop), _) => hop.pool.retire(),
-            (Hop::Stdio(ours), Some(Hop::Stdio(theirs))) if Arc::ptr_eq(ours, theirs) => {}
-            (Hop::Stdio(hop), _) => hop.dismiss(None),
+        match (&self.transport, successor.map(|successor| &successor.transport)) {
+            (Transport::Http(transport), _) => transport.pool.retire(),
+            (Transport::Stdio(ours), Some(Transport::Stdio(theirs))) if Arc::ptr_eq(ours, theirs) => {}
+            (Transport::Stdio(transport), _) => transport.stop_processes(None),
         }
     }
 }

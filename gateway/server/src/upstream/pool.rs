@@ -13,9 +13,9 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::connection::{Http1Connection, Http2Connection, HttpBody, PooledConnection};
 use super::dial::Dialer;
 use super::driver::Driver;
-use super::link::{Http1Link, Http2Link, HttpAnswer, Link};
 use crate::config::HttpUpstream;
 use crate::encoding::causes;
 use crate::socket::Socket;
@@ -32,20 +32,24 @@ const SHORT_READ: usize = 32 << 10;
 pub(super) struct Pool {
     dialer: Dialer,
     idle_timeout: Duration,
-    links: Mutex<Links>,
+    connections: Mutex<Connections>,
 }
 
 /// Each with the time of its last use.
 #[derive(Default)]
-struct Links {
-    idle: Vec<(Box<Http1Link>, Instant)>,
-    shared: Vec<(Http2Link, Instant)>,
+struct Connections {
+    idle: Vec<(Box<Http1Connection>, Instant)>,
+    shared: Vec<(Http2Connection, Instant)>,
     retired: bool,
 }
 
 impl Pool {
     pub(super) fn new(config: &HttpUpstream) -> Result<Self, String> {
-        Ok(Self { dialer: Dialer::new(config)?, idle_timeout: config.idle_timeout, links: Mutex::default() })
+        Ok(Self {
+            dialer: Dialer::new(config)?,
+            idle_timeout: config.idle_timeout,
+            connections: Mutex::default(),
+        })
     }
 
     /// Sends one request. It is tried on another connection only if no byte of it was written.
@@ -53,63 +57,65 @@ impl Pool {
         self: &Arc<Self>,
         mut request: impl FnMut(bool) -> Request<Full<Bytes>>,
         sent: &mut bool,
-    ) -> Result<Response<HttpAnswer>, String> {
+    ) -> Result<Response<HttpBody>, String> {
         loop {
             let reused = self.take();
             let is_new = reused.is_none();
-            let mut link = match reused {
-                Some(link) => link,
+            let mut connection = match reused {
+                Some(connection) => connection,
                 None => Box::pin(self.connect()).await?,
             };
             *sent = true;
-            let answer = match &mut link {
-                Link::Http1(link) => {
-                    let mut answer = pin!(link.sender.try_send_request(request(false)));
-                    poll_fn(|cx| link.driver.poll(cx, answer.as_mut())).await
+            let answer = match &mut connection {
+                PooledConnection::Http1(connection) => {
+                    let mut answer = pin!(connection.sender.try_send_request(request(false)));
+                    poll_fn(|cx| connection.driver.poll(cx, answer.as_mut())).await
                 }
-                Link::Http2(link) => {
-                    Box::pin(http2::SendRequest::clone(link).try_send_request(request(true))).await
+                PooledConnection::Http2(connection) => {
+                    Box::pin(http2::SendRequest::clone(connection).try_send_request(request(true))).await
                 }
             };
             match answer {
-                Ok(answer) => return Ok(answer.map(|body| HttpAnswer::new(body, link, self.clone()))),
+                Ok(answer) => return Ok(answer.map(|body| HttpBody::new(body, connection, self.clone()))),
                 Err(error) => {
                     *sent = error.message().is_none();
                     if *sent || is_new {
                         return Err(causes(error.error()));
                     }
-                    if let Link::Http2(link) = link {
-                        self.links.lock().shared.retain(|(other, _)| !Arc::ptr_eq(other, &link));
+                    if let PooledConnection::Http2(connection) = connection {
+                        self.connections.lock().shared.retain(|(other, _)| !Arc::ptr_eq(other, &connection));
                     }
                 }
             }
         }
     }
 
-    fn take(&self) -> Option<Link> {
+    fn take(&self) -> Option<PooledConnection> {
         let now = Instant::now();
         loop {
-            let mut links = self.links.lock();
-            let Some((mut link, used)) = links.idle.pop() else {
-                let has_room = |(link, used): &&mut (Http2Link, Instant)| {
-                    Arc::strong_count(link) <= CALLS_PER_HTTP2_LINK && self.is_live(link, *used, now)
+            let mut connections = self.connections.lock();
+            let Some((mut connection, used)) = connections.idle.pop() else {
+                let has_room = |(connection, used): &&mut (Http2Connection, Instant)| {
+                    Arc::strong_count(connection) <= CALLS_PER_HTTP2_LINK
+                        && self.is_live(connection, *used, now)
                 };
-                let (link, used) = links.shared.iter_mut().find(has_room)?;
+                let (connection, used) = connections.shared.iter_mut().find(has_room)?;
                 *used = now;
-                return Some(Link::Http2(link.clone()));
+                return Some(PooledConnection::Http2(connection.clone()));
             };
-            drop(links);
-            if now.duration_since(used) < self.idle_timeout && link.takes_a_request() {
-                return Some(Link::Http1(link));
+            drop(connections);
+            if now.duration_since(used) < self.idle_timeout && connection.takes_a_request() {
+                return Some(PooledConnection::Http1(connection));
             }
         }
     }
 
-    fn is_live(&self, link: &Http2Link, used: Instant, now: Instant) -> bool {
-        !link.is_closed() && (Arc::strong_count(link) > 1 || now.duration_since(used) < self.idle_timeout)
+    fn is_live(&self, connection: &Http2Connection, used: Instant, now: Instant) -> bool {
+        !connection.is_closed()
+            && (Arc::strong_count(connection) > 1 || now.duration_since(used) < self.idle_timeout)
     }
 
-    async fn connect(&self) -> Result<Link, String> {
+    async fn connect(&self) -> Result<PooledConnection, String> {
         let (stream, is_http2) = self.dialer.dial().await.map_err(|error| causes(&error))?;
         let socket = TokioIo::new(Socket::new(stream));
         if !is_http2 {
@@ -118,7 +124,7 @@ impl Pool {
                 builder.max_buf_size(SHORT_READ);
             }
             let (sender, driver) = builder.handshake(socket).await.map_err(|error| causes(&error))?;
-            return Ok(Link::Http1(Box::new(Http1Link {
+            return Ok(PooledConnection::Http1(Box::new(Http1Connection {
                 sender,
                 driver: Driver::new(driver),
                 _long_reads: long_reads,
@@ -131,31 +137,31 @@ impl Pool {
             .initial_connection_window_size(STREAM_WINDOW * (CALLS_PER_HTTP2_LINK as u32 + 1));
         let (sender, driver) = builder.handshake(socket).await.map_err(|error| causes(&error))?;
         tokio::spawn(driver);
-        let (link, mut links) = (Arc::new(sender), self.links.lock());
-        if !links.retired {
-            links.shared.push((link.clone(), Instant::now()));
+        let (connection, mut connections) = (Arc::new(sender), self.connections.lock());
+        if !connections.retired {
+            connections.shared.push((connection.clone(), Instant::now()));
         }
-        Ok(Link::Http2(link))
+        Ok(PooledConnection::Http2(connection))
     }
 
-    pub(super) fn give_back(&self, link: Link) {
-        if let Link::Http1(link) = link
-            && !link.driver.has_ended()
+    pub(super) fn give_back(&self, connection: PooledConnection) {
+        if let PooledConnection::Http1(connection) = connection
+            && !connection.driver.has_ended()
         {
-            let (now, mut links) = (Instant::now(), self.links.lock());
-            if !links.retired {
-                links.idle.push((link, now));
+            let (now, mut connections) = (Instant::now(), self.connections.lock());
+            if !connections.retired {
+                connections.idle.push((connection, now));
             }
         }
     }
 
     pub(super) fn sweep(&self) {
-        let (now, mut links) = (Instant::now(), self.links.lock());
-        links.idle.retain(|(_, used)| now.duration_since(*used) < self.idle_timeout);
-        links.shared.retain(|(link, used)| self.is_live(link, *used, now));
+        let (now, mut connections) = (Instant::now(), self.connections.lock());
+        connections.idle.retain(|(_, used)| now.duration_since(*used) < self.idle_timeout);
+        connections.shared.retain(|(connection, used)| self.is_live(connection, *used, now));
     }
 
     pub(super) fn retire(&self) {
-        *self.links.lock() = Links { retired: true, ..Links::default() };
+        *self.connections.lock() = Connections { retired: true, ..Connections::default() };
     }
 }

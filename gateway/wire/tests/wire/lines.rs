@@ -10,7 +10,7 @@ fn messages_are_the_same_in_any_chunks() {
         for mut chunk in stream.as_bytes().chunks(size).map(Bytes::copy_from_slice) {
             found.extend(std::iter::from_fn(|| lines.next(&mut chunk)));
         }
-        assert_eq!(lines.held(), r#"{"last":1}"#.len());
+        assert_eq!(lines.buffered(), r#"{"last":1}"#.len());
         found.extend(lines.finish());
         assert_eq!(found, messages, "in chunks of {size}");
     }

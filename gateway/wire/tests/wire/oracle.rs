@@ -5,7 +5,7 @@ use bytes::Bytes;
 use mcp_pep_wire::RELATED_TASK;
 use mcp_pep_wire::answer::lookalike;
 use mcp_pep_wire::json::{Depth, Document, Fault, Kind, Value};
-use mcp_pep_wire::skim::{Ending, Skimmer};
+use mcp_pep_wire::skim::{ResponseKind, Skimmer};
 use mcp_pep_wire::sse::{Event, Splitter};
 use serde_json::Value as Json;
 
@@ -80,10 +80,10 @@ pub(crate) fn check_skim(root: Value<'_>, message: &Json) {
         .at(&["error", "code"])
         .filter(|code| code.kind() == Kind::Number)
         .map_or(0, |code| code.raw().split(['.', 'e', 'E']).next().unwrap().parse::<f64>().unwrap() as i32);
-    let ending = match message.get("result") {
-        _ if message["error"].is_object() => Some(Ending::Error(code)),
-        Some(result) if result["isError"] == true => Some(Ending::ToolError),
-        result => result.map(|_| Ending::Result),
+    let response_kind = match message.get("result") {
+        _ if message["error"].is_object() => Some(ResponseKind::Error(code)),
+        Some(result) if result["isError"] == true => Some(ResponseKind::ToolError),
+        result => result.map(|_| ResponseKind::Result),
     };
     let has = |holder: &str, keys: &[&str]| keys.iter().any(|key| message[holder].get(key).is_some());
     let names_task = |holder: &str| message[holder]["_meta"].get(RELATED_TASK).is_some();
@@ -99,7 +99,7 @@ pub(crate) fn check_skim(root: Value<'_>, message: &Json) {
     let mut skimmer = Skimmer::default();
     skimmer.feed(text.as_bytes());
     let summary = skimmer.summary();
-    assert_eq!(summary.ending, ending);
+    assert_eq!(summary.response_kind, response_kind);
     if !message.is_object() {
         return assert_eq!(summary.has_list, has_list);
     }
@@ -164,7 +164,7 @@ pub(crate) fn split(stream: &[u8], sizes: &[usize]) -> Vec<Event> {
         assert!(chunk.is_empty());
     }
     events.extend(splitter.finish());
-    assert_eq!(splitter.held(), 0);
+    assert_eq!(splitter.buffered(), 0);
     events
 }
 

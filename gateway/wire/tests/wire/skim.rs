@@ -1,25 +1,25 @@
-use mcp_pep_wire::skim::{Ending, Summary, summarise};
+use mcp_pep_wire::skim::{ResponseKind, Summary, summarise};
 use proptest::prelude::*;
 
 use crate::{generate, oracle};
 
 #[test]
 fn tells_how_a_call_ended() {
-    for (text, ending) in [
-        (r#"{"id":1,"result":{}}"#, Some(Ending::Result)),
-        (r#"{"result":{"isError" : true}}"#, Some(Ending::ToolError)),
-        (r#"{"result":{"isError":false,"x":true}}"#, Some(Ending::Result)),
-        (r#"{"result":{"structuredContent":{"isError":true}}}"#, Some(Ending::Result)),
-        (r#"{"result":{"text":"\"isError\":true"}}"#, Some(Ending::Result)),
-        (r#"{"\u0072esult":{"is\u0045rror":true}}"#, Some(Ending::ToolError)),
-        (r#"{"error":{"data":{"code":7},"code":-32601}}"#, Some(Ending::Error(-32601))),
-        (r#"{"error":{"code":-99999999999}}"#, Some(Ending::Error(i32::MIN))),
-        (r#"{"error":{"message":"no code"}}"#, Some(Ending::Error(0))),
-        (r#"{"error":{"code":5},"result":null}"#, Some(Ending::Error(5))),
-        (r#"{"result":{},"error":null}"#, Some(Ending::Result)),
+    for (text, response_kind) in [
+        (r#"{"id":1,"result":{}}"#, Some(ResponseKind::Result)),
+        (r#"{"result":{"isError" : true}}"#, Some(ResponseKind::ToolError)),
+        (r#"{"result":{"isError":false,"x":true}}"#, Some(ResponseKind::Result)),
+        (r#"{"result":{"structuredContent":{"isError":true}}}"#, Some(ResponseKind::Result)),
+        (r#"{"result":{"text":"\"isError\":true"}}"#, Some(ResponseKind::Result)),
+        (r#"{"\u0072esult":{"is\u0045rror":true}}"#, Some(ResponseKind::ToolError)),
+        (r#"{"error":{"data":{"code":7},"code":-32601}}"#, Some(ResponseKind::Error(-32601))),
+        (r#"{"error":{"code":-99999999999}}"#, Some(ResponseKind::Error(i32::MIN))),
+        (r#"{"error":{"message":"no code"}}"#, Some(ResponseKind::Error(0))),
+        (r#"{"error":{"code":5},"result":null}"#, Some(ResponseKind::Error(5))),
+        (r#"{"result":{},"error":null}"#, Some(ResponseKind::Result)),
         (r#"{"method":"notifications/progress","params":{"result":1}}"#, None),
     ] {
-        assert_eq!(summarise(text.as_bytes()), Summary { ending, ..Summary::default() }, "{text}");
+        assert_eq!(summarise(text.as_bytes()), Summary { response_kind, ..Summary::default() }, "{text}");
     }
 }
 

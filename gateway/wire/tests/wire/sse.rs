@@ -31,7 +31,7 @@ fn reads_data_and_ids() {
 #[test]
 fn holds_only_an_unfinished_event() {
     let mut splitter = Splitter::default();
-    for (chunk, expected, held) in [
+    for (chunk, expected, buffered) in [
         (": alive\n", Some(": alive\n"), 0),
         ("data: a\r", None, 8),
         ("\n: inside\r\n", None, 19),
@@ -40,7 +40,10 @@ fn holds_only_an_unfinished_event() {
         ("\n", Some("\n"), 0),
     ] {
         let event = splitter.next(&mut Bytes::from(chunk));
-        assert_eq!((event.map(Event::into_bytes), splitter.held()), (expected.map(Bytes::from), held));
+        assert_eq!(
+            (event.map(Event::into_bytes), splitter.buffered()),
+            (expected.map(Bytes::from), buffered)
+        );
     }
     assert_eq!(splitter.finish(), None);
 }

@@ -9,20 +9,20 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::body::Body;
-use crate::console::{Console, Denied, PATH};
+use crate::console::{Console, ConsoleError, PATH};
 use crate::encoding::{base64, sha256};
 use crate::keys::{Owner, Sealed, Sealer};
 use crate::store;
 
 /// Browsers drop a larger cookie without a word.
-const LARGEST_COOKIE: usize = 4096;
+const MAX_COOKIE_BYTES: usize = 4096;
 
 pub(super) trait Cookie: Serialize + DeserializeOwned {
     const NAME: &str;
     const KIND: Sealed;
 }
 
-pub(super) struct Jar<'a> {
+pub(super) struct CookieJar<'a> {
     sealer: &'a Sealer,
     /// A cookie is good for one console, issuer and client, even where gateways share their keys.
     owner: Owner,
@@ -30,7 +30,7 @@ pub(super) struct Jar<'a> {
     attributes: String,
 }
 
-impl<'a> Jar<'a> {
+impl<'a> CookieJar<'a> {
     pub(super) fn new(console: &'a Console, client_id: &str) -> Self {
         let public_url = &console.common.public_url;
         let path =
@@ -62,13 +62,13 @@ impl<'a> Jar<'a> {
         })
     }
 
-    pub(super) fn write<C: Cookie>(&self, cookie: &C, lifetime: Duration) -> Result<String, Denied> {
+    pub(super) fn write<C: Cookie>(&self, cookie: &C, lifetime: Duration) -> Result<String, ConsoleError> {
         let plain = serde_json::to_vec(&(store::after(lifetime), cookie)).ok();
         let sealed = plain.and_then(|plain| self.sealer.seal(C::KIND, &self.owner, &plain));
         sealed
             .map(|sealed| self.line::<C>(&sealed, lifetime))
-            .filter(|line| line.len() <= LARGEST_COOKIE)
-            .ok_or_else(|| Denied::forbidden("Your name and roles are too long for a cookie."))
+            .filter(|line| line.len() <= MAX_COOKIE_BYTES)
+            .ok_or_else(|| ConsoleError::forbidden("Your name and roles are too long for a cookie."))
     }
 
     pub(super) fn removal<C: Cookie>(&self) -> String {
@@ -93,10 +93,11 @@ pub(super) fn set(mut response: Response<Body>, lines: impl IntoIterator<Item = 
     response
 }
 
-pub(super) fn new_secret() -> Result<String, Denied> {
+pub(super) fn new_secret() -> Result<String, ConsoleError> {
     let mut bytes = [0; 32];
-    aws_lc_rs::rand::fill(&mut bytes)
-        .map_err(|_| Denied(StatusCode::SERVICE_UNAVAILABLE, "The gateway has no random numbers.".into()))?;
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| {
+        ConsoleError(StatusCode::SERVICE_UNAVAILABLE, "The gateway has no random numbers.".into())
+    })?;
     Ok(base64(bytes))
 }
 

@@ -6,13 +6,13 @@ use mcp_pep_wire::json::Value;
 
 use super::frame::{Site, Tab};
 use super::markup::shown;
-use crate::audit::{Newest, Record};
+use crate::audit::{RecentRecords, Record};
 use crate::body::Body;
 use crate::console::decisions::Search;
 
-const MOST_ROWS: usize = 100;
-const MOST_VALUES: usize = 20;
-const FACTS: [(&str, &str); 12] = [
+const MAX_ROWS: usize = 100;
+const MAX_VALUES: usize = 20;
+const DETAILS: [(&str, &str); 12] = [
     ("time", "Time"),
     ("call_id", "Call"),
     ("method", "Method"),
@@ -42,7 +42,7 @@ struct Row<'a> {
     count: usize,
 }
 
-pub(super) fn page(site: &Site, search: &Search, newest: &Newest) -> Response<Body> {
+pub(super) fn page(site: &Site, search: &Search, newest: &RecentRecords) -> Response<Body> {
     let is_alike = |left: &Record<'_>, right: &Record<'_>| {
         let keys = [
             "server", "issuer", "user", "agent", "method", "tool", "prompt", "uri", "reason", "cause",
@@ -53,8 +53,8 @@ pub(super) fn page(site: &Site, search: &Search, newest: &Newest) -> Response<Bo
     let runs = newest.records.chunk_by(|left, right| is_alike(left, right));
     let mut rows: Vec<_> =
         runs.filter_map(|run| Some(Row { record: run.first()?, count: run.len() })).collect();
-    let has_older = newest.is_cut || rows.len() > MOST_ROWS;
-    rows.truncate(MOST_ROWS);
+    let has_older = newest.is_cut || rows.len() > MAX_ROWS;
+    rows.truncate(MAX_ROWS);
     site.tab(Tab::DECISIONS, &Page { site, search, rows, has_older })
 }
 
@@ -91,10 +91,10 @@ impl Row<'_> {
         }
     }
 
-    fn facts(&self) -> Vec<(String, String)> {
+    fn details(&self) -> Vec<(String, String)> {
         let root = self.record.root();
         let list = |path: &[&str]| root.at(path).into_iter().flat_map(Value::elements);
-        let values = list(&["values"]).take(MOST_VALUES).map(|value| {
+        let values = list(&["values"]).take(MAX_VALUES).map(|value| {
             let is_pseudonym = value.get("clear").or(value.get("masked")).is_none();
             let text = text_of(value, &["clear", "masked", "pseudonym"]);
             (text_of(value, &["name"]), if is_pseudonym { format!("~{text}") } else { text })
@@ -105,7 +105,7 @@ impl Row<'_> {
             let label = if approves { "Approved by" } else { "Rejected by" };
             (label.to_owned(), if reason.is_empty() { user } else { format!("{user}: {reason}") })
         });
-        let plain = FACTS
+        let plain = DETAILS
             .iter()
             .filter_map(|(key, label)| Some(((*label).to_owned(), self.record.text(key)?.into())));
         values.chain(votes).chain(plain).collect()

@@ -12,9 +12,9 @@ use url::Url;
 
 use super::cookie::is_secret;
 use super::session::Session;
-use crate::console::{Console, Denied};
+use crate::console::{Console, ConsoleError};
 
-const LARGEST_FORM: usize = 16 << 10;
+const MAX_FORM_BYTES: usize = 16 << 10;
 
 pub(super) struct Form(pub(super) BTreeMap<String, String>);
 
@@ -33,9 +33,9 @@ impl Form {
         body: Incoming,
         console: &Console,
         session: &Session,
-    ) -> Result<Self, Denied> {
+    ) -> Result<Self, ConsoleError> {
         let foreign = || {
-            Denied::forbidden(
+            ConsoleError::forbidden(
                 "This form did not come from your console, so nothing was changed. Open the page again.",
             )
         };
@@ -44,9 +44,9 @@ impl Form {
         if !head.headers.get_all(ORIGIN).iter().eq([&own]) {
             return Err(foreign());
         }
-        let reading = Limited::new(body, LARGEST_FORM).collect();
+        let reading = Limited::new(body, MAX_FORM_BYTES).collect();
         let Ok(Ok(body)) = tokio::time::timeout(console.common.limits.body_timeout, reading).await else {
-            return Err(Denied(StatusCode::BAD_REQUEST, "A form is at most 16 KiB.".into()));
+            return Err(ConsoleError(StatusCode::BAD_REQUEST, "A form is at most 16 KiB.".into()));
         };
         let form = Self::parse(&body.to_bytes());
         if is_secret(&session.form_token, form.get("token")) { Ok(form) } else { Err(foreign()) }
@@ -56,8 +56,8 @@ impl Form {
         self.0.get(name).map_or("", String::as_str)
     }
 
-    pub(super) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T, Denied> {
+    pub(super) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T, ConsoleError> {
         serde_json::from_str(self.get(name))
-            .map_err(|_| Denied(StatusCode::BAD_REQUEST, "The form is not as expected.".into()))
+            .map_err(|_| ConsoleError(StatusCode::BAD_REQUEST, "The form is not as expected.".into()))
     }
 }

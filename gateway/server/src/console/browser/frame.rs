@@ -11,7 +11,7 @@ use http::{HeaderValue, Response, StatusCode};
 use super::Answer;
 use super::markup::shown;
 use crate::body::{Body, response, text_response};
-use crate::console::{Denied, PATH};
+use crate::console::{ConsoleError, PATH};
 use crate::encoding::sha256;
 
 const STYLE: &str = include_str!("../../../templates/console.css");
@@ -40,7 +40,7 @@ impl Tab {
     const ALL: [Self; 5] = [Self::QUEUE, Self::DECISIONS, Self::BUDGETS, Self::BLOCKS, Self::POLICY];
 }
 
-pub(super) struct Viewer {
+pub(super) struct SignedInUser {
     pub(super) name: String,
     pub(super) form_token: String,
 }
@@ -49,7 +49,7 @@ pub(super) struct Viewer {
 pub(super) struct Site {
     /// `<public_url>/console`
     pub(super) base: String,
-    pub(super) viewer: Option<Viewer>,
+    pub(super) viewer: Option<SignedInUser>,
     pub(super) shows_all_tabs: bool,
 }
 
@@ -93,8 +93,9 @@ impl Site {
 pub(super) fn redirect(url: &str) -> Answer {
     let redirect =
         Response::builder().status(StatusCode::SEE_OTHER).header(LOCATION, url).body(Body::default());
-    redirect
-        .map_err(|_| Denied(StatusCode::INTERNAL_SERVER_ERROR, "The next page has no valid address.".into()))
+    redirect.map_err(|_| {
+        ConsoleError(StatusCode::INTERNAL_SERVER_ERROR, "The next page has no valid address.".into())
+    })
 }
 
 pub(super) fn guarded(mut response: Response<Body>) -> Response<Body> {

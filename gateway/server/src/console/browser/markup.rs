@@ -8,9 +8,9 @@ use mcp_pep_wire::json::{Depth, Document, Kind, Value};
 use mcp_pep_wire::{is_invisible, visible};
 
 /// Deeper levels get no more indentation, so that a small text cannot make a huge page.
-const DEEPEST_INDENT: usize = 12;
+const MAX_INDENT: usize = 12;
 /// Deeper JSON is shown as one line.
-const DEEPEST_JSON: usize = 128;
+const MAX_JSON_DEPTH: usize = 128;
 
 /// HTML that templates take as it is. Only this module makes it.
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Markup {
 
     fn new_line(&mut self, depth: usize) -> &mut Self {
         self.html.push('\n');
-        self.html.extend(std::iter::repeat_n("  ", depth.min(DEEPEST_INDENT)));
+        self.html.extend(std::iter::repeat_n("  ", depth.min(MAX_INDENT)));
         self
     }
 
@@ -124,7 +124,7 @@ pub(super) fn number(text: impl AsRef<str>) -> Markup {
 }
 
 pub(super) fn indented(json: &str) -> Markup {
-    Markup::made(|html| match Document::parse(json.as_bytes(), Depth::whole(DEEPEST_JSON)) {
+    Markup::made(|html| match Document::parse(json.as_bytes(), Depth::whole(MAX_JSON_DEPTH)) {
         Ok(document) => html.json(document.root(), 0),
         Err(_) => html.text(json),
     })

@@ -16,7 +16,7 @@ use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
-use cookie::Jar;
+use cookie::CookieJar;
 use form::Form;
 use frame::{Site, Tab};
 pub(crate) use provider::Provider;
@@ -25,12 +25,12 @@ use sign_in::SignIn;
 
 use super::budgets::Accounts;
 use super::decisions::Search;
-use super::{Console, Denied, Operator, note_authenticated};
+use super::{Console, ConsoleError, Operator, note_authenticated};
 use crate::body::Body;
 use crate::gateway::Gateway;
 use crate::limits::{Blocked, Party};
 
-type Answer = Result<Response<Body>, Denied>;
+type Answer = Result<Response<Body>, ConsoleError>;
 
 pub(super) async fn respond(
     gateway: Arc<Gateway>,
@@ -52,14 +52,17 @@ async fn answer(
 ) -> Answer {
     let (head, body) = request.into_parts();
     let Some(provider) = &console.provider else { return Ok(pages::set_up(site, &console, path)) };
-    let jar = Jar::new(&console, &provider.config.client_id);
+    let jar = CookieJar::new(&console, &provider.config.client_id);
     let sign_in = SignIn { gateway: &gateway, console: &console, provider, jar: &jar, site };
     let is_reading = matches!(head.method, Method::GET | Method::HEAD);
     match (path, is_reading) {
         (["sign-in"], true) => return sign_in.begin(&Form::of_query(&head)).await,
         (["callback"], true) => return sign_in.finish(&head).await,
         (_, false) if head.method != Method::POST => {
-            return Err(Denied(StatusCode::METHOD_NOT_ALLOWED, "The console takes GET and POST.".into()));
+            return Err(ConsoleError(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "The console takes GET and POST.".into(),
+            ));
         }
         _ => {}
     }
@@ -101,7 +104,7 @@ async fn show(operator: &Operator, site: &Site, path: &[&str], head: &Parts) -> 
 }
 
 /// Returns the page that shows what was done.
-async fn act(operator: &Operator, path: &[&str], form: &Form) -> Result<String, Denied> {
+async fn act(operator: &Operator, path: &[&str], form: &Form) -> Result<String, ConsoleError> {
     let reason = form.get("reason").split_whitespace().collect::<Vec<_>>().join(" ");
     let tab = match path {
         ["approvals", id, vote @ ("approve" | "reject")] => {
@@ -115,7 +118,12 @@ async fn act(operator: &Operator, path: &[&str], form: &Form) -> Result<String, 
             let kind = match form.get("kind") {
                 "agent" => Party::Agent,
                 "user" => Party::User,
-                _ => return Err(Denied(StatusCode::BAD_REQUEST, "A block is of an agent or a user.".into())),
+                _ => {
+                    return Err(ConsoleError(
+                        StatusCode::BAD_REQUEST,
+                        "A block is of an agent or a user.".into(),
+                    ));
+                }
             };
             let who = Blocked { kind, name: form.get("name").trim().to_owned(), issuer: None };
             operator.block(who, &reason).await.map(|_| Tab::BLOCKS)
@@ -126,6 +134,6 @@ async fn act(operator: &Operator, path: &[&str], form: &Form) -> Result<String, 
     Ok(tab?.path.to_owned())
 }
 
-fn no_such_page() -> Denied {
-    Denied(StatusCode::NOT_FOUND, "The console has no such page.".into())
+fn no_such_page() -> ConsoleError {
+    ConsoleError(StatusCode::NOT_FOUND, "The console has no such page.".into())
 }

@@ -11,7 +11,7 @@ use crate::body::Body;
 use crate::console::approvals::{ApprovalView, Queue};
 use crate::console::budgets::BudgetView;
 use crate::console::policies::PolicyView;
-use crate::console::{Console, Denied, Paged};
+use crate::console::{Console, ConsoleError, Paged};
 use crate::limits::{Block, Party};
 
 #[derive(Template)]
@@ -153,7 +153,7 @@ pub(super) fn set_up(site: &Site, console: &Console, path: &[&str]) -> Response<
     )
 }
 
-pub(super) fn denied(site: &Site, Denied(status, why): &Denied) -> Response<Body> {
+pub(super) fn denied(site: &Site, ConsoleError(status, why): &ConsoleError) -> Response<Body> {
     #[derive(Template)]
     #[template(path = "denied.html")]
     struct Page<'a> {

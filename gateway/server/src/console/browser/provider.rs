@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use url::Url;
 use url::form_urlencoded::byte_serialize;
 
-use crate::audit::shortened;
+use crate::audit::truncated;
 use crate::config::SignInConfig;
 use crate::web::{WebClient, endpoint};
 
@@ -97,6 +97,6 @@ impl Provider {
         }
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
         let error = answer.get("error").and_then(Value::as_str).unwrap_or_default();
-        Err(format!("the token endpoint answered {status} {}", shortened(error)))
+        Err(format!("the token endpoint answered {status} {}", truncated(error)))
     }
 }

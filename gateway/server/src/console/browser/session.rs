@@ -7,9 +7,9 @@ use mcp_pep_policy::{Caller, ClaimNames};
 use mcp_pep_wire::json::{Depth, Document};
 use serde::{Deserialize, Serialize};
 
-use super::cookie::{Cookie, Jar};
-use super::frame::Viewer;
-use crate::console::Denied;
+use super::cookie::{Cookie, CookieJar};
+use super::frame::SignedInUser;
+use crate::console::ConsoleError;
 use crate::encoding::{base64, sha256};
 use crate::gateway::Gateway;
 use crate::keys::Sealed;
@@ -41,9 +41,9 @@ impl Session {
     /// The open session whose cookie is in `headers`.
     pub(super) async fn of(
         gateway: &Gateway,
-        jar: &Jar<'_>,
+        jar: &CookieJar<'_>,
         headers: &HeaderMap,
-    ) -> Result<Option<Self>, Denied> {
+    ) -> Result<Option<Self>, ConsoleError> {
         let Some(session) = jar.read::<Self>(headers) else { return Ok(None) };
         Ok(gateway.store.get(SPACE, &session.key()).await?.map(|_| session))
     }
@@ -53,7 +53,7 @@ impl Session {
         gateway: &Gateway,
         issuer: &str,
         lifetime: Duration,
-    ) -> Result<(), Denied> {
+    ) -> Result<(), ConsoleError> {
         self.record(gateway, "sign_in", issuer);
         let put = Action::Put { value: String::new(), expires: store::after(lifetime) };
         gateway.store.apply_even_if_lost(vec![put.at(SPACE, self.key())], Mode::Commit).await?.ok();
@@ -61,7 +61,7 @@ impl Session {
     }
 
     /// Ends the session on every replica, for every copy of its cookie.
-    pub(super) async fn end(&self, gateway: &Gateway, issuer: &str) -> Result<(), Denied> {
+    pub(super) async fn end(&self, gateway: &Gateway, issuer: &str) -> Result<(), ConsoleError> {
         self.record(gateway, "sign_out", issuer);
         gateway
             .store
@@ -75,15 +75,15 @@ impl Session {
         gateway.trail.append(record_type, Object::default().text("issuer", issuer).text("user", &self.user));
     }
 
-    pub(super) fn viewer(&self) -> Viewer {
-        Viewer { name: self.name.clone(), form_token: self.form_token.clone() }
+    pub(super) fn viewer(&self) -> SignedInUser {
+        SignedInUser { name: self.name.clone(), form_token: self.form_token.clone() }
     }
 
-    pub(super) fn caller(&self, issuer: &str) -> Result<Caller, Denied> {
+    pub(super) fn caller(&self, issuer: &str) -> Result<Caller, ConsoleError> {
         let claims = serde_json::json!({ "sub": self.user, "roles": self.roles }).to_string();
         let claims = Document::parse(claims.as_bytes(), Depth::whole(2)).ok().map(Document::into_owned);
         claims
             .and_then(|claims| Caller::from_claims(issuer, claims, &ClaimNames::default()).ok())
-            .ok_or_else(|| Denied::forbidden("This session names no user."))
+            .ok_or_else(|| ConsoleError::forbidden("This session names no user."))
     }
 }

@@ -10,12 +10,12 @@ use mcp_pep_wire::json::{Depth, Document, Value};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::cookie::{self, Cookie, Jar, is_secret, new_secret};
+use super::cookie::{self, Cookie, CookieJar, is_secret, new_secret};
 use super::provider::{Provider, Tokens};
 use super::session::Session;
 use super::{Answer, Form, Site, frame};
-use crate::audit::shortened;
-use crate::console::{Console, Denied, Operator, PATH};
+use crate::audit::truncated;
+use crate::console::{Console, ConsoleError, Operator, PATH};
 use crate::encoding::{base64, from_base64, sha256};
 use crate::gateway::Gateway;
 use crate::identity::Authenticator;
@@ -23,7 +23,7 @@ use crate::keys::Sealed;
 use crate::refusal::Refusal;
 
 const TIME_TO_SIGN_IN: Duration = Duration::from_secs(10 * 60);
-const LONGEST_DESTINATION: usize = 1500;
+const MAX_DESTINATION_BYTES: usize = 1500;
 
 /// A sign-in that this browser has begun.
 #[derive(Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub(super) struct SignIn<'a> {
     pub(super) gateway: &'a Arc<Gateway>,
     pub(super) console: &'a Arc<Console>,
     pub(super) provider: &'a Provider,
-    pub(super) jar: &'a Jar<'a>,
+    pub(super) jar: &'a CookieJar<'a>,
     pub(super) site: &'a Site,
 }
 
@@ -59,7 +59,7 @@ impl SignIn<'_> {
         let resolved = Url::parse(&format!("{base}{next}")).ok().map(String::from);
         let is_ours = |url: &String| inside.is_some_and(|inside| url.starts_with(inside.as_str()));
         resolved
-            .filter(|url| url.len() <= LONGEST_DESTINATION)
+            .filter(|url| url.len() <= MAX_DESTINATION_BYTES)
             .filter(is_ours)
             .unwrap_or_else(|| base.clone())
     }
@@ -89,7 +89,7 @@ impl SignIn<'_> {
             .read::<Attempt>(&head.headers)
             .filter(|attempt| is_secret(&attempt.state, query.get("state")));
         let attempt = attempt.ok_or_else(|| {
-            Denied(
+            ConsoleError(
                 StatusCode::BAD_REQUEST,
                 "This sign-in took too long, or began in another browser or tab. Start again.".into(),
             )
@@ -99,9 +99,9 @@ impl SignIn<'_> {
             return Err(failed("the answer names another issuer".into()));
         }
         if let Some(error) = query.0.get("error") {
-            return Err(Denied::forbidden(format!(
+            return Err(ConsoleError::forbidden(format!(
                 "Your identity provider did not sign you in: {}.",
-                shortened(error)
+                truncated(error)
             )));
         }
         let tokens = self.provider.redeem(query.get("code"), &attempt.verifier, &self.redirect_uri()).await;
@@ -112,7 +112,7 @@ impl SignIn<'_> {
         Ok(cookie::set(frame::redirect(&attempt.destination)?, cookies))
     }
 
-    async fn admit(&self, tokens: &Tokens, nonce: &str) -> Result<Session, Denied> {
+    async fn admit(&self, tokens: &Tokens, nonce: &str) -> Result<Session, ConsoleError> {
         let client_id = &self.provider.config.client_id;
         let person = self.verify(&tokens.id_token, vec![client_id.clone()]).await;
         let person = person.map_err(|cause| failed(format!("the ID token is refused: {cause}")))?;
@@ -132,7 +132,7 @@ impl SignIn<'_> {
         }
         let name = ["name", "preferred_username", "email"].into_iter().find_map(claim);
         Ok(Session {
-            name: shortened(name.as_deref().unwrap_or(&person.user)).into_owned(),
+            name: truncated(name.as_deref().unwrap_or(&person.user)).into_owned(),
             user: person.user.clone(),
             roles: self.that_matter(roles),
             form_token: new_secret()?,
@@ -157,7 +157,7 @@ impl SignIn<'_> {
 
     /// Agents call with access tokens. If those name a person otherwise than the ID token does, the
     /// console cannot tell that a call is their own, and would let them approve it.
-    fn check_same_user(&self, access_token: &Document<'static>, person: &Caller) -> Result<(), Denied> {
+    fn check_same_user(&self, access_token: &Document<'static>, person: &Caller) -> Result<(), ConsoleError> {
         let issuer = &self.provider.config.issuer;
         let is_issuers =
             access_token.root().get("iss").and_then(Value::text).as_deref() == Some(&issuer.name);
@@ -167,7 +167,7 @@ impl SignIn<'_> {
         }
         let remedy = "the ID token and the access token name different users; set the issuer's `claims.user` to a claim that is the same in both, such as `[uid, sub]` for Okta";
         tracing::warn!(cause = remedy, "a sign-in to the console failed");
-        Err(Denied::forbidden(format!("You are not signed in, because {remedy}.")))
+        Err(ConsoleError::forbidden(format!("You are not signed in, because {remedy}.")))
     }
 
     /// Some issuers put roles only in the access token, and address it to an API of their own. It
@@ -200,7 +200,7 @@ fn claims_of(token: &str) -> Option<Document<'static>> {
 }
 
 /// The cause may name internal addresses, and the visitor is not known yet.
-fn failed(cause: String) -> Denied {
+fn failed(cause: String) -> ConsoleError {
     tracing::warn!(cause, "a sign-in to the console failed");
-    Denied(StatusCode::BAD_GATEWAY, "Signing in did not work. The gateway's log says why.".into())
+    ConsoleError(StatusCode::BAD_GATEWAY, "Signing in did not work. The gateway's log says why.".into())
 }

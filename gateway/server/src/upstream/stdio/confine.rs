@@ -21,7 +21,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Places, ProtectedFiles, StdioUpstream};
+use crate::config::{ProtectedFiles, ResolvedPaths, StdioUpstream};
 
 /// The hidden command of this binary that runs [`exec_confined`].
 pub const CONFINE_COMMAND: &str = "confine-process";
@@ -132,9 +132,9 @@ fn drop_overriding_capabilities() -> rustix::io::Result<()> {
 fn grant_all_except(
     mut ruleset: RulesetCreated,
     access: BitFlags<AccessFs>,
-    protected: &Places,
+    protected: &ResolvedPaths,
 ) -> Result<RulesetCreated, RulesetError> {
-    let Places { targets, folders } = protected;
+    let ResolvedPaths { targets, folders } = protected;
     // A right belongs to an inode, so granting a hard link would grant the protected file.
     let inodes: HashSet<_> =
         targets.iter().filter_map(|path| path.metadata().ok()).map(|file| (file.dev(), file.ino())).collect();

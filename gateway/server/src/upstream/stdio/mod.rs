@@ -4,9 +4,9 @@
 //! that nothing crosses between callers.
 
 mod confine;
+mod multiplexer;
 mod process;
 mod reaper;
-mod switchboard;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,18 +15,18 @@ use foldhash::HashMap;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_wire::json::{Depth, Document};
-use mcp_pep_wire::skim::{Ending, summarise};
+use mcp_pep_wire::skim::{ResponseKind, summarise};
 use mcp_pep_wire::{Message, Method};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub use confine::{CONFINE_COMMAND, exec_confined};
+pub(crate) use multiplexer::StdioBody;
 use process::Process;
 pub(crate) use reaper::running_processes;
 pub use reaper::{REAPER_COMMAND, reap};
-pub(crate) use switchboard::Replies;
 
-use super::Answer;
+use super::ResponseBody;
 use crate::body::JSON;
 use crate::config::{ProtectedFiles, ProtectedInodes, StdioUpstream};
 use crate::encoding::unique_id;
@@ -38,7 +38,7 @@ const PROMPT_ANSWER: Duration = Duration::from_secs(1);
 /// The same for a process that is still starting.
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
+const MAX_BACK_OFF: Duration = Duration::from_secs(30);
 
 /// A caller, and its session unless the process is for stateless calls.
 type Key = (Owner, Option<HeaderValue>);
@@ -48,7 +48,7 @@ pub(super) struct Stdio {
     pub(super) config: StdioUpstream,
     table: Mutex<Table>,
     /// Counts the processes that exist. One that has left the table keeps its seat until it is gone.
-    seats: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 /// What the whole configuration, and not the server's own settings, says of its processes.
@@ -70,9 +70,9 @@ struct Table {
 }
 
 impl Table {
-    fn bury(&mut self) {
+    fn remove_exited(&mut self) {
         for ((owner, _), process) in self.processes.extract_if(|_, process| process.ended_at().is_some()) {
-            let earlier = self.crashes.get(&owner).map(|(_, pause)| (*pause * 2).min(LONGEST_BACK_OFF));
+            let earlier = self.crashes.get(&owner).map(|(_, pause)| (*pause * 2).min(MAX_BACK_OFF));
             self.crashes
                 .extend(process.ended_at().map(|time| (owner, (time, earlier.unwrap_or(FIRST_BACK_OFF)))));
         }
@@ -91,32 +91,36 @@ impl Table {
 }
 
 /// A new session, which ends at once unless its client gets to learn its id.
-struct Unannounced<'a>(&'a Mutex<Table>, Option<&'a Key>);
+struct PendingSession<'a>(&'a Mutex<Table>, Option<&'a Key>);
 
-impl Drop for Unannounced<'_> {
+impl Drop for PendingSession<'_> {
     fn drop(&mut self) {
         if let Some(key) = self.1 {
             let mut table = self.0.lock();
-            table.bury();
+            table.remove_exited();
             table.processes.remove(key);
         }
     }
 }
 
-fn answer(status: StatusCode, content_type: Option<HeaderValue>, replies: Replies) -> Response<Answer> {
-    let mut response = Response::new(Answer::Stdio(replies));
+fn answer(
+    status: StatusCode,
+    content_type: Option<HeaderValue>,
+    replies: StdioBody,
+) -> Response<ResponseBody> {
+    let mut response = Response::new(ResponseBody::Stdio(replies));
     *response.status_mut() = status;
     response.headers_mut().extend(content_type.map(|value| (CONTENT_TYPE, value)));
     response
 }
 
-fn stream(replies: Replies) -> Response<Answer> {
+fn stream(replies: StdioBody) -> Response<ResponseBody> {
     answer(StatusCode::OK, Some(HeaderValue::from_static("text/event-stream")), replies)
 }
 
-fn refusal(status: StatusCode, message: &str) -> Response<Answer> {
+fn refusal(status: StatusCode, message: &str) -> Response<ResponseBody> {
     let error = format!(r#"{{"jsonrpc":"2.0","id":null,"error":{{"code":-32600,"message":"{message}"}}}}"#);
-    answer(status, Some(JSON.clone()), Replies::only(Some(error.into())))
+    answer(status, Some(JSON.clone()), StdioBody::only(Some(error.into())))
 }
 
 impl Stdio {
@@ -126,8 +130,8 @@ impl Stdio {
         {
             tracing::error!(server, "this server is not started: {cause}");
         }
-        let seats = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS));
-        Self { server: server.to_owned(), config: config.clone(), table: Mutex::default(), seats }
+        let permits = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS));
+        Self { server: server.to_owned(), config: config.clone(), table: Mutex::default(), permits }
     }
 
     /// A process that could reach a newly protected file is stopped once its calls are over.
@@ -145,7 +149,11 @@ impl Stdio {
         table.bounds = bounds;
     }
 
-    pub(super) async fn send(&self, call: Outbound, sent: &mut bool) -> Result<Response<Answer>, String> {
+    pub(super) async fn send(
+        &self,
+        call: Outbound,
+        sent: &mut bool,
+    ) -> Result<Response<ResponseBody>, String> {
         let is_post = call.method == http::Method::POST;
         let document = is_post
             .then(|| Document::parse(&call.body, Depth { limit: 512, indexed: 5 }))
@@ -156,7 +164,7 @@ impl Stdio {
             .map(|document| Message::read(document.root()))
             .transpose()
             .map_err(|fault| fault.to_string())?;
-        let accepted = || Ok(answer(StatusCode::ACCEPTED, None, Replies::only(None)));
+        let accepted = || Ok(answer(StatusCode::ACCEPTED, None, StdioBody::only(None)));
         let is_initialize = message.as_ref().is_some_and(|message| message.method == Method::Initialize);
         let session = if is_initialize {
             HeaderValue::from_str(&unique_id()).ok()
@@ -164,7 +172,7 @@ impl Stdio {
             call.headers.get(&SESSION_HEADER).cloned()
         };
         let key = (call.owner, session.filter(|_| is_initialize || !call.stateless));
-        let mut unannounced = Unannounced(&self.table, is_initialize.then_some(&key));
+        let mut pending_session = PendingSession(&self.table, is_initialize.then_some(&key));
         let process = match (&key.1, &message) {
             (Some(_), _) if is_initialize => self.process(&key).await?,
             (Some(_), _) => match self.existing(&key) {
@@ -192,10 +200,10 @@ impl Stdio {
             }
             self.table.lock().processes.remove(&key);
             process.stop();
-            return Ok(answer(StatusCode::OK, None, Replies::only(None)));
+            return Ok(answer(StatusCode::OK, None, StdioBody::only(None)));
         };
         let Some(mut replies) = process.send(&call.body, &message, sent).await? else { return accepted() };
-        let patience = match message.method.is_handshake() {
+        let first_message_timeout = match message.method.is_handshake() {
             // Its failure must be an HTTP error, so it is waited for however long it takes.
             true => Duration::MAX,
             false if process.is_new() => FIRST_ANSWER,
@@ -203,22 +211,22 @@ impl Stdio {
         };
         drop(message);
         drop(document);
-        let ending = match tokio::time::timeout(patience, replies.peek()).await {
-            Ok(first) => first?.and_then(|first| summarise(first).ending),
+        let response_kind = match tokio::time::timeout(first_message_timeout, replies.peek()).await {
+            Ok(first) => first?.and_then(|first| summarise(first).response_kind),
             Err(_) => None,
         };
-        let status = match ending {
-            Some(Ending::Error(-32601)) if call.stateless => StatusCode::NOT_FOUND,
-            Some(Ending::Error(-32022..=-32020)) if call.stateless => StatusCode::BAD_REQUEST,
+        let status = match response_kind {
+            Some(ResponseKind::Error(-32601)) if call.stateless => StatusCode::NOT_FOUND,
+            Some(ResponseKind::Error(-32022..=-32020)) if call.stateless => StatusCode::BAD_REQUEST,
             _ => StatusCode::OK,
         };
-        let mut response = if ending.is_some() {
+        let mut response = if response_kind.is_some() {
             answer(status, Some(JSON.clone()), replies.unframed())
         } else {
             stream(replies)
         };
-        if !matches!(ending, Some(Ending::Error(_))) {
-            let session = unannounced.1.take().and_then(|(_, session)| session.clone());
+        if !matches!(response_kind, Some(ResponseKind::Error(_))) {
+            let session = pending_session.1.take().and_then(|(_, session)| session.clone());
             response.headers_mut().extend(session.map(|session| (SESSION_HEADER.clone(), session)));
         }
         Ok(response)
@@ -245,21 +253,21 @@ impl Stdio {
     /// `None` while the process whose seat it will take is still exiting.
     fn find_or_start(&self, key: &Key) -> Result<Option<Arc<Process>>, String> {
         let mut table = self.table.lock();
-        table.bury();
+        table.remove_exited();
         if let Some(process) = table.processes.get(key) {
             return Ok(Some(Process::touched(process)));
         }
         // If the gateway's own look at the pins found no room, every caller's calls would be refused.
-        let seat = if key.0 == GATEWAY {
+        let permit = if key.0 == GATEWAY {
             None
         } else {
             self.admit(&mut table, &key.0)?;
-            if Semaphore::MAX_PERMITS - self.seats.available_permits() >= table.bounds.max {
+            if Semaphore::MAX_PERMITS - self.permits.available_permits() >= table.bounds.max {
                 return Ok(None);
             }
-            self.seats.clone().try_acquire_owned().ok()
+            self.permits.clone().try_acquire_owned().ok()
         };
-        let process = Process::start(&self.server, &self.config, &table.bounds, key.1.is_none(), seat)?;
+        let process = Process::start(&self.server, &self.config, &table.bounds, key.1.is_none(), permit)?;
         table.processes.insert(key.clone(), process.clone());
         Ok(Some(process))
     }
@@ -286,15 +294,15 @@ impl Stdio {
     /// A process stops once nothing refers to it.
     pub(super) fn sweep(&self) {
         let mut table = self.table.lock();
-        table.bury();
+        table.remove_exited();
         table
             .processes
             .retain(|_, process| process.idle_since().is_none_or(|since| since.elapsed() < self.config.idle));
-        table.crashes.retain(|_, (time, _)| time.elapsed() < LONGEST_BACK_OFF * 2);
+        table.crashes.retain(|_, (time, _)| time.elapsed() < MAX_BACK_OFF * 2);
     }
 
     /// Stops one caller's processes, or all, as soon as their calls under way are over.
-    pub(super) fn dismiss(&self, owner: Option<&Owner>) {
+    pub(super) fn stop_processes(&self, owner: Option<&Owner>) {
         for (_, process) in
             self.table.lock().processes.extract_if(|key, _| owner.is_none_or(|owner| key.0 == *owner))
         {

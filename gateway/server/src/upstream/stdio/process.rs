@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::ProcessBounds;
 use super::confine::confined_command;
-use super::reaper::Group;
-use super::switchboard::{Replies, Switchboard};
+use super::multiplexer::{Multiplexer, StdioBody};
+use super::reaper::ProcessGroup;
 use crate::config::{ProtectedInodes, StdioUpstream};
 
 /// How long a process gets to exit after its input closes, and again after SIGTERM.
@@ -34,7 +34,7 @@ type Input = (Vec<u8>, Option<OwnedSemaphorePermit>);
 pub(super) struct Process {
     input: mpsc::UnboundedSender<Input>,
     backlog: Arc<Semaphore>,
-    pub(super) switchboard: Arc<Switchboard>,
+    pub(super) multiplexer: Arc<Multiplexer>,
     /// What it is kept from, and since when.
     confinement: Option<(Arc<ProtectedInodes>, SystemTime)>,
     stop: CancellationToken,
@@ -53,7 +53,7 @@ impl Process {
         config: &StdioUpstream,
         bounds: &ProcessBounds,
         stateless: bool,
-        seat: Option<OwnedSemaphorePermit>,
+        permit: Option<OwnedSemaphorePermit>,
     ) -> Result<Arc<Self>, String> {
         let failed = |cause: &dyn std::fmt::Display| format!("cannot start `{}`: {cause}", config.program);
         let program = locate(config).map_err(|error| failed(&error))?;
@@ -68,7 +68,7 @@ impl Process {
         };
         command.current_dir(&config.folder);
         let stderr = if config.shows_stderr { Stdio::inherit() } else { Stdio::null() };
-        Group::prepare();
+        ProcessGroup::prepare();
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -77,33 +77,33 @@ impl Process {
             .spawn()
             .map_err(|error| failed(&error))?;
         let confinement = config.is_confined.then(|| (bounds.inodes.clone(), SystemTime::now()));
-        let group = Group::adopt(child.id());
+        let group = ProcessGroup::adopt(child.id());
         let (stdin, stdout) =
             child.stdin.take().zip(child.stdout.take()).ok_or("the process has no pipes")?;
         let ((input, lines), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
-        let (switchboard, server, limit) =
-            (Arc::new(Switchboard::new(stateless)), server.to_owned(), config.line_limit);
+        let (multiplexer, server, limit) =
+            (Arc::new(Multiplexer::new(stateless)), server.to_owned(), config.line_limit);
         input.send((first_input, None)).ok();
         let advice = if config.is_confined { CONFINED_ADVICE } else { "" };
         let backlog = Arc::new(Semaphore::new(BACKLOG));
         let process = Arc::new(Self {
             input,
             backlog,
-            switchboard: switchboard.clone(),
+            multiplexer: multiplexer.clone(),
             confinement,
             stop: stop.clone(),
         });
         tokio::spawn(async move {
             let trouble = tokio::select! {
                 () = stop.cancelled() => None,
-                trouble = read(&server, stdout, &switchboard, limit) => Some(trouble),
+                trouble = read(&server, stdout, &multiplexer, limit) => Some(trouble),
                 () = async { write(stdin, lines).await; tokio::time::sleep(GRACE).await } => Some("it stopped reading"),
                 // Its last lines may still be in the pipe.
                 () = async { child.wait().await.ok(); tokio::time::sleep(GRACE).await } => Some("it exited"),
             };
-            switchboard.close();
+            multiplexer.close();
             let status = stop_all(child, group).await;
-            drop(seat);
+            drop(permit);
             if let Some(trouble) = trouble {
                 tracing::warn!(
                     server,
@@ -133,30 +133,30 @@ impl Process {
     }
 
     pub(super) fn touched(this: &Arc<Self>) -> Arc<Self> {
-        this.switchboard.touch();
+        this.multiplexer.touch();
         this.clone()
     }
 
     pub(super) fn ended_at(&self) -> Option<Instant> {
-        self.switchboard.closed_at()
+        self.multiplexer.closed_at()
     }
 
     /// Whether it has said nothing yet.
     pub(super) fn is_new(&self) -> bool {
-        !self.switchboard.has_spoken()
+        !self.multiplexer.has_spoken()
     }
 
     /// `None` while any call or stream holds it, besides the table.
     pub(super) fn idle_since(self: &Arc<Self>) -> Option<Instant> {
-        (Arc::strong_count(self) == 1).then(|| self.switchboard.last_used())
+        (Arc::strong_count(self) == 1).then(|| self.multiplexer.last_used())
     }
 
-    pub(super) fn listen(self: &Arc<Self>) -> Replies {
-        Switchboard::listen(self)
+    pub(super) fn listen(self: &Arc<Self>) -> StdioBody {
+        Multiplexer::listen(self)
     }
 
     pub(super) fn end_streams(&self) {
-        self.switchboard.end_streams();
+        self.multiplexer.end_streams();
     }
 
     /// Returns where the answer will come, if the message is a request.
@@ -165,9 +165,9 @@ impl Process {
         body: &[u8],
         message: &Message<'_>,
         sent: &mut bool,
-    ) -> Result<Option<Replies>, String> {
+    ) -> Result<Option<StdioBody>, String> {
         let place = self.backlog.clone().acquire_owned().await.ok();
-        let (splices, replies) = Switchboard::connect(self, message)?;
+        let (splices, replies) = Multiplexer::connect(self, message)?;
         self.input.send((one_line(splices.apply(body)), place)).map_err(|_| "its process has exited")?;
         *sent = true;
         Ok(replies)
@@ -210,7 +210,7 @@ async fn write(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Input>)
     {}
 }
 
-async fn read(server: &str, stdout: ChildStdout, switchboard: &Switchboard, limit: usize) -> &'static str {
+async fn read(server: &str, stdout: ChildStdout, multiplexer: &Multiplexer, limit: usize) -> &'static str {
     let (mut stdout, mut has_warned) = (BufReader::with_capacity(1 << 16, stdout), false);
     loop {
         let mut line = Vec::new();
@@ -221,7 +221,7 @@ async fn read(server: &str, stdout: ChildStdout, switchboard: &Switchboard, limi
         }
         // Servers print banners there by mistake, and those do no harm.
         let is_meant_as_message = line.starts_with(b"{");
-        if let Err(error) = switchboard.deliver(Bytes::from(line)).await
+        if let Err(error) = multiplexer.deliver(Bytes::from(line)).await
             && is_meant_as_message
             && !std::mem::replace(&mut has_warned, true)
         {
@@ -230,7 +230,7 @@ async fn read(server: &str, stdout: ChildStdout, switchboard: &Switchboard, limi
     }
 }
 
-async fn stop_all(mut child: Child, group: Group) -> Option<String> {
+async fn stop_all(mut child: Child, group: ProcessGroup) -> Option<String> {
     for signal in [Signal::TERM, Signal::KILL] {
         if tokio::time::timeout(GRACE, child.wait()).await.is_ok() {
             break;

@@ -36,9 +36,9 @@ pub(crate) fn running_processes() -> usize {
 }
 
 /// A process and all that it started. Dropping it kills whatever is left of them.
-pub(super) struct Group(Option<Pid>);
+pub(super) struct ProcessGroup(Option<Pid>);
 
-impl Group {
+impl ProcessGroup {
     /// Called before a process starts, so that the reaper is there to hear of it at once.
     pub(super) fn prepare() {
         LazyLock::force(&REAPER);
@@ -66,7 +66,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
         self.tell('-');

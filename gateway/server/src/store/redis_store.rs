@@ -13,15 +13,15 @@ use redis::{
     TlsCertificates,
 };
 
-use super::{Action, Applied, Mode, PAGE_SIZE, PATIENCE, Page, Step, now, patiently, stored};
+use super::{Action, Applied, Mode, PAGE_SIZE, Page, Step, TIMEOUT, now, stored, with_timeout};
 use crate::refusal::Outage;
 
-const RECONNECT_EVERY: Duration = Duration::from_millis(250);
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
 static STEPS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("steps.lua")));
 static RATE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rate.lua")));
 
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct SharedConfig {
+pub(crate) struct RedisConfig {
     pub(crate) url: String,
     pub(crate) prefix: String,
     /// The operator accepts a store that forgets when it restarts.
@@ -55,14 +55,14 @@ enum Unusable {
     Unfit(String),
 }
 
-pub(crate) struct Shared {
+pub(crate) struct Redis {
     /// Names the format, and keeps all keys in one slot of a cluster, as a script needs.
     prefix: String,
     connection: Arc<ArcSwapOption<Connection>>,
 }
 
-impl Shared {
-    pub(super) async fn open(config: SharedConfig) -> Result<Self, String> {
+impl Redis {
+    pub(super) async fn open(config: RedisConfig) -> Result<Self, String> {
         let mut peers = Vec::new();
         let first = match connect(&config, &mut peers).await {
             Err(Unusable::Unfit(why)) => return Err(format!("the store cannot be used: {why}")),
@@ -137,12 +137,12 @@ impl Shared {
             script.key(&[name, group].map(|name| format!("{}rate:{name}", self.prefix)));
             script.arg(interval.as_secs_f64() * 1e6).arg(burst).arg(size);
         }
-        let (empty, wait): (usize, u64) = patiently(self.run(&script)).await?;
+        let (empty, wait): (usize, u64) = with_timeout(self.run(&script)).await?;
         Ok(empty.checked_sub(1).map(|place| (place, Duration::from_micros(wait))))
     }
 }
 
-async fn stay_connected(slot: Weak<ArcSwapOption<Connection>>, config: SharedConfig, mut peers: Vec<String>) {
+async fn stay_connected(slot: Weak<ArcSwapOption<Connection>>, config: RedisConfig, mut peers: Vec<String>) {
     let mut told = String::new();
     while let Some(slot) = slot.upgrade() {
         if slot.load().is_none() {
@@ -167,12 +167,12 @@ async fn stay_connected(slot: Weak<ArcSwapOption<Connection>>, config: SharedCon
             }
         }
         drop(slot);
-        tokio::time::sleep(RECONNECT_EVERY).await;
+        tokio::time::sleep(RECONNECT_INTERVAL).await;
     }
 }
 
 /// `peers` are the URLs of a cluster's nodes as last seen, for when the configured one has died.
-async fn connect(config: &SharedConfig, peers: &mut Vec<String>) -> Result<Connection, Unusable> {
+async fn connect(config: &RedisConfig, peers: &mut Vec<String>) -> Result<Connection, Unusable> {
     let mut reached = reach(config, &config.url).await;
     for peer in peers.iter() {
         if let Err(error) = reached {
@@ -203,7 +203,7 @@ async fn connect(config: &SharedConfig, peers: &mut Vec<String>) -> Result<Conne
 }
 
 /// Connects, and asks the node that will hold our keys about itself.
-async fn reach(config: &SharedConfig, url: &str) -> RedisResult<(Connection, InfoDict, Vec<String>)> {
+async fn reach(config: &RedisConfig, url: &str) -> RedisResult<(Connection, InfoDict, Vec<String>)> {
     let client_tls = config
         .identity
         .clone()
@@ -215,15 +215,15 @@ async fn reach(config: &SharedConfig, url: &str) -> RedisResult<(Connection, Inf
         None => Client::open(url)?,
     };
     let timeouts = AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(PATIENCE))
-        .set_response_timeout(Some(PATIENCE / 2));
+        .set_connection_timeout(Some(TIMEOUT))
+        .set_response_timeout(Some(TIMEOUT / 2));
     let mut single = client.get_multiplexed_async_connection_with_config(&timeouts).await?;
     let settings: InfoDict = redis::cmd("INFO").query_async(&mut single).await?;
     if settings.get("cluster_enabled") != Some(1_u8) {
         return Ok((Connection::Single(single), settings, Vec::new()));
     }
     let builder =
-        ClusterClient::builder([url]).retries(0).connection_timeout(PATIENCE).response_timeout(PATIENCE / 2);
+        ClusterClient::builder([url]).retries(0).connection_timeout(TIMEOUT).response_timeout(TIMEOUT / 2);
     let mut cluster = tls
         .into_iter()
         .fold(builder, |builder, tls| builder.certs(tls))

@@ -38,9 +38,9 @@ struct Allowance {
 }
 
 #[derive(Default)]
-pub(crate) struct Flood(Mutex<HashMap<RefusalKind, Allowance>>);
+pub(crate) struct RefusalLimiter(Mutex<HashMap<RefusalKind, Allowance>>);
 
-impl Flood {
+impl RefusalLimiter {
     /// Whether one more refusal of this kind gets a record of its own.
     pub(crate) fn allows(&self, kind: &RefusalKind) -> bool {
         let (rate, now) = (if kind.caller.is_some() { PER_CALLER } else { WITHOUT_TOKEN }, Instant::now());

@@ -24,15 +24,16 @@ fn handle(settings: &str) -> String {
 }
 
 /// The duties of a call of `t`, or its denial.
-fn duties(policy: &Policy, arguments: &str) -> String {
+fn obligations(policy: &Policy, arguments: &str) -> String {
     let (arguments, caller) = (json(arguments), caller(r#""azp":"c""#));
-    let duties = match policy.select(Target::Tool("t"), Some(arguments.root())).decide(&context(&caller)) {
-        Ok(grant) => grant.duties,
+    let obligations = match policy.select(Target::Tool("t"), Some(arguments.root())).decide(&context(&caller))
+    {
+        Ok(grant) => grant.obligations,
         denied => return brief(denied),
     };
-    let approvals = duties.approvals.iter().map(|approval| format!("ask {}", approval.rule));
-    let charges = duties.charges.iter().map(|charge| format!("charge {}", charge.amount));
-    let handles = duties.handles_used.iter().map(|(_, value)| format!("own {value}"));
+    let approvals = obligations.approvals.iter().map(|approval| format!("ask {}", approval.rule));
+    let charges = obligations.charges.iter().map(|charge| format!("charge {}", charge.amount));
+    let handles = obligations.handles_used.iter().map(|(_, value)| format!("own {value}"));
     Vec::from_iter(approvals.chain(charges).chain(handles)).join(", ")
 }
 
@@ -45,7 +46,7 @@ fn an_approval_holds_back_what_is_granted_and_refuses_what_it_cannot_judge() {
         (r#"{"n":"6"}"#, "n must be a number"),
         ("{}", "n must be a number"),
     ] {
-        assert_eq!(duties(&policy, arguments), expected, "{arguments}");
+        assert_eq!(obligations(&policy, arguments), expected, "{arguments}");
     }
     let caller = caller("");
     assert!(policy.lists(&context(&caller), Target::Tool("t")));
@@ -60,8 +61,8 @@ fn approvals_add_up_across_files_and_a_deny_still_wins() {
     let more = "rules: [{ name: g, effect: require_approval, tools: t, approvers: { users: x } },
         { name: z, effect: deny, tools: t, when: { args.no: { exists: true } } }]";
     let policy = compile(&[more, &held("tools: t, approvers: { roles: r }")]).unwrap();
-    assert_eq!(duties(&policy, "{}"), "ask g, ask h");
-    assert_eq!(duties(&policy, r#"{"no":1}"#), "denied by z");
+    assert_eq!(obligations(&policy, "{}"), "ask g, ask h");
+    assert_eq!(obligations(&policy, r#"{"no":1}"#), "denied by z");
     let usual = policy.approvals().next().unwrap();
     assert_eq!(
         (usual.count, usual.allow_self, usual.expires.as_secs(), usual.wait),
@@ -90,7 +91,7 @@ fn a_charge_is_exact_and_counts_each_argument_once() {
         (&[each], r#"{"l":[9,-8]}"#, &format!("l[*] {unreadable}")),
         (&[each], r#"{"l":[]}"#, &format!("l[*] {unreadable}")),
     ] {
-        assert_eq!(duties(&policy(&budgets(entries)), arguments), expected, "{entries:?} {arguments}");
+        assert_eq!(obligations(&policy(&budgets(entries)), arguments), expected, "{entries:?} {arguments}");
     }
 }
 
@@ -104,7 +105,7 @@ fn every_handle_in_the_arguments_must_be_owned() {
         ("argument: args.id, optional: true", "{}", ""),
         ("argument: args.id, optional: true", r#"{"ID":"x"}"#, "id must be a string or a number"),
     ] {
-        assert_eq!(duties(&policy(&handle(settings)), arguments), expected, "{settings} {arguments}");
+        assert_eq!(obligations(&policy(&handle(settings)), arguments), expected, "{settings} {arguments}");
     }
 }
 
@@ -115,7 +116,7 @@ fn a_handle_is_read_from_structured_content_and_then_from_text() {
         .select(Target::Tool("u"), None)
         .decide(&context(&caller))
         .unwrap()
-        .duties
+        .obligations
         .handles_issued
         .remove(0);
     let text = r#""content":[{"text":"prose"},{"text":"{\"job\":{\"id\":\"t\"}}"}]"#;

@@ -11,10 +11,10 @@ use tokio::sync::oneshot;
 
 use super::{Action, Applied, Mode, PAGE_SIZE, Page, Step, now, stored, stored_amount};
 use crate::refusal::Outage;
-use crate::turn::go_to_back_of_queue;
+use crate::turn::yield_to_ready_tasks;
 
 const FORMAT: u32 = 1;
-const TIDY_EVERY: Duration = Duration::from_secs(1);
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(1);
 const JOBS_PER_TURN: usize = 64;
 /// A commit is with the operating system when it returns, and on the disk after the next tidying.
 const SETUP: &str = "
@@ -55,27 +55,29 @@ enum Wanted {
     PageAfter(String),
 }
 
-pub(crate) struct Embedded {
+pub(crate) struct Sqlite {
     jobs: mpsc::Sender<Job>,
     /// Wakes the thread, which a job alone does not.
-    bell: mpsc::SyncSender<()>,
+    wake: mpsc::SyncSender<()>,
 }
 
-impl Embedded {
+impl Sqlite {
     pub(super) fn open(path: &Path) -> Result<Self, String> {
         let open = || -> Result<_, Box<dyn std::error::Error>> {
             std::fs::OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
             let database = Connection::open(path)?;
-            database.busy_timeout(super::PATIENCE)?;
+            database.busy_timeout(super::TIMEOUT)?;
             match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
                 0 => database.execute_batch(&[SETUP, SCHEMA].concat())?,
                 // Nothing is written, so that a gateway can start on a full disk.
                 FORMAT => database.execute_batch(SETUP)?,
                 newer => return Err(format!("it has format {newer}, which this version cannot read").into()),
             }
-            let ((jobs, queue), (bell, rings)) = (mpsc::channel(), mpsc::sync_channel(1));
-            std::thread::Builder::new().name("store".into()).spawn(move || work(database, &queue, &rings))?;
-            Ok(Self { jobs, bell })
+            let ((jobs, queue), (wake, wake_ups)) = (mpsc::channel(), mpsc::sync_channel(1));
+            std::thread::Builder::new()
+                .name("store".into())
+                .spawn(move || work(database, &queue, &wake_ups))?;
+            Ok(Self { jobs, wake })
         };
         open().map_err(|error| format!("cannot open {}: {error}", path.display()))
     }
@@ -84,9 +86,9 @@ impl Embedded {
         let (answer, answered) = oneshot::channel();
         self.jobs.send(job(answer)).map_err(|_| Outage::Store)?;
         // Every other call that is ready adds its job first.
-        go_to_back_of_queue().await;
+        yield_to_ready_tasks().await;
         if answered.is_empty() {
-            self.bell.try_send(()).ok();
+            self.wake.try_send(()).ok();
         }
         answered.await.map_err(|_| Outage::Store)
     }
@@ -110,16 +112,16 @@ impl Embedded {
     }
 }
 
-fn work(mut database: Connection, queue: &mpsc::Receiver<Job>, rings: &mpsc::Receiver<()>) {
+fn work(mut database: Connection, queue: &mpsc::Receiver<Job>, wake_ups: &mpsc::Receiver<()>) {
     let (mut tidied, mut changes) = (Instant::now(), 0);
     loop {
         let mut jobs = queue.try_iter().take(JOBS_PER_TURN).peekable();
         if jobs.peek().is_some() {
             serve(&mut database, jobs);
-        } else if rings.recv_timeout(TIDY_EVERY) == Err(mpsc::RecvTimeoutError::Disconnected) {
+        } else if wake_ups.recv_timeout(CLEANUP_INTERVAL) == Err(mpsc::RecvTimeoutError::Disconnected) {
             return;
         }
-        if tidied.elapsed() >= TIDY_EVERY {
+        if tidied.elapsed() >= CLEANUP_INTERVAL {
             database.execute("DELETE FROM entries WHERE expires <= ?1", [now()]).ok();
             // Emptying the log syncs it, and leaves no copy of erased arguments in it.
             if std::mem::replace(&mut changes, database.total_changes()) != changes {

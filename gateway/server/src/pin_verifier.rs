@@ -11,18 +11,18 @@ use mcp_pep_wire::Subject;
 use mcp_pep_wire::json::{Depth, Document, Value};
 use parking_lot::{Mutex, RwLock};
 
-use crate::audit::shortened;
+use crate::audit::truncated;
 use crate::credential::Principal;
 use crate::encoding::unique_id;
 use crate::gateway::Gateway;
 use crate::object::Object;
 use crate::refusal::{Outage, Refusal};
-use crate::request::Survey;
+use crate::request::Catalog;
 use crate::snapshot::Route;
 use crate::store::{Action, META, Mode, NEVER, Store};
 
 /// A server can invent names without end. Past this many they are still refused, but not recorded.
-const MOST_NEW: usize = 1000;
+const MAX_NEW_NAMES: usize = 1000;
 const RETRY: Duration = Duration::from_secs(1);
 /// The store has a new value under this key whenever a replica has added a finding.
 pub(crate) const REVISION_KEY: &str = "findings";
@@ -30,7 +30,7 @@ const STEPS_PER_WRITE: usize = 200;
 
 /// Lives as long as the lock file and the upstream stay the same. Its findings are also in the store,
 /// under the lock file's digest, so that neither a restart nor another replica forgives a change.
-pub(crate) struct Definitions {
+pub(crate) struct PinVerifier {
     server: String,
     pins: Arc<Pins>,
     pub(crate) digest: String,
@@ -43,15 +43,15 @@ pub(crate) struct Definitions {
     findings_read: Mutex<Option<String>>,
     instructions_differ: AtomicBool,
     /// Whether calls must wait for a look: at first, after a look failed, and when a list changed.
-    in_doubt: AtomicBool,
+    is_invalidated: AtomicBool,
     /// When it began, and whether it succeeded.
-    last_look: Mutex<Option<(Instant, bool)>>,
-    looking: tokio::sync::Mutex<()>,
+    last_check: Mutex<Option<(Instant, bool)>>,
+    checking: tokio::sync::Mutex<()>,
 }
 
-impl Definitions {
+impl PinVerifier {
     pub(crate) fn new(server: &str, pins: Arc<Pins>, digest: &str) -> Self {
-        let (changed, matched, instructions_differ, last_look, looking) = Default::default();
+        let (changed, matched, instructions_differ, last_check, checking) = Default::default();
         Self {
             server: server.to_owned(),
             pins,
@@ -61,9 +61,9 @@ impl Definitions {
             has_unsaved_findings: false.into(),
             findings_read: Mutex::default(),
             instructions_differ,
-            in_doubt: true.into(),
-            last_look,
-            looking,
+            is_invalidated: true.into(),
+            last_check,
+            checking,
         }
     }
 
@@ -88,7 +88,7 @@ impl Definitions {
         }
         let mut changed = self.changed.write();
         let names = changed.entry(section).or_default();
-        if (pinned.is_some() || (names.len() < MOST_NEW && name.len() <= 4096))
+        if (pinned.is_some() || (names.len() < MAX_NEW_NAMES && name.len() <= 4096))
             && names.insert(name.to_owned())
         {
             if self.needs_sharing(section, name) {
@@ -118,7 +118,7 @@ impl Definitions {
     }
 
     fn report(&self, gateway: &Gateway, kind: &'static str, name: Option<&str>, change: &str) {
-        let (server, name, mut record) = (self.server.as_str(), name.map(shortened), Object::default());
+        let (server, name, mut record) = (self.server.as_str(), name.map(truncated), Object::default());
         record.text("server", server).text("kind", kind).optional_text(kind, name.as_deref());
         gateway.trail.append("definition_changed", record.text("change", change).text("pins", &self.digest));
         gateway.metrics.definition_changed(server, kind);
@@ -182,7 +182,7 @@ impl Definitions {
                 tracing::warn!(
                     server = self.server,
                     kind = section.noun(),
-                    name = &*shortened(name),
+                    name = &*truncated(name),
                     "a definition was found changed earlier or by another replica, and is withheld until `mcp-pep pin --renew` approves it"
                 );
             }
@@ -225,7 +225,7 @@ impl Definitions {
     }
 
     /// Takes note of a server's notification, if it says that a list changed.
-    pub(crate) fn hear(&self, message: &[u8]) {
+    pub(crate) fn on_notification(&self, message: &[u8]) {
         let says_so = |message: Document<'_>| {
             message
                 .root()
@@ -236,32 +236,32 @@ impl Definitions {
         if memchr::memmem::find(message, b"list_changed").is_some()
             && Document::parse_answer(message, Depth { limit: 512, indexed: 2 }).is_ok_and(says_so)
         {
-            self.doubt();
+            self.invalidate();
         }
     }
 
-    fn doubt(&self) {
-        self.in_doubt.store(true, Ordering::Relaxed);
+    fn invalidate(&self) {
+        self.is_invalidated.store(true, Ordering::Relaxed);
     }
 
     /// Also while a look is under way that doubt called for.
-    pub(crate) fn is_in_doubt(&self) -> bool {
-        self.in_doubt.load(Ordering::Relaxed) || self.last_look.lock().is_none()
+    pub(crate) fn needs_check(&self) -> bool {
+        self.is_invalidated.load(Ordering::Relaxed) || self.last_check.lock().is_none()
     }
 
     /// Reads the server's lists, unless another call just did.
-    pub(crate) async fn settle(
+    pub(crate) async fn verify_now(
         &self,
         gateway: &Gateway,
         route: &Route,
         principal: Principal<'_>,
     ) -> Result<(), Refusal> {
-        let (arrived, _turn) = (Instant::now(), self.looking.lock().await);
-        if !self.is_in_doubt() {
+        let (arrived, _turn) = (Instant::now(), self.checking.lock().await);
+        if !self.needs_check() {
             return Ok(());
         }
         // One look serves all the calls that waited for it, or a server that often tells of changes would queue them.
-        match *self.last_look.lock() {
+        match *self.last_check.lock() {
             Some((began, true)) if began >= arrived => return Ok(()),
             Some((began, false)) if began + RETRY > arrived => {
                 return Err(Refusal::UpstreamUnavailable { sent: false });
@@ -271,17 +271,22 @@ impl Definitions {
         if self.findings_read.lock().is_none() {
             self.read_findings(&gateway.store).await?;
         }
-        *self.last_look.lock() = None;
-        self.in_doubt.store(false, Ordering::Relaxed);
-        self.look(gateway, route, principal).await
+        *self.last_check.lock() = None;
+        self.is_invalidated.store(false, Ordering::Relaxed);
+        self.compare_with_server(gateway, route, principal).await
     }
 
-    async fn look(&self, gateway: &Gateway, route: &Route, principal: Principal<'_>) -> Result<(), Refusal> {
-        let (began, survey) = (Instant::now(), Survey::take(&route.envoy(), principal).await);
-        match &survey {
-            Ok(survey) => {
-                survey.instructions.iter().for_each(|text| _ = self.admits_instructions(gateway, text));
-                survey
+    async fn compare_with_server(
+        &self,
+        gateway: &Gateway,
+        route: &Route,
+        principal: Principal<'_>,
+    ) -> Result<(), Refusal> {
+        let (began, catalog) = (Instant::now(), Catalog::take(&route.upstream_client(), principal).await);
+        match &catalog {
+            Ok(catalog) => {
+                catalog.instructions.iter().for_each(|text| _ = self.admits_instructions(gateway, text));
+                catalog
                     .entries
                     .iter()
                     .for_each(|(section, name, entry)| _ = self.admits(gateway, *section, name, entry));
@@ -292,32 +297,32 @@ impl Definitions {
                     cause,
                     "cannot compare the server with its pins, so its calls are refused"
                 );
-                self.doubt();
+                self.invalidate();
             }
         }
-        *self.last_look.lock() = Some((began, survey.is_ok()));
-        survey.map(drop).map_err(|_| Refusal::UpstreamUnavailable { sent: false })
+        *self.last_check.lock() = Some((began, catalog.is_ok()));
+        catalog.map(drop).map_err(|_| Refusal::UpstreamUnavailable { sent: false })
     }
 
     /// The look at intervals. Where the gateway has no credential of its own, the next call makes it.
-    pub(crate) async fn patrol(gateway: Arc<Gateway>, route: Arc<Route>) {
-        let Some(this) = route.definitions.as_ref() else { return };
+    pub(crate) async fn recheck(gateway: Arc<Gateway>, route: Arc<Route>) {
+        let Some(this) = route.pin_verifier.as_ref() else { return };
         let is_due =
-            this.last_look.lock().is_some_and(|(time, _)| time.elapsed() >= route.config.pins_interval);
+            this.last_check.lock().is_some_and(|(time, _)| time.elapsed() >= route.config.pins_interval);
         if route.config.credential.needs_callers_token() {
             return if is_due {
-                this.doubt()
+                this.invalidate()
             };
         }
-        let has_failed = this.last_look.lock().is_some_and(|(_, succeeded)| !succeeded);
-        if this.is_in_doubt() && !has_failed {
-            this.settle(&gateway, &route, Principal::Gateway(None)).await.ok();
-        } else if is_due && let Ok(_turn) = this.looking.try_lock() {
-            this.look(&gateway, &route, Principal::Gateway(None)).await.ok();
+        let has_failed = this.last_check.lock().is_some_and(|(_, succeeded)| !succeeded);
+        if this.needs_check() && !has_failed {
+            this.verify_now(&gateway, &route, Principal::Gateway(None)).await.ok();
+        } else if is_due && let Ok(_turn) = this.checking.try_lock() {
+            this.compare_with_server(&gateway, &route, Principal::Gateway(None)).await.ok();
         }
     }
 
     pub(crate) fn is_being_read(&self) -> bool {
-        self.looking.try_lock().is_err()
+        self.checking.try_lock().is_err()
     }
 }

@@ -33,11 +33,11 @@ struct Tables {
 }
 
 #[derive(Default)]
-pub(crate) struct Occupancy(Mutex<Tables>);
+pub(crate) struct InFlightLimiter(Mutex<Tables>);
 
 /// One call's share. Dropping it gives the share back.
-pub(crate) struct Seat {
-    occupancy: Arc<Occupancy>,
+pub(crate) struct Permit {
+    in_flight: Arc<InFlightLimiter>,
     owner: Owner,
     server: u64,
     connection_holder: Option<u64>,
@@ -49,7 +49,7 @@ pub(crate) struct Seat {
     pub(crate) over: Option<&'static str>,
 }
 
-impl Occupancy {
+impl InFlightLimiter {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.lock().servers.is_empty()
     }
@@ -61,7 +61,7 @@ impl Occupancy {
         owner: Owner,
         connection_holder: Option<u64>,
         limits: &Limits,
-    ) -> Result<Seat, Refusal> {
+    ) -> Result<Permit, Refusal> {
         let (of_caller, of_server, connections) = {
             let mut tables = self.0.lock();
             let join = |used: &mut Use| {
@@ -85,8 +85,8 @@ impl Occupancy {
             () if connections > share + slack.min(share / 4) => Some("limits.connections"),
             () => None,
         };
-        let seat = Seat {
-            occupancy: self.clone(),
+        let permit = Permit {
+            in_flight: self.clone(),
             owner,
             server,
             connection_holder,
@@ -94,27 +94,28 @@ impl Occupancy {
             kept: 0,
             over: over(0),
         };
-        over(limits.calls_per_caller.max(100)).map_or(Ok(seat), |limit| Err(Refusal::crowded(limit)))
+        over(limits.calls_per_caller.max(100))
+            .map_or(Ok(permit), |limit| Err(Refusal::too_many_in_flight(limit)))
     }
 }
 
-impl Seat {
+impl Permit {
     /// Counts `bytes` more, from now until the call ends.
     pub(crate) fn keep(&mut self, bytes: usize, limits: &Limits) -> Result<(), Refusal> {
         let others = self.bytes.saturating_sub(self.kept);
         self.kept = self.kept.saturating_add(bytes);
-        self.hold(others, limits)
+        self.account_memory(others, limits)
     }
 
     /// Says how many bytes this call now holds. One caller gets a quarter of the whole and one
     /// server three quarters, except that a single message of legal size always fits.
-    pub(crate) fn hold(&mut self, bytes: usize, limits: &Limits) -> Result<(), Refusal> {
+    pub(crate) fn account_memory(&mut self, bytes: usize, limits: &Limits) -> Result<(), Refusal> {
         let bytes = bytes.saturating_add(self.kept);
         let bytes = if bytes > SMALL { bytes } else { 0 };
         if bytes == self.bytes {
             return Ok(());
         }
-        let tables = &mut *self.occupancy.0.lock();
+        let tables = &mut *self.in_flight.0.lock();
         let (caller, server) =
             (tables.callers.entry(self.owner).or_default(), tables.servers.entry(self.server).or_default());
         let shares = [
@@ -123,19 +124,21 @@ impl Seat {
             (&mut tables.bytes, limits.buffered),
         ];
         if bytes > self.bytes
-            && shares.iter().any(|(held, most)| **held > self.bytes && **held - self.bytes + bytes > *most)
+            && shares
+                .iter()
+                .any(|(buffered, most)| **buffered > self.bytes && **buffered - self.bytes + bytes > *most)
         {
             return Err(Refusal::GatewayUnavailable(Outage::Memory));
         }
-        for (held, _) in shares {
-            *held = *held - self.bytes + bytes;
+        for (buffered, _) in shares {
+            *buffered = *buffered - self.bytes + bytes;
         }
         self.bytes = bytes;
         Ok(())
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
         fn leave<K: Hash + Eq>(table: &mut HashMap<K, Use>, key: K, bytes: usize) {
             if let Entry::Occupied(mut used) = table.entry(key) {
@@ -145,7 +148,7 @@ impl Drop for Seat {
                 }
             }
         }
-        let tables = &mut *self.occupancy.0.lock();
+        let tables = &mut *self.in_flight.0.lock();
         tables.bytes -= self.bytes;
         leave(&mut tables.callers, self.owner, self.bytes);
         leave(&mut tables.servers, self.server, self.bytes);

@@ -15,13 +15,13 @@ use tokio::task::unconstrained;
 use super::driver::Driver;
 use super::pool::Pool;
 
-pub(super) struct Http1Link {
+pub(super) struct Http1Connection {
     pub(super) sender: http1::SendRequest<Full<Bytes>>,
     pub(super) driver: Driver,
     pub(super) _long_reads: Option<SemaphorePermit<'static>>,
 }
 
-impl Http1Link {
+impl Http1Connection {
     /// If the server has closed it meanwhile, hyper finds that before it writes, and returns the request.
     pub(super) fn takes_a_request(&mut self) -> bool {
         if !self.sender.is_ready() {
@@ -32,34 +32,36 @@ impl Http1Link {
 }
 
 /// Each call on a shared connection holds one of its references, which is how they are counted.
-pub(super) type Http2Link = Arc<http2::SendRequest<Full<Bytes>>>;
+pub(super) type Http2Connection = Arc<http2::SendRequest<Full<Bytes>>>;
 
-pub(super) enum Link {
-    Http1(Box<Http1Link>),
-    Http2(Http2Link),
+pub(super) enum PooledConnection {
+    Http1(Box<Http1Connection>),
+    Http2(Http2Connection),
 }
 
 /// Once an answer is read to the end, its connection is used again.
-pub(crate) struct HttpAnswer {
+pub(crate) struct HttpBody {
     body: Incoming,
-    lent: Option<(Link, Arc<Pool>)>,
+    lent: Option<(PooledConnection, Arc<Pool>)>,
 }
 
-impl HttpAnswer {
-    pub(super) fn new(body: Incoming, link: Link, pool: Arc<Pool>) -> Self {
-        Self { body, lent: Some((link, pool)) }
+impl HttpBody {
+    pub(super) fn new(body: Incoming, connection: PooledConnection, pool: Arc<Pool>) -> Self {
+        Self { body, lent: Some((connection, pool)) }
     }
 
     pub(crate) fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, String>>> {
         loop {
-            let Some((link, _)) = &mut self.lent else { return Poll::Ready(None) };
-            let frame = match link {
-                Link::Http1(link) => link.driver.poll(cx, self.body.frame()),
-                Link::Http2(_) => pin!(unconstrained(self.body.frame())).poll(cx),
+            let Some((connection, _)) = &mut self.lent else { return Poll::Ready(None) };
+            let frame = match connection {
+                PooledConnection::Http1(connection) => connection.driver.poll(cx, self.body.frame()),
+                PooledConnection::Http2(_) => pin!(unconstrained(self.body.frame())).poll(cx),
             };
             let frame = ready!(frame).transpose().map_err(|error| crate::encoding::causes(&error))?;
-            if let Some((link, pool)) = self.lent.take_if(|_| frame.is_none() || self.body.is_end_stream()) {
-                pool.give_back(link);
+            if let Some((connection, pool)) =
+                self.lent.take_if(|_| frame.is_none() || self.body.is_end_stream())
+            {
+                pool.give_back(connection);
             }
             if let Some(Ok(chunk)) = frame.map(http_body::Frame::into_data) {
                 return Poll::Ready(Some(Ok(chunk)));

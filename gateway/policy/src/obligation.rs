@@ -11,7 +11,7 @@ use crate::rule::{Effect, Rule};
 use crate::{Amount, ClaimPath, KeyedBy, Path, Target};
 
 #[derive(Clone, Debug)]
-pub struct Duties {
+pub struct Obligations {
     /// Sorted by rule. Each must be satisfied.
     pub approvals: Vec<Arc<Approval>>,
     /// At most one for each budget.
@@ -95,7 +95,7 @@ fn identifier(value: Value<'_>) -> Option<String> {
     matches!(value, Value::Text(_) | Value::Number(_)).then(|| value.spelled().into_owned())
 }
 
-impl Duties {
+impl Obligations {
     pub const NONE: Self = Self {
         approvals: Vec::new(),
         charges: Vec::new(),

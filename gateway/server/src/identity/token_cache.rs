@@ -28,13 +28,13 @@ impl Weighter<Arc<[u8]>, Arc<Identity>> for Footprint {
     }
 }
 
-pub(super) struct Verified {
+pub(super) struct TokenCache {
     identities: Cache<Arc<[u8]>, Arc<Identity>, Footprint, RandomState>,
     /// Locked while the next is added.
     latest: Mutex<Weak<Identity>>,
 }
 
-impl Verified {
+impl TokenCache {
     pub(super) fn new(limits: &Limits) -> Self {
         let (bytes, hasher, lifecycle) =
             (limits.token_cache as u64, RandomState::default(), DefaultLifecycle::default());

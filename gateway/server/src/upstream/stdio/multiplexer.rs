@@ -51,13 +51,13 @@ struct Call {
     line: mpsc::Sender<Delivery>,
 }
 
-pub(super) struct Switchboard {
+pub(super) struct Multiplexer {
     stateless: bool,
-    lines: Mutex<Lines>,
+    lines: Mutex<Calls>,
     room: Arc<Semaphore>,
 }
 
-struct Lines {
+struct Calls {
     last_id: u64,
     calls: BTreeMap<u64, Call>,
     /// A session's latest calls whose client hung up. It may yet cancel them.
@@ -70,10 +70,10 @@ struct Lines {
     has_spoken: bool,
 }
 
-impl Switchboard {
+impl Multiplexer {
     pub(super) fn new(stateless: bool) -> Self {
         let (calls, abandoned, undelivered) = Default::default();
-        let lines = Lines {
+        let lines = Calls {
             last_id: 0,
             calls,
             abandoned,
@@ -114,25 +114,25 @@ impl Switchboard {
     }
 
     fn open_line(
-        lines: &mut Lines,
+        lines: &mut Calls,
         process: &Arc<Process>,
         call: Option<u64>,
-    ) -> (mpsc::Sender<Delivery>, Replies) {
+    ) -> (mpsc::Sender<Delivery>, StdioBody) {
         let (line, deliveries) = mpsc::channel(QUEUE);
         lines.undelivered.drain(..).for_each(|message| _ = line.try_send(Delivery::Message(message)));
         (
             line,
-            Replies {
+            StdioBody {
                 next: None,
                 deliveries: Some(deliveries),
                 framed: true,
-                held: Some((process.clone(), call)),
+                owner: Some((process.clone(), call)),
             },
         )
     }
 
-    pub(super) fn listen(process: &Arc<Process>) -> Replies {
-        let mut lines = process.switchboard.lines.lock();
+    pub(super) fn listen(process: &Arc<Process>) -> StdioBody {
+        let mut lines = process.multiplexer.lines.lock();
         let (line, replies) = Self::open_line(&mut lines, process, None);
         lines.stream = lines.closed_at.is_none().then_some(line);
         replies
@@ -142,8 +142,8 @@ impl Switchboard {
     pub(super) fn connect(
         process: &Arc<Process>,
         message: &Message<'_>,
-    ) -> Result<(Splices, Option<Replies>), String> {
-        let (mut lines, mut splices) = (process.switchboard.lines.lock(), Splices::default());
+    ) -> Result<(Splices, Option<StdioBody>), String> {
+        let (mut lines, mut splices) = (process.multiplexer.lines.lock(), Splices::default());
         if lines.closed_at.is_some() {
             return Err("its process has exited".into());
         }
@@ -169,7 +169,7 @@ impl Switchboard {
         let own_progress = progress.map(|token| {
             // In a session a token may outlive its call, as a task's does, so it stays unless it is taken.
             let is_taken = lines.calls.values().any(|call| call.own_progress.as_deref() == Some(token.raw()));
-            let own_token = match (process.switchboard.stateless, is_taken) {
+            let own_token = match (process.multiplexer.stateless, is_taken) {
                 (true, _) => own.to_string(),
                 (false, true) => format!("\"mcp-pep-{own}\""),
                 (false, false) => token.raw().to_owned(),
@@ -270,18 +270,18 @@ impl Switchboard {
 }
 
 /// The body of one answer.
-pub(crate) struct Replies {
+pub(crate) struct StdioBody {
     next: Option<Bytes>,
     deliveries: Option<mpsc::Receiver<Delivery>>,
     /// Whether each message is sent as an event.
     framed: bool,
     /// The process, which this keeps alive, and the call's id there.
-    held: Option<(Arc<Process>, Option<u64>)>,
+    owner: Option<(Arc<Process>, Option<u64>)>,
 }
 
-impl Replies {
+impl StdioBody {
     pub(super) fn only(message: Option<Bytes>) -> Self {
-        Self { next: message, deliveries: None, framed: false, held: None }
+        Self { next: message, deliveries: None, framed: false, owner: None }
     }
 
     pub(super) fn unframed(mut self) -> Self {
@@ -296,7 +296,7 @@ impl Replies {
         match ready!(deliveries.poll_recv(cx)) {
             Some(Delivery::Message(message)) => self.next = Some(message),
             Some(Delivery::Last(message)) => (self.next, self.deliveries) = (Some(message), None),
-            None if matches!(self.held, Some((_, Some(_)))) => {
+            None if matches!(self.owner, Some((_, Some(_)))) => {
                 return Poll::Ready(Err("its process ended before it answered".into()));
             }
             Some(Delivery::End) | None => self.deliveries = None,
@@ -329,14 +329,14 @@ impl Replies {
     }
 }
 
-impl Drop for Replies {
+impl Drop for StdioBody {
     /// In the stateless protocol, hanging up is how a client cancels.
     fn drop(&mut self) {
-        let Some((process, call)) = self.held.take() else { return };
-        process.switchboard.touch();
-        let mut lines = process.switchboard.lines.lock();
+        let Some((process, call)) = self.owner.take() else { return };
+        process.multiplexer.touch();
+        let mut lines = process.multiplexer.lines.lock();
         let Some((id, unanswered)) = call.and_then(|id| lines.calls.remove_entry(&id)) else { return };
-        if process.switchboard.stateless {
+        if process.multiplexer.stateless {
             process.tell(format!(
                 r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#
             ));

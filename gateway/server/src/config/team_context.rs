@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use mcp_pep_policy::yaml::Problem;
 
-const LARGEST_FILE: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
 pub(super) struct Text {
@@ -20,12 +20,12 @@ pub(super) type Texts = HashMap<PathBuf, Text>;
 
 /// A team has `TEAM.*` and `TEAM/` in the folder, also after links are followed.
 #[derive(Clone)]
-pub(crate) struct Fence {
+pub(crate) struct TeamDirectory {
     pub(super) folder: PathBuf,
     team: String,
 }
 
-impl Fence {
+impl TeamDirectory {
     fn is_spelled_inside(&self, path: &Path, folder: &Path) -> bool {
         let Ok(inside) = path.strip_prefix(folder) else { return false };
         // Kubernetes keeps the real files in a folder named `..` and a time.
@@ -64,32 +64,32 @@ pub(super) fn real(path: &Path) -> Option<PathBuf> {
 /// A pipe, or a huge file, would hold up every other team.
 pub(super) fn read_plain(path: &Path) -> io::Result<String> {
     match path.metadata()? {
-        file if file.is_file() && file.len() <= LARGEST_FILE => std::fs::read_to_string(path),
+        file if file.is_file() && file.len() <= MAX_FILE_BYTES => std::fs::read_to_string(path),
         _ => Err(io::Error::other("it is not a plain file of at most 64 MiB")),
     }
 }
 
 /// What applies while one team's file is read.
-pub(super) struct Enclosure {
-    pub(super) fence: Fence,
+pub(super) struct TeamLoadContext {
+    pub(super) team_directory: TeamDirectory,
     pub(super) reads_anything: bool,
     /// Earlier texts, to be read instead of the files.
     pub(super) instead: Option<Arc<Texts>>,
     pub(super) read: Texts,
 }
 
-impl Enclosure {
+impl TeamLoadContext {
     pub(super) fn new(folder: &Path, team: &str, reads_anything: bool, instead: Option<Arc<Texts>>) -> Self {
-        let fence = Fence { folder: folder.to_owned(), team: team.to_owned() };
-        Self { fence, reads_anything, instead, read: Texts::new() }
+        let team_directory = TeamDirectory { folder: folder.to_owned(), team: team.to_owned() };
+        Self { team_directory, reads_anything, instead, read: Texts::new() }
     }
 
     /// An earlier text is judged by where it came from, whatever stands there now.
     fn is_own(&self, path: &Path) -> bool {
         match self.instead.as_ref().map(|texts| texts.get(path)) {
             Some(Some(text)) => text.is_own,
-            Some(None) => self.fence.is_spelled_inside(path, &self.fence.folder),
-            None => self.fence.holds(path),
+            Some(None) => self.team_directory.is_spelled_inside(path, &self.team_directory.folder),
+            None => self.team_directory.holds(path),
         }
     }
 
@@ -98,7 +98,7 @@ impl Enclosure {
         if self.reads_anything || self.is_own(path) {
             return Ok(());
         }
-        let team = &self.fence.team;
+        let team = &self.team_directory.team;
         Err(problem(format!(
             "a team's file may read only `{team}.*` and `{team}/` beside it, also through links"
         ))

@@ -3,19 +3,19 @@
 use http::StatusCode;
 use jiff::Timestamp;
 
-use super::act::ActKind;
-use super::{Denied, Operator};
+use super::act::AdminActionKind;
+use super::{ConsoleError, Operator};
 use crate::limits::{Block, Blocked};
 use crate::object::Object;
 use crate::store::Step;
 
 impl Operator {
-    pub(super) async fn blocks(&self) -> Result<Vec<Block>, Denied> {
+    pub(super) async fn blocks(&self) -> Result<Vec<Block>, ConsoleError> {
         self.need_auditor()?;
         Ok(self.gateway.blocks.refresh(&self.gateway.store).await?)
     }
 
-    pub(super) async fn block(&self, who: Blocked, reason: &str) -> Result<Block, Denied> {
+    pub(super) async fn block(&self, who: Blocked, reason: &str) -> Result<Block, ConsoleError> {
         self.need_admin()?;
         let snapshot = self.gateway.snapshot.load_full();
         if who.name.is_empty()
@@ -24,7 +24,7 @@ impl Operator {
                 .as_ref()
                 .is_some_and(|name| snapshot.issuers.iter().all(|issuer| issuer.config.name != *name))
         {
-            return Err(Denied(
+            return Err(ConsoleError(
                 StatusCode::BAD_REQUEST,
                 "A block needs a name, and any issuer must be a configured one.".into(),
             ));
@@ -35,25 +35,26 @@ impl Operator {
             time: format!("{:.0}", Timestamp::now()),
             reason: reason.to_owned(),
         };
-        self.change_blocks(ActKind::Block, block.addition(), &block.who, reason).await?;
+        self.change_blocks(AdminActionKind::Block, block.addition(), &block.who, reason).await?;
         Ok(block)
     }
 
-    pub(super) async fn unblock(&self, who: Blocked, reason: &str) -> Result<Block, Denied> {
+    pub(super) async fn unblock(&self, who: Blocked, reason: &str) -> Result<Block, ConsoleError> {
         self.need_admin()?;
         let block = self.blocks().await?.into_iter().find(|block| block.who == who);
-        let block = block.ok_or_else(|| Denied(StatusCode::NOT_FOUND, "There is no such block.".into()))?;
-        self.change_blocks(ActKind::Unblock, who.removal(), &who, reason).await?;
+        let block =
+            block.ok_or_else(|| ConsoleError(StatusCode::NOT_FOUND, "There is no such block.".into()))?;
+        self.change_blocks(AdminActionKind::Unblock, who.removal(), &who, reason).await?;
         Ok(block)
     }
 
     async fn change_blocks(
         &self,
-        kind: ActKind,
+        kind: AdminActionKind,
         step: Step,
         who: &Blocked,
         reason: &str,
-    ) -> Result<(), Denied> {
+    ) -> Result<(), ConsoleError> {
         let mut details = Object::default();
         details.json("party", &serde_json::to_string(who).unwrap_or_default());
         self.act(kind, reason, details, vec![step]).await?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcp_pep_policy::{Denial, Duties, Handle};
+use mcp_pep_policy::{Denial, Handle, Obligations};
 use mcp_pep_wire::json::{Value, write_canonical, write_quoted};
 use mcp_pep_wire::{Message, Method, Subject};
 use tokio::time::timeout_at;
@@ -18,40 +18,40 @@ use crate::store::{Applied, Mode, Step};
 
 /// What must be done to the answer of a call that had duties.
 #[derive(Default)]
-pub(crate) struct Aftercare {
+pub(crate) struct ResponseObligations {
     pub(crate) round: Option<Round>,
     pub(crate) handles: Vec<Arc<Handle>>,
 }
 
 impl Exchange {
     /// Most calls have no duty, and never touch the store.
-    pub(super) async fn discharge(
+    pub(super) async fn fulfil(
         &mut self,
         identity: &Identity,
         message: Option<&Message<'_>>,
-        duties: Duties,
+        obligations: Obligations,
         draft: &mut Draft,
-    ) -> Result<Option<Box<Aftercare>>, Refusal> {
+    ) -> Result<Option<Box<ResponseObligations>>, Refusal> {
         let has_ticket = |message: &Message<'_>| {
             message.request_state.and_then(Value::text).is_some_and(|state| Round::is_ticket(&state))
         };
         let Some(message) = message.filter(|message| {
-            !duties.is_empty() || message.method == Method::ListTasks || has_ticket(message)
+            !obligations.is_empty() || message.method == Method::ListTasks || has_ticket(message)
         }) else {
             return Ok(None);
         };
         let (deadline, has_ticket) = (self.deadline, has_ticket(message));
         let work = async {
-            self.check_ownership(identity, message, &duties).await?;
-            let is_guarded = !duties.approvals.is_empty() || !duties.charges.is_empty();
+            self.check_ownership(identity, message, &obligations).await?;
+            let is_guarded = !obligations.approvals.is_empty() || !obligations.charges.is_empty();
             let round = match message.request_state {
                 Some(state) if is_guarded || has_ticket => {
-                    Some(self.later_round(identity, message, state, &duties, draft).await?)
+                    Some(self.later_round(identity, message, state, &obligations, draft).await?)
                 }
-                None if is_guarded => Some(self.first_round(identity, message, &duties).await?),
+                None if is_guarded => Some(self.first_round(identity, message, &obligations).await?),
                 _ => None,
             };
-            Ok(Some(Box::new(Aftercare { round, handles: duties.handles_issued.clone() })))
+            Ok(Some(Box::new(ResponseObligations { round, handles: obligations.handles_issued.clone() })))
         };
         Box::pin(timeout_at(deadline, work)).await.unwrap_or(Err(Refusal::OUT_OF_TIME))
     }
@@ -60,18 +60,18 @@ impl Exchange {
         &self,
         identity: &Identity,
         message: &Message<'_>,
-        duties: &Duties,
+        obligations: &Obligations,
     ) -> Result<(), Refusal> {
         let store = &self.gateway.store;
         if message.method == Method::ListTasks {
             self.gateway.tasks.recall(store, &identity.owner).await?;
         }
         // Also for a call that only issues handles: it should not run if they could not be kept.
-        if duties.handles_used.is_empty() && duties.handles_issued.is_empty() {
+        if obligations.handles_used.is_empty() && obligations.handles_issued.is_empty() {
             return Ok(());
         }
         let keys = &self.route.common.keys;
-        let steps = duties
+        let steps = obligations
             .handles_used
             .iter()
             .map(|(handle, value)| ownership::holds(keys, &identity.owner, handle, value));
@@ -79,7 +79,7 @@ impl Exchange {
             .apply(steps.collect(), Mode::Try)
             .await?
             .err()
-            .and_then(|place| duties.handles_used.get(place))
+            .and_then(|place| obligations.handles_used.get(place))
         {
             Some((handle, _)) => {
                 let message = format!("That `{}` was not issued to you, or it has expired.", handle.name);
@@ -93,17 +93,18 @@ impl Exchange {
         &mut self,
         identity: &Identity,
         message: &Message<'_>,
-        duties: &Duties,
+        obligations: &Obligations,
     ) -> Result<Round, Refusal> {
         let arguments = arguments(message);
-        let rules = duties.approvals.iter().map(|approval| approval.rule.clone()).collect();
-        let budgets = duties.charges.iter().map(|charge| charge.budget.name.clone()).collect();
+        let rules = obligations.approvals.iter().map(|approval| approval.rule.clone()).collect();
+        let budgets = obligations.charges.iter().map(|charge| charge.budget.name.clone()).collect();
         let mut round = Round::first(self.fingerprint(identity, message, &arguments), rules, budgets);
-        if duties.approvals.is_empty() {
-            self.reserve(identity, duties, Vec::new(), Vec::new()).await?.map_err(|_| Outage::Store)?;
+        if obligations.approvals.is_empty() {
+            self.reserve(identity, obligations, Vec::new(), Vec::new()).await?.map_err(|_| Outage::Store)?;
         } else {
-            round.approval =
-                Some(self.obtain_approval(identity, message, duties, &round.fingerprint, &arguments).await?);
+            round.approval = Some(
+                self.obtain_approval(identity, message, obligations, &round.fingerprint, &arguments).await?,
+            );
         }
         Ok(round)
     }
@@ -113,7 +114,7 @@ impl Exchange {
         identity: &Identity,
         message: &Message<'_>,
         state: Value<'_>,
-        duties: &Duties,
+        obligations: &Obligations,
         draft: &mut Draft,
     ) -> Result<Round, Refusal> {
         let expected = "the one that the server just returned for this very call, used once; leave it out to start again";
@@ -124,8 +125,8 @@ impl Exchange {
         };
         let covers = |round: &Round| {
             round.fingerprint == self.fingerprint(identity, message, &arguments(message))
-                && duties.approvals.iter().all(|approval| round.rules.contains(&approval.rule))
-                && duties.charges.iter().all(|charge| round.budgets.contains(&charge.budget.name))
+                && obligations.approvals.iter().all(|approval| round.rules.contains(&approval.rule))
+                && obligations.charges.iter().all(|charge| round.budgets.contains(&charge.budget.name))
         };
         let round =
             state.text().and_then(|ticket| Round::open(&ticket, &self.route.common.keys, &identity.owner));
@@ -138,17 +139,21 @@ impl Exchange {
                 .into_iter()
                 .for_each(|params| draft.splices.retain_members(params, |key| key != "requestState")),
         }
-        round.approval.iter().for_each(|approval| _ = self.facts.json("approval", approval));
+        round.approval.iter().for_each(|approval| _ = self.audit_record.json("approval", approval));
         Ok(round)
     }
 
-    fn reservation<'a>(&self, identity: &Identity, duties: &'a Duties) -> Reservation<'a> {
-        Reservation::new(&self.route.config, &self.route.common.keys, &identity.owner, &duties.charges)
+    fn reservation<'a>(&self, identity: &Identity, obligations: &'a Obligations) -> Reservation<'a> {
+        Reservation::new(&self.route.config, &self.route.common.keys, &identity.owner, &obligations.charges)
     }
 
     /// Refuses a call that does not fit its budgets, and charges nothing.
-    pub(super) async fn check_budgets(&self, identity: &Identity, duties: &Duties) -> Result<(), Refusal> {
-        let (store, reservation) = (&self.gateway.store, self.reservation(identity, duties));
+    pub(super) async fn check_budgets(
+        &self,
+        identity: &Identity,
+        obligations: &Obligations,
+    ) -> Result<(), Refusal> {
+        let (store, reservation) = (&self.gateway.store, self.reservation(identity, obligations));
         match store.apply(reservation.steps(), Mode::Try).await? {
             Ok(()) => Ok(()),
             Err(place) => Err(reservation.refusal(store, place).await),
@@ -160,11 +165,11 @@ impl Exchange {
     pub(super) async fn reserve(
         &mut self,
         identity: &Identity,
-        duties: &Duties,
+        obligations: &Obligations,
         mut also: Vec<Step>,
         undo_also: Vec<Step>,
     ) -> Result<Applied, Refusal> {
-        let (reservation, others) = (self.reservation(identity, duties), also.len());
+        let (reservation, others) = (self.reservation(identity, obligations), also.len());
         also.extend(reservation.steps());
         let applied =
             self.reservations.take(&self.gateway, also, vec![reservation.refunds(), undo_also]).await?;

@@ -29,22 +29,22 @@ const LONG_READ: usize = 400 << 10;
 const CONNECTIONS_WITH_LONG_READS: i64 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Dismissal {
+enum ShutdownReason {
     Draining,
-    GoneQuiet,
+    Idle,
 }
 
-pub(super) async fn converse(
+pub(super) async fn serve_connection(
     gateway: &Arc<Gateway>,
     stream: impl Transport,
     peer: Arc<Peer>,
     limits: Limits,
 ) {
-    let (mut socket, mut dismissal) = (Socket::new(stream), watch(gateway, peer.clone(), &limits));
+    let (mut socket, mut shutdown_reason) = (Socket::new(stream), watch(gateway, peer.clone(), &limits));
     let opening = tokio::select! {
         biased;
         opening = socket.begins_with(HTTP2_OPENING) => opening.ok(),
-        _ = &mut dismissal => None,
+        _ = &mut shutdown_reason => None,
     };
     let Some(is_http2) = opening else { return };
     let (served, caller) = (gateway.clone(), peer.clone());
@@ -55,12 +55,12 @@ pub(super) async fn converse(
             .max_send_buf_size(STREAM_SEND_BUFFER)
             .max_header_list_size(u32::try_from(limits.header_size).unwrap_or(u32::MAX))
             .serve_connection(TokioIo::new(socket), service);
-        Box::pin(attend(
+        Box::pin(serve_until_closed(
             gateway,
             &peer,
             Box::pin(connection),
             http2::Connection::graceful_shutdown,
-            dismissal,
+            shutdown_reason,
         ))
     } else {
         let header_size = limits.header_size.max(8192);
@@ -70,46 +70,46 @@ pub(super) async fn converse(
             .max_header_size(header_size)
             .max_buf_size(if has_long_reads { header_size.max(LONG_READ) } else { header_size })
             .serve_connection(TokioIo::new(HalfClose::new(socket, peer.clone())), service);
-        Box::pin(attend(
+        Box::pin(serve_until_closed(
             gateway,
             &peer,
             Box::pin(connection),
             http1::Connection::graceful_shutdown,
-            dismissal,
+            shutdown_reason,
         ))
     };
     attending.await;
 }
 
 /// On a task of its own, so that a busy connection has only the channel to look at on each turn.
-fn watch(gateway: &Gateway, peer: Arc<Peer>, limits: &Limits) -> oneshot::Receiver<Dismissal> {
+fn watch(gateway: &Gateway, peer: Arc<Peer>, limits: &Limits) -> oneshot::Receiver<ShutdownReason> {
     let ((mut tell, told), mut phase) = (oneshot::channel(), gateway.phase.subscribe());
     let (header_timeout, idle_timeout) = (limits.header_timeout, limits.idle_timeout);
     tokio::spawn(async move {
-        let dismissal = tokio::select! {
+        let shutdown_reason = tokio::select! {
             () = tell.closed() => return,
-            _ = phase.wait_for(|phase| *phase != Phase::Serving) => Dismissal::Draining,
-            () = peer.gone_quiet(header_timeout, idle_timeout) => Dismissal::GoneQuiet,
+            _ = phase.wait_for(|phase| *phase != Phase::Serving) => ShutdownReason::Draining,
+            () = peer.until_idle(header_timeout, idle_timeout) => ShutdownReason::Idle,
         };
-        tell.send(dismissal).ok();
+        tell.send(shutdown_reason).ok();
     });
     told
 }
 
 /// Serves `connection` until it ends, or until it is dismissed and has had time to.
-async fn attend<C: Future>(
+async fn serve_until_closed<C: Future>(
     gateway: &Gateway,
     peer: &Peer,
     mut connection: Pin<Box<C>>,
-    wind_up: fn(Pin<&mut C>),
-    dismissal: oneshot::Receiver<Dismissal>,
+    shut_down: fn(Pin<&mut C>),
+    shutdown_reason: oneshot::Receiver<ShutdownReason>,
 ) {
     let is_draining = tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        dismissal = dismissal => dismissal == Ok(Dismissal::Draining),
+        shutdown_reason = shutdown_reason => shutdown_reason == Ok(ShutdownReason::Draining),
     };
-    wind_up(connection.as_mut());
+    shut_down(connection.as_mut());
     let mut phase = gateway.phase.subscribe();
     tokio::select! {
         _ = connection => {}

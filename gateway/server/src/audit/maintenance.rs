@@ -17,17 +17,17 @@ use crate::object::Object;
 
 const TICKS_PER_SYNC: u64 = 10;
 const TICKS_PER_CHECKPOINT: u64 = 100;
-const OLDEST_OPEN_FILE: Duration = Duration::from_secs(24 * 3600);
+const MAX_FILE_AGE: Duration = Duration::from_secs(24 * 3600);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Dropping it stops the threads, and closes the trail without waiting for that.
-pub(crate) struct Keeper {
+pub(crate) struct Maintenance {
     trail: Arc<Trail>,
     stop: mpsc::Sender<()>,
     closed: oneshot::Receiver<()>,
 }
 
-impl Keeper {
+impl Maintenance {
     pub(crate) async fn close(self) {
         drop(self.stop);
         if tokio::time::timeout(CLOSE_TIMEOUT, self.closed).await.is_err() {
@@ -37,7 +37,7 @@ impl Keeper {
 }
 
 impl Trail {
-    pub(crate) fn keep(self: &Arc<Self>) -> io::Result<Keeper> {
+    pub(crate) fn keep(self: &Arc<Self>) -> io::Result<Maintenance> {
         let (stop, stopped) = mpsc::channel();
         let (tell_closed, closed) = oneshot::channel();
         let is_closing = Arc::new(AtomicBool::new(false));
@@ -53,11 +53,11 @@ impl Trail {
             trail.maintain(&stopped);
             is_closing.store(true, Ordering::Relaxed);
             trail.wake_writer();
-            trail.summarise_flood();
+            trail.summarise_refusals();
             trail.close();
             tell_closed.send(()).ok();
         })?;
-        Ok(Keeper { trail: self.clone(), stop, closed })
+        Ok(Maintenance { trail: self.clone(), stop, closed })
     }
 
     /// This thread is woken for the calls that wait for their records, and at each tick for all others.
@@ -73,12 +73,12 @@ impl Trail {
     fn maintain(&self, stopped: &mpsc::Receiver<()>) {
         let (mut synced_through, mut cannot_rotate) = (0, false);
         for tick in 1_u64.. {
-            self.keeper_is_alive.store(true, Ordering::Relaxed);
+            self.maintenance_is_alive.store(true, Ordering::Relaxed);
             if stopped.recv_timeout(TICK) != Err(mpsc::RecvTimeoutError::Timeout) {
                 break;
             }
             if tick % TICKS_PER_CHECKPOINT == 0 && self.is_healthy() {
-                self.summarise_flood();
+                self.summarise_refusals();
                 let mut chain = self.chain.lock();
                 if chain.unsigned > 0 {
                     chain.checkpoint();
@@ -113,7 +113,7 @@ impl Trail {
 
     fn is_rotation_due(&self) -> bool {
         let output = self.output.lock();
-        output.size >= self.config.file_size || output.opened.elapsed() > OLDEST_OPEN_FILE
+        output.size >= self.config.file_size || output.opened.elapsed() > MAX_FILE_AGE
     }
 
     fn note_sync(&self, result: io::Result<()>) {
@@ -129,8 +129,8 @@ impl Trail {
         }
     }
 
-    fn summarise_flood(&self) {
-        for summary in self.flood.take_summaries() {
+    fn summarise_refusals(&self) {
+        for summary in self.refusal_limiter.take_summaries() {
             self.append("summary", &summary);
         }
     }
@@ -157,7 +157,7 @@ impl Trail {
             let file = self.output.lock().file.clone();
             file.sync_data()?;
             std::fs::remove_file(&segment.path)?;
-            self.keeper_is_alive.store(true, Ordering::Relaxed);
+            self.maintenance_is_alive.store(true, Ordering::Relaxed);
         }
         Ok(())
     }
