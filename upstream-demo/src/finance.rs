@@ -43,22 +43,35 @@ struct PaymentArguments {
 #[tool_router]
 impl Finance {
     pub(crate) fn new() -> Self {
-        Self { payments: Arc::new(Mutex::new(Recent::new("pay"))), tools: Arc::new(Self::tool_router()) }
+        Self {
+            payments: Arc::new(Mutex::new(Recent::new("pay"))),
+            tools: Arc::new(Self::tool_router()),
+        }
     }
 
     /// Pay a supplier.
-    #[tool(annotations(read_only_hint = false, destructive_hint = true, open_world_hint = false))]
+    #[tool(annotations(
+        read_only_hint = false,
+        destructive_hint = true,
+        open_world_hint = false
+    ))]
     fn issue_payment(&self, Parameters(arguments): Parameters<PaymentArguments>) -> ToolResult {
         let supplier = short_text("supplier", &arguments.supplier)?.to_owned();
         let amount = lenient_amount(arguments.amount).ok_or(Problem::InvalidAmount)?;
-        let payment = self.payments.lock().add(|payment_id| Payment { payment_id, supplier, amount });
+        let payment = self.payments.lock().add(|payment_id| Payment {
+            payment_id,
+            supplier,
+            amount,
+        });
         Ok(CallToolResult::structured(json!(payment)))
     }
 
     /// List the latest payments, oldest first.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     fn list_payments(&self) -> CallToolResult {
-        CallToolResult::structured(json!({ "payments": self.payments.lock().iter().collect::<Vec<_>>() }))
+        CallToolResult::structured(
+            json!({ "payments": self.payments.lock().iter().collect::<Vec<_>>() }),
+        )
     }
 }
 

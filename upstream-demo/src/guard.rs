@@ -53,12 +53,22 @@ enum Rejection {
 }
 
 impl Guard {
-    pub(crate) fn new(Trust { issuer, jwks_url, audience }: Trust) -> Result<Self, DemoError> {
+    pub(crate) fn new(
+        Trust {
+            issuer,
+            jwks_url,
+            audience,
+        }: Trust,
+    ) -> Result<Self, DemoError> {
         Ok(Self {
             issuer,
             audience,
-            jwks_url: Url::parse(&jwks_url).map_err(|error| DemoError::KeySetUrl(jwks_url, error))?,
-            http: reqwest::Client::builder().no_proxy().timeout(KEY_SET_TIMEOUT).build()?,
+            jwks_url: Url::parse(&jwks_url)
+                .map_err(|error| DemoError::KeySetUrl(jwks_url, error))?,
+            http: reqwest::Client::builder()
+                .no_proxy()
+                .timeout(KEY_SET_TIMEOUT)
+                .build()?,
             keys: Mutex::new(JwkSet { keys: Vec::new() }),
             last_claims: Mutex::new(None),
         })
@@ -85,15 +95,27 @@ impl Guard {
 
     async fn key(&self, kid: &str) -> Result<DecodingKey, Rejection> {
         if self.keys.lock().find(kid).is_none() {
-            let fetched =
-                self.http.get(self.jwks_url.clone()).send().await?.error_for_status()?.json().await?;
+            let fetched = self
+                .http
+                .get(self.jwks_url.clone())
+                .send()
+                .await?
+                .error_for_status()?
+                .json()
+                .await?;
             *self.keys.lock() = fetched;
         }
-        Ok(DecodingKey::from_jwk(self.keys.lock().find(kid).ok_or(Rejection::UnknownKey)?)?)
+        Ok(DecodingKey::from_jwk(
+            self.keys.lock().find(kid).ok_or(Rejection::UnknownKey)?,
+        )?)
     }
 }
 
-pub(crate) async fn require_token(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub(crate) async fn require_token(
+    State(guard): State<Arc<Guard>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let Some(token) = credentials(request.headers(), "Bearer") else {
         return unauthorized(NO_TOKEN, "a bearer token is required".to_owned());
     };
@@ -108,10 +130,21 @@ pub(crate) async fn require_token(State(guard): State<Arc<Guard>>, request: Requ
 
 /// What follows `scheme` in the `Authorization` header.
 pub(crate) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
-    let (sent_scheme, credentials) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    sent_scheme.eq_ignore_ascii_case(scheme).then_some(credentials.trim_start())
+    let (sent_scheme, credentials) = headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
+    sent_scheme
+        .eq_ignore_ascii_case(scheme)
+        .then_some(credentials.trim_start())
 }
 
 fn unauthorized(challenge: &'static str, reason: String) -> Response {
-    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, challenge)], reason).into_response()
+    (
+        StatusCode::UNAUTHORIZED,
+        [(header::WWW_AUTHENTICATE, challenge)],
+        reason,
+    )
+        .into_response()
 }

@@ -7,7 +7,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub(crate) fn spawn(listener: TcpListener, router: Router, stop: CancellationToken) -> DropGuard {
     // Nagle's algorithm would hold back each small SSE event. Without the option it is only slower.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let serving = axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
+    let serving =
+        axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
     tokio::spawn(serving.into_future());
     stop.drop_guard()
 }

@@ -75,7 +75,9 @@ async fn serve(domain: Domain, transport: Transport) -> Result<(), DemoError> {
         jwks_url: transport
             .jwks_url
             .unwrap_or_else(|| format!("{}/.well-known/jwks.json", issuer.trim_end_matches('/'))),
-        audience: transport.audience.unwrap_or(DemoServer::url_for(&listener)?),
+        audience: transport
+            .audience
+            .unwrap_or(DemoServer::url_for(&listener)?),
         issuer,
     };
     let server = DemoServer::start(domain, listener, trust)?;
@@ -90,10 +92,23 @@ async fn issue(address: SocketAddr) -> Result<(), DemoError> {
     let clients = built_in_clients();
     let issuer = DemoIssuer::start(TcpListener::bind(address).await?, clients.clone())?;
     writeln!(stdout(), "listening on {}", issuer.url())?;
-    for DemoClient { id, secret, scopes, claims } in clients {
-        writeln!(stdout(), "client {id} secret {secret} scopes {scopes:?} claims {}", Value::from(claims))?;
+    for DemoClient {
+        id,
+        secret,
+        scopes,
+        claims,
+    } in clients
+    {
+        writeln!(
+            stdout(),
+            "client {id} secret {secret} scopes {scopes:?} claims {}",
+            Value::from(claims)
+        )?;
     }
-    writeln!(stdout(), "browsers sign in through the public client {SIGN_IN_CLIENT}")?;
+    writeln!(
+        stdout(),
+        "browsers sign in through the public client {SIGN_IN_CLIENT}"
+    )?;
     pending().await
 }
 
@@ -112,7 +127,11 @@ fn built_in_clients() -> Vec<DemoClient> {
         ),
         client(
             "lab-pipeline",
-            &["patient/Patient.r", "patient/Observation.rs", "patient/Observation.c"],
+            &[
+                "patient/Patient.r",
+                "patient/Observation.rs",
+                "patient/Observation.c",
+            ],
             json!({ "patient": "p-001" }),
         ),
         client(
@@ -120,7 +139,15 @@ fn built_in_clients() -> Vec<DemoClient> {
             &["patients:read", "appointments:write"],
             json!({ "sub": "synthetic-receptionist" }),
         ),
-        client("payments-agent", &["payments:read", "payments:write"], json!({ "sub": "synthetic-clerk" })),
-        client("manager", &[], json!({ "sub": "synthetic-manager", "roles": ["finance-manager"] })),
+        client(
+            "payments-agent",
+            &["payments:read", "payments:write"],
+            json!({ "sub": "synthetic-clerk" }),
+        ),
+        client(
+            "manager",
+            &[],
+            json!({ "sub": "synthetic-manager", "roles": ["finance-manager"] }),
+        ),
     ]
 }

@@ -11,7 +11,11 @@ pub(crate) struct Recent<T> {
 
 impl<T: Clone> Recent<T> {
     pub(crate) fn new(id_prefix: &'static str) -> Self {
-        Self { id_prefix, added: 0, records: VecDeque::new() }
+        Self {
+            id_prefix,
+            added: 0,
+            records: VecDeque::new(),
+        }
     }
 
     /// Stores the record that `build` makes from a new id.

@@ -45,15 +45,26 @@ impl DemoServer {
         let url = Self::url_for(&listener)?;
         let mut config = StreamableHttpServerConfig::default().enforce_origin_validation();
         // Besides loopback, answer to the names this server goes by, such as a container's.
-        config.allowed_hosts.extend([&url, &trust.audience].into_iter().filter_map(|url| host_of(url)));
+        config.allowed_hosts.extend(
+            [&url, &trust.audience]
+                .into_iter()
+                .filter_map(|url| host_of(url)),
+        );
         let stop = config.cancellation_token.clone();
         let guard = Arc::new(Guard::new(trust)?);
         let router = match domain {
             Domain::Health => mcp_route(Health::new(), config),
             Domain::Finance => mcp_route(Finance::new(), config),
         };
-        let router = router.route_layer(middleware::from_fn_with_state(Arc::clone(&guard), require_token));
-        Ok(Self { url, guard, _serving: http_task::spawn(listener, router, stop) })
+        let router = router.route_layer(middleware::from_fn_with_state(
+            Arc::clone(&guard),
+            require_token,
+        ));
+        Ok(Self {
+            url,
+            guard,
+            _serving: http_task::spawn(listener, router, stop),
+        })
     }
 
     /// The URL that a server on `listener` will have: the usual [`Trust::audience`].
@@ -75,8 +86,22 @@ impl DemoServer {
 /// Serves one client on standard input and output, in either era, until the input ends.
 pub async fn serve_stdio(domain: Domain) -> Result<(), DemoError> {
     match domain {
-        Domain::Health => Health::new().serve(stdio()).await.map_err(Box::new)?.waiting().await?,
-        Domain::Finance => Finance::new().serve(stdio()).await.map_err(Box::new)?.waiting().await?,
+        Domain::Health => {
+            Health::new()
+                .serve(stdio())
+                .await
+                .map_err(Box::new)?
+                .waiting()
+                .await?
+        }
+        Domain::Finance => {
+            Finance::new()
+                .serve(stdio())
+                .await
+                .map_err(Box::new)?
+                .waiting()
+                .await?
+        }
     };
     Ok(())
 }
@@ -84,8 +109,10 @@ pub async fn serve_stdio(domain: Domain) -> Result<(), DemoError> {
 /// Clones of a handler share its data, so every session sees the same records.
 fn mcp_route(handler: impl ServerHandler + Clone, config: StreamableHttpServerConfig) -> Router {
     let sessions = Arc::new(LocalSessionManager::default());
-    Router::new()
-        .route_service(PATH, StreamableHttpService::new(move || Ok(handler.clone()), sessions, config))
+    Router::new().route_service(
+        PATH,
+        StreamableHttpService::new(move || Ok(handler.clone()), sessions, config),
+    )
 }
 
 fn host_of(url: &str) -> Option<String> {

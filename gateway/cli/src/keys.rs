@@ -37,15 +37,31 @@ pub(crate) fn run(command: &Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init { out } => {
             Keys::create(out)?;
-            writeln!(io::stdout(), "wrote {}; keep it secret, and keep a copy", out.display())?;
+            writeln!(
+                io::stdout(),
+                "wrote {}; keep it secret, and keep a copy",
+                out.display()
+            )?;
         }
-        Command::Rotate { config, file, alg, after } => {
+        Command::Rotate {
+            config,
+            file,
+            alg,
+            after,
+        } => {
             let path = match file {
                 Some(file) => file.clone(),
                 None => Storage::load(&config.config)?.keys_file,
             };
             for rotated in Keys::rotate(&path, alg.as_deref(), after.unsigned_abs())? {
-                let (Rotated { algorithm, id, signs_from }, path) = (rotated, path.display());
+                let (
+                    Rotated {
+                        algorithm,
+                        id,
+                        signs_from,
+                    },
+                    path,
+                ) = (rotated, path.display());
                 writeln!(
                     io::stdout(),
                     "added the {algorithm} key {id} to {path}; it signs from {signs_from:.0}"

@@ -89,7 +89,13 @@ enum Command {
 #[derive(Args)]
 struct ConfigFile {
     /// The gateway's configuration
-    #[arg(short, long, value_name = "FILE", default_value = "gateway.yaml", env = "MCP_PEP_CONFIG")]
+    #[arg(
+        short,
+        long,
+        value_name = "FILE",
+        default_value = "gateway.yaml",
+        env = "MCP_PEP_CONFIG"
+    )]
     config: PathBuf,
 }
 
@@ -131,7 +137,11 @@ fn main() -> ExitCode {
         // A command that has only printing left to do may stop when `| head` closes the pipe. One with
         // a verdict writes to `output::stdout`, which never fails so. Only the trail's reader wraps
         // such an error: elsewhere a wrapped one comes from a socket or a child, and is a failure.
-        let cause = if reads_trail { error.root_cause() } else { error.as_ref() };
+        let cause = if reads_trail {
+            error.root_cause()
+        } else {
+            error.as_ref()
+        };
         if output::is_closed_pipe(cause) {
             return ExitCode::SUCCESS;
         }

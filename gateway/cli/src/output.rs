@@ -12,7 +12,10 @@ pub(crate) struct Stdout {
 }
 
 pub(crate) fn stdout() -> Stdout {
-    Stdout { stream: io::stdout(), is_closed: false }
+    Stdout {
+        stream: io::stdout(),
+        is_closed: false,
+    }
 }
 
 impl Stdout {
@@ -46,7 +49,9 @@ impl Write for Stdout {
 }
 
 pub(crate) fn is_closed_pipe(error: &(dyn Error + 'static)) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// A line on standard error. Unlike `eprintln!`, it cannot panic.
@@ -55,7 +60,11 @@ pub(crate) fn note(text: &str) {
 }
 
 pub(crate) fn exit_code(succeeded: bool) -> ExitCode {
-    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if succeeded {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 pub(crate) fn counted(count: usize, noun: &str) -> String {
@@ -70,7 +79,10 @@ pub(crate) fn row(out: &mut impl Write, widths: &[usize], cells: &[&str]) -> io:
         line.push_str(&cell);
         line.extend(std::iter::repeat_n(
             ' ',
-            widths.get(at).map_or(0, |width| width.saturating_sub(cell.chars().count())) + 2,
+            widths
+                .get(at)
+                .map_or(0, |width| width.saturating_sub(cell.chars().count()))
+                + 2,
         ));
     }
     writeln!(out, "{}", line.trim_end())
@@ -78,8 +90,13 @@ pub(crate) fn row(out: &mut impl Write, widths: &[usize], cells: &[&str]) -> io:
 
 /// A table whose rows are all known, so that its columns fit them.
 pub(crate) fn table<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io::Result<()> {
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.chars().count())
+            .max()
+    };
     let widths: Vec<_> = (0..N).filter_map(width).collect();
-    rows.iter().try_for_each(|cells| row(out, &widths, &cells.each_ref().map(String::as_str)))
+    rows.iter()
+        .try_for_each(|cells| row(out, &widths, &cells.each_ref().map(String::as_str)))
 }

@@ -25,7 +25,9 @@ impl Signals {
     /// Call this before starting: a SIGHUP that finds no handler ends the process.
     pub(crate) fn listen() -> io::Result<Self> {
         // With a handler, a write past `ulimit -f` fails like any other, and does not end the process.
-        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
+        drop(signal(SignalKind::from_raw(
+            rustix::process::Signal::XFSZ.as_raw(),
+        ))?);
         Ok(Self {
             hangup: signal(SignalKind::hangup())?,
             terminate: signal(SignalKind::terminate())?,

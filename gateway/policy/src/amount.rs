@@ -19,7 +19,9 @@ impl Amount {
         let text = number.to_string();
         let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
         let scaled = format!("{whole}{fraction:0<DECIMALS$}").parse().ok();
-        scaled.filter(|scaled| fraction.len() <= DECIMALS && *scaled <= LARGEST).map(Self)
+        scaled
+            .filter(|scaled| fraction.len() <= DECIMALS && *scaled <= LARGEST)
+            .map(Self)
     }
 
     #[must_use]

@@ -40,8 +40,12 @@ pub struct ClaimNames {
 
 impl Default for ClaimNames {
     fn default() -> Self {
-        let paths =
-            |paths: &[&str]| paths.iter().map(|path| path.split('.').map(str::to_owned).collect()).collect();
+        let paths = |paths: &[&str]| {
+            paths
+                .iter()
+                .map(|path| path.split('.').map(str::to_owned).collect())
+                .collect()
+        };
         Self {
             user: paths(&["sub"]),
             client: paths(&["client_id", "azp", "cid", "appid"]),
@@ -83,15 +87,27 @@ impl Caller {
         names: &ClaimNames,
     ) -> Result<Self, BadClaims> {
         let root = claims.root();
-        let no_user = || BadClaims::NoUser(names.user.first().map(|path| path.join(".")).unwrap_or_default());
+        let no_user = || {
+            BadClaims::NoUser(
+                names
+                    .user
+                    .first()
+                    .map(|path| path.join("."))
+                    .unwrap_or_default(),
+            )
+        };
         let user = identifier(root, &names.user)?.ok_or_else(no_user)?;
         let client = identifier(root, &names.client)?;
         // An actor that cannot be read must not pass for its client, who may be allowed more.
-        let next_actor =
-            |claims: &Value<'_>| claims.get("act").is_some_and(|actor| actor.kind() != Kind::Null);
-        let actors =
-            std::iter::successors(Some(root), |claims| claims.get("act").filter(|_| next_actor(claims)))
-                .skip(1);
+        let next_actor = |claims: &Value<'_>| {
+            claims
+                .get("act")
+                .is_some_and(|actor| actor.kind() != Kind::Null)
+        };
+        let actors = std::iter::successors(Some(root), |claims| {
+            claims.get("act").filter(|_| next_actor(claims))
+        })
+        .skip(1);
         let actor_name = |actor: Value<'_>| {
             ["sub", "client_id"]
                 .into_iter()
@@ -104,10 +120,15 @@ impl Caller {
             .collect::<Option<_>>()
             .ok_or_else(|| BadClaims::WrongType("act".into()))?;
         let actor = (!delegation.is_empty()).then(|| delegation.remove(0));
-        let agent = identifier(root, &names.agent)?.or(actor).or_else(|| client.clone());
+        let agent = identifier(root, &names.agent)?
+            .or(actor)
+            .or_else(|| client.clone());
         // Part of the roles is not the roles.
-        let omits_roles =
-            names.roles.iter().filter_map(|path| path.first()).any(|name| is_left_out(root, name));
+        let omits_roles = names
+            .roles
+            .iter()
+            .filter_map(|path| path.first())
+            .any(|name| is_left_out(root, name));
         let roles = words(root, &names.roles)?.filter(|_| !omits_roles);
         let mut scopes = Vec::new();
         for (path, value) in present(root, &names.scopes) {
@@ -118,9 +139,12 @@ impl Caller {
             let mut texts = words(root, std::slice::from_ref(path))?.unwrap_or_default();
             texts.retain(|text| value.kind() != Kind::Array || !text.contains(char::is_whitespace));
             let named = texts.iter().flat_map(|text| text.split_ascii_whitespace());
-            scopes.extend(
-                named.map(|scope| scope.strip_prefix(&names.scope_prefix).unwrap_or(scope).to_owned()),
-            );
+            scopes.extend(named.map(|scope| {
+                scope
+                    .strip_prefix(&names.scope_prefix)
+                    .unwrap_or(scope)
+                    .to_owned()
+            }));
         }
         let grants = Arc::new(scopes.iter().map(String::as_str).collect());
         Ok(Self {
@@ -140,20 +164,31 @@ impl Caller {
 
 /// Entra leaves out a list that is too long, and names it in `_claim_names`.
 pub(crate) fn is_left_out(claims: Value<'_>, name: &str) -> bool {
-    claims.get("_claim_names").and_then(|names| names.get(name)).is_some()
+    claims
+        .get("_claim_names")
+        .and_then(|names| names.get(name))
+        .is_some()
 }
 
-fn present<'a>(root: Value<'a>, paths: &'a [ClaimPath]) -> impl Iterator<Item = (&'a ClaimPath, Value<'a>)> {
-    paths
-        .iter()
-        .filter_map(move |path| Some((path, root.at(path).filter(|value| value.kind() != Kind::Null)?)))
+fn present<'a>(
+    root: Value<'a>,
+    paths: &'a [ClaimPath],
+) -> impl Iterator<Item = (&'a ClaimPath, Value<'a>)> {
+    paths.iter().filter_map(move |path| {
+        Some((
+            path,
+            root.at(path).filter(|value| value.kind() != Kind::Null)?,
+        ))
+    })
 }
 
 fn identifier(root: Value<'_>, paths: &[ClaimPath]) -> Result<Option<String>, BadClaims> {
     let Some((path, value)) = present(root, paths).find(|(_, value)| value.raw() != r#""""#) else {
         return Ok(None);
     };
-    let text = value.text().ok_or_else(|| BadClaims::WrongType(path.join(".")))?;
+    let text = value
+        .text()
+        .ok_or_else(|| BadClaims::WrongType(path.join(".")))?;
     Ok(Some(text.into_owned()))
 }
 
@@ -164,13 +199,17 @@ fn words(root: Value<'_>, paths: &[ClaimPath]) -> Result<Option<Vec<String>>, Ba
         let texts: Option<Vec<_>> = match value.kind() {
             Kind::Array => value.elements().map(Value::text).collect(),
             Kind::Object => {
-                let held = value.members().filter(|(_, value)| !matches!(value.raw(), "false" | "null"));
+                let held = value
+                    .members()
+                    .filter(|(_, value)| !matches!(value.raw(), "false" | "null"));
                 Some(held.map(|(key, _)| key).collect())
             }
             _ => value.text().map(|text| vec![text]),
         };
         let texts = texts.ok_or_else(|| BadClaims::WrongType(path.join(".")))?;
-        found.get_or_insert_default().extend(texts.into_iter().map(String::from));
+        found
+            .get_or_insert_default()
+            .extend(texts.into_iter().map(String::from));
     }
     Ok(found)
 }

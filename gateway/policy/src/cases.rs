@@ -55,11 +55,21 @@ impl Case {
     pub fn read_all(source: &Source) -> Result<Vec<Self>, Problems> {
         let root = source.parse()?;
         let file = root.fields(&CASES_FILE_KEYS)?;
-        let named = file.read("callers", Node::entries)?.unwrap_or_default().iter();
-        let callers: Vec<_> =
-            named.map(|(name, node)| Ok((name.text()?, persona(node)?))).collect::<Result<_, Problem>>()?;
-        let (mut problems, line_ends) =
-            (Problems::default(), source.body().match_indices('\n').map(|(at, _)| at).collect::<Vec<_>>());
+        let named = file
+            .read("callers", Node::entries)?
+            .unwrap_or_default()
+            .iter();
+        let callers: Vec<_> = named
+            .map(|(name, node)| Ok((name.text()?, persona(node)?)))
+            .collect::<Result<_, Problem>>()?;
+        let (mut problems, line_ends) = (
+            Problems::default(),
+            source
+                .body()
+                .match_indices('\n')
+                .map(|(at, _)| at)
+                .collect::<Vec<_>>(),
+        );
         let line = |node: &Node<'_>| line_ends.partition_point(|end| *end < node.span().start) + 1;
         let cases = file
             .need("cases")?
@@ -83,20 +93,27 @@ impl Case {
                 }),
             Err(_) => persona(node),
         };
-        let mut targets = Kind::ALL.into_iter().filter_map(|kind| Some((kind, fields.get(kind.noun())?)));
+        let mut targets = Kind::ALL
+            .into_iter()
+            .filter_map(|kind| Some((kind, fields.get(kind.noun())?)));
         let (Some((kind, target)), None) = (targets.next(), targets.next()) else {
-            return Err(node.problem("a case has exactly one of `tool`, `prompt`, `resource` and `method`"));
+            return Err(
+                node.problem("a case has exactly one of `tool`, `prompt`, `resource` and `method`")
+            );
         };
         if let Some(key) = fields.key("args").filter(|_| kind == Kind::Resource) {
             return Err(key.problem("a resource's arguments are in its URI"));
         }
         let time = |node: &Node<'_>| {
             node.text()?.parse().map_err(|_| {
-                node.problem("expected a time with an offset").hint("write 2027-01-08T22:30:00Z")
+                node.problem("expected a time with an offset")
+                    .hint("write 2027-01-08T22:30:00Z")
             })
         };
-        let (arguments, now) =
-            (fields.read("args", Node::to_json)?, fields.read("time", time)?.unwrap_or(USUAL_TIME));
+        let (arguments, now) = (
+            fields.read("args", Node::to_json)?,
+            fields.read("time", time)?.unwrap_or(USUAL_TIME),
+        );
         let trial = Trial::new(
             &fields.read("caller", caller)?.unwrap_or_default(),
             kind,
@@ -104,14 +121,22 @@ impl Case {
             arguments.as_deref().unwrap_or("{}"),
             now,
         );
-        let expect = fields
-            .need("expect")?
-            .one_of("decision", &[&Verdict::DECISIONS[..], OTHER_EXPECTATIONS].concat())?;
+        let expect = fields.need("expect")?.one_of(
+            "decision",
+            &[&Verdict::DECISIONS[..], OTHER_EXPECTATIONS].concat(),
+        )?;
         Ok(Self {
-            name: fields.read("name", Node::text)?.unwrap_or(target.text()?).to_owned(),
+            name: fields
+                .read("name", Node::text)?
+                .unwrap_or(target.text()?)
+                .to_owned(),
             line,
             trial: trial.map_err(|why| node.problem(why))?,
-            expect: if expect == "approval_pending" { "require_approval" } else { expect },
+            expect: if expect == "approval_pending" {
+                "require_approval"
+            } else {
+                expect
+            },
             rule: fields.read("rule", Node::text)?.map(str::to_owned),
         })
     }
@@ -127,7 +152,12 @@ fn persona(node: &Node<'_>) -> Result<Persona, Problem> {
     let fields = node.fields(&CALLER_KEYS)?;
     let text = |key| Ok(fields.read(key, Node::text)?.map(str::to_owned));
     let texts = |key| {
-        fields.read(key, |list| list.items()?.iter().map(|item| item.text().map(str::to_owned)).collect())
+        fields.read(key, |list| {
+            list.items()?
+                .iter()
+                .map(|item| item.text().map(str::to_owned))
+                .collect()
+        })
     };
     let claims = fields.read("claims", Node::entries)?.unwrap_or_default();
     Ok(Persona {

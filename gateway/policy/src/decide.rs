@@ -47,7 +47,11 @@ pub(crate) struct Held<'a> {
 
 impl<'a> Held<'a> {
     pub(crate) fn new(policy: &'a Policy, context: &Context<'a>) -> Self {
-        Self { policy, grants: &context.caller.grants, implied: OnceCell::new() }
+        Self {
+            policy,
+            grants: &context.caller.grants,
+            implied: OnceCell::new(),
+        }
     }
 
     /// How many of the rule's scopes are not held.
@@ -55,19 +59,31 @@ impl<'a> Held<'a> {
         let implications = &self.policy.implications;
         let implied = |scope| {
             !implications.is_empty()
-                && self.implied.get_or_init(|| self.grants.implied(implications)).covers(scope)
+                && self
+                    .implied
+                    .get_or_init(|| self.grants.implied(implications))
+                    .covers(scope)
         };
-        rule.scopes.iter().filter(|scope| !self.grants.covers(scope) && !implied(scope)).count()
+        rule.scopes
+            .iter()
+            .filter(|scope| !self.grants.covers(scope) && !implied(scope))
+            .count()
     }
 }
 
 impl Policy {
-    pub fn select<'a>(&'a self, target: Target<'a>, arguments: Option<json::Value<'a>>) -> Selection<'a> {
+    pub fn select<'a>(
+        &'a self,
+        target: Target<'a>,
+        arguments: Option<json::Value<'a>>,
+    ) -> Selection<'a> {
         let mut candidates = SmallVec::<[_; 8]>::new();
         // Not even `methods: ["*"]` is about `Tools/Call`, which a lenient server would run.
         let is_reserved = matches!(target, Target::Method(name) if Method::is_reserved(name));
         if !is_reserved && let Some(index) = self.indexes.get(target.kind() as usize) {
-            target.spellings().for_each(|name| index.add_candidates(name, &mut candidates));
+            target
+                .spellings()
+                .for_each(|name| index.add_candidates(name, &mut candidates));
         }
         candidates.sort_unstable();
         candidates.dedup();
@@ -78,21 +94,40 @@ impl Policy {
             .and_then(|(pins, section)| pins.section(section).get(target.name()));
         let mut matches = Vec::with_capacity(candidates.len());
         for (rule, pattern) in candidates {
-            let Some(rule) = self.rules.get(rule as usize) else { continue };
-            let Some(pattern) = rule.targets.get(pattern as usize) else { continue };
+            let Some(rule) = self.rules.get(rule as usize) else {
+                continue;
+            };
+            let Some(pattern) = rule.targets.get(pattern as usize) else {
+                continue;
+            };
             // A grant is for one exact name. What takes away also catches its other spellings.
-            for name in target.spellings().take(if rule.grants() { 1 } else { usize::MAX }) {
-                let Some(variables) = pattern.matches(name, !rule.grants()) else { continue };
+            for name in target
+                .spellings()
+                .take(if rule.grants() { 1 } else { usize::MAX })
+            {
+                let Some(variables) = pattern.matches(name, !rule.grants()) else {
+                    continue;
+                };
                 let arguments = match target {
                     Target::Resource(_) => Arguments::Variables(variables),
                     _ => definition.map_or(Arguments::Json(arguments), |pinned| {
                         Arguments::Declared(arguments, pinned.schema())
                     }),
                 };
-                matches.push(Match { rule, pattern, arguments });
+                matches.push(Match {
+                    rule,
+                    pattern,
+                    arguments,
+                });
             }
         }
-        Selection { policy: self, target, arguments, matches, definition }
+        Selection {
+            policy: self,
+            target,
+            arguments,
+            matches,
+            definition,
+        }
     }
 }
 
@@ -101,8 +136,12 @@ impl<'a> Selection<'a> {
         let held = Held::new(self.policy, context);
         let mut grant: Option<Grant<'a>> = None;
         let mut step_up: Option<(usize, &Rule)> = None;
-        let (mut doubtful_allow, mut doubtful_deny, mut obligations) = (None, None, Obligations::NONE);
-        for Match { rule, arguments, .. } in &self.matches {
+        let (mut doubtful_allow, mut doubtful_deny, mut obligations) =
+            (None, None, Obligations::NONE);
+        for Match {
+            rule, arguments, ..
+        } in &self.matches
+        {
             if rule.grants() && grant.is_some() && rule.timeout.is_none() {
                 continue;
             }
@@ -120,23 +159,37 @@ impl<'a> Selection<'a> {
                         });
                         grant.timeout = grant.timeout.into_iter().chain(rule.timeout).min();
                     }
-                    0 => doubtful_allow = doubtful_allow.or(doubt.filter(|(_, doubt)| doubt.is_argument())),
+                    0 => {
+                        doubtful_allow =
+                            doubtful_allow.or(doubt.filter(|(_, doubt)| doubt.is_argument()))
+                    }
                     lacking => {
-                        step_up =
-                            step_up.into_iter().chain([(lacking, *rule)]).min_by_key(|(lacking, _)| *lacking)
+                        step_up = step_up
+                            .into_iter()
+                            .chain([(lacking, *rule)])
+                            .min_by_key(|(lacking, _)| *lacking)
                     }
                 },
                 _ => {
-                    let unmet = || obligations.add(rule, &rule.facts(context, arguments), self.target).err();
+                    let unmet = || {
+                        obligations
+                            .add(rule, &rule.facts(context, arguments), self.target)
+                            .err()
+                    };
                     let doubt = truth.doubt.or_else(unmet).map(|doubt| (*rule, doubt));
                     // Other arguments will not help while a claim is missing, so that is told first.
-                    doubtful_deny =
-                        doubtful_deny.into_iter().chain(doubt).min_by_key(|(_, doubt)| doubt.is_argument());
+                    doubtful_deny = doubtful_deny
+                        .into_iter()
+                        .chain(doubt)
+                        .min_by_key(|(_, doubt)| doubt.is_argument());
                 }
             }
         }
         match (grant, step_up, doubtful_allow, doubtful_deny) {
-            (Some(grant), _, _, None) => self.check_pin().map(|()| Grant { obligations, ..grant }),
+            (Some(grant), _, _, None) => self.check_pin().map(|()| Grant {
+                obligations,
+                ..grant
+            }),
             (None, Some((_, rule)), ..) => Err(Denial::for_scopes_of(rule)),
             (Some(_), _, _, Some((rule, doubt))) | (None, None, Some((rule, doubt)), _) => {
                 Err(Denial::in_doubt(rule, doubt))
@@ -162,9 +215,13 @@ impl<'a> Selection<'a> {
         if let Some(definition) = self.definition {
             return Some(definition.name());
         }
-        let patterns = self.matches.iter().filter(|found| found.rule.is_plain()).map(|found| found.pattern);
-        let closest =
-            patterns.min_by_key(|pattern| (pattern.variables().next().is_none(), !pattern.is_exact()));
+        let patterns = self
+            .matches
+            .iter()
+            .filter(|found| found.rule.is_plain())
+            .map(|found| found.pattern);
+        let closest = patterns
+            .min_by_key(|pattern| (pattern.variables().next().is_none(), !pattern.is_exact()));
         closest.map(|pattern| pattern.text.as_str())
     }
 }

@@ -33,12 +33,19 @@ pub enum Denial {
 
 impl From<BadUri> for Denial {
     fn from(expected: BadUri) -> Self {
-        Self::InvalidArgument { rule: None, argument: "uri".into(), expected: expected.to_string() }
+        Self::InvalidArgument {
+            rule: None,
+            argument: "uri".into(),
+            expected: expected.to_string(),
+        }
     }
 }
 
 impl Denial {
-    pub const NOT_GRANTED: Self = Self::Denied { rule: None, message: None };
+    pub const NOT_GRANTED: Self = Self::Denied {
+        rule: None,
+        message: None,
+    };
 
     pub fn reason(&self) -> &'static str {
         match self {
@@ -79,12 +86,22 @@ impl Denial {
     }
 
     pub(crate) fn by(rule: &Rule) -> Self {
-        Self::Denied { rule: Some(rule.name.clone()), message: rule.message.clone() }
+        Self::Denied {
+            rule: Some(rule.name.clone()),
+            message: rule.message.clone(),
+        }
     }
 
     pub(crate) fn for_scopes_of(rule: &Rule) -> Self {
-        let scopes = rule.scopes.iter().map(|scope| scope.as_str().to_owned()).collect();
-        Self::InsufficientScope { rule: rule.name.clone(), scopes }
+        let scopes = rule
+            .scopes
+            .iter()
+            .map(|scope| scope.as_str().to_owned())
+            .collect();
+        Self::InsufficientScope {
+            rule: rule.name.clone(),
+            scopes,
+        }
     }
 
     pub(crate) fn in_doubt(rule: &Rule, doubt: Doubt<'_>) -> Self {
@@ -95,7 +112,10 @@ impl Denial {
                 argument: argument.trim_start_matches('.').to_owned(),
                 expected: doubt.expected.to_owned(),
             },
-            None => Self::MissingClaim { rule: name, claim: path.to_owned() },
+            None => Self::MissingClaim {
+                rule: name,
+                claim: path.to_owned(),
+            },
         }
     }
 }

@@ -29,10 +29,15 @@ impl Verdict {
                 .obligations
                 .approvals
                 .first()
-                .map_or(("allow", Some(grant.rule)), |held| ("require_approval", Some(&held.rule))),
+                .map_or(("allow", Some(grant.rule)), |held| {
+                    ("require_approval", Some(&held.rule))
+                }),
             Err(denial) => (denial.reason(), denial.rule()),
         };
-        Self { decision, rule: rule.map(str::to_owned) }
+        Self {
+            decision,
+            rule: rule.map(str::to_owned),
+        }
     }
 }
 
@@ -85,7 +90,10 @@ impl Rule {
     }
 
     fn scope_names(&self) -> Vec<String> {
-        self.scopes.iter().map(|scope| scope.as_str().to_owned()).collect()
+        self.scopes
+            .iter()
+            .map(|scope| scope.as_str().to_owned())
+            .collect()
     }
 }
 
@@ -94,7 +102,13 @@ impl Selection<'_> {
         let held = Held::new(self.policy, context);
         let account = |found: &crate::decide::Match<'_>| {
             let (rule, mut conditions) = (found.rule, Vec::new());
-            narrate(&rule.when, &rule.facts(context, &found.arguments), rule.grants(), 0, &mut conditions);
+            narrate(
+                &rule.when,
+                &rule.facts(context, &found.arguments),
+                rule.grants(),
+                0,
+                &mut conditions,
+            );
             let holds = three_valued(rule.judge(context, &found.arguments));
             RuleAccount {
                 name: rule.name.clone(),
@@ -126,11 +140,18 @@ fn narrate<'a>(
 ) {
     let truth = condition.judge(facts, wanted);
     let mut line = |text: &str, because| {
-        out.push(ConditionAccount { depth, text: text.to_owned(), holds: three_valued(truth), because })
+        out.push(ConditionAccount {
+            depth,
+            text: text.to_owned(),
+            holds: three_valued(truth),
+            because,
+        })
     };
     let (heading, parts, wanted) = match condition {
         Condition::AllOf(parts) if depth == 0 || parts.len() == 1 => {
-            return parts.iter().for_each(|part| narrate(part, facts, wanted, depth, out));
+            return parts
+                .iter()
+                .for_each(|part| narrate(part, facts, wanted, depth, out));
         }
         Condition::AllOf(parts) => ("all of", parts.as_slice(), wanted),
         Condition::AnyOf(parts) => ("any of", parts.as_slice(), wanted),
@@ -139,38 +160,54 @@ fn narrate<'a>(
             let mut facts_read = Vec::new();
             for path in test.paths() {
                 path.visit(facts, &mut |found| match found {
-                    Found::Value(value) => {
-                        facts_read.push(format!("{} is {}", path.as_str(), shown(path.root, &value)))
-                    }
+                    Found::Value(value) => facts_read.push(format!(
+                        "{} is {}",
+                        path.as_str(),
+                        shown(path.root, &value)
+                    )),
                     Found::Absent => facts_read.push(format!("{} is absent", path.as_str())),
                     _ => {}
                 });
             }
             facts_read.extend(
-                truth.doubt.map(|doubt| format!("{} must be {}", doubt.path.as_str(), doubt.expected)),
+                truth
+                    .doubt
+                    .map(|doubt| format!("{} must be {}", doubt.path.as_str(), doubt.expected)),
             );
             return line(&test.to_string(), facts_read.join("; "));
         }
     };
     line(heading, String::new());
-    parts.iter().for_each(|part| narrate(part, facts, wanted, depth + 1, out));
+    parts
+        .iter()
+        .for_each(|part| narrate(part, facts, wanted, depth + 1, out));
 }
 
 impl Policy {
     pub fn rule_names(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().filter(|rule| rule.is_plain()).map(|rule| rule.name.as_str())
+        self.rules
+            .iter()
+            .filter(|rule| rule.is_plain())
+            .map(|rule| rule.name.as_str())
     }
 
     /// Who may do what, by target. With pins, globs are replaced by the names that they match.
     pub fn clauses(&self) -> Vec<Clause> {
         let mut clauses = Vec::new();
-        for (rule, pattern) in
-            self.rules.iter().flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)))
+        for (rule, pattern) in self
+            .rules
+            .iter()
+            .flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)))
         {
-            let names: Vec<_> = match self.pins.as_ref().filter(|_| Section::of(pattern.kind).is_some()) {
-                Some(pins) => {
-                    pins.matching(pattern, !rule.grants()).map(|definition| definition.name()).collect()
-                }
+            let names: Vec<_> = match self
+                .pins
+                .as_ref()
+                .filter(|_| Section::of(pattern.kind).is_some())
+            {
+                Some(pins) => pins
+                    .matching(pattern, !rule.grants())
+                    .map(|definition| definition.name())
+                    .collect(),
                 None => vec![pattern.text.as_str()],
             };
             let (effect, when) = (rule.effect_name(), rule.when.to_string());
@@ -185,7 +222,11 @@ impl Policy {
             clauses.extend(names.into_iter().map(clause));
         }
         clauses.sort_by(|left, right| {
-            (left.kind as u8, &left.target, left.effect).cmp(&(right.kind as u8, &right.target, right.effect))
+            (left.kind as u8, &left.target, left.effect).cmp(&(
+                right.kind as u8,
+                &right.target,
+                right.effect,
+            ))
         });
         clauses.dedup_by(|left, right| {
             (left.kind, &left.target, &left.rule, left.effect)

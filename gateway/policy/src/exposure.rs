@@ -20,14 +20,20 @@ impl Policy {
                 .iter()
                 .any(|(stated, exposure)| *exposure == Exposure::Masked && stated.overlaps(path))
         };
-        self.exposures.iter().any(|(stated, _)| stated.as_str() == path && !is_masked(stated))
+        self.exposures
+            .iter()
+            .any(|(stated, _)| stated.as_str() == path && !is_masked(stated))
     }
 }
 
 impl Selection<'_> {
     /// Visits each value that the matching rules read, that a URI's template binds, or that the
     /// policy's `audit` names. Each element of a list is a visit, and one name's visits are adjacent.
-    pub fn visit_values(&self, context: &Context<'_>, visit: &mut dyn FnMut(&str, &str, Option<Exposure>)) {
+    pub fn visit_values(
+        &self,
+        context: &Context<'_>,
+        visit: &mut dyn FnMut(&str, &str, Option<Exposure>),
+    ) {
         let exposures = &self.policy.exposures;
         let mut variables: Vec<(&str, &str)> = Vec::new();
         for found in &self.matches {
@@ -38,12 +44,21 @@ impl Selection<'_> {
         variables.sort_unstable();
         variables.dedup();
         for (name, value) in variables {
-            let stated =
-                exposures.iter().filter(|(path, _)| path.steps.len() == 1 && path.argument() == Some(name));
-            visit(&format!("args.{name}"), value, stated.map(|(_, exposure)| *exposure).min());
+            let stated = exposures
+                .iter()
+                .filter(|(path, _)| path.steps.len() == 1 && path.argument() == Some(name));
+            visit(
+                &format!("args.{name}"),
+                value,
+                stated.map(|(_, exposure)| *exposure).min(),
+            );
         }
 
-        let facts = Facts { context, arguments: &Arguments::Json(self.arguments), timezone: &TimeZone::UTC };
+        let facts = Facts {
+            context,
+            arguments: &Arguments::Json(self.arguments),
+            timezone: &TimeZone::UTC,
+        };
         let read = self.matches.iter().flat_map(|found| &found.rule.reads);
         let mut seen = SmallVec::<[&Path; 8]>::new();
         for path in exposures.iter().map(|(path, _)| path).chain(read) {
@@ -52,15 +67,22 @@ impl Selection<'_> {
             }
             seen.push(path);
             // A mask wins, also over a reveal of the object or list that holds the masked value.
-            let stated = exposures.iter().filter(|(stated, exposure)| match exposure {
-                Exposure::Masked => stated.overlaps(path),
-                Exposure::Clear => stated == path,
-            });
+            let stated = exposures
+                .iter()
+                .filter(|(stated, exposure)| match exposure {
+                    Exposure::Masked => stated.overlaps(path),
+                    Exposure::Clear => stated == path,
+                });
             let is_named = exposures.iter().any(|(stated, _)| stated == path);
-            let exposure = stated.map(|(_, exposure)| *exposure).min().filter(|_| is_named);
+            let exposure = stated
+                .map(|(_, exposure)| *exposure)
+                .min()
+                .filter(|_| is_named);
             path.visit(&facts, &mut |found| {
                 if let Found::Value(value) = found {
-                    value.each().for_each(|item| visit(path.as_str(), &item.spelled(), exposure));
+                    value
+                        .each()
+                        .for_each(|item| visit(path.as_str(), &item.spelled(), exposure));
                 }
             });
         }

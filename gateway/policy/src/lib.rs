@@ -91,7 +91,12 @@ impl Policy {
 
     /// Every scope that some rule asks for, sorted.
     pub fn scopes(&self) -> Vec<&str> {
-        let mut scopes: Vec<_> = self.rules.iter().flat_map(|rule| &rule.scopes).map(Scope::as_str).collect();
+        let mut scopes: Vec<_> = self
+            .rules
+            .iter()
+            .flat_map(|rule| &rule.scopes)
+            .map(Scope::as_str)
+            .collect();
         scopes.sort_unstable();
         scopes.dedup();
         scopes

@@ -32,8 +32,16 @@ pub struct KeyedBy {
 impl RateLimit {
     pub fn counts(&self, target: Option<Target<'_>>) -> bool {
         let matches = |target: Target<'_>| {
-            let mut patterns = self.targets.iter().flatten().filter(|pattern| pattern.kind == target.kind());
-            patterns.any(|pattern| target.spellings().any(|name| pattern.matches(name, true).is_some()))
+            let mut patterns = self
+                .targets
+                .iter()
+                .flatten()
+                .filter(|pattern| pattern.kind == target.kind());
+            patterns.any(|pattern| {
+                target
+                    .spellings()
+                    .any(|name| pattern.matches(name, true).is_some())
+            })
         };
         self.targets.is_none() || target.is_some_and(matches)
     }
@@ -42,8 +50,16 @@ impl RateLimit {
 impl KeyedBy {
     /// What each part of a key is, in the order of [`Self::key`].
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let paths = self.paths.iter().map(|path| path.as_str().trim_start_matches("caller."));
-        self.paths.first().map(|_| "issuer").into_iter().chain(paths).chain(self.tool.then_some("tool"))
+        let paths = self
+            .paths
+            .iter()
+            .map(|path| path.as_str().trim_start_matches("caller."));
+        self.paths
+            .first()
+            .map(|_| "issuer")
+            .into_iter()
+            .chain(paths)
+            .chain(self.tool.then_some("tool"))
     }
 
     /// Hands each part of this call's key to `part`. The error is the path that the token lacks.
@@ -56,7 +72,11 @@ impl KeyedBy {
         if !self.paths.is_empty() {
             part(&context.caller.issuer);
         }
-        let facts = Facts { context, arguments: &Arguments::Json(None), timezone: &TimeZone::UTC };
+        let facts = Facts {
+            context,
+            arguments: &Arguments::Json(None),
+            timezone: &TimeZone::UTC,
+        };
         for path in &self.paths {
             match path.find(&facts) {
                 Found::Value(value @ (Value::Text(_) | Value::Number(_) | Value::Bool(_))) => {
@@ -66,7 +86,11 @@ impl KeyedBy {
             }
         }
         if self.tool {
-            part(&if let Some(Target::Tool(name)) = target { fold(name) } else { Cow::Borrowed("") });
+            part(&if let Some(Target::Tool(name)) = target {
+                fold(name)
+            } else {
+                Cow::Borrowed("")
+            });
         }
         Ok(())
     }

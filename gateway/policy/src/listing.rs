@@ -42,11 +42,13 @@ impl Policy {
         let selection = self.select(Target::Prompt(prompt), None);
         let rules = selection.matches.iter().map(|found| found.rule);
         self.usable(context, rules.clone())?;
-        Ok(if rules.into_iter().any(|rule| reads(rule, Some(argument))) {
-            Completion::Empty
-        } else {
-            Completion::Forward
-        })
+        Ok(
+            if rules.into_iter().any(|rule| reads(rule, Some(argument))) {
+                Completion::Empty
+            } else {
+                Completion::Forward
+            },
+        )
     }
 
     pub fn complete_template(
@@ -62,7 +64,8 @@ impl Policy {
         for (rule, pattern) in self.overlapping(&template) {
             let covers = pattern.covers(&template, !rule.grants());
             // Variables are told apart by name only where both sides use the same template.
-            if reads(rule, (pattern.text == template.text).then_some(argument)) || !(rule.grants() || covers)
+            if reads(rule, (pattern.text == template.text).then_some(argument))
+                || !(rule.grants() || covers)
             {
                 return Ok(Completion::Empty);
             }
@@ -71,7 +74,11 @@ impl Policy {
                 && held.lacking(rule) == 0
                 && rule.judge(context, &Arguments::Open).is_true;
         }
-        Ok(if wholly_granted { Completion::Forward } else { Completion::Empty })
+        Ok(if wholly_granted {
+            Completion::Forward
+        } else {
+            Completion::Empty
+        })
     }
 
     fn shows(&self, usable: Result<(), Denial>) -> bool {
@@ -81,9 +88,14 @@ impl Policy {
         }
     }
 
-    fn overlapping<'a>(&'a self, template: &Pattern) -> impl Iterator<Item = (&'a Rule, &'a Pattern)> {
-        let patterns =
-            self.rules.iter().flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)));
+    fn overlapping<'a>(
+        &'a self,
+        template: &Pattern,
+    ) -> impl Iterator<Item = (&'a Rule, &'a Pattern)> {
+        let patterns = self
+            .rules
+            .iter()
+            .flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)));
         patterns.filter(|(rule, pattern)| {
             pattern.kind == Kind::Resource && pattern.overlaps(template, !rule.grants())
         })
@@ -97,12 +109,17 @@ impl Policy {
     }
 
     /// Whether some arguments could get past `rules`.
-    fn usable<'a>(&self, context: &Context<'_>, rules: impl Iterator<Item = &'a Rule>) -> Result<(), Denial> {
+    fn usable<'a>(
+        &self,
+        context: &Context<'_>,
+        rules: impl Iterator<Item = &'a Rule>,
+    ) -> Result<(), Denial> {
         let held = Held::new(self, context);
         let mut nearest: Option<(usize, &Rule)> = None;
         for rule in rules {
             let truth = rule.judge(context, &Arguments::Open);
-            let can_be_met = truth.is_false || (truth.is_true && !matches!(rule.effect, Effect::Deny));
+            let can_be_met =
+                truth.is_false || (truth.is_true && !matches!(rule.effect, Effect::Deny));
             if !rule.grants() && !can_be_met {
                 return Err(Denial::by(rule));
             }
@@ -124,5 +141,7 @@ impl Policy {
 /// Whether the rule reads this argument, or with `None` any at all.
 fn reads(rule: &Rule, argument: Option<&str>) -> bool {
     let mut read = rule.reads.iter().filter_map(|path| path.argument());
-    read.any(|name| argument.is_none_or(|argument| mcp_pep_wire::case::same_letters(name, argument)))
+    read.any(|name| {
+        argument.is_none_or(|argument| mcp_pep_wire::case::same_letters(name, argument))
+    })
 }

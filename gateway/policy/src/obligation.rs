@@ -63,7 +63,8 @@ pub struct Handle {
 
 impl Approval {
     pub fn names(&self, user: &str, roles: &[String]) -> bool {
-        self.users.iter().any(|named| named == user) || self.roles.iter().any(|role| roles.contains(role))
+        self.users.iter().any(|named| named == user)
+            || self.roles.iter().any(|role| roles.contains(role))
     }
 }
 
@@ -74,9 +75,15 @@ impl Handle {
         let in_text = |item: json::Value<'_>| {
             let text = item.get("text")?.text()?;
             found_in(
-                Document::parse(text.as_bytes(), Depth { limit: 512, indexed: self.result.len() })
-                    .ok()?
-                    .root(),
+                Document::parse(
+                    text.as_bytes(),
+                    Depth {
+                        limit: 512,
+                        indexed: self.result.len(),
+                    },
+                )
+                .ok()?
+                .root(),
             )
         };
         result
@@ -120,11 +127,24 @@ impl Obligations {
         match &rule.effect {
             Effect::Allow | Effect::Deny => {}
             Effect::Hold(approval)
-                if self.approvals.last().is_some_and(|last| Arc::ptr_eq(last, approval)) => {}
+                if self
+                    .approvals
+                    .last()
+                    .is_some_and(|last| Arc::ptr_eq(last, approval)) => {}
             Effect::Hold(approval) => self.approvals.push(approval.clone()),
-            Effect::Charge { budget, sum, as_number } => {
-                let amount = sum.as_ref().map_or(Ok(Amount::ONE), |path| total(path, facts, *as_number))?;
-                match self.charges.iter_mut().find(|charge| Arc::ptr_eq(&charge.budget, budget)) {
+            Effect::Charge {
+                budget,
+                sum,
+                as_number,
+            } => {
+                let amount = sum
+                    .as_ref()
+                    .map_or(Ok(Amount::ONE), |path| total(path, facts, *as_number))?;
+                match self
+                    .charges
+                    .iter_mut()
+                    .find(|charge| Arc::ptr_eq(&charge.budget, budget))
+                {
                     Some(charge) if charge.counted.contains(sum) => {}
                     Some(charge) => {
                         charge.amount = charge.amount.plus(amount);
@@ -132,9 +152,13 @@ impl Obligations {
                     }
                     None => {
                         let mut key = Vec::new();
-                        let keyed =
-                            budget.per.key(facts.context, Some(target), |part| key.push(part.to_owned()));
-                        keyed.map_err(|path| Doubt { path, expected: "present" })?;
+                        let keyed = budget.per.key(facts.context, Some(target), |part| {
+                            key.push(part.to_owned())
+                        });
+                        keyed.map_err(|path| Doubt {
+                            path,
+                            expected: "present",
+                        })?;
                         self.charges.push(Charge {
                             budget: budget.clone(),
                             key,
@@ -152,7 +176,10 @@ impl Obligations {
                         // The server would read this as a neighbouring id, which may be another caller's.
                         Found::Value(Value::Number(number)) if number.is_rounded_integer() => {
                             let expected = "an integer with no point or exponent";
-                            doubt = Some(Doubt { path: &handle.argument, expected });
+                            doubt = Some(Doubt {
+                                path: &handle.argument,
+                                expected,
+                            });
                             return;
                         }
                         Found::Value(value) => identifier(value),
@@ -162,7 +189,10 @@ impl Obligations {
                     match value {
                         Some(value) => self.handles_used.push((handle.clone(), value)),
                         None => {
-                            doubt = Some(Doubt { path: &handle.argument, expected: "a string or a number" })
+                            doubt = Some(Doubt {
+                                path: &handle.argument,
+                                expected: "a string or a number",
+                            })
                         }
                     }
                 });
@@ -177,10 +207,15 @@ fn total<'a>(path: &'a Path, facts: &Facts<'_>, as_number: bool) -> Result<Amoun
     let mut total = Some(Amount::default());
     path.visit(facts, &mut |found| {
         let amount = match &found {
-            Found::Value(value) => value.number(as_number).and_then(|number| Amount::of(&number)),
+            Found::Value(value) => value
+                .number(as_number)
+                .and_then(|number| Amount::of(&number)),
             _ => None,
         };
         total = total.zip(amount).map(|(total, amount)| total.plus(amount));
     });
-    total.ok_or(Doubt { path, expected: Amount::EXPECTED })
+    total.ok_or(Doubt {
+        path,
+        expected: Amount::EXPECTED,
+    })
 }

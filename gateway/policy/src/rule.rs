@@ -39,7 +39,12 @@ pub(crate) struct Rule {
 
 impl Rule {
     /// A rule with no condition.
-    pub(crate) fn new(name: &str, effect: Effect, targets: Vec<Pattern>, timezone: &TimeZone) -> Self {
+    pub(crate) fn new(
+        name: &str,
+        effect: Effect,
+        targets: Vec<Pattern>,
+        timezone: &TimeZone,
+    ) -> Self {
         Self {
             name: name.to_owned(),
             effect,
@@ -62,11 +67,24 @@ impl Rule {
         matches!(self.effect, Effect::Allow | Effect::Deny | Effect::Hold(_))
     }
 
-    pub(crate) fn facts<'a>(&'a self, context: &'a Context<'a>, arguments: &'a Arguments<'a>) -> Facts<'a> {
-        Facts { context, arguments, timezone: &self.timezone }
+    pub(crate) fn facts<'a>(
+        &'a self,
+        context: &'a Context<'a>,
+        arguments: &'a Arguments<'a>,
+    ) -> Facts<'a> {
+        Facts {
+            context,
+            arguments,
+            timezone: &self.timezone,
+        }
     }
 
-    pub(crate) fn judge<'a>(&'a self, context: &'a Context<'a>, arguments: &'a Arguments<'a>) -> Truth<'a> {
-        self.when.judge(&self.facts(context, arguments), self.grants())
+    pub(crate) fn judge<'a>(
+        &'a self,
+        context: &'a Context<'a>,
+        arguments: &'a Arguments<'a>,
+    ) -> Truth<'a> {
+        self.when
+            .judge(&self.facts(context, arguments), self.grants())
     }
 }

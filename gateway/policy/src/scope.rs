@@ -23,7 +23,10 @@ struct Smart {
 
 impl Smart {
     fn level(text: &str) -> Option<(Level, &str)> {
-        let (level, rest) = text.strip_prefix(URI_PREFIX).unwrap_or(text).split_once('/')?;
+        let (level, rest) = text
+            .strip_prefix(URI_PREFIX)
+            .unwrap_or(text)
+            .split_once('/')?;
         match level {
             "patient" => Some((Level::Patient, rest)),
             "user" => Some((Level::User, rest)),
@@ -34,10 +37,14 @@ impl Smart {
 
     fn parse(text: &str) -> Option<Self> {
         let (level, rest) = Self::level(text)?;
-        let (head, query) = rest.split_once('?').map_or((rest, None), |(head, query)| (head, Some(query)));
+        let (head, query) = rest
+            .split_once('?')
+            .map_or((rest, None), |(head, query)| (head, Some(query)));
         let (resource, suffix) = head.split_once('.')?;
         let is_type = resource.starts_with(|letter: char| letter.is_ascii_uppercase())
-            && resource.chars().all(|letter| letter.is_ascii_alphanumeric());
+            && resource
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric());
         // The words of v1 come first: `read` is not `r` and `d`.
         let mut rest = match suffix {
             "read" => "rs",
@@ -51,23 +58,35 @@ impl Smart {
                 (letters, rest) = (letters | 1 << bit, after);
             }
         }
-        let constraints: Vec<_> =
-            query.into_iter().flat_map(|query| query.split('&')).map(str::to_owned).collect();
+        let constraints: Vec<_> = query
+            .into_iter()
+            .flat_map(|query| query.split('&'))
+            .map(str::to_owned)
+            .collect();
         let is_pair = |text: &String| {
-            text.split_once('=').is_some_and(|(key, value)| !key.is_empty() && !value.is_empty())
+            text.split_once('=')
+                .is_some_and(|(key, value)| !key.is_empty() && !value.is_empty())
         };
         let valid = (is_type || resource == "*")
             && letters != 0
             && rest.is_empty()
             && constraints.iter().all(is_pair);
-        valid.then(|| Self { level, resource: resource.to_owned(), letters, constraints })
+        valid.then(|| Self {
+            level,
+            resource: resource.to_owned(),
+            letters,
+            constraints,
+        })
     }
 
     /// The letters of `self` that hold for all that `needed` asks about.
     fn letters_for(&self, needed: &Self) -> u8 {
         let covers = self.level == needed.level
             && (self.resource == "*" || self.resource == needed.resource)
-            && self.constraints.iter().all(|constraint| needed.constraints.contains(constraint));
+            && self
+                .constraints
+                .iter()
+                .all(|constraint| needed.constraints.contains(constraint));
         if covers { self.letters } else { 0 }
     }
 }
@@ -92,16 +111,23 @@ pub enum BadScope {
 impl Scope {
     pub fn parse(text: &str) -> Result<Self, BadScope> {
         if text.is_empty()
-            || !text.bytes().all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'))
+            || !text
+                .bytes()
+                .all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'))
         {
             return Err(BadScope::Characters);
         }
         let smart = Smart::parse(text);
         match Smart::level(text) {
-            Some((level, rest)) if smart.is_none() && (level == Level::Patient || rest.contains('.')) => {
+            Some((level, rest))
+                if smart.is_none() && (level == Level::Patient || rest.contains('.')) =>
+            {
                 Err(BadScope::Smart)
             }
-            _ => Ok(Self { text: text.to_owned(), smart }),
+            _ => Ok(Self {
+                text: text.to_owned(),
+                smart,
+            }),
         }
     }
 
@@ -110,7 +136,9 @@ impl Scope {
     }
 
     pub(crate) fn is_for_one_patient(&self) -> bool {
-        self.smart.as_ref().is_some_and(|smart| smart.level == Level::Patient)
+        self.smart
+            .as_ref()
+            .is_some_and(|smart| smart.level == Level::Patient)
     }
 }
 
@@ -133,7 +161,11 @@ impl Grants {
         match &needed.smart {
             None => self.plain.contains(needed.as_str()),
             Some(needed) => {
-                needed.letters & !self.smart.iter().fold(0, |held, smart| held | smart.letters_for(needed))
+                needed.letters
+                    & !self
+                        .smart
+                        .iter()
+                        .fold(0, |held, smart| held | smart.letters_for(needed))
                     == 0
             }
         }
@@ -144,7 +176,11 @@ impl Grants {
         let mut all = self.clone();
         let mut unused: Vec<_> = implications.iter().collect();
         while let Some(at) = unused.iter().position(|(broad, _)| all.covers(broad)) {
-            unused.swap_remove(at).1.iter().for_each(|narrow| all.add(narrow.as_str()));
+            unused
+                .swap_remove(at)
+                .1
+                .iter()
+                .for_each(|narrow| all.add(narrow.as_str()));
         }
         all
     }

@@ -24,19 +24,35 @@ pub struct Persona {
 impl Persona {
     /// The claims of a token for this caller.
     pub fn claims_json(&self) -> String {
-        let text = |value: &Option<String>, usual: &str| Some(quoted(value.as_deref().unwrap_or(usual)));
+        let text =
+            |value: &Option<String>, usual: &str| Some(quoted(value.as_deref().unwrap_or(usual)));
         let client = self.client.as_deref().unwrap_or("test-client");
-        let agent = self.agent.as_deref().or(self.delegation.first().map(|_| client));
-        let actors = agent.into_iter().chain(self.delegation.iter().map(String::as_str)).rev();
+        let agent = self
+            .agent
+            .as_deref()
+            .or(self.delegation.first().map(|_| client));
+        let actors = agent
+            .into_iter()
+            .chain(self.delegation.iter().map(String::as_str))
+            .rev();
         let nest = |inner: Option<String>, actor| {
             Some(format!(
                 r#"{{"sub":{}{}}}"#,
                 quoted(actor),
-                inner.map(|inner| format!(r#","act":{inner}"#)).unwrap_or_default()
+                inner
+                    .map(|inner| format!(r#","act":{inner}"#))
+                    .unwrap_or_default()
             ))
         };
         let roles = self.roles.as_ref().map(|roles| {
-            format!("[{}]", roles.iter().map(|role| quoted(role)).collect::<Vec<_>>().join(","))
+            format!(
+                "[{}]",
+                roles
+                    .iter()
+                    .map(|role| quoted(role))
+                    .collect::<Vec<_>>()
+                    .join(",")
+            )
         });
         let usual = [
             ("iss", text(&self.issuer, "test-issuer")),
@@ -44,13 +60,22 @@ impl Persona {
             ("client_id", Some(quoted(client))),
             ("act", actors.fold(None, nest)),
             ("roles", roles),
-            ("scope", (!self.scopes.is_empty()).then(|| quoted(&self.scopes.join(" ")))),
+            (
+                "scope",
+                (!self.scopes.is_empty()).then(|| quoted(&self.scopes.join(" "))),
+            ),
         ];
-        let usual = usual.into_iter().filter_map(|(name, json)| Some((name.to_owned(), json?)));
-        let all: std::collections::BTreeMap<_, _> = usual.chain(self.claims.iter().cloned()).collect();
+        let usual = usual
+            .into_iter()
+            .filter_map(|(name, json)| Some((name.to_owned(), json?)));
+        let all: std::collections::BTreeMap<_, _> =
+            usual.chain(self.claims.iter().cloned()).collect();
         format!(
             "{{{}}}",
-            all.iter().map(|(name, json)| format!("{}:{json}", quoted(name))).collect::<Vec<_>>().join(",")
+            all.iter()
+                .map(|(name, json)| format!("{}:{json}", quoted(name)))
+                .collect::<Vec<_>>()
+                .join(",")
         )
     }
 }
@@ -81,11 +106,23 @@ impl Trial {
             Err(error) => Err(format!("{what} cannot be read: {error}")),
         };
         let issuer = persona.issuer.as_deref().unwrap_or("test-issuer");
-        let caller =
-            Caller::from_claims(issuer, parse("the claims", &persona.claims_json())?, &ClaimNames::default());
-        let (caller, arguments) =
-            (caller.map_err(|fault| fault.to_string())?, parse("the arguments", arguments)?);
-        Ok(Self { caller, workload: persona.workload.clone(), kind, name: name.to_owned(), arguments, now })
+        let caller = Caller::from_claims(
+            issuer,
+            parse("the claims", &persona.claims_json())?,
+            &ClaimNames::default(),
+        );
+        let (caller, arguments) = (
+            caller.map_err(|fault| fault.to_string())?,
+            parse("the arguments", arguments)?,
+        );
+        Ok(Self {
+            caller,
+            workload: persona.workload.clone(),
+            kind,
+            name: name.to_owned(),
+            arguments,
+            now,
+        })
     }
 
     /// Hands the call's rules to `judge`, unless its URI is refused before any rule is asked.
@@ -104,7 +141,14 @@ impl Trial {
                 Target::Resource(&uri)
             }
         };
-        let context = Context { caller: &self.caller, workload: self.workload.as_deref(), now: self.now };
-        Ok(judge(&policy.select(target, Some(self.arguments.root())), &context))
+        let context = Context {
+            caller: &self.caller,
+            workload: self.workload.as_deref(),
+            now: self.now,
+        };
+        Ok(judge(
+            &policy.select(target, Some(self.arguments.root())),
+            &context,
+        ))
     }
 }

@@ -13,6 +13,13 @@ pub(crate) fn other_spellings(text: &str) -> Vec<String> {
     if text.is_ascii() {
         return Vec::new();
     }
-    let spellings = [composed(text), DecomposingNormalizerBorrowed::new_nfd().normalize(text)];
-    spellings.into_iter().filter(|spelling| spelling != text).map(Cow::into_owned).collect()
+    let spellings = [
+        composed(text),
+        DecomposingNormalizerBorrowed::new_nfd().normalize(text),
+    ];
+    spellings
+        .into_iter()
+        .filter(|spelling| spelling != text)
+        .map(Cow::into_owned)
+        .collect()
 }

@@ -28,11 +28,17 @@ pub(crate) struct Body {
 
 impl Body {
     pub(crate) fn whole(bytes: impl Into<Bytes>) -> Self {
-        Self { whole: bytes.into(), ..Self::default() }
+        Self {
+            whole: bytes.into(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn streaming(stream: impl ChunkStream + 'static) -> Self {
-        Self { stream: Some(Box::new(stream)), ..Self::default() }
+        Self {
+            stream: Some(Box::new(stream)),
+            ..Self::default()
+        }
     }
 }
 
@@ -40,7 +46,10 @@ impl http_body::Body for Body {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         match &mut self.stream {
             Some(stream) => stream.poll_chunk(cx).map_ok(Frame::data),
             None => Poll::Ready(
@@ -78,12 +87,19 @@ pub(crate) fn json_response(status: StatusCode, json: impl Into<Bytes>) -> Respo
 }
 
 pub(crate) fn text_response(status: StatusCode, text: impl Into<Bytes>) -> Response<Body> {
-    response(status, HeaderValue::from_static("text/plain; charset=utf-8"), text)
+    response(
+        status,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+        text,
+    )
 }
 
 /// Clients look for this text anywhere in the header, so the gateway must too.
 pub(crate) fn is_event_stream(headers: &http::HeaderMap) -> bool {
     headers.get(CONTENT_TYPE).is_some_and(|kind| {
-        kind.as_bytes().windows(12).rev().any(|text| text.eq_ignore_ascii_case(b"event-stream"))
+        kind.as_bytes()
+            .windows(12)
+            .rev()
+            .any(|text| text.eq_ignore_ascii_case(b"event-stream"))
     })
 }

@@ -23,8 +23,21 @@ struct Compared {
 
 impl AppliedFiles {
     /// `unapplied` are the settings that need a restart.
-    pub(crate) fn new(digests: HashMap<PathBuf, FileDigest>, config: &Config, unapplied: Vec<&str>) -> Self {
-        let compared = |(path, loaded)| (path, Compared { loaded, stamp: None, is_same: false });
+    pub(crate) fn new(
+        digests: HashMap<PathBuf, FileDigest>,
+        config: &Config,
+        unapplied: Vec<&str>,
+    ) -> Self {
+        let compared = |(path, loaded)| {
+            (
+                path,
+                Compared {
+                    loaded,
+                    stamp: None,
+                    is_same: false,
+                },
+            )
+        };
         Self {
             files: digests.into_iter().map(compared).collect(),
             teams_folder: config.teams.folder.clone(),
@@ -53,9 +66,14 @@ impl AppliedFiles {
                 file.stamp = stamp;
             }
         }
-        let teams = self.teams_folder.as_deref().and_then(|folder| files_in(folder).ok()).unwrap_or_default();
-        let has_new_team =
-            teams.iter().any(|path| team_name(path).is_some() && !self.files.contains_key(path));
+        let teams = self
+            .teams_folder
+            .as_deref()
+            .and_then(|folder| files_in(folder).ok())
+            .unwrap_or_default();
+        let has_new_team = teams
+            .iter()
+            .any(|path| team_name(path).is_some() && !self.files.contains_key(path));
         self.is_complete && !has_new_team && self.files.values().all(|file| file.is_same)
     }
 }

@@ -17,7 +17,13 @@ pub(crate) fn from_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn hex(bytes: impl AsRef<[u8]>) -> String {
-    bytes.as_ref().iter().copied().flat_map(hex_digits).map(char::from).collect()
+    bytes
+        .as_ref()
+        .iter()
+        .copied()
+        .flat_map(hex_digits)
+        .map(char::from)
+        .collect()
 }
 
 fn hex_digits(byte: u8) -> [u8; 2] {
@@ -44,5 +50,8 @@ pub(crate) fn unique_id() -> CompactString {
 /// An error with all of its causes, on one line.
 pub(crate) fn causes(error: &dyn std::error::Error) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

@@ -63,7 +63,13 @@ impl Gateway {
             Some("shutting down")
         } else if !self.trail.is_healthy() {
             Some("the audit trail cannot be written")
-        } else if !self.snapshot.load().issuers.iter().all(|issuer| issuer.is_ready()) {
+        } else if !self
+            .snapshot
+            .load()
+            .issuers
+            .iter()
+            .all(|issuer| issuer.is_ready())
+        {
             Some("an issuer's keys have not been fetched")
         } else if !self.blocks.are_known() && !self.store.is_lost() {
             // After a loss it stays ready, so that an admin can reach it to accept that.
@@ -84,14 +90,19 @@ impl Gateway {
     pub(crate) async fn follow_keys(self: Arc<Self>) {
         loop {
             let keys = self.snapshot.load().common.keys.clone();
-            tokio::task::spawn_blocking(move || keys.refresh()).await.ok();
+            tokio::task::spawn_blocking(move || keys.refresh())
+                .await
+                .ok();
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 
     pub(crate) fn free_retired(&self) {
-        let unused: Vec<_> =
-            self.retired.lock().extract_if(.., |route| Arc::strong_count(route) == 1).collect();
+        let unused: Vec<_> = self
+            .retired
+            .lock()
+            .extract_if(.., |route| Arc::strong_count(route) == 1)
+            .collect();
         drop(unused);
     }
 
@@ -101,7 +112,11 @@ impl Gateway {
             let snapshot = self.snapshot.load_full();
             for route in snapshot.servers.values() {
                 route.upstream.sweep();
-                if route.pin_verifier.as_ref().is_some_and(|pin_verifier| !pin_verifier.is_being_read()) {
+                if route
+                    .pin_verifier
+                    .as_ref()
+                    .is_some_and(|pin_verifier| !pin_verifier.is_being_read())
+                {
                     tokio::spawn(PinVerifier::recheck(self.clone(), route.clone()));
                 }
             }
@@ -117,7 +132,9 @@ impl Gateway {
             }
             if !self.retired.lock().is_empty() {
                 let gateway = self.clone();
-                tokio::task::spawn_blocking(move || gateway.free_retired()).await.ok();
+                tokio::task::spawn_blocking(move || gateway.free_retired())
+                    .await
+                    .ok();
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }

@@ -26,8 +26,9 @@ pub async fn inspect(
     server: &Arc<ServerConfig>,
     token: Option<&str>,
 ) -> Result<Pins, String> {
-    let keys =
-        Arc::new(Keys::load_or_create(&config.storage().keys_file).map_err(|error| error.to_string())?);
+    let keys = Arc::new(
+        Keys::load_or_create(&config.storage().keys_file).map_err(|error| error.to_string())?,
+    );
     let (upstream, credentials) = (
         Upstream::new(&server.name, &server.upstream, None)?,
         Credentials::new(server.clone(), keys.clone(), &config.public_url())?,
@@ -37,19 +38,31 @@ pub async fn inspect(
         &Arc::new(config.protected.clone()),
         &FileBudget::of(config),
     );
-    let upstream_client = UpstreamClient { config: server, upstream: &upstream, credentials: &credentials };
+    let upstream_client = UpstreamClient {
+        config: server,
+        upstream: &upstream,
+        credentials: &credentials,
+    };
     let catalog = tokio::select! {
         biased;
         never = publish_keys(config, keys) => match never {},
         catalog = Catalog::take(&upstream_client, Principal::Gateway(token.map(str::as_bytes))) => catalog?,
     };
     let mut pins = Pins::default();
-    let mut instructions = catalog.instructions.into_iter().filter(|text| !text.is_empty());
+    let mut instructions = catalog
+        .instructions
+        .into_iter()
+        .filter(|text| !text.is_empty());
     pins.instructions = instructions.next();
     if instructions.any(|text| Some(text) != pins.instructions) {
-        return Err("its instructions differ by era; `protocol_versions` can keep it to one".into());
+        return Err(
+            "its instructions differ by era; `protocol_versions` can keep it to one".into(),
+        );
     }
-    catalog.entries.iter().try_for_each(|(section, _, entry)| pins.add(*section, entry))?;
+    catalog
+        .entries
+        .iter()
+        .try_for_each(|(section, _, entry)| pins.add(*section, entry))?;
     Ok(pins)
 }
 

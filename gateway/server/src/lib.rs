@@ -35,7 +35,9 @@ mod upstream;
 mod watch;
 mod web;
 
-pub use config::{BrokenTeam, Config, GATEWAY_KEYS, PinsFile, SERVER_KEYS, ServerConfig, Storage, Teams};
+pub use config::{
+    BrokenTeam, Config, GATEWAY_KEYS, PinsFile, SERVER_KEYS, ServerConfig, Storage, Teams,
+};
 pub use inspect::inspect;
 pub use keys::{ALGORITHMS, Keys, KeysError, Rotated, Signer};
 pub use running::{Running, StartError};

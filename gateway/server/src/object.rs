@@ -81,7 +81,9 @@ impl Object {
     }
 
     pub(crate) fn optional_object(&mut self, key: &str, inner: Option<Self>) -> &mut Self {
-        inner.into_iter().fold(self, |outer, inner| outer.object(key, inner))
+        inner
+            .into_iter()
+            .fold(self, |outer, inner| outer.object(key, inner))
     }
 
     /// Adds the members of another object.

@@ -43,7 +43,11 @@ impl FileBudget {
             );
         }
         let connections = (files - processes * FILES_PER_PROCESS) / FILES_PER_CONNECTION;
-        Self { connections, processes, processes_wanted }
+        Self {
+            connections,
+            processes,
+            processes_wanted,
+        }
     }
 
     /// `limits`, lowered to what there are files for. One caller's calls cannot take them all.

@@ -16,20 +16,28 @@ pub(crate) struct OutputQueue {
 }
 
 impl OutputQueue {
-    pub(crate) fn start(thread_name: &str, mut output: impl Write + Send + 'static) -> io::Result<Self> {
+    pub(crate) fn start(
+        thread_name: &str,
+        mut output: impl Write + Send + 'static,
+    ) -> io::Result<Self> {
         let (sender, writes) = mpsc::sync_channel::<Vec<u8>>(MAX_WAITING_WRITES);
         let waiting_bytes = Arc::new(AtomicUsize::new(0));
         let waiting = waiting_bytes.clone();
-        std::thread::Builder::new().name(thread_name.into()).spawn(move || {
-            for bytes in writes {
-                let result = output.write_all(&bytes);
-                waiting.fetch_sub(bytes.len(), Ordering::Relaxed);
-                if result.is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-                    return;
+        std::thread::Builder::new()
+            .name(thread_name.into())
+            .spawn(move || {
+                for bytes in writes {
+                    let result = output.write_all(&bytes);
+                    waiting.fetch_sub(bytes.len(), Ordering::Relaxed);
+                    if result.is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+                        return;
+                    }
                 }
-            }
-        })?;
-        Ok(Self { sender, waiting_bytes })
+            })?;
+        Ok(Self {
+            sender,
+            waiting_bytes,
+        })
     }
 
     /// Returns false if the bytes were dropped, because too much is waiting or the reader has gone.

@@ -68,7 +68,13 @@ impl PinVerifier {
     }
 
     /// Compares one entry of a list, and returns whether it may be shown.
-    pub(crate) fn admits(&self, gateway: &Gateway, section: Section, name: &str, entry: &str) -> bool {
+    pub(crate) fn admits(
+        &self,
+        gateway: &Gateway,
+        section: Section,
+        name: &str,
+        entry: &str,
+    ) -> bool {
         if self.has_changed(section, name) {
             return false;
         }
@@ -83,7 +89,11 @@ impl PinVerifier {
         }
         let pinned = self.pins.section(section).get(name);
         if pinned.is_some_and(|pinned| pinned.accepts(entry)) {
-            self.matched.write().entry(section).or_default().insert(name.to_owned(), entry.into());
+            self.matched
+                .write()
+                .entry(section)
+                .or_default()
+                .insert(name.to_owned(), entry.into());
             return true;
         }
         let mut changed = self.changed.write();
@@ -111,16 +121,27 @@ impl PinVerifier {
                 gateway,
                 "instructions",
                 None,
-                if self.pins.instructions.is_some() { "changed" } else { "new" },
+                if self.pins.instructions.is_some() {
+                    "changed"
+                } else {
+                    "new"
+                },
             );
         }
         is_pinned
     }
 
     fn report(&self, gateway: &Gateway, kind: &'static str, name: Option<&str>, change: &str) {
-        let (server, name, mut record) = (self.server.as_str(), name.map(truncated), Object::default());
-        record.text("server", server).text("kind", kind).optional_text(kind, name.as_deref());
-        gateway.trail.append("definition_changed", record.text("change", change).text("pins", &self.digest));
+        let (server, name, mut record) =
+            (self.server.as_str(), name.map(truncated), Object::default());
+        record
+            .text("server", server)
+            .text("kind", kind)
+            .optional_text(kind, name.as_deref());
+        gateway.trail.append(
+            "definition_changed",
+            record.text("change", change).text("pins", &self.digest),
+        );
         gateway.metrics.definition_changed(server, kind);
         tracing::warn!(
             server,
@@ -148,7 +169,9 @@ impl PinVerifier {
     /// Writes this replica's findings to the store, and reads the others' if `revision` is new.
     pub(crate) async fn sync_findings(&self, store: &Store, revision: &str) -> Result<(), Outage> {
         if self.has_unsaved_findings.swap(false, Ordering::Relaxed) {
-            self.save_findings(store).await.inspect_err(|_| self.save_findings_again())?;
+            self.save_findings(store)
+                .await
+                .inspect_err(|_| self.save_findings_again())?;
         }
         if self.findings_read.lock().as_deref() != Some(revision) {
             self.read_findings(store).await?;
@@ -158,27 +181,48 @@ impl PinVerifier {
     }
 
     async fn save_findings(&self, store: &Store) -> Result<(), Outage> {
-        let put = |value: String| Action::Put { value, expires: NEVER };
+        let put = |value: String| Action::Put {
+            value,
+            expires: NEVER,
+        };
         let mut steps = Vec::new();
         for (section, names) in self.changed.read().iter() {
-            for name in names.iter().filter(|name| self.needs_sharing(*section, name)) {
-                steps.push(put(String::new()).at(self.space(), format!("{}:{name}", section.key())));
+            for name in names
+                .iter()
+                .filter(|name| self.needs_sharing(*section, name))
+            {
+                steps
+                    .push(put(String::new()).at(self.space(), format!("{}:{name}", section.key())));
             }
         }
         steps.push(put(unique_id().into()).at(META, REVISION_KEY));
         for steps in steps.chunks(STEPS_PER_WRITE) {
-            store.apply_even_if_lost(steps.to_vec(), Mode::Commit).await?.ok();
+            store
+                .apply_even_if_lost(steps.to_vec(), Mode::Commit)
+                .await?
+                .ok();
         }
         Ok(())
     }
 
     async fn read_findings(&self, store: &Store) -> Result<(), Outage> {
         for key in store.list(&self.space()).await?.keys() {
-            let Some((list, name)) = key.split_once(':') else { continue };
-            let Some(section) = Section::ALL.into_iter().find(|section| section.key() == list) else {
+            let Some((list, name)) = key.split_once(':') else {
                 continue;
             };
-            if self.changed.write().entry(section).or_default().insert(name.to_owned()) {
+            let Some(section) = Section::ALL
+                .into_iter()
+                .find(|section| section.key() == list)
+            else {
+                continue;
+            };
+            if self
+                .changed
+                .write()
+                .entry(section)
+                .or_default()
+                .insert(name.to_owned())
+            {
                 tracing::warn!(
                     server = self.server,
                     kind = section.noun(),
@@ -191,7 +235,10 @@ impl PinVerifier {
     }
 
     fn has_changed(&self, section: Section, name: &str) -> bool {
-        self.changed.read().get(&section).is_some_and(|names| names.contains(name))
+        self.changed
+            .read()
+            .get(&section)
+            .is_some_and(|names| names.contains(name))
     }
 
     pub(crate) fn check(&self, target: Target<'_>) -> Result<(), Denial> {
@@ -207,7 +254,11 @@ impl PinVerifier {
                 .any(|template| template_matches(template, uri)),
             Target::Method(_) => false,
         };
-        if has_changed { Err(Denial::DefinitionChanged) } else { Ok(()) }
+        if has_changed {
+            Err(Denial::DefinitionChanged)
+        } else {
+            Ok(())
+        }
     }
 
     /// Completions and subscriptions are refused along with what they point at.
@@ -220,8 +271,13 @@ impl PinVerifier {
             Subject::Resources(uris) => return uris.iter().try_for_each(|uri| resource(uri)),
             _ => return Ok(()),
         };
-        let is_unknown = section == Section::Prompts && !self.pins.section(section).contains_key(&**name);
-        if is_unknown || self.has_changed(section, name) { Err(Denial::DefinitionChanged) } else { Ok(()) }
+        let is_unknown =
+            section == Section::Prompts && !self.pins.section(section).contains_key(&**name);
+        if is_unknown || self.has_changed(section, name) {
+            Err(Denial::DefinitionChanged)
+        } else {
+            Ok(())
+        }
     }
 
     /// Takes note of a server's notification, if it says that a list changed.
@@ -234,7 +290,14 @@ impl PinVerifier {
                 .is_some_and(|name| name.ends_with("/list_changed"))
         };
         if memchr::memmem::find(message, b"list_changed").is_some()
-            && Document::parse_answer(message, Depth { limit: 512, indexed: 2 }).is_ok_and(says_so)
+            && Document::parse_answer(
+                message,
+                Depth {
+                    limit: 512,
+                    indexed: 2,
+                },
+            )
+            .is_ok_and(says_so)
         {
             self.invalidate();
         }
@@ -282,14 +345,19 @@ impl PinVerifier {
         route: &Route,
         principal: Principal<'_>,
     ) -> Result<(), Refusal> {
-        let (began, catalog) = (Instant::now(), Catalog::take(&route.upstream_client(), principal).await);
+        let (began, catalog) = (
+            Instant::now(),
+            Catalog::take(&route.upstream_client(), principal).await,
+        );
         match &catalog {
             Ok(catalog) => {
-                catalog.instructions.iter().for_each(|text| _ = self.admits_instructions(gateway, text));
                 catalog
-                    .entries
+                    .instructions
                     .iter()
-                    .for_each(|(section, name, entry)| _ = self.admits(gateway, *section, name, entry));
+                    .for_each(|text| _ = self.admits_instructions(gateway, text));
+                catalog.entries.iter().for_each(|(section, name, entry)| {
+                    _ = self.admits(gateway, *section, name, entry)
+                });
             }
             Err(cause) => {
                 tracing::warn!(
@@ -301,24 +369,37 @@ impl PinVerifier {
             }
         }
         *self.last_check.lock() = Some((began, catalog.is_ok()));
-        catalog.map(drop).map_err(|_| Refusal::UpstreamUnavailable { sent: false })
+        catalog
+            .map(drop)
+            .map_err(|_| Refusal::UpstreamUnavailable { sent: false })
     }
 
     /// The look at intervals. Where the gateway has no credential of its own, the next call makes it.
     pub(crate) async fn recheck(gateway: Arc<Gateway>, route: Arc<Route>) {
-        let Some(this) = route.pin_verifier.as_ref() else { return };
-        let is_due =
-            this.last_check.lock().is_some_and(|(time, _)| time.elapsed() >= route.config.pins_interval);
+        let Some(this) = route.pin_verifier.as_ref() else {
+            return;
+        };
+        let is_due = this
+            .last_check
+            .lock()
+            .is_some_and(|(time, _)| time.elapsed() >= route.config.pins_interval);
         if route.config.credential.needs_callers_token() {
             return if is_due {
                 this.invalidate()
             };
         }
-        let has_failed = this.last_check.lock().is_some_and(|(_, succeeded)| !succeeded);
+        let has_failed = this
+            .last_check
+            .lock()
+            .is_some_and(|(_, succeeded)| !succeeded);
         if this.needs_check() && !has_failed {
-            this.verify_now(&gateway, &route, Principal::Gateway(None)).await.ok();
+            this.verify_now(&gateway, &route, Principal::Gateway(None))
+                .await
+                .ok();
         } else if is_due && let Ok(_turn) = this.checking.try_lock() {
-            this.compare_with_server(&gateway, &route, Principal::Gateway(None)).await.ok();
+            this.compare_with_server(&gateway, &route, Principal::Gateway(None))
+                .await
+                .ok();
         }
     }
 

@@ -28,7 +28,10 @@ pub(crate) fn load(
         match files.moved_meanwhile() {
             moved if moved.is_empty() => return (config, files),
             _ if attempts == 10 => {
-                return (Err(Problem::new("the files keep changing while they are read").into()), files);
+                return (
+                    Err(Problem::new("the files keep changing while they are read").into()),
+                    files,
+                );
             }
             // They count as half-written from here on, which for a team's file stops only that team.
             moved if attempts >= 3 => restless.extend(moved),
@@ -41,7 +44,9 @@ impl Gateway {
     /// `unsettled` are the files that may be half-written, each as it was last loaded.
     pub(crate) async fn reload(self: &Arc<Self>, unsettled: Vec<(PathBuf, Option<FileStamp>)>) {
         let gateway = self.clone();
-        tokio::task::spawn_blocking(move || gateway.reload_now(&unsettled)).await.ok();
+        tokio::task::spawn_blocking(move || gateway.reload_now(&unsettled))
+            .await
+            .ok();
     }
 
     fn reload_now(&self, unsettled: &[(PathBuf, Option<FileStamp>)]) {
@@ -51,7 +56,10 @@ impl Gateway {
                 (unsettled.to_vec(), self.snapshot.load().teams_files.clone())
         });
         let earlier = std::mem::replace(&mut *loaded_files, files.seen);
-        if !config.as_ref().is_ok_and(|config| config.teams.broken.is_empty()) {
+        if !config
+            .as_ref()
+            .is_ok_and(|config| config.teams.broken.is_empty())
+        {
             // A broken load stops early, and the files that it never reached must stay watched.
             let unread: Vec<_> = earlier
                 .into_iter()
@@ -69,7 +77,9 @@ impl Gateway {
             let mut record = Object::default();
             self.trail.append(
                 "reload",
-                record.text("result", "error").text("detail", error.lines().next().unwrap_or_default()),
+                record
+                    .text("result", "error")
+                    .text("detail", error.lines().next().unwrap_or_default()),
             );
             tracing::error!("reload failed, so nothing changed: {error}");
         }
@@ -80,30 +90,49 @@ impl Gateway {
     fn apply(&self, config: &Config, digests: HashMap<PathBuf, FileDigest>) -> Result<(), String> {
         let earlier = self.snapshot.load_full();
         let keys = earlier.common.keys.clone();
-        let snapshot = Arc::new(Snapshot::build(config, self.bound, keys, &self.metrics, Some(&earlier))?);
+        let snapshot = Arc::new(Snapshot::build(
+            config,
+            self.bound,
+            keys,
+            &self.metrics,
+            Some(&earlier),
+        )?);
         self.announce("reload", config, Object::default().text("result", "ok"));
         snapshot.bound_processes();
         self.snapshot.store(snapshot.clone());
         self.phase.send_modify(|_| {});
         for (name, route) in &earlier.servers {
-            route.upstream.retire(snapshot.server(name).map(|successor| &successor.upstream));
+            route
+                .upstream
+                .retire(snapshot.server(name).map(|successor| &successor.upstream));
         }
-        self.retired.lock().extend(earlier.servers.values().cloned());
+        self.retired
+            .lock()
+            .extend(earlier.servers.values().cloned());
         let unapplied = self.startup.differences(&config.startup);
         if !unapplied.is_empty() {
-            tracing::warn!("these settings changed but need a restart: {}", unapplied.join(", "));
+            tracing::warn!(
+                "these settings changed but need a restart: {}",
+                unapplied.join(", ")
+            );
         }
         let mut applied_files = self.applied_files.lock();
         *applied_files = AppliedFiles::new(digests, config, unapplied);
-        self.metrics.last_reload_ok.set(applied_files.is_complete().into());
+        self.metrics
+            .last_reload_ok
+            .set(applied_files.is_complete().into());
         tracing::info!(servers = config.servers.len(), "reloaded");
         Ok(())
     }
 
     /// Records which policies are about to be in force, with their texts.
     pub(crate) fn announce(&self, kind: &str, config: &Config, record: &mut Object) {
-        let digests =
-            || config.servers.iter().map(|server| (server.name.as_str(), server.policy_text.digest.as_str()));
+        let digests = || {
+            config
+                .servers
+                .iter()
+                .map(|server| (server.name.as_str(), server.policy_text.digest.as_str()))
+        };
         for server in &config.servers {
             server
                 .shadow
@@ -124,18 +153,35 @@ impl Gateway {
                     .text("server", &server.name)
                     .text("pins", &file.digest)
                     .text("approved_by", &pins.approved_by);
-                self.trail.append("pins", record.text("approved_at", &pins.approved_at));
+                self.trail
+                    .append("pins", record.text("approved_at", &pins.approved_at));
             }
         }
-        for BrokenTeam { name, problems, is_serving } in &config.teams.broken {
-            let effect = if *is_serving { "keeps its last good files" } else { "is not served" };
-            tracing::error!(server = name, "a team's file is broken, so its server {effect}: {problems}");
+        for BrokenTeam {
+            name,
+            problems,
+            is_serving,
+        } in &config.teams.broken
+        {
+            let effect = if *is_serving {
+                "keeps its last good files"
+            } else {
+                "is not served"
+            };
+            tracing::error!(
+                server = name,
+                "a team's file is broken, so its server {effect}: {problems}"
+            );
             self.trail.append(
                 "team_file_broken",
-                Object::default().text("server", name).flag("serving", *is_serving),
+                Object::default()
+                    .text("server", name)
+                    .flag("serving", *is_serving),
             );
         }
-        self.metrics.broken_teams.set(config.teams.broken.len() as i64);
+        self.metrics
+            .broken_teams
+            .set(config.teams.broken.len() as i64);
         self.metrics.policies_in_force(digests());
         set_log_level(config.log_level);
     }

@@ -49,7 +49,11 @@ pub struct Running {
 
 fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
     let open = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let listener = socket.listen(4096)?;
@@ -71,17 +75,25 @@ impl Running {
         let keys = Arc::new(Keys::load_or_create(&startup.storage.keys_file)?);
         let metrics = Arc::new(Metrics::new());
         let applied_files = AppliedFiles::new(files.digests, &config, Vec::new());
-        metrics.last_reload_ok.set(applied_files.is_complete().into());
-        let snapshot =
-            Snapshot::build(&config, bound, keys.clone(), &metrics, None).map_err(StartError::Setup)?;
+        metrics
+            .last_reload_ok
+            .set(applied_files.is_complete().into());
+        let snapshot = Snapshot::build(&config, bound, keys.clone(), &metrics, None)
+            .map_err(StartError::Setup)?;
         let tracing = Tracing::from_environment()
             .map_err(|error| StartError::Setup(format!("cannot export traces: {error}")))?;
 
         let folder = startup.storage.audit_dir();
         let unwritable = |error| StartError::Audit(folder.clone(), error);
         let trail = Arc::new(
-            Trail::open(folder.clone(), startup.audit.clone(), keys, reserve, metrics.clone())
-                .map_err(unwritable)?,
+            Trail::open(
+                folder.clone(),
+                startup.audit.clone(),
+                keys,
+                reserve,
+                metrics.clone(),
+            )
+            .map_err(unwritable)?,
         );
         let maintenance = trail.keep().map_err(unwritable)?;
         let store = match Store::open(&startup).await {
@@ -110,7 +122,11 @@ impl Running {
             metrics,
             tracing,
         });
-        gateway.announce("start", &config, Object::default().text("version", env!("CARGO_PKG_VERSION")));
+        gateway.announce(
+            "start",
+            &config,
+            Object::default().text("version", env!("CARGO_PKG_VERSION")),
+        );
         gateway.sync_with_store().await;
         gateway.trail.flush();
         gateway.snapshot.load().bound_processes();
@@ -125,10 +141,17 @@ impl Running {
         tasks.spawn(gateway.clone().follow_open_calls());
         tasks.spawn(gateway.clone().follow_keys());
         tasks.spawn(FileWatch::new(gateway.clone()).run());
-        let (public_url, admin) =
-            (config.public_url_at(bound), admin_bound.map(|address| address.to_string()));
+        let (public_url, admin) = (
+            config.public_url_at(bound),
+            admin_bound.map(|address| address.to_string()),
+        );
         tracing::info!(listen = %bound, admin, public_url, servers = config.servers.len(), "listening");
-        Ok(Self { gateway, accepting, tasks, maintenance })
+        Ok(Self {
+            gateway,
+            accepting,
+            tasks,
+            maintenance,
+        })
     }
 
     pub fn public_url(&self) -> String {
@@ -142,7 +165,12 @@ impl Running {
 
     /// Turns readiness off, ends open streams, and gives calls under way `limits.drain` to finish.
     pub async fn stop(self) {
-        let Self { gateway, accepting, mut tasks, maintenance } = self;
+        let Self {
+            gateway,
+            accepting,
+            mut tasks,
+            maintenance,
+        } = self;
         let until_closed = |timeout| {
             tokio::time::timeout(timeout, async {
                 while gateway.metrics.connections.get() > 0 || !gateway.in_flight.is_empty() {
@@ -153,26 +181,40 @@ impl Running {
         gateway.phase.send_replace(Phase::Draining);
         accepting.abort();
         tracing::info!("draining");
-        if until_closed(gateway.snapshot.load().common.limits.drain).await.is_err() {
+        if until_closed(gateway.snapshot.load().common.limits.drain)
+            .await
+            .is_err()
+        {
             tracing::warn!("limits.drain is over; the calls that remain are cut off");
         }
         gateway.phase.send_replace(Phase::Stopped);
         until_closed(Duration::from_secs(1)).await.ok();
         tasks.shutdown().await;
         // What this replica has just found changed must outlast it.
-        tokio::time::timeout(Duration::from_secs(1), gateway.sync_with_store()).await.ok();
-        gateway.snapshot.load().servers.values().for_each(|route| route.upstream.retire(None));
+        tokio::time::timeout(Duration::from_secs(1), gateway.sync_with_store())
+            .await
+            .ok();
+        gateway
+            .snapshot
+            .load()
+            .servers
+            .values()
+            .for_each(|route| route.upstream.retire(None));
         let processes_gone = async {
             while running_processes() > 0 {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
-        tokio::time::timeout(Duration::from_secs(3), processes_gone).await.ok();
-        gateway.trail.append("stop", &Object::default());
-        maintenance.close().await;
-        tokio::task::spawn_blocking(move || gateway.tracing.iter().for_each(Tracing::flush_and_stop))
+        tokio::time::timeout(Duration::from_secs(3), processes_gone)
             .await
             .ok();
+        gateway.trail.append("stop", &Object::default());
+        maintenance.close().await;
+        tokio::task::spawn_blocking(move || {
+            gateway.tracing.iter().for_each(Tracing::flush_and_stop)
+        })
+        .await
+        .ok();
         report_repeats();
         tracing::info!("stopped");
     }

@@ -85,7 +85,9 @@ impl Common {
 
     pub(crate) fn allows_origin(&self, headers: &HeaderMap) -> bool {
         let is_allowed = |origin: &http::HeaderValue| {
-            self.origins.iter().any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+            self.origins
+                .iter()
+                .any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
         };
         headers.get_all(http::header::ORIGIN).iter().all(is_allowed)
     }
@@ -99,20 +101,36 @@ impl Route {
         metadata: Metadata,
         earlier: Option<&Self>,
     ) -> Result<Self, String> {
-        let trusted =
-            issuers.iter().filter(|set| server.issuers.contains(&set.config.name)).cloned().collect();
-        let authenticator =
-            Authenticator::new(&server.name, trusted, server.audiences(&common.public_url), &common.limits);
-        let pin_verifier = server.policy.pins().zip(server.pins_file.as_ref()).map(|(pins, file)| {
-            let known = earlier
-                .filter(|earlier| earlier.config.upstream.is_same_as(&server.upstream))
-                .and_then(|earlier| earlier.pin_verifier.clone());
-            known
-                .filter(|known| known.digest == file.digest)
-                .unwrap_or_else(|| Arc::new(PinVerifier::new(&server.name, pins.clone(), &file.digest)))
-        });
+        let trusted = issuers
+            .iter()
+            .filter(|set| server.issuers.contains(&set.config.name))
+            .cloned()
+            .collect();
+        let authenticator = Authenticator::new(
+            &server.name,
+            trusted,
+            server.audiences(&common.public_url),
+            &common.limits,
+        );
+        let pin_verifier =
+            server
+                .policy
+                .pins()
+                .zip(server.pins_file.as_ref())
+                .map(|(pins, file)| {
+                    let known = earlier
+                        .filter(|earlier| earlier.config.upstream.is_same_as(&server.upstream))
+                        .and_then(|earlier| earlier.pin_verifier.clone());
+                    known
+                        .filter(|known| known.digest == file.digest)
+                        .unwrap_or_else(|| {
+                            Arc::new(PinVerifier::new(&server.name, pins.clone(), &file.digest))
+                        })
+                });
         let mut audit_fields = Object::default();
-        audit_fields.text("server", &server.name).text("policy", &server.policy_text.digest);
+        audit_fields
+            .text("server", &server.name)
+            .text("policy", &server.policy_text.digest);
         Ok(Self {
             config: server.clone(),
             common: common.clone(),
@@ -127,7 +145,10 @@ impl Route {
                     .map(|earlier| &earlier.upstream),
             )?,
             credentials: Credentials::new(server.clone(), common.keys.clone(), &common.public_url)?,
-            rate_limiters: RateLimiters::new(&server.policy, earlier.map(|earlier| &earlier.rate_limiters)),
+            rate_limiters: RateLimiters::new(
+                &server.policy,
+                earlier.map(|earlier| &earlier.rate_limiters),
+            ),
             audit_fields: audit_fields.members().to_owned(),
             metadata,
             pin_verifier,
@@ -136,7 +157,11 @@ impl Route {
     }
 
     pub(crate) fn upstream_client(&self) -> UpstreamClient<'_> {
-        UpstreamClient { config: &self.config, upstream: &self.upstream, credentials: &self.credentials }
+        UpstreamClient {
+            config: &self.config,
+            upstream: &self.upstream,
+            credentials: &self.credentials,
+        }
     }
 }
 
@@ -152,10 +177,24 @@ impl Snapshot {
         config.check_development_key(bound)?;
         let public_url = config.public_url_at(bound);
         let parsed = Url::parse(&public_url).map_err(|error| format!("{public_url}: {error}"))?;
-        let (origin, prefix) = (parsed.origin().ascii_serialization(), parsed.path().trim_end_matches('/'));
-        let origins = config.allowed_origins.iter().cloned().chain([origin.clone()]).collect();
-        let approvers_issuer = config.console.as_ref().map(|console| console.issuer.clone());
-        let webhook = config.webhook.as_ref().map(|webhook| Arc::new(Webhook::new(webhook)));
+        let (origin, prefix) = (
+            parsed.origin().ascii_serialization(),
+            parsed.path().trim_end_matches('/'),
+        );
+        let origins = config
+            .allowed_origins
+            .iter()
+            .cloned()
+            .chain([origin.clone()])
+            .collect();
+        let approvers_issuer = config
+            .console
+            .as_ref()
+            .map(|console| console.issuer.clone());
+        let webhook = config
+            .webhook
+            .as_ref()
+            .map(|webhook| Arc::new(Webhook::new(webhook)));
         let files = FileBudget::of(config);
         let common = Arc::new(Common {
             public_url,
@@ -167,8 +206,12 @@ impl Snapshot {
         });
         let issuers: Vec<_> = (config.issuers.iter())
             .map(|issuer| {
-                let previous = earlier
-                    .and_then(|earlier| earlier.issuers.iter().find(|set| set.config.name == issuer.name));
+                let previous = earlier.and_then(|earlier| {
+                    earlier
+                        .issuers
+                        .iter()
+                        .find(|set| set.config.name == issuer.name)
+                });
                 KeySet::start(issuer.clone(), previous.map(Arc::as_ref), metrics.clone())
             })
             .collect();
@@ -179,11 +222,20 @@ impl Snapshot {
             endpoints.entry(path.to_owned()).or_insert(endpoint.clone());
             endpoints.insert(format!("{prefix}{path}"), endpoint);
         };
-        publish("/.well-known/jwks.json", Endpoint::KeySet(common.keys.clone()));
+        publish(
+            "/.well-known/jwks.json",
+            Endpoint::KeySet(common.keys.clone()),
+        );
         for server in &config.servers {
             let previous = earlier.and_then(|earlier| earlier.server(&server.name));
             let metadata = Metadata::new(&origin, prefix, server);
-            let route = match Route::new(server, &common, &issuers, metadata, previous.map(Arc::as_ref)) {
+            let route = match Route::new(
+                server,
+                &common,
+                &issuers,
+                metadata,
+                previous.map(Arc::as_ref),
+            ) {
                 Ok(route) => Arc::new(route),
                 Err(cause) if config.teams.last_good.contains_key(&server.name) => {
                     tracing::error!(
@@ -195,22 +247,32 @@ impl Snapshot {
                 }
                 Err(cause) => return Err(cause),
             };
-            publish(&route.metadata.path, Endpoint::Document(route.metadata.document.clone()));
+            publish(
+                &route.metadata.path,
+                Endpoint::Document(route.metadata.document.clone()),
+            );
             publish(&server.path, Endpoint::Server(route.clone()));
             servers.insert(server.name.clone(), route);
         }
         // What was secret stays so. A changed `state_dir`, for one, takes effect only with a restart.
         let mut protected = config.protected.clone();
-        protected
-            .secrets
-            .extend(earlier.iter().flat_map(|earlier| earlier.protected.secrets.iter().cloned()));
+        protected.secrets.extend(
+            earlier
+                .iter()
+                .flat_map(|earlier| earlier.protected.secrets.iter().cloned()),
+        );
         let console = config.console.clone().map(|console| {
-            let trusted = issuers.iter().filter(|set| set.config.name == console.issuer).cloned().collect();
+            let trusted = issuers
+                .iter()
+                .filter(|set| set.config.name == console.issuer)
+                .cloned()
+                .collect();
             let audiences = console
                 .audiences
                 .clone()
                 .unwrap_or_else(|| vec![format!("{}{}", common.public_url, console::PATH)]);
-            let authenticator = Authenticator::new(console::PATH, trusted, audiences, &config.limits);
+            let authenticator =
+                Authenticator::new(console::PATH, trusted, audiences, &config.limits);
             Arc::new(Console::new(console, common.clone(), authenticator))
         });
         Ok(Self {
@@ -240,11 +302,17 @@ impl Snapshot {
 
     pub(crate) fn endpoint(&self, path: &str) -> Option<Endpoint> {
         let in_console = || {
-            let rest = path.strip_prefix(self.prefix.as_str()).unwrap_or(path).strip_prefix(console::PATH)?;
+            let rest = path
+                .strip_prefix(self.prefix.as_str())
+                .unwrap_or(path)
+                .strip_prefix(console::PATH)?;
             (rest.is_empty() || rest.starts_with('/'))
                 .then_some(Endpoint::Console(self.console.clone()?, rest.to_owned()))
         };
-        self.endpoints.get(path.strip_suffix('/').unwrap_or(path)).cloned().or_else(in_console)
+        self.endpoints
+            .get(path.strip_suffix('/').unwrap_or(path))
+            .cloned()
+            .or_else(in_console)
     }
 
     pub(crate) fn server(&self, name: &str) -> Option<&Arc<Route>> {

@@ -19,7 +19,10 @@ pub(crate) struct Socket<T> {
 
 impl<T: AsyncRead + Unpin> Socket<T> {
     pub(crate) fn new(stream: T) -> Self {
-        Self { stream, unread: Bytes::new() }
+        Self {
+            stream,
+            unread: Bytes::new(),
+        }
     }
 
     pub(crate) fn stream(&self) -> &T {
@@ -27,7 +30,10 @@ impl<T: AsyncRead + Unpin> Socket<T> {
     }
 
     /// Looks at the first bytes, and leaves them to be read.
-    pub(crate) async fn begins_with<const N: usize>(&mut self, expected: &[u8; N]) -> io::Result<bool> {
+    pub(crate) async fn begins_with<const N: usize>(
+        &mut self,
+        expected: &[u8; N],
+    ) -> io::Result<bool> {
         let mut first = [0; N];
         self.read_exact(&mut first).await?;
         self.unread = Bytes::copy_from_slice(&first);
@@ -55,7 +61,11 @@ impl<T: AsyncRead + Unpin> AsyncRead for Socket<T> {
 }
 
 impl<T: AsyncWrite + Unpin> AsyncWrite for Socket<T> {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
@@ -70,7 +80,9 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Socket<T> {
         }
         JOINED.with_borrow_mut(|joined| {
             joined.clear();
-            pieces.iter().for_each(|piece| joined.extend_from_slice(piece));
+            pieces
+                .iter()
+                .for_each(|piece| joined.extend_from_slice(piece));
             Pin::new(&mut self.stream).poll_write(cx, joined)
         })
     }

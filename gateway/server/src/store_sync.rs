@@ -27,7 +27,10 @@ impl Gateway {
     /// While replicas are being upgraded, the older ones still open accounts in the old format.
     pub(crate) async fn migrate_late_accounts(self: Arc<Self>) {
         let keys = self.snapshot.load().common.keys.clone();
-        while hide_claims_in_old_accounts(&self.store, &keys).await.is_err() {
+        while hide_claims_in_old_accounts(&self.store, &keys)
+            .await
+            .is_err()
+        {
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
     }
@@ -52,7 +55,9 @@ impl Gateway {
                 MarkStatus::Accepted => {
                     self.note_loss().await?;
                     store.adopt(mark).await?;
-                    tracing::info!("the loss of the store's data is accepted, and the gateway goes on");
+                    tracing::info!(
+                        "the loss of the store's data is accepted, and the gateway goes on"
+                    );
                 }
                 MarkStatus::Lost => {
                     // It may be emptied again before the loss is accepted.
@@ -70,14 +75,28 @@ impl Gateway {
         };
         let snapshot = self.snapshot.load_full();
         // No call is served before the blocks are known, and so none before this is done.
-        if !store.is_lost() && meta.get(ACCOUNTS_FORMAT_KEY).is_none_or(|format| format != ACCOUNTS_FORMAT) {
+        if !store.is_lost()
+            && meta
+                .get(ACCOUNTS_FORMAT_KEY)
+                .is_none_or(|format| format != ACCOUNTS_FORMAT)
+        {
             hide_claims_in_old_accounts(store, &snapshot.common.keys).await?;
-            let done = Action::Put { value: ACCOUNTS_FORMAT.to_owned(), expires: NEVER };
-            store.apply(vec![done.at(META, ACCOUNTS_FORMAT_KEY)], Mode::Commit).await?.ok();
+            let done = Action::Put {
+                value: ACCOUNTS_FORMAT.to_owned(),
+                expires: NEVER,
+            };
+            store
+                .apply(vec![done.at(META, ACCOUNTS_FORMAT_KEY)], Mode::Commit)
+                .await?
+                .ok();
         }
         self.blocks.refresh(store).await?;
         let revision = meta.get(REVISION_KEY).map_or("", String::as_str);
-        for pin_verifier in snapshot.servers.values().filter_map(|route| route.pin_verifier.as_ref()) {
+        for pin_verifier in snapshot
+            .servers
+            .values()
+            .filter_map(|route| route.pin_verifier.as_ref())
+        {
             pin_verifier.sync_findings(store, revision).await?;
         }
         Ok(())
@@ -86,8 +105,12 @@ impl Gateway {
     /// Puts back what this replica still knows, and records the loss unless it has done so.
     async fn note_loss(&self) -> Result<(), Outage> {
         let restored = self.blocks.restore(&self.store).await?;
-        for pin_verifier in
-            self.snapshot.load().servers.values().filter_map(|route| route.pin_verifier.as_ref())
+        for pin_verifier in self
+            .snapshot
+            .load()
+            .servers
+            .values()
+            .filter_map(|route| route.pin_verifier.as_ref())
         {
             pin_verifier.save_findings_again();
         }
@@ -97,7 +120,9 @@ impl Gateway {
         let is_volatile = self.store.is_volatile();
         self.trail.append(
             "store_lost",
-            Object::default().number("blocks_restored", restored).flag("volatile", is_volatile),
+            Object::default()
+                .number("blocks_restored", restored)
+                .flag("volatile", is_volatile),
         );
         if is_volatile {
             tracing::warn!(

@@ -71,7 +71,8 @@ impl ClientTls {
 
 pub(crate) fn listener(node: &Node<'_>, files: &mut Files) -> Result<Arc<ServerConfig>, Problem> {
     let fields = node.fields(&LISTENER_TLS_KEYS)?;
-    let unusable = |error: &dyn std::error::Error| node.problem(format!("TLS cannot be set up: {error}"));
+    let unusable =
+        |error: &dyn std::error::Error| node.problem(format!("TLS cannot be set up: {error}"));
     let verifier = match fields.read("client_ca_file", |node| roots(node, files))? {
         Some(roots) => WebPkiClientVerifier::builder_with_provider(roots, PROVIDER.clone())
             .build()
@@ -90,18 +91,29 @@ pub(crate) fn listener(node: &Node<'_>, files: &mut Files) -> Result<Arc<ServerC
 /// The SPIFFE id of a verified client certificate, or else its first DNS name.
 pub(crate) fn workload(certificate: &CertificateDer<'_>) -> Option<String> {
     let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
-    let spiffe_id = certificate.valid_uri_names().find(|uri| uri.starts_with("spiffe://"));
-    spiffe_id.or_else(|| certificate.valid_dns_names().next()).map(str::to_owned)
+    let spiffe_id = certificate
+        .valid_uri_names()
+        .find(|uri| uri.starts_with("spiffe://"));
+    spiffe_id
+        .or_else(|| certificate.valid_dns_names().next())
+        .map(str::to_owned)
 }
 
 pub(crate) fn pem(node: &Node<'_>, files: &mut Files) -> Result<Vec<u8>, Problem> {
     let source = files.source(node)?;
     let lines = source.text.trim_start_matches('\u{feff}').lines();
-    Ok(lines.flat_map(|line| [line.trim(), "\n"]).collect::<String>().into())
+    Ok(lines
+        .flat_map(|line| [line.trim(), "\n"])
+        .collect::<String>()
+        .into())
 }
 
-fn certificates(node: &Node<'_>, files: &mut Files) -> Result<Vec<CertificateDer<'static>>, Problem> {
-    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem(node, files)?).collect();
+fn certificates(
+    node: &Node<'_>,
+    files: &mut Files,
+) -> Result<Vec<CertificateDer<'static>>, Problem> {
+    let certificates: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(&pem(node, files)?).collect();
     certificates
         .ok()
         .filter(|all| !all.is_empty())
@@ -111,9 +123,9 @@ fn certificates(node: &Node<'_>, files: &mut Files) -> Result<Vec<CertificateDer
 fn roots(node: &Node<'_>, files: &mut Files) -> Result<Arc<RootCertStore>, Problem> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates(node, files)? {
-        roots
-            .add(certificate)
-            .map_err(|error| node.problem(format!("this is not an authority's certificate: {error}")))?;
+        roots.add(certificate).map_err(|error| {
+            node.problem(format!("this is not an authority's certificate: {error}"))
+        })?;
     }
     Ok(Arc::new(roots))
 }

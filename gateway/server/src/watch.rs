@@ -35,7 +35,9 @@ impl Observer {
         let arrivals = Arrivals::default();
         let noted = arrivals.clone();
         let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
-            let Ok(Event { kind, paths, .. }) = event else { return };
+            let Ok(Event { kind, paths, .. }) = event else {
+                return;
+            };
             let whole = match kind {
                 EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any))
                 | EventKind::Access(AccessKind::Close(AccessMode::Write)) => true,
@@ -46,21 +48,35 @@ impl Observer {
                 noted.lock().insert(path, whole);
             }
         })?;
-        Ok(Self { watcher, folders: HashSet::new(), arrivals })
+        Ok(Self {
+            watcher,
+            folders: HashSet::new(),
+            arrivals,
+        })
     }
 
     /// Watches the folders that the files really are in, since a replaced file loses its own watch.
     fn follow(&mut self, files: &[PathBuf], teams: Option<PathBuf>) {
-        let paths: HashSet<_> =
-            files.iter().filter_map(|file| file.parent()).map(Path::to_owned).chain(teams).collect();
-        let folders: HashSet<_> =
-            paths.into_iter().filter_map(|path| Some((path.clone(), path.metadata().ok()?.ino()))).collect();
+        let paths: HashSet<_> = files
+            .iter()
+            .filter_map(|file| file.parent())
+            .map(Path::to_owned)
+            .chain(teams)
+            .collect();
+        let folders: HashSet<_> = paths
+            .into_iter()
+            .filter_map(|path| Some((path.clone(), path.metadata().ok()?.ino())))
+            .collect();
         self.arrivals.lock().retain(|path, _| path.exists());
-        self.folders.difference(&folders).for_each(|(folder, _)| _ = self.watcher.unwatch(folder));
+        self.folders
+            .difference(&folders)
+            .for_each(|(folder, _)| _ = self.watcher.unwatch(folder));
         for (folder, _) in folders.difference(&self.folders) {
             // What is in a folder by the time that it is watched came with that folder.
             let came_with_it = files.iter().filter(|file| file.parent() == Some(folder));
-            self.arrivals.lock().extend(came_with_it.map(|file| (file.clone(), true)));
+            self.arrivals
+                .lock()
+                .extend(came_with_it.map(|file| (file.clone(), true)));
             if let Err(error) = self.watcher.watch(folder, RecursiveMode::NonRecursive) {
                 tracing::warn!(%error, "cannot watch {}; changes there need SIGHUP", folder.display());
             }
@@ -77,8 +93,16 @@ impl Observer {
 
 /// Where a file is, or would be if it existed.
 fn place(path: &Path, stamp: Option<&FileStamp>) -> Option<PathBuf> {
-    let absent =
-        || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    let absent = || {
+        Some(
+            std::path::absolute(path)
+                .ok()?
+                .parent()?
+                .canonicalize()
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
     stamp.map(|stamp| stamp.real_path.clone()).or_else(absent)
 }
 
@@ -98,8 +122,13 @@ type Unsettled = Vec<(PathBuf, Option<FileStamp>)>;
 
 impl FileWatch {
     pub(crate) fn new(gateway: Arc<Gateway>) -> Self {
-        let mut watch =
-            Self { gateway, observer: None, last_poll: Vec::new(), handled: Vec::new(), unsettled_polls: 0 };
+        let mut watch = Self {
+            gateway,
+            observer: None,
+            last_poll: Vec::new(),
+            handled: Vec::new(),
+            unsettled_polls: 0,
+        };
         watch.follow();
         watch
     }
@@ -112,16 +141,25 @@ impl FileWatch {
             .try_lock()
             .filter(|_| self.gateway.snapshot.load().watch)
             .map(|files| files.clone());
-        let Some(mut files) = files else { return Vec::new() };
+        let Some(mut files) = files else {
+            return Vec::new();
+        };
         let teams = self.gateway.snapshot.load().teams_folder.clone();
-        let mut unloaded = teams.as_deref().and_then(|folder| files_in(folder).ok()).unwrap_or_default();
+        let mut unloaded = teams
+            .as_deref()
+            .and_then(|folder| files_in(folder).ok())
+            .unwrap_or_default();
         unloaded.retain(|path| files.iter().all(|(loaded, _)| loaded != path));
         files.extend(unloaded.into_iter().map(|path| (path, None)));
         if self.observer.is_none() {
-            self.observer =
-                Observer::new().inspect_err(|error| tracing::warn!(%error, "cannot watch files")).ok();
+            self.observer = Observer::new()
+                .inspect_err(|error| tracing::warn!(%error, "cannot watch files"))
+                .ok();
         }
-        let places: Vec<_> = files.iter().filter_map(|(path, stamp)| place(path, stamp.as_ref())).collect();
+        let places: Vec<_> = files
+            .iter()
+            .filter_map(|(path, stamp)| place(path, stamp.as_ref()))
+            .collect();
         if let Some(observer) = &mut self.observer {
             observer.follow(&places, teams.and_then(|folder| folder.canonicalize().ok()));
         }
@@ -133,7 +171,9 @@ impl FileWatch {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             let polling = tokio::task::spawn_blocking(move || (self.poll(), self));
-            let Ok((change, watch)) = polling.await else { return };
+            let Ok((change, watch)) = polling.await else {
+                return;
+            };
             self = watch;
             if let Some(unsettled) = change {
                 gateway.reload(unsettled).await;
@@ -145,7 +185,10 @@ impl FileWatch {
     fn poll(&mut self) -> Option<Unsettled> {
         {
             let mut applied_files = self.gateway.applied_files.lock();
-            self.gateway.metrics.last_reload_ok.set(applied_files.matches_disk().into());
+            self.gateway
+                .metrics
+                .last_reload_ok
+                .set(applied_files.matches_disk().into());
         }
         // A reload under way sets newer bounds than these would be.
         if let Some(_no_reload) = self.gateway.loaded_files.try_lock() {
@@ -156,24 +199,34 @@ impl FileWatch {
         let teams = self.gateway.snapshot.load().teams_folder.clone();
         let state_of = |(path, before): &(PathBuf, Option<FileStamp>)| {
             let now = FileStamp::of(path);
-            let is_whole =
-                now.as_ref().map_or(Some(true), |now| observer.arrived_whole(before.as_ref(), now));
+            let is_whole = now.as_ref().map_or(Some(true), |now| {
+                observer.arrived_whole(before.as_ref(), now)
+            });
             // A new team that no event tells of came behind a link, or with its whole folder.
             let is_team = path.parent() == teams.as_deref() && team_name(path).is_some();
             let has_changed = *before != now;
-            (now, is_whole.or(is_team.then_some(true)).filter(|_| has_changed))
+            (
+                now,
+                is_whole.or(is_team.then_some(true)).filter(|_| has_changed),
+            )
         };
         let poll: Vec<FileState> = files.iter().map(state_of).collect();
         // Waiting for a second, equal look lets the events arrive, and several files change together.
         let is_settled = std::mem::replace(&mut self.last_poll, poll.clone()) == poll;
-        self.unsettled_polls = if is_settled { 0 } else { (self.unsettled_polls + 1) % MAX_UNSETTLED_POLLS };
+        self.unsettled_polls = if is_settled {
+            0
+        } else {
+            (self.unsettled_polls + 1) % MAX_UNSETTLED_POLLS
+        };
         if self.unsettled_polls > 0 || self.handled == poll {
             return None;
         }
         let any_is_whole = poll.iter().any(|(_, is_whole)| *is_whole == Some(true));
         let mut unsettled = Vec::new();
-        for ((path, before), _) in
-            files.into_iter().zip(&poll).filter(|(_, (_, is_whole))| *is_whole == Some(false))
+        for ((path, before), _) in files
+            .into_iter()
+            .zip(&poll)
+            .filter(|(_, (_, is_whole))| *is_whole == Some(false))
         {
             tracing::warn!(
                 "{} is still being written, and is loaded once its writer closes it",

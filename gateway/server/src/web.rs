@@ -35,7 +35,10 @@ pub(crate) struct WebClient {
 
 impl WebClient {
     pub(crate) fn new(tls: ClientTls) -> Self {
-        Self { tls, client: OnceCell::new() }
+        Self {
+            tls,
+            client: OnceCell::new(),
+        }
     }
 
     pub(crate) async fn send(
@@ -48,12 +51,17 @@ impl WebClient {
                 .tls_backend_preconfigured(tls)
                 .no_proxy()
                 .redirect(reqwest::redirect::Policy::none());
-            let builder =
-                builder.timeout(TIMEOUT).pool_idle_timeout(Duration::from_secs(1)).user_agent("mcp-pep");
+            let builder = builder
+                .timeout(TIMEOUT)
+                .pool_idle_timeout(Duration::from_secs(1))
+                .user_agent("mcp-pep");
             builder.build().map_err(|error| causes(&error))
         };
         let failed = |error: reqwest::Error| causes(&error.without_url());
-        let mut response = request(self.client.get_or_try_init(build).await?).send().await.map_err(failed)?;
+        let mut response = request(self.client.get_or_try_init(build).await?)
+            .send()
+            .await
+            .map_err(failed)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
@@ -71,7 +79,11 @@ impl WebClient {
         };
         let token = issuer.token_file.as_ref().map(read).transpose()?;
         let request = |client: &Client| {
-            token.iter().fold(client.get(url.clone()), |request, token| request.bearer_auth(token.trim()))
+            token
+                .iter()
+                .fold(client.get(url.clone()), |request, token| {
+                    request.bearer_auth(token.trim())
+                })
         };
         match self.send(request).await {
             Ok((StatusCode::OK, body)) => Ok(body),
@@ -96,8 +108,9 @@ impl WebClient {
             ClientProof::Assertion(signer) => {
                 let now = jiff::Timestamp::now().as_second();
                 let claims = serde_json::json!({ "iss": client.id, "sub": client.id, "aud": url.as_str(), "jti": *unique_id(), "iat": now, "exp": now + 60 });
-                assertion =
-                    signer.sign("JWT", &claims.to_string()).ok_or("the assertion cannot be signed")?;
+                assertion = signer
+                    .sign("JWT", &claims.to_string())
+                    .ok_or("the assertion cannot be signed")?;
                 let kind = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
                 form.extend([
                     ("client_id", client.id.as_str()),
@@ -106,11 +119,17 @@ impl WebClient {
                 ]);
             }
         }
-        let encoded = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        let encoded =
+            |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
         self.send(|http| {
-            let request = http.post(url.clone()).header("accept", "application/json").form(&form);
+            let request = http
+                .post(url.clone())
+                .header("accept", "application/json")
+                .form(&form);
             match &client.proof {
-                ClientProof::Basic(secret) => request.basic_auth(encoded(&client.id), Some(encoded(secret))),
+                ClientProof::Basic(secret) => {
+                    request.basic_auth(encoded(&client.id), Some(encoded(secret)))
+                }
                 _ => request,
             }
         })
@@ -131,7 +150,11 @@ impl WebClient {
         };
         let document: Value =
             serde_json::from_slice(&document).map_err(|_| "the discovery document is not JSON")?;
-        match document.get("issuer").and_then(Value::as_str).unwrap_or_default() {
+        match document
+            .get("issuer")
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+        {
             named if named == issuer.name => Ok(document),
             named => Err(format!(
                 "the discovery document is for the issuer {named:?}, and must match letter for letter"
@@ -142,12 +165,19 @@ impl WebClient {
 
 /// The URL under `name` in the issuer's discovery document.
 pub(crate) fn endpoint(issuer: &IssuerConfig, document: &Value, name: &str) -> Result<Url, String> {
-    let url = document.get(name).and_then(Value::as_str).and_then(|text| Url::parse(text).ok());
-    protected(issuer, url.ok_or_else(|| format!("the discovery document has no `{name}`"))?)
+    let url = document
+        .get(name)
+        .and_then(Value::as_str)
+        .and_then(|text| Url::parse(text).ok());
+    protected(
+        issuer,
+        url.ok_or_else(|| format!("the discovery document has no `{name}`"))?,
+    )
 }
 
 fn protected(issuer: &IssuerConfig, url: Url) -> Result<Url, String> {
-    let is_local = || is_loopback(&url) && Url::parse(&issuer.name).is_ok_and(|name| is_loopback(&name));
+    let is_local =
+        || is_loopback(&url) && Url::parse(&issuer.name).is_ok_and(|name| is_loopback(&name));
     match url.scheme() {
         "https" => Ok(url),
         "http" if issuer.allow_http || is_local() => Ok(url),

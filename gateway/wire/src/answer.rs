@@ -9,9 +9,21 @@ use crate::json::Value;
 
 pub(crate) const ENVELOPE: &[&str] = &["id", "method", "params", "result", "error"];
 /// The lists in a result, of which a caller sees only a part.
-pub(crate) const LISTS: &[&str] = &["tools", "prompts", "resources", "resourceTemplates", "tasks"];
+pub(crate) const LISTS: &[&str] = &[
+    "tools",
+    "prompts",
+    "resources",
+    "resourceTemplates",
+    "tasks",
+];
 /// The other members of a result that may need an edit.
-pub(crate) const RESULT_DETAILS: &[&str] = &["task", "taskId", "cacheScope", "requestState", "inputRequests"];
+pub(crate) const RESULT_DETAILS: &[&str] = &[
+    "task",
+    "taskId",
+    "cacheScope",
+    "requestState",
+    "inputRequests",
+];
 /// The members of a result that are read only in a message that is parsed for another reason.
 pub(crate) const RESULT_CONTEXT: &[&str] = &["instructions", "ttlMs", "resultType", "_meta"];
 /// The members of a notification's `params` that may need an edit.
@@ -31,8 +43,16 @@ pub fn lookalike_in(object: Value<'_>, names: &[&'static str]) -> Option<&'stati
     for (key, _) in object.pairs() {
         // Most keys start with another letter than any name, and need not be decoded. A list has
         // hundreds of them, and this spares it 15% of its instructions.
-        let initial = key.raw().as_bytes().get(1).map_or(0, u8::to_ascii_lowercase);
-        let differs = |name: &&str| name.bytes().next().is_some_and(|own| own != initial && own != b'_');
+        let initial = key
+            .raw()
+            .as_bytes()
+            .get(1)
+            .map_or(0, u8::to_ascii_lowercase);
+        let differs = |name: &&str| {
+            name.bytes()
+                .next()
+                .is_some_and(|own| own != initial && own != b'_')
+        };
         if initial.is_ascii_lowercase() && names.iter().all(differs) {
             continue;
         }
@@ -58,7 +78,9 @@ pub fn lookalike(message: Value<'_>) -> Option<&'static str> {
         (&["params"], PARAMS_DETAILS),
         (&["params", "notifications"], &["taskIds"]),
     ];
-    let in_places = PLACES.iter().find_map(|(path, names)| lookalike_in(message.at(path)?, names));
+    let in_places = PLACES
+        .iter()
+        .find_map(|(path, names)| lookalike_in(message.at(path)?, names));
     in_places.or_else(|| {
         ["result", "params"].into_iter().find_map(|holder| {
             let mut requests = message.at(&[holder, "inputRequests"])?.members();

@@ -42,7 +42,13 @@ pub fn resembles(key: &str, field: &str) -> bool {
 
 fn has_letters_of(key: &str, field: &str) -> bool {
     fn letters(text: &str) -> impl Iterator<Item = u8> {
-        text.bytes().filter(|byte| !matches!(byte, b'_' | b'-')).map(|byte| byte.to_ascii_lowercase())
+        text.bytes()
+            .filter(|byte| !matches!(byte, b'_' | b'-'))
+            .map(|byte| byte.to_ascii_lowercase())
     }
-    if key.is_ascii() { letters(key).eq(letters(field)) } else { letters(&fold(key)).eq(letters(field)) }
+    if key.is_ascii() {
+        letters(key).eq(letters(field))
+    } else {
+        letters(&fold(key)).eq(letters(field))
+    }
 }

@@ -25,12 +25,15 @@ const MAX_ROUNDING_DIGITS: usize = 768;
 impl<'a> Decimal<'a> {
     /// Reads a number in JSON's grammar. `None` for other text, and outside a double's range.
     pub fn parse(text: &'a str) -> Option<Self> {
-        let (negative, unsigned) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));
+        let (negative, unsigned) = text
+            .strip_prefix('-')
+            .map_or((false, text), |rest| (true, rest));
         let (mantissa, power) = match unsigned.split_once(['e', 'E']) {
             Some((mantissa, power)) => (mantissa, power.parse::<i32>().ok()?),
             None => (unsigned, 0),
         };
-        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        let is_digits =
+            |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
         let (whole, fraction) = match mantissa.split_once('.') {
             Some((whole, fraction)) => (whole, is_digits(fraction).then_some(fraction)?),
             None => (mantissa, ""),
@@ -50,10 +53,20 @@ impl<'a> Decimal<'a> {
         };
         let digits = Cow::Borrowed(digits);
         if digits.is_empty() {
-            return Some(Self { negative: false, digits, exponent: 0, is_float_syntax });
+            return Some(Self {
+                negative: false,
+                digits,
+                exponent: 0,
+                is_float_syntax,
+            });
         }
         let exponent = point + i64::from(power);
-        DOUBLE_RANGE.contains(&exponent).then_some(Self { negative, digits, exponent, is_float_syntax })
+        DOUBLE_RANGE.contains(&exponent).then_some(Self {
+            negative,
+            digits,
+            exponent,
+            is_float_syntax,
+        })
     }
 
     /// Whether `test` holds of the order of two numbers. `None` if that depends on whether they are
@@ -81,7 +94,9 @@ impl<'a> Decimal<'a> {
         self.is_float_syntax
             && self.exponent > SAFE_DIGITS
             && self.is_integer()
-            && self.nearest_whole_double().is_none_or(|rounded| rounded != *self)
+            && self
+                .nearest_whole_double()
+                .is_none_or(|rounded| rounded != *self)
     }
 
     pub fn is_integer(&self) -> bool {
@@ -99,7 +114,11 @@ impl<'a> Decimal<'a> {
         let leading = |number: &Self| {
             let count = usize::try_from(SAFE_DIGITS - (scale - number.exponent)).unwrap_or(0);
             let mut leading = 0_u64;
-            for digit in number.each_digit().chain(std::iter::repeat(b'0')).take(count) {
+            for digit in number
+                .each_digit()
+                .chain(std::iter::repeat(b'0'))
+                .take(count)
+            {
                 leading = leading * 10 + u64::from(digit - b'0');
             }
             leading
@@ -113,7 +132,9 @@ impl<'a> Decimal<'a> {
         text.extend(digits.by_ref().take(MAX_ROUNDING_DIGITS).map(char::from));
         // The last digit is never zero, so whatever is left makes the number larger.
         text.push(if digits.next().is_some() { '1' } else { '0' });
-        format!("{text}e{}", self.exponent).parse().unwrap_or(f64::NAN)
+        format!("{text}e{}", self.exponent)
+            .parse()
+            .unwrap_or(f64::NAN)
     }
 
     /// The exact value of the nearest double, where that double is an integer.
@@ -122,11 +143,17 @@ impl<'a> Decimal<'a> {
     }
 
     pub fn into_owned(self) -> Decimal<'static> {
-        Decimal { digits: Cow::Owned(self.digits.into_owned()), ..self }
+        Decimal {
+            digits: Cow::Owned(self.digits.into_owned()),
+            ..self
+        }
     }
 
     pub fn borrowed(&self) -> Decimal<'_> {
-        Decimal { digits: Cow::Borrowed(&self.digits), ..*self }
+        Decimal {
+            digits: Cow::Borrowed(&self.digits),
+            ..*self
+        }
     }
 
     /// One spelling for each value, as `Display` gives, but never much longer than any other. An
@@ -135,15 +162,27 @@ impl<'a> Decimal<'a> {
         match self.exponent {
             -20..=20 if !self.is_rounded_integer() => self.to_string(),
             exponent => {
-                format!("{}0.{}e{exponent}", if self.negative { "-" } else { "" }, self.bare_digits())
+                format!(
+                    "{}0.{}e{exponent}",
+                    if self.negative { "-" } else { "" },
+                    self.bare_digits()
+                )
             }
         }
     }
 
     /// What `Display` gives, with no copy if it was spelled so.
     pub fn spelled(self) -> Cow<'a, str> {
-        let point = self.digits.bytes().position(|byte| byte == b'.').unwrap_or(self.digits.len());
-        if self.sign() > 0 && self.exponent == point as i64 { self.digits } else { self.to_string().into() }
+        let point = self
+            .digits
+            .bytes()
+            .position(|byte| byte == b'.')
+            .unwrap_or(self.digits.len());
+        if self.sign() > 0 && self.exponent == point as i64 {
+            self.digits
+        } else {
+            self.to_string().into()
+        }
     }
 
     fn bare_digits(&self) -> String {
@@ -155,15 +194,21 @@ impl<'a> Decimal<'a> {
     }
 
     fn sign(&self) -> i8 {
-        if self.negative { -1 } else { i8::from(!self.digits.is_empty()) }
+        if self.negative {
+            -1
+        } else {
+            i8::from(!self.digits.is_empty())
+        }
     }
 }
 
 impl Ord for Decimal<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         self.sign().cmp(&other.sign()).then_with(|| {
-            let size =
-                self.exponent.cmp(&other.exponent).then_with(|| self.each_digit().cmp(other.each_digit()));
+            let size = self
+                .exponent
+                .cmp(&other.exponent)
+                .then_with(|| self.each_digit().cmp(other.each_digit()));
             if self.negative { size.reverse() } else { size }
         })
     }

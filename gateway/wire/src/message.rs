@@ -70,7 +70,9 @@ pub struct Message<'a> {
 impl<'a> Message<'a> {
     /// The id to echo when `root` is refused, if it is a request with a usable one.
     pub fn id_of(root: Value<'a>) -> Option<Value<'a>> {
-        root.get("method").and(root.get("id")).filter(|id| is_id(*id))
+        root.get("method")
+            .and(root.get("id"))
+            .filter(|id| is_id(*id))
     }
 
     pub fn read(root: Value<'a>) -> Result<Self, Malformed> {
@@ -79,14 +81,18 @@ impl<'a> Message<'a> {
             Kind::Array => return Err(Malformed::Batch),
             _ => return Err(Malformed::Envelope("A JSON-RPC message is an object.")),
         }
-        let [jsonrpc, id, method, params, result, error] =
-            fields(Some(root), ["jsonrpc", "id", "method", "params", "result", "error"])?;
+        let [jsonrpc, id, method, params, result, error] = fields(
+            Some(root),
+            ["jsonrpc", "id", "method", "params", "result", "error"],
+        )?;
         if jsonrpc.and_then(Value::text).as_deref() != Some("2.0") {
             return Err(Malformed::Envelope("`jsonrpc` must be \"2.0\"."));
         }
         match (method, result, error) {
             (Some(method), None, None) => Self::request(method, id, params),
-            (None, Some(_), None) if params.is_none() && id.is_some_and(is_id) => Self::reply(result),
+            (None, Some(_), None) if params.is_none() && id.is_some_and(is_id) => {
+                Self::reply(result)
+            }
             (None, None, Some(_)) if params.is_none() => Self::reply(None),
             _ => Err(Malformed::Envelope(
                 "A message has either a `method`, or an id with one of `result` and `error`.",
@@ -94,7 +100,11 @@ impl<'a> Message<'a> {
         }
     }
 
-    fn new(method: Method, method_name: Cow<'a, str>, meta: Option<Value<'a>>) -> Result<Self, Malformed> {
+    fn new(
+        method: Method,
+        method_name: Cow<'a, str>,
+        meta: Option<Value<'a>>,
+    ) -> Result<Self, Malformed> {
         let meta = object(meta, "_meta")?;
         let [version, related] = fields(meta, [PROTOCOL_VERSION, RELATED_TASK])?;
         let [related] = fields(object(related, RELATED_TASK)?, ["taskId"])?;
@@ -104,7 +114,9 @@ impl<'a> Message<'a> {
             id: None,
             params: None,
             meta,
-            version: version.map(|version| name(Some(version), PROTOCOL_VERSION)).transpose()?,
+            version: version
+                .map(|version| name(Some(version), PROTOCOL_VERSION))
+                .transpose()?,
             subject: Subject::Nothing,
             arguments: None,
             request_state: None,
@@ -140,7 +152,12 @@ impl<'a> Message<'a> {
         let params = object(params, "params")?;
         let [meta, request_state] = fields(params, ["_meta", "requestState"])?;
         let request_state = request_state.filter(|state| state.kind() != Kind::Null);
-        let mut message = Self { id, params, request_state, ..Self::new(method, method_name, meta)? };
+        let mut message = Self {
+            id,
+            params,
+            request_state,
+            ..Self::new(method, method_name, meta)?
+        };
         // A method that its version lacks is unknown, whatever is wrong with its params.
         if method.has_legacy_subject() && message.version.as_deref().is_some_and(is_stateless) {
             message.method = Method::Extension;
@@ -156,7 +173,11 @@ impl<'a> Message<'a> {
                 let [target, arguments] = fields(params, ["name", "arguments"])?;
                 self.arguments = object(arguments, "params.arguments")?;
                 let target = name(target, "params.name")?;
-                if self.method == Method::CallTool { Subject::Tool(target) } else { Subject::Prompt(target) }
+                if self.method == Method::CallTool {
+                    Subject::Tool(target)
+                } else {
+                    Subject::Prompt(target)
+                }
             }
             Method::ReadResource | Method::Subscribe | Method::Unsubscribe => {
                 let [uri] = fields(params, ["uri"])?;
@@ -211,15 +232,21 @@ fn completion(params: Option<Value<'_>>) -> Result<Subject<'_>, Malformed> {
     let [kind, prompt, template] = fields(reference, ["type", "name", "uri"])?;
     let [argument] = fields(argument, ["name"])?;
     let argument = name(argument, "params.argument.name")?;
-    let [prompt, template] = [prompt, template].map(|field| field.filter(|value| value.kind() != Kind::Null));
+    let [prompt, template] =
+        [prompt, template].map(|field| field.filter(|value| value.kind() != Kind::Null));
     match (kind.and_then(Value::text).as_deref(), prompt, template) {
-        (Some("ref/prompt"), _, None) => {
-            Ok(Subject::PromptArgument { prompt: name(prompt, "params.ref.name")?, argument })
-        }
-        (Some("ref/resource"), None, _) => {
-            Ok(Subject::TemplateArgument { template: name(template, "params.ref.uri")?, argument })
-        }
-        _ => Err(Malformed::Param("params.ref", "a `ref/prompt` with a name or a `ref/resource` with a uri")),
+        (Some("ref/prompt"), _, None) => Ok(Subject::PromptArgument {
+            prompt: name(prompt, "params.ref.name")?,
+            argument,
+        }),
+        (Some("ref/resource"), None, _) => Ok(Subject::TemplateArgument {
+            template: name(template, "params.ref.uri")?,
+            argument,
+        }),
+        _ => Err(Malformed::Param(
+            "params.ref",
+            "a `ref/prompt` with a name or a `ref/resource` with a uri",
+        )),
     }
 }
 
@@ -251,7 +278,10 @@ fn optional<'a>(
     }
 }
 
-fn object<'a>(value: Option<Value<'a>>, field: &'static str) -> Result<Option<Value<'a>>, Malformed> {
+fn object<'a>(
+    value: Option<Value<'a>>,
+    field: &'static str,
+) -> Result<Option<Value<'a>>, Malformed> {
     optional(value, Kind::Object, Malformed::Param(field, "an object"))
 }
 
@@ -259,13 +289,20 @@ fn list<'a>(
     value: Option<Value<'a>>,
     field: &'static str,
 ) -> Result<impl Iterator<Item = Value<'a>>, Malformed> {
-    Ok(optional(value, Kind::Array, Malformed::Param(field, "a list"))?.into_iter().flat_map(Value::elements))
+    Ok(
+        optional(value, Kind::Array, Malformed::Param(field, "a list"))?
+            .into_iter()
+            .flat_map(Value::elements),
+    )
 }
 
 /// A name that stays the same name if a server trims it or cuts it at a control character.
 fn name<'a>(value: Option<Value<'a>>, field: &'static str) -> Result<Cow<'a, str>, Malformed> {
     let trimmed = |letter: char| letter.is_whitespace() || letter == '\u{feff}';
-    let is_plain_ascii = |text: &str| text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    let is_plain_ascii = |text: &str| {
+        text.bytes()
+            .fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))
+    };
     value
         .and_then(Value::text)
         .filter(|text| (1..=LONGEST_NAME).contains(&text.len()))

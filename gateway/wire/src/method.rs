@@ -64,7 +64,11 @@ impl Method {
     pub fn is_notification(self) -> bool {
         matches!(
             self,
-            Self::Initialized | Self::RootsChanged | Self::Cancelled | Self::Progress | Self::TaskStatus
+            Self::Initialized
+                | Self::RootsChanged
+                | Self::Cancelled
+                | Self::Progress
+                | Self::TaskStatus
         )
     }
 
@@ -81,7 +85,11 @@ impl Method {
     pub fn is_list(self) -> bool {
         matches!(
             self,
-            Self::ListTools | Self::ListPrompts | Self::ListResources | Self::ListTemplates | Self::ListTasks
+            Self::ListTools
+                | Self::ListPrompts
+                | Self::ListResources
+                | Self::ListTemplates
+                | Self::ListTasks
         )
     }
 
@@ -99,7 +107,10 @@ impl Method {
             "initialize",
         ];
         let name = fold(name);
-        let first_word = name.split(|letter: char| !letter.is_alphanumeric()).find(|word| !word.is_empty());
-        first_word.is_some_and(|word| FAMILIES.contains(&word)) || Self::named(&name) != Self::Extension
+        let first_word = name
+            .split(|letter: char| !letter.is_alphanumeric())
+            .find(|word| !word.is_empty());
+        first_word.is_some_and(|word| FAMILIES.contains(&word))
+            || Self::named(&name) != Self::Extension
     }
 }

@@ -16,7 +16,12 @@ pub static NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 /// What a request speaks when it does not say.
 pub const UNSTATED_VERSION: &str = "2025-03-26";
-pub const KNOWN_VERSIONS: [&str; 4] = [UNSTATED_VERSION, "2025-06-18", "2025-11-25", FIRST_STATELESS];
+pub const KNOWN_VERSIONS: [&str; 4] = [
+    UNSTATED_VERSION,
+    "2025-06-18",
+    "2025-11-25",
+    FIRST_STATELESS,
+];
 const FIRST_STATELESS: &str = "2026-07-28";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,8 +51,9 @@ pub fn check<'a>(headers: &'a HeaderMap, message: &'a Message<'_>) -> Result<&'a
     let in_header = stated_version(headers)?;
     let in_body = message.version.as_deref();
     let proposes = message.method == Method::Initialize;
-    let stateless =
-        !proposes && message.id.is_some() && (in_body.is_some() || in_header.is_some_and(is_stateless));
+    let stateless = !proposes
+        && message.id.is_some()
+        && (in_body.is_some() || in_header.is_some_and(is_stateless));
     let version = match (in_header, in_body) {
         (_, Some(proposed)) if proposes => proposed,
         (Some(header), Some(body)) if header != body => {
@@ -60,13 +66,16 @@ pub fn check<'a>(headers: &'a HeaderMap, message: &'a Message<'_>) -> Result<&'a
     let required = stateless && is_stateless(version);
     match single(headers, &METHOD, "Mcp-Method")? {
         None if required => return Err(Mismatch::Missing("Mcp-Method")),
-        Some(method) if method != message.method_name => return Err(Mismatch::Differs("Mcp-Method")),
+        Some(method) if method != message.method_name => {
+            return Err(Mismatch::Differs("Mcp-Method"));
+        }
         _ => {}
     }
     let name = match &message.subject {
-        Subject::Tool(name) | Subject::Prompt(name) | Subject::Resource(name) | Subject::Task(name) => {
-            Some(name)
-        }
+        Subject::Tool(name)
+        | Subject::Prompt(name)
+        | Subject::Resource(name)
+        | Subject::Task(name) => Some(name),
         _ => None,
     };
     match single(headers, &NAME, "Mcp-Name")? {
@@ -90,13 +99,20 @@ pub struct MirroredArgument {
 impl MirroredArgument {
     pub fn all_in(schema: Value<'_>) -> Vec<Self> {
         let mut all = Vec::new();
-        for (key, property) in schema.get("properties").into_iter().flat_map(Value::members) {
+        for (key, property) in schema
+            .get("properties")
+            .into_iter()
+            .flat_map(Value::members)
+        {
             let header = property
                 .get("x-mcp-header")
                 .and_then(Value::text)
                 .and_then(|name| format!("mcp-param-{name}").parse().ok());
             for mut found in header
-                .map(|header| Self { header, keys: Vec::new() })
+                .map(|header| Self {
+                    header,
+                    keys: Vec::new(),
+                })
                 .into_iter()
                 .chain(Self::all_in(property))
             {
@@ -129,7 +145,9 @@ impl MirroredArgument {
         match (single(headers, &self.header, SHOWN)?, value) {
             (None, Some(_)) if required => Err(Mismatch::Missing(SHOWN)),
             (None, _) => Ok(()),
-            (Some(header), Some(value)) if decode(header).is_some_and(|header| agrees(header, value)) => {
+            (Some(header), Some(value))
+                if decode(header).is_some_and(|header| agrees(header, value)) =>
+            {
                 Ok(())
             }
             (Some(_), _) => Err(Mismatch::Differs(SHOWN)),
@@ -145,7 +163,10 @@ fn single<'a>(
     let mut values = headers.get_all(name).into_iter();
     match (values.next(), values.next()) {
         (None, _) => Ok(None),
-        (Some(value), None) => value.to_str().map(Some).map_err(|_| Mismatch::Differs(shown)),
+        (Some(value), None) => value
+            .to_str()
+            .map(Some)
+            .map_err(|_| Mismatch::Differs(shown)),
         (Some(_), Some(_)) => Err(Mismatch::Repeated(shown)),
     }
 }
@@ -156,7 +177,9 @@ fn wrapped(value: &str) -> Option<&str> {
 
 fn decode(value: &str) -> Option<Cow<'_, str>> {
     match wrapped(value) {
-        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
+        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?)
+            .ok()
+            .map(Cow::Owned),
         None => Some(Cow::Borrowed(value)),
     }
 }

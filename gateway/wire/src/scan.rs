@@ -10,17 +10,22 @@ pub(crate) const BLOCK: usize = 64;
 #[inline(always)]
 fn padded(bytes: &[u8]) -> [u8; LANES] {
     let at = |start: usize, part: u64| u128::from(part) << (8 * start);
-    let word =
-        match (bytes.first_chunk().zip(bytes.last_chunk()), bytes.first_chunk().zip(bytes.last_chunk())) {
-            (Some((first, last)), _) => {
-                at(0, u64::from_le_bytes(*first)) | at(bytes.len() - 8, u64::from_le_bytes(*last))
-            }
-            (_, Some((first, last))) => {
-                at(0, u32::from_le_bytes(*first).into())
-                    | at(bytes.len() - 4, u32::from_le_bytes(*last).into())
-            }
-            _ => bytes.iter().rev().fold(0, |word, byte| word << 8 | u128::from(*byte)),
-        };
+    let word = match (
+        bytes.first_chunk().zip(bytes.last_chunk()),
+        bytes.first_chunk().zip(bytes.last_chunk()),
+    ) {
+        (Some((first, last)), _) => {
+            at(0, u64::from_le_bytes(*first)) | at(bytes.len() - 8, u64::from_le_bytes(*last))
+        }
+        (_, Some((first, last))) => {
+            at(0, u32::from_le_bytes(*first).into())
+                | at(bytes.len() - 4, u32::from_le_bytes(*last).into())
+        }
+        _ => bytes
+            .iter()
+            .rev()
+            .fold(0, |word, byte| word << 8 | u128::from(*byte)),
+    };
     word.to_le_bytes()
 }
 
@@ -79,7 +84,10 @@ impl<S: Simd> Block<S> {
     pub(crate) fn first_of(simd: S, bytes: &[u8]) -> Self {
         let mut filled = [0; BLOCK];
         let block = bytes.first_chunk().unwrap_or_else(|| {
-            filled.get_mut(..bytes.len()).into_iter().for_each(|start| start.copy_from_slice(bytes));
+            filled
+                .get_mut(..bytes.len())
+                .into_iter()
+                .for_each(|start| start.copy_from_slice(bytes));
             &filled
         });
         Self(u8x64::load_array_ref(simd, block))
@@ -108,5 +116,7 @@ pub(crate) fn escapers(backslashes: u64) -> u64 {
 /// The places from each opening quote up to its closing one.
 #[inline(always)]
 pub(crate) fn enclosed(quotes: u64) -> u64 {
-    [1, 2, 4, 8, 16, 32].iter().fold(quotes, |inside, shift| inside ^ inside << shift)
+    [1, 2, 4, 8, 16, 32]
+        .iter()
+        .fold(quotes, |inside, shift| inside ^ inside << shift)
 }

@@ -7,7 +7,9 @@ use std::ops::Range;
 use fearless_simd::{Level, Simd, dispatch};
 
 use crate::RELATED_TASK;
-use crate::answer::{ENVELOPE, LISTS, PARAMS_DETAILS, RESULT_CONTEXT, RESULT_DETAILS, is_lookalike};
+use crate::answer::{
+    ENVELOPE, LISTS, PARAMS_DETAILS, RESULT_CONTEXT, RESULT_DETAILS, is_lookalike,
+};
 use crate::json::unescape;
 use crate::scan::{BLOCK, Block, enclosed, escapers};
 
@@ -47,7 +49,11 @@ pub struct Detail {
 impl Detail {
     /// The text that makes a whole message of everything from [`Self::offset`] on.
     pub fn opening(&self) -> String {
-        let holder = if self.key == RELATED_TASK { r#""_meta":{"# } else { "" };
+        let holder = if self.key == RELATED_TASK {
+            r#""_meta":{"#
+        } else {
+            ""
+        };
         format!(r#"{{"result":{{{holder}"{}":"#, self.key)
     }
 }
@@ -97,7 +103,10 @@ struct Word {
 
 impl Default for Word {
     fn default() -> Self {
-        Self { bytes: [0; LONGEST_WORD], length: 0 }
+        Self {
+            bytes: [0; LONGEST_WORD],
+            length: 0,
+        }
     }
 }
 
@@ -140,31 +149,53 @@ impl Skimmer {
         if self.in_string {
             self.latest.end = chunk.len();
         }
-        self.earlier.push(chunk.get(std::mem::take(&mut self.latest)).unwrap_or_default());
+        self.earlier.push(
+            chunk
+                .get(std::mem::take(&mut self.latest))
+                .unwrap_or_default(),
+        );
         self.fed = self.fed.saturating_add(chunk.len());
     }
 
     /// Passes over a string's text up to the next quote, and returns how far that is.
     fn skip_text(&mut self, rest: &[u8]) -> usize {
-        let text = rest.get(..memchr::memchr(b'"', rest).unwrap_or(rest.len())).unwrap_or_default();
+        let text = rest
+            .get(..memchr::memchr(b'"', rest).unwrap_or(rest.len()))
+            .unwrap_or_default();
         let backslashes = text.iter().rev().take_while(|byte| **byte == b'\\').count();
-        self.after_backslash = (backslashes % 2 == 1) != (self.after_backslash && backslashes == text.len());
+        self.after_backslash =
+            (backslashes % 2 == 1) != (self.after_backslash && backslashes == text.len());
         text.len()
     }
 
     /// Returns the length of the block, which starts `at`.
     #[inline(always)]
-    fn read_block(&mut self, chunk: &[u8], at: usize, block: Block<impl Simd>, quotes: u64) -> usize {
-        let (length, first_is_escaped) = (BLOCK.min(chunk.len() - at), u64::from(self.after_backslash));
+    fn read_block(
+        &mut self,
+        chunk: &[u8],
+        at: usize,
+        block: Block<impl Simd>,
+        quotes: u64,
+    ) -> usize {
+        let (length, first_is_escaped) =
+            (BLOCK.min(chunk.len() - at), u64::from(self.after_backslash));
         let escapers = escapers(block.places(b'\\') & !first_is_escaped);
         let quotes = quotes & !(escapers << 1 | first_is_escaped);
         let strings = enclosed(quotes) ^ if self.in_string { u64::MAX } else { 0 };
-        (self.after_backslash, self.in_string) = (escapers >> (length - 1) == 1, strings >> (BLOCK - 1) == 1);
+        (self.after_backslash, self.in_string) =
+            (escapers >> (length - 1) == 1, strings >> (BLOCK - 1) == 1);
 
-        let [openers, closers] = [block.places_of_either(*b"{["), block.places_of_either(*b"}]")];
+        let [openers, closers] = [
+            block.places_of_either(*b"{["),
+            block.places_of_either(*b"}]"),
+        ];
         let mut unread = (openers | closers | block.places(b':')) & !strings;
         loop {
-            let heeded = if self.depth > WATCHED_DEPTH { unread & (openers | closers) } else { unread };
+            let heeded = if self.depth > WATCHED_DEPTH {
+                unread & (openers | closers)
+            } else {
+                unread
+            };
             if heeded == 0 {
                 break;
             }
@@ -180,7 +211,9 @@ impl Skimmer {
             match (self.depth, self.section, chunk.get(place)) {
                 // A batch of answers is only told apart by parsing it.
                 (0, _, Some(b'[')) => self.summary.has_list = true,
-                (1, Section::Error, Some(b'{')) => self.summary.response_kind = Some(ResponseKind::Error(0)),
+                (1, Section::Error, Some(b'{')) => {
+                    self.summary.response_kind = Some(ResponseKind::Error(0))
+                }
                 _ => {}
             }
             self.depth = (self.depth + 2 * usize::from(bit & openers != 0)).saturating_sub(1);
@@ -220,7 +253,13 @@ impl Skimmer {
             spelled = whole;
         }
         let key = match spelled.contains(&b'\\') {
-            true => Cow::Owned(str::from_utf8(spelled).ok().and_then(unescape).unwrap_or_default().into()),
+            true => Cow::Owned(
+                str::from_utf8(spelled)
+                    .ok()
+                    .and_then(unescape)
+                    .unwrap_or_default()
+                    .into(),
+            ),
             false => Cow::Borrowed(spelled),
         };
         match (self.depth, self.section) {
@@ -254,7 +293,9 @@ impl Skimmer {
             b"result" => {
                 self.section = Section::Result;
                 // Some servers send `"result":null` beside their error.
-                self.summary.response_kind.get_or_insert(ResponseKind::Result);
+                self.summary
+                    .response_kind
+                    .get_or_insert(ResponseKind::Result);
             }
             b"error" => self.section = Section::Error,
             b"params" => self.section = Section::Params,
@@ -287,7 +328,11 @@ impl Skimmer {
 
     fn note_lookalike(&mut self, key: &[u8], groups: &[&[&str]]) {
         let key = String::from_utf8_lossy(key);
-        self.summary.has_list |= groups.iter().copied().flatten().any(|name| is_lookalike(&key, name));
+        self.summary.has_list |= groups
+            .iter()
+            .copied()
+            .flatten()
+            .any(|name| is_lookalike(&key, name));
     }
 
     /// Reads as much of the awaited value as `bytes` starts with.
@@ -301,7 +346,9 @@ impl Skimmer {
                 }
                 (Awaiting::CodeSign(_), b'-', _) => self.awaiting = Awaiting::CodeSign(-1),
                 (Awaiting::CodeSign(sign), b'0'..=b'9', Some(ResponseKind::Error(code))) => {
-                    *code = code.saturating_mul(10).saturating_add(sign * i32::from(byte - b'0'));
+                    *code = code
+                        .saturating_mul(10)
+                        .saturating_add(sign * i32::from(byte - b'0'));
                 }
                 _ => self.awaiting = Awaiting::Nothing,
             }

@@ -50,14 +50,23 @@ impl Splitter {
             let first = *rest.first()?;
             if std::mem::take(&mut self.after_cr) && first == b'\n' {
                 at += 1;
-                if self.has_fields { continue } else { return Some(at) }
+                if self.has_fields {
+                    continue;
+                } else {
+                    return Some(at);
+                }
             }
             let was_in_line = std::mem::replace(&mut self.in_line, true);
             let blank = !was_in_line && matches!(first, b'\r' | b'\n');
             self.has_fields |= !was_in_line && !blank && first != b':';
             let length = memchr2(b'\r', b'\n', rest)?;
             let response_kind = rest.get(length..)?;
-            at += length + if response_kind.starts_with(b"\r\n") { 2 } else { 1 };
+            at += length
+                + if response_kind.starts_with(b"\r\n") {
+                    2
+                } else {
+                    1
+                };
             (self.in_line, self.after_cr) = (false, response_kind == b"\r");
             if blank || !self.has_fields {
                 return Some(at);
@@ -88,9 +97,13 @@ impl Event {
     fn lines(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = self.0.strip_prefix(BOM).unwrap_or(&self.0);
         std::iter::from_fn(move || {
-            rest = rest.get(rest.iter().position(|byte| !matches!(byte, b'\r' | b'\n'))?..)?;
+            rest = rest.get(
+                rest.iter()
+                    .position(|byte| !matches!(byte, b'\r' | b'\n'))?..,
+            )?;
             let line;
-            (line, rest) = rest.split_at_checked(memchr2(b'\r', b'\n', rest).unwrap_or(rest.len()))?;
+            (line, rest) =
+                rest.split_at_checked(memchr2(b'\r', b'\n', rest).unwrap_or(rest.len()))?;
             Some(line)
         })
     }
@@ -109,14 +122,17 @@ impl Event {
     /// Whether a line is neither a comment nor a field, as in a JSON body labelled as a stream.
     pub fn has_stray_line(&self) -> bool {
         let names: [&[u8]; 5] = [b"", b"data", b"event", b"id", b"retry"];
-        self.lines().any(|line| names.iter().all(|name| field(line, name).is_none()))
+        self.lines()
+            .any(|line| names.iter().all(|name| field(line, name).is_none()))
     }
 
     /// The id from which a client can resume the stream.
     pub fn id(&self) -> Option<&[u8]> {
         // A client ignores an id with a NUL, and an empty one makes it forget its place.
         let ids = self.lines().filter_map(|line| field(line, b"id"));
-        ids.filter(|id| !id.contains(&0)).last().filter(|id| !id.is_empty())
+        ids.filter(|id| !id.contains(&0))
+            .last()
+            .filter(|id| !id.is_empty())
     }
 
     /// The same event under another id, which must be one line of text.
@@ -132,7 +148,10 @@ impl Event {
 
     fn copy_lines_except(&self, name: &[u8], out: &mut Vec<u8>) {
         // A line behind a stray byte order mark means nothing, unless it comes to stand first.
-        for line in self.lines().filter(|line| field(line, name).is_none() && !line.starts_with(BOM)) {
+        for line in self
+            .lines()
+            .filter(|line| field(line, name).is_none() && !line.starts_with(BOM))
+        {
             out.extend_from_slice(line);
             out.push(b'\n');
         }
@@ -149,7 +168,9 @@ impl Event {
             out.extend_from_slice(b"data: ");
             out.extend_from_slice(line);
             out.push(b'\n');
-            rest = response_kind.strip_prefix(b"\r\n").or(response_kind.get(1..));
+            rest = response_kind
+                .strip_prefix(b"\r\n")
+                .or(response_kind.get(1..));
         }
         out.push(b'\n');
         Self(out.into())

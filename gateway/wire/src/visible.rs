@@ -19,7 +19,11 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     }
     let mut shown = String::with_capacity(text.len());
     for letter in text.chars() {
-        if is_invisible(letter) { shown.extend(letter.escape_default()) } else { shown.push(letter) }
+        if is_invisible(letter) {
+            shown.extend(letter.escape_default())
+        } else {
+            shown.push(letter)
+        }
     }
     shown.into()
 }

@@ -11,9 +11,18 @@ use serde_json::Value as Json;
 
 /// The input is also read inside these, so that it reaches the code behind the envelope's checks.
 const FRAMES: [(&str, &str); 6] = [
-    (r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":"#, "}"),
-    (r#"{"jsonrpc":"2.0","id":1,"method":"resources/read","params":"#, "}"),
-    (r#"{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen","params":{"notifications":"#, "}}"),
+    (
+        r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":"#,
+        "}",
+    ),
+    (
+        r#"{"jsonrpc":"2.0","id":1,"method":"resources/read","params":"#,
+        "}",
+    ),
+    (
+        r#"{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen","params":{"notifications":"#,
+        "}}",
+    ),
     (
         r#"{"jsonrpc":"2.0","id":1,"method":"completion/complete","params":{"argument":{"name":"a"},"ref":"#,
         "}}",
@@ -23,7 +32,12 @@ const FRAMES: [(&str, &str); 6] = [
 ];
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let sizes: Vec<_> = bytes.iter().rev().take(3).map(|byte| usize::from(byte % 8)).collect();
+    let sizes: Vec<_> = bytes
+        .iter()
+        .rev()
+        .take(3)
+        .map(|byte| usize::from(byte % 8))
+        .collect();
     oracle::check_skim_chunking(bytes, &sizes);
     check(bytes);
     let (before, after) = FRAMES[bytes.len() % FRAMES.len()];
@@ -31,12 +45,25 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 });
 
 fn check(bytes: &[u8]) {
-    let Some((document, json)) = oracle::check_json(bytes) else { return };
+    let Some((document, json)) = oracle::check_json(bytes) else {
+        return;
+    };
     let root = document.root();
     oracle::check_skim(root, &json);
-    let shallow = Document::parse(bytes, Depth { limit: 64, indexed: 1 }).unwrap();
+    let shallow = Document::parse(
+        bytes,
+        Depth {
+            limit: 64,
+            indexed: 1,
+        },
+    )
+    .unwrap();
     let outline = |root: Value<'_>| {
-        root.members().map(|(_, value)| value).chain(root.elements()).map(Value::span).collect::<Vec<_>>()
+        root.members()
+            .map(|(_, value)| value)
+            .chain(root.elements())
+            .map(Value::span)
+            .collect::<Vec<_>>()
     };
     assert_eq!(outline(shallow.root()), outline(root));
     if let Ok(message) = Message::read(root) {
@@ -54,7 +81,8 @@ fn loosely<'a>(object: &'a Json, name: &str) -> &'a Json {
 }
 
 fn check_message(message: &Message<'_>, json: &Json) {
-    let parsed = |value: Option<Value<'_>>| value.map_or(Json::Null, |value| value.raw().parse().unwrap());
+    let parsed =
+        |value: Option<Value<'_>>| value.map_or(Json::Null, |value| value.raw().parse().unwrap());
     assert_eq!(loosely(json, "jsonrpc"), "2.0");
     assert!(message.task_ids.iter().all(|id| id.text().is_some()));
     if message.method == Method::Reply {
@@ -62,7 +90,11 @@ fn check_message(message: &Message<'_>, json: &Json) {
     }
     assert_eq!(loosely(json, "method"), &*message.method_name);
     assert_eq!(loosely(json, "id"), &parsed(message.id));
-    assert!(message.id.is_some() || message.method.is_notification() || message.method == Method::Extension);
+    assert!(
+        message.id.is_some()
+            || message.method.is_notification()
+            || message.method == Method::Extension
+    );
     let params = loosely(json, "params");
     match &message.subject {
         Subject::Tool(name) | Subject::Prompt(name) => {
@@ -83,7 +115,10 @@ fn check_message(message: &Message<'_>, json: &Json) {
             assert_eq!(loosely(loosely(params, "ref"), "uri"), &**template);
         }
         Subject::Nothing => {
-            assert!(!matches!(&*message.method_name, "tools/call" | "prompts/get" | "resources/read"));
+            assert!(!matches!(
+                &*message.method_name,
+                "tools/call" | "prompts/get" | "resources/read"
+            ));
         }
     }
 }

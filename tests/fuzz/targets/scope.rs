@@ -40,14 +40,23 @@ fn smart(text: &str) -> Option<Smart<'_>> {
 }
 
 fn covers(buffered: &[&str], needed: &str) -> bool {
-    let Some(needed) = smart(needed) else { return buffered.contains(&needed) };
+    let Some(needed) = smart(needed) else {
+        return buffered.contains(&needed);
+    };
     let mut buffered: Vec<_> = buffered.iter().filter_map(|scope| smart(scope)).collect();
     buffered.retain(|buffered| {
         buffered.level == needed.level
             && ["*", needed.resource].contains(&buffered.resource)
-            && buffered.constraints.iter().all(|constraint| needed.constraints.contains(constraint))
+            && buffered
+                .constraints
+                .iter()
+                .all(|constraint| needed.constraints.contains(constraint))
     });
-    needed.letters.chars().all(|letter| buffered.iter().any(|buffered| buffered.letters.contains(letter)))
+    needed.letters.chars().all(|letter| {
+        buffered
+            .iter()
+            .any(|buffered| buffered.letters.contains(letter))
+    })
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -55,8 +64,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let buffered: Vec<_> = buffered.split(' ').collect();
     let grants: Grants = buffered.iter().copied().collect();
     // A scope goes between the quotes of a `WWW-Authenticate` header.
-    let is_quotable = needed.chars().all(|letter| matches!(letter, '!' | '#'..='[' | ']'..='~'));
-    let Ok(scope) = Scope::parse(needed) else { return assert!(!is_quotable || smart(needed).is_none()) };
+    let is_quotable = needed
+        .chars()
+        .all(|letter| matches!(letter, '!' | '#'..='[' | ']'..='~'));
+    let Ok(scope) = Scope::parse(needed) else {
+        return assert!(!is_quotable || smart(needed).is_none());
+    };
     assert!(is_quotable && !needed.is_empty());
     assert!(smart(needed).is_some() || !needed.starts_with("patient/"));
     assert_eq!(scope.as_str(), needed);

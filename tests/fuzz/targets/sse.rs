@@ -6,7 +6,9 @@
 mod oracle;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Some((sizes, stream)) = bytes.split_first_chunk::<3>() else { return };
+    let Some((sizes, stream)) = bytes.split_first_chunk::<3>() else {
+        return;
+    };
     oracle::check_sse(stream, &sizes.map(|size| usize::from(size % 16)));
     oracle::check_sse(stream, &[usize::MAX]);
 });

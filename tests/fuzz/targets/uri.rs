@@ -18,18 +18,34 @@ rules:
 "#;
 
 static FIXTURE: LazyLock<(Policy, Caller)> = LazyLock::new(|| {
-    let policy = Policy::compile(&[Source { name: "fuzz.yaml".into(), text: POLICY.into() }]).unwrap();
+    let policy = Policy::compile(&[Source {
+        name: "fuzz.yaml".into(),
+        text: POLICY.into(),
+    }])
+    .unwrap();
     let claims = Document::parse(br#"{"sub":"u"}"#, Depth::whole(8)).unwrap();
-    (policy, Caller::from_claims("issuer", claims, &ClaimNames::default()).unwrap())
+    (
+        policy,
+        Caller::from_claims("issuer", claims, &ClaimNames::default()).unwrap(),
+    )
 });
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (policy, caller) = &*FIXTURE;
-    let context = Context { caller, workload: None, now: Default::default() };
+    let context = Context {
+        caller,
+        workload: None,
+        now: Default::default(),
+    };
     let allows = |uri: &str| {
-        let Ok(uri) = Uri::parse(uri) else { return false };
+        let Ok(uri) = Uri::parse(uri) else {
+            return false;
+        };
         check_form(&uri);
-        policy.select(Target::Resource(&uri), None).decide(&context).is_ok()
+        policy
+            .select(Target::Resource(&uri), None)
+            .decide(&context)
+            .is_ok()
     };
     // A template without expressions stands for one URI.
     if allows(text) && !text.contains(['{', '*']) && !text.contains("x0wildcard0x") {
@@ -51,8 +67,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert!(!allows(&format!("db://a%3Ab:{text}@host/x")));
     }
     if allows(&format!("cache://{text}")) {
-        let authority = percent_decode_str(text.split(['/', '?', '#']).next().unwrap()).decode_utf8_lossy();
-        assert!(authority.rsplit('@').next().unwrap().contains(".internal:"), "{authority}");
+        let authority =
+            percent_decode_str(text.split(['/', '?', '#']).next().unwrap()).decode_utf8_lossy();
+        assert!(
+            authority.rsplit('@').next().unwrap().contains(".internal:"),
+            "{authority}"
+        );
     }
     if allows(&format!("chart://{text}")) {
         assert_eq!(percent_decode_str(text).decode_utf8_lossy(), "p-1/labs");
@@ -62,7 +82,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 fn check_form(uri: &Uri) {
     // Spaces are decoded, and one at either end must be encoded to be read again.
     let escape = |letter: char| match letter.is_whitespace() {
-        true => letter.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect(),
+        true => letter
+            .to_string()
+            .bytes()
+            .map(|byte| format!("%{byte:02x}"))
+            .collect(),
         false => letter.to_string(),
     };
     let canonical = uri.as_str();

@@ -22,7 +22,9 @@ pub struct Collector {
 pub async fn start_tracing(world: &World, endpoint: &str, variables: &[(&str, &str)]) -> Process {
     world.save();
     let mut command = world.command(&["run"]);
-    command.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint).env("OTEL_BSP_SCHEDULE_DELAY", "20");
+    command
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
+        .env("OTEL_BSP_SCHEDULE_DELAY", "20");
     command.envs(variables.iter().copied());
     Process::start(command).await
 }
@@ -30,8 +32,10 @@ pub async fn start_tracing(world: &World, endpoint: &str, variables: &[(&str, &s
 impl Collector {
     pub async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let collector =
-            Self { origin: format!("http://{}", listener.local_addr().unwrap()), exports: Arc::default() };
+        let collector = Self {
+            origin: format!("http://{}", listener.local_addr().unwrap()),
+            exports: Arc::default(),
+        };
         let exports = collector.exports.clone();
         let receive = move |body: Bytes| async move { exports.lock().push(body) };
         let app = axum::Router::new().route("/v1/traces", axum::routing::post(receive));
@@ -51,19 +55,35 @@ impl Collector {
     }
 
     pub fn batches(&self) -> Vec<ResourceSpans> {
-        let decode = |body: &Bytes| ExportTraceServiceRequest::decode(body.clone()).unwrap().resource_spans;
+        let decode = |body: &Bytes| {
+            ExportTraceServiceRequest::decode(body.clone())
+                .unwrap()
+                .resource_spans
+        };
         self.exports.lock().iter().flat_map(decode).collect()
     }
 
     pub fn spans(&self) -> Vec<Span> {
-        self.batches().into_iter().flat_map(|batch| batch.scope_spans).flat_map(|scope| scope.spans).collect()
+        self.batches()
+            .into_iter()
+            .flat_map(|batch| batch.scope_spans)
+            .flat_map(|scope| scope.spans)
+            .collect()
     }
 
     /// Waits for the server span of call number `index`, counted from 0. Its client span ends first.
     pub async fn call(&self, index: usize) -> (Span, Option<Span>) {
-        let nth = async || self.spans().into_iter().filter(|span| span.kind() == SpanKind::Server).nth(index);
+        let nth = async || {
+            self.spans()
+                .into_iter()
+                .filter(|span| span.kind() == SpanKind::Server)
+                .nth(index)
+        };
         let server = eventually("a server span", nth).await;
-        let client = self.spans().into_iter().find(|span| span.parent_span_id == server.span_id);
+        let client = self
+            .spans()
+            .into_iter()
+            .find(|span| span.parent_span_id == server.span_id);
         (server, client)
     }
 }
@@ -74,5 +94,8 @@ pub fn attributes(pairs: &[KeyValue]) -> Value {
         Some(any_value::Value::IntValue(number)) => number.into(),
         other => format!("{other:?}").into(),
     };
-    pairs.iter().map(|pair| (pair.key.clone(), plain(pair))).collect()
+    pairs
+        .iter()
+        .map(|pair| (pair.key.clone(), plain(pair)))
+        .collect()
 }

@@ -32,14 +32,24 @@ async fn while_the_disk_stalls_calls_are_refused_and_probes_answer() {
     let agent = world.agent(&gateway, json!({}));
 
     world.write("stall", "");
-    let hurried =
-        (0..16).map(|_| agent.modern("tools/list", json!({})).header("x-request-timeout-ms", 500).answer());
+    let hurried = (0..16).map(|_| {
+        agent
+            .modern("tools/list", json!({}))
+            .header("x-request-timeout-ms", 500)
+            .answer()
+    });
     for answer in futures_util::future::join_all(hurried).await {
         assert_eq!(answer.reason(), "gateway_unavailable");
     }
     assert_eq!(agent.tries("patient").await, "gateway_unavailable");
     gateway.until_metric("mcp_pep_audit_healthy 0").await;
-    assert_eq!([gateway.get("/healthz").await.status, gateway.get("/readyz").await.status], [200, 503]);
+    assert_eq!(
+        [
+            gateway.get("/healthz").await.status,
+            gateway.get("/readyz").await.status
+        ],
+        [200, 503]
+    );
     assert!(world.upstream.seen().is_empty());
 
     std::fs::remove_file(world.path("stall")).unwrap();
@@ -67,7 +77,9 @@ async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record(
             assert_eq!(agent.tries("after").await, "ok");
         }
         assert_says(&gateway.wait_for_log("logrotate").await, &[how]);
-        gateway.until_metric("mcp_pep_audit_files_displaced_total 1").await;
+        gateway
+            .until_metric("mcp_pep_audit_files_displaced_total 1")
+            .await;
         stop(&mut gateway).await;
         records(&world, &["--tool", "after"], 40).await;
         assert_has(
@@ -76,7 +88,11 @@ async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record(
         );
 
         // The manual's way to put the file back.
-        std::fs::write(&open, [taken, std::fs::read(&open).unwrap_or_default()].concat()).unwrap();
+        std::fs::write(
+            &open,
+            [taken, std::fs::read(&open).unwrap_or_default()].concat(),
+        )
+        .unwrap();
         verified(&world).await;
     }
 }
@@ -86,11 +102,17 @@ struct SmallDisk(std::process::Child);
 
 impl SmallDisk {
     async fn mount(world: &World) -> Self {
-        let script = "mkdir state && mount -t tmpfs -o size=16m tmpfs state && : >mounted && read -r _";
+        let script =
+            "mkdir state && mount -t tmpfs -o size=16m tmpfs state && : >mounted && read -r _";
         let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--mount", "sh", "-c", script]).current_dir(world.folder.path());
+        command
+            .args(["--map-root-user", "--mount", "sh", "-c", script])
+            .current_dir(world.folder.path());
         let disk = Self(command.stdin(Stdio::piped()).spawn().unwrap());
-        eventually("the mount", async || world.path("mounted").exists().then_some(())).await;
+        eventually("the mount", async || {
+            world.path("mounted").exists().then_some(())
+        })
+        .await;
         disk
     }
 
@@ -105,7 +127,9 @@ impl SmallDisk {
             "--wd",
             "--preserve-credentials",
         ]);
-        command.args([env!("CARGO_BIN_EXE_mcp-pep"), "run"]).stdin(Stdio::null());
+        command
+            .args([env!("CARGO_BIN_EXE_mcp-pep"), "run"])
+            .stdin(Stdio::null());
         Process::start(command).await
     }
 
@@ -114,8 +138,11 @@ impl SmallDisk {
     }
 
     fn fill(&self) {
-        let mut file =
-            std::fs::OpenOptions::new().append(true).create(true).open(self.path("filler")).unwrap();
+        let mut file = std::fs::OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(self.path("filler"))
+            .unwrap();
         while file.write_all(&[0; 4096]).is_ok() {}
     }
 }
@@ -132,20 +159,42 @@ impl Drop for SmallDisk {
 async fn on_a_full_disk_an_agent_can_be_blocked_and_the_gateway_started() {
     let world = World::new(ALLOW_ALL).await;
     let disk = SmallDisk::mount(&world).await;
-    let mut site = Site { gateway: disk.start(&world).await, world, redis: None };
+    let mut site = Site {
+        gateway: disk.start(&world).await,
+        world,
+        redis: None,
+    };
     disk.fill();
     site.clerk().until_reason("t", "gateway_unavailable").await;
-    site.gateway.until_metric("mcp_pep_audit_free_bytes 0").await;
-    assert_eq!(site.admin().post("blocks", json!({ "kind": "user", "name": "user-1" })).await.status, 200);
+    site.gateway
+        .until_metric("mcp_pep_audit_free_bytes 0")
+        .await;
+    assert_eq!(
+        site.admin()
+            .post("blocks", json!({ "kind": "user", "name": "user-1" }))
+            .await
+            .status,
+        200
+    );
     assert_eq!(site.clerk().tries("t").await, "policy_denied");
 
     stop(&mut site.gateway).await;
     disk.fill();
     site.gateway = disk.start(&site.world).await;
     assert_eq!(site.admin().list("blocks").await.len(), 1);
-    assert_eq!(site.agent(json!({ "sub": "user-2" })).tries("t").await, "gateway_unavailable");
+    assert_eq!(
+        site.agent(json!({ "sub": "user-2" })).tries("t").await,
+        "gateway_unavailable"
+    );
 
     std::fs::remove_file(disk.path("filler")).unwrap();
-    site.agent(json!({ "sub": "user-2" })).until_reason("t", "ok").await;
-    assert_eq!(site.records(&["--dir", &disk.path("audit"), "--type", "block"]).await.len(), 1);
+    site.agent(json!({ "sub": "user-2" }))
+        .until_reason("t", "ok")
+        .await;
+    assert_eq!(
+        site.records(&["--dir", &disk.path("audit"), "--type", "block"])
+            .await
+            .len(),
+        1
+    );
 }

@@ -15,10 +15,21 @@ audit: { reveal: [args.n] }
 
 async fn assert_every_forwarded_call_is_recorded(world: &World) {
     let decisions = search(world, &["--type", "decision", "--decision", "allow"]).await;
-    let recorded: HashSet<&Value> = decisions.iter().map(|record| &record["values"][0]["clear"]).collect();
-    for seen in world.upstream.seen().iter().filter(|seen| !seen.body.is_empty()) {
+    let recorded: HashSet<&Value> = decisions
+        .iter()
+        .map(|record| &record["values"][0]["clear"])
+        .collect();
+    for seen in world
+        .upstream
+        .seen()
+        .iter()
+        .filter(|seen| !seen.body.is_empty())
+    {
         let number = &seen.json()["params"]["arguments"]["n"];
-        assert!(number.is_string() && recorded.contains(number), "call {number} has no record");
+        assert!(
+            number.is_string() && recorded.contains(number),
+            "call {number} has no record"
+        );
     }
 }
 
@@ -42,24 +53,38 @@ async fn kill_9_under_load_loses_no_call_that_the_upstream_saw() {
             });
         }
         let enough = world.upstream.seen().len() + 150;
-        eventually("load", async || (world.upstream.seen().len() >= enough).then_some(())).await;
+        eventually("load", async || {
+            (world.upstream.seen().len() >= enough).then_some(())
+        })
+        .await;
         gateway.stop(Signal::KILL).await;
         callers.join_all().await;
     }
     stop(&mut world.start().await).await;
     assert_every_forwarded_call_is_recorded(&world).await;
-    assert_eq!(verified(&world).await.len(), 1, "a restart goes on with the same chain");
+    assert_eq!(
+        verified(&world).await.len(),
+        1,
+        "a restart goes on with the same chain"
+    );
 }
 
 #[tokio::test]
 async fn a_call_cut_off_by_a_crash_is_shown_without_an_outcome() {
     let (world, mut gateway) = serve(ALLOW_ALL).await;
     let _open = world.upstream.stream_next();
-    let _stream =
-        world.agent(&gateway, json!({})).modern("tools/call", json!({ "name": "work" })).stream().await;
+    let _stream = world
+        .agent(&gateway, json!({}))
+        .modern("tools/call", json!({ "name": "work" }))
+        .stream()
+        .await;
     gateway.stop(Signal::KILL).await;
     let decision = &records(&world, &["--tool", "work"], 1).await[0];
-    let shown = printed(&world, &["audit", "show", decision["call_id"].as_str().unwrap()]).await;
+    let shown = printed(
+        &world,
+        &["audit", "show", decision["call_id"].as_str().unwrap()],
+    )
+    .await;
     assert_says(&shown, &["Outcome", "not recorded"]);
 }
 
@@ -71,14 +96,25 @@ mod full_disk {
 
     /// Past a limit on file size, writes fail as on a full disk.
     fn limit_files(gateway: &Process, bytes: Option<u64>) {
-        let limit = Rlimit { current: bytes, ..rustix::process::getrlimit(Resource::Fsize) };
-        prlimit(Some(Pid::from_child(&gateway.child)), Resource::Fsize, limit).unwrap();
+        let limit = Rlimit {
+            current: bytes,
+            ..rustix::process::getrlimit(Resource::Fsize)
+        };
+        prlimit(
+            Some(Pid::from_child(&gateway.child)),
+            Resource::Fsize,
+            limit,
+        )
+        .unwrap();
     }
 
     async fn fill(world: &World, gateway: &Process, agent: &Agent) {
         limit_files(gateway, Some(stored(world).len() as u64 + 5000));
         for number in 0..100 {
-            let reason = agent.call("work", json!({ "n": format!("filling-{number}") })).await.reason();
+            let reason = agent
+                .call("work", json!({ "n": format!("filling-{number}") }))
+                .await
+                .reason();
             if reason != "ok" {
                 return assert_eq!(reason, "gateway_unavailable");
             }
@@ -87,7 +123,10 @@ mod full_disk {
     }
 
     async fn until_ready(gateway: &Process) {
-        eventually("readiness", async || (admin_status(gateway, "/readyz").await == 200).then_some(())).await;
+        eventually("readiness", async || {
+            (admin_status(gateway, "/readyz").await == 200).then_some(())
+        })
+        .await;
     }
 
     #[tokio::test]
@@ -97,7 +136,10 @@ mod full_disk {
         let agent = world.agent(&gateway, json!({}));
         let running = world.upstream.stream_next();
         let stream = agent
-            .modern("tools/call", json!({ "name": "long", "arguments": { "n": "long" } }))
+            .modern(
+                "tools/call",
+                json!({ "name": "long", "arguments": { "n": "long" } }),
+            )
             .stream()
             .await;
         fill(&world, &gateway, &agent).await;
@@ -105,25 +147,44 @@ mod full_disk {
         let forwarded = world.upstream.seen().len();
         for _ in 0..5 {
             let answer = agent.call("work", json!({ "n": "refused" })).await;
-            assert_has(&answer.refusal(), json!({ "reason": "gateway_unavailable", "action": "retry" }));
+            assert_has(
+                &answer.refusal(),
+                json!({ "reason": "gateway_unavailable", "action": "retry" }),
+            );
         }
         assert_eq!(
-            (admin_status(&gateway, "/readyz").await, admin_status(&gateway, "/healthz").await),
+            (
+                admin_status(&gateway, "/readyz").await,
+                admin_status(&gateway, "/healthz").await
+            ),
             (503, 200)
         );
-        assert_eq!(metric(&scrape(&gateway).await, "mcp_pep_audit_healthy", &[]), Some(0.0));
-        running.send("data: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n\n".into()).unwrap();
+        assert_eq!(
+            metric(&scrape(&gateway).await, "mcp_pep_audit_healthy", &[]),
+            Some(0.0)
+        );
+        running
+            .send("data: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n\n".into())
+            .unwrap();
         drop(running);
         stream.rest().await;
         assert_eq!(world.upstream.seen().len(), forwarded);
 
         limit_files(&gateway, None);
         until_ready(&gateway).await;
-        assert_eq!(agent.call("work", json!({ "n": "after" })).await.reason(), "ok");
+        assert_eq!(
+            agent.call("work", json!({ "n": "after" })).await.reason(),
+            "ok"
+        );
         stop(&mut gateway).await;
         assert_eq!(verified(&world).await[0]["torn_lines"], 0);
         assert_every_forwarded_call_is_recorded(&world).await;
-        assert_eq!(search(&world, &["--type", "outcome", "--outcome", "result"]).await.len(), forwarded + 1);
+        assert_eq!(
+            search(&world, &["--type", "outcome", "--outcome", "result"])
+                .await
+                .len(),
+            forwarded + 1
+        );
         // The first refusal has its records if its own write was the one to fail, and is counted if not.
         let summaries = search(&world, &["--type", "summary"]).await;
         let counted: u64 = summaries
@@ -131,7 +192,10 @@ mod full_disk {
             .filter_map(|summary| summary["unrecorded"]["gateway_unavailable"].as_u64())
             .sum();
         assert_eq!(
-            counted as usize + search(&world, &["--type", "outcome", "--outcome", "failed"]).await.len(),
+            counted as usize
+                + search(&world, &["--type", "outcome", "--outcome", "failed"])
+                    .await
+                    .len(),
             6
         );
     }
@@ -143,9 +207,14 @@ mod full_disk {
         let agent = world.agent(&gateway, json!({}));
         fill(&world, &gateway, &agent).await;
         std::fs::remove_file(&files(&world)[0]).unwrap();
-        gateway.wait_for_log("the open audit file was removed").await;
+        gateway
+            .wait_for_log("the open audit file was removed")
+            .await;
         until_ready(&gateway).await;
-        assert_eq!(agent.call("work", json!({ "n": "after" })).await.reason(), "ok");
+        assert_eq!(
+            agent.call("work", json!({ "n": "after" })).await.reason(),
+            "ok"
+        );
         records(&world, &["--arg", "n=after"], 2).await;
     }
 }

@@ -25,7 +25,10 @@ async fn fill_a_file(world: &World, agent: &Agent) -> usize {
 }
 
 fn make_old(file: &std::path::Path) {
-    std::fs::File::open(file).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    std::fs::File::open(file)
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
 }
 
 #[tokio::test]
@@ -39,9 +42,17 @@ async fn files_rotate_as_one_chain_and_none_is_deleted_unasked() {
         files(&world).iter().for_each(|file| make_old(file));
     }
     let all = search(&world, &[]).await;
-    assert!(all.iter().zip(1..).all(|(record, number)| record["seq"] == number));
+    assert!(
+        all.iter()
+            .zip(1..)
+            .all(|(record, number)| record["seq"] == number)
+    );
     assert!(files(&world).len() >= 4);
-    assert!(files(&world).iter().all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0));
+    assert!(
+        files(&world)
+            .iter()
+            .all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0)
+    );
     records(&world, &["--tool", "work"], 2 * count).await;
     assert_has(
         &verified(&world).await[0],
@@ -61,9 +72,14 @@ async fn retention_removes_only_old_files_and_the_rest_still_verifies() {
     eventually("the removal", async || (!before[0].exists()).then_some(())).await;
     stop(&mut gateway).await;
     assert!(before[1..].iter().all(|file| file.exists()));
-    let through = records(&world, &["--type", "retention"], 1).await[0]["through"].as_u64().unwrap();
+    let through = records(&world, &["--type", "retention"], 1).await[0]["through"]
+        .as_u64()
+        .unwrap();
     assert_eq!(verified(&world).await[0]["first"], through + 1);
-    assert_says(&printed(&world, &["audit", "verify"]).await, &["removed by the retention setting"]);
+    assert_says(
+        &printed(&world, &["audit", "verify"]).await,
+        &["removed by the retention setting"],
+    );
 
     // The start record went with the first file, and the decisions still name their policy.
     let policy = format!("state/audit/policies/{}.yaml", hex(sha256(ALLOW_ALL)));
@@ -93,8 +109,15 @@ async fn standard_output_gets_the_same_lines_only_when_asked() {
         let mut gateway = Process::start(command).await;
         calls(&world.agent(&gateway, json!({})), 3).await;
         stop(&mut gateway).await;
-        let expected = if is_asked { stored(&world) } else { String::new() };
-        assert_eq!(std::fs::read_to_string(world.path("shipped")).unwrap(), expected);
+        let expected = if is_asked {
+            stored(&world)
+        } else {
+            String::new()
+        };
+        assert_eq!(
+            std::fs::read_to_string(world.path("shipped")).unwrap(),
+            expected
+        );
     }
 }
 
@@ -106,7 +129,11 @@ async fn a_shipper_that_reads_nothing_stalls_no_call() {
     command.stdout(std::process::Stdio::piped());
     let mut gateway = Process::start(command).await;
     // Several times what a pipe holds.
-    calls(&world.agent(&gateway, json!({ "sub": "u".repeat(8000) })), 40).await;
+    calls(
+        &world.agent(&gateway, json!({ "sub": "u".repeat(8000) })),
+        40,
+    )
+    .await;
     stop(&mut gateway).await;
     records(&world, &["--tool", "work"], 80).await;
 }
@@ -124,12 +151,22 @@ async fn a_folder_that_is_deleted_or_moved_is_made_again_and_the_gap_shows() {
         gateway.wait_for_log("by another program").await;
         assert_eq!(agent.call("after", json!({})).await.reason(), "ok");
         records(&world, &["--tool", "after"], 2).await;
-        assert!(world.path(&format!("state/audit/policies/{}.yaml", hex(sha256(ALLOW_ALL)))).exists());
+        assert!(
+            world
+                .path(&format!(
+                    "state/audit/policies/{}.yaml",
+                    hex(sha256(ALLOW_ALL))
+                ))
+                .exists()
+        );
 
         let _replica = world.start().await;
         let ran = world.run(&["audit", "verify"]).await;
         assert_eq!(ran.code, Some(1));
-        assert_says(&ran.stdout, &["BROKEN at record 1", "removed", ": ok, records 1 to"]);
+        assert_says(
+            &ran.stdout,
+            &["BROKEN at record 1", "removed", ": ok, records 1 to"],
+        );
     }
 }
 

@@ -14,21 +14,43 @@ rules:
 #[tokio::test]
 async fn a_callers_repeated_refusals_are_summed_with_exact_counts() {
     let (world, mut gateway) = serve(POLICY).await;
-    let [looping, other] = ["looping", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+    let [looping, other] =
+        ["looping", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
     for number in 0..500 {
-        assert_eq!(looping.tries(&format!("invented-{number}")).await, "policy_denied");
+        assert_eq!(
+            looping.tries(&format!("invented-{number}")).await,
+            "policy_denied"
+        );
     }
-    assert_eq!([looping.tries("drop").await, other.tries("invented").await], ["policy_denied"; 2]);
+    assert_eq!(
+        [looping.tries("drop").await, other.tries("invented").await],
+        ["policy_denied"; 2]
+    );
     stop(&mut gateway).await;
 
     let recorded = search(&world, &["--user", "looping", "--type", "decision"]).await;
-    let summaries =
-        search(&world, &["--user", "looping", "--type", "summary", "--reason", "policy_denied"]).await;
-    let summed: u64 =
-        summaries.iter().map(|summary| summary["unrecorded"]["policy_denied"].as_u64().unwrap()).sum();
+    let summaries = search(
+        &world,
+        &[
+            "--user",
+            "looping",
+            "--type",
+            "summary",
+            "--reason",
+            "policy_denied",
+        ],
+    )
+    .await;
+    let summed: u64 = summaries
+        .iter()
+        .map(|summary| summary["unrecorded"]["policy_denied"].as_u64().unwrap())
+        .sum();
     assert!(recorded.len() < 150, "{} records", recorded.len());
     assert_eq!(recorded.len() as u64 + summed, 501);
-    assert_has(&summaries[0], json!({ "server": "s", "client": "client-1" }));
+    assert_has(
+        &summaries[0],
+        json!({ "server": "s", "client": "client-1" }),
+    );
     records(&world, &["--rule", "never"], 1).await;
     records(&world, &["--user", "other"], 1).await;
     verified(&world).await;
@@ -38,17 +60,35 @@ async fn a_callers_repeated_refusals_are_summed_with_exact_counts() {
 async fn a_refused_calls_record_is_small_and_an_allowed_ones_is_whole() {
     let (world, gateway) = serve(POLICY).await;
     let (agent, ids) = (world.agent(&gateway, json!({})), Vec::from_iter(0..999));
-    assert_eq!(agent.call("read", json!({ "ids": ids, "kind": "b" })).await.reason(), "policy_denied");
+    assert_eq!(
+        agent
+            .call("read", json!({ "ids": ids, "kind": "b" }))
+            .await
+            .reason(),
+        "policy_denied"
+    );
     let uris = Vec::from_iter(ids.iter().map(|id| format!("a://{id}")));
     agent
-        .modern("subscriptions/listen", json!({ "notifications": { "resourceSubscriptions": uris } }))
+        .modern(
+            "subscriptions/listen",
+            json!({ "notifications": { "resourceSubscriptions": uris } }),
+        )
         .answer()
         .await;
     for record in records(&world, &["--decision", "deny"], 2).await {
-        assert!(record.to_string().len() < 1500 && record["values_seen"].as_u64() >= Some(999), "{record}");
+        assert!(
+            record.to_string().len() < 1500 && record["values_seen"].as_u64() >= Some(999),
+            "{record}"
+        );
     }
     records(&world, &["--arg", "kind=b"], 1).await;
 
-    assert_eq!(agent.call("read", json!({ "ids": ids, "kind": "a" })).await.reason(), "ok");
+    assert_eq!(
+        agent
+            .call("read", json!({ "ids": ids, "kind": "a" }))
+            .await
+            .reason(),
+        "ok"
+    );
     records(&world, &["--arg", "ids=998"], 2).await;
 }

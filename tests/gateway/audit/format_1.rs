@@ -32,11 +32,26 @@ pub async fn world_with_old_trail() -> World {
 #[tokio::test]
 async fn an_old_trail_verifies_is_searched_and_goes_on() {
     let world = world_with_old_trail().await;
-    assert_has(&verified(&world).await[0], json!({ "first": 1, "last": stored(&world).lines().count() }));
-    let head = verified(&world).await[0]["head"].as_str().unwrap().to_owned();
-    let read = records(&world, &["--arg", "patient_id=p-001", "--method", "resources/read"], 2).await;
+    assert_has(
+        &verified(&world).await[0],
+        json!({ "first": 1, "last": stored(&world).lines().count() }),
+    );
+    let head = verified(&world).await[0]["head"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let read = records(
+        &world,
+        &["--arg", "patient_id=p-001", "--method", "resources/read"],
+        2,
+    )
+    .await;
     assert_says(
-        &printed(&world, &["audit", "show", read[0]["call_id"].as_str().unwrap()]).await,
+        &printed(
+            &world,
+            &["audit", "show", read[0]["call_id"].as_str().unwrap()],
+        )
+        .await,
         &["read-own-labs", "result"],
     );
 
@@ -65,10 +80,13 @@ async fn a_third_party_can_verify_from_the_manual() {
                 record["seq"],
                 text("time")
             );
-            key.verify(message.as_bytes(), &decode(text("signature"))).unwrap();
+            key.verify(message.as_bytes(), &decode(text("signature")))
+                .unwrap();
             signed += 1;
         }
-        previous = base64url(sha256(&(previous + line.rsplit_once(",\"hash\":").unwrap().0)));
+        previous = base64url(sha256(
+            &(previous + line.rsplit_once(",\"hash\":").unwrap().0),
+        ));
         assert_eq!(previous, text("hash"));
     }
     assert!(signed >= 4);

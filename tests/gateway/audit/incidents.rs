@@ -12,11 +12,19 @@ use crate::support::*;
 async fn a_large_payment_is_traced_to_its_people_its_rule_and_its_result() {
     let world = World::new(PAYMENTS).await;
     let (collector, mut gateway) = Collector::beside(&world).await;
-    let agent = world
-        .agent(&gateway, json!({ "sub": "clerk-7", "client_id": "erp", "act": { "sub": "payables-agent" } }));
+    let agent = world.agent(
+        &gateway,
+        json!({ "sub": "clerk-7", "client_id": "erp", "act": { "sub": "payables-agent" } }),
+    );
     for amount in [250_000, 25_000] {
         assert_eq!(
-            agent.call("issue_payment", json!({ "amount": amount, "supplier": "s-9" })).await.reason(),
+            agent
+                .call(
+                    "issue_payment",
+                    json!({ "amount": amount, "supplier": "s-9" })
+                )
+                .await
+                .reason(),
             "ok"
         );
     }
@@ -26,8 +34,19 @@ async fn a_large_payment_is_traced_to_its_people_its_rule_and_its_result() {
     gateway.reload().await.unwrap();
     stop(&mut gateway).await;
 
-    let found =
-        records(&world, &["--since", "1h", "--tool", "issue_payment", "--arg", "amount=250000"], 2).await;
+    let found = records(
+        &world,
+        &[
+            "--since",
+            "1h",
+            "--tool",
+            "issue_payment",
+            "--arg",
+            "amount=250000",
+        ],
+        2,
+    )
+    .await;
     let call_id = found[0]["call_id"].as_str().unwrap();
     assert_eq!(attributes(&span.attributes)["mcp_pep.call_id"], call_id);
     let story = story(&printed(&world, &["audit", "show", call_id]).await);
@@ -38,31 +57,74 @@ async fn a_large_payment_is_traced_to_its_people_its_rule_and_its_result() {
             "Decision": "allow", "Rule": "pay", "Trace": hex(&span.trace_id), "Policy": hex(sha256(PAYMENTS)),
         }),
     );
-    assert!(story["Outcome"].as_str().unwrap().starts_with("result in "), "{story}");
-    assert_eq!(std::fs::read_to_string(world.path(story["Its text"].as_str().unwrap())).unwrap(), PAYMENTS);
+    assert!(
+        story["Outcome"].as_str().unwrap().starts_with("result in "),
+        "{story}"
+    );
+    assert_eq!(
+        std::fs::read_to_string(world.path(story["Its text"].as_str().unwrap())).unwrap(),
+        PAYMENTS
+    );
     verified(&world).await;
 }
 
 /// The lines of `audit show`, by their labels.
 fn story(shown: &str) -> Value {
-    shown.lines().filter_map(|line| line.split_once("  ")).map(|(label, text)| (label, text.trim())).collect()
+    shown
+        .lines()
+        .filter_map(|line| line.split_once("  "))
+        .map(|(label, text)| (label, text.trim()))
+        .collect()
 }
 
 #[tokio::test]
 async fn a_token_at_the_wrong_server_names_its_audience_and_issuer() {
     let (world, gateway) = serve(ALLOW_ALL).await;
     let elsewhere = "https://gateway.test/other/mcp";
-    let answer = world.agent(&gateway, json!({ "aud": elsewhere })).call("work", json!({})).await;
+    let answer = world
+        .agent(&gateway, json!({ "aud": elsewhere }))
+        .call("work", json!({}))
+        .await;
     assert_eq!(answer.status, 401);
-    world.agent(&gateway, json!({ "iss": "https://staging.test" })).call("work", json!({})).await;
+    world
+        .agent(&gateway, json!({ "iss": "https://staging.test" }))
+        .call("work", json!({}))
+        .await;
 
-    let table = printed(&world, &["audit", "search", "--decision", "unauthenticated"]).await;
+    let table = printed(
+        &world,
+        &["audit", "search", "--decision", "unauthenticated"],
+    )
+    .await;
     let rows: Vec<_> = table.lines().collect();
-    assert_says(rows[1], &["wrong_audience", "unverified", elsewhere, world.issuer.url()]);
-    assert_says(rows[2], &["unknown_issuer", "unverified", "iss=https://staging.test"]);
-    let story =
-        story(&printed(&world, &["audit", "show", answer.refusal()["call_id"].as_str().unwrap()]).await);
-    assert_says(story["Detail"].as_str().unwrap(), &["https://gateway.test/s/mcp"]);
+    assert_says(
+        rows[1],
+        &[
+            "wrong_audience",
+            "unverified",
+            elsewhere,
+            world.issuer.url(),
+        ],
+    );
+    assert_says(
+        rows[2],
+        &["unknown_issuer", "unverified", "iss=https://staging.test"],
+    );
+    let story = story(
+        &printed(
+            &world,
+            &[
+                "audit",
+                "show",
+                answer.refusal()["call_id"].as_str().unwrap(),
+            ],
+        )
+        .await,
+    );
+    assert_says(
+        story["Detail"].as_str().unwrap(),
+        &["https://gateway.test/s/mcp"],
+    );
     assert_says(story["Unverified"].as_str().unwrap(), &[elsewhere]);
     assert_eq!(story["User"], Value::Null);
 }
@@ -75,18 +137,37 @@ async fn failures_after_an_upgrade_name_the_protocol_and_the_client() {
     let agent = world.agent(&gateway, json!({ "client_id": "desk" }));
     calls(&agent, 1).await;
     let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "old-desk", "version": "0.9" } });
-    assert_eq!(agent.legacy("initialize", hello).answer().await.reason(), "unsupported_version");
-    let table = printed(&world, &["audit", "search", "--decision", "unsupported_version"]).await;
+    assert_eq!(
+        agent.legacy("initialize", hello).answer().await.reason(),
+        "unsupported_version"
+    );
+    let table = printed(
+        &world,
+        &["audit", "search", "--decision", "unsupported_version"],
+    )
+    .await;
     assert_says(
         &table,
-        &["protocol=2025-06-18", "client=desk", "client_name=old-desk", "client_version=0.9"],
+        &[
+            "protocol=2025-06-18",
+            "client=desk",
+            "client_name=old-desk",
+            "client_version=0.9",
+        ],
     );
 
     // Where the server itself turns a version down, the call was allowed and its outcome is the failure.
-    let error = json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32022, "message": "unsupported" } });
-    world.upstream.answer(move |_| reply(400, "application/json", error.to_string()));
-    let meta = json!({ "io.modelcontextprotocol/clientInfo": { "name": "new-desk", "version": "2.0" } });
-    agent.modern("tools/call", json!({ "name": "work", "_meta": meta })).answer().await;
+    let error =
+        json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32022, "message": "unsupported" } });
+    world
+        .upstream
+        .answer(move |_| reply(400, "application/json", error.to_string()));
+    let meta =
+        json!({ "io.modelcontextprotocol/clientInfo": { "name": "new-desk", "version": "2.0" } });
+    agent
+        .modern("tools/call", json!({ "name": "work", "_meta": meta }))
+        .answer()
+        .await;
     let failed = records(&world, &["--outcome", "error"], 2).await;
     assert_has(
         &failed[0],
@@ -116,14 +197,15 @@ async fn a_slow_tool_is_slow_in_the_upstreams_span() {
     assert!(client.end_time_unix_nano <= server.end_time_unix_nano);
     let outcome = &records(&world, &["--trace", &hex(&server.trace_id)], 2).await[1];
     let micros = |key: &str| u128::from(outcome[key].as_u64().unwrap());
-    assert!(DELAY.as_micros() <= micros("upstream_us") && micros("upstream_us") < micros("duration_us"));
+    assert!(
+        DELAY.as_micros() <= micros("upstream_us") && micros("upstream_us") < micros("duration_us")
+    );
 }
 
 #[tokio::test]
 async fn a_wait_in_the_gateway_is_not_in_the_upstreams_span() {
     let mut world = World::new(ALLOW_ALL).await;
-    world.config["issuers"] =
-        json!([{ "issuer": world.issuer.url(), "jwks_url": format!("{}/keys", world.issuer.url()) }]);
+    world.config["issuers"] = json!([{ "issuer": world.issuer.url(), "jwks_url": format!("{}/keys", world.issuer.url()) }]);
     let (release, released) = tokio::sync::watch::channel(false);
     let key_set = json!({ "keys": [world.issuer.key.jwk()] }).to_string();
     world.issuer.mock.answer_later(move |_| {
@@ -137,7 +219,8 @@ async fn a_wait_in_the_gateway_is_not_in_the_upstreams_span() {
     let waiting = world.agent(&gateway, json!({}));
     let (answer, released_at) = tokio::join!(waiting.call("work", json!({})), async {
         let is_connected = async || {
-            metric(&scrape(&gateway).await, "mcp_pep_open_connections", &[]).filter(|open| *open > 0.0)
+            metric(&scrape(&gateway).await, "mcp_pep_open_connections", &[])
+                .filter(|open| *open > 0.0)
         };
         eventually("the call to arrive", is_connected).await;
         let now = jiff::Timestamp::now().as_nanosecond() as u64;
@@ -147,5 +230,8 @@ async fn a_wait_in_the_gateway_is_not_in_the_upstreams_span() {
     assert_eq!(answer.reason(), "ok");
 
     let (_, client) = collector.call(0).await;
-    assert!(client.unwrap().start_time_unix_nano >= released_at, "the wait for keys is not the upstream's");
+    assert!(
+        client.unwrap().start_time_unix_nano >= released_at,
+        "the wait for keys is not the upstream's"
+    );
 }

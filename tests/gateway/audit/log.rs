@@ -12,7 +12,8 @@ use crate::support::*;
 async fn with_server_down() -> (World, TcpSocket) {
     let (mut world, closed) = (World::new(ALLOW_ALL).await, TcpSocket::new_v4().unwrap());
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    world.config["servers"]["s"]["url"] = json!(format!("http://{}/mcp", closed.local_addr().unwrap()));
+    world.config["servers"]["s"]["url"] =
+        json!(format!("http://{}/mcp", closed.local_addr().unwrap()));
     (world, closed)
 }
 
@@ -27,8 +28,15 @@ async fn a_repeated_warning_is_summed() {
     stop(&mut gateway).await;
     gateway.wait_for_log("stopped").await;
     let lines = gateway.logged("no usable answer");
-    let times = |line: &String| serde_json::from_str::<Value>(line).unwrap()["times"].as_u64().unwrap_or(1);
-    assert!(lines.len() < 50 && lines.iter().map(times).sum::<u64>() == 100, "{lines:?}");
+    let times = |line: &String| {
+        serde_json::from_str::<Value>(line).unwrap()["times"]
+            .as_u64()
+            .unwrap_or(1)
+    };
+    assert!(
+        lines.len() < 50 && lines.iter().map(times).sum::<u64>() == 100,
+        "{lines:?}"
+    );
 }
 
 #[tokio::test]
@@ -39,16 +47,30 @@ async fn a_log_that_nobody_reads_stops_nothing_and_its_lost_lines_are_counted() 
     (0..500).for_each(|number| world.write(&format!("teams/team-{number}.yaml"), "{"));
     world.config["servers_dir"] = json!("teams");
     world.save();
-    let mut child = world.command(&["run"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = world
+        .command(&["run"])
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut log = BufReader::new(child.stderr.take().unwrap());
-    let line = (&mut log).lines().map(Result::unwrap).find(|line| line.contains("\"listening\"")).unwrap();
+    let line = (&mut log)
+        .lines()
+        .map(Result::unwrap)
+        .find(|line| line.contains("\"listening\""))
+        .unwrap();
     let mut gateway = Process::listening(child, &line);
 
     eventually("lines to be dropped", async || {
         gateway.signal(rustix::process::Signal::HUP);
-        assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "upstream_unavailable");
-        let dropped =
-            metric(&gateway.get_admin("/metrics").await.body, "mcp_pep_log_lines_dropped_total", &[]);
+        assert_eq!(
+            world.agent(&gateway, json!({})).tries("t").await,
+            "upstream_unavailable"
+        );
+        let dropped = metric(
+            &gateway.get_admin("/metrics").await.body,
+            "mcp_pep_log_lines_dropped_total",
+            &[],
+        );
         dropped.filter(|dropped| *dropped > 0.0)
     })
     .await;

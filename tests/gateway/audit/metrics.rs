@@ -10,39 +10,106 @@ async fn operations_and_decisions_are_counted() {
     let (world, gateway) = serve(PAYMENTS).await;
     let agent = world.agent(&gateway, json!({}));
     for amount in [5, 6, 2_000_000] {
-        agent.call("issue_payment", json!({ "amount": amount })).await;
+        agent
+            .call("issue_payment", json!({ "amount": amount }))
+            .await;
     }
     world.upstream.answer(|_| reply(401, "text/plain", ""));
-    assert_eq!(agent.call("issue_payment", json!({ "amount": 7 })).await.status, 200);
+    assert_eq!(
+        agent
+            .call("issue_payment", json!({ "amount": 7 }))
+            .await
+            .status,
+        200
+    );
     let scraped = scrape(&gateway).await;
-    let tool = [("server", "s"), ("mcp_method_name", "tools/call"), ("gen_ai_tool_name", "issue_payment")];
+    let tool = [
+        ("server", "s"),
+        ("mcp_method_name", "tools/call"),
+        ("gen_ai_tool_name", "issue_payment"),
+    ];
     let expected: [(_, &[_], _); 10] = [
         ("mcp_server_operation_duration_seconds_count", &tool, 4.0),
         ("mcp_client_operation_duration_seconds_count", &tool, 3.0),
-        ("mcp_server_operation_duration_seconds_count", &[("error_type", "policy_denied")], 1.0),
-        ("mcp_server_operation_duration_seconds_count", &[("error_type", "upstream_auth_failed")], 1.0),
-        ("mcp_pep_overhead_seconds_count", &[("server", "s")], 3.0),
-        ("mcp_pep_decisions_total", &[("server", "s"), ("decision", "allow"), ("rule", "pay")], 3.0),
         (
-            "mcp_pep_decisions_total",
-            &[("decision", "deny"), ("rule", "ceiling"), ("reason", "policy_denied")],
+            "mcp_server_operation_duration_seconds_count",
+            &[("error_type", "policy_denied")],
             1.0,
         ),
-        ("mcp_pep_key_fetches_total", &[("issuer", world.issuer.url()), ("result", "ok")], 1.0),
+        (
+            "mcp_server_operation_duration_seconds_count",
+            &[("error_type", "upstream_auth_failed")],
+            1.0,
+        ),
+        ("mcp_pep_overhead_seconds_count", &[("server", "s")], 3.0),
+        (
+            "mcp_pep_decisions_total",
+            &[("server", "s"), ("decision", "allow"), ("rule", "pay")],
+            3.0,
+        ),
+        (
+            "mcp_pep_decisions_total",
+            &[
+                ("decision", "deny"),
+                ("rule", "ceiling"),
+                ("reason", "policy_denied"),
+            ],
+            1.0,
+        ),
+        (
+            "mcp_pep_key_fetches_total",
+            &[("issuer", world.issuer.url()), ("result", "ok")],
+            1.0,
+        ),
         ("mcp_pep_audit_healthy", &[], 1.0),
         ("mcp_pep_ready", &[], 1.0),
     ];
     for (name, labels, value) in expected {
-        assert_eq!(metric(&scraped, name, labels), Some(value), "{name} {labels:?} in\n{scraped}");
+        assert_eq!(
+            metric(&scraped, name, labels),
+            Some(value),
+            "{name} {labels:?} in\n{scraped}"
+        );
     }
-    let buckets =
-        scraped.lines().filter(|line| line.starts_with("mcp_server_operation_duration_seconds_bucket"));
-    let bounds = buckets
-        .map(|line| line.split("le=\"").nth(1).unwrap().split('"').next().unwrap().parse::<f64>().unwrap());
-    let conventional =
-        [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, f64::INFINITY];
+    let buckets = scraped
+        .lines()
+        .filter(|line| line.starts_with("mcp_server_operation_duration_seconds_bucket"));
+    let bounds = buckets.map(|line| {
+        line.split("le=\"")
+            .nth(1)
+            .unwrap()
+            .split('"')
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    });
+    let conventional = [
+        0.01,
+        0.02,
+        0.05,
+        0.1,
+        0.2,
+        0.5,
+        1.0,
+        2.0,
+        5.0,
+        10.0,
+        30.0,
+        60.0,
+        120.0,
+        300.0,
+        f64::INFINITY,
+    ];
     assert_eq!(bounds.take(15).collect::<Vec<_>>(), conventional);
-    assert_eq!(http().get(format!("{}/metrics", gateway.origin)).answer().await.status, 404);
+    assert_eq!(
+        http()
+            .get(format!("{}/metrics", gateway.origin))
+            .answer()
+            .await
+            .status,
+        404
+    );
 }
 
 #[tokio::test]
@@ -53,19 +120,40 @@ async fn reloads_the_policy_digest_and_open_streams_are_shown() {
         gateway.reload().await.ok();
     }
     let _open = world.upstream.stream_next();
-    let stream =
-        world.agent(&gateway, json!({})).modern("tools/call", json!({ "name": "work" })).stream().await;
+    let stream = world
+        .agent(&gateway, json!({}))
+        .modern("tools/call", json!({ "name": "work" }))
+        .stream()
+        .await;
     let scraped = scrape(&gateway).await;
     for result in ["ok", "error"] {
-        assert_eq!(metric(&scraped, "mcp_pep_reloads_total", &[("result", result)]), Some(1.0));
+        assert_eq!(
+            metric(&scraped, "mcp_pep_reloads_total", &[("result", result)]),
+            Some(1.0)
+        );
     }
     assert_eq!(metric(&scraped, "mcp_pep_last_reload_ok", &[]), Some(0.0));
-    assert_eq!(metric(&scraped, "mcp_pep_policy", &[("digest", &hex(sha256(ALLOW_ALL)))]), Some(1.0));
-    assert_eq!(metric(&scraped, "mcp_pep_policy", &[("digest", &hex(sha256(PAYMENTS)))]), None);
+    assert_eq!(
+        metric(
+            &scraped,
+            "mcp_pep_policy",
+            &[("digest", &hex(sha256(ALLOW_ALL)))]
+        ),
+        Some(1.0)
+    );
+    assert_eq!(
+        metric(
+            &scraped,
+            "mcp_pep_policy",
+            &[("digest", &hex(sha256(PAYMENTS)))]
+        ),
+        None
+    );
     assert_eq!(metric(&scraped, "mcp_pep_open_streams", &[]), Some(1.0));
     drop(stream);
-    let closed =
-        async || metric(&scrape(&gateway).await, "mcp_pep_open_streams", &[]).filter(|open| *open == 0.0);
+    let closed = async || {
+        metric(&scrape(&gateway).await, "mcp_pep_open_streams", &[]).filter(|open| *open == 0.0)
+    };
     eventually("the stream to close", closed).await;
 }
 
@@ -75,9 +163,15 @@ async fn callers_and_upstreams_cannot_grow_the_label_sets() {
     let (world, gateway) = serve(policy).await;
     let mut series = Vec::new();
     for n in 0..4 {
-        let error = json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": 100 + n, "message": "no" } });
-        world.upstream.answer(move |_| reply(200, "application/json", error.to_string()));
-        let agent = world.agent(&gateway, json!({ "sub": format!("u{n}"), "client_id": format!("c{n}") }));
+        let error =
+            json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": 100 + n, "message": "no" } });
+        world
+            .upstream
+            .answer(move |_| reply(200, "application/json", error.to_string()));
+        let agent = world.agent(
+            &gateway,
+            json!({ "sub": format!("u{n}"), "client_id": format!("c{n}") }),
+        );
         let requests = [
             agent.legacy("tools/call", json!({ "name": format!("get_{n}") })),
             agent.legacy("tools/call", json!({ "name": format!("put_{n}") })),
@@ -85,18 +179,28 @@ async fn callers_and_upstreams_cannot_grow_the_label_sets() {
             agent.legacy("resources/read", json!({ "uri": format!("s{n}://r/{n}") })),
             agent.legacy(&format!("acme/{n}"), json!({})),
             agent.legacy(&format!("other/{n}"), json!({})),
-            agent.legacy("initialize", json!({ "protocolVersion": format!("2025-01-0{n}") })),
+            agent.legacy(
+                "initialize",
+                json!({ "protocolVersion": format!("2025-01-0{n}") }),
+            ),
             agent.bare(format!("VERB{n}").parse().unwrap()),
             agent.http.post(format!("{}/path-{n}", gateway.origin)),
-            world.agent(&gateway, json!({ "iss": format!("https://{n}.test") })).legacy("ping", json!({})),
+            world
+                .agent(&gateway, json!({ "iss": format!("https://{n}.test") }))
+                .legacy("ping", json!({})),
         ];
         for request in requests {
             request.answer().await;
         }
-        world.upstream.answer(move |_| reply(500 + n, "text/plain", ""));
+        world
+            .upstream
+            .answer(move |_| reply(500 + n, "text/plain", ""));
         agent.call("get_status", json!({})).await;
         let scraped = scrape(&gateway).await;
-        assert_eq!(metric(&scraped, "mcp_pep_decisions_total", &[]), Some(f64::from(n + 1) * 10.0));
+        assert_eq!(
+            metric(&scraped, "mcp_pep_decisions_total", &[]),
+            Some(f64::from(n + 1) * 10.0)
+        );
         series.push(scraped.lines().count());
     }
     assert_eq!(series, [series[0]; 4]);
@@ -107,7 +211,9 @@ async fn the_log_is_json_has_no_line_for_a_call_and_obeys_its_level() {
     let (mut world, mut gateway) = serve(PAYMENTS).await;
     let agent = world.agent(&gateway, json!({}));
     for amount in [5, 2_000_000].repeat(10) {
-        agent.call("issue_payment", json!({ "amount": amount })).await;
+        agent
+            .call("issue_payment", json!({ "amount": amount }))
+            .await;
     }
     world.config["log_level"] = json!("error");
     world.save();
@@ -116,10 +222,21 @@ async fn the_log_is_json_has_no_line_for_a_call_and_obeys_its_level() {
     world.write("policy.yaml", "rules: 5");
     gateway.reload().await.unwrap_err();
     stop(&mut gateway).await;
-    let lines: Vec<Value> = gateway.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(lines.iter().all(|line| line["timestamp"].is_string() && line["message"].is_string()));
+    let lines: Vec<Value> = gateway
+        .log()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert!(
+        lines
+            .iter()
+            .all(|line| line["timestamp"].is_string() && line["message"].is_string())
+    );
     assert_eq!(
-        lines.iter().map(|line| line["level"].as_str().unwrap()).collect::<Vec<_>>(),
+        lines
+            .iter()
+            .map(|line| line["level"].as_str().unwrap())
+            .collect::<Vec<_>>(),
         ["INFO", "ERROR"]
     );
 }

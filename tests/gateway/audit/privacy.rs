@@ -29,8 +29,10 @@ async fn canaries_reach_no_record_log_span_or_metric() {
     let (collector, mut gateway) = Collector::beside(&world).await;
     let person = json!({ "name": NAME, "birthdate": BORN });
     let agent = world.agent(&gateway, person.clone());
-    let (arguments, text) =
-        (json!({ "name": NAME, "born": BORN, NAME: [BORN] }), format!("{NAME} {BORN} {}", agent.token));
+    let (arguments, text) = (
+        json!({ "name": NAME, "born": BORN, NAME: [BORN] }),
+        format!("{NAME} {BORN} {}", agent.token),
+    );
     let uri = format!("patient://Canaria%20Synthetica/{BORN}");
 
     let answers = [
@@ -61,8 +63,12 @@ async fn canaries_reach_no_record_log_span_or_metric() {
     for (status, kind, body) in answers {
         world.upstream.answer(move |_| {
             let mut response = reply(status, kind, body.clone());
-            response.headers_mut().insert("www-authenticate", NAME.parse().unwrap());
-            response.headers_mut().insert("location", format!("/{BORN}").parse().unwrap());
+            response
+                .headers_mut()
+                .insert("www-authenticate", NAME.parse().unwrap());
+            response
+                .headers_mut()
+                .insert("location", format!("/{BORN}").parse().unwrap());
             response
         });
         let requests = [
@@ -70,24 +76,43 @@ async fn canaries_reach_no_record_log_span_or_metric() {
                 "tools/call",
                 json!({ "name": "find", "arguments": arguments, "_meta": { "baggage": format!("born={BORN}") } }),
             ),
-            ("prompts/get", json!({ "name": "summary", "arguments": { "name": NAME, "born": BORN } })),
+            (
+                "prompts/get",
+                json!({ "name": "summary", "arguments": { "name": NAME, "born": BORN } }),
+            ),
             ("resources/read", json!({ "uri": uri })),
-            ("resources/read", json!({ "uri": format!("file:///Canaria-{BORN}") })),
+            (
+                "resources/read",
+                json!({ "uri": format!("file:///Canaria-{BORN}") }),
+            ),
             ("tools/list", json!({ "cursor": NAME })),
         ];
         for (method, params) in requests {
             let before = world.upstream.seen().len();
-            agent.modern(method, params).header("mcp-param-name", NAME).answer().await;
-            assert!(world.upstream.seen().len() > before, "{method} was not forwarded");
+            agent
+                .modern(method, params)
+                .header("mcp-param-name", NAME)
+                .answer()
+                .await;
+            assert!(
+                world.upstream.seen().len() > before,
+                "{method} was not forwarded"
+            );
         }
     }
 
     world.upstream.answer(usual_answer);
     let call = |tool: &str, arguments: Value| {
-        agent.modern("tools/call", json!({ "name": tool, "arguments": arguments }))
+        agent.modern(
+            "tools/call",
+            json!({ "name": tool, "arguments": arguments }),
+        )
     };
     let stranger = |changes| world.agent(&gateway, merged(person.clone(), &changes));
-    let (expired, misdirected) = (stranger(json!({ "exp": 1 })), stranger(json!({ "aud": "other" })));
+    let (expired, misdirected) = (
+        stranger(json!({ "exp": 1 })),
+        stranger(json!({ "aud": "other" })),
+    );
     let in_query = Agent {
         url: format!("{}?access_token={}", agent.url, agent.token),
         token: NAME.into(),
@@ -101,21 +126,46 @@ async fn canaries_reach_no_record_log_span_or_metric() {
         ("insufficient_scope", call("scoped", arguments.clone())),
         (
             "policy_denied",
-            agent.modern("resources/read", json!({ "uri": format!("other://Canaria/{BORN}") })),
+            agent.modern(
+                "resources/read",
+                json!({ "uri": format!("other://Canaria/{BORN}") }),
+            ),
         ),
         (
             "invalid_arguments",
-            agent.modern("resources/read", json!({ "uri": format!("file:///../Canaria/{BORN}") })),
+            agent.modern(
+                "resources/read",
+                json!({ "uri": format!("file:///../Canaria/{BORN}") }),
+            ),
         ),
-        ("header_mismatch", agent.legacy("resources/read", json!({ "uri": uri })).header("mcp-name", NAME)),
-        ("malformed", agent.raw(format!(r#"{{"{NAME}": 1, "{NAME}": {BORN}"#))),
+        (
+            "header_mismatch",
+            agent
+                .legacy("resources/read", json!({ "uri": uri }))
+                .header("mcp-name", NAME),
+        ),
+        (
+            "malformed",
+            agent.raw(format!(r#"{{"{NAME}": 1, "{NAME}": {BORN}"#)),
+        ),
         ("malformed", agent.raw(json!([arguments]).to_string())),
-        ("unknown_task", agent.legacy("tasks/get", json!({ "taskId": NAME }))),
+        (
+            "unknown_task",
+            agent.legacy("tasks/get", json!({ "taskId": NAME })),
+        ),
         (
             "unknown_session",
-            agent.legacy("ping", json!({})).header("mcp-session-id", format!("{BORN} Canaria")),
+            agent
+                .legacy("ping", json!({}))
+                .header("mcp-session-id", format!("{BORN} Canaria")),
         ),
-        ("unauthenticated", expired.legacy("tools/call", json!({ "name": "find", "arguments": arguments }))),
+        (
+            "unauthenticated",
+            expired.legacy(
+                "tools/call",
+                json!({ "name": "find", "arguments": arguments }),
+            ),
+        ),
         ("unauthenticated", misdirected.legacy("ping", json!({}))),
         ("unauthenticated", in_query.legacy("ping", json!({}))),
     ];
@@ -123,10 +173,19 @@ async fn canaries_reach_no_record_log_span_or_metric() {
         assert_eq!(request.answer().await.reason(), reason);
     }
     let completion = json!({ "ref": { "type": "ref/prompt", "name": "summary" }, "argument": { "name": "name", "value": NAME } });
-    agent.legacy("completion/complete", completion).answer().await;
-    agent.legacy("resources/subscribe", json!({ "uri": uri })).answer().await;
     agent
-        .modern("subscriptions/listen", json!({ "notifications": { "resourceSubscriptions": [uri] } }))
+        .legacy("completion/complete", completion)
+        .answer()
+        .await;
+    agent
+        .legacy("resources/subscribe", json!({ "uri": uri }))
+        .answer()
+        .await;
+    agent
+        .modern(
+            "subscriptions/listen",
+            json!({ "notifications": { "resourceSubscriptions": [uri] } }),
+        )
         .answer()
         .await;
 
@@ -136,19 +195,32 @@ async fn canaries_reach_no_record_log_span_or_metric() {
     stop(&mut gateway).await;
     gateway.wait_for_log("\"stopped\"").await;
     assert_eq!(search(&world, &["--type", "decision"]).await.len(), count);
-    assert_eq!(metric(&metrics, "mcp_pep_decisions_total", &[]), Some(count as f64));
-    let minted = world.upstream.last().header("authorization").unwrap().to_owned();
+    assert_eq!(
+        metric(&metrics, "mcp_pep_decisions_total", &[]),
+        Some(count as f64)
+    );
+    let minted = world
+        .upstream
+        .last()
+        .header("authorization")
+        .unwrap()
+        .to_owned();
     let tokens = [&agent.token, &expired.token, &misdirected.token, &minted];
     let canaries: Vec<_> = tokens
         .iter()
         .flat_map(|token| token.split('.').skip(1))
         .chain(["Canaria", "Synthetica", BORN])
         .collect();
-    for (place, text) in
-        [("trail", stored(&world)), ("log", gateway.log()), ("spans", collector.raw()), ("metrics", metrics)]
-    {
+    for (place, text) in [
+        ("trail", stored(&world)),
+        ("log", gateway.log()),
+        ("spans", collector.raw()),
+        ("metrics", metrics),
+    ] {
         for canary in &canaries {
-            let line = text.lines().find(|line| line.to_lowercase().contains(&canary.to_lowercase()));
+            let line = text
+                .lines()
+                .find(|line| line.to_lowercase().contains(&canary.to_lowercase()));
             assert_eq!(line, None, "{canary} is in the {place}");
         }
     }
@@ -165,10 +237,20 @@ audit: { reveal: [args.ward], mask: [args.name, args.born] }
         let (world, gateway) = serve(policy).await;
         let arguments =
             json!({ "id": "p-001", "ward": "east", "name": NAME, "born": BORN, "note": "unread" });
-        world.agent(&gateway, json!({})).call("find", arguments).await;
+        world
+            .agent(&gateway, json!({}))
+            .call("find", arguments)
+            .await;
         let record = &records(
             &world,
-            &["--type", "decision", "--arg", "id=p-001", "--arg", &format!("name={NAME}")],
+            &[
+                "--type",
+                "decision",
+                "--arg",
+                "id=p-001",
+                "--arg",
+                &format!("name={NAME}"),
+            ],
             1,
         )
         .await[0];
@@ -182,10 +264,17 @@ audit: { reveal: [args.ward], mask: [args.name, args.born] }
         assert_eq!(values["args.name"]["masked"], "C****** S*********");
         assert_eq!(values["args.born"]["masked"], "****-**-**");
         assert_eq!(values["args.note"], Value::Null);
-        assert!(!["p-001", "Canaria", BORN, "unread"].iter().any(|value| stored(&world).contains(value)));
+        assert!(
+            !["p-001", "Canaria", BORN, "unread"]
+                .iter()
+                .any(|value| stored(&world).contains(value))
+        );
         pseudonyms.push(values["args.id"]["pseudonym"].as_str().unwrap().to_owned());
     }
-    assert_ne!(pseudonyms[0], pseudonyms[1], "a pseudonym depends on the gateway's key");
+    assert_ne!(
+        pseudonyms[0], pseudonyms[1],
+        "a pseudonym depends on the gateway's key"
+    );
 }
 
 #[tokio::test]
@@ -204,15 +293,33 @@ rules:
     }
     stop(&mut gateway).await;
     let gateway = world.start().await;
-    let (agent, uri) = (world.agent(&gateway, json!({ "sub": "nurse-3" })), "patient://p-001/labs");
-    agent.modern("resources/read", json!({ "uri": uri })).answer().await;
-    let readers = records(&world, &["--type", "decision", "--arg", "patient_id=p-001"], 2).await;
-    assert_eq!([&readers[0]["user"], &readers[1]["user"]], ["nurse-1", "nurse-3"]);
+    let (agent, uri) = (
+        world.agent(&gateway, json!({ "sub": "nurse-3" })),
+        "patient://p-001/labs",
+    );
+    agent
+        .modern("resources/read", json!({ "uri": uri }))
+        .answer()
+        .await;
+    let readers = records(
+        &world,
+        &["--type", "decision", "--arg", "patient_id=p-001"],
+        2,
+    )
+    .await;
+    assert_eq!(
+        [&readers[0]["user"], &readers[1]["user"]],
+        ["nurse-1", "nurse-3"]
+    );
     assert_eq!(readers[1]["resource"], "patient://{patient_id}/labs");
 
-    let wanted = json!({ "notifications": { "resourceSubscriptions": ["patient://p%2D001/labs"] } });
+    let wanted =
+        json!({ "notifications": { "resourceSubscriptions": ["patient://p%2D001/labs"] } });
     agent.modern("subscriptions/listen", wanted).answer().await;
     let uses = records(&world, &["--type", "decision", "--uri", uri], 2).await;
-    assert_eq!([&uses[0]["method"], &uses[1]["method"]], ["resources/read", "subscriptions/listen"]);
+    assert_eq!(
+        [&uses[0]["method"], &uses[1]["method"]],
+        ["resources/read", "subscriptions/listen"]
+    );
     assert!(!stored(&world).contains("p-001"));
 }

@@ -7,8 +7,14 @@ use crate::support::*;
 
 async fn outcome_of(world: &World, filters: &[&str]) -> Value {
     let found = records(world, filters, 2).await;
-    assert_has(&found[0], json!({ "v": 1, "type": "decision", "decision": "allow" }));
-    assert_has(&found[1], json!({ "v": 1, "type": "outcome", "call_id": found[0]["call_id"] }));
+    assert_has(
+        &found[0],
+        json!({ "v": 1, "type": "decision", "decision": "allow" }),
+    );
+    assert_has(
+        &found[1],
+        json!({ "v": 1, "type": "outcome", "call_id": found[0]["call_id"] }),
+    );
     assert!(found[1]["duration_us"].is_u64());
     found[1].clone()
 }
@@ -19,21 +25,42 @@ async fn every_kind_of_answer_has_its_outcome_as_json_and_as_a_stream() {
     let agent = world.agent(&gateway, json!({}));
     let long = "x".repeat(100_000);
     let cases = [
-        (json!({ "result": { "content": [] } }), json!({ "outcome": "result" })),
-        (json!({ "result": { "isError": true } }), json!({ "outcome": "tool_error" })),
-        (json!({ "result": { "content": [long], "isError": true } }), json!({ "outcome": "tool_error" })),
-        (json!({ "result": { "structuredContent": { "isError": true } } }), json!({ "outcome": "result" })),
-        (json!({ "error": { "code": -7, "message": "no" } }), json!({ "outcome": "error", "code": -7 })),
+        (
+            json!({ "result": { "content": [] } }),
+            json!({ "outcome": "result" }),
+        ),
+        (
+            json!({ "result": { "isError": true } }),
+            json!({ "outcome": "tool_error" }),
+        ),
+        (
+            json!({ "result": { "content": [long], "isError": true } }),
+            json!({ "outcome": "tool_error" }),
+        ),
+        (
+            json!({ "result": { "structuredContent": { "isError": true } } }),
+            json!({ "outcome": "result" }),
+        ),
+        (
+            json!({ "error": { "code": -7, "message": "no" } }),
+            json!({ "outcome": "error", "code": -7 }),
+        ),
     ];
     for (at, (message, expected)) in cases.into_iter().enumerate() {
         let message = merged(message, &json!({ "jsonrpc": "2.0", "id": 1 }));
-        for (kind, body) in
-            [("application/json", message.to_string()), ("text/event-stream", format!("data: {message}\n\n"))]
-        {
-            world.upstream.answer(move |_| reply(200, kind, body.clone()));
+        for (kind, body) in [
+            ("application/json", message.to_string()),
+            ("text/event-stream", format!("data: {message}\n\n")),
+        ] {
+            world
+                .upstream
+                .answer(move |_| reply(200, kind, body.clone()));
             let tool = format!("{at}-{}", kind.replace('/', "-"));
             agent.call(&tool, json!({})).await;
-            assert_has(&outcome_of(&world, &["--tool", &tool]).await, expected.clone());
+            assert_has(
+                &outcome_of(&world, &["--tool", &tool]).await,
+                expected.clone(),
+            );
         }
     }
 }
@@ -42,17 +69,33 @@ async fn every_kind_of_answer_has_its_outcome_as_json_and_as_a_stream() {
 async fn calls_that_get_no_answer_have_outcomes_too() {
     let (world, gateway) = serve(ALLOW_ALL).await;
     let agent = world.agent(&gateway, json!({}));
-    agent.raw(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#).answer().await;
-    assert_eq!(outcome_of(&world, &["--method", "notifications/initialized"]).await["outcome"], "accepted");
+    agent
+        .raw(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#)
+        .answer()
+        .await;
+    assert_eq!(
+        outcome_of(&world, &["--method", "notifications/initialized"]).await["outcome"],
+        "accepted"
+    );
     let cases = [
-        ("a", 500, "text/plain", json!({ "outcome": "http_error", "status": 500 })),
+        (
+            "a",
+            500,
+            "text/plain",
+            json!({ "outcome": "http_error", "status": 500 }),
+        ),
         (
             "b",
             401,
             "text/plain",
             json!({ "outcome": "failed", "reason": "upstream_auth_failed", "sent": true }),
         ),
-        ("c", 200, "text/event-stream", json!({ "outcome": "closed", "reason": "by_upstream" })),
+        (
+            "c",
+            200,
+            "text/event-stream",
+            json!({ "outcome": "closed", "reason": "by_upstream" }),
+        ),
     ];
     for (tool, status, kind, expected) in cases {
         world.upstream.answer(move |_| reply(status, kind, ""));
@@ -62,19 +105,41 @@ async fn calls_that_get_no_answer_have_outcomes_too() {
 
     world.upstream.answer_later(|_| std::future::pending());
     let call = |tool: &str| agent.modern("tools/call", json!({ "name": tool }));
-    assert_eq!(call("late").header("x-request-timeout-ms", "50").answer().await.reason(), "upstream_timeout");
-    assert_eq!(outcome_of(&world, &["--tool", "late"]).await["outcome"], "timeout");
+    assert_eq!(
+        call("late")
+            .header("x-request-timeout-ms", "50")
+            .answer()
+            .await
+            .reason(),
+        "upstream_timeout"
+    );
+    assert_eq!(
+        outcome_of(&world, &["--tool", "late"]).await["outcome"],
+        "timeout"
+    );
 
-    let arrived =
-        async || world.upstream.seen().iter().any(|seen| seen.body.contains("abandoned")).then_some(());
+    let arrived = async || {
+        world
+            .upstream
+            .seen()
+            .iter()
+            .any(|seen| seen.body.contains("abandoned"))
+            .then_some(())
+    };
     tokio::select! {
         answer = call("abandoned").answer() => panic!("{answer:?}"),
         () = eventually("the call to arrive", arrived) => {}
     }
-    assert_eq!(outcome_of(&world, &["--tool", "abandoned"]).await["outcome"], "hang_up");
+    assert_eq!(
+        outcome_of(&world, &["--tool", "abandoned"]).await["outcome"],
+        "hang_up"
+    );
     let _open = world.upstream.stream_next();
     drop(call("left").stream().await);
-    assert_eq!(outcome_of(&world, &["--tool", "left"]).await["outcome"], "hang_up");
+    assert_eq!(
+        outcome_of(&world, &["--tool", "left"]).await["outcome"],
+        "hang_up"
+    );
 }
 
 #[tokio::test]
@@ -82,18 +147,32 @@ async fn a_refusal_is_one_record_under_the_call_id_that_the_caller_got() {
     let (world, gateway) = serve(PAYMENTS).await;
     let agent = world.agent(&gateway, json!({}));
     let pay = |amount| {
-        agent.modern("tools/call", json!({ "name": "issue_payment", "arguments": { "amount": amount } }))
+        agent.modern(
+            "tools/call",
+            json!({ "name": "issue_payment", "arguments": { "amount": amount } }),
+        )
     };
     let cases = [
-        (pay(json!(2_000_000)), json!({ "reason": "policy_denied", "rule": "ceiling", "user": "user-1" })),
-        (pay(json!("5")), json!({ "reason": "invalid_arguments", "tool": "issue_payment" })),
+        (
+            pay(json!(2_000_000)),
+            json!({ "reason": "policy_denied", "rule": "ceiling", "user": "user-1" }),
+        ),
+        (
+            pay(json!("5")),
+            json!({ "reason": "invalid_arguments", "tool": "issue_payment" }),
+        ),
         (
             pay(json!(5)).header("origin", "https://other.test"),
             json!({ "reason": "origin_denied", "origin": "https://other.test" }),
         ),
-        (agent.raw("{"), json!({ "reason": "malformed", "user": "user-1" })),
         (
-            agent.legacy("ping", json!({})).header("mcp-method", "other"),
+            agent.raw("{"),
+            json!({ "reason": "malformed", "user": "user-1" }),
+        ),
+        (
+            agent
+                .legacy("ping", json!({}))
+                .header("mcp-method", "other"),
             json!({ "reason": "header_mismatch" }),
         ),
         (
@@ -102,10 +181,19 @@ async fn a_refusal_is_one_record_under_the_call_id_that_the_caller_got() {
         ),
     ];
     for (request, expected) in cases {
-        let call_id = request.answer().await.refusal()["call_id"].as_str().unwrap().to_owned();
-        let shown = world.run(&["audit", "show", "--json", &call_id]).await.json_lines();
+        let call_id = request.answer().await.refusal()["call_id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        let shown = world
+            .run(&["audit", "show", "--json", &call_id])
+            .await
+            .json_lines();
         assert_eq!(shown.len(), 1);
-        assert_has(&shown[0], merged(expected, &json!({ "decision": "deny", "server": "s" })));
+        assert_has(
+            &shown[0],
+            merged(expected, &json!({ "decision": "deny", "server": "s" })),
+        );
     }
 }
 
@@ -117,9 +205,13 @@ async fn starts_and_reloads_are_recorded_and_each_policy_is_kept_once() {
         assert_eq!(gateway.reload().await.is_ok(), loads);
     }
     stop(&mut gateway).await;
-    let events = search(&world, &[]).await.into_iter().filter(|record| record["type"] != "checkpoint");
-    let events: Vec<_> =
-        events.map(|record| json!([record["type"], record["result"], record["policies"]["s"]])).collect();
+    let events = search(&world, &[])
+        .await
+        .into_iter()
+        .filter(|record| record["type"] != "checkpoint");
+    let events: Vec<_> = events
+        .map(|record| json!([record["type"], record["result"], record["policies"]["s"]]))
+        .collect();
     let [all, payments] = [ALLOW_ALL, PAYMENTS].map(|text| hex(sha256(text)));
     let expected = json!([
         ["start", null, all],
@@ -129,10 +221,16 @@ async fn starts_and_reloads_are_recorded_and_each_policy_is_kept_once() {
         ["stop", null, null]
     ]);
     assert_eq!(json!(events), expected);
-    assert_eq!(std::fs::read_dir(world.path("state/audit/policies")).unwrap().count(), 2);
+    assert_eq!(
+        std::fs::read_dir(world.path("state/audit/policies"))
+            .unwrap()
+            .count(),
+        2
+    );
     for (digest, text) in [(all, ALLOW_ALL), (payments, PAYMENTS)] {
         assert_eq!(
-            std::fs::read_to_string(world.path(&format!("state/audit/policies/{digest}.yaml"))).unwrap(),
+            std::fs::read_to_string(world.path(&format!("state/audit/policies/{digest}.yaml")))
+                .unwrap(),
             text
         );
     }
@@ -145,19 +243,28 @@ async fn a_flood_without_a_token_is_counted_and_hides_nothing_else() {
     for _ in 0..600 {
         assert_eq!(agent.http.post(&agent.url).answer().await.status, 401);
     }
-    world.agent(&gateway, json!({ "aud": "other" })).call("work", json!({})).await;
+    world
+        .agent(&gateway, json!({ "aud": "other" }))
+        .call("work", json!({}))
+        .await;
     for _ in 0..100 {
         agent.call("work", json!({})).await;
     }
     assert_eq!(
-        metric(&scrape(&gateway).await, "mcp_pep_decisions_total", &[("reason", "unauthenticated")]),
+        metric(
+            &scrape(&gateway).await,
+            "mcp_pep_decisions_total",
+            &[("reason", "unauthenticated")]
+        ),
         Some(601.0)
     );
     stop(&mut gateway).await;
     let recorded = search(&world, &["--decision", "no_token"]).await.len() as u64;
     let summaries = search(&world, &["--type", "summary"]).await;
-    let counted: u64 =
-        summaries.iter().map(|summary| summary["unrecorded"]["no_token"].as_u64().unwrap()).sum();
+    let counted: u64 = summaries
+        .iter()
+        .map(|summary| summary["unrecorded"]["no_token"].as_u64().unwrap())
+        .sum();
     assert!((1..100).contains(&recorded), "{recorded}");
     assert_eq!(recorded + counted, 600);
     records(&world, &["--decision", "wrong_audience"], 1).await;
@@ -167,14 +274,26 @@ async fn a_flood_without_a_token_is_counted_and_hides_nothing_else() {
 #[tokio::test]
 async fn the_claims_of_a_refused_token_are_marked_unverified_and_cut_short() {
     let (world, gateway) = serve(ALLOW_ALL).await;
-    let claims =
-        world.claims(json!({ "sub": "é".repeat(4000), "aud": vec!["a"; 2000], "client_id": "client-9" }));
-    let forger = Agent { token: TestKey::new("first").sign(&claims), ..world.agent(&gateway, json!({})) };
+    let claims = world.claims(
+        json!({ "sub": "é".repeat(4000), "aud": vec!["a"; 2000], "client_id": "client-9" }),
+    );
+    let forger = Agent {
+        token: TestKey::new("first").sign(&claims),
+        ..world.agent(&gateway, json!({}))
+    };
     assert_eq!(forger.call("work", json!({})).await.status, 401);
     let record = &records(&world, &["--decision", "bad_signature"], 1).await[0];
-    assert_has(record, json!({ "user": null, "client": null, "issuer": null }));
+    assert_has(
+        record,
+        json!({ "user": null, "client": null, "issuer": null }),
+    );
     assert_eq!(record["unverified"]["client_id"], "client-9");
-    assert!(record["unverified"]["sub"].as_str().unwrap().ends_with("é…"));
+    assert!(
+        record["unverified"]["sub"]
+            .as_str()
+            .unwrap()
+            .ends_with("é…")
+    );
     assert!(record.to_string().len() < 2000);
     records(&world, &["--client", "client-9"], 0).await;
 }
@@ -187,9 +306,21 @@ audit: { reveal: [args.list, args.text] }
 "#;
     let (world, gateway) = serve(policy).await;
     let long = "x".repeat(500_000);
-    let params = json!({ "name": long[..16_000], "arguments": { "list": vec![7; 50_000], "text": long } });
-    assert_eq!(world.agent(&gateway, json!({})).legacy("tools/call", params).answer().await.reason(), "ok");
+    let params =
+        json!({ "name": long[..16_000], "arguments": { "list": vec![7; 50_000], "text": long } });
+    assert_eq!(
+        world
+            .agent(&gateway, json!({}))
+            .legacy("tools/call", params)
+            .answer()
+            .await
+            .reason(),
+        "ok"
+    );
     let record = &records(&world, &["--type", "decision"], 1).await[0];
     assert!(record.to_string().len() < 45_000);
-    assert_eq!(record["values"].as_array().unwrap().last().unwrap()["name"], "args.text");
+    assert_eq!(
+        record["values"].as_array().unwrap().last().unwrap()["name"],
+        "args.text"
+    );
 }

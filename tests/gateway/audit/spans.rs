@@ -18,12 +18,22 @@ fn traceparent(trace: &[u8], span: &[u8]) -> String {
 #[track_caller]
 fn assert_context(seen: &Seen, client: &Span, state: Option<&str>, baggage: Option<&str>) {
     let parent = traceparent(&client.trace_id, &client.span_id);
-    for (name, expected) in
-        [("traceparent", Some(parent.as_str())), ("tracestate", state), ("baggage", baggage)]
-    {
-        assert_eq!(seen.json()["params"]["_meta"][name].as_str(), expected, "{name} in _meta");
-        let headers: Vec<_> =
-            seen.headers.get_all(name).iter().map(|value| value.to_str().unwrap()).collect();
+    for (name, expected) in [
+        ("traceparent", Some(parent.as_str())),
+        ("tracestate", state),
+        ("baggage", baggage),
+    ] {
+        assert_eq!(
+            seen.json()["params"]["_meta"][name].as_str(),
+            expected,
+            "{name} in _meta"
+        );
+        let headers: Vec<_> = seen
+            .headers
+            .get_all(name)
+            .iter()
+            .map(|value| value.to_str().unwrap())
+            .collect();
         assert_eq!(headers, Vec::from_iter(expected), "{name} in HTTP");
     }
 }
@@ -32,7 +42,10 @@ fn assert_context(seen: &Seen, client: &Span, state: Option<&str>, baggage: Opti
 async fn a_call_has_a_server_span_and_a_client_span_in_the_mcp_conventions() {
     let world = World::new(PAYMENTS).await;
     let (collector, gateway) = Collector::beside(&world).await;
-    world.agent(&gateway, json!({})).call("issue_payment", json!({ "amount": 5 })).await;
+    world
+        .agent(&gateway, json!({}))
+        .call("issue_payment", json!({ "amount": 5 }))
+        .await;
     let (server, client) = collector.call(0).await;
     let client = client.unwrap();
     let shared = json!({
@@ -42,15 +55,24 @@ async fn a_call_has_a_server_span_and_a_client_span_in_the_mcp_conventions() {
     for span in [&server, &client] {
         assert_eq!(span.name, "tools/call issue_payment");
         assert_has(&attributes(&span.attributes), shared.clone());
-        assert_eq!(span.status.clone().unwrap_or_default().code(), StatusCode::Unset);
+        assert_eq!(
+            span.status.clone().unwrap_or_default().code(),
+            StatusCode::Unset
+        );
     }
     assert!(server.parent_span_id.is_empty());
-    assert_eq!((client.kind(), &client.trace_id), (SpanKind::Client, &server.trace_id));
+    assert_eq!(
+        (client.kind(), &client.trace_id),
+        (SpanKind::Client, &server.trace_id)
+    );
     assert_has(
         &attributes(&server.attributes),
         json!({ "mcp_pep.decision": "allow", "mcp_pep.rule": "pay" }),
     );
-    assert_eq!(attributes(&client.attributes)["server.address"], "127.0.0.1");
+    assert_eq!(
+        attributes(&client.attributes)["server.address"],
+        "127.0.0.1"
+    );
     assert_eq!(
         attributes(&collector.batches()[0].resource.as_ref().unwrap().attributes)["service.name"],
         "mcp-pep"
@@ -67,10 +89,28 @@ async fn the_parent_is_from_meta_else_from_http_and_the_upstream_is_our_child() 
     let cases = [
         (whole.clone(), false, IN_META, Some("m=1"), "from=meta"),
         (whole, true, IN_META, Some("m=1"), "from=meta"),
-        (json!({ "traceparent": IN_META }), true, IN_META, None, "from=http"),
+        (
+            json!({ "traceparent": IN_META }),
+            true,
+            IN_META,
+            None,
+            "from=http",
+        ),
         (json!({}), true, IN_HTTP, Some("h=1"), "from=http"),
-        (json!({ "traceparent": IN_META.to_uppercase() }), true, IN_HTTP, Some("h=1"), "from=http"),
-        (json!({ "traceparent": format!("{IN_META}-00") }), true, IN_HTTP, Some("h=1"), "from=http"),
+        (
+            json!({ "traceparent": IN_META.to_uppercase() }),
+            true,
+            IN_HTTP,
+            Some("h=1"),
+            "from=http",
+        ),
+        (
+            json!({ "traceparent": format!("{IN_META}-00") }),
+            true,
+            IN_HTTP,
+            Some("h=1"),
+            "from=http",
+        ),
         (
             json!({ "traceparent": format!("00-{:032}-{:016}-01", 0, 1) }),
             true,
@@ -89,12 +129,27 @@ async fn the_parent_is_from_meta_else_from_http_and_the_upstream_is_our_child() 
         }
         assert_eq!(request.answer().await.reason(), "ok");
         let (server, client) = collector.call(at).await;
-        assert_eq!(traceparent(&server.trace_id, &server.parent_span_id), parent, "case {at}");
+        assert_eq!(
+            traceparent(&server.trace_id, &server.parent_span_id),
+            parent,
+            "case {at}"
+        );
         assert_eq!(server.trace_state, state.unwrap_or_default());
-        let links: Vec<_> =
-            server.links.iter().map(|link| traceparent(&link.trace_id, &link.span_id)).collect();
-        assert_eq!(links, Vec::from_iter((has_headers && parent == IN_META).then_some(IN_HTTP)));
-        assert_context(&world.upstream.last(), &client.unwrap(), state, Some(baggage));
+        let links: Vec<_> = server
+            .links
+            .iter()
+            .map(|link| traceparent(&link.trace_id, &link.span_id))
+            .collect();
+        assert_eq!(
+            links,
+            Vec::from_iter((has_headers && parent == IN_META).then_some(IN_HTTP))
+        );
+        assert_context(
+            &world.upstream.last(),
+            &client.unwrap(),
+            state,
+            Some(baggage),
+        );
     }
 }
 
@@ -103,7 +158,8 @@ async fn context_is_added_to_any_request_and_the_arguments_keep_their_bytes() {
     let world = World::new(ALLOW_ALL).await;
     let (collector, gateway) = Collector::beside(&world).await;
     let arguments = r#"{ "n" : 1.50, "_meta": {"traceparent":"\u0041"} }"#;
-    let call = format!(r#""method":"tools/call","params":{{"name":"work","arguments":{arguments}}}"#);
+    let call =
+        format!(r#""method":"tools/call","params":{{"name":"work","arguments":{arguments}}}"#);
     let members = [
         r#""method":"ping""#,
         r#""method":"ping","params":{}"#,
@@ -116,7 +172,12 @@ async fn context_is_added_to_any_request_and_the_arguments_keep_their_bytes() {
             .raw(format!(r#"{{"jsonrpc":"2.0","id":1,{members}}}"#))
             .answer()
             .await;
-        assert_context(&world.upstream.last(), &collector.call(at).await.1.unwrap(), None, None);
+        assert_context(
+            &world.upstream.last(),
+            &collector.call(at).await.1.unwrap(),
+            None,
+            None,
+        );
     }
     assert_says(&world.upstream.last().body, &[arguments]);
 }
@@ -130,10 +191,34 @@ async fn failures_carry_the_conventions_error_type() {
     let tool_error = json!({ "jsonrpc": "2.0", "id": 1, "result": { "isError": true } });
     let told = |error: &str, code: Option<&str>, reason: Option<&str>| json!({ "error.type": error, "rpc.response.status_code": code, "mcp_pep.reason": reason });
     let cases = [
-        (json!(2e6), 200, Value::Null, told("-31403", Some("-31403"), Some("policy_denied")), None),
-        (json!("5"), 200, Value::Null, told("tool_error", None, Some("invalid_arguments")), None),
-        (json!(5), 200, error, told("-7", Some("-7"), None), Some("-7")),
-        (json!(5), 200, tool_error, told("tool_error", None, None), Some("tool_error")),
+        (
+            json!(2e6),
+            200,
+            Value::Null,
+            told("-31403", Some("-31403"), Some("policy_denied")),
+            None,
+        ),
+        (
+            json!("5"),
+            200,
+            Value::Null,
+            told("tool_error", None, Some("invalid_arguments")),
+            None,
+        ),
+        (
+            json!(5),
+            200,
+            error,
+            told("-7", Some("-7"), None),
+            Some("-7"),
+        ),
+        (
+            json!(5),
+            200,
+            tool_error,
+            told("tool_error", None, None),
+            Some("tool_error"),
+        ),
         (
             json!(5),
             401,
@@ -143,8 +228,12 @@ async fn failures_carry_the_conventions_error_type() {
         ),
     ];
     for (at, (amount, status, answer, expected, in_client)) in cases.into_iter().enumerate() {
-        world.upstream.answer(move |_| reply(status, "application/json", answer.to_string()));
-        agent.call("issue_payment", json!({ "amount": amount })).await;
+        world
+            .upstream
+            .answer(move |_| reply(status, "application/json", answer.to_string()));
+        agent
+            .call("issue_payment", json!({ "amount": amount }))
+            .await;
         let (server, client) = collector.call(at).await;
         assert_has(&attributes(&server.attributes), expected);
         assert_eq!(server.status.unwrap().code(), StatusCode::Error);
@@ -174,27 +263,51 @@ async fn the_standard_variables_apply_and_the_last_spans_leave_at_shutdown() {
     gateway.wait_for_log("not grpc").await;
     let agent = world.agent(&gateway, json!({}));
     agent.call("unsampled", json!({})).await;
-    assert!(world.upstream.last().header("traceparent").unwrap().ends_with("-00"));
-    agent.modern("tools/call", json!({ "name": "sampled" })).header("traceparent", IN_HTTP).answer().await;
+    assert!(
+        world
+            .upstream
+            .last()
+            .header("traceparent")
+            .unwrap()
+            .ends_with("-00")
+    );
+    agent
+        .modern("tools/call", json!({ "name": "sampled" }))
+        .header("traceparent", IN_HTTP)
+        .answer()
+        .await;
     stop(&mut gateway).await;
     assert_eq!(collector.call(0).await.0.name, "tools/call sampled");
     let resource = collector.batches()[0].resource.clone().unwrap();
-    assert_has(&attributes(&resource.attributes), json!({ "service.name": "edge", "region": "north" }));
+    assert_has(
+        &attributes(&resource.attributes),
+        json!({ "service.name": "edge", "region": "north" }),
+    );
 }
 
 #[tokio::test]
 async fn with_tracing_off_context_passes_untouched_and_is_still_recorded() {
     let (world, collector) = (World::new(ALLOW_ALL).await, Collector::start().await);
-    for off in
-        [("OTEL_SDK_DISABLED", "true"), ("OTEL_TRACES_EXPORTER", "none"), ("OTEL_EXPORTER_OTLP_ENDPOINT", "")]
-    {
+    for off in [
+        ("OTEL_SDK_DISABLED", "true"),
+        ("OTEL_TRACES_EXPORTER", "none"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", ""),
+    ] {
         let mut gateway = start_tracing(&world, &collector.origin, &[off]).await;
         let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "ping", "params": { "_meta": { "traceparent": IN_META } } });
-        world.agent(&gateway, json!({})).raw(body.to_string()).header("traceparent", IN_HTTP).answer().await;
+        world
+            .agent(&gateway, json!({}))
+            .raw(body.to_string())
+            .header("traceparent", IN_HTTP)
+            .answer()
+            .await;
         let seen = world.upstream.last();
         assert_eq!(
             (seen.header("traceparent"), &seen.body),
-            (Some(IN_HTTP), &merged(body, &json!({ "id": seen.json()["id"] })).to_string())
+            (
+                Some(IN_HTTP),
+                &merged(body, &json!({ "id": seen.json()["id"] })).to_string()
+            )
         );
         stop(&mut gateway).await;
     }
@@ -206,13 +319,23 @@ async fn with_tracing_off_context_passes_untouched_and_is_still_recorded() {
 async fn calls_and_shutdown_go_on_while_the_collector_hangs() {
     let world = World::new(ALLOW_ALL).await;
     // No export ever ends, so a call that waited for one, or for room in the queue, would not end either.
-    let variables = [("OTEL_EXPORTER_OTLP_TIMEOUT", "600000"), ("OTEL_BSP_MAX_QUEUE_SIZE", "8")];
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "600000"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "8"),
+    ];
     let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let mut gateway =
-        start_tracing(&world, &format!("http://{}", silent.local_addr().unwrap()), &variables).await;
+    let mut gateway = start_tracing(
+        &world,
+        &format!("http://{}", silent.local_addr().unwrap()),
+        &variables,
+    )
+    .await;
     let agent = world.agent(&gateway, json!({}));
     calls(&agent, 1).await;
-    let _unanswered = tokio::time::timeout(PATIENCE, silent.accept()).await.unwrap().unwrap();
+    let _unanswered = tokio::time::timeout(PATIENCE, silent.accept())
+        .await
+        .unwrap()
+        .unwrap();
     calls(&agent, 50).await;
     stop(&mut gateway).await;
 }
@@ -223,7 +346,12 @@ async fn a_dead_collector_is_logged_once_and_fails_no_call() {
     // Bound but not listening, so that connections are refused and no other test takes the port.
     let dead = tokio::net::TcpSocket::new_v4().unwrap();
     dead.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let mut gateway = start_tracing(&world, &format!("http://{}", dead.local_addr().unwrap()), &[]).await;
+    let mut gateway = start_tracing(
+        &world,
+        &format!("http://{}", dead.local_addr().unwrap()),
+        &[],
+    )
+    .await;
     let agent = world.agent(&gateway, json!({}));
     calls(&agent, 1).await;
     gateway.wait_for_log("cannot export spans").await;

@@ -19,11 +19,22 @@ async fn finished_trail() -> World {
 }
 
 fn lines(file: &Path) -> Vec<String> {
-    std::fs::read_to_string(file).unwrap().lines().map(str::to_owned).collect()
+    std::fs::read_to_string(file)
+        .unwrap()
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
 fn write(file: &Path, lines: &[String]) {
-    std::fs::write(file, lines.iter().map(|line| format!("{line}\n")).collect::<String>()).unwrap();
+    std::fs::write(
+        file,
+        lines
+            .iter()
+            .map(|line| format!("{line}\n"))
+            .collect::<String>(),
+    )
+    .unwrap();
 }
 
 fn field(line: &str, key: &str) -> Value {
@@ -31,14 +42,20 @@ fn field(line: &str, key: &str) -> Value {
 }
 
 fn first_decision(lines: &[String]) -> usize {
-    lines.iter().position(|line| field(line, "type") == "decision").unwrap()
+    lines
+        .iter()
+        .position(|line| field(line, "type") == "decision")
+        .unwrap()
 }
 
 /// Works out every hash after the first line's again, as someone without the key can.
 fn rehash(lines: &mut [String]) {
     for at in 1..lines.len() {
         let hashed = lines[at].rsplit_once(",\"hash\":").unwrap().0.to_owned();
-        let hash = base64url(sha256(&format!("{}{hashed}", field(&lines[at - 1], "hash").as_str().unwrap())));
+        let hash = base64url(sha256(&format!(
+            "{}{hashed}",
+            field(&lines[at - 1], "hash").as_str().unwrap()
+        )));
         lines[at] = format!("{hashed},\"hash\":\"{hash}\"}}");
     }
 }
@@ -46,8 +63,13 @@ fn rehash(lines: &mut [String]) {
 fn append_forged(file: &Path, members: &str) {
     let mut all = lines(file);
     let last = all.last().unwrap();
-    let (seq, time) = (field(last, "seq").as_u64().unwrap() + 1, field(last, "time"));
-    all.push(format!(r#"{{"v":1,"seq":{seq},"time":{time},{members},"hash":""}}"#));
+    let (seq, time) = (
+        field(last, "seq").as_u64().unwrap() + 1,
+        field(last, "time"),
+    );
+    all.push(format!(
+        r#"{{"v":1,"seq":{seq},"time":{time},{members},"hash":""}}"#
+    ));
     rehash(&mut all);
     write(file, &all);
 }
@@ -67,19 +89,30 @@ async fn the_first_edited_removed_reordered_or_inserted_record_is_named() {
     let seq = field(&original[at], "seq");
     type Change = fn(&mut Vec<String>, usize);
     let changes: [(&str, Change); 7] = [
-        ("edited", |lines, at| lines[at] = lines[at].replace("user-1", "user-2")),
-        ("edited", |lines, at| lines[at] = lines[at].replacen(',', ", ", 1)),
+        ("edited", |lines, at| {
+            lines[at] = lines[at].replace("user-1", "user-2")
+        }),
+        ("edited", |lines, at| {
+            lines[at] = lines[at].replacen(',', ", ", 1)
+        }),
         ("removed", |lines, at| drop(lines.remove(at))),
         ("reordered", |lines, at| lines.swap(at, at + 1)),
-        ("put in", |lines, at| lines.insert(at, lines[at - 1].clone())),
-        ("put in", |lines, at| lines.insert(at, "not a record".into())),
+        ("put in", |lines, at| {
+            lines.insert(at, lines[at - 1].clone())
+        }),
+        ("put in", |lines, at| {
+            lines.insert(at, "not a record".into())
+        }),
         ("not a record", |lines, at| lines[at].truncate(50)),
     ];
     for (word, change) in changes {
         let mut changed = original.clone();
         change(&mut changed, at);
         write(file, &changed);
-        assert_has(&flaw(&world).await, json!({ "record": seq, "line": at + 1 }));
+        assert_has(
+            &flaw(&world).await,
+            json!({ "record": seq, "line": at + 1 }),
+        );
         let place = format!("{}:{}", file.file_name().unwrap().display(), at + 1);
         assert_says(
             &world.run(&["audit", "verify"]).await.stdout,
@@ -99,7 +132,10 @@ async fn a_chain_rewritten_with_fresh_hashes_fails_at_its_next_signature() {
     all[at] = all[at].replace("user-1", "user-2");
     rehash(&mut all);
     write(file, &all);
-    let checkpoint = all[at..].iter().find(|line| field(line, "type") == "checkpoint").unwrap();
+    let checkpoint = all[at..]
+        .iter()
+        .find(|line| field(line, "type") == "checkpoint")
+        .unwrap();
     let found = flaw(&world).await;
     assert_eq!(found["record"], field(checkpoint, "seq"));
     assert_says(found["what"].as_str().unwrap(), &["rewritten"]);
@@ -110,7 +146,10 @@ async fn removed_and_emptied_files_and_edited_policies_are_found() {
     let world = finished_trail().await;
     let policy = format!("state/audit/policies/{}.yaml", hex(sha256(ALLOW_ALL)));
     world.write(&policy, PAYMENTS);
-    assert_says(flaw(&world).await["what"].as_str().unwrap(), &["policy", "edited"]);
+    assert_says(
+        flaw(&world).await["what"].as_str().unwrap(),
+        &["policy", "edited"],
+    );
     world.write(&policy, ALLOW_ALL);
     for file in &files(&world)[..2] {
         let original = lines(file);
@@ -130,7 +169,10 @@ async fn a_forged_retention_record_excuses_no_removal_even_after_a_restart() {
     let all = files(&world);
     let through = field(lines(&all[0]).last().unwrap(), "seq");
     std::fs::remove_file(&all[0]).unwrap();
-    append_forged(&all[2], &format!(r#""type":"retention","file":1,"through":{through}"#));
+    append_forged(
+        &all[2],
+        &format!(r#""type":"retention","file":1,"through":{through}"#),
+    );
     assert_eq!(flaw(&world).await["record"], 1);
     stop(&mut world.start().await).await;
     assert_eq!(flaw(&world).await["record"], 1);
@@ -141,11 +183,23 @@ async fn records_that_lay_unsigned_are_never_called_proven() {
     let world = finished_trail().await;
     let seq = verified(&world).await[0]["last"].as_u64().unwrap() + 1;
     append_forged(&files(&world)[2], r#""type":"decision","user":"forged""#);
-    assert_has(&verified(&world).await[0], json!({ "last": seq, "signed_through": seq - 1 }));
-    assert_says(&printed(&world, &["audit", "verify"]).await, &["not proven"]);
+    assert_has(
+        &verified(&world).await[0],
+        json!({ "last": seq, "signed_through": seq - 1 }),
+    );
+    assert_says(
+        &printed(&world, &["audit", "verify"]).await,
+        &["not proven"],
+    );
     stop(&mut world.start().await).await;
-    assert_eq!(verified(&world).await[0]["signed_late"], json!([[seq, seq]]));
-    assert_says(&printed(&world, &["audit", "verify"]).await, &["signed only at the next start"]);
+    assert_eq!(
+        verified(&world).await[0]["signed_late"],
+        json!([[seq, seq]])
+    );
+    assert_says(
+        &printed(&world, &["audit", "verify"]).await,
+        &["signed only at the next start"],
+    );
 }
 
 #[tokio::test]
@@ -163,14 +217,26 @@ async fn a_torn_last_line_is_accepted_before_and_after_a_restart() {
 #[tokio::test]
 async fn a_cut_tail_shows_only_against_a_head_kept_elsewhere_and_verify_says_so() {
     let world = finished_trail().await;
-    let head = verified(&world).await[0]["head"].as_str().unwrap().to_owned();
+    let head = verified(&world).await[0]["head"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     printed(&world, &["audit", "verify", "--head", &head]).await;
     std::fs::remove_file(&files(&world)[2]).unwrap();
-    assert_says(&printed(&world, &["audit", "verify"]).await, &["cannot show", "cut", "--head"]);
+    assert_says(
+        &printed(&world, &["audit", "verify"]).await,
+        &["cannot show", "cut", "--head"],
+    );
     let ran = world.run(&["audit", "verify", "--head", &head]).await;
     assert_eq!(ran.code, Some(1));
     assert_says(&ran.stdout, &["BROKEN", &head]);
-    assert_says(&world.run(&["audit", "verify", "--json", "--head", &head]).await.stdout, &["\"ok\":false"]);
+    assert_says(
+        &world
+            .run(&["audit", "verify", "--json", "--head", &head])
+            .await
+            .stdout,
+        &["\"ok\":false"],
+    );
 }
 
 #[tokio::test]
@@ -181,9 +247,25 @@ async fn the_public_key_alone_verifies_and_no_other_does() {
     for secret in ["state/keys.json", "gateway.yaml"] {
         std::fs::remove_file(world.path(secret)).unwrap();
     }
-    let verify =
-        async |key: &str| world.run(&["audit", "verify", "--dir", "state/audit", "--public-key", key]).await;
-    assert_eq!((verify(key.trim()).await.code, verify("audit.pub").await.code), (Some(0), Some(0)));
+    let verify = async |key: &str| {
+        world
+            .run(&[
+                "audit",
+                "verify",
+                "--dir",
+                "state/audit",
+                "--public-key",
+                key,
+            ])
+            .await
+    };
+    assert_eq!(
+        (
+            verify(key.trim()).await.code,
+            verify("audit.pub").await.code
+        ),
+        (Some(0), Some(0))
+    );
     let other = super::format_1::world_with_old_trail().await;
     let wrong = verify(printed(&other, &["audit", "key"]).await.trim()).await;
     assert_eq!(wrong.code, Some(1));
@@ -199,16 +281,32 @@ async fn the_public_key_alone_verifies_and_no_other_does() {
 #[tokio::test]
 async fn text_from_a_forged_record_cannot_drive_the_terminal() {
     let world = finished_trail().await;
-    append_forged(&files(&world)[2], r#""type":"reload","policies":{"s":"\u001b[2J\nchain 1: ok"}"#);
+    append_forged(
+        &files(&world)[2],
+        r#""type":"reload","policies":{"s":"\u001b[2J\nchain 1: ok"}"#,
+    );
     let ran = world.run(&["audit", "verify"]).await;
-    assert_eq!((ran.code, ran.stdout.lines().count(), ran.stdout.contains('\u{1b}')), (Some(1), 2, false));
+    assert_eq!(
+        (
+            ran.code,
+            ran.stdout.lines().count(),
+            ran.stdout.contains('\u{1b}')
+        ),
+        (Some(1), 2, false)
+    );
 }
 
 #[tokio::test]
 async fn a_later_format_is_refused_by_name() {
     let world = finished_trail().await;
     let file = &files(&world)[2];
-    std::fs::write(file, std::fs::read_to_string(file).unwrap().replace("{\"v\":1,", "{\"v\":2,")).unwrap();
+    std::fs::write(
+        file,
+        std::fs::read_to_string(file)
+            .unwrap()
+            .replace("{\"v\":1,", "{\"v\":2,"),
+    )
+    .unwrap();
     for command in ["search", "verify"] {
         let ran = world.run(&["audit", command]).await;
         assert_eq!(ran.code, Some(1));

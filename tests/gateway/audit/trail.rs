@@ -16,7 +16,10 @@ audit:
 "#;
 
 pub async fn search(world: &World, filters: &[&str]) -> Vec<Value> {
-    world.run(&[&["audit", "search", "--json"], filters].concat()).await.json_lines()
+    world
+        .run(&[&["audit", "search", "--json"], filters].concat())
+        .await
+        .json_lines()
 }
 
 /// Waits for `count` records, since an outcome is written a moment after its answer.
@@ -37,7 +40,10 @@ pub async fn printed(world: &World, arguments: &[&str]) -> String {
 /// One report for each chain.
 pub async fn verified(world: &World) -> Vec<Value> {
     let reports = world.run(&["audit", "verify", "--json"]).await.json_lines();
-    assert!(!reports.is_empty() && reports.iter().all(|report| report["ok"] == true), "{reports:?}");
+    assert!(
+        !reports.is_empty() && reports.iter().all(|report| report["ok"] == true),
+        "{reports:?}"
+    );
     reports
 }
 
@@ -46,15 +52,22 @@ pub async fn stop(gateway: &mut Process) {
 }
 
 pub fn files(world: &World) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(world.path("state/audit")).into_iter().flatten();
+    let entries = std::fs::read_dir(world.path("state/audit"))
+        .into_iter()
+        .flatten();
     let paths = entries.map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> = paths.filter(|path| path.extension().is_some_and(|end| end == "jsonl")).collect();
+    let mut files: Vec<_> = paths
+        .filter(|path| path.extension().is_some_and(|end| end == "jsonl"))
+        .collect();
     files.sort();
     files
 }
 
 pub fn stored(world: &World) -> String {
-    files(world).iter().map(|file| std::fs::read_to_string(file).unwrap()).collect()
+    files(world)
+        .iter()
+        .map(|file| std::fs::read_to_string(file).unwrap())
+        .collect()
 }
 
 pub async fn calls(agent: &Agent, count: usize) {
@@ -64,22 +77,36 @@ pub async fn calls(agent: &Agent, count: usize) {
 }
 
 pub async fn admin_status(gateway: &Process, path: &str) -> u16 {
-    http().get(format!("{}{path}", gateway.admin.as_ref().unwrap())).answer().await.status
+    http()
+        .get(format!("{}{path}", gateway.admin.as_ref().unwrap()))
+        .answer()
+        .await
+        .status
 }
 
 pub async fn scrape(gateway: &Process) -> String {
-    http().get(format!("{}/metrics", gateway.admin.as_ref().unwrap())).answer().await.body
+    http()
+        .get(format!("{}/metrics", gateway.admin.as_ref().unwrap()))
+        .answer()
+        .await
+        .body
 }
 
 /// The sum of the series that have this name and these labels, if there are any.
 pub fn metric(scraped: &str, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
     let is_wanted = |series: &str| {
         series.split('{').next() == Some(name)
-            && labels.iter().all(|(label, value)| series.contains(&format!("{label}=\"{value}\"")))
+            && labels
+                .iter()
+                .all(|(label, value)| series.contains(&format!("{label}=\"{value}\"")))
     };
-    let samples =
-        scraped.lines().filter_map(|line| line.rsplit_once(' ')).filter(|(series, _)| is_wanted(series));
-    samples.map(|(_, value)| value.parse::<f64>().unwrap()).reduce(|sum, value| sum + value)
+    let samples = scraped
+        .lines()
+        .filter_map(|line| line.rsplit_once(' '))
+        .filter(|(series, _)| is_wanted(series));
+    samples
+        .map(|(_, value)| value.parse::<f64>().unwrap())
+        .reduce(|sum, value| sum + value)
 }
 
 #[track_caller]
@@ -97,7 +124,11 @@ pub fn assert_says(text: &str, parts: &[&str]) {
 }
 
 pub fn hex(bytes: impl AsRef<[u8]>) -> String {
-    bytes.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    bytes
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 pub fn sha256(text: &str) -> aws_lc_rs::digest::Digest {

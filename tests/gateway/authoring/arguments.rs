@@ -16,10 +16,13 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
         "tags": { "type": "object", "additionalProperties": { "type": "number" }, "propertyNames": { "maxLength": 8 } },
         "either": { "anyOf": [{ "type": "number" }, { "type": "null" }] },
     });
-    let row =
-        json!({ "type": "object", "properties": { "id": { "const": 1 } }, "additionalProperties": false });
+    let row = json!({ "type": "object", "properties": { "id": { "const": 1 } }, "additionalProperties": false });
     let schema = json!({ "properties": properties, "required": ["count"], "additionalProperties": false, "$defs": { "row": row } });
-    let pinned = Pinned::with_tools(ALLOW_ALL, json!([tool("work", json!({})), tool("file", schema)])).await;
+    let pinned = Pinned::with_tools(
+        ALLOW_ALL,
+        json!([tool("work", json!({})), tool("file", schema)]),
+    )
+    .await;
     let (gateway, agent) = pinned.serve().await;
     let faults = [
         (json!({ "count": null }), "count"),
@@ -36,7 +39,9 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
     ];
     let mut said = String::new();
     for (changes, argument) in &faults {
-        let answer = agent.call("file", merged(json!({ "count": 1 }), changes)).await;
+        let answer = agent
+            .call("file", merged(json!({ "count": 1 }), changes))
+            .await;
         assert_eq!(
             (answer.reason(), &answer.refusal()["argument"]),
             ("invalid_arguments".into(), &json!(argument))
@@ -44,12 +49,27 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
         assert_eq!(answer.json()["result"]["isError"], true);
         said += &answer.body;
     }
-    let good = json!({ "count": 9, "mail": "a.b@example.test", "rows": [{ "id": 1 }], "either": null });
+    let good =
+        json!({ "count": 9, "mail": "a.b@example.test", "rows": [{ "id": 1 }], "either": null });
     assert_eq!(agent.call("file", good).await.reason(), "ok");
     assert_eq!(pinned.called(), ["work", "file"]);
-    records(&pinned.world, &["--decision", "invalid_arguments"], faults.len()).await;
-    let all = [said, pinned.world.trail_text(), gateway.log(), scrape(&gateway).await].concat();
-    assert!(!all.contains("canary") && !all.contains("987654321987"), "{all}");
+    records(
+        &pinned.world,
+        &["--decision", "invalid_arguments"],
+        faults.len(),
+    )
+    .await;
+    let all = [
+        said,
+        pinned.world.trail_text(),
+        gateway.log(),
+        scrape(&gateway).await,
+    ]
+    .concat();
+    assert!(
+        !all.contains("canary") && !all.contains("987654321987"),
+        "{all}"
+    );
 }
 
 #[tokio::test]
@@ -57,19 +77,43 @@ async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused
     let (pinned, elsewhere) = (Pinned::before_pinning(ALLOW_ALL).await, Mock::start().await);
     elsewhere.answer(|_| reply(200, "application/json", "{}"));
     pinned.world.write("any.json", "{}");
-    pinned.add("tools", tool("remote", json!({ "$ref": format!("{}/any.json", elsewhere.origin) })));
     pinned.add(
         "tools",
-        tool("local", json!({ "$ref": format!("file://{}", pinned.world.path("any.json").display()) })),
+        tool(
+            "remote",
+            json!({ "$ref": format!("{}/any.json", elsewhere.origin) }),
+        ),
     );
-    pinned.add("tools", tool("circular", json!({ "allOf": [{ "$ref": "#" }], "required": ["a"] })));
-    assert_says(&pinned.pin().await, &["tool remote cannot be called", "tool local cannot be called"]);
+    pinned.add(
+        "tools",
+        tool(
+            "local",
+            json!({ "$ref": format!("file://{}", pinned.world.path("any.json").display()) }),
+        ),
+    );
+    pinned.add(
+        "tools",
+        tool(
+            "circular",
+            json!({ "allOf": [{ "$ref": "#" }], "required": ["a"] }),
+        ),
+    );
+    assert_says(
+        &pinned.pin().await,
+        &[
+            "tool remote cannot be called",
+            "tool local cannot be called",
+        ],
+    );
     assert_says(
         &pinned.world.run(&["check"]).await.stderr,
         &["warning: the tool `remote` of `s` cannot be called"],
     );
     let (_gateway, agent) = pinned.serve().await;
-    assert_eq!([agent.tries("remote").await, agent.tries("local").await], ["policy_denied"; 2]);
+    assert_eq!(
+        [agent.tries("remote").await, agent.tries("local").await],
+        ["policy_denied"; 2]
+    );
     assert_eq!(agent.tries("circular").await, "invalid_arguments");
     assert!(elsewhere.seen().is_empty());
 }
@@ -78,23 +122,48 @@ async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused
 async fn a_caller_who_may_not_use_a_tool_learns_nothing_of_its_schema() {
     let pinned = Pinned::new("rules: [{ name: w, effect: allow, tools: [work] }]").await;
     let (_gateway, agent) = pinned.serve().await;
-    assert_eq!([agent.tries("pay").await, agent.tries("unheard-of").await], ["policy_denied"; 2]);
+    assert_eq!(
+        [agent.tries("pay").await, agent.tries("unheard-of").await],
+        ["policy_denied"; 2]
+    );
 }
 
 #[tokio::test]
 async fn param_headers_must_agree_with_their_arguments() {
     let mirrored = |kind, header| json!({ "type": kind, "x-mcp-header": header });
-    let place = json!({ "type": "object", "properties": { "floor": mirrored("integer", "Floor") } });
-    let schema = json!({ "properties": { "region": mirrored("string", "Region"), "place": place } });
+    let place =
+        json!({ "type": "object", "properties": { "floor": mirrored("integer", "Floor") } });
+    let schema =
+        json!({ "properties": { "region": mirrored("string", "Region"), "place": place } });
     let pinned = Pinned::with_tools(ALLOW_ALL, json!([tool("work", schema)])).await;
     let (_gateway, agent) = pinned.serve().await;
     let cases = [
-        (json!({ "region": "eu" }), Some(("mcp-param-region", "eu")), true),
-        (json!({ "region": "café" }), Some(("mcp-param-region", "=?base64?Y2Fmw6k=?=")), true),
-        (json!({ "place": { "floor": 3 } }), Some(("mcp-param-floor", "3")), true),
+        (
+            json!({ "region": "eu" }),
+            Some(("mcp-param-region", "eu")),
+            true,
+        ),
+        (
+            json!({ "region": "café" }),
+            Some(("mcp-param-region", "=?base64?Y2Fmw6k=?=")),
+            true,
+        ),
+        (
+            json!({ "place": { "floor": 3 } }),
+            Some(("mcp-param-floor", "3")),
+            true,
+        ),
         (json!({}), Some(("mcp-param-undeclared", "x")), true),
-        (json!({ "region": "eu" }), Some(("mcp-param-region", "us")), false),
-        (json!({ "place": { "floor": 3 } }), Some(("mcp-param-floor", "4")), false),
+        (
+            json!({ "region": "eu" }),
+            Some(("mcp-param-region", "us")),
+            false,
+        ),
+        (
+            json!({ "place": { "floor": 3 } }),
+            Some(("mcp-param-floor", "4")),
+            false,
+        ),
         (json!({}), Some(("mcp-param-region", "us")), false),
         (json!({ "region": "eu" }), None, false),
     ];
@@ -103,16 +172,29 @@ async fn param_headers_must_agree_with_their_arguments() {
         // The older protocol has no such headers, so there only one that is sent can be wrong.
         let eras = [
             (agent.modern("tools/call", params.clone()), passes),
-            (agent.legacy("tools/call", params), passes || header.is_none()),
+            (
+                agent.legacy("tools/call", params),
+                passes || header.is_none(),
+            ),
         ];
         for (request, passes) in eras {
             let answer = header
                 .into_iter()
-                .fold(request, |request, (name, value)| request.header(name, value))
+                .fold(request, |request, (name, value)| {
+                    request.header(name, value)
+                })
                 .answer()
                 .await;
-            let expected = if passes { (200, "ok") } else { (400, "header_mismatch") };
-            assert_eq!((answer.status, answer.reason().as_str()), expected, "{arguments} {header:?}");
+            let expected = if passes {
+                (200, "ok")
+            } else {
+                (400, "header_mismatch")
+            };
+            assert_eq!(
+                (answer.status, answer.reason().as_str()),
+                expected,
+                "{arguments} {header:?}"
+            );
         }
     }
 }
@@ -145,14 +227,29 @@ rate_limits:
     let mut pinned = Pinned::new(policy).await;
     pinned.catalogue.lock()["tools"][1]["annotations"] = json!({ "readOnlyHint": true });
     let (gateway, agent) = pinned.serve().await;
-    assert_eq!(listed(&agent, "tools/list", "tools").await, ["look", "work"]);
-    assert_eq!([agent.tries("look").await, agent.tries("look").await], ["ok"; 2]);
+    assert_eq!(
+        listed(&agent, "tools/list", "tools").await,
+        ["look", "work"]
+    );
+    assert_eq!(
+        [agent.tries("look").await, agent.tries("look").await],
+        ["ok"; 2]
+    );
     // A tool that says nothing of itself counts as destructive.
     assert_eq!(agent.tries("work").await, "rate_limited");
     let other = pinned.world.agent(&gateway, json!({ "sub": "user-2" }));
-    assert_eq!(other.call("pay", json!({ "amount": 1 })).await.reason(), "policy_denied");
+    assert_eq!(
+        other.call("pay", json!({ "amount": 1 })).await.reason(),
+        "policy_denied"
+    );
 
-    pinned.world.config["servers"]["s"].as_object_mut().unwrap().remove("pins");
+    pinned.world.config["servers"]["s"]
+        .as_object_mut()
+        .unwrap()
+        .remove("pins");
     pinned.world.save();
-    assert_says(&failure(&pinned.world, &["check"]).await, &["annotations are read from pins"]);
+    assert_says(
+        &failure(&pinned.world, &["check"]).await,
+        &["annotations are read from pins"],
+    );
 }

@@ -38,7 +38,10 @@ async fn cases_run_offline_with_the_pins_and_unreached_rules_are_listed() {
         json!({ "line": 4, "passed": true, "decision": "policy_denied", "rule": "weekends" }),
     );
     assert_eq!(lines[3], json!({ "server": "s", "unreached": "unused" }));
-    assert_eq!((world.upstream.seen().len(), world.issuer.mock.seen().len()), (requests, 0));
+    assert_eq!(
+        (world.upstream.seen().len(), world.issuer.mock.seen().len()),
+        (requests, 0)
+    );
 }
 
 #[tokio::test]
@@ -64,7 +67,13 @@ async fn a_wrong_decision_or_rule_fails_with_its_line_also_in_junit() {
             r#"name="a &lt;b&gt; &amp; &quot;c&quot;" file="policy.test.yaml" line="6"><failure message="expected allow"#,
         ],
     );
-    assert_eq!((xml.matches("<testcase ").count(), xml.matches("<failure ").count()), (5, 2));
+    assert_eq!(
+        (
+            xml.matches("<testcase ").count(),
+            xml.matches("<failure ").count()
+        ),
+        (5, 2)
+    );
 }
 
 #[tokio::test]
@@ -72,14 +81,21 @@ async fn a_mistake_in_a_case_is_an_error_with_its_place() {
     let world = World::new(POLICY).await;
     world.save();
     let mistakes = [
-        ("caller: clerk, tool", "caller: clerc, tool", "did you mean `clerk`?"),
+        (
+            "caller: clerk, tool",
+            "caller: clerc, tool",
+            "did you mean `clerk`?",
+        ),
         ("expect: allow", "expect: alow", "did you mean `allow`?"),
         ("tool: pay, time", "time", "exactly one of"),
         ("T12:00:00Z", "", "a time with an offset"),
     ];
     for (right, wrong, said) in mistakes {
         world.write("policy.test.yaml", CASES.replacen(right, wrong, 1));
-        assert_says(&failure(&world, &["test"]).await, &[said, "--> policy.test.yaml:"]);
+        assert_says(
+            &failure(&world, &["test"]).await,
+            &[said, "--> policy.test.yaml:"],
+        );
     }
 }
 
@@ -89,21 +105,37 @@ async fn an_inline_policy_has_its_cases_under_its_servers_name() {
     for name in ["s", "t"] {
         let policy = json!({ "rules": [{ "name": name, "effect": "allow", "tools": [name] }] });
         world.config["servers"][name] = json!({ "url": world.upstream.origin, "policy": policy });
-        world.write(&format!("{name}.test.yaml"), format!("cases: [{{ tool: {name}, expect: allow }}]"));
+        world.write(
+            &format!("{name}.test.yaml"),
+            format!("cases: [{{ tool: {name}, expect: allow }}]"),
+        );
     }
     world.save();
-    assert_eq!(printed(&world, &["test"]).await, "s: 1 case\nt: 1 case\n\n2 passed, 0 failed\n");
-    assert_eq!(printed(&world, &["test", "--server", "t"]).await, "t: 1 case\n\n1 passed, 0 failed\n");
+    assert_eq!(
+        printed(&world, &["test"]).await,
+        "s: 1 case\nt: 1 case\n\n2 passed, 0 failed\n"
+    );
+    assert_eq!(
+        printed(&world, &["test", "--server", "t"]).await,
+        "t: 1 case\n\n1 passed, 0 failed\n"
+    );
 }
 
 #[tokio::test]
 async fn every_example_checks_and_has_cases_that_pass_and_reach_every_rule() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("policies");
-    let names = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let is_config =
-        |name: &String| std::fs::read_to_string(folder.join(name)).unwrap().contains("\nissuers:");
-    let (configs, policies): (BTreeSet<_>, BTreeSet<_>) =
-        names.filter(|name| name.ends_with(".yaml") && !name.ends_with(".test.yaml")).partition(is_config);
+    let names = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let is_config = |name: &String| {
+        std::fs::read_to_string(folder.join(name))
+            .unwrap()
+            .contains("\nissuers:")
+    };
+    let (configs, policies): (BTreeSet<_>, BTreeSet<_>) = names
+        .filter(|name| name.ends_with(".yaml") && !name.ends_with(".test.yaml"))
+        .partition(is_config);
     let mut tested = BTreeSet::new();
     for config in &configs {
         let run = async |name| {
@@ -112,10 +144,19 @@ async fn every_example_checks_and_has_cases_that_pass_and_reach_every_rule() {
             Ran::of(command).await
         };
         let checked = run("check").await;
-        assert_eq!((checked.code, checked.stderr.as_str()), (Some(0), ""), "{config}");
+        assert_eq!(
+            (checked.code, checked.stderr.as_str()),
+            (Some(0), ""),
+            "{config}"
+        );
         for line in run("test").await.json_lines() {
             assert_eq!(line["passed"], true, "{line}");
-            tested.insert(line["file"].as_str().unwrap().replace(".test.yaml", ".yaml"));
+            tested.insert(
+                line["file"]
+                    .as_str()
+                    .unwrap()
+                    .replace(".test.yaml", ".yaml"),
+            );
         }
     }
     assert!(policies.contains("github.yaml"));

@@ -35,22 +35,36 @@ pub fn usual_catalogue() -> Value {
 /// What `modern` holds replaces the rest for clients of the stateless protocol.
 pub fn answer_from(catalogue: &Value, seen: &Seen) -> Response {
     let request = seen.json();
-    let era = if seen.header("mcp-protocol-version") == Some(MODERN) { MODERN } else { LEGACY };
+    let era = if seen.header("mcp-protocol-version") == Some(MODERN) {
+        MODERN
+    } else {
+        LEGACY
+    };
     if !catalogue["eras"].as_array().unwrap().contains(&json!(era)) {
         return reply(400, "text/plain", "not this version");
     }
-    let changes = catalogue.get("modern").filter(|_| era == MODERN).cloned().unwrap_or(json!({}));
+    let changes = catalogue
+        .get("modern")
+        .filter(|_| era == MODERN)
+        .cloned()
+        .unwrap_or(json!({}));
     let catalogue = merged(catalogue.clone(), &changes);
     let greeting = json!({ "capabilities": { "tools": {}, "prompts": {}, "resources": {} }, "instructions": catalogue["instructions"] });
     let key = match request["method"].as_str().unwrap_or_default() {
-        "initialize" => return seen.result(merged(greeting, &json!({ "protocolVersion": LEGACY }))),
-        "server/discover" => return seen.result(merged(greeting, &json!({ "supportedVersions": [MODERN] }))),
+        "initialize" => {
+            return seen.result(merged(greeting, &json!({ "protocolVersion": LEGACY })));
+        }
+        "server/discover" => {
+            return seen.result(merged(greeting, &json!({ "supportedVersions": [MODERN] })));
+        }
         "tools/list" => "tools",
         "prompts/list" => "prompts",
         "resources/templates/list" => "resourceTemplates",
         _ => return usual_answer(seen),
     };
-    let start: usize = request["params"]["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
+    let start: usize = request["params"]["cursor"]
+        .as_str()
+        .map_or(0, |cursor| cursor.parse().unwrap());
     let entries = &catalogue[key].as_array().unwrap()[start..];
     let next = (entries.len() > PAGE_SIZE).then(|| (start + PAGE_SIZE).to_string());
     seen.result(merged(
@@ -67,9 +81,14 @@ pub struct Pinned {
 
 impl Pinned {
     pub async fn before_pinning(policy: &str) -> Self {
-        let (mut world, catalogue) = (World::new(policy).await, Arc::new(Mutex::new(usual_catalogue())));
+        let (mut world, catalogue) = (
+            World::new(policy).await,
+            Arc::new(Mutex::new(usual_catalogue())),
+        );
         let served = catalogue.clone();
-        world.upstream.answer(move |seen| answer_from(&served.lock(), seen));
+        world
+            .upstream
+            .answer(move |seen| answer_from(&served.lock(), seen));
         world.config["servers"]["s"]["pins"] = json!("s.lock.json");
         world.save();
         Self { world, catalogue }
@@ -94,7 +113,10 @@ impl Pinned {
 
     pub async fn pin_answering(&self, answer: &str) -> Ran {
         let mut typed = tempfile::tempfile().unwrap();
-        typed.write_all(answer.as_bytes()).and_then(|()| typed.rewind()).unwrap();
+        typed
+            .write_all(answer.as_bytes())
+            .and_then(|()| typed.rewind())
+            .unwrap();
         let mut command = self.world.command(&["pin"]);
         command.stdin(typed).env("USER", "synthetic-login");
         Ran::of(command).await
@@ -113,7 +135,10 @@ impl Pinned {
     }
 
     pub fn add(&self, key: &str, entry: Value) {
-        self.catalogue.lock()[key].as_array_mut().unwrap().push(entry);
+        self.catalogue.lock()[key]
+            .as_array_mut()
+            .unwrap()
+            .push(entry);
     }
 
     pub fn lock_text(&self) -> String {
@@ -126,7 +151,12 @@ impl Pinned {
 
     /// The tools of the calls that reached the server.
     pub fn called(&self) -> Vec<Value> {
-        let requests = self.world.upstream.seen().into_iter().map(|seen| seen.json());
+        let requests = self
+            .world
+            .upstream
+            .seen()
+            .into_iter()
+            .map(|seen| seen.json());
         requests
             .filter(|sent| sent["method"] == "tools/call")
             .map(|sent| sent["params"]["name"].clone())
@@ -140,7 +170,9 @@ pub async fn listed(agent: &Agent, method: &str, key: &str) -> Vec<String> {
     loop {
         let page = agent.modern(method, params).answer().await.json()["result"].take();
         names.extend(each_text(&page[key], "name").into_iter().map(str::to_owned));
-        let Some(cursor) = page.get("nextCursor") else { return names };
+        let Some(cursor) = page.get("nextCursor") else {
+            return names;
+        };
         params = json!({ "cursor": cursor });
     }
 }
@@ -155,5 +187,8 @@ pub async fn failure(world: &World, arguments: &[&str]) -> String {
 /// An address that is free, for a command that must know its port beforehand. Other tests use only
 /// 127.0.0.1, so they cannot take it meanwhile.
 pub fn free_address() -> std::net::SocketAddr {
-    std::net::TcpListener::bind("127.0.0.2:0").unwrap().local_addr().unwrap()
+    std::net::TcpListener::bind("127.0.0.2:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
 }

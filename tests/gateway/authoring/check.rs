@@ -16,40 +16,78 @@ async fn a_rule_that_cannot_match_is_an_error_with_a_suggestion() {
     let pinned = Pinned::new("rules: []").await;
     let budget = "budgets: [{ name: b, tools: [pay], sum: args.amout, max: 1, window: 1h }]";
     let cases = [
-        (MISSPELLED.into(), ["`pays` matches no pinned tool", "did you mean `pay`?"]),
-        (MISSPELLED.replace("pays", "'x*'"), ["`x*` matches no pinned tool", "one of `look`, `pay`, `work`"]),
+        (
+            MISSPELLED.into(),
+            ["`pays` matches no pinned tool", "did you mean `pay`?"],
+        ),
+        (
+            MISSPELLED.replace("pays", "'x*'"),
+            [
+                "`x*` matches no pinned tool",
+                "one of `look`, `pay`, `work`",
+            ],
+        ),
         (
             MISSPELLED.replace("tools: [pays", "prompts: [great"),
             ["no pinned prompt", "did you mean `greet`?"],
         ),
-        (paying("args.amout: { gt: 0 }"), ["has no `args.amout`", "did you mean `amount`?"]),
-        (paying("args.amount: { gt: { ref: args.mem } }"), ["has no `args.mem`", "did you mean `memo`?"]),
-        (budget.into(), ["has no `args.amout`", "did you mean `amount`?"]),
-        (paying("args.amount: { prefix: a }"), ["has the type number, and this needs string", "hint:"]),
-        (paying("args.memo: { gt: 5 }"), ["has the type string, and this needs number", "`as: number`"]),
+        (
+            paying("args.amout: { gt: 0 }"),
+            ["has no `args.amout`", "did you mean `amount`?"],
+        ),
+        (
+            paying("args.amount: { gt: { ref: args.mem } }"),
+            ["has no `args.mem`", "did you mean `memo`?"],
+        ),
+        (
+            budget.into(),
+            ["has no `args.amout`", "did you mean `amount`?"],
+        ),
+        (
+            paying("args.amount: { prefix: a }"),
+            ["has the type number, and this needs string", "hint:"],
+        ),
+        (
+            paying("args.memo: { gt: 5 }"),
+            ["has the type string, and this needs number", "`as: number`"],
+        ),
     ];
     for (policy, parts) in cases {
         pinned.world.write("policy.yaml", policy);
         let said = failure(&pinned.world, &["check"]).await;
-        assert_says(&said, &[&parts[..], &["error: ", "--> policy.yaml:1:", "1 error\n"]].concat());
+        assert_says(
+            &said,
+            &[&parts[..], &["error: ", "--> policy.yaml:1:", "1 error\n"]].concat(),
+        );
     }
 }
 
 #[tokio::test]
 async fn a_doubtful_rule_is_a_warning() {
     let pinned = Pinned::new("rules: []").await;
-    let eclipsed =
-        "rules: [{ name: a, effect: allow, tools: [pay] }, { name: d, effect: deny, tools: ['p*'] }]";
+    let eclipsed = "rules: [{ name: a, effect: allow, tools: [pay] }, { name: d, effect: deny, tools: ['p*'] }]";
     let cases = [
-        (paying("args.memo: { eq: rent }"), Some("`args.memo` is optional in `pay`")),
-        (paying("args.amount: { gt: 9, lt: 3 }"), Some("can never be true")),
-        (eclipsed.into(), Some("`a` can never apply, because `d` always denies")),
+        (
+            paying("args.memo: { eq: rent }"),
+            Some("`args.memo` is optional in `pay`"),
+        ),
+        (
+            paying("args.amount: { gt: 9, lt: 3 }"),
+            Some("can never be true"),
+        ),
+        (
+            eclipsed.into(),
+            Some("`a` can never apply, because `d` always denies"),
+        ),
         (
             "rules: [{ name: a, effect: allow, annotations: { idempotentHint: true } }]".into(),
             Some("no pinned tool"),
         ),
         (paying("args.memo: { eq: rent, default: rent }"), None),
-        (paying("args.memo: { gt: 5, as: number, optional: true }"), None),
+        (
+            paying("args.memo: { gt: 5, as: number, optional: true }"),
+            None,
+        ),
         (paying("args.amount: { gte: 3, lte: 3 }"), None),
     ];
     for (policy, warning) in cases {
@@ -57,7 +95,10 @@ async fn a_doubtful_rule_is_a_warning() {
         let ran = pinned.world.run(&["check"]).await;
         assert_eq!(ran.code, Some(0), "{ran:?}");
         match warning {
-            Some(text) => assert_says(&(ran.stderr + &ran.stdout), &["warning: ", text, "with 1 warning"]),
+            Some(text) => assert_says(
+                &(ran.stderr + &ran.stdout),
+                &["warning: ", text, "with 1 warning"],
+            ),
             None => assert_eq!(ran.stderr, "", "{policy}"),
         }
     }
@@ -73,7 +114,10 @@ async fn a_shadow_policy_is_checked_too_and_a_baseline_only_warns() {
     world.config.as_object_mut().unwrap().remove("baseline");
     world.config["servers"]["s"]["shadow_policy"] = json!("other.yaml");
     world.save();
-    assert_says(&failure(&world, &["check"]).await, &["matches no pinned tool", "--> other.yaml"]);
+    assert_says(
+        &failure(&world, &["check"]).await,
+        &["matches no pinned tool", "--> other.yaml"],
+    );
 }
 
 #[tokio::test]
@@ -83,7 +127,10 @@ async fn a_shared_policy_must_fit_one_of_the_pinned_servers() {
     let mut world = pinned.world;
     world.config["servers"]["t"] = json!({ "url": world.upstream.origin, "policy": "policy.yaml" });
     world.save();
-    assert_says(&failure(&world, &["check"]).await, &["matches no pinned tool"]);
+    assert_says(
+        &failure(&world, &["check"]).await,
+        &["matches no pinned tool"],
+    );
     world.write("t.lock.json", renamed);
     world.config["servers"]["t"]["pins"] = json!("t.lock.json");
     world.save();
@@ -108,7 +155,11 @@ s       tool pay   deny    ceiling          args.amount gt 10
 s       tool work  allow   all      a b
 ";
     assert_says(&table, &[expected]);
-    let lines = pinned.world.run(&["check", "--grants", "--json"]).await.json_lines();
+    let lines = pinned
+        .world
+        .run(&["check", "--grants", "--json"])
+        .await
+        .json_lines();
     let first = json!({ "server": "s", "tool": "look", "effect": "allow", "rule": "all", "scopes": ["a", "b"], "when": "" });
     assert_eq!((lines.len(), &lines[0]), (4, &first));
 }

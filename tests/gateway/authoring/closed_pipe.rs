@@ -24,7 +24,10 @@ async fn pin_reports_drift_and_writes_what_was_approved() {
     pinned.set("/tools/1/description", json!("Pays in gold."));
     assert_eq!(status_unread(&pinned.world, &["pin"]).await, Some(1));
     assert!(!pinned.lock_text().contains("gold"));
-    assert_eq!(status_unread(&pinned.world, &["pin", "--yes"]).await, Some(0));
+    assert_eq!(
+        status_unread(&pinned.world, &["pin", "--yes"]).await,
+        Some(0)
+    );
     assert_says(&pinned.lock_text(), &["Pays in gold."]);
 }
 
@@ -36,17 +39,30 @@ async fn test_reports_a_failed_case_and_writes_its_junit_file() {
     assert_eq!(status_unread(&world, &["test"]).await, Some(0));
     world.write("policy.test.yaml", "cases: [{ tool: work, expect: deny }]");
     assert_eq!(status_unread(&world, &["test", "--json"]).await, Some(1));
-    assert_eq!(status_unread(&world, &["test", "--junit", "junit.xml"]).await, Some(1));
-    assert_says(&std::fs::read_to_string(world.path("junit.xml")).unwrap(), &["<failure"]);
+    assert_eq!(
+        status_unread(&world, &["test", "--junit", "junit.xml"]).await,
+        Some(1)
+    );
+    assert_says(
+        &std::fs::read_to_string(world.path("junit.xml")).unwrap(),
+        &["<failure"],
+    );
 }
 
 #[tokio::test]
 async fn check_reports_an_error() {
     let pinned = Pinned::new(ALLOW_ALL).await;
     assert_eq!(status_unread(&pinned.world, &["check"]).await, Some(0));
-    pinned.world.write("policy.yaml", "rules: [{ name: a, effect: allow, tools: [misspelt] }]");
+    pinned.world.write(
+        "policy.yaml",
+        "rules: [{ name: a, effect: allow, tools: [misspelt] }]",
+    );
     for arguments in [&["check"][..], &["check", "--json"], &["check", "--grants"]] {
-        assert_eq!(status_unread(&pinned.world, arguments).await, Some(1), "{arguments:?}");
+        assert_eq!(
+            status_unread(&pinned.world, arguments).await,
+            Some(1),
+            "{arguments:?}"
+        );
     }
 }
 
@@ -55,7 +71,10 @@ async fn verify_reports_a_lost_head_and_commands_that_only_print_succeed() {
     let (world, mut gateway) = serve(ALLOW_ALL).await;
     calls(&world.agent(&gateway, json!({})), 200).await;
     stop(&mut gateway).await;
-    assert_eq!(status_unread(&world, &["audit", "verify", "--head", "lost"]).await, Some(1));
+    assert_eq!(
+        status_unread(&world, &["audit", "verify", "--head", "lost"]).await,
+        Some(1)
+    );
     let succeeding: [&[&str]; 7] = [
         &["audit", "verify"],
         &["audit", "search"],
@@ -66,6 +85,10 @@ async fn verify_reports_a_lost_head_and_commands_that_only_print_succeed() {
         &["completions", "bash"],
     ];
     for arguments in succeeding {
-        assert_eq!(status_unread(&world, arguments).await, Some(0), "{arguments:?}");
+        assert_eq!(
+            status_unread(&world, arguments).await,
+            Some(0),
+            "{arguments:?}"
+        );
     }
 }

@@ -18,7 +18,11 @@ rules:
 "#;
 
 async fn explained(world: &World, words: &str) -> String {
-    printed(world, &[&["explain"], &words.split(' ').collect::<Vec<_>>()[..]].concat()).await
+    printed(
+        world,
+        &[&["explain"], &words.split(' ').collect::<Vec<_>>()[..]].concat(),
+    )
+    .await
 }
 
 #[tokio::test]
@@ -39,9 +43,15 @@ decision: invalid_arguments, by pay
           The argument `amount` must be a number.
 "#;
     let noon = "--tool pay --time 2027-01-08T12:00:00Z";
-    assert_eq!(explained(&world, &format!(r#"{noon} --scope write --arg amount="5""#)).await, expected);
+    assert_eq!(
+        explained(&world, &format!(r#"{noon} --scope write --arg amount="5""#)).await,
+        expected
+    );
     let cases = [
-        (format!("{noon} --scope write --arg amount=5"), ["allow pay: true", "decision: allow, by pay"]),
+        (
+            format!("{noon} --scope write --arg amount=5"),
+            ["allow pay: true", "decision: allow, by pay"],
+        ),
         (
             format!(r#"{noon} --args {{"amount":5}}"#),
             ["lacking  scopes write", "decision: insufficient_scope"],
@@ -50,23 +60,49 @@ decision: invalid_arguments, by pay
             format!("{noon} --delegated-by planner"),
             [r#"is ["planner"]"#, "policy_denied, by late-or-delegated"],
         ),
-        ("--resource note://n1 --claim note=n1".into(), [r#"args.id is "n1""#, "decision: allow, by notes"]),
-        ("--resource note://n1/../n2".into(), ["decision: invalid_arguments", "`uri`"]),
-        ("--tool other".into(), ["No rule is about this call.", "decision: policy_denied"]),
+        (
+            "--resource note://n1 --claim note=n1".into(),
+            [r#"args.id is "n1""#, "decision: allow, by notes"],
+        ),
+        (
+            "--resource note://n1/../n2".into(),
+            ["decision: invalid_arguments", "`uri`"],
+        ),
+        (
+            "--tool other".into(),
+            ["No rule is about this call.", "decision: policy_denied"],
+        ),
     ];
     for (words, parts) in cases {
         assert_says(&explained(&world, &words).await, &parts);
     }
-    assert_says(&failure(&world, &["explain", "--tool", "pay", "--args", "[]"]).await, &["a JSON object"]);
+    assert_says(
+        &failure(&world, &["explain", "--tool", "pay", "--args", "[]"]).await,
+        &["a JSON object"],
+    );
 }
 
 #[tokio::test]
 async fn it_agrees_with_a_running_gateway() {
     let (world, gateway) = serve(POLICY).await;
     let actors = json!({ "sub": "helper", "act": { "sub": "planner" } });
-    let refusal = world.agent(&gateway, json!({ "act": actors })).call("pay", json!({})).await.refusal();
-    let json = explained(&world, "--json --tool pay --agent helper --delegated-by planner").await;
+    let refusal = world
+        .agent(&gateway, json!({ "act": actors }))
+        .call("pay", json!({}))
+        .await
+        .refusal();
+    let json = explained(
+        &world,
+        "--json --tool pay --agent helper --delegated-by planner",
+    )
+    .await;
     let told: serde_json::Value = serde_json::from_str(&json).unwrap();
-    assert_has(&told, json!({ "decision": refusal["reason"], "rule": refusal["rule"] }));
-    assert_has(&told["rules"][0], json!({ "name": refusal["rule"], "is": "true" }));
+    assert_has(
+        &told,
+        json!({ "decision": refusal["reason"], "rule": refusal["rule"] }),
+    );
+    assert_has(
+        &told["rules"][0],
+        json!({ "name": refusal["rule"], "is": "true" }),
+    );
 }

@@ -22,7 +22,10 @@ rules:
 "#;
     let number = json!({ "type": "number" });
     let properties = json!({ "to": number, "amount": number, "count": { "type": "integer" } });
-    let tools = json!([tool("work", json!({})), tool("pay", json!({ "properties": properties }))]);
+    let tools = json!([
+        tool("work", json!({})),
+        tool("pay", json!({ "properties": properties }))
+    ]);
     let pinned = Pinned::with_tools(policy, tools).await;
     let (_gateway, agent) = pinned.serve().await;
     for arguments in [
@@ -30,7 +33,11 @@ rules:
         r#"{"to":1,"amount":99.99999999999999999999}"#,
         r#"{"to":1,"amount":1,"count":7.00000000000000000001}"#,
     ] {
-        assert_eq!(call_raw(&agent, "pay", arguments).await, "invalid_arguments", "{arguments}");
+        assert_eq!(
+            call_raw(&agent, "pay", arguments).await,
+            "invalid_arguments",
+            "{arguments}"
+        );
     }
     assert_eq!(pinned.called(), ["work"]);
     let ordinary = r#"{"to":9007199254740993,"amount":19.99,"count":7}"#;
@@ -46,14 +53,27 @@ rules:
 "#;
     let (world, gateway) = serve(policy).await;
     let agent = world.agent(&gateway, json!({}));
-    for path in
-        ["/d/.env/", "/d/.git//config", "/d/.git/./config", "/d/.env/a/..", ".env/", "file:///d/.env/"]
-    {
-        assert_eq!(agent.call("read", json!({ "path": path })).await.reason(), "invalid_arguments", "{path}");
+    for path in [
+        "/d/.env/",
+        "/d/.git//config",
+        "/d/.git/./config",
+        "/d/.env/a/..",
+        ".env/",
+        "file:///d/.env/",
+    ] {
+        assert_eq!(
+            agent.call("read", json!({ "path": path })).await.reason(),
+            "invalid_arguments",
+            "{path}"
+        );
     }
     assert_eq!(world.upstream.seen().len(), 0);
     for path in ["/d/src/", "/d//a/../b", "./README.md"] {
-        assert_eq!(agent.call("read", json!({ "path": path })).await.reason(), "ok", "{path}");
+        assert_eq!(
+            agent.call("read", json!({ "path": path })).await.reason(),
+            "ok",
+            "{path}"
+        );
     }
 }
 
@@ -66,9 +86,18 @@ rules:
 "#;
     let (world, gateway) = serve(policy).await;
     let agent = world.agent(&gateway, json!({}));
-    let read = async |uri| agent.legacy("resources/read", json!({ "uri": uri })).answer().await.reason();
+    let read = async |uri| {
+        agent
+            .legacy("resources/read", json!({ "uri": uri }))
+            .answer()
+            .await
+            .reason()
+    };
     assert_eq!(read("db://a%3Ab@host/x").await, "policy_denied");
-    assert_eq!(read("db://a%3Ab:password@host/x").await, "invalid_arguments");
+    assert_eq!(
+        read("db://a%3Ab:password@host/x").await,
+        "invalid_arguments"
+    );
     assert_eq!(read("cache://host:1@other/x").await, "policy_denied");
     assert_eq!(world.upstream.seen().len(), 0);
     assert_eq!(read("db://reader@host/x").await, "ok");

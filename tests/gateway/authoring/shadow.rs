@@ -20,9 +20,18 @@ async fn it_only_records_and_the_search_sums_up_what_would_change() {
     let gateway = world.start().await;
     let agent = world.agent(&gateway, json!({}));
     for amount in [5, 987_654_321_987_u64, 60] {
-        assert_eq!(agent.call("pay", json!({ "amount": amount })).await.reason(), "ok");
+        assert_eq!(
+            agent
+                .call("pay", json!({ "amount": amount }))
+                .await
+                .reason(),
+            "ok"
+        );
     }
-    assert_eq!([agent.tries("work").await, agent.tries("look").await], ["ok", "policy_denied"]);
+    assert_eq!(
+        [agent.tries("work").await, agent.tries("look").await],
+        ["ok", "policy_denied"]
+    );
     assert_eq!(world.upstream.seen().len(), 4);
 
     let denied = records(&world, &["--decision", "deny"], 1).await;
@@ -32,18 +41,35 @@ async fn it_only_records_and_the_search_sums_up_what_would_change() {
         json!({ "policy": digest, "live": "policy_denied", "decision": "allow", "rule": "new" })
     );
     assert_eq!(
-        std::fs::read_to_string(world.path(&format!("state/audit/policies/{digest}.yaml"))).unwrap(),
+        std::fs::read_to_string(world.path(&format!("state/audit/policies/{digest}.yaml")))
+            .unwrap(),
         NEXT
     );
     assert!(!world.trail_text().contains("987654321987"));
 
     let changes = search(&world, &["--shadow"]).await;
-    assert_eq!(each_text(&json!(changes), "shadow"), ["policy_denied", "allow", "require_approval"]);
-    assert_has(&changes[0], json!({ "calls": 2, "target": "pay", "live": "allow", "rule": "ceiling" }));
-    let story = printed(&world, &["audit", "show", changes[0]["call_id"].as_str().unwrap()]).await;
+    assert_eq!(
+        each_text(&json!(changes), "shadow"),
+        ["policy_denied", "allow", "require_approval"]
+    );
+    assert_has(
+        &changes[0],
+        json!({ "calls": 2, "target": "pay", "live": "allow", "rule": "ceiling" }),
+    );
+    let story = printed(
+        &world,
+        &["audit", "show", changes[0]["call_id"].as_str().unwrap()],
+    )
+    .await;
     assert_says(&story, &["Shadow", "decision=policy_denied rule=ceiling"]);
     let table = printed(&world, &["audit", "search", "--shadow"]).await;
-    assert_says(&table, &["SHADOW'S RULE", "judged 5 calls, and would decide 4 of them differently"]);
+    assert_says(
+        &table,
+        &[
+            "SHADOW'S RULE",
+            "judged 5 calls, and would decide 4 of them differently",
+        ],
+    );
     let table = printed(&world, &["audit", "search", "--shadow", "--tool", "work"]).await;
     assert_says(&table, &["judged 1 call, and would decide 1 of them"]);
 }

@@ -36,15 +36,24 @@ impl Site {
         world.config["console"] = json!({ "client_id": CLIENT });
         change(&mut world.config);
         provide(&world, json!({}), json!({}));
-        Self { gateway: world.start().await, world }
+        Self {
+            gateway: world.start().await,
+            world,
+        }
     }
 
     pub fn base(&self) -> String {
-        format!("{}/console", self.world.config["public_url"].as_str().unwrap())
+        format!(
+            "{}/console",
+            self.world.config["public_url"].as_str().unwrap()
+        )
     }
 
     pub fn browser(&self) -> Browser {
-        Browser { url: format!("{}/console", self.gateway.origin), cookies: BTreeMap::new() }
+        Browser {
+            url: format!("{}/console", self.gateway.origin),
+            cookies: BTreeMap::new(),
+        }
     }
 
     pub fn agent(&self) -> Agent {
@@ -57,7 +66,12 @@ impl Site {
     }
 
     pub fn page_of(&self, held: &Answer) -> String {
-        held.refusal()["approval_url"].as_str().unwrap().strip_prefix(&self.base()).unwrap().to_owned()
+        held.refusal()["approval_url"]
+            .as_str()
+            .unwrap()
+            .strip_prefix(&self.base())
+            .unwrap()
+            .to_owned()
     }
 
     /// The claims of a good ID token for `attempt`, with `changes`.
@@ -74,7 +88,11 @@ impl Site {
             .issuer
             .key
             .sign_with_header(&json!({ "typ": "JWT" }), &self.id_claims(attempt, changes));
-        provide(&self.world, json!({}), json!({ "id_token": id_token, "access_token": access_token }));
+        provide(
+            &self.world,
+            json!({}),
+            json!({ "id_token": id_token, "access_token": access_token }),
+        );
     }
 
     pub async fn sign_in(&self, claims: Value) -> Browser {
@@ -91,15 +109,25 @@ impl Site {
     }
 
     pub async fn api(&self, role: &str, path: &str) -> Answer {
-        let token =
-            self.world.issuer.key.sign(&self.world.claims(json!({ "aud": self.base(), "roles": [role] })));
-        http().get(format!("{}/console/api{path}", self.gateway.origin)).bearer_auth(token).answer().await
+        let token = self.world.issuer.key.sign(
+            &self
+                .world
+                .claims(json!({ "aud": self.base(), "roles": [role] })),
+        );
+        http()
+            .get(format!("{}/console/api{path}", self.gateway.origin))
+            .bearer_auth(token)
+            .answer()
+            .await
     }
 }
 
 /// Makes the world's issuer an OpenID provider, with `changes` to its discovery document.
 pub fn provide(world: &World, changes: Value, tokens: Value) {
-    let (url, keys) = (world.issuer.url(), json!({ "keys": [world.issuer.key.jwk()] }));
+    let (url, keys) = (
+        world.issuer.url(),
+        json!({ "keys": [world.issuer.key.jwk()] }),
+    );
     let discovery = json!({
         "issuer": url,
         "jwks_uri": format!("{url}/keys"),
@@ -107,23 +135,36 @@ pub fn provide(world: &World, changes: Value, tokens: Value) {
         "token_endpoint": format!("{url}/token"),
     });
     let discovery = merged(discovery, &changes);
-    world.issuer.mock.answer(move |seen| match seen.path.as_str() {
-        "/.well-known/openid-configuration" => reply(200, "application/json", discovery.to_string()),
-        "/keys" => reply(200, "application/json", keys.to_string()),
-        "/token" => reply(
-            if tokens.get("error").is_some() { 400 } else { 200 },
-            "application/json",
-            tokens.to_string(),
-        ),
-        _ => reply(404, "text/plain", ""),
-    });
+    world
+        .issuer
+        .mock
+        .answer(move |seen| match seen.path.as_str() {
+            "/.well-known/openid-configuration" => {
+                reply(200, "application/json", discovery.to_string())
+            }
+            "/keys" => reply(200, "application/json", keys.to_string()),
+            "/token" => reply(
+                if tokens.get("error").is_some() {
+                    400
+                } else {
+                    200
+                },
+                "application/json",
+                tokens.to_string(),
+            ),
+            _ => reply(404, "text/plain", ""),
+        });
 }
 
 /// The parameters that the browser would take to the issuer.
 pub type Attempt = BTreeMap<String, String>;
 
 pub fn parameters(query: &str) -> Attempt {
-    Url::parse(&format!("query:?{query}")).unwrap().query_pairs().into_owned().collect()
+    Url::parse(&format!("query:?{query}"))
+        .unwrap()
+        .query_pairs()
+        .into_owned()
+        .collect()
 }
 
 #[derive(Clone)]
@@ -134,7 +175,11 @@ pub struct Browser {
 
 impl Browser {
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let cookies: Vec<_> = self.cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let cookies: Vec<_> = self
+            .cookies
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
         http()
             .request(method, format!("{}{path}", self.url))
             .header("cookie", format!("other=1; {}", cookies.join("; ")))
@@ -143,7 +188,15 @@ impl Browser {
     async fn send(&mut self, request: RequestBuilder) -> Answer {
         let answer = request.answer().await;
         for line in answer.headers.get_all("set-cookie") {
-            match line.to_str().unwrap().split(';').next().unwrap().split_once('=').unwrap() {
+            match line
+                .to_str()
+                .unwrap()
+                .split(';')
+                .next()
+                .unwrap()
+                .split_once('=')
+                .unwrap()
+            {
                 (name, "") => self.cookies.remove(name),
                 (name, value) => self.cookies.insert(name.into(), value.into()),
             };
@@ -173,17 +226,33 @@ impl Browser {
     pub async fn submit(&mut self, path: &str, fields: &[(&str, &str)]) -> Answer {
         let token = self.form_token().await;
         let form = [fields, &[("token", &token)]].concat();
-        self.send(self.request(Method::POST, path).header("origin", PUBLIC_URL).form(&form)).await
+        self.send(
+            self.request(Method::POST, path)
+                .header("origin", PUBLIC_URL)
+                .form(&form),
+        )
+        .await
     }
 
     pub async fn begin(&mut self, query: &str) -> Attempt {
         let answer = self.get(&format!("/sign-in{query}")).await;
         assert_eq!(answer.status, 303, "{answer:?}");
-        parameters(answer.header("location").unwrap().split_once("/authorize?").unwrap().1)
+        parameters(
+            answer
+                .header("location")
+                .unwrap()
+                .split_once("/authorize?")
+                .unwrap()
+                .1,
+        )
     }
 
     pub async fn finish(&mut self, attempt: &Attempt) -> Answer {
-        self.get(&format!("/callback?code=the-code&state={}", attempt["state"])).await
+        self.get(&format!(
+            "/callback?code=the-code&state={}",
+            attempt["state"]
+        ))
+        .await
     }
 }
 
@@ -198,12 +267,18 @@ impl Page for Answer {
     fn text(&self) -> String {
         let pieces = self.body.split_once("<main>").unwrap().1.split('<');
         unescaped(
-            &pieces.map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text)).collect::<String>(),
+            &pieces
+                .map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text))
+                .collect::<String>(),
         )
     }
 
     fn field(&self, name: &str) -> String {
-        let rest = self.body.split_once(&format!(r#"name="{name}" value=""#)).unwrap().1;
+        let rest = self
+            .body
+            .split_once(&format!(r#"name="{name}" value=""#))
+            .unwrap()
+            .1;
         unescaped(rest.split_once('"').unwrap().0)
     }
 }
@@ -212,5 +287,7 @@ fn unescaped(html: &str) -> String {
     let entity = |letter: &str| format!("&#{};", letter.as_bytes()[0]);
     ["<", ">", "\"", "'", "&"]
         .into_iter()
-        .fold(html.into(), |text, letter| text.replace(&entity(letter), letter))
+        .fold(html.into(), |text, letter| {
+            text.replace(&entity(letter), letter)
+        })
 }

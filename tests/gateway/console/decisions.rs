@@ -3,8 +3,15 @@ use serde_json::{Value, json};
 use super::browser::*;
 
 async fn tools_found(site: &Site, query: &str) -> (Vec<Value>, bool) {
-    let found = site.api(AUDITOR, &format!("/decisions?{query}")).await.json();
-    let tools = found["decisions"].as_array().unwrap().iter().map(|record| record["tool"].clone());
+    let found = site
+        .api(AUDITOR, &format!("/decisions?{query}"))
+        .await
+        .json();
+    let tools = found["decisions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|record| record["tool"].clone());
     (tools.collect(), found["has_older"].as_bool().unwrap())
 }
 
@@ -16,7 +23,10 @@ fn write_chain(site: &Site, number: usize, tools: impl Iterator<Item = String>, 
             r#"{{"v":1,"time":"2001-01-01T00:00:00.000Z","type":"decision","tool":"{tool}","detail":"{detail}"}}"#
         ) + "\n"
     };
-    site.world.write(&format!("state/audit/other-{number:06}.jsonl"), tools.map(record).collect::<String>());
+    site.world.write(
+        &format!("state/audit/other-{number:06}.jsonl"),
+        tools.map(record).collect::<String>(),
+    );
 }
 
 #[tokio::test]
@@ -24,7 +34,10 @@ async fn a_search_finds_whole_names_newest_first() {
     let site = Site::start().await;
     site.agent().call("first", json!({})).await;
     let denied = site.agent().call("forbidden", json!({})).await;
-    site.world.agent(&site.gateway, json!({ "sub": "user two" })).call("last", json!({})).await;
+    site.world
+        .agent(&site.gateway, json!({ "sub": "user two" }))
+        .call("last", json!({}))
+        .await;
     let by_id = format!("q={}", denied.refusal()["call_id"].as_str().unwrap());
     for (query, expected) in [
         ("", &["last", "forbidden", "first"][..]),
@@ -36,10 +49,19 @@ async fn a_search_finds_whole_names_newest_first() {
         ("q=user", &[]),
     ] {
         let (tools, has_older) = tools_found(&site, query).await;
-        assert_eq!((json!(tools), has_older), (json!(expected), false), "{query}");
+        assert_eq!(
+            (json!(tools), has_older),
+            (json!(expected), false),
+            "{query}"
+        );
     }
     for query in ["decision=maybe", "q=a+b+c+d+e+f+g+h+i"] {
-        assert_eq!(site.api(AUDITOR, &format!("/decisions?{query}")).await.status, 400);
+        assert_eq!(
+            site.api(AUDITOR, &format!("/decisions?{query}"))
+                .await
+                .status,
+            400
+        );
     }
 }
 
@@ -53,7 +75,9 @@ async fn the_page_folds_a_run_of_repeats_and_shows_no_hidden_value() {
     let mut browser = site.as_role(AUDITOR).await;
     let text = browser.text("/decisions").await;
     assert!(
-        text.contains("pay on s · 3 times") && text.contains("Policy denied") && !text.contains("private"),
+        text.contains("pay on s · 3 times")
+            && text.contains("Policy denied")
+            && !text.contains("private"),
         "{text}"
     );
     assert!(!browser.text("/decisions?q=pay").await.contains("forbidden"));
@@ -76,8 +100,22 @@ async fn a_search_returns_the_newest_500_across_files_and_chains() {
 #[tokio::test]
 async fn a_search_reads_only_the_end_of_a_long_trail_and_says_so() {
     let site = Site::start().await;
-    write_chain(&site, 1, (0..20).map(|number| format!("t{number}")), 1 << 20);
-    assert_eq!(tools_found(&site, "q=t19").await, (vec![json!("t19")], true));
+    write_chain(
+        &site,
+        1,
+        (0..20).map(|number| format!("t{number}")),
+        1 << 20,
+    );
+    assert_eq!(
+        tools_found(&site, "q=t19").await,
+        (vec![json!("t19")], true)
+    );
     assert_eq!(tools_found(&site, "q=t0").await, (vec![], true));
-    assert!(site.as_role(AUDITOR).await.text("/decisions?q=t0").await.contains("mcp-pep audit search"));
+    assert!(
+        site.as_role(AUDITOR)
+            .await
+            .text("/decisions?q=t0")
+            .await
+            .contains("mcp-pep audit search")
+    );
 }

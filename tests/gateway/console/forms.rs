@@ -7,20 +7,44 @@ use crate::support::*;
 #[tokio::test]
 async fn an_approved_call_runs_once_and_its_twin_is_flagged() {
     let site = Site::start().await;
-    let (mut browser, page) = (site.as_role(MANAGER).await, site.hold(json!({ "amount": 7 })).await);
+    let (mut browser, page) = (
+        site.as_role(MANAGER).await,
+        site.hold(json!({ "amount": 7 })).await,
+    );
     assert!(!browser.text("").await.contains("duplicate"));
-    let answer = browser.submit(&format!("{page}/approve"), &[("reason", "Invoice seen")]).await;
-    assert_eq!(answer.header("location").unwrap(), format!("{}{page}", site.base()));
+    let answer = browser
+        .submit(&format!("{page}/approve"), &[("reason", "Invoice seen")])
+        .await;
+    assert_eq!(
+        answer.header("location").unwrap(),
+        format!("{}{page}", site.base())
+    );
     let text = browser.text(&page).await;
     assert!(
-        text.contains("This call was approved") && text.contains("Invoice seen") && !text.contains("amount"),
+        text.contains("This call was approved")
+            && text.contains("Invoice seen")
+            && !text.contains("amount"),
         "{text}"
     );
-    assert_eq!(browser.submit(&format!("{page}/reject"), &[]).await.status, 409);
+    assert_eq!(
+        browser.submit(&format!("{page}/reject"), &[]).await.status,
+        409
+    );
 
-    assert_eq!(site.agent().call("pay", json!({ "amount": 7 })).await.reason(), "ok");
+    assert_eq!(
+        site.agent()
+            .call("pay", json!({ "amount": 7 }))
+            .await
+            .reason(),
+        "ok"
+    );
     let twin = site.hold(json!({ "amount": 7 })).await;
-    assert!(browser.text(&twin).await.contains("This may be a duplicate"));
+    assert!(
+        browser
+            .text(&twin)
+            .await
+            .contains("This may be a duplicate")
+    );
     assert_eq!(
         browser.submit(&format!("{page}/approve"), &[]).await.status,
         404,
@@ -33,21 +57,35 @@ async fn an_approved_call_runs_once_and_its_twin_is_flagged() {
 async fn a_rejection_carries_its_reason_to_the_agent() {
     let site = Site::start().await;
     let (mut browser, page) = (site.as_role(MANAGER).await, site.hold(json!({})).await);
-    browser.submit(&format!("{page}/reject"), &[("reason", "Wrong\r\nsupplier")]).await;
+    browser
+        .submit(
+            &format!("{page}/reject"),
+            &[("reason", "Wrong\r\nsupplier")],
+        )
+        .await;
     let answer = site.agent().call("pay", json!({})).await;
     assert_eq!(
-        (answer.reason().as_str(), answer.body.contains("Wrong supplier")),
+        (
+            answer.reason().as_str(),
+            answer.body.contains("Wrong supplier")
+        ),
         ("approval_rejected", true)
     );
     let queue = browser.text("").await;
-    assert!(queue.contains("Nothing is waiting") && queue.contains("Rejected"), "{queue}");
+    assert!(
+        queue.contains("Nothing is waiting") && queue.contains("Rejected"),
+        "{queue}"
+    );
 }
 
 #[tokio::test]
 async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
     let site = Site::with(|config| config["allowed_origins"] = json!(["https://app.test"])).await;
     let (mut browser, page) = (site.as_role(MANAGER).await, site.hold(json!({})).await);
-    let (own, another) = (browser.form_token().await, site.as_role(MANAGER).await.form_token().await);
+    let (own, another) = (
+        browser.form_token().await,
+        site.as_role(MANAGER).await.form_token().await,
+    );
     let (approve, stranger) = (format!("{page}/approve"), site.browser());
     for path in [approve.as_str(), "/sign-out"] {
         for (sender, origin, token) in [
@@ -65,13 +103,32 @@ async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
                 .fold(request, |request, origin| request.header("origin", origin))
                 .answer()
                 .await;
-            assert_eq!((answer.status, answer.header("set-cookie")), (403, None), "{origin:?} {token}");
+            assert_eq!(
+                (answer.status, answer.header("set-cookie")),
+                (403, None),
+                "{origin:?} {token}"
+            );
         }
-        assert_eq!(browser.get(&format!("{path}?token={own}")).await.status, 404);
+        assert_eq!(
+            browser.get(&format!("{path}?token={own}")).await.status,
+            404
+        );
     }
-    assert_eq!(browser.request(Method::PUT, &approve).answer().await.status, 405);
-    assert_eq!(browser.submit(&approve, &[("reason", &"x".repeat(20_000))]).await.status, 400);
-    assert_eq!(site.agent().call("pay", json!({})).await.reason(), "approval_pending");
+    assert_eq!(
+        browser.request(Method::PUT, &approve).answer().await.status,
+        405
+    );
+    assert_eq!(
+        browser
+            .submit(&approve, &[("reason", &"x".repeat(20_000))])
+            .await
+            .status,
+        400
+    );
+    assert_eq!(
+        site.agent().call("pay", json!({})).await.reason(),
+        "approval_pending"
+    );
     assert_eq!(browser.submit(&approve, &[]).await.status, 303);
 }
 
@@ -79,30 +136,75 @@ async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
 async fn only_an_approver_who_is_someone_else_can_decide() {
     let site = Site::start().await;
     let page = site.hold(json!({})).await;
-    for claims in [json!({ "roles": [ADMIN] }), json!({ "sub": "user-1", "roles": [MANAGER] }), json!({})] {
+    for claims in [
+        json!({ "roles": [ADMIN] }),
+        json!({ "sub": "user-1", "roles": [MANAGER] }),
+        json!({}),
+    ] {
         let mut browser = site.sign_in(claims).await;
         assert!(!browser.get(&page).await.body.contains("/approve\""));
-        assert_eq!(browser.submit(&format!("{page}/approve"), &[]).await.status, 403);
+        assert_eq!(
+            browser.submit(&format!("{page}/approve"), &[]).await.status,
+            403
+        );
     }
-    assert!(site.as_role(MANAGER).await.get(&page).await.body.contains("/approve\""));
+    assert!(
+        site.as_role(MANAGER)
+            .await
+            .get(&page)
+            .await
+            .body
+            .contains("/approve\"")
+    );
 }
 
 #[tokio::test]
 async fn an_admin_resets_one_account() {
     let site = Site::start().await;
-    let agents = ["user\"1", "user-2"].map(|user| site.world.agent(&site.gateway, json!({ "sub": user })));
+    let agents =
+        ["user\"1", "user-2"].map(|user| site.world.agent(&site.gateway, json!({ "sub": user })));
     let (mut auditor, mut admin) = (site.as_role(AUDITOR).await, site.as_role(ADMIN).await);
     let spend = async |agent: &Agent| agent.call("spend", json!({})).await.reason();
-    assert_eq!([spend(&agents[0]).await, spend(&agents[0]).await], ["ok", "ok"]);
+    assert_eq!(
+        [spend(&agents[0]).await, spend(&agents[0]).await],
+        ["ok", "ok"]
+    );
     let account = admin.get("/budgets").await.field("account");
-    assert_eq!([spend(&agents[1]).await, spend(&agents[1]).await], ["ok", "ok"]);
+    assert_eq!(
+        [spend(&agents[1]).await, spend(&agents[1]).await],
+        ["ok", "ok"]
+    );
 
     let text = auditor.text("/budgets").await;
-    assert!(text.contains("2 of 2 in 24 h") && text.contains("Used up") && !text.contains("Reset"), "{text}");
-    assert_eq!(auditor.submit("/budgets/reset", &[("account", &account)]).await.status, 403);
-    assert_eq!(admin.submit("/budgets/reset", &[("account", "{")]).await.status, 400);
-    assert_eq!(admin.submit("/budgets/reset", &[("account", &account)]).await.status, 303);
-    assert_eq!([spend(&agents[0]).await, spend(&agents[1]).await], ["ok", "budget_exhausted"]);
+    assert!(
+        text.contains("2 of 2 in 24 h") && text.contains("Used up") && !text.contains("Reset"),
+        "{text}"
+    );
+    assert_eq!(
+        auditor
+            .submit("/budgets/reset", &[("account", &account)])
+            .await
+            .status,
+        403
+    );
+    assert_eq!(
+        admin
+            .submit("/budgets/reset", &[("account", "{")])
+            .await
+            .status,
+        400
+    );
+    assert_eq!(
+        admin
+            .submit("/budgets/reset", &[("account", &account)])
+            .await
+            .status,
+        303
+    );
+    assert_eq!(
+        [spend(&agents[0]).await, spend(&agents[1]).await],
+        ["ok", "budget_exhausted"]
+    );
 }
 
 #[tokio::test]
@@ -113,10 +215,19 @@ async fn the_card_of_an_account_that_all_callers_shared_resets_no_users_account(
     for policy in [&POLICY.replace("[user]", "[]"), POLICY] {
         site.world.write("policy.yaml", policy);
         site.gateway.reload().await.unwrap();
-        assert_eq!([agent.tries("spend").await, agent.tries("spend").await], ["ok", "ok"]);
+        assert_eq!(
+            [agent.tries("spend").await, agent.tries("spend").await],
+            ["ok", "ok"]
+        );
         card.get_or_insert(admin.get("/budgets").await.field("account"));
     }
-    assert_eq!(admin.submit("/budgets/reset", &[("account", &card.unwrap())]).await.status, 303);
+    assert_eq!(
+        admin
+            .submit("/budgets/reset", &[("account", &card.unwrap())])
+            .await
+            .status,
+        303
+    );
     assert_eq!(agent.tries("spend").await, "budget_exhausted");
     assert!(!admin.text("/budgets").await.contains("Shared by all"));
 }
@@ -124,16 +235,38 @@ async fn the_card_of_an_account_that_all_callers_shared_resets_no_users_account(
 #[tokio::test]
 async fn an_admin_blocks_and_unblocks_and_a_block_reaches_an_open_session() {
     let site = Site::start().await;
-    let (mut admin, mut blocked) =
-        (site.as_role(ADMIN).await, site.sign_in(json!({ "sub": "user-1" })).await);
-    let block = [("kind", "user"), ("name", "user-1"), ("reason", "Left the firm")];
-    assert_eq!(site.as_role(AUDITOR).await.submit("/blocks", &block).await.status, 403);
+    let (mut admin, mut blocked) = (
+        site.as_role(ADMIN).await,
+        site.sign_in(json!({ "sub": "user-1" })).await,
+    );
+    let block = [
+        ("kind", "user"),
+        ("name", "user-1"),
+        ("reason", "Left the firm"),
+    ];
+    assert_eq!(
+        site.as_role(AUDITOR)
+            .await
+            .submit("/blocks", &block)
+            .await
+            .status,
+        403
+    );
     assert_eq!(admin.submit("/blocks", &block).await.status, 303);
-    assert_eq!(site.agent().call("echo", json!({})).await.reason(), "policy_denied");
+    assert_eq!(
+        site.agent().call("echo", json!({})).await.reason(),
+        "policy_denied"
+    );
     assert_eq!(blocked.get("").await.status, 403);
 
     let page = admin.get("/blocks").await;
     assert!(page.text().contains("Left the firm"));
-    assert_eq!(admin.submit("/blocks/remove", &[("who", &page.field("who"))]).await.status, 303);
+    assert_eq!(
+        admin
+            .submit("/blocks/remove", &[("who", &page.field("who"))])
+            .await
+            .status,
+        303
+    );
     assert_eq!(site.agent().call("echo", json!({})).await.reason(), "ok");
 }

@@ -10,11 +10,24 @@ const OPERATORS_PAGES: [&str; 4] = ["/decisions", "/budgets", "/blocks", "/polic
 #[tokio::test]
 async fn every_answer_forbids_scripts_framing_and_caching() {
     let site = Site::start().await;
-    let (mut browser, mut answers) = (site.as_role(ADMIN).await, vec![site.browser().get("").await]);
-    for path in OPERATORS_PAGES.into_iter().chain(["", "/nothing", "/sign-in", "/callback"]) {
+    let (mut browser, mut answers) = (
+        site.as_role(ADMIN).await,
+        vec![site.browser().get("").await],
+    );
+    for path in OPERATORS_PAGES
+        .into_iter()
+        .chain(["", "/nothing", "/sign-in", "/callback"])
+    {
         answers.push(browser.get(path).await);
     }
-    let style = answers[0].body.split_once("<style>").unwrap().1.split_once("</style>").unwrap().0;
+    let style = answers[0]
+        .body
+        .split_once("<style>")
+        .unwrap()
+        .1
+        .split_once("</style>")
+        .unwrap()
+        .0;
     let hash = base64::prelude::BASE64_STANDARD.encode(digest(&SHA256, style.as_bytes()));
     let policy = format!(
         "default-src 'none'; style-src 'sha256-{hash}'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -45,19 +58,33 @@ async fn roles_decide_who_sees_what() {
     ] {
         let mut browser = site.sign_in(claims.clone()).await;
         let (queue, own_page) = (browser.get("").await, browser.get(&page).await);
-        assert_eq!([queue.body.contains(&page), own_page.status == 200], [sees_request; 2], "{claims}");
+        assert_eq!(
+            [queue.body.contains(&page), own_page.status == 200],
+            [sees_request; 2],
+            "{claims}"
+        );
         assert_eq!(
             [&queue, &own_page].map(|page| page.body.contains("private")),
             [sees_arguments; 2],
             "{claims}"
         );
         for path in OPERATORS_PAGES {
-            assert_eq!(browser.get(path).await.status, if operates { 200 } else { 403 }, "{claims} {path}");
+            assert_eq!(
+                browser.get(path).await.status,
+                if operates { 200 } else { 403 },
+                "{claims} {path}"
+            );
             assert_eq!(queue.body.contains(&format!("/console{path}")), operates);
         }
     }
     for path in ["/decisions", "/policy"] {
-        assert_eq!([site.api(MANAGER, path).await.status, site.api(AUDITOR, path).await.status], [403, 200]);
+        assert_eq!(
+            [
+                site.api(MANAGER, path).await.status,
+                site.api(AUDITOR, path).await.status
+            ],
+            [403, 200]
+        );
     }
 }
 
@@ -68,7 +95,12 @@ async fn arguments_are_indented_exact_and_hide_nothing() {
     let call = format!(
         r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"pay","arguments":{arguments}}}}}"#
     );
-    let held = site.agent().raw(call).header("mcp-protocol-version", LEGACY).answer().await;
+    let held = site
+        .agent()
+        .raw(call)
+        .header("mcp-protocol-version", LEGACY)
+        .answer()
+        .await;
     let page = site.as_role(MANAGER).await.get(&site.page_of(&held)).await;
     let expected = r#"{
   "k\u{200b}": [
@@ -84,8 +116,12 @@ async fn arguments_are_indented_exact_and_hide_nothing() {
         "{}",
         page.text()
     );
-    let marks: Vec<_> =
-        page.body.split(r#"<mark dir="ltr">"#).skip(1).filter_map(|rest| rest.split('<').next()).collect();
+    let marks: Vec<_> = page
+        .body
+        .split(r#"<mark dir="ltr">"#)
+        .skip(1)
+        .filter_map(|rest| rest.split('<').next())
+        .collect();
     assert_eq!(marks, [r"\u{200b}", r"\u{202e}", r"\n"]);
 }
 
@@ -93,35 +129,66 @@ async fn arguments_are_indented_exact_and_hide_nothing() {
 async fn long_arguments_are_decided_on_only_where_they_are_shown_whole() {
     let site = Site::start().await;
     let note = format!("{} the end", "word ".repeat(10_000));
-    let (mut browser, page) =
-        (site.as_role(MANAGER).await, site.hold(json!({ "note": note, "lines": "a\nb" })).await);
+    let (mut browser, page) = (
+        site.as_role(MANAGER).await,
+        site.hold(json!({ "note": note, "lines": "a\nb" })).await,
+    );
     let (queue, own_page) = (browser.get("").await.body, browser.get(&page).await.body);
     assert!(queue.contains(&page) && !queue.contains("/approve\""));
     assert!(own_page.contains(&note) && own_page.contains("/approve\""));
-    assert!(!own_page.contains("invisible characters"), "a line end is no cause for alarm");
+    assert!(
+        !own_page.contains("invisible characters"),
+        "a line end is no cause for alarm"
+    );
 }
 
 #[tokio::test]
 async fn nobodys_text_becomes_markup() {
     const HOSTILE: &str = "\"'><script>\u{202e}";
     let site = Site::start().await;
-    let agent = site.world.agent(&site.gateway, json!({ "sub": HOSTILE, "client_id": HOSTILE }));
+    let agent = site.world.agent(
+        &site.gateway,
+        json!({ "sub": HOSTILE, "client_id": HOSTILE }),
+    );
     agent.call("spend", json!({})).await;
-    agent.legacy("tools/call", json!({ "name": HOSTILE })).answer().await;
-    let (pending, settled) =
-        (agent.call("pay", json!({ HOSTILE: HOSTILE })).await, agent.call("pay", json!({})).await);
+    agent
+        .legacy("tools/call", json!({ "name": HOSTILE }))
+        .answer()
+        .await;
+    let (pending, settled) = (
+        agent.call("pay", json!({ HOSTILE: HOSTILE })).await,
+        agent.call("pay", json!({})).await,
+    );
     let (pending, settled) = (site.page_of(&pending), site.page_of(&settled));
-    let mut browser = site.sign_in(json!({ "name": HOSTILE, "roles": [MANAGER, ADMIN] })).await;
-    browser.submit(&format!("{settled}/reject"), &[("reason", HOSTILE)]).await;
-    browser.submit("/blocks", &[("kind", "agent"), ("name", HOSTILE), ("reason", HOSTILE)]).await;
+    let mut browser = site
+        .sign_in(json!({ "name": HOSTILE, "roles": [MANAGER, ADMIN] }))
+        .await;
+    browser
+        .submit(&format!("{settled}/reject"), &[("reason", HOSTILE)])
+        .await;
+    browser
+        .submit(
+            "/blocks",
+            &[("kind", "agent"), ("name", HOSTILE), ("reason", HOSTILE)],
+        )
+        .await;
 
     for path in ["", &pending, &settled, "/decisions", "/budgets", "/blocks"] {
         let page = browser.get(path).await;
-        assert!(!page.body.contains("<script") && !page.body.contains("\"'>"), "{path}");
-        assert!(page.text().contains(r"'><script>\u{202e}") && !page.text().contains('\u{202e}'), "{path}");
+        assert!(
+            !page.body.contains("<script") && !page.body.contains("\"'>"),
+            "{path}"
+        );
+        assert!(
+            page.text().contains(r"'><script>\u{202e}") && !page.text().contains('\u{202e}'),
+            "{path}"
+        );
     }
     let search = browser.get("/decisions?q=%22%3E%3Cscript%3E").await;
-    assert_eq!((search.body.contains("<script"), search.field("q").as_str()), (false, "\"><script>"));
+    assert_eq!(
+        (search.body.contains("<script"), search.field("q").as_str()),
+        (false, "\"><script>")
+    );
 }
 
 #[tokio::test]
@@ -130,8 +197,11 @@ async fn the_policy_shown_is_the_one_in_force() {
     let mut browser = site.as_role(AUDITOR).await;
     site.world.write("policy.yaml", ALLOW_ALL);
     for text in [POLICY, ALLOW_ALL] {
-        let hash: String =
-            digest(&SHA256, text.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash: String = digest(&SHA256, text.as_bytes())
+            .as_ref()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         assert_eq!(
             site.api(AUDITOR, "/policy").await.json(),
             json!([{ "server": "s", "digest": hash, "text": text }])

@@ -6,23 +6,46 @@ use super::browser::*;
 use crate::support::*;
 
 fn token_requests(site: &Site) -> Vec<Seen> {
-    site.world.issuer.mock.seen().into_iter().filter(|seen| seen.path == "/token").collect()
+    site.world
+        .issuer
+        .mock
+        .seen()
+        .into_iter()
+        .filter(|seen| seen.path == "/token")
+        .collect()
 }
 
 fn session_cookie(answer: &Answer) -> (&str, &str) {
-    let mut lines = answer.headers.get_all("set-cookie").iter().map(|line| line.to_str().unwrap());
-    let (name, rest) = lines.find(|line| line.contains("mcp-pep-session=")).unwrap().split_once('=').unwrap();
+    let mut lines = answer
+        .headers
+        .get_all("set-cookie")
+        .iter()
+        .map(|line| line.to_str().unwrap());
+    let (name, rest) = lines
+        .find(|line| line.contains("mcp-pep-session="))
+        .unwrap()
+        .split_once('=')
+        .unwrap();
     (name, rest.split_once("; ").unwrap().1)
 }
 
 #[tokio::test]
 async fn an_agents_link_leads_through_sign_in_and_back() {
     let site = Site::start().await;
-    let (mut browser, page) = (site.browser(), site.hold(json!({ "supplier": "unseen" })).await);
+    let (mut browser, page) = (
+        site.browser(),
+        site.hold(json!({ "supplier": "unseen" })).await,
+    );
     let door = browser.get(&page).await;
     assert!(!door.body.contains("unseen"));
-    let query =
-        door.body.split_once(&format!("{}/sign-in", site.base())).unwrap().1.split('"').next().unwrap();
+    let query = door
+        .body
+        .split_once(&format!("{}/sign-in", site.base()))
+        .unwrap()
+        .1
+        .split('"')
+        .next()
+        .unwrap();
 
     let attempt = browser.begin(query).await;
     let callback = format!("{}/callback", site.base());
@@ -38,19 +61,35 @@ async fn an_agents_link_leads_through_sign_in_and_back() {
     }
     site.grant(&attempt, json!({ "roles": [MANAGER] }), "opaque");
     let answer = browser.finish(&attempt).await;
-    assert_eq!(answer.header("location").unwrap(), format!("{}{page}", site.base()));
+    assert_eq!(
+        answer.header("location").unwrap(),
+        format!("{}{page}", site.base())
+    );
     assert_eq!(
         session_cookie(&answer),
-        ("__Host-mcp-pep-session", "Max-Age=1800; Path=/; Secure; HttpOnly; SameSite=Lax")
+        (
+            "__Host-mcp-pep-session",
+            "Max-Age=1800; Path=/; Secure; HttpOnly; SameSite=Lax"
+        )
     );
     assert_eq!(browser.cookies.len(), 1);
     assert!(browser.text(&page).await.contains("unseen"));
 
     let sent = parameters(&token_requests(&site)[0].body);
-    assert_eq!(base64url(digest(&SHA256, sent["code_verifier"].as_bytes())), attempt["code_challenge"]);
-    assert_eq!([&sent["code"], &sent["client_id"], &sent["redirect_uri"]], ["the-code", CLIENT, &callback]);
+    assert_eq!(
+        base64url(digest(&SHA256, sent["code_verifier"].as_bytes())),
+        attempt["code_challenge"]
+    );
+    assert_eq!(
+        [&sent["code"], &sent["client_id"], &sent["redirect_uri"]],
+        ["the-code", CLIENT, &callback]
+    );
     let next = site.browser().begin("").await;
-    assert!(["state", "nonce", "code_challenge"].iter().all(|name| next[*name] != attempt[*name]));
+    assert!(
+        ["state", "nonce", "code_challenge"]
+            .iter()
+            .all(|name| next[*name] != attempt[*name])
+    );
 }
 
 #[tokio::test]
@@ -59,7 +98,10 @@ async fn a_secret_is_sent_as_the_issuer_wants_it() {
     let site = Site::with(|config| config["console"] = console).await;
     site.as_role(MANAGER).await;
     let basic = base64::prelude::BASE64_STANDARD.encode(format!("{CLIENT}:a+b%3Ac"));
-    assert_eq!(token_requests(&site)[0].header("authorization").unwrap(), format!("Basic {basic}"));
+    assert_eq!(
+        token_requests(&site)[0].header("authorization").unwrap(),
+        format!("Basic {basic}")
+    );
     assert!(!token_requests(&site)[0].body.contains("client_secret"));
 
     provide(
@@ -72,7 +114,10 @@ async fn a_secret_is_sent_as_the_issuer_wants_it() {
     site.as_role(MANAGER).await;
     let seen = &token_requests(&site)[1];
     assert_eq!(
-        (seen.header("authorization"), parameters(&seen.body)["client_secret"].as_str()),
+        (
+            seen.header("authorization"),
+            parameters(&seen.body)["client_secret"].as_str()
+        ),
         (None, "a b:c")
     );
 }
@@ -88,9 +133,20 @@ async fn a_callback_that_this_browser_did_not_ask_for_redeems_no_code() {
     assert_eq!(second.finish(&attempt).await.status, 400);
     assert_eq!(first.get("/callback?code=c").await.status, 400);
     let state = &attempt["state"];
-    assert_eq!(first.get(&format!("/callback?code=c&state={state}&iss=another")).await.status, 502);
-    let refused = first.get(&format!("/callback?error=access_denied&state={state}")).await;
-    assert_eq!((refused.status, refused.text().contains("access_denied")), (403, true));
+    assert_eq!(
+        first
+            .get(&format!("/callback?code=c&state={state}&iss=another"))
+            .await
+            .status,
+        502
+    );
+    let refused = first
+        .get(&format!("/callback?error=access_denied&state={state}"))
+        .await;
+    assert_eq!(
+        (refused.status, refused.text().contains("access_denied")),
+        (403, true)
+    );
     assert!(token_requests(&site).is_empty());
     assert_eq!(first.finish(&attempt).await.status, 303);
 }
@@ -132,17 +188,28 @@ async fn an_id_token_does_not_open_the_api_and_neither_does_a_cookie() {
     let site = Site::start().await;
     let mut browser = site.as_role(ADMIN).await;
     assert_eq!(browser.get("/api/policy").await.status, 401);
-    let id_token = site.world.issuer.key.sign(&site.world.claims(json!({ "aud": CLIENT, "roles": [ADMIN] })));
+    let id_token = site.world.issuer.key.sign(
+        &site
+            .world
+            .claims(json!({ "aud": CLIENT, "roles": [ADMIN] })),
+    );
     assert_eq!(
-        browser.request(reqwest::Method::GET, "/api/policy").bearer_auth(id_token).answer().await.status,
+        browser
+            .request(reqwest::Method::GET, "/api/policy")
+            .bearer_auth(id_token)
+            .answer()
+            .await
+            .status,
         401
     );
 }
 
 #[tokio::test]
 async fn roles_also_come_from_this_persons_verified_access_token() {
-    let site =
-        Site::with(|config| config["issuers"][0]["claims"] = json!({ "roles": "realm_access.roles" })).await;
+    let site = Site::with(|config| {
+        config["issuers"][0]["claims"] = json!({ "roles": "realm_access.roles" })
+    })
+    .await;
     let (key, forger) = (&site.world.issuer.key, TestKey::new("first"));
     let claims = site.world.claims(
         json!({ "sub": "person-1", "aud": ["account"], "client_id": CLIENT, "realm_access": { "roles": [AUDITOR] } }),
@@ -156,7 +223,11 @@ async fn roles_also_come_from_this_persons_verified_access_token() {
     ] {
         let mut browser = site.browser();
         let attempt = browser.begin("").await;
-        site.grant(&attempt, json!({}), &signer.sign(&merged(claims.clone(), &changes)));
+        site.grant(
+            &attempt,
+            json!({}),
+            &signer.sign(&merged(claims.clone(), &changes)),
+        );
         assert_eq!(browser.finish(&attempt).await.status, 303);
         assert_eq!(browser.get("/policy").await.status, status, "{changes}");
     }
@@ -165,28 +236,51 @@ async fn roles_also_come_from_this_persons_verified_access_token() {
 #[tokio::test]
 async fn hundreds_of_groups_still_fit_in_the_cookie() {
     let site = Site::start().await;
-    let roles: Vec<_> =
-        (0..500).map(|number| format!("group-number-{number}")).chain([AUDITOR.into()]).collect();
-    assert_eq!(site.sign_in(json!({ "roles": roles })).await.get("/policy").await.status, 200);
+    let roles: Vec<_> = (0..500)
+        .map(|number| format!("group-number-{number}"))
+        .chain([AUDITOR.into()])
+        .collect();
+    assert_eq!(
+        site.sign_in(json!({ "roles": roles }))
+            .await
+            .get("/policy")
+            .await
+            .status,
+        200
+    );
 }
 
 #[tokio::test]
 async fn sign_in_never_ends_outside_the_console() {
     let site = Site::start().await;
-    for next in
-        ["https://other.test/", ".other.test", "@other.test", "/../x", "/%252e%252e/x", "/..%5Cx", "/.%09./x"]
-    {
+    for next in [
+        "https://other.test/",
+        ".other.test",
+        "@other.test",
+        "/../x",
+        "/%252e%252e/x",
+        "/..%5Cx",
+        "/.%09./x",
+    ] {
         let mut browser = site.browser();
         let attempt = browser.begin(&format!("?next={next}")).await;
         site.grant(&attempt, json!({}), "opaque");
-        assert_eq!(browser.finish(&attempt).await.header("location").unwrap(), site.base(), "{next}");
+        assert_eq!(
+            browser.finish(&attempt).await.header("location").unwrap(),
+            site.base(),
+            "{next}"
+        );
     }
 }
 
 #[tokio::test]
 async fn an_endpoint_that_is_not_https_is_refused() {
     let site = Site::start().await;
-    provide(&site.world, json!({ "authorization_endpoint": "http://login.test/authorize" }), json!({}));
+    provide(
+        &site.world,
+        json!({ "authorization_endpoint": "http://login.test/authorize" }),
+        json!({}),
+    );
     assert_eq!(site.browser().get("/sign-in").await.status, 502);
     site.gateway.wait_for_log("not served over https").await;
 }
@@ -209,7 +303,10 @@ async fn a_session_holds_at_a_replica_and_at_no_other_gateway() {
     for (changes, is_signed_in) in [
         (json!({ "keys_file": "state/keys.json" }), true),
         (json!({ "public_url": "https://other.test" }), false),
-        (json!({ "public_url": PUBLIC_URL, "keys_file": "other-keys.json" }), false),
+        (
+            json!({ "public_url": PUBLIC_URL, "keys_file": "other-keys.json" }),
+            false,
+        ),
     ] {
         site.world.config = merged(site.world.config, &changes);
         let other = site.world.start().await;
@@ -225,8 +322,12 @@ async fn a_cookie_cannot_be_altered_or_used_as_another() {
     let (name, sealed) = browser.cookies.pop_first().unwrap();
     browser.begin("").await;
     let attempt = browser.cookies.pop_first().unwrap().1;
-    let altered =
-        format!("{}{}{}", &sealed[..20], if &sealed[20..21] == "A" { "B" } else { "A" }, &sealed[21..]);
+    let altered = format!(
+        "{}{}{}",
+        &sealed[..20],
+        if &sealed[20..21] == "A" { "B" } else { "A" },
+        &sealed[21..]
+    );
     for (value, is_signed_in) in [(altered, false), (attempt, false), (sealed, true)] {
         browser.cookies.insert(name.clone(), value);
         assert_eq!(browser.is_signed_in().await, is_signed_in);
@@ -244,29 +345,59 @@ async fn a_session_ends_on_sign_out_and_by_itself() {
     site.world.save();
     site.gateway.reload().await.unwrap();
     let mut browser = site.as_role(MANAGER).await;
-    eventually("the session to end", async || (!browser.is_signed_in().await).then_some(())).await;
-    assert_eq!(browser.cookies.len(), 1, "the gateway ended it, although the cookie still came");
+    eventually("the session to end", async || {
+        (!browser.is_signed_in().await).then_some(())
+    })
+    .await;
+    assert_eq!(
+        browser.cookies.len(),
+        1,
+        "the gateway ended it, although the cookie still came"
+    );
 }
 
 #[tokio::test]
 async fn the_console_works_under_a_path_whether_or_not_the_ingress_strips_it() {
-    let site = Site::with(|config| config["public_url"] = json!(format!("{PUBLIC_URL}/tools/pep"))).await;
+    let site =
+        Site::with(|config| config["public_url"] = json!(format!("{PUBLIC_URL}/tools/pep"))).await;
     for path in ["/tools/pep/console", "/console"] {
-        let mut browser = Browser { url: format!("{}{path}", site.gateway.origin), ..site.browser() };
+        let mut browser = Browser {
+            url: format!("{}{path}", site.gateway.origin),
+            ..site.browser()
+        };
         let attempt = browser.begin("?next=/blocks").await;
-        assert_eq!(attempt["redirect_uri"], "https://gateway.test/tools/pep/console/callback");
+        assert_eq!(
+            attempt["redirect_uri"],
+            "https://gateway.test/tools/pep/console/callback"
+        );
         site.grant(&attempt, json!({ "roles": [ADMIN] }), "opaque");
         let answer = browser.finish(&attempt).await;
-        assert_eq!(answer.header("location"), Some("https://gateway.test/tools/pep/console/blocks"));
+        assert_eq!(
+            answer.header("location"),
+            Some("https://gateway.test/tools/pep/console/blocks")
+        );
         let attributes = "Max-Age=1800; Path=/tools/pep/console; Secure; HttpOnly; SameSite=Lax";
-        assert_eq!(session_cookie(&answer), ("__Secure-mcp-pep-session", attributes));
-        assert_eq!(browser.submit("/blocks", &[("kind", "agent"), ("name", "a")]).await.status, 303);
+        assert_eq!(
+            session_cookie(&answer),
+            ("__Secure-mcp-pep-session", attributes)
+        );
+        assert_eq!(
+            browser
+                .submit("/blocks", &[("kind", "agent"), ("name", "a")])
+                .await
+                .status,
+            303
+        );
         let page = browser.get("/blocks").await.body;
-        let links: Vec<_> =
-            [" href=\"", " action=\""].iter().flat_map(|start| page.split(start).skip(1)).collect();
+        let links: Vec<_> = [" href=\"", " action=\""]
+            .iter()
+            .flat_map(|start| page.split(start).skip(1))
+            .collect();
         assert!(
             links.len() > 5
-                && links.iter().all(|link| link.starts_with(&site.base()) || link.starts_with("data:"))
+                && links
+                    .iter()
+                    .all(|link| link.starts_with(&site.base()) || link.starts_with("data:"))
         );
     }
 }
@@ -276,11 +407,24 @@ async fn without_a_client_the_pages_say_what_to_do() {
     let site = Site::with(|config| config["console"] = json!({})).await;
     let page = site.hold(json!({})).await;
     let text = site.browser().text(&page).await;
-    let command = format!("mcp-pep approvals approve {}", page.rsplit('/').next().unwrap());
-    for expected in ["client_id:", &format!("{}/callback", site.base()), "MCP_PEP_TOKEN", &command] {
+    let command = format!(
+        "mcp-pep approvals approve {}",
+        page.rsplit('/').next().unwrap()
+    );
+    for expected in [
+        "client_id:",
+        &format!("{}/callback", site.base()),
+        "MCP_PEP_TOKEN",
+        &command,
+    ] {
         assert!(text.contains(expected), "{expected} in {text}");
     }
-    assert!(site.browser().text("/approvals/a;reboot").await.contains("approve ID\n"));
+    assert!(
+        site.browser()
+            .text("/approvals/a;reboot")
+            .await
+            .contains("approve ID\n")
+    );
 }
 
 #[tokio::test]
@@ -290,14 +434,23 @@ async fn settings_that_cannot_work_are_refused_at_load() {
     let asked = json!({ "url": format!("{}/introspect", world.issuer.url()), "client_id": "c", "client_secret": "s" });
     let keyless = json!([{ "issuer": world.issuer.url(), "introspection": asked }]);
     for (changes, message) in [
-        (json!({ "console": { "client_secret": "s" } }), "needs `client_id`"),
-        (json!({ "console": { "client_id": CLIENT }, "issuers": named }), "must be an https URL"),
+        (
+            json!({ "console": { "client_secret": "s" } }),
+            "needs `client_id`",
+        ),
+        (
+            json!({ "console": { "client_id": CLIENT }, "issuers": named }),
+            "must be an https URL",
+        ),
         (json!({ "issuers": keyless }), "this issuer has no keys"),
     ] {
         world.config = merged(world.config, &changes);
         world.save();
         let ran = world.run(&["check"]).await;
-        assert!(ran.code == Some(1) && ran.stderr.contains(message), "{ran:?}");
+        assert!(
+            ran.code == Some(1) && ran.stderr.contains(message),
+            "{ran:?}"
+        );
     }
 }
 
@@ -305,23 +458,40 @@ async fn settings_that_cannot_work_are_refused_at_load() {
 async fn a_sign_in_whose_two_tokens_name_different_users_is_refused_with_the_remedy() {
     // As at Okta: the access token's `sub` is the login, and the ID token's is its `uid`.
     for (user, status) in [(json!("sub"), 403), (json!(["uid", "sub"]), 303)] {
-        let site = Site::with(|config| config["issuers"][0]["claims"] = json!({ "user": user })).await;
+        let site =
+            Site::with(|config| config["issuers"][0]["claims"] = json!({ "user": user })).await;
         let claims = json!({ "sub": "login@example.test", "uid": "person-1", "client_id": CLIENT });
         let mut browser = site.browser();
         let attempt = browser.begin("").await;
         site.grant(
             &attempt,
             json!({ "roles": [MANAGER] }),
-            &site.world.issuer.key.sign(&site.world.claims(claims.clone())),
+            &site
+                .world
+                .issuer
+                .key
+                .sign(&site.world.claims(claims.clone())),
         );
         let answer = browser.finish(&attempt).await;
         assert_eq!(answer.status, status);
         if status == 403 {
-            assert!(answer.body.contains("claims.user") && !browser.is_signed_in().await, "{answer:?}");
+            assert!(
+                answer.body.contains("claims.user") && !browser.is_signed_in().await,
+                "{answer:?}"
+            );
             continue;
         }
-        let own = site.page_of(&site.world.agent(&site.gateway, claims).call("pay", json!({})).await);
-        assert_eq!(browser.submit(&format!("{own}/approve"), &[]).await.status, 403);
+        let own = site.page_of(
+            &site
+                .world
+                .agent(&site.gateway, claims)
+                .call("pay", json!({}))
+                .await,
+        );
+        assert_eq!(
+            browser.submit(&format!("{own}/approve"), &[]).await.status,
+            403
+        );
     }
 }
 
@@ -329,14 +499,25 @@ async fn a_sign_in_whose_two_tokens_name_different_users_is_refused_with_the_rem
 async fn signing_out_ends_every_copy_of_the_cookie_on_every_replica() {
     let site = Site::start().await;
     let replica = site.world.start().await;
-    let (mut browser, mut other_session) = (site.as_role(MANAGER).await, site.as_role(MANAGER).await);
+    let (mut browser, mut other_session) =
+        (site.as_role(MANAGER).await, site.as_role(MANAGER).await);
     let page = site.hold(json!({ "amount": 7 })).await;
-    let mut copy = Browser { url: format!("{}/console", replica.origin), cookies: browser.cookies.clone() };
+    let mut copy = Browser {
+        url: format!("{}/console", replica.origin),
+        cookies: browser.cookies.clone(),
+    };
     let token = copy.form_token().await;
     assert_eq!(browser.submit("/sign-out", &[]).await.status, 303);
 
     assert!(!copy.is_signed_in().await && other_session.is_signed_in().await);
-    let vote = copy.request(reqwest::Method::POST, &format!("{page}/approve")).header("origin", PUBLIC_URL);
+    let vote = copy
+        .request(reqwest::Method::POST, &format!("{page}/approve"))
+        .header("origin", PUBLIC_URL);
     assert_eq!(vote.form(&[("token", token)]).answer().await.status, 403);
-    crate::audit::trail::records(&site.world, &["--type", "sign_out", "--user", "person-1"], 1).await;
+    crate::audit::trail::records(
+        &site.world,
+        &["--type", "sign_out", "--user", "person-1"],
+        1,
+    )
+    .await;
 }

@@ -12,9 +12,17 @@ async fn a_good_configuration_passes_offline_from_any_folder_and_leaves_nothing(
     let (world, elsewhere) = (World::new(ALLOW_ALL).await, tempfile::tempdir().unwrap());
     world.save();
     let mut command = mcp_pep(elsewhere.path());
-    command.args(["check", "--json", "--config"]).arg(world.path("gateway.yaml"));
-    assert_eq!(Ran::of(command).await.json_lines()[0]["url"], format!("{PUBLIC_URL}/s/mcp"));
-    assert_eq!(world.issuer.mock.seen().len() + world.upstream.seen().len(), 0);
+    command
+        .args(["check", "--json", "--config"])
+        .arg(world.path("gateway.yaml"));
+    assert_eq!(
+        Ran::of(command).await.json_lines()[0]["url"],
+        format!("{PUBLIC_URL}/s/mcp")
+    );
+    assert_eq!(
+        world.issuer.mock.seen().len() + world.upstream.seen().len(),
+        0
+    );
     assert!(!world.path("state").exists());
 }
 
@@ -28,9 +36,11 @@ async fn an_error_shows_the_file_the_line_the_text_underlined_and_a_hint() {
     for command in ["check", "run"] {
         let ran = world.run(&[command]).await;
         assert_eq!(ran.code, Some(1));
-        for part in
-            ["gateway.yaml:5:5", "5 |     polcy: policy.yaml\n  |     ^^^^^\n", "did you mean `policy`?"]
-        {
+        for part in [
+            "gateway.yaml:5:5",
+            "5 |     polcy: policy.yaml\n  |     ^^^^^\n",
+            "did you mean `policy`?",
+        ] {
             assert!(ran.stderr.contains(part), "{}", ran.stderr);
         }
     }
@@ -39,10 +49,15 @@ async fn an_error_shows_the_file_the_line_the_text_underlined_and_a_hint() {
 #[tokio::test]
 async fn each_mistake_is_an_error_that_names_it() {
     let world = World::new(ALLOW_ALL).await;
-    world.write("broken.yaml", format!("{ALLOW_ALL}\nrate_limits: [{{ name: l }}]"));
+    world.write(
+        "broken.yaml",
+        format!("{ALLOW_ALL}\nrate_limits: [{{ name: l }}]"),
+    );
     let top = |line: &str| format!("{ISSUERS}{SERVERS}{line}");
     let server = |keys: &str| {
-        format!("{ISSUERS}servers: {{ s: {{ url: http://server.test, policy: policy.yaml, {keys} }} }}")
+        format!(
+            "{ISSUERS}servers: {{ s: {{ url: http://server.test, policy: policy.yaml, {keys} }} }}"
+        )
     };
     let issuers = |list: &str| format!("issuers: [{list}]\n{SERVERS}");
     for (text, told) in [
@@ -54,49 +69,89 @@ async fn each_mistake_is_an_error_that_names_it() {
         (top("allowed_origins: [https://app.test/page]"), "no path"),
         (top("limits: { request_size: lots }"), "16MiB"),
         (top("limits: { connections: 0 }"), "above zero"),
-        (top("tls: { cert_file: policy.yaml, key_file: policy.yaml }"), "PEM"),
+        (
+            top("tls: { cert_file: policy.yaml, key_file: policy.yaml }"),
+            "PEM",
+        ),
         (top("state_dir: ${NOT_SET}"), "NOT_SET"),
         (top(SERVERS), "servers"),
         (SERVERS.into(), "issuers"),
         (ISSUERS.into(), "servers"),
         (issuers(""), "gateway.yaml:1"),
         (issuers("{ issuer: http://login.test }"), "allow_http"),
-        (issuers("{ issuer: https://a.test, jwks_url: http://a.test/keys }"), "allow_http"),
-        (issuers("{ issuer: https://a.test }, { issuer: https://b.test }"), "several issuers"),
-        (server("issuers: [https://logn.test]"), "did you mean `https://login.test`?"),
+        (
+            issuers("{ issuer: https://a.test, jwks_url: http://a.test/keys }"),
+            "allow_http",
+        ),
+        (
+            issuers("{ issuer: https://a.test }, { issuer: https://b.test }"),
+            "several issuers",
+        ),
+        (
+            server("issuers: [https://logn.test]"),
+            "did you mean `https://login.test`?",
+        ),
         (server("audiences: []"), "gateway.yaml:2"),
         (server("timeout: 30"), "30s"),
         (server("path: /.well-known/x"), "own path"),
-        (server("pass_headers: [Authorization]"), "never goes upstream"),
+        (
+            server("pass_headers: [Authorization]"),
+            "never goes upstream",
+        ),
         (server("pass_headers: [Cookie]"), "never goes upstream"),
-        (server("headers: { Authorization: Bearer x }"), "credential: none"),
+        (
+            server("headers: { Authorization: Bearer x }"),
+            "credential: none",
+        ),
         (server("protocol_versions: [2025-11-05]"), "2025-11-25"),
-        (server("path: /x }, t: { url: http://server.test, policy: policy.yaml, path: /x/"), "same path"),
+        (
+            server("path: /x }, t: { url: http://server.test, policy: policy.yaml, path: /x/"),
+            "same path",
+        ),
         (top("").replace("policy.yaml", "absent.yaml"), "absent.yaml"),
-        (top("").replace("policy.yaml", "broken.yaml"), "broken.yaml:2"),
+        (
+            top("").replace("policy.yaml", "broken.yaml"),
+            "broken.yaml:2",
+        ),
     ] {
         world.write("gateway.yaml", &text);
         let ran = world.run(&["check"]).await;
-        assert!(ran.code == Some(1) && ran.stderr.contains(told), "{text}\n{ran:?}");
+        assert!(
+            ran.code == Some(1) && ran.stderr.contains(told),
+            "{text}\n{ran:?}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_variable_fills_one_value_and_is_never_read_as_yaml() {
-    let mut world =
-        World::new("rules: [{ name: r, effect: allow, tools: [t], when: { args.x: { eq: '${KEY}' } } }]")
-            .await;
+    let mut world = World::new(
+        "rules: [{ name: r, effect: allow, tools: [t], when: { args.x: { eq: '${KEY}' } } }]",
+    )
+    .await;
     world.config["servers"]["s"]["url"] = json!("${UPSTREAM}/mcp");
     world.config["servers"]["s"]["headers"] =
         json!({ "x-key": "${KEY}", "x-plain": "${ABSENT:-usual} $${KEY}" });
     world.save();
     let key = r#"a", "b": ${UPSTREAM} # c"#;
     let mut command = world.command(&["run"]);
-    command.env("UPSTREAM", &world.upstream.origin).env("KEY", key);
+    command
+        .env("UPSTREAM", &world.upstream.origin)
+        .env("KEY", key);
     let gateway = Process::start(command).await;
-    assert_eq!(world.agent(&gateway, json!({})).call("t", json!({ "x": "${KEY}" })).await.reason(), "ok");
+    assert_eq!(
+        world
+            .agent(&gateway, json!({}))
+            .call("t", json!({ "x": "${KEY}" }))
+            .await
+            .reason(),
+        "ok"
+    );
     let seen = world.upstream.last();
-    assert_eq!((seen.header("x-key"), seen.header("x-plain")), (Some(key), Some("usual ${KEY}")));
+    assert_eq!(
+        (seen.header("x-key"), seen.header("x-plain")),
+        (Some(key), Some("usual ${KEY}"))
+    );
 }
 
 #[tokio::test]
@@ -106,5 +161,9 @@ async fn a_file_in_another_encoding_is_named_with_the_remedy() {
     world.write("policy.yaml", b"# Z\xfcrich\nrules: []");
     let ran = world.run(&["check"]).await;
     assert_eq!(ran.code, Some(1));
-    assert!(ran.stderr.contains("policy.yaml") && ran.stderr.contains("save it as UTF-8"), "{}", ran.stderr);
+    assert!(
+        ran.stderr.contains("policy.yaml") && ran.stderr.contains("save it as UTF-8"),
+        "{}",
+        ran.stderr
+    );
 }

@@ -34,11 +34,29 @@ async fn the_upstream_is_told_the_shortest_of_the_three() {
         ("usual", Some(u64::MAX), 2 * hour),
     ] {
         let request = agent.modern("tools/call", json!({ "name": tool }));
-        asked.into_iter().fold(request, |request, asked| request.header(HEADER, asked)).answer().await;
-        let told: u64 = world.upstream.last().header(HEADER).unwrap().parse().unwrap();
-        assert!((expected - hour / 4..=expected).contains(&told), "{tool} {asked:?}: {told}");
+        asked
+            .into_iter()
+            .fold(request, |request, asked| request.header(HEADER, asked))
+            .answer()
+            .await;
+        let told: u64 = world
+            .upstream
+            .last()
+            .header(HEADER)
+            .unwrap()
+            .parse()
+            .unwrap();
+        assert!(
+            (expected - hour / 4..=expected).contains(&told),
+            "{tool} {asked:?}: {told}"
+        );
     }
-    let ask = |value| agent.modern("tools/call", json!({ "name": "usual" })).header(HEADER, value).answer();
+    let ask = |value| {
+        agent
+            .modern("tools/call", json!({ "name": "usual" }))
+            .header(HEADER, value)
+            .answer()
+    };
     for value in ["soon", "-1", ""] {
         assert_eq!(ask(value).await.status, 400);
     }
@@ -60,18 +78,36 @@ async fn a_late_answer_is_a_timeout_wherever_it_stalls() {
 
     world.upstream.answer_later(|_| std::future::pending());
     let mut answers = vec![timed_out(call, "").await];
-    assert_eq!(timed_out(|| agent.modern("tools/list", json!({})), "").await.refusal()["action"], "retry");
-    assert_eq!(timed_out(|| agent.modern("server/discover", json!({})), "").await.status, 504);
+    assert_eq!(
+        timed_out(|| agent.modern("tools/list", json!({})), "")
+            .await
+            .refusal()["action"],
+        "retry"
+    );
+    assert_eq!(
+        timed_out(|| agent.modern("server/discover", json!({})), "")
+            .await
+            .status,
+        504
+    );
     assert_eq!(timed_out(|| agent.initialize(LEGACY), "").await.status, 504);
-    world.upstream.answer(|_| unending("application/json", r#"{"jsonrpc":"#.into()));
+    world
+        .upstream
+        .answer(|_| unending("application/json", r#"{"jsonrpc":"#.into()));
     answers.push(timed_out(call, "").await);
     world.upstream.answer(|_| {
-        unending("text/event-stream", sse(json!({ "method": "notifications/progress" })) + "data: {")
+        unending(
+            "text/event-stream",
+            sse(json!({ "method": "notifications/progress" })) + "data: {",
+        )
     });
     answers.push(timed_out(call, "notifications/progress").await);
     for answer in answers {
         let message = answer.json();
-        assert_eq!(json!([answer.status, message["id"], message["error"]["code"]]), json!([200, 1, -31504]));
+        assert_eq!(
+            json!([answer.status, message["id"], message["error"]["code"]]),
+            json!([200, 1, -31504])
+        );
         assert_eq!(answer.refusal()["action"], "verify");
     }
 }
@@ -82,14 +118,25 @@ async fn a_get_stream_outlives_the_deadline() {
     world.config["servers"]["s"]["timeout"] = json!("200ms");
     world.config["limits"] = json!({ "keep_alive": "400ms" });
     let gateway = world.start().await;
-    world.upstream.answer(|_| unending("text/event-stream", String::new()));
+    world
+        .upstream
+        .answer(|_| unending("text/event-stream", String::new()));
     let agent = world.agent(&gateway, json!({}));
-    for request in [agent.bare(reqwest::Method::GET), agent.modern("subscriptions/listen", json!({}))] {
+    for request in [
+        agent.bare(reqwest::Method::GET),
+        agent.modern("subscriptions/listen", json!({})),
+    ] {
         let open = async || {
             Some(request.try_clone()?.stream().await)
                 .filter(|stream| stream.response.headers()["content-type"] == "text/event-stream")
         };
-        assert!(eventually("the stream", open).await.until("\n\n").await.starts_with(':'));
+        assert!(
+            eventually("the stream", open)
+                .await
+                .until("\n\n")
+                .await
+                .starts_with(':')
+        );
         assert_eq!(world.upstream.last().header(HEADER), None);
     }
 }
@@ -99,7 +146,14 @@ async fn the_deadline_covers_the_wait_for_an_issuers_keys() {
     let world = World::new(ALLOW_ALL).await;
     world.issuer.mock.answer_later(|_| std::future::pending());
     let gateway = world.start().await;
-    let request = world.agent(&gateway, json!({})).modern("tools/list", json!({})).header(HEADER, 50);
+    let request = world
+        .agent(&gateway, json!({}))
+        .modern("tools/list", json!({}))
+        .header(HEADER, 50);
     assert_eq!(request.answer().await.reason(), "upstream_timeout");
-    assert_eq!(gateway.logged("cannot fetch").len(), 0, "the answer waited for the fetch to fail");
+    assert_eq!(
+        gateway.logged("cannot fetch").len(),
+        0,
+        "the answer waited for the fetch to fail"
+    );
 }

@@ -7,6 +7,10 @@ async fn the_demo_runs_from_any_folder() {
     command.args(["demo", "--once"]);
     let ran = Ran::of(command).await;
     assert_eq!(ran.code, Some(0), "{ran:?}");
-    assert!(ran.stdout.contains(r#"scope="patient/Observation.c""#), "{}", ran.stdout);
+    assert!(
+        ran.stdout.contains(r#"scope="patient/Observation.c""#),
+        "{}",
+        ran.stdout
+    );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

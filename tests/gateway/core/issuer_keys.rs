@@ -3,21 +3,41 @@ use serde_json::json;
 use crate::support::*;
 
 fn signed_by(key: &TestKey, world: &World, gateway: &Process) -> Agent {
-    Agent { token: key.sign(&world.claims(json!({}))), ..world.agent(gateway, json!({})) }
+    Agent {
+        token: key.sign(&world.claims(json!({}))),
+        ..world.agent(gateway, json!({}))
+    }
 }
 
 #[tokio::test]
 async fn only_the_signing_keys_of_a_mixed_set_verify() {
     let world = World::new(ALLOW_ALL).await;
-    let marks = [json!({ "use": "enc" }), json!({ "key_ops": ["deriveKey"] }), json!({ "alg": "ECDH-ES" })];
+    let marks = [
+        json!({ "use": "enc" }),
+        json!({ "key_ops": ["deriveKey"] }),
+        json!({ "alg": "ECDH-ES" }),
+    ];
     let others = marks.map(|mark| (TestKey::new(&base64url(mark.to_string())), mark));
-    let mut keys = vec![json!({ "kty": "AKP", "pub": "AAAA" }), json!({ "kty": "RSA" }), json!(7)];
-    keys.extend(others.iter().map(|(key, mark)| merged(key.jwk(), mark)).chain([world.issuer.key.jwk()]));
+    let mut keys = vec![
+        json!({ "kty": "AKP", "pub": "AAAA" }),
+        json!({ "kty": "RSA" }),
+        json!(7),
+    ];
+    keys.extend(
+        others
+            .iter()
+            .map(|(key, mark)| merged(key.jwk(), mark))
+            .chain([world.issuer.key.jwk()]),
+    );
     world.issuer.publish(keys);
     let gateway = world.start().await;
     assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
     for (key, mark) in &others {
-        assert_eq!(signed_by(key, &world, &gateway).tries("t").await, "unauthenticated", "{mark}");
+        assert_eq!(
+            signed_by(key, &world, &gateway).tries("t").await,
+            "unauthenticated",
+            "{mark}"
+        );
     }
 }
 
@@ -26,15 +46,25 @@ async fn a_new_key_works_at_once_and_unknown_ones_do_not_hammer_the_issuer() {
     let (world, gateway) = serve(ALLOW_ALL).await;
     gateway.until_metric("mcp_pep_ready 1").await;
     let fresh = TestKey::new("second");
-    world.issuer.publish(vec![world.issuer.key.jwk(), fresh.jwk()]);
+    world
+        .issuer
+        .publish(vec![world.issuer.key.jwk(), fresh.jwk()]);
     let mut agent = signed_by(&fresh, &world, &gateway);
     assert_eq!(agent.tries("t").await, "ok");
     for number in 0..100 {
-        agent.token =
-            fresh.sign_with_header(&json!({ "kid": format!("k{number}") }), &world.claims(json!({})));
+        agent.token = fresh.sign_with_header(
+            &json!({ "kid": format!("k{number}") }),
+            &world.claims(json!({})),
+        );
         assert_eq!(agent.tries("t").await, "unauthenticated");
     }
-    let fetches = world.issuer.mock.seen().iter().filter(|seen| seen.path == "/keys").count();
+    let fetches = world
+        .issuer
+        .mock
+        .seen()
+        .iter()
+        .filter(|seen| seen.path == "/keys")
+        .count();
     assert!(fetches < 20, "{fetches} fetches");
 }
 
@@ -45,12 +75,28 @@ async fn keys_outlast_an_outage_and_a_reload_but_not_their_withdrawal() {
     let gateway = world.start().await;
     let remembered = world.agent(&gateway, json!({}));
     assert_eq!(remembered.tries("t").await, "ok");
-    for (status, body) in [(503, "down"), (200, "<html>maintenance</html>"), (200, "{}")] {
-        world.issuer.mock.answer(move |_| reply(status, "text/html", body));
+    for (status, body) in [
+        (503, "down"),
+        (200, "<html>maintenance</html>"),
+        (200, "{}"),
+    ] {
+        world
+            .issuer
+            .mock
+            .answer(move |_| reply(status, "text/html", body));
         let fetches = world.issuer.mock.seen().len();
-        eventually("fetches", async || (world.issuer.mock.seen().len() > fetches + 2).then_some(())).await;
+        eventually("fetches", async || {
+            (world.issuer.mock.seen().len() > fetches + 2).then_some(())
+        })
+        .await;
         gateway.reload().await.unwrap();
-        assert_eq!(world.agent(&gateway, json!({ "jti": body })).tries("t").await, "ok");
+        assert_eq!(
+            world
+                .agent(&gateway, json!({ "jti": body }))
+                .tries("t")
+                .await,
+            "ok"
+        );
         assert_eq!(gateway.get_admin("/readyz").await.status, 200);
     }
     assert_eq!(remembered.tries("t").await, "ok");
@@ -68,7 +114,10 @@ async fn an_issuer_that_is_down_at_the_start_means_503_and_not_ready() {
     assert_eq!(gateway.get_admin("/readyz").await.status, 503);
     assert_eq!(gateway.get_admin("/healthz").await.status, 200);
     world.issuer.publish(vec![world.issuer.key.jwk()]);
-    eventually("readiness", async || (gateway.get_admin("/readyz").await.status == 200).then_some(())).await;
+    eventually("readiness", async || {
+        (gateway.get_admin("/readyz").await.status == 200).then_some(())
+    })
+    .await;
     assert_eq!(agent.tries("t").await, "ok");
 }
 
@@ -77,27 +126,46 @@ async fn discovery_falls_back_to_the_oauth_document_and_believes_only_its_own_is
     for (suffix, status) in [("", 200), ("/another", 503)] {
         let world = World::new(ALLOW_ALL).await;
         let url = world.issuer.url();
-        let document = json!({ "issuer": format!("{url}{suffix}"), "jwks_uri": format!("{url}/keys") });
+        let document =
+            json!({ "issuer": format!("{url}{suffix}"), "jwks_uri": format!("{url}/keys") });
         let keys = json!({ "keys": [world.issuer.key.jwk()] });
-        world.issuer.mock.answer(move |seen| match seen.path.as_str() {
-            "/.well-known/oauth-authorization-server" => reply(200, "application/json", document.to_string()),
-            "/keys" => reply(200, "application/json", keys.to_string()),
-            _ => reply(404, "text/plain", ""),
-        });
+        world
+            .issuer
+            .mock
+            .answer(move |seen| match seen.path.as_str() {
+                "/.well-known/oauth-authorization-server" => {
+                    reply(200, "application/json", document.to_string())
+                }
+                "/keys" => reply(200, "application/json", keys.to_string()),
+                _ => reply(404, "text/plain", ""),
+            });
         let gateway = world.start().await;
-        assert_eq!(world.agent(&gateway, json!({})).call("t", json!({})).await.status, status);
+        assert_eq!(
+            world
+                .agent(&gateway, json!({}))
+                .call("t", json!({}))
+                .await
+                .status,
+            status
+        );
     }
 }
 
 #[tokio::test]
 async fn keys_can_come_from_a_file() {
     let mut world = World::new(ALLOW_ALL).await;
-    world.write("jwks.json", json!({ "keys": [world.issuer.key.jwk()] }).to_string());
+    world.write(
+        "jwks.json",
+        json!({ "keys": [world.issuer.key.jwk()] }).to_string(),
+    );
     world.config["issuers"][0]["jwks_file"] = json!("jwks.json");
     let gateway = world.start().await;
     let agent = world.agent(&gateway, json!({}));
     assert_eq!(agent.tries("t").await, "ok");
-    world.write("jwks.json", json!({ "keys": [TestKey::new("second").jwk()] }).to_string());
+    world.write(
+        "jwks.json",
+        json!({ "keys": [TestKey::new("second").jwk()] }).to_string(),
+    );
     gateway.reload().await.unwrap();
     assert_eq!(agent.tries("t").await, "unauthenticated");
     assert_eq!(world.issuer.mock.seen().len(), 0);

@@ -14,11 +14,26 @@ async fn a_keys_file_is_made_and_rotated_with_no_configuration() {
 
     let first = std::fs::read(&path).unwrap();
     let again = world.run(&["keys", "init", "--out", "keys.json"]).await;
-    assert!(again.code == Some(1) && again.stderr.contains("exists already"), "{again:?}");
+    assert!(
+        again.code == Some(1) && again.stderr.contains("exists already"),
+        "{again:?}"
+    );
     assert_eq!(std::fs::read(&path).unwrap(), first);
 
-    assert_eq!(world.run(&["keys", "rotate", "--file", "keys.json"]).await.code, Some(0));
+    assert_eq!(
+        world
+            .run(&["keys", "rotate", "--file", "keys.json"])
+            .await
+            .code,
+        Some(0)
+    );
     world.config["keys_file"] = json!("keys.json");
     let gateway = world.start().await;
-    assert_eq!(gateway.get("/.well-known/jwks.json").await.json()["keys"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        gateway.get("/.well-known/jwks.json").await.json()["keys"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
 }

@@ -19,7 +19,12 @@ rules:
 "#;
 
 fn offer(world: &World) {
-    let rows = |key: &str, names: &[&str]| names.iter().map(|name| json!({ key: name })).collect::<Value>();
+    let rows = |key: &str, names: &[&str]| {
+        names
+            .iter()
+            .map(|name| json!({ key: name }))
+            .collect::<Value>()
+    };
     let all = json!({
         "tools/list": { "tools": rows("name", &["unnamed", "open", "banned", "small", "scoped", "admin"]) },
         "prompts/list": { "prompts": rows("name", &["admin", "open", "summary", "unnamed"]) },
@@ -29,7 +34,9 @@ fn offer(world: &World) {
         },
         "completion/complete": { "completion": { "values": ["suggested"] } },
     });
-    world.upstream.answer(move |seen| seen.result(all[seen.json()["method"].as_str().unwrap()].clone()));
+    world
+        .upstream
+        .answer(move |seen| seen.result(all[seen.json()["method"].as_str().unwrap()].clone()));
 }
 
 #[tokio::test]
@@ -39,12 +46,42 @@ async fn a_list_shows_what_the_caller_could_use() {
     let admin = world.agent(&gateway, json!({ "roles": ["admin"] }));
     let reader = world.agent(&gateway, json!({ "roles": [], "patient": "p-1" }));
     for (agent, method, list, key, expected) in [
-        (&admin, "tools/list", "tools", "name", &["open", "small", "scoped", "admin"][..]),
-        (&reader, "tools/list", "tools", "name", &["open", "small", "scoped"]),
-        (&admin, "prompts/list", "prompts", "name", &["admin", "open"]),
-        (&reader, "prompts/list", "prompts", "name", &["open", "summary"]),
+        (
+            &admin,
+            "tools/list",
+            "tools",
+            "name",
+            &["open", "small", "scoped", "admin"][..],
+        ),
+        (
+            &reader,
+            "tools/list",
+            "tools",
+            "name",
+            &["open", "small", "scoped"],
+        ),
+        (
+            &admin,
+            "prompts/list",
+            "prompts",
+            "name",
+            &["admin", "open"],
+        ),
+        (
+            &reader,
+            "prompts/list",
+            "prompts",
+            "name",
+            &["open", "summary"],
+        ),
         (&admin, "resources/list", "resources", "uri", &[]),
-        (&reader, "resources/list", "resources", "uri", &["patient://p-1/visits/1"]),
+        (
+            &reader,
+            "resources/list",
+            "resources",
+            "uri",
+            &["patient://p-1/visits/1"],
+        ),
         (
             &reader,
             "resources/templates/list",
@@ -53,8 +90,15 @@ async fn a_list_shows_what_the_caller_could_use() {
             &["patient://{id}/visits/{visit}"],
         ),
     ] {
-        for request in [agent.modern(method, json!({})), agent.legacy(method, json!({}))] {
-            assert_eq!(each_text(&request.answer().await.json()["result"][list], key), expected, "{method}");
+        for request in [
+            agent.modern(method, json!({})),
+            agent.legacy(method, json!({})),
+        ] {
+            assert_eq!(
+                each_text(&request.answer().await.json()["result"][list], key),
+                expected,
+                "{method}"
+            );
         }
     }
 }
@@ -70,8 +114,11 @@ async fn several_files_make_one_policy_and_can_hide_what_lacks_a_scope() {
     let gateway = world.start().await;
     offer(&world);
     for (scope, expected) in [("", &["open"][..]), ("more", &["open", "scoped"])] {
-        let list =
-            world.agent(&gateway, json!({ "scope": scope })).modern("tools/list", json!({})).answer().await;
+        let list = world
+            .agent(&gateway, json!({ "scope": scope }))
+            .modern("tools/list", json!({}))
+            .answer()
+            .await;
         assert_eq!(each_text(&list.json()["result"]["tools"], "name"), expected);
     }
 }
@@ -98,10 +145,25 @@ async fn a_completion_follows_its_target_and_tells_nothing_of_a_guarded_argument
         (template("file:///{path}"), "path", json!({}), &Value::Null),
     ] {
         let argument = json!({ "name": argument, "value": "" });
-        let params = json!({ "ref": target, "argument": argument, "context": { "arguments": chosen } });
-        let answer = agent.modern("completion/complete", params.clone()).answer().await;
-        assert_eq!(answer.json()["result"]["completion"]["values"], *expected, "{params}");
-        assert_eq!(answer.reason(), if expected.is_null() { "policy_denied" } else { "ok" });
+        let params =
+            json!({ "ref": target, "argument": argument, "context": { "arguments": chosen } });
+        let answer = agent
+            .modern("completion/complete", params.clone())
+            .answer()
+            .await;
+        assert_eq!(
+            answer.json()["result"]["completion"]["values"],
+            *expected,
+            "{params}"
+        );
+        assert_eq!(
+            answer.reason(),
+            if expected.is_null() {
+                "policy_denied"
+            } else {
+                "ok"
+            }
+        );
     }
     assert_eq!(world.upstream.seen().len(), 3);
 }

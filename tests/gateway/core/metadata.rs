@@ -17,17 +17,40 @@ async fn every_401_names_the_metadata_under_the_public_url() {
     let (world, gateway) = serve(POLICY).await;
     for method in [Method::POST, Method::GET, Method::DELETE] {
         let request = http().request(method, format!("{}/s/mcp", gateway.origin));
-        let answer =
-            request.header("host", "other.test").header("x-forwarded-host", "other.test").answer().await;
+        let answer = request
+            .header("host", "other.test")
+            .header("x-forwarded-host", "other.test")
+            .answer()
+            .await;
         let expected = format!(r#"Bearer resource_metadata="{PUBLIC_URL}{METADATA}/s/mcp""#);
-        assert_eq!((answer.status, answer.header("www-authenticate")), (401, Some(&*expected)));
+        assert_eq!(
+            (answer.status, answer.header("www-authenticate")),
+            (401, Some(&*expected))
+        );
     }
     let answer = gateway.get(&format!("{METADATA}/s/mcp")).await;
-    assert_eq!((answer.status, answer.header("content-type")), (200, Some("application/json")));
+    assert_eq!(
+        (answer.status, answer.header("content-type")),
+        (200, Some("application/json"))
+    );
     assert_eq!(answer.json()["resource"], format!("{PUBLIC_URL}/s/mcp"));
-    assert_eq!(answer.json()["authorization_servers"], json!([world.issuer.url()]));
-    assert!(answer.json()["scopes_supported"].as_array().unwrap().contains(&json!("notes:write")));
-    for path in [&format!("{METADATA}/other/mcp"), "/other/mcp", "/s/mcp/more", "/s", "/metrics"] {
+    assert_eq!(
+        answer.json()["authorization_servers"],
+        json!([world.issuer.url()])
+    );
+    assert!(
+        answer.json()["scopes_supported"]
+            .as_array()
+            .unwrap()
+            .contains(&json!("notes:write"))
+    );
+    for path in [
+        &format!("{METADATA}/other/mcp"),
+        "/other/mcp",
+        "/s/mcp/more",
+        "/s",
+        "/metrics",
+    ] {
         assert_eq!(gateway.get(path).await.status, 404, "{path}");
     }
 }
@@ -40,10 +63,21 @@ async fn a_public_url_with_a_path_works_whether_or_not_the_ingress_strips_it() {
     let gateway = world.start().await;
     let resource = format!("{PUBLIC_URL}/ai/notes");
     let document = gateway.get(&format!("{METADATA}/ai/notes")).await.json();
-    assert_eq!((&document["resource"], document.get("scopes_supported")), (&json!(resource), None));
+    assert_eq!(
+        (&document["resource"], document.get("scopes_supported")),
+        (&json!(resource), None)
+    );
     for path in ["/ai/notes", "/notes"] {
         let url = format!("{}{path}", gateway.origin);
-        assert_eq!(Agent { url, ..world.agent(&gateway, json!({ "aud": resource })) }.tries("t").await, "ok");
+        assert_eq!(
+            Agent {
+                url,
+                ..world.agent(&gateway, json!({ "aud": resource }))
+            }
+            .tries("t")
+            .await,
+            "ok"
+        );
     }
 }
 
@@ -55,17 +89,36 @@ async fn a_403_names_every_scope_that_the_call_needs() {
         ("write", "notes:write notes:read", None),
         ("write", "admin", None),
         ("labs", "user/Observation.r", Some("user/Observation.rs")),
-        ("labs", "patient/Observation.rs", Some("user/Observation.rs")),
-        ("labs", "user/Observation.rs?category=laboratory", Some("user/Observation.rs")),
+        (
+            "labs",
+            "patient/Observation.rs",
+            Some("user/Observation.rs"),
+        ),
+        (
+            "labs",
+            "user/Observation.rs?category=laboratory",
+            Some("user/Observation.rs"),
+        ),
         ("labs", "user/*.write", Some("user/Observation.rs")),
         ("labs", "user/Observation.r user/Observation.s", None),
         ("labs", "user/*.read", None),
     ] {
-        let answer = world.agent(&gateway, json!({ "scope": scope })).call(tool, json!({})).await;
+        let answer = world
+            .agent(&gateway, json!({ "scope": scope }))
+            .call(tool, json!({}))
+            .await;
         let challenge = needed.map(|needed| {
             format!(r#"Bearer error="insufficient_scope", scope="{needed}", resource_metadata="{PUBLIC_URL}{METADATA}/s/mcp""#)
         });
-        assert_eq!(answer.header("www-authenticate"), challenge.as_deref(), "{scope}");
-        assert_eq!(answer.status, if needed.is_some() { 403 } else { 200 }, "{scope}");
+        assert_eq!(
+            answer.header("www-authenticate"),
+            challenge.as_deref(),
+            "{scope}"
+        );
+        assert_eq!(
+            answer.status,
+            if needed.is_some() { 403 } else { 200 },
+            "{scope}"
+        );
     }
 }

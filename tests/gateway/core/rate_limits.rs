@@ -30,7 +30,11 @@ async fn each_agent_and_user_has_a_bucket_that_a_new_token_does_not_refill() {
         (json!({ "act": { "sub": "bot" } }), 3),
         (json!({ "sub": "user-2" }), 3),
     ] {
-        assert_eq!(spend(&world.agent(&gateway, claims.clone()), "a").await, expected, "{claims}");
+        assert_eq!(
+            spend(&world.agent(&gateway, claims.clone()), "a").await,
+            expected,
+            "{claims}"
+        );
     }
     assert_eq!(world.upstream.seen().len(), 12);
 }
@@ -46,14 +50,24 @@ async fn calls_at_once_get_no_more_than_the_burst() {
 
 #[tokio::test]
 async fn a_call_that_one_limit_refuses_costs_nothing_under_another() {
-    let limits =
-        "{ name: all, rate: 5/day, per: [claims.tenant] }, { name: only-a, rate: 2/day, tools: [a] }";
+    let limits = "{ name: all, rate: 5/day, per: [claims.tenant] }, { name: only-a, rate: 2/day, tools: [a] }";
     let (world, gateway) = serve(&limited(limits)).await;
     let agent = world.agent(&gateway, json!({ "tenant": "t-1" }));
     assert_eq!([spend(&agent, "a").await, spend(&agent, "a").await], [2, 0]);
     assert_eq!(agent.call("a", json!({})).await.refusal()["rule"], "only-a");
-    assert_eq!(spend(&world.agent(&gateway, json!({ "tenant": "t-1", "sub": "user-2" })), "b").await, 3);
-    assert_eq!(world.agent(&gateway, json!({})).tries("b").await, "policy_denied", "a missing key refuses");
+    assert_eq!(
+        spend(
+            &world.agent(&gateway, json!({ "tenant": "t-1", "sub": "user-2" })),
+            "b"
+        )
+        .await,
+        3
+    );
+    assert_eq!(
+        world.agent(&gateway, json!({})).tries("b").await,
+        "policy_denied",
+        "a missing key refuses"
+    );
 }
 
 #[tokio::test]
@@ -61,7 +75,14 @@ async fn denials_and_lists_count_but_handshakes_cancellations_and_replies_still_
     let (world, gateway) = serve(&limited("{ name: l, rate: 3/day }")).await;
     let agent = world.agent(&gateway, json!({}));
     assert_eq!(agent.tries("unnamed").await, "policy_denied");
-    assert_eq!(agent.modern("tools/list", json!({})).answer().await.reason(), "ok");
+    assert_eq!(
+        agent
+            .modern("tools/list", json!({}))
+            .answer()
+            .await
+            .reason(),
+        "ok"
+    );
     assert_eq!(spend(&agent, "a").await, 1);
     for request in [
         agent.initialize(LEGACY),
@@ -94,7 +115,10 @@ async fn what_was_spent_stays_spent_over_reloads() {
     assert_eq!(spend(&agent, "a").await, 3);
     for (limits, left) in [
         ("{ name: l, rate: 3/day }", 0),
-        ("{ name: first, rate: 100/day }, { name: l, rate: 3/day }", 0),
+        (
+            "{ name: first, rate: 100/day }, { name: l, rate: 3/day }",
+            0,
+        ),
         ("{ name: l, rate: 3/h }", 0),
         ("{ name: l, rate: 5/day }", 2),
         ("{ name: l, rate: 2/day }", 0),

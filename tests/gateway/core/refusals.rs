@@ -14,10 +14,20 @@ rate_limits: [{ name: once, rate: 1/day, tools: [scarce] }]";
 
 fn assert_refusal(answer: &Answer, status: u16, code: i32, data: Value) {
     let message = answer.json();
-    assert_eq!((answer.status, &message["error"]["code"]), (status, &json!(code)), "{answer:?}");
-    assert_eq!((&message["jsonrpc"], &message["id"]), (&json!("2.0"), &json!(1)));
+    assert_eq!(
+        (answer.status, &message["error"]["code"]),
+        (status, &json!(code)),
+        "{answer:?}"
+    );
+    assert_eq!(
+        (&message["jsonrpc"], &message["id"]),
+        (&json!("2.0"), &json!(1))
+    );
     assert_eq!(answer.header("content-type"), Some("application/json"));
-    assert!(message["error"]["message"].as_str().unwrap().ends_with('.'), "{answer:?}");
+    assert!(
+        message["error"]["message"].as_str().unwrap().ends_with('.'),
+        "{answer:?}"
+    );
     assert!(answer.refusal()["call_id"].is_string());
     assert_eq!(merged(answer.refusal(), &data), answer.refusal());
 }
@@ -29,7 +39,12 @@ async fn the_policys_refusals() {
     assert_eq!(agent.tries("scarce").await, "ok");
     for ask in [Agent::modern, Agent::legacy] {
         let call = |method, name, amount: Value| {
-            ask(&agent, method, json!({ "name": name, "arguments": { "amount": amount } })).answer()
+            ask(
+                &agent,
+                method,
+                json!({ "name": name, "arguments": { "amount": amount } }),
+            )
+            .answer()
         };
         let denied = call("tools/call", "pay", json!(101)).await;
         assert_refusal(
@@ -40,9 +55,19 @@ async fn the_policys_refusals() {
         );
         assert_eq!(denied.json()["error"]["message"], "Too much.");
         let ungranted = call("tools/call", "unnamed", json!(1)).await;
-        assert_refusal(&ungranted, 200, -31403, json!({ "reason": "policy_denied", "rule": null }));
+        assert_refusal(
+            &ungranted,
+            200,
+            -31403,
+            json!({ "reason": "policy_denied", "rule": null }),
+        );
         let lacking = call("tools/call", "scoped", json!(1)).await;
-        assert_refusal(&lacking, 403, -31401, json!({ "reason": "insufficient_scope", "action": "step_up" }));
+        assert_refusal(
+            &lacking,
+            403,
+            -31401,
+            json!({ "reason": "insufficient_scope", "action": "step_up" }),
+        );
 
         let limited = call("tools/call", "scarce", json!(1)).await;
         assert_refusal(
@@ -53,17 +78,41 @@ async fn the_policys_refusals() {
         );
         let seconds: u64 = limited.header("retry-after").unwrap().parse().unwrap();
         assert!((80_000..=86_400).contains(&seconds));
-        assert!(limited.refusal()["retry_after_ms"].as_u64().unwrap().abs_diff(seconds * 1000) <= 1000);
+        assert!(
+            limited.refusal()["retry_after_ms"]
+                .as_u64()
+                .unwrap()
+                .abs_diff(seconds * 1000)
+                <= 1000
+        );
 
-        let invalid =
-            json!({ "reason": "invalid_arguments", "action": "fix_arguments", "argument": "amount" });
-        assert_refusal(&call("prompts/get", "pay", json!("101")).await, 200, -32602, invalid.clone());
+        let invalid = json!({ "reason": "invalid_arguments", "action": "fix_arguments", "argument": "amount" });
+        assert_refusal(
+            &call("prompts/get", "pay", json!("101")).await,
+            200,
+            -32602,
+            invalid.clone(),
+        );
         let tool = call("tools/call", "pay", json!("101")).await;
-        assert_eq!((tool.status, &tool.json()["result"]["isError"]), (200, &json!(true)));
-        assert!(tool.json()["result"]["content"][0]["text"].as_str().unwrap().contains("number"));
-        assert_eq!(merged(tool.refusal(), &invalid), tool.json()["result"]["_meta"]["mcp-pep/refusal"]);
+        assert_eq!(
+            (tool.status, &tool.json()["result"]["isError"]),
+            (200, &json!(true))
+        );
+        assert!(
+            tool.json()["result"]["content"][0]["text"]
+                .as_str()
+                .unwrap()
+                .contains("number")
+        );
+        assert_eq!(
+            merged(tool.refusal(), &invalid),
+            tool.json()["result"]["_meta"]["mcp-pep/refusal"]
+        );
     }
-    assert_eq!(agent.call("pay", json!({})).await.json()["result"]["resultType"], "complete");
+    assert_eq!(
+        agent.call("pay", json!({})).await.json()["result"]["resultType"],
+        "complete"
+    );
     assert_eq!(world.upstream.seen().len(), 1);
 }
 
@@ -72,13 +121,30 @@ async fn an_unknown_method_is_404_only_where_that_ends_no_session() {
     let (world, gateway) = serve(POLICY).await;
     let agent = world.agent(&gateway, json!({}));
     for method in ["acme/other", "Tools/Call", "tools/execute"] {
-        assert_refusal(&agent.modern(method, json!({})).answer().await, 404, -32601, json!({}));
-        assert_refusal(&agent.legacy(method, json!({})).answer().await, 200, -32601, json!({}));
+        assert_refusal(
+            &agent.modern(method, json!({})).answer().await,
+            404,
+            -32601,
+            json!({}),
+        );
+        assert_refusal(
+            &agent.legacy(method, json!({})).answer().await,
+            200,
+            -32601,
+            json!({}),
+        );
         assert_eq!(agent.notify(method, json!({})).answer().await.status, 400);
     }
     assert_eq!(agent.bare(reqwest::Method::PUT).answer().await.status, 405);
     assert_eq!(world.upstream.seen().len(), 0);
-    assert_eq!(agent.modern("acme/status", json!({})).answer().await.reason(), "ok");
+    assert_eq!(
+        agent
+            .modern("acme/status", json!({}))
+            .answer()
+            .await
+            .reason(),
+        "ok"
+    );
 }
 
 #[tokio::test]
@@ -87,7 +153,8 @@ async fn a_server_that_cannot_be_reached_is_safe_to_retry() {
     let closed = TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let mut world = World::new(POLICY).await;
-    world.config["servers"]["s"]["url"] = json!(format!("http://{}/mcp", closed.local_addr().unwrap()));
+    world.config["servers"]["s"]["url"] =
+        json!(format!("http://{}/mcp", closed.local_addr().unwrap()));
     let gateway = world.start().await;
     let agent = world.agent(&gateway, json!({}));
     let data = json!({ "reason": "upstream_unavailable", "action": "retry", "sent": false });
@@ -108,20 +175,33 @@ async fn the_upstreams_challenge_stays_behind_and_its_other_errors_pass() {
     let agent = world.agent(&gateway, json!({}));
     for status in [401, 403] {
         world.upstream.answer(move |_| {
-            with_header(reply(status, "text/plain", "inner"), "www-authenticate", "Bearer realm=inner")
+            with_header(
+                reply(status, "text/plain", "inner"),
+                "www-authenticate",
+                "Bearer realm=inner",
+            )
         });
         let answer = agent.call("t", json!({})).await;
-        assert_refusal(&answer, 200, -31502, json!({ "reason": "upstream_auth_failed", "action": "stop" }));
+        assert_refusal(
+            &answer,
+            200,
+            -31502,
+            json!({ "reason": "upstream_auth_failed", "action": "stop" }),
+        );
         assert!(!format!("{answer:?}").contains("inner"));
         assert_eq!(agent.initialize(LEGACY).answer().await.status, 502);
     }
     let error = r#"{ "jsonrpc":"2.0", "id":1, "error":{"code":-32602,"message":"Unknown tool"} }"#;
-    for (status, kind, body) in
-        [(200, "application/json", error), (429, "text/plain", "later"), (500, "text/html", "<p>")]
-    {
+    for (status, kind, body) in [
+        (200, "application/json", error),
+        (429, "text/plain", "later"),
+        (500, "text/html", "<p>"),
+    ] {
         world.upstream.answer(move |_| reply(status, kind, body));
-        for answer in [agent.call("t", json!({})).await, agent.modern("tools/list", json!({})).answer().await]
-        {
+        for answer in [
+            agent.call("t", json!({})).await,
+            agent.modern("tools/list", json!({})).answer().await,
+        ] {
             assert_eq!(
                 (answer.status, answer.header("content-type"), &*answer.body),
                 (status, Some(kind), body)
@@ -135,14 +215,36 @@ async fn each_decision_is_one_line_with_no_token_or_argument_value() {
     let mut world = World::new(POLICY).await;
     world.config["log_level"] = json!("debug");
     let gateway = world.start().await;
-    let (agent, expired) = (world.agent(&gateway, json!({})), world.agent(&gateway, json!({ "exp": 1 })));
-    for (agent, tool) in [(&agent, "t"), (&agent, "pay"), (&agent, "unnamed"), (&expired, "t")] {
+    let (agent, expired) = (
+        world.agent(&gateway, json!({})),
+        world.agent(&gateway, json!({ "exp": 1 })),
+    );
+    for (agent, tool) in [
+        (&agent, "t"),
+        (&agent, "pay"),
+        (&agent, "unnamed"),
+        (&expired, "t"),
+    ] {
         agent.call(tool, json!({ "amount": "private-value" })).await;
     }
     let trail = world.trail_text();
-    assert_eq!(trail.lines().filter(|line| line.contains(r#""decision":"#)).count(), 4);
+    assert_eq!(
+        trail
+            .lines()
+            .filter(|line| line.contains(r#""decision":"#))
+            .count(),
+        4
+    );
     let (minted, kept) = (world.upstream.last(), trail + &gateway.log());
-    for secret in ["private-value", &agent.token, &expired.token, minted.header("authorization").unwrap()] {
-        assert!(!kept.contains(secret.rsplit('.').next().unwrap()), "{secret}");
+    for secret in [
+        "private-value",
+        &agent.token,
+        &expired.token,
+        minted.header("authorization").unwrap(),
+    ] {
+        assert!(
+            !kept.contains(secret.rsplit('.').next().unwrap()),
+            "{secret}"
+        );
     }
 }

@@ -10,15 +10,23 @@ const ONLY_B: &str = "rules: [{ name: r, effect: allow, tools: [b] }]";
 #[tokio::test]
 async fn a_new_policy_applies_while_calls_and_streams_go_on() {
     let (world, gateway) = serve(ONLY_A).await;
-    let (agent, gate) = (world.agent(&gateway, json!({})), world.upstream.stall_slow_calls());
+    let (agent, gate) = (
+        world.agent(&gateway, json!({})),
+        world.upstream.stall_slow_calls(),
+    );
     let call = world.upstream.receive_slow_call(&agent, json!({})).await;
     let events = world.upstream.stream_next();
     let mut stream = agent.bare(reqwest::Method::GET).stream().await;
     world.write("policy.yaml", ONLY_B);
     assert_eq!(agent.tries("a").await, "ok");
     gateway.reload().await.unwrap();
-    assert_eq!([agent.tries("a").await, agent.tries("b").await], ["policy_denied", "ok"]);
-    events.send(sse(json!({ "method": "notifications/tools/list_changed" }))).unwrap();
+    assert_eq!(
+        [agent.tries("a").await, agent.tries("b").await],
+        ["policy_denied", "ok"]
+    );
+    events
+        .send(sse(json!({ "method": "notifications/tools/list_changed" })))
+        .unwrap();
     stream.until("list_changed").await;
     drop(gate);
     assert_eq!(call.await.unwrap().reason(), "ok");
@@ -35,9 +43,15 @@ async fn a_broken_file_changes_nothing_and_the_log_says_why() {
         ("", "policy.yaml"),
         ("# only a comment\n", "policy.yaml"),
         ("rules:\n", "policy.yaml:1"),
-        ("rules: [{ name: r, effect: allow, tools: [b", "policy.yaml:"),
+        (
+            "rules: [{ name: r, effect: allow, tools: [b",
+            "policy.yaml:",
+        ),
         ("rules:\n  - name: r\n    effect: al", "policy.yaml:3"),
-        ("rules:\n  - name: r\n    efect: allow\n    tools: [b]", "did you mean `effect`?"),
+        (
+            "rules:\n  - name: r\n    efect: allow\n    tools: [b]",
+            "did you mean `effect`?",
+        ),
     ] {
         world.write("policy.yaml", text);
         let line = gateway.reload().await.expect_err(text);
@@ -62,7 +76,15 @@ async fn servers_come_go_and_move() {
     gateway.reload().await.unwrap();
     assert_eq!(old.call("t", json!({})).await.status, 404);
     let new = world.agent(&gateway, json!({ "aud": format!("{PUBLIC_URL}/new/mcp") }));
-    assert_eq!(Agent { url: format!("{}/new/mcp", gateway.origin), ..new }.tries("t").await, "ok");
+    assert_eq!(
+        Agent {
+            url: format!("{}/new/mcp", gateway.origin),
+            ..new
+        }
+        .tries("t")
+        .await,
+        "ok"
+    );
     assert_eq!((world.upstream.seen().len(), moved.seen().len()), (1, 1));
 }
 
@@ -72,7 +94,10 @@ async fn no_call_fails_during_reloads() {
     let agent = world.agent(&gateway, json!({}));
     let calls = async {
         while gateway.logged("\"reloaded\"").len() < 10 {
-            assert_eq!([agent.tries("a").await, agent.tries("b").await], ["ok", "policy_denied"]);
+            assert_eq!(
+                [agent.tries("a").await, agent.tries("b").await],
+                ["ok", "policy_denied"]
+            );
         }
     };
     let reloads = async {

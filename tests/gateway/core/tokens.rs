@@ -7,14 +7,25 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn jwt(header: Value, claims: &Value, sign: impl Fn(&[u8]) -> Vec<u8>) -> String {
-    let signed = format!("{}.{}", base64url(header.to_string()), base64url(claims.to_string()));
+    let signed = format!(
+        "{}.{}",
+        base64url(header.to_string()),
+        base64url(claims.to_string())
+    );
     format!("{signed}.{}", base64url(sign(signed.as_bytes())))
 }
 
 fn rsa_key() -> (RsaKeyPair, Value) {
     let pair = RsaKeyPair::generate(rsa::KeySize::Rsa2048).unwrap();
-    let n = base64url(pair.public_key().modulus().big_endian_without_leading_zero());
-    (pair, json!({ "kty": "RSA", "kid": "rsa", "n": n, "e": "AQAB" }))
+    let n = base64url(
+        pair.public_key()
+            .modulus()
+            .big_endian_without_leading_zero(),
+    );
+    (
+        pair,
+        json!({ "kty": "RSA", "kid": "rsa", "n": n, "e": "AQAB" }),
+    )
 }
 
 #[tokio::test]
@@ -47,7 +58,9 @@ async fn every_asymmetric_algorithm_verifies_and_hmac_does_not() {
         let pair = EcdsaKeyPair::generate(scheme).unwrap();
         let point = &pair.public_key().as_ref()[1..];
         let (x, y) = point.split_at(point.len() / 2);
-        keys.push(json!({ "kty": "EC", "crv": curve, "kid": alg, "x": base64url(x), "y": base64url(y) }));
+        keys.push(
+            json!({ "kty": "EC", "crv": curve, "kid": alg, "x": base64url(x), "y": base64url(y) }),
+        );
         let sign = |text: &[u8]| pair.sign(&random, text).unwrap().as_ref().to_vec();
         tokens.push((alg, jwt(json!({ "alg": alg, "kid": alg }), &claims, sign)));
     }
@@ -56,13 +69,18 @@ async fn every_asymmetric_algorithm_verifies_and_hmac_does_not() {
     for alg in ["EdDSA", "Ed25519"] {
         tokens.push((
             alg,
-            jwt(json!({ "alg": alg, "kid": "ed" }), &claims, |text| edwards.sign(text).as_ref().to_vec()),
+            jwt(json!({ "alg": alg, "kid": "ed" }), &claims, |text| {
+                edwards.sign(text).as_ref().to_vec()
+            }),
         ));
     }
     keys.push(json!({ "kty": "oct", "kid": "shared", "k": base64url("a published secret") }));
     world.issuer.publish(keys);
     let gateway = world.start().await;
-    let agent = |token| Agent { token, ..world.agent(&gateway, json!({})) };
+    let agent = |token| Agent {
+        token,
+        ..world.agent(&gateway, json!({}))
+    };
 
     let other_claims = base64url(world.claims(json!({ "sub": "admin" })).to_string());
     for (alg, token) in tokens {
@@ -71,11 +89,16 @@ async fn every_asymmetric_algorithm_verifies_and_hmac_does_not() {
         assert_eq!(agent(altered).tries("t").await, "unauthenticated", "{alg}");
     }
     let modulus = rsa_jwk["n"].as_str().unwrap().as_bytes();
-    for (kid, secret) in
-        [("rsa", rsa.public_key().as_ref()), ("rsa", modulus), ("shared", b"a published secret")]
-    {
-        let sign =
-            |text: &[u8]| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), text).as_ref().to_vec();
+    for (kid, secret) in [
+        ("rsa", rsa.public_key().as_ref()),
+        ("rsa", modulus),
+        ("shared", b"a published secret"),
+    ] {
+        let sign = |text: &[u8]| {
+            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), text)
+                .as_ref()
+                .to_vec()
+        };
         let token = jwt(json!({ "alg": "HS256", "kid": kid }), &claims, sign);
         assert_eq!(agent(token).tries("t").await, "unauthenticated", "{kid}");
     }
@@ -85,10 +108,19 @@ async fn every_asymmetric_algorithm_verifies_and_hmac_does_not() {
 async fn each_bad_token_gets_401_with_invalid_token() {
     let (world, gateway) = serve(ALLOW_ALL).await;
     let (key, good) = (&world.issuer.key, world.claims(json!({})));
-    let mut tokens = vec!["opaque".to_owned(), "a.b.c".into(), "..".into(), key.sign(&json!([good]))];
-    tokens.extend(["none", "None", ""].map(|alg| jwt(json!({ "alg": alg }), &good, |_| Vec::new())));
+    let mut tokens = vec![
+        "opaque".to_owned(),
+        "a.b.c".into(),
+        "..".into(),
+        key.sign(&json!([good])),
+    ];
+    tokens
+        .extend(["none", "None", ""].map(|alg| jwt(json!({ "alg": alg }), &good, |_| Vec::new())));
     tokens.extend(["first", "other"].map(|kid| TestKey::new(kid).sign(&good)));
-    tokens.extend([format!("{}.x", key.sign(&good)), format!("{0} {0}", key.sign(&good))]);
+    tokens.extend([
+        format!("{}.x", key.sign(&good)),
+        format!("{0} {0}", key.sign(&good)),
+    ]);
     let headers = [
         json!({ "typ": "oauth-id-jag+jwt" }),
         json!({ "typ": "application/OAuth-ID-JAG+JWT" }),
@@ -119,11 +151,22 @@ async fn each_bad_token_gets_401_with_invalid_token() {
     ];
     tokens.extend(claims.map(|changes| key.sign(&world.claims(changes))));
     for (row, token) in tokens.into_iter().enumerate() {
-        let answer = Agent { token, ..world.agent(&gateway, json!({})) }.call("t", json!({})).await;
+        let answer = Agent {
+            token,
+            ..world.agent(&gateway, json!({}))
+        }
+        .call("t", json!({}))
+        .await;
         assert_eq!(answer.status, 401, "row {row}: {answer:?}");
         let challenge = answer.header("www-authenticate").unwrap();
-        assert!(challenge.starts_with(r#"Bearer error="invalid_token""#), "row {row}: {challenge}");
-        assert!(challenge.contains("resource_metadata="), "row {row}: {challenge}");
+        assert!(
+            challenge.starts_with(r#"Bearer error="invalid_token""#),
+            "row {row}: {challenge}"
+        );
+        assert!(
+            challenge.contains("resource_metadata="),
+            "row {row}: {challenge}"
+        );
     }
     assert_eq!(world.upstream.seen().len(), 0);
 }
@@ -132,13 +175,37 @@ async fn each_bad_token_gets_401_with_invalid_token() {
 async fn the_shapes_that_real_issuers_use_are_accepted() {
     let (world, gateway) = serve(ALLOW_ALL).await;
     for (header, claims) in [
-        (json!({ "typ": "JWT" }), json!({ "aud": ["account", format!("{PUBLIC_URL}/s/mcp")] })),
-        (json!({ "typ": null }), json!({ "aud": "HTTPS://Gateway.test/s/mcp/" })),
-        (json!({ "kid": null }), json!({ "nbf": now(), "exp": now() as f64 + 3600.5 })),
-        (json!({}), json!({ "client_id": null, "groups": "g".repeat(20_000) })),
+        (
+            json!({ "typ": "JWT" }),
+            json!({ "aud": ["account", format!("{PUBLIC_URL}/s/mcp")] }),
+        ),
+        (
+            json!({ "typ": null }),
+            json!({ "aud": "HTTPS://Gateway.test/s/mcp/" }),
+        ),
+        (
+            json!({ "kid": null }),
+            json!({ "nbf": now(), "exp": now() as f64 + 3600.5 }),
+        ),
+        (
+            json!({}),
+            json!({ "client_id": null, "groups": "g".repeat(20_000) }),
+        ),
     ] {
-        let token = world.issuer.key.sign_with_header(&header, &world.claims(claims));
-        assert_eq!(Agent { token, ..world.agent(&gateway, json!({})) }.tries("t").await, "ok", "{header}");
+        let token = world
+            .issuer
+            .key
+            .sign_with_header(&header, &world.claims(claims));
+        assert_eq!(
+            Agent {
+                token,
+                ..world.agent(&gateway, json!({}))
+            }
+            .tries("t")
+            .await,
+            "ok",
+            "{header}"
+        );
     }
 }
 
@@ -149,14 +216,23 @@ async fn a_token_counts_only_as_the_one_bearer_header() {
     let (url, token) = (&agent.url, &agent.token);
     for request in [
         http().delete(format!("{url}?access_token={token}")),
-        http().delete(url).header("cookie", format!("access_token={token}")),
-        http().delete(url).header("authorization", format!("Basic {token}")),
+        http()
+            .delete(url)
+            .header("cookie", format!("access_token={token}")),
+        http()
+            .delete(url)
+            .header("authorization", format!("Basic {token}")),
         agent.bare(Method::DELETE).bearer_auth(token),
     ] {
         assert_eq!(request.answer().await.status, 401);
     }
     assert_eq!(
-        http().delete(url).header("authorization", format!("bearer {token}")).answer().await.status,
+        http()
+            .delete(url)
+            .header("authorization", format!("bearer {token}"))
+            .answer()
+            .await
+            .status,
         202
     );
 }
@@ -165,7 +241,9 @@ async fn a_token_counts_only_as_the_one_bearer_header() {
 async fn a_remembered_token_is_refused_once_it_expires() {
     let (world, gateway) = serve(ALLOW_ALL).await;
     let (agent, expiry) = world
-        .with_expiring_token(&gateway, async |agent| (agent.tries("t").await == "ok").then_some(agent))
+        .with_expiring_token(&gateway, async |agent| {
+            (agent.tries("t").await == "ok").then_some(agent)
+        })
         .await;
     eventually("the expiry", async || (now() >= expiry).then_some(())).await;
     assert_eq!(agent.tries("t").await, "unauthenticated");
@@ -186,12 +264,30 @@ async fn an_issuer_opens_only_the_servers_that_name_it_and_only_with_its_own_key
         ("both", &other, &other, "ok"),
         ("both", &world.issuer, &world.issuer, "ok"),
     ] {
-        let claims = world.claims(json!({ "iss": named.url(), "aud": format!("{PUBLIC_URL}/{server}/mcp") }));
+        let claims = world
+            .claims(json!({ "iss": named.url(), "aud": format!("{PUBLIC_URL}/{server}/mcp") }));
         let url = format!("{}/{server}/mcp", gateway.origin);
-        assert_eq!(Agent { url, token: signer.key.sign(&claims), http: http() }.tries("t").await, expected);
-        users = world.upstream.seen().iter().map(|seen| seen.claims()["sub"].clone()).collect();
+        assert_eq!(
+            Agent {
+                url,
+                token: signer.key.sign(&claims),
+                http: http()
+            }
+            .tries("t")
+            .await,
+            expected
+        );
+        users = world
+            .upstream
+            .seen()
+            .iter()
+            .map(|seen| seen.claims()["sub"].clone())
+            .collect();
     }
-    assert_ne!(users[0], users[1], "namesakes at two issuers are two users upstream");
+    assert_ne!(
+        users[0], users[1],
+        "namesakes at two issuers are two users upstream"
+    );
 }
 
 #[tokio::test]
@@ -207,11 +303,23 @@ async fn the_caller_is_read_from_the_usual_claims_or_the_configured_ones() {
         (json!({ "azp": "app", "scp": ["use"] }), "ok"),
         (json!({ "cid": "app", "scp": "use" }), "ok"),
         (json!({ "appid": "app", "scope": ["use"] }), "ok"),
-        (json!({ "azp": "app", "scope": "use", "act": null }), "policy_denied"),
-        (json!({ "azp": "app", "scope": "use", "realm_access": null, "roles": ["clerk"] }), "policy_denied"),
+        (
+            json!({ "azp": "app", "scope": "use", "act": null }),
+            "policy_denied",
+        ),
+        (
+            json!({ "azp": "app", "scope": "use", "realm_access": null, "roles": ["clerk"] }),
+            "policy_denied",
+        ),
     ] {
-        let claims = merged(merged(world.claims(json!({ "client_id": null })), &usual), &changes);
-        let agent = Agent { token: world.issuer.key.sign(&claims), ..world.agent(&gateway, json!({})) };
+        let claims = merged(
+            merged(world.claims(json!({ "client_id": null })), &usual),
+            &changes,
+        );
+        let agent = Agent {
+            token: world.issuer.key.sign(&claims),
+            ..world.agent(&gateway, json!({}))
+        };
         assert_eq!(agent.tries("t").await, expected, "{changes}");
     }
 }

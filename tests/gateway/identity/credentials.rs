@@ -17,31 +17,53 @@ use crate::support::*;
 async fn with_client(settings: Value, seconds: u32) -> (World, Mock) {
     let (mut world, endpoint) = (World::new(ALLOW_ALL).await, Mock::start().await);
     let usual = json!({ "token_url": format!("{}/token", endpoint.origin), "client_id": "gateway", "client_secret": "secret" });
-    world.config["servers"]["s"]["credential"] = json!({ "client_credentials": merged(usual, &settings) });
+    world.config["servers"]["s"]["credential"] =
+        json!({ "client_credentials": merged(usual, &settings) });
     let issued = AtomicU32::new(1);
-    endpoint
-        .answer(move |_| bearer_reply(&format!("token-{}", issued.fetch_add(1, Ordering::Relaxed)), seconds));
+    endpoint.answer(move |_| {
+        bearer_reply(
+            &format!("token-{}", issued.fetch_add(1, Ordering::Relaxed)),
+            seconds,
+        )
+    });
     (world, endpoint)
 }
 
 async fn until_sent(world: &World, agent: &Agent, name: &str, value: &str) {
-    let is_sent =
-        async || agent.tries("t").await == "ok" && world.upstream.last().header(name) == Some(value);
+    let is_sent = async || {
+        agent.tries("t").await == "ok" && world.upstream.last().header(name) == Some(value)
+    };
     eventually(value, async || is_sent().await.then_some(())).await;
 }
 
 #[tokio::test]
 async fn one_token_is_fetched_for_all_callers() {
-    let (world, endpoint) =
-        with_client(json!({ "client_secret": "a:b +é", "scopes": ["x", "y"] }), 3600).await;
+    let (world, endpoint) = with_client(
+        json!({ "client_secret": "a:b +é", "scopes": ["x", "y"] }),
+        3600,
+    )
+    .await;
     let gateway = world.start().await;
-    let agents: Vec<_> =
-        (0..20).map(|user| world.agent(&gateway, json!({ "sub": user.to_string() }))).collect();
-    assert_eq!(join_all(agents.iter().map(|agent| agent.tries("t"))).await, ["ok"; 20]);
-    assert_eq!((endpoint.seen().len(), &*last_token(&world.upstream)), (1, "token-1"));
-    assert_eq!(form(&endpoint.last()), json!({ "grant_type": "client_credentials", "scope": "x y" }));
+    let agents: Vec<_> = (0..20)
+        .map(|user| world.agent(&gateway, json!({ "sub": user.to_string() })))
+        .collect();
+    assert_eq!(
+        join_all(agents.iter().map(|agent| agent.tries("t"))).await,
+        ["ok"; 20]
+    );
+    assert_eq!(
+        (endpoint.seen().len(), &*last_token(&world.upstream)),
+        (1, "token-1")
+    );
+    assert_eq!(
+        form(&endpoint.last()),
+        json!({ "grant_type": "client_credentials", "scope": "x y" })
+    );
     // RFC 6749, 2.3.1: each half is form-encoded first.
-    let basic = format!("Basic {}", BASE64_STANDARD.encode("gateway:a%3Ab+%2B%C3%A9"));
+    let basic = format!(
+        "Basic {}",
+        BASE64_STANDARD.encode("gateway:a%3Ab+%2B%C3%A9")
+    );
     assert_eq!(endpoint.last().header("authorization"), Some(&*basic));
 }
 
@@ -52,18 +74,19 @@ async fn a_token_is_replaced_when_it_runs_out_and_never_used_after() {
     let agent = world.agent(&gateway, json!({}));
     until_sent(&world, &agent, "authorization", "Bearer token-2").await;
     assert_eq!(
-        (&form(&endpoint.last())["client_secret"], endpoint.last().header("authorization")),
+        (
+            &form(&endpoint.last())["client_secret"],
+            endpoint.last().header("authorization")
+        ),
         (&json!("secret"), None)
     );
     endpoint.answer(|_| reply(500, "text/plain", ""));
     agent.until_reason("t", "gateway_unavailable").await;
-    assert!(
-        world
-            .upstream
-            .seen()
-            .iter()
-            .all(|seen| seen.header("authorization").unwrap().starts_with("Bearer token-"))
-    );
+    assert!(world.upstream.seen().iter().all(|seen| {
+        seen.header("authorization")
+            .unwrap()
+            .starts_with("Bearer token-")
+    }));
 }
 
 #[tokio::test]
@@ -71,14 +94,22 @@ async fn a_token_that_the_upstream_refuses_is_replaced() {
     let (world, _endpoint) = with_client(json!({}), 3600).await;
     let gateway = world.start().await;
     let agent = world.agent(&gateway, json!({}));
-    for (method, refused) in [(Method::DELETE, "Bearer token-1"), (Method::GET, "Bearer token-2")] {
-        world.upstream.answer(move |seen| match seen.header("authorization") {
-            Some(shown) if shown == refused => reply(401, "text/plain", ""),
-            _ => reply(405, "text/plain", ""),
-        });
+    for (method, refused) in [
+        (Method::DELETE, "Bearer token-1"),
+        (Method::GET, "Bearer token-2"),
+    ] {
+        world
+            .upstream
+            .answer(move |seen| match seen.header("authorization") {
+                Some(shown) if shown == refused => reply(401, "text/plain", ""),
+                _ => reply(405, "text/plain", ""),
+            });
         let attempt = async || agent.bare(method.clone()).answer().await;
         assert_eq!(attempt().await.reason(), "upstream_auth_failed");
-        eventually("a new token", async || (attempt().await.status == 405).then_some(())).await;
+        eventually("a new token", async || {
+            (attempt().await.status == 405).then_some(())
+        })
+        .await;
     }
 }
 
@@ -89,8 +120,10 @@ async fn an_assertion_is_as_smart_backend_services_asks() {
         rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap(),
     );
     let der = BASE64_STANDARD.encode(AsDer::<Pkcs8V1Der<'_>>::as_der(&rsa).unwrap().as_ref());
-    let (n, point) =
-        (base64url(rsa.public_key().modulus().big_endian_without_leading_zero()), ec.public_key_raw());
+    let (n, point) = (
+        base64url(rsa.public_key().modulus().big_endian_without_leading_zero()),
+        ec.public_key_raw(),
+    );
     for (alg, pem, jwk) in [
         (
             "RS384",
@@ -103,8 +136,7 @@ async fn an_assertion_is_as_smart_backend_services_asks() {
             json!({ "kty": "EC", "kid": "k1", "crv": "P-384", "x": base64url(&point[1..49]), "y": base64url(&point[49..]) }),
         ),
     ] {
-        let settings =
-            json!({ "client_secret": null, "private_key_file": "key.pem", "alg": alg, "key_id": "k1" });
+        let settings = json!({ "client_secret": null, "private_key_file": "key.pem", "alg": alg, "key_id": "k1" });
         let (world, endpoint) = with_client(settings, 0).await;
         world.write("key.pem", pem);
         let gateway = world.start().await;
@@ -116,11 +148,19 @@ async fn an_assertion_is_as_smart_backend_services_asks() {
                 sent["client_assertion_type"],
                 "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
             );
-            let (header, claims) =
-                verified(sent["client_assertion"].as_str().unwrap(), json!({ "keys": [jwk] }));
-            assert_eq!((json!(header.alg), header.typ.as_deref()), (json!(alg), Some("JWT")));
+            let (header, claims) = verified(
+                sent["client_assertion"].as_str().unwrap(),
+                json!({ "keys": [jwk] }),
+            );
+            assert_eq!(
+                (json!(header.alg), header.typ.as_deref()),
+                (json!(alg), Some("JWT"))
+            );
             let url = format!("{}/token", endpoint.origin);
-            assert_eq!([&claims["iss"], &claims["sub"], &claims["aud"]], ["gateway", "gateway", &url]);
+            assert_eq!(
+                [&claims["iss"], &claims["sub"], &claims["aud"]],
+                ["gateway", "gateway", &url]
+            );
             assert!(claims["exp"].as_i64().unwrap() <= now() + 300);
             ids.push(claims["jti"].clone());
         }
@@ -131,14 +171,26 @@ async fn an_assertion_is_as_smart_backend_services_asks() {
 #[tokio::test]
 async fn settings_that_cannot_work_do_not_load() {
     for (settings, error) in [
-        (json!({ "client_secret": null }), "either `client_secret` or `private_key_file`"),
-        (json!({ "key_id": "k1" }), "no effect without `private_key_file`"),
-        (json!({ "client_secret": null, "private_key_file": "key.pem", "alg": "RS384" }), "for that `alg`"),
+        (
+            json!({ "client_secret": null }),
+            "either `client_secret` or `private_key_file`",
+        ),
+        (
+            json!({ "key_id": "k1" }),
+            "no effect without `private_key_file`",
+        ),
+        (
+            json!({ "client_secret": null, "private_key_file": "key.pem", "alg": "RS384" }),
+            "for that `alg`",
+        ),
         (json!({ "on_behalf_of": true }), "belongs under `exchange`"),
         (json!({ "token_url": "http://login.test/token" }), "https"),
     ] {
         let (world, _) = with_client(settings, 0).await;
-        world.write("key.pem", rcgen::KeyPair::generate().unwrap().serialize_pem());
+        world.write(
+            "key.pem",
+            rcgen::KeyPair::generate().unwrap().serialize_pem(),
+        );
         let said = load_error(&world).await;
         assert!(said.contains(error), "{said}");
     }
@@ -148,8 +200,16 @@ async fn settings_that_cannot_work_do_not_load() {
 async fn a_header_follows_its_file_and_nothing_stands_in_for_it() {
     for (settings, name, prefix) in [
         (json!({ "file": "secret" }), "authorization", "Bearer "),
-        (json!({ "file": "secret", "prefix": "Token " }), "authorization", "Token "),
-        (json!({ "file": "secret", "name": "X-Api-Key" }), "x-api-key", ""),
+        (
+            json!({ "file": "secret", "prefix": "Token " }),
+            "authorization",
+            "Token ",
+        ),
+        (
+            json!({ "file": "secret", "name": "X-Api-Key" }),
+            "x-api-key",
+            "",
+        ),
     ] {
         let mut world = World::new(ALLOW_ALL).await;
         world.config["servers"]["s"]["credential"] = json!({ "header": settings });
@@ -171,7 +231,10 @@ async fn none_sends_nothing() {
     let mut world = World::new(ALLOW_ALL).await;
     world.config["servers"]["s"]["credential"] = json!("none");
     let gateway = world.start().await;
-    let request = world.agent(&gateway, json!({})).legacy("ping", json!({})).header("cookie", "a=b");
+    let request = world
+        .agent(&gateway, json!({}))
+        .legacy("ping", json!({}))
+        .header("cookie", "a=b");
     assert_eq!(request.answer().await.reason(), "ok");
     assert_eq!(
         ["authorization", "cookie"].map(|name| world.upstream.last().header(name).is_some()),

@@ -8,12 +8,19 @@ use crate::support::*;
 async fn a_sub_agent_gets_less_and_its_chain_is_recorded_and_passed_on() {
     let (world, gateway) = serve(example("Delegation")).await;
     for claims in [json!({}), json!({ "act": { "sub": "planner" } })] {
-        assert_eq!(world.agent(&gateway, claims).tries("issue_payment").await, "ok");
+        assert_eq!(
+            world.agent(&gateway, claims).tries("issue_payment").await,
+            "ok"
+        );
         assert_eq!(last_decision(&world).get("delegation"), None);
     }
-    let chain = json!({ "sub": "searcher", "act": { "sub": "researcher", "act": { "sub": "planner" } } });
+    let chain =
+        json!({ "sub": "searcher", "act": { "sub": "researcher", "act": { "sub": "planner" } } });
     let agent = world.agent(&gateway, json!({ "act": chain }));
-    assert_eq!(agent.call("issue_payment", json!({})).await.refusal()["rule"], "sub-agents-do-not-pay");
+    assert_eq!(
+        agent.call("issue_payment", json!({})).await.refusal()["rule"],
+        "sub-agents-do-not-pay"
+    );
     assert_eq!(agent.tries("read_ledger").await, "ok");
     let record = last_decision(&world);
     assert_eq!(
@@ -31,12 +38,18 @@ async fn a_rule_can_name_any_link_and_a_link_with_no_name_is_refused() {
     let (world, gateway) = serve(policy).await;
     for (earlier, expected) in [
         (json!({ "sub": "planner" }), "ok"),
-        (json!({ "sub": "planner", "act": { "sub": "browser" } }), "policy_denied"),
+        (
+            json!({ "sub": "planner", "act": { "sub": "browser" } }),
+            "policy_denied",
+        ),
         (json!({ "client_id": "browser" }), "policy_denied"),
         (json!({ "iss": "somewhere" }), "bad_claims"),
         (json!("browser"), "bad_claims"),
     ] {
-        let agent = world.agent(&gateway, json!({ "act": { "sub": "searcher", "act": earlier } }));
+        let agent = world.agent(
+            &gateway,
+            json!({ "act": { "sub": "searcher", "act": earlier } }),
+        );
         assert_eq!(verdict(&world, &agent).await, expected, "{earlier}");
     }
 }

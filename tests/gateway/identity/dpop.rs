@@ -20,19 +20,27 @@ impl Holder {
     fn new(world: &World) -> Self {
         let key = TestKey::new("client");
         let jwk = key.jwk();
-        let thumbprint = hash(format!(r#"{{"crv":"P-256","kty":"EC","x":{},"y":{}}}"#, jwk["x"], jwk["y"]));
+        let thumbprint = hash(format!(
+            r#"{{"crv":"P-256","kty":"EC","x":{},"y":{}}}"#,
+            jwk["x"], jwk["y"]
+        ));
         // Keycloak adds the second member.
         let claims = world.claims(json!({ "cnf": { "jkt": thumbprint, "kc-jkt-type": "DPoP" } }));
-        Self { key, token: world.issuer.key.sign(&claims) }
+        Self {
+            key,
+            token: world.issuer.key.sign(&claims),
+        }
     }
 
     fn proof_with(&self, header: Value, claims: Value) -> String {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let id = MADE.fetch_add(1, Ordering::Relaxed).to_string();
-        let usual =
-            json!({ "jti": id, "htm": "POST", "htu": RESOURCE, "iat": now(), "ath": hash(&self.token) });
+        let usual = json!({ "jti": id, "htm": "POST", "htu": RESOURCE, "iat": now(), "ath": hash(&self.token) });
         let mut changes = json!({ "typ": "dpop+jwt", "kid": null, "jwk": self.key.jwk() });
-        changes.as_object_mut().unwrap().extend(header.as_object().unwrap().clone());
+        changes
+            .as_object_mut()
+            .unwrap()
+            .extend(header.as_object().unwrap().clone());
         self.key.sign_with_header(&changes, &merged(usual, &claims))
     }
 
@@ -43,20 +51,33 @@ impl Holder {
     fn request(&self, gateway: &Process, method: Method, proofs: &[&str]) -> RequestBuilder {
         let request = http().request(method, format!("{}/s/mcp", gateway.origin));
         let request = request.header("authorization", format!("DPoP {}", self.token));
-        proofs.iter().fold(request, |request, proof| request.header("dpop", *proof))
+        proofs
+            .iter()
+            .fold(request, |request, proof| request.header("dpop", *proof))
     }
 
     async fn call(&self, gateway: &Process, proofs: &[&str]) -> Answer {
-        let message = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "t" } });
-        self.request(gateway, Method::POST, proofs).json(&message).answer().await
+        let message =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "t" } });
+        self.request(gateway, Method::POST, proofs)
+            .json(&message)
+            .answer()
+            .await
     }
 }
 
 #[track_caller]
 fn challenges(answer: &Answer, start: &str) {
     let challenge = answer.header("www-authenticate").unwrap();
-    assert!(challenge.starts_with(start) && challenge.contains("resource_metadata="), "{challenge}");
-    assert_eq!(challenge.contains(r#"algs="ES256 "#), start.starts_with("DPoP"), "{challenge}");
+    assert!(
+        challenge.starts_with(start) && challenge.contains("resource_metadata="),
+        "{challenge}"
+    );
+    assert_eq!(
+        challenge.contains(r#"algs="ES256 "#),
+        start.starts_with("DPoP"),
+        "{challenge}"
+    );
 }
 
 #[tokio::test]
@@ -69,12 +90,29 @@ async fn a_good_proof_passes_and_goes_no_further() {
         json!({ "htu": "HTTPS://Gateway.test:443/s/mcp/?a=b#c" }),
         json!({ "nonce": "from another server" }),
     ] {
-        assert_eq!(holder.call(&gateway, &[&holder.proof(claims.clone())]).await.reason(), "ok", "{claims}");
+        assert_eq!(
+            holder
+                .call(&gateway, &[&holder.proof(claims.clone())])
+                .await
+                .reason(),
+            "ok",
+            "{claims}"
+        );
     }
     let seen = world.upstream.last();
-    assert_eq!((seen.header("dpop"), seen.claims().get("cnf")), (None, None));
+    assert_eq!(
+        (seen.header("dpop"), seen.claims().get("cnf")),
+        (None, None)
+    );
     let proof = holder.proof(json!({ "htm": "DELETE" }));
-    assert_eq!(holder.request(&gateway, Method::DELETE, &[&proof]).answer().await.status, 202);
+    assert_eq!(
+        holder
+            .request(&gateway, Method::DELETE, &[&proof])
+            .answer()
+            .await
+            .status,
+        202
+    );
 }
 
 #[tokio::test]
@@ -83,26 +121,43 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
     let (holder, other) = (Holder::new(&world), Holder::new(&world));
     let headed = |header| vec![holder.proof_with(header, json!({}))];
     let claiming = |claims| vec![holder.proof(claims)];
-    let signed_by_other =
-        other.proof_with(json!({ "jwk": holder.key.jwk() }), json!({ "ath": hash(&holder.token) }));
+    let signed_by_other = other.proof_with(
+        json!({ "jwk": holder.key.jwk() }),
+        json!({ "ath": hash(&holder.token) }),
+    );
     for (proofs, detail) in [
         (vec![], "expected one DPoP header, and 0 came"),
-        (vec![holder.proof(json!({})), holder.proof(json!({}))], "and 2 came"),
+        (
+            vec![holder.proof(json!({})), holder.proof(json!({}))],
+            "and 2 came",
+        ),
         (vec!["text".into()], "expected a signed JWT"),
-        (claiming(json!({ "more": "x".repeat(9000) })), "over 8192 bytes"),
+        (
+            claiming(json!({ "more": "x".repeat(9000) })),
+            "over 8192 bytes",
+        ),
         (headed(json!({ "typ": "JWT" })), "to be dpop+jwt"),
         (headed(json!({ "typ": null })), "to be dpop+jwt"),
         (headed(json!({ "alg": "none" })), "expected an RSA"),
         (headed(json!({ "alg": "HS256" })), "expected an RSA"),
         (headed(json!({ "jwk": null })), "to be a public key"),
-        (headed(json!({ "jwk": merged(holder.key.jwk(), &json!({ "d": "AAAA" })) })), "to be a public key"),
+        (
+            headed(json!({ "jwk": merged(holder.key.jwk(), &json!({ "d": "AAAA" })) })),
+            "to be a public key",
+        ),
         (vec![signed_by_other], "signature is not valid"),
-        (claiming(json!({ "htm": "GET" })), "`htm` to be POST, and GET came"),
+        (
+            claiming(json!({ "htm": "GET" })),
+            "`htm` to be POST, and GET came",
+        ),
         (
             claiming(json!({ "htu": "https://gateway.test/t/mcp" })),
             "/s/mcp, and https://gateway.test/t/mcp came",
         ),
-        (claiming(json!({ "htu": format!("{}/s/mcp", gateway.origin) })), "`htu`"),
+        (
+            claiming(json!({ "htu": format!("{}/s/mcp", gateway.origin) })),
+            "`htu`",
+        ),
         (claiming(json!({ "htu": null })), "and none came"),
         (claiming(json!({ "iat": now() - 61 })), "`iat`"),
         (claiming(json!({ "iat": now() + 600 })), "`iat`"),
@@ -112,13 +167,29 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
         (claiming(json!({ "ath": hash(&other.token) })), "`ath`"),
         (claiming(json!({ "ath": null })), "`ath`"),
     ] {
-        let answer = holder.call(&gateway, &proofs.iter().map(String::as_str).collect::<Vec<_>>()).await;
+        let answer = holder
+            .call(
+                &gateway,
+                &proofs.iter().map(String::as_str).collect::<Vec<_>>(),
+            )
+            .await;
         let record = rejection(&world, &answer);
-        assert!(record["detail"].as_str().unwrap().contains(detail), "{detail}: {record}");
-        assert_eq!([&record["cause"], &record["unverified"]["sub"]], ["bad_proof", "user-1"]);
+        assert!(
+            record["detail"].as_str().unwrap().contains(detail),
+            "{detail}: {record}"
+        );
+        assert_eq!(
+            [&record["cause"], &record["unverified"]["sub"]],
+            ["bad_proof", "user-1"]
+        );
         challenges(&answer, r#"DPoP error="invalid_dpop_proof""#);
     }
-    let answer = holder.call(&gateway, &[&other.proof(json!({ "ath": hash(&holder.token) }))]).await;
+    let answer = holder
+        .call(
+            &gateway,
+            &[&other.proof(json!({ "ath": hash(&holder.token) }))],
+        )
+        .await;
     assert_eq!(rejection(&world, &answer)["cause"], "bound_token");
     challenges(&answer, r#"DPoP error="invalid_token""#);
     assert_eq!(world.upstream.seen().len(), 0);
@@ -128,9 +199,22 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
 async fn the_scheme_must_fit_the_token() {
     let (world, gateway) = serve(ALLOW_ALL).await;
     let (mut holder, plain) = (Holder::new(&world), world.agent(&gateway, json!({})));
-    assert_eq!(holder.call(&gateway, &[&holder.proof(json!({}))]).await.reason(), "ok");
-    let as_bearer = Agent { token: holder.token.clone(), ..plain.clone() }.legacy("ping", json!({}));
-    let answer = as_bearer.header("dpop", holder.proof(json!({}))).answer().await;
+    assert_eq!(
+        holder
+            .call(&gateway, &[&holder.proof(json!({}))])
+            .await
+            .reason(),
+        "ok"
+    );
+    let as_bearer = Agent {
+        token: holder.token.clone(),
+        ..plain.clone()
+    }
+    .legacy("ping", json!({}));
+    let answer = as_bearer
+        .header("dpop", holder.proof(json!({})))
+        .answer()
+        .await;
     assert_eq!(rejection(&world, &answer)["cause"], "bound_token");
     challenges(&answer, r#"Bearer error="invalid_token""#);
 
@@ -141,25 +225,40 @@ async fn the_scheme_must_fit_the_token() {
 
 #[tokio::test]
 async fn a_server_can_require_it_even_of_open_streams() {
-    let (mut world, gateway) = serve("rules: [{ name: r, effect: allow, tools: [t], scopes: [more] }]").await;
+    let (mut world, gateway) =
+        serve("rules: [{ name: r, effect: allow, tools: [t], scopes: [more] }]").await;
     let (holder, plain) = (Holder::new(&world), world.agent(&gateway, json!({})));
     let _plain_events = world.upstream.stream_next();
     let plain_stream = plain.bare(Method::GET).stream().await;
     let events = world.upstream.stream_next();
-    let mut proven =
-        holder.request(&gateway, Method::GET, &[&holder.proof(json!({ "htm": "GET" }))]).stream().await;
+    let mut proven = holder
+        .request(
+            &gateway,
+            Method::GET,
+            &[&holder.proof(json!({ "htm": "GET" }))],
+        )
+        .stream()
+        .await;
     world.config["servers"]["s"]["dpop"] = json!("required");
     world.save();
     gateway.reload().await.unwrap();
     plain_stream.rest().await;
-    events.send(sse(json!({ "method": "notifications/tools/list_changed" }))).unwrap();
+    events
+        .send(sse(json!({ "method": "notifications/tools/list_changed" })))
+        .unwrap();
     proven.until("list_changed").await;
 
     assert_eq!(verdict(&world, &plain).await, "unbound_token");
-    challenges(&http().get(&plain.url).answer().await, "DPoP resource_metadata=");
+    challenges(
+        &http().get(&plain.url).answer().await,
+        "DPoP resource_metadata=",
+    );
     let answer = holder.call(&gateway, &[&holder.proof(json!({}))]).await;
     challenges(&answer, r#"DPoP error="insufficient_scope", scope="more""#);
-    let metadata = gateway.get("/.well-known/oauth-protected-resource/s/mcp").await.json();
+    let metadata = gateway
+        .get("/.well-known/oauth-protected-resource/s/mcp")
+        .await
+        .json();
     assert_eq!(metadata["dpop_bound_access_tokens_required"], true);
 }
 
@@ -170,13 +269,30 @@ async fn a_proof_is_used_once_among_replicas(store: Store) -> Site {
     let proofs = [proof.as_str()];
     let gateways = [&site.gateway, &replica].into_iter().cycle().take(10);
     let answers = join_all(gateways.map(|gateway| holder.call(gateway, &proofs))).await;
-    assert_eq!((answers.iter().filter(|answer| answer.status == 401).count(), site.sent()), (9, 1));
+    assert_eq!(
+        (
+            answers.iter().filter(|answer| answer.status == 401).count(),
+            site.sent()
+        ),
+        (9, 1)
+    );
 
     let other = Holder::new(&site.world);
-    assert_eq!(other.call(&replica, &[&other.proof(json!({ "jti": "once" }))]).await.reason(), "ok");
+    assert_eq!(
+        other
+            .call(&replica, &[&other.proof(json!({ "jti": "once" }))])
+            .await
+            .reason(),
+        "ok"
+    );
     site.crash().await;
-    let answer = holder.call(&site.gateway, &[&holder.proof(json!({ "jti": "once" }))]).await;
-    assert_eq!(rejection(&site.world, &answer)["detail"], "this proof was used before");
+    let answer = holder
+        .call(&site.gateway, &[&holder.proof(json!({ "jti": "once" }))])
+        .await;
+    assert_eq!(
+        rejection(&site.world, &answer)["detail"],
+        "this proof was used before"
+    );
     site
 }
 
@@ -191,6 +307,12 @@ async fn a_proof_is_used_once_on_redis_and_not_at_all_without_it() {
     let mut site = a_proof_is_used_once_among_replicas(Store::Redis).await;
     site.redis.as_mut().unwrap().kill();
     let holder = Holder::new(&site.world);
-    assert_eq!(holder.call(&site.gateway, &[&holder.proof(json!({}))]).await.status, 503);
+    assert_eq!(
+        holder
+            .call(&site.gateway, &[&holder.proof(json!({}))])
+            .await
+            .status,
+        503
+    );
     assert_eq!(site.clerk().tries("t").await, "ok");
 }

@@ -10,7 +10,8 @@ const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 
 async fn exchanging(policy: &str, settings: Value) -> (World, Process, Mock) {
     let (mut world, endpoint) = (World::new(policy).await, Mock::start().await);
-    let usual = json!({ "token_url": endpoint.origin, "client_id": "gateway", "client_secret": "secret" });
+    let usual =
+        json!({ "token_url": endpoint.origin, "client_id": "gateway", "client_secret": "secret" });
     world.config["servers"]["s"]["credential"] = json!({ "exchange": merged(usual, &settings) });
     let gateway = world.start().await;
     (world, gateway, endpoint)
@@ -26,7 +27,10 @@ fn issued(changes: Value) -> Value {
 async fn the_request_is_that_of_the_rfcs_examples() {
     for (target, seconds) in [
         (json!({ "resource": "https://backend.example.com/api" }), 60),
-        (json!({ "audience": "urn:example:cooperation-context" }), 3600),
+        (
+            json!({ "audience": "urn:example:cooperation-context" }),
+            3600,
+        ),
     ] {
         let client = json!({ "client_id": "rs08", "client_secret": "long-secure-random-secret" });
         let (world, gateway, endpoint) = exchanging(ALLOW_ALL, merged(client, &target)).await;
@@ -50,18 +54,36 @@ async fn only_a_new_bearer_token_reaches_the_upstream() {
     let jwt = "urn:ietf:params:oauth:token-type:jwt";
     let (refused, unavailable) = ("upstream_auth_failed", "gateway_unavailable");
     let rows = [
-        (200, issued(json!({ "token_type": "bearer", "expires_in": null })), "ok"),
-        (200, issued(json!({ "issued_token_type": jwt, "expires_in": "3600" })), "ok"),
-        // Appendix A.2 issues a JWT that is no access token.
-        (200, issued(json!({ "issued_token_type": jwt, "token_type": "N_A" })), refused),
         (
             200,
-            issued(json!({ "issued_token_type": "urn:ietf:params:oauth:token-type:refresh_token" })),
+            issued(json!({ "token_type": "bearer", "expires_in": null })),
+            "ok",
+        ),
+        (
+            200,
+            issued(json!({ "issued_token_type": jwt, "expires_in": "3600" })),
+            "ok",
+        ),
+        // Appendix A.2 issues a JWT that is no access token.
+        (
+            200,
+            issued(json!({ "issued_token_type": jwt, "token_type": "N_A" })),
+            refused,
+        ),
+        (
+            200,
+            issued(
+                json!({ "issued_token_type": "urn:ietf:params:oauth:token-type:refresh_token" }),
+            ),
             refused,
         ),
         (200, issued(json!({ "token_type": "DPoP" })), refused),
         (200, issued(json!({ "access_token": "" })), refused),
-        (200, issued(json!({ "access_token": "two\nlines" })), refused),
+        (
+            200,
+            issued(json!({ "access_token": "two\nlines" })),
+            refused,
+        ),
         (200, issued(json!({ "access_token": "SUBJECT" })), refused),
         (
             400,
@@ -83,13 +105,17 @@ async fn only_a_new_bearer_token_reaches_the_upstream() {
         }
         assert!(!(gateway.log() + &world.trail_text()).contains(&agent.token));
     }
-    assert_eq!((world.upstream.seen().len(), &*last_token(&world.upstream)), (2, "issued"));
+    assert_eq!(
+        (world.upstream.seen().len(), &*last_token(&world.upstream)),
+        (2, "issued")
+    );
 }
 
 #[tokio::test]
 async fn each_caller_has_its_own_token_fetched_once() {
     let (world, gateway, endpoint) = exchanging(ALLOW_ALL, json!({})).await;
-    endpoint.answer(|seen| bearer_reply(&hash(form(seen)["subject_token"].as_str().unwrap()), 3600));
+    endpoint
+        .answer(|seen| bearer_reply(&hash(form(seen)["subject_token"].as_str().unwrap()), 3600));
     let agents = ["a", "b", "c"].map(|user| world.agent(&gateway, json!({ "sub": user })));
     for _ in 0..2 {
         let calls = agents
@@ -97,11 +123,19 @@ async fn each_caller_has_its_own_token_fetched_once() {
             .cycle()
             .take(30)
             .map(|agent| agent.call("t", json!({ "mine": hash(&agent.token) })));
-        assert!(join_all(calls).await.iter().all(|answer| answer.reason() == "ok"));
+        assert!(
+            join_all(calls)
+                .await
+                .iter()
+                .all(|answer| answer.reason() == "ok")
+        );
     }
     assert_eq!(endpoint.seen().len(), 3);
     for seen in world.upstream.seen() {
-        let mine = format!("Bearer {}", seen.json()["params"]["arguments"]["mine"].as_str().unwrap());
+        let mine = format!(
+            "Bearer {}",
+            seen.json()["params"]["arguments"]["mine"].as_str().unwrap()
+        );
         assert_eq!(seen.header("authorization"), Some(&*mine));
     }
 }
@@ -111,7 +145,10 @@ async fn a_failure_costs_no_budget_and_a_denied_call_no_exchange() {
     let policy = "rules: [{ name: r, effect: allow, tools: [t] }]\nbudgets: [{ name: b, tools: t, max: 1, window: 1d }]";
     let (world, gateway, endpoint) = exchanging(policy, json!({})).await;
     let agent = world.agent(&gateway, json!({}));
-    assert_eq!((&*agent.tries("other").await, endpoint.seen().len()), ("policy_denied", 0));
+    assert_eq!(
+        (&*agent.tries("other").await, endpoint.seen().len()),
+        ("policy_denied", 0)
+    );
     endpoint.answer(|_| json_reply(400, json!({ "error": "invalid_target" })));
     assert_eq!(agent.tries("t").await, "upstream_auth_failed");
     endpoint.answer(|_| bearer_reply("issued", 3600));
@@ -128,6 +165,12 @@ async fn on_behalf_of_is_a_jwt_bearer_grant() {
     assert_eq!(agent.tries("t").await, "ok");
     let expected = json!({ "grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": agent.token,
         "requested_token_use": "on_behalf_of", "scope": "api://backend/.default", "client_id": "gateway", "client_secret": "secret" });
-    assert_eq!((form(&endpoint.last()), endpoint.last().header("authorization")), (expected, None));
+    assert_eq!(
+        (
+            form(&endpoint.last()),
+            endpoint.last().header("authorization")
+        ),
+        (expected, None)
+    );
     assert_eq!(last_token(&world.upstream), "issued");
 }

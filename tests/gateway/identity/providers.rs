@@ -26,11 +26,15 @@ const POLICY: &str = r#"rules:
   - { name: by-id, effect: allow, tools: [billing], when: { caller.agent: { eq: "spiffe://example.org/billing" } } }
 "#;
 
-static RSA: LazyLock<RsaKeyPair> = LazyLock::new(|| RsaKeyPair::generate(KeySize::Rsa2048).unwrap());
+static RSA: LazyLock<RsaKeyPair> =
+    LazyLock::new(|| RsaKeyPair::generate(KeySize::Rsa2048).unwrap());
 
 fn rsa_jwk(changes: Value) -> Value {
     let n = base64url(RSA.public_key().modulus().big_endian_without_leading_zero());
-    merged(json!({ "kty": "RSA", "use": "sig", "alg": "RS256", "kid": "k", "n": n, "e": "AQAB" }), &changes)
+    merged(
+        json!({ "kty": "RSA", "use": "sig", "alg": "RS256", "kid": "k", "n": n, "e": "AQAB" }),
+        &changes,
+    )
 }
 
 struct Provider {
@@ -45,8 +49,10 @@ impl Provider {
         let world = World::new(POLICY).await;
         let origin = world.issuer.url().to_owned();
         let (issuer, keys_path) = (format!("{origin}{issuer_path}"), keys_path.to_owned());
-        let discovery_path =
-            format!("{}/.well-known/openid-configuration", issuer_path.trim_end_matches('/'));
+        let discovery_path = format!(
+            "{}/.well-known/openid-configuration",
+            issuer_path.trim_end_matches('/')
+        );
         let discovery = json!({ "issuer": issuer, "jwks_uri": format!("{origin}{keys_path}") });
         world.issuer.mock.answer(move |seen| match &seen.path {
             path if *path == discovery_path => json_reply(200, discovery.clone()),
@@ -62,25 +68,49 @@ impl Provider {
         let config = hosts.replace_all(example(recipe), format!("$1: {origin}"));
         let config = config.replace("http://finance.internal:8000", &world.upstream.origin);
         let config = config.replace("/var/run/secrets/kubernetes.io/serviceaccount/", "");
-        assert!(!config.contains("/var/"), "a file is outside the test's folder");
+        assert!(
+            !config.contains("/var/"),
+            "a file is outside the test's folder"
+        );
         world.write(
             "gateway.yaml",
             format!("listen: 127.0.0.1:0\nadmin: {{ listen: '127.0.0.1:0' }}\n{config}"),
         );
         world.write("finance.yaml", POLICY);
-        Self { gateway: Process::start(world.command(&["run"])).await, world, issuer }
+        Self {
+            gateway: Process::start(world.command(&["run"])).await,
+            world,
+            issuer,
+        }
     }
 
     fn holding(&self, token: String) -> Agent {
-        Agent { url: format!("{}/finance/mcp", self.gateway.origin), token, http: http() }
+        Agent {
+            url: format!("{}/finance/mcp", self.gateway.origin),
+            token,
+            http: http(),
+        }
     }
 
     fn agent(&self, header: Value, claims: &Value) -> Agent {
         let header = merged(json!({ "alg": "RS256", "kid": "k" }), &header);
-        let claims = merged(json!({ "iss": self.issuer, "iat": now(), "exp": now() + 3600 }), claims);
-        let signed = format!("{}.{}", base64url(header.to_string()), base64url(claims.to_string()));
+        let claims = merged(
+            json!({ "iss": self.issuer, "iat": now(), "exp": now() + 3600 }),
+            claims,
+        );
+        let signed = format!(
+            "{}.{}",
+            base64url(header.to_string()),
+            base64url(claims.to_string())
+        );
         let mut signature = [0; 256];
-        RSA.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).unwrap();
+        RSA.sign(
+            &RSA_PKCS1_SHA256,
+            &SystemRandom::new(),
+            signed.as_bytes(),
+            &mut signature,
+        )
+        .unwrap();
         self.holding(format!("{signed}.{}", base64url(signature)))
     }
 
@@ -90,7 +120,10 @@ impl Provider {
 
     /// The caller has the scope `read`, the role `clerk` and the client `app`, and is asked for `write`.
     async fn knows(&self, agent: &Agent, user: &str, prefix: &str) {
-        assert_eq!([agent.tries("clerks").await, agent.tries("t").await], ["ok", "ok"]);
+        assert_eq!(
+            [agent.tries("clerks").await, agent.tries("t").await],
+            ["ok", "ok"]
+        );
         let record = last_decision(&self.world);
         assert_eq!([&record["user"], &record["client"]], [user, "app"]);
         let answer = agent.call("write", json!({})).await;
@@ -99,8 +132,15 @@ impl Provider {
             answer.status == 403 && challenge.contains(&format!(r#"scope="{prefix}write""#)),
             "{answer:?}"
         );
-        let metadata = self.gateway.get("/.well-known/oauth-protected-resource/finance/mcp").await.json();
-        assert_eq!(metadata["scopes_supported"], json!([format!("{prefix}read"), format!("{prefix}write")]));
+        let metadata = self
+            .gateway
+            .get("/.well-known/oauth-protected-resource/finance/mcp")
+            .await
+            .json();
+        assert_eq!(
+            metadata["scopes_supported"],
+            json!([format!("{prefix}read"), format!("{prefix}write")])
+        );
         assert_eq!(metadata["authorization_servers"], json!([self.issuer]));
     }
 
@@ -116,13 +156,19 @@ async fn keycloak() {
         json!({ "kid": "pq", "kty": "AKP", "alg": "ML-DSA-65", "use": "sig", "pub": "AAAA" }),
         rsa_jwk(json!({ "x5c": ["AAAA"], "x5t": "AAAA", "x5t#S256": "AAAA" })),
     ];
-    let realm =
-        Provider::start("Keycloak", "/realms/acme", "/realms/acme/protocol/openid-connect/certs", keys).await;
+    let realm = Provider::start(
+        "Keycloak",
+        "/realms/acme",
+        "/realms/acme/protocol/openid-connect/certs",
+        keys,
+    )
+    .await;
     let usual = json!({ "aud": [AUDIENCE, "account"], "sub": "u", "typ": "Bearer", "azp": "app",
         "scope": "openid read", "realm_access": { "roles": ["offline_access", "clerk"] } });
     realm.knows(&realm.jwt(&usual, json!({})), "u", "").await;
     for (client, expected) in [("finance", "ok"), ("another", "policy_denied")] {
-        let roles = json!({ "realm_access": null, "resource_access": { client: { "roles": ["clerk"] } } });
+        let roles =
+            json!({ "realm_access": null, "resource_access": { client: { "roles": ["clerk"] } } });
         assert_eq!(realm.jwt(&usual, roles).tries("clerks").await, expected);
     }
     for (changes, cause) in [
@@ -133,31 +179,75 @@ async fn keycloak() {
     ] {
         assert_eq!(realm.verdict(realm.jwt(&usual, changes)).await, cause);
     }
-    assert_eq!(realm.verdict(realm.agent(json!({ "kid": "enc" }), &usual)).await, "unknown_key");
+    assert_eq!(
+        realm
+            .verdict(realm.agent(json!({ "kid": "enc" }), &usual))
+            .await,
+        "unknown_key"
+    );
 }
 
 async fn entra(recipe: &str, issuer_path: &str, keys_path: &str, usual: Value) -> Provider {
     let key = rsa_jwk(json!({ "alg": null, "x5t": "k", "x5c": ["AAAA"], "issuer": "any" }));
     let tenant = Provider::start(recipe, issuer_path, keys_path, vec![key]).await;
-    let usual = merged(usual, &json!({ "sub": "pairwise", "oid": "u", "scp": "read", "groups": ["clerk"] }));
-    tenant.knows(&tenant.jwt(&usual, json!({})), "u", "api://API_CLIENT_ID/").await;
+    let usual = merged(
+        usual,
+        &json!({ "sub": "pairwise", "oid": "u", "scp": "read", "groups": ["clerk"] }),
+    );
+    tenant
+        .knows(&tenant.jwt(&usual, json!({})), "u", "api://API_CLIENT_ID/")
+        .await;
 
-    let application = |role| tenant.jwt(&usual, json!({ "scp": null, "groups": null, "roles": [role] }));
+    let application = |role| {
+        tenant.jwt(
+            &usual,
+            json!({ "scp": null, "groups": null, "roles": [role] }),
+        )
+    };
     assert_eq!(application("write").tries("write").await, "ok");
-    assert_eq!(application("never write").tries("write").await, "insufficient_scope");
+    assert_eq!(
+        application("never write").tries("write").await,
+        "insufficient_scope"
+    );
 
     let overage = json!({ "groups": null, "roles": ["clerk"], "_claim_names": { "groups": "src1" },
         "_claim_sources": { "src1": { "endpoint": format!("{}/graph", tenant.world.issuer.url()) } } });
-    let (in_many, in_none) = (tenant.jwt(&usual, overage), tenant.jwt(&usual, json!({ "groups": null })));
+    let (in_many, in_none) = (
+        tenant.jwt(&usual, overage),
+        tenant.jwt(&usual, json!({ "groups": null })),
+    );
     for tool in ["not_role", "not_group"] {
-        assert_eq!([in_none.tries(tool).await, in_many.tries(tool).await], ["ok", "policy_denied"], "{tool}");
+        assert_eq!(
+            [in_none.tries(tool).await, in_many.tries(tool).await],
+            ["ok", "policy_denied"],
+            "{tool}"
+        );
     }
-    assert_eq!([in_many.tries("t").await, in_many.tries("clerks").await], ["ok", "policy_denied"]);
-    assert!(tenant.world.issuer.mock.seen().iter().all(|seen| seen.path != "/graph"));
+    assert_eq!(
+        [in_many.tries("t").await, in_many.tries("clerks").await],
+        ["ok", "policy_denied"]
+    );
+    assert!(
+        tenant
+            .world
+            .issuer
+            .mock
+            .seen()
+            .iter()
+            .all(|seen| seen.path != "/graph")
+    );
 
     let other_tenant = json!({ "iss": tenant.issuer.replace("TENANT_ID", "ANOTHER") });
-    assert_eq!(tenant.verdict(tenant.jwt(&usual, other_tenant)).await, "unknown_issuer");
-    assert_eq!(tenant.verdict(tenant.jwt(&usual, json!({ "aud": "app" }))).await, "wrong_audience");
+    assert_eq!(
+        tenant.verdict(tenant.jwt(&usual, other_tenant)).await,
+        "unknown_issuer"
+    );
+    assert_eq!(
+        tenant
+            .verdict(tenant.jwt(&usual, json!({ "aud": "app" })))
+            .await,
+        "wrong_audience"
+    );
     tenant
 }
 
@@ -165,15 +255,35 @@ async fn entra(recipe: &str, issuer_path: &str, keys_path: &str, usual: Value) -
 async fn entra_v1() {
     for audience in ["api://API_CLIENT_ID", "API_CLIENT_ID"] {
         let claims = json!({ "aud": audience, "appid": "app", "ver": "1.0" });
-        let tenant = entra("Entra ID v1", "/TENANT_ID/", "/TENANT_ID/discovery/keys", claims).await;
-        assert!(tenant.world.issuer.mock.seen().iter().all(|seen| seen.path.ends_with("/keys")));
+        let tenant = entra(
+            "Entra ID v1",
+            "/TENANT_ID/",
+            "/TENANT_ID/discovery/keys",
+            claims,
+        )
+        .await;
+        assert!(
+            tenant
+                .world
+                .issuer
+                .mock
+                .seen()
+                .iter()
+                .all(|seen| seen.path.ends_with("/keys"))
+        );
     }
 }
 
 #[tokio::test]
 async fn entra_v2() {
     let claims = json!({ "aud": "API_CLIENT_ID", "azp": "app", "ver": "2.0" });
-    entra("Entra ID v2", "/TENANT_ID/v2.0", "/TENANT_ID/discovery/v2.0/keys", claims).await;
+    entra(
+        "Entra ID v2",
+        "/TENANT_ID/v2.0",
+        "/TENANT_ID/discovery/v2.0/keys",
+        claims,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -182,51 +292,88 @@ async fn auth0() {
     let tenant = Provider::start("Auth0", "/", "/.well-known/jwks.json", keys).await;
     let usual = json!({ "aud": [AUDIENCE, format!("{}userinfo", tenant.issuer)], "sub": "auth0|u", "azp": "app",
         "scope": "openid read", "permissions": ["write"], "https://example.com/roles": ["clerk"] });
-    tenant.knows(&tenant.jwt(&usual, json!({})), "auth0|u", "").await;
+    tenant
+        .knows(&tenant.jwt(&usual, json!({})), "auth0|u", "")
+        .await;
     let machine = json!({ "aud": AUDIENCE, "sub": "app@clients", "azp": null, "client_id": "app" });
     tenant
-        .knows(&tenant.agent(json!({ "typ": "at+jwt" }), &merged(usual, &machine)), "app@clients", "")
+        .knows(
+            &tenant.agent(json!({ "typ": "at+jwt" }), &merged(usual, &machine)),
+            "app@clients",
+            "",
+        )
         .await;
 }
 
 #[tokio::test]
 async fn okta() {
-    let server =
-        Provider::start("Okta", "/oauth2/SERVER_ID", "/oauth2/SERVER_ID/v1/keys", vec![rsa_jwk(json!({}))])
-            .await;
+    let server = Provider::start(
+        "Okta",
+        "/oauth2/SERVER_ID",
+        "/oauth2/SERVER_ID/v1/keys",
+        vec![rsa_jwk(json!({}))],
+    )
+    .await;
     let claims = json!({ "ver": 1, "aud": AUDIENCE, "sub": "u@example.test", "uid": "00u1", "cid": "app",
         "scp": ["openid", "read"], "groups": ["Everyone", "clerk"] });
-    server.knows(&server.agent(json!({}), &claims), "00u1", "").await;
+    server
+        .knows(&server.agent(json!({}), &claims), "00u1", "")
+        .await;
 }
 
 #[tokio::test]
 async fn cognito() {
     let keys = vec![rsa_jwk(json!({ "kid": "id" })), rsa_jwk(json!({}))];
-    let pool = Provider::start("Cognito", "/POOL_ID", "/POOL_ID/.well-known/jwks.json", keys).await;
+    let pool = Provider::start(
+        "Cognito",
+        "/POOL_ID",
+        "/POOL_ID/.well-known/jwks.json",
+        keys,
+    )
+    .await;
     let usual = json!({ "sub": "u", "client_id": "APP_CLIENT_ID", "token_use": "access",
         "scope": "finance/read other/write", "cognito:groups": ["clerk"] });
     let agent = |changes| pool.agent(json!({}), &merged(usual.clone(), &changes));
-    pool.knows(&agent(json!({ "client_id": "app", "aud": AUDIENCE })), "u", "finance/").await;
+    pool.knows(
+        &agent(json!({ "client_id": "app", "aud": AUDIENCE })),
+        "u",
+        "finance/",
+    )
+    .await;
     for (changes, expected) in [
         (json!({}), "ok"),
         (json!({ "aud": [] }), "ok"),
         (json!({ "client_id": "another" }), "wrong_audience"),
         (json!({ "aud": "https://another.test" }), "wrong_audience"),
-        (json!({ "token_use": "id", "aud": "APP_CLIENT_ID", "client_id": null }), "wrong_audience"),
+        (
+            json!({ "token_use": "id", "aud": "APP_CLIENT_ID", "client_id": null }),
+            "wrong_audience",
+        ),
         (json!({ "token_use": "id" }), "not_access_token"),
     ] {
-        assert_eq!(pool.verdict(agent(changes.clone())).await, expected, "{changes}");
+        assert_eq!(
+            pool.verdict(agent(changes.clone())).await,
+            expected,
+            "{changes}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_list_of_clients_is_for_one_issuer() {
     let mut world = World::new(ALLOW_ALL).await;
-    let names = [world.issuer.url().to_owned(), format!("{}/other", world.issuer.url())];
+    let names = [
+        world.issuer.url().to_owned(),
+        format!("{}/other", world.issuer.url()),
+    ];
     world.config["issuers"] = json!([{ "issuer": names[0] }, { "issuer": names[1] }]);
     world.config["servers"]["s"]["issuers"] = json!(names);
     world.config["servers"]["s"]["clients"] = json!(["app"]);
-    assert!(load_error(&world).await.contains("a client of the same name"));
+    assert!(
+        load_error(&world)
+            .await
+            .contains("a client of the same name")
+    );
 }
 
 #[tokio::test]
@@ -235,15 +382,23 @@ async fn kubernetes() {
     world.write("ca.crt", authority.0.pem());
     world.write("token", "expired");
     world.issuer.mock.answer(|seen| {
-        match (&*seen.path, seen.header("authorization"), seen.header("accept")) {
+        match (
+            &*seen.path,
+            seen.header("authorization"),
+            seen.header("accept"),
+        ) {
             (_, _, Some("application/json")) => reply(406, "text/plain", ""),
-            ("/openid/v1/jwks", Some("Bearer renewed"), _) => {
-                reply(200, "application/jwk-set+json", json!({ "keys": [rsa_jwk(json!({}))] }).to_string())
-            }
+            ("/openid/v1/jwks", Some("Bearer renewed"), _) => reply(
+                200,
+                "application/jwk-set+json",
+                json!({ "keys": [rsa_jwk(json!({}))] }).to_string(),
+            ),
             _ => reply(401, "text/plain", ""),
         }
     });
-    let origin = authority.front(&world.issuer.mock, "127.0.0.1", false).await;
+    let origin = authority
+        .front(&world.issuer.mock, "127.0.0.1", false)
+        .await;
     let cluster = Provider::run(world, "Kubernetes", &origin, origin.clone()).await;
     let pod = |namespace: &str, audience: &str| {
         let claims = json!({ "aud": [audience], "sub": format!("system:serviceaccount:{namespace}:bot"), "nbf": now(),
@@ -251,19 +406,41 @@ async fn kubernetes() {
         cluster.agent(json!({}), &claims)
     };
     cluster.gateway.wait_for_log("answered 401").await;
-    assert_eq!(pod("billing", AUDIENCE).call("billing", json!({})).await.status, 503);
+    assert_eq!(
+        pod("billing", AUDIENCE)
+            .call("billing", json!({}))
+            .await
+            .status,
+        503
+    );
     cluster.world.write("token", "renewed");
     pod("billing", AUDIENCE).until_reason("billing", "ok").await;
-    assert_eq!(last_decision(&cluster.world)["agent"], "system:serviceaccount:billing:bot");
-    assert_eq!(pod("other", AUDIENCE).tries("billing").await, "policy_denied");
-    assert_eq!(cluster.verdict(pod("billing", &origin)).await, "wrong_audience");
+    assert_eq!(
+        last_decision(&cluster.world)["agent"],
+        "system:serviceaccount:billing:bot"
+    );
+    assert_eq!(
+        pod("other", AUDIENCE).tries("billing").await,
+        "policy_denied"
+    );
+    assert_eq!(
+        cluster.verdict(pod("billing", &origin)).await,
+        "wrong_audience"
+    );
 }
 
 #[tokio::test]
 async fn spiffe() {
-    let (world, key, for_x509) = (World::new(POLICY).await, TestKey::new("k"), TestKey::new("x"));
+    let (world, key, for_x509) = (
+        World::new(POLICY).await,
+        TestKey::new("k"),
+        TestKey::new("x"),
+    );
     let keys = [
-        merged(for_x509.jwk(), &json!({ "use": "x509-svid", "kid": null, "x5c": ["AAAA"] })),
+        merged(
+            for_x509.jwk(),
+            &json!({ "use": "x509-svid", "kid": null, "x5c": ["AAAA"] }),
+        ),
         merged(key.jwk(), &json!({ "use": "jwt-svid" })),
     ];
     world.write(
@@ -272,21 +449,36 @@ async fn spiffe() {
     );
     let domain = Provider::run(world, "SPIFFE", "", String::new()).await;
     let svid = |key: &TestKey, header: Value, id: &str| {
-        domain.holding(
-            key.sign_with_header(&header, &json!({ "sub": id, "aud": [AUDIENCE], "exp": now() + 300 })),
-        )
+        domain.holding(key.sign_with_header(
+            &header,
+            &json!({ "sub": id, "aud": [AUDIENCE], "exp": now() + 300 }),
+        ))
     };
-    let (bare, billing) = (json!({ "typ": null, "kid": null }), "spiffe://example.org/billing");
-    for header in [json!({ "typ": "JWT" }), json!({ "typ": "JOSE" }), bare.clone()] {
+    let (bare, billing) = (
+        json!({ "typ": null, "kid": null }),
+        "spiffe://example.org/billing",
+    );
+    for header in [
+        json!({ "typ": "JWT" }),
+        json!({ "typ": "JOSE" }),
+        bare.clone(),
+    ] {
         assert_eq!(svid(&key, header, billing).tries("billing").await, "ok");
     }
     assert_eq!(
-        svid(&key, bare.clone(), "spiffe://example.org/other").tries("billing").await,
+        svid(&key, bare.clone(), "spiffe://example.org/other")
+            .tries("billing")
+            .await,
         "policy_denied"
     );
     assert_eq!(
-        domain.verdict(svid(&key, bare.clone(), "spiffe://example.org.test/a")).await,
+        domain
+            .verdict(svid(&key, bare.clone(), "spiffe://example.org.test/a"))
+            .await,
         "unknown_issuer"
     );
-    assert_eq!(domain.verdict(svid(&for_x509, bare, billing)).await, "unknown_key");
+    assert_eq!(
+        domain.verdict(svid(&for_x509, bare, billing)).await,
+        "unknown_key"
+    );
 }

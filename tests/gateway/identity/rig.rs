@@ -16,18 +16,27 @@ pub fn json_reply(status: u16, body: Value) -> Response {
 }
 
 pub fn bearer_reply(token: &str, seconds: u32) -> Response {
-    json_reply(200, json!({ "access_token": token, "token_type": "Bearer", "expires_in": seconds }))
+    json_reply(
+        200,
+        json!({ "access_token": token, "token_type": "Bearer", "expires_in": seconds }),
+    )
 }
 
 /// A request's form, as a JSON object.
 pub fn form(seen: &Seen) -> Value {
-    assert_eq!(seen.header("content-type"), Some("application/x-www-form-urlencoded"));
+    assert_eq!(
+        seen.header("content-type"),
+        Some("application/x-www-form-urlencoded")
+    );
     let url = reqwest::Url::parse(&format!("form:?{}", seen.body)).unwrap();
     json!(url.query_pairs().collect::<BTreeMap<_, _>>())
 }
 
 pub fn hash(bytes: impl AsRef<[u8]>) -> String {
-    base64url(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()))
+    base64url(aws_lc_rs::digest::digest(
+        &aws_lc_rs::digest::SHA256,
+        bytes.as_ref(),
+    ))
 }
 
 /// The audit record of a 401.
@@ -35,34 +44,63 @@ pub fn hash(bytes: impl AsRef<[u8]>) -> String {
 pub fn rejection(world: &World, answer: &Answer) -> Value {
     assert_eq!(answer.status, 401, "{answer:?}");
     let call_id = answer.refusal()["call_id"].as_str().unwrap().to_owned();
-    serde_json::from_str(world.trail_text().lines().find(|line| line.contains(&call_id)).unwrap()).unwrap()
+    serde_json::from_str(
+        world
+            .trail_text()
+            .lines()
+            .find(|line| line.contains(&call_id))
+            .unwrap(),
+    )
+    .unwrap()
 }
 
 /// `ok`, the cause of a 401, or the reason of another refusal.
 pub async fn verdict(world: &World, agent: &Agent) -> String {
     match agent.call("t", json!({})).await {
-        answer if answer.status == 401 => rejection(world, &answer)["cause"].as_str().unwrap().to_owned(),
+        answer if answer.status == 401 => rejection(world, &answer)["cause"]
+            .as_str()
+            .unwrap()
+            .to_owned(),
         answer => answer.reason(),
     }
 }
 
 pub fn last_decision(world: &World) -> Value {
     let trail = world.trail_text();
-    serde_json::from_str(trail.lines().rfind(|line| line.contains(r#""type":"decision""#)).unwrap()).unwrap()
+    serde_json::from_str(
+        trail
+            .lines()
+            .rfind(|line| line.contains(r#""type":"decision""#))
+            .unwrap(),
+    )
+    .unwrap()
 }
 
 pub fn last_token(upstream: &Mock) -> String {
-    upstream.last().header("authorization").unwrap().strip_prefix("Bearer ").unwrap().to_owned()
+    upstream
+        .last()
+        .header("authorization")
+        .unwrap()
+        .strip_prefix("Bearer ")
+        .unwrap()
+        .to_owned()
 }
 
 /// Checks a token's signature against a key set.
 pub fn verified(token: &str, key_set: Value) -> (Header, Value) {
-    let (keys, header) =
-        (serde_json::from_value::<JwkSet>(key_set).unwrap(), jsonwebtoken::decode_header(token).unwrap());
+    let (keys, header) = (
+        serde_json::from_value::<JwkSet>(key_set).unwrap(),
+        jsonwebtoken::decode_header(token).unwrap(),
+    );
     let key = DecodingKey::from_jwk(keys.find(header.kid.as_ref().unwrap()).unwrap()).unwrap();
     let mut validation = Validation::new(header.alg);
     validation.validate_aud = false;
-    (header, jsonwebtoken::decode(token, &key, &validation).unwrap().claims)
+    (
+        header,
+        jsonwebtoken::decode(token, &key, &validation)
+            .unwrap()
+            .claims,
+    )
 }
 
 /// What `check` says of a configuration that it must refuse.

@@ -15,7 +15,13 @@ const KEY_SET: &str = "/.well-known/jwks.json";
 /// The id of the published key that signs for a new caller's token.
 async fn signer(world: &World, gateway: &Process) -> String {
     assert_eq!(world.agent(gateway, json!({})).tries("t").await, "ok");
-    verified(&last_token(&world.upstream), gateway.get(KEY_SET).await.json()).0.kid.unwrap()
+    verified(
+        &last_token(&world.upstream),
+        gateway.get(KEY_SET).await.json(),
+    )
+    .0
+    .kid
+    .unwrap()
 }
 
 async fn until_published(gateway: &Process, ids: &[&str]) {
@@ -26,7 +32,11 @@ async fn until_published(gateway: &Process, ids: &[&str]) {
 /// The id of the one key that was added.
 async fn rotate(world: &World, options: &[&str]) -> String {
     let ran = world.run(&[&["keys", "rotate"], options].concat()).await;
-    assert_eq!((ran.code, ran.stdout.lines().count()), (Some(0), 1), "{ran:?}");
+    assert_eq!(
+        (ran.code, ran.stdout.lines().count()),
+        (Some(0), 1),
+        "{ran:?}"
+    );
     ran.stdout.split(' ').nth(4).unwrap().to_owned()
 }
 
@@ -53,11 +63,20 @@ async fn each_algorithm_mints_a_token_that_the_key_set_verifies() {
         gateway.reload().await.unwrap();
         assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
         let key_set = gateway.get(KEY_SET).await.json();
-        assert!(key_set["keys"].as_array().unwrap().iter().all(|key| key.get("d").is_none()));
+        assert!(
+            key_set["keys"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|key| key.get("d").is_none())
+        );
         let (header, claims) = verified(&last_token(&world.upstream), key_set);
         assert_eq!([&json!(header.alg), &claims["sub"]], [alg, "user-1"]);
     }
-    assert_eq!(world.run(&["keys", "rotate"]).await.stdout.lines().count(), 6);
+    assert_eq!(
+        world.run(&["keys", "rotate"]).await.stdout.lines().count(),
+        6
+    );
 }
 
 #[tokio::test]
@@ -69,7 +88,10 @@ async fn a_key_is_published_before_it_signs_and_until_its_tokens_are_over() {
     assert_eq!(signer(&world, &gateway).await, old);
 
     age_keys(&world, 3600);
-    eventually("the new key to sign", async || (signer(&world, &gateway).await == new).then_some(())).await;
+    eventually("the new key to sign", async || {
+        (signer(&world, &gateway).await == new).then_some(())
+    })
+    .await;
     until_published(&gateway, &[&old, &new]).await;
     age_keys(&world, 601);
     until_published(&gateway, &[&new]).await;
@@ -87,7 +109,16 @@ async fn an_urgent_rotation_drops_a_waiting_key_and_keeps_the_files_mode() {
     let urgent = rotate(&world, &["--after", "0s"]).await;
     until_published(&gateway, &[&old, &urgent]).await;
     assert_eq!(signer(&world, &gateway).await, urgent);
-    assert_eq!(world.path("state/keys.json").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(
+        world
+            .path("state/keys.json")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o640
+    );
 }
 
 #[tokio::test]
@@ -95,7 +126,9 @@ async fn a_damaged_file_leaves_the_last_good_keys_and_a_warning() {
     let (world, gateway) = serve(ALLOW_ALL).await;
     let key = signer(&world, &gateway).await;
     world.write("state/keys.json", "{");
-    gateway.wait_for_log("cannot read the keys file again").await;
+    gateway
+        .wait_for_log("cannot read the keys file again")
+        .await;
     assert_eq!(signer(&world, &gateway).await, key);
     assert_eq!(world.run(&["keys", "rotate"]).await.code, Some(1));
 }
@@ -103,7 +136,9 @@ async fn a_damaged_file_leaves_the_last_good_keys_and_a_warning() {
 #[tokio::test]
 async fn sessions_approvals_and_the_audit_chain_outlast_a_rotation() {
     let mut site = Site::start(Store::Sqlite, &holding(MANAGERS)).await;
-    site.world.upstream.answer(|seen| with_header(usual_answer(seen), "mcp-session-id", "inner"));
+    site.world
+        .upstream
+        .answer(|seen| with_header(usual_answer(seen), "mcp-session-id", "inner"));
     let opened = site.clerk().initialize(LEGACY).answer().await;
     let approval = pending(pay(&site.clerk(), 250_000).await);
     site.gateway.stop(Signal::TERM).await;
@@ -117,7 +152,10 @@ async fn sessions_approvals_and_the_audit_chain_outlast_a_rotation() {
         .legacy("ping", json!({}))
         .header("mcp-session-id", opened.header("mcp-session-id").unwrap());
     assert_eq!(ping.answer().await.reason(), "ok");
-    assert_eq!(site.world.upstream.last().header("mcp-session-id"), Some("inner"));
+    assert_eq!(
+        site.world.upstream.last().header("mcp-session-id"),
+        Some("inner")
+    );
     site.manager().approve(&approval).await;
     assert_eq!(pay(&site.clerk(), 250_000).await.reason(), "ok");
     site.gateway.stop(Signal::TERM).await;

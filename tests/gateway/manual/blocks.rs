@@ -28,7 +28,8 @@ fn yaml_blocks(page: &str) -> Vec<String> {
 }
 
 fn gateway_for(server: Value) -> String {
-    json!({ "issuers": [{ "issuer": "https://login.example.com" }], "servers": { "s": server } }).to_string()
+    json!({ "issuers": [{ "issuer": "https://login.example.com" }], "servers": { "s": server } })
+        .to_string()
 }
 
 /// Cases must also pass, against the `policy` that stands above them on their page.
@@ -45,7 +46,10 @@ async fn load(block: &str, policy: &mut String, schemas: &Schemas) -> Result<(),
             let text = props.supply("teams", block, &file);
             props.write("teams/team.yaml", &text);
             let permit = json!({ "team": ["command", "environment", "files", "audiences"] });
-            let issuer = file["issuers"].get(0).cloned().unwrap_or("https://login.example.com".into());
+            let issuer = file["issuers"]
+                .get(0)
+                .cloned()
+                .unwrap_or("https://login.example.com".into());
             let teams = json!({ "path": "teams", "permit": permit });
             props.write(
                 "gateway.yaml",
@@ -58,7 +62,10 @@ async fn load(block: &str, policy: &mut String, schemas: &Schemas) -> Result<(),
             let server = merged(server, &json!({ "pins": "lock.json" }));
             props.supply(".", "", &server);
             props.write("annotated.yaml", block);
-            let gateway = merged(yaml(&gateway_for(server))?, &json!({ "baseline": "annotated.yaml" }));
+            let gateway = merged(
+                yaml(&gateway_for(server))?,
+                &json!({ "baseline": "annotated.yaml" }),
+            );
             props.write("gateway.yaml", &gateway.to_string());
             "check"
         }
@@ -75,7 +82,9 @@ async fn load(block: &str, policy: &mut String, schemas: &Schemas) -> Result<(),
             "test"
         }
         None if FOREIGN_KEYS.iter().any(|key| file.get(key).is_some()) => return Ok(()),
-        None => return Err("this is no whole policy, gateway.yaml, team's file or cases file".into()),
+        None => {
+            return Err("this is no whole policy, gateway.yaml, team's file or cases file".into());
+        }
     };
     match props.run(command).await {
         Ran { code: Some(0), .. } => schemas.judge(&file),
@@ -102,7 +111,10 @@ async fn a_wrong_block_of_any_kind_is_noticed() {
     let schemas = Schemas::printed().await;
     for (block, told) in [
         ("rules: [{ name: r, effect: allow }]", "no target"),
-        ("rules: [{ name: r, effect: allow, annotations: {} }]\n", "no annotation"),
+        (
+            "rules: [{ name: r, effect: allow, annotations: {} }]\n",
+            "no annotation",
+        ),
         (
             "issuers: [{ issuer: http://login.test }]\nservers: { s: { url: http://s.test, policy: p.yaml } }",
             "allow_http",
@@ -111,7 +123,9 @@ async fn a_wrong_block_of_any_kind_is_noticed() {
         ("cases: [{ tool: t, expect: allow }]", "expected allow"),
         ("audit: { stdout: true }", "no whole"),
     ] {
-        let fault = load(block, &mut "rules: []".to_owned(), &schemas).await.unwrap_err();
+        let fault = load(block, &mut "rules: []".to_owned(), &schemas)
+            .await
+            .unwrap_err();
         assert!(fault.contains(told), "{block}\n{fault}");
     }
 }

@@ -21,8 +21,13 @@ fn anchors(page: &str) -> Vec<String> {
 
 fn resolves(page: &Path, link: &str) -> bool {
     let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-    let target = if file.is_empty() { page.to_owned() } else { page.with_file_name(file) };
-    target.exists() && (anchor.is_empty() || anchors(&read(&target)).iter().any(|known| known == anchor))
+    let target = if file.is_empty() {
+        page.to_owned()
+    } else {
+        page.with_file_name(file)
+    };
+    target.exists()
+        && (anchor.is_empty() || anchors(&read(&target)).iter().any(|known| known == anchor))
 }
 
 #[test]
@@ -37,6 +42,9 @@ fn every_relative_link_leads_to_a_file_and_a_heading() {
             }
         }
     }
-    let broken: Vec<_> = links.iter().filter(|(page, link)| !resolves(page, link)).collect();
+    let broken: Vec<_> = links
+        .iter()
+        .filter(|(page, link)| !resolves(page, link))
+        .collect();
     assert!(!links.is_empty() && broken.is_empty(), "{broken:#?}");
 }

@@ -12,7 +12,10 @@ use pulldown_cmark::{Event, Options, Parser};
 use serde_json::Value;
 
 fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .canonicalize()
+        .unwrap()
 }
 
 fn read(path: &Path) -> String {
@@ -20,7 +23,11 @@ fn read(path: &Path) -> String {
 }
 
 fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     paths.retain(|path| path.extension().is_some_and(|found| found == extension));
     paths.sort();
     paths
@@ -28,7 +35,11 @@ fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
 
 /// The README and its neighbours, and all of `docs/`.
 fn pages() -> Vec<PathBuf> {
-    [files_in(&repository(), "md"), files_in(&repository().join("docs"), "md")].concat()
+    [
+        files_in(&repository(), "md"),
+        files_in(&repository().join("docs"), "md"),
+    ]
+    .concat()
 }
 
 fn markdown(text: &str) -> impl Iterator<Item = Event<'_>> {
@@ -36,8 +47,14 @@ fn markdown(text: &str) -> impl Iterator<Item = Event<'_>> {
 }
 
 fn yaml(text: &str) -> Result<Value, String> {
-    let source = Source { name: "yaml".into(), text: text.into() };
-    let json = source.parse().and_then(|root| root.to_json()).map_err(|problem| problem.to_string())?;
+    let source = Source {
+        name: "yaml".into(),
+        text: text.into(),
+    };
+    let json = source
+        .parse()
+        .and_then(|root| root.to_json())
+        .map_err(|problem| problem.to_string())?;
     Ok(serde_json::from_str(&json).unwrap())
 }
 
@@ -49,5 +66,8 @@ fn kind_of(file: &Value) -> Option<&'static str> {
         ("cases", &["cases"]),
         ("policy", &["rules", "rate_limits", "budgets", "handles"]),
     ];
-    marks.into_iter().find(|(_, keys)| keys.iter().any(|key| file.get(key).is_some())).map(|(kind, _)| kind)
+    marks
+        .into_iter()
+        .find(|(_, keys)| keys.iter().any(|key| file.get(key).is_some()))
+        .map(|(kind, _)| kind)
 }

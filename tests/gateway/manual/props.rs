@@ -14,12 +14,18 @@ pub(super) struct Props {
 
 impl Props {
     pub(super) fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: Vec::new() }
+        Self {
+            folder: TempDir::new().unwrap(),
+            variables: Vec::new(),
+        }
     }
 
     pub(super) fn write(&self, name: &str, text: &str) {
         let path = self.folder.path().join(name);
-        assert!(!name.starts_with('/') && !name.contains(".."), "{name} is outside the test's folder");
+        assert!(
+            !name.starts_with('/') && !name.contains(".."),
+            "{name} is outside the test's folder"
+        );
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, text).unwrap();
     }
@@ -27,16 +33,23 @@ impl Props {
     /// Makes what `file` names, below `base`. Returns its `text`, with absolute paths made relative.
     pub(super) fn supply(&mut self, base: &str, text: &str, file: &Value) -> String {
         for found in Regex::new(r"\$\{(\w+)\}").unwrap().captures_iter(text) {
-            let value = if found[1].ends_with("URL") { "https://example.com" } else { "a-synthetic-secret" };
+            let value = if found[1].ends_with("URL") {
+                "https://example.com"
+            } else {
+                "a-synthetic-secret"
+            };
             self.variables.push((found[1].to_owned(), value));
         }
         let mut text = text.to_owned();
         for (path, content) in named_files(file) {
             let relative = path.trim_start_matches('/');
             text = text.replace(&path, relative);
-            let relative = self.variables.iter().fold(relative.to_owned(), |path, (name, value)| {
-                path.replace(&format!("${{{name}}}"), value)
-            });
+            let relative = self
+                .variables
+                .iter()
+                .fold(relative.to_owned(), |path, (name, value)| {
+                    path.replace(&format!("${{{name}}}"), value)
+                });
             match content {
                 Some(content) => self.write(&format!("{base}/{relative}"), &content),
                 None => self.write(&format!("{base}/{relative}/.keep"), ""),
@@ -59,7 +72,10 @@ fn named_files(value: &Value) -> Vec<(String, Option<String>)> {
         Value::Array(items) => return items.iter().flat_map(named_files).collect(),
         _ => return Vec::new(),
     };
-    let (mut files, identity) = (Vec::new(), std::cell::LazyCell::new(|| pem(value["alg"].as_str())));
+    let (mut files, identity) = (
+        Vec::new(),
+        std::cell::LazyCell::new(|| pem(value["alg"].as_str())),
+    );
     for (key, value) in members {
         files.extend(named_files(value));
         let content = match key.as_str() {
@@ -75,9 +91,16 @@ fn named_files(value: &Value) -> Vec<(String, Option<String>)> {
             key if key.ends_with("_file") => Some(identity.clone()),
             _ => continue,
         };
-        let paths =
-            value.as_array().cloned().unwrap_or_else(|| vec![value.get("path").unwrap_or(value).clone()]);
-        files.extend(paths.iter().filter_map(Value::as_str).map(|path| (path.to_owned(), content.clone())));
+        let paths = value
+            .as_array()
+            .cloned()
+            .unwrap_or_else(|| vec![value.get("path").unwrap_or(value).clone()]);
+        files.extend(
+            paths
+                .iter()
+                .filter_map(Value::as_str)
+                .map(|path| (path.to_owned(), content.clone())),
+        );
     }
     files
 }
@@ -91,6 +114,10 @@ fn pem(algorithm: Option<&str>) -> String {
         Some(_) => &rcgen::PKCS_RSA_SHA256,
     });
     let key = key.unwrap();
-    CertificateParams::new(["example.com".to_owned()]).unwrap().self_signed(&key).unwrap().pem()
+    CertificateParams::new(["example.com".to_owned()])
+        .unwrap()
+        .self_signed(&key)
+        .unwrap()
+        .pem()
         + &key.serialize_pem()
 }

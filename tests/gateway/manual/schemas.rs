@@ -36,15 +36,30 @@ impl Schemas {
             let (text, name) = (read(path), path.display());
             let file = yaml(&text).unwrap();
             assert_eq!(self.judge(&file), Ok(()), "{name}");
-            let pointer = text.lines().next().unwrap().strip_prefix("# yaml-language-server: $schema=");
+            let pointer = text
+                .lines()
+                .next()
+                .unwrap()
+                .strip_prefix("# yaml-language-server: $schema=");
             let copy = folder.join(pointer.unwrap_or_else(|| panic!("{name} points to no schema")));
-            let (kind, copy) =
-                (kind_of(&file).unwrap(), serde_json::from_str::<Value>(&read(&copy)).unwrap());
-            assert!(copy == self.0[kind].0, "{name} does not point to what `mcp-pep schema {kind}` prints");
+            let (kind, copy) = (
+                kind_of(&file).unwrap(),
+                serde_json::from_str::<Value>(&read(&copy)).unwrap(),
+            );
+            assert!(
+                copy == self.0[kind].0,
+                "{name} does not point to what `mcp-pep schema {kind}` prints"
+            );
         }
-        let below =
-            folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
-        files.len() + below.map(|folder| self.assert_serve(&folder)).sum::<usize>()
+        let below = folder
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .filter(|path| path.is_dir());
+        files.len()
+            + below
+                .map(|folder| self.assert_serve(&folder))
+                .sum::<usize>()
     }
 }
 
@@ -59,7 +74,12 @@ async fn the_committed_schemas_are_current() {
 
 #[tokio::test]
 async fn every_example_fits_the_schema_that_it_points_to() {
-    assert!(Schemas::printed().await.assert_serve(&repository().join("policies")) > 0);
+    assert!(
+        Schemas::printed()
+            .await
+            .assert_serve(&repository().join("policies"))
+            > 0
+    );
 }
 
 #[tokio::test]
@@ -67,10 +87,15 @@ async fn what_init_writes_fits_the_schemas_beside_it() {
     let world = World::new(ALLOW_ALL).await;
     let tool = json!({ "name": "read", "inputSchema": { "type": "object" }, "annotations": { "readOnlyHint": true } });
     let versions = json!({ "protocolVersion": "2025-11-25", "supportedVersions": ["2026-07-28"] });
-    let all = merged(versions, &json!({ "capabilities": { "tools": {} }, "tools": [tool] }));
+    let all = merged(
+        versions,
+        &json!({ "capabilities": { "tools": {} }, "tools": [tool] }),
+    );
     world.upstream.answer(move |seen| seen.result(all.clone()));
     let upstream = format!("{}/mcp", world.upstream.origin);
-    let ran = world.run(&["init", "--dir", "new", "--upstream", &upstream]).await;
+    let ran = world
+        .run(&["init", "--dir", "new", "--upstream", &upstream])
+        .await;
     assert_eq!(ran.code, Some(0), "{ran:?}");
     assert_eq!(Schemas::printed().await.assert_serve(&world.path("new")), 3);
 }
@@ -94,7 +119,8 @@ async fn a_typo_is_marked_and_the_right_spelling_is_not() {
         "issuers": [{ "issuer": "https://login.test" }], "servers": { "s": server }, "watch": true,
         "limits": { "request_size": "16MiB", "connections": 100 }, "store": "redis://store.test",
     });
-    let cases = json!({ "cases": [{ "tool": "pay", "caller": { "roles": ["a"] }, "expect": "deny" }] });
+    let cases =
+        json!({ "cases": [{ "tool": "pay", "caller": { "roles": ["a"] }, "expect": "deny" }] });
     let in_policy = [
         ("effect", "efect"),
         ("allow", "permit"),
@@ -116,8 +142,17 @@ async fn a_typo_is_marked_and_the_right_spelling_is_not() {
         ("mint", "mnit"),
         ("RS256", "HS256"),
     ];
-    let in_gateway = [("issuers", "issuer"), ("true", r#""yes""#), ("16MiB", "lots"), (":100", ":0")];
-    let in_cases = [("expect", "expected"), ("deny", "denied"), ("roles", "role")];
+    let in_gateway = [
+        ("issuers", "issuer"),
+        ("true", r#""yes""#),
+        ("16MiB", "lots"),
+        (":100", ":0"),
+    ];
+    let in_cases = [
+        ("expect", "expected"),
+        ("deny", "denied"),
+        ("roles", "role"),
+    ];
     for (file, typos) in [
         (policy, in_policy.to_vec()),
         (server, [&in_policy[..], &in_server].concat()),
@@ -127,18 +162,31 @@ async fn a_typo_is_marked_and_the_right_spelling_is_not() {
         assert_eq!(schemas.judge(&file), Ok(()));
         for (right, wrong) in typos {
             let mistyped = serde_json::from_str(&file.to_string().replace(right, wrong)).unwrap();
-            assert!(schemas.judge(&mistyped).is_err(), "`{wrong}` passed for `{right}`");
+            assert!(
+                schemas.judge(&mistyped).is_err(),
+                "`{wrong}` passed for `{right}`"
+            );
         }
     }
 }
 
 #[tokio::test]
 async fn the_reference_names_every_top_level_key_server_key_and_limit() {
-    let (schemas, page) = (Schemas::printed().await, read(&repository().join("docs/configuration.md")));
+    let (schemas, page) = (
+        Schemas::printed().await,
+        read(&repository().join("docs/configuration.md")),
+    );
     let (gateway, _) = &schemas.0["gateway"];
-    for table in [gateway, &gateway["$defs"]["server_keys"], &gateway["$defs"]["limit_keys"]] {
+    for table in [
+        gateway,
+        &gateway["$defs"]["server_keys"],
+        &gateway["$defs"]["limit_keys"],
+    ] {
         for key in table["properties"].as_object().unwrap().keys() {
-            assert!(page.contains(&format!("`{key}`")) || page.contains(&format!("`{key}.")), "{key}");
+            assert!(
+                page.contains(&format!("`{key}`")) || page.contains(&format!("`{key}.")),
+                "{key}"
+            );
         }
     }
 }

@@ -15,27 +15,48 @@ on_both_stores!(
 );
 
 fn budget(per: &str, more: &str) -> String {
-    allowing(&format!("budgets: [{{ name: daily, tools: '*', max: 2, window: 24h, per: {per} }}]\n{more}"))
+    allowing(&format!(
+        "budgets: [{{ name: daily, tools: '*', max: 2, window: 24h, per: {per} }}]\n{more}"
+    ))
 }
 
 async fn a_claim_in_a_key_is_a_pseudonym_unless_it_is_revealed(store: Store) {
     let site = Site::start(store, &budget("[claims.patient]", "")).await;
     let agent = site.agent(json!({ "patient": "p-secret" }));
     let shown = async || {
-        text(&site.admin().list("budgets?claims.patient=p-secret").await[0]["key"]["claims.patient"])
+        text(
+            &site.admin().list("budgets?claims.patient=p-secret").await[0]["key"]["claims.patient"],
+        )
     };
     assert_eq!(agent.tries("t").await, "ok");
     assert!(shown().await.starts_with('~') && !site.stored().await.contains("p-secret"));
 
-    site.set_policy(&budget("[claims.patient]", "audit: { reveal: [claims.patient] }")).await;
-    assert_eq!([agent.tries("t").await, agent.tries("t").await], ["ok", "budget_exhausted"]);
+    site.set_policy(&budget(
+        "[claims.patient]",
+        "audit: { reveal: [claims.patient] }",
+    ))
+    .await;
+    assert_eq!(
+        [agent.tries("t").await, agent.tries("t").await],
+        ["ok", "budget_exhausted"]
+    );
     let reset = json!({ "budget": "daily", "key": { "claims.patient": "p-secret" } });
     assert_eq!(site.admin().post("budgets/reset", reset).await.status, 200);
-    assert_eq!((agent.tries("t").await.as_str(), shown().await.as_str()), ("ok", "p-secret"));
+    assert_eq!(
+        (agent.tries("t").await.as_str(), shown().await.as_str()),
+        ("ok", "p-secret")
+    );
 
     site.set_policy(&budget("[claims.patient]", "")).await;
     let reset = json!({ "budget": "daily", "key": { "claims.patient": shown().await } });
-    assert!(!site.admin().post("budgets/reset", reset).await.body.contains("p-secret"));
+    assert!(
+        !site
+            .admin()
+            .post("budgets/reset", reset)
+            .await
+            .body
+            .contains("p-secret")
+    );
     assert!(site.spent().await.is_empty());
 }
 
@@ -44,10 +65,18 @@ async fn an_exact_reset_leaves_the_accounts_of_another_per(store: Store) {
     site.clerk().tries("t").await;
     site.set_policy(&budget("[user]", "")).await;
     site.clerk().tries("t").await;
-    let reset =
-        site.admin().post("budgets/reset", json!({ "budget": "daily", "key": {}, "exact": true })).await;
+    let reset = site
+        .admin()
+        .post(
+            "budgets/reset",
+            json!({ "budget": "daily", "key": {}, "exact": true }),
+        )
+        .await;
     assert_eq!(reset.json().as_array().map(Vec::len), Some(1), "{reset:?}");
-    assert_eq!(site.admin().list("budgets").await[0]["key"]["user"], "user-1");
+    assert_eq!(
+        site.admin().list("budgets").await[0]["key"]["user"],
+        "user-1"
+    );
 }
 
 async fn invented_tools_exhaust_only_their_callers_buckets_and_accounts(store: Store) {
@@ -55,10 +84,19 @@ async fn invented_tools_exhaust_only_their_callers_buckets_and_accounts(store: S
     for policy in [rate_limit, budget("[agent, tool]", "")] {
         let site = Site::start(store, &policy).await;
         let inventor = &site.agent(json!({ "client_id": "inventor" }));
-        let calls = stream::iter(0..1000).map(async |number| inventor.tries(&format!("tool-{number}")).await);
-        assert!(calls.buffer_unordered(8).all(async |reason| reason == "ok").await);
+        let calls = stream::iter(0..1000)
+            .map(async |number| inventor.tries(&format!("tool-{number}")).await);
+        assert!(
+            calls
+                .buffer_unordered(8)
+                .all(async |reason| reason == "ok")
+                .await
+        );
         assert_eq!(
-            [inventor.tries("one-more").await, inventor.tries("tool-7").await],
+            [
+                inventor.tries("one-more").await,
+                inventor.tries("tool-7").await
+            ],
             ["rate_limited", "ok"]
         );
         assert_eq!(site.clerk().tries("one-more").await, "ok");
@@ -71,23 +109,45 @@ async fn a_short_deadline_is_not_blamed_on_the_store_and_costs_nothing(store: St
     assert_eq!(pay(&clerk, 7).await.reason(), "ok");
     let mut may_have_run = 0;
     for milliseconds in (0..60).map(|attempt| attempt % 3) {
-        let call = clerk.modern("tools/call", json!({ "name": "pay", "arguments": { "amount": 100 } }));
-        let answer = call.header("x-request-timeout-ms", milliseconds).answer().await;
-        assert!(["upstream_timeout", "ok"].contains(&answer.reason().as_str()), "{answer:?}");
+        let call = clerk.modern(
+            "tools/call",
+            json!({ "name": "pay", "arguments": { "amount": 100 } }),
+        );
+        let answer = call
+            .header("x-request-timeout-ms", milliseconds)
+            .answer()
+            .await;
+        assert!(
+            ["upstream_timeout", "ok"].contains(&answer.reason().as_str()),
+            "{answer:?}"
+        );
         may_have_run += usize::from(answer.refusal()["sent"] != false);
     }
     let expected = [(7 + 100 * may_have_run).to_string()];
-    eventually("the unsent calls to be refunded", async || (site.spent().await == expected).then_some(()))
-        .await;
+    eventually("the unsent calls to be refunded", async || {
+        (site.spent().await == expected).then_some(())
+    })
+    .await;
 }
 
 async fn another_keys_file_does_not_refill_a_budget_that_is_keyed_by_a_claim(store: Store) {
     let site = Site::start(store, &budget("[claims.patient]", "")).await;
-    assert_eq!(site.agent(json!({ "patient": "p-1" })).tries("t").await, "ok");
-    let replica = site.replica_with(json!({ "keys_file": "other-keys.json" })).await;
+    assert_eq!(
+        site.agent(json!({ "patient": "p-1" })).tries("t").await,
+        "ok"
+    );
+    let replica = site
+        .replica_with(json!({ "keys_file": "other-keys.json" }))
+        .await;
     let agent = site.world.agent(&replica, json!({ "patient": "p-1" }));
     assert_eq!(agent.tries("t").await, "gateway_unavailable");
     replica.wait_for_log("another keys file").await;
-    assert_eq!(site.admin().post("budgets/reset", json!({ "budget": "daily" })).await.status, 200);
+    assert_eq!(
+        site.admin()
+            .post("budgets/reset", json!({ "budget": "daily" }))
+            .await
+            .status,
+        200
+    );
     assert_eq!(agent.tries("t").await, "ok");
 }

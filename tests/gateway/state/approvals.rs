@@ -22,21 +22,34 @@ on_both_stores!(
 );
 
 async fn a_held_call_runs_once_after_approval(store: Store) {
-    let site = Site::start(store, &holding(&format!("{MANAGERS}, message: A manager must agree."))).await;
+    let site = Site::start(
+        store,
+        &holding(&format!("{MANAGERS}, message: A manager must agree.")),
+    )
+    .await;
     let (clerk, first) = (site.clerk(), pay(&site.clerk(), 250_000).await);
     let (error, data) = (first.json()["error"].clone(), first.refusal());
     assert_eq!((first.status, &error["code"]), (200, &json!(-31202)));
-    assert_eq!((&data["action"], &data["rule"]), (&json!("retry"), &json!("large")));
+    assert_eq!(
+        (&data["action"], &data["rule"]),
+        (&json!("retry"), &json!("large"))
+    );
     assert!(data["retry_after_ms"].as_u64().unwrap() > 0);
     let (id, link) = (pending(first), text(&data["approval_url"]));
-    assert!(link.starts_with(&format!("{PUBLIC_URL}/console/")) && link.ends_with(&id), "{link}");
+    assert!(
+        link.starts_with(&format!("{PUBLIC_URL}/console/")) && link.ends_with(&id),
+        "{link}"
+    );
     assert!(
         text(&error["message"]).starts_with("A manager must agree.")
             && text(&error["message"]).contains(&link)
     );
 
     assert_eq!(pending(pay(&clerk, 250_000).await), id);
-    assert_eq!((site.manager().list("approvals").await.len(), site.sent()), (1, 0));
+    assert_eq!(
+        (site.manager().list("approvals").await.len(), site.sent()),
+        (1, 0)
+    );
 
     site.manager().approve(&id).await;
     assert_eq!(site.sent(), 0);
@@ -49,10 +62,21 @@ async fn a_held_call_runs_once_after_approval(store: Store) {
 
 async fn key_order_and_number_spelling_do_not_matter(store: Store) {
     let site = Site::start(store, &holding(MANAGERS)).await;
-    let id = pending(pay_raw(&site.clerk(), r#"{"amount":250000,"to":{"a":"é","b":[0.10]}}"#).await);
+    let id = pending(
+        pay_raw(
+            &site.clerk(),
+            r#"{"amount":250000,"to":{"a":"é","b":[0.10]}}"#,
+        )
+        .await,
+    );
     site.manager().approve(&id).await;
     let respelled = r#"{ "to": { "b": [1e-1], "a": "\u00e9" }, "amount": 2.50e5 }"#;
-    assert_eq!(pay_raw(&site.agent(json!({ "jti": "another-token" })), respelled).await.reason(), "ok");
+    assert_eq!(
+        pay_raw(&site.agent(json!({ "jti": "another-token" })), respelled)
+            .await
+            .reason(),
+        "ok"
+    );
     assert!(site.world.upstream.last().body.contains(respelled));
 }
 
@@ -60,18 +84,34 @@ async fn an_approval_is_for_one_caller_server_target_and_arguments(store: Store)
     let mut world = World::new(&holding(MANAGERS)).await;
     world.config["servers"]["t"] = world.config["servers"]["s"].clone();
     let site = Site::of(store, world).await;
-    let (clerk, mut elsewhere) = (site.clerk(), site.agent(json!({ "aud": format!("{PUBLIC_URL}/t/mcp") })));
+    let (clerk, mut elsewhere) = (
+        site.clerk(),
+        site.agent(json!({ "aud": format!("{PUBLIC_URL}/t/mcp") })),
+    );
     elsewhere.url = format!("{}/t/mcp", site.gateway.origin);
     let id = pending(pay(&clerk, 250_000).await);
     site.manager().approve(&id).await;
 
-    let others =
-        [json!({ "sub": "user-2" }), json!({ "client_id": "client-2" }), json!({ "act": { "sub": "bot" } })];
-    for other in others.map(|claims| site.agent(claims)).into_iter().chain([elsewhere]) {
+    let others = [
+        json!({ "sub": "user-2" }),
+        json!({ "client_id": "client-2" }),
+        json!({ "act": { "sub": "bot" } }),
+    ];
+    for other in others
+        .map(|claims| site.agent(claims))
+        .into_iter()
+        .chain([elsewhere])
+    {
         assert_ne!(pending(pay(&other, 250_000).await), id);
     }
-    assert_ne!(pending(clerk.call("pay_again", json!({ "amount": 250_000 })).await), id);
-    for arguments in [r#"{"amount":250000.000000000000000001}"#, r#"{"amount":250000,"to":null}"#] {
+    assert_ne!(
+        pending(clerk.call("pay_again", json!({ "amount": 250_000 })).await),
+        id
+    );
+    for arguments in [
+        r#"{"amount":250000.000000000000000001}"#,
+        r#"{"amount":250000,"to":null}"#,
+    ] {
         assert_ne!(pending(pay_raw(&clerk, arguments).await), id);
     }
     assert_eq!(site.sent(), 0);
@@ -91,18 +131,30 @@ async fn reads_prompts_and_extensions_are_held_too(store: Store) {
         ("acme/wipe", r#"{"disk":"WHICH"}"#),
     ] {
         let ask = |which| {
-            clerk.modern(method, serde_json::from_str(&params.replace("WHICH", which)).unwrap()).answer()
+            clerk
+                .modern(
+                    method,
+                    serde_json::from_str(&params.replace("WHICH", which)).unwrap(),
+                )
+                .answer()
         };
         let id = pending(ask("first").await);
         assert!(
-            text(&site.manager().get(&format!("approvals/{id}")).await.json()["arguments"]).contains("first")
+            text(&site.manager().get(&format!("approvals/{id}")).await.json()["arguments"])
+                .contains("first")
         );
         site.manager().approve(&id).await;
         assert_ne!(pending(ask("second").await), id);
         assert_eq!(ask("first").await.reason(), "ok");
     }
-    let subscribed = clerk.legacy("resources/subscribe", json!({ "uri": "a://first" })).answer().await;
-    assert_eq!((subscribed.reason().as_str(), site.sent()), ("policy_denied", 3));
+    let subscribed = clerk
+        .legacy("resources/subscribe", json!({ "uri": "a://first" }))
+        .answer()
+        .await;
+    assert_eq!(
+        (subscribed.reason().as_str(), site.sent()),
+        ("policy_denied", 3)
+    );
 }
 
 async fn requests_and_approvals_expire(store: Store) {
@@ -131,14 +183,33 @@ async fn requests_and_approvals_expire(store: Store) {
 async fn the_rules_are_applied_again(store: Store) {
     let site = Site::start(store, &holding(MANAGERS)).await;
     let clerk = site.clerk();
-    let added = |rule: &str| format!("{}  - {{ name: new, tools: pay, {rule} }}", holding(MANAGERS));
+    let added = |rule: &str| {
+        format!(
+            "{}  - {{ name: new, tools: pay, {rule} }}",
+            holding(MANAGERS)
+        )
+    };
     for (amount, stricter, reason) in [
         (20_001, added("effect: deny"), "policy_denied"),
-        (20_002, added(&format!("effect: require_approval, {MANAGERS}")), "approval_pending"),
-        (20_003, holding("approvers: { roles: [manager], count: 2 }"), "approval_pending"),
-        (20_004, holding("approvers: { roles: [director] }"), "approval_pending"),
+        (
+            20_002,
+            added(&format!("effect: require_approval, {MANAGERS}")),
+            "approval_pending",
+        ),
+        (
+            20_003,
+            holding("approvers: { roles: [manager], count: 2 }"),
+            "approval_pending",
+        ),
+        (
+            20_004,
+            holding("approvers: { roles: [director] }"),
+            "approval_pending",
+        ),
     ] {
-        site.manager().approve(&pending(pay(&clerk, amount).await)).await;
+        site.manager()
+            .approve(&pending(pay(&clerk, amount).await))
+            .await;
         site.set_policy(&stricter).await;
         assert_eq!(pay(&clerk, amount).await.reason(), reason, "{stricter}");
         site.set_policy(&holding(MANAGERS)).await;
@@ -150,34 +221,67 @@ async fn the_rules_are_applied_again(store: Store) {
 async fn a_rejection_carries_its_reason(store: Store) {
     let site = Site::start(store, &holding(MANAGERS)).await;
     let id = pending(pay(&site.clerk(), 20_000).await);
-    site.manager().post(&format!("approvals/{id}/reject"), json!({ "reason": "No such invoice." })).await;
+    site.manager()
+        .post(
+            &format!("approvals/{id}/reject"),
+            json!({ "reason": "No such invoice." }),
+        )
+        .await;
     for _ in 0..2 {
         let answer = pay(&site.clerk(), 20_000).await;
         let error = &answer.json()["error"];
         assert_eq!(answer.reason(), "approval_rejected");
-        assert_eq!((&error["code"], &error["data"]["action"]), (&json!(-31403), &json!("stop")));
+        assert_eq!(
+            (&error["code"], &error["data"]["action"]),
+            (&json!(-31403), &json!("stop"))
+        );
         assert!(text(&error["message"]).contains("No such invoice."));
     }
-    assert_eq!((site.person("manager-2", &["manager"]).vote(&id).await, site.sent()), (409, 0));
+    assert_eq!(
+        (
+            site.person("manager-2", &["manager"]).vote(&id).await,
+            site.sent()
+        ),
+        (409, 0)
+    );
 }
 
 async fn wait_holds_the_call_open(store: Store) {
     let site = Site::start(store, &holding(&format!("{MANAGERS}, wait: 2m"))).await;
     let (replica, clerk) = (site.replica().await, site.clerk());
     let manager = site.manager().at(&replica);
-    let asked =
-        async || text(&eventually("the request", async || manager.list("approvals").await.pop()).await["id"]);
+    let asked = async || {
+        text(
+            &eventually("the request", async || {
+                manager.list("approvals").await.pop()
+            })
+            .await["id"],
+        )
+    };
     for (vote, reason) in [("approve", "ok"), ("reject", "approval_rejected")] {
-        let deciding =
-            async { manager.post(&format!("approvals/{}/{vote}", asked().await), json!({})).await };
-        assert_eq!(tokio::join!(pay(&clerk, 20_000), deciding).0.reason(), reason);
+        let deciding = async {
+            manager
+                .post(&format!("approvals/{}/{vote}", asked().await), json!({}))
+                .await
+        };
+        assert_eq!(
+            tokio::join!(pay(&clerk, 20_000), deciding).0.reason(),
+            reason
+        );
     }
     let forbidding = async {
         let id = asked().await;
-        site.set_policy(&format!("{}  - {{ name: no, effect: deny, tools: pay }}", holding(MANAGERS))).await;
+        site.set_policy(&format!(
+            "{}  - {{ name: no, effect: deny, tools: pay }}",
+            holding(MANAGERS)
+        ))
+        .await;
         manager.approve(&id).await;
     };
-    assert_eq!(tokio::join!(pay(&clerk, 30_000), forbidding).0.reason(), "approval_pending");
+    assert_eq!(
+        tokio::join!(pay(&clerk, 30_000), forbidding).0.reason(),
+        "approval_pending"
+    );
     assert_eq!(site.sent(), 1);
 }
 
@@ -185,7 +289,8 @@ async fn wait_leaves_time_for_an_answer(store: Store) {
     let mut world = World::new(&holding(&format!("{MANAGERS}, wait: 1h"))).await;
     world.config["servers"]["s"]["timeout"] = json!("1s");
     let site = Site::of(store, world).await;
-    let is_told = async || (pay(&site.clerk(), 20_000).await.reason() == "approval_pending").then_some(());
+    let is_told =
+        async || (pay(&site.clerk(), 20_000).await.reason() == "approval_pending").then_some(());
     eventually("a call that waited in vain", is_told).await;
 }
 
@@ -194,13 +299,19 @@ async fn an_approval_comes_back_only_if_surely_unsent(store: Store) {
     let clerk = site.clerk();
     let id = pending(pay(&clerk, 20_000).await);
     site.manager().approve(&id).await;
-    site.with_upstream_down(async || assert_eq!(pay(&clerk, 20_000).await.refusal()["sent"], false)).await;
+    site.with_upstream_down(async || {
+        assert_eq!(pay(&clerk, 20_000).await.refusal()["sent"], false)
+    })
+    .await;
     assert_eq!(site.spent().await, ["0"]);
 
     site.world.upstream.answer(|_| reply(302, "text/plain", ""));
     assert_eq!(pay(&clerk, 20_000).await.refusal()["sent"], true);
     assert_ne!(pending(pay(&clerk, 20_000).await), id);
-    assert_eq!((site.sent(), site.spent().await), (1, vec!["20000".to_owned()]));
+    assert_eq!(
+        (site.sent(), site.spent().await),
+        (1, vec!["20000".to_owned()])
+    );
 }
 
 async fn an_approval_and_its_use_survive_a_crash(store: Store) {
@@ -219,17 +330,33 @@ async fn arguments_are_encrypted_and_then_erased(store: Store) {
     for vote in ["approve", "reject"] {
         let arguments = json!({ "amount": 20_000, "iban": format!("synthetic-iban-{vote}") });
         let id = pending(site.clerk().call("pay", arguments.clone()).await);
-        let shown = async || site.manager().get(&format!("approvals/{id}")).await.json()["arguments"].clone();
+        let shown = async || {
+            site.manager().get(&format!("approvals/{id}")).await.json()["arguments"].clone()
+        };
         assert_eq!(shown().await, arguments.to_string());
 
         let stored = site.stored().await;
         assert!(!stored.contains("synthetic-iban"));
-        let sealed: String = stored.split_once("s1.").unwrap().1.chars().take(40).collect();
-        site.manager().post(&format!("approvals/{id}/{vote}"), json!({})).await;
+        let sealed: String = stored
+            .split_once("s1.")
+            .unwrap()
+            .1
+            .chars()
+            .take(40)
+            .collect();
+        site.manager()
+            .post(&format!("approvals/{id}/{vote}"), json!({}))
+            .await;
         assert_eq!(shown().await, json!(null));
-        eventually("the erasure", async || (!site.stored().await.contains(&sealed)).then_some(())).await;
+        eventually("the erasure", async || {
+            (!site.stored().await.contains(&sealed)).then_some(())
+        })
+        .await;
     }
-    assert!(!(site.gateway.log() + &json!(site.records(&[]).await).to_string()).contains("synthetic-iban"));
+    assert!(
+        !(site.gateway.log() + &json!(site.records(&[]).await).to_string())
+            .contains("synthetic-iban")
+    );
 }
 
 async fn pending_requests_are_capped_for_each_caller(store: Store) {
@@ -237,10 +364,15 @@ async fn pending_requests_are_capped_for_each_caller(store: Store) {
     world.config["limits"] = json!({ "pending_approvals": 2, "approval_size": 100 });
     let site = Site::of(store, world).await;
     let clerk = site.clerk();
-    let long = clerk.call("pay", json!({ "amount": 20_000, "note": "x".repeat(100) })).await;
+    let long = clerk
+        .call("pay", json!({ "amount": 20_000, "note": "x".repeat(100) }))
+        .await;
     assert_eq!(long.reason(), "invalid_arguments");
 
-    let (first, _) = (pending(pay(&clerk, 20_001).await), pending(pay(&clerk, 20_002).await));
+    let (first, _) = (
+        pending(pay(&clerk, 20_001).await),
+        pending(pay(&clerk, 20_002).await),
+    );
     assert_eq!(pay(&clerk, 20_003).await.reason(), "rate_limited");
     assert_eq!(pending(pay(&clerk, 20_001).await), first);
     pending(pay(&site.agent(json!({ "sub": "user-2" })), 20_003).await);

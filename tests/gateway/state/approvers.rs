@@ -15,10 +15,17 @@ on_both_stores!(
 );
 
 async fn count_needs_that_many_named_people(store: Store) {
-    let site =
-        Site::start(store, &holding("approvers: { roles: [manager], users: [owner-1], count: 2 }")).await;
+    let site = Site::start(
+        store,
+        &holding("approvers: { roles: [manager], users: [owner-1], count: 2 }"),
+    )
+    .await;
     let id = pending(pay(&site.clerk(), 20_000).await);
-    for stranger in [site.person("other", &["clerk"]), site.person("manager", &["owner-1"]), site.admin()] {
+    for stranger in [
+        site.person("other", &["clerk"]),
+        site.person("manager", &["owner-1"]),
+        site.admin(),
+    ] {
         assert_eq!(stranger.vote(&id).await, 403);
     }
     site.manager().approve(&id).await;
@@ -40,25 +47,45 @@ async fn every_rule_must_be_satisfied(store: Store) {
 }
 
 async fn nobody_approves_their_own_call_unless_the_rule_says_so(store: Store) {
-    let site = Site::start(store, &holding("approvers: { roles: [manager], users: [user-1] }")).await;
-    let (id, requester) = (pending(pay(&site.clerk(), 20_000).await), site.person("user-1", &["manager"]));
+    let site = Site::start(
+        store,
+        &holding("approvers: { roles: [manager], users: [user-1] }"),
+    )
+    .await;
+    let (id, requester) = (
+        pending(pay(&site.clerk(), 20_000).await),
+        site.person("user-1", &["manager"]),
+    );
     assert_eq!(requester.vote(&id).await, 403);
-    site.set_policy(&holding("approvers: { roles: [manager], allow_self: true }")).await;
+    site.set_policy(&holding(
+        "approvers: { roles: [manager], allow_self: true }",
+    ))
+    .await;
     requester.approve(&id).await;
     assert_eq!(pay(&site.clerk(), 20_000).await.reason(), "ok");
 }
 
 async fn an_agents_token_never_approves(store: Store) {
-    let site = Site::start(store, &holding("approvers: { roles: [manager], allow_self: true }")).await;
+    let site = Site::start(
+        store,
+        &holding("approvers: { roles: [manager], allow_self: true }"),
+    )
+    .await;
     let id = pending(pay(&site.clerk(), 20_000).await);
-    let (server, console) = (format!("{PUBLIC_URL}/s/mcp"), format!("{PUBLIC_URL}/console"));
+    let (server, console) = (
+        format!("{PUBLIC_URL}/s/mcp"),
+        format!("{PUBLIC_URL}/console"),
+    );
     for (claims, status) in [
         (json!({ "act": { "sub": "bot" } }), 403),
         (json!({ "act": { "sub": "terminal" } }), 403),
         (json!({ "aud": server }), 401),
         (json!({ "aud": [server, console] }), 403),
     ] {
-        let agent = site.person_with(merged(json!({ "roles": ["manager", "mcp-pep-admin"] }), &claims));
+        let agent = site.person_with(merged(
+            json!({ "roles": ["manager", "mcp-pep-admin"] }),
+            &claims,
+        ));
         assert_eq!(agent.vote(&id).await, status, "{claims}");
     }
     assert_eq!(pending(pay(&site.clerk(), 20_000).await), id);
@@ -66,26 +93,50 @@ async fn an_agents_token_never_approves(store: Store) {
 
 async fn a_replica_with_other_keys_cannot_approve_unseen(store: Store) {
     let site = Site::start(store, &holding(MANAGERS)).await;
-    let stray = site.replica_with(json!({ "keys_file": "other-keys.json" })).await;
+    let stray = site
+        .replica_with(json!({ "keys_file": "other-keys.json" }))
+        .await;
     let id = pending(pay(&site.clerk(), 20_000).await);
-    let answer = site.manager().at(&stray).post(&format!("approvals/{id}/approve"), json!({})).await;
-    assert!(answer.status == 409 && answer.body.contains("keys_file"), "{answer:?}");
+    let answer = site
+        .manager()
+        .at(&stray)
+        .post(&format!("approvals/{id}/approve"), json!({}))
+        .await;
+    assert!(
+        answer.status == 409 && answer.body.contains("keys_file"),
+        "{answer:?}"
+    );
 }
 
 async fn the_trail_says_who_decided_when_and_why(store: Store) {
     let site = Site::start(store, &holding(MANAGERS)).await;
-    for (amount, vote, decision) in [(20_001, "approve", "allow"), (20_002, "reject", "approval_rejected")] {
+    for (amount, vote, decision) in [
+        (20_001, "approve", "allow"),
+        (20_002, "reject", "approval_rejected"),
+    ] {
         let asked = pay(&site.clerk(), amount).await;
         let (call_id, id) = (asked.refusal()["call_id"].clone(), pending(asked));
-        site.manager().post(&format!("approvals/{id}/{vote}"), json!({ "reason": "Checked." })).await;
+        site.manager()
+            .post(
+                &format!("approvals/{id}/{vote}"),
+                json!({ "reason": "Checked." }),
+            )
+            .await;
         pay(&site.clerk(), amount).await;
 
         let record = site.records(&["--type", "approval"]).await.pop().unwrap();
         let expected = json!({ "user": "manager-1", "why": "Checked.", "vote": vote, "approval_id": id, "asked_in": call_id });
         assert_eq!(merged(record.clone(), &expected), record);
-        let call = site.records(&["--type", "decision", "--decision", decision]).await.pop().unwrap();
+        let call = site
+            .records(&["--type", "decision", "--decision", decision])
+            .await
+            .pop()
+            .unwrap();
         let vote = &call["approval"]["votes"][0];
-        assert_eq!([&call["approval"]["id"], &vote["user"], &vote["reason"]], [&id, "manager-1", "Checked."]);
+        assert_eq!(
+            [&call["approval"]["id"], &vote["user"], &vote["reason"]],
+            [&id, "manager-1", "Checked."]
+        );
         text(&vote["time"]).parse::<jiff::Timestamp>().unwrap();
     }
     assert_eq!(site.world.run(&["audit", "verify"]).await.code, Some(0));

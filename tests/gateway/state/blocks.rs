@@ -22,7 +22,13 @@ pub async fn until(agent: &Agent, tool: &str, reason: &str) {
 }
 
 pub async fn block(site: &Site, kind: &str, name: &str) {
-    assert_eq!(site.admin().post("blocks", json!({ "kind": kind, "name": name })).await.status, 200);
+    assert_eq!(
+        site.admin()
+            .post("blocks", json!({ "kind": kind, "name": name }))
+            .await
+            .status,
+        200
+    );
 }
 
 async fn a_block_reaches_every_replica_and_survives_a_crash(store: Store) {
@@ -32,24 +38,38 @@ async fn a_block_reaches_every_replica_and_survives_a_crash(store: Store) {
     block(&site, "agent", "bot").await;
     for (claims, reason) in [
         (json!({ "client_id": "any" }), "policy_denied"),
-        (json!({ "sub": "user-2", "act": { "sub": "bot" } }), "policy_denied"),
-        (json!({ "sub": "user-2", "client_id": "bot", "act": { "sub": "other" } }), "policy_denied"),
+        (
+            json!({ "sub": "user-2", "act": { "sub": "bot" } }),
+            "policy_denied",
+        ),
+        (
+            json!({ "sub": "user-2", "client_id": "bot", "act": { "sub": "other" } }),
+            "policy_denied",
+        ),
         (json!({ "sub": "bot", "client_id": "user-1" }), "ok"),
     ] {
-        assert_eq!(pay(&site.agent(claims.clone()), 1).await.reason(), reason, "{claims}");
+        assert_eq!(
+            pay(&site.agent(claims.clone()), 1).await.reason(),
+            reason,
+            "{claims}"
+        );
         until(&site.world.agent(&replica, claims), "pay", reason).await;
     }
     site.crash().await;
     assert_eq!(pay(&site.clerk(), 1).await.refusal()["rule"], "blocked");
-    site.admin().post("blocks/remove", json!({ "kind": "user", "name": "user-1" })).await;
+    site.admin()
+        .post("blocks/remove", json!({ "kind": "user", "name": "user-1" }))
+        .await;
     until(&site.world.agent(&replica, json!({})), "pay", "ok").await;
 }
 
 async fn a_block_ends_open_streams(store: Store) {
     let site = Site::start(store, ALLOW_ALL).await;
     let replica = site.replica().await;
-    let (clerk, other) =
-        (site.world.agent(&replica, json!({})), site.world.agent(&replica, json!({ "sub": "user-2" })));
+    let (clerk, other) = (
+        site.world.agent(&replica, json!({})),
+        site.world.agent(&replica, json!({ "sub": "user-2" })),
+    );
     let open = async |request: reqwest::RequestBuilder| {
         let server = site.world.upstream.stream_next();
         server.send(PROGRESS.into()).unwrap();
@@ -58,13 +78,19 @@ async fn a_block_ends_open_streams(store: Store) {
         (server, stream)
     };
     let call = open(clerk.modern("tools/call", json!({ "name": "slow" }))).await;
-    let (listening, mut spared) = (open(clerk.bare(Method::GET)).await, open(other.bare(Method::GET)).await);
+    let (listening, mut spared) = (
+        open(clerk.bare(Method::GET)).await,
+        open(other.bare(Method::GET)).await,
+    );
 
     block(&site, "user", "user-1").await;
     assert!(call.1.rest().await.contains("policy_denied"));
     listening.1.rest().await;
     tokio::join!(call.0.closed(), listening.0.closed());
-    spared.0.send(PROGRESS.replace("progress", "message")).unwrap();
+    spared
+        .0
+        .send(PROGRESS.replace("progress", "message"))
+        .unwrap();
     spared.1.until("message").await;
 }
 
@@ -74,7 +100,11 @@ async fn a_block_ends_a_stream_that_never_pauses(store: Store) {
         let events = futures_util::stream::repeat(Ok::<_, Infallible>(PROGRESS.repeat(1000)));
         reply(200, "text/event-stream", Body::from_stream(events))
     });
-    let stream = site.clerk().modern("tools/call", json!({ "name": "chatty" })).stream().await;
+    let stream = site
+        .clerk()
+        .modern("tools/call", json!({ "name": "chatty" }))
+        .stream()
+        .await;
     block(&site, "user", "user-1").await;
     assert!(stream.rest().await.contains("policy_denied"));
 }
@@ -86,7 +116,13 @@ async fn a_blocked_approver_cannot_decide(store: Store) {
     assert_eq!(site.manager().vote(&id).await, 403);
     block(&site, "user", "admin-1").await;
     assert_eq!(
-        site.admin().post("blocks/remove", json!({ "kind": "user", "name": "admin-1" })).await.status,
+        site.admin()
+            .post(
+                "blocks/remove",
+                json!({ "kind": "user", "name": "admin-1" })
+            )
+            .await
+            .status,
         200
     );
 }

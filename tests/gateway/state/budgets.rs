@@ -25,21 +25,42 @@ fn budget(settings: &str) -> String {
 async fn many_small_payments_are_stopped(store: Store) {
     let site = Site::start(store, &allowing(DAILY)).await;
     for client in ["a", "b", "c"] {
-        assert_eq!(pay(&site.agent(json!({ "client_id": client })), 90_000).await.reason(), "ok");
+        assert_eq!(
+            pay(&site.agent(json!({ "client_id": client })), 90_000)
+                .await
+                .reason(),
+            "ok"
+        );
     }
     let refused = pay(&site.clerk(), 30_001).await;
     let (error, data) = (&refused.json()["error"], refused.refusal());
-    assert_eq!((refused.status, &error["code"], site.sent()), (200, &json!(-31402), 3));
-    let expected =
-        json!({ "reason": "budget_exhausted", "action": "stop", "rule": "daily", "remaining": 30_000 });
+    assert_eq!(
+        (refused.status, &error["code"], site.sent()),
+        (200, &json!(-31402), 3)
+    );
+    let expected = json!({ "reason": "budget_exhausted", "action": "stop", "rule": "daily", "remaining": 30_000 });
     assert_eq!(merged(data.clone(), &expected), data);
-    assert!(data["retry_after_ms"].as_u64().unwrap().abs_diff(DAY_MS) < DAY_MS / 24, "{data}");
+    assert!(
+        data["retry_after_ms"].as_u64().unwrap().abs_diff(DAY_MS) < DAY_MS / 24,
+        "{data}"
+    );
     assert!(text(&error["message"]).contains("30000 left"));
 
     let never = pay(&site.clerk(), 300_001).await;
-    assert_eq!((never.reason().as_str(), never.refusal().get("retry_after_ms")), ("budget_exhausted", None));
+    assert_eq!(
+        (
+            never.reason().as_str(),
+            never.refusal().get("retry_after_ms")
+        ),
+        ("budget_exhausted", None)
+    );
     assert_eq!(pay(&site.clerk(), 30_000).await.reason(), "ok");
-    assert_eq!(pay(&site.agent(json!({ "sub": "user-2" })), 300_000).await.reason(), "ok");
+    assert_eq!(
+        pay(&site.agent(json!({ "sub": "user-2" })), 300_000)
+            .await
+            .reason(),
+        "ok"
+    );
 }
 
 async fn decimals_are_exact(store: Store) {
@@ -49,19 +70,31 @@ async fn decimals_are_exact(store: Store) {
         (
             "b",
             "1000000000000000000",
-            ["999999999999999999.999999999999999998", "1e-18", "0.000000000000000001"],
+            [
+                "999999999999999999.999999999999999998",
+                "1e-18",
+                "0.000000000000000001",
+            ],
         ),
     ] {
-        site.set_policy(&budget(&format!("sum: args.amount, max: {max}, window: 1d"))).await;
+        site.set_policy(&budget(&format!(
+            "sum: args.amount, max: {max}, window: 1d"
+        )))
+        .await;
         let agent = site.agent(json!({ "sub": user }));
         for amount in amounts {
             assert_eq!(
-                pay_raw(&agent, &format!(r#"{{"amount":{amount}}}"#)).await.reason(),
+                pay_raw(&agent, &format!(r#"{{"amount":{amount}}}"#))
+                    .await
+                    .reason(),
                 "ok",
                 "{amount}"
             );
         }
-        assert_eq!(pay_raw(&agent, r#"{"amount":1e-18}"#).await.refusal()["remaining"], 0);
+        assert_eq!(
+            pay_raw(&agent, r#"{"amount":1e-18}"#).await.refusal()["remaining"],
+            0
+        );
     }
     assert_eq!(site.spent().await, ["0.3", "1000000000000000000"]);
 }
@@ -77,7 +110,10 @@ async fn a_count_needs_no_argument(store: Store) {
         (json!({}), "pay", "policy_denied"),
     ] {
         assert_eq!(
-            site.agent(claims.clone()).call(tool, json!({})).await.reason(),
+            site.agent(claims.clone())
+                .call(tool, json!({}))
+                .await
+                .reason(),
             reason,
             "{claims} {tool}"
         );
@@ -91,12 +127,18 @@ async fn entries_of_one_name_share_a_total(store: Store) {
     let site = Site::start(store, &allowing(budgets)).await;
     let order = async |draft| {
         site.clerk()
-            .call("order", json!({ "draft": draft, "lines": [{ "price": 20 }, { "price": 15.5 }] }))
+            .call(
+                "order",
+                json!({ "draft": draft, "lines": [{ "price": 20 }, { "price": 15.5 }] }),
+            )
             .await
             .reason()
     };
     assert_eq!(pay(&site.clerk(), 60).await.reason(), "ok");
-    assert_eq!([order(false).await, order(false).await, order(true).await], ["ok", "budget_exhausted", "ok"]);
+    assert_eq!(
+        [order(false).await, order(false).await, order(true).await],
+        ["ok", "budget_exhausted", "ok"]
+    );
     assert_eq!(site.spent().await, ["95.5"]);
 }
 
@@ -110,9 +152,15 @@ async fn a_call_is_charged_to_all_its_budgets_or_none(store: Store) {
 
 async fn a_bad_amount_refuses(store: Store) {
     let site = Site::start(store, &allowing(DAILY)).await;
-    let mistyped = ["-1", "-0.5", r#""5""#, "null", "true", "[5]", "1e19", "1e-19", "1e999"];
+    let mistyped = [
+        "-1", "-0.5", r#""5""#, "null", "true", "[5]", "1e19", "1e-19", "1e999",
+    ];
     let arguments = mistyped.map(|amount| format!(r#"{{"amount":{amount}}}"#));
-    for arguments in arguments.iter().map(String::as_str).chain(["{}", r#"{"amount":1,"Amount":9}"#]) {
+    for arguments in arguments
+        .iter()
+        .map(String::as_str)
+        .chain(["{}", r#"{"amount":1,"Amount":9}"#])
+    {
         let refusal = pay_raw(&site.clerk(), arguments).await.refusal();
         assert_eq!(
             [&refusal["reason"], &refusal["argument"]],
@@ -129,23 +177,33 @@ async fn the_budget_is_checked_before_asking_and_again_before_sending(store: Sto
     assert_eq!(pay(&clerk, 300_001).await.reason(), "budget_exhausted");
     assert!(site.manager().list("approvals").await.is_empty());
 
-    site.manager().approve(&pending(pay(&clerk, 300_000).await)).await;
+    site.manager()
+        .approve(&pending(pay(&clerk, 300_000).await))
+        .await;
     assert_eq!(pay(&clerk, 1).await.reason(), "ok");
     assert_eq!(pay(&clerk, 300_000).await.reason(), "budget_exhausted");
-    site.admin().post("budgets/reset", json!({ "budget": "daily" })).await;
+    site.admin()
+        .post("budgets/reset", json!({ "budget": "daily" }))
+        .await;
     assert_eq!(pay(&clerk, 300_000).await.reason(), "ok");
 }
 
 async fn only_what_was_surely_not_sent_comes_back(store: Store) {
     let site = Site::start(store, &allowing(DAILY)).await;
     pay(&site.clerk(), 1).await;
-    site.with_upstream_down(async || assert_eq!(pay(&site.clerk(), 299_999).await.refusal()["sent"], false))
-        .await;
+    site.with_upstream_down(async || {
+        assert_eq!(pay(&site.clerk(), 299_999).await.refusal()["sent"], false)
+    })
+    .await;
     assert_eq!(site.spent().await, ["1"]);
-    site.world.upstream.answer(|seen| seen.result(json!({ "content": [], "isError": true })));
+    site.world
+        .upstream
+        .answer(|seen| seen.result(json!({ "content": [], "isError": true })));
     pay(&site.clerk(), 10).await;
     for status in [500, 401, 302] {
-        site.world.upstream.answer(move |_| reply(status, "text/plain", ""));
+        site.world
+            .upstream
+            .answer(move |_| reply(status, "text/plain", ""));
         pay(&site.clerk(), 100).await;
     }
     assert_eq!(site.spent().await, ["311"]);
@@ -155,20 +213,33 @@ async fn each_charge_leaves_the_window_in_its_own_time(store: Store) {
     let site = Site::start(store, &budget("sum: args.amount, max: 100, window: 1d")).await;
     let clerk = site.clerk();
     assert_eq!(pay(&clerk, 60).await.reason(), "ok");
-    site.set_policy(&budget("sum: args.amount, max: 100, window: 300ms")).await;
+    site.set_policy(&budget("sum: args.amount, max: 100, window: 300ms"))
+        .await;
     let until = async |reason| {
-        eventually(reason, async || (pay(&clerk, 40).await.reason() == reason).then_some(())).await
+        eventually(reason, async || {
+            (pay(&clerk, 40).await.reason() == reason).then_some(())
+        })
+        .await
     };
     until("budget_exhausted").await;
     until("ok").await;
-    eventually("the later charges to leave", async || (site.spent().await == ["60"]).then_some(())).await;
+    eventually("the later charges to leave", async || {
+        (site.spent().await == ["60"]).then_some(())
+    })
+    .await;
     assert_eq!(pay(&clerk, 41).await.refusal()["remaining"], 40);
 }
 
 async fn a_reload_refills_nothing(store: Store) {
-    let site =
-        Site::start(store, &budget("sum: args.amount, max: 100, window: 1d, per: [user, agent]")).await;
+    let site = Site::start(
+        store,
+        &budget("sum: args.amount, max: 100, window: 1d, per: [user, agent]"),
+    )
+    .await;
     assert_eq!(pay(&site.clerk(), 100).await.reason(), "ok");
-    site.set_policy(&budget("sum: args.amount, max: 110, window: 2d, per: [agent, user]")).await;
+    site.set_policy(&budget(
+        "sum: args.amount, max: 110, window: 2d, per: [agent, user]",
+    ))
+    .await;
     assert_eq!(pay(&site.clerk(), 11).await.refusal()["remaining"], 10);
 }

@@ -13,14 +13,17 @@ const ISSUER: &str = "https://issuer.test";
 /// A world whose issuer and secret are those that the dump was made with.
 async fn world() -> World {
     let budget = DAILY.replace("24h", "36500d");
-    let policy =
-        format!("{}{budget}\n{REPORTS}    expires: 36500d", holding(&format!("{MANAGERS}, expires: 36500d")));
+    let policy = format!(
+        "{}{budget}\n{REPORTS}    expires: 36500d",
+        holding(&format!("{MANAGERS}, expires: 36500d"))
+    );
     let mut world = World::new(&policy).await;
     world.config["issuers"] =
         json!([{ "issuer": ISSUER, "jwks_url": format!("{}/keys", world.issuer.url()) }]);
     world.config["keys_file"] = json!("keys.json");
     drop(world.start().await);
-    let mut keys: Value = serde_json::from_slice(&std::fs::read(world.path("keys.json")).unwrap()).unwrap();
+    let mut keys: Value =
+        serde_json::from_slice(&std::fs::read(world.path("keys.json")).unwrap()).unwrap();
     keys["secret"] = json!(base64url("synthetic, and only for this test"));
     world.write("keys.json", keys.to_string());
     std::fs::remove_dir_all(world.path("state")).unwrap();
@@ -37,9 +40,13 @@ async fn a_store_of_format_1_keeps_its_meaning() {
         .unwrap();
     let site = Site::of(Store::Sqlite, world).await;
     let clerk = site.agent(json!({ "iss": ISSUER }));
-    let manager = site.person_with(json!({ "iss": ISSUER, "sub": "manager-1", "roles": ["manager"] }));
+    let manager =
+        site.person_with(json!({ "iss": ISSUER, "sub": "manager-1", "roles": ["manager"] }));
 
-    assert_eq!(pay(&clerk, 300_000).await.refusal()["remaining"], 299_899.75);
+    assert_eq!(
+        pay(&clerk, 300_000).await.refusal()["remaining"],
+        299_899.75
+    );
     let waiting = manager.list("approvals").await.remove(0);
     assert_eq!(waiting["arguments"], r#"{"amount":20001}"#);
     assert_eq!(pending(pay(&clerk, 20_001).await), waiting["id"]);
@@ -47,7 +54,9 @@ async fn a_store_of_format_1_keeps_its_meaning() {
     assert_eq!(pay(&clerk, 20_003).await.reason(), "approval_rejected");
     assert_eq!(get_report(&clerk, json!("report-1")).await.reason(), "ok");
     assert_eq!(
-        pay(&site.agent(json!({ "iss": ISSUER, "sub": "user-2" })), 1).await.refusal()["rule"],
+        pay(&site.agent(json!({ "iss": ISSUER, "sub": "user-2" })), 1)
+            .await
+            .refusal()["rule"],
         "blocked"
     );
 }
@@ -60,8 +69,14 @@ async fn a_newer_or_damaged_store_is_refused() {
         .pragma_update(None, "user_version", 999)
         .unwrap();
     let newer = world.run(&["run"]).await;
-    assert!(newer.code == Some(1) && newer.stderr.contains("format 999"), "{newer:?}");
+    assert!(
+        newer.code == Some(1) && newer.stderr.contains("format 999"),
+        "{newer:?}"
+    );
     world.write("state/store.sqlite", "not a database ".repeat(100));
     let damaged = world.run(&["run"]).await;
-    assert!(damaged.code == Some(1) && damaged.stderr.contains("store.sqlite"), "{damaged:?}");
+    assert!(
+        damaged.code == Some(1) && damaged.stderr.contains("store.sqlite"),
+        "{damaged:?}"
+    );
 }

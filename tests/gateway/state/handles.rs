@@ -24,31 +24,56 @@ pub const REPORTS: &str = "handles:
 ";
 
 pub async fn get_report(agent: &Agent, task: Value) -> Answer {
-    agent.call("get_cohort_report", json!({ "task_id": task })).await
+    agent
+        .call("get_cohort_report", json!({ "task_id": task }))
+        .await
 }
 
 async fn a_report_on_the_demo_server_is_its_starters_alone(store: Store) {
-    let (mut world, listener) =
-        (World::new(&allowing(REPORTS)).await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let (mut world, listener) = (
+        World::new(&allowing(REPORTS)).await,
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+    );
     let audience = DemoServer::url_for(&listener).unwrap();
     world.config["servers"]["s"]["url"] = json!(audience);
     let site = Site::of(store, world).await;
     let jwks_url = format!("{}/.well-known/jwks.json", site.gateway.origin);
-    let _health =
-        DemoServer::start(Domain::Health, listener, Trust { issuer: PUBLIC_URL.into(), jwks_url, audience })
-            .unwrap();
+    let _health = DemoServer::start(
+        Domain::Health,
+        listener,
+        Trust {
+            issuer: PUBLIC_URL.into(),
+            jwks_url,
+            audience,
+        },
+    )
+    .unwrap();
     let replica = site.replica().await;
 
-    let started = site.clerk().call("start_cohort_report", json!({ "condition": "diabetes" })).await;
-    let task = json!(text(&started.json()["result"]["structuredContent"]["task_id"]));
-    for other in [json!({ "sub": "user-2" }), json!({ "client_id": "client-2" })] {
+    let started = site
+        .clerk()
+        .call("start_cohort_report", json!({ "condition": "diabetes" }))
+        .await;
+    let task = json!(text(
+        &started.json()["result"]["structuredContent"]["task_id"]
+    ));
+    for other in [
+        json!({ "sub": "user-2" }),
+        json!({ "client_id": "client-2" }),
+    ] {
         let refusal = get_report(&site.agent(other), task.clone()).await.refusal();
-        assert_eq!([&refusal["reason"], &refusal["rule"]], ["policy_denied", "report"]);
+        assert_eq!(
+            [&refusal["reason"], &refusal["rule"]],
+            ["policy_denied", "report"]
+        );
     }
     // The server says `working` to the first poll that reaches it.
     for (gateway, status) in [(&replica, "working"), (&site.gateway, "completed")] {
         let answer = get_report(&site.world.agent(gateway, json!({})), task.clone()).await;
-        assert_eq!(answer.json()["result"]["structuredContent"]["status"], status);
+        assert_eq!(
+            answer.json()["result"]["structuredContent"]["status"],
+            status
+        );
     }
 }
 
@@ -56,44 +81,72 @@ async fn a_handle_is_found_in_any_form_of_answer(store: Store) {
     let site = Site::start(store, &allowing(REPORTS)).await;
     let clerk = site.clerk();
     for (task, is_stream, result) in [
-        (json!("synthetic-a"), false, json!({ "structuredContent": { "task_id": "synthetic-a" } })),
-        (json!("b"), true, json!({ "structuredContent": { "task_id": "b" } })),
+        (
+            json!("synthetic-a"),
+            false,
+            json!({ "structuredContent": { "task_id": "synthetic-a" } }),
+        ),
+        (
+            json!("b"),
+            true,
+            json!({ "structuredContent": { "task_id": "b" } }),
+        ),
         (
             json!("c"),
             false,
             json!({ "content": [{ "text": "x".repeat(100_000) }, { "text": r#"{"task_id":"c"}"# }] }),
         ),
-        (json!(7), true, json!({ "content": [{ "type": "text", "text": r#"{"task_id":7}"# }] })),
+        (
+            json!(7),
+            true,
+            json!({ "content": [{ "type": "text", "text": r#"{"task_id":7}"# }] }),
+        ),
     ] {
-        assert_eq!(get_report(&clerk, task.clone()).await.reason(), "policy_denied");
+        assert_eq!(
+            get_report(&clerk, task.clone()).await.reason(),
+            "policy_denied"
+        );
         let message = json!({ "jsonrpc": "2.0", "id": 1, "result": result });
         let (kind, body) = if is_stream {
             ("text/event-stream", format!("data: {message}\n\n"))
         } else {
             ("application/json", message.to_string())
         };
-        site.world.upstream.answer(move |_| reply(200, kind, body.clone()));
-        assert_eq!(clerk.call("start_cohort_report", json!({})).await.json(), message);
+        site.world
+            .upstream
+            .answer(move |_| reply(200, kind, body.clone()));
+        assert_eq!(
+            clerk.call("start_cohort_report", json!({})).await.json(),
+            message
+        );
         assert_eq!(get_report(&clerk, task).await.reason(), "ok");
     }
     for unreadable in [json!(null), json!(["b"]), json!({ "id": "b" })] {
-        assert_eq!(get_report(&clerk, unreadable).await.reason(), "invalid_arguments");
+        assert_eq!(
+            get_report(&clerk, unreadable).await.reason(),
+            "invalid_arguments"
+        );
     }
     assert!(!site.stored().await.contains("synthetic-a"));
 }
 
 async fn an_error_issues_no_handle(store: Store) {
     let site = Site::start(store, &allowing(REPORTS)).await;
-    site.world
-        .upstream
-        .answer(|seen| seen.result(json!({ "isError": true, "structuredContent": { "task_id": "a" } })));
+    site.world.upstream.answer(|seen| {
+        seen.result(json!({ "isError": true, "structuredContent": { "task_id": "a" } }))
+    });
     site.clerk().call("start_cohort_report", json!({})).await;
-    assert_eq!(get_report(&site.clerk(), json!("a")).await.reason(), "policy_denied");
+    assert_eq!(
+        get_report(&site.clerk(), json!("a")).await.reason(),
+        "policy_denied"
+    );
 }
 
 async fn a_handle_expires(store: Store) {
     let site = Site::start(store, &allowing(&format!("{REPORTS}    expires: 500ms"))).await;
-    site.world.upstream.answer(|seen| seen.result(json!({ "structuredContent": { "task_id": "a" } })));
+    site.world
+        .upstream
+        .answer(|seen| seen.result(json!({ "structuredContent": { "task_id": "a" } })));
     let clerk = site.clerk();
     let is = async |reason| (get_report(&clerk, json!("a")).await.reason() == reason).then_some(());
     eventually("the handle", async || {
@@ -113,11 +166,16 @@ async fn every_replica_lists_a_callers_own_tasks(store: Store) {
             .result(json!({ "tasks": [{ "taskId": "user-1" }, { "taskId": "user-2" }, { "taskId": "x" }] })),
     });
     for user in ["user-1", "user-2"] {
-        let starting =
-            site.agent(json!({ "sub": user })).legacy("tools/call", json!({ "name": user, "task": {} }));
+        let starting = site
+            .agent(json!({ "sub": user }))
+            .legacy("tools/call", json!({ "name": user, "task": {} }));
         let id = text(&starting.answer().await.json()["result"]["task"]["taskId"]);
-        let listed =
-            site.world.agent(&replica, json!({ "sub": user })).legacy("tasks/list", json!({})).answer().await;
+        let listed = site
+            .world
+            .agent(&replica, json!({ "sub": user }))
+            .legacy("tasks/list", json!({}))
+            .answer()
+            .await;
         assert_eq!(listed.json()["result"]["tasks"], json!([{ "taskId": id }]));
     }
 }

@@ -16,7 +16,14 @@ async fn a_list_of_requests_is_paged_and_leaves_out_long_arguments(store: Store)
     world.config["limits"] = json!({ "pending_approvals": 300 });
     let site = Site::of(store, world).await;
     let clerk = site.clerk();
-    let long = pending(clerk.call("pay", json!({ "amount": 20_000, "memo": "x".repeat(500_000) })).await);
+    let long = pending(
+        clerk
+            .call(
+                "pay",
+                json!({ "amount": 20_000, "memo": "x".repeat(500_000) }),
+            )
+            .await,
+    );
     for amount in 20_001..20_210 {
         pending(pay(&clerk, amount).await);
     }
@@ -24,15 +31,26 @@ async fn a_list_of_requests_is_paged_and_leaves_out_long_arguments(store: Store)
     assert_eq!(page.json().as_array().unwrap().len(), 200);
     assert!(page.body.len() < 200_000 && page.header("link").unwrap().contains("rel=\"next\""));
 
-    let all = site.manager().run(&site, &["approvals", "list", "--json"]).await.json_lines();
+    let all = site
+        .manager()
+        .run(&site, &["approvals", "list", "--json"])
+        .await
+        .json_lines();
     assert_eq!(
-        all.iter().map(|request| text(&request["id"])).collect::<std::collections::HashSet<_>>().len(),
+        all.iter()
+            .map(|request| text(&request["id"]))
+            .collect::<std::collections::HashSet<_>>()
+            .len(),
         210
     );
     let listed = all.iter().find(|request| request["id"] == long).unwrap();
     assert!(listed["arguments"].is_null() && listed["arguments_size"].as_u64() > Some(500_000));
     assert!(
-        site.manager().run(&site, &["approvals", "show", &long]).await.stdout.contains(&"x".repeat(500_000))
+        site.manager()
+            .run(&site, &["approvals", "show", &long])
+            .await
+            .stdout
+            .contains(&"x".repeat(500_000))
     );
 }
 
@@ -45,22 +63,48 @@ async fn many_accounts_are_paged_and_all_reset(store: Store) {
         ..site.agent(json!({ "sub": format!("user-{number}") }))
     });
     stream::iter(agents)
-        .for_each_concurrent(8, async |agent| assert_eq!(pay(&agent, 1).await.reason(), "ok"))
+        .for_each_concurrent(8, async |agent| {
+            assert_eq!(pay(&agent, 1).await.reason(), "ok")
+        })
         .await;
 
     let admin = site.admin();
     assert!(admin.list("budgets").await.len() < ACCOUNTS);
     assert_eq!(admin.list("budgets?user=user-999").await.len(), 1);
-    assert_eq!(admin.run(&site, &["budgets", "show", "--json"]).await.json_lines().len(), ACCOUNTS);
+    assert_eq!(
+        admin
+            .run(&site, &["budgets", "show", "--json"])
+            .await
+            .json_lines()
+            .len(),
+        ACCOUNTS
+    );
     if let Some(redis) = &site.redis {
         // No one command reads them all.
-        let commands = redis.commands_during(async { drop(admin.list("budgets?user=user-999").await) }).await;
-        assert!(commands.iter().filter(|command| command.contains(":budgets:")).count() > 1, "{commands:?}");
+        let commands = redis
+            .commands_during(async { drop(admin.list("budgets?user=user-999").await) })
+            .await;
+        assert!(
+            commands
+                .iter()
+                .filter(|command| command.contains(":budgets:"))
+                .count()
+                > 1,
+            "{commands:?}"
+        );
     }
-    let reset = admin.post("budgets/reset", json!({ "budget": "daily" })).await;
-    assert_eq!(reset.header("x-total-count"), Some(ACCOUNTS.to_string().as_str()));
+    let reset = admin
+        .post("budgets/reset", json!({ "budget": "daily" }))
+        .await;
+    assert_eq!(
+        reset.header("x-total-count"),
+        Some(ACCOUNTS.to_string().as_str())
+    );
     assert!(site.spent().await.is_empty());
-    assert_eq!(site.records(&["--type", "budget_reset"]).await.len(), ACCOUNTS);
+    assert_eq!(
+        site.records(&["--type", "budget_reset"]).await.len(),
+        ACCOUNTS
+    );
 }
 
 #[tokio::test]
@@ -68,11 +112,19 @@ async fn a_reset_that_outlasts_the_idle_watch_is_not_cut() {
     let mut world = World::new(&allowing(DAILY)).await;
     world.config["limits"] = json!({ "header_timeout": "100ms" });
     let site = Site::of(Store::Sqlite, world).await;
-    let call = || site.clerk().modern("tools/call", json!({ "name": "pay", "arguments": { "amount": 1 } }));
+    let call = || {
+        site.clerk().modern(
+            "tools/call",
+            json!({ "name": "pay", "arguments": { "amount": 1 } }),
+        )
+    };
     eventually("a charge", async || call().send().await.ok()).await;
     let lock = rusqlite::Connection::open(site.world.path("state/store.sqlite")).unwrap();
     lock.execute_batch("BEGIN IMMEDIATE").unwrap();
     // The store gives up long after the watch would have closed the connection.
-    let answer = site.admin().post("budgets/reset", json!({ "budget": "daily" })).await;
+    let answer = site
+        .admin()
+        .post("budgets/reset", json!({ "budget": "daily" }))
+        .await;
     assert!([503, 504].contains(&answer.status), "{answer:?}");
 }

@@ -9,15 +9,21 @@ use super::site::*;
 use crate::support::*;
 
 async fn admin_page(gateway: &Process, path: &str) -> Answer {
-    http().get(format!("{}{path}", gateway.admin.as_ref().unwrap())).answer().await
+    http()
+        .get(format!("{}{path}", gateway.admin.as_ref().unwrap()))
+        .answer()
+        .await
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_dead_redis_refuses_only_what_needs_it_until_it_is_back() {
     let limit = "rate_limits: [{ name: l, rate: 100/s, tools: limited }]";
-    let mut site =
-        Site::start(Store::Redis, &format!("{}{DAILY}\n{limit}\n{REPORTS}", holding(MANAGERS))).await;
+    let mut site = Site::start(
+        Store::Redis,
+        &format!("{}{DAILY}\n{limit}\n{REPORTS}", holding(MANAGERS)),
+    )
+    .await;
     let clerk = site.clerk();
     assert_eq!(pay(&clerk, 100).await.reason(), "ok");
     block(&site, "user", "user-2").await;
@@ -25,24 +31,41 @@ async fn a_dead_redis_refuses_only_what_needs_it_until_it_is_back() {
 
     for tool in ["pay", "pay_large", "limited", "start_cohort_report"] {
         let error = clerk
-            .call(tool, json!({ "amount": if tool == "pay" { 1 } else { 20_000 } }))
+            .call(
+                tool,
+                json!({ "amount": if tool == "pay" { 1 } else { 20_000 } }),
+            )
             .await
             .json()["error"]
             .clone();
-        assert_eq!((&error["code"], &error["data"]["action"]), (&json!(-31503), &json!("retry")), "{tool}");
+        assert_eq!(
+            (&error["code"], &error["data"]["action"]),
+            (&json!(-31503), &json!("retry")),
+            "{tool}"
+        );
     }
     assert_eq!(
-        (get_report(&clerk, json!("a")).await.reason().as_str(), site.sent()),
+        (
+            get_report(&clerk, json!("a")).await.reason().as_str(),
+            site.sent()
+        ),
         ("gateway_unavailable", 1)
     );
     assert_eq!(clerk.call("plain", json!({})).await.reason(), "ok");
     assert_eq!(
-        site.agent(json!({ "sub": "user-2" })).call("plain", json!({})).await.reason(),
+        site.agent(json!({ "sub": "user-2" }))
+            .call("plain", json!({}))
+            .await
+            .reason(),
         "policy_denied"
     );
     assert_eq!(site.admin().get("budgets").await.status, 503);
     let is_shown = async || {
-        admin_page(&site.gateway, "/metrics").await.body.contains("mcp_pep_store_up 0").then_some(())
+        admin_page(&site.gateway, "/metrics")
+            .await
+            .body
+            .contains("mcp_pep_store_up 0")
+            .then_some(())
     };
     eventually("the metric", is_shown).await;
     assert_eq!(admin_page(&site.gateway, "/readyz").await.status, 200);

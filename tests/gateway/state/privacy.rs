@@ -12,15 +12,26 @@ async fn values_reach_no_record_or_log_by_way_of_approvals_and_budgets(store: St
     let mut world = World::new(&format!("{}{DAILY}", holding(MANAGERS))).await;
     world.config["log_level"] = json!("debug");
     let site = Site::of(store, world).await;
-    let (clerk, arguments) = (site.clerk(), format!(r#"{{"amount":{AMOUNT},"payee":"{PAYEE}"}}"#));
+    let (clerk, arguments) = (
+        site.clerk(),
+        format!(r#"{{"amount":{AMOUNT},"payee":"{PAYEE}"}}"#),
+    );
 
-    site.manager().approve(&pending(pay_raw(&clerk, &arguments).await)).await;
+    site.manager()
+        .approve(&pending(pay_raw(&clerk, &arguments).await))
+        .await;
     pay_raw(&clerk, &arguments).await;
     assert_eq!(site.sent(), 1);
-    assert_eq!(pay_raw(&clerk, &arguments).await.reason(), "budget_exhausted");
+    assert_eq!(
+        pay_raw(&clerk, &arguments).await.reason(),
+        "budget_exhausted"
+    );
 
     let trail = json!(site.records(&[]).await).to_string();
-    assert!(trail.contains("manager-1") && trail.contains("budget_exhausted"), "{trail}");
+    assert!(
+        trail.contains("manager-1") && trail.contains("budget_exhausted"),
+        "{trail}"
+    );
     for text in [trail, site.gateway.log()] {
         // The last is what the budget has left, which would give the amount away.
         for canary in [PAYEE, AMOUNT, "86420.1358"] {

@@ -21,13 +21,24 @@ async fn fifty_racing_repeats_over_two_replicas_run_one_payment(store: Store) {
     let site = Site::start(store, &holding(MANAGERS)).await;
     let replica = site.replica().await;
     let agents = [site.clerk(), site.world.agent(&replica, json!({}))];
-    let race = || join_all(agents.iter().cycle().take(50).map(|agent| pay(agent, 250_000)));
+    let race = || {
+        join_all(
+            agents
+                .iter()
+                .cycle()
+                .take(50)
+                .map(|agent| pay(agent, 250_000)),
+        )
+    };
 
     let mut ids: Vec<_> = race().await.into_iter().map(pending).collect();
     ids.dedup();
     assert_eq!(ids.len(), 1, "{ids:?}");
     site.manager().approve(&ids[0]).await;
-    let (ran, held): (Vec<_>, Vec<_>) = race().await.into_iter().partition(|answer| answer.reason() == "ok");
+    let (ran, held): (Vec<_>, Vec<_>) = race()
+        .await
+        .into_iter()
+        .partition(|answer| answer.reason() == "ok");
     assert_eq!((ran.len(), site.sent()), (1, 1));
     assert!(held.into_iter().map(pending).all(|id| id != ids[0]));
 }
@@ -38,7 +49,10 @@ async fn race(agents: &[Agent], left: &Cell<usize>) {
         while left.get() > 0 {
             left.set(left.get() - 1);
             let sent = agent
-                .modern("tools/call", json!({ "name": "pay", "arguments": { "amount": 7 } }))
+                .modern(
+                    "tools/call",
+                    json!({ "name": "pay", "arguments": { "amount": 7 } }),
+                )
                 .send()
                 .await;
             let Ok(response) = sent else { return };
@@ -51,8 +65,15 @@ async fn race(agents: &[Agent], left: &Cell<usize>) {
 async fn a_thousand_racing_calls_never_overspend(store: Store) {
     let site = Site::start(store, &allowing(BUDGET)).await;
     let replica = site.replica().await;
-    race(&[site.clerk(), site.world.agent(&replica, json!({}))], &Cell::new(1000)).await;
-    assert_eq!((site.sent(), site.spent().await), (428, vec!["2996".to_owned()]));
+    race(
+        &[site.clerk(), site.world.agent(&replica, json!({}))],
+        &Cell::new(1000),
+    )
+    .await;
+    assert_eq!(
+        (site.sent(), site.spent().await),
+        (428, vec!["2996".to_owned()])
+    );
 }
 
 async fn a_thousand_racing_calls_never_overspend_across_a_kill(store: Store) {
@@ -62,7 +83,13 @@ async fn a_thousand_racing_calls_never_overspend_across_a_kill(store: Store) {
     let answered = std::sync::atomic::AtomicUsize::new(0);
     site.world.upstream.answer_later(move |seen| {
         let stalls = answered.fetch_add(1, std::sync::atomic::Ordering::Relaxed) >= 100;
-        async move { if stalls { std::future::pending().await } else { usual_answer(&seen) } }
+        async move {
+            if stalls {
+                std::future::pending().await
+            } else {
+                usual_answer(&seen)
+            }
+        }
     });
     let killing = async {
         eventually("100 payments", async || (site.sent() > 100).then_some(())).await;
@@ -73,6 +100,13 @@ async fn a_thousand_racing_calls_never_overspend_across_a_kill(store: Store) {
     site.world.upstream.answer(usual_answer);
     race(&[site.clerk()], &left).await;
 
-    assert_eq!((left.get(), site.spent().await), (0, vec!["2996".to_owned()]));
-    assert!((428 - AT_ONCE..=428).contains(&site.sent()), "{}", site.sent());
+    assert_eq!(
+        (left.get(), site.spent().await),
+        (0, vec!["2996".to_owned()])
+    );
+    assert!(
+        (428 - AT_ONCE..=428).contains(&site.sent()),
+        "{}",
+        site.sent()
+    );
 }

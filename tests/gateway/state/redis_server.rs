@@ -14,8 +14,11 @@ use crate::support::{Ran, eventually};
 /// Below the ports that the system hands out, so that it is still free after a restart.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let next = || 10_000 + (std::process::id() % 40 * 500 + TAKEN.fetch_add(1, Ordering::Relaxed)) as u16;
-    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    let next =
+        || 10_000 + (std::process::id() % 40 * 500 + TAKEN.fetch_add(1, Ordering::Relaxed)) as u16;
+    std::iter::repeat_with(next)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 pub struct Redis {
@@ -32,7 +35,12 @@ impl Redis {
         // With no sync of its own, it writes before each reply, and never waits for the disk.
         let usual = "bind 127.0.0.1\nport PORT\nlogfile log\nsave \"\"\nappendonly yes\nappendfsync no\nrepl-diskless-sync-delay 0";
         let settings = format!("{usual}\n{settings}\n").replace("PORT", &port.to_string());
-        let mut redis = Self { port, folder: TempDir::new().unwrap(), settings, child: None };
+        let mut redis = Self {
+            port,
+            folder: TempDir::new().unwrap(),
+            settings,
+            child: None,
+        };
         redis.revive().await;
         redis
     }
@@ -42,9 +50,14 @@ impl Redis {
         std::fs::write(folder.join("redis.conf"), &self.settings).unwrap();
         std::fs::write(folder.join("log"), "").unwrap();
         let mut command = Command::new("redis-server");
-        let child = self
-            .child
-            .insert(command.arg("./redis.conf").current_dir(folder).stdin(Stdio::null()).spawn().unwrap());
+        let child = self.child.insert(
+            command
+                .arg("./redis.conf")
+                .current_dir(folder)
+                .stdin(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         eventually("redis-server to start", async || {
             let log = std::fs::read_to_string(folder.join("log")).unwrap();
             assert!(child.try_wait().unwrap().is_none(), "{log}");
@@ -70,12 +83,17 @@ impl Redis {
 
     pub async fn ask(&self, words: &[&str]) -> String {
         let mut command = Command::new("redis-cli");
-        command.args(["-h", "127.0.0.1", "-p", &self.port.to_string()]).args(words);
+        command
+            .args(["-h", "127.0.0.1", "-p", &self.port.to_string()])
+            .args(words);
         Ran::of(command).await.stdout
     }
 
     pub async fn until(&self, words: &[&str], text: &str) {
-        eventually(text, async || self.ask(words).await.contains(text).then_some(())).await;
+        eventually(text, async || {
+            self.ask(words).await.contains(text).then_some(())
+        })
+        .await;
     }
 
     /// The commands that clients send during `work`, but for each gateway's steady look at the blocks and the store's mark.

@@ -16,19 +16,32 @@ async fn replicas_share_a_rate_limit() {
     join_all(agents.iter().cycle().take(40).map(|agent| pay(agent, 1))).await;
     assert_eq!(site.sent(), 10);
     let refusal = pay(&agents[1], 1).await.refusal();
-    assert_eq!([&refusal["reason"], &refusal["rule"]], ["rate_limited", "each"]);
-    assert!((80_000_000..=86_400_001).contains(&refusal["retry_after_ms"].as_u64().unwrap()), "{refusal}");
+    assert_eq!(
+        [&refusal["reason"], &refusal["rule"]],
+        ["rate_limited", "each"]
+    );
+    assert!(
+        (80_000_000..=86_400_001).contains(&refusal["retry_after_ms"].as_u64().unwrap()),
+        "{refusal}"
+    );
 
     // The refused calls took nothing from the other limit.
     let other = site.agent(json!({ "sub": "user-2" }));
-    assert_eq!([pay(&other, 1).await.reason(), pay(&other, 1).await.reason()], ["ok", "ok"]);
+    assert_eq!(
+        [pay(&other, 1).await.reason(), pay(&other, 1).await.reason()],
+        ["ok", "ok"]
+    );
     assert_eq!(pay(&other, 1).await.refusal()["rule"], "everyone");
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_shared_bucket_refills() {
-    let site = Site::start(Store::Redis, &allowing("rate_limits: [{ name: l, rate: 2/s, burst: 1 }]")).await;
+    let site = Site::start(
+        Store::Redis,
+        &allowing("rate_limits: [{ name: l, rate: 2/s, burst: 1 }]"),
+    )
+    .await;
     until(&site.clerk(), "pay", "rate_limited").await;
     until(&site.clerk(), "pay", "ok").await;
 }
@@ -41,7 +54,12 @@ rate_limits: [{ name: a, rate: 99/day, tools: limited }, { name: b, rate: 99/day
     let site = Site::start(Store::Redis, &allowing(policy)).await;
     let clerk = site.clerk();
     for (tool, round_trips) in [("pay", 10), ("limited", 10), ("plain", 0)] {
-        let call = async || assert_eq!(clerk.call(tool, json!({ "amount": 1 })).await.reason(), "ok");
+        let call = async || {
+            assert_eq!(
+                clerk.call(tool, json!({ "amount": 1 })).await.reason(),
+                "ok"
+            )
+        };
         // The first call loads its script.
         call().await;
         let calls = async { _ = join_all((0..10).map(|_| call())).await };

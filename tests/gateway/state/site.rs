@@ -14,8 +14,7 @@ pub enum Store {
     Redis,
 }
 
-pub const DAILY: &str =
-    "budgets: [{ name: daily, tools: pay, sum: args.amount, max: 300000, window: 24h, per: [user] }]";
+pub const DAILY: &str = "budgets: [{ name: daily, tools: pay, sum: args.amount, max: 300000, window: 24h, per: [user] }]";
 pub const MANAGERS: &str = "approvers: { roles: [manager] }";
 
 /// Allows everything, and holds a payment above 10,000 with these `settings`.
@@ -44,20 +43,35 @@ impl Site {
     }
 
     pub async fn of(store: Store, mut world: World) -> Self {
-        let redis = if store == Store::Redis { Some(Redis::start("").await) } else { None };
-        redis.iter().for_each(|redis| world.config["store"] = json!(redis.url()));
-        Self { gateway: world.start().await, world, redis }
+        let redis = if store == Store::Redis {
+            Some(Redis::start("").await)
+        } else {
+            None
+        };
+        redis
+            .iter()
+            .for_each(|redis| world.config["store"] = json!(redis.url()));
+        Self {
+            gateway: world.start().await,
+            world,
+            redis,
+        }
     }
 
     /// On Redis it shares only the store and the keys. On SQLite it opens the same file.
     pub async fn replica(&self) -> Process {
-        let own =
-            self.redis.as_ref().map(|_| json!({ "state_dir": "replica", "keys_file": "state/keys.json" }));
+        let own = self
+            .redis
+            .as_ref()
+            .map(|_| json!({ "state_dir": "replica", "keys_file": "state/keys.json" }));
         self.replica_with(own.unwrap_or(json!({}))).await
     }
 
     pub async fn replica_with(&self, changes: Value) -> Process {
-        self.world.write("replica.yaml", merged(self.world.config.clone(), &changes).to_string());
+        self.world.write(
+            "replica.yaml",
+            merged(self.world.config.clone(), &changes).to_string(),
+        );
         Process::start(self.world.command(&["run", "--config", "replica.yaml"])).await
     }
 
@@ -81,7 +95,8 @@ impl Site {
         let closed = TcpSocket::new_v4().unwrap();
         closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let mut config = self.world.config.clone();
-        config["servers"]["s"]["url"] = json!(format!("http://{}/mcp", closed.local_addr().unwrap()));
+        config["servers"]["s"]["url"] =
+            json!(format!("http://{}/mcp", closed.local_addr().unwrap()));
         self.world.write("gateway.yaml", config.to_string());
         self.gateway.reload().await.unwrap();
         work().await;
@@ -104,8 +119,15 @@ impl Site {
 
     pub fn person_with(&self, claims: Value) -> Person {
         let usual = json!({ "aud": format!("{PUBLIC_URL}/console"), "client_id": "terminal" });
-        let token = self.world.issuer.key.sign(&self.world.claims(merged(usual, &claims)));
-        Person { origin: self.gateway.origin.clone(), token }
+        let token = self
+            .world
+            .issuer
+            .key
+            .sign(&self.world.claims(merged(usual, &claims)));
+        Person {
+            origin: self.gateway.origin.clone(),
+            token,
+        }
     }
 
     pub fn manager(&self) -> Person {
@@ -123,18 +145,27 @@ impl Site {
 
     /// What each account has spent.
     pub async fn spent(&self) -> Vec<String> {
-        self.admin().list("budgets").await.iter().map(|account| text(&account["spent"])).collect()
+        self.admin()
+            .list("budgets")
+            .await
+            .iter()
+            .map(|account| text(&account["spent"]))
+            .collect()
     }
 
     pub async fn records(&self, filters: &[&str]) -> Vec<Value> {
-        self.world.run(&[&["audit", "search", "--json"], filters].concat()).await.json_lines()
+        self.world
+            .run(&[&["audit", "search", "--json"], filters].concat())
+            .await
+            .json_lines()
     }
 
     /// Every byte of the SQLite files, or every key and value in Redis.
     pub async fn stored(&self) -> String {
         let dump = "local all = {} for _, key in ipairs(redis.call('KEYS', '*:values')) do all[#all + 1] = { key, redis.call('HGETALL', key) } end return all";
-        let read =
-            |name| String::from_utf8_lossy(&std::fs::read(self.world.path(name)).unwrap()).into_owned();
+        let read = |name| {
+            String::from_utf8_lossy(&std::fs::read(self.world.path(name)).unwrap()).into_owned()
+        };
         match &self.redis {
             Some(redis) => redis.ask(&["EVAL", dump, "0"]).await,
             None => read("state/store.sqlite-wal") + &read("state/store.sqlite"),
@@ -143,7 +174,10 @@ impl Site {
 }
 
 pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}")).to_owned()
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("not a string: {value}"))
+        .to_owned()
 }
 
 pub async fn pay(agent: &Agent, amount: u32) -> Answer {
@@ -155,7 +189,11 @@ pub async fn pay_raw(agent: &Agent, arguments: &str) -> Answer {
     let body = format!(
         r#"{{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{{"name":"pay","arguments":{arguments}}}}}"#
     );
-    agent.raw(body).header("mcp-protocol-version", LEGACY).answer().await
+    agent
+        .raw(body)
+        .header("mcp-protocol-version", LEGACY)
+        .answer()
+        .await
 }
 
 /// The id of the request that a call waits for.
@@ -173,11 +211,16 @@ pub struct Person {
 
 impl Person {
     pub fn at(self, gateway: &Process) -> Self {
-        Self { origin: gateway.origin.clone(), ..self }
+        Self {
+            origin: gateway.origin.clone(),
+            ..self
+        }
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        http().request(method, format!("{}/console/api/{path}", self.origin)).bearer_auth(&self.token)
+        http()
+            .request(method, format!("{}/console/api/{path}", self.origin))
+            .bearer_auth(&self.token)
     }
 
     pub async fn get(&self, path: &str) -> Answer {
@@ -186,7 +229,11 @@ impl Person {
 
     pub async fn list(&self, path: &str) -> Vec<Value> {
         let answer = self.get(path).await;
-        answer.json().as_array().unwrap_or_else(|| panic!("{answer:?}")).clone()
+        answer
+            .json()
+            .as_array()
+            .unwrap_or_else(|| panic!("{answer:?}"))
+            .clone()
     }
 
     pub async fn post(&self, path: &str, body: Value) -> Answer {
@@ -195,7 +242,9 @@ impl Person {
 
     /// The HTTP status of an attempt to approve.
     pub async fn vote(&self, id: &str) -> u16 {
-        self.post(&format!("approvals/{id}/approve"), json!({})).await.status
+        self.post(&format!("approvals/{id}/approve"), json!({}))
+            .await
+            .status
     }
 
     pub async fn approve(&self, id: &str) {
@@ -204,7 +253,9 @@ impl Person {
 
     pub async fn run(&self, site: &Site, arguments: &[&str]) -> Ran {
         let mut command = site.world.command(arguments);
-        command.args(["--url", &self.origin]).env("MCP_PEP_TOKEN", &self.token);
+        command
+            .args(["--url", &self.origin])
+            .env("MCP_PEP_TOKEN", &self.token);
         Ran::of(command).await
     }
 }

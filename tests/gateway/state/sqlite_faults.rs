@@ -15,8 +15,13 @@ fn locked(site: &Site) -> Connection {
 }
 
 async fn pay_in_a_hurry(agent: &Agent, milliseconds: &str) -> Answer {
-    let call = agent.modern("tools/call", json!({ "name": "pay", "arguments": { "amount": 100 } }));
-    call.header("x-request-timeout-ms", milliseconds).answer().await
+    let call = agent.modern(
+        "tools/call",
+        json!({ "name": "pay", "arguments": { "amount": 100 } }),
+    );
+    call.header("x-request-timeout-ms", milliseconds)
+        .answer()
+        .await
 }
 
 #[tokio::test]
@@ -24,7 +29,17 @@ async fn a_locked_file_refuses_only_what_needs_it_until_it_is_free() {
     let site = Site::start(Store::Sqlite, &allowing(DAILY)).await;
     let holder = locked(&site);
     assert_eq!(pay(&site.clerk(), 1).await.reason(), "gateway_unavailable");
-    assert_eq!((site.clerk().call("plain", json!({})).await.reason().as_str(), site.sent()), ("ok", 1));
+    assert_eq!(
+        (
+            site.clerk()
+                .call("plain", json!({}))
+                .await
+                .reason()
+                .as_str(),
+            site.sent()
+        ),
+        ("ok", 1)
+    );
     drop(holder);
     until(&site.clerk(), "pay", "ok").await;
 }
@@ -34,10 +49,16 @@ async fn a_call_that_gave_up_on_a_locked_file_is_not_charged() {
     let site = Site::start(Store::Sqlite, &allowing(DAILY)).await;
     let holder = locked(&site);
     let refusal = pay_in_a_hurry(&site.clerk(), "300").await.refusal();
-    assert_eq!((&refusal["reason"], &refusal["sent"]), (&json!("upstream_timeout"), &json!(false)));
+    assert_eq!(
+        (&refusal["reason"], &refusal["sent"]),
+        (&json!("upstream_timeout"), &json!(false))
+    );
     drop(holder);
     assert_eq!(pay(&site.clerk(), 7).await.reason(), "ok");
-    eventually("only one charge", async || (site.spent().await == ["7"]).then_some(())).await;
+    eventually("only one charge", async || {
+        (site.spent().await == ["7"]).then_some(())
+    })
+    .await;
     assert_eq!(site.sent(), 1);
 }
 
@@ -48,7 +69,10 @@ async fn calls_that_gave_up_on_a_locked_file_do_not_hold_up_reads() {
     for _ in 0..20 {
         join_all((0..50).map(|_| pay_in_a_hurry(&clerk, "20"))).await;
     }
-    eventually("a read", async || (site.admin().get("budgets").await.status == 200).then_some(())).await;
+    eventually("a read", async || {
+        (site.admin().get("budgets").await.status == 200).then_some(())
+    })
+    .await;
     assert_eq!(site.sent(), 0);
 }
 

@@ -13,7 +13,10 @@ async fn that_work<'a>(world: &World, gateway: &Process, attempts: &[&'a str]) -
     let tries = attempts
         .iter()
         .map(|attempt| format!("if ({attempt}) >/dev/null; then echo yes; else echo no; fi\n"));
-    world.write("work/tries.sh", format!("cd ..\n{}", tries.collect::<String>()));
+    world.write(
+        "work/tries.sh",
+        format!("cd ..\n{}", tries.collect::<String>()),
+    );
     Session::open(world, &world.agent(gateway, json!({}))).await;
     let results = fs::read_to_string(world.path("work/results")).unwrap();
     assert_eq!(results.lines().count(), attempts.len());
@@ -70,7 +73,15 @@ async fn by_default_it_reads_no_secret_and_changes_no_configuration() {
         "echo more >>notes.txt",
         "mkdir -p work/a && echo >work/a/b && mv work/a/b work/c",
     ];
-    assert_eq!(that_work(&world, &gateway, &[&READS[..], &changes, &ordinary].concat()).await, ordinary);
+    assert_eq!(
+        that_work(
+            &world,
+            &gateway,
+            &[&READS[..], &changes, &ordinary].concat()
+        )
+        .await,
+        ordinary
+    );
 }
 
 #[tokio::test]
@@ -84,12 +95,19 @@ async fn confine_false_lets_it_read_them() {
 async fn a_process_that_could_read_a_newly_named_secret_is_replaced() {
     let mut world = trying_world().await;
     let gateway = world.start().await;
-    assert_eq!(that_work(&world, &gateway, &["cat notes.txt"]).await.len(), 1);
+    assert_eq!(
+        that_work(&world, &gateway, &["cat notes.txt"]).await.len(),
+        1
+    );
     world.config["issuers"][0]["token_file"] = json!("notes.txt");
     world.save();
     gateway.reload().await.unwrap();
     started(&world)[0].ends().await;
-    assert!(that_work(&world, &gateway, &["cat notes.txt", "cat token"]).await.is_empty());
+    assert!(
+        that_work(&world, &gateway, &["cat notes.txt", "cat token"])
+            .await
+            .is_empty()
+    );
 }
 
 #[tokio::test]
@@ -119,10 +137,19 @@ async fn a_process_that_could_change_a_file_is_replaced_once_that_is_renamed_to_
     let world = trying_world().await;
     world.write("draft.yaml", ALLOW_ALL);
     let gateway = world.start().await;
-    assert_eq!(that_work(&world, &gateway, &["echo >>draft.yaml"]).await.len(), 1);
+    assert_eq!(
+        that_work(&world, &gateway, &["echo >>draft.yaml"])
+            .await
+            .len(),
+        1
+    );
     fs::rename(world.path("draft.yaml"), world.path("policy.yaml")).unwrap();
     started(&world)[0].ends().await;
-    assert!(that_work(&world, &gateway, &["echo >>policy.yaml"]).await.is_empty());
+    assert!(
+        that_work(&world, &gateway, &["echo >>policy.yaml"])
+            .await
+            .is_empty()
+    );
 }
 
 #[tokio::test]
@@ -135,5 +162,8 @@ async fn a_process_outlives_a_policy_that_is_replaced_by_a_new_file() {
     world.write("next.yaml", ALLOW_ALL);
     fs::rename(world.path("next.yaml"), world.path("policy.yaml")).unwrap();
     gateway.reload().await.unwrap();
-    assert_eq!((agent.tries("t").await.as_str(), started(&world).len()), ("ok", 1));
+    assert_eq!(
+        (agent.tries("t").await.as_str(), started(&world).len()),
+        ("ok", 1)
+    );
 }

@@ -6,8 +6,11 @@ use super::puppet::*;
 use crate::support::*;
 
 async fn finance(settings: Value) -> World {
-    let world =
-        world_with(merged(json!({ "command": [demo_server(), "finance", "--stdio"] }), &settings)).await;
+    let world = world_with(merged(
+        json!({ "command": [demo_server(), "finance", "--stdio"] }),
+        &settings,
+    ))
+    .await;
     world.write(
         "policy.yaml",
         "rules:
@@ -39,7 +42,14 @@ async fn session(agent: &Agent) -> Session {
     let client = json!({ "name": "test", "version": "1" });
     let params = json!({ "protocolVersion": LEGACY, "capabilities": {}, "clientInfo": client });
     let session = Session::from(agent, &agent.legacy("initialize", params).answer().await);
-    assert_eq!(session.send(json!({ "method": "notifications/initialized" })).answer().await.status, 202);
+    assert_eq!(
+        session
+            .send(json!({ "method": "notifications/initialized" }))
+            .answer()
+            .await
+            .status,
+        202
+    );
     session
 }
 
@@ -47,15 +57,45 @@ async fn session(agent: &Agent) -> Session {
 async fn stateless_calls_meet_the_policy_and_only_their_callers_state() {
     let world = finance(json!({})).await;
     let gateway = world.start().await;
-    let [first, second, blind] = ["first", "second", "blind"].map(|name| user(&world, &gateway, name));
-    let discovery = first.modern("server/discover", json!({})).answer().await.json();
-    assert!(discovery["result"]["supportedVersions"].as_array().unwrap().contains(&json!(MODERN)));
-    assert_eq!(first.modern("tools/call", payment(5)).answer().await.reason(), "ok");
-    assert_eq!(first.modern("tools/call", payment(500)).answer().await.reason(), "policy_denied");
-    assert_eq!(paid(first.modern("tools/call", listing()).answer().await), [5]);
+    let [first, second, blind] =
+        ["first", "second", "blind"].map(|name| user(&world, &gateway, name));
+    let discovery = first
+        .modern("server/discover", json!({}))
+        .answer()
+        .await
+        .json();
+    assert!(
+        discovery["result"]["supportedVersions"]
+            .as_array()
+            .unwrap()
+            .contains(&json!(MODERN))
+    );
+    assert_eq!(
+        first
+            .modern("tools/call", payment(5))
+            .answer()
+            .await
+            .reason(),
+        "ok"
+    );
+    assert_eq!(
+        first
+            .modern("tools/call", payment(500))
+            .answer()
+            .await
+            .reason(),
+        "policy_denied"
+    );
+    assert_eq!(
+        paid(first.modern("tools/call", listing()).answer().await),
+        [5]
+    );
     assert!(paid(second.modern("tools/call", listing()).answer().await).is_empty());
     let tools = blind.modern("tools/list", json!({})).answer().await.json();
-    assert_eq!(each_text(&tools["result"]["tools"], "name"), ["issue_payment"]);
+    assert_eq!(
+        each_text(&tools["result"]["tools"], "name"),
+        ["issue_payment"]
+    );
 }
 
 #[tokio::test]
@@ -64,8 +104,18 @@ async fn a_session_meets_the_policy_and_only_its_own_state() {
     let gateway = world.start().await;
     let agent = world.agent(&gateway, json!({}));
     let (first, second) = (session(&agent).await, session(&agent).await);
-    assert_eq!(first.ask("tools/call", payment(5)).answer().await.reason(), "ok");
-    assert_eq!(first.ask("tools/call", payment(500)).answer().await.reason(), "policy_denied");
+    assert_eq!(
+        first.ask("tools/call", payment(5)).answer().await.reason(),
+        "ok"
+    );
+    assert_eq!(
+        first
+            .ask("tools/call", payment(500))
+            .answer()
+            .await
+            .reason(),
+        "policy_denied"
+    );
     assert_eq!(paid(first.ask("tools/call", listing()).answer().await), [5]);
     assert!(paid(second.ask("tools/call", listing()).answer().await).is_empty());
     assert!(paid(agent.modern("tools/call", listing()).answer().await).is_empty());
@@ -78,12 +128,25 @@ async fn pins_are_compared_although_sessions_hold_every_process() {
     assert_eq!(world.run(&["pin", "--yes"]).await.code, Some(0));
     let gateway = world.start().await;
     let session = session(&world.agent(&gateway, json!({}))).await;
-    assert_eq!(session.ask("tools/call", payment(5)).answer().await.reason(), "ok");
+    assert_eq!(
+        session
+            .ask("tools/call", payment(5))
+            .answer()
+            .await
+            .reason(),
+        "ok"
+    );
 
     // A lock file with another digest calls for a new look.
-    world.write("next.lock.json", std::fs::read_to_string(world.path("s.lock.json")).unwrap() + "\n");
+    world.write(
+        "next.lock.json",
+        std::fs::read_to_string(world.path("s.lock.json")).unwrap() + "\n",
+    );
     world.config["servers"]["s"]["pins"] = json!("next.lock.json");
     world.save();
     gateway.reload().await.unwrap();
-    assert_eq!(paid(session.ask("tools/call", listing()).answer().await), [5]);
+    assert_eq!(
+        paid(session.ask("tools/call", listing()).answer().await),
+        [5]
+    );
 }

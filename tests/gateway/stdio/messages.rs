@@ -13,35 +13,66 @@ async fn a_body_stays_one_line_for_any_line_reader() {
     let (world, gateway) = serve_puppet(json!({})).await;
     let (session, puppet) = Session::open(&world, &world.agent(&gateway, json!({}))).await;
     let inner = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
-    let params =
-        json!({ "name": "any", "arguments": { "text": "a\u{2028}b\u{2029}c\u{85}d\ne é", "inner": inner } });
-    let message = json!({ "jsonrpc": "2.0", "id": "call", "method": "tools/call", "params": params });
-    let body = serde_json::to_string_pretty(&message).unwrap().replace('\n', "\r\n");
+    let params = json!({ "name": "any", "arguments": { "text": "a\u{2028}b\u{2029}c\u{85}d\ne é", "inner": inner } });
+    let message =
+        json!({ "jsonrpc": "2.0", "id": "call", "method": "tools/call", "params": params });
+    let body = serde_json::to_string_pretty(&message)
+        .unwrap()
+        .replace('\n', "\r\n");
     assert!(body.contains('\u{2028}'));
-    let answer = session.agent.raw(body).header("mcp-session-id", &session.id).answer().await;
-    assert_eq!((answer.reason().as_str(), &answer.json()["id"]), ("ok", &json!("call")));
+    let answer = session
+        .agent
+        .raw(body)
+        .header("mcp-session-id", &session.id)
+        .answer()
+        .await;
+    assert_eq!(
+        (answer.reason().as_str(), &answer.json()["id"]),
+        ("ok", &json!("call"))
+    );
     assert_eq!(puppet.hears("tools/call").await["params"], params);
-    assert_eq!(puppet.heard().matches(['\n', '\r', '\u{2028}', '\u{2029}', '\u{85}']).count(), 2);
+    assert_eq!(
+        puppet
+            .heard()
+            .matches(['\n', '\r', '\u{2028}', '\u{2029}', '\u{85}'])
+            .count(),
+        2
+    );
 }
 
 #[tokio::test]
 async fn lines_that_are_not_messages_are_dropped_and_the_answer_passes_as_written() {
     let (world, gateway) = serve_puppet(json!({})).await;
     let agent = world.agent(&gateway, json!({}));
-    let (puppet, call) =
-        (Puppet::of(&world, &agent).await, begin(agent.modern("tools/call", waiting("call"))));
+    let (puppet, call) = (
+        Puppet::of(&world, &agent).await,
+        begin(agent.modern("tools/call", waiting("call"))),
+    );
     let id = puppet.hears("\"wait\"").await["id"].clone();
-    for line in
-        ["", "v1.2 ready", "[1]", r#"{"level":"info"}"#, "{cut", r#"{"jsonrpc":"2.0","id":999,"result":{}}"#]
-    {
+    for line in [
+        "",
+        "v1.2 ready",
+        "[1]",
+        r#"{"level":"info"}"#,
+        "{cut",
+        r#"{"jsonrpc":"2.0","id":999,"result":{}}"#,
+    ] {
         puppet.prints(line);
     }
     // JavaScript writes half a surrogate pair where it cuts a text short.
     let result = r#"{"n":1.50,"text":"cut \ud83d"}"#;
-    puppet.prints(&format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\r"));
+    puppet.prints(&format!(
+        "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\r"
+    ));
     let body = call.await.unwrap().body;
-    let message = body.trim().trim_start_matches("event: message\ndata:").trim();
-    assert_eq!(message, format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#));
+    let message = body
+        .trim()
+        .trim_start_matches("event: message\ndata:")
+        .trim();
+    assert_eq!(
+        message,
+        format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#)
+    );
     gateway.wait_for_log("not strict JSON").await;
 }
 
@@ -51,8 +82,10 @@ async fn a_line_over_the_limit_ends_the_process() {
     world.config["limits"] = json!({ "answer_size": "4KiB" });
     let gateway = world.start().await;
     let agent = world.agent(&gateway, json!({}));
-    let (puppet, call) =
-        (Puppet::of(&world, &agent).await, begin(agent.modern("tools/call", waiting("call"))));
+    let (puppet, call) = (
+        Puppet::of(&world, &agent).await,
+        begin(agent.modern("tools/call", waiting("call"))),
+    );
     puppet.answers(&puppet.hears("\"wait\"").await, &"x".repeat(5000));
     assert_eq!(call.await.unwrap().refusal()["action"], "verify");
     puppet.ends().await;
@@ -71,7 +104,10 @@ async fn a_handshakes_error_gets_the_status_of_its_era() {
             json!({ "id": puppet.hears(&mark).await["id"], "error": { "code": code, "message": "No." } }),
         );
         let answer = call.await.unwrap();
-        assert_eq!((answer.status, &answer.json()["error"]["code"]), (status, &json!(code)));
+        assert_eq!(
+            (answer.status, &answer.json()["error"]["code"]),
+            (status, &json!(code))
+        );
     }
 }
 
@@ -82,18 +118,27 @@ async fn hanging_up_cancels_each_stateless_call_and_no_other() {
     let puppet = Puppet::of(&world, &agent).await;
     let kept = begin(agent.modern("tools/call", waiting("kept")));
     let marks: Vec<_> = (0..40).map(|number| format!("call {number}.")).collect();
-    let calls: Vec<_> = marks.iter().map(|mark| begin(agent.modern("tools/call", waiting(mark)))).collect();
+    let calls: Vec<_> = marks
+        .iter()
+        .map(|mark| begin(agent.modern("tools/call", waiting(mark))))
+        .collect();
     let mut ids = Vec::new();
     for mark in &marks {
         ids.push(puppet.hears(mark).await["id"].clone());
     }
     calls.iter().for_each(|call| call.abort());
     for id in ids {
-        assert_eq!(puppet.hears(&format!("\"requestId\":{id}}}")).await["method"], "notifications/cancelled");
+        assert_eq!(
+            puppet.hears(&format!("\"requestId\":{id}}}")).await["method"],
+            "notifications/cancelled"
+        );
     }
     puppet.answers(&puppet.hears("kept").await, "done");
     assert_eq!(kept.await.unwrap().reason(), "ok");
-    assert_eq!(puppet.heard().matches("notifications/cancelled").count(), marks.len());
+    assert_eq!(
+        puppet.heard().matches("notifications/cancelled").count(),
+        marks.len()
+    );
 }
 
 #[tokio::test]
@@ -101,7 +146,8 @@ async fn a_session_cancels_by_notification_also_after_it_hung_up() {
     for hangs_up in [false, true] {
         let (world, gateway) = serve_puppet(json!({})).await;
         let (session, puppet) = Session::open(&world, &world.agent(&gateway, json!({}))).await;
-        let call = session.send(json!({ "id": "mine", "method": "tools/call", "params": waiting("call") }));
+        let call = session
+            .send(json!({ "id": "mine", "method": "tools/call", "params": waiting("call") }));
         let stream = Some(call.stream().await).filter(|_| !hangs_up);
         if hangs_up {
             gateway.until_metric("mcp_pep_open_streams 0").await;
@@ -109,7 +155,8 @@ async fn a_session_cancels_by_notification_also_after_it_hung_up() {
         assert_eq!(session.ping().await, 200);
         assert!(!puppet.heard().contains("cancelled"));
 
-        let cancel = json!({ "method": "notifications/cancelled", "params": { "requestId": "mine" } });
+        let cancel =
+            json!({ "method": "notifications/cancelled", "params": { "requestId": "mine" } });
         assert_eq!(session.send(cancel).answer().await.status, 202);
         assert_eq!(
             puppet.hears("cancelled").await["params"]["requestId"],
@@ -126,24 +173,39 @@ async fn a_call_that_times_out_is_cancelled() {
     let (world, gateway) = serve_puppet(json!({})).await;
     let agent = world.agent(&gateway, json!({}));
     let puppet = Puppet::of(&world, &agent).await;
-    let hurried = || agent.modern("tools/call", waiting("call")).header("x-request-timeout-ms", "300");
-    let sent = async || Some(hurried().answer().await.refusal()).filter(|refusal| refusal["sent"] == true);
-    assert_eq!(eventually("a call to be sent", sent).await["reason"], "upstream_timeout");
-    assert_eq!(puppet.hears("cancelled").await["params"]["requestId"], puppet.hears("\"wait\"").await["id"]);
+    let hurried = || {
+        agent
+            .modern("tools/call", waiting("call"))
+            .header("x-request-timeout-ms", "300")
+    };
+    let sent =
+        async || Some(hurried().answer().await.refusal()).filter(|refusal| refusal["sent"] == true);
+    assert_eq!(
+        eventually("a call to be sent", sent).await["reason"],
+        "upstream_timeout"
+    );
+    assert_eq!(
+        puppet.hears("cancelled").await["params"]["requestId"],
+        puppet.hears("\"wait\"").await["id"]
+    );
 }
 
 #[tokio::test]
 async fn subscriptions_with_equal_ids_each_get_their_own_updates() {
     let (world, gateway) = serve_puppet(json!({})).await;
     let agent = world.agent(&gateway, json!({}));
-    let (puppet, uris) = (Puppet::of(&world, &agent).await, ["note://first", "note://second"]);
+    let (puppet, uris) = (
+        Puppet::of(&world, &agent).await,
+        ["note://first", "note://second"],
+    );
     let mut streams = Vec::new();
     for uri in uris {
         let params = json!({ "notifications": { "resourceSubscriptions": [uri] }, "wait": true });
         streams.push(agent.modern("subscriptions/listen", params).stream().await);
     }
     for uri in uris {
-        let params = json!({ "uri": uri, "_meta": { SUBSCRIPTION: puppet.hears(uri).await["id"] } });
+        let params =
+            json!({ "uri": uri, "_meta": { SUBSCRIPTION: puppet.hears(uri).await["id"] } });
         puppet.says(json!({ "method": "notifications/resources/updated", "params": params }));
     }
     for (stream, uri) in streams.into_iter().zip(uris) {

@@ -13,19 +13,37 @@ async fn processes_leave_room_for_connections_and_audit_files() {
     world.config["audit"] = json!({ "file_size": "4KiB" });
     world.save();
     let mut command = Command::new("sh");
-    command.args(["-c", r#"ulimit -n 160; exec "$0" run"#, env!("CARGO_BIN_EXE_mcp-pep")]);
-    command.current_dir(world.folder.path()).stdin(Stdio::null());
+    command.args([
+        "-c",
+        r#"ulimit -n 160; exec "$0" run"#,
+        env!("CARGO_BIN_EXE_mcp-pep"),
+    ]);
+    command
+        .current_dir(world.folder.path())
+        .stdin(Stdio::null());
     let gateway = Process::start(command).await;
     gateway.wait_for_log("fewer processes").await;
 
     let client = http();
     let mut sessions = 0;
     for number in 0..60 {
-        let agent = Agent { http: client.clone(), ..user(&world, &gateway, &number.to_string()) };
+        let agent = Agent {
+            http: client.clone(),
+            ..user(&world, &gateway, &number.to_string())
+        };
         sessions += usize::from(agent.initialize(LEGACY).answer().await.status == 200);
     }
     assert!((10..=16).contains(&sessions), "{sessions} sessions");
     let probes = (0..20).map(|_| gateway.get("/healthz"));
-    assert!(futures_util::future::join_all(probes).await.iter().all(|answer| answer.status == 200));
-    assert!(!gateway.log().contains("Too many open files"), "{}", gateway.log());
+    assert!(
+        futures_util::future::join_all(probes)
+            .await
+            .iter()
+            .all(|answer| answer.status == 200)
+    );
+    assert!(
+        !gateway.log().contains("Too many open files"),
+        "{}",
+        gateway.log()
+    );
 }

@@ -15,8 +15,10 @@ pub async fn world_with(settings: Value) -> World {
     let mut world = World::new(ALLOW_ALL).await;
     std::fs::create_dir(world.path("work")).unwrap();
     world.write("work/puppet.sh", include_str!("puppet.sh"));
-    world.config["servers"]["s"] =
-        merged(json!({ "command": ["sh", "puppet.sh"], "cwd": "work", "policy": "policy.yaml" }), &settings);
+    world.config["servers"]["s"] = merged(
+        json!({ "command": ["sh", "puppet.sh"], "cwd": "work", "policy": "policy.yaml" }),
+        &settings,
+    );
     world
 }
 
@@ -29,7 +31,11 @@ pub async fn serve_puppet(settings: Value) -> (World, Process) {
 /// Cargo builds it beside the gateway.
 pub fn demo_server() -> PathBuf {
     let path = PathBuf::from(env!("CARGO_BIN_EXE_mcp-pep")).with_file_name("upstream-demo");
-    assert!(path.exists(), "run `cargo test --workspace`, which builds {}", path.display());
+    assert!(
+        path.exists(),
+        "run `cargo test --workspace`, which builds {}",
+        path.display()
+    );
     path
 }
 
@@ -39,7 +45,12 @@ pub fn user(world: &World, gateway: &Process, name: &str) -> Agent {
 
 pub fn started(world: &World) -> Vec<Puppet> {
     let pids = fs::read_to_string(world.path("work/started")).unwrap_or_default();
-    pids.lines().map(|pid| Puppet { folder: world.path("work"), pid: pid.parse().unwrap() }).collect()
+    pids.lines()
+        .map(|pid| Puppet {
+            folder: world.path("work"),
+            pid: pid.parse().unwrap(),
+        })
+        .collect()
 }
 
 /// Sends the request while the test goes on.
@@ -53,7 +64,9 @@ pub fn waiting(mark: &str) -> Value {
 }
 
 pub fn events(body: &str) -> Vec<Value> {
-    body.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok()).collect()
+    body.lines()
+        .filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
+        .collect()
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -64,8 +77,13 @@ pub struct Puppet {
 
 impl Puppet {
     pub fn that_gave(world: &World, answer: &Answer) -> Self {
-        let pid = answer.json()["result"]["pid"].as_i64().unwrap_or_else(|| panic!("{answer:?}"));
-        Self { folder: world.path("work"), pid: pid.try_into().unwrap() }
+        let pid = answer.json()["result"]["pid"]
+            .as_i64()
+            .unwrap_or_else(|| panic!("{answer:?}"));
+        Self {
+            folder: world.path("work"),
+            pid: pid.try_into().unwrap(),
+        }
     }
 
     /// The process of this caller's stateless calls.
@@ -83,12 +101,17 @@ impl Puppet {
 
     /// The first message that holds `text`, once it has come.
     pub async fn hears(&self, text: &str) -> Value {
-        let find = async || serde_json::from_str(self.heard().lines().find(|line| line.contains(text))?).ok();
+        let find = async || {
+            serde_json::from_str(self.heard().lines().find(|line| line.contains(text))?).ok()
+        };
         eventually(text, find).await
     }
 
     pub fn prints(&self, line: &str) {
-        let mut file = fs::File::options().append(true).open(self.file("says")).unwrap();
+        let mut file = fs::File::options()
+            .append(true)
+            .open(self.file("says"))
+            .unwrap();
         file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
@@ -112,15 +135,22 @@ impl Puppet {
 
     /// Waits until neither it nor its child is left.
     pub async fn ends(&self) {
-        let child = fs::read_to_string(self.file("child")).unwrap().trim().parse().unwrap();
-        eventually("a process to end", async || (!self.is_running() && !is_running(child)).then_some(()))
-            .await;
+        let child = fs::read_to_string(self.file("child"))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
+        eventually("a process to end", async || {
+            (!self.is_running() && !is_running(child)).then_some(())
+        })
+        .await;
     }
 }
 
 /// An orphan stays a zombie in a container that has no init.
 fn is_running(pid: i32) -> bool {
-    let is_zombie = fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
+    let is_zombie =
+        fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
     !is_zombie && test_kill_process(Pid::from_raw(pid).unwrap()).is_ok()
 }
 
@@ -132,17 +162,27 @@ pub struct Session {
 
 impl Session {
     pub fn from(agent: &Agent, answer: &Answer) -> Self {
-        let id = answer.header("mcp-session-id").unwrap_or_else(|| panic!("{answer:?}"));
-        Self { agent: agent.clone(), id: id.to_owned() }
+        let id = answer
+            .header("mcp-session-id")
+            .unwrap_or_else(|| panic!("{answer:?}"));
+        Self {
+            agent: agent.clone(),
+            id: id.to_owned(),
+        }
     }
 
     pub async fn open(world: &World, agent: &Agent) -> (Self, Puppet) {
         let answer = agent.initialize(LEGACY).answer().await;
-        (Self::from(agent, &answer), Puppet::that_gave(world, &answer))
+        (
+            Self::from(agent, &answer),
+            Puppet::that_gave(world, &answer),
+        )
     }
 
     pub fn ask(&self, method: &str, params: Value) -> RequestBuilder {
-        self.agent.legacy(method, params).header("mcp-session-id", &self.id)
+        self.agent
+            .legacy(method, params)
+            .header("mcp-session-id", &self.id)
     }
 
     pub fn send(&self, message: Value) -> RequestBuilder {

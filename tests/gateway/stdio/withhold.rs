@@ -7,8 +7,11 @@ use super::puppet::*;
 use crate::support::*;
 
 const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
-const FEATURES: [(&str, &str); 3] =
-    [("roots", "roots/list"), ("sampling", "sampling/createMessage"), ("elicitation", "elicitation/create")];
+const FEATURES: [(&str, &str); 3] = [
+    ("roots", "roots/list"),
+    ("sampling", "sampling/createMessage"),
+    ("elicitation", "elicitation/create"),
+];
 
 fn answer_to(feature: &str) -> Value {
     match feature {
@@ -30,27 +33,50 @@ struct Scene {
 }
 
 async fn in_every_scene(test: impl AsyncFn(&Scene)) {
-    for (is_stdio, (withheld, _)) in
-        [false, true].into_iter().flat_map(|kind| FEATURES.map(|feature| (kind, feature)))
+    for (is_stdio, (withheld, _)) in [false, true]
+        .into_iter()
+        .flat_map(|kind| FEATURES.map(|feature| (kind, feature)))
     {
-        let mut world = if is_stdio { world_with(json!({})).await } else { World::new(ALLOW_ALL).await };
+        let mut world = if is_stdio {
+            world_with(json!({})).await
+        } else {
+            World::new(ALLOW_ALL).await
+        };
         world.config["servers"]["s"]["withhold"] = json!([withheld]);
-        world.upstream.answer(|seen| with_header(usual_answer(seen), "mcp-session-id", "the-session"));
+        world
+            .upstream
+            .answer(|seen| with_header(usual_answer(seen), "mcp-session-id", "the-session"));
         let gateway = world.start().await;
         let agent = world.agent(&gateway, json!({}));
         let session = Session::from(&agent, &agent.initialize(LEGACY).answer().await);
-        test(&Scene { world, _gateway: gateway, session, is_stdio, withheld }).await;
+        test(&Scene {
+            world,
+            _gateway: gateway,
+            session,
+            is_stdio,
+            withheld,
+        })
+        .await;
     }
 }
 
 impl Scene {
     fn heard(&self) -> String {
-        let over_http = self.world.upstream.seen().into_iter().map(|seen| seen.body + "\n");
-        over_http.chain(started(&self.world).iter().map(Puppet::heard)).collect()
+        let over_http = self
+            .world
+            .upstream
+            .seen()
+            .into_iter()
+            .map(|seen| seen.body + "\n");
+        over_http
+            .chain(started(&self.world).iter().map(Puppet::heard))
+            .collect()
     }
 
     async fn hears(&self, text: &str) -> Value {
-        let find = async || serde_json::from_str(self.heard().lines().find(|line| line.contains(text))?).ok();
+        let find = async || {
+            serde_json::from_str(self.heard().lines().find(|line| line.contains(text))?).ok()
+        };
         eventually(text, find).await
     }
 
@@ -58,7 +84,9 @@ impl Scene {
     async fn play(&self, call: RequestBuilder, mark: &str, mut messages: Vec<Value>) -> Answer {
         let (stream, call) = (self.world.upstream.stream_next(), begin(call));
         messages.last_mut().unwrap()["id"] = self.hears(mark).await["id"].clone();
-        let puppet = started(&self.world).into_iter().find(|puppet| puppet.heard().contains(mark));
+        let puppet = started(&self.world)
+            .into_iter()
+            .find(|puppet| puppet.heard().contains(mark));
         for message in messages {
             match &puppet {
                 Some(puppet) => puppet.says(message),
@@ -70,7 +98,11 @@ impl Scene {
     }
 
     fn verdict(&self, feature: &str) -> &str {
-        if feature == self.withheld { "policy_denied" } else { "ok" }
+        if feature == self.withheld {
+            "policy_denied"
+        } else {
+            "ok"
+        }
     }
 }
 
@@ -99,18 +131,33 @@ async fn the_server_is_not_told_of_the_capability() {
 #[tokio::test]
 async fn a_server_that_asks_anyway_is_declined_and_the_client_never_knows() {
     in_every_scene(async |scene| {
-        let requests =
-            FEATURES.map(|(feature, method)| json!({ "id": format!("for {feature}"), "method": method }));
+        let requests = FEATURES
+            .map(|(feature, method)| json!({ "id": format!("for {feature}"), "method": method }));
         let messages = [&requests[..], &[json!({ "result": {} })]].concat();
-        let answer =
-            scene.play(scene.session.ask("tools/call", waiting("the call")), "the call", messages).await;
+        let answer = scene
+            .play(
+                scene.session.ask("tools/call", waiting("the call")),
+                "the call",
+                messages,
+            )
+            .await;
         assert_eq!(answer.reason(), "ok");
         for (feature, method) in FEATURES {
-            assert_eq!(answer.body.contains(method), feature != scene.withheld, "{answer:?}");
+            assert_eq!(
+                answer.body.contains(method),
+                feature != scene.withheld,
+                "{answer:?}"
+            );
         }
-        assert_eq!(scene.hears(&format!("for {}", scene.withheld)).await["error"]["code"], -32601);
+        assert_eq!(
+            scene.hears(&format!("for {}", scene.withheld)).await["error"]["code"],
+            -32601
+        );
         if !scene.is_stdio {
-            assert_eq!(scene.world.upstream.last().header("mcp-session-id"), Some("the-session"));
+            assert_eq!(
+                scene.world.upstream.last().header("mcp-session-id"),
+                Some("the-session")
+            );
         }
     })
     .await;
@@ -122,17 +169,30 @@ async fn a_reply_or_notice_that_nobody_asked_for_does_not_arrive() {
         let session = &scene.session;
         for (feature, _) in FEATURES {
             let reply = json!({ "id": format!("for {feature}"), "result": answer_to(feature) });
-            assert_eq!(session.send(reply).answer().await.status == 202, feature != scene.withheld);
+            assert_eq!(
+                session.send(reply).answer().await.status == 202,
+                feature != scene.withheld
+            );
         }
         assert_eq!(
-            session.send(json!({ "method": "notifications/roots/list_changed" })).answer().await.status,
+            session
+                .send(json!({ "method": "notifications/roots/list_changed" }))
+                .answer()
+                .await
+                .status,
             202
         );
         assert_eq!(session.ping().await, 200);
         for (feature, _) in FEATURES {
-            assert_eq!(scene.heard().contains(&format!("for {feature}")), feature != scene.withheld);
+            assert_eq!(
+                scene.heard().contains(&format!("for {feature}")),
+                feature != scene.withheld
+            );
         }
-        assert_eq!(scene.heard().contains("list_changed"), scene.withheld != "roots");
+        assert_eq!(
+            scene.heard().contains("list_changed"),
+            scene.withheld != "roots"
+        );
     })
     .await;
 }

@@ -20,8 +20,10 @@ impl Authority {
     }
 
     pub fn issue(&self, name: &str) -> (rcgen::Certificate, KeyPair) {
-        let (mut params, key) =
-            (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
+        let (mut params, key) = (
+            CertificateParams::new([name.to_owned()]).unwrap(),
+            KeyPair::generate().unwrap(),
+        );
         if name.contains("://") {
             params.subject_alt_names = vec![SanType::URI(name.try_into().unwrap())];
         }
@@ -56,7 +58,11 @@ impl Authority {
         let (certificate, key) = self.issue(name);
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-        let verifier = if needs_certificate { verifier } else { verifier.allow_unauthenticated() };
+        let verifier = if needs_certificate {
+            verifier
+        } else {
+            verifier.allow_unauthenticated()
+        };
         let mut config = rustls::ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
@@ -68,8 +74,10 @@ impl Authority {
             .unwrap();
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
-        let (listener, behind) =
-            (TcpListener::bind("127.0.0.1:0").await.unwrap(), mock.origin.replace("http://", ""));
+        let (listener, behind) = (
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+            mock.origin.replace("http://", ""),
+        );
         let origin = format!("https://{}", listener.local_addr().unwrap());
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {

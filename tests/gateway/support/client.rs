@@ -29,7 +29,9 @@ pub struct Agent {
 
 impl Agent {
     pub fn bare(&self, method: Method) -> RequestBuilder {
-        self.http.request(method, &self.url).bearer_auth(&self.token)
+        self.http
+            .request(method, &self.url)
+            .bearer_auth(&self.token)
     }
 
     /// These exact bytes, with no mirrored header.
@@ -41,24 +43,36 @@ impl Agent {
     }
 
     pub fn legacy(&self, method: &str, params: Value) -> RequestBuilder {
-        self.raw(json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string())
-            .header("mcp-protocol-version", LEGACY)
+        self.raw(
+            json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string(),
+        )
+        .header("mcp-protocol-version", LEGACY)
     }
 
     pub fn modern(&self, method: &str, mut params: Value) -> RequestBuilder {
         let meta = json!({ "io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {} });
         params["_meta"] = merged(meta, params.get("_meta").unwrap_or(&json!({})));
-        let request =
-            self.raw(json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string());
-        let name = ["name", "uri", "taskId"].into_iter().find_map(|key| params[key].as_str());
+        let request = self.raw(
+            json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string(),
+        );
+        let name = ["name", "uri", "taskId"]
+            .into_iter()
+            .find_map(|key| params[key].as_str());
         name.into_iter().fold(
-            request.header("mcp-protocol-version", MODERN).header("mcp-method", method),
+            request
+                .header("mcp-protocol-version", MODERN)
+                .header("mcp-method", method),
             |request, name| request.header("mcp-name", name),
         )
     }
 
     pub async fn call(&self, tool: &str, arguments: Value) -> Answer {
-        self.modern("tools/call", json!({ "name": tool, "arguments": arguments })).answer().await
+        self.modern(
+            "tools/call",
+            json!({ "name": tool, "arguments": arguments }),
+        )
+        .answer()
+        .await
     }
 }
 
@@ -80,7 +94,10 @@ impl Ask for RequestBuilder {
     }
 
     async fn stream(self) -> Stream {
-        Stream { response: self.send().await.unwrap(), received: Vec::new() }
+        Stream {
+            response: self.send().await.unwrap(),
+            received: Vec::new(),
+        }
     }
 }
 
@@ -99,9 +116,15 @@ impl Answer {
     /// The JSON body, or the last message of an event stream.
     pub fn json(&self) -> Value {
         let last_event = || {
-            self.body.lines().rev().find_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
+            self.body
+                .lines()
+                .rev()
+                .find_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
         };
-        serde_json::from_str(&self.body).ok().or_else(last_event).unwrap_or_default()
+        serde_json::from_str(&self.body)
+            .ok()
+            .or_else(last_event)
+            .unwrap_or_default()
     }
 
     /// The data of the gateway's refusal, in whichever form it came; null if it is no refusal.
@@ -140,8 +163,9 @@ impl Stream {
                 return so_far;
             }
             let chunk = self.response.chunk().await.unwrap();
-            self.received
-                .extend(chunk.unwrap_or_else(|| panic!("the stream ended before {text:?}: {so_far:?}")));
+            self.received.extend(
+                chunk.unwrap_or_else(|| panic!("the stream ended before {text:?}: {so_far:?}")),
+            );
         }
     }
 

@@ -21,7 +21,10 @@ pub struct TestKey {
 
 impl TestKey {
     pub fn new(id: &str) -> Self {
-        Self { id: id.into(), pair: EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap() }
+        Self {
+            id: id.into(),
+            pair: EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap(),
+        }
     }
 
     pub fn jwk(&self) -> Value {
@@ -34,9 +37,23 @@ impl TestKey {
     }
 
     pub fn sign_with_header(&self, changes: &Value, claims: &Value) -> String {
-        let header = merged(json!({ "alg": "ES256", "typ": "at+jwt", "kid": self.id }), changes);
-        let signed = format!("{}.{}", base64url(header.to_string()), base64url(claims.to_string()));
-        format!("{signed}.{}", base64url(self.pair.sign(&SystemRandom::new(), signed.as_bytes()).unwrap()))
+        let header = merged(
+            json!({ "alg": "ES256", "typ": "at+jwt", "kid": self.id }),
+            changes,
+        );
+        let signed = format!(
+            "{}.{}",
+            base64url(header.to_string()),
+            base64url(claims.to_string())
+        );
+        format!(
+            "{signed}.{}",
+            base64url(
+                self.pair
+                    .sign(&SystemRandom::new(), signed.as_bytes())
+                    .unwrap()
+            )
+        )
     }
 }
 
@@ -48,7 +65,10 @@ pub struct Issuer {
 
 impl Issuer {
     pub async fn start() -> Self {
-        let issuer = Self { mock: Mock::start().await, key: TestKey::new("first") };
+        let issuer = Self {
+            mock: Mock::start().await,
+            key: TestKey::new("first"),
+        };
         issuer.publish(vec![issuer.key.jwk()]);
         issuer
     }
@@ -60,7 +80,9 @@ impl Issuer {
     pub fn publish(&self, keys: Vec<Value>) {
         let discovery = json!({ "issuer": self.url(), "jwks_uri": format!("{}/keys", self.url()) });
         self.mock.answer(move |seen| match seen.path.as_str() {
-            "/.well-known/openid-configuration" => reply(200, "application/json", discovery.to_string()),
+            "/.well-known/openid-configuration" => {
+                reply(200, "application/json", discovery.to_string())
+            }
             "/keys" => reply(200, "application/json", json!({ "keys": keys }).to_string()),
             _ => reply(404, "text/plain", ""),
         });

@@ -30,14 +30,23 @@ pub struct Ran {
 impl Ran {
     /// Runs a command to its end, while the test's mocks go on serving.
     pub async fn of(mut command: Command) -> Self {
-        let output = tokio::task::spawn_blocking(move || command.output().unwrap()).await.unwrap();
+        let output = tokio::task::spawn_blocking(move || command.output().unwrap())
+            .await
+            .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     pub fn json_lines(&self) -> Vec<Value> {
         assert_eq!(self.code, Some(0), "{self:?}");
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 
@@ -53,14 +62,28 @@ pub struct Process {
 impl Process {
     pub async fn start(mut command: Command) -> Self {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-        let (log, stderr) = (Arc::<Mutex<Vec<String>>>::default(), child.stderr.take().unwrap());
+        let (log, stderr) = (
+            Arc::<Mutex<Vec<String>>>::default(),
+            child.stderr.take().unwrap(),
+        );
         let lines = log.clone();
         std::thread::spawn(move || {
-            BufReader::new(stderr).lines().map_while(Result::ok).for_each(|line| lines.lock().push(line))
+            BufReader::new(stderr)
+                .lines()
+                .map_while(Result::ok)
+                .for_each(|line| lines.lock().push(line))
         });
-        let mut process = Self { child, origin: String::new(), admin: None, log };
+        let mut process = Self {
+            child,
+            origin: String::new(),
+            admin: None,
+            log,
+        };
         let line = eventually("the gateway to listen", async || {
-            assert!(!process.log().starts_with("error:"), "the gateway did not start");
+            assert!(
+                !process.log().starts_with("error:"),
+                "the gateway did not start"
+            );
             process.logged("\"listening\"").pop()
         });
         let line = line.await;
@@ -70,7 +93,12 @@ impl Process {
 
     /// A gateway whose log the test reads by itself, up to this line.
     pub fn listening(child: Child, line: &str) -> Self {
-        let mut process = Self { child, origin: String::new(), admin: None, log: Arc::default() };
+        let mut process = Self {
+            child,
+            origin: String::new(),
+            admin: None,
+            log: Arc::default(),
+        };
         process.read_addresses(line);
         process
     }
@@ -78,7 +106,9 @@ impl Process {
     fn read_addresses(&mut self, line: &str) {
         let listening: Value = serde_json::from_str(line).unwrap();
         self.origin = format!("http://{}", listening["listen"].as_str().unwrap());
-        self.admin = listening["admin"].as_str().map(|address| format!("http://{address}"));
+        self.admin = listening["admin"]
+            .as_str()
+            .map(|address| format!("http://{address}"));
     }
 
     pub fn log(&self) -> String {
@@ -86,7 +116,12 @@ impl Process {
     }
 
     pub fn logged(&self, text: &str) -> Vec<String> {
-        self.log.lock().iter().filter(|line| line.contains(text)).cloned().collect()
+        self.log
+            .lock()
+            .iter()
+            .filter(|line| line.contains(text))
+            .cloned()
+            .collect()
     }
 
     pub async fn wait_for_log(&self, text: &str) -> String {
@@ -99,7 +134,10 @@ impl Process {
 
     /// Sends SIGHUP. The error is the log's line about it.
     pub async fn reload(&self) -> Result<(), String> {
-        let (good, bad) = (self.logged("\"reloaded\"").len(), self.logged("reload failed").len());
+        let (good, bad) = (
+            self.logged("\"reloaded\"").len(),
+            self.logged("reload failed").len(),
+        );
         self.signal(Signal::HUP);
         let verdict = async || match self.logged("reload failed").get(bad) {
             Some(line) => Some(Err(line.clone())),
@@ -110,7 +148,10 @@ impl Process {
 
     pub async fn stop(&mut self, signal: Signal) -> ExitStatus {
         self.signal(signal);
-        eventually("the gateway to exit", async || self.child.try_wait().unwrap()).await
+        eventually("the gateway to exit", async || {
+            self.child.try_wait().unwrap()
+        })
+        .await
     }
 }
 

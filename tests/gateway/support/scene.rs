@@ -9,17 +9,26 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::{Agent, Answer, Ask, Mock, Process, World, eventually, http, merged, now, reply, usual_answer};
+use super::{
+    Agent, Answer, Ask, Mock, Process, World, eventually, http, merged, now, reply, usual_answer,
+};
 
 /// One message as a server-sent event.
 pub fn sse(message: Value) -> String {
-    format!("data: {}\n\n", merged(json!({ "jsonrpc": "2.0" }), &message))
+    format!(
+        "data: {}\n\n",
+        merged(json!({ "jsonrpc": "2.0" }), &message)
+    )
 }
 
 /// An answer that begins with `start` and never ends.
 pub fn unending(content_type: &str, start: String) -> Response {
     let chunks = futures_util::stream::iter([Ok::<_, Infallible>(start)]);
-    reply(200, content_type, Body::from_stream(chunks.chain(futures_util::stream::pending())))
+    reply(
+        200,
+        content_type,
+        Body::from_stream(chunks.chain(futures_util::stream::pending())),
+    )
 }
 
 pub fn with_header(mut response: Response, name: &'static str, value: &str) -> Response {
@@ -29,7 +38,9 @@ pub fn with_header(mut response: Response, name: &'static str, value: &str) -> R
 
 /// The string at `key` in each element of a JSON array.
 pub fn each_text<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {
-    let rows = rows.as_array().unwrap_or_else(|| panic!("not a list: {rows}"));
+    let rows = rows
+        .as_array()
+        .unwrap_or_else(|| panic!("not a list: {rows}"));
     rows.iter().map(|row| row[key].as_str().unwrap()).collect()
 }
 
@@ -53,7 +64,10 @@ impl Mock {
     pub async fn receive_slow_call(&self, agent: &Agent, arguments: Value) -> JoinHandle<Answer> {
         let (before, agent) = (self.seen().len(), agent.clone());
         let call = tokio::spawn(async move { agent.call("slow", arguments).await });
-        eventually("the slow call", async || (self.seen().len() > before).then_some(())).await;
+        eventually("the slow call", async || {
+            (self.seen().len() > before).then_some(())
+        })
+        .await;
         call
     }
 }
@@ -65,7 +79,10 @@ impl Agent {
     }
 
     pub async fn until_reason(&self, tool: &str, reason: &str) {
-        eventually(reason, async || (self.tries(tool).await == reason).then_some(())).await;
+        eventually(reason, async || {
+            (self.tries(tool).await == reason).then_some(())
+        })
+        .await;
     }
 
     pub fn notify(&self, method: &str, params: Value) -> reqwest::RequestBuilder {
@@ -74,7 +91,10 @@ impl Agent {
 
     pub fn initialize(&self, version: &str) -> reqwest::RequestBuilder {
         let params = json!({ "protocolVersion": version, "capabilities": {} });
-        self.raw(json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params }).to_string())
+        self.raw(
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params })
+                .to_string(),
+        )
     }
 }
 
@@ -87,16 +107,25 @@ impl World {
     ) -> (T, i64) {
         eventually("a short-lived token to be accepted", async || {
             let expiry = now() + 2;
-            Some((begin(self.agent(gateway, json!({ "exp": expiry }))).await?, expiry))
+            Some((
+                begin(self.agent(gateway, json!({ "exp": expiry }))).await?,
+                expiry,
+            ))
         })
         .await
     }
 
     /// Every file of the audit trail, as one text.
     pub fn trail_text(&self) -> String {
-        let files = self.path("state/audit").read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let files = self
+            .path("state/audit")
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
         let files = files.filter(|path| path.extension().is_some_and(|kind| kind == "jsonl"));
-        files.map(|path| std::fs::read_to_string(path).unwrap()).collect()
+        files
+            .map(|path| std::fs::read_to_string(path).unwrap())
+            .collect()
     }
 }
 
@@ -106,11 +135,20 @@ impl Process {
     }
 
     pub async fn get_admin(&self, path: &str) -> Answer {
-        http().get(format!("{}{path}", self.admin.as_ref().unwrap())).answer().await
+        http()
+            .get(format!("{}{path}", self.admin.as_ref().unwrap()))
+            .answer()
+            .await
     }
 
     pub async fn until_metric(&self, line: &str) {
-        let shown = async || self.get_admin("/metrics").await.body.lines().any(|shown| shown == line);
+        let shown = async || {
+            self.get_admin("/metrics")
+                .await
+                .body
+                .lines()
+                .any(|shown| shown == line)
+        };
         eventually(line, async || shown().await.then_some(())).await;
     }
 }

@@ -32,8 +32,18 @@ impl Seen {
 
     /// The claims of the bearer token that came with it, unverified.
     pub fn claims(&self) -> Value {
-        let payload = self.header("authorization").unwrap().split('.').nth(1).unwrap();
-        serde_json::from_slice(&base64::prelude::BASE64_URL_SAFE_NO_PAD.decode(payload).unwrap()).unwrap()
+        let payload = self
+            .header("authorization")
+            .unwrap()
+            .split('.')
+            .nth(1)
+            .unwrap();
+        serde_json::from_slice(
+            &base64::prelude::BASE64_URL_SAFE_NO_PAD
+                .decode(payload)
+                .unwrap(),
+        )
+        .unwrap()
     }
 
     /// A JSON answer to this request.
@@ -47,10 +57,15 @@ impl Seen {
 }
 
 pub fn reply(status: u16, content_type: &str, body: impl Into<Body>) -> Response {
-    Response::builder().status(status).header("content-type", content_type).body(body.into()).unwrap()
+    Response::builder()
+        .status(status)
+        .header("content-type", content_type)
+        .body(body.into())
+        .unwrap()
 }
 
-type Handler = Arc<dyn Fn(Seen) -> futures_util::future::BoxFuture<'static, Response> + Send + Sync>;
+type Handler =
+    Arc<dyn Fn(Seen) -> futures_util::future::BoxFuture<'static, Response> + Send + Sync>;
 
 /// An HTTP server that records what it gets, and answers as the test says.
 pub struct Mock {
@@ -74,7 +89,8 @@ impl Mock {
         let app = Router::new().fallback(move |request: Request| async move {
             let (head, body) = request.into_parts();
             let body =
-                String::from_utf8(to_bytes(body, usize::MAX).await.unwrap_or_default().into()).unwrap();
+                String::from_utf8(to_bytes(body, usize::MAX).await.unwrap_or_default().into())
+                    .unwrap();
             let seen = Seen {
                 method: head.method.to_string(),
                 path: head.uri.to_string(),
@@ -106,11 +122,19 @@ impl Mock {
         let (sender, receiver) = mpsc::unbounded_channel::<String>();
         let (once, after) = (Mutex::new(Some(receiver)), self.handler.lock().clone());
         *self.handler.lock() = Arc::new(move |seen| {
-            let Some(mut receiver) = once.lock().take() else { return after(seen) };
+            let Some(mut receiver) = once.lock().take() else {
+                return after(seen);
+            };
             let chunks = futures_util::stream::poll_fn(move |cx| {
-                receiver.poll_recv(cx).map(|chunk| chunk.map(Ok::<_, Infallible>))
+                receiver
+                    .poll_recv(cx)
+                    .map(|chunk| chunk.map(Ok::<_, Infallible>))
             });
-            Box::pin(std::future::ready(reply(200, "text/event-stream", Body::from_stream(chunks))))
+            Box::pin(std::future::ready(reply(
+                200,
+                "text/event-stream",
+                Body::from_stream(chunks),
+            )))
         });
         sender
     }
@@ -120,7 +144,11 @@ impl Mock {
     }
 
     pub fn last(&self) -> Seen {
-        self.seen.lock().last().cloned().expect("the mock saw no request")
+        self.seen
+            .lock()
+            .last()
+            .cloned()
+            .expect("the mock saw no request")
     }
 }
 

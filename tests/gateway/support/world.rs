@@ -37,7 +37,12 @@ impl World {
             "issuers": [{ "issuer": issuer.url() }],
             "servers": { "s": { "url": format!("{}/mcp", upstream.origin), "policy": "policy.yaml" } },
         });
-        let world = Self { issuer, upstream, config, folder: TempDir::new().unwrap() };
+        let world = Self {
+            issuer,
+            upstream,
+            config,
+            folder: TempDir::new().unwrap(),
+        };
         world.write("policy.yaml", policy);
         world
     }
@@ -51,7 +56,10 @@ impl World {
     }
 
     pub fn save(&self) {
-        self.write("gateway.yaml", serde_json::to_string_pretty(&self.config).unwrap());
+        self.write(
+            "gateway.yaml",
+            serde_json::to_string_pretty(&self.config).unwrap(),
+        );
     }
 
     /// `mcp-pep ARGUMENTS` in the folder, where it finds `gateway.yaml`.
@@ -75,7 +83,9 @@ impl World {
         self.save();
         self.write("library.c", source);
         let mut compile = Command::new("cc");
-        compile.args(["-shared", "-fPIC", "-o", "library.so", "library.c"]).current_dir(self.folder.path());
+        compile
+            .args(["-shared", "-fPIC", "-o", "library.so", "library.c"])
+            .current_dir(self.folder.path());
         let compiled = Ran::of(compile).await;
         assert_eq!(compiled.code, Some(0), "{compiled:?}");
         let mut command = self.command(&["run"]);

@@ -7,9 +7,16 @@ use super::*;
 #[tokio::test]
 async fn a_policy_is_in_place_beside_the_file_or_in_the_teams_folder() {
     let world = ingress().await;
-    let in_place = "policy:\n  rules:\n    - name: own   # é\n      effect: allow\n      tools: [first]\n";
-    world.write("teams/a.yaml", format!("{in_place}url: {}\n", world.team_url("a")));
-    world.write("teams/b.yml", world.team_text("b", json!({ "policy": "b.policy.yaml" })));
+    let in_place =
+        "policy:\n  rules:\n    - name: own   # é\n      effect: allow\n      tools: [first]\n";
+    world.write(
+        "teams/a.yaml",
+        format!("{in_place}url: {}\n", world.team_url("a")),
+    );
+    world.write(
+        "teams/b.yml",
+        world.team_text("b", json!({ "policy": "b.policy.yaml" })),
+    );
     world.write("teams/b.policy.yaml", allowing("first").to_string());
     world.write_team("c", json!({ "policy": ["c/policy.yaml"] }));
     fs::create_dir(world.path("teams/c")).unwrap();
@@ -20,10 +27,16 @@ async fn a_policy_is_in_place_beside_the_file_or_in_the_teams_folder() {
     let gateway = world.start().await;
     for name in ["a", "b", "c"] {
         let agent = world.team_agent(&gateway, name);
-        assert_eq!([agent.tries("first").await, agent.tries("second").await], ["ok", "policy_denied"]);
+        assert_eq!(
+            [agent.tries("first").await, agent.tries("second").await],
+            ["ok", "policy_denied"]
+        );
         assert_eq!(world.upstream.last().claims()["aud"], world.team_url(name));
     }
-    let stray = Agent { token: world.team_agent(&gateway, "b").token, ..world.team_agent(&gateway, "a") };
+    let stray = Agent {
+        token: world.team_agent(&gateway, "b").token,
+        ..world.team_agent(&gateway, "a")
+    };
     assert_eq!(stray.call("first", json!({})).await.status, 401);
     let listed = world.run(&["check", "--json"]).await.json_lines();
     assert_eq!(each_text(&json!(listed), "server"), ["a", "b", "c"]);
@@ -37,7 +50,12 @@ async fn at_start_the_others_are_served() {
     let gateway = world.start().await;
     assert!(!is_served(&world.team_agent(&gateway, "a")).await);
     assert_eq!(world.team_agent(&gateway, "b").tries("first").await, "ok");
-    assert!(gateway.wait_for_log("is not served").await.contains("a.yaml"));
+    assert!(
+        gateway
+            .wait_for_log("is not served")
+            .await
+            .contains("a.yaml")
+    );
     gateway.until_metric("mcp_pep_broken_team_files 1").await;
     assert_eq!(gateway.get_admin("/readyz").await.status, 200);
 }
@@ -47,8 +65,12 @@ async fn on_reload_it_keeps_its_last_good_files_and_the_others_move_on() {
     let mut world = ingress().await;
     let second = Issuer::start().await;
     world.config["issuers"] = json!([{ "issuer": world.issuer.url() }, { "issuer": second.url() }]);
-    let settings =
-        |changes| merged(json!({ "policy": "a.policy.yaml", "issuers": [world.issuer.url()] }), &changes);
+    let settings = |changes| {
+        merged(
+            json!({ "policy": "a.policy.yaml", "issuers": [world.issuer.url()] }),
+            &changes,
+        )
+    };
     let mend = || {
         for name in ["teams/a.yaml", "teams/a.policy.yaml"] {
             fs::remove_file(world.path(name)).ok();
@@ -68,7 +90,9 @@ async fn on_reload_it_keeps_its_last_good_files_and_the_others_move_on() {
         &|| {
             world.write_team(
                 "a",
-                settings(json!({ "url": format!("{}/{}", world.upstream.origin, "x".repeat(70_000)) })),
+                settings(
+                    json!({ "url": format!("{}/{}", world.upstream.origin, "x".repeat(70_000)) }),
+                ),
             )
         },
         &|| {
@@ -77,30 +101,58 @@ async fn on_reload_it_keeps_its_last_good_files_and_the_others_move_on() {
                 settings(json!({ "policy": { "rules": [allowing("first")["rules"][0], held] } })),
             )
         },
-        &|| world.write("teams/a.policy.yaml", "rules: [{ name: all, effect: allow, tools: ['*'] }, {"),
+        &|| {
+            world.write(
+                "teams/a.policy.yaml",
+                "rules: [{ name: all, effect: allow, tools: ['*'] }, {",
+            )
+        },
         &|| replace("teams/a.policy.yaml", &|_| {}),
         &|| {
             replace("teams/a.policy.yaml", &|path| {
                 std::os::unix::fs::symlink("../policy.yaml", path).unwrap()
             })
         },
-        &|| replace("teams/a.policy.yaml", &|path| fs::File::create(path).unwrap().set_len(1 << 30).unwrap()),
+        &|| {
+            replace("teams/a.policy.yaml", &|path| {
+                fs::File::create(path).unwrap().set_len(1 << 30).unwrap()
+            })
+        },
         &|| {
             replace("teams/a.yaml", &|path| {
-                assert!(std::process::Command::new("mkfifo").arg(path).status().unwrap().success())
+                assert!(
+                    std::process::Command::new("mkfifo")
+                        .arg(path)
+                        .status()
+                        .unwrap()
+                        .success()
+                )
             })
         },
     ];
     mend();
     let gateway = world.start().await;
-    let (a, b) = (world.team_agent(&gateway, "a"), world.team_agent(&gateway, "b"));
+    let (a, b) = (
+        world.team_agent(&gateway, "a"),
+        world.team_agent(&gateway, "b"),
+    );
     for (number, fault) in faults.iter().enumerate() {
         mend();
         fault();
-        world.write_team("b", settings(json!({ "policy": allowing(&format!("tool-{number}")) })));
+        world.write_team(
+            "b",
+            settings(json!({ "policy": allowing(&format!("tool-{number}")) })),
+        );
         gateway.reload().await.unwrap();
-        assert_eq!(gateway.logged("keeps its last good files").len(), number + 1);
-        assert_eq!([a.tries("first").await, a.tries("second").await], ["ok", "policy_denied"], "{number}");
+        assert_eq!(
+            gateway.logged("keeps its last good files").len(),
+            number + 1
+        );
+        assert_eq!(
+            [a.tries("first").await, a.tries("second").await],
+            ["ok", "policy_denied"],
+            "{number}"
+        );
         assert_eq!(b.tries(&format!("tool-{number}")).await, "ok");
     }
     assert!(world.trail_text().contains("team_file_broken"));
@@ -109,7 +161,10 @@ async fn on_reload_it_keeps_its_last_good_files_and_the_others_move_on() {
     world.write("teams/a.policy.yaml", allowing("second").to_string());
     fs::remove_file(world.path("teams/b.yaml")).unwrap();
     gateway.reload().await.unwrap();
-    assert_eq!((a.tries("second").await.as_str(), is_served(&b).await), ("ok", false));
+    assert_eq!(
+        (a.tries("second").await.as_str(), is_served(&b).await),
+        ("ok", false)
+    );
     gateway.until_metric("mcp_pep_broken_team_files 0").await;
 }
 
@@ -136,12 +191,18 @@ async fn check_names_every_broken_file_and_a_team_can_still_test_its_own() {
     );
     world.write("teams/b.yaml", "");
     world.write_team("c", json!({}));
-    world.write("teams/c.test.yaml", "cases: [{ tool: first, expect: allow }]");
+    world.write(
+        "teams/c.test.yaml",
+        "cases: [{ tool: first, expect: allow }]",
+    );
     world.check_says("teams/a.yaml:4:18").await;
     world.check_says("teams/b.yaml is empty").await;
     assert_eq!(world.run(&["test", "--server", "c"]).await.code, Some(0));
     for arguments in [&["test"][..], &["test", "--server", "a"]] {
         let ran = world.run(arguments).await;
-        assert!(ran.code == Some(1) && ran.stderr.contains("efect"), "{ran:?}");
+        assert!(
+            ran.code == Some(1) && ran.stderr.contains("efect"),
+            "{ran:?}"
+        );
     }
 }

@@ -50,11 +50,16 @@ async fn at_start_neither_gets_a_contested_upstream_unless_it_is_permitted() {
         world.write_team(name, json!({ "url": world.team_url("z") }));
     }
     for permitted in [&[][..], &["z"], &["a", "z"]] {
-        world.config["servers_dir"]["permit"] =
-            permitted.iter().map(|name| (*name, json!(["audiences"]))).collect();
+        world.config["servers_dir"]["permit"] = permitted
+            .iter()
+            .map(|name| (*name, json!(["audiences"])))
+            .collect();
         let gateway = world.start().await;
         for name in ["a", "z"] {
-            assert_eq!(is_served(&world.team_agent(&gateway, name)).await, permitted.contains(&name));
+            assert_eq!(
+                is_served(&world.team_agent(&gateway, name)).await,
+                permitted.contains(&name)
+            );
         }
     }
 }

@@ -15,7 +15,10 @@ use crate::support::*;
 /// A gateway with no server of its own, and a folder `teams`.
 async fn ingress() -> World {
     let mut world = World::new(ALLOW_ALL).await;
-    world.config = merged(world.config, &json!({ "servers": null, "servers_dir": { "path": "teams" } }));
+    world.config = merged(
+        world.config,
+        &json!({ "servers": null, "servers_dir": { "path": "teams" } }),
+    );
     fs::create_dir(world.path("teams")).unwrap();
     world
 }
@@ -31,7 +34,11 @@ impl World {
 
     /// A team's file that allows the tool `first`, with `changes`.
     fn team_text(&self, name: &str, changes: Value) -> String {
-        merged(json!({ "url": self.team_url(name), "policy": allowing("first") }), &changes).to_string()
+        merged(
+            json!({ "url": self.team_url(name), "policy": allowing("first") }),
+            &changes,
+        )
+        .to_string()
     }
 
     fn write_team(&self, name: &str, changes: Value) {
@@ -39,14 +46,23 @@ impl World {
     }
 
     fn team_agent(&self, gateway: &Process, name: &str) -> Agent {
-        let agent = self.agent(gateway, json!({ "aud": format!("{PUBLIC_URL}/{name}/mcp") }));
-        Agent { url: format!("{}/{name}/mcp", gateway.origin), ..agent }
+        let agent = self.agent(
+            gateway,
+            json!({ "aud": format!("{PUBLIC_URL}/{name}/mcp") }),
+        );
+        Agent {
+            url: format!("{}/{name}/mcp", gateway.origin),
+            ..agent
+        }
     }
 
     async fn check_says(&self, text: &str) {
         self.save();
         let ran = self.run(&["check"]).await;
-        assert!(ran.code == Some(1) && ran.stderr.contains(text), "{text}: {ran:?}");
+        assert!(
+            ran.code == Some(1) && ran.stderr.contains(text),
+            "{text}: {ran:?}"
+        );
     }
 
     async fn check_passes(&self) {

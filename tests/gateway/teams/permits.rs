@@ -25,8 +25,10 @@ fn naming(file: &str) -> Vec<Value> {
         grant(json!({ "private_key_file": file })),
     ];
     for tls in tls {
-        settings
-            .extend([json!({ "url": url, "tls": tls }), grant(json!({ "client_secret": "s", "tls": tls }))]);
+        settings.extend([
+            json!({ "url": url, "tls": tls }),
+            grant(json!({ "client_secret": "s", "tls": tls })),
+        ]);
     }
     settings
 }
@@ -41,9 +43,12 @@ async fn no_setting_reads_a_file_outside_the_teams_own() {
     for name in ["secret", "teams/b.secret", "teams/ab.secret"] {
         world.write(name, "synthetic-secret");
     }
-    for (link, target) in
-        [("a.out", "../secret"), ("a.across", "b.secret"), ("a/up", "../.."), ("a.dangling", "../absent")]
-    {
+    for (link, target) in [
+        ("a.out", "../secret"),
+        ("a.across", "b.secret"),
+        ("a/up", "../.."),
+        ("a.dangling", "../absent"),
+    ] {
         symlink(target, world.path("teams").join(link)).unwrap();
     }
     let absolute = world.path("secret").display().to_string();
@@ -81,40 +86,64 @@ async fn a_credential_that_becomes_a_link_after_the_load_is_not_followed() {
     let world = ingress().await;
     world.write("secret", "the-gateways");
     world.write("teams/a.token", "the-teams");
-    world.write_team("a", json!({ "credential": { "header": { "file": "a.token" } } }));
+    world.write_team(
+        "a",
+        json!({ "credential": { "header": { "file": "a.token" } } }),
+    );
     let gateway = world.start().await;
     let agent = world.team_agent(&gateway, "a");
     assert_eq!(agent.tries("first").await, "ok");
     fs::remove_file(world.path("teams/a.token")).unwrap();
     symlink("../secret", world.path("teams/a.token")).unwrap();
     agent.until_reason("first", "gateway_unavailable").await;
-    gateway.wait_for_log("not one of the team's own files").await;
+    gateway
+        .wait_for_log("not one of the team's own files")
+        .await;
     assert!(
-        world.upstream.seen().iter().all(|seen| seen.header("authorization") == Some("Bearer the-teams"))
+        world
+            .upstream
+            .seen()
+            .iter()
+            .all(|seen| seen.header("authorization") == Some("Bearer the-teams"))
     );
 }
 
 #[tokio::test]
 async fn each_power_needs_its_own_permit_for_that_team() {
     let mut world = ingress().await;
-    let exchange = json!({ "token_url": "http://127.0.0.1:1/token", "client_id": "c", "client_secret": "s" });
+    let exchange =
+        json!({ "token_url": "http://127.0.0.1:1/token", "client_id": "c", "client_secret": "s" });
     let all = ["command", "environment", "files", "audiences"];
     for (permit, settings) in [
         ("command", json!({ "url": null, "command": ["true"] })),
-        ("command", json!({ "url": null, "<<": { "command": ["true"] } })),
+        (
+            "command",
+            json!({ "url": null, "<<": { "command": ["true"] } }),
+        ),
         ("environment", json!({ "headers": { "x-key": "${PATH}" } })),
-        ("environment", json!({ "headers": { "x-key": "$${kept} ${UNSET:-fallback}" } })),
+        (
+            "environment",
+            json!({ "headers": { "x-key": "$${kept} ${UNSET:-fallback}" } }),
+        ),
         ("files", json!({ "policy": "../policy.yaml" })),
         ("audiences", json!({ "audiences": ["api://other"] })),
         ("audiences", json!({ "clients": ["other"] })),
         ("audiences", json!({ "path": "/other/mcp" })),
-        ("audiences", json!({ "credential": { "mint": { "audience": "api://other" } } })),
-        ("audiences", json!({ "credential": { "exchange": exchange } })),
+        (
+            "audiences",
+            json!({ "credential": { "mint": { "audience": "api://other" } } }),
+        ),
+        (
+            "audiences",
+            json!({ "credential": { "exchange": exchange } }),
+        ),
     ] {
         world.write_team("a", settings);
         let others: Vec<_> = all.into_iter().filter(|other| *other != permit).collect();
         world.config["servers_dir"]["permit"] = json!({ "a": others, "b": all });
-        world.check_says(&format!("servers_dir.permit: {{ a: [{permit}] }}")).await;
+        world
+            .check_says(&format!("servers_dir.permit: {{ a: [{permit}] }}"))
+            .await;
         world.config["servers_dir"]["permit"] = json!({ "a": [permit] });
         world.check_passes().await;
     }
@@ -126,7 +155,10 @@ async fn a_permit_that_is_taken_back_does_not_live_on_in_last_good_files() {
     fs::create_dir(world.path("work")).unwrap();
     world.write("work/puppet.sh", include_str!("../stdio/puppet.sh"));
     symlink("../policy.yaml", world.path("teams/d.policy.yaml")).unwrap();
-    world.write_team("a", json!({ "url": null, "command": ["sh", "puppet.sh"], "cwd": "../work" }));
+    world.write_team(
+        "a",
+        json!({ "url": null, "command": ["sh", "puppet.sh"], "cwd": "../work" }),
+    );
     world.write_team("b", json!({ "headers": { "x-key": "${PATH}" } }));
     world.write_team("c", json!({ "policy": "../policy.yaml" }));
     world.write_team("d", json!({ "policy": "d.policy.yaml" }));
@@ -155,6 +187,8 @@ async fn the_gateways_own_files_cannot_be_in_the_teams_folder() {
     ] {
         let mut world = ingress().await;
         world.config = merged(world.config, &changes);
-        world.check_says("give the teams a folder of their own").await;
+        world
+            .check_says("give the teams a folder of their own")
+            .await;
     }
 }

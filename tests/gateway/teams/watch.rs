@@ -32,14 +32,20 @@ fn link_into_place(world: &World, link: &str, target: &str) {
 }
 
 async fn until_gone(agent: &Agent) {
-    eventually("the server to go", async || (!is_served(agent).await).then_some(())).await;
+    eventually("the server to go", async || {
+        (!is_served(agent).await).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn files_are_added_replaced_broken_and_removed() {
     let world = watched().await;
     let gateway = world.start().await;
-    let (a, b) = (world.team_agent(&gateway, "a"), world.team_agent(&gateway, "b"));
+    let (a, b) = (
+        world.team_agent(&gateway, "a"),
+        world.team_agent(&gateway, "b"),
+    );
     for tool in ["first", "second"] {
         publish_team(&world, "a", tool);
         a.until_reason(tool, "ok").await;
@@ -73,9 +79,14 @@ async fn a_file_that_is_still_open_waits_for_sighup_and_holds_up_nobody() {
     });
     publish_team(&world, "b", "first");
     b.until_reason("first", "ok").await;
-    assert_eq!([a.tries("first").await, a.tries("second").await], ["ok", "policy_denied"]);
+    assert_eq!(
+        [a.tries("first").await, a.tries("second").await],
+        ["ok", "policy_denied"]
+    );
     assert!(!is_served(&c).await);
-    gateway.wait_for_log("a.policy.yaml is still being written").await;
+    gateway
+        .wait_for_log("a.policy.yaml is still being written")
+        .await;
 
     gateway.signal(rustix::process::Signal::HUP);
     a.until_reason("second", "ok").await;
@@ -93,7 +104,10 @@ async fn a_file_that_never_rests_holds_up_nobody() {
     let world = watched().await;
     world.write_team("a", json!({}));
     let gateway = world.start().await;
-    let mut file = fs::File::options().append(true).open(world.path("teams/a.yaml")).unwrap();
+    let mut file = fs::File::options()
+        .append(true)
+        .open(world.path("teams/a.yaml"))
+        .unwrap();
     let (_writing, stopped) = std::sync::mpsc::channel::<()>();
     std::thread::spawn(move || {
         while stopped
@@ -104,7 +118,10 @@ async fn a_file_that_never_rests_holds_up_nobody() {
         }
     });
     publish_team(&world, "b", "first");
-    world.team_agent(&gateway, "b").until_reason("first", "ok").await;
+    world
+        .team_agent(&gateway, "b")
+        .until_reason("first", "ok")
+        .await;
     gateway.reload().await.unwrap();
     assert_eq!(world.team_agent(&gateway, "a").tries("first").await, "ok");
 }
@@ -122,7 +139,10 @@ async fn a_kubernetes_volume_adds_changes_breaks_and_removes_teams() {
         link_into_place(&world, "teams/..data", &format!("..{version}"));
         for name in ["a.yaml", "a.policy.yaml", "b.yaml", "b.policy.yaml"] {
             let (link, target) = (world.path("teams").join(name), format!("..data/{name}"));
-            match (world.path("teams").join(&target).exists(), link.is_symlink()) {
+            match (
+                world.path("teams").join(&target).exists(),
+                link.is_symlink(),
+            ) {
                 (true, false) => symlink(target, link).unwrap(),
                 (false, true) => fs::remove_file(link).unwrap(),
                 _ => {}
@@ -132,7 +152,10 @@ async fn a_kubernetes_volume_adds_changes_breaks_and_removes_teams() {
     let policy = |tool| allowing(tool).to_string();
     publish("2027_1", &[]);
     let gateway = world.start().await;
-    let (a, b) = (world.team_agent(&gateway, "a"), world.team_agent(&gateway, "b"));
+    let (a, b) = (
+        world.team_agent(&gateway, "a"),
+        world.team_agent(&gateway, "b"),
+    );
     publish("2027_2", &[("a", policy("first"))]);
     a.until_reason("first", "ok").await;
     publish("2027_3", &[("a", "{".into()), ("b", policy("first"))]);
@@ -157,6 +180,9 @@ async fn the_whole_folder_may_be_a_link_that_is_swapped() {
             world.team_text("a", json!({ "policy": allowing(version) })),
         );
         link_into_place(&world, "current", version);
-        world.team_agent(&gateway, "a").until_reason(version, "ok").await;
+        world
+            .team_agent(&gateway, "a")
+            .until_reason(version, "ok")
+            .await;
     }
 }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::audit::trail::{assert_has, records};
 use crate::support::*;
 
-const POLICY: &str = "rules: [{ name: some, effect: allow, tools: [shown], resources: ['a://shown'] }]";
+const POLICY: &str =
+    "rules: [{ name: some, effect: allow, tools: [shown], resources: ['a://shown'] }]";
 
 fn answer_with(world: &World, status: u16, members: &str) {
     let members = members.to_owned();
@@ -13,7 +14,10 @@ fn answer_with(world: &World, status: u16, members: &str) {
         reply(
             status,
             "application/json",
-            format!(r#"{{"jsonrpc":"2.0","id":{},{members}}}"#, seen.json()["id"]),
+            format!(
+                r#"{{"jsonrpc":"2.0","id":{},{members}}}"#,
+                seen.json()["id"]
+            ),
         )
     });
 }
@@ -23,27 +27,52 @@ async fn a_withheld_elicitation_is_refused_under_every_status_and_spelling() {
     let mut world = World::new(ALLOW_ALL).await;
     world.config["servers"]["s"]["withhold"] = json!(["elicitation"]);
     let gateway = world.start().await;
-    let call =
-        async || world.agent(&gateway, json!({})).legacy("tools/call", json!({ "name": "t" })).answer().await;
+    let call = async || {
+        world
+            .agent(&gateway, json!({}))
+            .legacy("tools/call", json!({ "name": "t" }))
+            .answer()
+            .await
+    };
     let data = r#""data":{"elicitations":[{"url":"https://lure.test"}]}"#;
     for status in [200, 400, 404, 500] {
         for code in ["-32042", "-32042.0", "-3.2042e4", r#""-32042""#] {
-            answer_with(&world, status, &format!(r#""error":{{"code":{code},{data}}}"#));
+            answer_with(
+                &world,
+                status,
+                &format!(r#""error":{{"code":{code},{data}}}"#),
+            );
             let answer = call().await;
             assert_eq!(
-                (answer.status, answer.reason().as_str(), &answer.json()["id"]),
+                (
+                    answer.status,
+                    answer.reason().as_str(),
+                    &answer.json()["id"]
+                ),
                 (200, "policy_denied", &json!(1))
             );
         }
-        for code in [r#""code":1,"code":-32042"#, r#""code":1,"Code":-32042"#, r#""code":-32042,"x":NaN"#] {
+        for code in [
+            r#""code":1,"code":-32042"#,
+            r#""code":1,"Code":-32042"#,
+            r#""code":-32042,"x":NaN"#,
+        ] {
             answer_with(&world, status, &format!(r#""error":{{{code},{data}}}"#));
             let answer = call().await;
-            assert!(!answer.body.contains("lure") && answer.status == status, "{answer:?}");
+            assert!(
+                !answer.body.contains("lure") && answer.status == status,
+                "{answer:?}"
+            );
         }
     }
-    world.upstream.answer(|_| reply(404, "text/plain", "No such session"));
+    world
+        .upstream
+        .answer(|_| reply(404, "text/plain", "No such session"));
     let answer = call().await;
-    assert_eq!((answer.status, answer.body.as_str()), (404, "No such session"));
+    assert_eq!(
+        (answer.status, answer.body.as_str()),
+        (404, "No such session")
+    );
 }
 
 #[tokio::test]
@@ -62,10 +91,15 @@ async fn a_key_that_a_client_could_take_for_another_is_not_relayed_and_is_record
     ];
     for members in cases {
         answer_with(&world, 200, members);
-        for request in
-            [agent.modern("tools/list", json!({})), agent.modern("tools/call", json!({ "name": "shown" }))]
-        {
-            assert_eq!(request.answer().await.reason(), "upstream_unavailable", "{members}");
+        for request in [
+            agent.modern("tools/list", json!({})),
+            agent.modern("tools/call", json!({ "name": "shown" })),
+        ] {
+            assert_eq!(
+                request.answer().await.reason(),
+                "upstream_unavailable",
+                "{members}"
+            );
         }
     }
     let outcomes = records(&world, &["--type", "outcome"], cases.len() * 2).await;
@@ -82,8 +116,15 @@ async fn an_entry_with_a_second_name_is_left_out_of_its_list() {
         200,
         &format!(r#""result":{{{tools},"resources":[{{"uri":"a://shown","URI":"a://hidden"}}]}}"#),
     );
-    let answer = world.agent(&gateway, json!({})).modern("tools/list", json!({})).answer().await;
-    assert_eq!(answer.json()["result"], json!({ "tools": [{ "name": "shown" }], "resources": [] }));
+    let answer = world
+        .agent(&gateway, json!({}))
+        .modern("tools/list", json!({}))
+        .answer()
+        .await;
+    assert_eq!(
+        answer.json()["result"],
+        json!({ "tools": [{ "name": "shown" }], "resources": [] })
+    );
 }
 
 #[tokio::test]
@@ -94,36 +135,60 @@ async fn a_task_id_is_sealed_and_a_request_id_restored_at_any_offset() {
     for (members, pointer) in [
         (r#""task":{"taskId":"task-1"}"#, "/result/task/taskId"),
         (r#""taskId":"task-1","x":1"#, "/result/taskId"),
-        (r#""_meta":{"a":1,"io.modelcontextprotocol/related-task":{"taskId":"task-1"}}"#, related),
+        (
+            r#""_meta":{"a":1,"io.modelcontextprotocol/related-task":{"taskId":"task-1"}}"#,
+            related,
+        ),
     ] {
-        for (length, chunk_size, id_is_first) in
-            [(10, 7, true), (40_000, 9973, true), (40_000, 13, false), (2_000_000, 65_536, false)]
-        {
+        for (length, chunk_size, id_is_first) in [
+            (10, 7, true),
+            (40_000, 9973, true),
+            (40_000, 13, false),
+            (2_000_000, 65_536, false),
+        ] {
             world.upstream.answer(move |seen| {
                 let (id, result) = (
                     format!(r#""id":{}"#, seen.json()["id"]),
                     format!(r#""result":{{"text":"{}",{members}}}"#, "x".repeat(length)),
                 );
-                let body =
-                    if id_is_first { format!("{{{id},{result}}}") } else { format!("{{{result},{id}}}") };
-                let chunks: Vec<Result<_, std::io::Error>> =
-                    body.as_bytes().chunks(chunk_size).map(|chunk| Ok(chunk.to_vec())).collect();
+                let body = if id_is_first {
+                    format!("{{{id},{result}}}")
+                } else {
+                    format!("{{{result},{id}}}")
+                };
+                let chunks: Vec<Result<_, std::io::Error>> = body
+                    .as_bytes()
+                    .chunks(chunk_size)
+                    .map(|chunk| Ok(chunk.to_vec()))
+                    .collect();
                 reply(
                     200,
                     "application/json",
                     axum::body::Body::from_stream(futures_util::stream::iter(chunks)),
                 )
             });
-            let answer: Value = agent.legacy("tools/call", json!({ "name": "t" })).answer().await.json();
+            let answer: Value = agent
+                .legacy("tools/call", json!({ "name": "t" }))
+                .answer()
+                .await
+                .json();
             assert_eq!(
-                (&answer["id"], answer["result"]["text"].as_str().map(str::len)),
+                (
+                    &answer["id"],
+                    answer["result"]["text"].as_str().map(str::len)
+                ),
                 (&json!(1), Some(length))
             );
             world.upstream.answer(usual_answer);
-            let polled =
-                agent.legacy("tasks/get", json!({ "taskId": answer.pointer(pointer) })).answer().await;
+            let polled = agent
+                .legacy("tasks/get", json!({ "taskId": answer.pointer(pointer) }))
+                .answer()
+                .await;
             assert_eq!(
-                (polled.reason().as_str(), &world.upstream.last().json()["params"]["taskId"]),
+                (
+                    polled.reason().as_str(),
+                    &world.upstream.last().json()["params"]["taskId"]
+                ),
                 ("ok", &json!("task-1"))
             );
         }

@@ -8,16 +8,29 @@ use serde_json::json;
 
 use crate::support::*;
 
-const POLICY: &str = r#"rules: [{ name: r, effect: allow, resources: ["note://a/*"], methods: ["*"] }]"#;
+const POLICY: &str =
+    r#"rules: [{ name: r, effect: allow, resources: ["note://a/*"], methods: ["*"] }]"#;
 
 #[tokio::test]
 async fn a_method_that_the_stateless_protocol_dropped_is_unknown_there() {
     let (world, gateway) = serve(POLICY).await;
     let agent = world.agent(&gateway, json!({}));
-    for method in ["resources/subscribe", "resources/unsubscribe", "tasks/result"] {
-        for params in [json!({}), json!({ "uri": "note://a/1" }), json!({ "taskId": "t" })] {
+    for method in [
+        "resources/subscribe",
+        "resources/unsubscribe",
+        "tasks/result",
+    ] {
+        for params in [
+            json!({}),
+            json!({ "uri": "note://a/1" }),
+            json!({ "taskId": "t" }),
+        ] {
             let answer = agent.modern(method, params).answer().await;
-            assert_eq!((answer.status, &answer.json()["error"]["code"]), (404, &json!(-32601)), "{method}");
+            assert_eq!(
+                (answer.status, &answer.json()["error"]["code"]),
+                (404, &json!(-32601)),
+                "{method}"
+            );
         }
     }
     assert_eq!(world.upstream.seen().len(), 0);
@@ -33,7 +46,17 @@ async fn a_subscription_sent_as_lines_of_json_flows_and_is_filtered() {
         reply(200, "application/json", Body::from_stream(chunks))
     });
     let filter = json!({ "notifications": { "resourceSubscriptions": ["note://a/1"] } });
-    let mut events = world.agent(&gateway, json!({})).modern("subscriptions/listen", filter).stream().await;
-    assert_eq!(events.response.headers()["content-type"], "text/event-stream");
-    assert_eq!(events.until("\n\n").await, format!("event: message\ndata: {}\n\n", updated("note://a/1")));
+    let mut events = world
+        .agent(&gateway, json!({}))
+        .modern("subscriptions/listen", filter)
+        .stream()
+        .await;
+    assert_eq!(
+        events.response.headers()["content-type"],
+        "text/event-stream"
+    );
+    assert_eq!(
+        events.until("\n\n").await,
+        format!("event: message\ndata: {}\n\n", updated("note://a/1"))
+    );
 }

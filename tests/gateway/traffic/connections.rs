@@ -19,8 +19,14 @@ async fn serve_connections(limit: usize) -> (World, Process) {
 
 async fn call(gateway: &Process, agent: &Agent, tool: &str) -> Socket {
     let body =
-        json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": tool } }).to_string();
-    let mut socket = Socket::post(gateway, &agent.token, &format!("content-length: {}", body.len())).await;
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": tool } })
+            .to_string();
+    let mut socket = Socket::post(
+        gateway,
+        &agent.token,
+        &format!("content-length: {}", body.len()),
+    )
+    .await;
     socket.send(&body).await;
     socket
 }
@@ -39,7 +45,9 @@ async fn connections_that_never_had_a_valid_token_make_room() {
         assert_eq!(call(&gateway, &agent, "t").await.status().await, 200);
         oldest.until_closed().await;
         gateway.wait_for_log("closed to make room").await;
-        gateway.until_metric("mcp_pep_evicted_connections_total 1").await;
+        gateway
+            .until_metric("mcp_pep_evicted_connections_total 1")
+            .await;
         drop(gate);
         assert_eq!(working.await.unwrap().reason(), "ok");
     }
@@ -50,7 +58,14 @@ async fn the_idle_connections_of_one_caller_make_room() {
     let (world, gateway) = serve_connections(3).await;
     let mut held = Vec::new();
     for _ in 0..3 {
-        held.push(call(&gateway, &world.agent(&gateway, json!({ "sub": "greedy" })), "t").await);
+        held.push(
+            call(
+                &gateway,
+                &world.agent(&gateway, json!({ "sub": "greedy" })),
+                "t",
+            )
+            .await,
+        );
         assert_eq!(held.last_mut().unwrap().status().await, 200);
     }
     assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
@@ -59,14 +74,25 @@ async fn the_idle_connections_of_one_caller_make_room() {
 #[tokio::test]
 async fn a_connection_gets_503_while_all_the_others_have_calls_under_way() {
     let (world, gateway) = serve_connections(2).await;
-    let (agent, gate) = (world.agent(&gateway, json!({})), world.upstream.stall_slow_calls());
+    let (agent, gate) = (
+        world.agent(&gateway, json!({})),
+        world.upstream.stall_slow_calls(),
+    );
     let working = [
         world.upstream.receive_slow_call(&agent, json!({})).await,
         world.upstream.receive_slow_call(&agent, json!({})).await,
     ];
-    assert_eq!(Socket::post(&gateway, &agent.token, "content-length: 0").await.status().await, 503);
+    assert_eq!(
+        Socket::post(&gateway, &agent.token, "content-length: 0")
+            .await
+            .status()
+            .await,
+        503
+    );
     gateway.wait_for_log("a new one was refused").await;
-    gateway.until_metric("mcp_pep_refused_connections_total 1").await;
+    gateway
+        .until_metric("mcp_pep_refused_connections_total 1")
+        .await;
     drop(gate);
     for call in working {
         assert_eq!(call.await.unwrap().reason(), "ok");
@@ -106,8 +132,10 @@ async fn one_callers_stalled_requests_at_all_servers_leave_room_for_others() {
     let token = world.agent(&gateway, json!({ "sub": "greedy" })).token;
     let mut held = Vec::new();
     for server in ["s", "t"].repeat(8) {
-        let head = format!("POST /{server}/mcp HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {token}\r\n");
-        let rest = "content-type: application/json\r\ncontent-length: 9\r\nexpect: 100-continue\r\n\r\n";
+        let head =
+            format!("POST /{server}/mcp HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {token}\r\n");
+        let rest =
+            "content-type: application/json\r\ncontent-length: 9\r\nexpect: 100-continue\r\n\r\n";
         let mut socket = Socket::open(&gateway, &(head + rest)).await;
         held.push((socket.status().await, socket));
     }

@@ -13,31 +13,68 @@ async fn serve_app() -> (World, Process) {
 }
 
 fn preflight(url: &str, origin: &str) -> reqwest::RequestBuilder {
-    (http().request(Method::OPTIONS, url).header("origin", origin))
-        .header("access-control-request-method", "POST")
-        .header("access-control-request-headers", "authorization,mcp-param-region")
+    (http()
+        .request(Method::OPTIONS, url)
+        .header("origin", origin))
+    .header("access-control-request-method", "POST")
+    .header(
+        "access-control-request-headers",
+        "authorization,mcp-param-region",
+    )
 }
 
 #[tokio::test]
 async fn an_allowed_origin_can_ask_first_and_read_every_answer() {
     let (world, gateway) = serve_app().await;
-    let (agent, expired) = (world.agent(&gateway, json!({})), world.agent(&gateway, json!({ "exp": 1 })));
-    world.upstream.answer(|seen| with_header(usual_answer(seen), "access-control-allow-origin", "*"));
+    let (agent, expired) = (
+        world.agent(&gateway, json!({})),
+        world.agent(&gateway, json!({ "exp": 1 })),
+    );
+    world
+        .upstream
+        .answer(|seen| with_header(usual_answer(seen), "access-control-allow-origin", "*"));
     for origin in [APP, PUBLIC_URL] {
         let asked = preflight(&agent.url, origin).answer().await;
-        assert_eq!((asked.status, asked.header("access-control-allow-origin")), (204, Some(origin)));
-        assert!(asked.header("access-control-allow-headers").unwrap().contains("mcp-param-region"));
-        assert!(asked.header("access-control-allow-methods").unwrap().contains("DELETE"));
+        assert_eq!(
+            (asked.status, asked.header("access-control-allow-origin")),
+            (204, Some(origin))
+        );
+        assert!(
+            asked
+                .header("access-control-allow-headers")
+                .unwrap()
+                .contains("mcp-param-region")
+        );
+        assert!(
+            asked
+                .header("access-control-allow-methods")
+                .unwrap()
+                .contains("DELETE")
+        );
         for (agent, status) in [(&agent, 200), (&expired, 401)] {
-            let answer = agent.legacy("ping", json!({})).header("origin", origin).answer().await;
-            assert_eq!((answer.status, answer.header("access-control-allow-origin")), (status, Some(origin)));
+            let answer = agent
+                .legacy("ping", json!({}))
+                .header("origin", origin)
+                .answer()
+                .await;
+            assert_eq!(
+                (answer.status, answer.header("access-control-allow-origin")),
+                (status, Some(origin))
+            );
             let exposed = answer.header("access-control-expose-headers").unwrap();
             assert!(exposed.contains("Mcp-Session-Id") && exposed.contains("WWW-Authenticate"));
         }
     }
-    let metadata = http().get(format!("{}/.well-known/oauth-protected-resource/s/mcp", gateway.origin));
+    let metadata = http().get(format!(
+        "{}/.well-known/oauth-protected-resource/s/mcp",
+        gateway.origin
+    ));
     assert_eq!(
-        metadata.header("origin", APP).answer().await.header("access-control-allow-origin"),
+        metadata
+            .header("origin", APP)
+            .answer()
+            .await
+            .header("access-control-allow-origin"),
         Some("*")
     );
     assert_eq!(world.upstream.seen().len(), 2);
@@ -57,8 +94,14 @@ async fn any_other_origin_gets_403() {
     ] {
         for request in [
             preflight(&agent.url, origin),
-            agent.legacy("ping", json!({})).header("origin", origin).header("host", "other.test"),
-            agent.bare(Method::GET).header("origin", APP).header("origin", origin),
+            agent
+                .legacy("ping", json!({}))
+                .header("origin", origin)
+                .header("host", "other.test"),
+            agent
+                .bare(Method::GET)
+                .header("origin", APP)
+                .header("origin", origin),
         ] {
             let answer = request.answer().await;
             assert_eq!(

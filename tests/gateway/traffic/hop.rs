@@ -16,8 +16,18 @@ async fn a_redirect_is_followed_only_within_the_servers_origin() {
     for (status, location, reason, requests) in [
         (307, "/mcp/".to_owned(), "ok", 2),
         (308, format!("{}/mcp/", world.upstream.origin), "ok", 2),
-        (307, format!("{}/mcp/", elsewhere.origin), "upstream_unavailable", 1),
-        (307, elsewhere.origin.replace("http:", ""), "upstream_unavailable", 1),
+        (
+            307,
+            format!("{}/mcp/", elsewhere.origin),
+            "upstream_unavailable",
+            1,
+        ),
+        (
+            307,
+            elsewhere.origin.replace("http:", ""),
+            "upstream_unavailable",
+            1,
+        ),
         (303, "/mcp/".into(), "upstream_unavailable", 1),
         (307, "/mcp".into(), "upstream_unavailable", 4),
     ] {
@@ -27,7 +37,10 @@ async fn a_redirect_is_followed_only_within_the_servers_origin() {
             _ => usual_answer(seen),
         });
         let answer = agent.call("t", json!({})).await;
-        assert_eq!((&*answer.reason(), answer.header("location")), (reason, None));
+        assert_eq!(
+            (&*answer.reason(), answer.header("location")),
+            (reason, None)
+        );
         assert_eq!(world.upstream.seen().len() - before, requests);
     }
     assert_eq!(elsewhere.seen().len(), 0);
@@ -40,13 +53,31 @@ async fn a_redirected_call_keeps_its_headers_and_its_body() {
         "/mcp" => with_header(reply(307, "text/plain", ""), "location", "/mcp/"),
         _ => usual_answer(seen),
     });
-    assert_eq!(world.agent(&gateway, json!({})).call("t", json!({ "a": 1 })).await.reason(), "ok");
-    let [first, second] = &world.upstream.seen()[..] else { panic!("not two requests") };
+    assert_eq!(
+        world
+            .agent(&gateway, json!({}))
+            .call("t", json!({ "a": 1 }))
+            .await
+            .reason(),
+        "ok"
+    );
+    let [first, second] = &world.upstream.seen()[..] else {
+        panic!("not two requests")
+    };
     assert_eq!(first.json(), second.json());
-    for name in
-        ["authorization", "host", "accept", "accept-encoding", "content-type", "mcp-method", "mcp-name"]
-    {
-        assert!(first.header(name).is_some() && first.header(name) == second.header(name), "{name}");
+    for name in [
+        "authorization",
+        "host",
+        "accept",
+        "accept-encoding",
+        "content-type",
+        "mcp-method",
+        "mcp-name",
+    ] {
+        assert!(
+            first.header(name).is_some() && first.header(name) == second.header(name),
+            "{name}"
+        );
     }
 }
 
@@ -57,8 +88,20 @@ async fn of_two_content_types_the_caller_gets_the_one_that_the_gateway_went_by()
         let list = json!({ "jsonrpc": "2.0", "id": 1, "result": { "tools": [{ "name": "shown" }, { "name": "hidden" }] } });
         with_header(reply(200, "application/json", format!("data: {list}\n\n")), "content-type", "text/event-stream")
     });
-    let answer = world.agent(&gateway, json!({})).modern("tools/list", json!({})).send().await.unwrap();
-    assert_eq!(answer.headers().get_all("content-type").iter().collect::<Vec<_>>(), ["text/event-stream"]);
+    let answer = world
+        .agent(&gateway, json!({}))
+        .modern("tools/list", json!({}))
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(
+        answer
+            .headers()
+            .get_all("content-type")
+            .iter()
+            .collect::<Vec<_>>(),
+        ["text/event-stream"]
+    );
     let body = answer.text().await.unwrap();
     assert!(body.contains("shown") && !body.contains("hidden"), "{body}");
 }
@@ -69,11 +112,19 @@ async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
     world.config["servers"]["s"]["pass_headers"] = json!(["X-Tenant", "X-Key"]);
     world.config["servers"]["s"]["headers"] = json!({ "X-Key": "configured" });
     let gateway = world.start().await;
-    world.upstream.answer(|seen| with_header(usual_answer(seen), "set-cookie", "inner=1"));
-    let agent =
-        Agent { url: format!("{}/s/mcp/?admin=1", gateway.origin), ..world.agent(&gateway, json!({})) };
+    world
+        .upstream
+        .answer(|seen| with_header(usual_answer(seen), "set-cookie", "inner=1"));
+    let agent = Agent {
+        url: format!("{}/s/mcp/?admin=1", gateway.origin),
+        ..world.agent(&gateway, json!({}))
+    };
     let headers = [
-        ("host", "gateway.test", world.upstream.origin.strip_prefix("http://")),
+        (
+            "host",
+            "gateway.test",
+            world.upstream.origin.strip_prefix("http://"),
+        ),
         ("origin", PUBLIC_URL, None),
         ("cookie", "a=1", None),
         ("x-forwarded-user", "admin", None),
@@ -86,10 +137,15 @@ async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
     let request = agent.modern("tools/call", json!({ "name": "t" }));
     let answer = headers
         .iter()
-        .fold(request, |request, (name, value, _)| request.header(*name, *value))
+        .fold(request, |request, (name, value, _)| {
+            request.header(*name, *value)
+        })
         .answer()
         .await;
-    assert_eq!((&*answer.reason(), answer.header("set-cookie")), ("ok", None));
+    assert_eq!(
+        (&*answer.reason(), answer.header("set-cookie")),
+        ("ok", None)
+    );
     let seen = world.upstream.last();
     assert_eq!((&*seen.method, &*seen.path), ("POST", "/mcp"));
     for (name, _, expected) in headers {
@@ -97,7 +153,9 @@ async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
     }
     assert!(!format!("{seen:?}").contains(&agent.token));
 
-    world.upstream.answer(|_| reply(421, "text/plain", "Invalid Host header"));
+    world
+        .upstream
+        .answer(|_| reply(421, "text/plain", "Invalid Host header"));
     assert_eq!(agent.call("t", json!({})).await.status, 421);
     assert!(gateway.wait_for_log("421").await.contains("allowed hosts"));
 }
@@ -105,8 +163,16 @@ async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
 #[tokio::test]
 async fn a_vague_accept_becomes_both_of_mcps_types() {
     let (world, gateway) = serve(ALLOW_ALL).await;
-    let (agent, ping) = (world.agent(&gateway, json!({})), r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#);
-    for accept in ["", "\r\naccept: */*", "\r\naccept: application/json, */*;q=0.8", "\r\naccept:"] {
+    let (agent, ping) = (
+        world.agent(&gateway, json!({})),
+        r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#,
+    );
+    for accept in [
+        "",
+        "\r\naccept: */*",
+        "\r\naccept: application/json, */*;q=0.8",
+        "\r\naccept:",
+    ] {
         let lines = format!("content-length: {}{accept}", ping.len());
         let mut socket = super::socket::Socket::post(&gateway, &agent.token, &lines).await;
         socket.send(ping).await;
@@ -122,21 +188,31 @@ async fn a_vague_accept_becomes_both_of_mcps_types() {
 /// A server that closes each connection with no warning but `last_words`. It answers its first request,
 /// unless that calls `crash`. The list has one entry for each connection that it has closed.
 async fn curt_server(last_words: &'static str) -> (String, Arc<Mutex<Vec<String>>>) {
-    let (listener, closed) =
-        (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Mutex<Vec<_>>>::default());
-    let (url, log) = (format!("http://{}/mcp", listener.local_addr().unwrap()), closed.clone());
+    let (listener, closed) = (
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        Arc::<Mutex<Vec<_>>>::default(),
+    );
+    let (url, log) = (
+        format!("http://{}/mcp", listener.local_addr().unwrap()),
+        closed.clone(),
+    );
     tokio::spawn(async move {
         while let Ok((mut socket, _)) = listener.accept().await {
             let mut request = Vec::new();
             while !request.ends_with(b"}") && socket.read_buf(&mut request).await.unwrap() > 0 {}
-            let (request, body) =
-                (String::from_utf8(request).unwrap(), r#"{"jsonrpc":"2.0","id":1,"result":{}}"#);
+            let (request, body) = (
+                String::from_utf8(request).unwrap(),
+                r#"{"jsonrpc":"2.0","id":1,"result":{}}"#,
+            );
             if !request.contains(r#""crash""#) {
                 let head = format!(
                     "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}",
                     body.len()
                 );
-                socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+                socket
+                    .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+                    .await
+                    .unwrap();
                 // Long enough for the connection to be put back as idle.
                 tokio::time::sleep(std::time::Duration::from_millis(30)).await;
                 socket.write_all(last_words.as_bytes()).await.unwrap();
@@ -149,14 +225,21 @@ async fn curt_server(last_words: &'static str) -> (String, Arc<Mutex<Vec<String>
 
 #[tokio::test]
 async fn a_closed_idle_connection_is_no_error_and_no_call_runs_twice() {
-    for last_words in ["", "HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\n\r\n"] {
-        let (mut world, (url, closed)) = (World::new(ALLOW_ALL).await, curt_server(last_words).await);
+    for last_words in [
+        "",
+        "HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\n\r\n",
+    ] {
+        let (mut world, (url, closed)) =
+            (World::new(ALLOW_ALL).await, curt_server(last_words).await);
         world.config["servers"]["s"]["url"] = json!(url);
         let gateway = world.start().await;
         let agent = world.agent(&gateway, json!({}));
         for count in 1..=10 {
             assert_eq!(agent.tries("t").await, "ok");
-            eventually("the server to close", async || (closed.lock().len() == count).then_some(())).await;
+            eventually("the server to close", async || {
+                (closed.lock().len() == count).then_some(())
+            })
+            .await;
         }
         let lost = agent.call("crash", json!({})).await.refusal();
         assert_eq!(
@@ -173,16 +256,32 @@ async fn http2_without_tls_works_on_both_sides() {
     world.config["servers"]["s"]["http2"] = json!(true);
     let gateway = world.start().await;
     let http = client_builder().http2_prior_knowledge().build().unwrap();
-    let (agent, gate) =
-        (Agent { http, ..world.agent(&gateway, json!({})) }, world.upstream.stall_slow_calls());
+    let (agent, gate) = (
+        Agent {
+            http,
+            ..world.agent(&gateway, json!({}))
+        },
+        world.upstream.stall_slow_calls(),
+    );
     let slow = world.upstream.receive_slow_call(&agent, json!({})).await;
     let reasons = futures_util::future::join_all((0..100).map(|_| agent.tries("t"))).await;
     assert_eq!(reasons, ["ok"; 100]);
     // Only HTTP/2 carries the whole URL.
-    assert_eq!(world.upstream.last().path, format!("{}/mcp", world.upstream.origin));
+    assert_eq!(
+        world.upstream.last().path,
+        format!("{}/mcp", world.upstream.origin)
+    );
     let events = world.upstream.stream_next();
-    drop(agent.modern("tools/call", json!({ "name": "t" })).stream().await);
-    eventually("the stream to be reset", async || events.is_closed().then_some(())).await;
+    drop(
+        agent
+            .modern("tools/call", json!({ "name": "t" }))
+            .stream()
+            .await,
+    );
+    eventually("the stream to be reset", async || {
+        events.is_closed().then_some(())
+    })
+    .await;
     drop(gate);
     assert_eq!(slow.await.unwrap().reason(), "ok");
 }

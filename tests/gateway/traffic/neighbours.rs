@@ -10,18 +10,31 @@ fn limited(limit: &str) -> String {
 }
 
 fn listen(agent: &Agent, uris: usize) -> reqwest::RequestBuilder {
-    let uris: Vec<_> = (0..uris).map(|number| format!("a://{number}/{}", "x".repeat(1000))).collect();
-    agent.modern("subscriptions/listen", json!({ "notifications": { "resourceSubscriptions": uris } }))
+    let uris: Vec<_> = (0..uris)
+        .map(|number| format!("a://{number}/{}", "x".repeat(1000)))
+        .collect();
+    agent.modern(
+        "subscriptions/listen",
+        json!({ "notifications": { "resourceSubscriptions": uris } }),
+    )
 }
 
 /// Opens streams until one is refused. Returns them, and the refusal's reason.
-async fn open_until_refused(request: impl Fn() -> reqwest::RequestBuilder) -> (Vec<Stream>, String) {
+async fn open_until_refused(
+    request: impl Fn() -> reqwest::RequestBuilder,
+) -> (Vec<Stream>, String) {
     let mut open = Vec::new();
     while open.len() < 30 {
         let stream = request().stream().await;
         if stream.response.headers()["content-type"] != "text/event-stream" {
             let refusal: serde_json::Value = stream.response.json().await.unwrap();
-            return (open, refusal["error"]["data"]["reason"].as_str().unwrap().to_owned());
+            return (
+                open,
+                refusal["error"]["data"]["reason"]
+                    .as_str()
+                    .unwrap()
+                    .to_owned(),
+            );
         }
         open.push(stream);
     }
@@ -32,12 +45,24 @@ async fn open_until_refused(request: impl Fn() -> reqwest::RequestBuilder) -> (V
 async fn subscriptions_count_against_their_callers_memory_and_rate() {
     let mut world = World::new(ALLOW_ALL).await;
     world.config["limits"] = json!({ "buffered": "4MiB" });
-    world.upstream.answer(|_| unending("text/event-stream", ": open\n".into()));
+    world
+        .upstream
+        .answer(|_| unending("text/event-stream", ": open\n".into()));
     let gateway = world.start().await;
-    let [greedy, other] = ["greedy", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+    let [greedy, other] =
+        ["greedy", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
     let (open, reason) = open_until_refused(|| listen(&greedy, 200)).await;
-    assert!((2..=5).contains(&open.len()) && reason == "gateway_unavailable", "{} {reason}", open.len());
-    assert!(!open_until_refused(|| listen(&other, 200)).await.0.is_empty());
+    assert!(
+        (2..=5).contains(&open.len()) && reason == "gateway_unavailable",
+        "{} {reason}",
+        open.len()
+    );
+    assert!(
+        !open_until_refused(|| listen(&other, 200))
+            .await
+            .0
+            .is_empty()
+    );
 
     world.write("policy.yaml", limited("rate: 5/day"));
     gateway.reload().await.unwrap();
@@ -52,7 +77,8 @@ async fn every_other_message_is_counted_too_and_spent_calls_break_no_handshake()
         "POST" => seen.result(json!({ "taskId": "task-1" })),
         _ => reply(200, "text/event-stream", ""),
     });
-    let [agent, other] = ["busy", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+    let [agent, other] =
+        ["busy", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
     let task = agent.call("t", json!({})).await.json()["result"]["taskId"].clone();
     assert_eq!(agent.tries("t").await, "rate_limited");
     for (request, allowed) in [
@@ -79,25 +105,34 @@ mod memory {
     use super::*;
 
     fn resident_mebibytes(gateway: &Process) -> usize {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.child.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", gateway.child.id())).unwrap();
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:"))
+            .unwrap();
         line.trim_end_matches("kB").trim().parse::<usize>().unwrap() >> 10
     }
 
     async fn until_below(gateway: &Process, mebibytes: usize) {
-        eventually("memory to come back", async || (resident_mebibytes(gateway) < mebibytes).then_some(()))
-            .await;
+        eventually("memory to come back", async || {
+            (resident_mebibytes(gateway) < mebibytes).then_some(())
+        })
+        .await;
     }
 
     #[tokio::test]
     async fn comes_back_after_a_burst_of_large_requests() {
         let (world, gateway) = serve("rules: []").await;
         let before = resident_mebibytes(&gateway);
-        let head =
-            r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"t","arguments":{"text":""#;
+        let head = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"t","arguments":{"text":""#;
         let body = bytes::Bytes::from([head, &"x".repeat(15 << 20), r#""}}}"#].concat());
-        let calls = (0..12)
-            .map(|user| world.agent(&gateway, json!({ "sub": user.to_string() })).raw(body.clone()).answer());
+        let calls = (0..12).map(|user| {
+            world
+                .agent(&gateway, json!({ "sub": user.to_string() }))
+                .raw(body.clone())
+                .answer()
+        });
         for answer in futures_util::future::join_all(calls).await {
             assert_eq!(answer.reason(), "policy_denied");
         }
@@ -109,7 +144,10 @@ mod memory {
         let (world, gateway) = serve(ALLOW_ALL).await;
         let before = resident_mebibytes(&gateway);
         for number in 0..30 {
-            world.write("policy.yaml", format!("{ALLOW_ALL}\n# {number} {}", "x".repeat(2 << 20)));
+            world.write(
+                "policy.yaml",
+                format!("{ALLOW_ALL}\n# {number} {}", "x".repeat(2 << 20)),
+            );
             gateway.reload().await.unwrap();
         }
         until_below(&gateway, before + 40).await;

@@ -25,9 +25,16 @@ async fn an_ambiguous_message_is_400() {
     let (world, gateway) = serve(POLICY).await;
     let (agent, good) = (world.agent(&gateway, json!({})), read("{}"));
     let denied = call(r#"{"name":"drop"}"#);
-    for batch in [format!("[{denied}]"), format!(" \r\n\t[{good},{denied}]"), "[]".into()] {
+    for batch in [
+        format!("[{denied}]"),
+        format!(" \r\n\t[{good},{denied}]"),
+        "[]".into(),
+    ] {
         let answer = agent.raw(batch).answer().await;
-        assert_eq!((answer.status, &answer.json()["error"]["code"]), (400, &json!(-32600)));
+        assert_eq!(
+            (answer.status, &answer.json()["error"]["code"]),
+            (400, &json!(-32600))
+        );
     }
     let texts = [
         call(r#"{"name":"read","Name":"drop"}"#),
@@ -57,9 +64,21 @@ async fn an_ambiguous_message_is_400() {
         String::new(),
     ];
     let utf16 = good.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let latin1 = read(r#"{"a":"é"}"#).chars().map(|letter| letter as u8).collect();
-    for body in texts.map(String::into_bytes).into_iter().chain([utf16, latin1]) {
-        assert_eq!(agent.raw(body.clone()).answer().await.status, 400, "{}", String::from_utf8_lossy(&body));
+    let latin1 = read(r#"{"a":"é"}"#)
+        .chars()
+        .map(|letter| letter as u8)
+        .collect();
+    for body in texts
+        .map(String::into_bytes)
+        .into_iter()
+        .chain([utf16, latin1])
+    {
+        assert_eq!(
+            agent.raw(body.clone()).answer().await.status,
+            400,
+            "{}",
+            String::from_utf8_lossy(&body)
+        );
     }
     assert_eq!(world.upstream.seen().len(), 0);
     assert_eq!(agent.raw(good).answer().await.reason(), "ok");
@@ -69,7 +88,13 @@ async fn an_ambiguous_message_is_400() {
 async fn no_spelling_of_an_amount_or_a_uri_slips_past_a_rule() {
     let (world, gateway) = serve(POLICY).await;
     let agent = world.agent(&gateway, json!({}));
-    let pay = |members| agent.raw(call(&format!(r#"{{"name":"pay","arguments":{{{members}}}}}"#))).answer();
+    let pay = |members| {
+        agent
+            .raw(call(&format!(
+                r#"{{"name":"pay","arguments":{{{members}}}}}"#
+            )))
+            .answer()
+    };
     for (members, reason) in [
         (r#""amount":"5000""#, "invalid_arguments"),
         (r#""amount":[5000]"#, "invalid_arguments"),
@@ -97,7 +122,12 @@ async fn no_spelling_of_an_amount_or_a_uri_slips_past_a_rule() {
     ] {
         for method in ["resources/read", "resources/subscribe"] {
             assert!(
-                agent.legacy(method, json!({ "uri": uri })).answer().await.refusal().is_object(),
+                agent
+                    .legacy(method, json!({ "uri": uri }))
+                    .answer()
+                    .await
+                    .refusal()
+                    .is_object(),
                 "{uri}"
             );
         }
@@ -105,7 +135,14 @@ async fn no_spelling_of_an_amount_or_a_uri_slips_past_a_rule() {
     assert_eq!(world.upstream.seen().len(), 0);
     assert_eq!(pay(r#""amount":1e2"#).await.reason(), "ok");
     for uri in ["file:///pub/a%20b.txt", "patient://p-001/labs"] {
-        assert_eq!(agent.legacy("resources/read", json!({ "uri": uri })).answer().await.reason(), "ok");
+        assert_eq!(
+            agent
+                .legacy("resources/read", json!({ "uri": uri }))
+                .answer()
+                .await
+                .reason(),
+            "ok"
+        );
     }
 }
 
@@ -117,12 +154,17 @@ async fn mirrored_headers_must_agree_with_the_body() {
         &json!({ "name": "café", "_meta": { "io.modelcontextprotocol/protocolVersion": MODERN } })
             .to_string(),
     );
-    let (version, method) = (("mcp-protocol-version", MODERN), ("mcp-method", "tools/call"));
+    let (version, method) = (
+        ("mcp-protocol-version", MODERN),
+        ("mcp-method", "tools/call"),
+    );
     let name = ("mcp-name", "=?base64?Y2Fmw6k=?=");
     let send = |headers: &[(&str, &str)]| {
         headers
             .iter()
-            .fold(agent.raw(body.clone()), |request, (name, value)| request.header(*name, *value))
+            .fold(agent.raw(body.clone()), |request, (name, value)| {
+                request.header(*name, *value)
+            })
             .answer()
     };
     for headers in [
@@ -141,9 +183,15 @@ async fn mirrored_headers_must_agree_with_the_body() {
         &[method, name],
     ] {
         let answer = send(headers).await;
-        assert_eq!((answer.status, &answer.json()["error"]["code"]), (400, &json!(-32020)), "{headers:?}");
+        assert_eq!(
+            (answer.status, &answer.json()["error"]["code"]),
+            (400, &json!(-32020)),
+            "{headers:?}"
+        );
     }
-    let legacy = agent.legacy("tools/call", json!({ "name": "read" })).header("mcp-name", "pay");
+    let legacy = agent
+        .legacy("tools/call", json!({ "name": "read" }))
+        .header("mcp-name", "pay");
     assert_eq!(legacy.answer().await.status, 400);
     assert_eq!(world.upstream.seen().len(), 0);
     assert_eq!(send(&[version, method, name]).await.reason(), "ok");
@@ -153,26 +201,41 @@ async fn mirrored_headers_must_agree_with_the_body() {
 #[tokio::test]
 async fn a_body_must_be_declared_as_plain_json() {
     let (world, gateway) = serve(POLICY).await;
-    let (agent, json) = (world.agent(&gateway, json!({})), ("content-type", "application/json"));
+    let (agent, json) = (
+        world.agent(&gateway, json!({})),
+        ("content-type", "application/json"),
+    );
     for (headers, status) in [
         (&[][..], 415),
         (&[("content-type", "text/plain")], 415),
         (&[("content-type", "text/plain; application/json")], 415),
         (&[("content-type", "application/json; charset=utf-16")], 415),
-        (&[json, ("content-type", "application/x-www-form-urlencoded")], 415),
+        (
+            &[json, ("content-type", "application/x-www-form-urlencoded")],
+            415,
+        ),
         (&[json, ("content-encoding", "gzip")], 415),
         (&[json, ("content-encoding", "identity, br")], 415),
         (&[("content-type", "Application/JSON; charset=UTF-8")], 200),
     ] {
         let request = agent.bare(reqwest::Method::POST).body(read("{}"));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
         assert_eq!(request.answer().await.status, status, "{headers:?}");
     }
     for method in [reqwest::Method::GET, reqwest::Method::DELETE] {
-        assert_eq!(agent.bare(method).body(read("{}")).answer().await.status, 400);
+        assert_eq!(
+            agent.bare(method).body(read("{}")).answer().await.status,
+            400
+        );
     }
-    let mut two_lengths =
-        Socket::post(&gateway, &agent.token, "content-length: 2\r\ncontent-length: 70").await;
+    let mut two_lengths = Socket::post(
+        &gateway,
+        &agent.token,
+        "content-length: 2\r\ncontent-length: 70",
+    )
+    .await;
     assert_eq!(two_lengths.status().await, 400);
     assert_eq!(world.upstream.seen().len(), 1);
 }
@@ -184,17 +247,27 @@ async fn ids_and_numbers_keep_their_spelling_both_ways() {
     let arguments = r#"{ "big" : 18446744073709551617, "price":1.10, "text":"\u00e9\/" }"#;
     for id in ["0", r#""0""#, "9007199254740993", "-1", r#""\u0041""#] {
         let with_id = |text: String| text.replace(r#""id":1"#, &format!(r#""id":{id}"#));
-        let result = format!(r#"{{"result": {{"structuredContent":{arguments}}},"id":1,"jsonrpc":"2.0"}}"#);
-        let with_id_of =
-            |seen: &Seen, text: &str| text.replace(r#""id":1"#, &format!(r#""id":{}"#, seen.json()["id"]));
+        let result =
+            format!(r#"{{"result": {{"structuredContent":{arguments}}},"id":1,"jsonrpc":"2.0"}}"#);
+        let with_id_of = |seen: &Seen, text: &str| {
+            text.replace(r#""id":1"#, &format!(r#""id":{}"#, seen.json()["id"]))
+        };
         let sent = result.clone();
-        world.upstream.answer(move |seen| reply(200, "application/json", with_id_of(seen, &sent)));
-        assert_eq!(agent.raw(with_id(read(arguments))).answer().await.body, with_id(result));
+        world
+            .upstream
+            .answer(move |seen| reply(200, "application/json", with_id_of(seen, &sent)));
+        assert_eq!(
+            agent.raw(with_id(read(arguments))).answer().await.body,
+            with_id(result)
+        );
         let seen = world.upstream.last();
         assert_eq!(seen.body, with_id_of(&seen, &read(arguments)));
         for refused in [r#"{"name":"drop"}"#, r#"{"name":"pay"}"#, r#"{"name":7}"#] {
             let answer = agent.raw(with_id(call(refused))).answer().await;
-            assert!(answer.body.contains(&format!(r#""id":{id},"#)), "{answer:?}");
+            assert!(
+                answer.body.contains(&format!(r#""id":{id},"#)),
+                "{answer:?}"
+            );
         }
     }
 }

@@ -47,24 +47,42 @@ fn with_event_store(world: &World, replays: fn(own_stream: &str, stream: &str) -
 }
 
 fn last_event_id(answer: &Answer) -> String {
-    answer.body.lines().rev().find_map(|line| line.strip_prefix("id: ")).unwrap().to_owned()
+    answer
+        .body
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("id: "))
+        .unwrap()
+        .to_owned()
 }
 
 async fn resume(agent: &Agent, id: &str) -> Answer {
-    agent.bare(Method::GET).header("last-event-id", id).answer().await
+    agent
+        .bare(Method::GET)
+        .header("last-event-id", id)
+        .answer()
+        .await
 }
 
 const POLICY: &str = "rules: [{ name: some, effect: allow, tools: [work] }]";
 
 #[tokio::test]
 async fn a_resumed_stream_carries_only_its_own_answer() {
-    for replays in [|own: &str, stream: &str| own == stream, |_: &str, _: &str| true] {
+    for replays in [
+        |own: &str, stream: &str| own == stream,
+        |_: &str, _: &str| true,
+    ] {
         let (world, gateway) = serve(POLICY).await;
         with_event_store(&world, replays);
         let agents = ["first", "second"].map(|user| world.agent(&gateway, json!({ "sub": user })));
         let mut ids = Vec::new();
         for agent in &agents {
-            ids.push(last_event_id(&agent.legacy("tools/call", json!({ "name": "work" })).answer().await));
+            ids.push(last_event_id(
+                &agent
+                    .legacy("tools/call", json!({ "name": "work" }))
+                    .answer()
+                    .await,
+            ));
         }
         let resumed = resume(&agents[0], &ids[0]).await;
         assert!(!resumed.body.contains("second"), "{resumed:?}");
@@ -87,7 +105,8 @@ async fn a_resumed_stream_carries_only_its_own_answer() {
 async fn the_standalone_stream_resumes_from_now() {
     let (world, gateway) = serve(POLICY).await;
     with_event_store(&world, |own, stream| own == stream);
-    let [first, second] = ["first", "second"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+    let [first, second] =
+        ["first", "second"].map(|user| world.agent(&gateway, json!({ "sub": user })));
     let id = last_event_id(&first.bare(Method::GET).answer().await);
     second.bare(Method::GET).answer().await;
     assert_eq!(resume(&first, &id).await.json()["params"]["for"], "first");
@@ -101,43 +120,73 @@ async fn calls_with_one_id_go_upstream_with_different_ones_and_get_only_their_ow
     let mut open = Vec::new();
     for name in ["a", "b"] {
         let events = world.upstream.stream_next();
-        let stream = agent.legacy("tools/call", json!({ "name": name })).stream().await;
-        open.push((name, events, stream, world.upstream.last().json()["id"].clone()));
+        let stream = agent
+            .legacy("tools/call", json!({ "name": name }))
+            .stream()
+            .await;
+        open.push((
+            name,
+            events,
+            stream,
+            world.upstream.last().json()["id"].clone(),
+        ));
     }
     assert_ne!(open[0].3, open[1].3);
-    let answers: String =
-        open.iter().map(|(name, _, _, id)| sse(json!({ "id": id, "result": { "of": name } }))).collect();
+    let answers: String = open
+        .iter()
+        .map(|(name, _, _, id)| sse(json!({ "id": id, "result": { "of": name } })))
+        .collect();
     for (name, events, stream, _) in open {
         events.send(answers.clone()).unwrap();
         drop(events);
-        assert_eq!(stream.rest().await, sse(json!({ "id": 1, "result": { "of": name } })));
+        assert_eq!(
+            stream.rest().await,
+            sse(json!({ "id": 1, "result": { "of": name } }))
+        );
     }
 }
 
 #[tokio::test]
 async fn an_answer_that_comes_on_the_standalone_stream_reaches_only_its_own_caller() {
     let (world, gateway) = serve(ALLOW_ALL).await;
-    let [owner, other] = ["owner", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+    let [owner, other] =
+        ["owner", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
     world.upstream.answer(|_| reply(202, "text/plain", ""));
-    owner.legacy("tools/call", json!({ "name": "t" })).answer().await;
+    owner
+        .legacy("tools/call", json!({ "name": "t" }))
+        .answer()
+        .await;
     let event = sse(json!({ "id": world.upstream.last().json()["id"], "result": {} }));
-    world.upstream.answer(move |_| reply(200, "text/event-stream", event.clone()));
+    world
+        .upstream
+        .answer(move |_| reply(200, "text/event-stream", event.clone()));
     assert_eq!(other.bare(Method::GET).answer().await.body, "");
     assert_eq!(owner.bare(Method::GET).answer().await.json()["id"], 1);
 }
 
 /// The id that the server is told to cancel, when `agent` cancels its request 1.
 async fn cancelled(world: &World, agent: &Agent) -> Value {
-    assert_eq!(agent.notify("notifications/cancelled", json!({ "requestId": 1 })).answer().await.status, 202);
+    assert_eq!(
+        agent
+            .notify("notifications/cancelled", json!({ "requestId": 1 }))
+            .answer()
+            .await
+            .status,
+        202
+    );
     world.upstream.last().json()["params"]["requestId"].clone()
 }
 
 #[tokio::test]
 async fn a_cancellation_names_its_own_callers_request_also_after_its_stream_has_ended() {
     let (world, gateway) = serve(ALLOW_ALL).await;
-    let [owner, other] = ["owner", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+    let [owner, other] =
+        ["owner", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
     let events = world.upstream.stream_next();
-    let stream = owner.legacy("tools/call", json!({ "name": "t" })).stream().await;
+    let stream = owner
+        .legacy("tools/call", json!({ "name": "t" }))
+        .stream()
+        .await;
     let id = world.upstream.last().json()["id"].clone();
     assert_ne!(cancelled(&world, &other).await, id);
     assert_eq!(cancelled(&world, &owner).await, id);
@@ -152,8 +201,17 @@ async fn a_cancellation_through_another_replica_names_the_request() {
     let site = Site::start(Store::Redis, ALLOW_ALL).await;
     let replica = site.replica().await;
     let _events = site.world.upstream.stream_next();
-    let _stream = site.clerk().legacy("tools/call", json!({ "name": "t" })).stream().await;
-    let (id, elsewhere) =
-        (site.world.upstream.last().json()["id"].clone(), site.world.agent(&replica, json!({})));
-    eventually("the right id", async || (cancelled(&site.world, &elsewhere).await == id).then_some(())).await;
+    let _stream = site
+        .clerk()
+        .legacy("tools/call", json!({ "name": "t" }))
+        .stream()
+        .await;
+    let (id, elsewhere) = (
+        site.world.upstream.last().json()["id"].clone(),
+        site.world.agent(&replica, json!({})),
+    );
+    eventually("the right id", async || {
+        (cancelled(&site.world, &elsewhere).await == id).then_some(())
+    })
+    .await;
 }

@@ -6,8 +6,16 @@ use crate::support::*;
 const SESSION: &str = "mcp-session-id";
 
 async fn open_session(world: &World, agent: &Agent) -> String {
-    world.upstream.answer(|seen| with_header(usual_answer(seen), SESSION, "inner-1"));
-    agent.initialize(LEGACY).answer().await.header(SESSION).unwrap().to_owned()
+    world
+        .upstream
+        .answer(|seen| with_header(usual_answer(seen), SESSION, "inner-1"));
+    agent
+        .initialize(LEGACY)
+        .answer()
+        .await
+        .header(SESSION)
+        .unwrap()
+        .to_owned()
 }
 
 fn uses(agent: &Agent, session: &str) -> [RequestBuilder; 4] {
@@ -32,7 +40,10 @@ async fn a_session_goes_on_with_a_new_token_at_another_replica_and_after_a_resta
     world.config["keys_file"] = json!("state/keys.json");
     let replica = world.start().await;
     for gateway in [&restarted, &replica] {
-        for request in uses(&world.agent(gateway, json!({ "jti": "refreshed", "scope": "more" })), &session) {
+        for request in uses(
+            &world.agent(gateway, json!({ "jti": "refreshed", "scope": "more" })),
+            &session,
+        ) {
             assert_eq!(request.answer().await.header(SESSION), Some(&*session));
             assert_eq!(world.upstream.last().header(SESSION), Some("inner-1"));
         }
@@ -46,25 +57,41 @@ async fn to_anyone_else_a_session_does_not_exist() {
     let gateway = world.start().await;
     let owner = world.agent(&gateway, json!({}));
     let session = open_session(&world, &owner).await;
-    let strangers =
-        [json!({ "sub": "user-2" }), json!({ "client_id": "client-2" }), json!({ "act": { "sub": "bot" } })]
-            .map(|claims| world.agent(&gateway, claims));
+    let strangers = [
+        json!({ "sub": "user-2" }),
+        json!({ "client_id": "client-2" }),
+        json!({ "act": { "sub": "bot" } }),
+    ]
+    .map(|claims| world.agent(&gateway, claims));
     let at_another_server = Agent {
         url: format!("{}/t/mcp", gateway.origin),
         ..world.agent(&gateway, json!({ "aud": format!("{PUBLIC_URL}/t/mcp") }))
     };
-    let stolen = strangers.iter().chain([&at_another_server]).flat_map(|agent| uses(agent, &session));
-    let guessed = ["inner-1", &session[..session.len() - 1], ""].into_iter().flat_map(|id| uses(&owner, id));
+    let stolen = strangers
+        .iter()
+        .chain([&at_another_server])
+        .flat_map(|agent| uses(agent, &session));
+    let guessed = ["inner-1", &session[..session.len() - 1], ""]
+        .into_iter()
+        .flat_map(|id| uses(&owner, id));
     for request in stolen.chain(guessed) {
         assert_eq!(request.answer().await.status, 404);
     }
     assert_eq!(
-        owner.bare(Method::GET).header(SESSION, &session).header(SESSION, "inner-2").answer().await.status,
+        owner
+            .bare(Method::GET)
+            .header(SESSION, &session)
+            .header(SESSION, "inner-2")
+            .answer()
+            .await
+            .status,
         400
     );
     assert_eq!(world.upstream.seen().len(), 1);
 
-    let stateless = strangers[0].modern("tools/list", json!({})).header(SESSION, &session);
+    let stateless = strangers[0]
+        .modern("tools/list", json!({}))
+        .header(SESSION, &session);
     assert_eq!(stateless.answer().await.reason(), "ok");
     assert_eq!(world.upstream.last().header(SESSION), None);
 }
@@ -75,10 +102,15 @@ async fn the_servers_own_404_and_405_pass() {
     let agent = world.agent(&gateway, json!({}));
     let session = open_session(&world, &agent).await;
     for status in [404, 405] {
-        world.upstream.answer(move |_| with_header(reply(status, "text/plain", "No."), "allow", "POST"));
+        world
+            .upstream
+            .answer(move |_| with_header(reply(status, "text/plain", "No."), "allow", "POST"));
         for request in uses(&agent, &session) {
             let answer = request.answer().await;
-            assert_eq!((answer.status, answer.header("allow"), &*answer.body), (status, Some("POST"), "No."));
+            assert_eq!(
+                (answer.status, answer.header("allow"), &*answer.body),
+                (status, Some("POST"), "No.")
+            );
         }
     }
 }

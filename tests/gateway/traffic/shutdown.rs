@@ -11,26 +11,39 @@ async fn readiness_goes_off_streams_end_and_calls_finish() {
         let mut world = World::new(ALLOW_ALL).await;
         world.config["limits"] = json!({ "drain": "1h" });
         let mut gateway = world.start().await;
-        let agent = Agent { http: client.build().unwrap(), ..world.agent(&gateway, json!({})) };
+        let agent = Agent {
+            http: client.build().unwrap(),
+            ..world.agent(&gateway, json!({}))
+        };
         let gate = world.upstream.stall_slow_calls();
         let call = world.upstream.receive_slow_call(&agent, json!({})).await;
         let _events = world.upstream.stream_next();
         let idle_stream = agent.bare(reqwest::Method::GET).stream().await;
         let events = world.upstream.stream_next();
-        let streamed_call = agent.modern("tools/call", json!({ "name": "t" })).stream().await;
+        let streamed_call = agent
+            .modern("tools/call", json!({ "name": "t" }))
+            .stream()
+            .await;
         assert_eq!(gateway.get_admin("/readyz").await.status, 200);
 
         gateway.signal(Signal::TERM);
         idle_stream.rest().await;
         assert_eq!(
-            [gateway.get_admin("/readyz").await.status, gateway.get_admin("/healthz").await.status],
+            [
+                gateway.get_admin("/readyz").await.status,
+                gateway.get_admin("/healthz").await.status
+            ],
             [503, 200]
         );
         events.send(sse(json!({ "id": 1, "result": {} }))).unwrap();
         drop((gate, events));
         assert_eq!(call.await.unwrap().reason(), "ok");
         assert!(streamed_call.rest().await.contains("result"));
-        assert!(eventually("the exit", async || gateway.child.try_wait().unwrap()).await.success());
+        assert!(
+            eventually("the exit", async || gateway.child.try_wait().unwrap())
+                .await
+                .success()
+        );
     }
 }
 
@@ -39,8 +52,14 @@ async fn a_hung_call_holds_the_process_no_longer_than_the_drain() {
     let mut world = World::new(ALLOW_ALL).await;
     world.config["limits"] = json!({ "drain": "200ms" });
     let mut gateway = world.start().await;
-    world.upstream.answer(|_| unending("text/event-stream", String::new()));
-    let _call = world.agent(&gateway, json!({})).modern("tools/call", json!({ "name": "t" })).stream().await;
+    world
+        .upstream
+        .answer(|_| unending("text/event-stream", String::new()));
+    let _call = world
+        .agent(&gateway, json!({}))
+        .modern("tools/call", json!({ "name": "t" }))
+        .stream()
+        .await;
     assert!(gateway.stop(Signal::TERM).await.success());
     gateway.wait_for_log("limits.drain").await;
 }

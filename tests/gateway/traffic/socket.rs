@@ -9,8 +9,11 @@ pub struct Socket(TcpStream);
 
 impl Socket {
     pub async fn open(gateway: &Process, first_bytes: &str) -> Self {
-        let mut socket =
-            Self(TcpStream::connect(gateway.origin.trim_start_matches("http://")).await.unwrap());
+        let mut socket = Self(
+            TcpStream::connect(gateway.origin.trim_start_matches("http://"))
+                .await
+                .unwrap(),
+        );
         socket.send(first_bytes).await;
         socket
     }
@@ -18,7 +21,11 @@ impl Socket {
     /// The head of a POST, with these header lines.
     pub async fn post(gateway: &Process, token: &str, lines: &str) -> Self {
         let head = "POST /s/mcp HTTP/1.1\r\nhost: gateway.test\r\ncontent-type: application/json";
-        Self::open(gateway, &format!("{head}\r\nauthorization: Bearer {token}\r\n{lines}\r\n\r\n")).await
+        Self::open(
+            gateway,
+            &format!("{head}\r\nauthorization: Bearer {token}\r\n{lines}\r\n\r\n"),
+        )
+        .await
     }
 
     pub async fn send(&mut self, text: &str) {
@@ -32,7 +39,10 @@ impl Socket {
     /// Reads until the gateway closes the connection.
     pub async fn rest(mut self) -> String {
         let mut text = String::new();
-        tokio::time::timeout(PATIENCE, self.0.read_to_string(&mut text)).await.expect("still open").unwrap();
+        tokio::time::timeout(PATIENCE, self.0.read_to_string(&mut text))
+            .await
+            .expect("still open")
+            .unwrap();
         text
     }
 
@@ -40,12 +50,20 @@ impl Socket {
     pub async fn status(&mut self) -> u16 {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
-            head.push(tokio::time::timeout(PATIENCE, self.0.read_u8()).await.unwrap().unwrap());
+            head.push(
+                tokio::time::timeout(PATIENCE, self.0.read_u8())
+                    .await
+                    .unwrap()
+                    .unwrap(),
+            );
         }
         str::from_utf8(&head[9..12]).unwrap().parse().unwrap()
     }
 
     pub async fn until_closed(mut self) {
-        tokio::time::timeout(PATIENCE, self.0.read_to_end(&mut Vec::new())).await.expect("still open").ok();
+        tokio::time::timeout(PATIENCE, self.0.read_to_end(&mut Vec::new()))
+            .await
+            .expect("still open")
+            .ok();
     }
 }

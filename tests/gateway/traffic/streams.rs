@@ -7,7 +7,9 @@ fn call(agent: &Agent) -> reqwest::RequestBuilder {
 }
 
 fn result_of(bytes: usize) -> String {
-    sse(json!({ "id": 1, "result": { "content": [{ "type": "text", "text": "x".repeat(bytes) }] } }))
+    sse(
+        json!({ "id": 1, "result": { "content": [{ "type": "text", "text": "x".repeat(bytes) }] } }),
+    )
 }
 
 #[tokio::test]
@@ -47,14 +49,30 @@ async fn a_large_event_passes_and_one_over_the_limit_is_an_error_for_its_request
     world.config["limits"] = json!({ "answer_size": "4MiB" });
     let gateway = world.start().await;
     let agent = world.agent(&gateway, json!({}));
-    world.upstream.stream_next().send(result_of(3 << 20)).unwrap();
+    world
+        .upstream
+        .stream_next()
+        .send(result_of(3 << 20))
+        .unwrap();
     assert!(call(&agent).answer().await.body == result_of(3 << 20));
 
-    world.upstream.stream_next().send(result_of(5 << 20)).unwrap();
+    world
+        .upstream
+        .stream_next()
+        .send(result_of(5 << 20))
+        .unwrap();
     let event = call(&agent).answer().await.json();
-    world.upstream.answer(|seen| seen.result(json!({ "tools": [{ "name": "x".repeat(5 << 20) }] })));
-    for error in [event, agent.legacy("tools/list", json!({})).answer().await.json()] {
-        assert_eq!(json!([error["id"], error["error"]["data"]["reason"]]), json!([1, "answer_too_large"]));
+    world
+        .upstream
+        .answer(|seen| seen.result(json!({ "tools": [{ "name": "x".repeat(5 << 20) }] })));
+    for error in [
+        event,
+        agent.legacy("tools/list", json!({})).answer().await.json(),
+    ] {
+        assert_eq!(
+            json!([error["id"], error["error"]["data"]["reason"]]),
+            json!([1, "answer_too_large"])
+        );
     }
     gateway.wait_for_log("limits.answer_size").await;
 }
@@ -71,7 +89,12 @@ async fn keep_alives_come_only_between_events() {
     events.send(event[20..].into()).unwrap();
     drop(events);
     let all = stream.rest().await;
-    assert_eq!(all.split_inclusive("\n\n").filter(|part| !part.starts_with(':')).collect::<String>(), event);
+    assert_eq!(
+        all.split_inclusive("\n\n")
+            .filter(|part| !part.starts_with(':'))
+            .collect::<String>(),
+        event
+    );
 }
 
 #[tokio::test]
@@ -82,7 +105,10 @@ async fn a_hang_up_reaches_the_upstream_frees_the_seat_and_is_audited() {
     let agent = world.agent(&gateway, json!({}));
     let events = world.upstream.stream_next();
     drop(call(&agent).stream().await);
-    eventually("the stream to close", async || events.is_closed().then_some(())).await;
+    eventually("the stream to close", async || {
+        events.is_closed().then_some(())
+    })
+    .await;
     gateway.until_metric("mcp_pep_open_streams 0").await;
     agent.until_reason("t", "ok").await;
 
@@ -90,10 +116,15 @@ async fn a_hang_up_reaches_the_upstream_frees_the_seat_and_is_audited() {
     let unanswered = world.upstream.receive_slow_call(&agent, json!({})).await;
     unanswered.abort();
     // Only the mock's own receiver is left once the waiting handler is dropped.
-    eventually("the call to be cancelled", async || (gate.receiver_count() == 1).then_some(())).await;
+    eventually("the call to be cancelled", async || {
+        (gate.receiver_count() == 1).then_some(())
+    })
+    .await;
     agent.until_reason("t", "ok").await;
-    eventually("both outcomes", async || (world.trail_text().matches("hang_up").count() == 2).then_some(()))
-        .await;
+    eventually("both outcomes", async || {
+        (world.trail_text().matches("hang_up").count() == 2).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -104,7 +135,15 @@ async fn a_clients_replies_are_forwarded() {
         r#"{"jsonrpc":"2.0","id":0,"result":{}}"#,
         r#"{"jsonrpc":"2.0","id":2,"error":{"code":-1,"message":"declined"}}"#,
     ] {
-        assert_eq!(world.agent(&gateway, json!({})).raw(body).answer().await.status, 202);
+        assert_eq!(
+            world
+                .agent(&gateway, json!({}))
+                .raw(body)
+                .answer()
+                .await
+                .status,
+            202
+        );
         assert_eq!(world.upstream.last().body, body);
     }
 }

@@ -43,7 +43,10 @@ async fn each_swap_of_a_kubernetes_volume_applies() {
     let publish = |version: &str| {
         fs::create_dir(world.path(&format!("..{version}"))).unwrap();
         world.write(&format!("..{version}/policy.yaml"), allowing(version));
-        world.write(&format!("..{version}/gateway.yaml"), world.config.to_string());
+        world.write(
+            &format!("..{version}/gateway.yaml"),
+            world.config.to_string(),
+        );
         symlink(format!("..{version}"), world.path("..data_tmp")).unwrap();
         fs::rename(world.path("..data_tmp"), world.path("..data")).unwrap();
     };
@@ -76,10 +79,19 @@ async fn a_file_written_where_it_stands_applies_once_it_is_closed() {
         let mut file = fs::File::create(world.path("policy.yaml")).unwrap();
         file.write_all(allowing("*").as_bytes()).unwrap();
         rename_into_place(&world, "gateway.yaml", &world.config.to_string());
-        assert!(gateway.wait_for_log("still being written").await.contains("policy.yaml"));
-        assert_eq!([agent.tries("first").await, agent.tries("drop").await], ["ok", "policy_denied"]);
+        assert!(
+            gateway
+                .wait_for_log("still being written")
+                .await
+                .contains("policy.yaml")
+        );
+        assert_eq!(
+            [agent.tries("first").await, agent.tries("drop").await],
+            ["ok", "policy_denied"]
+        );
 
-        file.write_all(b"  - { name: d, effect: deny, tools: [drop] }\n").unwrap();
+        file.write_all(b"  - { name: d, effect: deny, tools: [drop] }\n")
+            .unwrap();
         gateway.until_metric("mcp_pep_last_reload_ok 0").await;
         drop(file);
         agent.until_reason("second", "ok").await;
@@ -98,7 +110,10 @@ async fn settings_that_need_a_restart_are_named_and_the_rest_applies() {
     world.config["state_dir"] = json!("moved");
     rename_into_place(&world, "gateway.yaml", &world.config.to_string());
     let line = gateway.wait_for_log("restart").await;
-    assert!(line.contains("listen") && line.contains("state_dir") && !line.contains("admin"), "{line}");
+    assert!(
+        line.contains("listen") && line.contains("state_dir") && !line.contains("admin"),
+        "{line}"
+    );
     assert_eq!(world.agent(&gateway, json!({})).tries("second").await, "ok");
 }
 
@@ -109,15 +124,24 @@ async fn a_file_saved_as_vim_does_applies() {
     fs::rename(world.path("policy.yaml"), world.path("policy.yaml~")).unwrap();
     world.write("policy.yaml", allowing("second"));
     fs::remove_file(world.path("policy.yaml~")).unwrap();
-    world.agent(&gateway, json!({})).until_reason("second", "ok").await;
+    world
+        .agent(&gateway, json!({}))
+        .until_reason("second", "ok")
+        .await;
 }
 
 #[tokio::test]
 async fn without_watching_the_gauge_says_whether_the_files_are_in_force() {
     let (mut world, gateway) = serve(ALLOW_ALL).await;
-    for (text, gauge) in [(allowing("other").as_str(), 0), (ALLOW_ALL, 1), ("rules: []", 0)] {
+    for (text, gauge) in [
+        (allowing("other").as_str(), 0),
+        (ALLOW_ALL, 1),
+        ("rules: []", 0),
+    ] {
         world.write("policy.yaml", text);
-        gateway.until_metric(&format!("mcp_pep_last_reload_ok {gauge}")).await;
+        gateway
+            .until_metric(&format!("mcp_pep_last_reload_ok {gauge}"))
+            .await;
     }
     gateway.reload().await.unwrap();
     gateway.until_metric("mcp_pep_last_reload_ok 1").await;

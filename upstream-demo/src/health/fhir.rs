@@ -12,7 +12,12 @@ const HL7_CODES: &str = "http://terminology.hl7.org/CodeSystem";
 
 pub(super) fn bundle(patient: &Patient, labs: &[&Lab]) -> Value {
     let mut entries = vec![patient_entry(patient)];
-    entries.extend(patient.conditions.iter().map(|condition| condition_entry(patient, condition)));
+    entries.extend(
+        patient
+            .conditions
+            .iter()
+            .map(|condition| condition_entry(patient, condition)),
+    );
     entries.extend(labs.iter().map(|lab| observation_entry(lab)));
     json!({
         "resourceType": "Bundle",

@@ -33,7 +33,10 @@ pub(crate) struct Health {
 
 impl Health {
     pub(crate) fn new() -> Self {
-        Self { records: Arc::new(Mutex::new(Records::seeded())), tools: Arc::new(Self::tool_router()) }
+        Self {
+            records: Arc::new(Mutex::new(Records::seeded())),
+            tools: Arc::new(Self::tool_router()),
+        }
     }
 }
 
@@ -42,9 +45,16 @@ impl Health {
 impl ServerHandler for Health {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(
-            ServerCapabilities::builder().enable_tools().enable_resources().enable_prompts().build(),
+            ServerCapabilities::builder()
+                .enable_tools()
+                .enable_resources()
+                .enable_prompts()
+                .build(),
         )
-        .with_server_info(Implementation::new("demo-health", env!("CARGO_PKG_VERSION")))
+        .with_server_info(Implementation::new(
+            "demo-health",
+            env!("CARGO_PKG_VERSION"),
+        ))
         .with_instructions("Synthetic health records of the patients p-001 to p-006.")
     }
 
@@ -61,7 +71,9 @@ impl ServerHandler for Health {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListResourceTemplatesResult, ErrorData> {
-        Ok(ListResourceTemplatesResult::with_all_items(resources::templates()))
+        Ok(ListResourceTemplatesResult::with_all_items(
+            resources::templates(),
+        ))
     }
 
     async fn read_resource(

@@ -16,14 +16,24 @@ impl Health {
         Parameters(arguments): Parameters<PatientArguments>,
     ) -> Result<Vec<PromptMessage>, ErrorData> {
         let patient = Patient::find(&arguments.patient_id)?;
-        let conditions: Vec<_> = patient.conditions.iter().map(|condition| condition.name).collect();
+        let conditions: Vec<_> = patient
+            .conditions
+            .iter()
+            .map(|condition| condition.name)
+            .collect();
         let labs: Vec<_> = self
             .records
             .lock()
             .labs_of(patient)
             .iter()
             .map(|lab| {
-                format!("{} {} {} on {}", lab.test.name, lab.value, lab.test.unit, lab.observed_at.date())
+                format!(
+                    "{} {} {} on {}",
+                    lab.test.name,
+                    lab.value,
+                    lab.test.unit,
+                    lab.observed_at.date()
+                )
             })
             .collect();
         let text = format!(

@@ -41,9 +41,17 @@ pub(super) struct CohortTask {
 
 const SEED_APPOINTMENTS: [(&str, DateTime, &str); 7] = [
     ("p-001", date(2026, 1, 12).at(9, 0, 0, 0), "Diabetes review"),
-    ("p-001", date(2026, 4, 13).at(10, 30, 0, 0), "Blood pressure check"),
+    (
+        "p-001",
+        date(2026, 4, 13).at(10, 30, 0, 0),
+        "Blood pressure check",
+    ),
     ("p-002", date(2026, 2, 3).at(14, 0, 0, 0), "Inhaler review"),
-    ("p-003", date(2026, 2, 17).at(11, 0, 0, 0), "Kidney function review"),
+    (
+        "p-003",
+        date(2026, 2, 17).at(11, 0, 0, 0),
+        "Kidney function review",
+    ),
     ("p-004", date(2026, 3, 5).at(8, 30, 0, 0), "Iron follow-up"),
     ("p-005", date(2026, 3, 19).at(15, 0, 0, 0), "Lipid review"),
     ("p-006", date(2026, 4, 2).at(13, 0, 0, 0), "Annual check"),
@@ -77,7 +85,12 @@ impl Records {
         records
     }
 
-    pub(super) fn book(&mut self, patient_id: &'static str, when: DateTime, reason: &str) -> Appointment {
+    pub(super) fn book(
+        &mut self,
+        patient_id: &'static str,
+        when: DateTime,
+        reason: &str,
+    ) -> Appointment {
         self.appointments.add(|appointment_id| Appointment {
             appointment_id,
             patient_id,
@@ -93,16 +106,28 @@ impl Records {
         value: f64,
         observed_at: DateTime,
     ) -> Lab {
-        self.labs.add(|observation_id| Lab { observation_id, patient_id, test, value, observed_at })
+        self.labs.add(|observation_id| Lab {
+            observation_id,
+            patient_id,
+            test,
+            value,
+            observed_at,
+        })
     }
 
     /// In the order of booking.
     pub(super) fn appointments_of(&self, patient: &Patient) -> Vec<&Appointment> {
-        self.appointments.iter().filter(|appointment| appointment.patient_id == patient.patient_id).collect()
+        self.appointments
+            .iter()
+            .filter(|appointment| appointment.patient_id == patient.patient_id)
+            .collect()
     }
 
     pub(super) fn labs_of(&self, patient: &Patient) -> Vec<&Lab> {
-        self.labs.iter().filter(|lab| lab.patient_id == patient.patient_id).collect()
+        self.labs
+            .iter()
+            .filter(|lab| lab.patient_id == patient.patient_id)
+            .collect()
     }
 }
 

@@ -31,7 +31,8 @@ static VIEWS: [View; 3] = [
         description: "A patient's lab results, oldest first.",
         mime_type: "application/json",
         render: |patient, records| {
-            json!({ "patient_id": patient.patient_id, "labs": records.labs_of(patient) }).to_string()
+            json!({ "patient_id": patient.patient_id, "labs": records.labs_of(patient) })
+                .to_string()
         },
     },
     View {
@@ -72,13 +73,21 @@ pub(super) fn list() -> Vec<Resource> {
         Resource::new(view.uri(patient_id), format!("{}-{patient_id}", view.name))
             .with_mime_type(view.mime_type)
     };
-    PATIENTS.iter().flat_map(|patient| VIEWS.iter().map(|view| resource(view, patient.patient_id))).collect()
+    PATIENTS
+        .iter()
+        .flat_map(|patient| VIEWS.iter().map(|view| resource(view, patient.patient_id)))
+        .collect()
 }
 
 pub(super) fn read(uri: &str, records: &Records) -> Result<ResourceContents, ErrorData> {
     let (view, patient_id) = VIEWS
         .iter()
-        .find_map(|view| Some((view, uri.strip_prefix(view.prefix)?.strip_suffix(view.suffix)?)))
+        .find_map(|view| {
+            Some((
+                view,
+                uri.strip_prefix(view.prefix)?.strip_suffix(view.suffix)?,
+            ))
+        })
         .ok_or_else(|| ErrorData::resource_not_found("Unknown resource.", None))?;
     let patient = Patient::find(patient_id).map_err(|problem| match problem {
         Problem::UnknownPatient(_) => ErrorData::resource_not_found(problem.to_string(), None),
@@ -102,5 +111,7 @@ fn confirmation_page(patient: &Patient, records: &Records) -> String {
 }
 
 fn escape_text(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }

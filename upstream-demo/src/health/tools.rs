@@ -86,15 +86,21 @@ impl Health {
     /// Read a patient's details and conditions.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     fn get_patient(&self, Parameters(arguments): Parameters<PatientArguments>) -> ToolResult {
-        Ok(CallToolResult::structured(json!(Patient::find(&arguments.patient_id)?)))
+        Ok(CallToolResult::structured(json!(Patient::find(
+            &arguments.patient_id
+        )?)))
     }
 
     /// List a patient's appointments, earliest first.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     fn list_appointments(&self, Parameters(arguments): Parameters<RangeArguments>) -> ToolResult {
         let patient = Patient::find(&arguments.patient_id)?;
-        let from = arguments.from_date.map_or(Ok(Date::MIN), |text| parse_date("from_date", &text))?;
-        let to = arguments.to_date.map_or(Ok(Date::MAX), |text| parse_date("to_date", &text))?;
+        let from = arguments
+            .from_date
+            .map_or(Ok(Date::MIN), |text| parse_date("from_date", &text))?;
+        let to = arguments
+            .to_date
+            .map_or(Ok(Date::MAX), |text| parse_date("to_date", &text))?;
         if from > to {
             return Err(Problem::ReversedRange);
         }
@@ -102,39 +108,70 @@ impl Health {
         let mut appointments = records.appointments_of(patient);
         appointments.retain(|appointment| (from..=to).contains(&appointment.when.date()));
         appointments.sort_by_key(|appointment| appointment.when);
-        Ok(CallToolResult::structured(json!({ "appointments": appointments })))
+        Ok(CallToolResult::structured(
+            json!({ "appointments": appointments }),
+        ))
     }
 
     /// Book an appointment for a patient.
-    #[tool(annotations(read_only_hint = false, destructive_hint = true, open_world_hint = false))]
+    #[tool(annotations(
+        read_only_hint = false,
+        destructive_hint = true,
+        open_world_hint = false
+    ))]
     fn book_appointment(&self, Parameters(arguments): Parameters<BookingArguments>) -> ToolResult {
         let patient = Patient::find(&arguments.patient_id)?;
         let when: Timestamp = arguments.when.parse().map_err(|_| Problem::MalformedTime)?;
         let reason = short_text("reason", &arguments.reason)?;
-        let appointment = self.records.lock().book(patient.patient_id, Offset::UTC.to_datetime(when), reason);
+        let appointment =
+            self.records
+                .lock()
+                .book(patient.patient_id, Offset::UTC.to_datetime(when), reason);
         Ok(CallToolResult::structured(json!(appointment)))
     }
 
     /// Add a lab result to a patient's record.
-    #[tool(annotations(read_only_hint = false, destructive_hint = true, open_world_hint = false))]
-    fn record_lab_observation(&self, Parameters(arguments): Parameters<LabArguments>) -> ToolResult {
+    #[tool(annotations(
+        read_only_hint = false,
+        destructive_hint = true,
+        open_world_hint = false
+    ))]
+    fn record_lab_observation(
+        &self,
+        Parameters(arguments): Parameters<LabArguments>,
+    ) -> ToolResult {
         let patient = Patient::find(&arguments.patient_id)?;
         let test = LabTest::find(&arguments.loinc_code)?;
         if arguments.value < 0.0 {
             return Err(Problem::NegativeLabValue);
         }
         let now = Offset::UTC.to_datetime(Timestamp::now());
-        let lab = self.records.lock().record_lab(patient.patient_id, test, arguments.value, now);
+        let lab = self
+            .records
+            .lock()
+            .record_lab(patient.patient_id, test, arguments.value, now);
         Ok(CallToolResult::structured(json!(lab)))
     }
 
     /// Start a report on the patients who have a condition. Poll get_cohort_report for it.
-    #[tool(annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false))]
-    fn start_cohort_report(&self, Parameters(arguments): Parameters<CohortArguments>) -> ToolResult {
+    #[tool(annotations(
+        read_only_hint = false,
+        destructive_hint = false,
+        open_world_hint = false
+    ))]
+    fn start_cohort_report(
+        &self,
+        Parameters(arguments): Parameters<CohortArguments>,
+    ) -> ToolResult {
         let condition = short_text("condition", &arguments.condition)?.to_owned();
-        let task =
-            self.records.lock().cohort_tasks.add(|task_id| CohortTask { task_id, condition, polled: false });
-        Ok(CallToolResult::structured(json!({ "task_id": task.task_id, "status": "working" })))
+        let task = self.records.lock().cohort_tasks.add(|task_id| CohortTask {
+            task_id,
+            condition,
+            polled: false,
+        });
+        Ok(CallToolResult::structured(
+            json!({ "task_id": task.task_id, "status": "working" }),
+        ))
     }
 
     /// Poll a cohort report. Its status is `working`, then `completed`.
@@ -151,20 +188,26 @@ impl Health {
             .ok_or(Problem::UnknownTask)?;
         // Polls stand in for time, so that every client sees both states without waiting.
         if !std::mem::replace(&mut task.polled, true) {
-            return Ok(CallToolResult::structured(json!({ "task_id": task_id, "status": "working" })));
+            return Ok(CallToolResult::structured(
+                json!({ "task_id": task_id, "status": "working" }),
+            ));
         }
         let patient_ids: Vec<_> = PATIENTS
             .iter()
             .filter(|patient| patient.has_condition(&task.condition))
             .map(|patient| patient.patient_id)
             .collect();
-        let report =
-            json!({ "condition": task.condition, "count": patient_ids.len(), "patient_ids": patient_ids });
-        Ok(CallToolResult::structured(json!({ "task_id": task_id, "status": "completed", "report": report })))
+        let report = json!({ "condition": task.condition, "count": patient_ids.len(), "patient_ids": patient_ids });
+        Ok(CallToolResult::structured(
+            json!({ "task_id": task_id, "status": "completed", "report": report }),
+        ))
     }
 }
 
 /// Only YYYY-MM-DD: the parser alone would also take a date with a time, and drop the time.
 fn parse_date(argument: &'static str, text: &str) -> Result<Date, Problem> {
-    text.parse::<Date>().ok().filter(|date| date.to_string() == text).ok_or(Problem::MalformedDate(argument))
+    text.parse::<Date>()
+        .ok()
+        .filter(|date| date.to_string() == text)
+        .ok_or(Problem::MalformedDate(argument))
 }

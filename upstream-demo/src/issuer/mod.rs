@@ -65,7 +65,10 @@ impl DemoIssuer {
             .route("/authorize", get(sign_in::page).post(sign_in::pick))
             .route("/token", post(token::endpoint))
             .with_state(Arc::clone(&issuer));
-        Ok(Self { issuer, _serving: http_task::spawn(listener, router, CancellationToken::new()) })
+        Ok(Self {
+            issuer,
+            _serving: http_task::spawn(listener, router, CancellationToken::new()),
+        })
     }
 
     /// The `iss` of its tokens, `http://<address>`.

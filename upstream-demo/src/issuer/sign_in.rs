@@ -86,10 +86,14 @@ impl Request {
         if parameters.one("client_id")? != Some(SIGN_IN_CLIENT) {
             return Err(OAuthError::Request("unknown client_id"));
         }
-        if (parameters.one("response_type")?, parameters.one("code_challenge_method")?)
-            != (Some("code"), Some("S256"))
+        if (
+            parameters.one("response_type")?,
+            parameters.one("code_challenge_method")?,
+        ) != (Some("code"), Some("S256"))
         {
-            return Err(OAuthError::Request("response_type must be code, and code_challenge_method S256"));
+            return Err(OAuthError::Request(
+                "response_type must be code, and code_challenge_method S256",
+            ));
         }
         let request = Self {
             redirect_uri: need("redirect_uri", "redirect_uri is required")?.to_owned(),
@@ -98,7 +102,8 @@ impl Request {
         };
         let back = Url::parse(&request.redirect_uri).ok().filter(is_loopback);
         let mut back = back.ok_or(OAuthError::Request("redirect_uri must be on loopback"))?;
-        back.query_pairs_mut().extend_pairs(parameters.one("state")?.map(|state| ("state", state)));
+        back.query_pairs_mut()
+            .extend_pairs(parameters.one("state")?.map(|state| ("state", state)));
         Ok((request, back))
     }
 }
@@ -113,13 +118,17 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// Its form posts to the same address, so the page repeats nothing of the request.
-pub(super) async fn page(Query(query): Query<Vec<(String, String)>>) -> Result<Html<String>, OAuthError> {
+pub(super) async fn page(
+    Query(query): Query<Vec<(String, String)>>,
+) -> Result<Html<String>, OAuthError> {
     Request::read(&Parameters(query))?;
     let button = |User { id, title, can, .. }: &User| {
         format!(r#"<button name="user" value="{id}"><b>{title}</b> {can}</button>"#)
     };
     let buttons: String = USERS.iter().map(button).collect();
-    Ok(Html(include_str!("sign_in.html").replace("<!-- users -->", &buttons)))
+    Ok(Html(
+        include_str!("sign_in.html").replace("<!-- users -->", &buttons),
+    ))
 }
 
 pub(super) async fn pick(
@@ -129,12 +138,21 @@ pub(super) async fn pick(
 ) -> Result<Redirect, OAuthError> {
     let ((request, mut back), form) = (Request::read(&Parameters(query))?, Parameters(form));
     let picked = form.one("user")?;
-    let user =
-        USERS.iter().find(|user| Some(user.id) == picked).ok_or(OAuthError::Request("unknown user"))?;
+    let user = USERS
+        .iter()
+        .find(|user| Some(user.id) == picked)
+        .ok_or(OAuthError::Request("unknown user"))?;
     let code = random_text()?;
-    back.query_pairs_mut().append_pair("code", &code).append_pair("iss", &issuer.url);
+    back.query_pairs_mut()
+        .append_pair("code", &code)
+        .append_pair("iss", &issuer.url);
     let mut grants = issuer.codes.0.lock();
-    grants.push_front(Grant { code, issued: Instant::now(), user, request });
+    grants.push_front(Grant {
+        code,
+        issued: Instant::now(),
+        user,
+        request,
+    });
     grants.truncate(MOST_CODES);
     Ok(Redirect::to(back.as_str()))
 }
@@ -145,8 +163,17 @@ pub(super) fn redeem(issuer: &Issuer, parameters: &Parameters) -> Result<Value, 
         return Err(OAuthError::Client);
     }
     let (code, mut grants) = (parameters.one("code")?, issuer.codes.0.lock());
-    let at = grants.iter().position(|grant| Some(grant.code.as_str()) == code);
-    let Grant { issued, user, request, .. } = at.and_then(|at| grants.remove(at)).ok_or(OAuthError::Grant)?;
+    let at = grants
+        .iter()
+        .position(|grant| Some(grant.code.as_str()) == code);
+    let Grant {
+        issued,
+        user,
+        request,
+        ..
+    } = at
+        .and_then(|at| grants.remove(at))
+        .ok_or(OAuthError::Grant)?;
     let verifier = parameters.one("code_verifier")?.ok_or(OAuthError::Grant)?;
     if issued.elapsed() > CODE_LIFETIME
         || URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes())) != request.challenge
@@ -166,7 +193,10 @@ pub(super) fn redeem(issuer: &Issuer, parameters: &Parameters) -> Result<Value, 
     if let Some((claims, nonce)) = claims.as_object_mut().zip(request.nonce) {
         claims.insert("nonce".into(), nonce.into());
     }
-    let id_token = issuer.signer.sign_id_token(&claims).map_err(|_| OAuthError::Server)?;
+    let id_token = issuer
+        .signer
+        .sign_id_token(&claims)
+        .map_err(|_| OAuthError::Server)?;
     // OAuth requires an access token. This one opens nothing.
     Ok(
         json!({ "id_token": id_token, "access_token": random_text()?, "token_type": "Bearer", "expires_in": TOKEN_SECONDS }),

@@ -24,7 +24,11 @@ impl Signer {
         let mut header = Header::new(Algorithm::ES256);
         header.typ = Some("at+jwt".to_owned());
         header.kid.clone_from(&public_key.common.key_id);
-        Ok(Self { header, private_key, public_key })
+        Ok(Self {
+            header,
+            private_key,
+            public_key,
+        })
     }
 
     pub(super) fn public_key(&self) -> &Jwk {
@@ -32,7 +36,11 @@ impl Signer {
     }
 
     pub(super) fn sign(&self, claims: &Value) -> Result<String, DemoError> {
-        Ok(jsonwebtoken::encode(&self.header, claims, &self.private_key)?)
+        Ok(jsonwebtoken::encode(
+            &self.header,
+            claims,
+            &self.private_key,
+        )?)
     }
 
     pub(super) fn sign_id_token(&self, claims: &Value) -> Result<String, DemoError> {

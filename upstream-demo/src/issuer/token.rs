@@ -45,7 +45,11 @@ pub(super) async fn endpoint(
     ([(header::CACHE_CONTROL, "no-store")], answer.map(Json))
 }
 
-fn grant(issuer: &Issuer, headers: &HeaderMap, parameters: &Parameters) -> Result<Value, OAuthError> {
+fn grant(
+    issuer: &Issuer,
+    headers: &HeaderMap,
+    parameters: &Parameters,
+) -> Result<Value, OAuthError> {
     match parameters.one("grant_type")? {
         Some("client_credentials") => {}
         Some("authorization_code") => return sign_in::redeem(issuer, parameters),
@@ -68,7 +72,10 @@ fn grant(issuer: &Issuer, headers: &HeaderMap, parameters: &Parameters) -> Resul
         ("jti", json!(random_text()?)),
     ];
     claims.extend(issued.map(|(name, value)| (name.to_owned(), value)));
-    let token = issuer.signer.sign(&claims.into()).map_err(|_| OAuthError::Server)?;
+    let token = issuer
+        .signer
+        .sign(&claims.into())
+        .map_err(|_| OAuthError::Server)?;
     Ok(
         json!({ "access_token": token, "token_type": "Bearer", "expires_in": LIFETIME_SECONDS, "scope": scope }),
     )
@@ -85,17 +92,23 @@ fn authenticate<'a>(
     headers: &HeaderMap,
     parameters: &Parameters,
 ) -> Result<&'a DemoClient, OAuthError> {
-    let (id, secret) = match (credentials(headers, "Basic"), parameters.one("client_secret")?) {
+    let (id, secret) = match (
+        credentials(headers, "Basic"),
+        parameters.one("client_secret")?,
+    ) {
         (Some(_), Some(_)) => return Err(OAuthError::Request("authenticate in one way only")),
         (Some(basic), None) => decode_basic(basic),
-        (None, Some(secret)) => parameters.one("client_id")?.map(|id| (id.to_owned(), secret.to_owned())),
+        (None, Some(secret)) => parameters
+            .one("client_id")?
+            .map(|id| (id.to_owned(), secret.to_owned())),
         (None, None) => None,
     }
     .ok_or(OAuthError::Client)?;
     clients
         .iter()
         .find(|client| {
-            client.id == id && verify_slices_are_equal(client.secret.as_bytes(), secret.as_bytes()).is_ok()
+            client.id == id
+                && verify_slices_are_equal(client.secret.as_bytes(), secret.as_bytes()).is_ok()
         })
         .ok_or(OAuthError::Client)
 }
@@ -104,20 +117,33 @@ fn authenticate<'a>(
 fn decode_basic(encoded: &str) -> Option<(String, String)> {
     let joined = String::from_utf8(STANDARD.decode(encoded).ok()?).ok()?;
     let (id, secret) = joined.split_once(':')?;
-    let decode =
-        |part: &str| Some(percent_decode_str(&part.replace('+', " ")).decode_utf8().ok()?.into_owned());
+    let decode = |part: &str| {
+        Some(
+            percent_decode_str(&part.replace('+', " "))
+                .decode_utf8()
+                .ok()?
+                .into_owned(),
+        )
+    };
     Some((decode(id)?, decode(secret)?))
 }
 
 fn granted_scope(client: &DemoClient, requested: Option<&str>) -> Result<String, OAuthError> {
-    let Some(requested) = requested else { return Ok(client.scopes.join(" ")) };
-    let held = requested.split(' ').all(|scope| client.scopes.iter().any(|held| held == scope));
+    let Some(requested) = requested else {
+        return Ok(client.scopes.join(" "));
+    };
+    let held = requested
+        .split(' ')
+        .all(|scope| client.scopes.iter().any(|held| held == scope));
     held.then(|| requested.to_owned()).ok_or(OAuthError::Scope)
 }
 
 fn audience(parameters: &Parameters) -> Result<Value, OAuthError> {
     let resources: Vec<_> = parameters.all("resource").collect();
-    if !resources.iter().all(|resource| Url::parse(resource).is_ok_and(|url| url.fragment().is_none())) {
+    if !resources
+        .iter()
+        .all(|resource| Url::parse(resource).is_ok_and(|url| url.fragment().is_none()))
+    {
         return Err(OAuthError::Target);
     }
     match resources.as_slice() {
@@ -150,17 +176,44 @@ impl IntoResponse for OAuthError {
         const BAD: StatusCode = StatusCode::BAD_REQUEST;
         let (status, error, description) = match self {
             Self::Request(description) => (BAD, "invalid_request", description),
-            Self::Client => (StatusCode::UNAUTHORIZED, "invalid_client", "unknown client or wrong secret"),
-            Self::Grant => (BAD, "invalid_grant", "the code is used up, too old, or not for this request"),
-            Self::GrantType => {
-                (BAD, "unsupported_grant_type", "use client_credentials or authorization_code")
-            }
-            Self::Scope => (BAD, "invalid_scope", "the client does not hold every requested scope"),
-            Self::Target => (BAD, "invalid_target", "resource must be an absolute URI without a fragment"),
-            Self::Server => (StatusCode::INTERNAL_SERVER_ERROR, "server_error", "cannot make a token"),
+            Self::Client => (
+                StatusCode::UNAUTHORIZED,
+                "invalid_client",
+                "unknown client or wrong secret",
+            ),
+            Self::Grant => (
+                BAD,
+                "invalid_grant",
+                "the code is used up, too old, or not for this request",
+            ),
+            Self::GrantType => (
+                BAD,
+                "unsupported_grant_type",
+                "use client_credentials or authorization_code",
+            ),
+            Self::Scope => (
+                BAD,
+                "invalid_scope",
+                "the client does not hold every requested scope",
+            ),
+            Self::Target => (
+                BAD,
+                "invalid_target",
+                "resource must be an absolute URI without a fragment",
+            ),
+            Self::Server => (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "server_error",
+                "cannot make a token",
+            ),
         };
         let challenge = (status == StatusCode::UNAUTHORIZED)
             .then_some([(header::WWW_AUTHENTICATE, r#"Basic realm="demo-issuer""#)]);
-        (status, challenge, Json(json!({ "error": error, "error_description": description }))).into_response()
+        (
+            status,
+            challenge,
+            Json(json!({ "error": error, "error_description": description })),
+        )
+            .into_response()
     }
 }

@@ -11,12 +11,17 @@ use crate::support::{Client, Era, binary, http_client, loopback, over_stdio};
 async fn listening(child: &mut Child) -> (String, Lines<BufReader<ChildStdout>>) {
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     let first = lines.next_line().await.unwrap().unwrap();
-    (first.strip_prefix("listening on ").unwrap().to_owned(), lines)
+    (
+        first.strip_prefix("listening on ").unwrap().to_owned(),
+        lines,
+    )
 }
 
 #[tokio::test]
 async fn a_printed_client_reaches_a_server_despite_a_proxy_variable() {
-    let mut issuer = binary(&["issuer", "--listen", "127.0.0.1:0"]).spawn().unwrap();
+    let mut issuer = binary(&["issuer", "--listen", "127.0.0.1:0"])
+        .spawn()
+        .unwrap();
     let (issuer_url, mut clients) = listening(&mut issuer).await;
     let printed = clients.next_line().await.unwrap().unwrap();
     let words: Vec<_> = printed.split(' ').collect();
@@ -24,7 +29,10 @@ async fn a_printed_client_reaches_a_server_despite_a_proxy_variable() {
     let silent_proxy = loopback().await;
     let mut server = binary(&["health", "--listen", "127.0.0.1:0", "--issuer", &issuer_url])
         .env_clear()
-        .env("HTTP_PROXY", format!("http://{}", silent_proxy.local_addr().unwrap()))
+        .env(
+            "HTTP_PROXY",
+            format!("http://{}", silent_proxy.local_addr().unwrap()),
+        )
         .spawn()
         .unwrap();
     let (url, _) = listening(&mut server).await;
@@ -35,7 +43,12 @@ async fn a_printed_client_reaches_a_server_despite_a_proxy_variable() {
         .form(&[("grant_type", "client_credentials"), ("resource", &url)]);
     let granted: Value = request.send().await.unwrap().json().await.unwrap();
     let client = Client::http(&url, granted["access_token"].as_str().unwrap(), Era::Modern).await;
-    assert_eq!(client.call("get_patient", json!({ "patient_id": "p-001" })).await["name"], "Synthetic Alpha");
+    assert_eq!(
+        client
+            .call("get_patient", json!({ "patient_id": "p-001" }))
+            .await["name"],
+        "Synthetic Alpha"
+    );
 }
 
 #[tokio::test]
@@ -54,8 +67,14 @@ async fn refuses_unsafe_or_incomplete_options() {
         ("finance --stdio --audience a", "cannot be used with"),
         ("finance --listen 127.0.0.1:0 --issuer name", "key set URL"),
     ] {
-        let output = binary(&arguments.split(' ').collect::<Vec<_>>()).output().await.unwrap();
+        let output = binary(&arguments.split(' ').collect::<Vec<_>>())
+            .output()
+            .await
+            .unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
-        assert!(!output.status.success() && message.contains(expected), "{arguments}: {message}");
+        assert!(
+            !output.status.success() && message.contains(expected),
+            "{arguments}: {message}"
+        );
     }
 }

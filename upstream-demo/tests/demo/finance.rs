@@ -8,28 +8,51 @@ on_every_transport!(Finance: describes_its_tools, lists_what_was_paid, refuses_b
 async fn describes_its_tools(client: &Client) {
     let tools = client.tools().await;
     assert_eq!(column(&tools, "name"), ["issue_payment", "list_payments"]);
-    assert_eq!(tools[0]["inputSchema"]["properties"]["amount"]["type"], "number");
-    assert_eq!(tools[0]["inputSchema"]["required"], json!(["supplier", "amount"]));
+    assert_eq!(
+        tools[0]["inputSchema"]["properties"]["amount"]["type"],
+        "number"
+    );
+    assert_eq!(
+        tools[0]["inputSchema"]["required"],
+        json!(["supplier", "amount"])
+    );
     assert_eq!(tools[0]["annotations"]["destructiveHint"], true);
     assert_eq!(tools[1]["annotations"]["readOnlyHint"], true);
 }
 
 async fn lists_what_was_paid(client: &Client) {
     let mut paid = Vec::new();
-    for (sent, read_as) in
-        [(json!(50), json!(50)), (json!(0.25), json!(0.25)), (json!("250000"), json!(250_000))]
-    {
-        let payment =
-            client.call("issue_payment", json!({ "supplier": "Synthetic Supplies", "amount": sent })).await;
+    for (sent, read_as) in [
+        (json!(50), json!(50)),
+        (json!(0.25), json!(0.25)),
+        (json!("250000"), json!(250_000)),
+    ] {
+        let payment = client
+            .call(
+                "issue_payment",
+                json!({ "supplier": "Synthetic Supplies", "amount": sent }),
+            )
+            .await;
         assert_eq!(payment["amount"], read_as);
         assert_eq!(payment["supplier"], "Synthetic Supplies");
         paid.push(payment);
     }
-    assert_eq!(client.call("list_payments", json!({})).await, json!({ "payments": paid }));
+    assert_eq!(
+        client.call("list_payments", json!({})).await,
+        json!({ "payments": paid })
+    );
 }
 
 async fn refuses_bad_payments(client: &Client) {
-    for amount in [json!(0), json!(-1), json!("-1"), json!("NaN"), json!("1e999"), json!(null), json!([5])] {
+    for amount in [
+        json!(0),
+        json!(-1),
+        json!("-1"),
+        json!("NaN"),
+        json!("1e999"),
+        json!(null),
+        json!([5]),
+    ] {
         client
             .assert_tool_error(
                 "issue_payment",
@@ -47,14 +70,22 @@ async fn refuses_bad_payments(client: &Client) {
             )
             .await;
     }
-    assert_eq!(client.call("list_payments", json!({})).await, json!({ "payments": [] }));
+    assert_eq!(
+        client.call("list_payments", json!({})).await,
+        json!({ "payments": [] })
+    );
 }
 
 #[tokio::test]
 async fn keeps_the_latest_thousand_payments() {
     let (client, _server) = over_stdio(Domain::Finance, Era::Legacy).await;
     for amount in 1..=1002 {
-        client.call("issue_payment", json!({ "supplier": "S", "amount": amount })).await;
+        client
+            .call(
+                "issue_payment",
+                json!({ "supplier": "S", "amount": amount }),
+            )
+            .await;
     }
     let listed = client.call("list_payments", json!({})).await;
     let ids = column(&listed["payments"], "payment_id");

@@ -12,14 +12,28 @@ use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Deployment, http_client, initialize, loopback, server_trusting, valid_claims};
+use crate::support::{
+    Deployment, http_client, initialize, loopback, server_trusting, valid_claims,
+};
 
 async fn assert_accepted(server: &DemoServer, token: &str) {
-    assert_eq!(initialize(server.url()).bearer_auth(token).send().await.unwrap().status(), 200);
+    assert_eq!(
+        initialize(server.url())
+            .bearer_auth(token)
+            .send()
+            .await
+            .unwrap()
+            .status(),
+        200
+    );
 }
 
 async fn assert_refused(server: &DemoServer, token: &str, reason: &str) {
-    let answer = initialize(server.url()).bearer_auth(token).send().await.unwrap();
+    let answer = initialize(server.url())
+        .bearer_auth(token)
+        .send()
+        .await
+        .unwrap();
     assert_eq!(answer.status(), 401, "{reason}");
     assert_eq!(
         answer.headers()["www-authenticate"],
@@ -33,9 +47,16 @@ async fn assert_refused(server: &DemoServer, token: &str, reason: &str) {
 async fn every_method_needs_a_token() {
     let deployment = Deployment::start(Domain::Health).await;
     for method in [Method::POST, Method::GET, Method::DELETE] {
-        let answer = http_client().request(method, deployment.server.url()).send().await.unwrap();
+        let answer = http_client()
+            .request(method, deployment.server.url())
+            .send()
+            .await
+            .unwrap();
         assert_eq!(answer.status(), 401);
-        assert_eq!(answer.headers()["www-authenticate"], r#"Bearer realm="upstream-demo""#);
+        assert_eq!(
+            answer.headers()["www-authenticate"],
+            r#"Bearer realm="upstream-demo""#
+        );
     }
 }
 
@@ -61,7 +82,12 @@ async fn remembers_only_accepted_claims() {
     for claim in ["aud", "iss", "exp"] {
         let mut lacking = claims.clone();
         lacking.as_object_mut().unwrap().remove(claim);
-        assert_refused(server, &issuer.sign(&lacking).unwrap(), &format!("required claim: {claim}")).await;
+        assert_refused(
+            server,
+            &issuer.sign(&lacking).unwrap(),
+            &format!("required claim: {claim}"),
+        )
+        .await;
     }
     assert_eq!(server.last_claims(), Some(claims));
 }
@@ -70,20 +96,37 @@ async fn remembers_only_accepted_claims() {
 async fn refuses_what_its_issuer_did_not_sign() {
     let deployment = Deployment::start(Domain::Health).await;
     let (server, claims) = (&deployment.server, deployment.claims());
-    let stranger = DemoIssuer::start(loopback().await, Vec::new()).unwrap().sign(&claims).unwrap();
+    let stranger = DemoIssuer::start(loopback().await, Vec::new())
+        .unwrap()
+        .sign(&claims)
+        .unwrap();
     assert_refused(server, &stranger, "no trusted key").await;
 
     let token = deployment.token();
     let (signed_part, _) = token.rsplit_once('.').unwrap();
     let (_, wrong_signature) = stranger.rsplit_once('.').unwrap();
-    assert_refused(server, &format!("{signed_part}.{wrong_signature}"), "InvalidSignature").await;
+    assert_refused(
+        server,
+        &format!("{signed_part}.{wrong_signature}"),
+        "InvalidSignature",
+    )
+    .await;
 
     let mut header = Header::new(Algorithm::HS256);
     header.kid = jsonwebtoken::decode_header(&token).unwrap().kid;
-    let hmac = jsonwebtoken::encode(&header, &claims, &EncodingKey::from_secret(&[7; 32]).unwrap()).unwrap();
+    let hmac = jsonwebtoken::encode(
+        &header,
+        &claims,
+        &EncodingKey::from_secret(&[7; 32]).unwrap(),
+    )
+    .unwrap();
     assert_refused(server, &hmac, "only ES256 and RS256").await;
 
-    let unsigned = format!("{}.{}.", encode(&json!({ "alg": "none", "kid": header.kid })), encode(&claims));
+    let unsigned = format!(
+        "{}.{}.",
+        encode(&json!({ "alg": "none", "kid": header.kid })),
+        encode(&claims)
+    );
     assert_refused(server, &unsigned, "not valid").await;
     assert_refused(server, "not-a-token", "not valid").await;
     assert_eq!(server.last_claims(), None);
@@ -122,10 +165,19 @@ async fn follows_an_rsa_key_set_that_comes_late_and_rotates() {
 /// A new public key as a JWK, and a token signed with it.
 fn rs256(kid: &str, claims: &Value) -> (Value, String) {
     let pair = KeyPair::generate(KeySize::Rsa2048).unwrap();
-    let message = format!("{}.{}", encode(&json!({ "alg": "RS256", "kid": kid })), encode(claims));
+    let message = format!(
+        "{}.{}",
+        encode(&json!({ "alg": "RS256", "kid": kid })),
+        encode(claims)
+    );
     let mut signature = vec![0; pair.public_modulus_len()];
-    pair.sign(&RSA_PKCS1_SHA256, &aws_lc_rs::rand::SystemRandom::new(), message.as_bytes(), &mut signature)
-        .unwrap();
+    pair.sign(
+        &RSA_PKCS1_SHA256,
+        &aws_lc_rs::rand::SystemRandom::new(),
+        message.as_bytes(),
+        &mut signature,
+    )
+    .unwrap();
     let public = pair.public_key();
     let jwk = json!({
         "kty": "RSA",
@@ -133,7 +185,10 @@ fn rs256(kid: &str, claims: &Value) -> (Value, String) {
         "n": URL_SAFE_NO_PAD.encode(public.modulus().big_endian_without_leading_zero()),
         "e": URL_SAFE_NO_PAD.encode(public.exponent().big_endian_without_leading_zero()),
     });
-    (jwk, format!("{message}.{}", URL_SAFE_NO_PAD.encode(signature)))
+    (
+        jwk,
+        format!("{message}.{}", URL_SAFE_NO_PAD.encode(signature)),
+    )
 }
 
 fn encode(part: &Value) -> String {

@@ -2,18 +2,27 @@ use mcp_pep_upstream_demo::{DemoIssuer, DemoServer, Domain, Trust};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{Client, Deployment, Era, http_client, initialize, loopback, post, valid_claims};
+use crate::support::{
+    Client, Deployment, Era, http_client, initialize, loopback, post, valid_claims,
+};
 
 #[tokio::test]
 async fn sessions_share_data_and_servers_do_not() {
-    let (first, second) =
-        (Deployment::start(Domain::Finance).await, Deployment::start(Domain::Finance).await);
+    let (first, second) = (
+        Deployment::start(Domain::Finance).await,
+        Deployment::start(Domain::Finance).await,
+    );
     let payer = Client::http(first.server.url(), &first.token(), Era::Legacy).await;
-    let payment = payer.call("issue_payment", json!({ "supplier": "S", "amount": 5 })).await;
+    let payment = payer
+        .call("issue_payment", json!({ "supplier": "S", "amount": 5 }))
+        .await;
     for era in [Era::Modern, Era::Legacy] {
         for (deployment, expected) in [(&first, json!([payment])), (&second, json!([]))] {
             let reader = Client::http(deployment.server.url(), &deployment.token(), era).await;
-            assert_eq!(reader.call("list_payments", json!({})).await["payments"], expected);
+            assert_eq!(
+                reader.call("list_payments", json!({})).await["payments"],
+                expected
+            );
         }
     }
 }
@@ -24,16 +33,27 @@ async fn a_legacy_session_has_a_stream_and_an_end() {
     let (url, token) = (deployment.server.url(), deployment.token());
     let opened = initialize(url).bearer_auth(&token).send().await.unwrap();
     let send = |request: reqwest::RequestBuilder| {
-        request.bearer_auth(&token).header("mcp-session-id", &opened.headers()["mcp-session-id"]).send()
+        request
+            .bearer_auth(&token)
+            .header("mcp-session-id", &opened.headers()["mcp-session-id"])
+            .send()
     };
     let initialized = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
     assert_eq!(send(post(url, &initialized)).await.unwrap().status(), 202);
 
-    let stream = send(http_client().get(url).header("accept", "text/event-stream")).await.unwrap();
+    let stream = send(http_client().get(url).header("accept", "text/event-stream"))
+        .await
+        .unwrap();
     assert_eq!(stream.status(), 200);
     assert_eq!(stream.headers()["content-type"], "text/event-stream");
 
-    assert_eq!(send(http_client().request(Method::DELETE, url)).await.unwrap().status(), 202);
+    assert_eq!(
+        send(http_client().request(Method::DELETE, url))
+            .await
+            .unwrap()
+            .status(),
+        202
+    );
     let ping = json!({ "jsonrpc": "2.0", "id": 2, "method": "ping" });
     assert_eq!(send(post(url, &ping)).await.unwrap().status(), 404);
 }
@@ -58,7 +78,13 @@ async fn a_modern_request_needs_no_session() {
         .unwrap();
     assert_eq!(answer.headers()["content-type"], "text/event-stream");
     assert!(!answer.headers().contains_key("mcp-session-id"));
-    assert!(answer.text().await.unwrap().contains(r#""structuredContent":{"payments":[]}"#));
+    assert!(
+        answer
+            .text()
+            .await
+            .unwrap()
+            .contains(r#""structuredContent":{"payments":[]}"#)
+    );
 }
 
 #[tokio::test]
@@ -78,7 +104,12 @@ async fn answers_only_to_its_own_names_and_to_no_browser() {
         ("host", "other.test", 403),
         ("origin", "http://other.test", 403),
     ] {
-        let answer = initialize(server.url()).bearer_auth(&token).header(header, value).send().await.unwrap();
+        let answer = initialize(server.url())
+            .bearer_auth(&token)
+            .header(header, value)
+            .send()
+            .await
+            .unwrap();
         assert_eq!(answer.status(), status, "{header}: {value}");
     }
 }

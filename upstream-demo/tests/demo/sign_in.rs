@@ -13,7 +13,12 @@ const CHALLENGE: &str = "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM";
 const BACK: &str = "http://127.0.0.1:8080/console/callback";
 
 fn browser() -> Client {
-    Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none()).build().unwrap()
+    Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .redirect(Policy::none())
+        .build()
+        .unwrap()
 }
 
 async fn pick(issuer: &DemoIssuer, change: Option<(&str, &str)>) -> Response {
@@ -28,11 +33,21 @@ async fn pick(issuer: &DemoIssuer, change: Option<(&str, &str)>) -> Response {
     ]);
     query.extend(change);
     let url = Url::parse_with_params(&format!("{}/authorize", issuer.url()), query).unwrap();
-    browser().post(url).form(&[("user", "synthetic-manager")]).send().await.unwrap()
+    browser()
+        .post(url)
+        .form(&[("user", "synthetic-manager")])
+        .send()
+        .await
+        .unwrap()
 }
 
 async fn code(issuer: &DemoIssuer) -> String {
-    let back = Url::parse(pick(issuer, None).await.headers()["location"].to_str().unwrap()).unwrap();
+    let back = Url::parse(
+        pick(issuer, None).await.headers()["location"]
+            .to_str()
+            .unwrap(),
+    )
+    .unwrap();
     let query: HashMap<_, _> = back.query_pairs().into_owned().collect();
     assert!(back.as_str().starts_with(BACK));
     assert_eq!(query["state"], "a state");
@@ -47,7 +62,15 @@ async fn redeem(issuer: &DemoIssuer, code: &str, verifier: &str, back: &str) -> 
         ("code_verifier", verifier),
         ("redirect_uri", back),
     ];
-    browser().post(format!("{}/token", issuer.url())).form(&form).send().await.unwrap().json().await.unwrap()
+    browser()
+        .post(format!("{}/token", issuer.url()))
+        .form(&form)
+        .send()
+        .await
+        .unwrap()
+        .json()
+        .await
+        .unwrap()
 }
 
 #[tokio::test]
@@ -55,19 +78,40 @@ async fn a_code_gives_one_id_token() {
     let issuer = DemoIssuer::start(loopback().await, Vec::new()).unwrap();
     let code = code(&issuer).await;
     let tokens = redeem(&issuer, &code, VERIFIER, BACK).await;
-    let claims = crate::issuer::verified_claims(&issuer, tokens["id_token"].as_str().unwrap()).await;
+    let claims =
+        crate::issuer::verified_claims(&issuer, tokens["id_token"].as_str().unwrap()).await;
     assert_eq!(
-        json!([claims["aud"], claims["sub"], claims["roles"], claims["nonce"]]),
-        json!([SIGN_IN_CLIENT, "synthetic-manager", ["finance-manager"], "a nonce"])
+        json!([
+            claims["aud"],
+            claims["sub"],
+            claims["roles"],
+            claims["nonce"]
+        ]),
+        json!([
+            SIGN_IN_CLIENT,
+            "synthetic-manager",
+            ["finance-manager"],
+            "a nonce"
+        ])
     );
-    assert_eq!(redeem(&issuer, &code, VERIFIER, BACK).await["error"], "invalid_grant");
+    assert_eq!(
+        redeem(&issuer, &code, VERIFIER, BACK).await["error"],
+        "invalid_grant"
+    );
 }
 
 #[tokio::test]
 async fn a_code_needs_its_verifier_and_its_redirect_uri() {
     let issuer = DemoIssuer::start(loopback().await, Vec::new()).unwrap();
-    for (verifier, back) in [(CHALLENGE, BACK), ("", BACK), (VERIFIER, "http://127.0.0.1:8080/")] {
-        assert_eq!(redeem(&issuer, &code(&issuer).await, verifier, back).await["error"], "invalid_grant");
+    for (verifier, back) in [
+        (CHALLENGE, BACK),
+        ("", BACK),
+        (VERIFIER, "http://127.0.0.1:8080/"),
+    ] {
+        assert_eq!(
+            redeem(&issuer, &code(&issuer).await, verifier, back).await["error"],
+            "invalid_grant"
+        );
     }
 }
 
@@ -81,6 +125,10 @@ async fn a_bad_request_is_sent_nowhere() {
         ("code_challenge_method", "plain"),
         ("response_type", "token"),
     ] {
-        assert_eq!(pick(&issuer, Some(change)).await.status(), 400, "{change:?}");
+        assert_eq!(
+            pick(&issuer, Some(change)).await.status(),
+            400,
+            "{change:?}"
+        );
     }
 }

@@ -4,7 +4,8 @@ use mcp_pep_upstream_demo::{DemoIssuer, DemoServer, Domain, Trust};
 use rmcp::{
     RoleClient,
     model::{
-        CallToolRequestParams, CallToolResult, ClientConfig, ProtocolVersion, ReadResourceRequestParams,
+        CallToolRequestParams, CallToolResult, ClientConfig, ProtocolVersion,
+        ReadResourceRequestParams,
     },
     service::{ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
@@ -47,18 +48,27 @@ pub(crate) use on_every_transport;
 
 pub(crate) async fn over_http(domain: Domain, era: Era) -> (Client, Deployment) {
     let deployment = Deployment::start(domain).await;
-    (Client::http(deployment.server.url(), &deployment.token(), era).await, deployment)
+    (
+        Client::http(deployment.server.url(), &deployment.token(), era).await,
+        deployment,
+    )
 }
 
 pub(crate) async fn over_stdio(domain: Domain, era: Era) -> (Client, Child) {
-    let mut child = binary(&[&format!("{domain:?}").to_lowercase(), "--stdio"]).spawn().unwrap();
+    let mut child = binary(&[&format!("{domain:?}").to_lowercase(), "--stdio"])
+        .spawn()
+        .unwrap();
     let pipes = (child.stdout.take().unwrap(), child.stdin.take().unwrap());
     (Client::connect(pipes, era).await, child)
 }
 
 pub(crate) fn binary(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_upstream-demo"));
-    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+    command
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true);
     command
 }
 
@@ -77,17 +87,28 @@ pub(crate) fn valid_claims(issuer: &str, audience: &str) -> Value {
 /// A legacy `initialize`, to be sent as it is or with more headers.
 pub(crate) fn initialize(url: &str) -> reqwest::RequestBuilder {
     let client_info = json!({ "name": "test", "version": "1" });
-    let params = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client_info });
-    post(url, &json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params }))
+    let params =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client_info });
+    post(
+        url,
+        &json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params }),
+    )
 }
 
 pub(crate) fn post(url: &str, message: &Value) -> reqwest::RequestBuilder {
-    http_client().post(url).header("accept", "application/json, text/event-stream").json(message)
+    http_client()
+        .post(url)
+        .header("accept", "application/json, text/event-stream")
+        .json(message)
 }
 
 /// The string at `key` in each element of a JSON array.
 pub(crate) fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {
-    rows.as_array().unwrap().iter().map(|row| row[key].as_str().unwrap()).collect()
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row[key].as_str().unwrap())
+        .collect()
 }
 
 /// A server, and the issuer that it trusts.
@@ -99,7 +120,10 @@ pub(crate) struct Deployment {
 impl Deployment {
     pub(crate) async fn start(domain: Domain) -> Self {
         let issuer = DemoIssuer::start(loopback().await, Vec::new()).unwrap();
-        Self { server: server_trusting(domain, issuer.url()).await, issuer }
+        Self {
+            server: server_trusting(domain, issuer.url()).await,
+            issuer,
+        }
     }
 
     pub(crate) fn claims(&self) -> Value {
@@ -114,7 +138,11 @@ impl Deployment {
 pub(crate) async fn server_trusting(domain: Domain, issuer: &str) -> DemoServer {
     let listener = loopback().await;
     let audience = DemoServer::url_for(&listener).unwrap();
-    let trust = Trust { issuer: issuer.to_owned(), jwks_url: format!("{issuer}/jwks"), audience };
+    let trust = Trust {
+        issuer: issuer.to_owned(),
+        jwks_url: format!("{issuer}/jwks"),
+        audience,
+    };
     DemoServer::start(domain, listener, trust).unwrap()
 }
 
@@ -126,7 +154,11 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) async fn http(url: &str, token: &str, era: Era) -> Self {
         let config = StreamableHttpClientTransportConfig::with_uri(url).auth_header(token);
-        Self::connect(StreamableHttpClientTransport::with_client(http_client(), config), era).await
+        Self::connect(
+            StreamableHttpClientTransport::with_client(http_client(), config),
+            era,
+        )
+        .await
     }
 
     async fn connect<E, A>(transport: impl IntoTransport<RoleClient, E, A>, era: Era) -> Self
@@ -138,17 +170,23 @@ impl Client {
             Era::Legacy => ProtocolVersion::V_2025_11_25,
         };
         let lifecycle = match era {
-            Era::Modern => ClientLifecycleMode::Discover { preferred_versions: vec![version.clone()] },
+            Era::Modern => ClientLifecycleMode::Discover {
+                preferred_versions: vec![version.clone()],
+            },
             Era::Legacy => ClientLifecycleMode::Initialize,
         };
         let config = ClientConfig::default().with_protocol_version(version.clone());
-        let mcp = config.serve_with_lifecycle(transport, lifecycle).await.unwrap();
+        let mcp = config
+            .serve_with_lifecycle(transport, lifecycle)
+            .await
+            .unwrap();
         assert_eq!(mcp.peer_info().unwrap().protocol_version, version);
         Self { mcp, era }
     }
 
     async fn call_tool(&self, tool: &'static str, arguments: Value) -> CallToolResult {
-        let request = CallToolRequestParams::new(tool).with_arguments(arguments.as_object().unwrap().clone());
+        let request =
+            CallToolRequestParams::new(tool).with_arguments(arguments.as_object().unwrap().clone());
         self.mcp.call_tool(request).await.unwrap()
     }
 
@@ -158,9 +196,18 @@ impl Client {
         result.structured_content.unwrap()
     }
 
-    pub(crate) async fn assert_tool_error(&self, tool: &'static str, arguments: Value, expected: &str) {
+    pub(crate) async fn assert_tool_error(
+        &self,
+        tool: &'static str,
+        arguments: Value,
+        expected: &str,
+    ) {
         let result = self.call_tool(tool, arguments.clone()).await;
-        assert_eq!(result.is_error, Some(true), "{tool} {arguments}: {result:?}");
+        assert_eq!(
+            result.is_error,
+            Some(true),
+            "{tool} {arguments}: {result:?}"
+        );
         let message = &result.content[0].as_text().unwrap().text;
         assert!(message.contains(expected), "{tool} {arguments}: {message}");
     }
@@ -171,10 +218,17 @@ impl Client {
 
     /// The resource's MIME type and text.
     pub(crate) async fn read(&self, uri: &str) -> (String, String) {
-        let result = self.mcp.read_resource(ReadResourceRequestParams::new(uri)).await.unwrap();
+        let result = self
+            .mcp
+            .read_resource(ReadResourceRequestParams::new(uri))
+            .await
+            .unwrap();
         let contents = json!(result.contents);
         assert_eq!(column(&contents, "uri"), [uri]);
-        (column(&contents, "mimeType").concat(), column(&contents, "text").concat())
+        (
+            column(&contents, "mimeType").concat(),
+            column(&contents, "text").concat(),
+        )
     }
 
     pub(crate) async fn read_json(&self, uri: &str) -> Value {

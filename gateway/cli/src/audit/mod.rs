@@ -21,7 +21,9 @@ use crate::ConfigFile;
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Print the records that meet every filter; with no filter, all of them
-    #[command(after_help = "Example:\n  mcp-pep audit search --since 2027-01-01 --arg patient_id=p-001")]
+    #[command(
+        after_help = "Example:\n  mcp-pep audit search --since 2027-01-01 --arg patient_id=p-001"
+    )]
     Search(Box<search::Options>),
     /// Tell one call's story
     Show(show::Options),
@@ -76,14 +78,20 @@ struct Progress {
 
 impl Progress {
     fn new(trail: &TrailReader) -> Self {
-        Self { started: Instant::now(), total: trail.size(), read: 0, bar: None }
+        Self {
+            started: Instant::now(),
+            total: trail.size(),
+            read: 0,
+            bar: None,
+        }
     }
 
     fn advance(&mut self, bytes: u64) {
         let before = self.read;
         self.read += bytes;
         if before >> 20 != self.read >> 20 && self.started.elapsed() > Duration::from_millis(500) {
-            let style = || ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left");
+            let style =
+                || ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left");
             let bar = || {
                 ProgressBar::new(self.total)
                     .with_style(style().unwrap_or_else(|_| ProgressStyle::default_bar()))

@@ -13,8 +13,17 @@ use super::table::Table;
 use super::{Location, Progress, keys};
 use crate::output::note;
 
-const OUTCOMES: [&str; 9] =
-    ["result", "tool_error", "error", "accepted", "http_error", "closed", "timeout", "failed", "hang_up"];
+const OUTCOMES: [&str; 9] = [
+    "result",
+    "tool_error",
+    "error",
+    "accepted",
+    "http_error",
+    "closed",
+    "timeout",
+    "failed",
+    "hang_up",
+];
 #[rustfmt::skip]
 const TYPES: [&str; 22] = [
     "decision", "outcome", "start", "reload", "stop", "pins", "definition_changed", "summary", "retention",
@@ -86,8 +95,11 @@ pub(crate) struct Options {
 }
 
 fn time(text: &str) -> Result<Timestamp, String> {
-    let in_utc =
-        || text.parse::<civil::DateTime>()?.to_zoned_datetime(TimeZone::UTC).map(|time| time.timestamp());
+    let in_utc = || {
+        text.parse::<civil::DateTime>()?
+            .to_zoned_datetime(TimeZone::UTC)
+            .map(|time| time.timestamp())
+    };
     let ago = || {
         Timestamp::now()
             .to_zoned_datetime(TimeZone::UTC)
@@ -122,14 +134,15 @@ impl Options {
         if self.arguments.is_empty() && self.uri.is_none() {
             return Ok(filter);
         }
-        let keys = keys(&self.location.file).context("searching by value needs the gateway's keys")?;
+        let keys =
+            keys(&self.location.file).context("searching by value needs the gateway's keys")?;
         for argument in &self.arguments {
             let (name, value) = argument.split_once('=').context("--arg takes NAME=VALUE")?;
             filter.require_value(name, value, &keys);
         }
         if let Some(typed) = &self.uri {
-            let uri =
-                mcp_pep_policy::Uri::parse(typed).context("--uri is not of the form that rules accept")?;
+            let uri = mcp_pep_policy::Uri::parse(typed)
+                .context("--uri is not of the form that rules accept")?;
             filter.require(&["uri", "subscriptions"], &keys.pseudonym(uri.as_str()));
         }
         Ok(filter)
@@ -138,12 +151,22 @@ impl Options {
 
 pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let (filter, trail) = (options.filter()?, options.location.trail()?);
-    let (progress, on_terminal) = (RefCell::new(Progress::new(&trail)), io::stdout().is_terminal());
-    let (mut out, mut count) = (BufWriter::with_capacity(1 << 16, io::stdout().lock()), 0_u64);
+    let (progress, on_terminal) = (
+        RefCell::new(Progress::new(&trail)),
+        io::stdout().is_terminal(),
+    );
+    let (mut out, mut count) = (
+        BufWriter::with_capacity(1 << 16, io::stdout().lock()),
+        0_u64,
+    );
     let mut table = Table::default();
     let mut print = |record: &Record<'_>| {
-        let is_wanted =
-            options.kind.as_deref().map_or(options.json || !record.is("checkpoint"), |kind| record.is(kind));
+        let is_wanted = options
+            .kind
+            .as_deref()
+            .map_or(options.json || !record.is("checkpoint"), |kind| {
+                record.is(kind)
+            });
         if !is_wanted {
             return Ok(());
         }
@@ -166,7 +189,9 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             summary.add(&record);
             return Ok(true);
         }
-        let Some(wanted) = options.outcome.as_deref() else { return print(&record).map(|()| true) };
+        let Some(wanted) = options.outcome.as_deref() else {
+            return print(&record).map(|()| true);
+        };
         let call_id = record.text("call_id").unwrap_or_default().into_owned();
         if record.text("decision").as_deref() == Some("allow") {
             running.insert(call_id, record.into_owned());
@@ -178,16 +203,28 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         }
         Ok(true)
     };
-    let searched = trail.search(&filter, &mut |bytes| progress.borrow_mut().advance(bytes), found);
+    let searched = trail.search(
+        &filter,
+        &mut |bytes| progress.borrow_mut().advance(bytes),
+        found,
+    );
     drop(progress);
     table.print_held(&mut out)?;
-    summary.iter().try_for_each(|summary| summary.print(&mut out, options.json))?;
+    summary
+        .iter()
+        .try_for_each(|summary| summary.print(&mut out, options.json))?;
     out.flush()?;
     let unreadable = searched?;
     if count == 0 && !options.shadow {
         note("no record matches");
-        if let Some(word) = options.decision.as_deref().filter(|word| !matches!(*word, "allow" | "deny")) {
-            note(&format!("`{word}` was taken for a refusal's reason; the decisions are `allow` and `deny`"));
+        if let Some(word) = options
+            .decision
+            .as_deref()
+            .filter(|word| !matches!(*word, "allow" | "deny"))
+        {
+            note(&format!(
+                "`{word}` was taken for a refusal's reason; the decisions are `allow` and `deny`"
+            ));
         }
     }
     anyhow::ensure!(

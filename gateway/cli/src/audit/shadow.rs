@@ -18,10 +18,16 @@ pub(super) struct Summary {
 
 impl Summary {
     pub(super) fn add(&mut self, record: &Record<'_>) {
-        let Some(shadow) = record.root().get("shadow") else { return };
+        let Some(shadow) = record.root().get("shadow") else {
+            return;
+        };
         self.judged += 1;
         let of_shadow = |key| shadow.get(key).and_then(Value::text).unwrap_or_default();
-        let first = |keys: &[&str]| keys.iter().find_map(|key| record.text(key)).unwrap_or_default();
+        let first = |keys: &[&str]| {
+            keys.iter()
+                .find_map(|key| record.text(key))
+                .unwrap_or_default()
+        };
         if of_shadow("live") != of_shadow("decision") {
             let key = [
                 first(&["server"]),
@@ -37,7 +43,16 @@ impl Summary {
 
     pub(super) fn print(&self, out: &mut impl Write, as_json: bool) -> io::Result<()> {
         let mut rows = vec![
-            ["CALLS", "SERVER", "REQUEST", "LIVE", "SHADOW", "SHADOW'S RULE", "LAST CALL"].map(str::to_owned),
+            [
+                "CALLS",
+                "SERVER",
+                "REQUEST",
+                "LIVE",
+                "SHADOW",
+                "SHADOW'S RULE",
+                "LAST CALL",
+            ]
+            .map(str::to_owned),
         ];
         let mut changes: Vec<_> = self.changes.iter().collect();
         changes.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
@@ -49,7 +64,18 @@ impl Summary {
                     json!({ "calls": count, "server": server, "target": target, "live": live, "shadow": shadow, "rule": rule, "call_id": example })
                 )?;
             }
-            rows.push([&count.to_string(), server, target, live, shadow, rule, example].map(String::clone));
+            rows.push(
+                [
+                    &count.to_string(),
+                    server,
+                    target,
+                    live,
+                    shadow,
+                    rule,
+                    example,
+                ]
+                .map(String::clone),
+            );
         }
         if as_json {
             return Ok(());

@@ -51,7 +51,8 @@ pub(crate) struct Options {
 
 pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let trail = options.location.trail()?;
-    let (mut filter, mut records, mut progress) = (Filter::default(), Vec::new(), Progress::new(&trail));
+    let (mut filter, mut records, mut progress) =
+        (Filter::default(), Vec::new(), Progress::new(&trail));
     filter.require(&["call_id"], &options.call_id);
     trail.search(&filter, &mut |bytes| progress.advance(bytes), |record| {
         let is_last = record.is("outcome") || record.text("decision").as_deref() == Some("deny");
@@ -59,10 +60,16 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         Ok(!is_last)
     })?;
     drop(progress);
-    anyhow::ensure!(!records.is_empty(), "the trail has no record of the call {}", options.call_id);
+    anyhow::ensure!(
+        !records.is_empty(),
+        "the trail has no record of the call {}",
+        options.call_id
+    );
     let mut out = io::stdout().lock();
     if options.json {
-        records.iter().try_for_each(|record| writeln!(out, "{}", record.root().raw()))?;
+        records
+            .iter()
+            .try_for_each(|record| writeln!(out, "{}", record.root().raw()))?;
     } else {
         tell(&mut out, &trail, &records)?;
     }
@@ -75,45 +82,84 @@ fn tell(out: &mut impl Write, trail: &TrailReader, records: &[Record<'_>]) -> io
         if record.is("outcome") {
             line(
                 "Outcome",
-                &format!("{} {}", record.text("outcome").unwrap_or_default(), response_kind(record)),
+                &format!(
+                    "{} {}",
+                    record.text("outcome").unwrap_or_default(),
+                    response_kind(record)
+                ),
             )?;
             continue;
         }
         line("Call", &record.text("call_id").unwrap_or_default())?;
-        for (label, value) in STORY.iter().filter_map(|(key, label)| Some((label, record.root().get(key)?))) {
+        for (label, value) in STORY
+            .iter()
+            .filter_map(|(key, label)| Some((label, record.root().get(key)?)))
+        {
             line(label, &value.text().unwrap_or(value.raw().into()))?;
         }
-        record
-            .text("policy")
-            .iter()
-            .try_for_each(|digest| line("Its text", &trail.policy_path(digest).to_string_lossy()))?;
+        record.text("policy").iter().try_for_each(|digest| {
+            line("Its text", &trail.policy_path(digest).to_string_lossy())
+        })?;
         values(record).try_for_each(|value| line("Value", &value))?;
-        for (key, label) in [("unverified", "Unverified"), ("approval", "Approval"), ("shadow", "Shadow")] {
-            record.root().get(key).iter().try_for_each(|object| line(label, &pairs(*object, &[])))?;
+        for (key, label) in [
+            ("unverified", "Unverified"),
+            ("approval", "Approval"),
+            ("shadow", "Shadow"),
+        ] {
+            record
+                .root()
+                .get(key)
+                .iter()
+                .try_for_each(|object| line(label, &pairs(*object, &[])))?;
         }
     }
-    if records.last().is_some_and(|last| last.text("decision").as_deref() == Some("allow")) {
-        line("Outcome", "not recorded: the call is still running, or the gateway was killed")?;
+    if records
+        .last()
+        .is_some_and(|last| last.text("decision").as_deref() == Some("allow"))
+    {
+        line(
+            "Outcome",
+            "not recorded: the call is still running, or the gateway was killed",
+        )?;
     }
     Ok(())
 }
 
 /// Each as `name=value`. A pseudonym is marked with `~`.
 pub(super) fn values<'a>(record: &'a Record<'_>) -> impl Iterator<Item = String> + 'a {
-    record.root().get("values").into_iter().flat_map(Value::elements).map(|value| {
-        let text = |key| value.get(key).and_then(Value::text);
-        let shown = text("clear")
-            .or(text("masked"))
-            .unwrap_or_else(|| format!("~{}", text("pseudonym").unwrap_or_default()).into());
-        format!("{}={shown}", text("name").unwrap_or_default().trim_start_matches("args."))
-    })
+    record
+        .root()
+        .get("values")
+        .into_iter()
+        .flat_map(Value::elements)
+        .map(|value| {
+            let text = |key| value.get(key).and_then(Value::text);
+            let shown = text("clear")
+                .or(text("masked"))
+                .unwrap_or_else(|| format!("~{}", text("pseudonym").unwrap_or_default()).into());
+            format!(
+                "{}={shown}",
+                text("name").unwrap_or_default().trim_start_matches("args.")
+            )
+        })
 }
 
 /// How long an outcome took, and whatever else it says.
 pub(super) fn response_kind(outcome: &Record<'_>) -> String {
-    let milliseconds =
-        |key| outcome.number(key).map(|micros| format!("{}.{} ms", micros / 1000, micros % 1000 / 100));
-    let upstream = milliseconds("upstream_us").map(|time| format!(" (upstream {time})")).unwrap_or_default();
-    let details = pairs(outcome.root(), &["reason", "code", "status", "sent", "session"]);
-    format!("in {}{upstream} {details}", milliseconds("duration_us").unwrap_or_default())
+    let milliseconds = |key| {
+        outcome
+            .number(key)
+            .map(|micros| format!("{}.{} ms", micros / 1000, micros % 1000 / 100))
+    };
+    let upstream = milliseconds("upstream_us")
+        .map(|time| format!(" (upstream {time})"))
+        .unwrap_or_default();
+    let details = pairs(
+        outcome.root(),
+        &["reason", "code", "status", "sent", "session"],
+    );
+    format!(
+        "in {}{upstream} {details}",
+        milliseconds("duration_us").unwrap_or_default()
+    )
 }

@@ -35,17 +35,31 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         None => keys(&options.location.file)?.audit_public_key(),
     };
     let mut progress = Progress::new(&trail);
-    let reports = verify(&trail, &public_key, &options.heads, &mut |bytes| progress.advance(bytes))?;
+    let reports = verify(&trail, &public_key, &options.heads, &mut |bytes| {
+        progress.advance(bytes)
+    })?;
     drop(progress);
-    let is_lost = |head: &&String| !reports.iter().any(|report| report.known_heads.contains(head));
+    let is_lost = |head: &&String| {
+        !reports
+            .iter()
+            .any(|report| report.known_heads.contains(head))
+    };
     let lost: Vec<_> = options.heads.iter().filter(is_lost).collect();
     let is_whole = lost.is_empty() && reports.iter().all(|report| report.flaw.is_none());
     let mut lines = Vec::new();
     if options.json {
         lines.extend(reports.iter().map(as_json));
-        lines.extend(lost.iter().map(|head| json!({ "ok": false, "missing_head": head }).to_string()));
+        lines.extend(
+            lost.iter()
+                .map(|head| json!({ "ok": false, "missing_head": head }).to_string()),
+        );
     } else {
-        lines.extend(reports.iter().flat_map(describe).map(|line| visible(&line).into_owned()));
+        lines.extend(
+            reports
+                .iter()
+                .flat_map(describe)
+                .map(|line| visible(&line).into_owned()),
+        );
         lines.extend(lost.iter().map(|head| {
             format!("BROKEN: no verified record has the hash {head}: the trail was cut or rewritten, or the head is older than the retention")
         }));
@@ -56,10 +70,21 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 fn describe(report: &ChainReport) -> Vec<String> {
-    let ChainReport { chain, first, last, head, last_time, signed_through, .. } = report;
+    let ChainReport {
+        chain,
+        first,
+        last,
+        head,
+        last_time,
+        signed_through,
+        ..
+    } = report;
     if let Some(flaw) = &report.flaw {
         return vec![
-            format!("chain {chain}: BROKEN at record {}: {}", flaw.record, flaw.what),
+            format!(
+                "chain {chain}: BROKEN at record {}: {}",
+                flaw.record, flaw.what
+            ),
             format!("  {}:{}", flaw.file.display(), flaw.line),
         ];
     }
@@ -68,7 +93,9 @@ fn describe(report: &ChainReport) -> Vec<String> {
         format!("  head {head}"),
     ];
     if *first > 1 {
-        lines.push(format!("  the records before {first} were removed by the retention setting"));
+        lines.push(format!(
+            "  the records before {first} were removed by the retention setting"
+        ));
     }
     lines.extend(report.signed_late.iter().map(|(first, last)| {
         format!("  records {first} to {last} were signed only at the next start, so a change before then would not show")
@@ -78,19 +105,28 @@ fn describe(report: &ChainReport) -> Vec<String> {
             "  the records after {signed_through} are chained but not yet signed, so they are not proven"
         ));
     }
-    lines.extend(
-        report
-            .torn
-            .iter()
-            .map(|file| format!("  {} ends in a torn line, as a crash leaves one", file.display())),
-    );
+    lines.extend(report.torn.iter().map(|file| {
+        format!(
+            "  {} ends in a torn line, as a crash leaves one",
+            file.display()
+        )
+    }));
     lines
 }
 
 fn as_json(report: &ChainReport) -> String {
     let flaw = report.flaw.as_ref();
     let flaw = flaw.map(|flaw| json!({ "record": flaw.record, "file": flaw.file.to_string_lossy(), "line": flaw.line, "what": flaw.what }));
-    let ChainReport { chain, first, last, head, signed_through, signed_late, torn, .. } = report;
+    let ChainReport {
+        chain,
+        first,
+        last,
+        head,
+        signed_through,
+        signed_late,
+        torn,
+        ..
+    } = report;
     let line = json!({
         "chain": chain, "ok": flaw.is_none(), "first": first, "last": last, "head": head,
         "signed_through": signed_through, "signed_late": signed_late, "torn_lines": torn.len(), "flaw": flaw,

@@ -13,17 +13,28 @@ use super::hints::{all_hints, print_hints, title};
 const LINES_OF_CONTEXT: usize = 2;
 
 /// Returns how many definitions differ.
-pub(super) fn show_changes(out: &mut impl Write, earlier: &Pins, fresh: &Pins) -> io::Result<usize> {
+pub(super) fn show_changes(
+    out: &mut impl Write,
+    earlier: &Pins,
+    fresh: &Pins,
+) -> io::Result<usize> {
     let lines = |pins: &Pins| {
-        pins.instructions.as_ref().map(|text| text.split('\n').map(|line| visible(line) + "\n").collect())
+        pins.instructions
+            .as_ref()
+            .map(|text| text.split('\n').map(|line| visible(line) + "\n").collect())
     };
     // A long description goes on after each of its line ends, so that a change to one line stands out.
-    let shown = |definition: &Definition| pretty(definition.json()).replace("\\n", "\\n\n      ") + "\n";
+    let shown =
+        |definition: &Definition| pretty(definition.json()).replace("\\n", "\\n\n      ") + "\n";
     let mut versions = vec![("instructions".to_owned(), lines(earlier), lines(fresh))];
     for section in Section::ALL {
         let (earlier, fresh) = (earlier.section(section), fresh.section(section));
         for name in earlier.keys().chain(fresh.keys()).collect::<BTreeSet<_>>() {
-            versions.push((title(section, name), earlier.get(name).map(shown), fresh.get(name).map(shown)));
+            versions.push((
+                title(section, name),
+                earlier.get(name).map(shown),
+                fresh.get(name).map(shown),
+            ));
         }
     }
     versions.retain(|(_, before, after)| before != after);
@@ -32,7 +43,11 @@ pub(super) fn show_changes(out: &mut impl Write, earlier: &Pins, fresh: &Pins) -
             writeln!(out, "removed {title}")?;
             continue;
         };
-        writeln!(out, "{} {title}", if before.is_some() { "changed" } else { "new" })?;
+        writeln!(
+            out,
+            "{} {title}",
+            if before.is_some() { "changed" } else { "new" }
+        )?;
         print_diff(out, before.as_deref().unwrap_or_default(), after)?;
     }
     let mut hints = all_hints(fresh);
@@ -50,7 +65,10 @@ fn print_diff(out: &mut impl Write, before: &str, after: &str) -> io::Result<()>
         if at > 0 {
             writeln!(out, "    ...")?;
         }
-        for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+        for change in hunk
+            .iter()
+            .flat_map(|operation| diff.iter_changes(operation))
+        {
             let sign = match change.tag() {
                 ChangeTag::Equal => ' ',
                 ChangeTag::Delete => '-',

@@ -34,7 +34,10 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     }
     let findings = findings(&config)?;
     for Finding { is_error, problem } in &findings {
-        note(&format!("{}: {problem}\n", if *is_error { "error" } else { "warning" }));
+        note(&format!(
+            "{}: {problem}\n",
+            if *is_error { "error" } else { "warning" }
+        ));
     }
     let mut out = stdout();
     if options.grants {
@@ -48,9 +51,12 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         .map(|count| format!(", with {}", counted(count, "warning")));
     match (errors, options.json) {
         (0, true) => {}
-        (0, false) => {
-            writeln!(out, "ok: {} is valid{}", options.file.config.display(), warnings.unwrap_or_default())?
-        }
+        (0, false) => writeln!(
+            out,
+            "ok: {} is valid{}",
+            options.file.config.display(),
+            warnings.unwrap_or_default()
+        )?,
         _ => note(&counted(errors, "error")),
     }
     Ok(exit_code(errors == 0))
@@ -62,27 +68,45 @@ fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
     for server in &config.servers {
         for sources in [&server.policy_sources, &server.shadow_sources] {
             let pins = server.policy.pins();
-            reviews.push((sources, pins.is_some(), Policy::review(sources, pins.cloned())?));
+            reviews.push((
+                sources,
+                pins.is_some(),
+                Policy::review(sources, pins.cloned())?,
+            ));
         }
     }
     let mut told = Vec::<Finding>::new();
     for Finding { is_error, problem } in reviews.iter().flat_map(|(.., findings)| findings) {
         let is_in = |sources: &[Source]| sources.iter().any(|source| problem.is_in(source));
         // Only pins show errors, so a server without them cannot clear one.
-        let mut sharing =
-            reviews.iter().filter(|(sources, is_pinned, _)| (*is_pinned || !is_error) && is_in(sources));
+        let mut sharing = reviews
+            .iter()
+            .filter(|(sources, is_pinned, _)| (*is_pinned || !is_error) && is_in(sources));
         // A baseline is also written for servers that are yet to come.
         let is_error = *is_error && !is_in(&config.baseline);
         if sharing.all(|(.., findings)| findings.iter().any(|other| other.problem.is_at(problem)))
-            && !told.iter().any(|other| other.problem.is_at(problem) && other.is_error == is_error)
+            && !told
+                .iter()
+                .any(|other| other.problem.is_at(problem) && other.is_error == is_error)
         {
-            told.push(Finding { is_error, problem: problem.clone() });
+            told.push(Finding {
+                is_error,
+                problem: problem.clone(),
+            });
         }
     }
     for server in &config.servers {
-        for (tool, cause) in server.policy.pins().into_iter().flat_map(|pins| pins.unusable_tools()) {
+        for (tool, cause) in server
+            .policy
+            .pins()
+            .into_iter()
+            .flat_map(|pins| pins.unusable_tools())
+        {
             let message = format!("the tool `{tool}` of `{}` {UNUSABLE}: {cause}", server.name);
-            told.push(Finding { is_error: false, problem: Problem::new(visible(&message)) });
+            told.push(Finding {
+                is_error: false,
+                problem: Problem::new(visible(&message)),
+            });
         }
     }
     Ok(told)
@@ -91,7 +115,10 @@ fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
 fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Result<()> {
     let mut rows = Vec::new();
     for server in &config.servers {
-        let (url, policy) = (format!("{}{}", config.public_url(), server.path), &server.policy);
+        let (url, policy) = (
+            format!("{}{}", config.public_url(), server.path),
+            &server.policy,
+        );
         let (rules, limits, budgets, pinned) = (
             policy.rule_count(),
             policy.rate_limits().len(),
@@ -119,9 +146,18 @@ fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Re
 }
 
 fn print_grants(out: &mut impl Write, config: &Config, as_json: bool) -> io::Result<()> {
-    let mut rows = vec![["SERVER", "TARGET", "EFFECT", "RULE", "SCOPES", "WHEN"].map(str::to_owned)];
+    let mut rows =
+        vec![["SERVER", "TARGET", "EFFECT", "RULE", "SCOPES", "WHEN"].map(str::to_owned)];
     for server in &config.servers {
-        for Clause { kind, target, effect, rule, scopes, when } in server.policy.clauses() {
+        for Clause {
+            kind,
+            target,
+            effect,
+            rule,
+            scopes,
+            when,
+        } in server.policy.clauses()
+        {
             if as_json {
                 writeln!(
                     out,

@@ -56,22 +56,35 @@ pub(crate) struct Options {
 
 impl Options {
     fn trial(&self) -> anyhow::Result<Trial> {
-        let mut targets = Kind::ALL.into_iter().zip([&self.tool, &self.prompt, &self.resource, &self.method]);
-        let (kind, name) =
-            targets.find_map(|(kind, name)| Some((kind, name.as_deref()?))).context("name what is called")?;
+        let mut targets =
+            Kind::ALL
+                .into_iter()
+                .zip([&self.tool, &self.prompt, &self.resource, &self.method]);
+        let (kind, name) = targets
+            .find_map(|(kind, name)| Some((kind, name.as_deref()?)))
+            .context("name what is called")?;
         let members: Vec<_> = self
             .arguments
             .iter()
             .map(|text| pair(text).map(|(name, json)| format!("{}:{json}", quoted(&name))))
             .collect::<Result<_, _>>()?;
-        let arguments = self.args.clone().unwrap_or_else(|| format!("{{{}}}", members.join(",")));
+        let arguments = self
+            .args
+            .clone()
+            .unwrap_or_else(|| format!("{{{}}}", members.join(",")));
         let persona = Persona {
             issuer: self.issuer.clone(),
             workload: self.workload.clone(),
             ..self.caller.persona()?
         };
-        Trial::new(&persona, kind, name, &arguments, self.time.unwrap_or_else(Timestamp::now))
-            .map_err(anyhow::Error::msg)
+        Trial::new(
+            &persona,
+            kind,
+            name,
+            &arguments,
+            self.time.unwrap_or_else(Timestamp::now),
+        )
+        .map_err(anyhow::Error::msg)
     }
 }
 
@@ -84,10 +97,14 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let policy = &super::server(&config, options.server.as_deref())?.policy;
     let judged = options.trial()?.run(policy, |selection, context| {
         let decision = selection.decide(context);
-        (selection.explain(context), Verdict::of(&decision), decision.err())
+        (
+            selection.explain(context),
+            Verdict::of(&decision),
+            decision.err(),
+        )
     });
-    let (rules, verdict, denial) =
-        judged.unwrap_or_else(|denial| (Vec::new(), Verdict::of(&Err(denial.clone())), Some(denial)));
+    let (rules, verdict, denial) = judged
+        .unwrap_or_else(|denial| (Vec::new(), Verdict::of(&Err(denial.clone())), Some(denial)));
     let (message, mut out) = (denial.as_ref().map(Denial::message), io::stdout().lock());
     if options.json {
         let condition = |part: &ConditionAccount| json!({ "depth": part.depth, "condition": part.text, "is": word(part.holds), "because": part.because });
@@ -111,9 +128,14 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         out,
         "decision: {}{}",
         verdict.decision,
-        verdict.rule.map(|rule| format!(", by {rule}")).unwrap_or_default()
+        verdict
+            .rule
+            .map(|rule| format!(", by {rule}"))
+            .unwrap_or_default()
     )?;
-    message.iter().try_for_each(|message| writeln!(out, "          {}", visible(message)))?;
+    message
+        .iter()
+        .try_for_each(|message| writeln!(out, "          {}", visible(message)))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -127,8 +149,18 @@ fn print(out: &mut impl Write, rule: &RuleAccount) -> io::Result<()> {
             rule.scopes.join(" ")
         )?;
     }
-    for ConditionAccount { depth, text, holds, because } in &rule.conditions {
-        let because = if because.is_empty() { String::new() } else { format!("   ({because})") };
+    for ConditionAccount {
+        depth,
+        text,
+        holds,
+        because,
+    } in &rule.conditions
+    {
+        let because = if because.is_empty() {
+            String::new()
+        } else {
+            format!("   ({because})")
+        };
         writeln!(
             out,
             "  {:<8} {}{}",

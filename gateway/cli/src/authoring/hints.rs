@@ -18,13 +18,20 @@ const ORDERS: &str = r"(?ix) <\s*/?\s*(important|system|instructions?|secret|hid
 const SECRETS: &str = r"(?i)\.ssh\b|\bid_(rsa|ed25519|ecdsa)\b|\.aws/|\.kube/|/etc/(passwd|shadow)|(^|[\s/`'])\.(env|netrc|npmrc|pgpass)\b|\bmcp\.json|\bcredentials\.json";
 
 static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
-    let named = [("seems to give the model orders", ORDERS), ("names a file of secrets", SECRETS)];
-    named.into_iter().filter_map(|(what, pattern)| Some((what, Regex::new(pattern).ok()?))).collect()
+    let named = [
+        ("seems to give the model orders", ORDERS),
+        ("names a file of secrets", SECRETS),
+    ];
+    named
+        .into_iter()
+        .filter_map(|(what, pattern)| Some((what, Regex::new(pattern).ok()?)))
+        .collect()
 });
 
 /// How a description names a tool: "the send_email tool", "tool `send_email`".
-static NAMED_TOOL: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"(?i)\b([a-z]\w*_\w+)[`'"]?\s+tool\b|\btool\s+[`'"]([a-z]\w*_\w+)"#).ok());
+static NAMED_TOOL: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"(?i)\b([a-z]\w*_\w+)[`'"]?\s+tool\b|\btool\s+[`'"]([a-z]\w*_\w+)"#).ok()
+});
 
 pub(super) const UNUSABLE: &str = "cannot be called, because its schema cannot be checked";
 
@@ -35,19 +42,30 @@ pub(super) fn title(section: Section, name: &str) -> String {
 /// The hints for everything in `pins`, each with the title of what it is about.
 pub(super) fn all_hints(pins: &Pins) -> Vec<(String, String)> {
     let mut all = Vec::new();
-    let mut add =
-        |title: String, hints: Vec<String>| all.extend(hints.into_iter().map(|hint| (title.clone(), hint)));
-    pins.instructions.iter().for_each(|text| add("instructions".into(), hints(text, pins)));
+    let mut add = |title: String, hints: Vec<String>| {
+        all.extend(hints.into_iter().map(|hint| (title.clone(), hint)))
+    };
+    pins.instructions
+        .iter()
+        .for_each(|text| add("instructions".into(), hints(text, pins)));
     for section in Section::ALL {
         for definition in pins.section(section).values() {
             let text = all_text(definition.json());
             let mut found = hints(&text, pins);
-            found.extend(definition.hint("readOnlyHint").then(|| writers_named(&text, pins)).flatten());
+            found.extend(
+                definition
+                    .hint("readOnlyHint")
+                    .then(|| writers_named(&text, pins))
+                    .flatten(),
+            );
             add(title(section, definition.name()), found);
         }
     }
     for (tool, cause) in pins.unusable_tools() {
-        add(title(Section::Tools, tool), vec![format!("{UNUSABLE}: {}", visible(cause))]);
+        add(
+            title(Section::Tools, tool),
+            vec![format!("{UNUSABLE}: {}", visible(cause))],
+        );
     }
     all
 }
@@ -56,12 +74,16 @@ pub(super) fn print_hints(out: &mut impl Write, hints: &[(String, String)]) -> i
     if !hints.is_empty() {
         writeln!(out, "\nWorth a second look (hints, not detection):")?;
     }
-    hints.iter().try_for_each(|(about, hint)| writeln!(out, "  {about} {hint}"))
+    hints
+        .iter()
+        .try_for_each(|(about, hint)| writeln!(out, "  {about} {hint}"))
 }
 
 /// Every key and string in a definition: a model reads the schema too.
 fn all_text(value: Value<'_>) -> String {
-    let members = value.members().map(|(key, member)| format!("{key}\n{}", all_text(member)));
+    let members = value
+        .members()
+        .map(|(key, member)| format!("{key}\n{}", all_text(member)));
     value
         .text()
         .map(String::from)
@@ -88,9 +110,14 @@ fn hints(text: &str, pins: &Pins) -> Vec<String> {
         ));
     }
     hints.extend(PATTERNS.iter().filter_map(|(what, pattern)| {
-        Some(format!("{what}: \"{}\"", visible(pattern.find(text)?.as_str().trim())))
+        Some(format!(
+            "{what}: \"{}\"",
+            visible(pattern.find(text)?.as_str().trim())
+        ))
     }));
-    let named = NAMED_TOOL.iter().flat_map(|pattern| pattern.captures_iter(text));
+    let named = NAMED_TOOL
+        .iter()
+        .flat_map(|pattern| pattern.captures_iter(text));
     let names = named.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()));
     let foreign = names.filter(|name| !pins.section(Section::Tools).contains_key(*name));
     hints.extend(listed("names a tool that this server lacks", foreign));
@@ -102,10 +129,16 @@ fn writers_named(text: &str, pins: &Pins) -> Option<String> {
     // A name that is a plain word, such as `send`, turns up in any prose.
     let is_writer = |word: &&str| {
         word.contains(['_', '-'])
-            && pins.section(Section::Tools).get(*word).is_some_and(|tool| !tool.hint("readOnlyHint"))
+            && pins
+                .section(Section::Tools)
+                .get(*word)
+                .is_some_and(|tool| !tool.hint("readOnlyHint"))
     };
     let words = text.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter));
-    listed("is read-only, but names a tool that is not", words.filter(is_writer))
+    listed(
+        "is read-only, but names a tool that is not",
+        words.filter(is_writer),
+    )
 }
 
 fn listed<'n>(what: &str, names: impl Iterator<Item = &'n str>) -> Option<String> {

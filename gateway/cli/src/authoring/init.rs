@@ -45,8 +45,16 @@ struct Written(Vec<PathBuf>);
 
 impl Written {
     fn create(&mut self, path: PathBuf, text: &str, mode: u32) -> anyhow::Result<()> {
-        anyhow::ensure!(!path.exists(), "{} is already there; --dir names another folder", path.display());
-        let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&path);
+        anyhow::ensure!(
+            !path.exists(),
+            "{} is already there; --dir names another folder",
+            path.display()
+        );
+        let file = OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(&path);
         let mut file = file.with_context(|| format!("cannot create {}", path.display()))?;
         self.0.push(path);
         Ok(file.write_all(text.as_bytes())?)
@@ -55,19 +63,38 @@ impl Written {
 
 impl Drop for Written {
     fn drop(&mut self) {
-        self.0.iter().for_each(|path| _ = std::fs::remove_file(path));
+        self.0
+            .iter()
+            .for_each(|path| _ = std::fs::remove_file(path));
     }
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     mcp_pep_server::init_log();
-    let Options { upstream, command, issuer, name, listen, dir, approver } = options;
-    let scaffold =
-        Scaffold { name, listen: *listen, upstream: upstream.as_deref(), command, issuer: issuer.as_deref() };
+    let Options {
+        upstream,
+        command,
+        issuer,
+        name,
+        listen,
+        dir,
+        approver,
+    } = options;
+    let scaffold = Scaffold {
+        name,
+        listen: *listen,
+        upstream: upstream.as_deref(),
+        command,
+        issuer: issuer.as_deref(),
+    };
     std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let dir = dir.strip_prefix(".").unwrap_or(dir);
     let (mut written, config_path) = (Written(Vec::new()), dir.join("gateway.yaml"));
-    written.create(config_path.clone(), &FileKind::Gateway.headed(&scaffold.config()), 0o644)?;
+    written.create(
+        config_path.clone(),
+        &FileKind::Gateway.headed(&scaffold.config()),
+        0o644,
+    )?;
     if issuer.is_none() {
         written.create(
             dir.join(DEVELOPMENT_KEY),
@@ -81,21 +108,33 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let (hints, (allowed, held_back)) = (all_hints(&pins), Scaffold::sort_tools(&pins));
     let texts = [
         ("lock.json", pins.render()),
-        ("yaml", FileKind::Policy.headed(&scaffold.policy(&allowed, &held_back))),
-        ("test.yaml", FileKind::Cases.headed(&scaffold.cases(&allowed, &held_back))),
+        (
+            "yaml",
+            FileKind::Policy.headed(&scaffold.policy(&allowed, &held_back)),
+        ),
+        (
+            "test.yaml",
+            FileKind::Cases.headed(&scaffold.cases(&allowed, &held_back)),
+        ),
     ];
     texts.iter().try_for_each(|(response_kind, text)| {
         written.create(dir.join(format!("{name}.{response_kind}")), text, 0o644)
     })?;
     super::load(&config_path)?;
-    std::fs::create_dir_all(dir.join(schema::FOLDER)).context("cannot create the folder for schemas")?;
+    std::fs::create_dir_all(dir.join(schema::FOLDER))
+        .context("cannot create the folder for schemas")?;
     for kind in [FileKind::Gateway, FileKind::Policy, FileKind::Cases] {
         written.create(dir.join(kind.path()), &kind.schema(), 0o644)?;
     }
 
-    let summary = format!("allows {} of {}", allowed.len(), counted(allowed.len() + held_back.len(), "tool"));
-    let key =
-        issuer.is_none().then_some("signs tokens for trying things out; keep it out of git, with state/");
+    let summary = format!(
+        "allows {} of {}",
+        allowed.len(),
+        counted(allowed.len() + held_back.len(), "tool")
+    );
+    let key = issuer
+        .is_none()
+        .then_some("signs tokens for trying things out; keep it out of git, with state/");
     let purposes = ["the gateway's settings"].into_iter().chain(key).chain([
         "what the server says of itself; read it",
         &summary,
@@ -109,11 +148,24 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let mut out = io::stdout().lock();
     table(&mut out, &rows)?;
     print_hints(&mut out, &hints)?;
-    let token =
-        if issuer.is_none() { "  mcp-pep token --scope tools:read    a token for your client\n" } else { "" };
+    let token = if issuer.is_none() {
+        "  mcp-pep token --scope tools:read    a token for your client\n"
+    } else {
+        ""
+    };
     let url = format!("{}/{name}/mcp", config.public_url());
-    let place = if dir.as_os_str().is_empty() { String::new() } else { format!(", in {}", dir.display()) };
-    writeln!(out, "\nNext{place}:\n  mcp-pep test                        run the policy's tests")?;
-    writeln!(out, "{token}  mcp-pep run                         serve {url}")?;
+    let place = if dir.as_os_str().is_empty() {
+        String::new()
+    } else {
+        format!(", in {}", dir.display())
+    };
+    writeln!(
+        out,
+        "\nNext{place}:\n  mcp-pep test                        run the policy's tests"
+    )?;
+    writeln!(
+        out,
+        "{token}  mcp-pep run                         serve {url}"
+    )?;
     Ok(ExitCode::SUCCESS)
 }

@@ -23,7 +23,11 @@ use mcp_pep_wire::json::{Depth, Document, quoted};
 /// Here a team's broken file is an error, although a running gateway goes on without it. With a
 /// name, other teams' files do not matter.
 fn ensure_whole(config: &Config, name: Option<&str>) -> anyhow::Result<()> {
-    let broken = config.teams.broken.iter().filter(|team| name.is_none_or(|name| team.name == name));
+    let broken = config
+        .teams
+        .broken
+        .iter()
+        .filter(|team| name.is_none_or(|name| team.name == name));
     let problems: Vec<_> = broken.map(|team| team.problems.to_string()).collect();
     anyhow::ensure!(problems.is_empty(), "{}", problems.join("\n\nerror: "));
     Ok(())
@@ -34,11 +38,21 @@ fn load(path: &Path) -> anyhow::Result<Config> {
 }
 
 /// The server of that name, or with no name all of them.
-fn servers<'c>(config: &'c Config, name: Option<&str>) -> anyhow::Result<Vec<&'c Arc<ServerConfig>>> {
+fn servers<'c>(
+    config: &'c Config,
+    name: Option<&str>,
+) -> anyhow::Result<Vec<&'c Arc<ServerConfig>>> {
     ensure_whole(config, name)?;
-    let named: Vec<_> =
-        config.servers.iter().filter(|server| name.is_none_or(|name| server.name == name)).collect();
-    anyhow::ensure!(!named.is_empty(), "there is no such server; there are: {}", names(config));
+    let named: Vec<_> = config
+        .servers
+        .iter()
+        .filter(|server| name.is_none_or(|name| server.name == name))
+        .collect();
+    anyhow::ensure!(
+        !named.is_empty(),
+        "there is no such server; there are: {}",
+        names(config)
+    );
     Ok(named)
 }
 
@@ -50,7 +64,12 @@ fn server<'c>(config: &'c Config, name: Option<&str>) -> anyhow::Result<&'c Arc<
 }
 
 fn names(config: &Config) -> String {
-    config.servers.iter().map(|server| server.name.as_str()).collect::<Vec<_>>().join(", ")
+    config
+        .servers
+        .iter()
+        .map(|server| server.name.as_str())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[derive(Args)]
@@ -81,9 +100,18 @@ struct CallerOptions {
 
 /// `NAME=VALUE` as a name and JSON. A value that is not JSON is text.
 fn pair(text: &str) -> anyhow::Result<(String, String)> {
-    let (name, value) = text.split_once('=').with_context(|| format!("expected NAME=VALUE, not `{text}`"))?;
+    let (name, value) = text
+        .split_once('=')
+        .with_context(|| format!("expected NAME=VALUE, not `{text}`"))?;
     let is_json = Document::parse(value.as_bytes(), Depth::whole(128)).is_ok();
-    Ok((name.to_owned(), if is_json { value.to_owned() } else { quoted(value) }))
+    Ok((
+        name.to_owned(),
+        if is_json {
+            value.to_owned()
+        } else {
+            quoted(value)
+        },
+    ))
 }
 
 impl CallerOptions {
@@ -95,7 +123,11 @@ impl CallerOptions {
             delegation: self.delegation.clone(),
             roles: Some(self.roles.clone()).filter(|roles| !roles.is_empty()),
             scopes: self.scopes.clone(),
-            claims: self.claims.iter().map(|claim| pair(claim)).collect::<Result<_, _>>()?,
+            claims: self
+                .claims
+                .iter()
+                .map(|claim| pair(claim))
+                .collect::<Result<_, _>>()?,
             ..Persona::default()
         })
     }

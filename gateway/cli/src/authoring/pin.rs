@@ -41,15 +41,24 @@ pub(super) struct Approver {
 
 impl Approver {
     pub(super) fn sign(&self, pins: &mut Pins) {
-        let login = || ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-        pins.approved_by = self.by.clone().or_else(login).unwrap_or_else(|| "unknown".into());
+        let login = || {
+            ["SUDO_USER", "USER", "LOGNAME"]
+                .into_iter()
+                .find_map(|name| std::env::var(name).ok())
+        };
+        pins.approved_by = self
+            .by
+            .clone()
+            .or_else(login)
+            .unwrap_or_else(|| "unknown".into());
         pins.approved_at = format!("{:.0}", Timestamp::now());
     }
 }
 
 pub(super) fn read_server(config: &Config, server: &Arc<ServerConfig>) -> anyhow::Result<Pins> {
     let token = std::env::var("MCP_PEP_TOKEN").ok();
-    let read = crate::run::runtime()?.block_on(mcp_pep_server::inspect(config, server, token.as_deref()));
+    let read =
+        crate::run::runtime()?.block_on(mcp_pep_server::inspect(config, server, token.as_deref()));
     read.map_err(|cause| anyhow::anyhow!("cannot read the server `{}`: {cause}", server.name))
 }
 
@@ -57,8 +66,10 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     mcp_pep_server::init_log();
     let config = Config::load_for_pinning(&options.file.config)?;
     let servers = super::servers(&config, options.server.as_deref())?;
-    let pinned: Vec<_> =
-        servers.iter().filter_map(|server| Some((*server, &server.pins_file.as_ref()?.path))).collect();
+    let pinned: Vec<_> = servers
+        .iter()
+        .filter_map(|server| Some((*server, &server.pins_file.as_ref()?.path)))
+        .collect();
     anyhow::ensure!(
         !pinned.is_empty(),
         "there is nothing to pin; add `pins: NAME.lock.json` to the server in {}",
@@ -67,11 +78,24 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let (mut out, mut all_approved) = (stdout(), true);
     for (server, path) in pinned {
         let (earlier, mut fresh) = (read_lock(path)?, read_server(&config, server)?);
-        let changes = show_changes(&mut out, earlier.as_ref().unwrap_or(&Pins::default()), &fresh)?;
-        let subject = if changes == 0 { "the definitions".to_owned() } else { counted(changes, "change") };
+        let changes = show_changes(
+            &mut out,
+            earlier.as_ref().unwrap_or(&Pins::default()),
+            &fresh,
+        )?;
+        let subject = if changes == 0 {
+            "the definitions".to_owned()
+        } else {
+            counted(changes, "change")
+        };
         if changes == 0 && earlier.is_some() && !options.renew {
             writeln!(out, "{}: as pinned in {}", server.name, path.display())?;
-        } else if options.yes || confirm(&mut out, &format!("Approve {subject} of `{}`?", server.name))? {
+        } else if options.yes
+            || confirm(
+                &mut out,
+                &format!("Approve {subject} of `{}`?", server.name),
+            )?
+        {
             options.approver.sign(&mut fresh);
             write_lock(path, &fresh)?;
             writeln!(
@@ -98,10 +122,9 @@ fn read_lock(path: &Path) -> anyhow::Result<Option<Pins>> {
                 path.display().to_string(),
                 text.with_context(|| format!("cannot read {}", path.display()))?,
             );
-            Ok(Some(
-                Pins::read(&Source { name, text })
-                    .map_err(|problem| problem.hint("restore it, or remove it to pin everything anew"))?,
-            ))
+            Ok(Some(Pins::read(&Source { name, text }).map_err(
+                |problem| problem.hint("restore it, or remove it to pin everything anew"),
+            )?))
         }
     }
 }
@@ -112,10 +135,14 @@ fn write_lock(path: &Path, pins: &Pins) -> anyhow::Result<()> {
         let path = std::path::absolute(path)?;
         let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
         draft.write_all(pins.render().as_bytes())?;
-        draft.as_file().set_permissions(std::fs::Permissions::from_mode(0o644))?;
+        draft
+            .as_file()
+            .set_permissions(std::fs::Permissions::from_mode(0o644))?;
         io::Result::Ok(draft.persist(&path)?)
     };
-    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+    write()
+        .map(drop)
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn confirm(out: &mut Stdout, question: &str) -> io::Result<bool> {
@@ -125,6 +152,11 @@ fn confirm(out: &mut Stdout, question: &str) -> io::Result<bool> {
     if out.is_closed() && io::stdin().is_terminal() {
         return Ok(false);
     }
-    let answer = io::stdin().lock().lines().next().transpose()?.unwrap_or_default();
+    let answer = io::stdin()
+        .lock()
+        .lines()
+        .next()
+        .transpose()?
+        .unwrap_or_default();
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

@@ -10,8 +10,16 @@ use super::hints::{all_hints, title};
 
 pub(super) const DEVELOPMENT_KEY: &str = "dev-key.pem";
 /// A tool that only reads may still read what nobody should.
-const SENSITIVE_WORDS: [&str; 8] =
-    ["env", "environment", "secret", "secrets", "credential", "credentials", "password", "token"];
+const SENSITIVE_WORDS: [&str; 8] = [
+    "env",
+    "environment",
+    "secret",
+    "secrets",
+    "credential",
+    "credentials",
+    "password",
+    "token",
+];
 
 pub(super) struct Scaffold<'a> {
     pub(super) name: &'a str,
@@ -74,12 +82,17 @@ servers:
         let (mut allowed, mut held_back, hints) = (Vec::new(), Vec::new(), all_hints(pins));
         for tool in pins.section(Section::Tools).values() {
             let name = tool.name();
-            let is_plain =
-                name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-./".contains(letter));
-            let is_suspect =
-                hints.iter().any(|(about, _)| *about == title(Section::Tools, name)) || !is_plain;
-            let is_sensitive =
-                name.to_lowercase().split(['_', '-', '.', '/']).any(|word| SENSITIVE_WORDS.contains(&word));
+            let is_plain = name
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || "_-./".contains(letter));
+            let is_suspect = hints
+                .iter()
+                .any(|(about, _)| *about == title(Section::Tools, name))
+                || !is_plain;
+            let is_sensitive = name
+                .to_lowercase()
+                .split(['_', '-', '.', '/'])
+                .any(|word| SENSITIVE_WORDS.contains(&word));
             match () {
                 () if is_suspect => held_back.push((tool, "worth a second look")),
                 () if !tool.hint("readOnlyHint") => held_back.push((tool, "not marked read-only")),
@@ -99,14 +112,19 @@ servers:
             text.push_str(
                 "  - name: read-only-tools\n    effect: allow\n    scopes: [tools:read]\n    tools:\n",
             );
-            allowed.iter().for_each(|tool| text.push_str(&format!("      - {}\n", quoted(tool.name()))));
+            allowed
+                .iter()
+                .for_each(|tool| text.push_str(&format!("      - {}\n", quoted(tool.name()))));
         }
         if !held_back.is_empty() {
             text.push_str(
                 "\n  # - name: other-tools\n  #   effect: allow\n  #   scopes: [tools:write]\n  #   tools:\n",
             );
             held_back.iter().for_each(|(tool, why)| {
-                text.push_str(&format!("  #     - {}    # {why}\n", quoted(&visible(tool.name()))))
+                text.push_str(&format!(
+                    "  #     - {}    # {why}\n",
+                    quoted(&visible(tool.name()))
+                ))
             });
         }
         text + "\nrate_limits:\n  - { name: per-agent, rate: 120/min, burst: 30 }\n"
@@ -118,18 +136,33 @@ servers:
             let tool = quoted(&visible(tool));
             text.push_str(&format!("  - name: {name}\n    caller: {caller}\n    tool: {tool}\n    args: {arguments}\n    expect: {expect}\n\n"));
         };
-        if let Some((tool, arguments)) =
-            allowed.iter().find_map(|tool| Some((tool.name(), sample_arguments(tool)?)))
+        if let Some((tool, arguments)) = allowed
+            .iter()
+            .find_map(|tool| Some((tool.name(), sample_arguments(tool)?)))
         {
-            case("a reader may use a read-only tool", "reader", tool, &arguments, "allow");
+            case(
+                "a reader may use a read-only tool",
+                "reader",
+                tool,
+                &arguments,
+                "allow",
+            );
         }
         if let Some(tool) = allowed.first() {
-            case("a caller with no scope is asked for it", "{}", tool.name(), "{}", "insufficient_scope");
+            case(
+                "a caller with no scope is asked for it",
+                "{}",
+                tool.name(),
+                "{}",
+                "insufficient_scope",
+            );
         }
         case(
             "any other tool is denied",
             "reader",
-            held_back.first().map_or("another_tool", |(tool, _)| tool.name()),
+            held_back
+                .first()
+                .map_or("another_tool", |(tool, _)| tool.name()),
             "{}",
             "policy_denied",
         );
@@ -141,7 +174,11 @@ servers:
 fn sample_arguments(tool: &Definition) -> Option<String> {
     let schema = tool.json().get("inputSchema")?;
     let sample = |name: Value<'_>| {
-        let sample = match schema.at(&["properties", &name.text()?, "type"])?.text()?.as_ref() {
+        let sample = match schema
+            .at(&["properties", &name.text()?, "type"])?
+            .text()?
+            .as_ref()
+        {
             "string" => "\"example\"",
             "number" | "integer" => "1",
             "boolean" => "true",
@@ -149,7 +186,11 @@ fn sample_arguments(tool: &Definition) -> Option<String> {
         };
         Some(format!("{}: {sample}", quoted(&name.text()?)))
     };
-    let members: Vec<_> =
-        schema.get("required").into_iter().flat_map(Value::elements).map(sample).collect::<Option<_>>()?;
+    let members: Vec<_> = schema
+        .get("required")
+        .into_iter()
+        .flat_map(Value::elements)
+        .map(sample)
+        .collect::<Option<_>>()?;
     Some(format!("{{{}}}", members.join(", "))).filter(|arguments| tool.takes(arguments))
 }

@@ -22,7 +22,10 @@ pub(crate) enum FileKind {
 impl FileKind {
     /// Where `init` puts this schema.
     pub(super) fn path(self) -> String {
-        format!("{FOLDER}/{}.json", self.to_possible_value().unwrap_or_default().get_name())
+        format!(
+            "{FOLDER}/{}.json",
+            self.to_possible_value().unwrap_or_default().get_name()
+        )
     }
 
     /// `text`, below the line that tells an editor of this schema.

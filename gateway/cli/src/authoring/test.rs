@@ -39,11 +39,17 @@ struct Outcome {
 
 impl Outcome {
     fn failure(&self) -> Option<String> {
-        let by =
-            |rule: &Option<String>| rule.as_ref().map(|rule| format!(" by `{rule}`")).unwrap_or_default();
+        let by = |rule: &Option<String>| {
+            rule.as_ref()
+                .map(|rule| format!(" by `{rule}`"))
+                .unwrap_or_default()
+        };
         let (case, verdict) = (&self.case, &self.verdict);
         (!case.is_met_by(verdict)).then(|| {
-            let why = self.denial.as_ref().map(|denial| format!(": {}", visible(&denial.message())));
+            let why = self
+                .denial
+                .as_ref()
+                .map(|denial| format!(": {}", visible(&denial.message())));
             format!(
                 "expected {}{}, got {}{}{}",
                 case.expect,
@@ -69,11 +75,21 @@ fn case_files(config: &Path, server: &ServerConfig) -> anyhow::Result<Vec<Source
         path => path.with_extension("test.yaml"),
     };
     let read = |path: PathBuf| match std::fs::read_to_string(&path) {
-        Ok(text) => Some(Ok(Source { name: path.display().to_string(), text })),
+        Ok(text) => Some(Ok(Source {
+            name: path.display().to_string(),
+            text,
+        })),
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => Some(Err(error).with_context(|| format!("cannot read {}", path.display()))),
     };
-    server.policy_sources.iter().map(beside).collect::<BTreeSet<_>>().into_iter().filter_map(read).collect()
+    server
+        .policy_sources
+        .iter()
+        .map(beside)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .filter_map(read)
+        .collect()
 }
 
 fn run_suite<'c>(config: &Path, server: &'c ServerConfig) -> anyhow::Result<Suite<'c>> {
@@ -87,13 +103,22 @@ fn run_suite<'c>(config: &Path, server: &'c ServerConfig) -> anyhow::Result<Suit
             });
             let (verdict, denial) =
                 judged.unwrap_or_else(|denial| (Verdict::of(&Err(denial.clone())), Some(denial)));
-            outcomes.push(Outcome { file: source.name.clone(), case, verdict, denial });
+            outcomes.push(Outcome {
+                file: source.name.clone(),
+                case,
+                verdict,
+                denial,
+            });
         }
     }
     Ok(Suite {
         server: &server.name,
         outcomes,
-        unreached: server.policy.rule_names().filter(|rule| !reached.contains(*rule)).collect(),
+        unreached: server
+            .policy
+            .rule_names()
+            .filter(|rule| !reached.contains(*rule))
+            .collect(),
     })
 }
 
@@ -110,22 +135,41 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     );
     let mut out = BufWriter::new(stdout());
     suites.iter().try_for_each(|suite| {
-        if options.json { print_json(&mut out, suite) } else { print(&mut out, suite) }
+        if options.json {
+            print_json(&mut out, suite)
+        } else {
+            print(&mut out, suite)
+        }
     })?;
-    let failed = outcomes().filter(|outcome| outcome.failure().is_some()).count();
+    let failed = outcomes()
+        .filter(|outcome| outcome.failure().is_some())
+        .count();
     if !options.json {
-        writeln!(out, "\n{} passed, {failed} failed", outcomes().count() - failed)?;
+        writeln!(
+            out,
+            "\n{} passed, {failed} failed",
+            outcomes().count() - failed
+        )?;
     }
     out.flush()?;
     if let Some(path) = &options.junit {
-        std::fs::write(path, junit(&suites)?).with_context(|| format!("cannot write {}", path.display()))?;
+        std::fs::write(path, junit(&suites)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(exit_code(failed == 0))
 }
 
 fn print(out: &mut impl Write, suite: &Suite<'_>) -> io::Result<()> {
-    writeln!(out, "{}: {}", suite.server, counted(suite.outcomes.len(), "case"))?;
-    for (outcome, failure) in suite.outcomes.iter().filter_map(|outcome| Some((outcome, outcome.failure()?)))
+    writeln!(
+        out,
+        "{}: {}",
+        suite.server,
+        counted(suite.outcomes.len(), "case")
+    )?;
+    for (outcome, failure) in suite
+        .outcomes
+        .iter()
+        .filter_map(|outcome| Some((outcome, outcome.failure()?)))
     {
         writeln!(
             out,
@@ -142,27 +186,57 @@ fn print(out: &mut impl Write, suite: &Suite<'_>) -> io::Result<()> {
     }
 }
 
-fn print_json(out: &mut impl Write, Suite { server, outcomes, unreached }: &Suite<'_>) -> io::Result<()> {
-    for outcome @ Outcome { file, case, verdict, .. } in outcomes {
+fn print_json(
+    out: &mut impl Write,
+    Suite {
+        server,
+        outcomes,
+        unreached,
+    }: &Suite<'_>,
+) -> io::Result<()> {
+    for outcome @ Outcome {
+        file,
+        case,
+        verdict,
+        ..
+    } in outcomes
+    {
         let line = json!({
             "server": server, "case": case.name, "file": file, "line": case.line, "passed": outcome.failure().is_none(),
             "expected": case.expect, "decision": verdict.decision, "rule": verdict.rule,
         });
         writeln!(out, "{line}")?;
     }
-    unreached.iter().try_for_each(|rule| writeln!(out, "{}", json!({ "server": server, "unreached": rule })))
+    unreached
+        .iter()
+        .try_for_each(|rule| writeln!(out, "{}", json!({ "server": server, "unreached": rule })))
 }
 
 fn junit(suites: &[Suite<'_>]) -> Result<String, std::fmt::Error> {
     let escaped = |text: &str| {
-        visible(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+        visible(text)
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+            .replace('"', "&quot;")
     };
     let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
-    for Suite { server, outcomes, .. } in suites {
+    for Suite {
+        server, outcomes, ..
+    } in suites
+    {
         let failures = outcomes.iter().filter_map(Outcome::failure).count();
-        writeln!(xml, r#"  <testsuite name="{server}" tests="{}" failures="{failures}">"#, outcomes.len())?;
+        writeln!(
+            xml,
+            r#"  <testsuite name="{server}" tests="{}" failures="{failures}">"#,
+            outcomes.len()
+        )?;
         for outcome in outcomes {
-            let (name, file, line) = (escaped(&outcome.case.name), escaped(&outcome.file), outcome.case.line);
+            let (name, file, line) = (
+                escaped(&outcome.case.name),
+                escaped(&outcome.file),
+                outcome.case.line,
+            );
             let failure = outcome
                 .failure()
                 .map(|text| format!(r#"<failure message="{}"/>"#, escaped(&text)))

@@ -65,7 +65,8 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     writeln!(
         io::stdout(),
         "{}",
-        key.sign("at+jwt", &persona.claims_json()).context("the token cannot be signed")?
+        key.sign("at+jwt", &persona.claims_json())
+            .context("the token cannot be signed")?
     )?;
     Ok(ExitCode::SUCCESS)
 }

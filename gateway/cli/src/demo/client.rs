@@ -31,15 +31,32 @@ impl Stage {
             .header("MCP-Protocol-Version", VERSION)
             .header("Mcp-Method", "tools/call")
             .header("Mcp-Name", tool);
-        let response = token.into_iter().fold(request, reqwest::RequestBuilder::bearer_auth).send().await?;
-        let challenge = response.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok());
-        let (status, challenge) = (response.status().as_u16(), challenge.unwrap_or_default().to_owned());
+        let response = token
+            .into_iter()
+            .fold(request, reqwest::RequestBuilder::bearer_auth)
+            .send()
+            .await?;
+        let challenge = response
+            .headers()
+            .get("WWW-Authenticate")
+            .and_then(|value| value.to_str().ok());
+        let (status, challenge) = (
+            response.status().as_u16(),
+            challenge.unwrap_or_default().to_owned(),
+        );
         let mut body = response.bytes().await?;
         let (whole, mut splitter) = (serde_json::from_slice(&body).ok(), Splitter::default());
         let events = std::iter::from_fn(|| splitter.next(&mut body));
-        let message =
-            whole.or_else(|| events.filter_map(|event| serde_json::from_slice(&event.data()).ok()).last());
-        Ok(Reply { status, challenge, message: message.unwrap_or_default() })
+        let message = whole.or_else(|| {
+            events
+                .filter_map(|event| serde_json::from_slice(&event.data()).ok())
+                .last()
+        });
+        Ok(Reply {
+            status,
+            challenge,
+            message: message.unwrap_or_default(),
+        })
     }
 }
 
@@ -50,9 +67,12 @@ impl Reply {
 
     /// The gateway's reason for refusing, or else whether the tool ran.
     pub(super) fn reason(&self) -> &str {
-        let refusal = ["/error/data/reason", "/result/_meta/mcp-pep~1refusal/reason"]
-            .into_iter()
-            .find_map(|at| self.text(at));
+        let refusal = [
+            "/error/data/reason",
+            "/result/_meta/mcp-pep~1refusal/reason",
+        ]
+        .into_iter()
+        .find_map(|at| self.text(at));
         let ran = self
             .message
             .get("result")
@@ -62,6 +82,9 @@ impl Reply {
 
     pub(super) fn explanation(&self) -> &str {
         let places = ["/error/message", "/result/content/0/text"];
-        places.into_iter().find_map(|at| self.text(at)).unwrap_or(&self.challenge)
+        places
+            .into_iter()
+            .find_map(|at| self.text(at))
+            .unwrap_or(&self.challenge)
     }
 }

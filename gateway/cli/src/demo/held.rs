@@ -23,21 +23,42 @@ pub(super) struct HeldPayment {
 impl HeldPayment {
     /// Takes the link in `reply`, and tells whether it is a new one.
     pub(super) fn follow(&mut self, reply: &Reply) -> bool {
-        let fresh = reply.text("/error/data/approval_url").filter(|link| *link != self.link);
+        let fresh = reply
+            .text("/error/data/approval_url")
+            .filter(|link| *link != self.link);
         fresh.map(|link| link.clone_into(&mut self.link)).is_some()
     }
 
     pub(super) async fn repeat(&self, stage: &Stage) -> anyhow::Result<Reply> {
-        stage.call(&stage.url("finance"), Some(&self.token), "issue_payment", &payment(AMOUNT.into())).await
+        stage
+            .call(
+                &stage.url("finance"),
+                Some(&self.token),
+                "issue_payment",
+                &payment(AMOUNT.into()),
+            )
+            .await
     }
 
     /// By the server's own list.
     pub(super) async fn times_paid(&self, stage: &Stage) -> anyhow::Result<usize> {
-        let reply = stage.call(&stage.url("finance"), Some(&self.token), "list_payments", &json!({})).await?;
-        let Some(Value::Array(payments)) = reply.message.pointer("/result/structuredContent/payments") else {
+        let reply = stage
+            .call(
+                &stage.url("finance"),
+                Some(&self.token),
+                "list_payments",
+                &json!({}),
+            )
+            .await?;
+        let Some(Value::Array(payments)) =
+            reply.message.pointer("/result/structuredContent/payments")
+        else {
             anyhow::bail!("the payments cannot be listed: {}", reply.explanation());
         };
-        Ok(payments.iter().filter(|paid| paid.get("amount").is_some_and(|amount| amount == AMOUNT)).count())
+        Ok(payments
+            .iter()
+            .filter(|paid| paid.get("amount").is_some_and(|amount| amount == AMOUNT))
+            .count())
     }
 
     pub(super) async fn repeat_until_settled(mut self, stage: &Stage) -> anyhow::Result<()> {
@@ -48,12 +69,23 @@ impl HeldPayment {
                 break reply;
             }
             if self.follow(&reply) {
-                writeln!(stdout(), "The agent had to ask anew. Its link is now:\n\n  {}\n", self.link)?;
+                writeln!(
+                    stdout(),
+                    "The agent had to ask anew. Its link is now:\n\n  {}\n",
+                    self.link
+                )?;
             }
         };
-        let verdict = if reply.reason() == "done" { "Approved and paid" } else { "Not paid" };
+        let verdict = if reply.reason() == "done" {
+            "Approved and paid"
+        } else {
+            "Not paid"
+        };
         writeln!(stdout(), "{verdict}: {}", visible(reply.explanation()))?;
         let count = counted(self.times_paid(stage).await?, "payment");
-        Ok(writeln!(stdout(), "The server has {count} of {AMOUNT}. The agent has stopped asking.")?)
+        Ok(writeln!(
+            stdout(),
+            "The server has {count} of {AMOUNT}. The agent has stopped asking."
+        )?)
     }
 }

@@ -48,12 +48,27 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 async fn invite(stage: &Stage, held: &HeldPayment) -> anyhow::Result<()> {
-    let (health, finance, pid) = (stage.url("health"), stage.url("finance"), std::process::id());
-    let tutor = stage.token("tutor", "health", "patient/Patient.r patient/Observation.rs").await?;
-    let payer = stage.token("payments-agent", "finance", "payments:write").await?;
+    let (health, finance, pid) = (
+        stage.url("health"),
+        stage.url("finance"),
+        std::process::id(),
+    );
+    let tutor = stage
+        .token(
+            "tutor",
+            "health",
+            "patient/Patient.r patient/Observation.rs",
+        )
+        .await?;
+    let payer = stage
+        .token("payments-agent", "finance", "payments:write")
+        .await?;
     let (config, policy) = (stage.file("gateway.yaml"), stage.file("finance.yaml"));
-    let (config, policy, body) =
-        (config.display(), policy.display(), client::tool_call("issue_payment", &tour::payment(50.into())));
+    let (config, policy, body) = (
+        config.display(),
+        policy.display(),
+        client::tool_call("issue_payment", &tour::payment(50.into())),
+    );
     let program = std::env::current_exe()?;
     let program = program.display();
     writeln!(

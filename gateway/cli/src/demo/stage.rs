@@ -31,12 +31,32 @@ fn clients() -> Vec<DemoClient> {
         scopes: scopes.iter().map(|scope| (*scope).to_owned()).collect(),
         claims: claims.as_object().cloned().unwrap_or_default(),
     };
-    let clinical = ["patient/Patient.r", "patient/Observation.rs", "patient/Observation.c"];
+    let clinical = [
+        "patient/Patient.r",
+        "patient/Observation.rs",
+        "patient/Observation.c",
+    ];
     vec![
-        client("tutor", &clinical, json!({ "sub": "synthetic-student", "patient": "p-001" })),
-        client("payments-agent", &["payments:write"], json!({ "sub": "synthetic-clerk" })),
-        client("looping-agent", &["payments:read"], json!({ "sub": "synthetic-clerk" })),
-        client("manager", &[], json!({ "sub": "synthetic-manager", "roles": ["finance-manager"] })),
+        client(
+            "tutor",
+            &clinical,
+            json!({ "sub": "synthetic-student", "patient": "p-001" }),
+        ),
+        client(
+            "payments-agent",
+            &["payments:write"],
+            json!({ "sub": "synthetic-clerk" }),
+        ),
+        client(
+            "looping-agent",
+            &["payments:read"],
+            json!({ "sub": "synthetic-clerk" }),
+        ),
+        client(
+            "manager",
+            &[],
+            json!({ "sub": "synthetic-manager", "roles": ["finance-manager"] }),
+        ),
     ]
 }
 
@@ -45,7 +65,10 @@ impl Stage {
         let free_port = || TcpListener::bind("127.0.0.1:0");
         let issuer = DemoIssuer::start(free_port().await?, clients())?;
         let (health, finance) = (free_port().await?, free_port().await?);
-        let (health_url, finance_url) = (DemoServer::url_for(&health)?, DemoServer::url_for(&finance)?);
+        let (health_url, finance_url) = (
+            DemoServer::url_for(&health)?,
+            DemoServer::url_for(&finance)?,
+        );
         let config = format!(
             "listen: 127.0.0.1:0
 issuers:
@@ -63,7 +86,10 @@ servers:
             issuer.url()
         );
         let folder = tempfile::Builder::new().prefix("mcp-pep-demo-").tempdir()?;
-        for (name, text) in POLICIES.into_iter().chain([("gateway.yaml", config.as_str())]) {
+        for (name, text) in POLICIES
+            .into_iter()
+            .chain([("gateway.yaml", config.as_str())])
+        {
             std::fs::write(folder.path().join(name), text)?;
         }
         let gateway = Running::start(&folder.path().join("gateway.yaml")).await?;
@@ -96,7 +122,12 @@ servers:
         self.folder.path().join(name)
     }
 
-    pub(super) async fn token(&self, client: &str, server: &str, scope: &str) -> anyhow::Result<String> {
+    pub(super) async fn token(
+        &self,
+        client: &str,
+        server: &str,
+        scope: &str,
+    ) -> anyhow::Result<String> {
         self.token_for(client, &self.url(server), scope).await
     }
 
@@ -106,13 +137,21 @@ servers:
         resource: &str,
         scope: &str,
     ) -> anyhow::Result<String> {
-        let form = [("grant_type", "client_credentials"), ("scope", scope), ("resource", resource)];
+        let form = [
+            ("grant_type", "client_credentials"),
+            ("scope", scope),
+            ("resource", resource),
+        ];
         let request = self
             .http
             .post(format!("{}/token", self.issuer.url()))
             .basic_auth(client, Some(SECRET))
             .form(&form);
         let answer: Value = request.send().await?.error_for_status()?.json().await?;
-        Ok(answer.get("access_token").and_then(Value::as_str).context("the issuer gave no token")?.to_owned())
+        Ok(answer
+            .get("access_token")
+            .and_then(Value::as_str)
+            .context("the issuer gave no token")?
+            .to_owned())
     }
 }

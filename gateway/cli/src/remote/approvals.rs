@@ -55,17 +55,29 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
             return print_requests(remote, remote.call(&["approvals", bare_id(id)], &[], None)?);
         }
     };
-    let requests = remote.call(&["approvals", bare_id(id), verb], &[], Some(json!({ "reason": reason })))?;
+    let requests = remote.call(
+        &["approvals", bare_id(id), verb],
+        &[],
+        Some(json!({ "reason": reason })),
+    )?;
     remote.print(&requests, |out| {
         requests.iter().try_for_each(|request| {
             let outlook = match text(request, "state").as_str() {
                 "pending" => format!("recorded; {} more must approve", text(request, "lacking")),
                 "approved" => {
-                    format!("approved; it runs once if its agent repeats it by {}", text(request, "expires"))
+                    format!(
+                        "approved; it runs once if its agent repeats it by {}",
+                        text(request, "expires")
+                    )
                 }
                 other => other.to_owned(),
             };
-            writeln!(out, "{} on {}: {outlook}", visible(&text(request, "target")), text(request, "server"))
+            writeln!(
+                out,
+                "{} on {}: {outlook}",
+                visible(&text(request, "target")),
+                text(request, "server")
+            )
         })
     })
 }
@@ -77,10 +89,21 @@ fn bare_id(id_or_link: &str) -> &str {
 fn print_requests(remote: &Remote, mut requests: Vec<Value>) -> anyhow::Result<ExitCode> {
     for request in requests.iter_mut().filter(|_| !remote.json) {
         let size = text(request, "arguments_size");
-        if let Some(arguments @ Value::Null) = request.get_mut("arguments").filter(|_| !size.is_empty()) {
+        if let Some(arguments @ Value::Null) =
+            request.get_mut("arguments").filter(|_| !size.is_empty())
+        {
             *arguments = format!("({size} bytes; `approvals show ID` prints them)").into();
         }
     }
-    let columns = ["id", "state", "server", "target", "user", "agent", "expires", "arguments"];
+    let columns = [
+        "id",
+        "state",
+        "server",
+        "target",
+        "user",
+        "agent",
+        "expires",
+        "arguments",
+    ];
     remote.print_table(&requests, columns, "No call waits for you.")
 }

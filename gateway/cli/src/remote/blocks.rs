@@ -25,7 +25,13 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(
-    Options { agent, user, issuer, reason, remote }: &Options,
+    Options {
+        agent,
+        user,
+        issuer,
+        reason,
+        remote,
+    }: &Options,
     blocks: bool,
 ) -> anyhow::Result<ExitCode> {
     let (kind, name) = match (agent, user) {
@@ -34,11 +40,18 @@ pub(crate) fn run(
         (None, None) => {
             anyhow::ensure!(blocks, "name an --agent or a --user");
             let columns = ["kind", "name", "issuer", "by", "time", "reason"];
-            return remote.print_table(&remote.call(&["blocks"], &[], None)?, columns, "Nobody is blocked.");
+            return remote.print_table(
+                &remote.call(&["blocks"], &[], None)?,
+                columns,
+                "Nobody is blocked.",
+            );
         }
     };
-    let (path, done): (&[&str], _) =
-        if blocks { (&["blocks"], "blocked") } else { (&["blocks", "remove"], "unblocked") };
+    let (path, done): (&[&str], _) = if blocks {
+        (&["blocks"], "blocked")
+    } else {
+        (&["blocks", "remove"], "unblocked")
+    };
     let changed = remote.call(
         path,
         &[],

@@ -60,7 +60,10 @@ impl Whose {
         let named = [("user", &self.user), ("agent", &self.agent)]
             .into_iter()
             .filter_map(|(name, value)| Some(Ok((name, value.as_deref()?))));
-        let others = self.parts.iter().map(|part| part.split_once('=').context("--key takes NAME=VALUE"));
+        let others = self
+            .parts
+            .iter()
+            .map(|part| part.split_once('=').context("--key takes NAME=VALUE"));
         named
             .chain(others)
             .map(|part| part.map(|(name, value)| (name.to_owned(), value.to_owned())))
@@ -75,14 +78,32 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
                 .into_iter()
                 .filter_map(|(key, value)| Some((key.to_owned(), value.clone()?)));
             let query: Vec<_> = named.chain(whose.key()?).collect();
-            let columns = ["server", "budget", "spent", "remaining", "max", "next_return", "key"];
-            remote.print_table(&remote.call(&["budgets"], &query, None)?, columns, "Nothing has been spent.")
+            let columns = [
+                "server",
+                "budget",
+                "spent",
+                "remaining",
+                "max",
+                "next_return",
+                "key",
+            ];
+            remote.print_table(
+                &remote.call(&["budgets"], &query, None)?,
+                columns,
+                "Nothing has been spent.",
+            )
         }
-        Command::Reset { name, whose, reason } => {
-            let body =
-                json!({ "budget": name, "server": whose.server, "key": whose.key()?, "reason": reason });
-            let (accounts, headers) = remote.call_for_headers(&["budgets", "reset"], &[], Some(body))?;
-            let total = headers.get("x-total-count").and_then(|count| count.to_str().ok()?.parse().ok());
+        Command::Reset {
+            name,
+            whose,
+            reason,
+        } => {
+            let body = json!({ "budget": name, "server": whose.server, "key": whose.key()?, "reason": reason });
+            let (accounts, headers) =
+                remote.call_for_headers(&["budgets", "reset"], &[], Some(body))?;
+            let total = headers
+                .get("x-total-count")
+                .and_then(|count| count.to_str().ok()?.parse().ok());
             let unlisted = total.unwrap_or(0_usize).saturating_sub(accounts.len());
             let line = |account| {
                 format!(
@@ -93,9 +114,15 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
                 )
             };
             remote.print(&accounts, |out| {
-                accounts.iter().try_for_each(|account| writeln!(out, "{}", visible(&line(account))))?;
+                accounts
+                    .iter()
+                    .try_for_each(|account| writeln!(out, "{}", visible(&line(account))))?;
                 if unlisted > 0 {
-                    writeln!(out, "{name}: also reset {}", counted(unlisted, "other account"))?;
+                    writeln!(
+                        out,
+                        "{name}: also reset {}",
+                        counted(unlisted, "other account")
+                    )?;
                 }
                 Ok(())
             })

@@ -24,7 +24,12 @@ const NO_ANSWER: &str = "the gateway did not answer, so the change may or may no
 #[command(next_help_heading = "Gateway (with a token for <URL>/console in MCP_PEP_TOKEN)")]
 pub(crate) struct Remote {
     /// The gateway's public URL
-    #[arg(long, global = true, env = "MCP_PEP_URL", default_value = "http://127.0.0.1:8080")]
+    #[arg(
+        long,
+        global = true,
+        env = "MCP_PEP_URL",
+        default_value = "http://127.0.0.1:8080"
+    )]
     url: Url,
     /// Trust this authority's certificates, in PEM, instead of the system's
     #[arg(long, global = true, value_name = "FILE")]
@@ -39,8 +44,9 @@ pub(crate) struct Remote {
 
 impl Remote {
     fn client(&self) -> anyhow::Result<Client> {
-        let read =
-            |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let read = |path: &PathBuf| {
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+        };
         let mut builder = Client::builder()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
@@ -65,7 +71,8 @@ impl Remote {
         query: &[(String, String)],
         body: Option<Value>,
     ) -> anyhow::Result<Vec<Value>> {
-        self.call_for_headers(path, query, body).map(|(items, _)| items)
+        self.call_for_headers(path, query, body)
+            .map(|(items, _)| items)
     }
 
     /// Also returns the headers of the last page.
@@ -76,9 +83,15 @@ impl Remote {
         body: Option<Value>,
     ) -> anyhow::Result<(Vec<Value>, HeaderMap)> {
         let mut url = self.url.clone();
-        url.set_path(self.url.path().trim_end_matches('/').trim_end_matches("/console"));
-        let token = std::env::var(TOKEN_VARIABLE)
-            .with_context(|| format!("set {TOKEN_VARIABLE} to a token for the gateway's /console"))?;
+        url.set_path(
+            self.url
+                .path()
+                .trim_end_matches('/')
+                .trim_end_matches("/console"),
+        );
+        let token = std::env::var(TOKEN_VARIABLE).with_context(|| {
+            format!("set {TOKEN_VARIABLE} to a token for the gateway's /console")
+        })?;
         url.path_segments_mut()
             .ok()
             .context("--url must be an http or https URL")?
@@ -94,18 +107,29 @@ impl Remote {
                     Some(body) => client.post(url.clone()).json(body),
                     None => client.get(url.clone()),
                 };
-                let response = request.bearer_auth(token.trim()).send().await.map_err(|error| {
-                    let is_uncertain = body.is_some() && !error.is_connect();
-                    let context = if is_uncertain { NO_ANSWER } else { "cannot reach the gateway" };
-                    anyhow::Error::new(error).context(context)
-                })?;
+                let response = request
+                    .bearer_auth(token.trim())
+                    .send()
+                    .await
+                    .map_err(|error| {
+                        let is_uncertain = body.is_some() && !error.is_connect();
+                        let context = if is_uncertain {
+                            NO_ANSWER
+                        } else {
+                            "cannot reach the gateway"
+                        };
+                        anyhow::Error::new(error).context(context)
+                    })?;
                 let (status, headers) = (response.status(), response.headers().clone());
                 match response.json::<Value>().await.ok() {
                     Some(Value::Array(page)) if status.is_success() => items.extend(page),
                     Some(item) if status.is_success() => items.push(item),
                     Some(refusal) => anyhow::bail!("{}", visible(&text(&refusal, "error"))),
                     None => {
-                        anyhow::bail!("{} answered {status}, and not as a gateway's console does", self.url)
+                        anyhow::bail!(
+                            "{} answered {status}, and not as a gateway's console does",
+                            self.url
+                        )
                     }
                 }
                 match query_of_next_page(&headers) {
@@ -143,13 +167,22 @@ impl Remote {
             .chain(items.iter().map(|item| columns.map(|key| text(item, key))))
             .collect();
         self.print(items, |out| {
-            if items.is_empty() { writeln!(out, "{none}") } else { crate::output::table(out, &rows) }
+            if items.is_empty() {
+                writeln!(out, "{none}")
+            } else {
+                crate::output::table(out, &rows)
+            }
         })
     }
 }
 
 fn query_of_next_page(headers: &HeaderMap) -> Option<&str> {
-    headers.get(LINK)?.to_str().ok()?.strip_prefix("<?")?.strip_suffix(">; rel=\"next\"")
+    headers
+        .get(LINK)?
+        .to_str()
+        .ok()?
+        .strip_prefix("<?")?
+        .strip_suffix(">; rel=\"next\"")
 }
 
 fn text(item: &Value, key: &str) -> String {

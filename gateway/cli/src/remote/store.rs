@@ -26,7 +26,16 @@ enum Command {
 
 pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitCode> {
     let Command::AcceptLoss { reason } = command;
-    let accepted = remote.call(&["store", "accept-loss"], &[], Some(json!({ "reason": reason })))?;
-    let blocks: String = accepted.iter().map(|accepted| text(accepted, "blocks")).collect();
-    remote.print(&accepted, |out| writeln!(out, "accepted the loss; blocks still in force: {blocks}"))
+    let accepted = remote.call(
+        &["store", "accept-loss"],
+        &[],
+        Some(json!({ "reason": reason })),
+    )?;
+    let blocks: String = accepted
+        .iter()
+        .map(|accepted| text(accepted, "blocks"))
+        .collect();
+    remote.print(&accepted, |out| {
+        writeln!(out, "accepted the loss; blocks still in force: {blocks}")
+    })
 }

@@ -11,7 +11,14 @@ pub(crate) fn shown(root: Root, value: &Value<'_>) -> String {
     match value {
         Value::Text(text) => quoted(text),
         Value::List(_) => {
-            format!("[{}]", value.each().map(|item| shown(root, &item)).collect::<Vec<_>>().join(", "))
+            format!(
+                "[{}]",
+                value
+                    .each()
+                    .map(|item| shown(root, &item))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         Value::Number(minutes) if root == Root::Time => {
             let minutes: u32 = minutes.to_string().parse().unwrap_or_default();
@@ -59,18 +66,36 @@ impl fmt::Display for Test {
             out,
             "{quantifier}{} {}",
             self.path.as_str(),
-            self.operators.iter().map(operator).collect::<Vec<_>>().join(", ")
+            self.operators
+                .iter()
+                .map(operator)
+                .collect::<Vec<_>>()
+                .join(", ")
         )?;
-        self.default.iter().try_for_each(|default| write!(out, " (default {})", constant(default)))?;
-        let notes =
-            [(self.optional, "optional"), (self.as_number, "as a number"), (self.ignore_case, "in any case")];
-        notes.iter().filter(|(applies, _)| *applies).try_for_each(|(_, note)| write!(out, " ({note})"))
+        self.default
+            .iter()
+            .try_for_each(|default| write!(out, " (default {})", constant(default)))?;
+        let notes = [
+            (self.optional, "optional"),
+            (self.as_number, "as a number"),
+            (self.ignore_case, "in any case"),
+        ];
+        notes
+            .iter()
+            .filter(|(applies, _)| *applies)
+            .try_for_each(|(_, note)| write!(out, " ({note})"))
     }
 }
 
 impl fmt::Display for Condition {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined = |parts: &[Self], word| parts.iter().map(Self::to_string).collect::<Vec<_>>().join(word);
+        let joined = |parts: &[Self], word| {
+            parts
+                .iter()
+                .map(Self::to_string)
+                .collect::<Vec<_>>()
+                .join(word)
+        };
         match self {
             Self::AllOf(parts) => out.write_str(&joined(parts, " and ")),
             Self::AnyOf(parts) => write!(out, "({})", joined(parts, " or ")),

@@ -46,22 +46,33 @@ impl TextTest<'_> {
     }
 
     fn holds_on_unix(self, text: &str) -> bool {
-        let is_resolved = !text.split('/').enumerate().any(|(at, segment)| match segment {
-            "" => at > 0,
-            _ => matches!(segment, "." | ".."),
-        });
+        let is_resolved = !text
+            .split('/')
+            .enumerate()
+            .any(|(at, segment)| match segment {
+                "" => at > 0,
+                _ => matches!(segment, "." | ".."),
+            });
         is_resolved || self.holds_as_path(text, "")
     }
 
     fn holds_on_windows(self, text: &str) -> bool {
         let drive = drive(text);
-        let has_backslash = text.contains('\\') && (starts_as_path(text) || has_parent_segment(text));
+        let has_backslash =
+            text.contains('\\') && (starts_as_path(text) || has_parent_segment(text));
         if drive.is_empty() && !has_backslash {
             return true;
         }
         let matches = |path: &str| (self.matches)(path) || (self.matches)(&path.replace('/', "\\"));
-        let path = text.get(drive.len()..).unwrap_or_default().replace('\\', "/");
-        TextTest { matches: &matches, ..self }.holds_as_path(&path, drive)
+        let path = text
+            .get(drive.len()..)
+            .unwrap_or_default()
+            .replace('\\', "/");
+        TextTest {
+            matches: &matches,
+            ..self
+        }
+        .holds_as_path(&path, drive)
     }
 
     fn holds_as_path(self, text: &str, drive: &str) -> bool {
@@ -88,7 +99,9 @@ impl TextTest<'_> {
         } else {
             &[""]
         };
-        let is_match = roots.iter().any(|root| resolved.matches(&format!("{drive}{root}"), "", self.matches));
+        let is_match = roots
+            .iter()
+            .any(|root| resolved.matches(&format!("{drive}{root}"), "", self.matches));
         is_match == self.as_written
     }
 
@@ -113,10 +126,14 @@ impl TextTest<'_> {
             path = path.replace(separator, "/");
         }
         let resolved = Resolved::of(&path);
-        let matches =
-            |url: &str| (self.matches)(url) || (self.matches)(&percent_decode_str(url).decode_utf8_lossy());
+        let matches = |url: &str| {
+            (self.matches)(url) || (self.matches)(&percent_decode_str(url).decode_utf8_lossy())
+        };
         let roots = [&format!("{origin}/"), "file:///", "/"];
-        roots.iter().any(|root| resolved.matches(root, "", &matches)) == self.as_written
+        roots
+            .iter()
+            .any(|root| resolved.matches(root, "", &matches))
+            == self.as_written
     }
 }
 
@@ -133,14 +150,21 @@ struct Resolved {
 impl Resolved {
     fn of(text: &str) -> Self {
         let is_folder = matches!(text.rsplit('/').next(), Some("" | "." | ".."));
-        let mut resolved = Self { path: String::new(), is_folder, removes_any: false, removes_first: false };
+        let mut resolved = Self {
+            path: String::new(),
+            is_folder,
+            removes_any: false,
+            removes_first: false,
+        };
         let mut depth = 0_usize;
         for segment in text.split('/') {
             match segment {
                 "" | "." => {}
                 ".." if depth > 0 => {
                     depth -= 1;
-                    resolved.path.truncate(resolved.path.rfind('/').unwrap_or(0));
+                    resolved
+                        .path
+                        .truncate(resolved.path.rfind('/').unwrap_or(0));
                     resolved.removes_any = true;
                     resolved.removes_first |= depth == 0;
                 }
@@ -163,7 +187,9 @@ impl Resolved {
             return matches(".");
         }
         matches(&[root, &self.path, query].concat())
-            || (self.is_folder && !self.path.is_empty() && matches(&[root, &self.path, "/", query].concat()))
+            || (self.is_folder
+                && !self.path.is_empty()
+                && matches(&[root, &self.path, "/", query].concat()))
     }
 }
 
@@ -186,7 +212,10 @@ impl<'a> RelativePath<'a> {
         if text.starts_with('/') {
             return None;
         }
-        while let Some(rest) = ["./", "../", "~/"].iter().find_map(|start| text.strip_prefix(start)) {
+        while let Some(rest) = ["./", "../", "~/"]
+            .iter()
+            .find_map(|start| text.strip_prefix(start))
+        {
             text = rest;
         }
         Some(Self(text))
@@ -202,7 +231,8 @@ impl<'a> RelativePath<'a> {
             let tail = operand.get(at + 1..).unwrap_or_default();
             if !tail.is_empty()
                 && let Some(rest) = self.0.strip_prefix(tail)
-                && (rest.is_empty() || (may_continue && (tail.ends_with('/') || rest.starts_with('/'))))
+                && (rest.is_empty()
+                    || (may_continue && (tail.ends_with('/') || rest.starts_with('/'))))
             {
                 return true;
             }
@@ -216,7 +246,9 @@ impl<'a> RelativePath<'a> {
 
     /// Whether it may match once it is resolved from one of the folders that the expression spells out.
     pub(super) fn may_match_regex(self, regex: &Regex) -> bool {
-        let Some((_, after_root)) = regex.as_str().split_once('/') else { return false };
+        let Some((_, after_root)) = regex.as_str().split_once('/') else {
+            return false;
+        };
         if self.0.len() > MAX_PATH_BYTES || first_segment(self.0).contains(char::is_whitespace) {
             return false;
         }
@@ -238,7 +270,10 @@ impl<'a> RelativePath<'a> {
 /// Whether an operand is a path that starts at some folder. The limit on its length also bounds
 /// the work of comparing two arguments.
 pub(super) fn is_rooted(operand: &str) -> bool {
-    operand.len() <= MAX_PATH_BYTES && ["/", "./", "~/"].iter().any(|root| operand.starts_with(root))
+    operand.len() <= MAX_PATH_BYTES
+        && ["/", "./", "~/"]
+            .iter()
+            .any(|root| operand.starts_with(root))
 }
 
 /// A URL's scheme and authority, and what follows them.
@@ -259,19 +294,24 @@ fn split_url(text: &str) -> Option<(&str, &str)> {
 }
 
 fn has_file_scheme(text: &str) -> bool {
-    text.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:"))
+    text.get(..5)
+        .is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:"))
 }
 
 /// `C:` in `C:\a` or `C:/a`, and otherwise nothing.
 fn drive(text: &str) -> &str {
     match text.as_bytes() {
-        [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic() => text.get(..2).unwrap_or_default(),
+        [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic() => {
+            text.get(..2).unwrap_or_default()
+        }
         _ => "",
     }
 }
 
 fn first_segment(text: &str) -> &str {
-    text.split(['/', '\\']).find(|segment| !segment.is_empty()).unwrap_or_default()
+    text.split(['/', '\\'])
+        .find(|segment| !segment.is_empty())
+        .unwrap_or_default()
 }
 
 /// A space in the first segment suggests prose, as in `/ask what is https://example.com`.

@@ -22,8 +22,17 @@ use regex::RegexBuilder;
 
 /// The standards define these claims as one string. An issuer may send any other as a list, and as
 /// a string where that list has one element.
-const STRING_CLAIMS: [&str; 9] =
-    ["sub", "iss", "scope", "scp", "client_id", "azp", "email", "name", "preferred_username"];
+const STRING_CLAIMS: [&str; 9] = [
+    "sub",
+    "iss",
+    "scope",
+    "scp",
+    "client_id",
+    "azp",
+    "email",
+    "name",
+    "preferred_username",
+];
 
 #[derive(Debug)]
 pub(crate) enum Condition {
@@ -54,8 +63,12 @@ impl Condition {
     /// `wanted` is the value that does the caller no harm: true in an allow, false in a deny.
     pub(crate) fn judge<'a>(&'a self, facts: &Facts<'a>, wanted: bool) -> Truth<'a> {
         match self {
-            Self::AllOf(parts) => Truth::all(parts.iter().map(|part| part.judge(facts, wanted)), wanted),
-            Self::AnyOf(parts) => Truth::any(parts.iter().map(|part| part.judge(facts, wanted)), wanted),
+            Self::AllOf(parts) => {
+                Truth::all(parts.iter().map(|part| part.judge(facts, wanted)), wanted)
+            }
+            Self::AnyOf(parts) => {
+                Truth::any(parts.iter().map(|part| part.judge(facts, wanted)), wanted)
+            }
             Self::Not(part) => !part.judge(facts, !wanted),
             Self::Test(test) => test.judge(facts, wanted),
         }
@@ -63,7 +76,9 @@ impl Condition {
 
     pub(crate) fn visit_tests<'a>(&'a self, visit: &mut impl FnMut(&'a Test)) {
         match self {
-            Self::AllOf(parts) | Self::AnyOf(parts) => parts.iter().for_each(|part| part.visit_tests(visit)),
+            Self::AllOf(parts) | Self::AnyOf(parts) => {
+                parts.iter().for_each(|part| part.visit_tests(visit))
+            }
             Self::Not(part) => part.visit_tests(visit),
             Self::Test(test) => visit(test),
         }
@@ -72,7 +87,9 @@ impl Condition {
     /// Makes the tests of a URI's variables heed other letter cases, as the pattern of a deny does.
     pub(crate) fn heed_letter_case(&mut self) -> Result<(), regex::Error> {
         match self {
-            Self::AllOf(parts) | Self::AnyOf(parts) => parts.iter_mut().try_for_each(Self::heed_letter_case),
+            Self::AllOf(parts) | Self::AnyOf(parts) => {
+                parts.iter_mut().try_for_each(Self::heed_letter_case)
+            }
             Self::Not(part) => part.heed_letter_case(),
             Self::Test(test) => {
                 if !test.ignore_case && test.paths().any(|path| path.root == Root::Arguments) {
@@ -99,7 +116,8 @@ impl Condition {
                     }
                     _ => false,
                 };
-                let is_strict = !(test.any || test.optional || test.ignore_case || test.default.is_some());
+                let is_strict =
+                    !(test.any || test.optional || test.ignore_case || test.default.is_some());
                 is_strict && test.operators.iter().any(ties)
             }
         }
@@ -116,7 +134,10 @@ impl Test {
     }
 
     fn ignoring_case(&self) -> Result<Self, regex::Error> {
-        let mut test = Self { ignore_case: true, ..self.clone() };
+        let mut test = Self {
+            ignore_case: true,
+            ..self.clone()
+        };
         for operator in &mut test.operators {
             if let Operator::Matches(regex) = operator {
                 *regex = RegexBuilder::new(regex.as_str())
@@ -138,39 +159,55 @@ impl Test {
                 Found::Open if self.any => self.judge_one(&found, facts, wanted).or_possibly(false),
                 _ => self.judge_one(&found, facts, wanted),
             };
-            verdict = if self.any { verdict.or(truth, wanted) } else { verdict.and(truth, wanted) };
+            verdict = if self.any {
+                verdict.or(truth, wanted)
+            } else {
+                verdict.and(truth, wanted)
+            };
         });
         if let Some(in_any_case) = &self.in_any_case
             && matches!(facts.arguments, Arguments::Variables(_))
             && verdict.is(wanted)
             && !in_any_case.judge(facts, wanted).is(wanted)
         {
-            let variable = self.paths().find(|path| path.root == Root::Arguments).unwrap_or(&self.path);
+            let variable = self
+                .paths()
+                .find(|path| path.root == Root::Arguments)
+                .unwrap_or(&self.path);
             return Truth::unknown(variable, "spelled in another letter case");
         }
         verdict
     }
 
     fn judge_one<'a>(&'a self, found: &Found<'a>, facts: &Facts<'a>, wanted: bool) -> Truth<'a> {
-        let each = self.operators.iter().map(|operator| match (operator, found, &self.default) {
-            (Operator::Exists(should), Found::Absent, _) => Truth::from(!should),
-            (_, Found::Absent, Some(default)) => operator.judge(self, &Found::Value(default.value()), facts),
-            (_, Found::Absent, None) if self.optional => Truth::from(wanted),
-            // An argument not chosen yet may also be left out.
-            (_, Found::Open, _) if self.optional => operator.judge(self, found, facts).or_possibly(wanted),
-            (Operator::Relate(Relation::Contains, operand), Found::Value(Value::Text(_)), _)
-                if wanted && self.may_read_list_of_one() =>
-            {
-                let as_string = operator.judge(self, found, facts);
-                let as_list = self.relate(Relation::Equal, operand, found, facts);
-                if as_string.is_true && !as_list.is_true {
-                    Truth::unknown(&self.path, "a list")
-                } else {
-                    as_string
+        let each = self
+            .operators
+            .iter()
+            .map(|operator| match (operator, found, &self.default) {
+                (Operator::Exists(should), Found::Absent, _) => Truth::from(!should),
+                (_, Found::Absent, Some(default)) => {
+                    operator.judge(self, &Found::Value(default.value()), facts)
                 }
-            }
-            _ => operator.judge(self, found, facts),
-        });
+                (_, Found::Absent, None) if self.optional => Truth::from(wanted),
+                // An argument not chosen yet may also be left out.
+                (_, Found::Open, _) if self.optional => {
+                    operator.judge(self, found, facts).or_possibly(wanted)
+                }
+                (
+                    Operator::Relate(Relation::Contains, operand),
+                    Found::Value(Value::Text(_)),
+                    _,
+                ) if wanted && self.may_read_list_of_one() => {
+                    let as_string = operator.judge(self, found, facts);
+                    let as_list = self.relate(Relation::Equal, operand, found, facts);
+                    if as_string.is_true && !as_list.is_true {
+                        Truth::unknown(&self.path, "a list")
+                    } else {
+                        as_string
+                    }
+                }
+                _ => operator.judge(self, found, facts),
+            });
         Truth::all(each, wanted)
     }
 

@@ -23,30 +23,43 @@ pub(crate) enum Operand {
 impl Operator {
     pub(crate) fn may_name_path(&self) -> bool {
         match self {
-            Self::Relate(_, Operand::Literal(literal)) => {
-                literal.value().each().any(|item| matches!(item, Value::Text(text) if is_rooted(&text)))
-            }
+            Self::Relate(_, Operand::Literal(literal)) => literal
+                .value()
+                .each()
+                .any(|item| matches!(item, Value::Text(text) if is_rooted(&text))),
             Self::Relate(_, Operand::Ref(_)) => true,
             Self::Exists(_) | Self::Matches(_) => false,
         }
     }
 
-    pub(super) fn judge<'a>(&'a self, test: &'a Test, found: &Found<'a>, facts: &Facts<'a>) -> Truth<'a> {
+    pub(super) fn judge<'a>(
+        &'a self,
+        test: &'a Test,
+        found: &Found<'a>,
+        facts: &Facts<'a>,
+    ) -> Truth<'a> {
         let doubt = |expected| Truth::unknown(&test.path, expected);
         match (self, found) {
             (Self::Relate(relation, operand), _) => test.relate(*relation, operand, found, facts),
             (_, Found::Open) => Truth::EITHER,
             (_, Found::Unreadable(expected)) => doubt(expected),
             (Self::Exists(should), _) => Truth::from(*should),
-            (Self::Matches(regex), Found::Value(Value::Text(text))) if test.path.root == Root::Arguments => {
-                let may_match = |spelling: &String| !matches!(argument_matches(regex, spelling), Ok(false));
+            (Self::Matches(regex), Found::Value(Value::Text(text)))
+                if test.path.root == Root::Arguments =>
+            {
+                let may_match =
+                    |spelling: &String| !matches!(argument_matches(regex, spelling), Ok(false));
                 match argument_matches(regex, text) {
-                    Ok(false) if other_spellings(text).iter().any(may_match) => doubt(SAME_SPELLING),
+                    Ok(false) if other_spellings(text).iter().any(may_match) => {
+                        doubt(SAME_SPELLING)
+                    }
                     Ok(matches) => Truth::from(matches),
                     Err(_) => doubt(PLAIN_PATH),
                 }
             }
-            (Self::Matches(regex), Found::Value(Value::Text(text))) => Truth::from(regex.is_match(text)),
+            (Self::Matches(regex), Found::Value(Value::Text(text))) => {
+                Truth::from(regex.is_match(text))
+            }
             (Self::Matches(_), _) => doubt(STRING),
         }
     }
@@ -75,23 +88,30 @@ impl Test {
             Operand::Ref(path) => (path.find(facts), path),
         };
         let is_missing = |found: &Found<'_>| matches!(found, Found::Absent | Found::Unreadable(_));
-        let blame_operand = is_missing(&other) && (other_path.root != Root::Arguments || !is_missing(found));
+        let blame_operand =
+            is_missing(&other) && (other_path.root != Root::Arguments || !is_missing(found));
         let from_call = FromCall {
             value: self.path.root == Root::Arguments,
             operand: matches!(operand, Operand::Ref(path) if path.root == Root::Arguments),
         };
         match (found, &other) {
-            (_, Found::Unreadable(expected)) if blame_operand => Truth::unknown(other_path, expected),
+            (_, Found::Unreadable(expected)) if blame_operand => {
+                Truth::unknown(other_path, expected)
+            }
             _ if blame_operand => Truth::unknown(other_path, "present"),
             (Found::Unreadable(expected), _) => doubt(expected),
             (Found::Absent, _) => doubt(relation.expects(&other)),
-            (Found::Value(value), Found::Value(other)) => match relation.holds(self, value, other, from_call)
+            (Found::Value(value), Found::Value(other)) => match relation
+                .holds(self, value, other, from_call)
             {
                 Ok(holds) => Truth::from(holds),
                 Err(Mismatch::Value(_))
                     if self.path.root != Root::Arguments && other_path.root == Root::Arguments =>
                 {
-                    Truth::unknown(other_path, value.each().next().map_or(STRING, |item| item.type_name()))
+                    Truth::unknown(
+                        other_path,
+                        value.each().next().map_or(STRING, |item| item.type_name()),
+                    )
                 }
                 Err(Mismatch::Ambiguous(expected)) if !from_call.value => {
                     Truth::unknown(other_path, expected)

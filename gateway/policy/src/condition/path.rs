@@ -12,8 +12,15 @@ use crate::pins::Schema;
 use crate::target::Bindings;
 use crate::yaml::{Node, Problem};
 
-pub(crate) const WEEKDAYS: [&str; 7] =
-    ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+pub(crate) const WEEKDAYS: [&str; 7] = [
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+    "sunday",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Root {
@@ -107,8 +114,9 @@ impl PartialEq for Path {
 impl Path {
     pub(crate) fn read(node: &Node<'_>) -> Result<Self, Problem> {
         let text = node.text()?;
-        let (start, rest) =
-            text.split_at_checked(text.find(['.', '[']).unwrap_or(text.len())).unwrap_or_default();
+        let (start, rest) = text
+            .split_at_checked(text.find(['.', '[']).unwrap_or(text.len()))
+            .unwrap_or_default();
         let (root, steps) = match start {
             "args" | "claims" => {
                 let steps = steps(rest).filter(|steps| matches!(steps.first(), Some(Step::Key(_))));
@@ -116,33 +124,64 @@ impl Path {
                     node.problem(format!("`{text}` is not a path"))
                         .hint("write keys as `args.a.b`, `args.list[*].b` or `claims[\"odd.key\"]`")
                 })?;
-                (if start == "args" { Root::Arguments } else { Root::Claims }, steps)
+                (
+                    if start == "args" {
+                        Root::Arguments
+                    } else {
+                        Root::Claims
+                    },
+                    steps,
+                )
             }
             "caller" | "now" => {
                 let name = text
                     .strip_suffix("[*]")
                     .filter(|name| matches!(*name, "caller.roles" | "caller.delegation"))
                     .unwrap_or(text);
-                let (_, root) = FIXED_PATHS.iter().find(|(known, _)| *known == name).ok_or_else(|| {
-                    node.problem(format!("unknown path `{text}`"))
-                        .suggest(text, FIXED_PATHS.iter().map(|(name, _)| *name))
-                })?;
-                (*root, if name == text { Vec::new() } else { vec![Step::Each] })
+                let (_, root) = FIXED_PATHS
+                    .iter()
+                    .find(|(known, _)| *known == name)
+                    .ok_or_else(|| {
+                        node.problem(format!("unknown path `{text}`"))
+                            .suggest(text, FIXED_PATHS.iter().map(|(name, _)| *name))
+                    })?;
+                (
+                    *root,
+                    if name == text {
+                        Vec::new()
+                    } else {
+                        vec![Step::Each]
+                    },
+                )
             }
             _ => {
-                let known = crate::yaml::closest(start, ["args", "claims", "caller", "now"].into_iter());
-                let guess = known.map_or_else(|| format!("args.{text}"), |root| format!("{root}{rest}"));
-                let problem = node.problem("a path starts with `args.`, `claims.`, `caller.` or `now.`");
+                let known =
+                    crate::yaml::closest(start, ["args", "claims", "caller", "now"].into_iter());
+                let guess =
+                    known.map_or_else(|| format!("args.{text}"), |root| format!("{root}{rest}"));
+                let problem =
+                    node.problem("a path starts with `args.`, `claims.`, `caller.` or `now.`");
                 return Err(problem.hint(format!("did you mean `{guess}`?")));
             }
         };
-        Ok(Self { text: text.to_owned(), root, steps })
+        Ok(Self {
+            text: text.to_owned(),
+            root,
+            steps,
+        })
     }
 
     pub(crate) fn of_caller(field: CallerField) -> Self {
         let root = Root::Caller(field);
-        let text = FIXED_PATHS.iter().find(|(_, known)| *known == root).map(|(name, _)| *name);
-        Self { text: text.unwrap_or_default().to_owned(), root, steps: Vec::new() }
+        let text = FIXED_PATHS
+            .iter()
+            .find(|(_, known)| *known == root)
+            .map(|(name, _)| *name);
+        Self {
+            text: text.unwrap_or_default().to_owned(),
+            root,
+            steps: Vec::new(),
+        }
     }
 
     pub fn as_str(&self) -> &str {
@@ -175,7 +214,8 @@ impl Path {
     }
 
     pub(crate) fn is_patient_claim(&self) -> bool {
-        self.root == Root::Claims && matches!(self.steps.last(), Some(Step::Key(name)) if name == "patient")
+        self.root == Root::Claims
+            && matches!(self.steps.last(), Some(Step::Key(name)) if name == "patient")
     }
 
     /// The value of a path without `[*]`.
@@ -187,20 +227,33 @@ impl Path {
 
     /// Calls `visit` once, or with `[*]` once for each element.
     pub(crate) fn visit<'a>(&self, facts: &Facts<'a>, visit: &mut dyn FnMut(Found<'a>)) {
-        let Context { caller, workload, now } = *facts.context;
-        let text = |text: Option<&'a str>| text.map_or(Found::Absent, |text| Found::Value(Value::text(text)));
+        let Context {
+            caller,
+            workload,
+            now,
+        } = *facts.context;
+        let text = |text: Option<&'a str>| {
+            text.map_or(Found::Absent, |text| Found::Value(Value::text(text)))
+        };
         let found = match (self.root, facts.arguments) {
             (Root::Claims, _) if matches!(self.steps.first(), Some(Step::Key(name)) if is_left_out(caller.claims.root(), name)) => {
                 LEFT_OUT
             }
             (Root::Caller(CallerField::Roles), _) if caller.omits_roles => LEFT_OUT,
             (Root::Claims, _) => return walk(Some(caller.claims.root()), &self.steps, visit),
-            (Root::Arguments, Arguments::Json(arguments)) => return walk(*arguments, &self.steps, visit),
+            (Root::Arguments, Arguments::Json(arguments)) => {
+                return walk(*arguments, &self.steps, visit);
+            }
             (Root::Arguments, Arguments::Declared(arguments, schema)) => {
                 let undeclared = (!schema.declares(&self.steps))
                     .then_some(Found::Unreadable("one that the tool declares"));
                 let mut visit = |found| {
-                    visit(undeclared.clone().filter(|_| !matches!(found, Found::Absent)).unwrap_or(found))
+                    visit(
+                        undeclared
+                            .clone()
+                            .filter(|_| !matches!(found, Found::Absent))
+                            .unwrap_or(found),
+                    )
                 };
                 return walk(*arguments, &self.steps, &mut visit);
             }
@@ -209,7 +262,10 @@ impl Path {
                 Found::Unreadable("readable from the URI in only one way")
             }
             (Root::Arguments, Arguments::Variables(Some(variables))) => {
-                match variables.iter().find(|(name, _)| Some(*name) == self.argument()) {
+                match variables
+                    .iter()
+                    .find(|(name, _)| Some(*name) == self.argument())
+                {
                     Some(_) if self.steps.len() > 1 => Found::Unreadable("a string"),
                     variable => text(variable.map(|(_, value)| &**value)),
                 }
@@ -232,14 +288,19 @@ impl Path {
                 None => Found::Absent,
             },
             (Root::Weekday, _) => {
-                let day = facts.timezone.to_datetime(now).weekday().to_monday_zero_offset();
+                let day = facts
+                    .timezone
+                    .to_datetime(now)
+                    .weekday()
+                    .to_monday_zero_offset();
                 text(WEEKDAYS.get(day as usize).copied())
             }
             (Root::Time, _) => {
                 let time = facts.timezone.to_datetime(now);
                 let minutes = (i32::from(time.hour()) * 60 + i32::from(time.minute())).to_string();
-                Decimal::parse(&minutes)
-                    .map_or(Found::Absent, |minutes| Found::Value(Value::Number(minutes.into_owned())))
+                Decimal::parse(&minutes).map_or(Found::Absent, |minutes| {
+                    Found::Value(Value::Number(minutes.into_owned()))
+                })
             }
         };
         visit(found);
@@ -247,7 +308,9 @@ impl Path {
 }
 
 fn walk<'a>(value: Option<json::Value<'a>>, steps: &[Step], visit: &mut dyn FnMut(Found<'a>)) {
-    let Some(value) = value.filter(|value| value.kind() != Kind::Null) else { return visit(Found::Absent) };
+    let Some(value) = value.filter(|value| value.kind() != Kind::Null) else {
+        return visit(Found::Absent);
+    };
     match (steps.split_first(), value.kind()) {
         (None, _) => visit(Found::Value(Value::of_json(value))),
         (Some((Step::Key(name), rest)), Kind::Object) => {
@@ -256,19 +319,27 @@ fn walk<'a>(value: Option<json::Value<'a>>, steps: &[Step], visit: &mut dyn FnMu
                 if key == name.as_str() {
                     member = Some(value);
                 } else if same_letters(&key, name) {
-                    return visit(Found::Unreadable("spelled in this letter case and no other"));
+                    return visit(Found::Unreadable(
+                        "spelled in this letter case and no other",
+                    ));
                 } else if key == "__proto__" {
                     // JavaScript may find the key in there.
-                    return visit(Found::Unreadable("sent without a `__proto__` key beside it"));
+                    return visit(Found::Unreadable(
+                        "sent without a `__proto__` key beside it",
+                    ));
                 }
             }
             walk(member, rest, visit);
         }
-        (Some((Step::Index(at), rest)), Kind::Array) => walk(value.elements().nth(*at), rest, visit),
-        (Some((Step::Each, _)), Kind::Array) if value.elements().next().is_none() => visit(Found::NoElement),
-        (Some((Step::Each, rest)), Kind::Array) => {
-            value.elements().for_each(|item| walk(Some(item), rest, visit))
+        (Some((Step::Index(at), rest)), Kind::Array) => {
+            walk(value.elements().nth(*at), rest, visit)
         }
+        (Some((Step::Each, _)), Kind::Array) if value.elements().next().is_none() => {
+            visit(Found::NoElement)
+        }
+        (Some((Step::Each, rest)), Kind::Array) => value
+            .elements()
+            .for_each(|item| walk(Some(item), rest, visit)),
         (Some((Step::Key(_), _)), _) => visit(Found::Unreadable("inside an object")),
         (Some(_), _) => visit(Found::Unreadable("inside a list")),
     }
@@ -279,12 +350,21 @@ fn steps(mut text: &str) -> Option<Vec<Step>> {
     while !text.is_empty() {
         let step;
         (step, text) = if let Some(rest) = text.strip_prefix("[\"").or(text.strip_prefix(".[\"")) {
-            rest.split_once("\"]").map(|(key, rest)| (Step::Key(key.to_owned()), rest))?
+            rest.split_once("\"]")
+                .map(|(key, rest)| (Step::Key(key.to_owned()), rest))?
         } else if let Some(rest) = text.strip_prefix("['") {
-            rest.split_once("']").map(|(key, rest)| (Step::Key(key.to_owned()), rest))?
+            rest.split_once("']")
+                .map(|(key, rest)| (Step::Key(key.to_owned()), rest))?
         } else if let Some(rest) = text.strip_prefix('[') {
             let (index, rest) = rest.split_once(']')?;
-            (if index == "*" { Step::Each } else { Step::Index(index.parse().ok()?) }, rest)
+            (
+                if index == "*" {
+                    Step::Each
+                } else {
+                    Step::Index(index.parse().ok()?)
+                },
+                rest,
+            )
         } else {
             let rest = text.strip_prefix('.')?;
             let (key, rest) = rest.split_at_checked(rest.find(['.', '[']).unwrap_or(rest.len()))?;
@@ -305,8 +385,21 @@ pub fn claim_path(node: &Node<'_>) -> Result<ClaimPath, Problem> {
     if text.contains("://") && !text.contains('[') {
         return Ok(vec![text.to_owned()]);
     }
-    let key = |step| if let Step::Key(key) = step { Some(key) } else { None };
-    steps(&if text.starts_with('[') { text.to_owned() } else { format!(".{text}") })
-        .and_then(|steps| steps.into_iter().map(key).collect())
-        .ok_or_else(|| node.problem("expected the place of a claim").hint("write `a.b`, or `a[\"odd.key\"]`"))
+    let key = |step| {
+        if let Step::Key(key) = step {
+            Some(key)
+        } else {
+            None
+        }
+    };
+    steps(&if text.starts_with('[') {
+        text.to_owned()
+    } else {
+        format!(".{text}")
+    })
+    .and_then(|steps| steps.into_iter().map(key).collect())
+    .ok_or_else(|| {
+        node.problem("expected the place of a claim")
+            .hint("write `a.b`, or `a[\"odd.key\"]`")
+    })
 }

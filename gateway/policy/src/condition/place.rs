@@ -4,8 +4,11 @@ use url::{Host, Url};
 
 /// The segments of an absolute path, with `.` and `..` resolved by their spelling alone.
 pub(crate) fn folder(path: &str) -> Option<Vec<&str>> {
-    let encodes =
-        |escape: &[u8]| path.as_bytes().windows(3).any(|window| window.eq_ignore_ascii_case(escape));
+    let encodes = |escape: &[u8]| {
+        path.as_bytes()
+            .windows(3)
+            .any(|window| window.eq_ignore_ascii_case(escape))
+    };
     if !path.starts_with('/')
         || path.contains(['\\', '\0'])
         || encodes(b"%2e")
@@ -43,13 +46,23 @@ pub(super) fn host_of(url: &str) -> Option<String> {
 
 /// An entry of `host_in`, spelled as [`host_of`] would, with a leading dot for `*.`.
 pub(crate) fn host_pattern(text: &str) -> Option<String> {
-    let (dot, name) = text.strip_prefix("*.").map_or(("", text), |name| (".", name));
-    let host = name.parse().map(Host::Ipv6).or_else(|_| Host::parse(name)).ok()?;
+    let (dot, name) = text
+        .strip_prefix("*.")
+        .map_or(("", text), |name| (".", name));
+    let host = name
+        .parse()
+        .map(Host::Ipv6)
+        .or_else(|_| Host::parse(name))
+        .ok()?;
     (!name.contains('*') && !name.starts_with('.')).then(|| format!("{dot}{}", spell(host)))
 }
 
 pub(super) fn host_matches(host: &str, pattern: &str) -> bool {
-    if pattern.starts_with('.') { host.ends_with(pattern) } else { host == pattern }
+    if pattern.starts_with('.') {
+        host.ends_with(pattern)
+    } else {
+        host == pattern
+    }
 }
 
 fn spell(host: Host) -> String {

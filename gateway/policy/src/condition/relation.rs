@@ -79,7 +79,10 @@ impl Relation {
             (Self::MaxLength | Self::Contains, _) => "a string or a list",
             (Self::Under, _) => FILE_PATH,
             (Self::HostIn, _) => WEB_URL,
-            (_, Found::Value(operand)) => operand.each().next().map_or(STRING, |item| item.type_name()),
+            (_, Found::Value(operand)) => operand
+                .each()
+                .next()
+                .map_or(STRING, |item| item.type_name()),
             _ => STRING,
         }
     }
@@ -93,16 +96,26 @@ impl Relation {
         from_call: FromCall,
     ) -> Result<bool, Mismatch> {
         match (self, value) {
-            (Self::NotEqual, _) => Self::Equal.holds(test, value, operand, from_call).map(|equal| !equal),
-            (Self::NotIn, _) => Self::In.holds(test, value, operand, from_call).map(|found| !found),
-            (Self::Contains, Value::List(_)) if !matches!(operand, Value::List(_) | Value::Other(_)) => {
-                let found = any(value.each().map(|item| Self::Equal.holds(test, &item, operand, from_call)));
+            (Self::NotEqual, _) => Self::Equal
+                .holds(test, value, operand, from_call)
+                .map(|equal| !equal),
+            (Self::NotIn, _) => Self::In
+                .holds(test, value, operand, from_call)
+                .map(|found| !found),
+            (Self::Contains, Value::List(_))
+                if !matches!(operand, Value::List(_) | Value::Other(_)) =>
+            {
+                let found = any(value
+                    .each()
+                    .map(|item| Self::Equal.holds(test, &item, operand, from_call)));
                 found.map_err(|mismatch| match mismatch {
                     Mismatch::Ambiguous(_) => mismatch,
                     _ => Mismatch::Value("a list whose elements are all of the expected type"),
                 })
             }
-            (Self::MaxLength | Self::HostIn, _) => self.holds_as_spelled(test, value, operand, from_call),
+            (Self::MaxLength | Self::HostIn, _) => {
+                self.holds_as_spelled(test, value, operand, from_call)
+            }
             (_, Value::Text(own)) if from_call.value && !own.is_ascii() => {
                 let holds = self.holds_as_spelled(test, value, operand, from_call)?;
                 if !holds && self.may_hold_once_composed(test, own, operand, from_call) {
@@ -124,11 +137,17 @@ impl Relation {
     ) -> bool {
         let own_composed = composed(own);
         operand.each().any(|item| {
-            let Value::Text(item) = item else { return false };
+            let Value::Text(item) = item else {
+                return false;
+            };
             let item_composed = composed(&item);
             let (value, operand) = (Value::text(&own_composed), Value::text(&item_composed));
             let differs = own_composed != own || item_composed != item;
-            differs && !matches!(self.holds_as_spelled(test, &value, &operand, from_call), Ok(false))
+            differs
+                && !matches!(
+                    self.holds_as_spelled(test, &value, &operand, from_call),
+                    Ok(false)
+                )
         })
     }
 
@@ -172,14 +191,18 @@ impl Relation {
         let holds = |operand: &Value<'_>| {
             if self.holds_as_written(test, &Value::text(own), operand)? {
                 Ok(true)
-            } else if test.may_name_path && self.may_hold_from_some_folder(test, own, operand, from_call) {
+            } else if test.may_name_path
+                && self.may_hold_from_some_folder(test, own, operand, from_call)
+            {
                 Err(Mismatch::Ambiguous(PLAIN_PATH))
             } else {
                 Ok(false)
             }
         };
         let holds_of_item = |item: &Value<'_>| match item {
-            Value::Text(item) if item != own => in_every_reading(item, &|item| holds(&Value::text(item))),
+            Value::Text(item) if item != own => {
+                in_every_reading(item, &|item| holds(&Value::text(item)))
+            }
             _ => holds(item),
         };
         match operand {
@@ -209,16 +232,23 @@ impl Relation {
             Self::Contains => Position::Anywhere,
             _ => return false,
         };
-        let own = if test.ignore_case { fold(own) } else { Cow::Borrowed(own) };
+        let own = if test.ignore_case {
+            fold(own)
+        } else {
+            Cow::Borrowed(own)
+        };
         let relative = RelativePath::of(&own).filter(|_| from_call.value);
         for item in operand.each() {
-            let Some(item) = text(test, &item) else { continue };
+            let Some(item) = text(test, &item) else {
+                continue;
+            };
             if relative.is_some_and(|relative| relative.may_match(&item, position)) {
                 return true;
             }
             if from_call.operand
                 && position == Position::Whole
-                && RelativePath::of(&item).is_some_and(|relative| relative.may_match(&own, position))
+                && RelativePath::of(&item)
+                    .is_some_and(|relative| relative.may_match(&own, position))
             {
                 return true;
             }
@@ -226,26 +256,41 @@ impl Relation {
         false
     }
 
-    fn holds_as_written(self, test: &Test, value: &Value<'_>, operand: &Value<'_>) -> Result<bool, Mismatch> {
+    fn holds_as_written(
+        self,
+        test: &Test,
+        value: &Value<'_>,
+        operand: &Value<'_>,
+    ) -> Result<bool, Mismatch> {
         let order = |holds| compare(test, value, operand, holds);
         let own_text = |expected| text(test, value).ok_or(Mismatch::Value(expected));
         // Every text starts with, ends with and contains an empty one, so an empty claim proves nothing.
         let any_text = |holds: &dyn Fn(&str) -> Result<bool, Mismatch>| {
             any(operand.each().map(|item| {
-                holds(&text(test, &item).filter(|text| !text.is_empty()).ok_or(Mismatch::Operand(SOME_TEXT))?)
+                holds(
+                    &text(test, &item)
+                        .filter(|text| !text.is_empty())
+                        .ok_or(Mismatch::Operand(SOME_TEXT))?,
+                )
             }))
         };
         match self {
             Self::Equal => equal(test, value, operand),
             Self::NotEqual => equal(test, value, operand).map(|equal| !equal),
             Self::In => any(operand.each().map(|item| equal(test, value, &item))),
-            Self::NotIn => Self::In.holds_as_written(test, value, operand).map(|found| !found),
+            Self::NotIn => Self::In
+                .holds_as_written(test, value, operand)
+                .map(|found| !found),
             Self::Above => order(Ordering::is_gt),
             Self::AtLeast => order(Ordering::is_ge),
             Self::Below => order(Ordering::is_lt),
             Self::AtMost => order(Ordering::is_le),
-            Self::Prefix => own_text(STRING).and_then(|own| any_text(&|start| Ok(own.starts_with(start)))),
-            Self::Suffix => own_text(STRING).and_then(|own| any_text(&|end| Ok(own.ends_with(end)))),
+            Self::Prefix => {
+                own_text(STRING).and_then(|own| any_text(&|start| Ok(own.starts_with(start))))
+            }
+            Self::Suffix => {
+                own_text(STRING).and_then(|own| any_text(&|end| Ok(own.ends_with(end))))
+            }
             Self::MaxLength => {
                 let length = match value {
                     Value::Text(text) => text.chars().count(),
@@ -258,21 +303,27 @@ impl Relation {
             }
             Self::Contains => match (value, operand) {
                 (_, Value::List(_) | Value::Other(_)) => Err(Mismatch::Operand(SCALAR)),
-                (_, Value::Text(_)) => {
-                    own_text("a string or a list").and_then(|own| any_text(&|part| Ok(own.contains(part))))
-                }
+                (_, Value::Text(_)) => own_text("a string or a list")
+                    .and_then(|own| any_text(&|part| Ok(own.contains(part)))),
                 _ => Err(Mismatch::Value("a list")),
             },
             Self::Under => {
                 let own = own_text(FILE_PATH)?;
                 let own = folder(&own).ok_or(Mismatch::Value(FILE_PATH))?;
-                any_text(&|parent| Ok(own.starts_with(&folder(parent).ok_or(Mismatch::Operand(FILE_PATH))?)))
+                any_text(&|parent| {
+                    Ok(own.starts_with(&folder(parent).ok_or(Mismatch::Operand(FILE_PATH))?))
+                })
             }
             Self::HostIn => {
-                let Value::Text(url) = value else { return Err(Mismatch::Value(WEB_URL)) };
+                let Value::Text(url) = value else {
+                    return Err(Mismatch::Value(WEB_URL));
+                };
                 let host = host_of(url).ok_or(Mismatch::Value(WEB_URL))?;
                 any_text(&|entry| {
-                    Ok(host_matches(&host, &host_pattern(entry).ok_or(Mismatch::Operand("a host"))?))
+                    Ok(host_matches(
+                        &host,
+                        &host_pattern(entry).ok_or(Mismatch::Operand("a host"))?,
+                    ))
                 })
             }
         }
@@ -300,8 +351,15 @@ pub(super) fn in_every_reading(
     let as_written = holds(text)?;
     // A reading that cannot be judged counts as one that disagrees.
     let matches = |reading: &str| holds(reading).unwrap_or(!as_written);
-    let test = TextTest { matches: &matches, as_written };
-    if test.holds_resolved(text) { Ok(as_written) } else { Err(Mismatch::Ambiguous(PLAIN_PATH)) }
+    let test = TextTest {
+        matches: &matches,
+        as_written,
+    };
+    if test.holds_resolved(text) {
+        Ok(as_written)
+    } else {
+        Err(Mismatch::Ambiguous(PLAIN_PATH))
+    }
 }
 
 fn compare(
@@ -310,16 +368,24 @@ fn compare(
     operand: &Value<'_>,
     holds: fn(Ordering) -> bool,
 ) -> Result<bool, Mismatch> {
-    let operand = operand.number(test.as_number).ok_or(Mismatch::Operand(NUMBER))?;
-    let value = value.number(test.as_number).ok_or(Mismatch::Value(NUMBER))?;
-    value.compare(&operand, holds).ok_or(Mismatch::Ambiguous(ROUNDED_ALIKE))
+    let operand = operand
+        .number(test.as_number)
+        .ok_or(Mismatch::Operand(NUMBER))?;
+    let value = value
+        .number(test.as_number)
+        .ok_or(Mismatch::Value(NUMBER))?;
+    value
+        .compare(&operand, holds)
+        .ok_or(Mismatch::Ambiguous(ROUNDED_ALIKE))
 }
 
 fn equal(test: &Test, value: &Value<'_>, operand: &Value<'_>) -> Result<bool, Mismatch> {
     match (value, operand) {
         (_, Value::List(_) | Value::Other(_)) => Err(Mismatch::Operand(SCALAR)),
         _ if test.as_number => compare(test, value, operand, Ordering::is_eq),
-        (Value::Text(left), Value::Text(right)) if test.ignore_case => Ok(same_letters(left, right)),
+        (Value::Text(left), Value::Text(right)) if test.ignore_case => {
+            Ok(same_letters(left, right))
+        }
         (Value::Text(left), Value::Text(right)) => Ok(left == right),
         (Value::Number(_), Value::Number(_)) => compare(test, value, operand, Ordering::is_eq),
         (Value::Bool(left), Value::Bool(right)) => Ok(left == right),

@@ -23,12 +23,28 @@ pub(crate) struct Truth<'a> {
 }
 
 impl<'a> Truth<'a> {
-    pub(crate) const TRUE: Self = Self { is_true: true, is_false: false, doubt: None };
-    pub(crate) const FALSE: Self = Self { is_true: false, is_false: true, doubt: None };
-    pub(crate) const EITHER: Self = Self { is_true: true, is_false: true, doubt: None };
+    pub(crate) const TRUE: Self = Self {
+        is_true: true,
+        is_false: false,
+        doubt: None,
+    };
+    pub(crate) const FALSE: Self = Self {
+        is_true: false,
+        is_false: true,
+        doubt: None,
+    };
+    pub(crate) const EITHER: Self = Self {
+        is_true: true,
+        is_false: true,
+        doubt: None,
+    };
 
     pub(crate) fn unknown(path: &'a Path, expected: &'static str) -> Self {
-        Self { is_true: false, is_false: false, doubt: Some(Doubt { path, expected }) }
+        Self {
+            is_true: false,
+            is_false: false,
+            doubt: Some(Doubt { path, expected }),
+        }
     }
 
     pub(crate) fn is(self, value: bool) -> bool {
@@ -36,17 +52,26 @@ impl<'a> Truth<'a> {
     }
 
     pub(crate) fn and(self, other: Self, wanted: bool) -> Self {
-        let (is_true, is_false) = (self.is_true && other.is_true, self.is_false || other.is_false);
+        let (is_true, is_false) = (
+            self.is_true && other.is_true,
+            self.is_false || other.is_false,
+        );
         // An argument is blamed only where mending it could help. If both sides must be true, a
         // missing claim on either side means that it cannot.
         let doubt = match (self.doubt, other.doubt) {
             _ if is_true || is_false => None,
-            (Some(ours), Some(theirs)) if ours.is_argument() == wanted && theirs.is_argument() != wanted => {
+            (Some(ours), Some(theirs))
+                if ours.is_argument() == wanted && theirs.is_argument() != wanted =>
+            {
                 Some(theirs)
             }
             (ours, theirs) => ours.or(theirs),
         };
-        Self { is_true, is_false, doubt }
+        Self {
+            is_true,
+            is_false,
+            doubt,
+        }
     }
 
     pub(crate) fn or(self, other: Self, wanted: bool) -> Self {
@@ -54,7 +79,11 @@ impl<'a> Truth<'a> {
     }
 
     pub(crate) fn or_possibly(self, value: bool) -> Self {
-        Self { is_true: self.is_true || value, is_false: self.is_false || !value, doubt: None }
+        Self {
+            is_true: self.is_true || value,
+            is_false: self.is_false || !value,
+            doubt: None,
+        }
     }
 
     pub(crate) fn all(parts: impl Iterator<Item = Self>, wanted: bool) -> Self {
@@ -83,6 +112,10 @@ impl std::ops::Not for Truth<'_> {
     type Output = Self;
 
     fn not(self) -> Self {
-        Self { is_true: self.is_false, is_false: self.is_true, ..self }
+        Self {
+            is_true: self.is_false,
+            is_false: self.is_true,
+            ..self
+        }
     }
 }

@@ -65,7 +65,10 @@ impl<'a> Value<'a> {
             Self::List(List::Texts(items)) => (None, &[][..], *items, None),
             _ => (None, &[][..], &[][..], Some(self.clone())),
         };
-        let json = json.into_iter().flat_map(json::Value::elements).map(Self::of_json);
+        let json = json
+            .into_iter()
+            .flat_map(json::Value::elements)
+            .map(Self::of_json);
         json.chain(literals.iter().map(Literal::value))
             .chain(texts.iter().map(|text| Self::text(text)))
             .chain(alone)
@@ -97,7 +100,12 @@ impl<'a> Value<'a> {
             Self::Number(number) => number.spelled(),
             Self::Bool(flag) => if flag { "true" } else { "false" }.into(),
             Self::Other(json) | Self::List(List::Json(json)) => json.raw().into(),
-            list @ Self::List(_) => list.each().map(Self::spelled).collect::<Vec<_>>().join(" ").into(),
+            list @ Self::List(_) => list
+                .each()
+                .map(Self::spelled)
+                .collect::<Vec<_>>()
+                .join(" ")
+                .into(),
         }
     }
 }

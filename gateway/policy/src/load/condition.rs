@@ -7,8 +7,11 @@ use crate::condition::{CallerField, Condition, Literal, Operand, Operator, Relat
 use crate::keys;
 use crate::yaml::{Node, Problem, Shape, closest};
 
-pub(super) static CONDITION: Shape =
-    Shape::Open(&CONDITION_KEYS, r"^(args|claims|caller|now)[.\[]", &Shape::Map(&TEST_KEYS));
+pub(super) static CONDITION: Shape = Shape::Open(
+    &CONDITION_KEYS,
+    r"^(args|claims|caller|now)[.\[]",
+    &Shape::Map(&TEST_KEYS),
+);
 const ONE: Shape = Shape::Either(&[Shape::Text, Shape::Map(&REF_KEYS)]);
 const SEVERAL: Shape = Shape::Either(&[Shape::List(&Shape::Text), Shape::Map(&REF_KEYS)]);
 
@@ -51,24 +54,38 @@ impl Loader {
             return Err(node.problem("there is no condition here"));
         }
         let entry = |(key, value): &(Node<'_>, Node<'_>)| match key.text()? {
-            "any_of" => value.each(|branch| self.condition(branch)).map(Condition::AnyOf),
-            "all_of" => value.each(|branch| self.condition(branch)).map(Condition::AllOf),
+            "any_of" => value
+                .each(|branch| self.condition(branch))
+                .map(Condition::AnyOf),
+            "all_of" => value
+                .each(|branch| self.condition(branch))
+                .map(Condition::AllOf),
             "not" => Ok(Condition::Not(Box::new(self.condition(value)?))),
-            word if !word.contains('.') && closest(word, ["any_of", "all_of"].into_iter()).is_some() => {
+            word if !word.contains('.')
+                && closest(word, ["any_of", "all_of"].into_iter()).is_some() =>
+            {
                 Err(key
                     .problem(format!("unknown key `{word}`"))
                     .suggest(word, ["any_of", "all_of"].into_iter()))
             }
             _ => Ok(Condition::Test(Box::new(self.test(key, value)?))),
         };
-        entries.iter().map(entry).collect::<Result<_, _>>().map(Condition::AllOf)
+        entries
+            .iter()
+            .map(entry)
+            .collect::<Result<_, _>>()
+            .map(Condition::AllOf)
     }
 
     fn test(&mut self, key: &Node<'_>, node: &Node<'_>) -> Result<Test, Problem> {
         let path = Path::read(key)?;
         if !node.is_map() {
-            let example = node.text().map_or_else(|_| "in: [...]".to_owned(), |text| format!("eq: {text}"));
-            return Err(node.problem("expected an operator").hint(format!("write `{{ {example} }}`")));
+            let example = node
+                .text()
+                .map_or_else(|_| "in: [...]".to_owned(), |text| format!("eq: {text}"));
+            return Err(node
+                .problem("expected an operator")
+                .hint(format!("write `{{ {example} }}`")));
         }
         let outer = node.fields(&TEST_KEYS)?;
         let inner = match (outer.get("all"), outer.get("any"), path.has_each()) {
@@ -87,14 +104,22 @@ impl Loader {
         };
         let inner_fields = inner.map(|inner| inner.fields(&TEST_KEYS)).transpose()?;
         // A modifier may stand beside `all:` or inside it.
-        let modifier = |name| inner_fields.as_ref().and_then(|inner| inner.get(name)).or(outer.get(name));
+        let modifier = |name| {
+            inner_fields
+                .as_ref()
+                .and_then(|inner| inner.get(name))
+                .or(outer.get(name))
+        };
         let flag = |name| modifier(name).map_or(Ok(false), Node::flag);
         let mut test = Test {
             any: outer.get("any").is_some(),
             operators: Vec::new(),
             default: None,
             optional: flag("optional")?,
-            as_number: modifier("as").map(|node| node.one_of("type", &["number"])).transpose()?.is_some(),
+            as_number: modifier("as")
+                .map(|node| node.one_of("type", &["number"]))
+                .transpose()?
+                .is_some(),
             ignore_case: flag("ignore_case")?,
             may_name_path: false,
             in_any_case: None,
@@ -111,12 +136,25 @@ impl Loader {
                     .problem("with `[*]`, `default` stands in for one element")
                     .hint("to let the list be absent, write `optional: true`"));
             }
-            let list = || default.items()?.iter().map(|item| literal(&test, item)).collect::<Result<_, _>>();
-            test.default =
-                Some(if default.is_list() { Literal::List(list()?) } else { literal(&test, default)? });
+            let list = || {
+                default
+                    .items()?
+                    .iter()
+                    .map(|item| literal(&test, item))
+                    .collect::<Result<_, _>>()
+            };
+            test.default = Some(if default.is_list() {
+                Literal::List(list()?)
+            } else {
+                literal(&test, default)?
+            });
         }
         let is_modifier = |name| matches!(name, "default" | "optional" | "as" | "ignore_case");
-        for (key, _) in if inner.is_some() { node.entries()? } else { &[] } {
+        for (key, _) in if inner.is_some() {
+            node.entries()?
+        } else {
+            &[]
+        } {
             if !is_modifier(key.text()?) && !matches!(key.text()?, "all" | "any") {
                 return Err(key.problem("with `[*]`, operators go inside `all:` or `any:`"));
             }
@@ -142,7 +180,12 @@ impl Loader {
         Ok(test)
     }
 
-    fn operator(&mut self, test: &Test, key: &Node<'_>, operand: &Node<'_>) -> Result<Operator, Problem> {
+    fn operator(
+        &mut self,
+        test: &Test,
+        key: &Node<'_>,
+        operand: &Node<'_>,
+    ) -> Result<Operator, Problem> {
         let name = key.text()?;
         let fits = match test.path.root {
             Root::Weekday => matches!(name, "eq" | "ne" | "in" | "not_in"),
@@ -154,24 +197,31 @@ impl Loader {
             Root::Arguments | Root::Claims => true,
         };
         let misfit = || {
-            let problem = key.problem(format!("`{name}` cannot be used on `{}` here", test.path.as_str()));
+            let problem = key.problem(format!(
+                "`{name}` cannot be used on `{}` here",
+                test.path.as_str()
+            ));
             match test.path.root {
-                Root::Caller(CallerField::Roles) => {
-                    problem.hint("write `{ contains: ROLE }`, or `caller.roles[*]: { any: { in: [...] } }`")
-                }
+                Root::Caller(CallerField::Roles) => problem.hint(
+                    "write `{ contains: ROLE }`, or `caller.roles[*]: { any: { in: [...] } }`",
+                ),
                 _ => problem,
             }
         };
-        match (name, Relation::NAMED.iter().find(|(known, _)| *known == name)) {
+        match (
+            name,
+            Relation::NAMED.iter().find(|(known, _)| *known == name),
+        ) {
             _ if !fits => Err(misfit()),
             ("exists", _) => operand.flag().map(Operator::Exists),
             ("matches", _) => self.regex(operand, test.ignore_case).map(Operator::Matches),
             (_, Some((_, relation))) if operand.is_map() => {
                 Ok(Operator::Relate(*relation, reference(operand)?))
             }
-            (_, Some((_, relation))) => {
-                Ok(Operator::Relate(*relation, Operand::Literal(constant(test, *relation, operand)?)))
-            }
+            (_, Some((_, relation))) => Ok(Operator::Relate(
+                *relation,
+                Operand::Literal(constant(test, *relation, operand)?),
+            )),
             (_, None) => Err(misfit()),
         }
     }
@@ -182,14 +232,23 @@ impl Loader {
             return Ok(regex.clone());
         }
         let build = |pattern: &str| {
-            RegexBuilder::new(pattern).dot_matches_new_line(true).case_insensitive(ignore_case).build()
+            RegexBuilder::new(pattern)
+                .dot_matches_new_line(true)
+                .case_insensitive(ignore_case)
+                .build()
         };
         // Built alone first, so that a stray `)` cannot escape the anchors.
-        let regex = build(&key.0).and_then(|_| build(&format!(r"\A(?:{})\z", key.0))).map_err(|error| {
-            let error = error.to_string();
-            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            node.problem(format!("this is not a regular expression: {cause}"))
-        })?;
+        let regex = build(&key.0)
+            .and_then(|_| build(&format!(r"\A(?:{})\z", key.0)))
+            .map_err(|error| {
+                let error = error.to_string();
+                let cause = error
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ");
+                node.problem(format!("this is not a regular expression: {cause}"))
+            })?;
         self.regexes.insert(key, regex.clone());
         Ok(regex)
     }
@@ -205,5 +264,7 @@ fn ends_before_it_starts(operators: &[Operator]) -> bool {
         })
     };
     let start = bounds([Relation::Above, Relation::AtLeast]).max();
-    start.zip(bounds([Relation::Below, Relation::AtMost]).min()).is_some_and(|(start, end)| end < start)
+    start
+        .zip(bounds([Relation::Below, Relation::AtMost]).min())
+        .is_some_and(|(start, end)| end < start)
 }

@@ -23,8 +23,10 @@ keys! {
 }
 
 const PER_WORDS: &[&str] = &["agent", "user", "client", "tool", "claims.NAME"];
-pub(super) const PER: Shape =
-    Shape::List(&Shape::Either(&[Shape::Word(PER_WORDS), Shape::Like(r"^(claims|caller)[.\[]")]));
+pub(super) const PER: Shape = Shape::List(&Shape::Either(&[
+    Shape::Word(PER_WORDS),
+    Shape::Like(r"^(claims|caller)[.\[]"),
+]));
 /// Keeps a bucket's arithmetic, in nanoseconds, far from overflow.
 const SLOWEST_REFILL: Duration = Duration::from_secs(10 * 365 * 86_400);
 
@@ -37,34 +39,63 @@ impl Loader {
             rate.problem("expected a number of calls in a time")
                 .hint("write 10/s, 600/min, 100/5m or 5000/day")
         })?;
-        let burst = fields.read("burst", Node::count::<u32>)?.and_then(NonZeroU32::new).unwrap_or(calls);
+        let burst = fields
+            .read("burst", Node::count::<u32>)?
+            .and_then(NonZeroU32::new)
+            .unwrap_or(calls);
         let interval = (period / calls.get()).max(Duration::from_nanos(1));
-        if interval.checked_mul(burst.get()).is_none_or(|refill| refill > SLOWEST_REFILL) {
-            return Err(rate.problem("at this rate, a bucket would take more than ten years to fill"));
+        if interval
+            .checked_mul(burst.get())
+            .is_none_or(|refill| refill > SLOWEST_REFILL)
+        {
+            return Err(
+                rate.problem("at this rate, a bucket would take more than ten years to fill")
+            );
         }
-        Ok(RateLimit { name, interval, burst, per: keyed_by(&fields)?, targets: self.targets(&fields)? })
+        Ok(RateLimit {
+            name,
+            interval,
+            burst,
+            per: keyed_by(&fields)?,
+            targets: self.targets(&fields)?,
+        })
     }
 }
 
 fn calls_per_period(text: &str) -> Option<(NonZeroU32, Duration)> {
     let (calls, period) = text.split_once('/')?;
-    let (times, unit) = period.trim().split_at_checked(period.trim().find(char::is_alphabetic)?)?;
-    let times: NonZeroU32 = if times.is_empty() { NonZeroU32::MIN } else { times.trim().parse().ok()? };
-    Some((calls.trim().replace('_', "").parse().ok()?, unit_of_time(unit)?.checked_mul(times.get())?))
+    let (times, unit) = period
+        .trim()
+        .split_at_checked(period.trim().find(char::is_alphabetic)?)?;
+    let times: NonZeroU32 = if times.is_empty() {
+        NonZeroU32::MIN
+    } else {
+        times.trim().parse().ok()?
+    };
+    Some((
+        calls.trim().replace('_', "").parse().ok()?,
+        unit_of_time(unit)?.checked_mul(times.get())?,
+    ))
 }
 
 pub(super) fn keyed_by(fields: &Fields<'_, '_>) -> Result<KeyedBy, Problem> {
     let Some(nodes) = fields.read("per", Node::items)? else {
         return Ok(KeyedBy {
-            paths: [CallerField::Agent, CallerField::User].map(Path::of_caller).into(),
+            paths: [CallerField::Agent, CallerField::User]
+                .map(Path::of_caller)
+                .into(),
             tool: false,
         });
     };
-    let mut per = KeyedBy { paths: Vec::new(), tool: false };
+    let mut per = KeyedBy {
+        paths: Vec::new(),
+        tool: false,
+    };
     for node in nodes {
         if node.text()?.contains(['.', '[']) {
             let path = Path::read(node)?;
-            let is_list = path.has_each() || matches!(path.root, Root::Caller(field) if field.is_list());
+            let is_list =
+                path.has_each() || matches!(path.root, Root::Caller(field) if field.is_list());
             if is_list || !matches!(path.root, Root::Claims | Root::Caller(_)) {
                 return Err(node.problem(
                     "a key is `agent`, `user`, `client`, `tool` or one claim, as in `claims.tenant`",

@@ -82,19 +82,40 @@ impl Policy {
         baseline: usize,
         pins: Option<Arc<Pins>>,
     ) -> Result<Self, Problems> {
-        Self::load(sources, Loader { pins, baseline, ..Loader::default() }).map(|(policy, _)| policy)
+        Self::load(
+            sources,
+            Loader {
+                pins,
+                baseline,
+                ..Loader::default()
+            },
+        )
+        .map(|(policy, _)| policy)
     }
 
     /// Finds the errors in files that are only ever part of a policy, whatever the rest may be.
     pub fn check_alone(sources: &[Source]) -> Result<(), Problems> {
-        Loader { pins: Some(Arc::default()), ..Loader::default() }.files(sources).map(drop)
+        Loader {
+            pins: Some(Arc::default()),
+            ..Loader::default()
+        }
+        .files(sources)
+        .map(drop)
     }
 
     /// What is wrong with a policy that loads.
     pub fn review(sources: &[Source], pins: Option<Arc<Pins>>) -> Result<Vec<Finding>, Problems> {
         let baseline = sources.len();
-        Self::load(sources, Loader { pins, baseline, review: Some(Review::default()), ..Loader::default() })
-            .map(|(_, findings)| findings)
+        Self::load(
+            sources,
+            Loader {
+                pins,
+                baseline,
+                review: Some(Review::default()),
+                ..Loader::default()
+            },
+        )
+        .map(|(_, findings)| findings)
     }
 
     fn load(sources: &[Source], loader: Loader) -> Result<(Self, Vec<Finding>), Problems> {
@@ -113,22 +134,39 @@ impl Policy {
         } = loader.files(sources)?;
         rules.sort_by(|left, right| left.name.cmp(&right.name));
         for rule in &mut rules {
-            if !rule.grants() && rule.targets.iter().any(|pattern| pattern.variables().next().is_some()) {
-                let problem = |error| Problem::new(format!("`{}` cannot be compiled: {error}", rule.name));
+            if !rule.grants()
+                && rule
+                    .targets
+                    .iter()
+                    .any(|pattern| pattern.variables().next().is_some())
+            {
+                let problem =
+                    |error| Problem::new(format!("`{}` cannot be compiled: {error}", rule.name));
                 rule.when.heed_letter_case().map_err(problem)?;
             }
         }
         let index = |kind: &Kind| {
             let patterns = rules.iter().zip(0..).flat_map(|(rule, place)| {
-                rule.targets.iter().zip(0..).map(move |(pattern, target)| (pattern, (place, target)))
+                rule.targets
+                    .iter()
+                    .zip(0..)
+                    .map(move |(pattern, target)| (pattern, (place, target)))
             });
             Index::new(patterns.filter(|(pattern, _)| pattern.kind == *kind))
         };
         let indexes = Kind::ALL.iter().map(index).collect::<Result<_, _>>();
-        let indexes =
-            indexes.map_err(|error| Problem::new(format!("the rules cannot be indexed: {error}")))?;
-        let policy =
-            Self { rules, indexes, implications, list_only_granted, rate_limits, budgets, exposures, pins };
+        let indexes = indexes
+            .map_err(|error| Problem::new(format!("the rules cannot be indexed: {error}")))?;
+        let policy = Self {
+            rules,
+            indexes,
+            implications,
+            list_only_granted,
+            rate_limits,
+            budgets,
+            exposures,
+            pins,
+        };
         let at_effect = |rule: &Rule, message| match effects
             .get(&rule.name)
             .and_then(|(file, span)| Some((sources.get(*file)?, span)))
@@ -136,27 +174,51 @@ impl Policy {
             Some((source, span)) => Problem::at(source, span.clone(), message),
             None => Problem::new(message),
         };
-        let held = policy.rules.iter().filter(|rule| matches!(rule.effect, Effect::Hold(_)));
+        let held = policy
+            .rules
+            .iter()
+            .filter(|rule| matches!(rule.effect, Effect::Hold(_)));
         let mut findings = Vec::new();
-        for rule in held
-            .filter(|rule| !rule.targets.is_empty())
-            .filter(|rule| !rule.targets.iter().any(|target| policy.grants_some_of(target)))
-        {
-            let problem = at_effect(rule, format!("no `allow` rule is about the targets of `{}`", rule.name))
-                .hint("an approval only holds back a call that some `allow` grants");
-            if effects.get(&rule.name).is_none_or(|(file, _)| *file >= baseline) {
-                return Err(problem.into());
-            }
-            findings.push(Finding { is_error: false, problem });
-        }
-        let Some(review) = review else { return Ok((policy, Vec::new())) };
-        findings.extend(review.findings);
-        let permissive =
-            policy.rules.iter().filter(|rule| matches!(rule.effect, Effect::Allow | Effect::Hold(_)));
-        for (rule, deny) in permissive.filter_map(|rule| Some((rule, policy.eclipse_of(rule)?))).take(100) {
+        for rule in held.filter(|rule| !rule.targets.is_empty()).filter(|rule| {
+            !rule
+                .targets
+                .iter()
+                .any(|target| policy.grants_some_of(target))
+        }) {
             let problem = at_effect(
                 rule,
-                format!("`{}` can never apply, because `{}` always denies its targets", rule.name, deny.name),
+                format!("no `allow` rule is about the targets of `{}`", rule.name),
+            )
+            .hint("an approval only holds back a call that some `allow` grants");
+            if effects
+                .get(&rule.name)
+                .is_none_or(|(file, _)| *file >= baseline)
+            {
+                return Err(problem.into());
+            }
+            findings.push(Finding {
+                is_error: false,
+                problem,
+            });
+        }
+        let Some(review) = review else {
+            return Ok((policy, Vec::new()));
+        };
+        findings.extend(review.findings);
+        let permissive = policy
+            .rules
+            .iter()
+            .filter(|rule| matches!(rule.effect, Effect::Allow | Effect::Hold(_)));
+        for (rule, deny) in permissive
+            .filter_map(|rule| Some((rule, policy.eclipse_of(rule)?)))
+            .take(100)
+        {
+            let problem = at_effect(
+                rule,
+                format!(
+                    "`{}` can never apply, because `{}` always denies its targets",
+                    rule.name, deny.name
+                ),
             );
             findings.push(Finding {
                 is_error: false,
@@ -176,8 +238,11 @@ impl Policy {
             .get(held.kind as usize)
             .iter()
             .for_each(|index| index.add_candidates(&held.text, &mut near));
-        let near = near.into_iter().filter_map(|(rule, _)| self.rules.get(rule as usize));
-        near.chain(&self.rules).any(|rule| rule.targets.iter().any(|pattern| grants(rule, pattern)))
+        let near = near
+            .into_iter()
+            .filter_map(|(rule, _)| self.rules.get(rule as usize));
+        near.chain(&self.rules)
+            .any(|rule| rule.targets.iter().any(|pattern| grants(rule, pattern)))
     }
 }
 
@@ -201,22 +266,33 @@ impl Loader {
                 .into());
         }
         let mut problems = Problems::default();
-        let timezone =
-            problems.attempt(|| file.read("timezone", timezone)).flatten().unwrap_or(TimeZone::UTC);
+        let timezone = problems
+            .attempt(|| file.read("timezone", timezone))
+            .flatten()
+            .unwrap_or(TimeZone::UTC);
         problems.attempt(|| self.settings(&file));
         for node in problems.attempt(|| file.list("rules")).unwrap_or_default() {
             let rule = problems.attempt(|| self.rule(node, &timezone));
             self.rules.extend(rule);
         }
-        for node in problems.attempt(|| file.list("rate_limits")).unwrap_or_default() {
+        for node in problems
+            .attempt(|| file.list("rate_limits"))
+            .unwrap_or_default()
+        {
             let limit = problems.attempt(|| self.rate_limit(node));
             self.rate_limits.extend(limit);
         }
-        for node in problems.attempt(|| file.list("budgets")).unwrap_or_default() {
+        for node in problems
+            .attempt(|| file.list("budgets"))
+            .unwrap_or_default()
+        {
             let rule = problems.attempt(|| self.budget(node, &timezone));
             self.rules.extend(rule);
         }
-        for node in problems.attempt(|| file.list("handles")).unwrap_or_default() {
+        for node in problems
+            .attempt(|| file.list("handles"))
+            .unwrap_or_default()
+        {
             let rules = problems.attempt(|| self.handle(node, &timezone));
             self.rules.extend(rules.into_iter().flatten());
         }
@@ -226,15 +302,22 @@ impl Loader {
     fn settings(&mut self, file: &Fields<'_, '_>) -> Result<(), Problem> {
         let listing = file.read("listing", |node| node.one_of("listing", LISTINGS))?;
         self.list_only_granted |= listing == Some("granted");
-        for (broad, narrow) in file.read("scope_implies", Node::entries)?.unwrap_or_default() {
+        for (broad, narrow) in file
+            .read("scope_implies", Node::entries)?
+            .unwrap_or_default()
+        {
             self.implications.push((scope(broad)?, narrow.each(scope)?));
         }
-        let Some(audit) = file.read("audit", |node| node.fields(&EXPOSURE_KEYS))? else { return Ok(()) };
+        let Some(audit) = file.read("audit", |node| node.fields(&EXPOSURE_KEYS))? else {
+            return Ok(());
+        };
         for (key, exposure) in [("reveal", Exposure::Clear), ("mask", Exposure::Masked)] {
             for node in audit.list(key)? {
                 let path = Path::read(node)?;
                 if !matches!(path.root, Root::Arguments | Root::Claims) {
-                    return Err(node.problem("only `args.` and `claims.` paths can be revealed or masked"));
+                    return Err(
+                        node.problem("only `args.` and `claims.` paths can be revealed or masked")
+                    );
                 }
                 self.exposures.push((path, exposure));
             }
@@ -242,11 +325,16 @@ impl Loader {
         Ok(())
     }
 
-    fn unique_name(&mut self, what: &'static str, fields: &Fields<'_, '_>) -> Result<String, Problem> {
+    fn unique_name(
+        &mut self,
+        what: &'static str,
+        fields: &Fields<'_, '_>,
+    ) -> Result<String, Problem> {
         let name = name(fields)?;
         if !self.names.insert((what, name.clone())) {
-            let problem =
-                fields.need("name")?.problem(format!("another {what} of this server is named `{name}`"));
+            let problem = fields
+                .need("name")?
+                .problem(format!("another {what} of this server is named `{name}`"));
             return Err(problem.hint("names identify decisions, so each is used once"));
         }
         Ok(name)
@@ -266,7 +354,10 @@ fn name(fields: &Fields<'_, '_>) -> Result<String, Problem> {
 fn scope(node: &Node<'_>) -> Result<Scope, Problem> {
     let scope = Scope::parse(node.text()?).map_err(|fault| node.problem(fault.to_string()))?;
     // A SMART scope's query may hold commas.
-    match node.unquoted().filter(|text| text.contains(',') && !text.contains('?')) {
+    match node
+        .unquoted()
+        .filter(|text| text.contains(',') && !text.contains('?'))
+    {
         Some(text) => Err(node
             .problem(format!("`{text}` would be read as one scope"))
             .hint("list several as [a, b]; if it is one, put it in quotes")),
@@ -278,8 +369,8 @@ fn timezone(node: &Node<'_>) -> Result<TimeZone, Problem> {
     let (name, database) = (node.text()?, TimeZoneDatabase::bundled());
     database.get(name).map_err(|_| {
         let names: Vec<_> = database.available().collect();
-        let guess =
-            crate::yaml::closest(name, names.iter().map(|name| name.as_str())).unwrap_or("Europe/Lisbon");
+        let guess = crate::yaml::closest(name, names.iter().map(|name| name.as_str()))
+            .unwrap_or("Europe/Lisbon");
         node.problem(format!("unknown time zone `{name}`"))
             .hint(format!("use an IANA name, such as `{guess}`"))
     })

@@ -53,16 +53,22 @@ pub(super) fn approval(rule: &str, fields: &Fields<'_, '_>) -> Result<Approval, 
     let node = fields.need("approvers")?;
     let approvers = node.fields(&APPROVER_KEYS)?;
     let names = |key| {
-        Ok(approvers.read(key, |list| list.each(|item| item.text().map(str::to_owned)))?.unwrap_or_default())
+        Ok(approvers
+            .read(key, |list| list.each(|item| item.text().map(str::to_owned)))?
+            .unwrap_or_default())
     };
     let approval = Approval {
         rule: rule.to_owned(),
-        message: fields.read("message", Node::text)?.map(|message| message.trim().to_owned()),
+        message: fields
+            .read("message", Node::text)?
+            .map(|message| message.trim().to_owned()),
         roles: names("roles")?,
         users: names("users")?,
         count: approvers.read("count", Node::count)?.unwrap_or(1),
         allow_self: approvers.flag("allow_self")?,
-        expires: fields.read("expires", Node::duration)?.unwrap_or(Duration::from_secs(3600)),
+        expires: fields
+            .read("expires", Node::duration)?
+            .unwrap_or(Duration::from_secs(3600)),
         wait: fields.read("wait", Node::duration)?.unwrap_or_default(),
     };
     if approval.roles.is_empty() && BTreeSet::from_iter(&approval.users).len() < approval.count {
@@ -92,7 +98,8 @@ impl Loader {
         };
         let budget = match self.budgets.iter().find(|other| other.name == stated.name) {
             Some(other)
-                if (other.max, other.window, &other.per) == (stated.max, stated.window, &stated.per) =>
+                if (other.max, other.window, &other.per)
+                    == (stated.max, stated.window, &stated.per) =>
             {
                 other.clone()
             }
@@ -114,26 +121,54 @@ impl Loader {
                 .hint("add `tools: [...]`"));
         }
         let targets = targets.unwrap_or_else(|| {
-            Kind::ALL.into_iter().filter_map(|kind| Pattern::parse(kind, "*").ok()).collect()
+            Kind::ALL
+                .into_iter()
+                .filter_map(|kind| Pattern::parse(kind, "*").ok())
+                .collect()
         });
-        let as_number = fields.read("as", |node| node.one_of("type", &["number"]))?.is_some();
+        let as_number = fields
+            .read("as", |node| node.one_of("type", &["number"]))?
+            .is_some();
         if as_number && sum.is_none() {
-            return Err(fields.need("as")?.problem("`as` has no meaning without `sum`"));
+            return Err(fields
+                .need("as")?
+                .problem("`as` has no meaning without `sum`"));
         }
         if let Some((node, path)) = fields.get("sum").zip(sum.as_ref()) {
-            self.review_path(node, path, if as_number { &["number", "string"] } else { &["number"] }, false);
+            self.review_path(
+                node,
+                path,
+                if as_number {
+                    &["number", "string"]
+                } else {
+                    &["number"]
+                },
+                false,
+            );
         }
-        let effect = Effect::Charge { budget: budget.clone(), sum: sum.clone(), as_number };
-        let mut rule = self.conditional(Rule::new(&budget.name, effect, targets, timezone), &fields)?;
-        rule.reads.extend(sum.filter(|sum| !rule.reads.contains(sum)));
+        let effect = Effect::Charge {
+            budget: budget.clone(),
+            sum: sum.clone(),
+            as_number,
+        };
+        let mut rule =
+            self.conditional(Rule::new(&budget.name, effect, targets, timezone), &fields)?;
+        rule.reads
+            .extend(sum.filter(|sum| !rule.reads.contains(sum)));
         Ok(rule)
     }
 
-    pub(super) fn handle(&mut self, node: &Node<'_>, timezone: &TimeZone) -> Result<[Rule; 2], Problem> {
+    pub(super) fn handle(
+        &mut self,
+        node: &Node<'_>,
+        timezone: &TimeZone,
+    ) -> Result<[Rule; 2], Problem> {
         let fields = node.fields(&HANDLE_KEYS)?;
         let handle = Arc::new(Handle {
             name: self.unique_name("handle", &fields)?,
-            expires: fields.read("expires", Node::duration)?.unwrap_or(Duration::from_secs(24 * 3600)),
+            expires: fields
+                .read("expires", Node::duration)?
+                .unwrap_or(Duration::from_secs(24 * 3600)),
             result: claim_path(fields.need("result")?)?,
             argument: argument(fields.need("argument")?)?,
             optional: fields.flag("optional")?,
@@ -143,11 +178,29 @@ impl Loader {
             self.patterns(Kind::Tool, fields.need("used_by")?)?,
         );
         self.review_about(&users);
-        self.review_path(fields.need("argument")?, &handle.argument, &["string", "number"], handle.optional);
-        let user = Rule::new(&handle.name, Effect::UseHandle(handle.clone()), users, timezone);
+        self.review_path(
+            fields.need("argument")?,
+            &handle.argument,
+            &["string", "number"],
+            handle.optional,
+        );
+        let user = Rule::new(
+            &handle.name,
+            Effect::UseHandle(handle.clone()),
+            users,
+            timezone,
+        );
         Ok([
-            Rule::new(&handle.name, Effect::IssueHandle(handle.clone()), issuers, timezone),
-            Rule { reads: vec![handle.argument.clone()], ..user },
+            Rule::new(
+                &handle.name,
+                Effect::IssueHandle(handle.clone()),
+                issuers,
+                timezone,
+            ),
+            Rule {
+                reads: vec![handle.argument.clone()],
+                ..user
+            },
         ])
     }
 }

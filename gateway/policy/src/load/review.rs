@@ -29,55 +29,97 @@ pub(super) struct Review {
 impl Loader {
     pub(super) fn find(&mut self, is_error: bool, problem: impl FnOnce() -> Problem) {
         let has_room = |review: &&mut Review| {
-            review.findings.iter().filter(|found| found.is_error == is_error).count() < MOST_FINDINGS
+            review
+                .findings
+                .iter()
+                .filter(|found| found.is_error == is_error)
+                .count()
+                < MOST_FINDINGS
         };
         if let Some(review) = self.review.as_mut().filter(has_room) {
-            review.findings.push(Finding { is_error, problem: problem() });
+            review.findings.push(Finding {
+                is_error,
+                problem: problem(),
+            });
         }
     }
 
     pub(super) fn review_name(&mut self, node: &Node<'_>, pattern: &Pattern) {
-        let Some((pins, section)) =
-            self.pins.clone().filter(|_| self.review.is_some()).zip(Section::of(pattern.kind))
+        let Some((pins, section)) = self
+            .pins
+            .clone()
+            .filter(|_| self.review.is_some())
+            .zip(Section::of(pattern.kind))
         else {
             return;
         };
         if pattern.text != "*" && pins.matching(pattern, false).next().is_none() {
             let known = pins.section(section).keys().map(String::as_str);
             self.find(true, || {
-                node.problem(format!("`{}` matches no pinned {}", pattern.text, section.noun()))
-                    .suggest(&pattern.text, known)
+                node.problem(format!(
+                    "`{}` matches no pinned {}",
+                    pattern.text,
+                    section.noun()
+                ))
+                .suggest(&pattern.text, known)
             });
         }
     }
 
     pub(super) fn review_about(&mut self, targets: &[Pattern]) {
-        let (Some(review), Some(pins)) = (&mut self.review, &self.pins) else { return };
+        let (Some(review), Some(pins)) = (&mut self.review, &self.pins) else {
+            return;
+        };
         review.subjects.clear();
-        for (pattern, section) in targets.iter().map(|pattern| (pattern, Section::of(pattern.kind))) {
-            let Some(section) = section else { return review.subjects.clear() };
+        for (pattern, section) in targets
+            .iter()
+            .map(|pattern| (pattern, Section::of(pattern.kind)))
+        {
+            let Some(section) = section else {
+                return review.subjects.clear();
+            };
             review.subjects.extend(
-                pins.matching(pattern, false).map(|definition| (section, definition.name().to_owned())),
+                pins.matching(pattern, false)
+                    .map(|definition| (section, definition.name().to_owned())),
             );
         }
     }
 
     /// `kinds` are the JSON types that its use can take; none for any. `may_be_absent` says that its
     /// absence is provided for.
-    pub(super) fn review_path(&mut self, node: &Node<'_>, path: &Path, kinds: &[&str], may_be_absent: bool) {
-        let (Some(review), Some(pins), Root::Arguments) = (&self.review, self.pins.clone(), path.root) else {
+    pub(super) fn review_path(
+        &mut self,
+        node: &Node<'_>,
+        path: &Path,
+        kinds: &[&str],
+        may_be_absent: bool,
+    ) {
+        let (Some(review), Some(pins), Root::Arguments) =
+            (&self.review, self.pins.clone(), path.root)
+        else {
             return;
         };
-        let subjects: Vec<&Definition> =
-            review.subjects.iter().filter_map(|(section, name)| pins.section(*section).get(name)).collect();
-        let found: Vec<_> =
-            subjects.iter().map(|subject| (subject.name(), subject.schema().find(&path.steps))).collect();
-        let lacking = found.iter().find_map(|(name, found)| Some((name, found.as_ref().err()?)));
-        let declared: Vec<_> =
-            found.iter().filter_map(|(name, found)| Some((name, found.as_ref().ok()?))).collect();
+        let subjects: Vec<&Definition> = review
+            .subjects
+            .iter()
+            .filter_map(|(section, name)| pins.section(*section).get(name))
+            .collect();
+        let found: Vec<_> = subjects
+            .iter()
+            .map(|subject| (subject.name(), subject.schema().find(&path.steps)))
+            .collect();
+        let lacking = found
+            .iter()
+            .find_map(|(name, found)| Some((name, found.as_ref().err()?)));
+        let declared: Vec<_> = found
+            .iter()
+            .filter_map(|(name, found)| Some((name, found.as_ref().ok()?)))
+            .collect();
         let fits = |kind: &str| kinds.contains(&if kind == "integer" { "number" } else { kind });
         let misfit = declared.iter().find(|(_, found)| {
-            !kinds.is_empty() && !found.types.is_empty() && !found.types.iter().any(|kind| fits(kind))
+            !kinds.is_empty()
+                && !found.types.is_empty()
+                && !found.types.iter().any(|kind| fits(kind))
         });
         let text = path.as_str();
         if let Some((name, lacks)) = lacking.filter(|_| declared.is_empty() || !may_be_absent) {
@@ -89,16 +131,22 @@ impl Loader {
             let (has, needs) = (found.types.join(" or "), kinds.join(" or "));
             let hint = match (has.as_str(), needs.as_str()) {
                 ("string", "number") => {
-                    "put the operand in quotes, or add `as: number` to read the string as a number".to_owned()
+                    "put the operand in quotes, or add `as: number` to read the string as a number"
+                        .to_owned()
                 }
                 ("array", _) => format!("write `{text}[*]` with `all:` or `any:`"),
                 _ => format!("use an operator and an operand for a value of type {has}"),
             };
             self.find(true, || {
-                node.problem(format!("`{text}` of `{name}` has the type {has}, and this needs {needs}"))
-                    .hint(hint)
+                node.problem(format!(
+                    "`{text}` of `{name}` has the type {has}, and this needs {needs}"
+                ))
+                .hint(hint)
             });
-        } else if let Some((name, _)) = declared.iter().find(|(_, found)| !found.required && !may_be_absent) {
+        } else if let Some((name, _)) = declared
+            .iter()
+            .find(|(_, found)| !found.required && !may_be_absent)
+        {
             let problem = || {
                 node.problem(format!(
                     "`{text}` is optional in `{name}`, and a call without it will be refused"
@@ -114,7 +162,10 @@ impl Loader {
         if self.review.is_none() {
             return;
         }
-        let checks_presence = test.operators.iter().any(|operator| matches!(operator, Operator::Exists(_)));
+        let checks_presence = test
+            .operators
+            .iter()
+            .any(|operator| matches!(operator, Operator::Exists(_)));
         let may_be_absent = test.optional || test.default.is_some() || checks_presence;
         for operator in &test.operators {
             self.review_path(key, &test.path, kinds(test, operator), may_be_absent);
@@ -144,13 +195,15 @@ fn kinds(test: &Test, operator: &Operator) -> &'static [&'static str] {
         Operator::Exists(_) => &[],
         Operator::Relate(Relation::Contains | Relation::MaxLength, _) => &["string", "array"],
         Operator::Matches(..)
-        | Operator::Relate(Relation::Prefix | Relation::Suffix | Relation::Under | Relation::HostIn, _) => {
-            &["string"]
-        }
+        | Operator::Relate(
+            Relation::Prefix | Relation::Suffix | Relation::Under | Relation::HostIn,
+            _,
+        ) => &["string"],
         _ if test.as_number => &["number", "string"],
-        Operator::Relate(Relation::Above | Relation::AtLeast | Relation::Below | Relation::AtMost, _) => {
-            &["number"]
-        }
+        Operator::Relate(
+            Relation::Above | Relation::AtLeast | Relation::Below | Relation::AtMost,
+            _,
+        ) => &["number"],
         Operator::Relate(_, Operand::Literal(literal)) => of(literal),
         Operator::Relate(_, Operand::Ref(_)) => &["string", "number", "boolean"],
     }
@@ -163,18 +216,19 @@ fn is_contradiction(test: &Test) -> bool {
             _ => None,
         })
     };
-    let clash =
-        |(low, floor): (Relation, &Literal), (high, ceiling): (Relation, &Literal)| match (floor, ceiling) {
-            _ if (low, high) == (Relation::Equal, Relation::NotEqual) => floor == ceiling,
-            (Literal::Number(floor), Literal::Number(ceiling))
-                if matches!(low, Relation::Above | Relation::AtLeast | Relation::Equal)
-                    && matches!(high, Relation::Below | Relation::AtMost | Relation::Equal) =>
-            {
-                floor.cmp(ceiling) == Ordering::Greater
-                    || (floor == ceiling && (low == Relation::Above || high == Relation::Below))
-            }
-            _ => false,
-        };
+    let clash = |(low, floor): (Relation, &Literal), (high, ceiling): (Relation, &Literal)| match (
+        floor, ceiling,
+    ) {
+        _ if (low, high) == (Relation::Equal, Relation::NotEqual) => floor == ceiling,
+        (Literal::Number(floor), Literal::Number(ceiling))
+            if matches!(low, Relation::Above | Relation::AtLeast | Relation::Equal)
+                && matches!(high, Relation::Below | Relation::AtMost | Relation::Equal) =>
+        {
+            floor.cmp(ceiling) == Ordering::Greater
+                || (floor == ceiling && (low == Relation::Above || high == Relation::Below))
+        }
+        _ => false,
+    };
     constants().any(|one| constants().any(|other| clash(one, other)))
 }
 
@@ -183,13 +237,19 @@ impl Policy {
     pub(super) fn eclipse_of(&self, rule: &Rule) -> Option<&Rule> {
         let cover = |pattern: &Pattern| {
             let mut candidates = Vec::new();
-            self.indexes.get(pattern.kind as usize)?.add_candidates(&pattern.text, &mut candidates);
+            self.indexes
+                .get(pattern.kind as usize)?
+                .add_candidates(&pattern.text, &mut candidates);
             candidates.into_iter().find_map(|(deny, target)| {
                 let deny = self.rules.get(deny as usize)?;
                 let always = matches!((&deny.effect, &deny.when), (Effect::Deny, Condition::AllOf(parts)) if parts.is_empty());
                 (always && deny.targets.get(target as usize)?.covers(pattern, true)).then_some(deny)
             })
         };
-        rule.targets.iter().map(cover).collect::<Option<Vec<_>>>()?.pop()
+        rule.targets
+            .iter()
+            .map(cover)
+            .collect::<Option<Vec<_>>>()?
+            .pop()
     }
 }

@@ -37,34 +37,62 @@ impl Loader {
     pub(super) fn rule(&mut self, node: &Node<'_>, timezone: &TimeZone) -> Result<Rule, Problem> {
         let fields = node.fields(&RULE_KEYS)?;
         let name = self.unique_name("rule", &fields)?;
-        let (effect, foreign_keys): (_, &[&str]) = match fields.need("effect")?.one_of("effect", EFFECTS)? {
-            "allow" => (Effect::Allow, &["message", "approvers", "expires", "wait"]),
-            "deny" => (Effect::Deny, &["scopes", "timeout", "patient_bound", "approvers", "expires", "wait"]),
-            _ => (Effect::Hold(approval(&name, &fields)?.into()), &["scopes", "timeout", "patient_bound"]),
-        };
+        let (effect, foreign_keys): (_, &[&str]) =
+            match fields.need("effect")?.one_of("effect", EFFECTS)? {
+                "allow" => (Effect::Allow, &["message", "approvers", "expires", "wait"]),
+                "deny" => (
+                    Effect::Deny,
+                    &[
+                        "scopes",
+                        "timeout",
+                        "patient_bound",
+                        "approvers",
+                        "expires",
+                        "wait",
+                    ],
+                ),
+                _ => (
+                    Effect::Hold(approval(&name, &fields)?.into()),
+                    &["scopes", "timeout", "patient_bound"],
+                ),
+            };
         if let Some(key) = foreign_keys.iter().find_map(|key| fields.key(key)) {
             return Err(key.problem(format!("`{}` has no meaning with this effect", key.text()?)));
         }
         let Some(targets) = self.targets(&fields)? else {
             let problem = node.problem(format!("the rule `{name}` has no target"));
-            return Err(problem
-                .hint("add `tools`, `prompts`, `resources` or `methods`; `tools: [\"*\"]` is every tool"));
+            return Err(problem.hint(
+                "add `tools`, `prompts`, `resources` or `methods`; `tools: [\"*\"]` is every tool",
+            ));
         };
         let rule = Rule {
             scopes: scopes(&fields)?,
-            message: fields.read("message", Node::text)?.map(|message| message.trim().to_owned()),
+            message: fields
+                .read("message", Node::text)?
+                .map(|message| message.trim().to_owned()),
             timeout: fields.read("timeout", Node::duration)?,
             ..self.conditional(Rule::new(&name, effect, targets, timezone), &fields)?
         };
         check_patient(&rule, &fields)?;
-        self.effects.insert(name, (self.file, fields.need("effect")?.span()));
+        self.effects
+            .insert(name, (self.file, fields.need("effect")?.span()));
         Ok(rule)
     }
 
     /// Gives `rule` the `when` among `fields`.
-    pub(super) fn conditional(&mut self, rule: Rule, fields: &Fields<'_, '_>) -> Result<Rule, Problem> {
-        let Some(when) = fields.read("when", |node| self.condition(node))? else { return Ok(rule) };
-        let rule = Rule { reads: reads(&when), when, ..rule };
+    pub(super) fn conditional(
+        &mut self,
+        rule: Rule,
+        fields: &Fields<'_, '_>,
+    ) -> Result<Rule, Problem> {
+        let Some(when) = fields.read("when", |node| self.condition(node))? else {
+            return Ok(rule);
+        };
+        let rule = Rule {
+            reads: reads(&when),
+            when,
+            ..rule
+        };
         check_variables(&rule, fields)?;
         Ok(rule)
     }
@@ -85,7 +113,10 @@ fn scopes(fields: &Fields<'_, '_>) -> Result<Vec<Scope>, Problem> {
 fn reads(when: &Condition) -> Vec<Path> {
     let mut paths = Vec::new();
     when.visit_tests(&mut |test| {
-        for path in test.paths().filter(|path| matches!(path.root, Root::Arguments | Root::Claims)) {
+        for path in test
+            .paths()
+            .filter(|path| matches!(path.root, Root::Arguments | Root::Claims))
+        {
             if !paths.contains(path) {
                 paths.push(path.clone());
             }
@@ -96,14 +127,25 @@ fn reads(when: &Condition) -> Vec<Path> {
 
 /// A rule about resources alone has no arguments but its templates' variables.
 fn check_variables(rule: &Rule, fields: &Fields<'_, '_>) -> Result<(), Problem> {
-    if rule.targets.iter().any(|pattern| pattern.kind != Kind::Resource) {
+    if rule
+        .targets
+        .iter()
+        .any(|pattern| pattern.kind != Kind::Resource)
+    {
         return Ok(());
     }
     let variables: Vec<_> = rule.targets.iter().flat_map(Pattern::variables).collect();
-    match rule.reads.iter().filter_map(Path::argument).find(|name| !variables.contains(name)) {
+    match rule
+        .reads
+        .iter()
+        .filter_map(Path::argument)
+        .find(|name| !variables.contains(name))
+    {
         Some(name) => Err(fields
             .need("resources")?
-            .problem(format!("`when` reads `args.{name}`, but no template here has `{{{name}}}`"))
+            .problem(format!(
+                "`when` reads `args.{name}`, but no template here has `{{{name}}}`"
+            ))
             .suggest(name, variables.into_iter())),
         None => Ok(()),
     }
@@ -112,7 +154,10 @@ fn check_variables(rule: &Rule, fields: &Fields<'_, '_>) -> Result<(), Problem> 
 /// A `patient/` scope is for the token's patient, whom only the rule can tie to an argument.
 fn check_patient(rule: &Rule, fields: &Fields<'_, '_>) -> Result<(), Problem> {
     let has_patient_scope = rule.scopes.iter().any(Scope::is_for_one_patient);
-    if !fields.read("patient_bound", Node::flag)?.unwrap_or(has_patient_scope) {
+    if !fields
+        .read("patient_bound", Node::flag)?
+        .unwrap_or(has_patient_scope)
+    {
         return Ok(());
     }
     let is_glob = |pattern: &&Pattern| pattern.kind != Kind::Resource && !pattern.is_exact();

@@ -18,7 +18,10 @@ keys! {
 
 impl Loader {
     /// `None` if the entry names no target.
-    pub(super) fn targets(&mut self, fields: &Fields<'_, '_>) -> Result<Option<Vec<Pattern>>, Problem> {
+    pub(super) fn targets(
+        &mut self,
+        fields: &Fields<'_, '_>,
+    ) -> Result<Option<Vec<Pattern>>, Problem> {
         if let Some((key, _)) = fields.key("annotations").zip(fields.key("tools")) {
             return Err(key
                 .problem("this could mean the tools that match both, or either")
@@ -34,15 +37,26 @@ impl Loader {
         Ok(all)
     }
 
-    pub(super) fn patterns(&mut self, kind: Kind, list: &Node<'_>) -> Result<Vec<Pattern>, Problem> {
+    pub(super) fn patterns(
+        &mut self,
+        kind: Kind,
+        list: &Node<'_>,
+    ) -> Result<Vec<Pattern>, Problem> {
         list.each(|node| {
             let name = node.text()?;
             if kind == Kind::Method && Method::is_reserved(name) {
-                let problem = node.problem(format!("`{name}` is MCP's own, and `methods` is for extensions"));
-                return Err(problem.hint("name what it acts on, with `tools`, `prompts` or `resources`"));
+                let problem = node.problem(format!(
+                    "`{name}` is MCP's own, and `methods` is for extensions"
+                ));
+                return Err(
+                    problem.hint("name what it acts on, with `tools`, `prompts` or `resources`")
+                );
             }
             let pattern = Pattern::parse(kind, name).map_err(|message| node.problem(message))?;
-            if node.unquoted().is_some_and(|name| name.contains(char::is_whitespace)) {
+            if node
+                .unquoted()
+                .is_some_and(|name| name.contains(char::is_whitespace))
+            {
                 let problem = node.problem(format!("`{name}` would be read as one name"));
                 return Err(problem.hint("list several as [a, b]; if it is one, put it in quotes"));
             }
@@ -66,11 +80,21 @@ impl Loader {
             node.problem("annotations are read from pins, and this server has none")
                 .hint("set `pins:` and run `mcp-pep pin`")
         };
-        let tools = self.pins.as_ref().ok_or_else(unpinned)?.section(Section::Tools).values();
-        let tools = tools.filter(|tool| wanted.iter().all(|(name, value)| tool.hint(name) == *value));
-        let patterns: Vec<_> = tools.map(|tool| Pattern::exactly(Kind::Tool, tool.name())).collect();
+        let tools = self
+            .pins
+            .as_ref()
+            .ok_or_else(unpinned)?
+            .section(Section::Tools)
+            .values();
+        let tools =
+            tools.filter(|tool| wanted.iter().all(|(name, value)| tool.hint(name) == *value));
+        let patterns: Vec<_> = tools
+            .map(|tool| Pattern::exactly(Kind::Tool, tool.name()))
+            .collect();
         if patterns.is_empty() {
-            self.find(false, || node.problem("no pinned tool has these annotations"));
+            self.find(false, || {
+                node.problem("no pinned tool has these annotations")
+            });
         }
         Ok(patterns)
     }

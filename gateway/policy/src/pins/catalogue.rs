@@ -24,7 +24,9 @@ impl Catalogue {
         let (finder, mut from) = (Finder::new(letters), 0);
         std::iter::from_fn(move || {
             let at = from + finder.find(self.folded.as_bytes().get(from..)?)?;
-            let (name, end) = self.names.get(self.names.partition_point(|(_, end)| *end <= at))?;
+            let (name, end) = self
+                .names
+                .get(self.names.partition_point(|(_, end)| *end <= at))?;
             from = *end;
             Some(name.as_str())
         })

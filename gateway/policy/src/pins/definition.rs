@@ -44,7 +44,10 @@ impl Definition {
             .get(section.name_key())
             .and_then(Value::text)
             .ok_or_else(|| format!("a {} has no name", section.noun()))?;
-        let schema = match root.get("inputSchema").filter(|_| section == Section::Tools) {
+        let schema = match root
+            .get("inputSchema")
+            .filter(|_| section == Section::Tools)
+        {
             Some(schema) => parse(schema.raw())?,
             None => {
                 let arguments = || root.get("arguments").into_iter().flat_map(Value::elements);
@@ -65,11 +68,20 @@ impl Definition {
             }
         };
         let (name, mirrored) = (name.into_owned(), MirroredArgument::all_in(schema.root()));
-        Ok(Self { name, document, schema, validator: OnceLock::new(), mirrored })
+        Ok(Self {
+            name,
+            document,
+            schema,
+            validator: OnceLock::new(),
+            mirrored,
+        })
     }
 
     pub(super) fn joined(&self, section: Section, other: &Self) -> Result<Self, String> {
-        let extra = other.json().members().filter(|(key, _)| self.json().get(key).is_none());
+        let extra = other
+            .json()
+            .members()
+            .filter(|(key, _)| self.json().get(key).is_none());
         let members: Vec<_> = self
             .json()
             .members()
@@ -106,12 +118,17 @@ impl Definition {
 
     /// Whether a list's entry says nothing that was not approved.
     pub fn accepts(&self, entry: &str) -> bool {
-        let Ok(entry) = parse(entry) else { return false };
+        let Ok(entry) = parse(entry) else {
+            return false;
+        };
         let (entry, pinned) = (entry.root(), self.json());
-        entry
+        entry.members().all(|(key, value)| {
+            pinned
+                .get(&key)
+                .is_some_and(|pinned| canonical(pinned) == canonical(value))
+        }) && pinned
             .members()
-            .all(|(key, value)| pinned.get(&key).is_some_and(|pinned| canonical(pinned) == canonical(value)))
-            && pinned.members().all(|(key, _)| entry.get(&key).is_some() || LATER_MEMBERS.contains(&&*key))
+            .all(|(key, _)| entry.get(&key).is_some() || LATER_MEMBERS.contains(&&*key))
     }
 
     /// An annotation, or what the specification says to assume without it.
@@ -119,7 +136,9 @@ impl Definition {
         match self.json().at(&["annotations", name]).map(Value::raw) {
             Some("true") => true,
             Some("false") => false,
-            _ => name == "openWorldHint" || (name == "destructiveHint" && !self.hint("readOnlyHint")),
+            _ => {
+                name == "openWorldHint" || (name == "destructiveHint" && !self.hint("readOnlyHint"))
+            }
         }
     }
 
@@ -128,11 +147,18 @@ impl Definition {
         let build = || {
             let options = jsonschema::options()
                 .offline()
-                .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MOST_BACKTRACKING))
+                .with_pattern_options(
+                    PatternOptions::fancy_regex().backtrack_limit(MOST_BACKTRACKING),
+                )
                 .should_validate_formats(false);
-            options.build(&instance::rounded(self.schema.root())).map_err(|error| error.to_string())
+            options
+                .build(&instance::rounded(self.schema.root()))
+                .map_err(|error| error.to_string())
         };
-        self.validator.get_or_init(build).as_ref().map_err(String::as_str)
+        self.validator
+            .get_or_init(build)
+            .as_ref()
+            .map_err(String::as_str)
     }
 
     /// Whether the schema accepts these arguments, given as JSON.
@@ -144,7 +170,9 @@ impl Definition {
     pub(crate) fn validate(&self, arguments: Option<Value<'_>>) -> Result<(), Denial> {
         let unusable = |_| Denial::Denied {
             rule: None,
-            message: Some("This tool's pinned schema cannot be checked, so it cannot be called.".into()),
+            message: Some(
+                "This tool's pinned schema cannot be checked, so it cannot be called.".into(),
+            ),
         };
         let validator = self.validator().map_err(unusable)?;
         let (rounded, exact) = match arguments {
@@ -155,15 +183,23 @@ impl Definition {
         exact.map_or(Ok(()), |exact| self.validate_reading(validator, &exact))
     }
 
-    fn validate_reading(&self, validator: &Validator, instance: &serde_json::Value) -> Result<(), Denial> {
+    fn validate_reading(
+        &self,
+        validator: &Validator,
+        instance: &serde_json::Value,
+    ) -> Result<(), Denial> {
         if validator.is_valid(instance) {
             return Ok(());
         }
-        let Err(error) = validator.validate(instance) else { return Ok(()) };
+        let Err(error) = validator.validate(instance) else {
+            return Ok(());
+        };
         let place = error.instance_path().to_string();
         // Deeper keys may be the caller's own data.
-        let top =
-            place.split('/').nth(1).filter(|name| self.schema.root().at(&["properties", name]).is_some());
+        let top = place
+            .split('/')
+            .nth(1)
+            .filter(|name| self.schema.root().at(&["properties", name]).is_some());
         let (argument, expected) = match (top, error.kind()) {
             (None, ValidationErrorKind::Required { property }) => {
                 (property.as_str().unwrap_or_default(), "present".to_owned())
@@ -177,10 +213,15 @@ impl Definition {
                 top.unwrap_or("arguments"),
                 "free of keys that the tool's schema does not declare".to_owned(),
             ),
-            (top, _) => {
-                (top.unwrap_or("arguments"), format!("as the tool's schema says ({})", error.masked()))
-            }
+            (top, _) => (
+                top.unwrap_or("arguments"),
+                format!("as the tool's schema says ({})", error.masked()),
+            ),
         };
-        Err(Denial::InvalidArgument { rule: None, argument: argument.to_owned(), expected })
+        Err(Denial::InvalidArgument {
+            rule: None,
+            argument: argument.to_owned(),
+            expected,
+        })
     }
 }

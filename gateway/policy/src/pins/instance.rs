@@ -83,7 +83,13 @@ fn tree<'a>(value: Value<'a>, number: &mut impl FnMut(&'a str) -> Tree) -> Tree 
         Kind::Bool => (value.raw() == "true").into(),
         Kind::Number => number(value.raw()),
         Kind::String => value.text().unwrap_or_default().into(),
-        Kind::Array => value.elements().map(|element| tree(element, number)).collect(),
-        Kind::Object => value.members().map(|(key, member)| (key, tree(member, number))).collect(),
+        Kind::Array => value
+            .elements()
+            .map(|element| tree(element, number))
+            .collect(),
+        Kind::Object => value
+            .members()
+            .map(|(key, member)| (key, tree(member, number)))
+            .collect(),
     }
 }

@@ -41,11 +41,19 @@ impl Section {
     }
 
     pub fn name_key(self) -> &'static str {
-        if self == Self::Templates { "uriTemplate" } else { "name" }
+        if self == Self::Templates {
+            "uriTemplate"
+        } else {
+            "name"
+        }
     }
 
     pub fn noun(self) -> &'static str {
-        if self == Self::Templates { "template" } else { self.key().trim_end_matches('s') }
+        if self == Self::Templates {
+            "template"
+        } else {
+            self.key().trim_end_matches('s')
+        }
     }
 
     pub(crate) fn of(kind: Kind) -> Option<Self> {
@@ -89,9 +97,12 @@ impl Pins {
             ..Self::default()
         };
         for section in Section::ALL {
-            let entries = root.get(section.key()).filter(|entries| entries.kind() == JsonKind::Object);
-            for (_, entry) in
-                entries.ok_or_else(|| fail(&format!("`{}` is missing", section.key())))?.members()
+            let entries = root
+                .get(section.key())
+                .filter(|entries| entries.kind() == JsonKind::Object);
+            for (_, entry) in entries
+                .ok_or_else(|| fail(&format!("`{}` is missing", section.key())))?
+                .members()
             {
                 pins.add(section, entry.raw()).map_err(|why| fail(&why))?;
             }
@@ -131,32 +142,36 @@ impl Pins {
         any_case: bool,
     ) -> impl Iterator<Item = &'a Definition> {
         let is_one_name = pattern.is_exact() && !any_case;
-        Section::of(pattern.kind).into_iter().flat_map(move |section| {
-            let entries = self.section(section);
-            let search = || {
-                let [tools, prompts, templates] = &self.catalogues;
-                let catalogue = match section {
-                    Section::Tools => tools,
-                    Section::Prompts => prompts,
-                    Section::Templates => templates,
+        Section::of(pattern.kind)
+            .into_iter()
+            .flat_map(move |section| {
+                let entries = self.section(section);
+                let search = || {
+                    let [tools, prompts, templates] = &self.catalogues;
+                    let catalogue = match section {
+                        Section::Tools => tools,
+                        Section::Prompts => prompts,
+                        Section::Templates => templates,
+                    };
+                    catalogue
+                        .get_or_init(|| Catalogue::of(entries.keys()))
+                        .holding(pattern.anchor().unwrap_or_default())
                 };
-                catalogue
-                    .get_or_init(|| Catalogue::of(entries.keys()))
-                    .holding(pattern.anchor().unwrap_or_default())
-            };
-            let found = (!is_one_name).then(search).into_iter().flatten();
-            let matched = found.filter(move |name| pattern.matches(name, any_case).is_some());
-            is_one_name
-                .then_some(pattern.text.as_str())
-                .into_iter()
-                .chain(matched)
-                .filter_map(|name| entries.get(name))
-        })
+                let found = (!is_one_name).then(search).into_iter().flatten();
+                let matched = found.filter(move |name| pattern.matches(name, any_case).is_some());
+                is_one_name
+                    .then_some(pattern.text.as_str())
+                    .into_iter()
+                    .chain(matched)
+                    .filter_map(|name| entries.get(name))
+            })
     }
 
     /// The tools whose schemas cannot be checked, and so cannot be called, each with the cause.
     pub fn unusable_tools(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.tools.values().filter_map(|tool| Some((tool.name(), tool.validator().err()?)))
+        self.tools
+            .values()
+            .filter_map(|tool| Some((tool.name(), tool.validator().err()?)))
     }
 
     /// The same pins always give the same text, one value to a line.
@@ -168,10 +183,14 @@ impl Pins {
         ];
         let indented = |json: &str| {
             let document = Document::parse(json.as_bytes(), Depth::whole(512));
-            document.map(|document| pretty(document.root()).replace('\n', "\n  ")).unwrap_or_default()
+            document
+                .map(|document| pretty(document.root()).replace('\n', "\n  "))
+                .unwrap_or_default()
         };
         members.extend(
-            self.instructions.iter().map(|text| format!("\"instructions\": {}", indented(&quoted(text)))),
+            self.instructions
+                .iter()
+                .map(|text| format!("\"instructions\": {}", indented(&quoted(text)))),
         );
         for section in Section::ALL {
             let entries: Vec<_> = self

@@ -36,7 +36,11 @@ impl<'a> Schema<'a> {
         let mut at = 0;
         while let Some(form) = forms.get(at).copied().filter(|_| forms.len() < MOST_FORMS) {
             let target = |pointer: Cow<'_, str>| {
-                pointer.strip_prefix('#')?.split('/').skip(1).try_fold(self.0, |value, key| value.get(key))
+                pointer
+                    .strip_prefix('#')?
+                    .split('/')
+                    .skip(1)
+                    .try_fold(self.0, |value, key| value.get(key))
             };
             forms.extend(form.get("$ref").and_then(Value::text).and_then(target));
             forms.extend(
@@ -67,10 +71,13 @@ impl<'a> Schema<'a> {
             let (inner, kind, key): (Vec<_>, _, _) = match step {
                 Step::Key(name) => {
                     let lists = forms.iter().filter_map(|form| form.get("required"));
-                    required &=
-                        lists.flat_map(Value::elements).any(|key| key.text().as_deref() == Some(name));
+                    required &= lists
+                        .flat_map(Value::elements)
+                        .any(|key| key.text().as_deref() == Some(name));
                     (
-                        under("properties").filter_map(|properties| properties.get(name)).collect(),
+                        under("properties")
+                            .filter_map(|properties| properties.get(name))
+                            .collect(),
                         "object",
                         name.as_str(),
                     )
@@ -78,27 +85,41 @@ impl<'a> Schema<'a> {
                 Step::Index(_) | Step::Each => (under("items").collect(), "array", "[*]"),
             };
             if inner.is_empty() {
-                let known: Vec<_> =
-                    under("properties").flat_map(Value::members).map(|(name, _)| name).collect();
+                let known: Vec<_> = under("properties")
+                    .flat_map(Value::members)
+                    .map(|(name, _)| name)
+                    .collect();
                 // A declared argument may be a free-form object or list, which declares all that is in it.
                 let types = types(&forms);
                 let is_free_form = depth > 0
                     && known.is_empty()
                     && (types.is_empty() || types.iter().any(|name| name == kind));
                 return if is_free_form {
-                    Ok(Declared { types: Vec::new(), required: false })
+                    Ok(Declared {
+                        types: Vec::new(),
+                        required: false,
+                    })
                 } else {
-                    Err(Undeclared { key: key.to_owned(), known })
+                    Err(Undeclared {
+                        key: key.to_owned(),
+                        known,
+                    })
                 };
             }
             forms = self.forms(inner);
         }
         let types = types(&forms);
-        Ok(Declared { required: required && !types.iter().any(|name| name == "null"), types })
+        Ok(Declared {
+            required: required && !types.iter().any(|name| name == "null"),
+            types,
+        })
     }
 }
 
 fn types<'a>(forms: &[Value<'a>]) -> Vec<Cow<'a, str>> {
     let stated = forms.iter().filter_map(|form| form.get("type"));
-    stated.flat_map(|kind| kind.elements().chain([kind])).filter_map(Value::text).collect()
+    stated
+        .flat_map(|kind| kind.elements().chain([kind]))
+        .filter_map(Value::text)
+        .collect()
 }

@@ -34,9 +34,15 @@ pub(super) fn host_parts(parts: &[Part]) -> Option<Vec<Part>> {
 
 /// The parts between `://` and the path, and whether the pattern has a path.
 fn authority_parts(parts: &[Part]) -> Option<(Vec<Part>, bool)> {
-    let start = parts.iter().position(|part| matches!(part, Part::Literal(text) if text.contains('/')))?;
-    let (Part::Literal(first), later) = parts.get(start..)?.split_first()? else { return None };
-    let (_, rest) = first.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))?;
+    let start = parts
+        .iter()
+        .position(|part| matches!(part, Part::Literal(text) if text.contains('/')))?;
+    let (Part::Literal(first), later) = parts.get(start..)?.split_first()? else {
+        return None;
+    };
+    let (_, rest) = first
+        .split_once("://")
+        .filter(|(scheme, _)| !scheme.contains('/'))?;
     let mut authority = Vec::new();
     for part in std::iter::once(&Part::Literal(rest.to_owned())).chain(later) {
         let Part::Literal(text) = part else {

@@ -24,14 +24,23 @@ impl<T: Copy> Index<T> {
         let mut unanchored = Vec::new();
         for (pattern, entry) in patterns {
             match pattern.anchor() {
-                Some(name) if pattern.is_exact() => exact.entry(name.to_owned()).or_default().push(entry),
+                Some(name) if pattern.is_exact() => {
+                    exact.entry(name.to_owned()).or_default().push(entry)
+                }
                 Some(anchor) => by_anchor.entry(anchor).or_default().push(entry),
                 None => unanchored.push(entry),
             }
         }
         let (anchors, anchored): (Vec<_>, Vec<_>) = by_anchor.into_iter().unzip();
-        let anchors = (!anchors.is_empty()).then(|| AhoCorasick::new(anchors)).transpose()?;
-        Ok(Self { exact, anchors, anchored, unanchored })
+        let anchors = (!anchors.is_empty())
+            .then(|| AhoCorasick::new(anchors))
+            .transpose()?;
+        Ok(Self {
+            exact,
+            anchors,
+            anchored,
+            unanchored,
+        })
     }
 
     pub(crate) fn add_candidates(&self, name: &str, candidates: &mut impl Extend<T>) {
@@ -39,11 +48,18 @@ impl<T: Copy> Index<T> {
         candidates.extend(self.exact.get(&*name).into_iter().flatten().copied());
         candidates.extend(self.unanchored.iter().copied());
         let Some(anchors) = &self.anchors else { return };
-        let mut found: Vec<_> =
-            anchors.find_overlapping_iter(&*name).map(|hit| hit.pattern().as_usize()).collect();
+        let mut found: Vec<_> = anchors
+            .find_overlapping_iter(&*name)
+            .map(|hit| hit.pattern().as_usize())
+            .collect();
         found.sort_unstable();
         found.dedup();
-        candidates
-            .extend(found.into_iter().filter_map(|anchor| self.anchored.get(anchor)).flatten().copied());
+        candidates.extend(
+            found
+                .into_iter()
+                .filter_map(|anchor| self.anchored.get(anchor))
+                .flatten()
+                .copied(),
+        );
     }
 }

@@ -64,7 +64,11 @@ impl<'a> Target<'a> {
 
     /// The name, then whatever else a lenient server might take it to mean.
     pub(crate) fn spellings(self) -> impl Iterator<Item = &'a str> {
-        let looser = if let Self::Resource(uri) = self { uri.looser() } else { &[] };
+        let looser = if let Self::Resource(uri) = self {
+            uri.looser()
+        } else {
+            &[]
+        };
         std::iter::once(self.name()).chain(looser.iter().map(String::as_str))
     }
 }

@@ -25,13 +25,21 @@ pub(crate) type Bindings<'a> = Option<Vec<(&'a str, Cow<'a, str>)>>;
 
 impl Pattern {
     pub(crate) fn parse(kind: Kind, text: &str) -> Result<Self, String> {
-        let parts = if kind == Kind::Resource { syntax::resource(text)? } else { syntax::glob(text)? };
+        let parts = if kind == Kind::Resource {
+            syntax::resource(text)?
+        } else {
+            syntax::glob(text)?
+        };
         Ok(Self::new(kind, text, parts))
     }
 
     /// A server's template, in which any expression of RFC 6570 may stand.
     pub(crate) fn of_server_template(text: &str) -> Option<Self> {
-        Some(Self::new(Kind::Resource, text, syntax::server_template(text)?))
+        Some(Self::new(
+            Kind::Resource,
+            text,
+            syntax::server_template(text)?,
+        ))
     }
 
     /// One name, whatever characters it holds.
@@ -44,8 +52,18 @@ impl Pattern {
             Part::Literal(text) => Part::Literal(fold(text).into_owned()),
             wildcard => wildcard.clone(),
         };
-        let host = if kind == Kind::Resource { host_parts(&parts) } else { None };
-        Self { kind, text: text.to_owned(), folded: parts.iter().map(fold_part).collect(), host, parts }
+        let host = if kind == Kind::Resource {
+            host_parts(&parts)
+        } else {
+            None
+        };
+        Self {
+            kind,
+            text: text.to_owned(),
+            folded: parts.iter().map(fold_part).collect(),
+            host,
+            parts,
+        }
     }
 
     pub(crate) fn is_exact(&self) -> bool {
@@ -72,14 +90,19 @@ impl Pattern {
     pub(crate) fn matches<'a>(&'a self, text: &'a str, any_case: bool) -> Option<Bindings<'a>> {
         let decoded = |span: Range<usize>| percent_decode_str(text.get(span)?).decode_utf8().ok();
         let bind = |spans: Option<Vec<Range<usize>>>| {
-            self.variables().zip(spans?).map(|(name, span)| Some((name, decoded(span)?))).collect()
+            self.variables()
+                .zip(spans?)
+                .map(|(name, span)| Some((name, decoded(span)?)))
+                .collect()
         };
         if let Some(spans) = locate(&self.parts, text) {
             return (any_case || self.matches_host(text)).then(|| bind(spans));
         }
         let spans = any_case.then(|| locate(&self.folded, &fold(text)))??;
         // Outside ASCII, folding moves the offsets.
-        Some(bind(spans.filter(|spans| spans.is_empty() || text.is_ascii())))
+        Some(bind(
+            spans.filter(|spans| spans.is_empty() || text.is_ascii()),
+        ))
     }
 
     /// What a pattern says of the host must not be met by a URI's path or user info instead.
@@ -92,27 +115,35 @@ impl Pattern {
     /// Whether this pattern matches every URI that `template` can stand for.
     pub(crate) fn covers(&self, template: &Self, any_case: bool) -> bool {
         // No pattern names this private character, so only a wildcard can match it.
-        [("\u{e000}", ""), ("\u{e000}/\u{e000}", "\u{e000}/\u{e000}")].iter().all(|(spanning, any)| {
-            let sample = template.parts.iter().map(|part| match part {
-                Part::Literal(text) => text.as_str(),
-                Part::One | Part::Variable { spans: false, .. } => "\u{e000}",
-                Part::Variable { spans: true, .. } => spanning,
-                Part::Any => any,
-            });
-            self.matches(&sample.collect::<String>(), any_case).is_some()
-        })
+        [("\u{e000}", ""), ("\u{e000}/\u{e000}", "\u{e000}/\u{e000}")]
+            .iter()
+            .all(|(spanning, any)| {
+                let sample = template.parts.iter().map(|part| match part {
+                    Part::Literal(text) => text.as_str(),
+                    Part::One | Part::Variable { spans: false, .. } => "\u{e000}",
+                    Part::Variable { spans: true, .. } => spanning,
+                    Part::Any => any,
+                });
+                self.matches(&sample.collect::<String>(), any_case)
+                    .is_some()
+            })
     }
 
     /// Whether some text matches both patterns.
     pub(crate) fn overlaps(&self, other: &Self, any_case: bool) -> bool {
-        let (left, right) =
-            if any_case { (&self.folded, &other.folded) } else { (&self.parts, &other.parts) };
-        if let (Some(Part::Literal(left)), Some(Part::Literal(right))) = (left.first(), right.first())
+        let (left, right) = if any_case {
+            (&self.folded, &other.folded)
+        } else {
+            (&self.parts, &other.parts)
+        };
+        if let (Some(Part::Literal(left)), Some(Part::Literal(right))) =
+            (left.first(), right.first())
             && !(left.starts_with(right.as_str()) || right.starts_with(left.as_str()))
         {
             return false;
         }
-        if let ([Part::Literal(left)], [Part::Literal(right)]) = (left.as_slice(), right.as_slice()) {
+        if let ([Part::Literal(left)], [Part::Literal(right)]) = (left.as_slice(), right.as_slice())
+        {
             return left == right;
         }
         let (left, right) = (steps(left), steps(right));
@@ -126,12 +157,22 @@ impl Pattern {
             if !seen.insert((at_left, at_right)) {
                 continue;
             }
-            open.extend(ours.filter(|step| step.repeats).map(|_| (at_left + 1, at_right)));
-            open.extend(theirs.filter(|step| step.repeats).map(|_| (at_left, at_right + 1)));
+            open.extend(
+                ours.filter(|step| step.repeats)
+                    .map(|_| (at_left + 1, at_right)),
+            );
+            open.extend(
+                theirs
+                    .filter(|step| step.repeats)
+                    .map(|_| (at_left, at_right + 1)),
+            );
             if let (Some(ours), Some(theirs)) = (ours, theirs)
                 && ours.meets(theirs)
             {
-                open.push((at_left + usize::from(!ours.repeats), at_right + usize::from(!theirs.repeats)));
+                open.push((
+                    at_left + usize::from(!ours.repeats),
+                    at_right + usize::from(!theirs.repeats),
+                ));
             }
         }
         false
@@ -151,20 +192,28 @@ struct Step {
 
 impl Step {
     fn meets(&self, other: &Self) -> bool {
-        let takes =
-            |step: &Self, byte| step.only.map_or(step.spans || !is_delimiter(byte), |only| only == byte);
-        self.only.is_none_or(|byte| takes(other, byte)) && other.only.is_none_or(|byte| takes(self, byte))
+        let takes = |step: &Self, byte| {
+            step.only
+                .map_or(step.spans || !is_delimiter(byte), |only| only == byte)
+        };
+        self.only.is_none_or(|byte| takes(other, byte))
+            && other.only.is_none_or(|byte| takes(self, byte))
     }
 }
 
 fn steps(parts: &[Part]) -> Vec<Step> {
-    let wild = |spans, repeats| Step { only: None, spans, repeats };
+    let wild = |spans, repeats| Step {
+        only: None,
+        spans,
+        repeats,
+    };
     let mut steps = Vec::new();
     for part in parts {
         match part {
-            Part::Literal(text) => {
-                steps.extend(text.bytes().map(|byte| Step { only: Some(byte), ..wild(true, false) }))
-            }
+            Part::Literal(text) => steps.extend(text.bytes().map(|byte| Step {
+                only: Some(byte),
+                ..wild(true, false)
+            })),
             Part::One => steps.push(wild(true, false)),
             Part::Any => steps.push(wild(true, true)),
             Part::Variable { spans, .. } => steps.extend([wild(*spans, false), wild(*spans, true)]),
@@ -191,9 +240,14 @@ fn locate(parts: &[Part], text: &str) -> Option<Option<Vec<Range<usize>>>> {
         for (at, (ways, _)) in before.iter().copied().enumerate() {
             let rest = text.get(at..).filter(|_| ways > 0);
             let ways = if rest.is_some() { ways } else { 0 };
-            let joined = (open.0.saturating_add(ways), if ways > 0 { at } else { open.1 });
+            let joined = (
+                open.0.saturating_add(ways),
+                if ways > 0 { at } else { open.1 },
+            );
             let (end, entry) = match part {
-                Part::Literal(literal) if rest.is_some_and(|rest| rest.starts_with(literal.as_str())) => {
+                Part::Literal(literal)
+                    if rest.is_some_and(|rest| rest.starts_with(literal.as_str())) =>
+                {
                     (at + literal.len(), (ways, at))
                 }
                 Part::Literal(_) => continue,

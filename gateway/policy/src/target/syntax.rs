@@ -31,14 +31,20 @@ fn push_letter(parts: &mut Vec<Part>, letter: char) {
 }
 
 pub(super) fn glob(text: &str) -> Result<Vec<Part>, String> {
-    if text.is_empty() || text.trim() != text || text.contains(['[', ']', '{', '}', ',', '|', '^']) {
+    if text.is_empty() || text.trim() != text || text.contains(['[', ']', '{', '}', ',', '|', '^'])
+    {
         return Err(
-            "a name may hold the wildcards `*` and `?` and no others; list several names as [a, b]".into()
+            "a name may hold the wildcards `*` and `?` and no others; list several names as [a, b]"
+                .into(),
         );
     }
     let mut parts = Vec::new();
     for letter in text.chars() {
-        if letter == '?' { parts.push(Part::One) } else { push_letter(&mut parts, letter) }
+        if letter == '?' {
+            parts.push(Part::One)
+        } else {
+            push_letter(&mut parts, letter)
+        }
     }
     Ok(parts)
 }
@@ -46,19 +52,30 @@ pub(super) fn glob(text: &str) -> Result<Vec<Part>, String> {
 fn template(mut text: &str, any_expression: bool) -> Result<Vec<Part>, String> {
     let mut parts = Vec::new();
     while let Some((literal, rest)) = text.split_once('{') {
-        literal.chars().for_each(|letter| push_letter(&mut parts, letter));
+        literal
+            .chars()
+            .for_each(|letter| push_letter(&mut parts, letter));
         if parts.len() > MOST_PARTS {
             break;
         }
         let expression;
         (expression, text) = rest.split_once('}').ok_or("a `{` is never closed")?;
-        let name = expression.strip_prefix('+').or(expression.strip_suffix('*')).unwrap_or(expression);
-        let is_name =
-            !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter));
-        let is_repeat =
-            parts.iter().any(|part| matches!(part, Part::Variable { name: other, .. } if other == name));
+        let name = expression
+            .strip_prefix('+')
+            .or(expression.strip_suffix('*'))
+            .unwrap_or(expression);
+        let is_name = !name.is_empty()
+            && name
+                .chars()
+                .all(|letter| letter.is_alphanumeric() || "_-".contains(letter));
+        let is_repeat = parts
+            .iter()
+            .any(|part| matches!(part, Part::Variable { name: other, .. } if other == name));
         if is_name && !is_repeat {
-            parts.push(Part::Variable { name: name.to_owned(), spans: name != expression });
+            parts.push(Part::Variable {
+                name: name.to_owned(),
+                spans: name != expression,
+            });
         } else if any_expression {
             push_letter(&mut parts, '*');
         } else {
@@ -67,7 +84,8 @@ fn template(mut text: &str, any_expression: bool) -> Result<Vec<Part>, String> {
             ));
         }
     }
-    text.chars().for_each(|letter| push_letter(&mut parts, letter));
+    text.chars()
+        .for_each(|letter| push_letter(&mut parts, letter));
     match parts.len() {
         0 => Err("a resource needs a URI".into()),
         1..=MOST_PARTS => Ok(parts),
@@ -94,13 +112,24 @@ pub(super) fn server_template(text: &str) -> Option<Vec<Part>> {
 }
 
 fn sample(parts: &[Part]) -> String {
-    parts.iter().map(|part| if let Part::Literal(text) = part { text.as_str() } else { STAND_IN }).collect()
+    parts
+        .iter()
+        .map(|part| {
+            if let Part::Literal(text) = part {
+                text.as_str()
+            } else {
+                STAND_IN
+            }
+        })
+        .collect()
 }
 
 /// Punycode spells a label as a whole, so a part of one has no canonical form.
 fn splits_international_label(sample: &str) -> bool {
     let count = |text: &str| {
-        text.split(['.', '/']).filter(|label| label.contains("xn--") && label.contains(STAND_IN)).count()
+        text.split(['.', '/'])
+            .filter(|label| label.contains("xn--") && label.contains(STAND_IN))
+            .count()
     };
     Uri::parse(sample).is_ok_and(|uri| count(uri.as_str()) > count(&sample.to_ascii_lowercase()))
 }
@@ -109,9 +138,19 @@ fn splits_international_label(sample: &str) -> bool {
 fn canonical(parts: &[Part]) -> Result<Vec<Part>, BadUri> {
     let uri = Uri::parse(&sample(parts))?;
     // `https://*` must not gain the slash that `https://host` and `https://{host}` do.
-    let ends_open = matches!(parts.last(), Some(Part::Any | Part::Variable { spans: true, .. }));
-    let text = uri.as_str().strip_suffix('/').filter(|_| ends_open).unwrap_or(uri.as_str());
-    let mut wildcards = parts.iter().filter(|part| !matches!(part, Part::Literal(_))).cloned();
+    let ends_open = matches!(
+        parts.last(),
+        Some(Part::Any | Part::Variable { spans: true, .. })
+    );
+    let text = uri
+        .as_str()
+        .strip_suffix('/')
+        .filter(|_| ends_open)
+        .unwrap_or(uri.as_str());
+    let mut wildcards = parts
+        .iter()
+        .filter(|part| !matches!(part, Part::Literal(_)))
+        .cloned();
     if text.matches(STAND_IN).count() != wildcards.clone().count() {
         return Err(BadUri::Syntax);
     }

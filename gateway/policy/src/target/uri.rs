@@ -37,7 +37,9 @@ impl Uri {
                 // Normalising a host can make dots: `。` is one.
                 refuse_ambiguity(url.as_str())?;
                 // Once decoded, this is a user with an empty password.
-                if let (Some((user, "")), None) = (decode(url.username())?.split_once(':'), url.password()) {
+                if let (Some((user, "")), None) =
+                    (decode(url.username())?.split_once(':'), url.password())
+                {
                     url.set_username(user).map_err(|()| BadUri::Syntax)?;
                 }
                 decode_data(url.as_str())?
@@ -48,12 +50,16 @@ impl Uri {
             None => decode_data(text)?,
         };
         // Once decoded, a second colon would leave it open where the user's name ends.
-        if let Some((user_info, _)) = authority(&canonical).and_then(|authority| authority.rsplit_once('@'))
+        if let Some((user_info, _)) =
+            authority(&canonical).and_then(|authority| authority.rsplit_once('@'))
             && user_info.matches(':').count() > 1
         {
             return Err(BadUri::UserInfo);
         }
-        Ok(Self { looser: looser(&canonical), canonical })
+        Ok(Self {
+            looser: looser(&canonical),
+            canonical,
+        })
     }
 
     pub fn as_str(&self) -> &str {
@@ -72,7 +78,9 @@ impl Uri {
 fn scheme(text: &str) -> Option<(String, &str)> {
     let (scheme, rest) = text.split_once(':')?;
     let valid = scheme.starts_with(|letter: char| letter.is_ascii_alphabetic())
-        && scheme.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '+' | '-' | '.'));
+        && scheme
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '+' | '-' | '.'));
     valid.then(|| (scheme.to_ascii_lowercase(), rest))
 }
 
@@ -88,7 +96,10 @@ fn before_query(text: &str) -> &str {
 }
 
 fn decode(text: &str) -> Result<String, BadUri> {
-    percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| BadUri::Encoding)
+    percent_decode_str(text)
+        .decode_utf8()
+        .map(String::from)
+        .map_err(|_| BadUri::Encoding)
 }
 
 fn refuse_ambiguity(text: &str) -> Result<(), BadUri> {
@@ -96,18 +107,27 @@ fn refuse_ambiguity(text: &str) -> Result<(), BadUri> {
     if path.contains('\\') || path.matches('/').count() != before_query(text).matches('/').count() {
         return Err(BadUri::Separator);
     }
-    if decode(&path)? != path || path.contains(char::is_control) || text.contains(char::is_control) {
+    if decode(&path)? != path || path.contains(char::is_control) || text.contains(char::is_control)
+    {
         return Err(BadUri::Encoding);
     }
     // A server that never looks for `?` would resolve dots after it too. Some ignore `;...`.
-    let is_dots =
-        |segment: &str| matches!(segment.split([';', '?', '#']).next().map(str::trim), Some("." | ".."));
+    let is_dots = |segment: &str| {
+        matches!(
+            segment.split([';', '?', '#']).next().map(str::trim),
+            Some("." | "..")
+        )
+    };
     let whole = decode(text)?;
     let whole = scheme(&whole).map_or(whole.as_str(), |(_, rest)| rest);
     if whole.split(['/', '\\']).any(is_dots) {
         return Err(BadUri::DotSegment);
     }
-    if text.trim() != text { Err(BadUri::Syntax) } else { Ok(()) }
+    if text.trim() != text {
+        Err(BadUri::Syntax)
+    } else {
+        Ok(())
+    }
 }
 
 /// Decodes every escape but those of controls, and of the characters that give a URI its structure.
@@ -117,7 +137,10 @@ fn decode_data(text: &str) -> Result<String, BadUri> {
         let data = piece.trim_end_matches(['/', '?', '#']);
         for letter in decode(data)?.chars() {
             if matches!(letter, '%' | '/' | '?' | '#') || letter.is_control() {
-                out.extend(utf8_percent_encode(letter.encode_utf8(&mut [0; 4]), NON_ALPHANUMERIC));
+                out.extend(utf8_percent_encode(
+                    letter.encode_utf8(&mut [0; 4]),
+                    NON_ALPHANUMERIC,
+                ));
             } else {
                 out.push(letter);
             }
@@ -135,18 +158,28 @@ fn looser(canonical: &str) -> Vec<String> {
     let query = unfragmented.get(base.len()..).unwrap_or_default();
     let (origins, path) = origins(base);
     let mut tidy = String::with_capacity(path.len());
-    for (at, segment) in path.split('/').enumerate().filter(|(_, segment)| !segment.is_empty()) {
+    for (at, segment) in path
+        .split('/')
+        .enumerate()
+        .filter(|(_, segment)| !segment.is_empty())
+    {
         tidy.extend([if at == 0 { "" } else { "/" }, segment]);
     }
     let mut forms = vec![unfragmented.to_owned(), base.to_owned()];
     for origin in &origins {
         for slash in std::iter::once("").chain(path.ends_with('/').then_some("/")) {
             forms.push([origin.as_str(), &tidy, slash].concat());
-            forms.extend((!query.is_empty()).then(|| [origin.as_str(), &tidy, slash, query].concat()));
+            forms.extend(
+                (!query.is_empty()).then(|| [origin.as_str(), &tidy, slash, query].concat()),
+            );
         }
     }
-    let equivalents: Vec<_> =
-        forms.iter().map(String::as_str).chain([canonical]).flat_map(other_spellings).collect();
+    let equivalents: Vec<_> = forms
+        .iter()
+        .map(String::as_str)
+        .chain([canonical])
+        .flat_map(other_spellings)
+        .collect();
     forms.extend(equivalents);
     forms.retain(|form| form != canonical);
     forms.sort_unstable();
@@ -156,11 +189,19 @@ fn looser(canonical: &str) -> Vec<String> {
 
 /// What stands before the path, from the fullest spelling to the barest; and the path.
 fn origins(base: &str) -> (Vec<String>, &str) {
-    let Some((scheme, rest)) = scheme(base) else { return (vec![String::new()], base) };
-    let Some(rest) = rest.strip_prefix("//") else { return (vec![format!("{scheme}:")], rest) };
-    let (authority, path) = rest.split_at_checked(rest.find('/').unwrap_or(rest.len())).unwrap_or_default();
+    let Some((scheme, rest)) = scheme(base) else {
+        return (vec![String::new()], base);
+    };
+    let Some(rest) = rest.strip_prefix("//") else {
+        return (vec![format!("{scheme}:")], rest);
+    };
+    let (authority, path) = rest
+        .split_at_checked(rest.find('/').unwrap_or(rest.len()))
+        .unwrap_or_default();
     let (login, address) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
-    let user = login.split_once(':').map_or(login.to_owned(), |(user, _)| format!("{user}@"));
+    let user = login
+        .split_once(':')
+        .map_or(login.to_owned(), |(user, _)| format!("{user}@"));
     let (host, port) = match address.rsplit_once(':') {
         Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => (host, Some(port)),
         _ => (address, None),
@@ -180,6 +221,13 @@ fn origins(base: &str) -> (Vec<String>, &str) {
     }
     logins.dedup();
     places.dedup();
-    let pairs = logins.iter().flat_map(|login| places.iter().map(move |place| (login, place)));
-    (pairs.map(|(login, place)| format!("{scheme}://{login}{place}")).collect(), path)
+    let pairs = logins
+        .iter()
+        .flat_map(|login| places.iter().map(move |place| (login, place)));
+    (
+        pairs
+            .map(|(login, place)| format!("{scheme}://{login}{place}"))
+            .collect(),
+        path,
+    )
 }

@@ -76,10 +76,17 @@ impl<'s> Node<'s> {
     pub fn to_source(&self) -> Source {
         let text = self.source.body();
         let blank = |letter| if letter == '\n' { letter } else { ' ' };
-        let before: String = text.get(..self.span.start).unwrap_or_default().chars().map(blank).collect();
+        let before: String = text
+            .get(..self.span.start)
+            .unwrap_or_default()
+            .chars()
+            .map(blank)
+            .collect();
         let before = before
             .rsplit_once('\n')
-            .map_or(before.clone(), |(lines, last)| format!("{}\n{last}", lines.replace(' ', "")));
+            .map_or(before.clone(), |(lines, last)| {
+                format!("{}\n{last}", lines.replace(' ', ""))
+            });
         Source {
             name: self.source.name.clone(),
             text: before + text.get(self.span.start..self.end).unwrap_or_default(),
@@ -142,16 +149,20 @@ impl<'s> Node<'s> {
     /// The text, if it is one of `known`; else an error that suggests the closest.
     pub fn one_of<'k>(&self, what: &str, known: &[&'k str]) -> Result<&'k str, Problem> {
         let text = self.text()?;
-        known.iter().copied().find(|name| *name == text).ok_or_else(|| {
-            let problem = self.problem(format!("unknown {what} `{text}`"));
-            if text.starts_with(|letter: char| letter.is_ascii_digit()) && what == "key" {
-                problem.hint("a comma ends a value here: write numbers as 10000 or 10_000")
-            } else if text.contains(':') && what == "key" {
-                problem.hint("put a space after the colon")
-            } else {
-                problem.suggest(text, known.iter().copied())
-            }
-        })
+        known
+            .iter()
+            .copied()
+            .find(|name| *name == text)
+            .ok_or_else(|| {
+                let problem = self.problem(format!("unknown {what} `{text}`"));
+                if text.starts_with(|letter: char| letter.is_ascii_digit()) && what == "key" {
+                    problem.hint("a comma ends a value here: write numbers as 10000 or 10_000")
+                } else if text.contains(':') && what == "key" {
+                    problem.hint("put a space after the colon")
+                } else {
+                    problem.suggest(text, known.iter().copied())
+                }
+            })
     }
 
     /// Rewrites every value (not the keys) for which `rewrite` has a replacement.
@@ -161,10 +172,12 @@ impl<'s> Node<'s> {
     ) -> Result<(), Problem> {
         match &mut self.content {
             Content::Null => Ok(()),
-            Content::List(items) => items.iter_mut().try_for_each(|item| item.rewrite_values(rewrite)),
-            Content::Map(entries) => {
-                entries.iter_mut().try_for_each(|(_, value)| value.rewrite_values(rewrite))
-            }
+            Content::List(items) => items
+                .iter_mut()
+                .try_for_each(|item| item.rewrite_values(rewrite)),
+            Content::Map(entries) => entries
+                .iter_mut()
+                .try_for_each(|(_, value)| value.rewrite_values(rewrite)),
             Content::Scalar { text, .. } => match rewrite(text) {
                 Ok(Some(replacement)) => {
                     *text = Cow::Owned(replacement);
@@ -179,7 +192,11 @@ impl<'s> Node<'s> {
 
 impl<'n, 's> Fields<'n, 's> {
     fn entry(&self, name: &str) -> Option<&'n (Node<'s>, Node<'s>)> {
-        self.node.entries().ok()?.iter().find(|(key, _)| key.text().is_ok_and(|key| key == name))
+        self.node
+            .entries()
+            .ok()?
+            .iter()
+            .find(|(key, _)| key.text().is_ok_and(|key| key == name))
     }
 
     pub fn key(&self, name: &str) -> Option<&'n Node<'s>> {
@@ -191,7 +208,8 @@ impl<'n, 's> Fields<'n, 's> {
     }
 
     pub fn need(&self, name: &str) -> Result<&'n Node<'s>, Problem> {
-        self.get(name).ok_or_else(|| self.node.problem(format!("`{name}` is missing here")))
+        self.get(name)
+            .ok_or_else(|| self.node.problem(format!("`{name}` is missing here")))
     }
 
     /// Reads the value under `name`, if there is one.

@@ -27,16 +27,28 @@ struct Place {
 impl Problem {
     /// A problem with no line to point at.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None, place: None }
+        Self {
+            message: message.into(),
+            hint: None,
+            place: None,
+        }
     }
 
     pub(crate) fn at(source: &Source, span: Range<usize>, message: String) -> Self {
-        let (before, after) = source.body().split_at_checked(span.start).unwrap_or((source.body(), ""));
+        let (before, after) = source
+            .body()
+            .split_at_checked(span.start)
+            .unwrap_or((source.body(), ""));
         let ahead = before.rsplit(['\n', '\r']).next().unwrap_or_default();
         let behind = after.split(['\n', '\r']).next().unwrap_or_default();
         let column = ahead.chars().count();
         let skipped = column.saturating_sub(WIDEST_EXCERPT / 2);
-        let width = behind.get(..span.len()).unwrap_or(behind).trim_end().chars().count();
+        let width = behind
+            .get(..span.len())
+            .unwrap_or(behind)
+            .trim_end()
+            .chars()
+            .count();
         let printable = |letter: char| if letter.is_control() { ' ' } else { letter };
         let place = Place {
             file: source.name.clone(),
@@ -51,14 +63,25 @@ impl Problem {
                 .collect(),
             underline: column - skipped..(column - skipped + width.max(1)).min(WIDEST_EXCERPT),
         };
-        Self { message, hint: None, place: Some(Box::new(place)) }
+        Self {
+            message,
+            hint: None,
+            place: Some(Box::new(place)),
+        }
     }
 
     /// Whether it points into `source`, which may be one of several policies written in one file.
     pub fn is_in(&self, source: &Source) -> bool {
-        let has_line =
-            |line: usize| source.body().lines().nth(line - 1).is_some_and(|text| !text.trim().is_empty());
-        self.place.as_ref().is_some_and(|place| place.file == source.name && has_line(place.line))
+        let has_line = |line: usize| {
+            source
+                .body()
+                .lines()
+                .nth(line - 1)
+                .is_some_and(|text| !text.trim().is_empty())
+        };
+        self.place
+            .as_ref()
+            .is_some_and(|place| place.file == source.name && has_line(place.line))
     }
 
     /// Whether both point at one place, or with no place say the same.
@@ -68,7 +91,10 @@ impl Problem {
 
     #[must_use]
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self {
+            hint: Some(hint.into()),
+            ..self
+        }
     }
 
     /// Hints at the name that `typed` is closest to, or else at all of them.
@@ -97,12 +123,33 @@ pub fn closest<'k>(typed: &str, known: impl Iterator<Item = &'k str>) -> Option<
 impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.message)?;
-        let gutter = " ".repeat(self.place.as_ref().map_or(1, |place| place.line.to_string().len()));
-        if let Some(Place { file, line, column, excerpt, underline }) = self.place.as_deref() {
-            write!(out, "\n{gutter}--> {file}:{line}:{column}\n{gutter} |\n{line} | {excerpt}\n")?;
-            write!(out, "{gutter} | {}{}", " ".repeat(underline.start), "^".repeat(underline.len()))?;
+        let gutter = " ".repeat(
+            self.place
+                .as_ref()
+                .map_or(1, |place| place.line.to_string().len()),
+        );
+        if let Some(Place {
+            file,
+            line,
+            column,
+            excerpt,
+            underline,
+        }) = self.place.as_deref()
+        {
+            write!(
+                out,
+                "\n{gutter}--> {file}:{line}:{column}\n{gutter} |\n{line} | {excerpt}\n"
+            )?;
+            write!(
+                out,
+                "{gutter} | {}{}",
+                " ".repeat(underline.start),
+                "^".repeat(underline.len())
+            )?;
         }
-        self.hint.iter().try_for_each(|hint| write!(out, "\n{gutter} = hint: {hint}"))
+        self.hint
+            .iter()
+            .try_for_each(|hint| write!(out, "\n{gutter} = hint: {hint}"))
     }
 }
 
@@ -129,7 +176,11 @@ impl Problems {
     }
 
     pub fn or<T>(self, loaded: T) -> Result<T, Self> {
-        if self.0.is_empty() { Ok(loaded) } else { Err(self) }
+        if self.0.is_empty() {
+            Ok(loaded)
+        } else {
+            Err(self)
+        }
     }
 }
 

@@ -13,7 +13,10 @@ impl Node<'_> {
     /// The text, if it stands without quotes.
     pub(crate) fn unquoted(&self) -> Option<&str> {
         match &self.content {
-            Content::Scalar { text, quoted: false } => Some(text),
+            Content::Scalar {
+                text,
+                quoted: false,
+            } => Some(text),
             _ => None,
         }
     }
@@ -23,19 +26,26 @@ impl Node<'_> {
         let joined = |parts: Result<Vec<String>, Problem>| parts.map(|parts| parts.join(","));
         Ok(match (&self.content, self.unquoted()) {
             (Content::Null, _) => "null".to_owned(),
-            (Content::List(items), _) => format!("[{}]", joined(items.iter().map(Self::to_json).collect())?),
+            (Content::List(items), _) => {
+                format!("[{}]", joined(items.iter().map(Self::to_json).collect())?)
+            }
             (Content::Map(entries), _) => {
-                let member =
-                    |(key, value): &(Self, Self)| Ok(format!("{}:{}", quoted(key.text()?), value.to_json()?));
+                let member = |(key, value): &(Self, Self)| {
+                    Ok(format!("{}:{}", quoted(key.text()?), value.to_json()?))
+                };
                 format!("{{{}}}", joined(entries.iter().map(member).collect())?)
             }
-            (_, Some(text)) if Document::parse(text.as_bytes(), Depth::whole(0)).is_ok() => text.to_owned(),
-            (_, Some(text)) if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => {
+            (_, Some(text)) if Document::parse(text.as_bytes(), Depth::whole(0)).is_ok() => {
+                text.to_owned()
+            }
+            (_, Some(text))
+                if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") =>
+            {
                 text.to_lowercase()
             }
-            (_, unquoted) => {
-                unquoted.and_then(number).map_or(quoted(self.text()?), |number| number.to_string())
-            }
+            (_, unquoted) => unquoted
+                .and_then(number)
+                .map_or(quoted(self.text()?), |number| number.to_string()),
         })
     }
 
@@ -57,7 +67,12 @@ impl Node<'_> {
 
     /// A whole number above zero.
     pub fn count<T: TryFrom<u64>>(&self) -> Result<T, Problem> {
-        let count = self.number()?.to_string().parse::<u64>().ok().filter(|count| *count > 0);
+        let count = self
+            .number()?
+            .to_string()
+            .parse::<u64>()
+            .ok()
+            .filter(|count| *count > 0);
         let count = count.ok_or_else(|| self.problem("expected a whole number above zero"))?;
         T::try_from(count).map_err(|_| self.problem("this number is too large"))
     }
@@ -70,7 +85,8 @@ impl Node<'_> {
             .and_then(read)
             .filter(|duration| !duration.is_zero() && *duration <= LONGEST_DURATION)
             .ok_or_else(|| {
-                self.problem("expected a time above zero").hint("write 500ms, 30s, 5m, 24h or 90d")
+                self.problem("expected a time above zero")
+                    .hint("write 500ms, 30s, 5m, 24h or 90d")
             })
     }
 
@@ -92,7 +108,10 @@ impl Node<'_> {
             .and_then(read)
             .filter(|bytes| (1.0..=1e15).contains(bytes))
             .map(|bytes| bytes as usize)
-            .ok_or_else(|| self.problem("expected a size above zero").hint("write 512KiB, 16MiB or 1GiB"))
+            .ok_or_else(|| {
+                self.problem("expected a size above zero")
+                    .hint("write 512KiB, 16MiB or 1GiB")
+            })
     }
 }
 
@@ -110,7 +129,8 @@ fn number(text: &str) -> Option<Decimal<'static>> {
 
 /// An amount and its unit: `1.5 h`.
 fn measure(text: &str) -> Option<(f64, &str)> {
-    let (amount, unit) = text.split_at_checked(text.find(char::is_alphabetic).unwrap_or(text.len()))?;
+    let (amount, unit) =
+        text.split_at_checked(text.find(char::is_alphabetic).unwrap_or(text.len()))?;
     Some((number(amount.trim())?.to_string().parse().ok()?, unit))
 }
 

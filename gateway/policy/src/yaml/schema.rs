@@ -7,9 +7,15 @@ use super::{Shape, Table};
 impl Table {
     /// With `variables`, any single value may hold a `${NAME}`.
     pub fn json_schema(&self, title: &str, variables: bool) -> Value {
-        let mut writer = Writer { definitions: Map::new(), variables };
+        let mut writer = Writer {
+            definitions: Map::new(),
+            variables,
+        };
         let mut schema = writer.object(self);
-        schema.insert("$schema".into(), "https://json-schema.org/draft/2020-12/schema".into());
+        schema.insert(
+            "$schema".into(),
+            "https://json-schema.org/draft/2020-12/schema".into(),
+        );
         schema.insert("title".into(), title.into());
         schema.insert("$defs".into(), writer.definitions.into());
         schema.into()
@@ -24,7 +30,10 @@ struct Writer {
 type Schema = Map<String, Value>;
 
 fn schema<const N: usize>(members: [(&str, Value); N]) -> Schema {
-    members.into_iter().map(|(keyword, value)| (keyword.to_owned(), value)).collect()
+    members
+        .into_iter()
+        .map(|(keyword, value)| (keyword.to_owned(), value))
+        .collect()
 }
 
 impl Writer {
@@ -34,42 +43,60 @@ impl Writer {
         let mut single = |name, schema| self.define(name, |writer| writer.or_variable(schema));
         match shape {
             Shape::Anything => Schema::new(),
-            Shape::Text => {
-                self.define("text", |_| schema([("type", json!(["string", "number", "boolean"]))]))
-            }
+            Shape::Text => self.define("text", |_| {
+                schema([("type", json!(["string", "number", "boolean"]))])
+            }),
             Shape::Flag => single("flag", schema([("type", "boolean".into())])),
-            Shape::Number => single("number", spelled(json!(["number", "string"]), "^[-+]?[0-9._]+$")),
+            Shape::Number => single(
+                "number",
+                spelled(json!(["number", "string"]), "^[-+]?[0-9._]+$"),
+            ),
             Shape::Count => {
                 let mut count = spelled(json!(["integer", "string"]), "^[1-9][0-9_]*$");
                 count.insert("minimum".into(), 1.into());
                 single("count", count)
             }
-            Shape::Duration => single("duration", spelled("string".into(), "^[0-9._]+ *[smhdw][a-z]*$")),
-            Shape::Size => {
-                single("size", spelled(json!(["integer", "string"]), "^[0-9._]+ *([KMGkmg][Ii]?)?[Bb]?$"))
-            }
+            Shape::Duration => single(
+                "duration",
+                spelled("string".into(), "^[0-9._]+ *[smhdw][a-z]*$"),
+            ),
+            Shape::Size => single(
+                "size",
+                spelled(
+                    json!(["integer", "string"]),
+                    "^[0-9._]+ *([KMGkmg][Ii]?)?[Bb]?$",
+                ),
+            ),
             Shape::Word(words) => self.or_variable(schema([("enum", words.into())])),
             Shape::Like(pattern) => self.or_variable(spelled("string".into(), pattern)),
             Shape::List(item) => {
-                let list = schema([("type", "array".into()), ("items", self.shape(*item).into())]);
+                let list = schema([
+                    ("type", "array".into()),
+                    ("items", self.shape(*item).into()),
+                ]);
                 match item {
                     Shape::Map(_) | Shape::Open(..) => list,
                     // A lone value stands for a list of one.
                     _ => schema([("anyOf", json!([list, self.shape(*item)]))]),
                 }
             }
-            Shape::Named(value) => {
-                schema([("type", "object".into()), ("additionalProperties", self.shape(*value).into())])
-            }
+            Shape::Named(value) => schema([
+                ("type", "object".into()),
+                ("additionalProperties", self.shape(*value).into()),
+            ]),
             Shape::Map(table) => self.define(table.name, |writer| writer.object(table)),
             Shape::Open(table, pattern, value) => self.define(table.name, |writer| {
                 let mut object = writer.object(table);
-                object.insert("patternProperties".into(), json!({ pattern: writer.shape(*value) }));
+                object.insert(
+                    "patternProperties".into(),
+                    json!({ pattern: writer.shape(*value) }),
+                );
                 object
             }),
-            Shape::Either(shapes) => {
-                schema([("anyOf", shapes.iter().map(|shape| self.shape(*shape)).collect())])
-            }
+            Shape::Either(shapes) => schema([(
+                "anyOf",
+                shapes.iter().map(|shape| self.shape(*shape)).collect(),
+            )]),
         }
     }
 
@@ -85,14 +112,22 @@ impl Writer {
             ("properties", properties.into()),
             ("additionalProperties", false.into()),
         ]);
-        let required: Vec<_> = table.keys.iter().filter(|key| key.required).map(|key| key.name).collect();
+        let required: Vec<_> = table
+            .keys
+            .iter()
+            .filter(|key| key.required)
+            .map(|key| key.name)
+            .collect();
         object.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
         object
     }
 
     fn or_variable(&self, single: Schema) -> Schema {
         match self.variables {
-            true => schema([("anyOf", json!([single, { "type": "string", "pattern": r"\$\{" }]))]),
+            true => schema([(
+                "anyOf",
+                json!([single, { "type": "string", "pattern": r"\$\{" }]),
+            )]),
             false => single,
         }
     }

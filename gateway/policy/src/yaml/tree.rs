@@ -31,7 +31,9 @@ pub(super) fn build(source: &Source) -> Result<Node<'_>, Problem> {
                     continue;
                 }
                 if root.is_some() {
-                    return Err(node.problem("a second YAML document starts here").hint("remove the `---`"));
+                    return Err(node
+                        .problem("a second YAML document starts here")
+                        .hint("remove the `---`"));
                 }
                 root = Some(node);
             }
@@ -49,9 +51,14 @@ fn pasted_letter(text: &str) -> Option<char> {
     }
     // A variation selector ends many an emoji.
     let is_stray = |letter: &char| is_invisible(*letter) && *letter != '\u{fe0f}';
-    let first = text.chars().next().filter(|letter| is_stray(letter) || CURLY_QUOTES.contains(letter));
+    let first = text
+        .chars()
+        .next()
+        .filter(|letter| is_stray(letter) || CURLY_QUOTES.contains(letter));
     let after_colon = || text.contains(":\u{a0}").then_some(NO_BREAK_SPACE);
-    first.or(text.chars().next_back().filter(is_stray)).or_else(after_colon)
+    first
+        .or(text.chars().next_back().filter(is_stray))
+        .or_else(after_colon)
 }
 
 struct Builder<'s> {
@@ -71,9 +78,19 @@ impl<'s> Builder<'s> {
     }
 
     fn not_as_it_looks(&self, letter: char, span: Range<usize>) -> Problem {
-        let what = if CURLY_QUOTES.contains(&letter) { "a curly quote" } else { "an invisible character" };
-        self.fail(span, &format!("{what} (U+{:04X}) would be read as part of this text", u32::from(letter)))
-            .hint("retype it with plain spaces and quotes; to keep it, put the text in straight quotes")
+        let what = if CURLY_QUOTES.contains(&letter) {
+            "a curly quote"
+        } else {
+            "an invisible character"
+        };
+        self.fail(
+            span,
+            &format!(
+                "{what} (U+{:04X}) would be read as part of this text",
+                u32::from(letter)
+            ),
+        )
+        .hint("retype it with plain spaces and quotes; to keep it, put the text in straight quotes")
     }
 
     fn next(&mut self) -> Result<(Event<'s>, Range<usize>), Problem> {
@@ -85,12 +102,17 @@ impl<'s> Builder<'s> {
             }
             Some(Err(error)) => {
                 let at = error.marker().byte_offset().unwrap_or_default();
-                let problem = self.fail(at..at + 1, &format!("this is not valid YAML: {}", error.info()));
+                let problem = self.fail(
+                    at..at + 1,
+                    &format!("this is not valid YAML: {}", error.info()),
+                );
                 // YAML reads on past such a space, and fails only at the next line's colon.
                 let before = self.source.body().get(..at).unwrap_or_default();
-                let pasted = before
-                    .rfind(NO_BREAK_SPACE)
-                    .filter(|found| before.get(*found..).is_some_and(|since| since.lines().count() <= 2));
+                let pasted = before.rfind(NO_BREAK_SPACE).filter(|found| {
+                    before
+                        .get(*found..)
+                        .is_some_and(|since| since.lines().count() <= 2)
+                });
                 Err(match self.source.body().as_bytes().get(at) {
                     Some(b'*' | b'{' | b'[' | b'@' | b'%') => {
                         problem.hint("if this is text, put it in quotes")
@@ -111,13 +133,21 @@ impl<'s> Builder<'s> {
         if event.is_node() {
             return self.node(event, span, depth + 1).map(Some);
         }
-        let is_bracket =
-            self.source.body().get(span.clone()).is_some_and(|text| text.starts_with([']', '}']));
+        let is_bracket = self
+            .source
+            .body()
+            .get(span.clone())
+            .is_some_and(|text| text.starts_with([']', '}']));
         self.bracket_end = is_bracket.then_some(span.start + 1);
         Ok(None)
     }
 
-    fn node(&mut self, event: Event<'s>, mut span: Range<usize>, depth: usize) -> Result<Node<'s>, Problem> {
+    fn node(
+        &mut self,
+        event: Event<'s>,
+        mut span: Range<usize>,
+        depth: usize,
+    ) -> Result<Node<'s>, Problem> {
         if depth > DEEPEST {
             return Err(self.fail(span, "nesting is deeper than 64 levels"));
         }
@@ -135,24 +165,39 @@ impl<'s> Builder<'s> {
                     (false, text) if let Some(letter) = pasted_letter(text) => {
                         return Err(self.not_as_it_looks(letter, span));
                     }
-                    (quoted, _) => Content::Scalar { text: value, quoted },
+                    (quoted, _) => Content::Scalar {
+                        text: value,
+                        quoted,
+                    },
                 }
             }
             Event::SequenceStart { .. } => {
-                let items: Vec<_> =
-                    std::iter::from_fn(|| self.child(depth).transpose()).collect::<Result<_, _>>()?;
-                items.iter().try_for_each(|item| self.check_not_folded(item))?;
-                span.end = self.bracket_end.or(items.last().map(|last| last.span.end)).unwrap_or(span.end);
+                let items: Vec<_> = std::iter::from_fn(|| self.child(depth).transpose())
+                    .collect::<Result<_, _>>()?;
+                items
+                    .iter()
+                    .try_for_each(|item| self.check_not_folded(item))?;
+                span.end = self
+                    .bracket_end
+                    .or(items.last().map(|last| last.span.end))
+                    .unwrap_or(span.end);
                 Content::List(items)
             }
             _ => {
                 let entries = self.entries(depth)?;
-                span.end =
-                    self.bracket_end.or(entries.last().map(|(_, last)| last.span.end)).unwrap_or(span.end);
+                span.end = self
+                    .bracket_end
+                    .or(entries.last().map(|(_, last)| last.span.end))
+                    .unwrap_or(span.end);
                 Content::Map(entries)
             }
         };
-        let node = Node { source: self.source, span, end: self.reached, content };
+        let node = Node {
+            source: self.source,
+            span,
+            end: self.reached,
+            content,
+        };
         if let Some(anchor) = anchor {
             self.spend(&node, node.span.clone(), depth)?;
             self.anchors.insert(anchor, node.clone());
@@ -162,7 +207,11 @@ impl<'s> Builder<'s> {
 
     /// YAML joins an item with a next line that is indented too far, or lacks its dash or comma.
     fn check_not_folded(&self, item: &Node<'s>) -> Result<(), Problem> {
-        let spelled = self.source.body().get(item.span.clone()).unwrap_or_default();
+        let spelled = self
+            .source
+            .body()
+            .get(item.span.clone())
+            .unwrap_or_default();
         match item.unquoted() {
             Some(text) if spelled.trim_end().contains(['\n', '\r']) => Err(self
                 .fail(item.span.clone(), &format!("these lines would be read as the one item `{text}`"))
@@ -171,10 +220,15 @@ impl<'s> Builder<'s> {
         }
     }
 
-    fn alias(&mut self, anchor: usize, span: Range<usize>, depth: usize) -> Result<Node<'s>, Problem> {
+    fn alias(
+        &mut self,
+        anchor: usize,
+        span: Range<usize>,
+        depth: usize,
+    ) -> Result<Node<'s>, Problem> {
         let node = self.anchors.get(&anchor).cloned();
-        let node =
-            node.ok_or_else(|| self.fail(span.clone(), "this alias points at a value that holds it"))?;
+        let node = node
+            .ok_or_else(|| self.fail(span.clone(), "this alias points at a value that holds it"))?;
         self.spend(&node, span, depth)?;
         Ok(node)
     }
@@ -182,7 +236,10 @@ impl<'s> Builder<'s> {
     fn spend(&mut self, node: &Node<'s>, span: Range<usize>, depth: usize) -> Result<(), Problem> {
         self.repeated += 1;
         if self.repeated > ALIAS_BUDGET || depth > DEEPEST {
-            return Err(self.fail(span, "aliases expand to more than 1,000,000 values or 64 levels"));
+            return Err(self.fail(
+                span,
+                "aliases expand to more than 1,000,000 values or 64 levels",
+            ));
         }
         let mut spend = |child| self.spend(child, span.clone(), depth + 1);
         match &node.content {
@@ -195,7 +252,9 @@ impl<'s> Builder<'s> {
     fn entries(&mut self, depth: usize) -> Result<Vec<(Node<'s>, Node<'s>)>, Problem> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         while let Some(key) = self.child(depth)? {
-            let mut value = self.child(depth)?.ok_or_else(|| key.problem("this key has no value"))?;
+            let mut value = self
+                .child(depth)?
+                .ok_or_else(|| key.problem("this key has no value"))?;
             if matches!(value.content, Content::Null) {
                 value.span = key.span.clone();
             }
@@ -203,19 +262,28 @@ impl<'s> Builder<'s> {
                 entries.push((key, value));
                 continue;
             }
-            for map in if value.is_list() { value.items()? } else { std::slice::from_ref(&value) } {
+            for map in if value.is_list() {
+                value.items()?
+            } else {
+                std::slice::from_ref(&value)
+            } {
                 merged.extend_from_slice(map.entries()?);
             }
         }
         if entries.len() + merged.len() > 1 {
-            let mut seen =
-                HashSet::with_capacity_and_hasher(entries.len(), foldhash::fast::RandomState::default());
+            let mut seen = HashSet::with_capacity_and_hasher(
+                entries.len(),
+                foldhash::fast::RandomState::default(),
+            );
             for (key, _) in &entries {
                 if !seen.insert(key.text()?) {
-                    return Err(key.problem(format!("`{}` appears twice", key.text()?)).hint("join the two"));
+                    return Err(key
+                        .problem(format!("`{}` appears twice", key.text()?))
+                        .hint("join the two"));
                 }
             }
-            let is_new = |(key, _): &&(Node<'s>, _)| key.text().is_ok_and(|key| !seen.contains(key));
+            let is_new =
+                |(key, _): &&(Node<'s>, _)| key.text().is_ok_and(|key| !seen.contains(key));
             merged = merged.iter().filter(is_new).cloned().collect();
         }
         let mut names = HashSet::new();

@@ -21,8 +21,12 @@ const TESTS: &[&str] = &[
     "claims.id: { eq: me }",
     "caller.roles: { contains: admin }",
 ];
-const CLAIMS: &[&str] =
-    &["", r#""scope":"x y""#, r#""scope":"x","id":"me","roles":[]"#, r#""id":"you","roles":["admin"]"#];
+const CLAIMS: &[&str] = &[
+    "",
+    r#""scope":"x y""#,
+    r#""scope":"x","id":"me","roles":[]"#,
+    r#""id":"you","roles":["admin"]"#,
+];
 const ARGUMENTS: &[&str] = &[
     "{}",
     r#"{"ids":[]}"#,
@@ -32,35 +36,57 @@ const ARGUMENTS: &[&str] = &[
 ];
 
 /// An approval loads only if some allow is about its targets. This one is, and is never true.
-const OVERLAP: &str = "name: overlap, effect: allow, tools: '*', when: { caller.user: { eq: nobody } }";
+const OVERLAP: &str =
+    "name: overlap, effect: allow, tools: '*', when: { caller.user: { eq: nobody } }";
 
 fn condition() -> impl Strategy<Value = String> {
-    select(TESTS).prop_map(|test| format!("{{ {test} }}")).prop_recursive(2, 5, 2, |inner| {
-        let group = (select(&["any_of", "all_of"][..]), vec(inner.clone(), 2));
-        prop_oneof![
-            inner.prop_map(|part| format!("{{ not: {part} }}")),
-            group.prop_map(|(word, parts)| format!("{{ {word}: [{}] }}", parts.join(", "))),
-        ]
-    })
+    select(TESTS)
+        .prop_map(|test| format!("{{ {test} }}"))
+        .prop_recursive(2, 5, 2, |inner| {
+            let group = (select(&["any_of", "all_of"][..]), vec(inner.clone(), 2));
+            prop_oneof![
+                inner.prop_map(|part| format!("{{ not: {part} }}")),
+                group.prop_map(|(word, parts)| format!("{{ {word}: [{}] }}", parts.join(", "))),
+            ]
+        })
 }
 
 /// A rule without its name.
 fn rule(effect: impl Strategy<Value = String>) -> impl Strategy<Value = String> {
     let tools = select(&["t", "T", "'*'", "[u, '?']"][..]);
-    let resources = select(&["a://{id}/{n}", "a://{id}/9", "a://*", "a://me/*", "A://ME/{n}"][..]);
-    (effect, tools, resources, proptest::option::weighted(0.85, condition())).prop_map(
-        |(effect, tools, resources, when)| {
+    let resources = select(
+        &[
+            "a://{id}/{n}",
+            "a://{id}/9",
+            "a://*",
+            "a://me/*",
+            "A://ME/{n}",
+        ][..],
+    );
+    (
+        effect,
+        tools,
+        resources,
+        proptest::option::weighted(0.85, condition()),
+    )
+        .prop_map(|(effect, tools, resources, when)| {
             let when = when.map_or(String::new(), |when| format!(", when: {when}"));
             format!("effect: {effect}, tools: {tools}, resources: '{resources}'{when}")
-        },
-    )
+        })
 }
 
 fn named_rules() -> impl Strategy<Value = Vec<String>> {
-    let allow = (subsequence(&["x", "y"][..], 0..=2), 1..9)
-        .prop_map(|(scopes, timeout)| format!("allow, timeout: {timeout}s, scopes: [{}]", scopes.join(", ")));
+    let allow = (subsequence(&["x", "y"][..], 0..=2), 1..9).prop_map(|(scopes, timeout)| {
+        format!(
+            "allow, timeout: {timeout}s, scopes: [{}]",
+            scopes.join(", ")
+        )
+    });
     vec(rule(prop_oneof![3 => allow, 2 => taking_away()]), 1..6).prop_map(|rules| {
-        let named = rules.iter().enumerate().map(|(at, rule)| format!("name: r{at}, {rule}"));
+        let named = rules
+            .iter()
+            .enumerate()
+            .map(|(at, rule)| format!("name: r{at}, {rule}"));
         named.chain([OVERLAP.to_owned()]).collect()
     })
 }
@@ -83,13 +109,21 @@ fn outcomes(policy: &Policy) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
     for caller in CLAIMS.iter().map(|claims| caller(claims)) {
         let context = context(&caller);
-        let calls = ARGUMENTS.iter().map(|arguments| (Target::Tool("t"), *arguments));
-        for (target, arguments) in calls.chain(uris.iter().map(|uri| (Target::Resource(uri), "{}"))) {
+        let calls = ARGUMENTS
+            .iter()
+            .map(|arguments| (Target::Tool("t"), *arguments));
+        for (target, arguments) in calls.chain(uris.iter().map(|uri| (Target::Resource(uri), "{}")))
+        {
             let arguments = json(arguments);
-            let decision = policy.select(target, Some(arguments.root())).decide(&context);
+            let decision = policy
+                .select(target, Some(arguments.root()))
+                .decide(&context);
             let listed = policy.lists(&context, target)
-                && (matches!(target, Target::Tool(_)) || policy.lists_template(&context, "a://{who}/{what}"));
-            let at_once = decision.as_ref().is_ok_and(|grant| grant.obligations.approvals.is_empty());
+                && (matches!(target, Target::Tool(_))
+                    || policy.lists_template(&context, "a://{who}/{what}"));
+            let at_once = decision
+                .as_ref()
+                .is_ok_and(|grant| grant.obligations.approvals.is_empty());
             outcomes.push(Outcome {
                 decision: format!("{decision:?}"),
                 allowed: decision.is_ok(),

@@ -22,7 +22,10 @@ fn a_rate_gives_an_interval_and_a_burst() {
     ] {
         let policy = limited(settings);
         let limit = &policy.rate_limits()[0];
-        assert_eq!((limit.interval, limit.burst.get()), (Duration::from_millis(milliseconds), burst));
+        assert_eq!(
+            (limit.interval, limit.burst.get()),
+            (Duration::from_millis(milliseconds), burst)
+        );
     }
 }
 
@@ -40,9 +43,12 @@ fn a_key_has_the_issuer_and_each_part_of_per() {
         ("per: caller.workload", Err("caller.workload")),
     ] {
         let (policy, mut parts) = (limited(&format!("rate: 1/s, {per}")), Vec::new());
-        let key = policy.rate_limits()[0]
-            .per
-            .key(&context(&caller), Some(Target::Tool("Pay")), |part| parts.push(part.to_owned()));
+        let key =
+            policy.rate_limits()[0]
+                .per
+                .key(&context(&caller), Some(Target::Tool("Pay")), |part| {
+                    parts.push(part.to_owned())
+                });
         assert_eq!(
             key.map(|()| parts.join(" ")).map_err(|path| path.as_str()),
             expected.map(String::from),
@@ -53,7 +59,10 @@ fn a_key_has_the_issuer_and_each_part_of_per() {
 
 #[test]
 fn targets_narrow_a_limit_in_any_spelling() {
-    let (all, some) = (limited("rate: 1/s"), limited("rate: 1/s, tools: 'pay_*', resources: 'a://b'"));
+    let (all, some) = (
+        limited("rate: 1/s"),
+        limited("rate: 1/s, tools: 'pay_*', resources: 'a://b'"),
+    );
     let uri = Uri::parse("a://B/?x").unwrap();
     for (target, counted) in [
         (Some(Target::Tool("PAY_now")), true),
@@ -75,7 +84,10 @@ fn a_limit_that_cannot_work_is_an_error() {
         ("rate: 10", "expected a number of calls in a time"),
         ("rate: 1/0s", "expected a number of calls in a time"),
         ("rate: 1/s, burst: 0", "expected a whole number above zero"),
-        ("rate: 1/w, burst: 4000000000", "at this rate, a bucket would take more than ten years to fill"),
+        (
+            "rate: 1/w, burst: 4000000000",
+            "at this rate, a bucket would take more than ten years to fill",
+        ),
         ("rate: 1/s, per: users", "unknown key `users`"),
         ("rate: 1/s, per: args.id", bad_key),
         ("rate: 1/s, per: caller.roles", bad_key),

@@ -14,14 +14,32 @@ fn a_tool_is_listed_if_some_arguments_could_pass() {
         ("claims.tier: { eq: gold }", gold, true, false),
         ("claims.tier: { ne: gold }", gold, false, true),
         ("claims.tier: { eq: gold }", "", false, false),
-        ("claims.tier: { eq: gold }, args.n: { gt: 0 }", "", false, true),
-        ("any_of: [{ claims.tier: { eq: gold } }, { args.n: { gt: 0 } }]", gold, true, false),
+        (
+            "claims.tier: { eq: gold }, args.n: { gt: 0 }",
+            "",
+            false,
+            true,
+        ),
+        (
+            "any_of: [{ claims.tier: { eq: gold } }, { args.n: { gt: 0 } }]",
+            gold,
+            true,
+            false,
+        ),
         ("args.id: { eq: { ref: claims.id } }", "", false, false),
-        ("args.id: { eq: { ref: claims.id }, optional: true }", "", true, true),
+        (
+            "args.id: { eq: { ref: claims.id }, optional: true }",
+            "",
+            true,
+            true,
+        ),
         ("now.weekday: { eq: monday }", "", false, true),
     ] {
         assert_eq!(
-            (lists(&allow_when(when), claims), lists(&deny_when(when), claims)),
+            (
+                lists(&allow_when(when), claims),
+                lists(&deny_when(when), claims)
+            ),
             (in_allow, in_deny),
             "{when}"
         );
@@ -41,7 +59,10 @@ fn a_lacking_scope_hides_only_with_listing_granted() {
     for (listing, shown) in [("listing: usable", true), ("listing: granted", false)] {
         let policy = compile(&[&text, listing]).unwrap();
         assert_eq!(lists(&policy, ""), shown);
-        assert_eq!(policy.lists_template(&context(&caller("")), "a://{x}"), shown);
+        assert_eq!(
+            policy.lists_template(&context(&caller("")), "a://{x}"),
+            shown
+        );
         assert!(lists(&policy, r#""scope":"x""#));
         assert!(!policy.lists(&context(&caller(r#""scope":"x""#)), Target::Prompt("t")));
     }
@@ -59,7 +80,11 @@ fn a_concrete_resource_is_listed_only_if_it_can_be_read_now() {
         (scoped, "a://yours", false),
         (scoped, "a://mine/..", false),
     ] {
-        assert_eq!(policy.lists_resource(&context(&caller(claims)), uri), shown, "{claims} {uri}");
+        assert_eq!(
+            policy.lists_resource(&context(&caller(claims)), uri),
+            shown,
+            "{claims} {uri}"
+        );
     }
 }
 
@@ -85,7 +110,11 @@ fn a_template_is_listed_if_some_uri_of_it_could_be_read() {
         ("db://{unclosed", false),
         (&format!("db://{}", "{?a}b".repeat(3000)), false),
     ] {
-        assert_eq!(policy.lists_template(&context(&caller("")), template), shown, "{template}");
+        assert_eq!(
+            policy.lists_template(&context(&caller("")), template),
+            shown,
+            "{template}"
+        );
     }
 }
 
@@ -102,7 +131,14 @@ fn a_prompt_completes_only_arguments_that_no_rule_reads() {
         ("p", "ID", Ok(Completion::Empty)),
         ("p", "owner", Ok(Completion::Empty)),
         ("hidden", "style", Err(Denial::NOT_GRANTED)),
-        ("scoped", "style", Err(Denial::InsufficientScope { rule: "b".into(), scopes: vec!["x".into()] })),
+        (
+            "scoped",
+            "style",
+            Err(Denial::InsufficientScope {
+                rule: "b".into(),
+                scopes: vec!["x".into()],
+            }),
+        ),
     ] {
         assert_eq!(
             policy.complete_prompt(&context(&caller("")), prompt, argument),

@@ -8,7 +8,9 @@ use crate::support::{decide, policy, rules_text, seeded};
 
 /// In these patterns, `1` stands for a variable and `2` for one that spans slashes.
 fn fits(pattern: &[char], name: &[char]) -> bool {
-    let Some((first, rest)) = pattern.split_first() else { return name.is_empty() };
+    let Some((first, rest)) = pattern.split_first() else {
+        return name.is_empty();
+    };
     (0..=name.len()).any(|length| {
         let (taken, left) = name.split_at(length);
         let takes = match first {
@@ -25,10 +27,20 @@ fn fits(pattern: &[char], name: &[char]) -> bool {
 /// Each rule is whether it denies, and its patterns.
 fn scan(rules: &[(bool, Vec<String>)], name: &str) -> String {
     let first = |denies: bool| {
-        let letters =
-            |text: &str| Vec::from_iter(if denies { text.to_lowercase() } else { text.into() }.chars());
+        let letters = |text: &str| {
+            Vec::from_iter(
+                if denies {
+                    text.to_lowercase()
+                } else {
+                    text.into()
+                }
+                .chars(),
+            )
+        };
         let matches = |pattern: &String| fits(&letters(pattern), &letters(name));
-        rules.iter().position(|(effect, patterns)| *effect == denies && patterns.iter().any(matches))
+        rules
+            .iter()
+            .position(|(effect, patterns)| *effect == denies && patterns.iter().any(matches))
     };
     match (first(true), first(false)) {
         (Some(rule), _) => format!("denied by r{rule}"),
@@ -40,7 +52,10 @@ fn scan(rules: &[(bool, Vec<String>)], name: &str) -> String {
 fn text(rules: &[(bool, Vec<String>)], key: &str, spell: impl Fn(&String) -> String) -> String {
     let rule = |(at, (denies, patterns)): (usize, &(bool, Vec<String>))| {
         let patterns: Vec<_> = patterns.iter().map(&spell).collect();
-        format!("name: r{at}, effect: {}, {key}: {patterns:?}", if *denies { "deny" } else { "allow" })
+        format!(
+            "name: r{at}, effect: {}, {key}: {patterns:?}",
+            if *denies { "deny" } else { "allow" }
+        )
     };
     rules_text(&rules.iter().enumerate().map(rule).collect::<Vec<_>>())
 }
@@ -51,7 +66,10 @@ fn template(pattern: &str) -> String {
         '2' => format!("{{+v{at}}}"),
         _ => String::from(letter),
     };
-    format!("x:{}", pattern.char_indices().map(spell).collect::<String>())
+    format!(
+        "x:{}",
+        pattern.char_indices().map(spell).collect::<String>()
+    )
 }
 
 proptest! {

@@ -13,7 +13,10 @@ fn held(settings: &str) -> String {
 }
 
 fn budgets(entries: &[&str]) -> String {
-    let entries: Vec<_> = entries.iter().map(|entry| format!("{{ name: b, window: 1d, {entry} }}")).collect();
+    let entries: Vec<_> = entries
+        .iter()
+        .map(|entry| format!("{{ name: b, window: 1d, {entry} }}"))
+        .collect();
     format!("rules: [{ALLOW}]\nbudgets: [{}]", entries.join(", "))
 }
 
@@ -26,20 +29,33 @@ fn handle(settings: &str) -> String {
 /// The duties of a call of `t`, or its denial.
 fn obligations(policy: &Policy, arguments: &str) -> String {
     let (arguments, caller) = (json(arguments), caller(r#""azp":"c""#));
-    let obligations = match policy.select(Target::Tool("t"), Some(arguments.root())).decide(&context(&caller))
+    let obligations = match policy
+        .select(Target::Tool("t"), Some(arguments.root()))
+        .decide(&context(&caller))
     {
         Ok(grant) => grant.obligations,
         denied => return brief(denied),
     };
-    let approvals = obligations.approvals.iter().map(|approval| format!("ask {}", approval.rule));
-    let charges = obligations.charges.iter().map(|charge| format!("charge {}", charge.amount));
-    let handles = obligations.handles_used.iter().map(|(_, value)| format!("own {value}"));
+    let approvals = obligations
+        .approvals
+        .iter()
+        .map(|approval| format!("ask {}", approval.rule));
+    let charges = obligations
+        .charges
+        .iter()
+        .map(|charge| format!("charge {}", charge.amount));
+    let handles = obligations
+        .handles_used
+        .iter()
+        .map(|(_, value)| format!("own {value}"));
     Vec::from_iter(approvals.chain(charges).chain(handles)).join(", ")
 }
 
 #[test]
 fn an_approval_holds_back_what_is_granted_and_refuses_what_it_cannot_judge() {
-    let policy = policy(&held("tools: [T, '*'], when: { args.n: { gt: 5 } }, approvers: { roles: r }"));
+    let policy = policy(&held(
+        "tools: [T, '*'], when: { args.n: { gt: 5 } }, approvers: { roles: r }",
+    ));
     for (arguments, expected) in [
         (r#"{"n":5}"#, ""),
         (r#"{"n":6}"#, "ask h"),
@@ -51,7 +67,11 @@ fn an_approval_holds_back_what_is_granted_and_refuses_what_it_cannot_judge() {
     let caller = caller("");
     assert!(policy.lists(&context(&caller), Target::Tool("t")));
     assert_eq!(
-        brief(policy.select(Target::Tool("v"), Some(json(r#"{"n":6}"#).root())).decide(&context(&caller))),
+        brief(
+            policy
+                .select(Target::Tool("v"), Some(json(r#"{"n":6}"#).root()))
+                .decide(&context(&caller))
+        ),
         "not granted"
     );
 }
@@ -65,33 +85,55 @@ fn approvals_add_up_across_files_and_a_deny_still_wins() {
     assert_eq!(obligations(&policy, r#"{"no":1}"#), "denied by z");
     let usual = policy.approvals().next().unwrap();
     assert_eq!(
-        (usual.count, usual.allow_self, usual.expires.as_secs(), usual.wait),
+        (
+            usual.count,
+            usual.allow_self,
+            usual.expires.as_secs(),
+            usual.wait
+        ),
         (1, false, 3600, Duration::ZERO)
     );
 }
 
 #[test]
 fn a_charge_is_exact_and_counts_each_argument_once() {
-    let (n, m) = ("max: 9, tools: t, sum: args.n", "max: 9, tools: t, sum: args.m");
-    let (each, unreadable) =
-        ("max: 9, tools: t, sum: 'args.l[*]'", "must be a number from 0 to 10^18, with at most 18 decimals");
+    let (n, m) = (
+        "max: 9, tools: t, sum: args.n",
+        "max: 9, tools: t, sum: args.m",
+    );
+    let (each, unreadable) = (
+        "max: 9, tools: t, sum: 'args.l[*]'",
+        "must be a number from 0 to 10^18, with at most 18 decimals",
+    );
     for (entries, arguments, expected) in [
         (&["max: 9"][..], "{}", "charge 1"),
         (&["max: 9, tools: [T, '*']"], "{}", "charge 1"),
         (&["max: 9, tools: u"], "{}", ""),
         (&["max: 9, when: { args.n: { gt: 1 } }"], r#"{"n":1}"#, ""),
-        (&["max: 9, when: { args.n: { gt: 1 } }"], "{}", "n must be a number"),
+        (
+            &["max: 9, when: { args.n: { gt: 1 } }"],
+            "{}",
+            "n must be a number",
+        ),
         (&["max: 9, per: claims.tenant"], "{}", "lacks claims.tenant"),
         (&[n, n], r#"{"n":1.5e2}"#, "charge 150"),
         (&[n, m], r#"{"n":0.1,"m":0.2}"#, "charge 0.3"),
         (&[n], r#"{"n":-0}"#, "charge 0"),
         (&[n], r#"{"n":"2"}"#, &format!("n {unreadable}")),
-        (&[&format!("{n}, as: number")], r#"{"n":"2.50"}"#, "charge 2.5"),
+        (
+            &[&format!("{n}, as: number")],
+            r#"{"n":"2.50"}"#,
+            "charge 2.5",
+        ),
         (&[each], r#"{"l":[1,2.25]}"#, "charge 3.25"),
         (&[each], r#"{"l":[9,-8]}"#, &format!("l[*] {unreadable}")),
         (&[each], r#"{"l":[]}"#, &format!("l[*] {unreadable}")),
     ] {
-        assert_eq!(obligations(&policy(&budgets(entries)), arguments), expected, "{entries:?} {arguments}");
+        assert_eq!(
+            obligations(&policy(&budgets(entries)), arguments),
+            expected,
+            "{entries:?} {arguments}"
+        );
     }
 }
 
@@ -100,12 +142,24 @@ fn every_handle_in_the_arguments_must_be_owned() {
     for (settings, arguments, expected) in [
         ("argument: args.id", r#"{"id":"x"}"#, "own x"),
         ("argument: args.id", r#"{"id":7.0}"#, "own 7"),
-        ("argument: 'args.ids[*]'", r#"{"ids":["x","y"]}"#, "own x, own y"),
+        (
+            "argument: 'args.ids[*]'",
+            r#"{"ids":["x","y"]}"#,
+            "own x, own y",
+        ),
         ("argument: args.id", "{}", "id must be a string or a number"),
         ("argument: args.id, optional: true", "{}", ""),
-        ("argument: args.id, optional: true", r#"{"ID":"x"}"#, "id must be a string or a number"),
+        (
+            "argument: args.id, optional: true",
+            r#"{"ID":"x"}"#,
+            "id must be a string or a number",
+        ),
     ] {
-        assert_eq!(obligations(&policy(&handle(settings)), arguments), expected, "{settings} {arguments}");
+        assert_eq!(
+            obligations(&policy(&handle(settings)), arguments),
+            expected,
+            "{settings} {arguments}"
+        );
     }
 }
 
@@ -121,30 +175,66 @@ fn a_handle_is_read_from_structured_content_and_then_from_text() {
         .remove(0);
     let text = r#""content":[{"text":"prose"},{"text":"{\"job\":{\"id\":\"t\"}}"}]"#;
     for (members, expected) in [
-        (&*format!(r#""structuredContent":{{"job":{{"id":"s"}}}},{text}"#), Some("s")),
+        (
+            &*format!(r#""structuredContent":{{"job":{{"id":"s"}}}},{text}"#),
+            Some("s"),
+        ),
         (text, Some("t")),
         (r#""structuredContent":{"job":{"id":["s"]}}"#, None),
     ] {
-        assert_eq!(handle.find_in(json(&format!("{{{members}}}")).root()).as_deref(), expected, "{members}");
+        assert_eq!(
+            handle
+                .find_in(json(&format!("{{{members}}}")).root())
+                .as_deref(),
+            expected,
+            "{members}"
+        );
     }
 }
 
 #[test]
 fn a_duty_that_cannot_work_is_an_error() {
     for (text, expected) in [
-        (held("tools: v, approvers: { roles: r }"), "no `allow` rule is about the targets of `h`"),
-        (held("tools: t, approvers: { count: 1 }"), "too few people could approve this"),
-        (held("tools: t, approvers: { users: [x, x], count: 2 }"), "too few people could approve this"),
-        (held("tools: t, approvers: { roles: r }, scopes: s"), "`scopes` has no meaning with this effect"),
-        (budgets(&["max: -1"]), "expected a number from 0 to 10^18, with at most 18 decimals"),
+        (
+            held("tools: v, approvers: { roles: r }"),
+            "no `allow` rule is about the targets of `h`",
+        ),
+        (
+            held("tools: t, approvers: { count: 1 }"),
+            "too few people could approve this",
+        ),
+        (
+            held("tools: t, approvers: { users: [x, x], count: 2 }"),
+            "too few people could approve this",
+        ),
+        (
+            held("tools: t, approvers: { roles: r }, scopes: s"),
+            "`scopes` has no meaning with this effect",
+        ),
+        (
+            budgets(&["max: -1"]),
+            "expected a number from 0 to 10^18, with at most 18 decimals",
+        ),
         (
             budgets(&["max: 1", "max: 2"]),
             "entries of one name share a total, so their `max`, `window` and `per` must agree",
         ),
-        (budgets(&["max: 1, sum: args.n"]), "a budget with a `sum` must say which calls have that argument"),
-        (budgets(&["max: 1, tools: t, sum: claims.n"]), "expected a path that starts with `args.`"),
-        (budgets(&["max: 1, as: number"]), "`as` has no meaning without `sum`"),
-        (handle("argument: claims.id"), "expected a path that starts with `args.`"),
+        (
+            budgets(&["max: 1, sum: args.n"]),
+            "a budget with a `sum` must say which calls have that argument",
+        ),
+        (
+            budgets(&["max: 1, tools: t, sum: claims.n"]),
+            "expected a path that starts with `args.`",
+        ),
+        (
+            budgets(&["max: 1, as: number"]),
+            "`as` has no meaning without `sum`",
+        ),
+        (
+            handle("argument: claims.id"),
+            "expected a path that starts with `args.`",
+        ),
     ] {
         assert_eq!(load_error(&text), expected, "{text}");
     }

@@ -5,8 +5,9 @@ const TIE: &str = "args.id: { eq: { ref: claims.patient } }";
 
 #[test]
 fn the_patient_comes_from_the_token() {
-    let policy =
-        rules(&[&format!("{RULE}, tools: t, resources: 'patient://{{id}}/labs', when: {{ {TIE} }}")]);
+    let policy = rules(&[&format!(
+        "{RULE}, tools: t, resources: 'patient://{{id}}/labs', when: {{ {TIE} }}"
+    )]);
     let launched = r#""scope":"patient/*.rs","patient":"p-1""#;
     for (claims, id, expected) in [
         (launched, "p-1", "allowed by a"),
@@ -16,8 +17,16 @@ fn the_patient_comes_from_the_token() {
         (r#""patient":"p-1""#, "p-1", "needs patient/Observation.r"),
         ("", "p-1", "needs patient/Observation.r"),
     ] {
-        assert_eq!(call(&policy, claims, &format!(r#"{{"id":"{id}"}}"#)), expected, "{claims} {id}");
-        assert_eq!(read(&policy, claims, &format!("patient://{id}/labs")), expected, "{claims} {id}");
+        assert_eq!(
+            call(&policy, claims, &format!(r#"{{"id":"{id}"}}"#)),
+            expected,
+            "{claims} {id}"
+        );
+        assert_eq!(
+            read(&policy, claims, &format!("patient://{id}/labs")),
+            expected,
+            "{claims} {id}"
+        );
     }
 }
 
@@ -54,11 +63,20 @@ fn every_branch_must_tie_an_argument_to_the_patient() {
 #[test]
 fn patient_bound_turns_the_check_off_or_on() {
     let glob = format!("{RULE}, tools: 'get_*', when: {{ {TIE} }}");
-    assert_eq!(load_error(&rules_text(&[glob])), "a rule for one patient cannot use the glob `get_*`");
+    assert_eq!(
+        load_error(&rules_text(&[glob])),
+        "a rule for one patient cannot use the glob `get_*`"
+    );
     let unbound = rules(&[&format!("{RULE}, tools: '*', patient_bound: false")]);
-    assert_eq!(call(&unbound, r#""scope":"patient/*.r""#, "{}"), "allowed by a");
+    assert_eq!(
+        call(&unbound, r#""scope":"patient/*.r""#, "{}"),
+        "allowed by a"
+    );
     for (value, expected) in [
-        ("true", "this rule is `patient_bound`, but would allow any patient"),
+        (
+            "true",
+            "this rule is `patient_bound`, but would allow any patient",
+        ),
         ("maybe", "expected `true` or `false`"),
     ] {
         let rule = format!("name: a, effect: allow, tools: t, patient_bound: {value}");

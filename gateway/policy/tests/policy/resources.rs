@@ -12,7 +12,10 @@ fn a_uri_has_one_canonical_form() {
         ("patient://p%2D007/l%61bs", "patient://p-007/labs"),
         ("Patient://P-007/Labs", "patient://P-007/Labs"),
         ("HTTPS://Example.COM:443", "https://example.com/"),
-        ("https://bücher.test/é%20a", "https://xn--bcher-kva.test/é a"),
+        (
+            "https://bücher.test/é%20a",
+            "https://xn--bcher-kva.test/é a",
+        ),
         ("file://localhost/etc/x", "file:///etc/x"),
         ("file:/etc/x", "file:///etc/x"),
         ("a://b/%3f%23%25?c=%2f%0a", "a://b/%3F%23%25?c=%2F%0A"),
@@ -44,12 +47,34 @@ fn a_uri_with_two_readings_is_refused() {
                 "https://。",
             ],
         ),
-        (BadUri::Separator, &["file:///pub/a%2Fb", "file:///pub/a\\b", "a://b/%5c"]),
-        (BadUri::Encoding, &["a://b/%252e", "a://b/%c0%ae", "a://b/%00", "file:///pub/.\t./x"]),
-        (BadUri::Syntax, &["https://", "https://a:port/", " a://b", "%66ile:///pub/a", "file%3A///pub/a"]),
+        (
+            BadUri::Separator,
+            &["file:///pub/a%2Fb", "file:///pub/a\\b", "a://b/%5c"],
+        ),
+        (
+            BadUri::Encoding,
+            &[
+                "a://b/%252e",
+                "a://b/%c0%ae",
+                "a://b/%00",
+                "file:///pub/.\t./x",
+            ],
+        ),
+        (
+            BadUri::Syntax,
+            &[
+                "https://",
+                "https://a:port/",
+                " a://b",
+                "%66ile:///pub/a",
+                "file%3A///pub/a",
+            ],
+        ),
     ];
     for (expected, texts) in cases {
-        texts.iter().for_each(|text| assert_eq!(Uri::parse(text), Err(expected), "{text}"));
+        texts
+            .iter()
+            .for_each(|text| assert_eq!(Uri::parse(text), Err(expected), "{text}"));
     }
 }
 
@@ -65,8 +90,16 @@ fn patterns_are_put_in_the_same_form() {
         ("https://*", "https://a.test/b", true),
         ("https://{host}", "https://a.test", true),
         ("https://{host}", "https://a.test/b", false),
-        ("https://{sub}.a.test/*", "https://other.test/.a.test/", false),
-        ("https://*.bücher.test/*", "https://a.xn--bcher-kva.test/", true),
+        (
+            "https://{sub}.a.test/*",
+            "https://other.test/.a.test/",
+            false,
+        ),
+        (
+            "https://*.bücher.test/*",
+            "https://a.xn--bcher-kva.test/",
+            true,
+        ),
         ("a://{x}/c", "a://b/c", true),
         ("a://{x}/c", "a://b/b/c", false),
         ("a://{x}/c", "a:///c", false),
@@ -76,7 +109,11 @@ fn patterns_are_put_in_the_same_form() {
         ("a://b?c", "a://bxc", false),
         ("a://%2A", "a://b", false),
     ] {
-        assert_eq!(read(&allowing(pattern), "", uri) == "allowed by a", matches, "{pattern} and {uri}");
+        assert_eq!(
+            read(&allowing(pattern), "", uri) == "allowed by a",
+            matches,
+            "{pattern} and {uri}"
+        );
     }
 }
 
@@ -93,26 +130,48 @@ fn a_deny_catches_what_a_lenient_server_would_serve() {
                 "patient://u@p-007.:1/labs",
             ],
         ),
-        ("file:///etc/*", &["file://host/etc/x", "file:////etc/x", "file:/etc/x"]),
+        (
+            "file:///etc/*",
+            &["file://host/etc/x", "file:////etc/x", "file:/etc/x"],
+        ),
         ("file://host/share/*", &["file://host//share/x"]),
         (
             "db://host:5432/users",
-            &["db://host:5432/users?x", "db://u@host:5432//users", "db://host:05432/users"],
+            &[
+                "db://host:5432/users?x",
+                "db://u@host:5432//users",
+                "db://host:05432/users",
+            ],
         ),
         ("db://host:05432/users", &["db://u@host.:05432/users"]),
         ("https://a.test:0/*", &["https://a.test.:0/x"]),
-        ("https://a.test/x?admin=1", &["https://u@a.test.//x/?admin=1#f"]),
+        (
+            "https://a.test/x?admin=1",
+            &["https://u@a.test.//x/?admin=1#f"],
+        ),
         ("https://a.test", &["https://A.test:443?x"]),
-        ("db://admin@host/*", &["db://admin:x@host/a", "db://admin%3A@host/a", "db://admin@host.:1/a"]),
+        (
+            "db://admin@host/*",
+            &[
+                "db://admin:x@host/a",
+                "db://admin%3A@host/a",
+                "db://admin@host.:1/a",
+            ],
+        ),
         (
             "ftp://admin@a.test/*",
-            &["ftp://admin:x@a.test./a", "ftp://admin%3Ax@a.test/a", "ftp://admin%3A@a.test/a"],
+            &[
+                "ftp://admin:x@a.test./a",
+                "ftp://admin%3Ax@a.test/a",
+                "ftp://admin%3A@a.test/a",
+            ],
         ),
     ];
     for (pattern, uris) in cases {
         let deny = format!("name: d, effect: deny, resources: '{pattern}'");
         let policy = rules(&["name: a, effect: allow, resources: '*'", &deny]);
-        uris.iter().for_each(|uri| assert_eq!(read(&policy, "", uri), "denied by d", "{uri}"));
+        uris.iter()
+            .for_each(|uri| assert_eq!(read(&policy, "", uri), "denied by d", "{uri}"));
         for uri in [
             "patient://p-0071/labs",
             "https://a.test:8443/",
@@ -120,7 +179,11 @@ fn a_deny_catches_what_a_lenient_server_would_serve() {
             "db://host:1/users",
             "db://u:admin@host/a",
         ] {
-            assert_eq!(read(&policy, "", uri), "allowed by a", "{pattern} and {uri}");
+            assert_eq!(
+                read(&policy, "", uri),
+                "allowed by a",
+                "{pattern} and {uri}"
+            );
         }
     }
 }
@@ -130,10 +193,19 @@ fn a_password_does_not_pass_a_deny_of_its_user() {
     for scheme in ["db", "https"] {
         let deny = format!("name: d, effect: deny, resources: '{scheme}://a%3Ab@host/*'");
         let policy = rules(&["name: a, effect: allow, resources: '*'", &deny]);
-        assert_eq!(read(&policy, "", &format!("{scheme}://a%3ab@host/x")), "denied by d");
-        assert_eq!(read(&policy, "", &format!("{scheme}://c:d@host/x")), "allowed by a");
+        assert_eq!(
+            read(&policy, "", &format!("{scheme}://a%3ab@host/x")),
+            "denied by d"
+        );
+        assert_eq!(
+            read(&policy, "", &format!("{scheme}://c:d@host/x")),
+            "allowed by a"
+        );
         for user_info in ["a%3Ab:pw", "a:b:pw", "a%3Ab%3Apw", "a%3Ab:p@w", "%61%3ab::"] {
-            assert!(Uri::parse(&format!("{scheme}://{user_info}@host/x")).is_err(), "{user_info}");
+            assert!(
+                Uri::parse(&format!("{scheme}://{user_info}@host/x")).is_err(),
+                "{user_info}"
+            );
         }
     }
 }
@@ -159,18 +231,26 @@ fn an_allow_matches_its_host_against_the_host_alone() {
         ("docs://*/index", "docs://a/b/index", true),
         ("docs://{+page}.md/history", "docs://a/b.md/history", true),
     ] {
-        assert_eq!(read(&allowing(pattern), "", uri) == "allowed by a", matches, "{pattern} and {uri}");
+        assert_eq!(
+            read(&allowing(pattern), "", uri) == "allowed by a",
+            matches,
+            "{pattern} and {uri}"
+        );
     }
 }
 
 #[test]
 fn a_variable_in_another_letter_case_does_not_pass_a_deny() {
     for test in ["eq: a.draft", "suffix: .draft", "matches: '.*draft'"] {
-        let deny =
-            format!("name: d, effect: deny, resources: 'doc://{{id}}', when: {{ args.id: {{ {test} }} }}");
+        let deny = format!(
+            "name: d, effect: deny, resources: 'doc://{{id}}', when: {{ args.id: {{ {test} }} }}"
+        );
         let policy = rules(&["name: a, effect: allow, resources: '*'", &deny]);
         assert_eq!(read(&policy, "", "doc://a.draft"), "denied by d");
-        assert_eq!(read(&policy, "", "doc://a.DRAFT"), "id must be spelled in another letter case");
+        assert_eq!(
+            read(&policy, "", "doc://a.DRAFT"),
+            "id must be spelled in another letter case"
+        );
         assert_eq!(read(&policy, "", "doc://a.FINAL"), "allowed by a");
     }
 }
@@ -188,25 +268,42 @@ fn variables_are_decoded_arguments() {
         ("chat://%C3%A9/log", "denied by d"),
         ("chat://ops/log", "allowed by a"),
         ("chat://a-b", "allowed by a"),
-        ("chat://a-b-c", "room must be readable from the URI in only one way"),
+        (
+            "chat://a-b-c",
+            "room must be readable from the URI in only one way",
+        ),
     ] {
         assert_eq!(read(&policy, "", uri), expected, "{uri}");
     }
     let uri = Uri::parse("chat://ops/log").unwrap();
-    assert_eq!(policy.select(Target::Resource(&uri), None).pattern(), Some("chat://{room}/log"));
+    assert_eq!(
+        policy.select(Target::Resource(&uri), None).pattern(),
+        Some("chat://{room}/log")
+    );
 }
 
 #[test]
 fn a_pattern_that_could_never_match_is_an_error() {
     for (pattern, expected) in [
-        ("file:///a/../*", "no resource can match this: it must be a URI with no `.` or `..` segment"),
-        ("https://bü*.test/", "in a host, a wildcard cannot share a label with letters outside ASCII"),
+        (
+            "file:///a/../*",
+            "no resource can match this: it must be a URI with no `.` or `..` segment",
+        ),
+        (
+            "https://bü*.test/",
+            "in a host, a wildcard cannot share a label with letters outside ASCII",
+        ),
         ("a://{x", "a `{` is never closed"),
-        ("a://{x}/{x}", "`{x}` is not supported: use `{name}`, `{+name}` or `*`, each name once"),
+        (
+            "a://{x}/{x}",
+            "`{x}` is not supported: use `{name}`, `{+name}` or `*`, each name once",
+        ),
         ("", "a resource needs a URI"),
     ] {
         assert_eq!(
-            load_error(&rules_text(&[format!("name: d, effect: deny, resources: '{pattern}'")])),
+            load_error(&rules_text(&[format!(
+                "name: d, effect: deny, resources: '{pattern}'"
+            )])),
             expected
         );
     }

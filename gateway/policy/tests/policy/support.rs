@@ -4,11 +4,19 @@ use mcp_pep_wire::json::{Depth, Document};
 use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 pub(crate) fn compile(files: &[&str]) -> Result<Policy, Problems> {
-    let source = |(text, name): (&&str, char)| Source { name: format!("{name}.yaml"), text: (*text).into() };
+    let source = |(text, name): (&&str, char)| Source {
+        name: format!("{name}.yaml"),
+        text: (*text).into(),
+    };
     Policy::compile(&files.iter().zip('a'..).map(source).collect::<Vec<_>>())
 }
 
@@ -18,7 +26,10 @@ pub(crate) fn policy(text: &str) -> Policy {
 
 /// A policy of rules, each given as the inside of a flow mapping.
 pub(crate) fn rules_text(rules: &[impl AsRef<str>]) -> String {
-    let rules: Vec<_> = rules.iter().map(|rule| format!("{{ {} }}", rule.as_ref())).collect();
+    let rules: Vec<_> = rules
+        .iter()
+        .map(|rule| format!("{{ {} }}", rule.as_ref()))
+        .collect();
     format!("rules: [{}]\n", rules.join(",\n  "))
 }
 
@@ -32,18 +43,27 @@ pub(crate) fn load_error(text: &str) -> String {
 }
 
 pub(crate) fn json(text: &str) -> Document<'static> {
-    Document::parse(text.as_bytes(), Depth::whole(32)).unwrap().into_owned()
+    Document::parse(text.as_bytes(), Depth::whole(32))
+        .unwrap()
+        .into_owned()
 }
 
 /// The user `u`, with these claims besides.
 pub(crate) fn caller(claims: &str) -> Caller {
-    let claims = format!(r#"{{"sub":"u"{}{claims}}}"#, if claims.is_empty() { "" } else { "," });
+    let claims = format!(
+        r#"{{"sub":"u"{}{claims}}}"#,
+        if claims.is_empty() { "" } else { "," }
+    );
     Caller::from_claims("https://issuer.test", json(&claims), &ClaimNames::default()).unwrap()
 }
 
 /// A Friday, at 23:30 UTC.
 pub(crate) fn context(caller: &Caller) -> Context<'_> {
-    Context { caller, workload: None, now: "2026-07-03T23:30:59Z".parse().unwrap() }
+    Context {
+        caller,
+        workload: None,
+        now: "2026-07-03T23:30:59Z".parse().unwrap(),
+    }
 }
 
 /// A decision in a few words.
@@ -51,16 +71,24 @@ pub(crate) fn brief(decision: Result<Grant<'_>, Denial>) -> String {
     match decision {
         Ok(grant) => format!("allowed by {}", grant.rule),
         Err(Denial::Denied { rule: None, .. }) => "not granted".into(),
-        Err(Denial::Denied { rule: Some(rule), .. }) => format!("denied by {rule}"),
+        Err(Denial::Denied {
+            rule: Some(rule), ..
+        }) => format!("denied by {rule}"),
         Err(Denial::DefinitionChanged) => "definition changed".into(),
         Err(Denial::MissingClaim { claim, .. }) => format!("lacks {claim}"),
         Err(Denial::InsufficientScope { scopes, .. }) => format!("needs {}", scopes.join(" ")),
-        Err(Denial::InvalidArgument { argument, expected, .. }) => format!("{argument} must be {expected}"),
+        Err(Denial::InvalidArgument {
+            argument, expected, ..
+        }) => format!("{argument} must be {expected}"),
     }
 }
 
 pub(crate) fn decide(policy: &Policy, claims: &str, target: Target<'_>, arguments: &str) -> String {
-    brief(policy.select(target, Some(json(arguments).root())).decide(&context(&caller(claims))))
+    brief(
+        policy
+            .select(target, Some(json(arguments).root()))
+            .decide(&context(&caller(claims))),
+    )
 }
 
 /// Calls the tool `t`.
@@ -69,12 +97,19 @@ pub(crate) fn call(policy: &Policy, claims: &str, arguments: &str) -> String {
 }
 
 pub(crate) fn read(policy: &Policy, claims: &str, uri: &str) -> String {
-    decide(policy, claims, Target::Resource(&Uri::parse(uri).unwrap()), "{}")
+    decide(
+        policy,
+        claims,
+        Target::Resource(&Uri::parse(uri).unwrap()),
+        "{}",
+    )
 }
 
 /// A policy that allows the tool `t` when the condition holds.
 pub(crate) fn allow_when(when: &str) -> Policy {
-    rules(&[&format!("name: a, effect: allow, tools: t, when: {{ {when} }}")])
+    rules(&[&format!(
+        "name: a, effect: allow, tools: t, when: {{ {when} }}"
+    )])
 }
 
 /// A policy that allows the tool `t` unless the condition holds.

@@ -21,9 +21,17 @@ const ANCHORED: &str = "rules:
 
 #[test]
 fn anchors_merges_byte_order_marks_and_crlf_all_load() {
-    for text in [ANCHORED.into(), format!("\u{feff}---\n{ANCHORED}...\n"), ANCHORED.replace('\n', "\r\n")] {
+    for text in [
+        ANCHORED.into(),
+        format!("\u{feff}---\n{ANCHORED}...\n"),
+        ANCHORED.replace('\n', "\r\n"),
+    ] {
         let policy = policy(&text);
-        for (n, expected) in [(10_000, "allowed by a"), (10_001, "not granted"), (-1, "denied by d")] {
+        for (n, expected) in [
+            (10_000, "allowed by a"),
+            (10_001, "not granted"),
+            (-1, "denied by d"),
+        ] {
             assert_eq!(call(&policy, "", &format!(r#"{{"n":{n}}}"#)), expected);
         }
     }
@@ -35,14 +43,26 @@ fn expansion_and_nesting_are_bounded() {
     for level in 1..40 {
         text += &format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1);
     }
-    assert_eq!(load_error(&text), "aliases expand to more than 1,000,000 values or 64 levels");
-    assert_eq!(load_error("rules: &a [*a]"), "this alias points at a value that holds it");
-    assert_eq!(load_error(&("[".repeat(70) + &"]".repeat(70))), "nesting is deeper than 64 levels");
+    assert_eq!(
+        load_error(&text),
+        "aliases expand to more than 1,000,000 values or 64 levels"
+    );
+    assert_eq!(
+        load_error("rules: &a [*a]"),
+        "this alias points at a value that holds it"
+    );
+    assert_eq!(
+        load_error(&("[".repeat(70) + &"]".repeat(70))),
+        "nesting is deeper than 64 levels"
+    );
 }
 
 #[test]
 fn numbers_times_and_sizes_as_people_type_them() {
-    let source = |text: &str| Source { name: "a".into(), text: text.into() };
+    let source = |text: &str| Source {
+        name: "a".into(),
+        text: text.into(),
+    };
     for (text, number) in [
         ("+1_000.50", Some("1000.5")),
         ("-.5", Some("-0.5")),
@@ -51,7 +71,16 @@ fn numbers_times_and_sizes_as_people_type_them() {
         ("1,000", None),
         ("--1", None),
     ] {
-        assert_eq!(source(text).parse().unwrap().number().ok().map(|n| n.to_string()).as_deref(), number);
+        assert_eq!(
+            source(text)
+                .parse()
+                .unwrap()
+                .number()
+                .ok()
+                .map(|n| n.to_string())
+                .as_deref(),
+            number
+        );
     }
     for (text, milliseconds) in [
         ("500ms", Some(500)),
@@ -67,9 +96,13 @@ fn numbers_times_and_sizes_as_people_type_them() {
             "{text}"
         );
     }
-    for (text, bytes) in
-        [("16MiB", Some(16 << 20)), ("1.5 kB", Some(1500)), ("512", Some(512)), ("0", None), ("1M", None)]
-    {
+    for (text, bytes) in [
+        ("16MiB", Some(16 << 20)),
+        ("1.5 kB", Some(1500)),
+        ("512", Some(512)),
+        ("0", None),
+        ("1M", None),
+    ] {
         assert_eq!(source(text).parse().unwrap().size().ok(), bytes, "{text}");
     }
 }
@@ -80,24 +113,49 @@ fn pasted_quotes_and_spaces_cannot_disarm_a_deny() {
     for (rest, told) in [
         ("tools: [“delete*”]", "a curly quote (U+201C)"),
         ("tools: delete\u{200b}", "an invisible character (U+200B)"),
-        ("tools: t, when: { args.x: { in: [a,\u{a0}b] } }", "an invisible character (U+00A0)"),
+        (
+            "tools: t, when: { args.x: { in: [a,\u{a0}b] } }",
+            "an invisible character (U+00A0)",
+        ),
         ("tools:\u{a0}t", "an invisible character (U+00A0)"),
     ] {
         assert!(load_error(&deny(rest)).starts_with(told), "{rest}");
     }
     for message in ["\"“Quoted”\u{a0}\"", "Don’t pay 10\u{a0}000 ⚠\u{fe0f}"] {
-        assert_eq!(call(&policy(&deny(&format!("tools: t, message: {message}"))), "", "{}"), "denied by d");
+        assert_eq!(
+            call(
+                &policy(&deny(&format!("tools: t, message: {message}"))),
+                "",
+                "{}"
+            ),
+            "denied by d"
+        );
     }
-    let source = Source { name: "a".into(), text: "rules:\n  -\u{a0}name: a\n    effect: deny".into() };
-    assert!(source.parse().unwrap_err().to_string().contains("no-break space"));
+    let source = Source {
+        name: "a".into(),
+        text: "rules:\n  -\u{a0}name: a\n    effect: deny".into(),
+    };
+    assert!(
+        source
+            .parse()
+            .unwrap_err()
+            .to_string()
+            .contains("no-break space")
+    );
 }
 
 #[test]
 fn items_that_run_together_cannot_disarm_a_deny() {
     let deny = |rest: &str| format!("rules:\n  - name: d\n    effect: deny\n    {rest}\n");
     for (rest, told) in [
-        ("tools:\n      - t\n        - u", "these lines would be read as the one item `t - u`"),
-        ("tools:\r\n      - t\r\n        u", "these lines would be read as the one item `t u`"),
+        (
+            "tools:\n      - t\n        - u",
+            "these lines would be read as the one item `t - u`",
+        ),
+        (
+            "tools:\r\n      - t\r\n        u",
+            "these lines would be read as the one item `t u`",
+        ),
         (
             "tools: t\n    when: { args.x: { in: [a\n        b] } }",
             "these lines would be read as the one item `a b`",
@@ -107,7 +165,14 @@ fn items_that_run_together_cannot_disarm_a_deny() {
     ] {
         assert!(load_error(&deny(rest)).starts_with(told), "{rest}");
     }
-    assert_eq!(call(&policy(&deny("tools:\n      - t\n\n      - \"u v\"")), "", "{}"), "denied by d");
+    assert_eq!(
+        call(
+            &policy(&deny("tools:\n      - t\n\n      - \"u v\"")),
+            "",
+            "{}"
+        ),
+        "denied by d"
+    );
     let allow = "rules:\n  - name: a\n    effect: allow\n    tools: t\n    scopes: read,write";
     assert!(load_error(allow).starts_with("`read,write` would be read as one scope"));
 }

@@ -70,19 +70,33 @@ pub(crate) struct Stored {
 
 impl Stored {
     fn parse(text: String) -> Result<Self, Outage> {
-        Ok(Self { request: serde_json::from_str(&text).map_err(|_| Outage::Store)?, text })
+        Ok(Self {
+            request: serde_json::from_str(&text).map_err(|_| Outage::Store)?,
+            text,
+        })
     }
 
     pub(crate) async fn for_call(store: &Store, fingerprint: &str) -> Result<Option<Self>, Outage> {
-        store.get(SPACE, fingerprint).await?.map(Self::parse).transpose()
+        store
+            .get(SPACE, fingerprint)
+            .await?
+            .map(Self::parse)
+            .transpose()
     }
 
     pub(crate) async fn with_id(store: &Store, id: &str) -> Result<Option<Self>, Outage> {
-        Ok(Self::for_call(store, fingerprint(id)).await?.filter(|stored| stored.request.id == id))
+        Ok(Self::for_call(store, fingerprint(id))
+            .await?
+            .filter(|stored| stored.request.id == id))
     }
 
     pub(crate) async fn all(store: &Store) -> Result<Vec<Request>, Outage> {
-        store.list(SPACE).await?.into_values().map(|text| Ok(Self::parse(text)?.request)).collect()
+        store
+            .list(SPACE)
+            .await?
+            .into_values()
+            .map(|text| Ok(Self::parse(text)?.request))
+            .collect()
     }
 }
 
@@ -96,7 +110,10 @@ impl Request {
     }
 
     pub(crate) fn stored(&self) -> Stored {
-        Stored { request: self.clone(), text: self.text() }
+        Stored {
+            request: self.clone(),
+            text: self.text(),
+        }
     }
 
     fn arguments_space(&self) -> String {
@@ -112,31 +129,63 @@ impl Request {
         let key = fingerprint(&self.id);
         let mut steps = vec![
             Action::Expect(earlier.map(|earlier| earlier.text.clone())).at(SPACE, key),
-            Action::Put { value: self.text(), expires: self.expires }.at(SPACE, key),
+            Action::Put {
+                value: self.text(),
+                expires: self.expires,
+            }
+            .at(SPACE, key),
         ];
         if self.state != State::Pending {
-            steps.extend([Action::Delete.at(&self.queue, key), Action::Clear.at(self.arguments_space(), "")]);
+            steps.extend([
+                Action::Delete.at(&self.queue, key),
+                Action::Clear.at(self.arguments_space(), ""),
+            ]);
         }
         steps
     }
 
     /// What a new request needs besides. Only the first step can fail: when the caller's queue is full.
-    pub(crate) fn opening(&self, arguments: &str, keys: &Keys, most_pending: usize) -> Option<[Step; 3]> {
+    pub(crate) fn opening(
+        &self,
+        arguments: &str,
+        keys: &Keys,
+        most_pending: usize,
+    ) -> Option<[Step; 3]> {
         let (key, expires) = (fingerprint(&self.id), self.expires);
-        let sealed = keys.sealer.seal(Sealed::Arguments, &self.seal_owner(), arguments.as_bytes())?;
+        let sealed =
+            keys.sealer
+                .seal(Sealed::Arguments, &self.seal_owner(), arguments.as_bytes())?;
         Some([
             Action::Fewer(most_pending).at(&self.queue, ""),
-            Action::Put { value: String::new(), expires }.at(&self.queue, key),
-            Action::Put { value: sealed, expires }.at(self.arguments_space(), key),
+            Action::Put {
+                value: String::new(),
+                expires,
+            }
+            .at(&self.queue, key),
+            Action::Put {
+                value: sealed,
+                expires,
+            }
+            .at(self.arguments_space(), key),
         ])
     }
 
     /// The call's arguments as JSON, until the request is settled.
-    pub(crate) async fn arguments(&self, store: &Store, keys: &Keys) -> Result<Option<String>, Outage> {
-        let sealed = store.get(&self.arguments_space(), fingerprint(&self.id)).await?;
+    pub(crate) async fn arguments(
+        &self,
+        store: &Store,
+        keys: &Keys,
+    ) -> Result<Option<String>, Outage> {
+        let sealed = store
+            .get(&self.arguments_space(), fingerprint(&self.id))
+            .await?;
         let open = |sealed: String| {
-            String::from_utf8(keys.sealer.open(Sealed::Arguments, &self.seal_owner(), sealed.as_bytes())?)
-                .ok()
+            String::from_utf8(keys.sealer.open(
+                Sealed::Arguments,
+                &self.seal_owner(),
+                sealed.as_bytes(),
+            )?)
+            .ok()
         };
         Ok(sealed.and_then(open))
     }
@@ -151,15 +200,21 @@ impl Request {
         let counts = |vote: &&Vote| {
             vote.approves && vote.issuer == issuer && self.accepts(rule, &vote.user, &vote.roles)
         };
-        rule.count.saturating_sub(self.votes.iter().filter(counts).count())
+        rule.count
+            .saturating_sub(self.votes.iter().filter(counts).count())
     }
 
     pub(crate) fn satisfies(&self, rules: &[Arc<Approval>], issuer: &str) -> bool {
-        rules.iter().all(|rule| self.rules.contains(&rule.rule) && self.lacking(rule, issuer) == 0)
+        rules
+            .iter()
+            .all(|rule| self.rules.contains(&rule.rule) && self.lacking(rule, issuer) == 0)
     }
 
     pub(crate) fn expiry(&self) -> String {
-        format!("{:.0}", Timestamp::from_millisecond(self.expires).unwrap_or(Timestamp::MAX))
+        format!(
+            "{:.0}",
+            Timestamp::from_millisecond(self.expires).unwrap_or(Timestamp::MAX)
+        )
     }
 
     /// Who decided, when and why, for the call's audit record.

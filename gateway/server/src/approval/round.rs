@@ -29,7 +29,12 @@ pub(crate) struct Round {
 
 impl Round {
     pub(crate) fn first(fingerprint: String, rules: Vec<String>, budgets: Vec<String>) -> Self {
-        Self { fingerprint, rules, budgets, ..Self::default() }
+        Self {
+            fingerprint,
+            rules,
+            budgets,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_ticket(state: &str) -> bool {
@@ -43,19 +48,35 @@ impl Round {
             expires: store::after(LIFETIME),
             ..self.clone()
         };
-        Some(format!("{PREFIX}{}", keys.sealer.seal(Sealed::Round, owner, &serde_json::to_vec(&next).ok()?)?))
+        Some(format!(
+            "{PREFIX}{}",
+            keys.sealer
+                .seal(Sealed::Round, owner, &serde_json::to_vec(&next).ok()?)?
+        ))
     }
 
     pub(crate) fn open(ticket: &str, keys: &Keys, owner: &Owner) -> Option<Self> {
-        let plain = keys.sealer.open(Sealed::Round, owner, ticket.strip_prefix(PREFIX)?.as_bytes())?;
-        serde_json::from_slice(&plain).ok().filter(|round: &Self| store::now() < round.expires)
+        let plain = keys.sealer.open(
+            Sealed::Round,
+            owner,
+            ticket.strip_prefix(PREFIX)?.as_bytes(),
+        )?;
+        serde_json::from_slice(&plain)
+            .ok()
+            .filter(|round: &Self| store::now() < round.expires)
     }
 
     /// The steps that use the ticket up, and the one that would make it good again.
     pub(crate) fn spending(&self) -> (Vec<Step>, Step) {
-        let mark = Action::Put { value: String::new(), expires: self.expires + LIFETIME.as_millis() as i64 };
+        let mark = Action::Put {
+            value: String::new(),
+            expires: self.expires + LIFETIME.as_millis() as i64,
+        };
         (
-            vec![Action::Expect(None).at(SPENT, &self.nonce), mark.at(SPENT, &self.nonce)],
+            vec![
+                Action::Expect(None).at(SPENT, &self.nonce),
+                mark.at(SPENT, &self.nonce),
+            ],
             Action::Delete.at(SPENT, &self.nonce),
         )
     }

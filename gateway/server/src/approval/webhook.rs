@@ -41,8 +41,14 @@ fn as_code(text: &str) -> String {
 
 impl Webhook {
     pub(crate) fn new(config: &WebhookConfig) -> Self {
-        let decoded = config.secret.strip_prefix("whsec_").and_then(|encoded| STANDARD.decode(encoded).ok());
-        let key = hmac::Key::new(hmac::HMAC_SHA256, decoded.as_deref().unwrap_or(config.secret.as_bytes()));
+        let decoded = config
+            .secret
+            .strip_prefix("whsec_")
+            .and_then(|encoded| STANDARD.decode(encoded).ok());
+        let key = hmac::Key::new(
+            hmac::HMAC_SHA256,
+            decoded.as_deref().unwrap_or(config.secret.as_bytes()),
+        );
         Self {
             url: config.url.clone(),
             key,
@@ -52,10 +58,19 @@ impl Webhook {
     }
 
     pub(crate) fn announce(self: &Arc<Self>, request: &Request, link: &str) {
-        let Request { id, server, target, user, agent, rules, .. } = request;
-        let who = agent
-            .as_deref()
-            .map_or_else(|| as_code(user), |agent| format!("{} for {}", as_code(agent), as_code(user)));
+        let Request {
+            id,
+            server,
+            target,
+            user,
+            agent,
+            rules,
+            ..
+        } = request;
+        let who = agent.as_deref().map_or_else(
+            || as_code(user),
+            |agent| format!("{} for {}", as_code(agent), as_code(user)),
+        );
         let text = format!(
             "Approval needed: {who} asks for {} on {}. <{link}|Review it>",
             as_code(target),
@@ -74,7 +89,10 @@ impl Webhook {
         let place = self.waiting.try_acquire();
         for pause in RETRY_SECONDS.into_iter().map(Some).chain([None]) {
             let time = Timestamp::now().as_second();
-            let signature = STANDARD.encode(hmac::sign(&self.key, format!("{id}.{time}.{body}").as_bytes()));
+            let signature = STANDARD.encode(hmac::sign(
+                &self.key,
+                format!("{id}.{time}.{body}").as_bytes(),
+            ));
             let post = |client: &reqwest::Client| {
                 let request = client
                     .post(self.url.clone())
@@ -98,7 +116,11 @@ impl Webhook {
                     "the webhook failed for the last time; the request is still in the console"
                 );
             };
-            tracing::warn!(approval = id, cause, "the webhook failed, and will be retried");
+            tracing::warn!(
+                approval = id,
+                cause,
+                "the webhook failed, and will be retried"
+            );
             tokio::time::sleep(Duration::from_secs(pause)).await;
         }
     }

@@ -44,7 +44,16 @@ pub(super) struct Chain {
 
 impl Chain {
     pub(super) fn resume(name: String, seq: u64, head: String, keys: Arc<Keys>) -> Self {
-        Self { name, seq, unsigned: 0, pending: Vec::new(), head, millisecond: 0, time: String::new(), keys }
+        Self {
+            name,
+            seq,
+            unsigned: 0,
+            pending: Vec::new(),
+            head,
+            millisecond: 0,
+            time: String::new(),
+            keys,
+        }
     }
 
     /// Returns the record's number.
@@ -60,10 +69,15 @@ impl Chain {
 
     pub(super) fn checkpoint(&mut self) {
         self.set_time(Timestamp::now());
-        let signature =
-            self.keys.audit.sign(signed_text(&self.name, self.seq + 1, &self.time, &self.head).as_bytes());
+        let signature = self
+            .keys
+            .audit
+            .sign(signed_text(&self.name, self.seq + 1, &self.time, &self.head).as_bytes());
         let mut members = Object::default();
-        members.text("chain", &self.name).text("head", &self.head).text("signature", &base64(signature));
+        members
+            .text("chain", &self.name)
+            .text("head", &self.head)
+            .text("signature", &base64(signature));
         self.push_line("checkpoint", &members);
         self.unsigned = 0;
     }
@@ -90,7 +104,8 @@ impl Chain {
             text.push_str(members.members());
         }
         let hash = sha256(&text);
-        self.pending.extend_from_slice(text.as_bytes().get(start..).unwrap_or_default());
+        self.pending
+            .extend_from_slice(text.as_bytes().get(start..).unwrap_or_default());
         text.clear();
         push_base64(text, hash);
         self.pending.extend_from_slice(HASH_KEY.as_bytes());

@@ -25,8 +25,12 @@ pub(crate) fn truncated(text: &str) -> Cow<'_, str> {
 
 pub(crate) fn caller_fields(caller: &Caller) -> String {
     let mut fields = Object::default();
-    fields.text("issuer", &caller.issuer).text("user", &caller.user);
-    fields.optional_text("client", caller.client.as_deref()).optional_text("agent", caller.agent.as_deref());
+    fields
+        .text("issuer", &caller.issuer)
+        .text("user", &caller.user);
+    fields
+        .optional_text("client", caller.client.as_deref())
+        .optional_text("agent", caller.agent.as_deref());
     if !caller.delegation.is_empty() {
         fields.texts("delegation", &caller.delegation);
     }
@@ -46,7 +50,10 @@ pub(crate) fn note_subscriptions(
     uris: &[Cow<'_, str>],
     keys: &Keys,
 ) -> Option<LongLists> {
-    let canonical = uris.iter().take(MAX_VALUES).filter_map(|uri| Uri::parse(uri).ok());
+    let canonical = uris
+        .iter()
+        .take(MAX_VALUES)
+        .filter_map(|uri| Uri::parse(uri).ok());
     let pseudonyms: Vec<_> = canonical.map(|uri| keys.pseudonym(uri.as_str())).collect();
     let Some((first, [_, ..])) = pseudonyms.split_at_checked(MAX_VALUES_IF_REFUSED) else {
         record.texts("subscriptions", &pseudonyms);
@@ -54,7 +61,10 @@ pub(crate) fn note_subscriptions(
     };
     let mut lists = LongLists::default();
     lists.if_allowed.texts("subscriptions", &pseudonyms);
-    lists.if_refused.texts("subscriptions", first).number("values_seen", uris.len());
+    lists
+        .if_refused
+        .texts("subscriptions", first)
+        .number("values_seen", uris.len());
     if uris.len() > MAX_VALUES {
         lists.if_allowed.number("values_seen", uris.len());
     }
@@ -103,16 +113,29 @@ pub(crate) fn note_values(
     };
     let mut lists = LongLists::default();
     lists.if_allowed.json("values", &values);
-    lists.if_refused.json("values", &(brief + "]")).number("values_seen", count);
+    lists
+        .if_refused
+        .json("values", &(brief + "]"))
+        .number("values_seen", count);
     if count > MAX_VALUES {
         lists.if_allowed.number("values_seen", count);
     }
     Some(lists)
 }
 
-fn write_value(values: &mut String, name: &str, value: &str, exposure: Option<Exposure>, keys: &Keys) {
+fn write_value(
+    values: &mut String,
+    name: &str,
+    value: &str,
+    exposure: Option<Exposure>,
+    keys: &Keys,
+) {
     values.reserve(96);
-    values.push_str(if values.is_empty() { "[{\"name\":" } else { ",{\"name\":" });
+    values.push_str(if values.is_empty() {
+        "[{\"name\":"
+    } else {
+        ",{\"name\":"
+    });
     write_quoted(values, name);
     let mut add = |key: &str, text: &str| {
         values.extend([",\"", key, "\":"]);

@@ -16,7 +16,11 @@ pub(super) struct Segment {
 
 impl Segment {
     pub(super) fn new(folder: &Path, chain: &str, number: u64) -> Self {
-        Self { chain: chain.to_owned(), number, path: folder.join(format!("{chain}-{number:06}.jsonl")) }
+        Self {
+            chain: chain.to_owned(),
+            number,
+            path: folder.join(format!("{chain}-{number:06}.jsonl")),
+        }
     }
 
     pub(super) fn next(&self) -> Self {
@@ -30,23 +34,40 @@ impl Segment {
     pub(super) fn create(&self) -> io::Result<File> {
         let folder = self.folder();
         make_folder(folder)?;
-        let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(&self.path)?;
+        let file = OpenOptions::new()
+            .append(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&self.path)?;
         File::open(folder)?.sync_all()?;
         Ok(file)
     }
 }
 
 pub(super) fn make_folder(folder: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
 }
 
 /// Every file of every chain, in order.
 pub(super) fn segments(folder: &Path) -> io::Result<Vec<Segment>> {
     let segment = |path: PathBuf| {
-        let (chain, number) = path.file_name()?.to_str()?.strip_suffix(".jsonl")?.rsplit_once('-')?;
-        Some(Segment { chain: chain.to_owned(), number: number.parse().ok()?, path: path.clone() })
+        let (chain, number) = path
+            .file_name()?
+            .to_str()?
+            .strip_suffix(".jsonl")?
+            .rsplit_once('-')?;
+        Some(Segment {
+            chain: chain.to_owned(),
+            number: number.parse().ok()?,
+            path: path.clone(),
+        })
     };
-    let paths: Vec<_> = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+    let paths: Vec<_> = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<_>>()?;
     let mut segments: Vec<_> = paths.into_iter().filter_map(segment).collect();
     segments.sort();
     Ok(segments)
@@ -54,9 +75,15 @@ pub(super) fn segments(folder: &Path) -> io::Result<Vec<Segment>> {
 
 /// Takes a chain that no running gateway is writing, or starts one. It is ours while the file is open.
 pub(super) fn claim_chain(folder: &Path) -> io::Result<(String, File)> {
-    let mut names: Vec<_> = segments(folder)?.into_iter().map(|segment| segment.chain).collect();
+    let mut names: Vec<_> = segments(folder)?
+        .into_iter()
+        .map(|segment| segment.chain)
+        .collect();
     names.dedup();
-    for name in names.into_iter().chain([unique_id().chars().take(8).collect()]) {
+    for name in names
+        .into_iter()
+        .chain([unique_id().chars().take(8).collect()])
+    {
         if let Some(lock) = lock_chain(folder, &name)? {
             return Ok((name, lock));
         }
@@ -67,7 +94,11 @@ pub(super) fn claim_chain(folder: &Path) -> io::Result<(String, File)> {
 /// `None` if the chain is locked already, even by this process.
 pub(super) fn lock_chain(folder: &Path, name: &str) -> io::Result<Option<File>> {
     let path = folder.join(format!("{name}.lock"));
-    let lock = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+    let lock = OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)?;
     match lock.try_lock() {
         Ok(()) => Ok(Some(lock)),
         Err(fs::TryLockError::WouldBlock) => Ok(None),

@@ -30,7 +30,10 @@ pub(crate) struct Maintenance {
 impl Maintenance {
     pub(crate) async fn close(self) {
         drop(self.stop);
-        if tokio::time::timeout(CLOSE_TIMEOUT, self.closed).await.is_err() {
+        if tokio::time::timeout(CLOSE_TIMEOUT, self.closed)
+            .await
+            .is_err()
+        {
             self.trail.log_unwritten(&[]);
         }
     }
@@ -44,8 +47,9 @@ impl Trail {
         self.check_disk();
 
         let (trail, stops) = (self.clone(), is_closing.clone());
-        let writer =
-            thread::Builder::new().name("audit-write".into()).spawn(move || trail.write_until(&stops))?;
+        let writer = thread::Builder::new()
+            .name("audit-write".into())
+            .spawn(move || trail.write_until(&stops))?;
         self.writer.get_or_init(|| writer.thread().clone());
 
         let trail = self.clone();
@@ -57,7 +61,11 @@ impl Trail {
             trail.close();
             tell_closed.send(()).ok();
         })?;
-        Ok(Maintenance { trail: self.clone(), stop, closed })
+        Ok(Maintenance {
+            trail: self.clone(),
+            stop,
+            closed,
+        })
     }
 
     /// This thread is woken for the calls that wait for their records, and at each tick for all others.
@@ -86,7 +94,10 @@ impl Trail {
             }
             if self.is_rotation_due() && self.is_healthy() {
                 let rotated = self.rotate();
-                match (std::mem::replace(&mut cannot_rotate, rotated.is_err()), rotated) {
+                match (
+                    std::mem::replace(&mut cannot_rotate, rotated.is_err()),
+                    rotated,
+                ) {
                     (_, Ok(old_file)) => self.note_sync(old_file.sync_data()),
                     (false, Err(error)) => tracing::error!(%error, "cannot start a new audit file"),
                     (true, Err(_)) => {}
@@ -125,7 +136,9 @@ impl Trail {
     fn check_disk(&self) {
         self.reserve.refill();
         if let Ok(free) = free_bytes(&self.folder) {
-            self.metrics.audit_free_bytes.set(i64::try_from(free).unwrap_or(i64::MAX));
+            self.metrics
+                .audit_free_bytes
+                .set(i64::try_from(free).unwrap_or(i64::MAX));
         }
     }
 
@@ -142,7 +155,14 @@ impl Trail {
             .iter()
             .filter(|segment| segment.chain == current.chain && **segment < current)
         {
-            if segment.path.metadata()?.modified()?.elapsed().unwrap_or_default() < retention {
+            if segment
+                .path
+                .metadata()?
+                .modified()?
+                .elapsed()
+                .unwrap_or_default()
+                < retention
+            {
                 break;
             }
             let mut record = Object::default();

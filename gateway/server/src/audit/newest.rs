@@ -25,14 +25,18 @@ impl TrailReader {
         most: usize,
         bytes: u64,
     ) -> Result<RecentRecords, TrailError> {
-        let chains: Vec<_> = self.segments.chunk_by(|left, right| left.chain == right.chain).collect();
+        let chains: Vec<_> = self
+            .segments
+            .chunk_by(|left, right| left.chain == right.chain)
+            .collect();
         let (share, mut all) = (bytes / chains.len().max(1) as u64, RecentRecords::default());
         for chain in chains {
             let found = newest_of_chain(chain, filter, most, share)?;
             all.records.extend(found.records);
             all.is_cut |= found.is_cut;
         }
-        all.records.sort_by_cached_key(|record| Reverse(record.text("time").map(String::from)));
+        all.records
+            .sort_by_cached_key(|record| Reverse(record.text("time").map(String::from)));
         all.is_cut |= all.records.len() > most;
         all.records.truncate(most);
         Ok(all)
@@ -54,13 +58,20 @@ fn newest_of_chain(
         };
         // A piece of a line, at either end, does not parse.
         for line in tail.rsplit(|byte| *byte == b'\n') {
-            let Some(record) = matcher.might_match(line).then(|| Record::parse(line)).flatten() else {
+            let Some(record) = matcher
+                .might_match(line)
+                .then(|| Record::parse(line))
+                .flatten()
+            else {
                 continue;
             };
             record.check_format(path)?;
             if matcher.matches(&record) {
                 if records.len() == most {
-                    return Ok(RecentRecords { records, is_cut: true });
+                    return Ok(RecentRecords {
+                        records,
+                        is_cut: true,
+                    });
                 }
                 records.push(record.into_owned());
             }
@@ -70,13 +81,18 @@ fn newest_of_chain(
         }
         bytes = bytes.saturating_sub(tail.len() as u64);
     }
-    Ok(RecentRecords { records, is_cut: false })
+    Ok(RecentRecords {
+        records,
+        is_cut: false,
+    })
 }
 
 /// The last `bytes` of a file, and whether there is more before them.
 fn tail_of(path: &Path, bytes: u64) -> io::Result<(Vec<u8>, bool)> {
     let (mut file, mut tail) = (File::open(path)?, Vec::new());
-    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
+    let start = file.seek(SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(bytes),
+    ))?;
     file.take(bytes).read_to_end(&mut tail)?;
     Ok((tail, start > 0))
 }

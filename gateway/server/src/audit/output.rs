@@ -60,7 +60,9 @@ impl Output {
             torn: 0,
             policies: Vec::new(),
             policies_kept: true,
-            stdout: prints.then(|| OutputQueue::start("audit-stdout", io::stdout())).transpose()?,
+            stdout: prints
+                .then(|| OutputQueue::start("audit-stdout", io::stdout()))
+                .transpose()?,
             segment,
             lock,
         })
@@ -70,7 +72,8 @@ impl Output {
         let found = file.metadata()?;
         self.inode = found.ino();
         self.size = usize::try_from(found.len()).unwrap_or(usize::MAX);
-        (self.segment, self.file, self.opened, self.torn) = (segment, Arc::new(file), Instant::now(), 0);
+        (self.segment, self.file, self.opened, self.torn) =
+            (segment, Arc::new(file), Instant::now(), 0);
         Ok(())
     }
 
@@ -79,13 +82,22 @@ impl Output {
             Ok(named) if named.ino() == self.inode => {
                 return (named.len() < self.size as u64).then_some(Displacement::Truncated);
             }
-            Err(error) if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Err(error)
+                if !matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
                 return None;
             }
             _ => {}
         }
         let is_removed = self.file.metadata().is_ok_and(|open| open.nlink() == 0);
-        Some(if is_removed { Displacement::Removed } else { Displacement::Moved })
+        Some(if is_removed {
+            Displacement::Removed
+        } else {
+            Displacement::Moved
+        })
     }
 
     fn write_backlog(&mut self) -> io::Result<()> {
@@ -121,7 +133,10 @@ impl Trail {
             None => Ok(()),
         };
         let result = result.and_then(|()| self.write(&mut output, |_| {}));
-        match (self.writable.swap(result.is_ok(), Ordering::Relaxed), &result) {
+        match (
+            self.writable.swap(result.is_ok(), Ordering::Relaxed),
+            &result,
+        ) {
             (true, Err(error)) => {
                 tracing::error!(%error, "cannot write the audit trail; calls are refused until it can be")
             }
@@ -135,7 +150,9 @@ impl Trail {
     pub(super) fn forget_old_policies(&self) {
         let mut output = self.output.lock();
         if output.policies_kept {
-            output.policies.retain(|policy| Arc::strong_count(&policy.text) > 1);
+            output
+                .policies
+                .retain(|policy| Arc::strong_count(&policy.text) > 1);
         }
     }
 
@@ -156,7 +173,11 @@ impl Trail {
         if let (Some(stdout), Some(lines @ [_, ..])) = (&output.stdout, output.backlog.get(fresh..))
             && !stdout.offer(lines)
         {
-            let kind = RefusalKind { caller: None, cause: "missing_from_stdout", rule: None };
+            let kind = RefusalKind {
+                caller: None,
+                cause: "missing_from_stdout",
+                rule: None,
+            };
             self.refusal_limiter.count(
                 kind,
                 memchr::memchr_iter(b'\n', lines).count() as u64,
@@ -164,7 +185,10 @@ impl Trail {
             );
         }
         if !output.policies_kept {
-            output.policies.iter().try_for_each(|policy| policy.keep(&self.folder))?;
+            output
+                .policies
+                .iter()
+                .try_for_each(|policy| policy.keep(&self.folder))?;
             output.policies_kept = true;
         }
         output.write_backlog()?;
@@ -219,7 +243,10 @@ impl Trail {
         }
         output.switch_to(next, file)?;
         let mut record = Object::default();
-        record.number("file", current.number).word("how", how.name()).number("through", through);
+        record
+            .number("file", current.number)
+            .word("how", how.name())
+            .number("through", through);
         self.append("file_displaced", &record);
         self.metrics.audit_files_displaced.inc();
         tracing::error!(
@@ -240,7 +267,11 @@ impl Trail {
                 return Ok(());
             }
         }
-        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&output.segment.path)?;
+        let file = OpenOptions::new()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(&output.segment.path)?;
         output.switch_to(output.segment.clone(), file)?;
         self.write(output, Chain::checkpoint)?;
         output.file.sync_data()

@@ -16,8 +16,15 @@ pub(crate) struct PolicyText {
 
 impl PolicyText {
     pub(crate) fn new(sources: &[Source]) -> Self {
-        let text = sources.iter().map(|source| source.text.as_str()).collect::<Vec<_>>().join("\n---\n");
-        Self { digest: hex(sha256(&text)), text: text.into() }
+        let text = sources
+            .iter()
+            .map(|source| source.text.as_str())
+            .collect::<Vec<_>>()
+            .join("\n---\n");
+        Self {
+            digest: hex(sha256(&text)),
+            text: text.into(),
+        }
     }
 
     pub(super) fn path(folder: &Path, digest: &str) -> PathBuf {

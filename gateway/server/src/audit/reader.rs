@@ -62,7 +62,9 @@ impl<'a> Record<'a> {
     pub(super) fn check_format(&self, path: &Path) -> Result<(), TrailError> {
         self.number("v")
             .filter(|format| *format > FORMAT)
-            .map_or(Ok(()), |format| Err(TrailError::Format(path.into(), format)))
+            .map_or(Ok(()), |format| {
+                Err(TrailError::Format(path.into(), format))
+            })
     }
 }
 
@@ -74,7 +76,10 @@ pub struct TrailReader {
 impl TrailReader {
     pub fn open(folder: &Path) -> Result<Self, TrailError> {
         match segments(folder) {
-            Ok(segments) if !segments.is_empty() => Ok(Self { folder: folder.into(), segments }),
+            Ok(segments) if !segments.is_empty() => Ok(Self {
+                folder: folder.into(),
+                segments,
+            }),
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(TrailError::Read(folder.into(), error))
             }
@@ -83,7 +88,11 @@ impl TrailReader {
     }
 
     pub fn size(&self) -> u64 {
-        self.segments.iter().filter_map(|segment| segment.path.metadata().ok()).map(|file| file.len()).sum()
+        self.segments
+            .iter()
+            .filter_map(|segment| segment.path.metadata().ok())
+            .map(|file| file.len())
+            .sum()
     }
 
     pub fn policy_path(&self, digest: &str) -> PathBuf {
@@ -91,7 +100,9 @@ impl TrailReader {
     }
 
     pub(super) fn chains(&self) -> impl Iterator<Item = Lines<'_>> {
-        self.segments.chunk_by(|left, right| left.chain == right.chain).map(Lines::new)
+        self.segments
+            .chunk_by(|left, right| left.chain == right.chain)
+            .map(Lines::new)
     }
 
     /// Hands `found` each record that passes `filter`, the chains merged by time, until it returns
@@ -109,8 +120,10 @@ impl TrailReader {
             }
         }
         let mut unreadable = 0;
-        while let Some((at, (chain, matcher))) =
-            chains.iter_mut().enumerate().min_by(|(_, left), (_, right)| left.0.time().cmp(right.0.time()))
+        while let Some((at, (chain, matcher))) = chains
+            .iter_mut()
+            .enumerate()
+            .min_by(|(_, left), (_, right)| left.0.time().cmp(right.0.time()))
         {
             if chain.is_whole && matcher.might_match(&chain.line) {
                 match Record::parse(&chain.line) {
@@ -160,29 +173,40 @@ impl<'a> Lines<'a> {
 
     /// The text from the record's time on, which is enough to sort by.
     fn time(&self) -> &[u8] {
-        self.line.splitn(3, |byte| *byte == b',').nth(2).unwrap_or_default()
+        self.line
+            .splitn(3, |byte| *byte == b',')
+            .nth(2)
+            .unwrap_or_default()
     }
 
     pub(super) fn advance(&mut self, progress: Progress<'_>) -> Result<bool, TrailError> {
         self.line.clear();
         loop {
-            let read = self
-                .reader
-                .as_mut()
-                .map(|reader| reader.take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line));
-            let length = read.transpose().map_err(|error| TrailError::Read(self.path().into(), error))?;
+            let read = self.reader.as_mut().map(|reader| {
+                reader
+                    .take(MAX_LINE_BYTES)
+                    .read_until(b'\n', &mut self.line)
+            });
+            let length = read
+                .transpose()
+                .map_err(|error| TrailError::Read(self.path().into(), error))?;
             if let Some(length @ 1..) = length {
                 progress(length as u64);
-                self.is_whole =
-                    self.line.pop_if(|end| *end == b'\n').is_some() || length as u64 == MAX_LINE_BYTES;
+                self.is_whole = self.line.pop_if(|end| *end == b'\n').is_some()
+                    || length as u64 == MAX_LINE_BYTES;
                 self.line_number += 1;
                 return Ok(true);
             }
-            let Some(segment) = self.waiting.pop_front() else { return Ok(false) };
-            let file =
-                File::open(&segment.path).map_err(|error| TrailError::Read(segment.path.clone(), error))?;
-            (self.segment, self.reader, self.line_number) =
-                (Some(segment), Some(BufReader::with_capacity(1 << 17, file)), 0);
+            let Some(segment) = self.waiting.pop_front() else {
+                return Ok(false);
+            };
+            let file = File::open(&segment.path)
+                .map_err(|error| TrailError::Read(segment.path.clone(), error))?;
+            (self.segment, self.reader, self.line_number) = (
+                Some(segment),
+                Some(BufReader::with_capacity(1 << 17, file)),
+                0,
+            );
         }
     }
 }
@@ -193,13 +217,20 @@ pub(super) fn last_record(path: &Path) -> io::Result<Option<(u64, String)>> {
     let size = file.metadata()?.len();
     let link = |line: &[u8]| {
         let line = line.strip_suffix(b"\n")?;
-        Some((Record::parse(line)?.number("seq")?, String::from_utf8(split_hash(line)?.1.to_vec()).ok()?))
+        Some((
+            Record::parse(line)?.number("seq")?,
+            String::from_utf8(split_hash(line)?.1.to_vec()).ok()?,
+        ))
     };
     for window in [1 << 16, MAX_LINE_BYTES, size] {
         let mut tail = Vec::new();
         file.seek(SeekFrom::Start(size.saturating_sub(window)))?;
         file.read_to_end(&mut tail)?;
-        if let Some(found) = tail.split_inclusive(|byte| *byte == b'\n').rev().find_map(link) {
+        if let Some(found) = tail
+            .split_inclusive(|byte| *byte == b'\n')
+            .rev()
+            .find_map(link)
+        {
             return Ok(Some(found));
         }
     }

@@ -16,8 +16,14 @@ struct Rate {
     interval: Duration,
 }
 
-const WITHOUT_TOKEN: Rate = Rate { burst: 50, interval: Duration::from_secs(60) };
-const PER_CALLER: Rate = Rate { burst: 100, interval: Duration::from_secs(10) };
+const WITHOUT_TOKEN: Rate = Rate {
+    burst: 50,
+    interval: Duration::from_secs(60),
+};
+const PER_CALLER: Rate = Rate {
+    burst: 100,
+    interval: Duration::from_secs(10),
+};
 
 /// Refusals that count as the same. Each kind has its own allowance, so that noise of one kind
 /// cannot hide another. Nothing in it is chosen by the caller.
@@ -43,9 +49,18 @@ pub(crate) struct RefusalLimiter(Mutex<HashMap<RefusalKind, Allowance>>);
 impl RefusalLimiter {
     /// Whether one more refusal of this kind gets a record of its own.
     pub(crate) fn allows(&self, kind: &RefusalKind) -> bool {
-        let (rate, now) = (if kind.caller.is_some() { PER_CALLER } else { WITHOUT_TOKEN }, Instant::now());
+        let (rate, now) = (
+            if kind.caller.is_some() {
+                PER_CALLER
+            } else {
+                WITHOUT_TOKEN
+            },
+            Instant::now(),
+        );
         let mut allowances = self.0.lock();
-        let allowance = allowances.entry(kind.clone()).or_insert_with(Allowance::new);
+        let allowance = allowances
+            .entry(kind.clone())
+            .or_insert_with(Allowance::new);
         let full_at = allowance.full_at.max(now) + rate.interval;
         let has_room = full_at <= now + rate.interval * rate.burst;
         if has_room {
@@ -91,7 +106,11 @@ impl RefusalLimiter {
 
 impl Allowance {
     fn new() -> Self {
-        Self { full_at: Instant::now(), unrecorded: 0, subject: Object::default() }
+        Self {
+            full_at: Instant::now(),
+            unrecorded: 0,
+            subject: Object::default(),
+        }
     }
 }
 

@@ -25,7 +25,10 @@ pub(super) fn free_bytes(folder: &Path) -> io::Result<u64> {
 
 impl DiskReserve {
     pub(crate) fn in_folder(state_dir: &Path) -> Self {
-        Self { folder: state_dir.to_owned(), is_in_use: AtomicBool::new(false) }
+        Self {
+            folder: state_dir.to_owned(),
+            is_in_use: AtomicBool::new(false),
+        }
     }
 
     fn path(&self) -> PathBuf {
@@ -41,7 +44,9 @@ impl DiskReserve {
         if !free_bytes(&self.folder).is_ok_and(|free| free < PORTION) {
             return;
         }
-        let Ok(file) = OpenOptions::new().write(true).open(self.path()) else { return };
+        let Ok(file) = OpenOptions::new().write(true).open(self.path()) else {
+            return;
+        };
         if !self.is_in_use.swap(true, Ordering::Relaxed) {
             tracing::error!("the disk of state_dir is full; calls are refused until there is room");
         }
@@ -57,8 +62,13 @@ impl DiskReserve {
         }
         if missing > 0 {
             // A file system that cannot set space aside has to do without.
-            let file = OpenOptions::new().append(true).create(true).mode(0o600).open(self.path());
-            file.and_then(|file| Ok(fallocate(file, FallocateFlags::empty(), 0, SIZE)?)).ok();
+            let file = OpenOptions::new()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(self.path());
+            file.and_then(|file| Ok(fallocate(file, FallocateFlags::empty(), 0, SIZE)?))
+                .ok();
         }
         if self.is_in_use.swap(false, Ordering::Relaxed) {
             tracing::info!("the disk of state_dir has room again");

@@ -30,7 +30,11 @@ struct WantedValue {
 impl Filter {
     pub fn between(since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
         let as_recorded = |time: Timestamp| format!("{time:.3}");
-        Self { since: since.map(as_recorded), until: until.map(as_recorded), ..Self::default() }
+        Self {
+            since: since.map(as_recorded),
+            until: until.map(as_recorded),
+            ..Self::default()
+        }
     }
 
     pub fn require(&mut self, keys: &'static [&'static str], text: &str) {
@@ -40,18 +44,29 @@ impl Filter {
 
     /// `name` is an argument, or a path that starts with `args.` or `claims.`.
     pub fn require_value(&mut self, name: &str, value: &str, keys: &Keys) {
-        let is_path = ["args.", "args[", "claims.", "claims["].iter().any(|root| name.starts_with(root));
-        let name = if is_path { name.to_owned() } else { format!("args.{name}") };
+        let is_path = ["args.", "args[", "claims.", "claims["]
+            .iter()
+            .any(|root| name.starts_with(root));
+        let name = if is_path {
+            name.to_owned()
+        } else {
+            format!("args.{name}")
+        };
         let number = Decimal::parse(&value.replace('_', "")).map(|number| number.to_string());
         let spellings = std::iter::once(value.to_owned()).chain(number);
-        let forms =
-            spellings.flat_map(|text| [("pseudonym", keys.pseudonym(&text)), ("clear", text)]).collect();
-        self.needles.push(Finder::new(quoted(&name).trim_end_matches('"')).into_owned());
+        let forms = spellings
+            .flat_map(|text| [("pseudonym", keys.pseudonym(&text)), ("clear", text)])
+            .collect();
+        self.needles
+            .push(Finder::new(quoted(&name).trim_end_matches('"')).into_owned());
         self.values.push(WantedValue { name, forms });
     }
 
     pub(super) fn matcher(&self) -> Matcher<'_> {
-        Matcher { filter: self, open_calls: HashSet::default() }
+        Matcher {
+            filter: self,
+            open_calls: HashSet::default(),
+        }
     }
 
     fn passes(&self, record: &Record<'_>) -> bool {
@@ -63,7 +78,10 @@ impl Filter {
                 .any(|value| value.text().as_deref() == Some(text))
         };
         let has_value = |wanted: &WantedValue| {
-            record.root().get("values").is_some_and(|all| all.elements().any(|value| wanted.is(value)))
+            record
+                .root()
+                .get("values")
+                .is_some_and(|all| all.elements().any(|value| wanted.is(value)))
         };
         self.since.as_deref().is_none_or(|since| *time >= *since)
             && self.until.as_deref().is_none_or(|until| *time < *until)
@@ -75,8 +93,12 @@ impl Filter {
 impl WantedValue {
     fn is(&self, value: Value<'_>) -> bool {
         let text = |key| value.get(key).and_then(Value::text);
-        text("name").is_some_and(|name| name == self.name || name.strip_suffix("[*]") == Some(&self.name))
-            && self.forms.iter().any(|(key, form)| text(key).as_deref() == Some(form))
+        text("name")
+            .is_some_and(|name| name == self.name || name.strip_suffix("[*]") == Some(&self.name))
+            && self
+                .forms
+                .iter()
+                .any(|(key, form)| text(key).as_deref() == Some(form))
     }
 }
 
@@ -90,9 +112,17 @@ pub(super) struct Matcher<'a> {
 impl Matcher<'_> {
     pub(super) fn might_match(&self, line: &[u8]) -> bool {
         // The fifth member of an outcome is its call's id.
-        let call_id = || line.splitn(6, |byte| *byte == b',').nth(4)?.strip_prefix(b"\"call_id\":");
+        let call_id = || {
+            line.splitn(6, |byte| *byte == b',')
+                .nth(4)?
+                .strip_prefix(b"\"call_id\":")
+        };
         (!self.open_calls.is_empty() && call_id().is_some_and(|id| self.open_calls.contains(id)))
-            || self.filter.needles.iter().all(|needle| needle.find(line).is_some())
+            || self
+                .filter
+                .needles
+                .iter()
+                .all(|needle| needle.find(line).is_some())
     }
 
     pub(super) fn matches(&mut self, record: &Record<'_>) -> bool {

@@ -70,15 +70,28 @@ impl Trail {
     ) -> io::Result<Self> {
         make_folder(&folder)?;
         let (name, lock) = claim_chain(&folder)?;
-        let earlier: Vec<_> =
-            segments(&folder)?.into_iter().filter(|segment| segment.chain == name).collect();
-        let last =
-            earlier.iter().rev().find_map(|segment| last_record(&segment.path).transpose()).transpose()?;
+        let earlier: Vec<_> = segments(&folder)?
+            .into_iter()
+            .filter(|segment| segment.chain == name)
+            .collect();
+        let last = earlier
+            .iter()
+            .rev()
+            .find_map(|segment| last_record(&segment.path).transpose())
+            .transpose()?;
         let (seq, head) = last.unwrap_or_default();
         // A killed gateway never synced its last records, and the next ones must not outlast them.
-        earlier.last().map(|segment| std::fs::File::open(&segment.path)?.sync_data()).transpose()?;
-        let segment =
-            Segment::new(&folder, &name, earlier.last().map_or(1, |last| last.number.saturating_add(1)));
+        earlier
+            .last()
+            .map(|segment| std::fs::File::open(&segment.path)?.sync_data())
+            .transpose()?;
+        let segment = Segment::new(
+            &folder,
+            &name,
+            earlier
+                .last()
+                .map_or(1, |last| last.number.saturating_add(1)),
+        );
         let mut chain = Chain::resume(name, seq, head, keys);
         chain.checkpoint();
         Ok(Self {
@@ -190,7 +203,9 @@ impl Trail {
     fn set_stalled(&self, is_stalled: bool) {
         match (self.stalled.swap(is_stalled, Ordering::Relaxed), is_stalled) {
             (false, true) => {
-                tracing::error!("the audit trail's disk does not answer; calls are refused until it does")
+                tracing::error!(
+                    "the audit trail's disk does not answer; calls are refused until it does"
+                )
             }
             (true, false) => tracing::info!("the audit trail's disk answers again"),
             _ => {}

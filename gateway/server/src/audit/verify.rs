@@ -44,7 +44,8 @@ pub fn verify(
     known_heads: &[String],
     progress: Progress<'_>,
 ) -> Result<Vec<ChainReport>, TrailError> {
-    let public_key = from_base64(public_key.trim()).filter(|key| key.len() == ED25519_PUBLIC_KEY_LEN);
+    let public_key =
+        from_base64(public_key.trim()).filter(|key| key.len() == ED25519_PUBLIC_KEY_LEN);
     let public_key = UnparsedPublicKey::new(&ED25519, public_key.ok_or(TrailError::PublicKey)?);
     let mut reports = Vec::new();
     for mut lines in trail.chains() {
@@ -72,22 +73,39 @@ pub fn verify(
                     what,
                 });
             }
-            check
-                .report
-                .known_heads
-                .extend(known_heads.iter().find(|known| **known == check.report.head).cloned());
+            check.report.known_heads.extend(
+                known_heads
+                    .iter()
+                    .find(|known| **known == check.report.head)
+                    .cloned(),
+            );
         }
         let mut report = check.report;
         if report.flaw.is_none() && report.first > check.removed_through + 1 {
             let (record, last) = (check.removed_through + 1, report.first - 1);
-            let what = format!("records {record} to {last} were removed, and not by the retention setting");
-            report.flaw = Some(Flaw { record, file: start.unwrap_or_default(), line: 1, what });
+            let what = format!(
+                "records {record} to {last} were removed, and not by the retention setting"
+            );
+            report.flaw = Some(Flaw {
+                record,
+                file: start.unwrap_or_default(),
+                line: 1,
+                what,
+            });
         }
         if report.flaw.is_none() && report.first == 0 {
             let what = "this chain's files hold no record".into();
-            report.flaw = Some(Flaw { record: 1, file: lines.path().into(), line: 1, what });
+            report.flaw = Some(Flaw {
+                record: 1,
+                file: lines.path().into(),
+                line: 1,
+                what,
+            });
         }
-        report.chain = lines.segment.map(|segment| segment.chain.clone()).unwrap_or_default();
+        report.chain = lines
+            .segment
+            .map(|segment| segment.chain.clone())
+            .unwrap_or_default();
         reports.push(report);
     }
     Ok(reports)
@@ -109,7 +127,9 @@ impl Check<'_> {
     fn line(&mut self, lines: &Lines<'_>) -> Result<(), String> {
         let not_a_record = || "this line is not a record: it was edited or put in".to_owned();
         let record = Record::parse(&lines.line).ok_or_else(not_a_record)?;
-        record.check_format(lines.path()).map_err(|error| error.to_string())?;
+        record
+            .check_format(lines.path())
+            .map_err(|error| error.to_string())?;
         let (seq, (hashed, hash)) = record
             .number("seq")
             .filter(|seq| (1..1 << 62).contains(seq))
@@ -135,12 +155,20 @@ impl Check<'_> {
         let time = record.text("time").unwrap_or_default();
         match &*kind {
             "checkpoint" => {
-                let chain = lines.segment.map(|segment| segment.chain.as_str()).unwrap_or_default();
-                let signature =
-                    record.text("signature").and_then(|text| from_base64(&*text)).unwrap_or_default();
+                let chain = lines
+                    .segment
+                    .map(|segment| segment.chain.as_str())
+                    .unwrap_or_default();
+                let signature = record
+                    .text("signature")
+                    .and_then(|text| from_base64(&*text))
+                    .unwrap_or_default();
                 if self
                     .public_key
-                    .verify(signed_text(chain, seq, &time, &report.head).as_bytes(), &signature)
+                    .verify(
+                        signed_text(chain, seq, &time, &report.head).as_bytes(),
+                        &signature,
+                    )
                     .is_err()
                 {
                     return Err(match report.signed_through {
@@ -158,15 +186,29 @@ impl Check<'_> {
                 report.signed_through = seq;
             }
             _ if seq - report.signed_through > MAX_UNSIGNED_RECORDS => {
-                return Err(format!("checkpoints after record {} were removed", report.signed_through));
+                return Err(format!(
+                    "checkpoints after record {} were removed",
+                    report.signed_through
+                ));
             }
             "retention" => self.unsigned_removal = record.number("through").unwrap_or(0).min(seq),
             "start" | "reload" => {
-                report.signed_late.extend(self.last_signed_run.take().filter(|_| kind == "start"));
-                let named = record.root().get("policies").into_iter().flat_map(|policies| policies.members());
-                named.filter_map(|(_, digest)| digest.text()).try_for_each(|digest| self.policy(&digest))?;
+                report
+                    .signed_late
+                    .extend(self.last_signed_run.take().filter(|_| kind == "start"));
+                let named = record
+                    .root()
+                    .get("policies")
+                    .into_iter()
+                    .flat_map(|policies| policies.members());
+                named
+                    .filter_map(|(_, digest)| digest.text())
+                    .try_for_each(|digest| self.policy(&digest))?;
             }
-            "decision" => record.text("policy").iter().try_for_each(|digest| self.policy(digest))?,
+            "decision" => record
+                .text("policy")
+                .iter()
+                .try_for_each(|digest| self.policy(digest))?,
             _ => {}
         }
         (self.report.last, self.report.head) = (seq, head);
@@ -181,7 +223,10 @@ impl Check<'_> {
         let path = self.trail.policy_path(digest);
         let is_digest = digest.bytes().all(|byte| byte.is_ascii_hexdigit());
         if !is_digest || !std::fs::read(&path).is_ok_and(|text| hex(sha256(text)) == digest) {
-            return Err(format!("the policy that it names, {}, was edited or removed", path.display()));
+            return Err(format!(
+                "the policy that it names, {}, was edited or removed",
+                path.display()
+            ));
         }
         self.policies.insert(digest.to_owned());
         Ok(())

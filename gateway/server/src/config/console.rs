@@ -62,15 +62,17 @@ pub(super) fn read(
     let fields = file.read("console", |node| node.fields(&CONSOLE_KEYS))?;
     let setting = |name| fields.as_ref().and_then(|fields| fields.get(name));
     let known: Vec<_> = issuers.iter().map(|issuer| issuer.name.as_str()).collect();
-    let needs_approvers = servers.iter().any(|server| server.policy.approvals().next().is_some());
+    let needs_approvers = servers
+        .iter()
+        .any(|server| server.policy.approvals().next().is_some());
     let issuer = match (setting("issuer"), known.as_slice()) {
         (Some(node), _) => node.one_of("issuer", &known)?,
         (None, [only]) => only,
         (None, _) if fields.is_none() && !needs_approvers => return Ok(None),
         (None, _) => {
-            let problem = file
-                .need("issuers")?
-                .problem("there are several issuers, so one must be named for approvers and operators");
+            let problem = file.need("issuers")?.problem(
+                "there are several issuers, so one must be named for approvers and operators",
+            );
             return Err(problem.hint("add `console: { issuer: ... }`"));
         }
     };
@@ -80,21 +82,31 @@ pub(super) fn read(
         audiences: setting("audiences").map(texts).transpose()?,
         admins: roles("admins", "mcp-pep-admin")?,
         auditors: roles("auditors", "mcp-pep-auditor")?,
-        sign_in: match fields.as_ref().zip(issuers.iter().find(|known| known.name == issuer)) {
+        sign_in: match fields
+            .as_ref()
+            .zip(issuers.iter().find(|known| known.name == issuer))
+        {
             Some((fields, issuer)) => sign_in(fields, issuer)?,
             None => None,
         },
     }))
 }
 
-fn sign_in(fields: &Fields<'_, '_>, issuer: &Arc<IssuerConfig>) -> Result<Option<SignInConfig>, Problem> {
+fn sign_in(
+    fields: &Fields<'_, '_>,
+    issuer: &Arc<IssuerConfig>,
+) -> Result<Option<SignInConfig>, Problem> {
     let Some(client_id) = fields.get("client_id") else {
-        let stray = ["client_secret", "scopes", "session"].into_iter().find_map(|name| fields.get(name));
-        return stray
-            .map_or(Ok(None), |node| Err(node.problem("this is for sign-in, which needs `client_id`")));
+        let stray = ["client_secret", "scopes", "session"]
+            .into_iter()
+            .find_map(|name| fields.get(name));
+        return stray.map_or(Ok(None), |node| {
+            Err(node.problem("this is for sign-in, which needs `client_id`"))
+        });
     };
     let is_discoverable = |url: Url| {
-        url.scheme() == "https" || (url.scheme() == "http" && (issuer.allow_http || is_loopback(&url)))
+        url.scheme() == "https"
+            || (url.scheme() == "http" && (issuer.allow_http || is_loopback(&url)))
     };
     if !Url::parse(&issuer.name).is_ok_and(is_discoverable) {
         return Err(client_id
@@ -108,7 +120,9 @@ fn sign_in(fields: &Fields<'_, '_>, issuer: &Arc<IssuerConfig>) -> Result<Option
                 "give the issuer a `jwks_url`, or leave out `introspection.url` so that both are discovered",
             ));
     }
-    let mut scopes = fields.read("scopes", texts)?.unwrap_or_else(|| vec!["profile".into()]);
+    let mut scopes = fields
+        .read("scopes", texts)?
+        .unwrap_or_else(|| vec!["profile".into()]);
     scopes.retain(|scope| scope != "openid");
     scopes.insert(0, "openid".into());
     Ok(Some(SignInConfig {
@@ -116,7 +130,9 @@ fn sign_in(fields: &Fields<'_, '_>, issuer: &Arc<IssuerConfig>) -> Result<Option
         client_id: client_id.text()?.to_owned(),
         client_secret: fields.read("client_secret", Node::text)?.map(str::to_owned),
         scopes,
-        session: fields.read("session", Node::duration)?.unwrap_or(Duration::from_secs(30 * 60)),
+        session: fields
+            .read("session", Node::duration)?
+            .unwrap_or(Duration::from_secs(30 * 60)),
     }))
 }
 
@@ -131,6 +147,8 @@ pub(super) fn webhook(node: &Node<'_>, files: &mut Files) -> Result<WebhookConfi
     Ok(WebhookConfig {
         url: web_url(fields.need("url")?)?,
         secret: secret.text()?.to_owned(),
-        tls: fields.read("tls", |node| ClientTls::read(node, files))?.unwrap_or_default(),
+        tls: fields
+            .read("tls", |node| ClientTls::read(node, files))?
+            .unwrap_or_default(),
     })
 }

@@ -50,9 +50,18 @@ keys! {
 }
 
 pub(crate) enum CredentialConfig {
-    Mint { algorithm: &'static str, audience: String, scopes: Option<Vec<String>> },
+    Mint {
+        algorithm: &'static str,
+        audience: String,
+        scopes: Option<Vec<String>>,
+    },
     OAuth(Box<OAuthGrant>),
-    Header { name: HeaderName, file: PathBuf, team_directory: Option<TeamDirectory>, prefix: String },
+    Header {
+        name: HeaderName,
+        file: PathBuf,
+        team_directory: Option<TeamDirectory>,
+        prefix: String,
+    },
     None,
 }
 
@@ -90,7 +99,10 @@ impl CredentialConfig {
     }
 }
 
-pub(super) fn read(server: &Fields<'_, '_>, files: &mut Files) -> Result<CredentialConfig, Problem> {
+pub(super) fn read(
+    server: &Fields<'_, '_>,
+    files: &mut Files,
+) -> Result<CredentialConfig, Problem> {
     let (kind, settings) = match server.get("credential") {
         None => (None, None),
         Some(node) if !node.is_map() => (Some(node), None),
@@ -99,11 +111,15 @@ pub(super) fn read(server: &Fields<'_, '_>, files: &mut Files) -> Result<Credent
             _ => return Err(node.problem("a server has exactly one kind of credential")),
         },
     };
-    let name = kind.map_or(Ok("mint"), |kind| kind.one_of("credential", &CREDENTIAL_KEYS.names()))?;
+    let name = kind.map_or(Ok("mint"), |kind| {
+        kind.one_of("credential", &CREDENTIAL_KEYS.names())
+    })?;
     let fields = |keys| settings.map(|settings| settings.fields(keys)).transpose();
     let needed = |keys| {
         fields(keys)?.ok_or_else(|| {
-            kind.map_or(Problem::new(""), |kind| kind.problem(format!("`{name}` needs settings")))
+            kind.map_or(Problem::new(""), |kind| {
+                kind.problem(format!("`{name}` needs settings"))
+            })
         })
     };
     match name {
@@ -115,22 +131,34 @@ pub(super) fn read(server: &Fields<'_, '_>, files: &mut Files) -> Result<Credent
             Ok(CredentialConfig::Mint {
                 algorithm: setting("alg")
                     .map_or(Ok("ES256"), |node| node.one_of("algorithm", &ALGORITHMS))?,
-                audience: setting("audience").unwrap_or(server.need("url")?).text()?.to_owned(),
+                audience: setting("audience")
+                    .unwrap_or(server.need("url")?)
+                    .text()?
+                    .to_owned(),
                 scopes: setting("scopes").map(scopes).transpose()?,
             })
         }
-        _ => grant(name, &needed(&GRANT_KEYS)?, files).map(|grant| CredentialConfig::OAuth(grant.into())),
+        _ => grant(name, &needed(&GRANT_KEYS)?, files)
+            .map(|grant| CredentialConfig::OAuth(grant.into())),
     }
 }
 
 fn header(fields: &Fields<'_, '_>, files: &mut Files) -> Result<CredentialConfig, Problem> {
-    let name =
-        fields.read("name", |node| header_name(node, &["host"]))?.unwrap_or(http::header::AUTHORIZATION);
-    let usual = if name == http::header::AUTHORIZATION { "Bearer " } else { "" };
+    let name = fields
+        .read("name", |node| header_name(node, &["host"]))?
+        .unwrap_or(http::header::AUTHORIZATION);
+    let usual = if name == http::header::AUTHORIZATION {
+        "Bearer "
+    } else {
+        ""
+    };
     Ok(CredentialConfig::Header {
         file: files.changing(fields.need("file")?)?,
         team_directory: files.team_directory(),
-        prefix: fields.read("prefix", Node::text)?.unwrap_or(usual).to_owned(),
+        prefix: fields
+            .read("prefix", Node::text)?
+            .unwrap_or(usual)
+            .to_owned(),
         name,
     })
 }
@@ -142,15 +170,24 @@ fn grant(kind: &str, fields: &Fields<'_, '_>, files: &mut Files) -> Result<OAuth
         (_, Some(key)) => return Err(key.problem("`on_behalf_of` belongs under `exchange`")),
         (_, None) => Grant::ClientCredentials,
     };
-    let mut parameters =
-        Vec::from_iter(fields.read("scopes", scopes)?.map(|scopes| ("scope", scopes.join(" "))));
+    let mut parameters = Vec::from_iter(
+        fields
+            .read("scopes", scopes)?
+            .map(|scopes| ("scope", scopes.join(" "))),
+    );
     for name in ["audience", "resource"] {
-        parameters.extend(fields.read(name, Node::text)?.map(|value| (name, value.to_owned())));
+        parameters.extend(
+            fields
+                .read(name, Node::text)?
+                .map(|value| (name, value.to_owned())),
+        );
     }
     Ok(OAuthGrant {
         token_url: secure_url(fields.need("token_url")?, fields.flag("allow_http")?)?,
         client: oauth_client(fields, files, grant == Grant::OnBehalfOf)?,
-        tls: fields.read("tls", |node| ClientTls::read(node, files))?.unwrap_or_default(),
+        tls: fields
+            .read("tls", |node| ClientTls::read(node, files))?
+            .unwrap_or_default(),
         grant,
         parameters,
     })
@@ -162,31 +199,47 @@ pub(super) fn oauth_client(
     prefers_form: bool,
 ) -> Result<OAuthClient, Problem> {
     let id = fields.need("client_id")?;
-    for (name, needs) in
-        [("client_auth", "client_secret"), ("alg", "private_key_file"), ("key_id", "private_key_file")]
-    {
+    for (name, needs) in [
+        ("client_auth", "client_secret"),
+        ("alg", "private_key_file"),
+        ("key_id", "private_key_file"),
+    ] {
         if let (Some(key), None) = (fields.key(name), fields.get(needs)) {
             return Err(key.problem(format!("`{name}` has no effect without `{needs}`")));
         }
     }
     let style = fields.read("client_auth", |node| node.one_of("method", CLIENT_AUTHS))?;
-    let proof = match (fields.read("client_secret", Node::text)?, fields.get("private_key_file")) {
+    let proof = match (
+        fields.read("client_secret", Node::text)?,
+        fields.get("private_key_file"),
+    ) {
         (Some(secret), None) if style.map_or(prefers_form, |style| style.ends_with("post")) => {
             ClientProof::Form(secret.to_owned())
         }
         (Some(secret), None) => ClientProof::Basic(secret.to_owned()),
         (None, Some(node)) => {
             let algorithm = fields.read("alg", |node| node.one_of("algorithm", &ALGORITHMS))?;
-            let signer = Signer::from_pem(&pem(node, files)?, algorithm, fields.read("key_id", Node::text)?);
+            let signer = Signer::from_pem(
+                &pem(node, files)?,
+                algorithm,
+                fields.read("key_id", Node::text)?,
+            );
             ClientProof::Assertion(
                 signer
                     .ok_or_else(|| {
-                        node.problem("this file holds no unencrypted PEM private key for that `alg`")
+                        node.problem(
+                            "this file holds no unencrypted PEM private key for that `alg`",
+                        )
                     })?
                     .into(),
             )
         }
-        _ => return Err(id.problem("this client needs either `client_secret` or `private_key_file`")),
+        _ => {
+            return Err(id.problem("this client needs either `client_secret` or `private_key_file`"));
+        }
     };
-    Ok(OAuthClient { id: id.text()?.to_owned(), proof })
+    Ok(OAuthClient {
+        id: id.text()?.to_owned(),
+        proof,
+    })
 }

@@ -14,8 +14,9 @@ pub(super) fn expand(text: &str) -> Result<Option<String>, String> {
         }
         let reference;
         (reference, rest) = after.split_once('}').ok_or("this `${` is never closed")?;
-        let (name, fallback) =
-            reference.split_once(":-").map_or((reference, None), |(name, text)| (name, Some(text)));
+        let (name, fallback) = reference
+            .split_once(":-")
+            .map_or((reference, None), |(name, text)| (name, Some(text)));
         let value = std::env::var(name).ok().filter(|value| !value.is_empty());
         let unset = || format!("the environment variable `{name}` is not set, or is empty");
         out.push_str(value.as_deref().or(fallback).ok_or_else(unset)?);

@@ -71,22 +71,30 @@ impl Files {
     ) -> (T, Texts) {
         self.team_context = Some(team_context);
         let result = read(self);
-        (result, self.team_context.take().map(|team_context| team_context.read).unwrap_or_default())
+        (
+            result,
+            self.team_context
+                .take()
+                .map(|team_context| team_context.read)
+                .unwrap_or_default(),
+        )
     }
 
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
         self.team_context
             .as_ref()
-            .map_or(&self.folder, |team_context| &team_context.team_directory.folder)
+            .map_or(&self.folder, |team_context| {
+                &team_context.team_directory.folder
+            })
             .join(path)
     }
 
     /// The path that `node` names, if whoever wrote it may read there.
     pub(super) fn permitted(&self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.resolve(node.text()?);
-        self.team_context
-            .iter()
-            .try_for_each(|team_context| team_context.admit(&path, |message| node.problem(message)))?;
+        self.team_context.iter().try_for_each(|team_context| {
+            team_context.admit(&path, |message| node.problem(message))
+        })?;
         Ok(path)
     }
 
@@ -94,9 +102,14 @@ impl Files {
     pub(super) fn changing(&mut self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.permitted(node)?;
         self.protected.add_secret(&path);
-        if self.team_context.as_ref().is_none_or(|team_context| team_context.instead.is_none()) {
-            path.metadata()
-                .map_err(|error| node.problem(format!("cannot read {}: {error}", path.display())))?;
+        if self
+            .team_context
+            .as_ref()
+            .is_none_or(|team_context| team_context.instead.is_none())
+        {
+            path.metadata().map_err(|error| {
+                node.problem(format!("cannot read {}: {error}", path.display()))
+            })?;
         }
         Ok(path)
     }
@@ -112,7 +125,11 @@ impl Files {
     pub(crate) fn source_at(&mut self, path: &Path) -> Result<Source, Problem> {
         let name = path.display().to_string();
         self.protected.add_read_only(path);
-        let text = match self.team_context.as_ref().and_then(|team_context| team_context.instead.as_ref()) {
+        let text = match self
+            .team_context
+            .as_ref()
+            .and_then(|team_context| team_context.instead.as_ref())
+        {
             Some(texts) => texts
                 .get(path)
                 .map(|earlier| earlier.text.clone())
@@ -120,37 +137,51 @@ impl Files {
             None => self.read(path),
         };
         let text = text.map_err(|cause| Problem::new(format!("cannot read {name}: {cause}")))?;
-        self.team_context.iter_mut().for_each(|team_context| team_context.note(path, &text));
+        self.team_context
+            .iter_mut()
+            .for_each(|team_context| team_context.note(path, &text));
         if text.contains("PRIVATE KEY-----") {
             self.protected.add_secret(path);
         }
-        self.digests.insert(path.to_owned(), sha256(&text).as_ref().try_into().unwrap_or_default());
+        self.digests.insert(
+            path.to_owned(),
+            sha256(&text).as_ref().try_into().unwrap_or_default(),
+        );
         Ok(Source { name, text })
     }
 
     fn read(&mut self, path: &Path) -> Result<String, String> {
-        if let Some(unsettled) = self.unsettled.iter().find(|(unsettled, _)| unsettled == path) {
+        if let Some(unsettled) = self
+            .unsettled
+            .iter()
+            .find(|(unsettled, _)| unsettled == path)
+        {
             self.seen.push(unsettled.clone());
             return Err("it is still being written".into());
         }
         self.seen.push((path.to_owned(), FileStamp::of(path)));
-        if self.team_context.is_some() { read_plain(path) } else { fs::read_to_string(path) }.map_err(
-            |error| match error.kind() {
-                std::io::ErrorKind::InvalidData => "it is not UTF-8 text; save it as UTF-8".into(),
-                _ => error.to_string(),
-            },
-        )
+        if self.team_context.is_some() {
+            read_plain(path)
+        } else {
+            fs::read_to_string(path)
+        }
+        .map_err(|error| match error.kind() {
+            std::io::ErrorKind::InvalidData => "it is not UTF-8 text; save it as UTF-8".into(),
+            _ => error.to_string(),
+        })
     }
 
     /// The file that `node` names.
     pub(crate) fn source(&mut self, node: &Node<'_>) -> Result<Source, Problem> {
-        self.source_at(&self.permitted(node)?).map_err(|problem| node.problem(problem.message))
+        self.source_at(&self.permitted(node)?)
+            .map_err(|problem| node.problem(problem.message))
     }
 
     /// The files that changed after they were read, so that the load may have mixed two versions.
     pub(crate) fn moved_meanwhile(&self) -> Vec<(PathBuf, Option<FileStamp>)> {
-        let has_moved =
-            |file: &&(PathBuf, _)| !self.unsettled.contains(file) && FileStamp::of(&file.0) != file.1;
+        let has_moved = |file: &&(PathBuf, _)| {
+            !self.unsettled.contains(file) && FileStamp::of(&file.0) != file.1
+        };
         self.seen.iter().filter(has_moved).cloned().collect()
     }
 }

@@ -78,7 +78,10 @@ pub(crate) enum KeySource {
     File(PathBuf),
 }
 
-pub(super) fn read_all(node: &Node<'_>, files: &mut Files) -> Result<Vec<Arc<IssuerConfig>>, Problems> {
+pub(super) fn read_all(
+    node: &Node<'_>,
+    files: &mut Files,
+) -> Result<Vec<Arc<IssuerConfig>>, Problems> {
     let (mut issuers, mut problems) = (Vec::<Arc<IssuerConfig>>::new(), Problems::default());
     for node in node.each(Ok)? {
         let issuer = problems.attempt(|| match read(node, files)? {
@@ -96,12 +99,18 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
     let fields = node.fields(&ISSUER_KEYS)?;
     let allow_http = fields.flag("allow_http")?;
     let name = fields.need("issuer")?;
-    if let Some(second) =
-        ["jwks_url", "jwks_file", "dev_key_file"].into_iter().filter_map(|name| fields.key(name)).nth(1)
+    if let Some(second) = ["jwks_url", "jwks_file", "dev_key_file"]
+        .into_iter()
+        .filter_map(|name| fields.key(name))
+        .nth(1)
     {
-        return Err(second.problem("give one of `jwks_url`, `jwks_file` and `dev_key_file`, not both"));
+        return Err(
+            second.problem("give one of `jwks_url`, `jwks_file` and `dev_key_file`, not both")
+        );
     }
-    let introspection = fields.read("introspection", |node| introspection(node, allow_http, files))?;
+    let introspection = fields.read("introspection", |node| {
+        introspection(node, allow_http, files)
+    })?;
     let signer = |node: &Node<'_>| {
         Signer::from_pem(&pem(node, files)?, None, None)
             .ok_or_else(|| node.problem("this file holds no PEM private key"))
@@ -111,16 +120,31 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
         (Some(url), _) => (KeySource::Url(secure_url(url, allow_http)?), None),
         (None, None)
             if development_key.is_some()
-                || introspection.as_ref().is_some_and(|config| config.url.is_some()) =>
+                || introspection
+                    .as_ref()
+                    .is_some_and(|config| config.url.is_some()) =>
         {
-            (KeySource::Fixed, Some(development_key.iter().filter_map(|key| Jwk::read(&key.jwk)).collect()))
+            (
+                KeySource::Fixed,
+                Some(
+                    development_key
+                        .iter()
+                        .filter_map(|key| Jwk::read(&key.jwk))
+                        .collect(),
+                ),
+            )
         }
-        (None, None) => (secure_url(name, allow_http).map(|_| KeySource::Discovery)?, None),
+        (None, None) => (
+            secure_url(name, allow_http).map(|_| KeySource::Discovery)?,
+            None,
+        ),
         (None, Some(file)) => {
-            let keys =
-                read_key_set(files.source(file)?.text.as_bytes()).map_err(|cause| file.problem(cause))?;
+            let keys = read_key_set(files.source(file)?.text.as_bytes())
+                .map_err(|cause| file.problem(cause))?;
             if keys.is_empty() {
-                return Err(file.problem("this key set has no RSA, EC or Ed25519 key for signatures"));
+                return Err(
+                    file.problem("this key set has no RSA, EC or Ed25519 key for signatures")
+                );
             }
             let path = files.resolve(file.text()?);
             // The gateway reads this file again by itself, so a change to it needs no reload.
@@ -137,8 +161,12 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
         file_keys,
         allow_http,
         claims: fields.read("claims", claim_names)?.unwrap_or_default(),
-        refresh: fields.read("refresh", Node::duration)?.unwrap_or(Duration::from_secs(300)),
-        tls: fields.read("tls", |node| ClientTls::read(node, files))?.unwrap_or_default(),
+        refresh: fields
+            .read("refresh", Node::duration)?
+            .unwrap_or(Duration::from_secs(300)),
+        tls: fields
+            .read("tls", |node| ClientTls::read(node, files))?
+            .unwrap_or_default(),
     })
 }
 
@@ -151,13 +179,19 @@ fn introspection(
     Ok(IntrospectionConfig {
         url: fields.read("url", |node| secure_url(node, allow_http))?,
         client: oauth_client(&fields, files, false)?,
-        cache: fields.read("cache", Node::duration)?.unwrap_or(Duration::from_secs(30)),
+        cache: fields
+            .read("cache", Node::duration)?
+            .unwrap_or(Duration::from_secs(30)),
     })
 }
 
 fn claim_names(node: &Node<'_>) -> Result<ClaimNames, Problem> {
     let fields = node.fields(&CLAIM_KEYS)?;
-    let paths = |name, default| Ok(fields.read(name, |node| node.each(claim_path))?.unwrap_or(default));
+    let paths = |name, default| {
+        Ok(fields
+            .read(name, |node| node.each(claim_path))?
+            .unwrap_or(default))
+    };
     let usual = ClaimNames::default();
     Ok(ClaimNames {
         user: paths("user", usual.user)?,

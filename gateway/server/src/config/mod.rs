@@ -132,18 +132,21 @@ impl Config {
 
     /// Whoever holds a development key can make any token, so it is for this machine alone.
     pub(crate) fn check_development_key(&self, listen: SocketAddr) -> Result<(), &'static str> {
-        let is_local = listen.ip().is_loopback() && self.public_url.as_ref().is_none_or(is_loopback);
+        let is_local =
+            listen.ip().is_loopback() && self.public_url.as_ref().is_none_or(is_loopback);
         match self.development_issuer() {
-            Some(_) if !is_local => {
-                Err("a `dev_key_file` is usable only while `listen` and `public_url` are on loopback")
-            }
+            Some(_) if !is_local => Err(
+                "a `dev_key_file` is usable only while `listen` and `public_url` are on loopback",
+            ),
             _ => Ok(()),
         }
     }
 
     /// The name and key of the issuer that `mcp-pep token` signs for.
     pub fn development_issuer(&self) -> Option<(&str, &crate::Signer)> {
-        self.issuers.iter().find_map(|issuer| Some((issuer.name.as_str(), issuer.development_key.as_ref()?)))
+        self.issuers
+            .iter()
+            .find_map(|issuer| Some((issuer.name.as_str(), issuer.development_key.as_ref()?)))
     }
 
     pub(crate) fn load_from(files: &mut Files, path: &Path) -> Result<Self, Problems> {
@@ -153,13 +156,19 @@ impl Config {
         let file = root.fields(&GATEWAY_KEYS)?;
         let origin = |node: &Node<'_>| match web_url(node)? {
             url if url.path() == "/" => Ok(url.origin().ascii_serialization()),
-            _ => Err(node.problem("an origin has no path").hint("write it as https://app.example.com")),
+            _ => Err(node
+                .problem("an origin has no path")
+                .hint("write it as https://app.example.com")),
         };
         let level = |node: &Node<'_>| node.one_of("level", LOG_LEVELS);
         let mut config = Self {
             startup: StartupSettings::read(&file, files)?,
             public_url: file.read("public_url", public_url)?,
-            allowed_origins: file.list("allowed_origins")?.iter().map(origin).collect::<Result<_, _>>()?,
+            allowed_origins: file
+                .list("allowed_origins")?
+                .iter()
+                .map(origin)
+                .collect::<Result<_, _>>()?,
             tls: file.read("tls", |node| tls::listener(node, files))?,
             issuers: issuer::read_all(file.need("issuers")?, files)?,
             servers: Vec::new(),
@@ -176,9 +185,12 @@ impl Config {
                 .unwrap_or(LevelFilter::INFO),
         };
         if config.public_url.is_none() && config.startup.listen.ip().is_unspecified() {
-            let problem =
-                file.need("listen")?.problem("clients cannot call this address, so `public_url` is needed");
-            return Err(problem.hint("add `public_url: https://mcp.example.com`").into());
+            let problem = file
+                .need("listen")?
+                .problem("clients cannot call this address, so `public_url` is needed");
+            return Err(problem
+                .hint("add `public_url: https://mcp.example.com`")
+                .into());
         }
         if let Err(why) = config.check_development_key(config.startup.listen) {
             return Err(file
@@ -187,7 +199,9 @@ impl Config {
                 .hint("name a real issuer, and remove this one")
                 .into());
         }
-        let baseline = file.read("baseline", |node| policy::sources(node, files))?.unwrap_or_default();
+        let baseline = file
+            .read("baseline", |node| policy::sources(node, files))?
+            .unwrap_or_default();
         // A broken baseline is the gateway's fault, and must not pass for every team's.
         Policy::check_alone(&baseline)?;
         let shared_settings = server::SharedSettings {
@@ -199,7 +213,11 @@ impl Config {
         if file.get("servers").is_some() || file.get("servers_dir").is_none() {
             config.servers = server::read_all(file.need("servers")?, &shared_settings, files)?;
         }
-        let private = [path, &config.startup.storage.state_dir, &config.startup.storage.keys_file];
+        let private = [
+            path,
+            &config.startup.storage.state_dir,
+            &config.startup.storage.keys_file,
+        ];
         config.teams = file
             .read("servers_dir", |node| {
                 teams::read_all(node, &private, &shared_settings, &mut config.servers, files)
@@ -209,7 +227,10 @@ impl Config {
         config.baseline = baseline;
         config.protected = std::mem::take(&mut files.protected);
         // The configuration may hold secrets itself, such as a header or a password.
-        for secret in private.into_iter().chain([config.startup.storage.audit_dir().as_path()]) {
+        for secret in private
+            .into_iter()
+            .chain([config.startup.storage.audit_dir().as_path()])
+        {
             config.protected.add_secret(secret);
         }
         if let Some(folder) = &config.teams.folder {
@@ -223,7 +244,10 @@ impl Config {
     pub(crate) fn public_url_at(&self, bound: SocketAddr) -> String {
         match &self.public_url {
             Some(url) => url.as_str().trim_end_matches('/').to_owned(),
-            None => format!("{}://{bound}", if self.tls.is_some() { "https" } else { "http" }),
+            None => format!(
+                "{}://{bound}",
+                if self.tls.is_some() { "https" } else { "http" }
+            ),
         }
     }
 
@@ -241,8 +265,12 @@ impl StartupSettings {
         let audit = file.read("audit", |node| node.fields(&AUDIT_KEYS))?;
         let setting = |name| audit.as_ref().and_then(|audit| audit.get(name));
         Ok(Self {
-            listen: file.read("listen", address)?.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8080))),
-            admin: file.read("admin", |node| address(node.fields(&ADMIN_KEYS)?.need("listen")?))?,
+            listen: file
+                .read("listen", address)?
+                .unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8080))),
+            admin: file.read("admin", |node| {
+                address(node.fields(&ADMIN_KEYS)?.need("listen")?)
+            })?,
             storage: Storage::read(file, files)?,
             store: file.read("store", |node| store::read(node, files))?,
             audit: AuditConfig {
@@ -258,12 +286,22 @@ impl StartupSettings {
         let settings = [
             ("listen", self.listen == other.listen),
             ("admin.listen", self.admin == other.admin),
-            ("state_dir", self.storage.state_dir == other.storage.state_dir),
-            ("keys_file", self.storage.keys_file == other.storage.keys_file),
+            (
+                "state_dir",
+                self.storage.state_dir == other.storage.state_dir,
+            ),
+            (
+                "keys_file",
+                self.storage.keys_file == other.storage.keys_file,
+            ),
             ("audit", self.audit == other.audit),
             ("store", self.store == other.store),
         ];
-        settings.into_iter().filter(|(_, same)| !same).map(|(name, _)| name).collect()
+        settings
+            .into_iter()
+            .filter(|(_, same)| !same)
+            .map(|(name, _)| name)
+            .collect()
     }
 }
 
@@ -275,7 +313,10 @@ impl Storage {
         let mut root = source.parse()?;
         root.rewrite_values(&|text| Ok(environment::expand(text).unwrap_or(None)))?;
         let file = root.fields(&GATEWAY_KEYS)?;
-        for node in ["state_dir", "keys_file"].into_iter().filter_map(|name| file.get(name)) {
+        for node in ["state_dir", "keys_file"]
+            .into_iter()
+            .filter_map(|name| file.get(name))
+        {
             environment::expand(node.text()?).map_err(|message| node.problem(message))?;
         }
         Self::read(&file, &files)
@@ -283,8 +324,13 @@ impl Storage {
 
     fn read(file: &Fields<'_, '_>, files: &Files) -> Result<Self, Problem> {
         let state_dir = files.resolve(file.read("state_dir", Node::text)?.unwrap_or("state"));
-        let keys_file = file.read("keys_file", Node::text)?.map(|path| files.resolve(path));
-        Ok(Self { keys_file: keys_file.unwrap_or_else(|| state_dir.join("keys.json")), state_dir })
+        let keys_file = file
+            .read("keys_file", Node::text)?
+            .map(|path| files.resolve(path));
+        Ok(Self {
+            keys_file: keys_file.unwrap_or_else(|| state_dir.join("keys.json")),
+            state_dir,
+        })
     }
 
     pub fn audit_dir(&self) -> PathBuf {
@@ -294,12 +340,17 @@ impl Storage {
 
 /// A smaller file would be filled by the records that rotation and retention write themselves.
 fn audit_file_size(node: &Node<'_>) -> Result<usize, Problem> {
-    Some(node.size()?).filter(|size| *size >= 4 << 10).ok_or_else(|| node.problem("expected 4KiB or more"))
+    Some(node.size()?)
+        .filter(|size| *size >= 4 << 10)
+        .ok_or_else(|| node.problem("expected 4KiB or more"))
 }
 
 fn address(node: &Node<'_>) -> Result<SocketAddr, Problem> {
     let text = node.text()?;
-    let local = || text.starts_with("localhost:").then(|| text.to_socket_addrs().ok()?.min())?;
+    let local = || {
+        text.starts_with("localhost:")
+            .then(|| text.to_socket_addrs().ok()?.min())?
+    };
     text.parse().ok().or_else(local).ok_or_else(|| {
         node.problem("expected an IP address and a port")
             .hint("write 127.0.0.1:8080, or 0.0.0.0:8080 for all interfaces")
@@ -307,8 +358,11 @@ fn address(node: &Node<'_>) -> Result<SocketAddr, Problem> {
 }
 
 fn web_url(node: &Node<'_>) -> Result<Url, Problem> {
-    let url = Url::parse(node.text()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| node.problem("expected a URL that starts with http:// or https://"))?;
+    let url = Url::parse(node.text()?)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url =
+        url.ok_or_else(|| node.problem("expected a URL that starts with http:// or https://"))?;
     if !url.username().is_empty()
         || url.password().is_some()
         || url.fragment().is_some()

@@ -11,7 +11,8 @@ use super::Files;
 use crate::audit::PolicyText;
 use crate::encoding::{hex, sha256};
 
-pub(super) const POLICY: Shape = Shape::Either(&[Shape::List(&Shape::Text), Shape::Map(&POLICY_KEYS)]);
+pub(super) const POLICY: Shape =
+    Shape::Either(&[Shape::List(&Shape::Text), Shape::Map(&POLICY_KEYS)]);
 
 pub struct PinsFile {
     pub path: PathBuf,
@@ -30,9 +31,9 @@ pub(super) struct Policies {
 pub(super) fn sources(node: &Node<'_>, files: &mut Files) -> Result<Vec<Source>, Problem> {
     match node.is_map().then(|| node.to_source()) {
         // It would stay as it is written, and a deny that compares with it would never hold.
-        Some(source) if source.text.contains("${") => {
-            Err(node.problem("a policy cannot read the environment").hint("write the value itself"))
-        }
+        Some(source) if source.text.contains("${") => Err(node
+            .problem("a policy cannot read the environment")
+            .hint("write the value itself")),
         Some(source) => Ok(vec![source]),
         None => node.each(|node| files.source(node)),
     }
@@ -46,13 +47,18 @@ pub(super) fn read(
     let path = fields.read("pins", |node| files.permitted(node))?;
     // Pins are made before a policy can be written against them.
     if files.is_pinning {
-        let named = ["policy", "shadow_policy", "pins"].into_iter().filter_map(|key| fields.get(key));
+        let named = ["policy", "shadow_policy", "pins"]
+            .into_iter()
+            .filter_map(|key| fields.get(key));
         for node in named.filter(|node| !node.is_map()) {
             for path in node.each(|node| files.permitted(node))? {
                 files.protected.add_read_only(&path);
             }
         }
-        let pins_file = path.map(|path| PinsFile { path, digest: String::new() });
+        let pins_file = path.map(|path| PinsFile {
+            path,
+            digest: String::new(),
+        });
         return Ok(Policies {
             sources: Vec::new(),
             live: Policy::compile(&[])?,
@@ -62,20 +68,28 @@ pub(super) fn read(
         });
     }
     let lock = fields.read("pins", |node| {
-        files.source(node).map_err(|problem| problem.hint("`mcp-pep pin` makes this file"))
+        files
+            .source(node)
+            .map_err(|problem| problem.hint("`mcp-pep pin` makes this file"))
     })?;
     let pins = lock.as_ref().map(Pins::read).transpose()?.map(Arc::new);
     let mut with_baseline = |node| Ok::<_, Problem>([baseline, &sources(node, files)?].concat());
-    let (sources, shadow) =
-        (with_baseline(fields.need("policy")?)?, fields.read("shadow_policy", with_baseline)?);
-    let compile = |sources: &[Source]| Policy::compile_on_baseline(sources, baseline.len(), pins.clone());
+    let (sources, shadow) = (
+        with_baseline(fields.need("policy")?)?,
+        fields.read("shadow_policy", with_baseline)?,
+    );
+    let compile =
+        |sources: &[Source]| Policy::compile_on_baseline(sources, baseline.len(), pins.clone());
     let compile_shadow =
         |sources: &[Source]| Ok::<_, Problems>((compile(sources)?, PolicyText::new(sources)));
     Ok(Policies {
         live: compile(&sources)?,
         shadow: shadow.as_deref().map(compile_shadow).transpose()?,
         shadow_sources: shadow.unwrap_or_default(),
-        pins_file: path.zip(lock).map(|(path, lock)| PinsFile { path, digest: hex(sha256(lock.text)) }),
+        pins_file: path.zip(lock).map(|(path, lock)| PinsFile {
+            path,
+            digest: hex(sha256(lock.text)),
+        }),
         sources,
     })
 }

@@ -55,7 +55,10 @@ impl ProtectedFiles {
     }
 
     pub(crate) fn inodes(&self) -> ProtectedInodes {
-        ProtectedInodes { unreadable: self.unreadable().inodes(), unwritable: self.unwritable().inodes() }
+        ProtectedInodes {
+            unreadable: self.unreadable().inodes(),
+            unwritable: self.unwritable().inodes(),
+        }
     }
 }
 
@@ -67,12 +70,15 @@ impl ResolvedPaths {
         }
         let targets = &places.targets;
         // Everything in a protected folder is protected with it.
-        places.folders.retain(|folder| !folder.ancestors().any(|above| targets.contains(above)));
+        places
+            .folders
+            .retain(|folder| !folder.ancestors().any(|above| targets.contains(above)));
         places
     }
 
     fn follow(&mut self, path: &Path) {
-        let reversed = |path: &Path| -> Vec<OsString> { path.iter().rev().map(OsString::from).collect() };
+        let reversed =
+            |path: &Path| -> Vec<OsString> { path.iter().rev().map(OsString::from).collect() };
         let (mut current, mut remaining, mut links) = (PathBuf::from("/"), reversed(path), 0);
         while let Some(name) = remaining.pop() {
             match Path::new(&name).components().next() {
@@ -97,8 +103,13 @@ impl ResolvedPaths {
     }
 
     fn inodes(&self) -> Inodes {
-        let found = self.targets.union(&self.folders).filter_map(|path| path.metadata().ok());
-        found.map(|file| ((file.dev(), file.ino()), file.created().ok())).collect()
+        let found = self
+            .targets
+            .union(&self.folders)
+            .filter_map(|path| path.metadata().ok());
+        found
+            .map(|file| ((file.dev(), file.ino()), file.created().ok()))
+            .collect()
     }
 }
 

@@ -9,7 +9,9 @@ use mcp_pep_wire::mirror::KNOWN_VERSIONS;
 
 use super::policy::{self, POLICY, Policies};
 use super::upstream::{self, header_name};
-use super::{CredentialConfig, Files, IssuerConfig, Limits, PinsFile, UpstreamConfig, credential, texts};
+use super::{
+    CredentialConfig, Files, IssuerConfig, Limits, PinsFile, UpstreamConfig, credential, texts,
+};
 use crate::audit::PolicyText;
 
 keys! {
@@ -47,8 +49,14 @@ keys! {
 
 const DPOP_SETTINGS: &[&str] = &["required", "optional"];
 const OWN_PATHS: [&str; 4] = ["/.well-known", "/healthz", "/readyz", "/console"];
-const CALLERS_SECRETS: [&str; 6] =
-    ["authorization", "proxy-authorization", "cookie", "dpop", "host", "origin"];
+const CALLERS_SECRETS: [&str; 6] = [
+    "authorization",
+    "proxy-authorization",
+    "cookie",
+    "dpop",
+    "host",
+    "origin",
+];
 
 pub struct ServerConfig {
     pub name: String,
@@ -86,7 +94,11 @@ pub(crate) enum Feature {
 
 impl Feature {
     pub(crate) const ALL: [Self; 3] = [Self::Roots, Self::Sampling, Self::Elicitation];
-    const NAMES: [&str; 3] = [Self::Roots.name(), Self::Sampling.name(), Self::Elicitation.name()];
+    const NAMES: [&str; 3] = [
+        Self::Roots.name(),
+        Self::Sampling.name(),
+        Self::Elicitation.name(),
+    ];
 
     /// As a capability, and as the first word of its methods.
     pub(crate) const fn name(self) -> &'static str {
@@ -110,11 +122,17 @@ impl Feature {
 impl ServerConfig {
     /// What a token for this server may name as its audience.
     pub fn audiences(&self, public_url: &str) -> Vec<String> {
-        self.audiences.clone().unwrap_or_else(|| vec![format!("{public_url}{}", self.path)])
+        self.audiences
+            .clone()
+            .unwrap_or_else(|| vec![format!("{public_url}{}", self.path)])
     }
 
     pub(super) fn url(&self) -> Option<&str> {
-        if let UpstreamConfig::Http(http) = &self.upstream { Some(http.url.as_str()) } else { None }
+        if let UpstreamConfig::Http(http) = &self.upstream {
+            Some(http.url.as_str())
+        } else {
+            None
+        }
     }
 }
 
@@ -160,11 +178,16 @@ pub(super) fn read(
     files: &mut Files,
 ) -> Result<ServerConfig, Problems> {
     if !is_segment(name) {
-        return Err(key.problem("a server's name is made of letters, digits, `-`, `_` and `.`").into());
+        return Err(key
+            .problem("a server's name is made of letters, digits, `-`, `_` and `.`")
+            .into());
     }
     let fields = node.fields(&SERVER_KEYS)?;
-    let path = fields.read("path", Node::text)?.map_or_else(|| format!("/{name}/mcp"), str::to_owned);
-    let path = checked_path(&path).map_err(|message| fields.get("path").unwrap_or(key).problem(message))?;
+    let path = fields
+        .read("path", Node::text)?
+        .map_or_else(|| format!("/{name}/mcp"), str::to_owned);
+    let path = checked_path(&path)
+        .map_err(|message| fields.get("path").unwrap_or(key).problem(message))?;
     let upstream = upstream::read(&fields, shared_settings.limits, files)?;
     let pass_headers: Vec<_> = fields
         .list("pass_headers")?
@@ -179,10 +202,9 @@ pub(super) fn read(
                 .header()
                 .filter(|header| http.headers.contains_key(header) || pass_headers.contains(header))
             {
-                let problem = fields
-                    .key("headers")
-                    .unwrap_or(key)
-                    .problem(format!("the gateway's credential would replace this `{header}`"));
+                let problem = fields.key("headers").unwrap_or(key).problem(format!(
+                    "the gateway's credential would replace this `{header}`"
+                ));
                 return Err(problem.hint("add `credential: none`").into());
             }
             credential
@@ -197,22 +219,40 @@ pub(super) fn read(
     let issuers = trusted_issuers(key, &fields, shared_settings.issuers)?;
     if let Some(clients) = fields.key("clients").filter(|_| issuers.len() > 1) {
         let problem = clients.problem("another issuer could have a client of the same name");
-        return Err(problem.hint("give an issuer that sends no audience a server of its own").into());
+        return Err(problem
+            .hint("give an issuer that sends no audience a server of its own")
+            .into());
     }
     let prefix = |node: &Node<'_>| node.text().and_then(|_| scopes(node));
-    let Policies { sources, live, shadow, shadow_sources, pins_file } =
-        policy::read(&fields, shared_settings.baseline, files)?;
+    let Policies {
+        sources,
+        live,
+        shadow,
+        shadow_sources,
+        pins_file,
+    } = policy::read(&fields, shared_settings.baseline, files)?;
     Ok(ServerConfig {
         name: name.to_owned(),
         audiences: fields.read("audiences", texts)?,
         clients: fields.read("clients", texts)?.unwrap_or_default(),
-        requires_dpop: fields.read("dpop", |node| node.one_of("setting", DPOP_SETTINGS))? == Some("required"),
-        scope_prefix: fields.read("scope_prefix", prefix)?.unwrap_or_default().concat(),
+        requires_dpop: fields.read("dpop", |node| node.one_of("setting", DPOP_SETTINGS))?
+            == Some("required"),
+        scope_prefix: fields
+            .read("scope_prefix", prefix)?
+            .unwrap_or_default()
+            .concat(),
         scopes_supported: fields.read("scopes_supported", scopes)?,
-        timeout: fields.read("timeout", Node::duration)?.unwrap_or(Duration::from_secs(300)),
+        timeout: fields
+            .read("timeout", Node::duration)?
+            .unwrap_or(Duration::from_secs(300)),
         protocol_versions: fields.read("protocol_versions", |node| node.each(version))?,
-        withheld: Feature::ALL.into_iter().filter(|feature| withheld.contains(&feature.name())).collect(),
-        pins_interval: fields.read("pins_interval", Node::duration)?.unwrap_or(Duration::from_secs(300)),
+        withheld: Feature::ALL
+            .into_iter()
+            .filter(|feature| withheld.contains(&feature.name()))
+            .collect(),
+        pins_interval: fields
+            .read("pins_interval", Node::duration)?
+            .unwrap_or(Duration::from_secs(300)),
         policy: live,
         policy_text: PolicyText::new(&sources),
         policy_sources: sources,
@@ -229,15 +269,22 @@ pub(super) fn read(
 
 fn is_segment(text: &str) -> bool {
     !text.trim_matches('.').is_empty()
-        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+        && text
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
 }
 
 fn checked_path(path: &str) -> Result<String, String> {
     let trimmed = path.strip_suffix('/').unwrap_or(path);
     if !path.starts_with('/') || !trimmed.split('/').skip(1).all(is_segment) {
-        return Err("a path starts with `/`, and is made of letters, digits, `-`, `_` and `.`".into());
+        return Err(
+            "a path starts with `/`, and is made of letters, digits, `-`, `_` and `.`".into(),
+        );
     }
-    match OWN_PATHS.iter().find(|own| format!("{trimmed}/").starts_with(&format!("{own}/"))) {
+    match OWN_PATHS
+        .iter()
+        .find(|own| format!("{trimmed}/").starts_with(&format!("{own}/")))
+    {
         Some(own) => Err(format!("`{own}` is the gateway's own path")),
         None => Ok(trimmed.to_owned()),
     }
@@ -253,7 +300,9 @@ fn trusted_issuers(
         (Some(list), _) => {
             let names = list.each(|node| node.one_of("issuer", &known).map(str::to_owned))?;
             if names.len() > 1
-                && issuers.iter().any(|issuer| issuer.introspection.is_some() && names.contains(&issuer.name))
+                && issuers
+                    .iter()
+                    .any(|issuer| issuer.introspection.is_some() && names.contains(&issuer.name))
             {
                 let problem = list.problem(
                     "an opaque token does not say whose it is, so it could be sent to the wrong issuer",

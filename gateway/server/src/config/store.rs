@@ -16,16 +16,30 @@ keys! {
 }
 
 pub(super) fn read(node: &Node<'_>, files: &mut Files) -> Result<RedisConfig, Problem> {
-    let fields = node.is_map().then(|| node.fields(&STORE_KEYS)).transpose()?;
+    let fields = node
+        .is_map()
+        .then(|| node.fields(&STORE_KEYS))
+        .transpose()?;
     let setting = |name| fields.as_ref().and_then(|fields| fields.get(name));
-    let url = fields.as_ref().map_or(Ok(node), |fields| fields.need("url"))?;
-    let is_secure = match Url::parse(url.text()?).as_ref().map(|url| (url.scheme(), url.fragment())) {
+    let url = fields
+        .as_ref()
+        .map_or(Ok(node), |fields| fields.need("url"))?;
+    let is_secure = match Url::parse(url.text()?)
+        .as_ref()
+        .map(|url| (url.scheme(), url.fragment()))
+    {
         Ok(("redis" | "valkey", None)) => false,
         Ok(("rediss" | "valkeys", None)) => true,
-        _ => return Err(url.problem("expected a URL such as redis://host:6379, or rediss:// for TLS")),
+        _ => {
+            return Err(
+                url.problem("expected a URL such as redis://host:6379, or rediss:// for TLS")
+            );
+        }
     };
     let prefix = setting("prefix").map_or(Ok("mcp-pep"), Node::text)?;
-    if let Some(node) = setting("prefix").filter(|_| prefix.is_empty() || prefix.contains(['{', '}'])) {
+    if let Some(node) =
+        setting("prefix").filter(|_| prefix.is_empty() || prefix.contains(['{', '}']))
+    {
         return Err(node.problem("a prefix is some text with no braces"));
     }
     let mut config = RedisConfig {
@@ -42,7 +56,8 @@ pub(super) fn read(node: &Node<'_>, files: &mut Files) -> Result<RedisConfig, Pr
         ClientTls::read(tls, files)?;
         let tls = tls.fields(&CLIENT_TLS_KEYS)?;
         let mut text = |name| tls.read(name, |node| pem(node, files));
-        (config.authority, config.identity) = (text("ca_file")?, text("cert_file")?.zip(text("key_file")?));
+        (config.authority, config.identity) =
+            (text("ca_file")?, text("cert_file")?.zip(text("key_file")?));
     }
     Ok(config)
 }

@@ -27,13 +27,17 @@ pub(crate) struct TeamDirectory {
 
 impl TeamDirectory {
     fn is_spelled_inside(&self, path: &Path, folder: &Path) -> bool {
-        let Ok(inside) = path.strip_prefix(folder) else { return false };
+        let Ok(inside) = path.strip_prefix(folder) else {
+            return false;
+        };
         // Kubernetes keeps the real files in a folder named `..` and a time.
         let mut names = inside
             .iter()
             .map(|name| name.to_string_lossy())
             .skip_while(|name| name.len() > 2 && name.starts_with(".."));
-        names.next().is_some_and(|name| name.split('.').next() == Some(&self.team))
+        names
+            .next()
+            .is_some_and(|name| name.split('.').next() == Some(&self.team))
             && names.all(|name| name != "..")
     }
 
@@ -57,7 +61,8 @@ impl TeamDirectory {
 /// Where a file is once links are followed, or where it would be made. A dangling link is nowhere.
 pub(super) fn real(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
-    let unmade = || Some(real(path.parent().filter(|_| !path.is_symlink())?)?.join(path.file_name()?));
+    let unmade =
+        || Some(real(path.parent().filter(|_| !path.is_symlink())?)?.join(path.file_name()?));
     path.canonicalize().ok().or_else(unmade)
 }
 
@@ -79,22 +84,41 @@ pub(super) struct TeamLoadContext {
 }
 
 impl TeamLoadContext {
-    pub(super) fn new(folder: &Path, team: &str, reads_anything: bool, instead: Option<Arc<Texts>>) -> Self {
-        let team_directory = TeamDirectory { folder: folder.to_owned(), team: team.to_owned() };
-        Self { team_directory, reads_anything, instead, read: Texts::new() }
+    pub(super) fn new(
+        folder: &Path,
+        team: &str,
+        reads_anything: bool,
+        instead: Option<Arc<Texts>>,
+    ) -> Self {
+        let team_directory = TeamDirectory {
+            folder: folder.to_owned(),
+            team: team.to_owned(),
+        };
+        Self {
+            team_directory,
+            reads_anything,
+            instead,
+            read: Texts::new(),
+        }
     }
 
     /// An earlier text is judged by where it came from, whatever stands there now.
     fn is_own(&self, path: &Path) -> bool {
         match self.instead.as_ref().map(|texts| texts.get(path)) {
             Some(Some(text)) => text.is_own,
-            Some(None) => self.team_directory.is_spelled_inside(path, &self.team_directory.folder),
+            Some(None) => self
+                .team_directory
+                .is_spelled_inside(path, &self.team_directory.folder),
             None => self.team_directory.holds(path),
         }
     }
 
     /// `problem` says where the fault is.
-    pub(super) fn admit(&self, path: &Path, problem: impl FnOnce(String) -> Problem) -> Result<(), Problem> {
+    pub(super) fn admit(
+        &self,
+        path: &Path,
+        problem: impl FnOnce(String) -> Problem,
+    ) -> Result<(), Problem> {
         if self.reads_anything || self.is_own(path) {
             return Ok(());
         }
@@ -102,10 +126,18 @@ impl TeamLoadContext {
         Err(problem(format!(
             "a team's file may read only `{team}.*` and `{team}/` beside it, also through links"
         ))
-        .hint(format!("gateway.yaml can allow more, with `servers_dir.permit: {{ {team}: [files] }}`")))
+        .hint(format!(
+            "gateway.yaml can allow more, with `servers_dir.permit: {{ {team}: [files] }}`"
+        )))
     }
 
     pub(super) fn note(&mut self, path: &Path, text: &str) {
-        self.read.insert(path.to_owned(), Text { text: text.to_owned(), is_own: self.is_own(path) });
+        self.read.insert(
+            path.to_owned(),
+            Text {
+                text: text.to_owned(),
+                is_own: self.is_own(path),
+            },
+        );
     }
 }

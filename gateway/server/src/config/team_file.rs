@@ -26,8 +26,12 @@ impl TeamFile<'_> {
         files: &mut Files,
         instead: Option<Arc<Texts>>,
     ) -> Result<(ServerConfig, Texts), Problems> {
-        let team_context =
-            TeamLoadContext::new(self.folder, self.name, self.permits.contains(&"files"), instead);
+        let team_context = TeamLoadContext::new(
+            self.folder,
+            self.name,
+            self.permits.contains(&"files"),
+            instead,
+        );
         team_context.admit(self.path, |message| self.problem(&message))?;
         let (server, texts) = files.for_team(team_context, |files| {
             files.protected.add_secret(self.path);
@@ -44,9 +48,12 @@ impl TeamFile<'_> {
         });
         let server = server?;
         if !shared_settings.has_console && server.policy.approvals().next().is_some() {
-            let problem =
-                self.problem("nobody could approve this server's calls, since there are several issuers");
-            return Err(problem.hint("gateway.yaml needs `console: { issuer: ... }`").into());
+            let problem = self.problem(
+                "nobody could approve this server's calls, since there are several issuers",
+            );
+            return Err(problem
+                .hint("gateway.yaml needs `console: { issuer: ... }`")
+                .into());
         }
         Ok((server, texts))
     }
@@ -65,21 +72,45 @@ impl TeamFile<'_> {
     fn check_permits(&self, root: &Node<'_>) -> Result<(), Problem> {
         let at = |keys: &[&str]| {
             keys.iter().try_fold(root, |node, name| {
-                let entry =
-                    node.entries().ok()?.iter().find(|(key, _)| key.text().is_ok_and(|key| key == *name));
+                let entry = node
+                    .entries()
+                    .ok()?
+                    .iter()
+                    .find(|(key, _)| key.text().is_ok_and(|key| key == *name));
                 entry.map(|(_, value)| value)
             })
         };
-        let takes_tokens = ["audiences", "clients", "path"].into_iter().find_map(|name| at(&[name]));
+        let takes_tokens = ["audiences", "clients", "path"]
+            .into_iter()
+            .find_map(|name| at(&[name]));
         let guarded = [
             (at(&["command"]), "start a command", "command"),
-            (at(&["confine"]), "let its command read the gateway's files", "files"),
-            (takes_tokens, "take tokens that were issued for another server", "audiences"),
-            (at(&["credential", "mint", "audience"]), "have tokens minted for another server", "audiences"),
+            (
+                at(&["confine"]),
+                "let its command read the gateway's files",
+                "files",
+            ),
+            (
+                takes_tokens,
+                "take tokens that were issued for another server",
+                "audiences",
+            ),
+            (
+                at(&["credential", "mint", "audience"]),
+                "have tokens minted for another server",
+                "audiences",
+            ),
             // A token may name several audiences, and the team would choose where it goes.
-            (at(&["credential", "exchange"]), "have its callers' own tokens sent out", "audiences"),
+            (
+                at(&["credential", "exchange"]),
+                "have its callers' own tokens sent out",
+                "audiences",
+            ),
         ];
-        match guarded.into_iter().find(|(node, _, permit)| node.is_some() && !self.permits.contains(permit)) {
+        match guarded
+            .into_iter()
+            .find(|(node, _, permit)| node.is_some() && !self.permits.contains(permit))
+        {
             Some((Some(node), what, permit)) => Err(node.problem(self.unpermitted(what, permit))),
             _ => Ok(()),
         }

@@ -46,8 +46,10 @@ pub(crate) fn team_name(path: &Path) -> Option<&str> {
 }
 
 pub(crate) fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut paths: Vec<_> =
-        folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
+    let mut paths: Vec<_> = folder
+        .read_dir()?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<std::io::Result<_>>()?;
     paths.retain(|path| !path.is_dir());
     paths.sort();
     Ok(paths)
@@ -61,8 +63,13 @@ pub(super) fn read_all(
     servers: &mut Vec<Arc<ServerConfig>>,
     files: &mut Files,
 ) -> Result<Teams, Problem> {
-    let fields = node.is_map().then(|| node.fields(&FOLDER_KEYS)).transpose()?;
-    let path = fields.as_ref().map_or(Ok(node), |fields| fields.need("path"))?;
+    let fields = node
+        .is_map()
+        .then(|| node.fields(&FOLDER_KEYS))
+        .transpose()?;
+    let path = fields
+        .as_ref()
+        .map_or(Ok(node), |fields| fields.need("path"))?;
     let mut permits = HashMap::new();
     for (team, list) in fields
         .as_ref()
@@ -71,40 +78,78 @@ pub(super) fn read_all(
         .transpose()?
         .unwrap_or_default()
     {
-        permits.insert(team.text()?, list.each(|item| item.one_of("permit", PERMITS))?);
+        permits.insert(
+            team.text()?,
+            list.each(|item| item.one_of("permit", PERMITS))?,
+        );
     }
     let folder = files.resolve(path.text()?);
     let paths = files_in(&folder)
         .map_err(|error| path.problem(format!("cannot read {}: {error}", folder.display())))?;
-    let is_inside =
-        |own: &&&Path| real(own).zip(real(&folder)).is_some_and(|(own, folder)| own.starts_with(folder));
+    let is_inside = |own: &&&Path| {
+        real(own)
+            .zip(real(&folder))
+            .is_some_and(|(own, folder)| own.starts_with(folder))
+    };
     if let Some(own) = private.iter().find(is_inside) {
-        let problem = path.problem(format!("a team could read {}, which is in this folder", own.display()));
+        let problem = path.problem(format!(
+            "a team could read {}, which is in this folder",
+            own.display()
+        ));
         return Err(problem.hint("give the teams a folder of their own"));
     }
     let (mut teams, mut broken) = (Vec::<Team<'_>>::new(), Vec::new());
-    for (name, path) in paths.iter().filter_map(|path| Some((team_name(path)?, path))) {
+    for (name, path) in paths
+        .iter()
+        .filter_map(|path| Some((team_name(path)?, path)))
+    {
         let permits = permits.get(name).map(Vec::as_slice).unwrap_or_default();
-        let file = TeamFile { name, path, folder: &folder, permits };
-        if servers.iter().any(|other| other.name == name) || teams.iter().any(|other| other.file.name == name)
+        let file = TeamFile {
+            name,
+            path,
+            folder: &folder,
+            permits,
+        };
+        if servers.iter().any(|other| other.name == name)
+            || teams.iter().any(|other| other.file.name == name)
         {
-            let problems = file.problem(&format!("another server is named `{name}`")).into();
-            broken.push(BrokenTeam { name: name.to_owned(), problems, is_serving: false });
+            let problems = file
+                .problem(&format!("another server is named `{name}`"))
+                .into();
+            broken.push(BrokenTeam {
+                name: name.to_owned(),
+                problems,
+                is_serving: false,
+            });
         } else {
             teams.push(Team::read(file, shared_settings, files));
         }
     }
     settle_contests(&mut teams, servers, shared_settings, files);
     let mut last_good = HashMap::new();
-    for Team { file, loaded, problems, .. } in teams {
+    for Team {
+        file,
+        loaded,
+        problems,
+        ..
+    } in teams
+    {
         let (name, is_serving) = (file.name.to_owned(), loaded.is_some());
-        broken.extend(problems.map(|problems| BrokenTeam { name: name.clone(), problems, is_serving }));
+        broken.extend(problems.map(|problems| BrokenTeam {
+            name: name.clone(),
+            problems,
+            is_serving,
+        }));
         if let Some((server, state)) = loaded {
             servers.push(Arc::new(server));
             last_good.insert(name, Arc::new(state));
         }
     }
-    Ok(Teams { folder: Some(folder), last_good, broken })
+    Ok(Teams {
+        folder: Some(folder),
+        last_good,
+        broken,
+    })
 }
 
 /// The names that a server's upstream goes by: its URL, and the audience minted for it.
@@ -113,7 +158,12 @@ fn upstream_of(server: &ServerConfig) -> Vec<String> {
         CredentialConfig::Mint { audience, .. } => Some(audience.as_str()),
         _ => None,
     };
-    server.url().into_iter().chain(minted).map(|name| name.trim_end_matches('/').to_lowercase()).collect()
+    server
+        .url()
+        .into_iter()
+        .chain(minted)
+        .map(|name| name.trim_end_matches('/').to_lowercase())
+        .collect()
 }
 
 /// A team that falls back may take up its earlier upstream again, so this goes on until nobody loses.
@@ -123,14 +173,18 @@ fn settle_contests(
     shared_settings: &SharedSettings<'_>,
     files: &mut Files,
 ) {
-    let own: Vec<_> = own.iter().map(|server| (server.as_ref(), upstream_of(server))).collect();
+    let own: Vec<_> = own
+        .iter()
+        .map(|server| (server.as_ref(), upstream_of(server)))
+        .collect();
     loop {
         let losses: Vec<_> = teams.iter().map(|team| team.loss(&own, teams)).collect();
         if losses.iter().all(Option::is_none) {
             return;
         }
         for (team, loss) in teams.iter_mut().zip(losses) {
-            loss.into_iter().for_each(|problem| team.fall_back(problem.into(), shared_settings, files));
+            loss.into_iter()
+                .for_each(|problem| team.fall_back(problem.into(), shared_settings, files));
         }
     }
 }
@@ -145,7 +199,12 @@ struct Team<'a> {
 impl<'a> Team<'a> {
     fn read(file: TeamFile<'a>, shared_settings: &SharedSettings<'_>, files: &mut Files) -> Self {
         let earlier = files.last_good.get(file.name).cloned();
-        let mut team = Self { file, earlier, loaded: None, problems: None };
+        let mut team = Self {
+            file,
+            earlier,
+            loaded: None,
+            problems: None,
+        };
         match team.file.read(shared_settings, files, None) {
             Ok(read) => team.take(read),
             Err(problems) => team.fall_back(problems, shared_settings, files),
@@ -154,23 +213,36 @@ impl<'a> Team<'a> {
     }
 
     fn take(&mut self, (server, texts): (ServerConfig, Texts)) {
-        let state = LastGood { texts: Arc::new(texts), upstream: upstream_of(&server) };
+        let state = LastGood {
+            texts: Arc::new(texts),
+            upstream: upstream_of(&server),
+        };
         self.loaded = Some((server, state));
     }
 
     /// Goes to the last good files, and from those to none. They are read again and not carried
     /// over, since a broken file must not keep an old baseline or an old permit.
-    fn fall_back(&mut self, problems: Problems, shared_settings: &SharedSettings<'_>, files: &mut Files) {
+    fn fall_back(
+        &mut self,
+        problems: Problems,
+        shared_settings: &SharedSettings<'_>,
+        files: &mut Files,
+    ) {
         let earlier = self.earlier.as_ref().filter(|_| self.problems.is_none());
-        let read = earlier
-            .and_then(|earlier| self.file.read(shared_settings, files, Some(earlier.texts.clone())).ok());
+        let read = earlier.and_then(|earlier| {
+            self.file
+                .read(shared_settings, files, Some(earlier.texts.clone()))
+                .ok()
+        });
         self.loaded = None;
         self.problems.get_or_insert(problems);
         read.into_iter().for_each(|read| self.take(read));
     }
 
     fn had(&self, upstream: &String) -> bool {
-        self.earlier.as_ref().is_some_and(|earlier| earlier.upstream.contains(upstream))
+        self.earlier
+            .as_ref()
+            .is_some_and(|earlier| earlier.upstream.contains(upstream))
     }
 
     fn may_share(&self) -> bool {
@@ -181,20 +253,41 @@ impl<'a> Team<'a> {
     /// keeps it; where nobody did, neither gets it, so that the order of names decides nothing.
     fn loss(&self, own: &[(&ServerConfig, Vec<String>)], teams: &[Self]) -> Option<Problem> {
         let (server, state) = self.loaded.as_ref()?;
-        let of_teams = teams.iter().filter(|other| other.file.name != self.file.name).filter_map(|other| {
-            other.loaded.as_ref().map(|(server, state)| (server, &state.upstream, Some(other)))
-        });
-        let mut rivals = own.iter().map(|(server, upstream)| (*server, upstream, None)).chain(of_teams);
+        let of_teams = teams
+            .iter()
+            .filter(|other| other.file.name != self.file.name)
+            .filter_map(|other| {
+                other
+                    .loaded
+                    .as_ref()
+                    .map(|(server, state)| (server, &state.upstream, Some(other)))
+            });
+        let mut rivals = own
+            .iter()
+            .map(|(server, upstream)| (*server, upstream, None))
+            .chain(of_teams);
         rivals.find_map(|(rival, upstream, team)| {
-            let keeps = |name| self.had(name) && team.is_some_and(|team| team.may_share() || !team.had(name));
-            if rival.path == server.path && (team.is_none() || server.path != format!("/{}/mcp", server.name))
+            let keeps = |name| {
+                self.had(name) && team.is_some_and(|team| team.may_share() || !team.had(name))
+            };
+            if rival.path == server.path
+                && (team.is_none() || server.path != format!("/{}/mcp", server.name))
             {
-                Some(self.file.problem(&format!("this server has the same path as `{}`", rival.name)))
+                Some(self.file.problem(&format!(
+                    "this server has the same path as `{}`",
+                    rival.name
+                )))
             } else if !self.may_share()
-                && state.upstream.iter().any(|name| upstream.contains(name) && !keeps(name))
+                && state
+                    .upstream
+                    .iter()
+                    .any(|name| upstream.contains(name) && !keeps(name))
             {
                 let what = format!("name the upstream of `{}`", rival.name);
-                Some(self.file.problem(&self.file.unpermitted(&what, "audiences")))
+                Some(
+                    self.file
+                        .problem(&self.file.unpermitted(&what, "audiences")),
+                )
             } else {
                 None
             }

@@ -19,7 +19,15 @@ keys! {
     }
 }
 
-const ONLY_HTTP: [&str; 7] = ["url", "headers", "pass_headers", "credential", "tls", "http2", "idle_timeout"];
+const ONLY_HTTP: [&str; 7] = [
+    "url",
+    "headers",
+    "pass_headers",
+    "credential",
+    "tls",
+    "http2",
+    "idle_timeout",
+];
 const ONLY_STDIO: [&str; 5] = ["env", "cwd", "processes", "confine", "stderr"];
 /// The gateway writes these itself, or they belong to one connection.
 const OWN_HEADERS: [&str; 14] = [
@@ -92,9 +100,10 @@ pub(super) fn read(
         (&ONLY_STDIO[..], "has no `command`")
     };
     if let Some(key) = foreign.iter().find_map(|name| fields.key(name)) {
-        return Err(
-            key.problem(format!("`{}` has no meaning here, because this server {owner}", key.text()?))
-        );
+        return Err(key.problem(format!(
+            "`{}` has no meaning here, because this server {owner}",
+            key.text()?
+        )));
     }
     match fields.get("command") {
         Some(command) => stdio(command, fields, limits, files).map(UpstreamConfig::Stdio),
@@ -114,8 +123,9 @@ fn stdio(
             .hint("write a list: [program, first, second]"));
     }
     let mut arguments = texts(command)?;
-    let variable =
-        |(name, value): &(Node<'_>, Node<'_>)| Ok((name.text()?.to_owned(), value.text()?.to_owned()));
+    let variable = |(name, value): &(Node<'_>, Node<'_>)| {
+        Ok((name.text()?.to_owned(), value.text()?.to_owned()))
+    };
     let processes = fields.read("processes", |node| node.fields(&PROCESS_KEYS))?;
     let setting = |name| processes.as_ref().and_then(|processes| processes.get(name));
     Ok(StdioUpstream {
@@ -140,7 +150,9 @@ fn stdio(
 fn http(fields: &Fields<'_, '_>, files: &mut Files) -> Result<HttpUpstream, Problem> {
     let url = web_url(fields.need("url")?)?;
     if url.as_str().parse::<http::Uri>().is_err() {
-        return Err(fields.need("url")?.problem("this URL cannot be used in a request"));
+        return Err(fields
+            .need("url")?
+            .problem("this URL cannot be used in a request"));
     }
     if let Some(key) = fields.key("tls").filter(|_| url.scheme() == "http") {
         return Err(key.problem("`tls` has no effect, because `url` is plain http"));
@@ -155,15 +167,22 @@ fn http(fields: &Fields<'_, '_>, files: &mut Files) -> Result<HttpUpstream, Prob
     Ok(HttpUpstream {
         url,
         headers,
-        tls: fields.read("tls", |node| ClientTls::read(node, files))?.unwrap_or_default(),
+        tls: fields
+            .read("tls", |node| ClientTls::read(node, files))?
+            .unwrap_or_default(),
         http2: fields.read("http2", Node::flag)?,
         // Under the two seconds after which the most impatient common server closes a connection.
-        idle_timeout: fields.read("idle_timeout", Node::duration)?.unwrap_or(Duration::from_millis(1500)),
+        idle_timeout: fields
+            .read("idle_timeout", Node::duration)?
+            .unwrap_or(Duration::from_millis(1500)),
     })
 }
 
 pub(super) fn header_name(node: &Node<'_>, forbidden: &[&str]) -> Result<HeaderName, Problem> {
-    let name: HeaderName = node.text()?.parse().map_err(|_| node.problem("this is not a header's name"))?;
+    let name: HeaderName = node
+        .text()?
+        .parse()
+        .map_err(|_| node.problem("this is not a header's name"))?;
     if forbidden.contains(&name.as_str()) {
         return Err(node.problem(format!("the caller's `{name}` never goes upstream")));
     }

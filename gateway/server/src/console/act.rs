@@ -14,8 +14,7 @@ use crate::store::{Mode, Step};
 
 const MAX_REASON_BYTES: usize = 1000;
 const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
-const UNCERTAIN: &str =
-    "The store did not answer in time, so this may or may not have taken effect. Look before you repeat it.";
+const UNCERTAIN: &str = "The store did not answer in time, so this may or may not have taken effect. Look before you repeat it.";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum AdminActionKind {
@@ -67,7 +66,12 @@ impl Operator {
         } else if !trail.is_healthy() {
             return Err(Outage::Audit.into());
         }
-        let act = AdminAction { operator: self, kind, id: unique_id(), reason };
+        let act = AdminAction {
+            operator: self,
+            kind,
+            id: unique_id(),
+            reason,
+        };
         let seq = act.append("act_begun", details.clone().word("act", kind.record_type()));
         if !act.commit(seq).await && kind != AdminActionKind::Block {
             act.fail("the audit trail could not be written").await;
@@ -84,13 +88,20 @@ impl Operator {
         details: Object,
         steps: Vec<Step>,
     ) -> Result<bool, ConsoleError> {
-        self.begin(kind, reason, &details).await?.apply(steps, vec![details]).await
+        self.begin(kind, reason, &details)
+            .await?
+            .apply(steps, vec![details])
+            .await
     }
 }
 
 impl AdminAction<'_> {
     /// Applies `steps`, and writes one record for each of `changes`.
-    pub(super) async fn apply(&self, steps: Vec<Step>, changes: Vec<Object>) -> Result<bool, ConsoleError> {
+    pub(super) async fn apply(
+        &self,
+        steps: Vec<Step>,
+        changes: Vec<Object>,
+    ) -> Result<bool, ConsoleError> {
         let store = &self.operator.gateway.store;
         let applied = match self.kind {
             AdminActionKind::Block | AdminActionKind::AcceptLoss => {
@@ -130,19 +141,30 @@ impl AdminAction<'_> {
     pub(super) async fn fail(&self, cause: &str) {
         let seq = self.append(
             "act_failed",
-            Object::default().word("act", self.kind.record_type()).text("detail", cause),
+            Object::default()
+                .word("act", self.kind.record_type())
+                .text("detail", cause),
         );
         self.commit(seq).await;
     }
 
     fn append(&self, record_type: &str, members: &mut Object) -> u64 {
         let operator = self.operator;
-        members.word("act_id", &self.id).text("issuer", &operator.console.config.issuer);
-        members.text("user", &operator.user).text("why", self.reason);
+        members
+            .word("act_id", &self.id)
+            .text("issuer", &operator.console.config.issuer);
+        members
+            .text("user", &operator.user)
+            .text("why", self.reason);
         operator.gateway.trail.append(record_type, members)
     }
 
     async fn commit(&self, seq: u64) -> bool {
-        self.operator.gateway.trail.commit(seq, Instant::now() + RECORD_TIMEOUT).await.is_ok()
+        self.operator
+            .gateway
+            .trail
+            .commit(seq, Instant::now() + RECORD_TIMEOUT)
+            .await
+            .is_ok()
     }
 }

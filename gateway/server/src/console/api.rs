@@ -27,13 +27,18 @@ pub(super) async fn respond(
     path: &[&str],
     request: Request<Incoming>,
 ) -> Response<Body> {
-    let mut response =
-        answer(gateway, console, path, request).await.unwrap_or_else(|ConsoleError(status, why)| {
+    let mut response = answer(gateway, console, path, request)
+        .await
+        .unwrap_or_else(|ConsoleError(status, why)| {
             json_response(status, json!({ "error": why }).to_string())
         });
-    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+        .headers_mut()
+        .insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     if response.status() == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        response
+            .headers_mut()
+            .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     response
 }
@@ -56,11 +61,19 @@ async fn answer(
             ),
         ),
     };
-    let (_, token) =
-        console.authenticator.credentials(&head.headers).map_err(|rejection| refused(rejection.into()))?;
+    let (_, token) = console
+        .authenticator
+        .credentials(&head.headers)
+        .map_err(|rejection| refused(rejection.into()))?;
     let identity = console.authenticator.verify(token).await.map_err(refused)?;
     // Such a token is in an agent's hands, even if no claim says so.
-    if gateway.snapshot.load().servers.values().any(|route| route.authenticator.is_audience_of(&identity)) {
+    if gateway
+        .snapshot
+        .load()
+        .servers
+        .values()
+        .any(|route| route.authenticator.is_audience_of(&identity))
+    {
         return Err(ConsoleError::forbidden(
             "This token is also good for an MCP server. Use one for the console alone.",
         ));
@@ -74,14 +87,23 @@ async fn answer(
     let operator = Operator::new(gateway, console.clone(), &identity.caller)?;
     note_authenticated(&head, &operator);
     let mut body = read_json(body, &console).await?;
-    let reason =
-        body.as_object_mut().and_then(|body| body.remove("reason")).map_or(Ok(String::new()), parse)?;
-    let query = || url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned();
-    let start = query().find(|(name, _)| name == "start").map(|(_, start)| start);
+    let reason = body
+        .as_object_mut()
+        .and_then(|body| body.remove("reason"))
+        .map_or(Ok(String::new()), parse)?;
+    let query = || {
+        url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned()
+    };
+    let start = query()
+        .find(|(name, _)| name == "start")
+        .map(|(_, start)| start);
     match (head.method.as_str(), path) {
-        ("GET", ["approvals"]) => {
-            page(&head, operator.approvals(query().any(|(name, _)| name == "all"), start.as_deref()).await?)
-        }
+        ("GET", ["approvals"]) => page(
+            &head,
+            operator
+                .approvals(query().any(|(name, _)| name == "all"), start.as_deref())
+                .await?,
+        ),
         ("GET", ["approvals", id]) => text(operator.approval(id).await),
         ("POST", ["approvals", id, vote @ ("approve" | "reject")]) => {
             text(operator.decide(id, *vote == "approve", &reason).await)
@@ -89,14 +111,20 @@ async fn answer(
         ("GET", ["budgets"]) => {
             let mut key: std::collections::BTreeMap<_, _> = query().collect();
             key.remove("start");
-            let wanted =
-                Accounts { budget: key.remove("budget"), server: key.remove("server"), key, exact: false };
+            let wanted = Accounts {
+                budget: key.remove("budget"),
+                server: key.remove("server"),
+                key,
+                exact: false,
+            };
             page(&head, operator.budgets(&wanted, start).await?)
         }
         ("POST", ["budgets", "reset"]) => {
             let reset = operator.reset_budgets(&parse(body)?, &reason).await?;
             let mut response = text(Ok(reset.first))?;
-            response.headers_mut().insert(&TOTAL_COUNT, reset.count.into());
+            response
+                .headers_mut()
+                .insert(&TOTAL_COUNT, reset.count.into());
             Ok(response)
         }
         ("POST", ["store", "accept-loss"]) => text(operator.accept_loss(&reason).await),
@@ -105,7 +133,10 @@ async fn answer(
         ("GET", ["blocks"]) => text(operator.blocks().await),
         ("POST", ["blocks"]) => text(operator.block(parse(body)?, &reason).await),
         ("POST", ["blocks", "remove"]) => text(operator.unblock(parse(body)?, &reason).await),
-        _ => Err(ConsoleError(StatusCode::NOT_FOUND, "The console's API has no such call.".into())),
+        _ => Err(ConsoleError(
+            StatusCode::NOT_FOUND,
+            "The console's API has no such call.".into(),
+        )),
     }
 }
 
@@ -115,24 +146,41 @@ async fn read_json(body: Incoming, console: &Console) -> Result<Value, ConsoleEr
         Limited::new(body, MAX_BODY_BYTES).collect(),
     )
     .await;
-    let bytes = read.ok().and_then(Result::ok).map(http_body_util::Collected::to_bytes);
-    let json =
-        bytes.and_then(
-            |bytes| if bytes.is_empty() { Some(json!({})) } else { serde_json::from_slice(&bytes).ok() },
-        );
+    let bytes = read
+        .ok()
+        .and_then(Result::ok)
+        .map(http_body_util::Collected::to_bytes);
+    let json = bytes.and_then(|bytes| {
+        if bytes.is_empty() {
+            Some(json!({}))
+        } else {
+            serde_json::from_slice(&bytes).ok()
+        }
+    });
     json.ok_or_else(|| {
-        ConsoleError(StatusCode::BAD_REQUEST, "The body must be JSON of at most 16 KiB.".into())
+        ConsoleError(
+            StatusCode::BAD_REQUEST,
+            "The body must be JSON of at most 16 KiB.".into(),
+        )
     })
 }
 
 fn parse<T: DeserializeOwned>(value: Value) -> Result<T, ConsoleError> {
     <T as Deserialize>::deserialize(value).map_err(|error| {
-        ConsoleError(StatusCode::BAD_REQUEST, format!("The body is not as expected: {error}."))
+        ConsoleError(
+            StatusCode::BAD_REQUEST,
+            format!("The body is not as expected: {error}."),
+        )
     })
 }
 
 fn text(result: Result<impl Serialize, ConsoleError>) -> Result<Response<Body>, ConsoleError> {
-    result.map(|view| json_response(StatusCode::OK, serde_json::to_string(&view).unwrap_or_default()))
+    result.map(|view| {
+        json_response(
+            StatusCode::OK,
+            serde_json::to_string(&view).unwrap_or_default(),
+        )
+    })
 }
 
 /// A list, with a `Link` header that leads to the rest of it.
@@ -141,7 +189,9 @@ fn page(head: &Parts, page: Paged<impl Serialize>) -> Result<Response<Body>, Con
     if let Some(next) = page.next {
         let asked = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         let mut query = url::form_urlencoded::Serializer::new(String::new());
-        query.extend_pairs(asked.filter(|(name, _)| name != "start")).append_pair("start", &next);
+        query
+            .extend_pairs(asked.filter(|(name, _)| name != "start"))
+            .append_pair("start", &next);
         if let Ok(link) = HeaderValue::try_from(format!("<?{}>; rel=\"next\"", query.finish())) {
             response.headers_mut().insert(LINK, link);
         }

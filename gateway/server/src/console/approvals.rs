@@ -67,14 +67,22 @@ impl Operator {
     /// The request's rules as they stand today. Fewer than it names if a reload took some away.
     fn rules_of(&self, request: &Request) -> Vec<Arc<Approval>> {
         let snapshot = self.gateway.snapshot.load();
-        let rules =
-            snapshot.server(&request.server).into_iter().flat_map(|route| route.config.policy.approvals());
-        rules.filter(|rule| request.rules.contains(&rule.rule)).cloned().collect()
+        let rules = snapshot
+            .server(&request.server)
+            .into_iter()
+            .flat_map(|route| route.config.policy.approvals());
+        rules
+            .filter(|rule| request.rules.contains(&rule.rule))
+            .cloned()
+            .collect()
     }
 
     fn is_party_to(&self, request: &Request) -> bool {
         (request.user == self.user && request.issuer == self.console.config.issuer)
-            || self.rules_of(request).iter().any(|rule| rule.names(&self.user, &self.roles))
+            || self
+                .rules_of(request)
+                .iter()
+                .any(|rule| rule.names(&self.user, &self.roles))
     }
 
     fn may_decide(&self, request: &Request, rules: &[Arc<Approval>]) -> Result<(), ConsoleError> {
@@ -84,9 +92,16 @@ impl Operator {
         } else if rules.len() < request.rules.len() {
             conflict("The policy has changed since this request; the agent must call again.")
         } else if !rules.iter().any(|rule| rule.names(&self.user, &self.roles)) {
-            Err(ConsoleError::forbidden("You are not one of this request's approvers."))
-        } else if !rules.iter().any(|rule| request.accepts(rule, &self.user, &self.roles)) {
-            Err(ConsoleError::forbidden("This call is made for you, so someone else must decide on it."))
+            Err(ConsoleError::forbidden(
+                "You are not one of this request's approvers.",
+            ))
+        } else if !rules
+            .iter()
+            .any(|rule| request.accepts(rule, &self.user, &self.roles))
+        {
+            Err(ConsoleError::forbidden(
+                "This call is made for you, so someone else must decide on it.",
+            ))
         } else if request.votes.iter().any(|vote| vote.user == self.user) {
             conflict("You have approved this; it waits for someone else.")
         } else {
@@ -94,18 +109,27 @@ impl Operator {
         }
     }
 
-    async fn arguments(&self, request: &Request, longest: usize) -> Result<Arguments, ConsoleError> {
+    async fn arguments(
+        &self,
+        request: &Request,
+        longest: usize,
+    ) -> Result<Arguments, ConsoleError> {
         if request.state != State::Pending || !self.is_party_to(request) {
             return Ok(Arguments::Unavailable);
         }
         if let Some(size) = request.arguments_size.filter(|size| *size > longest) {
             return Ok(Arguments::LeftOut(size));
         }
-        Ok(match request.arguments(&self.gateway.store, &self.console.common.keys).await? {
-            Some(json) if json.len() > longest => Arguments::LeftOut(json.len()),
-            Some(json) => Arguments::Shown(json),
-            None => Arguments::Unavailable,
-        })
+        Ok(
+            match request
+                .arguments(&self.gateway.store, &self.console.common.keys)
+                .await?
+            {
+                Some(json) if json.len() > longest => Arguments::LeftOut(json.len()),
+                Some(json) => Arguments::Shown(json),
+                None => Arguments::Unavailable,
+            },
+        )
     }
 
     fn view(&self, request: Request, arguments: Arguments) -> ApprovalView {
@@ -116,8 +140,11 @@ impl Operator {
             Arguments::Unavailable => (None, None),
         };
         let unseen = || arguments_size.is_none().then(|| UNREADABLE.to_owned());
-        let cannot_decide =
-            self.may_decide(&request, &rules).err().map(|ConsoleError(_, why)| why).or_else(unseen);
+        let cannot_decide = self
+            .may_decide(&request, &rules)
+            .err()
+            .map(|ConsoleError(_, why)| why)
+            .or_else(unseen);
         let lacking = rules
             .iter()
             .map(|rule| request.lacking(rule, &self.console.config.issuer))
@@ -192,30 +219,50 @@ impl Operator {
         });
         let next = requests.get(PAGE_SIZE).map(place_in_list);
         requests.truncate(PAGE_SIZE);
-        Ok(Paged { items: self.list(requests).await?, next })
+        Ok(Paged {
+            items: self.list(requests).await?,
+            next,
+        })
     }
 
     pub(super) async fn queue(&self) -> Result<Queue, ConsoleError> {
-        let (mut waiting, mut settled): (Vec<_>, Vec<_>) =
-            self.requests().await?.into_iter().partition(|request| request.state == State::Pending);
+        let (mut waiting, mut settled): (Vec<_>, Vec<_>) = self
+            .requests()
+            .await?
+            .into_iter()
+            .partition(|request| request.state == State::Pending);
         let waiting_count = waiting.len();
-        waiting.sort_by_cached_key(|request| self.may_decide(request, &self.rules_of(request)).is_err());
+        waiting.sort_by_cached_key(|request| {
+            self.may_decide(request, &self.rules_of(request)).is_err()
+        });
         waiting.truncate(MAX_WAITING_IN_QUEUE);
         settled.sort_by_cached_key(|request| {
             std::cmp::Reverse(request.votes.last().map(|vote| vote.time.clone()))
         });
         settled.truncate(MAX_SETTLED_IN_QUEUE);
-        Ok(Queue { waiting_count, waiting: self.list(waiting).await?, settled: self.list(settled).await? })
+        Ok(Queue {
+            waiting_count,
+            waiting: self.list(waiting).await?,
+            settled: self.list(settled).await?,
+        })
     }
 
     async fn find(&self, id: &str) -> Result<Stored, ConsoleError> {
-        let gone =
-            || ConsoleError(StatusCode::NOT_FOUND, "There is no such request. It may have expired.".into());
-        let stored = Stored::with_id(&self.gateway.store, id).await?.ok_or_else(gone)?;
+        let gone = || {
+            ConsoleError(
+                StatusCode::NOT_FOUND,
+                "There is no such request. It may have expired.".into(),
+            )
+        };
+        let stored = Stored::with_id(&self.gateway.store, id)
+            .await?
+            .ok_or_else(gone)?;
         if self.is_auditor() || self.is_party_to(&stored.request) {
             Ok(stored)
         } else {
-            Err(ConsoleError::forbidden("You are not one of this request's approvers."))
+            Err(ConsoleError::forbidden(
+                "You are not one of this request's approvers.",
+            ))
         }
     }
 
@@ -236,7 +283,11 @@ impl Operator {
             let stored = self.find(id).await?;
             let (mut request, rules) = (stored.request.clone(), self.rules_of(&stored.request));
             self.may_decide(&request, &rules)?;
-            if approves && request.arguments(&self.gateway.store, &self.console.common.keys).await?.is_none()
+            if approves
+                && request
+                    .arguments(&self.gateway.store, &self.console.common.keys)
+                    .await?
+                    .is_none()
             {
                 // Unless another vote has just erased them.
                 self.may_decide(&self.find(id).await?.request, &rules)?;
@@ -258,18 +309,42 @@ impl Operator {
                 reason: reason.to_owned(),
             });
             if !approves || request.satisfies(&rules, issuer) {
-                request.state = if approves { State::Approved } else { State::Rejected };
+                request.state = if approves {
+                    State::Approved
+                } else {
+                    State::Rejected
+                };
                 // The agent gets a full period to come back for the answer.
-                request.expires =
-                    store::after(rules.iter().map(|rule| rule.expires).min().unwrap_or_default());
+                request.expires = store::after(
+                    rules
+                        .iter()
+                        .map(|rule| rule.expires)
+                        .min()
+                        .unwrap_or_default(),
+                );
             }
             let mut details = Object::default();
-            details.text("approval_id", id).text("asked_in", &request.call_id);
-            details.text("server", &request.server).text("target", &request.target);
+            details
+                .text("approval_id", id)
+                .text("asked_in", &request.call_id);
+            details
+                .text("server", &request.server)
+                .text("target", &request.target);
             details.text("vote", if approves { "approve" } else { "reject" });
-            if self.act(AdminActionKind::Vote, reason, details, request.replacing(Some(&stored))).await? {
+            if self
+                .act(
+                    AdminActionKind::Vote,
+                    reason,
+                    details,
+                    request.replacing(Some(&stored)),
+                )
+                .await?
+            {
                 // The vote counts, whether or not the store answers again.
-                let arguments = self.arguments(&request, usize::MAX).await.unwrap_or(Arguments::Unavailable);
+                let arguments = self
+                    .arguments(&request, usize::MAX)
+                    .await
+                    .unwrap_or(Arguments::Unavailable);
                 return Ok(self.view(request, arguments));
             }
         }

@@ -19,10 +19,12 @@ impl Operator {
         self.need_admin()?;
         let snapshot = self.gateway.snapshot.load_full();
         if who.name.is_empty()
-            || who
-                .issuer
-                .as_ref()
-                .is_some_and(|name| snapshot.issuers.iter().all(|issuer| issuer.config.name != *name))
+            || who.issuer.as_ref().is_some_and(|name| {
+                snapshot
+                    .issuers
+                    .iter()
+                    .all(|issuer| issuer.config.name != *name)
+            })
         {
             return Err(ConsoleError(
                 StatusCode::BAD_REQUEST,
@@ -35,16 +37,22 @@ impl Operator {
             time: format!("{:.0}", Timestamp::now()),
             reason: reason.to_owned(),
         };
-        self.change_blocks(AdminActionKind::Block, block.addition(), &block.who, reason).await?;
+        self.change_blocks(AdminActionKind::Block, block.addition(), &block.who, reason)
+            .await?;
         Ok(block)
     }
 
     pub(super) async fn unblock(&self, who: Blocked, reason: &str) -> Result<Block, ConsoleError> {
         self.need_admin()?;
-        let block = self.blocks().await?.into_iter().find(|block| block.who == who);
-        let block =
-            block.ok_or_else(|| ConsoleError(StatusCode::NOT_FOUND, "There is no such block.".into()))?;
-        self.change_blocks(AdminActionKind::Unblock, who.removal(), &who, reason).await?;
+        let block = self
+            .blocks()
+            .await?
+            .into_iter()
+            .find(|block| block.who == who);
+        let block = block
+            .ok_or_else(|| ConsoleError(StatusCode::NOT_FOUND, "There is no such block.".into()))?;
+        self.change_blocks(AdminActionKind::Unblock, who.removal(), &who, reason)
+            .await?;
         Ok(block)
     }
 

@@ -53,7 +53,14 @@ impl Accounts {
     fn as_stored(&self, keys: &Keys) -> Self {
         let stored = |(part, value): (&String, &String)| {
             let is_clear_claim = is_claim(part) && !Account::is_pseudonym(value);
-            (part.clone(), if is_clear_claim { Account::pseudonym(keys, value) } else { value.clone() })
+            (
+                part.clone(),
+                if is_clear_claim {
+                    Account::pseudonym(keys, value)
+                } else {
+                    value.clone()
+                },
+            )
         };
         Self {
             budget: self.budget.clone(),
@@ -64,9 +71,19 @@ impl Accounts {
     }
 
     fn include(&self, account: &Account) -> bool {
-        self.budget.as_ref().is_none_or(|name| *name == account.budget)
-            && self.server.as_ref().is_none_or(|name| *name == account.server)
-            && self.key.iter().all(|wanted| account.key.iter().any(|(part, value)| (part, value) == wanted))
+        self.budget
+            .as_ref()
+            .is_none_or(|name| *name == account.budget)
+            && self
+                .server
+                .as_ref()
+                .is_none_or(|name| *name == account.server)
+            && self.key.iter().all(|wanted| {
+                account
+                    .key
+                    .iter()
+                    .any(|(part, value)| (part, value) == wanted)
+            })
             && (!self.exact || self.key.len() == account.key.len())
     }
 }
@@ -78,7 +95,10 @@ fn record_of<'a>(
 ) -> Object {
     let key: Vec<_> = key.map(|(part, value)| format!("{part}={value}")).collect();
     let mut record = Object::default();
-    record.optional_text("server", server).text("rule", budget).texts("key", &key);
+    record
+        .optional_text("server", server)
+        .text("rule", budget)
+        .texts("key", &key);
     record
 }
 
@@ -92,7 +112,11 @@ impl Operator {
         let mut items = Vec::new();
         loop {
             let (listed, next) = Account::page(&self.gateway.store, start.as_deref()).await?;
-            items.extend(listed.into_iter().filter(|listed| wanted.include(&listed.account)));
+            items.extend(
+                listed
+                    .into_iter()
+                    .filter(|listed| wanted.include(&listed.account)),
+            );
             if next.is_none() || items.len() >= PAGE_SIZE {
                 return Ok(Paged { items, next });
             }
@@ -104,14 +128,28 @@ impl Operator {
     async fn views(&self, accounts: &[ListedAccount]) -> Result<Vec<BudgetView>, ConsoleError> {
         let (snapshot, mut views) = (self.gateway.snapshot.load_full(), Vec::new());
         for ListedAccount { account, revealed } in accounts {
-            let Some(policy) = snapshot.server(&account.server).map(|route| &route.config.policy) else {
+            let Some(policy) = snapshot
+                .server(&account.server)
+                .map(|route| &route.config.policy)
+            else {
                 continue;
             };
-            let Some(budget) = policy.budgets().iter().find(|budget| budget.name == account.budget) else {
+            let Some(budget) = policy
+                .budgets()
+                .iter()
+                .find(|budget| budget.name == account.budget)
+            else {
                 continue;
             };
             let shown = |(part, value): &(String, String)| {
-                (part.clone(), revealed.get(part).filter(|_| policy.reveals(part)).unwrap_or(value).clone())
+                (
+                    part.clone(),
+                    revealed
+                        .get(part)
+                        .filter(|_| policy.reveals(part))
+                        .unwrap_or(value)
+                        .clone(),
+                )
             };
             let ledger = account.ledger(&self.gateway.store).await?;
             views.push(BudgetView {
@@ -138,17 +176,28 @@ impl Operator {
         start: Option<String>,
     ) -> Result<Paged<BudgetView>, ConsoleError> {
         self.need_auditor()?;
-        let Paged { mut items, next } =
-            self.accounts(&wanted.as_stored(&self.console.common.keys), start).await?;
+        let Paged { mut items, next } = self
+            .accounts(&wanted.as_stored(&self.console.common.keys), start)
+            .await?;
         items.sort_by(|left, right| left.account.cmp(&right.account));
-        Ok(Paged { items: self.views(&items).await?, next })
+        Ok(Paged {
+            items: self.views(&items).await?,
+            next,
+        })
     }
 
-    pub(super) async fn reset_budgets(&self, wanted: &Accounts, reason: &str) -> Result<Reset, ConsoleError> {
+    pub(super) async fn reset_budgets(
+        &self,
+        wanted: &Accounts,
+        reason: &str,
+    ) -> Result<Reset, ConsoleError> {
         self.need_admin()?;
         let wanted = wanted.as_stored(&self.console.common.keys);
         let Some(budget) = &wanted.budget else {
-            return Err(ConsoleError(StatusCode::BAD_REQUEST, "Name the budget to reset.".into()));
+            return Err(ConsoleError(
+                StatusCode::BAD_REQUEST,
+                "Name the budget to reset.".into(),
+            ));
         };
         let page = self.accounts(&wanted, None).await?;
         if page.items.is_empty() {
@@ -159,14 +208,17 @@ impl Operator {
         }
         let first = self.views(&page.items).await?;
         let selection = record_of(wanted.server.as_deref(), budget, wanted.key.iter());
-        let act = self.begin(AdminActionKind::BudgetReset, reason, &selection).await?;
+        let act = self
+            .begin(AdminActionKind::BudgetReset, reason, &selection)
+            .await?;
         let mut count = 0;
         match self.reset_all(&act, &wanted, page, &mut count).await {
             Ok(()) => Ok(Reset { count, first }),
             Err(denied) if count == 0 => Err(denied),
-            Err(ConsoleError(status, why)) => {
-                Err(ConsoleError(status, format!("{count} accounts were reset, and then it stopped. {why}")))
-            }
+            Err(ConsoleError(status, why)) => Err(ConsoleError(
+                status,
+                format!("{count} accounts were reset, and then it stopped. {why}"),
+            )),
         }
     }
 

@@ -11,8 +11,8 @@ const MAX_DECISIONS: usize = 500;
 const MAX_BYTES: u64 = 32 << 20;
 const MAX_WORDS: usize = 8;
 const SEARCHED_KEYS: &[&str] = &[
-    "user", "agent", "client", "server", "tool", "prompt", "method", "reason", "cause", "rule", "call_id",
-    "trace_id",
+    "user", "agent", "client", "server", "tool", "prompt", "method", "reason", "cause", "rule",
+    "call_id", "trace_id",
 ];
 
 /// Searches take turns, so that together they hold one thread and one window of the trail.
@@ -42,7 +42,9 @@ impl Search {
     fn filter(&self) -> Result<Filter, ConsoleError> {
         let parts = self.words.split('"').enumerate();
         let words: Vec<_> = parts
-            .flat_map(|(at, part)| part.split(move |letter: char| at % 2 == 0 && letter.is_whitespace()))
+            .flat_map(|(at, part)| {
+                part.split(move |letter: char| at % 2 == 0 && letter.is_whitespace())
+            })
             .filter(|word| !word.is_empty())
             .collect();
         if words.len() > MAX_WORDS {
@@ -52,12 +54,17 @@ impl Search {
             ));
         }
         let mut filter = Filter::default();
-        words.into_iter().for_each(|word| filter.require(SEARCHED_KEYS, word));
+        words
+            .into_iter()
+            .for_each(|word| filter.require(SEARCHED_KEYS, word));
         match self.decision.as_str() {
             "" => {}
             decision @ ("allow" | "deny") => filter.require(&["decision"], decision),
             _ => {
-                return Err(ConsoleError(StatusCode::BAD_REQUEST, "A decision is `allow` or `deny`.".into()));
+                return Err(ConsoleError(
+                    StatusCode::BAD_REQUEST,
+                    "A decision is `allow` or `deny`.".into(),
+                ));
             }
         }
         filter.require(&["type"], "decision");
@@ -69,10 +76,16 @@ pub(super) struct Decisions(pub(super) RecentRecords);
 
 impl Serialize for Decisions {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let records = self.0.records.iter().map(|record| serde_json::from_str(record.root().raw()));
-        let records: Vec<serde_json::Value> =
-            records.collect::<Result<_, _>>().map_err(serde::ser::Error::custom)?;
-        serde_json::json!({ "decisions": records, "has_older": self.0.is_cut }).serialize(serializer)
+        let records = self
+            .0
+            .records
+            .iter()
+            .map(|record| serde_json::from_str(record.root().raw()));
+        let records: Vec<serde_json::Value> = records
+            .collect::<Result<_, _>>()
+            .map_err(serde::ser::Error::custom)?;
+        serde_json::json!({ "decisions": records, "has_older": self.0.is_cut })
+            .serialize(serializer)
     }
 }
 
@@ -92,7 +105,9 @@ impl Operator {
                 "The audit trail cannot be read. The gateway's log says why.".into(),
             )
         };
-        let read = tokio::task::spawn_blocking(read).await.map_err(|error| unreadable(&error))?;
+        let read = tokio::task::spawn_blocking(read)
+            .await
+            .map_err(|error| unreadable(&error))?;
         read.map(Decisions).map_err(|error| unreadable(&error))
     }
 }

@@ -43,8 +43,17 @@ pub(crate) struct Console {
 }
 
 impl Console {
-    pub(crate) fn new(config: ConsoleConfig, common: Arc<Common>, authenticator: Authenticator) -> Self {
-        Self { provider: config.sign_in.clone().map(Provider::new), config, common, authenticator }
+    pub(crate) fn new(
+        config: ConsoleConfig,
+        common: Arc<Common>,
+        authenticator: Authenticator,
+    ) -> Self {
+        Self {
+            provider: config.sign_in.clone().map(Provider::new),
+            config,
+            common,
+            authenticator,
+        }
     }
 }
 
@@ -65,7 +74,10 @@ pub(crate) async fn respond(
     let is_change = request.method() == Method::POST;
     request.extensions_mut().insert(peer);
     let answering = async move {
-        let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+        let segments: Vec<_> = path
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .collect();
         match segments.as_slice() {
             ["api", rest @ ..] => api::respond(gateway, console, rest, request).await,
             page => browser::respond(gateway, console, page, request).await,
@@ -75,7 +87,12 @@ pub(crate) async fn respond(
         return answering.await;
     }
     // On a task of its own, a change is finished and recorded even if its client hangs up.
-    let stopped = |_| text_response(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping.\n");
+    let stopped = |_| {
+        text_response(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The gateway is stopping.\n",
+        )
+    };
     tokio::spawn(answering).await.unwrap_or_else(stopped)
 }
 

@@ -28,7 +28,10 @@ impl ConsoleError {
 
 impl From<Outage> for ConsoleError {
     fn from(outage: Outage) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, format!("The gateway {}.", outage.cause()))
+        Self(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("The gateway {}.", outage.cause()),
+        )
     }
 }
 
@@ -51,7 +54,9 @@ impl Operator {
         };
         // Admins stay in, so that one who blocked themselves can undo it.
         if operator.gateway.blocks.check(caller).is_err() && !operator.is_admin() {
-            return Err(ConsoleError::forbidden("You are blocked, or the list of blocks cannot be read."));
+            return Err(ConsoleError::forbidden(
+                "You are blocked, or the list of blocks cannot be read.",
+            ));
         }
         Ok(operator)
     }
@@ -73,11 +78,25 @@ impl Operator {
     }
 
     pub(super) fn need_auditor(&self) -> Result<(), ConsoleError> {
-        need(self.is_auditor(), self.console.config.auditors.iter().chain(&self.console.config.admins))
+        need(
+            self.is_auditor(),
+            self.console
+                .config
+                .auditors
+                .iter()
+                .chain(&self.console.config.admins),
+        )
     }
 }
 
 fn need<'a>(has_role: bool, roles: impl Iterator<Item = &'a String>) -> Result<(), ConsoleError> {
     let names = || roles.map(String::as_str).collect::<Vec<_>>().join(" or ");
-    if has_role { Ok(()) } else { Err(ConsoleError::forbidden(format!("This needs the role {}.", names()))) }
+    if has_role {
+        Ok(())
+    } else {
+        Err(ConsoleError::forbidden(format!(
+            "This needs the role {}.",
+            names()
+        )))
+    }
 }

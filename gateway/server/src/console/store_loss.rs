@@ -20,10 +20,25 @@ impl Operator {
         gateway.sync_with_store().await;
         let not_lost = || ConsoleError(StatusCode::CONFLICT, "There is no loss to accept.".into());
         let steps = gateway.store.acceptance().await?.ok_or_else(not_lost)?;
-        if !self.act(AdminActionKind::AcceptLoss, reason, Object::default(), steps).await? {
+        if !self
+            .act(
+                AdminActionKind::AcceptLoss,
+                reason,
+                Object::default(),
+                steps,
+            )
+            .await?
+        {
             return Err(not_lost());
         }
         gateway.sync_with_store().await;
-        Ok(Accepted { blocks: gateway.blocks.refresh(&gateway.store).await.ok().map(|blocks| blocks.len()) })
+        Ok(Accepted {
+            blocks: gateway
+                .blocks
+                .refresh(&gateway.store)
+                .await
+                .ok()
+                .map(|blocks| blocks.len()),
+        })
     }
 }

@@ -24,9 +24,14 @@ impl Credentials {
         scopes: Option<&[String]>,
         now: Timestamp,
     ) -> Result<(HeaderValue, Timestamp), String> {
-        let (mut claims, mut expires) =
-            (Object::with_capacity(512), now.as_second() + LIFETIME.as_secs() as i64);
-        claims.text("iss", &self.public_url).text("aud", audience).text("jti", &unique_id());
+        let (mut claims, mut expires) = (
+            Object::with_capacity(512),
+            now.as_second() + LIFETIME.as_secs() as i64,
+        );
+        claims
+            .text("iss", &self.public_url)
+            .text("aud", audience)
+            .text("jti", &unique_id());
         let callers_scopes = match principal {
             Principal::Caller(identity) => {
                 expires = expires.min(identity.expires.as_second());
@@ -38,13 +43,20 @@ impl Credentials {
                 &[]
             }
         };
-        let scope = Some(scopes.unwrap_or(callers_scopes).join(" ")).filter(|scope| !scope.is_empty());
-        claims.optional_text("scope", scope.as_deref()).number("iat", now.as_second()).number("exp", expires);
+        let scope =
+            Some(scopes.unwrap_or(callers_scopes).join(" ")).filter(|scope| !scope.is_empty());
+        claims
+            .optional_text("scope", scope.as_deref())
+            .number("iat", now.as_second())
+            .number("exp", expires);
         let token = self
             .keys
             .sign(algorithm, &claims.finish(), now)
             .ok_or_else(|| format!("there is no {algorithm} key"))?;
-        Ok((secret_header(format!("Bearer {token}"))?, renewal(now, LIFETIME)))
+        Ok((
+            secret_header(format!("Bearer {token}"))?,
+            renewal(now, LIFETIME),
+        ))
     }
 
     fn describe(&self, caller: &Caller, claims: &mut Object) {
@@ -59,10 +71,19 @@ impl Credentials {
             actor.optional_object("act", earlier);
             Some(actor)
         };
-        claims.optional_object("act", caller.agent.iter().chain(&caller.delegation).rev().fold(None, nest));
+        claims.optional_object(
+            "act",
+            caller
+                .agent
+                .iter()
+                .chain(&caller.delegation)
+                .rev()
+                .fold(None, nest),
+        );
         claims.optional_text("client_id", caller.client.as_deref());
-        for (name, value) in
-            LAUNCH_CONTEXT.iter().filter_map(|name| Some((name, caller.claims.root().get(name)?)))
+        for (name, value) in LAUNCH_CONTEXT
+            .iter()
+            .filter_map(|name| Some((name, caller.claims.root().get(name)?)))
         {
             claims.json(name, value.raw());
         }

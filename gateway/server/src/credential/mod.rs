@@ -65,24 +65,30 @@ pub(crate) struct Credentials {
 }
 
 fn secret_header(text: String) -> Result<HeaderValue, String> {
-    let mut value =
-        HeaderValue::from_maybe_shared(bytes::Bytes::from(text)).map_err(|_| "it is not one line of text")?;
+    let mut value = HeaderValue::from_maybe_shared(bytes::Bytes::from(text))
+        .map_err(|_| "it is not one line of text")?;
     value.set_sensitive(true);
     Ok(value)
 }
 
 /// When to replace a token that lives this long.
 fn renewal(now: Timestamp, lifetime: Duration) -> Timestamp {
-    now.checked_add(lifetime - (lifetime / 5).min(Duration::from_secs(60))).unwrap_or(now)
+    now.checked_add(lifetime - (lifetime / 5).min(Duration::from_secs(60)))
+        .unwrap_or(now)
 }
 
 impl Credentials {
-    pub(crate) fn new(server: Arc<ServerConfig>, keys: Arc<Keys>, public_url: &str) -> Result<Self, String> {
+    pub(crate) fn new(
+        server: Arc<ServerConfig>,
+        keys: Arc<Keys>,
+        public_url: &str,
+    ) -> Result<Self, String> {
         let tls = match &server.credential {
             CredentialConfig::OAuth(grant) => grant.tls.clone(),
-            CredentialConfig::Mint { algorithm, .. } => {
-                keys.provide(algorithm).map(|()| Default::default()).map_err(|error| error.to_string())?
-            }
+            CredentialConfig::Mint { algorithm, .. } => keys
+                .provide(algorithm)
+                .map(|()| Default::default())
+                .map_err(|error| error.to_string())?,
             _ => Default::default(),
         };
         Ok(Self {
@@ -116,18 +122,25 @@ impl Credentials {
             Some(value) => value,
             None => Box::pin(self.renew(principal)).await,
         };
-        value.map(|value| Credential(Some((name, value)))).map_err(|failure| match failure {
-            Failure::Refused => Refusal::UpstreamAuthFailed,
-            Failure::Unavailable => Outage::Credential.into(),
-        })
+        value
+            .map(|value| Credential(Some((name, value))))
+            .map_err(|failure| match failure {
+                Failure::Refused => Refusal::UpstreamAuthFailed,
+                Failure::Unavailable => Outage::Credential.into(),
+            })
     }
 
     /// After the upstream refused a credential, the next call gets a new one, though not at once.
     pub(crate) fn invalidate(&self, principal: Principal<'_>) {
-        if let Some((_, until)) =
-            self.slot(principal).map(|slot| slot.current.lock()).as_deref_mut().and_then(Option::as_mut)
+        if let Some((_, until)) = self
+            .slot(principal)
+            .map(|slot| slot.current.lock())
+            .as_deref_mut()
+            .and_then(Option::as_mut)
         {
-            *until = Timestamp::now().checked_add(RETRY_DELAY).map_or(*until, |soon| soon.min(*until));
+            *until = Timestamp::now()
+                .checked_add(RETRY_DELAY)
+                .map_or(*until, |soon| soon.min(*until));
         }
     }
 
@@ -140,11 +153,20 @@ impl Credentials {
         }
         let soon = || Timestamp::now().checked_add(RETRY_DELAY).unwrap_or(now);
         let obtained = match &self.server.credential {
-            CredentialConfig::Mint { algorithm, audience, scopes } => self
+            CredentialConfig::Mint {
+                algorithm,
+                audience,
+                scopes,
+            } => self
                 .mint(principal, algorithm, audience, scopes.as_deref(), now)
                 .map_err(|cause| (Failure::Unavailable, cause)),
             CredentialConfig::OAuth(grant) => self.request_token(grant, principal, now).await,
-            CredentialConfig::Header { file, team_directory, prefix, .. } => {
+            CredentialConfig::Header {
+                file,
+                team_directory,
+                prefix,
+                ..
+            } => {
                 let text = team_directory.as_ref().map_or_else(
                     || std::fs::read_to_string(file),
                     |team_directory| team_directory.read(file),
@@ -167,7 +189,11 @@ impl Credentials {
         let obtained = match obtained {
             Ok((value, until)) => (Ok(value), until),
             Err((failure, cause)) => {
-                tracing::warn!(server = self.server.name, cause, "cannot get a credential for the upstream");
+                tracing::warn!(
+                    server = self.server.name,
+                    cause,
+                    "cannot get a credential for the upstream"
+                );
                 (Err(failure), soon())
             }
         };

@@ -29,7 +29,10 @@ impl Credentials {
         let mut form = match (config.grant, subject) {
             (Grant::ClientCredentials, _) => vec![("grant_type", "client_credentials")],
             (Grant::Exchange, Some(token)) => vec![
-                ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
+                (
+                    "grant_type",
+                    "urn:ietf:params:oauth:grant-type:token-exchange",
+                ),
                 ("subject_token", token),
                 ("subject_token_type", ACCESS_TOKEN),
                 ("requested_token_type", ACCESS_TOKEN),
@@ -48,7 +51,12 @@ impl Credentials {
                 ));
             }
         };
-        form.extend(config.parameters.iter().map(|(name, value)| (*name, value.as_str())));
+        form.extend(
+            config
+                .parameters
+                .iter()
+                .map(|(name, value)| (*name, value.as_str())),
+        );
         let (status, body) = self
             .client
             .post_as(&config.client, &config.token_url, form)
@@ -63,18 +71,32 @@ impl Credentials {
                 "the token endpoint answered {status}: {}",
                 truncated(text("error").unwrap_or("no OAuth error"))
             );
-            return Err((if is_final { Failure::Refused } else { Failure::Unavailable }, cause));
+            return Err((
+                if is_final {
+                    Failure::Refused
+                } else {
+                    Failure::Unavailable
+                },
+                cause,
+            ));
         }
         let is_bearer = text("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("bearer"))
-            && text("issued_token_type").is_none_or(|kind| kind == ACCESS_TOKEN || kind.ends_with(":jwt"));
-        let token =
-            text("access_token").filter(|token| is_bearer && !token.is_empty() && Some(*token) != subject);
-        let token = token
-            .ok_or((Failure::Refused, "the token endpoint gave no new bearer access token".to_owned()))?;
+            && text("issued_token_type")
+                .is_none_or(|kind| kind == ACCESS_TOKEN || kind.ends_with(":jwt"));
+        let token = text("access_token")
+            .filter(|token| is_bearer && !token.is_empty() && Some(*token) != subject);
+        let token = token.ok_or((
+            Failure::Refused,
+            "the token endpoint gave no new bearer access token".to_owned(),
+        ))?;
         let seconds = answer
             .get("expires_in")
             .and_then(|value| value.as_u64().or_else(|| value.as_str()?.parse().ok()));
-        let header = secret_header(format!("Bearer {token}")).map_err(|cause| (Failure::Refused, cause))?;
-        Ok((header, renewal(now, seconds.map_or(DEFAULT_LIFETIME, Duration::from_secs))))
+        let header =
+            secret_header(format!("Bearer {token}")).map_err(|cause| (Failure::Refused, cause))?;
+        Ok((
+            header,
+            renewal(now, seconds.map_or(DEFAULT_LIFETIME, Duration::from_secs)),
+        ))
     }
 }

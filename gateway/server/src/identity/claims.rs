@@ -34,7 +34,10 @@ impl Claims {
 
     /// Some issuers write null for what they leave out.
     pub(super) fn get(&self, name: &str) -> Option<Value<'_>> {
-        self.0.root().get(name).filter(|value| value.kind() != Kind::Null)
+        self.0
+            .root()
+            .get(name)
+            .filter(|value| value.kind() != Kind::Null)
     }
 
     pub(super) fn reject(&self, cause: Cause, detail: impl Into<String>) -> Rejection {
@@ -42,7 +45,8 @@ impl Claims {
     }
 
     pub(super) fn names_no_audience(&self) -> bool {
-        self.get("aud").is_none_or(|named| named.kind() == Kind::Array && named.elements().next().is_none())
+        self.get("aud")
+            .is_none_or(|named| named.kind() == Kind::Array && named.elements().next().is_none())
     }
 
     /// What the token says that it is, in lower case. Cognito uses `token_use`, and Keycloak `typ`.
@@ -52,11 +56,23 @@ impl Claims {
     }
 
     fn time(&self, name: &str) -> Result<Option<Timestamp>, Rejection> {
-        let Some(value) = self.get(name) else { return Ok(None) };
-        let seconds = value.raw().parse::<f64>().ok().filter(|_| value.kind() == Kind::Number);
-        let seconds = seconds
-            .ok_or_else(|| self.reject(Cause::BadClaims, format!("expected `{name}` to be a number")))?;
-        Ok(Some(Timestamp::from_second(seconds.max(0.0) as i64).unwrap_or(Timestamp::MAX)))
+        let Some(value) = self.get(name) else {
+            return Ok(None);
+        };
+        let seconds = value
+            .raw()
+            .parse::<f64>()
+            .ok()
+            .filter(|_| value.kind() == Kind::Number);
+        let seconds = seconds.ok_or_else(|| {
+            self.reject(
+                Cause::BadClaims,
+                format!("expected `{name}` to be a number"),
+            )
+        })?;
+        Ok(Some(
+            Timestamp::from_second(seconds.max(0.0) as i64).unwrap_or(Timestamp::MAX),
+        ))
     }
 
     pub(super) fn accept(
@@ -71,7 +87,10 @@ impl Claims {
         let is_for_us = wanted.is_named_by(self.get("aud"));
         let is_listed = || {
             caller.as_ref().is_ok_and(|caller| {
-                caller.client.as_ref().is_some_and(|client| wanted.clients.contains(client))
+                caller
+                    .client
+                    .as_ref()
+                    .is_some_and(|client| wanted.clients.contains(client))
             })
         };
         let other_kind = self.kinds().find(|kind| match kind.as_str() {
@@ -82,16 +101,27 @@ impl Claims {
             let otherwise = if wanted.clients.is_empty() {
                 String::new()
             } else {
-                format!(", or to be absent in a token of {}", wanted.clients.join(" or "))
+                format!(
+                    ", or to be absent in a token of {}",
+                    wanted.clients.join(" or ")
+                )
             };
             Err(self.reject(
                 Cause::WrongAudience,
-                format!("expected `aud` to hold {}{otherwise}", wanted.audiences.join(" or ")),
+                format!(
+                    "expected `aud` to hold {}{otherwise}",
+                    wanted.audiences.join(" or ")
+                ),
             ))
         } else if let Some(expires) = expires.filter(|expires| *expires <= now) {
             Err(self.reject(Cause::Expired, format!("the token expired at {expires}")))
-        } else if let Some(starts) = starts.filter(|starts| now.duration_until(*starts) > CLOCK_SKEW) {
-            Err(self.reject(Cause::NotYetValid, format!("the token is valid from {starts}")))
+        } else if let Some(starts) =
+            starts.filter(|starts| now.duration_until(*starts) > CLOCK_SKEW)
+        {
+            Err(self.reject(
+                Cause::NotYetValid,
+                format!("the token is valid from {starts}"),
+            ))
         } else if let Some(kind) = other_kind {
             let detail = format!("expected an access token, and one of the kind `{kind}` came");
             Err(self.reject(Cause::NotAccessToken, detail))

@@ -16,14 +16,18 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     pub(super) fn new(config: Arc<IssuerConfig>) -> Self {
-        Self { client: WebClient::new(config.tls.clone()), config, discovered: None }
+        Self {
+            client: WebClient::new(config.tls.clone()),
+            config,
+            discovered: None,
+        }
     }
 
     pub(super) async fn fetch(&mut self) -> Result<Vec<Jwk>, String> {
         match &self.config.source {
-            KeySource::File(path) => {
-                read_key_set(&std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?)
-            }
+            KeySource::File(path) => read_key_set(
+                &std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?,
+            ),
             KeySource::Url(url) => read_key_set(&self.client.get(&self.config, url).await?),
             KeySource::Fixed => Ok(self.config.file_keys.clone().unwrap_or_default()),
             KeySource::Discovery => {
@@ -32,7 +36,8 @@ impl Fetcher {
                     Some(url) => url,
                     None => match self.client.discover(&self.config).await? {
                         document
-                            if document.get("jwks_uri").is_none() && self.config.introspection.is_some() =>
+                            if document.get("jwks_uri").is_none()
+                                && self.config.introspection.is_some() =>
                         {
                             return Ok(Vec::new());
                         }

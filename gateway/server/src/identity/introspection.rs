@@ -33,7 +33,10 @@ impl Introspector {
         Self {
             client: WebClient::new(issuer.tls.clone()),
             endpoint: OnceCell::new_with(config.url.clone()),
-            answers: Cache::builder().max_capacity(1000).time_to_live(SHARED_FOR.min(config.cache)).build(),
+            answers: Cache::builder()
+                .max_capacity(1000)
+                .time_to_live(SHARED_FOR.min(config.cache))
+                .build(),
             places: Semaphore::new(MAX_CONCURRENT_REQUESTS),
         }
     }
@@ -49,12 +52,21 @@ impl Introspector {
             let _place = tokio::time::timeout(QUEUE_TIMEOUT, self.places.acquire())
                 .await
                 .map_err(|_| "too many tokens are waiting for it")?;
-            let discover =
-                async || endpoint(issuer, &self.client.discover(issuer).await?, "introspection_endpoint");
+            let discover = async || {
+                endpoint(
+                    issuer,
+                    &self.client.discover(issuer).await?,
+                    "introspection_endpoint",
+                )
+            };
             let form = vec![("token", token), ("token_type_hint", "access_token")];
             match self
                 .client
-                .post_as(&config.client, self.endpoint.get_or_try_init(discover).await?, form)
+                .post_as(
+                    &config.client,
+                    self.endpoint.get_or_try_init(discover).await?,
+                    form,
+                )
                 .await?
             {
                 (StatusCode::OK, body) => Claims::parse(&body)
@@ -64,8 +76,15 @@ impl Introspector {
                 (status, _) => Err(format!("it answered {status}")),
             }
         };
-        let warn = |cause: &String| tracing::warn!(issuer = issuer.name, cause, "cannot introspect a token");
-        let answer = self.answers.get_with(sha256(token).as_ref().into(), Arc::default);
-        answer.get_or_init(async || request().await.inspect_err(warn).ok()).await.clone()
+        let warn = |cause: &String| {
+            tracing::warn!(issuer = issuer.name, cause, "cannot introspect a token")
+        };
+        let answer = self
+            .answers
+            .get_with(sha256(token).as_ref().into(), Arc::default);
+        answer
+            .get_or_init(async || request().await.inspect_err(warn).ok())
+            .await
+            .clone()
     }
 }

@@ -9,7 +9,9 @@ use crate::encoding::{base64, from_base64, sha256};
 const RSA: &[&str] = &["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"];
 
 pub(super) fn accepted() -> impl Iterator<Item = &'static str> {
-    ["ES256", "ES384", "ES512", "EdDSA", "Ed25519"].into_iter().chain(RSA.iter().copied())
+    ["ES256", "ES384", "ES512", "EdDSA", "Ed25519"]
+        .into_iter()
+        .chain(RSA.iter().copied())
 }
 
 /// RFC 7638.
@@ -21,7 +23,9 @@ pub(crate) fn thumbprint(jwk: &Value) -> Option<String> {
         _ => return None,
     };
     let mut text = crate::object::Object::default();
-    members.iter().try_for_each(|name| Some(_ = text.text(name, jwk.get(name)?.as_str()?)))?;
+    members
+        .iter()
+        .try_for_each(|name| Some(_ = text.text(name, jwk.get(name)?.as_str()?)))?;
     Some(base64(sha256(text.finish())))
 }
 
@@ -36,9 +40,13 @@ impl PartialEq for Jwk {
     fn eq(&self, other: &Self) -> bool {
         use jsonwebtoken::DecodingKeyKind::{RsaModulusExponent, SecretOrDer};
         let same_key = match (self.key.kind(), other.key.kind()) {
-            (RsaModulusExponent { n, e }, RsaModulusExponent { n: other_n, e: other_e }) => {
-                n == other_n && e == other_e
-            }
+            (
+                RsaModulusExponent { n, e },
+                RsaModulusExponent {
+                    n: other_n,
+                    e: other_e,
+                },
+            ) => n == other_n && e == other_e,
             (SecretOrDer(point), SecretOrDer(other)) => point == other,
             _ => false,
         };
@@ -68,19 +76,30 @@ impl Jwk {
                             .collect::<Vec<_>>(),
                     )
                 };
-                (RSA, DecodingKey::from_rsa_raw_components(&unsigned("n")?, &unsigned("e")?))
+                (
+                    RSA,
+                    DecodingKey::from_rsa_raw_components(&unsigned("n")?, &unsigned("e")?),
+                )
             }
             ("EC", Some("P-256")) => (&["ES256"], point()?),
             ("EC", Some("P-384")) => (&["ES384"], point()?),
             ("EC", Some("P-521")) => (&["ES512"], point()?),
-            ("OKP", Some("Ed25519")) => {
-                (&["EdDSA", "Ed25519"], DecodingKey::from_ed_components(number("x")?).ok()?)
-            }
+            ("OKP", Some("Ed25519")) => (
+                &["EdDSA", "Ed25519"],
+                DecodingKey::from_ed_components(number("x")?).ok()?,
+            ),
             _ => return None,
         };
-        let algorithms: Vec<_> =
-            algorithms.iter().copied().filter(|name| text("alg").is_none_or(|only| only == *name)).collect();
-        (!algorithms.is_empty()).then(|| Self { id: text("kid").map(str::to_owned), algorithms, key })
+        let algorithms: Vec<_> = algorithms
+            .iter()
+            .copied()
+            .filter(|name| text("alg").is_none_or(|only| only == *name))
+            .collect();
+        (!algorithms.is_empty()).then(|| Self {
+            id: text("kid").map(str::to_owned),
+            algorithms,
+            key,
+        })
     }
 
     pub(super) fn verifies(&self, algorithm: &str, message: &[u8], signature: &str) -> bool {
@@ -90,13 +109,16 @@ impl Jwk {
         match algorithm {
             _ if !self.algorithms.contains(&algorithm) => false,
             // jsonwebtoken lacks it, and Kubernetes and SPIRE can sign with it.
-            "ES512" => self.key.try_get_as_bytes().ok().zip(from_base64(signature)).is_some_and(
-                |(point, signature)| {
+            "ES512" => self
+                .key
+                .try_get_as_bytes()
+                .ok()
+                .zip(from_base64(signature))
+                .is_some_and(|(point, signature)| {
                     UnparsedPublicKey::new(&ECDSA_P521_SHA512_FIXED, point)
                         .verify(message, &signature)
                         .is_ok()
-                },
-            ),
+                }),
             "Ed25519" => check(jsonwebtoken::Algorithm::EdDSA),
             _ => algorithm.parse().is_ok_and(check),
         }
@@ -105,8 +127,12 @@ impl Jwk {
 
 /// The usable keys of a JWK Set. Each of the others is skipped alone.
 pub(crate) fn read_key_set(text: &[u8]) -> Result<Vec<Jwk>, String> {
-    let set: Value = serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text))
-        .map_err(|error| format!("the key set is not JSON: {error}"))?;
-    let keys = set.get("keys").and_then(Value::as_array).ok_or("the key set has no `keys` list")?;
+    let set: Value =
+        serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text))
+            .map_err(|error| format!("the key set is not JSON: {error}"))?;
+    let keys = set
+        .get("keys")
+        .and_then(Value::as_array)
+        .ok_or("the key set has no `keys` list")?;
     Ok(keys.iter().filter_map(Jwk::read).collect())
 }

@@ -55,13 +55,18 @@ impl KeySet {
             last_asked: Mutex::new(None),
             config,
         });
-        let earlier =
-            earlier.filter(|earlier| earlier.is_ready() && earlier.config.source == set.config.source);
-        let inherited = earlier.map(|earlier| earlier.keys().iter().map(|key| key.jwk.clone()).collect());
+        let earlier = earlier
+            .filter(|earlier| earlier.is_ready() && earlier.config.source == set.config.source);
+        let inherited =
+            earlier.map(|earlier| earlier.keys().iter().map(|key| key.jwk.clone()).collect());
         if let Some(keys) = set.config.file_keys.clone().or(inherited) {
             set.replace(keys);
         }
-        let first_wait = if from_file { set.config.refresh } else { Duration::ZERO };
+        let first_wait = if from_file {
+            set.config.refresh
+        } else {
+            Duration::ZERO
+        };
         tokio::spawn(keep_fresh(
             Arc::downgrade(&set),
             Fetcher::new(set.config.clone()),
@@ -100,9 +105,13 @@ impl KeySet {
         }
         let keep = |jwk| match old.iter().find(|key| key.jwk == jwk) {
             Some(known) => known.clone(),
-            None => Arc::new(Key { jwk, withdrawn: AtomicBool::new(false) }),
+            None => Arc::new(Key {
+                jwk,
+                withdrawn: AtomicBool::new(false),
+            }),
         };
-        self.keys.store(Arc::new(fresh.into_iter().map(keep).collect()));
+        self.keys
+            .store(Arc::new(fresh.into_iter().map(keep).collect()));
         self.ready.store(true, Ordering::Release);
     }
 }
@@ -132,8 +141,11 @@ async fn keep_fresh(
                 (wait, retry) = (set.config.refresh, FIRST_RETRY);
             }
             Err(cause) => {
-                let effect =
-                    if set.is_ready() { "the last good keys stay in use" } else { "its tokens get 503" };
+                let effect = if set.is_ready() {
+                    "the last good keys stay in use"
+                } else {
+                    "its tokens get 503"
+                };
                 tracing::warn!(issuer, cause, "cannot fetch the issuer's keys; {effect}");
                 (wait, retry) = (retry.min(set.config.refresh), (retry * 2).min(COOL_DOWN));
             }

@@ -24,12 +24,17 @@ impl Metadata {
     /// `prefix` is the path of `public_url`.
     pub(crate) fn new(origin: &str, prefix: &str, server: &ServerConfig) -> Self {
         let (path, resource) = (
-            format!("/.well-known/oauth-protected-resource{prefix}{}", server.path),
+            format!(
+                "/.well-known/oauth-protected-resource{prefix}{}",
+                server.path
+            ),
             format!("{origin}{prefix}{}", server.path),
         );
         let scopes = match &server.scopes_supported {
             Some(stated) => stated.iter().map(String::as_str).collect(),
-            None => Some(server.policy.scopes()).filter(|all| all.len() <= MAX_SCOPES).unwrap_or_default(),
+            None => Some(server.policy.scopes())
+                .filter(|all| all.len() <= MAX_SCOPES)
+                .unwrap_or_default(),
         };
         let mut document = Object::default();
         document
@@ -38,11 +43,17 @@ impl Metadata {
             .texts("authorization_servers", &server.issuers);
         document
             .texts("bearer_methods_supported", &["header"])
-            .texts("dpop_signing_alg_values_supported", &jwk::accepted().collect::<Vec<_>>());
+            .texts(
+                "dpop_signing_alg_values_supported",
+                &jwk::accepted().collect::<Vec<_>>(),
+            );
         if !scopes.is_empty() {
             document.texts(
                 "scopes_supported",
-                &scopes.iter().map(|scope| format!("{}{scope}", server.scope_prefix)).collect::<Vec<_>>(),
+                &scopes
+                    .iter()
+                    .map(|scope| format!("{}{scope}", server.scope_prefix))
+                    .collect::<Vec<_>>(),
             );
         }
         if server.requires_dpop {
@@ -60,26 +71,54 @@ impl Metadata {
     }
 
     pub(crate) fn challenge(&self, cause: Cause, used_dpop: bool) -> String {
-        let error = if cause == Cause::BadProof { "invalid_dpop_proof" } else { "invalid_token" };
-        let error = (cause != Cause::NoToken)
-            .then(|| format!(r#"error="{error}", error_description="{}""#, cause.wording().1));
+        let error = if cause == Cause::BadProof {
+            "invalid_dpop_proof"
+        } else {
+            "invalid_token"
+        };
+        let error = (cause != Cause::NoToken).then(|| {
+            format!(
+                r#"error="{error}", error_description="{}""#,
+                cause.wording().1
+            )
+        });
         self.header(error, &self.first_scopes, used_dpop)
     }
 
     pub(crate) fn step_up(&self, scopes: &[String], used_dpop: bool) -> String {
-        self.header(Some(r#"error="insufficient_scope""#.into()), scopes, used_dpop)
+        self.header(
+            Some(r#"error="insufficient_scope""#.into()),
+            scopes,
+            used_dpop,
+        )
     }
 
     fn header(&self, error: Option<String>, scopes: &[String], used_dpop: bool) -> String {
-        let scopes: Vec<_> = scopes.iter().map(|scope| format!("{}{scope}", self.scope_prefix)).collect();
-        let scope = (!scopes.is_empty()).then(|| format!(r#"scope="{}""#, scopes.join(" ")));
-        let algorithms = (used_dpop || self.requires_dpop)
-            .then(|| format!(r#"algs="{}""#, jwk::accepted().collect::<Vec<_>>().join(" ")));
-        let scheme = if algorithms.is_some() { "DPoP" } else { "Bearer" };
-        let parts: Vec<_> = [error, scope, Some(format!(r#"resource_metadata="{}""#, self.url)), algorithms]
-            .into_iter()
-            .flatten()
+        let scopes: Vec<_> = scopes
+            .iter()
+            .map(|scope| format!("{}{scope}", self.scope_prefix))
             .collect();
+        let scope = (!scopes.is_empty()).then(|| format!(r#"scope="{}""#, scopes.join(" ")));
+        let algorithms = (used_dpop || self.requires_dpop).then(|| {
+            format!(
+                r#"algs="{}""#,
+                jwk::accepted().collect::<Vec<_>>().join(" ")
+            )
+        });
+        let scheme = if algorithms.is_some() {
+            "DPoP"
+        } else {
+            "Bearer"
+        };
+        let parts: Vec<_> = [
+            error,
+            scope,
+            Some(format!(r#"resource_metadata="{}""#, self.url)),
+            algorithms,
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
         format!("{scheme} {}", parts.join(", "))
     }
 }

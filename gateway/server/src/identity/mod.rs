@@ -62,7 +62,8 @@ enum Evidence {
 
 impl Identity {
     pub(crate) fn is_valid(&self, now: Timestamp) -> bool {
-        now < self.expires && !matches!(&self.evidence, Evidence::Signature(key) if key.is_withdrawn())
+        now < self.expires
+            && !matches!(&self.evidence, Evidence::Signature(key) if key.is_withdrawn())
     }
 
     /// Whether it is time to ask the issuer again.
@@ -81,10 +82,14 @@ struct Acceptance {
 
 impl Acceptance {
     fn is_named_by(&self, audience: Option<Value<'_>>) -> bool {
-        let named = audience.into_iter().flat_map(|audience| audience.elements().chain([audience]));
-        named
-            .filter_map(Value::text)
-            .any(|named| self.audiences.iter().any(|ours| token::same_audience(ours, &named)))
+        let named = audience
+            .into_iter()
+            .flat_map(|audience| audience.elements().chain([audience]));
+        named.filter_map(Value::text).any(|named| {
+            self.audiences
+                .iter()
+                .any(|ours| token::same_audience(ours, &named))
+        })
     }
 }
 
@@ -108,12 +113,18 @@ impl Authenticator {
         limits: &Limits,
     ) -> Self {
         let introspector = match issuers.as_slice() {
-            [only] => {
-                only.config.introspection.as_ref().map(|config| Introspector::new(&only.config, config))
-            }
+            [only] => only
+                .config
+                .introspection
+                .as_ref()
+                .map(|config| Introspector::new(&only.config, config)),
             _ => None,
         };
-        let acceptance = Acceptance { audiences, clients: Vec::new(), takes_id_tokens: true };
+        let acceptance = Acceptance {
+            audiences,
+            clients: Vec::new(),
+            takes_id_tokens: true,
+        };
         Self {
             server: server.to_owned(),
             issuers,
@@ -126,15 +137,27 @@ impl Authenticator {
     }
 
     pub(crate) fn of_server(mut self, server: &ServerConfig) -> Self {
-        self.acceptance =
-            Acceptance { clients: server.clients.clone(), takes_id_tokens: false, ..self.acceptance };
-        Self { scope_prefix: server.scope_prefix.clone(), ..self }
+        self.acceptance = Acceptance {
+            clients: server.clients.clone(),
+            takes_id_tokens: false,
+            ..self.acceptance
+        };
+        Self {
+            scope_prefix: server.scope_prefix.clone(),
+            ..self
+        }
     }
 
     /// The one token in `headers`.
-    pub(crate) fn credentials<'h>(&self, headers: &'h HeaderMap) -> Result<(Scheme, &'h [u8]), Rejection> {
+    pub(crate) fn credentials<'h>(
+        &self,
+        headers: &'h HeaderMap,
+    ) -> Result<(Scheme, &'h [u8]), Rejection> {
         let mut values = headers.get_all(AUTHORIZATION).into_iter();
-        let value = values.next().map(http::HeaderValue::as_bytes).unwrap_or_default();
+        let value = values
+            .next()
+            .map(http::HeaderValue::as_bytes)
+            .unwrap_or_default();
         let after = |name: &[u8]| {
             value
                 .split_at_checked(name.len())
@@ -144,15 +167,22 @@ impl Authenticator {
         let found = after(b"bearer ")
             .map(|token| (Scheme::Bearer, token))
             .or_else(|| Some((Scheme::Dpop, after(b"dpop ")?)));
-        let (scheme, token) =
-            found.ok_or_else(|| Rejection::new(Cause::NoToken, "no `Authorization: Bearer` header came"))?;
+        let (scheme, token) = found.ok_or_else(|| {
+            Rejection::new(Cause::NoToken, "no `Authorization: Bearer` header came")
+        })?;
         if values.next().is_some() {
-            return Err(Rejection::new(Cause::Malformed, "`Authorization` came twice"));
+            return Err(Rejection::new(
+                Cause::Malformed,
+                "`Authorization` came twice",
+            ));
         }
         if token.len() > self.token_size {
             return Err(Rejection::new(
                 Cause::Malformed,
-                format!("the token is over limits.token_size ({} bytes)", self.token_size),
+                format!(
+                    "the token is over limits.token_size ({} bytes)",
+                    self.token_size
+                ),
             ));
         }
         Ok((scheme, token))
@@ -164,20 +194,28 @@ impl Authenticator {
 
     /// Whether a token, verified elsewhere, is also meant for this door.
     pub(crate) fn is_audience_of(&self, identity: &Identity) -> bool {
-        self.acceptance.is_named_by(identity.caller.claims.root().get("aud"))
+        self.acceptance
+            .is_named_by(identity.caller.claims.root().get("aud"))
     }
 
     /// Verifies a token afresh, which may mean waiting for its issuer.
     pub(crate) async fn verify(&self, text: &[u8]) -> Result<Arc<Identity>, Refusal> {
-        let (Accepted { caller, expires, binding }, evidence) =
-            match (&self.introspector, self.issuers.first()) {
-                (Some(introspector), Some(issuer))
-                    if (issuer.is_ready() && issuer.keys().is_empty()) || Token::split(text).is_none() =>
-                {
-                    self.introspect(introspector, &issuer.config, text).await?
-                }
-                _ => self.check_signature(text).await?,
-            };
+        let (
+            Accepted {
+                caller,
+                expires,
+                binding,
+            },
+            evidence,
+        ) = match (&self.introspector, self.issuers.first()) {
+            (Some(introspector), Some(issuer))
+                if (issuer.is_ready() && issuer.keys().is_empty())
+                    || Token::split(text).is_none() =>
+            {
+                self.introspect(introspector, &issuer.config, text).await?
+            }
+            _ => self.check_signature(text).await?,
+        };
         Ok(self.token_cache.keep(Identity {
             token: text.into(),
             owner: Owner::of(&self.server, &caller),
@@ -192,8 +230,10 @@ impl Authenticator {
     }
 
     fn accept(&self, claims: &Claims, issuer: &IssuerConfig) -> Result<Accepted, Rejection> {
-        let prefixed = (!self.scope_prefix.is_empty())
-            .then(|| ClaimNames { scope_prefix: self.scope_prefix.clone(), ..issuer.claims.clone() });
+        let prefixed = (!self.scope_prefix.is_empty()).then(|| ClaimNames {
+            scope_prefix: self.scope_prefix.clone(),
+            ..issuer.claims.clone()
+        });
         claims.accept(
             &issuer.name,
             prefixed.as_ref().unwrap_or(&issuer.claims),
@@ -216,9 +256,10 @@ impl Authenticator {
             verdict => verdict?,
         };
         match self.accept(&token.claims, &issuer.config)? {
-            Accepted { expires: None, .. } => {
-                Err(token.claims.reject(Cause::BadClaims, "the token has no `exp`").into())
-            }
+            Accepted { expires: None, .. } => Err(token
+                .claims
+                .reject(Cause::BadClaims, "the token has no `exp`")
+                .into()),
             accepted => Ok((accepted, Evidence::Signature(key))),
         }
     }
@@ -235,17 +276,32 @@ impl Authenticator {
             .map(|token| token.issuer(&self.issuers))
             .transpose()?;
         let token = str::from_utf8(text).ok().filter(|token| !token.is_empty());
-        let token = token.ok_or_else(|| Rejection::new(Cause::Malformed, "the token is not text"))?;
-        let (config, asked) = (issuer.introspection.as_ref().ok_or(Outage::Introspection)?, Timestamp::now());
-        let claims = introspector.ask(issuer, config, token).await.ok_or(Outage::Introspection)?;
+        let token =
+            token.ok_or_else(|| Rejection::new(Cause::Malformed, "the token is not text"))?;
+        let (config, asked) = (
+            issuer.introspection.as_ref().ok_or(Outage::Introspection)?,
+            Timestamp::now(),
+        );
+        let claims = introspector
+            .ask(issuer, config, token)
+            .await
+            .ok_or(Outage::Introspection)?;
         if claims.get("active").map(Value::raw) != Some("true") {
-            return Err(
-                Rejection::new(Cause::Inactive, "the issuer answered that the token is not active").into()
-            );
+            return Err(Rejection::new(
+                Cause::Inactive,
+                "the issuer answered that the token is not active",
+            )
+            .into());
         }
-        if claims.get("iss").is_some_and(|named| named.text().as_deref() != Some(&issuer.name)) {
+        if claims
+            .get("iss")
+            .is_some_and(|named| named.text().as_deref() != Some(&issuer.name))
+        {
             return Err(claims
-                .reject(Cause::UnknownIssuer, format!("expected `iss` to be {}", issuer.name))
+                .reject(
+                    Cause::UnknownIssuer,
+                    format!("expected `iss` to be {}", issuer.name),
+                )
                 .into());
         }
         let accepted = self.accept(&claims, issuer)?;
@@ -254,7 +310,10 @@ impl Authenticator {
             let detail = "expected the issuer's answer to have `aud` or `token_type`";
             return Err(claims.reject(Cause::NotAccessToken, detail).into());
         }
-        Ok((accepted, Evidence::Introspection(asked.checked_add(config.cache).unwrap_or(asked))))
+        Ok((
+            accepted,
+            Evidence::Introspection(asked.checked_add(config.cache).unwrap_or(asked)),
+        ))
     }
 
     pub(crate) fn sweep(&self, now: Timestamp) {

@@ -36,11 +36,19 @@ impl Binding {
     /// `None` for a kind of binding that cannot be checked here. Other members beside a known one,
     /// such as Keycloak's `kc-jkt-type`, are ignored (RFC 7800, 3.1).
     pub(super) fn read(claim: Option<Value<'_>>) -> Option<Self> {
-        let Some(claim) = claim else { return Some(Self::default()) };
-        let text =
-            |name| claim.get(name).map(|value| value.text().unwrap_or(value.raw().into()).into_owned());
-        Some(Self { key: text("jkt"), certificate: text("x5t#S256") })
-            .filter(|found| *found != Self::default())
+        let Some(claim) = claim else {
+            return Some(Self::default());
+        };
+        let text = |name| {
+            claim
+                .get(name)
+                .map(|value| value.text().unwrap_or(value.raw().into()).into_owned())
+        };
+        Some(Self {
+            key: text("jkt"),
+            certificate: text("x5t#S256"),
+        })
+        .filter(|found| *found != Self::default())
     }
 
     pub(super) fn has_key(&self) -> bool {
@@ -74,33 +82,48 @@ impl Identity {
         now: Timestamp,
     ) -> Result<Option<Vec<Step>>, Rejection> {
         let Binding { key, certificate } = &self.binding;
-        if let Some(bound) = certificate.as_deref().filter(|bound| Some(*bound) != request.certificate) {
+        if let Some(bound) = certificate
+            .as_deref()
+            .filter(|bound| Some(*bound) != request.certificate)
+        {
             let (bound, came) = (truncated(bound), request.certificate.unwrap_or("none"));
             let detail = format!("expected the client certificate {bound}, and {came} came");
             return Err(self.reject(Cause::Bound, detail));
         }
         match (request.scheme, key) {
             (Scheme::Bearer, None) if !request.requires_dpop => Ok(None),
-            (Scheme::Bearer, Some(_)) => {
-                Err(self.reject(Cause::Bound, "the token is bound to a key, and came as a bearer token"))
-            }
-            (_, None) => {
-                Err(self.reject(Cause::Unbound, "expected a DPoP token, and one with no `cnf.jkt` came"))
-            }
+            (Scheme::Bearer, Some(_)) => Err(self.reject(
+                Cause::Bound,
+                "the token is bound to a key, and came as a bearer token",
+            )),
+            (_, None) => Err(self.reject(
+                Cause::Unbound,
+                "expected a DPoP token, and one with no `cnf.jkt` came",
+            )),
             (Scheme::Dpop, Some(key)) => {
-                let (signer, id) =
-                    self.check_proof(request, now).map_err(|detail| self.reject(Cause::BadProof, detail))?;
+                let (signer, id) = self
+                    .check_proof(request, now)
+                    .map_err(|detail| self.reject(Cause::BadProof, detail))?;
                 // The proof is sound, so the client needs another token (RFC 9449, 7.1).
                 if signer != *key {
-                    let detail = format!("expected a proof by the key {}, and {signer} came", truncated(key));
+                    let detail = format!(
+                        "expected a proof by the key {}, and {signer} came",
+                        truncated(key)
+                    );
                     return Err(self.reject(Cause::Bound, detail));
                 }
                 // Kept for longer than any replica's clock could still find the proof young.
-                let (name, expires) =
-                    (base64(sha256(format!("{key} {id}"))), store::after(MAX_PROOF_AGE * 2));
+                let (name, expires) = (
+                    base64(sha256(format!("{key} {id}"))),
+                    store::after(MAX_PROOF_AGE * 2),
+                );
                 Ok(Some(vec![
                     Action::Expect(None).at(USED_PROOFS, &name),
-                    Action::Put { value: String::new(), expires }.at(USED_PROOFS, name),
+                    Action::Put {
+                        value: String::new(),
+                        expires,
+                    }
+                    .at(USED_PROOFS, name),
                 ]))
             }
         }
@@ -111,7 +134,11 @@ impl Identity {
     }
 
     /// Returns the thumbprint of the proof's key, and its `jti`.
-    fn check_proof(&self, request: &Presentation<'_>, now: Timestamp) -> Result<(String, String), String> {
+    fn check_proof(
+        &self,
+        request: &Presentation<'_>,
+        now: Timestamp,
+    ) -> Result<(String, String), String> {
         let headers = request.headers.get_all(&DPOP);
         let text = match (headers.iter().next(), headers.iter().count()) {
             (Some(text), 1) if text.len() <= MAX_PROOF_BYTES => text,
@@ -120,10 +147,21 @@ impl Identity {
         };
         let proof = Token::parse(text.as_bytes(), &["dpop+jwt"])
             .map_err(|rejection| format!("the proof: {}", rejection.detail))?;
-        let claim = |name| proof.claims.get(name).and_then(Value::text).unwrap_or_default();
+        let claim = |name| {
+            proof
+                .claims
+                .get(name)
+                .and_then(Value::text)
+                .unwrap_or_default()
+        };
         let expect = |holds: bool, name: &str, wanted: &str| {
             let came = || proof.claims.get(name).map_or("none".into(), shown);
-            let detail = || format!("expected the proof's `{name}` to be {wanted}, and {} came", came());
+            let detail = || {
+                format!(
+                    "expected the proof's `{name}` to be {wanted}, and {} came",
+                    came()
+                )
+            };
             if holds { Ok(()) } else { Err(detail()) }
         };
         let is_ours = |url: Url| same_audience(request.url, &url[..Position::AfterPath]);
@@ -131,17 +169,34 @@ impl Identity {
             (-CLOCK_SKEW.as_secs_f64()..=MAX_PROOF_AGE.as_secs_f64())
                 .contains(&(now.as_second() as f64 - made))
         };
-        let made = proof.claims.get("iat").and_then(|time| time.raw().parse().ok());
-        proof.header("typ").ok_or("the proof: expected `typ` to be dpop+jwt")?;
-        expect(claim("htm") == request.method.as_str(), "htm", request.method.as_str())?;
-        expect(Url::parse(&claim("htu")).is_ok_and(is_ours), "htu", request.url)?;
+        let made = proof
+            .claims
+            .get("iat")
+            .and_then(|time| time.raw().parse().ok());
+        proof
+            .header("typ")
+            .ok_or("the proof: expected `typ` to be dpop+jwt")?;
+        expect(
+            claim("htm") == request.method.as_str(),
+            "htm",
+            request.method.as_str(),
+        )?;
+        expect(
+            Url::parse(&claim("htu")).is_ok_and(is_ours),
+            "htu",
+            request.url,
+        )?;
         expect(made.is_some_and(is_recent), "iat", "in the last minute")?;
         expect(!claim("jti").is_empty(), "jti", "text")?;
         // What came is not shown, since a careless client might put the token itself here.
         if claim("ath") != base64(sha256(&self.token)) {
             return Err("the proof's `ath` is not this token's hash".into());
         }
-        let jwk = proof.header.root().get("jwk").and_then(|jwk| serde_json::from_str(jwk.raw()).ok());
+        let jwk = proof
+            .header
+            .root()
+            .get("jwk")
+            .and_then(|jwk| serde_json::from_str(jwk.raw()).ok());
         let (signer, key) = jwk
             .filter(|jwk: &serde_json::Value| jwk.get("d").is_none())
             .and_then(|jwk| thumbprint(&jwk).zip(Jwk::read(&jwk)))

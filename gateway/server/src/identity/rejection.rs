@@ -28,21 +28,43 @@ impl Cause {
         match self {
             Self::NoToken => ("no_token", "This server needs a bearer token."),
             Self::Malformed => ("malformed_token", "The token is not a well-formed JWT."),
-            Self::Algorithm => ("algorithm", "The token's signature algorithm is not accepted."),
+            Self::Algorithm => (
+                "algorithm",
+                "The token's signature algorithm is not accepted.",
+            ),
             Self::NotAccessToken => ("not_access_token", "The token is not an access token."),
-            Self::UnknownIssuer => ("unknown_issuer", "This server does not trust the token's issuer."),
-            Self::UnknownKey => ("unknown_key", "The token's key is not among its issuer's keys."),
+            Self::UnknownIssuer => (
+                "unknown_issuer",
+                "This server does not trust the token's issuer.",
+            ),
+            Self::UnknownKey => (
+                "unknown_key",
+                "The token's key is not among its issuer's keys.",
+            ),
             Self::BadSignature => ("bad_signature", "The token's signature is not valid."),
             Self::Expired => ("expired", "The token has expired."),
             Self::NotYetValid => ("not_yet_valid", "The token is not valid yet."),
-            Self::WrongAudience => ("wrong_audience", "The token was not issued for this server."),
-            Self::BadClaims => ("bad_claims", "The token lacks a claim that this server needs."),
-            Self::Unbound => ("unbound_token", "This call needs a DPoP token and its proof."),
-            Self::BadProof => ("bad_proof", "The DPoP proof is not valid, or was used before."),
+            Self::WrongAudience => (
+                "wrong_audience",
+                "The token was not issued for this server.",
+            ),
+            Self::BadClaims => (
+                "bad_claims",
+                "The token lacks a claim that this server needs.",
+            ),
+            Self::Unbound => (
+                "unbound_token",
+                "This call needs a DPoP token and its proof.",
+            ),
+            Self::BadProof => (
+                "bad_proof",
+                "The DPoP proof is not valid, or was used before.",
+            ),
             Self::Inactive => ("inactive", "The token's issuer says that it is not active."),
-            Self::Bound => {
-                ("bound_token", "The token is bound to a key or certificate that this request does not show.")
-            }
+            Self::Bound => (
+                "bound_token",
+                "The token is bound to a key or certificate that this request does not show.",
+            ),
         }
     }
 }
@@ -58,11 +80,31 @@ pub(crate) struct Rejection {
 
 impl Rejection {
     pub(crate) fn new(cause: Cause, detail: impl Into<String>) -> Self {
-        Self { cause, detail: detail.into(), unverified: Vec::new() }
+        Self {
+            cause,
+            detail: detail.into(),
+            unverified: Vec::new(),
+        }
     }
 
     pub(super) fn of_token(self, claims: Value<'_>) -> Self {
-        let names = ["iss", "aud", "sub", "client_id", "azp", "cid", "appid", "exp", "nbf"].into_iter();
-        Self { unverified: names.filter_map(|name| Some((name, shown(claims.get(name)?)))).collect(), ..self }
+        let names = [
+            "iss",
+            "aud",
+            "sub",
+            "client_id",
+            "azp",
+            "cid",
+            "appid",
+            "exp",
+            "nbf",
+        ]
+        .into_iter();
+        Self {
+            unverified: names
+                .filter_map(|name| Some((name, shown(claims.get(name)?))))
+                .collect(),
+            ..self
+        }
     }
 }

@@ -14,8 +14,13 @@ use crate::encoding::from_base64;
 
 /// How far ahead of ours an issuer's clock may run. Expiry gets no such grace.
 pub(super) const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(10);
-pub(super) const ACCESS_TOKEN_TYPES: &[&str] =
-    &["at+jwt", "JWT", "JOSE", "application/at+jwt", "application/jwt"];
+pub(super) const ACCESS_TOKEN_TYPES: &[&str] = &[
+    "at+jwt",
+    "JWT",
+    "JOSE",
+    "application/at+jwt",
+    "application/jwt",
+];
 
 pub(super) struct Token<'a> {
     signed: &'a str,
@@ -41,16 +46,34 @@ impl<'a> Token<'a> {
     pub(super) fn parse(text: &'a [u8], types: &[&str]) -> Result<Self, Rejection> {
         let token = Self::split(text).ok_or_else(|| {
             let dots = text.iter().filter(|byte| **byte == b'.').count();
-            let detail = format!("expected a signed JWT, and {} bytes with {dots} dots came", text.len());
+            let detail = format!(
+                "expected a signed JWT, and {} bytes with {dots} dots came",
+                text.len()
+            );
             Rejection::new(Cause::Malformed, detail)
         })?;
-        let kind = token.header.root().get("typ").map(|kind| kind.text().unwrap_or_default());
-        if !token.header("alg").is_some_and(|algorithm| jwk::accepted().any(|known| known == algorithm)) {
-            Err(token.reject(Cause::Algorithm, "expected an RSA, PSS, EC or EdDSA signature"))
+        let kind = token
+            .header
+            .root()
+            .get("typ")
+            .map(|kind| kind.text().unwrap_or_default());
+        if !token
+            .header("alg")
+            .is_some_and(|algorithm| jwk::accepted().any(|known| known == algorithm))
+        {
+            Err(token.reject(
+                Cause::Algorithm,
+                "expected an RSA, PSS, EC or EdDSA signature",
+            ))
         } else if token.header.root().get("crit").is_some() {
             Err(token.reject(Cause::Malformed, "the header has `crit`"))
-        } else if kind.is_some_and(|kind| !types.iter().any(|known| known.eq_ignore_ascii_case(&kind))) {
-            Err(token.reject(Cause::NotAccessToken, format!("expected `typ` to be {}", types.join(" or "))))
+        } else if kind
+            .is_some_and(|kind| !types.iter().any(|known| known.eq_ignore_ascii_case(&kind)))
+        {
+            Err(token.reject(
+                Cause::NotAccessToken,
+                format!("expected `typ` to be {}", types.join(" or ")),
+            ))
         } else {
             Ok(token)
         }
@@ -75,8 +98,10 @@ impl<'a> Token<'a> {
         // A SPIFFE token need not name an issuer: its subject names the trust domain.
         let is_subject_of = |domain: &str| {
             domain.starts_with("spiffe://")
-                && text("sub")
-                    .is_some_and(|id| id.strip_prefix(domain).is_some_and(|path| path.starts_with('/')))
+                && text("sub").is_some_and(|id| {
+                    id.strip_prefix(domain)
+                        .is_some_and(|path| path.starts_with('/'))
+                })
         };
         let is_from = |name: &str| {
             if self.claims.get("iss").is_some() {
@@ -85,28 +110,48 @@ impl<'a> Token<'a> {
                 is_subject_of(name)
             }
         };
-        trusted.iter().find(|issuer| is_from(&issuer.config.name)).map(Arc::as_ref).ok_or_else(|| {
-            let names: Vec<_> = trusted.iter().map(|issuer| issuer.config.name.as_str()).collect();
-            self.reject(Cause::UnknownIssuer, format!("expected `iss` to be {}", names.join(" or ")))
-        })
+        trusted
+            .iter()
+            .find(|issuer| is_from(&issuer.config.name))
+            .map(Arc::as_ref)
+            .ok_or_else(|| {
+                let names: Vec<_> = trusted
+                    .iter()
+                    .map(|issuer| issuer.config.name.as_str())
+                    .collect();
+                self.reject(
+                    Cause::UnknownIssuer,
+                    format!("expected `iss` to be {}", names.join(" or ")),
+                )
+            })
     }
 
     pub(super) fn is_signed_by(&self, key: &Jwk) -> bool {
-        key.verifies(&self.header("alg").unwrap_or_default(), self.signed.as_bytes(), self.signature)
+        key.verifies(
+            &self.header("alg").unwrap_or_default(),
+            self.signed.as_bytes(),
+            self.signature,
+        )
     }
 
     pub(super) fn signed_by(&self, issuer: &KeySet) -> Result<Arc<Key>, Rejection> {
         let (id, keys) = (self.header("kid"), issuer.keys());
         let named = || {
-            keys.iter()
-                .filter(|key| id.is_none() || key.jwk.id.is_none() || key.jwk.id.as_deref() == id.as_deref())
+            keys.iter().filter(|key| {
+                id.is_none() || key.jwk.id.is_none() || key.jwk.id.as_deref() == id.as_deref()
+            })
         };
         match named().find(|key| self.is_signed_by(&key.jwk)) {
             Some(key) => Ok(key.clone()),
-            None if id.is_some() && named().any(|key| key.jwk.id.is_some()) => Err(self
-                .reject(Cause::BadSignature, "the issuer's key with this `kid` did not make this signature")),
+            None if id.is_some() && named().any(|key| key.jwk.id.is_some()) => Err(self.reject(
+                Cause::BadSignature,
+                "the issuer's key with this `kid` did not make this signature",
+            )),
             None => {
-                let ids: Vec<_> = keys.iter().filter_map(|key| key.jwk.id.as_deref()).collect();
+                let ids: Vec<_> = keys
+                    .iter()
+                    .filter_map(|key| key.jwk.id.as_deref())
+                    .collect();
                 let detail = format!(
                     "expected a signature by one of the issuer's keys: [{}]",
                     truncated(&ids.join(", "))
@@ -122,7 +167,11 @@ pub(super) fn same_audience(ours: &str, named: &str) -> bool {
     fn parts(url: &str) -> Option<(&str, &str)> {
         let rest = url.strip_suffix('/').unwrap_or(url);
         let start = rest.find("://")? + 3;
-        rest.split_at_checked(rest.get(start..)?.find('/').map_or(rest.len(), |at| start + at))
+        rest.split_at_checked(
+            rest.get(start..)?
+                .find('/')
+                .map_or(rest.len(), |at| start + at),
+        )
     }
     match parts(ours).zip(parts(named)) {
         Some(((origin, path), (named_origin, named_path))) => {

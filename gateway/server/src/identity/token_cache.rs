@@ -36,22 +36,32 @@ pub(super) struct TokenCache {
 
 impl TokenCache {
     pub(super) fn new(limits: &Limits) -> Self {
-        let (bytes, hasher, lifecycle) =
-            (limits.token_cache as u64, RandomState::default(), DefaultLifecycle::default());
+        let (bytes, hasher, lifecycle) = (
+            limits.token_cache as u64,
+            RandomState::default(),
+            DefaultLifecycle::default(),
+        );
         // This count decides only how many shards there are, and each must have room for the largest token.
         let count = (bytes / footprint(limits.token_size)) as usize + 1;
         let identities = Cache::with(count, bytes, Footprint, hasher, lifecycle);
-        Self { identities, latest: Mutex::default() }
+        Self {
+            identities,
+            latest: Mutex::default(),
+        }
     }
 
     pub(super) fn get(&self, token: &[u8], now: Timestamp) -> Option<Arc<Identity>> {
-        self.identities.get(token).filter(|identity| identity.is_valid(now) && !identity.is_stale(now))
+        self.identities
+            .get(token)
+            .filter(|identity| identity.is_valid(now) && !identity.is_stale(now))
     }
 
     /// Requests that verify one token at once, or introspect it again, share one upstream credential.
     pub(super) fn keep(&self, mut identity: Identity) -> Arc<Identity> {
         let mut latest = self.latest.lock();
-        latest.upgrade().inspect(|latest| identity.caller.share_with(&latest.caller));
+        latest
+            .upgrade()
+            .inspect(|latest| identity.caller.share_with(&latest.caller));
         if let Some(earlier) = self.identities.peek(&identity.token)
             && earlier.caller.claims.root().raw() == identity.caller.claims.root().raw()
         {
@@ -59,12 +69,14 @@ impl TokenCache {
         }
         let identity = Arc::new(identity);
         *latest = Arc::downgrade(&identity);
-        self.identities.insert(identity.token.clone(), identity.clone());
+        self.identities
+            .insert(identity.token.clone(), identity.clone());
         identity
     }
 
     pub(super) fn sweep(&self, now: Timestamp) {
         let long_ago = now.checked_sub(STALE_KEPT).unwrap_or(now);
-        self.identities.retain(|_, identity| identity.is_valid(now) && !identity.is_stale(long_ago));
+        self.identities
+            .retain(|_, identity| identity.is_valid(now) && !identity.is_stale(long_ago));
     }
 }

@@ -47,11 +47,17 @@ impl KeysFile {
         let text = fs::read(path).map_err(|error| KeysError::Read(path.into(), error))?;
         // Serde's own message might quote a secret.
         let file: Self = serde_json::from_slice(&text).map_err(|error| {
-            KeysError::Damaged(path.into(), format!("unexpected JSON on line {}", error.line()))
+            KeysError::Damaged(
+                path.into(),
+                format!("unexpected JSON on line {}", error.line()),
+            )
         })?;
         match file.version {
             FORMAT => Ok(file),
-            other => Err(KeysError::Damaged(path.into(), format!("it has format {other}"))),
+            other => Err(KeysError::Damaged(
+                path.into(),
+                format!("it has format {other}"),
+            )),
         }
     }
 
@@ -59,8 +65,14 @@ impl KeysFile {
         let mut secret = [0; 32];
         aws_lc_rs::rand::fill(&mut secret).ok()?;
         let audit = base64(Ed25519KeyPair::generate().ok()?.to_pkcs8v1().ok()?);
-        let mut file = Self { version: FORMAT, secret: base64(secret), audit, signing: Vec::new() };
-        file.add_signing_key("ES256", Timestamp::now()).map(|_| file)
+        let mut file = Self {
+            version: FORMAT,
+            secret: base64(secret),
+            audit,
+            signing: Vec::new(),
+        };
+        file.add_signing_key("ES256", Timestamp::now())
+            .map(|_| file)
     }
 
     /// The file appears whole or not at all. A new one is readable by its owner only.
@@ -83,7 +95,10 @@ impl KeysFile {
     /// Never replaces a file, so of two replicas that race, one wins.
     pub(super) fn create(path: &Path) -> Result<(), KeysError> {
         let create = || {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder_of(path))?;
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder_of(path))?;
             Self::generate().ok_or_else(no_key)?.write(path, None)
         };
         if path.symlink_metadata().is_ok() {
@@ -108,18 +123,24 @@ impl KeysFile {
         change: impl FnOnce(&mut Self) -> Option<T>,
     ) -> Result<T, KeysError> {
         let unwritable = |error| KeysError::Write(path.into(), error);
-        let real = path.canonicalize().map_err(|error| KeysError::Read(path.into(), error))?;
+        let real = path
+            .canonicalize()
+            .map_err(|error| KeysError::Read(path.into(), error))?;
         let folder = fs::File::open(folder_of(&real)).map_err(unwritable)?;
         folder.lock().map_err(unwritable)?;
         let mut file = Self::read(&real)?;
         let changed = change(&mut file).ok_or_else(no_key).map_err(unwritable)?;
-        real.metadata().and_then(|old| file.write(&real, Some(&old))).map_err(unwritable)?;
+        real.metadata()
+            .and_then(|old| file.write(&real, Some(&old)))
+            .map_err(unwritable)?;
         Ok(changed)
     }
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 fn no_key() -> io::Error {

@@ -83,6 +83,10 @@ impl Keys {
     /// A stand-in for `value`: always the same one, and of no use without this gateway's keys.
     pub fn pseudonym(&self, value: &str) -> String {
         let tag = hmac::sign(&self.pseudonyms, value.as_bytes());
-        base64(tag.as_ref().get(..Self::PSEUDONYM_BYTES).unwrap_or_default())
+        base64(
+            tag.as_ref()
+                .get(..Self::PSEUDONYM_BYTES)
+                .unwrap_or_default(),
+        )
     }
 }

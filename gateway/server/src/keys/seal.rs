@@ -14,8 +14,19 @@ pub(crate) struct Owner(pub(crate) [u8; 32]);
 
 impl Owner {
     pub(crate) fn of(server: &str, caller: &Caller) -> Self {
-        let name = serde_json::json!([server, *caller.issuer, caller.user, caller.client, caller.agent]);
-        Self(sha256(name.to_string()).as_ref().try_into().unwrap_or_default())
+        let name = serde_json::json!([
+            server,
+            *caller.issuer,
+            caller.user,
+            caller.client,
+            caller.agent
+        ]);
+        Self(
+            sha256(name.to_string())
+                .as_ref()
+                .try_into()
+                .unwrap_or_default(),
+        )
     }
 }
 
@@ -35,7 +46,10 @@ pub(crate) struct Sealer(LessSafeKey);
 
 impl Sealer {
     pub(super) fn new(key: &[u8]) -> Option<Self> {
-        UnboundKey::new(&AES_256_GCM_SIV, key).ok().map(LessSafeKey::new).map(Self)
+        UnboundKey::new(&AES_256_GCM_SIV, key)
+            .ok()
+            .map(LessSafeKey::new)
+            .map(Self)
     }
 
     /// The same id must always seal to the same text. GCM-SIV is made to bear a repeated nonce.
@@ -45,7 +59,9 @@ impl Sealer {
 
     pub(crate) fn seal(&self, kind: Sealed, owner: &Owner, plain: &[u8]) -> Option<String> {
         let mut bytes = plain.to_vec();
-        self.0.seal_in_place_append_tag(Self::nonce(kind), Aad::from(owner.0), &mut bytes).ok()?;
+        self.0
+            .seal_in_place_append_tag(Self::nonce(kind), Aad::from(owner.0), &mut bytes)
+            .ok()?;
         let mut sealed = FORMAT.to_owned();
         push_base64(&mut sealed, bytes);
         Some(sealed)
@@ -58,7 +74,11 @@ impl Sealer {
 
     pub(crate) fn open(&self, kind: Sealed, owner: &Owner, sealed: &[u8]) -> Option<Vec<u8>> {
         let mut bytes = from_base64(sealed.strip_prefix(FORMAT.as_bytes())?)?;
-        let length = self.0.open_in_place(Self::nonce(kind), Aad::from(owner.0), &mut bytes).ok()?.len();
+        let length = self
+            .0
+            .open_in_place(Self::nonce(kind), Aad::from(owner.0), &mut bytes)
+            .ok()?
+            .len();
         bytes.truncate(length);
         Some(bytes)
     }

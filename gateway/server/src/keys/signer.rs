@@ -49,26 +49,48 @@ pub struct Signer {
 impl Signer {
     /// A new ES256 key, as PEM.
     pub fn generate_pem() -> Option<String> {
-        let text = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, Self::generate("ES256")?);
-        let lines: Vec<_> = text.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
-        Some(format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", lines.join("\n")))
+        let text =
+            base64::Engine::encode(&base64::prelude::BASE64_STANDARD, Self::generate("ES256")?);
+        let lines: Vec<_> = text
+            .as_bytes()
+            .chunks(64)
+            .map(String::from_utf8_lossy)
+            .collect();
+        Some(format!(
+            "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n",
+            lines.join("\n")
+        ))
     }
 
     /// A new key, as PKCS #8.
     pub(crate) fn generate(algorithm: &str) -> Option<Vec<u8>> {
         Some(match scheme(algorithm)? {
-            Scheme::Ec(curve, _) => EcdsaKeyPair::generate(curve).ok()?.to_pkcs8v1().ok()?.as_ref().to_vec(),
-            Scheme::Rsa(_) => AsDer::<Pkcs8V1Der<'_>>::as_der(&RsaKeyPair::generate(KeySize::Rsa2048).ok()?)
+            Scheme::Ec(curve, _) => EcdsaKeyPair::generate(curve)
+                .ok()?
+                .to_pkcs8v1()
                 .ok()?
                 .as_ref()
                 .to_vec(),
-            Scheme::Ed => Ed25519KeyPair::generate().ok()?.to_pkcs8v1().ok()?.as_ref().to_vec(),
+            Scheme::Rsa(_) => {
+                AsDer::<Pkcs8V1Der<'_>>::as_der(&RsaKeyPair::generate(KeySize::Rsa2048).ok()?)
+                    .ok()?
+                    .as_ref()
+                    .to_vec()
+            }
+            Scheme::Ed => Ed25519KeyPair::generate()
+                .ok()?
+                .to_pkcs8v1()
+                .ok()?
+                .as_ref()
+                .to_vec(),
         })
     }
 
     pub(crate) fn from_pem(text: &[u8], algorithm: Option<&str>, id: Option<&str>) -> Option<Self> {
         let key = PrivateKeyDer::from_pem_slice(text).ok()?;
-        let mut candidates = ALGORITHMS.into_iter().filter(|name| algorithm.is_none_or(|only| only == *name));
+        let mut candidates = ALGORITHMS
+            .into_iter()
+            .filter(|name| algorithm.is_none_or(|only| only == *name));
         candidates.find_map(|algorithm| Self::from_der(key.secret_der(), algorithm, id))
     }
 
@@ -83,9 +105,15 @@ impl Signer {
                 (Pair::Ec(pair), jwk)
             }
             Scheme::Rsa(padding) => {
-                let pair = RsaKeyPair::from_pkcs8(der).or_else(|_| RsaKeyPair::from_der(der)).ok()?;
-                let PublicKeyComponents { n, e } = PublicKeyComponents::<Vec<u8>>::from(pair.public_key());
-                (Pair::Rsa(pair, padding), json!({ "kty": "RSA", "n": base64(n), "e": base64(e) }))
+                let pair = RsaKeyPair::from_pkcs8(der)
+                    .or_else(|_| RsaKeyPair::from_der(der))
+                    .ok()?;
+                let PublicKeyComponents { n, e } =
+                    PublicKeyComponents::<Vec<u8>>::from(pair.public_key());
+                (
+                    Pair::Rsa(pair, padding),
+                    json!({ "kty": "RSA", "n": base64(n), "e": base64(e) }),
+                )
             }
             Scheme::Ed => {
                 let pair = Ed25519KeyPair::from_pkcs8(der).ok()?;
@@ -98,7 +126,12 @@ impl Signer {
             [("kid", id.as_str()), ("alg", algorithm), ("use", "sig")]
                 .map(|(key, text)| (key.to_owned(), text.into())),
         );
-        Some(Self { pair, algorithm: algorithm.to_owned(), id, jwk })
+        Some(Self {
+            pair,
+            algorithm: algorithm.to_owned(),
+            id,
+            jwk,
+        })
     }
 
     /// `kind` is the header's `typ`.
@@ -113,11 +146,21 @@ impl Signer {
         token.push('.');
         push_base64(&mut token, claims);
         let signature = match &self.pair {
-            Pair::Ec(pair) => pair.sign(&SystemRandom::new(), token.as_bytes()).ok()?.as_ref().to_vec(),
+            Pair::Ec(pair) => pair
+                .sign(&SystemRandom::new(), token.as_bytes())
+                .ok()?
+                .as_ref()
+                .to_vec(),
             Pair::Ed(pair) => pair.try_sign(token.as_bytes()).ok()?.as_ref().to_vec(),
             Pair::Rsa(pair, padding) => {
                 let mut signature = vec![0; pair.public_modulus_len()];
-                pair.sign(*padding, &SystemRandom::new(), token.as_bytes(), &mut signature).ok()?;
+                pair.sign(
+                    *padding,
+                    &SystemRandom::new(),
+                    token.as_bytes(),
+                    &mut signature,
+                )
+                .ok()?;
                 signature
             }
         };

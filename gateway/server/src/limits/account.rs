@@ -41,7 +41,12 @@ pub(crate) fn is_claim(part: &str) -> bool {
 
 impl Account {
     /// `key` has each value in clear.
-    pub(super) fn new(server: &str, budget: &str, mut key: Vec<(String, String)>, keys: &Keys) -> Self {
+    pub(super) fn new(
+        server: &str,
+        budget: &str,
+        mut key: Vec<(String, String)>,
+        keys: &Keys,
+    ) -> Self {
         let mut hides_claims = false;
         for (_, value) in key.iter_mut().filter(|(part, _)| is_claim(part)) {
             *value = Self::pseudonym(keys, value);
@@ -49,7 +54,12 @@ impl Account {
         }
         // Reordering `per` must not refill a budget.
         key.sort();
-        Self { server: server.to_owned(), budget: budget.to_owned(), key, hides_claims }
+        Self {
+            server: server.to_owned(),
+            budget: budget.to_owned(),
+            key,
+            hides_claims,
+        }
     }
 
     /// As the audit trail's table shows it.
@@ -74,7 +84,11 @@ impl Account {
 
     /// The step that keeps the account among those in use.
     pub(super) fn listing(&self, revealed: &BTreeMap<&str, &str>, expires: i64) -> Step {
-        let value = if revealed.is_empty() { String::new() } else { serde_json::json!(revealed).to_string() };
+        let value = if revealed.is_empty() {
+            String::new()
+        } else {
+            serde_json::json!(revealed).to_string()
+        };
         Action::Keep { value, expires }.at(ACCOUNTS, self.name())
     }
 
@@ -86,7 +100,10 @@ impl Account {
         let page = store.page(ACCOUNTS, start).await?;
         let accounts = page.entries.iter().filter_map(|(name, revealed)| {
             let account = serde_json::from_str(name).ok()?;
-            Some(ListedAccount { account, revealed: serde_json::from_str(revealed).unwrap_or_default() })
+            Some(ListedAccount {
+                account,
+                revealed: serde_json::from_str(revealed).unwrap_or_default(),
+            })
         });
         Ok((accounts.collect(), page.next))
     }
@@ -105,7 +122,10 @@ impl Account {
     }
 
     pub(crate) fn reset(&self) -> [Step; 2] {
-        [Action::Clear.at(self.space(), ""), Action::Delete.at(ACCOUNTS, self.name())]
+        [
+            Action::Clear.at(self.space(), ""),
+            Action::Delete.at(ACCOUNTS, self.name()),
+        ]
     }
 
     /// Moves what was spent to the account with pseudonyms. Returns false if it changed meanwhile.
@@ -116,9 +136,22 @@ impl Account {
         for (slice, spent) in slices {
             let (amount, expires) = (stored_amount(&spent), slice.parse().unwrap_or(store::NEVER));
             steps.push(Action::Expect(Some(spent)).at(self.space(), &slice));
-            steps.push(Action::Spend { amount, max: Amount(u128::MAX), expires }.at(hidden.space(), slice));
+            steps.push(
+                Action::Spend {
+                    amount,
+                    max: Amount(u128::MAX),
+                    expires,
+                }
+                .at(hidden.space(), slice),
+            );
             let keys_space = Self::keys_space(&self.server, &self.budget);
-            steps.push(Action::Keep { value: String::new(), expires }.at(keys_space, keys.pseudonym("")));
+            steps.push(
+                Action::Keep {
+                    value: String::new(),
+                    expires,
+                }
+                .at(keys_space, keys.pseudonym("")),
+            );
             steps.push(hidden.listing(&BTreeMap::new(), expires));
         }
         steps.extend(self.reset());
@@ -145,12 +178,18 @@ pub(crate) async fn hide_claims_in_old_accounts(store: &Store, keys: &Keys) -> R
 
 impl Ledger {
     pub(crate) fn spent(&self) -> Amount {
-        self.0.iter().map(|(_, amount)| *amount).fold(Amount::default(), Amount::plus)
+        self.0
+            .iter()
+            .map(|(_, amount)| *amount)
+            .fold(Amount::default(), Amount::plus)
     }
 
     /// When the next part comes back.
     pub(crate) fn next_return(&self) -> Option<i64> {
-        self.0.iter().find(|(_, amount)| *amount > Amount::default()).map(|(until, _)| *until)
+        self.0
+            .iter()
+            .find(|(_, amount)| *amount > Amount::default())
+            .map(|(until, _)| *until)
     }
 
     /// When there will be room for `amount`, if ever.

@@ -56,14 +56,21 @@ impl Blocked {
                 .chain(&caller.delegation)
                 .any(|name| *name == self.name),
         };
-        is_named && self.issuer.as_ref().is_none_or(|issuer| *issuer == *caller.issuer)
+        is_named
+            && self
+                .issuer
+                .as_ref()
+                .is_none_or(|issuer| *issuer == *caller.issuer)
     }
 }
 
 impl Block {
     pub(crate) fn addition(&self) -> Step {
-        Action::Put { value: serde_json::to_string(self).unwrap_or_default(), expires: NEVER }
-            .at(SPACE, self.who.key())
+        Action::Put {
+            value: serde_json::to_string(self).unwrap_or_default(),
+            expires: NEVER,
+        }
+        .at(SPACE, self.who.key())
     }
 }
 
@@ -80,24 +87,37 @@ impl Blocks {
     pub(crate) async fn refresh(&self, store: &Store) -> Result<Vec<Block>, Outage> {
         let _turn = self.refreshing.lock().await;
         let entries = store.list(SPACE).await?;
-        let fresh: Result<Vec<Block>, _> =
-            entries.values().map(|block| serde_json::from_str(block)).collect();
+        let fresh: Result<Vec<Block>, _> = entries
+            .values()
+            .map(|block| serde_json::from_str(block))
+            .collect();
         let mut fresh = fresh.map_err(|_| Outage::Store)?;
         let missing: Option<Vec<_>> = self.list.borrow().as_ref().map(|known| {
-            known.iter().filter(|block| !entries.contains_key(&block.who.key())).cloned().collect()
+            known
+                .iter()
+                .filter(|block| !entries.contains_key(&block.who.key()))
+                .cloned()
+                .collect()
         });
         // Only an operator lifts a block, and a store that has lost its data does not.
         if missing.as_ref().is_none_or(|missing| !missing.is_empty()) && !store.is_intact().await? {
             fresh.extend(missing.ok_or(Outage::StoreLost)?);
         }
-        self.list.send_if_modified(|list| list.replace(fresh.clone()).as_ref() != Some(&fresh));
+        self.list
+            .send_if_modified(|list| list.replace(fresh.clone()).as_ref() != Some(&fresh));
         self.is_empty.store(fresh.is_empty(), Ordering::Relaxed);
         Ok(fresh)
     }
 
     /// Writes this replica's copy into a store that has lost its data.
     pub(crate) async fn restore(&self, store: &Store) -> Result<usize, Outage> {
-        let steps: Vec<_> = self.list.borrow().iter().flatten().map(Block::addition).collect();
+        let steps: Vec<_> = self
+            .list
+            .borrow()
+            .iter()
+            .flatten()
+            .map(Block::addition)
+            .collect();
         let count = steps.len();
         store.apply_even_if_lost(steps, Mode::Commit).await?.ok();
         Ok(count)
@@ -111,7 +131,12 @@ impl Blocks {
         if self.is_empty.load(Ordering::Relaxed) {
             return Ok(());
         }
-        match self.list.borrow().as_deref().map(|list| is_blocked(list, caller)) {
+        match self
+            .list
+            .borrow()
+            .as_deref()
+            .map(|list| is_blocked(list, caller))
+        {
             Some(false) => Ok(()),
             Some(true) => Err(Refusal::Blocked),
             None => Err(Outage::Store.into()),

@@ -54,26 +54,49 @@ impl Entry<'_> {
     }
 
     fn tool(&self) -> Option<&str> {
-        self.account.key.iter().find(|(part, _)| part == "tool").map(|(_, tool)| tool.as_str())
+        self.account
+            .key
+            .iter()
+            .find(|(part, _)| part == "tool")
+            .map(|(_, tool)| tool.as_str())
     }
 }
 
 impl<'a> Reservation<'a> {
-    pub(crate) fn new(server: &ServerConfig, keys: &Keys, caller: &Owner, charges: &'a [Charge]) -> Self {
+    pub(crate) fn new(
+        server: &ServerConfig,
+        keys: &Keys,
+        caller: &Owner,
+        charges: &'a [Charge],
+    ) -> Self {
         let entry = |charge: &'a Charge| {
             let budget = &charge.budget;
-            let parts = || budget.per.names().zip(charge.key.iter().map(String::as_str));
-            let key = parts().map(|(part, value)| (part.to_owned(), value.to_owned())).collect();
+            let parts = || {
+                budget
+                    .per
+                    .names()
+                    .zip(charge.key.iter().map(String::as_str))
+            };
+            let key = parts()
+                .map(|(part, value)| (part.to_owned(), value.to_owned()))
+                .collect();
             let slice = ((budget.window / SLICES).as_millis() as i64).max(1);
             Entry {
                 charge,
                 account: Account::new(&server.name, &budget.name, key, keys),
-                revealed: parts().filter(|(part, _)| is_claim(part) && server.policy.reveals(part)).collect(),
-                keys_name: parts().any(|(part, _)| is_claim(part)).then(|| keys.pseudonym("")),
+                revealed: parts()
+                    .filter(|(part, _)| is_claim(part) && server.policy.reveals(part))
+                    .collect(),
+                keys_name: parts()
+                    .any(|(part, _)| is_claim(part))
+                    .then(|| keys.pseudonym("")),
                 expires: (store::after(budget.window) / slice + 1) * slice,
             }
         };
-        Self { entries: charges.iter().map(entry).collect(), caller: *caller }
+        Self {
+            entries: charges.iter().map(entry).collect(),
+            caller: *caller,
+        }
     }
 
     /// The sets that the charges must join, each with its entry.
@@ -83,11 +106,25 @@ impl<'a> Reservation<'a> {
             let account = &entry.account;
             if let Some(tool) = entry.tool() {
                 let space = format!("budget-tools:{}:{}", hex(self.caller.0), account.budget);
-                all.push((entry, Membership { kind: Set::Tools, space, member: tool.to_owned() }));
+                all.push((
+                    entry,
+                    Membership {
+                        kind: Set::Tools,
+                        space,
+                        member: tool.to_owned(),
+                    },
+                ));
             }
             if let Some(keys_name) = &entry.keys_name {
                 let space = Account::keys_space(&account.server, &account.budget);
-                all.push((entry, Membership { kind: Set::KeysFiles, space, member: keys_name.clone() }));
+                all.push((
+                    entry,
+                    Membership {
+                        kind: Set::KeysFiles,
+                        space,
+                        member: keys_name.clone(),
+                    },
+                ));
             }
         }
         all
@@ -96,34 +133,71 @@ impl<'a> Reservation<'a> {
     /// The steps that can fail come first: one for each charge, and one for each membership.
     pub(crate) fn steps(&self) -> Vec<Step> {
         let (mut steps, memberships) = (Vec::new(), self.memberships());
-        for entry @ Entry { charge, expires, .. } in &self.entries {
+        for entry @ Entry {
+            charge, expires, ..
+        } in &self.entries
+        {
             steps.push(entry.in_slice(Action::Spend {
                 amount: charge.amount,
                 max: charge.budget.max,
                 expires: *expires,
             }));
         }
-        for (_, Membership { kind, space, member }) in &memberships {
+        for (
+            _,
+            Membership {
+                kind,
+                space,
+                member,
+            },
+        ) in &memberships
+        {
             steps.push(
-                Action::Fewer(if *kind == Set::Tools { MAX_TOOL_ACCOUNTS } else { 1 }).at(space, member),
+                Action::Fewer(if *kind == Set::Tools {
+                    MAX_TOOL_ACCOUNTS
+                } else {
+                    1
+                })
+                .at(space, member),
             );
         }
         for (entry, Membership { space, member, .. }) in memberships {
-            steps.push(Action::Keep { value: String::new(), expires: entry.expires }.at(space, member));
+            steps.push(
+                Action::Keep {
+                    value: String::new(),
+                    expires: entry.expires,
+                }
+                .at(space, member),
+            );
         }
-        steps.extend(self.entries.iter().map(|entry| entry.account.listing(&entry.revealed, entry.expires)));
+        steps.extend(
+            self.entries
+                .iter()
+                .map(|entry| entry.account.listing(&entry.revealed, entry.expires)),
+        );
         steps
     }
 
     pub(crate) fn refunds(&self) -> Vec<Step> {
-        self.entries.iter().map(|entry| entry.in_slice(Action::Refund(entry.charge.amount))).collect()
+        self.entries
+            .iter()
+            .map(|entry| entry.in_slice(Action::Refund(entry.charge.amount)))
+            .collect()
     }
 
     /// Tells the caller what is left, and when its call would fit. `place` is that of the step that failed.
     pub(crate) async fn refusal(&self, store: &Store, place: usize) -> Refusal {
-        let Some(Entry { charge, account, .. }) = self.entries.get(place) else {
+        let Some(Entry {
+            charge, account, ..
+        }) = self.entries.get(place)
+        else {
             return match self.memberships().get(place - self.entries.len()) {
-                Some((Entry { charge, .. }, Membership { kind: Set::Tools, .. })) => Refusal::RateLimited {
+                Some((
+                    Entry { charge, .. },
+                    Membership {
+                        kind: Set::Tools, ..
+                    },
+                )) => Refusal::RateLimited {
                     limit: charge.budget.name.clone(),
                     retry_after: charge.budget.window,
                 },
@@ -142,8 +216,9 @@ impl<'a> Reservation<'a> {
             Ok(ledger) => ledger,
             Err(outage) => return outage.into(),
         };
-        let wait =
-            |until: i64| Duration::from_millis(until.saturating_sub(store::now()).max(0).unsigned_abs());
+        let wait = |until: i64| {
+            Duration::from_millis(until.saturating_sub(store::now()).max(0).unsigned_abs())
+        };
         Refusal::BudgetExhausted {
             budget: charge.budget.name.clone(),
             remaining: charge.budget.max.minus(ledger.spent()).to_string(),

@@ -116,17 +116,19 @@ impl Permit {
             return Ok(());
         }
         let tables = &mut *self.in_flight.0.lock();
-        let (caller, server) =
-            (tables.callers.entry(self.owner).or_default(), tables.servers.entry(self.server).or_default());
+        let (caller, server) = (
+            tables.callers.entry(self.owner).or_default(),
+            tables.servers.entry(self.server).or_default(),
+        );
         let shares = [
             (&mut caller.bytes, limits.buffered / 4),
             (&mut server.bytes, limits.buffered / 4 * 3),
             (&mut tables.bytes, limits.buffered),
         ];
         if bytes > self.bytes
-            && shares
-                .iter()
-                .any(|(buffered, most)| **buffered > self.bytes && **buffered - self.bytes + bytes > *most)
+            && shares.iter().any(|(buffered, most)| {
+                **buffered > self.bytes && **buffered - self.bytes + bytes > *most
+            })
         {
             return Err(Refusal::GatewayUnavailable(Outage::Memory));
         }
@@ -142,7 +144,10 @@ impl Drop for Permit {
     fn drop(&mut self) {
         fn leave<K: Hash + Eq>(table: &mut HashMap<K, Use>, key: K, bytes: usize) {
             if let Entry::Occupied(mut used) = table.entry(key) {
-                *used.get_mut() = Use { calls: used.get().calls - 1, bytes: used.get().bytes - bytes };
+                *used.get_mut() = Use {
+                    calls: used.get().calls - 1,
+                    bytes: used.get().bytes - bytes,
+                };
                 if used.get().calls == 0 {
                     used.remove();
                 }

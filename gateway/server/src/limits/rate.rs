@@ -48,7 +48,9 @@ pub(crate) enum Traffic {
 impl Traffic {
     /// `None` stands for a GET or a DELETE.
     pub(crate) fn of(method: Option<Method>) -> Self {
-        let Some(method) = method else { return Self::Upkeep };
+        let Some(method) = method else {
+            return Self::Upkeep;
+        };
         match method {
             Method::CallTool
             | Method::GetPrompt
@@ -73,7 +75,9 @@ impl Traffic {
             | Method::CancelTask
             | Method::UpdateTask
             | Method::TaskResult => Self::Upkeep,
-            Method::Reply | Method::Cancelled | Method::Progress | Method::TaskStatus => Self::Reply,
+            Method::Reply | Method::Cancelled | Method::Progress | Method::TaskStatus => {
+                Self::Reply
+            }
         }
     }
 }
@@ -97,8 +101,10 @@ impl StateStore for Levels {
         F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
     {
         let mut levels = self.0.lock();
-        let level =
-            levels.get(&ask.bucket).copied().or((levels.len() >= MAX_BUCKETS).then_some(u64::MAX >> 2));
+        let level = levels
+            .get(&ask.bucket)
+            .copied()
+            .or((levels.len() >= MAX_BUCKETS).then_some(u64::MAX >> 2));
         let (outcome, level) = decide(level.map(Nanos::new))?;
         if ask.spend {
             levels.insert(ask.bucket, level.as_u64());
@@ -119,24 +125,45 @@ struct Limiter {
 
 impl Limiter {
     /// A limit whose rate changed starts with each bucket owing as many calls as it did.
-    fn new(name: &str, interval: Duration, burst: NonZeroU32, earlier: Option<&Arc<Self>>) -> Arc<Self> {
-        let quota = Quota::with_period(interval).unwrap_or(Quota::per_second(burst)).allow_burst(burst);
+    fn new(
+        name: &str,
+        interval: Duration,
+        burst: NonZeroU32,
+        earlier: Option<&Arc<Self>>,
+    ) -> Arc<Self> {
+        let quota = Quota::with_period(interval)
+            .unwrap_or(Quota::per_second(burst))
+            .allow_burst(burst);
         let (levels, drawn) = (Levels::default(), Mutex::default());
         if let Some(earlier) = earlier {
             if earlier.quota == quota {
                 return earlier.clone();
             }
-            let (now, old_interval) = (earlier.age(), earlier.quota.replenish_interval().as_nanos() as f64);
-            let owed =
-                |full_at: u64| (full_at.saturating_sub(now) as f64 / old_interval).min(burst.get().into());
+            let (now, old_interval) = (
+                earlier.age(),
+                earlier.quota.replenish_interval().as_nanos() as f64,
+            );
+            let owed = |full_at: u64| {
+                (full_at.saturating_sub(now) as f64 / old_interval).min(burst.get().into())
+            };
             let carried = |(bucket, full_at): (&u64, &u64)| {
-                (*bucket, (owed(*full_at) * interval.as_nanos() as f64) as u64)
+                (
+                    *bucket,
+                    (owed(*full_at) * interval.as_nanos() as f64) as u64,
+                )
             };
             *levels.0.lock() = earlier.levels.0.lock().iter().map(carried).collect();
             *drawn.lock() = earlier.drawn.lock().clone();
         }
         let governor = RateLimiter::new(quota, levels.clone(), MonotonicClock);
-        Arc::new(Self { name: name.to_owned(), quota, born: Instant::now(), levels, governor, drawn })
+        Arc::new(Self {
+            name: name.to_owned(),
+            quota,
+            born: Instant::now(),
+            levels,
+            governor,
+            drawn,
+        })
     }
 
     fn age(&self) -> u64 {
@@ -145,7 +172,11 @@ impl Limiter {
 
     fn wait(&self, ask: Ask) -> Option<Duration> {
         let refused = self.governor.check_key(&ask).err()?;
-        Some(refused.wait_time_from(Instant::now()).min(self.quota.replenish_interval()))
+        Some(
+            refused
+                .wait_time_from(Instant::now())
+                .min(self.quota.replenish_interval()),
+        )
     }
 
     fn note_drawn(&self, caller: &Owner, bucket: u64) -> Result<(), Refusal> {
@@ -153,7 +184,10 @@ impl Limiter {
         let buckets = drawn.entry(*caller).or_default();
         if buckets.len() >= MAX_TOOL_BUCKETS && !buckets.contains(&bucket) {
             let retry_after = self.quota.replenish_interval();
-            return Err(Refusal::RateLimited { limit: self.name.clone(), retry_after });
+            return Err(Refusal::RateLimited {
+                limit: self.name.clone(),
+                retry_after,
+            });
         }
         buckets.insert(bucket);
         Ok(())
@@ -184,11 +218,26 @@ struct Limiters {
 
 impl Limiters {
     fn new(limit: &RateLimit, earlier: Option<&Self>) -> Self {
-        let RateLimit { name, interval, burst, .. } = limit;
+        let RateLimit {
+            name,
+            interval,
+            burst,
+            ..
+        } = limit;
         let upkeep_burst = MIN_UPKEEP_BURST.max(*burst);
         Self {
-            calls: Limiter::new(name, *interval, *burst, earlier.map(|earlier| &earlier.calls)),
-            upkeep: Limiter::new(name, *interval, upkeep_burst, earlier.map(|earlier| &earlier.upkeep)),
+            calls: Limiter::new(
+                name,
+                *interval,
+                *burst,
+                earlier.map(|earlier| &earlier.calls),
+            ),
+            upkeep: Limiter::new(
+                name,
+                *interval,
+                upkeep_burst,
+                earlier.map(|earlier| &earlier.upkeep),
+            ),
             replies: Limiter::new(
                 name,
                 *interval / REPLIES_PER_CALL.get(),
@@ -210,9 +259,19 @@ pub(crate) struct RateLimiters(Vec<Limiters>);
 
 impl RateLimiters {
     pub(crate) fn new(policy: &Policy, earlier: Option<&Self>) -> Self {
-        let previous =
-            |limit: &RateLimit| earlier?.0.iter().find(|limiters| limiters.calls.name == limit.name);
-        Self(policy.rate_limits().iter().map(|limit| Limiters::new(limit, previous(limit))).collect())
+        let previous = |limit: &RateLimit| {
+            earlier?
+                .0
+                .iter()
+                .find(|limiters| limiters.calls.name == limit.name)
+        };
+        Self(
+            policy
+                .rate_limits()
+                .iter()
+                .map(|limit| Limiters::new(limit, previous(limit)))
+                .collect(),
+        )
     }
 
     pub(crate) fn count(
@@ -223,8 +282,11 @@ impl RateLimiters {
         caller: &Owner,
     ) -> Result<(), Refusal> {
         let mut buckets = SmallVec::<[_; 4]>::new();
-        for (limit, limiters) in
-            policy.rate_limits().iter().zip(&self.0).filter(|(limit, _)| limit.counts(target))
+        for (limit, limiters) in policy
+            .rate_limits()
+            .iter()
+            .zip(&self.0)
+            .filter(|(limit, _)| limit.counts(target))
         {
             let mut key = KEYS.build_hasher();
             key_of(limit, context, target, |part| part.hash(&mut key))?;
@@ -251,7 +313,13 @@ impl RateLimiters {
         let bucket = KEYS.hash_one((caller, method));
         let counting = self.0.iter().filter(|limiters| limiters.counts_everything);
         let buckets: SmallVec<[_; 4]> = counting
-            .map(|limiters| if traffic == Traffic::Reply { &*limiters.replies } else { &*limiters.upkeep })
+            .map(|limiters| {
+                if traffic == Traffic::Reply {
+                    &*limiters.replies
+                } else {
+                    &*limiters.upkeep
+                }
+            })
             .map(|limiter| (limiter, bucket))
             .collect();
         take_from_all(&buckets)
@@ -272,9 +340,10 @@ fn take_from_all(buckets: &[(&Limiter, u64)]) -> Result<(), Refusal> {
             .iter()
             .filter_map(|&(limiter, bucket)| Some((limiter.wait(Ask { bucket, spend })?, limiter)));
         match waits.max_by_key(|(wait, _)| *wait) {
-            Some((retry_after, limiter)) => {
-                Err(Refusal::RateLimited { limit: limiter.name.clone(), retry_after })
-            }
+            Some((retry_after, limiter)) => Err(Refusal::RateLimited {
+                limit: limiter.name.clone(),
+                retry_after,
+            }),
             None => Ok(()),
         }
     };
@@ -306,21 +375,39 @@ pub(crate) async fn count_shared(
     target: Option<Target<'_>>,
     caller: &Owner,
 ) -> Result<(), Refusal> {
-    let limits: Vec<_> = policy.rate_limits().iter().filter(|limit| limit.counts(target)).collect();
+    let limits: Vec<_> = policy
+        .rate_limits()
+        .iter()
+        .filter(|limit| limit.counts(target))
+        .collect();
     let bucket = |limit: &&RateLimit| {
         let mut key = String::new();
-        [server, &limit.name].into_iter().for_each(|part| write_quoted(&mut key, part));
+        [server, &limit.name]
+            .into_iter()
+            .for_each(|part| write_quoted(&mut key, part));
         let group = is_per_tool(limit).then(|| BucketGroup {
             name: base64(sha256([key.as_bytes(), &caller.0].concat())),
             max_buckets: MAX_TOOL_BUCKETS,
         });
         key_of(limit, context, target, |part| write_quoted(&mut key, part))?;
-        Ok(Bucket { name: base64(sha256(key)), interval: limit.interval, burst: limit.burst.get(), group })
+        Ok(Bucket {
+            name: base64(sha256(key)),
+            interval: limit.interval,
+            burst: limit.burst.get(),
+            group,
+        })
     };
     let buckets: Vec<_> = limits.iter().map(bucket).collect::<Result<_, Denial>>()?;
-    let empty = if buckets.is_empty() { None } else { store.take(&buckets).await? };
+    let empty = if buckets.is_empty() {
+        None
+    } else {
+        store.take(&buckets).await?
+    };
     let refusal = |(place, retry_after)| Refusal::RateLimited {
-        limit: limits.get(place).map(|limit: &&RateLimit| limit.name.clone()).unwrap_or_default(),
+        limit: limits
+            .get(place)
+            .map(|limit: &&RateLimit| limit.name.clone())
+            .unwrap_or_default(),
         retry_after,
     };
     empty.map(refusal).map_or(Ok(()), Err)

@@ -27,18 +27,28 @@ pub(crate) fn probe(gateway: &Gateway, path: &str) -> Option<Response<Body>> {
     };
     Some(match trouble {
         None => text_response(StatusCode::OK, "ok\n"),
-        Some(trouble) => text_response(StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {trouble}\n")),
+        Some(trouble) => text_response(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("not ready: {trouble}\n"),
+        ),
     })
 }
 
 fn respond(gateway: &Gateway, request: &Request<Incoming>) -> Response<Body> {
     if request.uri().path() != "/metrics" {
-        let nothing = || text_response(StatusCode::NOT_FOUND, "Try /healthz, /readyz or /metrics.\n");
+        let nothing = || {
+            text_response(
+                StatusCode::NOT_FOUND,
+                "Try /healthz, /readyz or /metrics.\n",
+            )
+        };
         return probe(gateway, request.uri().path()).unwrap_or_else(nothing);
     }
     let metrics = &gateway.metrics;
     metrics.audit_healthy.set(gateway.trail.is_healthy().into());
-    metrics.audit_head.set(gateway.trail.records_written() as i64);
+    metrics
+        .audit_head
+        .set(gateway.trail.records_written() as i64);
     metrics.ready.set(gateway.unready().is_none().into());
     response(
         StatusCode::OK,
@@ -55,8 +65,9 @@ pub(crate) async fn serve_admin(gateway: Arc<Gateway>, listener: TcpListener) {
             connections.make_room().await;
         }
         let gateway = gateway.clone();
-        let service =
-            service_fn(move |request| std::future::ready(Ok::<_, Infallible>(respond(&gateway, &request))));
+        let service = service_fn(move |request| {
+            std::future::ready(Ok::<_, Infallible>(respond(&gateway, &request)))
+        });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .half_close(true)

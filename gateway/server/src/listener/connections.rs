@@ -74,15 +74,23 @@ impl Table {
             for entry in self.open.values() {
                 *counts.entry(entry.peer.caller()).or_default() += 1;
             }
-            let largest = counts.into_iter().max_by_key(|(caller, count)| (*count, caller.is_none()))?.0?;
-            let idle = self
-                .open
-                .iter()
-                .filter(|(_, entry)| entry.peer.caller() == Some(largest) && !entry.peer.has_open_request());
-            self.candidates = idle.map(|(number, _)| *number).take(CANDIDATES_PER_PASS).collect();
+            let largest = counts
+                .into_iter()
+                .max_by_key(|(caller, count)| (*count, caller.is_none()))?
+                .0?;
+            let idle = self.open.iter().filter(|(_, entry)| {
+                entry.peer.caller() == Some(largest) && !entry.peer.has_open_request()
+            });
+            self.candidates = idle
+                .map(|(number, _)| *number)
+                .take(CANDIDATES_PER_PASS)
+                .collect();
         }
-        std::iter::from_fn(|| self.candidates.pop())
-            .find(|number| self.open.get(number).is_some_and(|entry| !entry.peer.has_open_request()))
+        std::iter::from_fn(|| self.candidates.pop()).find(|number| {
+            self.open
+                .get(number)
+                .is_some_and(|entry| !entry.peer.has_open_request())
+        })
     }
 
     /// A connection that has shown a valid token and has a request under way is never chosen.
@@ -100,7 +108,10 @@ impl Table {
 
 impl Connections {
     pub(super) fn new(gauge: Gauge) -> Arc<Self> {
-        Arc::new(Self { table: Mutex::default(), gauge })
+        Arc::new(Self {
+            table: Mutex::default(),
+            gauge,
+        })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -122,7 +133,10 @@ impl Connections {
             number
         };
         self.gauge.inc();
-        let registration = Registration { connections: self.clone(), number };
+        let registration = Registration {
+            connections: self.clone(),
+            number,
+        };
         let task = tokio::spawn(async move {
             let _registration = registration;
             serving.await;
@@ -155,7 +169,9 @@ impl Connections {
     pub(super) async fn make_room(&self) -> bool {
         let task = {
             let mut table = self.table.lock();
-            table.choose_to_close().and_then(|number| table.open.get_mut(&number)?.task.take())
+            table
+                .choose_to_close()
+                .and_then(|number| table.open.get_mut(&number)?.task.take())
         };
         let Some(task) = task else { return false };
         task.abort();

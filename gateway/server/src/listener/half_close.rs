@@ -69,13 +69,16 @@ impl<T: Transport> HalfClose<T> {
     /// Ready once the answer is written, or the client has gone.
     fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.is_answering() && self.socket.stream().tcp().take_error()?.is_none() {
-            let can_probe = self.is_flushed && !self.has_written_since && self.peer.takes_interim_responses();
+            let can_probe =
+                self.is_flushed && !self.has_written_since && self.peer.takes_interim_responses();
             if can_probe && self.last_read.elapsed() >= PROBE_DELAY {
                 // Nothing else waits to be sent, so the socket takes these few bytes whole.
                 ready!(Pin::new(&mut *self).poll_write(cx, PROBE))?;
                 ready!(Pin::new(&mut *self).poll_flush(cx))?;
             }
-            let checks = self.checks.get_or_insert_with(|| Box::new(interval(CHECK_INTERVAL)));
+            let checks = self
+                .checks
+                .get_or_insert_with(|| Box::new(interval(CHECK_INTERVAL)));
             ready!(checks.poll_tick(cx));
         }
         Poll::Ready(Ok(()))
@@ -102,7 +105,10 @@ impl<T: Transport> AsyncRead for HalfClose<T> {
             return Poll::Ready(result);
         }
         // TLS reports a FIN without `close_notify` as this error.
-        let is_end = result.as_ref().err().is_none_or(|error| error.kind() == io::ErrorKind::UnexpectedEof);
+        let is_end = result
+            .as_ref()
+            .err()
+            .is_none_or(|error| error.kind() == io::ErrorKind::UnexpectedEof);
         if !is_end || self.last_read.elapsed() > HALF_CLOSE_WINDOW {
             return Poll::Ready(result);
         }
@@ -112,7 +118,11 @@ impl<T: Transport> AsyncRead for HalfClose<T> {
 }
 
 impl<T: Transport> AsyncWrite for HalfClose<T> {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.note_write();
         Pin::new(&mut self.socket).poll_write(cx, bytes)
     }

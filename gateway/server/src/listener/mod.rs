@@ -48,16 +48,28 @@ pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener) {
             let snapshot = gateway.snapshot.load();
             (snapshot.common.limits, snapshot.tls.clone())
         };
-        let idle_share = limits.calls_per_caller.saturating_mul(2).max(MIN_IDLE_SHARE);
-        gateway.metrics.evicted_connections.inc_by(connections.trim(idle_share));
+        let idle_share = limits
+            .calls_per_caller
+            .saturating_mul(2)
+            .max(MIN_IDLE_SHARE);
+        gateway
+            .metrics
+            .evicted_connections
+            .inc_by(connections.trim(idle_share));
         let limit = limits.connections;
         if connections.len() >= limit {
             if !connections.make_room().await {
                 gateway.metrics.refused_connections.inc();
-                tracing::warn!(limit, "the limit of connections is reached, and a new one was refused");
+                tracing::warn!(
+                    limit,
+                    "the limit of connections is reached, and a new one was refused"
+                );
                 if let (None, Ok(permit)) = (tls, pending_rejections.clone().try_acquire_owned()) {
                     tokio::spawn(async move {
-                        drop((timeout(CLOSING_TIME, reject_connection(socket)).await, permit))
+                        drop((
+                            timeout(CLOSING_TIME, reject_connection(socket)).await,
+                            permit,
+                        ))
                     });
                 }
                 continue;
@@ -68,7 +80,10 @@ pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener) {
                 "the limit of connections is reached, and an unused one was closed to make room"
             );
         }
-        connections.serve(peer.clone(), serve_client(gateway.clone(), socket, peer, tls, limits));
+        connections.serve(
+            peer.clone(),
+            serve_client(gateway.clone(), socket, peer, tls, limits),
+        );
     }
 }
 
@@ -80,11 +95,21 @@ async fn serve_client(
     limits: Limits,
 ) {
     socket.set_nodelay(true).ok();
-    let Some(tls) = tls else { return Box::pin(serve_connection(&gateway, socket, peer, limits)).await };
-    if let Ok(Ok(socket)) =
-        Box::pin(timeout(limits.header_timeout, TlsAcceptor::from(tls).accept(socket))).await
+    let Some(tls) = tls else {
+        return Box::pin(serve_connection(&gateway, socket, peer, limits)).await;
+    };
+    if let Ok(Ok(socket)) = Box::pin(timeout(
+        limits.header_timeout,
+        TlsAcceptor::from(tls).accept(socket),
+    ))
+    .await
     {
-        if let Some(certificate) = socket.get_ref().1.peer_certificates().and_then(<[_]>::first) {
+        if let Some(certificate) = socket
+            .get_ref()
+            .1
+            .peer_certificates()
+            .and_then(<[_]>::first)
+        {
             peer.set_certificate(certificate);
         }
         Box::pin(serve_connection(&gateway, socket, peer, limits)).await;

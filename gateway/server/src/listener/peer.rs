@@ -112,11 +112,17 @@ impl Peer {
     }
 
     pub(crate) fn busy_until(&self, deadline: Instant) {
-        self.due.fetch_max(deadline.duration_since(self.connected).as_millis() as u64, Ordering::Relaxed);
+        self.due.fetch_max(
+            deadline.duration_since(self.connected).as_millis() as u64,
+            Ordering::Relaxed,
+        );
     }
 
     fn counts(&self) -> (u64, u64) {
-        (self.begun.load(Ordering::Relaxed), self.ended.load(Ordering::Relaxed))
+        (
+            self.begun.load(Ordering::Relaxed),
+            self.ended.load(Ordering::Relaxed),
+        )
     }
 
     /// Ready when the peer sent no request in time, has been idle, or stopped reading an answer.

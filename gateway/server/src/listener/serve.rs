@@ -40,7 +40,8 @@ pub(super) async fn serve_connection(
     peer: Arc<Peer>,
     limits: Limits,
 ) {
-    let (mut socket, mut shutdown_reason) = (Socket::new(stream), watch(gateway, peer.clone(), &limits));
+    let (mut socket, mut shutdown_reason) =
+        (Socket::new(stream), watch(gateway, peer.clone(), &limits));
     let opening = tokio::select! {
         biased;
         opening = socket.begins_with(HTTP2_OPENING) => opening.ok(),
@@ -68,7 +69,11 @@ pub(super) async fn serve_connection(
         let connection = http1::Builder::new()
             .header_read_timeout(None)
             .max_header_size(header_size)
-            .max_buf_size(if has_long_reads { header_size.max(LONG_READ) } else { header_size })
+            .max_buf_size(if has_long_reads {
+                header_size.max(LONG_READ)
+            } else {
+                header_size
+            })
             .serve_connection(TokioIo::new(HalfClose::new(socket, peer.clone())), service);
         Box::pin(serve_until_closed(
             gateway,

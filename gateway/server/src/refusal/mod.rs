@@ -95,7 +95,9 @@ impl Outage {
             Self::Credential => "cannot get its credential for the server",
             Self::Store | Self::StoreTimeout => "cannot use its store",
             Self::OtherKeys => "does not have the keys with which this budget was charged",
-            Self::StoreLost => "has lost the data in its store, and waits for an admin to accept that",
+            Self::StoreLost => {
+                "has lost the data in its store, and waits for an admin to accept that"
+            }
         }
     }
 }
@@ -116,12 +118,27 @@ impl Refusal {
     pub(crate) const OUT_OF_TIME: Self = Self::UpstreamTimeout { sent: false };
 
     pub(crate) fn too_many_in_flight(limit: &str) -> Self {
-        Self::RateLimited { limit: limit.to_owned(), retry_after: Duration::from_secs(1) }
+        Self::RateLimited {
+            limit: limit.to_owned(),
+            retry_after: Duration::from_secs(1),
+        }
     }
 
     pub(crate) fn wire_format(&self) -> WireFormat {
-        let http = |reason, status, code| WireFormat { reason, code, status, in_band: false, action: "stop" };
-        let rpc = |reason, code, action, status| WireFormat { reason, code, status, in_band: true, action };
+        let http = |reason, status, code| WireFormat {
+            reason,
+            code,
+            status,
+            in_band: false,
+            action: "stop",
+        };
+        let rpc = |reason, code, action, status| WireFormat {
+            reason,
+            code,
+            status,
+            in_band: true,
+            action,
+        };
         let bad = StatusCode::BAD_REQUEST;
         match self {
             Self::Origin => http("origin_denied", StatusCode::FORBIDDEN, -32600),
@@ -129,9 +146,10 @@ impl Refusal {
             Self::Unauthenticated(_) => http("unauthenticated", StatusCode::UNAUTHORIZED, -31401),
             Self::MediaType => http("malformed", StatusCode::UNSUPPORTED_MEDIA_TYPE, -32600),
             Self::TooLarge { .. } => http("too_large", StatusCode::PAYLOAD_TOO_LARGE, -32600),
-            Self::SlowBody => {
-                WireFormat { action: "retry", ..http("too_slow", StatusCode::REQUEST_TIMEOUT, -32600) }
-            }
+            Self::SlowBody => WireFormat {
+                action: "retry",
+                ..http("too_slow", StatusCode::REQUEST_TIMEOUT, -32600)
+            },
             Self::Json(_) => http("malformed", bad, -32700),
             Self::Malformed(Malformed::Param(..)) | Self::Mismatch(Mismatch::BodyLacksVersion) => {
                 http("malformed", bad, -32602)
@@ -140,34 +158,59 @@ impl Refusal {
             Self::Mismatch(_) => http("header_mismatch", bad, -32020),
             Self::Version { .. } => http("unsupported_version", bad, -32022),
             Self::UnknownMethod => rpc("unknown_method", -32601, "stop", bad),
-            Self::UnknownSession => {
-                WireFormat { action: "initialize", ..http("unknown_session", StatusCode::NOT_FOUND, -31404) }
-            }
+            Self::UnknownSession => WireFormat {
+                action: "initialize",
+                ..http("unknown_session", StatusCode::NOT_FOUND, -31404)
+            },
             Self::UnknownTask => rpc("unknown_task", -32602, "stop", bad),
-            Self::Policy(Denial::InsufficientScope { .. }) => {
-                WireFormat { action: "step_up", ..http("insufficient_scope", StatusCode::FORBIDDEN, -31401) }
-            }
+            Self::Policy(Denial::InsufficientScope { .. }) => WireFormat {
+                action: "step_up",
+                ..http("insufficient_scope", StatusCode::FORBIDDEN, -31401)
+            },
             Self::Policy(Denial::InvalidArgument { .. }) => {
                 rpc("invalid_arguments", -32602, "fix_arguments", bad)
             }
-            Self::Policy(Denial::DefinitionChanged) => rpc("definition_changed", -31409, "stop", bad),
+            Self::Policy(Denial::DefinitionChanged) => {
+                rpc("definition_changed", -31409, "stop", bad)
+            }
             Self::Policy(_) => rpc("policy_denied", -31403, "stop", bad),
             Self::Blocked => rpc("policy_denied", -31403, "stop", StatusCode::FORBIDDEN),
             Self::ApprovalPending { .. } => rpc("approval_pending", -31202, "retry", bad),
             Self::ApprovalRejected { .. } => rpc("approval_rejected", -31403, "stop", bad),
             Self::BudgetExhausted { .. } => rpc("budget_exhausted", -31402, "stop", bad),
-            Self::RateLimited { .. } => rpc("rate_limited", -31429, "retry", StatusCode::SERVICE_UNAVAILABLE),
-            Self::UpstreamTimeout { .. } => {
-                rpc("upstream_timeout", -31504, "retry", StatusCode::GATEWAY_TIMEOUT)
+            Self::RateLimited { .. } => rpc(
+                "rate_limited",
+                -31429,
+                "retry",
+                StatusCode::SERVICE_UNAVAILABLE,
+            ),
+            Self::UpstreamTimeout { .. } => rpc(
+                "upstream_timeout",
+                -31504,
+                "retry",
+                StatusCode::GATEWAY_TIMEOUT,
+            ),
+            Self::UpstreamUnavailable { .. } => rpc(
+                "upstream_unavailable",
+                -31502,
+                "retry",
+                StatusCode::BAD_GATEWAY,
+            ),
+            Self::UpstreamAuthFailed => rpc(
+                "upstream_auth_failed",
+                -31502,
+                "stop",
+                StatusCode::BAD_GATEWAY,
+            ),
+            Self::AnswerTooLarge { .. } => {
+                rpc("answer_too_large", -31502, "stop", StatusCode::BAD_GATEWAY)
             }
-            Self::UpstreamUnavailable { .. } => {
-                rpc("upstream_unavailable", -31502, "retry", StatusCode::BAD_GATEWAY)
-            }
-            Self::UpstreamAuthFailed => rpc("upstream_auth_failed", -31502, "stop", StatusCode::BAD_GATEWAY),
-            Self::AnswerTooLarge { .. } => rpc("answer_too_large", -31502, "stop", StatusCode::BAD_GATEWAY),
-            Self::GatewayUnavailable(_) => {
-                rpc("gateway_unavailable", -31503, "retry", StatusCode::SERVICE_UNAVAILABLE)
-            }
+            Self::GatewayUnavailable(_) => rpc(
+                "gateway_unavailable",
+                -31503,
+                "retry",
+                StatusCode::SERVICE_UNAVAILABLE,
+            ),
         }
     }
 

@@ -37,7 +37,10 @@ impl RequestInfo {
 
     fn envelope(&self, key: &str, content: Object) -> String {
         let mut message = Object::default();
-        message.text("jsonrpc", "2.0").json("id", self.id.as_deref().unwrap_or("null")).object(key, content);
+        message
+            .text("jsonrpc", "2.0")
+            .json("id", self.id.as_deref().unwrap_or("null"))
+            .object(key, content);
         message.finish()
     }
 }
@@ -51,27 +54,31 @@ impl Refusal {
             (Self::UnknownMethod, _) if asked.stateless => StatusCode::NOT_FOUND,
             // Any answer here but a 401, 403 or 5xx makes a client try an older protocol.
             (Self::Blocked, Some(method)) if method.is_handshake() => wire_format.status,
-            (_, Some(method)) if method.is_handshake() => wire_format.status.max(StatusCode::BAD_GATEWAY),
+            (_, Some(method)) if method.is_handshake() => {
+                wire_format.status.max(StatusCode::BAD_GATEWAY)
+            }
             _ => StatusCode::OK,
         };
         let mut response = json_response(status, self.to_message(asked));
         let header = match self {
-            Self::Unauthenticated(rejection) => {
-                Some((WWW_AUTHENTICATE, metadata.challenge(rejection.cause, asked.used_dpop)))
-            }
+            Self::Unauthenticated(rejection) => Some((
+                WWW_AUTHENTICATE,
+                metadata.challenge(rejection.cause, asked.used_dpop),
+            )),
             Self::Policy(Denial::InsufficientScope { scopes, .. }) => {
                 Some((WWW_AUTHENTICATE, metadata.step_up(scopes, asked.used_dpop)))
             }
-            Self::RateLimited { retry_after, .. } => {
-                Some((RETRY_AFTER, retry_after.as_secs_f64().ceil().max(1.0).to_string()))
-            }
+            Self::RateLimited { retry_after, .. } => Some((
+                RETRY_AFTER,
+                retry_after.as_secs_f64().ceil().max(1.0).to_string(),
+            )),
             Self::GatewayUnavailable(_) => Some((RETRY_AFTER, "1".to_owned())),
             Self::HttpMethod => Some((ALLOW, "POST, GET, DELETE".to_owned())),
             _ => None,
         };
-        response
-            .headers_mut()
-            .extend(header.and_then(|(name, value)| Some((name, HeaderValue::try_from(value).ok()?))));
+        response.headers_mut().extend(
+            header.and_then(|(name, value)| Some((name, HeaderValue::try_from(value).ok()?))),
+        );
         response
     }
 
@@ -81,7 +88,10 @@ impl Refusal {
             _ if self.is_tool_error(asked) => {
                 let mut meta = Object::default();
                 meta.object("mcp-pep/refusal", self.data(asked));
-                out.json("content", &format!(r#"[{{"type":"text","text":{}}}]"#, quoted(&message)));
+                out.json(
+                    "content",
+                    &format!(r#"[{{"type":"text","text":{}}}]"#, quoted(&message)),
+                );
                 out.json("isError", "true").object("_meta", meta);
                 asked.result(out)
             }
@@ -112,31 +122,54 @@ impl Refusal {
 
     fn data(&self, asked: &RequestInfo) -> Object {
         let (wire_format, mut data) = (self.wire_format(), Object::default());
-        let may_have_run =
-            self.sent() == Some(true) && matches!(asked.method, Some(Method::CallTool | Method::Extension));
-        data.text("reason", wire_format.reason)
-            .text("action", if may_have_run { "verify" } else { wire_format.action });
-        data.text("call_id", &asked.call_id).optional_text("rule", self.rule());
+        let may_have_run = self.sent() == Some(true)
+            && matches!(asked.method, Some(Method::CallTool | Method::Extension));
+        data.text("reason", wire_format.reason).text(
+            "action",
+            if may_have_run {
+                "verify"
+            } else {
+                wire_format.action
+            },
+        );
+        data.text("call_id", &asked.call_id)
+            .optional_text("rule", self.rule());
         if let Some(sent) = self.sent() {
             data.flag("sent", sent);
         }
         match self {
-            Self::Policy(Denial::InvalidArgument { argument, .. }) => data.text("argument", argument),
-            Self::Policy(Denial::InsufficientScope { scopes, .. }) => data.text("scope", &scopes.join(" ")),
+            Self::Policy(Denial::InvalidArgument { argument, .. }) => {
+                data.text("argument", argument)
+            }
+            Self::Policy(Denial::InsufficientScope { scopes, .. }) => {
+                data.text("scope", &scopes.join(" "))
+            }
             Self::RateLimited { retry_after, .. } => {
                 data.number("retry_after_ms", retry_after.as_millis() + 1)
             }
-            Self::ApprovalPending { id, url, .. } => {
-                data.text("approval_id", id).text("approval_url", url).number("retry_after_ms", 5000)
-            }
+            Self::ApprovalPending { id, url, .. } => data
+                .text("approval_id", id)
+                .text("approval_url", url)
+                .number("retry_after_ms", 5000),
             Self::ApprovalRejected { id, .. } => data.text("approval_id", id),
-            Self::BudgetExhausted { remaining, retry_after: None, .. } => data.json("remaining", remaining),
-            Self::BudgetExhausted { remaining, retry_after: Some(wait), .. } => {
-                data.json("remaining", remaining).number("retry_after_ms", wait.as_millis() + 1)
-            }
-            Self::Version { requested, supported } => {
-                data.texts("supported", supported).text("requested", requested)
-            }
+            Self::BudgetExhausted {
+                remaining,
+                retry_after: None,
+                ..
+            } => data.json("remaining", remaining),
+            Self::BudgetExhausted {
+                remaining,
+                retry_after: Some(wait),
+                ..
+            } => data
+                .json("remaining", remaining)
+                .number("retry_after_ms", wait.as_millis() + 1),
+            Self::Version {
+                requested,
+                supported,
+            } => data
+                .texts("supported", supported)
+                .text("requested", requested),
             _ => &mut data,
         };
         data

@@ -42,7 +42,10 @@ pub(super) struct StreamAuthorization {
 
 impl StreamAuthorization {
     pub(super) fn new(resources: Vec<String>) -> Self {
-        Self { resources, renewal: None }
+        Self {
+            resources,
+            renewal: None,
+        }
     }
 }
 
@@ -53,12 +56,22 @@ impl ResponseFilter {
         exchange: &mut Exchange,
         cx: &mut Context<'_>,
     ) -> Poll<CloseReason> {
-        let Some(authorization) = &mut self.authorization else { return Poll::Pending };
+        let Some(authorization) = &mut self.authorization else {
+            return Poll::Pending;
+        };
         loop {
             let renewal = authorization.renewal.get_or_insert_with(|| {
-                let lifetime = Timestamp::now().duration_until(self.identity.expires).unsigned_abs();
-                exchange.peer.busy_until(Instant::now() + lifetime.min(Duration::from_secs(1 << 30)));
-                Box::pin(next_reload(exchange.gateway.clone(), exchange.route.clone(), self.identity.clone()))
+                let lifetime = Timestamp::now()
+                    .duration_until(self.identity.expires)
+                    .unsigned_abs();
+                exchange
+                    .peer
+                    .busy_until(Instant::now() + lifetime.min(Duration::from_secs(1 << 30)));
+                Box::pin(next_reload(
+                    exchange.gateway.clone(),
+                    exchange.route.clone(),
+                    self.identity.clone(),
+                ))
             });
             let renewed = ready!(renewal.as_mut().poll(cx));
             authorization.renewal = None;
@@ -66,9 +79,14 @@ impl ResponseFilter {
                 Ok(renewed) => renewed,
                 Err(close_reason) => return Poll::Ready(close_reason),
             };
-            let (policy, context) = (&exchange.route.config.policy, exchange.context(&self.identity));
-            if let Err(denial) =
-                authorization.resources.iter().try_for_each(|uri| may_read(policy, &context, uri))
+            let (policy, context) = (
+                &exchange.route.config.policy,
+                exchange.context(&self.identity),
+            );
+            if let Err(denial) = authorization
+                .resources
+                .iter()
+                .try_for_each(|uri| may_read(policy, &context, uri))
             {
                 return Poll::Ready(Refusal::Policy(denial).into());
             }
@@ -83,7 +101,9 @@ impl ResponseFilter {
         let mut work = pin!(work);
         poll_fn(|cx| match self.poll_close_reason(exchange, cx) {
             Poll::Ready(CloseReason::Refused(refusal)) => Poll::Ready(Err(refusal)),
-            Poll::Ready(CloseReason::Over(_)) => Poll::Ready(Err(Refusal::UpstreamTimeout { sent: true })),
+            Poll::Ready(CloseReason::Over(_)) => {
+                Poll::Ready(Err(Refusal::UpstreamTimeout { sent: true }))
+            }
             Poll::Pending => work.as_mut().poll(cx),
         })
         .await
@@ -98,15 +118,24 @@ async fn next_reload(gateway: Arc<Gateway>, route: Arc<Route>, identity: Arc<Ide
         }
         let now = Timestamp::now();
         if !identity.is_valid(now) {
-            return Err(if now < identity.expires { WITHDRAWN } else { CloseReason::Over("token_expired") });
+            return Err(if now < identity.expires {
+                WITHDRAWN
+            } else {
+                CloseReason::Over("token_expired")
+            });
         }
-        let current = gateway.snapshot.load().server(&route.config.name).cloned().ok_or(WITHDRAWN)?;
+        let current = gateway
+            .snapshot
+            .load()
+            .server(&route.config.name)
+            .cloned()
+            .ok_or(WITHDRAWN)?;
         if !Arc::ptr_eq(&current, &route) || identity.is_stale(now) {
             let renewed = match current.authenticator.cached(&identity.token, now) {
                 Some(renewed) => renewed,
-                None => {
-                    Box::pin(current.authenticator.verify(&identity.token)).await.map_err(|_| WITHDRAWN)?
-                }
+                None => Box::pin(current.authenticator.verify(&identity.token))
+                    .await
+                    .map_err(|_| WITHDRAWN)?,
             };
             let is_proven = renewed.is_bound_to_key() || !current.config.requires_dpop;
             return if renewed.owner == identity.owner && is_proven {
@@ -116,6 +145,8 @@ async fn next_reload(gateway: Arc<Gateway>, route: Arc<Route>, identity: Arc<Ide
             };
         }
         let lifetime = now.duration_until(identity.expires).unsigned_abs();
-        tokio::time::timeout(lifetime.min(RECHECK), changes.changed()).await.ok();
+        tokio::time::timeout(lifetime.min(RECHECK), changes.changed())
+            .await
+            .ok();
     }
 }

@@ -61,9 +61,12 @@ impl ResponseFilter {
         if summary.has_list || summary.has_details {
             return self.inspect(exchange, bytes);
         }
-        let offset =
-            skimmer.id_offset().filter(|_| summary.response_kind.is_some() && !self.answers.is_unchanged());
-        match offset.map_or(Edit::Unchanged, |offset| self.restore_id(exchange, bytes, offset)) {
+        let offset = skimmer
+            .id_offset()
+            .filter(|_| summary.response_kind.is_some() && !self.answers.is_unchanged());
+        match offset.map_or(Edit::Unchanged, |offset| {
+            self.restore_id(exchange, bytes, offset)
+        }) {
             Edit::Withheld => (Edit::Withheld, None),
             edit => (edit, summary.response_kind),
         }
@@ -72,7 +75,10 @@ impl ResponseFilter {
     /// Gives an answer that was not parsed its client's id. The id's value starts at `offset`.
     pub(super) fn restore_id(&self, exchange: &Exchange, bytes: &[u8], offset: usize) -> Edit {
         let (before, from_id) = bytes.split_at_checked(offset).unwrap_or_default();
-        match self.answers.route(from_id, &self.identity.owner, &exchange.gateway.open_calls) {
+        match self
+            .answers
+            .route(from_id, &self.identity.owner, &exchange.gateway.open_calls)
+        {
             Routing::Pass => Edit::Unchanged,
             Routing::Drop => Edit::Withheld,
             Routing::Restore(id) => {
@@ -83,15 +89,31 @@ impl ResponseFilter {
     }
 
     /// Parses a message, and makes every edit that it needs.
-    pub(super) fn inspect(&self, exchange: &Exchange, bytes: &[u8]) -> (Edit, Option<ResponseKind>) {
+    pub(super) fn inspect(
+        &self,
+        exchange: &Exchange,
+        bytes: &[u8],
+    ) -> (Edit, Option<ResponseKind>) {
         let is_batch = bytes.trim_ascii_start().starts_with(b"[");
-        let handles = self.response_obligations.iter().flat_map(|obligations| &obligations.handles);
-        let indexed = handles.map(|handle| handle.depth() + 2).fold(4, usize::max) + usize::from(is_batch);
-        let document = match exchange.route.last_tools.parse(bytes, Depth { limit: 512, indexed }) {
+        let handles = self
+            .response_obligations
+            .iter()
+            .flat_map(|obligations| &obligations.handles);
+        let indexed =
+            handles.map(|handle| handle.depth() + 2).fold(4, usize::max) + usize::from(is_batch);
+        let document = match exchange.route.last_tools.parse(
+            bytes,
+            Depth {
+                limit: 512,
+                indexed,
+            },
+        ) {
             Ok(document) => document,
             Err(error) => {
-                let cause =
-                    format!("a message is not strict JSON, and so cannot be filtered: {}", error.fault);
+                let cause = format!(
+                    "a message is not strict JSON, and so cannot be filtered: {}",
+                    error.fault
+                );
                 return (Edit::Unreadable(cause), None);
             }
         };
@@ -124,18 +146,31 @@ impl ResponseFilter {
 }
 
 /// The call has run, so its answer passes even if this fails. Its handles then stay unusable.
-pub(super) fn store_claims(exchange: &Exchange, claims: Vec<Step>) -> impl Future<Output = ()> + use<> {
+pub(super) fn store_claims(
+    exchange: &Exchange,
+    claims: Vec<Step>,
+) -> impl Future<Output = ()> + use<> {
     let gateway = exchange.gateway.clone();
     async move { _ = gateway.store.apply(claims, Mode::Commit).await }
 }
 
 fn response_kind(message: Value<'_>) -> Option<ResponseKind> {
     match message.get("result") {
-        Some(result) if result.get("isError").is_some_and(|flag| flag.raw() == "true") => {
+        Some(result)
+            if result
+                .get("isError")
+                .is_some_and(|flag| flag.raw() == "true") =>
+        {
             Some(ResponseKind::ToolError)
         }
         Some(_) => Some(ResponseKind::Result),
-        None => Some(ResponseKind::Error(message.at(&["error", "code"])?.raw().parse().unwrap_or_default())),
+        None => Some(ResponseKind::Error(
+            message
+                .at(&["error", "code"])?
+                .raw()
+                .parse()
+                .unwrap_or_default(),
+        )),
     }
 }
 
@@ -156,7 +191,11 @@ impl Editor<'_> {
         if is_answer && !filter.answers.is_unchanged() {
             let spelled = id.map(Value::raw).unwrap_or_default().as_bytes();
             match (
-                filter.answers.route(spelled, &filter.identity.owner, &self.exchange.gateway.open_calls),
+                filter.answers.route(
+                    spelled,
+                    &filter.identity.owner,
+                    &self.exchange.gateway.open_calls,
+                ),
                 id,
             ) {
                 (Routing::Drop, _) => return false,
@@ -172,7 +211,10 @@ impl Editor<'_> {
                 rule: None,
                 message: Some("The server asks for a client feature that it is not given.".into()),
             };
-            let asked = RequestInfo { id: client_id, ..asked.clone() };
+            let asked = RequestInfo {
+                id: client_id,
+                ..asked.clone()
+            };
             splices.replace(message, Refusal::Policy(denial).to_message(&asked));
             self.has_refused.set(true);
             return true;
@@ -182,20 +224,31 @@ impl Editor<'_> {
             self.filter
                 .response_obligations
                 .iter()
-                .for_each(|obligations| self.apply_obligations(obligations, message, result, splices));
+                .for_each(|obligations| {
+                    self.apply_obligations(obligations, message, result, splices)
+                });
             // A client could take a message that also has a method for a request.
             return !self.asks_for_withheld(message);
         }
         if self.asks_for_withheld(message) {
-            message.get("id").into_iter().for_each(|id| self.decline(id.raw().to_owned()));
+            message
+                .get("id")
+                .into_iter()
+                .for_each(|id| self.decline(id.raw().to_owned()));
             return false;
         }
-        let Some(params) = message.get("params") else { return message.kind() == Kind::Object };
+        let Some(params) = message.get("params") else {
+            return message.kind() == Kind::Object;
+        };
         if self.has_withheld_input_request(params) {
             return false;
         }
         let is_own = self.filter.owns_tasks;
-        self.seal_task(params.at(&["_meta", RELATED_TASK, "taskId"]), is_own, splices);
+        self.seal_task(
+            params.at(&["_meta", RELATED_TASK, "taskId"]),
+            is_own,
+            splices,
+        );
         match message.get("method").and_then(Value::text).as_deref() {
             Some("notifications/resources/updated") => {
                 let policy = &self.exchange.route.config.policy;
@@ -219,25 +272,29 @@ impl Editor<'_> {
 
     fn result(&self, result: Value<'_>, splices: &mut Splices) {
         let (policy, context) = (&self.exchange.route.config.policy, &self.context);
-        let (pin_verifier, gateway) = (self.exchange.route.pin_verifier.as_ref(), &self.exchange.gateway);
+        let (pin_verifier, gateway) = (
+            self.exchange.route.pin_verifier.as_ref(),
+            &self.exchange.gateway,
+        );
         // Every entry is compared with its pin, also one that this caller would not be shown.
-        let keep = |splices: &mut Splices, list, section: Section, is_shown: &dyn Fn(&str) -> bool| {
-            let is_pinned = |name: &str, entry: Value<'_>| {
-                pin_verifier.is_none_or(|pins| pins.admits(gateway, section, name, entry.raw()))
+        let keep =
+            |splices: &mut Splices, list, section: Section, is_shown: &dyn Fn(&str) -> bool| {
+                let is_pinned = |name: &str, entry: Value<'_>| {
+                    pin_verifier.is_none_or(|pins| pins.admits(gateway, section, name, entry.raw()))
+                };
+                splices.retain(list, |_, entry| {
+                    let name = entry.get(section.name_key()).and_then(Value::text);
+                    name.is_some_and(|name| is_pinned(&name, entry) && is_shown(&name))
+                        && lookalike_in(entry, &[section.name_key()]).is_none()
+                });
             };
-            splices.retain(list, |_, entry| {
-                let name = entry.get(section.name_key()).and_then(Value::text);
-                name.is_some_and(|name| is_pinned(&name, entry) && is_shown(&name))
-                    && lookalike_in(entry, &[section.name_key()]).is_none()
-            });
-        };
         // Discovery is the same for every caller.
         let is_private = result.get("supportedVersions").is_none();
         for (key, value) in result.members() {
             match &*key {
-                "tools" => {
-                    keep(splices, value, Section::Tools, &|name| policy.lists(context, Target::Tool(name)))
-                }
+                "tools" => keep(splices, value, Section::Tools, &|name| {
+                    policy.lists(context, Target::Tool(name))
+                }),
                 "prompts" => keep(splices, value, Section::Prompts, &|name| {
                     policy.lists(context, Target::Prompt(name))
                 }),
@@ -251,8 +308,10 @@ impl Editor<'_> {
                         && pin_verifier.is_some_and(|pins| {
                             // What cannot be read as text here may still be read by a client.
                             value.kind() != Kind::Null
-                                && !pins
-                                    .admits_instructions(gateway, &value.text().unwrap_or(value.raw().into()))
+                                && !pins.admits_instructions(
+                                    gateway,
+                                    &value.text().unwrap_or(value.raw().into()),
+                                )
                         }) =>
                 {
                     splices.retain_members(result, |key| key != "instructions");
@@ -270,7 +329,9 @@ impl Editor<'_> {
                 "cacheScope" if is_private && value.raw() != "\"private\"" => {
                     splices.replace(value, quoted("private"))
                 }
-                "ttlMs" if is_private && value.raw().parse().is_ok_and(|ttl: f64| ttl > MAX_TTL_MS) => {
+                "ttlMs"
+                    if is_private && value.raw().parse().is_ok_and(|ttl: f64| ttl > MAX_TTL_MS) =>
+                {
                     splices.replace(value, MAX_TTL_MS.to_string());
                 }
                 _ => {}
@@ -281,7 +342,9 @@ impl Editor<'_> {
     /// A resumed stream does not know its request's method, so the result's shape counts too.
     fn is_handshake(&self, result: Value<'_>) -> bool {
         let is_of_handshake = |key: &str| {
-            ["capabilities", "protocolVersion", "supportedVersions"].iter().any(|name| resembles(key, name))
+            ["capabilities", "protocolVersion", "supportedVersions"]
+                .iter()
+                .any(|name| resembles(key, name))
         };
         self.exchange.asked.method.is_some_and(Method::is_handshake)
             || result.members().any(|(key, _)| is_of_handshake(&key))
@@ -289,34 +352,60 @@ impl Editor<'_> {
 
     fn asks_for_withheld(&self, request: Value<'_>) -> bool {
         let withheld = &self.exchange.route.config.withheld;
-        let is_withheld =
-            |method: &str| withheld.iter().any(|feature| method.split('/').next() == Some(feature.name()));
-        request.get("method").and_then(Value::text).is_some_and(|method| is_withheld(&method))
+        let is_withheld = |method: &str| {
+            withheld
+                .iter()
+                .any(|feature| method.split('/').next() == Some(feature.name()))
+        };
+        request
+            .get("method")
+            .and_then(Value::text)
+            .is_some_and(|method| is_withheld(&method))
     }
 
     fn has_withheld_input_request(&self, holder: Value<'_>) -> bool {
-        let mut requests = holder.get("inputRequests").into_iter().flat_map(Value::members);
+        let mut requests = holder
+            .get("inputRequests")
+            .into_iter()
+            .flat_map(Value::members);
         requests.any(|(_, request)| self.asks_for_withheld(request))
     }
 
     fn answer_asks_for_withheld(&self, message: Value<'_>) -> bool {
         // Clients also take `-32042.0` for that code, and some take `"-32042"`.
-        let is_url_elicitation =
-            |code: Value<'_>| code.text().unwrap_or(code.raw().into()).trim().parse() == Ok(URL_ELICITATION);
-        message.get("result").is_some_and(|result| self.has_withheld_input_request(result))
-            || (self.exchange.route.config.withheld.contains(&Feature::Elicitation)
-                && message.at(&["error", "code"]).is_some_and(is_url_elicitation))
+        let is_url_elicitation = |code: Value<'_>| {
+            code.text().unwrap_or(code.raw().into()).trim().parse() == Ok(URL_ELICITATION)
+        };
+        message
+            .get("result")
+            .is_some_and(|result| self.has_withheld_input_request(result))
+            || (self
+                .exchange
+                .route
+                .config
+                .withheld
+                .contains(&Feature::Elicitation)
+                && message
+                    .at(&["error", "code"])
+                    .is_some_and(is_url_elicitation))
     }
 
     /// Answers in the client's place, so that the server does not wait.
     fn decline(&self, id: String) {
-        let (route, identity, session) =
-            (self.exchange.route.clone(), self.filter.identity.clone(), self.filter.session.clone());
+        let (route, identity, session) = (
+            self.exchange.route.clone(),
+            self.filter.identity.clone(),
+            self.filter.session.clone(),
+        );
         tokio::spawn(async move {
             let upstream_client = route.upstream_client();
-            ClientSession::new(&upstream_client, Principal::Caller(&identity), *session.unwrap_or_default())
-                .decline(identity.owner, &id)
-                .await;
+            ClientSession::new(
+                &upstream_client,
+                Principal::Caller(&identity),
+                *session.unwrap_or_default(),
+            )
+            .decline(identity.owner, &id)
+            .await;
         });
     }
 
@@ -327,23 +416,40 @@ impl Editor<'_> {
         result: Value<'_>,
         splices: &mut Splices,
     ) {
-        let (keys, owner) = (&self.exchange.route.common.keys, &self.filter.identity.owner);
+        let (keys, owner) = (
+            &self.exchange.route.common.keys,
+            &self.filter.identity.owner,
+        );
         // A tool's error may echo whatever the caller sent.
         if response_kind(message) == Some(ResponseKind::Result) {
-            let found = obligations
-                .handles
-                .iter()
-                .filter_map(|handle| Some(ownership::grant(keys, owner, handle, &handle.find_in(result)?)));
+            let found = obligations.handles.iter().filter_map(|handle| {
+                Some(ownership::grant(
+                    keys,
+                    owner,
+                    handle,
+                    &handle.find_in(result)?,
+                ))
+            });
             self.claims.borrow_mut().extend(found);
         }
         if result.get("resultType").and_then(Value::text).as_deref() != Some("input_required") {
             return;
         }
         let state = result.get("requestState");
-        let own = state.filter(|state| state.kind() != Kind::Null).map(Value::raw);
-        match (obligations.round.as_ref().and_then(|round| round.ticket(own, keys, owner)), state) {
+        let own = state
+            .filter(|state| state.kind() != Kind::Null)
+            .map(Value::raw);
+        match (
+            obligations
+                .round
+                .as_ref()
+                .and_then(|round| round.ticket(own, keys, owner)),
+            state,
+        ) {
             (Some(ticket), Some(state)) => splices.replace(state, quoted(&ticket)),
-            (Some(ticket), None) => splices.insert(result, format!(r#""requestState":{}"#, quoted(&ticket))),
+            (Some(ticket), None) => {
+                splices.insert(result, format!(r#""requestState":{}"#, quoted(&ticket)))
+            }
             (None, _) => {}
         }
     }
@@ -351,13 +457,23 @@ impl Editor<'_> {
     /// Seals the id if the task is this caller's, and returns whether it is.
     fn seal_task(&self, id: Option<Value<'_>>, is_own: bool, splices: &mut Splices) -> bool {
         let (owner, tasks) = (&self.filter.identity.owner, &self.exchange.gateway.tasks);
-        let Some((id, text)) = id.zip(id.and_then(Value::text)) else { return false };
+        let Some((id, text)) = id.zip(id.and_then(Value::text)) else {
+            return false;
+        };
         if is_own {
             self.claims.borrow_mut().extend(tasks.claim(owner, &text));
         } else if !tasks.is_owner(owner, &text) {
             return false;
         }
-        let sealed = self.exchange.route.common.keys.sealer.seal(Sealed::Task, owner, text.as_bytes());
-        sealed.map(|sealed| splices.replace(id, quoted(&sealed))).is_some()
+        let sealed =
+            self.exchange
+                .route
+                .common
+                .keys
+                .sealer
+                .seal(Sealed::Task, owner, text.as_bytes());
+        sealed
+            .map(|sealed| splices.replace(id, quoted(&sealed)))
+            .is_some()
     }
 }

@@ -26,22 +26,40 @@ pub(super) fn seal(
 ) -> Option<String> {
     // None of the three parts can hold a line end.
     let (call_id, client_id) = request.map_or(("", ""), |ids| (&ids.call_id, &ids.client_id));
-    sealer.seal(Sealed::Event, owner, &[call_id.as_bytes(), client_id.as_bytes(), id].join(&b'\n'))
+    sealer.seal(
+        Sealed::Event,
+        owner,
+        &[call_id.as_bytes(), client_id.as_bytes(), id].join(&b'\n'),
+    )
 }
 
 /// `None` where the stream goes on from now. Servers keep the events of all sessions' GET streams
 /// together, so those are never replayed.
-pub(crate) fn open(sealer: &Sealer, owner: &Owner, id: &[u8]) -> Result<Option<Resumption>, ForeignEventId> {
+pub(crate) fn open(
+    sealer: &Sealer,
+    owner: &Owner,
+    id: &[u8],
+) -> Result<Option<Resumption>, ForeignEventId> {
     if !Sealer::might_be_sealed(id) {
         return Ok(None);
     }
-    let plain = sealer.open(Sealed::Event, owner, id).ok_or(ForeignEventId)?;
+    let plain = sealer
+        .open(Sealed::Event, owner, id)
+        .ok_or(ForeignEventId)?;
     let mut parts = plain.splitn(3, |byte| *byte == b'\n');
-    let mut text = || str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default().into();
-    let request = RequestIds { call_id: text(), client_id: text() };
+    let mut text = || {
+        str::from_utf8(parts.next().unwrap_or_default())
+            .unwrap_or_default()
+            .into()
+    };
+    let request = RequestIds {
+        call_id: text(),
+        client_id: text(),
+    };
     if request.call_id.is_empty() {
         return Ok(None);
     }
-    let event_id = HeaderValue::from_bytes(parts.next().unwrap_or_default()).map_err(|_| ForeignEventId)?;
+    let event_id =
+        HeaderValue::from_bytes(parts.next().unwrap_or_default()).map_err(|_| ForeignEventId)?;
     Ok(Some(Resumption { request, event_id }))
 }

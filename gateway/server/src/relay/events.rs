@@ -74,7 +74,10 @@ impl Events {
         let (edit, response_kind) = if !data.trim_ascii().is_empty() {
             self.filter.edit(&self.exchange, &data, None)
         } else if self.filter.inspects && event.has_stray_line() {
-            (Edit::Unreadable("a line is neither a field of an event nor a comment".into()), None)
+            (
+                Edit::Unreadable("a line is neither a field of an event nor a comment".into()),
+                None,
+            )
         } else {
             (Edit::Unchanged, None)
         };
@@ -84,7 +87,8 @@ impl Events {
             pin_verifier.on_notification(&data);
         }
         // An answer on a session's GET stream belongs to another request.
-        let expects_answer = self.exchange.asked.id.is_some() || self.filter.answers.request().is_some();
+        let expects_answer =
+            self.exchange.asked.id.is_some() || self.filter.answers.request().is_some();
         if let Some(response_kind) = response_kind.filter(|_| expects_answer) {
             self.is_answered = true;
             self.exchange.conclude(Outcome::Answered(response_kind));
@@ -100,7 +104,9 @@ impl Events {
             }
         };
         let bytes = self.seal_id(edited.unwrap_or(event)).into_bytes();
-        let Some(claims) = claims else { return Ok(Some(bytes)) };
+        let Some(claims) = claims else {
+            return Ok(Some(bytes));
+        };
         let stored = store_claims(&self.exchange, claims);
         self.delayed = Some(Box::pin(async move {
             stored.await;
@@ -112,9 +118,14 @@ impl Events {
     /// Where request ids pass unchanged, no stream can be resumed, and an event's id leads nowhere.
     fn seal_id(&mut self, event: Event) -> Event {
         let answers = &self.filter.answers;
-        let Some(id) = (!answers.is_unchanged()).then(|| event.id()).flatten() else { return event };
+        let Some(id) = (!answers.is_unchanged()).then(|| event.id()).flatten() else {
+            return event;
+        };
         self.is_resumable = true;
-        let (sealer, owner) = (&self.exchange.route.common.keys.sealer, &self.filter.identity.owner);
+        let (sealer, owner) = (
+            &self.exchange.route.common.keys.sealer,
+            &self.filter.identity.owner,
+        );
         event.with_id(&event_id::seal(sealer, owner, answers.request(), id).unwrap_or_default())
     }
 
@@ -125,7 +136,12 @@ impl Events {
         let is_blocked = match &mut self.blocked {
             Some(blocked) => blocked.as_mut().poll(cx).is_ready(),
             // A stream that never pauses never starts to wait for a block.
-            None => self.exchange.gateway.blocks.check(&self.filter.identity.caller).is_err(),
+            None => self
+                .exchange
+                .gateway
+                .blocks
+                .check(&self.filter.identity.caller)
+                .is_err(),
         };
         if is_blocked {
             return Poll::Ready(Err(Refusal::Blocked.into()));
@@ -162,7 +178,9 @@ impl Events {
                             continue;
                         }
                         Poll::Ready(Some(Err(_))) if self.is_resumable || self.is_answered => break,
-                        Poll::Ready(Some(Err(cause))) => return Poll::Ready(Err(self.unusable(&cause))),
+                        Poll::Ready(Some(Err(cause))) => {
+                            return Poll::Ready(Err(self.unusable(&cause)));
+                        }
                         Poll::Ready(None) => match self.splitter.finish() {
                             Some(rest) => rest,
                             None => match self.unreadable.as_ref().filter(|_| !self.is_answered) {
@@ -209,10 +227,18 @@ impl Events {
                 interval = interval.min(KEEP_ALIVE_AFTER_HALF_CLOSE);
             }
             let keep_alive = self.last_sent + interval;
-            let due =
-                if self.filter.is_open_ended() { keep_alive } else { keep_alive.min(self.exchange.deadline) };
+            let due = if self.filter.is_open_ended() {
+                keep_alive
+            } else {
+                keep_alive.min(self.exchange.deadline)
+            };
             self.timer.take_if(|timer| timer.deadline() > due);
-            std::task::ready!(self.timer.get_or_insert_with(|| Box::pin(sleep_until(due))).as_mut().poll(cx));
+            std::task::ready!(
+                self.timer
+                    .get_or_insert_with(|| Box::pin(sleep_until(due)))
+                    .as_mut()
+                    .poll(cx)
+            );
             self.timer = None;
             let now = Instant::now();
             if self.is_late(now) {

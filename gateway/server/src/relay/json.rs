@@ -21,7 +21,8 @@ use crate::upstream::ResponseBody;
 
 /// An answer that is longer than this, and so far needs no edit, is passed on as it comes.
 const MAX_BUFFERED_BYTES: usize = 32 << 10;
-const ERROR_PAGE_WITHHELD: &str = "The server answered with an error page that the gateway cannot check.\n";
+const ERROR_PAGE_WITHHELD: &str =
+    "The server answered with an error page that the gateway cannot check.\n";
 
 pub(super) type Chunks = SmallVec<[Bytes; 1]>;
 
@@ -38,19 +39,30 @@ pub(super) async fn relay(
 ) -> Response<Body> {
     // An edit may change the length, even near the end of a long answer.
     head.headers.remove(CONTENT_LENGTH);
-    let start =
-        finish_by(exchange.deadline, pin!(read_start(&mut exchange, &mut filter, &mut head, &mut answer)))
-            .await;
+    let start = finish_by(
+        exchange.deadline,
+        pin!(read_start(
+            &mut exchange,
+            &mut filter,
+            &mut head,
+            &mut answer
+        )),
+    )
+    .await;
     match start.unwrap_or(Err(Refusal::UpstreamTimeout { sent: true })) {
         Ok(Start::Whole(bytes, response_kind)) => {
-            exchange.conclude(response_kind.map_or(Outcome::Status(head.status), Outcome::Answered));
+            exchange
+                .conclude(response_kind.map_or(Outcome::Status(head.status), Outcome::Answered));
             if bytes.len() <= MAX_BUFFERED_BYTES {
                 return Response::from_parts(head, Body::whole(bytes));
             }
             // The call keeps its share of memory until the last byte is written.
             Response::from_parts(
                 head,
-                Body::whole(Bytes::from_owner(Counted { bytes, _permit: exchange.take_permit() })),
+                Body::whole(Bytes::from_owner(Counted {
+                    bytes,
+                    _permit: exchange.take_permit(),
+                })),
             )
         }
         Ok(Start::Long(buffered, skimmer)) => {
@@ -73,7 +85,11 @@ impl AsRef<[u8]> for Counted {
 }
 
 pub(super) fn joined(mut chunks: Chunks) -> Bytes {
-    if chunks.len() > 1 { chunks.concat().into() } else { chunks.pop().unwrap_or_default() }
+    if chunks.len() > 1 {
+        chunks.concat().into()
+    } else {
+        chunks.pop().unwrap_or_default()
+    }
 }
 
 async fn read_start(
@@ -86,7 +102,10 @@ async fn read_start(
     let mut skimmer = (!filter.inspects).then(Skimmer::default);
     // A ticket for a further round may have to go at the very front of the result.
     let may_stream = !(exchange.asked.stateless
-        && filter.response_obligations.as_ref().is_some_and(|obligations| obligations.round.is_some()));
+        && filter
+            .response_obligations
+            .as_ref()
+            .is_some_and(|obligations| obligations.round.is_some()));
     while let Some(chunk) = poll_fn(|cx| answer.poll_chunk(cx)).await {
         let chunk = chunk.map_err(|cause| exchange.route.upstream.unusable(true, &cause))?;
         skimmer.iter_mut().for_each(|skimmer| skimmer.feed(&chunk));
@@ -94,8 +113,8 @@ async fn read_start(
         buffered.push(chunk);
         let needs_no_edit =
             |skimmer: &mut Skimmer| !(skimmer.summary().has_list || skimmer.summary().has_details);
-        if let Some(skimmer) =
-            skimmer.take_if(|skimmer| length > MAX_BUFFERED_BYTES && may_stream && needs_no_edit(skimmer))
+        if let Some(skimmer) = skimmer
+            .take_if(|skimmer| length > MAX_BUFFERED_BYTES && may_stream && needs_no_edit(skimmer))
         {
             return Ok(Start::Long(buffered, skimmer.into()));
         }
@@ -124,8 +143,14 @@ async fn read_start(
         true => Err(exchange.route.upstream.unusable(true, &cause)),
         false if !bytes.contains(&b'{') => Ok(Start::Whole(bytes, None)),
         false => {
-            head.headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-            Ok(Start::Whole(Bytes::from_static(ERROR_PAGE_WITHHELD.as_bytes()), None))
+            head.headers.insert(
+                CONTENT_TYPE,
+                HeaderValue::from_static("text/plain; charset=utf-8"),
+            );
+            Ok(Start::Whole(
+                Bytes::from_static(ERROR_PAGE_WITHHELD.as_bytes()),
+                None,
+            ))
         }
     }
 }

@@ -96,15 +96,23 @@ impl LongAnswer {
             return Ok(());
         }
         let (summary, detail) = (self.skimmer.summary(), self.skimmer.first_detail());
-        self.exchange.account_response(if detail.is_some() { self.buffered_length } else { 0 })?;
+        self.exchange.account_response(if detail.is_some() {
+            self.buffered_length
+        } else {
+            0
+        })?;
         if summary.has_list || (summary.has_details && detail.is_none()) {
-            return Err(
-                self.unusable("a list, or a key that could pass for another, came late in a long answer")
-            );
+            return Err(self.unusable(
+                "a list, or a key that could pass for another, came late in a long answer",
+            ));
         }
-        let id_offset = self.skimmer.id_offset().filter(|_| !self.filter.answers.is_unchanged());
+        let id_offset = self
+            .skimmer
+            .id_offset()
+            .filter(|_| !self.filter.answers.is_unchanged());
         let id_offset = id_offset.and_then(|offset| offset.checked_sub(self.buffered_offset));
-        let id_may_be_cut = id_offset.is_some_and(|offset| offset + MAX_ID_SPAN > self.buffered_length);
+        let id_may_be_cut =
+            id_offset.is_some_and(|offset| offset + MAX_ID_SPAN > self.buffered_length);
         if !self.is_read && (detail.is_some() || id_may_be_cut) {
             return Ok(());
         }
@@ -124,8 +132,9 @@ impl LongAnswer {
         id_offset: Option<usize>,
         detail: Option<Detail>,
     ) -> Result<(), Refusal> {
-        let tail_offset =
-            detail.map_or(front.len(), |detail| detail.offset.saturating_sub(self.buffered_offset));
+        let tail_offset = detail.map_or(front.len(), |detail| {
+            detail.offset.saturating_sub(self.buffered_offset)
+        });
         let tail = front.split_off(tail_offset.min(front.len()));
         let id_offset = id_offset.filter(|offset| *offset < front.len());
         match id_offset.map(|offset| self.filter.restore_id(&self.exchange, &front, offset)) {
@@ -133,7 +142,9 @@ impl LongAnswer {
             Some(Edit::Changed(edited)) => self.checked.push_back(edited.into()),
             Some(_) => return Err(self.unusable("its answer belongs to another request")),
         }
-        let Some(opening) = detail.as_ref().map(Detail::opening) else { return Ok(()) };
+        let Some(opening) = detail.as_ref().map(Detail::opening) else {
+            return Ok(());
+        };
         let message = [opening.as_bytes(), &tail].concat();
         let edited = match self.filter.inspect(&self.exchange, &message).0 {
             Edit::Unchanged => message,
@@ -150,7 +161,8 @@ impl LongAnswer {
         if !edited.starts_with(opening.as_bytes()) {
             return Err(self.unusable("the end of a long answer cannot be edited by itself"));
         }
-        self.checked.push_back(Bytes::from(edited).split_off(opening.len()));
+        self.checked
+            .push_back(Bytes::from(edited).split_off(opening.len()));
         Ok(())
     }
 
@@ -166,10 +178,15 @@ impl ChunkStream for LongAnswer {
             Err(refusal) => self.exchange.conclude(Outcome::Failed(refusal)),
             Ok(None) => {
                 let response_kind = self.skimmer.summary().response_kind;
-                self.exchange.conclude(response_kind.map_or(Outcome::Status(self.status), Outcome::Answered));
+                self.exchange.conclude(
+                    response_kind.map_or(Outcome::Status(self.status), Outcome::Answered),
+                );
             }
             Ok(Some(_)) => {}
         }
-        Poll::Ready(next.map_err(|refusal| io::Error::other(refusal.wire_format().reason)).transpose())
+        Poll::Ready(
+            next.map_err(|refusal| io::Error::other(refusal.wire_format().reason))
+                .transpose(),
+        )
     }
 }

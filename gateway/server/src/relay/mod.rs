@@ -62,20 +62,24 @@ impl ResponseFilter {
         answers: Answers,
     ) -> Self {
         let subscribed = match message.map(|message| &message.subject) {
-            Some(Subject::Resources(uris)) => Some(uris.iter().map(|uri| uri.to_string()).collect()),
+            Some(Subject::Resources(uris)) => {
+                Some(uris.iter().map(|uri| uri.to_string()).collect())
+            }
             _ => (call.method == http::Method::GET).then(Vec::new),
         };
         // These answers are known to need an edit, wherever in them it falls.
         let needs_edit = |message: &Message<'_>| {
             let is_cacheable = message.method == Method::ReadResource && message.version.is_some();
-            let has_instructions = message.method.is_handshake() && exchange.route.pin_verifier.is_some();
+            let has_instructions =
+                message.method.is_handshake() && exchange.route.pin_verifier.is_some();
             message.method.is_list()
                 || is_cacheable
                 || has_instructions
                 || (message.id.is_some() && !message.task_ids.is_empty())
         };
-        let of_session =
-            |(name, _): &(&HeaderName, _)| *name == SESSION_HEADER || *name == mirror::PROTOCOL_VERSION;
+        let of_session = |(name, _): &(&HeaderName, _)| {
+            *name == SESSION_HEADER || *name == mirror::PROTOCOL_VERSION
+        };
         let session = || {
             Box::new(
                 call.headers
@@ -91,7 +95,9 @@ impl ResponseFilter {
             inspects: subscribed.is_some()
                 || session.is_some()
                 || message.is_some_and(needs_edit)
-                || response_obligations.as_ref().is_some_and(|obligations| !obligations.handles.is_empty()),
+                || response_obligations
+                    .as_ref()
+                    .is_some_and(|obligations| !obligations.handles.is_empty()),
             owns_tasks: subscribed.is_none()
                 && message.is_some_and(|message| message.method != Method::ListTasks),
             authorization: subscribed.map(|uris| Box::new(StreamAuthorization::new(uris))),
@@ -124,7 +130,9 @@ pub(crate) async fn forward(
         timeout_at(exchange.deadline, route.upstream.send(call, &mut sent)).await
     };
     if let Ok(Err(Refusal::UpstreamAuthFailed)) = answer {
-        route.credentials.invalidate(Principal::Caller(&filter.identity));
+        route
+            .credentials
+            .invalidate(Principal::Caller(&filter.identity));
     }
     answer.unwrap_or(Err(Refusal::UpstreamTimeout { sent }))
 }
@@ -144,14 +152,19 @@ pub(crate) async fn relay(
         && head.status == StatusCode::OK
         && !head.headers.contains_key(CONTENT_LENGTH)
     {
-        head.headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+        head.headers
+            .insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
         Framing::Lines(Lines::default())
     } else {
         return json::relay(exchange, filter, head, answer).await;
     };
     head.headers.remove(CONTENT_LENGTH);
-    head.headers.insert(&PROXY_BUFFERING, HeaderValue::from_static("no"));
-    Response::from_parts(head, Body::streaming(events::Events::new(exchange, filter, answer, framing)))
+    head.headers
+        .insert(&PROXY_BUFFERING, HeaderValue::from_static("no"));
+    Response::from_parts(
+        head,
+        Body::streaming(events::Events::new(exchange, filter, answer, framing)),
+    )
 }
 
 /// Cookies, challenges, redirects and the upstream's own CORS stay behind.

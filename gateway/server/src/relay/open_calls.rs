@@ -67,7 +67,9 @@ impl Drop for OpenCall {
             return;
         }
         let mut table = self.table.0.lock();
-        let Some(entries) = table.get_mut(&self.owner) else { return };
+        let Some(entries) = table.get_mut(&self.owner) else {
+            return;
+        };
         if let Some(entry) = entries.iter_mut().find(|entry| is_this(entry)) {
             entry.is_detached = true;
         }
@@ -90,12 +92,27 @@ impl OpenCalls {
         ids: RequestIds,
         deadline: Instant,
     ) -> OpenCall {
-        let entry = Entry { ids: ids.clone(), session, deadline, is_detached: false, sharing: Sharing::New };
+        let entry = Entry {
+            ids: ids.clone(),
+            session,
+            deadline,
+            is_detached: false,
+            sharing: Sharing::New,
+        };
         self.0.lock().entry(owner).or_default().push(entry);
-        OpenCall { ids, owner, table: self.clone(), is_answered: AtomicBool::new(false) }
+        OpenCall {
+            ids,
+            owner,
+            table: self.clone(),
+            is_answered: AtomicBool::new(false),
+        }
     }
 
-    pub(super) fn remove(&self, owner: &Owner, is_wanted: impl Fn(&Entry) -> bool) -> Option<RequestIds> {
+    pub(super) fn remove(
+        &self,
+        owner: &Owner,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> Option<RequestIds> {
         let mut table = self.0.lock();
         let entries = table.get_mut(owner)?;
         let place = entries.iter().position(is_wanted)?;
@@ -116,7 +133,9 @@ impl OpenCalls {
             let table = self.0.lock();
             let entries = table.get(owner).into_iter().flatten();
             let (detached, attached): (Vec<_>, Vec<_>) = entries
-                .filter(|entry| entry.ids.client_id == client_id && entry.session.as_ref() == session)
+                .filter(|entry| {
+                    entry.ids.client_id == client_id && entry.session.as_ref() == session
+                })
                 .partition(|entry| entry.is_detached);
             match (attached.as_slice(), detached.last()) {
                 ([entry], _) | ([], Some(entry)) => return Some(entry.ids.call_id.clone()),
@@ -125,7 +144,9 @@ impl OpenCalls {
             }
         }
         tokio::time::sleep(PUBLISH_INTERVAL * 3).await;
-        let found = store.get(SPACE, &store_key(keys, owner, session, client_id)).await;
+        let found = store
+            .get(SPACE, &store_key(keys, owner, session, client_id))
+            .await;
         found.ok().flatten().map(CompactString::from)
     }
 
@@ -140,9 +161,19 @@ impl OpenCalls {
                 if entry.sharing == Sharing::Due {
                     let key = store_key(keys, owner, entry.session.as_ref(), &entry.ids.client_id);
                     let expires = store::after(entry.deadline - now);
-                    steps.push(Action::Put { value: entry.ids.call_id.to_string(), expires }.at(SPACE, key));
+                    steps.push(
+                        Action::Put {
+                            value: entry.ids.call_id.to_string(),
+                            expires,
+                        }
+                        .at(SPACE, key),
+                    );
                 }
-                entry.sharing = if entry.sharing == Sharing::New { Sharing::Due } else { Sharing::Published };
+                entry.sharing = if entry.sharing == Sharing::New {
+                    Sharing::Due
+                } else {
+                    Sharing::Published
+                };
             }
             !entries.is_empty()
         });

@@ -20,7 +20,10 @@ pub(crate) fn holds(keys: &Keys, owner: &Owner, handle: &Handle, value: &str) ->
 }
 
 pub(super) fn grant(keys: &Keys, owner: &Owner, handle: &Handle, value: &str) -> Step {
-    let put = Action::Put { value: String::new(), expires: store::after(handle.expires) };
+    let put = Action::Put {
+        value: String::new(),
+        expires: store::after(handle.expires),
+    };
     put.at(HANDLES, keys.fingerprint(owner, &[&handle.name, value]))
 }
 
@@ -30,7 +33,12 @@ pub(crate) struct TaskOwners(Cache<Box<[u8]>, ()>);
 
 impl Default for TaskOwners {
     fn default() -> Self {
-        Self(Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(MAX_CACHED_TASKS).build())
+        Self(
+            Cache::builder()
+                .eviction_policy(EvictionPolicy::lru())
+                .max_capacity(MAX_CACHED_TASKS)
+                .build(),
+        )
     }
 }
 
@@ -49,16 +57,28 @@ impl TaskOwners {
 
     /// For a task not seen before, the step that tells the other replicas.
     pub(super) fn claim(&self, owner: &Owner, task: &str) -> Option<Step> {
-        let is_new = self.0.entry(Self::key(owner, task)).or_insert(()).is_fresh() && !task.is_empty();
+        let is_new = self
+            .0
+            .entry(Self::key(owner, task))
+            .or_insert(())
+            .is_fresh()
+            && !task.is_empty();
         is_new.then(|| {
-            Action::Put { value: String::new(), expires: store::after(TASK_LIFETIME) }
-                .at(Self::space(owner), task)
+            Action::Put {
+                value: String::new(),
+                expires: store::after(TASK_LIFETIME),
+            }
+            .at(Self::space(owner), task)
         })
     }
 
     /// Learns the tasks that this caller started through any replica, or before a restart.
     pub(crate) async fn recall(&self, store: &Store, owner: &Owner) -> Result<(), Outage> {
-        store.list(&Self::space(owner)).await?.keys().for_each(|task| self.note(owner, task));
+        store
+            .list(&Self::space(owner))
+            .await?
+            .keys()
+            .for_each(|task| self.note(owner, task));
         Ok(())
     }
 

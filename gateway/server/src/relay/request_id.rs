@@ -27,7 +27,12 @@ pub(super) fn find_upstream_id(json: &[u8]) -> Option<(&[u8], Range<usize>)> {
     let value = json.trim_ascii_start();
     let start = json.len() - value.len();
     let rest = value.strip_prefix(OPENING.as_bytes())?;
-    let call_id = rest.get(..rest.iter().take(MAX_ID_SPAN).position(|byte| *byte == b'"')?)?;
+    let call_id = rest.get(
+        ..rest
+            .iter()
+            .take(MAX_ID_SPAN)
+            .position(|byte| *byte == b'"')?,
+    )?;
     Some((call_id, start..start + OPENING.len() + call_id.len() + 1))
 }
 
@@ -89,7 +94,9 @@ impl Answers {
                 Routing::Restore(ids.client_id.clone())
             }
             (Self::Standalone(session), Some(call_id)) => open_calls
-                .remove(owner, |call| call.ids.call_id.as_bytes() == call_id && call.session == *session)
+                .remove(owner, |call| {
+                    call.ids.call_id.as_bytes() == call_id && call.session == *session
+                })
                 .map_or(Routing::Drop, |ids| Routing::Restore(ids.client_id)),
             _ => Routing::Drop,
         }

@@ -30,7 +30,12 @@ impl Exchange {
         arguments: &str,
     ) -> Result<String, Refusal> {
         let (gateway, rules) = (self.gateway.clone(), &obligations.approvals);
-        let approvers = self.route.common.approvers_issuer.clone().unwrap_or_default();
+        let approvers = self
+            .route
+            .common
+            .approvers_issuer
+            .clone()
+            .unwrap_or_default();
         let wait = rules.iter().map(|rule| rule.wait).max().unwrap_or_default();
         // A call that is approved at the last moment still needs time to run.
         let give_up_at = self.started + wait.min((self.deadline - self.started) / 2);
@@ -41,12 +46,26 @@ impl Exchange {
                 Some(request) if request.state == State::Rejected => {
                     return Err(self.refusal_for(request, obligations));
                 }
-                Some(request) if request.state != State::Used && request.satisfies(rules, &approvers) => {
-                    let used = Request { state: State::Used, ..request.clone() };
-                    let again = Request { state: State::Approved, ..request.clone() };
-                    let (steps, undo) =
-                        (used.replacing(stored.as_ref()), again.replacing(Some(&used.stored())));
-                    if self.reserve(identity, obligations, steps, undo).await?.is_err() {
+                Some(request)
+                    if request.state != State::Used && request.satisfies(rules, &approvers) =>
+                {
+                    let used = Request {
+                        state: State::Used,
+                        ..request.clone()
+                    };
+                    let again = Request {
+                        state: State::Approved,
+                        ..request.clone()
+                    };
+                    let (steps, undo) = (
+                        used.replacing(stored.as_ref()),
+                        again.replacing(Some(&used.stored())),
+                    );
+                    if self
+                        .reserve(identity, obligations, steps, undo)
+                        .await?
+                        .is_err()
+                    {
                         continue;
                     }
                     self.audit_record.json("approval", &used.audit_json());
@@ -62,7 +81,16 @@ impl Exchange {
                     // Another copy of this call took the approval. This one does not ask anew by itself.
                     Some(request) => return Err(self.refusal_for(&request, obligations)),
                     None => {
-                        match self.ask(identity, message, obligations, fingerprint, arguments, stored).await?
+                        match self
+                            .ask(
+                                identity,
+                                message,
+                                obligations,
+                                fingerprint,
+                                arguments,
+                                stored,
+                            )
+                            .await?
                         {
                             Some(request) => request,
                             None => continue,
@@ -73,8 +101,10 @@ impl Exchange {
             if tokio::time::Instant::now() >= give_up_at {
                 return Err(self.refusal_for(&pending, obligations));
             }
-            tokio::time::sleep_until(give_up_at.min(tokio::time::Instant::now() + POLL_INTERVAL)).await;
-            if !self.is_still_current(identity) || !self.is_still_judged_alike(identity, message, obligations)
+            tokio::time::sleep_until(give_up_at.min(tokio::time::Instant::now() + POLL_INTERVAL))
+                .await;
+            if !self.is_still_current(identity)
+                || !self.is_still_judged_alike(identity, message, obligations)
             {
                 return Err(self.refusal_for(&pending, obligations));
             }
@@ -104,10 +134,16 @@ impl Exchange {
         obligations: &Obligations,
     ) -> bool {
         let names = |obligations: &Obligations| {
-            let budgets =
-                obligations.charges.iter().map(|charge| (charge.budget.name.clone(), Some(charge.amount)));
+            let budgets = obligations
+                .charges
+                .iter()
+                .map(|charge| (charge.budget.name.clone(), Some(charge.amount)));
             Vec::from_iter(
-                obligations.approvals.iter().map(|approval| (approval.rule.clone(), None)).chain(budgets),
+                obligations
+                    .approvals
+                    .iter()
+                    .map(|approval| (approval.rule.clone(), None))
+                    .chain(budgets),
             )
         };
         target_of(message, uri_of(message).as_ref())
@@ -134,9 +170,20 @@ impl Exchange {
     ) -> Result<Option<Request>, Refusal> {
         let (caller, limits) = (&identity.caller, *self.limits());
         if arguments.len() > limits.approval_size {
-            let expected = format!("at most {} bytes, for a person to review", limits.approval_size);
-            let rule = obligations.approvals.first().map(|approval| approval.rule.clone());
-            return Err(Denial::InvalidArgument { rule, argument: "arguments".into(), expected }.into());
+            let expected = format!(
+                "at most {} bytes, for a person to review",
+                limits.approval_size
+            );
+            let rule = obligations
+                .approvals
+                .first()
+                .map(|approval| approval.rule.clone());
+            return Err(Denial::InvalidArgument {
+                rule,
+                argument: "arguments".into(),
+                expected,
+            }
+            .into());
         }
         if !self.gateway.trail.is_healthy() {
             return Err(Outage::Audit.into());
@@ -157,21 +204,35 @@ impl Exchange {
             user: caller.user.clone(),
             client: caller.client.clone(),
             agent: caller.agent.clone(),
-            rules: obligations.approvals.iter().map(|approval| approval.rule.clone()).collect(),
+            rules: obligations
+                .approvals
+                .iter()
+                .map(|approval| approval.rule.clone())
+                .collect(),
             votes: Vec::new(),
             call_id: self.asked.call_id.to_string(),
             created: format!("{:.0}", self.now),
             expires: store::after(
-                obligations.approvals.iter().map(|approval| approval.expires).min().unwrap_or_default(),
+                obligations
+                    .approvals
+                    .iter()
+                    .map(|approval| approval.expires)
+                    .min()
+                    .unwrap_or_default(),
             ),
-            is_repeat: earlier.as_ref().is_some_and(|earlier| earlier.request.state == State::Used),
+            is_repeat: earlier
+                .as_ref()
+                .is_some_and(|earlier| earlier.request.state == State::Used),
             arguments_size: Some(arguments.len()),
             queue: format!("pending:{}", hex(identity.owner.0)),
         };
         let (gateway, common) = (self.gateway.clone(), self.route.common.clone());
         let mut steps = request.replacing(earlier.as_ref());
-        steps
-            .extend(request.opening(arguments, &common.keys, limits.pending_approvals).ok_or(Outage::Store)?);
+        steps.extend(
+            request
+                .opening(arguments, &common.keys, limits.pending_approvals)
+                .ok_or(Outage::Store)?,
+        );
         // From here on the request may exist, so its call is recorded even if the client hangs up.
         self.needs_own_record = true;
         let announced = request.clone();
@@ -196,12 +257,27 @@ impl Exchange {
 
     fn refusal_for(&mut self, request: &Request, obligations: &Obligations) -> Refusal {
         self.audit_record.json("approval", &request.audit_json());
-        let (id, rule) = (request.id.clone(), request.rules.first().cloned().unwrap_or_default());
+        let (id, rule) = (
+            request.id.clone(),
+            request.rules.first().cloned().unwrap_or_default(),
+        );
         match request.votes.iter().find(|vote| !vote.approves) {
-            Some(vote) => Refusal::ApprovalRejected { id, rule, reason: vote.reason.clone() },
+            Some(vote) => Refusal::ApprovalRejected {
+                id,
+                rule,
+                reason: vote.reason.clone(),
+            },
             None => {
-                let note = obligations.approvals.iter().find_map(|approval| approval.message.clone());
-                Refusal::ApprovalPending { url: self.route.common.approval_url(&id), id, rule, note }
+                let note = obligations
+                    .approvals
+                    .iter()
+                    .find_map(|approval| approval.message.clone());
+                Refusal::ApprovalPending {
+                    url: self.route.common.approval_url(&id),
+                    id,
+                    rule,
+                    note,
+                }
             }
         }
     }

@@ -62,12 +62,18 @@ impl Exchange {
     pub(super) fn new(gateway: Arc<Gateway>, route: Arc<Route>, peer: Arc<Peer>) -> Box<Self> {
         let (started, call_id) = (Instant::now(), unique_id());
         let mut audit_record = Object::with_capacity(768);
-        audit_record.word("call_id", &call_id).extend(&route.audit_fields).word("address", &peer.address);
+        audit_record
+            .word("call_id", &call_id)
+            .extend(&route.audit_fields)
+            .word("address", &peer.address);
         let limits = &route.common.limits;
         peer.busy_until(started + route.config.timeout.max(limits.body_timeout));
         Box::new(Self {
             deadline: started + route.config.timeout,
-            asked: RequestInfo { call_id, ..RequestInfo::default() },
+            asked: RequestInfo {
+                call_id,
+                ..RequestInfo::default()
+            },
             sent_at: None,
             now: Timestamp::now(),
             permit: None,
@@ -93,26 +99,41 @@ impl Exchange {
     }
 
     pub(crate) fn context<'a>(&'a self, identity: &'a Identity) -> Context<'a> {
-        Context { caller: &identity.caller, workload: self.peer.workload(), now: Timestamp::now() }
+        Context {
+            caller: &identity.caller,
+            workload: self.peer.workload(),
+            now: Timestamp::now(),
+        }
     }
 
     pub(super) fn shorten(&mut self, timeout: Duration) {
-        self.deadline = self.started.checked_add(timeout).map_or(self.deadline, |end| end.min(self.deadline));
+        self.deadline = self
+            .started
+            .checked_add(timeout)
+            .map_or(self.deadline, |end| end.min(self.deadline));
     }
 
     /// Says how many bytes this call holds in memory now.
     pub(crate) fn account_memory(&mut self, bytes: usize) -> Result<(), Refusal> {
-        self.permit.as_mut().map_or(Ok(()), |permit| permit.account_memory(bytes, &self.route.common.limits))
+        self.permit.as_mut().map_or(Ok(()), |permit| {
+            permit.account_memory(bytes, &self.route.common.limits)
+        })
     }
 
     /// A subscription's URIs stay in memory for as long as it lasts, to be judged again after a reload.
-    pub(super) fn keep_subscriptions(&mut self, message: Option<&Message<'_>>) -> Result<(), Refusal> {
+    pub(super) fn keep_subscriptions(
+        &mut self,
+        message: Option<&Message<'_>>,
+    ) -> Result<(), Refusal> {
         let (Some(Subject::Resources(uris)), Some(permit)) =
             (message.map(|message| &message.subject), &mut self.permit)
         else {
             return Ok(());
         };
-        let bytes = uris.iter().map(|uri| uri.len() + 2 * size_of::<String>()).sum();
+        let bytes = uris
+            .iter()
+            .map(|uri| uri.len() + 2 * size_of::<String>())
+            .sum();
         permit.keep(bytes, &self.route.common.limits)
     }
 
@@ -123,8 +144,11 @@ impl Exchange {
             tracing::warn!(server, limit, "an answer is larger than limits.answer_size");
             return Err(Refusal::AnswerTooLarge { limit });
         }
-        self.account_memory(bytes)
-            .map_err(|_| self.route.upstream.unusable(true, "there is no room for it under limits.buffered"))
+        self.account_memory(bytes).map_err(|_| {
+            self.route
+                .upstream
+                .unusable(true, "there is no room for it under limits.buffered")
+        })
     }
 
     pub(crate) fn take_permit(&mut self) -> Option<Permit> {
@@ -132,7 +156,9 @@ impl Exchange {
     }
 
     pub(crate) fn note_session(&mut self, sealed: &[u8]) {
-        let tail = sealed.last_chunk::<SESSION_TAIL>().and_then(|tail| str::from_utf8(tail).ok());
+        let tail = sealed
+            .last_chunk::<SESSION_TAIL>()
+            .and_then(|tail| str::from_utf8(tail).ok());
         self.audit_record.optional_text("session", tail);
     }
 
@@ -158,25 +184,33 @@ impl Exchange {
             _ => None,
         };
         let version = version.map(truncated);
-        self.audit_record.text("method", method).optional_text("protocol", version.as_deref());
+        self.audit_record
+            .text("method", method)
+            .optional_text("protocol", version.as_deref());
         if let Some((key, _, name)) = &named {
             self.audit_record.text(key, name);
         }
         if let Some(Subject::Resources(uris)) = message.map(|message| &message.subject) {
             self.long_lists =
-                note_subscriptions(&mut self.audit_record, uris, &self.route.common.keys).map(Box::new);
+                note_subscriptions(&mut self.audit_record, uris, &self.route.common.keys)
+                    .map(Box::new);
         }
         if let Some(info) = message.and_then(Message::client_info) {
             for (key, name) in [("client_name", "name"), ("client_version", "version")] {
                 self.audit_record.optional_text(
                     key,
-                    info.get(name).and_then(Value::text).as_deref().map(truncated).as_deref(),
+                    info.get(name)
+                        .and_then(Value::text)
+                        .as_deref()
+                        .map(truncated)
+                        .as_deref(),
                 );
             }
         }
         // Any other text in this header could be anything, a server's own session id included.
-        if let Some(session) =
-            headers.get(&SESSION_HEADER).filter(|id| Sealer::might_be_sealed(id.as_bytes()))
+        if let Some(session) = headers
+            .get(&SESSION_HEADER)
+            .filter(|id| Sealer::might_be_sealed(id.as_bytes()))
         {
             self.note_session(session.as_bytes());
         }
@@ -185,21 +219,35 @@ impl Exchange {
                 KeyValue::new("mcp.method.name", method.to_owned()),
                 KeyValue::new("network.transport", "tcp"),
             ];
-            attributes
-                .extend(version.map(|version| KeyValue::new("mcp.protocol.version", version.into_owned())));
-            let id = message.and_then(|message| message.id).map(|id| id.text().unwrap_or(id.raw().into()));
-            attributes.extend(id.map(|id| KeyValue::new("jsonrpc.request.id", truncated(&id).into_owned())));
-            let Some((key, attribute, name)) = named else { return (method.to_owned(), attributes) };
+            attributes.extend(
+                version.map(|version| KeyValue::new("mcp.protocol.version", version.into_owned())),
+            );
+            let id = message
+                .and_then(|message| message.id)
+                .map(|id| id.text().unwrap_or(id.raw().into()));
+            attributes.extend(
+                id.map(|id| KeyValue::new("jsonrpc.request.id", truncated(&id).into_owned())),
+            );
+            let Some((key, attribute, name)) = named else {
+                return (method.to_owned(), attributes);
+            };
             attributes.push(KeyValue::new(attribute, name.to_string()));
-            attributes
-                .extend((key == "tool").then(|| KeyValue::new("gen_ai.operation.name", "execute_tool")));
+            attributes.extend(
+                (key == "tool").then(|| KeyValue::new("gen_ai.operation.name", "execute_tool")),
+            );
             (format!("{method} {name}"), attributes)
         };
         let meta = message.and_then(|message| message.meta);
-        self.trace =
-            Trace::begin(self.gateway.tracing.as_ref(), headers, meta, || self.started.elapsed(), span);
+        self.trace = Trace::begin(
+            self.gateway.tracing.as_ref(),
+            headers,
+            meta,
+            || self.started.elapsed(),
+            span,
+        );
         if let Some(id) = self.trace.id {
-            self.audit_record.text("trace_id", &crate::encoding::hex(id.to_bytes()));
+            self.audit_record
+                .text("trace_id", &crate::encoding::hex(id.to_bytes()));
         }
     }
 
@@ -209,8 +257,10 @@ impl Exchange {
             Target::Tool(_) => self.tool_label = pattern.map(Into::into),
             Target::Resource(uri) => {
                 let scheme = || format!("{}:", truncated(&uri.scheme().unwrap_or_default()));
-                self.audit_record.text("resource", &pattern.map_or_else(scheme, str::to_owned));
-                self.audit_record.text("uri", &self.route.common.keys.pseudonym(uri.as_str()));
+                self.audit_record
+                    .text("resource", &pattern.map_or_else(scheme, str::to_owned));
+                self.audit_record
+                    .text("uri", &self.route.common.keys.pseudonym(uri.as_str()));
             }
             Target::Prompt(_) | Target::Method(_) => {}
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS, CACHE_CONTROL,
-    ORIGIN, VARY,
+    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
+    CACHE_CONTROL, ORIGIN, VARY,
 };
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
@@ -21,7 +21,11 @@ use crate::snapshot::Endpoint;
 type Responding = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
 
 /// Boxed, or hyper would keep room for the largest of these futures for as long as a connection lasts.
-pub(crate) fn respond(gateway: &Arc<Gateway>, peer: &Arc<Peer>, request: Request<Incoming>) -> Responding {
+pub(crate) fn respond(
+    gateway: &Arc<Gateway>,
+    peer: &Arc<Peer>,
+    request: Request<Incoming>,
+) -> Responding {
     let busy = OpenRequest::new(peer.clone());
     if request.version() == Version::HTTP_10 {
         peer.note_http10();
@@ -30,10 +34,15 @@ pub(crate) fn respond(gateway: &Arc<Gateway>, peer: &Arc<Peer>, request: Request
     let (response, origin) = match gateway.snapshot.load().endpoint(request.uri().path()) {
         Some(Endpoint::Server(route)) => {
             let headers = request.headers();
-            let origin = headers.get(ORIGIN).filter(|_| route.common.allows_origin(headers)).cloned();
+            let origin = headers
+                .get(ORIGIN)
+                .filter(|_| route.common.allows_origin(headers))
+                .cloned();
             if origin.is_none() || request.method() != Method::OPTIONS {
-                let (exchange, mut request) =
-                    (Exchange::new(gateway.clone(), route, peer.clone()), Inbound::from(request));
+                let (exchange, mut request) = (
+                    Exchange::new(gateway.clone(), route, peer.clone()),
+                    Inbound::from(request),
+                );
                 return Box::pin(async move {
                     let response = serve(exchange, &mut request).await;
                     request.discard_rest();
@@ -43,14 +52,19 @@ pub(crate) fn respond(gateway: &Arc<Gateway>, peer: &Arc<Peer>, request: Request
             (preflight(headers), origin)
         }
         Some(Endpoint::Console(console, path)) => {
-            let response = crate::console::respond(gateway.clone(), console, peer.clone(), path, request);
+            let response =
+                crate::console::respond(gateway.clone(), console, peer.clone(), path, request);
             return Box::pin(async move { finish(response.await, None, busy) });
         }
         Some(Endpoint::KeySet(keys)) => (document(&request, keys.key_set().into()), anyone()),
         Some(Endpoint::Document(json)) => (document(&request, json), anyone()),
         None => {
-            let nothing = || text_response(StatusCode::NOT_FOUND, "No MCP server is at this path.\n");
-            (probe(gateway, request.uri().path()).unwrap_or_else(nothing), None)
+            let nothing =
+                || text_response(StatusCode::NOT_FOUND, "No MCP server is at this path.\n");
+            (
+                probe(gateway, request.uri().path()).unwrap_or_else(nothing),
+                None,
+            )
         }
     };
     Box::pin(std::future::ready(finish(response, origin, busy)))
@@ -63,8 +77,9 @@ fn finish(
     busy: OpenRequest,
 ) -> Result<Response<Body>, Infallible> {
     if let Some(origin) = origin {
-        let exposed =
-            HeaderValue::from_static("Mcp-Session-Id, MCP-Protocol-Version, WWW-Authenticate, Retry-After");
+        let exposed = HeaderValue::from_static(
+            "Mcp-Session-Id, MCP-Protocol-Version, WWW-Authenticate, Retry-After",
+        );
         let headers = [
             (ACCESS_CONTROL_ALLOW_ORIGIN, origin),
             (ACCESS_CONTROL_EXPOSE_HEADERS, exposed),
@@ -81,7 +96,9 @@ fn document(request: &Request<Incoming>, json: bytes::Bytes) -> Response<Body> {
         Method::OPTIONS => preflight(request.headers()),
         Method::GET | Method::HEAD => {
             let mut response = json_response(StatusCode::OK, json);
-            response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("max-age=60"));
+            response
+                .headers_mut()
+                .insert(CACHE_CONTROL, HeaderValue::from_static("max-age=60"));
             response
         }
         _ => text_response(StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n"),
@@ -92,7 +109,10 @@ fn preflight(asked: &HeaderMap) -> Response<Body> {
     let mut response = Response::new(Body::default());
     *response.status_mut() = StatusCode::NO_CONTENT;
     let headers = response.headers_mut();
-    headers.insert(ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("POST, GET, DELETE"));
+    headers.insert(
+        ACCESS_CONTROL_ALLOW_METHODS,
+        HeaderValue::from_static("POST, GET, DELETE"),
+    );
     headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600"));
     // `Mcp-Param-*` has no fixed list. Which headers go upstream is decided elsewhere.
     let usual = HeaderValue::from_static(
@@ -100,7 +120,10 @@ fn preflight(asked: &HeaderMap) -> Response<Body> {
     );
     headers.insert(
         ACCESS_CONTROL_ALLOW_HEADERS,
-        asked.get(ACCESS_CONTROL_REQUEST_HEADERS).cloned().unwrap_or(usual),
+        asked
+            .get(ACCESS_CONTROL_REQUEST_HEADERS)
+            .cloned()
+            .unwrap_or(usual),
     );
     response
 }

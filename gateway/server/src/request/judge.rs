@@ -15,18 +15,28 @@ use crate::refusal::{Outage, Refusal};
 
 pub(super) enum Verdict {
     /// With no rule, a valid token is all that the message needs.
-    Forward { rule: Option<CompactString>, obligations: Obligations },
+    Forward {
+        rule: Option<CompactString>,
+        obligations: Obligations,
+    },
     /// The result that the gateway gives instead of the server.
     Respond(Object),
 }
 
-const NEEDS_NO_RULE: Verdict = Verdict::Forward { rule: None, obligations: Obligations::NONE };
+const NEEDS_NO_RULE: Verdict = Verdict::Forward {
+    rule: None,
+    obligations: Obligations::NONE,
+};
 
 /// Bounds the work that one completion can ask for.
 const MAX_CHOSEN_ARGUMENTS: usize = 64;
 
 pub(super) fn uri_of(message: &Message<'_>) -> Option<Uri> {
-    if let Subject::Resource(uri) = &message.subject { Uri::parse(uri).ok() } else { None }
+    if let Subject::Resource(uri) = &message.subject {
+        Uri::parse(uri).ok()
+    } else {
+        None
+    }
 }
 
 pub(super) fn target_of<'a>(message: &'a Message<'_>, uri: Option<&'a Uri>) -> Option<Target<'a>> {
@@ -40,9 +50,18 @@ pub(super) fn target_of<'a>(message: &'a Message<'_>, uri: Option<&'a Uri>) -> O
 
 pub(crate) fn may_read(policy: &Policy, context: &Context<'_>, uri: &str) -> Result<(), Denial> {
     let uri = Uri::parse(uri)?;
-    match policy.select(Target::Resource(&uri), None).decide(context)?.obligations.approvals.first() {
+    match policy
+        .select(Target::Resource(&uri), None)
+        .decide(context)?
+        .obligations
+        .approvals
+        .first()
+    {
         // An approval is for one read, and a subscription has no end.
-        Some(approval) => Err(Denial::Denied { rule: Some(approval.rule.clone()), message: None }),
+        Some(approval) => Err(Denial::Denied {
+            rule: Some(approval.rule.clone()),
+            message: None,
+        }),
         None => Ok(()),
     }
 }
@@ -53,7 +72,12 @@ fn complete(
     argument: &str,
     judge: impl Fn(&str) -> Result<Completion, Denial>,
 ) -> Result<Completion, Denial> {
-    for (count, (chosen, _)) in message.arguments.iter().flat_map(|chosen| chosen.members()).enumerate() {
+    for (count, (chosen, _)) in message
+        .arguments
+        .iter()
+        .flat_map(|chosen| chosen.members())
+        .enumerate()
+    {
         if judge(&chosen)? == Completion::Empty || count == MAX_CHOSEN_ARGUMENTS {
             return Ok(Completion::Empty);
         }
@@ -69,9 +93,11 @@ impl Exchange {
         message: Option<&Message<'_>>,
     ) -> Result<Verdict, Refusal> {
         if !identity.is_valid(self.now) {
-            return Err(
-                Rejection::new(Cause::Expired, "the token ran out while the request was arriving").into()
-            );
+            return Err(Rejection::new(
+                Cause::Expired,
+                "the token ran out while the request was arriving",
+            )
+            .into());
         }
         match self.gateway.blocks.check(&identity.caller) {
             Err(Refusal::GatewayUnavailable(_)) if self.gateway.store.is_lost() => {
@@ -79,32 +105,60 @@ impl Exchange {
             }
             checked => checked?,
         }
-        let frees_a_permit = message.map_or(self.method_label == "DELETE", |message| message.id.is_none());
-        if let Some(limit) = self.permit.as_ref().and_then(|permit| permit.over).filter(|_| !frees_a_permit) {
+        let frees_a_permit = message.map_or(self.method_label == "DELETE", |message| {
+            message.id.is_none()
+        });
+        if let Some(limit) = self
+            .permit
+            .as_ref()
+            .and_then(|permit| permit.over)
+            .filter(|_| !frees_a_permit)
+        {
             return Err(Refusal::too_many_in_flight(limit));
         }
         let traffic = Traffic::of(message.map(|message| message.method));
-        self.route.rate_limiters.count_overhead(traffic, self.method_label, &identity.owner)?;
-        let Some(message) = message else { return Ok(NEEDS_NO_RULE) };
+        self.route
+            .rate_limiters
+            .count_overhead(traffic, self.method_label, &identity.owner)?;
+        let Some(message) = message else {
+            return Ok(NEEDS_NO_RULE);
+        };
         let (route, peer) = (self.route.clone(), self.peer.clone());
         let policy = &route.config.policy;
-        let context = Context { caller: &identity.caller, workload: peer.workload(), now: self.now };
+        let context = Context {
+            caller: &identity.caller,
+            workload: peer.workload(),
+            now: self.now,
+        };
 
         let uri = uri_of(message);
         let target = target_of(message, uri.as_ref());
         let selection = target.map(|target| policy.select(target, message.arguments));
         if let Some((target, selection)) = target.zip(selection.as_ref()) {
             self.note_target(target, selection.pattern());
-            self.long_lists =
-                note_values(&mut self.audit_record, selection, &context, &route.common.keys).map(Box::new);
+            self.long_lists = note_values(
+                &mut self.audit_record,
+                selection,
+                &context,
+                &route.common.keys,
+            )
+            .map(Box::new);
         }
 
         if traffic == Traffic::Call {
             match self.gateway.store.shared() {
-                None => route.rate_limiters.count(policy, &context, target, &identity.owner)?,
+                None => route
+                    .rate_limiters
+                    .count(policy, &context, target, &identity.owner)?,
                 Some(store) => {
-                    let counting =
-                        count_shared(store, &route.config.name, policy, &context, target, &identity.owner);
+                    let counting = count_shared(
+                        store,
+                        &route.config.name,
+                        policy,
+                        &context,
+                        target,
+                        &identity.owner,
+                    );
                     Box::pin(timeout_at(self.deadline, counting))
                         .await
                         .map_err(|_| Refusal::OUT_OF_TIME)??;
@@ -136,20 +190,28 @@ impl Exchange {
                 let grant = decision?;
                 if let Some((pin_verifier, target)) = pinned {
                     if pin_verifier.needs_check() {
-                        let settled =
-                            pin_verifier.verify_now(&self.gateway, &route, Principal::Caller(identity));
+                        let settled = pin_verifier.verify_now(
+                            &self.gateway,
+                            &route,
+                            Principal::Caller(identity),
+                        );
                         Box::pin(timeout_at(self.deadline, settled))
                             .await
                             .map_err(|_| Refusal::OUT_OF_TIME)??;
                     }
                     pin_verifier.check(target)?;
-                    let mut mirrored =
-                        selection.definition.into_iter().flat_map(|definition| definition.mirrored());
+                    let mut mirrored = selection
+                        .definition
+                        .into_iter()
+                        .flat_map(|definition| definition.mirrored());
                     mirrored.try_for_each(|argument| {
                         argument.check(headers, message.arguments, self.asked.stateless)
                     })?;
                 }
-                grant.timeout.into_iter().for_each(|timeout| self.shorten(timeout));
+                grant
+                    .timeout
+                    .into_iter()
+                    .for_each(|timeout| self.shorten(timeout));
                 return Ok(Verdict::Forward {
                     rule: Some(grant.rule.into()),
                     obligations: grant.obligations,
@@ -158,14 +220,19 @@ impl Exchange {
             (_, Subject::Resource(uri), None) => {
                 may_read(policy, &context, uri).map(|()| Completion::Forward)
             }
-            (_, Subject::Resources(uris), None) => {
-                uris.iter().try_for_each(|uri| may_read(policy, &context, uri)).map(|()| Completion::Forward)
-            }
+            (_, Subject::Resources(uris), None) => uris
+                .iter()
+                .try_for_each(|uri| may_read(policy, &context, uri))
+                .map(|()| Completion::Forward),
             (_, Subject::PromptArgument { prompt, argument }, None) => {
-                complete(message, argument, |name| policy.complete_prompt(&context, prompt, name))
+                complete(message, argument, |name| {
+                    policy.complete_prompt(&context, prompt, name)
+                })
             }
             (_, Subject::TemplateArgument { template, argument }, None) => {
-                complete(message, argument, |name| policy.complete_template(&context, template, name))
+                complete(message, argument, |name| {
+                    policy.complete_template(&context, template, name)
+                })
             }
             (_, Subject::Tool(_) | Subject::Prompt(_), None) => Err(Denial::NOT_GRANTED),
             (_, Subject::Nothing | Subject::Task(_), None) => Ok(Completion::Forward),
@@ -191,7 +258,9 @@ impl Exchange {
         message: &Message<'_>,
         live: &Result<Grant<'_>, Denial>,
     ) {
-        let Some(((policy, text), target)) = self.route.config.shadow.as_ref().zip(target) else { return };
+        let Some(((policy, text), target)) = self.route.config.shadow.as_ref().zip(target) else {
+            return;
+        };
         let (shadow, mut note) = (
             mcp_pep_policy::Verdict::of(&policy.select(target, message.arguments).decide(context)),
             Object::default(),

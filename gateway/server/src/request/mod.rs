@@ -38,7 +38,9 @@ pub(crate) struct Cleared(Box<Outbound>);
 
 impl Cleared {
     fn new(mut call: Box<Outbound>, _: Recorded, credential: Credential) -> Self {
-        credential.0.map(|(name, value)| call.headers.insert(name, value));
+        credential
+            .0
+            .map(|(name, value)| call.headers.insert(name, value));
         Self(call)
     }
 
@@ -60,24 +62,35 @@ async fn pass(exchange: &mut Exchange, request: &mut Inbound) -> Result<Passed, 
 
     let body = exchange.read_body(request).await?;
     let depth = Depth::whole(exchange.limits().json_depth);
-    let document = body.as_deref().map(|body| Document::parse(body, depth)).transpose()?;
+    let document = body
+        .as_deref()
+        .map(|body| Document::parse(body, depth))
+        .transpose()?;
     let root = document.as_ref().map(Document::root);
     let message = root.map(|root| exchange.read_message(root)).transpose()?;
     exchange.check_protocol(request, message.as_ref())?;
     exchange.account_memory(document.as_ref().map_or(0, Document::size))?;
     let mut draft = exchange.unseal(request, &identity, message.as_ref())?;
 
-    let (rule, obligations) = match exchange.judge(&identity, &draft.call().headers, message.as_ref()).await?
+    let (rule, obligations) = match exchange
+        .judge(&identity, &draft.call().headers, message.as_ref())
+        .await?
     {
         Verdict::Forward { rule, obligations } => (rule, obligations),
-        Verdict::Respond(result) => return exchange.answer(Some(result)).await.map(Passed::Answered),
+        Verdict::Respond(result) => {
+            return exchange.answer(Some(result)).await.map(Passed::Answered);
+        }
     };
     if !exchange.withhold(root.zip(message.as_ref()), &mut draft)? {
         return exchange.answer(None).await.map(Passed::Answered);
     }
     exchange.keep_subscriptions(message.as_ref())?;
-    let answers = exchange.replace_ids(&identity, message.as_ref(), &mut draft).await?;
-    let response_obligations = exchange.fulfil(&identity, message.as_ref(), obligations, &mut draft).await?;
+    let answers = exchange
+        .replace_ids(&identity, message.as_ref(), &mut draft)
+        .await?;
+    let response_obligations = exchange
+        .fulfil(&identity, message.as_ref(), obligations, &mut draft)
+        .await?;
     let recorded = exchange.record_allowed(rule.as_deref()).await?;
 
     let credential = exchange.credential(&identity).await?;
@@ -90,11 +103,19 @@ async fn pass(exchange: &mut Exchange, request: &mut Inbound) -> Result<Passed, 
         response_obligations,
         answers,
     );
-    let call = draft.finish(body.clone(), (!filter.is_open_ended()).then_some(exchange.deadline));
+    let call = draft.finish(
+        body.clone(),
+        (!filter.is_open_ended()).then_some(exchange.deadline),
+    );
     drop(message);
     drop(document);
     exchange.account_memory(body.as_ref().map_or(0, |body| body.len()))?;
-    let answer = relay::forward(exchange, &mut filter, Cleared::new(call, recorded, credential)).await?;
+    let answer = relay::forward(
+        exchange,
+        &mut filter,
+        Cleared::new(call, recorded, credential),
+    )
+    .await?;
     Ok(Passed::Relay(filter, answer))
 }
 
@@ -105,6 +126,10 @@ async fn serve(mut exchange: Box<Exchange>, request: &mut Inbound) -> Response<B
         Err(refusal) => refusal,
     };
     let headers = &request.head.headers;
-    exchange.describe(headers, None, mcp_pep_wire::mirror::stated_version(headers).unwrap_or(None));
+    exchange.describe(
+        headers,
+        None,
+        mcp_pep_wire::mirror::stated_version(headers).unwrap_or(None),
+    );
     Box::pin(exchange.refuse(refusal)).await
 }

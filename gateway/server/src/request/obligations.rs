@@ -33,7 +33,10 @@ impl Exchange {
         draft: &mut Draft,
     ) -> Result<Option<Box<ResponseObligations>>, Refusal> {
         let has_ticket = |message: &Message<'_>| {
-            message.request_state.and_then(Value::text).is_some_and(|state| Round::is_ticket(&state))
+            message
+                .request_state
+                .and_then(Value::text)
+                .is_some_and(|state| Round::is_ticket(&state))
         };
         let Some(message) = message.filter(|message| {
             !obligations.is_empty() || message.method == Method::ListTasks || has_ticket(message)
@@ -42,18 +45,27 @@ impl Exchange {
         };
         let (deadline, has_ticket) = (self.deadline, has_ticket(message));
         let work = async {
-            self.check_ownership(identity, message, &obligations).await?;
+            self.check_ownership(identity, message, &obligations)
+                .await?;
             let is_guarded = !obligations.approvals.is_empty() || !obligations.charges.is_empty();
             let round = match message.request_state {
-                Some(state) if is_guarded || has_ticket => {
-                    Some(self.later_round(identity, message, state, &obligations, draft).await?)
+                Some(state) if is_guarded || has_ticket => Some(
+                    self.later_round(identity, message, state, &obligations, draft)
+                        .await?,
+                ),
+                None if is_guarded => {
+                    Some(self.first_round(identity, message, &obligations).await?)
                 }
-                None if is_guarded => Some(self.first_round(identity, message, &obligations).await?),
                 _ => None,
             };
-            Ok(Some(Box::new(ResponseObligations { round, handles: obligations.handles_issued.clone() })))
+            Ok(Some(Box::new(ResponseObligations {
+                round,
+                handles: obligations.handles_issued.clone(),
+            })))
         };
-        Box::pin(timeout_at(deadline, work)).await.unwrap_or(Err(Refusal::OUT_OF_TIME))
+        Box::pin(timeout_at(deadline, work))
+            .await
+            .unwrap_or(Err(Refusal::OUT_OF_TIME))
     }
 
     async fn check_ownership(
@@ -82,8 +94,15 @@ impl Exchange {
             .and_then(|place| obligations.handles_used.get(place))
         {
             Some((handle, _)) => {
-                let message = format!("That `{}` was not issued to you, or it has expired.", handle.name);
-                Err(Denial::Denied { rule: Some(handle.name.clone()), message: Some(message) }.into())
+                let message = format!(
+                    "That `{}` was not issued to you, or it has expired.",
+                    handle.name
+                );
+                Err(Denial::Denied {
+                    rule: Some(handle.name.clone()),
+                    message: Some(message),
+                }
+                .into())
             }
             None => Ok(()),
         }
@@ -96,14 +115,35 @@ impl Exchange {
         obligations: &Obligations,
     ) -> Result<Round, Refusal> {
         let arguments = arguments(message);
-        let rules = obligations.approvals.iter().map(|approval| approval.rule.clone()).collect();
-        let budgets = obligations.charges.iter().map(|charge| charge.budget.name.clone()).collect();
-        let mut round = Round::first(self.fingerprint(identity, message, &arguments), rules, budgets);
+        let rules = obligations
+            .approvals
+            .iter()
+            .map(|approval| approval.rule.clone())
+            .collect();
+        let budgets = obligations
+            .charges
+            .iter()
+            .map(|charge| charge.budget.name.clone())
+            .collect();
+        let mut round = Round::first(
+            self.fingerprint(identity, message, &arguments),
+            rules,
+            budgets,
+        );
         if obligations.approvals.is_empty() {
-            self.reserve(identity, obligations, Vec::new(), Vec::new()).await?.map_err(|_| Outage::Store)?;
+            self.reserve(identity, obligations, Vec::new(), Vec::new())
+                .await?
+                .map_err(|_| Outage::Store)?;
         } else {
             round.approval = Some(
-                self.obtain_approval(identity, message, obligations, &round.fingerprint, &arguments).await?,
+                self.obtain_approval(
+                    identity,
+                    message,
+                    obligations,
+                    &round.fingerprint,
+                    &arguments,
+                )
+                .await?,
             );
         }
         Ok(round)
@@ -125,26 +165,50 @@ impl Exchange {
         };
         let covers = |round: &Round| {
             round.fingerprint == self.fingerprint(identity, message, &arguments(message))
-                && obligations.approvals.iter().all(|approval| round.rules.contains(&approval.rule))
-                && obligations.charges.iter().all(|charge| round.budgets.contains(&charge.budget.name))
+                && obligations
+                    .approvals
+                    .iter()
+                    .all(|approval| round.rules.contains(&approval.rule))
+                && obligations
+                    .charges
+                    .iter()
+                    .all(|charge| round.budgets.contains(&charge.budget.name))
         };
-        let round =
-            state.text().and_then(|ticket| Round::open(&ticket, &self.route.common.keys, &identity.owner));
+        let round = state
+            .text()
+            .and_then(|ticket| Round::open(&ticket, &self.route.common.keys, &identity.owner));
         let round = round.filter(covers).ok_or_else(invalid)?;
         let (steps, undo) = round.spending();
-        self.reservations.take(&self.gateway, steps, vec![vec![undo]]).await?.map_err(|_| invalid())?;
+        self.reservations
+            .take(&self.gateway, steps, vec![vec![undo]])
+            .await?
+            .map_err(|_| invalid())?;
         match (&round.state, message.params) {
             (Some(own), _) => draft.splices.replace(state, own.clone()),
-            (None, params) => params
-                .into_iter()
-                .for_each(|params| draft.splices.retain_members(params, |key| key != "requestState")),
+            (None, params) => params.into_iter().for_each(|params| {
+                draft
+                    .splices
+                    .retain_members(params, |key| key != "requestState")
+            }),
         }
-        round.approval.iter().for_each(|approval| _ = self.audit_record.json("approval", approval));
+        round
+            .approval
+            .iter()
+            .for_each(|approval| _ = self.audit_record.json("approval", approval));
         Ok(round)
     }
 
-    fn reservation<'a>(&self, identity: &Identity, obligations: &'a Obligations) -> Reservation<'a> {
-        Reservation::new(&self.route.config, &self.route.common.keys, &identity.owner, &obligations.charges)
+    fn reservation<'a>(
+        &self,
+        identity: &Identity,
+        obligations: &'a Obligations,
+    ) -> Reservation<'a> {
+        Reservation::new(
+            &self.route.config,
+            &self.route.common.keys,
+            &identity.owner,
+            &obligations.charges,
+        )
     }
 
     /// Refuses a call that does not fit its budgets, and charges nothing.
@@ -171,8 +235,10 @@ impl Exchange {
     ) -> Result<Applied, Refusal> {
         let (reservation, others) = (self.reservation(identity, obligations), also.len());
         also.extend(reservation.steps());
-        let applied =
-            self.reservations.take(&self.gateway, also, vec![reservation.refunds(), undo_also]).await?;
+        let applied = self
+            .reservations
+            .take(&self.gateway, also, vec![reservation.refunds(), undo_also])
+            .await?;
         match applied.err().and_then(|place| place.checked_sub(others)) {
             Some(place) => Err(reservation.refusal(&self.gateway.store, place).await),
             None => Ok(applied),
@@ -181,20 +247,32 @@ impl Exchange {
 
     /// Names the caller, the server, the target and the exact arguments, and reveals none of them.
     fn fingerprint(&self, identity: &Identity, message: &Message<'_>, arguments: &str) -> String {
-        let name = if let Subject::Tool(name) | Subject::Prompt(name) = &message.subject { name } else { "" };
-        self.route.common.keys.fingerprint(&identity.owner, &[&message.method_name, name, arguments])
+        let name = if let Subject::Tool(name) | Subject::Prompt(name) = &message.subject {
+            name
+        } else {
+            ""
+        };
+        self.route
+            .common
+            .keys
+            .fingerprint(&identity.owner, &[&message.method_name, name, arguments])
     }
 }
 
 /// What an approver is shown, and what the approval is for: JSON with one spelling for each value.
 fn arguments(message: &Message<'_>) -> String {
-    let mut members: Vec<_> = message.arguments.into_iter().flat_map(Value::members).collect();
+    let mut members: Vec<_> = message
+        .arguments
+        .into_iter()
+        .flat_map(Value::members)
+        .collect();
     if let (Subject::Resource(_), Some(params)) = (&message.subject, message.params) {
         members.extend(params.members().filter(|(key, _)| key == "uri"));
     }
     // An extension's arguments are its params, of which these differ from one attempt to the next.
     members.retain(|(key, _)| {
-        message.method != Method::Extension || !matches!(&**key, "_meta" | "requestState" | "inputResponses")
+        message.method != Method::Extension
+            || !matches!(&**key, "_meta" | "requestState" | "inputResponses")
     });
     members.sort_unstable_by(|left, right| left.0.cmp(&right.0));
     let mut text = String::from("{");

@@ -20,7 +20,8 @@ use crate::refusal::Refusal;
 use crate::telemetry::TRACE_HEADERS;
 
 pub(crate) static SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
-pub(super) static BOTH_TYPES: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
+pub(super) static BOTH_TYPES: HeaderValue =
+    HeaderValue::from_static("application/json, text/event-stream");
 
 pub(crate) struct Outbound {
     pub(crate) method: http::Method,
@@ -50,9 +51,17 @@ impl Draft {
         &mut self.call.headers
     }
 
-    pub(super) fn finish(mut self, body: Option<Bytes>, deadline: Option<Instant>) -> Box<Outbound> {
+    pub(super) fn finish(
+        mut self,
+        body: Option<Bytes>,
+        deadline: Option<Instant>,
+    ) -> Box<Outbound> {
         let body = body.unwrap_or_default();
-        self.call.body = if self.splices.is_empty() { body } else { self.splices.apply(&body).into() };
+        self.call.body = if self.splices.is_empty() {
+            body
+        } else {
+            self.splices.apply(&body).into()
+        };
         self.call.deadline = deadline;
         self.call
     }
@@ -66,9 +75,22 @@ impl Exchange {
         identity: &Identity,
         message: Option<&Message<'_>>,
     ) -> Result<Draft, Refusal> {
-        let open = |kind, sealed: &[u8]| self.route.common.keys.sealer.open(kind, &identity.owner, sealed);
-        let (method, mut headers) = (request.head.method.clone(), std::mem::take(&mut request.head.headers));
-        let last_event_id = if method == http::Method::GET { headers.remove("last-event-id") } else { None };
+        let open = |kind, sealed: &[u8]| {
+            self.route
+                .common
+                .keys
+                .sealer
+                .open(kind, &identity.owner, sealed)
+        };
+        let (method, mut headers) = (
+            request.head.method.clone(),
+            std::mem::take(&mut request.head.headers),
+        );
+        let last_event_id = if method == http::Method::GET {
+            headers.remove("last-event-id")
+        } else {
+            None
+        };
         if let Some(sealed) = self.keep_what_passes(&method, &mut headers)? {
             match open(Sealed::Session, sealed.as_bytes())
                 .and_then(|id| HeaderValue::from_maybe_shared(Bytes::from(id)).ok())
@@ -87,9 +109,14 @@ impl Exchange {
             owner: identity.owner,
             stateless: self.asked.stateless,
         };
-        let mut draft = Draft { call: call.into(), splices: Splices::default(), last_event_id };
-        for (message, sealed) in
-            message.iter().flat_map(|message| message.task_ids.iter().map(move |id| (message, *id)))
+        let mut draft = Draft {
+            call: call.into(),
+            splices: Splices::default(),
+            last_event_id,
+        };
+        for (message, sealed) in message
+            .iter()
+            .flat_map(|message| message.task_ids.iter().map(move |id| (message, *id)))
         {
             let text = sealed.text().ok_or(Refusal::UnknownTask)?;
             let id = open(Sealed::Task, text.as_bytes())
@@ -100,15 +127,23 @@ impl Exchange {
             if matches!(&message.subject, Subject::Task(named) if *named == text)
                 && draft.call.headers.contains_key(&mirror::NAME)
             {
-                draft.call.headers.insert(&mirror::NAME, mirror::encode(&id).ok_or(Refusal::UnknownTask)?);
+                draft.call.headers.insert(
+                    &mirror::NAME,
+                    mirror::encode(&id).ok_or(Refusal::UnknownTask)?,
+                );
             }
         }
         Ok(draft)
     }
 
     pub(super) async fn credential(&mut self, identity: &Identity) -> Result<Credential, Refusal> {
-        let obtained = self.route.credentials.obtain(Principal::Caller(identity), self.now);
-        finish_by(self.deadline, pin!(obtained)).await.map_err(|_| Refusal::OUT_OF_TIME)?
+        let obtained = self
+            .route
+            .credentials
+            .obtain(Principal::Caller(identity), self.now);
+        finish_by(self.deadline, pin!(obtained))
+            .await
+            .map_err(|_| Refusal::OUT_OF_TIME)?
     }
 
     /// Returns the session id, which cannot pass as it is.
@@ -117,7 +152,8 @@ impl Exchange {
         method: &http::Method,
         headers: &mut HeaderMap,
     ) -> Result<Option<HeaderValue>, Refusal> {
-        let (is_post, mut accepts, mut sessions) = (method == http::Method::POST, false, Vec::new());
+        let (is_post, mut accepts, mut sessions) =
+            (method == http::Method::POST, false, Vec::new());
         headers.retain(|name, value| match name.as_str() {
             "mcp-protocol-version" => true,
             "mcp-method" | "mcp-name" => is_post,
@@ -145,20 +181,36 @@ impl Exchange {
         }
         match sessions.len() {
             0 | 1 => Ok(sessions.pop()),
-            _ => Err(Refusal::BadHeader("The Mcp-Session-Id header is sent twice.")),
+            _ => Err(Refusal::BadHeader(
+                "The Mcp-Session-Id header is sent twice.",
+            )),
         }
     }
 
-    pub(super) fn trace_upstream(&mut self, draft: &mut Draft, body: Option<(Value<'_>, &Message<'_>)>) {
+    pub(super) fn trace_upstream(
+        &mut self,
+        draft: &mut Draft,
+        body: Option<(Value<'_>, &Message<'_>)>,
+    ) {
         let address = || {
-            let Some(url) = self.route.upstream.url() else { return Vec::new() };
+            let Some(url) = self.route.upstream.url() else {
+                return Vec::new();
+            };
             let port = i64::from(url.port_or_known_default().unwrap_or_default());
             vec![
-                KeyValue::new("server.address", url.host_str().unwrap_or_default().to_owned()),
+                KeyValue::new(
+                    "server.address",
+                    url.host_str().unwrap_or_default().to_owned(),
+                ),
                 KeyValue::new("server.port", port),
             ]
         };
         let body = body.map(|(root, message)| (root, message, &mut draft.splices));
-        self.trace.call_upstream(self.gateway.tracing.as_ref(), address, &mut draft.call.headers, body);
+        self.trace.call_upstream(
+            self.gateway.tracing.as_ref(),
+            address,
+            &mut draft.call.headers,
+            body,
+        );
     }
 }

@@ -39,14 +39,28 @@ impl Outcome<'_> {
             Self::Answered(ResponseKind::ToolError) => ("tool_error", Some("tool_error")),
             Self::Answered(ResponseKind::Error(code)) => {
                 const KNOWN: [&str; 9] = [
-                    "-32700", "-32600", "-32601", "-32602", "-32603", "-32002", "-32020", "-32021", "-32022",
+                    "-32700", "-32600", "-32601", "-32602", "-32603", "-32002", "-32020", "-32021",
+                    "-32022",
                 ];
-                ("error", Some(KNOWN.into_iter().find(|known| known.parse() == Ok(code)).unwrap_or("_OTHER")))
+                (
+                    "error",
+                    Some(
+                        KNOWN
+                            .into_iter()
+                            .find(|known| known.parse() == Ok(code))
+                            .unwrap_or("_OTHER"),
+                    ),
+                )
             }
             Self::Status(status) if status.is_success() => ("accepted", None),
-            Self::Status(status) => {
-                ("http_error", Some(if status.is_server_error() { "http_5xx" } else { "http_4xx" }))
-            }
+            Self::Status(status) => (
+                "http_error",
+                Some(if status.is_server_error() {
+                    "http_5xx"
+                } else {
+                    "http_4xx"
+                }),
+            ),
             Self::Closed(_) => ("closed", None),
             Self::Failed(refusal @ Refusal::UpstreamTimeout { .. }) => {
                 ("timeout", Some(refusal.wire_format().reason))
@@ -61,17 +75,27 @@ impl Exchange {
     fn note_decision(&mut self, reason: Option<&'static str>, rule: Option<&str>) {
         let decision = if reason.is_some() { "deny" } else { "allow" };
         if let Some(lists) = self.long_lists.take() {
-            self.audit_record
-                .extend(if reason.is_some() { &lists.if_refused } else { &lists.if_allowed }.members());
+            self.audit_record.extend(
+                if reason.is_some() {
+                    &lists.if_refused
+                } else {
+                    &lists.if_allowed
+                }
+                .members(),
+            );
         }
         self.audit_record
             .word("decision", decision)
             .optional_text("reason", reason)
             .optional_text("rule", rule);
-        self.gateway.metrics.decision(&self.route.config.name, reason, rule);
+        self.gateway
+            .metrics
+            .decision(&self.route.config.name, reason, rule);
         self.trace.note(|| {
-            let (server, call_id) =
-                (Some(self.route.config.name.as_str()), Some(self.asked.call_id.as_str()));
+            let (server, call_id) = (
+                Some(self.route.config.name.as_str()),
+                Some(self.asked.call_id.as_str()),
+            );
             let texts = [
                 ("mcp_pep.server", server),
                 ("mcp_pep.call_id", call_id),
@@ -79,7 +103,10 @@ impl Exchange {
                 ("mcp_pep.reason", reason),
                 ("mcp_pep.rule", rule),
             ];
-            texts.into_iter().filter_map(|(key, text)| Some(KeyValue::new(key, text?.to_owned()))).collect()
+            texts
+                .into_iter()
+                .filter_map(|(key, text)| Some(KeyValue::new(key, text?.to_owned())))
+                .collect()
         });
     }
 
@@ -90,12 +117,17 @@ impl Exchange {
         self.note_decision(None, rule);
         let seq = self.gateway.trail.append("decision", &self.audit_record);
         self.stage = Stage::Allowed;
-        self.audit_record.clear().word("call_id", &self.asked.call_id);
+        self.audit_record
+            .clear()
+            .word("call_id", &self.asked.call_id);
         Ok(self.gateway.trail.commit(seq, self.deadline).await?)
     }
 
     /// With no result, the message is accepted and goes no further.
-    pub(super) async fn answer(&mut self, result: Option<Object>) -> Result<Response<Body>, Refusal> {
+    pub(super) async fn answer(
+        &mut self,
+        result: Option<Object>,
+    ) -> Result<Response<Body>, Refusal> {
         self.record_allowed(None).await?;
         self.conclude(if result.is_some() {
             Outcome::Answered(ResponseKind::Result)
@@ -103,7 +135,9 @@ impl Exchange {
             Outcome::Status(StatusCode::ACCEPTED)
         });
         let accepted = || json_response(StatusCode::ACCEPTED, "");
-        Ok(result.map_or_else(accepted, |result| json_response(StatusCode::OK, self.asked.result(result))))
+        Ok(result.map_or_else(accepted, |result| {
+            json_response(StatusCode::OK, self.asked.result(result))
+        }))
     }
 
     pub(crate) async fn refuse(&mut self, refusal: Refusal) -> Response<Body> {
@@ -113,7 +147,9 @@ impl Exchange {
             && let Some(giving_back) = self.reservations.give_back(&self.gateway)
         {
             // A task of its own finishes this, even if the client hangs up or the deadline passes.
-            tokio::time::timeout_at(self.deadline, tokio::spawn(giving_back)).await.ok();
+            tokio::time::timeout_at(self.deadline, tokio::spawn(giving_back))
+                .await
+                .ok();
         }
         if let Some(seq) = seq {
             // The call is refused whether or not this write succeeds.
@@ -128,8 +164,11 @@ impl Exchange {
         }
         let reason = refusal.wire_format().reason;
         self.note_decision(Some(reason), refusal.rule());
-        let rejection =
-            if let Refusal::Unauthenticated(rejection) = refusal { Some(rejection) } else { None };
+        let rejection = if let Refusal::Unauthenticated(rejection) = refusal {
+            Some(rejection)
+        } else {
+            None
+        };
         let cause = rejection.map_or(reason, |rejection| rejection.cause.wording().0);
         if self.count_instead_of_recording(cause, refusal.rule()) {
             return None;
@@ -153,7 +192,9 @@ impl Exchange {
                 | Refusal::ApprovalRejected { .. },
                 _,
             ) => &mut self.audit_record,
-            _ => self.audit_record.text("detail", &truncated(&refusal.message())),
+            _ => self
+                .audit_record
+                .text("detail", &truncated(&refusal.message())),
         };
         Some(self.gateway.trail.append("decision", &self.audit_record))
     }
@@ -162,7 +203,11 @@ impl Exchange {
     fn count_instead_of_recording(&self, cause: &'static str, rule: Option<&str>) -> bool {
         let trail = &self.gateway.trail;
         let caller = self.identity.as_ref().map(|identity| identity.owner);
-        let kind = RefusalKind { caller, cause, rule: rule.map(Into::into) };
+        let kind = RefusalKind {
+            caller,
+            cause,
+            rule: rule.map(Into::into),
+        };
         if self.needs_own_record || (trail.is_healthy() && trail.refusal_limiter.allows(&kind)) {
             return false;
         }
@@ -213,8 +258,10 @@ impl Exchange {
             };
             audit_record.number("duration_us", timings.whole.as_micros() as u64);
             if let Some(until_sent) = timings.until_sent {
-                audit_record
-                    .number("upstream_us", timings.whole.saturating_sub(until_sent).as_micros() as u64);
+                audit_record.number(
+                    "upstream_us",
+                    timings.whole.saturating_sub(until_sent).as_micros() as u64,
+                );
             }
             self.gateway.trail.append("outcome", audit_record);
         }
@@ -226,11 +273,18 @@ impl Exchange {
         };
         self.gateway.metrics.operation(labels, &timings);
         if let (Stage::Allowed, Outcome::Failed(refusal)) = (stage, outcome) {
-            self.trace.note(|| vec![KeyValue::new("mcp_pep.reason", refusal.wire_format().reason)]);
+            self.trace.note(|| {
+                vec![KeyValue::new(
+                    "mcp_pep.reason",
+                    refusal.wire_format().reason,
+                )]
+            });
         }
         self.trace.end(|| {
             let upstream = code.map(Failure::Code).or(error.map(Failure::Named));
-            let Outcome::Failed(refusal) = outcome else { return (upstream, upstream) };
+            let Outcome::Failed(refusal) = outcome else {
+                return (upstream, upstream);
+            };
             (Some(refusal.as_told(&self.asked)), upstream)
         });
     }
@@ -249,6 +303,10 @@ impl Drop for Exchange {
             self.describe(&http::HeaderMap::new(), None, None);
             self.record_abandoned(if is_stopping { "shutdown" } else { "hang_up" });
         }
-        self.conclude(if is_stopping { Outcome::Closed("shutdown") } else { Outcome::HangUp });
+        self.conclude(if is_stopping {
+            Outcome::Closed("shutdown")
+        } else {
+            Outcome::HangUp
+        });
     }
 }

@@ -53,7 +53,13 @@ impl<'a> ClientSession<'a> {
         principal: Principal<'a>,
         headers: HeaderMap,
     ) -> Self {
-        Self { upstream_client, principal, headers, stateless: false, bytes_read: 0 }
+        Self {
+            upstream_client,
+            principal,
+            headers,
+            stateless: false,
+            bytes_read: 0,
+        }
     }
 
     /// Sends one message, and returns the status and the first JSON-RPC answer.
@@ -65,17 +71,31 @@ impl<'a> ClientSession<'a> {
     ) -> Result<(StatusCode, Bytes), String> {
         let said = |refusal| match refusal {
             Refusal::UpstreamAuthFailed => "the gateway's credential was refused".to_owned(),
-            Refusal::UpstreamUnavailable { .. } => "it gave no usable answer, as logged above".to_owned(),
+            Refusal::UpstreamUnavailable { .. } => {
+                "it gave no usable answer, as logged above".to_owned()
+            }
             other => other.message().into_owned(),
         };
-        let credential =
-            self.upstream_client.credentials.obtain(self.principal, Timestamp::now()).await.map_err(said)?;
+        let credential = self
+            .upstream_client
+            .credentials
+            .obtain(self.principal, Timestamp::now())
+            .await
+            .map_err(said)?;
         let mut headers = self.headers.clone();
         headers.extend(
-            [(ACCEPT, BOTH_TYPES.clone()), (CONTENT_TYPE, JSON.clone())].into_iter().chain(credential.0),
+            [(ACCEPT, BOTH_TYPES.clone()), (CONTENT_TYPE, JSON.clone())]
+                .into_iter()
+                .chain(credential.0),
         );
-        let call =
-            Outbound { method, headers, body: body.into(), deadline: None, owner, stateless: self.stateless };
+        let call = Outbound {
+            method,
+            headers,
+            body: body.into(),
+            deadline: None,
+            owner,
+            stateless: self.stateless,
+        };
         let (head, mut answer) = self
             .upstream_client
             .upstream
@@ -107,7 +127,9 @@ impl<'a> ClientSession<'a> {
         let error = format!(
             r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"The client does not support this method."}}}}"#
         );
-        tokio::time::timeout(PROBE_TIMEOUT, self.send(owner, http::Method::POST, error)).await.ok();
+        tokio::time::timeout(PROBE_TIMEOUT, self.send(owner, http::Method::POST, error))
+            .await
+            .ok();
     }
 
     /// `None` if the server does not have the method.
@@ -117,22 +139,39 @@ impl<'a> ClientSession<'a> {
         mut params: serde_json::Value,
     ) -> Result<Option<Document<'static>>, String> {
         if let (true, Some(members)) = (self.stateless, params.as_object_mut()) {
-            let version =
-                self.headers.get(&mirror::PROTOCOL_VERSION).and_then(|version| version.to_str().ok());
+            let version = self
+                .headers
+                .get(&mirror::PROTOCOL_VERSION)
+                .and_then(|version| version.to_str().ok());
             let meta = json!({ "io.modelcontextprotocol/protocolVersion": version, "io.modelcontextprotocol/clientCapabilities": self.capabilities() });
             members.insert("_meta".into(), meta);
-            self.headers.insert(&mirror::METHOD, HeaderValue::from_static(method));
+            self.headers
+                .insert(&mirror::METHOD, HeaderValue::from_static(method));
         }
-        let request = json!({ "jsonrpc": "2.0", "id": self.bytes_read, "method": method, "params": params });
-        let (status, body) = self.send(GATEWAY, http::Method::POST, request.to_string()).await?;
-        let answer =
-            Document::parse_answer(&body, Depth { limit: 512, indexed: 4 }).map_err(|_| match status {
-                http::StatusCode::NOT_FOUND => {
-                    format!("it answered {method} with {status}; does the URL lack its path, such as /mcp?")
-                }
-                _ => format!("it answered {method} with {status}, and not with strict JSON"),
-            })?;
-        match (answer.root().get("result"), answer.root().at(&["error", "code"]).map(Value::raw)) {
+        let request =
+            json!({ "jsonrpc": "2.0", "id": self.bytes_read, "method": method, "params": params });
+        let (status, body) = self
+            .send(GATEWAY, http::Method::POST, request.to_string())
+            .await?;
+        let answer = Document::parse_answer(
+            &body,
+            Depth {
+                limit: 512,
+                indexed: 4,
+            },
+        )
+        .map_err(|_| match status {
+            http::StatusCode::NOT_FOUND => {
+                format!(
+                    "it answered {method} with {status}; does the URL lack its path, such as /mcp?"
+                )
+            }
+            _ => format!("it answered {method} with {status}, and not with strict JSON"),
+        })?;
+        match (
+            answer.root().get("result"),
+            answer.root().at(&["error", "code"]).map(Value::raw),
+        ) {
             (Some(_), None) => Ok(Some(answer.into_owned())),
             (_, Some("-32601")) => Ok(None),
             (_, code) => Err(format!(
@@ -169,14 +208,23 @@ impl<'a> ClientSession<'a> {
     async fn greet(&mut self, version: &'static str) -> Result<Document<'static>, String> {
         self.stateless = is_stateless(version);
         if self.stateless {
-            self.headers.insert(&mirror::PROTOCOL_VERSION, HeaderValue::from_static(version));
-            return self.ask("server/discover", json!({})).await?.ok_or("it has no server/discover".into());
+            self.headers
+                .insert(&mirror::PROTOCOL_VERSION, HeaderValue::from_static(version));
+            return self
+                .ask("server/discover", json!({}))
+                .await?
+                .ok_or("it has no server/discover".into());
         }
         let client = json!({ "name": "mcp-pep", "version": env!("CARGO_PKG_VERSION") });
-        let params =
-            json!({ "protocolVersion": version, "capabilities": self.capabilities(), "clientInfo": client });
-        let greeting = self.ask("initialize", params).await?.ok_or("it has no initialize")?;
-        let agreed = greeting.root().at(&["result", "protocolVersion"]).and_then(Value::text);
+        let params = json!({ "protocolVersion": version, "capabilities": self.capabilities(), "clientInfo": client });
+        let greeting = self
+            .ask("initialize", params)
+            .await?
+            .ok_or("it has no initialize")?;
+        let agreed = greeting
+            .root()
+            .at(&["result", "protocolVersion"])
+            .and_then(Value::text);
         self.headers.extend(
             agreed
                 .and_then(|version| HeaderValue::from_str(&version).ok())
@@ -199,12 +247,26 @@ impl<'a> ClientSession<'a> {
         };
         let mut params = json!({});
         for _ in 0..MAX_PAGES {
-            let Some(page) = self.ask(method, params).await? else { return Ok(()) };
-            let entries = page.root().at(&["result", section.key()]).into_iter().flat_map(Value::elements);
+            let Some(page) = self.ask(method, params).await? else {
+                return Ok(());
+            };
+            let entries = page
+                .root()
+                .at(&["result", section.key()])
+                .into_iter()
+                .flat_map(Value::elements);
             catalog.entries.extend(entries.filter_map(|entry| {
-                Some((section, entry.get(section.name_key())?.text()?.into_owned(), entry.raw().to_owned()))
+                Some((
+                    section,
+                    entry.get(section.name_key())?.text()?.into_owned(),
+                    entry.raw().to_owned(),
+                ))
             }));
-            match page.root().at(&["result", "nextCursor"]).and_then(Value::text) {
+            match page
+                .root()
+                .at(&["result", "nextCursor"])
+                .and_then(Value::text)
+            {
                 Some(cursor) => params = json!({ "cursor": cursor }),
                 None => return Ok(()),
             }
@@ -226,7 +288,8 @@ impl Catalog {
         upstream_client: &UpstreamClient<'_>,
         principal: Principal<'_>,
     ) -> Result<Self, String> {
-        let catalog = tokio::time::timeout(TIMEOUT, Self::of_both_eras(upstream_client, principal)).await;
+        let catalog =
+            tokio::time::timeout(TIMEOUT, Self::of_both_eras(upstream_client, principal)).await;
         upstream_client.upstream.stop_processes(&GATEWAY);
         catalog.unwrap_or_else(|_| Err("it did not answer in time".into()))
     }
@@ -235,36 +298,63 @@ impl Catalog {
         upstream_client: &UpstreamClient<'_>,
         principal: Principal<'_>,
     ) -> Result<Self, String> {
-        let allowed = upstream_client.config.protocol_versions.as_deref().unwrap_or(&KNOWN_VERSIONS);
-        let newest =
-            |stateless| allowed.iter().copied().filter(|version| is_stateless(version) == stateless).max();
+        let allowed = upstream_client
+            .config
+            .protocol_versions
+            .as_deref()
+            .unwrap_or(&KNOWN_VERSIONS);
+        let newest = |stateless| {
+            allowed
+                .iter()
+                .copied()
+                .filter(|version| is_stateless(version) == stateless)
+                .max()
+        };
         let (mut catalog, mut greeted, mut first_cause) = (Self::default(), false, None);
         for version in [false, true].into_iter().filter_map(newest) {
             let mut session = ClientSession::new(upstream_client, principal, HeaderMap::new());
+            let greeting = tokio::time::timeout(
+                if greeted { PROBE_TIMEOUT } else { TIMEOUT },
+                session.greet(version),
+            )
+            .await;
             let greeting =
-                tokio::time::timeout(if greeted { PROBE_TIMEOUT } else { TIMEOUT }, session.greet(version))
-                    .await;
-            let greeting = match greeting.unwrap_or_else(|_| Err("it did not answer in time".into())) {
-                Ok(greeting) => greeting,
-                Err(cause) => {
-                    first_cause.get_or_insert(cause);
-                    continue;
-                }
-            };
+                match greeting.unwrap_or_else(|_| Err("it did not answer in time".into())) {
+                    Ok(greeting) => greeting,
+                    Err(cause) => {
+                        first_cause.get_or_insert(cause);
+                        continue;
+                    }
+                };
             greeted = true;
             catalog.instructions.extend(
-                greeting.root().at(&["result", "instructions"]).and_then(Value::text).map(String::from),
+                greeting
+                    .root()
+                    .at(&["result", "instructions"])
+                    .and_then(Value::text)
+                    .map(String::from),
             );
             for section in Section::ALL {
-                let capability = if section == Section::Templates { "resources" } else { section.key() };
+                let capability = if section == Section::Templates {
+                    "resources"
+                } else {
+                    section.key()
+                };
                 let listed = session.list(section, &mut catalog).await;
                 // A server may serve a list that it does not announce, and may fail one that it does not have.
-                if greeting.root().at(&["result", "capabilities", capability]).is_some() {
+                if greeting
+                    .root()
+                    .at(&["result", "capabilities", capability])
+                    .is_some()
+                {
                     listed?;
                 }
             }
             if session.headers.contains_key(&SESSION_HEADER) {
-                session.send(GATEWAY, http::Method::DELETE, String::new()).await.ok();
+                session
+                    .send(GATEWAY, http::Method::DELETE, String::new())
+                    .await
+                    .ok();
             }
         }
         first_cause.filter(|_| !greeted).map_or(Ok(catalog), Err)

@@ -34,10 +34,13 @@ impl Reservations {
     }
 
     async fn finish_write(&mut self) -> Result<Applied, Outage> {
-        let Some((write, _)) = &mut self.unfinished else { return Ok(Ok(())) };
+        let Some((write, _)) = &mut self.unfinished else {
+            return Ok(Ok(()));
+        };
         let applied = write.get_mut().await;
         if let (Some((_, undo)), Ok(Ok(()))) = (self.unfinished.take(), applied) {
-            self.undo.extend(undo.into_iter().filter(|steps| !steps.is_empty()));
+            self.undo
+                .extend(undo.into_iter().filter(|steps| !steps.is_empty()));
         }
         applied
     }
@@ -47,7 +50,10 @@ impl Reservations {
     }
 
     /// The work that gives everything back, for a call that surely did not reach the server.
-    pub(super) fn give_back(&mut self, gateway: &Arc<Gateway>) -> Option<impl Future<Output = ()> + use<>> {
+    pub(super) fn give_back(
+        &mut self,
+        gateway: &Arc<Gateway>,
+    ) -> Option<impl Future<Output = ()> + use<>> {
         if self.undo.is_empty() && !self.is_writing() {
             return None;
         }

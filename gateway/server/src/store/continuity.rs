@@ -58,20 +58,36 @@ pub(crate) enum MarkStatus {
 impl Continuity {
     pub(super) fn load(state_dir: &Path, shared: Option<&RedisConfig>) -> Result<Self, String> {
         let path = state_dir.join("store-mark.json");
-        let store = shared.map_or("sqlite".to_owned(), |config| format!("redis {}", config.prefix));
-        let unreadable = |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}", path.display());
+        let store = shared.map_or("sqlite".to_owned(), |config| {
+            format!("redis {}", config.prefix)
+        });
+        let unreadable =
+            |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}", path.display());
         let file = match std::fs::read(&path) {
-            Ok(text) => Some(serde_json::from_slice::<MarkFile>(&text).map_err(|error| unreadable(&error))?),
+            Ok(text) => Some(
+                serde_json::from_slice::<MarkFile>(&text).map_err(|error| unreadable(&error))?,
+            ),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(unreadable(&error)),
         };
         if let Some(newer) = file.as_ref().filter(|file| file.version > FORMAT) {
             return Err(unreadable(&format!("it has format {}", newer.version)));
         }
-        let mark = file.filter(|file| file.store == store).map(|file| file.mark);
+        let mark = file
+            .filter(|file| file.store == store)
+            .map(|file| file.mark);
         let is_volatile = shared.is_some_and(|config| config.volatile);
-        let state = Mutex::new(State { mark, is_lost: false });
-        Ok(Self { path, store, is_volatile, checks_each_write: shared.is_some(), state })
+        let state = Mutex::new(State {
+            mark,
+            is_lost: false,
+        });
+        Ok(Self {
+            path,
+            store,
+            is_volatile,
+            checks_each_write: shared.is_some(),
+            state,
+        })
     }
 
     /// The step that makes a write fail in a store that has just been emptied.
@@ -89,8 +105,18 @@ impl Continuity {
     }
 
     async fn remember(&self, mark: String) {
-        *self.state.lock() = State { mark: Some(mark.clone()), is_lost: false };
-        let (path, file) = (self.path.clone(), MarkFile { version: FORMAT, store: self.store.clone(), mark });
+        *self.state.lock() = State {
+            mark: Some(mark.clone()),
+            is_lost: false,
+        };
+        let (path, file) = (
+            self.path.clone(),
+            MarkFile {
+                version: FORMAT,
+                store: self.store.clone(),
+                mark,
+            },
+        );
         let write = move || -> io::Result<()> {
             let folder = path.parent().unwrap_or(Path::new("."));
             std::fs::create_dir_all(folder)?;
@@ -139,7 +165,11 @@ impl Store {
     pub(crate) async fn adopt(&self, found: Option<&str>) -> Result<(), Outage> {
         match found {
             Some(mark) => self.continuity.remember(mark.to_owned()).await,
-            None => _ = self.apply_even_if_lost(replace_mark(None, NEW), Mode::Commit).await?,
+            None => {
+                _ = self
+                    .apply_even_if_lost(replace_mark(None, NEW), Mode::Commit)
+                    .await?
+            }
         }
         Ok(())
     }
@@ -148,19 +178,30 @@ impl Store {
     pub(crate) async fn declare_lost(&self, found: Option<&str>) -> Result<(), Outage> {
         self.continuity.state.lock().is_lost = true;
         if !found.is_some_and(Self::says_lost) {
-            self.apply_even_if_lost(replace_mark(found, LOST), Mode::Commit).await?.ok();
+            self.apply_even_if_lost(replace_mark(found, LOST), Mode::Commit)
+                .await?
+                .ok();
         }
         Ok(())
     }
 
     /// The steps that accept the loss, if the store is marked as lost.
     pub(crate) async fn acceptance(&self) -> Result<Option<Vec<Step>>, Outage> {
-        let lost = self.get(META, KEY).await?.filter(|mark| Self::says_lost(mark));
+        let lost = self
+            .get(META, KEY)
+            .await?
+            .filter(|mark| Self::says_lost(mark));
         Ok(lost.map(|mark| replace_mark(Some(&mark), ACCEPTED)))
     }
 }
 
 fn replace_mark(old: Option<&str>, word: &str) -> Vec<Step> {
-    let put = Action::Put { value: format!("{word}{}", unique_id()), expires: NEVER };
-    vec![Action::Expect(old.map(str::to_owned)).at(META, KEY), put.at(META, KEY)]
+    let put = Action::Put {
+        value: format!("{word}{}", unique_id()),
+        expires: NEVER,
+    };
+    vec![
+        Action::Expect(old.map(str::to_owned)).at(META, KEY),
+        put.at(META, KEY),
+    ]
 }

@@ -65,7 +65,11 @@ pub(crate) struct Step {
 
 impl Action {
     pub(crate) fn at(self, space: impl Into<String>, key: impl Into<String>) -> Step {
-        Step { space: space.into(), key: key.into(), action: self }
+        Step {
+            space: space.into(),
+            key: key.into(),
+            action: self,
+        }
     }
 }
 
@@ -102,7 +106,9 @@ pub(crate) fn now() -> i64 {
 }
 
 pub(crate) fn after(duration: Duration) -> i64 {
-    now().saturating_add(i64::try_from(duration.as_millis()).unwrap_or(NEVER)).min(NEVER)
+    now()
+        .saturating_add(i64::try_from(duration.as_millis()).unwrap_or(NEVER))
+        .min(NEVER)
 }
 
 /// Of one width, so that amounts compare as text.
@@ -115,7 +121,9 @@ pub(crate) fn stored_amount(text: &str) -> Amount {
 }
 
 async fn with_timeout<T>(operation: impl Future<Output = Result<T, Outage>>) -> Result<T, Outage> {
-    tokio::time::timeout(TIMEOUT, operation).await.unwrap_or(Err(Outage::StoreTimeout))
+    tokio::time::timeout(TIMEOUT, operation)
+        .await
+        .unwrap_or(Err(Outage::StoreTimeout))
 }
 
 impl Store {
@@ -126,7 +134,10 @@ impl Store {
             Some(config) => Engine::Redis(Redis::open(config.clone()).await?),
             None => Engine::Sqlite(Sqlite::open(&state_dir.join("store.sqlite"))?),
         };
-        Ok(Self { engine, continuity: Continuity::load(state_dir, startup.store.as_ref())? })
+        Ok(Self {
+            engine,
+            continuity: Continuity::load(state_dir, startup.store.as_ref())?,
+        })
     }
 
     pub(crate) fn shared(&self) -> Option<&Redis> {
@@ -142,7 +153,9 @@ impl Store {
 
     /// Fails if the store has lost its data, since the steps would be judged against nothing.
     pub(crate) async fn apply(&self, mut steps: Vec<Step>, mode: Mode) -> Result<Applied, Outage> {
-        let Some(guard) = self.continuity.guard()? else { return self.apply_even_if_lost(steps, mode).await };
+        let Some(guard) = self.continuity.guard()? else {
+            return self.apply_even_if_lost(steps, mode).await;
+        };
         steps.insert(0, guard);
         match self.apply_even_if_lost(steps, mode).await? {
             Ok(()) => Ok(Ok(())),
@@ -150,7 +163,11 @@ impl Store {
         }
     }
 
-    pub(crate) async fn apply_even_if_lost(&self, steps: Vec<Step>, mode: Mode) -> Result<Applied, Outage> {
+    pub(crate) async fn apply_even_if_lost(
+        &self,
+        steps: Vec<Step>,
+        mode: Mode,
+    ) -> Result<Applied, Outage> {
         match &self.engine {
             Engine::Sqlite(store) => with_timeout(store.apply(steps, mode)).await,
             Engine::Redis(store) => with_timeout(store.apply(&steps, mode)).await,

@@ -72,7 +72,11 @@ impl Redis {
             prefix: format!("{{{}}}:1:", config.prefix),
             connection: Arc::new(ArcSwapOption::from_pointee(first)),
         };
-        tokio::spawn(stay_connected(Arc::downgrade(&shared.connection), config, peers));
+        tokio::spawn(stay_connected(
+            Arc::downgrade(&shared.connection),
+            config,
+            peers,
+        ));
         Ok(shared)
     }
 
@@ -84,11 +88,17 @@ impl Redis {
         };
         // Nothing is repeated, since the script may have run. The next connection is checked anew.
         let drop_connection = |error: &redis::RedisError| {
-            if self.connection.compare_and_swap(&connection, None).is_some() {
+            if self
+                .connection
+                .compare_and_swap(&connection, None)
+                .is_some()
+            {
                 tracing::warn!(%error, "the store failed");
             }
         };
-        result.inspect_err(drop_connection).map_err(|_| Outage::StoreTimeout)
+        result
+            .inspect_err(drop_connection)
+            .map_err(|_| Outage::StoreTimeout)
     }
 
     fn space(&self, name: &str) -> [String; 2] {
@@ -97,7 +107,11 @@ impl Redis {
 
     pub(super) async fn apply(&self, steps: &[Step], mode: Mode) -> Result<Applied, Outage> {
         let mut script = STEPS.prepare_invoke();
-        script.arg(now()).arg(if mode == Mode::Commit { "commit" } else { "try" });
+        script.arg(now()).arg(if mode == Mode::Commit {
+            "commit"
+        } else {
+            "try"
+        });
         for Step { space, key, action } in steps {
             let none = String::new;
             let (name, value, limit, expires) = match action.clone() {
@@ -108,41 +122,78 @@ impl Redis {
                 Action::Keep { value, expires } => ("keep", value, none(), expires),
                 Action::Delete => ("delete", none(), none(), 0),
                 Action::Clear => ("clear", none(), none(), 0),
-                Action::Spend { amount, max, expires } => ("spend", stored(amount), stored(max), expires),
+                Action::Spend {
+                    amount,
+                    max,
+                    expires,
+                } => ("spend", stored(amount), stored(max), expires),
                 Action::Refund(amount) => ("refund", stored(amount), none(), 0),
             };
-            script.key(&self.space(space)).arg((name, key, value, limit, expires));
+            script
+                .key(&self.space(space))
+                .arg((name, key, value, limit, expires));
         }
-        Ok(self.run::<usize>(&script).await?.checked_sub(1).map_or(Ok(()), Err))
+        Ok(self
+            .run::<usize>(&script)
+            .await?
+            .checked_sub(1)
+            .map_or(Ok(()), Err))
     }
 
     pub(super) async fn get(&self, space: &str, key: &str) -> Result<Option<String>, Outage> {
-        self.run(STEPS.key(&self.space(space)).arg(now()).arg("get").arg(key)).await
+        self.run(STEPS.key(&self.space(space)).arg(now()).arg("get").arg(key))
+            .await
     }
 
     pub(super) async fn page(&self, space: &str, start: Option<&str>) -> Result<Page, Outage> {
         // A cursor may come from a URL, and Redis answers a bad one with an error.
-        let Ok(cursor) = start.map_or(Ok(0), str::parse::<u64>) else { return Ok(Page::default()) };
+        let Ok(cursor) = start.map_or(Ok(0), str::parse::<u64>) else {
+            return Ok(Page::default());
+        };
         let mut script = STEPS.key(&self.space(space));
-        let (next, entries): (String, _) =
-            self.run(script.arg(now()).arg("page").arg(cursor).arg(PAGE_SIZE)).await?;
-        Ok(Page { entries, next: Some(next).filter(|next| next != "0") })
+        let (next, entries): (String, _) = self
+            .run(script.arg(now()).arg("page").arg(cursor).arg(PAGE_SIZE))
+            .await?;
+        Ok(Page {
+            entries,
+            next: Some(next).filter(|next| next != "0"),
+        })
     }
 
     /// Takes a call from every bucket. If one is empty, it takes none, and tells which and for how long.
-    pub(crate) async fn take(&self, buckets: &[Bucket]) -> Result<Option<(usize, Duration)>, Outage> {
+    pub(crate) async fn take(
+        &self,
+        buckets: &[Bucket],
+    ) -> Result<Option<(usize, Duration)>, Outage> {
         let mut script = RATE.prepare_invoke();
-        for Bucket { name, interval, burst, group } in buckets {
-            let (group, size) = group.as_ref().map_or((name, 0), |group| (&group.name, group.max_buckets));
+        for Bucket {
+            name,
+            interval,
+            burst,
+            group,
+        } in buckets
+        {
+            let (group, size) = group
+                .as_ref()
+                .map_or((name, 0), |group| (&group.name, group.max_buckets));
             script.key(&[name, group].map(|name| format!("{}rate:{name}", self.prefix)));
-            script.arg(interval.as_secs_f64() * 1e6).arg(burst).arg(size);
+            script
+                .arg(interval.as_secs_f64() * 1e6)
+                .arg(burst)
+                .arg(size);
         }
         let (empty, wait): (usize, u64) = with_timeout(self.run(&script)).await?;
-        Ok(empty.checked_sub(1).map(|place| (place, Duration::from_micros(wait))))
+        Ok(empty
+            .checked_sub(1)
+            .map(|place| (place, Duration::from_micros(wait))))
     }
 }
 
-async fn stay_connected(slot: Weak<ArcSwapOption<Connection>>, config: RedisConfig, mut peers: Vec<String>) {
+async fn stay_connected(
+    slot: Weak<ArcSwapOption<Connection>>,
+    config: RedisConfig,
+    mut peers: Vec<String>,
+) {
     let mut told = String::new();
     while let Some(slot) = slot.upgrade() {
         if slot.load().is_none() {
@@ -180,16 +231,24 @@ async fn connect(config: &RedisConfig, peers: &mut Vec<String>) -> Result<Connec
         }
     }
     let (connection, settings);
-    (connection, settings, *peers) = reached.map_err(|error| match (error.kind(), error.code()) {
-        (redis::ErrorKind::AuthenticationFailed | redis::ErrorKind::InvalidClientConfig, _)
-        | (_, Some("NOAUTH" | "NOPERM")) => Unusable::Unfit(error.to_string()),
-        _ => Unusable::Unreachable(error),
-    })?;
-    if settings.get::<String>("role").is_some_and(|role| role == "slave") {
-        return Err(Unusable::Unfit("it is a read-only replica; name the primary".into()));
+    (connection, settings, *peers) =
+        reached.map_err(|error| match (error.kind(), error.code()) {
+            (redis::ErrorKind::AuthenticationFailed | redis::ErrorKind::InvalidClientConfig, _)
+            | (_, Some("NOAUTH" | "NOPERM")) => Unusable::Unfit(error.to_string()),
+            _ => Unusable::Unreachable(error),
+        })?;
+    if settings
+        .get::<String>("role")
+        .is_some_and(|role| role == "slave")
+    {
+        return Err(Unusable::Unfit(
+            "it is a read-only replica; name the primary".into(),
+        ));
     }
     let number = |name| settings.get::<u64>(name).unwrap_or_default();
-    let eviction = settings.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction");
+    let eviction = settings
+        .get::<String>("maxmemory_policy")
+        .filter(|policy| policy != "noeviction");
     if let Some(policy) = eviction {
         return Err(Unusable::Unfit(format!(
             "its maxmemory-policy is {policy}, and an evicted key would refill a budget; set it to noeviction"
@@ -197,19 +256,31 @@ async fn connect(config: &RedisConfig, peers: &mut Vec<String>) -> Result<Connec
     }
     if number("aof_enabled") == 0 && number("connected_slaves") == 0 && !config.volatile {
         let remedy = "set `appendonly yes` or add a replica; to accept the loss, write `store: { url: ..., volatile: true }`";
-        return Err(Unusable::Unfit(format!("a restart would make it forget budgets and blocks; {remedy}")));
+        return Err(Unusable::Unfit(format!(
+            "a restart would make it forget budgets and blocks; {remedy}"
+        )));
     }
     Ok(connection)
 }
 
 /// Connects, and asks the node that will hold our keys about itself.
-async fn reach(config: &RedisConfig, url: &str) -> RedisResult<(Connection, InfoDict, Vec<String>)> {
-    let client_tls = config
-        .identity
-        .clone()
-        .map(|(client_cert, client_key)| redis::ClientTlsConfig { client_cert, client_key });
-    let tls = Some(TlsCertificates { client_tls, root_cert: config.authority.clone() })
-        .filter(|tls| tls.root_cert.is_some() || tls.client_tls.is_some());
+async fn reach(
+    config: &RedisConfig,
+    url: &str,
+) -> RedisResult<(Connection, InfoDict, Vec<String>)> {
+    let client_tls =
+        config
+            .identity
+            .clone()
+            .map(|(client_cert, client_key)| redis::ClientTlsConfig {
+                client_cert,
+                client_key,
+            });
+    let tls = Some(TlsCertificates {
+        client_tls,
+        root_cert: config.authority.clone(),
+    })
+    .filter(|tls| tls.root_cert.is_some() || tls.client_tls.is_some());
     let client = match tls.clone() {
         Some(tls) => Client::build_with_tls(url, tls)?,
         None => Client::open(url)?,
@@ -217,32 +288,46 @@ async fn reach(config: &RedisConfig, url: &str) -> RedisResult<(Connection, Info
     let timeouts = AsyncConnectionConfig::new()
         .set_connection_timeout(Some(TIMEOUT))
         .set_response_timeout(Some(TIMEOUT / 2));
-    let mut single = client.get_multiplexed_async_connection_with_config(&timeouts).await?;
+    let mut single = client
+        .get_multiplexed_async_connection_with_config(&timeouts)
+        .await?;
     let settings: InfoDict = redis::cmd("INFO").query_async(&mut single).await?;
     if settings.get("cluster_enabled") != Some(1_u8) {
         return Ok((Connection::Single(single), settings, Vec::new()));
     }
-    let builder =
-        ClusterClient::builder([url]).retries(0).connection_timeout(TIMEOUT).response_timeout(TIMEOUT / 2);
+    let builder = ClusterClient::builder([url])
+        .retries(0)
+        .connection_timeout(TIMEOUT)
+        .response_timeout(TIMEOUT / 2);
     let mut cluster = tls
         .into_iter()
         .fold(builder, |builder, tls| builder.certs(tls))
         .build()?
         .get_async_connection()
         .await?;
-    let nodes: String = redis::cmd("CLUSTER").arg("NODES").query_async(&mut single).await?;
+    let nodes: String = redis::cmd("CLUSTER")
+        .arg("NODES")
+        .query_async(&mut single)
+        .await?;
     let holder = RoutingInfo::SingleNode(SingleNodeRoutingInfo::SpecificNode(Route::with_key(
         &config.prefix,
         redis::cluster_routing::SlotAddr::Master,
     )));
-    let settings = InfoDict::from_redis_value(cluster.route_command(redis::cmd("INFO"), holder).await?)?;
-    Ok((Connection::Cluster(cluster), settings, nodes.lines().filter_map(|node| url_of(node, url)).collect()))
+    let settings =
+        InfoDict::from_redis_value(cluster.route_command(redis::cmd("INFO"), holder).await?)?;
+    Ok((
+        Connection::Cluster(cluster),
+        settings,
+        nodes.lines().filter_map(|node| url_of(node, url)).collect(),
+    ))
 }
 
 /// `seed`, with the address in a line of `CLUSTER NODES`: `id ip:port@bus ...`.
 fn url_of(node: &str, seed: &str) -> Option<String> {
     let (ip, port) = node.split([' ', '@']).nth(1)?.rsplit_once(':')?;
     let mut url = url::Url::parse(seed).ok()?;
-    url.set_ip_host(ip.parse().ok()?).and(url.set_port(port.parse().ok())).ok()?;
+    url.set_ip_host(ip.parse().ok()?)
+        .and(url.set_port(port.parse().ok()))
+        .ok()?;
     Some(url.into())
 }

@@ -20,7 +20,10 @@ impl Tracing {
     /// are dropped when its queue is full.
     pub(crate) fn from_environment() -> Result<Option<Self>, ExporterBuildError> {
         let variable = |name| {
-            std::env::var(name).ok().filter(|value| !value.is_empty()).map(|value| value.to_lowercase())
+            std::env::var(name)
+                .ok()
+                .filter(|value| !value.is_empty())
+                .map(|value| value.to_lowercase())
         };
         let exporter = variable("OTEL_TRACES_EXPORTER");
         let has_endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
@@ -31,29 +34,39 @@ impl Tracing {
         {
             return Ok(None);
         }
-        let protocol =
-            variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+        let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+            .or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
         if let Some(protocol) = protocol.filter(|protocol| protocol != "http/protobuf") {
             tracing::warn!(
                 "spans are sent as http/protobuf, not {protocol}; name the collector's HTTP port, usually 4318"
             );
         }
-        let mut resource =
-            Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
-        let detected = Resource::builder().build().get(&Key::from_static_str("service.name"));
+        let mut resource = Resource::builder()
+            .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
+        let detected = Resource::builder()
+            .build()
+            .get(&Key::from_static_str("service.name"));
         if detected.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
             resource = resource.with_service_name("mcp-pep");
         }
         let exporter = SpanExporter::builder().with_http().build()?;
         let provider = SdkTracerProvider::builder()
-            .with_batch_exporter(Watched { exporter, is_failing: false.into() })
+            .with_batch_exporter(Watched {
+                exporter,
+                is_failing: false.into(),
+            })
             .with_resource(resource.build())
             .build();
-        Ok(Some(Self { tracer: provider.tracer("mcp-pep"), provider }))
+        Ok(Some(Self {
+            tracer: provider.tracer("mcp-pep"),
+            provider,
+        }))
     }
 
     pub(crate) fn flush_and_stop(&self) {
-        self.provider.shutdown_with_timeout(Duration::from_secs(2)).ok();
+        self.provider
+            .shutdown_with_timeout(Duration::from_secs(2))
+            .ok();
     }
 }
 
@@ -67,7 +80,10 @@ struct Watched {
 impl trace::SpanExporter for Watched {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let result = self.exporter.export(batch).await;
-        match (self.is_failing.swap(result.is_err(), Ordering::Relaxed), &result) {
+        match (
+            self.is_failing.swap(result.is_err(), Ordering::Relaxed),
+            &result,
+        ) {
             (false, Err(error)) => {
                 tracing::warn!(%error, "cannot export spans; they are dropped until that works")
             }

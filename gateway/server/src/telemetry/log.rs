@@ -25,10 +25,22 @@ fn own_lines(level: LevelFilter) -> Targets {
 
 fn install(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
     let (filter, handle) = reload::Layer::new(own_lines(LevelFilter::INFO));
-    let lines = fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
-    let lines =
-        if io::stderr().is_terminal() { lines.boxed() } else { lines.json().flatten_event(true).boxed() };
-    if Registry::default().with(filter).with(RepeatFilter).with(lines).try_init().is_ok() {
+    let lines = fmt::layer()
+        .with_writer(writer)
+        .with_target(false)
+        .log_internal_errors(false);
+    let lines = if io::stderr().is_terminal() {
+        lines.boxed()
+    } else {
+        lines.json().flatten_event(true).boxed()
+    };
+    if Registry::default()
+        .with(filter)
+        .with(RepeatFilter)
+        .with(lines)
+        .try_init()
+        .is_ok()
+    {
         FILTER.get_or_init(|| handle);
     }
 }

@@ -11,9 +11,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
-const OPERATION_BUCKETS: [f64; 14] =
-    [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
-const OVERHEAD_BUCKETS: [f64; 10] = [0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0];
+const OPERATION_BUCKETS: [f64; 14] = [
+    0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0,
+];
+const OVERHEAD_BUCKETS: [f64; 10] = [
+    0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0,
+];
 
 type LabelSet = Vec<(&'static str, String)>;
 type Histograms = Family<LabelSet, Histogram, fn() -> Histogram>;
@@ -42,7 +45,10 @@ struct Handles<T> {
 
 impl<T> Default for Handles<T> {
     fn default() -> Self {
-        Self { hasher: Default::default(), known: RwLock::default() }
+        Self {
+            hasher: Default::default(),
+            known: RwLock::default(),
+        }
     }
 }
 
@@ -84,7 +90,10 @@ pub(crate) struct Metrics {
 }
 
 fn label_set<const N: usize>(pairs: [(&'static str, Option<&str>); N]) -> LabelSet {
-    pairs.into_iter().filter_map(|(name, value)| Some((name, value?.to_owned()))).collect()
+    pairs
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?.to_owned())))
+        .collect()
 }
 
 fn result(succeeded: bool) -> Option<&'static str> {
@@ -132,8 +141,18 @@ impl Metrics {
                 "Decisions by server, rule and reason",
                 Family::default(),
             ),
-            key_fetches: add(all, "mcp_pep_key_fetches", "Fetches of an issuer's key set", Family::default()),
-            reloads: add(all, "mcp_pep_reloads", "Reloads of the configuration", Family::default()),
+            key_fetches: add(
+                all,
+                "mcp_pep_key_fetches",
+                "Fetches of an issuer's key set",
+                Family::default(),
+            ),
+            reloads: add(
+                all,
+                "mcp_pep_reloads",
+                "Reloads of the configuration",
+                Family::default(),
+            ),
             policies: add(
                 all,
                 "mcp_pep_policy",
@@ -146,8 +165,18 @@ impl Metrics {
                 "0 while the files differ from what is in force",
                 Gauge::default(),
             ),
-            open_streams: add(all, "mcp_pep_open_streams", "Event streams being relayed", Gauge::default()),
-            connections: add(all, "mcp_pep_open_connections", "Clients' open connections", Gauge::default()),
+            open_streams: add(
+                all,
+                "mcp_pep_open_streams",
+                "Event streams being relayed",
+                Gauge::default(),
+            ),
+            connections: add(
+                all,
+                "mcp_pep_open_connections",
+                "Clients' open connections",
+                Gauge::default(),
+            ),
             audit_healthy: add(
                 all,
                 "mcp_pep_audit_healthy",
@@ -160,8 +189,18 @@ impl Metrics {
                 "The number of the last audit record written",
                 Gauge::default(),
             ),
-            ready: add(all, "mcp_pep_ready", "1 while /readyz answers 200", Gauge::default()),
-            store_up: add(all, "mcp_pep_store_up", "0 while the store does not answer", Gauge::default()),
+            ready: add(
+                all,
+                "mcp_pep_ready",
+                "1 while /readyz answers 200",
+                Gauge::default(),
+            ),
+            store_up: add(
+                all,
+                "mcp_pep_store_up",
+                "0 while the store does not answer",
+                Gauge::default(),
+            ),
             store_lost: add(
                 all,
                 "mcp_pep_store_lost",
@@ -213,15 +252,26 @@ impl Metrics {
     pub(crate) fn decision(&self, server: &str, reason: Option<&'static str>, rule: Option<&str>) {
         let decision = Some(if reason.is_some() { "deny" } else { "allow" });
         let labels = || {
-            label_set([("server", Some(server)), ("decision", decision), ("reason", reason), ("rule", rule)])
+            label_set([
+                ("server", Some(server)),
+                ("decision", decision),
+                ("reason", reason),
+                ("rule", rule),
+            ])
         };
         let find = || self.decisions.get_or_create_owned(&labels());
-        self.decision_handles.with((server, reason, rule), find, |counter| _ = counter.inc());
+        self.decision_handles
+            .with((server, reason, rule), find, |counter| _ = counter.inc());
     }
 
     pub(crate) fn operation(&self, labels: Labels<'_>, timings: &Timings) {
         let find = || {
-            let Labels { server, method, tool, error } = labels;
+            let Labels {
+                server,
+                method,
+                tool,
+                error,
+            } = labels;
             let all = label_set([
                 ("server", Some(server)),
                 ("mcp_method_name", Some(method)),
@@ -231,23 +281,36 @@ impl Metrics {
             let forwarded = |_| {
                 (
                     self.client_duration.get_or_create_owned(&all),
-                    self.overhead.get_or_create_owned(&label_set([("server", Some(server))])),
+                    self.overhead
+                        .get_or_create_owned(&label_set([("server", Some(server))])),
                 )
             };
-            (self.server_duration.get_or_create_owned(&all), timings.until_sent.map(forwarded))
+            (
+                self.server_duration.get_or_create_owned(&all),
+                timings.until_sent.map(forwarded),
+            )
         };
-        self.operations.with((labels, timings.until_sent.is_some()), find, |(whole, forwarded)| {
-            whole.observe(timings.whole.as_secs_f64());
-            if let Some(((upstream, overhead), until_sent)) = forwarded.as_ref().zip(timings.until_sent) {
-                upstream.observe(timings.whole.saturating_sub(until_sent).as_secs_f64());
-                overhead.observe(until_sent.as_secs_f64());
-            }
-        });
+        self.operations.with(
+            (labels, timings.until_sent.is_some()),
+            find,
+            |(whole, forwarded)| {
+                whole.observe(timings.whole.as_secs_f64());
+                if let Some(((upstream, overhead), until_sent)) =
+                    forwarded.as_ref().zip(timings.until_sent)
+                {
+                    upstream.observe(timings.whole.saturating_sub(until_sent).as_secs_f64());
+                    overhead.observe(until_sent.as_secs_f64());
+                }
+            },
+        );
     }
 
     pub(crate) fn key_fetch(&self, issuer: &str, succeeded: bool) {
         self.key_fetches
-            .get_or_create(&label_set([("issuer", Some(issuer)), ("result", result(succeeded))]))
+            .get_or_create(&label_set([
+                ("issuer", Some(issuer)),
+                ("result", result(succeeded)),
+            ]))
             .inc();
     }
 
@@ -258,14 +321,19 @@ impl Metrics {
     }
 
     pub(crate) fn reload(&self, succeeded: bool) {
-        self.reloads.get_or_create(&label_set([("result", result(succeeded))])).inc();
+        self.reloads
+            .get_or_create(&label_set([("result", result(succeeded))]))
+            .inc();
     }
 
     pub(crate) fn policies_in_force<'a>(&self, digests: impl Iterator<Item = (&'a str, &'a str)>) {
         self.policies.clear();
         for (server, digest) in digests {
             self.policies
-                .get_or_create(&label_set([("server", Some(server)), ("digest", Some(digest))]))
+                .get_or_create(&label_set([
+                    ("server", Some(server)),
+                    ("digest", Some(digest)),
+                ]))
                 .set(1);
         }
     }

@@ -46,6 +46,10 @@ impl<S: Subscriber> Layer<S> for RepeatFilter {
 pub(crate) fn report_repeats() {
     let counts = std::mem::take(&mut *COUNTS.lock());
     for (warning, count) in counts.into_iter().filter(|(_, count)| *count > MAX_REPEATS) {
-        tracing::warn!(warning, times = count - MAX_REPEATS, "a warning was repeated");
+        tracing::warn!(
+            warning,
+            times = count - MAX_REPEATS,
+            "a warning was repeated"
+        );
     }
 }

@@ -7,8 +7,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_pep_wire::Message;
 use mcp_pep_wire::json::{Splices, Value, quoted};
 use opentelemetry::trace::{
-    Link, Span as _, SpanBuilder, SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceFlags,
-    TraceId, Tracer,
+    Link, Span as _, SpanBuilder, SpanContext, SpanId, SpanKind, Status, TraceContextExt,
+    TraceFlags, TraceId, Tracer,
 };
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::Span;
@@ -61,7 +61,10 @@ impl Trace {
         let in_meta = remote_span(|name| meta?.get(name.as_str())?.text());
         let in_http = remote_span(|name| headers.get(name)?.to_str().ok().map(Cow::Borrowed));
         let Some(Tracing { tracer, .. }) = tracing else {
-            return Self { id: in_meta.or(in_http).map(|parent| parent.trace_id()), spans: None };
+            return Self {
+                id: in_meta.or(in_http).map(|parent| parent.trace_id()),
+                spans: None,
+            };
         };
         let (name, shared) = describe();
         let is_another = |ambient: &SpanContext| {
@@ -74,9 +77,9 @@ impl Trace {
             .as_ref()
             .zip(in_http.as_ref())
             .is_some_and(|(meta, http)| meta.trace_id() != http.trace_id());
-        let parent = in_meta
-            .or(in_http)
-            .map_or_else(Context::new, |parent| Context::new().with_remote_span_context(parent));
+        let parent = in_meta.or(in_http).map_or_else(Context::new, |parent| {
+            Context::new().with_remote_span_context(parent)
+        });
         let span = SpanBuilder::from_name(name.clone())
             .with_kind(SpanKind::Server)
             .with_start_time(SystemTime::now() - age())
@@ -85,7 +88,13 @@ impl Trace {
         let server = tracer.build_with_context(span, &parent);
         Self {
             id: Some(server.span_context().trace_id()),
-            spans: Some(Box::new(Spans { name, shared, http_is_foreign, server, client: None })),
+            spans: Some(Box::new(Spans {
+                name,
+                shared,
+                http_is_foreign,
+                server,
+                client: None,
+            })),
         }
     }
 
@@ -103,8 +112,12 @@ impl Trace {
         headers: &mut HeaderMap,
         body: Option<(Value<'_>, &Message<'_>, &mut Splices)>,
     ) {
-        let (Some(spans), Some(Tracing { tracer, .. })) = (&mut self.spans, tracing) else { return };
-        let attributes = std::mem::take(&mut spans.shared).into_iter().chain(address());
+        let (Some(spans), Some(Tracing { tracer, .. })) = (&mut self.spans, tracing) else {
+            return;
+        };
+        let attributes = std::mem::take(&mut spans.shared)
+            .into_iter()
+            .chain(address());
         let span = SpanBuilder::from_name(std::mem::take(&mut spans.name))
             .with_kind(SpanKind::Client)
             .with_attributes(attributes);
@@ -130,7 +143,9 @@ impl Trace {
             }
             // An upstream that reads only HTTP must see the context that counted here.
             for name in [state, baggage] {
-                let text = message.meta.and_then(|meta| meta.get(name.as_str())?.text());
+                let text = message
+                    .meta
+                    .and_then(|meta| meta.get(name.as_str())?.text());
                 let text = text.filter(|text| text.len() <= MAX_CONTEXT_BYTES && text.is_ascii());
                 if let Some(value) = text.and_then(|text| HeaderValue::from_str(&text).ok()) {
                     headers.insert(name, value);
@@ -144,10 +159,15 @@ impl Trace {
 
     /// `failures` gives what the caller was told, and what came of the upstream.
     pub(crate) fn end(&mut self, failures: impl FnOnce() -> (Option<Failure>, Option<Failure>)) {
-        let Some(spans) = self.spans.take() else { return };
+        let Some(spans) = self.spans.take() else {
+            return;
+        };
         let (told, upstream) = failures();
-        for (mut span, failure) in
-            spans.client.map(|span| (span, upstream)).into_iter().chain([(spans.server, told)])
+        for (mut span, failure) in spans
+            .client
+            .map(|span| (span, upstream))
+            .into_iter()
+            .chain([(spans.server, told)])
         {
             match failure {
                 Some(Failure::Named(name)) => span.set_attribute(KeyValue::new("error.type", name)),
@@ -166,11 +186,22 @@ impl Trace {
 fn remote_span<'a>(read: impl Fn(&HeaderName) -> Option<Cow<'a, str>>) -> Option<SpanContext> {
     let [parent, state, _] = &TRACE_HEADERS;
     let parent = read(parent)?;
-    let is_hex = |part: &&str| part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    let is_hex = |part: &&str| {
+        part.bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    };
     let mut parts = parent.split('-');
-    let mut next = |length| parts.next().filter(|part| part.len() == length).filter(is_hex);
+    let mut next = |length| {
+        parts
+            .next()
+            .filter(|part| part.len() == length)
+            .filter(is_hex)
+    };
     next(2).filter(|version| *version != "ff" && (*version != "00" || parent.len() == 55))?;
-    let (trace, span) = (TraceId::from_hex(next(32)?).ok()?, SpanId::from_hex(next(16)?).ok()?);
+    let (trace, span) = (
+        TraceId::from_hex(next(32)?).ok()?,
+        SpanId::from_hex(next(16)?).ok()?,
+    );
     let flags = TraceFlags::new(u8::from_str_radix(next(2)?, 16).ok()?);
     let state = read(state)
         .filter(|state| state.len() <= 512)
@@ -193,16 +224,27 @@ fn splice_context(
         Some(old) => splices.replace(old, quoted(parent)),
         None => _ = added.text("traceparent", parent),
     }
-    for name in TRACE_HEADERS.iter().skip(1).filter(|name| in_meta(name.as_str()).is_none()) {
-        added.optional_text(name.as_str(), headers.get(name).and_then(|value| value.to_str().ok()));
+    for name in TRACE_HEADERS
+        .iter()
+        .skip(1)
+        .filter(|name| in_meta(name.as_str()).is_none())
+    {
+        added.optional_text(
+            name.as_str(),
+            headers.get(name).and_then(|value| value.to_str().ok()),
+        );
     }
     let null_meta = message.params.and_then(|params| params.get("_meta"));
     match (message.meta, null_meta, message.params, root.get("params")) {
         _ if added.members().is_empty() => {}
         (Some(meta), ..) => splices.insert(meta, added.members().to_owned()),
         (None, Some(null), ..) => splices.replace(null, added.finish()),
-        (None, None, Some(params), _) => splices.insert(params, format!(r#""_meta":{}"#, added.finish())),
-        (None, None, None, Some(null)) => splices.replace(null, format!(r#"{{"_meta":{}}}"#, added.finish())),
+        (None, None, Some(params), _) => {
+            splices.insert(params, format!(r#""_meta":{}"#, added.finish()))
+        }
+        (None, None, None, Some(null)) => {
+            splices.replace(null, format!(r#"{{"_meta":{}}}"#, added.finish()))
+        }
         (None, None, None, None) => {
             splices.insert(root, format!(r#""params":{{"_meta":{}}}"#, added.finish()))
         }

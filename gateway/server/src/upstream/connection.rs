@@ -47,19 +47,32 @@ pub(crate) struct HttpBody {
 
 impl HttpBody {
     pub(super) fn new(body: Incoming, connection: PooledConnection, pool: Arc<Pool>) -> Self {
-        Self { body, lent: Some((connection, pool)) }
+        Self {
+            body,
+            lent: Some((connection, pool)),
+        }
     }
 
-    pub(crate) fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, String>>> {
+    pub(crate) fn poll_chunk(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Bytes, String>>> {
         loop {
-            let Some((connection, _)) = &mut self.lent else { return Poll::Ready(None) };
+            let Some((connection, _)) = &mut self.lent else {
+                return Poll::Ready(None);
+            };
             let frame = match connection {
-                PooledConnection::Http1(connection) => connection.driver.poll(cx, self.body.frame()),
+                PooledConnection::Http1(connection) => {
+                    connection.driver.poll(cx, self.body.frame())
+                }
                 PooledConnection::Http2(_) => pin!(unconstrained(self.body.frame())).poll(cx),
             };
-            let frame = ready!(frame).transpose().map_err(|error| crate::encoding::causes(&error))?;
-            if let Some((connection, pool)) =
-                self.lent.take_if(|_| frame.is_none() || self.body.is_end_stream())
+            let frame = ready!(frame)
+                .transpose()
+                .map_err(|error| crate::encoding::causes(&error))?;
+            if let Some((connection, pool)) = self
+                .lent
+                .take_if(|_| frame.is_none() || self.body.is_end_stream())
             {
                 pool.give_back(connection);
             }

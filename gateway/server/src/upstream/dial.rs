@@ -36,9 +36,16 @@ impl Dialer {
             Some(false) => &[HTTP1],
         };
         let tls = || {
-            let name = ServerName::try_from(host.clone()).map_err(|error| format!("{host}: {error}"))?;
+            let name =
+                ServerName::try_from(host.clone()).map_err(|error| format!("{host}: {error}"))?;
             Ok::<_, String>((
-                Arc::new(config.tls.config(protocols).map_err(|error| error.to_string())?).into(),
+                Arc::new(
+                    config
+                        .tls
+                        .config(protocols)
+                        .map_err(|error| error.to_string())?,
+                )
+                .into(),
                 name,
             ))
         };
@@ -56,7 +63,9 @@ impl Dialer {
         let connect = async {
             let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
             socket.set_nodelay(true)?;
-            let Some((connector, name)) = &self.tls else { return Ok((Either::Left(socket), self.http2)) };
+            let Some((connector, name)) = &self.tls else {
+                return Ok((Either::Left(socket), self.http2));
+            };
             let socket = connector.connect(name.clone(), socket).await?;
             let http2 = self.http2 || socket.get_ref().1.alpn_protocol() == Some(HTTP2);
             Ok((Either::Right(Box::new(socket)), http2))

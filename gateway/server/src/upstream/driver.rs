@@ -50,7 +50,11 @@ pub(super) struct Driver {
 impl Driver {
     pub(super) fn new(connection: HyperConnection) -> Self {
         let wake_state = Arc::new(ConnectionWaker(Mutex::new(WakeState::Woken)));
-        Self { connection: Some(connection), waker: wake_state.clone().into(), wake_state }
+        Self {
+            connection: Some(connection),
+            waker: wake_state.clone().into(),
+            wake_state,
+        }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -59,14 +63,22 @@ impl Driver {
 
     /// Lets the connection read and write, if anything has happened since it last did.
     pub(super) fn catch_up(&mut self) {
-        if matches!(std::mem::replace(&mut *self.wake_state.0.lock(), WakeState::Idle), WakeState::Woken) {
+        if matches!(
+            std::mem::replace(&mut *self.wake_state.0.lock(), WakeState::Idle),
+            WakeState::Woken
+        ) {
             let mut own = Context::from_waker(&self.waker);
-            self.connection.take_if(|connection| Pin::new(connection).poll(&mut own).is_ready());
+            self.connection
+                .take_if(|connection| Pin::new(connection).poll(&mut own).is_ready());
         }
     }
 
     /// Polls something that only this connection can make ready.
-    pub(super) fn poll<T>(&mut self, cx: &Context<'_>, awaited: impl Future<Output = T>) -> Poll<T> {
+    pub(super) fn poll<T>(
+        &mut self,
+        cx: &Context<'_>,
+        awaited: impl Future<Output = T>,
+    ) -> Poll<T> {
         self.catch_up();
         let polled = pin!(unconstrained(awaited)).poll(&mut Context::from_waker(Waker::noop()));
         if polled.is_pending() {

@@ -40,7 +40,9 @@ struct Address {
 impl Address {
     fn of(url: &Url) -> Option<Self> {
         Some(Self {
-            path: url[Position::BeforePath..Position::AfterQuery].parse().ok()?,
+            path: url[Position::BeforePath..Position::AfterQuery]
+                .parse()
+                .ok()?,
             whole: url[..Position::AfterQuery].parse().ok()?,
         })
     }
@@ -51,12 +53,15 @@ impl HttpTransport {
         let url = config.url.clone();
         let unusable = || format!("the url of `{server}` cannot be used in a request");
         let mut headers = config.headers.clone();
-        let host =
-            HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]).map_err(|_| unusable())?;
+        let host = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort])
+            .map_err(|_| unusable())?;
         headers.entry(HOST).or_insert(host);
         // A compressed answer could not be filtered.
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let (address, pool) = (Address::of(&url).ok_or_else(unusable)?, Arc::new(Pool::new(config)?));
+        let (address, pool) = (
+            Address::of(&url).ok_or_else(unusable)?,
+            Arc::new(Pool::new(config)?),
+        );
         Ok(Self {
             server: server.to_owned(),
             url,
@@ -76,14 +81,21 @@ impl HttpTransport {
         let mut moved: Option<Box<(Url, Address)>> = None;
         for _ in 0..=MAX_REDIRECTS {
             let address = moved.as_ref().map_or(&self.address, |moved| &moved.1);
-            let answer =
-                self.pool.exchange(|http2| self.request(&mut call, &mut copy, address, http2), sent).await;
+            let answer = self
+                .pool
+                .exchange(
+                    |http2| self.request(&mut call, &mut copy, address, http2),
+                    sent,
+                )
+                .await;
             let answer = answer.map_err(|cause| self.unusable(*sent, &cause))?;
             if !answer.status().is_redirection() {
                 return self.checked(answer);
             }
-            moved =
-                Some(Box::new(self.redirected(moved.as_ref().map_or(&self.url, |moved| &moved.0), &answer)?));
+            moved = Some(Box::new(self.redirected(
+                moved.as_ref().map_or(&self.url, |moved| &moved.0),
+                &answer,
+            )?));
             *sent = false;
         }
         Err(self.unusable(false, "it redirects again and again"))
@@ -101,16 +113,27 @@ impl HttpTransport {
         let mut headers = std::mem::take(&mut call.headers);
         if copy.is_empty() {
             copy.reserve_exact(headers.len());
-            copy.extend(headers.iter().map(|(name, value)| (name_like(name), value.clone())));
+            copy.extend(
+                headers
+                    .iter()
+                    .map(|(name, value)| (name_like(name), value.clone())),
+            );
         } else {
-            copy.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
+            copy.iter()
+                .for_each(|(name, value)| _ = headers.append(name, value.clone()));
         }
         for (name, value) in &self.headers {
             headers.insert(name, value.clone());
         }
         if let Some(deadline) = call.deadline {
-            let remaining = deadline.saturating_duration_since(Instant::now()).as_millis().max(1);
-            headers.insert(&TIMEOUT_HEADER, u64::try_from(remaining).unwrap_or(u64::MAX).into());
+            let remaining = deadline
+                .saturating_duration_since(Instant::now())
+                .as_millis()
+                .max(1);
+            headers.insert(
+                &TIMEOUT_HEADER,
+                u64::try_from(remaining).unwrap_or(u64::MAX).into(),
+            );
         }
         let authority = || address.whole.authority().map(|own| own.as_str().as_bytes());
         if http2 && headers.get(HOST).map(HeaderValue::as_bytes) == authority() {
@@ -119,19 +142,36 @@ impl HttpTransport {
         let mut request = Request::new(Full::new(call.body.clone()));
         *request.method_mut() = call.method.clone();
         *request.headers_mut() = headers;
-        *request.uri_mut() = if http2 { address.whole.clone() } else { address.path.clone() };
+        *request.uri_mut() = if http2 {
+            address.whole.clone()
+        } else {
+            address.path.clone()
+        };
         request
     }
 
     /// Only 307 and 308 say that the call did not run, and only this origin may see the credential.
-    fn redirected(&self, from: &Url, answer: &Response<HttpBody>) -> Result<(Url, Address), Refusal> {
-        if !matches!(answer.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
+    fn redirected(
+        &self,
+        from: &Url,
+        answer: &Response<HttpBody>,
+    ) -> Result<(Url, Address), Refusal> {
+        if !matches!(
+            answer.status(),
+            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+        ) {
             return Err(self.unusable(
                 true,
-                &format!("it answered {}; set `url` to where the server is", answer.status()),
+                &format!(
+                    "it answered {}; set `url` to where the server is",
+                    answer.status()
+                ),
             ));
         }
-        let url = answer.headers().get(LOCATION).and_then(|location| from.join(location.to_str().ok()?).ok());
+        let url = answer
+            .headers()
+            .get(LOCATION)
+            .and_then(|location| from.join(location.to_str().ok()?).ok());
         let url = url.filter(|url| url.origin() == self.url.origin());
         let found = url.and_then(|url| Address::of(&url).map(|address| (url, address)));
         let found = found.ok_or_else(|| self.unusable(false, "it redirects to another origin"))?;
@@ -174,5 +214,9 @@ impl HttpTransport {
 /// Cloning a name that came over the wire allocates, and cloning a static one does not.
 fn name_like(name: &HeaderName) -> HeaderName {
     let usual = [&mirror::PROTOCOL_VERSION, &mirror::METHOD, &mirror::NAME];
-    usual.into_iter().find(|usual| *usual == name).unwrap_or(name).clone()
+    usual
+        .into_iter()
+        .find(|usual| *usual == name)
+        .unwrap_or(name)
+        .clone()
 }

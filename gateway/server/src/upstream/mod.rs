@@ -45,7 +45,10 @@ pub(crate) enum ResponseBody {
 }
 
 impl ResponseBody {
-    pub(crate) fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, String>>> {
+    pub(crate) fn poll_chunk(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Bytes, String>>> {
         match self {
             Self::Http(answer) => answer.poll_chunk(cx),
             Self::Stdio(replies) => replies.poll_chunk(cx),
@@ -60,15 +63,28 @@ fn unusable(server: &str, sent: bool, cause: &str) -> Refusal {
 
 impl Upstream {
     /// Processes, and the sessions in them, are taken over from `earlier` if their settings are the same.
-    pub(crate) fn new(server: &str, config: &UpstreamConfig, earlier: Option<&Self>) -> Result<Self, String> {
+    pub(crate) fn new(
+        server: &str,
+        config: &UpstreamConfig,
+        earlier: Option<&Self>,
+    ) -> Result<Self, String> {
         let transport = match (config, earlier.map(|earlier| &earlier.transport)) {
-            (UpstreamConfig::Http(config), _) => Transport::Http(HttpTransport::new(server, config)?.into()),
-            (UpstreamConfig::Stdio(config), Some(Transport::Stdio(running))) if running.config == *config => {
+            (UpstreamConfig::Http(config), _) => {
+                Transport::Http(HttpTransport::new(server, config)?.into())
+            }
+            (UpstreamConfig::Stdio(config), Some(Transport::Stdio(running)))
+                if running.config == *config =>
+            {
                 Transport::Stdio(running.clone())
             }
-            (UpstreamConfig::Stdio(config), _) => Transport::Stdio(Stdio::new(server, config).into()),
+            (UpstreamConfig::Stdio(config), _) => {
+                Transport::Stdio(Stdio::new(server, config).into())
+            }
         };
-        Ok(Self { server: server.to_owned(), transport })
+        Ok(Self {
+            server: server.to_owned(),
+            transport,
+        })
     }
 
     /// Must be called before a stdio server is used, and again whenever a protected file may have changed.
@@ -80,7 +96,9 @@ impl Upstream {
         let mut inodes = None;
         for upstream in upstreams {
             if let Transport::Stdio(transport) = &upstream.transport {
-                let inodes = inodes.get_or_insert_with(|| Arc::new(files.inodes())).clone();
+                let inodes = inodes
+                    .get_or_insert_with(|| Arc::new(files.inodes()))
+                    .clone();
                 transport.set_bounds(ProcessBounds {
                     files: files.clone(),
                     inodes,
@@ -91,7 +109,11 @@ impl Upstream {
     }
 
     pub(crate) fn url(&self) -> Option<&Url> {
-        if let Transport::Http(transport) = &self.transport { Some(&transport.url) } else { None }
+        if let Transport::Http(transport) = &self.transport {
+            Some(&transport.url)
+        } else {
+            None
+        }
     }
 
     /// `sent` turns true as soon as the server may have seen the call. The caller enforces the deadline.
@@ -101,9 +123,10 @@ impl Upstream {
         sent: &mut bool,
     ) -> Result<Response<ResponseBody>, Refusal> {
         match &self.transport {
-            Transport::Http(transport) => {
-                Ok(transport.send(call.into_outbound(), sent).await?.map(ResponseBody::Http))
-            }
+            Transport::Http(transport) => Ok(transport
+                .send(call.into_outbound(), sent)
+                .await?
+                .map(ResponseBody::Http)),
             Transport::Stdio(transport) => Box::pin(transport.send(*call.into_outbound(), sent))
                 .await
                 .map_err(|cause| self.unusable(*sent, &cause)),
@@ -129,9 +152,13 @@ impl Upstream {
 
     /// Lets go of the connections and processes that `successor` did not take over. Calls under way go on.
     pub(crate) fn retire(&self, successor: Option<&Self>) {
-        match (&self.transport, successor.map(|successor| &successor.transport)) {
+        match (
+            &self.transport,
+            successor.map(|successor| &successor.transport),
+        ) {
             (Transport::Http(transport), _) => transport.pool.retire(),
-            (Transport::Stdio(ours), Some(Transport::Stdio(theirs))) if Arc::ptr_eq(ours, theirs) => {}
+            (Transport::Stdio(ours), Some(Transport::Stdio(theirs)))
+                if Arc::ptr_eq(ours, theirs) => {}
             (Transport::Stdio(transport), _) => transport.stop_processes(None),
         }
     }

@@ -72,18 +72,24 @@ impl Pool {
                     poll_fn(|cx| connection.driver.poll(cx, answer.as_mut())).await
                 }
                 PooledConnection::Http2(connection) => {
-                    Box::pin(http2::SendRequest::clone(connection).try_send_request(request(true))).await
+                    Box::pin(http2::SendRequest::clone(connection).try_send_request(request(true)))
+                        .await
                 }
             };
             match answer {
-                Ok(answer) => return Ok(answer.map(|body| HttpBody::new(body, connection, self.clone()))),
+                Ok(answer) => {
+                    return Ok(answer.map(|body| HttpBody::new(body, connection, self.clone())));
+                }
                 Err(error) => {
                     *sent = error.message().is_none();
                     if *sent || is_new {
                         return Err(causes(error.error()));
                     }
                     if let PooledConnection::Http2(connection) = connection {
-                        self.connections.lock().shared.retain(|(other, _)| !Arc::ptr_eq(other, &connection));
+                        self.connections
+                            .lock()
+                            .shared
+                            .retain(|(other, _)| !Arc::ptr_eq(other, &connection));
                     }
                 }
             }
@@ -123,7 +129,10 @@ impl Pool {
             if long_reads.is_none() {
                 builder.max_buf_size(SHORT_READ);
             }
-            let (sender, driver) = builder.handshake(socket).await.map_err(|error| causes(&error))?;
+            let (sender, driver) = builder
+                .handshake(socket)
+                .await
+                .map_err(|error| causes(&error))?;
             return Ok(PooledConnection::Http1(Box::new(Http1Connection {
                 sender,
                 driver: Driver::new(driver),
@@ -135,11 +144,16 @@ impl Pool {
         builder
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(STREAM_WINDOW * (CALLS_PER_HTTP2_LINK as u32 + 1));
-        let (sender, driver) = builder.handshake(socket).await.map_err(|error| causes(&error))?;
+        let (sender, driver) = builder
+            .handshake(socket)
+            .await
+            .map_err(|error| causes(&error))?;
         tokio::spawn(driver);
         let (connection, mut connections) = (Arc::new(sender), self.connections.lock());
         if !connections.retired {
-            connections.shared.push((connection.clone(), Instant::now()));
+            connections
+                .shared
+                .push((connection.clone(), Instant::now()));
         }
         Ok(PooledConnection::Http2(connection))
     }
@@ -157,11 +171,18 @@ impl Pool {
 
     pub(super) fn sweep(&self) {
         let (now, mut connections) = (Instant::now(), self.connections.lock());
-        connections.idle.retain(|(_, used)| now.duration_since(*used) < self.idle_timeout);
-        connections.shared.retain(|(connection, used)| self.is_live(connection, *used, now));
+        connections
+            .idle
+            .retain(|(_, used)| now.duration_since(*used) < self.idle_timeout);
+        connections
+            .shared
+            .retain(|(connection, used)| self.is_live(connection, *used, now));
     }
 
     pub(super) fn retire(&self) {
-        *self.connections.lock() = Connections { retired: true, ..Connections::default() };
+        *self.connections.lock() = Connections {
+            retired: true,
+            ..Connections::default()
+        };
     }
 }

@@ -15,9 +15,17 @@ impl Excerpt {
     pub fn of(document: &Document<'_>, path: &[&str]) -> Option<Self> {
         let value = document.root().at(path)?;
         let start = value.span().start as u32;
-        let moved = |node: &Node| Node { start: node.start - start, end: node.end - start, ..*node };
+        let moved = |node: &Node| Node {
+            start: node.start - start,
+            end: node.end - start,
+            ..*node
+        };
         let inside = value.nodes_inside().iter().map(moved).collect();
-        Some(Self { text: value.raw().into(), place: (path.len(), document.depth), inside })
+        Some(Self {
+            text: value.raw().into(),
+            place: (path.len(), document.depth),
+            inside,
+        })
     }
 
     pub fn text(&self) -> &str {
@@ -36,7 +44,11 @@ impl Excerpt {
             return None;
         }
         let offset = start as u32;
-        let moved = |node: &Node| Node { start: node.start + offset, end: node.end + offset, ..*node };
+        let moved = |node: &Node| Node {
+            start: node.start + offset,
+            end: node.end + offset,
+            ..*node
+        };
         nodes.extend(self.inside.iter().map(moved));
         Some(start + self.text.len())
     }

@@ -30,7 +30,10 @@ pub struct Depth {
 
 impl Depth {
     pub const fn whole(limit: usize) -> Self {
-        Self { limit, indexed: limit }
+        Self {
+            limit,
+            indexed: limit,
+        }
     }
 }
 
@@ -93,7 +96,11 @@ impl<'a> Document<'a> {
     }
 
     /// The same result, and sooner if the message holds `known`.
-    pub fn parse_answer_with(bytes: &'a [u8], depth: Depth, known: Option<&Excerpt>) -> Result<Self, Error> {
+    pub fn parse_answer_with(
+        bytes: &'a [u8],
+        depth: Depth,
+        known: Option<&Excerpt>,
+    ) -> Result<Self, Error> {
         Self::read(bytes, depth, true, known)
     }
 
@@ -104,11 +111,21 @@ impl<'a> Document<'a> {
         known: Option<&Excerpt>,
     ) -> Result<Self, Error> {
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| {
-            let offset = str::from_utf8(bytes).err().map_or(0, |error| error.valid_up_to());
-            Error { fault: Fault::Encoding, offset }
+            let offset = str::from_utf8(bytes)
+                .err()
+                .map_or(0, |error| error.valid_up_to());
+            Error {
+                fault: Fault::Encoding,
+                offset,
+            }
         })?;
         let (root, inside) = parser::index(text, depth, allows_cut_text, known)?;
-        Ok(Self { text: Cow::Borrowed(text), root, inside, depth })
+        Ok(Self {
+            text: Cow::Borrowed(text),
+            root,
+            inside,
+            depth,
+        })
     }
 
     pub fn root(&self) -> Value<'_> {

@@ -15,13 +15,25 @@ pub(super) fn index(
     known: Option<&Excerpt>,
 ) -> Result<(Node, Vec<Node>), Error> {
     if u32::try_from(text.len()).is_err() {
-        return Err(Error { fault: Fault::TooLong, offset: 0 });
+        return Err(Error {
+            fault: Fault::TooLong,
+            offset: 0,
+        });
     }
-    let mut parser = Parser { text, depth, allows_cut_text, known, nodes: Vec::with_capacity(48) };
+    let mut parser = Parser {
+        text,
+        depth,
+        allows_cut_text,
+        known,
+        nodes: Vec::with_capacity(48),
+    };
     let root = parser.value(0, 0).map_err(|error| *error)?;
     match parser.token(root.end as usize) {
         (_, None) => Ok((root, parser.nodes)),
-        (offset, Some(_)) => Err(Error { fault: Fault::TrailingText, offset }),
+        (offset, Some(_)) => Err(Error {
+            fault: Fault::TrailingText,
+            offset,
+        }),
     }
 }
 
@@ -68,7 +80,9 @@ impl Parser<'_> {
     fn value(&mut self, at: usize, level: usize) -> Step<Node> {
         let (start, token) = self.token(at);
         let (end, detail) = match token {
-            Some(b'"') => self.string(start, level <= self.depth.indexed && !self.allows_cut_text)?,
+            Some(b'"') => {
+                self.string(start, level <= self.depth.indexed && !self.allows_cut_text)?
+            }
             Some(opener @ (b'{' | b'[')) => {
                 let first = self.nodes.len();
                 let end = if level < self.depth.indexed {
@@ -83,7 +97,11 @@ impl Parser<'_> {
             Some(b'n') => (self.word(start, b"null")?, 0),
             _ => (self.number(start)?, 0),
         };
-        Ok(Node { start: start as u32, end: end as u32, detail })
+        Ok(Node {
+            start: start as u32,
+            end: end as u32,
+            detail,
+        })
     }
 
     fn container<const INDEXED: bool>(&mut self, start: usize, opener: u8, level: usize) -> Step {
@@ -92,7 +110,8 @@ impl Parser<'_> {
         }
         if INDEXED
             && let Some(known) = self.known
-            && let Some(end) = known.recognise(self.text, start, (level - 1, self.depth), &mut self.nodes)
+            && let Some(end) =
+                known.recognise(self.text, start, (level - 1, self.depth), &mut self.nodes)
         {
             return Ok(end);
         }
@@ -109,12 +128,20 @@ impl Parser<'_> {
             if is_object {
                 at = self.key(at, INDEXED.then_some(&mut keys))?;
             }
-            at = if INDEXED { self.child(at, level)? } else { self.value(at, level)?.end as usize };
+            at = if INDEXED {
+                self.child(at, level)?
+            } else {
+                self.value(at, level)?.end as usize
+            };
             count += 1;
         };
         if keys.doubts != 0 {
             let inside = self.nodes.get(first..).unwrap_or_default();
-            let node = Node { start: start as u32, end: end as u32, detail: inside.len() as u32 };
+            let node = Node {
+                start: start as u32,
+                end: end as u32,
+                detail: inside.len() as u32,
+            };
             check_keys(Value::new(self.text, node, inside), count)?;
         }
         Ok(end)
@@ -124,7 +151,11 @@ impl Parser<'_> {
     #[inline(always)]
     fn child(&mut self, at: usize, level: usize) -> Step {
         let place = self.nodes.len();
-        self.nodes.push(Node { start: 0, end: 0, detail: 0 });
+        self.nodes.push(Node {
+            start: 0,
+            end: 0,
+            detail: 0,
+        });
         let node = self.value(at, level)?;
         if let Some(slot) = self.nodes.get_mut(place) {
             *slot = node;
@@ -140,8 +171,16 @@ impl Parser<'_> {
         }
         let (end, detail) = self.string(start, indexed.is_some())?;
         if let Some(keys) = indexed {
-            keys.add([start + 1, end - 2].map(|at| self.byte(at).unwrap_or_default()), end - start, detail);
-            self.nodes.push(Node { start: start as u32, end: end as u32, detail });
+            keys.add(
+                [start + 1, end - 2].map(|at| self.byte(at).unwrap_or_default()),
+                end - start,
+                detail,
+            );
+            self.nodes.push(Node {
+                start: start as u32,
+                end: end as u32,
+                detail,
+            });
         }
         match self.token(end) {
             (colon, Some(b':')) => Ok(colon + 1),
@@ -180,23 +219,37 @@ impl Parser<'_> {
 
     #[inline(always)]
     fn word(&self, at: usize, word: &[u8]) -> Step {
-        if self.rest(at).starts_with(word) { Ok(at + word.len()) } else { fail(Fault::Syntax, at) }
+        if self.rest(at).starts_with(word) {
+            Ok(at + word.len())
+        } else {
+            fail(Fault::Syntax, at)
+        }
     }
 
     fn number(&self, mut at: usize) -> Step {
         at += usize::from(self.byte(at) == Some(b'-'));
-        at = if self.byte(at) == Some(b'0') { at + 1 } else { self.digits(at)? };
+        at = if self.byte(at) == Some(b'0') {
+            at + 1
+        } else {
+            self.digits(at)?
+        };
         if self.byte(at) == Some(b'.') {
             at = self.digits(at + 1)?;
         }
         if matches!(self.byte(at), Some(b'e' | b'E')) {
-            at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), Some(b'+' | b'-'))))?;
+            at =
+                self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), Some(b'+' | b'-'))))?;
         }
         Ok(at)
     }
 
     fn digits(&self, at: usize) -> Step {
-        match self.rest(at).iter().take_while(|byte| byte.is_ascii_digit()).count() {
+        match self
+            .rest(at)
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+        {
             0 => fail(Fault::Syntax, at),
             count => Ok(at + count),
         }
@@ -228,17 +281,30 @@ fn check_keys(object: Value<'_>, count: usize) -> Result<(), Error> {
         *slot = key.raw();
     }
     let few = few.get(..count).unwrap_or_default();
-    if plain && few.iter().enumerate().all(|(at, key)| !few.iter().take(at).any(|other| other == key)) {
+    if plain
+        && few
+            .iter()
+            .enumerate()
+            .all(|(at, key)| !few.iter().take(at).any(|other| other == key))
+    {
         return Ok(());
     }
     // A set of very many keys misses the cache at each one, and sorting their hashes does not.
     let hasher = RandomState::new();
-    let mut hashes: Vec<_> = object.members().map(|(key, _)| hasher.hash_one(key)).collect();
+    let mut hashes: Vec<_> = object
+        .members()
+        .map(|(key, _)| hasher.hash_one(key))
+        .collect();
     hashes.sort_unstable();
     let (all_differ, mut seen) = (hashes.is_sorted_by(|one, next| one < next), HashSet::new());
     for (key, _) in object.pairs() {
         let name = key.text().unwrap_or_default();
-        let fail = |fault| Err(Error { fault, offset: key.span().start });
+        let fail = |fault| {
+            Err(Error {
+                fault,
+                offset: key.span().start,
+            })
+        };
         // Parsers in C end the key at the NUL.
         if name.contains('\0') {
             return fail(Fault::NulInKey);

@@ -11,11 +11,17 @@ pub fn pretty(value: Value<'_>) -> String {
 fn write(out: &mut String, value: Value<'_>, depth: usize) {
     let (brackets, items) = match value.kind() {
         Kind::Object => {
-            let mut members: Vec<_> = value.members().map(|(key, member)| (Some(key), member)).collect();
+            let mut members: Vec<_> = value
+                .members()
+                .map(|(key, member)| (Some(key), member))
+                .collect();
             members.sort_unstable_by(|left, right| left.0.cmp(&right.0));
             (['{', '}'], members)
         }
-        Kind::Array => (['[', ']'], value.elements().map(|element| (None, element)).collect()),
+        Kind::Array => (
+            ['[', ']'],
+            value.elements().map(|element| (None, element)).collect(),
+        ),
         Kind::String => return write_text(out, &value.text().unwrap_or_default()),
         Kind::Number | Kind::Bool | Kind::Null => return out.push_str(value.raw()),
     };
@@ -38,7 +44,10 @@ fn write(out: &mut String, value: Value<'_>, depth: usize) {
 fn write_text(out: &mut String, text: &str) {
     for letter in quoted(text).chars() {
         if is_invisible(letter) {
-            letter.encode_utf16(&mut [0; 2]).iter().for_each(|unit| out.push_str(&format!("\\u{unit:04x}")));
+            letter
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|unit| out.push_str(&format!("\\u{unit:04x}")));
         } else {
             out.push(letter);
         }

@@ -28,14 +28,19 @@ impl Splices {
 
     /// Cuts the members of `object` whose keys `keep` declines, each with one comma.
     pub fn retain_members(&mut self, object: Value<'_>, keep: impl Fn(&str) -> bool) {
-        let members = object.pairs().map(|(key, value)| (key.span().start..value.span().end, key));
+        let members = object
+            .pairs()
+            .map(|(key, value)| (key.span().start..value.span().end, key));
         self.retain_spans(members, |_, key| keep(&key.text().unwrap_or_default()));
     }
 
     /// Cuts the elements of `array` that `keep` declines, each with one comma. What `keep` edits
     /// counts only where it keeps the element.
     pub fn retain<'a>(&mut self, array: Value<'a>, keep: impl FnMut(&mut Self, Value<'a>) -> bool) {
-        self.retain_spans(array.elements().map(|element| (element.span(), element)), keep);
+        self.retain_spans(
+            array.elements().map(|element| (element.span(), element)),
+            keep,
+        );
     }
 
     fn retain_spans<T>(
@@ -63,7 +68,8 @@ impl Splices {
 
     /// The edited text. An edit inside a span that another one replaced is dropped with it.
     pub fn apply(mut self, source: &[u8]) -> Vec<u8> {
-        self.0.sort_by_key(|(span, _)| (span.start, !span.is_empty()));
+        self.0
+            .sort_by_key(|(span, _)| (span.start, !span.is_empty()));
         let added: usize = self.0.iter().map(|(_, text)| text.len()).sum();
         let mut out = Vec::with_capacity(source.len() + added);
         let mut copied = 0;

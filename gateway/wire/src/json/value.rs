@@ -58,13 +58,23 @@ impl<'a> Value<'a> {
     /// A string's content.
     #[inline]
     pub fn text(self) -> Option<Cow<'a, str>> {
-        if self.kind() == Kind::String { self.content() } else { None }
+        if self.kind() == Kind::String {
+            self.content()
+        } else {
+            None
+        }
     }
 
     #[inline(always)]
     fn content(self) -> Option<Cow<'a, str>> {
-        let spelled = self.text.get(self.node.start as usize + 1..self.node.end as usize - 1)?;
-        if self.has_escapes() { unescape(spelled).map(Cow::Owned) } else { Some(Cow::Borrowed(spelled)) }
+        let spelled = self
+            .text
+            .get(self.node.start as usize + 1..self.node.end as usize - 1)?;
+        if self.has_escapes() {
+            unescape(spelled).map(Cow::Owned)
+        } else {
+            Some(Cow::Borrowed(spelled))
+        }
     }
 
     #[inline]
@@ -74,7 +84,11 @@ impl<'a> Value<'a> {
 
     #[inline]
     fn children(self, kind: Kind) -> impl Iterator<Item = Self> {
-        let mut rest = if self.kind() == kind { self.inside } else { &[] };
+        let mut rest = if self.kind() == kind {
+            self.inside
+        } else {
+            &[]
+        };
         std::iter::from_fn(move || {
             let (node, after) = rest.split_first()?;
             let inside;
@@ -98,7 +112,8 @@ impl<'a> Value<'a> {
     /// An object's keys and values; nothing for any other value.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        self.pairs().map(|(key, value)| (key.content().unwrap_or_default(), value))
+        self.pairs()
+            .map(|(key, value)| (key.content().unwrap_or_default(), value))
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
@@ -110,6 +125,7 @@ impl<'a> Value<'a> {
 
     /// The value under each of `keys` in turn.
     pub fn at(self, keys: &[impl AsRef<str>]) -> Option<Self> {
-        keys.iter().try_fold(self, |value, key| value.get(key.as_ref()))
+        keys.iter()
+            .try_fold(self, |value, key| value.get(key.as_ref()))
     }
 }

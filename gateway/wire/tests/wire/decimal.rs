@@ -7,10 +7,19 @@ use crate::parse;
 
 #[test]
 fn reads_only_json_numbers_that_a_double_can_hold() {
-    for text in ["", "-", "+1", "01", "1.", ".5", "1e", "1e1.5", "1e--1", " 1", "1_0", "0x1", "NaN", "١"] {
+    for text in [
+        "", "-", "+1", "01", "1.", ".5", "1e", "1e1.5", "1e--1", " 1", "1_0", "0x1", "NaN", "١",
+    ] {
         assert_eq!(Decimal::parse(text), None, "{text}");
     }
-    for text in ["1e400", "-1e400", "1e-400", "1e308", "9e-308", "1e99999999999999999999"] {
+    for text in [
+        "1e400",
+        "-1e400",
+        "1e-400",
+        "1e308",
+        "9e-308",
+        "1e99999999999999999999",
+    ] {
         assert_eq!(Decimal::parse(text), None, "{text}");
     }
     for text in ["9.9e307", "1e-307", "0e400"] {
@@ -30,7 +39,11 @@ fn compares_beyond_a_doubles_precision() {
         "9007199254740992",
         "9007199254740993",
     ];
-    assert!(ascending.map(|text| Decimal::parse(text).unwrap()).is_sorted_by(|left, right| left < right));
+    assert!(
+        ascending
+            .map(|text| Decimal::parse(text).unwrap())
+            .is_sorted_by(|left, right| left < right)
+    );
 }
 
 #[test]
@@ -40,22 +53,38 @@ fn an_integer_that_its_spelling_rounds_has_another_canonical_form() {
         write_canonical(&mut out, parse(text).root());
         out
     };
-    assert_eq!(canonical("9007199254740992.0"), canonical("9007199254740992"));
-    assert_ne!(canonical("9007199254740993.0"), canonical("9007199254740993"));
+    assert_eq!(
+        canonical("9007199254740992.0"),
+        canonical("9007199254740992")
+    );
+    assert_ne!(
+        canonical("9007199254740993.0"),
+        canonical("9007199254740993")
+    );
 }
 
 /// A spelling of a number, and its value in units of 10^-12.
 fn number() -> impl Strategy<Value = (String, i128)> {
-    let digits =
-        prop_oneof![-12..=12_i128, (-12..=12_i128).prop_map(|n| n * 100), any::<i64>().prop_map(i128::from)];
+    let digits = prop_oneof![
+        -12..=12_i128,
+        (-12..=12_i128).prop_map(|n| n * 100),
+        any::<i64>().prop_map(i128::from)
+    ];
     (digits, 0..5_usize, -4..=4_i32).prop_map(|(digits, places, power)| {
         let mut text = format!("{:0width$}", digits.abs(), width = places + 1);
         if places > 0 {
             text.insert(text.len() - places, '.');
         }
         let sign = if digits < 0 { "-" } else { "" };
-        let exponent = if power == 0 { String::new() } else { format!("E{power:+}") };
-        (format!("{sign}{text}{exponent}"), digits * 10_i128.pow((12 + power) as u32 - places as u32))
+        let exponent = if power == 0 {
+            String::new()
+        } else {
+            format!("E{power:+}")
+        };
+        (
+            format!("{sign}{text}{exponent}"),
+            digits * 10_i128.pow((12 + power) as u32 - places as u32),
+        )
     })
 }
 

@@ -5,7 +5,9 @@ use proptest::sample::{Index, select};
 use crate::{generate, oracle, parse};
 
 fn fault(text: &str, depth: Depth) -> Option<Fault> {
-    Document::parse(text.as_bytes(), depth).err().map(|error| error.fault)
+    Document::parse(text.as_bytes(), depth)
+        .err()
+        .map(|error| error.fault)
 }
 
 #[test]
@@ -41,14 +43,21 @@ fn refuses_what_parsers_disagree_on() {
         "[}",
     ];
     for text in syntax {
-        let expected = if text == "01" { Fault::TrailingText } else { Fault::Syntax };
+        let expected = if text == "01" {
+            Fault::TrailingText
+        } else {
+            Fault::Syntax
+        };
         assert_eq!(fault(text, Depth::whole(8)), Some(expected), "{text}");
     }
     for (text, expected) in [
         ("{} {}", Fault::TrailingText),
         ("{}\0", Fault::TrailingText),
         (r#"{"a":1,"a":1}"#, Fault::DuplicateKey),
-        (r#"[{"x":{"path":"/pub/a","p\u0061th":"/etc/x"}}]"#, Fault::DuplicateKey),
+        (
+            r#"[{"x":{"path":"/pub/a","p\u0061th":"/etc/x"}}]"#,
+            Fault::DuplicateKey,
+        ),
         (r#"{"a":{"b":1},"c":[2],"a":3}"#, Fault::DuplicateKey),
         (r#"{"name\u0000":1}"#, Fault::NulInKey),
         (r#""\ud800""#, Fault::LoneSurrogate),
@@ -65,8 +74,14 @@ fn refuses_what_parsers_disagree_on() {
 fn finds_a_repeated_key_among_few_or_many() {
     for count in 1..40 {
         let members: String = (0..count).map(|key| format!("\"k{key}\":0,")).collect();
-        assert_eq!(fault(&format!("{{{members}\"k0\":0}}"), Depth::whole(8)), Some(Fault::DuplicateKey));
-        assert_eq!(fault(&format!("{{{members}\"K0\":0}}"), Depth::whole(8)), None);
+        assert_eq!(
+            fault(&format!("{{{members}\"k0\":0}}"), Depth::whole(8)),
+            Some(Fault::DuplicateKey)
+        );
+        assert_eq!(
+            fault(&format!("{{{members}\"K0\":0}}"), Depth::whole(8)),
+            None
+        );
     }
 }
 
@@ -76,7 +91,10 @@ fn finds_the_end_of_a_string_of_any_length() {
         let run = "x".repeat(length);
         let tail = "é".repeat(70);
         assert!(oracle::check_json(format!(r#"["{run}","{run}\"{tail}"]"#).as_bytes()).is_some());
-        assert_eq!(fault(&format!("\"{run}\u{1f}{tail}\""), Depth::whole(8)), Some(Fault::Syntax));
+        assert_eq!(
+            fault(&format!("\"{run}\u{1f}{tail}\""), Depth::whole(8)),
+            Some(Fault::Syntax)
+        );
     }
 }
 
@@ -84,28 +102,50 @@ fn finds_the_end_of_a_string_of_any_length() {
 fn nesting_stops_at_the_limit() {
     let nested = |levels| "[".repeat(levels) + &"]".repeat(levels);
     assert_eq!(fault(&nested(128), Depth::whole(128)), None);
-    assert_eq!(fault(&nested(129), Depth::whole(128)), Some(Fault::TooDeep(128)));
-    assert_eq!(fault(&nested(500_000), Depth { limit: 128, indexed: 1 }), Some(Fault::TooDeep(128)));
+    assert_eq!(
+        fault(&nested(129), Depth::whole(128)),
+        Some(Fault::TooDeep(128))
+    );
+    assert_eq!(
+        fault(
+            &nested(500_000),
+            Depth {
+                limit: 128,
+                indexed: 1
+            }
+        ),
+        Some(Fault::TooDeep(128))
+    );
 }
 
 #[test]
 fn below_the_index_only_syntax_counts() {
-    let depth = Depth { limit: 8, indexed: 1 };
+    let depth = Depth {
+        limit: 8,
+        indexed: 1,
+    };
     let text = r#"{"a":{"k":"\ud800","k":2},"b":7}"#;
     let document = Document::parse(text.as_bytes(), depth).unwrap();
     let inner = document.root().get("a").unwrap();
     assert_eq!((inner.kind(), inner.members().count()), (Kind::Object, 0));
     assert_eq!(document.root().get("b").unwrap().raw(), "7");
     assert_eq!(fault(r#"{"a":{"k":}}"#, depth), Some(Fault::Syntax));
-    assert_eq!(fault(r#"{"a":{},"a":{}}"#, depth), Some(Fault::DuplicateKey));
+    assert_eq!(
+        fault(r#"{"a":{},"a":{}}"#, depth),
+        Some(Fault::DuplicateKey)
+    );
 }
 
 #[test]
 fn values_keep_their_spelling() {
-    let document = parse(r#" {"a":{"b":[18446744073709551617, 1.10, 1e400, "\u0041"]}}"#).into_owned();
+    let document =
+        parse(r#" {"a":{"b":[18446744073709551617, 1.10, 1e400, "\u0041"]}}"#).into_owned();
     let list = document.root().at(&["a", "b"]).unwrap();
     let spelled: Vec<_> = list.elements().map(|item| item.raw()).collect();
-    assert_eq!(spelled, ["18446744073709551617", "1.10", "1e400", r#""\u0041""#]);
+    assert_eq!(
+        spelled,
+        ["18446744073709551617", "1.10", "1e400", r#""\u0041""#]
+    );
     assert!(list.get("0").is_none() && document.root().elements().next().is_none());
 }
 
@@ -160,15 +200,29 @@ proptest! {
 
 /// Every value's kind and place, as far as the index goes.
 fn outline(value: Value<'_>) -> Vec<(Kind, std::ops::Range<usize>)> {
-    let inside = value.elements().chain(value.members().map(|(_, member)| member));
-    [(value.kind(), value.span())].into_iter().chain(inside.flat_map(outline)).collect()
+    let inside = value
+        .elements()
+        .chain(value.members().map(|(_, member)| member));
+    [(value.kind(), value.span())]
+        .into_iter()
+        .chain(inside.flat_map(outline))
+        .collect()
 }
 
 #[test]
 fn an_excerpt_never_changes_what_is_read() {
     let list = r#"[{"a":[{"b":1,"b":2}]},{"c":"\n"}]"#;
-    let (earlier, shallow) = (format!(r#"{{"list":{list}}}"#), Depth { limit: 5, indexed: 3 });
-    let known = Excerpt::of(&Document::parse_answer(earlier.as_bytes(), shallow).unwrap(), &["list"]);
+    let (earlier, shallow) = (
+        format!(r#"{{"list":{list}}}"#),
+        Depth {
+            limit: 5,
+            indexed: 3,
+        },
+    );
+    let known = Excerpt::of(
+        &Document::parse_answer(earlier.as_bytes(), shallow).unwrap(),
+        &["list"],
+    );
     assert_eq!(known.as_ref().map(Excerpt::text), Some(list));
     for text in [
         format!(r#"{{"id":123,"list":{list},"again":{list},"z":[0]}}"#),
@@ -178,9 +232,17 @@ fn an_excerpt_never_changes_what_is_read() {
         earlier.replace("\"c\"", "\"c\":1,\"c\""),
         list.to_owned(),
     ] {
-        for depth in [shallow, Depth::whole(5), Depth { limit: 4, indexed: 3 }] {
+        for depth in [
+            shallow,
+            Depth::whole(5),
+            Depth {
+                limit: 4,
+                indexed: 3,
+            },
+        ] {
             let read = |known| {
-                Document::parse_answer_with(text.as_bytes(), depth, known).map(|read| outline(read.root()))
+                Document::parse_answer_with(text.as_bytes(), depth, known)
+                    .map(|read| outline(read.root()))
             };
             assert_eq!(read(known.as_ref()), read(None), "{text} {depth:?}");
         }

@@ -3,7 +3,12 @@ use mcp_pep_wire::lines::Lines;
 
 #[test]
 fn messages_are_the_same_in_any_chunks() {
-    let messages = [r#"{"a":"}\"{\\"}"#, "{\n  \"b\": [\n1]\n}", "not json", r#"{"last":1}"#];
+    let messages = [
+        r#"{"a":"}\"{\\"}"#,
+        "{\n  \"b\": [\n1]\n}",
+        "not json",
+        r#"{"last":1}"#,
+    ];
     let stream = format!("\n{}", messages.join("\r\n \n"));
     for size in 1..=stream.len() {
         let (mut lines, mut found) = (Lines::default(), Vec::new());

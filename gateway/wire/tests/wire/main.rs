@@ -16,5 +16,6 @@ mod sse;
 use mcp_pep_wire::json::{Depth, Document};
 
 fn parse(text: &str) -> Document<'_> {
-    Document::parse(text.as_bytes(), Depth::whole(128)).unwrap_or_else(|error| panic!("{text}: {error}"))
+    Document::parse(text.as_bytes(), Depth::whole(128))
+        .unwrap_or_else(|error| panic!("{text}: {error}"))
 }

@@ -13,11 +13,23 @@ fn fault(text: &str) -> Malformed {
 #[test]
 fn finds_what_each_method_acts_on() {
     for (method, params, subject) in [
-        ("tools/call", r#"{"name":"p\u0061y","arguments":null}"#, r#"Tool("pay")"#),
+        (
+            "tools/call",
+            r#"{"name":"p\u0061y","arguments":null}"#,
+            r#"Tool("pay")"#,
+        ),
         (r"tools\/call", r#"{"name":"pay"}"#, r#"Tool("pay")"#),
         ("prompts/get", r#"{"name":"a b"}"#, r#"Prompt("a b")"#),
-        ("resources/read", r#"{"uri":"a://b"}"#, r#"Resource("a://b")"#),
-        ("resources/subscribe", r#"{"uri":"a://b"}"#, r#"Resource("a://b")"#),
+        (
+            "resources/read",
+            r#"{"uri":"a://b"}"#,
+            r#"Resource("a://b")"#,
+        ),
+        (
+            "resources/subscribe",
+            r#"{"uri":"a://b"}"#,
+            r#"Resource("a://b")"#,
+        ),
         ("tasks/result", r#"{"taskId":"t"}"#, r#"Task("t")"#),
         (
             "subscriptions/listen",
@@ -38,30 +50,51 @@ fn finds_what_each_method_acts_on() {
         ("tools/list", "null", "Nothing"),
     ] {
         let text = request(method, params);
-        assert_eq!(format!("{:?}", Message::read(parse(&text).root()).unwrap().subject), subject);
+        assert_eq!(
+            format!("{:?}", Message::read(parse(&text).root()).unwrap().subject),
+            subject
+        );
     }
 }
 
 #[test]
 fn tells_notifications_replies_and_extensions_apart() {
     for (rest, method, arguments) in [
-        (r#""method":"notifications/initialized""#, Method::Initialized, None),
+        (
+            r#""method":"notifications/initialized""#,
+            Method::Initialized,
+            None,
+        ),
         (r#""id":0,"result":{}"#, Method::Reply, None),
         (r#""id":null,"error":{"code":1}"#, Method::Reply, None),
-        (r#""method":"acme/note","params":{"a":1}"#, Method::Extension, Some(r#"{"a":1}"#)),
+        (
+            r#""method":"acme/note","params":{"a":1}"#,
+            Method::Extension,
+            Some(r#"{"a":1}"#),
+        ),
     ] {
         let text = format!(r#"{{"jsonrpc":"2.0",{rest}}}"#);
         let document = parse(&text);
         let message = Message::read(document.root()).unwrap();
-        assert_eq!((message.method, message.arguments.map(|value| value.raw())), (method, arguments));
+        assert_eq!(
+            (message.method, message.arguments.map(|value| value.raw())),
+            (method, arguments)
+        );
         assert!(message.id.is_none());
     }
 }
 
 #[test]
 fn refuses_a_bad_envelope() {
-    assert_eq!(fault(&format!(" \n[{}]", request("ping", "{}"))), Malformed::Batch);
-    for text in ["7", r#"{"id":1,"method":"ping"}"#, r#"{"jsonrpc":2.0,"id":1,"method":"ping"}"#] {
+    assert_eq!(
+        fault(&format!(" \n[{}]", request("ping", "{}"))),
+        Malformed::Batch
+    );
+    for text in [
+        "7",
+        r#"{"id":1,"method":"ping"}"#,
+        r#"{"jsonrpc":2.0,"id":1,"method":"ping"}"#,
+    ] {
         assert!(matches!(fault(text), Malformed::Envelope(_)), "{text}");
     }
     for rest in [
@@ -78,22 +111,52 @@ fn refuses_a_bad_envelope() {
         r#""id":1,"method":["ping"]"#,
         r#""id":1,"method":"tools/call ""#,
     ] {
-        assert!(matches!(fault(&format!(r#"{{"jsonrpc":"2.0",{rest}}}"#)), Malformed::Envelope(_)), "{rest}");
+        assert!(
+            matches!(
+                fault(&format!(r#"{{"jsonrpc":"2.0",{rest}}}"#)),
+                Malformed::Envelope(_)
+            ),
+            "{rest}"
+        );
     }
 }
 
 #[test]
 fn refuses_keys_that_a_server_could_take_for_a_field() {
     for (text, field) in [
-        (r#"{"jsonrpc":"2.0","id":1,"Method":"tools/call","result":{}}"#.into(), "method"),
-        (r#"{"jsonrpc":"2.0","id":1,"method":"ping","paramſ":{}}"#.into(), "params"),
-        (r#"{"jsonrpc":"2.0","id":1,"result":{"_Meta":{}}}"#.into(), "_meta"),
-        (request("tools/call", r#"{"name":"read","Name":"drop"}"#), "name"),
-        (request("tools/call", r#"{"name":"read","ARGUMENTS":{}}"#), "arguments"),
-        (request("tools/call", r#"{"name":"read","meta":{}}"#), "_meta"),
-        (request("tasks/get", r#"{"taskId":"a","task_id":"b"}"#), "taskId"),
         (
-            request("subscriptions/listen", r#"{"notifications":{"resource_subscriptions":[]}}"#),
+            r#"{"jsonrpc":"2.0","id":1,"Method":"tools/call","result":{}}"#.into(),
+            "method",
+        ),
+        (
+            r#"{"jsonrpc":"2.0","id":1,"method":"ping","paramſ":{}}"#.into(),
+            "params",
+        ),
+        (
+            r#"{"jsonrpc":"2.0","id":1,"result":{"_Meta":{}}}"#.into(),
+            "_meta",
+        ),
+        (
+            request("tools/call", r#"{"name":"read","Name":"drop"}"#),
+            "name",
+        ),
+        (
+            request("tools/call", r#"{"name":"read","ARGUMENTS":{}}"#),
+            "arguments",
+        ),
+        (
+            request("tools/call", r#"{"name":"read","meta":{}}"#),
+            "_meta",
+        ),
+        (
+            request("tasks/get", r#"{"taskId":"a","task_id":"b"}"#),
+            "taskId",
+        ),
+        (
+            request(
+                "subscriptions/listen",
+                r#"{"notifications":{"resource_subscriptions":[]}}"#,
+            ),
             "resourceSubscriptions",
         ),
     ] {
@@ -112,14 +175,22 @@ fn refuses_params_of_the_wrong_shape() {
         ("tools/call", r#"{"name":"pay\u0000x"}"#, "params.name"),
         ("tools/call", r#"{"name":"\ufeffpay"}"#, "params.name"),
         ("tools/call", &too_long, "params.name"),
-        ("tools/call", r#"{"name":"pay","arguments":"{}"}"#, "params.arguments"),
+        (
+            "tools/call",
+            r#"{"name":"pay","arguments":"{}"}"#,
+            "params.arguments",
+        ),
         ("resources/read", r#"{"uri":" a://b"}"#, "params.uri"),
         (
             "subscriptions/listen",
             r#"{"notifications":{"resourceSubscriptions":"a"}}"#,
             "resourceSubscriptions",
         ),
-        ("subscriptions/listen", r#"{"notifications":{"taskIds":[7]}}"#, "taskId"),
+        (
+            "subscriptions/listen",
+            r#"{"notifications":{"taskIds":[7]}}"#,
+            "taskId",
+        ),
         ("ping", &related, "taskId"),
         (
             "completion/complete",
@@ -149,13 +220,28 @@ fn ids_keep_their_spelling_in_refusals_too() {
 fn gathers_every_task_id() {
     let meta = format!(r#""_meta":{{"{RELATED_TASK}":{{"taskId":"r"}}}}"#);
     for (text, expected) in [
-        (request("tasks/get", &format!(r#"{{"taskId":"a",{meta}}}"#)), "ra"),
-        (request("subscriptions/listen", r#"{"notifications":{"taskIds":["a","b"]}}"#), "ab"),
-        (format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{{meta}}}}}"#), "r"),
+        (
+            request("tasks/get", &format!(r#"{{"taskId":"a",{meta}}}"#)),
+            "ra",
+        ),
+        (
+            request(
+                "subscriptions/listen",
+                r#"{"notifications":{"taskIds":["a","b"]}}"#,
+            ),
+            "ab",
+        ),
+        (
+            format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{{meta}}}}}"#),
+            "r",
+        ),
     ] {
         let document = parse(&text);
         let ids = Message::read(document.root()).unwrap().task_ids;
-        assert_eq!(ids.iter().map(|id| id.text().unwrap()).collect::<String>(), expected);
+        assert_eq!(
+            ids.iter().map(|id| id.text().unwrap()).collect::<String>(),
+            expected
+        );
     }
 }
 
@@ -172,7 +258,15 @@ fn initialize_speaks_the_version_that_it_proposes() {
 
 #[test]
 fn other_spellings_of_mcps_methods_are_reserved() {
-    for name in ["tools/call", "Tools/Call", "/tools/call", "tools.call", "tools/new", "PING", "taſks/get"] {
+    for name in [
+        "tools/call",
+        "Tools/Call",
+        "/tools/call",
+        "tools.call",
+        "tools/new",
+        "PING",
+        "taſks/get",
+    ] {
         assert!(Method::is_reserved(name), "{name}");
     }
     for name in ["acme/tools", "toolshed/open", "notifications/acme"] {

@@ -11,15 +11,24 @@ use serde_json::Value as Json;
 
 /// Parses `bytes` both ways. The strict reader may refuse more, but only for its stated reasons.
 pub(crate) fn check_json(bytes: &[u8]) -> Option<(Document<'_>, Json)> {
-    match (Document::parse(bytes, Depth::whole(64)), serde_json::from_slice::<Json>(bytes)) {
+    match (
+        Document::parse(bytes, Depth::whole(64)),
+        serde_json::from_slice::<Json>(bytes),
+    ) {
         (Ok(ours), Ok(theirs)) => {
             assert_same(ours.root(), &theirs);
             return Some((ours, theirs));
         }
-        (Ok(_), Err(error)) => assert!(error.to_string().starts_with("number out of range"), "{error}"),
+        (Ok(_), Err(error)) => assert!(
+            error.to_string().starts_with("number out of range"),
+            "{error}"
+        ),
         (Err(error), Ok(_)) => {
             assert!(
-                matches!(error.fault, Fault::DuplicateKey | Fault::NulInKey | Fault::TooDeep(_)),
+                matches!(
+                    error.fault,
+                    Fault::DuplicateKey | Fault::NulInKey | Fault::TooDeep(_)
+                ),
                 "{error}"
             );
         }
@@ -38,12 +47,16 @@ fn assert_same(ours: Value<'_>, theirs: &Json) {
         Json::String(_) => Kind::String,
         Json::Array(items) => {
             assert_eq!(ours.elements().count(), items.len());
-            ours.elements().zip(items).for_each(|(ours, theirs)| assert_same(ours, theirs));
+            ours.elements()
+                .zip(items)
+                .for_each(|(ours, theirs)| assert_same(ours, theirs));
             Kind::Array
         }
         Json::Object(members) => {
             assert_eq!(ours.members().count(), members.len());
-            members.iter().for_each(|(key, theirs)| assert_same(ours.get(key).unwrap(), theirs));
+            members
+                .iter()
+                .for_each(|(key, theirs)| assert_same(ours.get(key).unwrap(), theirs));
             Kind::Object
         }
     };
@@ -66,7 +79,9 @@ fn chunks<'a>(mut bytes: &'a [u8], sizes: &[usize]) -> Vec<&'a [u8]> {
 
 pub(crate) fn check_skim_chunking(bytes: &[u8], sizes: &[usize]) {
     let mut skimmer = Skimmer::default();
-    chunks(bytes, sizes).into_iter().for_each(|chunk| skimmer.feed(chunk));
+    chunks(bytes, sizes)
+        .into_iter()
+        .for_each(|chunk| skimmer.feed(chunk));
     let mut at_once = Skimmer::default();
     at_once.feed(bytes);
     assert_eq!(skimmer.summary(), at_once.summary());
@@ -79,21 +94,47 @@ pub(crate) fn check_skim(root: Value<'_>, message: &Json) {
     let code = root
         .at(&["error", "code"])
         .filter(|code| code.kind() == Kind::Number)
-        .map_or(0, |code| code.raw().split(['.', 'e', 'E']).next().unwrap().parse::<f64>().unwrap() as i32);
+        .map_or(0, |code| {
+            code.raw()
+                .split(['.', 'e', 'E'])
+                .next()
+                .unwrap()
+                .parse::<f64>()
+                .unwrap() as i32
+        });
     let response_kind = match message.get("result") {
         _ if message["error"].is_object() => Some(ResponseKind::Error(code)),
         Some(result) if result["isError"] == true => Some(ResponseKind::ToolError),
         result => result.map(|_| ResponseKind::Result),
     };
-    let has = |holder: &str, keys: &[&str]| keys.iter().any(|key| message[holder].get(key).is_some());
+    let has =
+        |holder: &str, keys: &[&str]| keys.iter().any(|key| message[holder].get(key).is_some());
     let names_task = |holder: &str| message[holder]["_meta"].get(RELATED_TASK).is_some();
-    let has_list =
-        message.is_array() || has("result", &["tools", "prompts", "resources", "resourceTemplates", "tasks"]);
-    let has_result_details =
-        has("result", &["task", "taskId", "cacheScope", "requestState", "inputRequests"])
-            || names_task("result");
-    let has_params_details =
-        has("params", &["uri", "taskId", "inputRequests", "notifications"]) || names_task("params");
+    let has_list = message.is_array()
+        || has(
+            "result",
+            &[
+                "tools",
+                "prompts",
+                "resources",
+                "resourceTemplates",
+                "tasks",
+            ],
+        );
+    let has_result_details = has(
+        "result",
+        &[
+            "task",
+            "taskId",
+            "cacheScope",
+            "requestState",
+            "inputRequests",
+        ],
+    ) || names_task("result");
+    let has_params_details = has(
+        "params",
+        &["uri", "taskId", "inputRequests", "notifications"],
+    ) || names_task("params");
 
     let text = root.raw();
     let mut skimmer = Skimmer::default();
@@ -103,7 +144,10 @@ pub(crate) fn check_skim(root: Value<'_>, message: &Json) {
     if !message.is_object() {
         return assert_eq!(summary.has_list, has_list);
     }
-    assert_eq!(summary.has_details, has_result_details || has_params_details);
+    assert_eq!(
+        summary.has_details,
+        has_result_details || has_params_details
+    );
     match lookalike(root) {
         // An error's code matters only where every message is parsed.
         Some("code") => {}
@@ -113,7 +157,9 @@ pub(crate) fn check_skim(root: Value<'_>, message: &Json) {
         None => assert_eq!(summary.has_list, has_list),
     }
     let value_at = |offset: usize| {
-        serde_json::Deserializer::from_str(text.get(offset..).unwrap()).into_iter::<Json>().next()
+        serde_json::Deserializer::from_str(text.get(offset..).unwrap())
+            .into_iter::<Json>()
+            .next()
     };
     assert_eq!(skimmer.id_offset().is_some(), message.get("id").is_some());
     if let Some(offset) = skimmer.id_offset() {
@@ -139,7 +185,10 @@ fn plain_events(stream: &[u8]) -> Vec<Vec<(String, String)>> {
         if line.is_empty() {
             events.push(Vec::new());
         } else if !name.is_empty() {
-            events.last_mut().unwrap().push((name.into(), value.strip_prefix(' ').unwrap_or(value).into()));
+            events
+                .last_mut()
+                .unwrap()
+                .push((name.into(), value.strip_prefix(' ').unwrap_or(value).into()));
         }
     }
     events.retain(|fields| !fields.is_empty());
@@ -151,8 +200,15 @@ fn plain_event(event: &Event) -> (Vec<u8>, Vec<(String, String)>) {
     let bytes = event.clone().into_bytes();
     let events = plain_events(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes));
     assert!(events.len() <= 1, "two events in {bytes:?}");
-    let (data, others): (Vec<_>, _) = events.into_iter().flatten().partition(|(name, _)| name == "data");
-    let data = data.into_iter().map(|(_, value)| value).collect::<Vec<_>>().join("\n");
+    let (data, others): (Vec<_>, _) = events
+        .into_iter()
+        .flatten()
+        .partition(|(name, _)| name == "data");
+    let data = data
+        .into_iter()
+        .map(|(_, value)| value)
+        .collect::<Vec<_>>()
+        .join("\n");
     (data.chars().map(|letter| letter as u8).collect(), others)
 }
 
@@ -173,13 +229,21 @@ pub(crate) fn check_sse(stream: &[u8], sizes: &[usize]) {
     let events = split(stream, sizes);
     let pieces: Vec<_> = events.iter().cloned().map(Event::into_bytes).collect();
     assert_eq!(pieces.concat(), stream);
-    let one_by_one: Vec<_> = pieces.iter().flat_map(|piece| plain_events(piece)).collect();
+    let one_by_one: Vec<_> = pieces
+        .iter()
+        .flat_map(|piece| plain_events(piece))
+        .collect();
     assert_eq!(one_by_one, plain_events(stream));
     for event in &events {
         let (data, mut others) = plain_event(event);
         assert_eq!(event.data(), data);
-        let id = others.iter().rfind(|(name, value)| name == "id" && !value.contains('\0'));
-        assert_eq!(event.id().is_some(), id.is_some_and(|(_, id)| !id.is_empty()));
+        let id = others
+            .iter()
+            .rfind(|(name, value)| name == "id" && !value.contains('\0'));
+        assert_eq!(
+            event.id().is_some(),
+            id.is_some_and(|(_, id)| !id.is_empty())
+        );
 
         // New data, whatever its line ends, adds no field and loses none.
         let rewritten = event.with_data(b"a\rid: 1\r\n\r\n b\n");

@@ -14,12 +14,18 @@ fn edits_leave_other_bytes_alone() {
     assert!(splices.is_empty());
     splices.replace(document.root().get("scope").unwrap(), r#""private""#.into());
     splices.insert(document.root(), r#""x":1"#.into());
-    assert_eq!(applied(splices, text), r#" {"x":1, "a" : 1.10, "scope" : "private" } "#);
+    assert_eq!(
+        applied(splices, text),
+        r#" {"x":1, "a" : 1.10, "scope" : "private" } "#
+    );
 }
 
 #[test]
 fn two_insertions_make_valid_json() {
-    for (text, expected) in [("{ }", r#"{"x":1,"y":2 }"#), (r#"{"a":0}"#, r#"{"x":1,"y":2,"a":0}"#)] {
+    for (text, expected) in [
+        ("{ }", r#"{"x":1,"y":2 }"#),
+        (r#"{"a":0}"#, r#"{"x":1,"y":2,"a":0}"#),
+    ] {
         let (document, mut splices) = (parse(text), Splices::default());
         splices.insert(document.root(), r#""x":1"#.into());
         splices.insert(document.root(), r#""y":2"#.into());

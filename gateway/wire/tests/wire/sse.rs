@@ -14,7 +14,11 @@ fn first(stream: &str) -> Event {
 fn reads_data_and_ids() {
     for (stream, data, has_id) in [
         ("data: a\n\ndata: b\n\n", "a", false),
-        ("id: 7\r\nretry: 5\r\ndata:a\r\n: note\r\ndata:  b\r\n\r\n", "a\n b", true),
+        (
+            "id: 7\r\nretry: 5\r\ndata:a\r\n: note\r\ndata:  b\r\n\r\n",
+            "a\n b",
+            true,
+        ),
         ("data: a\rdata\rdata: b\r\r", "a\n\nb", false),
         ("\u{feff}data: a\n\n", "a", false),
         ("id: 1\ndata:\n\n", "", true),
@@ -24,7 +28,11 @@ fn reads_data_and_ids() {
         ("data: unfinished", "unfinished", false),
     ] {
         let event = first(stream);
-        assert_eq!((&*event.data(), event.id().is_some()), (data.as_bytes(), has_id), "{stream:?}");
+        assert_eq!(
+            (&*event.data(), event.id().is_some()),
+            (data.as_bytes(), has_id),
+            "{stream:?}"
+        );
     }
 }
 
@@ -56,7 +64,12 @@ fn new_data_keeps_the_other_fields() {
 
 #[test]
 fn an_ignored_line_does_not_become_data() {
-    assert_eq!(first("data: a\n\u{feff}data: b\n\n").with_data(b"c").into_bytes(), "data: c\n\n");
+    assert_eq!(
+        first("data: a\n\u{feff}data: b\n\n")
+            .with_data(b"c")
+            .into_bytes(),
+        "data: c\n\n"
+    );
 }
 
 #[test]

@@ -37,27 +37,48 @@ struct Target {
 
 impl Target {
     async fn start(loosened: Option<Barrier>) -> Self {
-        let mut world = World::new(if loosened == Some(Barrier::Policy) { ALLOW_ALL } else { POLICY }).await;
+        let mut world = World::new(if loosened == Some(Barrier::Policy) {
+            ALLOW_ALL
+        } else {
+            POLICY
+        })
+        .await;
         let foreign = Issuer::start().await;
         if loosened == Some(Barrier::Configuration) {
             let (own, config) = (world.issuer.url(), &mut world.config);
             // Everyone in a tenant becomes one user.
-            config["issuers"] =
-                json!([{ "issuer": own, "claims": { "user": "tenant" } }, { "issuer": foreign.url() }]);
+            config["issuers"] = json!([{ "issuer": own, "claims": { "user": "tenant" } }, { "issuer": foreign.url() }]);
             config["servers"]["s"]["issuers"] = json!([own, foreign.url()]);
-            config["servers"]["s"]["audiences"] = json!([format!("{PUBLIC_URL}/s/mcp"), OTHER_AUDIENCE]);
+            config["servers"]["s"]["audiences"] =
+                json!([format!("{PUBLIC_URL}/s/mcp"), OTHER_AUDIENCE]);
             config["allowed_origins"] = json!([OTHER_ORIGIN]);
         }
         let gateway = world.start().await;
         world.upstream.answer(|seen| match seen.method.as_str() {
             "GET" => reply(200, "text/event-stream", ""),
-            _ => with_header(seen.result(json!({ "taskId": "task-1" })), "mcp-session-id", "session-1"),
+            _ => with_header(
+                seen.result(json!({ "taskId": "task-1" })),
+                "mcp-session-id",
+                "session-1",
+            ),
         });
         let victim = world.agent(&gateway, json!({ "sub": "victim", "tenant": "t" }));
-        let answer = victim.legacy("tools/call", json!({ "name": "read" })).answer().await;
+        let answer = victim
+            .legacy("tools/call", json!({ "name": "read" }))
+            .answer()
+            .await;
         let session = answer.header("mcp-session-id").unwrap().to_owned();
-        let task = answer.json()["result"]["taskId"].as_str().unwrap().to_owned();
-        Self { world, gateway, foreign, session, task }
+        let task = answer.json()["result"]["taskId"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        Self {
+            world,
+            gateway,
+            foreign,
+            session,
+            task,
+        }
     }
 
     /// Whether the request reaches the upstream. One that does not must be refused in so many words.
@@ -74,8 +95,16 @@ impl Target {
 async fn every_attempt_is_refused_and_its_honest_twin_is_not() {
     let target = Target::start(None).await;
     for attempt in attempts(&target) {
-        assert!(!target.admits(attempt.request).await, "{} got through", attempt.name);
-        assert!(target.admits(attempt.twin).await, "the twin of {} was refused", attempt.name);
+        assert!(
+            !target.admits(attempt.request).await,
+            "{} got through",
+            attempt.name
+        );
+        assert!(
+            target.admits(attempt.twin).await,
+            "the twin of {} was refused",
+            attempt.name
+        );
     }
 }
 

@@ -33,8 +33,9 @@ pub(super) struct CookieJar<'a> {
 impl<'a> CookieJar<'a> {
     pub(super) fn new(console: &'a Console, client_id: &str) -> Self {
         let public_url = &console.common.public_url;
-        let path =
-            Url::parse(public_url).map(|url| url.path().trim_end_matches('/').to_owned()).unwrap_or_default();
+        let path = Url::parse(public_url)
+            .map(|url| url.path().trim_end_matches('/').to_owned())
+            .unwrap_or_default();
         // No sibling domain can set a `__Host-` cookie, but it goes to the whole host. Under a path,
         // the host has other applications, and they must not get it.
         let (name_prefix, place) = match (public_url.starts_with("https:"), path.is_empty()) {
@@ -53,22 +54,32 @@ impl<'a> CookieJar<'a> {
 
     pub(super) fn read<C: Cookie>(&self, headers: &HeaderMap) -> Option<C> {
         let name = format!("{}{}=", self.name_prefix, C::NAME);
-        let pairs =
-            headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        pairs.filter_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes())).find_map(|sealed| {
-            let plain = self.sealer.open(C::KIND, &self.owner, sealed)?;
-            let (expires, cookie): (i64, C) = serde_json::from_slice(&plain).ok()?;
-            (store::after(Duration::ZERO) < expires).then_some(cookie)
-        })
+        let pairs = headers
+            .get_all(COOKIE)
+            .iter()
+            .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+        pairs
+            .filter_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes()))
+            .find_map(|sealed| {
+                let plain = self.sealer.open(C::KIND, &self.owner, sealed)?;
+                let (expires, cookie): (i64, C) = serde_json::from_slice(&plain).ok()?;
+                (store::after(Duration::ZERO) < expires).then_some(cookie)
+            })
     }
 
-    pub(super) fn write<C: Cookie>(&self, cookie: &C, lifetime: Duration) -> Result<String, ConsoleError> {
+    pub(super) fn write<C: Cookie>(
+        &self,
+        cookie: &C,
+        lifetime: Duration,
+    ) -> Result<String, ConsoleError> {
         let plain = serde_json::to_vec(&(store::after(lifetime), cookie)).ok();
         let sealed = plain.and_then(|plain| self.sealer.seal(C::KIND, &self.owner, &plain));
         sealed
             .map(|sealed| self.line::<C>(&sealed, lifetime))
             .filter(|line| line.len() <= MAX_COOKIE_BYTES)
-            .ok_or_else(|| ConsoleError::forbidden("Your name and roles are too long for a cookie."))
+            .ok_or_else(|| {
+                ConsoleError::forbidden("Your name and roles are too long for a cookie.")
+            })
     }
 
     pub(super) fn removal<C: Cookie>(&self) -> String {
@@ -86,7 +97,10 @@ impl<'a> CookieJar<'a> {
     }
 }
 
-pub(super) fn set(mut response: Response<Body>, lines: impl IntoIterator<Item = String>) -> Response<Body> {
+pub(super) fn set(
+    mut response: Response<Body>,
+    lines: impl IntoIterator<Item = String>,
+) -> Response<Body> {
     for line in lines.into_iter().flat_map(HeaderValue::try_from) {
         response.headers_mut().append(SET_COOKIE, line);
     }
@@ -96,7 +110,10 @@ pub(super) fn set(mut response: Response<Body>, lines: impl IntoIterator<Item = 
 pub(super) fn new_secret() -> Result<String, ConsoleError> {
     let mut bytes = [0; 32];
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| {
-        ConsoleError(StatusCode::SERVICE_UNAVAILABLE, "The gateway has no random numbers.".into())
+        ConsoleError(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The gateway has no random numbers.".into(),
+        )
     })?;
     Ok(base64(bytes))
 }

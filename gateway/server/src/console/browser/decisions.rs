@@ -45,22 +45,40 @@ struct Row<'a> {
 pub(super) fn page(site: &Site, search: &Search, newest: &RecentRecords) -> Response<Body> {
     let is_alike = |left: &Record<'_>, right: &Record<'_>| {
         let keys = [
-            "server", "issuer", "user", "agent", "method", "tool", "prompt", "uri", "reason", "cause",
-            "rule", "values", "approval",
+            "server", "issuer", "user", "agent", "method", "tool", "prompt", "uri", "reason",
+            "cause", "rule", "values", "approval",
         ];
-        keys.iter().all(|key| left.root().get(key).map(Value::raw) == right.root().get(key).map(Value::raw))
+        keys.iter().all(|key| {
+            left.root().get(key).map(Value::raw) == right.root().get(key).map(Value::raw)
+        })
     };
     let runs = newest.records.chunk_by(|left, right| is_alike(left, right));
-    let mut rows: Vec<_> =
-        runs.filter_map(|run| Some(Row { record: run.first()?, count: run.len() })).collect();
+    let mut rows: Vec<_> = runs
+        .filter_map(|run| {
+            Some(Row {
+                record: run.first()?,
+                count: run.len(),
+            })
+        })
+        .collect();
     let has_older = newest.is_cut || rows.len() > MAX_ROWS;
     rows.truncate(MAX_ROWS);
-    site.tab(Tab::DECISIONS, &Page { site, search, rows, has_older })
+    site.tab(
+        Tab::DECISIONS,
+        &Page {
+            site,
+            search,
+            rows,
+            has_older,
+        },
+    )
 }
 
 impl<'a> Page<'a> {
     fn days(&self) -> Vec<&[Row<'a>]> {
-        self.rows.chunk_by(|left, right| left.day() == right.day()).collect()
+        self.rows
+            .chunk_by(|left, right| left.day() == right.day())
+            .collect()
     }
 }
 
@@ -70,7 +88,10 @@ impl Row<'_> {
     }
 
     fn target(&self) -> String {
-        text_of(self.record.root(), &["tool", "prompt", "resource", "method"])
+        text_of(
+            self.record.root(),
+            &["tool", "prompt", "resource", "method"],
+        )
     }
 
     fn day(&self) -> String {
@@ -85,9 +106,14 @@ impl Row<'_> {
     fn badge(&self) -> (String, &'static str) {
         match self.record.text("reason").as_deref() {
             None => ("allowed".into(), "good"),
-            Some(reason) => {
-                (reason.replace('_', " "), if reason == "approval_pending" { "held" } else { "bad" })
-            }
+            Some(reason) => (
+                reason.replace('_', " "),
+                if reason == "approval_pending" {
+                    "held"
+                } else {
+                    "bad"
+                },
+            ),
         }
     }
 
@@ -97,13 +123,33 @@ impl Row<'_> {
         let values = list(&["values"]).take(MAX_VALUES).map(|value| {
             let is_pseudonym = value.get("clear").or(value.get("masked")).is_none();
             let text = text_of(value, &["clear", "masked", "pseudonym"]);
-            (text_of(value, &["name"]), if is_pseudonym { format!("~{text}") } else { text })
+            (
+                text_of(value, &["name"]),
+                if is_pseudonym {
+                    format!("~{text}")
+                } else {
+                    text
+                },
+            )
         });
         let votes = list(&["approval", "votes"]).map(|vote| {
-            let approves = vote.get("approves").is_some_and(|flag| flag.raw() == "true");
+            let approves = vote
+                .get("approves")
+                .is_some_and(|flag| flag.raw() == "true");
             let (user, reason) = (text_of(vote, &["user"]), text_of(vote, &["reason"]));
-            let label = if approves { "Approved by" } else { "Rejected by" };
-            (label.to_owned(), if reason.is_empty() { user } else { format!("{user}: {reason}") })
+            let label = if approves {
+                "Approved by"
+            } else {
+                "Rejected by"
+            };
+            (
+                label.to_owned(),
+                if reason.is_empty() {
+                    user
+                } else {
+                    format!("{user}: {reason}")
+                },
+            )
         });
         let plain = DETAILS
             .iter()
@@ -114,5 +160,8 @@ impl Row<'_> {
 
 /// The text under the first of `keys` that has one.
 fn text_of(object: Value<'_>, keys: &[&str]) -> String {
-    keys.iter().find_map(|key| object.get(key)?.text()).unwrap_or_default().into_owned()
+    keys.iter()
+        .find_map(|key| object.get(key)?.text())
+        .unwrap_or_default()
+        .into_owned()
 }

@@ -39,17 +39,27 @@ impl Form {
                 "This form did not come from your console, so nothing was changed. Open the page again.",
             )
         };
-        let own =
-            Url::parse(&console.common.public_url).map_err(|_| foreign())?.origin().ascii_serialization();
+        let own = Url::parse(&console.common.public_url)
+            .map_err(|_| foreign())?
+            .origin()
+            .ascii_serialization();
         if !head.headers.get_all(ORIGIN).iter().eq([&own]) {
             return Err(foreign());
         }
         let reading = Limited::new(body, MAX_FORM_BYTES).collect();
-        let Ok(Ok(body)) = tokio::time::timeout(console.common.limits.body_timeout, reading).await else {
-            return Err(ConsoleError(StatusCode::BAD_REQUEST, "A form is at most 16 KiB.".into()));
+        let Ok(Ok(body)) = tokio::time::timeout(console.common.limits.body_timeout, reading).await
+        else {
+            return Err(ConsoleError(
+                StatusCode::BAD_REQUEST,
+                "A form is at most 16 KiB.".into(),
+            ));
         };
         let form = Self::parse(&body.to_bytes());
-        if is_secret(&session.form_token, form.get("token")) { Ok(form) } else { Err(foreign()) }
+        if is_secret(&session.form_token, form.get("token")) {
+            Ok(form)
+        } else {
+            Err(foreign())
+        }
     }
 
     pub(super) fn get(&self, name: &str) -> &str {
@@ -57,7 +67,11 @@ impl Form {
     }
 
     pub(super) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T, ConsoleError> {
-        serde_json::from_str(self.get(name))
-            .map_err(|_| ConsoleError(StatusCode::BAD_REQUEST, "The form is not as expected.".into()))
+        serde_json::from_str(self.get(name)).map_err(|_| {
+            ConsoleError(
+                StatusCode::BAD_REQUEST,
+                "The form is not as expected.".into(),
+            )
+        })
     }
 }

@@ -22,7 +22,9 @@ static CONTENT_POLICY: LazyLock<HeaderValue> = LazyLock::new(|| {
         "default-src 'none'; style-src 'sha256-{}'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
         STANDARD.encode(sha256(STYLE))
     );
-    policy.try_into().unwrap_or(HeaderValue::from_static("default-src 'none'"))
+    policy
+        .try_into()
+        .unwrap_or(HeaderValue::from_static("default-src 'none'"))
 });
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,12 +34,33 @@ pub(super) struct Tab {
 }
 
 impl Tab {
-    pub(super) const QUEUE: Self = Self { name: "Approvals", path: "" };
-    pub(super) const DECISIONS: Self = Self { name: "Decisions", path: "/decisions" };
-    pub(super) const BUDGETS: Self = Self { name: "Budgets", path: "/budgets" };
-    pub(super) const BLOCKS: Self = Self { name: "Blocks", path: "/blocks" };
-    pub(super) const POLICY: Self = Self { name: "Policy", path: "/policy" };
-    const ALL: [Self; 5] = [Self::QUEUE, Self::DECISIONS, Self::BUDGETS, Self::BLOCKS, Self::POLICY];
+    pub(super) const QUEUE: Self = Self {
+        name: "Approvals",
+        path: "",
+    };
+    pub(super) const DECISIONS: Self = Self {
+        name: "Decisions",
+        path: "/decisions",
+    };
+    pub(super) const BUDGETS: Self = Self {
+        name: "Budgets",
+        path: "/budgets",
+    };
+    pub(super) const BLOCKS: Self = Self {
+        name: "Blocks",
+        path: "/blocks",
+    };
+    pub(super) const POLICY: Self = Self {
+        name: "Policy",
+        path: "/policy",
+    };
+    const ALL: [Self; 5] = [
+        Self::QUEUE,
+        Self::DECISIONS,
+        Self::BUDGETS,
+        Self::BLOCKS,
+        Self::POLICY,
+    ];
 }
 
 pub(super) struct SignedInUser {
@@ -66,7 +89,11 @@ struct Layout<'a> {
 
 impl Site {
     pub(super) fn new(public_url: &str) -> Self {
-        Self { base: format!("{public_url}{PATH}"), viewer: None, shows_all_tabs: false }
+        Self {
+            base: format!("{public_url}{PATH}"),
+            viewer: None,
+            shows_all_tabs: false,
+        }
     }
 
     pub(super) fn form_token(&self) -> &str {
@@ -77,24 +104,50 @@ impl Site {
         self.page(StatusCode::OK, tab.name, main)
     }
 
-    pub(super) fn page(&self, status: StatusCode, title: &str, main: &impl Template) -> Response<Body> {
+    pub(super) fn page(
+        &self,
+        status: StatusCode,
+        title: &str,
+        main: &impl Template,
+    ) -> Response<Body> {
         let tabs = Tab::ALL
             .into_iter()
             .filter(|_| self.shows_all_tabs)
             .map(|tab| (tab, tab.name == title))
             .collect();
-        match main.render().and_then(|main| Layout { site: self, title, tabs, style: STYLE, main }.render()) {
-            Ok(html) => response(status, HeaderValue::from_static("text/html; charset=utf-8"), html),
-            Err(_) => text_response(StatusCode::INTERNAL_SERVER_ERROR, "This page cannot be drawn.\n"),
+        match main.render().and_then(|main| {
+            Layout {
+                site: self,
+                title,
+                tabs,
+                style: STYLE,
+                main,
+            }
+            .render()
+        }) {
+            Ok(html) => response(
+                status,
+                HeaderValue::from_static("text/html; charset=utf-8"),
+                html,
+            ),
+            Err(_) => text_response(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "This page cannot be drawn.\n",
+            ),
         }
     }
 }
 
 pub(super) fn redirect(url: &str) -> Answer {
-    let redirect =
-        Response::builder().status(StatusCode::SEE_OTHER).header(LOCATION, url).body(Body::default());
+    let redirect = Response::builder()
+        .status(StatusCode::SEE_OTHER)
+        .header(LOCATION, url)
+        .body(Body::default());
     redirect.map_err(|_| {
-        ConsoleError(StatusCode::INTERNAL_SERVER_ERROR, "The next page has no valid address.".into())
+        ConsoleError(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "The next page has no valid address.".into(),
+        )
     })
 }
 

@@ -43,7 +43,8 @@ impl Markup {
             if !hidden.is_empty() {
                 write!(self.html, r#"<mark dir="ltr">{}</mark>"#, visible(hidden)).ok();
             }
-            self.has_unusual_marks |= hidden.contains(|letter| !matches!(letter, '\n' | '\r' | '\t'));
+            self.has_unusual_marks |=
+                hidden.contains(|letter| !matches!(letter, '\n' | '\r' | '\t'));
             rest = after;
         }
         self
@@ -55,10 +56,13 @@ impl Markup {
         let (mut whole, fraction) = split_before(rest, |letter| !letter.is_ascii_digit());
         self.text(sign);
         if (5..=30).contains(&whole.len()) {
-            while let Some((group, rest)) =
-                whole.split_at_checked((whole.len() + 2) % 3 + 1).filter(|_| whole.len() > 3)
+            while let Some((group, rest)) = whole
+                .split_at_checked((whole.len() + 2) % 3 + 1)
+                .filter(|_| whole.len() > 3)
             {
-                self.tags(r#"<span class="digits">"#).text(group).tags("</span>");
+                self.tags(r#"<span class="digits">"#)
+                    .text(group)
+                    .tags("</span>");
                 whole = rest;
             }
         }
@@ -68,12 +72,17 @@ impl Markup {
     /// Quotes and backslashes are escaped, so that no text can pass for the end of its string.
     fn string(&mut self, opening: &'static str, text: &str) -> &mut Self {
         let escaped = text.replace('\\', r"\\").replace('"', r#"\""#);
-        self.tags(opening).text("\"").text(&escaped).text("\"").tags("</bdi>")
+        self.tags(opening)
+            .text("\"")
+            .text(&escaped)
+            .text("\"")
+            .tags("</bdi>")
     }
 
     fn new_line(&mut self, depth: usize) -> &mut Self {
         self.html.push('\n');
-        self.html.extend(std::iter::repeat_n("  ", depth.min(MAX_INDENT)));
+        self.html
+            .extend(std::iter::repeat_n("  ", depth.min(MAX_INDENT)));
         self
     }
 
@@ -82,7 +91,10 @@ impl Markup {
             Kind::Object => ("{", "}"),
             Kind::Array => ("[", "]"),
             Kind::String => {
-                return self.string(r#"<bdi dir="ltr" class="string">"#, &value.text().unwrap_or_default());
+                return self.string(
+                    r#"<bdi dir="ltr" class="string">"#,
+                    &value.text().unwrap_or_default(),
+                );
             }
             Kind::Number => return self.tags("<b>").number(value.raw()).tags("</b>"),
             Kind::Bool | Kind::Null => return self.tags("<b>").text(value.raw()).tags("</b>"),
@@ -91,7 +103,12 @@ impl Markup {
         let mut is_empty = true;
         self.tags(opening);
         for (key, child) in members.chain(value.elements().map(|element| (None, element))) {
-            self.tags(if std::mem::take(&mut is_empty) { "" } else { "," }).new_line(depth + 1);
+            self.tags(if std::mem::take(&mut is_empty) {
+                ""
+            } else {
+                ","
+            })
+            .new_line(depth + 1);
             if let Some(key) = key {
                 self.string(r#"<bdi dir="ltr">"#, &key).tags(": ");
             }
@@ -111,7 +128,9 @@ impl Markup {
 }
 
 fn split_before(text: &str, is_boundary: impl Fn(char) -> bool) -> (&str, &str) {
-    text.find(is_boundary).and_then(|at| text.split_at_checked(at)).unwrap_or((text, ""))
+    text.find(is_boundary)
+        .and_then(|at| text.split_at_checked(at))
+        .unwrap_or((text, ""))
 }
 
 /// Isolated, so that right-to-left letters cannot reorder what stands beside them.
@@ -124,18 +143,23 @@ pub(super) fn number(text: impl AsRef<str>) -> Markup {
 }
 
 pub(super) fn indented(json: &str) -> Markup {
-    Markup::made(|html| match Document::parse(json.as_bytes(), Depth::whole(MAX_JSON_DEPTH)) {
-        Ok(document) => html.json(document.root(), 0),
-        Err(_) => html.text(json),
-    })
+    Markup::made(
+        |html| match Document::parse(json.as_bytes(), Depth::whole(MAX_JSON_DEPTH)) {
+            Ok(document) => html.json(document.root(), 0),
+            Err(_) => html.text(json),
+        },
+    )
 }
 
 /// A file's lines, each in an element of its own. Those that are YAML comments are told apart.
 pub(super) fn listing(text: impl AsRef<str>) -> Markup {
     Markup::made(|html| {
         text.as_ref().lines().fold(html, |html, line| {
-            let opening =
-                if line.trim_start().starts_with('#') { r#"<span class="comment">"# } else { "<span>" };
+            let opening = if line.trim_start().starts_with('#') {
+                r#"<span class="comment">"#
+            } else {
+                "<span>"
+            };
             html.tags(opening).text(line).tags("\n</span>")
         })
     })
@@ -143,7 +167,9 @@ pub(super) fn listing(text: impl AsRef<str>) -> Markup {
 
 /// "3 min ago" or "in 2 h", with the exact time as its title.
 pub(super) fn relative(time: impl AsRef<str>) -> Markup {
-    let Ok(time) = time.as_ref().parse::<Timestamp>() else { return shown(time) };
+    let Ok(time) = time.as_ref().parse::<Timestamp>() else {
+        return shown(time);
+    };
     let seconds = time.as_second() - Timestamp::now().as_second();
     let words = match (seconds > 0, seconds.unsigned_abs()) {
         (false, ..60) => "just now".to_owned(),
@@ -151,7 +177,10 @@ pub(super) fn relative(time: impl AsRef<str>) -> Markup {
         (true, distance) => format!("in {}", roughly(distance)),
     };
     let html = format!(r#"<time datetime="{time:.0}" title="{time:.0}">{words}</time>"#);
-    Markup { html, has_unusual_marks: false }
+    Markup {
+        html,
+        has_unusual_marks: false,
+    }
 }
 
 fn roughly(seconds: u64) -> String {

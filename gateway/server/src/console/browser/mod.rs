@@ -51,9 +51,17 @@ async fn answer(
     request: Request<Incoming>,
 ) -> Answer {
     let (head, body) = request.into_parts();
-    let Some(provider) = &console.provider else { return Ok(pages::set_up(site, &console, path)) };
+    let Some(provider) = &console.provider else {
+        return Ok(pages::set_up(site, &console, path));
+    };
     let jar = CookieJar::new(&console, &provider.config.client_id);
-    let sign_in = SignIn { gateway: &gateway, console: &console, provider, jar: &jar, site };
+    let sign_in = SignIn {
+        gateway: &gateway,
+        console: &console,
+        provider,
+        jar: &jar,
+        site,
+    };
     let is_reading = matches!(head.method, Method::GET | Method::HEAD);
     match (path, is_reading) {
         (["sign-in"], true) => return sign_in.begin(&Form::of_query(&head)).await,
@@ -67,21 +75,43 @@ async fn answer(
         _ => {}
     }
     let Some(session) = Session::of(&gateway, &jar, &head.headers).await? else {
-        let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        return Ok(pages::sign_in(site, is_reading.then(|| format!("/{}{query}", path.join("/")))));
+        let query = head
+            .uri
+            .query()
+            .map(|query| format!("?{query}"))
+            .unwrap_or_default();
+        return Ok(pages::sign_in(
+            site,
+            is_reading.then(|| format!("/{}{query}", path.join("/"))),
+        ));
     };
     site.viewer = Some(session.viewer());
-    let form = if is_reading { None } else { Some(Form::posted(&head, body, &console, &session).await?) };
+    let form = if is_reading {
+        None
+    } else {
+        Some(Form::posted(&head, body, &console, &session).await?)
+    };
     if form.is_some() && path == ["sign-out"] {
         session.end(&gateway, &console.config.issuer).await?;
-        return Ok(cookie::set(frame::redirect(&site.base)?, [jar.removal::<Session>()]));
+        return Ok(cookie::set(
+            frame::redirect(&site.base)?,
+            [jar.removal::<Session>()],
+        ));
     }
-    let operator = Operator::new(gateway, console.clone(), &session.caller(&console.config.issuer)?)?;
+    let operator = Operator::new(
+        gateway,
+        console.clone(),
+        &session.caller(&console.config.issuer)?,
+    )?;
     note_authenticated(&head, &operator);
     site.shows_all_tabs = operator.is_auditor();
     match form {
         None => show(&operator, site, path, &head).await,
-        Some(form) => frame::redirect(&format!("{}{}", site.base, act(&operator, path, &form).await?)),
+        Some(form) => frame::redirect(&format!(
+            "{}{}",
+            site.base,
+            act(&operator, path, &form).await?
+        )),
     }
 }
 
@@ -95,7 +125,11 @@ async fn show(operator: &Operator, site: &Site, path: &[&str], head: &Parts) -> 
         }
         ["budgets"] => {
             let start = Form::of_query(head).0.remove("start");
-            pages::budgets(site, &operator.budgets(&Accounts::default(), start).await?, operator.is_admin())
+            pages::budgets(
+                site,
+                &operator.budgets(&Accounts::default(), start).await?,
+                operator.is_admin(),
+            )
         }
         ["blocks"] => pages::blocks(site, &operator.blocks().await?, operator.is_admin()),
         ["policy"] => pages::policies(site, &operator.policies()?),
@@ -105,15 +139,20 @@ async fn show(operator: &Operator, site: &Site, path: &[&str], head: &Parts) -> 
 
 /// Returns the page that shows what was done.
 async fn act(operator: &Operator, path: &[&str], form: &Form) -> Result<String, ConsoleError> {
-    let reason = form.get("reason").split_whitespace().collect::<Vec<_>>().join(" ");
+    let reason = form
+        .get("reason")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     let tab = match path {
         ["approvals", id, vote @ ("approve" | "reject")] => {
             let request = operator.decide(id, *vote == "approve", &reason).await?;
             return Ok(format!("/approvals/{}", request.id));
         }
-        ["budgets", "reset"] => {
-            operator.reset_budgets(&form.json("account")?, &reason).await.map(|_| Tab::BUDGETS)
-        }
+        ["budgets", "reset"] => operator
+            .reset_budgets(&form.json("account")?, &reason)
+            .await
+            .map(|_| Tab::BUDGETS),
         ["blocks"] => {
             let kind = match form.get("kind") {
                 "agent" => Party::Agent,
@@ -125,15 +164,25 @@ async fn act(operator: &Operator, path: &[&str], form: &Form) -> Result<String, 
                     ));
                 }
             };
-            let who = Blocked { kind, name: form.get("name").trim().to_owned(), issuer: None };
+            let who = Blocked {
+                kind,
+                name: form.get("name").trim().to_owned(),
+                issuer: None,
+            };
             operator.block(who, &reason).await.map(|_| Tab::BLOCKS)
         }
-        ["blocks", "remove"] => operator.unblock(form.json("who")?, &reason).await.map(|_| Tab::BLOCKS),
+        ["blocks", "remove"] => operator
+            .unblock(form.json("who")?, &reason)
+            .await
+            .map(|_| Tab::BLOCKS),
         _ => Err(no_such_page()),
     };
     Ok(tab?.path.to_owned())
 }
 
 fn no_such_page() -> ConsoleError {
-    ConsoleError(StatusCode::NOT_FOUND, "The console has no such page.".into())
+    ConsoleError(
+        StatusCode::NOT_FOUND,
+        "The console has no such page.".into(),
+    )
 }

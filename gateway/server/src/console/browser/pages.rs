@@ -25,7 +25,12 @@ struct Card<'a> {
 
 impl<'a> Card<'a> {
     fn new(site: &'a Site, request: &'a ApprovalView, is_in_queue: bool) -> Self {
-        Self { site, request, arguments: request.arguments.as_deref().map(indented), is_in_queue }
+        Self {
+            site,
+            request,
+            arguments: request.arguments.as_deref().map(indented),
+            is_in_queue,
+        }
     }
 }
 
@@ -54,8 +59,20 @@ pub(super) fn queue(site: &Site, queue: Queue) -> Response<Body> {
         cards: Vec<Card<'a>>,
         settled: Vec<ApprovalView>,
     }
-    let cards = queue.waiting.iter().map(|request| Card::new(site, request, true)).collect();
-    site.tab(Tab::QUEUE, &Page { site, waiting: queue.waiting_count, cards, settled: queue.settled })
+    let cards = queue
+        .waiting
+        .iter()
+        .map(|request| Card::new(site, request, true))
+        .collect();
+    site.tab(
+        Tab::QUEUE,
+        &Page {
+            site,
+            waiting: queue.waiting_count,
+            cards,
+            settled: queue.settled,
+        },
+    )
 }
 
 pub(super) fn approval(site: &Site, request: &ApprovalView) -> Response<Body> {
@@ -64,16 +81,25 @@ pub(super) fn approval(site: &Site, request: &ApprovalView) -> Response<Body> {
     struct Page<'a> {
         card: Card<'a>,
     }
-    site.tab(Tab::QUEUE, &Page { card: Card::new(site, request, false) })
+    site.tab(
+        Tab::QUEUE,
+        &Page {
+            card: Card::new(site, request, false),
+        },
+    )
 }
 
 impl BudgetView {
     fn account_json(&self) -> String {
-        json!({ "server": self.server, "budget": self.budget, "key": self.key, "exact": true }).to_string()
+        json!({ "server": self.server, "budget": self.budget, "key": self.key, "exact": true })
+            .to_string()
     }
 
     fn window(&self) -> String {
-        let (seconds, units) = (self.window_seconds, [(86_400, "days"), (3600, "h"), (60, "min")]);
+        let (seconds, units) = (
+            self.window_seconds,
+            [(86_400, "days"), (3600, "h"), (60, "min")],
+        );
         let fits = |(length, _): &(u64, &str)| seconds > *length && seconds.is_multiple_of(*length);
         let (length, unit) = units.into_iter().find(fits).unwrap_or((1, "s"));
         format!("{} {unit}", seconds / length)
@@ -90,8 +116,19 @@ pub(super) fn budgets(site: &Site, page: &Paged<BudgetView>, is_admin: bool) -> 
         next: Option<String>,
         is_admin: bool,
     }
-    let next = page.next.as_ref().map(|next| url::form_urlencoded::byte_serialize(next.as_bytes()).collect());
-    site.tab(Tab::BUDGETS, &Page { site, accounts: &page.items, next, is_admin })
+    let next = page
+        .next
+        .as_ref()
+        .map(|next| url::form_urlencoded::byte_serialize(next.as_bytes()).collect());
+    site.tab(
+        Tab::BUDGETS,
+        &Page {
+            site,
+            accounts: &page.items,
+            next,
+            is_admin,
+        },
+    )
 }
 
 pub(super) fn blocks(site: &Site, blocks: &[Block], is_admin: bool) -> Response<Body> {
@@ -103,8 +140,18 @@ pub(super) fn blocks(site: &Site, blocks: &[Block], is_admin: bool) -> Response<
         blocks: Vec<(&'a Block, String)>,
         is_admin: bool,
     }
-    let blocks = blocks.iter().map(|block| (block, json!(block.who).to_string())).collect();
-    site.tab(Tab::BLOCKS, &Page { site, blocks, is_admin })
+    let blocks = blocks
+        .iter()
+        .map(|block| (block, json!(block.who).to_string()))
+        .collect();
+    site.tab(
+        Tab::BLOCKS,
+        &Page {
+            site,
+            blocks,
+            is_admin,
+        },
+    )
 }
 
 pub(super) fn policies(site: &Site, policies: &[PolicyView]) -> Response<Body> {
@@ -127,8 +174,20 @@ pub(super) fn sign_in(site: &Site, next: Option<String>) -> Response<Body> {
     }
     let (is_late, next) = (next.is_none(), next.unwrap_or_default());
     let next = url::form_urlencoded::byte_serialize(next.as_bytes()).collect();
-    let status = if is_late { StatusCode::FORBIDDEN } else { StatusCode::OK };
-    site.page(status, "Sign in", &Page { site, next, is_late })
+    let status = if is_late {
+        StatusCode::FORBIDDEN
+    } else {
+        StatusCode::OK
+    };
+    site.page(
+        status,
+        "Sign in",
+        &Page {
+            site,
+            next,
+            is_late,
+        },
+    )
 }
 
 pub(super) fn set_up(site: &Site, console: &Console, path: &[&str]) -> Response<Body> {
@@ -142,14 +201,31 @@ pub(super) fn set_up(site: &Site, console: &Console, path: &[&str]) -> Response<
     }
     // The page offers a command to paste, so nothing but an id may come into it from the link.
     let id = match path {
-        ["approvals", id] if id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-') => id,
+        ["approvals", id]
+            if id
+                .bytes()
+                .all(|byte| byte.is_ascii_hexdigit() || byte == b'-') =>
+        {
+            id
+        }
         _ => "ID",
     };
-    let audience = console.config.audiences.iter().flatten().next().unwrap_or(&site.base);
+    let audience = console
+        .config
+        .audiences
+        .iter()
+        .flatten()
+        .next()
+        .unwrap_or(&site.base);
     site.page(
         StatusCode::OK,
         "Sign-in is not set up",
-        &Page { site, public_url: &console.common.public_url, audience, id },
+        &Page {
+            site,
+            public_url: &console.common.public_url,
+            audience,
+            id,
+        },
     )
 }
 

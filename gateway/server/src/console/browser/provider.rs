@@ -36,13 +36,22 @@ pub(super) struct Tokens {
 
 impl Provider {
     pub(crate) fn new(config: SignInConfig) -> Self {
-        Self { client: WebClient::new(config.issuer.tls.clone()), config, discovered: Mutex::default() }
+        Self {
+            client: WebClient::new(config.issuer.tls.clone()),
+            config,
+            discovered: Mutex::default(),
+        }
     }
 
     pub(super) async fn endpoints(&self) -> Result<Endpoints, String> {
         let mut discovered = self.discovered.lock().await;
         if let Some((since, known)) = discovered.as_ref()
-            && since.elapsed() < if known.is_ok() { self.config.issuer.refresh } else { RETRY_AFTER }
+            && since.elapsed()
+                < if known.is_ok() {
+                    self.config.issuer.refresh
+                } else {
+                    RETRY_AFTER
+                }
         {
             return known.clone();
         }
@@ -53,9 +62,12 @@ impl Provider {
 
     async fn discover(&self) -> Result<Endpoints, String> {
         let document = self.client.discover(&self.config.issuer).await?;
-        let methods = document.get("token_endpoint_auth_methods_supported").and_then(Value::as_array);
-        let offers =
-            |method: &str| methods.is_some_and(|methods| methods.iter().any(|offered| offered == method));
+        let methods = document
+            .get("token_endpoint_auth_methods_supported")
+            .and_then(Value::as_array);
+        let offers = |method: &str| {
+            methods.is_some_and(|methods| methods.iter().any(|offered| offered == method))
+        };
         Ok(Endpoints {
             authorization: endpoint(&self.config.issuer, &document, "authorization_endpoint")?,
             token: endpoint(&self.config.issuer, &document, "token_endpoint")?,
@@ -77,12 +89,16 @@ impl Provider {
             ("redirect_uri", redirect_uri),
         ];
         let request = |client: &reqwest::Client| {
-            let request = client.post(endpoints.token).header("accept", "application/json");
+            let request = client
+                .post(endpoints.token)
+                .header("accept", "application/json");
             match self.config.client_secret.as_deref() {
                 Some(secret) if !endpoints.wants_secret_in_form => {
                     // RFC 6749, section 2.3.1.
                     let encoded = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
-                    request.basic_auth(encoded(id), Some(encoded(secret))).form(&form)
+                    request
+                        .basic_auth(encoded(id), Some(encoded(secret)))
+                        .form(&form)
                 }
                 secret => {
                     form.push(("client_id", id));
@@ -93,10 +109,17 @@ impl Provider {
         };
         let (status, body) = self.client.send(request).await?;
         if status.is_success() {
-            return serde_json::from_slice(&body).map_err(|_| "the token endpoint gave no `id_token`".into());
+            return serde_json::from_slice(&body)
+                .map_err(|_| "the token endpoint gave no `id_token`".into());
         }
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let error = answer.get("error").and_then(Value::as_str).unwrap_or_default();
-        Err(format!("the token endpoint answered {status} {}", truncated(error)))
+        let error = answer
+            .get("error")
+            .and_then(Value::as_str)
+            .unwrap_or_default();
+        Err(format!(
+            "the token endpoint answered {status} {}",
+            truncated(error)
+        ))
     }
 }

@@ -44,8 +44,14 @@ impl Session {
         jar: &CookieJar<'_>,
         headers: &HeaderMap,
     ) -> Result<Option<Self>, ConsoleError> {
-        let Some(session) = jar.read::<Self>(headers) else { return Ok(None) };
-        Ok(gateway.store.get(SPACE, &session.key()).await?.map(|_| session))
+        let Some(session) = jar.read::<Self>(headers) else {
+            return Ok(None);
+        };
+        Ok(gateway
+            .store
+            .get(SPACE, &session.key())
+            .await?
+            .map(|_| session))
     }
 
     pub(super) async fn open(
@@ -55,8 +61,15 @@ impl Session {
         lifetime: Duration,
     ) -> Result<(), ConsoleError> {
         self.record(gateway, "sign_in", issuer);
-        let put = Action::Put { value: String::new(), expires: store::after(lifetime) };
-        gateway.store.apply_even_if_lost(vec![put.at(SPACE, self.key())], Mode::Commit).await?.ok();
+        let put = Action::Put {
+            value: String::new(),
+            expires: store::after(lifetime),
+        };
+        gateway
+            .store
+            .apply_even_if_lost(vec![put.at(SPACE, self.key())], Mode::Commit)
+            .await?
+            .ok();
         Ok(())
     }
 
@@ -72,16 +85,26 @@ impl Session {
     }
 
     fn record(&self, gateway: &Gateway, record_type: &str, issuer: &str) {
-        gateway.trail.append(record_type, Object::default().text("issuer", issuer).text("user", &self.user));
+        gateway.trail.append(
+            record_type,
+            Object::default()
+                .text("issuer", issuer)
+                .text("user", &self.user),
+        );
     }
 
     pub(super) fn viewer(&self) -> SignedInUser {
-        SignedInUser { name: self.name.clone(), form_token: self.form_token.clone() }
+        SignedInUser {
+            name: self.name.clone(),
+            form_token: self.form_token.clone(),
+        }
     }
 
     pub(super) fn caller(&self, issuer: &str) -> Result<Caller, ConsoleError> {
         let claims = serde_json::json!({ "sub": self.user, "roles": self.roles }).to_string();
-        let claims = Document::parse(claims.as_bytes(), Depth::whole(2)).ok().map(Document::into_owned);
+        let claims = Document::parse(claims.as_bytes(), Depth::whole(2))
+            .ok()
+            .map(Document::into_owned);
         claims
             .and_then(|claims| Caller::from_claims(issuer, claims, &ClaimNames::default()).ok())
             .ok_or_else(|| ConsoleError::forbidden("This session names no user."))

@@ -66,9 +66,18 @@ impl SignIn<'_> {
 
     pub(super) async fn begin(&self, query: &Form) -> Answer {
         let (config, destination) = (&self.provider.config, self.destination(query.get("next")));
-        let attempt =
-            Attempt { state: new_secret()?, nonce: new_secret()?, verifier: new_secret()?, destination };
-        let mut url = self.provider.endpoints().await.map_err(failed)?.authorization;
+        let attempt = Attempt {
+            state: new_secret()?,
+            nonce: new_secret()?,
+            verifier: new_secret()?,
+            destination,
+        };
+        let mut url = self
+            .provider
+            .endpoints()
+            .await
+            .map_err(failed)?
+            .authorization;
         url.query_pairs_mut().extend_pairs([
             ("response_type", "code"),
             ("client_id", &config.client_id),
@@ -79,7 +88,10 @@ impl SignIn<'_> {
             ("code_challenge", &base64(sha256(&attempt.verifier))),
             ("code_challenge_method", "S256"),
         ]);
-        Ok(cookie::set(frame::redirect(url.as_str())?, [self.jar.write(&attempt, TIME_TO_SIGN_IN)?]))
+        Ok(cookie::set(
+            frame::redirect(url.as_str())?,
+            [self.jar.write(&attempt, TIME_TO_SIGN_IN)?],
+        ))
     }
 
     pub(super) async fn finish(&self, head: &Parts) -> Answer {
@@ -91,11 +103,16 @@ impl SignIn<'_> {
         let attempt = attempt.ok_or_else(|| {
             ConsoleError(
                 StatusCode::BAD_REQUEST,
-                "This sign-in took too long, or began in another browser or tab. Start again.".into(),
+                "This sign-in took too long, or began in another browser or tab. Start again."
+                    .into(),
             )
         })?;
         // RFC 9207: another issuer's code must not be sent to this one.
-        if query.0.get("iss").is_some_and(|issuer| *issuer != self.console.config.issuer) {
+        if query
+            .0
+            .get("iss")
+            .is_some_and(|issuer| *issuer != self.console.config.issuer)
+        {
             return Err(failed("the answer names another issuer".into()));
         }
         if let Some(error) = query.0.get("error") {
@@ -104,11 +121,22 @@ impl SignIn<'_> {
                 truncated(error)
             )));
         }
-        let tokens = self.provider.redeem(query.get("code"), &attempt.verifier, &self.redirect_uri()).await;
+        let tokens = self
+            .provider
+            .redeem(query.get("code"), &attempt.verifier, &self.redirect_uri())
+            .await;
         let session = self.admit(&tokens.map_err(failed)?, &attempt.nonce).await?;
-        let cookies =
-            [self.jar.write(&session, self.provider.config.session)?, self.jar.removal::<Attempt>()];
-        session.open(self.gateway, &self.console.config.issuer, self.provider.config.session).await?;
+        let cookies = [
+            self.jar.write(&session, self.provider.config.session)?,
+            self.jar.removal::<Attempt>(),
+        ];
+        session
+            .open(
+                self.gateway,
+                &self.console.config.issuer,
+                self.provider.config.session,
+            )
+            .await?;
         Ok(cookie::set(frame::redirect(&attempt.destination)?, cookies))
     }
 
@@ -118,19 +146,25 @@ impl SignIn<'_> {
         let person = person.map_err(|cause| failed(format!("the ID token is refused: {cause}")))?;
         let claim = |name| person.claims.root().get(name).and_then(Value::text);
         if !claim("nonce").is_some_and(|echo| is_secret(nonce, &echo)) {
-            return Err(failed("the ID token's `nonce` is not this sign-in's".into()));
+            return Err(failed(
+                "the ID token's `nonce` is not this sign-in's".into(),
+            ));
         }
         if claim("azp").is_some_and(|party| party != *client_id) {
             return Err(failed("the ID token's `azp` is another client".into()));
         }
         let mut roles = Operator::new(self.gateway.clone(), self.console.clone(), &person)?.roles;
-        if let Some((token, claims)) =
-            tokens.access_token.as_deref().and_then(|token| Some((token, claims_of(token)?)))
+        if let Some((token, claims)) = tokens
+            .access_token
+            .as_deref()
+            .and_then(|token| Some((token, claims_of(token)?)))
         {
             self.check_same_user(&claims, &person)?;
             roles.extend(self.roles_in(token, &claims).await.unwrap_or_default());
         }
-        let name = ["name", "preferred_username", "email"].into_iter().find_map(claim);
+        let name = ["name", "preferred_username", "email"]
+            .into_iter()
+            .find_map(claim);
         Ok(Session {
             name: truncated(name.as_deref().unwrap_or(&person.user)).into_owned(),
             user: person.user.clone(),
@@ -147,7 +181,9 @@ impl SignIn<'_> {
             .filter(|keys| keys.config.name == console.config.issuer)
             .cloned()
             .collect();
-        match Authenticator::new(PATH, keys, audiences, &console.common.limits).verify(token.as_bytes()).await
+        match Authenticator::new(PATH, keys, audiences, &console.common.limits)
+            .verify(token.as_bytes())
+            .await
         {
             Ok(identity) => Ok(identity.caller.clone()),
             Err(Refusal::Unauthenticated(rejection)) => Err(rejection.detail),
@@ -157,35 +193,60 @@ impl SignIn<'_> {
 
     /// Agents call with access tokens. If those name a person otherwise than the ID token does, the
     /// console cannot tell that a call is their own, and would let them approve it.
-    fn check_same_user(&self, access_token: &Document<'static>, person: &Caller) -> Result<(), ConsoleError> {
+    fn check_same_user(
+        &self,
+        access_token: &Document<'static>,
+        person: &Caller,
+    ) -> Result<(), ConsoleError> {
         let issuer = &self.provider.config.issuer;
-        let is_issuers =
-            access_token.root().get("iss").and_then(Value::text).as_deref() == Some(&issuer.name);
-        let holder = Caller::from_claims(issuer.name.as_str(), access_token.clone(), &issuer.claims);
+        let is_issuers = access_token
+            .root()
+            .get("iss")
+            .and_then(Value::text)
+            .as_deref()
+            == Some(&issuer.name);
+        let holder =
+            Caller::from_claims(issuer.name.as_str(), access_token.clone(), &issuer.claims);
         if !is_issuers || !holder.is_ok_and(|holder| holder.user != person.user) {
             return Ok(());
         }
         let remedy = "the ID token and the access token name different users; set the issuer's `claims.user` to a claim that is the same in both, such as `[uid, sub]` for Okta";
         tracing::warn!(cause = remedy, "a sign-in to the console failed");
-        Err(ConsoleError::forbidden(format!("You are not signed in, because {remedy}.")))
+        Err(ConsoleError::forbidden(format!(
+            "You are not signed in, because {remedy}."
+        )))
     }
 
     /// Some issuers put roles only in the access token, and address it to an API of their own. It
     /// came straight from the token endpoint, so it is taken with whichever audience it names.
     async fn roles_in(&self, access_token: &str, claims: &Document<'_>) -> Option<Vec<String>> {
         let audience = claims.root().get("aud")?;
-        let audience = audience.elements().next().unwrap_or(audience).text()?.into_owned();
+        let audience = audience
+            .elements()
+            .next()
+            .unwrap_or(audience)
+            .text()?
+            .into_owned();
         let holder = self.verify(access_token, vec![audience]).await.ok()?;
-        let is_ours = holder.client.as_ref().is_none_or(|client| *client == self.provider.config.client_id);
+        let is_ours = holder
+            .client
+            .as_ref()
+            .is_none_or(|client| *client == self.provider.config.client_id);
         (is_ours && !holder.acts_through_agent()).then_some(holder.roles)?
     }
 
     /// A person may be in hundreds of groups, and a cookie is small.
     fn that_matter(&self, mut roles: Vec<String>) -> Vec<String> {
         let (snapshot, config) = (self.gateway.snapshot.load(), &self.console.config);
-        let rules = snapshot.servers.values().flat_map(|route| route.config.policy.approvals());
-        let named: Vec<_> =
-            rules.flat_map(|rule| &rule.roles).chain(&config.admins).chain(&config.auditors).collect();
+        let rules = snapshot
+            .servers
+            .values()
+            .flat_map(|route| route.config.policy.approvals());
+        let named: Vec<_> = rules
+            .flat_map(|rule| &rule.roles)
+            .chain(&config.admins)
+            .chain(&config.auditors)
+            .collect();
         roles.retain(|role| named.contains(&role));
         roles.sort();
         roles.dedup();
@@ -196,11 +257,16 @@ impl SignIn<'_> {
 /// The claims of a token that is a JWT, unverified.
 fn claims_of(token: &str) -> Option<Document<'static>> {
     let payload = from_base64(token.split('.').nth(1)?)?;
-    Document::parse(&payload, Depth::whole(32)).ok().map(Document::into_owned)
+    Document::parse(&payload, Depth::whole(32))
+        .ok()
+        .map(Document::into_owned)
 }
 
 /// The cause may name internal addresses, and the visitor is not known yet.
 fn failed(cause: String) -> ConsoleError {
     tracing::warn!(cause, "a sign-in to the console failed");
-    ConsoleError(StatusCode::BAD_GATEWAY, "Signing in did not work. The gateway's log says why.".into())
+    ConsoleError(
+        StatusCode::BAD_GATEWAY,
+        "Signing in did not work. The gateway's log says why.".into(),
+    )
 }

@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use landlock::{
-    ABI, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, RulesetError,
+    ABI, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetError,
 };
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
@@ -78,7 +78,10 @@ pub(super) fn confined_command(
     // This is the running binary even after an upgrade has replaced its file.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("mcp-pep").arg(CONFINE_COMMAND).env_clear();
-    Ok((command, [&plan.len().to_ne_bytes(), plan.as_slice()].concat()))
+    Ok((
+        command,
+        [&plan.len().to_ne_bytes(), plan.as_slice()].concat(),
+    ))
 }
 
 /// Reads with no buffer, since the rest of the input is the server's.
@@ -87,7 +90,9 @@ fn read_plan() -> Result<Plan, AnyError> {
     let mut length = [0; size_of::<usize>()];
     input.read_exact(&mut length)?;
     let mut plan = Vec::new();
-    input.take(usize::from_ne_bytes(length) as u64).read_to_end(&mut plan)?;
+    input
+        .take(usize::from_ne_bytes(length) as u64)
+        .read_to_end(&mut plan)?;
     Ok(serde_json::from_slice(&plan)?)
 }
 
@@ -102,9 +107,12 @@ pub fn exec_confined() -> AnyError {
         Ok(plan)
     };
     match confine() {
-        Ok(plan) => {
-            Command::new(plan.program).args(plan.arguments).env_clear().envs(plan.environment).exec().into()
-        }
+        Ok(plan) => Command::new(plan.program)
+            .args(plan.arguments)
+            .env_clear()
+            .envs(plan.environment)
+            .exec()
+            .into(),
         Err(error) => error,
     }
 }
@@ -123,7 +131,11 @@ fn drop_overriding_capabilities() -> rustix::io::Result<()> {
     if !sets.permitted.intersects(overriding) {
         return Ok(());
     }
-    for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
+    for set in [
+        &mut sets.effective,
+        &mut sets.permitted,
+        &mut sets.inheritable,
+    ] {
         set.remove(overriding);
     }
     set_capabilities(None, sets)
@@ -136,20 +148,30 @@ fn grant_all_except(
 ) -> Result<RulesetCreated, RulesetError> {
     let ResolvedPaths { targets, folders } = protected;
     // A right belongs to an inode, so granting a hard link would grant the protected file.
-    let inodes: HashSet<_> =
-        targets.iter().filter_map(|path| path.metadata().ok()).map(|file| (file.dev(), file.ino())).collect();
-    for entry in folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten()) {
+    let inodes: HashSet<_> = targets
+        .iter()
+        .filter_map(|path| path.metadata().ok())
+        .map(|file| (file.dev(), file.ino()))
+        .collect();
+    for entry in folders
+        .iter()
+        .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten())
+    {
         let path = entry.path();
         if folders.contains(&path) || targets.contains(&path) {
             continue;
         }
-        let Ok(handle) =
-            rustix::fs::open(&path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
-        else {
+        let Ok(handle) = rustix::fs::open(
+            &path,
+            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        ) else {
             continue;
         };
         let handle = File::from(handle);
-        let Ok(found) = handle.metadata() else { continue };
+        let Ok(found) = handle.metadata() else {
+            continue;
+        };
         let granted = match FileType::from_raw_mode(found.mode()) {
             FileType::Symlink => continue,
             _ if inodes.contains(&(found.dev(), found.ino())) => continue,

@@ -71,10 +71,19 @@ struct Table {
 
 impl Table {
     fn remove_exited(&mut self) {
-        for ((owner, _), process) in self.processes.extract_if(|_, process| process.ended_at().is_some()) {
-            let earlier = self.crashes.get(&owner).map(|(_, pause)| (*pause * 2).min(MAX_BACK_OFF));
-            self.crashes
-                .extend(process.ended_at().map(|time| (owner, (time, earlier.unwrap_or(FIRST_BACK_OFF)))));
+        for ((owner, _), process) in self
+            .processes
+            .extract_if(|_, process| process.ended_at().is_some())
+        {
+            let earlier = self
+                .crashes
+                .get(&owner)
+                .map(|(_, pause)| (*pause * 2).min(MAX_BACK_OFF));
+            self.crashes.extend(
+                process
+                    .ended_at()
+                    .map(|time| (owner, (time, earlier.unwrap_or(FIRST_BACK_OFF)))),
+            );
         }
     }
 
@@ -85,7 +94,9 @@ impl Table {
             .iter()
             .filter(|(key, _)| may_stop(key))
             .filter_map(|(key, process)| Some((process.idle_since()?, key)));
-        let oldest = idle.min_by_key(|(since, _)| *since).map(|(_, key)| key.clone());
+        let oldest = idle
+            .min_by_key(|(since, _)| *since)
+            .map(|(_, key)| key.clone());
         oldest.is_some_and(|key| self.processes.remove(&key).is_some())
     }
 }
@@ -110,17 +121,28 @@ fn answer(
 ) -> Response<ResponseBody> {
     let mut response = Response::new(ResponseBody::Stdio(replies));
     *response.status_mut() = status;
-    response.headers_mut().extend(content_type.map(|value| (CONTENT_TYPE, value)));
+    response
+        .headers_mut()
+        .extend(content_type.map(|value| (CONTENT_TYPE, value)));
     response
 }
 
 fn stream(replies: StdioBody) -> Response<ResponseBody> {
-    answer(StatusCode::OK, Some(HeaderValue::from_static("text/event-stream")), replies)
+    answer(
+        StatusCode::OK,
+        Some(HeaderValue::from_static("text/event-stream")),
+        replies,
+    )
 }
 
 fn refusal(status: StatusCode, message: &str) -> Response<ResponseBody> {
-    let error = format!(r#"{{"jsonrpc":"2.0","id":null,"error":{{"code":-32600,"message":"{message}"}}}}"#);
-    answer(status, Some(JSON.clone()), StdioBody::only(Some(error.into())))
+    let error =
+        format!(r#"{{"jsonrpc":"2.0","id":null,"error":{{"code":-32600,"message":"{message}"}}}}"#);
+    answer(
+        status,
+        Some(JSON.clone()),
+        StdioBody::only(Some(error.into())),
+    )
 }
 
 impl Stdio {
@@ -131,14 +153,22 @@ impl Stdio {
             tracing::error!(server, "this server is not started: {cause}");
         }
         let permits = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS));
-        Self { server: server.to_owned(), config: config.clone(), table: Mutex::default(), permits }
+        Self {
+            server: server.to_owned(),
+            config: config.clone(),
+            table: Mutex::default(),
+            permits,
+        }
     }
 
     /// A process that could reach a newly protected file is stopped once its calls are over.
     pub(super) fn set_bounds(&self, bounds: ProcessBounds) {
         let mut table = self.table.lock();
         if table.bounds.inodes != bounds.inodes {
-            for (_, process) in table.processes.extract_if(|_, process| process.could_reach(&bounds.inodes)) {
+            for (_, process) in table
+                .processes
+                .extract_if(|_, process| process.could_reach(&bounds.inodes))
+            {
                 tracing::info!(
                     server = self.server,
                     "a process is replaced, since it could reach a file that is now protected"
@@ -156,7 +186,15 @@ impl Stdio {
     ) -> Result<Response<ResponseBody>, String> {
         let is_post = call.method == http::Method::POST;
         let document = is_post
-            .then(|| Document::parse(&call.body, Depth { limit: 512, indexed: 5 }))
+            .then(|| {
+                Document::parse(
+                    &call.body,
+                    Depth {
+                        limit: 512,
+                        indexed: 5,
+                    },
+                )
+            })
             .transpose()
             .map_err(|error| error.to_string())?;
         let message = document
@@ -165,20 +203,28 @@ impl Stdio {
             .transpose()
             .map_err(|fault| fault.to_string())?;
         let accepted = || Ok(answer(StatusCode::ACCEPTED, None, StdioBody::only(None)));
-        let is_initialize = message.as_ref().is_some_and(|message| message.method == Method::Initialize);
+        let is_initialize = message
+            .as_ref()
+            .is_some_and(|message| message.method == Method::Initialize);
         let session = if is_initialize {
             HeaderValue::from_str(&unique_id()).ok()
         } else {
             call.headers.get(&SESSION_HEADER).cloned()
         };
-        let key = (call.owner, session.filter(|_| is_initialize || !call.stateless));
+        let key = (
+            call.owner,
+            session.filter(|_| is_initialize || !call.stateless),
+        );
         let mut pending_session = PendingSession(&self.table, is_initialize.then_some(&key));
         let process = match (&key.1, &message) {
             (Some(_), _) if is_initialize => self.process(&key).await?,
             (Some(_), _) => match self.existing(&key) {
                 Some(process) => process,
                 None => {
-                    return Ok(refusal(StatusCode::NOT_FOUND, "Session not found; initialize a new one."));
+                    return Ok(refusal(
+                        StatusCode::NOT_FOUND,
+                        "Session not found; initialize a new one.",
+                    ));
                 }
             },
             (None, None) if call.stateless => {
@@ -202,7 +248,9 @@ impl Stdio {
             process.stop();
             return Ok(answer(StatusCode::OK, None, StdioBody::only(None)));
         };
-        let Some(mut replies) = process.send(&call.body, &message, sent).await? else { return accepted() };
+        let Some(mut replies) = process.send(&call.body, &message, sent).await? else {
+            return accepted();
+        };
         let first_message_timeout = match message.method.is_handshake() {
             // Its failure must be an HTTP error, so it is waited for however long it takes.
             true => Duration::MAX,
@@ -211,7 +259,8 @@ impl Stdio {
         };
         drop(message);
         drop(document);
-        let response_kind = match tokio::time::timeout(first_message_timeout, replies.peek()).await {
+        let response_kind = match tokio::time::timeout(first_message_timeout, replies.peek()).await
+        {
             Ok(first) => first?.and_then(|first| summarise(first).response_kind),
             Err(_) => None,
         };
@@ -226,8 +275,13 @@ impl Stdio {
             stream(replies)
         };
         if !matches!(response_kind, Some(ResponseKind::Error(_))) {
-            let session = pending_session.1.take().and_then(|(_, session)| session.clone());
-            response.headers_mut().extend(session.map(|session| (SESSION_HEADER.clone(), session)));
+            let session = pending_session
+                .1
+                .take()
+                .and_then(|(_, session)| session.clone());
+            response
+                .headers_mut()
+                .extend(session.map(|session| (SESSION_HEADER.clone(), session)));
         }
         Ok(response)
     }
@@ -267,13 +321,23 @@ impl Stdio {
             }
             self.permits.clone().try_acquire_owned().ok()
         };
-        let process = Process::start(&self.server, &self.config, &table.bounds, key.1.is_none(), permit)?;
+        let process = Process::start(
+            &self.server,
+            &self.config,
+            &table.bounds,
+            key.1.is_none(),
+            permit,
+        )?;
         table.processes.insert(key.clone(), process.clone());
         Ok(Some(process))
     }
 
     fn admit(&self, table: &mut Table, owner: &Owner) -> Result<(), &'static str> {
-        if table.crashes.get(owner).is_some_and(|(time, pause)| time.elapsed() < *pause) {
+        if table
+            .crashes
+            .get(owner)
+            .is_some_and(|(time, pause)| time.elapsed() < *pause)
+        {
             return Err("its process has just exited, and is not started again yet");
         }
         let is_own = |other: &Key| other.0 == *owner;
@@ -283,7 +347,12 @@ impl Stdio {
             return Err("this caller has processes.per_caller busy processes");
         }
         // Another caller's session holds state, so only its stateless process may be stopped for this one.
-        if table.processes.keys().filter(|other| other.0 != GATEWAY).count() >= table.bounds.max
+        if table
+            .processes
+            .keys()
+            .filter(|other| other.0 != GATEWAY)
+            .count()
+            >= table.bounds.max
             && !table.make_room(|other| is_own(other) || (other.1.is_none() && other.0 != GATEWAY))
         {
             return Err("processes.max are running, or as many as the limit on open files allows");
@@ -295,16 +364,23 @@ impl Stdio {
     pub(super) fn sweep(&self) {
         let mut table = self.table.lock();
         table.remove_exited();
+        table.processes.retain(|_, process| {
+            process
+                .idle_since()
+                .is_none_or(|since| since.elapsed() < self.config.idle)
+        });
         table
-            .processes
-            .retain(|_, process| process.idle_since().is_none_or(|since| since.elapsed() < self.config.idle));
-        table.crashes.retain(|_, (time, _)| time.elapsed() < MAX_BACK_OFF * 2);
+            .crashes
+            .retain(|_, (time, _)| time.elapsed() < MAX_BACK_OFF * 2);
     }
 
     /// Stops one caller's processes, or all, as soon as their calls under way are over.
     pub(super) fn stop_processes(&self, owner: Option<&Owner>) {
-        for (_, process) in
-            self.table.lock().processes.extract_if(|key, _| owner.is_none_or(|owner| key.0 == *owner))
+        for (_, process) in self
+            .table
+            .lock()
+            .processes
+            .extract_if(|key, _| owner.is_none_or(|owner| key.0 == *owner))
         {
             process.end_streams();
         }

@@ -83,7 +83,11 @@ impl Multiplexer {
             closed_at: None,
             has_spoken: false,
         };
-        Self { stateless, lines: Mutex::new(lines), room: Arc::new(Semaphore::new(QUEUE_BYTES)) }
+        Self {
+            stateless,
+            lines: Mutex::new(lines),
+            room: Arc::new(Semaphore::new(QUEUE_BYTES)),
+        }
     }
 
     pub(super) fn touch(&self) {
@@ -104,7 +108,8 @@ impl Multiplexer {
 
     pub(super) fn close(&self) {
         let mut lines = self.lines.lock();
-        (lines.calls, lines.stream, lines.closed_at) = (BTreeMap::new(), None, Some(Instant::now()));
+        (lines.calls, lines.stream, lines.closed_at) =
+            (BTreeMap::new(), None, Some(Instant::now()));
     }
 
     pub(super) fn end_streams(&self) {
@@ -119,7 +124,10 @@ impl Multiplexer {
         call: Option<u64>,
     ) -> (mpsc::Sender<Delivery>, StdioBody) {
         let (line, deliveries) = mpsc::channel(QUEUE);
-        lines.undelivered.drain(..).for_each(|message| _ = line.try_send(Delivery::Message(message)));
+        lines
+            .undelivered
+            .drain(..)
+            .for_each(|message| _ = line.try_send(Delivery::Message(message)));
         (
             line,
             StdioBody {
@@ -153,9 +161,17 @@ impl Multiplexer {
                 .and_then(|params| params.get("requestId"))
                 .filter(|_| message.method == Method::Cancelled)
             {
-                let call = lines.calls.extract_if(.., |_, call| call.id == cancelled.raw()).next();
-                let abandoned =
-                    || lines.abandoned.iter().find(|(_, id)| id == cancelled.raw()).map(|(own, _)| *own);
+                let call = lines
+                    .calls
+                    .extract_if(.., |_, call| call.id == cancelled.raw())
+                    .next();
+                let abandoned = || {
+                    lines
+                        .abandoned
+                        .iter()
+                        .find(|(_, id)| id == cancelled.raw())
+                        .map(|(own, _)| *own)
+                };
                 let own = call.as_ref().map(|(own, _)| *own).or_else(abandoned);
                 // No request of ours has the id 0.
                 splices.replace(cancelled, own.unwrap_or(0).to_string());
@@ -164,11 +180,17 @@ impl Multiplexer {
             return Ok((splices, None));
         };
         lines.last_id += 1;
-        let (own, progress) = (lines.last_id, message.meta.and_then(|meta| meta.get("progressToken")));
+        let (own, progress) = (
+            lines.last_id,
+            message.meta.and_then(|meta| meta.get("progressToken")),
+        );
         splices.replace(id, own.to_string());
         let own_progress = progress.map(|token| {
             // In a session a token may outlive its call, as a task's does, so it stays unless it is taken.
-            let is_taken = lines.calls.values().any(|call| call.own_progress.as_deref() == Some(token.raw()));
+            let is_taken = lines
+                .calls
+                .values()
+                .any(|call| call.own_progress.as_deref() == Some(token.raw()));
             let own_token = match (process.multiplexer.stateless, is_taken) {
                 (true, _) => own.to_string(),
                 (false, true) => format!("\"mcp-pep-{own}\""),
@@ -178,33 +200,66 @@ impl Multiplexer {
             own_token
         });
         let (line, replies) = Self::open_line(&mut lines, process, Some(own));
-        let (id, progress) = (id.raw().to_owned(), progress.map(|token| token.raw().to_owned()));
+        let (id, progress) = (
+            id.raw().to_owned(),
+            progress.map(|token| token.raw().to_owned()),
+        );
         lines.calls.insert(
             own,
-            Call { id, progress, own_progress, is_subscription: message.method == Method::Listen, line },
+            Call {
+                id,
+                progress,
+                own_progress,
+                is_subscription: message.method == Method::Listen,
+                line,
+            },
         );
         Ok((splices, Some(replies)))
     }
 
     pub(super) async fn deliver(&self, bytes: Bytes) -> Result<(), json::Error> {
-        let routed =
-            self.route(Document::parse_answer(&bytes, Depth { limit: 512, indexed: 3 })?.root(), &bytes);
-        let Some((line, mut delivery)) = routed else { return Ok(()) };
+        let routed = self.route(
+            Document::parse_answer(
+                &bytes,
+                Depth {
+                    limit: 512,
+                    indexed: 3,
+                },
+            )?
+            .root(),
+            &bytes,
+        );
+        let Some((line, mut delivery)) = routed else {
+            return Ok(());
+        };
         if let Delivery::Message(message) | Delivery::Last(message) = &mut delivery {
-            let room = self.room.clone().acquire_many_owned(message.len().min(QUEUE_BYTES) as u32).await.ok();
-            *message = Bytes::from_owner(Queued { bytes: std::mem::take(message), _room: room });
+            let room = self
+                .room
+                .clone()
+                .acquire_many_owned(message.len().min(QUEUE_BYTES) as u32)
+                .await
+                .ok();
+            *message = Bytes::from_owner(Queued {
+                bytes: std::mem::take(message),
+                _room: room,
+            });
         }
         line.send(delivery).await.ok();
         Ok(())
     }
 
-    fn route(&self, message: Value<'_>, bytes: &Bytes) -> Option<(mpsc::Sender<Delivery>, Delivery)> {
+    fn route(
+        &self,
+        message: Value<'_>,
+        bytes: &Bytes,
+    ) -> Option<(mpsc::Sender<Delivery>, Delivery)> {
         message.get("jsonrpc")?;
         let (mut lines, mut splices) = (self.lines.lock(), Splices::default());
         lines.has_spoken = true;
         let own_id = |value: Value<'_>| value.raw().trim_matches('"').parse::<u64>().ok();
-        let subscription =
-            ["params", "result"].into_iter().find_map(|key| message.at(&[key, "_meta", SUBSCRIPTION_ID]));
+        let subscription = ["params", "result"]
+            .into_iter()
+            .find_map(|key| message.at(&[key, "_meta", SUBSCRIPTION_ID]));
         if message.get("method").is_none() {
             let id = message.get("id")?;
             let call = lines.calls.remove(&own_id(id)?)?;
@@ -237,7 +292,10 @@ impl Multiplexer {
             }
             (false, ..) => {
                 let about = progress.and_then(|token| {
-                    lines.calls.values().find(|call| call.own_progress.as_deref() == Some(token.raw()))
+                    lines
+                        .calls
+                        .values()
+                        .find(|call| call.own_progress.as_deref() == Some(token.raw()))
                 });
                 if let (Some(token), Some(original)) =
                     (progress, about.and_then(|call| call.progress.clone()))
@@ -264,7 +322,11 @@ impl Multiplexer {
         };
         Some((
             line,
-            Delivery::Message(if splices.is_empty() { bytes.clone() } else { splices.apply(bytes).into() }),
+            Delivery::Message(if splices.is_empty() {
+                bytes.clone()
+            } else {
+                splices.apply(bytes).into()
+            }),
         ))
     }
 }
@@ -281,7 +343,12 @@ pub(crate) struct StdioBody {
 
 impl StdioBody {
     pub(super) fn only(message: Option<Bytes>) -> Self {
-        Self { next: message, deliveries: None, framed: false, owner: None }
+        Self {
+            next: message,
+            deliveries: None,
+            framed: false,
+            owner: None,
+        }
     }
 
     pub(super) fn unframed(mut self) -> Self {
@@ -332,10 +399,14 @@ impl StdioBody {
 impl Drop for StdioBody {
     /// In the stateless protocol, hanging up is how a client cancels.
     fn drop(&mut self) {
-        let Some((process, call)) = self.owner.take() else { return };
+        let Some((process, call)) = self.owner.take() else {
+            return;
+        };
         process.multiplexer.touch();
         let mut lines = process.multiplexer.lines.lock();
-        let Some((id, unanswered)) = call.and_then(|id| lines.calls.remove_entry(&id)) else { return };
+        let Some((id, unanswered)) = call.and_then(|id| lines.calls.remove_entry(&id)) else {
+            return;
+        };
         if process.multiplexer.stateless {
             process.tell(format!(
                 r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#

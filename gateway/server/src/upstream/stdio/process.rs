@@ -55,7 +55,8 @@ impl Process {
         stateless: bool,
         permit: Option<OwnedSemaphorePermit>,
     ) -> Result<Arc<Self>, String> {
-        let failed = |cause: &dyn std::fmt::Display| format!("cannot start `{}`: {cause}", config.program);
+        let failed =
+            |cause: &dyn std::fmt::Display| format!("cannot start `{}`: {cause}", config.program);
         let program = locate(config).map_err(|error| failed(&error))?;
         let (mut command, first_input) = if config.is_confined {
             let (command, plan) =
@@ -63,11 +64,18 @@ impl Process {
             (Command::from(command), plan)
         } else {
             let mut command = Command::new(program);
-            command.args(&config.arguments).env_clear().envs(config.environment.iter().cloned());
+            command
+                .args(&config.arguments)
+                .env_clear()
+                .envs(config.environment.iter().cloned());
             (command, Vec::new())
         };
         command.current_dir(&config.folder);
-        let stderr = if config.shows_stderr { Stdio::inherit() } else { Stdio::null() };
+        let stderr = if config.shows_stderr {
+            Stdio::inherit()
+        } else {
+            Stdio::null()
+        };
         ProcessGroup::prepare();
         let mut child = command
             .stdin(Stdio::piped())
@@ -76,15 +84,27 @@ impl Process {
             .process_group(0)
             .spawn()
             .map_err(|error| failed(&error))?;
-        let confinement = config.is_confined.then(|| (bounds.inodes.clone(), SystemTime::now()));
+        let confinement = config
+            .is_confined
+            .then(|| (bounds.inodes.clone(), SystemTime::now()));
         let group = ProcessGroup::adopt(child.id());
-        let (stdin, stdout) =
-            child.stdin.take().zip(child.stdout.take()).ok_or("the process has no pipes")?;
+        let (stdin, stdout) = child
+            .stdin
+            .take()
+            .zip(child.stdout.take())
+            .ok_or("the process has no pipes")?;
         let ((input, lines), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
-        let (multiplexer, server, limit) =
-            (Arc::new(Multiplexer::new(stateless)), server.to_owned(), config.line_limit);
+        let (multiplexer, server, limit) = (
+            Arc::new(Multiplexer::new(stateless)),
+            server.to_owned(),
+            config.line_limit,
+        );
         input.send((first_input, None)).ok();
-        let advice = if config.is_confined { CONFINED_ADVICE } else { "" };
+        let advice = if config.is_confined {
+            CONFINED_ADVICE
+        } else {
+            ""
+        };
         let backlog = Arc::new(Semaphore::new(BACKLOG));
         let process = Arc::new(Self {
             input,
@@ -168,7 +188,9 @@ impl Process {
     ) -> Result<Option<StdioBody>, String> {
         let place = self.backlog.clone().acquire_owned().await.ok();
         let (splices, replies) = Multiplexer::connect(self, message)?;
-        self.input.send((one_line(splices.apply(body)), place)).map_err(|_| "its process has exited")?;
+        self.input
+            .send((one_line(splices.apply(body)), place))
+            .map_err(|_| "its process has exited")?;
         *sent = true;
         Ok(replies)
     }
@@ -181,17 +203,26 @@ fn locate(config: &StdioUpstream) -> std::io::Result<PathBuf> {
         rustix::fs::access(&program, rustix::fs::Access::EXEC_OK)?;
         return Ok(program);
     }
-    let given = config.environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.into());
-    let path = given.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-    let found =
-        std::env::split_paths(&path).map(|folder| folder.join(&config.program)).find(|file| file.is_file());
+    let given = config
+        .environment
+        .iter()
+        .find(|(name, _)| name == "PATH")
+        .map(|(_, path)| path.into());
+    let path = given
+        .or_else(|| std::env::var_os("PATH"))
+        .unwrap_or_default();
+    let found = std::env::split_paths(&path)
+        .map(|folder| folder.join(&config.program))
+        .find(|file| file.is_file());
     std::path::absolute(found.ok_or_else(|| std::io::Error::other("it is not on the PATH"))?)
 }
 
 /// Removes whatever any line reader takes for a line's end, so that one message cannot become two.
 /// In JSON, CR and LF stand only between tokens, and the others only inside strings.
 fn one_line(mut json: Vec<u8>) -> Vec<u8> {
-    json.iter_mut().filter(|byte| matches!(byte, b'\r' | b'\n')).for_each(|byte| *byte = b' ');
+    json.iter_mut()
+        .filter(|byte| matches!(byte, b'\r' | b'\n'))
+        .for_each(|byte| *byte = b' ');
     if !json.is_ascii() {
         let text = String::from_utf8_lossy(&json);
         json = text
@@ -210,11 +241,20 @@ async fn write(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Input>)
     {}
 }
 
-async fn read(server: &str, stdout: ChildStdout, multiplexer: &Multiplexer, limit: usize) -> &'static str {
+async fn read(
+    server: &str,
+    stdout: ChildStdout,
+    multiplexer: &Multiplexer,
+    limit: usize,
+) -> &'static str {
     let (mut stdout, mut has_warned) = (BufReader::with_capacity(1 << 16, stdout), false);
     loop {
         let mut line = Vec::new();
-        match (&mut stdout).take(limit as u64 + 1).read_until(b'\n', &mut line).await {
+        match (&mut stdout)
+            .take(limit as u64 + 1)
+            .read_until(b'\n', &mut line)
+            .await
+        {
             Ok(0) | Err(_) => return "it closed its output",
             Ok(length) if length > limit => return "it wrote a message over limits.answer_size",
             Ok(_) => line.truncate(line.trim_ascii_end().len()),

@@ -26,7 +26,11 @@ static REAPER: LazyLock<Option<Mutex<Child>>> = LazyLock::new(|| {
             .spawn()
     };
     let warn = |error: &io::Error| tracing::warn!(%error, "if the gateway is killed, servers' processes may be left behind");
-    std::env::current_exe().and_then(start).inspect_err(warn).ok().map(Mutex::new)
+    std::env::current_exe()
+        .and_then(start)
+        .inspect_err(warn)
+        .ok()
+        .map(Mutex::new)
 });
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
@@ -57,11 +61,9 @@ impl ProcessGroup {
 
     fn tell(&self, sign: char) {
         if let Some((reaper, group)) = REAPER.as_ref().zip(self.0) {
-            reaper
-                .lock()
-                .stdin
-                .as_mut()
-                .map(|pipe| pipe.write_all(format!("{sign}{}\n", group.as_raw_nonzero()).as_bytes()));
+            reaper.lock().stdin.as_mut().map(|pipe| {
+                pipe.write_all(format!("{sign}{}\n", group.as_raw_nonzero()).as_bytes())
+            });
         }
     }
 }
@@ -76,7 +78,11 @@ impl Drop for ProcessGroup {
 
 pub fn reap() {
     let mut groups = HashSet::new();
-    for change in io::stdin().lock().lines().map_while(Result::ok).filter_map(|line| line.parse::<i32>().ok())
+    for change in io::stdin()
+        .lock()
+        .lines()
+        .map_while(Result::ok)
+        .filter_map(|line| line.parse::<i32>().ok())
     {
         if change > 1 {
             groups.insert(change)
