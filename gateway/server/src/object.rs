@@ -2,9 +2,9 @@ use mcp_pep_wire::json::write_quoted;
 
 /// Writes a JSON object straight into its text. Keys are the gateway's own, and need no escaping.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Object(String);
+pub(crate) struct ObjectWriter(String);
 
-impl Object {
+impl ObjectWriter {
     pub(crate) fn with_capacity(bytes: usize) -> Self {
         Self(String::with_capacity(bytes))
     }

@@ -15,7 +15,7 @@ use crate::audit::truncated;
 use crate::credential::Principal;
 use crate::encoding::unique_id;
 use crate::gateway::Gateway;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::refusal::{Outage, Refusal};
 use crate::request::Catalog;
 use crate::snapshot::Route;
@@ -132,8 +132,11 @@ impl PinVerifier {
     }
 
     fn report(&self, gateway: &Gateway, kind: &'static str, name: Option<&str>, change: &str) {
-        let (server, name, mut record) =
-            (self.server.as_str(), name.map(truncated), Object::default());
+        let (server, name, mut record) = (
+            self.server.as_str(),
+            name.map(truncated),
+            ObjectWriter::default(),
+        );
         record
             .text("server", server)
             .text("kind", kind)

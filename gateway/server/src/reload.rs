@@ -9,7 +9,7 @@ use mcp_pep_policy::yaml::Problem;
 use crate::config::{BrokenTeam, Config, FileDigest, FileStamp, Files};
 use crate::drift::AppliedFiles;
 use crate::gateway::Gateway;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::snapshot::Snapshot;
 use crate::telemetry::set_log_level;
 
@@ -74,7 +74,7 @@ impl Gateway {
         if let Err(error) = &result {
             self.applied_files.lock().note_failed_load();
             self.metrics.last_reload_ok.set(0);
-            let mut record = Object::default();
+            let mut record = ObjectWriter::default();
             self.trail.append(
                 "reload",
                 record
@@ -97,7 +97,11 @@ impl Gateway {
             &self.metrics,
             Some(&earlier),
         )?);
-        self.announce("reload", config, Object::default().text("result", "ok"));
+        self.announce(
+            "reload",
+            config,
+            ObjectWriter::default().text("result", "ok"),
+        );
         snapshot.bound_processes();
         self.snapshot.store(snapshot.clone());
         self.phase.send_modify(|_| {});
@@ -126,7 +130,7 @@ impl Gateway {
     }
 
     /// Records which policies are about to be in force, with their texts.
-    pub(crate) fn announce(&self, kind: &str, config: &Config, record: &mut Object) {
+    pub(crate) fn announce(&self, kind: &str, config: &Config, record: &mut ObjectWriter) {
         let digests = || {
             config
                 .servers
@@ -141,14 +145,14 @@ impl Gateway {
                 .chain([&server.policy_text])
                 .for_each(|text| self.trail.keep_policy(text));
         }
-        let mut policies = Object::default();
+        let mut policies = ObjectWriter::default();
         for (server, digest) in digests() {
             policies.text(server, digest);
         }
         self.trail.append(kind, record.object("policies", policies));
         for server in &config.servers {
             if let Some((pins, file)) = server.policy.pins().zip(server.pins_file.as_ref()) {
-                let mut record = Object::default();
+                let mut record = ObjectWriter::default();
                 record
                     .text("server", &server.name)
                     .text("pins", &file.digest)
@@ -174,7 +178,7 @@ impl Gateway {
             );
             self.trail.append(
                 "team_file_broken",
-                Object::default()
+                ObjectWriter::default()
                     .text("server", name)
                     .flag("serving", *is_serving),
             );

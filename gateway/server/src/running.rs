@@ -18,7 +18,7 @@ use crate::gateway::{Gateway, Phase};
 use crate::keys::{Keys, KeysError};
 use crate::limits::Blocks;
 use crate::listener::{serve_admin, serve_public};
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::snapshot::Snapshot;
 use crate::store::Store;
 use crate::telemetry::{Metrics, Tracing, report_repeats};
@@ -125,7 +125,7 @@ impl Running {
         gateway.announce(
             "start",
             &config,
-            Object::default().text("version", env!("CARGO_PKG_VERSION")),
+            ObjectWriter::default().text("version", env!("CARGO_PKG_VERSION")),
         );
         gateway.sync_with_store().await;
         gateway.trail.flush();
@@ -208,7 +208,7 @@ impl Running {
         tokio::time::timeout(Duration::from_secs(3), processes_gone)
             .await
             .ok();
-        gateway.trail.append("stop", &Object::default());
+        gateway.trail.append("stop", &ObjectWriter::default());
         maintenance.close().await;
         tokio::task::spawn_blocking(move || {
             gateway.tracing.iter().for_each(Tracing::flush_and_stop)

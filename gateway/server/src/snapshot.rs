@@ -17,7 +17,7 @@ use crate::credential::Credentials;
 use crate::identity::{Authenticator, KeySet, Metadata};
 use crate::keys::Keys;
 use crate::limits::RateLimiters;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::open_files::FileBudget;
 use crate::pin_verifier::PinVerifier;
 use crate::relay::LastTools;
@@ -127,7 +127,7 @@ impl Route {
                             Arc::new(PinVerifier::new(&server.name, pins.clone(), &file.digest))
                         })
                 });
-        let mut audit_fields = Object::default();
+        let mut audit_fields = ObjectWriter::default();
         audit_fields
             .text("server", &server.name)
             .text("policy", &server.policy_text.digest);

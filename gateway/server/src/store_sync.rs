@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::gateway::Gateway;
 use crate::limits::hide_claims_in_old_accounts;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::pin_verifier::REVISION_KEY;
 use crate::refusal::Outage;
 use crate::store::{Action, META, MarkStatus, Mode, NEVER, Store};
@@ -120,7 +120,7 @@ impl Gateway {
         let is_volatile = self.store.is_volatile();
         self.trail.append(
             "store_lost",
-            Object::default()
+            ObjectWriter::default()
                 .number("blocks_restored", restored)
                 .flag("volatile", is_volatile),
         );

@@ -39,30 +39,30 @@ fn smart(text: &str) -> Option<Smart<'_>> {
     })
 }
 
-fn covers(buffered: &[&str], needed: &str) -> bool {
+fn covers(granted: &[&str], needed: &str) -> bool {
     let Some(needed) = smart(needed) else {
-        return buffered.contains(&needed);
+        return granted.contains(&needed);
     };
-    let mut buffered: Vec<_> = buffered.iter().filter_map(|scope| smart(scope)).collect();
-    buffered.retain(|buffered| {
-        buffered.level == needed.level
-            && ["*", needed.resource].contains(&buffered.resource)
-            && buffered
+    let mut granted: Vec<_> = granted.iter().filter_map(|scope| smart(scope)).collect();
+    granted.retain(|granted| {
+        granted.level == needed.level
+            && ["*", needed.resource].contains(&granted.resource)
+            && granted
                 .constraints
                 .iter()
                 .all(|constraint| needed.constraints.contains(constraint))
     });
     needed.letters.chars().all(|letter| {
-        buffered
+        granted
             .iter()
-            .any(|buffered| buffered.letters.contains(letter))
+            .any(|granted| granted.letters.contains(letter))
     })
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let (needed, buffered) = text.split_once(' ').unwrap_or((text, ""));
-    let buffered: Vec<_> = buffered.split(' ').collect();
-    let grants: Grants = buffered.iter().copied().collect();
+    let (needed, granted) = text.split_once(' ').unwrap_or((text, ""));
+    let granted: Vec<_> = granted.split(' ').collect();
+    let grants: Grants = granted.iter().copied().collect();
     // A scope goes between the quotes of a `WWW-Authenticate` header.
     let is_quotable = needed
         .chars()
@@ -74,5 +74,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(smart(needed).is_some() || !needed.starts_with("patient/"));
     assert_eq!(scope.as_str(), needed);
     assert!(Grants::from_iter([needed]).covers(&scope));
-    assert_eq!(grants.covers(&scope), covers(&buffered, needed));
+    assert_eq!(grants.covers(&scope), covers(&granted, needed));
 });

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::encoding::{base64, push_base64, sha256};
 use crate::keys::Keys;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 
 pub(super) const FORMAT: u64 = 1;
 /// A checkpoint is written at least this often, so a longer unsigned run has been tampered with.
@@ -57,7 +57,7 @@ impl Chain {
     }
 
     /// Returns the record's number.
-    pub(super) fn append(&mut self, kind: &str, members: &Object, now: Timestamp) -> u64 {
+    pub(super) fn append(&mut self, kind: &str, members: &ObjectWriter, now: Timestamp) -> u64 {
         if self.unsigned >= MAX_UNSIGNED_RECORDS {
             self.checkpoint();
         }
@@ -73,7 +73,7 @@ impl Chain {
             .keys
             .audit
             .sign(signed_text(&self.name, self.seq + 1, &self.time, &self.head).as_bytes());
-        let mut members = Object::default();
+        let mut members = ObjectWriter::default();
         members
             .text("chain", &self.name)
             .text("head", &self.head)
@@ -89,7 +89,7 @@ impl Chain {
         }
     }
 
-    fn push_line(&mut self, kind: &str, members: &Object) {
+    fn push_line(&mut self, kind: &str, members: &ObjectWriter) {
         self.seq += 1;
         let (start, text) = (self.head.len(), &mut self.head);
         text.push_str("{\"v\":1,\"seq\":");

@@ -7,7 +7,7 @@ use mcp_pep_policy::{Caller, Context, Exposure, Selection, Uri};
 use mcp_pep_wire::json::write_quoted;
 
 use crate::keys::Keys;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 
 const MAX_TEXT_BYTES: usize = 256;
 /// Of the elements of one call's lists, so that a record stays far smaller than its request.
@@ -24,7 +24,7 @@ pub(crate) fn truncated(text: &str) -> Cow<'_, str> {
 }
 
 pub(crate) fn caller_fields(caller: &Caller) -> String {
-    let mut fields = Object::default();
+    let mut fields = ObjectWriter::default();
     fields
         .text("issuer", &caller.issuer)
         .text("user", &caller.user);
@@ -40,13 +40,13 @@ pub(crate) fn caller_fields(caller: &Caller) -> String {
 /// Members of a record that hold long lists, in one form for each decision.
 #[derive(Default)]
 pub(crate) struct LongLists {
-    pub(crate) if_allowed: Object,
-    pub(crate) if_refused: Object,
+    pub(crate) if_allowed: ObjectWriter,
+    pub(crate) if_refused: ObjectWriter,
 }
 
 /// Adds `subscriptions`, the pseudonyms of the URIs, or returns it if there are many.
 pub(crate) fn note_subscriptions(
-    record: &mut Object,
+    record: &mut ObjectWriter,
     uris: &[Cow<'_, str>],
     keys: &Keys,
 ) -> Option<LongLists> {
@@ -74,7 +74,7 @@ pub(crate) fn note_subscriptions(
 /// Adds `values`, or returns it if a list among them is long. Each value is `{"name":…}` with a
 /// `clear` text, or a `pseudonym` and perhaps a `masked` text.
 pub(crate) fn note_values(
-    record: &mut Object,
+    record: &mut ObjectWriter,
     selection: &Selection<'_>,
     context: &Context<'_>,
     keys: &Keys,

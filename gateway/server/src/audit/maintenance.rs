@@ -13,7 +13,7 @@ use super::folder::segments;
 use super::reader::last_record;
 use super::reserve::free_bytes;
 use super::trail::TICK;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 
 const TICKS_PER_SYNC: u64 = 10;
 const TICKS_PER_CHECKPOINT: u64 = 100;
@@ -165,7 +165,7 @@ impl Trail {
             {
                 break;
             }
-            let mut record = Object::default();
+            let mut record = ObjectWriter::default();
             record
                 .number("file", segment.number)
                 .number("through", last_record(&segment.path)?.unwrap_or_default().0);

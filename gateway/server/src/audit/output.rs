@@ -10,7 +10,7 @@ use std::time::Instant;
 use super::chain::Chain;
 use super::folder::{Segment, lock_chain};
 use super::{PolicyText, RefusalKind, Trail};
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::output_queue::OutputQueue;
 
 pub(super) struct Output {
@@ -181,7 +181,7 @@ impl Trail {
             self.refusal_limiter.count(
                 kind,
                 memchr::memchr_iter(b'\n', lines).count() as u64,
-                Object::default,
+                ObjectWriter::default,
             );
         }
         if !output.policies_kept {
@@ -242,7 +242,7 @@ impl Trail {
             return Err(error);
         }
         output.switch_to(next, file)?;
-        let mut record = Object::default();
+        let mut record = ObjectWriter::default();
         record
             .number("file", current.number)
             .word("how", how.name())

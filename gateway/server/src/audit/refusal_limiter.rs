@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::keys::Owner;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 
 struct Rate {
     burst: u32,
@@ -40,7 +40,7 @@ struct Allowance {
     full_at: Instant,
     unrecorded: u64,
     /// The members that say whose refusals these are.
-    subject: Object,
+    subject: ObjectWriter,
 }
 
 #[derive(Default)]
@@ -69,7 +69,12 @@ impl RefusalLimiter {
         has_room
     }
 
-    pub(crate) fn count(&self, kind: RefusalKind, records: u64, subject: impl FnOnce() -> Object) {
+    pub(crate) fn count(
+        &self,
+        kind: RefusalKind,
+        records: u64,
+        subject: impl FnOnce() -> ObjectWriter,
+    ) {
         let mut allowances = self.0.lock();
         let allowance = allowances.entry(kind).or_insert_with(Allowance::new);
         if allowance.unrecorded == 0 {
@@ -79,7 +84,7 @@ impl RefusalLimiter {
     }
 
     /// One summary for each caller and kind, and one for all that had no caller.
-    pub(super) fn take_summaries(&self) -> Vec<Object> {
+    pub(super) fn take_summaries(&self) -> Vec<ObjectWriter> {
         let (mut summaries, mut without_caller) = (Vec::new(), BTreeMap::new());
         let now = Instant::now();
         let mut allowances = self.0.lock();
@@ -98,7 +103,7 @@ impl RefusalLimiter {
         });
         allowances.shrink_to_fit();
         if !without_caller.is_empty() {
-            summaries.push(summary(Object::default(), without_caller));
+            summaries.push(summary(ObjectWriter::default(), without_caller));
         }
         summaries
     }
@@ -109,13 +114,16 @@ impl Allowance {
         Self {
             full_at: Instant::now(),
             unrecorded: 0,
-            subject: Object::default(),
+            subject: ObjectWriter::default(),
         }
     }
 }
 
-fn summary(mut subject: Object, counts: impl IntoIterator<Item = (&'static str, u64)>) -> Object {
-    let mut by_cause = Object::default();
+fn summary(
+    mut subject: ObjectWriter,
+    counts: impl IntoIterator<Item = (&'static str, u64)>,
+) -> ObjectWriter {
+    let mut by_cause = ObjectWriter::default();
     for (cause, count) in counts {
         by_cause.number(cause, count);
     }

@@ -20,7 +20,7 @@ use super::reader::last_record;
 use super::{DiskReserve, RefusalLimiter};
 use crate::config::AuditConfig;
 use crate::keys::Keys;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::refusal::Outage;
 use crate::telemetry::Metrics;
 
@@ -128,7 +128,7 @@ impl Trail {
     }
 
     /// Adds a record to the next write, and returns its number.
-    pub(crate) fn append(&self, kind: &str, members: &Object) -> u64 {
+    pub(crate) fn append(&self, kind: &str, members: &ObjectWriter) -> u64 {
         let now = Timestamp::now();
         self.chain.lock().append(kind, members, now)
     }

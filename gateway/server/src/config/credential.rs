@@ -235,7 +235,9 @@ pub(super) fn oauth_client(
             )
         }
         _ => {
-            return Err(id.problem("this client needs either `client_secret` or `private_key_file`"));
+            return Err(
+                id.problem("this client needs either `client_secret` or `private_key_file`")
+            );
         }
     };
     Ok(OAuthClient {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{ConsoleError, Operator};
 use crate::encoding::unique_id;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::refusal::Outage;
 use crate::store::{Mode, Step};
 
@@ -51,7 +51,7 @@ impl Operator {
         &'a self,
         kind: AdminActionKind,
         reason: &'a str,
-        details: &Object,
+        details: &ObjectWriter,
     ) -> Result<AdminAction<'a>, ConsoleError> {
         if reason.len() > MAX_REASON_BYTES {
             return Err(ConsoleError(
@@ -85,7 +85,7 @@ impl Operator {
         &self,
         kind: AdminActionKind,
         reason: &str,
-        details: Object,
+        details: ObjectWriter,
         steps: Vec<Step>,
     ) -> Result<bool, ConsoleError> {
         self.begin(kind, reason, &details)
@@ -100,7 +100,7 @@ impl AdminAction<'_> {
     pub(super) async fn apply(
         &self,
         steps: Vec<Step>,
-        changes: Vec<Object>,
+        changes: Vec<ObjectWriter>,
     ) -> Result<bool, ConsoleError> {
         let store = &self.operator.gateway.store;
         let applied = match self.kind {
@@ -129,7 +129,7 @@ impl AdminAction<'_> {
         }
     }
 
-    async fn record(&self, result: &str, changes: Vec<Object>) {
+    async fn record(&self, result: &str, changes: Vec<ObjectWriter>) {
         let mut last = 0;
         for mut change in changes {
             last = self.append(self.kind.record_type(), change.word("result", result));
@@ -141,14 +141,14 @@ impl AdminAction<'_> {
     pub(super) async fn fail(&self, cause: &str) {
         let seq = self.append(
             "act_failed",
-            Object::default()
+            ObjectWriter::default()
                 .word("act", self.kind.record_type())
                 .text("detail", cause),
         );
         self.commit(seq).await;
     }
 
-    fn append(&self, record_type: &str, members: &mut Object) -> u64 {
+    fn append(&self, record_type: &str, members: &mut ObjectWriter) -> u64 {
         let operator = self.operator;
         members
             .word("act_id", &self.id)

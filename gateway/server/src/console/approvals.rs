@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::act::AdminActionKind;
 use super::{ConsoleError, Operator, Paged};
 use crate::approval::{Request, State, Stored, Vote};
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::store;
 
 const UNREADABLE: &str = "Its arguments cannot be read; replicas must share one keys_file.";
@@ -323,7 +323,7 @@ impl Operator {
                         .unwrap_or_default(),
                 );
             }
-            let mut details = Object::default();
+            let mut details = ObjectWriter::default();
             details
                 .text("approval_id", id)
                 .text("asked_in", &request.call_id);

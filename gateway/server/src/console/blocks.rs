@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::act::AdminActionKind;
 use super::{ConsoleError, Operator};
 use crate::limits::{Block, Blocked};
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::store::Step;
 
 impl Operator {
@@ -63,7 +63,7 @@ impl Operator {
         who: &Blocked,
         reason: &str,
     ) -> Result<(), ConsoleError> {
-        let mut details = Object::default();
+        let mut details = ObjectWriter::default();
         details.json("party", &serde_json::to_string(who).unwrap_or_default());
         self.act(kind, reason, details, vec![step]).await?;
         // The change is made. If this fails, the next refresh applies it here as on any other replica.

@@ -10,7 +10,7 @@ use super::act::{AdminAction, AdminActionKind};
 use super::{ConsoleError, Operator, Paged};
 use crate::keys::Keys;
 use crate::limits::{Account, ListedAccount, is_claim};
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::store::Action;
 
 /// A list ends with the store's page on which it reaches this length.
@@ -92,9 +92,9 @@ fn record_of<'a>(
     server: Option<&str>,
     budget: &str,
     key: impl Iterator<Item = (&'a String, &'a String)>,
-) -> Object {
+) -> ObjectWriter {
     let key: Vec<_> = key.map(|(part, value)| format!("{part}={value}")).collect();
-    let mut record = Object::default();
+    let mut record = ObjectWriter::default();
     record
         .optional_text("server", server)
         .text("rule", budget)

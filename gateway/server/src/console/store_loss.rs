@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::act::AdminActionKind;
 use super::{ConsoleError, Operator};
-use crate::object::Object;
+use crate::object::ObjectWriter;
 
 #[derive(Serialize)]
 pub(super) struct Accepted {
@@ -24,7 +24,7 @@ impl Operator {
             .act(
                 AdminActionKind::AcceptLoss,
                 reason,
-                Object::default(),
+                ObjectWriter::default(),
                 steps,
             )
             .await?

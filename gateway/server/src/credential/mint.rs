@@ -8,7 +8,7 @@ use mcp_pep_policy::Caller;
 
 use super::{Credentials, Principal, renewal, secret_header};
 use crate::encoding::unique_id;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 
 const LIFETIME: Duration = Duration::from_secs(300);
 const LAUNCH_CONTEXT: [&str; 2] = ["patient", "encounter"];
@@ -25,7 +25,7 @@ impl Credentials {
         now: Timestamp,
     ) -> Result<(HeaderValue, Timestamp), String> {
         let (mut claims, mut expires) = (
-            Object::with_capacity(512),
+            ObjectWriter::with_capacity(512),
             now.as_second() + LIFETIME.as_secs() as i64,
         );
         claims
@@ -59,14 +59,14 @@ impl Credentials {
         ))
     }
 
-    fn describe(&self, caller: &Caller, claims: &mut Object) {
+    fn describe(&self, caller: &Caller, claims: &mut ObjectWriter) {
         // Two issuers may each have a user of this name.
         match self.server.issuers.len() {
             1 => claims.text("sub", &caller.user),
             _ => claims.text("sub", &format!("{}#{}", caller.issuer, caller.user)),
         };
-        let nest = |earlier: Option<Object>, name: &String| {
-            let mut actor = Object::default();
+        let nest = |earlier: Option<ObjectWriter>, name: &String| {
+            let mut actor = ObjectWriter::default();
             actor.text("sub", name);
             actor.optional_object("act", earlier);
             Some(actor)

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::{Cause, jwk};
 use crate::config::ServerConfig;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 
 /// Past this many, the policy's scopes would not fit in a client's authorization request.
 const MAX_SCOPES: usize = 100;
@@ -36,7 +36,7 @@ impl Metadata {
                 .filter(|all| all.len() <= MAX_SCOPES)
                 .unwrap_or_default(),
         };
-        let mut document = Object::default();
+        let mut document = ObjectWriter::default();
         document
             .text("resource", &resource)
             .text("resource_name", &server.name)

@@ -10,7 +10,7 @@ use mcp_pep_wire::json::quoted;
 use super::Refusal;
 use crate::body::{Body, json_response};
 use crate::identity::Metadata;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::telemetry::Failure;
 
 /// What is known of the request that is being answered.
@@ -28,15 +28,15 @@ pub(crate) struct RequestInfo {
 
 impl RequestInfo {
     /// A result that the gateway gives in the server's place.
-    pub(crate) fn result(&self, mut result: Object) -> String {
+    pub(crate) fn result(&self, mut result: ObjectWriter) -> String {
         if self.stateless {
             result.text("resultType", "complete");
         }
         self.envelope("result", result)
     }
 
-    fn envelope(&self, key: &str, content: Object) -> String {
-        let mut message = Object::default();
+    fn envelope(&self, key: &str, content: ObjectWriter) -> String {
+        let mut message = ObjectWriter::default();
         message
             .text("jsonrpc", "2.0")
             .json("id", self.id.as_deref().unwrap_or("null"))
@@ -83,10 +83,10 @@ impl Refusal {
     }
 
     pub(crate) fn to_message(&self, asked: &RequestInfo) -> String {
-        let (message, mut out) = (self.message(), Object::default());
+        let (message, mut out) = (self.message(), ObjectWriter::default());
         match self {
             _ if self.is_tool_error(asked) => {
-                let mut meta = Object::default();
+                let mut meta = ObjectWriter::default();
                 meta.object("mcp-pep/refusal", self.data(asked));
                 out.json(
                     "content",
@@ -120,8 +120,8 @@ impl Refusal {
         }
     }
 
-    fn data(&self, asked: &RequestInfo) -> Object {
-        let (wire_format, mut data) = (self.wire_format(), Object::default());
+    fn data(&self, asked: &RequestInfo) -> ObjectWriter {
+        let (wire_format, mut data) = (self.wire_format(), ObjectWriter::default());
         let may_have_run = self.sent() == Some(true)
             && matches!(asked.method, Some(Method::CallTool | Method::Extension));
         data.text("reason", wire_format.reason).text(

@@ -14,7 +14,7 @@ use super::edit::{Edit, store_claims};
 use super::framing::Framing;
 use super::{Answers, ResponseFilter, event_id};
 use crate::body::ChunkStream;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::refusal::Refusal;
 use crate::request::{Exchange, Outcome};
 use crate::upstream::ResponseBody;
@@ -262,7 +262,7 @@ impl Events {
         let message = match close_reason {
             CloseReason::Refused(refusal) => refusal.to_message(asked),
             CloseReason::Over(_) => {
-                let (mut result, mut meta) = (Object::default(), Object::default());
+                let (mut result, mut meta) = (ObjectWriter::default(), ObjectWriter::default());
                 meta.json("io.modelcontextprotocol/subscriptionId", id);
                 result.object("_meta", meta);
                 asked.result(result)

@@ -23,7 +23,7 @@ use crate::identity::Identity;
 use crate::keys::Sealer;
 use crate::limits::Permit;
 use crate::listener::Peer;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::refusal::{Refusal, RequestInfo};
 use crate::snapshot::Route;
 use crate::telemetry::Trace;
@@ -49,7 +49,7 @@ pub(crate) struct Exchange {
     pub(super) stage: Stage,
     pub(super) reservations: Reservations,
     /// The members of the record being put together: the decision, and then the outcome.
-    pub(super) audit_record: Object,
+    pub(super) audit_record: ObjectWriter,
     pub(super) long_lists: Option<Box<LongLists>>,
     pub(super) method_label: &'static str,
     pub(super) tool_label: Option<CompactString>,
@@ -61,7 +61,7 @@ impl Exchange {
     /// Boxed, since it is handed on several times.
     pub(super) fn new(gateway: Arc<Gateway>, route: Arc<Route>, peer: Arc<Peer>) -> Box<Self> {
         let (started, call_id) = (Instant::now(), unique_id());
-        let mut audit_record = Object::with_capacity(768);
+        let mut audit_record = ObjectWriter::with_capacity(768);
         audit_record
             .word("call_id", &call_id)
             .extend(&route.audit_fields)

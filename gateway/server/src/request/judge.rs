@@ -10,7 +10,7 @@ use crate::audit::note_values;
 use crate::credential::Principal;
 use crate::identity::{Cause, Identity, Rejection};
 use crate::limits::{Traffic, count_shared};
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::refusal::{Outage, Refusal};
 
 pub(super) enum Verdict {
@@ -20,7 +20,7 @@ pub(super) enum Verdict {
         obligations: Obligations,
     },
     /// The result that the gateway gives instead of the server.
-    Respond(Object),
+    Respond(ObjectWriter),
 }
 
 const NEEDS_NO_RULE: Verdict = Verdict::Forward {
@@ -245,7 +245,7 @@ impl Exchange {
         if completion == Completion::Forward {
             return Ok(NEEDS_NO_RULE);
         }
-        let mut result = Object::default();
+        let mut result = ObjectWriter::default();
         result.json("completion", r#"{"values":[],"hasMore":false}"#);
         Ok(Verdict::Respond(result))
     }
@@ -263,7 +263,7 @@ impl Exchange {
         };
         let (shadow, mut note) = (
             mcp_pep_policy::Verdict::of(&policy.select(target, message.arguments).decide(context)),
-            Object::default(),
+            ObjectWriter::default(),
         );
         note.text("policy", &text.digest)
             .text("live", mcp_pep_policy::Verdict::of(live).decision)

@@ -8,7 +8,7 @@ use opentelemetry::KeyValue;
 use super::Exchange;
 use crate::audit::{Recorded, RefusalKind, truncated};
 use crate::body::{Body, json_response};
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::refusal::{Outage, Refusal};
 use crate::telemetry::{Failure, Labels, Timings};
 
@@ -126,7 +126,7 @@ impl Exchange {
     /// With no result, the message is accepted and goes no further.
     pub(super) async fn answer(
         &mut self,
-        result: Option<Object>,
+        result: Option<ObjectWriter>,
     ) -> Result<Response<Body>, Refusal> {
         self.record_allowed(None).await?;
         self.conclude(if result.is_some() {
@@ -175,7 +175,7 @@ impl Exchange {
         }
         match (refusal, rejection) {
             (_, Some(rejection)) => {
-                let mut claims = Object::default();
+                let mut claims = ObjectWriter::default();
                 for (name, text) in &rejection.unverified {
                     claims.text(name, text);
                 }
@@ -212,7 +212,7 @@ impl Exchange {
             return false;
         }
         trail.refusal_limiter.count(kind, 1, || {
-            let mut subject = Object::default();
+            let mut subject = ObjectWriter::default();
             subject.text("server", &self.route.config.name);
             if let Some(identity) = &self.identity {
                 subject.extend(&identity.audit_fields);

@@ -14,7 +14,7 @@ use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::Span;
 
 use super::Tracing;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 
 pub(crate) static TRACE_HEADERS: [HeaderName; 3] = [
     HeaderName::from_static("traceparent"),
@@ -219,7 +219,7 @@ fn splice_context(
     splices: &mut Splices,
 ) {
     let in_meta = |name: &str| message.meta?.get(name);
-    let mut added = Object::default();
+    let mut added = ObjectWriter::default();
     match in_meta("traceparent") {
         Some(old) => splices.replace(old, quoted(parent)),
         None => _ = added.text("traceparent", parent),

@@ -13,7 +13,7 @@ use crate::console::ConsoleError;
 use crate::encoding::{base64, sha256};
 use crate::gateway::Gateway;
 use crate::keys::Sealed;
-use crate::object::Object;
+use crate::object::ObjectWriter;
 use crate::store::{self, Action, Mode};
 
 const SPACE: &str = "console-sessions";
@@ -87,7 +87,7 @@ impl Session {
     fn record(&self, gateway: &Gateway, record_type: &str, issuer: &str) {
         gateway.trail.append(
             record_type,
-            Object::default()
+            ObjectWriter::default()
                 .text("issuer", issuer)
                 .text("user", &self.user),
         );
