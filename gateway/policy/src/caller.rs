@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use mcp_pep_wire::json::{Document, Kind, Value};
+use mcp_pep_wire::json::{Document, Kind, ObjectWriter, Value};
 
 use crate::Grants;
 
@@ -212,4 +212,19 @@ fn words(root: Value<'_>, paths: &[ClaimPath]) -> Result<Option<Vec<String>>, Ba
             .extend(texts.into_iter().map(String::from));
     }
     Ok(found)
+}
+
+/// The JSON of an `act` claim (RFC 8693, section 4.1). The current actor comes first in `actors`,
+/// and each earlier one is nested in the one before it.
+pub fn actor_claim<'a>(actors: impl DoubleEndedIterator<Item = &'a str>) -> Option<String> {
+    let mut claim: Option<String> = None;
+    for name in actors.rev() {
+        let mut actor = ObjectWriter::default();
+        actor.text("sub", name);
+        if let Some(earlier) = &claim {
+            actor.json("act", earlier);
+        }
+        claim = Some(actor.finish());
+    }
+    claim
 }

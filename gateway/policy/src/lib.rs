@@ -26,7 +26,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use amount::Amount;
-pub use caller::{BadClaims, Caller, ClaimNames, ClaimPath};
+pub use caller::{BadClaims, Caller, ClaimNames, ClaimPath, actor_claim};
 pub use cases::{CASES_FILE_KEYS, Case};
 pub use condition::{Path, claim_path};
 pub use decide::{Grant, Selection};

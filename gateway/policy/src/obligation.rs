@@ -75,15 +75,9 @@ impl Handle {
         let in_text = |item: json::Value<'_>| {
             let text = item.get("text")?.text()?;
             found_in(
-                Document::parse(
-                    text.as_bytes(),
-                    Depth {
-                        limit: 512,
-                        indexed: self.result.len(),
-                    },
-                )
-                .ok()?
-                .root(),
+                Document::parse(text.as_bytes(), Depth::indexed(self.result.len()))
+                    .ok()?
+                    .root(),
             )
         };
         result

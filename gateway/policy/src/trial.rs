@@ -33,17 +33,7 @@ impl Persona {
             .or(self.delegation.first().map(|_| client));
         let actors = agent
             .into_iter()
-            .chain(self.delegation.iter().map(String::as_str))
-            .rev();
-        let nest = |inner: Option<String>, actor| {
-            Some(format!(
-                r#"{{"sub":{}{}}}"#,
-                quoted(actor),
-                inner
-                    .map(|inner| format!(r#","act":{inner}"#))
-                    .unwrap_or_default()
-            ))
-        };
+            .chain(self.delegation.iter().map(String::as_str));
         let roles = self.roles.as_ref().map(|roles| {
             format!(
                 "[{}]",
@@ -58,7 +48,7 @@ impl Persona {
             ("iss", text(&self.issuer, "test-issuer")),
             ("sub", text(&self.user, "test-user")),
             ("client_id", Some(quoted(client))),
-            ("act", actors.fold(None, nest)),
+            ("act", crate::actor_claim(actors)),
             ("roles", roles),
             (
                 "scope",

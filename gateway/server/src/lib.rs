@@ -15,7 +15,6 @@ mod inspect;
 mod keys;
 mod limits;
 mod listener;
-mod object;
 mod open_files;
 mod output_queue;
 mod pin_verifier;

@@ -15,11 +15,11 @@ use crate::audit::truncated;
 use crate::credential::Principal;
 use crate::encoding::unique_id;
 use crate::gateway::Gateway;
-use crate::object::ObjectWriter;
 use crate::refusal::{Outage, Refusal};
 use crate::request::Catalog;
 use crate::snapshot::Route;
 use crate::store::{Action, META, Mode, NEVER, Store};
+use mcp_pep_wire::json::ObjectWriter;
 
 /// A server can invent names without end. Past this many they are still refused, but not recorded.
 const MAX_NEW_NAMES: usize = 1000;
@@ -293,14 +293,7 @@ impl PinVerifier {
                 .is_some_and(|name| name.ends_with("/list_changed"))
         };
         if memchr::memmem::find(message, b"list_changed").is_some()
-            && Document::parse_answer(
-                message,
-                Depth {
-                    limit: 512,
-                    indexed: 2,
-                },
-            )
-            .is_ok_and(says_so)
+            && Document::parse_answer(message, Depth::indexed(2)).is_ok_and(says_so)
         {
             self.invalidate();
         }

@@ -9,9 +9,9 @@ use mcp_pep_policy::yaml::Problem;
 use crate::config::{BrokenTeam, Config, FileDigest, FileStamp, Files};
 use crate::drift::AppliedFiles;
 use crate::gateway::Gateway;
-use crate::object::ObjectWriter;
 use crate::snapshot::Snapshot;
 use crate::telemetry::set_log_level;
+use mcp_pep_wire::json::ObjectWriter;
 
 /// Loads the files, again if one was replaced meanwhile, so that two versions are never mixed.
 pub(crate) fn load(

@@ -18,12 +18,12 @@ use crate::gateway::{Gateway, Phase};
 use crate::keys::{Keys, KeysError};
 use crate::limits::Blocks;
 use crate::listener::{serve_admin, serve_public};
-use crate::object::ObjectWriter;
 use crate::snapshot::Snapshot;
 use crate::store::Store;
 use crate::telemetry::{Metrics, Tracing, report_repeats};
 use crate::upstream::running_processes;
 use crate::watch::FileWatch;
+use mcp_pep_wire::json::ObjectWriter;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {

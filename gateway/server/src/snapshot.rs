@@ -17,13 +17,13 @@ use crate::credential::Credentials;
 use crate::identity::{Authenticator, KeySet, Metadata};
 use crate::keys::Keys;
 use crate::limits::RateLimiters;
-use crate::object::ObjectWriter;
 use crate::open_files::FileBudget;
 use crate::pin_verifier::PinVerifier;
 use crate::relay::LastTools;
 use crate::request::UpstreamClient;
 use crate::telemetry::Metrics;
 use crate::upstream::Upstream;
+use mcp_pep_wire::json::ObjectWriter;
 
 pub(crate) struct Snapshot {
     pub(crate) common: Arc<Common>,

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use crate::gateway::Gateway;
 use crate::limits::hide_claims_in_old_accounts;
-use crate::object::ObjectWriter;
 use crate::pin_verifier::REVISION_KEY;
 use crate::refusal::Outage;
 use crate::store::{Action, META, MarkStatus, Mode, NEVER, Store};
+use mcp_pep_wire::json::ObjectWriter;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// Under this key the store says that its accounts hold claims only as pseudonyms.

@@ -11,6 +11,7 @@ use crate::json::{Kind, Value};
 use crate::{Decimal, Message, Method, Subject};
 
 pub static PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub static SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub static METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub static NAME: HeaderName = HeaderName::from_static("mcp-name");
 

@@ -182,7 +182,7 @@ impl Pins {
             format!("\"approved_at\": {}", quoted(&self.approved_at)),
         ];
         let indented = |json: &str| {
-            let document = Document::parse(json.as_bytes(), Depth::whole(512));
+            let document = Document::parse(json.as_bytes(), Depth::whole(Depth::MAX));
             document
                 .map(|document| pretty(document.root()).replace('\n', "\n  "))
                 .unwrap_or_default()

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::encoding::{base64, push_base64, sha256};
 use crate::keys::Keys;
-use crate::object::ObjectWriter;
+use mcp_pep_wire::json::ObjectWriter;
 
 pub(super) const FORMAT: u64 = 1;
 /// A checkpoint is written at least this often, so a longer unsigned run has been tampered with.

@@ -7,7 +7,7 @@ use mcp_pep_policy::{Caller, Context, Exposure, Selection, Uri};
 use mcp_pep_wire::json::write_quoted;
 
 use crate::keys::Keys;
-use crate::object::ObjectWriter;
+use mcp_pep_wire::json::ObjectWriter;
 
 const MAX_TEXT_BYTES: usize = 256;
 /// Of the elements of one call's lists, so that a record stays far smaller than its request.

@@ -13,7 +13,7 @@ use super::folder::segments;
 use super::reader::last_record;
 use super::reserve::free_bytes;
 use super::trail::TICK;
-use crate::object::ObjectWriter;
+use mcp_pep_wire::json::ObjectWriter;
 
 const TICKS_PER_SYNC: u64 = 10;
 const TICKS_PER_CHECKPOINT: u64 = 100;

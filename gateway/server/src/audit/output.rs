@@ -10,8 +10,8 @@ use std::time::Instant;
 use super::chain::Chain;
 use super::folder::{Segment, lock_chain};
 use super::{PolicyText, RefusalKind, Trail};
-use crate::object::ObjectWriter;
 use crate::output_queue::OutputQueue;
+use mcp_pep_wire::json::ObjectWriter;
 
 pub(super) struct Output {
     pub(super) segment: Segment,

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::keys::Owner;
-use crate::object::ObjectWriter;
+use mcp_pep_wire::json::ObjectWriter;
 
 struct Rate {
     burst: u32,

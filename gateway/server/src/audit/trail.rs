@@ -20,9 +20,9 @@ use super::reader::last_record;
 use super::{DiskReserve, RefusalLimiter};
 use crate::config::AuditConfig;
 use crate::keys::Keys;
-use crate::object::ObjectWriter;
 use crate::refusal::Outage;
 use crate::telemetry::Metrics;
+use mcp_pep_wire::json::ObjectWriter;
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
 /// How often a write is put off to take in the calls that have arrived meanwhile.

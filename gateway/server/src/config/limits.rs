@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Node, Problem};
+use mcp_pep_wire::json::Depth;
 
 macro_rules! limits {
     ($(#[doc = $about:literal] $name:ident: $kind:ty = $default:expr, $read:expr, $shape:ident;)*) => {
@@ -64,9 +65,8 @@ limits! {
     drain: Duration = Duration::from_secs(25), Node::duration, Duration;
 }
 
-/// The parser recurses, so the stack bounds this.
 fn depth(node: &Node<'_>) -> Result<usize, Problem> {
     Some(node.count()?)
-        .filter(|depth| (8..=512).contains(depth))
-        .ok_or_else(|| node.problem("expected 8 to 512"))
+        .filter(|depth| (8..=Depth::MAX).contains(depth))
+        .ok_or_else(|| node.problem(format!("expected 8 to {}", Depth::MAX)))
 }

@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::{ConsoleError, Operator};
 use crate::encoding::unique_id;
-use crate::object::ObjectWriter;
 use crate::refusal::Outage;
 use crate::store::{Mode, Step};
+use mcp_pep_wire::json::ObjectWriter;
 
 const MAX_REASON_BYTES: usize = 1000;
 const RECORD_TIMEOUT: Duration = Duration::from_secs(2);

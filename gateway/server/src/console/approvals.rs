@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::act::AdminActionKind;
 use super::{ConsoleError, Operator, Paged};
 use crate::approval::{Request, State, Stored, Vote};
-use crate::object::ObjectWriter;
 use crate::store;
+use mcp_pep_wire::json::ObjectWriter;
 
 const UNREADABLE: &str = "Its arguments cannot be read; replicas must share one keys_file.";
 const PAGE_SIZE: usize = 200;

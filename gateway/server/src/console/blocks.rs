@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use super::act::AdminActionKind;
 use super::{ConsoleError, Operator};
 use crate::limits::{Block, Blocked};
-use crate::object::ObjectWriter;
 use crate::store::Step;
+use mcp_pep_wire::json::ObjectWriter;
 
 impl Operator {
     pub(super) async fn blocks(&self) -> Result<Vec<Block>, ConsoleError> {

@@ -10,8 +10,8 @@ use super::act::{AdminAction, AdminActionKind};
 use super::{ConsoleError, Operator, Paged};
 use crate::keys::Keys;
 use crate::limits::{Account, ListedAccount, is_claim};
-use crate::object::ObjectWriter;
 use crate::store::Action;
+use mcp_pep_wire::json::ObjectWriter;
 
 /// A list ends with the store's page on which it reaches this length.
 const PAGE_SIZE: usize = 200;

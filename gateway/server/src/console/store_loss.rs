@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::act::AdminActionKind;
 use super::{ConsoleError, Operator};
-use crate::object::ObjectWriter;
+use mcp_pep_wire::json::ObjectWriter;
 
 #[derive(Serialize)]
 pub(super) struct Accepted {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use jiff::Timestamp;
-use mcp_pep_policy::Caller;
+use mcp_pep_policy::{Caller, actor_claim};
 
 use super::{Credentials, Principal, renewal, secret_header};
 use crate::encoding::unique_id;
-use crate::object::ObjectWriter;
+use mcp_pep_wire::json::ObjectWriter;
 
 const LIFETIME: Duration = Duration::from_secs(300);
 const LAUNCH_CONTEXT: [&str; 2] = ["patient", "encounter"];
@@ -65,21 +65,10 @@ impl Credentials {
             1 => claims.text("sub", &caller.user),
             _ => claims.text("sub", &format!("{}#{}", caller.issuer, caller.user)),
         };
-        let nest = |earlier: Option<ObjectWriter>, name: &String| {
-            let mut actor = ObjectWriter::default();
-            actor.text("sub", name);
-            actor.optional_object("act", earlier);
-            Some(actor)
-        };
-        claims.optional_object(
-            "act",
-            caller
-                .agent
-                .iter()
-                .chain(&caller.delegation)
-                .rev()
-                .fold(None, nest),
-        );
+        let actors = caller.agent.iter().chain(&caller.delegation);
+        if let Some(actor) = actor_claim(actors.map(String::as_str)) {
+            claims.json("act", &actor);
+        }
         claims.optional_text("client_id", caller.client.as_deref());
         for (name, value) in LAUNCH_CONTEXT
             .iter()

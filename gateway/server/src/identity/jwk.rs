@@ -22,7 +22,7 @@ pub(crate) fn thumbprint(jwk: &Value) -> Option<String> {
         "OKP" => &["crv", "kty", "x"],
         _ => return None,
     };
-    let mut text = crate::object::ObjectWriter::default();
+    let mut text = mcp_pep_wire::json::ObjectWriter::default();
     members
         .iter()
         .try_for_each(|name| Some(_ = text.text(name, jwk.get(name)?.as_str()?)))?;

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::{Cause, jwk};
 use crate::config::ServerConfig;
-use crate::object::ObjectWriter;
+use mcp_pep_wire::json::ObjectWriter;
 
 /// Past this many, the policy's scopes would not fit in a client's authorization request.
 const MAX_SCOPES: usize = 100;

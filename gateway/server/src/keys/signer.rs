@@ -137,7 +137,7 @@ impl Signer {
     /// `kind` is the header's `typ`.
     pub fn sign(&self, kind: &str, claims: &str) -> Option<String> {
         let mut token = base64(
-            crate::object::ObjectWriter::default()
+            mcp_pep_wire::json::ObjectWriter::default()
                 .text("alg", &self.algorithm)
                 .text("typ", kind)
                 .text("kid", &self.id)

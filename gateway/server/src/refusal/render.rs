@@ -10,8 +10,8 @@ use mcp_pep_wire::json::quoted;
 use super::Refusal;
 use crate::body::{Body, json_response};
 use crate::identity::Metadata;
-use crate::object::ObjectWriter;
 use crate::telemetry::Failure;
+use mcp_pep_wire::json::ObjectWriter;
 
 /// What is known of the request that is being answered.
 #[derive(Clone, Debug, Default)]

@@ -101,13 +101,11 @@ impl ResponseFilter {
             .flat_map(|obligations| &obligations.handles);
         let indexed =
             handles.map(|handle| handle.depth() + 2).fold(4, usize::max) + usize::from(is_batch);
-        let document = match exchange.route.last_tools.parse(
-            bytes,
-            Depth {
-                limit: 512,
-                indexed,
-            },
-        ) {
+        let document = match exchange
+            .route
+            .last_tools
+            .parse(bytes, Depth::indexed(indexed))
+        {
             Ok(document) => document,
             Err(error) => {
                 let cause = format!(

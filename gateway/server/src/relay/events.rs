@@ -14,10 +14,10 @@ use super::edit::{Edit, store_claims};
 use super::framing::Framing;
 use super::{Answers, ResponseFilter, event_id};
 use crate::body::ChunkStream;
-use crate::object::ObjectWriter;
 use crate::refusal::Refusal;
 use crate::request::{Exchange, Outcome};
 use crate::upstream::ResponseBody;
+use mcp_pep_wire::json::ObjectWriter;
 
 /// After a half-close, only a write can tell whether the client is still there.
 const KEEP_ALIVE_AFTER_HALF_CLOSE: Duration = Duration::from_secs(1);

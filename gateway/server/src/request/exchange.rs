@@ -23,10 +23,10 @@ use crate::identity::Identity;
 use crate::keys::Sealer;
 use crate::limits::Permit;
 use crate::listener::Peer;
-use crate::object::ObjectWriter;
 use crate::refusal::{Refusal, RequestInfo};
 use crate::snapshot::Route;
 use crate::telemetry::Trace;
+use mcp_pep_wire::json::ObjectWriter;
 
 /// The end of a sealed session id: enough to join records by, too little to use.
 const SESSION_TAIL: usize = 12;

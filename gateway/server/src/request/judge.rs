@@ -10,8 +10,8 @@ use crate::audit::note_values;
 use crate::credential::Principal;
 use crate::identity::{Cause, Identity, Rejection};
 use crate::limits::{Traffic, count_shared};
-use crate::object::ObjectWriter;
 use crate::refusal::{Outage, Refusal};
+use mcp_pep_wire::json::ObjectWriter;
 
 pub(super) enum Verdict {
     /// With no rule, a valid token is all that the message needs.

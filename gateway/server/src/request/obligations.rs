@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mcp_pep_policy::{Denial, Handle, Obligations};
-use mcp_pep_wire::json::{Value, write_canonical, write_quoted};
+use mcp_pep_wire::json::{Value, write_canonical_members};
 use mcp_pep_wire::{Message, Method, Subject};
 use tokio::time::timeout_at;
 
@@ -274,13 +274,7 @@ fn arguments(message: &Message<'_>) -> String {
         message.method != Method::Extension
             || !matches!(&**key, "_meta" | "requestState" | "inputResponses")
     });
-    members.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-    let mut text = String::from("{");
-    for (at, (key, value)) in members.into_iter().enumerate() {
-        text.push_str(if at == 0 { "" } else { "," });
-        write_quoted(&mut text, &key);
-        text.push(':');
-        write_canonical(&mut text, value);
-    }
-    text + "}"
+    let mut text = String::new();
+    write_canonical_members(&mut text, members);
+    text
 }

@@ -8,9 +8,9 @@ use opentelemetry::KeyValue;
 use super::Exchange;
 use crate::audit::{Recorded, RefusalKind, truncated};
 use crate::body::{Body, json_response};
-use crate::object::ObjectWriter;
 use crate::refusal::{Outage, Refusal};
 use crate::telemetry::{Failure, Labels, Timings};
+use mcp_pep_wire::json::ObjectWriter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {

@@ -155,10 +155,7 @@ impl<'a> ClientSession<'a> {
             .await?;
         let answer = Document::parse_answer(
             &body,
-            Depth {
-                limit: 512,
-                indexed: 4,
-            },
+            Depth::indexed(4),
         )
         .map_err(|_| match status {
             http::StatusCode::NOT_FOUND => {

@@ -14,7 +14,7 @@ use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::Span;
 
 use super::Tracing;
-use crate::object::ObjectWriter;
+use mcp_pep_wire::json::ObjectWriter;
 
 pub(crate) static TRACE_HEADERS: [HeaderName; 3] = [
     HeaderName::from_static("traceparent"),

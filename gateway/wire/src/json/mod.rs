@@ -9,16 +9,18 @@ mod pretty;
 mod splice;
 mod text;
 mod value;
+mod writer;
 
 use std::borrow::Cow;
 
-pub use canonical::write_canonical;
+pub use canonical::{write_canonical, write_canonical_members};
 pub use excerpt::Excerpt;
 pub use pretty::pretty;
 pub use splice::Splices;
 pub(crate) use text::unescape;
 pub use text::{quoted, write_quoted};
 pub use value::{Kind, Value};
+pub use writer::ObjectWriter;
 
 /// How deep a text may nest, and how much of it will be looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +31,17 @@ pub struct Depth {
 }
 
 impl Depth {
+    /// No text may nest deeper than this. The parser recurses, so the size of the stack sets it.
+    pub const MAX: usize = 512;
+
+    /// Accepts any nesting up to [`Depth::MAX`], and indexes the first `levels` of it.
+    pub const fn indexed(levels: usize) -> Self {
+        Self {
+            limit: Self::MAX,
+            indexed: levels,
+        }
+    }
+
     pub const fn whole(limit: usize) -> Self {
         Self {
             limit,

@@ -13,8 +13,8 @@ use crate::console::ConsoleError;
 use crate::encoding::{base64, sha256};
 use crate::gateway::Gateway;
 use crate::keys::Sealed;
-use crate::object::ObjectWriter;
 use crate::store::{self, Action, Mode};
+use mcp_pep_wire::json::ObjectWriter;
 
 const SPACE: &str = "console-sessions";
 

@@ -186,15 +186,7 @@ impl Stdio {
     ) -> Result<Response<ResponseBody>, String> {
         let is_post = call.method == http::Method::POST;
         let document = is_post
-            .then(|| {
-                Document::parse(
-                    &call.body,
-                    Depth {
-                        limit: 512,
-                        indexed: 5,
-                    },
-                )
-            })
+            .then(|| Document::parse(&call.body, Depth::indexed(5)))
             .transpose()
             .map_err(|error| error.to_string())?;
         let message = document

@@ -1,15 +1,17 @@
-use mcp_pep_wire::json::write_quoted;
+//! Writing JSON objects without building a tree first.
+
+use super::write_quoted;
 
 /// Writes a JSON object straight into its text. Keys are the gateway's own, and need no escaping.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct ObjectWriter(String);
+pub struct ObjectWriter(String);
 
 impl ObjectWriter {
-    pub(crate) fn with_capacity(bytes: usize) -> Self {
+    pub fn with_capacity(bytes: usize) -> Self {
         Self(String::with_capacity(bytes))
     }
 
-    pub(crate) fn clear(&mut self) -> &mut Self {
+    pub fn clear(&mut self) -> &mut Self {
         self.0.clear();
         self
     }
@@ -26,20 +28,20 @@ impl ObjectWriter {
     }
 
     #[inline(always)]
-    pub(crate) fn json(&mut self, key: &str, json: &str) -> &mut Self {
+    pub fn json(&mut self, key: &str, json: &str) -> &mut Self {
         self.key(key).push_str(json);
         self
     }
 
     #[inline]
-    pub(crate) fn text(&mut self, key: &str, text: &str) -> &mut Self {
+    pub fn text(&mut self, key: &str, text: &str) -> &mut Self {
         write_quoted(self.key(key), text);
         self
     }
 
     /// For text that the gateway made itself, and that needs no escaping.
     #[inline(always)]
-    pub(crate) fn word(&mut self, key: &str, word: &str) -> &mut Self {
+    pub fn word(&mut self, key: &str, word: &str) -> &mut Self {
         let out = self.key(key);
         out.push('"');
         out.push_str(word);
@@ -48,14 +50,14 @@ impl ObjectWriter {
     }
 
     #[inline]
-    pub(crate) fn optional_text(&mut self, key: &str, text: Option<&str>) -> &mut Self {
+    pub fn optional_text(&mut self, key: &str, text: Option<&str>) -> &mut Self {
         match text {
             Some(text) => self.text(key, text),
             None => self,
         }
     }
 
-    pub(crate) fn texts(&mut self, key: &str, texts: &[impl AsRef<str>]) -> &mut Self {
+    pub fn texts(&mut self, key: &str, texts: &[impl AsRef<str>]) -> &mut Self {
         let out = self.key(key);
         out.push('[');
         for (at, text) in texts.iter().enumerate() {
@@ -67,27 +69,27 @@ impl ObjectWriter {
     }
 
     #[inline]
-    pub(crate) fn number(&mut self, key: &str, number: impl itoa::Integer) -> &mut Self {
+    pub fn number(&mut self, key: &str, number: impl itoa::Integer) -> &mut Self {
         self.json(key, itoa::Buffer::new().format(number))
     }
 
-    pub(crate) fn flag(&mut self, key: &str, flag: bool) -> &mut Self {
+    pub fn flag(&mut self, key: &str, flag: bool) -> &mut Self {
         self.json(key, if flag { "true" } else { "false" })
     }
 
-    pub(crate) fn object(&mut self, key: &str, inner: Self) -> &mut Self {
+    pub fn object(&mut self, key: &str, inner: Self) -> &mut Self {
         self.key(key).extend(["{", &inner.0, "}"]);
         self
     }
 
-    pub(crate) fn optional_object(&mut self, key: &str, inner: Option<Self>) -> &mut Self {
+    pub fn optional_object(&mut self, key: &str, inner: Option<Self>) -> &mut Self {
         inner
             .into_iter()
             .fold(self, |outer, inner| outer.object(key, inner))
     }
 
     /// Adds the members of another object.
-    pub(crate) fn extend(&mut self, members: &str) -> &mut Self {
+    pub fn extend(&mut self, members: &str) -> &mut Self {
         if !self.0.is_empty() && !members.is_empty() {
             self.0.push(',');
         }
@@ -96,11 +98,11 @@ impl ObjectWriter {
     }
 
     /// The text between the braces.
-    pub(crate) fn members(&self) -> &str {
+    pub fn members(&self) -> &str {
         &self.0
     }
 
-    pub(crate) fn finish(&self) -> String {
+    pub fn finish(&self) -> String {
         ["{", &self.0, "}"].concat()
     }
 }
