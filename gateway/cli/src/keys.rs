@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use clap::builder::PossibleValuesParser;
 use jiff::SignedDuration;
-use mcp_pep_server::{ALGORITHMS, Keys, Rotated, Storage};
+use mcp_pep_auth::keys::{ALGORITHMS, Keys, Rotated};
+use mcp_pep_server::Storage;
 
 use crate::ConfigFile;
 

@@ -80,9 +80,9 @@ enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(mcp-pep completions bash)")]
     Completions { shell: clap_complete::Shell },
-    #[command(name = mcp_pep_server::REAPER_COMMAND, hide = true)]
+    #[command(name = mcp_pep_proxy::REAPER_COMMAND, hide = true)]
     Reap,
-    #[command(name = mcp_pep_server::CONFINE_COMMAND, hide = true)]
+    #[command(name = mcp_pep_proxy::CONFINE_COMMAND, hide = true)]
     Confine,
 }
 
@@ -122,10 +122,10 @@ fn main() -> ExitCode {
         Command::Keys(command) => keys::run(&command),
         Command::Completions { shell } => completions(shell),
         Command::Reap => {
-            mcp_pep_server::reap();
+            mcp_pep_proxy::reap();
             Ok(ExitCode::SUCCESS)
         }
-        Command::Confine => Err(anyhow::Error::from_boxed(mcp_pep_server::exec_confined())),
+        Command::Confine => Err(anyhow::Error::from_boxed(mcp_pep_proxy::exec_confined())),
         Command::Store(options) => remote::store::run(&options),
         Command::Audit(command) => audit::run(command),
         Command::Approvals(options) => remote::approvals::run(&options),

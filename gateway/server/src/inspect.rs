@@ -7,18 +7,16 @@ use http::StatusCode;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
+use mcp_pep_auth::keys::Keys;
+use mcp_pep_common::net::json_response;
 use mcp_pep_policy::pins::Pins;
+use mcp_pep_proxy::{Backend, Catalog};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
-use crate::body::json_response;
 use crate::config::{Config, ServerConfig};
-use crate::credential::{Credentials, Principal};
-use crate::keys::Keys;
 use crate::open_files::FileBudget;
-use crate::request::{Catalog, UpstreamClient};
-use crate::upstream::Upstream;
 
 /// `token` is a caller's, for a server whose credential comes from an exchange.
 pub async fn inspect(
@@ -29,24 +27,24 @@ pub async fn inspect(
     let keys = Arc::new(
         Keys::load_or_create(&config.storage().keys_file).map_err(|error| error.to_string())?,
     );
-    let (upstream, credentials) = (
-        Upstream::new(&server.name, &server.upstream, None)?,
-        Credentials::new(server.clone(), keys.clone(), &config.public_url())?,
-    );
-    Upstream::bound_processes(
-        [&upstream].into_iter(),
+    let backend = Backend::new(
+        server.backend.clone(),
+        keys.clone(),
+        &config.public_url(),
+        config.limits.for_tokens(),
+        None,
+    )
+    .map_err(|error| error.to_string())?;
+    let file_budget = FileBudget::of(config);
+    Backend::bound_processes(
+        [&backend].into_iter(),
         &Arc::new(config.protected.clone()),
-        &FileBudget::of(config),
+        |max| file_budget.share_of_processes(max),
     );
-    let upstream_client = UpstreamClient {
-        config: server,
-        upstream: &upstream,
-        credentials: &credentials,
-    };
     let catalog = tokio::select! {
         biased;
         never = publish_keys(config, keys) => match never {},
-        catalog = Catalog::take(&upstream_client, Principal::Gateway(token.map(str::as_bytes))) => catalog?,
+        catalog = Catalog::read(&backend, token) => catalog?,
     };
     let mut pins = Pins::default();
     let mut instructions = catalog
@@ -59,10 +57,9 @@ pub async fn inspect(
             "its instructions differ by era; `protocol_versions` can keep it to one".into(),
         );
     }
-    catalog
-        .entries
-        .iter()
-        .try_for_each(|(section, _, entry)| pins.add(*section, entry))?;
+    for entry in &catalog.entries {
+        pins.add(entry.section, &entry.json)?;
+    }
     Ok(pins)
 }
 

@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use crate::config::{Config, Limits, UpstreamConfig};
+use mcp_pep_proxy::settings::{Limits, UpstreamConfig};
+
+use crate::config::Config;
 
 /// Left for the audit trail, the store, key fetches and the admin listener.
 const SPARE_FILES: usize = 64;
@@ -28,7 +30,7 @@ impl FileBudget {
     pub(crate) fn of(config: &Config) -> Self {
         let mut processes_wanted = 0_usize;
         for server in &config.servers {
-            if let UpstreamConfig::Stdio(stdio) = &server.upstream {
+            if let UpstreamConfig::Stdio(stdio) = &server.backend.upstream {
                 // Comparing pins takes one process more.
                 processes_wanted = processes_wanted.saturating_add(stdio.max).saturating_add(1);
             }

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use mcp_pep_audit::record::{Pairs, PinsInForce, Record, Reload, TeamFileBroken, Text};
+use mcp_pep_common::file_stamp::FileStamp;
 use mcp_pep_policy::yaml::Problem;
 
-use crate::config::{BrokenTeam, Config, FileDigest, FileStamp, Files};
-use crate::drift::AppliedFiles;
+use crate::config::{AppliedFiles, BrokenTeam, Config, FileDigest, Files};
 use crate::gateway::Gateway;
 use crate::snapshot::Snapshot;
 use crate::telemetry::set_log_level;
-use mcp_pep_wire::json::ObjectWriter;
 
 /// Loads the files, again if one was replaced meanwhile, so that two versions are never mixed.
 pub(crate) fn load(
@@ -74,45 +74,45 @@ impl Gateway {
         if let Err(error) = &result {
             self.applied_files.lock().note_failed_load();
             self.metrics.last_reload_ok.set(0);
-            let mut record = ObjectWriter::default();
-            self.trail.append(
-                "reload",
-                record
-                    .text("result", "error")
-                    .text("detail", error.lines().next().unwrap_or_default()),
-            );
+            let record = Reload {
+                result: "error".into(),
+                policies: None,
+                detail: Some(error.lines().next().unwrap_or_default().into()),
+            };
+            self.services.trail.append(&Record::Reload(record));
             tracing::error!("reload failed, so nothing changed: {error}");
         }
-        self.trail.flush();
+        self.services.trail.flush();
         self.free_retired();
     }
 
     fn apply(&self, config: &Config, digests: HashMap<PathBuf, FileDigest>) -> Result<(), String> {
         let earlier = self.snapshot.load_full();
-        let keys = earlier.common.keys.clone();
+
         let snapshot = Arc::new(Snapshot::build(
             config,
             self.bound,
-            keys,
+            &self.services.keys,
             &self.metrics,
             Some(&earlier),
         )?);
-        self.announce(
-            "reload",
-            config,
-            ObjectWriter::default().text("result", "ok"),
-        );
-        snapshot.bound_processes();
-        self.snapshot.store(snapshot.clone());
-        self.phase.send_modify(|_| {});
-        for (name, route) in &earlier.servers {
-            route
-                .upstream
-                .retire(snapshot.server(name).map(|successor| &successor.upstream));
+        self.announce(config, |policies| {
+            Record::Reload(Reload {
+                result: "ok".into(),
+                policies: Some(policies),
+                detail: None,
+            })
+        });
+        self.publish(snapshot.clone());
+        for (name, endpoint) in &earlier.endpoints {
+            let successor = snapshot.endpoints.get(name);
+            endpoint
+                .backend
+                .retire(successor.map(|successor| &*successor.backend));
         }
         self.retired
             .lock()
-            .extend(earlier.servers.values().cloned());
+            .extend(earlier.endpoints.values().cloned());
         let unapplied = self.startup.differences(&config.startup);
         if !unapplied.is_empty() {
             tracing::warn!(
@@ -130,35 +130,32 @@ impl Gateway {
     }
 
     /// Records which policies are about to be in force, with their texts.
-    pub(crate) fn announce(&self, kind: &str, config: &Config, record: &mut ObjectWriter) {
+    pub(crate) fn announce(&self, config: &Config, record: impl FnOnce(Pairs<Text>) -> Record) {
+        let trail = &self.services.trail;
         let digests = || {
             config
                 .servers
                 .iter()
-                .map(|server| (server.name.as_str(), server.policy_text.digest.as_str()))
+                .map(|server| (server.name(), server.backend.policy_text.digest.as_str()))
         };
         for server in &config.servers {
-            server
-                .shadow
-                .iter()
-                .map(|(_, text)| text)
-                .chain([&server.policy_text])
-                .for_each(|text| self.trail.keep_policy(text));
+            if let Some((_, text)) = &server.backend.shadow {
+                trail.keep_policy(text);
+            }
+            trail.keep_policy(&server.backend.policy_text);
         }
-        let mut policies = ObjectWriter::default();
-        for (server, digest) in digests() {
-            policies.text(server, digest);
-        }
-        self.trail.append(kind, record.object("policies", policies));
+        let policies = digests().map(|(server, digest)| (server.into(), digest.into()));
+        trail.append(&record(Pairs(policies.collect())));
         for server in &config.servers {
-            if let Some((pins, file)) = server.policy.pins().zip(server.pins_file.as_ref()) {
-                let mut record = ObjectWriter::default();
-                record
-                    .text("server", &server.name)
-                    .text("pins", &file.digest)
-                    .text("approved_by", &pins.approved_by);
-                self.trail
-                    .append("pins", record.text("approved_at", &pins.approved_at));
+            if let Some(pins) = server.policy().pins()
+                && let Some(file) = &server.pins_file
+            {
+                trail.append(&Record::Pins(PinsInForce {
+                    server: server.name().into(),
+                    pins: Text::from(&file.digest),
+                    approved_by: Text::from(&pins.approved_by),
+                    approved_at: Text::from(&pins.approved_at),
+                }));
             }
         }
         for BrokenTeam {
@@ -176,12 +173,10 @@ impl Gateway {
                 server = name,
                 "a team's file is broken, so its server {effect}: {problems}"
             );
-            self.trail.append(
-                "team_file_broken",
-                ObjectWriter::default()
-                    .text("server", name)
-                    .flag("serving", *is_serving),
-            );
+            trail.append(&Record::TeamFileBroken(TeamFileBroken {
+                server: Text::from(name),
+                serving: *is_serving,
+            }));
         }
         self.metrics
             .broken_teams

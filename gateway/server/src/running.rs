@@ -7,23 +7,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use mcp_pep_audit::record::{Record, Start, Stop};
+use mcp_pep_audit::writer::{AuditMetrics, DiskReserve, Maintenance, Trail};
+use mcp_pep_auth::keys::{Keys, KeysError};
+use mcp_pep_console::ConsoleServices;
 use mcp_pep_policy::yaml::Problems;
+use mcp_pep_proxy::{Phase, Proxy, ProxyMetrics, Services, running_processes};
+use mcp_pep_state::metrics::StoreMetrics;
+use mcp_pep_state::store::Store;
+use mcp_pep_state::sync::SharedState;
+use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::audit::{DiskReserve, Maintenance, Trail};
-use crate::drift::AppliedFiles;
-use crate::gateway::{Gateway, Phase};
-use crate::keys::{Keys, KeysError};
-use crate::limits::Blocks;
+use crate::config::AppliedFiles;
+use crate::gateway::Gateway;
 use crate::listener::{serve_admin, serve_public};
 use crate::snapshot::Snapshot;
-use crate::store::Store;
 use crate::telemetry::{Metrics, Tracing, report_repeats};
-use crate::upstream::running_processes;
 use crate::watch::FileWatch;
-use mcp_pep_wire::json::ObjectWriter;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -73,13 +75,18 @@ impl Running {
         let reserve = DiskReserve::in_folder(&startup.storage.state_dir);
         reserve.make_room();
         let keys = Arc::new(Keys::load_or_create(&startup.storage.keys_file)?);
-        let metrics = Arc::new(Metrics::new());
+
+        let mut registry = Registry::default();
+        let proxy_metrics = ProxyMetrics::register(&mut registry);
+        let audit_metrics = AuditMetrics::register(&mut registry);
+        let store_metrics = StoreMetrics::register(&mut registry);
+        let metrics = Metrics::new(registry);
         let applied_files = AppliedFiles::new(files.digests, &config, Vec::new());
         metrics
             .last_reload_ok
             .set(applied_files.is_complete().into());
-        let snapshot = Snapshot::build(&config, bound, keys.clone(), &metrics, None)
-            .map_err(StartError::Setup)?;
+        let snapshot =
+            Snapshot::build(&config, bound, &keys, &metrics, None).map_err(StartError::Setup)?;
         let tracing = Tracing::from_environment()
             .map_err(|error| StartError::Setup(format!("cannot export traces: {error}")))?;
 
@@ -89,56 +96,74 @@ impl Running {
             Trail::open(
                 folder.clone(),
                 startup.audit.clone(),
-                keys,
+                keys.clone(),
                 reserve,
-                metrics.clone(),
+                audit_metrics,
             )
             .map_err(unwritable)?,
         );
         let maintenance = trail.keep().map_err(unwritable)?;
-        let store = match Store::open(&startup).await {
+        let store = match Store::open(&startup.storage.state_dir, startup.store.as_ref()).await {
             Ok(store) => store,
             Err(cause) => {
                 maintenance.close().await;
                 return Err(StartError::Setup(cause));
             }
         };
+
+        let state = Arc::new(SharedState::new(
+            store,
+            keys.clone(),
+            trail.clone(),
+            store_metrics,
+        ));
+        let tracer = tracing.as_ref().map(|tracing| tracing.tracer.clone());
+        let services = Arc::new(Services::new(
+            keys,
+            trail.clone(),
+            state.clone(),
+            proxy_metrics,
+            tracer,
+        ));
+        let snapshot = Arc::new(snapshot);
         let gateway = Arc::new(Gateway {
             config_path: config_path.to_owned(),
-            snapshot: ArcSwap::from_pointee(snapshot),
+            snapshot: ArcSwap::new(snapshot.clone()),
             retired: Default::default(),
-            phase: watch::Sender::new(Phase::Serving),
             loaded_files: files.seen.into(),
-            in_flight: Arc::default(),
-            tasks: Default::default(),
             applied_files: applied_files.into(),
-            open_calls: Arc::default(),
-            syncing: Default::default(),
-            blocks: Blocks::default(),
-            store,
+            proxy: Arc::new(Proxy::new(services.clone())),
+            console_services: Arc::new(ConsoleServices {
+                trail: trail.clone(),
+                state: state.clone(),
+                servers: ArcSwap::default(),
+            }),
+            services,
             startup,
             bound,
-            trail,
             metrics,
             tracing,
         });
-        gateway.announce(
-            "start",
-            &config,
-            ObjectWriter::default().text("version", env!("CARGO_PKG_VERSION")),
-        );
-        gateway.sync_with_store().await;
-        gateway.trail.flush();
-        gateway.snapshot.load().bound_processes();
+        gateway.announce(&config, |policies| {
+            Record::Start(Start {
+                version: env!("CARGO_PKG_VERSION").into(),
+                policies,
+            })
+        });
+        gateway.publish(snapshot);
+        state.sync_with_store().await;
+        trail.flush();
 
         let mut tasks = JoinSet::new();
         let accepting = tasks.spawn(serve_public(gateway.clone(), public));
-        admin.map(|admin| tasks.spawn(serve_admin(gateway.clone(), admin)));
-        tasks.spawn(gateway.clone().sweep());
-        tasks.spawn(gateway.trail.clone().wake_waiters());
-        tasks.spawn(gateway.clone().follow_store());
-        tasks.spawn(gateway.clone().migrate_late_accounts());
-        tasks.spawn(gateway.clone().follow_open_calls());
+        if let Some(admin) = admin {
+            tasks.spawn(serve_admin(gateway.clone(), admin));
+        }
+        tasks.spawn(gateway.clone().maintain());
+        tasks.spawn(trail.wake_waiters());
+        tasks.spawn(state.clone().follow_store());
+        tasks.spawn(state.migrate_late_accounts());
+        tasks.spawn(gateway.proxy.clone().maintain_open_calls());
         tasks.spawn(gateway.clone().follow_keys());
         tasks.spawn(FileWatch::new(gateway.clone()).run());
         let (public_url, admin) = (
@@ -173,12 +198,12 @@ impl Running {
         } = self;
         let until_closed = |timeout| {
             tokio::time::timeout(timeout, async {
-                while gateway.metrics.connections.get() > 0 || !gateway.in_flight.is_empty() {
+                while gateway.metrics.connections.get() > 0 || gateway.services.has_open_calls() {
                     tokio::time::sleep(Duration::from_millis(10)).await;
                 }
             })
         };
-        gateway.phase.send_replace(Phase::Draining);
+        gateway.services.phase.send_replace(Phase::Draining);
         accepting.abort();
         tracing::info!("draining");
         if until_closed(gateway.snapshot.load().common.limits.drain)
@@ -187,19 +212,19 @@ impl Running {
         {
             tracing::warn!("limits.drain is over; the calls that remain are cut off");
         }
-        gateway.phase.send_replace(Phase::Stopped);
+        gateway.services.phase.send_replace(Phase::Stopped);
         until_closed(Duration::from_secs(1)).await.ok();
         tasks.shutdown().await;
         // What this replica has just found changed must outlast it.
-        tokio::time::timeout(Duration::from_secs(1), gateway.sync_with_store())
-            .await
-            .ok();
-        gateway
-            .snapshot
-            .load()
-            .servers
-            .values()
-            .for_each(|route| route.upstream.retire(None));
+        tokio::time::timeout(
+            Duration::from_secs(1),
+            gateway.services.state.sync_with_store(),
+        )
+        .await
+        .ok();
+        for backend in gateway.snapshot.load().backends() {
+            backend.retire(None);
+        }
         let processes_gone = async {
             while running_processes() > 0 {
                 tokio::time::sleep(Duration::from_millis(10)).await;
@@ -208,7 +233,7 @@ impl Running {
         tokio::time::timeout(Duration::from_secs(3), processes_gone)
             .await
             .ok();
-        gateway.trail.append("stop", &ObjectWriter::default());
+        gateway.services.trail.append(&Record::Stop(Stop));
         maintenance.close().await;
         tokio::task::spawn_blocking(move || {
             gateway.tracing.iter().for_each(Tracing::flush_and_stop)

@@ -1,321 +1,231 @@
 //! Everything that one version of the configuration decides. A reload swaps all of it, or none.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use http::HeaderMap;
+use mcp_pep_auth::issuer::KeySet;
+use mcp_pep_auth::keys::Keys;
+use mcp_pep_console::{Console, ConsoleContext, ServerSummary};
+use mcp_pep_proxy::settings::{CommonSettings, ProtectedFiles};
+use mcp_pep_proxy::{Backend, Endpoint};
+use mcp_pep_state::approval::Webhook;
 use url::Url;
 
-use crate::approval::Webhook;
-use crate::config::{Config, LastGood, Limits, ProtectedFiles, ServerConfig};
-use crate::console::{self, Console};
-use crate::credential::Credentials;
-use crate::identity::{Authenticator, KeySet, Metadata};
-use crate::keys::Keys;
-use crate::limits::RateLimiters;
+use crate::config::{Config, LastGood};
 use crate::open_files::FileBudget;
-use crate::pin_verifier::PinVerifier;
-use crate::relay::LastTools;
-use crate::request::UpstreamClient;
 use crate::telemetry::Metrics;
-use crate::upstream::Upstream;
-use mcp_pep_wire::json::ObjectWriter;
 
 pub(crate) struct Snapshot {
-    pub(crate) common: Arc<Common>,
+    pub(crate) common: Arc<CommonSettings>,
     pub(crate) tls: Option<Arc<rustls::ServerConfig>>,
     pub(crate) issuers: Vec<Arc<KeySet>>,
-    pub(crate) servers: HashMap<String, Arc<Route>>,
+    /// The endpoints, by name.
+    pub(crate) endpoints: HashMap<String, Arc<Endpoint>>,
     pub(crate) watch: bool,
     pub(crate) teams_folder: Option<PathBuf>,
     pub(crate) teams_files: std::collections::HashMap<String, Arc<LastGood>>,
     protected: Arc<ProtectedFiles>,
-    files: FileBudget,
+    file_budget: FileBudget,
     console: Option<Arc<Console>>,
-    /// The path of `public_url`.
-    prefix: String,
-    endpoints: HashMap<String, Endpoint>,
+    /// What is at each path, besides the console.
+    resources: HashMap<String, Resource>,
 }
 
-/// What all servers share.
-pub(crate) struct Common {
-    pub(crate) public_url: String,
-    pub(crate) limits: Limits,
-    pub(crate) keys: Arc<Keys>,
-    pub(crate) approvers_issuer: Option<String>,
-    pub(crate) webhook: Option<Arc<Webhook>>,
-    origins: Vec<String>,
-}
-
-/// One server, ready to take calls.
-pub(crate) struct Route {
-    pub(crate) config: Arc<ServerConfig>,
-    pub(crate) common: Arc<Common>,
-    /// Stands for the server's name in tables that outlive a reload.
-    pub(crate) key: u64,
-    pub(crate) authenticator: Authenticator,
-    pub(crate) metadata: Metadata,
-    pub(crate) rate_limiters: RateLimiters,
-    pub(crate) upstream: Upstream,
-    pub(crate) credentials: Credentials,
-    /// Present where the server has pins.
-    pub(crate) pin_verifier: Option<Arc<PinVerifier>>,
-    pub(crate) last_tools: LastTools,
-    /// The server and its policy, as audit records name them.
-    pub(crate) audit_fields: String,
-}
-
+/// What a path of the public listener leads to.
 #[derive(Clone)]
-pub(crate) enum Endpoint {
-    Server(Arc<Route>),
+pub(crate) enum Resource {
+    Endpoint(Arc<Endpoint>),
     Document(Bytes),
-    KeySet(Arc<Keys>),
-    /// With the rest of the path.
+    KeySet,
+    /// The console, with the rest of the path.
     Console(Arc<Console>, String),
 }
 
-impl Common {
-    pub(crate) fn approval_url(&self, id: &str) -> String {
-        format!("{}{}/approvals/{id}", self.public_url, console::PATH)
-    }
-
-    pub(crate) fn allows_origin(&self, headers: &HeaderMap) -> bool {
-        let is_allowed = |origin: &http::HeaderValue| {
-            self.origins
-                .iter()
-                .any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
-        };
-        headers.get_all(http::header::ORIGIN).iter().all(is_allowed)
-    }
-}
-
-impl Route {
-    fn new(
-        server: &Arc<ServerConfig>,
-        common: &Arc<Common>,
-        issuers: &[Arc<KeySet>],
-        metadata: Metadata,
-        earlier: Option<&Self>,
-    ) -> Result<Self, String> {
-        let trusted = issuers
-            .iter()
-            .filter(|set| server.issuers.contains(&set.config.name))
-            .cloned()
-            .collect();
-        let authenticator = Authenticator::new(
-            &server.name,
-            trusted,
-            server.audiences(&common.public_url),
-            &common.limits,
-        );
-        let pin_verifier =
-            server
-                .policy
-                .pins()
-                .zip(server.pins_file.as_ref())
-                .map(|(pins, file)| {
-                    let known = earlier
-                        .filter(|earlier| earlier.config.upstream.is_same_as(&server.upstream))
-                        .and_then(|earlier| earlier.pin_verifier.clone());
-                    known
-                        .filter(|known| known.digest == file.digest)
-                        .unwrap_or_else(|| {
-                            Arc::new(PinVerifier::new(&server.name, pins.clone(), &file.digest))
-                        })
-                });
-        let mut audit_fields = ObjectWriter::default();
-        audit_fields
-            .text("server", &server.name)
-            .text("policy", &server.policy_text.digest);
-        Ok(Self {
-            config: server.clone(),
-            common: common.clone(),
-            key: BuildHasherDefault::<DefaultHasher>::default().hash_one(&server.name),
-            authenticator: authenticator.of_server(server),
-            upstream: Upstream::new(
-                &server.name,
-                &server.upstream,
-                // A running process may already have been given what is now withheld.
-                earlier
-                    .filter(|earlier| earlier.config.withheld == server.withheld)
-                    .map(|earlier| &earlier.upstream),
-            )?,
-            credentials: Credentials::new(server.clone(), common.keys.clone(), &common.public_url)?,
-            rate_limiters: RateLimiters::new(
-                &server.policy,
-                earlier.map(|earlier| &earlier.rate_limiters),
-            ),
-            audit_fields: audit_fields.members().to_owned(),
-            metadata,
-            pin_verifier,
-            last_tools: LastTools::default(),
-        })
-    }
-
-    pub(crate) fn upstream_client(&self) -> UpstreamClient<'_> {
-        UpstreamClient {
-            config: &self.config,
-            upstream: &self.upstream,
-            credentials: &self.credentials,
-        }
-    }
-}
-
 impl Snapshot {
-    /// Issuers' keys and rate-limit buckets are carried over from `earlier`.
+    /// Issuers' keys, rate-limit buckets, processes and findings are carried over from `previous`.
     pub(crate) fn build(
         config: &Config,
         bound: SocketAddr,
-        keys: Arc<Keys>,
-        metrics: &Arc<Metrics>,
-        earlier: Option<&Self>,
+        keys: &Arc<Keys>,
+        metrics: &Metrics,
+        previous: Option<&Self>,
     ) -> Result<Self, String> {
         config.check_development_key(bound)?;
-        let public_url = config.public_url_at(bound);
-        let parsed = Url::parse(&public_url).map_err(|error| format!("{public_url}: {error}"))?;
-        let (origin, prefix) = (
-            parsed.origin().ascii_serialization(),
-            parsed.path().trim_end_matches('/'),
-        );
-        let origins = config
-            .allowed_origins
-            .iter()
-            .cloned()
-            .chain([origin.clone()])
-            .collect();
-        let approvers_issuer = config
-            .console
-            .as_ref()
-            .map(|console| console.issuer.clone());
-        let webhook = config
-            .webhook
-            .as_ref()
-            .map(|webhook| Arc::new(Webhook::new(webhook)));
-        let files = FileBudget::of(config);
-        let common = Arc::new(Common {
-            public_url,
-            limits: files.applied_to(config.limits),
-            keys,
-            approvers_issuer,
-            webhook,
-            origins,
-        });
-        let issuers: Vec<_> = (config.issuers.iter())
-            .map(|issuer| {
-                let previous = earlier.and_then(|earlier| {
-                    earlier
-                        .issuers
-                        .iter()
-                        .find(|set| set.config.name == issuer.name)
-                });
-                KeySet::start(issuer.clone(), previous.map(Arc::as_ref), metrics.clone())
-            })
-            .collect();
+        let file_budget = FileBudget::of(config);
+        let common = Arc::new(common_settings(config, bound, &file_budget)?);
+        let issuers = start_issuers(config, metrics, previous);
 
-        let (mut servers, mut endpoints) = (HashMap::default(), HashMap::default());
-        // An ingress may or may not strip the path of `public_url`.
-        let mut publish = |path: &str, endpoint: Endpoint| {
-            endpoints.entry(path.to_owned()).or_insert(endpoint.clone());
-            endpoints.insert(format!("{prefix}{path}"), endpoint);
-        };
-        publish(
-            "/.well-known/jwks.json",
-            Endpoint::KeySet(common.keys.clone()),
-        );
+        let mut endpoints = HashMap::default();
         for server in &config.servers {
-            let previous = earlier.and_then(|earlier| earlier.server(&server.name));
-            let metadata = Metadata::new(&origin, prefix, server);
-            let route = match Route::new(
-                server,
-                &common,
-                &issuers,
-                metadata,
-                previous.map(Arc::as_ref),
-            ) {
-                Ok(route) => Arc::new(route),
-                Err(cause) if config.teams.last_good.contains_key(&server.name) => {
+            let earlier = previous.and_then(|previous| previous.endpoints.get(server.name()));
+            let backend = Backend::new(
+                server.backend.clone(),
+                keys.clone(),
+                &common.public_url,
+                common.limits.for_tokens(),
+                earlier.map(|earlier| &*earlier.backend),
+            );
+            match backend {
+                Ok(backend) => {
+                    let endpoint = Endpoint::new(
+                        server.endpoint.clone(),
+                        common.clone(),
+                        &issuers,
+                        Arc::new(backend),
+                    );
+                    endpoints.insert(server.name().to_owned(), Arc::new(endpoint));
+                }
+                Err(error) if config.teams.last_good.contains_key(server.name()) => {
                     tracing::error!(
-                        server = server.name,
-                        cause,
+                        server = server.name(),
+                        cause = error.to_string(),
                         "a team's server cannot be set up, and is not served"
                     );
-                    continue;
                 }
-                Err(cause) => return Err(cause),
-            };
-            publish(
-                &route.metadata.path,
-                Endpoint::Document(route.metadata.document.clone()),
-            );
-            publish(&server.path, Endpoint::Server(route.clone()));
-            servers.insert(server.name.clone(), route);
+                Err(error) => return Err(error.to_string()),
+            }
         }
+
         // What was secret stays so. A changed `state_dir`, for one, takes effect only with a restart.
         let mut protected = config.protected.clone();
-        protected.secrets.extend(
-            earlier
-                .iter()
-                .flat_map(|earlier| earlier.protected.secrets.iter().cloned()),
-        );
+        if let Some(previous) = previous {
+            protected
+                .secrets
+                .extend(previous.protected.secrets.iter().cloned());
+        }
         let console = config.console.clone().map(|console| {
-            let trusted = issuers
-                .iter()
-                .filter(|set| set.config.name == console.issuer)
-                .cloned()
-                .collect();
-            let audiences = console
-                .audiences
-                .clone()
-                .unwrap_or_else(|| vec![format!("{}{}", common.public_url, console::PATH)]);
-            let authenticator =
-                Authenticator::new(console::PATH, trusted, audiences, &config.limits);
-            Arc::new(Console::new(console, common.clone(), authenticator))
+            let context = ConsoleContext {
+                public_url: common.public_url.clone(),
+                keys: keys.clone(),
+                issuers: issuers.clone(),
+                token_limits: common.limits.for_tokens(),
+                body_timeout: common.limits.body_timeout,
+            };
+            Arc::new(Console::new(console, context))
         });
         Ok(Self {
+            resources: resources_by_path(&common.path_prefix, &endpoints),
             common,
             tls: config.tls.clone(),
             issuers,
-            servers,
+            endpoints,
             watch: config.watch,
             teams_folder: config.teams.folder.clone(),
             teams_files: config.teams.last_good.clone(),
             protected: Arc::new(protected),
-            files,
+            file_budget,
             console,
-            prefix: prefix.to_owned(),
-            endpoints,
         })
     }
 
-    /// Tells the stdio servers what their processes are kept from, as the files stand now. This blocks.
+    pub(crate) fn backends(&self) -> impl Iterator<Item = &Arc<Backend>> {
+        self.endpoints.values().map(|endpoint| &endpoint.backend)
+    }
+
+    /// Tells the stdio servers what their processes are kept from, as the files stand now. It blocks.
     pub(crate) fn bound_processes(&self) {
-        Upstream::bound_processes(
-            self.servers.values().map(|route| &route.upstream),
-            &self.protected,
-            &self.files,
+        Backend::bound_processes(self.backends().map(Arc::as_ref), &self.protected, |max| {
+            self.file_budget.share_of_processes(max)
+        });
+    }
+
+    pub(crate) fn server_summaries(&self) -> Vec<ServerSummary> {
+        let summary = |endpoint: &Arc<Endpoint>| {
+            let backend = &endpoint.backend.settings;
+            ServerSummary {
+                name: backend.name.clone(),
+                audiences: endpoint.settings.audiences(&self.common.public_url),
+                policy: backend.policy.clone(),
+                policy_text: backend.policy_text.clone(),
+            }
+        };
+        self.endpoints.values().map(summary).collect()
+    }
+
+    pub(crate) fn resource_at(&self, path: &str) -> Option<Resource> {
+        if let Some(resource) = self.resources.get(path.strip_suffix('/').unwrap_or(path)) {
+            return Some(resource.clone());
+        }
+        let below_prefix = path
+            .strip_prefix(self.common.path_prefix.as_str())
+            .unwrap_or(path);
+        let rest = below_prefix.strip_prefix(mcp_pep_console::PATH)?;
+        if !rest.is_empty() && !rest.starts_with('/') {
+            return None;
+        }
+        Some(Resource::Console(self.console.clone()?, rest.to_owned()))
+    }
+}
+
+fn common_settings(
+    config: &Config,
+    bound: SocketAddr,
+    file_budget: &FileBudget,
+) -> Result<CommonSettings, String> {
+    let public_url = config.public_url_at(bound);
+    let parsed = Url::parse(&public_url).map_err(|error| format!("{public_url}: {error}"))?;
+    Ok(CommonSettings {
+        origin: parsed.origin().ascii_serialization(),
+        path_prefix: parsed.path().trim_end_matches('/').to_owned(),
+        allowed_origins: config.allowed_origins.clone(),
+        limits: file_budget.applied_to(config.limits),
+        approvers_issuer: config
+            .console
+            .as_ref()
+            .map(|console| console.issuer.clone()),
+        approvals_url: format!("{public_url}{}/approvals", mcp_pep_console::PATH),
+        webhook: config
+            .webhook
+            .as_ref()
+            .map(|webhook| Arc::new(Webhook::new(webhook))),
+        public_url,
+    })
+}
+
+fn start_issuers(
+    config: &Config,
+    metrics: &Metrics,
+    previous: Option<&Snapshot>,
+) -> Vec<Arc<KeySet>> {
+    let known = previous
+        .map(|previous| previous.issuers.as_slice())
+        .unwrap_or_default();
+    let mut issuers = Vec::new();
+    for issuer in &config.issuers {
+        let earlier = known.iter().find(|keys| keys.config.name == issuer.name);
+        issuers.push(KeySet::start(
+            issuer.clone(),
+            earlier.map(Arc::as_ref),
+            metrics.key_fetches.clone(),
+        ));
+    }
+    issuers
+}
+
+/// An ingress may or may not strip the path of `public_url`, so each resource is at both paths.
+/// Where the two collide, the one with the prefix wins.
+fn resources_by_path(
+    prefix: &str,
+    endpoints: &HashMap<String, Arc<Endpoint>>,
+) -> HashMap<String, Resource> {
+    let mut resources = HashMap::default();
+    let mut publish = |path: &str, resource: Resource| {
+        resources.entry(path.to_owned()).or_insert(resource.clone());
+        resources.insert(format!("{prefix}{path}"), resource);
+    };
+    publish("/.well-known/jwks.json", Resource::KeySet);
+    for endpoint in endpoints.values() {
+        publish(
+            &endpoint.metadata.path,
+            Resource::Document(endpoint.metadata.document.clone()),
+        );
+        publish(
+            &endpoint.settings.path,
+            Resource::Endpoint(endpoint.clone()),
         );
     }
-
-    pub(crate) fn endpoint(&self, path: &str) -> Option<Endpoint> {
-        let in_console = || {
-            let rest = path
-                .strip_prefix(self.prefix.as_str())
-                .unwrap_or(path)
-                .strip_prefix(console::PATH)?;
-            (rest.is_empty() || rest.starts_with('/'))
-                .then_some(Endpoint::Console(self.console.clone()?, rest.to_owned()))
-        };
-        self.endpoints
-            .get(path.strip_suffix('/').unwrap_or(path))
-            .cloned()
-            .or_else(in_console)
-    }
-
-    pub(crate) fn server(&self, name: &str) -> Option<&Arc<Route>> {
-        self.servers.get(name)
-    }
+    resources
 }

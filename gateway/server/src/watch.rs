@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_pep_common::file_stamp::FileStamp;
 use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
-use crate::config::{FileStamp, files_in, team_name};
+use crate::config::{files_in, team_name};
 use crate::gateway::Gateway;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);

@@ -8,26 +8,7 @@ use crate::case::{resembles, same_letters};
 use crate::json::Value;
 
 pub(crate) const ENVELOPE: &[&str] = &["id", "method", "params", "result", "error"];
-/// The lists in a result, of which a caller sees only a part.
-pub(crate) const LISTS: &[&str] = &[
-    "tools",
-    "prompts",
-    "resources",
-    "resourceTemplates",
-    "tasks",
-];
-/// The other members of a result that may need an edit.
-pub(crate) const RESULT_DETAILS: &[&str] = &[
-    "task",
-    "taskId",
-    "cacheScope",
-    "requestState",
-    "inputRequests",
-];
-/// The members of a result that are read only in a message that is parsed for another reason.
-pub(crate) const RESULT_CONTEXT: &[&str] = &["instructions", "ttlMs", "resultType", "_meta"];
-/// The members of a notification's `params` that may need an edit.
-pub(crate) const PARAMS_DETAILS: &[&str] = &["uri", "taskId", "inputRequests", "notifications"];
+pub(crate) use crate::watched::{LISTS, PARAMS_DETAILS, RESULT_CONTEXT, RESULT_DETAILS};
 
 /// Whether a client might bind `key` to the field `name`, although it is spelled differently.
 #[inline]

@@ -13,6 +13,7 @@ mod scan;
 pub mod skim;
 pub mod sse;
 mod visible;
+pub mod watched;
 
 pub use decimal::Decimal;
 pub use message::{Malformed, Message, RELATED_TASK, Subject, TaskIds};

@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
-use mcp_pep_server::audit::TrailReader;
-use mcp_pep_server::{Keys, Storage};
+use mcp_pep_audit::reader::TrailReader;
+use mcp_pep_auth::keys::Keys;
+use mcp_pep_server::Storage;
 
 use crate::ConfigFile;
 

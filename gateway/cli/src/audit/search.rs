@@ -7,7 +7,7 @@ use anyhow::Context;
 use clap::Args;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
-use mcp_pep_server::audit::{Filter, Record};
+use mcp_pep_audit::reader::{Filter, StoredRecord};
 
 use super::table::Table;
 use super::{Location, Progress, keys};
@@ -160,7 +160,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         0_u64,
     );
     let mut table = Table::default();
-    let mut print = |record: &Record<'_>| {
+    let mut print = |record: &StoredRecord<'_>| {
         let is_wanted = options
             .kind
             .as_deref()
@@ -184,7 +184,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     // With --outcome, a decision waits here until its call has ended.
     let mut running = HashMap::new();
     let mut summary = options.shadow.then(super::shadow::Summary::default);
-    let found = |record: Record<'_>| {
+    let found = |record: StoredRecord<'_>| {
         if let Some(summary) = &mut summary {
             summary.add(&record);
             return Ok(true);

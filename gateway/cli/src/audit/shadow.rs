@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use mcp_pep_server::audit::Record;
+use mcp_pep_audit::reader::StoredRecord;
 use mcp_pep_wire::json::Value;
 use serde_json::json;
 
@@ -17,7 +17,7 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub(super) fn add(&mut self, record: &Record<'_>) {
+    pub(super) fn add(&mut self, record: &StoredRecord<'_>) {
         let Some(shadow) = record.root().get("shadow") else {
             return;
         };

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Args;
-use mcp_pep_server::audit::{Filter, Record, TrailReader};
+use mcp_pep_audit::reader::{Filter, StoredRecord, TrailReader};
 use mcp_pep_wire::json::Value;
 
 use super::table::pairs;
@@ -76,7 +76,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn tell(out: &mut impl Write, trail: &TrailReader, records: &[Record<'_>]) -> io::Result<()> {
+fn tell(out: &mut impl Write, trail: &TrailReader, records: &[StoredRecord<'_>]) -> io::Result<()> {
     let mut line = |label: &str, text: &str| row(out, &[12], &[label, text]);
     for record in records {
         if record.is("outcome") {
@@ -126,7 +126,7 @@ fn tell(out: &mut impl Write, trail: &TrailReader, records: &[Record<'_>]) -> io
 }
 
 /// Each as `name=value`. A pseudonym is marked with `~`.
-pub(super) fn values<'a>(record: &'a Record<'_>) -> impl Iterator<Item = String> + 'a {
+pub(super) fn values<'a>(record: &'a StoredRecord<'_>) -> impl Iterator<Item = String> + 'a {
     record
         .root()
         .get("values")
@@ -145,7 +145,7 @@ pub(super) fn values<'a>(record: &'a Record<'_>) -> impl Iterator<Item = String>
 }
 
 /// How long an outcome took, and whatever else it says.
-pub(super) fn response_kind(outcome: &Record<'_>) -> String {
+pub(super) fn response_kind(outcome: &StoredRecord<'_>) -> String {
     let milliseconds = |key| {
         outcome
             .number(key)

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use mcp_pep_server::audit::Record;
+use mcp_pep_audit::reader::StoredRecord;
 use mcp_pep_wire::json::Value;
 
 use super::show::{response_kind, values};
@@ -31,7 +31,11 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn add(&mut self, out: &mut impl Write, record: &Record<'_>) -> io::Result<()> {
+    pub(super) fn add(
+        &mut self,
+        out: &mut impl Write,
+        record: &StoredRecord<'_>,
+    ) -> io::Result<()> {
         let cells = cells(record);
         let texts = cells.each_ref().map(|cell| &**cell);
         self.widen(texts);
@@ -70,7 +74,7 @@ impl Table {
     }
 }
 
-fn cells<'a>(record: &'a Record<'_>) -> [Cow<'a, str>; 8] {
+fn cells<'a>(record: &'a StoredRecord<'_>) -> [Cow<'a, str>; 8] {
     let text = |key| record.text(key).unwrap_or_default();
     let first = |keys: &[&str]| {
         keys.iter()

@@ -2,7 +2,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Args;
-use mcp_pep_server::audit::{ChainReport, verify};
+use mcp_pep_audit::reader::{ChainReport, verify};
 use mcp_pep_wire::visible;
 use serde_json::json;
 

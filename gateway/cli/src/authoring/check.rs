@@ -2,9 +2,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Args;
+use mcp_pep_auth::keys::Keys;
 use mcp_pep_policy::yaml::{Problem, Source};
 use mcp_pep_policy::{Clause, Finding, Policy};
-use mcp_pep_server::{Config, Keys};
+use mcp_pep_server::Config;
 use mcp_pep_wire::visible;
 use serde_json::json;
 
@@ -67,7 +68,7 @@ fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
     let mut reviews = Vec::new();
     for server in &config.servers {
         for sources in [&server.policy_sources, &server.shadow_sources] {
-            let pins = server.policy.pins();
+            let pins = server.policy().pins();
             reviews.push((
                 sources,
                 pins.is_some(),
@@ -97,12 +98,15 @@ fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
     }
     for server in &config.servers {
         for (tool, cause) in server
-            .policy
+            .policy()
             .pins()
             .into_iter()
             .flat_map(|pins| pins.unusable_tools())
         {
-            let message = format!("the tool `{tool}` of `{}` {UNUSABLE}: {cause}", server.name);
+            let message = format!(
+                "the tool `{tool}` of `{}` {UNUSABLE}: {cause}",
+                server.name()
+            );
             told.push(Finding {
                 is_error: false,
                 problem: Problem::new(visible(&message)),
@@ -116,8 +120,8 @@ fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Re
     let mut rows = Vec::new();
     for server in &config.servers {
         let (url, policy) = (
-            format!("{}{}", config.public_url(), server.path),
-            &server.policy,
+            format!("{}{}", config.public_url(), server.endpoint.path),
+            server.policy(),
         );
         let (rules, limits, budgets, pinned) = (
             policy.rule_count(),
@@ -129,12 +133,12 @@ fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Re
             writeln!(
                 out,
                 "{}",
-                json!({ "server": server.name, "url": url, "rules": rules, "rate_limits": limits, "budgets": budgets, "pinned": pinned })
+                json!({ "server": server.name(), "url": url, "rules": rules, "rate_limits": limits, "budgets": budgets, "pinned": pinned })
             )?;
         }
         let pins = if pinned { "pinned" } else { "not pinned" }.to_owned();
         rows.push([
-            server.name.clone(),
+            server.name().to_owned(),
             url,
             counted(rules, "rule"),
             counted(limits, "rate limit"),
@@ -156,17 +160,17 @@ fn print_grants(out: &mut impl Write, config: &Config, as_json: bool) -> io::Res
             rule,
             scopes,
             when,
-        } in server.policy.clauses()
+        } in server.policy().clauses()
         {
             if as_json {
                 writeln!(
                     out,
                     "{}",
-                    json!({ "server": server.name, kind.noun(): target, "effect": effect, "rule": rule, "scopes": scopes, "when": when })
+                    json!({ "server": server.name(), kind.noun(): target, "effect": effect, "rule": rule, "scopes": scopes, "when": when })
                 )?;
             } else {
                 rows.push([
-                    server.name.clone(),
+                    server.name().to_owned(),
                     format!("{} {target}", kind.noun()),
                     effect.to_owned(),
                     rule,

@@ -94,7 +94,7 @@ fn word(holds: Option<bool>) -> &'static str {
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = super::load(&options.file.config)?;
-    let policy = &super::server(&config, options.server.as_deref())?.policy;
+    let policy = super::server(&config, options.server.as_deref())?.policy();
     let judged = options.trial()?.run(policy, |selection, context| {
         let decision = selection.decide(context);
         (

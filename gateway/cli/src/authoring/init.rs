@@ -7,7 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{ArgGroup, Args};
-use mcp_pep_server::{Config, Signer};
+use mcp_pep_auth::keys::Signer;
+use mcp_pep_server::Config;
 
 use super::hints::{all_hints, print_hints};
 use super::pin::{Approver, read_server};

@@ -46,7 +46,7 @@ fn servers<'c>(
     let named: Vec<_> = config
         .servers
         .iter()
-        .filter(|server| name.is_none_or(|name| server.name == name))
+        .filter(|server| name.is_none_or(|name| server.name() == name))
         .collect();
     anyhow::ensure!(
         !named.is_empty(),
@@ -67,7 +67,7 @@ fn names(config: &Config) -> String {
     config
         .servers
         .iter()
-        .map(|server| server.name.as_str())
+        .map(|server| server.name())
         .collect::<Vec<_>>()
         .join(", ")
 }

@@ -59,7 +59,7 @@ pub(super) fn read_server(config: &Config, server: &Arc<ServerConfig>) -> anyhow
     let token = std::env::var("MCP_PEP_TOKEN").ok();
     let read =
         crate::run::runtime()?.block_on(mcp_pep_server::inspect(config, server, token.as_deref()));
-    read.map_err(|cause| anyhow::anyhow!("cannot read the server `{}`: {cause}", server.name))
+    read.map_err(|cause| anyhow::anyhow!("cannot read the server `{}`: {cause}", server.name()))
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
@@ -89,11 +89,11 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             counted(changes, "change")
         };
         if changes == 0 && earlier.is_some() && !options.renew {
-            writeln!(out, "{}: as pinned in {}", server.name, path.display())?;
+            writeln!(out, "{}: as pinned in {}", server.name(), path.display())?;
         } else if options.yes
             || confirm(
                 &mut out,
-                &format!("Approve {subject} of `{}`?", server.name),
+                &format!("Approve {subject} of `{}`?", server.name()),
             )?
         {
             options.approver.sign(&mut fresh);
@@ -101,7 +101,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             writeln!(
                 out,
                 "{}: pinned in {}, approved by {}",
-                server.name,
+                server.name(),
                 path.display(),
                 fresh.approved_by
             )?;

@@ -71,7 +71,7 @@ struct Suite<'c> {
 /// The cases of `NAME.yaml` are in `NAME.test.yaml`. A policy written in the configuration has its server's name.
 fn case_files(config: &Path, server: &ServerConfig) -> anyhow::Result<Vec<Source>> {
     let beside = |policy: &Source| match Path::new(&policy.name) {
-        path if path == config => path.with_file_name(format!("{}.test.yaml", server.name)),
+        path if path == config => path.with_file_name(format!("{}.test.yaml", server.name())),
         path => path.with_extension("test.yaml"),
     };
     let read = |path: PathBuf| match std::fs::read_to_string(&path) {
@@ -96,7 +96,7 @@ fn run_suite<'c>(config: &Path, server: &'c ServerConfig) -> anyhow::Result<Suit
     let (mut outcomes, mut reached) = (Vec::new(), HashSet::new());
     for source in case_files(config, server)? {
         for case in Case::read_all(&source)? {
-            let judged = case.trial.run(&server.policy, |selection, context| {
+            let judged = case.trial.run(server.policy(), |selection, context| {
                 reached.extend(selection.reached(context).map(str::to_owned));
                 let decision = selection.decide(context);
                 (Verdict::of(&decision), decision.err())
@@ -112,10 +112,10 @@ fn run_suite<'c>(config: &Path, server: &'c ServerConfig) -> anyhow::Result<Suit
         }
     }
     Ok(Suite {
-        server: &server.name,
+        server: server.name(),
         outcomes,
         unreached: server
-            .policy
+            .policy()
             .rule_names()
             .filter(|rule| !reached.contains(*rule))
             .collect(),

@@ -35,6 +35,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let audience = match options.console {
         true => format!("{}/console", config.public_url()),
         false => super::server(&config, options.server.as_deref())?
+            .endpoint
             .audiences(&config.public_url())
             .into_iter()
             .next()

@@ -1,12 +1,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_pep_auth::issuer::{IssuerConfig, is_loopback};
+use mcp_pep_console::{ConsoleConfig, SignInConfig};
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
+use mcp_pep_state::approval::WebhookConfig;
 use url::Url;
 
-use super::{Files, IssuerConfig, ServerConfig, is_loopback, texts, web_url};
-use crate::tls::ClientTls;
+use super::{Files, ServerConfig, texts, web_url};
 
 keys! {
     pub(super) CONSOLE_KEYS {
@@ -22,35 +24,8 @@ keys! {
     pub(super) WEBHOOK_KEYS {
         url (required): super::URL, "Where events are posted.";
         secret (required): Text, "Signs each event. At least 16 characters.";
-        tls: Map(&crate::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
+        tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
     }
-}
-
-#[derive(Clone)]
-pub(crate) struct ConsoleConfig {
-    /// Approvers, admins and auditors are this issuer's users and roles.
-    pub(crate) issuer: String,
-    pub(crate) audiences: Option<Vec<String>>,
-    pub(crate) admins: Vec<String>,
-    pub(crate) auditors: Vec<String>,
-    pub(crate) sign_in: Option<SignInConfig>,
-}
-
-/// The console as an OpenID Connect client.
-#[derive(Clone)]
-pub(crate) struct SignInConfig {
-    pub(crate) issuer: Arc<IssuerConfig>,
-    pub(crate) client_id: String,
-    pub(crate) client_secret: Option<String>,
-    pub(crate) scopes: Vec<String>,
-    pub(crate) session: Duration,
-}
-
-#[derive(Clone)]
-pub(crate) struct WebhookConfig {
-    pub(crate) url: Url,
-    pub(crate) secret: String,
-    pub(crate) tls: ClientTls,
 }
 
 /// With several issuers, there is a console only if one is named for it.
@@ -64,7 +39,7 @@ pub(super) fn read(
     let known: Vec<_> = issuers.iter().map(|issuer| issuer.name.as_str()).collect();
     let needs_approvers = servers
         .iter()
-        .any(|server| server.policy.approvals().next().is_some());
+        .any(|server| server.policy().approvals().next().is_some());
     let issuer = match (setting("issuer"), known.as_slice()) {
         (Some(node), _) => node.one_of("issuer", &known)?,
         (None, [only]) => only,
@@ -148,7 +123,7 @@ pub(super) fn webhook(node: &Node<'_>, files: &mut Files) -> Result<WebhookConfi
         url: web_url(fields.need("url")?)?,
         secret: secret.text()?.to_owned(),
         tls: fields
-            .read("tls", |node| ClientTls::read(node, files))?
+            .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),
     })
 }

@@ -1,16 +1,13 @@
-use std::path::PathBuf;
-
-use http::HeaderName;
+use mcp_pep_auth::keys::{ALGORITHMS, Signer};
+use mcp_pep_auth::oauth::{ClientAuthentication, OAuthClient};
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
-use url::Url;
+use mcp_pep_proxy::settings::{CredentialConfig, Grant, OAuthGrant};
 
 use super::server::scopes;
+use super::tls::pem;
 use super::upstream::header_name;
-use super::{Files, TeamDirectory, secure_url};
-use crate::keys::{ALGORITHMS, Signer};
-use crate::tls::{ClientTls, pem};
-use crate::web::{ClientProof, OAuthClient};
+use super::{Files, secure_url};
 
 pub(super) const CLIENT_AUTHS: &[&str] = &["client_secret_basic", "client_secret_post"];
 
@@ -45,57 +42,7 @@ keys! {
         scopes: List(&Text), "The scopes to ask for.";
         on_behalf_of: Flag, "Under `exchange`: uses Microsoft Entra's own grant.";
         allow_http: Flag, "Lets `token_url` be plain http beyond loopback.";
-        tls: Map(&crate::tls::CLIENT_TLS_KEYS), "Certificates for calling `token_url`.";
-    }
-}
-
-pub(crate) enum CredentialConfig {
-    Mint {
-        algorithm: &'static str,
-        audience: String,
-        scopes: Option<Vec<String>>,
-    },
-    OAuth(Box<OAuthGrant>),
-    Header {
-        name: HeaderName,
-        file: PathBuf,
-        team_directory: Option<TeamDirectory>,
-        prefix: String,
-    },
-    None,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Grant {
-    Exchange,
-    /// Entra's own kind of exchange.
-    OnBehalfOf,
-    ClientCredentials,
-}
-
-pub(crate) struct OAuthGrant {
-    pub(crate) grant: Grant,
-    pub(crate) token_url: Url,
-    pub(crate) client: OAuthClient,
-    pub(crate) parameters: Vec<(&'static str, String)>,
-    pub(crate) tls: ClientTls,
-}
-
-impl CredentialConfig {
-    pub(crate) fn is_per_caller(&self) -> bool {
-        matches!(self, Self::Mint { .. }) || self.needs_callers_token()
-    }
-
-    pub(crate) fn needs_callers_token(&self) -> bool {
-        matches!(self, Self::OAuth(config) if config.grant != Grant::ClientCredentials)
-    }
-
-    pub(super) fn header(&self) -> Option<HeaderName> {
-        match self {
-            Self::Header { name, .. } => Some(name.clone()),
-            Self::Mint { .. } | Self::OAuth(_) => Some(http::header::AUTHORIZATION),
-            Self::None => None,
-        }
+        tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `token_url`.";
     }
 }
 
@@ -186,7 +133,7 @@ fn grant(kind: &str, fields: &Fields<'_, '_>, files: &mut Files) -> Result<OAuth
         token_url: secure_url(fields.need("token_url")?, fields.flag("allow_http")?)?,
         client: oauth_client(fields, files, grant == Grant::OnBehalfOf)?,
         tls: fields
-            .read("tls", |node| ClientTls::read(node, files))?
+            .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),
         grant,
         parameters,
@@ -214,9 +161,9 @@ pub(super) fn oauth_client(
         fields.get("private_key_file"),
     ) {
         (Some(secret), None) if style.map_or(prefers_form, |style| style.ends_with("post")) => {
-            ClientProof::Form(secret.to_owned())
+            ClientAuthentication::Form(secret.to_owned())
         }
-        (Some(secret), None) => ClientProof::Basic(secret.to_owned()),
+        (Some(secret), None) => ClientAuthentication::Basic(secret.to_owned()),
         (None, Some(node)) => {
             let algorithm = fields.read("alg", |node| node.one_of("algorithm", &ALGORITHMS))?;
             let signer = Signer::from_pem(
@@ -224,7 +171,7 @@ pub(super) fn oauth_client(
                 algorithm,
                 fields.read("key_id", Node::text)?,
             );
-            ClientProof::Assertion(
+            ClientAuthentication::Assertion(
                 signer
                     .ok_or_else(|| {
                         node.problem(
@@ -242,6 +189,6 @@ pub(super) fn oauth_client(
     };
     Ok(OAuthClient {
         id: id.text()?.to_owned(),
-        proof,
+        authentication: proof,
     })
 }

@@ -1,14 +1,15 @@
 use std::collections::HashMap;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use mcp_pep_common::encoding::sha256_array;
+use mcp_pep_common::file_stamp::FileStamp;
 use mcp_pep_policy::yaml::{Node, Problem, Source};
+use mcp_pep_proxy::settings::{ProtectedFiles, TeamDirectory, read_plain};
 
-use super::team_context::{TeamDirectory, TeamLoadContext, Texts, read_plain};
-use super::{LastGood, ProtectedFiles};
-use crate::encoding::sha256;
+use super::LastGood;
+use super::team_context::{TeamLoadContext, Texts};
 
 /// Reads the files of one load, and remembers how each looked just before.
 pub(crate) struct Files {
@@ -25,28 +26,6 @@ pub(crate) struct Files {
 }
 
 pub(crate) type FileDigest = [u8; 32];
-
-/// Enough of a file's metadata to tell that it was changed, or replaced by another.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct FileStamp {
-    pub(crate) real_path: PathBuf,
-    inode: u64,
-    length: u64,
-    modified: (i64, i64),
-}
-
-impl FileStamp {
-    pub(crate) fn of(path: &Path) -> Option<Self> {
-        let real_path = path.canonicalize().ok()?;
-        let file = real_path.metadata().ok()?;
-        Some(Self {
-            real_path,
-            inode: file.ino(),
-            length: file.len(),
-            modified: (file.mtime(), file.mtime_nsec()),
-        })
-    }
-}
 
 impl Files {
     pub(crate) fn beside(config: &Path) -> Self {
@@ -143,10 +122,7 @@ impl Files {
         if text.contains("PRIVATE KEY-----") {
             self.protected.add_secret(path);
         }
-        self.digests.insert(
-            path.to_owned(),
-            sha256(&text).as_ref().try_into().unwrap_or_default(),
-        );
+        self.digests.insert(path.to_owned(), sha256_array(&text));
         Ok(Source { name, text })
     }
 

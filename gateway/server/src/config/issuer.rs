@@ -1,18 +1,15 @@
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_pep_policy::keys;
+use mcp_pep_auth::issuer::{IntrospectionConfig, IssuerConfig, KeySource};
+use mcp_pep_auth::jwk::{Jwk, read_key_set};
+use mcp_pep_auth::keys::{ALGORITHMS, Signer};
 use mcp_pep_policy::yaml::{Node, Problem, Problems};
-use mcp_pep_policy::{ClaimNames, claim_path};
-use url::{Host, Url};
+use mcp_pep_policy::{ClaimNames, claim_path, keys};
 
 use super::credential::{CLIENT_AUTHS, oauth_client};
+use super::tls::pem;
 use super::{Files, secure_url};
-use crate::identity::{Jwk, read_key_set};
-use crate::keys::{ALGORITHMS, Signer};
-use crate::tls::{ClientTls, pem};
-use crate::web::OAuthClient;
 
 keys! {
     pub(super) ISSUER_KEYS {
@@ -22,7 +19,7 @@ keys! {
         allow_http: Flag, "Lets this issuer's URLs be plain http beyond loopback.";
         claims: Map(&CLAIM_KEYS), "Where its tokens say who calls.";
         refresh: Duration, "How often its keys are fetched again. Default 5m.";
-        tls: Map(&crate::tls::CLIENT_TLS_KEYS), "Certificates for calling this issuer.";
+        tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling this issuer.";
         token_file: Text, "Holds a bearer token for fetching its keys.";
         introspection: Map(&INTROSPECTION_KEYS), "Asks the issuer about tokens.";
         dev_key_file: Text, "A PEM key for `mcp-pep token`. It works only on loopback.";
@@ -44,38 +41,6 @@ keys! {
         roles: List(&Text), "Paths to `caller.roles`. Default roles.";
         scopes: List(&Text), "Paths to the scopes. Default scope, scp.";
     }
-}
-
-pub(crate) struct IssuerConfig {
-    /// Compared with a token's `iss`, letter for letter.
-    pub(crate) name: String,
-    pub(crate) source: KeySource,
-    /// The keys in `jwks_file` when it was loaded.
-    pub(crate) file_keys: Option<Vec<Jwk>>,
-    pub(crate) allow_http: bool,
-    pub(crate) claims: ClaimNames,
-    pub(crate) refresh: Duration,
-    pub(crate) tls: ClientTls,
-    /// Holds a bearer token for fetching the keys.
-    pub(crate) token_file: Option<PathBuf>,
-    pub(crate) introspection: Option<IntrospectionConfig>,
-    pub(crate) development_key: Option<Signer>,
-}
-
-pub(crate) struct IntrospectionConfig {
-    /// `None` leaves it to discovery.
-    pub(crate) url: Option<Url>,
-    pub(crate) client: OAuthClient,
-    pub(crate) cache: Duration,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum KeySource {
-    Discovery,
-    /// Those loaded with the configuration, if any.
-    Fixed,
-    Url(Url),
-    File(PathBuf),
 }
 
 pub(super) fn read_all(
@@ -165,7 +130,7 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
             .read("refresh", Node::duration)?
             .unwrap_or(Duration::from_secs(300)),
         tls: fields
-            .read("tls", |node| ClientTls::read(node, files))?
+            .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),
     })
 }
@@ -201,13 +166,4 @@ fn claim_names(node: &Node<'_>) -> Result<ClaimNames, Problem> {
         scopes: paths("scopes", usual.scopes)?,
         scope_prefix: usual.scope_prefix,
     })
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }

@@ -1,13 +1,14 @@
 //! `gateway.yaml` and every file that it names, read and checked without touching the network.
 
+mod applied;
 mod console;
 mod credential;
 mod environment;
 mod files;
 mod issuer;
-mod limits;
 mod policy;
-mod protected;
+mod tls;
+
 mod server;
 mod store;
 mod team_context;
@@ -18,30 +19,25 @@ mod upstream;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use mcp_pep_policy::Policy;
-use mcp_pep_policy::keys;
+use mcp_pep_audit::writer::AuditConfig;
+use mcp_pep_auth::issuer::{IssuerConfig, is_loopback};
+use mcp_pep_auth::keys::Signer;
+use mcp_pep_console::ConsoleConfig;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Shape, Source};
+use mcp_pep_policy::{Policy, keys};
+use mcp_pep_proxy::settings::{LIMIT_KEYS, Limits, ProtectedFiles};
+use mcp_pep_state::approval::WebhookConfig;
+use mcp_pep_state::store::RedisConfig;
 use tracing::level_filters::LevelFilter;
 use url::Url;
 
-pub(crate) use console::{ConsoleConfig, SignInConfig, WebhookConfig};
-pub(crate) use credential::{CredentialConfig, Grant, OAuthGrant};
-pub(crate) use files::{FileDigest, FileStamp, Files};
-pub(crate) use issuer::{IntrospectionConfig, IssuerConfig, KeySource, is_loopback};
-pub(crate) use limits::Limits;
+pub(crate) use applied::AppliedFiles;
+pub(crate) use files::{FileDigest, Files};
 pub use policy::PinsFile;
-pub(crate) use protected::{ProtectedFiles, ProtectedInodes, ResolvedPaths};
-pub(crate) use server::Feature;
 pub use server::{SERVER_KEYS, ServerConfig};
-pub(crate) use team_context::TeamDirectory;
 pub use teams::{BrokenTeam, Teams};
 pub(crate) use teams::{LastGood, files_in, team_name};
-pub(crate) use upstream::{HttpUpstream, StdioUpstream, UpstreamConfig};
-
-use crate::store::RedisConfig;
-use crate::tls;
 
 const LOG_LEVELS: &[&str] = &["error", "warn", "info", "debug"];
 const URL: Shape = Shape::Like("^https?://");
@@ -57,7 +53,7 @@ keys! {
         tls: Map(&tls::LISTENER_TLS_KEYS), "Serves https on `listen`.";
         issuers (required): List(&Map(&issuer::ISSUER_KEYS)), "Whose tokens are accepted.";
         servers: Named(&Map(&SERVER_KEYS)), "The servers behind the gateway, by name.";
-        limits: Map(&limits::LIMIT_KEYS), "Bounds on sizes, counts and waiting.";
+        limits: Map(&LIMIT_KEYS), "Bounds on sizes, counts and waiting.";
         watch: Flag, "Reloads when a file is saved or replaced.";
         audit: Map(&AUDIT_KEYS), "How the audit trail is kept.";
         log_level: Word(LOG_LEVELS), "The least severe level that is logged. Default info.";
@@ -111,13 +107,6 @@ pub struct Storage {
     pub keys_file: PathBuf,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct AuditConfig {
-    pub(crate) stdout: bool,
-    pub(crate) retention: Option<Duration>,
-    pub(crate) file_size: usize,
-}
-
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Problems> {
         Self::load_from(&mut Files::beside(path), path)
@@ -143,7 +132,7 @@ impl Config {
     }
 
     /// The name and key of the issuer that `mcp-pep token` signs for.
-    pub fn development_issuer(&self) -> Option<(&str, &crate::Signer)> {
+    pub fn development_issuer(&self) -> Option<(&str, &Signer)> {
         self.issuers
             .iter()
             .find_map(|issuer| Some((issuer.name.as_str(), issuer.development_key.as_ref()?)))

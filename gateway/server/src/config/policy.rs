@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use mcp_pep_audit::policy_text::PolicyText;
+use mcp_pep_common::encoding::{hex, sha256};
 use mcp_pep_policy::pins::Pins;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Shape, Source};
 use mcp_pep_policy::{POLICY_KEYS, Policy};
 
 use super::Files;
-use crate::audit::PolicyText;
-use crate::encoding::{hex, sha256};
 
 pub(super) const POLICY: Shape =
     Shape::Either(&[Shape::List(&Shape::Text), Shape::Map(&POLICY_KEYS)]);

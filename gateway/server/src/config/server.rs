@@ -1,18 +1,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderName;
-use mcp_pep_policy::keys;
+use mcp_pep_audit::policy_text::PolicyText;
+use mcp_pep_auth::issuer::IssuerConfig;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Source};
-use mcp_pep_policy::{Policy, Scope};
+use mcp_pep_policy::{Policy, Scope, keys};
+use mcp_pep_proxy::settings::{
+    BackendSettings, CredentialConfig, EndpointSettings, Feature, Limits, UpstreamConfig,
+};
 use mcp_pep_wire::mirror::KNOWN_VERSIONS;
 
 use super::policy::{self, POLICY, Policies};
 use super::upstream::{self, header_name};
-use super::{
-    CredentialConfig, Files, IssuerConfig, Limits, PinsFile, UpstreamConfig, credential, texts,
-};
-use crate::audit::PolicyText;
+use super::{Files, PinsFile, credential, texts};
 
 keys! {
     pub SERVER_KEYS {
@@ -36,7 +36,7 @@ keys! {
             "What the gateway shows the server. Default mint.";
         headers: Named(&Text), "Sent with every request.";
         pass_headers: List(&Text), "The caller's headers that go upstream, besides MCP's own.";
-        tls: Map(&crate::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
+        tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
         http2: Flag, "Forces HTTP/2, or HTTP/1.1. Default: as TLS negotiates, else HTTP/1.1.";
         idle_timeout: Duration, "How long an unused connection to it is kept. Default 1500ms.";
         env: Named(&Text), "The command's environment.";
@@ -58,77 +58,27 @@ const CALLERS_SECRETS: [&str; 6] = [
     "origin",
 ];
 
+/// One entry of `servers`: an endpoint, and the backend behind it.
 pub struct ServerConfig {
-    pub name: String,
-    /// Where clients call it, below `public_url`, with no final slash.
-    pub path: String,
-    pub policy: Policy,
+    pub endpoint: EndpointSettings,
+    pub backend: Arc<BackendSettings>,
     pub policy_sources: Vec<Source>,
-    pub(crate) policy_text: PolicyText,
-    pub(crate) shadow: Option<(Policy, PolicyText)>,
-    /// Empty where there is no shadow policy.
+    /// This is empty where there is no shadow policy.
     pub shadow_sources: Vec<Source>,
     pub pins_file: Option<PinsFile>,
-    pub(crate) pins_interval: Duration,
-    pub(crate) upstream: UpstreamConfig,
-    audiences: Option<Vec<String>>,
-    pub(crate) clients: Vec<String>,
-    pub(crate) issuers: Vec<String>,
-    pub(crate) requires_dpop: bool,
-    pub(crate) scope_prefix: String,
-    pub(crate) scopes_supported: Option<Vec<String>>,
-    pub(crate) timeout: Duration,
-    pub(crate) credential: CredentialConfig,
-    pub(crate) pass_headers: Vec<HeaderName>,
-    pub(crate) protocol_versions: Option<Vec<&'static str>>,
-    pub(crate) withheld: Vec<Feature>,
-}
-
-/// Something that a client offers a server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Feature {
-    Roots,
-    Sampling,
-    Elicitation,
-}
-
-impl Feature {
-    pub(crate) const ALL: [Self; 3] = [Self::Roots, Self::Sampling, Self::Elicitation];
-    const NAMES: [&str; 3] = [
-        Self::Roots.name(),
-        Self::Sampling.name(),
-        Self::Elicitation.name(),
-    ];
-
-    /// As a capability, and as the first word of its methods.
-    pub(crate) const fn name(self) -> &'static str {
-        match self {
-            Self::Roots => "roots",
-            Self::Sampling => "sampling",
-            Self::Elicitation => "elicitation",
-        }
-    }
-
-    /// A key that only this feature's answers have.
-    pub(crate) fn answer_key(self) -> &'static str {
-        match self {
-            Self::Roots => "roots",
-            Self::Sampling => "role",
-            Self::Elicitation => "action",
-        }
-    }
 }
 
 impl ServerConfig {
-    /// What a token for this server may name as its audience.
-    pub fn audiences(&self, public_url: &str) -> Vec<String> {
-        self.audiences
-            .clone()
-            .unwrap_or_else(|| vec![format!("{public_url}{}", self.path)])
+    pub fn name(&self) -> &str {
+        &self.backend.name
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.backend.policy
     }
 
     pub(super) fn url(&self) -> Option<&str> {
-        if let UpstreamConfig::Http(http) = &self.upstream {
+        if let UpstreamConfig::Http(http) = &self.backend.upstream {
             Some(http.url.as_str())
         } else {
             None
@@ -153,10 +103,14 @@ pub(super) fn read_all(
     for (name, node) in node.entries()? {
         let server = problems.attempt(|| {
             let server = read(name.text()?, name, node, shared_settings, files)?;
-            match servers.iter().find(|other| other.path == server.path) {
-                Some(other) => Err(Problems::from(
-                    name.problem(format!("this server has the same path as `{}`", other.name)),
-                )),
+            match servers
+                .iter()
+                .find(|other| other.endpoint.path == server.endpoint.path)
+            {
+                Some(other) => Err(Problems::from(name.problem(format!(
+                    "this server has the same path as `{}`",
+                    other.name()
+                )))),
                 None => Ok(Arc::new(server)),
             }
         });
@@ -231,8 +185,11 @@ pub(super) fn read(
         shadow_sources,
         pins_file,
     } = policy::read(&fields, shared_settings.baseline, files)?;
-    Ok(ServerConfig {
+    let has_several_issuers = issuers.len() > 1;
+    let endpoint = EndpointSettings {
         name: name.to_owned(),
+        path,
+        issuers,
         audiences: fields.read("audiences", texts)?,
         clients: fields.read("clients", texts)?.unwrap_or_default(),
         requires_dpop: fields.read("dpop", |node| node.one_of("setting", DPOP_SETTINGS))?
@@ -242,6 +199,9 @@ pub(super) fn read(
             .unwrap_or_default()
             .concat(),
         scopes_supported: fields.read("scopes_supported", scopes)?,
+    };
+    let backend = BackendSettings {
+        name: name.to_owned(),
         timeout: fields
             .read("timeout", Node::duration)?
             .unwrap_or(Duration::from_secs(300)),
@@ -253,17 +213,21 @@ pub(super) fn read(
         pins_interval: fields
             .read("pins_interval", Node::duration)?
             .unwrap_or(Duration::from_secs(300)),
-        policy: live,
+        policy: Arc::new(live),
         policy_text: PolicyText::new(&sources),
-        policy_sources: sources,
         shadow,
-        shadow_sources,
-        pins_file,
-        issuers,
+        pins_digest: pins_file.as_ref().map(|file| file.digest.clone()),
+        has_several_issuers,
         pass_headers,
-        path,
         upstream,
         credential,
+    };
+    Ok(ServerConfig {
+        endpoint,
+        backend: Arc::new(backend),
+        policy_sources: sources,
+        shadow_sources,
+        pins_file,
     })
 }
 

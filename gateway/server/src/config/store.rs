@@ -1,10 +1,10 @@
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Node, Problem};
+use mcp_pep_state::store::RedisConfig;
 use url::Url;
 
 use super::Files;
-use crate::store::RedisConfig;
-use crate::tls::{CLIENT_TLS_KEYS, ClientTls, pem};
+use super::tls::{CLIENT_TLS_KEYS, pem};
 
 keys! {
     pub(super) STORE_KEYS {
@@ -53,7 +53,7 @@ pub(super) fn read(node: &Node<'_>, files: &mut Files) -> Result<RedisConfig, Pr
         if !is_secure {
             return Err(url.problem("`tls` has no effect unless this is a rediss:// URL"));
         }
-        ClientTls::read(tls, files)?;
+        super::tls::client(tls, files)?;
         let tls = tls.fields(&CLIENT_TLS_KEYS)?;
         let mut text = |name| tls.read(name, |node| pem(node, files));
         (config.authority, config.identity) =

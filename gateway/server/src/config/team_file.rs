@@ -47,7 +47,7 @@ impl TeamFile<'_> {
             server::read(self.name, &root, &root, shared_settings, files)
         });
         let server = server?;
-        if !shared_settings.has_console && server.policy.approvals().next().is_some() {
+        if !shared_settings.has_console && server.policy().approvals().next().is_some() {
             let problem = self.problem(
                 "nobody could approve this server's calls, since there are several issuers",
             );

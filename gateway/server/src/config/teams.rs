@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Node, Problem, Problems};
+use mcp_pep_proxy::settings::{CredentialConfig, real};
 
 use super::server::SharedSettings;
-use super::team_context::{Texts, real};
+use super::team_context::Texts;
 use super::team_file::{PERMITS, TeamFile};
-use super::{CredentialConfig, Files, ServerConfig};
+use super::{Files, ServerConfig};
 
 keys! {
     pub(super) FOLDER_KEYS {
@@ -110,7 +111,7 @@ pub(super) fn read_all(
             folder: &folder,
             permits,
         };
-        if servers.iter().any(|other| other.name == name)
+        if servers.iter().any(|other| other.name() == name)
             || teams.iter().any(|other| other.file.name == name)
         {
             let problems = file
@@ -154,7 +155,7 @@ pub(super) fn read_all(
 
 /// The names that a server's upstream goes by: its URL, and the audience minted for it.
 fn upstream_of(server: &ServerConfig) -> Vec<String> {
-    let minted = match &server.credential {
+    let minted = match &server.backend.credential {
         CredentialConfig::Mint { audience, .. } => Some(audience.as_str()),
         _ => None,
     };
@@ -270,12 +271,12 @@ impl<'a> Team<'a> {
             let keeps = |name| {
                 self.had(name) && team.is_some_and(|team| team.may_share() || !team.had(name))
             };
-            if rival.path == server.path
-                && (team.is_none() || server.path != format!("/{}/mcp", server.name))
+            if rival.endpoint.path == server.endpoint.path
+                && (team.is_none() || server.endpoint.path != format!("/{}/mcp", server.name()))
             {
                 Some(self.file.problem(&format!(
                     "this server has the same path as `{}`",
-                    rival.name
+                    rival.name()
                 )))
             } else if !self.may_share()
                 && state
@@ -283,7 +284,7 @@ impl<'a> Team<'a> {
                     .iter()
                     .any(|name| upstream.contains(name) && !keeps(name))
             {
-                let what = format!("name the upstream of `{}`", rival.name);
+                let what = format!("name the upstream of `{}`", rival.name());
                 Some(
                     self.file
                         .problem(&self.file.unpermitted(&what, "audiences")),

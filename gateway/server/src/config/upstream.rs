@@ -1,15 +1,13 @@
 //! Where a server is: at a URL, or behind a command.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
-use url::Url;
+use mcp_pep_proxy::settings::{HttpUpstream, Limits, StdioUpstream, UpstreamConfig};
 
-use super::{Files, Limits, texts, web_url};
-use crate::tls::ClientTls;
+use super::{Files, texts, web_url};
 
 keys! {
     pub(super) PROCESS_KEYS {
@@ -46,48 +44,6 @@ const OWN_HEADERS: [&str; 14] = [
     "upgrade",
     "x-request-timeout-ms",
 ];
-
-pub(crate) enum UpstreamConfig {
-    Http(HttpUpstream),
-    Stdio(StdioUpstream),
-}
-
-#[derive(Clone)]
-pub(crate) struct HttpUpstream {
-    pub(crate) url: Url,
-    pub(crate) headers: HeaderMap,
-    pub(crate) tls: ClientTls,
-    /// `None` leaves it to TLS negotiation.
-    pub(crate) http2: Option<bool>,
-    pub(crate) idle_timeout: Duration,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct StdioUpstream {
-    pub(crate) program: String,
-    pub(crate) arguments: Vec<String>,
-    pub(crate) environment: Vec<(String, String)>,
-    pub(crate) folder: PathBuf,
-    pub(crate) is_confined: bool,
-    pub(crate) shows_stderr: bool,
-    pub(crate) max: usize,
-    pub(crate) per_caller: usize,
-    pub(crate) idle: Duration,
-    pub(crate) line_limit: usize,
-}
-
-impl UpstreamConfig {
-    /// Whether `other` leads to the same server.
-    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Http(ours), Self::Http(theirs)) => {
-                ours.url == theirs.url && ours.headers == theirs.headers
-            }
-            (Self::Stdio(ours), Self::Stdio(theirs)) => ours == theirs,
-            _ => false,
-        }
-    }
-}
 
 pub(super) fn read(
     fields: &Fields<'_, '_>,
@@ -168,7 +124,7 @@ fn http(fields: &Fields<'_, '_>, files: &mut Files) -> Result<HttpUpstream, Prob
         url,
         headers,
         tls: fields
-            .read("tls", |node| ClientTls::read(node, files))?
+            .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),
         http2: fields.read("http2", Node::flag)?,
         // Under the two seconds after which the most impatient common server closes a connection.

@@ -8,11 +8,11 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use mcp_pep_common::net::{Body, response, text_response};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
 
 use super::connections::Connections;
-use crate::body::{Body, response, text_response};
 use crate::gateway::Gateway;
 
 /// Past this many, the oldest connection makes room for a new one.
@@ -45,10 +45,12 @@ fn respond(gateway: &Gateway, request: &Request<Incoming>) -> Response<Body> {
         return probe(gateway, request.uri().path()).unwrap_or_else(nothing);
     }
     let metrics = &gateway.metrics;
-    metrics.audit_healthy.set(gateway.trail.is_healthy().into());
+    metrics
+        .audit_healthy
+        .set(gateway.services.trail.is_healthy().into());
     metrics
         .audit_head
-        .set(gateway.trail.records_written() as i64);
+        .set(gateway.services.trail.records_written() as i64);
     metrics.ready.set(gateway.unready().is_none().into());
     response(
         StatusCode::OK,

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use mcp_pep_common::net::Peer;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::task::JoinHandle;
-
-use super::Peer;
 
 /// How long a new connection counts as on its way to showing a token.
 const GRACE_PERIOD: Duration = Duration::from_secs(1);

@@ -9,12 +9,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use mcp_pep_common::net::{Peer, Socket};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Interval, interval};
-
-use super::Peer;
-use crate::socket::Socket;
 
 /// A FIN that comes later than this after the request is a hang-up.
 const HALF_CLOSE_WINDOW: Duration = Duration::from_millis(250);

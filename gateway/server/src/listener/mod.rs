@@ -2,26 +2,27 @@
 
 mod admin;
 mod connections;
+mod front;
 mod half_close;
-mod peer;
 mod serve;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_pep_auth::tls::describe_certificate;
+use mcp_pep_common::net::Peer;
+use mcp_pep_proxy::settings::Limits;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-pub(crate) use admin::{probe, serve_admin};
+use crate::gateway::Gateway;
 use connections::{Connections, MIN_IDLE_SHARE};
-pub(crate) use peer::{OpenRequest, Peer};
 use serve::{CLOSING_TIME, serve_connection};
 
-use crate::config::Limits;
-use crate::gateway::Gateway;
+pub(crate) use admin::{probe, serve_admin};
 
 const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: 44\r\n\r\nThe gateway is at its limit of connections.\n";
 /// Past this many at once, a connection for which there is no room is closed without a word.
@@ -110,7 +111,7 @@ async fn serve_client(
             .peer_certificates()
             .and_then(<[_]>::first)
         {
-            peer.set_certificate(certificate);
+            peer.set_certificate(describe_certificate(certificate));
         }
         Box::pin(serve_connection(&gateway, socket, peer, limits)).await;
     }

@@ -7,15 +7,15 @@ use std::time::Duration;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use mcp_pep_common::net::{Peer, Socket};
+use mcp_pep_proxy::Phase;
+use mcp_pep_proxy::settings::Limits;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::Peer;
+use super::front::respond;
 use super::half_close::{HalfClose, Transport};
-use crate::config::Limits;
-use crate::gateway::{Gateway, Phase};
-use crate::request::respond;
-use crate::socket::Socket;
+use crate::gateway::Gateway;
 
 pub(super) const CLOSING_TIME: Duration = Duration::from_secs(1);
 const STREAMS_PER_CONNECTION: u32 = 1000;
@@ -88,7 +88,7 @@ pub(super) async fn serve_connection(
 
 /// On a task of its own, so that a busy connection has only the channel to look at on each turn.
 fn watch(gateway: &Gateway, peer: Arc<Peer>, limits: &Limits) -> oneshot::Receiver<ShutdownReason> {
-    let ((mut tell, told), mut phase) = (oneshot::channel(), gateway.phase.subscribe());
+    let ((mut tell, told), mut phase) = (oneshot::channel(), gateway.services.phase.subscribe());
     let (header_timeout, idle_timeout) = (limits.header_timeout, limits.idle_timeout);
     tokio::spawn(async move {
         let shutdown_reason = tokio::select! {
@@ -115,7 +115,7 @@ async fn serve_until_closed<C: Future>(
         shutdown_reason = shutdown_reason => shutdown_reason == Ok(ShutdownReason::Draining),
     };
     shut_down(connection.as_mut());
-    let mut phase = gateway.phase.subscribe();
+    let mut phase = gateway.services.phase.subscribe();
     tokio::select! {
         _ = connection => {}
         _ = async { phase.wait_for(|phase| *phase == Phase::Stopped).await.is_ok() } => {}

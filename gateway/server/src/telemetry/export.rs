@@ -12,7 +12,7 @@ use opentelemetry_sdk::trace::{self, SdkTracer, SdkTracerProvider, SpanData};
 
 pub(crate) struct Tracing {
     provider: SdkTracerProvider,
-    pub(super) tracer: SdkTracer,
+    pub(crate) tracer: SdkTracer,
 }
 
 impl Tracing {

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::{LazyLock, OnceLock};
 
+use mcp_pep_common::output_queue::OutputQueue;
 use prometheus_client::metrics::counter::Counter;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -12,7 +13,6 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, Registry, fmt, reload};
 
 use super::repeats::RepeatFilter;
-use crate::output_queue::OutputQueue;
 
 static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 static QUEUE: OnceLock<OutputQueue> = OnceLock::new();
@@ -20,7 +20,8 @@ pub(super) static DROPPED_LINES: LazyLock<Counter> = LazyLock::new(Counter::defa
 
 /// Libraries stay silent: their debug lines can hold headers and bodies.
 fn own_lines(level: LevelFilter) -> Targets {
-    Targets::new().with_target("mcp_pep_server", level)
+    // A target is a prefix of a module's path, so this takes in all of the gateway's crates.
+    Targets::new().with_target("mcp_pep_", level)
 }
 
 fn install(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {

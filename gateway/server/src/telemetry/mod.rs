@@ -4,11 +4,9 @@ mod export;
 mod log;
 mod metrics;
 mod repeats;
-mod trace;
 
 pub(crate) use export::Tracing;
 pub(crate) use log::set_log_level;
 pub use log::{ServingLog, init_log, init_serving_log};
-pub(crate) use metrics::{Labels, Metrics, Timings};
+pub(crate) use metrics::Metrics;
 pub(crate) use repeats::report_repeats;
-pub(crate) use trace::{Failure, TRACE_HEADERS, Trace};

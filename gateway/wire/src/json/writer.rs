@@ -18,7 +18,7 @@ impl ObjectWriter {
 
     #[inline(always)]
     fn key(&mut self, key: &str) -> &mut String {
-        if !self.0.is_empty() {
+        if !matches!(self.0.as_bytes().last(), None | Some(b'{')) {
             self.0.push(',');
         }
         self.0.push('"');
@@ -65,6 +65,26 @@ impl ObjectWriter {
             write_quoted(out, text.as_ref());
         }
         out.push(']');
+        self
+    }
+
+    /// Writes a list with one object for each of `items`.
+    pub fn objects<T>(
+        &mut self,
+        key: &str,
+        items: &[T],
+        write: impl Fn(&T, &mut Self),
+    ) -> &mut Self {
+        self.key(key).push('[');
+        for (index, item) in items.iter().enumerate() {
+            if index > 0 {
+                self.0.push(',');
+            }
+            self.0.push('{');
+            write(item, self);
+            self.0.push('}');
+        }
+        self.0.push(']');
         self
     }
 

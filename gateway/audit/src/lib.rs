@@ -1,0 +1,8 @@
+//! The audit trail: typed records as JSON Lines, chained by hashes and signed at intervals.
+
+mod folder;
+mod format;
+pub mod policy_text;
+pub mod reader;
+pub mod record;
+pub mod writer;

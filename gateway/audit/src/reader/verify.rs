@@ -1,0 +1,234 @@
+//! Checking a trail with its public key alone.
+
+use std::path::PathBuf;
+
+use aws_lc_rs::signature::{ED25519, ED25519_PUBLIC_KEY_LEN, UnparsedPublicKey};
+use foldhash::HashSet;
+use mcp_pep_common::encoding::{base64, from_base64, hex, sha256};
+
+use super::lines::Lines;
+use super::{Progress, StoredRecord, TrailError, TrailReader};
+use crate::format::{MAX_UNSIGNED_RECORDS, signed_text, split_hash};
+
+#[derive(Debug, Default)]
+pub struct ChainReport {
+    pub chain: String,
+    pub first: u64,
+    /// The last record that verified, and its hash.
+    pub last: u64,
+    pub head: String,
+    pub last_time: String,
+    /// The last checkpoint. Records after it are chained but not signed.
+    pub signed_through: u64,
+    /// Runs of records that a crash left unsigned until the next start.
+    pub signed_late: Vec<(u64, u64)>,
+    /// Files that end in part of a line, as a crash leaves them.
+    pub torn: Vec<PathBuf>,
+    /// Those of the hashes kept from an earlier run that this chain holds.
+    pub known_heads: Vec<String>,
+    pub flaw: Option<Flaw>,
+}
+
+/// The first thing wrong in a chain.
+#[derive(Debug)]
+pub struct Flaw {
+    pub record: u64,
+    pub file: PathBuf,
+    pub line: u64,
+    pub what: String,
+}
+
+pub fn verify(
+    trail: &TrailReader,
+    public_key: &str,
+    known_heads: &[String],
+    progress: Progress<'_>,
+) -> Result<Vec<ChainReport>, TrailError> {
+    let public_key =
+        from_base64(public_key.trim()).filter(|key| key.len() == ED25519_PUBLIC_KEY_LEN);
+    let public_key = UnparsedPublicKey::new(&ED25519, public_key.ok_or(TrailError::PublicKey)?);
+    let mut reports = Vec::new();
+    for mut lines in trail.chains() {
+        let mut check = Check {
+            trail,
+            public_key: &public_key,
+            report: ChainReport::default(),
+            removed_through: 0,
+            unsigned_removal: 0,
+            last_signed_run: None,
+            policies: HashSet::default(),
+        };
+        let mut start = None;
+        while check.report.flaw.is_none() && lines.advance(progress)? {
+            if !lines.is_whole {
+                check.report.torn.push(lines.path().into());
+                continue;
+            }
+            start.get_or_insert_with(|| lines.path().to_owned());
+            if let Err(what) = check.line(&lines) {
+                check.report.flaw = Some(Flaw {
+                    record: check.report.last + 1,
+                    file: lines.path().into(),
+                    line: lines.line_number,
+                    what,
+                });
+            }
+            check.report.known_heads.extend(
+                known_heads
+                    .iter()
+                    .find(|known| **known == check.report.head)
+                    .cloned(),
+            );
+        }
+        let mut report = check.report;
+        if report.flaw.is_none() && report.first > check.removed_through + 1 {
+            let (record, last) = (check.removed_through + 1, report.first - 1);
+            let what = format!(
+                "records {record} to {last} were removed, and not by the retention setting"
+            );
+            report.flaw = Some(Flaw {
+                record,
+                file: start.unwrap_or_default(),
+                line: 1,
+                what,
+            });
+        }
+        if report.flaw.is_none() && report.first == 0 {
+            let what = "this chain's files hold no record".into();
+            report.flaw = Some(Flaw {
+                record: 1,
+                file: lines.path().into(),
+                line: 1,
+                what,
+            });
+        }
+        report.chain = lines
+            .segment
+            .map(|segment| segment.chain.clone())
+            .unwrap_or_default();
+        reports.push(report);
+    }
+    Ok(reports)
+}
+
+struct Check<'a> {
+    trail: &'a TrailReader,
+    public_key: &'a UnparsedPublicKey<Vec<u8>>,
+    report: ChainReport,
+    /// The last record that retention says it removed, and the same where no checkpoint vouches for it yet.
+    removed_through: u64,
+    unsigned_removal: u64,
+    /// The records between the last checkpoint and the one before it.
+    last_signed_run: Option<(u64, u64)>,
+    policies: HashSet<String>,
+}
+
+impl Check<'_> {
+    fn line(&mut self, lines: &Lines<'_>) -> Result<(), String> {
+        let not_a_record = || "this line is not a record: it was edited or put in".to_owned();
+        let record = StoredRecord::parse(&lines.line).ok_or_else(not_a_record)?;
+        record
+            .check_format(lines.path())
+            .map_err(|error| error.to_string())?;
+        let (seq, (hashed, hash)) = record
+            .number("seq")
+            .filter(|seq| (1..1 << 62).contains(seq))
+            .zip(split_hash(&lines.line))
+            .ok_or_else(not_a_record)?;
+        let (report, kind) = (&mut self.report, record.text("type").unwrap_or_default());
+        if lines.line_number == 1 && kind != "checkpoint" {
+            return Err("the checkpoint that starts every file was removed or moved".into());
+        }
+        if report.first == 0 {
+            (report.first, report.last) = (seq, seq - 1);
+            report.head = record.text("head").unwrap_or_default().into_owned();
+        }
+        if seq != report.last + 1 {
+            return Err(format!(
+                "record {seq} stands in its place: records were removed, reordered or put in"
+            ));
+        }
+        let head = base64(sha256([report.head.as_bytes(), hashed].concat()));
+        if head.as_bytes() != hash {
+            return Err("this record was edited: it does not match its hash".into());
+        }
+        let time = record.text("time").unwrap_or_default();
+        match &*kind {
+            "checkpoint" => {
+                let chain = lines
+                    .segment
+                    .map(|segment| segment.chain.as_str())
+                    .unwrap_or_default();
+                let signature = record
+                    .text("signature")
+                    .and_then(|text| from_base64(&*text))
+                    .unwrap_or_default();
+                if self
+                    .public_key
+                    .verify(
+                        signed_text(chain, seq, &time, &report.head).as_bytes(),
+                        &signature,
+                    )
+                    .is_err()
+                {
+                    return Err(match report.signed_through {
+                        0 => "this checkpoint was not signed by this key: the key is wrong, or the trail is forged".into(),
+                        good => format!("this checkpoint's signature fails: records after {good} were rewritten"),
+                    });
+                }
+                // A gateway that starts signs whatever it finds, so a file's first line vouches for no removal.
+                let removal = std::mem::take(&mut self.unsigned_removal);
+                if lines.line_number > 1 {
+                    self.removed_through = self.removed_through.max(removal);
+                }
+                let run = (report.first.max(report.signed_through + 1), seq - 1);
+                self.last_signed_run = Some(run).filter(|(first, last)| first <= last);
+                report.signed_through = seq;
+            }
+            _ if seq - report.signed_through > MAX_UNSIGNED_RECORDS => {
+                return Err(format!(
+                    "checkpoints after record {} were removed",
+                    report.signed_through
+                ));
+            }
+            "retention" => self.unsigned_removal = record.number("through").unwrap_or(0).min(seq),
+            "start" | "reload" => {
+                report
+                    .signed_late
+                    .extend(self.last_signed_run.take().filter(|_| kind == "start"));
+                let named = record
+                    .root()
+                    .get("policies")
+                    .into_iter()
+                    .flat_map(|policies| policies.members());
+                named
+                    .filter_map(|(_, digest)| digest.text())
+                    .try_for_each(|digest| self.policy(&digest))?;
+            }
+            "decision" => record
+                .text("policy")
+                .iter()
+                .try_for_each(|digest| self.policy(digest))?,
+            _ => {}
+        }
+        (self.report.last, self.report.head) = (seq, head);
+        time.as_ref().clone_into(&mut self.report.last_time);
+        Ok(())
+    }
+
+    fn policy(&mut self, digest: &str) -> Result<(), String> {
+        if self.policies.contains(digest) {
+            return Ok(());
+        }
+        let path = self.trail.policy_path(digest);
+        let is_digest = digest.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if !is_digest || !std::fs::read(&path).is_ok_and(|text| hex(sha256(text)) == digest) {
+            return Err(format!(
+                "the policy that it names, {}, was edited or removed",
+                path.display()
+            ));
+        }
+        self.policies.insert(digest.to_owned());
+        Ok(())
+    }
+}

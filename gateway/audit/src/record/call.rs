@@ -1,0 +1,147 @@
+//! The records of a call: its decision and its outcome.
+
+use mcp_pep_policy::Caller;
+
+use super::field::{members, words};
+use super::{Flattened, Pairs, RecordedValue, Text};
+
+words! {
+    pub enum Verdict {
+        Allow = "allow",
+        Deny = "deny",
+    }
+}
+
+words! {
+    /// How an allowed call ended.
+    pub enum OutcomeKind {
+        Result = "result",
+        ToolError = "tool_error",
+        Error = "error",
+        Accepted = "accepted",
+        HttpError = "http_error",
+        Closed = "closed",
+        Timeout = "timeout",
+        Failed = "failed",
+        HangUp = "hang_up",
+    }
+}
+
+members! {
+    /// What a call was, who made it, and whether it was allowed.
+    pub struct Decision {
+        pub call_id: Text,
+        pub server: Flattened<ServerFields>,
+        pub address: Text,
+        /// The `Origin` header, where it was refused.
+        pub origin: Option<Text>,
+        pub caller: Flattened<CallerFields>,
+        pub workload: Option<Text>,
+        pub method: Text,
+        pub protocol: Option<Text>,
+        pub tool: Option<Text>,
+        pub prompt: Option<Text>,
+        /// The pseudonyms of the URIs in a `subscriptions/listen`.
+        pub subscriptions: Option<Vec<Text>>,
+        pub client_name: Option<Text>,
+        pub client_version: Option<Text>,
+        pub session: Option<Text>,
+        pub trace_id: Option<Text>,
+        /// The policy's pattern for the resource, since its URI may hold personal data.
+        pub resource: Option<Text>,
+        /// The pseudonym of the resource's URI.
+        pub uri: Option<Text>,
+        pub values: Option<Vec<RecordedValue>>,
+        /// How many values or subscriptions there were, where some are left out.
+        pub values_seen: Option<u64>,
+        pub shadow: Option<Box<ShadowDecision>>,
+        /// The id of the call whose stream this one resumes.
+        pub resumes: Option<Text>,
+        pub approval: Option<Box<ApprovalSummary>>,
+        pub decision: Option<Verdict>,
+        pub reason: Option<Text>,
+        pub rule: Option<Text>,
+        /// Why a token was refused.
+        pub cause: Option<Text>,
+        pub detail: Option<Text>,
+        /// What a refused token claimed. Anyone can write these claims.
+        pub unverified: Option<Pairs<Text>>,
+    }
+
+    /// How an allowed call ended. A search relies on `call_id` being the first member.
+    pub struct Outcome {
+        pub call_id: Text,
+        /// The session that an `initialize` opened.
+        pub session: Option<Text>,
+        pub outcome: Option<OutcomeKind>,
+        pub code: Option<i32>,
+        pub status: Option<u64>,
+        pub reason: Option<Text>,
+        /// Whether the upstream may have seen the call.
+        pub sent: Option<bool>,
+        pub duration_us: u64,
+        pub upstream_us: Option<u64>,
+    }
+
+    /// The refusals that were only counted since the last summary.
+    pub struct Summary {
+        pub server: Option<Text>,
+        pub caller: Flattened<CallerFields>,
+        pub decision: Option<Verdict>,
+        pub reason: Option<Text>,
+        pub rule: Option<Text>,
+        /// The counts, by cause.
+        pub unrecorded: Pairs<u64>,
+    }
+
+    /// A server's name, and the digest of its policy.
+    pub struct ServerFields {
+        pub server: Text,
+        pub policy: Text,
+    }
+
+    /// The caller, from its verified token.
+    pub struct CallerFields {
+        pub issuer: Text,
+        pub user: Text,
+        pub client: Option<Text>,
+        pub agent: Option<Text>,
+        pub delegation: Option<Vec<Text>>,
+    }
+
+    /// What the shadow policy would have decided, beside what the live one did.
+    pub struct ShadowDecision {
+        pub policy: Text,
+        pub live: Text,
+        pub decision: Text,
+        pub rule: Option<Text>,
+    }
+
+    /// The approval that a call waits for or used.
+    pub struct ApprovalSummary {
+        pub id: Text,
+        pub rules: Vec<Text>,
+        pub votes: Vec<VoteSummary>,
+    }
+
+    pub struct VoteSummary {
+        pub approves: bool,
+        pub issuer: Text,
+        pub reason: Text,
+        pub time: Text,
+        pub user: Text,
+    }
+}
+
+impl From<&Caller> for CallerFields {
+    fn from(caller: &Caller) -> Self {
+        let delegation: Vec<Text> = caller.delegation.iter().map(Text::from).collect();
+        Self {
+            issuer: Text::from(&*caller.issuer),
+            user: Text::from(&caller.user),
+            client: caller.client.as_ref().map(Text::from),
+            agent: caller.agent.as_ref().map(Text::from),
+            delegation: (!delegation.is_empty()).then_some(delegation),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The records of the trail. The writer and every reader use these same types.
+
+mod admin;
+mod call;
+mod field;
+mod gateway;
+mod values;
+
+use mcp_pep_wire::json::{ObjectWriter, Value};
+
+pub use admin::{ActionRecord, ConsoleSession, PartyRecord};
+pub use call::{
+    ApprovalSummary, CallerFields, Decision, Outcome, OutcomeKind, ServerFields, ShadowDecision,
+    Summary, Verdict, VoteSummary,
+};
+pub use field::{Flattened, Members, Pairs, Text};
+pub use gateway::{
+    Checkpoint, DefinitionChanged, FileDisplaced, PinsInForce, Reload, Retention, Start, Stop,
+    StoreLost, TeamFileBroken,
+};
+pub use values::RecordedValue;
+
+/// The decision of a small call fits in this many bytes.
+const USUAL_RECORD_BYTES: usize = 768;
+
+macro_rules! records {
+    ($($variant:ident($members:ty) = $name:literal,)*) => {
+        /// One record, without the `v`, `seq`, `time` and `hash` that every line has.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum Record {
+            $($variant($members),)*
+        }
+
+        impl Record {
+            /// Every value that `type` can have.
+            pub const TYPES: &[&str] = &[$($name),*];
+
+            pub fn type_name(&self) -> &'static str {
+                match self {
+                    $(Self::$variant(_) => $name,)*
+                }
+            }
+
+            pub fn members(&self) -> ObjectWriter {
+                let mut out = ObjectWriter::with_capacity(USUAL_RECORD_BYTES);
+                match self {
+                    $(Self::$variant(members) => members.write_members(&mut out),)*
+                }
+                out
+            }
+
+            pub fn read(line: Value<'_>) -> Option<Self> {
+                match &*line.get("type")?.text()? {
+                    $($name => Some(Self::$variant(Members::from_object(line))),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+records! {
+    Decision(Box<Decision>) = "decision",
+    Outcome(Outcome) = "outcome",
+    Start(Start) = "start",
+    Reload(Reload) = "reload",
+    Stop(Stop) = "stop",
+    Pins(PinsInForce) = "pins",
+    DefinitionChanged(DefinitionChanged) = "definition_changed",
+    Summary(Summary) = "summary",
+    Retention(Retention) = "retention",
+    Checkpoint(Checkpoint) = "checkpoint",
+    Approval(Box<ActionRecord>) = "approval",
+    Block(Box<ActionRecord>) = "block",
+    Unblock(Box<ActionRecord>) = "unblock",
+    BudgetReset(Box<ActionRecord>) = "budget_reset",
+    TeamFileBroken(TeamFileBroken) = "team_file_broken",
+    ActBegun(Box<ActionRecord>) = "act_begun",
+    ActFailed(Box<ActionRecord>) = "act_failed",
+    SignIn(ConsoleSession) = "sign_in",
+    SignOut(ConsoleSession) = "sign_out",
+    StoreLost(StoreLost) = "store_lost",
+    LossAccepted(Box<ActionRecord>) = "loss_accepted",
+    FileDisplaced(FileDisplaced) = "file_displaced",
+}

@@ -1,0 +1,123 @@
+//! Refusals are recorded one by one only up to a rate, and then counted, so that no caller can fill
+//! the disk with them.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use mcp_pep_auth::caller::Owner;
+use parking_lot::Mutex;
+
+use crate::record::{Pairs, Summary, Verdict};
+
+struct Rate {
+    burst: u32,
+    interval: Duration,
+}
+
+const WITHOUT_TOKEN: Rate = Rate {
+    burst: 50,
+    interval: Duration::from_secs(60),
+};
+const PER_CALLER: Rate = Rate {
+    burst: 100,
+    interval: Duration::from_secs(10),
+};
+
+/// Refusals that count as the same. Each kind has its own allowance, so that noise of one kind
+/// cannot hide another. Nothing in it is chosen by the caller.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct RefusalKind {
+    /// `None` without a valid token.
+    pub caller: Option<Owner>,
+    pub cause: &'static str,
+    pub rule: Option<CompactString>,
+}
+
+struct Allowance {
+    /// When it is whole again.
+    full_at: Instant,
+    unrecorded: u64,
+    /// The members that say whose refusals these are.
+    subject: Summary,
+}
+
+#[derive(Default)]
+pub struct RefusalLimiter(Mutex<HashMap<RefusalKind, Allowance>>);
+
+impl RefusalLimiter {
+    /// Whether one more refusal of this kind gets a record of its own.
+    pub fn allows(&self, kind: &RefusalKind) -> bool {
+        let (rate, now) = (
+            if kind.caller.is_some() {
+                PER_CALLER
+            } else {
+                WITHOUT_TOKEN
+            },
+            Instant::now(),
+        );
+        let mut allowances = self.0.lock();
+        let allowance = allowances
+            .entry(kind.clone())
+            .or_insert_with(Allowance::new);
+        let full_at = allowance.full_at.max(now) + rate.interval;
+        let has_room = full_at <= now + rate.interval * rate.burst;
+        if has_room {
+            allowance.full_at = full_at;
+        }
+        has_room
+    }
+
+    pub fn count(&self, kind: RefusalKind, records: u64, subject: impl FnOnce() -> Summary) {
+        let mut allowances = self.0.lock();
+        let allowance = allowances.entry(kind).or_insert_with(Allowance::new);
+        if allowance.unrecorded == 0 {
+            allowance.subject = subject();
+        }
+        allowance.unrecorded += records;
+    }
+
+    /// One summary for each caller and kind, and one for all that had no caller.
+    pub(super) fn take_summaries(&self) -> Vec<Summary> {
+        let (mut summaries, mut without_caller) = (Vec::new(), BTreeMap::new());
+        let now = Instant::now();
+        let mut allowances = self.0.lock();
+        allowances.retain(|kind, allowance| {
+            match (std::mem::take(&mut allowance.unrecorded), kind.caller) {
+                (0, _) => {}
+                (count, None) => *without_caller.entry(kind.cause).or_default() += count,
+                (count, Some(_)) => {
+                    let mut subject = std::mem::take(&mut allowance.subject);
+                    subject.decision = Some(Verdict::Deny);
+                    subject.reason = Some(kind.cause.into());
+                    subject.rule = kind.rule.clone();
+                    subject.unrecorded = Pairs(vec![(kind.cause.into(), count)]);
+                    summaries.push(subject);
+                }
+            }
+            now < allowance.full_at
+        });
+        allowances.shrink_to_fit();
+        if !without_caller.is_empty() {
+            let counts = without_caller
+                .into_iter()
+                .map(|(cause, count)| (cause.into(), count));
+            summaries.push(Summary {
+                unrecorded: Pairs(counts.collect()),
+                ..Summary::default()
+            });
+        }
+        summaries
+    }
+}
+
+impl Allowance {
+    fn new() -> Self {
+        Self {
+            full_at: Instant::now(),
+            unrecorded: 0,
+            subject: Summary::default(),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The two ids of a caller: one that holds everywhere, and one for each server.
+
+use mcp_pep_common::encoding::sha256_array;
+use mcp_pep_policy::Caller;
+use serde_json::json;
+
+/// Who calls, whichever token it shows and whichever server it calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallerId(u128);
+
+impl CallerId {
+    pub fn of(caller: &Caller) -> Self {
+        let name = json!([*caller.issuer, caller.user, caller.client, caller.agent]);
+        let digest = sha256_array(name.to_string());
+        Self(u128::from_be_bytes(
+            digest.first_chunk().copied().unwrap_or_default(),
+        ))
+    }
+
+    /// A shorter form that fits an atomic, for counting a caller's connections.
+    pub fn tag(self) -> u64 {
+        self.0 as u64
+    }
+}
+
+/// Whose a sealed id or an entry in the store is: a caller at one server. Stored data depends on
+/// this hash, so its input must never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Owner(pub [u8; 32]);
+
+impl Owner {
+    /// The gateway itself, in the requests that it makes on its own.
+    pub const GATEWAY: Self = Self([0; 32]);
+
+    pub fn of(server: &str, caller: &Caller) -> Self {
+        let name = json!([
+            server,
+            *caller.issuer,
+            caller.user,
+            caller.client,
+            caller.agent
+        ]);
+        Self(sha256_array(name.to_string()))
+    }
+}

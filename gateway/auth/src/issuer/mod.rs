@@ -1,0 +1,12 @@
+//! Token issuers: their settings, their discovery documents and their keys.
+
+mod discovery;
+mod fetch;
+mod key_set;
+mod metrics;
+mod settings;
+
+pub use key_set::Key;
+pub use key_set::KeySet;
+pub use metrics::KeyFetchMetrics;
+pub use settings::{IntrospectionConfig, IssuerConfig, KeySource, is_loopback};

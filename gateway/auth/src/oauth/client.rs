@@ -1,0 +1,89 @@
+//! OAuth client authentication, for every request that the gateway makes to a token or
+//! introspection endpoint.
+
+use jiff::Timestamp;
+use mcp_pep_common::id::unique_id;
+use reqwest::StatusCode;
+use url::Url;
+
+use super::HttpClient;
+use crate::keys::Signer;
+
+const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+const ASSERTION_LIFETIME_SECONDS: i64 = 60;
+
+pub struct OAuthClient {
+    pub id: String,
+    pub authentication: ClientAuthentication,
+}
+
+pub enum ClientAuthentication {
+    /// A public client only states its id.
+    None,
+    /// `client_secret_basic`, with the secret.
+    Basic(String),
+    /// `client_secret_post`, with the secret.
+    Form(String),
+    /// `private_key_jwt` (RFC 7523), as SMART Backend Services uses it.
+    Assertion(Box<Signer>),
+}
+
+impl OAuthClient {
+    /// Posts a form as this client, and returns the status and the body of the response.
+    pub async fn post(
+        &self,
+        http: &HttpClient,
+        url: &Url,
+        form: Vec<(&str, &str)>,
+    ) -> Result<(StatusCode, Vec<u8>), String> {
+        let assertion;
+        let mut form = form;
+        match &self.authentication {
+            ClientAuthentication::None => form.push(("client_id", &self.id)),
+            ClientAuthentication::Basic(_) => {}
+            ClientAuthentication::Form(secret) => {
+                form.push(("client_id", &self.id));
+                form.push(("client_secret", secret));
+            }
+            ClientAuthentication::Assertion(signer) => {
+                assertion = self.assertion(signer, url)?;
+                form.push(("client_id", &self.id));
+                form.push(("client_assertion_type", ASSERTION_TYPE));
+                form.push(("client_assertion", &assertion));
+            }
+        }
+        http.send(|client| {
+            let request = client
+                .post(url.clone())
+                .header("accept", "application/json")
+                .form(&form);
+            match &self.authentication {
+                ClientAuthentication::Basic(secret) => {
+                    request.basic_auth(form_encoded(&self.id), Some(form_encoded(secret)))
+                }
+                _ => request,
+            }
+        })
+        .await
+    }
+
+    fn assertion(&self, signer: &Signer, audience: &Url) -> Result<String, &'static str> {
+        let now = Timestamp::now().as_second();
+        let claims = serde_json::json!({
+            "iss": self.id,
+            "sub": self.id,
+            "aud": audience.as_str(),
+            "jti": *unique_id(),
+            "iat": now,
+            "exp": now + ASSERTION_LIFETIME_SECONDS,
+        });
+        signer
+            .sign("JWT", &claims.to_string())
+            .ok_or("the assertion cannot be signed")
+    }
+}
+
+/// RFC 6749, section 2.3.1, has the id and the secret form-encoded before they are joined.
+fn form_encoded(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}

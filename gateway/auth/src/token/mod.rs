@@ -1,0 +1,21 @@
+//! Who is calling: access tokens, their verification, and where clients learn to get one.
+
+mod authenticator;
+mod claims;
+mod error;
+mod identity;
+mod introspection;
+mod jwt;
+mod metadata;
+mod possession;
+mod rejection;
+mod settings;
+mod token_cache;
+
+pub use authenticator::Authenticator;
+pub use error::{AuthError, IssuerUnavailable};
+pub use identity::{Identity, TokenId};
+pub use metadata::{Metadata, ProtectedResource};
+pub use possession::{Presentation, Scheme, SingleUseProof};
+pub use rejection::{Cause, Rejection};
+pub use settings::{Acceptance, TokenLimits};

@@ -1,0 +1,98 @@
+//! A connection's bytes, on their way to and from hyper.
+
+use std::cell::RefCell;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+
+/// Up to this size, copying a message's pieces together costs less than having the kernel gather them.
+const MAX_JOINED_BYTES: usize = 4096;
+
+pub struct Socket<T> {
+    stream: T,
+    /// What [`Socket::begins_with`] took from the stream.
+    unread: Bytes,
+}
+
+impl<T: AsyncRead + Unpin> Socket<T> {
+    pub fn new(stream: T) -> Self {
+        Self {
+            stream,
+            unread: Bytes::new(),
+        }
+    }
+
+    pub fn stream(&self) -> &T {
+        &self.stream
+    }
+
+    /// Looks at the first bytes, and leaves them to be read.
+    pub async fn begins_with<const N: usize>(&mut self, expected: &[u8; N]) -> io::Result<bool> {
+        let mut first = [0; N];
+        self.read_exact(&mut first).await?;
+        self.unread = Bytes::copy_from_slice(&first);
+        Ok(first == *expected)
+    }
+}
+
+impl<T: AsyncRead + Unpin> AsyncRead for Socket<T> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            return Pin::new(&mut self.stream).poll_read(cx, into);
+        }
+        let count = self.unread.len().min(into.remaining());
+        into.put_slice(&self.unread.split_to(count));
+        // Handed only these few bytes, hyper would double its buffer before it reads the rest.
+        match Pin::new(&mut self.stream).poll_read(cx, into) {
+            Poll::Pending => Poll::Ready(Ok(())),
+            read => read,
+        }
+    }
+}
+
+impl<T: AsyncWrite + Unpin> AsyncWrite for Socket<T> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        pieces: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        thread_local!(static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+        if pieces.iter().map(|piece| piece.len()).sum::<usize>() > MAX_JOINED_BYTES {
+            return Pin::new(&mut self.stream).poll_write_vectored(cx, pieces);
+        }
+        JOINED.with_borrow_mut(|joined| {
+            joined.clear();
+            pieces
+                .iter()
+                .for_each(|piece| joined.extend_from_slice(piece));
+            Pin::new(&mut self.stream).poll_write(cx, joined)
+        })
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,57 @@
+//! Writing to standard output or error from a thread of its own, so that a reader who stops
+//! reading stops nothing else.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+const MAX_WAITING_WRITES: usize = 4096;
+const MAX_WAITING_BYTES: usize = 64 << 20;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct OutputQueue {
+    sender: mpsc::SyncSender<Vec<u8>>,
+    waiting_bytes: Arc<AtomicUsize>,
+}
+
+impl OutputQueue {
+    pub fn start(thread_name: &str, mut output: impl Write + Send + 'static) -> io::Result<Self> {
+        let (sender, writes) = mpsc::sync_channel::<Vec<u8>>(MAX_WAITING_WRITES);
+        let waiting_bytes = Arc::new(AtomicUsize::new(0));
+        let waiting = waiting_bytes.clone();
+        std::thread::Builder::new()
+            .name(thread_name.into())
+            .spawn(move || {
+                for bytes in writes {
+                    let result = output.write_all(&bytes);
+                    waiting.fetch_sub(bytes.len(), Ordering::Relaxed);
+                    if result.is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+                        return;
+                    }
+                }
+            })?;
+        Ok(Self {
+            sender,
+            waiting_bytes,
+        })
+    }
+
+    /// Returns false if the bytes were dropped, because too much is waiting or the reader has gone.
+    pub fn offer(&self, bytes: &[u8]) -> bool {
+        let waiting = self.waiting_bytes.fetch_add(bytes.len(), Ordering::Relaxed);
+        let is_queued = waiting < MAX_WAITING_BYTES && self.sender.try_send(bytes.to_vec()).is_ok();
+        if !is_queued {
+            self.waiting_bytes.fetch_sub(bytes.len(), Ordering::Relaxed);
+        }
+        is_queued
+    }
+
+    /// Gives the reader a second to take what is waiting.
+    pub fn flush(&self) {
+        let deadline = Instant::now() + FLUSH_TIMEOUT;
+        while self.waiting_bytes.load(Ordering::Relaxed) > 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What a browser sends, and the proof that a change was asked for on one of the console's pages.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use http::header::ORIGIN;
+use http::request::Parts;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::cookie::is_secret;
+use super::session::Session;
+use crate::error::ConsoleError;
+use crate::instance::Console;
+
+const MAX_FORM_BYTES: usize = 16 << 10;
+
+pub(super) struct Form(pub(super) BTreeMap<String, String>);
+
+impl Form {
+    fn parse(bytes: &[u8]) -> Self {
+        Self(url::form_urlencoded::parse(bytes).into_owned().collect())
+    }
+
+    pub(super) fn of_query(head: &Parts) -> Self {
+        Self::parse(head.uri.query().unwrap_or_default().as_bytes())
+    }
+
+    /// `allowed_origins` is for MCP clients, and counts for nothing here.
+    pub(super) async fn posted(
+        head: &Parts,
+        body: Incoming,
+        console: &Console,
+        session: &Session,
+    ) -> Result<Self, ConsoleError> {
+        let foreign = || {
+            ConsoleError::forbidden(
+                "This form did not come from your console, so nothing was changed. Open the page again.",
+            )
+        };
+        let own = Url::parse(&console.context.public_url)
+            .map_err(|_| foreign())?
+            .origin()
+            .ascii_serialization();
+        if !head.headers.get_all(ORIGIN).iter().eq([&own]) {
+            return Err(foreign());
+        }
+        let reading = Limited::new(body, MAX_FORM_BYTES).collect();
+        let Ok(Ok(body)) = tokio::time::timeout(console.context.body_timeout, reading).await else {
+            return Err(ConsoleError(
+                StatusCode::BAD_REQUEST,
+                "A form is at most 16 KiB.".into(),
+            ));
+        };
+        let form = Self::parse(&body.to_bytes());
+        if is_secret(&session.form_token, form.get("token")) {
+            Ok(form)
+        } else {
+            Err(foreign())
+        }
+    }
+
+    pub(super) fn get(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    pub(super) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T, ConsoleError> {
+        serde_json::from_str(self.get(name)).map_err(|_| {
+            ConsoleError(
+                StatusCode::BAD_REQUEST,
+                "The form is not as expected.".into(),
+            )
+        })
+    }
+}

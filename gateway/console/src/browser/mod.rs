@@ -1,0 +1,186 @@
+//! The console in a browser. It takes a cookie and never a bearer token.
+
+mod cookie;
+mod decisions;
+mod form;
+mod frame;
+mod markup;
+mod pages;
+
+mod session;
+mod sign_in;
+
+use std::sync::Arc;
+
+use http::request::Parts;
+use http::{Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use mcp_pep_common::net::Body;
+use mcp_pep_state::blocks::{Blocked, Party};
+
+use crate::error::ConsoleError;
+use crate::instance::Console;
+use crate::operator::{Accounts, Operator, Search};
+use crate::settings::ConsoleServices;
+use cookie::CookieJar;
+use form::Form;
+use frame::{Site, Tab};
+use session::Session;
+use sign_in::SignIn;
+
+type Answer = Result<Response<Body>, ConsoleError>;
+
+pub(crate) async fn respond(
+    services: Arc<ConsoleServices>,
+    console: Arc<Console>,
+    path: &[&str],
+    request: Request<Incoming>,
+) -> Response<Body> {
+    let mut site = Site::new(&console.context.public_url);
+    let answer = answer(services, console, &mut site, path, request).await;
+    frame::guarded(answer.unwrap_or_else(|denied| pages::denied(&site, &denied)))
+}
+
+async fn answer(
+    services: Arc<ConsoleServices>,
+    console: Arc<Console>,
+    site: &mut Site,
+    path: &[&str],
+    request: Request<Incoming>,
+) -> Answer {
+    let (head, body) = request.into_parts();
+    let Some(provider) = &console.provider else {
+        return Ok(pages::set_up(site, &console, path));
+    };
+    let jar = CookieJar::new(&console, &provider.config.client_id);
+    let sign_in = SignIn {
+        services: &services,
+        console: &console,
+        provider,
+        jar: &jar,
+        site,
+    };
+    let is_reading = matches!(head.method, Method::GET | Method::HEAD);
+    match (path, is_reading) {
+        (["sign-in"], true) => return sign_in.begin(&Form::of_query(&head)).await,
+        (["callback"], true) => return sign_in.finish(&head).await,
+        (_, false) if head.method != Method::POST => {
+            return Err(ConsoleError(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "The console takes GET and POST.".into(),
+            ));
+        }
+        _ => {}
+    }
+    let Some(session) = Session::of(&services, &jar, &head.headers).await? else {
+        let query = head
+            .uri
+            .query()
+            .map(|query| format!("?{query}"))
+            .unwrap_or_default();
+        return Ok(pages::sign_in(
+            site,
+            is_reading.then(|| format!("/{}{query}", path.join("/"))),
+        ));
+    };
+    site.viewer = Some(session.viewer());
+    let form = if is_reading {
+        None
+    } else {
+        Some(Form::posted(&head, body, &console, &session).await?)
+    };
+    if form.is_some() && path == ["sign-out"] {
+        session.end(&services, &console.config.issuer).await?;
+        return Ok(cookie::set(
+            frame::redirect(&site.base)?,
+            [jar.removal::<Session>()],
+        ));
+    }
+    let operator = Operator::new(
+        services,
+        console.clone(),
+        &session.caller(&console.config.issuer)?,
+    )?;
+    operator.claim_connection(&head);
+    site.shows_all_tabs = operator.is_auditor();
+    match form {
+        None => show(&operator, site, path, &head).await,
+        Some(form) => frame::redirect(&format!(
+            "{}{}",
+            site.base,
+            act(&operator, path, &form).await?
+        )),
+    }
+}
+
+async fn show(operator: &Operator, site: &Site, path: &[&str], head: &Parts) -> Answer {
+    Ok(match path {
+        [] | ["approvals"] => pages::queue(site, operator.queue().await?),
+        ["approvals", id] => pages::approval(site, &operator.approval(id).await?),
+        ["decisions"] => {
+            let search = Search::from_query(Form::of_query(head).0.into_iter());
+            decisions::page(site, &search, &operator.decisions(&search).await?.0)
+        }
+        ["budgets"] => {
+            let start = Form::of_query(head).0.remove("start");
+            pages::budgets(
+                site,
+                &operator.budgets(&Accounts::default(), start).await?,
+                operator.is_admin(),
+            )
+        }
+        ["blocks"] => pages::blocks(site, &operator.blocks().await?, operator.is_admin()),
+        ["policy"] => pages::policies(site, &operator.policies()?),
+        _ => return Err(no_such_page()),
+    })
+}
+
+/// Returns the page that shows what was done.
+async fn act(operator: &Operator, path: &[&str], form: &Form) -> Result<String, ConsoleError> {
+    let reason = form
+        .get("reason")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    let tab = match path {
+        ["approvals", id, vote @ ("approve" | "reject")] => {
+            let request = operator.decide(id, *vote == "approve", &reason).await?;
+            return Ok(format!("/approvals/{}", request.id));
+        }
+        ["budgets", "reset"] => operator
+            .reset_budgets(&form.json("account")?, &reason)
+            .await
+            .map(|_| Tab::BUDGETS),
+        ["blocks"] => {
+            let kind = match form.get("kind") {
+                "agent" => Party::Agent,
+                "user" => Party::User,
+                _ => {
+                    return Err(ConsoleError(
+                        StatusCode::BAD_REQUEST,
+                        "A block is of an agent or a user.".into(),
+                    ));
+                }
+            };
+            let who = Blocked {
+                kind,
+                name: form.get("name").trim().to_owned(),
+                issuer: None,
+            };
+            operator.block(who, &reason).await.map(|_| Tab::BLOCKS)
+        }
+        ["blocks", "remove"] => operator
+            .unblock(form.json("who")?, &reason)
+            .await
+            .map(|_| Tab::BLOCKS),
+        _ => Err(no_such_page()),
+    };
+    Ok(tab?.path.to_owned())
+}
+
+fn no_such_page() -> ConsoleError {
+    ConsoleError(
+        StatusCode::NOT_FOUND,
+        "The console has no such page.".into(),
+    )
+}

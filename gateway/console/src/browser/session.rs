@@ -1,0 +1,117 @@
+//! Who is signed in. The cookie says who; the store says whether that session is still open.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+use mcp_pep_audit::record::{ConsoleSession, Record, Text};
+use mcp_pep_auth::keys::Sealed;
+use mcp_pep_common::encoding::{base64, sha256};
+use mcp_pep_policy::{Caller, ClaimNames};
+use mcp_pep_state::store::{self, Action, Mode};
+use mcp_pep_wire::json::{Depth, Document};
+use serde::{Deserialize, Serialize};
+
+use super::cookie::{Cookie, CookieJar};
+use super::frame::SignedInUser;
+use crate::error::ConsoleError;
+use crate::settings::ConsoleServices;
+
+const SPACE: &str = "console-sessions";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Session {
+    pub(super) user: String,
+    /// Only ever shown.
+    pub(super) name: String,
+    pub(super) roles: Vec<String>,
+    /// What a form must carry, to prove that it came from one of this session's pages.
+    pub(super) form_token: String,
+}
+
+impl Cookie for Session {
+    const NAME: &str = "mcp-pep-session";
+    const KIND: Sealed = Sealed::Browser;
+}
+
+impl Session {
+    fn key(&self) -> String {
+        base64(sha256(&self.form_token))
+    }
+
+    /// The open session whose cookie is in `headers`.
+    pub(super) async fn of(
+        services: &ConsoleServices,
+        jar: &CookieJar<'_>,
+        headers: &HeaderMap,
+    ) -> Result<Option<Self>, ConsoleError> {
+        let Some(session) = jar.read::<Self>(headers) else {
+            return Ok(None);
+        };
+        Ok(services
+            .state
+            .store
+            .get(SPACE, &session.key())
+            .await?
+            .map(|_| session))
+    }
+
+    pub(super) async fn open(
+        &self,
+        services: &ConsoleServices,
+        issuer: &str,
+        lifetime: Duration,
+    ) -> Result<(), ConsoleError> {
+        services.trail.append(&Record::SignIn(self.record(issuer)));
+        let put = Action::Put {
+            value: String::new(),
+            expires: store::after(lifetime),
+        };
+        services
+            .state
+            .store
+            .apply_even_if_lost(vec![put.at(SPACE, self.key())], Mode::Commit)
+            .await?
+            .ok();
+        Ok(())
+    }
+
+    /// Ends the session on every replica, for every copy of its cookie.
+    pub(super) async fn end(
+        &self,
+        services: &ConsoleServices,
+        issuer: &str,
+    ) -> Result<(), ConsoleError> {
+        services.trail.append(&Record::SignOut(self.record(issuer)));
+        services
+            .state
+            .store
+            .apply_even_if_lost(vec![Action::Delete.at(SPACE, self.key())], Mode::Commit)
+            .await?
+            .ok();
+        Ok(())
+    }
+
+    fn record(&self, issuer: &str) -> ConsoleSession {
+        ConsoleSession {
+            issuer: issuer.into(),
+            user: Text::from(&self.user),
+        }
+    }
+
+    pub(super) fn viewer(&self) -> SignedInUser {
+        SignedInUser {
+            name: self.name.clone(),
+            form_token: self.form_token.clone(),
+        }
+    }
+
+    pub(super) fn caller(&self, issuer: &str) -> Result<Caller, ConsoleError> {
+        let claims = serde_json::json!({ "sub": self.user, "roles": self.roles }).to_string();
+        let claims = Document::parse(claims.as_bytes(), Depth::whole(2))
+            .ok()
+            .map(Document::into_owned);
+        claims
+            .and_then(|claims| Caller::from_claims(issuer, claims, &ClaimNames::default()).ok())
+            .ok_or_else(|| ConsoleError::forbidden("This session names no user."))
+    }
+}

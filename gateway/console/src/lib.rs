@@ -1,0 +1,16 @@
+//! The console: what approvers and operators can see and do, as pages and as a JSON API.
+
+mod api;
+mod browser;
+mod error;
+mod instance;
+mod operator;
+mod provider;
+mod router;
+mod settings;
+
+pub use instance::Console;
+pub use router::respond;
+pub use settings::{
+    ConsoleConfig, ConsoleContext, ConsoleServices, PATH, ServerSummary, SignInConfig,
+};

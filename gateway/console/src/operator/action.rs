@@ -1,0 +1,197 @@
+//! An operator's change to the store, recorded before it is tried and again when it has ended.
+
+use std::time::Duration;
+
+use compact_str::CompactString;
+use http::StatusCode;
+use mcp_pep_audit::record::{ActionRecord, Record, Text};
+use mcp_pep_audit::writer::TrailUnavailable;
+use mcp_pep_common::id::unique_id;
+use mcp_pep_state::error::StoreError;
+use mcp_pep_state::store::{Mode, Step};
+use tokio::time::Instant;
+
+use super::Operator;
+use crate::error::ConsoleError;
+
+const MAX_REASON_BYTES: usize = 1000;
+const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
+const UNCERTAIN: &str = "The store did not answer in time, so this may or may not have taken effect. Look before you repeat it.";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AdminActionKind {
+    Vote,
+    Block,
+    Unblock,
+    BudgetReset,
+    AcceptLoss,
+}
+
+impl AdminActionKind {
+    fn record(self, members: ActionRecord) -> Record {
+        let members = Box::new(members);
+        match self {
+            Self::Vote => Record::Approval(members),
+            Self::Block => Record::Block(members),
+            Self::Unblock => Record::Unblock(members),
+            Self::BudgetReset => Record::BudgetReset(members),
+            Self::AcceptLoss => Record::LossAccepted(members),
+        }
+    }
+
+    /// The type of the record that says that the action took effect.
+    fn name(self) -> Text {
+        self.record(ActionRecord::default()).type_name().into()
+    }
+}
+
+pub(crate) struct AdminAction<'a> {
+    operator: &'a Operator,
+    kind: AdminActionKind,
+    id: CompactString,
+    reason: &'a str,
+}
+
+impl Operator {
+    /// Nothing is changed before this record is written. Only a block goes ahead while the trail
+    /// fails: stopping an agent cannot wait, and its records are kept until they can be written.
+    pub(crate) async fn begin<'a>(
+        &'a self,
+        kind: AdminActionKind,
+        reason: &'a str,
+        details: &ActionRecord,
+    ) -> Result<AdminAction<'a>, ConsoleError> {
+        if reason.len() > MAX_REASON_BYTES {
+            return Err(ConsoleError(
+                StatusCode::BAD_REQUEST,
+                format!("A reason is at most {MAX_REASON_BYTES} bytes."),
+            ));
+        }
+        let trail = self.services.trail.clone();
+        if kind == AdminActionKind::Block {
+            let making_room = tokio::task::spawn_blocking(move || trail.reserve.make_room());
+            tokio::time::timeout(RECORD_TIMEOUT, making_room).await.ok();
+        } else if !trail.is_healthy() {
+            return Err(TrailUnavailable.into());
+        }
+        let act = AdminAction {
+            operator: self,
+            kind,
+            id: unique_id(),
+            reason,
+        };
+        let begun = ActionRecord {
+            act: Some(kind.name()),
+            ..act.signed(details.clone())
+        };
+        let seq = self
+            .services
+            .trail
+            .append(&Record::ActBegun(Box::new(begun)));
+        if !act.commit(seq).await && kind != AdminActionKind::Block {
+            act.fail("the audit trail could not be written").await;
+            return Err(TrailUnavailable.into());
+        }
+        Ok(act)
+    }
+
+    /// Makes one change. Returns false if its steps no longer hold, and nothing was changed.
+    pub(crate) async fn act(
+        &self,
+        kind: AdminActionKind,
+        reason: &str,
+        details: ActionRecord,
+        steps: Vec<Step>,
+    ) -> Result<bool, ConsoleError> {
+        self.begin(kind, reason, &details)
+            .await?
+            .apply(steps, vec![details])
+            .await
+    }
+}
+
+impl AdminAction<'_> {
+    /// Applies `steps`, and writes one record for each of `changes`.
+    pub(crate) async fn apply(
+        &self,
+        steps: Vec<Step>,
+        changes: Vec<ActionRecord>,
+    ) -> Result<bool, ConsoleError> {
+        let store = &self.operator.services.state.store;
+        let applied = match self.kind {
+            AdminActionKind::Block | AdminActionKind::AcceptLoss => {
+                store.apply_even_if_lost(steps, Mode::Commit).await
+            }
+            _ => store.apply(steps, Mode::Commit).await,
+        };
+        match applied {
+            Ok(Ok(())) => {
+                self.record("done", changes).await;
+                Ok(true)
+            }
+            Ok(Err(_)) => {
+                self.fail("another change came first").await;
+                Ok(false)
+            }
+            Err(StoreError::Timeout) => {
+                self.record("uncertain", changes).await;
+                Err(ConsoleError(StatusCode::GATEWAY_TIMEOUT, UNCERTAIN.into()))
+            }
+            Err(outage) => {
+                self.fail(&format!("the gateway {outage}")).await;
+                Err(outage.into())
+            }
+        }
+    }
+
+    async fn record(&self, result: &str, changes: Vec<ActionRecord>) {
+        let mut last = 0;
+        for change in changes {
+            let members = ActionRecord {
+                result: Some(result.into()),
+                ..self.signed(change)
+            };
+            last = self
+                .operator
+                .services
+                .trail
+                .append(&self.kind.record(members));
+        }
+        self.commit(last).await;
+    }
+
+    /// Records that the act, or the rest of it, did not take effect.
+    pub(crate) async fn fail(&self, cause: &str) {
+        let failed = ActionRecord {
+            act: Some(self.kind.name()),
+            detail: Some(cause.into()),
+            ..self.signed(ActionRecord::default())
+        };
+        let seq = self
+            .operator
+            .services
+            .trail
+            .append(&Record::ActFailed(Box::new(failed)));
+        self.commit(seq).await;
+    }
+
+    /// Adds who acts, and why.
+    fn signed(&self, members: ActionRecord) -> ActionRecord {
+        ActionRecord {
+            act_id: self.id.clone(),
+            issuer: Text::from(&self.operator.console.config.issuer),
+            user: Text::from(&self.operator.user),
+            why: self.reason.into(),
+            ..members
+        }
+    }
+
+    async fn commit(&self, seq: u64) -> bool {
+        self.operator
+            .services
+            .trail
+            .commit(seq, Instant::now() + RECORD_TIMEOUT)
+            .await
+            .is_ok()
+    }
+}

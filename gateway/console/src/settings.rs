@@ -1,0 +1,70 @@
+//! What the console is given: its own settings, and the parts of the gateway that it acts on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use mcp_pep_audit::policy_text::PolicyText;
+use mcp_pep_audit::writer::Trail;
+use mcp_pep_auth::issuer::{IssuerConfig, KeySet};
+use mcp_pep_auth::keys::Keys;
+use mcp_pep_auth::token::TokenLimits;
+use mcp_pep_policy::Policy;
+use mcp_pep_state::sync::SharedState;
+
+/// The console's path below `public_url`.
+pub const PATH: &str = "/console";
+
+#[derive(Clone)]
+pub struct ConsoleConfig {
+    /// Approvers, admins and auditors are this issuer's users and roles.
+    pub issuer: String,
+    pub audiences: Option<Vec<String>>,
+    pub admins: Vec<String>,
+    pub auditors: Vec<String>,
+    pub sign_in: Option<SignInConfig>,
+}
+
+/// The console as an OpenID Connect client.
+#[derive(Clone)]
+pub struct SignInConfig {
+    pub issuer: Arc<IssuerConfig>,
+    pub client_id: String,
+    pub client_secret: Option<String>,
+    pub scopes: Vec<String>,
+    pub session: Duration,
+}
+
+/// What the rest of the configuration means to the console.
+pub struct ConsoleContext {
+    pub public_url: String,
+    pub keys: Arc<Keys>,
+    /// Every configured issuer.
+    pub issuers: Vec<Arc<KeySet>>,
+    pub token_limits: TokenLimits,
+    pub body_timeout: Duration,
+}
+
+/// The parts of the gateway that outlive a reload.
+pub struct ConsoleServices {
+    pub trail: Arc<Trail>,
+    pub state: Arc<SharedState>,
+    /// The servers as they stand now. A reload replaces them.
+    pub servers: ArcSwap<Vec<ServerSummary>>,
+}
+
+/// What the console knows of one server.
+pub struct ServerSummary {
+    pub name: String,
+    pub audiences: Vec<String>,
+    pub policy: Arc<Policy>,
+    pub policy_text: PolicyText,
+}
+
+impl ConsoleServices {
+    pub fn policy_of(&self, server: &str) -> Option<Arc<Policy>> {
+        let servers = self.servers.load();
+        let found = servers.iter().find(|summary| summary.name == server)?;
+        Some(found.policy.clone())
+    }
+}

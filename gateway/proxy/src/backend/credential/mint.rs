@@ -1,0 +1,81 @@
+//! The gateway's own token for an upstream.
+
+use std::time::Duration;
+
+use http::HeaderValue;
+use jiff::Timestamp;
+use mcp_pep_common::id::unique_id;
+use mcp_pep_policy::{Caller, actor_claim};
+use mcp_pep_wire::json::ObjectWriter;
+
+use super::{Credentials, Principal, renewal, secret_header};
+
+const LIFETIME: Duration = Duration::from_secs(300);
+const LAUNCH_CONTEXT: [&str; 2] = ["patient", "encounter"];
+/// The subject of the gateway's own calls.
+const OWN_NAME: &str = "mcp-pep";
+
+impl Credentials {
+    pub(super) fn mint(
+        &self,
+        principal: Principal<'_>,
+        algorithm: &str,
+        audience: &str,
+        scopes: Option<&[String]>,
+        now: Timestamp,
+    ) -> Result<(HeaderValue, Timestamp), String> {
+        let (mut claims, mut expires) = (
+            ObjectWriter::with_capacity(512),
+            now.as_second() + LIFETIME.as_secs() as i64,
+        );
+        claims
+            .text("iss", &self.public_url)
+            .text("aud", audience)
+            .text("jti", &unique_id());
+        let callers_scopes = match principal {
+            Principal::Caller(caller) => {
+                let identity = &caller.identity;
+                expires = expires.min(identity.expires.as_second());
+                self.describe(&identity.caller, &mut claims);
+                identity.caller.scopes.as_slice()
+            }
+            Principal::Gateway(_) => {
+                claims.text("sub", OWN_NAME).text("client_id", OWN_NAME);
+                &[]
+            }
+        };
+        let scope =
+            Some(scopes.unwrap_or(callers_scopes).join(" ")).filter(|scope| !scope.is_empty());
+        claims
+            .optional_text("scope", scope.as_deref())
+            .number("iat", now.as_second())
+            .number("exp", expires);
+        let token = self
+            .keys
+            .sign(algorithm, &claims.finish(), now)
+            .ok_or_else(|| format!("there is no {algorithm} key"))?;
+        Ok((
+            secret_header(format!("Bearer {token}"))?,
+            renewal(now, LIFETIME),
+        ))
+    }
+
+    fn describe(&self, caller: &Caller, claims: &mut ObjectWriter) {
+        if self.server.has_several_issuers {
+            claims.text("sub", &format!("{}#{}", caller.issuer, caller.user));
+        } else {
+            claims.text("sub", &caller.user);
+        }
+        let actors = caller.agent.iter().chain(&caller.delegation);
+        if let Some(actor) = actor_claim(actors.map(String::as_str)) {
+            claims.json("act", &actor);
+        }
+        claims.optional_text("client_id", caller.client.as_deref());
+        for (name, value) in LAUNCH_CONTEXT
+            .iter()
+            .filter_map(|name| Some((name, caller.claims.root().get(name)?)))
+        {
+            claims.json(name, value.raw());
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! Keeping a server to its pins: every definition that is seen is compared with the approved one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use mcp_pep_audit::record::{DefinitionChanged, Record, Text};
+use mcp_pep_common::text::truncated;
+use mcp_pep_policy::pins::{Pins, Section, template_matches};
+use mcp_pep_policy::{Denial, Target, Uri};
+use mcp_pep_state::findings::Findings;
+use mcp_pep_wire::Subject;
+use mcp_pep_wire::json::{Depth, Document, Value};
+use parking_lot::{Mutex, RwLock};
+
+use super::{Backend, Catalog, Principal};
+use crate::error::BackendError;
+use crate::services::Services;
+
+/// After a failed check, calls are refused for this long before another is tried.
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+pub(crate) struct PinVerifier {
+    server: String,
+    pins: Arc<Pins>,
+    /// The SHA-256 of the lock file.
+    pub(super) digest: String,
+    pub(super) findings: Arc<Findings>,
+    /// For each entry, the text that last matched, so that a list is compared as bytes.
+    matched: RwLock<HashMap<Section, HashMap<String, Box<str>>>>,
+    instructions_differ: AtomicBool,
+    /// True at first, after a check failed, and when the server says that a list changed.
+    is_invalidated: AtomicBool,
+    /// This is `None` at first, and while a check that calls wait for is under way.
+    last_check: Mutex<Option<Check>>,
+    checking: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone, Copy)]
+struct Check {
+    began: Instant,
+    succeeded: bool,
+}
+
+impl PinVerifier {
+    pub(super) fn new(server: &str, pins: Arc<Pins>, digest: &str) -> Self {
+        Self {
+            server: server.to_owned(),
+            findings: Arc::new(Findings::new(server, pins.clone(), digest)),
+            pins,
+            digest: digest.to_owned(),
+            matched: RwLock::default(),
+            instructions_differ: AtomicBool::new(false),
+            is_invalidated: AtomicBool::new(true),
+            last_check: Mutex::default(),
+            checking: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// Compares one entry of a list, and returns whether it may be shown.
+    pub(crate) fn admits(
+        &self,
+        services: &Services,
+        section: Section,
+        name: &str,
+        entry: &str,
+    ) -> bool {
+        if self.findings.contains(section, name) {
+            return false;
+        }
+        if let Some(texts) = self.matched.read().get(&section)
+            && texts.get(name).is_some_and(|text| **text == *entry)
+        {
+            return true;
+        }
+        let pinned = self.pins.section(section).get(name);
+        if pinned.is_some_and(|pinned| pinned.accepts(entry)) {
+            self.matched
+                .write()
+                .entry(section)
+                .or_default()
+                .insert(name.to_owned(), entry.into());
+            return true;
+        }
+        if self.findings.add(section, name) {
+            self.report(services, Some((section, name)), pinned.is_some());
+        }
+        false
+    }
+
+    pub(crate) fn admits_instructions(&self, services: &Services, text: &str) -> bool {
+        let is_pinned = text.is_empty() || Some(text) == self.pins.instructions.as_deref();
+        if !is_pinned && !self.instructions_differ.swap(true, Ordering::Relaxed) {
+            self.report(services, None, self.pins.instructions.is_some());
+        }
+        is_pinned
+    }
+
+    /// With no `entry`, it is the server's instructions that differ.
+    fn report(&self, services: &Services, entry: Option<(Section, &str)>, was_pinned: bool) {
+        let kind = entry.map_or("instructions", |(section, _)| section.noun());
+        let name = entry.map(|(_, name)| truncated(name));
+        let change = if was_pinned { "changed" } else { "new" };
+        let mut record = DefinitionChanged {
+            server: Text::from(&self.server),
+            kind: kind.into(),
+            change: change.into(),
+            pins: Text::from(&self.digest),
+            ..DefinitionChanged::default()
+        };
+        let recorded_name = name.as_deref().map(Text::from);
+        match entry {
+            Some((Section::Tools, _)) => record.tool = recorded_name,
+            Some((Section::Prompts, _)) => record.prompt = recorded_name,
+            Some((Section::Templates, _)) => record.template = recorded_name,
+            None => {}
+        }
+        services.trail.append(&Record::DefinitionChanged(record));
+        services.metrics.definition_changed(&self.server, kind);
+        tracing::warn!(
+            server = self.server,
+            kind,
+            name = name.as_deref(),
+            change,
+            "a definition is not as pinned, and is withheld until `mcp-pep pin` approves it"
+        );
+    }
+
+    /// Refuses a target whose definition was found changed.
+    pub(crate) fn check_target(&self, target: Target<'_>) -> Result<(), Denial> {
+        let has_changed = match target {
+            Target::Tool(name) => self.findings.contains(Section::Tools, name),
+            Target::Prompt(name) => self.findings.contains(Section::Prompts, name),
+            Target::Resource(uri) => self.findings.any(Section::Templates, |template| {
+                template_matches(template, uri)
+            }),
+            Target::Method(_) => false,
+        };
+        refuse_if(has_changed)
+    }
+
+    /// Completions and subscriptions are refused along with what they point at.
+    pub(crate) fn check_subject(&self, subject: &Subject<'_>) -> Result<(), Denial> {
+        let check_resource = |uri: &str| self.check_target(Target::Resource(&Uri::parse(uri)?));
+        match subject {
+            Subject::PromptArgument { prompt, .. } => {
+                let is_pinned = self.pins.section(Section::Prompts).contains_key(&**prompt);
+                refuse_if(!is_pinned || self.findings.contains(Section::Prompts, prompt))
+            }
+            Subject::TemplateArgument { template, .. } => {
+                refuse_if(self.findings.contains(Section::Templates, template))
+            }
+            Subject::Resource(uri) => check_resource(uri),
+            Subject::Resources(uris) => uris.iter().try_for_each(|uri| check_resource(uri)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Asks for a new check if the server's notification says that a list changed.
+    pub(crate) fn on_notification(&self, message: &[u8]) {
+        if memchr::memmem::find(message, b"list_changed").is_some()
+            && let Ok(document) = Document::parse_answer(message, Depth::indexed(2))
+            && let Some(method) = document.root().get("method").and_then(Value::text)
+            && method.ends_with("/list_changed")
+        {
+            self.invalidate();
+        }
+    }
+
+    fn invalidate(&self) {
+        self.is_invalidated.store(true, Ordering::Relaxed);
+    }
+
+    /// True until the server's definitions have been compared with the pins again.
+    pub(crate) fn needs_check(&self) -> bool {
+        self.is_invalidated.load(Ordering::Relaxed) || self.last_check.lock().is_none()
+    }
+
+    pub(super) fn is_checking(&self) -> bool {
+        self.checking.try_lock().is_err()
+    }
+
+    /// Reads the server's lists, unless another call just did.
+    pub(crate) async fn check_now(
+        &self,
+        backend: &Backend,
+        services: &Services,
+        principal: Principal<'_>,
+    ) -> Result<(), BackendError> {
+        let arrived = Instant::now();
+        let _checking = self.checking.lock().await;
+        if !self.needs_check() {
+            return Ok(());
+        }
+        // One check serves all the calls that waited for it. Otherwise a server that often tells
+        // of changes would queue them.
+        let last_check = *self.last_check.lock();
+        if let Some(Check { began, succeeded }) = last_check {
+            if succeeded && began >= arrived {
+                return Ok(());
+            }
+            if !succeeded && began + RETRY_DELAY > arrived {
+                return Err(BackendError::Unavailable { sent: false });
+            }
+        }
+        self.findings
+            .read_once(&services.state.store)
+            .await
+            .map_err(BackendError::Store)?;
+        *self.last_check.lock() = None;
+        self.is_invalidated.store(false, Ordering::Relaxed);
+        self.compare_with_server(backend, services, principal).await
+    }
+
+    /// Makes the periodic check. Where the gateway has no credential of its own, the next call does.
+    pub(super) async fn recheck(&self, backend: &Backend, services: &Services) {
+        let last_check = *self.last_check.lock();
+        let is_due =
+            last_check.is_some_and(|check| check.began.elapsed() >= backend.settings.pins_interval);
+        let has_failed = last_check.is_some_and(|check| !check.succeeded);
+        let principal = Principal::Gateway(None);
+        if backend.settings.credential.needs_callers_token() {
+            if is_due {
+                self.invalidate();
+            }
+        } else if self.needs_check() && !has_failed {
+            self.check_now(backend, services, principal).await.ok();
+        } else if is_due && let Ok(_checking) = self.checking.try_lock() {
+            self.compare_with_server(backend, services, principal)
+                .await
+                .ok();
+        }
+    }
+
+    async fn compare_with_server(
+        &self,
+        backend: &Backend,
+        services: &Services,
+        principal: Principal<'_>,
+    ) -> Result<(), BackendError> {
+        let began = Instant::now();
+        let catalog = Catalog::read_as(backend, principal).await;
+        match &catalog {
+            Ok(catalog) => {
+                for text in &catalog.instructions {
+                    self.admits_instructions(services, text);
+                }
+                for entry in &catalog.entries {
+                    self.admits(services, entry.section, &entry.name, &entry.json);
+                }
+            }
+            Err(cause) => {
+                tracing::warn!(
+                    server = self.server,
+                    cause,
+                    "cannot compare the server with its pins, so its calls are refused"
+                );
+                self.invalidate();
+            }
+        }
+        *self.last_check.lock() = Some(Check {
+            began,
+            succeeded: catalog.is_ok(),
+        });
+        match catalog {
+            Ok(_) => Ok(()),
+            Err(_) => Err(BackendError::Unavailable { sent: false }),
+        }
+    }
+}
+
+fn refuse_if(has_changed: bool) -> Result<(), Denial> {
+    if has_changed {
+        Err(Denial::DefinitionChanged)
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,260 @@
+//! The gateway as an MCP client of a backend. Its errors are causes for the log.
+
+use std::future::poll_fn;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use mcp_pep_auth::caller::Owner;
+use mcp_pep_common::net::{JSON, is_event_stream};
+use mcp_pep_common::text::truncated;
+use mcp_pep_wire::json::{Depth, Document, Value};
+use mcp_pep_wire::mirror;
+use mcp_pep_wire::skim::summarise;
+use mcp_pep_wire::sse::Splitter;
+use serde_json::json;
+
+use super::{Backend, BackendCaller, Principal};
+use crate::clearance::{OwnMessage, OwnMethod};
+use crate::error::BackendError;
+use crate::refusal::Refusal;
+use crate::settings::Feature;
+use crate::transport::{EventReader, Framing, Read, ResponseBody};
+
+pub(crate) static ACCEPTED_TYPES: HeaderValue =
+    HeaderValue::from_static("application/json, text/event-stream");
+const DECLINE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A session reads at most this much in all.
+const MAX_BYTES: usize = 64 << 20;
+const METHOD_NOT_FOUND: &str = "-32601";
+
+pub(crate) struct ClientSession<'a> {
+    backend: &'a Backend,
+    principal: Principal<'a>,
+    /// Whose process a stdio server uses.
+    owner: Owner,
+    /// The protocol version, and the session's id if it has one.
+    headers: HeaderMap,
+    stateless: bool,
+    next_id: u64,
+    bytes_read: usize,
+}
+
+impl<'a> ClientSession<'a> {
+    pub(super) fn new(backend: &'a Backend, principal: Principal<'a>) -> Self {
+        Self {
+            backend,
+            principal,
+            owner: Owner::GATEWAY,
+            headers: HeaderMap::new(),
+            stateless: false,
+            next_id: 0,
+            bytes_read: 0,
+        }
+    }
+
+    /// Answers a server's request in the caller's place, in the session that `headers` name.
+    pub(crate) async fn decline(
+        backend: &'a Backend,
+        caller: &'a BackendCaller,
+        headers: HeaderMap,
+        id: &str,
+    ) {
+        let mut session = Self {
+            owner: *caller.owner(),
+            headers,
+            ..Self::new(backend, Principal::Caller(caller))
+        };
+        tokio::time::timeout(DECLINE_TIMEOUT, session.send(OwnMessage::Decline { id }))
+            .await
+            .ok();
+    }
+
+    /// Makes the handshake of a protocol revision, and returns the server's answer.
+    pub(super) async fn open(
+        &mut self,
+        version: &'static str,
+    ) -> Result<Document<'static>, String> {
+        self.stateless = mirror::is_stateless(version);
+        if self.stateless {
+            self.headers
+                .insert(&mirror::PROTOCOL_VERSION, HeaderValue::from_static(version));
+            let answer = self.request(OwnMethod::Discover, json!({})).await?;
+            return answer.ok_or("it has no server/discover".into());
+        }
+        let params = json!({
+            "protocolVersion": version,
+            "capabilities": self.capabilities(),
+            "clientInfo": { "name": "mcp-pep", "version": env!("CARGO_PKG_VERSION") },
+        });
+        let answer = self
+            .request(OwnMethod::Initialize, params)
+            .await?
+            .ok_or("it has no initialize")?;
+        if let Some(agreed) = answer
+            .root()
+            .at(&["result", "protocolVersion"])
+            .and_then(Value::text)
+            && let Ok(agreed) = HeaderValue::from_str(&agreed)
+        {
+            self.headers.insert(&mirror::PROTOCOL_VERSION, agreed);
+        }
+        self.send(OwnMessage::Initialized).await?;
+        Ok(answer)
+    }
+
+    pub(super) async fn close(mut self) {
+        if self.headers.contains_key(&mirror::SESSION_ID) {
+            self.send(OwnMessage::EndSession).await.ok();
+        }
+    }
+
+    /// Returns `None` if the server does not have the method.
+    pub(super) async fn request(
+        &mut self,
+        method: OwnMethod,
+        mut params: serde_json::Value,
+    ) -> Result<Option<Document<'static>>, String> {
+        let name = method.name();
+        if self.stateless
+            && let Some(members) = params.as_object_mut()
+        {
+            let version = self
+                .headers
+                .get(&mirror::PROTOCOL_VERSION)
+                .and_then(|version| version.to_str().ok());
+            let meta = json!({
+                "io.modelcontextprotocol/protocolVersion": version,
+                "io.modelcontextprotocol/clientCapabilities": self.capabilities(),
+            });
+            members.insert("_meta".into(), meta);
+            self.headers
+                .insert(&mirror::METHOD, HeaderValue::from_static(name));
+        }
+        let id = self.next_id;
+        self.next_id += 1;
+        let (status, body) = self
+            .send(OwnMessage::Request { id, method, params })
+            .await?;
+
+        let Ok(answer) = Document::parse_answer(&body, Depth::indexed(4)) else {
+            return Err(match status {
+                StatusCode::NOT_FOUND => format!(
+                    "it answered {name} with {status}; does the URL lack its path, such as /mcp?"
+                ),
+                _ => format!("it answered {name} with {status}, and not with strict JSON"),
+            });
+        };
+        match answer.root().at(&["error", "code"]).map(Value::raw) {
+            None if answer.root().get("result").is_some() => Ok(Some(answer.into_owned())),
+            Some(METHOD_NOT_FOUND) => Ok(None),
+            code => Err(format!(
+                "it answered {name} with {status} and the error {}",
+                truncated(code.unwrap_or("none"))
+            )),
+        }
+    }
+
+    /// Sends one message, and returns the status and the first JSON-RPC answer.
+    async fn send(&mut self, message: OwnMessage<'_>) -> Result<(StatusCode, Bytes), String> {
+        let mut headers = self.headers.clone();
+        headers.insert(ACCEPT, ACCEPTED_TYPES.clone());
+        headers.insert(CONTENT_TYPE, JSON.clone());
+        self.backend
+            .credentials
+            .authorize(self.principal, &mut headers)
+            .await
+            .map_err(describe)?;
+        let cleared = message.clear(headers, self.owner, self.stateless);
+        let response = self
+            .backend
+            .upstream
+            .send(cleared, &mut false)
+            .await
+            .map_err(describe)?;
+
+        let (head, body) = response.into_parts();
+        if let Some(session) = head.headers.get(&mirror::SESSION_ID) {
+            self.headers.insert(&mirror::SESSION_ID, session.clone());
+        }
+        let answer = if is_event_stream(&head.headers) {
+            self.read_first_answer(body).await?
+        } else {
+            self.read_whole(body).await?
+        };
+        Ok((head.status, answer))
+    }
+
+    async fn read_first_answer(&mut self, body: ResponseBody) -> Result<Bytes, String> {
+        let mut reader = EventReader::new(body, Framing::Events(Splitter::default()));
+        loop {
+            match poll_fn(|cx| reader.poll_read(cx)).await? {
+                Read::Event(event) => {
+                    let data = event.data();
+                    self.bytes_read += data.len();
+                    if summarise(&data).response_kind.is_some() {
+                        self.check_size(0)?;
+                        return Ok(data.into_owned().into());
+                    }
+                }
+                Read::Chunk => self.check_size(reader.buffered())?,
+                Read::End => return Ok(Bytes::new()),
+            }
+        }
+    }
+
+    async fn read_whole(&mut self, mut body: ResponseBody) -> Result<Bytes, String> {
+        let mut whole = Vec::new();
+        while let Some(chunk) = poll_fn(|cx| body.poll_chunk(cx)).await.transpose()? {
+            self.bytes_read += chunk.len();
+            self.check_size(0)?;
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.into())
+    }
+
+    fn check_size(&self, buffered: usize) -> Result<(), String> {
+        if self.bytes_read + buffered > MAX_BYTES {
+            return Err("its lists are larger than 64 MiB".into());
+        }
+        Ok(())
+    }
+
+    /// Some servers offer a tool only to clients that can serve it, so all that may pass is claimed.
+    fn capabilities(&self) -> serde_json::Value {
+        let mut all = serde_json::Map::new();
+        let mut as_tasks = serde_json::Map::new();
+        for feature in Feature::ALL {
+            if self.backend.settings.withheld.contains(&feature) {
+                continue;
+            }
+            let (modes, request) = match feature {
+                Feature::Roots => (json!({}), None),
+                Feature::Sampling => (json!({ "tools": {} }), Some("createMessage")),
+                Feature::Elicitation => (json!({ "form": {}, "url": {} }), Some("create")),
+            };
+            all.insert(feature.name().into(), modes);
+            if let Some(request) = request {
+                as_tasks.insert(feature.name().into(), json!({ request: {} }));
+            }
+        }
+        let apps = json!({ "mimeTypes": ["text/html;profile=mcp-app"] });
+        let extensions = if self.stateless {
+            json!({ "io.modelcontextprotocol/ui": apps, "io.modelcontextprotocol/tasks": {} })
+        } else {
+            all.insert("tasks".into(), json!({ "requests": as_tasks }));
+            json!({ "io.modelcontextprotocol/ui": apps })
+        };
+        all.insert("extensions".into(), extensions);
+        all.into()
+    }
+}
+
+fn describe(error: BackendError) -> String {
+    match error {
+        BackendError::CredentialRefused => "the gateway's credential was refused".into(),
+        BackendError::Unavailable { .. } => "it gave no usable answer, as logged above".into(),
+        other => Refusal::from(other).message().into_owned(),
+    }
+}

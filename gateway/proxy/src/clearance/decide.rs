@@ -1,0 +1,143 @@
+//! The policy's decision on one message. Nothing else makes an [`Allowed`].
+
+use bytes::Bytes;
+use mcp_pep_policy::{Completion, Context, Denial, Obligations, Policy, Selection, Target, Uri};
+use mcp_pep_wire::{Message, Method, Subject};
+
+use super::Allowed;
+use crate::message::ParsedMessage;
+use crate::refusal::Refusal;
+
+/// This bounds the work that one completion can ask for.
+const MAX_CHOSEN_ARGUMENTS: usize = 64;
+
+/// A request, with the rules of one policy that name its target.
+pub(crate) struct PolicyQuery<'a> {
+    policy: &'a Policy,
+    /// A GET or a DELETE has no message.
+    message: Option<&'a ParsedMessage<'a>>,
+    selected: Option<(Target<'a>, Selection<'a>)>,
+}
+
+impl<'a> PolicyQuery<'a> {
+    pub(crate) fn new(policy: &'a Policy, message: Option<&'a ParsedMessage<'a>>) -> Self {
+        let selected = message.and_then(|message| {
+            let target = message.target()?;
+            Some((target, policy.select(target, message.arguments)))
+        });
+        Self {
+            policy,
+            message,
+            selected,
+        }
+    }
+
+    pub(crate) fn selected(&self) -> Option<(Target<'a>, &Selection<'a>)> {
+        let (target, selection) = self.selected.as_ref()?;
+        Some((*target, selection))
+    }
+
+    /// The same, only for a call: a message that uses a tool, a prompt, a resource or a known
+    /// extension method, and that one of the selected rules must allow.
+    pub(crate) fn selected_call(&self) -> Option<(Target<'a>, &Selection<'a>)> {
+        let message = self.message?;
+        let (target, selection) = self.selected()?;
+        let is_call = match message.method {
+            Method::Subscribe | Method::Unsubscribe => false,
+            Method::Extension => {
+                !Method::is_reserved(&message.method_name) && selection.pattern().is_some()
+            }
+            _ => true,
+        };
+        is_call.then_some((target, selection))
+    }
+
+    pub(crate) fn decide(&self, context: &Context<'_>) -> Result<Allowed, Refusal> {
+        let mut allowed = Allowed {
+            body: Bytes::new(),
+            rule: None,
+            timeout: None,
+            obligations: Obligations::NONE,
+            is_empty_completion: false,
+        };
+        let Some(message) = self.message else {
+            return Ok(allowed);
+        };
+        if let Some((_, selection)) = self.selected_call() {
+            let grant = selection.decide(context)?;
+            allowed.rule = Some(grant.rule.into());
+            allowed.timeout = grant.timeout;
+            allowed.obligations = grant.obligations;
+        } else {
+            allowed.is_empty_completion = self.decide_other(message, context)? == Completion::Empty;
+        }
+        allowed.body = message.bytes().clone();
+        Ok(allowed)
+    }
+
+    /// Decides a message that is no call, but may point at something that the rules name.
+    fn decide_other(
+        &self,
+        message: &Message<'_>,
+        context: &Context<'_>,
+    ) -> Result<Completion, Refusal> {
+        let policy = self.policy;
+        match (message.method, &message.subject) {
+            (Method::Extension, _) => return Err(Refusal::UnknownMethod),
+            (Method::Unsubscribe, _) | (_, Subject::Nothing | Subject::Task(_)) => {}
+            (_, Subject::Resource(uri)) => may_read(policy, context, uri)?,
+            (_, Subject::Resources(uris)) => {
+                for uri in uris {
+                    may_read(policy, context, uri)?;
+                }
+            }
+            (_, Subject::PromptArgument { prompt, argument }) => {
+                return Ok(complete(message, argument, |name| {
+                    policy.complete_prompt(context, prompt, name)
+                })?);
+            }
+            (_, Subject::TemplateArgument { template, argument }) => {
+                return Ok(complete(message, argument, |name| {
+                    policy.complete_template(context, template, name)
+                })?);
+            }
+            (_, Subject::Tool(_) | Subject::Prompt(_)) => return Err(Denial::NOT_GRANTED.into()),
+        }
+        Ok(Completion::Forward)
+    }
+}
+
+/// Whether the caller may subscribe to a resource.
+pub(crate) fn may_read(policy: &Policy, context: &Context<'_>, uri: &str) -> Result<(), Denial> {
+    let uri = Uri::parse(uri)?;
+    match policy
+        .select(Target::Resource(&uri), None)
+        .decide(context)?
+        .obligations
+        .approvals
+        .first()
+    {
+        // An approval is for one read, and a subscription has no end.
+        Some(approval) => Err(Denial::Denied {
+            rule: Some(approval.rule.clone()),
+            message: None,
+        }),
+        None => Ok(()),
+    }
+}
+
+/// Suggestions also tell of the arguments already chosen, such as another patient.
+fn complete(
+    message: &Message<'_>,
+    argument: &str,
+    decide: impl Fn(&str) -> Result<Completion, Denial>,
+) -> Result<Completion, Denial> {
+    if let Some(chosen) = message.arguments {
+        for (index, (name, _)) in chosen.members().enumerate() {
+            if decide(&name)? == Completion::Empty || index == MAX_CHOSEN_ARGUMENTS {
+                return Ok(Completion::Empty);
+            }
+        }
+    }
+    decide(argument)
+}

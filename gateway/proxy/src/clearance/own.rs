@@ -1,0 +1,71 @@
+//! The only messages that the gateway sends on its own. They have no decision and no record.
+
+use http::HeaderMap;
+use mcp_pep_auth::caller::Owner;
+use mcp_pep_policy::pins::Section;
+use serde_json::json;
+
+use super::{Cleared, Outbound, OutboundHead};
+
+pub(crate) enum OwnMessage<'a> {
+    Request {
+        id: u64,
+        method: OwnMethod,
+        params: serde_json::Value,
+    },
+    Initialized,
+    /// Tells the server that the client lacks a feature. `id` is the JSON of the request's id.
+    Decline {
+        id: &'a str,
+    },
+    EndSession,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum OwnMethod {
+    Discover,
+    Initialize,
+    List(Section),
+}
+
+impl OwnMethod {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Discover => "server/discover",
+            Self::Initialize => "initialize",
+            Self::List(Section::Tools) => "tools/list",
+            Self::List(Section::Prompts) => "prompts/list",
+            Self::List(Section::Templates) => "resources/templates/list",
+        }
+    }
+}
+
+impl OwnMessage<'_> {
+    pub(crate) fn clear(self, headers: HeaderMap, owner: Owner, stateless: bool) -> Cleared {
+        let method = match self {
+            Self::EndSession => http::Method::DELETE,
+            _ => http::Method::POST,
+        };
+        let body = match self {
+            Self::Request { id, method, params } => {
+                json!({ "jsonrpc": "2.0", "id": id, "method": method.name(), "params": params })
+                    .to_string()
+            }
+            Self::Initialized => r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.into(),
+            Self::Decline { id } => format!(
+                r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"The client does not support this method."}}}}"#
+            ),
+            Self::EndSession => String::new(),
+        };
+        Cleared(Outbound {
+            head: OutboundHead {
+                method,
+                headers,
+                owner,
+                stateless,
+            },
+            body: body.into(),
+            deadline: None,
+        })
+    }
+}

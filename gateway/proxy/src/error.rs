@@ -1,0 +1,29 @@
+//! The errors of a backend.
+
+use mcp_pep_state::error::StoreError;
+
+/// Why a call did not get a response from its server. The cause is in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BackendError {
+    /// `sent` says whether the server may have seen the call.
+    Unavailable {
+        sent: bool,
+    },
+    /// The server, or the authorization server, refused the gateway's credential.
+    CredentialRefused,
+    CredentialUnavailable,
+    Store(StoreError),
+}
+
+/// Why an endpoint or a backend cannot be built from its settings.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("the url of `{0}` cannot be used in a request")]
+    Url(String),
+    #[error("{0}: {1}")]
+    ServerName(String, rustls::pki_types::InvalidDnsNameError),
+    #[error(transparent)]
+    Tls(#[from] rustls::Error),
+    #[error(transparent)]
+    Keys(#[from] mcp_pep_auth::keys::KeysError),
+}

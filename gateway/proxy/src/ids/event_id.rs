@@ -1,0 +1,66 @@
+//! The ids of a stream's events, sealed to their caller and their request.
+//!
+//! A server looks up `Last-Event-ID` in a store that all its sessions share, and replays what follows.
+
+use http::HeaderValue;
+use mcp_pep_auth::caller::Owner;
+use mcp_pep_auth::keys::{Sealed, Sealer};
+
+use super::request_id::RequestIds;
+
+/// Where a client asks to resume a request's stream.
+pub(crate) struct Resumption {
+    pub(crate) request: RequestIds,
+    /// The server's own id for the last event that the client saw.
+    pub(crate) event_id: HeaderValue,
+}
+
+/// The id was sealed for someone else, or under other keys.
+pub(crate) struct ForeignEventId;
+
+/// With no `request`, the event is on a session's GET stream, and its id leads nowhere.
+pub(crate) fn seal(
+    sealer: &Sealer,
+    owner: &Owner,
+    request: Option<&RequestIds>,
+    id: &[u8],
+) -> Option<String> {
+    // None of the three parts can hold a line end.
+    let (call_id, client_id) = request.map_or(("", ""), |ids| (&ids.call_id, &ids.client_id));
+    sealer.seal(
+        Sealed::Event,
+        owner,
+        &[call_id.as_bytes(), client_id.as_bytes(), id].join(&b'\n'),
+    )
+}
+
+/// `None` where the stream goes on from now. Servers keep the events of all sessions' GET streams
+/// together, so those are never replayed.
+pub(crate) fn open(
+    sealer: &Sealer,
+    owner: &Owner,
+    id: &[u8],
+) -> Result<Option<Resumption>, ForeignEventId> {
+    if !Sealer::might_be_sealed(id) {
+        return Ok(None);
+    }
+    let plain = sealer
+        .open(Sealed::Event, owner, id)
+        .ok_or(ForeignEventId)?;
+    let mut parts = plain.splitn(3, |byte| *byte == b'\n');
+    let mut text = || {
+        str::from_utf8(parts.next().unwrap_or_default())
+            .unwrap_or_default()
+            .into()
+    };
+    let request = RequestIds {
+        call_id: text(),
+        client_id: text(),
+    };
+    if request.call_id.is_empty() {
+        return Ok(None);
+    }
+    let event_id =
+        HeaderValue::from_bytes(parts.next().unwrap_or_default()).map_err(|_| ForeignEventId)?;
+    Ok(Some(Resumption { request, event_id }))
+}

@@ -1,0 +1,104 @@
+//! The ids under which requests of the 2025 revisions go to an HTTP server.
+//!
+//! Servers route answers and store events by the request's id, often across sessions, and clients
+//! all count from zero. So each request goes upstream under an id that is made of its call id, and
+//! the answer gets the client's id back.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use http::HeaderValue;
+use mcp_pep_auth::caller::Owner;
+
+use super::open_calls::{OpenCall, OpenCalls};
+
+const OPENING: &str = "\"mcp-pep-";
+/// An upstream id ends within this many bytes after the colon that precedes it.
+pub(crate) const MAX_ID_SPAN: usize = 128;
+
+/// The JSON of the id under which a call goes upstream.
+pub(crate) fn upstream_id(call_id: &str) -> String {
+    [OPENING, call_id, "\""].concat()
+}
+
+/// The call id in the upstream id that `json` starts with, and where that upstream id stands.
+pub(crate) fn find_upstream_id(json: &[u8]) -> Option<(&[u8], Range<usize>)> {
+    let value = json.trim_ascii_start();
+    let start = json.len() - value.len();
+    let rest = value.strip_prefix(OPENING.as_bytes())?;
+    let call_id = rest.get(
+        ..rest
+            .iter()
+            .take(MAX_ID_SPAN)
+            .position(|byte| *byte == b'"')?,
+    )?;
+    Some((call_id, start..start + OPENING.len() + call_id.len() + 1))
+}
+
+/// One request's id on each side of the gateway.
+#[derive(Clone, Debug)]
+pub(crate) struct RequestIds {
+    pub(crate) call_id: CompactString,
+    /// The client's id, as it was spelled.
+    pub(crate) client_id: CompactString,
+}
+
+/// Whose answers a response may carry.
+pub(crate) enum Answers {
+    /// The request went upstream under the client's own id, or had none.
+    Unchanged,
+    /// The response to a POST carries the answer to that request.
+    Own(Box<OpenCall>),
+    /// A resumed stream carries the answer to the request that the stream began with.
+    Resumed(Box<RequestIds>),
+    /// A session's GET stream carries an answer only if the server sends it nowhere else.
+    Standalone(Option<HeaderValue>),
+}
+
+/// What becomes of one answer.
+pub(crate) enum Routing {
+    Pass,
+    /// It passes under this id.
+    Restore(CompactString),
+    /// It belongs to another request.
+    Drop,
+}
+
+impl Answers {
+    /// The request that the response belongs to, if its id was replaced.
+    pub(crate) fn request(&self) -> Option<&RequestIds> {
+        match self {
+            Self::Own(call) => Some(&call.ids),
+            Self::Resumed(ids) => Some(ids),
+            Self::Unchanged | Self::Standalone(_) => None,
+        }
+    }
+
+    pub(crate) fn is_unchanged(&self) -> bool {
+        matches!(self, Self::Unchanged)
+    }
+
+    /// `id` is the JSON from the answer's id on.
+    pub(crate) fn route(&self, id: &[u8], owner: &Owner, open_calls: &Arc<OpenCalls>) -> Routing {
+        let call_id = find_upstream_id(id).map(|(call_id, _)| call_id);
+        match (self, call_id) {
+            // A server answers with a null id where it could not read the request.
+            (Self::Unchanged, _) | (Self::Own(_), None) => Routing::Pass,
+            (Self::Own(call), Some(call_id)) if call_id == call.ids.call_id.as_bytes() => {
+                call.mark_answered();
+                Routing::Restore(call.ids.client_id.clone())
+            }
+            (Self::Resumed(ids), Some(call_id)) if call_id == ids.call_id.as_bytes() => {
+                open_calls.remove(owner, |call| call.ids.call_id == ids.call_id);
+                Routing::Restore(ids.client_id.clone())
+            }
+            (Self::Standalone(session), Some(call_id)) => open_calls
+                .remove(owner, |call| {
+                    call.ids.call_id.as_bytes() == call_id && call.session == *session
+                })
+                .map_or(Routing::Drop, |ids| Routing::Restore(ids.client_id)),
+            _ => Routing::Drop,
+        }
+    }
+}

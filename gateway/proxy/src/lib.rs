@@ -1,0 +1,28 @@
+//! The path of an MCP request through the gateway, and of its response. Start at [`serve`].
+
+mod backend;
+mod clearance;
+mod deadline;
+mod endpoint;
+mod error;
+mod ids;
+mod in_flight;
+mod message;
+mod pipeline;
+mod recorder;
+mod refusal;
+mod response;
+mod runtime;
+mod services;
+pub mod settings;
+mod telemetry;
+mod transport;
+
+pub use backend::{Backend, Catalog, CatalogEntry};
+pub use endpoint::Endpoint;
+pub use error::SetupError;
+pub use pipeline::{RequestBody, serve};
+pub use runtime::{Proxy, RequestContext};
+pub use services::{Phase, Services};
+pub use telemetry::ProxyMetrics;
+pub use transport::{CONFINE_COMMAND, REAPER_COMMAND, exec_confined, reap, running_processes};

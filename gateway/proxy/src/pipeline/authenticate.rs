@@ -1,0 +1,52 @@
+//! Finding out who calls.
+
+use std::pin;
+use std::pin::pin;
+
+use http::request::Parts;
+use jiff::Timestamp;
+use mcp_pep_auth::token::{Cause, Presentation};
+use mcp_pep_state::proofs::use_proof;
+
+use crate::backend::BackendCaller;
+use crate::deadline::{Deadline, finish_by};
+use crate::recorder::CallRecorder;
+use crate::refusal::Refusal;
+use crate::runtime::RequestContext;
+
+pub(super) async fn authenticate(
+    context: &RequestContext,
+    head: &Parts,
+    deadline: Deadline,
+    recorder: &mut CallRecorder,
+) -> Result<BackendCaller, Refusal> {
+    let endpoint = &context.endpoint;
+    let now = Timestamp::now();
+    let (scheme, token) = endpoint.authenticator.credentials(&head.headers)?;
+    recorder.note_scheme(scheme);
+    let identity = finish_by(deadline.at(), pin!(endpoint.identify(token, now))).await??;
+
+    let presentation = Presentation {
+        scheme,
+        method: &head.method,
+        url: &endpoint.metadata.resource,
+        headers: &head.headers,
+        certificate: context.peer.thumbprint(),
+        requires_dpop: endpoint.settings.requires_dpop,
+    };
+    if let Some(proof) = identity.check_possession(&presentation, now)? {
+        let is_fresh = deadline
+            .run_boxed(use_proof(context.store(), proof))
+            .await??;
+        if !is_fresh {
+            return Err(identity
+                .reject(Cause::BadProof, "this proof was used before")
+                .into());
+        }
+    }
+
+    context.peer.note_caller(identity.caller_id.tag());
+    let caller = context.backend().caller(identity);
+    recorder.note_caller(*caller.owner(), caller.audit_fields(), &context.peer);
+    Ok(caller)
+}

@@ -1,0 +1,58 @@
+//! A request that has been authenticated and parsed.
+
+use http::request::Parts;
+use jiff::Timestamp;
+use mcp_pep_auth::caller::Owner;
+use mcp_pep_policy::Context;
+use mcp_pep_wire::Method;
+
+use crate::backend::{Backend, BackendCaller};
+use crate::message::ParsedMessage;
+use crate::runtime::RequestContext;
+
+/// The steps from the decision on read this, and none changes it.
+pub(super) struct Call<'a> {
+    pub(super) context: &'a RequestContext,
+    pub(super) caller: &'a BackendCaller,
+    pub(super) http_method: http::Method,
+    /// A GET or a DELETE has no message.
+    pub(super) message: Option<&'a ParsedMessage<'a>>,
+    pub(super) stateless: bool,
+    /// The time at which the whole request had come.
+    pub(super) now: Timestamp,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(
+        context: &'a RequestContext,
+        caller: &'a BackendCaller,
+        head: &Parts,
+        message: Option<&'a ParsedMessage<'a>>,
+        stateless: bool,
+    ) -> Self {
+        Self {
+            context,
+            caller,
+            http_method: head.method.clone(),
+            message,
+            stateless,
+            now: Timestamp::now(),
+        }
+    }
+
+    pub(super) fn method(&self) -> Option<Method> {
+        self.message.map(|message| message.method)
+    }
+
+    pub(super) fn owner(&self) -> &'a Owner {
+        self.caller.owner()
+    }
+
+    pub(super) fn backend(&self) -> &'a Backend {
+        self.context.backend()
+    }
+
+    pub(super) fn policy_context(&self, now: Timestamp) -> Context<'a> {
+        self.context.policy_context(&self.caller.identity, now)
+    }
+}

@@ -1,0 +1,126 @@
+//! The request as the upstream will see it: MCP's own headers, and the server's own ids.
+
+use http::header::ACCEPT;
+use http::{HeaderMap, HeaderValue};
+use mcp_pep_auth::keys::Sealed;
+use mcp_pep_common::net::JSON;
+use mcp_pep_wire::json::{Splices, Value, quoted};
+use mcp_pep_wire::{Message, Subject, mirror};
+
+use super::Call;
+use crate::backend::ACCEPTED_TYPES;
+use crate::clearance::OutboundHead;
+use crate::refusal::Refusal;
+use crate::telemetry::TRACE_HEADERS;
+
+/// The head of the upstream request, and the edits that its body needs.
+pub(super) struct Draft {
+    pub(super) head: OutboundHead,
+    pub(super) splices: Splices,
+    /// The caller's `Last-Event-ID`, which never passes as it is.
+    pub(super) last_event_id: Option<HeaderValue>,
+}
+
+/// Filters the caller's headers, and opens its session and task ids. Another caller's do not open.
+pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, Refusal> {
+    let mut last_event_id = None;
+    if call.http_method == http::Method::GET {
+        last_event_id = headers.remove("last-event-id");
+    }
+    if let Some(sealed) = filter_headers(call, &mut headers)? {
+        let id = open(call, Sealed::Session, sealed.as_bytes())
+            .and_then(|id| HeaderValue::try_from(id).ok());
+        // The stateless protocol says to ignore the header.
+        let is_ignored = call.stateless && call.message.is_some();
+        match id {
+            Some(id) => {
+                headers.insert(&mirror::SESSION_ID, id);
+            }
+            None if is_ignored => {}
+            None => return Err(Refusal::UnknownSession),
+        }
+    }
+    let mut draft = Draft {
+        head: OutboundHead {
+            method: call.http_method.clone(),
+            headers,
+            owner: *call.owner(),
+            stateless: call.stateless,
+        },
+        splices: Splices::default(),
+        last_event_id,
+    };
+    if let Some(message) = call.message {
+        for sealed in &message.task_ids {
+            open_task_id(call, message, *sealed, &mut draft).ok_or(Refusal::UnknownTask)?;
+        }
+    }
+    Ok(draft)
+}
+
+fn open(call: &Call<'_>, kind: Sealed, sealed: &[u8]) -> Option<Vec<u8>> {
+    call.context.keys().sealer.open(kind, call.owner(), sealed)
+}
+
+fn open_task_id(
+    call: &Call<'_>,
+    message: &Message<'_>,
+    sealed: Value<'_>,
+    draft: &mut Draft,
+) -> Option<()> {
+    let text = sealed.text()?;
+    let id = String::from_utf8(open(call, Sealed::Task, text.as_bytes())?).ok()?;
+    call.context.proxy.tasks.note(call.owner(), &id);
+    draft.splices.replace(sealed, quoted(&id));
+
+    let is_subject = matches!(&message.subject, Subject::Task(named) if *named == text);
+    if is_subject && draft.head.headers.contains_key(&mirror::NAME) {
+        draft
+            .head
+            .headers
+            .insert(&mirror::NAME, mirror::encode(&id)?);
+    }
+    Some(())
+}
+
+/// Removes every header that may not pass. Returns the session id, which cannot pass as it is.
+fn filter_headers(
+    call: &Call<'_>,
+    headers: &mut HeaderMap,
+) -> Result<Option<HeaderValue>, Refusal> {
+    let is_post = call.http_method == http::Method::POST;
+    let pass_headers = &call.backend().settings.pass_headers;
+    let mut has_accept = false;
+    let mut sessions = Vec::new();
+    headers.retain(|name, value| match name.as_str() {
+        "mcp-protocol-version" => true,
+        "mcp-method" | "mcp-name" => is_post,
+        "mcp-session-id" => {
+            sessions.push(value.clone());
+            false
+        }
+        "content-type" if is_post => {
+            *value = JSON.clone();
+            true
+        }
+        "accept" => {
+            let is_exact = !value.is_empty() && !value.as_bytes().contains(&b'*');
+            has_accept |= is_exact;
+            is_exact
+        }
+        other => {
+            other.starts_with("mcp-param-")
+                || TRACE_HEADERS.contains(name)
+                || pass_headers.contains(name)
+        }
+    });
+    if !has_accept {
+        headers.insert(ACCEPT, ACCEPTED_TYPES.clone());
+    }
+    if sessions.len() > 1 {
+        return Err(Refusal::BadHeader(
+            "The Mcp-Session-Id header is sent twice.",
+        ));
+    }
+    Ok(sessions.pop())
+}

@@ -1,0 +1,182 @@
+//! The path of a request. No caller's message reaches an upstream except through [`process`].
+//!
+//! Each step takes what it needs, and returns what it made or a refusal. There is no chain of
+//! plug-ins, because the order of the steps is the security property.
+
+mod admit;
+mod authenticate;
+mod body;
+mod call;
+mod decide;
+mod draft;
+mod obligations;
+mod parse;
+mod request_ids;
+mod send;
+mod withhold;
+
+use http::{HeaderMap, Response};
+use mcp_pep_common::net::Body;
+use mcp_pep_wire::mirror;
+
+use crate::deadline::Deadline;
+use crate::message::JsonBody;
+use crate::recorder::CallRecorder;
+use crate::refusal::Refusal;
+use crate::runtime::RequestContext;
+use body::Inbound;
+use call::Call;
+use obligations::Reservations;
+use send::Sent;
+
+pub use body::RequestBody;
+
+enum Processed {
+    Sent(Sent),
+    /// The gateway has answered in the server's place.
+    Answered(Response<Body>),
+}
+
+/// Serves one request to an endpoint.
+pub async fn serve<B: RequestBody>(
+    context: RequestContext,
+    request: http::Request<B>,
+) -> Response<Body> {
+    let backend = context.backend();
+    let mut request = Inbound::from(request);
+    let mut deadline = Deadline::new(context.started, backend.settings.timeout);
+    let mut recorder = CallRecorder::new(
+        context.proxy.services.clone(),
+        backend.audit_fields.clone(),
+        &context.peer,
+        &context.call_id,
+        context.started,
+    );
+    let mut reservations = Reservations::default();
+
+    let refusal = match process(
+        &context,
+        &mut request,
+        &mut deadline,
+        &mut reservations,
+        &mut recorder,
+    )
+    .await
+    {
+        Ok(Processed::Sent(sent)) => return sent.relay(recorder, deadline).await,
+        Ok(Processed::Answered(response)) => return response,
+        Err(refusal) => refusal,
+    };
+    let response = Box::pin(refuse(
+        &context,
+        &request.head.headers,
+        refusal,
+        deadline,
+        reservations,
+        recorder,
+    ))
+    .await;
+    request.discard_rest();
+    response
+}
+
+/// A refusal at any step needs the last three arguments: the deadline bounds its waiting, the
+/// reservations are given back, and the recorder writes it down.
+async fn process<B: RequestBody>(
+    context: &RequestContext,
+    request: &mut Inbound<B>,
+    deadline: &mut Deadline,
+    reservations: &mut Reservations,
+    recorder: &mut CallRecorder,
+) -> Result<Processed, Refusal> {
+    let limits = context.limits();
+    deadline.shorten(admit::check_head(context, &request.head, recorder)?);
+    let caller = authenticate::authenticate(context, &request.head, *deadline, recorder).await?;
+    let mut permit = admit::acquire_permit(context, &request.head, &caller)?;
+
+    let body = request.read_body(context, &mut permit).await?;
+    let json = parse::json(context, body.as_ref())?;
+    let message = parse::message(json.as_ref(), recorder)?;
+    let stateless = parse::check_protocol(context, &request.head, message.as_deref(), recorder)?;
+    permit.account_memory(json.as_ref().map_or(0, JsonBody::size), limits)?;
+    let call = Call::new(context, &caller, &request.head, message.as_ref(), stateless);
+    let mut draft = draft::prepare(&call, std::mem::take(&mut request.head.headers))?;
+
+    admit::check_caller(&call, &permit)?;
+    let allowed = decide::decide(&call, &draft.head.headers, *deadline, recorder).await?;
+    deadline.shorten(allowed.timeout());
+    if allowed.is_empty_completion() || !withhold::apply(&call, &mut draft)? {
+        return Box::pin(send::answer_locally(allowed, *deadline, recorder))
+            .await
+            .map(Processed::Answered);
+    }
+    let authorization = admit::authorize_stream(&call, &mut permit)?;
+    let answers = request_ids::replace(&call, &mut draft, *deadline, recorder).await?;
+    let for_response = obligations::fulfil(
+        &call,
+        &allowed,
+        &mut draft,
+        *deadline,
+        reservations,
+        recorder,
+    )
+    .await?;
+
+    let recorded = allowed.record(recorder, *deadline).await?;
+    let filter = send::plan_response(
+        &call,
+        &draft,
+        authorization.is_some(),
+        for_response,
+        answers,
+        recorder,
+    );
+    let cleared = send::clear(
+        &call,
+        recorded,
+        draft,
+        authorization.is_some(),
+        *deadline,
+        recorder,
+    )
+    .await?;
+
+    // The index of a large body is freed before the wait for the upstream.
+    drop(message);
+    drop(json);
+    permit.account_memory(body.map_or(0, |body| body.len()), limits)?;
+    reservations.mark_sent();
+    send::send(
+        context,
+        cleared,
+        filter,
+        authorization,
+        permit,
+        *deadline,
+        recorder,
+    )
+    .await
+    .map(Processed::Sent)
+}
+
+async fn refuse(
+    context: &RequestContext,
+    headers: &HeaderMap,
+    refusal: Refusal,
+    deadline: Deadline,
+    reservations: Reservations,
+    mut recorder: Box<CallRecorder>,
+) -> Response<Body> {
+    recorder.describe(
+        headers,
+        None,
+        mirror::stated_version(headers).unwrap_or(None),
+    );
+    let seq = recorder.record_refused(&refusal);
+    reservations.settle(&refusal, deadline).await;
+    if let Some(seq) = seq {
+        // The call is refused whether or not this write succeeds.
+        recorder.trail().commit(seq, deadline.at()).await.ok();
+    }
+    refusal.to_response(recorder.request(), &context.endpoint.metadata)
+}

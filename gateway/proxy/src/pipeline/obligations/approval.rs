@@ -1,0 +1,272 @@
+//! A call that needs approval: asked for once, told to wait, and let through exactly once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mcp_pep_audit::record::ApprovalSummary;
+use mcp_pep_audit::writer::TrailUnavailable;
+use mcp_pep_common::encoding::hex;
+use mcp_pep_common::id::unique_id;
+use mcp_pep_common::text::truncated;
+use mcp_pep_policy::{Denial, Obligations};
+use mcp_pep_state::approval::{Request, State, Stored};
+use mcp_pep_state::error::StoreError;
+use mcp_pep_state::store;
+use mcp_pep_state::store::{Applied, Mode, Step};
+use mcp_pep_wire::Subject;
+use tokio::time::Instant;
+
+use super::Fulfilment;
+use crate::clearance::PolicyQuery;
+use crate::refusal::Refusal;
+use crate::runtime::RequestContext;
+use crate::services::Phase;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const RETRY_WHEN_QUEUE_IS_FULL: Duration = Duration::from_secs(60);
+
+impl Fulfilment<'_> {
+    /// Uses up the approval and charges the budgets, or refuses. Returns who approved.
+    pub(super) async fn obtain_approval(
+        &mut self,
+        fingerprint: &str,
+        arguments: &str,
+    ) -> Result<ApprovalSummary, Refusal> {
+        let context = self.call.context;
+        let rules = &self.obligations.approvals;
+        let approvers = context
+            .endpoint
+            .common
+            .approvers_issuer
+            .as_deref()
+            .unwrap_or_default();
+        let wait = rules.iter().map(|rule| rule.wait).max().unwrap_or_default();
+        // A call that is approved at the last moment still needs time to run.
+        let give_up_at = context.started + wait.min(self.deadline.timeout() / 2);
+        let mut waited_for: Option<Request> = None;
+        loop {
+            let stored = Stored::for_call(context.store(), fingerprint).await?;
+            let pending = match (stored.as_ref().map(|stored| &stored.request), &waited_for) {
+                (Some(request), _) if request.state == State::Rejected => {
+                    return Err(self.refusal_for(request));
+                }
+                (Some(request), _)
+                    if request.state != State::Used && request.satisfies(rules, approvers) =>
+                {
+                    if self.use_approval(request, stored.as_ref()).await? {
+                        return Ok(request.summary());
+                    }
+                    continue;
+                }
+                (Some(request), _)
+                    if request.state == State::Pending
+                        && request.rules.iter().eq(rules.iter().map(|rule| &rule.rule)) =>
+                {
+                    request.clone()
+                }
+                // Another copy of this call took the approval. This one does not ask anew by itself.
+                (_, Some(request)) => return Err(self.refusal_for(request)),
+                (_, None) => match self.ask(fingerprint, arguments, stored).await? {
+                    Some(request) => request,
+                    None => continue,
+                },
+            };
+            if Instant::now() >= give_up_at {
+                return Err(self.refusal_for(&pending));
+            }
+            tokio::time::sleep_until(give_up_at.min(Instant::now() + POLL_INTERVAL)).await;
+            if !self.is_decision_current() {
+                return Err(self.refusal_for(&pending));
+            }
+            waited_for = Some(pending);
+        }
+    }
+
+    pub(super) fn note_approval(&mut self, approval: ApprovalSummary) {
+        self.recorder
+            .note(|decision| decision.approval = Some(Box::new(approval)));
+    }
+
+    /// Returns false if the request changed meanwhile.
+    async fn use_approval(
+        &mut self,
+        request: &Request,
+        stored: Option<&Stored>,
+    ) -> Result<bool, Refusal> {
+        let used = Request {
+            state: State::Used,
+            ..request.clone()
+        };
+        let unused = Request {
+            state: State::Approved,
+            ..request.clone()
+        };
+        self.charge_with(
+            used.replacing(stored),
+            unused.replacing(Some(&used.stored())),
+        )
+        .await
+    }
+
+    /// A call is not let through on a decision that a reload, a block, an expiry or the clock has overtaken.
+    fn is_decision_current(&self) -> bool {
+        let context = self.call.context;
+        let identity = &self.call.caller.identity;
+        let now = Timestamp::now();
+        let successor = context.proxy.successor_of(&context.endpoint);
+        let is_in_force =
+            successor.is_some_and(|successor| Arc::ptr_eq(&successor, &context.endpoint));
+        let decide = || {
+            PolicyQuery::new(context.policy(), Some(self.message))
+                .decide(&self.call.policy_context(now))
+        };
+        is_in_force
+            && context.services().current_phase() == Phase::Serving
+            && identity.is_valid(now)
+            && context.services().state.is_blocked(&identity.caller) == Ok(false)
+            && decide().is_ok_and(|allowed| asks_the_same(allowed.obligations(), self.obligations))
+    }
+
+    /// Stores a new request, and announces it. Returns `None` if another copy of the call asked first.
+    async fn ask(
+        &mut self,
+        fingerprint: &str,
+        arguments: &str,
+        earlier: Option<Stored>,
+    ) -> Result<Option<Request>, Refusal> {
+        let context = self.call.context;
+        let limits = context.limits();
+        if arguments.len() > limits.approval_size {
+            return Err(Denial::InvalidArgument {
+                rule: self
+                    .obligations
+                    .approvals
+                    .first()
+                    .map(|approval| approval.rule.clone()),
+                argument: "arguments".into(),
+                expected: format!(
+                    "at most {} bytes, for a person to review",
+                    limits.approval_size
+                ),
+            }
+            .into());
+        }
+        if !context.services().trail.is_healthy() {
+            return Err(TrailUnavailable.into());
+        }
+        // Nobody is asked about a call that the budget would refuse anyway.
+        self.check_budgets().await?;
+
+        let request = self.new_request(fingerprint, arguments, earlier.as_ref());
+        let mut steps = request.replacing(earlier.as_ref());
+        let opening = request.opening(arguments, context.keys(), limits.pending_approvals);
+        steps.extend(opening.ok_or(StoreError::Unavailable)?);
+
+        // From here on the request may exist, so its call is recorded even if the client hangs up.
+        self.recorder.set_needs_own_record(true);
+        let storing = tokio::spawn(store_and_announce(context.clone(), steps, request.clone()));
+        let applied = storing.await.map_err(|_| StoreError::Unavailable)??;
+        self.recorder.set_needs_own_record(applied.is_ok());
+        match applied {
+            Ok(()) => Ok(Some(request)),
+            Err(0) => Ok(None),
+            Err(_) => Err(Refusal::RateLimited {
+                limit: "limits.pending_approvals".into(),
+                retry_after: RETRY_WHEN_QUEUE_IS_FULL,
+            }),
+        }
+    }
+
+    fn new_request(&self, fingerprint: &str, arguments: &str, earlier: Option<&Stored>) -> Request {
+        let caller = &self.call.caller.identity.caller;
+        let approvals = &self.obligations.approvals;
+        let target = match &self.message.subject {
+            Subject::Tool(name) | Subject::Prompt(name) => name,
+            _ => &self.message.method_name,
+        };
+        let lifetime = approvals
+            .iter()
+            .map(|approval| approval.expires)
+            .min()
+            .unwrap_or_default();
+        Request {
+            id: format!("{fingerprint}-{}", unique_id().get(..8).unwrap_or_default()),
+            state: State::Pending,
+            server: self.call.backend().settings.name.clone(),
+            method: truncated(&self.message.method_name).into_owned(),
+            target: truncated(target).into_owned(),
+            issuer: caller.issuer.to_string(),
+            user: caller.user.clone(),
+            client: caller.client.clone(),
+            agent: caller.agent.clone(),
+            rules: approvals
+                .iter()
+                .map(|approval| approval.rule.clone())
+                .collect(),
+            votes: Vec::new(),
+            call_id: self.call.context.call_id.to_string(),
+            created: format!("{:.0}", self.call.now),
+            expires: store::after(lifetime),
+            is_repeat: earlier.is_some_and(|earlier| earlier.request.state == State::Used),
+            arguments_size: Some(arguments.len()),
+            queue: format!("pending:{}", hex(self.call.owner().0)),
+        }
+    }
+
+    fn refusal_for(&mut self, request: &Request) -> Refusal {
+        self.note_approval(request.summary());
+        let id = request.id.clone();
+        let rule = request.rules.first().cloned().unwrap_or_default();
+        match request.votes.iter().find(|vote| !vote.approves) {
+            Some(vote) => Refusal::ApprovalRejected {
+                id,
+                rule,
+                reason: vote.reason.clone(),
+            },
+            None => Refusal::ApprovalPending {
+                url: self.call.context.endpoint.common.approval_url(&id),
+                note: self
+                    .obligations
+                    .approvals
+                    .iter()
+                    .find_map(|approval| approval.message.clone()),
+                id,
+                rule,
+            },
+        }
+    }
+}
+
+async fn store_and_announce(
+    context: RequestContext,
+    steps: Vec<Step>,
+    request: Request,
+) -> Result<Applied, StoreError> {
+    let applied = context.store().apply(steps, Mode::Commit).await?;
+    let common = &context.endpoint.common;
+    if applied.is_ok()
+        && let Some(webhook) = &common.webhook
+    {
+        webhook.announce(&request, &common.approval_url(&request.id));
+    }
+    Ok(applied)
+}
+
+fn asks_the_same(left: &Obligations, right: &Obligations) -> bool {
+    let rules = |obligations: &Obligations| -> Vec<_> {
+        obligations
+            .approvals
+            .iter()
+            .map(|approval| approval.rule.clone())
+            .collect()
+    };
+    let charges = |obligations: &Obligations| -> Vec<_> {
+        obligations
+            .charges
+            .iter()
+            .map(|charge| (charge.budget.name.clone(), charge.amount))
+            .collect()
+    };
+    rules(left) == rules(right) && charges(left) == charges(right)
+}

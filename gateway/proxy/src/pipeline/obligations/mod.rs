@@ -1,0 +1,83 @@
+//! What a decision still requires before its call is sent: handles, budgets and approvals.
+
+mod approval;
+mod budgets;
+mod handles;
+mod reservations;
+mod rounds;
+
+pub(super) use reservations::Reservations;
+
+use mcp_pep_policy::Obligations;
+use mcp_pep_wire::Method;
+use mcp_pep_wire::json::Splices;
+
+use super::Call;
+use super::draft::Draft;
+use crate::clearance::Allowed;
+use crate::deadline::Deadline;
+use crate::message::ParsedMessage;
+use crate::recorder::CallRecorder;
+use crate::refusal::Refusal;
+use crate::response::ResponseObligations;
+
+/// One call's obligations, while they are being met.
+struct Fulfilment<'a> {
+    call: &'a Call<'a>,
+    message: &'a ParsedMessage<'a>,
+    obligations: &'a Obligations,
+    deadline: Deadline,
+    reservations: &'a mut Reservations,
+    recorder: &'a mut CallRecorder,
+}
+
+/// Returns what is left to do to the response. Most calls have no obligation, and never touch the store.
+pub(super) async fn fulfil(
+    call: &Call<'_>,
+    allowed: &Allowed,
+    draft: &mut Draft,
+    deadline: Deadline,
+    reservations: &mut Reservations,
+    recorder: &mut CallRecorder,
+) -> Result<Option<Box<ResponseObligations>>, Refusal> {
+    let obligations = allowed.obligations();
+    let Some(message) = call.message else {
+        return Ok(None);
+    };
+    if obligations.is_empty() && message.method != Method::ListTasks && !rounds::has_ticket(message)
+    {
+        return Ok(None);
+    }
+    let fulfilment = Fulfilment {
+        call,
+        message,
+        obligations,
+        deadline,
+        reservations,
+        recorder,
+    };
+    let for_response = deadline
+        .run_boxed(fulfilment.run(&mut draft.splices))
+        .await??;
+    Ok(Some(Box::new(for_response)))
+}
+
+impl Fulfilment<'_> {
+    /// What only checks comes first, so that a call that it refuses has spent nothing.
+    async fn run(mut self, splices: &mut Splices) -> Result<ResponseObligations, Refusal> {
+        let context = self.call.context;
+        if self.message.method == Method::ListTasks {
+            context
+                .proxy
+                .tasks
+                .recall(context.store(), self.call.owner())
+                .await?;
+        }
+        self.check_handles().await?;
+        let round = self.approve_and_charge(splices).await?;
+        Ok(ResponseObligations {
+            round,
+            handles: self.obligations.handles_issued.clone(),
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! One approval and one charge cover all the rounds of a multi-round-trip call.
+
+use mcp_pep_audit::record::{ApprovalSummary, Members};
+use mcp_pep_policy::{Denial, Obligations};
+use mcp_pep_state::approval::Round;
+use mcp_pep_wire::json::{Depth, Document, Splices, Value, write_canonical_members};
+use mcp_pep_wire::{Message, Method, Subject};
+
+use super::Fulfilment;
+use crate::refusal::Refusal;
+
+pub(super) fn has_ticket(message: &Message<'_>) -> bool {
+    message
+        .request_state
+        .and_then(Value::text)
+        .is_some_and(|state| Round::is_ticket(&state))
+}
+
+impl Fulfilment<'_> {
+    /// Returns the round, if the call needs an approval or a charge, or continues one that did.
+    pub(super) async fn approve_and_charge(
+        &mut self,
+        splices: &mut Splices,
+    ) -> Result<Option<Round>, Refusal> {
+        let is_guarded =
+            !self.obligations.approvals.is_empty() || !self.obligations.charges.is_empty();
+        match self.message.request_state {
+            Some(state) if is_guarded || has_ticket(self.message) => {
+                self.later_round(state, splices).await.map(Some)
+            }
+            None if is_guarded => self.first_round().await.map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    async fn first_round(&mut self) -> Result<Round, Refusal> {
+        let Obligations {
+            approvals, charges, ..
+        } = self.obligations;
+        let arguments = canonical_arguments(self.message);
+        let rules = approvals
+            .iter()
+            .map(|approval| approval.rule.clone())
+            .collect();
+        let budgets = charges
+            .iter()
+            .map(|charge| charge.budget.name.clone())
+            .collect();
+        let mut round = Round::first(self.fingerprint(&arguments), rules, budgets);
+        if approvals.is_empty() {
+            self.charge_with(Vec::new(), Vec::new()).await?;
+        } else {
+            let approval = self.obtain_approval(&round.fingerprint, &arguments).await?;
+            round.approval = Some(approval.to_json());
+            self.note_approval(approval);
+        }
+        Ok(round)
+    }
+
+    /// Uses up the ticket in `state`, and gives the server its own `requestState` back.
+    async fn later_round(
+        &mut self,
+        state: Value<'_>,
+        splices: &mut Splices,
+    ) -> Result<Round, Refusal> {
+        let context = self.call.context;
+        let round = state
+            .text()
+            .and_then(|ticket| Round::open(&ticket, context.keys(), self.call.owner()));
+        let round = round
+            .filter(|round| self.is_covered_by(round))
+            .ok_or_else(invalid_ticket)?;
+        let (steps, undo) = round.spending();
+        let applied = self
+            .reservations
+            .take(&context.services().state, steps, vec![vec![undo]])
+            .await?;
+        applied.map_err(|_| invalid_ticket())?;
+
+        if let Some(servers_state) = &round.state {
+            splices.replace(state, servers_state.clone());
+        } else if let Some(params) = self.message.params {
+            splices.retain_members(params, |key| key != "requestState");
+        }
+        if let Some(json) = &round.approval
+            && let Ok(approval) = Document::parse(json.as_bytes(), Depth::whole(Depth::MAX))
+        {
+            self.note_approval(ApprovalSummary::from_object(approval.root()));
+        }
+        Ok(round)
+    }
+
+    /// Whether the first round was this very call, and met all that the policy asks of it now.
+    fn is_covered_by(&self, round: &Round) -> bool {
+        let Obligations {
+            approvals, charges, ..
+        } = self.obligations;
+        round.fingerprint == self.fingerprint(&canonical_arguments(self.message))
+            && approvals
+                .iter()
+                .all(|approval| round.rules.contains(&approval.rule))
+            && charges
+                .iter()
+                .all(|charge| round.budgets.contains(&charge.budget.name))
+    }
+
+    /// Names the caller, the server, the target and the exact arguments, and reveals none of them.
+    fn fingerprint(&self, arguments: &str) -> String {
+        let name = match &self.message.subject {
+            Subject::Tool(name) | Subject::Prompt(name) => name,
+            _ => "",
+        };
+        self.call.context.keys().fingerprint(
+            self.call.owner(),
+            &[&self.message.method_name, name, arguments],
+        )
+    }
+}
+
+fn invalid_ticket() -> Denial {
+    let expected = "the one that the server just returned for this very call, used once; leave it out to start again";
+    Denial::InvalidArgument {
+        rule: None,
+        argument: "requestState".into(),
+        expected: expected.into(),
+    }
+}
+
+/// What an approver is shown, and what the approval is for: JSON with one spelling for each value.
+fn canonical_arguments(message: &Message<'_>) -> String {
+    let mut members = Vec::new();
+    if let Some(arguments) = message.arguments {
+        members.extend(arguments.members());
+    }
+    if let (Subject::Resource(_), Some(params)) = (&message.subject, message.params) {
+        members.extend(params.members().filter(|(key, _)| key == "uri"));
+    }
+    if message.method == Method::Extension {
+        // An extension's arguments are its params, of which these differ from one attempt to the next.
+        members.retain(|(key, _)| !matches!(&**key, "_meta" | "requestState" | "inputResponses"));
+    }
+    let mut text = String::new();
+    write_canonical_members(&mut text, members);
+    text
+}

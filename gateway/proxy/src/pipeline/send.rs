@@ -1,0 +1,183 @@
+//! The last steps: planning the response, adding the credential, and sending the call.
+
+use std::pin;
+use std::pin::pin;
+
+use http::{Response, StatusCode};
+use mcp_pep_common::net::{Body, json_response};
+use mcp_pep_wire::json::ObjectWriter;
+use mcp_pep_wire::skim::ResponseKind;
+use mcp_pep_wire::{Method, mirror};
+use tokio::time::{Instant, timeout_at};
+
+use super::Call;
+use super::draft::Draft;
+use crate::backend::Principal;
+use crate::clearance::{Allowed, Cleared, Recorded};
+use crate::deadline::{Deadline, finish_by};
+use crate::error::BackendError;
+use crate::ids::Answers;
+use crate::in_flight::Permit;
+use crate::recorder::{CallEnd, CallRecorder};
+use crate::refusal::Refusal;
+use crate::response::{
+    Relay, ResponseFilter, ResponseObligations, ResponsePlan, StreamAuthorization,
+};
+use crate::runtime::RequestContext;
+use crate::transport::ResponseBody;
+
+/// A call whose response has begun.
+pub(super) struct Sent {
+    response: Response<ResponseBody>,
+    filter: ResponseFilter,
+    authorization: Option<Box<StreamAuthorization>>,
+    permit: Permit,
+    sent_at: Instant,
+}
+
+impl Sent {
+    pub(super) fn relay(
+        self,
+        recorder: Box<CallRecorder>,
+        deadline: Deadline,
+    ) -> impl Future<Output = Response<Body>> {
+        let relay = Box::new(Relay {
+            filter: self.filter,
+            recorder,
+            permit: self.permit,
+            deadline: deadline.at(),
+            sent_at: self.sent_at,
+            authorization: self.authorization,
+        });
+        relay.respond(self.response)
+    }
+}
+
+pub(super) fn plan_response(
+    call: &Call<'_>,
+    draft: &Draft,
+    is_open_ended: bool,
+    obligations: Option<Box<ResponseObligations>>,
+    answers: Answers,
+    recorder: &CallRecorder,
+) -> ResponseFilter {
+    let backend = call.backend();
+    let mut session_headers = None;
+    if !backend.settings.withheld.is_empty() {
+        let mut headers = draft.head.headers.clone();
+        headers.retain(|name, _| name == mirror::SESSION_ID || name == mirror::PROTOCOL_VERSION);
+        session_headers = Some(Box::new(headers));
+    }
+    ResponseFilter {
+        context: call.context.clone(),
+        caller: call.caller.clone(),
+        request: recorder.request().clone(),
+        plan: ResponsePlan::new(
+            backend,
+            call.message.map(|message| &**message),
+            is_open_ended,
+            obligations.as_deref(),
+        ),
+        owns_tasks: !is_open_ended
+            && call
+                .method()
+                .is_some_and(|method| method != Method::ListTasks),
+        obligations,
+        answers,
+        session_headers,
+    }
+}
+
+/// Adds the server's credential and the trace context, and applies the edits to the judged bytes.
+pub(super) async fn clear(
+    call: &Call<'_>,
+    recorded: Recorded,
+    mut draft: Draft,
+    is_open_ended: bool,
+    deadline: Deadline,
+    recorder: &mut CallRecorder,
+) -> Result<Cleared, Refusal> {
+    let backend = call.backend();
+    let principal = Principal::Caller(call.caller);
+    finish_by(
+        deadline.at(),
+        pin!(
+            backend
+                .credentials
+                .authorize(principal, &mut draft.head.headers)
+        ),
+    )
+    .await??;
+    recorder.trace_upstream(
+        backend.upstream.url(),
+        call.message,
+        &mut draft.head.headers,
+        &mut draft.splices,
+    );
+    let deadline = (!is_open_ended).then_some(deadline.at());
+    Ok(recorded.clear(draft.head, draft.splices, deadline))
+}
+
+/// Sends the call, and waits for the head of its response.
+pub(super) async fn send(
+    context: &RequestContext,
+    cleared: Cleared,
+    mut filter: ResponseFilter,
+    mut authorization: Option<Box<StreamAuthorization>>,
+    permit: Permit,
+    deadline: Deadline,
+    recorder: &mut CallRecorder,
+) -> Result<Sent, Refusal> {
+    let sent_at = Instant::now();
+    if sent_at >= deadline.at() {
+        return Err(Refusal::OUT_OF_TIME);
+    }
+    recorder.note_sent(sent_at);
+    let backend = context.backend();
+    let mut sent = false;
+    let result = match &mut authorization {
+        Some(authorization) => {
+            Box::pin(
+                authorization
+                    .while_authorized(&mut filter, backend.upstream.send(cleared, &mut sent)),
+            )
+            .await?
+        }
+        None => timeout_at(deadline.at(), backend.upstream.send(cleared, &mut sent))
+            .await
+            .map_err(|_| Refusal::UpstreamTimeout { sent })?,
+    };
+    if let Err(BackendError::CredentialRefused) = result {
+        backend
+            .credentials
+            .invalidate(Principal::Caller(&filter.caller));
+    }
+    Ok(Sent {
+        response: result?,
+        filter,
+        authorization,
+        permit,
+        sent_at,
+    })
+}
+
+/// Answers a completion with no suggestions, or accepts a message that goes no further.
+pub(super) async fn answer_locally(
+    allowed: Allowed,
+    deadline: Deadline,
+    recorder: &mut CallRecorder,
+) -> Result<Response<Body>, Refusal> {
+    let is_completion = allowed.is_empty_completion();
+    allowed.record(recorder, deadline).await?;
+    if !is_completion {
+        recorder.finish(CallEnd::Status(StatusCode::ACCEPTED));
+        return Ok(json_response(StatusCode::ACCEPTED, ""));
+    }
+    recorder.finish(CallEnd::Answered(ResponseKind::Result));
+    let mut result = ObjectWriter::default();
+    result.json("completion", r#"{"values":[],"hasMore":false}"#);
+    Ok(json_response(
+        StatusCode::OK,
+        recorder.request().result(result),
+    ))
+}

@@ -1,0 +1,143 @@
+//! Writing a call's decision.
+
+use http::HeaderMap;
+use mcp_pep_audit::record::{Decision, Pairs, Record, Summary, Text, Verdict};
+use mcp_pep_audit::writer::{RefusalKind, Trail, TrailUnavailable};
+use mcp_pep_common::text::truncated;
+use mcp_pep_policy::Denial;
+use opentelemetry::KeyValue;
+
+use super::{CallRecorder, Stage};
+use crate::refusal::Refusal;
+
+impl CallRecorder {
+    pub(crate) fn set_needs_own_record(&mut self, needs_own_record: bool) {
+        self.needs_own_record = needs_own_record;
+    }
+
+    /// Adds the decision to the trail, and returns the number of its record.
+    pub(crate) fn record_allowed(&mut self, rule: Option<&str>) -> Result<u64, TrailUnavailable> {
+        if !self.services.trail.is_healthy() {
+            return Err(TrailUnavailable);
+        }
+        let decision = self.take_decision(None, rule).ok_or(TrailUnavailable)?;
+        self.stage = Stage::Allowed;
+        Ok(self.services.trail.append(&Record::Decision(decision)))
+    }
+
+    pub(crate) fn trail(&self) -> &Trail {
+        &self.services.trail
+    }
+
+    /// Ends the call with a refusal. Returns the number of the decision's record, unless the call
+    /// had been allowed before, or the refusal was only counted.
+    pub(crate) fn record_refused(&mut self, refusal: &Refusal) -> Option<u64> {
+        let reason = refusal.wire_format().reason;
+        let mut seq = None;
+        if let Some(mut decision) = self.take_decision(Some(reason), refusal.rule()) {
+            let cause = match refusal {
+                Refusal::Unauthenticated(rejection) => rejection.cause.wording().0,
+                _ => reason,
+            };
+            if !self.count_instead_of_recording(&decision, cause) {
+                explain(&mut decision, refusal);
+                seq = Some(self.services.trail.append(&Record::Decision(decision)));
+            }
+        }
+        self.finish(super::CallEnd::Failed(refusal));
+        seq
+    }
+
+    /// An authenticated call that ended before its decision was never forwarded.
+    pub(super) fn record_abandoned(&mut self, reason: &'static str) {
+        self.describe(&HeaderMap::new(), None, None);
+        if let Some(decision) = self.take_decision(Some(reason), None)
+            && !self.count_instead_of_recording(&decision, reason)
+        {
+            self.services.trail.append(&Record::Decision(decision));
+        }
+    }
+
+    /// Completes the record, and tells the metrics and the span. A decision with no `reason` is an
+    /// allow. Returns `None` if the call has a decision already.
+    fn take_decision(
+        &mut self,
+        reason: Option<&'static str>,
+        rule: Option<&str>,
+    ) -> Option<Box<Decision>> {
+        let mut decision = match std::mem::replace(&mut self.stage, Stage::Refused) {
+            Stage::Undecided(decision) => decision,
+            decided => {
+                self.stage = decided;
+                return None;
+            }
+        };
+        let verdict = if reason.is_some() {
+            Verdict::Deny
+        } else {
+            Verdict::Allow
+        };
+        decision.set_verdict(verdict);
+        decision.reason = reason.map(Text::const_new);
+        decision.rule = rule.map(Text::from);
+
+        let server = self.server.server.as_str();
+        self.services.metrics.decision(server, reason, rule);
+        if let Some(trace) = &mut self.trace {
+            trace.note(|| {
+                let texts = [
+                    ("mcp_pep.server", Some(server)),
+                    ("mcp_pep.call_id", Some(decision.call_id.as_str())),
+                    ("mcp_pep.decision", Some(verdict.name())),
+                    ("mcp_pep.reason", reason),
+                    ("mcp_pep.rule", rule),
+                ];
+                texts
+                    .into_iter()
+                    .filter_map(|(key, text)| Some(KeyValue::new(key, text?.to_owned())))
+                    .collect()
+            });
+        }
+        Some(decision)
+    }
+
+    /// Returns whether the refusal was only counted, for a later summary.
+    fn count_instead_of_recording(&self, decision: &Decision, cause: &'static str) -> bool {
+        let trail = &self.services.trail;
+        let kind = RefusalKind {
+            caller: self.owner,
+            cause,
+            rule: decision.rule.clone(),
+        };
+        if self.needs_own_record || (trail.is_healthy() && trail.refusal_limiter.allows(&kind)) {
+            return false;
+        }
+        trail.refusal_limiter.count(kind, 1, || Summary {
+            server: Some(self.server.server.clone()),
+            caller: decision.caller.clone(),
+            ..Summary::default()
+        });
+        true
+    }
+}
+
+fn explain(decision: &mut Decision, refusal: &Refusal) {
+    match refusal {
+        Refusal::Unauthenticated(rejection) => {
+            let claims = rejection
+                .unverified
+                .iter()
+                .map(|(name, text)| (Text::from(*name), Text::from(text)));
+            decision.cause = Some(rejection.cause.wording().0.into());
+            decision.detail = Some(Text::from(&rejection.detail));
+            decision.unverified = Some(Pairs(claims.collect()));
+        }
+        // The rule's name explains these.
+        Refusal::Policy(Denial::Denied { .. })
+        | Refusal::RateLimited { .. }
+        | Refusal::BudgetExhausted { .. }
+        | Refusal::ApprovalPending { .. }
+        | Refusal::ApprovalRejected { .. } => {}
+        _ => decision.detail = Some(truncated(&refusal.message()).into()),
+    }
+}

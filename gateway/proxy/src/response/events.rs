@@ -1,0 +1,305 @@
+//! A response that is a stream of events. Each is passed on as soon as it is whole.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use mcp_pep_common::net::ChunkStream;
+use mcp_pep_wire::json::ObjectWriter;
+use mcp_pep_wire::sse::Event;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::authorization::CloseReason;
+use super::filter::Edit;
+use super::{Relay, ResponsePlan};
+use crate::ids::{Answers, event_id};
+use crate::recorder::CallEnd;
+use crate::refusal::Refusal;
+use crate::transport::{EventReader, Read};
+
+/// After a half-close, only a write can tell whether the client is still there.
+const KEEP_ALIVE_AFTER_HALF_CLOSE: Duration = Duration::from_secs(1);
+
+type Waiting<T> = Option<Pin<Box<dyn Future<Output = T> + Send>>>;
+/// The next bytes for the client, `None` at the stream's own end, or why the gateway ends it.
+type Next = Result<Option<Bytes>, CloseReason>;
+
+pub(super) struct Events {
+    relay: Box<Relay>,
+    /// This is `None` once the stream is over.
+    reader: Option<EventReader>,
+    is_answered: bool,
+    /// A legacy client that has seen an event's id comes back for the rest.
+    is_resumable: bool,
+    /// Why the last event that could not be checked was dropped.
+    unreadable: Option<String>,
+    /// The timer for the next keep-alive or the deadline. Most streams end before they need one.
+    timer: Option<Pin<Box<Sleep>>>,
+    last_sent: Instant,
+    /// An event that waits for the store.
+    delayed: Waiting<Bytes>,
+    /// This is ready once the caller is blocked. It is set when the stream first pauses.
+    blocked: Waiting<()>,
+}
+
+impl Events {
+    pub(super) fn new(relay: Box<Relay>, reader: EventReader) -> Self {
+        relay.filter.context.services().metrics.open_streams.inc();
+        Self {
+            last_sent: relay.sent_at,
+            relay,
+            reader: Some(reader),
+            is_answered: false,
+            is_resumable: false,
+            unreadable: None,
+            timer: None,
+            delayed: None,
+            blocked: None,
+        }
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
+        self.check_access(cx)?;
+        while let Some(reader) = &mut self.reader {
+            if let Some(delayed) = &mut self.delayed {
+                let event = ready!(delayed.as_mut().poll(cx));
+                self.delayed = None;
+                return Poll::Ready(Ok(Some(event)));
+            }
+            // Whatever a server replays after the answer belongs to other requests.
+            if self.is_answered && matches!(self.relay.filter.answers, Answers::Resumed(_)) {
+                break;
+            }
+            let read = reader.poll_read(cx);
+            if !matches!(read, Poll::Ready(Ok(Read::Event(_)))) {
+                self.relay.account_memory(reader.buffered())?;
+            }
+            match read {
+                Poll::Pending => return self.poll_while_paused(cx),
+                Poll::Ready(Ok(Read::Chunk)) => {}
+                Poll::Ready(Ok(Read::Event(event))) => {
+                    if let Some(bytes) = self.filter_event(event)? {
+                        self.note_progress()?;
+                        return Poll::Ready(Ok(Some(bytes)));
+                    }
+                }
+                Poll::Ready(Ok(Read::End)) => match &self.unreadable {
+                    Some(cause) if !self.is_answered => {
+                        return Poll::Ready(Err(self.relay.unusable(cause).into()));
+                    }
+                    _ => break,
+                },
+                Poll::Ready(Err(_)) if self.is_resumable || self.is_answered => break,
+                Poll::Ready(Err(cause)) => {
+                    return Poll::Ready(Err(self.relay.unusable(&cause).into()));
+                }
+            }
+        }
+        self.relay.recorder.finish(CallEnd::Closed("by_upstream"));
+        Poll::Ready(Ok(None))
+    }
+
+    /// Fails once the caller is blocked, or has lost the right to an open-ended stream.
+    fn check_access(&mut self, cx: &mut Context<'_>) -> Result<(), CloseReason> {
+        let Relay {
+            filter,
+            authorization,
+            ..
+        } = &mut *self.relay;
+        if let Some(authorization) = authorization
+            && let Poll::Ready(reason) = authorization.poll_close(filter, cx)
+        {
+            return Err(reason);
+        }
+        let is_blocked = match &mut self.blocked {
+            Some(blocked) => blocked.as_mut().poll(cx).is_ready(),
+            None => {
+                filter
+                    .context
+                    .services()
+                    .state
+                    .is_blocked(&filter.caller.identity.caller)
+                    != Ok(false)
+            }
+        };
+        if is_blocked {
+            Err(Refusal::Blocked.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Returns what goes to the client now, if anything.
+    fn filter_event(&mut self, event: Event) -> Result<Option<Bytes>, Refusal> {
+        let data = event.data();
+        self.relay.account_memory(data.len())?;
+        let filter = &self.relay.filter;
+        let (edit, kind) = if !data.trim_ascii().is_empty() {
+            filter.apply(&data, None)
+        } else if filter.plan == ResponsePlan::Inspect && event.has_stray_line() {
+            (
+                Edit::Unreadable("a line is neither a field of an event nor a comment".into()),
+                None,
+            )
+        } else {
+            (Edit::Unchanged, None)
+        };
+        // An answer on a session's GET stream belongs to another request.
+        let expects_answer = filter.request.id.is_some() || filter.answers.request().is_some();
+        match (kind, &filter.context.backend().pins) {
+            (Some(kind), _) if expects_answer => {
+                self.is_answered = true;
+                self.relay.recorder.finish(CallEnd::Answered(kind));
+            }
+            (None, Some(pins)) => pins.on_notification(&data),
+            _ => {}
+        }
+        drop(data);
+
+        match edit {
+            Edit::Unchanged => Ok(Some(self.seal_id(event))),
+            Edit::Changed(data) | Edit::Refused(data) => {
+                Ok(Some(self.seal_id(event.with_data(&data))))
+            }
+            Edit::Claimed(data, claims) => {
+                let bytes = self.seal_id(event.with_data(&data));
+                let stored = self.relay.filter.store_claims(claims);
+                self.delayed = Some(Box::pin(async move {
+                    stored.await;
+                    bytes
+                }));
+                Ok(None)
+            }
+            Edit::Withheld => Ok(None),
+            Edit::Unreadable(cause) => {
+                self.unreadable = Some(cause);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Where request ids pass unchanged, no stream can be resumed, and an event's id leads nowhere.
+    fn seal_id(&mut self, event: Event) -> Bytes {
+        let filter = &self.relay.filter;
+        if !filter.answers.is_unchanged()
+            && let Some(id) = event.id()
+        {
+            self.is_resumable = true;
+            let sealer = &filter.context.keys().sealer;
+            let sealed =
+                event_id::seal(sealer, filter.caller.owner(), filter.answers.request(), id);
+            return event.with_id(&sealed.unwrap_or_default()).into_bytes();
+        }
+        event.into_bytes()
+    }
+
+    /// A stream that never pauses must meet its deadline too.
+    fn note_progress(&mut self) -> Result<(), Refusal> {
+        if self.is_answered {
+            return Ok(());
+        }
+        self.last_sent = Instant::now();
+        self.check_deadline(self.last_sent)
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.relay
+            .authorization
+            .is_none()
+            .then_some(self.relay.deadline)
+    }
+
+    fn check_deadline(&self, now: Instant) -> Result<(), Refusal> {
+        match self.deadline() {
+            Some(deadline) if now >= deadline => Err(Refusal::UpstreamTimeout { sent: true }),
+            _ => Ok(()),
+        }
+    }
+
+    /// While the upstream is silent, this waits for a block, the deadline or the next keep-alive.
+    fn poll_while_paused(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
+        if self.blocked.is_none() && !self.is_answered {
+            let state = self.relay.filter.context.services().state.clone();
+            let identity = self.relay.filter.caller.identity.clone();
+            self.blocked = Some(Box::pin(async move {
+                state.blocks.until_blocked(&identity.caller).await
+            }));
+            self.check_access(cx)?;
+        }
+        loop {
+            let context = &self.relay.filter.context;
+            let mut interval = context.limits().keep_alive;
+            if context.peer.is_half_closed() {
+                interval = interval.min(KEEP_ALIVE_AFTER_HALF_CLOSE);
+            }
+            let keep_alive = self.last_sent + interval;
+            let due = self
+                .deadline()
+                .map_or(keep_alive, |deadline| deadline.min(keep_alive));
+            self.timer.take_if(|timer| timer.deadline() > due);
+            let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(due)));
+            ready!(timer.as_mut().poll(cx));
+            self.timer = None;
+
+            let now = Instant::now();
+            self.check_deadline(now)?;
+            if now >= keep_alive {
+                self.last_sent = now;
+                return Poll::Ready(Ok(Some(Bytes::from_static(b": keep-alive\n\n"))));
+            }
+        }
+    }
+
+    /// The last event of a stream that the gateway ends, so that no request is left waiting.
+    fn final_event(&mut self, reason: &CloseReason) -> Option<Bytes> {
+        self.relay.recorder.finish(match reason {
+            CloseReason::Ended(why) => CallEnd::Closed(why),
+            CloseReason::Refused(refusal) => CallEnd::Failed(refusal),
+        });
+        if self.is_answered {
+            return None;
+        }
+        let request = &self.relay.filter.request;
+        let id = request.id.as_deref()?;
+        let message = match reason {
+            CloseReason::Refused(refusal) => refusal.to_message(request),
+            CloseReason::Ended(_) => {
+                let mut meta = ObjectWriter::default();
+                meta.json("io.modelcontextprotocol/subscriptionId", id);
+                let mut result = ObjectWriter::default();
+                result.object("_meta", meta);
+                request.result(result)
+            }
+        };
+        Some(Event::message(message.as_bytes()).into_bytes())
+    }
+}
+
+impl ChunkStream for Events {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
+        if self.reader.is_none() {
+            return Poll::Ready(None);
+        }
+        let last = match ready!(self.poll_next(cx)) {
+            Ok(Some(bytes)) => return Poll::Ready(Some(Ok(bytes))),
+            Ok(None) => None,
+            Err(reason) => self.final_event(&reason),
+        };
+        self.reader = None;
+        Poll::Ready(last.map(Ok))
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.relay
+            .filter
+            .context
+            .services()
+            .metrics
+            .open_streams
+            .dec();
+    }
+}

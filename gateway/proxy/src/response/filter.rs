@@ -1,0 +1,193 @@
+//! Applying the plan to one message of a response.
+
+use http::HeaderMap;
+use mcp_pep_auth::keys::Sealed;
+use mcp_pep_state::store::{Mode, Step};
+use mcp_pep_wire::answer::lookalike;
+use mcp_pep_wire::json::{Depth, Splices, Value};
+use mcp_pep_wire::skim::{ResponseKind, Skimmer};
+
+use super::editor::Editor;
+use super::{ResponseObligations, ResponsePlan};
+use crate::backend::BackendCaller;
+use crate::ids::{Answers, Routing, find_upstream_id};
+use crate::message::RequestInfo;
+use crate::runtime::RequestContext;
+
+/// The edits reach this deep: the envelope, the result, a list, and its entries.
+const EDITED_DEPTH: usize = 4;
+
+/// Who a response is for, and how it must be read.
+pub(crate) struct ResponseFilter {
+    pub(crate) context: RequestContext,
+    pub(crate) caller: BackendCaller,
+    pub(crate) request: RequestInfo,
+    pub(crate) plan: ResponsePlan,
+    pub(crate) obligations: Option<Box<ResponseObligations>>,
+    pub(crate) answers: Answers,
+    /// True if the response is to this caller's own request, so that any task in it is theirs.
+    pub(crate) owns_tasks: bool,
+    /// Where features are withheld, these headers name the session in which to decline a request.
+    pub(crate) session_headers: Option<Box<HeaderMap>>,
+}
+
+/// What becomes of one message.
+pub(super) enum Edit {
+    Unchanged,
+    Changed(Vec<u8>),
+    /// The caller must not see the message before these steps have told the store that the handles
+    /// and tasks in it are theirs.
+    Claimed(Vec<u8>, Vec<Step>),
+    /// A refusal stands in the place of the server's answer.
+    Refused(Vec<u8>),
+    /// The message is not for this caller.
+    Withheld,
+    /// The message cannot be checked, for this reason.
+    Unreadable(String),
+}
+
+impl ResponseFilter {
+    /// Also returns what kind of answer the message is, if it is one. `skimmer` has read the whole
+    /// message, where it was skimmed as it came.
+    pub(super) fn apply(
+        &self,
+        bytes: &[u8],
+        skimmer: Option<&Skimmer>,
+    ) -> (Edit, Option<ResponseKind>) {
+        match (self.plan, skimmer) {
+            (ResponsePlan::Inspect, _) => self.inspect(bytes),
+            (ResponsePlan::Passthrough, Some(skimmer)) => self.pass_through(bytes, skimmer),
+            (ResponsePlan::Passthrough, None) => {
+                let mut skimmer = Skimmer::default();
+                skimmer.feed(bytes);
+                self.pass_through(bytes, &skimmer)
+            }
+        }
+    }
+
+    fn pass_through(&self, bytes: &[u8], skimmer: &Skimmer) -> (Edit, Option<ResponseKind>) {
+        let summary = skimmer.summary();
+        if summary.has_list || summary.has_details {
+            return self.inspect(bytes);
+        }
+        let mut edit = Edit::Unchanged;
+        if summary.response_kind.is_some()
+            && !self.answers.is_unchanged()
+            && let Some(offset) = skimmer.id_offset()
+        {
+            edit = self.restore_id(bytes, offset);
+        }
+        match edit {
+            Edit::Withheld => (Edit::Withheld, None),
+            edit => (edit, summary.response_kind),
+        }
+    }
+
+    /// Gives an answer that was not parsed its client's id. The id's value starts at `offset`.
+    pub(super) fn restore_id(&self, bytes: &[u8], offset: usize) -> Edit {
+        let (before, from_id) = bytes.split_at_checked(offset).unwrap_or_default();
+        match self.route(from_id) {
+            Routing::Pass => Edit::Unchanged,
+            Routing::Drop => Edit::Withheld,
+            Routing::Restore(id) => {
+                let after = find_upstream_id(from_id).and_then(|(_, span)| from_id.get(span.end..));
+                Edit::Changed([before, id.as_bytes(), after.unwrap_or_default()].concat())
+            }
+        }
+    }
+
+    /// Parses a message, and makes every edit that it needs.
+    pub(super) fn inspect(&self, bytes: &[u8]) -> (Edit, Option<ResponseKind>) {
+        let is_batch = bytes.trim_ascii_start().starts_with(b"[");
+        let depth = Depth::indexed(self.indexed_depth() + usize::from(is_batch));
+        let document = match self.context.backend().tools_cache.parse(bytes, depth) {
+            Ok(document) => document,
+            Err(error) => {
+                let cause = format!(
+                    "a message is not strict JSON, and so cannot be filtered: {}",
+                    error.fault
+                );
+                return (Edit::Unreadable(cause), None);
+            }
+        };
+        let root = document.root();
+        let messages = || root.elements().chain([root]);
+        if let Some(name) = messages().find_map(lookalike) {
+            let cause = format!("a message has a key that a client could take for `{name}`");
+            return (Edit::Unreadable(cause), None);
+        }
+
+        let mut editor = Editor::new(self);
+        let mut splices = Splices::default();
+        if is_batch {
+            splices.retain(root, |splices, message| {
+                editor.edit_message(message, splices)
+            });
+        } else if !editor.edit_message(root, &mut splices) {
+            return (Edit::Withheld, None);
+        }
+        let edit = if !editor.claims.is_empty() {
+            Edit::Claimed(splices.apply(bytes), editor.claims)
+        } else if splices.is_empty() {
+            Edit::Unchanged
+        } else if editor.has_refused {
+            Edit::Refused(splices.apply(bytes))
+        } else {
+            Edit::Changed(splices.apply(bytes))
+        };
+        (edit, messages().find_map(response_kind))
+    }
+
+    /// A handle's path starts inside the envelope and the result.
+    fn indexed_depth(&self) -> usize {
+        let Some(obligations) = &self.obligations else {
+            return EDITED_DEPTH;
+        };
+        obligations
+            .handles
+            .iter()
+            .map(|handle| handle.depth() + 2)
+            .fold(EDITED_DEPTH, usize::max)
+    }
+
+    /// `id` is the JSON from an answer's id on.
+    pub(super) fn route(&self, id: &[u8]) -> Routing {
+        self.answers
+            .route(id, self.caller.owner(), &self.context.proxy.open_calls)
+    }
+
+    pub(super) fn seal(&self, kind: Sealed, id: &[u8]) -> Option<String> {
+        self.context
+            .keys()
+            .sealer
+            .seal(kind, self.caller.owner(), id)
+    }
+
+    /// The call has run, so its answer passes even if this fails. Its handles then stay unusable.
+    pub(super) fn store_claims(&self, claims: Vec<Step>) -> impl Future<Output = ()> + use<> {
+        let state = self.context.services().state.clone();
+        async move {
+            state.store.apply(claims, Mode::Commit).await.ok();
+        }
+    }
+}
+
+pub(super) fn response_kind(message: Value<'_>) -> Option<ResponseKind> {
+    match message.get("result") {
+        Some(result)
+            if result
+                .get("isError")
+                .is_some_and(|flag| flag.raw() == "true") =>
+        {
+            Some(ResponseKind::ToolError)
+        }
+        Some(_) => Some(ResponseKind::Result),
+        None => Some(ResponseKind::Error(
+            message
+                .at(&["error", "code"])?
+                .raw()
+                .parse()
+                .unwrap_or_default(),
+        )),
+    }
+}

@@ -1,0 +1,175 @@
+//! A response that is one message. It is buffered only while it is small, or while it needs an edit.
+
+use std::future::poll_fn;
+use std::pin;
+use std::pin::pin;
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::response::Parts;
+use http::{HeaderValue, Response, StatusCode};
+use mcp_pep_common::net::Body;
+use mcp_pep_wire::skim::{ResponseKind, Skimmer};
+use smallvec::SmallVec;
+
+use super::filter::Edit;
+use super::long_json::LongJson;
+use super::{Relay, ResponsePlan};
+use crate::deadline::finish_by;
+use crate::in_flight::Permit;
+use crate::recorder::CallEnd;
+use crate::refusal::Refusal;
+use crate::transport::ResponseBody;
+
+/// A response that is longer than this, and so far needs no edit, is passed on as it comes.
+const MAX_BUFFERED_BYTES: usize = 32 << 10;
+const ERROR_PAGE_WITHHELD: &str =
+    "The server answered with an error page that the gateway cannot check.\n";
+
+pub(super) type Chunks = SmallVec<[Bytes; 1]>;
+
+enum Start {
+    /// The whole response, with its edits made.
+    Whole(Bytes, Option<ResponseKind>),
+    /// The first chunks of a long response, and the skimmer that has read them.
+    Long(Chunks, Box<Skimmer>),
+}
+
+/// A large body keeps its call's share of memory until the last byte is written.
+struct AccountedBytes {
+    bytes: Bytes,
+    _permit: Permit,
+}
+
+impl AsRef<[u8]> for AccountedBytes {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+pub(super) async fn respond(
+    mut relay: Box<Relay>,
+    mut head: Parts,
+    mut body: ResponseBody,
+) -> Response<Body> {
+    let start = finish_by(
+        relay.deadline,
+        pin!(read_start(&mut relay, &mut head, &mut body)),
+    )
+    .await;
+    match start.unwrap_or(Err(Refusal::UpstreamTimeout { sent: true })) {
+        Ok(Start::Whole(mut bytes, kind)) => {
+            relay
+                .recorder
+                .finish(CallEnd::of_response(kind, head.status));
+            if bytes.len() > MAX_BUFFERED_BYTES {
+                bytes = Bytes::from_owner(AccountedBytes {
+                    bytes,
+                    _permit: relay.permit,
+                });
+            }
+            Response::from_parts(head, Body::whole(bytes))
+        }
+        Ok(Start::Long(buffered, skimmer)) => {
+            let long = LongJson::new(relay, body, head.status, buffered, skimmer);
+            Response::from_parts(head, Body::streaming(long))
+        }
+        Err(refusal) => {
+            relay.recorder.finish(CallEnd::Failed(&refusal));
+            refusal.to_response(
+                &relay.filter.request,
+                &relay.filter.context.endpoint.metadata,
+            )
+        }
+    }
+}
+
+pub(super) fn joined(mut chunks: Chunks) -> Bytes {
+    if chunks.len() > 1 {
+        chunks.concat().into()
+    } else {
+        chunks.pop().unwrap_or_default()
+    }
+}
+
+async fn read_start(
+    relay: &mut Relay,
+    head: &mut Parts,
+    body: &mut ResponseBody,
+) -> Result<Start, Refusal> {
+    let filter = &relay.filter;
+    let mut skimmer = (filter.plan == ResponsePlan::Passthrough).then(Skimmer::default);
+    // A ticket for a further round may have to go at the very front of the result.
+    let may_need_ticket = filter.request.stateless
+        && filter
+            .obligations
+            .as_ref()
+            .is_some_and(|obligations| obligations.round.is_some());
+    let mut buffered = Chunks::new();
+    let mut length = 0;
+    while let Some(chunk) = poll_fn(|cx| body.poll_chunk(cx)).await {
+        let chunk = chunk.map_err(|cause| relay.unusable(&cause))?;
+        if let Some(skimmer) = &mut skimmer {
+            skimmer.feed(&chunk);
+        }
+        length += chunk.len();
+        buffered.push(chunk);
+        if length > MAX_BUFFERED_BYTES
+            && !may_need_ticket
+            && let Some(skimmer) = skimmer.take_if(|skimmer| needs_no_edit(skimmer))
+        {
+            return Ok(Start::Long(buffered, skimmer.into()));
+        }
+        relay.account_memory(length)?;
+    }
+
+    let bytes = joined(buffered);
+    let (edit, kind) = relay.filter.apply(&bytes, skimmer.as_ref());
+    let bytes = match edit {
+        Edit::Unchanged => bytes,
+        Edit::Changed(edited) => edited.into(),
+        Edit::Claimed(edited, claims) => {
+            Box::pin(relay.filter.store_claims(claims)).await;
+            edited.into()
+        }
+        Edit::Refused(refusal) => {
+            // Under the server's status a client might drop the refusal, or its whole session.
+            head.status = StatusCode::OK;
+            refusal.into()
+        }
+        Edit::Withheld => without_message(
+            relay,
+            head,
+            bytes,
+            "its answer belongs to another request, or is none",
+        )?,
+        Edit::Unreadable(cause) => without_message(relay, head, bytes, &cause)?,
+    };
+    Ok(Start::Whole(bytes, kind))
+}
+
+fn needs_no_edit(skimmer: &Skimmer) -> bool {
+    let summary = skimmer.summary();
+    !summary.has_list && !summary.has_details
+}
+
+/// The body for a response that has no message for this caller. A client needs an error's status,
+/// and without a brace no encoding makes a message of its text.
+fn without_message(
+    relay: &Relay,
+    head: &mut Parts,
+    bytes: Bytes,
+    cause: &str,
+) -> Result<Bytes, Refusal> {
+    if head.status.is_success() && !bytes.is_empty() {
+        return Err(relay.unusable(cause));
+    }
+    if !bytes.contains(&b'{') {
+        return Ok(bytes);
+    }
+    head.headers.insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
+    Ok(Bytes::from_static(ERROR_PAGE_WITHHELD.as_bytes()))
+}

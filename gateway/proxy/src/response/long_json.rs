@@ -1,0 +1,190 @@
+//! A long JSON answer, passed on as it comes. If a member that needs an edit turns up, everything
+//! from that member on is held to the end and edited. An error cuts the client's connection.
+
+use std::collections::VecDeque;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::StatusCode;
+use mcp_pep_common::net::ChunkStream;
+use mcp_pep_wire::skim::{Detail, Skimmer};
+use tokio::time::{Sleep, sleep_until};
+
+use super::Relay;
+use super::filter::Edit;
+use super::json::{Chunks, joined};
+use crate::ids::MAX_ID_SPAN;
+use crate::recorder::CallEnd;
+use crate::refusal::Refusal;
+use crate::transport::ResponseBody;
+
+pub(super) struct LongJson {
+    relay: Box<Relay>,
+    body: ResponseBody,
+    status: StatusCode,
+    skimmer: Box<Skimmer>,
+    /// What was read but cannot go on yet, its length, and how many bytes came before it.
+    buffered: Chunks,
+    buffered_length: usize,
+    buffered_offset: usize,
+    /// What can go on, once `storing` is done.
+    checked: VecDeque<Bytes>,
+    storing: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    is_read: bool,
+    deadline: Pin<Box<Sleep>>,
+}
+
+impl LongJson {
+    pub(super) fn new(
+        relay: Box<Relay>,
+        body: ResponseBody,
+        status: StatusCode,
+        buffered: Chunks,
+        skimmer: Box<Skimmer>,
+    ) -> Self {
+        Self {
+            deadline: Box::pin(sleep_until(relay.deadline)),
+            buffered_length: buffered.iter().map(Bytes::len).sum(),
+            buffered_offset: 0,
+            checked: VecDeque::new(),
+            storing: None,
+            is_read: false,
+            relay,
+            body,
+            status,
+            skimmer,
+            buffered,
+        }
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
+        loop {
+            self.check_buffered()?;
+            if let Some(storing) = &mut self.storing {
+                ready!(storing.as_mut().poll(cx));
+                self.storing = None;
+            }
+            if self.is_read || !self.checked.is_empty() {
+                return Poll::Ready(Ok(self.checked.pop_front()));
+            }
+            let Poll::Ready(chunk) = self.body.poll_chunk(cx) else {
+                return self
+                    .deadline
+                    .as_mut()
+                    .poll(cx)
+                    .map(|()| Err(Refusal::UpstreamTimeout { sent: true }));
+            };
+            match chunk
+                .transpose()
+                .map_err(|cause| self.relay.unusable(&cause))?
+            {
+                Some(chunk) => {
+                    self.skimmer.feed(&chunk);
+                    self.buffered_length += chunk.len();
+                    self.buffered.push(chunk);
+                }
+                None => self.is_read = true,
+            }
+        }
+    }
+
+    /// Moves from `held` to `checked` whatever may go on now.
+    fn check_buffered(&mut self) -> Result<(), Refusal> {
+        if self.buffered.is_empty() {
+            return Ok(());
+        }
+        let (summary, detail) = (self.skimmer.summary(), self.skimmer.first_detail());
+        self.relay.account_memory(if detail.is_some() {
+            self.buffered_length
+        } else {
+            0
+        })?;
+        if summary.has_list || (summary.has_details && detail.is_none()) {
+            return Err(self.relay.unusable(
+                "a list, or a key that could pass for another, came late in a long answer",
+            ));
+        }
+        let id_offset = self
+            .skimmer
+            .id_offset()
+            .filter(|_| !self.relay.filter.answers.is_unchanged());
+        let id_offset = id_offset.and_then(|offset| offset.checked_sub(self.buffered_offset));
+        let id_may_be_cut =
+            id_offset.is_some_and(|offset| offset + MAX_ID_SPAN > self.buffered_length);
+        if !self.is_read && (detail.is_some() || id_may_be_cut) {
+            return Ok(());
+        }
+        let buffered = std::mem::take(&mut self.buffered);
+        if id_offset.is_none() && detail.is_none() {
+            self.checked.extend(buffered);
+        } else {
+            self.edit(joined(buffered), id_offset, detail)?;
+        }
+        self.buffered_offset += std::mem::take(&mut self.buffered_length);
+        Ok(())
+    }
+
+    fn edit(
+        &mut self,
+        mut front: Bytes,
+        id_offset: Option<usize>,
+        detail: Option<Detail>,
+    ) -> Result<(), Refusal> {
+        let tail_offset = detail.map_or(front.len(), |detail| {
+            detail.offset.saturating_sub(self.buffered_offset)
+        });
+        let tail = front.split_off(tail_offset.min(front.len()));
+        let id_offset = id_offset.filter(|offset| *offset < front.len());
+        match id_offset.map(|offset| self.relay.filter.restore_id(&front, offset)) {
+            None | Some(Edit::Unchanged) => self.checked.push_back(front),
+            Some(Edit::Changed(edited)) => self.checked.push_back(edited.into()),
+            Some(_) => return Err(self.relay.unusable("its answer belongs to another request")),
+        }
+        let Some(opening) = detail.as_ref().map(Detail::opening) else {
+            return Ok(());
+        };
+        let message = [opening.as_bytes(), &tail].concat();
+        let edited = match self.relay.filter.inspect(&message).0 {
+            Edit::Unchanged => message,
+            Edit::Changed(edited) => edited,
+            Edit::Claimed(edited, claims) => {
+                self.storing = Some(Box::pin(self.relay.filter.store_claims(claims)));
+                edited
+            }
+            Edit::Unreadable(cause) => return Err(self.relay.unusable(&cause)),
+            Edit::Refused(_) | Edit::Withheld => {
+                return Err(self.relay.unusable("its answer belongs to another request"));
+            }
+        };
+        if !edited.starts_with(opening.as_bytes()) {
+            return Err(self
+                .relay
+                .unusable("the end of a long answer cannot be edited by itself"));
+        }
+        self.checked
+            .push_back(Bytes::from(edited).split_off(opening.len()));
+        Ok(())
+    }
+}
+
+impl ChunkStream for LongJson {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
+        let next = ready!(self.poll_next(cx));
+        match &next {
+            Err(refusal) => self.relay.recorder.finish(CallEnd::Failed(refusal)),
+            Ok(None) => {
+                let response_kind = self.skimmer.summary().response_kind;
+                self.relay
+                    .recorder
+                    .finish(CallEnd::of_response(response_kind, self.status));
+            }
+            Ok(Some(_)) => {}
+        }
+        Poll::Ready(
+            next.map_err(|refusal| io::Error::other(refusal.wire_format().reason))
+                .transpose(),
+        )
+    }
+}

@@ -1,0 +1,99 @@
+//! Carrying an upstream's response to the caller, by a plan that was made before the call was sent.
+
+mod authorization;
+mod editor;
+mod events;
+mod filter;
+mod headers;
+mod json;
+mod long_json;
+mod plan;
+
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use mcp_pep_common::net::{Body, is_event_stream};
+use mcp_pep_wire::Method;
+use mcp_pep_wire::lines::Lines;
+use mcp_pep_wire::sse::Splitter;
+use tokio::time::Instant;
+
+use crate::in_flight::Permit;
+use crate::recorder::CallRecorder;
+use crate::refusal::Refusal;
+use crate::transport::{EventReader, Framing, ResponseBody};
+
+pub(crate) use authorization::StreamAuthorization;
+pub(crate) use filter::ResponseFilter;
+pub(crate) use plan::{ResponseObligations, ResponsePlan};
+
+static PROXY_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
+
+/// A call that has been sent, until the last byte of its response.
+pub(crate) struct Relay {
+    pub(crate) filter: ResponseFilter,
+    pub(crate) recorder: Box<CallRecorder>,
+    pub(crate) permit: Permit,
+    pub(crate) deadline: Instant,
+    pub(crate) sent_at: Instant,
+    /// A subscription or a GET stream has this in place of a deadline.
+    pub(crate) authorization: Option<Box<StreamAuthorization>>,
+}
+
+impl Relay {
+    pub(crate) async fn respond(
+        mut self: Box<Self>,
+        response: Response<ResponseBody>,
+    ) -> Response<Body> {
+        let (mut head, body) = response.into_parts();
+        head.version = http::Version::default();
+        head.extensions = http::Extensions::default();
+        self.filter_headers(&mut head.headers);
+        // The request's body has been sent, and no longer counts.
+        self.permit
+            .account_memory(0, self.filter.context.limits())
+            .ok();
+
+        // An edit may change the length, even near the end of a long response.
+        let had_length = head.headers.remove(CONTENT_LENGTH).is_some();
+        let is_subscription =
+            self.filter.request.method == Some(Method::Listen) && head.status == StatusCode::OK;
+        let framing = if is_event_stream(&head.headers) {
+            Framing::Events(Splitter::default())
+        } else if is_subscription && !had_length {
+            head.headers
+                .insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+            Framing::Lines(Lines::default())
+        } else {
+            return json::respond(self, head, body).await;
+        };
+        head.headers
+            .insert(&PROXY_BUFFERING, HeaderValue::from_static("no"));
+        let events = events::Events::new(self, EventReader::new(body, framing));
+        Response::from_parts(head, Body::streaming(events))
+    }
+
+    /// Says how many bytes of the response are in memory now.
+    fn account_memory(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let context = &self.filter.context;
+        let limit = context.limits().answer_size;
+        if bytes > limit {
+            let server = &context.backend().settings.name;
+            tracing::warn!(server, limit, "an answer is larger than limits.answer_size");
+            return Err(Refusal::AnswerTooLarge { limit });
+        }
+        if self.permit.account_memory(bytes, context.limits()).is_err() {
+            return Err(self.unusable("there is no room for it under limits.buffered"));
+        }
+        Ok(())
+    }
+
+    /// Logs why the response cannot be relayed, and returns what the caller is told.
+    fn unusable(&self, cause: &str) -> Refusal {
+        self.filter
+            .context
+            .backend()
+            .upstream
+            .unusable(true, cause)
+            .into()
+    }
+}

@@ -1,0 +1,136 @@
+//! The proxy of one process, and one request's place in it.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use compact_str::CompactString;
+use foldhash::HashMap;
+use jiff::Timestamp;
+use mcp_pep_auth::keys::Keys;
+use mcp_pep_auth::token::Identity;
+use mcp_pep_common::id::unique_id;
+use mcp_pep_common::net::Peer;
+use mcp_pep_policy::{Context, Policy};
+use mcp_pep_state::ownership::TaskOwners;
+use mcp_pep_state::store::Store;
+use tokio::time::Instant;
+
+use crate::backend::Backend;
+use crate::endpoint::Endpoint;
+use crate::ids::OpenCalls;
+use crate::in_flight::InFlightLimiter;
+use crate::services::Services;
+use crate::settings::Limits;
+
+pub struct Proxy {
+    pub services: Arc<Services>,
+    /// The endpoints in force, by name. A call that lasts looks here to notice a reload.
+    endpoints: ArcSwap<HashMap<String, Arc<Endpoint>>>,
+    pub(crate) in_flight: Arc<InFlightLimiter>,
+    pub(crate) tasks: TaskOwners,
+    pub(crate) open_calls: Arc<OpenCalls>,
+}
+
+impl Proxy {
+    pub fn new(services: Arc<Services>) -> Self {
+        Self {
+            services,
+            endpoints: ArcSwap::default(),
+            in_flight: Arc::default(),
+            tasks: TaskOwners::default(),
+            open_calls: Arc::default(),
+        }
+    }
+
+    /// Call this before any request reaches the new endpoints. Open streams are then judged anew.
+    pub fn set_endpoints<'a>(&self, endpoints: impl Iterator<Item = &'a Arc<Endpoint>>) {
+        let mut by_name = HashMap::default();
+        let mut findings = Vec::new();
+        for endpoint in endpoints {
+            by_name.insert(endpoint.settings.name.clone(), endpoint.clone());
+            findings.extend(endpoint.backend.findings());
+        }
+        self.services.state.track_findings(findings);
+        self.endpoints.store(Arc::new(by_name));
+        self.services.phase.send_modify(|_| {});
+    }
+
+    /// The endpoint that is in force under the name of `endpoint`, which may be itself.
+    pub(crate) fn successor_of(&self, endpoint: &Endpoint) -> Option<Arc<Endpoint>> {
+        self.endpoints.load().get(&endpoint.settings.name).cloned()
+    }
+
+    /// Keeps the table of unanswered requests current, for as long as it is polled.
+    pub async fn maintain_open_calls(self: Arc<Self>) {
+        loop {
+            self.open_calls
+                .maintain(&self.services.state.store, &self.services.keys)
+                .await;
+        }
+    }
+}
+
+/// What is fixed when a request arrives.
+#[derive(Clone)]
+pub struct RequestContext {
+    pub(crate) proxy: Arc<Proxy>,
+    pub(crate) endpoint: Arc<Endpoint>,
+    pub(crate) peer: Arc<Peer>,
+    pub(crate) call_id: CompactString,
+    pub(crate) started: Instant,
+}
+
+impl RequestContext {
+    pub fn new(proxy: Arc<Proxy>, endpoint: Arc<Endpoint>, peer: Arc<Peer>) -> Self {
+        let started = Instant::now();
+        let longest = endpoint
+            .backend
+            .settings
+            .timeout
+            .max(endpoint.common.limits.body_timeout);
+        peer.busy_until(started + longest);
+        Self {
+            proxy,
+            endpoint,
+            peer,
+            call_id: unique_id(),
+            started,
+        }
+    }
+
+    pub(crate) fn services(&self) -> &Services {
+        &self.proxy.services
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.services().state.store
+    }
+
+    pub(crate) fn keys(&self) -> &Keys {
+        &self.services().keys
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.endpoint.common.limits
+    }
+
+    pub(crate) fn backend(&self) -> &Backend {
+        &self.endpoint.backend
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.backend().settings.policy
+    }
+
+    pub(crate) fn policy_context<'a>(
+        &'a self,
+        identity: &'a Identity,
+        now: Timestamp,
+    ) -> Context<'a> {
+        Context {
+            caller: &identity.caller,
+            workload: self.peer.workload(),
+            now,
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The proxy's settings. The configuration fills them in, and nothing changes them afterwards.
+
+mod credential;
+mod feature;
+mod limits;
+mod protected;
+mod server;
+mod team_directory;
+mod upstream;
+
+pub use credential::{CredentialConfig, Grant, OAuthGrant};
+pub use feature::Feature;
+pub use limits::{LIMIT_KEYS, Limits};
+pub use protected::{ProtectedFiles, ProtectedInodes, ResolvedPaths};
+pub use server::{BackendSettings, CommonSettings, EndpointSettings};
+pub use team_directory::{TeamDirectory, read_plain, real};
+pub use upstream::{HttpUpstream, StdioUpstream, UpstreamConfig};

@@ -1,0 +1,84 @@
+//! The settings of an endpoint, of a backend, and of all of them together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName};
+use mcp_pep_audit::policy_text::PolicyText;
+use mcp_pep_policy::Policy;
+use mcp_pep_state::approval::Webhook;
+
+use super::{CredentialConfig, Feature, Limits, UpstreamConfig};
+
+/// What a client connects to.
+#[derive(Clone)]
+pub struct EndpointSettings {
+    pub name: String,
+    /// Where clients call it, below `public_url`, with no final slash.
+    pub path: String,
+    /// With `None`, the audience is the endpoint's own URL.
+    pub audiences: Option<Vec<String>>,
+    pub clients: Vec<String>,
+    pub issuers: Vec<String>,
+    pub requires_dpop: bool,
+    pub scope_prefix: String,
+    pub scopes_supported: Option<Vec<String>>,
+}
+
+/// One upstream server, and all that is enforced for it.
+pub struct BackendSettings {
+    pub name: String,
+    pub policy: Arc<Policy>,
+    pub policy_text: PolicyText,
+    pub shadow: Option<(Policy, PolicyText)>,
+    /// The SHA-256 of the lock file, where the server has pins.
+    pub pins_digest: Option<String>,
+    pub pins_interval: Duration,
+    pub upstream: UpstreamConfig,
+    pub timeout: Duration,
+    pub credential: CredentialConfig,
+    /// If so, a minted token's `sub` also names the issuer, since two may have a user of one name.
+    pub has_several_issuers: bool,
+    pub pass_headers: Vec<HeaderName>,
+    pub protocol_versions: Option<Vec<&'static str>>,
+    pub withheld: Vec<Feature>,
+}
+
+/// What all endpoints share.
+pub struct CommonSettings {
+    /// The scheme, host and port of `public_url`.
+    pub origin: String,
+    /// The path of `public_url`, with no final slash.
+    pub path_prefix: String,
+    pub public_url: String,
+    pub allowed_origins: Vec<String>,
+    pub limits: Limits,
+    pub approvers_issuer: Option<String>,
+    /// The URL under which each request for approval has a page.
+    pub approvals_url: String,
+    pub webhook: Option<Arc<Webhook>>,
+}
+
+impl EndpointSettings {
+    /// What a token for this endpoint may name as its audience.
+    pub fn audiences(&self, public_url: &str) -> Vec<String> {
+        match &self.audiences {
+            Some(audiences) => audiences.clone(),
+            None => vec![format!("{public_url}{}", self.path)],
+        }
+    }
+}
+
+impl CommonSettings {
+    /// A request with no `Origin` is not from a web page, and passes.
+    pub fn allows_origin(&self, headers: &HeaderMap) -> bool {
+        headers.get_all(http::header::ORIGIN).iter().all(|origin| {
+            let mut allowed = self.allowed_origins.iter().chain([&self.origin]);
+            allowed.any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+        })
+    }
+
+    pub(crate) fn approval_url(&self, id: &str) -> String {
+        format!("{}/{id}", self.approvals_url)
+    }
+}

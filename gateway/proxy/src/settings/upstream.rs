@@ -1,0 +1,50 @@
+//! Where a server is: at a URL, or behind a command.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use http::HeaderMap;
+use mcp_pep_auth::tls::ClientTls;
+use url::Url;
+
+pub enum UpstreamConfig {
+    Http(HttpUpstream),
+    Stdio(StdioUpstream),
+}
+
+#[derive(Clone)]
+pub struct HttpUpstream {
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub tls: ClientTls,
+    /// `None` leaves it to TLS negotiation.
+    pub http2: Option<bool>,
+    pub idle_timeout: Duration,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct StdioUpstream {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub environment: Vec<(String, String)>,
+    pub folder: PathBuf,
+    pub is_confined: bool,
+    pub shows_stderr: bool,
+    pub max: usize,
+    pub per_caller: usize,
+    pub idle: Duration,
+    pub line_limit: usize,
+}
+
+impl UpstreamConfig {
+    /// Whether `other` leads to the same server.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Http(ours), Self::Http(theirs)) => {
+                ours.url == theirs.url && ours.headers == theirs.headers
+            }
+            (Self::Stdio(ours), Self::Stdio(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
+}

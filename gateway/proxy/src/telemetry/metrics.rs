@@ -1,0 +1,185 @@
+//! The metrics of calls. Every label comes from the configuration or from a fixed set.
+
+use std::hash::{BuildHasher, Hash};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use mcp_pep_common::metrics::{LabelSet, label_set, register};
+use parking_lot::RwLock;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+const OPERATION_BUCKETS: [f64; 14] = [
+    0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0,
+];
+
+const OVERHEAD_BUCKETS: [f64; 10] = [
+    0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0,
+];
+
+type Histograms = Family<LabelSet, Histogram, fn() -> Histogram>;
+
+/// What one operation is counted under.
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct Labels<'a> {
+    pub(crate) server: &'a str,
+    pub(crate) method: &'static str,
+    /// The policy's own name or glob for the tool.
+    pub(crate) tool: Option<&'a str>,
+    pub(crate) error: Option<&'static str>,
+}
+
+pub(crate) struct Timings {
+    pub(crate) whole: Duration,
+    /// How long after its start the call went upstream, if it did.
+    pub(crate) until_sent: Option<Duration>,
+}
+
+/// Series by the hash of their labels, so that a call builds no label set.
+struct Handles<T> {
+    hasher: foldhash::quality::RandomState,
+    known: RwLock<HashMap<u64, T>>,
+}
+
+impl<T> Default for Handles<T> {
+    fn default() -> Self {
+        Self {
+            hasher: Default::default(),
+            known: RwLock::default(),
+        }
+    }
+}
+
+impl<T> Handles<T> {
+    fn with(&self, labels: impl Hash, find: impl FnOnce() -> T, update: impl FnOnce(&T)) {
+        let key = self.hasher.hash_one(labels);
+        if let Some(handle) = self.known.read().get(&key) {
+            return update(handle);
+        }
+        update(self.known.write().entry(key).or_insert_with(find));
+    }
+}
+
+pub struct ProxyMetrics {
+    server_duration: Histograms,
+    client_duration: Histograms,
+    overhead: Histograms,
+    operations: Handles<OperationSeries>,
+    decisions: Family<LabelSet, Counter>,
+    decision_handles: Handles<Counter>,
+    changed_definitions: Family<LabelSet, Counter>,
+    pub(crate) open_streams: Gauge,
+}
+
+struct OperationSeries {
+    whole: Histogram,
+    /// For calls that were sent: the time at the upstream, and the time before it.
+    forwarded: Option<(Histogram, Histogram)>,
+}
+
+impl ProxyMetrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        let operations = || Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS));
+        let overhead = Histograms::new_with_constructor(|| Histogram::new(OVERHEAD_BUCKETS));
+        Self {
+            server_duration: register(
+                registry,
+                "mcp_server_operation_duration_seconds",
+                "Time from a request to the end of its answer",
+                operations(),
+            ),
+            client_duration: register(
+                registry,
+                "mcp_client_operation_duration_seconds",
+                "Time spent waiting for the upstream",
+                operations(),
+            ),
+            overhead: register(
+                registry,
+                "mcp_pep_overhead_seconds",
+                "Time from a request's head to its forwarding",
+                overhead,
+            ),
+            decisions: register(
+                registry,
+                "mcp_pep_decisions",
+                "Decisions by server, rule and reason",
+                Family::default(),
+            ),
+            open_streams: register(
+                registry,
+                "mcp_pep_open_streams",
+                "Event streams being relayed",
+                Gauge::default(),
+            ),
+            changed_definitions: register(
+                registry,
+                "mcp_pep_changed_definitions",
+                "Definitions found new or changed since they were pinned",
+                Family::default(),
+            ),
+            operations: Handles::default(),
+            decision_handles: Handles::default(),
+        }
+    }
+
+    /// A decision with no `reason` is an allow.
+    pub(crate) fn decision(&self, server: &str, reason: Option<&'static str>, rule: Option<&str>) {
+        let find = || {
+            let decision = if reason.is_some() { "deny" } else { "allow" };
+            let labels = label_set([
+                ("server", Some(server)),
+                ("decision", Some(decision)),
+                ("reason", reason),
+                ("rule", rule),
+            ]);
+            self.decisions.get_or_create_owned(&labels)
+        };
+        self.decision_handles
+            .with((server, reason, rule), find, |counter| {
+                counter.inc();
+            });
+    }
+
+    pub(crate) fn operation(&self, labels: Labels<'_>, timings: &Timings) {
+        let was_sent = timings.until_sent.is_some();
+        let find = || self.operation_series(labels, was_sent);
+        self.operations.with((labels, was_sent), find, |series| {
+            series.whole.observe(timings.whole.as_secs_f64());
+            if let Some((upstream, overhead)) = &series.forwarded
+                && let Some(until_sent) = timings.until_sent
+            {
+                upstream.observe(timings.whole.saturating_sub(until_sent).as_secs_f64());
+                overhead.observe(until_sent.as_secs_f64());
+            }
+        });
+    }
+
+    fn operation_series(&self, labels: Labels<'_>, was_sent: bool) -> OperationSeries {
+        let server = ("server", Some(labels.server));
+        let all = label_set([
+            server,
+            ("mcp_method_name", Some(labels.method)),
+            ("gen_ai_tool_name", labels.tool),
+            ("error_type", labels.error),
+        ]);
+        let forwarded = was_sent.then(|| {
+            let upstream = self.client_duration.get_or_create_owned(&all);
+            let overhead = self.overhead.get_or_create_owned(&label_set([server]));
+            (upstream, overhead)
+        });
+        OperationSeries {
+            whole: self.server_duration.get_or_create_owned(&all),
+            forwarded,
+        }
+    }
+
+    pub(crate) fn definition_changed(&self, server: &str, kind: &'static str) {
+        self.changed_definitions
+            .get_or_create(&label_set([("server", Some(server)), ("kind", Some(kind))]))
+            .inc();
+    }
+}

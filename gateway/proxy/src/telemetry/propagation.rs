@@ -1,0 +1,127 @@
+//! W3C trace context, as it comes in and goes out in HTTP headers and in `_meta`.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use mcp_pep_wire::Message;
+use mcp_pep_wire::json::{ObjectWriter, Splices, Value, quoted};
+use opentelemetry::Context;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{SpanContext, TraceContextExt};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+
+use crate::message::ParsedMessage;
+
+pub(crate) static TRACE_HEADERS: [HeaderName; 3] = [
+    HeaderName::from_static("traceparent"),
+    HeaderName::from_static("tracestate"),
+    HeaderName::from_static("baggage"),
+];
+
+/// Every hop must pass on this much `baggage`.
+const MAX_CONTEXT_BYTES: usize = 8192;
+const MAX_TRACESTATE_BYTES: usize = 512;
+/// The version, the trace id, the span id and the flags.
+const TRACEPARENT_FIELD_LENGTHS: [usize; 4] = [2, 32, 16, 2];
+
+/// The span that a carrier names. `read` returns the carrier's value under a name.
+pub(super) fn remote_span<'a>(
+    read: impl Fn(&HeaderName) -> Option<Cow<'a, str>>,
+) -> Option<SpanContext> {
+    let [parent_name, state_name, _] = &TRACE_HEADERS;
+    let parent = read(parent_name)?;
+    // The propagator would pad a short id with zeros, and so join a trace that nobody named.
+    if !parent
+        .split('-')
+        .map(str::len)
+        .take(4)
+        .eq(TRACEPARENT_FIELD_LENGTHS)
+    {
+        return None;
+    }
+    let mut carrier = HashMap::from([(parent_name.to_string(), parent.into_owned())]);
+    if let Some(state) = read(state_name).filter(|state| state.len() <= MAX_TRACESTATE_BYTES) {
+        carrier.insert(state_name.to_string(), state.into_owned());
+    }
+    let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
+    Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
+}
+
+/// Makes `span` the parent that the upstream sees, both in HTTP and in the message.
+pub(super) fn inject(
+    span: &SpanContext,
+    message: Option<&ParsedMessage<'_>>,
+    headers: &mut HeaderMap,
+    splices: &mut Splices,
+) {
+    let [parent_name, state_name, baggage_name] = &TRACE_HEADERS;
+    let mut carrier = HashMap::new();
+    let context = Context::new().with_remote_span_context(span.clone());
+    TraceContextPropagator::new().inject_context(&context, &mut carrier);
+    let Some(parent) = carrier.remove(parent_name.as_str()) else {
+        return;
+    };
+
+    if let Some(message) = message {
+        if message.id.is_some() {
+            splice_context(message.root(), message, &parent, headers, splices);
+        }
+        // An upstream that reads only HTTP must see the context that counted here.
+        for name in [state_name, baggage_name] {
+            if let Some(text) = message
+                .meta
+                .and_then(|meta| meta.get(name.as_str())?.text())
+                && text.len() <= MAX_CONTEXT_BYTES
+                && text.is_ascii()
+                && let Ok(value) = HeaderValue::from_str(&text)
+            {
+                headers.insert(name, value);
+            }
+        }
+    }
+    if let Ok(parent) = HeaderValue::try_from(parent) {
+        headers.insert(parent_name, parent);
+    }
+}
+
+/// Puts `parent` in `params._meta`, with whatever context came only over HTTP.
+fn splice_context(
+    root: Value<'_>,
+    message: &Message<'_>,
+    parent: &str,
+    headers: &HeaderMap,
+    splices: &mut Splices,
+) {
+    let in_meta = |name: &str| message.meta?.get(name);
+    let mut added = ObjectWriter::default();
+    match in_meta("traceparent") {
+        Some(old) => splices.replace(old, quoted(parent)),
+        None => _ = added.text("traceparent", parent),
+    }
+    for name in TRACE_HEADERS
+        .iter()
+        .skip(1)
+        .filter(|name| in_meta(name.as_str()).is_none())
+    {
+        added.optional_text(
+            name.as_str(),
+            headers.get(name).and_then(|value| value.to_str().ok()),
+        );
+    }
+    let null_meta = message.params.and_then(|params| params.get("_meta"));
+    match (message.meta, null_meta, message.params, root.get("params")) {
+        _ if added.members().is_empty() => {}
+        (Some(meta), ..) => splices.insert(meta, added.members().to_owned()),
+        (None, Some(null), ..) => splices.replace(null, added.finish()),
+        (None, None, Some(params), _) => {
+            splices.insert(params, format!(r#""_meta":{}"#, added.finish()))
+        }
+        (None, None, None, Some(null)) => {
+            splices.replace(null, format!(r#"{{"_meta":{}}}"#, added.finish()))
+        }
+        (None, None, None, None) => {
+            splices.insert(root, format!(r#""params":{{"_meta":{}}}"#, added.finish()))
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! OpenTelemetry spans in the MCP conventions.
+
+use std::borrow::Cow;
+use std::time::{Duration, SystemTime};
+
+use http::HeaderMap;
+use mcp_pep_wire::json::{Splices, Value};
+use opentelemetry::trace::{
+    Link, Span as _, SpanBuilder, SpanContext, SpanKind, Status, TraceContextExt, TraceId, Tracer,
+};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::trace::{SdkTracer, Span};
+
+use super::TRACE_HEADERS;
+use super::propagation::{inject, remote_span};
+use crate::message::ParsedMessage;
+
+/// A span's `error.type`.
+#[derive(Clone, Copy)]
+pub(crate) enum Failure {
+    Code(i32),
+    Named(&'static str),
+}
+
+/// One call's place in a trace.
+#[derive(Default)]
+pub(crate) struct Trace {
+    pub(crate) id: Option<TraceId>,
+    spans: Option<Box<Spans>>,
+}
+
+struct Spans {
+    name: String,
+    /// What the server span and the client span both say.
+    shared: Vec<KeyValue>,
+    /// Whether HTTP named another trace than `_meta`, so that its `tracestate` is not this one's.
+    http_is_foreign: bool,
+    server: Span,
+    client: Option<Span>,
+}
+
+impl Trace {
+    /// The parent comes from `_meta`, else from HTTP. `describe` gives the span's name and attributes.
+    pub(crate) fn begin(
+        tracer: Option<&SdkTracer>,
+        headers: &HeaderMap,
+        meta: Option<Value<'_>>,
+        age: impl FnOnce() -> Duration,
+        describe: impl FnOnce() -> (String, Vec<KeyValue>),
+    ) -> Self {
+        let in_meta = remote_span(|name| meta?.get(name.as_str())?.text());
+        let in_http = remote_span(|name| headers.get(name)?.to_str().ok().map(Cow::Borrowed));
+        let Some(tracer) = tracer else {
+            return Self {
+                id: in_meta.or(in_http).map(|parent| parent.trace_id()),
+                spans: None,
+            };
+        };
+        let (name, shared) = describe();
+        let is_another = |ambient: &SpanContext| {
+            in_meta.as_ref().is_some_and(|parent| {
+                (parent.trace_id(), parent.span_id()) != (ambient.trace_id(), ambient.span_id())
+            })
+        };
+        let ambient = in_http.clone().filter(is_another);
+        let http_is_foreign = in_meta
+            .as_ref()
+            .zip(in_http.as_ref())
+            .is_some_and(|(meta, http)| meta.trace_id() != http.trace_id());
+        let parent = in_meta.or(in_http).map_or_else(Context::new, |parent| {
+            Context::new().with_remote_span_context(parent)
+        });
+        let span = SpanBuilder::from_name(name.clone())
+            .with_kind(SpanKind::Server)
+            .with_start_time(SystemTime::now() - age())
+            .with_links(ambient.into_iter().map(Link::with_context).collect())
+            .with_attributes(shared.clone());
+        let server = tracer.build_with_context(span, &parent);
+        Self {
+            id: Some(server.span_context().trace_id()),
+            spans: Some(Box::new(Spans {
+                name,
+                shared,
+                http_is_foreign,
+                server,
+                client: None,
+            })),
+        }
+    }
+
+    pub(crate) fn note(&mut self, attributes: impl FnOnce() -> Vec<KeyValue>) {
+        if let Some(spans) = &mut self.spans {
+            spans.server.set_attributes(attributes());
+        }
+    }
+
+    /// Starts the client span, and makes it the parent that the upstream sees.
+    pub(crate) fn call_upstream(
+        &mut self,
+        tracer: Option<&SdkTracer>,
+        address: impl FnOnce() -> Vec<KeyValue>,
+        message: Option<&ParsedMessage<'_>>,
+        headers: &mut HeaderMap,
+        splices: &mut Splices,
+    ) {
+        let (Some(spans), Some(tracer)) = (&mut self.spans, tracer) else {
+            return;
+        };
+        let attributes = std::mem::take(&mut spans.shared)
+            .into_iter()
+            .chain(address());
+        let span = SpanBuilder::from_name(std::mem::take(&mut spans.name))
+            .with_kind(SpanKind::Client)
+            .with_attributes(attributes);
+        let client = tracer.build_with_context(
+            span,
+            &Context::new().with_remote_span_context(spans.server.span_context().clone()),
+        );
+        if spans.http_is_foreign {
+            let [_, state, _] = &TRACE_HEADERS;
+            headers.remove(state);
+        }
+        inject(client.span_context(), message, headers, splices);
+        spans.client = Some(client);
+    }
+
+    /// `failures` gives what the caller was told, and what came of the upstream.
+    pub(crate) fn end(&mut self, failures: impl FnOnce() -> (Option<Failure>, Option<Failure>)) {
+        let Some(spans) = self.spans.take() else {
+            return;
+        };
+        let (of_caller, of_upstream) = failures();
+        if let Some(client) = spans.client {
+            end_span(client, of_upstream);
+        }
+        end_span(spans.server, of_caller);
+    }
+}
+
+fn end_span(mut span: Span, failure: Option<Failure>) {
+    match failure {
+        Some(Failure::Named(name)) => span.set_attribute(KeyValue::new("error.type", name)),
+        Some(Failure::Code(code)) => {
+            span.set_attribute(KeyValue::new("error.type", code.to_string()));
+            span.set_attribute(KeyValue::new("rpc.response.status_code", code.to_string()));
+        }
+        None => {}
+    }
+    if failure.is_some() {
+        span.set_status(Status::error(""));
+    }
+    span.end();
+}

@@ -1,0 +1,154 @@
+//! Reaching a server: a cleared request goes in, and a response in the shape of HTTP comes out.
+
+mod connection;
+mod dial;
+mod driver;
+mod events;
+mod http;
+mod pool;
+mod stdio;
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use ::http::{HeaderName, Response};
+use bytes::Bytes;
+use mcp_pep_auth::caller::Owner;
+use url::Url;
+
+use self::http::HttpTransport;
+use crate::clearance::Cleared;
+use crate::error::{BackendError, SetupError};
+use crate::settings::UpstreamConfig;
+use connection::HttpBody;
+use stdio::{Stdio, StdioBody};
+
+pub(crate) use events::{EventReader, Framing, Read};
+pub(crate) use stdio::ProcessBounds;
+pub use stdio::running_processes;
+pub use stdio::{CONFINE_COMMAND, REAPER_COMMAND, exec_confined, reap};
+
+pub(crate) static TIMEOUT_HEADER: HeaderName = HeaderName::from_static("x-request-timeout-ms");
+
+pub(crate) struct Upstream {
+    server: String,
+    transport: Transport,
+}
+
+enum Transport {
+    Http(Box<HttpTransport>),
+    Stdio(Arc<Stdio>),
+}
+
+/// The body of an upstream's answer.
+pub(crate) enum ResponseBody {
+    Http(HttpBody),
+    Stdio(StdioBody),
+}
+
+impl ResponseBody {
+    pub(crate) fn poll_chunk(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Bytes, String>>> {
+        match self {
+            Self::Http(answer) => answer.poll_chunk(cx),
+            Self::Stdio(replies) => replies.poll_chunk(cx),
+        }
+    }
+}
+
+fn unusable(server: &str, sent: bool, cause: &str) -> BackendError {
+    tracing::warn!(server, cause, sent, "the upstream gave no usable answer");
+    BackendError::Unavailable { sent }
+}
+
+impl Upstream {
+    /// Processes, and the sessions in them, are taken over from `earlier` if their settings are the same.
+    pub(crate) fn new(
+        server: &str,
+        config: &UpstreamConfig,
+        earlier: Option<&Self>,
+    ) -> Result<Self, SetupError> {
+        let transport = match (config, earlier.map(|earlier| &earlier.transport)) {
+            (UpstreamConfig::Http(config), _) => {
+                Transport::Http(HttpTransport::new(server, config)?.into())
+            }
+            (UpstreamConfig::Stdio(config), Some(Transport::Stdio(running)))
+                if running.config == *config =>
+            {
+                Transport::Stdio(running.clone())
+            }
+            (UpstreamConfig::Stdio(config), _) => {
+                Transport::Stdio(Stdio::new(server, config).into())
+            }
+        };
+        Ok(Self {
+            server: server.to_owned(),
+            transport,
+        })
+    }
+
+    /// Tells a stdio server what its processes are kept from, and how many may run. `bounds` gets
+    /// the server's own `processes.max`.
+    pub(crate) fn bound_processes(&self, bounds: impl FnOnce(usize) -> ProcessBounds) {
+        if let Transport::Stdio(transport) = &self.transport {
+            transport.set_bounds(bounds(transport.config.max));
+        }
+    }
+
+    pub(crate) fn url(&self) -> Option<&Url> {
+        if let Transport::Http(transport) = &self.transport {
+            Some(&transport.url)
+        } else {
+            None
+        }
+    }
+
+    /// `sent` turns true as soon as the server may have seen the call. The caller enforces the deadline.
+    pub(crate) async fn send(
+        &self,
+        call: Cleared,
+        sent: &mut bool,
+    ) -> Result<Response<ResponseBody>, BackendError> {
+        match &self.transport {
+            Transport::Http(transport) => Ok(transport
+                .send(call.into_outbound(), sent)
+                .await?
+                .map(ResponseBody::Http)),
+            Transport::Stdio(transport) => Box::pin(transport.send(call.into_outbound(), sent))
+                .await
+                .map_err(|cause| self.unusable(*sent, &cause)),
+        }
+    }
+
+    pub(crate) fn unusable(&self, sent: bool, cause: &str) -> BackendError {
+        unusable(&self.server, sent, cause)
+    }
+
+    pub(crate) fn sweep(&self) {
+        match &self.transport {
+            Transport::Http(transport) => transport.pool.sweep(),
+            Transport::Stdio(transport) => transport.sweep(),
+        }
+    }
+
+    pub(crate) fn stop_processes(&self, owner: &Owner) {
+        if let Transport::Stdio(transport) = &self.transport {
+            transport.stop_processes(Some(owner));
+        }
+    }
+
+    /// Lets go of the connections and processes that `successor` did not take over. Calls under way go on.
+    pub(crate) fn retire(&self, successor: Option<&Self>) {
+        match (
+            &self.transport,
+            successor.map(|successor| &successor.transport),
+        ) {
+            (Transport::Http(transport), _) => transport.pool.retire(),
+            (Transport::Stdio(ours), Some(Transport::Stdio(theirs)))
+                if Arc::ptr_eq(ours, theirs) => {}
+            (Transport::Stdio(transport), _) => transport.stop_processes(None),
+        }
+    }
+}

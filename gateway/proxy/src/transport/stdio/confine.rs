@@ -1,0 +1,184 @@
+//! Keeping a server's process from the gateway's own files, with Landlock.
+//!
+//! The gateway starts its own binary, which confines itself and then becomes the server. Landlock
+//! only grants, so everything is granted except the protected paths and the folders that lead to
+//! them. It also keeps the process from the memory and environment of any process outside it.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use landlock::{
+    ABI, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetError,
+};
+use rustix::fs::{FileType, Mode, OFlags};
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+use serde::{Deserialize, Serialize};
+
+use crate::settings::{ProtectedFiles, ResolvedPaths, StdioUpstream};
+
+/// The hidden command of this binary that runs [`exec_confined`].
+pub const CONFINE_COMMAND: &str = "confine-process";
+/// The first that can forbid truncating a file. It came with Linux 6.2.
+const LANDLOCK_VERSION: ABI = ABI::V3;
+
+type AnyError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The server's environment is in here, so that a variable such as `LD_PRELOAD` takes effect only
+/// once the process is confined.
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    protected: ProtectedFiles,
+    program: PathBuf,
+    arguments: Vec<String>,
+    environment: Vec<(String, String)>,
+}
+
+fn reading() -> BitFlags<AccessFs> {
+    AccessFs::ReadFile.into()
+}
+
+fn writing() -> BitFlags<AccessFs> {
+    AccessFs::from_write(LANDLOCK_VERSION)
+}
+
+fn empty_ruleset() -> Result<RulesetCreated, RulesetError> {
+    Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(reading() | writing())?
+        .create()
+}
+
+pub(super) fn check_support() -> Result<(), String> {
+    empty_ruleset().map(drop).map_err(|_| {
+        "it cannot be confined, since this system lacks Landlock (Linux 6.2 or later); with `confine: false` it runs, and can read the gateway's keys".to_owned()
+    })
+}
+
+/// The command that starts a confined server, and the bytes that must come first on its input.
+pub(super) fn confined_command(
+    program: PathBuf,
+    config: &StdioUpstream,
+    protected: &ProtectedFiles,
+) -> Result<(Command, Vec<u8>), String> {
+    check_support()?;
+    let plan = Plan {
+        protected: protected.clone(),
+        program,
+        arguments: config.arguments.clone(),
+        environment: config.environment.clone(),
+    };
+    let plan = serde_json::to_vec(&plan).map_err(|error| error.to_string())?;
+    // This is the running binary even after an upgrade has replaced its file.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("mcp-pep").arg(CONFINE_COMMAND).env_clear();
+    Ok((
+        command,
+        [&plan.len().to_ne_bytes(), plan.as_slice()].concat(),
+    ))
+}
+
+/// Reads with no buffer, since the rest of the input is the server's.
+fn read_plan() -> Result<Plan, AnyError> {
+    let mut input = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let mut length = [0; size_of::<usize>()];
+    input.read_exact(&mut length)?;
+    let mut plan = Vec::new();
+    input
+        .take(usize::from_ne_bytes(length) as u64)
+        .read_to_end(&mut plan)?;
+    Ok(serde_json::from_slice(&plan)?)
+}
+
+/// Confines this process, and replaces it with the server. It returns only with an error.
+pub fn exec_confined() -> AnyError {
+    let confine = || -> Result<Plan, AnyError> {
+        let plan = read_plan()?;
+        let ruleset = grant_all_except(empty_ruleset()?, reading(), &plan.protected.unreadable())?;
+        let ruleset = grant_all_except(ruleset, writing(), &plan.protected.unwritable())?;
+        drop_overriding_capabilities()?;
+        ruleset.restrict_self()?;
+        Ok(plan)
+    };
+    match confine() {
+        Ok(plan) => Command::new(plan.program)
+            .args(plan.arguments)
+            .env_clear()
+            .envs(plan.environment)
+            .exec()
+            .into(),
+        Err(error) => error,
+    }
+}
+
+/// With these, root could read another process's environment, or the disk itself, despite Landlock.
+/// `restrict_self` sets `no_new_privs`, so they do not come back with the next program.
+fn drop_overriding_capabilities() -> rustix::io::Result<()> {
+    let overriding = CapabilitySet::SYS_ADMIN
+        | CapabilitySet::PERFMON
+        | CapabilitySet::SYS_PTRACE
+        | CapabilitySet::SYS_RAWIO
+        | CapabilitySet::SYS_MODULE
+        | CapabilitySet::BPF
+        | CapabilitySet::MKNOD;
+    let mut sets = capabilities(None)?;
+    if !sets.permitted.intersects(overriding) {
+        return Ok(());
+    }
+    for set in [
+        &mut sets.effective,
+        &mut sets.permitted,
+        &mut sets.inheritable,
+    ] {
+        set.remove(overriding);
+    }
+    set_capabilities(None, sets)
+}
+
+fn grant_all_except(
+    mut ruleset: RulesetCreated,
+    access: BitFlags<AccessFs>,
+    protected: &ResolvedPaths,
+) -> Result<RulesetCreated, RulesetError> {
+    let ResolvedPaths { targets, folders } = protected;
+    // A right belongs to an inode, so granting a hard link would grant the protected file.
+    let inodes: HashSet<_> = targets
+        .iter()
+        .filter_map(|path| path.metadata().ok())
+        .map(|file| (file.dev(), file.ino()))
+        .collect();
+    for entry in folders
+        .iter()
+        .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten())
+    {
+        let path = entry.path();
+        if folders.contains(&path) || targets.contains(&path) {
+            continue;
+        }
+        let Ok(handle) = rustix::fs::open(
+            &path,
+            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        ) else {
+            continue;
+        };
+        let handle = File::from(handle);
+        let Ok(found) = handle.metadata() else {
+            continue;
+        };
+        let granted = match FileType::from_raw_mode(found.mode()) {
+            FileType::Symlink => continue,
+            _ if inodes.contains(&(found.dev(), found.ino())) => continue,
+            FileType::Directory => access,
+            _ => access & AccessFs::from_file(LANDLOCK_VERSION),
+        };
+        ruleset = ruleset.add_rule(PathBeneath::new(handle, granted))?;
+    }
+    Ok(ruleset)
+}

@@ -1,0 +1,134 @@
+//! The public listener's paths, and CORS.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use http::header::{
+    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
+    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
+    CACHE_CONTROL, ORIGIN, VARY,
+};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
+use hyper::body::Incoming;
+use mcp_pep_common::net::{Body, OpenRequest, Peer, json_response, text_response};
+use mcp_pep_proxy::RequestContext;
+
+use crate::gateway::Gateway;
+use crate::listener::probe;
+use crate::snapshot::Resource;
+
+type Responding = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
+
+/// Boxed, or hyper would keep room for the largest of these futures for as long as a connection lasts.
+pub(crate) fn respond(
+    gateway: &Arc<Gateway>,
+    peer: &Arc<Peer>,
+    request: Request<Incoming>,
+) -> Responding {
+    let busy = OpenRequest::new(peer.clone());
+    if request.version() == Version::HTTP_10 {
+        peer.note_http10();
+    }
+    let resource = gateway.snapshot.load().resource_at(request.uri().path());
+    let any_origin = || Some(HeaderValue::from_static("*"));
+    let (response, origin) = match resource {
+        Some(Resource::Endpoint(endpoint)) => {
+            let headers = request.headers();
+            let origin = headers
+                .get(ORIGIN)
+                .filter(|_| endpoint.common.allows_origin(headers))
+                .cloned();
+            let is_preflight = origin.is_some() && request.method() == Method::OPTIONS;
+            if !is_preflight {
+                let context = RequestContext::new(gateway.proxy.clone(), endpoint, peer.clone());
+                return Box::pin(async move {
+                    finish(mcp_pep_proxy::serve(context, request).await, origin, busy)
+                });
+            }
+            (preflight(headers), origin)
+        }
+        Some(Resource::Console(console, path)) => {
+            let response = mcp_pep_console::respond(
+                gateway.console_services.clone(),
+                console,
+                peer.clone(),
+                path,
+                request,
+            );
+            return Box::pin(async move { finish(response.await, None, busy) });
+        }
+        Some(Resource::KeySet) => (
+            document(&request, gateway.services.keys.key_set().into()),
+            any_origin(),
+        ),
+        Some(Resource::Document(json)) => (document(&request, json), any_origin()),
+        None => {
+            let not_found =
+                || text_response(StatusCode::NOT_FOUND, "No MCP server is at this path.\n");
+            (
+                probe(gateway, request.uri().path()).unwrap_or_else(not_found),
+                None,
+            )
+        }
+    };
+    Box::pin(std::future::ready(finish(response, origin, busy)))
+}
+
+/// `origin` is the one whose pages may read the response.
+fn finish(
+    mut response: Response<Body>,
+    origin: Option<HeaderValue>,
+    busy: OpenRequest,
+) -> Result<Response<Body>, Infallible> {
+    if let Some(origin) = origin {
+        let exposed = HeaderValue::from_static(
+            "Mcp-Session-Id, MCP-Protocol-Version, WWW-Authenticate, Retry-After",
+        );
+        let headers = [
+            (ACCESS_CONTROL_ALLOW_ORIGIN, origin),
+            (ACCESS_CONTROL_EXPOSE_HEADERS, exposed),
+            (VARY, ORIGIN.into()),
+        ];
+        response.headers_mut().extend(headers);
+    }
+    response.body_mut().busy = Some(busy);
+    Ok(response)
+}
+
+fn document(request: &Request<Incoming>, json: bytes::Bytes) -> Response<Body> {
+    match *request.method() {
+        Method::OPTIONS => preflight(request.headers()),
+        Method::GET | Method::HEAD => {
+            let mut response = json_response(StatusCode::OK, json);
+            response
+                .headers_mut()
+                .insert(CACHE_CONTROL, HeaderValue::from_static("max-age=60"));
+            response
+        }
+        _ => text_response(StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n"),
+    }
+}
+
+fn preflight(asked: &HeaderMap) -> Response<Body> {
+    let mut response = Response::new(Body::default());
+    *response.status_mut() = StatusCode::NO_CONTENT;
+    let headers = response.headers_mut();
+    headers.insert(
+        ACCESS_CONTROL_ALLOW_METHODS,
+        HeaderValue::from_static("POST, GET, DELETE"),
+    );
+    headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600"));
+    // `Mcp-Param-*` has no fixed list. Which headers go upstream is decided elsewhere.
+    let usual = HeaderValue::from_static(
+        "Authorization, Content-Type, Mcp-Session-Id, MCP-Protocol-Version, Mcp-Method, Mcp-Name, Last-Event-ID",
+    );
+    headers.insert(
+        ACCESS_CONTROL_ALLOW_HEADERS,
+        asked
+            .get(ACCESS_CONTROL_REQUEST_HEADERS)
+            .cloned()
+            .unwrap_or(usual),
+    );
+    response
+}

@@ -1,0 +1,162 @@
+//! The definitions of one server that were found not to be as pinned.
+//!
+//! They are kept in the store under the lock file's digest, so that neither a restart nor another
+//! replica forgives a change.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use foldhash::{HashMap, HashSet};
+use mcp_pep_common::id::unique_id;
+use mcp_pep_common::text::truncated;
+use mcp_pep_policy::pins::{Pins, Section};
+use parking_lot::{Mutex, RwLock};
+
+use crate::error::StoreError;
+use crate::store::{Action, META, Mode, NEVER, Store};
+
+/// The store has a new value under this key whenever a replica has added a finding.
+pub const REVISION_KEY: &str = "findings";
+/// A server can invent names without end. Past this many they are still refused, but not kept.
+const MAX_NEW_NAMES: usize = 1000;
+const MAX_NEW_NAME_BYTES: usize = 4096;
+const STEPS_PER_WRITE: usize = 200;
+
+pub struct Findings {
+    server: String,
+    space: String,
+    pins: Arc<Pins>,
+    /// These stay refused until they are pinned again, even if the server takes the change back.
+    names: RwLock<HashMap<Section, HashSet<String>>>,
+    is_unsaved: AtomicBool,
+    /// The revision at which the store's findings were last read, if they have been.
+    revision_read: Mutex<Option<String>>,
+}
+
+impl Findings {
+    pub fn new(server: &str, pins: Arc<Pins>, digest: &str) -> Self {
+        Self {
+            server: server.to_owned(),
+            space: format!("findings:{server}:{digest}"),
+            pins,
+            names: RwLock::default(),
+            is_unsaved: AtomicBool::new(false),
+            revision_read: Mutex::default(),
+        }
+    }
+
+    pub fn contains(&self, section: Section, name: &str) -> bool {
+        self.names
+            .read()
+            .get(&section)
+            .is_some_and(|names| names.contains(name))
+    }
+
+    pub fn any(&self, section: Section, matches: impl Fn(&str) -> bool) -> bool {
+        self.names
+            .read()
+            .get(&section)
+            .is_some_and(|names| names.iter().any(|name| matches(name)))
+    }
+
+    /// Returns whether the finding is new, and was kept.
+    pub fn add(&self, section: Section, name: &str) -> bool {
+        let mut all = self.names.write();
+        let names = all.entry(section).or_default();
+        let has_room = names.len() < MAX_NEW_NAMES && name.len() <= MAX_NEW_NAME_BYTES;
+        let is_added = (self.is_pinned(section, name) || has_room) && names.insert(name.to_owned());
+        if is_added && self.needs_sharing(section, name) {
+            self.mark_unsaved();
+        }
+        is_added
+    }
+
+    /// Reads the store's findings, unless that has been done before.
+    pub async fn read_once(&self, store: &Store) -> Result<(), StoreError> {
+        if self.revision_read.lock().is_none() {
+            self.read(store).await?;
+        }
+        Ok(())
+    }
+
+    pub fn mark_unsaved(&self) {
+        self.is_unsaved.store(true, Ordering::Relaxed);
+    }
+
+    /// Writes this replica's findings to the store, and reads the others' if `revision` is new.
+    pub async fn sync(&self, store: &Store, revision: &str) -> Result<(), StoreError> {
+        if self.is_unsaved.swap(false, Ordering::Relaxed) {
+            self.save(store)
+                .await
+                .inspect_err(|_| self.mark_unsaved())?;
+        }
+        if self.revision_read.lock().as_deref() != Some(revision) {
+            self.read(store).await?;
+            *self.revision_read.lock() = Some(revision.to_owned());
+        }
+        Ok(())
+    }
+
+    fn is_pinned(&self, section: Section, name: &str) -> bool {
+        self.pins.section(section).contains_key(name)
+    }
+
+    /// Every replica refuses a tool or prompt that is not pinned. A new template matters to all,
+    /// since it makes them refuse the URIs that it matches.
+    fn needs_sharing(&self, section: Section, name: &str) -> bool {
+        section == Section::Templates || self.is_pinned(section, name)
+    }
+
+    async fn save(&self, store: &Store) -> Result<(), StoreError> {
+        let put = |value: String| Action::Put {
+            value,
+            expires: NEVER,
+        };
+        let mut steps = Vec::new();
+        for (section, names) in self.names.read().iter() {
+            for name in names {
+                if self.needs_sharing(*section, name) {
+                    let key = format!("{}:{name}", section.key());
+                    steps.push(put(String::new()).at(&self.space, key));
+                }
+            }
+        }
+        steps.push(put(unique_id().into()).at(META, REVISION_KEY));
+        for steps in steps.chunks(STEPS_PER_WRITE) {
+            store
+                .apply_even_if_lost(steps.to_vec(), Mode::Commit)
+                .await?
+                .ok();
+        }
+        Ok(())
+    }
+
+    async fn read(&self, store: &Store) -> Result<(), StoreError> {
+        for key in store.list(&self.space).await?.keys() {
+            let Some((list, name)) = key.split_once(':') else {
+                continue;
+            };
+            let Some(section) = Section::ALL
+                .into_iter()
+                .find(|section| section.key() == list)
+            else {
+                continue;
+            };
+            let is_new = self
+                .names
+                .write()
+                .entry(section)
+                .or_default()
+                .insert(name.to_owned());
+            if is_new {
+                tracing::warn!(
+                    server = self.server,
+                    kind = section.noun(),
+                    name = &*truncated(name),
+                    "a definition was found changed earlier or by another replica, and is withheld until `mcp-pep pin --renew` approves it"
+                );
+            }
+        }
+        Ok(())
+    }
+}

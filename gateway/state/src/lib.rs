@@ -1,0 +1,13 @@
+//! The stores, and what lives in them: approvals, budgets, blocks, rate limits, handles and tasks.
+
+pub mod approval;
+pub mod blocks;
+pub mod budget;
+pub mod error;
+pub mod findings;
+pub mod metrics;
+pub mod ownership;
+pub mod proofs;
+pub mod rate;
+pub mod store;
+pub mod sync;
