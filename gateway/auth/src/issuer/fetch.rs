@@ -11,7 +11,7 @@ use crate::oauth::HttpClient;
 pub(super) struct Fetcher {
     config: Arc<IssuerConfig>,
     client: HttpClient,
-    discovered: Option<Url>,
+    discovered_url: Option<Url>,
 }
 
 impl Fetcher {
@@ -19,7 +19,7 @@ impl Fetcher {
         Self {
             client: HttpClient::new(config.tls.clone()),
             config,
-            discovered: None,
+            discovered_url: None,
         }
     }
 
@@ -32,7 +32,7 @@ impl Fetcher {
             KeySource::Fixed => Ok(self.config.file_keys.clone().unwrap_or_default()),
             KeySource::Discovery => {
                 // After a failure the address is looked up again, in case it moved.
-                let url = match self.discovered.take() {
+                let url = match self.discovered_url.take() {
                     Some(url) => url,
                     None => match self.config.discover(&self.client).await? {
                         document
@@ -45,7 +45,7 @@ impl Fetcher {
                     },
                 };
                 let keys = read_key_set(&self.config.get(&self.client, &url).await?)?;
-                self.discovered = Some(url);
+                self.discovered_url = Some(url);
                 Ok(keys)
             }
         }

@@ -14,8 +14,8 @@ use crate::issuer::IssuerConfig;
 use crate::jwk::Jwk;
 
 /// Tokens with unknown keys cause at most one fetch in this time.
-const COOL_DOWN: Duration = Duration::from_secs(5);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
+const MIN_REFETCH_INTERVAL: Duration = Duration::from_secs(5);
+const INITIAL_RETRY_DELAY: Duration = Duration::from_millis(250);
 
 pub struct Key {
     pub jwk: Jwk,
@@ -34,43 +34,43 @@ pub struct KeySet {
     ready: AtomicBool,
     /// Whether a fetch is under way or asked for.
     fetching: watch::Sender<bool>,
-    asked: mpsc::Sender<()>,
-    last_asked: Mutex<Option<Instant>>,
+    fetch_requests: mpsc::Sender<()>,
+    last_requested: Mutex<Option<Instant>>,
 }
 
 impl KeySet {
     /// Starts from the file's keys, or from those of the set that this one replaces.
     pub fn start(
         config: Arc<IssuerConfig>,
-        earlier: Option<&Self>,
+        previous: Option<&Self>,
         metrics: KeyFetchMetrics,
     ) -> Arc<Self> {
-        let (asked, requests) = mpsc::channel(1);
+        let (fetch_requests, requests) = mpsc::channel(1);
         let from_file = config.file_keys.is_some();
         let set = Arc::new(Self {
             keys: ArcSwap::default(),
             ready: AtomicBool::new(false),
             fetching: watch::Sender::new(!from_file),
-            asked,
-            last_asked: Mutex::new(None),
+            fetch_requests,
+            last_requested: Mutex::new(None),
             config,
         });
-        let earlier = earlier
-            .filter(|earlier| earlier.is_ready() && earlier.config.source == set.config.source);
+        let previous = previous
+            .filter(|previous| previous.is_ready() && previous.config.source == set.config.source);
         let inherited =
-            earlier.map(|earlier| earlier.keys().iter().map(|key| key.jwk.clone()).collect());
+            previous.map(|previous| previous.keys().iter().map(|key| key.jwk.clone()).collect());
         if let Some(keys) = set.config.file_keys.clone().or(inherited) {
             set.replace(keys);
         }
-        let first_wait = if from_file {
+        let initial_delay = if from_file {
             set.config.refresh
         } else {
             Duration::ZERO
         };
-        tokio::spawn(keep_fresh(
+        tokio::spawn(refresh_loop(
             Arc::downgrade(&set),
             Fetcher::new(set.config.clone()),
-            first_wait,
+            initial_delay,
             requests,
             metrics,
         ));
@@ -89,10 +89,13 @@ impl KeySet {
     pub async fn look_again(&self) {
         let mut fetching = self.fetching.subscribe();
         {
-            let mut last_asked = self.last_asked.lock();
-            if !*fetching.borrow() && last_asked.is_none_or(|asked| asked.elapsed() >= COOL_DOWN) {
-                *last_asked = Some(Instant::now());
-                self.fetching.send_replace(self.asked.try_send(()).is_ok());
+            let mut last_requested = self.last_requested.lock();
+            if !*fetching.borrow()
+                && last_requested.is_none_or(|at| at.elapsed() >= MIN_REFETCH_INTERVAL)
+            {
+                *last_requested = Some(Instant::now());
+                self.fetching
+                    .send_replace(self.fetch_requests.try_send(()).is_ok());
             }
         }
         fetching.wait_for(|fetching| !fetching).await.ok();
@@ -103,7 +106,7 @@ impl KeySet {
         for gone in old.iter().filter(|key| !fresh.contains(&key.jwk)) {
             gone.withdrawn.store(true, Ordering::Relaxed);
         }
-        let keep = |jwk| match old.iter().find(|key| key.jwk == jwk) {
+        let reuse_or_add = |jwk| match old.iter().find(|key| key.jwk == jwk) {
             Some(known) => known.clone(),
             None => Arc::new(Key {
                 jwk,
@@ -111,20 +114,20 @@ impl KeySet {
             }),
         };
         self.keys
-            .store(Arc::new(fresh.into_iter().map(keep).collect()));
+            .store(Arc::new(fresh.into_iter().map(reuse_or_add).collect()));
         self.ready.store(true, Ordering::Release);
     }
 }
 
-async fn keep_fresh(
+async fn refresh_loop(
     set: Weak<KeySet>,
     mut fetcher: Fetcher,
-    mut wait: Duration,
+    mut delay: Duration,
     mut requests: mpsc::Receiver<()>,
     metrics: KeyFetchMetrics,
 ) {
-    let mut retry = FIRST_RETRY;
-    while tokio::time::timeout(wait, requests.recv()).await != Ok(None) {
+    let mut retry_delay = INITIAL_RETRY_DELAY;
+    while tokio::time::timeout(delay, requests.recv()).await != Ok(None) {
         let fetched = fetcher.fetch().await;
         let Some(set) = set.upgrade() else { return };
         let issuer = set.config.name.as_str();
@@ -138,7 +141,7 @@ async fn keep_fresh(
                     );
                 }
                 set.replace(keys);
-                (wait, retry) = (set.config.refresh, FIRST_RETRY);
+                (delay, retry_delay) = (set.config.refresh, INITIAL_RETRY_DELAY);
             }
             Err(cause) => {
                 let effect = if set.is_ready() {
@@ -147,7 +150,10 @@ async fn keep_fresh(
                     "its tokens get 503"
                 };
                 tracing::warn!(issuer, cause, "cannot fetch the issuer's keys; {effect}");
-                (wait, retry) = (retry.min(set.config.refresh), (retry * 2).min(COOL_DOWN));
+                (delay, retry_delay) = (
+                    retry_delay.min(set.config.refresh),
+                    (retry_delay * 2).min(MIN_REFETCH_INTERVAL),
+                );
             }
         }
         set.fetching.send_replace(false);

@@ -76,19 +76,19 @@ impl KeysFile {
 
     /// The file appears whole or not at all. A new one is readable by its owner only.
     fn write(&self, path: &Path, replaces: Option<&fs::Metadata>) -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(folder_of(path))?;
-        draft.write_all(&serde_json::to_vec_pretty(self)?)?;
-        draft.as_file().sync_all()?;
+        let mut temp_file = tempfile::NamedTempFile::new_in(parent_dir(path))?;
+        temp_file.write_all(&serde_json::to_vec_pretty(self)?)?;
+        temp_file.as_file().sync_all()?;
         match replaces {
             // Root may rotate the keys of a gateway that reads them as their owner, or through their group.
             Some(old) => {
-                fchown(&draft, Some(old.uid()), Some(old.gid()))?;
-                draft.as_file().set_permissions(old.permissions())?;
-                draft.persist(path)?
+                fchown(&temp_file, Some(old.uid()), Some(old.gid()))?;
+                temp_file.as_file().set_permissions(old.permissions())?;
+                temp_file.persist(path)?
             }
-            None => draft.persist_noclobber(path)?,
+            None => temp_file.persist_noclobber(path)?,
         };
-        fs::File::open(folder_of(path))?.sync_all()
+        fs::File::open(parent_dir(path))?.sync_all()
     }
 
     /// Never replaces a file, so of two replicas that race, one wins.
@@ -97,8 +97,10 @@ impl KeysFile {
             fs::DirBuilder::new()
                 .recursive(true)
                 .mode(0o700)
-                .create(folder_of(path))?;
-            Self::generate().ok_or_else(no_key)?.write(path, None)
+                .create(parent_dir(path))?;
+            Self::generate()
+                .ok_or_else(key_generation_error)?
+                .write(path, None)
         };
         if path.symlink_metadata().is_ok() {
             return Err(KeysError::Exists(path.into()));
@@ -117,31 +119,33 @@ impl KeysFile {
     }
 
     /// Under a lock on the folder, so that two changes cannot lose a key between them.
-    pub(super) fn change<T>(
+    pub(super) fn update<T>(
         path: &Path,
-        change: impl FnOnce(&mut Self) -> Option<T>,
+        update: impl FnOnce(&mut Self) -> Option<T>,
     ) -> Result<T, KeysError> {
-        let unwritable = |error| KeysError::Write(path.into(), error);
+        let write_error = |error| KeysError::Write(path.into(), error);
         let real = path
             .canonicalize()
             .map_err(|error| KeysError::Read(path.into(), error))?;
-        let folder = fs::File::open(folder_of(&real)).map_err(unwritable)?;
-        folder.lock().map_err(unwritable)?;
+        let dir = fs::File::open(parent_dir(&real)).map_err(write_error)?;
+        dir.lock().map_err(write_error)?;
         let mut file = Self::read(&real)?;
-        let changed = change(&mut file).ok_or_else(no_key).map_err(unwritable)?;
+        let result = update(&mut file)
+            .ok_or_else(key_generation_error)
+            .map_err(write_error)?;
         real.metadata()
             .and_then(|old| file.write(&real, Some(&old)))
-            .map_err(unwritable)?;
-        Ok(changed)
+            .map_err(write_error)?;
+        Ok(result)
     }
 }
 
-fn folder_of(path: &Path) -> &Path {
+fn parent_dir(path: &Path) -> &Path {
     path.parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
+        .filter(|dir| !dir.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
 }
 
-fn no_key() -> io::Error {
+fn key_generation_error() -> io::Error {
     io::Error::other("a key cannot be made")
 }

@@ -26,12 +26,12 @@ pub use signer::{ALGORITHMS, Signer};
 pub struct Keys {
     pub sealer: Sealer,
     pub audit: Ed25519KeyPair,
-    pseudonyms: hmac::Key,
-    fingerprints: hmac::Key,
+    pseudonym_key: hmac::Key,
+    fingerprint_key: hmac::Key,
     signers: ArcSwap<Signers>,
     path: PathBuf,
     /// Why the file could not be read again, so that it is logged once.
-    last_fault: Mutex<String>,
+    last_reload_error: Mutex<String>,
 }
 
 impl Keys {
@@ -39,7 +39,7 @@ impl Keys {
 
     pub fn load(path: &Path) -> Result<Self, KeysError> {
         let stamp = FileStamp::of(path);
-        Self::of(&KeysFile::read(path)?, path, stamp)
+        Self::from_file(&KeysFile::read(path)?, path, stamp)
             .ok_or_else(|| KeysError::Damaged(path.into(), "a key is not valid".into()))
     }
 
@@ -48,7 +48,7 @@ impl Keys {
         Self::load(path)
     }
 
-    fn of(file: &KeysFile, path: &Path, stamp: Option<FileStamp>) -> Option<Self> {
+    fn from_file(file: &KeysFile, path: &Path, stamp: Option<FileStamp>) -> Option<Self> {
         let root = hmac::Key::new(
             hmac::HMAC_SHA256,
             &from_base64(&file.secret).filter(|secret| secret.len() >= 32)?,
@@ -56,12 +56,12 @@ impl Keys {
         let derive = |purpose: &str| hmac::sign(&root, purpose.as_bytes());
         Some(Self {
             sealer: Sealer::new(derive("seal").as_ref())?,
-            pseudonyms: hmac::Key::new(hmac::HMAC_SHA256, derive("pseudonym").as_ref()),
-            fingerprints: hmac::Key::new(hmac::HMAC_SHA256, derive("fingerprint").as_ref()),
+            pseudonym_key: hmac::Key::new(hmac::HMAC_SHA256, derive("pseudonym").as_ref()),
+            fingerprint_key: hmac::Key::new(hmac::HMAC_SHA256, derive("fingerprint").as_ref()),
             audit: Ed25519KeyPair::from_pkcs8(&from_base64(&file.audit)?).ok()?,
-            signers: ArcSwap::from_pointee(Signers::of(file, stamp)?),
+            signers: ArcSwap::from_pointee(Signers::from_file(file, stamp)?),
             path: path.to_owned(),
-            last_fault: Mutex::default(),
+            last_reload_error: Mutex::default(),
         })
     }
 
@@ -72,7 +72,7 @@ impl Keys {
 
     /// Names something of one caller's in the store, without revealing it.
     pub fn fingerprint(&self, owner: &Owner, parts: &[&str]) -> String {
-        let mut tag = hmac::Context::with_key(&self.fingerprints);
+        let mut tag = hmac::Context::with_key(&self.fingerprint_key);
         tag.update(&owner.0);
         for part in parts {
             tag.update(&(part.len() as u64).to_be_bytes());
@@ -83,7 +83,7 @@ impl Keys {
 
     /// A stand-in for `value`: always the same one, and of no use without this gateway's keys.
     pub fn pseudonym(&self, value: &str) -> String {
-        let tag = hmac::sign(&self.pseudonyms, value.as_bytes());
+        let tag = hmac::sign(&self.pseudonym_key, value.as_bytes());
         base64(
             tag.as_ref()
                 .get(..Self::PSEUDONYM_BYTES)

@@ -41,7 +41,7 @@ fn is_retired<'a>(
 }
 
 impl Signers {
-    pub(super) fn of(file: &KeysFile, stamp: Option<FileStamp>) -> Option<Self> {
+    pub(super) fn from_file(file: &KeysFile, stamp: Option<FileStamp>) -> Option<Self> {
         let signer = |stored: &SigningKey| {
             Some((
                 Signer::from_der(&from_base64(&stored.key)?, &stored.alg, None)?,
@@ -85,20 +85,20 @@ impl Keys {
     pub fn rotate(
         path: &Path,
         algorithm: Option<&str>,
-        lead: Duration,
+        lead_time: Duration,
     ) -> Result<Vec<Rotated>, KeysError> {
-        KeysFile::change(path, |file| {
+        KeysFile::update(path, |file| {
             let (now, known) = (Timestamp::now(), std::mem::take(&mut file.signing));
             let all = || known.iter().map(|key| (key.alg.as_str(), key.signs_from));
             let is_in_use = |name: &str| all().any(|(used, _)| used == name);
             let is_rotated =
                 |name: &str| algorithm.map_or_else(|| is_in_use(name), |only| only == name);
-            let signs_from = now.checked_add(lead).ok()?;
+            let signs_from = now.checked_add(lead_time).ok()?;
             // A key that is still waiting must not take over from one that replaces it.
-            let is_overtaken =
+            let is_superseded =
                 |key: &SigningKey| is_rotated(&key.alg) && key.signs_from > signs_from.as_second();
             let kept = known.iter().enumerate().filter(|(at, key)| {
-                !is_overtaken(key) && !is_retired(&key.alg, all().skip(at + 1), now)
+                !is_superseded(key) && !is_retired(&key.alg, all().skip(at + 1), now)
             });
             file.signing.extend(kept.map(|(_, key)| key.clone()));
             super::ALGORITHMS
@@ -127,7 +127,7 @@ impl Keys {
             true => Some(()),
             false => file.add_signing_key(algorithm, Timestamp::now()).map(drop),
         };
-        KeysFile::change(&self.path, add).map(|()| self.refresh())
+        KeysFile::update(&self.path, add).map(|()| self.refresh())
     }
 
     /// Follows the file, so that a rotation needs no reload.
@@ -137,18 +137,20 @@ impl Keys {
             return;
         }
         let file = KeysFile::read(&self.path).map_err(|error| error.to_string());
-        let usable =
-            |file| Signers::of(&file, stamp.clone()).filter(|signers| !signers.all.is_empty());
+        let usable = |file| {
+            Signers::from_file(&file, stamp.clone()).filter(|signers| !signers.all.is_empty())
+        };
         match file
             .and_then(|file| usable(file).ok_or_else(|| "a signing key is not valid".to_owned()))
         {
             Ok(signers) => {
                 tracing::info!(keys = signers.all.len(), "the signing keys were read again");
                 self.signers.store(Arc::new(signers));
-                self.last_fault.lock().clear();
+                self.last_reload_error.lock().clear();
             }
             Err(cause)
-                if std::mem::replace(&mut *self.last_fault.lock(), cause.clone()) != cause =>
+                if std::mem::replace(&mut *self.last_reload_error.lock(), cause.clone())
+                    != cause =>
             {
                 tracing::warn!(
                     cause,
@@ -162,17 +164,17 @@ impl Keys {
     /// Signs with the newest key whose time has come, or else with the one whose time comes first.
     pub fn sign(&self, algorithm: &str, claims: &str, now: Timestamp) -> Option<String> {
         let signers = self.signers.load();
-        let fitting = || {
+        let candidates = || {
             signers
                 .all
                 .iter()
                 .filter(|(signer, _)| signer.algorithm == algorithm)
         };
-        let current = fitting()
+        let current = candidates()
             .filter(|(_, from)| *from <= now.as_second())
             .max_by_key(|(_, from)| *from);
         current
-            .or_else(|| fitting().min_by_key(|(_, from)| *from))?
+            .or_else(|| candidates().min_by_key(|(_, from)| *from))?
             .0
             .sign("at+jwt", claims)
     }

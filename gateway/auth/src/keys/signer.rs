@@ -14,33 +14,33 @@ use crate::jwk::thumbprint;
 /// What the gateway can sign with. A key with no stated algorithm takes the first that fits it.
 pub const ALGORITHMS: [&str; 6] = ["ES256", "ES384", "RS256", "RS384", "PS256", "EdDSA"];
 
-enum Scheme {
+enum SignatureScheme {
     Ec(&'static EcdsaSigningAlgorithm, &'static str),
     Rsa(&'static dyn RsaEncoding),
     Ed,
 }
 
-enum Pair {
+enum PrivateKey {
     Ec(EcdsaKeyPair),
     Rsa(RsaKeyPair, &'static dyn RsaEncoding),
     Ed(Ed25519KeyPair),
 }
 
-fn scheme(algorithm: &str) -> Option<Scheme> {
+fn signature_scheme(algorithm: &str) -> Option<SignatureScheme> {
     Some(match algorithm {
-        "ES256" => Scheme::Ec(&signature::ECDSA_P256_SHA256_FIXED_SIGNING, "P-256"),
-        "ES384" => Scheme::Ec(&signature::ECDSA_P384_SHA384_FIXED_SIGNING, "P-384"),
-        "RS256" => Scheme::Rsa(&signature::RSA_PKCS1_SHA256),
-        "RS384" => Scheme::Rsa(&signature::RSA_PKCS1_SHA384),
-        "PS256" => Scheme::Rsa(&signature::RSA_PSS_SHA256),
-        "EdDSA" => Scheme::Ed,
+        "ES256" => SignatureScheme::Ec(&signature::ECDSA_P256_SHA256_FIXED_SIGNING, "P-256"),
+        "ES384" => SignatureScheme::Ec(&signature::ECDSA_P384_SHA384_FIXED_SIGNING, "P-384"),
+        "RS256" => SignatureScheme::Rsa(&signature::RSA_PKCS1_SHA256),
+        "RS384" => SignatureScheme::Rsa(&signature::RSA_PKCS1_SHA384),
+        "PS256" => SignatureScheme::Rsa(&signature::RSA_PSS_SHA256),
+        "EdDSA" => SignatureScheme::Ed,
         _ => return None,
     })
 }
 
 /// One private key that signs JWTs. It stays parsed, since a new caller waits for it.
 pub struct Signer {
-    pair: Pair,
+    pair: PrivateKey,
     pub algorithm: String,
     pub id: String,
     pub jwk: Value,
@@ -64,20 +64,20 @@ impl Signer {
 
     /// A new key, as PKCS #8.
     pub fn generate(algorithm: &str) -> Option<Vec<u8>> {
-        Some(match scheme(algorithm)? {
-            Scheme::Ec(curve, _) => EcdsaKeyPair::generate(curve)
+        Some(match signature_scheme(algorithm)? {
+            SignatureScheme::Ec(curve, _) => EcdsaKeyPair::generate(curve)
                 .ok()?
                 .to_pkcs8v1()
                 .ok()?
                 .as_ref()
                 .to_vec(),
-            Scheme::Rsa(_) => {
+            SignatureScheme::Rsa(_) => {
                 AsDer::<Pkcs8V1Der<'_>>::as_der(&RsaKeyPair::generate(KeySize::Rsa2048).ok()?)
                     .ok()?
                     .as_ref()
                     .to_vec()
             }
-            Scheme::Ed => Ed25519KeyPair::generate()
+            SignatureScheme::Ed => Ed25519KeyPair::generate()
                 .ok()?
                 .to_pkcs8v1()
                 .ok()?
@@ -96,29 +96,29 @@ impl Signer {
 
     /// With no `id`, the key's thumbprint is its id.
     pub fn from_der(der: &[u8], algorithm: &str, id: Option<&str>) -> Option<Self> {
-        let (pair, mut jwk) = match scheme(algorithm)? {
-            Scheme::Ec(curve, name) => {
+        let (pair, mut jwk) = match signature_scheme(algorithm)? {
+            SignatureScheme::Ec(curve, name) => {
                 let pair = EcdsaKeyPair::from_private_key_der(curve, der).ok()?;
                 let point = pair.public_key().as_ref().get(1..)?;
                 let (x, y) = point.split_at_checked(point.len() / 2)?;
                 let jwk = json!({ "kty": "EC", "crv": name, "x": base64(x), "y": base64(y) });
-                (Pair::Ec(pair), jwk)
+                (PrivateKey::Ec(pair), jwk)
             }
-            Scheme::Rsa(padding) => {
+            SignatureScheme::Rsa(padding) => {
                 let pair = RsaKeyPair::from_pkcs8(der)
                     .or_else(|_| RsaKeyPair::from_der(der))
                     .ok()?;
                 let PublicKeyComponents { n, e } =
                     PublicKeyComponents::<Vec<u8>>::from(pair.public_key());
                 (
-                    Pair::Rsa(pair, padding),
+                    PrivateKey::Rsa(pair, padding),
                     json!({ "kty": "RSA", "n": base64(n), "e": base64(e) }),
                 )
             }
-            Scheme::Ed => {
+            SignatureScheme::Ed => {
                 let pair = Ed25519KeyPair::from_pkcs8(der).ok()?;
                 let jwk = json!({ "kty": "OKP", "crv": "Ed25519", "x": base64(pair.public_key()) });
-                (Pair::Ed(pair), jwk)
+                (PrivateKey::Ed(pair), jwk)
             }
         };
         let id = id.map(str::to_owned).or_else(|| thumbprint(&jwk))?;
@@ -146,13 +146,13 @@ impl Signer {
         token.push('.');
         push_base64(&mut token, claims);
         let signature = match &self.pair {
-            Pair::Ec(pair) => pair
+            PrivateKey::Ec(pair) => pair
                 .sign(&SystemRandom::new(), token.as_bytes())
                 .ok()?
                 .as_ref()
                 .to_vec(),
-            Pair::Ed(pair) => pair.try_sign(token.as_bytes()).ok()?.as_ref().to_vec(),
-            Pair::Rsa(pair, padding) => {
+            PrivateKey::Ed(pair) => pair.try_sign(token.as_bytes()).ok()?.as_ref().to_vec(),
+            PrivateKey::Rsa(pair, padding) => {
                 let mut signature = vec![0; pair.public_modulus_len()];
                 pair.sign(
                     *padding,

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use mcp_pep_policy::ClaimNames;
 use mcp_pep_wire::json::Value;
 
-use super::claims::{Accepted, Claims};
-use super::identity::Evidence;
+use super::claims::{Claims, ValidatedClaims};
+use super::identity::VerifiedBy;
 use super::introspection::Introspector;
-use super::jwt::{ACCESS_TOKEN_TYPES, Token};
+use super::jwt::{ACCESS_TOKEN_TYPES, Jwt};
 use super::token_cache::TokenCache;
 use super::{
     Acceptance, AuthError, Cause, Identity, IssuerUnavailable, Rejection, Scheme, TokenLimits,
@@ -90,26 +90,30 @@ impl Authenticator {
 
     /// Verifies a token afresh, which may mean waiting for its issuer.
     pub async fn verify(&self, text: &[u8]) -> Result<Arc<Identity>, AuthError> {
-        let (accepted, evidence) = match (&self.introspector, self.issuers.first()) {
+        let (accepted, verified_by) = match (&self.introspector, self.issuers.first()) {
             (Some(introspector), Some(issuer))
                 if (issuer.is_ready() && issuer.keys().is_empty())
-                    || Token::split(text).is_none() =>
+                    || Jwt::decode(text).is_none() =>
             {
                 self.introspect(introspector, &issuer.config, text).await?
             }
-            _ => self.check_signature(text).await?,
+            _ => self.verify_jwt(text).await?,
         };
         Ok(self
             .token_cache
-            .keep(Identity::new(text, accepted, evidence)))
+            .insert(Identity::new(text, accepted, verified_by)))
     }
 
-    fn accept(&self, claims: &Claims, issuer: &IssuerConfig) -> Result<Accepted, Rejection> {
+    fn validate(
+        &self,
+        claims: &Claims,
+        issuer: &IssuerConfig,
+    ) -> Result<ValidatedClaims, Rejection> {
         let prefixed = (!self.acceptance.scope_prefix.is_empty()).then(|| ClaimNames {
             scope_prefix: self.acceptance.scope_prefix.clone(),
             ..issuer.claims.clone()
         });
-        claims.accept(
+        claims.validate(
             &issuer.name,
             prefixed.as_ref().unwrap_or(&issuer.claims),
             &self.acceptance,
@@ -117,25 +121,25 @@ impl Authenticator {
         )
     }
 
-    async fn check_signature(&self, text: &[u8]) -> Result<(Accepted, Evidence), AuthError> {
-        let token = Token::parse(text, ACCESS_TOKEN_TYPES)?;
+    async fn verify_jwt(&self, text: &[u8]) -> Result<(ValidatedClaims, VerifiedBy), AuthError> {
+        let token = Jwt::parse(text, ACCESS_TOKEN_TYPES)?;
         let issuer = token.issuer(&self.issuers)?;
-        let key = match token.signed_by(issuer) {
+        let key = match token.find_signing_key(issuer) {
             Err(rejection) if rejection.cause == Cause::UnknownKey => {
                 issuer.look_again().await;
                 if !issuer.is_ready() {
                     return Err(IssuerUnavailable::Keys.into());
                 }
-                token.signed_by(issuer)?
+                token.find_signing_key(issuer)?
             }
             verdict => verdict?,
         };
-        match self.accept(&token.claims, &issuer.config)? {
-            Accepted { expires: None, .. } => Err(token
+        match self.validate(&token.claims, &issuer.config)? {
+            ValidatedClaims { expires: None, .. } => Err(token
                 .claims
                 .reject(Cause::BadClaims, "the token has no `exp`")
                 .into()),
-            accepted => Ok((accepted, Evidence::Signature(key))),
+            accepted => Ok((accepted, VerifiedBy::Signature(key))),
         }
     }
 
@@ -144,16 +148,16 @@ impl Authenticator {
         introspector: &Introspector,
         issuer: &IssuerConfig,
         text: &[u8],
-    ) -> Result<(Accepted, Evidence), AuthError> {
+    ) -> Result<(ValidatedClaims, VerifiedBy), AuthError> {
         // A token that says it is another issuer's is not shown to this one.
-        Token::split(text)
+        Jwt::decode(text)
             .filter(|token| token.claims.get("iss").is_some())
             .map(|token| token.issuer(&self.issuers))
             .transpose()?;
         let token = str::from_utf8(text).ok().filter(|token| !token.is_empty());
         let token =
             token.ok_or_else(|| Rejection::new(Cause::Malformed, "the token is not text"))?;
-        let (config, asked) = (
+        let (config, requested_at) = (
             issuer
                 .introspection
                 .as_ref()
@@ -161,7 +165,7 @@ impl Authenticator {
             Timestamp::now(),
         );
         let claims = introspector
-            .ask(issuer, config, token)
+            .introspect(issuer, config, token)
             .await
             .ok_or(IssuerUnavailable::Introspection)?;
         if claims.get("active").map(Value::raw) != Some("true") {
@@ -182,15 +186,19 @@ impl Authenticator {
                 )
                 .into());
         }
-        let accepted = self.accept(&claims, issuer)?;
+        let accepted = self.validate(&claims, issuer)?;
         // An active refresh token is described just so.
-        if claims.names_no_audience() && claims.kinds().next().is_none() {
+        if claims.has_no_audience() && claims.token_types().next().is_none() {
             let detail = "expected the issuer's answer to have `aud` or `token_type`";
             return Err(claims.reject(Cause::NotAccessToken, detail).into());
         }
         Ok((
             accepted,
-            Evidence::Introspection(asked.checked_add(config.cache).unwrap_or(asked)),
+            VerifiedBy::Introspection(
+                requested_at
+                    .checked_add(config.cache)
+                    .unwrap_or(requested_at),
+            ),
         ))
     }
 

@@ -11,26 +11,26 @@ use super::{Acceptance, Cause, Rejection};
 
 pub(super) struct Claims(Document<'static>);
 
-pub(super) struct Accepted {
+pub(super) struct ValidatedClaims {
     pub(super) caller: Caller,
     pub(super) expires: Option<Timestamp>,
     pub(super) binding: Binding,
 }
 
-pub(super) fn json_object(bytes: &[u8]) -> Option<Document<'static>> {
+pub(super) fn parse_json_object(bytes: &[u8]) -> Option<Document<'static>> {
     Document::parse(bytes, Depth::whole(32))
         .ok()
         .filter(|document| document.root().kind() == Kind::Object)
         .map(Document::into_owned)
 }
 
-pub(super) fn shown(value: Value<'_>) -> String {
+pub(super) fn display_value(value: Value<'_>) -> String {
     truncated(&value.text().unwrap_or(value.raw().into())).into_owned()
 }
 
 impl Claims {
     pub(super) fn parse(json: &[u8]) -> Option<Self> {
-        json_object(json).map(Self)
+        parse_json_object(json).map(Self)
     }
 
     /// Some issuers write null for what they leave out.
@@ -42,16 +42,16 @@ impl Claims {
     }
 
     pub(super) fn reject(&self, cause: Cause, detail: impl Into<String>) -> Rejection {
-        Rejection::new(cause, detail).of_token(self.0.root())
+        Rejection::new(cause, detail).with_claims(self.0.root())
     }
 
-    pub(super) fn names_no_audience(&self) -> bool {
+    pub(super) fn has_no_audience(&self) -> bool {
         self.get("aud")
             .is_none_or(|named| named.kind() == Kind::Array && named.elements().next().is_none())
     }
 
     /// What the token says that it is, in lower case. Cognito uses `token_use`, and Keycloak `typ`.
-    pub(super) fn kinds(&self) -> impl Iterator<Item = String> {
+    pub(super) fn token_types(&self) -> impl Iterator<Item = String> {
         let names = ["token_use", "token_type", "typ"].into_iter();
         names.filter_map(|name| Some(self.get(name)?.text()?.to_lowercase()))
     }
@@ -76,42 +76,42 @@ impl Claims {
         ))
     }
 
-    pub(super) fn accept(
+    pub(super) fn validate(
         &self,
         issuer: &str,
         names: &ClaimNames,
-        wanted: &Acceptance,
+        expected: &Acceptance,
         now: Timestamp,
-    ) -> Result<Accepted, Rejection> {
+    ) -> Result<ValidatedClaims, Rejection> {
         let (expires, starts) = (self.time("exp")?, self.time("nbf")?);
         let caller = Caller::from_claims(issuer, self.0.clone(), names);
-        let is_for_us = names_audience(self.get("aud"), &wanted.audiences);
+        let is_for_us = matches_audience(self.get("aud"), &expected.audiences);
         let is_listed = || {
             caller.as_ref().is_ok_and(|caller| {
                 caller
                     .client
                     .as_ref()
-                    .is_some_and(|client| wanted.clients.contains(client))
+                    .is_some_and(|client| expected.clients.contains(client))
             })
         };
-        let other_kind = self.kinds().find(|kind| match kind.as_str() {
-            "id" | "id_token" => !wanted.takes_id_tokens,
+        let other_kind = self.token_types().find(|kind| match kind.as_str() {
+            "id" | "id_token" => !expected.takes_id_tokens,
             other => matches!(other, "refresh" | "refresh_token" | "offline"),
         });
-        if !(is_for_us || (self.names_no_audience() && is_listed())) {
-            let otherwise = if wanted.clients.is_empty() {
+        if !(is_for_us || (self.has_no_audience() && is_listed())) {
+            let otherwise = if expected.clients.is_empty() {
                 String::new()
             } else {
                 format!(
                     ", or to be absent in a token of {}",
-                    wanted.clients.join(" or ")
+                    expected.clients.join(" or ")
                 )
             };
             Err(self.reject(
                 Cause::WrongAudience,
                 format!(
                     "expected `aud` to hold {}{otherwise}",
-                    wanted.audiences.join(" or ")
+                    expected.audiences.join(" or ")
                 ),
             ))
         } else if let Some(expires) = expires.filter(|expires| *expires <= now) {
@@ -128,14 +128,16 @@ impl Claims {
             Err(self.reject(Cause::NotAccessToken, detail))
         } else {
             let binding = Binding::read(self.get("cnf"))
-                .filter(|binding| binding.has_key() || self.kinds().all(|kind| kind != "dpop"))
+                .filter(|binding| {
+                    binding.has_key() || self.token_types().all(|kind| kind != "dpop")
+                })
                 .ok_or_else(|| {
                     self.reject(
                         Cause::Bound,
                         "the token is bound; expected `cnf` to hold `jkt` or `x5t#S256`",
                     )
                 })?;
-            Ok(Accepted {
+            Ok(ValidatedClaims {
                 caller: caller.map_err(|fault| self.reject(Cause::BadClaims, fault.to_string()))?,
                 expires,
                 binding,
@@ -145,7 +147,7 @@ impl Claims {
 }
 
 /// Whether an `aud` claim, which is one text or a list, names one of `audiences`.
-pub(super) fn names_audience(claim: Option<Value<'_>>, audiences: &[String]) -> bool {
+pub(super) fn matches_audience(claim: Option<Value<'_>>, audiences: &[String]) -> bool {
     let Some(claim) = claim else { return false };
     claim
         .elements()

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use jiff::Timestamp;
 use mcp_pep_policy::Caller;
 
-use super::claims::{Accepted, names_audience};
+use super::claims::{ValidatedClaims, matches_audience};
 use super::possession::Binding;
 use crate::caller::CallerId;
 use crate::issuer::Key;
@@ -20,7 +20,7 @@ pub struct Identity {
     pub caller_id: CallerId,
     pub expires: Timestamp,
     pub(super) binding: Binding,
-    evidence: Evidence,
+    verified_by: VerifiedBy,
 }
 
 /// Stands for a token and its claims within this process. A backend caches what it derives from
@@ -28,14 +28,14 @@ pub struct Identity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TokenId(u64);
 
-pub(super) enum Evidence {
+pub(super) enum VerifiedBy {
     Signature(Arc<Key>),
     /// The issuer said that the token is active, which is believed until this time.
     Introspection(Timestamp),
 }
 
 impl Identity {
-    pub(super) fn new(token: &[u8], accepted: Accepted, evidence: Evidence) -> Self {
+    pub(super) fn new(token: &[u8], accepted: ValidatedClaims, verified_by: VerifiedBy) -> Self {
         static NEXT_TOKEN_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             token: token.into(),
@@ -44,22 +44,23 @@ impl Identity {
             caller: accepted.caller,
             expires: accepted.expires.unwrap_or(Timestamp::MAX),
             binding: accepted.binding,
-            evidence,
+            verified_by,
         }
     }
 
     pub fn is_valid(&self, now: Timestamp) -> bool {
-        let is_withdrawn = matches!(&self.evidence, Evidence::Signature(key) if key.is_withdrawn());
+        let is_withdrawn =
+            matches!(&self.verified_by, VerifiedBy::Signature(key) if key.is_withdrawn());
         now < self.expires && !is_withdrawn
     }
 
     /// Whether it is time to ask the issuer again.
     pub fn is_stale(&self, now: Timestamp) -> bool {
-        matches!(self.evidence, Evidence::Introspection(until) if until <= now)
+        matches!(self.verified_by, VerifiedBy::Introspection(until) if until <= now)
     }
 
     /// Whether the token names one of these audiences.
     pub fn is_for(&self, audiences: &[String]) -> bool {
-        names_audience(self.caller.claims.root().get("aud"), audiences)
+        matches_audience(self.caller.claims.root().get("aud"), audiences)
     }
 }

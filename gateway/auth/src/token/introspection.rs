@@ -17,15 +17,15 @@ use crate::oauth::HttpClient;
 const MAX_CONCURRENT_REQUESTS: usize = 64;
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Requests that arrive together with one token share one answer, good or bad.
-const SHARED_FOR: Duration = Duration::from_secs(1);
+const RESPONSE_SHARING_TTL: Duration = Duration::from_secs(1);
 
-type Answer = Option<Arc<Claims>>;
+type IntrospectionResponse = Option<Arc<Claims>>;
 
 pub(super) struct Introspector {
     client: HttpClient,
     endpoint: OnceCell<Url>,
-    answers: Cache<Box<[u8]>, Arc<OnceCell<Answer>>>,
-    places: Semaphore,
+    responses: Cache<Box<[u8]>, Arc<OnceCell<IntrospectionResponse>>>,
+    request_permits: Semaphore,
 }
 
 impl Introspector {
@@ -33,23 +33,23 @@ impl Introspector {
         Self {
             client: HttpClient::new(issuer.tls.clone()),
             endpoint: OnceCell::new_with(config.url.clone()),
-            answers: Cache::builder()
+            responses: Cache::builder()
                 .max_capacity(1000)
-                .time_to_live(SHARED_FOR.min(config.cache))
+                .time_to_live(RESPONSE_SHARING_TTL.min(config.cache))
                 .build(),
-            places: Semaphore::new(MAX_CONCURRENT_REQUESTS),
+            request_permits: Semaphore::new(MAX_CONCURRENT_REQUESTS),
         }
     }
 
     /// The issuer's answer, or `None` if it gave none.
-    pub(super) async fn ask(
+    pub(super) async fn introspect(
         &self,
         issuer: &IssuerConfig,
         config: &IntrospectionConfig,
         token: &str,
-    ) -> Answer {
+    ) -> IntrospectionResponse {
         let request = async || {
-            let _place = tokio::time::timeout(QUEUE_TIMEOUT, self.places.acquire())
+            let _permit = tokio::time::timeout(QUEUE_TIMEOUT, self.request_permits.acquire())
                 .await
                 .map_err(|_| "too many tokens are waiting for it")?;
             let discover = async || {
@@ -78,10 +78,10 @@ impl Introspector {
         let warn = |cause: &String| {
             tracing::warn!(issuer = issuer.name, cause, "cannot introspect a token")
         };
-        let answer = self
-            .answers
+        let response = self
+            .responses
             .get_with(sha256(token).as_ref().into(), Arc::default);
-        answer
+        response
             .get_or_init(async || request().await.inspect_err(warn).ok())
             .await
             .clone()

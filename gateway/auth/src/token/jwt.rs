@@ -8,7 +8,7 @@ use mcp_pep_common::encoding::from_base64;
 use mcp_pep_common::text::truncated;
 use mcp_pep_wire::json::{Document, Value};
 
-use super::claims::{Claims, json_object, shown};
+use super::claims::{Claims, display_value, parse_json_object};
 use super::{Cause, Rejection};
 use crate::issuer::{Key, KeySet};
 use crate::jwk::{self, Jwk};
@@ -23,29 +23,29 @@ pub(super) const ACCESS_TOKEN_TYPES: &[&str] = &[
     "application/jwt",
 ];
 
-pub(super) struct Token<'a> {
-    signed: &'a str,
+pub(super) struct Jwt<'a> {
+    signing_input: &'a str,
     signature: &'a str,
     pub(super) header: Document<'static>,
     pub(super) claims: Claims,
 }
 
-impl<'a> Token<'a> {
+impl<'a> Jwt<'a> {
     /// `None` for text that is no JWT at all.
-    pub(super) fn split(text: &'a [u8]) -> Option<Self> {
-        let (signed, signature) = str::from_utf8(text).ok()?.rsplit_once('.')?;
-        let (header, claims) = signed.split_once('.')?;
+    pub(super) fn decode(text: &'a [u8]) -> Option<Self> {
+        let (signing_input, signature) = str::from_utf8(text).ok()?.rsplit_once('.')?;
+        let (header, claims) = signing_input.split_once('.')?;
         Some(Self {
-            signed,
+            signing_input,
             signature,
-            header: json_object(&from_base64(header)?)?,
+            header: parse_json_object(&from_base64(header)?)?,
             claims: Claims::parse(&from_base64(claims)?)?,
         })
     }
 
     /// `types` are those that its `typ` may have, if it has one.
     pub(super) fn parse(text: &'a [u8], types: &[&str]) -> Result<Self, Rejection> {
-        let token = Self::split(text).ok_or_else(|| {
+        let token = Self::decode(text).ok_or_else(|| {
             let dots = text.iter().filter(|byte| **byte == b'.').count();
             let detail = format!(
                 "expected a signed JWT, and {} bytes with {dots} dots came",
@@ -89,7 +89,7 @@ impl<'a> Token<'a> {
         rejection.unverified.extend(
             ["alg", "typ", "kid"]
                 .into_iter()
-                .filter_map(|name| Some((name, shown(self.header.root().get(name)?)))),
+                .filter_map(|name| Some((name, display_value(self.header.root().get(name)?)))),
         );
         rejection
     }
@@ -130,12 +130,12 @@ impl<'a> Token<'a> {
     pub(super) fn is_signed_by(&self, key: &Jwk) -> bool {
         key.verifies(
             &self.header("alg").unwrap_or_default(),
-            self.signed.as_bytes(),
+            self.signing_input.as_bytes(),
             self.signature,
         )
     }
 
-    pub(super) fn signed_by(&self, issuer: &KeySet) -> Result<Arc<Key>, Rejection> {
+    pub(super) fn find_signing_key(&self, issuer: &KeySet) -> Result<Arc<Key>, Rejection> {
         let (id, keys) = (self.header("kid"), issuer.keys());
         let named = || {
             keys.iter().filter(|key| {

@@ -30,7 +30,7 @@ pub struct Metadata {
     pub resource: String,
     url: String,
     scope_prefix: String,
-    first_scopes: Vec<String>,
+    initial_scopes: Vec<String>,
     requires_dpop: bool,
 }
 
@@ -77,7 +77,7 @@ impl Metadata {
             url: format!("{origin}{path}"),
             document: document.finish().into(),
             scope_prefix: server.scope_prefix.clone(),
-            first_scopes: server.scopes_supported.clone().unwrap_or_default(),
+            initial_scopes: server.scopes_supported.clone().unwrap_or_default(),
             requires_dpop: server.requires_dpop,
             path,
             resource,
@@ -96,7 +96,7 @@ impl Metadata {
                 cause.wording().1
             )
         });
-        self.header(error, &self.first_scopes, used_dpop)
+        self.header(error, &self.initial_scopes, used_dpop)
     }
 
     pub fn step_up(&self, scopes: &[String], used_dpop: bool) -> String {

@@ -9,8 +9,8 @@ use mcp_pep_common::text::truncated;
 use mcp_pep_wire::json::Value;
 use url::{Position, Url};
 
-use super::claims::shown;
-use super::jwt::{CLOCK_SKEW, Token, same_audience};
+use super::claims::display_value;
+use super::jwt::{CLOCK_SKEW, Jwt, same_audience};
 use super::{Cause, Identity, Rejection};
 use crate::jwk::{Jwk, thumbprint};
 
@@ -93,8 +93,8 @@ impl Identity {
             .as_deref()
             .filter(|bound| Some(*bound) != request.certificate)
         {
-            let (bound, came) = (truncated(bound), request.certificate.unwrap_or("none"));
-            let detail = format!("expected the client certificate {bound}, and {came} came");
+            let (bound, actual) = (truncated(bound), request.certificate.unwrap_or("none"));
+            let detail = format!("expected the client certificate {bound}, and {actual} came");
             return Err(self.reject(Cause::Bound, detail));
         }
         match (request.scheme, key) {
@@ -128,7 +128,7 @@ impl Identity {
     }
 
     pub fn reject(&self, cause: Cause, detail: impl Into<String>) -> Rejection {
-        Rejection::new(cause, detail).of_token(self.caller.claims.root())
+        Rejection::new(cause, detail).with_claims(self.caller.claims.root())
     }
 
     /// Returns the thumbprint of the proof's key, and its `jti`.
@@ -143,7 +143,7 @@ impl Identity {
             (_, 1) => return Err(format!("the proof is over {MAX_PROOF_BYTES} bytes")),
             (_, count) => return Err(format!("expected one DPoP header, and {count} came")),
         };
-        let proof = Token::parse(text.as_bytes(), &["dpop+jwt"])
+        let proof = Jwt::parse(text.as_bytes(), &["dpop+jwt"])
             .map_err(|rejection| format!("the proof: {}", rejection.detail))?;
         let claim = |name| {
             proof
@@ -152,22 +152,22 @@ impl Identity {
                 .and_then(Value::text)
                 .unwrap_or_default()
         };
-        let expect = |holds: bool, name: &str, wanted: &str| {
-            let came = || proof.claims.get(name).map_or("none".into(), shown);
+        let expect = |holds: bool, name: &str, expected: &str| {
+            let actual = || proof.claims.get(name).map_or("none".into(), display_value);
             let detail = || {
                 format!(
-                    "expected the proof's `{name}` to be {wanted}, and {} came",
-                    came()
+                    "expected the proof's `{name}` to be {expected}, and {} came",
+                    actual()
                 )
             };
             if holds { Ok(()) } else { Err(detail()) }
         };
         let is_ours = |url: Url| same_audience(request.url, &url[..Position::AfterPath]);
-        let is_recent = |made: f64| {
+        let is_recent = |issued_at: f64| {
             (-CLOCK_SKEW.as_secs_f64()..=MAX_PROOF_AGE.as_secs_f64())
-                .contains(&(now.as_second() as f64 - made))
+                .contains(&(now.as_second() as f64 - issued_at))
         };
-        let made = proof
+        let issued_at = proof
             .claims
             .get("iat")
             .and_then(|time| time.raw().parse().ok());
@@ -184,7 +184,11 @@ impl Identity {
             "htu",
             request.url,
         )?;
-        expect(made.is_some_and(is_recent), "iat", "in the last minute")?;
+        expect(
+            issued_at.is_some_and(is_recent),
+            "iat",
+            "in the last minute",
+        )?;
         expect(!claim("jti").is_empty(), "jti", "text")?;
         // What came is not shown, since a careless client might put the token itself here.
         if claim("ath") != base64(sha256(&self.token)) {

@@ -1,6 +1,6 @@
 use mcp_pep_wire::json::Value;
 
-use super::claims::shown;
+use super::claims::display_value;
 
 /// Why a token was not accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -87,7 +87,7 @@ impl Rejection {
         }
     }
 
-    pub(super) fn of_token(self, claims: Value<'_>) -> Self {
+    pub(super) fn with_claims(self, claims: Value<'_>) -> Self {
         let names = [
             "iss",
             "aud",
@@ -102,7 +102,7 @@ impl Rejection {
         .into_iter();
         Self {
             unverified: names
-                .filter_map(|name| Some((name, shown(claims.get(name)?))))
+                .filter_map(|name| Some((name, display_value(claims.get(name)?))))
                 .collect(),
             ..self
         }

@@ -11,19 +11,19 @@ use quick_cache::sync::{Cache, DefaultLifecycle};
 use super::{Identity, TokenLimits};
 
 /// How long a token that is due to be introspected again keeps its upstream credential.
-const STALE_KEPT: SignedDuration = SignedDuration::from_mins(5);
+const STALE_RETENTION: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone)]
-struct Footprint;
+struct TokenWeighter;
 
-impl Weighter<Arc<[u8]>, Arc<Identity>> for Footprint {
+impl Weighter<Arc<[u8]>, Arc<Identity>> for TokenWeighter {
     fn weight(&self, token: &Arc<[u8]>, _: &Arc<Identity>) -> u64 {
         TokenLimits::footprint(token.len())
     }
 }
 
 pub(super) struct TokenCache {
-    identities: Cache<Arc<[u8]>, Arc<Identity>, Footprint, RandomState>,
+    identities: Cache<Arc<[u8]>, Arc<Identity>, TokenWeighter, RandomState>,
     /// Locked while the next is added.
     latest: Mutex<Weak<Identity>>,
 }
@@ -33,7 +33,7 @@ impl TokenCache {
         let identities = Cache::with(
             limits.largest_tokens(),
             limits.token_cache as u64,
-            Footprint,
+            TokenWeighter,
             RandomState::default(),
             DefaultLifecycle::default(),
         );
@@ -50,7 +50,7 @@ impl TokenCache {
     }
 
     /// Requests that verify one token at once, or introspect it again, share one upstream credential.
-    pub(super) fn keep(&self, mut identity: Identity) -> Arc<Identity> {
+    pub(super) fn insert(&self, mut identity: Identity) -> Arc<Identity> {
         let mut latest = self.latest.lock();
         latest
             .upgrade()
@@ -68,7 +68,7 @@ impl TokenCache {
     }
 
     pub(super) fn sweep(&self, now: Timestamp) {
-        let long_ago = now.checked_sub(STALE_KEPT).unwrap_or(now);
+        let long_ago = now.checked_sub(STALE_RETENTION).unwrap_or(now);
         self.identities
             .retain(|_, identity| identity.is_valid(now) && !identity.is_stale(long_ago));
     }

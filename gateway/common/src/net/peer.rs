@@ -16,10 +16,10 @@ pub struct Peer {
     is_half_closed: AtomicBool,
     is_http10: AtomicBool,
     pub connected: Instant,
-    begun: AtomicU64,
-    ended: AtomicU64,
+    started: AtomicU64,
+    completed: AtomicU64,
     /// Milliseconds after `connected` by which every request so far must be over.
-    due: AtomicU64,
+    deadline_millis: AtomicU64,
 }
 
 /// What the gateway keeps of a verified client certificate.
@@ -34,14 +34,14 @@ pub struct OpenRequest(Arc<Peer>);
 
 impl OpenRequest {
     pub fn new(peer: Arc<Peer>) -> Self {
-        peer.begun.fetch_add(1, Ordering::Relaxed);
+        peer.started.fetch_add(1, Ordering::Relaxed);
         Self(peer)
     }
 }
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
-        self.0.ended.fetch_add(1, Ordering::Relaxed);
+        self.0.completed.fetch_add(1, Ordering::Relaxed);
     }
 }
 
@@ -54,9 +54,9 @@ impl Peer {
             is_half_closed: false.into(),
             is_http10: false.into(),
             connected: Instant::now(),
-            begun: 0.into(),
-            ended: 0.into(),
-            due: 0.into(),
+            started: 0.into(),
+            completed: 0.into(),
+            deadline_millis: 0.into(),
         })
     }
 
@@ -101,25 +101,25 @@ impl Peer {
     }
 
     pub fn has_open_request(&self) -> bool {
-        let (begun, ended) = self.counts();
-        begun > ended
+        let (started, completed) = self.request_counts();
+        started > completed
     }
 
     pub fn has_been_answered(&self) -> bool {
-        self.ended.load(Ordering::Relaxed) > 0
+        self.completed.load(Ordering::Relaxed) > 0
     }
 
     pub fn busy_until(&self, deadline: Instant) {
-        self.due.fetch_max(
+        self.deadline_millis.fetch_max(
             deadline.duration_since(self.connected).as_millis() as u64,
             Ordering::Relaxed,
         );
     }
 
-    fn counts(&self) -> (u64, u64) {
+    fn request_counts(&self) -> (u64, u64) {
         (
-            self.begun.load(Ordering::Relaxed),
-            self.ended.load(Ordering::Relaxed),
+            self.started.load(Ordering::Relaxed),
+            self.completed.load(Ordering::Relaxed),
         )
     }
 
@@ -128,14 +128,19 @@ impl Peer {
         let (mut last_counts, mut unchanged_since) = ((0, 0), self.connected);
         loop {
             sleep(header_timeout.min(idle_timeout)).await;
-            let (counts @ (begun, ended), now) = (self.counts(), Instant::now());
-            if std::mem::replace(&mut last_counts, counts) != counts {
+            let (request_counts @ (started, completed), now) =
+                (self.request_counts(), Instant::now());
+            if std::mem::replace(&mut last_counts, request_counts) != request_counts {
                 unchanged_since = now;
                 continue;
             }
-            let due = self.connected + Duration::from_millis(self.due.load(Ordering::Relaxed));
-            let is_idle = begun == ended && now - unchanged_since >= idle_timeout;
-            if begun == 0 || is_idle || (begun > ended && now > due + header_timeout) {
+            let deadline_millis = self.connected
+                + Duration::from_millis(self.deadline_millis.load(Ordering::Relaxed));
+            let is_idle = started == completed && now - unchanged_since >= idle_timeout;
+            if started == 0
+                || is_idle
+                || (started > completed && now > deadline_millis + header_timeout)
+            {
                 return;
             }
         }
@@ -143,11 +148,11 @@ impl Peer {
 
     /// Ready a moment after the last answer was handed over, which is time enough to write it.
     pub async fn finished(&self) {
-        while let (begun, ended) = self.counts()
-            && begun > 0
+        while let (started, completed) = self.request_counts()
+            && started > 0
         {
-            sleep(Duration::from_secs(if begun > ended { 1 } else { 5 })).await;
-            if begun == ended {
+            sleep(Duration::from_secs(if started > completed { 1 } else { 5 })).await;
+            if started == completed {
                 return;
             }
         }

@@ -14,14 +14,14 @@ const MAX_JOINED_BYTES: usize = 4096;
 pub struct Socket<T> {
     stream: T,
     /// What [`Socket::begins_with`] took from the stream.
-    unread: Bytes,
+    peeked: Bytes,
 }
 
 impl<T: AsyncRead + Unpin> Socket<T> {
     pub fn new(stream: T) -> Self {
         Self {
             stream,
-            unread: Bytes::new(),
+            peeked: Bytes::new(),
         }
     }
 
@@ -33,7 +33,7 @@ impl<T: AsyncRead + Unpin> Socket<T> {
     pub async fn begins_with<const N: usize>(&mut self, expected: &[u8; N]) -> io::Result<bool> {
         let mut first = [0; N];
         self.read_exact(&mut first).await?;
-        self.unread = Bytes::copy_from_slice(&first);
+        self.peeked = Bytes::copy_from_slice(&first);
         Ok(first == *expected)
     }
 }
@@ -42,15 +42,15 @@ impl<T: AsyncRead + Unpin> AsyncRead for Socket<T> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        into: &mut ReadBuf<'_>,
+        buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.unread.is_empty() {
-            return Pin::new(&mut self.stream).poll_read(cx, into);
+        if self.peeked.is_empty() {
+            return Pin::new(&mut self.stream).poll_read(cx, buf);
         }
-        let count = self.unread.len().min(into.remaining());
-        into.put_slice(&self.unread.split_to(count));
+        let count = self.peeked.len().min(buf.remaining());
+        buf.put_slice(&self.peeked.split_to(count));
         // Handed only these few bytes, hyper would double its buffer before it reads the rest.
-        match Pin::new(&mut self.stream).poll_read(cx, into) {
+        match Pin::new(&mut self.stream).poll_read(cx, buf) {
             Poll::Pending => Poll::Ready(Ok(())),
             read => read,
         }
@@ -69,17 +69,17 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Socket<T> {
     fn poll_write_vectored(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        pieces: &[IoSlice<'_>],
+        slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         thread_local!(static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        if pieces.iter().map(|piece| piece.len()).sum::<usize>() > MAX_JOINED_BYTES {
-            return Pin::new(&mut self.stream).poll_write_vectored(cx, pieces);
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() > MAX_JOINED_BYTES {
+            return Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         }
         JOINED.with_borrow_mut(|joined| {
             joined.clear();
-            pieces
+            slices
                 .iter()
-                .for_each(|piece| joined.extend_from_slice(piece));
+                .for_each(|slice| joined.extend_from_slice(slice));
             Pin::new(&mut self.stream).poll_write(cx, joined)
         })
     }
