@@ -1,0 +1,252 @@
+//! Verifying JWT access tokens against a fixed key set.
+
+use std::sync::LazyLock;
+
+use http::HeaderMap;
+use jiff::Timestamp;
+use mcp_pep_auth::keys::Signer;
+use mcp_pep_auth::token::{Acceptance, Authenticator, Cause, Scheme};
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use crate::support::{
+    AUDIENCE, ISSUER, LIMITS, acceptance, authenticator, claims, fixed_issuer, now, rejection,
+    seeded, signer, start_key_set, unsigned_jwt,
+};
+
+static KEY: LazyLock<Signer> = LazyLock::new(|| signer("ES256", "one"));
+
+fn token(changes: Value) -> Vec<u8> {
+    KEY.sign("at+jwt", &claims(changes)).unwrap().into_bytes()
+}
+
+fn accepting(acceptance: Acceptance) -> Authenticator {
+    Authenticator::new(
+        vec![start_key_set(fixed_issuer(&[&KEY]))],
+        acceptance,
+        LIMITS,
+    )
+}
+
+#[tokio::test]
+async fn a_valid_token_names_its_caller_and_is_cached_until_it_expires() {
+    let authenticator = accepting(acceptance());
+    let token = token(json!({ "scope": "read write" }));
+    assert!(authenticator.cached(&token, Timestamp::now()).is_none());
+
+    let identity = authenticator.verify(&token).await.unwrap();
+    assert_eq!(&*identity.caller.issuer, ISSUER);
+    assert_eq!(identity.caller.user, "alice");
+    assert_eq!(identity.caller.scopes, ["read", "write"]);
+    let cached = authenticator.cached(&token, Timestamp::now()).unwrap();
+    assert_eq!(cached.token_id, identity.token_id);
+    assert!(authenticator.cached(&token, identity.expires).is_none());
+
+    authenticator.sweep(identity.expires);
+    assert!(authenticator.cached(&token, Timestamp::now()).is_none());
+}
+
+#[tokio::test]
+async fn a_token_id_stands_for_one_token() {
+    let authenticator = accepting(acceptance());
+    let first = token(json!({ "jti": "1" }));
+    let second = token(json!({ "jti": "2" }));
+    let id = authenticator.verify(&first).await.unwrap().token_id;
+    assert_eq!(authenticator.verify(&first).await.unwrap().token_id, id);
+    assert_ne!(authenticator.verify(&second).await.unwrap().token_id, id);
+}
+
+#[tokio::test]
+async fn harmless_variations_are_accepted() {
+    let authenticator = accepting(acceptance());
+    for changes in [
+        json!({ "aud": ["other", AUDIENCE] }),
+        json!({ "aud": "HTTPS://Gateway.Example/files/" }),
+        json!({ "nbf": now() + 5 }),
+        json!({ "exp": 1e30 }),
+        json!({ "token_use": "access" }),
+    ] {
+        let result = authenticator.verify(&token(changes.clone())).await;
+        assert!(result.is_ok(), "{changes}");
+    }
+}
+
+#[tokio::test]
+async fn each_bad_claim_has_its_cause() {
+    let authenticator = accepting(acceptance());
+    for (changes, cause) in [
+        (
+            json!({ "iss": "https://issuer.example/" }),
+            Cause::UnknownIssuer,
+        ),
+        (json!({ "iss": null }), Cause::UnknownIssuer),
+        (
+            json!({ "aud": "https://gateway.example/Files" }),
+            Cause::WrongAudience,
+        ),
+        (json!({ "aud": null }), Cause::WrongAudience),
+        (json!({ "exp": now() }), Cause::Expired),
+        (json!({ "exp": -1e30 }), Cause::Expired),
+        (json!({ "nbf": now() + 600 }), Cause::NotYetValid),
+        (json!({ "exp": null }), Cause::BadClaims),
+        (json!({ "exp": "soon" }), Cause::BadClaims),
+        (json!({ "sub": null }), Cause::BadClaims),
+        (json!({ "token_use": "id" }), Cause::NotAccessToken),
+        (json!({ "typ": "Refresh" }), Cause::NotAccessToken),
+        (json!({ "cnf": { "kid": "unsupported" } }), Cause::Bound),
+        (json!({ "token_type": "DPoP" }), Cause::Bound),
+        // Of two faults, the one that is checked first is reported.
+        (json!({ "aud": "other", "exp": 1 }), Cause::WrongAudience),
+        (json!({ "sub": null, "exp": 1 }), Cause::Expired),
+    ] {
+        let token = token(changes.clone());
+        assert_eq!(
+            rejection(authenticator.verify(&token).await).cause,
+            cause,
+            "{changes}"
+        );
+        assert!(authenticator.cached(&token, Timestamp::now()).is_none());
+    }
+}
+
+#[tokio::test]
+async fn each_bad_header_or_signature_has_its_cause() {
+    let authenticator = accepting(acceptance());
+    let valid = claims(json!({}));
+    let with_header = |header| unsigned_jwt(&header, &valid);
+    let with_other_key = |id| signer("ES256", id).sign("JWT", &valid).unwrap();
+    for (token, cause) in [
+        ("opaque".to_owned(), Cause::Malformed),
+        (with_header(json!([])), Cause::Malformed),
+        (
+            with_header(json!({ "alg": "ES256", "crit": ["x"] })),
+            Cause::Malformed,
+        ),
+        (with_header(json!({ "alg": "none" })), Cause::Algorithm),
+        (
+            with_header(json!({ "alg": "HS256", "kid": "one" })),
+            Cause::Algorithm,
+        ),
+        (
+            with_header(json!({ "alg": "ES256", "typ": 1 })),
+            Cause::NotAccessToken,
+        ),
+        (KEY.sign("dpop+jwt", &valid).unwrap(), Cause::NotAccessToken),
+        (with_other_key("one"), Cause::BadSignature),
+        (with_other_key("two"), Cause::UnknownKey),
+        (with_header(json!({ "alg": "ES256" })), Cause::UnknownKey),
+    ] {
+        assert_eq!(
+            rejection(authenticator.verify(token.as_bytes()).await).cause,
+            cause,
+            "{token}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_rejection_says_what_was_expected_and_what_came() {
+    let authenticator = accepting(Acceptance {
+        clients: vec!["cli".into()],
+        ..acceptance()
+    });
+    let rejection = rejection(
+        authenticator
+            .verify(&token(json!({ "aud": "x".repeat(300) })))
+            .await,
+    );
+    assert_eq!(
+        rejection.detail,
+        format!("expected `aud` to hold {AUDIENCE}, or to be absent in a token of cli")
+    );
+    assert!(
+        rejection
+            .unverified
+            .contains(&("aud", "x".repeat(256) + "…"))
+    );
+}
+
+#[tokio::test]
+async fn a_listed_client_may_omit_the_audience_but_not_name_another() {
+    let authenticator = accepting(Acceptance {
+        clients: vec!["app".into()],
+        ..acceptance()
+    });
+    for (changes, is_accepted) in [
+        (json!({ "aud": null }), true),
+        (json!({ "aud": [] }), true),
+        (json!({ "aud": "other" }), false),
+        (json!({ "aud": null, "client_id": "other" }), false),
+    ] {
+        let result = authenticator.verify(&token(changes.clone())).await;
+        assert_eq!(result.is_ok(), is_accepted, "{changes}");
+    }
+}
+
+#[tokio::test]
+async fn id_tokens_and_a_scope_prefix_can_be_configured() {
+    let authenticator = accepting(Acceptance {
+        takes_id_tokens: true,
+        scope_prefix: "api/".into(),
+        ..acceptance()
+    });
+    let token = token(json!({ "token_use": "id", "scope": "api/read" }));
+    assert_eq!(
+        authenticator.verify(&token).await.unwrap().caller.scopes,
+        ["read"]
+    );
+}
+
+#[tokio::test]
+async fn a_spiffe_subject_names_its_issuer() {
+    let mut issuer = fixed_issuer(&[&KEY]);
+    issuer.name = "spiffe://corp".into();
+    let authenticator = authenticator(issuer);
+    let inside = token(json!({ "iss": null, "sub": "spiffe://corp/agent" }));
+    assert!(authenticator.verify(&inside).await.is_ok());
+    let outside = token(json!({ "iss": null, "sub": "spiffe://corporate/agent" }));
+    assert_eq!(
+        rejection(authenticator.verify(&outside).await).cause,
+        Cause::UnknownIssuer
+    );
+}
+
+#[test]
+fn a_request_needs_one_authorization_header_of_bounded_size() {
+    let authenticator = Authenticator::new(Vec::new(), acceptance(), LIMITS);
+    let read = |values: &[&str]| {
+        let mut headers = HeaderMap::new();
+        for value in values {
+            headers.append("authorization", value.parse().unwrap());
+        }
+        match authenticator.credentials(&headers) {
+            Ok((scheme, token)) => Ok((scheme, token.len())),
+            Err(rejection) => Err(rejection.cause),
+        }
+    };
+    assert_eq!(read(&["bEARER  abc "]), Ok((Scheme::Bearer, 3)));
+    assert_eq!(read(&["DPoP abc"]), Ok((Scheme::Dpop, 3)));
+    assert_eq!(read(&[]), Err(Cause::NoToken));
+    assert_eq!(read(&["Basic abc"]), Err(Cause::NoToken));
+    assert_eq!(read(&["Bearer a", "Bearer a"]), Err(Cause::Malformed));
+    let largest = format!("Bearer {}", "a".repeat(LIMITS.token_size));
+    assert_eq!(read(&[&largest]), Ok((Scheme::Bearer, LIMITS.token_size)));
+    assert_eq!(read(&[&format!("{largest}a")]), Err(Cause::Malformed));
+}
+
+proptest! {
+    #![proptest_config(seeded(128))]
+
+    #[test]
+    fn a_token_with_one_byte_changed_is_rejected(
+        position in any::<prop::sample::Index>(),
+        flipped_bits in 1..=255_u8,
+    ) {
+        let mut token = token(json!({}));
+        let position = position.index(token.len());
+        token[position] ^= flipped_bits;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let result = runtime.block_on(async { accepting(acceptance()).verify(&token).await });
+        prop_assert!(result.is_err());
+    }
+}
