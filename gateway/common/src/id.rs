@@ -1,18 +1,27 @@
 //! Random identifiers.
 
+use std::cell::RefCell;
+use std::hash::{BuildHasher, RandomState};
+
 use compact_str::CompactString;
+use fastrand::Rng;
 
 use crate::encoding::hex_digits;
 
-/// A name that will not repeat. It is no secret.
+thread_local! {
+    static RNG: RefCell<Rng> = RefCell::new(seeded_rng());
+}
+
+/// Returns a random id of 24 hex digits. The id can be predicted, so it must not serve as a secret.
 pub fn unique_id() -> CompactString {
-    thread_local! {
-        static RANDOM: std::cell::RefCell<fastrand::Rng> = {
-            use std::hash::BuildHasher;
-            fastrand::Rng::with_seed(std::hash::RandomState::new().hash_one(std::process::id())).into()
-        };
-    }
     let mut bytes = [0; 12];
-    RANDOM.with_borrow_mut(|random| random.fill(&mut bytes));
-    CompactString::from_utf8(bytes.map(hex_digits).as_flattened()).unwrap_or_default()
+    RNG.with_borrow_mut(|rng| rng.fill(&mut bytes));
+    let digits = bytes.map(hex_digits);
+    CompactString::from_utf8(digits.as_flattened()).unwrap_or_default()
+}
+
+/// Seeds a generator from `RandomState`, whose keys come from the operating system.
+fn seeded_rng() -> Rng {
+    let seed = RandomState::new().hash_one(std::process::id());
+    Rng::with_seed(seed)
 }

@@ -16,7 +16,7 @@ pub fn register<M: Metric + Clone>(
     metric
 }
 
-/// A label whose value is `None` is left out.
+/// Builds a label set. A label whose value is `None` is left out.
 pub fn label_set<const N: usize>(pairs: [(&'static str, Option<&str>); N]) -> LabelSet {
     let mut labels = LabelSet::new();
     for (name, value) in pairs {

@@ -2,22 +2,28 @@
 
 use std::borrow::Cow;
 
-/// Text that a caller chose is cut to this length.
+/// The most bytes of a text that [`truncated`] leaves.
 pub const MAX_TEXT_BYTES: usize = 256;
 
-/// Text that a caller chose, cut to a length that cannot swell the trail.
+/// Cuts a text to [`MAX_TEXT_BYTES`] and marks the cut with an ellipsis, so that text which a
+/// caller chose cannot swell the audit trail.
 pub fn truncated(text: &str) -> Cow<'_, str> {
-    match text.get(..text.floor_char_boundary(MAX_TEXT_BYTES)) {
-        Some(start) if start.len() < text.len() => format!("{start}…").into(),
-        _ => text.into(),
+    if text.len() <= MAX_TEXT_BYTES {
+        return Cow::Borrowed(text);
     }
+    let end = text.floor_char_boundary(MAX_TEXT_BYTES);
+    let prefix = text.get(..end).unwrap_or_default();
+    Cow::Owned(format!("{prefix}…"))
 }
 
-/// An error with all of its causes, on one line.
+/// Formats an error and all of its causes on one line.
 pub fn error_chain(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
+    let mut text = error.to_string();
+    let mut source = error.source();
+    while let Some(cause) = source {
+        text.push_str(": ");
+        text.push_str(&cause.to_string());
+        source = cause.source();
+    }
+    text
 }

@@ -1,4 +1,4 @@
-//! The body of the gateway's answers.
+//! The gateway's HTTP responses and their bodies.
 
 use std::io;
 use std::pin::Pin;
@@ -11,22 +11,25 @@ use http_body::{Frame, SizeHint};
 
 use super::OpenRequest;
 
+/// The `Content-Type` of JSON.
 pub static JSON: HeaderValue = HeaderValue::from_static("application/json");
 
-/// An answer that is still arriving. An error cuts the client's connection.
+/// The source of a streamed body. An error closes the client's connection.
 pub trait ChunkStream: Send {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>>;
 }
 
+/// A response body, either buffered or streamed.
 #[derive(Default)]
 pub struct Body {
     whole: Bytes,
     stream: Option<Box<dyn ChunkStream>>,
-    /// Keeps the connection from being closed as idle.
+    /// The guard that stops the connection from being closed as idle while the body is sent.
     pub busy: Option<OpenRequest>,
 }
 
 impl Body {
+    /// A body whose bytes are all in memory.
     pub fn whole(bytes: impl Into<Bytes>) -> Self {
         Self {
             whole: bytes.into(),
@@ -34,6 +37,7 @@ impl Body {
         }
     }
 
+    /// A body that is sent as its chunks arrive.
     pub fn streaming(stream: impl ChunkStream + 'static) -> Self {
         Self {
             stream: Some(Box::new(stream)),
@@ -50,12 +54,14 @@ impl http_body::Body for Body {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        match &mut self.stream {
-            Some(stream) => stream.poll_chunk(cx).map_ok(Frame::data),
-            None => Poll::Ready(
-                (!self.whole.is_empty()).then(|| Ok(Frame::data(std::mem::take(&mut self.whole)))),
-            ),
+        if let Some(stream) = &mut self.stream {
+            return stream.poll_chunk(cx).map_ok(Frame::data);
         }
+        if self.whole.is_empty() {
+            return Poll::Ready(None);
+        }
+        let bytes = std::mem::take(&mut self.whole);
+        Poll::Ready(Some(Ok(Frame::data(bytes))))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -71,6 +77,7 @@ impl http_body::Body for Body {
     }
 }
 
+/// Builds a response with a buffered body.
 pub fn response(
     status: StatusCode,
     content_type: HeaderValue,
@@ -87,19 +94,18 @@ pub fn json_response(status: StatusCode, json: impl Into<Bytes>) -> Response<Bod
 }
 
 pub fn text_response(status: StatusCode, text: impl Into<Bytes>) -> Response<Body> {
-    response(
-        status,
-        HeaderValue::from_static("text/plain; charset=utf-8"),
-        text,
-    )
+    let content_type = HeaderValue::from_static("text/plain; charset=utf-8");
+    response(status, content_type, text)
 }
 
-/// Clients look for this text anywhere in the header, so the gateway must too.
+/// Whether the `Content-Type` announces server-sent events. Clients look for `event-stream`
+/// anywhere in the header, so the gateway must too.
 pub fn is_event_stream(headers: &http::HeaderMap) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|kind| {
-        kind.as_bytes()
-            .windows(12)
-            .rev()
-            .any(|text| text.eq_ignore_ascii_case(b"event-stream"))
-    })
+    const SUBTYPE: &[u8] = b"event-stream";
+    let Some(content_type) = headers.get(CONTENT_TYPE) else {
+        return false;
+    };
+    // The search starts from the end, where the subtype usually is.
+    let mut windows = content_type.as_bytes().windows(SUBTYPE.len()).rev();
+    windows.any(|window| window.eq_ignore_ascii_case(SUBTYPE))
 }

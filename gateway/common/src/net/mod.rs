@@ -1,4 +1,4 @@
-//! What the proxy, the console and the listeners share of HTTP.
+//! The HTTP types that the proxy, the console and the listeners share.
 
 mod body;
 mod peer;

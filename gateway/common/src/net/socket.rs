@@ -1,4 +1,4 @@
-//! A connection's bytes, on their way to and from hyper.
+//! The stream that hyper reads and writes for one connection.
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};
@@ -8,12 +8,14 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
-/// Up to this size, copying a message's pieces together costs less than having the kernel gather them.
+/// The largest vectored write that is copied into one buffer. Up to this size, the copy costs less
+/// than having the kernel gather the slices.
 const MAX_JOINED_BYTES: usize = 4096;
 
+/// A stream whose first bytes can be peeked at, and which joins small vectored writes.
 pub struct Socket<T> {
     stream: T,
-    /// What [`Socket::begins_with`] took from the stream.
+    /// The bytes that [`Socket::begins_with`] took from the stream, which are read first.
     peeked: Bytes,
 }
 
@@ -29,7 +31,7 @@ impl<T: AsyncRead + Unpin> Socket<T> {
         &self.stream
     }
 
-    /// Looks at the first bytes, and leaves them to be read.
+    /// Whether the stream starts with `expected`. The bytes remain to be read.
     pub async fn begins_with<const N: usize>(&mut self, expected: &[u8; N]) -> io::Result<bool> {
         let mut first = [0; N];
         self.read_exact(&mut first).await?;
@@ -49,7 +51,7 @@ impl<T: AsyncRead + Unpin> AsyncRead for Socket<T> {
         }
         let count = self.peeked.len().min(buf.remaining());
         buf.put_slice(&self.peeked.split_to(count));
-        // Handed only these few bytes, hyper would double its buffer before it reads the rest.
+        // The read goes on, since hyper would double its buffer if it got only these few bytes.
         match Pin::new(&mut self.stream).poll_read(cx, buf) {
             Poll::Pending => Poll::Ready(Ok(())),
             read => read,
@@ -72,14 +74,15 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Socket<T> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         thread_local!(static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        if slices.iter().map(|slice| slice.len()).sum::<usize>() > MAX_JOINED_BYTES {
+        let total_bytes: usize = slices.iter().map(|slice| slice.len()).sum();
+        if total_bytes > MAX_JOINED_BYTES {
             return Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         }
         JOINED.with_borrow_mut(|joined| {
             joined.clear();
-            slices
-                .iter()
-                .for_each(|slice| joined.extend_from_slice(slice));
+            for slice in slices {
+                joined.extend_from_slice(slice);
+            }
             Pin::new(&mut self.stream).poll_write(cx, joined)
         })
     }
