@@ -1,5 +1,6 @@
 //! Verifying opaque tokens by asking their issuer.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -111,4 +112,19 @@ async fn a_jwt_is_introspected_only_at_its_own_issuer_and_only_without_keys() {
 
     assert!(keyless.verify(own.as_bytes()).await.is_ok());
     assert_eq!(server.requests().len(), 1);
+}
+
+/// Spawning also proves that the future of `verify` is `Send`, which the gateway needs.
+#[tokio::test]
+async fn concurrent_requests_with_one_token_share_a_token_id() {
+    let server = MockServer::start().await;
+    server.respond("/introspect", 200, claims(json!({ "active": true })));
+    let authenticator = Arc::new(introspecting(&server, &[]));
+    let spawn = || {
+        let authenticator = authenticator.clone();
+        tokio::spawn(async move { authenticator.verify(b"opaque").await.unwrap().token_id })
+    };
+    let first = spawn();
+    let second = spawn();
+    assert_eq!(first.await.unwrap(), second.await.unwrap());
 }
