@@ -4,7 +4,8 @@ use mcp_pep_common::encoding::sha256_array;
 use mcp_pep_policy::Caller;
 use serde_json::json;
 
-/// Who calls, whichever token it shows and whichever server it calls.
+/// Identifies a caller by issuer, user, client and agent. The id is the same for each of the
+/// caller's tokens, and at every server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallerId(u128);
 
@@ -12,19 +13,18 @@ impl CallerId {
     pub fn of(caller: &Caller) -> Self {
         let name = json!([*caller.issuer, caller.user, caller.client, caller.agent]);
         let digest = sha256_array(name.to_string());
-        Self(u128::from_be_bytes(
-            digest.first_chunk().copied().unwrap_or_default(),
-        ))
+        let prefix = digest.first_chunk().copied().unwrap_or_default();
+        Self(u128::from_be_bytes(prefix))
     }
 
-    /// A shorter form that fits an atomic, for counting a caller's connections.
+    /// A shorter form of the id that fits an atomic, for counting a caller's connections.
     pub fn tag(self) -> u64 {
         self.0 as u64
     }
 }
 
-/// Whose a sealed id or an entry in the store is: a caller at one server. Stored data depends on
-/// this hash, so its input must never change.
+/// The owner of a sealed id or of an entry in the store: one caller at one server. Stored data
+/// depends on this hash, so its input must never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Owner(pub [u8; 32]);
 

@@ -9,32 +9,40 @@ use rustls::pki_types::CertificateDer;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, RootCertStore};
 
+/// The ALPN name of HTTP/2.
 pub const HTTP2: &[u8] = b"h2";
 
+/// The ALPN name of HTTP/1.1.
 pub const HTTP1: &[u8] = b"http/1.1";
 
+/// The cryptography behind every TLS connection.
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
 
-/// Read on first use: a gateway that speaks only plain http never pays for it.
+/// The system's certificate authorities. They are read on first use, so that a gateway that speaks
+/// only plain HTTP never pays for them.
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     Arc::new(roots)
 });
 
+/// The TLS settings of an outgoing connection.
 #[derive(Clone, Default)]
 pub struct ClientTls {
-    /// Trusted instead of the system's authorities.
+    /// The authorities to trust instead of the system's.
     pub roots: Option<Arc<RootCertStore>>,
+    /// The client certificate and its key, for mutual TLS.
     pub identity: Option<Arc<SingleCertAndKey>>,
 }
 
 impl ClientTls {
+    /// Builds a rustls configuration that offers `protocols` through ALPN.
     pub fn config(&self, protocols: &[&[u8]]) -> Result<ClientConfig, rustls::Error> {
+        let roots = self.roots.clone().unwrap_or_else(|| SYSTEM_ROOTS.clone());
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(self.roots.clone().unwrap_or_else(|| SYSTEM_ROOTS.clone()));
+            .with_root_certificates(roots);
         let mut config = match self.identity.clone() {
             Some(identity) => builder.with_client_cert_resolver(identity),
             None => builder.with_no_client_auth(),
@@ -44,6 +52,7 @@ impl ClientTls {
     }
 }
 
+/// Reads the workload name and the thumbprint of a verified client certificate.
 pub fn describe_certificate(der: &CertificateDer<'_>) -> ClientCertificate {
     ClientCertificate {
         workload: workload(der),

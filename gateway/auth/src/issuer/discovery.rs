@@ -8,6 +8,7 @@ use super::{IssuerConfig, is_loopback};
 use crate::oauth::HttpClient;
 
 impl IssuerConfig {
+    /// Fetches the issuer's discovery document from the OpenID location, or else the OAuth one.
     pub async fn discover(&self, http: &HttpClient) -> Result<Value, String> {
         let url = Url::parse(&self.name).map_err(|_| "the issuer's name is not a URL")?;
         let url = self.require_https(url)?;
@@ -23,13 +24,13 @@ impl IssuerConfig {
         };
         let document: Value =
             serde_json::from_slice(&document).map_err(|_| "the discovery document is not JSON")?;
-        let named = document
+        let stated_issuer = document
             .get("issuer")
             .and_then(Value::as_str)
             .unwrap_or_default();
-        if named != self.name {
+        if stated_issuer != self.name {
             return Err(format!(
-                "the discovery document is for the issuer {named:?}, and must match letter for letter"
+                "the discovery document is for the issuer {stated_issuer:?}, and must match letter for letter"
             ));
         }
         Ok(document)
@@ -46,18 +47,15 @@ impl IssuerConfig {
         self.require_https(url)
     }
 
-    /// The issuer's `token_file` is read for each request, since Kubernetes replaces it.
+    /// Fetches one of the issuer's documents. Any status but 200 is an error.
     pub(super) async fn get(&self, http: &HttpClient, url: &Url) -> Result<Vec<u8>, String> {
-        let token = match &self.token_file {
-            Some(path) => Some(
-                std::fs::read_to_string(path)
-                    .map_err(|error| format!("{}: {error}", path.display()))?,
-            ),
-            None => None,
-        };
-        let request = |client: &Client| match &token {
-            Some(token) => client.get(url.clone()).bearer_auth(token.trim()),
-            None => client.get(url.clone()),
+        let token = self.read_token_file()?;
+        let request = |client: &Client| {
+            let mut request = client.get(url.clone());
+            if let Some(token) = &token {
+                request = request.bearer_auth(token.trim());
+            }
+            request
         };
         match http.send(request).await {
             Ok((StatusCode::OK, body)) => Ok(body),
@@ -66,12 +64,24 @@ impl IssuerConfig {
         }
     }
 
+    /// Reads the issuer's `token_file`. The token is not cached, since Kubernetes replaces the file.
+    fn read_token_file(&self) -> Result<Option<String>, String> {
+        let Some(path) = &self.token_file else {
+            return Ok(None);
+        };
+        match std::fs::read_to_string(path) {
+            Ok(token) => Ok(Some(token)),
+            Err(error) => Err(format!("{}: {error}", path.display())),
+        }
+    }
+
+    /// Refuses plain HTTP, unless it is allowed or both the issuer and `url` are on loopback.
     fn require_https(&self, url: Url) -> Result<Url, String> {
-        let is_local =
-            || is_loopback(&url) && Url::parse(&self.name).is_ok_and(|name| is_loopback(&name));
+        let issuer_is_local = Url::parse(&self.name).is_ok_and(|name| is_loopback(&name));
+        let is_local = issuer_is_local && is_loopback(&url);
         match url.scheme() {
             "https" => Ok(url),
-            "http" if self.allow_http || is_local() => Ok(url),
+            "http" if self.allow_http || is_local => Ok(url),
             _ => Err(format!("{url} is not served over https")),
         }
     }

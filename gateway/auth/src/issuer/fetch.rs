@@ -8,9 +8,11 @@ use crate::issuer::{IssuerConfig, KeySource};
 use crate::jwk::{Jwk, read_key_set};
 use crate::oauth::HttpClient;
 
+/// Fetches one issuer's keys from their configured source.
 pub(super) struct Fetcher {
     config: Arc<IssuerConfig>,
     client: HttpClient,
+    /// The `jwks_uri` from discovery, for as long as fetches from it succeed.
     discovered_url: Option<Url>,
 }
 
@@ -25,29 +27,37 @@ impl Fetcher {
 
     pub(super) async fn fetch(&mut self) -> Result<Vec<Jwk>, String> {
         match &self.config.source {
-            KeySource::File(path) => read_key_set(
-                &std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?,
-            ),
-            KeySource::Url(url) => read_key_set(&self.config.get(&self.client, url).await?),
-            KeySource::Fixed => Ok(self.config.file_keys.clone().unwrap_or_default()),
-            KeySource::Discovery => {
-                // After a failure the address is looked up again, in case it moved.
-                let url = match self.discovered_url.take() {
-                    Some(url) => url,
-                    None => match self.config.discover(&self.client).await? {
-                        document
-                            if document.get("jwks_uri").is_none()
-                                && self.config.introspection.is_some() =>
-                        {
-                            return Ok(Vec::new());
-                        }
-                        document => self.config.endpoint(&document, "jwks_uri")?,
-                    },
-                };
-                let keys = read_key_set(&self.config.get(&self.client, &url).await?)?;
-                self.discovered_url = Some(url);
-                Ok(keys)
+            KeySource::File(path) => {
+                let text =
+                    std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
+                read_key_set(&text)
             }
+            KeySource::Url(url) => self.download(url).await,
+            KeySource::Fixed => Ok(self.config.file_keys.clone().unwrap_or_default()),
+            KeySource::Discovery => self.fetch_through_discovery().await,
         }
+    }
+
+    async fn fetch_through_discovery(&mut self) -> Result<Vec<Jwk>, String> {
+        // The URL is put back only on success, so discovery runs again in case the keys moved.
+        let url = match self.discovered_url.take() {
+            Some(url) => url,
+            None => {
+                let document = self.config.discover(&self.client).await?;
+                // An issuer whose tokens are introspected need not publish keys.
+                if document.get("jwks_uri").is_none() && self.config.introspection.is_some() {
+                    return Ok(Vec::new());
+                }
+                self.config.endpoint(&document, "jwks_uri")?
+            }
+        };
+        let keys = self.download(&url).await?;
+        self.discovered_url = Some(url);
+        Ok(keys)
+    }
+
+    async fn download(&self, url: &Url) -> Result<Vec<Jwk>, String> {
+        let text = self.config.get(&self.client, url).await?;
+        read_key_set(&text)
     }
 }

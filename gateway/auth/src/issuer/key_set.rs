@@ -1,4 +1,4 @@
-//! An issuer's current keys, kept fresh in the background and kept through its outages.
+//! An issuer's current keys, which are refreshed in the background and outlive its outages.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -13,33 +13,38 @@ use super::fetch::Fetcher;
 use crate::issuer::IssuerConfig;
 use crate::jwk::Jwk;
 
-/// Tokens with unknown keys cause at most one fetch in this time.
+/// The least time between two fetches that tokens with unknown keys cause.
 const MIN_REFETCH_INTERVAL: Duration = Duration::from_secs(5);
 const INITIAL_RETRY_DELAY: Duration = Duration::from_millis(250);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 
+/// One of an issuer's public keys.
 pub struct Key {
     pub jwk: Jwk,
     withdrawn: AtomicBool,
 }
 
 impl Key {
+    /// Whether the issuer has stopped publishing the key. Its tokens are then invalid, even if cached.
     pub fn is_withdrawn(&self) -> bool {
         self.withdrawn.load(Ordering::Relaxed)
     }
 }
 
+/// The keys of one issuer. Dropping the set ends the task that refreshes it.
 pub struct KeySet {
     pub config: Arc<IssuerConfig>,
     keys: ArcSwap<Vec<Arc<Key>>>,
     ready: AtomicBool,
-    /// Whether a fetch is under way or asked for.
+    /// Whether a fetch is under way or has been requested.
     fetching: watch::Sender<bool>,
     fetch_requests: mpsc::Sender<()>,
     last_requested: Mutex<Option<Instant>>,
 }
 
 impl KeySet {
-    /// Starts from the file's keys, or from those of the set that this one replaces.
+    /// Creates the set and spawns its refresh task. The set begins with the keys that were loaded
+    /// with the configuration, or else with those of `previous`, the set that it replaces.
     pub fn start(
         config: Arc<IssuerConfig>,
         previous: Option<&Self>,
@@ -55,12 +60,14 @@ impl KeySet {
             last_requested: Mutex::new(None),
             config,
         });
-        let previous = previous
-            .filter(|previous| previous.is_ready() && previous.config.source == set.config.source);
-        let inherited =
-            previous.map(|previous| previous.keys().iter().map(|key| key.jwk.clone()).collect());
-        if let Some(keys) = set.config.file_keys.clone().or(inherited) {
-            set.replace(keys);
+        if let Some(keys) = &set.config.file_keys {
+            set.replace(keys.clone());
+        } else if let Some(previous) = previous
+            && previous.is_ready()
+            && previous.config.source == set.config.source
+        {
+            let inherited = previous.keys().iter().map(|key| key.jwk.clone()).collect();
+            set.replace(inherited);
         }
         let initial_delay = if from_file {
             set.config.refresh
@@ -77,6 +84,7 @@ impl KeySet {
         set
     }
 
+    /// Whether keys have been loaded at least once.
     pub fn is_ready(&self) -> bool {
         self.ready.load(Ordering::Acquire)
     }
@@ -88,37 +96,50 @@ impl KeySet {
     /// Fetches the keys unless that was just done, and waits for any fetch that is under way.
     pub async fn look_again(&self) {
         let mut fetching = self.fetching.subscribe();
-        {
-            let mut last_requested = self.last_requested.lock();
-            if !*fetching.borrow()
-                && last_requested.is_none_or(|at| at.elapsed() >= MIN_REFETCH_INTERVAL)
-            {
-                *last_requested = Some(Instant::now());
-                self.fetching
-                    .send_replace(self.fetch_requests.try_send(()).is_ok());
-            }
-        }
-        fetching.wait_for(|fetching| !fetching).await.ok();
+        self.request_fetch();
+        fetching.wait_for(|is_fetching| !is_fetching).await.ok();
     }
 
-    fn replace(&self, fresh: Vec<Jwk>) {
-        let old = self.keys();
-        for gone in old.iter().filter(|key| !fresh.contains(&key.jwk)) {
-            gone.withdrawn.store(true, Ordering::Relaxed);
+    /// Wakes the refresh task, unless it is fetching or was woken recently.
+    fn request_fetch(&self) {
+        let mut last_requested = self.last_requested.lock();
+        let is_fetching = *self.fetching.borrow();
+        let is_too_soon = last_requested.is_some_and(|at| at.elapsed() < MIN_REFETCH_INTERVAL);
+        if is_fetching || is_too_soon {
+            return;
         }
-        let reuse_or_add = |jwk| match old.iter().find(|key| key.jwk == jwk) {
-            Some(known) => known.clone(),
-            None => Arc::new(Key {
-                jwk,
-                withdrawn: AtomicBool::new(false),
-            }),
-        };
-        self.keys
-            .store(Arc::new(fresh.into_iter().map(reuse_or_add).collect()));
+        *last_requested = Some(Instant::now());
+        let is_requested = self.fetch_requests.try_send(()).is_ok();
+        self.fetching.send_replace(is_requested);
+    }
+
+    /// Installs `fetched`, and marks the keys that it lacks as withdrawn.
+    fn replace(&self, fetched: Vec<Jwk>) {
+        let old_keys = self.keys();
+        for key in old_keys.iter() {
+            if !fetched.contains(&key.jwk) {
+                key.withdrawn.store(true, Ordering::Relaxed);
+            }
+        }
+        let mut keys = Vec::with_capacity(fetched.len());
+        for jwk in fetched {
+            // Cached tokens point to the old `Key`, so it is reused for them to see a withdrawal.
+            let key = match old_keys.iter().find(|key| key.jwk == jwk) {
+                Some(existing) => existing.clone(),
+                None => Arc::new(Key {
+                    jwk,
+                    withdrawn: AtomicBool::new(false),
+                }),
+            };
+            keys.push(key);
+        }
+        self.keys.store(Arc::new(keys));
         self.ready.store(true, Ordering::Release);
     }
 }
 
+/// Fetches the keys on schedule and on request, with backoff after a failure, until the set is
+/// dropped.
 async fn refresh_loop(
     set: Weak<KeySet>,
     mut fetcher: Fetcher,
@@ -127,7 +148,12 @@ async fn refresh_loop(
     metrics: KeyFetchMetrics,
 ) {
     let mut retry_delay = INITIAL_RETRY_DELAY;
-    while tokio::time::timeout(delay, requests.recv()).await != Ok(None) {
+    loop {
+        let request = tokio::time::timeout(delay, requests.recv()).await;
+        let is_set_dropped = request == Ok(None);
+        if is_set_dropped {
+            return;
+        }
         let fetched = fetcher.fetch().await;
         let Some(set) = set.upgrade() else { return };
         let issuer = set.config.name.as_str();
@@ -141,7 +167,8 @@ async fn refresh_loop(
                     );
                 }
                 set.replace(keys);
-                (delay, retry_delay) = (set.config.refresh, INITIAL_RETRY_DELAY);
+                delay = set.config.refresh;
+                retry_delay = INITIAL_RETRY_DELAY;
             }
             Err(cause) => {
                 let effect = if set.is_ready() {
@@ -150,10 +177,8 @@ async fn refresh_loop(
                     "its tokens get 503"
                 };
                 tracing::warn!(issuer, cause, "cannot fetch the issuer's keys; {effect}");
-                (delay, retry_delay) = (
-                    retry_delay.min(set.config.refresh),
-                    (retry_delay * 2).min(MIN_REFETCH_INTERVAL),
-                );
+                delay = retry_delay.min(set.config.refresh);
+                retry_delay = (retry_delay * 2).min(MAX_RETRY_DELAY);
             }
         }
         set.fetching.send_replace(false);

@@ -5,6 +5,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 
+/// Counts the fetches of key sets, by issuer and result.
 #[derive(Clone, Default)]
 pub struct KeyFetchMetrics(Family<LabelSet, Counter>);
 

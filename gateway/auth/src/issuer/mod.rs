@@ -6,7 +6,6 @@ mod key_set;
 mod metrics;
 mod settings;
 
-pub use key_set::Key;
-pub use key_set::KeySet;
+pub use key_set::{Key, KeySet};
 pub use metrics::KeyFetchMetrics;
 pub use settings::{IntrospectionConfig, IssuerConfig, KeySource, is_loopback};

@@ -1,4 +1,4 @@
-//! `keys.json`, format 1.
+//! Reading and writing `keys.json`, format 1.
 
 use std::fs;
 use std::io::{self, Write};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
 
+/// Why the keys file could not be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum KeysError {
     #[error("cannot read the keys in {0}: {1}")]
@@ -24,12 +25,15 @@ pub enum KeysError {
     Damaged(PathBuf, String),
 }
 
-/// Secrets are base64url; private keys are PKCS #8.
+/// The contents of the keys file. Every key is in base64url, and private keys are PKCS #8.
 #[derive(Serialize, Deserialize)]
 pub(super) struct KeysFile {
     version: u32,
+    /// The root secret, from which the keys for sealing, pseudonyms and fingerprints are derived.
     pub(super) secret: String,
+    /// The Ed25519 key of the audit trail.
     pub(super) audit: String,
+    /// The keys for upstream tokens, in the order in which they were added.
     pub(super) signing: Vec<SigningKey>,
 }
 
@@ -37,78 +41,73 @@ pub(super) struct KeysFile {
 pub(super) struct SigningKey {
     pub(super) alg: String,
     pub(super) key: String,
-    /// Seconds since the epoch.
+    /// The time from which the key signs, in seconds since the epoch.
     pub(super) signs_from: i64,
 }
 
 impl KeysFile {
     pub(super) fn read(path: &Path) -> Result<Self, KeysError> {
         let text = fs::read(path).map_err(|error| KeysError::Read(path.into(), error))?;
-        // Serde's own message might quote a secret.
-        let file: Self = serde_json::from_slice(&text).map_err(|error| {
-            KeysError::Damaged(
-                path.into(),
-                format!("unexpected JSON on line {}", error.line()),
-            )
-        })?;
-        match file.version {
-            FORMAT => Ok(file),
-            other => Err(KeysError::Damaged(
-                path.into(),
-                format!("it has format {other}"),
-            )),
+        let damaged = |reason| KeysError::Damaged(path.into(), reason);
+        // Serde's own message is not shown, since it might quote a secret.
+        let file: Self = serde_json::from_slice(&text)
+            .map_err(|error| damaged(format!("unexpected JSON on line {}", error.line())))?;
+        if file.version != FORMAT {
+            return Err(damaged(format!("it has format {}", file.version)));
         }
+        Ok(file)
     }
 
     fn generate() -> Option<Self> {
         let mut secret = [0; 32];
         aws_lc_rs::rand::fill(&mut secret).ok()?;
-        let audit = base64(Ed25519KeyPair::generate().ok()?.to_pkcs8v1().ok()?);
+        let audit_key = Ed25519KeyPair::generate().ok()?;
         let mut file = Self {
             version: FORMAT,
             secret: base64(secret),
-            audit,
+            audit: base64(audit_key.to_pkcs8v1().ok()?),
             signing: Vec::new(),
         };
-        file.add_signing_key("ES256", Timestamp::now())
-            .map(|_| file)
+        file.add_signing_key("ES256", Timestamp::now())?;
+        Some(file)
     }
 
-    /// The file appears whole or not at all. A new one is readable by its owner only.
+    /// Writes the file atomically. A new file is readable by its owner only.
     fn write(&self, path: &Path, replaces: Option<&fs::Metadata>) -> io::Result<()> {
-        let mut temp_file = tempfile::NamedTempFile::new_in(parent_dir(path))?;
+        let dir = parent_dir(path);
+        let mut temp_file = tempfile::NamedTempFile::new_in(dir)?;
         temp_file.write_all(&serde_json::to_vec_pretty(self)?)?;
         temp_file.as_file().sync_all()?;
-        match replaces {
-            // Root may rotate the keys of a gateway that reads them as their owner, or through their group.
-            Some(old) => {
-                fchown(&temp_file, Some(old.uid()), Some(old.gid()))?;
-                temp_file.as_file().set_permissions(old.permissions())?;
-                temp_file.persist(path)?
-            }
-            None => temp_file.persist_noclobber(path)?,
-        };
-        fs::File::open(parent_dir(path))?.sync_all()
+        if let Some(old) = replaces {
+            // The owner, group and mode are copied, because root may rotate the keys of a gateway
+            // that reads them as their owner or through their group.
+            fchown(&temp_file, Some(old.uid()), Some(old.gid()))?;
+            temp_file.as_file().set_permissions(old.permissions())?;
+            temp_file.persist(path)?;
+        } else {
+            temp_file.persist_noclobber(path)?;
+        }
+        fs::File::open(dir)?.sync_all()
     }
 
-    /// Never replaces a file, so of two replicas that race, one wins.
+    /// Creates a file with new keys. It never replaces one, so of two replicas that race, one wins.
     pub(super) fn create(path: &Path) -> Result<(), KeysError> {
-        let create = || {
-            fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(parent_dir(path))?;
-            Self::generate()
-                .ok_or_else(key_generation_error)?
-                .write(path, None)
-        };
         if path.symlink_metadata().is_ok() {
             return Err(KeysError::Exists(path.into()));
         }
-        create().map_err(|error| match error.kind() {
+        Self::write_new(path).map_err(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => KeysError::Exists(path.into()),
             _ => KeysError::Write(path.into(), error),
         })
+    }
+
+    fn write_new(path: &Path) -> io::Result<()> {
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(parent_dir(path))?;
+        let file = Self::generate().ok_or_else(key_generation_error)?;
+        file.write(path, None)
     }
 
     pub(super) fn create_if_absent(path: &Path) -> Result<(), KeysError> {
@@ -118,24 +117,23 @@ impl KeysFile {
         }
     }
 
-    /// Under a lock on the folder, so that two changes cannot lose a key between them.
+    /// Reads the file, applies `edit` and writes the file back. `edit` returns `None` if it cannot
+    /// generate a key. The directory is locked meanwhile, so that two updates cannot lose a key.
     pub(super) fn update<T>(
         path: &Path,
-        update: impl FnOnce(&mut Self) -> Option<T>,
+        edit: impl FnOnce(&mut Self) -> Option<T>,
     ) -> Result<T, KeysError> {
         let write_error = |error| KeysError::Write(path.into(), error);
-        let real = path
+        let real_path = path
             .canonicalize()
             .map_err(|error| KeysError::Read(path.into(), error))?;
-        let dir = fs::File::open(parent_dir(&real)).map_err(write_error)?;
+        let dir = fs::File::open(parent_dir(&real_path)).map_err(write_error)?;
         dir.lock().map_err(write_error)?;
-        let mut file = Self::read(&real)?;
-        let result = update(&mut file)
-            .ok_or_else(key_generation_error)
-            .map_err(write_error)?;
-        real.metadata()
-            .and_then(|old| file.write(&real, Some(&old)))
-            .map_err(write_error)?;
+
+        let mut file = Self::read(&real_path)?;
+        let result = edit(&mut file).ok_or_else(|| write_error(key_generation_error()))?;
+        let old = real_path.metadata().map_err(write_error)?;
+        file.write(&real_path, Some(&old)).map_err(write_error)?;
         Ok(result)
     }
 }

@@ -1,14 +1,16 @@
-//! Ids that only their owner can use, with no table to keep: the upstream's id, encrypted under the
-//! owner's name.
+//! Sealing: encrypting a value, such as an upstream's id, so that only its owner can use it. The
+//! gateway then needs no table of who owns what.
 
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use mcp_pep_common::encoding::{from_base64, push_base64};
 
 use crate::caller::Owner;
 
+/// The prefix of every sealed value, which names the format.
 const FORMAT: &str = "s1.";
 
-/// What a sealed value is, so that one kind cannot stand in for another.
+/// The kind of a sealed value, so that one kind cannot stand in for another. The numbers are part
+/// of the format.
 #[derive(Clone, Copy, Debug)]
 pub enum Sealed {
     Session = 1,
@@ -20,21 +22,22 @@ pub enum Sealed {
     Event = 7,
 }
 
+/// Seals and opens values with AES-256-GCM-SIV. The owner is the associated data.
 pub struct Sealer(LessSafeKey);
 
 impl Sealer {
     pub(super) fn new(key: &[u8]) -> Option<Self> {
-        UnboundKey::new(&AES_256_GCM_SIV, key)
-            .ok()
-            .map(LessSafeKey::new)
-            .map(Self)
+        let key = UnboundKey::new(&AES_256_GCM_SIV, key).ok()?;
+        Some(Self(LessSafeKey::new(key)))
     }
 
-    /// The same id must always seal to the same text. GCM-SIV is made to bear a repeated nonce.
+    /// The fixed nonce of one kind. The same id must always seal to the same text, and GCM-SIV is
+    /// designed to tolerate a repeated nonce.
     fn nonce(kind: Sealed) -> Nonce {
         Nonce::assume_unique_for_key([kind as u8; 12])
     }
 
+    /// Encrypts `plain` for `owner`.
     pub fn seal(&self, kind: Sealed, owner: &Owner, plain: &[u8]) -> Option<String> {
         let mut bytes = plain.to_vec();
         self.0
@@ -50,13 +53,15 @@ impl Sealer {
         text.starts_with(FORMAT.as_bytes())
     }
 
+    /// Decrypts a value. Returns `None` unless it was sealed as this kind for this owner.
     pub fn open(&self, kind: Sealed, owner: &Owner, sealed: &[u8]) -> Option<Vec<u8>> {
-        let mut bytes = from_base64(sealed.strip_prefix(FORMAT.as_bytes())?)?;
-        let length = self
+        let encoded = sealed.strip_prefix(FORMAT.as_bytes())?;
+        let mut bytes = from_base64(encoded)?;
+        let plain = self
             .0
             .open_in_place(Self::nonce(kind), Aad::from(owner.0), &mut bytes)
-            .ok()?
-            .len();
+            .ok()?;
+        let length = plain.len();
         bytes.truncate(length);
         Some(bytes)
     }

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 use mcp_pep_common::id::unique_id;
-use reqwest::StatusCode;
+use reqwest::{Client, StatusCode};
 use url::Url;
 
 use super::HttpClient;
@@ -12,11 +12,13 @@ use crate::keys::Signer;
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 const ASSERTION_LIFETIME_SECONDS: i64 = 60;
 
+/// The gateway's registration at one authorization server.
 pub struct OAuthClient {
     pub id: String,
     pub authentication: ClientAuthentication,
 }
 
+/// How a client proves who it is.
 pub enum ClientAuthentication {
     /// A public client only states its id.
     None,
@@ -52,21 +54,20 @@ impl OAuthClient {
                 form.push(("client_assertion", &assertion));
             }
         }
-        http.send(|client| {
-            let request = client
+        let build_request = |client: &Client| {
+            let mut request = client
                 .post(url.clone())
                 .header("accept", "application/json")
                 .form(&form);
-            match &self.authentication {
-                ClientAuthentication::Basic(secret) => {
-                    request.basic_auth(form_encoded(&self.id), Some(form_encoded(secret)))
-                }
-                _ => request,
+            if let ClientAuthentication::Basic(secret) = &self.authentication {
+                request = request.basic_auth(form_encoded(&self.id), Some(form_encoded(secret)));
             }
-        })
-        .await
+            request
+        };
+        http.send(build_request).await
     }
 
+    /// Signs a client assertion for one request to `audience`.
     fn assertion(&self, signer: &Signer, audience: &Url) -> Result<String, &'static str> {
         let now = Timestamp::now().as_second();
         let claims = serde_json::json!({
@@ -83,7 +84,7 @@ impl OAuthClient {
     }
 }
 
-/// RFC 6749, section 2.3.1, has the id and the secret form-encoded before they are joined.
+/// Form-encodes an id or a secret, as RFC 6749, section 2.3.1, requires for Basic authentication.
 fn form_encoded(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }

@@ -9,8 +9,10 @@ use tokio::sync::OnceCell;
 use crate::tls::{ClientTls, HTTP1};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
+/// An HTTP client that limits the time and the size of a response. It is built on first use.
 pub struct HttpClient {
     tls: ClientTls,
     client: OnceCell<Client>,
@@ -24,32 +26,15 @@ impl HttpClient {
         }
     }
 
+    /// Sends the request that `request` builds, and returns the status and the body of the response.
     pub async fn send(
         &self,
         request: impl FnOnce(&Client) -> RequestBuilder,
     ) -> Result<(StatusCode, Vec<u8>), String> {
-        let build = || async {
-            let tls = self
-                .tls
-                .config(&[HTTP1])
-                .map_err(|error| error_chain(&error))?;
-            let builder = Client::builder()
-                .tls_backend_preconfigured(tls)
-                .no_proxy()
-                .redirect(reqwest::redirect::Policy::none());
-            let builder = builder
-                .timeout(TIMEOUT)
-                .pool_idle_timeout(Duration::from_secs(1))
-                .user_agent("mcp-pep");
-            builder.build().map_err(|error| error_chain(&error))
-        };
-        let failed = |error: reqwest::Error| error_chain(&error.without_url());
-        let mut response = request(self.client.get_or_try_init(build).await?)
-            .send()
-            .await
-            .map_err(failed)?;
+        let client = self.client.get_or_try_init(async || self.build()).await?;
+        let mut response = request(client).send().await.map_err(describe_error)?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        while let Some(chunk) = response.chunk().await.map_err(describe_error)? {
             if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
                 return Err("the answer is larger than 1 MiB".into());
             }
@@ -57,4 +42,25 @@ impl HttpClient {
         }
         Ok((response.status(), body))
     }
+
+    fn build(&self) -> Result<Client, String> {
+        let tls = self
+            .tls
+            .config(&[HTTP1])
+            .map_err(|error| error_chain(&error))?;
+        Client::builder()
+            .tls_backend_preconfigured(tls)
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(TIMEOUT)
+            .pool_idle_timeout(POOL_IDLE_TIMEOUT)
+            .user_agent("mcp-pep")
+            .build()
+            .map_err(|error| error_chain(&error))
+    }
+}
+
+/// Formats an error with its causes, and without the request's URL.
+fn describe_error(error: reqwest::Error) -> String {
+    error_chain(&error.without_url())
 }

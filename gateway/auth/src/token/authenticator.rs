@@ -1,11 +1,11 @@
 //! Verifying the token of a request.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use http::HeaderMap;
 use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
-use mcp_pep_policy::ClaimNames;
 use mcp_pep_wire::json::Value;
 
 use super::claims::{Claims, ValidatedClaims};
@@ -23,8 +23,8 @@ use crate::issuer::{IssuerConfig, KeySet};
 pub struct Authenticator {
     issuers: Vec<Arc<KeySet>>,
     acceptance: Acceptance,
-
-    /// Only where there is one issuer, since an opaque token does not say whose it is.
+    /// The introspection client. There is one only with a single issuer, since an opaque token
+    /// does not say whose it is.
     introspector: Option<Introspector>,
     token_size: usize,
     token_cache: TokenCache,
@@ -47,100 +47,69 @@ impl Authenticator {
         }
     }
 
-    /// The one token in `headers`.
+    /// Extracts the scheme and the token from the one `Authorization` header.
     pub fn credentials<'h>(&self, headers: &'h HeaderMap) -> Result<(Scheme, &'h [u8]), Rejection> {
         let mut values = headers.get_all(AUTHORIZATION).into_iter();
-        let value = values
-            .next()
-            .map(http::HeaderValue::as_bytes)
-            .unwrap_or_default();
-        let after = |name: &[u8]| {
-            value
-                .split_at_checked(name.len())
-                .filter(|(start, _)| start.eq_ignore_ascii_case(name))
-                .map(|(_, token)| token.trim_ascii())
+        let Some((scheme, token)) = values.next().and_then(parse_authorization) else {
+            let detail = "no `Authorization: Bearer` header came";
+            return Err(Rejection::new(Cause::NoToken, detail));
         };
-        let found = after(b"bearer ")
-            .map(|token| (Scheme::Bearer, token))
-            .or_else(|| Some((Scheme::Dpop, after(b"dpop ")?)));
-        let (scheme, token) = found.ok_or_else(|| {
-            Rejection::new(Cause::NoToken, "no `Authorization: Bearer` header came")
-        })?;
         if values.next().is_some() {
-            return Err(Rejection::new(
-                Cause::Malformed,
-                "`Authorization` came twice",
-            ));
+            let detail = "`Authorization` came twice";
+            return Err(Rejection::new(Cause::Malformed, detail));
         }
-        if token.len() > self.token_size {
-            return Err(Rejection::new(
-                Cause::Malformed,
-                format!(
-                    "the token is over limits.token_size ({} bytes)",
-                    self.token_size
-                ),
-            ));
+        let limit = self.token_size;
+        if token.len() > limit {
+            let detail = format!("the token is over limits.token_size ({limit} bytes)");
+            return Err(Rejection::new(Cause::Malformed, detail));
         }
         Ok((scheme, token))
     }
 
+    /// Returns the identity of a token that was verified earlier and need not be verified again.
     pub fn cached(&self, token: &[u8], now: Timestamp) -> Option<Arc<Identity>> {
         self.token_cache.get(token, now)
     }
 
-    /// Verifies a token afresh, which may mean waiting for its issuer.
+    /// Verifies a token afresh and caches its identity. This may mean waiting for the issuer.
     pub async fn verify(&self, text: &[u8]) -> Result<Arc<Identity>, AuthError> {
-        let (accepted, verified_by) = match (&self.introspector, self.issuers.first()) {
-            (Some(introspector), Some(issuer))
-                if (issuer.is_ready() && issuer.keys().is_empty())
-                    || Jwt::decode(text).is_none() =>
-            {
-                self.introspect(introspector, &issuer.config, text).await?
-            }
-            _ => self.verify_jwt(text).await?,
+        let identity = if let Some(introspector) = &self.introspector
+            && let Some(issuer) = self.issuers.first()
+            && needs_introspection(issuer, text)
+        {
+            self.introspect(introspector, &issuer.config, text).await?
+        } else {
+            self.verify_jwt(text).await?
         };
-        Ok(self
-            .token_cache
-            .insert(Identity::new(text, accepted, verified_by)))
+        Ok(self.token_cache.insert(identity))
     }
 
-    fn validate(
-        &self,
-        claims: &Claims,
-        issuer: &IssuerConfig,
-    ) -> Result<ValidatedClaims, Rejection> {
-        let prefixed = (!self.acceptance.scope_prefix.is_empty()).then(|| ClaimNames {
-            scope_prefix: self.acceptance.scope_prefix.clone(),
-            ..issuer.claims.clone()
-        });
-        claims.validate(
-            &issuer.name,
-            prefixed.as_ref().unwrap_or(&issuer.claims),
-            &self.acceptance,
-            Timestamp::now(),
-        )
+    /// Evicts the cached tokens that are of no more use.
+    pub fn sweep(&self, now: Timestamp) {
+        self.token_cache.sweep(now);
     }
 
-    async fn verify_jwt(&self, text: &[u8]) -> Result<(ValidatedClaims, VerifiedBy), AuthError> {
-        let token = Jwt::parse(text, ACCESS_TOKEN_TYPES)?;
-        let issuer = token.issuer(&self.issuers)?;
-        let key = match token.find_signing_key(issuer) {
+    async fn verify_jwt(&self, text: &[u8]) -> Result<Identity, AuthError> {
+        let jwt = Jwt::parse(text, ACCESS_TOKEN_TYPES)?;
+        let issuer = jwt.issuer(&self.issuers)?;
+        let key = match jwt.find_signing_key(issuer) {
+            Ok(key) => key,
+            // The issuer may have rotated its keys since they were last fetched.
             Err(rejection) if rejection.cause == Cause::UnknownKey => {
                 issuer.look_again().await;
                 if !issuer.is_ready() {
                     return Err(IssuerUnavailable::Keys.into());
                 }
-                token.find_signing_key(issuer)?
+                jwt.find_signing_key(issuer)?
             }
-            verdict => verdict?,
+            Err(rejection) => return Err(rejection.into()),
         };
-        match self.validate(&token.claims, &issuer.config)? {
-            ValidatedClaims { expires: None, .. } => Err(token
-                .claims
-                .reject(Cause::BadClaims, "the token has no `exp`")
-                .into()),
-            accepted => Ok((accepted, VerifiedBy::Signature(key))),
+        let validated = self.validate(&jwt.claims, &issuer.config)?;
+        if validated.expires.is_none() {
+            let detail = "the token has no `exp`";
+            return Err(jwt.claims.reject(Cause::BadClaims, detail).into());
         }
+        Ok(Identity::new(text, validated, VerifiedBy::Signature(key)))
     }
 
     async fn introspect(
@@ -148,61 +117,85 @@ impl Authenticator {
         introspector: &Introspector,
         issuer: &IssuerConfig,
         text: &[u8],
-    ) -> Result<(ValidatedClaims, VerifiedBy), AuthError> {
+    ) -> Result<Identity, AuthError> {
         // A token that says it is another issuer's is not shown to this one.
-        Jwt::decode(text)
-            .filter(|token| token.claims.get("iss").is_some())
-            .map(|token| token.issuer(&self.issuers))
-            .transpose()?;
-        let token = str::from_utf8(text).ok().filter(|token| !token.is_empty());
-        let token =
-            token.ok_or_else(|| Rejection::new(Cause::Malformed, "the token is not text"))?;
-        let (config, requested_at) = (
-            issuer
-                .introspection
-                .as_ref()
-                .ok_or(IssuerUnavailable::Introspection)?,
-            Timestamp::now(),
-        );
-        let claims = introspector
-            .introspect(issuer, config, token)
-            .await
-            .ok_or(IssuerUnavailable::Introspection)?;
-        if claims.get("active").map(Value::raw) != Some("true") {
-            return Err(Rejection::new(
-                Cause::Inactive,
-                "the issuer answered that the token is not active",
-            )
-            .into());
-        }
-        if claims
-            .get("iss")
-            .is_some_and(|named| named.text().as_deref() != Some(&issuer.name))
+        if let Some(jwt) = Jwt::decode(text)
+            && jwt.claims.get("iss").is_some()
         {
-            return Err(claims
-                .reject(
-                    Cause::UnknownIssuer,
-                    format!("expected `iss` to be {}", issuer.name),
-                )
-                .into());
+            jwt.issuer(&self.issuers)?;
         }
-        let accepted = self.validate(&claims, issuer)?;
-        // An active refresh token is described just so.
-        if claims.has_no_audience() && claims.token_types().next().is_none() {
-            let detail = "expected the issuer's answer to have `aud` or `token_type`";
-            return Err(claims.reject(Cause::NotAccessToken, detail).into());
-        }
-        Ok((
-            accepted,
-            VerifiedBy::Introspection(
-                requested_at
-                    .checked_add(config.cache)
-                    .unwrap_or(requested_at),
-            ),
-        ))
+        let token = match str::from_utf8(text) {
+            Ok(token) if !token.is_empty() => token,
+            _ => return Err(Rejection::new(Cause::Malformed, "the token is not text").into()),
+        };
+        let Some(config) = &issuer.introspection else {
+            return Err(IssuerUnavailable::Introspection.into());
+        };
+
+        let requested_at = Timestamp::now();
+        let Some(claims) = introspector.introspect(issuer, config, token).await else {
+            return Err(IssuerUnavailable::Introspection.into());
+        };
+        let validated = self.validate_introspected(&claims, issuer)?;
+        let stale_at = requested_at
+            .checked_add(config.cache)
+            .unwrap_or(requested_at);
+        let verified_by = VerifiedBy::Introspection(stale_at);
+        Ok(Identity::new(text, validated, verified_by))
     }
 
-    pub fn sweep(&self, now: Timestamp) {
-        self.token_cache.sweep(now);
+    fn validate_introspected(
+        &self,
+        claims: &Claims,
+        issuer: &IssuerConfig,
+    ) -> Result<ValidatedClaims, Rejection> {
+        if claims.get("active").map(Value::raw) != Some("true") {
+            let detail = "the issuer answered that the token is not active";
+            return Err(Rejection::new(Cause::Inactive, detail));
+        }
+        if let Some(iss) = claims.get("iss")
+            && iss.text().as_deref() != Some(&issuer.name)
+        {
+            let detail = format!("expected `iss` to be {}", issuer.name);
+            return Err(claims.reject(Cause::UnknownIssuer, detail));
+        }
+        let validated = self.validate(claims, issuer)?;
+        // A response with no audience and no type might describe an active refresh token.
+        if claims.has_no_audience() && claims.token_types().next().is_none() {
+            let detail = "expected the issuer's answer to have `aud` or `token_type`";
+            return Err(claims.reject(Cause::NotAccessToken, detail));
+        }
+        Ok(validated)
     }
+
+    /// Validates claims by the issuer's claim names, and this endpoint's scope prefix if it has one.
+    fn validate(
+        &self,
+        claims: &Claims,
+        issuer: &IssuerConfig,
+    ) -> Result<ValidatedClaims, Rejection> {
+        let mut names = Cow::Borrowed(&issuer.claims);
+        if !self.acceptance.scope_prefix.is_empty() {
+            names.to_mut().scope_prefix = self.acceptance.scope_prefix.clone();
+        }
+        claims.validate(&issuer.name, &names, &self.acceptance, Timestamp::now())
+    }
+}
+
+/// Whether only the issuer can verify a token, because it publishes no keys or the token is opaque.
+fn needs_introspection(issuer: &KeySet, token: &[u8]) -> bool {
+    let publishes_no_keys = issuer.is_ready() && issuer.keys().is_empty();
+    publishes_no_keys || Jwt::decode(token).is_none()
+}
+
+/// Splits an `Authorization` header into its scheme and token. Returns `None` for other schemes.
+fn parse_authorization(value: &HeaderValue) -> Option<(Scheme, &[u8])> {
+    for (scheme, prefix) in [(Scheme::Bearer, "bearer "), (Scheme::Dpop, "dpop ")] {
+        if let Some((start, token)) = value.as_bytes().split_at_checked(prefix.len())
+            && start.eq_ignore_ascii_case(prefix.as_bytes())
+        {
+            return Some((scheme, token.trim_ascii()));
+        }
+    }
+    None
 }

@@ -1,31 +1,38 @@
-//! The checks on what a token says, whether it was signed or its issuer was asked.
+//! Validating a token's claims, whether they come from a JWT or from introspection.
 
-use jiff::Timestamp;
-use mcp_pep_common::text::truncated;
+use std::borrow::Cow;
+
+use jiff::{SignedDuration, Timestamp};
 use mcp_pep_policy::{Caller, ClaimNames};
 use mcp_pep_wire::json::{Depth, Document, Kind, Value};
 
-use super::jwt::{CLOCK_SKEW, same_audience};
-use super::possession::Binding;
+use super::audience::matches_audience;
+use super::binding::Binding;
 use super::{Acceptance, Cause, Rejection};
 
+/// How far ahead of ours an issuer's or a client's clock may run. Expiry gets no such grace.
+pub(super) const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(10);
+
+/// The claims in which a token states its type. Cognito uses `token_use`, and Keycloak `typ`.
+const TYPE_CLAIMS: [&str; 3] = ["token_use", "token_type", "typ"];
+
+/// A token's claims, not yet validated.
 pub(super) struct Claims(Document<'static>);
 
+/// What the gateway takes from claims that passed validation.
 pub(super) struct ValidatedClaims {
     pub(super) caller: Caller,
     pub(super) expires: Option<Timestamp>,
     pub(super) binding: Binding,
 }
 
+/// Parses JSON of limited depth. Returns `None` for anything but an object.
 pub(super) fn parse_json_object(bytes: &[u8]) -> Option<Document<'static>> {
-    Document::parse(bytes, Depth::whole(32))
-        .ok()
-        .filter(|document| document.root().kind() == Kind::Object)
-        .map(Document::into_owned)
-}
-
-pub(super) fn display_value(value: Value<'_>) -> String {
-    truncated(&value.text().unwrap_or(value.raw().into())).into_owned()
+    let document = Document::parse(bytes, Depth::whole(32)).ok()?;
+    if document.root().kind() != Kind::Object {
+        return None;
+    }
+    Some(document.into_owned())
 }
 
 impl Claims {
@@ -33,125 +40,150 @@ impl Claims {
         parse_json_object(json).map(Self)
     }
 
-    /// Some issuers write null for what they leave out.
+    /// Returns a claim. A null counts as absent, since some issuers write it for what they omit.
     pub(super) fn get(&self, name: &str) -> Option<Value<'_>> {
-        self.0
-            .root()
-            .get(name)
-            .filter(|value| value.kind() != Kind::Null)
+        let value = self.0.root().get(name);
+        value.filter(|value| value.kind() != Kind::Null)
     }
 
+    /// Returns a claim if it is a string.
+    pub(super) fn text(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.get(name)?.text()
+    }
+
+    /// Builds a rejection that quotes these claims.
     pub(super) fn reject(&self, cause: Cause, detail: impl Into<String>) -> Rejection {
         Rejection::new(cause, detail).with_claims(self.0.root())
     }
 
+    /// Whether `aud` is absent or an empty list.
     pub(super) fn has_no_audience(&self) -> bool {
-        self.get("aud")
-            .is_none_or(|named| named.kind() == Kind::Array && named.elements().next().is_none())
+        match self.get("aud") {
+            Some(claim) => claim.kind() == Kind::Array && claim.elements().next().is_none(),
+            None => true,
+        }
     }
 
-    /// What the token says that it is, in lower case. Cognito uses `token_use`, and Keycloak `typ`.
+    /// The types that the token states for itself, in lower case.
     pub(super) fn token_types(&self) -> impl Iterator<Item = String> {
-        let names = ["token_use", "token_type", "typ"].into_iter();
-        names.filter_map(|name| Some(self.get(name)?.text()?.to_lowercase()))
+        TYPE_CLAIMS
+            .into_iter()
+            .filter_map(|name| self.text(name))
+            .map(|token_type| token_type.to_lowercase())
     }
 
-    fn time(&self, name: &str) -> Result<Option<Timestamp>, Rejection> {
-        let Some(value) = self.get(name) else {
-            return Ok(None);
-        };
-        let seconds = value
-            .raw()
-            .parse::<f64>()
-            .ok()
-            .filter(|_| value.kind() == Kind::Number);
-        let seconds = seconds.ok_or_else(|| {
-            self.reject(
-                Cause::BadClaims,
-                format!("expected `{name}` to be a number"),
-            )
-        })?;
-        Ok(Some(
-            Timestamp::from_second(seconds.max(0.0) as i64).unwrap_or(Timestamp::MAX),
-        ))
-    }
-
+    /// Validates the claims of an access token. The order of the checks decides which of several
+    /// faults is reported.
     pub(super) fn validate(
         &self,
         issuer: &str,
         names: &ClaimNames,
-        expected: &Acceptance,
+        acceptance: &Acceptance,
         now: Timestamp,
     ) -> Result<ValidatedClaims, Rejection> {
-        let (expires, starts) = (self.time("exp")?, self.time("nbf")?);
+        let expires = self.timestamp("exp")?;
+        let not_before = self.timestamp("nbf")?;
+        // The audience check needs the client, but a caller that cannot be read is reported last.
         let caller = Caller::from_claims(issuer, self.0.clone(), names);
-        let is_for_us = matches_audience(self.get("aud"), &expected.audiences);
-        let is_listed = || {
-            caller.as_ref().is_ok_and(|caller| {
-                caller
-                    .client
-                    .as_ref()
-                    .is_some_and(|client| expected.clients.contains(client))
-            })
-        };
-        let other_kind = self.token_types().find(|kind| match kind.as_str() {
-            "id" | "id_token" => !expected.takes_id_tokens,
-            other => matches!(other, "refresh" | "refresh_token" | "offline"),
-        });
-        if !(is_for_us || (self.has_no_audience() && is_listed())) {
-            let otherwise = if expected.clients.is_empty() {
-                String::new()
-            } else {
-                format!(
-                    ", or to be absent in a token of {}",
-                    expected.clients.join(" or ")
-                )
-            };
-            Err(self.reject(
-                Cause::WrongAudience,
-                format!(
-                    "expected `aud` to hold {}{otherwise}",
-                    expected.audiences.join(" or ")
-                ),
-            ))
-        } else if let Some(expires) = expires.filter(|expires| *expires <= now) {
-            Err(self.reject(Cause::Expired, format!("the token expired at {expires}")))
-        } else if let Some(starts) =
-            starts.filter(|starts| now.duration_until(*starts) > CLOCK_SKEW)
-        {
-            Err(self.reject(
-                Cause::NotYetValid,
-                format!("the token is valid from {starts}"),
-            ))
-        } else if let Some(kind) = other_kind {
-            let detail = format!("expected an access token, and one of the kind `{kind}` came");
-            Err(self.reject(Cause::NotAccessToken, detail))
-        } else {
-            let binding = Binding::read(self.get("cnf"))
-                .filter(|binding| {
-                    binding.has_key() || self.token_types().all(|kind| kind != "dpop")
-                })
-                .ok_or_else(|| {
-                    self.reject(
-                        Cause::Bound,
-                        "the token is bound; expected `cnf` to hold `jkt` or `x5t#S256`",
-                    )
-                })?;
-            Ok(ValidatedClaims {
-                caller: caller.map_err(|fault| self.reject(Cause::BadClaims, fault.to_string()))?,
-                expires,
-                binding,
-            })
-        }
-    }
-}
+        let client = caller
+            .as_ref()
+            .ok()
+            .and_then(|caller| caller.client.as_ref());
 
-/// Whether an `aud` claim, which is one text or a list, names one of `audiences`.
-pub(super) fn matches_audience(claim: Option<Value<'_>>, audiences: &[String]) -> bool {
-    let Some(claim) = claim else { return false };
-    claim
-        .elements()
-        .chain([claim])
-        .filter_map(Value::text)
-        .any(|named| audiences.iter().any(|ours| same_audience(ours, &named)))
+        self.check_audience(client, acceptance)?;
+        self.check_validity_period(not_before, expires, now)?;
+        self.check_token_type(acceptance)?;
+        let binding = self.binding()?;
+        let caller = caller.map_err(|error| self.reject(Cause::BadClaims, error.to_string()))?;
+        Ok(ValidatedClaims {
+            caller,
+            expires,
+            binding,
+        })
+    }
+
+    /// Reads a time claim, clamped to the range from the epoch to [`Timestamp::MAX`].
+    fn timestamp(&self, name: &str) -> Result<Option<Timestamp>, Rejection> {
+        let Some(value) = self.get(name) else {
+            return Ok(None);
+        };
+        if value.kind() == Kind::Number
+            && let Ok(seconds) = value.raw().parse::<f64>()
+        {
+            let time = Timestamp::from_second(seconds.max(0.0) as i64);
+            return Ok(Some(time.unwrap_or(Timestamp::MAX)));
+        }
+        let detail = format!("expected `{name}` to be a number");
+        Err(self.reject(Cause::BadClaims, detail))
+    }
+
+    fn check_audience(
+        &self,
+        client: Option<&String>,
+        acceptance: &Acceptance,
+    ) -> Result<(), Rejection> {
+        if matches_audience(self.get("aud"), &acceptance.audiences) {
+            return Ok(());
+        }
+        let may_omit_audience = client.is_some_and(|client| acceptance.clients.contains(client));
+        if may_omit_audience && self.has_no_audience() {
+            return Ok(());
+        }
+        let audiences = acceptance.audiences.join(" or ");
+        let mut detail = format!("expected `aud` to hold {audiences}");
+        if !acceptance.clients.is_empty() {
+            detail.push_str(", or to be absent in a token of ");
+            detail.push_str(&acceptance.clients.join(" or "));
+        }
+        Err(self.reject(Cause::WrongAudience, detail))
+    }
+
+    fn check_validity_period(
+        &self,
+        not_before: Option<Timestamp>,
+        expires: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        if let Some(expires) = expires
+            && expires <= now
+        {
+            return Err(self.reject(Cause::Expired, format!("the token expired at {expires}")));
+        }
+        if let Some(not_before) = not_before
+            && now.duration_until(not_before) > CLOCK_SKEW
+        {
+            let detail = format!("the token is valid from {not_before}");
+            return Err(self.reject(Cause::NotYetValid, detail));
+        }
+        Ok(())
+    }
+
+    fn check_token_type(&self, acceptance: &Acceptance) -> Result<(), Rejection> {
+        for token_type in self.token_types() {
+            let is_accepted = match token_type.as_str() {
+                "id" | "id_token" => acceptance.takes_id_tokens,
+                "refresh" | "refresh_token" | "offline" => false,
+                _ => true,
+            };
+            if !is_accepted {
+                let detail =
+                    format!("expected an access token, and one of the kind `{token_type}` came");
+                return Err(self.reject(Cause::NotAccessToken, detail));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the token's binding. A token is rejected if it is bound in a way that cannot be
+    /// checked, or if it calls itself a DPoP token and names no key.
+    fn binding(&self) -> Result<Binding, Rejection> {
+        let is_dpop_token = self.token_types().any(|token_type| token_type == "dpop");
+        if let Some(binding) = Binding::read(self.get("cnf"))
+            && (binding.has_key() || !is_dpop_token)
+        {
+            return Ok(binding);
+        }
+        let detail = "the token is bound; expected `cnf` to hold `jkt` or `x5t#S256`";
+        Err(self.reject(Cause::Bound, detail))
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::Rejection;
 
+/// A failure to verify a token, by the party at fault.
 #[derive(Debug)]
 pub enum AuthError {
     /// The token is at fault.
@@ -10,7 +11,8 @@ pub enum AuthError {
     Unavailable(IssuerUnavailable),
 }
 
-/// Each text completes a sentence that begins with "The gateway".
+/// What the gateway could not get from an issuer. Each text completes a sentence that begins with
+/// "The gateway".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum IssuerUnavailable {
     #[error("cannot get the keys of the token's issuer")]

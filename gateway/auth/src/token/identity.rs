@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use jiff::Timestamp;
 use mcp_pep_policy::Caller;
 
-use super::claims::{ValidatedClaims, matches_audience};
-use super::possession::Binding;
+use super::audience::matches_audience;
+use super::binding::Binding;
+use super::claims::ValidatedClaims;
+use super::{Cause, Rejection};
 use crate::caller::CallerId;
 use crate::issuer::Key;
 
@@ -23,38 +25,43 @@ pub struct Identity {
     verified_by: VerifiedBy,
 }
 
-/// Stands for a token and its claims within this process. A backend caches what it derives from
+/// Identifies a token and its claims within this process. A backend caches what it derives from
 /// the token under this id, which stays the same when the token is introspected again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TokenId(u64);
 
+/// How a token was verified, which decides how long the result can be trusted.
 pub(super) enum VerifiedBy {
+    /// This key signed the token, which is trusted until the key is withdrawn.
     Signature(Arc<Key>),
-    /// The issuer said that the token is active, which is believed until this time.
+    /// The issuer said that the token is active, which is trusted until this time.
     Introspection(Timestamp),
 }
 
 impl Identity {
-    pub(super) fn new(token: &[u8], accepted: ValidatedClaims, verified_by: VerifiedBy) -> Self {
+    pub(super) fn new(token: &[u8], claims: ValidatedClaims, verified_by: VerifiedBy) -> Self {
         static NEXT_TOKEN_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             token: token.into(),
             token_id: TokenId(NEXT_TOKEN_ID.fetch_add(1, Ordering::Relaxed)),
-            caller_id: CallerId::of(&accepted.caller),
-            caller: accepted.caller,
-            expires: accepted.expires.unwrap_or(Timestamp::MAX),
-            binding: accepted.binding,
+            caller_id: CallerId::of(&claims.caller),
+            caller: claims.caller,
+            expires: claims.expires.unwrap_or(Timestamp::MAX),
+            binding: claims.binding,
             verified_by,
         }
     }
 
+    /// Whether the token has not expired, and its key has not been withdrawn.
     pub fn is_valid(&self, now: Timestamp) -> bool {
-        let is_withdrawn =
-            matches!(&self.verified_by, VerifiedBy::Signature(key) if key.is_withdrawn());
+        let is_withdrawn = match &self.verified_by {
+            VerifiedBy::Signature(key) => key.is_withdrawn(),
+            VerifiedBy::Introspection(_) => false,
+        };
         now < self.expires && !is_withdrawn
     }
 
-    /// Whether it is time to ask the issuer again.
+    /// Whether the token is due to be introspected again.
     pub fn is_stale(&self, now: Timestamp) -> bool {
         matches!(self.verified_by, VerifiedBy::Introspection(until) if until <= now)
     }
@@ -62,5 +69,10 @@ impl Identity {
     /// Whether the token names one of these audiences.
     pub fn is_for(&self, audiences: &[String]) -> bool {
         matches_audience(self.caller.claims.root().get("aud"), audiences)
+    }
+
+    /// Builds a rejection that quotes this token's claims.
+    pub fn reject(&self, cause: Cause, detail: impl Into<String>) -> Rejection {
+        Rejection::new(cause, detail).with_claims(self.caller.claims.root())
     }
 }

@@ -1,20 +1,18 @@
-//! One signed JWT: an access token, or a DPoP proof.
+//! Parsing a signed JWT, which is an access token or a DPoP proof, and finding who signed it.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use jiff::SignedDuration;
 use mcp_pep_common::encoding::from_base64;
 use mcp_pep_common::text::truncated;
-use mcp_pep_wire::json::{Document, Value};
+use mcp_pep_wire::json::Document;
 
-use super::claims::{Claims, display_value, parse_json_object};
+use super::claims::{Claims, parse_json_object};
 use super::{Cause, Rejection};
 use crate::issuer::{Key, KeySet};
 use crate::jwk::{self, Jwk};
 
-/// How far ahead of ours an issuer's clock may run. Expiry gets no such grace.
-pub(super) const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(10);
+/// The values that an access token's `typ` header may have.
 pub(super) const ACCESS_TOKEN_TYPES: &[&str] = &[
     "at+jwt",
     "JWT",
@@ -23,6 +21,7 @@ pub(super) const ACCESS_TOKEN_TYPES: &[&str] = &[
     "application/jwt",
 ];
 
+/// A decoded JWT. Nothing in it can be trusted until its signature is verified.
 pub(super) struct Jwt<'a> {
     signing_input: &'a str,
     signature: &'a str,
@@ -31,9 +30,10 @@ pub(super) struct Jwt<'a> {
 }
 
 impl<'a> Jwt<'a> {
-    /// `None` for text that is no JWT at all.
+    /// Decodes a JWT without checking it. Returns `None` for text that is no JWT at all.
     pub(super) fn decode(text: &'a [u8]) -> Option<Self> {
-        let (signing_input, signature) = str::from_utf8(text).ok()?.rsplit_once('.')?;
+        let text = str::from_utf8(text).ok()?;
+        let (signing_input, signature) = text.rsplit_once('.')?;
         let (header, claims) = signing_input.split_once('.')?;
         Some(Self {
             signing_input,
@@ -43,141 +43,112 @@ impl<'a> Jwt<'a> {
         })
     }
 
-    /// `types` are those that its `typ` may have, if it has one.
+    /// Decodes a JWT and checks its header. Its `typ`, if it has one, must be one of `types`.
     pub(super) fn parse(text: &'a [u8], types: &[&str]) -> Result<Self, Rejection> {
-        let token = Self::decode(text).ok_or_else(|| {
+        let Some(jwt) = Self::decode(text) else {
+            let length = text.len();
             let dots = text.iter().filter(|byte| **byte == b'.').count();
-            let detail = format!(
-                "expected a signed JWT, and {} bytes with {dots} dots came",
-                text.len()
-            );
-            Rejection::new(Cause::Malformed, detail)
-        })?;
-        let kind = token
-            .header
-            .root()
-            .get("typ")
-            .map(|kind| kind.text().unwrap_or_default());
-        if !token
-            .header("alg")
-            .is_some_and(|algorithm| jwk::accepted().any(|known| known == algorithm))
-        {
-            Err(token.reject(
-                Cause::Algorithm,
-                "expected an RSA, PSS, EC or EdDSA signature",
-            ))
-        } else if token.header.root().get("crit").is_some() {
-            Err(token.reject(Cause::Malformed, "the header has `crit`"))
-        } else if kind
-            .is_some_and(|kind| !types.iter().any(|known| known.eq_ignore_ascii_case(&kind)))
-        {
-            Err(token.reject(
-                Cause::NotAccessToken,
-                format!("expected `typ` to be {}", types.join(" or ")),
-            ))
-        } else {
-            Ok(token)
-        }
+            let detail = format!("expected a signed JWT, and {length} bytes with {dots} dots came");
+            return Err(Rejection::new(Cause::Malformed, detail));
+        };
+        jwt.check_header(types)?;
+        Ok(jwt)
     }
 
+    fn check_header(&self, types: &[&str]) -> Result<(), Rejection> {
+        let algorithm = self.header("alg").unwrap_or_default();
+        if !jwk::accepted().any(|accepted| accepted == algorithm) {
+            let detail = "expected an RSA, PSS, EC or EdDSA signature";
+            return Err(self.reject(Cause::Algorithm, detail));
+        }
+        if self.header.root().get("crit").is_some() {
+            return Err(self.reject(Cause::Malformed, "the header has `crit`"));
+        }
+        if let Some(typ) = self.header.root().get("typ") {
+            let typ = typ.text().unwrap_or_default();
+            if !types.iter().any(|known| known.eq_ignore_ascii_case(&typ)) {
+                let detail = format!("expected `typ` to be {}", types.join(" or "));
+                return Err(self.reject(Cause::NotAccessToken, detail));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns a header parameter if it is a string.
     pub(super) fn header(&self, name: &str) -> Option<Cow<'_, str>> {
         self.header.root().get(name)?.text()
     }
 
     fn reject(&self, cause: Cause, detail: impl Into<String>) -> Rejection {
-        let mut rejection = self.claims.reject(cause, detail);
-        rejection.unverified.extend(
-            ["alg", "typ", "kid"]
-                .into_iter()
-                .filter_map(|name| Some((name, display_value(self.header.root().get(name)?)))),
-        );
-        rejection
+        let rejection = self.claims.reject(cause, detail);
+        rejection.with_header(self.header.root())
     }
 
+    /// Finds the trusted issuer that the token claims to be from.
     pub(super) fn issuer<'i>(&self, trusted: &'i [Arc<KeySet>]) -> Result<&'i KeySet, Rejection> {
-        let text = |name| self.claims.get(name).and_then(Value::text);
-        // A SPIFFE token need not name an issuer: its subject names the trust domain.
-        let is_subject_of = |domain: &str| {
-            domain.starts_with("spiffe://")
-                && text("sub").is_some_and(|id| {
-                    id.strip_prefix(domain)
-                        .is_some_and(|path| path.starts_with('/'))
-                })
-        };
-        let is_from = |name: &str| {
-            if self.claims.get("iss").is_some() {
-                text("iss").as_deref() == Some(name)
-            } else {
-                is_subject_of(name)
+        for issuer in trusted {
+            if self.claims_to_be_from(&issuer.config.name) {
+                return Ok(issuer);
             }
-        };
-        trusted
+        }
+        let names: Vec<_> = trusted
             .iter()
-            .find(|issuer| is_from(&issuer.config.name))
-            .map(Arc::as_ref)
-            .ok_or_else(|| {
-                let names: Vec<_> = trusted
-                    .iter()
-                    .map(|issuer| issuer.config.name.as_str())
-                    .collect();
-                self.reject(
-                    Cause::UnknownIssuer,
-                    format!("expected `iss` to be {}", names.join(" or ")),
-                )
-            })
+            .map(|issuer| issuer.config.name.as_str())
+            .collect();
+        let detail = format!("expected `iss` to be {}", names.join(" or "));
+        Err(self.reject(Cause::UnknownIssuer, detail))
+    }
+
+    fn claims_to_be_from(&self, issuer: &str) -> bool {
+        if let Some(iss) = self.claims.get("iss") {
+            return iss.text().as_deref() == Some(issuer);
+        }
+        // A SPIFFE token need not name an issuer: its subject names the trust domain.
+        if !issuer.starts_with("spiffe://") {
+            return false;
+        }
+        let subject = self.claims.text("sub").unwrap_or_default();
+        let path = subject.strip_prefix(issuer);
+        path.is_some_and(|path| path.starts_with('/'))
     }
 
     pub(super) fn is_signed_by(&self, key: &Jwk) -> bool {
-        key.verifies(
-            &self.header("alg").unwrap_or_default(),
-            self.signing_input.as_bytes(),
-            self.signature,
-        )
+        let algorithm = self.header("alg").unwrap_or_default();
+        key.verifies(&algorithm, self.signing_input.as_bytes(), self.signature)
     }
 
+    /// Finds the issuer's key that signed the token. A key is skipped only if both it and the
+    /// token have a `kid`, and the two differ.
     pub(super) fn find_signing_key(&self, issuer: &KeySet) -> Result<Arc<Key>, Rejection> {
-        let (id, keys) = (self.header("kid"), issuer.keys());
-        let named = || {
-            keys.iter().filter(|key| {
-                id.is_none() || key.jwk.id.is_none() || key.jwk.id.as_deref() == id.as_deref()
-            })
-        };
-        match named().find(|key| self.is_signed_by(&key.jwk)) {
-            Some(key) => Ok(key.clone()),
-            None if id.is_some() && named().any(|key| key.jwk.id.is_some()) => Err(self.reject(
-                Cause::BadSignature,
-                "the issuer's key with this `kid` did not make this signature",
-            )),
-            None => {
-                let ids: Vec<_> = keys
-                    .iter()
-                    .filter_map(|key| key.jwk.id.as_deref())
-                    .collect();
-                let detail = format!(
-                    "expected a signature by one of the issuer's keys: [{}]",
-                    truncated(&ids.join(", "))
-                );
-                Err(self.reject(Cause::UnknownKey, detail))
+        let token_kid = self.header("kid");
+        let keys = issuer.keys();
+        let mut is_kid_known = false;
+        for key in keys.iter() {
+            if let Some(token_kid) = token_kid.as_deref()
+                && let Some(key_kid) = key.jwk.id.as_deref()
+            {
+                if token_kid != key_kid {
+                    continue;
+                }
+                is_kid_known = true;
+            }
+            if self.is_signed_by(&key.jwk) {
+                return Ok(key.clone());
             }
         }
-    }
-}
 
-/// A URL's scheme and host have no case, and clients add or drop a final slash.
-pub(super) fn same_audience(ours: &str, named: &str) -> bool {
-    fn parts(url: &str) -> Option<(&str, &str)> {
-        let rest = url.strip_suffix('/').unwrap_or(url);
-        let start = rest.find("://")? + 3;
-        rest.split_at_checked(
-            rest.get(start..)?
-                .find('/')
-                .map_or(rest.len(), |at| start + at),
-        )
-    }
-    match parts(ours).zip(parts(named)) {
-        Some(((origin, path), (named_origin, named_path))) => {
-            origin.eq_ignore_ascii_case(named_origin) && path == named_path
+        if is_kid_known {
+            let detail = "the issuer's key with this `kid` did not make this signature";
+            return Err(self.reject(Cause::BadSignature, detail));
         }
-        None => ours == named,
+        let ids: Vec<_> = keys
+            .iter()
+            .filter_map(|key| key.jwk.id.as_deref())
+            .collect();
+        let detail = format!(
+            "expected a signature by one of the issuer's keys: [{}]",
+            truncated(&ids.join(", "))
+        );
+        Err(self.reject(Cause::UnknownKey, detail))
     }
 }

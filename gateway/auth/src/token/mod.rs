@@ -1,7 +1,10 @@
 //! Who is calling: access tokens, their verification, and where clients learn to get one.
 
+mod audience;
 mod authenticator;
+mod binding;
 mod claims;
+mod dpop;
 mod error;
 mod identity;
 mod introspection;
@@ -13,6 +16,7 @@ mod settings;
 mod token_cache;
 
 pub use authenticator::Authenticator;
+pub use binding::Binding;
 pub use error::{AuthError, IssuerUnavailable};
 pub use identity::{Identity, TokenId};
 pub use metadata::{Metadata, ProtectedResource};

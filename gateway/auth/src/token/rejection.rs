@@ -1,6 +1,21 @@
+//! Why a token was rejected, in words for the caller and for the operator.
+
+use mcp_pep_common::text::truncated;
 use mcp_pep_wire::json::Value;
 
-use super::claims::display_value;
+/// The claims that a rejection quotes, to help the operator tell which token came.
+const REPORTED_CLAIMS: &[&str] = &[
+    "iss",
+    "aud",
+    "sub",
+    "client_id",
+    "azp",
+    "cid",
+    "appid",
+    "exp",
+    "nbf",
+];
+const REPORTED_HEADER_PARAMETERS: &[&str] = &["alg", "typ", "kid"];
 
 /// Why a token was not accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +38,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Its name in records and metrics, and what the caller is told.
+    /// The cause's name in records and metrics, and the message for the caller.
     pub fn wording(self) -> (&'static str, &'static str) {
         match self {
             Self::NoToken => ("no_token", "This server needs a bearer token."),
@@ -69,12 +84,13 @@ impl Cause {
     }
 }
 
+/// A rejected token: the cause, and the details for the operator.
 #[derive(Clone, Debug)]
 pub struct Rejection {
     pub cause: Cause,
-    /// For the operator: what was expected, and what came.
+    /// An explanation for the operator of what was expected and what came.
     pub detail: String,
-    /// What the token says of itself, cut short. None of it can be trusted.
+    /// Some of the token's claims and header parameters, truncated. None of them can be trusted.
     pub unverified: Vec<(&'static str, String)>,
 }
 
@@ -87,24 +103,29 @@ impl Rejection {
         }
     }
 
+    /// Quotes the token's claims in the rejection.
     pub(super) fn with_claims(self, claims: Value<'_>) -> Self {
-        let names = [
-            "iss",
-            "aud",
-            "sub",
-            "client_id",
-            "azp",
-            "cid",
-            "appid",
-            "exp",
-            "nbf",
-        ]
-        .into_iter();
-        Self {
-            unverified: names
-                .filter_map(|name| Some((name, display_value(claims.get(name)?))))
-                .collect(),
-            ..self
-        }
+        self.with_members(claims, REPORTED_CLAIMS)
     }
+
+    /// Quotes the token's header in the rejection.
+    pub(super) fn with_header(self, header: Value<'_>) -> Self {
+        self.with_members(header, REPORTED_HEADER_PARAMETERS)
+    }
+
+    fn with_members(mut self, object: Value<'_>, names: &[&'static str]) -> Self {
+        for &name in names {
+            if let Some(value) = object.get(name) {
+                self.unverified.push((name, display_value(value)));
+            }
+        }
+        self
+    }
+}
+
+/// Formats a value from a token for a message: a string as its text and anything else as JSON,
+/// both truncated.
+pub(super) fn display_value(value: Value<'_>) -> String {
+    let text = value.text().unwrap_or(value.raw().into());
+    truncated(&text).into_owned()
 }

@@ -1,16 +1,19 @@
 //! Which tokens an authenticator accepts, and how much memory they may take.
 
+/// The tokens that one endpoint accepts.
 #[derive(Clone, Debug, Default)]
 pub struct Acceptance {
+    /// The audiences, one of which a token's `aud` must name.
     pub audiences: Vec<String>,
     /// The OAuth clients whose tokens pass with no audience at all.
     pub clients: Vec<String>,
+    /// Whether an OpenID Connect ID token may serve as an access token.
     pub takes_id_tokens: bool,
-    /// What the issuer puts before each scope.
+    /// The prefix that the issuer puts before each scope.
     pub scope_prefix: String,
 }
 
-/// Both limits are in bytes.
+/// The limits on the size of one token and of the token cache, both in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct TokenLimits {
     pub token_size: usize,

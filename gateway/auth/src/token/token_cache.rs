@@ -10,9 +10,11 @@ use quick_cache::sync::{Cache, DefaultLifecycle};
 
 use super::{Identity, TokenLimits};
 
-/// How long a token that is due to be introspected again keeps its upstream credential.
+/// How long a token stays cached after it is due to be introspected again, so that it retains its
+/// id and thus its upstream credential.
 const STALE_RETENTION: SignedDuration = SignedDuration::from_mins(5);
 
+/// Weighs a cache entry by the memory that it is estimated to need.
 #[derive(Clone)]
 struct TokenWeighter;
 
@@ -22,9 +24,11 @@ impl Weighter<Arc<[u8]>, Arc<Identity>> for TokenWeighter {
     }
 }
 
+/// Verified identities, by their token's text.
 pub(super) struct TokenCache {
     identities: Cache<Arc<[u8]>, Arc<Identity>, TokenWeighter, RandomState>,
-    /// Locked while the next is added.
+    /// The identity that was inserted last, with which the next one shares memory. The lock also
+    /// serialises insertions.
     latest: Mutex<Weak<Identity>>,
 }
 
@@ -43,18 +47,20 @@ impl TokenCache {
         }
     }
 
+    /// Returns the token's identity, if it can be used without verifying the token again.
     pub(super) fn get(&self, token: &[u8], now: Timestamp) -> Option<Arc<Identity>> {
         self.identities
             .get(token)
             .filter(|identity| identity.is_valid(now) && !identity.is_stale(now))
     }
 
-    /// Requests that verify one token at once, or introspect it again, share one upstream credential.
+    /// Caches an identity. A token that is cached with the same claims retains its id, so that
+    /// requests which verify it at once, or introspect it again, share one upstream credential.
     pub(super) fn insert(&self, mut identity: Identity) -> Arc<Identity> {
         let mut latest = self.latest.lock();
-        latest
-            .upgrade()
-            .inspect(|latest| identity.caller.share_with(&latest.caller));
+        if let Some(previous) = latest.upgrade() {
+            identity.caller.share_with(&previous.caller);
+        }
         if let Some(earlier) = self.identities.peek(&identity.token)
             && earlier.caller.claims.root().raw() == identity.caller.claims.root().raw()
         {
@@ -67,9 +73,10 @@ impl TokenCache {
         identity
     }
 
+    /// Evicts the tokens that are no longer valid, or have long been stale.
     pub(super) fn sweep(&self, now: Timestamp) {
-        let long_ago = now.checked_sub(STALE_RETENTION).unwrap_or(now);
+        let cutoff = now.checked_sub(STALE_RETENTION).unwrap_or(now);
         self.identities
-            .retain(|_, identity| identity.is_valid(now) && !identity.is_stale(long_ago));
+            .retain(|_, identity| identity.is_valid(now) && !identity.is_stale(cutoff));
     }
 }

@@ -1,0 +1,147 @@
+//! The signing keys of a running gateway: which one signs, which are published, and reloading them.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use mcp_pep_common::encoding::from_base64;
+use mcp_pep_common::file_stamp::FileStamp;
+use serde_json::json;
+
+use super::file::KeysFile;
+use super::rotation::retires_predecessors;
+use super::{Keys, KeysError, Signer};
+
+/// The parsed signing keys of one version of the keys file.
+pub(super) struct Signers {
+    /// The keys, in the order in which they were added.
+    keys: Vec<ScheduledSigner>,
+    stamp: Option<FileStamp>,
+}
+
+struct ScheduledSigner {
+    signer: Signer,
+    /// The time from which the key signs, in seconds since the epoch.
+    signs_from: i64,
+}
+
+impl Signers {
+    /// Parses the file's signing keys. Returns `None` if any of them is not valid.
+    pub(super) fn from_file(file: &KeysFile, stamp: Option<FileStamp>) -> Option<Self> {
+        let mut keys = Vec::new();
+        for stored in &file.signing {
+            let der = from_base64(&stored.key)?;
+            keys.push(ScheduledSigner {
+                signer: Signer::from_der(&der, &stored.alg, None)?,
+                signs_from: stored.signs_from,
+            });
+        }
+        Some(Self { keys, stamp })
+    }
+
+    fn with_algorithm(&self, algorithm: &str) -> impl Iterator<Item = &ScheduledSigner> {
+        self.keys
+            .iter()
+            .filter(move |key| key.signer.algorithm == algorithm)
+    }
+
+    /// The key that started to sign most recently, or else the one that starts first.
+    fn current(&self, algorithm: &str, now: Timestamp) -> Option<&Signer> {
+        let latest_started = self
+            .with_algorithm(algorithm)
+            .filter(|key| key.signs_from <= now.as_second())
+            .max_by_key(|key| key.signs_from);
+        let key = match latest_started {
+            Some(key) => key,
+            None => self
+                .with_algorithm(algorithm)
+                .min_by_key(|key| key.signs_from)?,
+        };
+        Some(&key.signer)
+    }
+}
+
+impl Keys {
+    /// Signs an access token with the key for `algorithm` that is current at `now`.
+    pub fn sign(&self, algorithm: &str, claims: &str, now: Timestamp) -> Option<String> {
+        let signers = self.signers.load();
+        signers.current(algorithm, now)?.sign("at+jwt", claims)
+    }
+
+    /// The JWK Set that upstreams verify tokens with. It has every key that is not retired.
+    pub fn key_set(&self) -> String {
+        let signers = self.signers.load();
+        let now = Timestamp::now();
+        let mut published = Vec::new();
+        for (index, key) in signers.keys.iter().enumerate() {
+            let mut later_keys = signers.keys.iter().skip(index + 1);
+            let is_retired = later_keys.any(|later| {
+                later.signer.algorithm == key.signer.algorithm
+                    && retires_predecessors(later.signs_from, now)
+            });
+            if !is_retired {
+                published.push(&key.signer.jwk);
+            }
+        }
+        json!({ "keys": published }).to_string()
+    }
+
+    /// Adds a key for `algorithm` to the file, unless it has one.
+    pub fn provide(&self, algorithm: &str) -> Result<(), KeysError> {
+        self.refresh();
+        let has_key = self
+            .signers
+            .load()
+            .with_algorithm(algorithm)
+            .next()
+            .is_some();
+        if has_key {
+            return Ok(());
+        }
+        KeysFile::update(&self.path, |file| {
+            // Another replica may have added the key while this one waited for the lock.
+            if !file.signing.iter().any(|key| key.alg == algorithm) {
+                file.add_signing_key(algorithm, Timestamp::now())?;
+            }
+            Some(())
+        })?;
+        self.refresh();
+        Ok(())
+    }
+
+    /// Reads the signing keys again if the file has changed, so that a rotation needs no reload of
+    /// the configuration.
+    pub fn refresh(&self) {
+        let stamp = FileStamp::of(&self.path);
+        if self.signers.load().stamp == stamp {
+            return;
+        }
+        match self.read_signers(stamp) {
+            Ok(signers) => {
+                tracing::info!(
+                    keys = signers.keys.len(),
+                    "the signing keys were read again"
+                );
+                self.signers.store(Arc::new(signers));
+                self.last_reload_error.lock().clear();
+            }
+            Err(cause) => {
+                let previous =
+                    std::mem::replace(&mut *self.last_reload_error.lock(), cause.clone());
+                if cause != previous {
+                    tracing::warn!(
+                        cause,
+                        "cannot read the keys file again; the last good keys stay in use"
+                    );
+                }
+            }
+        }
+    }
+
+    fn read_signers(&self, stamp: Option<FileStamp>) -> Result<Signers, String> {
+        let file = KeysFile::read(&self.path).map_err(|error| error.to_string())?;
+        match Signers::from_file(&file, stamp) {
+            Some(signers) if !signers.keys.is_empty() => Ok(signers),
+            _ => Err("a signing key is not valid".to_owned()),
+        }
+    }
+}
