@@ -33,7 +33,7 @@ impl Segment {
 
     pub(crate) fn create(&self) -> io::Result<File> {
         let folder = self.folder();
-        make_folder(folder)?;
+        create_private_folder(folder)?;
         let file = OpenOptions::new()
             .append(true)
             .create_new(true)
@@ -44,7 +44,7 @@ impl Segment {
     }
 }
 
-pub(crate) fn make_folder(folder: &Path) -> io::Result<()> {
+pub(crate) fn create_private_folder(folder: &Path) -> io::Result<()> {
     fs::DirBuilder::new()
         .recursive(true)
         .mode(0o700)
@@ -52,7 +52,7 @@ pub(crate) fn make_folder(folder: &Path) -> io::Result<()> {
 }
 
 /// Every file of every chain, in order.
-pub(crate) fn segments(folder: &Path) -> io::Result<Vec<Segment>> {
+pub(crate) fn list_segments(folder: &Path) -> io::Result<Vec<Segment>> {
     let segment = |path: PathBuf| {
         let (chain, number) = path
             .file_name()?
@@ -74,8 +74,8 @@ pub(crate) fn segments(folder: &Path) -> io::Result<Vec<Segment>> {
 }
 
 /// Takes a chain that no running gateway is writing, or starts one. It is ours while the file is open.
-pub(crate) fn claim_chain(folder: &Path) -> io::Result<(String, File)> {
-    let mut names: Vec<_> = segments(folder)?
+pub(crate) fn acquire_chain(folder: &Path) -> io::Result<(String, File)> {
+    let mut names: Vec<_> = list_segments(folder)?
         .into_iter()
         .map(|segment| segment.chain)
         .collect();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use mcp_pep_common::encoding::{hex, sha256};
 use mcp_pep_policy::yaml::Source;
 
-use crate::folder::make_folder;
+use crate::folder::create_private_folder;
 
 /// A server's policy files as one text, which records name by its SHA-256.
 #[derive(Clone, Debug)]
@@ -38,11 +38,11 @@ impl PolicyText {
         if path.exists() {
             return Ok(());
         }
-        make_folder(&policies)?;
-        let mut draft = tempfile::NamedTempFile::new_in(policies)?;
-        draft.write_all(self.text.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
+        create_private_folder(&policies)?;
+        let mut temporary = tempfile::NamedTempFile::new_in(policies)?;
+        temporary.write_all(self.text.as_bytes())?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(path)?;
         Ok(())
     }
 }

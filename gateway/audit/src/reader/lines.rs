@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use mcp_pep_wire::json::{Depth, Document, Value};
 
 use super::Filter;
-use crate::folder::{Segment, segments};
-use crate::format::{FORMAT, split_hash};
+use crate::folder::{Segment, list_segments};
+use crate::format::{FORMAT_VERSION, split_hash};
 use crate::policy_text::PolicyText;
 use crate::record::Record;
 
@@ -69,7 +69,7 @@ impl<'a> StoredRecord<'a> {
 
     pub(super) fn check_format(&self, path: &Path) -> Result<(), TrailError> {
         self.number("v")
-            .filter(|format| *format > FORMAT)
+            .filter(|format| *format > FORMAT_VERSION)
             .map_or(Ok(()), |format| {
                 Err(TrailError::Format(path.into(), format))
             })
@@ -83,7 +83,7 @@ pub struct TrailReader {
 
 impl TrailReader {
     pub fn open(folder: &Path) -> Result<Self, TrailError> {
-        match segments(folder) {
+        match list_segments(folder) {
             Ok(segments) if !segments.is_empty() => Ok(Self {
                 folder: folder.into(),
                 segments,
@@ -107,10 +107,10 @@ impl TrailReader {
         PolicyText::path(&self.folder, digest)
     }
 
-    pub(super) fn chains(&self) -> impl Iterator<Item = Lines<'_>> {
+    pub(super) fn chains(&self) -> impl Iterator<Item = ChainLines<'_>> {
         self.segments
             .chunk_by(|left, right| left.chain == right.chain)
-            .map(Lines::new)
+            .map(ChainLines::new)
     }
 
     /// Hands `found` each record that passes `filter`, the chains merged by time, until it returns
@@ -119,7 +119,7 @@ impl TrailReader {
         &self,
         filter: &Filter,
         progress: Progress<'_>,
-        mut found: impl FnMut(StoredRecord<'_>) -> io::Result<bool>,
+        mut on_match: impl FnMut(StoredRecord<'_>) -> io::Result<bool>,
     ) -> Result<u64, TrailError> {
         let mut chains = Vec::new();
         for mut chain in self.chains() {
@@ -128,16 +128,16 @@ impl TrailReader {
             }
         }
         let mut unreadable = 0;
-        while let Some((at, (chain, matcher))) = chains
+        while let Some((index, (chain, matcher))) = chains
             .iter_mut()
             .enumerate()
             .min_by(|(_, left), (_, right)| left.0.time().cmp(right.0.time()))
         {
-            if chain.is_whole && matcher.might_match(&chain.line) {
+            if chain.is_complete && matcher.might_match(&chain.line) {
                 match StoredRecord::parse(&chain.line) {
                     Some(record) => {
                         record.check_format(chain.path())?;
-                        if matcher.matches(&record) && !found(record)? {
+                        if matcher.matches(&record) && !on_match(record)? {
                             break;
                         }
                     }
@@ -145,7 +145,7 @@ impl TrailReader {
                 }
             }
             if !chain.advance(progress)? {
-                chains.swap_remove(at);
+                chains.swap_remove(index);
             }
         }
         Ok(unreadable)
@@ -153,25 +153,25 @@ impl TrailReader {
 }
 
 /// The lines of one chain, across its files.
-pub(super) struct Lines<'a> {
-    waiting: VecDeque<&'a Segment>,
+pub(super) struct ChainLines<'a> {
+    unopened: VecDeque<&'a Segment>,
     pub(super) segment: Option<&'a Segment>,
     reader: Option<BufReader<File>>,
     pub(super) line: Vec<u8>,
     pub(super) line_number: u64,
     /// False for a file's last line if it has no line end.
-    pub(super) is_whole: bool,
+    pub(super) is_complete: bool,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> ChainLines<'a> {
     fn new(segments: &'a [Segment]) -> Self {
         Self {
-            waiting: segments.iter().collect(),
+            unopened: segments.iter().collect(),
             segment: None,
             reader: None,
             line: Vec::new(),
             line_number: 0,
-            is_whole: false,
+            is_complete: false,
         }
     }
 
@@ -200,12 +200,12 @@ impl<'a> Lines<'a> {
                 .map_err(|error| TrailError::Read(self.path().into(), error))?;
             if let Some(length @ 1..) = length {
                 progress(length as u64);
-                self.is_whole = self.line.pop_if(|end| *end == b'\n').is_some()
+                self.is_complete = self.line.pop_if(|end| *end == b'\n').is_some()
                     || length as u64 == MAX_LINE_BYTES;
                 self.line_number += 1;
                 return Ok(true);
             }
-            let Some(segment) = self.waiting.pop_front() else {
+            let Some(segment) = self.unopened.pop_front() else {
                 return Ok(false);
             };
             let file = File::open(&segment.path)
@@ -223,7 +223,7 @@ impl<'a> Lines<'a> {
 pub fn last_record(path: &Path) -> io::Result<Option<(u64, String)>> {
     let mut file = File::open(path)?;
     let size = file.metadata()?.len();
-    let link = |line: &[u8]| {
+    let seq_and_hash = |line: &[u8]| {
         let line = line.strip_suffix(b"\n")?;
         Some((
             StoredRecord::parse(line)?.number("seq")?,
@@ -234,12 +234,12 @@ pub fn last_record(path: &Path) -> io::Result<Option<(u64, String)>> {
         let mut tail = Vec::new();
         file.seek(SeekFrom::Start(size.saturating_sub(window)))?;
         file.read_to_end(&mut tail)?;
-        if let Some(found) = tail
+        if let Some(last) = tail
             .split_inclusive(|byte| *byte == b'\n')
             .rev()
-            .find_map(link)
+            .find_map(seq_and_hash)
         {
-            return Ok(Some(found));
+            return Ok(Some(last));
         }
     }
     Ok(None)

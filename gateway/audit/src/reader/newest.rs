@@ -22,23 +22,24 @@ impl TrailReader {
     pub fn newest(
         &self,
         filter: &Filter,
-        most: usize,
+        limit: usize,
         bytes: u64,
     ) -> Result<RecentRecords, TrailError> {
         let chains: Vec<_> = self
             .segments
             .chunk_by(|left, right| left.chain == right.chain)
             .collect();
-        let (share, mut all) = (bytes / chains.len().max(1) as u64, RecentRecords::default());
+        let (bytes_per_chain, mut all) =
+            (bytes / chains.len().max(1) as u64, RecentRecords::default());
         for chain in chains {
-            let found = newest_of_chain(chain, filter, most, share)?;
+            let found = newest_of_chain(chain, filter, limit, bytes_per_chain)?;
             all.records.extend(found.records);
             all.is_cut |= found.is_cut;
         }
         all.records
             .sort_by_cached_key(|record| Reverse(record.text("time").map(String::from)));
-        all.is_cut |= all.records.len() > most;
-        all.records.truncate(most);
+        all.is_cut |= all.records.len() > limit;
+        all.records.truncate(limit);
         Ok(all)
     }
 }
@@ -46,12 +47,12 @@ impl TrailReader {
 fn newest_of_chain(
     chain: &[Segment],
     filter: &Filter,
-    most: usize,
+    limit: usize,
     mut bytes: u64,
 ) -> Result<RecentRecords, TrailError> {
     let (mut matcher, mut records) = (filter.matcher(), Vec::new());
     for Segment { path, .. } in chain.iter().rev() {
-        let (tail, is_cut) = match tail_of(path, bytes) {
+        let (tail, is_cut) = match read_tail(path, bytes) {
             // Retention has just removed it.
             Err(error) if error.kind() == io::ErrorKind::NotFound => break,
             read => read.map_err(|error| TrailError::Read(path.clone(), error))?,
@@ -67,7 +68,7 @@ fn newest_of_chain(
             };
             record.check_format(path)?;
             if matcher.matches(&record) {
-                if records.len() == most {
+                if records.len() == limit {
                     return Ok(RecentRecords {
                         records,
                         is_cut: true,
@@ -88,7 +89,7 @@ fn newest_of_chain(
 }
 
 /// The last `bytes` of a file, and whether there is more before them.
-fn tail_of(path: &Path, bytes: u64) -> io::Result<(Vec<u8>, bool)> {
+fn read_tail(path: &Path, bytes: u64) -> io::Result<(Vec<u8>, bool)> {
     let (mut file, mut tail) = (File::open(path)?, Vec::new());
     let start = file.seek(SeekFrom::Start(
         file.metadata()?.len().saturating_sub(bytes),

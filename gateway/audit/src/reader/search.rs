@@ -16,12 +16,12 @@ pub struct Filter {
     until: Option<String>,
     /// Each must be the text, or one of the texts, under one of its keys.
     fields: Vec<(&'static [&'static str], String)>,
-    values: Vec<WantedValue>,
+    values: Vec<ValueCondition>,
     /// Texts that a line must hold, to be worth parsing.
     needles: Vec<Finder<'static>>,
 }
 
-struct WantedValue {
+struct ValueCondition {
     name: String,
     /// The value as typed and as a number is recorded, each in clear and as its pseudonym.
     forms: Vec<(&'static str, String)>,
@@ -59,13 +59,13 @@ impl Filter {
             .collect();
         self.needles
             .push(Finder::new(quoted(&name).trim_end_matches('"')).into_owned());
-        self.values.push(WantedValue { name, forms });
+        self.values.push(ValueCondition { name, forms });
     }
 
     pub(super) fn matcher(&self) -> Matcher<'_> {
         Matcher {
             filter: self,
-            open_calls: HashSet::default(),
+            awaiting_outcome: HashSet::default(),
         }
     }
 
@@ -77,11 +77,11 @@ impl Filter {
                 .flat_map(|value| value.elements().chain([value]))
                 .any(|value| value.text().as_deref() == Some(text))
         };
-        let has_value = |wanted: &WantedValue| {
+        let has_value = |condition: &ValueCondition| {
             record
                 .root()
                 .get("values")
-                .is_some_and(|all| all.elements().any(|value| wanted.is(value)))
+                .is_some_and(|all| all.elements().any(|value| condition.matches(value)))
         };
         self.since.as_deref().is_none_or(|since| *time >= *since)
             && self.until.as_deref().is_none_or(|until| *time < *until)
@@ -90,8 +90,8 @@ impl Filter {
     }
 }
 
-impl WantedValue {
-    fn is(&self, value: Value<'_>) -> bool {
+impl ValueCondition {
+    fn matches(&self, value: Value<'_>) -> bool {
         let text = |key| value.get(key).and_then(Value::text);
         text("name")
             .is_some_and(|name| name == self.name || name.strip_suffix("[*]") == Some(&self.name))
@@ -106,7 +106,7 @@ impl WantedValue {
 pub(super) struct Matcher<'a> {
     filter: &'a Filter,
     /// Allowed calls that passed, and whose outcome is still to come.
-    open_calls: HashSet<Box<[u8]>>,
+    awaiting_outcome: HashSet<Box<[u8]>>,
 }
 
 impl Matcher<'_> {
@@ -117,7 +117,8 @@ impl Matcher<'_> {
                 .nth(4)?
                 .strip_prefix(b"\"call_id\":")
         };
-        (!self.open_calls.is_empty() && call_id().is_some_and(|id| self.open_calls.contains(id)))
+        (!self.awaiting_outcome.is_empty()
+            && call_id().is_some_and(|id| self.awaiting_outcome.contains(id)))
             || self
                 .filter
                 .needles
@@ -127,12 +128,12 @@ impl Matcher<'_> {
 
     pub(super) fn matches(&mut self, record: &StoredRecord<'_>) -> bool {
         let call_id = record.root().get("call_id").map(|id| id.raw().as_bytes());
-        if record.is("outcome") && call_id.is_some_and(|id| self.open_calls.remove(id)) {
+        if record.is("outcome") && call_id.is_some_and(|id| self.awaiting_outcome.remove(id)) {
             return true;
         }
         let passes = self.filter.passes(record);
         if passes && record.text("decision").as_deref() == Some("allow") {
-            self.open_calls.extend(call_id.map(Box::from));
+            self.awaiting_outcome.extend(call_id.map(Box::from));
         }
         passes
     }

@@ -6,7 +6,7 @@ use aws_lc_rs::signature::{ED25519, ED25519_PUBLIC_KEY_LEN, UnparsedPublicKey};
 use foldhash::HashSet;
 use mcp_pep_common::encoding::{base64, from_base64, hex, sha256};
 
-use super::lines::Lines;
+use super::lines::ChainLines;
 use super::{Progress, StoredRecord, TrailError, TrailReader};
 use crate::format::{MAX_UNSIGNED_RECORDS, signed_text, split_hash};
 
@@ -49,40 +49,40 @@ pub fn verify(
     let public_key = UnparsedPublicKey::new(&ED25519, public_key.ok_or(TrailError::PublicKey)?);
     let mut reports = Vec::new();
     for mut lines in trail.chains() {
-        let mut check = Check {
+        let mut verifier = ChainVerifier {
             trail,
             public_key: &public_key,
             report: ChainReport::default(),
             removed_through: 0,
             unsigned_removal: 0,
             last_signed_run: None,
-            policies: HashSet::default(),
+            verified_policies: HashSet::default(),
         };
         let mut start = None;
-        while check.report.flaw.is_none() && lines.advance(progress)? {
-            if !lines.is_whole {
-                check.report.torn.push(lines.path().into());
+        while verifier.report.flaw.is_none() && lines.advance(progress)? {
+            if !lines.is_complete {
+                verifier.report.torn.push(lines.path().into());
                 continue;
             }
             start.get_or_insert_with(|| lines.path().to_owned());
-            if let Err(what) = check.line(&lines) {
-                check.report.flaw = Some(Flaw {
-                    record: check.report.last + 1,
+            if let Err(what) = verifier.verify_line(&lines) {
+                verifier.report.flaw = Some(Flaw {
+                    record: verifier.report.last + 1,
                     file: lines.path().into(),
                     line: lines.line_number,
                     what,
                 });
             }
-            check.report.known_heads.extend(
+            verifier.report.known_heads.extend(
                 known_heads
                     .iter()
-                    .find(|known| **known == check.report.head)
+                    .find(|known| **known == verifier.report.head)
                     .cloned(),
             );
         }
-        let mut report = check.report;
-        if report.flaw.is_none() && report.first > check.removed_through + 1 {
-            let (record, last) = (check.removed_through + 1, report.first - 1);
+        let mut report = verifier.report;
+        if report.flaw.is_none() && report.first > verifier.removed_through + 1 {
+            let (record, last) = (verifier.removed_through + 1, report.first - 1);
             let what = format!(
                 "records {record} to {last} were removed, and not by the retention setting"
             );
@@ -111,7 +111,7 @@ pub fn verify(
     Ok(reports)
 }
 
-struct Check<'a> {
+struct ChainVerifier<'a> {
     trail: &'a TrailReader,
     public_key: &'a UnparsedPublicKey<Vec<u8>>,
     report: ChainReport,
@@ -120,11 +120,11 @@ struct Check<'a> {
     unsigned_removal: u64,
     /// The records between the last checkpoint and the one before it.
     last_signed_run: Option<(u64, u64)>,
-    policies: HashSet<String>,
+    verified_policies: HashSet<String>,
 }
 
-impl Check<'_> {
-    fn line(&mut self, lines: &Lines<'_>) -> Result<(), String> {
+impl ChainVerifier<'_> {
+    fn verify_line(&mut self, lines: &ChainLines<'_>) -> Result<(), String> {
         let not_a_record = || "this line is not a record: it was edited or put in".to_owned();
         let record = StoredRecord::parse(&lines.line).ok_or_else(not_a_record)?;
         record
@@ -203,12 +203,12 @@ impl Check<'_> {
                     .flat_map(|policies| policies.members());
                 named
                     .filter_map(|(_, digest)| digest.text())
-                    .try_for_each(|digest| self.policy(&digest))?;
+                    .try_for_each(|digest| self.verify_policy(&digest))?;
             }
             "decision" => record
                 .text("policy")
                 .iter()
-                .try_for_each(|digest| self.policy(digest))?,
+                .try_for_each(|digest| self.verify_policy(digest))?,
             _ => {}
         }
         (self.report.last, self.report.head) = (seq, head);
@@ -216,8 +216,8 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn policy(&mut self, digest: &str) -> Result<(), String> {
-        if self.policies.contains(digest) {
+    fn verify_policy(&mut self, digest: &str) -> Result<(), String> {
+        if self.verified_policies.contains(digest) {
             return Ok(());
         }
         let path = self.trail.policy_path(digest);
@@ -228,7 +228,7 @@ impl Check<'_> {
                 path.display()
             ));
         }
-        self.policies.insert(digest.to_owned());
+        self.verified_policies.insert(digest.to_owned());
         Ok(())
     }
 }

@@ -2,17 +2,17 @@
 
 use mcp_pep_policy::Caller;
 
-use super::field::{members, words};
+use super::field::{members, string_enum};
 use super::{Flattened, Pairs, RecordedValue, Text};
 
-words! {
+string_enum! {
     pub enum Verdict {
         Allow = "allow",
         Deny = "deny",
     }
 }
 
-words! {
+string_enum! {
     /// How an allowed call ended.
     pub enum OutcomeKind {
         Result = "result",

@@ -52,13 +52,13 @@ pub(super) trait Field: Sized {
 
 /// Declares structs whose fields are written as members of the same names, in the same order.
 macro_rules! members {
-    ($($(#[$about:meta])* pub struct $name:ident {
-        $($(#[$field_about:meta])* pub $field:ident: $type:ty,)*
+    ($($(#[$attribute:meta])* pub struct $name:ident {
+        $($(#[$field_attribute:meta])* pub $field:ident: $type:ty,)*
     })*) => {$(
-        $(#[$about])*
+        $(#[$attribute])*
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
         pub struct $name {
-            $($(#[$field_about])* pub $field: $type,)*
+            $($(#[$field_attribute])* pub $field: $type,)*
         }
 
         impl $crate::record::Members for $name {
@@ -77,14 +77,14 @@ macro_rules! members {
 }
 
 /// Declares an enum that is written as one of a fixed set of words.
-macro_rules! words {
-    ($(#[$about:meta])* pub enum $name:ident {
-        $($(#[$variant_about:meta])* $variant:ident = $word:literal,)*
+macro_rules! string_enum {
+    ($(#[$attribute:meta])* pub enum $name:ident {
+        $($(#[$variant_attribute:meta])* $variant:ident = $word:literal,)*
     }) => {
-        $(#[$about])*
+        $(#[$attribute])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum $name {
-            $($(#[$variant_about])* $variant,)*
+            $($(#[$variant_attribute])* $variant,)*
         }
 
         impl $name {
@@ -112,7 +112,7 @@ macro_rules! words {
     };
 }
 
-pub(super) use {members, words};
+pub(super) use {members, string_enum};
 
 impl Field for Text {
     #[inline]

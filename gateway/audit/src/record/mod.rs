@@ -21,7 +21,7 @@ pub use gateway::{
 pub use values::RecordedValue;
 
 /// The decision of a small call fits in this many bytes.
-const USUAL_RECORD_BYTES: usize = 768;
+const TYPICAL_RECORD_BYTES: usize = 768;
 
 macro_rules! records {
     ($($variant:ident($members:ty) = $name:literal,)*) => {
@@ -42,7 +42,7 @@ macro_rules! records {
             }
 
             pub fn members(&self) -> ObjectWriter {
-                let mut out = ObjectWriter::with_capacity(USUAL_RECORD_BYTES);
+                let mut out = ObjectWriter::with_capacity(TYPICAL_RECORD_BYTES);
                 match self {
                     $(Self::$variant(members) => members.write_members(&mut out),)*
                 }

@@ -8,7 +8,7 @@ use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::encoding::{base64, push_base64, sha256};
 use mcp_pep_wire::json::ObjectWriter;
 
-use crate::format::{HASH_KEY, MAX_UNSIGNED_RECORDS, signed_text};
+use crate::format::{HASH_PREFIX, MAX_UNSIGNED_RECORDS, signed_text};
 use crate::record::{Checkpoint, Record};
 
 /// The growing end of one chain.
@@ -41,12 +41,17 @@ impl Chain {
     }
 
     /// Returns the record's number.
-    pub(super) fn append(&mut self, kind: &str, members: &ObjectWriter, now: Timestamp) -> u64 {
+    pub(super) fn append(
+        &mut self,
+        type_name: &str,
+        members: &ObjectWriter,
+        now: Timestamp,
+    ) -> u64 {
         if self.unsigned >= MAX_UNSIGNED_RECORDS {
             self.checkpoint();
         }
         self.set_time(now);
-        self.push_line(kind, members);
+        self.push_line(type_name, members);
         self.unsigned += 1;
         self.seq
     }
@@ -73,7 +78,7 @@ impl Chain {
         }
     }
 
-    fn push_line(&mut self, kind: &str, members: &ObjectWriter) {
+    fn push_line(&mut self, type_name: &str, members: &ObjectWriter) {
         self.seq += 1;
         let (start, text) = (self.head.len(), &mut self.head);
         text.push_str("{\"v\":1,\"seq\":");
@@ -81,7 +86,7 @@ impl Chain {
         text.push_str(",\"time\":\"");
         text.push_str(&self.time);
         text.push_str("\",\"type\":\"");
-        text.push_str(kind);
+        text.push_str(type_name);
         text.push('"');
         if !members.members().is_empty() {
             text.push(',');
@@ -92,7 +97,7 @@ impl Chain {
             .extend_from_slice(text.as_bytes().get(start..).unwrap_or_default());
         text.clear();
         push_base64(text, hash);
-        self.pending.extend_from_slice(HASH_KEY.as_bytes());
+        self.pending.extend_from_slice(HASH_PREFIX.as_bytes());
         self.pending.extend_from_slice(text.as_bytes());
         self.pending.extend_from_slice(b"\"}\n");
     }

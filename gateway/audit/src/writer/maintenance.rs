@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use super::Trail;
 use super::reserve::free_bytes;
 use super::trail::TICK;
-use crate::folder::segments;
+use crate::folder::list_segments;
 use crate::reader::last_record;
 use crate::record::{Record, Retention};
 
@@ -41,24 +41,24 @@ impl Maintenance {
 impl Trail {
     pub fn keep(self: &Arc<Self>) -> io::Result<Maintenance> {
         let (stop, stopped) = mpsc::channel();
-        let (tell_closed, closed) = oneshot::channel();
+        let (closed_sender, closed) = oneshot::channel();
         let is_closing = Arc::new(AtomicBool::new(false));
         self.check_disk();
 
         let (trail, stops) = (self.clone(), is_closing.clone());
         let writer = thread::Builder::new()
             .name("audit-write".into())
-            .spawn(move || trail.write_until(&stops))?;
+            .spawn(move || trail.run_writer(&stops))?;
         self.writer.get_or_init(|| writer.thread().clone());
 
         let trail = self.clone();
         thread::Builder::new().name("audit".into()).spawn(move || {
-            trail.maintain(&stopped);
+            trail.run_maintenance(&stopped);
             is_closing.store(true, Ordering::Relaxed);
             trail.wake_writer();
             trail.summarise_refusals();
             trail.close();
-            tell_closed.send(()).ok();
+            closed_sender.send(()).ok();
         })?;
         Ok(Maintenance {
             trail: self.clone(),
@@ -68,19 +68,19 @@ impl Trail {
     }
 
     /// This thread is woken for the calls that wait for their records, and at each tick for all others.
-    fn write_until(&self, is_closing: &AtomicBool) {
+    fn run_writer(&self, is_closing: &AtomicBool) {
         while !is_closing.load(Ordering::Relaxed) {
             self.flush();
-            self.writer_is_alive.store(true, Ordering::Relaxed);
-            self.wrote.notify_one();
+            self.writer_heartbeat.store(true, Ordering::Relaxed);
+            self.write_finished.notify_one();
             thread::park();
         }
     }
 
-    fn maintain(&self, stopped: &mpsc::Receiver<()>) {
+    fn run_maintenance(&self, stopped: &mpsc::Receiver<()>) {
         let (mut synced_through, mut cannot_rotate) = (0, false);
         for tick in 1_u64.. {
-            self.maintenance_is_alive.store(true, Ordering::Relaxed);
+            self.maintenance_heartbeat.store(true, Ordering::Relaxed);
             if stopped.recv_timeout(TICK) != Err(mpsc::RecvTimeoutError::Timeout) {
                 break;
             }
@@ -97,7 +97,7 @@ impl Trail {
                     std::mem::replace(&mut cannot_rotate, rotated.is_err()),
                     rotated,
                 ) {
-                    (_, Ok(old_file)) => self.note_sync(old_file.sync_data()),
+                    (_, Ok(old_file)) => self.set_sync_result(old_file.sync_data()),
                     (false, Err(error)) => tracing::error!(%error, "cannot start a new audit file"),
                     (true, Err(_)) => {}
                 }
@@ -108,11 +108,11 @@ impl Trail {
             let written = self.records_written();
             if written > synced_through || !self.synced.load(Ordering::Relaxed) {
                 let file = self.output.lock().file.clone();
-                self.note_sync(file.sync_data());
+                self.set_sync_result(file.sync_data());
                 synced_through = written;
             }
             self.check_disk();
-            self.forget_old_policies();
+            self.drop_unused_policies();
             if let Some(retention) = self.config.retention.filter(|_| self.is_healthy())
                 && let Err(error) = self.remove_expired(retention)
             {
@@ -126,7 +126,7 @@ impl Trail {
         output.size >= self.config.file_size || output.opened.elapsed() > MAX_FILE_AGE
     }
 
-    fn note_sync(&self, result: io::Result<()>) {
+    fn set_sync_result(&self, result: io::Result<()>) {
         if let (true, Err(error)) = (self.synced.swap(result.is_ok(), Ordering::Relaxed), result) {
             tracing::error!(%error, "cannot sync the audit trail; calls are refused until it can be");
         }
@@ -150,7 +150,7 @@ impl Trail {
     /// Each removal is recorded and signed first, which is how it is told from tampering.
     fn remove_expired(&self, retention: Duration) -> io::Result<()> {
         let current = self.output.lock().segment.clone();
-        for segment in segments(&self.folder)?
+        for segment in list_segments(&self.folder)?
             .iter()
             .filter(|segment| segment.chain == current.chain && **segment < current)
         {
@@ -176,7 +176,7 @@ impl Trail {
             let file = self.output.lock().file.clone();
             file.sync_data()?;
             std::fs::remove_file(&segment.path)?;
-            self.maintenance_is_alive.store(true, Ordering::Relaxed);
+            self.maintenance_heartbeat.store(true, Ordering::Relaxed);
         }
         Ok(())
     }

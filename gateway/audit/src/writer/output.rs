@@ -24,11 +24,11 @@ pub(super) struct Output {
     /// Lines taken from the chain. After a failed write, those that are not whole in the file wait here.
     backlog: Vec<u8>,
     /// How many bytes of the backlog's first line are in the file already.
-    torn: usize,
+    partial_line_bytes: usize,
     lock: File,
     /// The policies that records may name, and whether the folder is known to hold their texts.
     policies: Vec<PolicyText>,
-    policies_kept: bool,
+    policies_stored: bool,
     stdout: Option<OutputQueue>,
 }
 
@@ -51,7 +51,7 @@ impl Displacement {
 }
 
 impl Output {
-    pub(super) fn create(segment: Segment, lock: File, prints: bool) -> io::Result<Self> {
+    pub(super) fn create(segment: Segment, lock: File, copies_to_stdout: bool) -> io::Result<Self> {
         let file = segment.create()?;
         Ok(Self {
             inode: file.metadata()?.ino(),
@@ -59,10 +59,10 @@ impl Output {
             size: 0,
             opened: Instant::now(),
             backlog: Vec::new(),
-            torn: 0,
+            partial_line_bytes: 0,
             policies: Vec::new(),
-            policies_kept: true,
-            stdout: prints
+            policies_stored: true,
+            stdout: copies_to_stdout
                 .then(|| OutputQueue::start("audit-stdout", io::stdout()))
                 .transpose()?,
             segment,
@@ -74,8 +74,12 @@ impl Output {
         let found = file.metadata()?;
         self.inode = found.ino();
         self.size = usize::try_from(found.len()).unwrap_or(usize::MAX);
-        (self.segment, self.file, self.opened, self.torn) =
-            (segment, Arc::new(file), Instant::now(), 0);
+        (
+            self.segment,
+            self.file,
+            self.opened,
+            self.partial_line_bytes,
+        ) = (segment, Arc::new(file), Instant::now(), 0);
         Ok(())
     }
 
@@ -103,15 +107,18 @@ impl Output {
     }
 
     fn write_backlog(&mut self) -> io::Result<()> {
-        while let Some(rest @ [_, ..]) = self.backlog.get(self.torn..) {
+        while let Some(rest @ [_, ..]) = self.backlog.get(self.partial_line_bytes..) {
             let count = self.file.as_ref().write(rest)?;
             if count == 0 {
                 return Err(io::ErrorKind::WriteZero.into());
             }
             self.size += count;
-            let done = self.backlog.get(..self.torn + count).unwrap_or_default();
+            let done = self
+                .backlog
+                .get(..self.partial_line_bytes + count)
+                .unwrap_or_default();
             let whole_lines = memchr::memrchr(b'\n', done).map_or(0, |end| end + 1);
-            self.torn = done.len() - whole_lines;
+            self.partial_line_bytes = done.len() - whole_lines;
             self.backlog.drain(..whole_lines);
         }
         Ok(())
@@ -121,9 +128,9 @@ impl Output {
 impl Trail {
     /// Stores a policy's text ahead of any record that names it.
     pub fn keep_policy(&self, policy: &PolicyText) {
-        let is_kept = policy.keep(&self.folder).is_ok();
+        let is_stored = policy.keep(&self.folder).is_ok();
         let mut output = self.output.lock();
-        output.policies_kept &= is_kept;
+        output.policies_stored &= is_stored;
         output.policies.push(policy.clone());
     }
 
@@ -131,7 +138,7 @@ impl Trail {
     pub fn flush(&self) -> bool {
         let mut output = self.output.lock();
         let result = match output.displacement() {
-            Some(how) => self.leave_displaced_file(&mut output, how),
+            Some(how) => self.replace_displaced_file(&mut output, how),
             None => Ok(()),
         };
         let result = result.and_then(|()| self.write(&mut output, |_| {}));
@@ -149,9 +156,9 @@ impl Trail {
     }
 
     /// Lets go of the texts of policies that are no longer in force.
-    pub(super) fn forget_old_policies(&self) {
+    pub(super) fn drop_unused_policies(&self) {
         let mut output = self.output.lock();
-        if output.policies_kept {
+        if output.policies_stored {
             output
                 .policies
                 .retain(|policy| Arc::strong_count(&policy.text) > 1);
@@ -160,7 +167,7 @@ impl Trail {
 
     /// `then` adds to the chain, for the write after this one.
     fn write(&self, output: &mut Output, then: impl FnOnce(&mut Chain)) -> io::Result<()> {
-        let fresh = output.backlog.len();
+        let new_lines_start = output.backlog.len();
         let seq = {
             let mut chain = self.chain.lock();
             if output.backlog.is_empty() {
@@ -172,7 +179,8 @@ impl Trail {
             then(&mut chain);
             seq
         };
-        if let (Some(stdout), Some(lines @ [_, ..])) = (&output.stdout, output.backlog.get(fresh..))
+        if let (Some(stdout), Some(lines @ [_, ..])) =
+            (&output.stdout, output.backlog.get(new_lines_start..))
             && !stdout.offer(lines)
         {
             let kind = RefusalKind {
@@ -186,12 +194,12 @@ impl Trail {
                 Summary::default,
             );
         }
-        if !output.policies_kept {
+        if !output.policies_stored {
             output
                 .policies
                 .iter()
                 .try_for_each(|policy| policy.keep(&self.folder))?;
-            output.policies_kept = true;
+            output.policies_stored = true;
         }
         output.write_backlog()?;
         self.written.store(seq, Ordering::Release);
@@ -223,7 +231,7 @@ impl Trail {
     }
 
     /// No record goes into a file that has left the folder, since it may be about to be deleted.
-    fn leave_displaced_file(&self, output: &mut Output, how: Displacement) -> io::Result<()> {
+    fn replace_displaced_file(&self, output: &mut Output, how: Displacement) -> io::Result<()> {
         // Someone who deletes the file to make room gets that room, although it is still open here.
         if how == Displacement::Removed {
             output.file.set_len(0)?;
@@ -235,7 +243,7 @@ impl Trail {
         }
         let (file, through) = (next.create()?, self.records_written());
         // The rest of the folder may have gone too.
-        output.policies_kept = false;
+        output.policies_stored = false;
         if let Ok(Some(lock)) = lock_chain(&self.folder, &current.chain) {
             output.lock = lock;
         }

@@ -35,16 +35,16 @@ pub struct RefusalKind {
     pub rule: Option<CompactString>,
 }
 
-struct Allowance {
+struct Bucket {
     /// When it is whole again.
     full_at: Instant,
     unrecorded: u64,
     /// The members that say whose refusals these are.
-    subject: Summary,
+    template: Summary,
 }
 
 #[derive(Default)]
-pub struct RefusalLimiter(Mutex<HashMap<RefusalKind, Allowance>>);
+pub struct RefusalLimiter(Mutex<HashMap<RefusalKind, Bucket>>);
 
 impl RefusalLimiter {
     /// Whether one more refusal of this kind gets a record of its own.
@@ -57,48 +57,46 @@ impl RefusalLimiter {
             },
             Instant::now(),
         );
-        let mut allowances = self.0.lock();
-        let allowance = allowances
-            .entry(kind.clone())
-            .or_insert_with(Allowance::new);
-        let full_at = allowance.full_at.max(now) + rate.interval;
+        let mut buckets = self.0.lock();
+        let bucket = buckets.entry(kind.clone()).or_insert_with(Bucket::new);
+        let full_at = bucket.full_at.max(now) + rate.interval;
         let has_room = full_at <= now + rate.interval * rate.burst;
         if has_room {
-            allowance.full_at = full_at;
+            bucket.full_at = full_at;
         }
         has_room
     }
 
-    pub fn count(&self, kind: RefusalKind, records: u64, subject: impl FnOnce() -> Summary) {
-        let mut allowances = self.0.lock();
-        let allowance = allowances.entry(kind).or_insert_with(Allowance::new);
-        if allowance.unrecorded == 0 {
-            allowance.subject = subject();
+    pub fn count(&self, kind: RefusalKind, records: u64, template: impl FnOnce() -> Summary) {
+        let mut buckets = self.0.lock();
+        let bucket = buckets.entry(kind).or_insert_with(Bucket::new);
+        if bucket.unrecorded == 0 {
+            bucket.template = template();
         }
-        allowance.unrecorded += records;
+        bucket.unrecorded += records;
     }
 
     /// One summary for each caller and kind, and one for all that had no caller.
     pub(super) fn take_summaries(&self) -> Vec<Summary> {
         let (mut summaries, mut without_caller) = (Vec::new(), BTreeMap::new());
         let now = Instant::now();
-        let mut allowances = self.0.lock();
-        allowances.retain(|kind, allowance| {
-            match (std::mem::take(&mut allowance.unrecorded), kind.caller) {
+        let mut buckets = self.0.lock();
+        buckets.retain(|kind, bucket| {
+            match (std::mem::take(&mut bucket.unrecorded), kind.caller) {
                 (0, _) => {}
                 (count, None) => *without_caller.entry(kind.cause).or_default() += count,
                 (count, Some(_)) => {
-                    let mut subject = std::mem::take(&mut allowance.subject);
-                    subject.decision = Some(Verdict::Deny);
-                    subject.reason = Some(kind.cause.into());
-                    subject.rule = kind.rule.clone();
-                    subject.unrecorded = Pairs(vec![(kind.cause.into(), count)]);
-                    summaries.push(subject);
+                    let mut template = std::mem::take(&mut bucket.template);
+                    template.decision = Some(Verdict::Deny);
+                    template.reason = Some(kind.cause.into());
+                    template.rule = kind.rule.clone();
+                    template.unrecorded = Pairs(vec![(kind.cause.into(), count)]);
+                    summaries.push(template);
                 }
             }
-            now < allowance.full_at
+            now < bucket.full_at
         });
-        allowances.shrink_to_fit();
+        buckets.shrink_to_fit();
         if !without_caller.is_empty() {
             let counts = without_caller
                 .into_iter()
@@ -112,12 +110,12 @@ impl RefusalLimiter {
     }
 }
 
-impl Allowance {
+impl Bucket {
     fn new() -> Self {
         Self {
             full_at: Instant::now(),
             unrecorded: 0,
-            subject: Summary::default(),
+            template: Summary::default(),
         }
     }
 }

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
-const SIZE: u64 = 4 << 20;
+const RESERVE_BYTES: u64 = 4 << 20;
 /// What one start or one block may need, with room to spare.
-const PORTION: u64 = 512 << 10;
+const RELEASE_BYTES: u64 = 512 << 10;
 
 pub struct DiskReserve {
     folder: PathBuf,
@@ -41,7 +41,7 @@ impl DiskReserve {
 
     /// Frees a portion of the reserve, if the disk has less room than that.
     pub fn make_room(&self) {
-        if !free_bytes(&self.folder).is_ok_and(|free| free < PORTION) {
+        if !free_bytes(&self.folder).is_ok_and(|free| free < RELEASE_BYTES) {
             return;
         }
         let Ok(file) = OpenOptions::new().write(true).open(self.path()) else {
@@ -51,13 +51,14 @@ impl DiskReserve {
             tracing::error!("the disk of state_dir is full; calls are refused until there is room");
         }
         let length = file.metadata().map_or(0, |file| file.len());
-        file.set_len(length.saturating_sub(PORTION)).ok();
+        file.set_len(length.saturating_sub(RELEASE_BYTES)).ok();
     }
 
     /// Makes the reserve whole, if the disk has room for that and for more records.
     pub(super) fn refill(&self) {
-        let missing = SIZE.saturating_sub(self.path().metadata().map_or(0, |file| file.len()));
-        if !free_bytes(&self.folder).is_ok_and(|free| free > missing + 2 * PORTION) {
+        let missing =
+            RESERVE_BYTES.saturating_sub(self.path().metadata().map_or(0, |file| file.len()));
+        if !free_bytes(&self.folder).is_ok_and(|free| free > missing + 2 * RELEASE_BYTES) {
             return;
         }
         if missing > 0 {
@@ -67,7 +68,7 @@ impl DiskReserve {
                 .create(true)
                 .mode(0o600)
                 .open(self.path());
-            file.and_then(|file| Ok(fallocate(file, FallocateFlags::empty(), 0, SIZE)?))
+            file.and_then(|file| Ok(fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES)?))
                 .ok();
         }
         if self.is_in_use.swap(false, Ordering::Relaxed) {

@@ -17,14 +17,14 @@ use tokio::time::{Instant, MissedTickBehavior};
 use super::chain::Chain;
 use super::output::Output;
 use super::{AuditMetrics, DiskReserve, RefusalLimiter};
-use crate::folder::{Segment, claim_chain, make_folder, segments};
+use crate::folder::{Segment, acquire_chain, create_private_folder, list_segments};
 use crate::reader::last_record;
 use crate::record::Record;
 use crate::writer::AuditConfig;
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
 /// How often a write is put off to take in the calls that have arrived meanwhile.
-const MAX_GATHERING_TURNS: usize = 4;
+const MAX_BATCH_YIELDS: usize = 4;
 /// After this many ticks in one write, or in one sync, the disk counts as stalled.
 const MAX_TICKS_IN_WRITE: u32 = 30;
 const MAX_TICKS_IN_SYNC: u32 = 300;
@@ -50,12 +50,12 @@ pub struct Trail {
     stalled: AtomicBool,
     pub(super) writer: OnceLock<Thread>,
     /// Each thread sets its own at every turn.
-    pub(super) writer_is_alive: AtomicBool,
-    pub(super) maintenance_is_alive: AtomicBool,
+    pub(super) writer_heartbeat: AtomicBool,
+    pub(super) maintenance_heartbeat: AtomicBool,
     /// Tells [`Trail::wake_waiters`] of a write.
-    pub(super) wrote: Notify,
+    pub(super) write_finished: Notify,
     /// Tells it that a call waits for one.
-    wanted: Notify,
+    write_requested: Notify,
     waiters: Notify,
 }
 
@@ -68,9 +68,9 @@ impl Trail {
         reserve: DiskReserve,
         metrics: AuditMetrics,
     ) -> io::Result<Self> {
-        make_folder(&folder)?;
-        let (name, lock) = claim_chain(&folder)?;
-        let earlier: Vec<_> = segments(&folder)?
+        create_private_folder(&folder)?;
+        let (name, lock) = acquire_chain(&folder)?;
+        let earlier: Vec<_> = list_segments(&folder)?
             .into_iter()
             .filter(|segment| segment.chain == name)
             .collect();
@@ -103,10 +103,10 @@ impl Trail {
             synced: AtomicBool::new(true),
             stalled: AtomicBool::new(false),
             writer: OnceLock::new(),
-            writer_is_alive: AtomicBool::new(true),
-            maintenance_is_alive: AtomicBool::new(true),
-            wrote: Notify::new(),
-            wanted: Notify::new(),
+            writer_heartbeat: AtomicBool::new(true),
+            maintenance_heartbeat: AtomicBool::new(true),
+            write_finished: Notify::new(),
+            write_requested: Notify::new(),
             waiters: Notify::new(),
             folder,
             config,
@@ -153,7 +153,7 @@ impl Trail {
             if !self.can_write() || (waits > 2 && Instant::now() >= deadline) {
                 return Err(TrailUnavailable);
             }
-            self.wanted.notify_one();
+            self.write_requested.notify_one();
             woken.await;
             waits = waits.saturating_add(1);
         }
@@ -170,17 +170,17 @@ impl Trail {
             tokio::select! {
                 biased;
                 _ = ticks.tick() => {
-                    for (count, is_alive) in [(&mut in_write, &self.writer_is_alive), (&mut in_sync, &self.maintenance_is_alive)] {
-                        *count = if is_alive.swap(false, Ordering::Relaxed) { 0 } else { count.saturating_add(1) };
+                    for (count, heartbeat) in [(&mut in_write, &self.writer_heartbeat), (&mut in_sync, &self.maintenance_heartbeat)] {
+                        *count = if heartbeat.swap(false, Ordering::Relaxed) { 0 } else { count.saturating_add(1) };
                     }
                     self.wake_writer();
                     self.set_stalled(in_write >= MAX_TICKS_IN_WRITE || in_sync >= MAX_TICKS_IN_SYNC);
                 }
-                () = self.wrote.notified() => {}
-                () = self.wanted.notified() => {
-                    self.gather_records().await;
+                () = self.write_finished.notified() => {}
+                () = self.write_requested.notified() => {
+                    self.wait_for_batch().await;
                     // The calls that came meanwhile have asked for this same write.
-                    std::pin::pin!(self.wanted.notified()).enable();
+                    std::pin::pin!(self.write_requested.notified()).enable();
                     self.wake_writer();
                     continue;
                 }
@@ -190,8 +190,8 @@ impl Trail {
     }
 
     /// Handing over to the writer's thread costs about as much as a call, so one write should serve many.
-    async fn gather_records(&self) {
-        for _ in 0..MAX_GATHERING_TURNS {
+    async fn wait_for_batch(&self) {
+        for _ in 0..MAX_BATCH_YIELDS {
             let before = self.chain.lock().seq;
             tokio::task::yield_now().await;
             if self.chain.lock().seq == before {
