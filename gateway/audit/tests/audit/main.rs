@@ -1,0 +1,12 @@
+//! The audit crate, through its public API.
+#![cfg(test)]
+
+mod chain;
+mod format;
+mod refusal_limiter;
+mod round_trip;
+mod samples;
+mod search;
+mod support;
+mod values;
+mod verify;
