@@ -12,7 +12,7 @@ use super::Filter;
 use crate::folder::{Segment, list_segments};
 use crate::format::{FORMAT_VERSION, split_hash};
 use crate::policy_text::PolicyText;
-use crate::record::Record;
+use crate::record::{Record, RecordType};
 
 /// No record comes near this, so a longer line is damage and is not held in memory.
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -65,6 +65,18 @@ impl<'a> StoredRecord<'a> {
 
     pub fn into_owned(self) -> StoredRecord<'static> {
         StoredRecord(self.0.into_owned())
+    }
+
+    pub(super) fn seq(&self) -> Option<u64> {
+        self.number("seq")
+    }
+
+    pub(super) fn time(&self) -> Option<Cow<'_, str>> {
+        self.text("time")
+    }
+
+    pub(super) fn record_type(&self) -> Option<RecordType> {
+        RecordType::of(self.root())
     }
 
     pub(super) fn check_format(&self, path: &Path) -> Result<(), TrailError> {
@@ -226,7 +238,7 @@ pub fn last_record(path: &Path) -> io::Result<Option<(u64, String)>> {
     let seq_and_hash = |line: &[u8]| {
         let line = line.strip_suffix(b"\n")?;
         Some((
-            StoredRecord::parse(line)?.number("seq")?,
+            StoredRecord::parse(line)?.seq()?,
             String::from_utf8(split_hash(line)?.1.to_vec()).ok()?,
         ))
     };

@@ -37,7 +37,7 @@ impl TrailReader {
             all.is_cut |= found.is_cut;
         }
         all.records
-            .sort_by_cached_key(|record| Reverse(record.text("time").map(String::from)));
+            .sort_by_cached_key(|record| Reverse(record.time().map(String::from)));
         all.is_cut |= all.records.len() > limit;
         all.records.truncate(limit);
         Ok(all)

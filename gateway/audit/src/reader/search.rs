@@ -8,6 +8,7 @@ use mcp_pep_wire::json::{Value, quoted};
 use memchr::memmem::Finder;
 
 use super::StoredRecord;
+use crate::record::{Decision, RecordType, RecordedValue, Verdict, key_of};
 
 /// A record passes if it meets every condition. So does the outcome of a decision that passed.
 #[derive(Default)]
@@ -55,7 +56,12 @@ impl Filter {
         let number = Decimal::parse(&value.replace('_', "")).map(|number| number.to_string());
         let spellings = std::iter::once(value.to_owned()).chain(number);
         let forms = spellings
-            .flat_map(|text| [("pseudonym", keys.pseudonym(&text)), ("clear", text)])
+            .flat_map(|text| {
+                [
+                    (key_of!(RecordedValue, pseudonym), keys.pseudonym(&text)),
+                    (key_of!(RecordedValue, clear), text),
+                ]
+            })
             .collect();
         self.needles
             .push(Finder::new(quoted(&name).trim_end_matches('"')).into_owned());
@@ -70,7 +76,7 @@ impl Filter {
     }
 
     fn passes(&self, record: &StoredRecord<'_>) -> bool {
-        let time = record.text("time").unwrap_or_default();
+        let time = record.time().unwrap_or_default();
         let has_field = |(keys, text): &(&[&str], String)| {
             let found = keys.iter().filter_map(|key| record.root().get(key));
             found
@@ -80,7 +86,7 @@ impl Filter {
         let has_value = |condition: &ValueCondition| {
             record
                 .root()
-                .get("values")
+                .get(key_of!(Decision, values))
                 .is_some_and(|all| all.elements().any(|value| condition.matches(value)))
         };
         self.since.as_deref().is_none_or(|since| *time >= *since)
@@ -93,7 +99,7 @@ impl Filter {
 impl ValueCondition {
     fn matches(&self, value: Value<'_>) -> bool {
         let text = |key| value.get(key).and_then(Value::text);
-        text("name")
+        text(key_of!(RecordedValue, name))
             .is_some_and(|name| name == self.name || name.strip_suffix("[*]") == Some(&self.name))
             && self
                 .forms
@@ -127,12 +133,19 @@ impl Matcher<'_> {
     }
 
     pub(super) fn matches(&mut self, record: &StoredRecord<'_>) -> bool {
-        let call_id = record.root().get("call_id").map(|id| id.raw().as_bytes());
-        if record.is("outcome") && call_id.is_some_and(|id| self.awaiting_outcome.remove(id)) {
+        let call_id = record
+            .root()
+            .get(key_of!(Decision, call_id))
+            .map(|id| id.raw().as_bytes());
+        if record.record_type() == Some(RecordType::Outcome)
+            && call_id.is_some_and(|id| self.awaiting_outcome.remove(id))
+        {
             return true;
         }
         let passes = self.filter.passes(record);
-        if passes && record.text("decision").as_deref() == Some("allow") {
+        if passes
+            && record.text(key_of!(Decision, decision)).as_deref() == Some(Verdict::Allow.name())
+        {
             self.awaiting_outcome.extend(call_id.map(Box::from));
         }
         passes

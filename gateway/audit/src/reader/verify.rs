@@ -9,6 +9,9 @@ use mcp_pep_common::encoding::{base64, from_base64, hex, sha256};
 use super::lines::ChainLines;
 use super::{Progress, StoredRecord, TrailError, TrailReader};
 use crate::format::{MAX_UNSIGNED_RECORDS, signed_text, split_hash};
+use crate::record::{
+    Checkpoint, Members, Pairs, RecordType, Reload, Retention, ServerFields, Start, Text, key_of,
+};
 
 #[derive(Debug, Default)]
 pub struct ChainReport {
@@ -131,17 +134,17 @@ impl ChainVerifier<'_> {
             .check_format(lines.path())
             .map_err(|error| error.to_string())?;
         let (seq, (hashed, hash)) = record
-            .number("seq")
+            .seq()
             .filter(|seq| (1..1 << 62).contains(seq))
             .zip(split_hash(&lines.line))
             .ok_or_else(not_a_record)?;
-        let (report, kind) = (&mut self.report, record.text("type").unwrap_or_default());
-        if lines.line_number == 1 && kind != "checkpoint" {
+        let (report, kind) = (&mut self.report, record.record_type());
+        if lines.line_number == 1 && kind != Some(RecordType::Checkpoint) {
             return Err("the checkpoint that starts every file was removed or moved".into());
         }
         if report.first == 0 {
             (report.first, report.last) = (seq, seq - 1);
-            report.head = record.text("head").unwrap_or_default().into_owned();
+            report.head = Checkpoint::from_object(record.root()).head.into();
         }
         if seq != report.last + 1 {
             return Err(format!(
@@ -152,17 +155,15 @@ impl ChainVerifier<'_> {
         if head.as_bytes() != hash {
             return Err("this record was edited: it does not match its hash".into());
         }
-        let time = record.text("time").unwrap_or_default();
-        match &*kind {
-            "checkpoint" => {
+        let time = record.time().unwrap_or_default();
+        match kind {
+            Some(RecordType::Checkpoint) => {
                 let chain = lines
                     .segment
                     .map(|segment| segment.chain.as_str())
                     .unwrap_or_default();
-                let signature = record
-                    .text("signature")
-                    .and_then(|text| from_base64(&*text))
-                    .unwrap_or_default();
+                let checkpoint = Checkpoint::from_object(record.root());
+                let signature = from_base64(&checkpoint.signature).unwrap_or_default();
                 if self
                     .public_key
                     .verify(
@@ -191,28 +192,35 @@ impl ChainVerifier<'_> {
                     report.signed_through
                 ));
             }
-            "retention" => self.unsigned_removal = record.number("through").unwrap_or(0).min(seq),
-            "start" | "reload" => {
-                report
-                    .signed_late
-                    .extend(self.last_signed_run.take().filter(|_| kind == "start"));
-                let named = record
-                    .root()
-                    .get("policies")
-                    .into_iter()
-                    .flat_map(|policies| policies.members());
-                named
-                    .filter_map(|(_, digest)| digest.text())
-                    .try_for_each(|digest| self.verify_policy(&digest))?;
+            Some(RecordType::Retention) => {
+                self.unsigned_removal = Retention::from_object(record.root()).through.min(seq)
             }
-            "decision" => record
-                .text("policy")
-                .iter()
-                .try_for_each(|digest| self.verify_policy(digest))?,
+            Some(RecordType::Start) => {
+                report.signed_late.extend(self.last_signed_run.take());
+                self.verify_policies(&Start::from_object(record.root()).policies)?;
+            }
+            Some(RecordType::Reload) => {
+                self.last_signed_run = None;
+                if let Some(policies) = Reload::from_object(record.root()).policies {
+                    self.verify_policies(&policies)?;
+                }
+            }
+            Some(RecordType::Decision) => {
+                if let Some(digest) = record.text(key_of!(ServerFields, policy)) {
+                    self.verify_policy(&digest)?;
+                }
+            }
             _ => {}
         }
         (self.report.last, self.report.head) = (seq, head);
         time.as_ref().clone_into(&mut self.report.last_time);
+        Ok(())
+    }
+
+    fn verify_policies(&mut self, policies: &Pairs<Text>) -> Result<(), String> {
+        for (_, digest) in &policies.0 {
+            self.verify_policy(digest)?;
+        }
         Ok(())
     }
 

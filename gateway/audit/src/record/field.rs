@@ -112,6 +112,18 @@ macro_rules! string_enum {
     };
 }
 
+/// The key under which a field is stored. It compiles only if the struct has that field.
+///
+/// A reader uses this where it needs one member of very many lines, since
+/// [`Members::from_object`] would copy all the others too.
+macro_rules! key_of {
+    ($record:ty, $field:ident) => {{
+        const _: usize = std::mem::offset_of!($record, $field);
+        stringify!($field)
+    }};
+}
+
+pub(crate) use key_of;
 pub(super) use {members, string_enum};
 
 impl Field for Text {
@@ -226,10 +238,13 @@ impl<T: Field> Field for Pairs<T> {
         out.object(name, object);
     }
 
+    /// A member of another type is skipped, so that it cannot hide the others from the verifier.
     fn read(value: Value<'_>) -> Option<Self> {
         let mut pairs = Vec::new();
         for (key, member) in value.members() {
-            pairs.push((key.into(), T::read(member)?));
+            if let Some(read) = T::read(member) {
+                pairs.push((key.into(), read));
+            }
         }
         Some(Self(pairs))
     }

@@ -13,6 +13,7 @@ pub use call::{
     ApprovalSummary, CallerFields, Decision, Outcome, OutcomeKind, ServerFields, ShadowDecision,
     Summary, Verdict, VoteSummary,
 };
+pub(crate) use field::key_of;
 pub use field::{Flattened, Members, Pairs, Text};
 pub use gateway::{
     Checkpoint, DefinitionChanged, FileDisplaced, PinsInForce, Reload, Retention, Start, Stop,
@@ -29,6 +30,22 @@ macro_rules! records {
         #[derive(Clone, Debug, PartialEq, Eq)]
         pub enum Record {
             $($variant($members),)*
+        }
+
+        /// The `type` of a record, for readers that need not build the whole record.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum RecordType {
+            $($variant,)*
+        }
+
+        impl RecordType {
+            /// The type of a stored line, or `None` if this version does not know it.
+            pub(crate) fn of(line: Value<'_>) -> Option<Self> {
+                match &*line.get("type")?.text()? {
+                    $($name => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
         }
 
         impl Record {
@@ -50,10 +67,9 @@ macro_rules! records {
             }
 
             pub fn read(line: Value<'_>) -> Option<Self> {
-                match &*line.get("type")?.text()? {
-                    $($name => Some(Self::$variant(Members::from_object(line))),)*
-                    _ => None,
-                }
+                Some(match RecordType::of(line)? {
+                    $(RecordType::$variant => Self::$variant(Members::from_object(line)),)*
+                })
             }
         }
     };
