@@ -18,7 +18,7 @@ members! {
         pub rule: Option<Text>,
         pub key: Option<Vec<Text>>,
         pub party: Option<PartyRecord>,
-        /// In `act_begun` and `act_failed`, the type of the change.
+        /// The type of the change, in `act_begun` and `act_failed` only.
         pub act: Option<Text>,
         /// This is `done`, or `uncertain` if the store did not answer in time.
         pub result: Option<Text>,
@@ -30,6 +30,7 @@ members! {
         pub why: Text,
     }
 
+    /// The operator who signed in to the console, or out of it.
     pub struct ConsoleSession {
         pub issuer: Text,
         pub user: Text,

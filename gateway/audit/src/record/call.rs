@@ -6,6 +6,7 @@ use super::field::{members, string_enum};
 use super::{Flattened, Pairs, RecordedValue, Text};
 
 string_enum! {
+    /// Whether a call was allowed.
     pub enum Verdict {
         Allow = "allow",
         Deny = "deny",
@@ -52,7 +53,7 @@ members! {
         /// The pseudonym of the resource's URI.
         pub uri: Option<Text>,
         pub values: Option<Vec<RecordedValue>>,
-        /// How many values or subscriptions there were, where some are left out.
+        /// The full number of values or subscriptions, where some are left out.
         pub values_seen: Option<u64>,
         pub shadow: Option<Box<ShadowDecision>>,
         /// The id of the call whose stream this one resumes.
@@ -61,10 +62,10 @@ members! {
         pub decision: Option<Verdict>,
         pub reason: Option<Text>,
         pub rule: Option<Text>,
-        /// Why a token was refused.
+        /// The reason why a token was refused.
         pub cause: Option<Text>,
         pub detail: Option<Text>,
-        /// What a refused token claimed. Anyone can write these claims.
+        /// The claims of a refused token. Anyone can write these.
         pub unverified: Option<Pairs<Text>>,
     }
 
@@ -77,7 +78,7 @@ members! {
         pub code: Option<i32>,
         pub status: Option<u64>,
         pub reason: Option<Text>,
-        /// Whether the upstream may have seen the call.
+        /// This is true if the upstream may have seen the call.
         pub sent: Option<bool>,
         pub duration_us: u64,
         pub upstream_us: Option<u64>,
@@ -124,6 +125,7 @@ members! {
         pub votes: Vec<VoteSummary>,
     }
 
+    /// One operator's vote on an approval.
     pub struct VoteSummary {
         pub approves: bool,
         pub issuer: Text,

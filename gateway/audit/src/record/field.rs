@@ -13,11 +13,13 @@ pub trait Members: Default {
     /// The names of the fields.
     const KEYS: &'static [&'static str];
 
+    /// Writes each field that applies as a member, in the order of declaration.
     fn write_members(&self, out: &mut ObjectWriter);
 
     /// Takes one member of a stored object. A member that the struct lacks is ignored.
     fn read_member(&mut self, key: &str, value: Value<'_>);
 
+    /// Reads a stored object. A field keeps its default if its member is absent or of another type.
     fn from_object(object: Value<'_>) -> Self {
         let mut this = Self::default();
         for (key, value) in object.members() {
@@ -33,7 +35,7 @@ pub trait Members: Default {
     }
 }
 
-/// The type of one field.
+/// A type that a record's field can have.
 pub(super) trait Field: Sized {
     fn write(&self, name: &str, out: &mut ObjectWriter);
 
@@ -168,7 +170,7 @@ impl Field for i32 {
     }
 }
 
-/// A member that does not apply is left out.
+/// `None` is written as no member at all.
 impl<T: Field> Field for Option<T> {
     #[inline]
     fn write(&self, name: &str, out: &mut ObjectWriter) {

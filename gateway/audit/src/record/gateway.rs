@@ -6,12 +6,14 @@ use super::field::members;
 use super::{Members, Pairs, Text};
 
 members! {
+    /// The gateway started.
     pub struct Start {
         pub version: Text,
         /// Each server's name, with the digest of its policy.
         pub policies: Pairs<Text>,
     }
 
+    /// The gateway loaded its files again, or failed to.
     pub struct Reload {
         /// This is `ok` with `policies`, or `error` with `detail`.
         pub result: Text,
@@ -38,9 +40,10 @@ members! {
         pub pins: Text,
     }
 
+    /// A team's files for a server could not be loaded.
     pub struct TeamFileBroken {
         pub server: Text,
-        /// Whether the team's last good files stay in force.
+        /// This is true if the team's last good files stay in force.
         pub serving: bool,
     }
 

@@ -24,6 +24,7 @@ pub use values::RecordedValue;
 /// The decision of a small call fits in this many bytes.
 const TYPICAL_RECORD_BYTES: usize = 768;
 
+/// Declares every type of record: its variant, the struct of its members, and its stored `type`.
 macro_rules! records {
     ($($variant:ident($members:ty) = $name:literal,)*) => {
         /// One record, without the `v`, `seq`, `time` and `hash` that every line has.
@@ -58,6 +59,7 @@ macro_rules! records {
                 }
             }
 
+            /// Writes the record's own members.
             pub fn members(&self) -> ObjectWriter {
                 let mut out = ObjectWriter::with_capacity(TYPICAL_RECORD_BYTES);
                 match self {
@@ -66,6 +68,7 @@ macro_rules! records {
                 out
             }
 
+            /// Reads a stored line. Returns `None` for a type that this version does not know.
             pub fn read(line: Value<'_>) -> Option<Self> {
                 Some(match RecordType::of(line)? {
                     $(RecordType::$variant => Self::$variant(Members::from_object(line)),)*

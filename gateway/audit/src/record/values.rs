@@ -25,6 +25,7 @@ members! {
 }
 
 impl RecordedValue {
+    /// A clear text that is cut also gets a pseudonym, so that a search for all of it finds it.
     fn new(name: &str, value: &str, exposure: Option<Exposure>, keys: &Keys) -> Self {
         let mut recorded = Self {
             name: name.into(),
@@ -61,26 +62,32 @@ impl Decision {
         }
     }
 
+    /// Adds the pseudonyms of the URIs in a `subscriptions/listen`. An invalid URI is left out.
     pub fn set_subscriptions(&mut self, uris: &[Cow<'_, str>], keys: &Keys) {
-        let canonical = uris
-            .iter()
-            .take(MAX_VALUES)
-            .filter_map(|uri| Uri::parse(uri).ok());
-        let pseudonyms = canonical.map(|uri| Text::from(keys.pseudonym(uri.as_str())));
-        self.subscriptions = Some(pseudonyms.collect());
+        let mut pseudonyms = Vec::new();
+        for uri in uris.iter().take(MAX_VALUES) {
+            if let Ok(canonical) = Uri::parse(uri) {
+                pseudonyms.push(Text::from(keys.pseudonym(canonical.as_str())));
+            }
+        }
+        self.subscriptions = Some(pseudonyms);
         self.values_seen = Some(uris.len() as u64);
     }
 
-    /// Sets the decision, and cuts the lists to the length that it allows.
+    /// Sets the decision, and cuts the lists to the length that it allows. Call this once, after
+    /// the lists are set, since it drops `values_seen` unless something was left out.
     pub fn set_verdict(&mut self, verdict: Verdict) {
         self.decision = Some(verdict);
         let was_cut = verdict == Verdict::Deny && self.cut_lists_for_refusal();
-        if !was_cut && self.values_seen <= Some(MAX_VALUES as u64) {
+        let exceeds_limit = self
+            .values_seen
+            .is_some_and(|seen| seen > MAX_VALUES as u64);
+        if !was_cut && !exceeds_limit {
             self.values_seen = None;
         }
     }
 
-    /// Returns whether anything was left out.
+    /// Keeps the first few elements of each list. Returns whether anything was left out.
     fn cut_lists_for_refusal(&mut self) -> bool {
         let mut was_cut = false;
         if let Some(subscriptions) = &mut self.subscriptions {
@@ -88,11 +95,10 @@ impl Decision {
             subscriptions.truncate(MAX_VALUES_IF_REFUSED);
         }
         if let Some(values) = &mut self.values {
-            let lists = values.chunk_by(|left, right| left.name == right.name);
-            let kept: Vec<_> = lists
-                .flat_map(|list| list.iter().take(MAX_VALUES_IF_REFUSED))
-                .cloned()
-                .collect();
+            let mut kept = Vec::new();
+            for list in values.chunk_by(|left, right| left.name == right.name) {
+                kept.extend(list.iter().take(MAX_VALUES_IF_REFUSED).cloned());
+            }
             was_cut |= kept.len() < values.len();
             *values = kept;
         }
@@ -100,7 +106,8 @@ impl Decision {
     }
 }
 
-/// Keeps the shape of a text and the first letter of each longer word, and no digit.
+/// Replaces letters and digits with `*`, except the first letter of each word of three or more
+/// characters.
 fn masked(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for word in text.split_inclusive(char::is_whitespace) {
