@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 use mcp_pep_common::id::unique_id;
 
+const CHAIN_NAME_LENGTH: usize = 8;
+
+/// One file of a chain. Segments sort by chain, and then from oldest to newest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Segment {
     pub chain: String,
@@ -23,6 +26,17 @@ impl Segment {
         }
     }
 
+    /// Returns `None` if the file's name is not that of a segment.
+    fn from_path(path: &Path) -> Option<Self> {
+        let file_name = path.file_name()?.to_str()?;
+        let (chain, number) = file_name.strip_suffix(".jsonl")?.rsplit_once('-')?;
+        Some(Self {
+            chain: chain.to_owned(),
+            number: number.parse().ok()?,
+            path: path.to_owned(),
+        })
+    }
+
     pub(crate) fn next(&self) -> Self {
         Self::new(self.folder(), &self.chain, self.number.saturating_add(1))
     }
@@ -31,6 +45,8 @@ impl Segment {
         self.path.parent().unwrap_or(Path::new("."))
     }
 
+    /// Creates the file, which must not exist. The folder is synced, so that the name survives a
+    /// power loss.
     pub(crate) fn create(&self) -> io::Result<File> {
         let folder = self.folder();
         create_private_folder(folder)?;
@@ -44,6 +60,7 @@ impl Segment {
     }
 }
 
+/// Creates a folder that only the gateway's user can read, unless it exists.
 pub(crate) fn create_private_folder(folder: &Path) -> io::Result<()> {
     fs::DirBuilder::new()
         .recursive(true)
@@ -51,39 +68,36 @@ pub(crate) fn create_private_folder(folder: &Path) -> io::Result<()> {
         .create(folder)
 }
 
-/// Every file of every chain, in order.
+/// Opens a file for appending. If it is new, only the gateway's user can read it.
+pub(crate) fn open_or_create(path: &Path) -> io::Result<File> {
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)
+}
+
+/// Returns every file of every chain, in order.
 pub(crate) fn list_segments(folder: &Path) -> io::Result<Vec<Segment>> {
-    let segment = |path: PathBuf| {
-        let (chain, number) = path
-            .file_name()?
-            .to_str()?
-            .strip_suffix(".jsonl")?
-            .rsplit_once('-')?;
-        Some(Segment {
-            chain: chain.to_owned(),
-            number: number.parse().ok()?,
-            path: path.clone(),
-        })
-    };
-    let paths: Vec<_> = fs::read_dir(folder)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<io::Result<_>>()?;
-    let mut segments: Vec<_> = paths.into_iter().filter_map(segment).collect();
+    let mut segments = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        if let Some(segment) = Segment::from_path(&entry?.path()) {
+            segments.push(segment);
+        }
+    }
     segments.sort();
     Ok(segments)
 }
 
-/// Takes a chain that no running gateway is writing, or starts one. It is ours while the file is open.
+/// Locks a chain that no running gateway is writing, or else a new one. Returns the chain's name
+/// and its lock file, which must stay open for as long as the chain is written.
 pub(crate) fn acquire_chain(folder: &Path) -> io::Result<(String, File)> {
-    let mut names: Vec<_> = list_segments(folder)?
-        .into_iter()
-        .map(|segment| segment.chain)
-        .collect();
+    let segments = list_segments(folder)?;
+    let mut names: Vec<_> = segments.into_iter().map(|segment| segment.chain).collect();
     names.dedup();
-    for name in names
-        .into_iter()
-        .chain([unique_id().chars().take(8).collect()])
-    {
+    let new_name = unique_id().chars().take(CHAIN_NAME_LENGTH).collect();
+    names.push(new_name);
+    for name in names {
         if let Some(lock) = lock_chain(folder, &name)? {
             return Ok((name, lock));
         }
@@ -91,14 +105,9 @@ pub(crate) fn acquire_chain(folder: &Path) -> io::Result<(String, File)> {
     Err(io::Error::other("every chain is locked"))
 }
 
-/// `None` if the chain is locked already, even by this process.
+/// Returns the chain's lock file, or `None` if the chain is locked already, even by this process.
 pub(crate) fn lock_chain(folder: &Path, name: &str) -> io::Result<Option<File>> {
-    let path = folder.join(format!("{name}.lock"));
-    let lock = OpenOptions::new()
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(path)?;
+    let lock = open_or_create(&folder.join(format!("{name}.lock")))?;
     match lock.try_lock() {
         Ok(()) => Ok(Some(lock)),
         Err(fs::TryLockError::WouldBlock) => Ok(None),

@@ -9,6 +9,9 @@ use mcp_pep_policy::yaml::Source;
 
 use crate::folder::create_private_folder;
 
+/// The subfolder of the trail that has the texts.
+const POLICIES_FOLDER: &str = "policies";
+
 /// A server's policy files as one text, which records name by its SHA-256.
 #[derive(Clone, Debug)]
 pub struct PolicyText {
@@ -18,26 +21,27 @@ pub struct PolicyText {
 
 impl PolicyText {
     pub fn new(sources: &[Source]) -> Self {
-        let text = sources
-            .iter()
-            .map(|source| source.text.as_str())
-            .collect::<Vec<_>>()
-            .join("\n---\n");
+        let texts: Vec<_> = sources.iter().map(|source| source.text.as_str()).collect();
+        let text = texts.join("\n---\n");
         Self {
             digest: hex(sha256(&text)),
             text: text.into(),
         }
     }
 
+    /// Returns where the trail in `folder` stores the text with this digest.
     pub fn path(folder: &Path, digest: &str) -> PathBuf {
-        folder.join("policies").join(format!("{digest}.yaml"))
+        folder.join(POLICIES_FOLDER).join(format!("{digest}.yaml"))
     }
 
+    /// Stores the text in the trail's `folder`, unless it is there. The file appears complete or
+    /// not at all.
     pub fn keep(&self, folder: &Path) -> io::Result<()> {
-        let (path, policies) = (Self::path(folder, &self.digest), folder.join("policies"));
+        let path = Self::path(folder, &self.digest);
         if path.exists() {
             return Ok(());
         }
+        let policies = folder.join(POLICIES_FOLDER);
         create_private_folder(&policies)?;
         let mut temporary = tempfile::NamedTempFile::new_in(policies)?;
         temporary.write_all(self.text.as_bytes())?;

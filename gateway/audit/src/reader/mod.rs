@@ -1,12 +1,20 @@
 //! Reading, searching and verifying a trail.
 
+mod error;
+mod filter;
+mod last_record;
 mod lines;
 mod newest;
 mod search;
+mod stored_record;
+mod trail_reader;
 mod verify;
 
-pub use lines::last_record;
-pub use lines::{Progress, StoredRecord, TrailError, TrailReader};
+pub use error::TrailError;
+pub use filter::Filter;
+pub use last_record::last_record;
+pub use lines::Progress;
 pub use newest::RecentRecords;
-pub use search::Filter;
+pub use stored_record::StoredRecord;
+pub use trail_reader::TrailReader;
 pub use verify::{ChainReport, Flaw, verify};

@@ -8,92 +8,96 @@ use std::path::Path;
 use super::{Filter, StoredRecord, TrailError, TrailReader};
 use crate::folder::Segment;
 
+/// The result of [`TrailReader::newest`].
 #[derive(Default)]
 pub struct RecentRecords {
-    /// Newest first.
+    /// The records that matched, newest first.
     pub records: Vec<StoredRecord<'static>>,
-    /// Whether older records went unread.
+    /// This is true if older records went unread or were left out.
     pub is_cut: bool,
 }
 
 impl TrailReader {
-    /// Up to `most` records that pass `filter`, from the last `bytes` of the trail. Each chain gets
-    /// an equal share of those.
+    /// Returns up to `limit` records that pass `filter`, from the last `bytes` of the trail. Each
+    /// chain gets an equal share of those bytes.
     pub fn newest(
         &self,
         filter: &Filter,
         limit: usize,
         bytes: u64,
     ) -> Result<RecentRecords, TrailError> {
-        let chains: Vec<_> = self
-            .segments
-            .chunk_by(|left, right| left.chain == right.chain)
-            .collect();
-        let (bytes_per_chain, mut all) =
-            (bytes / chains.len().max(1) as u64, RecentRecords::default());
-        for chain in chains {
-            let found = newest_of_chain(chain, filter, limit, bytes_per_chain)?;
-            all.records.extend(found.records);
-            all.is_cut |= found.is_cut;
+        let bytes_per_chain = bytes / self.chains().count().max(1) as u64;
+        let mut merged = RecentRecords::default();
+        for segments in self.chains() {
+            let recent = newest_of_chain(segments, filter, limit, bytes_per_chain)?;
+            merged.records.extend(recent.records);
+            merged.is_cut |= recent.is_cut;
         }
-        all.records
+        merged
+            .records
             .sort_by_cached_key(|record| Reverse(record.time().map(String::from)));
-        all.is_cut |= all.records.len() > limit;
-        all.records.truncate(limit);
-        Ok(all)
+        merged.is_cut |= merged.records.len() > limit;
+        merged.records.truncate(limit);
+        Ok(merged)
     }
 }
 
 fn newest_of_chain(
-    chain: &[Segment],
+    segments: &[Segment],
     filter: &Filter,
     limit: usize,
-    mut bytes: u64,
+    mut bytes_left: u64,
 ) -> Result<RecentRecords, TrailError> {
-    let (mut matcher, mut records) = (filter.matcher(), Vec::new());
-    for Segment { path, .. } in chain.iter().rev() {
-        let (tail, is_cut) = match read_tail(path, bytes) {
-            // Retention has just removed it.
+    let mut matcher = filter.matcher();
+    let mut recent = RecentRecords::default();
+    for Segment { path, .. } in segments.iter().rev() {
+        let tail = match read_tail(path, bytes_left) {
+            Ok(tail) => tail,
+            // Retention has just removed the file, and so all older ones too.
             Err(error) if error.kind() == io::ErrorKind::NotFound => break,
-            read => read.map_err(|error| TrailError::Read(path.clone(), error))?,
+            Err(error) => return Err(TrailError::Read(path.clone(), error)),
         };
-        // A piece of a line, at either end, does not parse.
-        for line in tail.rsplit(|byte| *byte == b'\n') {
-            let Some(record) = matcher
-                .might_match(line)
-                .then(|| StoredRecord::parse(line))
-                .flatten()
-            else {
+        for line in tail.bytes.rsplit(|byte| *byte == b'\n') {
+            if !matcher.might_match(line) {
+                continue;
+            }
+            // The tail may begin or end with a piece of a line, which does not parse.
+            let Some(record) = StoredRecord::parse(line) else {
                 continue;
             };
             record.check_format(path)?;
-            if matcher.matches(&record) {
-                if records.len() == limit {
-                    return Ok(RecentRecords {
-                        records,
-                        is_cut: true,
-                    });
-                }
-                records.push(record.into_owned());
+            if !matcher.matches(&record) {
+                continue;
             }
+            if recent.records.len() == limit {
+                recent.is_cut = true;
+                return Ok(recent);
+            }
+            recent.records.push(record.into_owned());
         }
-        if is_cut {
-            return Ok(RecentRecords { records, is_cut });
+        if !tail.is_whole_file {
+            recent.is_cut = true;
+            break;
         }
-        bytes = bytes.saturating_sub(tail.len() as u64);
+        bytes_left = bytes_left.saturating_sub(tail.bytes.len() as u64);
     }
-    Ok(RecentRecords {
-        records,
-        is_cut: false,
-    })
+    Ok(recent)
 }
 
-/// The last `bytes` of a file, and whether there is more before them.
-fn read_tail(path: &Path, bytes: u64) -> io::Result<(Vec<u8>, bool)> {
-    let (mut file, mut tail) = (File::open(path)?, Vec::new());
-    let start = file.seek(SeekFrom::Start(
-        file.metadata()?.len().saturating_sub(bytes),
-    ))?;
-    file.take(bytes).read_to_end(&mut tail)?;
-    Ok((tail, start > 0))
+/// The end of a file.
+struct Tail {
+    bytes: Vec<u8>,
+    is_whole_file: bool,
+}
+
+fn read_tail(path: &Path, max_bytes: u64) -> io::Result<Tail> {
+    let mut file = File::open(path)?;
+    let start = file.metadata()?.len().saturating_sub(max_bytes);
+    file.seek(SeekFrom::Start(start))?;
+    let mut bytes = Vec::new();
+    file.take(max_bytes).read_to_end(&mut bytes)?;
+    Ok(Tail {
+        bytes,
+        is_whole_file: start == 0,
+    })
 }

@@ -1,5 +1,7 @@
 //! Checking a trail with its public key alone.
 
+use std::fs;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use aws_lc_rs::signature::{ED25519, ED25519_PUBLIC_KEY_LEN, UnparsedPublicKey};
@@ -13,21 +15,29 @@ use crate::record::{
     Checkpoint, Members, Pairs, RecordType, Reload, Retention, ServerFields, Start, Text, key_of,
 };
 
+/// The values that `seq` may have. The upper bound keeps arithmetic on it from overflowing.
+const VALID_SEQ: Range<u64> = 1..1 << 62;
+
+type PublicKey = UnparsedPublicKey<Vec<u8>>;
+
+/// What the verifier found in one chain.
 #[derive(Debug, Default)]
 pub struct ChainReport {
     pub chain: String,
+    /// The `seq` of the first record on hand, or 0 if there is none.
     pub first: u64,
-    /// The last record that verified, and its hash.
+    /// The `seq` of the last record that verified.
     pub last: u64,
+    /// The hash of that record.
     pub head: String,
     pub last_time: String,
-    /// The last checkpoint. Records after it are chained but not signed.
+    /// The `seq` of the last checkpoint. Records after it are chained but not signed.
     pub signed_through: u64,
-    /// Runs of records that a crash left unsigned until the next start.
+    /// The first and last `seq` of each run that a crash left unsigned until the next start.
     pub signed_late: Vec<(u64, u64)>,
-    /// Files that end in part of a line, as a crash leaves them.
+    /// The files that end in part of a line, as a crash leaves them.
     pub torn: Vec<PathBuf>,
-    /// Those of the hashes kept from an earlier run that this chain holds.
+    /// The hashes, of those kept from an earlier run, that this chain contains.
     pub known_heads: Vec<String>,
     pub flaw: Option<Flaw>,
 }
@@ -35,206 +45,279 @@ pub struct ChainReport {
 /// The first thing wrong in a chain.
 #[derive(Debug)]
 pub struct Flaw {
+    /// The `seq` of the first record that is wrong or missing.
     pub record: u64,
     pub file: PathBuf,
     pub line: u64,
     pub what: String,
 }
 
+/// Checks each chain up to its first flaw. `public_key` is in base64url, and `known_heads` are
+/// hashes to look for.
 pub fn verify(
     trail: &TrailReader,
     public_key: &str,
     known_heads: &[String],
     progress: Progress<'_>,
 ) -> Result<Vec<ChainReport>, TrailError> {
-    let public_key =
-        from_base64(public_key.trim()).filter(|key| key.len() == ED25519_PUBLIC_KEY_LEN);
-    let public_key = UnparsedPublicKey::new(&ED25519, public_key.ok_or(TrailError::PublicKey)?);
+    let public_key = parse_public_key(public_key)?;
     let mut reports = Vec::new();
-    for mut lines in trail.chains() {
-        let mut verifier = ChainVerifier {
+    for segments in trail.chains() {
+        let verifier = ChainVerifier::new(trail, &public_key);
+        reports.push(verifier.run(ChainLines::new(segments), known_heads, progress)?);
+    }
+    Ok(reports)
+}
+
+fn parse_public_key(text: &str) -> Result<PublicKey, TrailError> {
+    match from_base64(text.trim()) {
+        Some(key) if key.len() == ED25519_PUBLIC_KEY_LEN => Ok(PublicKey::new(&ED25519, key)),
+        _ => Err(TrailError::PublicKey),
+    }
+}
+
+/// The ways in which a chain can be wrong. The text of one becomes [`Flaw::what`].
+#[derive(Debug, thiserror::Error)]
+enum FlawKind {
+    #[error("this line is not a record: it was edited or put in")]
+    NotARecord,
+    #[error(transparent)]
+    NewerFormat(TrailError),
+    #[error("the checkpoint that starts every file was removed or moved")]
+    NoOpeningCheckpoint,
+    #[error("record {seq} stands in its place: records were removed, reordered or put in")]
+    OutOfSequence { seq: u64 },
+    #[error("this record was edited: it does not match its hash")]
+    WrongHash,
+    #[error("this checkpoint was not signed by this key: the key is wrong, or the trail is forged")]
+    WrongKey,
+    #[error("this checkpoint's signature fails: records after {signed_through} were rewritten")]
+    WrongSignature { signed_through: u64 },
+    #[error("checkpoints after record {signed_through} were removed")]
+    CheckpointsRemoved { signed_through: u64 },
+    #[error("the policy that it names, {}, was edited or removed", path.display())]
+    PolicyChanged { path: PathBuf },
+    #[error("records {first} to {last} were removed, and not by the retention setting")]
+    RecordsRemoved { first: u64, last: u64 },
+    #[error("this chain's files hold no record")]
+    NoRecords,
+}
+
+/// The state of the check of one chain.
+struct ChainVerifier<'a> {
+    trail: &'a TrailReader,
+    public_key: &'a PublicKey,
+    report: ChainReport,
+    /// The last record that retention removed, according to a signed `retention` record.
+    removed_through: u64,
+    /// The `through` of a `retention` record that no checkpoint has signed yet, or 0.
+    unsigned_removal: u64,
+    /// The first and last record between the last checkpoint and the one before it.
+    last_signed_run: Option<(u64, u64)>,
+    /// The digests of the policies whose stored text has been checked.
+    verified_policies: HashSet<String>,
+}
+
+impl<'a> ChainVerifier<'a> {
+    fn new(trail: &'a TrailReader, public_key: &'a PublicKey) -> Self {
+        Self {
             trail,
-            public_key: &public_key,
+            public_key,
             report: ChainReport::default(),
             removed_through: 0,
             unsigned_removal: 0,
             last_signed_run: None,
             verified_policies: HashSet::default(),
-        };
-        let mut start = None;
-        while verifier.report.flaw.is_none() && lines.advance(progress)? {
+        }
+    }
+
+    fn run(
+        mut self,
+        mut lines: ChainLines<'_>,
+        known_heads: &[String],
+        progress: Progress<'_>,
+    ) -> Result<ChainReport, TrailError> {
+        let mut first_file = None;
+        while self.report.flaw.is_none() && lines.advance(progress)? {
             if !lines.is_complete {
-                verifier.report.torn.push(lines.path().into());
+                self.report.torn.push(lines.path().into());
                 continue;
             }
-            start.get_or_insert_with(|| lines.path().to_owned());
-            if let Err(what) = verifier.verify_line(&lines) {
-                verifier.report.flaw = Some(Flaw {
-                    record: verifier.report.last + 1,
+            first_file.get_or_insert(lines.path());
+            if let Err(kind) = self.verify_line(&lines) {
+                self.report.flaw = Some(Flaw {
+                    record: self.report.last + 1,
                     file: lines.path().into(),
                     line: lines.line_number,
-                    what,
+                    what: kind.to_string(),
                 });
             }
-            verifier.report.known_heads.extend(
-                known_heads
-                    .iter()
-                    .find(|known| **known == verifier.report.head)
-                    .cloned(),
-            );
+            if known_heads.contains(&self.report.head) {
+                self.report.known_heads.push(self.report.head.clone());
+            }
         }
-        let mut report = verifier.report;
-        if report.flaw.is_none() && report.first > verifier.removed_through + 1 {
-            let (record, last) = (verifier.removed_through + 1, report.first - 1);
-            let what = format!(
-                "records {record} to {last} were removed, and not by the retention setting"
-            );
-            report.flaw = Some(Flaw {
-                record,
-                file: start.unwrap_or_default(),
+        if self.report.flaw.is_none()
+            && let Err(kind) = self.verify_chain_start()
+        {
+            self.report.flaw = Some(Flaw {
+                record: self.removed_through + 1,
+                file: first_file.unwrap_or(lines.path()).into(),
                 line: 1,
-                what,
+                what: kind.to_string(),
             });
         }
-        if report.flaw.is_none() && report.first == 0 {
-            let what = "this chain's files hold no record".into();
-            report.flaw = Some(Flaw {
-                record: 1,
-                file: lines.path().into(),
-                line: 1,
-                what,
-            });
-        }
-        report.chain = lines
-            .segment
-            .map(|segment| segment.chain.clone())
-            .unwrap_or_default();
-        reports.push(report);
+        self.report.chain = lines.chain_name().to_owned();
+        Ok(self.report)
     }
-    Ok(reports)
-}
 
-struct ChainVerifier<'a> {
-    trail: &'a TrailReader,
-    public_key: &'a UnparsedPublicKey<Vec<u8>>,
-    report: ChainReport,
-    /// The last record that retention says it removed, and the same where no checkpoint vouches for it yet.
-    removed_through: u64,
-    unsigned_removal: u64,
-    /// The records between the last checkpoint and the one before it.
-    last_signed_run: Option<(u64, u64)>,
-    verified_policies: HashSet<String>,
-}
+    /// Checks that retention accounts for every record before the first on hand. This comes last,
+    /// since a `retention` record is newer than those that it removes.
+    fn verify_chain_start(&self) -> Result<(), FlawKind> {
+        if self.report.first == 0 {
+            return Err(FlawKind::NoRecords);
+        }
+        let first_expected = self.removed_through + 1;
+        if self.report.first > first_expected {
+            return Err(FlawKind::RecordsRemoved {
+                first: first_expected,
+                last: self.report.first - 1,
+            });
+        }
+        Ok(())
+    }
 
-impl ChainVerifier<'_> {
-    fn verify_line(&mut self, lines: &ChainLines<'_>) -> Result<(), String> {
-        let not_a_record = || "this line is not a record: it was edited or put in".to_owned();
-        let record = StoredRecord::parse(&lines.line).ok_or_else(not_a_record)?;
+    /// Checks the current line. If it is sound, it becomes the report's last record.
+    fn verify_line(&mut self, lines: &ChainLines<'_>) -> Result<(), FlawKind> {
+        let record = StoredRecord::parse(&lines.line).ok_or(FlawKind::NotARecord)?;
         record
             .check_format(lines.path())
-            .map_err(|error| error.to_string())?;
-        let (seq, (hashed, hash)) = record
-            .seq()
-            .filter(|seq| (1..1 << 62).contains(seq))
-            .zip(split_hash(&lines.line))
-            .ok_or_else(not_a_record)?;
-        let (report, kind) = (&mut self.report, record.record_type());
-        if lines.line_number == 1 && kind != Some(RecordType::Checkpoint) {
-            return Err("the checkpoint that starts every file was removed or moved".into());
+            .map_err(FlawKind::NewerFormat)?;
+        let Some(seq) = record.seq().filter(|seq| VALID_SEQ.contains(seq)) else {
+            return Err(FlawKind::NotARecord);
+        };
+        let (hashed_text, stated_hash) = split_hash(&lines.line).ok_or(FlawKind::NotARecord)?;
+        let record_type = record.record_type();
+        let is_checkpoint = record_type == Some(RecordType::Checkpoint);
+        if lines.line_number == 1 && !is_checkpoint {
+            return Err(FlawKind::NoOpeningCheckpoint);
         }
-        if report.first == 0 {
-            (report.first, report.last) = (seq, seq - 1);
-            report.head = Checkpoint::from_object(record.root()).head.into();
+
+        // The first record on hand is a checkpoint, which states the hash before it.
+        if self.report.first == 0 {
+            self.report.first = seq;
+            self.report.last = seq - 1;
+            self.report.head = Checkpoint::from_object(record.root()).head.into();
         }
-        if seq != report.last + 1 {
-            return Err(format!(
-                "record {seq} stands in its place: records were removed, reordered or put in"
-            ));
+        if seq != self.report.last + 1 {
+            return Err(FlawKind::OutOfSequence { seq });
         }
-        let head = base64(sha256([report.head.as_bytes(), hashed].concat()));
-        if head.as_bytes() != hash {
-            return Err("this record was edited: it does not match its hash".into());
+        let hash = base64(sha256([self.report.head.as_bytes(), hashed_text].concat()));
+        if hash.as_bytes() != stated_hash {
+            return Err(FlawKind::WrongHash);
         }
+
         let time = record.time().unwrap_or_default();
-        match kind {
-            Some(RecordType::Checkpoint) => {
-                let chain = lines
-                    .segment
-                    .map(|segment| segment.chain.as_str())
-                    .unwrap_or_default();
-                let checkpoint = Checkpoint::from_object(record.root());
-                let signature = from_base64(&checkpoint.signature).unwrap_or_default();
-                if self
-                    .public_key
-                    .verify(
-                        signed_text(chain, seq, &time, &report.head).as_bytes(),
-                        &signature,
-                    )
-                    .is_err()
-                {
-                    return Err(match report.signed_through {
-                        0 => "this checkpoint was not signed by this key: the key is wrong, or the trail is forged".into(),
-                        good => format!("this checkpoint's signature fails: records after {good} were rewritten"),
-                    });
-                }
-                // A gateway that starts signs whatever it finds, so a file's first line vouches for no removal.
-                let removal = std::mem::take(&mut self.unsigned_removal);
-                if lines.line_number > 1 {
-                    self.removed_through = self.removed_through.max(removal);
-                }
-                let run = (report.first.max(report.signed_through + 1), seq - 1);
-                self.last_signed_run = Some(run).filter(|(first, last)| first <= last);
-                report.signed_through = seq;
-            }
-            _ if seq - report.signed_through > MAX_UNSIGNED_RECORDS => {
-                return Err(format!(
-                    "checkpoints after record {} were removed",
-                    report.signed_through
-                ));
-            }
-            Some(RecordType::Retention) => {
-                self.unsigned_removal = Retention::from_object(record.root()).through.min(seq)
-            }
-            Some(RecordType::Start) => {
-                report.signed_late.extend(self.last_signed_run.take());
-                self.verify_policies(&Start::from_object(record.root()).policies)?;
-            }
-            Some(RecordType::Reload) => {
-                self.last_signed_run = None;
-                if let Some(policies) = Reload::from_object(record.root()).policies {
-                    self.verify_policies(&policies)?;
-                }
-            }
+        if is_checkpoint {
+            let checkpoint = Checkpoint::from_object(record.root());
+            let text = signed_text(lines.chain_name(), seq, &time, &self.report.head);
+            self.verify_signature(&text, &checkpoint.signature)?;
+            self.mark_signed(seq, lines.line_number == 1);
+        } else {
+            self.verify_unsigned_record(&record, record_type, seq)?;
+        }
+
+        self.report.last = seq;
+        self.report.head = hash;
+        self.report.last_time.clear();
+        self.report.last_time.push_str(&time);
+        Ok(())
+    }
+
+    fn verify_signature(&self, text: &str, signature: &str) -> Result<(), FlawKind> {
+        let signature = from_base64(signature).unwrap_or_default();
+        if self.public_key.verify(text.as_bytes(), &signature).is_ok() {
+            return Ok(());
+        }
+        match self.report.signed_through {
+            0 => Err(FlawKind::WrongKey),
+            signed_through => Err(FlawKind::WrongSignature { signed_through }),
+        }
+    }
+
+    /// Notes that the checkpoint `seq` has signed the records before it.
+    fn mark_signed(&mut self, seq: u64, starts_file: bool) {
+        // A gateway that starts signs whatever it finds, so a file's first line vouches for no
+        // removal.
+        if !starts_file {
+            self.removed_through = self.removed_through.max(self.unsigned_removal);
+        }
+        self.unsigned_removal = 0;
+
+        let run_start = self.report.first.max(self.report.signed_through + 1);
+        let run_end = seq - 1;
+        self.last_signed_run = (run_start <= run_end).then_some((run_start, run_end));
+        self.report.signed_through = seq;
+    }
+
+    /// Checks what a record other than a checkpoint says.
+    fn verify_unsigned_record(
+        &mut self,
+        record: &StoredRecord<'_>,
+        record_type: Option<RecordType>,
+        seq: u64,
+    ) -> Result<(), FlawKind> {
+        let signed_through = self.report.signed_through;
+        if seq - signed_through > MAX_UNSIGNED_RECORDS {
+            return Err(FlawKind::CheckpointsRemoved { signed_through });
+        }
+        match record_type {
             Some(RecordType::Decision) => {
                 if let Some(digest) = record.text(key_of!(ServerFields, policy)) {
                     self.verify_policy(&digest)?;
                 }
             }
+            Some(RecordType::Start) => {
+                // After an orderly stop, the checkpoint before a start has no records to sign.
+                if let Some(run) = self.last_signed_run.take() {
+                    self.report.signed_late.push(run);
+                }
+                let start = Start::from_object(record.root());
+                self.verify_policies(&start.policies)?;
+            }
+            Some(RecordType::Reload) => {
+                self.last_signed_run = None;
+                let reload = Reload::from_object(record.root());
+                if let Some(policies) = &reload.policies {
+                    self.verify_policies(policies)?;
+                }
+            }
+            Some(RecordType::Retention) => {
+                let retention = Retention::from_object(record.root());
+                self.unsigned_removal = retention.through.min(seq);
+            }
             _ => {}
         }
-        (self.report.last, self.report.head) = (seq, head);
-        time.as_ref().clone_into(&mut self.report.last_time);
         Ok(())
     }
 
-    fn verify_policies(&mut self, policies: &Pairs<Text>) -> Result<(), String> {
-        for (_, digest) in &policies.0 {
+    fn verify_policies(&mut self, policies: &Pairs<Text>) -> Result<(), FlawKind> {
+        for (_server, digest) in &policies.0 {
             self.verify_policy(digest)?;
         }
         Ok(())
     }
 
-    fn verify_policy(&mut self, digest: &str) -> Result<(), String> {
+    /// Checks that the folder has a policy's text with this digest.
+    fn verify_policy(&mut self, digest: &str) -> Result<(), FlawKind> {
         if self.verified_policies.contains(digest) {
             return Ok(());
         }
         let path = self.trail.policy_path(digest);
-        let is_digest = digest.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if !is_digest || !std::fs::read(&path).is_ok_and(|text| hex(sha256(text)) == digest) {
-            return Err(format!(
-                "the policy that it names, {}, was edited or removed",
-                path.display()
-            ));
+        // A digest that is not hex could name a file outside the folder, so it is not opened.
+        let is_hex = digest.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_intact = is_hex && fs::read(&path).is_ok_and(|text| hex(sha256(text)) == digest);
+        if !is_intact {
+            return Err(FlawKind::PolicyChanged { path });
         }
         self.verified_policies.insert(digest.to_owned());
         Ok(())

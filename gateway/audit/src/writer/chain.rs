@@ -8,25 +8,29 @@ use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::encoding::{base64, push_base64, sha256};
 use mcp_pep_wire::json::ObjectWriter;
 
-use crate::format::{HASH_PREFIX, MAX_UNSIGNED_RECORDS, signed_text};
+use crate::format::{MAX_UNSIGNED_RECORDS, push_hash, push_hashed_text, signed_text};
 use crate::record::{Checkpoint, Record};
 
-/// The growing end of one chain.
+/// The end of one chain, in memory. Nothing here uses the disk.
 pub(super) struct Chain {
-    pub(super) name: String,
+    name: String,
+    /// The `seq` of the last record.
     pub(super) seq: u64,
-    /// Records since the last checkpoint.
+    /// The number of records since the last checkpoint.
     pub(super) unsigned: u64,
-    /// Lines that are not yet with the operating system.
+    /// The lines that no write has taken yet.
     pub(super) pending: Vec<u8>,
-    /// The last record's hash. The next line is written after it, and the two are hashed together.
+    /// The last record's hash. The next line is built after it in this same buffer, since the two
+    /// are hashed together.
     head: String,
+    /// The millisecond that `time` spells. Its records share that text, which saves formatting it.
     millisecond: i64,
     time: String,
     keys: Arc<Keys>,
 }
 
 impl Chain {
+    /// Continues after the record `seq`, whose hash is `head`.
     pub(super) fn resume(name: String, seq: u64, head: String, keys: Arc<Keys>) -> Self {
         Self {
             name,
@@ -40,7 +44,7 @@ impl Chain {
         }
     }
 
-    /// Returns the record's number.
+    /// Adds a record, after a checkpoint if one is due. Returns the record's `seq`.
     pub(super) fn append(
         &mut self,
         type_name: &str,
@@ -56,12 +60,11 @@ impl Chain {
         self.seq
     }
 
+    /// Adds a checkpoint, which signs all the records before it.
     pub(super) fn checkpoint(&mut self) {
         self.set_time(Timestamp::now());
-        let signature = self
-            .keys
-            .audit
-            .sign(signed_text(&self.name, self.seq + 1, &self.time, &self.head).as_bytes());
+        let text = signed_text(&self.name, self.seq + 1, &self.time, &self.head);
+        let signature = self.keys.audit.sign(text.as_bytes());
         let record = Record::Checkpoint(Checkpoint {
             chain: self.name.as_str().into(),
             head: self.head.as_str().into(),
@@ -71,8 +74,20 @@ impl Chain {
         self.unsigned = 0;
     }
 
+    /// Moves the pending lines to the end of `backlog`.
+    pub(super) fn move_pending_to(&mut self, backlog: &mut Vec<u8>) {
+        if backlog.is_empty() {
+            // Swapping copies nothing, and both buffers keep their capacity.
+            std::mem::swap(backlog, &mut self.pending);
+        } else {
+            backlog.append(&mut self.pending);
+        }
+    }
+
     fn set_time(&mut self, now: Timestamp) {
-        if std::mem::replace(&mut self.millisecond, now.as_millisecond()) != self.millisecond {
+        let millisecond = now.as_millisecond();
+        if millisecond != self.millisecond {
+            self.millisecond = millisecond;
             self.time.clear();
             write!(self.time, "{now:.3}").ok();
         }
@@ -80,25 +95,20 @@ impl Chain {
 
     fn push_line(&mut self, type_name: &str, members: &ObjectWriter) {
         self.seq += 1;
-        let (start, text) = (self.head.len(), &mut self.head);
-        text.push_str("{\"v\":1,\"seq\":");
-        text.push_str(itoa::Buffer::new().format(self.seq));
-        text.push_str(",\"time\":\"");
-        text.push_str(&self.time);
-        text.push_str("\",\"type\":\"");
-        text.push_str(type_name);
-        text.push('"');
-        if !members.members().is_empty() {
-            text.push(',');
-            text.push_str(members.members());
-        }
-        let hash = sha256(&text);
-        self.pending
-            .extend_from_slice(text.as_bytes().get(start..).unwrap_or_default());
-        text.clear();
-        push_base64(text, hash);
-        self.pending.extend_from_slice(HASH_PREFIX.as_bytes());
-        self.pending.extend_from_slice(text.as_bytes());
-        self.pending.extend_from_slice(b"\"}\n");
+        let line_start = self.head.len();
+        push_hashed_text(
+            &mut self.head,
+            self.seq,
+            &self.time,
+            type_name,
+            members.members(),
+        );
+        let hash = sha256(&self.head);
+        let hashed_text = self.head.as_bytes().get(line_start..).unwrap_or_default();
+        self.pending.extend_from_slice(hashed_text);
+
+        self.head.clear();
+        push_base64(&mut self.head, hash);
+        push_hash(&mut self.pending, &self.head);
     }
 }

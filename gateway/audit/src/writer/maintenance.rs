@@ -1,4 +1,5 @@
-//! The trail's two threads. One writes. The other does what may take long: syncs, rotation and retention.
+//! The trail's two threads. The writer thread only writes. The maintenance thread does what may
+//! take long: syncs, rotation and retention.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -10,16 +11,13 @@ use tokio::sync::oneshot;
 use super::Trail;
 use super::reserve::free_bytes;
 use super::trail::TICK;
-use crate::folder::list_segments;
-use crate::reader::last_record;
-use crate::record::{Record, Retention};
+use crate::record::Record;
 
 const TICKS_PER_SYNC: u64 = 10;
 const TICKS_PER_CHECKPOINT: u64 = 100;
-const MAX_FILE_AGE: Duration = Duration::from_secs(24 * 3600);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Dropping it stops the threads, and closes the trail without waiting for that.
+/// The handle of the trail's threads. Dropping it stops them and closes the trail, without waiting.
 pub struct Maintenance {
     trail: Arc<Trail>,
     stop: mpsc::Sender<()>,
@@ -27,30 +25,35 @@ pub struct Maintenance {
 }
 
 impl Maintenance {
+    /// Stops the threads, and waits until the trail is signed and synced. If the disk does not
+    /// answer in time, the pending records go to the log.
     pub async fn close(self) {
         drop(self.stop);
-        if tokio::time::timeout(CLOSE_TIMEOUT, self.closed)
-            .await
-            .is_err()
-        {
+        let closed = tokio::time::timeout(CLOSE_TIMEOUT, self.closed).await;
+        if closed.is_err() {
             self.trail.log_unwritten(&[]);
         }
     }
 }
 
+/// What the maintenance thread remembers from one tick to the next.
+#[derive(Default)]
+struct MaintenanceState {
+    /// The `seq` of the last record written before the last sync.
+    synced_through: u64,
+    /// This is true if the last rotation failed, so that the failure is logged only once.
+    rotation_failed: bool,
+}
+
 impl Trail {
+    /// Starts the writer thread and the maintenance thread.
     pub fn keep(self: &Arc<Self>) -> io::Result<Maintenance> {
+        self.check_disk();
+        let is_closing = Arc::new(AtomicBool::new(false));
+        self.spawn_writer(is_closing.clone())?;
+
         let (stop, stopped) = mpsc::channel();
         let (closed_sender, closed) = oneshot::channel();
-        let is_closing = Arc::new(AtomicBool::new(false));
-        self.check_disk();
-
-        let (trail, stops) = (self.clone(), is_closing.clone());
-        let writer = thread::Builder::new()
-            .name("audit-write".into())
-            .spawn(move || trail.run_writer(&stops))?;
-        self.writer.get_or_init(|| writer.thread().clone());
-
         let trail = self.clone();
         thread::Builder::new().name("audit".into()).spawn(move || {
             trail.run_maintenance(&stopped);
@@ -67,7 +70,16 @@ impl Trail {
         })
     }
 
-    /// This thread is woken for the calls that wait for their records, and at each tick for all others.
+    fn spawn_writer(self: &Arc<Self>, is_closing: Arc<AtomicBool>) -> io::Result<()> {
+        let trail = self.clone();
+        let writer = thread::Builder::new()
+            .name("audit-write".into())
+            .spawn(move || trail.run_writer(&is_closing))?;
+        self.writer.get_or_init(|| writer.thread().clone());
+        Ok(())
+    }
+
+    /// The writer thread's loop. It is woken when a call waits for its record, and at each tick.
     fn run_writer(&self, is_closing: &AtomicBool) {
         while !is_closing.load(Ordering::Relaxed) {
             self.flush();
@@ -77,8 +89,9 @@ impl Trail {
         }
     }
 
+    /// The maintenance thread's loop. It ends when the sender of `stopped` is dropped.
     fn run_maintenance(&self, stopped: &mpsc::Receiver<()>) {
-        let (mut synced_through, mut cannot_rotate) = (0, false);
+        let mut state = MaintenanceState::default();
         for tick in 1_u64.. {
             self.maintenance_heartbeat.store(true, Ordering::Relaxed);
             if stopped.recv_timeout(TICK) != Err(mpsc::RecvTimeoutError::Timeout) {
@@ -86,58 +99,17 @@ impl Trail {
             }
             if tick % TICKS_PER_CHECKPOINT == 0 && self.is_healthy() {
                 self.summarise_refusals();
-                let mut chain = self.chain.lock();
-                if chain.unsigned > 0 {
-                    chain.checkpoint();
-                }
+                self.sign_new_records();
             }
             if self.is_rotation_due() && self.is_healthy() {
-                let rotated = self.rotate();
-                match (
-                    std::mem::replace(&mut cannot_rotate, rotated.is_err()),
-                    rotated,
-                ) {
-                    (_, Ok(old_file)) => self.set_sync_result(old_file.sync_data()),
-                    (false, Err(error)) => tracing::error!(%error, "cannot start a new audit file"),
-                    (true, Err(_)) => {}
-                }
+                self.rotate_and_sync(&mut state);
             }
-            if tick % TICKS_PER_SYNC != 0 {
-                continue;
+            if tick % TICKS_PER_SYNC == 0 {
+                self.sync_new_records(&mut state);
+                self.check_disk();
+                self.drop_unused_policies();
+                self.apply_retention();
             }
-            let written = self.records_written();
-            if written > synced_through || !self.synced.load(Ordering::Relaxed) {
-                let file = self.output.lock().file.clone();
-                self.set_sync_result(file.sync_data());
-                synced_through = written;
-            }
-            self.check_disk();
-            self.drop_unused_policies();
-            if let Some(retention) = self.config.retention.filter(|_| self.is_healthy())
-                && let Err(error) = self.remove_expired(retention)
-            {
-                tracing::warn!(%error, "cannot remove old audit files");
-            }
-        }
-    }
-
-    fn is_rotation_due(&self) -> bool {
-        let output = self.output.lock();
-        output.size >= self.config.file_size || output.opened.elapsed() > MAX_FILE_AGE
-    }
-
-    fn set_sync_result(&self, result: io::Result<()>) {
-        if let (true, Err(error)) = (self.synced.swap(result.is_ok(), Ordering::Relaxed), result) {
-            tracing::error!(%error, "cannot sync the audit trail; calls are refused until it can be");
-        }
-    }
-
-    fn check_disk(&self) {
-        self.reserve.refill();
-        if let Ok(free) = free_bytes(&self.folder) {
-            self.metrics
-                .free_bytes
-                .set(i64::try_from(free).unwrap_or(i64::MAX));
         }
     }
 
@@ -147,37 +119,65 @@ impl Trail {
         }
     }
 
-    /// Each removal is recorded and signed first, which is how it is told from tampering.
-    fn remove_expired(&self, retention: Duration) -> io::Result<()> {
-        let current = self.output.lock().segment.clone();
-        for segment in list_segments(&self.folder)?
-            .iter()
-            .filter(|segment| segment.chain == current.chain && **segment < current)
-        {
-            if segment
-                .path
-                .metadata()?
-                .modified()?
-                .elapsed()
-                .unwrap_or_default()
-                < retention
-            {
-                break;
-            }
-            let (through, _) = last_record(&segment.path)?.unwrap_or_default();
-            self.append(&Record::Retention(Retention {
-                file: segment.number,
-                through,
-            }));
-            self.chain.lock().checkpoint();
-            if !self.flush() {
-                break;
-            }
-            let file = self.output.lock().file.clone();
-            file.sync_data()?;
-            std::fs::remove_file(&segment.path)?;
-            self.maintenance_heartbeat.store(true, Ordering::Relaxed);
+    fn sign_new_records(&self) {
+        let mut chain = self.chain.lock();
+        if chain.unsigned > 0 {
+            chain.checkpoint();
         }
-        Ok(())
+    }
+
+    fn rotate_and_sync(&self, state: &mut MaintenanceState) {
+        match self.rotate() {
+            Ok(old_file) => {
+                state.rotation_failed = false;
+                self.set_sync_result(old_file.sync_data());
+            }
+            Err(error) => {
+                if !state.rotation_failed {
+                    tracing::error!(%error, "cannot start a new audit file");
+                }
+                state.rotation_failed = true;
+            }
+        }
+    }
+
+    /// Syncs the open file if it has new records, or if the last sync failed.
+    fn sync_new_records(&self, state: &mut MaintenanceState) {
+        let written = self.records_written();
+        if written > state.synced_through || !self.synced.load(Ordering::Relaxed) {
+            self.set_sync_result(self.sync_open_file());
+            state.synced_through = written;
+        }
+    }
+
+    /// Syncs the open file without the lock on it, so that writes go on meanwhile.
+    pub(super) fn sync_open_file(&self) -> io::Result<()> {
+        let file = self.output.lock().file.clone();
+        file.sync_data()
+    }
+
+    fn set_sync_result(&self, result: io::Result<()>) {
+        let was_synced = self.synced.swap(result.is_ok(), Ordering::Relaxed);
+        if was_synced && let Err(error) = result {
+            tracing::error!(%error, "cannot sync the audit trail; calls are refused until it can be");
+        }
+    }
+
+    /// Refills the reserve, and updates the metric of free space.
+    fn check_disk(&self) {
+        self.reserve.refill();
+        if let Ok(free) = free_bytes(&self.folder) {
+            let free = i64::try_from(free).unwrap_or(i64::MAX);
+            self.metrics.free_bytes.set(free);
+        }
+    }
+
+    fn apply_retention(&self) {
+        if let Some(retention) = self.config.retention
+            && self.is_healthy()
+            && let Err(error) = self.remove_expired(retention)
+        {
+            tracing::warn!(%error, "cannot remove old audit files");
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! Refusals are recorded one by one only up to a rate, and then counted, so that no caller can fill
-//! the disk with them.
+//! Refusals are recorded one by one only up to a rate, and then counted, so that no caller can
+//! fill the disk with them.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::record::{Pairs, Summary, Verdict};
 
+/// A token bucket's size, and the time in which it gains one token.
 struct Rate {
     burst: u32,
     interval: Duration,
@@ -25,38 +26,38 @@ const PER_CALLER: Rate = Rate {
     interval: Duration::from_secs(10),
 };
 
-/// Refusals that count as the same. Each kind has its own allowance, so that noise of one kind
-/// cannot hide another. Nothing in it is chosen by the caller.
+/// The key under which refusals count as the same. Each kind has its own bucket, so that noise of
+/// one kind cannot hide another. The caller chooses nothing in it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct RefusalKind {
-    /// `None` without a valid token.
+    /// This is `None` if there was no valid token.
     pub caller: Option<Owner>,
     pub cause: &'static str,
     pub rule: Option<CompactString>,
 }
 
+/// The token bucket of one kind of refusal, and the count of those that did not fit.
 struct Bucket {
-    /// When it is whole again.
+    /// The time at which the bucket has all of its tokens again.
     full_at: Instant,
     unrecorded: u64,
-    /// The members that say whose refusals these are.
+    /// The members of the next summary that say whose refusals these are.
     template: Summary,
 }
 
+/// Decides which refusals get a record of their own, and counts the rest.
 #[derive(Default)]
 pub struct RefusalLimiter(Mutex<HashMap<RefusalKind, Bucket>>);
 
 impl RefusalLimiter {
-    /// Whether one more refusal of this kind gets a record of its own.
+    /// Returns whether one more refusal of this kind gets a record of its own, and takes a token
+    /// if so.
     pub fn allows(&self, kind: &RefusalKind) -> bool {
-        let (rate, now) = (
-            if kind.caller.is_some() {
-                PER_CALLER
-            } else {
-                WITHOUT_TOKEN
-            },
-            Instant::now(),
-        );
+        let rate = match kind.caller {
+            Some(_) => PER_CALLER,
+            None => WITHOUT_TOKEN,
+        };
+        let now = Instant::now();
         let mut buckets = self.0.lock();
         let bucket = buckets.entry(kind.clone()).or_insert_with(Bucket::new);
         let full_at = bucket.full_at.max(now) + rate.interval;
@@ -67,6 +68,8 @@ impl RefusalLimiter {
         has_room
     }
 
+    /// Adds `records` to the next summary's count. `template` supplies that summary's server and
+    /// caller, and is called only for its first count.
     pub fn count(&self, kind: RefusalKind, records: u64, template: impl FnOnce() -> Summary) {
         let mut buckets = self.0.lock();
         let bucket = buckets.entry(kind).or_insert_with(Bucket::new);
@@ -76,37 +79,47 @@ impl RefusalLimiter {
         bucket.unrecorded += records;
     }
 
-    /// One summary for each caller and kind, and one for all that had no caller.
+    /// Resets the counts. Returns one summary for each kind that has a caller, and one for all the
+    /// other kinds.
     pub(super) fn take_summaries(&self) -> Vec<Summary> {
-        let (mut summaries, mut without_caller) = (Vec::new(), BTreeMap::new());
+        let mut summaries = Vec::new();
+        let mut without_caller = BTreeMap::new();
         let now = Instant::now();
         let mut buckets = self.0.lock();
-        buckets.retain(|kind, bucket| {
-            match (std::mem::take(&mut bucket.unrecorded), kind.caller) {
-                (0, _) => {}
-                (count, None) => *without_caller.entry(kind.cause).or_default() += count,
-                (count, Some(_)) => {
-                    let mut template = std::mem::take(&mut bucket.template);
-                    template.decision = Some(Verdict::Deny);
-                    template.reason = Some(kind.cause.into());
-                    template.rule = kind.rule.clone();
-                    template.unrecorded = Pairs(vec![(kind.cause.into(), count)]);
-                    summaries.push(template);
-                }
+        for (kind, bucket) in buckets.iter_mut() {
+            let count = std::mem::take(&mut bucket.unrecorded);
+            if count == 0 {
+                continue;
             }
-            now < bucket.full_at
-        });
+            if kind.caller.is_some() {
+                let template = std::mem::take(&mut bucket.template);
+                summaries.push(caller_summary(kind, count, template));
+            } else {
+                *without_caller.entry(kind.cause.into()).or_default() += count;
+            }
+        }
+        // A full bucket is the same as a new one, so it need not be kept.
+        buckets.retain(|_, bucket| now < bucket.full_at);
         buckets.shrink_to_fit();
+        drop(buckets);
+
         if !without_caller.is_empty() {
-            let counts = without_caller
-                .into_iter()
-                .map(|(cause, count)| (cause.into(), count));
             summaries.push(Summary {
-                unrecorded: Pairs(counts.collect()),
+                unrecorded: Pairs(without_caller.into_iter().collect()),
                 ..Summary::default()
             });
         }
         summaries
+    }
+}
+
+fn caller_summary(kind: &RefusalKind, count: u64, template: Summary) -> Summary {
+    Summary {
+        decision: Some(Verdict::Deny),
+        reason: Some(kind.cause.into()),
+        rule: kind.rule.clone(),
+        unrecorded: Pairs(vec![(kind.cause.into(), count)]),
+        ..template
     }
 }
 

@@ -1,20 +1,24 @@
-//! Disk space that is set aside, so that a gateway on a full disk can still start and block an agent.
+//! Disk space that is set aside, so that a gateway on a full disk can still start and block an
+//! agent.
 
 use std::fs::OpenOptions;
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
+use crate::folder::open_or_create;
+
 const RESERVE_BYTES: u64 = 4 << 20;
-/// What one start or one block may need, with room to spare.
+/// The reserve frees this much at a time, which is more than one start or one block needs.
 const RELEASE_BYTES: u64 = 512 << 10;
 
+/// A file that takes up space until the gateway needs that space.
 pub struct DiskReserve {
     folder: PathBuf,
-    /// While some of it is given up, calls are refused, or their records would use up that space.
+    /// This is true while part of the reserve is freed. Calls are refused meanwhile, or their
+    /// records would use up that space.
     is_in_use: AtomicBool,
 }
 
@@ -41,7 +45,8 @@ impl DiskReserve {
 
     /// Frees a portion of the reserve, if the disk has less room than that.
     pub fn make_room(&self) {
-        if !free_bytes(&self.folder).is_ok_and(|free| free < RELEASE_BYTES) {
+        let is_full = free_bytes(&self.folder).is_ok_and(|free| free < RELEASE_BYTES);
+        if !is_full {
             return;
         }
         let Ok(file) = OpenOptions::new().write(true).open(self.path()) else {
@@ -50,26 +55,24 @@ impl DiskReserve {
         if !self.is_in_use.swap(true, Ordering::Relaxed) {
             tracing::error!("the disk of state_dir is full; calls are refused until there is room");
         }
-        let length = file.metadata().map_or(0, |file| file.len());
+        let length = file.metadata().map_or(0, |metadata| metadata.len());
         file.set_len(length.saturating_sub(RELEASE_BYTES)).ok();
     }
 
     /// Makes the reserve whole, if the disk has room for that and for more records.
     pub(super) fn refill(&self) {
-        let missing =
-            RESERVE_BYTES.saturating_sub(self.path().metadata().map_or(0, |file| file.len()));
-        if !free_bytes(&self.folder).is_ok_and(|free| free > missing + 2 * RELEASE_BYTES) {
+        let length = self.path().metadata().map_or(0, |metadata| metadata.len());
+        let missing = RESERVE_BYTES.saturating_sub(length);
+        let needed = missing + 2 * RELEASE_BYTES;
+        let has_room = free_bytes(&self.folder).is_ok_and(|free| free > needed);
+        if !has_room {
             return;
         }
-        if missing > 0 {
+        if missing > 0
+            && let Ok(file) = open_or_create(&self.path())
+        {
             // A file system that cannot set space aside has to do without.
-            let file = OpenOptions::new()
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .open(self.path());
-            file.and_then(|file| Ok(fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES)?))
-                .ok();
+            fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES).ok();
         }
         if self.is_in_use.swap(false, Ordering::Relaxed) {
             tracing::info!("the disk of state_dir has room again");

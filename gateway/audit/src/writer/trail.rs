@@ -1,6 +1,6 @@
-//! Adding to the trail. Calls share writes, and none goes on before its record is with the system.
-//! Only the trail's own threads touch the disk, so a disk that stalls holds up no other work.
+//! The trail's shared state: opening it, adding records to it, and its health.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -12,55 +12,55 @@ use jiff::Timestamp;
 use mcp_pep_auth::keys::Keys;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, MissedTickBehavior};
 
 use super::chain::Chain;
 use super::output::Output;
-use super::{AuditMetrics, DiskReserve, RefusalLimiter};
+use super::{AuditConfig, AuditMetrics, DiskReserve, RefusalLimiter};
 use crate::folder::{Segment, acquire_chain, create_private_folder, list_segments};
 use crate::reader::last_record;
 use crate::record::Record;
-use crate::writer::AuditConfig;
 
+/// The period of the trail's background work. A record that no call waits for is written within it.
 pub(super) const TICK: Duration = Duration::from_millis(100);
-/// How often a write is put off to take in the calls that have arrived meanwhile.
-const MAX_BATCH_YIELDS: usize = 4;
-/// After this many ticks in one write, or in one sync, the disk counts as stalled.
-const MAX_TICKS_IN_WRITE: u32 = 30;
-const MAX_TICKS_IN_SYNC: u32 = 300;
 
-/// The text completes a sentence that begins with "The gateway".
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot write its audit trail")]
-pub struct TrailUnavailable;
-
+/// The writer of one chain.
+///
+/// After [`Trail::open`], start its threads with [`Trail::keep`] and spawn
+/// [`Trail::wake_waiters`]. [`Trail::commit`] needs both.
 pub struct Trail {
     pub(super) folder: PathBuf,
     pub(super) config: AuditConfig,
-    /// Locked after `output`, where both are held. It is never held while the disk is used.
+    /// The end of the chain. This lock is taken after `output`, where both are needed, and it is
+    /// never held while the disk is used.
     pub(super) chain: Mutex<Chain>,
     pub(super) output: Mutex<Output>,
     pub refusal_limiter: RefusalLimiter,
     pub reserve: DiskReserve,
     pub(super) metrics: AuditMetrics,
-    /// The last record that is with the operating system.
+    /// The `seq` of the last record that is with the operating system.
     pub(super) written: AtomicU64,
+    /// This is false if the last write failed.
     pub(super) writable: AtomicBool,
+    /// This is false if the last sync failed.
     pub(super) synced: AtomicBool,
-    stalled: AtomicBool,
+    /// This is true while one of the two threads has been blocked for too long.
+    pub(super) stalled: AtomicBool,
+    /// The writer thread, once it runs.
     pub(super) writer: OnceLock<Thread>,
-    /// Each thread sets its own at every turn.
+    /// Each thread sets its heartbeat at every turn, and [`Trail::wake_waiters`] clears it.
     pub(super) writer_heartbeat: AtomicBool,
     pub(super) maintenance_heartbeat: AtomicBool,
-    /// Tells [`Trail::wake_waiters`] of a write.
+    /// The writer thread tells [`Trail::wake_waiters`] through this that a write has ended.
     pub(super) write_finished: Notify,
-    /// Tells it that a call waits for one.
-    write_requested: Notify,
-    waiters: Notify,
+    /// A call tells [`Trail::wake_waiters`] through this that it waits for a write.
+    pub(super) write_requested: Notify,
+    /// The calls in [`Trail::commit`] wait on this.
+    pub(super) waiters: Notify,
 }
 
 impl Trail {
-    /// Goes on from the last whole record, in a new file. A line torn by a crash stays where it is.
+    /// Continues a chain from its last complete record, in a new file, or begins a chain. A line
+    /// that a crash tore stays where it is.
     pub fn open(
         folder: PathBuf,
         config: AuditConfig,
@@ -70,34 +70,29 @@ impl Trail {
     ) -> io::Result<Self> {
         create_private_folder(&folder)?;
         let (name, lock) = acquire_chain(&folder)?;
-        let earlier: Vec<_> = list_segments(&folder)?
-            .into_iter()
-            .filter(|segment| segment.chain == name)
-            .collect();
-        let last = earlier
-            .iter()
-            .rev()
-            .find_map(|segment| last_record(&segment.path).transpose())
-            .transpose()?;
-        let (seq, head) = last.unwrap_or_default();
-        // A killed gateway never synced its last records, and the next ones must not outlast them.
-        earlier
-            .last()
-            .map(|segment| std::fs::File::open(&segment.path)?.sync_data())
-            .transpose()?;
-        let segment = Segment::new(
-            &folder,
-            &name,
-            earlier
-                .last()
-                .map_or(1, |last| last.number.saturating_add(1)),
-        );
+        let mut earlier = list_segments(&folder)?;
+        earlier.retain(|segment| segment.chain == name);
+        let (seq, head) = end_of_chain(&earlier)?;
+        let segment = match earlier.last() {
+            Some(newest) => {
+                // A killed gateway never synced its last records, and the next ones must not
+                // outlast them.
+                File::open(&newest.path)?.sync_data()?;
+                newest.next()
+            }
+            None => Segment::new(&folder, &name, 1),
+        };
         let mut chain = Chain::resume(name, seq, head, keys);
         chain.checkpoint();
+        let output = Output::create(segment, lock, config.stdout)?;
         Ok(Self {
-            output: Mutex::new(Output::create(segment, lock, config.stdout)?),
+            folder,
+            config,
             chain: Mutex::new(chain),
+            output: Mutex::new(output),
             refusal_limiter: RefusalLimiter::default(),
+            reserve,
+            metrics,
             written: AtomicU64::new(seq),
             writable: AtomicBool::new(true),
             synced: AtomicBool::new(true),
@@ -108,30 +103,10 @@ impl Trail {
             write_finished: Notify::new(),
             write_requested: Notify::new(),
             waiters: Notify::new(),
-            folder,
-            config,
-            reserve,
-            metrics,
         })
     }
 
-    fn can_write(&self) -> bool {
-        self.writable.load(Ordering::Relaxed) && !self.stalled.load(Ordering::Relaxed)
-    }
-
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    pub fn is_healthy(&self) -> bool {
-        self.can_write() && self.synced.load(Ordering::Relaxed) && !self.reserve.is_in_use()
-    }
-
-    pub fn records_written(&self) -> u64 {
-        self.written.load(Ordering::Acquire)
-    }
-
-    /// Adds a record to the next write, and returns its number.
+    /// Adds a record to the next write, and returns its `seq`.
     pub fn append(&self, record: &Record) -> u64 {
         // The members are written before the lock is taken, since every call needs that lock.
         let members = record.members();
@@ -139,65 +114,22 @@ impl Trail {
         self.chain.lock().append(record.type_name(), &members, now)
     }
 
-    /// Waits until record `seq` is with the operating system. If this fails, the record is still
-    /// written once the disk allows it.
-    pub async fn commit(&self, seq: u64, deadline: Instant) -> Result<(), TrailUnavailable> {
-        // The first wait may end at once, for an earlier write. So a short deadline alone is never
-        // blamed on the disk.
-        let mut waits = 0_u8;
-        while self.records_written() < seq {
-            let woken = self.waiters.notified();
-            if self.records_written() >= seq {
-                break;
-            }
-            if !self.can_write() || (waits > 2 && Instant::now() >= deadline) {
-                return Err(TrailUnavailable);
-            }
-            self.write_requested.notify_one();
-            woken.await;
-            waits = waits.saturating_add(1);
-        }
-        Ok(())
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
-    /// Starts the writes that calls wait for, wakes those calls after each write and at each tick, and
-    /// notices a stalled disk. Waking them from the writer's thread would cost a system call for each.
-    pub async fn wake_waiters(self: Arc<Self>) {
-        let mut ticks = tokio::time::interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut in_write, mut in_sync) = (0_u32, 0_u32);
-        loop {
-            tokio::select! {
-                biased;
-                _ = ticks.tick() => {
-                    for (count, heartbeat) in [(&mut in_write, &self.writer_heartbeat), (&mut in_sync, &self.maintenance_heartbeat)] {
-                        *count = if heartbeat.swap(false, Ordering::Relaxed) { 0 } else { count.saturating_add(1) };
-                    }
-                    self.wake_writer();
-                    self.set_stalled(in_write >= MAX_TICKS_IN_WRITE || in_sync >= MAX_TICKS_IN_SYNC);
-                }
-                () = self.write_finished.notified() => {}
-                () = self.write_requested.notified() => {
-                    self.wait_for_batch().await;
-                    // The calls that came meanwhile have asked for this same write.
-                    std::pin::pin!(self.write_requested.notified()).enable();
-                    self.wake_writer();
-                    continue;
-                }
-            }
-            self.waiters.notify_waiters();
-        }
+    /// Returns whether writes and syncs work, and the disk has room.
+    pub fn is_healthy(&self) -> bool {
+        self.can_write() && self.synced.load(Ordering::Relaxed) && !self.reserve.is_in_use()
     }
 
-    /// Handing over to the writer's thread costs about as much as a call, so one write should serve many.
-    async fn wait_for_batch(&self) {
-        for _ in 0..MAX_BATCH_YIELDS {
-            let before = self.chain.lock().seq;
-            tokio::task::yield_now().await;
-            if self.chain.lock().seq == before {
-                return;
-            }
-        }
+    /// Returns the `seq` of the last record that is with the operating system.
+    pub fn records_written(&self) -> u64 {
+        self.written.load(Ordering::Acquire)
+    }
+
+    pub(super) fn can_write(&self) -> bool {
+        self.writable.load(Ordering::Relaxed) && !self.stalled.load(Ordering::Relaxed)
     }
 
     pub(super) fn wake_writer(&self) {
@@ -205,16 +137,14 @@ impl Trail {
             writer.unpark();
         }
     }
+}
 
-    fn set_stalled(&self, is_stalled: bool) {
-        match (self.stalled.swap(is_stalled, Ordering::Relaxed), is_stalled) {
-            (false, true) => {
-                tracing::error!(
-                    "the audit trail's disk does not answer; calls are refused until it does"
-                )
-            }
-            (true, false) => tracing::info!("the audit trail's disk answers again"),
-            _ => {}
+/// Returns the `seq` and hash of a chain's last complete record, or 0 and no text if it has none.
+fn end_of_chain(segments: &[Segment]) -> io::Result<(u64, String)> {
+    for segment in segments.iter().rev() {
+        if let Some(last) = last_record(&segment.path)? {
+            return Ok(last);
         }
     }
+    Ok((0, String::new()))
 }
