@@ -34,11 +34,14 @@ impl TestEnv {
 
     /// Opens the trail, as a gateway does when it starts. No thread runs yet.
     pub(crate) fn open(&self) -> Trail {
-        let config = AuditConfig {
+        self.open_with(AuditConfig {
             stdout: false,
             retention: None,
             file_size: 64 << 20,
-        };
+        })
+    }
+
+    pub(crate) fn open_with(&self, config: AuditConfig) -> Trail {
         let reserve = DiskReserve::in_folder(self.state_dir.path());
         let metrics = AuditMetrics::default();
         Trail::open(self.folder(), config, self.keys.clone(), reserve, metrics).unwrap()
