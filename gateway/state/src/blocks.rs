@@ -47,7 +47,7 @@ impl Blocked {
     }
 
     /// An agent is also shut out where another acts through it, or on its behalf.
-    fn is(&self, caller: &Caller) -> bool {
+    fn matches(&self, caller: &Caller) -> bool {
         let is_named = match self.kind {
             Party::User => caller.user == self.name,
             Party::Agent => [&caller.agent, &caller.client]
@@ -85,13 +85,13 @@ pub struct Blocks {
 
 impl Blocks {
     pub async fn refresh(&self, store: &Store) -> Result<Vec<Block>, StoreError> {
-        let _turn = self.refreshing.lock().await;
+        let _guard = self.refreshing.lock().await;
         let entries = store.list(SPACE).await?;
-        let fresh: Result<Vec<Block>, _> = entries
+        let blocks: Result<Vec<Block>, _> = entries
             .values()
             .map(|block| serde_json::from_str(block))
             .collect();
-        let mut fresh = fresh.map_err(|_| StoreError::Unavailable)?;
+        let mut blocks = blocks.map_err(|_| StoreError::Unavailable)?;
         let missing: Option<Vec<_>> = self.list.borrow().as_ref().map(|known| {
             known
                 .iter()
@@ -101,12 +101,12 @@ impl Blocks {
         });
         // Only an operator lifts a block, and a store that has lost its data does not.
         if missing.as_ref().is_none_or(|missing| !missing.is_empty()) && !store.is_intact().await? {
-            fresh.extend(missing.ok_or(StoreError::Lost)?);
+            blocks.extend(missing.ok_or(StoreError::Lost)?);
         }
         self.list
-            .send_if_modified(|list| list.replace(fresh.clone()).as_ref() != Some(&fresh));
-        self.is_empty.store(fresh.is_empty(), Ordering::Relaxed);
-        Ok(fresh)
+            .send_if_modified(|list| list.replace(blocks.clone()).as_ref() != Some(&blocks));
+        self.is_empty.store(blocks.is_empty(), Ordering::Relaxed);
+        Ok(blocks)
     }
 
     /// Writes this replica's copy into a store that has lost its data.
@@ -148,5 +148,5 @@ impl Blocks {
 }
 
 fn is_blocked(list: &[Block], caller: &Caller) -> bool {
-    list.iter().any(|block| block.who.is(caller))
+    list.iter().any(|block| block.who.matches(caller))
 }

@@ -61,8 +61,8 @@ impl Findings {
 
     /// Returns whether the finding is new, and was kept.
     pub fn add(&self, section: Section, name: &str) -> bool {
-        let mut all = self.names.write();
-        let names = all.entry(section).or_default();
+        let mut sections = self.names.write();
+        let names = sections.entry(section).or_default();
         let has_room = names.len() < MAX_NEW_NAMES && name.len() <= MAX_NEW_NAME_BYTES;
         let is_added = (self.is_pinned(section, name) || has_room) && names.insert(name.to_owned());
         if is_added && self.needs_sharing(section, name) {

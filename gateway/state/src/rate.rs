@@ -27,11 +27,11 @@ const MAX_BUCKETS: usize = 1_000_000;
 /// A caller chooses the names in `per: [tool]`, so it may draw on only this many of one limit's buckets.
 const MAX_TOOL_BUCKETS: usize = 1000;
 /// A strict limit on calls must still let a client connect a few times.
-const MIN_UPKEEP_BURST: NonZeroU32 = NonZeroU32::MIN.saturating_add(9);
+const MIN_CONTROL_BURST: NonZeroU32 = NonZeroU32::MIN.saturating_add(9);
 /// A server may ask a client several things in one call, and the client reports progress on each.
 const REPLIES_PER_CALL: NonZeroU32 = NonZeroU32::MIN.saturating_add(19);
 /// Keyed in secret, so that nobody can choose a name that lands in another's bucket.
-static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+static BUCKET_HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// How a message counts against a rate limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,30 +84,30 @@ impl Traffic {
 
 /// For each bucket, when it will be full again: nanoseconds after its limiter was made.
 #[derive(Clone, Default)]
-struct Levels(Arc<Mutex<HashMap<u64, u64>>>);
+struct BucketStates(Arc<Mutex<HashMap<u64, u64>>>);
 
 /// Governor gives no refunds, so a call that several limits count asks them all before it spends.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Ask {
+struct BucketRequest {
     bucket: u64,
-    spend: bool,
+    consume: bool,
 }
 
-impl StateStore for Levels {
-    type Key = Ask;
+impl StateStore for BucketStates {
+    type Key = BucketRequest;
 
-    fn measure_and_replace<T, F, E>(&self, ask: &Ask, decide: F) -> Result<T, E>
+    fn measure_and_replace<T, F, E>(&self, request: &BucketRequest, decide: F) -> Result<T, E>
     where
         F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
     {
-        let mut levels = self.0.lock();
-        let level = levels
-            .get(&ask.bucket)
+        let mut states = self.0.lock();
+        let full_at = states
+            .get(&request.bucket)
             .copied()
-            .or((levels.len() >= MAX_BUCKETS).then_some(u64::MAX >> 2));
-        let (outcome, level) = decide(level.map(Nanos::new))?;
-        if ask.spend {
-            levels.insert(ask.bucket, level.as_u64());
+            .or((states.len() >= MAX_BUCKETS).then_some(u64::MAX >> 2));
+        let (outcome, full_at) = decide(full_at.map(Nanos::new))?;
+        if request.consume {
+            states.insert(request.bucket, full_at.as_u64());
         }
         Ok(outcome)
     }
@@ -116,11 +116,11 @@ impl StateStore for Levels {
 struct Limiter {
     name: String,
     quota: Quota,
-    born: Instant,
-    levels: Levels,
-    governor: RateLimiter<Ask, Levels, MonotonicClock, NoOpMiddleware<Instant>>,
+    created_at: Instant,
+    states: BucketStates,
+    governor: RateLimiter<BucketRequest, BucketStates, MonotonicClock, NoOpMiddleware<Instant>>,
     /// Under `per: [tool]`, the buckets that each caller has drawn on and that are not full again.
-    drawn: Mutex<HashMap<Owner, HashSet<u64>>>,
+    tool_buckets: Mutex<HashMap<Owner, HashSet<u64>>>,
 }
 
 impl Limiter {
@@ -129,49 +129,49 @@ impl Limiter {
         name: &str,
         interval: Duration,
         burst: NonZeroU32,
-        earlier: Option<&Arc<Self>>,
+        previous: Option<&Arc<Self>>,
     ) -> Arc<Self> {
         let quota = Quota::with_period(interval)
             .unwrap_or(Quota::per_second(burst))
             .allow_burst(burst);
-        let (levels, drawn) = (Levels::default(), Mutex::default());
-        if let Some(earlier) = earlier {
-            if earlier.quota == quota {
-                return earlier.clone();
+        let (states, tool_buckets) = (BucketStates::default(), Mutex::default());
+        if let Some(previous) = previous {
+            if previous.quota == quota {
+                return previous.clone();
             }
             let (now, old_interval) = (
-                earlier.age(),
-                earlier.quota.replenish_interval().as_nanos() as f64,
+                previous.elapsed_nanos(),
+                previous.quota.replenish_interval().as_nanos() as f64,
             );
-            let owed = |full_at: u64| {
+            let used_calls = |full_at: u64| {
                 (full_at.saturating_sub(now) as f64 / old_interval).min(burst.get().into())
             };
-            let carried = |(bucket, full_at): (&u64, &u64)| {
+            let rescale = |(bucket, full_at): (&u64, &u64)| {
                 (
                     *bucket,
-                    (owed(*full_at) * interval.as_nanos() as f64) as u64,
+                    (used_calls(*full_at) * interval.as_nanos() as f64) as u64,
                 )
             };
-            *levels.0.lock() = earlier.levels.0.lock().iter().map(carried).collect();
-            *drawn.lock() = earlier.drawn.lock().clone();
+            *states.0.lock() = previous.states.0.lock().iter().map(rescale).collect();
+            *tool_buckets.lock() = previous.tool_buckets.lock().clone();
         }
-        let governor = RateLimiter::new(quota, levels.clone(), MonotonicClock);
+        let governor = RateLimiter::new(quota, states.clone(), MonotonicClock);
         Arc::new(Self {
             name: name.to_owned(),
             quota,
-            born: Instant::now(),
-            levels,
+            created_at: Instant::now(),
+            states,
             governor,
-            drawn,
+            tool_buckets,
         })
     }
 
-    fn age(&self) -> u64 {
-        self.born.elapsed().as_nanos() as u64
+    fn elapsed_nanos(&self) -> u64 {
+        self.created_at.elapsed().as_nanos() as u64
     }
 
-    fn wait(&self, ask: Ask) -> Option<Duration> {
-        let refused = self.governor.check_key(&ask).err()?;
+    fn retry_after(&self, request: BucketRequest) -> Option<Duration> {
+        let refused = self.governor.check_key(&request).err()?;
         Some(
             refused
                 .wait_time_from(Instant::now())
@@ -179,9 +179,9 @@ impl Limiter {
         )
     }
 
-    fn note_drawn(&self, caller: &Owner, bucket: u64) -> Result<(), LimitError> {
-        let mut drawn = self.drawn.lock();
-        let buckets = drawn.entry(*caller).or_default();
+    fn track_tool_bucket(&self, caller: &Owner, bucket: u64) -> Result<(), LimitError> {
+        let mut tool_buckets = self.tool_buckets.lock();
+        let buckets = tool_buckets.entry(*caller).or_default();
         if buckets.len() >= MAX_TOOL_BUCKETS && !buckets.contains(&bucket) {
             let retry_after = self.quota.replenish_interval();
             return Err(LimitError::RateLimited {
@@ -195,54 +195,54 @@ impl Limiter {
 
     /// Forgets the buckets that are full again.
     fn sweep(&self) {
-        let (now, mut levels) = (self.age(), self.levels.0.lock());
-        levels.retain(|_, full_at| *full_at > now);
-        let room = levels.len() * 2;
-        levels.shrink_to(room);
-        self.drawn.lock().retain(|_, buckets| {
-            buckets.retain(|bucket| levels.contains_key(bucket));
+        let (now, mut states) = (self.elapsed_nanos(), self.states.0.lock());
+        states.retain(|_, full_at| *full_at > now);
+        let capacity = states.len() * 2;
+        states.shrink_to(capacity);
+        self.tool_buckets.lock().retain(|_, buckets| {
+            buckets.retain(|bucket| states.contains_key(bucket));
             !buckets.is_empty()
         });
     }
 }
 
 /// The limiters of one of a policy's limits, one for each kind of traffic.
-struct Limiters {
+struct TrafficLimiters {
     calls: Arc<Limiter>,
-    upkeep: Arc<Limiter>,
+    control: Arc<Limiter>,
     replies: Arc<Limiter>,
     /// A limit that names targets counts only calls.
     counts_everything: bool,
     is_per_tool: bool,
 }
 
-impl Limiters {
-    fn new(limit: &RateLimit, earlier: Option<&Self>) -> Self {
+impl TrafficLimiters {
+    fn new(limit: &RateLimit, previous: Option<&Self>) -> Self {
         let RateLimit {
             name,
             interval,
             burst,
             ..
         } = limit;
-        let upkeep_burst = MIN_UPKEEP_BURST.max(*burst);
+        let control_burst = MIN_CONTROL_BURST.max(*burst);
         Self {
             calls: Limiter::new(
                 name,
                 *interval,
                 *burst,
-                earlier.map(|earlier| &earlier.calls),
+                previous.map(|previous| &previous.calls),
             ),
-            upkeep: Limiter::new(
+            control: Limiter::new(
                 name,
                 *interval,
-                upkeep_burst,
-                earlier.map(|earlier| &earlier.upkeep),
+                control_burst,
+                previous.map(|previous| &previous.control),
             ),
             replies: Limiter::new(
                 name,
                 *interval / REPLIES_PER_CALL.get(),
-                upkeep_burst.saturating_mul(REPLIES_PER_CALL),
-                earlier.map(|earlier| &earlier.replies),
+                control_burst.saturating_mul(REPLIES_PER_CALL),
+                previous.map(|previous| &previous.replies),
             ),
             counts_everything: limit.counts(None),
             is_per_tool: is_per_tool(limit),
@@ -255,12 +255,12 @@ fn is_per_tool(limit: &RateLimit) -> bool {
 }
 
 /// One server's limiters, in the order of its policy's limits.
-pub struct RateLimiters(Vec<Limiters>);
+pub struct RateLimiters(Vec<TrafficLimiters>);
 
 impl RateLimiters {
-    pub fn new(policy: &Policy, earlier: Option<&Self>) -> Self {
-        let previous = |limit: &RateLimit| {
-            earlier?
+    pub fn new(policy: &Policy, previous: Option<&Self>) -> Self {
+        let find_previous = |limit: &RateLimit| {
+            previous?
                 .0
                 .iter()
                 .find(|limiters| limiters.calls.name == limit.name)
@@ -269,7 +269,7 @@ impl RateLimiters {
             policy
                 .rate_limits()
                 .iter()
-                .map(|limit| Limiters::new(limit, previous(limit)))
+                .map(|limit| TrafficLimiters::new(limit, find_previous(limit)))
                 .collect(),
         )
     }
@@ -288,11 +288,11 @@ impl RateLimiters {
             .zip(&self.0)
             .filter(|(limit, _)| limit.counts(target))
         {
-            let mut key = KEYS.build_hasher();
-            key_of(limit, context, target, |part| part.hash(&mut key))?;
+            let mut key = BUCKET_HASHER.build_hasher();
+            visit_key_parts(limit, context, target, |part| part.hash(&mut key))?;
             let bucket = key.finish();
             if limiters.is_per_tool {
-                limiters.calls.note_drawn(caller, bucket)?;
+                limiters.calls.track_tool_bucket(caller, bucket)?;
             }
             buckets.push((&*limiters.calls, bucket));
         }
@@ -310,14 +310,14 @@ impl RateLimiters {
         if traffic == Traffic::Call {
             return Ok(());
         }
-        let bucket = KEYS.hash_one((caller, method));
+        let bucket = BUCKET_HASHER.hash_one((caller, method));
         let counting = self.0.iter().filter(|limiters| limiters.counts_everything);
         let buckets: SmallVec<[_; 4]> = counting
             .map(|limiters| {
                 if traffic == Traffic::Reply {
                     &*limiters.replies
                 } else {
-                    &*limiters.upkeep
+                    &*limiters.control
                 }
             })
             .map(|limiter| (limiter, bucket))
@@ -327,7 +327,7 @@ impl RateLimiters {
 
     pub fn sweep(&self) {
         for limiters in &self.0 {
-            for limiter in [&limiters.calls, &limiters.upkeep, &limiters.replies] {
+            for limiter in [&limiters.calls, &limiters.control, &limiters.replies] {
                 limiter.sweep();
             }
         }
@@ -335,11 +335,14 @@ impl RateLimiters {
 }
 
 fn take_from_all(buckets: &[(&Limiter, u64)]) -> Result<(), LimitError> {
-    let ask_all = |spend| {
-        let waits = buckets
-            .iter()
-            .filter_map(|&(limiter, bucket)| Some((limiter.wait(Ask { bucket, spend })?, limiter)));
-        match waits.max_by_key(|(wait, _)| *wait) {
+    let check_all = |consume| {
+        let waits = buckets.iter().filter_map(|&(limiter, bucket)| {
+            Some((
+                limiter.retry_after(BucketRequest { bucket, consume })?,
+                limiter,
+            ))
+        });
+        match waits.max_by_key(|(retry_after, _)| *retry_after) {
             Some((retry_after, limiter)) => Err(LimitError::RateLimited {
                 limit: limiter.name.clone(),
                 retry_after,
@@ -348,12 +351,12 @@ fn take_from_all(buckets: &[(&Limiter, u64)]) -> Result<(), LimitError> {
         }
     };
     if buckets.len() > 1 {
-        ask_all(false)?;
+        check_all(false)?;
     }
-    ask_all(true)
+    check_all(true)
 }
 
-fn key_of(
+fn visit_key_parts(
     limit: &RateLimit,
     context: &Context<'_>,
     target: Option<Target<'_>>,
@@ -389,7 +392,7 @@ pub async fn count_shared(
             name: base64(sha256([key.as_bytes(), &caller.0].concat())),
             max_buckets: MAX_TOOL_BUCKETS,
         });
-        key_of(limit, context, target, |part| write_quoted(&mut key, part))?;
+        visit_key_parts(limit, context, target, |part| write_quoted(&mut key, part))?;
         Ok(Bucket {
             name: base64(sha256(key)),
             interval: limit.interval,
@@ -403,9 +406,9 @@ pub async fn count_shared(
     } else {
         store.take(&buckets).await?
     };
-    let refusal = |(place, retry_after)| LimitError::RateLimited {
+    let refusal = |(index, retry_after)| LimitError::RateLimited {
         limit: limits
-            .get(place)
+            .get(index)
             .map(|limit: &&RateLimit| limit.name.clone())
             .unwrap_or_default(),
         retry_after,

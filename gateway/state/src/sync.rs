@@ -17,7 +17,7 @@ use crate::findings::{Findings, REVISION_KEY};
 use crate::metrics::StoreMetrics;
 use crate::store::{Action, META, MarkStatus, Mode, NEVER, Store};
 
-const INTERVAL: Duration = Duration::from_millis(250);
+const SYNC_INTERVAL: Duration = Duration::from_millis(250);
 /// Under this key the store says that its accounts hold claims only as pseudonyms.
 const ACCOUNTS_FORMAT_KEY: &str = "accounts";
 const ACCOUNTS_FORMAT: &str = "2";
@@ -66,7 +66,7 @@ impl SharedState {
 
     pub async fn follow_store(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(INTERVAL).await;
+            tokio::time::sleep(SYNC_INTERVAL).await;
             self.sync_with_store().await;
         }
     }
@@ -82,7 +82,7 @@ impl SharedState {
     }
 
     pub async fn sync_with_store(&self) {
-        let _turn = self.syncing.lock().await;
+        let _guard = self.syncing.lock().await;
         let is_up = matches!(self.try_sync().await, Ok(()) | Err(StoreError::Lost));
         self.metrics.up.set(is_up.into());
         self.metrics.lost.set(self.store.is_lost().into());
@@ -99,7 +99,7 @@ impl SharedState {
                 MarkStatus::Intact => break meta,
                 MarkStatus::FirstUse => store.adopt(mark).await?,
                 MarkStatus::Accepted => {
-                    self.note_loss().await?;
+                    self.handle_loss().await?;
                     store.adopt(mark).await?;
                     tracing::info!(
                         "the loss of the store's data is accepted, and the gateway goes on"
@@ -108,7 +108,7 @@ impl SharedState {
                 MarkStatus::Lost => {
                     // It may be emptied again before the loss is accepted.
                     if !store.is_lost() || !mark.is_some_and(Store::says_lost) {
-                        self.note_loss().await?;
+                        self.handle_loss().await?;
                     }
                     store.declare_lost(mark).await?;
                     if !store.is_volatile() {
@@ -145,7 +145,7 @@ impl SharedState {
     }
 
     /// Puts back what this replica still knows, and records the loss unless it has done so.
-    async fn note_loss(&self) -> Result<(), StoreError> {
+    async fn handle_loss(&self) -> Result<(), StoreError> {
         let restored = self.blocks.restore(&self.store).await?;
         for findings in self.findings.load().iter() {
             findings.mark_unsaved();

@@ -127,10 +127,10 @@ impl Request {
     }
 
     /// Puts this in place of `earlier`. Only the first step can fail. Settling erases the arguments.
-    pub fn replacing(&self, earlier: Option<&Stored>) -> Vec<Step> {
+    pub fn replacing(&self, previous: Option<&Stored>) -> Vec<Step> {
         let key = fingerprint(&self.id);
         let mut steps = vec![
-            Action::Expect(earlier.map(|earlier| earlier.text.clone())).at(SPACE, key),
+            Action::Expect(previous.map(|previous| previous.text.clone())).at(SPACE, key),
             Action::Put {
                 value: self.text(),
                 expires: self.expires,
@@ -147,13 +147,13 @@ impl Request {
     }
 
     /// What a new request needs besides. Only the first step can fail: when the caller's queue is full.
-    pub fn opening(&self, arguments: &str, keys: &Keys, most_pending: usize) -> Option<[Step; 3]> {
+    pub fn opening(&self, arguments: &str, keys: &Keys, max_pending: usize) -> Option<[Step; 3]> {
         let (key, expires) = (fingerprint(&self.id), self.expires);
         let sealed =
             keys.sealer
                 .seal(Sealed::Arguments, &self.seal_owner(), arguments.as_bytes())?;
         Some([
-            Action::Fewer(most_pending).at(&self.queue, ""),
+            Action::Fewer(max_pending).at(&self.queue, ""),
             Action::Put {
                 value: String::new(),
                 expires,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::store::{self, Action, Step};
 
 const PREFIX: &str = "mcp-pep.";
-const SPENT: &str = "rounds";
+const USED_TICKETS: &str = "rounds";
 const LIFETIME: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -69,16 +69,16 @@ impl Round {
 
     /// The steps that use the ticket up, and the one that would make it good again.
     pub fn spending(&self) -> (Vec<Step>, Step) {
-        let mark = Action::Put {
+        let record_use = Action::Put {
             value: String::new(),
             expires: self.expires + LIFETIME.as_millis() as i64,
         };
         (
             vec![
-                Action::Expect(None).at(SPENT, &self.nonce),
-                mark.at(SPENT, &self.nonce),
+                Action::Expect(None).at(USED_TICKETS, &self.nonce),
+                record_use.at(USED_TICKETS, &self.nonce),
             ],
-            Action::Delete.at(SPENT, &self.nonce),
+            Action::Delete.at(USED_TICKETS, &self.nonce),
         )
     }
 }

@@ -19,7 +19,7 @@ use super::Request;
 
 const RETRY_SECONDS: [u64; 7] = [1, 2, 5, 15, 60, 300, 600];
 /// Announcements that may be waiting for a receiver that is down.
-const MAX_WAITING: usize = 1000;
+const MAX_RETRYING: usize = 1000;
 
 #[derive(Clone)]
 pub struct WebhookConfig {
@@ -32,7 +32,7 @@ pub struct Webhook {
     url: url::Url,
     key: hmac::Key,
     client: HttpClient,
-    waiting: Semaphore,
+    retry_permits: Semaphore,
 }
 
 /// Slack reads `<`, `>` and `&` as markup, and links whatever is not between backticks.
@@ -61,7 +61,7 @@ impl Webhook {
             url: config.url.clone(),
             key,
             client: HttpClient::new(config.tls.clone()),
-            waiting: Semaphore::new(MAX_WAITING),
+            retry_permits: Semaphore::new(MAX_RETRYING),
         }
     }
 
@@ -94,8 +94,8 @@ impl Webhook {
     }
 
     async fn deliver(self: Arc<Self>, id: String, body: String) {
-        let place = self.waiting.try_acquire();
-        for pause in RETRY_SECONDS.into_iter().map(Some).chain([None]) {
+        let permit = self.retry_permits.try_acquire();
+        for delay in RETRY_SECONDS.into_iter().map(Some).chain([None]) {
             let time = Timestamp::now().as_second();
             let signature = STANDARD.encode(hmac::sign(
                 &self.key,
@@ -117,7 +117,7 @@ impl Webhook {
                 Ok((status, _)) => status.to_string(),
                 Err(cause) => cause,
             };
-            let Some(pause) = pause.filter(|_| place.is_ok()) else {
+            let Some(delay) = delay.filter(|_| permit.is_ok()) else {
                 return tracing::error!(
                     approval = id,
                     cause,
@@ -129,7 +129,7 @@ impl Webhook {
                 cause,
                 "the webhook failed, and will be retried"
             );
-            tokio::time::sleep(Duration::from_secs(pause)).await;
+            tokio::time::sleep(Duration::from_secs(delay)).await;
         }
     }
 }

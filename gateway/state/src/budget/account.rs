@@ -83,7 +83,7 @@ impl Account {
     }
 
     /// The step that keeps the account among those in use.
-    pub(super) fn listing(&self, revealed: &BTreeMap<&str, &str>, expires: i64) -> Step {
+    pub(super) fn index_step(&self, revealed: &BTreeMap<&str, &str>, expires: i64) -> Step {
         let value = if revealed.is_empty() {
             String::new()
         } else {
@@ -110,9 +110,12 @@ impl Account {
 
     pub async fn ledger(&self, store: &Store) -> Result<Ledger, StoreError> {
         let entries = store.list(&self.space()).await?;
-        let slices = entries
-            .iter()
-            .map(|(until, spent)| (until.parse().unwrap_or(store::NEVER), stored_amount(spent)));
+        let slices = entries.iter().map(|(expires, spent)| {
+            (
+                expires.parse().unwrap_or(store::NEVER),
+                stored_amount(spent),
+            )
+        });
         Ok(Ledger(slices.collect()))
     }
 
@@ -129,8 +132,8 @@ impl Account {
     }
 
     /// Moves what was spent to the account with pseudonyms. Returns false if it changed meanwhile.
-    async fn hide_claims(&self, store: &Store, keys: &Keys) -> Result<bool, StoreError> {
-        let hidden = Self::new(&self.server, &self.budget, self.key.clone(), keys);
+    async fn migrate(&self, store: &Store, keys: &Keys) -> Result<bool, StoreError> {
+        let migrated = Self::new(&self.server, &self.budget, self.key.clone(), keys);
         let slices = store.list(&self.space()).await?;
         let mut steps = vec![Action::Fewer(slices.len() + 1).at(self.space(), "")];
         for (slice, spent) in slices {
@@ -142,7 +145,7 @@ impl Account {
                     max: Amount(u128::MAX),
                     expires,
                 }
-                .at(hidden.space(), slice),
+                .at(migrated.space(), slice),
             );
             let keys_space = Self::keys_space(&self.server, &self.budget);
             steps.push(
@@ -152,7 +155,7 @@ impl Account {
                 }
                 .at(keys_space, keys.pseudonym("")),
             );
-            steps.push(hidden.listing(&BTreeMap::new(), expires));
+            steps.push(migrated.index_step(&BTreeMap::new(), expires));
         }
         steps.extend(self.reset());
         Ok(store.apply(steps, Mode::Commit).await?.is_ok())
@@ -166,7 +169,7 @@ pub async fn hide_claims_in_old_accounts(store: &Store, keys: &Keys) -> Result<(
         let (listed, next) = Account::page(store, start.as_deref()).await?;
         for ListedAccount { account, .. } in listed {
             if !account.hides_claims && account.key.iter().any(|(part, _)| is_claim(part)) {
-                while !account.hide_claims(store, keys).await? {}
+                while !account.migrate(store, keys).await? {}
             }
         }
         start = next;
@@ -189,16 +192,19 @@ impl Ledger {
         self.0
             .iter()
             .find(|(_, amount)| *amount > Amount::default())
-            .map(|(until, _)| *until)
+            .map(|(expires, _)| *expires)
     }
 
     /// When there will be room for `amount`, if ever.
-    pub(super) fn room_at(&self, budget: &Budget, amount: Amount) -> Option<i64> {
+    pub(super) fn available_at(&self, budget: &Budget, amount: Amount) -> Option<i64> {
         let mut needed = self.spent().plus(amount);
         let frees_enough = |(_, returned): &&(i64, Amount)| {
             needed = needed.minus(*returned);
             needed <= budget.max
         };
-        self.0.iter().find(frees_enough).map(|(until, _)| *until)
+        self.0
+            .iter()
+            .find(frees_enough)
+            .map(|(expires, _)| *expires)
     }
 }

@@ -29,19 +29,19 @@ struct Entry<'a> {
     account: Account,
     revealed: BTreeMap<&'a str, &'a str>,
     /// Stands for the keys file, where the account's name depends on it.
-    keys_name: Option<String>,
+    keys_file_id: Option<String>,
     expires: i64,
 }
 
 /// An entry that a charge needs in a set of bounded size.
 struct Membership {
-    kind: Set,
+    kind: SetKind,
     space: String,
     member: String,
 }
 
 #[derive(PartialEq, Eq)]
-enum Set {
+enum SetKind {
     /// The tools for which a caller has an account.
     Tools,
     /// The one keys file that made a budget's pseudonyms. Under another, every account would seem new.
@@ -88,7 +88,7 @@ impl<'a> Reservation<'a> {
                 revealed: parts()
                     .filter(|(part, _)| is_claim(part) && policy.reveals(part))
                     .collect(),
-                keys_name: parts()
+                keys_file_id: parts()
                     .any(|(part, _)| is_claim(part))
                     .then(|| keys.pseudonym("")),
                 expires: (store::after(budget.window) / slice + 1) * slice,
@@ -102,33 +102,33 @@ impl<'a> Reservation<'a> {
 
     /// The sets that the charges must join, each with its entry.
     fn memberships(&self) -> Vec<(&Entry<'a>, Membership)> {
-        let mut all = Vec::new();
+        let mut memberships = Vec::new();
         for entry in &self.entries {
             let account = &entry.account;
             if let Some(tool) = entry.tool() {
                 let space = format!("budget-tools:{}:{}", hex(self.caller.0), account.budget);
-                all.push((
+                memberships.push((
                     entry,
                     Membership {
-                        kind: Set::Tools,
+                        kind: SetKind::Tools,
                         space,
                         member: tool.to_owned(),
                     },
                 ));
             }
-            if let Some(keys_name) = &entry.keys_name {
+            if let Some(keys_file_id) = &entry.keys_file_id {
                 let space = Account::keys_space(&account.server, &account.budget);
-                all.push((
+                memberships.push((
                     entry,
                     Membership {
-                        kind: Set::KeysFiles,
+                        kind: SetKind::KeysFiles,
                         space,
-                        member: keys_name.clone(),
+                        member: keys_file_id.clone(),
                     },
                 ));
             }
         }
-        all
+        memberships
     }
 
     /// The steps that can fail come first: one for each charge, and one for each membership.
@@ -154,7 +154,7 @@ impl<'a> Reservation<'a> {
         ) in &memberships
         {
             steps.push(
-                Action::Fewer(if *kind == Set::Tools {
+                Action::Fewer(if *kind == SetKind::Tools {
                     MAX_TOOL_ACCOUNTS
                 } else {
                     1
@@ -174,7 +174,7 @@ impl<'a> Reservation<'a> {
         steps.extend(
             self.entries
                 .iter()
-                .map(|entry| entry.account.listing(&entry.revealed, entry.expires)),
+                .map(|entry| entry.account.index_step(&entry.revealed, entry.expires)),
         );
         steps
     }
@@ -187,16 +187,17 @@ impl<'a> Reservation<'a> {
     }
 
     /// Tells the caller what is left, and when its call would fit. `place` is that of the step that failed.
-    pub async fn error(&self, store: &Store, place: usize) -> LimitError {
+    pub async fn error(&self, store: &Store, index: usize) -> LimitError {
         let Some(Entry {
             charge, account, ..
-        }) = self.entries.get(place)
+        }) = self.entries.get(index)
         else {
-            return match self.memberships().get(place - self.entries.len()) {
+            return match self.memberships().get(index - self.entries.len()) {
                 Some((
                     Entry { charge, .. },
                     Membership {
-                        kind: Set::Tools, ..
+                        kind: SetKind::Tools,
+                        ..
                     },
                 )) => LimitError::RateLimited {
                     limit: charge.budget.name.clone(),
@@ -215,15 +216,20 @@ impl<'a> Reservation<'a> {
         };
         let ledger = match account.ledger(store).await {
             Ok(ledger) => ledger,
-            Err(outage) => return outage.into(),
+            Err(error) => return error.into(),
         };
-        let wait = |until: i64| {
-            Duration::from_millis(until.saturating_sub(store::now()).max(0).unsigned_abs())
+        let wait = |available_at: i64| {
+            Duration::from_millis(
+                available_at
+                    .saturating_sub(store::now())
+                    .max(0)
+                    .unsigned_abs(),
+            )
         };
         LimitError::BudgetExhausted {
             budget: charge.budget.name.clone(),
             remaining: charge.budget.max.minus(ledger.spent()).to_string(),
-            retry_after: ledger.room_at(&charge.budget, charge.amount).map(wait),
+            retry_after: ledger.available_at(&charge.budget, charge.amount).map(wait),
         }
     }
 }

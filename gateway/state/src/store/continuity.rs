@@ -17,9 +17,9 @@ use crate::error::StoreError;
 const KEY: &str = "mark";
 const FORMAT: u32 = 1;
 /// A mark is one of these words, and a random id.
-const NEW: &str = "new ";
-const LOST: &str = "lost ";
-const ACCEPTED: &str = "accepted ";
+const NEW_PREFIX: &str = "new ";
+const LOST_PREFIX: &str = "lost ";
+const ACCEPTED_PREFIX: &str = "accepted ";
 
 #[derive(Serialize, Deserialize)]
 struct MarkFile {
@@ -35,11 +35,11 @@ pub(super) struct Continuity {
     is_volatile: bool,
     /// An open SQLite file cannot be emptied under the gateway, so only Redis is checked at each write.
     checks_each_write: bool,
-    state: Mutex<State>,
+    state: Mutex<MarkState>,
 }
 
 #[derive(Default)]
-struct State {
+struct MarkState {
     mark: Option<String>,
     is_lost: bool,
 }
@@ -56,9 +56,9 @@ pub enum MarkStatus {
 }
 
 impl Continuity {
-    pub(super) fn load(state_dir: &Path, shared: Option<&RedisConfig>) -> Result<Self, String> {
+    pub(super) fn load(state_dir: &Path, redis: Option<&RedisConfig>) -> Result<Self, String> {
         let path = state_dir.join("store-mark.json");
-        let store = shared.map_or("sqlite".to_owned(), |config| {
+        let store = redis.map_or("sqlite".to_owned(), |config| {
             format!("redis {}", config.prefix)
         });
         let unreadable =
@@ -76,8 +76,8 @@ impl Continuity {
         let mark = file
             .filter(|file| file.store == store)
             .map(|file| file.mark);
-        let is_volatile = shared.is_some_and(|config| config.volatile);
-        let state = Mutex::new(State {
+        let is_volatile = redis.is_some_and(|config| config.volatile);
+        let state = Mutex::new(MarkState {
             mark,
             is_lost: false,
         });
@@ -85,7 +85,7 @@ impl Continuity {
             path,
             store,
             is_volatile,
-            checks_each_write: shared.is_some(),
+            checks_each_write: redis.is_some(),
             state,
         })
     }
@@ -104,8 +104,8 @@ impl Continuity {
         }
     }
 
-    async fn remember(&self, mark: String) {
-        *self.state.lock() = State {
+    async fn save_mark(&self, mark: String) {
+        *self.state.lock() = MarkState {
             mark: Some(mark.clone()),
             is_lost: false,
         };
@@ -120,10 +120,10 @@ impl Continuity {
         let write = move || -> io::Result<()> {
             let folder = path.parent().unwrap_or(Path::new("."));
             std::fs::create_dir_all(folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            draft.write_all(&serde_json::to_vec(&file)?)?;
-            draft.as_file().sync_all()?;
-            draft.persist(path)?;
+            let mut temp_file = tempfile::NamedTempFile::new_in(folder)?;
+            temp_file.write_all(&serde_json::to_vec(&file)?)?;
+            temp_file.as_file().sync_all()?;
+            temp_file.persist(path)?;
             Ok(())
         };
         if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
@@ -140,7 +140,7 @@ impl Store {
     }
 
     pub fn says_lost(mark: &str) -> bool {
-        mark.starts_with(LOST)
+        mark.starts_with(LOST_PREFIX)
     }
 
     pub fn is_volatile(&self) -> bool {
@@ -152,7 +152,7 @@ impl Store {
             (_, Some(found)) if Self::says_lost(found) => MarkStatus::Lost,
             (Some(known), Some(found)) if known == found => MarkStatus::Intact,
             (None, _) => MarkStatus::FirstUse,
-            (Some(_), Some(found)) if found.starts_with(ACCEPTED) => MarkStatus::Accepted,
+            (Some(_), Some(found)) if found.starts_with(ACCEPTED_PREFIX) => MarkStatus::Accepted,
             (Some(_), _) => MarkStatus::Lost,
         }
     }
@@ -164,10 +164,10 @@ impl Store {
     /// Goes on with the store as it is, and gives it a mark if it has none.
     pub async fn adopt(&self, found: Option<&str>) -> Result<(), StoreError> {
         match found {
-            Some(mark) => self.continuity.remember(mark.to_owned()).await,
+            Some(mark) => self.continuity.save_mark(mark.to_owned()).await,
             None => {
                 _ = self
-                    .apply_even_if_lost(replace_mark(None, NEW), Mode::Commit)
+                    .apply_even_if_lost(replace_mark(None, NEW_PREFIX), Mode::Commit)
                     .await?
             }
         }
@@ -178,7 +178,7 @@ impl Store {
     pub async fn declare_lost(&self, found: Option<&str>) -> Result<(), StoreError> {
         self.continuity.state.lock().is_lost = true;
         if !found.is_some_and(Self::says_lost) {
-            self.apply_even_if_lost(replace_mark(found, LOST), Mode::Commit)
+            self.apply_even_if_lost(replace_mark(found, LOST_PREFIX), Mode::Commit)
                 .await?
                 .ok();
         }
@@ -191,13 +191,13 @@ impl Store {
             .get(META, KEY)
             .await?
             .filter(|mark| Self::says_lost(mark));
-        Ok(lost.map(|mark| replace_mark(Some(&mark), ACCEPTED)))
+        Ok(lost.map(|mark| replace_mark(Some(&mark), ACCEPTED_PREFIX)))
     }
 }
 
-fn replace_mark(old: Option<&str>, word: &str) -> Vec<Step> {
+fn replace_mark(old: Option<&str>, prefix: &str) -> Vec<Step> {
     let put = Action::Put {
-        value: format!("{word}{}", unique_id()),
+        value: format!("{prefix}{}", unique_id()),
         expires: NEVER,
     };
     vec![

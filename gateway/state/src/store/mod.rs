@@ -93,11 +93,11 @@ pub struct Page {
 }
 
 pub struct Store {
-    engine: Engine,
+    backend: Backend,
     continuity: Continuity,
 }
 
-enum Engine {
+enum Backend {
     Sqlite(Sqlite),
     Redis(Redis),
 }
@@ -113,7 +113,7 @@ pub fn after(duration: Duration) -> i64 {
 }
 
 /// Of one width, so that amounts compare as text.
-fn stored(amount: Amount) -> String {
+fn encode_amount(amount: Amount) -> String {
     format!("{:039}", amount.0)
 }
 
@@ -132,20 +132,20 @@ async fn with_timeout<T>(
 impl Store {
     /// A shared store that cannot be reached is no error here: calls that need it wait for it.
     pub async fn open(state_dir: &Path, redis: Option<&RedisConfig>) -> Result<Self, String> {
-        let engine = match redis {
-            Some(config) => Engine::Redis(Redis::open(config.clone()).await?),
-            None => Engine::Sqlite(Sqlite::open(&state_dir.join("store.sqlite"))?),
+        let backend = match redis {
+            Some(config) => Backend::Redis(Redis::open(config.clone()).await?),
+            None => Backend::Sqlite(Sqlite::open(&state_dir.join("store.sqlite"))?),
         };
         Ok(Self {
-            engine,
+            backend,
             continuity: Continuity::load(state_dir, redis)?,
         })
     }
 
     pub fn shared(&self) -> Option<&Redis> {
-        match &self.engine {
-            Engine::Redis(store) => Some(store),
-            Engine::Sqlite(_) => None,
+        match &self.backend {
+            Backend::Redis(store) => Some(store),
+            Backend::Sqlite(_) => None,
         }
     }
 
@@ -161,7 +161,7 @@ impl Store {
         steps.insert(0, guard);
         match self.apply_even_if_lost(steps, mode).await? {
             Ok(()) => Ok(Ok(())),
-            Err(place) => place.checked_sub(1).map(Err).ok_or(StoreError::Lost),
+            Err(index) => index.checked_sub(1).map(Err).ok_or(StoreError::Lost),
         }
     }
 
@@ -170,37 +170,37 @@ impl Store {
         steps: Vec<Step>,
         mode: Mode,
     ) -> Result<Applied, StoreError> {
-        match &self.engine {
-            Engine::Sqlite(store) => with_timeout(store.apply(steps, mode)).await,
-            Engine::Redis(store) => with_timeout(store.apply(&steps, mode)).await,
+        match &self.backend {
+            Backend::Sqlite(store) => with_timeout(store.apply(steps, mode)).await,
+            Backend::Redis(store) => with_timeout(store.apply(&steps, mode)).await,
         }
     }
 
     pub async fn get(&self, space: &str, key: &str) -> Result<Option<String>, StoreError> {
-        match &self.engine {
-            Engine::Sqlite(store) => with_timeout(store.get(space, key)).await,
-            Engine::Redis(store) => with_timeout(store.get(space, key)).await,
+        match &self.backend {
+            Backend::Sqlite(store) => with_timeout(store.get(space, key)).await,
+            Backend::Redis(store) => with_timeout(store.get(space, key)).await,
         }
     }
 
     /// The first page, or the one that an earlier page named as its `next`. An entry that is there
     /// throughout is on some page, and rarely on two.
     pub async fn page(&self, space: &str, start: Option<&str>) -> Result<Page, StoreError> {
-        match &self.engine {
-            Engine::Sqlite(store) => with_timeout(store.page(space, start)).await,
-            Engine::Redis(store) => with_timeout(store.page(space, start)).await,
+        match &self.backend {
+            Backend::Sqlite(store) => with_timeout(store.page(space, start)).await,
+            Backend::Redis(store) => with_timeout(store.page(space, start)).await,
         }
     }
 
     /// All the live entries of a space.
     pub async fn list(&self, space: &str) -> Result<BTreeMap<String, String>, StoreError> {
-        let (mut all, mut start) = (BTreeMap::new(), None);
+        let (mut entries, mut start) = (BTreeMap::new(), None);
         loop {
             let page = self.page(space, start.as_deref()).await?;
-            all.extend(page.entries);
+            entries.extend(page.entries);
             start = page.next;
             if start.is_none() {
-                return Ok(all);
+                return Ok(entries);
             }
         }
     }

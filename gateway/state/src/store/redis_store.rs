@@ -13,12 +13,14 @@ use redis::{
     TlsCertificates,
 };
 
-use super::{Action, Applied, Mode, PAGE_SIZE, Page, Step, TIMEOUT, now, stored, with_timeout};
+use super::{
+    Action, Applied, Mode, PAGE_SIZE, Page, Step, TIMEOUT, encode_amount, now, with_timeout,
+};
 use crate::error::StoreError;
 
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
-static STEPS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("steps.lua")));
-static RATE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rate.lua")));
+static STEPS_SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("steps.lua")));
+static RATE_SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("rate.lua")));
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct RedisConfig {
@@ -50,9 +52,9 @@ enum Connection {
     Cluster(ClusterConnection),
 }
 
-enum Unusable {
+enum ConnectError {
     Unreachable(redis::RedisError),
-    Unfit(String),
+    Misconfigured(String),
 }
 
 pub struct Redis {
@@ -65,14 +67,16 @@ impl Redis {
     pub(super) async fn open(config: RedisConfig) -> Result<Self, String> {
         let mut peers = Vec::new();
         let first = match connect(&config, &mut peers).await {
-            Err(Unusable::Unfit(why)) => return Err(format!("the store cannot be used: {why}")),
+            Err(ConnectError::Misconfigured(reason)) => {
+                return Err(format!("the store cannot be used: {reason}"));
+            }
             connected => connected.ok(),
         };
         let shared = Self {
             prefix: format!("{{{}}}:1:", config.prefix),
             connection: Arc::new(ArcSwapOption::from_pointee(first)),
         };
-        tokio::spawn(stay_connected(
+        tokio::spawn(reconnect_loop(
             Arc::downgrade(&shared.connection),
             config,
             peers,
@@ -106,7 +110,7 @@ impl Redis {
     }
 
     pub(super) async fn apply(&self, steps: &[Step], mode: Mode) -> Result<Applied, StoreError> {
-        let mut script = STEPS.prepare_invoke();
+        let mut script = STEPS_SCRIPT.prepare_invoke();
         script.arg(now()).arg(if mode == Mode::Commit {
             "commit"
         } else {
@@ -117,7 +121,7 @@ impl Redis {
             let (name, value, limit, expires) = match action.clone() {
                 Action::Expect(None) => ("absent", none(), none(), 0),
                 Action::Expect(Some(value)) => ("equal", value, none(), 0),
-                Action::Fewer(most) => ("fewer", none(), most.to_string(), 0),
+                Action::Fewer(max_entries) => ("fewer", none(), max_entries.to_string(), 0),
                 Action::Put { value, expires } => ("put", value, none(), expires),
                 Action::Keep { value, expires } => ("keep", value, none(), expires),
                 Action::Delete => ("delete", none(), none(), 0),
@@ -126,8 +130,8 @@ impl Redis {
                     amount,
                     max,
                     expires,
-                } => ("spend", stored(amount), stored(max), expires),
-                Action::Refund(amount) => ("refund", stored(amount), none(), 0),
+                } => ("spend", encode_amount(amount), encode_amount(max), expires),
+                Action::Refund(amount) => ("refund", encode_amount(amount), none(), 0),
             };
             script
                 .key(&self.space(space))
@@ -141,8 +145,14 @@ impl Redis {
     }
 
     pub(super) async fn get(&self, space: &str, key: &str) -> Result<Option<String>, StoreError> {
-        self.run(STEPS.key(&self.space(space)).arg(now()).arg("get").arg(key))
-            .await
+        self.run(
+            STEPS_SCRIPT
+                .key(&self.space(space))
+                .arg(now())
+                .arg("get")
+                .arg(key),
+        )
+        .await
     }
 
     pub(super) async fn page(&self, space: &str, start: Option<&str>) -> Result<Page, StoreError> {
@@ -150,7 +160,7 @@ impl Redis {
         let Ok(cursor) = start.map_or(Ok(0), str::parse::<u64>) else {
             return Ok(Page::default());
         };
-        let mut script = STEPS.key(&self.space(space));
+        let mut script = STEPS_SCRIPT.key(&self.space(space));
         let (next, entries): (String, _) = self
             .run(script.arg(now()).arg("page").arg(cursor).arg(PAGE_SIZE))
             .await?;
@@ -162,7 +172,7 @@ impl Redis {
 
     /// Takes a call from every bucket. If one is empty, it takes none, and tells which and for how long.
     pub async fn take(&self, buckets: &[Bucket]) -> Result<Option<(usize, Duration)>, StoreError> {
-        let mut script = RATE.prepare_invoke();
+        let mut script = RATE_SCRIPT.prepare_invoke();
         for Bucket {
             name,
             interval,
@@ -182,32 +192,32 @@ impl Redis {
         let (empty, wait): (usize, u64) = with_timeout(self.run(&script)).await?;
         Ok(empty
             .checked_sub(1)
-            .map(|place| (place, Duration::from_micros(wait))))
+            .map(|index| (index, Duration::from_micros(wait))))
     }
 }
 
-async fn stay_connected(
+async fn reconnect_loop(
     slot: Weak<ArcSwapOption<Connection>>,
     config: RedisConfig,
     mut peers: Vec<String>,
 ) {
-    let mut told = String::new();
+    let mut logged_cause = String::new();
     while let Some(slot) = slot.upgrade() {
         if slot.load().is_none() {
             match connect(&config, &mut peers).await {
                 Ok(connection) => {
                     slot.store(Some(Arc::new(connection)));
-                    told.clear();
+                    logged_cause.clear();
                     tracing::info!("the store is connected");
                 }
-                Err(unusable) => {
-                    let cause = match unusable {
-                        Unusable::Unreachable(error) => error.to_string(),
-                        Unusable::Unfit(why) => why,
+                Err(error) => {
+                    let cause = match error {
+                        ConnectError::Unreachable(error) => error.to_string(),
+                        ConnectError::Misconfigured(reason) => reason,
                     };
-                    if std::mem::replace(&mut told, cause) != told {
+                    if std::mem::replace(&mut logged_cause, cause) != logged_cause {
                         tracing::error!(
-                            cause = told,
+                            cause = logged_cause,
                             "the store cannot be used; calls that need it are refused"
                         );
                     }
@@ -220,40 +230,42 @@ async fn stay_connected(
 }
 
 /// `peers` are the URLs of a cluster's nodes as last seen, for when the configured one has died.
-async fn connect(config: &RedisConfig, peers: &mut Vec<String>) -> Result<Connection, Unusable> {
-    let mut reached = reach(config, &config.url).await;
+async fn connect(
+    config: &RedisConfig,
+    peers: &mut Vec<String>,
+) -> Result<Connection, ConnectError> {
+    let mut result = connect_to_node(config, &config.url).await;
     for peer in peers.iter() {
-        if let Err(error) = reached {
-            reached = reach(config, peer).await.or(Err(error));
+        if let Err(error) = result {
+            result = connect_to_node(config, peer).await.or(Err(error));
         }
     }
-    let (connection, settings);
-    (connection, settings, *peers) =
-        reached.map_err(|error| match (error.kind(), error.code()) {
-            (redis::ErrorKind::AuthenticationFailed | redis::ErrorKind::InvalidClientConfig, _)
-            | (_, Some("NOAUTH" | "NOPERM")) => Unusable::Unfit(error.to_string()),
-            _ => Unusable::Unreachable(error),
-        })?;
-    if settings
+    let (connection, info);
+    (connection, info, *peers) = result.map_err(|error| match (error.kind(), error.code()) {
+        (redis::ErrorKind::AuthenticationFailed | redis::ErrorKind::InvalidClientConfig, _)
+        | (_, Some("NOAUTH" | "NOPERM")) => ConnectError::Misconfigured(error.to_string()),
+        _ => ConnectError::Unreachable(error),
+    })?;
+    if info
         .get::<String>("role")
         .is_some_and(|role| role == "slave")
     {
-        return Err(Unusable::Unfit(
+        return Err(ConnectError::Misconfigured(
             "it is a read-only replica; name the primary".into(),
         ));
     }
-    let number = |name| settings.get::<u64>(name).unwrap_or_default();
-    let eviction = settings
+    let number = |name| info.get::<u64>(name).unwrap_or_default();
+    let eviction = info
         .get::<String>("maxmemory_policy")
         .filter(|policy| policy != "noeviction");
     if let Some(policy) = eviction {
-        return Err(Unusable::Unfit(format!(
+        return Err(ConnectError::Misconfigured(format!(
             "its maxmemory-policy is {policy}, and an evicted key would refill a budget; set it to noeviction"
         )));
     }
     if number("aof_enabled") == 0 && number("connected_slaves") == 0 && !config.volatile {
         let remedy = "set `appendonly yes` or add a replica; to accept the loss, write `store: { url: ..., volatile: true }`";
-        return Err(Unusable::Unfit(format!(
+        return Err(ConnectError::Misconfigured(format!(
             "a restart would make it forget budgets and blocks; {remedy}"
         )));
     }
@@ -261,7 +273,7 @@ async fn connect(config: &RedisConfig, peers: &mut Vec<String>) -> Result<Connec
 }
 
 /// Connects, and asks the node that will hold our keys about itself.
-async fn reach(
+async fn connect_to_node(
     config: &RedisConfig,
     url: &str,
 ) -> RedisResult<(Connection, InfoDict, Vec<String>)> {
@@ -288,9 +300,9 @@ async fn reach(
     let mut single = client
         .get_multiplexed_async_connection_with_config(&timeouts)
         .await?;
-    let settings: InfoDict = redis::cmd("INFO").query_async(&mut single).await?;
-    if settings.get("cluster_enabled") != Some(1_u8) {
-        return Ok((Connection::Single(single), settings, Vec::new()));
+    let info: InfoDict = redis::cmd("INFO").query_async(&mut single).await?;
+    if info.get("cluster_enabled") != Some(1_u8) {
+        return Ok((Connection::Single(single), info, Vec::new()));
     }
     let builder = ClusterClient::builder([url])
         .retries(0)
@@ -306,21 +318,27 @@ async fn reach(
         .arg("NODES")
         .query_async(&mut single)
         .await?;
-    let holder = RoutingInfo::SingleNode(SingleNodeRoutingInfo::SpecificNode(Route::with_key(
+    let slot_owner = RoutingInfo::SingleNode(SingleNodeRoutingInfo::SpecificNode(Route::with_key(
         &config.prefix,
         redis::cluster_routing::SlotAddr::Master,
     )));
-    let settings =
-        InfoDict::from_redis_value(cluster.route_command(redis::cmd("INFO"), holder).await?)?;
+    let info = InfoDict::from_redis_value(
+        cluster
+            .route_command(redis::cmd("INFO"), slot_owner)
+            .await?,
+    )?;
     Ok((
         Connection::Cluster(cluster),
-        settings,
-        nodes.lines().filter_map(|node| url_of(node, url)).collect(),
+        info,
+        nodes
+            .lines()
+            .filter_map(|node| node_url(node, url))
+            .collect(),
     ))
 }
 
 /// `seed`, with the address in a line of `CLUSTER NODES`: `id ip:port@bus ...`.
-fn url_of(node: &str, seed: &str) -> Option<String> {
+fn node_url(node: &str, seed: &str) -> Option<String> {
     let (ip, port) = node.split([' ', '@']).nth(1)?.rsplit_once(':')?;
     let mut url = url::Url::parse(seed).ok()?;
     url.set_ip_host(ip.parse().ok()?)

@@ -10,14 +10,14 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::oneshot;
 
 use super::scheduling::yield_to_ready_tasks;
-use super::{Action, Applied, Mode, PAGE_SIZE, Page, Step, now, stored, stored_amount};
+use super::{Action, Applied, Mode, PAGE_SIZE, Page, Step, encode_amount, now, stored_amount};
 use crate::error::StoreError;
 
 const FORMAT: u32 = 1;
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(1);
-const JOBS_PER_TURN: usize = 64;
+const MAX_BATCH_SIZE: usize = 64;
 /// A commit is with the operating system when it returns, and on the disk after the next tidying.
-const SETUP: &str = "
+const PRAGMAS: &str = "
     PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -1024;";
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS entries (
@@ -35,22 +35,22 @@ enum Job {
 struct Change {
     steps: Vec<Step>,
     mode: Mode,
-    answer: oneshot::Sender<Applied>,
+    reply: oneshot::Sender<Applied>,
 }
 
 impl Change {
-    fn is_given_up(&self) -> bool {
-        self.answer.is_closed()
+    fn is_cancelled(&self) -> bool {
+        self.reply.is_closed()
     }
 }
 
 struct Read {
     space: String,
-    wanted: Wanted,
-    answer: oneshot::Sender<Vec<(String, String)>>,
+    query: Query,
+    reply: oneshot::Sender<Vec<(String, String)>>,
 }
 
-enum Wanted {
+enum Query {
     Key(String),
     PageAfter(String),
 }
@@ -72,9 +72,9 @@ impl Sqlite {
             let database = Connection::open(path)?;
             database.busy_timeout(super::TIMEOUT)?;
             match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
-                0 => database.execute_batch(&[SETUP, SCHEMA].concat())?,
+                0 => database.execute_batch(&[PRAGMAS, SCHEMA].concat())?,
                 // Nothing is written, so that a gateway can start on a full disk.
-                FORMAT => database.execute_batch(SETUP)?,
+                FORMAT => database.execute_batch(PRAGMAS)?,
                 newer => {
                     return Err(
                         format!("it has format {newer}, which this version cannot read").into(),
@@ -84,42 +84,36 @@ impl Sqlite {
             let ((jobs, queue), (wake, wake_ups)) = (mpsc::channel(), mpsc::sync_channel(1));
             std::thread::Builder::new()
                 .name("store".into())
-                .spawn(move || work(database, &queue, &wake_ups))?;
+                .spawn(move || run_worker(database, &queue, &wake_ups))?;
             Ok(Self { jobs, wake })
         };
         open().map_err(|error| format!("cannot open {}: {error}", path.display()))
     }
 
     async fn run<T>(&self, job: impl FnOnce(oneshot::Sender<T>) -> Job) -> Result<T, StoreError> {
-        let (answer, answered) = oneshot::channel();
+        let (reply, reply_receiver) = oneshot::channel();
         self.jobs
-            .send(job(answer))
+            .send(job(reply))
             .map_err(|_| StoreError::Unavailable)?;
         // Every other call that is ready adds its job first.
         yield_to_ready_tasks().await;
-        if answered.is_empty() {
+        if reply_receiver.is_empty() {
             self.wake.try_send(()).ok();
         }
-        answered.await.map_err(|_| StoreError::Unavailable)
+        reply_receiver.await.map_err(|_| StoreError::Unavailable)
     }
 
     pub(super) async fn apply(&self, steps: Vec<Step>, mode: Mode) -> Result<Applied, StoreError> {
-        self.run(|answer| {
-            Job::Change(Change {
-                steps,
-                mode,
-                answer,
-            })
-        })
-        .await
+        self.run(|reply| Job::Change(Change { steps, mode, reply }))
+            .await
     }
 
-    async fn read(&self, space: &str, wanted: Wanted) -> Result<Vec<(String, String)>, StoreError> {
-        self.run(|answer| {
+    async fn read(&self, space: &str, query: Query) -> Result<Vec<(String, String)>, StoreError> {
+        self.run(|reply| {
             Job::Read(Read {
                 space: space.to_owned(),
-                wanted,
-                answer,
+                query,
+                reply,
             })
         })
         .await
@@ -127,7 +121,7 @@ impl Sqlite {
 
     pub(super) async fn get(&self, space: &str, key: &str) -> Result<Option<String>, StoreError> {
         Ok(self
-            .read(space, Wanted::Key(key.to_owned()))
+            .read(space, Query::Key(key.to_owned()))
             .await?
             .pop()
             .map(|(_, value)| value))
@@ -137,7 +131,7 @@ impl Sqlite {
         let entries = self
             .read(
                 space,
-                Wanted::PageAfter(start.unwrap_or_default().to_owned()),
+                Query::PageAfter(start.unwrap_or_default().to_owned()),
             )
             .await?;
         let next = entries.get(PAGE_SIZE - 1).map(|(key, _)| key.clone());
@@ -145,18 +139,22 @@ impl Sqlite {
     }
 }
 
-fn work(mut database: Connection, queue: &mpsc::Receiver<Job>, wake_ups: &mpsc::Receiver<()>) {
-    let (mut tidied, mut changes) = (Instant::now(), 0);
+fn run_worker(
+    mut database: Connection,
+    queue: &mpsc::Receiver<Job>,
+    wake_ups: &mpsc::Receiver<()>,
+) {
+    let (mut last_cleanup, mut changes) = (Instant::now(), 0);
     loop {
-        let mut jobs = queue.try_iter().take(JOBS_PER_TURN).peekable();
+        let mut jobs = queue.try_iter().take(MAX_BATCH_SIZE).peekable();
         if jobs.peek().is_some() {
-            serve(&mut database, jobs);
+            run_batch(&mut database, jobs);
         } else if wake_ups.recv_timeout(CLEANUP_INTERVAL)
             == Err(mpsc::RecvTimeoutError::Disconnected)
         {
             return;
         }
-        if tidied.elapsed() >= CLEANUP_INTERVAL {
+        if last_cleanup.elapsed() >= CLEANUP_INTERVAL {
             database
                 .execute("DELETE FROM entries WHERE expires <= ?1", [now()])
                 .ok();
@@ -166,13 +164,13 @@ fn work(mut database: Connection, queue: &mpsc::Receiver<Job>, wake_ups: &mpsc::
                     .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
                     .ok();
             }
-            tidied = Instant::now();
+            last_cleanup = Instant::now();
         }
     }
 }
 
 /// Reads come last, so that each sees every change that was asked for before it.
-fn serve(database: &mut Connection, jobs: impl Iterator<Item = Job>) {
+fn run_batch(database: &mut Connection, jobs: impl Iterator<Item = Job>) {
     let (mut changes, mut reads) = (Vec::new(), Vec::new());
     for job in jobs {
         match job {
@@ -180,53 +178,53 @@ fn serve(database: &mut Connection, jobs: impl Iterator<Item = Job>) {
             Job::Read(read) => reads.push(read),
         }
     }
-    settle(database, changes);
+    commit_and_reply(database, changes);
     for read in reads {
-        look_up(database, read).inspect_err(report).ok();
+        read_and_reply(database, read).inspect_err(log_failure).ok();
     }
 }
 
-fn report(error: &rusqlite::Error) {
+fn log_failure(error: &rusqlite::Error) {
     tracing::warn!(%error, "the store failed");
 }
 
-fn settle(database: &mut Connection, mut changes: Vec<Change>) {
-    if changes.iter().all(Change::is_given_up) {
+fn commit_and_reply(database: &mut Connection, mut changes: Vec<Change>) {
+    if changes.iter().all(Change::is_cancelled) {
         return;
     }
-    match commit_together(database, &mut changes).inspect_err(report) {
-        Ok(all) => changes
+    match commit_batch(database, &mut changes).inspect_err(log_failure) {
+        Ok(outcomes) => changes
             .into_iter()
-            .zip(all)
-            .for_each(|(change, applied)| _ = change.answer.send(applied)),
+            .zip(outcomes)
+            .for_each(|(change, applied)| _ = change.reply.send(applied)),
         // One of them must not fail the others.
         Err(_) if changes.len() > 1 => changes
             .into_iter()
-            .for_each(|change| settle(database, vec![change])),
+            .for_each(|change| commit_and_reply(database, vec![change])),
         Err(_) => {}
     }
 }
 
 /// Each change sees those before it.
-fn commit_together(
+fn commit_batch(
     database: &mut Connection,
     changes: &mut Vec<Change>,
 ) -> rusqlite::Result<Vec<Applied>> {
     let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // A call that has given up must not spend, and the wait for the lock may have been long.
-    changes.retain(|change| !change.is_given_up());
+    changes.retain(|change| !change.is_cancelled());
     let each = changes
         .iter()
         .map(|change| apply(&transaction, &change.steps, change.mode, now()));
-    let all = each.collect::<Result<_, _>>()?;
+    let outcomes = each.collect::<Result<_, _>>()?;
     transaction.commit()?;
-    Ok(all)
+    Ok(outcomes)
 }
 
 fn apply(database: &Connection, steps: &[Step], mode: Mode, now: i64) -> rusqlite::Result<Applied> {
-    for (place, step) in steps.iter().enumerate() {
-        if !holds(database, step, now)? {
-            return Ok(Err(place));
+    for (index, step) in steps.iter().enumerate() {
+        if !condition_holds(database, step, now)? {
+            return Ok(Err(index));
         }
     }
     if mode == Mode::Commit {
@@ -237,22 +235,22 @@ fn apply(database: &Connection, steps: &[Step], mode: Mode, now: i64) -> rusqlit
     Ok(Ok(()))
 }
 
-fn look_up(
+fn read_and_reply(
     database: &Connection,
     Read {
         space,
-        wanted,
-        answer,
+        query,
+        reply,
     }: Read,
 ) -> rusqlite::Result<()> {
-    if !answer.is_closed() {
-        let found = match wanted {
-            Wanted::Key(key) => {
+    if !reply.is_closed() {
+        let found = match query {
+            Query::Key(key) => {
                 Vec::from_iter(value(database, &space, &key, now())?.map(|value| (key, value)))
             }
-            Wanted::PageAfter(key) => page(database, &space, &key, now())?,
+            Query::PageAfter(key) => page(database, &space, &key, now())?,
         };
-        answer.send(found).ok();
+        reply.send(found).ok();
     }
     Ok(())
 }
@@ -263,10 +261,10 @@ fn value(
     key: &str,
     now: i64,
 ) -> rusqlite::Result<Option<String>> {
-    let mut query = database.prepare_cached(
+    let mut statement = database.prepare_cached(
         "SELECT value FROM entries WHERE space = ?1 AND key = ?2 AND expires > ?3",
     )?;
-    query
+    statement
         .query_row(params![space, key, now], |row| row.get(0))
         .optional()
 }
@@ -277,10 +275,10 @@ fn page(
     after: &str,
     now: i64,
 ) -> rusqlite::Result<Vec<(String, String)>> {
-    let mut query = database.prepare_cached(
+    let mut statement = database.prepare_cached(
         "SELECT key, value FROM entries WHERE space = ?1 AND key > ?2 AND expires > ?3 ORDER BY key LIMIT ?4",
     )?;
-    query
+    statement
         .query_map(params![space, after, now, PAGE_SIZE as i64], |row| {
             Ok((row.get(0)?, row.get(1)?))
         })?
@@ -288,31 +286,32 @@ fn page(
 }
 
 fn count(database: &Connection, space: &str, now: i64) -> rusqlite::Result<usize> {
-    let mut query = database
+    let mut statement = database
         .prepare_cached("SELECT count(*) FROM entries WHERE space = ?1 AND expires > ?2")?;
-    query
+    statement
         .query_row(params![space, now], |row| row.get::<_, u32>(0))
         .map(|count| count as usize)
 }
 
 fn total(database: &Connection, space: &str, now: i64) -> rusqlite::Result<Amount> {
-    let mut query =
+    let mut statement =
         database.prepare_cached("SELECT value FROM entries WHERE space = ?1 AND expires > ?2")?;
-    let mut amounts = query.query_map(params![space, now], |row| row.get::<_, String>(0))?;
+    let mut amounts = statement.query_map(params![space, now], |row| row.get::<_, String>(0))?;
     amounts.try_fold(Amount::default(), |total, spent| {
         Ok(total.plus(stored_amount(&spent?)))
     })
 }
 
-fn holds(
+fn condition_holds(
     database: &Connection,
     Step { space, key, action }: &Step,
     now: i64,
 ) -> rusqlite::Result<bool> {
     Ok(match action {
         Action::Expect(expected) => value(database, space, key, now)? == *expected,
-        Action::Fewer(most) => {
-            value(database, space, key, now)?.is_some() || count(database, space, now)? < *most
+        Action::Fewer(max_entries) => {
+            value(database, space, key, now)?.is_some()
+                || count(database, space, now)? < *max_entries
         }
         Action::Spend { amount, max, .. } => total(database, space, now)?.plus(*amount) <= *max,
         Action::Put { .. }
@@ -328,11 +327,8 @@ fn write(
     Step { space, key, action }: &Step,
     now: i64,
 ) -> rusqlite::Result<()> {
-    let run = |statement, values: &[&dyn rusqlite::ToSql]| {
-        database
-            .prepare_cached(statement)?
-            .execute(values)
-            .map(drop)
+    let run = |sql, values: &[&dyn rusqlite::ToSql]| {
+        database.prepare_cached(sql)?.execute(values).map(drop)
     };
     let put = |value: &str, expires: &i64| {
         run(
@@ -358,10 +354,10 @@ fn write(
         Action::Clear => run("DELETE FROM entries WHERE space = ?1", params![space]),
         Action::Spend {
             amount, expires, ..
-        } => put(&stored(spent()?.plus(*amount)), expires),
+        } => put(&encode_amount(spent()?.plus(*amount)), expires),
         Action::Refund(amount) => run(
             "UPDATE entries SET value = ?3 WHERE space = ?1 AND key = ?2",
-            params![space, key, stored(spent()?.minus(*amount))],
+            params![space, key, encode_amount(spent()?.minus(*amount))],
         ),
     }
 }

@@ -36,7 +36,7 @@ local function get(values, expiries, key)
   return is_live(expiries, key) and redis.call('HGET', values, key)
 end
 
-local function tidy(values, expiries)
+local function remove_expired(values, expiries)
   for _, key in ipairs(redis.call('ZRANGEBYSCORE', expiries, '-inf', now, 'LIMIT', 0, 1000)) do
     remove(values, expiries, key)
   end
@@ -45,10 +45,10 @@ end
 local function put(values, expiries, key, value, expires)
   redis.call('HSET', values, key, value)
   if redis.call('ZADD', expiries, 'CH', expires, key) == 0 then return end
-  local life = math.max(tonumber(expires) - tonumber(now), 0) + 1000
-  if redis.call('PTTL', values) < life then
-    redis.call('PEXPIRE', values, string.format('%.0f', life))
-    redis.call('PEXPIRE', expiries, string.format('%.0f', life))
+  local ttl = math.max(tonumber(expires) - tonumber(now), 0) + 1000
+  if redis.call('PTTL', values) < ttl then
+    redis.call('PEXPIRE', values, string.format('%.0f', ttl))
+    redis.call('PEXPIRE', expiries, string.format('%.0f', ttl))
   end
 end
 
@@ -59,33 +59,33 @@ end
 if mode == 'page' then
   local next_cursor, entries = unpack(redis.call('HSCAN', KEYS[1], ARGV[3], 'COUNT', ARGV[4]))
   local live = {}
-  for at = 1, #entries, 2 do
-    if is_live(KEYS[2], entries[at]) then
-      live[#live + 1] = entries[at]
-      live[#live + 1] = entries[at + 1]
+  for offset = 1, #entries, 2 do
+    if is_live(KEYS[2], entries[offset]) then
+      live[#live + 1] = entries[offset]
+      live[#live + 1] = entries[offset + 1]
     end
   end
   return { next_cursor, live }
 end
 
-local function step(place)
-  return KEYS[place * 2 - 1], KEYS[place * 2], unpack(ARGV, place * 5 - 2, place * 5 + 2)
+local function step(index)
+  return KEYS[index * 2 - 1], KEYS[index * 2], unpack(ARGV, index * 5 - 2, index * 5 + 2)
 end
 
-for place = 1, #KEYS / 2 do
-  local values, expiries, action, key, value, limit = step(place)
-  tidy(values, expiries)
+for index = 1, #KEYS / 2 do
+  local values, expiries, action, key, value, limit = step(index)
+  remove_expired(values, expiries)
   if (action == 'absent' and get(values, expiries, key))
     or (action == 'equal' and get(values, expiries, key) ~= value)
     or (action == 'fewer' and not is_live(expiries, key) and redis.call('ZCARD', expiries) >= tonumber(limit))
     or (action == 'spend' and add(amount(values, ''), value, 1) > limit) then
-    return place
+    return index
   end
 end
 if mode == 'try' then return 0 end
 
-for place = 1, #KEYS / 2 do
-  local values, expiries, action, key, value, _, expires = step(place)
+for index = 1, #KEYS / 2 do
+  local values, expiries, action, key, value, _, expires = step(index)
   if action == 'put' then
     put(values, expiries, key, value, expires)
   elseif action == 'keep' and tonumber(redis.call('ZSCORE', expiries, key) or 0) < tonumber(expires) then
@@ -99,8 +99,8 @@ for place = 1, #KEYS / 2 do
     put(values, expiries, key, add(amount(values, key), value, 1), expires)
   elseif action == 'refund' and get(values, expiries, key) then
     local spent = amount(values, key)
-    local back = spent < value and spent or value
-    redis.call('HSET', values, key, add(spent, back, -1), '', add(amount(values, ''), back, -1))
+    local refunded = spent < value and spent or value
+    redis.call('HSET', values, key, add(spent, refunded, -1), '', add(amount(values, ''), refunded, -1))
   end
 end
 return 0
