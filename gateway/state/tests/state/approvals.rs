@@ -1,0 +1,171 @@
+//! Requests for approval: their life in the store, and whose votes count.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_pep_policy::Approval;
+use mcp_pep_state::approval::{Request, State, Stored, Vote};
+use mcp_pep_state::store::{Applied, NEVER};
+
+use crate::support::{ISSUER, Instance, SERVER, other_keys};
+
+const ARGUMENTS: &str = r#"{"iban":"secret"}"#;
+const MAX_PENDING: usize = 2;
+
+fn pending(id: &str) -> Request {
+    Request {
+        id: id.to_owned(),
+        state: State::Pending,
+        server: SERVER.to_owned(),
+        method: "tools/call".to_owned(),
+        target: "pay".to_owned(),
+        issuer: ISSUER.to_owned(),
+        user: "ann".to_owned(),
+        client: None,
+        agent: None,
+        rules: vec!["large".to_owned()],
+        votes: Vec::new(),
+        call_id: "call".to_owned(),
+        created: "2026-07-03T23:30:59Z".to_owned(),
+        expires: NEVER,
+        is_repeat: false,
+        arguments_size: Some(ARGUMENTS.len()),
+        queue: "pending:ann".to_owned(),
+    }
+}
+
+async fn create(instance: &Instance, request: &Request) -> Applied {
+    let opening = request.opening(ARGUMENTS, &instance.keys, MAX_PENDING);
+    let mut steps = request.replacing(None);
+    steps.extend(opening.unwrap());
+    instance.commit(steps).await
+}
+
+async fn change_state(instance: &Instance, stored: &Stored, state: State) -> Applied {
+    let changed = Request {
+        state,
+        ..stored.request.clone()
+    };
+    instance.commit(changed.replacing(Some(stored))).await
+}
+
+fn two_managers() -> Approval {
+    Approval {
+        rule: "large".to_owned(),
+        message: None,
+        roles: vec!["manager".to_owned()],
+        users: Vec::new(),
+        count: 2,
+        allow_self: false,
+        expires: Duration::from_secs(60),
+        wait: Duration::ZERO,
+    }
+}
+
+fn vote(user: &str, role: &str) -> Vote {
+    Vote {
+        approves: true,
+        issuer: ISSUER.to_owned(),
+        user: user.to_owned(),
+        roles: vec![role.to_owned()],
+        time: "2026-07-03T23:31:00Z".to_owned(),
+        reason: String::new(),
+    }
+}
+
+#[tokio::test]
+async fn a_call_has_one_request_which_only_its_whole_id_finds() {
+    let instance = Instance::start().await;
+    let store = &instance.store;
+    assert_eq!(create(&instance, &pending("abc-1")).await, Ok(()));
+    assert_eq!(create(&instance, &pending("abc-2")).await, Err(0));
+
+    let found = Stored::for_call(store, "abc").await.unwrap().unwrap();
+    assert_eq!(found.request.id, "abc-1");
+    assert!(Stored::with_id(store, "abc-1").await.unwrap().is_some());
+    assert!(Stored::with_id(store, "abc-2").await.unwrap().is_none());
+    assert_eq!(Stored::all(store).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn of_two_changes_to_one_version_only_the_first_happens() {
+    let instance = Instance::start().await;
+    let request = pending("abc-1");
+    create(&instance, &request).await.unwrap();
+
+    let stored = request.stored();
+    let rejection = change_state(&instance, &stored, State::Rejected).await;
+    let approval = change_state(&instance, &stored, State::Approved).await;
+    assert_eq!((rejection, approval), (Ok(()), Err(0)));
+    let requests = Stored::all(&instance.store).await.unwrap();
+    assert_eq!(requests[0].state, State::Rejected);
+}
+
+#[tokio::test]
+async fn arguments_are_encrypted_and_a_decision_erases_them() {
+    let instance = Instance::start().await;
+    let store = &instance.store;
+    let request = pending("abc-1");
+    create(&instance, &request).await.unwrap();
+
+    let arguments = request.arguments(store, &instance.keys).await.unwrap();
+    assert_eq!(arguments.as_deref(), Some(ARGUMENTS));
+    assert_eq!(request.arguments(store, &other_keys()).await, Ok(None));
+    let ciphertext = instance.get("arguments:abc", "abc").await.unwrap();
+    assert!(!ciphertext.contains("secret"));
+
+    let decided = change_state(&instance, &request.stored(), State::Approved).await;
+    assert_eq!(decided, Ok(()));
+    assert_eq!(instance.get("arguments:abc", "abc").await, None);
+}
+
+#[tokio::test]
+async fn a_full_queue_has_room_again_after_a_decision() {
+    let instance = Instance::start().await;
+    let first = pending("a-1");
+    create(&instance, &first).await.unwrap();
+    create(&instance, &pending("b-1")).await.unwrap();
+    assert_eq!(create(&instance, &pending("c-1")).await, Err(2));
+
+    let decided = change_state(&instance, &first.stored(), State::Rejected).await;
+    assert_eq!(decided, Ok(()));
+    assert_eq!(create(&instance, &pending("c-1")).await, Ok(()));
+}
+
+#[test]
+fn only_approvals_by_other_approvers_of_the_current_issuer_count() {
+    let mut request = pending("abc-1");
+    request.votes = vec![
+        vote("bob", "manager"),
+        vote("ann", "manager"),
+        vote("cat", "clerk"),
+        Vote {
+            approves: false,
+            ..vote("dan", "manager")
+        },
+        Vote {
+            issuer: "https://other.test".to_owned(),
+            ..vote("eve", "manager")
+        },
+    ];
+    assert_eq!(request.lacking(&two_managers(), ISSUER), 1);
+
+    let self_allowed = Approval {
+        allow_self: true,
+        ..two_managers()
+    };
+    assert_eq!(request.lacking(&self_allowed, ISSUER), 0);
+}
+
+#[test]
+fn votes_do_not_satisfy_a_rule_that_the_request_did_not_name() {
+    let mut request = pending("abc-1");
+    request.votes = vec![vote("bob", "manager"), vote("cat", "manager")];
+    let named = Arc::new(two_managers());
+    let added = Arc::new(Approval {
+        rule: "added".to_owned(),
+        ..two_managers()
+    });
+    assert!(request.satisfies(std::slice::from_ref(&named), ISSUER));
+    assert!(!request.satisfies(&[named, added], ISSUER));
+}

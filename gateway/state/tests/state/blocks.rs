@@ -1,0 +1,83 @@
+//! Blocked users and agents.
+
+use std::pin::pin;
+use std::task::{Context, Waker};
+
+use mcp_pep_state::blocks::Party;
+use mcp_pep_state::error::StoreError;
+use serde_json::json;
+
+use crate::support::{ISSUER, Instance, block, caller, temp_folder, user};
+
+#[tokio::test]
+async fn nobody_passes_before_the_list_has_been_read() {
+    let instance = Instance::open(temp_folder()).await;
+    let ann = user("ann");
+    assert!(!instance.blocks.are_known());
+    assert_eq!(instance.is_blocked(&ann), Err(StoreError::Unavailable));
+
+    instance.sync_with_store().await;
+    assert!(instance.blocks.are_known());
+    assert_eq!(instance.is_blocked(&ann), Ok(false));
+}
+
+#[tokio::test]
+async fn a_block_and_its_removal_reach_another_instance() {
+    let first = Instance::start().await;
+    let second = first.start_peer().await;
+    let ann = block(Party::User, "ann");
+
+    first.commit([ann.addition()]).await.unwrap();
+    second.sync_with_store().await;
+    assert_eq!(second.is_blocked(&user("ann")), Ok(true));
+    assert_eq!(second.is_blocked(&user("bob")), Ok(false));
+
+    first.commit([ann.who.removal()]).await.unwrap();
+    second.sync_with_store().await;
+    assert_eq!(second.is_blocked(&user("ann")), Ok(false));
+}
+
+#[tokio::test]
+async fn an_agent_is_blocked_as_client_and_anywhere_in_a_delegation_chain() {
+    let instance = Instance::start().await;
+    let bot = block(Party::Agent, "bot");
+    instance.commit([bot.addition()]).await.unwrap();
+    instance.sync_with_store().await;
+
+    let chain = json!({ "sub": "other", "act": { "sub": "bot" } });
+    for (claims, expected) in [
+        (json!({ "sub": "ann", "azp": "bot" }), true),
+        (json!({ "sub": "ann", "act": { "sub": "bot" } }), true),
+        (json!({ "sub": "ann", "act": chain }), true),
+        (json!({ "sub": "bot", "azp": "other" }), false),
+    ] {
+        let is_blocked = instance.is_blocked(&caller(&claims));
+        assert_eq!(is_blocked, Ok(expected), "{claims}");
+    }
+}
+
+#[tokio::test]
+async fn a_block_with_an_issuer_applies_only_there() {
+    let instance = Instance::start().await;
+    for (issuer, expected) in [("https://other.test", false), (ISSUER, true)] {
+        let mut ann = block(Party::User, "ann");
+        ann.who.issuer = Some(issuer.to_owned());
+        instance.commit([ann.addition()]).await.unwrap();
+        instance.sync_with_store().await;
+        assert_eq!(instance.is_blocked(&user("ann")), Ok(expected));
+    }
+}
+
+#[tokio::test]
+async fn a_wait_ends_only_at_the_callers_own_block() {
+    let instance = Instance::start().await;
+    let ann = user("ann");
+    let mut wait = pin!(instance.blocks.until_blocked(&ann));
+    for (name, expected) in [("bob", false), ("ann", true)] {
+        let addition = block(Party::User, name).addition();
+        instance.commit([addition]).await.unwrap();
+        instance.sync_with_store().await;
+        let poll = wait.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        assert_eq!(poll.is_ready(), expected);
+    }
+}
