@@ -1,9 +1,10 @@
 //! Noticing that the store has lost its data. An empty store would lift every block and refill
 //! every budget.
 //!
-//! The store holds a random mark, and each gateway keeps a copy in its `state_dir`. A store whose
+//! The store has a random mark, and each gateway keeps a copy in its `state_dir`. A store whose
 //! mark is gone stays marked as lost, for all replicas, until an admin accepts the loss.
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -16,24 +17,55 @@ use crate::error::StoreError;
 
 const KEY: &str = "mark";
 const FORMAT: u32 = 1;
-/// A mark is one of these words, and a random id.
+// A mark is one of these prefixes, and a random id.
 const NEW_PREFIX: &str = "new ";
 const LOST_PREFIX: &str = "lost ";
 const ACCEPTED_PREFIX: &str = "accepted ";
 
+/// The contents of `store-mark.json`.
 #[derive(Serialize, Deserialize)]
 struct MarkFile {
     version: u32,
-    /// Another kind of store, or another prefix, is a deliberate fresh start.
+    /// Which store the mark is from. Another kind of store, or another prefix, is a deliberate
+    /// fresh start.
     store: String,
     mark: String,
 }
 
+impl MarkFile {
+    /// Reads the file, if there is one.
+    fn read(path: &Path) -> Result<Option<Self>, Box<dyn Error>> {
+        let text = match std::fs::read(path) {
+            Ok(text) => text,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => return Err(error.into()),
+        };
+        let file: Self = serde_json::from_slice(&text)?;
+        if file.version > FORMAT {
+            return Err(format!("it has format {}", file.version).into());
+        }
+        Ok(Some(file))
+    }
+
+    /// Replaces the file atomically.
+    fn write(&self, path: &Path) -> io::Result<()> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        std::fs::create_dir_all(folder)?;
+        let mut temp_file = tempfile::NamedTempFile::new_in(folder)?;
+        temp_file.write_all(&serde_json::to_vec(self)?)?;
+        temp_file.as_file().sync_all()?;
+        temp_file.persist(path)?;
+        Ok(())
+    }
+}
+
+/// What this gateway knows of its store's mark.
 pub(super) struct Continuity {
     path: PathBuf,
     store: String,
     is_volatile: bool,
-    /// An open SQLite file cannot be emptied under the gateway, so only Redis is checked at each write.
+    /// Whether each write checks the mark. Only Redis needs that, since an open SQLite file cannot
+    /// be emptied under the gateway.
     checks_each_write: bool,
     state: Mutex<MarkState>,
 }
@@ -47,106 +79,99 @@ struct MarkState {
 /// What the store's mark says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MarkStatus {
+    /// The mark is the one that this gateway knows.
     Intact,
     /// This gateway has not used this store before.
     FirstUse,
+    /// The mark is gone, is another store's, or says that the data is lost.
     Lost,
-    /// It was lost, and that has been accepted.
+    /// The data was lost, and the loss has been accepted.
     Accepted,
 }
 
 impl Continuity {
     pub(super) fn load(state_dir: &Path, redis: Option<&RedisConfig>) -> Result<Self, String> {
         let path = state_dir.join("store-mark.json");
-        let store = redis.map_or("sqlite".to_owned(), |config| {
-            format!("redis {}", config.prefix)
-        });
-        let unreadable =
-            |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}", path.display());
-        let file = match std::fs::read(&path) {
-            Ok(text) => Some(
-                serde_json::from_slice::<MarkFile>(&text).map_err(|error| unreadable(&error))?,
-            ),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            Err(error) => return Err(unreadable(&error)),
+        let store = match redis {
+            Some(config) => format!("redis {}", config.prefix),
+            None => "sqlite".to_owned(),
         };
-        if let Some(newer) = file.as_ref().filter(|file| file.version > FORMAT) {
-            return Err(unreadable(&format!("it has format {}", newer.version)));
-        }
-        let mark = file
-            .filter(|file| file.store == store)
-            .map(|file| file.mark);
-        let is_volatile = redis.is_some_and(|config| config.volatile);
-        let state = Mutex::new(MarkState {
-            mark,
-            is_lost: false,
-        });
+        let file = MarkFile::read(&path)
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let mark = match file {
+            Some(file) if file.store == store => Some(file.mark),
+            _ => None,
+        };
         Ok(Self {
             path,
             store,
-            is_volatile,
+            is_volatile: redis.is_some_and(|config| config.volatile),
             checks_each_write: redis.is_some(),
-            state,
+            state: Mutex::new(MarkState {
+                mark,
+                is_lost: false,
+            }),
         })
     }
 
-    /// The step that makes a write fail in a store that has just been emptied.
+    /// The step that makes a write fail in a store that has just been emptied, if one is needed.
+    /// Fails while the data is known to be lost, or the mark is not known yet.
     pub(super) fn guard(&self) -> Result<Option<Step>, StoreError> {
-        let state = self.state.lock();
-        match &state.mark {
-            _ if self.is_volatile => Ok(None),
-            _ if state.is_lost => Err(StoreError::Lost),
-            Some(mark) if self.checks_each_write => {
-                Ok(Some(Action::Expect(Some(mark.clone())).at(META, KEY)))
-            }
-            Some(_) => Ok(None),
-            None => Err(StoreError::Unavailable),
+        if self.is_volatile {
+            return Ok(None);
         }
+        let state = self.state.lock();
+        if state.is_lost {
+            return Err(StoreError::Lost);
+        }
+        let Some(mark) = &state.mark else {
+            return Err(StoreError::Unavailable);
+        };
+        if !self.checks_each_write {
+            return Ok(None);
+        }
+        Ok(Some(Action::Expect(Some(mark.clone())).at(META, KEY)))
     }
 
+    /// Makes `mark` the known mark, in memory and in the file.
     async fn save_mark(&self, mark: String) {
         *self.state.lock() = MarkState {
             mark: Some(mark.clone()),
             is_lost: false,
         };
-        let (path, file) = (
-            self.path.clone(),
-            MarkFile {
-                version: FORMAT,
-                store: self.store.clone(),
-                mark,
-            },
-        );
-        let write = move || -> io::Result<()> {
-            let folder = path.parent().unwrap_or(Path::new("."));
-            std::fs::create_dir_all(folder)?;
-            let mut temp_file = tempfile::NamedTempFile::new_in(folder)?;
-            temp_file.write_all(&serde_json::to_vec(&file)?)?;
-            temp_file.as_file().sync_all()?;
-            temp_file.persist(path)?;
-            Ok(())
+        let path = self.path.clone();
+        let file = MarkFile {
+            version: FORMAT,
+            store: self.store.clone(),
+            mark,
         };
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
+        let written = tokio::task::spawn_blocking(move || file.write(&path)).await;
+        if let Ok(Err(error)) = written {
             tracing::warn!(%error, "cannot keep the store's mark in state_dir");
         }
     }
 }
 
 impl Store {
+    /// The key of the mark, in the space [`META`].
     pub const MARK_KEY: &str = KEY;
 
+    /// Whether this gateway has seen a loss of the data that is not accepted yet.
     pub fn is_lost(&self) -> bool {
         self.continuity.state.lock().is_lost
     }
 
+    /// Whether a replica wrote this mark to declare a loss.
     pub fn says_lost(mark: &str) -> bool {
         mark.starts_with(LOST_PREFIX)
     }
 
+    /// Whether the operator has accepted any loss in advance.
     pub fn is_volatile(&self) -> bool {
         self.continuity.is_volatile
     }
 
+    /// Compares the mark that was `found` in the store with the one that this gateway knows.
     pub fn judge_mark(&self, found: Option<&str>) -> MarkStatus {
         match (self.continuity.state.lock().mark.as_deref(), found) {
             (_, Some(found)) if Self::says_lost(found) => MarkStatus::Lost,
@@ -157,44 +182,50 @@ impl Store {
         }
     }
 
+    /// Reads the store's mark, and returns whether it is the known one.
     pub async fn is_intact(&self) -> Result<bool, StoreError> {
-        Ok(self.judge_mark(self.get(META, KEY).await?.as_deref()) == MarkStatus::Intact)
+        let found = self.get(META, KEY).await?;
+        Ok(self.judge_mark(found.as_deref()) == MarkStatus::Intact)
     }
 
     /// Goes on with the store as it is, and gives it a mark if it has none.
     pub async fn adopt(&self, found: Option<&str>) -> Result<(), StoreError> {
         match found {
             Some(mark) => self.continuity.save_mark(mark.to_owned()).await,
-            None => {
-                _ = self
-                    .apply_even_if_lost(replace_mark(None, NEW_PREFIX), Mode::Commit)
-                    .await?
-            }
+            None => self.try_replace_mark(None, NEW_PREFIX).await?,
         }
         Ok(())
     }
 
-    /// From now on nothing that depends on the store is done, by any replica.
+    /// Marks the store as lost, so that every replica refuses the calls that depend on it.
     pub async fn declare_lost(&self, found: Option<&str>) -> Result<(), StoreError> {
         self.continuity.state.lock().is_lost = true;
         if !found.is_some_and(Self::says_lost) {
-            self.apply_even_if_lost(replace_mark(found, LOST_PREFIX), Mode::Commit)
-                .await?
-                .ok();
+            self.try_replace_mark(found, LOST_PREFIX).await?;
         }
+        Ok(())
+    }
+
+    /// Replaces the mark, unless another replica has changed it first. That is no error, since the
+    /// mark is read again afterwards.
+    async fn try_replace_mark(&self, old: Option<&str>, prefix: &str) -> Result<(), StoreError> {
+        let steps = replace_mark(old, prefix);
+        self.apply_even_if_lost(steps, Mode::Commit).await?.ok();
         Ok(())
     }
 
     /// The steps that accept the loss, if the store is marked as lost.
     pub async fn acceptance(&self) -> Result<Option<Vec<Step>>, StoreError> {
-        let lost = self
-            .get(META, KEY)
-            .await?
-            .filter(|mark| Self::says_lost(mark));
-        Ok(lost.map(|mark| replace_mark(Some(&mark), ACCEPTED_PREFIX)))
+        match self.get(META, KEY).await? {
+            Some(mark) if Self::says_lost(&mark) => {
+                Ok(Some(replace_mark(Some(&mark), ACCEPTED_PREFIX)))
+            }
+            _ => Ok(None),
+        }
     }
 }
 
+/// The steps that write a new mark, if the store still has the `old` one.
 fn replace_mark(old: Option<&str>, prefix: &str) -> Vec<Step> {
     let put = Action::Put {
         value: format!("{prefix}{}", unique_id()),

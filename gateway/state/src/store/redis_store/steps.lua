@@ -1,5 +1,5 @@
 -- A space is two keys: a hash of its values, and a sorted set of their expiries. In a space of
--- amounts, the hash also holds their total, under the empty key.
+-- amounts, the hash also has their total, under the empty key.
 -- ARGV: the time, the mode, then for each step its action, its key and three operands.
 local now, mode = ARGV[1], ARGV[2]
 local ZERO = string.rep('0', 39)

@@ -1,5 +1,5 @@
--- Takes one call from each bucket, or from none. A bucket holds the calls that it owes, and since when.
--- KEYS: each bucket and its group, a sorted set of the buckets that one caller has drawn on.
+-- Takes one call from each bucket, or from none. A bucket's value is its used calls, and their time.
+-- KEYS: each bucket and its group, a sorted set of the buckets that one caller has used.
 -- ARGV: each bucket's interval in microseconds, its burst, and its group's size, or 0 if it has none.
 local time = redis.call('TIME')
 local now = time[1] * 1e6 + time[2]

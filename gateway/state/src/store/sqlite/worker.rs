@@ -1,0 +1,141 @@
+//! The thread that uses the SQLite file. It runs jobs in batches, and cleans up once a second.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, TransactionBehavior};
+use tokio::sync::oneshot;
+
+use super::database;
+use crate::store::{Applied, Mode, Step, now};
+
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_BATCH_SIZE: usize = 64;
+
+/// One operation for the thread. A job that fails is dropped with no reply.
+pub(super) enum Job {
+    Change(Change),
+    Read(Read),
+}
+
+pub(super) struct Change {
+    pub(super) steps: Vec<Step>,
+    pub(super) mode: Mode,
+    pub(super) reply: oneshot::Sender<Applied>,
+}
+
+impl Change {
+    fn is_cancelled(&self) -> bool {
+        self.reply.is_closed()
+    }
+}
+
+pub(super) struct Read {
+    pub(super) space: String,
+    pub(super) query: Query,
+    pub(super) reply: oneshot::Sender<Vec<(String, String)>>,
+}
+
+pub(super) enum Query {
+    Key(String),
+    PageAfter(String),
+}
+
+/// Runs jobs until the store is dropped.
+pub(super) fn run_worker(mut database: Connection, queue: &Receiver<Job>, wake_ups: &Receiver<()>) {
+    let mut last_cleanup = Instant::now();
+    let mut checkpointed_changes = 0;
+    loop {
+        let mut jobs = queue.try_iter().take(MAX_BATCH_SIZE).peekable();
+        if jobs.peek().is_some() {
+            run_batch(&mut database, jobs);
+        } else if wake_ups.recv_timeout(CLEANUP_INTERVAL) == Err(RecvTimeoutError::Disconnected) {
+            return;
+        }
+        if last_cleanup.elapsed() >= CLEANUP_INTERVAL {
+            database::delete_expired(&database, now()).ok();
+            if database.total_changes() != checkpointed_changes {
+                checkpointed_changes = database.total_changes();
+                database::checkpoint(&database).ok();
+            }
+            last_cleanup = Instant::now();
+        }
+    }
+}
+
+/// Runs the changes and then the reads, so that each read sees every change queued before it.
+fn run_batch(database: &mut Connection, jobs: impl Iterator<Item = Job>) {
+    let mut changes = Vec::new();
+    let mut reads = Vec::new();
+    for job in jobs {
+        match job {
+            Job::Change(change) => changes.push(change),
+            Job::Read(read) => reads.push(read),
+        }
+    }
+    commit_and_reply(database, changes);
+    for read in reads {
+        if let Err(error) = read_and_reply(database, read) {
+            log_failure(&error);
+        }
+    }
+}
+
+fn commit_and_reply(database: &mut Connection, mut changes: Vec<Change>) {
+    if changes.iter().all(Change::is_cancelled) {
+        return;
+    }
+    match commit_batch(database, &mut changes) {
+        Ok(outcomes) => {
+            for (change, applied) in changes.into_iter().zip(outcomes) {
+                change.reply.send(applied).ok();
+            }
+        }
+        Err(error) => {
+            log_failure(&error);
+            // Each change is tried again alone, so that one cannot fail the others.
+            if changes.len() > 1 {
+                for change in changes {
+                    commit_and_reply(database, vec![change]);
+                }
+            }
+        }
+    }
+}
+
+/// Applies the changes in one transaction, in which each sees those before it. Cancelled changes
+/// are removed from the list, and the outcomes are those of the rest.
+fn commit_batch(
+    database: &mut Connection,
+    changes: &mut Vec<Change>,
+) -> rusqlite::Result<Vec<Applied>> {
+    let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // A call that has given up must not spend, and the wait for the lock may have been long.
+    changes.retain(|change| !change.is_cancelled());
+    let mut outcomes = Vec::with_capacity(changes.len());
+    for change in changes {
+        let applied = database::apply(&transaction, &change.steps, change.mode, now())?;
+        outcomes.push(applied);
+    }
+    transaction.commit()?;
+    Ok(outcomes)
+}
+
+fn read_and_reply(database: &Connection, read: Read) -> rusqlite::Result<()> {
+    if read.reply.is_closed() {
+        return Ok(());
+    }
+    let entries = match read.query {
+        Query::Key(key) => match database::get(database, &read.space, &key, now())? {
+            Some(value) => vec![(key, value)],
+            None => Vec::new(),
+        },
+        Query::PageAfter(key) => database::page(database, &read.space, &key, now())?,
+    };
+    read.reply.send(entries).ok();
+    Ok(())
+}
+
+fn log_failure(error: &rusqlite::Error) {
+    tracing::warn!(%error, "the store failed");
+}
