@@ -1,4 +1,4 @@
-//! A request for approval, as the store holds it. Its key is the fingerprint of the exact call.
+//! A request for approval, as the store keeps it. Its key is the fingerprint of the exact call.
 
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use crate::store::{Action, Step, Store};
 
 const SPACE: &str = "approvals";
 
+/// How far a request has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -25,6 +26,7 @@ pub enum State {
     Used,
 }
 
+/// One person's approval or rejection of a request.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Vote {
     pub approves: bool,
@@ -36,6 +38,7 @@ pub struct Vote {
     pub reason: String,
 }
 
+/// A request that people approve one call. Its JSON is its value in the store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     /// The fingerprint, a dash, and what tells this request from an earlier one for the same call.
@@ -72,36 +75,33 @@ pub struct Stored {
 
 impl Stored {
     fn parse(text: String) -> Result<Self, StoreError> {
-        Ok(Self {
-            request: serde_json::from_str(&text).map_err(|_| StoreError::Unavailable)?,
-            text,
-        })
+        let request = serde_json::from_str(&text).map_err(|_| StoreError::Unavailable)?;
+        Ok(Self { request, text })
     }
 
+    /// Reads the current request for the call with this fingerprint.
     pub async fn for_call(store: &Store, fingerprint: &str) -> Result<Option<Self>, StoreError> {
-        store
-            .get(SPACE, fingerprint)
-            .await?
-            .map(Self::parse)
-            .transpose()
+        let text = store.get(SPACE, fingerprint).await?;
+        text.map(Self::parse).transpose()
     }
 
+    /// Reads the request with this id, unless a later one for the same call has replaced it.
     pub async fn with_id(store: &Store, id: &str) -> Result<Option<Self>, StoreError> {
-        Ok(Self::for_call(store, fingerprint(id))
-            .await?
-            .filter(|stored| stored.request.id == id))
+        let current = Self::for_call(store, fingerprint(id)).await?;
+        Ok(current.filter(|stored| stored.request.id == id))
     }
 
+    /// Reads every request that has not expired.
     pub async fn all(store: &Store) -> Result<Vec<Request>, StoreError> {
-        store
-            .list(SPACE)
-            .await?
-            .into_values()
-            .map(|text| Ok(Self::parse(text)?.request))
-            .collect()
+        let mut requests = Vec::new();
+        for text in store.list(SPACE).await?.into_values() {
+            requests.push(Self::parse(text)?.request);
+        }
+        Ok(requests)
     }
 }
 
+/// The call's fingerprint, which is the first part of a request's id.
 fn fingerprint(id: &str) -> &str {
     id.split('-').next().unwrap_or_default()
 }
@@ -111,6 +111,7 @@ impl Request {
         serde_json::to_string(self).unwrap_or_default()
     }
 
+    /// This request as the store has it once it is written.
     pub fn stored(&self) -> Stored {
         Stored {
             request: self.clone(),
@@ -122,85 +123,84 @@ impl Request {
         format!("arguments:{}", fingerprint(&self.id))
     }
 
+    /// The owner that the arguments are sealed for, so that they open for no other request.
     fn seal_owner(&self) -> Owner {
         Owner(sha256_array(&self.id))
     }
 
-    /// Puts this in place of `earlier`. Only the first step can fail. Settling erases the arguments.
+    /// The steps that put this request in place of `previous`. Only the first can fail: when the
+    /// store has something else. A request that is no longer pending leaves its caller's queue, and
+    /// its arguments are erased.
     pub fn replacing(&self, previous: Option<&Stored>) -> Vec<Step> {
         let key = fingerprint(&self.id);
-        let mut steps = vec![
-            Action::Expect(previous.map(|previous| previous.text.clone())).at(SPACE, key),
-            Action::Put {
-                value: self.text(),
-                expires: self.expires,
-            }
-            .at(SPACE, key),
-        ];
+        let expect = Action::Expect(previous.map(|previous| previous.text.clone()));
+        let put = Action::Put {
+            value: self.text(),
+            expires: self.expires,
+        };
+        let mut steps = vec![expect.at(SPACE, key), put.at(SPACE, key)];
         if self.state != State::Pending {
-            steps.extend([
-                Action::Delete.at(&self.queue, key),
-                Action::Clear.at(self.arguments_space(), ""),
-            ]);
+            steps.push(Action::Delete.at(&self.queue, key));
+            steps.push(Action::Clear.at(self.arguments_space(), ""));
         }
         steps
     }
 
-    /// What a new request needs besides. Only the first step can fail: when the caller's queue is full.
+    /// The further steps of a new request, which queue it and store its encrypted arguments. Only
+    /// the first can fail: when the caller's queue is full.
     pub fn opening(&self, arguments: &str, keys: &Keys, max_pending: usize) -> Option<[Step; 3]> {
-        let (key, expires) = (fingerprint(&self.id), self.expires);
-        let sealed =
-            keys.sealer
-                .seal(Sealed::Arguments, &self.seal_owner(), arguments.as_bytes())?;
+        let key = fingerprint(&self.id);
+        let owner = self.seal_owner();
+        let sealed = keys
+            .sealer
+            .seal(Sealed::Arguments, &owner, arguments.as_bytes())?;
+        let put_arguments = Action::Put {
+            value: sealed,
+            expires: self.expires,
+        };
         Some([
             Action::Fewer(max_pending).at(&self.queue, ""),
-            Action::Put {
-                value: String::new(),
-                expires,
-            }
-            .at(&self.queue, key),
-            Action::Put {
-                value: sealed,
-                expires,
-            }
-            .at(self.arguments_space(), key),
+            Action::put_empty(self.expires).at(&self.queue, key),
+            put_arguments.at(self.arguments_space(), key),
         ])
     }
 
-    /// The call's arguments as JSON, until the request is settled.
+    /// Reads the call's arguments as JSON. They exist only while the request is pending.
     pub async fn arguments(
         &self,
         store: &Store,
         keys: &Keys,
     ) -> Result<Option<String>, StoreError> {
-        let sealed = store
-            .get(&self.arguments_space(), fingerprint(&self.id))
-            .await?;
-        let open = |sealed: String| {
-            String::from_utf8(keys.sealer.open(
-                Sealed::Arguments,
-                &self.seal_owner(),
-                sealed.as_bytes(),
-            )?)
-            .ok()
+        let key = fingerprint(&self.id);
+        let Some(sealed) = store.get(&self.arguments_space(), key).await? else {
+            return Ok(None);
         };
-        Ok(sealed.and_then(open))
+        let owner = self.seal_owner();
+        let plain = keys
+            .sealer
+            .open(Sealed::Arguments, &owner, sealed.as_bytes());
+        Ok(plain.and_then(|bytes| String::from_utf8(bytes).ok()))
     }
 
-    /// The requester's name is barred at every issuer, since two issuers may know one person.
+    /// Whether this user may vote under `rule`. The requester's name is barred at every issuer,
+    /// since two issuers may know one person.
     pub fn accepts(&self, rule: &Approval, user: &str, roles: &[String]) -> bool {
         rule.names(user, roles) && (rule.allow_self || user != self.user)
     }
 
     /// How many more people must approve under `rule`. `issuer` is the approvers' issuer today.
     pub fn lacking(&self, rule: &Approval, issuer: &str) -> usize {
-        let counts = |vote: &&Vote| {
-            vote.approves && vote.issuer == issuer && self.accepts(rule, &vote.user, &vote.roles)
-        };
-        rule.count
-            .saturating_sub(self.votes.iter().filter(counts).count())
+        let mut missing = rule.count;
+        for vote in &self.votes {
+            let is_eligible = vote.issuer == issuer && self.accepts(rule, &vote.user, &vote.roles);
+            if vote.approves && is_eligible {
+                missing = missing.saturating_sub(1);
+            }
+        }
+        missing
     }
 
+    /// Whether the request was made under each of these rules, and has enough approvals for each.
     pub fn satisfies(&self, rules: &[Arc<Approval>], issuer: &str) -> bool {
         rules
             .iter()
@@ -209,24 +209,28 @@ impl Request {
 
     /// Who decided, when and why, for the call's audit record.
     pub fn summary(&self) -> ApprovalSummary {
-        let vote = |vote: &Vote| VoteSummary {
-            approves: vote.approves,
-            issuer: Text::from(&vote.issuer),
-            reason: Text::from(&vote.reason),
-            time: Text::from(&vote.time),
-            user: Text::from(&vote.user),
-        };
         ApprovalSummary {
             id: Text::from(&self.id),
             rules: self.rules.iter().map(Text::from).collect(),
-            votes: self.votes.iter().map(vote).collect(),
+            votes: self.votes.iter().map(Vote::summary).collect(),
         }
     }
 
+    /// When the request expires, in RFC 3339 and to the second.
     pub fn expiry(&self) -> String {
-        format!(
-            "{:.0}",
-            Timestamp::from_millisecond(self.expires).unwrap_or(Timestamp::MAX)
-        )
+        let expiry = Timestamp::from_millisecond(self.expires).unwrap_or(Timestamp::MAX);
+        format!("{expiry:.0}")
+    }
+}
+
+impl Vote {
+    fn summary(&self) -> VoteSummary {
+        VoteSummary {
+            approves: self.approves,
+            issuer: Text::from(&self.issuer),
+            reason: Text::from(&self.reason),
+            time: Text::from(&self.time),
+            user: Text::from(&self.user),
+        }
     }
 }

@@ -14,13 +14,14 @@ const PREFIX: &str = "mcp-pep.";
 const USED_TICKETS: &str = "rounds";
 const LIFETIME: Duration = Duration::from_secs(3600);
 
+/// The contents of a ticket: what a call's earlier rounds have been granted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Round {
     pub fingerprint: String,
     /// The approval rules and the budgets that the first round met.
     pub rules: Vec<String>,
     pub budgets: Vec<String>,
-    /// For the audit record.
+    /// The call's approval, for the audit record.
     pub approval: Option<String>,
     /// The server's own `requestState`, as JSON.
     pub state: Option<String>,
@@ -38,10 +39,12 @@ impl Round {
         }
     }
 
+    /// Whether this `requestState` has the form of the gateway's tickets.
     pub fn is_ticket(state: &str) -> bool {
         state.starts_with(PREFIX)
     }
 
+    /// Makes the ticket for the next round, with the server's `state` inside.
     pub fn ticket(&self, state: Option<&str>, keys: &Keys, owner: &Owner) -> Option<String> {
         let next = Self {
             state: state.map(str::to_owned),
@@ -49,36 +52,29 @@ impl Round {
             expires: store::after(LIFETIME),
             ..self.clone()
         };
-        Some(format!(
-            "{PREFIX}{}",
-            keys.sealer
-                .seal(Sealed::Round, owner, &serde_json::to_vec(&next).ok()?)?
-        ))
+        let plain = serde_json::to_vec(&next).ok()?;
+        let sealed = keys.sealer.seal(Sealed::Round, owner, &plain)?;
+        Some(format!("{PREFIX}{sealed}"))
     }
 
+    /// Reads a ticket, if it was made for `owner` and has not expired.
     pub fn open(ticket: &str, keys: &Keys, owner: &Owner) -> Option<Self> {
-        let plain = keys.sealer.open(
-            Sealed::Round,
-            owner,
-            ticket.strip_prefix(PREFIX)?.as_bytes(),
-        )?;
-        serde_json::from_slice(&plain)
-            .ok()
-            .filter(|round: &Self| store::now() < round.expires)
+        let sealed = ticket.strip_prefix(PREFIX)?;
+        let plain = keys.sealer.open(Sealed::Round, owner, sealed.as_bytes())?;
+        let round: Self = serde_json::from_slice(&plain).ok()?;
+        let is_live = store::now() < round.expires;
+        is_live.then_some(round)
     }
 
     /// The steps that use the ticket up, and the one that would make it good again.
     pub fn spending(&self) -> (Vec<Step>, Step) {
-        let record_use = Action::Put {
-            value: String::new(),
-            expires: self.expires + LIFETIME.as_millis() as i64,
-        };
-        (
-            vec![
-                Action::Expect(None).at(USED_TICKETS, &self.nonce),
-                record_use.at(USED_TICKETS, &self.nonce),
-            ],
-            Action::Delete.at(USED_TICKETS, &self.nonce),
-        )
+        // The record of the use outlasts the ticket, since replicas' clocks may differ.
+        let expires = self.expires.saturating_add(LIFETIME.as_millis() as i64);
+        let steps = vec![
+            Action::Expect(None).at(USED_TICKETS, &self.nonce),
+            Action::put_empty(expires).at(USED_TICKETS, &self.nonce),
+        ];
+        let undo = Action::Delete.at(USED_TICKETS, &self.nonce);
+        (steps, undo)
     }
 }

@@ -17,8 +17,9 @@ use url::Url;
 
 use super::Request;
 
+/// The delay before each retry.
 const RETRY_SECONDS: [u64; 7] = [1, 2, 5, 15, 60, 300, 600];
-/// Announcements that may be waiting for a receiver that is down.
+/// How many announcements may wait for a receiver that is down. Any more are tried only once.
 const MAX_RETRYING: usize = 1000;
 
 #[derive(Clone)]
@@ -28,101 +29,44 @@ pub struct WebhookConfig {
     pub tls: ClientTls,
 }
 
+/// The sender of announcements to one receiver.
 pub struct Webhook {
-    url: url::Url,
+    url: Url,
     key: hmac::Key,
     client: HttpClient,
     retry_permits: Semaphore,
 }
 
-/// Slack reads `<`, `>` and `&` as markup, and links whatever is not between backticks.
-fn as_code(text: &str) -> String {
-    format!(
-        "`{}`",
-        visible(&truncated(text))
-            .replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('>', "&gt;")
-            .replace('`', "'")
-    )
-}
-
 impl Webhook {
     pub fn new(config: &WebhookConfig) -> Self {
-        let decoded = config
-            .secret
-            .strip_prefix("whsec_")
-            .and_then(|encoded| STANDARD.decode(encoded).ok());
-        let key = hmac::Key::new(
-            hmac::HMAC_SHA256,
-            decoded.as_deref().unwrap_or(config.secret.as_bytes()),
-        );
         Self {
             url: config.url.clone(),
-            key,
+            key: signing_key(&config.secret),
             client: HttpClient::new(config.tls.clone()),
             retry_permits: Semaphore::new(MAX_RETRYING),
         }
     }
 
+    /// Announces a request in the background. `link` is the request's page in the console.
     pub fn announce(self: &Arc<Self>, request: &Request, link: &str) {
-        let Request {
-            id,
-            server,
-            target,
-            user,
-            agent,
-            rules,
-            ..
-        } = request;
-        let who = agent.as_deref().map_or_else(
-            || as_code(user),
-            |agent| format!("{} for {}", as_code(agent), as_code(user)),
-        );
-        let text = format!(
-            "Approval needed: {who} asks for {} on {}. <{link}|Review it>",
-            as_code(target),
-            as_code(server)
-        );
-        let body = json!({
-            "text": text,
-            "type": "approval.requested",
-            "timestamp": request.created,
-            "data": { "id": id, "url": link, "server": server, "target": target, "user": user, "agent": agent, "rules": rules, "expires": request.expiry() },
-        });
-        tokio::spawn(self.clone().deliver(id.clone(), body.to_string()));
+        let body = announcement(request, link);
+        tokio::spawn(self.clone().deliver(request.id.clone(), body));
     }
 
+    /// Sends an announcement, and retries until it is accepted or the delays run out.
     async fn deliver(self: Arc<Self>, id: String, body: String) {
         let permit = self.retry_permits.try_acquire();
-        for delay in RETRY_SECONDS.into_iter().map(Some).chain([None]) {
-            let time = Timestamp::now().as_second();
-            let signature = STANDARD.encode(hmac::sign(
-                &self.key,
-                format!("{id}.{time}.{body}").as_bytes(),
-            ));
-            let post = |client: &reqwest::Client| {
-                let request = client
-                    .post(self.url.clone())
-                    .header("content-type", "application/json")
-                    .body(body.clone());
-                request
-                    .header("webhook-id", &id)
-                    .header("webhook-timestamp", time)
-                    .header("webhook-signature", format!("v1,{signature}"))
-            };
-            // The URL is often a secret itself, so it stays out of the log.
-            let cause = match self.client.send(post).await {
-                Ok((status, _)) if status.is_success() => return,
-                Ok((status, _)) => status.to_string(),
-                Err(cause) => cause,
-            };
-            let Some(delay) = delay.filter(|_| permit.is_ok()) else {
-                return tracing::error!(
+        let mut delays = RETRY_SECONDS.into_iter();
+        // The URL is often a secret itself, so it stays out of the log.
+        while let Err(cause) = self.send(&id, &body).await {
+            let delay = if permit.is_ok() { delays.next() } else { None };
+            let Some(delay) = delay else {
+                tracing::error!(
                     approval = id,
                     cause,
                     "the webhook failed for the last time; the request is still in the console"
                 );
+                return;
             };
             tracing::warn!(
                 approval = id,
@@ -132,4 +76,74 @@ impl Webhook {
             tokio::time::sleep(Duration::from_secs(delay)).await;
         }
     }
+
+    /// Makes one attempt, signed with the current time. The error is the cause, for the log.
+    async fn send(&self, id: &str, body: &str) -> Result<(), String> {
+        let time = Timestamp::now().as_second();
+        let signed_text = format!("{id}.{time}.{body}");
+        let signature = STANDARD.encode(hmac::sign(&self.key, signed_text.as_bytes()));
+        let post = |client: &reqwest::Client| {
+            client
+                .post(self.url.clone())
+                .header("content-type", "application/json")
+                .header("webhook-id", id)
+                .header("webhook-timestamp", time)
+                .header("webhook-signature", format!("v1,{signature}"))
+                .body(body.to_owned())
+        };
+        let (status, _) = self.client.send(post).await?;
+        if !status.is_success() {
+            return Err(status.to_string());
+        }
+        Ok(())
+    }
+}
+
+/// The key in a secret. The specification's form is `whsec_` and base64; any other is used as it is.
+fn signing_key(secret: &str) -> hmac::Key {
+    if let Some(encoded) = secret.strip_prefix("whsec_")
+        && let Ok(decoded) = STANDARD.decode(encoded)
+    {
+        return hmac::Key::new(hmac::HMAC_SHA256, &decoded);
+    }
+    hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())
+}
+
+/// The JSON body that announces a request. Its `text` is for chat services such as Slack.
+fn announcement(request: &Request, link: &str) -> String {
+    let user = as_code(&request.user);
+    let who = match &request.agent {
+        Some(agent) => format!("{} for {user}", as_code(agent)),
+        None => user,
+    };
+    let target = as_code(&request.target);
+    let server = as_code(&request.server);
+    let text = format!("Approval needed: {who} asks for {target} on {server}. <{link}|Review it>");
+    let body = json!({
+        "text": text,
+        "type": "approval.requested",
+        "timestamp": request.created,
+        "data": {
+            "id": request.id,
+            "url": link,
+            "server": request.server,
+            "target": request.target,
+            "user": request.user,
+            "agent": request.agent,
+            "rules": request.rules,
+            "expires": request.expiry(),
+        },
+    });
+    body.to_string()
+}
+
+/// Quotes untrusted text as inline code. Slack reads `<`, `>` and `&` as markup, and links whatever
+/// is not between backticks.
+fn as_code(text: &str) -> String {
+    let escaped = visible(&truncated(text))
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('`', "'");
+    format!("`{escaped}`")
 }

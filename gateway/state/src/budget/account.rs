@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::encoding::from_base64;
-use mcp_pep_policy::{Amount, Budget};
 use serde::{Deserialize, Serialize};
 
+use super::ledger::Ledger;
 use crate::error::StoreError;
-use crate::store::{self, Action, Mode, Step, Store, stored_amount};
+use crate::store::{Action, Step, Store};
 
 /// The space that names every account in use.
 const ACCOUNTS: &str = "budgets";
@@ -25,22 +25,26 @@ pub struct Account {
     hides_claims: bool,
 }
 
+/// An account, as the index of those in use has it.
 pub struct ListedAccount {
     pub account: Account,
     /// The claims in its key that the policy revealed when it was last charged.
     pub revealed: BTreeMap<String, String>,
 }
 
-/// When each amount that was spent comes back, soonest first.
-pub struct Ledger(Vec<(i64, Amount)>);
-
-/// A claim may be personal data, such as a patient's id. The caller's own names stand in clear.
+/// Whether this part of a key is a claim. A claim may be personal data, such as a patient's id, and
+/// is stored as a pseudonym. The caller's own names are stored in clear.
 pub fn is_claim(part: &str) -> bool {
     part.starts_with("claims")
 }
 
+/// A name for the keys file that reveals nothing of it.
+pub(super) fn keys_file_id(keys: &Keys) -> String {
+    keys.pseudonym("")
+}
+
 impl Account {
-    /// `key` has each value in clear.
+    /// Makes the account for a `key` that has each value in clear.
     pub(super) fn new(
         server: &str,
         budget: &str,
@@ -48,11 +52,13 @@ impl Account {
         keys: &Keys,
     ) -> Self {
         let mut hides_claims = false;
-        for (_, value) in key.iter_mut().filter(|(part, _)| is_claim(part)) {
-            *value = Self::pseudonym(keys, value);
-            hides_claims = true;
+        for (part, value) in &mut key {
+            if is_claim(part) {
+                *value = Self::pseudonym(keys, value);
+                hides_claims = true;
+            }
         }
-        // Reordering `per` must not refill a budget.
+        // The parts are sorted, so that reordering `per` does not refill a budget.
         key.sort();
         Self {
             server: server.to_owned(),
@@ -62,16 +68,19 @@ impl Account {
         }
     }
 
-    /// As the audit trail's table shows it.
+    /// The pseudonym of a claim's value, as the audit trail's table shows it.
     pub fn pseudonym(keys: &Keys, value: &str) -> String {
         format!("~{}", keys.pseudonym(value))
     }
 
     pub fn is_pseudonym(value: &str) -> bool {
-        value
-            .strip_prefix('~')
-            .and_then(from_base64)
-            .is_some_and(|bytes| bytes.len() == Keys::PSEUDONYM_BYTES)
+        let bytes = value.strip_prefix('~').and_then(from_base64);
+        bytes.is_some_and(|bytes| bytes.len() == Keys::PSEUDONYM_BYTES)
+    }
+
+    /// Whether this is an account of format 1 that needs migrating.
+    pub(super) fn has_claims_in_clear(&self) -> bool {
+        !self.hides_claims && self.key.iter().any(|(part, _)| is_claim(part))
     }
 
     fn name(&self) -> String {
@@ -98,25 +107,21 @@ impl Account {
         start: Option<&str>,
     ) -> Result<(Vec<ListedAccount>, Option<String>), StoreError> {
         let page = store.page(ACCOUNTS, start).await?;
-        let accounts = page.entries.iter().filter_map(|(name, revealed)| {
-            let account = serde_json::from_str(name).ok()?;
-            Some(ListedAccount {
-                account,
-                revealed: serde_json::from_str(revealed).unwrap_or_default(),
-            })
-        });
-        Ok((accounts.collect(), page.next))
+        let mut accounts = Vec::new();
+        for (name, revealed) in &page.entries {
+            let Ok(account) = serde_json::from_str(name) else {
+                continue;
+            };
+            let revealed = serde_json::from_str(revealed).unwrap_or_default();
+            accounts.push(ListedAccount { account, revealed });
+        }
+        Ok((accounts, page.next))
     }
 
+    /// Reads what the account has spent.
     pub async fn ledger(&self, store: &Store) -> Result<Ledger, StoreError> {
         let entries = store.list(&self.space()).await?;
-        let slices = entries.iter().map(|(expires, spent)| {
-            (
-                expires.parse().unwrap_or(store::NEVER),
-                stored_amount(spent),
-            )
-        });
-        Ok(Ledger(slices.collect()))
+        Ok(Ledger::parse(&entries))
     }
 
     /// The space that says which keys file made the pseudonyms in a budget's accounts.
@@ -124,87 +129,11 @@ impl Account {
         format!("budget-keys:{server}:{budget}")
     }
 
+    /// The steps that remove the account, with all that it has spent.
     pub fn reset(&self) -> [Step; 2] {
         [
             Action::Clear.at(self.space(), ""),
             Action::Delete.at(ACCOUNTS, self.name()),
         ]
-    }
-
-    /// Moves what was spent to the account with pseudonyms. Returns false if it changed meanwhile.
-    async fn migrate(&self, store: &Store, keys: &Keys) -> Result<bool, StoreError> {
-        let migrated = Self::new(&self.server, &self.budget, self.key.clone(), keys);
-        let slices = store.list(&self.space()).await?;
-        let mut steps = vec![Action::Fewer(slices.len() + 1).at(self.space(), "")];
-        for (slice, spent) in slices {
-            let (amount, expires) = (stored_amount(&spent), slice.parse().unwrap_or(store::NEVER));
-            steps.push(Action::Expect(Some(spent)).at(self.space(), &slice));
-            steps.push(
-                Action::Spend {
-                    amount,
-                    max: Amount(u128::MAX),
-                    expires,
-                }
-                .at(migrated.space(), slice),
-            );
-            let keys_space = Self::keys_space(&self.server, &self.budget);
-            steps.push(
-                Action::Keep {
-                    value: String::new(),
-                    expires,
-                }
-                .at(keys_space, keys.pseudonym("")),
-            );
-            steps.push(migrated.index_step(&BTreeMap::new(), expires));
-        }
-        steps.extend(self.reset());
-        Ok(store.apply(steps, Mode::Commit).await?.is_ok())
-    }
-}
-
-/// Migrates the accounts of format 1 whose keys hold claims in clear.
-pub async fn hide_claims_in_old_accounts(store: &Store, keys: &Keys) -> Result<(), StoreError> {
-    let mut start = None;
-    loop {
-        let (listed, next) = Account::page(store, start.as_deref()).await?;
-        for ListedAccount { account, .. } in listed {
-            if !account.hides_claims && account.key.iter().any(|(part, _)| is_claim(part)) {
-                while !account.migrate(store, keys).await? {}
-            }
-        }
-        start = next;
-        if start.is_none() {
-            return Ok(());
-        }
-    }
-}
-
-impl Ledger {
-    pub fn spent(&self) -> Amount {
-        self.0
-            .iter()
-            .map(|(_, amount)| *amount)
-            .fold(Amount::default(), Amount::plus)
-    }
-
-    /// When the next part comes back.
-    pub fn next_return(&self) -> Option<i64> {
-        self.0
-            .iter()
-            .find(|(_, amount)| *amount > Amount::default())
-            .map(|(expires, _)| *expires)
-    }
-
-    /// When there will be room for `amount`, if ever.
-    pub(super) fn available_at(&self, budget: &Budget, amount: Amount) -> Option<i64> {
-        let mut needed = self.spent().plus(amount);
-        let frees_enough = |(_, returned): &&(i64, Amount)| {
-            needed = needed.minus(*returned);
-            needed <= budget.max
-        };
-        self.0
-            .iter()
-            .find(frees_enough)
-            .map(|(expires, _)| *expires)
     }
 }

@@ -2,7 +2,10 @@
 
 mod account;
 mod charge;
+mod ledger;
+mod migration;
 
-pub use account::hide_claims_in_old_accounts;
-pub use account::{Account, Ledger, ListedAccount, is_claim};
+pub use account::{Account, ListedAccount, is_claim};
 pub use charge::Reservation;
+pub use ledger::Ledger;
+pub use migration::hide_claims_in_old_accounts;
