@@ -1,6 +1,7 @@
-//! Agents and users that an operator has shut out. Each replica keeps a copy of the store's list, so
+//! Agents and users that an operator has blocked. Each replica keeps a copy of the store's list, so
 //! that a call pays nothing for it and an outage forgets nobody.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use mcp_pep_policy::Caller;
@@ -12,6 +13,7 @@ use crate::store::{Action, Mode, NEVER, Step, Store};
 
 const SPACE: &str = "blocks";
 
+/// The kind of name that a block applies to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Party {
@@ -19,15 +21,17 @@ pub enum Party {
     User,
 }
 
+/// Who is blocked. Its JSON is the block's key in the store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blocked {
     pub kind: Party,
     pub name: String,
-    /// `None` for that name at every issuer.
+    /// The issuer at which the name is blocked, or `None` for every issuer.
     #[serde(default)]
     pub issuer: Option<String>,
 }
 
+/// A block, with who made it, when and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Block {
     #[serde(flatten)]
@@ -42,92 +46,108 @@ impl Blocked {
         serde_json::to_string(self).unwrap_or_default()
     }
 
+    /// The step that lifts the block.
     pub fn removal(&self) -> Step {
         Action::Delete.at(SPACE, self.key())
     }
 
-    /// An agent is also shut out where another acts through it, or on its behalf.
+    /// Whether the block applies to this caller. An agent is also blocked where another acts
+    /// through it, or on its behalf.
     fn matches(&self, caller: &Caller) -> bool {
         let is_named = match self.kind {
             Party::User => caller.user == self.name,
-            Party::Agent => [&caller.agent, &caller.client]
-                .into_iter()
-                .flatten()
-                .chain(&caller.delegation)
-                .any(|name| *name == self.name),
+            Party::Agent => {
+                caller.agent.as_ref() == Some(&self.name)
+                    || caller.client.as_ref() == Some(&self.name)
+                    || caller.delegation.contains(&self.name)
+            }
         };
-        is_named
-            && self
-                .issuer
-                .as_ref()
-                .is_none_or(|issuer| *issuer == *caller.issuer)
+        match &self.issuer {
+            Some(issuer) => is_named && *issuer == *caller.issuer,
+            None => is_named,
+        }
     }
 }
 
 impl Block {
+    /// The step that stores the block.
     pub fn addition(&self) -> Step {
-        Action::Put {
+        let put = Action::Put {
             value: serde_json::to_string(self).unwrap_or_default(),
             expires: NEVER,
-        }
-        .at(SPACE, self.who.key())
+        };
+        put.at(SPACE, self.who.key())
     }
 }
 
+/// This replica's copy of the list of blocks.
 #[derive(Default)]
 pub struct Blocks {
-    /// `None` until the store has answered once.
+    /// The blocks, or `None` until the store has answered once.
     list: watch::Sender<Option<Vec<Block>>>,
+    /// Whether the list is known to be empty. A call then takes no lock.
     is_empty: AtomicBool,
-    /// An older answer must not overwrite a newer one.
+    /// This is locked during a refresh, so that an older answer cannot overwrite a newer one.
     refreshing: tokio::sync::Mutex<()>,
 }
 
 impl Blocks {
+    /// Replaces the copy with the store's list, and returns it.
     pub async fn refresh(&self, store: &Store) -> Result<Vec<Block>, StoreError> {
         let _guard = self.refreshing.lock().await;
         let entries = store.list(SPACE).await?;
-        let blocks: Result<Vec<Block>, _> = entries
-            .values()
-            .map(|block| serde_json::from_str(block))
-            .collect();
-        let mut blocks = blocks.map_err(|_| StoreError::Unavailable)?;
-        let missing: Option<Vec<_>> = self.list.borrow().as_ref().map(|known| {
-            known
-                .iter()
-                .filter(|block| !entries.contains_key(&block.who.key()))
-                .cloned()
-                .collect()
-        });
-        // Only an operator lifts a block, and a store that has lost its data does not.
-        if missing.as_ref().is_none_or(|missing| !missing.is_empty()) && !store.is_intact().await? {
+        let mut blocks = Vec::new();
+        for text in entries.values() {
+            let block: Block = serde_json::from_str(text).map_err(|_| StoreError::Unavailable)?;
+            blocks.push(block);
+        }
+
+        // Only an operator lifts a block, so blocks that a store has lost stay in force. A replica
+        // with no copy yet cannot know which those are.
+        let missing = self.missing_from(&entries);
+        let may_have_lost_blocks = missing.as_ref().is_none_or(|missing| !missing.is_empty());
+        if may_have_lost_blocks && !store.is_intact().await? {
             blocks.extend(missing.ok_or(StoreError::Lost)?);
         }
-        self.list
-            .send_if_modified(|list| list.replace(blocks.clone()).as_ref() != Some(&blocks));
+
+        self.list.send_if_modified(|list| {
+            let is_changed = list.as_ref() != Some(&blocks);
+            *list = Some(blocks.clone());
+            is_changed
+        });
         self.is_empty.store(blocks.is_empty(), Ordering::Relaxed);
         Ok(blocks)
     }
 
-    /// Writes this replica's copy into a store that has lost its data.
+    /// The blocks in the copy that the store's `entries` lack, or `None` if there is no copy yet.
+    fn missing_from(&self, entries: &BTreeMap<String, String>) -> Option<Vec<Block>> {
+        let list = self.list.borrow();
+        let mut missing = Vec::new();
+        for block in list.as_ref()? {
+            if !entries.contains_key(&block.who.key()) {
+                missing.push(block.clone());
+            }
+        }
+        Some(missing)
+    }
+
+    /// Writes the copy into a store that has lost its data, and returns how many blocks it has.
     pub async fn restore(&self, store: &Store) -> Result<usize, StoreError> {
-        let steps: Vec<_> = self
-            .list
-            .borrow()
-            .iter()
-            .flatten()
-            .map(Block::addition)
-            .collect();
+        let steps = match self.list.borrow().as_deref() {
+            Some(blocks) => blocks.iter().map(Block::addition).collect(),
+            None => Vec::new(),
+        };
         let count = steps.len();
         store.apply_even_if_lost(steps, Mode::Commit).await?.ok();
         Ok(count)
     }
 
+    /// Whether the store has answered once.
     pub fn are_known(&self) -> bool {
         self.list.borrow().is_some()
     }
 
-    /// Fails until the store has answered once.
+    /// Whether a block applies to this caller. Fails until the store has answered once.
     pub fn is_blocked(&self, caller: &Caller) -> Result<bool, StoreError> {
         if self.is_empty.load(Ordering::Relaxed) {
             return Ok(false);
@@ -138,12 +158,15 @@ impl Blocks {
         }
     }
 
+    /// Waits until a block applies to this caller.
     pub async fn until_blocked(&self, caller: &Caller) {
-        self.list
-            .subscribe()
-            .wait_for(|list| list.as_deref().is_some_and(|list| is_blocked(list, caller)))
-            .await
-            .ok();
+        let mut changes = self.list.subscribe();
+        let blocked = changes.wait_for(|list| match list {
+            Some(list) => is_blocked(list, caller),
+            None => false,
+        });
+        // The wait cannot fail, since `self` is the sender.
+        blocked.await.ok();
     }
 }
 

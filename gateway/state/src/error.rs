@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_pep_policy::Denial;
 
-/// Each text completes a sentence that begins with "The gateway".
+/// Why the store cannot be used. Each text completes a sentence that begins with "The gateway".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
     #[error("cannot use its store")]
@@ -28,7 +28,7 @@ pub enum LimitError {
     BudgetExhausted {
         budget: String,
         remaining: String,
-        /// This is `None` if the call is larger than the whole budget.
+        /// When the call would fit. This is `None` if the call is larger than the whole budget.
         retry_after: Option<Duration>,
     },
     /// The limit is keyed by a claim that the token lacks.

@@ -13,21 +13,25 @@ use mcp_pep_policy::pins::{Pins, Section};
 use parking_lot::{Mutex, RwLock};
 
 use crate::error::StoreError;
-use crate::store::{Action, META, Mode, NEVER, Store};
+use crate::store::{Action, META, Mode, NEVER, Step, Store};
 
-/// The store has a new value under this key whenever a replica has added a finding.
+/// The key of the findings' revision. It gets a new value whenever a replica has added a finding.
 pub const REVISION_KEY: &str = "findings";
-/// A server can invent names without end. Past this many they are still refused, but not kept.
+/// How many names a section keeps. A server can invent names without end; past this many they are
+/// still refused, but not kept.
 const MAX_NEW_NAMES: usize = 1000;
 const MAX_NEW_NAME_BYTES: usize = 4096;
 const STEPS_PER_WRITE: usize = 200;
 
+/// This replica's copy of one server's findings against one lock file.
 pub struct Findings {
     server: String,
     space: String,
     pins: Arc<Pins>,
-    /// These stay refused until they are pinned again, even if the server takes the change back.
+    /// The names of the definitions that differ. They stay refused until they are pinned again,
+    /// even if the server takes the change back.
     names: RwLock<HashMap<Section, HashSet<String>>>,
+    /// Whether the next sync must write the findings to the store.
     is_unsaved: AtomicBool,
     /// The revision at which the store's findings were last read, if they have been.
     revision_read: Mutex<Option<String>>,
@@ -59,19 +63,22 @@ impl Findings {
             .is_some_and(|names| names.iter().any(|name| matches(name)))
     }
 
-    /// Returns whether the finding is new, and was kept.
+    /// Adds a finding, and returns whether it is new and was kept.
     pub fn add(&self, section: Section, name: &str) -> bool {
         let mut sections = self.names.write();
         let names = sections.entry(section).or_default();
         let has_room = names.len() < MAX_NEW_NAMES && name.len() <= MAX_NEW_NAME_BYTES;
-        let is_added = (self.is_pinned(section, name) || has_room) && names.insert(name.to_owned());
+        if !has_room && !self.is_pinned(section, name) {
+            return false;
+        }
+        let is_added = names.insert(name.to_owned());
         if is_added && self.needs_sharing(section, name) {
             self.mark_unsaved();
         }
         is_added
     }
 
-    /// Reads the store's findings, unless that has been done before.
+    /// Reads the store's findings, unless a sync has done so.
     pub async fn read_once(&self, store: &Store) -> Result<(), StoreError> {
         if self.revision_read.lock().is_none() {
             self.read(store).await?;
@@ -79,16 +86,17 @@ impl Findings {
         Ok(())
     }
 
+    /// Makes the next sync write the findings to the store.
     pub fn mark_unsaved(&self) {
         self.is_unsaved.store(true, Ordering::Relaxed);
     }
 
     /// Writes this replica's findings to the store, and reads the others' if `revision` is new.
     pub async fn sync(&self, store: &Store, revision: &str) -> Result<(), StoreError> {
-        if self.is_unsaved.swap(false, Ordering::Relaxed) {
-            self.save(store)
-                .await
-                .inspect_err(|_| self.mark_unsaved())?;
+        let was_unsaved = self.is_unsaved.swap(false, Ordering::Relaxed);
+        if was_unsaved && let Err(error) = self.save(store).await {
+            self.mark_unsaved();
+            return Err(error);
         }
         if self.revision_read.lock().as_deref() != Some(revision) {
             self.read(store).await?;
@@ -101,45 +109,47 @@ impl Findings {
         self.pins.section(section).contains_key(name)
     }
 
-    /// Every replica refuses a tool or prompt that is not pinned. A new template matters to all,
-    /// since it makes them refuse the URIs that it matches.
+    /// Whether other replicas must learn of this finding. They refuse a tool or prompt that is not
+    /// pinned anyway. A new template matters to all, since it makes them refuse the URIs it matches.
     fn needs_sharing(&self, section: Section, name: &str) -> bool {
         section == Section::Templates || self.is_pinned(section, name)
     }
 
     async fn save(&self, store: &Store) -> Result<(), StoreError> {
-        let put = |value: String| Action::Put {
-            value,
-            expires: NEVER,
-        };
-        let mut steps = Vec::new();
-        for (section, names) in self.names.read().iter() {
-            for name in names {
-                if self.needs_sharing(*section, name) {
-                    let key = format!("{}:{name}", section.key());
-                    steps.push(put(String::new()).at(&self.space, key));
-                }
-            }
-        }
-        steps.push(put(unique_id().into()).at(META, REVISION_KEY));
-        for steps in steps.chunks(STEPS_PER_WRITE) {
+        for chunk in self.save_steps().chunks(STEPS_PER_WRITE) {
             store
-                .apply_even_if_lost(steps.to_vec(), Mode::Commit)
+                .apply_even_if_lost(chunk.to_vec(), Mode::Commit)
                 .await?
                 .ok();
         }
         Ok(())
     }
 
+    /// The steps that write the findings. The new revision comes last, so that a replica that sees
+    /// it also sees them.
+    fn save_steps(&self) -> Vec<Step> {
+        let mut steps = Vec::new();
+        for (section, names) in self.names.read().iter() {
+            for name in names {
+                if self.needs_sharing(*section, name) {
+                    let key = format!("{}:{name}", section.key());
+                    steps.push(Action::put_empty(NEVER).at(&self.space, key));
+                }
+            }
+        }
+        let new_revision = Action::Put {
+            value: unique_id().into(),
+            expires: NEVER,
+        };
+        steps.push(new_revision.at(META, REVISION_KEY));
+        steps
+    }
+
+    /// Adds the store's findings to this replica's.
     async fn read(&self, store: &Store) -> Result<(), StoreError> {
-        for key in store.list(&self.space).await?.keys() {
-            let Some((list, name)) = key.split_once(':') else {
-                continue;
-            };
-            let Some(section) = Section::ALL
-                .into_iter()
-                .find(|section| section.key() == list)
-            else {
+        let entries = store.list(&self.space).await?;
+        for key in entries.keys() {
+            let Some((section, name)) = parse_key(key) else {
                 continue;
             };
             let is_new = self
@@ -159,4 +169,13 @@ impl Findings {
         }
         Ok(())
     }
+}
+
+/// Splits a finding's key in the store into its section and its name.
+fn parse_key(key: &str) -> Option<(Section, &str)> {
+    let (section_key, name) = key.split_once(':')?;
+    let section = Section::ALL
+        .into_iter()
+        .find(|section| section.key() == section_key)?;
+    Some((section, name))
 }

@@ -4,6 +4,7 @@ use mcp_pep_common::metrics::register;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+/// The gauges that each sync with the store sets.
 #[derive(Clone, Default)]
 pub struct StoreMetrics {
     pub up: Gauge,

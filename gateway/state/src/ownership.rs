@@ -1,4 +1,4 @@
-//! Whose the server's tasks and handles are.
+//! Which caller owns each of a server's tasks and handles.
 
 use std::time::Duration;
 
@@ -16,30 +16,31 @@ const MAX_CACHED_TASKS: u64 = 50_000;
 const TASK_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const HANDLES: &str = "handles";
 
+/// The step that fails unless this value of the handle was granted to `owner`.
 pub fn expect_handle(keys: &Keys, owner: &Owner, handle: &Handle, value: &str) -> Step {
-    Action::Expect(Some(String::new())).at(HANDLES, keys.fingerprint(owner, &[&handle.name, value]))
+    let key = keys.fingerprint(owner, &[&handle.name, value]);
+    Action::Expect(Some(String::new())).at(HANDLES, key)
 }
 
+/// The step that lets `owner` use this value of the handle until it expires.
 pub fn grant_handle(keys: &Keys, owner: &Owner, handle: &Handle, value: &str) -> Step {
-    let put = Action::Put {
-        value: String::new(),
-        expires: store::after(handle.expires),
-    };
-    put.at(HANDLES, keys.fingerprint(owner, &[&handle.name, value]))
+    let key = keys.fingerprint(owner, &[&handle.name, value]);
+    Action::put_empty(store::after(handle.expires)).at(HANDLES, key)
 }
 
-/// A sealed id needs no table. This one is for `tasks/list` and status notifications, which carry
-/// the server's own ids: a task that is not known to be the caller's is left out of them.
+/// A cache of which caller owns which task.
+///
+/// A sealed task id names its owner, but `tasks/list` and status notifications carry the server's
+/// own ids. A task that is not known to be the caller's is left out of them.
 pub struct TaskOwners(Cache<Box<[u8]>, ()>);
 
 impl Default for TaskOwners {
     fn default() -> Self {
-        Self(
-            Cache::builder()
-                .eviction_policy(EvictionPolicy::lru())
-                .max_capacity(MAX_CACHED_TASKS)
-                .build(),
-        )
+        let cache = Cache::builder()
+            .eviction_policy(EvictionPolicy::lru())
+            .max_capacity(MAX_CACHED_TASKS)
+            .build();
+        Self(cache)
     }
 }
 
@@ -52,34 +53,27 @@ impl TaskOwners {
         format!("tasks:{}", hex(owner.0))
     }
 
+    /// Records a task's owner in this replica only.
     pub fn note(&self, owner: &Owner, task: &str) {
         self.0.insert(Self::key(owner, task), ());
     }
 
-    /// For a task not seen before, the step that tells the other replicas.
+    /// Records a task's owner. If the task is new here, returns the step that tells other replicas.
     pub fn claim(&self, owner: &Owner, task: &str) -> Option<Step> {
-        let is_new = self
-            .0
-            .entry(Self::key(owner, task))
-            .or_insert(())
-            .is_fresh()
-            && !task.is_empty();
-        is_new.then(|| {
-            Action::Put {
-                value: String::new(),
-                expires: store::after(TASK_LIFETIME),
-            }
-            .at(Self::space(owner), task)
-        })
+        let entry = self.0.entry(Self::key(owner, task)).or_insert(());
+        if !entry.is_fresh() || task.is_empty() {
+            return None;
+        }
+        let expires = store::after(TASK_LIFETIME);
+        Some(Action::put_empty(expires).at(Self::space(owner), task))
     }
 
     /// Learns the tasks that this caller started through any replica, or before a restart.
     pub async fn recall(&self, store: &Store, owner: &Owner) -> Result<(), StoreError> {
-        store
-            .list(&Self::space(owner))
-            .await?
-            .keys()
-            .for_each(|task| self.note(owner, task));
+        let tasks = store.list(&Self::space(owner)).await?;
+        for task in tasks.keys() {
+            self.note(owner, task);
+        }
         Ok(())
     }
 

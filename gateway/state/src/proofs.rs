@@ -9,13 +9,11 @@ const SPACE: &str = "proofs";
 
 /// Uses a proof up. Returns false if any replica has seen it before.
 pub async fn use_proof(store: &Store, proof: SingleUseProof) -> Result<bool, StoreError> {
-    let put = Action::Put {
-        value: String::new(),
-        expires: store::after(proof.remember_for),
-    };
+    let expires = store::after(proof.remember_for);
     let steps = vec![
         Action::Expect(None).at(SPACE, &proof.name),
-        put.at(SPACE, proof.name),
+        Action::put_empty(expires).at(SPACE, proof.name),
     ];
-    Ok(store.apply(steps, Mode::Commit).await?.is_ok())
+    let applied = store.apply(steps, Mode::Commit).await?;
+    Ok(applied.is_ok())
 }

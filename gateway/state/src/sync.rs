@@ -1,6 +1,7 @@
 //! Keeping a gateway in step with its store: whether the data is still there, the blocks, and what
 //! other replicas have found changed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,8 @@ use crate::metrics::StoreMetrics;
 use crate::store::{Action, META, MarkStatus, Mode, NEVER, Store};
 
 const SYNC_INTERVAL: Duration = Duration::from_millis(250);
-/// Under this key the store says that its accounts hold claims only as pseudonyms.
+const MIGRATION_RETRY_DELAY: Duration = Duration::from_secs(5);
+/// The key of the budget accounts' format. In format 2, they have claims only as pseudonyms.
 const ACCOUNTS_FORMAT_KEY: &str = "accounts";
 const ACCOUNTS_FORMAT: &str = "2";
 
@@ -53,17 +55,15 @@ impl SharedState {
         self.findings.store(Arc::new(findings));
     }
 
-    /// Fails while the list of blocks is not known.
+    /// Whether a block applies to this caller. Fails while the list of blocks is not known.
     pub fn is_blocked(&self, caller: &Caller) -> Result<bool, StoreError> {
-        self.blocks.is_blocked(caller).map_err(|error| {
-            if self.store.is_lost() {
-                StoreError::Lost
-            } else {
-                error
-            }
-        })
+        match self.blocks.is_blocked(caller) {
+            Err(_) if self.store.is_lost() => Err(StoreError::Lost),
+            outcome => outcome,
+        }
     }
 
+    /// Syncs with the store at intervals, for as long as the gateway runs.
     pub async fn follow_store(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SYNC_INTERVAL).await;
@@ -71,16 +71,18 @@ impl SharedState {
         }
     }
 
-    /// While replicas are being upgraded, the older ones still open accounts in the old format.
+    /// Migrates the budget accounts once more, and retries until that works. While replicas are
+    /// being upgraded, the older ones still open accounts in the old format.
     pub async fn migrate_late_accounts(self: Arc<Self>) {
         while hide_claims_in_old_accounts(&self.store, &self.keys)
             .await
             .is_err()
         {
-            tokio::time::sleep(Duration::from_secs(5)).await;
+            tokio::time::sleep(MIGRATION_RETRY_DELAY).await;
         }
     }
 
+    /// Syncs once, and sets the store's metrics by the outcome.
     pub async fn sync_with_store(&self) {
         let _guard = self.syncing.lock().await;
         let is_up = matches!(self.try_sync().await, Ok(()) | Err(StoreError::Lost));
@@ -89,14 +91,33 @@ impl SharedState {
     }
 
     async fn try_sync(&self) -> Result<(), StoreError> {
+        let meta = self.check_for_loss().await?;
+
+        // No call is served before the blocks are known, and so none before the migration is done.
+        let accounts_format = meta.get(ACCOUNTS_FORMAT_KEY).map(String::as_str);
+        if !self.store.is_lost() && accounts_format != Some(ACCOUNTS_FORMAT) {
+            self.migrate_accounts().await?;
+        }
+        self.blocks.refresh(&self.store).await?;
+
+        let revision = meta.get(REVISION_KEY).map_or("", String::as_str);
+        for findings in self.findings.load_full().iter() {
+            findings.sync(&self.store, revision).await?;
+        }
+        Ok(())
+    }
+
+    /// Acts on the store's mark until the store is either intact or waits for an admin. Returns the
+    /// entries of `META` as last read.
+    async fn check_for_loss(&self) -> Result<BTreeMap<String, String>, StoreError> {
         let store = &self.store;
-        let meta = loop {
+        loop {
             let meta = store.list(META).await?;
             let mark = meta.get(Store::MARK_KEY).map(String::as_str);
             match store.judge_mark(mark) {
-                // It has been restored from a backup.
+                // The store has been restored from a backup.
                 MarkStatus::Intact if store.is_lost() => store.adopt(mark).await?,
-                MarkStatus::Intact => break meta,
+                MarkStatus::Intact => return Ok(meta),
                 MarkStatus::FirstUse => store.adopt(mark).await?,
                 MarkStatus::Accepted => {
                     self.handle_loss().await?;
@@ -106,41 +127,32 @@ impl SharedState {
                     );
                 }
                 MarkStatus::Lost => {
-                    // It may be emptied again before the loss is accepted.
-                    if !store.is_lost() || !mark.is_some_and(Store::says_lost) {
+                    // The store may be emptied again before the loss is accepted.
+                    let is_handled = store.is_lost() && mark.is_some_and(Store::says_lost);
+                    if !is_handled {
                         self.handle_loss().await?;
                     }
                     store.declare_lost(mark).await?;
                     if !store.is_volatile() {
-                        break meta;
+                        return Ok(meta);
                     }
                     let steps = store.acceptance().await?.unwrap_or_default();
+                    // These steps fail only if the mark has changed again, which the next pass sees.
                     store.apply_even_if_lost(steps, Mode::Commit).await?.ok();
                 }
             }
-        };
+        }
+    }
 
-        // No call is served before the blocks are known, and so none before this is done.
-        if !store.is_lost()
-            && meta
-                .get(ACCOUNTS_FORMAT_KEY)
-                .is_none_or(|format| format != ACCOUNTS_FORMAT)
-        {
-            hide_claims_in_old_accounts(store, &self.keys).await?;
-            let done = Action::Put {
-                value: ACCOUNTS_FORMAT.to_owned(),
-                expires: NEVER,
-            };
-            store
-                .apply(vec![done.at(META, ACCOUNTS_FORMAT_KEY)], Mode::Commit)
-                .await?
-                .ok();
-        }
-        self.blocks.refresh(store).await?;
-        let revision = meta.get(REVISION_KEY).map_or("", String::as_str);
-        for findings in self.findings.load_full().iter() {
-            findings.sync(store, revision).await?;
-        }
+    /// Migrates the budget accounts, and records in the store that this is done.
+    async fn migrate_accounts(&self) -> Result<(), StoreError> {
+        hide_claims_in_old_accounts(&self.store, &self.keys).await?;
+        let put = Action::Put {
+            value: ACCOUNTS_FORMAT.to_owned(),
+            expires: NEVER,
+        };
+        let steps = vec![put.at(META, ACCOUNTS_FORMAT_KEY)];
+        self.store.apply(steps, Mode::Commit).await?.ok();
         Ok(())
     }
 
