@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::error::ConsoleError;
 use crate::instance::Console;
-use crate::operator::{Accounts, Operator, Paged, Search};
+use crate::operator::{AccountFilter, Operator, Paged, Search};
 use crate::settings::ConsoleServices;
 
 const MAX_BODY_BYTES: usize = 16 << 10;
@@ -27,7 +27,7 @@ pub(crate) async fn respond(
     path: &[&str],
     request: Request<Incoming>,
 ) -> Response<Body> {
-    let mut response = answer(services, console, path, request)
+    let mut response = route(services, console, path, request)
         .await
         .unwrap_or_else(|ConsoleError(status, why)| {
             json_response(status, json!({ "error": why }).to_string())
@@ -43,14 +43,14 @@ pub(crate) async fn respond(
     response
 }
 
-async fn answer(
+async fn route(
     services: Arc<ConsoleServices>,
     console: Arc<Console>,
     path: &[&str],
     request: Request<Incoming>,
 ) -> Result<Response<Body>, ConsoleError> {
     let (head, body) = request.into_parts();
-    let refused = |error: AuthError| match error {
+    let auth_error = |error: AuthError| match error {
         AuthError::Unavailable(cause) => ConsoleError::unavailable(cause),
         AuthError::Rejected(rejection) => ConsoleError(
             StatusCode::UNAUTHORIZED,
@@ -64,8 +64,12 @@ async fn answer(
     let (_, token) = console
         .authenticator
         .credentials(&head.headers)
-        .map_err(|rejection| refused(rejection.into()))?;
-    let identity = console.authenticator.verify(token).await.map_err(refused)?;
+        .map_err(|rejection| auth_error(rejection.into()))?;
+    let identity = console
+        .authenticator
+        .verify(token)
+        .await
+        .map_err(auth_error)?;
     // Such a token is in an agent's hands, even if no claim says so.
     if services
         .servers
@@ -84,7 +88,7 @@ async fn answer(
         ));
     }
     let operator = Operator::new(services, console.clone(), &identity.caller)?;
-    operator.claim_connection(&head);
+    operator.keep_connection_open(&head);
     let mut body = read_json(body, &console).await?;
     let reason = body
         .as_object_mut()
@@ -97,41 +101,41 @@ async fn answer(
         .find(|(name, _)| name == "start")
         .map(|(_, start)| start);
     match (head.method.as_str(), path) {
-        ("GET", ["approvals"]) => page(
+        ("GET", ["approvals"]) => paged_json(
             &head,
             operator
                 .approvals(query().any(|(name, _)| name == "all"), start.as_deref())
                 .await?,
         ),
-        ("GET", ["approvals", id]) => text(operator.approval(id).await),
+        ("GET", ["approvals", id]) => json_ok(operator.approval(id).await),
         ("POST", ["approvals", id, vote @ ("approve" | "reject")]) => {
-            text(operator.decide(id, *vote == "approve", &reason).await)
+            json_ok(operator.decide(id, *vote == "approve", &reason).await)
         }
         ("GET", ["budgets"]) => {
             let mut key: std::collections::BTreeMap<_, _> = query().collect();
             key.remove("start");
-            let wanted = Accounts {
+            let filter = AccountFilter {
                 budget: key.remove("budget"),
                 server: key.remove("server"),
                 key,
                 exact: false,
             };
-            page(&head, operator.budgets(&wanted, start).await?)
+            paged_json(&head, operator.budgets(&filter, start).await?)
         }
         ("POST", ["budgets", "reset"]) => {
             let reset = operator.reset_budgets(&parse(body)?, &reason).await?;
-            let mut response = text(Ok(reset.first))?;
+            let mut response = json_ok(Ok(reset.first))?;
             response
                 .headers_mut()
                 .insert(&TOTAL_COUNT, reset.count.into());
             Ok(response)
         }
-        ("POST", ["store", "accept-loss"]) => text(operator.accept_loss(&reason).await),
-        ("GET", ["decisions"]) => text(operator.decisions(&Search::from_query(query())).await),
-        ("GET", ["policy"]) => text(operator.policies()),
-        ("GET", ["blocks"]) => text(operator.blocks().await),
-        ("POST", ["blocks"]) => text(operator.block(parse(body)?, &reason).await),
-        ("POST", ["blocks", "remove"]) => text(operator.unblock(parse(body)?, &reason).await),
+        ("POST", ["store", "accept-loss"]) => json_ok(operator.accept_store_loss(&reason).await),
+        ("GET", ["decisions"]) => json_ok(operator.decisions(&Search::from_query(query())).await),
+        ("GET", ["policy"]) => json_ok(operator.policies()),
+        ("GET", ["blocks"]) => json_ok(operator.blocks().await),
+        ("POST", ["blocks"]) => json_ok(operator.block(parse(body)?, &reason).await),
+        ("POST", ["blocks", "remove"]) => json_ok(operator.unblock(parse(body)?, &reason).await),
         _ => Err(ConsoleError(
             StatusCode::NOT_FOUND,
             "The console's API has no such call.".into(),
@@ -173,7 +177,7 @@ fn parse<T: DeserializeOwned>(value: Value) -> Result<T, ConsoleError> {
     })
 }
 
-fn text(result: Result<impl Serialize, ConsoleError>) -> Result<Response<Body>, ConsoleError> {
+fn json_ok(result: Result<impl Serialize, ConsoleError>) -> Result<Response<Body>, ConsoleError> {
     result.map(|view| {
         json_response(
             StatusCode::OK,
@@ -183,9 +187,12 @@ fn text(result: Result<impl Serialize, ConsoleError>) -> Result<Response<Body>, 
 }
 
 /// A list, with a `Link` header that leads to the rest of it.
-fn page(head: &Parts, page: Paged<impl Serialize>) -> Result<Response<Body>, ConsoleError> {
-    let mut response = text(Ok(page.items))?;
-    if let Some(next) = page.next {
+fn paged_json(
+    head: &Parts,
+    paged_json: Paged<impl Serialize>,
+) -> Result<Response<Body>, ConsoleError> {
+    let mut response = json_ok(Ok(paged_json.items))?;
+    if let Some(next) = paged_json.next {
         let asked = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         let mut query = url::form_urlencoded::Serializer::new(String::new());
         query

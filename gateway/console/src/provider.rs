@@ -12,7 +12,7 @@ use url::Url;
 use crate::settings::SignInConfig;
 
 /// Anyone can start a sign-in, so even a failed discovery is remembered for a moment.
-const RETRY_AFTER: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Provider {
     pub(crate) config: SignInConfig,
@@ -49,7 +49,7 @@ impl Provider {
                 < if known.is_ok() {
                     self.config.issuer.refresh
                 } else {
-                    RETRY_AFTER
+                    RETRY_DELAY
                 }
         {
             return known.clone();
@@ -77,7 +77,7 @@ impl Provider {
         })
     }
 
-    pub(crate) async fn redeem(
+    pub(crate) async fn exchange_code(
         &self,
         code: &str,
         verifier: &str,
@@ -104,8 +104,8 @@ impl Provider {
             return serde_json::from_slice(&body)
                 .map_err(|_| "the token endpoint gave no `id_token`".into());
         }
-        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let error = answer
+        let error_response: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let error = error_response
             .get("error")
             .and_then(Value::as_str)
             .unwrap_or_default();

@@ -20,7 +20,7 @@ pub async fn respond(
 ) -> Response<Body> {
     let is_change = request.method() == Method::POST;
     request.extensions_mut().insert(peer);
-    let answering = async move {
+    let handler = async move {
         let segments: Vec<_> = path
             .split('/')
             .filter(|segment| !segment.is_empty())
@@ -31,7 +31,7 @@ pub async fn respond(
         }
     };
     if !is_change {
-        return answering.await;
+        return handler.await;
     }
     // On a task of its own, a change is finished and recorded even if its client hangs up.
     let stopped = |_| {
@@ -40,5 +40,5 @@ pub async fn respond(
             "The gateway is stopping.\n",
         )
     };
-    tokio::spawn(answering).await.unwrap_or_else(stopped)
+    tokio::spawn(handler).await.unwrap_or_else(stopped)
 }

@@ -41,7 +41,7 @@ impl<'a> CookieJar<'a> {
             .unwrap_or_default();
         // No sibling domain can set a `__Host-` cookie, but it goes to the whole host. Under a path,
         // the host has other applications, and they must not get it.
-        let (name_prefix, place) = match (public_url.starts_with("https:"), path.is_empty()) {
+        let (name_prefix, scope) = match (public_url.starts_with("https:"), path.is_empty()) {
             (true, true) => ("__Host-", "Path=/; Secure".to_owned()),
             (true, false) => ("__Secure-", format!("Path={path}{PATH}; Secure")),
             (false, _) => ("", format!("Path={path}{PATH}")),
@@ -51,7 +51,7 @@ impl<'a> CookieJar<'a> {
             sealer: &console.context.keys.sealer,
             owner: Owner(sha256_array(owner)),
             name_prefix,
-            attributes: format!("{place}; HttpOnly; SameSite=Lax"),
+            attributes: format!("{scope}; HttpOnly; SameSite=Lax"),
         }
     }
 
@@ -60,7 +60,7 @@ impl<'a> CookieJar<'a> {
         let pairs = headers
             .get_all(COOKIE)
             .iter()
-            .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+            .flat_map(|header_value| header_value.as_bytes().split(|byte| *byte == b';'));
         pairs
             .filter_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes()))
             .find_map(|sealed| {
@@ -78,18 +78,18 @@ impl<'a> CookieJar<'a> {
         let plain = serde_json::to_vec(&(store::after(lifetime), cookie)).ok();
         let sealed = plain.and_then(|plain| self.sealer.seal(C::KIND, &self.owner, &plain));
         sealed
-            .map(|sealed| self.line::<C>(&sealed, lifetime))
-            .filter(|line| line.len() <= MAX_COOKIE_BYTES)
+            .map(|sealed| self.header_value::<C>(&sealed, lifetime))
+            .filter(|header_value| header_value.len() <= MAX_COOKIE_BYTES)
             .ok_or_else(|| {
                 ConsoleError::forbidden("Your name and roles are too long for a cookie.")
             })
     }
 
     pub(super) fn removal<C: Cookie>(&self) -> String {
-        self.line::<C>("", Duration::ZERO)
+        self.header_value::<C>("", Duration::ZERO)
     }
 
-    fn line<C: Cookie>(&self, value: &str, lifetime: Duration) -> String {
+    fn header_value<C: Cookie>(&self, value: &str, lifetime: Duration) -> String {
         format!(
             "{}{}={value}; Max-Age={}; {}",
             self.name_prefix,
@@ -104,8 +104,8 @@ pub(super) fn set(
     mut response: Response<Body>,
     lines: impl IntoIterator<Item = String>,
 ) -> Response<Body> {
-    for line in lines.into_iter().flat_map(HeaderValue::try_from) {
-        response.headers_mut().append(SET_COOKIE, line);
+    for header_value in lines.into_iter().flat_map(HeaderValue::try_from) {
+        response.headers_mut().append(SET_COOKIE, header_value);
     }
     response
 }
@@ -121,6 +121,6 @@ pub(super) fn new_secret() -> Result<String, ConsoleError> {
     Ok(base64(bytes))
 }
 
-pub(super) fn is_secret(secret: &str, offered: &str) -> bool {
+pub(super) fn constant_time_eq(secret: &str, offered: &str) -> bool {
     aws_lc_rs::constant_time::verify_slices_are_equal(secret.as_bytes(), offered.as_bytes()).is_ok()
 }

@@ -6,13 +6,13 @@ use mcp_pep_audit::reader::{RecentRecords, StoredRecord};
 use mcp_pep_common::net::Body;
 use mcp_pep_wire::json::Value;
 
-use super::frame::{Site, Tab};
-use super::markup::shown;
+use super::layout::{Site, Tab};
+use super::markup::escaped;
 use crate::operator::Search;
 
 const MAX_ROWS: usize = 100;
 const MAX_VALUES: usize = 20;
-const DETAILS: [(&str, &str); 12] = [
+const DETAIL_LABELS: [(&str, &str); 12] = [
     ("time", "Time"),
     ("call_id", "Call"),
     ("method", "Method"),
@@ -98,7 +98,7 @@ impl Row<'_> {
         self.text("time").chars().take(10).collect()
     }
 
-    fn clock(&self) -> String {
+    fn time_of_day(&self) -> String {
         self.text("time").chars().skip(11).take(8).collect()
     }
 
@@ -151,7 +151,7 @@ impl Row<'_> {
                 },
             )
         });
-        let plain = DETAILS
+        let plain = DETAIL_LABELS
             .iter()
             .filter_map(|(key, label)| Some(((*label).to_owned(), self.record.text(key)?.into())));
         values.chain(votes).chain(plain).collect()

@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::cookie::is_secret;
+use super::cookie::constant_time_eq;
 use super::session::Session;
 use crate::error::ConsoleError;
 use crate::instance::Console;
@@ -24,28 +24,28 @@ impl Form {
         Self(url::form_urlencoded::parse(bytes).into_owned().collect())
     }
 
-    pub(super) fn of_query(head: &Parts) -> Self {
+    pub(super) fn from_query(head: &Parts) -> Self {
         Self::parse(head.uri.query().unwrap_or_default().as_bytes())
     }
 
     /// `allowed_origins` is for MCP clients, and counts for nothing here.
-    pub(super) async fn posted(
+    pub(super) async fn read_verified(
         head: &Parts,
         body: Incoming,
         console: &Console,
         session: &Session,
     ) -> Result<Self, ConsoleError> {
-        let foreign = || {
+        let csrf_error = || {
             ConsoleError::forbidden(
                 "This form did not come from your console, so nothing was changed. Open the page again.",
             )
         };
         let own = Url::parse(&console.context.public_url)
-            .map_err(|_| foreign())?
+            .map_err(|_| csrf_error())?
             .origin()
             .ascii_serialization();
         if !head.headers.get_all(ORIGIN).iter().eq([&own]) {
-            return Err(foreign());
+            return Err(csrf_error());
         }
         let reading = Limited::new(body, MAX_FORM_BYTES).collect();
         let Ok(Ok(body)) = tokio::time::timeout(console.context.body_timeout, reading).await else {
@@ -55,10 +55,10 @@ impl Form {
             ));
         };
         let form = Self::parse(&body.to_bytes());
-        if is_secret(&session.form_token, form.get("token")) {
+        if constant_time_eq(&session.form_token, form.get("token")) {
             Ok(form)
         } else {
-            Err(foreign())
+            Err(csrf_error())
         }
     }
 

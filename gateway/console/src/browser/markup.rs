@@ -120,7 +120,7 @@ impl Markup {
         self.tags(closing)
     }
 
-    fn made(make: impl FnOnce(&mut Self) -> &mut Self) -> Self {
+    fn build(make: impl FnOnce(&mut Self) -> &mut Self) -> Self {
         let mut markup = Self::default();
         make(&mut markup);
         markup
@@ -134,16 +134,16 @@ fn split_before(text: &str, is_boundary: impl Fn(char) -> bool) -> (&str, &str) 
 }
 
 /// Isolated, so that right-to-left letters cannot reorder what stands beside them.
-pub(super) fn shown(text: impl AsRef<str>) -> Markup {
-    Markup::made(|html| html.tags("<bdi>").text(text.as_ref()).tags("</bdi>"))
+pub(super) fn escaped(text: impl AsRef<str>) -> Markup {
+    Markup::build(|html| html.tags("<bdi>").text(text.as_ref()).tags("</bdi>"))
 }
 
 pub(super) fn number(text: impl AsRef<str>) -> Markup {
-    Markup::made(|html| html.number(text.as_ref()))
+    Markup::build(|html| html.number(text.as_ref()))
 }
 
-pub(super) fn indented(json: &str) -> Markup {
-    Markup::made(
+pub(super) fn pretty_json(json: &str) -> Markup {
+    Markup::build(
         |html| match Document::parse(json.as_bytes(), Depth::whole(MAX_JSON_DEPTH)) {
             Ok(document) => html.json(document.root(), 0),
             Err(_) => html.text(json),
@@ -152,8 +152,8 @@ pub(super) fn indented(json: &str) -> Markup {
 }
 
 /// A file's lines, each in an element of its own. Those that are YAML comments are told apart.
-pub(super) fn listing(text: impl AsRef<str>) -> Markup {
-    Markup::made(|html| {
+pub(super) fn source_listing(text: impl AsRef<str>) -> Markup {
+    Markup::build(|html| {
         text.as_ref().lines().fold(html, |html, line| {
             let opening = if line.trim_start().starts_with('#') {
                 r#"<span class="comment">"#
@@ -166,15 +166,15 @@ pub(super) fn listing(text: impl AsRef<str>) -> Markup {
 }
 
 /// "3 min ago" or "in 2 h", with the exact time as its title.
-pub(super) fn relative(time: impl AsRef<str>) -> Markup {
+pub(super) fn relative_time(time: impl AsRef<str>) -> Markup {
     let Ok(time) = time.as_ref().parse::<Timestamp>() else {
-        return shown(time);
+        return escaped(time);
     };
     let seconds = time.as_second() - Timestamp::now().as_second();
     let words = match (seconds > 0, seconds.unsigned_abs()) {
         (false, ..60) => "just now".to_owned(),
-        (false, distance) => format!("{} ago", roughly(distance)),
-        (true, distance) => format!("in {}", roughly(distance)),
+        (false, distance) => format!("{} ago", approximate_duration(distance)),
+        (true, distance) => format!("in {}", approximate_duration(distance)),
     };
     let html = format!(r#"<time datetime="{time:.0}" title="{time:.0}">{words}</time>"#);
     Markup {
@@ -183,7 +183,7 @@ pub(super) fn relative(time: impl AsRef<str>) -> Markup {
     }
 }
 
-fn roughly(seconds: u64) -> String {
+fn approximate_duration(seconds: u64) -> String {
     match seconds {
         ..60 => format!("{seconds} s"),
         60..5400 => format!("{} min", (seconds + 30) / 60),

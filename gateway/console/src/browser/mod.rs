@@ -3,7 +3,7 @@
 mod cookie;
 mod decisions;
 mod form;
-mod frame;
+mod layout;
 mod markup;
 mod pages;
 
@@ -20,15 +20,15 @@ use mcp_pep_state::blocks::{Blocked, Party};
 
 use crate::error::ConsoleError;
 use crate::instance::Console;
-use crate::operator::{Accounts, Operator, Search};
+use crate::operator::{AccountFilter, Operator, Search};
 use crate::settings::ConsoleServices;
 use cookie::CookieJar;
 use form::Form;
-use frame::{Site, Tab};
+use layout::{Site, Tab};
 use session::Session;
 use sign_in::SignIn;
 
-type Answer = Result<Response<Body>, ConsoleError>;
+type PageResult = Result<Response<Body>, ConsoleError>;
 
 pub(crate) async fn respond(
     services: Arc<ConsoleServices>,
@@ -37,17 +37,17 @@ pub(crate) async fn respond(
     request: Request<Incoming>,
 ) -> Response<Body> {
     let mut site = Site::new(&console.context.public_url);
-    let answer = answer(services, console, &mut site, path, request).await;
-    frame::guarded(answer.unwrap_or_else(|denied| pages::denied(&site, &denied)))
+    let result = route(services, console, &mut site, path, request).await;
+    layout::with_security_headers(result.unwrap_or_else(|error| pages::error(&site, &error)))
 }
 
-async fn answer(
+async fn route(
     services: Arc<ConsoleServices>,
     console: Arc<Console>,
     site: &mut Site,
     path: &[&str],
     request: Request<Incoming>,
-) -> Answer {
+) -> PageResult {
     let (head, body) = request.into_parts();
     let Some(provider) = &console.provider else {
         return Ok(pages::set_up(site, &console, path));
@@ -60,9 +60,9 @@ async fn answer(
         jar: &jar,
         site,
     };
-    let is_reading = matches!(head.method, Method::GET | Method::HEAD);
-    match (path, is_reading) {
-        (["sign-in"], true) => return sign_in.begin(&Form::of_query(&head)).await,
+    let is_read = matches!(head.method, Method::GET | Method::HEAD);
+    match (path, is_read) {
+        (["sign-in"], true) => return sign_in.begin(&Form::from_query(&head)).await,
         (["callback"], true) => return sign_in.finish(&head).await,
         (_, false) if head.method != Method::POST => {
             return Err(ConsoleError(
@@ -72,7 +72,7 @@ async fn answer(
         }
         _ => {}
     }
-    let Some(session) = Session::of(&services, &jar, &head.headers).await? else {
+    let Some(session) = Session::load(&services, &jar, &head.headers).await? else {
         let query = head
             .uri
             .query()
@@ -80,19 +80,19 @@ async fn answer(
             .unwrap_or_default();
         return Ok(pages::sign_in(
             site,
-            is_reading.then(|| format!("/{}{query}", path.join("/"))),
+            is_read.then(|| format!("/{}{query}", path.join("/"))),
         ));
     };
-    site.viewer = Some(session.viewer());
-    let form = if is_reading {
+    site.viewer = Some(session.signed_in_user());
+    let form = if is_read {
         None
     } else {
-        Some(Form::posted(&head, body, &console, &session).await?)
+        Some(Form::read_verified(&head, body, &console, &session).await?)
     };
     if form.is_some() && path == ["sign-out"] {
-        session.end(&services, &console.config.issuer).await?;
+        session.close(&services, &console.config.issuer).await?;
         return Ok(cookie::set(
-            frame::redirect(&site.base)?,
+            layout::redirect(&site.base)?,
             [jar.removal::<Session>()],
         ));
     }
@@ -101,31 +101,31 @@ async fn answer(
         console.clone(),
         &session.caller(&console.config.issuer)?,
     )?;
-    operator.claim_connection(&head);
+    operator.keep_connection_open(&head);
     site.shows_all_tabs = operator.is_auditor();
     match form {
-        None => show(&operator, site, path, &head).await,
-        Some(form) => frame::redirect(&format!(
+        None => render_page(&operator, site, path, &head).await,
+        Some(form) => layout::redirect(&format!(
             "{}{}",
             site.base,
-            act(&operator, path, &form).await?
+            submit(&operator, path, &form).await?
         )),
     }
 }
 
-async fn show(operator: &Operator, site: &Site, path: &[&str], head: &Parts) -> Answer {
+async fn render_page(operator: &Operator, site: &Site, path: &[&str], head: &Parts) -> PageResult {
     Ok(match path {
         [] | ["approvals"] => pages::queue(site, operator.queue().await?),
         ["approvals", id] => pages::approval(site, &operator.approval(id).await?),
         ["decisions"] => {
-            let search = Search::from_query(Form::of_query(head).0.into_iter());
+            let search = Search::from_query(Form::from_query(head).0.into_iter());
             decisions::page(site, &search, &operator.decisions(&search).await?.0)
         }
         ["budgets"] => {
-            let start = Form::of_query(head).0.remove("start");
+            let start = Form::from_query(head).0.remove("start");
             pages::budgets(
                 site,
-                &operator.budgets(&Accounts::default(), start).await?,
+                &operator.budgets(&AccountFilter::default(), start).await?,
                 operator.is_admin(),
             )
         }
@@ -136,7 +136,7 @@ async fn show(operator: &Operator, site: &Site, path: &[&str], head: &Parts) -> 
 }
 
 /// Returns the page that shows what was done.
-async fn act(operator: &Operator, path: &[&str], form: &Form) -> Result<String, ConsoleError> {
+async fn submit(operator: &Operator, path: &[&str], form: &Form) -> Result<String, ConsoleError> {
     let reason = form
         .get("reason")
         .split_whitespace()

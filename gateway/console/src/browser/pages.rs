@@ -7,27 +7,27 @@ use mcp_pep_state::approval::State;
 use mcp_pep_state::blocks::{Block, Party};
 use serde_json::json;
 
-use super::frame::{Site, Tab};
-use super::markup::{Markup, indented, listing, number, relative, shown};
+use super::layout::{Site, Tab};
+use super::markup::{Markup, escaped, number, pretty_json, relative_time, source_listing};
 use crate::error::ConsoleError;
 use crate::instance::Console;
 use crate::operator::{ApprovalView, BudgetView, Paged, PolicyView, Queue};
 
 #[derive(Template)]
 #[template(path = "request.html")]
-struct Card<'a> {
+struct RequestCard<'a> {
     site: &'a Site,
     request: &'a ApprovalView,
     arguments: Option<Markup>,
     is_in_queue: bool,
 }
 
-impl<'a> Card<'a> {
+impl<'a> RequestCard<'a> {
     fn new(site: &'a Site, request: &'a ApprovalView, is_in_queue: bool) -> Self {
         Self {
             site,
             request,
-            arguments: request.arguments.as_deref().map(indented),
+            arguments: request.arguments.as_deref().map(pretty_json),
             is_in_queue,
         }
     }
@@ -55,13 +55,13 @@ pub(super) fn queue(site: &Site, queue: Queue) -> Response<Body> {
     struct Page<'a> {
         site: &'a Site,
         waiting: usize,
-        cards: Vec<Card<'a>>,
+        cards: Vec<RequestCard<'a>>,
         settled: Vec<ApprovalView>,
     }
     let cards = queue
         .waiting
         .iter()
-        .map(|request| Card::new(site, request, true))
+        .map(|request| RequestCard::new(site, request, true))
         .collect();
     site.tab(
         Tab::QUEUE,
@@ -78,12 +78,12 @@ pub(super) fn approval(site: &Site, request: &ApprovalView) -> Response<Body> {
     #[derive(Template)]
     #[template(path = "approval.html")]
     struct Page<'a> {
-        card: Card<'a>,
+        card: RequestCard<'a>,
     }
     site.tab(
         Tab::QUEUE,
         &Page {
-            card: Card::new(site, request, false),
+            card: RequestCard::new(site, request, false),
         },
     )
 }
@@ -169,11 +169,11 @@ pub(super) fn sign_in(site: &Site, next: Option<String>) -> Response<Body> {
     struct Page<'a> {
         site: &'a Site,
         next: String,
-        is_late: bool,
+        is_session_expired: bool,
     }
-    let (is_late, next) = (next.is_none(), next.unwrap_or_default());
+    let (is_session_expired, next) = (next.is_none(), next.unwrap_or_default());
     let next = url::form_urlencoded::byte_serialize(next.as_bytes()).collect();
-    let status = if is_late {
+    let status = if is_session_expired {
         StatusCode::FORBIDDEN
     } else {
         StatusCode::OK
@@ -184,7 +184,7 @@ pub(super) fn sign_in(site: &Site, next: Option<String>) -> Response<Body> {
         &Page {
             site,
             next,
-            is_late,
+            is_session_expired,
         },
     )
 }
@@ -228,9 +228,9 @@ pub(super) fn set_up(site: &Site, console: &Console, path: &[&str]) -> Response<
     )
 }
 
-pub(super) fn denied(site: &Site, ConsoleError(status, why): &ConsoleError) -> Response<Body> {
+pub(super) fn error(site: &Site, ConsoleError(status, why): &ConsoleError) -> Response<Body> {
     #[derive(Template)]
-    #[template(path = "denied.html")]
+    #[template(path = "error.html")]
     struct Page<'a> {
         site: &'a Site,
         title: &'a str,

@@ -12,7 +12,7 @@ use mcp_pep_wire::json::{Depth, Document};
 use serde::{Deserialize, Serialize};
 
 use super::cookie::{Cookie, CookieJar};
-use super::frame::SignedInUser;
+use super::layout::SignedInUser;
 use crate::error::ConsoleError;
 use crate::settings::ConsoleServices;
 
@@ -39,7 +39,7 @@ impl Session {
     }
 
     /// The open session whose cookie is in `headers`.
-    pub(super) async fn of(
+    pub(super) async fn load(
         services: &ConsoleServices,
         jar: &CookieJar<'_>,
         headers: &HeaderMap,
@@ -76,7 +76,7 @@ impl Session {
     }
 
     /// Ends the session on every replica, for every copy of its cookie.
-    pub(super) async fn end(
+    pub(super) async fn close(
         &self,
         services: &ConsoleServices,
         issuer: &str,
@@ -98,7 +98,7 @@ impl Session {
         }
     }
 
-    pub(super) fn viewer(&self) -> SignedInUser {
+    pub(super) fn signed_in_user(&self) -> SignedInUser {
         SignedInUser {
             name: self.name.clone(),
             form_token: self.form_token.clone(),

@@ -14,28 +14,28 @@ use mcp_pep_wire::json::{Depth, Document, Value};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::cookie::{self, Cookie, CookieJar, is_secret, new_secret};
+use super::cookie::{self, Cookie, CookieJar, constant_time_eq, new_secret};
 use super::session::Session;
-use super::{Answer, Form, Site, frame};
+use super::{Form, PageResult, Site, layout};
 use crate::error::ConsoleError;
 use crate::instance::Console;
 use crate::operator::Operator;
 use crate::provider::{Provider, Tokens};
 use crate::settings::ConsoleServices;
 
-const TIME_TO_SIGN_IN: Duration = Duration::from_secs(10 * 60);
+const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const MAX_DESTINATION_BYTES: usize = 1500;
 
 /// A sign-in that this browser has begun.
 #[derive(Serialize, Deserialize)]
-struct Attempt {
+struct PendingSignIn {
     state: String,
     nonce: String,
     verifier: String,
     destination: String,
 }
 
-impl Cookie for Attempt {
+impl Cookie for PendingSignIn {
     const NAME: &str = "mcp-pep-sign-in";
     const KIND: Sealed = Sealed::SignIn;
 }
@@ -65,9 +65,9 @@ impl SignIn<'_> {
             .unwrap_or_else(|| base.clone())
     }
 
-    pub(super) async fn begin(&self, query: &Form) -> Answer {
+    pub(super) async fn begin(&self, query: &Form) -> PageResult {
         let (config, destination) = (&self.provider.config, self.destination(query.get("next")));
-        let attempt = Attempt {
+        let pending = PendingSignIn {
             state: new_secret()?,
             nonce: new_secret()?,
             verifier: new_secret()?,
@@ -77,31 +77,31 @@ impl SignIn<'_> {
             .provider
             .endpoints()
             .await
-            .map_err(failed)?
+            .map_err(sign_in_failure)?
             .authorization;
         url.query_pairs_mut().extend_pairs([
             ("response_type", "code"),
             ("client_id", &config.client_id),
             ("redirect_uri", &self.redirect_uri()),
             ("scope", &config.scopes.join(" ")),
-            ("state", &attempt.state),
-            ("nonce", &attempt.nonce),
-            ("code_challenge", &base64(sha256(&attempt.verifier))),
+            ("state", &pending.state),
+            ("nonce", &pending.nonce),
+            ("code_challenge", &base64(sha256(&pending.verifier))),
             ("code_challenge_method", "S256"),
         ]);
         Ok(cookie::set(
-            frame::redirect(url.as_str())?,
-            [self.jar.write(&attempt, TIME_TO_SIGN_IN)?],
+            layout::redirect(url.as_str())?,
+            [self.jar.write(&pending, SIGN_IN_TIMEOUT)?],
         ))
     }
 
-    pub(super) async fn finish(&self, head: &Parts) -> Answer {
-        let query = Form::of_query(head);
-        let attempt = self
+    pub(super) async fn finish(&self, head: &Parts) -> PageResult {
+        let query = Form::from_query(head);
+        let pending = self
             .jar
-            .read::<Attempt>(&head.headers)
-            .filter(|attempt| is_secret(&attempt.state, query.get("state")));
-        let attempt = attempt.ok_or_else(|| {
+            .read::<PendingSignIn>(&head.headers)
+            .filter(|pending| constant_time_eq(&pending.state, query.get("state")));
+        let pending = pending.ok_or_else(|| {
             ConsoleError(
                 StatusCode::BAD_REQUEST,
                 "This sign-in took too long, or began in another browser or tab. Start again."
@@ -114,7 +114,7 @@ impl SignIn<'_> {
             .get("iss")
             .is_some_and(|issuer| *issuer != self.console.config.issuer)
         {
-            return Err(failed("the answer names another issuer".into()));
+            return Err(sign_in_failure("the answer names another issuer".into()));
         }
         if let Some(error) = query.0.get("error") {
             return Err(ConsoleError::forbidden(format!(
@@ -124,12 +124,14 @@ impl SignIn<'_> {
         }
         let tokens = self
             .provider
-            .redeem(query.get("code"), &attempt.verifier, &self.redirect_uri())
+            .exchange_code(query.get("code"), &pending.verifier, &self.redirect_uri())
             .await;
-        let session = self.admit(&tokens.map_err(failed)?, &attempt.nonce).await?;
+        let session = self
+            .new_session(&tokens.map_err(sign_in_failure)?, &pending.nonce)
+            .await?;
         let cookies = [
             self.jar.write(&session, self.provider.config.session)?,
-            self.jar.removal::<Attempt>(),
+            self.jar.removal::<PendingSignIn>(),
         ];
         session
             .open(
@@ -138,30 +140,40 @@ impl SignIn<'_> {
                 self.provider.config.session,
             )
             .await?;
-        Ok(cookie::set(frame::redirect(&attempt.destination)?, cookies))
+        Ok(cookie::set(
+            layout::redirect(&pending.destination)?,
+            cookies,
+        ))
     }
 
-    async fn admit(&self, tokens: &Tokens, nonce: &str) -> Result<Session, ConsoleError> {
+    async fn new_session(&self, tokens: &Tokens, nonce: &str) -> Result<Session, ConsoleError> {
         let client_id = &self.provider.config.client_id;
         let person = self.verify(&tokens.id_token, vec![client_id.clone()]).await;
-        let person = person.map_err(|cause| failed(format!("the ID token is refused: {cause}")))?;
+        let person =
+            person.map_err(|cause| sign_in_failure(format!("the ID token is refused: {cause}")))?;
         let claim = |name| person.claims.root().get(name).and_then(Value::text);
-        if !claim("nonce").is_some_and(|echo| is_secret(nonce, &echo)) {
-            return Err(failed(
+        if !claim("nonce").is_some_and(|echo| constant_time_eq(nonce, &echo)) {
+            return Err(sign_in_failure(
                 "the ID token's `nonce` is not this sign-in's".into(),
             ));
         }
         if claim("azp").is_some_and(|party| party != *client_id) {
-            return Err(failed("the ID token's `azp` is another client".into()));
+            return Err(sign_in_failure(
+                "the ID token's `azp` is another client".into(),
+            ));
         }
         let mut roles = Operator::new(self.services.clone(), self.console.clone(), &person)?.roles;
         if let Some((token, claims)) = tokens
             .access_token
             .as_deref()
-            .and_then(|token| Some((token, claims_of(token)?)))
+            .and_then(|token| Some((token, unverified_claims(token)?)))
         {
             self.check_same_user(&claims, &person)?;
-            roles.extend(self.roles_in(token, &claims).await.unwrap_or_default());
+            roles.extend(
+                self.access_token_roles(token, &claims)
+                    .await
+                    .unwrap_or_default(),
+            );
         }
         let name = ["name", "preferred_username", "email"]
             .into_iter()
@@ -169,7 +181,7 @@ impl SignIn<'_> {
         Ok(Session {
             name: truncated(name.as_deref().unwrap_or(&person.user)).into_owned(),
             user: person.user.clone(),
-            roles: self.that_matter(roles),
+            roles: self.configured_roles(roles),
             form_token: new_secret()?,
         })
     }
@@ -215,7 +227,11 @@ impl SignIn<'_> {
 
     /// Some issuers put roles only in the access token, and address it to an API of their own. It
     /// came straight from the token endpoint, so it is taken with whichever audience it names.
-    async fn roles_in(&self, access_token: &str, claims: &Document<'_>) -> Option<Vec<String>> {
+    async fn access_token_roles(
+        &self,
+        access_token: &str,
+        claims: &Document<'_>,
+    ) -> Option<Vec<String>> {
         let audience = claims.root().get("aud")?;
         let audience = audience
             .elements()
@@ -232,7 +248,7 @@ impl SignIn<'_> {
     }
 
     /// A person may be in hundreds of groups, and a cookie is small.
-    fn that_matter(&self, mut roles: Vec<String>) -> Vec<String> {
+    fn configured_roles(&self, mut roles: Vec<String>) -> Vec<String> {
         let servers = self.services.servers.load();
         let config = &self.console.config;
         let rules = servers.iter().flat_map(|server| server.policy.approvals());
@@ -249,7 +265,7 @@ impl SignIn<'_> {
 }
 
 /// The claims of a token that is a JWT, unverified.
-fn claims_of(token: &str) -> Option<Document<'static>> {
+fn unverified_claims(token: &str) -> Option<Document<'static>> {
     let payload = from_base64(token.split('.').nth(1)?)?;
     Document::parse(&payload, Depth::whole(32))
         .ok()
@@ -257,7 +273,7 @@ fn claims_of(token: &str) -> Option<Document<'static>> {
 }
 
 /// The cause may name internal addresses, and the visitor is not known yet.
-fn failed(cause: String) -> ConsoleError {
+fn sign_in_failure(cause: String) -> ConsoleError {
     tracing::warn!(cause, "a sign-in to the console failed");
     ConsoleError(
         StatusCode::BAD_GATEWAY,

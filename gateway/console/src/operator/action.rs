@@ -55,7 +55,7 @@ pub(crate) struct AdminAction<'a> {
 impl Operator {
     /// Nothing is changed before this record is written. Only a block goes ahead while the trail
     /// fails: stopping an agent cannot wait, and its records are kept until they can be written.
-    pub(crate) async fn begin<'a>(
+    pub(crate) async fn begin_action<'a>(
         &'a self,
         kind: AdminActionKind,
         reason: &'a str,
@@ -74,7 +74,7 @@ impl Operator {
         } else if !trail.is_healthy() {
             return Err(TrailUnavailable.into());
         }
-        let act = AdminAction {
+        let action = AdminAction {
             operator: self,
             kind,
             id: unique_id(),
@@ -82,28 +82,28 @@ impl Operator {
         };
         let begun = ActionRecord {
             act: Some(kind.name()),
-            ..act.signed(details.clone())
+            ..action.with_actor(details.clone())
         };
         let seq = self
             .services
             .trail
             .append(&Record::ActBegun(Box::new(begun)));
-        if !act.commit(seq).await && kind != AdminActionKind::Block {
-            act.fail("the audit trail could not be written").await;
+        if !action.commit(seq).await && kind != AdminActionKind::Block {
+            action.fail("the audit trail could not be written").await;
             return Err(TrailUnavailable.into());
         }
-        Ok(act)
+        Ok(action)
     }
 
     /// Makes one change. Returns false if its steps no longer hold, and nothing was changed.
-    pub(crate) async fn act(
+    pub(crate) async fn apply_action(
         &self,
         kind: AdminActionKind,
         reason: &str,
         details: ActionRecord,
         steps: Vec<Step>,
     ) -> Result<bool, ConsoleError> {
-        self.begin(kind, reason, &details)
+        self.begin_action(kind, reason, &details)
             .await?
             .apply(steps, vec![details])
             .await
@@ -149,7 +149,7 @@ impl AdminAction<'_> {
         for change in changes {
             let members = ActionRecord {
                 result: Some(result.into()),
-                ..self.signed(change)
+                ..self.with_actor(change)
             };
             last = self
                 .operator
@@ -165,7 +165,7 @@ impl AdminAction<'_> {
         let failed = ActionRecord {
             act: Some(self.kind.name()),
             detail: Some(cause.into()),
-            ..self.signed(ActionRecord::default())
+            ..self.with_actor(ActionRecord::default())
         };
         let seq = self
             .operator
@@ -176,7 +176,7 @@ impl AdminAction<'_> {
     }
 
     /// Adds who acts, and why.
-    fn signed(&self, members: ActionRecord) -> ActionRecord {
+    fn with_actor(&self, members: ActionRecord) -> ActionRecord {
         ActionRecord {
             act_id: self.id.clone(),
             issuer: Text::from(&self.operator.console.config.issuer),

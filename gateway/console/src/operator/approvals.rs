@@ -14,7 +14,8 @@ use super::action::AdminActionKind;
 use super::{Operator, Paged};
 use crate::error::ConsoleError;
 
-const UNREADABLE: &str = "Its arguments cannot be read; replicas must share one keys_file.";
+const UNREADABLE_ARGUMENTS: &str =
+    "Its arguments cannot be read; replicas must share one keys_file.";
 const PAGE_SIZE: usize = 200;
 /// A list leaves out longer arguments. They are read, and decided on, one request at a time.
 const MAX_ARGUMENTS_IN_LIST: usize = 2000;
@@ -34,7 +35,7 @@ pub(crate) struct Queue {
 enum Arguments {
     Shown(String),
     /// They are this many bytes long.
-    LeftOut(usize),
+    Omitted(usize),
     Unavailable,
 }
 
@@ -85,7 +86,11 @@ impl Operator {
                 .any(|rule| rule.names(&self.user, &self.roles))
     }
 
-    fn may_decide(&self, request: &Request, rules: &[Arc<Approval>]) -> Result<(), ConsoleError> {
+    fn check_can_decide(
+        &self,
+        request: &Request,
+        rules: &[Arc<Approval>],
+    ) -> Result<(), ConsoleError> {
         let conflict = |why: &str| Err(ConsoleError(StatusCode::CONFLICT, why.into()));
         if request.state != State::Pending {
             conflict("This request is already settled.")
@@ -112,20 +117,20 @@ impl Operator {
     async fn arguments(
         &self,
         request: &Request,
-        longest: usize,
+        max_bytes: usize,
     ) -> Result<Arguments, ConsoleError> {
         if request.state != State::Pending || !self.is_party_to(request) {
             return Ok(Arguments::Unavailable);
         }
-        if let Some(size) = request.arguments_size.filter(|size| *size > longest) {
-            return Ok(Arguments::LeftOut(size));
+        if let Some(size) = request.arguments_size.filter(|size| *size > max_bytes) {
+            return Ok(Arguments::Omitted(size));
         }
         Ok(
             match request
                 .arguments(&self.services.state.store, &self.console.context.keys)
                 .await?
             {
-                Some(json) if json.len() > longest => Arguments::LeftOut(json.len()),
+                Some(json) if json.len() > max_bytes => Arguments::Omitted(json.len()),
                 Some(json) => Arguments::Shown(json),
                 None => Arguments::Unavailable,
             },
@@ -136,12 +141,16 @@ impl Operator {
         let rules = self.rules_of(&request);
         let (arguments_size, arguments) = match arguments {
             Arguments::Shown(json) => (Some(json.len()), Some(json)),
-            Arguments::LeftOut(size) => (Some(size), None),
+            Arguments::Omitted(size) => (Some(size), None),
             Arguments::Unavailable => (None, None),
         };
-        let unseen = || arguments_size.is_none().then(|| UNREADABLE.to_owned());
+        let unseen = || {
+            arguments_size
+                .is_none()
+                .then(|| UNREADABLE_ARGUMENTS.to_owned())
+        };
         let cannot_decide = self
-            .may_decide(&request, &rules)
+            .check_can_decide(&request, &rules)
             .err()
             .map(|ConsoleError(_, why)| why)
             .or_else(unseen);
@@ -191,7 +200,7 @@ impl Operator {
     async fn requests(&self) -> Result<Vec<Request>, ConsoleError> {
         let mut requests = Stored::all(&self.services.state.store).await?;
         requests.retain(|request| self.is_auditor() || self.is_party_to(request));
-        requests.sort_by_cached_key(place_in_list);
+        requests.sort_by_cached_key(cursor_of);
         Ok(requests)
     }
 
@@ -215,9 +224,9 @@ impl Operator {
         let mut requests = self.requests().await?;
         requests.retain(|request| {
             (with_settled || request.state == State::Pending)
-                && start.is_none_or(|start| *place_in_list(request) >= *start)
+                && start.is_none_or(|start| *cursor_of(request) >= *start)
         });
-        let next = requests.get(PAGE_SIZE).map(place_in_list);
+        let next = requests.get(PAGE_SIZE).map(cursor_of);
         requests.truncate(PAGE_SIZE);
         Ok(Paged {
             items: self.list(requests).await?,
@@ -233,7 +242,8 @@ impl Operator {
             .partition(|request| request.state == State::Pending);
         let waiting_count = waiting.len();
         waiting.sort_by_cached_key(|request| {
-            self.may_decide(request, &self.rules_of(request)).is_err()
+            self.check_can_decide(request, &self.rules_of(request))
+                .is_err()
         });
         waiting.truncate(MAX_WAITING_IN_QUEUE);
         settled.sort_by_cached_key(|request| {
@@ -282,7 +292,7 @@ impl Operator {
         loop {
             let stored = self.find(id).await?;
             let (mut request, rules) = (stored.request.clone(), self.rules_of(&stored.request));
-            self.may_decide(&request, &rules)?;
+            self.check_can_decide(&request, &rules)?;
             if approves
                 && request
                     .arguments(&self.services.state.store, &self.console.context.keys)
@@ -290,8 +300,11 @@ impl Operator {
                     .is_none()
             {
                 // Unless another vote has just erased them.
-                self.may_decide(&self.find(id).await?.request, &rules)?;
-                return Err(ConsoleError(StatusCode::CONFLICT, UNREADABLE.into()));
+                self.check_can_decide(&self.find(id).await?.request, &rules)?;
+                return Err(ConsoleError(
+                    StatusCode::CONFLICT,
+                    UNREADABLE_ARGUMENTS.into(),
+                ));
             }
             let roles = self
                 .roles
@@ -332,7 +345,7 @@ impl Operator {
                 ..ActionRecord::default()
             };
             if self
-                .act(
+                .apply_action(
                     AdminActionKind::Vote,
                     reason,
                     details,
@@ -351,6 +364,6 @@ impl Operator {
     }
 }
 
-fn place_in_list(request: &Request) -> String {
+fn cursor_of(request: &Request) -> String {
     format!("{}/{}", request.created, request.id)
 }

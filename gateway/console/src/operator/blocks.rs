@@ -12,7 +12,7 @@ use crate::error::ConsoleError;
 
 impl Operator {
     pub(crate) async fn blocks(&self) -> Result<Vec<Block>, ConsoleError> {
-        self.need_auditor()?;
+        self.require_auditor()?;
         Ok(self
             .services
             .state
@@ -22,7 +22,7 @@ impl Operator {
     }
 
     pub(crate) async fn block(&self, who: Blocked, reason: &str) -> Result<Block, ConsoleError> {
-        self.need_admin()?;
+        self.require_admin()?;
 
         if who.name.is_empty()
             || who.issuer.as_ref().is_some_and(|name| {
@@ -50,7 +50,7 @@ impl Operator {
     }
 
     pub(crate) async fn unblock(&self, who: Blocked, reason: &str) -> Result<Block, ConsoleError> {
-        self.need_admin()?;
+        self.require_admin()?;
         let block = self
             .blocks()
             .await?
@@ -82,7 +82,7 @@ impl Operator {
             party: Some(party),
             ..ActionRecord::default()
         };
-        self.act(kind, reason, details, vec![step]).await?;
+        self.apply_action(kind, reason, details, vec![step]).await?;
         // The change is made. If this fails, the next refresh applies it here as on any other replica.
         self.services
             .state

@@ -34,7 +34,7 @@ pub(crate) struct BudgetView {
 /// Which accounts are meant. Whatever is left out matches all.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Accounts {
+pub(crate) struct AccountFilter {
     pub(crate) budget: Option<String>,
     pub(crate) server: Option<String>,
     /// Parts of the key, such as `user`.
@@ -43,13 +43,13 @@ pub(crate) struct Accounts {
     pub(crate) exact: bool,
 }
 
-pub(crate) struct Reset {
+pub(crate) struct ResetSummary {
     pub(crate) count: usize,
     /// The first of the accounts, as they were.
     pub(crate) first: Vec<BudgetView>,
 }
 
-impl Accounts {
+impl AccountFilter {
     /// The same selection as the store spells it. A claim may be given in clear or as its pseudonym.
     fn as_stored(&self, keys: &Keys) -> Self {
         let stored = |(part, value): (&String, &String)| {
@@ -71,7 +71,7 @@ impl Accounts {
         }
     }
 
-    fn include(&self, account: &Account) -> bool {
+    fn matches(&self, account: &Account) -> bool {
         self.budget
             .as_ref()
             .is_none_or(|name| *name == account.budget)
@@ -79,17 +79,17 @@ impl Accounts {
                 .server
                 .as_ref()
                 .is_none_or(|name| *name == account.server)
-            && self.key.iter().all(|wanted| {
+            && self.key.iter().all(|filter| {
                 account
                     .key
                     .iter()
-                    .any(|(part, value)| (part, value) == wanted)
+                    .any(|(part, value)| (part, value) == filter)
             })
             && (!self.exact || self.key.len() == account.key.len())
     }
 }
 
-fn record_of<'a>(
+fn reset_record<'a>(
     server: Option<&str>,
     budget: &str,
     key: impl Iterator<Item = (&'a String, &'a String)>,
@@ -107,7 +107,7 @@ impl Operator {
     /// The next accounts that are wanted. The store is read a page at a time, so that calls go on.
     async fn accounts(
         &self,
-        wanted: &Accounts,
+        filter: &AccountFilter,
         mut start: Option<String>,
     ) -> Result<Paged<ListedAccount>, ConsoleError> {
         let mut items = Vec::new();
@@ -117,7 +117,7 @@ impl Operator {
             items.extend(
                 listed
                     .into_iter()
-                    .filter(|listed| wanted.include(&listed.account)),
+                    .filter(|listed| filter.matches(&listed.account)),
             );
             if next.is_none() || items.len() >= PAGE_SIZE {
                 return Ok(Paged { items, next });
@@ -171,12 +171,12 @@ impl Operator {
     /// The accounts that have spent something within their window.
     pub(crate) async fn budgets(
         &self,
-        wanted: &Accounts,
+        filter: &AccountFilter,
         start: Option<String>,
     ) -> Result<Paged<BudgetView>, ConsoleError> {
-        self.need_auditor()?;
+        self.require_auditor()?;
         let Paged { mut items, next } = self
-            .accounts(&wanted.as_stored(&self.console.context.keys), start)
+            .accounts(&filter.as_stored(&self.console.context.keys), start)
             .await?;
         items.sort_by(|left, right| left.account.cmp(&right.account));
         Ok(Paged {
@@ -187,18 +187,18 @@ impl Operator {
 
     pub(crate) async fn reset_budgets(
         &self,
-        wanted: &Accounts,
+        filter: &AccountFilter,
         reason: &str,
-    ) -> Result<Reset, ConsoleError> {
-        self.need_admin()?;
-        let wanted = wanted.as_stored(&self.console.context.keys);
-        let Some(budget) = &wanted.budget else {
+    ) -> Result<ResetSummary, ConsoleError> {
+        self.require_admin()?;
+        let filter = filter.as_stored(&self.console.context.keys);
+        let Some(budget) = &filter.budget else {
             return Err(ConsoleError(
                 StatusCode::BAD_REQUEST,
                 "Name the budget to reset.".into(),
             ));
         };
-        let page = self.accounts(&wanted, None).await?;
+        let page = self.accounts(&filter, None).await?;
         if page.items.is_empty() {
             return Err(ConsoleError(
                 StatusCode::NOT_FOUND,
@@ -206,14 +206,14 @@ impl Operator {
             ));
         }
         let first = self.views(&page.items).await?;
-        let selection = record_of(wanted.server.as_deref(), budget, wanted.key.iter());
-        let act = self
-            .begin(AdminActionKind::BudgetReset, reason, &selection)
+        let selection = reset_record(filter.server.as_deref(), budget, filter.key.iter());
+        let action = self
+            .begin_action(AdminActionKind::BudgetReset, reason, &selection)
             .await?;
         let mut count = 0;
-        match self.reset_all(&act, &wanted, page, &mut count).await {
-            Ok(()) => Ok(Reset { count, first }),
-            Err(denied) if count == 0 => Err(denied),
+        match self.reset_all(&action, &filter, page, &mut count).await {
+            Ok(()) => Ok(ResetSummary { count, first }),
+            Err(error) if count == 0 => Err(error),
             Err(ConsoleError(status, why)) => Err(ConsoleError(
                 status,
                 format!("{count} accounts were reset, and then it stopped. {why}"),
@@ -223,8 +223,8 @@ impl Operator {
 
     async fn reset_all(
         &self,
-        act: &AdminAction<'_>,
-        wanted: &Accounts,
+        action: &AdminAction<'_>,
+        filter: &AccountFilter,
         mut page: Paged<ListedAccount>,
         count: &mut usize,
     ) -> Result<(), ConsoleError> {
@@ -232,31 +232,35 @@ impl Operator {
             for batch in page.items.chunks(RESETS_PER_WRITE) {
                 let accounts = || batch.iter().map(|listed| &listed.account);
                 let record = |account: &Account| {
-                    record_of(
+                    reset_record(
                         Some(&account.server),
                         &account.budget,
                         account.key.iter().map(|(part, value)| (part, value)),
                     )
                 };
                 let mut steps: Vec<_> = accounts().flat_map(Account::reset).collect();
-                if wanted.key.is_empty() && !wanted.exact {
+                if filter.key.is_empty() && !filter.exact {
                     // With all of its accounts gone, a budget can start again under another keys file.
                     let forget_keys = |account: &Account| {
                         Action::Clear.at(Account::keys_space(&account.server, &account.budget), "")
                     };
                     steps.extend(accounts().map(forget_keys));
                 }
-                act.apply(steps, accounts().map(record).collect()).await?;
+                action
+                    .apply(steps, accounts().map(record).collect())
+                    .await?;
                 *count += batch.len();
             }
             if page.next.is_none() {
                 return Ok(());
             }
-            page = match self.accounts(wanted, page.next).await {
+            page = match self.accounts(filter, page.next).await {
                 Ok(page) => page,
-                Err(denied) => {
-                    act.fail("the rest of the accounts could not be read").await;
-                    return Err(denied);
+                Err(error) => {
+                    action
+                        .fail("the rest of the accounts could not be read")
+                        .await;
+                    return Err(error);
                 }
             };
         }

@@ -17,7 +17,7 @@ const SEARCHED_KEYS: &[&str] = &[
 ];
 
 /// Searches take turns, so that together they hold one thread and one window of the trail.
-static TURN: Semaphore = Semaphore::const_new(1);
+static SEARCH_PERMIT: Semaphore = Semaphore::const_new(1);
 
 #[derive(Default)]
 pub(crate) struct Search {
@@ -92,11 +92,11 @@ impl Serialize for Decisions {
 
 impl Operator {
     pub(crate) async fn decisions(&self, search: &Search) -> Result<Decisions, ConsoleError> {
-        self.need_auditor()?;
+        self.require_auditor()?;
         let (filter, folder) = (search.filter()?, self.services.trail.folder().to_owned());
-        let turn = TURN.acquire().await;
+        let permit = SEARCH_PERMIT.acquire().await;
         let read = move || -> Result<RecentRecords, TrailError> {
-            let _turn = turn;
+            let _permit = permit;
             TrailReader::open(&folder)?.newest(&filter, MAX_DECISIONS, MAX_BYTES)
         };
         let unreadable = |error: &dyn std::error::Error| {

@@ -10,7 +10,7 @@ mod roles;
 mod store_loss;
 
 pub(crate) use approvals::{ApprovalView, Queue};
-pub(crate) use budgets::{Accounts, BudgetView};
+pub(crate) use budgets::{AccountFilter, BudgetView};
 pub(crate) use decisions::Search;
 pub(crate) use policies::PolicyView;
 pub(crate) use roles::Operator;

@@ -15,7 +15,7 @@ pub(crate) struct PolicyView {
 
 impl Operator {
     pub(crate) fn policies(&self) -> Result<Vec<PolicyView>, ConsoleError> {
-        self.need_auditor()?;
+        self.require_auditor()?;
         let servers = self.services.servers.load();
         let mut views: Vec<_> = servers
             .iter()

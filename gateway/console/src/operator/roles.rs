@@ -50,7 +50,7 @@ impl Operator {
     }
 
     /// Tells the listener that a known person uses this connection, so that it is not closed under them.
-    pub(crate) fn claim_connection(&self, head: &Parts) {
+    pub(crate) fn keep_connection_open(&self, head: &Parts) {
         if let Some(peer) = head.extensions.get::<Arc<Peer>>() {
             peer.note_caller(BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.user));
             peer.busy_until(Instant::now() + REQUEST_TIMEOUT);
@@ -69,12 +69,12 @@ impl Operator {
         self.is_admin() || self.has_any(&self.console.config.auditors)
     }
 
-    pub(crate) fn need_admin(&self) -> Result<(), ConsoleError> {
-        need(self.is_admin(), self.console.config.admins.iter())
+    pub(crate) fn require_admin(&self) -> Result<(), ConsoleError> {
+        require_role(self.is_admin(), self.console.config.admins.iter())
     }
 
-    pub(crate) fn need_auditor(&self) -> Result<(), ConsoleError> {
-        need(
+    pub(crate) fn require_auditor(&self) -> Result<(), ConsoleError> {
+        require_role(
             self.is_auditor(),
             self.console
                 .config
@@ -85,7 +85,10 @@ impl Operator {
     }
 }
 
-fn need<'a>(has_role: bool, roles: impl Iterator<Item = &'a String>) -> Result<(), ConsoleError> {
+fn require_role<'a>(
+    has_role: bool,
+    roles: impl Iterator<Item = &'a String>,
+) -> Result<(), ConsoleError> {
     let names = || roles.map(String::as_str).collect::<Vec<_>>().join(" or ");
     if has_role {
         Ok(())

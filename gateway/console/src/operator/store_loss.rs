@@ -9,14 +9,17 @@ use super::action::AdminActionKind;
 use crate::error::ConsoleError;
 
 #[derive(Serialize)]
-pub(crate) struct Accepted {
+pub(crate) struct AcceptedLoss {
     /// How many blocks are in force from now on.
     blocks: Option<usize>,
 }
 
 impl Operator {
-    pub(crate) async fn accept_loss(&self, reason: &str) -> Result<Accepted, ConsoleError> {
-        self.need_admin()?;
+    pub(crate) async fn accept_store_loss(
+        &self,
+        reason: &str,
+    ) -> Result<AcceptedLoss, ConsoleError> {
+        self.require_admin()?;
         let services = &self.services;
         services.state.sync_with_store().await;
         let not_lost = || ConsoleError(StatusCode::CONFLICT, "There is no loss to accept.".into());
@@ -27,7 +30,7 @@ impl Operator {
             .await?
             .ok_or_else(not_lost)?;
         if !self
-            .act(
+            .apply_action(
                 AdminActionKind::AcceptLoss,
                 reason,
                 ActionRecord::default(),
@@ -38,7 +41,7 @@ impl Operator {
             return Err(not_lost());
         }
         services.state.sync_with_store().await;
-        Ok(Accepted {
+        Ok(AcceptedLoss {
             blocks: services
                 .state
                 .blocks

@@ -10,15 +10,15 @@ use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_common::encoding::sha256;
 use mcp_pep_common::net::{Body, response, text_response};
 
-use super::Answer;
-use super::markup::shown;
+use super::PageResult;
+use super::markup::escaped;
 use crate::error::ConsoleError;
 use crate::settings::PATH;
 
 const STYLE: &str = include_str!("../../templates/console.css");
 
 /// The one style sheet is allowed by its hash, and the icon is in the page. Nothing else is.
-static CONTENT_POLICY: LazyLock<HeaderValue> = LazyLock::new(|| {
+static CSP: LazyLock<HeaderValue> = LazyLock::new(|| {
     let policy = format!(
         "default-src 'none'; style-src 'sha256-{}'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
         STANDARD.encode(sha256(STYLE))
@@ -139,7 +139,7 @@ impl Site {
     }
 }
 
-pub(super) fn redirect(url: &str) -> Answer {
+pub(super) fn redirect(url: &str) -> PageResult {
     let redirect = Response::builder()
         .status(StatusCode::SEE_OTHER)
         .header(LOCATION, url)
@@ -152,9 +152,9 @@ pub(super) fn redirect(url: &str) -> Answer {
     })
 }
 
-pub(super) fn guarded(mut response: Response<Body>) -> Response<Body> {
+pub(super) fn with_security_headers(mut response: Response<Body>) -> Response<Body> {
     let headers = response.headers_mut();
-    headers.insert(CONTENT_SECURITY_POLICY, CONTENT_POLICY.clone());
+    headers.insert(CONTENT_SECURITY_POLICY, CSP.clone());
     for (name, value) in [
         ("cache-control", "no-store"),
         ("x-frame-options", "DENY"),
