@@ -2,9 +2,9 @@
 
 use askama::Template;
 use http::Response;
-use mcp_pep_audit::reader::{RecentRecords, StoredRecord};
+use mcp_pep_audit::reader::RecentRecords;
+use mcp_pep_audit::record::{CallerFields, Decision, Record, RecordedValue, VoteSummary};
 use mcp_pep_common::net::Body;
-use mcp_pep_wire::json::Value;
 
 use super::layout::{Site, Tab};
 use super::markup::escaped;
@@ -12,156 +12,194 @@ use crate::operator::Search;
 
 const MAX_ROWS: usize = 100;
 const MAX_VALUES: usize = 20;
-const DETAIL_LABELS: [(&str, &str); 12] = [
-    ("time", "Time"),
-    ("call_id", "Call"),
-    ("method", "Method"),
-    ("rule", "Rule"),
-    ("reason", "Reason"),
-    ("cause", "Cause"),
-    ("detail", "Detail"),
-    ("issuer", "Issuer"),
-    ("client", "Client"),
-    ("address", "Address"),
-    ("trace_id", "Trace"),
-    ("policy", "Policy"),
-];
 
 #[derive(Template)]
 #[template(path = "decisions.html")]
 struct Page<'a> {
     site: &'a Site,
     search: &'a Search,
-    rows: Vec<Row<'a>>,
+    rows: Vec<Row>,
     has_older: bool,
 }
 
-/// The newest of a run of decisions that look alike, as those of an agent that polls do.
-struct Row<'a> {
-    record: &'a StoredRecord<'a>,
+/// A row stands for a run of decisions that look alike, as those of an agent that polls do.
+struct Row {
+    /// The time of `decision`, in the form of RFC 3339.
+    time: String,
+    /// The newest decision of the run.
+    decision: Box<Decision>,
     count: usize,
 }
 
-pub(super) fn page(site: &Site, search: &Search, newest: &RecentRecords) -> Response<Body> {
-    let is_alike = |left: &StoredRecord<'_>, right: &StoredRecord<'_>| {
-        let keys = [
-            "server", "issuer", "user", "agent", "method", "tool", "prompt", "uri", "reason",
-            "cause", "rule", "values", "approval",
-        ];
-        keys.iter().all(|key| {
-            left.root().get(key).map(Value::raw) == right.root().get(key).map(Value::raw)
-        })
-    };
-    let runs = newest.records.chunk_by(|left, right| is_alike(left, right));
-    let mut rows: Vec<_> = runs
-        .filter_map(|run| {
-            Some(Row {
-                record: run.first()?,
-                count: run.len(),
-            })
-        })
-        .collect();
-    let has_older = newest.is_cut || rows.len() > MAX_ROWS;
+pub(super) fn page(site: &Site, search: &Search, recent: &RecentRecords) -> Response<Body> {
+    let mut rows = rows(recent);
+    let has_older = recent.is_cut || rows.len() > MAX_ROWS;
     rows.truncate(MAX_ROWS);
-    site.tab(
-        Tab::DECISIONS,
-        &Page {
-            site,
-            search,
-            rows,
-            has_older,
-        },
-    )
+    let page = Page {
+        site,
+        search,
+        rows,
+        has_older,
+    };
+    site.tab(Tab::DECISIONS, &page)
 }
 
-impl<'a> Page<'a> {
-    fn days(&self) -> Vec<&[Row<'a>]> {
+/// Folds each run of like decisions into one row.
+fn rows(recent: &RecentRecords) -> Vec<Row> {
+    let mut rows: Vec<Row> = Vec::new();
+    for stored in &recent.records {
+        let Some(Record::Decision(decision)) = stored.typed() else {
+            continue;
+        };
+        // The time belongs to the line, so no typed record has it.
+        let time = stored.text("time").unwrap_or_default().into_owned();
+        let row = Row {
+            time,
+            decision,
+            count: 1,
+        };
+        match rows.last_mut() {
+            Some(last) if last.is_like(&row) => last.count += 1,
+            _ => rows.push(row),
+        }
+    }
+    rows
+}
+
+impl Page<'_> {
+    fn days(&self) -> Vec<&[Row]> {
         self.rows
             .chunk_by(|left, right| left.day() == right.day())
             .collect()
     }
 }
 
-impl Row<'_> {
-    fn text(&self, key: &str) -> String {
-        text_of(self.record.root(), &[key])
+impl Row {
+    fn is_like(&self, other: &Self) -> bool {
+        let left = &self.decision;
+        let right = &other.decision;
+        self.server() == other.server()
+            && self.issuer() == other.issuer()
+            && self.user() == other.user()
+            && self.agent() == other.agent()
+            && left.method == right.method
+            && left.tool == right.tool
+            && left.prompt == right.prompt
+            && left.uri == right.uri
+            && left.reason == right.reason
+            && left.cause == right.cause
+            && left.rule == right.rule
+            && left.values == right.values
+            && left.approval == right.approval
     }
 
-    fn target(&self) -> String {
-        text_of(
-            self.record.root(),
-            &["tool", "prompt", "resource", "method"],
-        )
+    /// Returns `None` if the call had no valid token.
+    fn caller(&self) -> Option<&CallerFields> {
+        self.decision.caller.0.as_deref()
+    }
+
+    fn issuer(&self) -> Option<&str> {
+        Some(&self.caller()?.issuer)
+    }
+
+    fn client(&self) -> Option<&str> {
+        self.caller()?.client.as_deref()
+    }
+
+    fn user(&self) -> &str {
+        self.caller().map_or("", |caller| &caller.user)
+    }
+
+    fn agent(&self) -> &str {
+        let agent = self.caller().and_then(|caller| caller.agent.as_deref());
+        agent.unwrap_or_default()
+    }
+
+    fn server(&self) -> &str {
+        let fields = self.decision.server.0.as_deref();
+        fields.map_or("", |fields| &fields.server)
+    }
+
+    fn policy_digest(&self) -> Option<&str> {
+        Some(&self.decision.server.0.as_deref()?.policy)
+    }
+
+    /// Returns the tool, prompt or resource that was called, or else the method.
+    fn target(&self) -> &str {
+        let decision = &self.decision;
+        let tool = decision.tool.as_deref();
+        let prompt = decision.prompt.as_deref();
+        let resource = decision.resource.as_deref();
+        tool.or(prompt).or(resource).unwrap_or(&decision.method)
     }
 
     fn day(&self) -> String {
-        self.text("time").chars().take(10).collect()
+        self.time.chars().take(10).collect()
     }
 
     fn time_of_day(&self) -> String {
-        self.text("time").chars().skip(11).take(8).collect()
+        self.time.chars().skip(11).take(8).collect()
     }
 
-    /// A few words for the decision, and their style.
+    /// Returns a few words for the decision, and their CSS class.
     fn badge(&self) -> (String, &'static str) {
-        match self.record.text("reason").as_deref() {
+        match self.decision.reason.as_deref() {
             None => ("allowed".into(), "good"),
-            Some(reason) => (
-                reason.replace('_', " "),
-                if reason == "approval_pending" {
-                    "held"
-                } else {
-                    "bad"
-                },
-            ),
+            Some("approval_pending") => ("approval pending".into(), "held"),
+            Some(reason) => (reason.replace('_', " "), "bad"),
         }
     }
 
-    fn details(&self) -> Vec<(String, String)> {
-        let root = self.record.root();
-        let list = |path: &[&str]| root.at(path).into_iter().flat_map(Value::elements);
-        let values = list(&["values"]).take(MAX_VALUES).map(|value| {
-            let is_pseudonym = value.get("clear").or(value.get("masked")).is_none();
-            let text = text_of(value, &["clear", "masked", "pseudonym"]);
-            (
-                text_of(value, &["name"]),
-                if is_pseudonym {
-                    format!("~{text}")
-                } else {
-                    text
-                },
-            )
-        });
-        let votes = list(&["approval", "votes"]).map(|vote| {
-            let approves = vote
-                .get("approves")
-                .is_some_and(|flag| flag.raw() == "true");
-            let (user, reason) = (text_of(vote, &["user"]), text_of(vote, &["reason"]));
-            let label = if approves {
-                "Approved by"
-            } else {
-                "Rejected by"
-            };
-            (
-                label.to_owned(),
-                if reason.is_empty() {
-                    user
-                } else {
-                    format!("{user}: {reason}")
-                },
-            )
-        });
-        let plain = DETAIL_LABELS
-            .iter()
-            .filter_map(|(key, label)| Some(((*label).to_owned(), self.record.text(key)?.into())));
-        values.chain(votes).chain(plain).collect()
+    /// Returns the labels and texts that the row shows when it is opened.
+    fn details(&self) -> Vec<(&str, String)> {
+        let decision = &self.decision;
+        let mut details = Vec::new();
+        if let Some(values) = &decision.values {
+            details.extend(values.iter().take(MAX_VALUES).map(value_detail));
+        }
+        if let Some(approval) = &decision.approval {
+            details.extend(approval.votes.iter().map(vote_detail));
+        }
+        let fields = [
+            ("Time", Some(self.time.as_str())),
+            ("Call", Some(decision.call_id.as_str())),
+            ("Method", Some(decision.method.as_str())),
+            ("Rule", decision.rule.as_deref()),
+            ("Reason", decision.reason.as_deref()),
+            ("Cause", decision.cause.as_deref()),
+            ("Detail", decision.detail.as_deref()),
+            ("Issuer", self.issuer()),
+            ("Client", self.client()),
+            ("Address", Some(decision.address.as_str())),
+            ("Trace", decision.trace_id.as_deref()),
+            ("Policy", self.policy_digest()),
+        ];
+        for (label, text) in fields {
+            if let Some(text) = text {
+                details.push((label, text.to_owned()));
+            }
+        }
+        details
     }
 }
 
-/// The text under the first of `keys` that has one.
-fn text_of(object: Value<'_>, keys: &[&str]) -> String {
-    keys.iter()
-        .find_map(|key| object.get(key)?.text())
-        .unwrap_or_default()
-        .into_owned()
+fn value_detail(value: &RecordedValue) -> (&str, String) {
+    let text = match value.clear.as_ref().or(value.masked.as_ref()) {
+        Some(readable) => readable.to_string(),
+        None => format!("~{}", value.pseudonym.as_deref().unwrap_or_default()),
+    };
+    (&value.name, text)
+}
+
+fn vote_detail(vote: &VoteSummary) -> (&str, String) {
+    let label = if vote.approves {
+        "Approved by"
+    } else {
+        "Rejected by"
+    };
+    if vote.reason.is_empty() {
+        (label, vote.user.to_string())
+    } else {
+        (label, format!("{}: {}", vote.user, vote.reason))
+    }
 }
