@@ -5,27 +5,25 @@ use std::sync::Arc;
 use http::header::{CACHE_CONTROL, LINK, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
 use mcp_pep_auth::token::AuthError;
 use mcp_pep_common::net::{Body, json_response};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::body::RequestBody;
 use crate::error::ConsoleError;
 use crate::instance::Console;
 use crate::operator::{AccountFilter, Operator, Paged, Search};
 use crate::settings::ConsoleServices;
 
-const MAX_BODY_BYTES: usize = 16 << 10;
 static TOTAL_COUNT: HeaderName = HeaderName::from_static("x-total-count");
 
 pub(crate) async fn respond(
     services: Arc<ConsoleServices>,
     console: Arc<Console>,
     path: &[&str],
-    request: Request<Incoming>,
+    request: Request<RequestBody>,
 ) -> Response<Body> {
     let mut response = route(services, console, path, request)
         .await
@@ -47,7 +45,7 @@ async fn route(
     services: Arc<ConsoleServices>,
     console: Arc<Console>,
     path: &[&str],
-    request: Request<Incoming>,
+    request: Request<RequestBody>,
 ) -> Result<Response<Body>, ConsoleError> {
     let (head, body) = request.into_parts();
     let auth_error = |error: AuthError| match error {
@@ -143,16 +141,8 @@ async fn route(
     }
 }
 
-async fn read_json(body: Incoming, console: &Console) -> Result<Value, ConsoleError> {
-    let read = tokio::time::timeout(
-        console.context.body_timeout,
-        Limited::new(body, MAX_BODY_BYTES).collect(),
-    )
-    .await;
-    let bytes = read
-        .ok()
-        .and_then(Result::ok)
-        .map(http_body_util::Collected::to_bytes);
+async fn read_json(body: RequestBody, console: &Console) -> Result<Value, ConsoleError> {
+    let bytes = body.read(console.context.body_timeout).await;
     let json = bytes.and_then(|bytes| {
         if bytes.is_empty() {
             Some(json!({}))

@@ -1,6 +1,7 @@
 //! The console: what approvers and operators can see and do, as pages and as a JSON API.
 
 mod api;
+mod body;
 mod browser;
 mod error;
 mod instance;

@@ -1,23 +1,30 @@
 //! Handing a request to the API or to the pages.
 
+use std::error::Error;
 use std::sync::Arc;
 
 use http::{Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
+use hyper::body::Bytes;
 use mcp_pep_common::net::{Body, Peer, text_response};
 
+use crate::body::RequestBody;
 use crate::instance::Console;
 use crate::settings::ConsoleServices;
 use crate::{api, browser};
 
 /// `path` is what follows `/console`.
-pub async fn respond(
+pub async fn respond<B>(
     services: Arc<ConsoleServices>,
     console: Arc<Console>,
     peer: Arc<Peer>,
     path: String,
-    mut request: Request<Incoming>,
-) -> Response<Body> {
+    request: Request<B>,
+) -> Response<Body>
+where
+    B: hyper::body::Body<Data = Bytes> + Send + 'static,
+    B::Error: Into<Box<dyn Error + Send + Sync>>,
+{
+    let mut request = request.map(RequestBody::new);
     let is_change = request.method() == Method::POST;
     request.extensions_mut().insert(peer);
     let handler = async move {

@@ -5,17 +5,14 @@ use std::collections::BTreeMap;
 use http::StatusCode;
 use http::header::ORIGIN;
 use http::request::Parts;
-use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::cookie::constant_time_eq;
 use super::session::Session;
+use crate::body::RequestBody;
 use crate::error::ConsoleError;
 use crate::instance::Console;
-
-const MAX_FORM_BYTES: usize = 16 << 10;
 
 pub(super) struct Form(pub(super) BTreeMap<String, String>);
 
@@ -31,7 +28,7 @@ impl Form {
     /// `allowed_origins` is for MCP clients, and counts for nothing here.
     pub(super) async fn read_verified(
         head: &Parts,
-        body: Incoming,
+        body: RequestBody,
         console: &Console,
         session: &Session,
     ) -> Result<Self, ConsoleError> {
@@ -47,14 +44,13 @@ impl Form {
         if !head.headers.get_all(ORIGIN).iter().eq([&own]) {
             return Err(csrf_error());
         }
-        let reading = Limited::new(body, MAX_FORM_BYTES).collect();
-        let Ok(Ok(body)) = tokio::time::timeout(console.context.body_timeout, reading).await else {
+        let Some(body) = body.read(console.context.body_timeout).await else {
             return Err(ConsoleError(
                 StatusCode::BAD_REQUEST,
                 "A form is at most 16 KiB.".into(),
             ));
         };
-        let form = Self::parse(&body.to_bytes());
+        let form = Self::parse(&body);
         if constant_time_eq(&session.form_token, form.get("token")) {
             Ok(form)
         } else {

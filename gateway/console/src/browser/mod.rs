@@ -14,10 +14,10 @@ use std::sync::Arc;
 
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
 use mcp_pep_common::net::Body;
 use mcp_pep_state::blocks::{Blocked, Party};
 
+use crate::body::RequestBody;
 use crate::error::ConsoleError;
 use crate::instance::Console;
 use crate::operator::{AccountFilter, Operator, Search};
@@ -34,7 +34,7 @@ pub(crate) async fn respond(
     services: Arc<ConsoleServices>,
     console: Arc<Console>,
     path: &[&str],
-    request: Request<Incoming>,
+    request: Request<RequestBody>,
 ) -> Response<Body> {
     let mut site = Site::new(&console.context.public_url);
     let result = route(services, console, &mut site, path, request).await;
@@ -46,7 +46,7 @@ async fn route(
     console: Arc<Console>,
     site: &mut Site,
     path: &[&str],
-    request: Request<Incoming>,
+    request: Request<RequestBody>,
 ) -> PageResult {
     let (head, body) = request.into_parts();
     let Some(provider) = &console.provider else {
