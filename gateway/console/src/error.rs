@@ -6,17 +6,41 @@ use http::StatusCode;
 use mcp_pep_audit::writer::TrailUnavailable;
 use mcp_pep_state::error::StoreError;
 
-/// Why the console will not do something: a status, and words for the person.
+/// The reason why the console will not do something.
 #[derive(Debug)]
-pub(crate) struct ConsoleError(pub(crate) StatusCode, pub(crate) String);
+pub(crate) struct ConsoleError {
+    pub(crate) status: StatusCode,
+    /// Whole sentences, which the person is shown.
+    pub(crate) message: String,
+}
 
 impl ConsoleError {
-    pub(crate) fn forbidden(why: impl Into<String>) -> Self {
-        Self(StatusCode::FORBIDDEN, why.into())
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            message: message.into(),
+        }
     }
 
+    pub(crate) fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
+    }
+
+    pub(crate) fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub(crate) fn conflict(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
+    }
+
+    /// `cause` completes a sentence that begins with "The gateway".
     pub(crate) fn unavailable(cause: impl Display) -> Self {
-        Self(
+        Self::new(
             StatusCode::SERVICE_UNAVAILABLE,
             format!("The gateway {cause}."),
         )

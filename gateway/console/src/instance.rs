@@ -7,12 +7,13 @@ use mcp_pep_auth::token::{Acceptance, Authenticator};
 use crate::provider::Provider;
 use crate::settings::{ConsoleConfig, ConsoleContext, PATH};
 
+/// The console under one version of the configuration. A reload makes a new one.
 pub struct Console {
     pub(crate) config: ConsoleConfig,
     pub(crate) context: ConsoleContext,
-    /// This verifies the API's bearer tokens.
+    /// The verifier of the API's bearer tokens.
     pub(crate) authenticator: Authenticator,
-    /// This is `None` until sign-in is set up.
+    /// The OpenID provider, or `None` until sign-in is set up.
     pub(crate) provider: Option<Provider>,
 }
 
@@ -30,7 +31,8 @@ impl Console {
         }
     }
 
-    /// Verifies the tokens that the console's issuer made for other audiences, such as ID tokens.
+    /// Returns a verifier of the tokens that the console's issuer made for other audiences, such
+    /// as ID tokens.
     pub(crate) fn authenticator_for(&self, audiences: Vec<String>) -> Authenticator {
         authenticator(&self.config, &self.context, audiences)
     }

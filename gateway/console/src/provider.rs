@@ -11,13 +11,19 @@ use url::Url;
 
 use crate::settings::SignInConfig;
 
-/// Anyone can start a sign-in, so even a failed discovery is remembered for a moment.
+/// How long a failed discovery is remembered. Anyone can start a sign-in, and must not be able to
+/// flood the provider that way.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Provider {
     pub(crate) config: SignInConfig,
     client: HttpClient,
-    discovered: Mutex<Option<(Instant, Result<Endpoints, String>)>>,
+    last_discovery: Mutex<Option<Discovery>>,
+}
+
+struct Discovery {
+    finished: Instant,
+    result: Result<Endpoints, String>,
 }
 
 #[derive(Clone)]
@@ -38,45 +44,43 @@ impl Provider {
         Self {
             client: HttpClient::new(config.issuer.tls.clone()),
             config,
-            discovered: Mutex::default(),
+            last_discovery: Mutex::default(),
         }
     }
 
+    /// Returns the provider's endpoints, from the last discovery while that is fresh.
     pub(crate) async fn endpoints(&self) -> Result<Endpoints, String> {
-        let mut discovered = self.discovered.lock().await;
-        if let Some((since, known)) = discovered.as_ref()
-            && since.elapsed()
-                < if known.is_ok() {
-                    self.config.issuer.refresh
-                } else {
-                    RETRY_DELAY
-                }
-        {
-            return known.clone();
+        let mut last_discovery = self.last_discovery.lock().await;
+        if let Some(last) = last_discovery.as_ref() {
+            let max_age = match last.result {
+                Ok(_) => self.config.issuer.refresh,
+                Err(_) => RETRY_DELAY,
+            };
+            if last.finished.elapsed() < max_age {
+                return last.result.clone();
+            }
         }
-        let fresh = self.discover().await;
-        *discovered = Some((Instant::now(), fresh.clone()));
-        fresh
+        let result = self.discover().await;
+        *last_discovery = Some(Discovery {
+            finished: Instant::now(),
+            result: result.clone(),
+        });
+        result
     }
 
     async fn discover(&self) -> Result<Endpoints, String> {
-        let document = self.config.issuer.discover(&self.client).await?;
-        let methods = document
-            .get("token_endpoint_auth_methods_supported")
-            .and_then(Value::as_array);
-        let offers = |method: &str| {
-            methods.is_some_and(|methods| methods.iter().any(|offered| offered == method))
-        };
+        let issuer = &self.config.issuer;
+        let document = issuer.discover(&self.client).await?;
+        let offers_form = offers_auth_method(&document, "client_secret_post");
+        let offers_basic = offers_auth_method(&document, "client_secret_basic");
         Ok(Endpoints {
-            authorization: self
-                .config
-                .issuer
-                .endpoint(&document, "authorization_endpoint")?,
-            token: self.config.issuer.endpoint(&document, "token_endpoint")?,
-            wants_secret_in_form: offers("client_secret_post") && !offers("client_secret_basic"),
+            authorization: issuer.endpoint(&document, "authorization_endpoint")?,
+            token: issuer.endpoint(&document, "token_endpoint")?,
+            wants_secret_in_form: offers_form && !offers_basic,
         })
     }
 
+    /// Exchanges an authorization code for tokens. The error is for the log.
     pub(crate) async fn exchange_code(
         &self,
         code: &str,
@@ -113,5 +117,12 @@ impl Provider {
             "the token endpoint answered {status} {}",
             truncated(error)
         ))
+    }
+}
+
+fn offers_auth_method(discovery_document: &Value, method: &str) -> bool {
+    match discovery_document.get("token_endpoint_auth_methods_supported") {
+        Some(Value::Array(methods)) => methods.iter().any(|offered| offered == method),
+        _ => false,
     }
 }

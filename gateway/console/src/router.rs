@@ -12,7 +12,7 @@ use crate::instance::Console;
 use crate::settings::ConsoleServices;
 use crate::{api, browser};
 
-/// `path` is what follows `/console`.
+/// Answers one request to the console. `path` is what follows `/console`.
 pub async fn respond<B>(
     services: Arc<ConsoleServices>,
     console: Arc<Console>,
@@ -25,27 +25,34 @@ where
     B::Error: Into<Box<dyn Error + Send + Sync>>,
 {
     let mut request = request.map(RequestBody::new);
-    let is_change = request.method() == Method::POST;
     request.extensions_mut().insert(peer);
-    let handler = async move {
-        let segments: Vec<_> = path
-            .split('/')
-            .filter(|segment| !segment.is_empty())
-            .collect();
-        match segments.as_slice() {
-            ["api", rest @ ..] => api::respond(services, console, rest, request).await,
-            page => browser::respond(services, console, page, request).await,
-        }
-    };
+    let is_change = request.method() == Method::POST;
+    let handler = route(services, console, path, request);
     if !is_change {
         return handler.await;
     }
     // On a task of its own, a change is finished and recorded even if its client hangs up.
-    let stopped = |_| {
-        text_response(
+    match tokio::spawn(handler).await {
+        Ok(response) => response,
+        Err(_) => text_response(
             StatusCode::SERVICE_UNAVAILABLE,
             "The gateway is stopping.\n",
-        )
-    };
-    tokio::spawn(handler).await.unwrap_or_else(stopped)
+        ),
+    }
+}
+
+async fn route(
+    services: Arc<ConsoleServices>,
+    console: Arc<Console>,
+    path: String,
+    request: Request<RequestBody>,
+) -> Response<Body> {
+    let segments: Vec<_> = path
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .collect();
+    match segments.as_slice() {
+        ["api", rest @ ..] => api::respond(services, console, rest, request).await,
+        page => browser::respond(services, console, page, request).await,
+    }
 }

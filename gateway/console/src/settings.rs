@@ -15,10 +15,12 @@ use mcp_pep_state::sync::SharedState;
 /// The console's path below `public_url`.
 pub const PATH: &str = "/console";
 
+/// The `console` section of the configuration.
 #[derive(Clone)]
 pub struct ConsoleConfig {
     /// Approvers, admins and auditors are this issuer's users and roles.
     pub issuer: String,
+    /// The audiences that the API takes. `None` means `<public_url>/console`.
     pub audiences: Option<Vec<String>>,
     pub admins: Vec<String>,
     pub auditors: Vec<String>,
@@ -32,6 +34,7 @@ pub struct SignInConfig {
     pub client_id: String,
     pub client_secret: Option<String>,
     pub scopes: Vec<String>,
+    /// How long a sign-in lasts.
     pub session: Duration,
 }
 

@@ -1,20 +1,20 @@
-//! What a browser sends, and the proof that a change was asked for on one of the console's pages.
+//! Queries and posted forms, and the check against cross-site request forgery.
 
 use std::collections::BTreeMap;
 
-use http::StatusCode;
 use http::header::ORIGIN;
 use http::request::Parts;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::cookie::constant_time_eq;
+use super::secret::constant_time_eq;
 use super::session::Session;
 use crate::body::RequestBody;
 use crate::error::ConsoleError;
 use crate::instance::Console;
 
-pub(super) struct Form(pub(super) BTreeMap<String, String>);
+/// The fields of a query or of a posted form. Of a repeated field, the last value counts.
+pub(super) struct Form(BTreeMap<String, String>);
 
 impl Form {
     fn parse(bytes: &[u8]) -> Self {
@@ -25,49 +25,57 @@ impl Form {
         Self::parse(head.uri.query().unwrap_or_default().as_bytes())
     }
 
-    /// `allowed_origins` is for MCP clients, and counts for nothing here.
+    /// Reads a posted form, which must have the console's `Origin` and the session's form token.
     pub(super) async fn read_verified(
         head: &Parts,
         body: RequestBody,
         console: &Console,
         session: &Session,
     ) -> Result<Self, ConsoleError> {
-        let csrf_error = || {
-            ConsoleError::forbidden(
-                "This form did not come from your console, so nothing was changed. Open the page again.",
-            )
-        };
-        let own = Url::parse(&console.context.public_url)
-            .map_err(|_| csrf_error())?
-            .origin()
-            .ascii_serialization();
-        if !head.headers.get_all(ORIGIN).iter().eq([&own]) {
+        if !has_own_origin(head, console) {
             return Err(csrf_error());
         }
         let Some(body) = body.read(console.context.body_timeout).await else {
-            return Err(ConsoleError(
-                StatusCode::BAD_REQUEST,
-                "A form is at most 16 KiB.".into(),
-            ));
+            return Err(ConsoleError::bad_request("A form is at most 16 KiB."));
         };
         let form = Self::parse(&body);
-        if constant_time_eq(&session.form_token, form.get("token")) {
-            Ok(form)
-        } else {
-            Err(csrf_error())
+        if !constant_time_eq(&session.form_token, form.text("token")) {
+            return Err(csrf_error());
         }
+        Ok(form)
     }
 
-    pub(super) fn get(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// Returns a field's value, which is empty if the field is absent.
+    pub(super) fn text(&self, name: &str) -> &str {
+        self.get(name).unwrap_or_default()
+    }
+
+    pub(super) fn into_fields(self) -> BTreeMap<String, String> {
+        self.0
     }
 
     pub(super) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T, ConsoleError> {
-        serde_json::from_str(self.get(name)).map_err(|_| {
-            ConsoleError(
-                StatusCode::BAD_REQUEST,
-                "The form is not as expected.".into(),
-            )
-        })
+        serde_json::from_str(self.text(name))
+            .map_err(|_| ConsoleError::bad_request("The form is not as expected."))
     }
+}
+
+/// Returns whether the request has exactly one `Origin`, which is that of `public_url`.
+/// `allowed_origins` is for MCP clients, and does not count here.
+fn has_own_origin(head: &Parts, console: &Console) -> bool {
+    let Ok(public_url) = Url::parse(&console.context.public_url) else {
+        return false;
+    };
+    let own_origin = public_url.origin().ascii_serialization();
+    head.headers.get_all(ORIGIN).iter().eq([&own_origin])
+}
+
+fn csrf_error() -> ConsoleError {
+    ConsoleError::forbidden(
+        "This form did not come from your console, so nothing was changed. Open the page again.",
+    )
 }

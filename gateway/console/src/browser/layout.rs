@@ -1,32 +1,13 @@
-//! What every page has around it: the layout, the style and the headers.
-
-use std::sync::LazyLock;
+//! What every page has around it: the header, the tabs and the style.
 
 use askama::Template;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use http::header::{CONTENT_SECURITY_POLICY, LOCATION};
 use http::{HeaderValue, Response, StatusCode};
-use mcp_pep_common::encoding::sha256;
 use mcp_pep_common::net::{Body, response, text_response};
 
-use super::PageResult;
 use super::markup::escaped;
-use crate::error::ConsoleError;
 use crate::settings::PATH;
 
-const STYLE: &str = include_str!("../../templates/console.css");
-
-/// The one style sheet is allowed by its hash, and the icon is in the page. Nothing else is.
-static CSP: LazyLock<HeaderValue> = LazyLock::new(|| {
-    let policy = format!(
-        "default-src 'none'; style-src 'sha256-{}'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-        STANDARD.encode(sha256(STYLE))
-    );
-    policy
-        .try_into()
-        .unwrap_or(HeaderValue::from_static("default-src 'none'"))
-});
+pub(super) const STYLE: &str = include_str!("../../templates/console.css");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Tab {
@@ -71,7 +52,7 @@ pub(super) struct SignedInUser {
 
 /// The console as one visitor sees it.
 pub(super) struct Site {
-    /// `<public_url>/console`
+    /// The console's URL, which is `<public_url>/console`.
     pub(super) base: String,
     pub(super) viewer: Option<SignedInUser>,
     pub(super) shows_all_tabs: bool,
@@ -82,7 +63,7 @@ pub(super) struct Site {
 struct Layout<'a> {
     site: &'a Site,
     title: &'a str,
-    /// Each with whether it is the current one.
+    /// The tabs, each with whether it is the current one.
     tabs: Vec<(Tab, bool)>,
     style: &'static str,
     main: String,
@@ -101,6 +82,7 @@ impl Site {
         self.viewer.as_ref().map_or("", |viewer| &viewer.form_token)
     }
 
+    /// Renders `main` as the page of `tab`.
     pub(super) fn tab(&self, tab: Tab, main: &impl Template) -> Response<Body> {
         self.page(StatusCode::OK, tab.name, main)
     }
@@ -111,60 +93,32 @@ impl Site {
         title: &str,
         main: &impl Template,
     ) -> Response<Body> {
-        let tabs = Tab::ALL
-            .into_iter()
-            .filter(|_| self.shows_all_tabs)
-            .map(|tab| (tab, tab.name == title))
-            .collect();
-        match main.render().and_then(|main| {
-            Layout {
-                site: self,
-                title,
-                tabs,
-                style: STYLE,
-                main,
+        match self.render(title, main) {
+            Ok(html) => {
+                let content_type = HeaderValue::from_static("text/html; charset=utf-8");
+                response(status, content_type, html)
             }
-            .render()
-        }) {
-            Ok(html) => response(
-                status,
-                HeaderValue::from_static("text/html; charset=utf-8"),
-                html,
-            ),
             Err(_) => text_response(
                 StatusCode::INTERNAL_SERVER_ERROR,
                 "This page cannot be drawn.\n",
             ),
         }
     }
-}
 
-pub(super) fn redirect(url: &str) -> PageResult {
-    let redirect = Response::builder()
-        .status(StatusCode::SEE_OTHER)
-        .header(LOCATION, url)
-        .body(Body::default());
-    redirect.map_err(|_| {
-        ConsoleError(
-            StatusCode::INTERNAL_SERVER_ERROR,
-            "The next page has no valid address.".into(),
-        )
-    })
-}
-
-pub(super) fn with_security_headers(mut response: Response<Body>) -> Response<Body> {
-    let headers = response.headers_mut();
-    headers.insert(CONTENT_SECURITY_POLICY, CSP.clone());
-    for (name, value) in [
-        ("cache-control", "no-store"),
-        ("x-frame-options", "DENY"),
-        ("x-content-type-options", "nosniff"),
-        // Under `no-referrer`, browsers send `Origin: null` with the console's own forms.
-        ("referrer-policy", "same-origin"),
-        ("cross-origin-opener-policy", "same-origin"),
-        ("cross-origin-resource-policy", "same-origin"),
-    ] {
-        headers.insert(name, HeaderValue::from_static(value));
+    fn render(&self, title: &str, main: &impl Template) -> askama::Result<String> {
+        let mut tabs = Vec::new();
+        if self.shows_all_tabs {
+            for tab in Tab::ALL {
+                tabs.push((tab, tab.name == title));
+            }
+        }
+        let layout = Layout {
+            site: self,
+            title,
+            tabs,
+            style: STYLE,
+            main: main.render()?,
+        };
+        layout.render()
     }
-    response
 }

@@ -1,22 +1,26 @@
-//! Other parties' text as HTML in which nothing hides.
+//! Rendering untrusted text as HTML: escaped, and with each invisible character spelled out.
 
 use std::fmt::{self, Display, Write};
+use std::ops::RangeInclusive;
 
 use askama::filters::{Escaper, Html, HtmlSafe};
 use jiff::Timestamp;
 use mcp_pep_wire::json::{Depth, Document, Kind, Value};
 use mcp_pep_wire::{is_invisible, visible};
 
-/// Deeper levels get no more indentation, so that a small text cannot make a huge page.
+/// The deepest level that is indented further, so that a small text cannot make a huge page.
 const MAX_INDENT: usize = 12;
-/// Deeper JSON is shown as one line.
+/// The deepest JSON that is indented at all. Deeper JSON is shown as one line.
 const MAX_JSON_DEPTH: usize = 128;
+/// A number is grouped if it has this many digits before its point.
+const GROUPED_DIGITS: RangeInclusive<usize> = 5..=30;
 
 /// HTML that templates take as it is. Only this module makes it.
 #[derive(Default)]
 pub(super) struct Markup {
     html: String,
-    /// Line ends and tabs are marked too, but honest text is full of them.
+    /// Whether the text has invisible characters other than line ends and tabs. Those are marked
+    /// too, but ordinary text is full of them.
     pub(super) has_unusual_marks: bool,
 }
 
@@ -29,101 +33,124 @@ impl Display for Markup {
 }
 
 impl Markup {
-    fn tags(&mut self, html: &'static str) -> &mut Self {
+    /// Appends HTML as it is. Only a literal can be passed, and so no untrusted text.
+    fn push_html(&mut self, html: &'static str) {
         self.html.push_str(html);
-        self
     }
 
-    fn text(&mut self, text: &str) -> &mut Self {
+    /// Appends escaped text, with each run of invisible characters spelled out and highlighted.
+    fn push_text(&mut self, text: &str) {
         let mut rest = text;
         while !rest.is_empty() {
-            let (plain, after) = split_before(rest, is_invisible);
-            let (hidden, after) = split_before(after, |letter| !is_invisible(letter));
+            let (plain, after_plain) = split_before(rest, is_invisible);
+            let (hidden, after_hidden) = split_before(after_plain, |letter| !is_invisible(letter));
             Html.write_escaped_str(&mut self.html, plain).ok();
             if !hidden.is_empty() {
                 write!(self.html, r#"<mark dir="ltr">{}</mark>"#, visible(hidden)).ok();
             }
-            self.has_unusual_marks |=
-                hidden.contains(|letter| !matches!(letter, '\n' | '\r' | '\t'));
-            rest = after;
+            if hidden.contains(|letter| !matches!(letter, '\n' | '\r' | '\t')) {
+                self.has_unusual_marks = true;
+            }
+            rest = after_hidden;
         }
-        self
     }
 
-    /// The style sets groups of digits apart, and adds no character.
-    fn number(&mut self, text: &str) -> &mut Self {
-        let (sign, rest) = split_before(text, |letter| letter.is_ascii_digit());
-        let (mut whole, fraction) = split_before(rest, |letter| !letter.is_ascii_digit());
-        self.text(sign);
-        if (5..=30).contains(&whole.len()) {
-            while let Some((group, rest)) = whole
-                .split_at_checked((whole.len() + 2) % 3 + 1)
-                .filter(|_| whole.len() > 3)
-            {
-                self.tags(r#"<span class="digits">"#)
-                    .text(group)
-                    .tags("</span>");
-                whole = rest;
+    /// Appends a number, with its digits in groups of three. The style sheet sets the groups apart,
+    /// so no character is added.
+    fn push_number(&mut self, text: &str) {
+        let (sign, unsigned) = split_before(text, |letter| letter.is_ascii_digit());
+        let (mut digits, fraction) = split_before(unsigned, |letter| !letter.is_ascii_digit());
+        self.push_text(sign);
+        if GROUPED_DIGITS.contains(&digits.len()) {
+            while digits.len() > 3 {
+                let group_length = match digits.len() % 3 {
+                    0 => 3,
+                    remainder => remainder,
+                };
+                let Some((group, rest)) = digits.split_at_checked(group_length) else {
+                    break;
+                };
+                self.push_html(r#"<span class="digits">"#);
+                self.push_text(group);
+                self.push_html("</span>");
+                digits = rest;
             }
         }
-        self.text(whole).text(fraction)
+        self.push_text(digits);
+        self.push_text(fraction);
     }
 
-    /// Quotes and backslashes are escaped, so that no text can pass for the end of its string.
-    fn string(&mut self, opening: &'static str, text: &str) -> &mut Self {
-        let escaped = text.replace('\\', r"\\").replace('"', r#"\""#);
-        self.tags(opening)
-            .text("\"")
-            .text(&escaped)
-            .text("\"")
-            .tags("</bdi>")
+    /// Appends a JSON string. Quotes and backslashes are escaped, so that no text can pass for the
+    /// end of its string.
+    fn push_string(&mut self, opening_tag: &'static str, text: &str) {
+        let contents = text.replace('\\', r"\\").replace('"', r#"\""#);
+        self.push_html(opening_tag);
+        self.push_text(&format!("\"{contents}\""));
+        self.push_html("</bdi>");
     }
 
-    fn new_line(&mut self, depth: usize) -> &mut Self {
-        self.html.push('\n');
-        self.html
-            .extend(std::iter::repeat_n("  ", depth.min(MAX_INDENT)));
-        self
+    fn push_new_line(&mut self, depth: usize) {
+        self.push_html("\n");
+        for _ in 0..depth.min(MAX_INDENT) {
+            self.push_html("  ");
+        }
     }
 
-    fn json(&mut self, value: Value<'_>, depth: usize) -> &mut Self {
-        let (opening, closing) = match value.kind() {
-            Kind::Object => ("{", "}"),
-            Kind::Array => ("[", "]"),
+    fn push_json(&mut self, value: Value<'_>, depth: usize) {
+        match value.kind() {
+            Kind::Object => self.push_object(value, depth),
+            Kind::Array => self.push_array(value, depth),
             Kind::String => {
-                return self.string(
-                    r#"<bdi dir="ltr" class="string">"#,
-                    &value.text().unwrap_or_default(),
-                );
+                let text = value.text().unwrap_or_default();
+                self.push_string(r#"<bdi dir="ltr" class="string">"#, &text);
             }
-            Kind::Number => return self.tags("<b>").number(value.raw()).tags("</b>"),
-            Kind::Bool | Kind::Null => return self.tags("<b>").text(value.raw()).tags("</b>"),
-        };
-        let members = value.members().map(|(key, member)| (Some(key), member));
+            Kind::Number => {
+                self.push_html("<b>");
+                self.push_number(value.raw());
+                self.push_html("</b>");
+            }
+            Kind::Bool | Kind::Null => {
+                self.push_html("<b>");
+                self.push_text(value.raw());
+                self.push_html("</b>");
+            }
+        }
+    }
+
+    fn push_object(&mut self, object: Value<'_>, depth: usize) {
+        self.push_html("{");
         let mut is_empty = true;
-        self.tags(opening);
-        for (key, child) in members.chain(value.elements().map(|element| (None, element))) {
-            self.tags(if std::mem::take(&mut is_empty) {
-                ""
-            } else {
-                ","
-            })
-            .new_line(depth + 1);
-            if let Some(key) = key {
-                self.string(r#"<bdi dir="ltr">"#, &key).tags(": ");
+        for (key, member) in object.members() {
+            if !is_empty {
+                self.push_html(",");
             }
-            self.json(child, depth + 1);
+            is_empty = false;
+            self.push_new_line(depth + 1);
+            self.push_string(r#"<bdi dir="ltr">"#, &key);
+            self.push_html(": ");
+            self.push_json(member, depth + 1);
         }
         if !is_empty {
-            self.new_line(depth);
+            self.push_new_line(depth);
         }
-        self.tags(closing)
+        self.push_html("}");
     }
 
-    fn build(make: impl FnOnce(&mut Self) -> &mut Self) -> Self {
-        let mut markup = Self::default();
-        make(&mut markup);
-        markup
+    fn push_array(&mut self, array: Value<'_>, depth: usize) {
+        self.push_html("[");
+        let mut is_empty = true;
+        for element in array.elements() {
+            if !is_empty {
+                self.push_html(",");
+            }
+            is_empty = false;
+            self.push_new_line(depth + 1);
+            self.push_json(element, depth + 1);
+        }
+        if !is_empty {
+            self.push_new_line(depth);
+        }
+        self.push_html("]");
     }
 }
 
@@ -133,48 +160,58 @@ fn split_before(text: &str, is_boundary: impl Fn(char) -> bool) -> (&str, &str) 
         .unwrap_or((text, ""))
 }
 
-/// Isolated, so that right-to-left letters cannot reorder what stands beside them.
+/// Renders text in isolation, so that right-to-left letters cannot reorder what stands beside it.
 pub(super) fn escaped(text: impl AsRef<str>) -> Markup {
-    Markup::build(|html| html.tags("<bdi>").text(text.as_ref()).tags("</bdi>"))
+    let mut markup = Markup::default();
+    markup.push_html("<bdi>");
+    markup.push_text(text.as_ref());
+    markup.push_html("</bdi>");
+    markup
 }
 
 pub(super) fn number(text: impl AsRef<str>) -> Markup {
-    Markup::build(|html| html.number(text.as_ref()))
+    let mut markup = Markup::default();
+    markup.push_number(text.as_ref());
+    markup
 }
 
 pub(super) fn pretty_json(json: &str) -> Markup {
-    Markup::build(
-        |html| match Document::parse(json.as_bytes(), Depth::whole(MAX_JSON_DEPTH)) {
-            Ok(document) => html.json(document.root(), 0),
-            Err(_) => html.text(json),
-        },
-    )
+    let mut markup = Markup::default();
+    match Document::parse(json.as_bytes(), Depth::whole(MAX_JSON_DEPTH)) {
+        Ok(document) => markup.push_json(document.root(), 0),
+        Err(_) => markup.push_text(json),
+    }
+    markup
 }
 
-/// A file's lines, each in an element of its own. Those that are YAML comments are told apart.
+/// Renders each line of a YAML file in an element of its own, with a class for comments.
 pub(super) fn source_listing(text: impl AsRef<str>) -> Markup {
-    Markup::build(|html| {
-        text.as_ref().lines().fold(html, |html, line| {
-            let opening = if line.trim_start().starts_with('#') {
-                r#"<span class="comment">"#
-            } else {
-                "<span>"
-            };
-            html.tags(opening).text(line).tags("\n</span>")
-        })
-    })
+    let mut markup = Markup::default();
+    for line in text.as_ref().lines() {
+        if line.trim_start().starts_with('#') {
+            markup.push_html(r#"<span class="comment">"#);
+        } else {
+            markup.push_html("<span>");
+        }
+        markup.push_text(line);
+        markup.push_html("\n</span>");
+    }
+    markup
 }
 
-/// "3 min ago" or "in 2 h", with the exact time as its title.
+/// Renders a time as "3 min ago" or "in 2 h", with the exact time as its title.
 pub(super) fn relative_time(time: impl AsRef<str>) -> Markup {
     let Ok(time) = time.as_ref().parse::<Timestamp>() else {
         return escaped(time);
     };
     let seconds = time.as_second() - Timestamp::now().as_second();
-    let words = match (seconds > 0, seconds.unsigned_abs()) {
-        (false, ..60) => "just now".to_owned(),
-        (false, distance) => format!("{} ago", approximate_duration(distance)),
-        (true, distance) => format!("in {}", approximate_duration(distance)),
+    let distance = approximate_duration(seconds.unsigned_abs());
+    let words = if seconds > 0 {
+        format!("in {distance}")
+    } else if seconds > -60 {
+        "just now".to_owned()
+    } else {
+        format!("{distance} ago")
     };
     let html = format!(r#"<time datetime="{time:.0}" title="{time:.0}">{words}</time>"#);
     Markup {

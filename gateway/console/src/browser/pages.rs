@@ -13,6 +13,7 @@ use crate::error::ConsoleError;
 use crate::instance::Console;
 use crate::operator::{ApprovalView, BudgetView, Paged, PolicyView, Queue};
 
+/// One request for approval, in the queue or on its own page.
 #[derive(Template)]
 #[template(path = "request.html")]
 struct RequestCard<'a> {
@@ -34,7 +35,7 @@ impl<'a> RequestCard<'a> {
 }
 
 impl ApprovalView {
-    /// A word for its state, and the style of that word.
+    /// Returns a word for the request's state, and its CSS class.
     fn badge(&self) -> (&'static str, &'static str) {
         match self.state {
             State::Pending => ("Waiting", "held"),
@@ -63,15 +64,13 @@ pub(super) fn queue(site: &Site, queue: Queue) -> Response<Body> {
         .iter()
         .map(|request| RequestCard::new(site, request, true))
         .collect();
-    site.tab(
-        Tab::QUEUE,
-        &Page {
-            site,
-            waiting: queue.waiting_count,
-            cards,
-            settled: queue.settled,
-        },
-    )
+    let page = Page {
+        site,
+        waiting: queue.waiting_count,
+        cards,
+        settled: queue.settled,
+    };
+    site.tab(Tab::QUEUE, &page)
 }
 
 pub(super) fn approval(site: &Site, request: &ApprovalView) -> Response<Body> {
@@ -80,28 +79,28 @@ pub(super) fn approval(site: &Site, request: &ApprovalView) -> Response<Body> {
     struct Page<'a> {
         card: RequestCard<'a>,
     }
-    site.tab(
-        Tab::QUEUE,
-        &Page {
-            card: RequestCard::new(site, request, false),
-        },
-    )
+    let page = Page {
+        card: RequestCard::new(site, request, false),
+    };
+    site.tab(Tab::QUEUE, &page)
 }
 
 impl BudgetView {
+    /// Returns the filter that selects exactly this account, for the form that resets it.
     fn account_json(&self) -> String {
         json!({ "server": self.server, "budget": self.budget, "key": self.key, "exact": true })
             .to_string()
     }
 
+    /// Returns the window in the largest unit that divides it and goes into it more than once.
     fn window(&self) -> String {
-        let (seconds, units) = (
-            self.window_seconds,
-            [(86_400, "days"), (3600, "h"), (60, "min")],
-        );
-        let fits = |(length, _): &(u64, &str)| seconds > *length && seconds.is_multiple_of(*length);
-        let (length, unit) = units.into_iter().find(fits).unwrap_or((1, "s"));
-        format!("{} {unit}", seconds / length)
+        let seconds = self.window_seconds;
+        for (length, unit) in [(86_400, "days"), (3600, "h"), (60, "min")] {
+            if seconds > length && seconds.is_multiple_of(length) {
+                return format!("{} {unit}", seconds / length);
+            }
+        }
+        format!("{seconds} s")
     }
 }
 
@@ -115,19 +114,14 @@ pub(super) fn budgets(site: &Site, page: &Paged<BudgetView>, is_admin: bool) -> 
         next: Option<String>,
         is_admin: bool,
     }
-    let next = page
-        .next
-        .as_ref()
-        .map(|next| url::form_urlencoded::byte_serialize(next.as_bytes()).collect());
-    site.tab(
-        Tab::BUDGETS,
-        &Page {
-            site,
-            accounts: &page.items,
-            next,
-            is_admin,
-        },
-    )
+    let next = page.next.as_deref().map(url_encoded);
+    let page = Page {
+        site,
+        accounts: &page.items,
+        next,
+        is_admin,
+    };
+    site.tab(Tab::BUDGETS, &page)
 }
 
 pub(super) fn blocks(site: &Site, blocks: &[Block], is_admin: bool) -> Response<Body> {
@@ -135,7 +129,7 @@ pub(super) fn blocks(site: &Site, blocks: &[Block], is_admin: bool) -> Response<
     #[template(path = "blocks.html")]
     struct Page<'a> {
         site: &'a Site,
-        /// Each with its party as JSON.
+        /// The blocks, each with its party as JSON for the form that removes it.
         blocks: Vec<(&'a Block, String)>,
         is_admin: bool,
     }
@@ -143,14 +137,12 @@ pub(super) fn blocks(site: &Site, blocks: &[Block], is_admin: bool) -> Response<
         .iter()
         .map(|block| (block, json!(block.who).to_string()))
         .collect();
-    site.tab(
-        Tab::BLOCKS,
-        &Page {
-            site,
-            blocks,
-            is_admin,
-        },
-    )
+    let page = Page {
+        site,
+        blocks,
+        is_admin,
+    };
+    site.tab(Tab::BLOCKS, &page)
 }
 
 pub(super) fn policies(site: &Site, policies: &[PolicyView]) -> Response<Body> {
@@ -162,8 +154,9 @@ pub(super) fn policies(site: &Site, policies: &[PolicyView]) -> Response<Body> {
     site.tab(Tab::POLICY, &Page { policies })
 }
 
-/// `next` is the page that was asked for. There is none if a form came too late.
-pub(super) fn sign_in(site: &Site, next: Option<String>) -> Response<Body> {
+/// Renders the invitation to sign in. `next` is the page to come back to. It is `None` if a form
+/// was posted after its session had ended.
+pub(super) fn sign_in(site: &Site, next: Option<&str>) -> Response<Body> {
     #[derive(Template)]
     #[template(path = "sign_in.html")]
     struct Page<'a> {
@@ -171,22 +164,19 @@ pub(super) fn sign_in(site: &Site, next: Option<String>) -> Response<Body> {
         next: String,
         is_session_expired: bool,
     }
-    let (is_session_expired, next) = (next.is_none(), next.unwrap_or_default());
-    let next = url::form_urlencoded::byte_serialize(next.as_bytes()).collect();
+    let is_session_expired = next.is_none();
+    let next = url_encoded(next.unwrap_or_default());
     let status = if is_session_expired {
         StatusCode::FORBIDDEN
     } else {
         StatusCode::OK
     };
-    site.page(
-        status,
-        "Sign in",
-        &Page {
-            site,
-            next,
-            is_session_expired,
-        },
-    )
+    let page = Page {
+        site,
+        next,
+        is_session_expired,
+    };
+    site.page(status, "Sign in", &page)
 }
 
 pub(super) fn set_up(site: &Site, console: &Console, path: &[&str]) -> Response<Body> {
@@ -200,35 +190,21 @@ pub(super) fn set_up(site: &Site, console: &Console, path: &[&str]) -> Response<
     }
     // The page offers a command to paste, so nothing but an id may come into it from the link.
     let id = match path {
-        ["approvals", id]
-            if id
-                .bytes()
-                .all(|byte| byte.is_ascii_hexdigit() || byte == b'-') =>
-        {
-            id
-        }
+        ["approvals", id] if looks_like_id(id) => id,
         _ => "ID",
     };
-    let audience = console
-        .config
-        .audiences
-        .iter()
-        .flatten()
-        .next()
-        .unwrap_or(&site.base);
-    site.page(
-        StatusCode::OK,
-        "Sign-in is not set up",
-        &Page {
-            site,
-            public_url: &console.context.public_url,
-            audience,
-            id,
-        },
-    )
+    let audiences = console.config.audiences.as_deref().unwrap_or_default();
+    let audience = audiences.first().unwrap_or(&site.base);
+    let page = Page {
+        site,
+        public_url: &console.context.public_url,
+        audience,
+        id,
+    };
+    site.page(StatusCode::OK, "Sign-in is not set up", &page)
 }
 
-pub(super) fn error(site: &Site, ConsoleError(status, why): &ConsoleError) -> Response<Body> {
+pub(super) fn error(site: &Site, error: &ConsoleError) -> Response<Body> {
     #[derive(Template)]
     #[template(path = "error.html")]
     struct Page<'a> {
@@ -236,12 +212,22 @@ pub(super) fn error(site: &Site, ConsoleError(status, why): &ConsoleError) -> Re
         title: &'a str,
         why: &'a str,
     }
-    let title = match *status {
+    let title = match error.status {
         StatusCode::FORBIDDEN => "Not allowed",
         StatusCode::NOT_FOUND => "Not found",
         StatusCode::CONFLICT => "Nothing was changed",
         StatusCode::GATEWAY_TIMEOUT => "The result is not known",
         _ => "That did not work",
     };
-    site.page(*status, title, &Page { site, title, why })
+    let why = &error.message;
+    site.page(error.status, title, &Page { site, title, why })
+}
+
+fn looks_like_id(text: &str) -> bool {
+    text.bytes()
+        .all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+}
+
+fn url_encoded(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }

@@ -16,15 +16,16 @@ use super::layout::SignedInUser;
 use crate::error::ConsoleError;
 use crate::settings::ConsoleServices;
 
+/// The store's space that has an entry for each open session.
 const SPACE: &str = "console-sessions";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Session {
     pub(super) user: String,
-    /// Only ever shown.
+    /// The name to show. No decision depends on it.
     pub(super) name: String,
     pub(super) roles: Vec<String>,
-    /// What a form must carry, to prove that it came from one of this session's pages.
+    /// The CSRF token. A form carries it to prove that it came from one of this session's pages.
     pub(super) form_token: String,
 }
 
@@ -38,7 +39,7 @@ impl Session {
         base64(sha256(&self.form_token))
     }
 
-    /// The open session whose cookie is in `headers`.
+    /// Returns the session whose cookie is in `headers`, if it is still open.
     pub(super) async fn load(
         services: &ConsoleServices,
         jar: &CookieJar<'_>,
@@ -47,12 +48,8 @@ impl Session {
         let Some(session) = jar.read::<Self>(headers) else {
             return Ok(None);
         };
-        Ok(services
-            .state
-            .store
-            .get(SPACE, &session.key())
-            .await?
-            .map(|_| session))
+        let entry = services.state.store.get(SPACE, &session.key()).await?;
+        Ok(entry.is_some().then_some(session))
     }
 
     pub(super) async fn open(
@@ -66,13 +63,7 @@ impl Session {
             value: String::new(),
             expires: store::after(lifetime),
         };
-        services
-            .state
-            .store
-            .apply_even_if_lost(vec![put.at(SPACE, self.key())], Mode::Commit)
-            .await?
-            .ok();
-        Ok(())
+        self.update_store(services, put).await
     }
 
     /// Ends the session on every replica, for every copy of its cookie.
@@ -82,12 +73,19 @@ impl Session {
         issuer: &str,
     ) -> Result<(), ConsoleError> {
         services.trail.append(&Record::SignOut(self.record(issuer)));
-        services
-            .state
-            .store
-            .apply_even_if_lost(vec![Action::Delete.at(SPACE, self.key())], Mode::Commit)
-            .await?
-            .ok();
+        self.update_store(services, Action::Delete).await
+    }
+
+    /// Changes the session's entry, even in a store that has lost its data. An admin must still be
+    /// able to sign in and block.
+    async fn update_store(
+        &self,
+        services: &ConsoleServices,
+        action: Action,
+    ) -> Result<(), ConsoleError> {
+        let store = &services.state.store;
+        let steps = vec![action.at(SPACE, self.key())];
+        store.apply_even_if_lost(steps, Mode::Commit).await?.ok();
         Ok(())
     }
 
@@ -107,11 +105,12 @@ impl Session {
 
     pub(super) fn caller(&self, issuer: &str) -> Result<Caller, ConsoleError> {
         let claims = serde_json::json!({ "sub": self.user, "roles": self.roles }).to_string();
-        let claims = Document::parse(claims.as_bytes(), Depth::whole(2))
-            .ok()
-            .map(Document::into_owned);
-        claims
-            .and_then(|claims| Caller::from_claims(issuer, claims, &ClaimNames::default()).ok())
-            .ok_or_else(|| ConsoleError::forbidden("This session names no user."))
+        if let Ok(claims) = Document::parse(claims.as_bytes(), Depth::whole(2))
+            && let Ok(caller) =
+                Caller::from_claims(issuer, claims.into_owned(), &ClaimNames::default())
+        {
+            return Ok(caller);
+        }
+        Err(ConsoleError::forbidden("This session names no user."))
     }
 }

@@ -39,12 +39,13 @@ impl AdminActionKind {
         }
     }
 
-    /// The type of the record that says that the action took effect.
+    /// Returns the type of the record that says that the action took effect.
     fn name(self) -> Text {
         self.record(ActionRecord::default()).type_name().into()
     }
 }
 
+/// A change whose beginning is in the trail. All of its records share its `id`.
 pub(crate) struct AdminAction<'a> {
     operator: &'a Operator,
     kind: AdminActionKind,
@@ -53,8 +54,10 @@ pub(crate) struct AdminAction<'a> {
 }
 
 impl Operator {
-    /// Nothing is changed before this record is written. Only a block goes ahead while the trail
-    /// fails: stopping an agent cannot wait, and its records are kept until they can be written.
+    /// Records that an action begins. Nothing is changed before this record is written.
+    ///
+    /// Only a block goes ahead while the trail fails: stopping an agent cannot wait, and its
+    /// records are kept until they can be written.
     pub(crate) async fn begin_action<'a>(
         &'a self,
         kind: AdminActionKind,
@@ -62,10 +65,9 @@ impl Operator {
         details: &ActionRecord,
     ) -> Result<AdminAction<'a>, ConsoleError> {
         if reason.len() > MAX_REASON_BYTES {
-            return Err(ConsoleError(
-                StatusCode::BAD_REQUEST,
-                format!("A reason is at most {MAX_REASON_BYTES} bytes."),
-            ));
+            return Err(ConsoleError::bad_request(format!(
+                "A reason is at most {MAX_REASON_BYTES} bytes."
+            )));
         }
         let trail = self.services.trail.clone();
         if kind == AdminActionKind::Block {
@@ -84,18 +86,16 @@ impl Operator {
             act: Some(kind.name()),
             ..action.with_actor(details.clone())
         };
-        let seq = self
-            .services
-            .trail
-            .append(&Record::ActBegun(Box::new(begun)));
-        if !action.commit(seq).await && kind != AdminActionKind::Block {
+        let seq = action.append(&Record::ActBegun(Box::new(begun)));
+        let is_recorded = action.commit(seq).await;
+        if !is_recorded && kind != AdminActionKind::Block {
             action.fail("the audit trail could not be written").await;
             return Err(TrailUnavailable.into());
         }
         Ok(action)
     }
 
-    /// Makes one change. Returns false if its steps no longer hold, and nothing was changed.
+    /// Makes one change. Returns false if another change came first, and nothing was changed.
     pub(crate) async fn apply_action(
         &self,
         kind: AdminActionKind,
@@ -103,21 +103,20 @@ impl Operator {
         details: ActionRecord,
         steps: Vec<Step>,
     ) -> Result<bool, ConsoleError> {
-        self.begin_action(kind, reason, &details)
-            .await?
-            .apply(steps, vec![details])
-            .await
+        let action = self.begin_action(kind, reason, &details).await?;
+        action.apply(steps, vec![details]).await
     }
 }
 
 impl AdminAction<'_> {
-    /// Applies `steps`, and writes one record for each of `changes`.
+    /// Applies `steps`, and writes one record for each of `changes`. Returns false if another
+    /// change came first.
     pub(crate) async fn apply(
         &self,
         steps: Vec<Step>,
         changes: Vec<ActionRecord>,
     ) -> Result<bool, ConsoleError> {
-        let store = &self.operator.services.state.store;
+        let store = self.operator.store();
         let applied = match self.kind {
             AdminActionKind::Block | AdminActionKind::AcceptLoss => {
                 store.apply_even_if_lost(steps, Mode::Commit).await
@@ -135,7 +134,7 @@ impl AdminAction<'_> {
             }
             Err(StoreError::Timeout) => {
                 self.record("uncertain", changes).await;
-                Err(ConsoleError(StatusCode::GATEWAY_TIMEOUT, UNCERTAIN.into()))
+                Err(ConsoleError::new(StatusCode::GATEWAY_TIMEOUT, UNCERTAIN))
             }
             Err(outage) => {
                 self.fail(&format!("the gateway {outage}")).await;
@@ -145,33 +144,25 @@ impl AdminAction<'_> {
     }
 
     async fn record(&self, result: &str, changes: Vec<ActionRecord>) {
-        let mut last = 0;
+        let mut last_seq = 0;
         for change in changes {
             let members = ActionRecord {
                 result: Some(result.into()),
                 ..self.with_actor(change)
             };
-            last = self
-                .operator
-                .services
-                .trail
-                .append(&self.kind.record(members));
+            last_seq = self.append(&self.kind.record(members));
         }
-        self.commit(last).await;
+        self.commit(last_seq).await;
     }
 
-    /// Records that the act, or the rest of it, did not take effect.
+    /// Records that the action, or the rest of it, did not take effect.
     pub(crate) async fn fail(&self, cause: &str) {
         let failed = ActionRecord {
             act: Some(self.kind.name()),
             detail: Some(cause.into()),
             ..self.with_actor(ActionRecord::default())
         };
-        let seq = self
-            .operator
-            .services
-            .trail
-            .append(&Record::ActFailed(Box::new(failed)));
+        let seq = self.append(&Record::ActFailed(Box::new(failed)));
         self.commit(seq).await;
     }
 
@@ -179,19 +170,21 @@ impl AdminAction<'_> {
     fn with_actor(&self, members: ActionRecord) -> ActionRecord {
         ActionRecord {
             act_id: self.id.clone(),
-            issuer: Text::from(&self.operator.console.config.issuer),
+            issuer: Text::from(self.operator.issuer()),
             user: Text::from(&self.operator.user),
             why: self.reason.into(),
             ..members
         }
     }
 
+    fn append(&self, record: &Record) -> u64 {
+        self.operator.services.trail.append(record)
+    }
+
+    /// Returns whether the trail was written through record `seq` in time.
     async fn commit(&self, seq: u64) -> bool {
-        self.operator
-            .services
-            .trail
-            .commit(seq, Instant::now() + RECORD_TIMEOUT)
-            .await
-            .is_ok()
+        let trail = &self.operator.services.trail;
+        let deadline = Instant::now() + RECORD_TIMEOUT;
+        trail.commit(seq, deadline).await.is_ok()
     }
 }

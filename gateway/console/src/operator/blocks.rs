@@ -1,9 +1,9 @@
 //! Blocking and unblocking agents and users.
 
-use http::StatusCode;
 use jiff::Timestamp;
 use mcp_pep_audit::record::{ActionRecord, PartyRecord, Text};
 use mcp_pep_state::blocks::{Block, Blocked, Party};
+use mcp_pep_state::error::StoreError;
 use mcp_pep_state::store::Step;
 
 use super::Operator;
@@ -13,29 +13,18 @@ use crate::error::ConsoleError;
 impl Operator {
     pub(crate) async fn blocks(&self) -> Result<Vec<Block>, ConsoleError> {
         self.require_auditor()?;
-        Ok(self
-            .services
-            .state
-            .blocks
-            .refresh(&self.services.state.store)
-            .await?)
+        Ok(self.refresh_blocks().await?)
     }
 
     pub(crate) async fn block(&self, who: Blocked, reason: &str) -> Result<Block, ConsoleError> {
         self.require_admin()?;
-
-        if who.name.is_empty()
-            || who.issuer.as_ref().is_some_and(|name| {
-                self.console
-                    .context
-                    .issuers
-                    .iter()
-                    .all(|issuer| issuer.config.name != *name)
-            })
-        {
-            return Err(ConsoleError(
-                StatusCode::BAD_REQUEST,
-                "A block needs a name, and any issuer must be a configured one.".into(),
+        let is_known_issuer = who
+            .issuer
+            .as_ref()
+            .is_none_or(|name| self.is_configured_issuer(name));
+        if who.name.is_empty() || !is_known_issuer {
+            return Err(ConsoleError::bad_request(
+                "A block needs a name, and any issuer must be a configured one.",
             ));
         }
         let block = Block {
@@ -51,13 +40,10 @@ impl Operator {
 
     pub(crate) async fn unblock(&self, who: Blocked, reason: &str) -> Result<Block, ConsoleError> {
         self.require_admin()?;
-        let block = self
-            .blocks()
-            .await?
-            .into_iter()
-            .find(|block| block.who == who);
-        let block = block
-            .ok_or_else(|| ConsoleError(StatusCode::NOT_FOUND, "There is no such block.".into()))?;
+        let blocks = self.blocks().await?;
+        let Some(block) = blocks.into_iter().find(|block| block.who == who) else {
+            return Err(ConsoleError::not_found("There is no such block."));
+        };
         self.change_blocks(AdminActionKind::Unblock, who.removal(), &who, reason)
             .await?;
         Ok(block)
@@ -83,13 +69,18 @@ impl Operator {
             ..ActionRecord::default()
         };
         self.apply_action(kind, reason, details, vec![step]).await?;
-        // The change is made. If this fails, the next refresh applies it here as on any other replica.
-        self.services
-            .state
-            .blocks
-            .refresh(&self.services.state.store)
-            .await
-            .ok();
+        // The change is made. If this refresh fails, the next applies it, as on any other replica.
+        self.refresh_blocks().await.ok();
         Ok(())
+    }
+
+    /// Reads the blocks from the store, and puts them in force on this replica.
+    pub(super) async fn refresh_blocks(&self) -> Result<Vec<Block>, StoreError> {
+        self.services.state.blocks.refresh(self.store()).await
+    }
+
+    fn is_configured_issuer(&self, name: &str) -> bool {
+        let issuers = &self.console.context.issuers;
+        issuers.iter().any(|issuer| issuer.config.name == name)
     }
 }

@@ -3,11 +3,13 @@
 mod action;
 mod approvals;
 mod blocks;
+mod budget_reset;
 mod budgets;
 mod decisions;
 mod policies;
 mod roles;
 mod store_loss;
+mod votes;
 
 pub(crate) use approvals::{ApprovalView, Queue};
 pub(crate) use budgets::{AccountFilter, BudgetView};
@@ -15,8 +17,9 @@ pub(crate) use decisions::Search;
 pub(crate) use policies::PolicyView;
 pub(crate) use roles::Operator;
 
-/// Some of a list, and where the rest of it starts.
+/// One page of a list.
 pub(crate) struct Paged<T> {
     pub(crate) items: Vec<T>,
+    /// Where the next page starts, if there may be one.
     pub(crate) next: Option<String>,
 }

@@ -16,15 +16,14 @@ pub(crate) struct PolicyView {
 impl Operator {
     pub(crate) fn policies(&self) -> Result<Vec<PolicyView>, ConsoleError> {
         self.require_auditor()?;
-        let servers = self.services.servers.load();
-        let mut views: Vec<_> = servers
-            .iter()
-            .map(|server| PolicyView {
+        let mut views = Vec::new();
+        for server in self.services.servers.load().iter() {
+            views.push(PolicyView {
                 server: server.name.clone(),
                 digest: server.policy_text.digest.clone(),
                 text: server.policy_text.text.to_string(),
-            })
-            .collect();
+            });
+        }
         views.sort_by(|left, right| left.server.cmp(&right.server));
         Ok(views)
     }

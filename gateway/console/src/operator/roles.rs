@@ -5,17 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::request::Parts;
+use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::net::Peer;
 use mcp_pep_policy::Caller;
+use mcp_pep_state::store::Store;
 use tokio::time::Instant;
 
 use crate::error::ConsoleError;
 use crate::instance::Console;
 use crate::settings::ConsoleServices;
 
-/// How long a connection may wait for an operator's request, such as a reset of very many accounts.
+/// How long a connection may wait for an operator's request. A reset of very many accounts is slow.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// An authenticated person. Each of its operations checks the role that it needs.
 pub(crate) struct Operator {
     pub(crate) services: Arc<ConsoleServices>,
     pub(crate) console: Arc<Console>,
@@ -24,6 +27,7 @@ pub(crate) struct Operator {
 }
 
 impl Operator {
+    /// Refuses an agent, and a blocked user who is no admin.
     pub(crate) fn new(
         services: Arc<ConsoleServices>,
         console: Arc<Console>,
@@ -40,8 +44,9 @@ impl Operator {
             services,
             console,
         };
+        let may_be_blocked = operator.services.state.is_blocked(caller) != Ok(false);
         // Admins stay in, so that one who blocked themselves can undo it.
-        if operator.services.state.is_blocked(caller) != Ok(false) && !operator.is_admin() {
+        if may_be_blocked && !operator.is_admin() {
             return Err(ConsoleError::forbidden(
                 "You are blocked, or the list of blocks cannot be read.",
             ));
@@ -49,12 +54,27 @@ impl Operator {
         Ok(operator)
     }
 
-    /// Tells the listener that a known person uses this connection, so that it is not closed under them.
+    /// Tells the listener that a known person uses this connection, so that the listener does not
+    /// close it during their request.
     pub(crate) fn keep_connection_open(&self, head: &Parts) {
         if let Some(peer) = head.extensions.get::<Arc<Peer>>() {
-            peer.note_caller(BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.user));
+            let user_hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.user);
+            peer.note_caller(user_hash);
             peer.busy_until(Instant::now() + REQUEST_TIMEOUT);
         }
+    }
+
+    pub(super) fn store(&self) -> &Store {
+        &self.services.state.store
+    }
+
+    pub(super) fn keys(&self) -> &Keys {
+        &self.console.context.keys
+    }
+
+    /// Returns the issuer of every operator's name and roles.
+    pub(super) fn issuer(&self) -> &str {
+        &self.console.config.issuer
     }
 
     fn has_any(&self, roles: &[String]) -> bool {
@@ -69,33 +89,23 @@ impl Operator {
         self.is_admin() || self.has_any(&self.console.config.auditors)
     }
 
-    pub(crate) fn require_admin(&self) -> Result<(), ConsoleError> {
-        require_role(self.is_admin(), self.console.config.admins.iter())
+    pub(super) fn require_admin(&self) -> Result<(), ConsoleError> {
+        if self.is_admin() {
+            return Ok(());
+        }
+        Err(missing_role(&self.console.config.admins))
     }
 
-    pub(crate) fn require_auditor(&self) -> Result<(), ConsoleError> {
-        require_role(
-            self.is_auditor(),
-            self.console
-                .config
-                .auditors
-                .iter()
-                .chain(&self.console.config.admins),
-        )
+    pub(super) fn require_auditor(&self) -> Result<(), ConsoleError> {
+        if self.is_auditor() {
+            return Ok(());
+        }
+        let config = &self.console.config;
+        let roles = [config.auditors.as_slice(), config.admins.as_slice()].concat();
+        Err(missing_role(&roles))
     }
 }
 
-fn require_role<'a>(
-    has_role: bool,
-    roles: impl Iterator<Item = &'a String>,
-) -> Result<(), ConsoleError> {
-    let names = || roles.map(String::as_str).collect::<Vec<_>>().join(" or ");
-    if has_role {
-        Ok(())
-    } else {
-        Err(ConsoleError::forbidden(format!(
-            "This needs the role {}.",
-            names()
-        )))
-    }
+fn missing_role(roles: &[String]) -> ConsoleError {
+    ConsoleError::forbidden(format!("This needs the role {}.", roles.join(" or ")))
 }

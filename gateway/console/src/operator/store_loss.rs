@@ -1,6 +1,5 @@
 //! Accepting that the store has lost its data.
 
-use http::StatusCode;
 use mcp_pep_audit::record::ActionRecord;
 use serde::Serialize;
 
@@ -20,35 +19,26 @@ impl Operator {
         reason: &str,
     ) -> Result<AcceptedLoss, ConsoleError> {
         self.require_admin()?;
-        let services = &self.services;
-        services.state.sync_with_store().await;
-        let not_lost = || ConsoleError(StatusCode::CONFLICT, "There is no loss to accept.".into());
-        let steps = services
-            .state
-            .store
-            .acceptance()
-            .await?
-            .ok_or_else(not_lost)?;
-        if !self
-            .apply_action(
-                AdminActionKind::AcceptLoss,
-                reason,
-                ActionRecord::default(),
-                steps,
-            )
-            .await?
-        {
-            return Err(not_lost());
+        let state = &self.services.state;
+        state.sync_with_store().await;
+        let Some(steps) = self.store().acceptance().await? else {
+            return Err(no_loss());
+        };
+        let details = ActionRecord::default();
+        let is_applied = self
+            .apply_action(AdminActionKind::AcceptLoss, reason, details, steps)
+            .await?;
+        if !is_applied {
+            return Err(no_loss());
         }
-        services.state.sync_with_store().await;
+        state.sync_with_store().await;
+        let blocks = self.refresh_blocks().await.ok();
         Ok(AcceptedLoss {
-            blocks: services
-                .state
-                .blocks
-                .refresh(&services.state.store)
-                .await
-                .ok()
-                .map(|blocks| blocks.len()),
+            blocks: blocks.map(|blocks| blocks.len()),
         })
     }
+}
+
+fn no_loss() -> ConsoleError {
+    ConsoleError::conflict("There is no loss to accept.")
 }

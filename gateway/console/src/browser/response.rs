@@ -1,0 +1,68 @@
+//! The headers of a response to a browser: redirects, cookies and the security headers.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::header::{CONTENT_SECURITY_POLICY, LOCATION, SET_COOKIE};
+use http::{HeaderValue, Response, StatusCode};
+use mcp_pep_common::encoding::sha256;
+use mcp_pep_common::net::Body;
+
+use super::layout::STYLE;
+use crate::error::ConsoleError;
+
+pub(super) type PageResult = Result<Response<Body>, ConsoleError>;
+
+/// The Content Security Policy. It allows the one style sheet, by its hash, and the inline icon.
+static CSP: LazyLock<HeaderValue> = LazyLock::new(|| {
+    let policy = format!(
+        "default-src 'none'; style-src 'sha256-{}'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+        STANDARD.encode(sha256(STYLE))
+    );
+    policy
+        .try_into()
+        .unwrap_or(HeaderValue::from_static("default-src 'none'"))
+});
+
+pub(super) fn redirect(url: &str) -> PageResult {
+    let redirect = Response::builder()
+        .status(StatusCode::SEE_OTHER)
+        .header(LOCATION, url)
+        .body(Body::default());
+    redirect.map_err(|_| {
+        ConsoleError::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "The next page has no valid address.",
+        )
+    })
+}
+
+pub(super) fn with_security_headers(mut response: Response<Body>) -> Response<Body> {
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_SECURITY_POLICY, CSP.clone());
+    for (name, value) in [
+        ("cache-control", "no-store"),
+        ("x-frame-options", "DENY"),
+        ("x-content-type-options", "nosniff"),
+        // Under `no-referrer`, browsers send `Origin: null` with the console's own forms.
+        ("referrer-policy", "same-origin"),
+        ("cross-origin-opener-policy", "same-origin"),
+        ("cross-origin-resource-policy", "same-origin"),
+    ] {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+pub(super) fn with_cookies(
+    mut response: Response<Body>,
+    cookies: impl IntoIterator<Item = String>,
+) -> Response<Body> {
+    for cookie in cookies {
+        if let Ok(value) = HeaderValue::try_from(cookie) {
+            response.headers_mut().append(SET_COOKIE, value);
+        }
+    }
+    response
+}

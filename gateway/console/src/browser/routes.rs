@@ -1,0 +1,91 @@
+//! What each path shows to a signed-in person, and what each form does.
+
+use http::request::Parts;
+use mcp_pep_state::blocks::{Blocked, Party};
+
+use super::form::Form;
+use super::layout::{Site, Tab};
+use super::response::PageResult;
+use super::{decisions, pages};
+use crate::error::ConsoleError;
+use crate::operator::{AccountFilter, Operator, Search};
+
+pub(super) async fn render_page(
+    operator: &Operator,
+    site: &Site,
+    path: &[&str],
+    head: &Parts,
+) -> PageResult {
+    let query = Form::from_query(head);
+    match path {
+        [] | ["approvals"] => Ok(pages::queue(site, operator.queue().await?)),
+        ["approvals", id] => Ok(pages::approval(site, &operator.approval(id).await?)),
+        ["decisions"] => {
+            let search = Search::from_query(query.into_fields());
+            let found = operator.decisions(&search).await?;
+            Ok(decisions::page(site, &search, &found.0))
+        }
+        ["budgets"] => {
+            let all = AccountFilter::default();
+            let page = operator.budgets(&all, query.get("start")).await?;
+            Ok(pages::budgets(site, &page, operator.is_admin()))
+        }
+        ["blocks"] => {
+            let blocks = operator.blocks().await?;
+            Ok(pages::blocks(site, &blocks, operator.is_admin()))
+        }
+        ["policy"] => Ok(pages::policies(site, &operator.policies()?)),
+        _ => Err(no_such_page()),
+    }
+}
+
+/// Does what a form asks for, and returns the path of the page that shows the result.
+pub(super) async fn submit(
+    operator: &Operator,
+    path: &[&str],
+    form: &Form,
+) -> Result<String, ConsoleError> {
+    let words: Vec<_> = form.text("reason").split_whitespace().collect();
+    let reason = words.join(" ");
+    match path {
+        ["approvals", id, vote @ ("approve" | "reject")] => {
+            let request = operator.decide(id, *vote == "approve", &reason).await?;
+            Ok(format!("/approvals/{}", request.id))
+        }
+        ["budgets", "reset"] => {
+            let filter = form.json("account")?;
+            operator.reset_budgets(&filter, &reason).await?;
+            Ok(Tab::BUDGETS.path.to_owned())
+        }
+        ["blocks"] => {
+            operator.block(party_to_block(form)?, &reason).await?;
+            Ok(Tab::BLOCKS.path.to_owned())
+        }
+        ["blocks", "remove"] => {
+            operator.unblock(form.json("who")?, &reason).await?;
+            Ok(Tab::BLOCKS.path.to_owned())
+        }
+        _ => Err(no_such_page()),
+    }
+}
+
+fn party_to_block(form: &Form) -> Result<Blocked, ConsoleError> {
+    let kind = match form.text("kind") {
+        "agent" => Party::Agent,
+        "user" => Party::User,
+        _ => {
+            return Err(ConsoleError::bad_request(
+                "A block is of an agent or a user.",
+            ));
+        }
+    };
+    Ok(Blocked {
+        kind,
+        name: form.text("name").trim().to_owned(),
+        issuer: None,
+    })
+}
+
+fn no_such_page() -> ConsoleError {
+    ConsoleError::not_found("The console has no such page.")
+}
