@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use serde_json::Value;
 
-use crate::support::{Process, World, eventually};
+use crate::support::{GatewayProcess, TestEnv, eventually};
 
 pub struct Collector {
     pub origin: String,
@@ -19,14 +19,18 @@ pub struct Collector {
 }
 
 /// Starts a gateway that exports its spans to `endpoint` without delay.
-pub async fn start_tracing(world: &World, endpoint: &str, variables: &[(&str, &str)]) -> Process {
-    world.save();
-    let mut command = world.command(&["run"]);
+pub async fn start_tracing(
+    env: &TestEnv,
+    endpoint: &str,
+    variables: &[(&str, &str)],
+) -> GatewayProcess {
+    env.save();
+    let mut command = env.command(&["run"]);
     command
         .env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
         .env("OTEL_BSP_SCHEDULE_DELAY", "20");
     command.envs(variables.iter().copied());
-    Process::start(command).await
+    GatewayProcess::start(command).await
 }
 
 impl Collector {
@@ -43,9 +47,9 @@ impl Collector {
         collector
     }
 
-    pub async fn beside(world: &World) -> (Self, Process) {
+    pub async fn start_with_gateway(env: &TestEnv) -> (Self, GatewayProcess) {
         let collector = Self::start().await;
-        let gateway = start_tracing(world, &collector.origin, &[]).await;
+        let gateway = start_tracing(env, &collector.origin, &[]).await;
         (collector, gateway)
     }
 

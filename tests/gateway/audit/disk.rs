@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use super::trail::*;
-use crate::state::site::Site;
+use crate::state::deployment::Deployment;
 use crate::support::*;
 
 /// Makes each write to a `.jsonl` file wait for as long as the file `stall` exists.
@@ -27,21 +27,21 @@ ssize_t write(int file, const void *bytes, size_t count) {
 
 #[tokio::test]
 async fn while_the_disk_stalls_calls_are_refused_and_probes_answer() {
-    let world = World::new(ALLOW_ALL).await;
-    let mut gateway = world.start_with_library(STALLING_WRITE).await;
-    let agent = world.agent(&gateway, json!({}));
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let mut gateway = env.start_with_library(STALLING_WRITE).await;
+    let agent = env.agent(&gateway, json!({}));
 
-    world.write("stall", "");
-    let hurried = (0..16).map(|_| {
+    env.write("stall", "");
+    let short_deadline_calls = (0..16).map(|_| {
         agent
             .modern("tools/list", json!({}))
             .header("x-request-timeout-ms", 500)
-            .answer()
+            .fetch()
     });
-    for answer in futures_util::future::join_all(hurried).await {
-        assert_eq!(answer.reason(), "gateway_unavailable");
+    for response in futures_util::future::join_all(short_deadline_calls).await {
+        assert_eq!(response.reason(), "gateway_unavailable");
     }
-    assert_eq!(agent.tries("patient").await, "gateway_unavailable");
+    assert_eq!(agent.call_reason("patient").await, "gateway_unavailable");
     gateway.until_metric("mcp_pep_audit_healthy 0").await;
     assert_eq!(
         [
@@ -50,22 +50,22 @@ async fn while_the_disk_stalls_calls_are_refused_and_probes_answer() {
         ],
         [200, 503]
     );
-    assert!(world.upstream.seen().is_empty());
+    assert!(env.upstream.received_requests().is_empty());
 
-    std::fs::remove_file(world.path("stall")).unwrap();
+    std::fs::remove_file(env.path("stall")).unwrap();
     agent.until_reason("after", "ok").await;
     stop(&mut gateway).await;
-    verified(&world).await;
+    verify_trail(&env).await;
 }
 
 #[tokio::test]
 async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record() {
     for how in ["truncated", "moved"] {
-        let (world, mut gateway) = serve(ALLOW_ALL).await;
-        let agent = world.agent(&gateway, json!({}));
-        calls(&agent, 1).await;
-        records(&world, &["--tool", "work"], 2).await;
-        let (open, copy) = (files(&world).pop().unwrap(), world.path("rotated"));
+        let (env, mut gateway) = serve(ALLOW_ALL).await;
+        let agent = env.agent(&gateway, json!({}));
+        make_calls(&agent, 1).await;
+        records(&env, &["--tool", "work"], 2).await;
+        let (open, copy) = (files(&env).pop().unwrap(), env.path("rotated"));
         if how == "truncated" {
             std::fs::copy(&open, &copy).unwrap();
             std::fs::File::create(&open).unwrap();
@@ -74,16 +74,16 @@ async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record(
         }
         let taken = std::fs::read(&copy).unwrap();
         for _ in 0..20 {
-            assert_eq!(agent.tries("after").await, "ok");
+            assert_eq!(agent.call_reason("after").await, "ok");
         }
         assert_says(&gateway.wait_for_log("logrotate").await, &[how]);
         gateway
             .until_metric("mcp_pep_audit_files_displaced_total 1")
             .await;
         stop(&mut gateway).await;
-        records(&world, &["--tool", "after"], 40).await;
+        records(&env, &["--tool", "after"], 40).await;
         assert_has(
-            &records(&world, &["--type", "file_displaced"], 1).await[0],
+            &records(&env, &["--type", "file_displaced"], 1).await[0],
             json!({ "how": how, "file": 1 }),
         );
 
@@ -93,7 +93,7 @@ async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record(
             [taken, std::fs::read(&open).unwrap_or_default()].concat(),
         )
         .unwrap();
-        verified(&world).await;
+        verify_trail(&env).await;
     }
 }
 
@@ -101,23 +101,23 @@ async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record(
 struct SmallDisk(std::process::Child);
 
 impl SmallDisk {
-    async fn mount(world: &World) -> Self {
+    async fn mount(env: &TestEnv) -> Self {
         let script =
             "mkdir state && mount -t tmpfs -o size=16m tmpfs state && : >mounted && read -r _";
         let mut command = Command::new("unshare");
         command
             .args(["--map-root-user", "--mount", "sh", "-c", script])
-            .current_dir(world.folder.path());
+            .current_dir(env.folder.path());
         let disk = Self(command.stdin(Stdio::piped()).spawn().unwrap());
         eventually("the mount", async || {
-            world.path("mounted").exists().then_some(())
+            env.path("mounted").exists().then_some(())
         })
         .await;
         disk
     }
 
-    async fn start(&self, world: &World) -> Process {
-        world.save();
+    async fn start(&self, env: &TestEnv) -> GatewayProcess {
+        env.save();
         let mut command = Command::new("nsenter");
         command.args([
             "--target",
@@ -130,7 +130,7 @@ impl SmallDisk {
         command
             .args([env!("CARGO_BIN_EXE_mcp-pep"), "run"])
             .stdin(Stdio::null());
-        Process::start(command).await
+        GatewayProcess::start(command).await
     }
 
     fn path(&self, name: &str) -> String {
@@ -157,42 +157,55 @@ impl Drop for SmallDisk {
 #[tokio::test]
 #[ignore = "needs user namespaces"]
 async fn on_a_full_disk_an_agent_can_be_blocked_and_the_gateway_started() {
-    let world = World::new(ALLOW_ALL).await;
-    let disk = SmallDisk::mount(&world).await;
-    let mut site = Site {
-        gateway: disk.start(&world).await,
-        world,
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let disk = SmallDisk::mount(&env).await;
+    let mut deployment = Deployment {
+        gateway: disk.start(&env).await,
+        env,
         redis: None,
     };
     disk.fill();
-    site.clerk().until_reason("t", "gateway_unavailable").await;
-    site.gateway
+    deployment
+        .default_agent()
+        .until_reason("t", "gateway_unavailable")
+        .await;
+    deployment
+        .gateway
         .until_metric("mcp_pep_audit_free_bytes 0")
         .await;
     assert_eq!(
-        site.admin()
+        deployment
+            .admin()
             .post("blocks", json!({ "kind": "user", "name": "user-1" }))
             .await
             .status,
         200
     );
-    assert_eq!(site.clerk().tries("t").await, "policy_denied");
-
-    stop(&mut site.gateway).await;
-    disk.fill();
-    site.gateway = disk.start(&site.world).await;
-    assert_eq!(site.admin().list("blocks").await.len(), 1);
     assert_eq!(
-        site.agent(json!({ "sub": "user-2" })).tries("t").await,
+        deployment.default_agent().call_reason("t").await,
+        "policy_denied"
+    );
+
+    stop(&mut deployment.gateway).await;
+    disk.fill();
+    deployment.gateway = disk.start(&deployment.env).await;
+    assert_eq!(deployment.admin().list("blocks").await.len(), 1);
+    assert_eq!(
+        deployment
+            .agent(json!({ "sub": "user-2" }))
+            .call_reason("t")
+            .await,
         "gateway_unavailable"
     );
 
     std::fs::remove_file(disk.path("filler")).unwrap();
-    site.agent(json!({ "sub": "user-2" }))
+    deployment
+        .agent(json!({ "sub": "user-2" }))
         .until_reason("t", "ok")
         .await;
     assert_eq!(
-        site.records(&["--dir", &disk.path("audit"), "--type", "block"])
+        deployment
+            .records(&["--dir", &disk.path("audit"), "--type", "block"])
             .await
             .len(),
         1

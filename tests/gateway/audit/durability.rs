@@ -13,19 +13,19 @@ rules: [{ name: all, effect: allow, tools: ["*"] }]
 audit: { reveal: [args.n] }
 "#;
 
-async fn assert_every_forwarded_call_is_recorded(world: &World) {
-    let decisions = search(world, &["--type", "decision", "--decision", "allow"]).await;
+async fn assert_every_forwarded_call_is_recorded(env: &TestEnv) {
+    let decisions = search(env, &["--type", "decision", "--decision", "allow"]).await;
     let recorded: HashSet<&Value> = decisions
         .iter()
         .map(|record| &record["values"][0]["clear"])
         .collect();
-    for seen in world
+    for received in env
         .upstream
-        .seen()
+        .received_requests()
         .iter()
-        .filter(|seen| !seen.body.is_empty())
+        .filter(|received| !received.body.is_empty())
     {
-        let number = &seen.json()["params"]["arguments"]["n"];
+        let number = &received.json()["params"]["arguments"]["n"];
         assert!(
             number.is_string() && recorded.contains(number),
             "call {number} has no record"
@@ -35,13 +35,13 @@ async fn assert_every_forwarded_call_is_recorded(world: &World) {
 
 #[tokio::test]
 async fn kill_9_under_load_loses_no_call_that_the_upstream_saw() {
-    let mut world = World::new(NUMBERED).await;
-    world.config["audit"] = json!({ "file_size": "16KiB" });
+    let mut env = TestEnv::new(NUMBERED).await;
+    env.config["audit"] = json!({ "file_size": "16KiB" });
     for round in 1..=3 {
-        let mut gateway = world.start().await;
+        let mut gateway = env.start().await;
         let mut callers = tokio::task::JoinSet::new();
         for caller in 0..16 {
-            let agent = world.agent(&gateway, json!({}));
+            let agent = env.agent(&gateway, json!({}));
             callers.spawn(async move {
                 for call in 0..2000 {
                     let params =
@@ -52,18 +52,18 @@ async fn kill_9_under_load_loses_no_call_that_the_upstream_saw() {
                 }
             });
         }
-        let enough = world.upstream.seen().len() + 150;
+        let enough = env.upstream.received_requests().len() + 150;
         eventually("load", async || {
-            (world.upstream.seen().len() >= enough).then_some(())
+            (env.upstream.received_requests().len() >= enough).then_some(())
         })
         .await;
         gateway.stop(Signal::KILL).await;
         callers.join_all().await;
     }
-    stop(&mut world.start().await).await;
-    assert_every_forwarded_call_is_recorded(&world).await;
+    stop(&mut env.start().await).await;
+    assert_every_forwarded_call_is_recorded(&env).await;
     assert_eq!(
-        verified(&world).await.len(),
+        verify_trail(&env).await.len(),
         1,
         "a restart goes on with the same chain"
     );
@@ -71,17 +71,17 @@ async fn kill_9_under_load_loses_no_call_that_the_upstream_saw() {
 
 #[tokio::test]
 async fn a_call_cut_off_by_a_crash_is_shown_without_an_outcome() {
-    let (world, mut gateway) = serve(ALLOW_ALL).await;
-    let _open = world.upstream.stream_next();
-    let _stream = world
+    let (env, mut gateway) = serve(ALLOW_ALL).await;
+    let _open = env.upstream.stream_next();
+    let _stream = env
         .agent(&gateway, json!({}))
         .modern("tools/call", json!({ "name": "work" }))
         .stream()
         .await;
     gateway.stop(Signal::KILL).await;
-    let decision = &records(&world, &["--tool", "work"], 1).await[0];
-    let shown = printed(
-        &world,
+    let decision = &records(&env, &["--tool", "work"], 1).await[0];
+    let shown = stdout_of(
+        &env,
         &["audit", "show", decision["call_id"].as_str().unwrap()],
     )
     .await;
@@ -95,7 +95,7 @@ mod full_disk {
     use super::*;
 
     /// Past a limit on file size, writes fail as on a full disk.
-    fn limit_files(gateway: &Process, bytes: Option<u64>) {
+    fn limit_files(gateway: &GatewayProcess, bytes: Option<u64>) {
         let limit = Rlimit {
             current: bytes,
             ..rustix::process::getrlimit(Resource::Fsize)
@@ -108,8 +108,8 @@ mod full_disk {
         .unwrap();
     }
 
-    async fn fill(world: &World, gateway: &Process, agent: &Agent) {
-        limit_files(gateway, Some(stored(world).len() as u64 + 5000));
+    async fn fill(env: &TestEnv, gateway: &GatewayProcess, agent: &Agent) {
+        limit_files(gateway, Some(stored(env).len() as u64 + 5000));
         for number in 0..100 {
             let reason = agent
                 .call("work", json!({ "n": format!("filling-{number}") }))
@@ -122,7 +122,7 @@ mod full_disk {
         panic!("no call was refused");
     }
 
-    async fn until_ready(gateway: &Process) {
+    async fn until_ready(gateway: &GatewayProcess) {
         eventually("readiness", async || {
             (admin_status(gateway, "/readyz").await == 200).then_some(())
         })
@@ -131,10 +131,10 @@ mod full_disk {
 
     #[tokio::test]
     async fn refuses_calls_recovers_by_itself_and_loses_nothing() {
-        let world = World::new(NUMBERED).await;
-        let mut gateway = world.start().await;
-        let agent = world.agent(&gateway, json!({}));
-        let running = world.upstream.stream_next();
+        let env = TestEnv::new(NUMBERED).await;
+        let mut gateway = env.start().await;
+        let agent = env.agent(&gateway, json!({}));
+        let running = env.upstream.stream_next();
         let stream = agent
             .modern(
                 "tools/call",
@@ -142,13 +142,13 @@ mod full_disk {
             )
             .stream()
             .await;
-        fill(&world, &gateway, &agent).await;
+        fill(&env, &gateway, &agent).await;
 
-        let forwarded = world.upstream.seen().len();
+        let forwarded = env.upstream.received_requests().len();
         for _ in 0..5 {
-            let answer = agent.call("work", json!({ "n": "refused" })).await;
+            let response = agent.call("work", json!({ "n": "refused" })).await;
             assert_has(
-                &answer.refusal(),
+                &response.refusal(),
                 json!({ "reason": "gateway_unavailable", "action": "retry" }),
             );
         }
@@ -168,7 +168,7 @@ mod full_disk {
             .unwrap();
         drop(running);
         stream.rest().await;
-        assert_eq!(world.upstream.seen().len(), forwarded);
+        assert_eq!(env.upstream.received_requests().len(), forwarded);
 
         limit_files(&gateway, None);
         until_ready(&gateway).await;
@@ -177,23 +177,23 @@ mod full_disk {
             "ok"
         );
         stop(&mut gateway).await;
-        assert_eq!(verified(&world).await[0]["torn_lines"], 0);
-        assert_every_forwarded_call_is_recorded(&world).await;
+        assert_eq!(verify_trail(&env).await[0]["torn_lines"], 0);
+        assert_every_forwarded_call_is_recorded(&env).await;
         assert_eq!(
-            search(&world, &["--type", "outcome", "--outcome", "result"])
+            search(&env, &["--type", "outcome", "--outcome", "result"])
                 .await
                 .len(),
             forwarded + 1
         );
         // The first refusal has its records if its own write was the one to fail, and is counted if not.
-        let summaries = search(&world, &["--type", "summary"]).await;
+        let summaries = search(&env, &["--type", "summary"]).await;
         let counted: u64 = summaries
             .iter()
             .filter_map(|summary| summary["unrecorded"]["gateway_unavailable"].as_u64())
             .sum();
         assert_eq!(
             counted as usize
-                + search(&world, &["--type", "outcome", "--outcome", "failed"])
+                + search(&env, &["--type", "outcome", "--outcome", "failed"])
                     .await
                     .len(),
             6
@@ -202,11 +202,11 @@ mod full_disk {
 
     #[tokio::test]
     async fn recovers_when_the_open_file_is_deleted_to_make_room() {
-        let world = World::new(NUMBERED).await;
-        let gateway = world.start().await;
-        let agent = world.agent(&gateway, json!({}));
-        fill(&world, &gateway, &agent).await;
-        std::fs::remove_file(&files(&world)[0]).unwrap();
+        let env = TestEnv::new(NUMBERED).await;
+        let gateway = env.start().await;
+        let agent = env.agent(&gateway, json!({}));
+        fill(&env, &gateway, &agent).await;
+        std::fs::remove_file(&files(&env)[0]).unwrap();
         gateway
             .wait_for_log("the open audit file was removed")
             .await;
@@ -215,6 +215,6 @@ mod full_disk {
             agent.call("work", json!({ "n": "after" })).await.reason(),
             "ok"
         );
-        records(&world, &["--arg", "n=after"], 2).await;
+        records(&env, &["--arg", "n=after"], 2).await;
     }
 }

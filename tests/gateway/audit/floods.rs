@@ -13,24 +13,27 @@ rules:
 
 #[tokio::test]
 async fn a_callers_repeated_refusals_are_summed_with_exact_counts() {
-    let (world, mut gateway) = serve(POLICY).await;
+    let (env, mut gateway) = serve(POLICY).await;
     let [looping, other] =
-        ["looping", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+        ["looping", "other"].map(|user| env.agent(&gateway, json!({ "sub": user })));
     for number in 0..500 {
         assert_eq!(
-            looping.tries(&format!("invented-{number}")).await,
+            looping.call_reason(&format!("invented-{number}")).await,
             "policy_denied"
         );
     }
     assert_eq!(
-        [looping.tries("drop").await, other.tries("invented").await],
+        [
+            looping.call_reason("drop").await,
+            other.call_reason("invented").await
+        ],
         ["policy_denied"; 2]
     );
     stop(&mut gateway).await;
 
-    let recorded = search(&world, &["--user", "looping", "--type", "decision"]).await;
+    let recorded = search(&env, &["--user", "looping", "--type", "decision"]).await;
     let summaries = search(
-        &world,
+        &env,
         &[
             "--user",
             "looping",
@@ -51,15 +54,15 @@ async fn a_callers_repeated_refusals_are_summed_with_exact_counts() {
         &summaries[0],
         json!({ "server": "s", "client": "client-1" }),
     );
-    records(&world, &["--rule", "never"], 1).await;
-    records(&world, &["--user", "other"], 1).await;
-    verified(&world).await;
+    records(&env, &["--rule", "never"], 1).await;
+    records(&env, &["--user", "other"], 1).await;
+    verify_trail(&env).await;
 }
 
 #[tokio::test]
 async fn a_refused_calls_record_is_small_and_an_allowed_ones_is_whole() {
-    let (world, gateway) = serve(POLICY).await;
-    let (agent, ids) = (world.agent(&gateway, json!({})), Vec::from_iter(0..999));
+    let (env, gateway) = serve(POLICY).await;
+    let (agent, ids) = (env.agent(&gateway, json!({})), Vec::from_iter(0..999));
     assert_eq!(
         agent
             .call("read", json!({ "ids": ids, "kind": "b" }))
@@ -73,15 +76,15 @@ async fn a_refused_calls_record_is_small_and_an_allowed_ones_is_whole() {
             "subscriptions/listen",
             json!({ "notifications": { "resourceSubscriptions": uris } }),
         )
-        .answer()
+        .fetch()
         .await;
-    for record in records(&world, &["--decision", "deny"], 2).await {
+    for record in records(&env, &["--decision", "deny"], 2).await {
         assert!(
             record.to_string().len() < 1500 && record["values_seen"].as_u64() >= Some(999),
             "{record}"
         );
     }
-    records(&world, &["--arg", "kind=b"], 1).await;
+    records(&env, &["--arg", "kind=b"], 1).await;
 
     assert_eq!(
         agent
@@ -90,5 +93,5 @@ async fn a_refused_calls_record_is_small_and_an_allowed_ones_is_whole() {
             .reason(),
         "ok"
     );
-    records(&world, &["--arg", "ids=998"], 2).await;
+    records(&env, &["--arg", "ids=998"], 2).await;
 }

@@ -21,56 +21,56 @@ fn copy_folder(from: &Path, to: &Path) {
     }
 }
 
-pub async fn world_with_old_trail() -> World {
-    let world = World::new(ALLOW_ALL).await;
+pub async fn env_with_old_trail() -> TestEnv {
+    let env = TestEnv::new(ALLOW_ALL).await;
     let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/gateway/audit/format-1");
-    copy_folder(&sample, &world.path("state"));
-    world.save();
-    world
+    copy_folder(&sample, &env.path("state"));
+    env.save();
+    env
 }
 
 #[tokio::test]
 async fn an_old_trail_verifies_is_searched_and_goes_on() {
-    let world = world_with_old_trail().await;
+    let env = env_with_old_trail().await;
     assert_has(
-        &verified(&world).await[0],
-        json!({ "first": 1, "last": stored(&world).lines().count() }),
+        &verify_trail(&env).await[0],
+        json!({ "first": 1, "last": stored(&env).lines().count() }),
     );
-    let head = verified(&world).await[0]["head"]
+    let head = verify_trail(&env).await[0]["head"]
         .as_str()
         .unwrap()
         .to_owned();
     let read = records(
-        &world,
+        &env,
         &["--arg", "patient_id=p-001", "--method", "resources/read"],
         2,
     )
     .await;
     assert_says(
-        &printed(
-            &world,
+        &stdout_of(
+            &env,
             &["audit", "show", read[0]["call_id"].as_str().unwrap()],
         )
         .await,
         &["read-own-labs", "result"],
     );
 
-    let mut gateway = world.start().await;
-    calls(&world.agent(&gateway, json!({})), 1).await;
+    let mut gateway = env.start().await;
+    make_calls(&env.agent(&gateway, json!({})), 1).await;
     stop(&mut gateway).await;
-    assert_eq!(verified(&world).await.len(), 1);
-    printed(&world, &["audit", "verify", "--head", &head]).await;
+    assert_eq!(verify_trail(&env).await.len(), 1);
+    stdout_of(&env, &["audit", "verify", "--head", &head]).await;
 }
 
 /// Follows docs/audit.md, over the old records and those that this version adds.
 #[tokio::test]
 async fn a_third_party_can_verify_from_the_manual() {
-    let world = world_with_old_trail().await;
-    stop(&mut world.start().await).await;
+    let env = env_with_old_trail().await;
+    stop(&mut env.start().await).await;
     let decode = |text: &str| BASE64_URL_SAFE_NO_PAD.decode(text.trim()).unwrap();
-    let key = UnparsedPublicKey::new(&ED25519, decode(&printed(&world, &["audit", "key"]).await));
+    let key = UnparsedPublicKey::new(&ED25519, decode(&stdout_of(&env, &["audit", "key"]).await));
     let (mut previous, mut signed) = (String::new(), 0);
-    for line in stored(&world).lines() {
+    for line in stored(&env).lines() {
         let record: Value = serde_json::from_str(line).unwrap();
         let text = |key: &str| record[key].as_str().unwrap();
         if text("type") == "checkpoint" {

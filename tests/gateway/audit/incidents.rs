@@ -10,9 +10,9 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_large_payment_is_traced_to_its_people_its_rule_and_its_result() {
-    let world = World::new(PAYMENTS).await;
-    let (collector, mut gateway) = Collector::beside(&world).await;
-    let agent = world.agent(
+    let env = TestEnv::new(PAYMENTS).await;
+    let (collector, mut gateway) = Collector::start_with_gateway(&env).await;
+    let agent = env.agent(
         &gateway,
         json!({ "sub": "clerk-7", "client_id": "erp", "act": { "sub": "payables-agent" } }),
     );
@@ -30,12 +30,12 @@ async fn a_large_payment_is_traced_to_its_people_its_rule_and_its_result() {
     }
     let (span, _) = collector.call(0).await;
     // The policy has changed by the time that anyone asks.
-    world.write("policy.yaml", ALLOW_ALL);
+    env.write("policy.yaml", ALLOW_ALL);
     gateway.reload().await.unwrap();
     stop(&mut gateway).await;
 
     let found = records(
-        &world,
+        &env,
         &[
             "--since",
             "1h",
@@ -49,11 +49,11 @@ async fn a_large_payment_is_traced_to_its_people_its_rule_and_its_result() {
     .await;
     let call_id = found[0]["call_id"].as_str().unwrap();
     assert_eq!(attributes(&span.attributes)["mcp_pep.call_id"], call_id);
-    let story = story(&printed(&world, &["audit", "show", call_id]).await);
+    let story = shown_fields(&stdout_of(&env, &["audit", "show", call_id]).await);
     assert_has(
         &story,
         json!({
-            "User": "clerk-7", "Client": "erp", "Agent": "payables-agent", "Issuer": world.issuer.url(),
+            "User": "clerk-7", "Client": "erp", "Agent": "payables-agent", "Issuer": env.issuer.url(),
             "Decision": "allow", "Rule": "pay", "Trace": hex(&span.trace_id), "Policy": hex(sha256(PAYMENTS)),
         }),
     );
@@ -62,14 +62,14 @@ async fn a_large_payment_is_traced_to_its_people_its_rule_and_its_result() {
         "{story}"
     );
     assert_eq!(
-        std::fs::read_to_string(world.path(story["Its text"].as_str().unwrap())).unwrap(),
+        std::fs::read_to_string(env.path(story["Its text"].as_str().unwrap())).unwrap(),
         PAYMENTS
     );
-    verified(&world).await;
+    verify_trail(&env).await;
 }
 
 /// The lines of `audit show`, by their labels.
-fn story(shown: &str) -> Value {
+fn shown_fields(shown: &str) -> Value {
     shown
         .lines()
         .filter_map(|line| line.split_once("  "))
@@ -79,44 +79,34 @@ fn story(shown: &str) -> Value {
 
 #[tokio::test]
 async fn a_token_at_the_wrong_server_names_its_audience_and_issuer() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
     let elsewhere = "https://gateway.test/other/mcp";
-    let answer = world
+    let response = env
         .agent(&gateway, json!({ "aud": elsewhere }))
         .call("work", json!({}))
         .await;
-    assert_eq!(answer.status, 401);
-    world
-        .agent(&gateway, json!({ "iss": "https://staging.test" }))
+    assert_eq!(response.status, 401);
+    env.agent(&gateway, json!({ "iss": "https://staging.test" }))
         .call("work", json!({}))
         .await;
 
-    let table = printed(
-        &world,
-        &["audit", "search", "--decision", "unauthenticated"],
-    )
-    .await;
+    let table = stdout_of(&env, &["audit", "search", "--decision", "unauthenticated"]).await;
     let rows: Vec<_> = table.lines().collect();
     assert_says(
         rows[1],
-        &[
-            "wrong_audience",
-            "unverified",
-            elsewhere,
-            world.issuer.url(),
-        ],
+        &["wrong_audience", "unverified", elsewhere, env.issuer.url()],
     );
     assert_says(
         rows[2],
         &["unknown_issuer", "unverified", "iss=https://staging.test"],
     );
-    let story = story(
-        &printed(
-            &world,
+    let story = shown_fields(
+        &stdout_of(
+            &env,
             &[
                 "audit",
                 "show",
-                answer.refusal()["call_id"].as_str().unwrap(),
+                response.refusal()["call_id"].as_str().unwrap(),
             ],
         )
         .await,
@@ -131,18 +121,18 @@ async fn a_token_at_the_wrong_server_names_its_audience_and_issuer() {
 
 #[tokio::test]
 async fn failures_after_an_upgrade_name_the_protocol_and_the_client() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["servers"]["s"]["protocol_versions"] = json!([MODERN, LEGACY]);
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({ "client_id": "desk" }));
-    calls(&agent, 1).await;
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["servers"]["s"]["protocol_versions"] = json!([MODERN, LEGACY]);
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({ "client_id": "desk" }));
+    make_calls(&agent, 1).await;
     let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "old-desk", "version": "0.9" } });
     assert_eq!(
-        agent.legacy("initialize", hello).answer().await.reason(),
+        agent.legacy("initialize", hello).fetch().await.reason(),
         "unsupported_version"
     );
-    let table = printed(
-        &world,
+    let table = stdout_of(
+        &env,
         &["audit", "search", "--decision", "unsupported_version"],
     )
     .await;
@@ -159,16 +149,15 @@ async fn failures_after_an_upgrade_name_the_protocol_and_the_client() {
     // Where the server itself turns a version down, the call was allowed and its outcome is the failure.
     let error =
         json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32022, "message": "unsupported" } });
-    world
-        .upstream
-        .answer(move |_| reply(400, "application/json", error.to_string()));
+    env.upstream
+        .respond_with(move |_| reply(400, "application/json", error.to_string()));
     let meta =
         json!({ "io.modelcontextprotocol/clientInfo": { "name": "new-desk", "version": "2.0" } });
     agent
         .modern("tools/call", json!({ "name": "work", "_meta": meta }))
-        .answer()
+        .fetch()
         .await;
-    let failed = records(&world, &["--outcome", "error"], 2).await;
+    let failed = records(&env, &["--outcome", "error"], 2).await;
     assert_has(
         &failed[0],
         json!({ "protocol": MODERN, "client": "desk", "client_name": "new-desk", "client_version": "2.0" }),
@@ -179,13 +168,13 @@ async fn failures_after_an_upgrade_name_the_protocol_and_the_client() {
 #[tokio::test]
 async fn a_slow_tool_is_slow_in_the_upstreams_span() {
     const DELAY: Duration = Duration::from_millis(200);
-    let world = World::new(ALLOW_ALL).await;
-    let (collector, gateway) = Collector::beside(&world).await;
-    let agent = world.agent(&gateway, json!({}));
-    calls(&agent, 1).await;
-    world.upstream.answer_later(|seen| async move {
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let (collector, gateway) = Collector::start_with_gateway(&env).await;
+    let agent = env.agent(&gateway, json!({}));
+    make_calls(&agent, 1).await;
+    env.upstream.respond_with_async(|received| async move {
         tokio::time::sleep(DELAY).await;
-        usual_answer(&seen)
+        default_response(&received)
     });
     agent.call("slow", json!({})).await;
 
@@ -195,7 +184,7 @@ async fn a_slow_tool_is_slow_in_the_upstreams_span() {
     assert!(client.end_time_unix_nano - client.start_time_unix_nano >= DELAY.as_nanos() as u64);
     assert!(server.start_time_unix_nano <= client.start_time_unix_nano);
     assert!(client.end_time_unix_nano <= server.end_time_unix_nano);
-    let outcome = &records(&world, &["--trace", &hex(&server.trace_id)], 2).await[1];
+    let outcome = &records(&env, &["--trace", &hex(&server.trace_id)], 2).await[1];
     let micros = |key: &str| u128::from(outcome[key].as_u64().unwrap());
     assert!(
         DELAY.as_micros() <= micros("upstream_us") && micros("upstream_us") < micros("duration_us")
@@ -204,20 +193,21 @@ async fn a_slow_tool_is_slow_in_the_upstreams_span() {
 
 #[tokio::test]
 async fn a_wait_in_the_gateway_is_not_in_the_upstreams_span() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["issuers"] = json!([{ "issuer": world.issuer.url(), "jwks_url": format!("{}/keys", world.issuer.url()) }]);
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["issuers"] =
+        json!([{ "issuer": env.issuer.url(), "jwks_url": format!("{}/keys", env.issuer.url()) }]);
     let (release, released) = tokio::sync::watch::channel(false);
-    let key_set = json!({ "keys": [world.issuer.key.jwk()] }).to_string();
-    world.issuer.mock.answer_later(move |_| {
+    let key_set = json!({ "keys": [env.issuer.key.jwk()] }).to_string();
+    env.issuer.mock.respond_with_async(move |_| {
         let (mut released, key_set) = (released.clone(), key_set.clone());
         async move {
             released.wait_for(|released| *released).await.ok();
             reply(200, "application/json", key_set)
         }
     });
-    let (collector, gateway) = Collector::beside(&world).await;
-    let waiting = world.agent(&gateway, json!({}));
-    let (answer, released_at) = tokio::join!(waiting.call("work", json!({})), async {
+    let (collector, gateway) = Collector::start_with_gateway(&env).await;
+    let waiting = env.agent(&gateway, json!({}));
+    let (response, released_at) = tokio::join!(waiting.call("work", json!({})), async {
         let is_connected = async || {
             metric(&scrape(&gateway).await, "mcp_pep_open_connections", &[])
                 .filter(|open| *open > 0.0)
@@ -227,7 +217,7 @@ async fn a_wait_in_the_gateway_is_not_in_the_upstreams_span() {
         release.send_replace(true);
         now
     });
-    assert_eq!(answer.reason(), "ok");
+    assert_eq!(response.reason(), "ok");
 
     let (_, client) = collector.call(0).await;
     assert!(

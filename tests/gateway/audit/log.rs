@@ -9,21 +9,21 @@ use tokio::net::TcpSocket;
 use super::trail::{metric, stop};
 use crate::support::*;
 
-async fn with_server_down() -> (World, TcpSocket) {
-    let (mut world, closed) = (World::new(ALLOW_ALL).await, TcpSocket::new_v4().unwrap());
+async fn with_server_down() -> (TestEnv, TcpSocket) {
+    let (mut env, closed) = (TestEnv::new(ALLOW_ALL).await, TcpSocket::new_v4().unwrap());
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    world.config["servers"]["s"]["url"] =
+    env.config["servers"]["s"]["url"] =
         json!(format!("http://{}/mcp", closed.local_addr().unwrap()));
-    (world, closed)
+    (env, closed)
 }
 
 #[tokio::test]
 async fn a_repeated_warning_is_summed() {
-    let (world, _closed) = with_server_down().await;
-    let mut gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, _closed) = with_server_down().await;
+    let mut gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
     for _ in 0..100 {
-        assert_eq!(agent.tries("t").await, "upstream_unavailable");
+        assert_eq!(agent.call_reason("t").await, "upstream_unavailable");
     }
     stop(&mut gateway).await;
     gateway.wait_for_log("stopped").await;
@@ -41,13 +41,13 @@ async fn a_repeated_warning_is_summed() {
 
 #[tokio::test]
 async fn a_log_that_nobody_reads_stops_nothing_and_its_lost_lines_are_counted() {
-    let (mut world, _closed) = with_server_down().await;
+    let (mut env, _closed) = with_server_down().await;
     // Each broken file is a line of the log at every reload.
-    std::fs::create_dir(world.path("teams")).unwrap();
-    (0..500).for_each(|number| world.write(&format!("teams/team-{number}.yaml"), "{"));
-    world.config["servers_dir"] = json!("teams");
-    world.save();
-    let mut child = world
+    std::fs::create_dir(env.path("teams")).unwrap();
+    (0..500).for_each(|number| env.write(&format!("teams/team-{number}.yaml"), "{"));
+    env.config["servers_dir"] = json!("teams");
+    env.save();
+    let mut child = env
         .command(&["run"])
         .stderr(Stdio::piped())
         .spawn()
@@ -58,12 +58,12 @@ async fn a_log_that_nobody_reads_stops_nothing_and_its_lost_lines_are_counted() 
         .map(Result::unwrap)
         .find(|line| line.contains("\"listening\""))
         .unwrap();
-    let mut gateway = Process::listening(child, &line);
+    let mut gateway = GatewayProcess::listening(child, &line);
 
     eventually("lines to be dropped", async || {
         gateway.signal(rustix::process::Signal::HUP);
         assert_eq!(
-            world.agent(&gateway, json!({})).tries("t").await,
+            env.agent(&gateway, json!({})).call_reason("t").await,
             "upstream_unavailable"
         );
         let dropped = metric(

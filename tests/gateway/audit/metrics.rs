@@ -7,14 +7,14 @@ use crate::support::*;
 
 #[tokio::test]
 async fn operations_and_decisions_are_counted() {
-    let (world, gateway) = serve(PAYMENTS).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(PAYMENTS).await;
+    let agent = env.agent(&gateway, json!({}));
     for amount in [5, 6, 2_000_000] {
         agent
             .call("issue_payment", json!({ "amount": amount }))
             .await;
     }
-    world.upstream.answer(|_| reply(401, "text/plain", ""));
+    env.upstream.respond_with(|_| reply(401, "text/plain", ""));
     assert_eq!(
         agent
             .call("issue_payment", json!({ "amount": 7 }))
@@ -58,7 +58,7 @@ async fn operations_and_decisions_are_counted() {
         ),
         (
             "mcp_pep_key_fetches_total",
-            &[("issuer", world.issuer.url()), ("result", "ok")],
+            &[("issuer", env.issuer.url()), ("result", "ok")],
             1.0,
         ),
         ("mcp_pep_audit_healthy", &[], 1.0),
@@ -105,7 +105,7 @@ async fn operations_and_decisions_are_counted() {
     assert_eq!(
         http()
             .get(format!("{}/metrics", gateway.origin))
-            .answer()
+            .fetch()
             .await
             .status,
         404
@@ -114,13 +114,13 @@ async fn operations_and_decisions_are_counted() {
 
 #[tokio::test]
 async fn reloads_the_policy_digest_and_open_streams_are_shown() {
-    let (world, gateway) = serve(PAYMENTS).await;
+    let (env, gateway) = serve(PAYMENTS).await;
     for policy in [ALLOW_ALL, "rules: 5"] {
-        world.write("policy.yaml", policy);
+        env.write("policy.yaml", policy);
         gateway.reload().await.ok();
     }
-    let _open = world.upstream.stream_next();
-    let stream = world
+    let _open = env.upstream.stream_next();
+    let stream = env
         .agent(&gateway, json!({}))
         .modern("tools/call", json!({ "name": "work" }))
         .stream()
@@ -160,15 +160,14 @@ async fn reloads_the_policy_digest_and_open_streams_are_shown() {
 #[tokio::test]
 async fn callers_and_upstreams_cannot_grow_the_label_sets() {
     let policy = r#"rules: [{ name: some, effect: allow, tools: ["get_*"], prompts: ["*"], resources: ["*"], methods: ["acme/*"] }]"#;
-    let (world, gateway) = serve(policy).await;
+    let (env, gateway) = serve(policy).await;
     let mut series = Vec::new();
     for n in 0..4 {
         let error =
             json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": 100 + n, "message": "no" } });
-        world
-            .upstream
-            .answer(move |_| reply(200, "application/json", error.to_string()));
-        let agent = world.agent(
+        env.upstream
+            .respond_with(move |_| reply(200, "application/json", error.to_string()));
+        let agent = env.agent(
             &gateway,
             json!({ "sub": format!("u{n}"), "client_id": format!("c{n}") }),
         );
@@ -185,16 +184,14 @@ async fn callers_and_upstreams_cannot_grow_the_label_sets() {
             ),
             agent.bare(format!("VERB{n}").parse().unwrap()),
             agent.http.post(format!("{}/path-{n}", gateway.origin)),
-            world
-                .agent(&gateway, json!({ "iss": format!("https://{n}.test") }))
+            env.agent(&gateway, json!({ "iss": format!("https://{n}.test") }))
                 .legacy("ping", json!({})),
         ];
         for request in requests {
-            request.answer().await;
+            request.fetch().await;
         }
-        world
-            .upstream
-            .answer(move |_| reply(500 + n, "text/plain", ""));
+        env.upstream
+            .respond_with(move |_| reply(500 + n, "text/plain", ""));
         agent.call("get_status", json!({})).await;
         let scraped = scrape(&gateway).await;
         assert_eq!(
@@ -208,18 +205,18 @@ async fn callers_and_upstreams_cannot_grow_the_label_sets() {
 
 #[tokio::test]
 async fn the_log_is_json_has_no_line_for_a_call_and_obeys_its_level() {
-    let (mut world, mut gateway) = serve(PAYMENTS).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (mut env, mut gateway) = serve(PAYMENTS).await;
+    let agent = env.agent(&gateway, json!({}));
     for amount in [5, 2_000_000].repeat(10) {
         agent
             .call("issue_payment", json!({ "amount": amount }))
             .await;
     }
-    world.config["log_level"] = json!("error");
-    world.save();
+    env.config["log_level"] = json!("error");
+    env.save();
     gateway.signal(rustix::process::Signal::HUP);
-    records(&world, &["--type", "reload"], 1).await;
-    world.write("policy.yaml", "rules: 5");
+    records(&env, &["--type", "reload"], 1).await;
+    env.write("policy.yaml", "rules: 5");
     gateway.reload().await.unwrap_err();
     stop(&mut gateway).await;
     let lines: Vec<Value> = gateway

@@ -24,11 +24,11 @@ rate_limits:
 
 #[tokio::test]
 async fn canaries_reach_no_record_log_span_or_metric() {
-    let mut world = World::new(POLICY).await;
-    world.config["log_level"] = json!("debug");
-    let (collector, mut gateway) = Collector::beside(&world).await;
+    let mut env = TestEnv::new(POLICY).await;
+    env.config["log_level"] = json!("debug");
+    let (collector, mut gateway) = Collector::start_with_gateway(&env).await;
     let person = json!({ "name": NAME, "birthdate": BORN });
-    let agent = world.agent(&gateway, person.clone());
+    let agent = env.agent(&gateway, person.clone());
     let (arguments, text) = (
         json!({ "name": NAME, "born": BORN, NAME: [BORN] }),
         format!("{NAME} {BORN} {}", agent.token),
@@ -61,7 +61,7 @@ async fn canaries_reach_no_record_log_span_or_metric() {
         (307, "text/plain", text.clone()),
     ];
     for (status, kind, body) in answers {
-        world.upstream.answer(move |_| {
+        env.upstream.respond_with(move |_| {
             let mut response = reply(status, kind, body.clone());
             response
                 .headers_mut()
@@ -88,27 +88,27 @@ async fn canaries_reach_no_record_log_span_or_metric() {
             ("tools/list", json!({ "cursor": NAME })),
         ];
         for (method, params) in requests {
-            let before = world.upstream.seen().len();
+            let before = env.upstream.received_requests().len();
             agent
                 .modern(method, params)
                 .header("mcp-param-name", NAME)
-                .answer()
+                .fetch()
                 .await;
             assert!(
-                world.upstream.seen().len() > before,
+                env.upstream.received_requests().len() > before,
                 "{method} was not forwarded"
             );
         }
     }
 
-    world.upstream.answer(usual_answer);
+    env.upstream.respond_with(default_response);
     let call = |tool: &str, arguments: Value| {
         agent.modern(
             "tools/call",
             json!({ "name": tool, "arguments": arguments }),
         )
     };
-    let stranger = |changes| world.agent(&gateway, merged(person.clone(), &changes));
+    let stranger = |changes| env.agent(&gateway, merged(person.clone(), &changes));
     let (expired, misdirected) = (
         stranger(json!({ "exp": 1 })),
         stranger(json!({ "aud": "other" })),
@@ -170,23 +170,23 @@ async fn canaries_reach_no_record_log_span_or_metric() {
         ("unauthenticated", in_query.legacy("ping", json!({}))),
     ];
     for (reason, request) in refused {
-        assert_eq!(request.answer().await.reason(), reason);
+        assert_eq!(request.fetch().await.reason(), reason);
     }
     let completion = json!({ "ref": { "type": "ref/prompt", "name": "summary" }, "argument": { "name": "name", "value": NAME } });
     agent
         .legacy("completion/complete", completion)
-        .answer()
+        .fetch()
         .await;
     agent
         .legacy("resources/subscribe", json!({ "uri": uri }))
-        .answer()
+        .fetch()
         .await;
     agent
         .modern(
             "subscriptions/listen",
             json!({ "notifications": { "resourceSubscriptions": [uri] } }),
         )
-        .answer()
+        .fetch()
         .await;
 
     let count = 8 * 5 + 15 + 3;
@@ -194,12 +194,12 @@ async fn canaries_reach_no_record_log_span_or_metric() {
     let metrics = scrape(&gateway).await;
     stop(&mut gateway).await;
     gateway.wait_for_log("\"stopped\"").await;
-    assert_eq!(search(&world, &["--type", "decision"]).await.len(), count);
+    assert_eq!(search(&env, &["--type", "decision"]).await.len(), count);
     assert_eq!(
         metric(&metrics, "mcp_pep_decisions_total", &[]),
         Some(count as f64)
     );
-    let minted = world
+    let minted = env
         .upstream
         .last()
         .header("authorization")
@@ -212,7 +212,7 @@ async fn canaries_reach_no_record_log_span_or_metric() {
         .chain(["Canaria", "Synthetica", BORN])
         .collect();
     for (place, text) in [
-        ("trail", stored(&world)),
+        ("trail", stored(&env)),
         ("log", gateway.log()),
         ("spans", collector.raw()),
         ("metrics", metrics),
@@ -234,15 +234,12 @@ audit: { reveal: [args.ward], mask: [args.name, args.born] }
 "#;
     let mut pseudonyms = Vec::new();
     for _ in 0..2 {
-        let (world, gateway) = serve(policy).await;
+        let (env, gateway) = serve(policy).await;
         let arguments =
             json!({ "id": "p-001", "ward": "east", "name": NAME, "born": BORN, "note": "unread" });
-        world
-            .agent(&gateway, json!({}))
-            .call("find", arguments)
-            .await;
+        env.agent(&gateway, json!({})).call("find", arguments).await;
         let record = &records(
-            &world,
+            &env,
             &[
                 "--type",
                 "decision",
@@ -267,7 +264,7 @@ audit: { reveal: [args.ward], mask: [args.name, args.born] }
         assert!(
             !["p-001", "Canaria", BORN, "unread"]
                 .iter()
-                .any(|value| stored(&world).contains(value))
+                .any(|value| stored(&env).contains(value))
         );
         pseudonyms.push(values["args.id"]["pseudonym"].as_str().unwrap().to_owned());
     }
@@ -284,25 +281,24 @@ rules:
   - { name: get, effect: allow, tools: [get_patient], when: { args.patient_id: { prefix: p- } } }
   - { name: labs, effect: allow, resources: ["patient://{patient_id}/labs"] }
 "#;
-    let (world, mut gateway) = serve(policy).await;
+    let (env, mut gateway) = serve(policy).await;
     for (user, patient) in [("nurse-1", "p-001"), ("nurse-2", "p-002")] {
-        world
-            .agent(&gateway, json!({ "sub": user }))
+        env.agent(&gateway, json!({ "sub": user }))
             .call("get_patient", json!({ "patient_id": patient }))
             .await;
     }
     stop(&mut gateway).await;
-    let gateway = world.start().await;
+    let gateway = env.start().await;
     let (agent, uri) = (
-        world.agent(&gateway, json!({ "sub": "nurse-3" })),
+        env.agent(&gateway, json!({ "sub": "nurse-3" })),
         "patient://p-001/labs",
     );
     agent
         .modern("resources/read", json!({ "uri": uri }))
-        .answer()
+        .fetch()
         .await;
     let readers = records(
-        &world,
+        &env,
         &["--type", "decision", "--arg", "patient_id=p-001"],
         2,
     )
@@ -315,11 +311,11 @@ rules:
 
     let wanted =
         json!({ "notifications": { "resourceSubscriptions": ["patient://p%2D001/labs"] } });
-    agent.modern("subscriptions/listen", wanted).answer().await;
-    let uses = records(&world, &["--type", "decision", "--uri", uri], 2).await;
+    agent.modern("subscriptions/listen", wanted).fetch().await;
+    let uses = records(&env, &["--type", "decision", "--uri", uri], 2).await;
     assert_eq!(
         [&uses[0]["method"], &uses[1]["method"]],
         ["resources/read", "subscriptions/listen"]
     );
-    assert!(!stored(&world).contains("p-001"));
+    assert!(!stored(&env).contains("p-001"));
 }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::trail::*;
 use crate::support::*;
 
-async fn outcome_of(world: &World, filters: &[&str]) -> Value {
-    let found = records(world, filters, 2).await;
+async fn outcome_of(env: &TestEnv, filters: &[&str]) -> Value {
+    let found = records(env, filters, 2).await;
     assert_has(
         &found[0],
         json!({ "v": 1, "type": "decision", "decision": "allow" }),
@@ -21,8 +21,8 @@ async fn outcome_of(world: &World, filters: &[&str]) -> Value {
 
 #[tokio::test]
 async fn every_kind_of_answer_has_its_outcome_as_json_and_as_a_stream() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
     let long = "x".repeat(100_000);
     let cases = [
         (
@@ -52,13 +52,12 @@ async fn every_kind_of_answer_has_its_outcome_as_json_and_as_a_stream() {
             ("application/json", message.to_string()),
             ("text/event-stream", format!("data: {message}\n\n")),
         ] {
-            world
-                .upstream
-                .answer(move |_| reply(200, kind, body.clone()));
+            env.upstream
+                .respond_with(move |_| reply(200, kind, body.clone()));
             let tool = format!("{at}-{}", kind.replace('/', "-"));
             agent.call(&tool, json!({})).await;
             assert_has(
-                &outcome_of(&world, &["--tool", &tool]).await,
+                &outcome_of(&env, &["--tool", &tool]).await,
                 expected.clone(),
             );
         }
@@ -67,14 +66,14 @@ async fn every_kind_of_answer_has_its_outcome_as_json_and_as_a_stream() {
 
 #[tokio::test]
 async fn calls_that_get_no_answer_have_outcomes_too() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
     agent
         .raw(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#)
-        .answer()
+        .fetch()
         .await;
     assert_eq!(
-        outcome_of(&world, &["--method", "notifications/initialized"]).await["outcome"],
+        outcome_of(&env, &["--method", "notifications/initialized"]).await["outcome"],
         "accepted"
     );
     let cases = [
@@ -98,54 +97,53 @@ async fn calls_that_get_no_answer_have_outcomes_too() {
         ),
     ];
     for (tool, status, kind, expected) in cases {
-        world.upstream.answer(move |_| reply(status, kind, ""));
+        env.upstream.respond_with(move |_| reply(status, kind, ""));
         agent.call(tool, json!({})).await;
-        assert_has(&outcome_of(&world, &["--tool", tool]).await, expected);
+        assert_has(&outcome_of(&env, &["--tool", tool]).await, expected);
     }
 
-    world.upstream.answer_later(|_| std::future::pending());
+    env.upstream.respond_with_async(|_| std::future::pending());
     let call = |tool: &str| agent.modern("tools/call", json!({ "name": tool }));
     assert_eq!(
         call("late")
             .header("x-request-timeout-ms", "50")
-            .answer()
+            .fetch()
             .await
             .reason(),
         "upstream_timeout"
     );
     assert_eq!(
-        outcome_of(&world, &["--tool", "late"]).await["outcome"],
+        outcome_of(&env, &["--tool", "late"]).await["outcome"],
         "timeout"
     );
 
     let arrived = async || {
-        world
-            .upstream
-            .seen()
+        env.upstream
+            .received_requests()
             .iter()
-            .any(|seen| seen.body.contains("abandoned"))
+            .any(|received| received.body.contains("abandoned"))
             .then_some(())
     };
     tokio::select! {
-        answer = call("abandoned").answer() => panic!("{answer:?}"),
+        response = call("abandoned").fetch() => panic!("{response:?}"),
         () = eventually("the call to arrive", arrived) => {}
     }
     assert_eq!(
-        outcome_of(&world, &["--tool", "abandoned"]).await["outcome"],
+        outcome_of(&env, &["--tool", "abandoned"]).await["outcome"],
         "hang_up"
     );
-    let _open = world.upstream.stream_next();
+    let _open = env.upstream.stream_next();
     drop(call("left").stream().await);
     assert_eq!(
-        outcome_of(&world, &["--tool", "left"]).await["outcome"],
+        outcome_of(&env, &["--tool", "left"]).await["outcome"],
         "hang_up"
     );
 }
 
 #[tokio::test]
 async fn a_refusal_is_one_record_under_the_call_id_that_the_caller_got() {
-    let (world, gateway) = serve(PAYMENTS).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(PAYMENTS).await;
+    let agent = env.agent(&gateway, json!({}));
     let pay = |amount| {
         agent.modern(
             "tools/call",
@@ -181,11 +179,11 @@ async fn a_refusal_is_one_record_under_the_call_id_that_the_caller_got() {
         ),
     ];
     for (request, expected) in cases {
-        let call_id = request.answer().await.refusal()["call_id"]
+        let call_id = request.fetch().await.refusal()["call_id"]
             .as_str()
             .unwrap()
             .to_owned();
-        let shown = world
+        let shown = env
             .run(&["audit", "show", "--json", &call_id])
             .await
             .json_lines();
@@ -199,13 +197,13 @@ async fn a_refusal_is_one_record_under_the_call_id_that_the_caller_got() {
 
 #[tokio::test]
 async fn starts_and_reloads_are_recorded_and_each_policy_is_kept_once() {
-    let (world, mut gateway) = serve(ALLOW_ALL).await;
+    let (env, mut gateway) = serve(ALLOW_ALL).await;
     for (policy, loads) in [(PAYMENTS, true), ("rules: 5", false), (ALLOW_ALL, true)] {
-        world.write("policy.yaml", policy);
+        env.write("policy.yaml", policy);
         assert_eq!(gateway.reload().await.is_ok(), loads);
     }
     stop(&mut gateway).await;
-    let events = search(&world, &[])
+    let events = search(&env, &[])
         .await
         .into_iter()
         .filter(|record| record["type"] != "checkpoint");
@@ -222,14 +220,14 @@ async fn starts_and_reloads_are_recorded_and_each_policy_is_kept_once() {
     ]);
     assert_eq!(json!(events), expected);
     assert_eq!(
-        std::fs::read_dir(world.path("state/audit/policies"))
+        std::fs::read_dir(env.path("state/audit/policies"))
             .unwrap()
             .count(),
         2
     );
     for (digest, text) in [(all, ALLOW_ALL), (payments, PAYMENTS)] {
         assert_eq!(
-            std::fs::read_to_string(world.path(&format!("state/audit/policies/{digest}.yaml")))
+            std::fs::read_to_string(env.path(&format!("state/audit/policies/{digest}.yaml")))
                 .unwrap(),
             text
         );
@@ -238,13 +236,12 @@ async fn starts_and_reloads_are_recorded_and_each_policy_is_kept_once() {
 
 #[tokio::test]
 async fn a_flood_without_a_token_is_counted_and_hides_nothing_else() {
-    let (world, mut gateway) = serve(PAYMENTS).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, mut gateway) = serve(PAYMENTS).await;
+    let agent = env.agent(&gateway, json!({}));
     for _ in 0..600 {
-        assert_eq!(agent.http.post(&agent.url).answer().await.status, 401);
+        assert_eq!(agent.http.post(&agent.url).fetch().await.status, 401);
     }
-    world
-        .agent(&gateway, json!({ "aud": "other" }))
+    env.agent(&gateway, json!({ "aud": "other" }))
         .call("work", json!({}))
         .await;
     for _ in 0..100 {
@@ -259,30 +256,30 @@ async fn a_flood_without_a_token_is_counted_and_hides_nothing_else() {
         Some(601.0)
     );
     stop(&mut gateway).await;
-    let recorded = search(&world, &["--decision", "no_token"]).await.len() as u64;
-    let summaries = search(&world, &["--type", "summary"]).await;
+    let recorded = search(&env, &["--decision", "no_token"]).await.len() as u64;
+    let summaries = search(&env, &["--type", "summary"]).await;
     let counted: u64 = summaries
         .iter()
         .map(|summary| summary["unrecorded"]["no_token"].as_u64().unwrap())
         .sum();
     assert!((1..100).contains(&recorded), "{recorded}");
     assert_eq!(recorded + counted, 600);
-    records(&world, &["--decision", "wrong_audience"], 1).await;
-    records(&world, &["--decision", "policy_denied"], 100).await;
+    records(&env, &["--decision", "wrong_audience"], 1).await;
+    records(&env, &["--decision", "policy_denied"], 100).await;
 }
 
 #[tokio::test]
 async fn the_claims_of_a_refused_token_are_marked_unverified_and_cut_short() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let claims = world.claims(
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let claims = env.claims(
         json!({ "sub": "é".repeat(4000), "aud": vec!["a"; 2000], "client_id": "client-9" }),
     );
     let forger = Agent {
         token: TestKey::new("first").sign(&claims),
-        ..world.agent(&gateway, json!({}))
+        ..env.agent(&gateway, json!({}))
     };
     assert_eq!(forger.call("work", json!({})).await.status, 401);
-    let record = &records(&world, &["--decision", "bad_signature"], 1).await[0];
+    let record = &records(&env, &["--decision", "bad_signature"], 1).await[0];
     assert_has(
         record,
         json!({ "user": null, "client": null, "issuer": null }),
@@ -295,7 +292,7 @@ async fn the_claims_of_a_refused_token_are_marked_unverified_and_cut_short() {
             .ends_with("é…")
     );
     assert!(record.to_string().len() < 2000);
-    records(&world, &["--client", "client-9"], 0).await;
+    records(&env, &["--client", "client-9"], 0).await;
 }
 
 #[tokio::test]
@@ -304,20 +301,19 @@ async fn a_large_request_makes_a_small_record() {
 rules: [{ name: all, effect: allow, tools: ["*"] }]
 audit: { reveal: [args.list, args.text] }
 "#;
-    let (world, gateway) = serve(policy).await;
+    let (env, gateway) = serve(policy).await;
     let long = "x".repeat(500_000);
     let params =
         json!({ "name": long[..16_000], "arguments": { "list": vec![7; 50_000], "text": long } });
     assert_eq!(
-        world
-            .agent(&gateway, json!({}))
+        env.agent(&gateway, json!({}))
             .legacy("tools/call", params)
-            .answer()
+            .fetch()
             .await
             .reason(),
         "ok"
     );
-    let record = &records(&world, &["--type", "decision"], 1).await[0];
+    let record = &records(&env, &["--type", "decision"], 1).await[0];
     assert!(record.to_string().len() < 45_000);
     assert_eq!(
         record["values"].as_array().unwrap().last().unwrap()["name"],

@@ -9,19 +9,19 @@ const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 
 #[tokio::test]
 async fn each_filter_finds_its_calls_and_no_others() {
-    let mut world = World::new(PAYMENTS).await;
-    world.write("open.yaml", ALLOW_ALL);
-    world.config["servers"]["t"] = merged(
-        world.config["servers"]["s"].clone(),
+    let mut env = TestEnv::new(PAYMENTS).await;
+    env.write("open.yaml", ALLOW_ALL);
+    env.config["servers"]["t"] = merged(
+        env.config["servers"]["s"].clone(),
         &json!({ "policy": "open.yaml" }),
     );
-    let mut gateway = world.start().await;
-    let first = world.agent(
+    let mut gateway = env.start().await;
+    let first = env.agent(
         &gateway,
         json!({ "sub": "u1", "client_id": "c1", "act": { "sub": "a1" } }),
     );
     // This user bears the other's agent's name, so a match in the wrong field would show.
-    let second = world.agent(&gateway, json!({ "sub": "a1", "client_id": "c2", "aud": [format!("{PUBLIC_URL}/s/mcp"), format!("{PUBLIC_URL}/t/mcp")] }));
+    let second = env.agent(&gateway, json!({ "sub": "a1", "client_id": "c2", "aud": [format!("{PUBLIC_URL}/s/mcp"), format!("{PUBLIC_URL}/t/mcp")] }));
     let at_t = Agent {
         url: format!("{}/t/mcp", gateway.origin),
         ..second.clone()
@@ -40,15 +40,14 @@ async fn each_filter_finds_its_calls_and_no_others() {
         .await;
     at_t.legacy("prompts/get", json!({ "name": "draft" }))
         .header("traceparent", format!("00-{TRACE}-00f067aa0ba902b7-01"))
-        .answer()
+        .fetch()
         .await;
-    world
-        .upstream
-        .answer(|seen| seen.result(json!({ "isError": true })));
+    env.upstream
+        .respond_with(|received| received.result(json!({ "isError": true })));
     at_t.call("work", json!({})).await;
     stop(&mut gateway).await;
 
-    let calls = records(&world, &["--type", "decision"], 4).await;
+    let calls = records(&env, &["--type", "decision"], 4).await;
     let cases: [(&[&str], &[usize]); 22] = [
         (&["--user", "u1"], &[0]),
         (&["--user", "a1"], &[1, 2, 3]),
@@ -81,7 +80,7 @@ async fn each_filter_finds_its_calls_and_no_others() {
         let expected = expected
             .iter()
             .flat_map(|at| vec![calls[*at]["call_id"].clone(); if *at == 1 { 1 } else { 2 }]);
-        let found: Vec<_> = search(&world, filters)
+        let found: Vec<_> = search(&env, filters)
             .await
             .iter()
             .map(|record| record["call_id"].clone())
@@ -89,13 +88,13 @@ async fn each_filter_finds_its_calls_and_no_others() {
         assert_eq!(found, expected.collect::<Vec<_>>(), "{filters:?}");
     }
     assert_eq!(
-        printed(&world, &["audit", "search", "--json"]).await,
-        stored(&world)
+        stdout_of(&env, &["audit", "search", "--json"]).await,
+        stored(&env)
     );
-    let table = printed(&world, &["audit", "search"]).await;
+    let table = stdout_of(&env, &["audit", "search"]).await;
     assert_eq!(
         table.lines().count(),
-        1 + stored(&world)
+        1 + stored(&env)
             .lines()
             .filter(|line| !line.contains("\"checkpoint\""))
             .count()
@@ -104,8 +103,8 @@ async fn each_filter_finds_its_calls_and_no_others() {
 
 #[tokio::test]
 async fn times_are_instants_dates_or_ages() {
-    let world = super::format_1::world_with_old_trail().await;
-    let all = search(&world, &["--type", "decision"]).await;
+    let env = super::format_1::env_with_old_trail().await;
+    let all = search(&env, &["--type", "decision"]).await;
     let middle = all[all.len() / 2]["time"].as_str().unwrap();
     let earlier = all
         .iter()
@@ -127,7 +126,7 @@ async fn times_are_instants_dates_or_ages() {
     ];
     for ([flag, time], count) in cases {
         assert_eq!(
-            search(&world, &["--type", "decision", flag, time])
+            search(&env, &["--type", "decision", flag, time])
                 .await
                 .len(),
             count,
@@ -141,10 +140,10 @@ async fn times_are_instants_dates_or_ages() {
 
 #[tokio::test]
 async fn a_session_leads_back_to_the_client_that_opened_it() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let agent = world.agent(&gateway, json!({}));
-    world.upstream.answer(|seen| {
-        let mut response = usual_answer(seen);
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
+    env.upstream.respond_with(|received| {
+        let mut response = default_response(received);
         response
             .headers_mut()
             .insert("mcp-session-id", "upstream-session".parse().unwrap());
@@ -153,7 +152,7 @@ async fn a_session_leads_back_to_the_client_that_opened_it() {
     let hello = json!({ "protocolVersion": LEGACY, "clientInfo": { "name": "old-desk", "version": "0.9" } });
     let session = agent
         .legacy("initialize", hello)
-        .answer()
+        .fetch()
         .await
         .header("mcp-session-id")
         .unwrap()
@@ -161,30 +160,30 @@ async fn a_session_leads_back_to_the_client_that_opened_it() {
     agent
         .legacy("tools/call", json!({ "name": "work" }))
         .header("mcp-session-id", &session)
-        .answer()
+        .fetch()
         .await;
-    let call = &records(&world, &["--tool", "work"], 2).await[0];
-    let opening = &records(&world, &["--session", call["session"].as_str().unwrap()], 3).await[0];
+    let call = &records(&env, &["--tool", "work"], 2).await[0];
+    let opening = &records(&env, &["--session", call["session"].as_str().unwrap()], 3).await[0];
     assert_says(
-        &printed(
-            &world,
+        &stdout_of(
+            &env,
             &["audit", "show", opening["call_id"].as_str().unwrap()],
         )
         .await,
         &["old-desk", "0.9"],
     );
-    assert!(!stored(&world).contains(&session) && !stored(&world).contains("upstream-session"));
+    assert!(!stored(&env).contains(&session) && !stored(&env).contains("upstream-session"));
 }
 
 #[tokio::test]
 async fn hostile_text_cannot_drive_the_terminal_or_forge_a_row() {
     let hostile = "a\u{1b}[2J\r\nforged\u{9b}31m\u{202e}\",\"user\":\"z";
-    let (world, gateway) = serve(PAYMENTS).await;
-    let agent = world.agent(&gateway, json!({ "sub": hostile }));
+    let (env, gateway) = serve(PAYMENTS).await;
+    let agent = env.agent(&gateway, json!({ "sub": hostile }));
     let meta = json!({ "io.modelcontextprotocol/clientInfo": { "name": hostile } });
     agent
         .legacy("tools/call", json!({ "name": "a\u{202e}b", "_meta": meta }))
-        .answer()
+        .fetch()
         .await;
     agent
         .call(
@@ -192,20 +191,19 @@ async fn hostile_text_cannot_drive_the_terminal_or_forge_a_row() {
             json!({ "amount": 2e6, "supplier": hostile }),
         )
         .await;
-    world
-        .agent(&gateway, json!({ "aud": hostile }))
+    env.agent(&gateway, json!({ "aud": hostile }))
         .call("work", json!({}))
         .await;
 
     assert_eq!(
-        records(&world, &["--user", hostile], 2).await[0]["client_name"],
+        records(&env, &["--user", hostile], 2).await[0]["client_name"],
         hostile
     );
-    let mut shown = printed(&world, &["audit", "search", "--type", "decision"]).await;
+    let mut shown = stdout_of(&env, &["audit", "search", "--type", "decision"]).await;
     assert_eq!(shown.lines().count(), 4);
-    for record in records(&world, &["--type", "decision"], 3).await {
-        shown += &printed(
-            &world,
+    for record in records(&env, &["--type", "decision"], 3).await {
+        shown += &stdout_of(
+            &env,
             &["audit", "show", record["call_id"].as_str().unwrap()],
         )
         .await;
@@ -217,14 +215,14 @@ async fn hostile_text_cannot_drive_the_terminal_or_forge_a_row() {
                 && !line.starts_with("forged")),
         "{shown:?}"
     );
-    verified(&world).await;
+    verify_trail(&env).await;
 }
 
 #[tokio::test]
 async fn mistakes_are_explained() {
-    let world = super::format_1::world_with_old_trail().await;
+    let env = super::format_1::env_with_old_trail().await;
     // The trail can be read while the policy cannot.
-    world.write("policy.yaml", "rules: 5");
+    env.write("policy.yaml", "rules: 5");
     let cases: [(&[&str], _, _); 7] = [
         (&["search", "--type", "decisions"], 2, "checkpoint"),
         (&["search", "--user", "nobody"], 0, "no record matches"),
@@ -239,24 +237,24 @@ async fn mistakes_are_explained() {
         (&["show", "0123"], 1, "no record of the call 0123"),
     ];
     for (arguments, code, words) in cases {
-        let ran = world.run(&[&["audit"], arguments].concat()).await;
+        let output = env.run(&[&["audit"], arguments].concat()).await;
         assert_eq!(
-            (ran.code, ran.stdout.as_str()),
+            (output.code, output.stdout.as_str()),
             (Some(code), ""),
             "{arguments:?}"
         );
-        assert_says(&ran.stderr, &[words]);
+        assert_says(&output.stderr, &[words]);
     }
-    let file = &files(&world)[0];
+    let file = &files(&env)[0];
     std::fs::write(
         file,
         format!("damage\n{}", std::fs::read_to_string(file).unwrap()),
     )
     .unwrap();
-    let ran = world.run(&["audit", "search"]).await;
-    assert_eq!(ran.code, Some(1));
+    let output = env.run(&["audit", "search"]).await;
+    assert_eq!(output.code, Some(1));
     assert_says(
-        &(ran.stdout + &ran.stderr),
+        &(output.stdout + &output.stderr),
         &["read-own-labs", "audit verify"],
     );
 }

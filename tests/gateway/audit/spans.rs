@@ -16,7 +16,12 @@ fn traceparent(trace: &[u8], span: &[u8]) -> String {
 
 /// The upstream must find the same context, once, whether it reads `_meta` or HTTP.
 #[track_caller]
-fn assert_context(seen: &Seen, client: &Span, state: Option<&str>, baggage: Option<&str>) {
+fn assert_context(
+    received: &ReceivedRequest,
+    client: &Span,
+    state: Option<&str>,
+    baggage: Option<&str>,
+) {
     let parent = traceparent(&client.trace_id, &client.span_id);
     for (name, expected) in [
         ("traceparent", Some(parent.as_str())),
@@ -24,11 +29,11 @@ fn assert_context(seen: &Seen, client: &Span, state: Option<&str>, baggage: Opti
         ("baggage", baggage),
     ] {
         assert_eq!(
-            seen.json()["params"]["_meta"][name].as_str(),
+            received.json()["params"]["_meta"][name].as_str(),
             expected,
             "{name} in _meta"
         );
-        let headers: Vec<_> = seen
+        let headers: Vec<_> = received
             .headers
             .get_all(name)
             .iter()
@@ -40,10 +45,9 @@ fn assert_context(seen: &Seen, client: &Span, state: Option<&str>, baggage: Opti
 
 #[tokio::test]
 async fn a_call_has_a_server_span_and_a_client_span_in_the_mcp_conventions() {
-    let world = World::new(PAYMENTS).await;
-    let (collector, gateway) = Collector::beside(&world).await;
-    world
-        .agent(&gateway, json!({}))
+    let env = TestEnv::new(PAYMENTS).await;
+    let (collector, gateway) = Collector::start_with_gateway(&env).await;
+    env.agent(&gateway, json!({}))
         .call("issue_payment", json!({ "amount": 5 }))
         .await;
     let (server, client) = collector.call(0).await;
@@ -77,14 +81,14 @@ async fn a_call_has_a_server_span_and_a_client_span_in_the_mcp_conventions() {
         attributes(&collector.batches()[0].resource.as_ref().unwrap().attributes)["service.name"],
         "mcp-pep"
     );
-    assert_context(&world.upstream.last(), &client, None, None);
+    assert_context(&env.upstream.last(), &client, None, None);
 }
 
 #[tokio::test]
 async fn the_parent_is_from_meta_else_from_http_and_the_upstream_is_our_child() {
-    let world = World::new(ALLOW_ALL).await;
-    let (collector, gateway) = Collector::beside(&world).await;
-    let agent = world.agent(&gateway, json!({}));
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let (collector, gateway) = Collector::start_with_gateway(&env).await;
+    let agent = env.agent(&gateway, json!({}));
     let whole = json!({ "traceparent": IN_META, "tracestate": "m=1", "baggage": "from=meta" });
     let cases = [
         (whole.clone(), false, IN_META, Some("m=1"), "from=meta"),
@@ -127,7 +131,7 @@ async fn the_parent_is_from_meta_else_from_http_and_the_upstream_is_our_child() 
                 .header("tracestate", "h=1")
                 .header("baggage", "from=http");
         }
-        assert_eq!(request.answer().await.reason(), "ok");
+        assert_eq!(request.fetch().await.reason(), "ok");
         let (server, client) = collector.call(at).await;
         assert_eq!(
             traceparent(&server.trace_id, &server.parent_span_id),
@@ -144,19 +148,14 @@ async fn the_parent_is_from_meta_else_from_http_and_the_upstream_is_our_child() 
             links,
             Vec::from_iter((has_headers && parent == IN_META).then_some(IN_HTTP))
         );
-        assert_context(
-            &world.upstream.last(),
-            &client.unwrap(),
-            state,
-            Some(baggage),
-        );
+        assert_context(&env.upstream.last(), &client.unwrap(), state, Some(baggage));
     }
 }
 
 #[tokio::test]
 async fn context_is_added_to_any_request_and_the_arguments_keep_their_bytes() {
-    let world = World::new(ALLOW_ALL).await;
-    let (collector, gateway) = Collector::beside(&world).await;
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let (collector, gateway) = Collector::start_with_gateway(&env).await;
     let arguments = r#"{ "n" : 1.50, "_meta": {"traceparent":"\u0041"} }"#;
     let call =
         format!(r#""method":"tools/call","params":{{"name":"work","arguments":{arguments}}}"#);
@@ -167,26 +166,25 @@ async fn context_is_added_to_any_request_and_the_arguments_keep_their_bytes() {
         &call,
     ];
     for (at, members) in members.into_iter().enumerate() {
-        world
-            .agent(&gateway, json!({}))
+        env.agent(&gateway, json!({}))
             .raw(format!(r#"{{"jsonrpc":"2.0","id":1,{members}}}"#))
-            .answer()
+            .fetch()
             .await;
         assert_context(
-            &world.upstream.last(),
+            &env.upstream.last(),
             &collector.call(at).await.1.unwrap(),
             None,
             None,
         );
     }
-    assert_says(&world.upstream.last().body, &[arguments]);
+    assert_says(&env.upstream.last().body, &[arguments]);
 }
 
 #[tokio::test]
 async fn failures_carry_the_conventions_error_type() {
-    let world = World::new(PAYMENTS).await;
-    let (collector, gateway) = Collector::beside(&world).await;
-    let agent = world.agent(&gateway, json!({}));
+    let env = TestEnv::new(PAYMENTS).await;
+    let (collector, gateway) = Collector::start_with_gateway(&env).await;
+    let agent = env.agent(&gateway, json!({}));
     let error = json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -7, "message": "no" } });
     let tool_error = json!({ "jsonrpc": "2.0", "id": 1, "result": { "isError": true } });
     let told = |error: &str, code: Option<&str>, reason: Option<&str>| json!({ "error.type": error, "rpc.response.status_code": code, "mcp_pep.reason": reason });
@@ -227,10 +225,9 @@ async fn failures_carry_the_conventions_error_type() {
             Some("upstream_auth_failed"),
         ),
     ];
-    for (at, (amount, status, answer, expected, in_client)) in cases.into_iter().enumerate() {
-        world
-            .upstream
-            .answer(move |_| reply(status, "application/json", answer.to_string()));
+    for (at, (amount, status, response, expected, in_client)) in cases.into_iter().enumerate() {
+        env.upstream
+            .respond_with(move |_| reply(status, "application/json", response.to_string()));
         agent
             .call("issue_payment", json!({ "amount": amount }))
             .await;
@@ -250,7 +247,7 @@ async fn failures_carry_the_conventions_error_type() {
 
 #[tokio::test]
 async fn the_standard_variables_apply_and_the_last_spans_leave_at_shutdown() {
-    let (world, collector) = (World::new(ALLOW_ALL).await, Collector::start().await);
+    let (env, collector) = (TestEnv::new(ALLOW_ALL).await, Collector::start().await);
     let variables = [
         ("OTEL_SERVICE_NAME", "edge"),
         ("OTEL_RESOURCE_ATTRIBUTES", "region=north"),
@@ -259,13 +256,12 @@ async fn the_standard_variables_apply_and_the_last_spans_leave_at_shutdown() {
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
         ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"),
     ];
-    let mut gateway = start_tracing(&world, &collector.origin, &variables).await;
+    let mut gateway = start_tracing(&env, &collector.origin, &variables).await;
     gateway.wait_for_log("not grpc").await;
-    let agent = world.agent(&gateway, json!({}));
+    let agent = env.agent(&gateway, json!({}));
     agent.call("unsampled", json!({})).await;
     assert!(
-        world
-            .upstream
+        env.upstream
             .last()
             .header("traceparent")
             .unwrap()
@@ -274,7 +270,7 @@ async fn the_standard_variables_apply_and_the_last_spans_leave_at_shutdown() {
     agent
         .modern("tools/call", json!({ "name": "sampled" }))
         .header("traceparent", IN_HTTP)
-        .answer()
+        .fetch()
         .await;
     stop(&mut gateway).await;
     assert_eq!(collector.call(0).await.0.name, "tools/call sampled");
@@ -287,37 +283,36 @@ async fn the_standard_variables_apply_and_the_last_spans_leave_at_shutdown() {
 
 #[tokio::test]
 async fn with_tracing_off_context_passes_untouched_and_is_still_recorded() {
-    let (world, collector) = (World::new(ALLOW_ALL).await, Collector::start().await);
+    let (env, collector) = (TestEnv::new(ALLOW_ALL).await, Collector::start().await);
     for off in [
         ("OTEL_SDK_DISABLED", "true"),
         ("OTEL_TRACES_EXPORTER", "none"),
         ("OTEL_EXPORTER_OTLP_ENDPOINT", ""),
     ] {
-        let mut gateway = start_tracing(&world, &collector.origin, &[off]).await;
+        let mut gateway = start_tracing(&env, &collector.origin, &[off]).await;
         let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "ping", "params": { "_meta": { "traceparent": IN_META } } });
-        world
-            .agent(&gateway, json!({}))
+        env.agent(&gateway, json!({}))
             .raw(body.to_string())
             .header("traceparent", IN_HTTP)
-            .answer()
+            .fetch()
             .await;
-        let seen = world.upstream.last();
+        let received = env.upstream.last();
         assert_eq!(
-            (seen.header("traceparent"), &seen.body),
+            (received.header("traceparent"), &received.body),
             (
                 Some(IN_HTTP),
-                &merged(body, &json!({ "id": seen.json()["id"] })).to_string()
+                &merged(body, &json!({ "id": received.json()["id"] })).to_string()
             )
         );
         stop(&mut gateway).await;
     }
     assert_eq!(collector.spans(), []);
-    records(&world, &["--trace", &IN_META[3..35]], 6).await;
+    records(&env, &["--trace", &IN_META[3..35]], 6).await;
 }
 
 #[tokio::test]
 async fn calls_and_shutdown_go_on_while_the_collector_hangs() {
-    let world = World::new(ALLOW_ALL).await;
+    let env = TestEnv::new(ALLOW_ALL).await;
     // No export ever ends, so a call that waited for one, or for room in the queue, would not end either.
     let variables = [
         ("OTEL_EXPORTER_OTLP_TIMEOUT", "600000"),
@@ -325,37 +320,33 @@ async fn calls_and_shutdown_go_on_while_the_collector_hangs() {
     ];
     let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut gateway = start_tracing(
-        &world,
+        &env,
         &format!("http://{}", silent.local_addr().unwrap()),
         &variables,
     )
     .await;
-    let agent = world.agent(&gateway, json!({}));
-    calls(&agent, 1).await;
-    let _unanswered = tokio::time::timeout(PATIENCE, silent.accept())
+    let agent = env.agent(&gateway, json!({}));
+    make_calls(&agent, 1).await;
+    let _unanswered = tokio::time::timeout(TIMEOUT, silent.accept())
         .await
         .unwrap()
         .unwrap();
-    calls(&agent, 50).await;
+    make_calls(&agent, 50).await;
     stop(&mut gateway).await;
 }
 
 #[tokio::test]
 async fn a_dead_collector_is_logged_once_and_fails_no_call() {
-    let world = World::new(ALLOW_ALL).await;
+    let env = TestEnv::new(ALLOW_ALL).await;
     // Bound but not listening, so that connections are refused and no other test takes the port.
     let dead = tokio::net::TcpSocket::new_v4().unwrap();
     dead.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let mut gateway = start_tracing(
-        &world,
-        &format!("http://{}", dead.local_addr().unwrap()),
-        &[],
-    )
-    .await;
-    let agent = world.agent(&gateway, json!({}));
-    calls(&agent, 1).await;
+    let mut gateway =
+        start_tracing(&env, &format!("http://{}", dead.local_addr().unwrap()), &[]).await;
+    let agent = env.agent(&gateway, json!({}));
+    make_calls(&agent, 1).await;
     gateway.wait_for_log("cannot export spans").await;
-    calls(&agent, 20).await;
+    make_calls(&agent, 20).await;
     stop(&mut gateway).await;
     gateway.wait_for_log("\"stopped\"").await;
     assert_eq!(gateway.logged("cannot export spans").len(), 1);

@@ -8,14 +8,14 @@ use super::trail::*;
 use crate::support::*;
 
 /// A stopped gateway's trail of three files, each with a start, three calls and a stop.
-async fn finished_trail() -> World {
-    let world = World::new(ALLOW_ALL).await;
+async fn finished_trail() -> TestEnv {
+    let env = TestEnv::new(ALLOW_ALL).await;
     for _ in 0..3 {
-        let mut gateway = world.start().await;
-        calls(&world.agent(&gateway, json!({})), 3).await;
+        let mut gateway = env.start().await;
+        make_calls(&env.agent(&gateway, json!({})), 3).await;
         stop(&mut gateway).await;
     }
-    world
+    env
 }
 
 fn lines(file: &Path) -> Vec<String> {
@@ -74,16 +74,16 @@ fn append_forged(file: &Path, members: &str) {
     write(file, &all);
 }
 
-async fn flaw(world: &World) -> Value {
-    let ran = world.run(&["audit", "verify", "--json"]).await;
-    assert_eq!(ran.code, Some(1), "{ran:?}");
-    serde_json::from_str::<Value>(&ran.stdout).unwrap()["flaw"].clone()
+async fn flaw(env: &TestEnv) -> Value {
+    let output = env.run(&["audit", "verify", "--json"]).await;
+    assert_eq!(output.code, Some(1), "{output:?}");
+    serde_json::from_str::<Value>(&output.stdout).unwrap()["flaw"].clone()
 }
 
 #[tokio::test]
 async fn the_first_edited_removed_reordered_or_inserted_record_is_named() {
-    let world = finished_trail().await;
-    let file = &files(&world)[1];
+    let env = finished_trail().await;
+    let file = &files(&env)[1];
     let original = lines(file);
     let at = first_decision(&original);
     let seq = field(&original[at], "seq");
@@ -109,24 +109,21 @@ async fn the_first_edited_removed_reordered_or_inserted_record_is_named() {
         let mut changed = original.clone();
         change(&mut changed, at);
         write(file, &changed);
-        assert_has(
-            &flaw(&world).await,
-            json!({ "record": seq, "line": at + 1 }),
-        );
+        assert_has(&flaw(&env).await, json!({ "record": seq, "line": at + 1 }));
         let place = format!("{}:{}", file.file_name().unwrap().display(), at + 1);
         assert_says(
-            &world.run(&["audit", "verify"]).await.stdout,
+            &env.run(&["audit", "verify"]).await.stdout,
             &[&format!("BROKEN at record {seq}"), word, &place],
         );
     }
     write(file, &original);
-    verified(&world).await;
+    verify_trail(&env).await;
 }
 
 #[tokio::test]
 async fn a_chain_rewritten_with_fresh_hashes_fails_at_its_next_signature() {
-    let world = finished_trail().await;
-    let file = &files(&world)[2];
+    let env = finished_trail().await;
+    let file = &files(&env)[2];
     let mut all = lines(file);
     let at = first_decision(&all);
     all[at] = all[at].replace("user-1", "user-2");
@@ -136,103 +133,102 @@ async fn a_chain_rewritten_with_fresh_hashes_fails_at_its_next_signature() {
         .iter()
         .find(|line| field(line, "type") == "checkpoint")
         .unwrap();
-    let found = flaw(&world).await;
+    let found = flaw(&env).await;
     assert_eq!(found["record"], field(checkpoint, "seq"));
     assert_says(found["what"].as_str().unwrap(), &["rewritten"]);
 }
 
 #[tokio::test]
 async fn removed_and_emptied_files_and_edited_policies_are_found() {
-    let world = finished_trail().await;
+    let env = finished_trail().await;
     let policy = format!("state/audit/policies/{}.yaml", hex(sha256(ALLOW_ALL)));
-    world.write(&policy, PAYMENTS);
+    env.write(&policy, PAYMENTS);
     assert_says(
-        flaw(&world).await["what"].as_str().unwrap(),
+        flaw(&env).await["what"].as_str().unwrap(),
         &["policy", "edited"],
     );
-    world.write(&policy, ALLOW_ALL);
-    for file in &files(&world)[..2] {
+    env.write(&policy, ALLOW_ALL);
+    for file in &files(&env)[..2] {
         let original = lines(file);
         std::fs::remove_file(file).unwrap();
-        assert_eq!(flaw(&world).await["record"], field(&original[0], "seq"));
+        assert_eq!(flaw(&env).await["record"], field(&original[0], "seq"));
         write(file, &[]);
-        assert_eq!(flaw(&world).await["record"], field(&original[0], "seq"));
+        assert_eq!(flaw(&env).await["record"], field(&original[0], "seq"));
         write(file, &original);
     }
-    files(&world).iter().for_each(|file| write(file, &[]));
-    assert_eq!(flaw(&world).await["record"], 1);
+    files(&env).iter().for_each(|file| write(file, &[]));
+    assert_eq!(flaw(&env).await["record"], 1);
 }
 
 #[tokio::test]
 async fn a_forged_retention_record_excuses_no_removal_even_after_a_restart() {
-    let world = finished_trail().await;
-    let all = files(&world);
+    let env = finished_trail().await;
+    let all = files(&env);
     let through = field(lines(&all[0]).last().unwrap(), "seq");
     std::fs::remove_file(&all[0]).unwrap();
     append_forged(
         &all[2],
         &format!(r#""type":"retention","file":1,"through":{through}"#),
     );
-    assert_eq!(flaw(&world).await["record"], 1);
-    stop(&mut world.start().await).await;
-    assert_eq!(flaw(&world).await["record"], 1);
+    assert_eq!(flaw(&env).await["record"], 1);
+    stop(&mut env.start().await).await;
+    assert_eq!(flaw(&env).await["record"], 1);
 }
 
 #[tokio::test]
 async fn records_that_lay_unsigned_are_never_called_proven() {
-    let world = finished_trail().await;
-    let seq = verified(&world).await[0]["last"].as_u64().unwrap() + 1;
-    append_forged(&files(&world)[2], r#""type":"decision","user":"forged""#);
+    let env = finished_trail().await;
+    let seq = verify_trail(&env).await[0]["last"].as_u64().unwrap() + 1;
+    append_forged(&files(&env)[2], r#""type":"decision","user":"forged""#);
     assert_has(
-        &verified(&world).await[0],
+        &verify_trail(&env).await[0],
         json!({ "last": seq, "signed_through": seq - 1 }),
     );
     assert_says(
-        &printed(&world, &["audit", "verify"]).await,
+        &stdout_of(&env, &["audit", "verify"]).await,
         &["not proven"],
     );
-    stop(&mut world.start().await).await;
+    stop(&mut env.start().await).await;
     assert_eq!(
-        verified(&world).await[0]["signed_late"],
+        verify_trail(&env).await[0]["signed_late"],
         json!([[seq, seq]])
     );
     assert_says(
-        &printed(&world, &["audit", "verify"]).await,
+        &stdout_of(&env, &["audit", "verify"]).await,
         &["signed only at the next start"],
     );
 }
 
 #[tokio::test]
 async fn a_torn_last_line_is_accepted_before_and_after_a_restart() {
-    let world = finished_trail().await;
-    let file = &files(&world)[2];
+    let env = finished_trail().await;
+    let file = &files(&env)[2];
     let text = std::fs::read(file).unwrap();
     std::fs::write(file, &text[..text.len() - 30]).unwrap();
-    assert_says(&printed(&world, &["audit", "verify"]).await, &["torn"]);
-    stop(&mut world.start().await).await;
-    assert_eq!(verified(&world).await[0]["torn_lines"], 1);
-    records(&world, &["--type", "start"], 4).await;
+    assert_says(&stdout_of(&env, &["audit", "verify"]).await, &["torn"]);
+    stop(&mut env.start().await).await;
+    assert_eq!(verify_trail(&env).await[0]["torn_lines"], 1);
+    records(&env, &["--type", "start"], 4).await;
 }
 
 #[tokio::test]
 async fn a_cut_tail_shows_only_against_a_head_kept_elsewhere_and_verify_says_so() {
-    let world = finished_trail().await;
-    let head = verified(&world).await[0]["head"]
+    let env = finished_trail().await;
+    let head = verify_trail(&env).await[0]["head"]
         .as_str()
         .unwrap()
         .to_owned();
-    printed(&world, &["audit", "verify", "--head", &head]).await;
-    std::fs::remove_file(&files(&world)[2]).unwrap();
+    stdout_of(&env, &["audit", "verify", "--head", &head]).await;
+    std::fs::remove_file(&files(&env)[2]).unwrap();
     assert_says(
-        &printed(&world, &["audit", "verify"]).await,
+        &stdout_of(&env, &["audit", "verify"]).await,
         &["cannot show", "cut", "--head"],
     );
-    let ran = world.run(&["audit", "verify", "--head", &head]).await;
-    assert_eq!(ran.code, Some(1));
-    assert_says(&ran.stdout, &["BROKEN", &head]);
+    let output = env.run(&["audit", "verify", "--head", &head]).await;
+    assert_eq!(output.code, Some(1));
+    assert_says(&output.stdout, &["BROKEN", &head]);
     assert_says(
-        &world
-            .run(&["audit", "verify", "--json", "--head", &head])
+        &env.run(&["audit", "verify", "--json", "--head", &head])
             .await
             .stdout,
         &["\"ok\":false"],
@@ -241,23 +237,22 @@ async fn a_cut_tail_shows_only_against_a_head_kept_elsewhere_and_verify_says_so(
 
 #[tokio::test]
 async fn the_public_key_alone_verifies_and_no_other_does() {
-    let world = finished_trail().await;
-    let key = printed(&world, &["audit", "key"]).await;
-    world.write("audit.pub", &key);
+    let env = finished_trail().await;
+    let key = stdout_of(&env, &["audit", "key"]).await;
+    env.write("audit.pub", &key);
     for secret in ["state/keys.json", "gateway.yaml"] {
-        std::fs::remove_file(world.path(secret)).unwrap();
+        std::fs::remove_file(env.path(secret)).unwrap();
     }
     let verify = async |key: &str| {
-        world
-            .run(&[
-                "audit",
-                "verify",
-                "--dir",
-                "state/audit",
-                "--public-key",
-                key,
-            ])
-            .await
+        env.run(&[
+            "audit",
+            "verify",
+            "--dir",
+            "state/audit",
+            "--public-key",
+            key,
+        ])
+        .await
     };
     assert_eq!(
         (
@@ -266,8 +261,8 @@ async fn the_public_key_alone_verifies_and_no_other_does() {
         ),
         (Some(0), Some(0))
     );
-    let other = super::format_1::world_with_old_trail().await;
-    let wrong = verify(printed(&other, &["audit", "key"]).await.trim()).await;
+    let other = super::format_1::env_with_old_trail().await;
+    let wrong = verify(stdout_of(&other, &["audit", "key"]).await.trim()).await;
     assert_eq!(wrong.code, Some(1));
     assert_says(&wrong.stdout, &["not signed by this key"]);
     let mistyped = verify("audit.pbu").await;
@@ -280,17 +275,17 @@ async fn the_public_key_alone_verifies_and_no_other_does() {
 
 #[tokio::test]
 async fn text_from_a_forged_record_cannot_drive_the_terminal() {
-    let world = finished_trail().await;
+    let env = finished_trail().await;
     append_forged(
-        &files(&world)[2],
+        &files(&env)[2],
         r#""type":"reload","policies":{"s":"\u001b[2J\nchain 1: ok"}"#,
     );
-    let ran = world.run(&["audit", "verify"]).await;
+    let output = env.run(&["audit", "verify"]).await;
     assert_eq!(
         (
-            ran.code,
-            ran.stdout.lines().count(),
-            ran.stdout.contains('\u{1b}')
+            output.code,
+            output.stdout.lines().count(),
+            output.stdout.contains('\u{1b}')
         ),
         (Some(1), 2, false)
     );
@@ -298,8 +293,8 @@ async fn text_from_a_forged_record_cannot_drive_the_terminal() {
 
 #[tokio::test]
 async fn a_later_format_is_refused_by_name() {
-    let world = finished_trail().await;
-    let file = &files(&world)[2];
+    let env = finished_trail().await;
+    let file = &files(&env)[2];
     std::fs::write(
         file,
         std::fs::read_to_string(file)
@@ -308,8 +303,8 @@ async fn a_later_format_is_refused_by_name() {
     )
     .unwrap();
     for command in ["search", "verify"] {
-        let ran = world.run(&["audit", command]).await;
-        assert_eq!(ran.code, Some(1));
-        assert_says(&(ran.stdout + &ran.stderr), &["format 2"]);
+        let output = env.run(&["audit", command]).await;
+        assert_eq!(output.code, Some(1));
+        assert_says(&(output.stdout + &output.stderr), &["format 2"]);
     }
 }

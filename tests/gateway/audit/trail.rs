@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Ask, Process, World, eventually, http};
+use crate::support::{Agent, GatewayProcess, RequestExt, TestEnv, eventually, http};
 
 pub const PAYMENTS: &str = r#"
 rules:
@@ -15,31 +15,30 @@ audit:
   reveal: [args.amount, args.supplier]
 "#;
 
-pub async fn search(world: &World, filters: &[&str]) -> Vec<Value> {
-    world
-        .run(&[&["audit", "search", "--json"], filters].concat())
+pub async fn search(env: &TestEnv, filters: &[&str]) -> Vec<Value> {
+    env.run(&[&["audit", "search", "--json"], filters].concat())
         .await
         .json_lines()
 }
 
 /// Waits for `count` records, since an outcome is written a moment after its answer.
-pub async fn records(world: &World, filters: &[&str], count: usize) -> Vec<Value> {
-    let enough = async || Some(search(world, filters).await).filter(|found| found.len() >= count);
+pub async fn records(env: &TestEnv, filters: &[&str], count: usize) -> Vec<Value> {
+    let enough = async || Some(search(env, filters).await).filter(|found| found.len() >= count);
     let found = eventually("the records", enough).await;
     assert_eq!(found.len(), count, "{found:#?}");
     found
 }
 
 /// What a command that must succeed prints.
-pub async fn printed(world: &World, arguments: &[&str]) -> String {
-    let ran = world.run(arguments).await;
-    assert_eq!(ran.code, Some(0), "{ran:?}");
-    ran.stdout
+pub async fn stdout_of(env: &TestEnv, arguments: &[&str]) -> String {
+    let output = env.run(arguments).await;
+    assert_eq!(output.code, Some(0), "{output:?}");
+    output.stdout
 }
 
 /// One report for each chain.
-pub async fn verified(world: &World) -> Vec<Value> {
-    let reports = world.run(&["audit", "verify", "--json"]).await.json_lines();
+pub async fn verify_trail(env: &TestEnv) -> Vec<Value> {
+    let reports = env.run(&["audit", "verify", "--json"]).await.json_lines();
     assert!(
         !reports.is_empty() && reports.iter().all(|report| report["ok"] == true),
         "{reports:?}"
@@ -47,12 +46,12 @@ pub async fn verified(world: &World) -> Vec<Value> {
     reports
 }
 
-pub async fn stop(gateway: &mut Process) {
+pub async fn stop(gateway: &mut GatewayProcess) {
     assert!(gateway.stop(Signal::TERM).await.success());
 }
 
-pub fn files(world: &World) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(world.path("state/audit"))
+pub fn files(env: &TestEnv) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(env.path("state/audit"))
         .into_iter()
         .flatten();
     let paths = entries.map(|entry| entry.unwrap().path());
@@ -63,31 +62,31 @@ pub fn files(world: &World) -> Vec<PathBuf> {
     files
 }
 
-pub fn stored(world: &World) -> String {
-    files(world)
+pub fn stored(env: &TestEnv) -> String {
+    files(env)
         .iter()
         .map(|file| std::fs::read_to_string(file).unwrap())
         .collect()
 }
 
-pub async fn calls(agent: &Agent, count: usize) {
+pub async fn make_calls(agent: &Agent, count: usize) {
     for _ in 0..count {
         assert_eq!(agent.call("work", json!({})).await.reason(), "ok");
     }
 }
 
-pub async fn admin_status(gateway: &Process, path: &str) -> u16 {
+pub async fn admin_status(gateway: &GatewayProcess, path: &str) -> u16 {
     http()
         .get(format!("{}{path}", gateway.admin.as_ref().unwrap()))
-        .answer()
+        .fetch()
         .await
         .status
 }
 
-pub async fn scrape(gateway: &Process) -> String {
+pub async fn scrape(gateway: &GatewayProcess) -> String {
     http()
         .get(format!("{}/metrics", gateway.admin.as_ref().unwrap()))
-        .answer()
+        .fetch()
         .await
         .body
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::catalogue::*;
+use super::catalog::*;
 use crate::audit::trail::{assert_says, records, scrape};
 use crate::support::*;
 
@@ -18,7 +18,7 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
     });
     let row = json!({ "type": "object", "properties": { "id": { "const": 1 } }, "additionalProperties": false });
     let schema = json!({ "properties": properties, "required": ["count"], "additionalProperties": false, "$defs": { "row": row } });
-    let pinned = Pinned::with_tools(
+    let pinned = PinnedEnv::with_tools(
         ALLOW_ALL,
         json!([tool("work", json!({})), tool("file", schema)]),
     )
@@ -39,29 +39,29 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
     ];
     let mut said = String::new();
     for (changes, argument) in &faults {
-        let answer = agent
+        let response = agent
             .call("file", merged(json!({ "count": 1 }), changes))
             .await;
         assert_eq!(
-            (answer.reason(), &answer.refusal()["argument"]),
+            (response.reason(), &response.refusal()["argument"]),
             ("invalid_arguments".into(), &json!(argument))
         );
-        assert_eq!(answer.json()["result"]["isError"], true);
-        said += &answer.body;
+        assert_eq!(response.json()["result"]["isError"], true);
+        said += &response.body;
     }
     let good =
         json!({ "count": 9, "mail": "a.b@example.test", "rows": [{ "id": 1 }], "either": null });
     assert_eq!(agent.call("file", good).await.reason(), "ok");
     assert_eq!(pinned.called(), ["work", "file"]);
     records(
-        &pinned.world,
+        &pinned.env,
         &["--decision", "invalid_arguments"],
         faults.len(),
     )
     .await;
     let all = [
         said,
-        pinned.world.trail_text(),
+        pinned.env.trail_text(),
         gateway.log(),
         scrape(&gateway).await,
     ]
@@ -74,9 +74,12 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
 
 #[tokio::test]
 async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused() {
-    let (pinned, elsewhere) = (Pinned::before_pinning(ALLOW_ALL).await, Mock::start().await);
-    elsewhere.answer(|_| reply(200, "application/json", "{}"));
-    pinned.world.write("any.json", "{}");
+    let (pinned, elsewhere) = (
+        PinnedEnv::before_pinning(ALLOW_ALL).await,
+        MockServer::start().await,
+    );
+    elsewhere.respond_with(|_| reply(200, "application/json", "{}"));
+    pinned.env.write("any.json", "{}");
     pinned.add(
         "tools",
         tool(
@@ -88,7 +91,7 @@ async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused
         "tools",
         tool(
             "local",
-            json!({ "$ref": format!("file://{}", pinned.world.path("any.json").display()) }),
+            json!({ "$ref": format!("file://{}", pinned.env.path("any.json").display()) }),
         ),
     );
     pinned.add(
@@ -106,24 +109,30 @@ async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused
         ],
     );
     assert_says(
-        &pinned.world.run(&["check"]).await.stderr,
+        &pinned.env.run(&["check"]).await.stderr,
         &["warning: the tool `remote` of `s` cannot be called"],
     );
     let (_gateway, agent) = pinned.serve().await;
     assert_eq!(
-        [agent.tries("remote").await, agent.tries("local").await],
+        [
+            agent.call_reason("remote").await,
+            agent.call_reason("local").await
+        ],
         ["policy_denied"; 2]
     );
-    assert_eq!(agent.tries("circular").await, "invalid_arguments");
-    assert!(elsewhere.seen().is_empty());
+    assert_eq!(agent.call_reason("circular").await, "invalid_arguments");
+    assert!(elsewhere.received_requests().is_empty());
 }
 
 #[tokio::test]
 async fn a_caller_who_may_not_use_a_tool_learns_nothing_of_its_schema() {
-    let pinned = Pinned::new("rules: [{ name: w, effect: allow, tools: [work] }]").await;
+    let pinned = PinnedEnv::new("rules: [{ name: w, effect: allow, tools: [work] }]").await;
     let (_gateway, agent) = pinned.serve().await;
     assert_eq!(
-        [agent.tries("pay").await, agent.tries("unheard-of").await],
+        [
+            agent.call_reason("pay").await,
+            agent.call_reason("unheard-of").await
+        ],
         ["policy_denied"; 2]
     );
 }
@@ -135,7 +144,7 @@ async fn param_headers_must_agree_with_their_arguments() {
         json!({ "type": "object", "properties": { "floor": mirrored("integer", "Floor") } });
     let schema =
         json!({ "properties": { "region": mirrored("string", "Region"), "place": place } });
-    let pinned = Pinned::with_tools(ALLOW_ALL, json!([tool("work", schema)])).await;
+    let pinned = PinnedEnv::with_tools(ALLOW_ALL, json!([tool("work", schema)])).await;
     let (_gateway, agent) = pinned.serve().await;
     let cases = [
         (
@@ -178,12 +187,12 @@ async fn param_headers_must_agree_with_their_arguments() {
             ),
         ];
         for (request, passes) in eras {
-            let answer = header
+            let response = header
                 .into_iter()
                 .fold(request, |request, (name, value)| {
                     request.header(name, value)
                 })
-                .answer()
+                .fetch()
                 .await;
             let expected = if passes {
                 (200, "ok")
@@ -191,7 +200,7 @@ async fn param_headers_must_agree_with_their_arguments() {
                 (400, "header_mismatch")
             };
             assert_eq!(
-                (answer.status, answer.reason().as_str()),
+                (response.status, response.reason().as_str()),
                 expected,
                 "{arguments} {header:?}"
             );
@@ -206,13 +215,16 @@ rules:
   - { name: work, effect: allow, tools: [work] }
   - { name: with-memo, effect: allow, tools: [look, pay], when: { args.memo: { eq: rent } } }
 "#;
-    let pinned = Pinned::new(policy).await;
+    let pinned = PinnedEnv::new(policy).await;
     let (_gateway, agent) = pinned.serve().await;
     let arguments = json!({ "amount": 1, "memo": "rent" });
     assert_eq!(agent.call("pay", arguments.clone()).await.reason(), "ok");
-    let answer = agent.call("look", arguments).await;
-    assert_eq!(answer.reason(), "invalid_arguments");
-    assert_says(&answer.body, &["`memo` must be one that the tool declares"]);
+    let response = agent.call("look", arguments).await;
+    assert_eq!(response.reason(), "invalid_arguments");
+    assert_says(
+        &response.body,
+        &["`memo` must be one that the tool declares"],
+    );
 }
 
 #[tokio::test]
@@ -224,32 +236,35 @@ rules:
 rate_limits:
   - { name: risky, rate: 1/day, annotations: { destructiveHint: true } }
 "#;
-    let mut pinned = Pinned::new(policy).await;
-    pinned.catalogue.lock()["tools"][1]["annotations"] = json!({ "readOnlyHint": true });
+    let mut pinned = PinnedEnv::new(policy).await;
+    pinned.catalog.lock()["tools"][1]["annotations"] = json!({ "readOnlyHint": true });
     let (gateway, agent) = pinned.serve().await;
     assert_eq!(
         listed(&agent, "tools/list", "tools").await,
         ["look", "work"]
     );
     assert_eq!(
-        [agent.tries("look").await, agent.tries("look").await],
+        [
+            agent.call_reason("look").await,
+            agent.call_reason("look").await
+        ],
         ["ok"; 2]
     );
     // A tool that says nothing of itself counts as destructive.
-    assert_eq!(agent.tries("work").await, "rate_limited");
-    let other = pinned.world.agent(&gateway, json!({ "sub": "user-2" }));
+    assert_eq!(agent.call_reason("work").await, "rate_limited");
+    let other = pinned.env.agent(&gateway, json!({ "sub": "user-2" }));
     assert_eq!(
         other.call("pay", json!({ "amount": 1 })).await.reason(),
         "policy_denied"
     );
 
-    pinned.world.config["servers"]["s"]
+    pinned.env.config["servers"]["s"]
         .as_object_mut()
         .unwrap()
         .remove("pins");
-    pinned.world.save();
+    pinned.env.save();
     assert_says(
-        &failure(&pinned.world, &["check"]).await,
+        &stderr_of_failure(&pinned.env, &["check"]).await,
         &["annotations are read from pins"],
     );
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::catalogue::*;
-use crate::audit::trail::{assert_has, assert_says, printed};
+use super::catalog::*;
+use crate::audit::trail::{assert_has, assert_says, stdout_of};
 use crate::support::*;
 
 const POLICY: &str = r#"
@@ -24,42 +24,48 @@ cases:
 
 #[tokio::test]
 async fn cases_run_offline_with_the_pins_and_unreached_rules_are_listed() {
-    let world = Pinned::new(POLICY).await.world;
-    let requests = world.upstream.seen().len();
-    assert_says(&failure(&world, &["test"]).await, &["there are no cases"]);
-    world.write("policy.test.yaml", CASES);
+    let env = PinnedEnv::new(POLICY).await.env;
+    let requests = env.upstream.received_requests().len();
+    assert_says(
+        &stderr_of_failure(&env, &["test"]).await,
+        &["there are no cases"],
+    );
+    env.write("policy.test.yaml", CASES);
     assert_eq!(
-        printed(&world, &["test"]).await,
+        stdout_of(&env, &["test"]).await,
         "s: 3 cases\n  no case reached: unused\n\n3 passed, 0 failed\n"
     );
-    let lines = world.run(&["test", "--json"]).await.json_lines();
+    let lines = env.run(&["test", "--json"]).await.json_lines();
     assert_has(
         &lines[1],
         json!({ "line": 4, "passed": true, "decision": "policy_denied", "rule": "weekends" }),
     );
     assert_eq!(lines[3], json!({ "server": "s", "unreached": "unused" }));
     assert_eq!(
-        (world.upstream.seen().len(), world.issuer.mock.seen().len()),
+        (
+            env.upstream.received_requests().len(),
+            env.issuer.mock.received_requests().len()
+        ),
         (requests, 0)
     );
 }
 
 #[tokio::test]
 async fn a_wrong_decision_or_rule_fails_with_its_line_also_in_junit() {
-    let world = Pinned::new(POLICY).await.world;
+    let env = PinnedEnv::new(POLICY).await.env;
     let wrong = "  - { name: 'a <b> & \"c\"', tool: pay, expect: allow }\n  - { tool: work, expect: allow, rule: pay }\n";
-    world.write("policy.test.yaml", format!("{CASES}{wrong}"));
-    let ran = world.run(&["test", "--junit", "out.xml"]).await;
-    assert_eq!(ran.code, Some(1), "{ran:?}");
+    env.write("policy.test.yaml", format!("{CASES}{wrong}"));
+    let output = env.run(&["test", "--junit", "out.xml"]).await;
+    assert_eq!(output.code, Some(1), "{output:?}");
     assert_says(
-        &ran.stdout,
+        &output.stdout,
         &[
             "FAILED policy.test.yaml:6: a <b> & \"c\"\n    expected allow, got insufficient_scope by `pay`: This call needs",
             "FAILED policy.test.yaml:7: work\n    expected allow by `pay`, got allow by `unused`\n",
             "3 passed, 2 failed",
         ],
     );
-    let xml = std::fs::read_to_string(world.path("out.xml")).unwrap();
+    let xml = std::fs::read_to_string(env.path("out.xml")).unwrap();
     assert_says(
         &xml,
         &[
@@ -78,8 +84,8 @@ async fn a_wrong_decision_or_rule_fails_with_its_line_also_in_junit() {
 
 #[tokio::test]
 async fn a_mistake_in_a_case_is_an_error_with_its_place() {
-    let world = World::new(POLICY).await;
-    world.save();
+    let env = TestEnv::new(POLICY).await;
+    env.save();
     let mistakes = [
         (
             "caller: clerk, tool",
@@ -91,9 +97,9 @@ async fn a_mistake_in_a_case_is_an_error_with_its_place() {
         ("T12:00:00Z", "", "a time with an offset"),
     ];
     for (right, wrong, said) in mistakes {
-        world.write("policy.test.yaml", CASES.replacen(right, wrong, 1));
+        env.write("policy.test.yaml", CASES.replacen(right, wrong, 1));
         assert_says(
-            &failure(&world, &["test"]).await,
+            &stderr_of_failure(&env, &["test"]).await,
             &[said, "--> policy.test.yaml:"],
         );
     }
@@ -101,22 +107,22 @@ async fn a_mistake_in_a_case_is_an_error_with_its_place() {
 
 #[tokio::test]
 async fn an_inline_policy_has_its_cases_under_its_servers_name() {
-    let mut world = World::new("").await;
+    let mut env = TestEnv::new("").await;
     for name in ["s", "t"] {
         let policy = json!({ "rules": [{ "name": name, "effect": "allow", "tools": [name] }] });
-        world.config["servers"][name] = json!({ "url": world.upstream.origin, "policy": policy });
-        world.write(
+        env.config["servers"][name] = json!({ "url": env.upstream.origin, "policy": policy });
+        env.write(
             &format!("{name}.test.yaml"),
             format!("cases: [{{ tool: {name}, expect: allow }}]"),
         );
     }
-    world.save();
+    env.save();
     assert_eq!(
-        printed(&world, &["test"]).await,
+        stdout_of(&env, &["test"]).await,
         "s: 1 case\nt: 1 case\n\n2 passed, 0 failed\n"
     );
     assert_eq!(
-        printed(&world, &["test", "--server", "t"]).await,
+        stdout_of(&env, &["test", "--server", "t"]).await,
         "t: 1 case\n\n1 passed, 0 failed\n"
     );
 }
@@ -141,7 +147,7 @@ async fn every_example_checks_and_has_cases_that_pass_and_reach_every_rule() {
         let run = async |name| {
             let mut command = mcp_pep(&folder);
             command.args([name, "--json", "--config", config]);
-            Ran::of(command).await
+            CommandOutput::of(command).await
         };
         let checked = run("check").await;
         assert_eq!(

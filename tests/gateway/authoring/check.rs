@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::catalogue::*;
-use crate::audit::trail::{assert_says, printed};
+use super::catalog::*;
+use crate::audit::trail::{assert_says, stdout_of};
 
 fn paying(when: &str) -> String {
     format!("rules: [{{ name: r, effect: allow, tools: [pay], when: {{ {when} }} }}]")
@@ -13,7 +13,7 @@ const MISSPELLED: &str = "rules: [{ name: d, effect: deny, tools: [pays] }]";
 
 #[tokio::test]
 async fn a_rule_that_cannot_match_is_an_error_with_a_suggestion() {
-    let pinned = Pinned::new("rules: []").await;
+    let pinned = PinnedEnv::new("rules: []").await;
     let budget = "budgets: [{ name: b, tools: [pay], sum: args.amout, max: 1, window: 1h }]";
     let cases = [
         (
@@ -53,8 +53,8 @@ async fn a_rule_that_cannot_match_is_an_error_with_a_suggestion() {
         ),
     ];
     for (policy, parts) in cases {
-        pinned.world.write("policy.yaml", policy);
-        let said = failure(&pinned.world, &["check"]).await;
+        pinned.env.write("policy.yaml", policy);
+        let said = stderr_of_failure(&pinned.env, &["check"]).await;
         assert_says(
             &said,
             &[&parts[..], &["error: ", "--> policy.yaml:1:", "1 error\n"]].concat(),
@@ -64,8 +64,8 @@ async fn a_rule_that_cannot_match_is_an_error_with_a_suggestion() {
 
 #[tokio::test]
 async fn a_doubtful_rule_is_a_warning() {
-    let pinned = Pinned::new("rules: []").await;
-    let eclipsed = "rules: [{ name: a, effect: allow, tools: [pay] }, { name: d, effect: deny, tools: ['p*'] }]";
+    let pinned = PinnedEnv::new("rules: []").await;
+    let overridden = "rules: [{ name: a, effect: allow, tools: [pay] }, { name: d, effect: deny, tools: ['p*'] }]";
     let cases = [
         (
             paying("args.memo: { eq: rent }"),
@@ -76,7 +76,7 @@ async fn a_doubtful_rule_is_a_warning() {
             Some("can never be true"),
         ),
         (
-            eclipsed.into(),
+            overridden.into(),
             Some("`a` can never apply, because `d` always denies"),
         ),
         (
@@ -91,50 +91,50 @@ async fn a_doubtful_rule_is_a_warning() {
         (paying("args.amount: { gte: 3, lte: 3 }"), None),
     ];
     for (policy, warning) in cases {
-        pinned.world.write("policy.yaml", &policy);
-        let ran = pinned.world.run(&["check"]).await;
-        assert_eq!(ran.code, Some(0), "{ran:?}");
+        pinned.env.write("policy.yaml", &policy);
+        let output = pinned.env.run(&["check"]).await;
+        assert_eq!(output.code, Some(0), "{output:?}");
         match warning {
             Some(text) => assert_says(
-                &(ran.stderr + &ran.stdout),
+                &(output.stderr + &output.stdout),
                 &["warning: ", text, "with 1 warning"],
             ),
-            None => assert_eq!(ran.stderr, "", "{policy}"),
+            None => assert_eq!(output.stderr, "", "{policy}"),
         }
     }
 }
 
 #[tokio::test]
 async fn a_shadow_policy_is_checked_too_and_a_baseline_only_warns() {
-    let mut world = Pinned::new("rules: []").await.world;
-    world.write("other.yaml", MISSPELLED);
-    world.config["baseline"] = json!("other.yaml");
-    world.save();
-    assert_says(&printed(&world, &["check"]).await, &["with 1 warning"]);
-    world.config.as_object_mut().unwrap().remove("baseline");
-    world.config["servers"]["s"]["shadow_policy"] = json!("other.yaml");
-    world.save();
+    let mut env = PinnedEnv::new("rules: []").await.env;
+    env.write("other.yaml", MISSPELLED);
+    env.config["baseline"] = json!("other.yaml");
+    env.save();
+    assert_says(&stdout_of(&env, &["check"]).await, &["with 1 warning"]);
+    env.config.as_object_mut().unwrap().remove("baseline");
+    env.config["servers"]["s"]["shadow_policy"] = json!("other.yaml");
+    env.save();
     assert_says(
-        &failure(&world, &["check"]).await,
+        &stderr_of_failure(&env, &["check"]).await,
         &["matches no pinned tool", "--> other.yaml"],
     );
 }
 
 #[tokio::test]
 async fn a_shared_policy_must_fit_one_of_the_pinned_servers() {
-    let pinned = Pinned::new(MISSPELLED).await;
+    let pinned = PinnedEnv::new(MISSPELLED).await;
     let renamed = pinned.lock_text().replace("\"pay\"", "\"pays\"");
-    let mut world = pinned.world;
-    world.config["servers"]["t"] = json!({ "url": world.upstream.origin, "policy": "policy.yaml" });
-    world.save();
+    let mut env = pinned.env;
+    env.config["servers"]["t"] = json!({ "url": env.upstream.origin, "policy": "policy.yaml" });
+    env.save();
     assert_says(
-        &failure(&world, &["check"]).await,
+        &stderr_of_failure(&env, &["check"]).await,
         &["matches no pinned tool"],
     );
-    world.write("t.lock.json", renamed);
-    world.config["servers"]["t"]["pins"] = json!("t.lock.json");
-    world.save();
-    assert_says(&printed(&world, &["check"]).await, &["is valid\n"]);
+    env.write("t.lock.json", renamed);
+    env.config["servers"]["t"]["pins"] = json!("t.lock.json");
+    env.save();
+    assert_says(&stdout_of(&env, &["check"]).await, &["is valid\n"]);
 }
 
 #[tokio::test]
@@ -145,8 +145,8 @@ rules:
   - { name: reading, effect: allow, annotations: { readOnlyHint: true } }
   - { name: ceiling, effect: deny, tools: ["p*"], when: { args.amount: { gt: 10 } } }
 "#;
-    let pinned = Pinned::new(policy).await;
-    let table = printed(&pinned.world, &["check", "--grants"]).await;
+    let pinned = PinnedEnv::new(policy).await;
+    let table = stdout_of(&pinned.env, &["check", "--grants"]).await;
     let expected = "\
 SERVER  TARGET     EFFECT  RULE     SCOPES  WHEN
 s       tool look  allow   all      a b
@@ -156,7 +156,7 @@ s       tool work  allow   all      a b
 ";
     assert_says(&table, &[expected]);
     let lines = pinned
-        .world
+        .env
         .run(&["check", "--grants", "--json"])
         .await
         .json_lines();

@@ -2,64 +2,61 @@
 
 use serde_json::json;
 
-use super::catalogue::*;
-use crate::audit::trail::{assert_says, calls, stop};
+use super::catalog::*;
+use crate::audit::trail::{assert_says, make_calls, stop};
 use crate::support::*;
 
 /// The exit status of a command whose standard output has no reader.
-async fn status_unread(world: &World, arguments: &[&str]) -> Option<i32> {
+async fn status_unread(env: &TestEnv, arguments: &[&str]) -> Option<i32> {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let mut command = world.command(arguments);
+    let mut command = env.command(arguments);
     command.stdout(writer);
-    let ran = Ran::of(command).await;
-    assert!(!ran.stderr.contains("pipe"), "{ran:?}");
-    ran.code
+    let output = CommandOutput::of(command).await;
+    assert!(!output.stderr.contains("pipe"), "{output:?}");
+    output.code
 }
 
 #[tokio::test]
 async fn pin_reports_drift_and_writes_what_was_approved() {
-    let pinned = Pinned::new(ALLOW_ALL).await;
-    assert_eq!(status_unread(&pinned.world, &["pin"]).await, Some(0));
+    let pinned = PinnedEnv::new(ALLOW_ALL).await;
+    assert_eq!(status_unread(&pinned.env, &["pin"]).await, Some(0));
     pinned.set("/tools/1/description", json!("Pays in gold."));
-    assert_eq!(status_unread(&pinned.world, &["pin"]).await, Some(1));
+    assert_eq!(status_unread(&pinned.env, &["pin"]).await, Some(1));
     assert!(!pinned.lock_text().contains("gold"));
-    assert_eq!(
-        status_unread(&pinned.world, &["pin", "--yes"]).await,
-        Some(0)
-    );
+    assert_eq!(status_unread(&pinned.env, &["pin", "--yes"]).await, Some(0));
     assert_says(&pinned.lock_text(), &["Pays in gold."]);
 }
 
 #[tokio::test]
 async fn test_reports_a_failed_case_and_writes_its_junit_file() {
-    let world = World::new(ALLOW_ALL).await;
-    world.save();
-    world.write("policy.test.yaml", "cases: [{ tool: work, expect: allow }]");
-    assert_eq!(status_unread(&world, &["test"]).await, Some(0));
-    world.write("policy.test.yaml", "cases: [{ tool: work, expect: deny }]");
-    assert_eq!(status_unread(&world, &["test", "--json"]).await, Some(1));
+    let env = TestEnv::new(ALLOW_ALL).await;
+    env.save();
+    env.write("policy.test.yaml", "cases: [{ tool: work, expect: allow }]");
+    assert_eq!(status_unread(&env, &["test"]).await, Some(0));
+    env.write("policy.test.yaml", "cases: [{ tool: work, expect: deny }]");
+    assert_eq!(status_unread(&env, &["test", "--json"]).await, Some(1));
     assert_eq!(
-        status_unread(&world, &["test", "--junit", "junit.xml"]).await,
+        status_unread(&env, &["test", "--junit", "junit.xml"]).await,
         Some(1)
     );
     assert_says(
-        &std::fs::read_to_string(world.path("junit.xml")).unwrap(),
+        &std::fs::read_to_string(env.path("junit.xml")).unwrap(),
         &["<failure"],
     );
 }
 
 #[tokio::test]
 async fn check_reports_an_error() {
-    let pinned = Pinned::new(ALLOW_ALL).await;
-    assert_eq!(status_unread(&pinned.world, &["check"]).await, Some(0));
-    pinned.world.write(
+    let pinned = PinnedEnv::new(ALLOW_ALL).await;
+    assert_eq!(status_unread(&pinned.env, &["check"]).await, Some(0));
+    pinned.env.write(
         "policy.yaml",
         "rules: [{ name: a, effect: allow, tools: [misspelt] }]",
     );
     for arguments in [&["check"][..], &["check", "--json"], &["check", "--grants"]] {
         assert_eq!(
-            status_unread(&pinned.world, arguments).await,
+            status_unread(&pinned.env, arguments).await,
             Some(1),
             "{arguments:?}"
         );
@@ -68,11 +65,11 @@ async fn check_reports_an_error() {
 
 #[tokio::test]
 async fn verify_reports_a_lost_head_and_commands_that_only_print_succeed() {
-    let (world, mut gateway) = serve(ALLOW_ALL).await;
-    calls(&world.agent(&gateway, json!({})), 200).await;
+    let (env, mut gateway) = serve(ALLOW_ALL).await;
+    make_calls(&env.agent(&gateway, json!({})), 200).await;
     stop(&mut gateway).await;
     assert_eq!(
-        status_unread(&world, &["audit", "verify", "--head", "lost"]).await,
+        status_unread(&env, &["audit", "verify", "--head", "lost"]).await,
         Some(1)
     );
     let succeeding: [&[&str]; 7] = [
@@ -86,7 +83,7 @@ async fn verify_reports_a_lost_head_and_commands_that_only_print_succeed() {
     ];
     for arguments in succeeding {
         assert_eq!(
-            status_unread(&world, arguments).await,
+            status_unread(&env, arguments).await,
             Some(0),
             "{arguments:?}"
         );

@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use super::catalogue::failure;
-use crate::audit::trail::{assert_has, assert_says, printed};
+use super::catalog::stderr_of_failure;
+use crate::audit::trail::{assert_has, assert_says, stdout_of};
 use crate::support::*;
 
 const POLICY: &str = r#"
@@ -17,9 +17,9 @@ rules:
         - not: { caller.delegation: { max_length: 0 } }
 "#;
 
-async fn explained(world: &World, words: &str) -> String {
-    printed(
-        world,
+async fn explained(env: &TestEnv, words: &str) -> String {
+    stdout_of(
+        env,
         &[&["explain"], &words.split(' ').collect::<Vec<_>>()[..]].concat(),
     )
     .await
@@ -27,8 +27,8 @@ async fn explained(world: &World, words: &str) -> String {
 
 #[tokio::test]
 async fn each_rule_and_condition_is_true_false_or_unknown() {
-    let world = World::new(POLICY).await;
-    world.save();
+    let env = TestEnv::new(POLICY).await;
+    env.save();
     let expected = r#"deny late-or-delegated: false
   false    any of
   false      now.time gte 22:00   (now.time is 12:00)
@@ -44,7 +44,7 @@ decision: invalid_arguments, by pay
 "#;
     let noon = "--tool pay --time 2027-01-08T12:00:00Z";
     assert_eq!(
-        explained(&world, &format!(r#"{noon} --scope write --arg amount="5""#)).await,
+        explained(&env, &format!(r#"{noon} --scope write --arg amount="5""#)).await,
         expected
     );
     let cases = [
@@ -74,25 +74,25 @@ decision: invalid_arguments, by pay
         ),
     ];
     for (words, parts) in cases {
-        assert_says(&explained(&world, &words).await, &parts);
+        assert_says(&explained(&env, &words).await, &parts);
     }
     assert_says(
-        &failure(&world, &["explain", "--tool", "pay", "--args", "[]"]).await,
+        &stderr_of_failure(&env, &["explain", "--tool", "pay", "--args", "[]"]).await,
         &["a JSON object"],
     );
 }
 
 #[tokio::test]
 async fn it_agrees_with_a_running_gateway() {
-    let (world, gateway) = serve(POLICY).await;
+    let (env, gateway) = serve(POLICY).await;
     let actors = json!({ "sub": "helper", "act": { "sub": "planner" } });
-    let refusal = world
+    let refusal = env
         .agent(&gateway, json!({ "act": actors }))
         .call("pay", json!({}))
         .await
         .refusal();
     let json = explained(
-        &world,
+        &env,
         "--json --tool pay --agent helper --delegated-by planner",
     )
     .await;

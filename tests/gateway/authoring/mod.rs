@@ -2,7 +2,7 @@
 
 mod arguments;
 mod cases;
-pub mod catalogue;
+pub mod catalog;
 mod changes;
 mod check;
 mod closed_pipe;

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use mcp_pep_upstream_demo::{DemoServer, Domain, Trust};
 use serde_json::{Value, json};
 
-use super::catalogue::*;
-use crate::audit::trail::{assert_has, assert_says, printed, records};
+use super::catalog::*;
+use crate::audit::trail::{assert_has, assert_says, records, stdout_of};
 use crate::support::*;
 
 fn keys(object: &Value) -> Vec<&str> {
@@ -19,19 +19,19 @@ fn keys(object: &Value) -> Vec<&str> {
 
 #[tokio::test]
 async fn it_asks_and_records_who_approved_and_when() {
-    let (pinned, before) = (Pinned::before_pinning(ALLOW_ALL).await, now());
-    for answer in ["n\n", "\n", ""] {
-        let ran = pinned.pin_answering(answer).await;
-        assert_eq!(ran.code, Some(1), "{ran:?}");
+    let (pinned, before) = (PinnedEnv::before_pinning(ALLOW_ALL).await, now());
+    for response in ["n\n", "\n", ""] {
+        let output = pinned.pin_answering(response).await;
+        assert_eq!(output.code, Some(1), "{output:?}");
         assert_says(
-            &ran.stdout,
+            &output.stdout,
             &[
                 "new tool pay",
                 "new instructions",
                 "Approve 6 changes of `s`? [y/N]",
             ],
         );
-        assert!(!pinned.world.path("s.lock.json").exists());
+        assert!(!pinned.env.path("s.lock.json").exists());
     }
     assert_eq!(pinned.pin_answering("y\n").await.code, Some(0));
     let lock = pinned.lock();
@@ -41,7 +41,7 @@ async fn it_asks_and_records_who_approved_and_when() {
     );
     let approved: Timestamp = lock["approved_at"].as_str().unwrap().parse().unwrap();
     assert!((before..=now()).contains(&approved.as_second()));
-    assert_eq!(lock["tools"]["pay"], usual_catalogue()["tools"][1]);
+    assert_eq!(lock["tools"]["pay"], default_catalog()["tools"][1]);
     assert_eq!(keys(&lock["prompts"]), ["greet"]);
     assert_eq!(keys(&lock["resourceTemplates"]), ["note://{id}"]);
     assert_eq!(pinned.called(), [] as [Value; 0]);
@@ -49,20 +49,20 @@ async fn it_asks_and_records_who_approved_and_when() {
 
 #[tokio::test]
 async fn the_file_is_the_same_whatever_the_order_and_is_left_alone() {
-    let pinned = Pinned::new(ALLOW_ALL).await;
+    let pinned = PinnedEnv::new(ALLOW_ALL).await;
     let first = pinned.lock_text();
-    pinned.catalogue.lock()["tools"]
+    pinned.catalog.lock()["tools"]
         .as_array_mut()
         .unwrap()
         .reverse();
-    let ran = pinned.pin_answering("").await;
+    let output = pinned.pin_answering("").await;
     assert_eq!(
-        (ran.code, ran.stdout.as_str()),
+        (output.code, output.stdout.as_str()),
         (Some(0), "s: as pinned in s.lock.json\n")
     );
     assert_eq!(pinned.lock_text(), first);
 
-    std::fs::remove_file(pinned.world.path("s.lock.json")).unwrap();
+    std::fs::remove_file(pinned.env.path("s.lock.json")).unwrap();
     pinned.pin().await;
     let timeless = |text: &str| {
         text.lines()
@@ -74,7 +74,7 @@ async fn the_file_is_the_same_whatever_the_order_and_is_left_alone() {
 
 #[tokio::test]
 async fn the_diff_shows_only_what_changed() {
-    let pinned = Pinned::before_pinning(ALLOW_ALL).await;
+    let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
     pinned.set("/tools/1/description", json!("Pays.\nIn euros.\nAt once."));
     pinned.pin().await;
     pinned.set("/tools/1/description", json!("Pays.\nIn gold.\nAt once."));
@@ -104,14 +104,14 @@ async fn the_diff_shows_only_what_changed() {
 #[tokio::test]
 async fn it_reads_every_page_in_either_era_or_both() {
     for eras in [json!([LEGACY]), json!([MODERN])] {
-        let pinned = Pinned::before_pinning(ALLOW_ALL).await;
+        let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
         pinned.set("/eras", eras);
         pinned.pin().await;
         assert_eq!(keys(&pinned.lock()["tools"]), ["look", "pay", "work"]);
     }
-    let pinned = Pinned::before_pinning(ALLOW_ALL).await;
+    let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
     let titled = merged(tool("work", json!({})), &json!({ "title": "Work" }));
-    pinned.catalogue.lock()["modern"] = json!({ "tools": [titled, tool("fresh", json!({}))] });
+    pinned.catalog.lock()["modern"] = json!({ "tools": [titled, tool("fresh", json!({}))] });
     pinned.pin().await;
     assert_eq!(
         keys(&pinned.lock()["tools"]),
@@ -135,39 +135,39 @@ async fn a_server_that_tells_each_era_something_else_is_pinned_in_one() {
         json!({ "tools": [other_tool] }),
         json!({ "instructions": "Something else." }),
     ] {
-        let mut pinned = Pinned::before_pinning(ALLOW_ALL).await;
-        pinned.catalogue.lock()["modern"] = modern;
+        let mut pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
+        pinned.catalog.lock()["modern"] = modern;
         assert_says(
-            &failure(&pinned.world, &["pin", "--yes"]).await,
+            &stderr_of_failure(&pinned.env, &["pin", "--yes"]).await,
             &["`protocol_versions`"],
         );
-        pinned.world.config["servers"]["s"]["protocol_versions"] = json!([MODERN]);
-        pinned.world.save();
+        pinned.env.config["servers"]["s"]["protocol_versions"] = json!([MODERN]);
+        pinned.env.save();
         assert_says(&pinned.pin().await, &["Something else."]);
     }
 }
 
 #[tokio::test]
 async fn a_list_that_fails_leaves_the_file_as_it_was() {
-    let pinned = Pinned::new(ALLOW_ALL).await;
+    let pinned = PinnedEnv::new(ALLOW_ALL).await;
     let before = pinned.lock_text();
     pinned
-        .world
+        .env
         .upstream
-        .answer(|seen| match seen.json()["params"].get("cursor") {
+        .respond_with(|received| match received.json()["params"].get("cursor") {
             Some(_) => reply(500, "text/plain", "oops"),
-            None => answer_from(&usual_catalogue(), seen),
+            None => respond_from_catalog(&default_catalog(), received),
         });
     assert_says(
-        &failure(&pinned.world, &["pin", "--yes"]).await,
+        &stderr_of_failure(&pinned.env, &["pin", "--yes"]).await,
         &["tools/list with 500"],
     );
     pinned
-        .world
+        .env
         .upstream
-        .answer(|_| reply(401, "text/plain", ""));
+        .respond_with(|_| reply(401, "text/plain", ""));
     assert_says(
-        &failure(&pinned.world, &["pin", "--yes"]).await,
+        &stderr_of_failure(&pinned.env, &["pin", "--yes"]).await,
         &["credential was refused"],
     );
     assert_eq!(pinned.lock_text(), before);
@@ -184,28 +184,29 @@ async fn a_server_can_verify_the_minted_token_while_no_gateway_runs() {
         audience,
     };
     let server = DemoServer::start(Domain::Finance, listener, trust).unwrap();
-    let mut pinned = Pinned::before_pinning(include_str!("../../../policies/finance.yaml")).await;
-    pinned.world.config = merged(
-        pinned.world.config,
+    let mut pinned =
+        PinnedEnv::before_pinning(include_str!("../../../policies/finance.yaml")).await;
+    pinned.env.config = merged(
+        pinned.env.config,
         &json!({ "listen": address, "public_url": null }),
     );
-    pinned.world.config["servers"]["s"]["url"] = json!(server.url());
-    pinned.world.save();
+    pinned.env.config["servers"]["s"]["url"] = json!(server.url());
+    pinned.env.save();
     assert!(!pinned.pin().await.contains("second look"));
     assert_eq!(
         keys(&pinned.lock()["tools"]),
         ["issue_payment", "list_payments"]
     );
     assert_eq!(server.last_claims().unwrap()["sub"], "mcp-pep");
-    assert_says(&printed(&pinned.world, &["check"]).await, &["is valid\n"]);
+    assert_says(&stdout_of(&pinned.env, &["check"]).await, &["is valid\n"]);
 }
 
 #[tokio::test]
 async fn a_lock_file_that_is_missing_or_unreadable_stops_the_load() {
-    let pinned = Pinned::before_pinning(ALLOW_ALL).await;
+    let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
     for command in ["check", "run"] {
         assert_says(
-            &failure(&pinned.world, &[command]).await,
+            &stderr_of_failure(&pinned.env, &[command]).await,
             &["cannot read s.lock.json", "mcp-pep pin"],
         );
     }
@@ -216,10 +217,10 @@ async fn a_lock_file_that_is_missing_or_unreadable_stops_the_load() {
             .replace("\"version\": 1", "\"version\": 2"),
         "{".into(),
     ] {
-        pinned.world.write("s.lock.json", text);
+        pinned.env.write("s.lock.json", text);
         for command in ["run", "pin"] {
             assert_says(
-                &failure(&pinned.world, &[command]).await,
+                &stderr_of_failure(&pinned.env, &[command]).await,
                 &["s.lock.json is not a lock file"],
             );
         }
@@ -229,14 +230,14 @@ async fn a_lock_file_that_is_missing_or_unreadable_stops_the_load() {
 /// The file is never regenerated: every later version must read it as it is.
 #[tokio::test]
 async fn a_lock_file_of_format_1_loads_and_is_enforced() {
-    let pinned = Pinned::before_pinning(ALLOW_ALL).await;
+    let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
     pinned
-        .world
+        .env
         .write("s.lock.json", include_str!("format-1.lock.json"));
     assert_eq!(pinned.pin().await, "s: as pinned in s.lock.json\n");
     let (_gateway, agent) = pinned.serve().await;
-    assert_eq!(agent.tries("pay").await, "invalid_arguments");
-    let loaded = records(&pinned.world, &["--type", "pins"], 1).await;
+    assert_eq!(agent.call_reason("pay").await, "invalid_arguments");
+    let loaded = records(&pinned.env, &["--type", "pins"], 1).await;
     assert_has(
         &loaded[0],
         json!({ "approved_by": "synthetic-reviewer", "approved_at": "2027-01-01T00:00:00Z" }),
@@ -279,7 +280,7 @@ async fn hints_point_at_tricks_and_not_at_ordinary_prose() {
         )
     };
     for (description, hint) in cases {
-        let pinned = Pinned::before_pinning(ALLOW_ALL).await;
+        let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
         let others = (
             read_only("read_sum", "Reads."),
             tool("wipe_disk", json!({})),

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::catalogue::*;
+use super::catalog::*;
 use crate::support::*;
 
 /// Calls a tool with arguments that keep their spelling.
 async fn call_raw(agent: &Agent, tool: &str, arguments: &str) -> String {
     let params = format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#);
     let body = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#);
-    agent.raw(body).answer().await.reason()
+    agent.raw(body).fetch().await.reason()
 }
 
 #[tokio::test]
@@ -26,7 +26,7 @@ rules:
         tool("work", json!({})),
         tool("pay", json!({ "properties": properties }))
     ]);
-    let pinned = Pinned::with_tools(policy, tools).await;
+    let pinned = PinnedEnv::with_tools(policy, tools).await;
     let (_gateway, agent) = pinned.serve().await;
     for arguments in [
         r#"{"to":42.00000000000000000001,"amount":1}"#,
@@ -51,8 +51,8 @@ rules:
   - { name: all, effect: allow, tools: [read] }
   - { name: keys, effect: deny, tools: [read], when: { args.path: { suffix: [/.env, /.git/config] } } }
 "#;
-    let (world, gateway) = serve(policy).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(policy).await;
+    let agent = env.agent(&gateway, json!({}));
     for path in [
         "/d/.env/",
         "/d/.git//config",
@@ -67,7 +67,7 @@ rules:
             "{path}"
         );
     }
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(env.upstream.received_requests().len(), 0);
     for path in ["/d/src/", "/d//a/../b", "./README.md"] {
         assert_eq!(
             agent.call("read", json!({ "path": path })).await.reason(),
@@ -84,12 +84,12 @@ rules:
   - { name: open, effect: allow, resources: ["db://*", "cache://host:{port}/*"] }
   - { name: closed, effect: deny, resources: ["db://a%3Ab@host/*"] }
 "#;
-    let (world, gateway) = serve(policy).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(policy).await;
+    let agent = env.agent(&gateway, json!({}));
     let read = async |uri| {
         agent
             .legacy("resources/read", json!({ "uri": uri }))
-            .answer()
+            .fetch()
             .await
             .reason()
     };
@@ -99,6 +99,6 @@ rules:
         "invalid_arguments"
     );
     assert_eq!(read("cache://host:1@other/x").await, "policy_denied");
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(env.upstream.received_requests().len(), 0);
     assert_eq!(read("db://reader@host/x").await, "ok");
 }

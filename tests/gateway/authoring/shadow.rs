@@ -14,11 +14,11 @@ rate_limits: [{ name: never-counted, rate: 1/day }]
 
 #[tokio::test]
 async fn it_only_records_and_the_search_sums_up_what_would_change() {
-    let mut world = World::new(LIVE).await;
-    world.write("next.yaml", NEXT);
-    world.config["servers"]["s"]["shadow_policy"] = json!("next.yaml");
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
+    let mut env = TestEnv::new(LIVE).await;
+    env.write("next.yaml", NEXT);
+    env.config["servers"]["s"]["shadow_policy"] = json!("next.yaml");
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
     for amount in [5, 987_654_321_987_u64, 60] {
         assert_eq!(
             agent
@@ -29,40 +29,42 @@ async fn it_only_records_and_the_search_sums_up_what_would_change() {
         );
     }
     assert_eq!(
-        [agent.tries("work").await, agent.tries("look").await],
+        [
+            agent.call_reason("work").await,
+            agent.call_reason("look").await
+        ],
         ["ok", "policy_denied"]
     );
-    assert_eq!(world.upstream.seen().len(), 4);
+    assert_eq!(env.upstream.received_requests().len(), 4);
 
-    let denied = records(&world, &["--decision", "deny"], 1).await;
+    let denied = records(&env, &["--decision", "deny"], 1).await;
     let digest = hex(sha256(NEXT));
     assert_eq!(
         denied[0]["shadow"],
         json!({ "policy": digest, "live": "policy_denied", "decision": "allow", "rule": "new" })
     );
     assert_eq!(
-        std::fs::read_to_string(world.path(&format!("state/audit/policies/{digest}.yaml")))
-            .unwrap(),
+        std::fs::read_to_string(env.path(&format!("state/audit/policies/{digest}.yaml"))).unwrap(),
         NEXT
     );
-    assert!(!world.trail_text().contains("987654321987"));
+    assert!(!env.trail_text().contains("987654321987"));
 
-    let changes = search(&world, &["--shadow"]).await;
+    let changes = search(&env, &["--shadow"]).await;
     assert_eq!(
-        each_text(&json!(changes), "shadow"),
+        strings_at(&json!(changes), "shadow"),
         ["policy_denied", "allow", "require_approval"]
     );
     assert_has(
         &changes[0],
         json!({ "calls": 2, "target": "pay", "live": "allow", "rule": "ceiling" }),
     );
-    let story = printed(
-        &world,
+    let story = stdout_of(
+        &env,
         &["audit", "show", changes[0]["call_id"].as_str().unwrap()],
     )
     .await;
     assert_says(&story, &["Shadow", "decision=policy_denied rule=ceiling"]);
-    let table = printed(&world, &["audit", "search", "--shadow"]).await;
+    let table = stdout_of(&env, &["audit", "search", "--shadow"]).await;
     assert_says(
         &table,
         &[
@@ -70,15 +72,15 @@ async fn it_only_records_and_the_search_sums_up_what_would_change() {
             "judged 5 calls, and would decide 4 of them differently",
         ],
     );
-    let table = printed(&world, &["audit", "search", "--shadow", "--tool", "work"]).await;
+    let table = stdout_of(&env, &["audit", "search", "--shadow", "--tool", "work"]).await;
     assert_says(&table, &["judged 1 call, and would decide 1 of them"]);
 }
 
 #[tokio::test]
 async fn a_broken_one_is_a_load_error() {
-    let (mut world, gateway) = serve(LIVE).await;
-    world.write("next.yaml", "rulez: []");
-    world.config["servers"]["s"]["shadow_policy"] = json!("next.yaml");
-    world.save();
+    let (mut env, gateway) = serve(LIVE).await;
+    env.write("next.yaml", "rulez: []");
+    env.config["servers"]["s"]["shadow_policy"] = json!("next.yaml");
+    env.save();
     assert_says(&gateway.reload().await.unwrap_err(), &["next.yaml"]);
 }

@@ -21,31 +21,31 @@ budgets:
   - { name: calls, tools: [spend], max: 2, window: 24h, per: [user] }
 ";
 
-pub struct Site {
-    pub world: World,
-    pub gateway: Process,
+pub struct ConsoleFixture {
+    pub env: TestEnv,
+    pub gateway: GatewayProcess,
 }
 
-impl Site {
+impl ConsoleFixture {
     pub async fn start() -> Self {
         Self::with(|_| {}).await
     }
 
     pub async fn with(change: impl FnOnce(&mut Value)) -> Self {
-        let mut world = World::new(POLICY).await;
-        world.config["console"] = json!({ "client_id": CLIENT });
-        change(&mut world.config);
-        provide(&world, json!({}), json!({}));
+        let mut env = TestEnv::new(POLICY).await;
+        env.config["console"] = json!({ "client_id": CLIENT });
+        change(&mut env.config);
+        serve_openid_provider(&env, json!({}), json!({}));
         Self {
-            gateway: world.start().await,
-            world,
+            gateway: env.start().await,
+            env,
         }
     }
 
     pub fn base(&self) -> String {
         format!(
             "{}/console",
-            self.world.config["public_url"].as_str().unwrap()
+            self.env.config["public_url"].as_str().unwrap()
         )
     }
 
@@ -57,15 +57,15 @@ impl Site {
     }
 
     pub fn agent(&self) -> Agent {
-        self.world.agent(&self.gateway, json!({}))
+        self.env.agent(&self.gateway, json!({}))
     }
 
     /// The path of the page for a new held call.
-    pub async fn hold(&self, arguments: Value) -> String {
+    pub async fn request_approval(&self, arguments: Value) -> String {
         self.page_of(&self.agent().call("pay", arguments).await)
     }
 
-    pub fn page_of(&self, held: &Answer) -> String {
+    pub fn page_of(&self, held: &TestResponse) -> String {
         held.refusal()["approval_url"]
             .as_str()
             .unwrap()
@@ -76,7 +76,7 @@ impl Site {
 
     /// The claims of a good ID token for `attempt`, with `changes`.
     pub fn id_claims(&self, attempt: &Attempt, changes: Value) -> Value {
-        let issuer = self.world.issuer.url();
+        let issuer = self.env.issuer.url();
         let claims = json!({ "iss": issuer, "aud": CLIENT, "sub": "person-1", "nonce": attempt["nonce"], "exp": now() + 300 });
         merged(claims, &changes)
     }
@@ -84,12 +84,12 @@ impl Site {
     /// Makes the token endpoint answer with a good ID token, but for `changes`.
     pub fn grant(&self, attempt: &Attempt, changes: Value, access_token: &str) {
         let id_token = self
-            .world
+            .env
             .issuer
             .key
             .sign_with_header(&json!({ "typ": "JWT" }), &self.id_claims(attempt, changes));
-        provide(
-            &self.world,
+        serve_openid_provider(
+            &self.env,
             json!({}),
             json!({ "id_token": id_token, "access_token": access_token }),
         );
@@ -99,8 +99,8 @@ impl Site {
         let mut browser = self.browser();
         let attempt = browser.begin("").await;
         self.grant(&attempt, claims, "opaque");
-        let answer = browser.finish(&attempt).await;
-        assert_eq!(answer.status, 303, "{answer:?}");
+        let response = browser.finish(&attempt).await;
+        assert_eq!(response.status, 303, "{response:?}");
         browser
     }
 
@@ -108,26 +108,23 @@ impl Site {
         self.sign_in(json!({ "roles": [role] })).await
     }
 
-    pub async fn api(&self, role: &str, path: &str) -> Answer {
-        let token = self.world.issuer.key.sign(
+    pub async fn api(&self, role: &str, path: &str) -> TestResponse {
+        let token = self.env.issuer.key.sign(
             &self
-                .world
+                .env
                 .claims(json!({ "aud": self.base(), "roles": [role] })),
         );
         http()
             .get(format!("{}/console/api{path}", self.gateway.origin))
             .bearer_auth(token)
-            .answer()
+            .fetch()
             .await
     }
 }
 
-/// Makes the world's issuer an OpenID provider, with `changes` to its discovery document.
-pub fn provide(world: &World, changes: Value, tokens: Value) {
-    let (url, keys) = (
-        world.issuer.url(),
-        json!({ "keys": [world.issuer.key.jwk()] }),
-    );
+/// Makes the environment's issuer an OpenID provider, with `changes` to its discovery document.
+pub fn serve_openid_provider(env: &TestEnv, changes: Value, tokens: Value) {
+    let (url, keys) = (env.issuer.url(), json!({ "keys": [env.issuer.key.jwk()] }));
     let discovery = json!({
         "issuer": url,
         "jwks_uri": format!("{url}/keys"),
@@ -135,10 +132,9 @@ pub fn provide(world: &World, changes: Value, tokens: Value) {
         "token_endpoint": format!("{url}/token"),
     });
     let discovery = merged(discovery, &changes);
-    world
-        .issuer
+    env.issuer
         .mock
-        .answer(move |seen| match seen.path.as_str() {
+        .respond_with(move |received| match received.path.as_str() {
             "/.well-known/openid-configuration" => {
                 reply(200, "application/json", discovery.to_string())
             }
@@ -185,9 +181,9 @@ impl Browser {
             .header("cookie", format!("other=1; {}", cookies.join("; ")))
     }
 
-    async fn send(&mut self, request: RequestBuilder) -> Answer {
-        let answer = request.answer().await;
-        for line in answer.headers.get_all("set-cookie") {
+    async fn send(&mut self, request: RequestBuilder) -> TestResponse {
+        let response = request.fetch().await;
+        for line in response.headers.get_all("set-cookie") {
             match line
                 .to_str()
                 .unwrap()
@@ -201,10 +197,10 @@ impl Browser {
                 (name, value) => self.cookies.insert(name.into(), value.into()),
             };
         }
-        answer
+        response
     }
 
-    pub async fn get(&mut self, path: &str) -> Answer {
+    pub async fn get(&mut self, path: &str) -> TestResponse {
         self.send(self.request(Method::GET, path)).await
     }
 
@@ -223,7 +219,7 @@ impl Browser {
     }
 
     /// Posts as a form on one of the console's own pages does.
-    pub async fn submit(&mut self, path: &str, fields: &[(&str, &str)]) -> Answer {
+    pub async fn submit(&mut self, path: &str, fields: &[(&str, &str)]) -> TestResponse {
         let token = self.form_token().await;
         let form = [fields, &[("token", &token)]].concat();
         self.send(
@@ -235,10 +231,10 @@ impl Browser {
     }
 
     pub async fn begin(&mut self, query: &str) -> Attempt {
-        let answer = self.get(&format!("/sign-in{query}")).await;
-        assert_eq!(answer.status, 303, "{answer:?}");
+        let response = self.get(&format!("/sign-in{query}")).await;
+        assert_eq!(response.status, 303, "{response:?}");
         parameters(
-            answer
+            response
                 .header("location")
                 .unwrap()
                 .split_once("/authorize?")
@@ -247,7 +243,7 @@ impl Browser {
         )
     }
 
-    pub async fn finish(&mut self, attempt: &Attempt) -> Answer {
+    pub async fn finish(&mut self, attempt: &Attempt) -> TestResponse {
         self.get(&format!(
             "/callback?code=the-code&state={}",
             attempt["state"]
@@ -263,7 +259,7 @@ pub trait Page {
     fn field(&self, name: &str) -> String;
 }
 
-impl Page for Answer {
+impl Page for TestResponse {
     fn text(&self) -> String {
         let pieces = self.body.split_once("<main>").unwrap().1.split('<');
         unescaped(

@@ -2,8 +2,8 @@ use serde_json::{Value, json};
 
 use super::browser::*;
 
-async fn tools_found(site: &Site, query: &str) -> (Vec<Value>, bool) {
-    let found = site
+async fn tools_found(console: &ConsoleFixture, query: &str) -> (Vec<Value>, bool) {
+    let found = console
         .api(AUDITOR, &format!("/decisions?{query}"))
         .await
         .json();
@@ -16,14 +16,19 @@ async fn tools_found(site: &Site, query: &str) -> (Vec<Value>, bool) {
 }
 
 /// Another replica's file in the same folder, with a decision for each tool.
-fn write_chain(site: &Site, number: usize, tools: impl Iterator<Item = String>, padding: usize) {
+fn write_chain(
+    console: &ConsoleFixture,
+    number: usize,
+    tools: impl Iterator<Item = String>,
+    padding: usize,
+) {
     let record = |tool| {
         let detail = " ".repeat(padding);
         format!(
             r#"{{"v":1,"time":"2001-01-01T00:00:00.000Z","type":"decision","tool":"{tool}","detail":"{detail}"}}"#
         ) + "\n"
     };
-    site.world.write(
+    console.env.write(
         &format!("state/audit/other-{number:06}.jsonl"),
         tools.map(record).collect::<String>(),
     );
@@ -31,11 +36,12 @@ fn write_chain(site: &Site, number: usize, tools: impl Iterator<Item = String>, 
 
 #[tokio::test]
 async fn a_search_finds_whole_names_newest_first() {
-    let site = Site::start().await;
-    site.agent().call("first", json!({})).await;
-    let denied = site.agent().call("forbidden", json!({})).await;
-    site.world
-        .agent(&site.gateway, json!({ "sub": "user two" }))
+    let console = ConsoleFixture::start().await;
+    console.agent().call("first", json!({})).await;
+    let denied = console.agent().call("forbidden", json!({})).await;
+    console
+        .env
+        .agent(&console.gateway, json!({ "sub": "user two" }))
         .call("last", json!({}))
         .await;
     let by_id = format!("q={}", denied.refusal()["call_id"].as_str().unwrap());
@@ -48,7 +54,7 @@ async fn a_search_finds_whole_names_newest_first() {
         (&by_id, &["forbidden"]),
         ("q=user", &[]),
     ] {
-        let (tools, has_older) = tools_found(&site, query).await;
+        let (tools, has_older) = tools_found(&console, query).await;
         assert_eq!(
             (json!(tools), has_older),
             (json!(expected), false),
@@ -57,7 +63,8 @@ async fn a_search_finds_whole_names_newest_first() {
     }
     for query in ["decision=maybe", "q=a+b+c+d+e+f+g+h+i"] {
         assert_eq!(
-            site.api(AUDITOR, &format!("/decisions?{query}"))
+            console
+                .api(AUDITOR, &format!("/decisions?{query}"))
                 .await
                 .status,
             400
@@ -67,12 +74,14 @@ async fn a_search_finds_whole_names_newest_first() {
 
 #[tokio::test]
 async fn the_page_folds_a_run_of_repeats_and_shows_no_hidden_value() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     for _ in 0..3 {
-        site.hold(json!({ "supplier": "private" })).await;
+        console
+            .request_approval(json!({ "supplier": "private" }))
+            .await;
     }
-    site.agent().call("forbidden", json!({})).await;
-    let mut browser = site.as_role(AUDITOR).await;
+    console.agent().call("forbidden", json!({})).await;
+    let mut browser = console.as_role(AUDITOR).await;
     let text = browser.text("/decisions").await;
     assert!(
         text.contains("pay on s · 3 times")
@@ -85,34 +94,43 @@ async fn the_page_folds_a_run_of_repeats_and_shows_no_hidden_value() {
 
 #[tokio::test]
 async fn a_search_returns_the_newest_500_across_files_and_chains() {
-    let site = Site::start().await;
-    write_chain(&site, 1, (0..300).map(|number| format!("t{number}")), 0);
-    write_chain(&site, 2, (300..600).map(|number| format!("t{number}")), 0);
-    site.agent().call("now", json!({})).await;
-    let (tools, has_older) = tools_found(&site, "").await;
+    let console = ConsoleFixture::start().await;
+    write_chain(&console, 1, (0..300).map(|number| format!("t{number}")), 0);
+    write_chain(
+        &console,
+        2,
+        (300..600).map(|number| format!("t{number}")),
+        0,
+    );
+    console.agent().call("now", json!({})).await;
+    let (tools, has_older) = tools_found(&console, "").await;
     assert_eq!(
         json!([tools.len(), tools[0], tools[1], tools[499], has_older]),
         json!([500, "now", "t599", "t101", true])
     );
-    assert_eq!(tools_found(&site, "q=t0").await, (vec![json!("t0")], false));
+    assert_eq!(
+        tools_found(&console, "q=t0").await,
+        (vec![json!("t0")], false)
+    );
 }
 
 #[tokio::test]
 async fn a_search_reads_only_the_end_of_a_long_trail_and_says_so() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     write_chain(
-        &site,
+        &console,
         1,
         (0..20).map(|number| format!("t{number}")),
         1 << 20,
     );
     assert_eq!(
-        tools_found(&site, "q=t19").await,
+        tools_found(&console, "q=t19").await,
         (vec![json!("t19")], true)
     );
-    assert_eq!(tools_found(&site, "q=t0").await, (vec![], true));
+    assert_eq!(tools_found(&console, "q=t0").await, (vec![], true));
     assert!(
-        site.as_role(AUDITOR)
+        console
+            .as_role(AUDITOR)
             .await
             .text("/decisions?q=t0")
             .await

@@ -5,7 +5,7 @@ async fn the_tour_approves_the_large_payment_and_it_arrives_once() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = mcp_pep(folder.path());
     command.args(["demo", "--once"]);
-    let words = Ran::of(command)
+    let words = CommandOutput::of(command)
         .await
         .stdout
         .split_whitespace()

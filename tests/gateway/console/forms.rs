@@ -6,18 +6,18 @@ use crate::support::*;
 
 #[tokio::test]
 async fn an_approved_call_runs_once_and_its_twin_is_flagged() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     let (mut browser, page) = (
-        site.as_role(MANAGER).await,
-        site.hold(json!({ "amount": 7 })).await,
+        console.as_role(MANAGER).await,
+        console.request_approval(json!({ "amount": 7 })).await,
     );
     assert!(!browser.text("").await.contains("duplicate"));
-    let answer = browser
+    let response = browser
         .submit(&format!("{page}/approve"), &[("reason", "Invoice seen")])
         .await;
     assert_eq!(
-        answer.header("location").unwrap(),
-        format!("{}{page}", site.base())
+        response.header("location").unwrap(),
+        format!("{}{page}", console.base())
     );
     let text = browser.text(&page).await;
     assert!(
@@ -32,13 +32,14 @@ async fn an_approved_call_runs_once_and_its_twin_is_flagged() {
     );
 
     assert_eq!(
-        site.agent()
+        console
+            .agent()
             .call("pay", json!({ "amount": 7 }))
             .await
             .reason(),
         "ok"
     );
-    let twin = site.hold(json!({ "amount": 7 })).await;
+    let twin = console.request_approval(json!({ "amount": 7 })).await;
     assert!(
         browser
             .text(&twin)
@@ -50,24 +51,27 @@ async fn an_approved_call_runs_once_and_its_twin_is_flagged() {
         404,
         "the old page cannot approve it"
     );
-    assert_eq!(site.world.upstream.seen().len(), 1);
+    assert_eq!(console.env.upstream.received_requests().len(), 1);
 }
 
 #[tokio::test]
 async fn a_rejection_carries_its_reason_to_the_agent() {
-    let site = Site::start().await;
-    let (mut browser, page) = (site.as_role(MANAGER).await, site.hold(json!({})).await);
+    let console = ConsoleFixture::start().await;
+    let (mut browser, page) = (
+        console.as_role(MANAGER).await,
+        console.request_approval(json!({})).await,
+    );
     browser
         .submit(
             &format!("{page}/reject"),
             &[("reason", "Wrong\r\nsupplier")],
         )
         .await;
-    let answer = site.agent().call("pay", json!({})).await;
+    let response = console.agent().call("pay", json!({})).await;
     assert_eq!(
         (
-            answer.reason().as_str(),
-            answer.body.contains("Wrong supplier")
+            response.reason().as_str(),
+            response.body.contains("Wrong supplier")
         ),
         ("approval_rejected", true)
     );
@@ -80,13 +84,18 @@ async fn a_rejection_carries_its_reason_to_the_agent() {
 
 #[tokio::test]
 async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
-    let site = Site::with(|config| config["allowed_origins"] = json!(["https://app.test"])).await;
-    let (mut browser, page) = (site.as_role(MANAGER).await, site.hold(json!({})).await);
+    let console =
+        ConsoleFixture::with(|config| config["allowed_origins"] = json!(["https://app.test"]))
+            .await;
+    let (mut browser, page) = (
+        console.as_role(MANAGER).await,
+        console.request_approval(json!({})).await,
+    );
     let (own, another) = (
         browser.form_token().await,
-        site.as_role(MANAGER).await.form_token().await,
+        console.as_role(MANAGER).await.form_token().await,
     );
-    let (approve, stranger) = (format!("{page}/approve"), site.browser());
+    let (approve, stranger) = (format!("{page}/approve"), console.browser());
     for path in [approve.as_str(), "/sign-out"] {
         for (sender, origin, token) in [
             (&browser, Some(PUBLIC_URL), ""),
@@ -98,13 +107,13 @@ async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
             (&stranger, Some(PUBLIC_URL), &own),
         ] {
             let request = sender.request(Method::POST, path).form(&[("token", token)]);
-            let answer = origin
+            let response = origin
                 .into_iter()
                 .fold(request, |request, origin| request.header("origin", origin))
-                .answer()
+                .fetch()
                 .await;
             assert_eq!(
-                (answer.status, answer.header("set-cookie")),
+                (response.status, response.header("set-cookie")),
                 (403, None),
                 "{origin:?} {token}"
             );
@@ -115,7 +124,7 @@ async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
         );
     }
     assert_eq!(
-        browser.request(Method::PUT, &approve).answer().await.status,
+        browser.request(Method::PUT, &approve).fetch().await.status,
         405
     );
     assert_eq!(
@@ -126,7 +135,7 @@ async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
         400
     );
     assert_eq!(
-        site.agent().call("pay", json!({})).await.reason(),
+        console.agent().call("pay", json!({})).await.reason(),
         "approval_pending"
     );
     assert_eq!(browser.submit(&approve, &[]).await.status, 303);
@@ -134,14 +143,14 @@ async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
 
 #[tokio::test]
 async fn only_an_approver_who_is_someone_else_can_decide() {
-    let site = Site::start().await;
-    let page = site.hold(json!({})).await;
+    let console = ConsoleFixture::start().await;
+    let page = console.request_approval(json!({})).await;
     for claims in [
         json!({ "roles": [ADMIN] }),
         json!({ "sub": "user-1", "roles": [MANAGER] }),
         json!({}),
     ] {
-        let mut browser = site.sign_in(claims).await;
+        let mut browser = console.sign_in(claims).await;
         assert!(!browser.get(&page).await.body.contains("/approve\""));
         assert_eq!(
             browser.submit(&format!("{page}/approve"), &[]).await.status,
@@ -149,7 +158,8 @@ async fn only_an_approver_who_is_someone_else_can_decide() {
         );
     }
     assert!(
-        site.as_role(MANAGER)
+        console
+            .as_role(MANAGER)
             .await
             .get(&page)
             .await
@@ -160,10 +170,10 @@ async fn only_an_approver_who_is_someone_else_can_decide() {
 
 #[tokio::test]
 async fn an_admin_resets_one_account() {
-    let site = Site::start().await;
-    let agents =
-        ["user\"1", "user-2"].map(|user| site.world.agent(&site.gateway, json!({ "sub": user })));
-    let (mut auditor, mut admin) = (site.as_role(AUDITOR).await, site.as_role(ADMIN).await);
+    let console = ConsoleFixture::start().await;
+    let agents = ["user\"1", "user-2"]
+        .map(|user| console.env.agent(&console.gateway, json!({ "sub": user })));
+    let (mut auditor, mut admin) = (console.as_role(AUDITOR).await, console.as_role(ADMIN).await);
     let spend = async |agent: &Agent| agent.call("spend", json!({})).await.reason();
     assert_eq!(
         [spend(&agents[0]).await, spend(&agents[0]).await],
@@ -209,14 +219,17 @@ async fn an_admin_resets_one_account() {
 
 #[tokio::test]
 async fn the_card_of_an_account_that_all_callers_shared_resets_no_users_account() {
-    let site = Site::start().await;
-    let (agent, mut admin) = (site.agent(), site.as_role(ADMIN).await);
+    let console = ConsoleFixture::start().await;
+    let (agent, mut admin) = (console.agent(), console.as_role(ADMIN).await);
     let mut card = None;
     for policy in [&POLICY.replace("[user]", "[]"), POLICY] {
-        site.world.write("policy.yaml", policy);
-        site.gateway.reload().await.unwrap();
+        console.env.write("policy.yaml", policy);
+        console.gateway.reload().await.unwrap();
         assert_eq!(
-            [agent.tries("spend").await, agent.tries("spend").await],
+            [
+                agent.call_reason("spend").await,
+                agent.call_reason("spend").await
+            ],
             ["ok", "ok"]
         );
         card.get_or_insert(admin.get("/budgets").await.field("account"));
@@ -228,16 +241,16 @@ async fn the_card_of_an_account_that_all_callers_shared_resets_no_users_account(
             .status,
         303
     );
-    assert_eq!(agent.tries("spend").await, "budget_exhausted");
+    assert_eq!(agent.call_reason("spend").await, "budget_exhausted");
     assert!(!admin.text("/budgets").await.contains("Shared by all"));
 }
 
 #[tokio::test]
 async fn an_admin_blocks_and_unblocks_and_a_block_reaches_an_open_session() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     let (mut admin, mut blocked) = (
-        site.as_role(ADMIN).await,
-        site.sign_in(json!({ "sub": "user-1" })).await,
+        console.as_role(ADMIN).await,
+        console.sign_in(json!({ "sub": "user-1" })).await,
     );
     let block = [
         ("kind", "user"),
@@ -245,7 +258,8 @@ async fn an_admin_blocks_and_unblocks_and_a_block_reaches_an_open_session() {
         ("reason", "Left the firm"),
     ];
     assert_eq!(
-        site.as_role(AUDITOR)
+        console
+            .as_role(AUDITOR)
             .await
             .submit("/blocks", &block)
             .await
@@ -254,7 +268,7 @@ async fn an_admin_blocks_and_unblocks_and_a_block_reaches_an_open_session() {
     );
     assert_eq!(admin.submit("/blocks", &block).await.status, 303);
     assert_eq!(
-        site.agent().call("echo", json!({})).await.reason(),
+        console.agent().call("echo", json!({})).await.reason(),
         "policy_denied"
     );
     assert_eq!(blocked.get("").await.status, 403);
@@ -268,5 +282,5 @@ async fn an_admin_blocks_and_unblocks_and_a_block_reaches_an_open_session() {
             .status,
         303
     );
-    assert_eq!(site.agent().call("echo", json!({})).await.reason(), "ok");
+    assert_eq!(console.agent().call("echo", json!({})).await.reason(), "ok");
 }

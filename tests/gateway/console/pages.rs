@@ -9,10 +9,10 @@ const OPERATORS_PAGES: [&str; 4] = ["/decisions", "/budgets", "/blocks", "/polic
 
 #[tokio::test]
 async fn every_answer_forbids_scripts_framing_and_caching() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     let (mut browser, mut answers) = (
-        site.as_role(ADMIN).await,
-        vec![site.browser().get("").await],
+        console.as_role(ADMIN).await,
+        vec![console.browser().get("").await],
     );
     for path in OPERATORS_PAGES
         .into_iter()
@@ -32,7 +32,7 @@ async fn every_answer_forbids_scripts_framing_and_caching() {
     let policy = format!(
         "default-src 'none'; style-src 'sha256-{hash}'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     );
-    for answer in &answers {
+    for response in &answers {
         for (name, expected) in [
             ("content-security-policy", policy.as_str()),
             ("x-frame-options", "DENY"),
@@ -40,15 +40,17 @@ async fn every_answer_forbids_scripts_framing_and_caching() {
             ("x-content-type-options", "nosniff"),
             ("referrer-policy", "same-origin"),
         ] {
-            assert_eq!(answer.header(name), Some(expected));
+            assert_eq!(response.header(name), Some(expected));
         }
     }
 }
 
 #[tokio::test]
 async fn roles_decide_who_sees_what() {
-    let site = Site::start().await;
-    let page = site.hold(json!({ "supplier": "private" })).await;
+    let console = ConsoleFixture::start().await;
+    let page = console
+        .request_approval(json!({ "supplier": "private" }))
+        .await;
     for (claims, sees_request, sees_arguments, operates) in [
         (json!({}), false, false, false),
         (json!({ "sub": "user-1" }), true, true, false),
@@ -56,7 +58,7 @@ async fn roles_decide_who_sees_what() {
         (json!({ "roles": [AUDITOR] }), true, false, true),
         (json!({ "roles": [ADMIN] }), true, false, true),
     ] {
-        let mut browser = site.sign_in(claims.clone()).await;
+        let mut browser = console.sign_in(claims.clone()).await;
         let (queue, own_page) = (browser.get("").await, browser.get(&page).await);
         assert_eq!(
             [queue.body.contains(&page), own_page.status == 200],
@@ -80,8 +82,8 @@ async fn roles_decide_who_sees_what() {
     for path in ["/decisions", "/policy"] {
         assert_eq!(
             [
-                site.api(MANAGER, path).await.status,
-                site.api(AUDITOR, path).await.status
+                console.api(MANAGER, path).await.status,
+                console.api(AUDITOR, path).await.status
             ],
             [403, 200]
         );
@@ -90,18 +92,22 @@ async fn roles_decide_who_sees_what() {
 
 #[tokio::test]
 async fn arguments_are_indented_exact_and_hide_nothing() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     let arguments = r#"{"to":"a\u202eb\n\", \"x\\u{202e}","k\u200b":[12345678901234567890.10000000000000000001,-100000,{},null]}"#;
     let call = format!(
         r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"pay","arguments":{arguments}}}}}"#
     );
-    let held = site
+    let held = console
         .agent()
         .raw(call)
         .header("mcp-protocol-version", LEGACY)
-        .answer()
+        .fetch()
         .await;
-    let page = site.as_role(MANAGER).await.get(&site.page_of(&held)).await;
+    let page = console
+        .as_role(MANAGER)
+        .await
+        .get(&console.page_of(&held))
+        .await;
     let expected = r#"{
   "k\u{200b}": [
     12345678901234567890.10000000000000000001,
@@ -127,11 +133,13 @@ async fn arguments_are_indented_exact_and_hide_nothing() {
 
 #[tokio::test]
 async fn long_arguments_are_decided_on_only_where_they_are_shown_whole() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     let note = format!("{} the end", "word ".repeat(10_000));
     let (mut browser, page) = (
-        site.as_role(MANAGER).await,
-        site.hold(json!({ "note": note, "lines": "a\nb" })).await,
+        console.as_role(MANAGER).await,
+        console
+            .request_approval(json!({ "note": note, "lines": "a\nb" }))
+            .await,
     );
     let (queue, own_page) = (browser.get("").await.body, browser.get(&page).await.body);
     assert!(queue.contains(&page) && !queue.contains("/approve\""));
@@ -145,22 +153,22 @@ async fn long_arguments_are_decided_on_only_where_they_are_shown_whole() {
 #[tokio::test]
 async fn nobodys_text_becomes_markup() {
     const HOSTILE: &str = "\"'><script>\u{202e}";
-    let site = Site::start().await;
-    let agent = site.world.agent(
-        &site.gateway,
+    let console = ConsoleFixture::start().await;
+    let agent = console.env.agent(
+        &console.gateway,
         json!({ "sub": HOSTILE, "client_id": HOSTILE }),
     );
     agent.call("spend", json!({})).await;
     agent
         .legacy("tools/call", json!({ "name": HOSTILE }))
-        .answer()
+        .fetch()
         .await;
     let (pending, settled) = (
         agent.call("pay", json!({ HOSTILE: HOSTILE })).await,
         agent.call("pay", json!({})).await,
     );
-    let (pending, settled) = (site.page_of(&pending), site.page_of(&settled));
-    let mut browser = site
+    let (pending, settled) = (console.page_of(&pending), console.page_of(&settled));
+    let mut browser = console
         .sign_in(json!({ "name": HOSTILE, "roles": [MANAGER, ADMIN] }))
         .await;
     browser
@@ -193,9 +201,9 @@ async fn nobodys_text_becomes_markup() {
 
 #[tokio::test]
 async fn the_policy_shown_is_the_one_in_force() {
-    let site = Site::start().await;
-    let mut browser = site.as_role(AUDITOR).await;
-    site.world.write("policy.yaml", ALLOW_ALL);
+    let console = ConsoleFixture::start().await;
+    let mut browser = console.as_role(AUDITOR).await;
+    console.env.write("policy.yaml", ALLOW_ALL);
     for text in [POLICY, ALLOW_ALL] {
         let hash: String = digest(&SHA256, text.as_bytes())
             .as_ref()
@@ -203,11 +211,11 @@ async fn the_policy_shown_is_the_one_in_force() {
             .map(|byte| format!("{byte:02x}"))
             .collect();
         assert_eq!(
-            site.api(AUDITOR, "/policy").await.json(),
+            console.api(AUDITOR, "/policy").await.json(),
             json!([{ "server": "s", "digest": hash, "text": text }])
         );
         let page = browser.text("/policy").await;
         assert!(page.contains(text) && page.contains(&hash), "{page}");
-        site.gateway.reload().await.unwrap();
+        console.gateway.reload().await.unwrap();
     }
 }

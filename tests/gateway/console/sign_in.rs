@@ -5,18 +5,19 @@ use serde_json::json;
 use super::browser::*;
 use crate::support::*;
 
-fn token_requests(site: &Site) -> Vec<Seen> {
-    site.world
+fn token_requests(console: &ConsoleFixture) -> Vec<ReceivedRequest> {
+    console
+        .env
         .issuer
         .mock
-        .seen()
+        .received_requests()
         .into_iter()
-        .filter(|seen| seen.path == "/token")
+        .filter(|received| received.path == "/token")
         .collect()
 }
 
-fn session_cookie(answer: &Answer) -> (&str, &str) {
-    let mut lines = answer
+fn session_cookie(response: &TestResponse) -> (&str, &str) {
+    let mut lines = response
         .headers
         .get_all("set-cookie")
         .iter()
@@ -31,16 +32,18 @@ fn session_cookie(answer: &Answer) -> (&str, &str) {
 
 #[tokio::test]
 async fn an_agents_link_leads_through_sign_in_and_back() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     let (mut browser, page) = (
-        site.browser(),
-        site.hold(json!({ "supplier": "unseen" })).await,
+        console.browser(),
+        console
+            .request_approval(json!({ "supplier": "unseen" }))
+            .await,
     );
-    let door = browser.get(&page).await;
-    assert!(!door.body.contains("unseen"));
-    let query = door
+    let sign_in_page = browser.get(&page).await;
+    assert!(!sign_in_page.body.contains("unseen"));
+    let query = sign_in_page
         .body
-        .split_once(&format!("{}/sign-in", site.base()))
+        .split_once(&format!("{}/sign-in", console.base()))
         .unwrap()
         .1
         .split('"')
@@ -48,7 +51,7 @@ async fn an_agents_link_leads_through_sign_in_and_back() {
         .unwrap();
 
     let attempt = browser.begin(query).await;
-    let callback = format!("{}/callback", site.base());
+    let callback = format!("{}/callback", console.base());
     for (name, expected) in [
         ("tenant", "t"),
         ("response_type", "code"),
@@ -59,14 +62,14 @@ async fn an_agents_link_leads_through_sign_in_and_back() {
     ] {
         assert_eq!(attempt[name], expected);
     }
-    site.grant(&attempt, json!({ "roles": [MANAGER] }), "opaque");
-    let answer = browser.finish(&attempt).await;
+    console.grant(&attempt, json!({ "roles": [MANAGER] }), "opaque");
+    let response = browser.finish(&attempt).await;
     assert_eq!(
-        answer.header("location").unwrap(),
-        format!("{}{page}", site.base())
+        response.header("location").unwrap(),
+        format!("{}{page}", console.base())
     );
     assert_eq!(
-        session_cookie(&answer),
+        session_cookie(&response),
         (
             "__Host-mcp-pep-session",
             "Max-Age=1800; Path=/; Secure; HttpOnly; SameSite=Lax"
@@ -75,7 +78,7 @@ async fn an_agents_link_leads_through_sign_in_and_back() {
     assert_eq!(browser.cookies.len(), 1);
     assert!(browser.text(&page).await.contains("unseen"));
 
-    let sent = parameters(&token_requests(&site)[0].body);
+    let sent = parameters(&token_requests(&console)[0].body);
     assert_eq!(
         base64url(digest(&SHA256, sent["code_verifier"].as_bytes())),
         attempt["code_challenge"]
@@ -84,7 +87,7 @@ async fn an_agents_link_leads_through_sign_in_and_back() {
         [&sent["code"], &sent["client_id"], &sent["redirect_uri"]],
         ["the-code", CLIENT, &callback]
     );
-    let next = site.browser().begin("").await;
+    let next = console.browser().begin("").await;
     assert!(
         ["state", "nonce", "code_challenge"]
             .iter()
@@ -94,29 +97,30 @@ async fn an_agents_link_leads_through_sign_in_and_back() {
 
 #[tokio::test]
 async fn a_secret_is_sent_as_the_issuer_wants_it() {
-    let console = json!({ "client_id": CLIENT, "client_secret": "a b:c", "scopes": ["groups"] });
-    let site = Site::with(|config| config["console"] = console).await;
-    site.as_role(MANAGER).await;
+    let console_config =
+        json!({ "client_id": CLIENT, "client_secret": "a b:c", "scopes": ["groups"] });
+    let console = ConsoleFixture::with(|config| config["console"] = console_config).await;
+    console.as_role(MANAGER).await;
     let basic = base64::prelude::BASE64_STANDARD.encode(format!("{CLIENT}:a+b%3Ac"));
     assert_eq!(
-        token_requests(&site)[0].header("authorization").unwrap(),
+        token_requests(&console)[0].header("authorization").unwrap(),
         format!("Basic {basic}")
     );
-    assert!(!token_requests(&site)[0].body.contains("client_secret"));
+    assert!(!token_requests(&console)[0].body.contains("client_secret"));
 
-    provide(
-        &site.world,
+    serve_openid_provider(
+        &console.env,
         json!({ "token_endpoint_auth_methods_supported": ["client_secret_post"] }),
         json!({}),
     );
-    site.gateway.reload().await.unwrap();
-    assert_eq!(site.browser().begin("").await["scope"], "openid groups");
-    site.as_role(MANAGER).await;
-    let seen = &token_requests(&site)[1];
+    console.gateway.reload().await.unwrap();
+    assert_eq!(console.browser().begin("").await["scope"], "openid groups");
+    console.as_role(MANAGER).await;
+    let received = &token_requests(&console)[1];
     assert_eq!(
         (
-            seen.header("authorization"),
-            parameters(&seen.body)["client_secret"].as_str()
+            received.header("authorization"),
+            parameters(&received.body)["client_secret"].as_str()
         ),
         (None, "a b:c")
     );
@@ -124,12 +128,12 @@ async fn a_secret_is_sent_as_the_issuer_wants_it() {
 
 #[tokio::test]
 async fn a_callback_that_this_browser_did_not_ask_for_redeems_no_code() {
-    let site = Site::start().await;
-    let (mut first, mut second) = (site.browser(), site.browser());
+    let console = ConsoleFixture::start().await;
+    let (mut first, mut second) = (console.browser(), console.browser());
     let attempt = first.begin("").await;
     second.begin("").await;
-    site.grant(&attempt, json!({}), "opaque");
-    assert_eq!(site.browser().finish(&attempt).await.status, 400);
+    console.grant(&attempt, json!({}), "opaque");
+    assert_eq!(console.browser().finish(&attempt).await.status, 400);
     assert_eq!(second.finish(&attempt).await.status, 400);
     assert_eq!(first.get("/callback?code=c").await.status, 400);
     let state = &attempt["state"];
@@ -147,57 +151,57 @@ async fn a_callback_that_this_browser_did_not_ask_for_redeems_no_code() {
         (refused.status, refused.text().contains("access_denied")),
         (403, true)
     );
-    assert!(token_requests(&site).is_empty());
+    assert!(token_requests(&console).is_empty());
     assert_eq!(first.finish(&attempt).await.status, 303);
 }
 
 #[tokio::test]
 async fn a_wrong_id_token_signs_nobody_in_and_the_log_says_why() {
-    let site = Site::start().await;
-    let mut browser = site.browser();
+    let console = ConsoleFixture::start().await;
+    let mut browser = console.browser();
     let attempt = browser.begin("").await;
     for (changes, cause) in [
         (json!({ "nonce": "another" }), "`nonce`"),
         (json!({ "nonce": null }), "`nonce`"),
-        (json!({ "aud": site.base() }), "expected `aud`"),
+        (json!({ "aud": console.base() }), "expected `aud`"),
         (json!({ "aud": [CLIENT, "other"], "azp": "other" }), "`azp`"),
         (json!({ "iss": "another" }), "expected `iss`"),
         (json!({ "exp": now() - 1 }), "expired"),
     ] {
-        site.grant(&attempt, changes, "opaque");
+        console.grant(&attempt, changes, "opaque");
         assert_eq!(browser.finish(&attempt).await.status, 502, "{cause}");
-        site.gateway.wait_for_log(cause).await;
+        console.gateway.wait_for_log(cause).await;
     }
-    let forged = TestKey::new("first").sign(&site.id_claims(&attempt, json!({})));
+    let forged = TestKey::new("first").sign(&console.id_claims(&attempt, json!({})));
     for (tokens, cause) in [
         (json!({ "id_token": forged }), "did not make this signature"),
         (json!({ "access_token": "opaque" }), "no `id_token`"),
         (json!({ "error": "invalid_client" }), "invalid_client"),
     ] {
-        provide(&site.world, json!({}), tokens);
+        serve_openid_provider(&console.env, json!({}), tokens);
         assert_eq!(browser.finish(&attempt).await.status, 502, "{cause}");
-        site.gateway.wait_for_log(cause).await;
+        console.gateway.wait_for_log(cause).await;
     }
-    site.grant(&attempt, json!({ "act": { "sub": "agent-1" } }), "opaque");
+    console.grant(&attempt, json!({ "act": { "sub": "agent-1" } }), "opaque");
     assert_eq!(browser.finish(&attempt).await.status, 403);
     assert!(!browser.is_signed_in().await);
 }
 
 #[tokio::test]
 async fn an_id_token_does_not_open_the_api_and_neither_does_a_cookie() {
-    let site = Site::start().await;
-    let mut browser = site.as_role(ADMIN).await;
+    let console = ConsoleFixture::start().await;
+    let mut browser = console.as_role(ADMIN).await;
     assert_eq!(browser.get("/api/policy").await.status, 401);
-    let id_token = site.world.issuer.key.sign(
-        &site
-            .world
+    let id_token = console.env.issuer.key.sign(
+        &console
+            .env
             .claims(json!({ "aud": CLIENT, "roles": [ADMIN] })),
     );
     assert_eq!(
         browser
             .request(reqwest::Method::GET, "/api/policy")
             .bearer_auth(id_token)
-            .answer()
+            .fetch()
             .await
             .status,
         401
@@ -206,12 +210,12 @@ async fn an_id_token_does_not_open_the_api_and_neither_does_a_cookie() {
 
 #[tokio::test]
 async fn roles_also_come_from_this_persons_verified_access_token() {
-    let site = Site::with(|config| {
+    let console = ConsoleFixture::with(|config| {
         config["issuers"][0]["claims"] = json!({ "roles": "realm_access.roles" })
     })
     .await;
-    let (key, forger) = (&site.world.issuer.key, TestKey::new("first"));
-    let claims = site.world.claims(
+    let (key, forger) = (&console.env.issuer.key, TestKey::new("first"));
+    let claims = console.env.claims(
         json!({ "sub": "person-1", "aud": ["account"], "client_id": CLIENT, "realm_access": { "roles": [AUDITOR] } }),
     );
     for (signer, changes, status) in [
@@ -221,9 +225,9 @@ async fn roles_also_come_from_this_persons_verified_access_token() {
         (key, json!({ "act": { "sub": "agent-1" } }), 403),
         (key, json!({ "exp": now() - 1 }), 403),
     ] {
-        let mut browser = site.browser();
+        let mut browser = console.browser();
         let attempt = browser.begin("").await;
-        site.grant(
+        console.grant(
             &attempt,
             json!({}),
             &signer.sign(&merged(claims.clone(), &changes)),
@@ -235,13 +239,14 @@ async fn roles_also_come_from_this_persons_verified_access_token() {
 
 #[tokio::test]
 async fn hundreds_of_groups_still_fit_in_the_cookie() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     let roles: Vec<_> = (0..500)
         .map(|number| format!("group-number-{number}"))
         .chain([AUDITOR.into()])
         .collect();
     assert_eq!(
-        site.sign_in(json!({ "roles": roles }))
+        console
+            .sign_in(json!({ "roles": roles }))
             .await
             .get("/policy")
             .await
@@ -252,7 +257,7 @@ async fn hundreds_of_groups_still_fit_in_the_cookie() {
 
 #[tokio::test]
 async fn sign_in_never_ends_outside_the_console() {
-    let site = Site::start().await;
+    let console = ConsoleFixture::start().await;
     for next in [
         "https://other.test/",
         ".other.test",
@@ -262,12 +267,12 @@ async fn sign_in_never_ends_outside_the_console() {
         "/..%5Cx",
         "/.%09./x",
     ] {
-        let mut browser = site.browser();
+        let mut browser = console.browser();
         let attempt = browser.begin(&format!("?next={next}")).await;
-        site.grant(&attempt, json!({}), "opaque");
+        console.grant(&attempt, json!({}), "opaque");
         assert_eq!(
             browser.finish(&attempt).await.header("location").unwrap(),
-            site.base(),
+            console.base(),
             "{next}"
         );
     }
@@ -275,31 +280,31 @@ async fn sign_in_never_ends_outside_the_console() {
 
 #[tokio::test]
 async fn an_endpoint_that_is_not_https_is_refused() {
-    let site = Site::start().await;
-    provide(
-        &site.world,
+    let console = ConsoleFixture::start().await;
+    serve_openid_provider(
+        &console.env,
         json!({ "authorization_endpoint": "http://login.test/authorize" }),
         json!({}),
     );
-    assert_eq!(site.browser().get("/sign-in").await.status, 502);
-    site.gateway.wait_for_log("not served over https").await;
+    assert_eq!(console.browser().get("/sign-in").await.status, 502);
+    console.gateway.wait_for_log("not served over https").await;
 }
 
 #[tokio::test]
 async fn strangers_cannot_make_the_gateway_flood_its_issuer() {
-    let site = Site::start().await;
-    site.as_role(MANAGER).await;
-    let before = site.world.issuer.mock.seen().len();
+    let console = ConsoleFixture::start().await;
+    console.as_role(MANAGER).await;
+    let before = console.env.issuer.mock.received_requests().len();
     for _ in 0..5 {
-        site.browser().begin("").await;
+        console.browser().begin("").await;
     }
-    assert_eq!(site.world.issuer.mock.seen().len(), before);
+    assert_eq!(console.env.issuer.mock.received_requests().len(), before);
 }
 
 #[tokio::test]
 async fn a_session_holds_at_a_replica_and_at_no_other_gateway() {
-    let mut site = Site::start().await;
-    let mut browser = site.as_role(AUDITOR).await;
+    let mut console = ConsoleFixture::start().await;
+    let mut browser = console.as_role(AUDITOR).await;
     for (changes, is_signed_in) in [
         (json!({ "keys_file": "state/keys.json" }), true),
         (json!({ "public_url": "https://other.test" }), false),
@@ -308,8 +313,8 @@ async fn a_session_holds_at_a_replica_and_at_no_other_gateway() {
             false,
         ),
     ] {
-        site.world.config = merged(site.world.config, &changes);
-        let other = site.world.start().await;
+        console.env.config = merged(console.env.config, &changes);
+        let other = console.env.start().await;
         browser.url = format!("{}/console", other.origin);
         assert_eq!(browser.is_signed_in().await, is_signed_in, "{changes}");
     }
@@ -317,8 +322,8 @@ async fn a_session_holds_at_a_replica_and_at_no_other_gateway() {
 
 #[tokio::test]
 async fn a_cookie_cannot_be_altered_or_used_as_another() {
-    let site = Site::start().await;
-    let mut browser = site.as_role(AUDITOR).await;
+    let console = ConsoleFixture::start().await;
+    let mut browser = console.as_role(AUDITOR).await;
     let (name, sealed) = browser.cookies.pop_first().unwrap();
     browser.begin("").await;
     let attempt = browser.cookies.pop_first().unwrap().1;
@@ -336,15 +341,15 @@ async fn a_cookie_cannot_be_altered_or_used_as_another() {
 
 #[tokio::test]
 async fn a_session_ends_on_sign_out_and_by_itself() {
-    let mut site = Site::start().await;
-    let mut browser = site.as_role(MANAGER).await;
+    let mut console = ConsoleFixture::start().await;
+    let mut browser = console.as_role(MANAGER).await;
     assert_eq!(browser.submit("/sign-out", &[]).await.status, 303);
     assert!(browser.cookies.is_empty());
 
-    site.world.config["console"]["session"] = json!("200ms");
-    site.world.save();
-    site.gateway.reload().await.unwrap();
-    let mut browser = site.as_role(MANAGER).await;
+    console.env.config["console"]["session"] = json!("200ms");
+    console.env.save();
+    console.gateway.reload().await.unwrap();
+    let mut browser = console.as_role(MANAGER).await;
     eventually("the session to end", async || {
         (!browser.is_signed_in().await).then_some(())
     })
@@ -358,27 +363,29 @@ async fn a_session_ends_on_sign_out_and_by_itself() {
 
 #[tokio::test]
 async fn the_console_works_under_a_path_whether_or_not_the_ingress_strips_it() {
-    let site =
-        Site::with(|config| config["public_url"] = json!(format!("{PUBLIC_URL}/tools/pep"))).await;
+    let console = ConsoleFixture::with(|config| {
+        config["public_url"] = json!(format!("{PUBLIC_URL}/tools/pep"))
+    })
+    .await;
     for path in ["/tools/pep/console", "/console"] {
         let mut browser = Browser {
-            url: format!("{}{path}", site.gateway.origin),
-            ..site.browser()
+            url: format!("{}{path}", console.gateway.origin),
+            ..console.browser()
         };
         let attempt = browser.begin("?next=/blocks").await;
         assert_eq!(
             attempt["redirect_uri"],
             "https://gateway.test/tools/pep/console/callback"
         );
-        site.grant(&attempt, json!({ "roles": [ADMIN] }), "opaque");
-        let answer = browser.finish(&attempt).await;
+        console.grant(&attempt, json!({ "roles": [ADMIN] }), "opaque");
+        let response = browser.finish(&attempt).await;
         assert_eq!(
-            answer.header("location"),
+            response.header("location"),
             Some("https://gateway.test/tools/pep/console/blocks")
         );
         let attributes = "Max-Age=1800; Path=/tools/pep/console; Secure; HttpOnly; SameSite=Lax";
         assert_eq!(
-            session_cookie(&answer),
+            session_cookie(&response),
             ("__Secure-mcp-pep-session", attributes)
         );
         assert_eq!(
@@ -397,30 +404,31 @@ async fn the_console_works_under_a_path_whether_or_not_the_ingress_strips_it() {
             links.len() > 5
                 && links
                     .iter()
-                    .all(|link| link.starts_with(&site.base()) || link.starts_with("data:"))
+                    .all(|link| link.starts_with(&console.base()) || link.starts_with("data:"))
         );
     }
 }
 
 #[tokio::test]
 async fn without_a_client_the_pages_say_what_to_do() {
-    let site = Site::with(|config| config["console"] = json!({})).await;
-    let page = site.hold(json!({})).await;
-    let text = site.browser().text(&page).await;
+    let console = ConsoleFixture::with(|config| config["console"] = json!({})).await;
+    let page = console.request_approval(json!({})).await;
+    let text = console.browser().text(&page).await;
     let command = format!(
         "mcp-pep approvals approve {}",
         page.rsplit('/').next().unwrap()
     );
     for expected in [
         "client_id:",
-        &format!("{}/callback", site.base()),
+        &format!("{}/callback", console.base()),
         "MCP_PEP_TOKEN",
         &command,
     ] {
         assert!(text.contains(expected), "{expected} in {text}");
     }
     assert!(
-        site.browser()
+        console
+            .browser()
             .text("/approvals/a;reboot")
             .await
             .contains("approve ID\n")
@@ -429,10 +437,10 @@ async fn without_a_client_the_pages_say_what_to_do() {
 
 #[tokio::test]
 async fn settings_that_cannot_work_are_refused_at_load() {
-    let mut world = World::new(POLICY).await;
-    let named = json!([{ "issuer": "a-name", "jwks_url": format!("{}/keys", world.issuer.url()) }]);
-    let asked = json!({ "url": format!("{}/introspect", world.issuer.url()), "client_id": "c", "client_secret": "s" });
-    let keyless = json!([{ "issuer": world.issuer.url(), "introspection": asked }]);
+    let mut env = TestEnv::new(POLICY).await;
+    let named = json!([{ "issuer": "a-name", "jwks_url": format!("{}/keys", env.issuer.url()) }]);
+    let asked = json!({ "url": format!("{}/introspect", env.issuer.url()), "client_id": "c", "client_secret": "s" });
+    let keyless = json!([{ "issuer": env.issuer.url(), "introspection": asked }]);
     for (changes, message) in [
         (
             json!({ "console": { "client_secret": "s" } }),
@@ -444,12 +452,12 @@ async fn settings_that_cannot_work_are_refused_at_load() {
         ),
         (json!({ "issuers": keyless }), "this issuer has no keys"),
     ] {
-        world.config = merged(world.config, &changes);
-        world.save();
-        let ran = world.run(&["check"]).await;
+        env.config = merged(env.config, &changes);
+        env.save();
+        let output = env.run(&["check"]).await;
         assert!(
-            ran.code == Some(1) && ran.stderr.contains(message),
-            "{ran:?}"
+            output.code == Some(1) && output.stderr.contains(message),
+            "{output:?}"
         );
     }
 }
@@ -458,33 +466,34 @@ async fn settings_that_cannot_work_are_refused_at_load() {
 async fn a_sign_in_whose_two_tokens_name_different_users_is_refused_with_the_remedy() {
     // As at Okta: the access token's `sub` is the login, and the ID token's is its `uid`.
     for (user, status) in [(json!("sub"), 403), (json!(["uid", "sub"]), 303)] {
-        let site =
-            Site::with(|config| config["issuers"][0]["claims"] = json!({ "user": user })).await;
+        let console =
+            ConsoleFixture::with(|config| config["issuers"][0]["claims"] = json!({ "user": user }))
+                .await;
         let claims = json!({ "sub": "login@example.test", "uid": "person-1", "client_id": CLIENT });
-        let mut browser = site.browser();
+        let mut browser = console.browser();
         let attempt = browser.begin("").await;
-        site.grant(
+        console.grant(
             &attempt,
             json!({ "roles": [MANAGER] }),
-            &site
-                .world
+            &console
+                .env
                 .issuer
                 .key
-                .sign(&site.world.claims(claims.clone())),
+                .sign(&console.env.claims(claims.clone())),
         );
-        let answer = browser.finish(&attempt).await;
-        assert_eq!(answer.status, status);
+        let response = browser.finish(&attempt).await;
+        assert_eq!(response.status, status);
         if status == 403 {
             assert!(
-                answer.body.contains("claims.user") && !browser.is_signed_in().await,
-                "{answer:?}"
+                response.body.contains("claims.user") && !browser.is_signed_in().await,
+                "{response:?}"
             );
             continue;
         }
-        let own = site.page_of(
-            &site
-                .world
-                .agent(&site.gateway, claims)
+        let own = console.page_of(
+            &console
+                .env
+                .agent(&console.gateway, claims)
                 .call("pay", json!({}))
                 .await,
         );
@@ -497,11 +506,13 @@ async fn a_sign_in_whose_two_tokens_name_different_users_is_refused_with_the_rem
 
 #[tokio::test]
 async fn signing_out_ends_every_copy_of_the_cookie_on_every_replica() {
-    let site = Site::start().await;
-    let replica = site.world.start().await;
-    let (mut browser, mut other_session) =
-        (site.as_role(MANAGER).await, site.as_role(MANAGER).await);
-    let page = site.hold(json!({ "amount": 7 })).await;
+    let console = ConsoleFixture::start().await;
+    let replica = console.env.start().await;
+    let (mut browser, mut other_session) = (
+        console.as_role(MANAGER).await,
+        console.as_role(MANAGER).await,
+    );
+    let page = console.request_approval(json!({ "amount": 7 })).await;
     let mut copy = Browser {
         url: format!("{}/console", replica.origin),
         cookies: browser.cookies.clone(),
@@ -513,9 +524,9 @@ async fn signing_out_ends_every_copy_of_the_cookie_on_every_replica() {
     let vote = copy
         .request(reqwest::Method::POST, &format!("{page}/approve"))
         .header("origin", PUBLIC_URL);
-    assert_eq!(vote.form(&[("token", token)]).answer().await.status, 403);
+    assert_eq!(vote.form(&[("token", token)]).fetch().await.status, 403);
     crate::audit::trail::records(
-        &site.world,
+        &console.env,
         &["--type", "sign_out", "--user", "person-1"],
         1,
     )

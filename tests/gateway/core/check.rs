@@ -9,47 +9,47 @@ const SERVERS: &str = "servers: { s: { url: http://server.test/mcp, policy: poli
 
 #[tokio::test]
 async fn a_good_configuration_passes_offline_from_any_folder_and_leaves_nothing() {
-    let (world, elsewhere) = (World::new(ALLOW_ALL).await, tempfile::tempdir().unwrap());
-    world.save();
+    let (env, elsewhere) = (TestEnv::new(ALLOW_ALL).await, tempfile::tempdir().unwrap());
+    env.save();
     let mut command = mcp_pep(elsewhere.path());
     command
         .args(["check", "--json", "--config"])
-        .arg(world.path("gateway.yaml"));
+        .arg(env.path("gateway.yaml"));
     assert_eq!(
-        Ran::of(command).await.json_lines()[0]["url"],
+        CommandOutput::of(command).await.json_lines()[0]["url"],
         format!("{PUBLIC_URL}/s/mcp")
     );
     assert_eq!(
-        world.issuer.mock.seen().len() + world.upstream.seen().len(),
+        env.issuer.mock.received_requests().len() + env.upstream.received_requests().len(),
         0
     );
-    assert!(!world.path("state").exists());
+    assert!(!env.path("state").exists());
 }
 
 #[tokio::test]
 async fn an_error_shows_the_file_the_line_the_text_underlined_and_a_hint() {
-    let world = World::new(ALLOW_ALL).await;
-    world.write(
+    let env = TestEnv::new(ALLOW_ALL).await;
+    env.write(
         "gateway.yaml",
         format!("{ISSUERS}servers:\n  s:\n    url: http://server.test\n    polcy: policy.yaml\n"),
     );
     for command in ["check", "run"] {
-        let ran = world.run(&[command]).await;
-        assert_eq!(ran.code, Some(1));
+        let output = env.run(&[command]).await;
+        assert_eq!(output.code, Some(1));
         for part in [
             "gateway.yaml:5:5",
             "5 |     polcy: policy.yaml\n  |     ^^^^^\n",
             "did you mean `policy`?",
         ] {
-            assert!(ran.stderr.contains(part), "{}", ran.stderr);
+            assert!(output.stderr.contains(part), "{}", output.stderr);
         }
     }
 }
 
 #[tokio::test]
 async fn each_mistake_is_an_error_that_names_it() {
-    let world = World::new(ALLOW_ALL).await;
-    world.write(
+    let env = TestEnv::new(ALLOW_ALL).await;
+    env.write(
         "broken.yaml",
         format!("{ALLOW_ALL}\nrate_limits: [{{ name: l }}]"),
     );
@@ -114,56 +114,55 @@ async fn each_mistake_is_an_error_that_names_it() {
             "broken.yaml:2",
         ),
     ] {
-        world.write("gateway.yaml", &text);
-        let ran = world.run(&["check"]).await;
+        env.write("gateway.yaml", &text);
+        let output = env.run(&["check"]).await;
         assert!(
-            ran.code == Some(1) && ran.stderr.contains(told),
-            "{text}\n{ran:?}"
+            output.code == Some(1) && output.stderr.contains(told),
+            "{text}\n{output:?}"
         );
     }
 }
 
 #[tokio::test]
 async fn a_variable_fills_one_value_and_is_never_read_as_yaml() {
-    let mut world = World::new(
+    let mut env = TestEnv::new(
         "rules: [{ name: r, effect: allow, tools: [t], when: { args.x: { eq: '${KEY}' } } }]",
     )
     .await;
-    world.config["servers"]["s"]["url"] = json!("${UPSTREAM}/mcp");
-    world.config["servers"]["s"]["headers"] =
+    env.config["servers"]["s"]["url"] = json!("${UPSTREAM}/mcp");
+    env.config["servers"]["s"]["headers"] =
         json!({ "x-key": "${KEY}", "x-plain": "${ABSENT:-usual} $${KEY}" });
-    world.save();
+    env.save();
     let key = r#"a", "b": ${UPSTREAM} # c"#;
-    let mut command = world.command(&["run"]);
+    let mut command = env.command(&["run"]);
     command
-        .env("UPSTREAM", &world.upstream.origin)
+        .env("UPSTREAM", &env.upstream.origin)
         .env("KEY", key);
-    let gateway = Process::start(command).await;
+    let gateway = GatewayProcess::start(command).await;
     assert_eq!(
-        world
-            .agent(&gateway, json!({}))
+        env.agent(&gateway, json!({}))
             .call("t", json!({ "x": "${KEY}" }))
             .await
             .reason(),
         "ok"
     );
-    let seen = world.upstream.last();
+    let received = env.upstream.last();
     assert_eq!(
-        (seen.header("x-key"), seen.header("x-plain")),
+        (received.header("x-key"), received.header("x-plain")),
         (Some(key), Some("usual ${KEY}"))
     );
 }
 
 #[tokio::test]
 async fn a_file_in_another_encoding_is_named_with_the_remedy() {
-    let world = World::new(ALLOW_ALL).await;
-    world.save();
-    world.write("policy.yaml", b"# Z\xfcrich\nrules: []");
-    let ran = world.run(&["check"]).await;
-    assert_eq!(ran.code, Some(1));
+    let env = TestEnv::new(ALLOW_ALL).await;
+    env.save();
+    env.write("policy.yaml", b"# Z\xfcrich\nrules: []");
+    let output = env.run(&["check"]).await;
+    assert_eq!(output.code, Some(1));
     assert!(
-        ran.stderr.contains("policy.yaml") && ran.stderr.contains("save it as UTF-8"),
+        output.stderr.contains("policy.yaml") && output.stderr.contains("save it as UTF-8"),
         "{}",
-        ran.stderr
+        output.stderr
     );
 }

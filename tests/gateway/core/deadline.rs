@@ -7,10 +7,11 @@ use crate::support::*;
 const HEADER: &str = "x-request-timeout-ms";
 
 /// On a slow machine, time may run out before the call is sent. That is tried again.
-async fn timed_out(request: impl Fn() -> reqwest::RequestBuilder, holding: &str) -> Answer {
+async fn timed_out(request: impl Fn() -> reqwest::RequestBuilder, holding: &str) -> TestResponse {
     eventually("a timeout after sending", async || {
-        Some(request().answer().await)
-            .filter(|answer| answer.refusal()["sent"] == true && answer.body.contains(holding))
+        Some(request().fetch().await).filter(|response| {
+            response.refusal()["sent"] == true && response.body.contains(holding)
+        })
     })
     .await
 }
@@ -21,10 +22,10 @@ async fn the_upstream_is_told_the_shortest_of_the_three() {
       - { name: usual, effect: allow, tools: [usual] }
       - { name: brief, effect: allow, tools: [brief], timeout: 1h }
       - { name: long, effect: allow, tools: [long], timeout: 9h }";
-    let mut world = World::new(policy).await;
-    world.config["servers"]["s"]["timeout"] = json!("2h");
-    let gateway = world.start().await;
-    let (agent, hour) = (world.agent(&gateway, json!({})), 3_600_000);
+    let mut env = TestEnv::new(policy).await;
+    env.config["servers"]["s"]["timeout"] = json!("2h");
+    let gateway = env.start().await;
+    let (agent, hour) = (env.agent(&gateway, json!({})), 3_600_000);
     for (tool, asked, expected) in [
         ("usual", None, 2 * hour),
         ("brief", None, hour),
@@ -37,15 +38,9 @@ async fn the_upstream_is_told_the_shortest_of_the_three() {
         asked
             .into_iter()
             .fold(request, |request, asked| request.header(HEADER, asked))
-            .answer()
+            .fetch()
             .await;
-        let told: u64 = world
-            .upstream
-            .last()
-            .header(HEADER)
-            .unwrap()
-            .parse()
-            .unwrap();
+        let told: u64 = env.upstream.last().header(HEADER).unwrap().parse().unwrap();
         assert!(
             (expected - hour / 4..=expected).contains(&told),
             "{tool} {asked:?}: {told}"
@@ -55,7 +50,7 @@ async fn the_upstream_is_told_the_shortest_of_the_three() {
         agent
             .modern("tools/call", json!({ "name": "usual" }))
             .header(HEADER, value)
-            .answer()
+            .fetch()
     };
     for value in ["soon", "-1", ""] {
         assert_eq!(ask(value).await.status, 400);
@@ -65,18 +60,18 @@ async fn the_upstream_is_told_the_shortest_of_the_three() {
         json!([spent["reason"], spent["action"], spent["sent"]]),
         json!(["upstream_timeout", "retry", false])
     );
-    assert_eq!(world.upstream.seen().len(), 6);
+    assert_eq!(env.upstream.received_requests().len(), 6);
 }
 
 #[tokio::test]
 async fn a_late_answer_is_a_timeout_wherever_it_stalls() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["servers"]["s"]["timeout"] = json!("200ms");
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["servers"]["s"]["timeout"] = json!("200ms");
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
     let call = || agent.modern("tools/call", json!({ "name": "t" }));
 
-    world.upstream.answer_later(|_| std::future::pending());
+    env.upstream.respond_with_async(|_| std::future::pending());
     let mut answers = vec![timed_out(call, "").await];
     assert_eq!(
         timed_out(|| agent.modern("tools/list", json!({})), "")
@@ -91,37 +86,35 @@ async fn a_late_answer_is_a_timeout_wherever_it_stalls() {
         504
     );
     assert_eq!(timed_out(|| agent.initialize(LEGACY), "").await.status, 504);
-    world
-        .upstream
-        .answer(|_| unending("application/json", r#"{"jsonrpc":"#.into()));
+    env.upstream
+        .respond_with(|_| endless_response("application/json", r#"{"jsonrpc":"#.into()));
     answers.push(timed_out(call, "").await);
-    world.upstream.answer(|_| {
-        unending(
+    env.upstream.respond_with(|_| {
+        endless_response(
             "text/event-stream",
             sse(json!({ "method": "notifications/progress" })) + "data: {",
         )
     });
     answers.push(timed_out(call, "notifications/progress").await);
-    for answer in answers {
-        let message = answer.json();
+    for response in answers {
+        let message = response.json();
         assert_eq!(
-            json!([answer.status, message["id"], message["error"]["code"]]),
+            json!([response.status, message["id"], message["error"]["code"]]),
             json!([200, 1, -31504])
         );
-        assert_eq!(answer.refusal()["action"], "verify");
+        assert_eq!(response.refusal()["action"], "verify");
     }
 }
 
 #[tokio::test]
 async fn a_get_stream_outlives_the_deadline() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["servers"]["s"]["timeout"] = json!("200ms");
-    world.config["limits"] = json!({ "keep_alive": "400ms" });
-    let gateway = world.start().await;
-    world
-        .upstream
-        .answer(|_| unending("text/event-stream", String::new()));
-    let agent = world.agent(&gateway, json!({}));
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["servers"]["s"]["timeout"] = json!("200ms");
+    env.config["limits"] = json!({ "keep_alive": "400ms" });
+    let gateway = env.start().await;
+    env.upstream
+        .respond_with(|_| endless_response("text/event-stream", String::new()));
+    let agent = env.agent(&gateway, json!({}));
     for request in [
         agent.bare(reqwest::Method::GET),
         agent.modern("subscriptions/listen", json!({})),
@@ -137,20 +130,22 @@ async fn a_get_stream_outlives_the_deadline() {
                 .await
                 .starts_with(':')
         );
-        assert_eq!(world.upstream.last().header(HEADER), None);
+        assert_eq!(env.upstream.last().header(HEADER), None);
     }
 }
 
 #[tokio::test]
 async fn the_deadline_covers_the_wait_for_an_issuers_keys() {
-    let world = World::new(ALLOW_ALL).await;
-    world.issuer.mock.answer_later(|_| std::future::pending());
-    let gateway = world.start().await;
-    let request = world
+    let env = TestEnv::new(ALLOW_ALL).await;
+    env.issuer
+        .mock
+        .respond_with_async(|_| std::future::pending());
+    let gateway = env.start().await;
+    let request = env
         .agent(&gateway, json!({}))
         .modern("tools/list", json!({}))
         .header(HEADER, 50);
-    assert_eq!(request.answer().await.reason(), "upstream_timeout");
+    assert_eq!(request.fetch().await.reason(), "upstream_timeout");
     assert_eq!(
         gateway.logged("cannot fetch").len(),
         0,

@@ -5,12 +5,12 @@ async fn the_demo_runs_from_any_folder() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = mcp_pep(folder.path());
     command.args(["demo", "--once"]);
-    let ran = Ran::of(command).await;
-    assert_eq!(ran.code, Some(0), "{ran:?}");
+    let output = CommandOutput::of(command).await;
+    assert_eq!(output.code, Some(0), "{output:?}");
     assert!(
-        ran.stdout.contains(r#"scope="patient/Observation.c""#),
+        output.stdout.contains(r#"scope="patient/Observation.c""#),
         "{}",
-        ran.stdout
+        output.stdout
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

@@ -2,16 +2,16 @@ use serde_json::json;
 
 use crate::support::*;
 
-fn signed_by(key: &TestKey, world: &World, gateway: &Process) -> Agent {
+fn signed_by(key: &TestKey, env: &TestEnv, gateway: &GatewayProcess) -> Agent {
     Agent {
-        token: key.sign(&world.claims(json!({}))),
-        ..world.agent(gateway, json!({}))
+        token: key.sign(&env.claims(json!({}))),
+        ..env.agent(gateway, json!({}))
     }
 }
 
 #[tokio::test]
 async fn only_the_signing_keys_of_a_mixed_set_verify() {
-    let world = World::new(ALLOW_ALL).await;
+    let env = TestEnv::new(ALLOW_ALL).await;
     let marks = [
         json!({ "use": "enc" }),
         json!({ "key_ops": ["deriveKey"] }),
@@ -27,14 +27,14 @@ async fn only_the_signing_keys_of_a_mixed_set_verify() {
         others
             .iter()
             .map(|(key, mark)| merged(key.jwk(), mark))
-            .chain([world.issuer.key.jwk()]),
+            .chain([env.issuer.key.jwk()]),
     );
-    world.issuer.publish(keys);
-    let gateway = world.start().await;
-    assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
+    env.issuer.publish(keys);
+    let gateway = env.start().await;
+    assert_eq!(env.agent(&gateway, json!({})).call_reason("t").await, "ok");
     for (key, mark) in &others {
         assert_eq!(
-            signed_by(key, &world, &gateway).tries("t").await,
+            signed_by(key, &env, &gateway).call_reason("t").await,
             "unauthenticated",
             "{mark}"
         );
@@ -43,106 +43,102 @@ async fn only_the_signing_keys_of_a_mixed_set_verify() {
 
 #[tokio::test]
 async fn a_new_key_works_at_once_and_unknown_ones_do_not_hammer_the_issuer() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
     gateway.until_metric("mcp_pep_ready 1").await;
     let fresh = TestKey::new("second");
-    world
-        .issuer
-        .publish(vec![world.issuer.key.jwk(), fresh.jwk()]);
-    let mut agent = signed_by(&fresh, &world, &gateway);
-    assert_eq!(agent.tries("t").await, "ok");
+    env.issuer.publish(vec![env.issuer.key.jwk(), fresh.jwk()]);
+    let mut agent = signed_by(&fresh, &env, &gateway);
+    assert_eq!(agent.call_reason("t").await, "ok");
     for number in 0..100 {
         agent.token = fresh.sign_with_header(
             &json!({ "kid": format!("k{number}") }),
-            &world.claims(json!({})),
+            &env.claims(json!({})),
         );
-        assert_eq!(agent.tries("t").await, "unauthenticated");
+        assert_eq!(agent.call_reason("t").await, "unauthenticated");
     }
-    let fetches = world
+    let fetches = env
         .issuer
         .mock
-        .seen()
+        .received_requests()
         .iter()
-        .filter(|seen| seen.path == "/keys")
+        .filter(|received| received.path == "/keys")
         .count();
     assert!(fetches < 20, "{fetches} fetches");
 }
 
 #[tokio::test]
 async fn keys_outlast_an_outage_and_a_reload_but_not_their_withdrawal() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["issuers"][0]["refresh"] = json!("100ms");
-    let gateway = world.start().await;
-    let remembered = world.agent(&gateway, json!({}));
-    assert_eq!(remembered.tries("t").await, "ok");
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["issuers"][0]["refresh"] = json!("100ms");
+    let gateway = env.start().await;
+    let remembered = env.agent(&gateway, json!({}));
+    assert_eq!(remembered.call_reason("t").await, "ok");
     for (status, body) in [
         (503, "down"),
         (200, "<html>maintenance</html>"),
         (200, "{}"),
     ] {
-        world
-            .issuer
+        env.issuer
             .mock
-            .answer(move |_| reply(status, "text/html", body));
-        let fetches = world.issuer.mock.seen().len();
+            .respond_with(move |_| reply(status, "text/html", body));
+        let fetches = env.issuer.mock.received_requests().len();
         eventually("fetches", async || {
-            (world.issuer.mock.seen().len() > fetches + 2).then_some(())
+            (env.issuer.mock.received_requests().len() > fetches + 2).then_some(())
         })
         .await;
         gateway.reload().await.unwrap();
         assert_eq!(
-            world
-                .agent(&gateway, json!({ "jti": body }))
-                .tries("t")
+            env.agent(&gateway, json!({ "jti": body }))
+                .call_reason("t")
                 .await,
             "ok"
         );
         assert_eq!(gateway.get_admin("/readyz").await.status, 200);
     }
-    assert_eq!(remembered.tries("t").await, "ok");
-    world.issuer.publish(vec![TestKey::new("second").jwk()]);
+    assert_eq!(remembered.call_reason("t").await, "ok");
+    env.issuer.publish(vec![TestKey::new("second").jwk()]);
     remembered.until_reason("t", "unauthenticated").await;
 }
 
 #[tokio::test]
 async fn an_issuer_that_is_down_at_the_start_means_503_and_not_ready() {
-    let world = World::new(ALLOW_ALL).await;
-    world.issuer.mock.answer(|_| reply(503, "text/plain", ""));
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
+    let env = TestEnv::new(ALLOW_ALL).await;
+    env.issuer
+        .mock
+        .respond_with(|_| reply(503, "text/plain", ""));
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
     assert_eq!(agent.call("t", json!({})).await.status, 503);
     assert_eq!(gateway.get_admin("/readyz").await.status, 503);
     assert_eq!(gateway.get_admin("/healthz").await.status, 200);
-    world.issuer.publish(vec![world.issuer.key.jwk()]);
+    env.issuer.publish(vec![env.issuer.key.jwk()]);
     eventually("readiness", async || {
         (gateway.get_admin("/readyz").await.status == 200).then_some(())
     })
     .await;
-    assert_eq!(agent.tries("t").await, "ok");
+    assert_eq!(agent.call_reason("t").await, "ok");
 }
 
 #[tokio::test]
 async fn discovery_falls_back_to_the_oauth_document_and_believes_only_its_own_issuer() {
     for (suffix, status) in [("", 200), ("/another", 503)] {
-        let world = World::new(ALLOW_ALL).await;
-        let url = world.issuer.url();
+        let env = TestEnv::new(ALLOW_ALL).await;
+        let url = env.issuer.url();
         let document =
             json!({ "issuer": format!("{url}{suffix}"), "jwks_uri": format!("{url}/keys") });
-        let keys = json!({ "keys": [world.issuer.key.jwk()] });
-        world
-            .issuer
+        let keys = json!({ "keys": [env.issuer.key.jwk()] });
+        env.issuer
             .mock
-            .answer(move |seen| match seen.path.as_str() {
+            .respond_with(move |received| match received.path.as_str() {
                 "/.well-known/oauth-authorization-server" => {
                     reply(200, "application/json", document.to_string())
                 }
                 "/keys" => reply(200, "application/json", keys.to_string()),
                 _ => reply(404, "text/plain", ""),
             });
-        let gateway = world.start().await;
+        let gateway = env.start().await;
         assert_eq!(
-            world
-                .agent(&gateway, json!({}))
+            env.agent(&gateway, json!({}))
                 .call("t", json!({}))
                 .await
                 .status,
@@ -153,20 +149,20 @@ async fn discovery_falls_back_to_the_oauth_document_and_believes_only_its_own_is
 
 #[tokio::test]
 async fn keys_can_come_from_a_file() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.write(
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.write(
         "jwks.json",
-        json!({ "keys": [world.issuer.key.jwk()] }).to_string(),
+        json!({ "keys": [env.issuer.key.jwk()] }).to_string(),
     );
-    world.config["issuers"][0]["jwks_file"] = json!("jwks.json");
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
-    assert_eq!(agent.tries("t").await, "ok");
-    world.write(
+    env.config["issuers"][0]["jwks_file"] = json!("jwks.json");
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
+    assert_eq!(agent.call_reason("t").await, "ok");
+    env.write(
         "jwks.json",
         json!({ "keys": [TestKey::new("second").jwk()] }).to_string(),
     );
     gateway.reload().await.unwrap();
-    assert_eq!(agent.tries("t").await, "unauthenticated");
-    assert_eq!(world.issuer.mock.seen().len(), 0);
+    assert_eq!(agent.call_reason("t").await, "unauthenticated");
+    assert_eq!(env.issuer.mock.received_requests().len(), 0);
 }

@@ -18,7 +18,7 @@ rules:
     when: { args.id: { eq: { ref: claims.patient } } }
 "#;
 
-fn offer(world: &World) {
+fn offer(env: &TestEnv) {
     let rows = |key: &str, names: &[&str]| {
         names
             .iter()
@@ -34,17 +34,17 @@ fn offer(world: &World) {
         },
         "completion/complete": { "completion": { "values": ["suggested"] } },
     });
-    world
-        .upstream
-        .answer(move |seen| seen.result(all[seen.json()["method"].as_str().unwrap()].clone()));
+    env.upstream.respond_with(move |received| {
+        received.result(all[received.json()["method"].as_str().unwrap()].clone())
+    });
 }
 
 #[tokio::test]
 async fn a_list_shows_what_the_caller_could_use() {
-    let (world, gateway) = serve(POLICY).await;
-    offer(&world);
-    let admin = world.agent(&gateway, json!({ "roles": ["admin"] }));
-    let reader = world.agent(&gateway, json!({ "roles": [], "patient": "p-1" }));
+    let (env, gateway) = serve(POLICY).await;
+    offer(&env);
+    let admin = env.agent(&gateway, json!({ "roles": ["admin"] }));
+    let reader = env.agent(&gateway, json!({ "roles": [], "patient": "p-1" }));
     for (agent, method, list, key, expected) in [
         (
             &admin,
@@ -95,7 +95,7 @@ async fn a_list_shows_what_the_caller_could_use() {
             agent.legacy(method, json!({})),
         ] {
             assert_eq!(
-                each_text(&request.answer().await.json()["result"][list], key),
+                strings_at(&request.fetch().await.json()["result"][list], key),
                 expected,
                 "{method}"
             );
@@ -105,29 +105,32 @@ async fn a_list_shows_what_the_caller_could_use() {
 
 #[tokio::test]
 async fn several_files_make_one_policy_and_can_hide_what_lacks_a_scope() {
-    let mut world = World::new(POLICY).await;
-    world.write(
+    let mut env = TestEnv::new(POLICY).await;
+    env.write(
         "baseline.yaml",
         "listing: granted\nrules: [{ name: no-small, effect: deny, tools: [small] }]",
     );
-    world.config["servers"]["s"]["policy"] = json!(["baseline.yaml", "policy.yaml"]);
-    let gateway = world.start().await;
-    offer(&world);
+    env.config["servers"]["s"]["policy"] = json!(["baseline.yaml", "policy.yaml"]);
+    let gateway = env.start().await;
+    offer(&env);
     for (scope, expected) in [("", &["open"][..]), ("more", &["open", "scoped"])] {
-        let list = world
+        let list = env
             .agent(&gateway, json!({ "scope": scope }))
             .modern("tools/list", json!({}))
-            .answer()
+            .fetch()
             .await;
-        assert_eq!(each_text(&list.json()["result"]["tools"], "name"), expected);
+        assert_eq!(
+            strings_at(&list.json()["result"]["tools"], "name"),
+            expected
+        );
     }
 }
 
 #[tokio::test]
 async fn a_completion_follows_its_target_and_tells_nothing_of_a_guarded_argument() {
-    let (world, gateway) = serve(POLICY).await;
-    offer(&world);
-    let agent = world.agent(&gateway, json!({ "patient": "p-1" }));
+    let (env, gateway) = serve(POLICY).await;
+    offer(&env);
+    let agent = env.agent(&gateway, json!({ "patient": "p-1" }));
     let prompt = |name| json!({ "type": "ref/prompt", "name": name });
     let template = |uri| json!({ "type": "ref/resource", "uri": uri });
     let visits = template("patient://{id}/visits/{visit}");
@@ -147,17 +150,17 @@ async fn a_completion_follows_its_target_and_tells_nothing_of_a_guarded_argument
         let argument = json!({ "name": argument, "value": "" });
         let params =
             json!({ "ref": target, "argument": argument, "context": { "arguments": chosen } });
-        let answer = agent
+        let response = agent
             .modern("completion/complete", params.clone())
-            .answer()
+            .fetch()
             .await;
         assert_eq!(
-            answer.json()["result"]["completion"]["values"],
+            response.json()["result"]["completion"]["values"],
             *expected,
             "{params}"
         );
         assert_eq!(
-            answer.reason(),
+            response.reason(),
             if expected.is_null() {
                 "policy_denied"
             } else {
@@ -165,5 +168,5 @@ async fn a_completion_follows_its_target_and_tells_nothing_of_a_guarded_argument
             }
         );
     }
-    assert_eq!(world.upstream.seen().len(), 3);
+    assert_eq!(env.upstream.received_requests().len(), 3);
 }

@@ -14,32 +14,32 @@ scope_implies: { admin: [notes:read, notes:write] }";
 
 #[tokio::test]
 async fn every_401_names_the_metadata_under_the_public_url() {
-    let (world, gateway) = serve(POLICY).await;
+    let (env, gateway) = serve(POLICY).await;
     for method in [Method::POST, Method::GET, Method::DELETE] {
         let request = http().request(method, format!("{}/s/mcp", gateway.origin));
-        let answer = request
+        let response = request
             .header("host", "other.test")
             .header("x-forwarded-host", "other.test")
-            .answer()
+            .fetch()
             .await;
         let expected = format!(r#"Bearer resource_metadata="{PUBLIC_URL}{METADATA}/s/mcp""#);
         assert_eq!(
-            (answer.status, answer.header("www-authenticate")),
+            (response.status, response.header("www-authenticate")),
             (401, Some(&*expected))
         );
     }
-    let answer = gateway.get(&format!("{METADATA}/s/mcp")).await;
+    let response = gateway.get(&format!("{METADATA}/s/mcp")).await;
     assert_eq!(
-        (answer.status, answer.header("content-type")),
+        (response.status, response.header("content-type")),
         (200, Some("application/json"))
     );
-    assert_eq!(answer.json()["resource"], format!("{PUBLIC_URL}/s/mcp"));
+    assert_eq!(response.json()["resource"], format!("{PUBLIC_URL}/s/mcp"));
     assert_eq!(
-        answer.json()["authorization_servers"],
-        json!([world.issuer.url()])
+        response.json()["authorization_servers"],
+        json!([env.issuer.url()])
     );
     assert!(
-        answer.json()["scopes_supported"]
+        response.json()["scopes_supported"]
             .as_array()
             .unwrap()
             .contains(&json!("notes:write"))
@@ -57,10 +57,10 @@ async fn every_401_names_the_metadata_under_the_public_url() {
 
 #[tokio::test]
 async fn a_public_url_with_a_path_works_whether_or_not_the_ingress_strips_it() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["public_url"] = json!(format!("{PUBLIC_URL}/ai/"));
-    world.config["servers"]["s"]["path"] = json!("/notes");
-    let gateway = world.start().await;
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["public_url"] = json!(format!("{PUBLIC_URL}/ai/"));
+    env.config["servers"]["s"]["path"] = json!("/notes");
+    let gateway = env.start().await;
     let resource = format!("{PUBLIC_URL}/ai/notes");
     let document = gateway.get(&format!("{METADATA}/ai/notes")).await.json();
     assert_eq!(
@@ -72,9 +72,9 @@ async fn a_public_url_with_a_path_works_whether_or_not_the_ingress_strips_it() {
         assert_eq!(
             Agent {
                 url,
-                ..world.agent(&gateway, json!({ "aud": resource }))
+                ..env.agent(&gateway, json!({ "aud": resource }))
             }
-            .tries("t")
+            .call_reason("t")
             .await,
             "ok"
         );
@@ -83,7 +83,7 @@ async fn a_public_url_with_a_path_works_whether_or_not_the_ingress_strips_it() {
 
 #[tokio::test]
 async fn a_403_names_every_scope_that_the_call_needs() {
-    let (world, gateway) = serve(POLICY).await;
+    let (env, gateway) = serve(POLICY).await;
     for (tool, scope, needed) in [
         ("write", "notes:read", Some("notes:read notes:write")),
         ("write", "notes:write notes:read", None),
@@ -103,7 +103,7 @@ async fn a_403_names_every_scope_that_the_call_needs() {
         ("labs", "user/Observation.r user/Observation.s", None),
         ("labs", "user/*.read", None),
     ] {
-        let answer = world
+        let response = env
             .agent(&gateway, json!({ "scope": scope }))
             .call(tool, json!({}))
             .await;
@@ -111,12 +111,12 @@ async fn a_403_names_every_scope_that_the_call_needs() {
             format!(r#"Bearer error="insufficient_scope", scope="{needed}", resource_metadata="{PUBLIC_URL}{METADATA}/s/mcp""#)
         });
         assert_eq!(
-            answer.header("www-authenticate"),
+            response.header("www-authenticate"),
             challenge.as_deref(),
             "{scope}"
         );
         assert_eq!(
-            answer.status,
+            response.status,
             if needed.is_some() { 403 } else { 200 },
             "{scope}"
         );

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Checks the last token as an upstream would.
-async fn verified(world: &World, gateway: &Process, audience: &str) -> Value {
-    let seen = world.upstream.last();
-    let token = seen
+async fn verify_last_token(env: &TestEnv, gateway: &GatewayProcess, audience: &str) -> Value {
+    let received = env.upstream.last();
+    let token = received
         .header("authorization")
         .unwrap()
         .strip_prefix("Bearer ")
@@ -32,21 +32,20 @@ async fn verified(world: &World, gateway: &Process, audience: &str) -> Value {
 
 #[tokio::test]
 async fn it_names_the_caller_and_nothing_else_of_the_callers_token() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
     let shared =
         json!({ "act": { "sub": "bot" }, "scope": "a b", "patient": "p-001", "encounter": "e-1" });
-    world
-        .agent(
-            &gateway,
-            merged(
-                shared.clone(),
-                &json!({ "email": "synthetic@example.test" }),
-            ),
-        )
-        .tries("t")
-        .await;
-    let audience = format!("{}/mcp", world.upstream.origin);
-    let claims = verified(&world, &gateway, &audience).await;
+    env.agent(
+        &gateway,
+        merged(
+            shared.clone(),
+            &json!({ "email": "synthetic@example.test" }),
+        ),
+    )
+    .call_reason("t")
+    .await;
+    let audience = format!("{}/mcp", env.upstream.origin);
+    let claims = verify_last_token(&env, &gateway, &audience).await;
     assert!(claims["exp"].as_i64().unwrap() - claims["iat"].as_i64().unwrap() <= 300);
     let expected =
         json!({ "iss": PUBLIC_URL, "aud": audience, "sub": "user-1", "client_id": "client-1" });
@@ -58,34 +57,33 @@ async fn it_names_the_caller_and_nothing_else_of_the_callers_token() {
 
 #[tokio::test]
 async fn it_is_kept_for_one_token_and_never_outlives_it() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
     let expiry = now() + 200;
-    let agent = world.agent(&gateway, json!({ "exp": expiry, "scope": "wide" }));
+    let agent = env.agent(&gateway, json!({ "exp": expiry, "scope": "wide" }));
     for agent in [
         &agent,
-        &world.agent(&gateway, json!({ "scope": "narrow" })),
+        &env.agent(&gateway, json!({ "scope": "narrow" })),
         &agent,
     ] {
-        assert_eq!(agent.tries("t").await, "ok");
+        assert_eq!(agent.call_reason("t").await, "ok");
     }
-    let seen = world.upstream.seen();
+    let received = env.upstream.received_requests();
     assert_eq!(
-        seen[0].header("authorization"),
-        seen[2].header("authorization")
+        received[0].header("authorization"),
+        received[2].header("authorization")
     );
     assert_eq!(
-        (&seen[0].claims()["exp"], &seen[1].claims()["scope"]),
+        (&received[0].claims()["exp"], &received[1].claims()["scope"]),
         (&json!(expiry), &json!("narrow"))
     );
 }
 
 #[tokio::test]
 async fn its_key_is_private_and_outlives_a_restart() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    world.agent(&gateway, json!({})).tries("t").await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    env.agent(&gateway, json!({})).call_reason("t").await;
     assert_eq!(
-        world
-            .path("state/keys.json")
+        env.path("state/keys.json")
             .metadata()
             .unwrap()
             .permissions()
@@ -94,18 +92,18 @@ async fn its_key_is_private_and_outlives_a_restart() {
         0o600
     );
     drop(gateway);
-    let claims = verified(
-        &world,
-        &world.start().await,
-        &format!("{}/mcp", world.upstream.origin),
+    let claims = verify_last_token(
+        &env,
+        &env.start().await,
+        &format!("{}/mcp", env.upstream.origin),
     )
     .await;
     assert_eq!(claims["sub"], "user-1");
 
-    world.write("state/keys.json", "{");
-    assert_eq!(world.run(&["run"]).await.code, Some(1));
+    env.write("state/keys.json", "{");
+    assert_eq!(env.run(&["run"]).await.code, Some(1));
     assert_eq!(
-        std::fs::read(world.path("state/keys.json")).unwrap(),
+        std::fs::read(env.path("state/keys.json")).unwrap(),
         b"{",
         "a damaged key is not replaced"
     );
@@ -113,20 +111,20 @@ async fn its_key_is_private_and_outlives_a_restart() {
 
 #[tokio::test]
 async fn the_credential_can_be_shaped_or_left_out() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["servers"]["s"]["credential"] =
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["servers"]["s"]["credential"] =
         json!({ "mint": { "audience": "api://notes", "scopes": ["x"] } });
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({ "scope": "a" }));
-    agent.tries("t").await;
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({ "scope": "a" }));
+    agent.call_reason("t").await;
     assert_eq!(
-        verified(&world, &gateway, "api://notes").await["scope"],
+        verify_last_token(&env, &gateway, "api://notes").await["scope"],
         "x"
     );
 
-    world.config["servers"]["s"]["credential"] = json!("none");
-    world.save();
+    env.config["servers"]["s"]["credential"] = json!("none");
+    env.save();
     gateway.reload().await.unwrap();
-    assert_eq!(agent.tries("t").await, "ok");
-    assert_eq!(world.upstream.last().header("authorization"), None);
+    assert_eq!(agent.call_reason("t").await, "ok");
+    assert_eq!(env.upstream.last().header("authorization"), None);
 }

@@ -12,31 +12,31 @@ rules:
   - { name: ceiling, effect: deny, tools: [pay], prompts: [pay], when: { args.amount: { gt: 100 } }, message: Too much. }
 rate_limits: [{ name: once, rate: 1/day, tools: [scarce] }]";
 
-fn assert_refusal(answer: &Answer, status: u16, code: i32, data: Value) {
-    let message = answer.json();
+fn assert_refusal(response: &TestResponse, status: u16, code: i32, data: Value) {
+    let message = response.json();
     assert_eq!(
-        (answer.status, &message["error"]["code"]),
+        (response.status, &message["error"]["code"]),
         (status, &json!(code)),
-        "{answer:?}"
+        "{response:?}"
     );
     assert_eq!(
         (&message["jsonrpc"], &message["id"]),
         (&json!("2.0"), &json!(1))
     );
-    assert_eq!(answer.header("content-type"), Some("application/json"));
+    assert_eq!(response.header("content-type"), Some("application/json"));
     assert!(
         message["error"]["message"].as_str().unwrap().ends_with('.'),
-        "{answer:?}"
+        "{response:?}"
     );
-    assert!(answer.refusal()["call_id"].is_string());
-    assert_eq!(merged(answer.refusal(), &data), answer.refusal());
+    assert!(response.refusal()["call_id"].is_string());
+    assert_eq!(merged(response.refusal(), &data), response.refusal());
 }
 
 #[tokio::test]
 async fn the_policys_refusals() {
-    let (world, gateway) = serve(POLICY).await;
-    let agent = world.agent(&gateway, json!({}));
-    assert_eq!(agent.tries("scarce").await, "ok");
+    let (env, gateway) = serve(POLICY).await;
+    let agent = env.agent(&gateway, json!({}));
+    assert_eq!(agent.call_reason("scarce").await, "ok");
     for ask in [Agent::modern, Agent::legacy] {
         let call = |method, name, amount: Value| {
             ask(
@@ -44,7 +44,7 @@ async fn the_policys_refusals() {
                 method,
                 json!({ "name": name, "arguments": { "amount": amount } }),
             )
-            .answer()
+            .fetch()
         };
         let denied = call("tools/call", "pay", json!(101)).await;
         assert_refusal(
@@ -113,34 +113,34 @@ async fn the_policys_refusals() {
         agent.call("pay", json!({})).await.json()["result"]["resultType"],
         "complete"
     );
-    assert_eq!(world.upstream.seen().len(), 1);
+    assert_eq!(env.upstream.received_requests().len(), 1);
 }
 
 #[tokio::test]
 async fn an_unknown_method_is_404_only_where_that_ends_no_session() {
-    let (world, gateway) = serve(POLICY).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(POLICY).await;
+    let agent = env.agent(&gateway, json!({}));
     for method in ["acme/other", "Tools/Call", "tools/execute"] {
         assert_refusal(
-            &agent.modern(method, json!({})).answer().await,
+            &agent.modern(method, json!({})).fetch().await,
             404,
             -32601,
             json!({}),
         );
         assert_refusal(
-            &agent.legacy(method, json!({})).answer().await,
+            &agent.legacy(method, json!({})).fetch().await,
             200,
             -32601,
             json!({}),
         );
-        assert_eq!(agent.notify(method, json!({})).answer().await.status, 400);
+        assert_eq!(agent.notify(method, json!({})).fetch().await.status, 400);
     }
-    assert_eq!(agent.bare(reqwest::Method::PUT).answer().await.status, 405);
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(agent.bare(reqwest::Method::PUT).fetch().await.status, 405);
+    assert_eq!(env.upstream.received_requests().len(), 0);
     assert_eq!(
         agent
             .modern("acme/status", json!({}))
-            .answer()
+            .fetch()
             .await
             .reason(),
         "ok"
@@ -152,11 +152,11 @@ async fn a_server_that_cannot_be_reached_is_safe_to_retry() {
     // Bound but not listening, so the port refuses connections and no other test can take it.
     let closed = TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let mut world = World::new(POLICY).await;
-    world.config["servers"]["s"]["url"] =
+    let mut env = TestEnv::new(POLICY).await;
+    env.config["servers"]["s"]["url"] =
         json!(format!("http://{}/mcp", closed.local_addr().unwrap()));
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
     let data = json!({ "reason": "upstream_unavailable", "action": "retry", "sent": false });
     assert_refusal(&agent.call("t", json!({})).await, 200, -31502, data);
     for request in [
@@ -165,31 +165,31 @@ async fn a_server_that_cannot_be_reached_is_safe_to_retry() {
         agent.notify("notifications/initialized", json!({})),
         agent.bare(reqwest::Method::GET),
     ] {
-        assert_eq!(request.answer().await.status, 502);
+        assert_eq!(request.fetch().await.status, 502);
     }
 }
 
 #[tokio::test]
 async fn the_upstreams_challenge_stays_behind_and_its_other_errors_pass() {
-    let (world, gateway) = serve(POLICY).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(POLICY).await;
+    let agent = env.agent(&gateway, json!({}));
     for status in [401, 403] {
-        world.upstream.answer(move |_| {
+        env.upstream.respond_with(move |_| {
             with_header(
                 reply(status, "text/plain", "inner"),
                 "www-authenticate",
                 "Bearer realm=inner",
             )
         });
-        let answer = agent.call("t", json!({})).await;
+        let response = agent.call("t", json!({})).await;
         assert_refusal(
-            &answer,
+            &response,
             200,
             -31502,
             json!({ "reason": "upstream_auth_failed", "action": "stop" }),
         );
-        assert!(!format!("{answer:?}").contains("inner"));
-        assert_eq!(agent.initialize(LEGACY).answer().await.status, 502);
+        assert!(!format!("{response:?}").contains("inner"));
+        assert_eq!(agent.initialize(LEGACY).fetch().await.status, 502);
     }
     let error = r#"{ "jsonrpc":"2.0", "id":1, "error":{"code":-32602,"message":"Unknown tool"} }"#;
     for (status, kind, body) in [
@@ -197,13 +197,18 @@ async fn the_upstreams_challenge_stays_behind_and_its_other_errors_pass() {
         (429, "text/plain", "later"),
         (500, "text/html", "<p>"),
     ] {
-        world.upstream.answer(move |_| reply(status, kind, body));
-        for answer in [
+        env.upstream
+            .respond_with(move |_| reply(status, kind, body));
+        for response in [
             agent.call("t", json!({})).await,
-            agent.modern("tools/list", json!({})).answer().await,
+            agent.modern("tools/list", json!({})).fetch().await,
         ] {
             assert_eq!(
-                (answer.status, answer.header("content-type"), &*answer.body),
+                (
+                    response.status,
+                    response.header("content-type"),
+                    &*response.body
+                ),
                 (status, Some(kind), body)
             );
         }
@@ -212,12 +217,12 @@ async fn the_upstreams_challenge_stays_behind_and_its_other_errors_pass() {
 
 #[tokio::test]
 async fn each_decision_is_one_line_with_no_token_or_argument_value() {
-    let mut world = World::new(POLICY).await;
-    world.config["log_level"] = json!("debug");
-    let gateway = world.start().await;
+    let mut env = TestEnv::new(POLICY).await;
+    env.config["log_level"] = json!("debug");
+    let gateway = env.start().await;
     let (agent, expired) = (
-        world.agent(&gateway, json!({})),
-        world.agent(&gateway, json!({ "exp": 1 })),
+        env.agent(&gateway, json!({})),
+        env.agent(&gateway, json!({ "exp": 1 })),
     );
     for (agent, tool) in [
         (&agent, "t"),
@@ -227,7 +232,7 @@ async fn each_decision_is_one_line_with_no_token_or_argument_value() {
     ] {
         agent.call(tool, json!({ "amount": "private-value" })).await;
     }
-    let trail = world.trail_text();
+    let trail = env.trail_text();
     assert_eq!(
         trail
             .lines()
@@ -235,7 +240,7 @@ async fn each_decision_is_one_line_with_no_token_or_argument_value() {
             .count(),
         4
     );
-    let (minted, kept) = (world.upstream.last(), trail + &gateway.log());
+    let (minted, kept) = (env.upstream.last(), trail + &gateway.log());
     for secret in [
         "private-value",
         &agent.token,

@@ -9,19 +9,19 @@ const ONLY_B: &str = "rules: [{ name: r, effect: allow, tools: [b] }]";
 
 #[tokio::test]
 async fn a_new_policy_applies_while_calls_and_streams_go_on() {
-    let (world, gateway) = serve(ONLY_A).await;
+    let (env, gateway) = serve(ONLY_A).await;
     let (agent, gate) = (
-        world.agent(&gateway, json!({})),
-        world.upstream.stall_slow_calls(),
+        env.agent(&gateway, json!({})),
+        env.upstream.stall_slow_calls(),
     );
-    let call = world.upstream.receive_slow_call(&agent, json!({})).await;
-    let events = world.upstream.stream_next();
+    let call = env.upstream.receive_slow_call(&agent, json!({})).await;
+    let events = env.upstream.stream_next();
     let mut stream = agent.bare(reqwest::Method::GET).stream().await;
-    world.write("policy.yaml", ONLY_B);
-    assert_eq!(agent.tries("a").await, "ok");
+    env.write("policy.yaml", ONLY_B);
+    assert_eq!(agent.call_reason("a").await, "ok");
     gateway.reload().await.unwrap();
     assert_eq!(
-        [agent.tries("a").await, agent.tries("b").await],
+        [agent.call_reason("a").await, agent.call_reason("b").await],
         ["policy_denied", "ok"]
     );
     events
@@ -34,11 +34,11 @@ async fn a_new_policy_applies_while_calls_and_streams_go_on() {
 
 #[tokio::test]
 async fn a_broken_file_changes_nothing_and_the_log_says_why() {
-    let (mut world, gateway) = serve(ONLY_A).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (mut env, gateway) = serve(ONLY_A).await;
+    let agent = env.agent(&gateway, json!({}));
     // This good change must not apply without the rest.
-    world.config["servers"]["s"]["audiences"] = json!(["another"]);
-    world.save();
+    env.config["servers"]["s"]["audiences"] = json!(["another"]);
+    env.save();
     for (text, told) in [
         ("", "policy.yaml"),
         ("# only a comment\n", "policy.yaml"),
@@ -53,49 +53,55 @@ async fn a_broken_file_changes_nothing_and_the_log_says_why() {
             "did you mean `effect`?",
         ),
     ] {
-        world.write("policy.yaml", text);
+        env.write("policy.yaml", text);
         let line = gateway.reload().await.expect_err(text);
         assert!(line.contains(told), "{text:?}: {line}");
-        assert_eq!(agent.tries("a").await, "ok");
+        assert_eq!(agent.call_reason("a").await, "ok");
     }
-    std::fs::remove_file(world.path("policy.yaml")).unwrap();
+    std::fs::remove_file(env.path("policy.yaml")).unwrap();
     assert!(gateway.reload().await.unwrap_err().contains("policy.yaml"));
     assert_eq!(gateway.get_admin("/readyz").await.status, 200);
-    world.write("policy.yaml", ONLY_A);
+    env.write("policy.yaml", ONLY_A);
     gateway.reload().await.unwrap();
-    assert_eq!(agent.tries("a").await, "unauthenticated");
+    assert_eq!(agent.call_reason("a").await, "unauthenticated");
 }
 
 #[tokio::test]
 async fn servers_come_go_and_move() {
-    let (mut world, gateway) = serve(ALLOW_ALL).await;
-    let (old, moved) = (world.agent(&gateway, json!({})), Mock::start().await);
-    assert_eq!(old.tries("t").await, "ok");
-    world.config["servers"] = json!({ "new": { "url": moved.origin, "policy": "policy.yaml" } });
-    world.save();
+    let (mut env, gateway) = serve(ALLOW_ALL).await;
+    let (old, moved) = (env.agent(&gateway, json!({})), MockServer::start().await);
+    assert_eq!(old.call_reason("t").await, "ok");
+    env.config["servers"] = json!({ "new": { "url": moved.origin, "policy": "policy.yaml" } });
+    env.save();
     gateway.reload().await.unwrap();
     assert_eq!(old.call("t", json!({})).await.status, 404);
-    let new = world.agent(&gateway, json!({ "aud": format!("{PUBLIC_URL}/new/mcp") }));
+    let new = env.agent(&gateway, json!({ "aud": format!("{PUBLIC_URL}/new/mcp") }));
     assert_eq!(
         Agent {
             url: format!("{}/new/mcp", gateway.origin),
             ..new
         }
-        .tries("t")
+        .call_reason("t")
         .await,
         "ok"
     );
-    assert_eq!((world.upstream.seen().len(), moved.seen().len()), (1, 1));
+    assert_eq!(
+        (
+            env.upstream.received_requests().len(),
+            moved.received_requests().len()
+        ),
+        (1, 1)
+    );
 }
 
 #[tokio::test]
 async fn no_call_fails_during_reloads() {
-    let (world, gateway) = serve(ONLY_A).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(ONLY_A).await;
+    let agent = env.agent(&gateway, json!({}));
     let calls = async {
         while gateway.logged("\"reloaded\"").len() < 10 {
             assert_eq!(
-                [agent.tries("a").await, agent.tries("b").await],
+                [agent.call_reason("a").await, agent.call_reason("b").await],
                 ["ok", "policy_denied"]
             );
         }

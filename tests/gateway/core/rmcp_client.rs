@@ -18,8 +18,8 @@ use crate::support::*;
 const ERAS: [ProtocolVersion; 2] = [ProtocolVersion::V_2026_07_28, ProtocolVersion::V_2025_11_25];
 
 struct Example {
-    world: World,
-    gateway: Process,
+    env: TestEnv,
+    gateway: GatewayProcess,
     finance: DemoServer,
     _health: DemoServer,
 }
@@ -29,7 +29,7 @@ struct Client(RunningService<RoleClient, ClientConfig>);
 impl Example {
     /// Only the ports differ from the files as they are shipped.
     async fn start() -> Self {
-        let world = World::new(ALLOW_ALL).await;
+        let env = TestEnv::new(ALLOW_ALL).await;
         for file in Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("policies")
             .read_dir()
@@ -37,20 +37,20 @@ impl Example {
         {
             let file = file.unwrap();
             if file.path().is_file() {
-                std::fs::copy(file.path(), world.folder.path().join(file.file_name())).unwrap();
+                std::fs::copy(file.path(), env.folder.path().join(file.file_name())).unwrap();
             }
         }
         let free_port = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (health, finance) = (free_port().await, free_port().await);
         let url = |listener: &TcpListener| DemoServer::url_for(listener).unwrap();
-        let config = (std::fs::read_to_string(world.path("gateway.yaml")).unwrap())
+        let config = (std::fs::read_to_string(env.path("gateway.yaml")).unwrap())
             .replace("127.0.0.1:8080", "127.0.0.1:0")
             .replace("127.0.0.1:9090", "127.0.0.1:0")
-            .replace("http://127.0.0.1:9000", world.issuer.url())
+            .replace("http://127.0.0.1:9000", env.issuer.url())
             .replace("http://127.0.0.1:8001/mcp", &url(&health))
             .replace("http://127.0.0.1:8002/mcp", &url(&finance));
-        world.write("gateway.yaml", config);
-        let gateway = Process::start(world.command(&["run"])).await;
+        env.write("gateway.yaml", config);
+        let gateway = GatewayProcess::start(env.command(&["run"])).await;
         let start = |domain, listener| {
             let jwks_url = format!("{}/.well-known/jwks.json", gateway.origin);
             let trust = Trust {
@@ -63,7 +63,7 @@ impl Example {
         Self {
             _health: start(Domain::Health, health),
             finance: start(Domain::Finance, finance),
-            world,
+            env,
             gateway,
         }
     }
@@ -73,7 +73,7 @@ impl Example {
         let claims = json!({ "aud": url, "scope": scope, "patient": "p-001" });
         Agent {
             url,
-            ..self.world.agent(&self.gateway, claims)
+            ..self.env.agent(&self.gateway, claims)
         }
     }
 
@@ -132,14 +132,18 @@ async fn a_tutor_reads_only_the_launch_patient_and_a_pipeline_also_records() {
             .connect("health", "patient/Patient.r patient/Observation.rs", era)
             .await;
         let tools = json!(tutor.0.list_all_tools().await.unwrap());
-        let mut tools = each_text(&tools, "name");
+        let mut tools = strings_at(&tools, "name");
         tools.sort_unstable();
         assert_eq!(
             tools,
             ["get_patient", "list_appointments", "record_lab_observation"]
         );
         let templates = json!(tutor.0.list_all_resource_templates().await.unwrap());
-        assert_eq!(each_text(&templates, "uriTemplate").len(), 2, "{templates}");
+        assert_eq!(
+            strings_at(&templates, "uriTemplate").len(),
+            2,
+            "{templates}"
+        );
 
         let lab = json!({ "patient_id": "p-001", "loinc_code": "4548-4", "value": 6.125 });
         let lacking = tutor.call("record_lab_observation", lab.clone()).await;
@@ -253,7 +257,7 @@ async fn only_small_payments_are_made() {
 async fn a_callers_token_opens_one_server_and_only_through_the_gateway() {
     let example = Example::start().await;
     let agent = example.agent("finance", "payments:read");
-    assert_eq!(agent.tries("list_payments").await, "ok");
+    assert_eq!(agent.call_reason("list_payments").await, "ok");
     assert_eq!(
         example.finance.last_claims().unwrap()["iss"],
         example.gateway.origin

@@ -30,8 +30,8 @@ fn rsa_key() -> (RsaKeyPair, Value) {
 
 #[tokio::test]
 async fn every_asymmetric_algorithm_verifies_and_hmac_does_not() {
-    let world = World::new(ALLOW_ALL).await;
-    let (claims, random) = (world.claims(json!({})), SystemRandom::new());
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let (claims, random) = (env.claims(json!({})), SystemRandom::new());
     let (rsa, rsa_jwk) = rsa_key();
     let (mut keys, mut tokens) = (vec![rsa_jwk.clone()], Vec::new());
     let paddings: [(&str, &'static dyn sig::RsaEncoding); 6] = [
@@ -75,18 +75,22 @@ async fn every_asymmetric_algorithm_verifies_and_hmac_does_not() {
         ));
     }
     keys.push(json!({ "kty": "oct", "kid": "shared", "k": base64url("a published secret") }));
-    world.issuer.publish(keys);
-    let gateway = world.start().await;
+    env.issuer.publish(keys);
+    let gateway = env.start().await;
     let agent = |token| Agent {
         token,
-        ..world.agent(&gateway, json!({}))
+        ..env.agent(&gateway, json!({}))
     };
 
-    let other_claims = base64url(world.claims(json!({ "sub": "admin" })).to_string());
+    let other_claims = base64url(env.claims(json!({ "sub": "admin" })).to_string());
     for (alg, token) in tokens {
         let altered = token.replace(&base64url(claims.to_string()), &other_claims);
-        assert_eq!(agent(token).tries("t").await, "ok", "{alg}");
-        assert_eq!(agent(altered).tries("t").await, "unauthenticated", "{alg}");
+        assert_eq!(agent(token).call_reason("t").await, "ok", "{alg}");
+        assert_eq!(
+            agent(altered).call_reason("t").await,
+            "unauthenticated",
+            "{alg}"
+        );
     }
     let modulus = rsa_jwk["n"].as_str().unwrap().as_bytes();
     for (kid, secret) in [
@@ -100,14 +104,18 @@ async fn every_asymmetric_algorithm_verifies_and_hmac_does_not() {
                 .to_vec()
         };
         let token = jwt(json!({ "alg": "HS256", "kid": kid }), &claims, sign);
-        assert_eq!(agent(token).tries("t").await, "unauthenticated", "{kid}");
+        assert_eq!(
+            agent(token).call_reason("t").await,
+            "unauthenticated",
+            "{kid}"
+        );
     }
 }
 
 #[tokio::test]
 async fn each_bad_token_gets_401_with_invalid_token() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let (key, good) = (&world.issuer.key, world.claims(json!({})));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let (key, good) = (&env.issuer.key, env.claims(json!({})));
     let mut tokens = vec![
         "opaque".to_owned(),
         "a.b.c".into(),
@@ -144,21 +152,21 @@ async fn each_bad_token_gets_401_with_invalid_token() {
         json!({ "exp": "9999999999" }),
         json!({ "nbf": now() + 600 }),
         json!({ "iss": null }),
-        json!({ "iss": format!("{}/", world.issuer.url()) }),
+        json!({ "iss": format!("{}/", env.issuer.url()) }),
         json!({ "sub": null }),
         json!({ "sub": "" }),
         json!({ "cnf": { "jkt": "a-key" } }),
     ];
-    tokens.extend(claims.map(|changes| key.sign(&world.claims(changes))));
+    tokens.extend(claims.map(|changes| key.sign(&env.claims(changes))));
     for (row, token) in tokens.into_iter().enumerate() {
-        let answer = Agent {
+        let response = Agent {
             token,
-            ..world.agent(&gateway, json!({}))
+            ..env.agent(&gateway, json!({}))
         }
         .call("t", json!({}))
         .await;
-        assert_eq!(answer.status, 401, "row {row}: {answer:?}");
-        let challenge = answer.header("www-authenticate").unwrap();
+        assert_eq!(response.status, 401, "row {row}: {response:?}");
+        let challenge = response.header("www-authenticate").unwrap();
         assert!(
             challenge.starts_with(r#"Bearer error="invalid_token""#),
             "row {row}: {challenge}"
@@ -168,12 +176,12 @@ async fn each_bad_token_gets_401_with_invalid_token() {
             "row {row}: {challenge}"
         );
     }
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(env.upstream.received_requests().len(), 0);
 }
 
 #[tokio::test]
 async fn the_shapes_that_real_issuers_use_are_accepted() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
     for (header, claims) in [
         (
             json!({ "typ": "JWT" }),
@@ -192,16 +200,16 @@ async fn the_shapes_that_real_issuers_use_are_accepted() {
             json!({ "client_id": null, "groups": "g".repeat(20_000) }),
         ),
     ] {
-        let token = world
+        let token = env
             .issuer
             .key
-            .sign_with_header(&header, &world.claims(claims));
+            .sign_with_header(&header, &env.claims(claims));
         assert_eq!(
             Agent {
                 token,
-                ..world.agent(&gateway, json!({}))
+                ..env.agent(&gateway, json!({}))
             }
-            .tries("t")
+            .call_reason("t")
             .await,
             "ok",
             "{header}"
@@ -211,8 +219,8 @@ async fn the_shapes_that_real_issuers_use_are_accepted() {
 
 #[tokio::test]
 async fn a_token_counts_only_as_the_one_bearer_header() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
     let (url, token) = (&agent.url, &agent.token);
     for request in [
         http().delete(format!("{url}?access_token={token}")),
@@ -224,13 +232,13 @@ async fn a_token_counts_only_as_the_one_bearer_header() {
             .header("authorization", format!("Basic {token}")),
         agent.bare(Method::DELETE).bearer_auth(token),
     ] {
-        assert_eq!(request.answer().await.status, 401);
+        assert_eq!(request.fetch().await.status, 401);
     }
     assert_eq!(
         http()
             .delete(url)
             .header("authorization", format!("bearer {token}"))
-            .answer()
+            .fetch()
             .await
             .status,
         202
@@ -239,33 +247,33 @@ async fn a_token_counts_only_as_the_one_bearer_header() {
 
 #[tokio::test]
 async fn a_remembered_token_is_refused_once_it_expires() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let (agent, expiry) = world
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let (agent, expiry) = env
         .with_expiring_token(&gateway, async |agent| {
-            (agent.tries("t").await == "ok").then_some(agent)
+            (agent.call_reason("t").await == "ok").then_some(agent)
         })
         .await;
     eventually("the expiry", async || (now() >= expiry).then_some(())).await;
-    assert_eq!(agent.tries("t").await, "unauthenticated");
+    assert_eq!(agent.call_reason("t").await, "unauthenticated");
 }
 
 #[tokio::test]
 async fn an_issuer_opens_only_the_servers_that_name_it_and_only_with_its_own_keys() {
-    let (mut world, other) = (World::new(ALLOW_ALL).await, Issuer::start().await);
-    world.config["issuers"] = json!([{ "issuer": world.issuer.url() }, { "issuer": other.url() }]);
-    world.config["servers"]["both"] = world.config["servers"]["s"].clone();
-    world.config["servers"]["s"]["issuers"] = json!([world.issuer.url()]);
-    world.config["servers"]["both"]["issuers"] = json!([world.issuer.url(), other.url()]);
-    let gateway = world.start().await;
+    let (mut env, other) = (TestEnv::new(ALLOW_ALL).await, Issuer::start().await);
+    env.config["issuers"] = json!([{ "issuer": env.issuer.url() }, { "issuer": other.url() }]);
+    env.config["servers"]["both"] = env.config["servers"]["s"].clone();
+    env.config["servers"]["s"]["issuers"] = json!([env.issuer.url()]);
+    env.config["servers"]["both"]["issuers"] = json!([env.issuer.url(), other.url()]);
+    let gateway = env.start().await;
     let mut users = Vec::new();
     for (server, named, signer, expected) in [
         ("s", &other, &other, "unauthenticated"),
-        ("both", &world.issuer, &other, "unauthenticated"),
+        ("both", &env.issuer, &other, "unauthenticated"),
         ("both", &other, &other, "ok"),
-        ("both", &world.issuer, &world.issuer, "ok"),
+        ("both", &env.issuer, &env.issuer, "ok"),
     ] {
-        let claims = world
-            .claims(json!({ "iss": named.url(), "aud": format!("{PUBLIC_URL}/{server}/mcp") }));
+        let claims =
+            env.claims(json!({ "iss": named.url(), "aud": format!("{PUBLIC_URL}/{server}/mcp") }));
         let url = format!("{}/{server}/mcp", gateway.origin);
         assert_eq!(
             Agent {
@@ -273,15 +281,15 @@ async fn an_issuer_opens_only_the_servers_that_name_it_and_only_with_its_own_key
                 token: signer.key.sign(&claims),
                 http: http()
             }
-            .tries("t")
+            .call_reason("t")
             .await,
             expected
         );
-        users = world
+        users = env
             .upstream
-            .seen()
+            .received_requests()
             .iter()
-            .map(|seen| seen.claims()["sub"].clone())
+            .map(|received| received.claims()["sub"].clone())
             .collect();
     }
     assert_ne!(
@@ -294,9 +302,9 @@ async fn an_issuer_opens_only_the_servers_that_name_it_and_only_with_its_own_key
 async fn the_caller_is_read_from_the_usual_claims_or_the_configured_ones() {
     let policy = "rules: [{ name: r, effect: allow, tools: [t], scopes: [use], when: {
         caller.client: { eq: app }, caller.agent: { eq: bot }, caller.roles: { contains: clerk } } }]";
-    let mut world = World::new(policy).await;
-    world.config["issuers"][0]["claims"] = json!({ "roles": "realm_access.roles" });
-    let gateway = world.start().await;
+    let mut env = TestEnv::new(policy).await;
+    env.config["issuers"][0]["claims"] = json!({ "roles": "realm_access.roles" });
+    let gateway = env.start().await;
     let usual = json!({ "act": { "sub": "bot" }, "realm_access": { "roles": ["clerk"] } });
     for (changes, expected) in [
         (json!({ "client_id": "app", "scope": "other use" }), "ok"),
@@ -313,13 +321,13 @@ async fn the_caller_is_read_from_the_usual_claims_or_the_configured_ones() {
         ),
     ] {
         let claims = merged(
-            merged(world.claims(json!({ "client_id": null })), &usual),
+            merged(env.claims(json!({ "client_id": null })), &usual),
             &changes,
         );
         let agent = Agent {
-            token: world.issuer.key.sign(&claims),
-            ..world.agent(&gateway, json!({}))
+            token: env.issuer.key.sign(&claims),
+            ..env.agent(&gateway, json!({}))
         };
-        assert_eq!(agent.tries("t").await, expected, "{changes}");
+        assert_eq!(agent.call_reason("t").await, expected, "{changes}");
     }
 }

@@ -3,16 +3,16 @@
 use serde_json::json;
 
 use super::manual::IDENTITY;
-use super::rig::*;
+use super::oauth::*;
 use crate::support::*;
 
 #[tokio::test]
 async fn audit_show_says_what_was_expected_and_what_came() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let (key, good) = (&world.issuer.key, world.claims(json!({})));
-    let claiming = |changes| key.sign(&world.claims(changes));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let (key, good) = (&env.issuer.key, env.claims(json!({})));
+    let claiming = |changes| key.sign(&env.claims(changes));
     let headed = |changes| key.sign_with_header(&changes, &good);
-    let expected_issuer = format!("expected `iss` to be {}\n", world.issuer.url());
+    let expected_issuer = format!("expected `iss` to be {}\n", env.issuer.url());
     for (token, cause, expected, came) in [
         (
             claiming(json!({ "aud": ["a", "b"] })),
@@ -87,15 +87,15 @@ async fn audit_show_says_what_was_expected_and_what_came() {
             "16 bytes with 0 dots came",
         ),
     ] {
-        let answer = Agent {
+        let response = Agent {
             token: token.clone(),
-            ..world.agent(&gateway, json!({}))
+            ..env.agent(&gateway, json!({}))
         }
         .call("t", json!({}))
         .await;
-        let record = rejection(&world, &answer);
+        let record = rejection(&env, &response);
         assert_eq!(record["cause"], cause);
-        let story = world
+        let story = env
             .run(&["audit", "show", record["call_id"].as_str().unwrap()])
             .await
             .stdout;
@@ -106,10 +106,10 @@ async fn audit_show_says_what_was_expected_and_what_came() {
             "{expected} {came}\n{story}"
         );
         assert!(
-            !answer.body.contains(record["detail"].as_str().unwrap()),
+            !response.body.contains(record["detail"].as_str().unwrap()),
             "the detail is the operator's"
         );
-        assert!(!(world.trail_text() + &gateway.log()).contains(&token));
+        assert!(!(env.trail_text() + &gateway.log()).contains(&token));
         assert!(
             IDENTITY.contains(&format!("`{cause}`")),
             "the manual lacks {cause}"

@@ -10,49 +10,52 @@ use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::rig::*;
+use super::oauth::*;
 use crate::support::*;
 
 /// The token endpoint issues `token-1`, `token-2` and so on, each for `seconds`.
-async fn with_client(settings: Value, seconds: u32) -> (World, Mock) {
-    let (mut world, endpoint) = (World::new(ALLOW_ALL).await, Mock::start().await);
+async fn with_client(settings: Value, seconds: u32) -> (TestEnv, MockServer) {
+    let (mut env, endpoint) = (TestEnv::new(ALLOW_ALL).await, MockServer::start().await);
     let usual = json!({ "token_url": format!("{}/token", endpoint.origin), "client_id": "gateway", "client_secret": "secret" });
-    world.config["servers"]["s"]["credential"] =
+    env.config["servers"]["s"]["credential"] =
         json!({ "client_credentials": merged(usual, &settings) });
     let issued = AtomicU32::new(1);
-    endpoint.answer(move |_| {
+    endpoint.respond_with(move |_| {
         bearer_reply(
             &format!("token-{}", issued.fetch_add(1, Ordering::Relaxed)),
             seconds,
         )
     });
-    (world, endpoint)
+    (env, endpoint)
 }
 
-async fn until_sent(world: &World, agent: &Agent, name: &str, value: &str) {
+async fn until_sent(env: &TestEnv, agent: &Agent, name: &str, value: &str) {
     let is_sent = async || {
-        agent.tries("t").await == "ok" && world.upstream.last().header(name) == Some(value)
+        agent.call_reason("t").await == "ok" && env.upstream.last().header(name) == Some(value)
     };
     eventually(value, async || is_sent().await.then_some(())).await;
 }
 
 #[tokio::test]
 async fn one_token_is_fetched_for_all_callers() {
-    let (world, endpoint) = with_client(
+    let (env, endpoint) = with_client(
         json!({ "client_secret": "a:b +é", "scopes": ["x", "y"] }),
         3600,
     )
     .await;
-    let gateway = world.start().await;
+    let gateway = env.start().await;
     let agents: Vec<_> = (0..20)
-        .map(|user| world.agent(&gateway, json!({ "sub": user.to_string() })))
+        .map(|user| env.agent(&gateway, json!({ "sub": user.to_string() })))
         .collect();
     assert_eq!(
-        join_all(agents.iter().map(|agent| agent.tries("t"))).await,
+        join_all(agents.iter().map(|agent| agent.call_reason("t"))).await,
         ["ok"; 20]
     );
     assert_eq!(
-        (endpoint.seen().len(), &*last_token(&world.upstream)),
+        (
+            endpoint.received_requests().len(),
+            &*last_token(&env.upstream)
+        ),
         (1, "token-1")
     );
     assert_eq!(
@@ -69,10 +72,10 @@ async fn one_token_is_fetched_for_all_callers() {
 
 #[tokio::test]
 async fn a_token_is_replaced_when_it_runs_out_and_never_used_after() {
-    let (world, endpoint) = with_client(json!({ "client_auth": "client_secret_post" }), 1).await;
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
-    until_sent(&world, &agent, "authorization", "Bearer token-2").await;
+    let (env, endpoint) = with_client(json!({ "client_auth": "client_secret_post" }), 1).await;
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
+    until_sent(&env, &agent, "authorization", "Bearer token-2").await;
     assert_eq!(
         (
             &form(&endpoint.last())["client_secret"],
@@ -80,10 +83,11 @@ async fn a_token_is_replaced_when_it_runs_out_and_never_used_after() {
         ),
         (&json!("secret"), None)
     );
-    endpoint.answer(|_| reply(500, "text/plain", ""));
+    endpoint.respond_with(|_| reply(500, "text/plain", ""));
     agent.until_reason("t", "gateway_unavailable").await;
-    assert!(world.upstream.seen().iter().all(|seen| {
-        seen.header("authorization")
+    assert!(env.upstream.received_requests().iter().all(|received| {
+        received
+            .header("authorization")
             .unwrap()
             .starts_with("Bearer token-")
     }));
@@ -91,20 +95,19 @@ async fn a_token_is_replaced_when_it_runs_out_and_never_used_after() {
 
 #[tokio::test]
 async fn a_token_that_the_upstream_refuses_is_replaced() {
-    let (world, _endpoint) = with_client(json!({}), 3600).await;
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, _endpoint) = with_client(json!({}), 3600).await;
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
     for (method, refused) in [
         (Method::DELETE, "Bearer token-1"),
         (Method::GET, "Bearer token-2"),
     ] {
-        world
-            .upstream
-            .answer(move |seen| match seen.header("authorization") {
+        env.upstream
+            .respond_with(move |received| match received.header("authorization") {
                 Some(shown) if shown == refused => reply(401, "text/plain", ""),
                 _ => reply(405, "text/plain", ""),
             });
-        let attempt = async || agent.bare(method.clone()).answer().await;
+        let attempt = async || agent.bare(method.clone()).fetch().await;
         assert_eq!(attempt().await.reason(), "upstream_auth_failed");
         eventually("a new token", async || {
             (attempt().await.status == 405).then_some(())
@@ -137,18 +140,18 @@ async fn an_assertion_is_as_smart_backend_services_asks() {
         ),
     ] {
         let settings = json!({ "client_secret": null, "private_key_file": "key.pem", "alg": alg, "key_id": "k1" });
-        let (world, endpoint) = with_client(settings, 0).await;
-        world.write("key.pem", pem);
-        let gateway = world.start().await;
+        let (env, endpoint) = with_client(settings, 0).await;
+        env.write("key.pem", pem);
+        let gateway = env.start().await;
         let mut ids = Vec::new();
         for _ in 0..2 {
-            assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
+            assert_eq!(env.agent(&gateway, json!({})).call_reason("t").await, "ok");
             let sent = form(&endpoint.last());
             assert_eq!(
                 sent["client_assertion_type"],
                 "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
             );
-            let (header, claims) = verified(
+            let (header, claims) = verify_jwt(
                 sent["client_assertion"].as_str().unwrap(),
                 json!({ "keys": [jwk] }),
             );
@@ -186,12 +189,12 @@ async fn settings_that_cannot_work_do_not_load() {
         (json!({ "on_behalf_of": true }), "belongs under `exchange`"),
         (json!({ "token_url": "http://login.test/token" }), "https"),
     ] {
-        let (world, _) = with_client(settings, 0).await;
-        world.write(
+        let (env, _) = with_client(settings, 0).await;
+        env.write(
             "key.pem",
             rcgen::KeyPair::generate().unwrap().serialize_pem(),
         );
-        let said = load_error(&world).await;
+        let said = load_error(&env).await;
         assert!(said.contains(error), "{said}");
     }
 }
@@ -211,33 +214,33 @@ async fn a_header_follows_its_file_and_nothing_stands_in_for_it() {
             "",
         ),
     ] {
-        let mut world = World::new(ALLOW_ALL).await;
-        world.config["servers"]["s"]["credential"] = json!({ "header": settings });
-        world.write("secret", "first\n");
-        let gateway = world.start().await;
-        let agent = world.agent(&gateway, json!({}));
-        until_sent(&world, &agent, name, &format!("{prefix}first")).await;
-        world.write("secret", "");
+        let mut env = TestEnv::new(ALLOW_ALL).await;
+        env.config["servers"]["s"]["credential"] = json!({ "header": settings });
+        env.write("secret", "first\n");
+        let gateway = env.start().await;
+        let agent = env.agent(&gateway, json!({}));
+        until_sent(&env, &agent, name, &format!("{prefix}first")).await;
+        env.write("secret", "");
         agent.until_reason("t", "gateway_unavailable").await;
-        world.write("secret", "second\r\n");
-        until_sent(&world, &agent, name, &format!("{prefix}second")).await;
-        assert!(!format!("{:?}", world.upstream.seen()).contains(&agent.token));
+        env.write("secret", "second\r\n");
+        until_sent(&env, &agent, name, &format!("{prefix}second")).await;
+        assert!(!format!("{:?}", env.upstream.received_requests()).contains(&agent.token));
         assert_eq!(gateway.logged("\"reloaded\"").len(), 0);
     }
 }
 
 #[tokio::test]
 async fn none_sends_nothing() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["servers"]["s"]["credential"] = json!("none");
-    let gateway = world.start().await;
-    let request = world
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["servers"]["s"]["credential"] = json!("none");
+    let gateway = env.start().await;
+    let request = env
         .agent(&gateway, json!({}))
         .legacy("ping", json!({}))
         .header("cookie", "a=b");
-    assert_eq!(request.answer().await.reason(), "ok");
+    assert_eq!(request.fetch().await.reason(), "ok");
     assert_eq!(
-        ["authorization", "cookie"].map(|name| world.upstream.last().header(name).is_some()),
+        ["authorization", "cookie"].map(|name| env.upstream.last().header(name).is_some()),
         [false; 2]
     );
 }

@@ -1,33 +1,35 @@
 use serde_json::json;
 
 use super::manual::example;
-use super::rig::*;
+use super::oauth::*;
 use crate::support::*;
 
 #[tokio::test]
 async fn a_sub_agent_gets_less_and_its_chain_is_recorded_and_passed_on() {
-    let (world, gateway) = serve(example("Delegation")).await;
+    let (env, gateway) = serve(example("Delegation")).await;
     for claims in [json!({}), json!({ "act": { "sub": "planner" } })] {
         assert_eq!(
-            world.agent(&gateway, claims).tries("issue_payment").await,
+            env.agent(&gateway, claims)
+                .call_reason("issue_payment")
+                .await,
             "ok"
         );
-        assert_eq!(last_decision(&world).get("delegation"), None);
+        assert_eq!(last_decision(&env).get("delegation"), None);
     }
     let chain =
         json!({ "sub": "searcher", "act": { "sub": "researcher", "act": { "sub": "planner" } } });
-    let agent = world.agent(&gateway, json!({ "act": chain }));
+    let agent = env.agent(&gateway, json!({ "act": chain }));
     assert_eq!(
         agent.call("issue_payment", json!({})).await.refusal()["rule"],
         "sub-agents-do-not-pay"
     );
-    assert_eq!(agent.tries("read_ledger").await, "ok");
-    let record = last_decision(&world);
+    assert_eq!(agent.call_reason("read_ledger").await, "ok");
+    let record = last_decision(&env);
     assert_eq!(
         json!([record["agent"], record["delegation"]]),
         json!(["searcher", ["researcher", "planner"]])
     );
-    assert_eq!(world.upstream.last().claims()["act"], chain);
+    assert_eq!(env.upstream.last().claims()["act"], chain);
 }
 
 #[tokio::test]
@@ -35,7 +37,7 @@ async fn a_rule_can_name_any_link_and_a_link_with_no_name_is_refused() {
     let policy = "rules:
   - { name: all, effect: allow, tools: [t] }
   - { name: untrusted, effect: deny, tools: [t], when: { caller.delegation: { contains: browser } } }";
-    let (world, gateway) = serve(policy).await;
+    let (env, gateway) = serve(policy).await;
     for (earlier, expected) in [
         (json!({ "sub": "planner" }), "ok"),
         (
@@ -46,10 +48,10 @@ async fn a_rule_can_name_any_link_and_a_link_with_no_name_is_refused() {
         (json!({ "iss": "somewhere" }), "bad_claims"),
         (json!("browser"), "bad_claims"),
     ] {
-        let agent = world.agent(
+        let agent = env.agent(
             &gateway,
             json!({ "act": { "sub": "searcher", "act": earlier } }),
         );
-        assert_eq!(verdict(&world, &agent).await, expected, "{earlier}");
+        assert_eq!(auth_outcome(&env, &agent).await, expected, "{earlier}");
     }
 }

@@ -6,8 +6,8 @@ use futures_util::future::join_all;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::rig::*;
-use crate::state::site::{Site, Store};
+use super::oauth::*;
+use crate::state::deployment::{Deployment, Store};
 use crate::support::*;
 
 /// A client with a key, and a token that is bound to it.
@@ -17,25 +17,25 @@ struct Holder {
 }
 
 impl Holder {
-    fn new(world: &World) -> Self {
+    fn new(env: &TestEnv) -> Self {
         let key = TestKey::new("client");
         let jwk = key.jwk();
-        let thumbprint = hash(format!(
+        let thumbprint = sha256_base64url(format!(
             r#"{{"crv":"P-256","kty":"EC","x":{},"y":{}}}"#,
             jwk["x"], jwk["y"]
         ));
         // Keycloak adds the second member.
-        let claims = world.claims(json!({ "cnf": { "jkt": thumbprint, "kc-jkt-type": "DPoP" } }));
+        let claims = env.claims(json!({ "cnf": { "jkt": thumbprint, "kc-jkt-type": "DPoP" } }));
         Self {
             key,
-            token: world.issuer.key.sign(&claims),
+            token: env.issuer.key.sign(&claims),
         }
     }
 
     fn proof_with(&self, header: Value, claims: Value) -> String {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let id = MADE.fetch_add(1, Ordering::Relaxed).to_string();
-        let usual = json!({ "jti": id, "htm": "POST", "htu": RESOURCE, "iat": now(), "ath": hash(&self.token) });
+        let usual = json!({ "jti": id, "htm": "POST", "htu": RESOURCE, "iat": now(), "ath": sha256_base64url(&self.token) });
         let mut changes = json!({ "typ": "dpop+jwt", "kid": null, "jwk": self.key.jwk() });
         changes
             .as_object_mut()
@@ -48,7 +48,7 @@ impl Holder {
         self.proof_with(json!({}), claims)
     }
 
-    fn request(&self, gateway: &Process, method: Method, proofs: &[&str]) -> RequestBuilder {
+    fn request(&self, gateway: &GatewayProcess, method: Method, proofs: &[&str]) -> RequestBuilder {
         let request = http().request(method, format!("{}/s/mcp", gateway.origin));
         let request = request.header("authorization", format!("DPoP {}", self.token));
         proofs
@@ -56,19 +56,19 @@ impl Holder {
             .fold(request, |request, proof| request.header("dpop", *proof))
     }
 
-    async fn call(&self, gateway: &Process, proofs: &[&str]) -> Answer {
+    async fn call(&self, gateway: &GatewayProcess, proofs: &[&str]) -> TestResponse {
         let message =
             json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "t" } });
         self.request(gateway, Method::POST, proofs)
             .json(&message)
-            .answer()
+            .fetch()
             .await
     }
 }
 
 #[track_caller]
-fn challenges(answer: &Answer, start: &str) {
-    let challenge = answer.header("www-authenticate").unwrap();
+fn challenges(response: &TestResponse, start: &str) {
+    let challenge = response.header("www-authenticate").unwrap();
     assert!(
         challenge.starts_with(start) && challenge.contains("resource_metadata="),
         "{challenge}"
@@ -82,8 +82,8 @@ fn challenges(answer: &Answer, start: &str) {
 
 #[tokio::test]
 async fn a_good_proof_passes_and_goes_no_further() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let holder = Holder::new(&world);
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let holder = Holder::new(&env);
     for claims in [
         json!({}),
         json!({ "iat": now() + 5 }),
@@ -99,16 +99,16 @@ async fn a_good_proof_passes_and_goes_no_further() {
             "{claims}"
         );
     }
-    let seen = world.upstream.last();
+    let received = env.upstream.last();
     assert_eq!(
-        (seen.header("dpop"), seen.claims().get("cnf")),
+        (received.header("dpop"), received.claims().get("cnf")),
         (None, None)
     );
     let proof = holder.proof(json!({ "htm": "DELETE" }));
     assert_eq!(
         holder
             .request(&gateway, Method::DELETE, &[&proof])
-            .answer()
+            .fetch()
             .await
             .status,
         202
@@ -117,13 +117,13 @@ async fn a_good_proof_passes_and_goes_no_further() {
 
 #[tokio::test]
 async fn each_check_on_a_proof_refuses_and_says_why() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let (holder, other) = (Holder::new(&world), Holder::new(&world));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let (holder, other) = (Holder::new(&env), Holder::new(&env));
     let headed = |header| vec![holder.proof_with(header, json!({}))];
     let claiming = |claims| vec![holder.proof(claims)];
     let signed_by_other = other.proof_with(
         json!({ "jwk": holder.key.jwk() }),
-        json!({ "ath": hash(&holder.token) }),
+        json!({ "ath": sha256_base64url(&holder.token) }),
     );
     for (proofs, detail) in [
         (vec![], "expected one DPoP header, and 0 came"),
@@ -164,16 +164,19 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
         (claiming(json!({ "iat": now().to_string() })), "`iat`"),
         (claiming(json!({ "iat": null })), "`iat`"),
         (claiming(json!({ "jti": null })), "`jti`"),
-        (claiming(json!({ "ath": hash(&other.token) })), "`ath`"),
+        (
+            claiming(json!({ "ath": sha256_base64url(&other.token) })),
+            "`ath`",
+        ),
         (claiming(json!({ "ath": null })), "`ath`"),
     ] {
-        let answer = holder
+        let response = holder
             .call(
                 &gateway,
                 &proofs.iter().map(String::as_str).collect::<Vec<_>>(),
             )
             .await;
-        let record = rejection(&world, &answer);
+        let record = rejection(&env, &response);
         assert!(
             record["detail"].as_str().unwrap().contains(detail),
             "{detail}: {record}"
@@ -182,23 +185,23 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
             [&record["cause"], &record["unverified"]["sub"]],
             ["bad_proof", "user-1"]
         );
-        challenges(&answer, r#"DPoP error="invalid_dpop_proof""#);
+        challenges(&response, r#"DPoP error="invalid_dpop_proof""#);
     }
-    let answer = holder
+    let response = holder
         .call(
             &gateway,
-            &[&other.proof(json!({ "ath": hash(&holder.token) }))],
+            &[&other.proof(json!({ "ath": sha256_base64url(&holder.token) }))],
         )
         .await;
-    assert_eq!(rejection(&world, &answer)["cause"], "bound_token");
-    challenges(&answer, r#"DPoP error="invalid_token""#);
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(rejection(&env, &response)["cause"], "bound_token");
+    challenges(&response, r#"DPoP error="invalid_token""#);
+    assert_eq!(env.upstream.received_requests().len(), 0);
 }
 
 #[tokio::test]
 async fn the_scheme_must_fit_the_token() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let (mut holder, plain) = (Holder::new(&world), world.agent(&gateway, json!({})));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let (mut holder, plain) = (Holder::new(&env), env.agent(&gateway, json!({})));
     assert_eq!(
         holder
             .call(&gateway, &[&holder.proof(json!({}))])
@@ -211,26 +214,26 @@ async fn the_scheme_must_fit_the_token() {
         ..plain.clone()
     }
     .legacy("ping", json!({}));
-    let answer = as_bearer
+    let response = as_bearer
         .header("dpop", holder.proof(json!({})))
-        .answer()
+        .fetch()
         .await;
-    assert_eq!(rejection(&world, &answer)["cause"], "bound_token");
-    challenges(&answer, r#"Bearer error="invalid_token""#);
+    assert_eq!(rejection(&env, &response)["cause"], "bound_token");
+    challenges(&response, r#"Bearer error="invalid_token""#);
 
     holder.token = plain.token;
-    let answer = holder.call(&gateway, &[&holder.proof(json!({}))]).await;
-    assert_eq!(rejection(&world, &answer)["cause"], "unbound_token");
+    let response = holder.call(&gateway, &[&holder.proof(json!({}))]).await;
+    assert_eq!(rejection(&env, &response)["cause"], "unbound_token");
 }
 
 #[tokio::test]
 async fn a_server_can_require_it_even_of_open_streams() {
-    let (mut world, gateway) =
+    let (mut env, gateway) =
         serve("rules: [{ name: r, effect: allow, tools: [t], scopes: [more] }]").await;
-    let (holder, plain) = (Holder::new(&world), world.agent(&gateway, json!({})));
-    let _plain_events = world.upstream.stream_next();
+    let (holder, plain) = (Holder::new(&env), env.agent(&gateway, json!({})));
+    let _plain_events = env.upstream.stream_next();
     let plain_stream = plain.bare(Method::GET).stream().await;
-    let events = world.upstream.stream_next();
+    let events = env.upstream.stream_next();
     let mut proven = holder
         .request(
             &gateway,
@@ -239,8 +242,8 @@ async fn a_server_can_require_it_even_of_open_streams() {
         )
         .stream()
         .await;
-    world.config["servers"]["s"]["dpop"] = json!("required");
-    world.save();
+    env.config["servers"]["s"]["dpop"] = json!("required");
+    env.save();
     gateway.reload().await.unwrap();
     plain_stream.rest().await;
     events
@@ -248,13 +251,16 @@ async fn a_server_can_require_it_even_of_open_streams() {
         .unwrap();
     proven.until("list_changed").await;
 
-    assert_eq!(verdict(&world, &plain).await, "unbound_token");
+    assert_eq!(auth_outcome(&env, &plain).await, "unbound_token");
     challenges(
-        &http().get(&plain.url).answer().await,
+        &http().get(&plain.url).fetch().await,
         "DPoP resource_metadata=",
     );
-    let answer = holder.call(&gateway, &[&holder.proof(json!({}))]).await;
-    challenges(&answer, r#"DPoP error="insufficient_scope", scope="more""#);
+    let response = holder.call(&gateway, &[&holder.proof(json!({}))]).await;
+    challenges(
+        &response,
+        r#"DPoP error="insufficient_scope", scope="more""#,
+    );
     let metadata = gateway
         .get("/.well-known/oauth-protected-resource/s/mcp")
         .await
@@ -262,22 +268,25 @@ async fn a_server_can_require_it_even_of_open_streams() {
     assert_eq!(metadata["dpop_bound_access_tokens_required"], true);
 }
 
-async fn a_proof_is_used_once_among_replicas(store: Store) -> Site {
-    let mut site = Site::start(store, ALLOW_ALL).await;
-    let (replica, holder) = (site.replica().await, Holder::new(&site.world));
+async fn a_proof_is_used_once_among_replicas(store: Store) -> Deployment {
+    let mut deployment = Deployment::start(store, ALLOW_ALL).await;
+    let (replica, holder) = (deployment.replica().await, Holder::new(&deployment.env));
     let proof = holder.proof(json!({ "jti": "once" }));
     let proofs = [proof.as_str()];
-    let gateways = [&site.gateway, &replica].into_iter().cycle().take(10);
+    let gateways = [&deployment.gateway, &replica].into_iter().cycle().take(10);
     let answers = join_all(gateways.map(|gateway| holder.call(gateway, &proofs))).await;
     assert_eq!(
         (
-            answers.iter().filter(|answer| answer.status == 401).count(),
-            site.sent()
+            answers
+                .iter()
+                .filter(|response| response.status == 401)
+                .count(),
+            deployment.sent()
         ),
         (9, 1)
     );
 
-    let other = Holder::new(&site.world);
+    let other = Holder::new(&deployment.env);
     assert_eq!(
         other
             .call(&replica, &[&other.proof(json!({ "jti": "once" }))])
@@ -285,15 +294,18 @@ async fn a_proof_is_used_once_among_replicas(store: Store) -> Site {
             .reason(),
         "ok"
     );
-    site.crash().await;
-    let answer = holder
-        .call(&site.gateway, &[&holder.proof(json!({ "jti": "once" }))])
+    deployment.crash().await;
+    let response = holder
+        .call(
+            &deployment.gateway,
+            &[&holder.proof(json!({ "jti": "once" }))],
+        )
         .await;
     assert_eq!(
-        rejection(&site.world, &answer)["detail"],
+        rejection(&deployment.env, &response)["detail"],
         "this proof was used before"
     );
-    site
+    deployment
 }
 
 #[tokio::test]
@@ -304,15 +316,15 @@ async fn a_proof_is_used_once_on_sqlite() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_proof_is_used_once_on_redis_and_not_at_all_without_it() {
-    let mut site = a_proof_is_used_once_among_replicas(Store::Redis).await;
-    site.redis.as_mut().unwrap().kill();
-    let holder = Holder::new(&site.world);
+    let mut deployment = a_proof_is_used_once_among_replicas(Store::Redis).await;
+    deployment.redis.as_mut().unwrap().kill();
+    let holder = Holder::new(&deployment.env);
     assert_eq!(
         holder
-            .call(&site.gateway, &[&holder.proof(json!({}))])
+            .call(&deployment.gateway, &[&holder.proof(json!({}))])
             .await
             .status,
         503
     );
-    assert_eq!(site.clerk().tries("t").await, "ok");
+    assert_eq!(deployment.default_agent().call_reason("t").await, "ok");
 }

@@ -8,6 +8,6 @@ mod dpop;
 mod exchange;
 mod introspection;
 mod manual;
+mod oauth;
 mod providers;
-mod rig;
 mod signing_keys;

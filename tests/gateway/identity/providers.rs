@@ -8,7 +8,7 @@ use aws_lc_rs::signature::{KeyPair, RSA_PKCS1_SHA256, RsaKeyPair};
 use serde_json::{Value, json};
 
 use super::manual::example;
-use super::rig::*;
+use super::oauth::*;
 use crate::support::*;
 
 const AUDIENCE: &str = "https://mcp.example.com/finance/mcp";
@@ -38,53 +38,55 @@ fn rsa_jwk(changes: Value) -> Value {
 }
 
 struct Provider {
-    gateway: Process,
-    world: World,
+    gateway: GatewayProcess,
+    env: TestEnv,
     issuer: String,
 }
 
 impl Provider {
     /// Serves discovery under the issuer's path, and `keys` at `keys_path`.
     async fn start(recipe: &str, issuer_path: &str, keys_path: &str, keys: Vec<Value>) -> Self {
-        let world = World::new(POLICY).await;
-        let origin = world.issuer.url().to_owned();
+        let env = TestEnv::new(POLICY).await;
+        let origin = env.issuer.url().to_owned();
         let (issuer, keys_path) = (format!("{origin}{issuer_path}"), keys_path.to_owned());
         let discovery_path = format!(
             "{}/.well-known/openid-configuration",
             issuer_path.trim_end_matches('/')
         );
         let discovery = json!({ "issuer": issuer, "jwks_uri": format!("{origin}{keys_path}") });
-        world.issuer.mock.answer(move |seen| match &seen.path {
-            path if *path == discovery_path => json_reply(200, discovery.clone()),
-            path if *path == keys_path => json_reply(200, json!({ "keys": keys })),
-            _ => reply(404, "text/plain", ""),
-        });
-        Self::run(world, recipe, &origin, issuer).await
+        env.issuer
+            .mock
+            .respond_with(move |received| match &received.path {
+                path if *path == discovery_path => json_reply(200, discovery.clone()),
+                path if *path == keys_path => json_reply(200, json!({ "keys": keys })),
+                _ => reply(404, "text/plain", ""),
+            });
+        Self::run(env, recipe, &origin, issuer).await
     }
 
     /// Runs the recipe with each of the provider's hosts replaced by `origin`.
-    async fn run(world: World, recipe: &str, origin: &str, issuer: String) -> Self {
+    async fn run(env: TestEnv, recipe: &str, origin: &str, issuer: String) -> Self {
         let hosts = regex::Regex::new(r"(issuer|jwks_url): https://[^/\s]+").unwrap();
         let config = hosts.replace_all(example(recipe), format!("$1: {origin}"));
-        let config = config.replace("http://finance.internal:8000", &world.upstream.origin);
+        let config = config.replace("http://finance.internal:8000", &env.upstream.origin);
         let config = config.replace("/var/run/secrets/kubernetes.io/serviceaccount/", "");
         assert!(
             !config.contains("/var/"),
             "a file is outside the test's folder"
         );
-        world.write(
+        env.write(
             "gateway.yaml",
             format!("listen: 127.0.0.1:0\nadmin: {{ listen: '127.0.0.1:0' }}\n{config}"),
         );
-        world.write("finance.yaml", POLICY);
+        env.write("finance.yaml", POLICY);
         Self {
-            gateway: Process::start(world.command(&["run"])).await,
-            world,
+            gateway: GatewayProcess::start(env.command(&["run"])).await,
+            env,
             issuer,
         }
     }
 
-    fn holding(&self, token: String) -> Agent {
+    fn agent_with_token(&self, token: String) -> Agent {
         Agent {
             url: format!("{}/finance/mcp", self.gateway.origin),
             token,
@@ -111,7 +113,7 @@ impl Provider {
             &mut signature,
         )
         .unwrap();
-        self.holding(format!("{signed}.{}", base64url(signature)))
+        self.agent_with_token(format!("{signed}.{}", base64url(signature)))
     }
 
     fn jwt(&self, claims: &Value, changes: Value) -> Agent {
@@ -121,16 +123,19 @@ impl Provider {
     /// The caller has the scope `read`, the role `clerk` and the client `app`, and is asked for `write`.
     async fn knows(&self, agent: &Agent, user: &str, prefix: &str) {
         assert_eq!(
-            [agent.tries("clerks").await, agent.tries("t").await],
+            [
+                agent.call_reason("clerks").await,
+                agent.call_reason("t").await
+            ],
             ["ok", "ok"]
         );
-        let record = last_decision(&self.world);
+        let record = last_decision(&self.env);
         assert_eq!([&record["user"], &record["client"]], [user, "app"]);
-        let answer = agent.call("write", json!({})).await;
-        let challenge = answer.header("www-authenticate").unwrap();
+        let response = agent.call("write", json!({})).await;
+        let challenge = response.header("www-authenticate").unwrap();
         assert!(
-            answer.status == 403 && challenge.contains(&format!(r#"scope="{prefix}write""#)),
-            "{answer:?}"
+            response.status == 403 && challenge.contains(&format!(r#"scope="{prefix}write""#)),
+            "{response:?}"
         );
         let metadata = self
             .gateway
@@ -144,8 +149,8 @@ impl Provider {
         assert_eq!(metadata["authorization_servers"], json!([self.issuer]));
     }
 
-    async fn verdict(&self, agent: Agent) -> String {
-        verdict(&self.world, &agent).await
+    async fn auth_outcome(&self, agent: Agent) -> String {
+        auth_outcome(&self.env, &agent).await
     }
 }
 
@@ -169,7 +174,10 @@ async fn keycloak() {
     for (client, expected) in [("finance", "ok"), ("another", "policy_denied")] {
         let roles =
             json!({ "realm_access": null, "resource_access": { client: { "roles": ["clerk"] } } });
-        assert_eq!(realm.jwt(&usual, roles).tries("clerks").await, expected);
+        assert_eq!(
+            realm.jwt(&usual, roles).call_reason("clerks").await,
+            expected
+        );
     }
     for (changes, cause) in [
         (json!({ "aud": "account" }), "wrong_audience"),
@@ -177,11 +185,11 @@ async fn keycloak() {
         (json!({ "typ": "ID" }), "not_access_token"),
         (json!({ "typ": "Offline" }), "not_access_token"),
     ] {
-        assert_eq!(realm.verdict(realm.jwt(&usual, changes)).await, cause);
+        assert_eq!(realm.auth_outcome(realm.jwt(&usual, changes)).await, cause);
     }
     assert_eq!(
         realm
-            .verdict(realm.agent(json!({ "kid": "enc" }), &usual))
+            .auth_outcome(realm.agent(json!({ "kid": "enc" }), &usual))
             .await,
         "unknown_key"
     );
@@ -204,47 +212,53 @@ async fn entra(recipe: &str, issuer_path: &str, keys_path: &str, usual: Value) -
             json!({ "scp": null, "groups": null, "roles": [role] }),
         )
     };
-    assert_eq!(application("write").tries("write").await, "ok");
+    assert_eq!(application("write").call_reason("write").await, "ok");
     assert_eq!(
-        application("never write").tries("write").await,
+        application("never write").call_reason("write").await,
         "insufficient_scope"
     );
 
     let overage = json!({ "groups": null, "roles": ["clerk"], "_claim_names": { "groups": "src1" },
-        "_claim_sources": { "src1": { "endpoint": format!("{}/graph", tenant.world.issuer.url()) } } });
+        "_claim_sources": { "src1": { "endpoint": format!("{}/graph", tenant.env.issuer.url()) } } });
     let (in_many, in_none) = (
         tenant.jwt(&usual, overage),
         tenant.jwt(&usual, json!({ "groups": null })),
     );
     for tool in ["not_role", "not_group"] {
         assert_eq!(
-            [in_none.tries(tool).await, in_many.tries(tool).await],
+            [
+                in_none.call_reason(tool).await,
+                in_many.call_reason(tool).await
+            ],
             ["ok", "policy_denied"],
             "{tool}"
         );
     }
     assert_eq!(
-        [in_many.tries("t").await, in_many.tries("clerks").await],
+        [
+            in_many.call_reason("t").await,
+            in_many.call_reason("clerks").await
+        ],
         ["ok", "policy_denied"]
     );
     assert!(
         tenant
-            .world
+            .env
             .issuer
             .mock
-            .seen()
+            .received_requests()
             .iter()
-            .all(|seen| seen.path != "/graph")
+            .all(|received| received.path != "/graph")
     );
 
     let other_tenant = json!({ "iss": tenant.issuer.replace("TENANT_ID", "ANOTHER") });
     assert_eq!(
-        tenant.verdict(tenant.jwt(&usual, other_tenant)).await,
+        tenant.auth_outcome(tenant.jwt(&usual, other_tenant)).await,
         "unknown_issuer"
     );
     assert_eq!(
         tenant
-            .verdict(tenant.jwt(&usual, json!({ "aud": "app" })))
+            .auth_outcome(tenant.jwt(&usual, json!({ "aud": "app" })))
             .await,
         "wrong_audience"
     );
@@ -264,12 +278,12 @@ async fn entra_v1() {
         .await;
         assert!(
             tenant
-                .world
+                .env
                 .issuer
                 .mock
-                .seen()
+                .received_requests()
                 .iter()
-                .all(|seen| seen.path.ends_with("/keys"))
+                .all(|received| received.path.ends_with("/keys"))
         );
     }
 }
@@ -352,7 +366,7 @@ async fn cognito() {
         (json!({ "token_use": "id" }), "not_access_token"),
     ] {
         assert_eq!(
-            pool.verdict(agent(changes.clone())).await,
+            pool.auth_outcome(agent(changes.clone())).await,
             expected,
             "{changes}"
         );
@@ -361,31 +375,30 @@ async fn cognito() {
 
 #[tokio::test]
 async fn a_list_of_clients_is_for_one_issuer() {
-    let mut world = World::new(ALLOW_ALL).await;
+    let mut env = TestEnv::new(ALLOW_ALL).await;
     let names = [
-        world.issuer.url().to_owned(),
-        format!("{}/other", world.issuer.url()),
+        env.issuer.url().to_owned(),
+        format!("{}/other", env.issuer.url()),
     ];
-    world.config["issuers"] = json!([{ "issuer": names[0] }, { "issuer": names[1] }]);
-    world.config["servers"]["s"]["issuers"] = json!(names);
-    world.config["servers"]["s"]["clients"] = json!(["app"]);
-    assert!(
-        load_error(&world)
-            .await
-            .contains("a client of the same name")
-    );
+    env.config["issuers"] = json!([{ "issuer": names[0] }, { "issuer": names[1] }]);
+    env.config["servers"]["s"]["issuers"] = json!(names);
+    env.config["servers"]["s"]["clients"] = json!(["app"]);
+    assert!(load_error(&env).await.contains("a client of the same name"));
 }
 
 #[tokio::test]
 async fn kubernetes() {
-    let (world, authority) = (World::new(POLICY).await, Authority::new("cluster"));
-    world.write("ca.crt", authority.0.pem());
-    world.write("token", "expired");
-    world.issuer.mock.answer(|seen| {
+    let (env, authority) = (
+        TestEnv::new(POLICY).await,
+        CertificateAuthority::new("cluster"),
+    );
+    env.write("ca.crt", authority.0.pem());
+    env.write("token", "expired");
+    env.issuer.mock.respond_with(|received| {
         match (
-            &*seen.path,
-            seen.header("authorization"),
-            seen.header("accept"),
+            &*received.path,
+            received.header("authorization"),
+            received.header("accept"),
         ) {
             (_, _, Some("application/json")) => reply(406, "text/plain", ""),
             ("/openid/v1/jwks", Some("Bearer renewed"), _) => reply(
@@ -397,9 +410,9 @@ async fn kubernetes() {
         }
     });
     let origin = authority
-        .front(&world.issuer.mock, "127.0.0.1", false)
+        .tls_proxy(&env.issuer.mock, "127.0.0.1", false)
         .await;
-    let cluster = Provider::run(world, "Kubernetes", &origin, origin.clone()).await;
+    let cluster = Provider::run(env, "Kubernetes", &origin, origin.clone()).await;
     let pod = |namespace: &str, audience: &str| {
         let claims = json!({ "aud": [audience], "sub": format!("system:serviceaccount:{namespace}:bot"), "nbf": now(),
             "kubernetes.io": { "namespace": namespace, "serviceaccount": { "name": "bot" } } });
@@ -413,26 +426,26 @@ async fn kubernetes() {
             .status,
         503
     );
-    cluster.world.write("token", "renewed");
+    cluster.env.write("token", "renewed");
     pod("billing", AUDIENCE).until_reason("billing", "ok").await;
     assert_eq!(
-        last_decision(&cluster.world)["agent"],
+        last_decision(&cluster.env)["agent"],
         "system:serviceaccount:billing:bot"
     );
     assert_eq!(
-        pod("other", AUDIENCE).tries("billing").await,
+        pod("other", AUDIENCE).call_reason("billing").await,
         "policy_denied"
     );
     assert_eq!(
-        cluster.verdict(pod("billing", &origin)).await,
+        cluster.auth_outcome(pod("billing", &origin)).await,
         "wrong_audience"
     );
 }
 
 #[tokio::test]
 async fn spiffe() {
-    let (world, key, for_x509) = (
-        World::new(POLICY).await,
+    let (env, key, for_x509) = (
+        TestEnv::new(POLICY).await,
         TestKey::new("k"),
         TestKey::new("x"),
     );
@@ -443,13 +456,13 @@ async fn spiffe() {
         ),
         merged(key.jwk(), &json!({ "use": "jwt-svid" })),
     ];
-    world.write(
+    env.write(
         "jwks.json",
         json!({ "keys": keys, "spiffe_sequence": 1, "spiffe_refresh_hint": 300 }).to_string(),
     );
-    let domain = Provider::run(world, "SPIFFE", "", String::new()).await;
+    let domain = Provider::run(env, "SPIFFE", "", String::new()).await;
     let svid = |key: &TestKey, header: Value, id: &str| {
-        domain.holding(key.sign_with_header(
+        domain.agent_with_token(key.sign_with_header(
             &header,
             &json!({ "sub": id, "aud": [AUDIENCE], "exp": now() + 300 }),
         ))
@@ -463,22 +476,25 @@ async fn spiffe() {
         json!({ "typ": "JOSE" }),
         bare.clone(),
     ] {
-        assert_eq!(svid(&key, header, billing).tries("billing").await, "ok");
+        assert_eq!(
+            svid(&key, header, billing).call_reason("billing").await,
+            "ok"
+        );
     }
     assert_eq!(
         svid(&key, bare.clone(), "spiffe://example.org/other")
-            .tries("billing")
+            .call_reason("billing")
             .await,
         "policy_denied"
     );
     assert_eq!(
         domain
-            .verdict(svid(&key, bare.clone(), "spiffe://example.org.test/a"))
+            .auth_outcome(svid(&key, bare.clone(), "spiffe://example.org.test/a"))
             .await,
         "unknown_issuer"
     );
     assert_eq!(
-        domain.verdict(svid(&for_x509, bare, billing)).await,
+        domain.auth_outcome(svid(&for_x509, bare, billing)).await,
         "unknown_key"
     );
 }

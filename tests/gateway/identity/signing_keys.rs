@@ -6,17 +6,17 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::rig::*;
-use crate::state::site::{MANAGERS, Site, Store, holding, pay, pending};
+use super::oauth::*;
+use crate::state::deployment::{Deployment, MANAGERS, Store, approval_policy, pay, pending};
 use crate::support::*;
 
 const KEY_SET: &str = "/.well-known/jwks.json";
 
 /// The id of the published key that signs for a new caller's token.
-async fn signer(world: &World, gateway: &Process) -> String {
-    assert_eq!(world.agent(gateway, json!({})).tries("t").await, "ok");
-    verified(
-        &last_token(&world.upstream),
+async fn signer(env: &TestEnv, gateway: &GatewayProcess) -> String {
+    assert_eq!(env.agent(gateway, json!({})).call_reason("t").await, "ok");
+    verify_jwt(
+        &last_token(&env.upstream),
         gateway.get(KEY_SET).await.json(),
     )
     .0
@@ -24,44 +24,44 @@ async fn signer(world: &World, gateway: &Process) -> String {
     .unwrap()
 }
 
-async fn until_published(gateway: &Process, ids: &[&str]) {
-    let is_so = async || each_text(&gateway.get(KEY_SET).await.json()["keys"], "kid") == ids;
+async fn until_published(gateway: &GatewayProcess, ids: &[&str]) {
+    let is_so = async || strings_at(&gateway.get(KEY_SET).await.json()["keys"], "kid") == ids;
     eventually("the key set", async || is_so().await.then_some(())).await;
 }
 
 /// The id of the one key that was added.
-async fn rotate(world: &World, options: &[&str]) -> String {
-    let ran = world.run(&[&["keys", "rotate"], options].concat()).await;
+async fn rotate(env: &TestEnv, options: &[&str]) -> String {
+    let output = env.run(&[&["keys", "rotate"], options].concat()).await;
     assert_eq!(
-        (ran.code, ran.stdout.lines().count()),
+        (output.code, output.stdout.lines().count()),
         (Some(0), 1),
-        "{ran:?}"
+        "{output:?}"
     );
-    ran.stdout.split(' ').nth(4).unwrap().to_owned()
+    output.stdout.split(' ').nth(4).unwrap().to_owned()
 }
 
-fn keys_file(world: &World) -> Value {
-    serde_json::from_slice(&std::fs::read(world.path("state/keys.json")).unwrap()).unwrap()
+fn keys_file(env: &TestEnv) -> Value {
+    serde_json::from_slice(&std::fs::read(env.path("state/keys.json")).unwrap()).unwrap()
 }
 
 /// Stands for time passing.
-fn age_keys(world: &World, seconds: i64) {
-    let mut file = keys_file(world);
+fn age_keys(env: &TestEnv, seconds: i64) {
+    let mut file = keys_file(env);
     for key in file["signing"].as_array_mut().unwrap() {
         key["signs_from"] = json!(key["signs_from"].as_i64().unwrap() - seconds);
     }
-    world.write("aged", file.to_string());
-    std::fs::rename(world.path("aged"), world.path("state/keys.json")).unwrap();
+    env.write("aged", file.to_string());
+    std::fs::rename(env.path("aged"), env.path("state/keys.json")).unwrap();
 }
 
 #[tokio::test]
 async fn each_algorithm_mints_a_token_that_the_key_set_verifies() {
-    let (mut world, gateway) = serve(ALLOW_ALL).await;
+    let (mut env, gateway) = serve(ALLOW_ALL).await;
     for alg in ["ES256", "ES384", "RS256", "RS384", "PS256", "EdDSA"] {
-        world.config["servers"]["s"]["credential"] = json!({ "mint": { "alg": alg } });
-        world.save();
+        env.config["servers"]["s"]["credential"] = json!({ "mint": { "alg": alg } });
+        env.save();
         gateway.reload().await.unwrap();
-        assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
+        assert_eq!(env.agent(&gateway, json!({})).call_reason("t").await, "ok");
         let key_set = gateway.get(KEY_SET).await.json();
         assert!(
             key_set["keys"]
@@ -70,48 +70,44 @@ async fn each_algorithm_mints_a_token_that_the_key_set_verifies() {
                 .iter()
                 .all(|key| key.get("d").is_none())
         );
-        let (header, claims) = verified(&last_token(&world.upstream), key_set);
+        let (header, claims) = verify_jwt(&last_token(&env.upstream), key_set);
         assert_eq!([&json!(header.alg), &claims["sub"]], [alg, "user-1"]);
     }
-    assert_eq!(
-        world.run(&["keys", "rotate"]).await.stdout.lines().count(),
-        6
-    );
+    assert_eq!(env.run(&["keys", "rotate"]).await.stdout.lines().count(), 6);
 }
 
 #[tokio::test]
 async fn a_key_is_published_before_it_signs_and_until_its_tokens_are_over() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let old = signer(&world, &gateway).await;
-    let new = rotate(&world, &[]).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let old = signer(&env, &gateway).await;
+    let new = rotate(&env, &[]).await;
     until_published(&gateway, &[&old, &new]).await;
-    assert_eq!(signer(&world, &gateway).await, old);
+    assert_eq!(signer(&env, &gateway).await, old);
 
-    age_keys(&world, 3600);
+    age_keys(&env, 3600);
     eventually("the new key to sign", async || {
-        (signer(&world, &gateway).await == new).then_some(())
+        (signer(&env, &gateway).await == new).then_some(())
     })
     .await;
     until_published(&gateway, &[&old, &new]).await;
-    age_keys(&world, 601);
+    age_keys(&env, 601);
     until_published(&gateway, &[&new]).await;
-    rotate(&world, &[]).await;
-    assert_eq!(keys_file(&world)["signing"].as_array().unwrap().len(), 2);
+    rotate(&env, &[]).await;
+    assert_eq!(keys_file(&env)["signing"].as_array().unwrap().len(), 2);
     assert_eq!(gateway.logged("\"reloaded\"").len(), 0);
 }
 
 #[tokio::test]
 async fn an_urgent_rotation_drops_a_waiting_key_and_keeps_the_files_mode() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    std::fs::set_permissions(world.path("state/keys.json"), Permissions::from_mode(0o640)).unwrap();
-    let old = signer(&world, &gateway).await;
-    rotate(&world, &[]).await;
-    let urgent = rotate(&world, &["--after", "0s"]).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    std::fs::set_permissions(env.path("state/keys.json"), Permissions::from_mode(0o640)).unwrap();
+    let old = signer(&env, &gateway).await;
+    rotate(&env, &[]).await;
+    let urgent = rotate(&env, &["--after", "0s"]).await;
     until_published(&gateway, &[&old, &urgent]).await;
-    assert_eq!(signer(&world, &gateway).await, urgent);
+    assert_eq!(signer(&env, &gateway).await, urgent);
     assert_eq!(
-        world
-            .path("state/keys.json")
+        env.path("state/keys.json")
             .metadata()
             .unwrap()
             .permissions()
@@ -123,42 +119,45 @@ async fn an_urgent_rotation_drops_a_waiting_key_and_keeps_the_files_mode() {
 
 #[tokio::test]
 async fn a_damaged_file_leaves_the_last_good_keys_and_a_warning() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let key = signer(&world, &gateway).await;
-    world.write("state/keys.json", "{");
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let key = signer(&env, &gateway).await;
+    env.write("state/keys.json", "{");
     gateway
         .wait_for_log("cannot read the keys file again")
         .await;
-    assert_eq!(signer(&world, &gateway).await, key);
-    assert_eq!(world.run(&["keys", "rotate"]).await.code, Some(1));
+    assert_eq!(signer(&env, &gateway).await, key);
+    assert_eq!(env.run(&["keys", "rotate"]).await.code, Some(1));
 }
 
 #[tokio::test]
 async fn sessions_approvals_and_the_audit_chain_outlast_a_rotation() {
-    let mut site = Site::start(Store::Sqlite, &holding(MANAGERS)).await;
-    site.world
-        .upstream
-        .answer(|seen| with_header(usual_answer(seen), "mcp-session-id", "inner"));
-    let opened = site.clerk().initialize(LEGACY).answer().await;
-    let approval = pending(pay(&site.clerk(), 250_000).await);
-    site.gateway.stop(Signal::TERM).await;
+    let mut deployment = Deployment::start(Store::Sqlite, &approval_policy(MANAGERS)).await;
+    deployment.env.upstream.respond_with(|received| {
+        with_header(default_response(received), "mcp-session-id", "inner")
+    });
+    let opened = deployment.default_agent().initialize(LEGACY).fetch().await;
+    let approval = pending(pay(&deployment.default_agent(), 250_000).await);
+    deployment.gateway.stop(Signal::TERM).await;
 
-    let new = rotate(&site.world, &["--after", "0s"]).await;
-    age_keys(&site.world, 601);
-    site.gateway = site.world.start().await;
-    until_published(&site.gateway, &[&new]).await;
-    let ping = site
-        .clerk()
+    let new = rotate(&deployment.env, &["--after", "0s"]).await;
+    age_keys(&deployment.env, 601);
+    deployment.gateway = deployment.env.start().await;
+    until_published(&deployment.gateway, &[&new]).await;
+    let ping = deployment
+        .default_agent()
         .legacy("ping", json!({}))
         .header("mcp-session-id", opened.header("mcp-session-id").unwrap());
-    assert_eq!(ping.answer().await.reason(), "ok");
+    assert_eq!(ping.fetch().await.reason(), "ok");
     assert_eq!(
-        site.world.upstream.last().header("mcp-session-id"),
+        deployment.env.upstream.last().header("mcp-session-id"),
         Some("inner")
     );
-    site.manager().approve(&approval).await;
-    assert_eq!(pay(&site.clerk(), 250_000).await.reason(), "ok");
-    site.gateway.stop(Signal::TERM).await;
-    let verified = site.world.run(&["audit", "verify"]).await;
+    deployment.manager().approve(&approval).await;
+    assert_eq!(
+        pay(&deployment.default_agent(), 250_000).await.reason(),
+        "ok"
+    );
+    deployment.gateway.stop(Signal::TERM).await;
+    let verified = deployment.env.run(&["audit", "verify"]).await;
     assert_eq!(verified.code, Some(0), "{verified:?}");
 }

@@ -1,7 +1,7 @@
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 use serde_json::{Value, json};
 
-use super::props::Props;
+use super::fixture::ExampleFixture;
 use super::schemas::Schemas;
 use super::*;
 use crate::support::*;
@@ -34,24 +34,24 @@ fn gateway_for(server: Value) -> String {
 
 /// Cases must also pass, against the `policy` that stands above them on their page.
 async fn load(block: &str, policy: &mut String, schemas: &Schemas) -> Result<(), String> {
-    let (file, mut props) = (yaml(block)?, Props::new());
+    let (file, mut fixture) = (yaml(block)?, ExampleFixture::new());
     let server = json!({ "url": "http://server.test/mcp", "policy": "policy.yaml" });
     let command = match kind_of(&file) {
         Some("gateway") => {
-            let text = props.supply(".", block, &file);
-            props.write("gateway.yaml", &text);
+            let text = fixture.create_named_files(".", block, &file);
+            fixture.write("gateway.yaml", &text);
             "check"
         }
         Some("server") => {
-            let text = props.supply("teams", block, &file);
-            props.write("teams/team.yaml", &text);
+            let text = fixture.create_named_files("teams", block, &file);
+            fixture.write("teams/team.yaml", &text);
             let permit = json!({ "team": ["command", "environment", "files", "audiences"] });
             let issuer = file["issuers"]
                 .get(0)
                 .cloned()
                 .unwrap_or("https://login.example.com".into());
             let teams = json!({ "path": "teams", "permit": permit });
-            props.write(
+            fixture.write(
                 "gateway.yaml",
                 &json!({ "issuers": [{ "issuer": issuer }], "servers_dir": teams }).to_string(),
             );
@@ -60,25 +60,25 @@ async fn load(block: &str, policy: &mut String, schemas: &Schemas) -> Result<(),
         // These need pins, and only a baseline may name tools that are not pinned.
         Some("policy") if block.contains("annotations:") => {
             let server = merged(server, &json!({ "pins": "lock.json" }));
-            props.supply(".", "", &server);
-            props.write("annotated.yaml", block);
+            fixture.create_named_files(".", "", &server);
+            fixture.write("annotated.yaml", block);
             let gateway = merged(
                 yaml(&gateway_for(server))?,
                 &json!({ "baseline": "annotated.yaml" }),
             );
-            props.write("gateway.yaml", &gateway.to_string());
+            fixture.write("gateway.yaml", &gateway.to_string());
             "check"
         }
         Some("policy") => {
             block.clone_into(policy);
-            props.write("policy.yaml", block);
-            props.write("gateway.yaml", &gateway_for(server));
+            fixture.write("policy.yaml", block);
+            fixture.write("gateway.yaml", &gateway_for(server));
             "check"
         }
         Some(_) => {
-            props.write("policy.yaml", policy);
-            props.write("policy.test.yaml", block);
-            props.write("gateway.yaml", &gateway_for(server));
+            fixture.write("policy.yaml", policy);
+            fixture.write("policy.test.yaml", block);
+            fixture.write("gateway.yaml", &gateway_for(server));
             "test"
         }
         None if FOREIGN_KEYS.iter().any(|key| file.get(key).is_some()) => return Ok(()),
@@ -86,9 +86,9 @@ async fn load(block: &str, policy: &mut String, schemas: &Schemas) -> Result<(),
             return Err("this is no whole policy, gateway.yaml, team's file or cases file".into());
         }
     };
-    match props.run(command).await {
-        Ran { code: Some(0), .. } => schemas.judge(&file),
-        Ran { stdout, stderr, .. } => Err(stdout + &stderr),
+    match fixture.run(command).await {
+        CommandOutput { code: Some(0), .. } => schemas.validate_file(&file),
+        CommandOutput { stdout, stderr, .. } => Err(stdout + &stderr),
     }
 }
 

@@ -1,8 +1,8 @@
 //! The manual and the editors' schemas, held against the binary.
 
 mod blocks;
+mod fixture;
 mod links;
-mod props;
 mod schemas;
 
 use std::path::{Path, PathBuf};

@@ -15,14 +15,15 @@ impl Schemas {
         for kind in ["gateway", "policy", "cases", "server"] {
             let mut command = mcp_pep(&repository());
             command.args(["schema", kind]);
-            let schema: Value = serde_json::from_str(&Ran::of(command).await.stdout).unwrap();
+            let schema: Value =
+                serde_json::from_str(&CommandOutput::of(command).await.stdout).unwrap();
             let validator = jsonschema::draft202012::new(&schema).unwrap();
             schemas.insert(kind, (schema, validator));
         }
         Self(schemas)
     }
 
-    pub(super) fn judge(&self, file: &Value) -> Result<(), String> {
+    pub(super) fn validate_file(&self, file: &Value) -> Result<(), String> {
         let (_, validator) = &self.0[kind_of(file).ok_or("this is no file of ours")?];
         validator
             .validate(file)
@@ -35,7 +36,7 @@ impl Schemas {
         for path in &files {
             let (text, name) = (read(path), path.display());
             let file = yaml(&text).unwrap();
-            assert_eq!(self.judge(&file), Ok(()), "{name}");
+            assert_eq!(self.validate_file(&file), Ok(()), "{name}");
             let pointer = text
                 .lines()
                 .next()
@@ -84,20 +85,21 @@ async fn every_example_fits_the_schema_that_it_points_to() {
 
 #[tokio::test]
 async fn what_init_writes_fits_the_schemas_beside_it() {
-    let world = World::new(ALLOW_ALL).await;
+    let env = TestEnv::new(ALLOW_ALL).await;
     let tool = json!({ "name": "read", "inputSchema": { "type": "object" }, "annotations": { "readOnlyHint": true } });
     let versions = json!({ "protocolVersion": "2025-11-25", "supportedVersions": ["2026-07-28"] });
     let all = merged(
         versions,
         &json!({ "capabilities": { "tools": {} }, "tools": [tool] }),
     );
-    world.upstream.answer(move |seen| seen.result(all.clone()));
-    let upstream = format!("{}/mcp", world.upstream.origin);
-    let ran = world
+    env.upstream
+        .respond_with(move |received| received.result(all.clone()));
+    let upstream = format!("{}/mcp", env.upstream.origin);
+    let output = env
         .run(&["init", "--dir", "new", "--upstream", &upstream])
         .await;
-    assert_eq!(ran.code, Some(0), "{ran:?}");
-    assert_eq!(Schemas::printed().await.assert_serve(&world.path("new")), 3);
+    assert_eq!(output.code, Some(0), "{output:?}");
+    assert_eq!(Schemas::printed().await.assert_serve(&env.path("new")), 3);
 }
 
 #[tokio::test]
@@ -159,11 +161,11 @@ async fn a_typo_is_marked_and_the_right_spelling_is_not() {
         (gateway, [&in_policy[..], &in_server, &in_gateway].concat()),
         (cases, in_cases.to_vec()),
     ] {
-        assert_eq!(schemas.judge(&file), Ok(()));
+        assert_eq!(schemas.validate_file(&file), Ok(()));
         for (right, wrong) in typos {
             let mistyped = serde_json::from_str(&file.to_string().replace(right, wrong)).unwrap();
             assert!(
-                schemas.judge(&mistyped).is_err(),
+                schemas.validate_file(&mistyped).is_err(),
                 "`{wrong}` passed for `{right}`"
             );
         }

@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::site::*;
+use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -15,57 +15,67 @@ on_both_stores!(
 );
 
 fn budget(per: &str, more: &str) -> String {
-    allowing(&format!(
+    allow_all_with(&format!(
         "budgets: [{{ name: daily, tools: '*', max: 2, window: 24h, per: {per} }}]\n{more}"
     ))
 }
 
 async fn a_claim_in_a_key_is_a_pseudonym_unless_it_is_revealed(store: Store) {
-    let site = Site::start(store, &budget("[claims.patient]", "")).await;
-    let agent = site.agent(json!({ "patient": "p-secret" }));
+    let deployment = Deployment::start(store, &budget("[claims.patient]", "")).await;
+    let agent = deployment.agent(json!({ "patient": "p-secret" }));
     let shown = async || {
         text(
-            &site.admin().list("budgets?claims.patient=p-secret").await[0]["key"]["claims.patient"],
+            &deployment
+                .admin()
+                .list("budgets?claims.patient=p-secret")
+                .await[0]["key"]["claims.patient"],
         )
     };
-    assert_eq!(agent.tries("t").await, "ok");
-    assert!(shown().await.starts_with('~') && !site.stored().await.contains("p-secret"));
+    assert_eq!(agent.call_reason("t").await, "ok");
+    assert!(shown().await.starts_with('~') && !deployment.stored().await.contains("p-secret"));
 
-    site.set_policy(&budget(
-        "[claims.patient]",
-        "audit: { reveal: [claims.patient] }",
-    ))
-    .await;
+    deployment
+        .set_policy(&budget(
+            "[claims.patient]",
+            "audit: { reveal: [claims.patient] }",
+        ))
+        .await;
     assert_eq!(
-        [agent.tries("t").await, agent.tries("t").await],
+        [agent.call_reason("t").await, agent.call_reason("t").await],
         ["ok", "budget_exhausted"]
     );
     let reset = json!({ "budget": "daily", "key": { "claims.patient": "p-secret" } });
-    assert_eq!(site.admin().post("budgets/reset", reset).await.status, 200);
     assert_eq!(
-        (agent.tries("t").await.as_str(), shown().await.as_str()),
+        deployment.admin().post("budgets/reset", reset).await.status,
+        200
+    );
+    assert_eq!(
+        (
+            agent.call_reason("t").await.as_str(),
+            shown().await.as_str()
+        ),
         ("ok", "p-secret")
     );
 
-    site.set_policy(&budget("[claims.patient]", "")).await;
+    deployment.set_policy(&budget("[claims.patient]", "")).await;
     let reset = json!({ "budget": "daily", "key": { "claims.patient": shown().await } });
     assert!(
-        !site
+        !deployment
             .admin()
             .post("budgets/reset", reset)
             .await
             .body
             .contains("p-secret")
     );
-    assert!(site.spent().await.is_empty());
+    assert!(deployment.spent().await.is_empty());
 }
 
 async fn an_exact_reset_leaves_the_accounts_of_another_per(store: Store) {
-    let site = Site::start(store, &budget("[]", "")).await;
-    site.clerk().tries("t").await;
-    site.set_policy(&budget("[user]", "")).await;
-    site.clerk().tries("t").await;
-    let reset = site
+    let deployment = Deployment::start(store, &budget("[]", "")).await;
+    deployment.default_agent().call_reason("t").await;
+    deployment.set_policy(&budget("[user]", "")).await;
+    deployment.default_agent().call_reason("t").await;
+    let reset = deployment
         .admin()
         .post(
             "budgets/reset",
@@ -74,18 +84,19 @@ async fn an_exact_reset_leaves_the_accounts_of_another_per(store: Store) {
         .await;
     assert_eq!(reset.json().as_array().map(Vec::len), Some(1), "{reset:?}");
     assert_eq!(
-        site.admin().list("budgets").await[0]["key"]["user"],
+        deployment.admin().list("budgets").await[0]["key"]["user"],
         "user-1"
     );
 }
 
 async fn invented_tools_exhaust_only_their_callers_buckets_and_accounts(store: Store) {
-    let rate_limit = allowing("rate_limits: [{ name: each, rate: 2/day, per: [agent, tool] }]");
+    let rate_limit =
+        allow_all_with("rate_limits: [{ name: each, rate: 2/day, per: [agent, tool] }]");
     for policy in [rate_limit, budget("[agent, tool]", "")] {
-        let site = Site::start(store, &policy).await;
-        let inventor = &site.agent(json!({ "client_id": "inventor" }));
+        let deployment = Deployment::start(store, &policy).await;
+        let flooder = &deployment.agent(json!({ "client_id": "inventor" }));
         let calls = stream::iter(0..1000)
-            .map(async |number| inventor.tries(&format!("tool-{number}")).await);
+            .map(async |number| flooder.call_reason(&format!("tool-{number}")).await);
         assert!(
             calls
                 .buffer_unordered(8)
@@ -94,18 +105,21 @@ async fn invented_tools_exhaust_only_their_callers_buckets_and_accounts(store: S
         );
         assert_eq!(
             [
-                inventor.tries("one-more").await,
-                inventor.tries("tool-7").await
+                flooder.call_reason("one-more").await,
+                flooder.call_reason("tool-7").await
             ],
             ["rate_limited", "ok"]
         );
-        assert_eq!(site.clerk().tries("one-more").await, "ok");
+        assert_eq!(
+            deployment.default_agent().call_reason("one-more").await,
+            "ok"
+        );
     }
 }
 
 async fn a_short_deadline_is_not_blamed_on_the_store_and_costs_nothing(store: Store) {
-    let site = Site::start(store, &allowing(DAILY)).await;
-    let clerk = site.clerk();
+    let deployment = Deployment::start(store, &allow_all_with(DAILY)).await;
+    let clerk = deployment.default_agent();
     assert_eq!(pay(&clerk, 7).await.reason(), "ok");
     let mut may_have_run = 0;
     for milliseconds in (0..60).map(|attempt| attempt % 3) {
@@ -113,41 +127,45 @@ async fn a_short_deadline_is_not_blamed_on_the_store_and_costs_nothing(store: St
             "tools/call",
             json!({ "name": "pay", "arguments": { "amount": 100 } }),
         );
-        let answer = call
+        let response = call
             .header("x-request-timeout-ms", milliseconds)
-            .answer()
+            .fetch()
             .await;
         assert!(
-            ["upstream_timeout", "ok"].contains(&answer.reason().as_str()),
-            "{answer:?}"
+            ["upstream_timeout", "ok"].contains(&response.reason().as_str()),
+            "{response:?}"
         );
-        may_have_run += usize::from(answer.refusal()["sent"] != false);
+        may_have_run += usize::from(response.refusal()["sent"] != false);
     }
     let expected = [(7 + 100 * may_have_run).to_string()];
     eventually("the unsent calls to be refunded", async || {
-        (site.spent().await == expected).then_some(())
+        (deployment.spent().await == expected).then_some(())
     })
     .await;
 }
 
 async fn another_keys_file_does_not_refill_a_budget_that_is_keyed_by_a_claim(store: Store) {
-    let site = Site::start(store, &budget("[claims.patient]", "")).await;
+    let deployment = Deployment::start(store, &budget("[claims.patient]", "")).await;
     assert_eq!(
-        site.agent(json!({ "patient": "p-1" })).tries("t").await,
+        deployment
+            .agent(json!({ "patient": "p-1" }))
+            .call_reason("t")
+            .await,
         "ok"
     );
-    let replica = site
+    let replica = deployment
         .replica_with(json!({ "keys_file": "other-keys.json" }))
         .await;
-    let agent = site.world.agent(&replica, json!({ "patient": "p-1" }));
-    assert_eq!(agent.tries("t").await, "gateway_unavailable");
+    let agent = deployment.env.agent(&replica, json!({ "patient": "p-1" }));
+    assert_eq!(agent.call_reason("t").await, "gateway_unavailable");
     replica.wait_for_log("another keys file").await;
     assert_eq!(
-        site.admin()
+        deployment
+            .admin()
             .post("budgets/reset", json!({ "budget": "daily" }))
             .await
             .status,
         200
     );
-    assert_eq!(agent.tries("t").await, "ok");
+    assert_eq!(agent.call_reason("t").await, "ok");
 }

@@ -6,12 +6,17 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use super::site::*;
+use super::deployment::*;
 use crate::audit::trail::{assert_has, records};
 use crate::support::*;
 
 /// Sends a request, and resets the connection once the gateway has begun on it.
-async fn post_and_hang_up(site: &Site, person: &Person, path: &str, body: serde_json::Value) {
+async fn post_and_hang_up(
+    deployment: &Deployment,
+    person: &ConsoleUser,
+    path: &str,
+    body: serde_json::Value,
+) {
     let (body, token) = (body.to_string(), &person.token);
     let mut socket = TcpStream::connect(person.origin.trim_start_matches("http://"))
         .await
@@ -20,13 +25,13 @@ async fn post_and_hang_up(site: &Site, person: &Person, path: &str, body: serde_
         "POST /console/api/{path} HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {token}\r\ncontent-length: {}",
         body.len()
     );
-    let begun = site.world.trail_text().matches("act_begun").count();
+    let begun = deployment.env.trail_text().matches("act_begun").count();
     socket
         .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
         .await
         .unwrap();
     eventually("the act to begin", async || {
-        (site.world.trail_text().matches("act_begun").count() > begun).then_some(())
+        (deployment.env.trail_text().matches("act_begun").count() > begun).then_some(())
     })
     .await;
     socket.set_zero_linger().unwrap();
@@ -34,54 +39,63 @@ async fn post_and_hang_up(site: &Site, person: &Person, path: &str, body: serde_
 
 #[tokio::test]
 async fn an_act_whose_client_hangs_up_is_finished_and_recorded() {
-    let site = Site::start(Store::Sqlite, &format!("{}{DAILY}", holding(MANAGERS))).await;
+    let deployment = Deployment::start(
+        Store::Sqlite,
+        &format!("{}{DAILY}", approval_policy(MANAGERS)),
+    )
+    .await;
     let party = json!({ "kind": "user", "name": "user-2" });
-    site.admin().post("blocks", party.clone()).await;
-    pay(&site.clerk(), 1).await;
+    deployment.admin().post("blocks", party.clone()).await;
+    pay(&deployment.default_agent(), 1).await;
     let vote = format!(
         "approvals/{}/approve",
-        pending(pay(&site.clerk(), 20_000).await)
+        pending(pay(&deployment.default_agent(), 20_000).await)
     );
     for (person, path, body, record_type) in [
-        (site.admin(), "blocks/remove", party, "unblock"),
+        (deployment.admin(), "blocks/remove", party, "unblock"),
         (
-            site.admin(),
+            deployment.admin(),
             "budgets/reset",
             json!({ "budget": "daily" }),
             "budget_reset",
         ),
-        (site.manager(), &vote, json!({}), "approval"),
+        (deployment.manager(), &vote, json!({}), "approval"),
     ] {
-        let lock = Connection::open(site.world.path("state/store.sqlite")).unwrap();
+        let lock = Connection::open(deployment.env.path("state/store.sqlite")).unwrap();
         lock.execute_batch("BEGIN IMMEDIATE").unwrap();
-        post_and_hang_up(&site, &person, path, body).await;
+        post_and_hang_up(&deployment, &person, path, body).await;
         drop(lock);
         assert_has(
-            &records(&site.world, &["--type", record_type], 1).await[0],
+            &records(&deployment.env, &["--type", record_type], 1).await[0],
             json!({ "result": "done" }),
         );
     }
-    assert!(site.admin().list("blocks").await.is_empty() && site.spent().await.is_empty());
-    assert_eq!(pay(&site.clerk(), 20_000).await.reason(), "ok");
+    assert!(
+        deployment.admin().list("blocks").await.is_empty() && deployment.spent().await.is_empty()
+    );
+    assert_eq!(
+        pay(&deployment.default_agent(), 20_000).await.reason(),
+        "ok"
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn an_act_that_the_store_answers_too_late_is_recorded_and_called_uncertain() {
-    let site = Site::start(Store::Redis, ALLOW_ALL).await;
-    let redis = site.redis.as_ref().unwrap();
+    let deployment = Deployment::start(Store::Redis, ALLOW_ALL).await;
+    let redis = deployment.redis.as_ref().unwrap();
     redis.signal(Signal::STOP);
-    let ran = site
+    let output = deployment
         .admin()
-        .run(&site, &["block", "--user", "user-1"])
+        .run(&deployment, &["block", "--user", "user-1"])
         .await;
     redis.signal(Signal::CONT);
     assert!(
-        ran.code == Some(1) && ran.stderr.contains("may or may not"),
-        "{ran:?}"
+        output.code == Some(1) && output.stderr.contains("may or may not"),
+        "{output:?}"
     );
-    let begun = &records(&site.world, &["--type", "act_begun"], 1).await[0];
-    let block = &records(&site.world, &["--type", "block"], 1).await[0];
+    let begun = &records(&deployment.env, &["--type", "act_begun"], 1).await[0];
+    let block = &records(&deployment.env, &["--type", "block"], 1).await[0];
     assert_has(
         block,
         json!({ "result": "uncertain", "user": "admin-1", "act_id": begun["act_id"] }),
@@ -90,15 +104,19 @@ async fn an_act_that_the_store_answers_too_late_is_recorded_and_called_uncertain
 
 #[tokio::test]
 async fn a_held_call_whose_client_hangs_up_has_its_record() {
-    let site = Site::start(Store::Sqlite, &holding(&format!("{MANAGERS}, wait: 1m"))).await;
-    let clerk = site.clerk();
+    let deployment = Deployment::start(
+        Store::Sqlite,
+        &approval_policy(&format!("{MANAGERS}, wait: 1m")),
+    )
+    .await;
+    let clerk = deployment.default_agent();
     let call = tokio::spawn(async move { pay(&clerk, 20_000).await });
     let request = eventually("the request", async || {
-        site.manager().list("approvals").await.pop()
+        deployment.manager().list("approvals").await.pop()
     })
     .await;
     call.abort();
-    let record = &records(&site.world, &["--tool", "pay"], 1).await[0];
+    let record = &records(&deployment.env, &["--tool", "pay"], 1).await[0];
     assert_has(
         record,
         json!({ "call_id": request["call_id"], "decision": "deny", "reason": "hang_up" }),

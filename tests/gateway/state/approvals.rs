@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::site::*;
+use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -22,12 +22,15 @@ on_both_stores!(
 );
 
 async fn a_held_call_runs_once_after_approval(store: Store) {
-    let site = Site::start(
+    let deployment = Deployment::start(
         store,
-        &holding(&format!("{MANAGERS}, message: A manager must agree.")),
+        &approval_policy(&format!("{MANAGERS}, message: A manager must agree.")),
     )
     .await;
-    let (clerk, first) = (site.clerk(), pay(&site.clerk(), 250_000).await);
+    let (clerk, first) = (
+        deployment.default_agent(),
+        pay(&deployment.default_agent(), 250_000).await,
+    );
     let (error, data) = (first.json()["error"].clone(), first.refusal());
     assert_eq!((first.status, &error["code"]), (200, &json!(-31202)));
     assert_eq!(
@@ -47,50 +50,62 @@ async fn a_held_call_runs_once_after_approval(store: Store) {
 
     assert_eq!(pending(pay(&clerk, 250_000).await), id);
     assert_eq!(
-        (site.manager().list("approvals").await.len(), site.sent()),
+        (
+            deployment.manager().list("approvals").await.len(),
+            deployment.sent()
+        ),
         (1, 0)
     );
 
-    site.manager().approve(&id).await;
-    assert_eq!(site.sent(), 0);
+    deployment.manager().approve(&id).await;
+    assert_eq!(deployment.sent(), 0);
     assert_eq!(pay(&clerk, 250_000).await.reason(), "ok");
     assert_ne!(pending(pay(&clerk, 250_000).await), id);
-    assert_eq!(site.manager().list("approvals").await[0]["is_repeat"], true);
-    assert_eq!((site.manager().vote(&id).await, site.sent()), (404, 1));
+    assert_eq!(
+        deployment.manager().list("approvals").await[0]["is_repeat"],
+        true
+    );
+    assert_eq!(
+        (deployment.manager().vote(&id).await, deployment.sent()),
+        (404, 1)
+    );
     assert_eq!(pay(&clerk, 10_000).await.reason(), "ok");
 }
 
 async fn key_order_and_number_spelling_do_not_matter(store: Store) {
-    let site = Site::start(store, &holding(MANAGERS)).await;
+    let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
     let id = pending(
         pay_raw(
-            &site.clerk(),
+            &deployment.default_agent(),
             r#"{"amount":250000,"to":{"a":"é","b":[0.10]}}"#,
         )
         .await,
     );
-    site.manager().approve(&id).await;
+    deployment.manager().approve(&id).await;
     let respelled = r#"{ "to": { "b": [1e-1], "a": "\u00e9" }, "amount": 2.50e5 }"#;
     assert_eq!(
-        pay_raw(&site.agent(json!({ "jti": "another-token" })), respelled)
-            .await
-            .reason(),
+        pay_raw(
+            &deployment.agent(json!({ "jti": "another-token" })),
+            respelled
+        )
+        .await
+        .reason(),
         "ok"
     );
-    assert!(site.world.upstream.last().body.contains(respelled));
+    assert!(deployment.env.upstream.last().body.contains(respelled));
 }
 
 async fn an_approval_is_for_one_caller_server_target_and_arguments(store: Store) {
-    let mut world = World::new(&holding(MANAGERS)).await;
-    world.config["servers"]["t"] = world.config["servers"]["s"].clone();
-    let site = Site::of(store, world).await;
+    let mut env = TestEnv::new(&approval_policy(MANAGERS)).await;
+    env.config["servers"]["t"] = env.config["servers"]["s"].clone();
+    let deployment = Deployment::of(store, env).await;
     let (clerk, mut elsewhere) = (
-        site.clerk(),
-        site.agent(json!({ "aud": format!("{PUBLIC_URL}/t/mcp") })),
+        deployment.default_agent(),
+        deployment.agent(json!({ "aud": format!("{PUBLIC_URL}/t/mcp") })),
     );
-    elsewhere.url = format!("{}/t/mcp", site.gateway.origin);
+    elsewhere.url = format!("{}/t/mcp", deployment.gateway.origin);
     let id = pending(pay(&clerk, 250_000).await);
-    site.manager().approve(&id).await;
+    deployment.manager().approve(&id).await;
 
     let others = [
         json!({ "sub": "user-2" }),
@@ -98,7 +113,7 @@ async fn an_approval_is_for_one_caller_server_target_and_arguments(store: Store)
         json!({ "act": { "sub": "bot" } }),
     ];
     for other in others
-        .map(|claims| site.agent(claims))
+        .map(|claims| deployment.agent(claims))
         .into_iter()
         .chain([elsewhere])
     {
@@ -114,7 +129,7 @@ async fn an_approval_is_for_one_caller_server_target_and_arguments(store: Store)
     ] {
         assert_ne!(pending(pay_raw(&clerk, arguments).await), id);
     }
-    assert_eq!(site.sent(), 0);
+    assert_eq!(deployment.sent(), 0);
     assert_eq!(pay(&clerk, 250_000).await.reason(), "ok");
 }
 
@@ -123,8 +138,8 @@ async fn reads_prompts_and_extensions_are_held_too(store: Store) {
     let policy = format!(
         "rules: [{{ name: a, effect: allow, {targets} }}, {{ name: h, effect: require_approval, {targets}, {MANAGERS} }}]"
     );
-    let site = Site::start(store, &policy).await;
-    let clerk = site.clerk();
+    let deployment = Deployment::start(store, &policy).await;
+    let clerk = deployment.default_agent();
     for (method, params) in [
         ("resources/read", r#"{"uri":"a://WHICH"}"#),
         ("prompts/get", r#"{"name":"p","arguments":{"of":"WHICH"}}"#),
@@ -136,30 +151,40 @@ async fn reads_prompts_and_extensions_are_held_too(store: Store) {
                     method,
                     serde_json::from_str(&params.replace("WHICH", which)).unwrap(),
                 )
-                .answer()
+                .fetch()
         };
         let id = pending(ask("first").await);
         assert!(
-            text(&site.manager().get(&format!("approvals/{id}")).await.json()["arguments"])
-                .contains("first")
+            text(
+                &deployment
+                    .manager()
+                    .get(&format!("approvals/{id}"))
+                    .await
+                    .json()["arguments"]
+            )
+            .contains("first")
         );
-        site.manager().approve(&id).await;
+        deployment.manager().approve(&id).await;
         assert_ne!(pending(ask("second").await), id);
         assert_eq!(ask("first").await.reason(), "ok");
     }
     let subscribed = clerk
         .legacy("resources/subscribe", json!({ "uri": "a://first" }))
-        .answer()
+        .fetch()
         .await;
     assert_eq!(
-        (subscribed.reason().as_str(), site.sent()),
+        (subscribed.reason().as_str(), deployment.sent()),
         ("policy_denied", 3)
     );
 }
 
 async fn requests_and_approvals_expire(store: Store) {
-    let site = Site::start(store, &holding(&format!("{MANAGERS}, expires: 500ms"))).await;
-    let (clerk, manager) = (site.clerk(), site.manager());
+    let deployment = Deployment::start(
+        store,
+        &approval_policy(&format!("{MANAGERS}, expires: 500ms")),
+    )
+    .await;
+    let (clerk, manager) = (deployment.default_agent(), deployment.manager());
     let gone = async |id: &str| {
         eventually("the expiry", async || {
             (manager.get(&format!("approvals/{id}")).await.status == 404).then_some(())
@@ -177,16 +202,16 @@ async fn requests_and_approvals_expire(store: Store) {
     let unused = eventually("an approval", in_time).await;
     gone(&unused).await;
     assert_ne!(pending(pay(&clerk, 20_000).await), unused);
-    assert_eq!(site.sent(), 0);
+    assert_eq!(deployment.sent(), 0);
 }
 
 async fn the_rules_are_applied_again(store: Store) {
-    let site = Site::start(store, &holding(MANAGERS)).await;
-    let clerk = site.clerk();
+    let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
+    let clerk = deployment.default_agent();
     let added = |rule: &str| {
         format!(
             "{}  - {{ name: new, tools: pay, {rule} }}",
-            holding(MANAGERS)
+            approval_policy(MANAGERS)
         )
     };
     for (amount, stricter, reason) in [
@@ -198,39 +223,41 @@ async fn the_rules_are_applied_again(store: Store) {
         ),
         (
             20_003,
-            holding("approvers: { roles: [manager], count: 2 }"),
+            approval_policy("approvers: { roles: [manager], count: 2 }"),
             "approval_pending",
         ),
         (
             20_004,
-            holding("approvers: { roles: [director] }"),
+            approval_policy("approvers: { roles: [director] }"),
             "approval_pending",
         ),
     ] {
-        site.manager()
+        deployment
+            .manager()
             .approve(&pending(pay(&clerk, amount).await))
             .await;
-        site.set_policy(&stricter).await;
+        deployment.set_policy(&stricter).await;
         assert_eq!(pay(&clerk, amount).await.reason(), reason, "{stricter}");
-        site.set_policy(&holding(MANAGERS)).await;
+        deployment.set_policy(&approval_policy(MANAGERS)).await;
     }
-    assert_eq!(site.sent(), 0);
+    assert_eq!(deployment.sent(), 0);
     assert_eq!(pay(&clerk, 20_001).await.reason(), "ok");
 }
 
 async fn a_rejection_carries_its_reason(store: Store) {
-    let site = Site::start(store, &holding(MANAGERS)).await;
-    let id = pending(pay(&site.clerk(), 20_000).await);
-    site.manager()
+    let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
+    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    deployment
+        .manager()
         .post(
             &format!("approvals/{id}/reject"),
             json!({ "reason": "No such invoice." }),
         )
         .await;
     for _ in 0..2 {
-        let answer = pay(&site.clerk(), 20_000).await;
-        let error = &answer.json()["error"];
-        assert_eq!(answer.reason(), "approval_rejected");
+        let response = pay(&deployment.default_agent(), 20_000).await;
+        let error = &response.json()["error"];
+        assert_eq!(response.reason(), "approval_rejected");
         assert_eq!(
             (&error["code"], &error["data"]["action"]),
             (&json!(-31403), &json!("stop"))
@@ -239,17 +266,21 @@ async fn a_rejection_carries_its_reason(store: Store) {
     }
     assert_eq!(
         (
-            site.person("manager-2", &["manager"]).vote(&id).await,
-            site.sent()
+            deployment
+                .console_user("manager-2", &["manager"])
+                .vote(&id)
+                .await,
+            deployment.sent()
         ),
         (409, 0)
     );
 }
 
 async fn wait_holds_the_call_open(store: Store) {
-    let site = Site::start(store, &holding(&format!("{MANAGERS}, wait: 2m"))).await;
-    let (replica, clerk) = (site.replica().await, site.clerk());
-    let manager = site.manager().at(&replica);
+    let deployment =
+        Deployment::start(store, &approval_policy(&format!("{MANAGERS}, wait: 2m"))).await;
+    let (replica, clerk) = (deployment.replica().await, deployment.default_agent());
+    let manager = deployment.manager().at(&replica);
     let asked = async || {
         text(
             &eventually("the request", async || {
@@ -271,71 +302,89 @@ async fn wait_holds_the_call_open(store: Store) {
     }
     let forbidding = async {
         let id = asked().await;
-        site.set_policy(&format!(
-            "{}  - {{ name: no, effect: deny, tools: pay }}",
-            holding(MANAGERS)
-        ))
-        .await;
+        deployment
+            .set_policy(&format!(
+                "{}  - {{ name: no, effect: deny, tools: pay }}",
+                approval_policy(MANAGERS)
+            ))
+            .await;
         manager.approve(&id).await;
     };
     assert_eq!(
         tokio::join!(pay(&clerk, 30_000), forbidding).0.reason(),
         "approval_pending"
     );
-    assert_eq!(site.sent(), 1);
+    assert_eq!(deployment.sent(), 1);
 }
 
 async fn wait_leaves_time_for_an_answer(store: Store) {
-    let mut world = World::new(&holding(&format!("{MANAGERS}, wait: 1h"))).await;
-    world.config["servers"]["s"]["timeout"] = json!("1s");
-    let site = Site::of(store, world).await;
-    let is_told =
-        async || (pay(&site.clerk(), 20_000).await.reason() == "approval_pending").then_some(());
+    let mut env = TestEnv::new(&approval_policy(&format!("{MANAGERS}, wait: 1h"))).await;
+    env.config["servers"]["s"]["timeout"] = json!("1s");
+    let deployment = Deployment::of(store, env).await;
+    let is_told = async || {
+        (pay(&deployment.default_agent(), 20_000).await.reason() == "approval_pending")
+            .then_some(())
+    };
     eventually("a call that waited in vain", is_told).await;
 }
 
 async fn an_approval_comes_back_only_if_surely_unsent(store: Store) {
-    let site = Site::start(store, &(holding(MANAGERS) + DAILY)).await;
-    let clerk = site.clerk();
+    let deployment = Deployment::start(store, &(approval_policy(MANAGERS) + DAILY)).await;
+    let clerk = deployment.default_agent();
     let id = pending(pay(&clerk, 20_000).await);
-    site.manager().approve(&id).await;
-    site.with_upstream_down(async || {
-        assert_eq!(pay(&clerk, 20_000).await.refusal()["sent"], false)
-    })
-    .await;
-    assert_eq!(site.spent().await, ["0"]);
+    deployment.manager().approve(&id).await;
+    deployment
+        .with_upstream_down(async || assert_eq!(pay(&clerk, 20_000).await.refusal()["sent"], false))
+        .await;
+    assert_eq!(deployment.spent().await, ["0"]);
 
-    site.world.upstream.answer(|_| reply(302, "text/plain", ""));
+    deployment
+        .env
+        .upstream
+        .respond_with(|_| reply(302, "text/plain", ""));
     assert_eq!(pay(&clerk, 20_000).await.refusal()["sent"], true);
     assert_ne!(pending(pay(&clerk, 20_000).await), id);
     assert_eq!(
-        (site.sent(), site.spent().await),
+        (deployment.sent(), deployment.spent().await),
         (1, vec!["20000".to_owned()])
     );
 }
 
 async fn an_approval_and_its_use_survive_a_crash(store: Store) {
-    let mut site = Site::start(store, &holding(MANAGERS)).await;
-    let id = pending(pay(&site.clerk(), 20_000).await);
-    site.crash().await;
-    site.manager().approve(&id).await;
-    site.crash().await;
-    assert_eq!(pay(&site.clerk(), 20_000).await.reason(), "ok");
-    site.crash().await;
-    assert_ne!(pending(pay(&site.clerk(), 20_000).await), id);
+    let mut deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
+    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    deployment.crash().await;
+    deployment.manager().approve(&id).await;
+    deployment.crash().await;
+    assert_eq!(
+        pay(&deployment.default_agent(), 20_000).await.reason(),
+        "ok"
+    );
+    deployment.crash().await;
+    assert_ne!(pending(pay(&deployment.default_agent(), 20_000).await), id);
 }
 
 async fn arguments_are_encrypted_and_then_erased(store: Store) {
-    let site = Site::start(store, &holding(MANAGERS)).await;
+    let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
     for vote in ["approve", "reject"] {
         let arguments = json!({ "amount": 20_000, "iban": format!("synthetic-iban-{vote}") });
-        let id = pending(site.clerk().call("pay", arguments.clone()).await);
+        let id = pending(
+            deployment
+                .default_agent()
+                .call("pay", arguments.clone())
+                .await,
+        );
         let shown = async || {
-            site.manager().get(&format!("approvals/{id}")).await.json()["arguments"].clone()
+            deployment
+                .manager()
+                .get(&format!("approvals/{id}"))
+                .await
+                .json()["arguments"]
+                .clone()
         };
         assert_eq!(shown().await, arguments.to_string());
 
-        let stored = site.stored().await;
+        let stored = deployment.stored().await;
         assert!(!stored.contains("synthetic-iban"));
         let sealed: String = stored
             .split_once("s1.")
@@ -344,26 +393,27 @@ async fn arguments_are_encrypted_and_then_erased(store: Store) {
             .chars()
             .take(40)
             .collect();
-        site.manager()
+        deployment
+            .manager()
             .post(&format!("approvals/{id}/{vote}"), json!({}))
             .await;
         assert_eq!(shown().await, json!(null));
         eventually("the erasure", async || {
-            (!site.stored().await.contains(&sealed)).then_some(())
+            (!deployment.stored().await.contains(&sealed)).then_some(())
         })
         .await;
     }
     assert!(
-        !(site.gateway.log() + &json!(site.records(&[]).await).to_string())
+        !(deployment.gateway.log() + &json!(deployment.records(&[]).await).to_string())
             .contains("synthetic-iban")
     );
 }
 
 async fn pending_requests_are_capped_for_each_caller(store: Store) {
-    let mut world = World::new(&holding(MANAGERS)).await;
-    world.config["limits"] = json!({ "pending_approvals": 2, "approval_size": 100 });
-    let site = Site::of(store, world).await;
-    let clerk = site.clerk();
+    let mut env = TestEnv::new(&approval_policy(MANAGERS)).await;
+    env.config["limits"] = json!({ "pending_approvals": 2, "approval_size": 100 });
+    let deployment = Deployment::of(store, env).await;
+    let clerk = deployment.default_agent();
     let long = clerk
         .call("pay", json!({ "amount": 20_000, "note": "x".repeat(100) }))
         .await;
@@ -375,7 +425,7 @@ async fn pending_requests_are_capped_for_each_caller(store: Store) {
     );
     assert_eq!(pay(&clerk, 20_003).await.reason(), "rate_limited");
     assert_eq!(pending(pay(&clerk, 20_001).await), first);
-    pending(pay(&site.agent(json!({ "sub": "user-2" })), 20_003).await);
-    site.manager().approve(&first).await;
+    pending(pay(&deployment.agent(json!({ "sub": "user-2" })), 20_003).await);
+    deployment.manager().approve(&first).await;
     pending(pay(&clerk, 20_003).await);
 }

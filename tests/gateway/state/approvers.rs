@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::site::*;
+use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -15,63 +15,79 @@ on_both_stores!(
 );
 
 async fn count_needs_that_many_named_people(store: Store) {
-    let site = Site::start(
+    let deployment = Deployment::start(
         store,
-        &holding("approvers: { roles: [manager], users: [owner-1], count: 2 }"),
+        &approval_policy("approvers: { roles: [manager], users: [owner-1], count: 2 }"),
     )
     .await;
-    let id = pending(pay(&site.clerk(), 20_000).await);
+    let id = pending(pay(&deployment.default_agent(), 20_000).await);
     for stranger in [
-        site.person("other", &["clerk"]),
-        site.person("manager", &["owner-1"]),
-        site.admin(),
+        deployment.console_user("other", &["clerk"]),
+        deployment.console_user("manager", &["owner-1"]),
+        deployment.admin(),
     ] {
         assert_eq!(stranger.vote(&id).await, 403);
     }
-    site.manager().approve(&id).await;
-    assert_eq!(site.manager().vote(&id).await, 409);
-    assert_eq!(pending(pay(&site.clerk(), 20_000).await), id);
-    site.person("owner-1", &[]).approve(&id).await;
-    assert_eq!(pay(&site.clerk(), 20_000).await.reason(), "ok");
+    deployment.manager().approve(&id).await;
+    assert_eq!(deployment.manager().vote(&id).await, 409);
+    assert_eq!(pending(pay(&deployment.default_agent(), 20_000).await), id);
+    deployment.console_user("owner-1", &[]).approve(&id).await;
+    assert_eq!(
+        pay(&deployment.default_agent(), 20_000).await.reason(),
+        "ok"
+    );
 }
 
 async fn every_rule_must_be_satisfied(store: Store) {
     let legal = "  - { name: legal, effect: require_approval, tools: pay, approvers: { roles: [counsel] } }";
-    let site = Site::start(store, &(holding(MANAGERS) + legal)).await;
-    let id = pending(pay(&site.clerk(), 20_000).await);
-    site.manager().approve(&id).await;
-    site.person("manager-2", &["manager"]).approve(&id).await;
-    assert_eq!(pending(pay(&site.clerk(), 20_000).await), id);
-    site.person("counsel-1", &["counsel"]).approve(&id).await;
-    assert_eq!(pay(&site.clerk(), 20_000).await.reason(), "ok");
+    let deployment = Deployment::start(store, &(approval_policy(MANAGERS) + legal)).await;
+    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    deployment.manager().approve(&id).await;
+    deployment
+        .console_user("manager-2", &["manager"])
+        .approve(&id)
+        .await;
+    assert_eq!(pending(pay(&deployment.default_agent(), 20_000).await), id);
+    deployment
+        .console_user("counsel-1", &["counsel"])
+        .approve(&id)
+        .await;
+    assert_eq!(
+        pay(&deployment.default_agent(), 20_000).await.reason(),
+        "ok"
+    );
 }
 
 async fn nobody_approves_their_own_call_unless_the_rule_says_so(store: Store) {
-    let site = Site::start(
+    let deployment = Deployment::start(
         store,
-        &holding("approvers: { roles: [manager], users: [user-1] }"),
+        &approval_policy("approvers: { roles: [manager], users: [user-1] }"),
     )
     .await;
     let (id, requester) = (
-        pending(pay(&site.clerk(), 20_000).await),
-        site.person("user-1", &["manager"]),
+        pending(pay(&deployment.default_agent(), 20_000).await),
+        deployment.console_user("user-1", &["manager"]),
     );
     assert_eq!(requester.vote(&id).await, 403);
-    site.set_policy(&holding(
-        "approvers: { roles: [manager], allow_self: true }",
-    ))
-    .await;
+    deployment
+        .set_policy(&approval_policy(
+            "approvers: { roles: [manager], allow_self: true }",
+        ))
+        .await;
     requester.approve(&id).await;
-    assert_eq!(pay(&site.clerk(), 20_000).await.reason(), "ok");
+    assert_eq!(
+        pay(&deployment.default_agent(), 20_000).await.reason(),
+        "ok"
+    );
 }
 
 async fn an_agents_token_never_approves(store: Store) {
-    let site = Site::start(
+    let deployment = Deployment::start(
         store,
-        &holding("approvers: { roles: [manager], allow_self: true }"),
+        &approval_policy("approvers: { roles: [manager], allow_self: true }"),
     )
     .await;
-    let id = pending(pay(&site.clerk(), 20_000).await);
+    let id = pending(pay(&deployment.default_agent(), 20_000).await);
     let (server, console) = (
         format!("{PUBLIC_URL}/s/mcp"),
         format!("{PUBLIC_URL}/console"),
@@ -82,52 +98,57 @@ async fn an_agents_token_never_approves(store: Store) {
         (json!({ "aud": server }), 401),
         (json!({ "aud": [server, console] }), 403),
     ] {
-        let agent = site.person_with(merged(
+        let agent = deployment.console_user_with(merged(
             json!({ "roles": ["manager", "mcp-pep-admin"] }),
             &claims,
         ));
         assert_eq!(agent.vote(&id).await, status, "{claims}");
     }
-    assert_eq!(pending(pay(&site.clerk(), 20_000).await), id);
+    assert_eq!(pending(pay(&deployment.default_agent(), 20_000).await), id);
 }
 
 async fn a_replica_with_other_keys_cannot_approve_unseen(store: Store) {
-    let site = Site::start(store, &holding(MANAGERS)).await;
-    let stray = site
+    let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
+    let stray = deployment
         .replica_with(json!({ "keys_file": "other-keys.json" }))
         .await;
-    let id = pending(pay(&site.clerk(), 20_000).await);
-    let answer = site
+    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    let response = deployment
         .manager()
         .at(&stray)
         .post(&format!("approvals/{id}/approve"), json!({}))
         .await;
     assert!(
-        answer.status == 409 && answer.body.contains("keys_file"),
-        "{answer:?}"
+        response.status == 409 && response.body.contains("keys_file"),
+        "{response:?}"
     );
 }
 
 async fn the_trail_says_who_decided_when_and_why(store: Store) {
-    let site = Site::start(store, &holding(MANAGERS)).await;
+    let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
     for (amount, vote, decision) in [
         (20_001, "approve", "allow"),
         (20_002, "reject", "approval_rejected"),
     ] {
-        let asked = pay(&site.clerk(), amount).await;
+        let asked = pay(&deployment.default_agent(), amount).await;
         let (call_id, id) = (asked.refusal()["call_id"].clone(), pending(asked));
-        site.manager()
+        deployment
+            .manager()
             .post(
                 &format!("approvals/{id}/{vote}"),
                 json!({ "reason": "Checked." }),
             )
             .await;
-        pay(&site.clerk(), amount).await;
+        pay(&deployment.default_agent(), amount).await;
 
-        let record = site.records(&["--type", "approval"]).await.pop().unwrap();
+        let record = deployment
+            .records(&["--type", "approval"])
+            .await
+            .pop()
+            .unwrap();
         let expected = json!({ "user": "manager-1", "why": "Checked.", "vote": vote, "approval_id": id, "asked_in": call_id });
         assert_eq!(merged(record.clone(), &expected), record);
-        let call = site
+        let call = deployment
             .records(&["--type", "decision", "--decision", decision])
             .await
             .pop()
@@ -139,5 +160,5 @@ async fn the_trail_says_who_decided_when_and_why(store: Store) {
         );
         text(&vote["time"]).parse::<jiff::Timestamp>().unwrap();
     }
-    assert_eq!(site.world.run(&["audit", "verify"]).await.code, Some(0));
+    assert_eq!(deployment.env.run(&["audit", "verify"]).await.code, Some(0));
 }

@@ -4,7 +4,7 @@ use axum::body::Body;
 use reqwest::Method;
 use serde_json::json;
 
-use super::site::*;
+use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -16,14 +16,15 @@ on_both_stores!(
 
 const PROGRESS: &str = "data: {\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\"}\n\n";
 
-pub async fn until(agent: &Agent, tool: &str, reason: &str) {
+pub async fn until_paid_call_reason(agent: &Agent, tool: &str, reason: &str) {
     let call = async || agent.call(tool, json!({ "amount": 1 })).await.reason();
     eventually(reason, async || (call().await == reason).then_some(())).await;
 }
 
-pub async fn block(site: &Site, kind: &str, name: &str) {
+pub async fn block(deployment: &Deployment, kind: &str, name: &str) {
     assert_eq!(
-        site.admin()
+        deployment
+            .admin()
             .post("blocks", json!({ "kind": kind, "name": name }))
             .await
             .status,
@@ -32,10 +33,10 @@ pub async fn block(site: &Site, kind: &str, name: &str) {
 }
 
 async fn a_block_reaches_every_replica_and_survives_a_crash(store: Store) {
-    let mut site = Site::start(store, ALLOW_ALL).await;
-    let replica = site.replica().await;
-    block(&site, "user", "user-1").await;
-    block(&site, "agent", "bot").await;
+    let mut deployment = Deployment::start(store, ALLOW_ALL).await;
+    let replica = deployment.replica().await;
+    block(&deployment, "user", "user-1").await;
+    block(&deployment, "agent", "bot").await;
     for (claims, reason) in [
         (json!({ "client_id": "any" }), "policy_denied"),
         (
@@ -49,29 +50,33 @@ async fn a_block_reaches_every_replica_and_survives_a_crash(store: Store) {
         (json!({ "sub": "bot", "client_id": "user-1" }), "ok"),
     ] {
         assert_eq!(
-            pay(&site.agent(claims.clone()), 1).await.reason(),
+            pay(&deployment.agent(claims.clone()), 1).await.reason(),
             reason,
             "{claims}"
         );
-        until(&site.world.agent(&replica, claims), "pay", reason).await;
+        until_paid_call_reason(&deployment.env.agent(&replica, claims), "pay", reason).await;
     }
-    site.crash().await;
-    assert_eq!(pay(&site.clerk(), 1).await.refusal()["rule"], "blocked");
-    site.admin()
+    deployment.crash().await;
+    assert_eq!(
+        pay(&deployment.default_agent(), 1).await.refusal()["rule"],
+        "blocked"
+    );
+    deployment
+        .admin()
         .post("blocks/remove", json!({ "kind": "user", "name": "user-1" }))
         .await;
-    until(&site.world.agent(&replica, json!({})), "pay", "ok").await;
+    until_paid_call_reason(&deployment.env.agent(&replica, json!({})), "pay", "ok").await;
 }
 
 async fn a_block_ends_open_streams(store: Store) {
-    let site = Site::start(store, ALLOW_ALL).await;
-    let replica = site.replica().await;
+    let deployment = Deployment::start(store, ALLOW_ALL).await;
+    let replica = deployment.replica().await;
     let (clerk, other) = (
-        site.world.agent(&replica, json!({})),
-        site.world.agent(&replica, json!({ "sub": "user-2" })),
+        deployment.env.agent(&replica, json!({})),
+        deployment.env.agent(&replica, json!({ "sub": "user-2" })),
     );
     let open = async |request: reqwest::RequestBuilder| {
-        let server = site.world.upstream.stream_next();
+        let server = deployment.env.upstream.stream_next();
         server.send(PROGRESS.into()).unwrap();
         let mut stream = request.stream().await;
         stream.until("progress").await;
@@ -83,7 +88,7 @@ async fn a_block_ends_open_streams(store: Store) {
         open(other.bare(Method::GET)).await,
     );
 
-    block(&site, "user", "user-1").await;
+    block(&deployment, "user", "user-1").await;
     assert!(call.1.rest().await.contains("policy_denied"));
     listening.1.rest().await;
     tokio::join!(call.0.closed(), listening.0.closed());
@@ -95,28 +100,29 @@ async fn a_block_ends_open_streams(store: Store) {
 }
 
 async fn a_block_ends_a_stream_that_never_pauses(store: Store) {
-    let site = Site::start(store, ALLOW_ALL).await;
-    site.world.upstream.answer(|_| {
+    let deployment = Deployment::start(store, ALLOW_ALL).await;
+    deployment.env.upstream.respond_with(|_| {
         let events = futures_util::stream::repeat(Ok::<_, Infallible>(PROGRESS.repeat(1000)));
         reply(200, "text/event-stream", Body::from_stream(events))
     });
-    let stream = site
-        .clerk()
+    let stream = deployment
+        .default_agent()
         .modern("tools/call", json!({ "name": "chatty" }))
         .stream()
         .await;
-    block(&site, "user", "user-1").await;
+    block(&deployment, "user", "user-1").await;
     assert!(stream.rest().await.contains("policy_denied"));
 }
 
 async fn a_blocked_approver_cannot_decide(store: Store) {
-    let site = Site::start(store, &holding(MANAGERS)).await;
-    let id = pending(pay(&site.clerk(), 20_000).await);
-    block(&site, "user", "manager-1").await;
-    assert_eq!(site.manager().vote(&id).await, 403);
-    block(&site, "user", "admin-1").await;
+    let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
+    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    block(&deployment, "user", "manager-1").await;
+    assert_eq!(deployment.manager().vote(&id).await, 403);
+    block(&deployment, "user", "admin-1").await;
     assert_eq!(
-        site.admin()
+        deployment
+            .admin()
             .post(
                 "blocks/remove",
                 json!({ "kind": "user", "name": "admin-1" })

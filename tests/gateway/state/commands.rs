@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::site::*;
+use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -13,80 +13,107 @@ on_both_stores!(
 );
 
 #[track_caller]
-fn says(ran: Ran, code: i32, words: &str) {
+fn assert_output(output: CommandOutput, code: i32, words: &str) {
     assert!(
-        ran.code == Some(code)
-            && (if code == 0 { &ran.stdout } else { &ran.stderr }).contains(words),
-        "{ran:?}"
+        output.code == Some(code)
+            && (if code == 0 {
+                &output.stdout
+            } else {
+                &output.stderr
+            })
+            .contains(words),
+        "{output:?}"
     );
 }
 
 async fn approvals_are_listed_and_decided(store: Store) {
-    let site = Site::start(store, &holding(MANAGERS)).await;
-    let manager = site.manager();
-    says(
-        manager.run(&site, &["approvals", "list"]).await,
+    let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
+    let manager = deployment.manager();
+    assert_output(
+        manager.run(&deployment, &["approvals", "list"]).await,
         0,
         "No call waits",
     );
     let arguments = json!({ "amount": 20_000, "to": "a\u{202e}b\u{200b}" });
-    let link = text(&site.clerk().call("pay", arguments.clone()).await.refusal()["approval_url"]);
-    let id = pending(pay(&site.clerk(), 30_000).await);
-    says(
-        manager.run(&site, &["approvals", "list"]).await,
+    let link = text(
+        &deployment
+            .default_agent()
+            .call("pay", arguments.clone())
+            .await
+            .refusal()["approval_url"],
+    );
+    let id = pending(pay(&deployment.default_agent(), 30_000).await);
+    assert_output(
+        manager.run(&deployment, &["approvals", "list"]).await,
         0,
         r#"{"amount":20000,"to":"a\u{202e}b\u{200b}"}"#,
     );
 
-    says(
-        site.admin()
-            .run(&site, &["approvals", "approve", &link])
+    assert_output(
+        deployment
+            .admin()
+            .run(&deployment, &["approvals", "approve", &link])
             .await,
         1,
         "not one of this request's approvers",
     );
-    says(
-        manager.run(&site, &["approvals", "approve", &link]).await,
+    assert_output(
+        manager
+            .run(&deployment, &["approvals", "approve", &link])
+            .await,
         0,
         "pay on s: approved",
     );
-    says(
+    assert_output(
         manager
             .run(
-                &site,
+                &deployment,
                 &["approvals", "reject", &id, "--reason", "Too much."],
             )
             .await,
         0,
         "rejected",
     );
-    says(
+    assert_output(
         manager
-            .run(&site, &["approvals", "approve", "nonsense"])
+            .run(&deployment, &["approvals", "approve", "nonsense"])
             .await,
         1,
         "no such request",
     );
-    assert_eq!(site.clerk().call("pay", arguments).await.reason(), "ok");
-    assert!(pay(&site.clerk(), 30_000).await.body.contains("Too much."));
+    assert_eq!(
+        deployment
+            .default_agent()
+            .call("pay", arguments)
+            .await
+            .reason(),
+        "ok"
+    );
+    assert!(
+        pay(&deployment.default_agent(), 30_000)
+            .await
+            .body
+            .contains("Too much.")
+    );
 
     assert!(
         manager
-            .run(&site, &["approvals", "list", "--json"])
+            .run(&deployment, &["approvals", "list", "--json"])
             .await
             .json_lines()
             .is_empty()
     );
     let all = manager
-        .run(&site, &["approvals", "list", "--all", "--json"])
+        .run(&deployment, &["approvals", "list", "--all", "--json"])
         .await
         .json_lines();
     let mut states: Vec<_> = all.iter().map(|request| text(&request["state"])).collect();
     states.sort();
     assert_eq!(states, ["rejected", "used"]);
-    says(
-        site.world
-            .run(&["approvals", "list", "--url", &site.gateway.origin])
+    assert_output(
+        deployment
+            .env
+            .run(&["approvals", "list", "--url", &deployment.gateway.origin])
             .await,
         1,
         "MCP_PEP_TOKEN",
@@ -94,13 +121,13 @@ async fn approvals_are_listed_and_decided(store: Store) {
 }
 
 async fn budgets_are_shown_and_reset(store: Store) {
-    let site = Site::start(store, &allowing(DAILY)).await;
-    let admin = site.admin();
-    pay(&site.clerk(), 100).await;
-    pay(&site.agent(json!({ "sub": "user-2" })), 200).await;
+    let deployment = Deployment::start(store, &allow_all_with(DAILY)).await;
+    let admin = deployment.admin();
+    pay(&deployment.default_agent(), 100).await;
+    pay(&deployment.agent(json!({ "sub": "user-2" })), 200).await;
     let shown = admin
         .run(
-            &site,
+            &deployment,
             &["budgets", "show", "daily", "--user", "user-2", "--json"],
         )
         .await
@@ -110,19 +137,26 @@ async fn budgets_are_shown_and_reset(store: Store) {
     text(&shown[0]["next_return"])
         .parse::<jiff::Timestamp>()
         .unwrap();
-    says(admin.run(&site, &["budgets", "show"]).await, 0, "299900");
+    assert_output(
+        admin.run(&deployment, &["budgets", "show"]).await,
+        0,
+        "299900",
+    );
 
-    says(
+    assert_output(
         admin
-            .run(&site, &["budgets", "reset", "daily", "--agent", "client-1"])
+            .run(
+                &deployment,
+                &["budgets", "reset", "daily", "--agent", "client-1"],
+            )
             .await,
         1,
         "Nothing has been spent",
     );
-    says(
+    assert_output(
         admin
             .run(
-                &site,
+                &deployment,
                 &[
                     "budgets",
                     "reset",
@@ -137,8 +171,11 @@ async fn budgets_are_shown_and_reset(store: Store) {
         0,
         "forgot 100",
     );
-    assert_eq!(site.spent().await, ["200"]);
-    let record = site.records(&["--type", "budget_reset"]).await.remove(0);
+    assert_eq!(deployment.spent().await, ["200"]);
+    let record = deployment
+        .records(&["--type", "budget_reset"])
+        .await
+        .remove(0);
     assert_eq!(
         [&record["user"], &record["rule"], &record["why"]],
         ["admin-1", "daily", "Refunded."]
@@ -146,43 +183,50 @@ async fn budgets_are_shown_and_reset(store: Store) {
 }
 
 async fn blocks_are_set_and_lifted(store: Store) {
-    let site = Site::start(store, ALLOW_ALL).await;
-    let admin = site.admin();
-    says(
+    let deployment = Deployment::start(store, ALLOW_ALL).await;
+    let admin = deployment.admin();
+    assert_output(
         admin
             .run(
-                &site,
+                &deployment,
                 &["block", "--user", "u", "--issuer", "https://other.test"],
             )
             .await,
         1,
         "configured",
     );
-    says(
+    assert_output(
         admin
             .run(
-                &site,
+                &deployment,
                 &["block", "--agent", "client-1", "--reason", "It loops."],
             )
             .await,
         0,
         "blocked",
     );
-    assert_eq!(pay(&site.clerk(), 1).await.reason(), "policy_denied");
-    says(admin.run(&site, &["block"]).await, 0, "It loops.");
-    says(
-        admin.run(&site, &["unblock", "--user", "client-1"]).await,
+    assert_eq!(
+        pay(&deployment.default_agent(), 1).await.reason(),
+        "policy_denied"
+    );
+    assert_output(admin.run(&deployment, &["block"]).await, 0, "It loops.");
+    assert_output(
+        admin
+            .run(&deployment, &["unblock", "--user", "client-1"])
+            .await,
         1,
         "no such block",
     );
-    says(
-        admin.run(&site, &["unblock", "--agent", "client-1"]).await,
+    assert_output(
+        admin
+            .run(&deployment, &["unblock", "--agent", "client-1"])
+            .await,
         0,
         "unblocked",
     );
-    assert_eq!(pay(&site.clerk(), 1).await.reason(), "ok");
+    assert_eq!(pay(&deployment.default_agent(), 1).await.reason(), "ok");
     for kind in ["block", "unblock"] {
-        let record = site.records(&["--type", kind]).await.remove(0);
+        let record = deployment.records(&["--type", kind]).await.remove(0);
         assert_eq!(
             [&record["user"], &record["party"]["name"]],
             ["admin-1", "client-1"]
@@ -191,26 +235,32 @@ async fn blocks_are_set_and_lifted(store: Store) {
 }
 
 async fn roles_decide_who_sees_what(store: Store) {
-    let site = Site::start(store, &(holding(MANAGERS) + DAILY)).await;
-    pay(&site.clerk(), 1).await;
-    let id = pending(pay(&site.clerk(), 20_000).await);
-    let forged = Person {
-        token: TestKey::new("first").sign(&site.world.claims(json!({}))),
-        ..site.admin()
+    let deployment = Deployment::start(store, &(approval_policy(MANAGERS) + DAILY)).await;
+    pay(&deployment.default_agent(), 1).await;
+    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    let forged = ConsoleUser {
+        token: TestKey::new("first").sign(&deployment.env.claims(json!({}))),
+        ..deployment.admin()
     };
     for (person, sees_arguments, one, reading, changing) in [
         (forged, false, 401, 401, 401),
-        (site.person("stranger", &[]), false, 403, 403, 403),
-        (site.person("user-1", &[]), true, 200, 403, 403),
-        (site.manager(), true, 200, 403, 403),
         (
-            site.person("auditor-1", &["mcp-pep-auditor"]),
+            deployment.console_user("stranger", &[]),
+            false,
+            403,
+            403,
+            403,
+        ),
+        (deployment.console_user("user-1", &[]), true, 200, 403, 403),
+        (deployment.manager(), true, 200, 403, 403),
+        (
+            deployment.console_user("auditor-1", &["mcp-pep-auditor"]),
             false,
             200,
             200,
             403,
         ),
-        (site.admin(), false, 200, 200, 200),
+        (deployment.admin(), false, 200, 200, 200),
     ] {
         let (queue, request) = (
             person.get("approvals").await,
@@ -221,7 +271,7 @@ async fn roles_decide_who_sees_what(store: Store) {
             (one, one == 200)
         );
         assert_eq!(
-            [queue, request].map(|answer| answer.body.contains("amount")),
+            [queue, request].map(|response| response.body.contains("amount")),
             [sees_arguments; 2]
         );
         assert_eq!(

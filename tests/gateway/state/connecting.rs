@@ -3,38 +3,38 @@
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use super::blocks::until;
+use super::blocks::until_paid_call_reason;
+use super::deployment::*;
 use super::redis_server::{Redis, free_port};
-use super::site::*;
 use crate::support::*;
 
-async fn world_on(store: Value) -> World {
-    let mut world = World::new(&allowing(&format!(
+async fn env_with_store(store: Value) -> TestEnv {
+    let mut env = TestEnv::new(&allow_all_with(&format!(
         "{DAILY}\nrate_limits: [{{ name: l, rate: 1000/s }}]"
     )))
     .await;
-    world.config["store"] = store;
-    world
+    env.config["store"] = store;
+    env
 }
 
 /// Starts a gateway, and spends all but 1 of the budget through it.
-async fn spend(world: &World) -> Process {
-    let gateway = world.start().await;
-    let clerk = world.agent(&gateway, json!({}));
+async fn spend(env: &TestEnv) -> GatewayProcess {
+    let gateway = env.start().await;
+    let clerk = env.agent(&gateway, json!({}));
     assert_eq!(pay(&clerk, 299_999).await.reason(), "ok");
     assert_eq!(pay(&clerk, 2).await.reason(), "budget_exhausted");
     gateway
 }
 
 async fn refused_at_start(store: Value, words: &str) {
-    let world = world_on(store).await;
-    world.save();
-    let mut child = world
+    let env = env_with_store(store).await;
+    env.save();
+    let mut child = env
         .command(&["run"])
-        .stderr(std::fs::File::create(world.path("log")).unwrap())
+        .stderr(std::fs::File::create(env.path("log")).unwrap())
         .spawn()
         .unwrap();
-    let log = || std::fs::read_to_string(world.path("log")).unwrap();
+    let log = || std::fs::read_to_string(env.path("log")).unwrap();
     eventually("a verdict", async || {
         (child.try_wait().unwrap().is_some() || log().contains("listening")).then_some(())
     })
@@ -58,31 +58,34 @@ async fn a_store_that_evicts_or_forgets_is_refused_at_start() {
     )
     .await;
 
-    let forgetful = Redis::start("appendonly no").await;
-    refused_at_start(json!(forgetful.url()), "appendonly yes").await;
-    spend(&world_on(json!({ "url": forgetful.url(), "volatile": true })).await).await;
+    let without_aof = Redis::start("appendonly no").await;
+    refused_at_start(json!(without_aof.url()), "appendonly yes").await;
+    spend(&env_with_store(json!({ "url": without_aof.url(), "volatile": true })).await).await;
 
-    let copy = Redis::start(&format!("replicaof 127.0.0.1 {}", forgetful.port)).await;
-    forgetful.until(&["INFO"], "connected_slaves:1").await;
-    spend(&world_on(json!({ "url": forgetful.url(), "prefix": "another" })).await).await;
+    let copy = Redis::start(&format!("replicaof 127.0.0.1 {}", without_aof.port)).await;
+    without_aof.until(&["INFO"], "connected_slaves:1").await;
+    spend(&env_with_store(json!({ "url": without_aof.url(), "prefix": "another" })).await).await;
     refused_at_start(json!(copy.url()), "name the primary").await;
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn the_settings_are_checked_again_on_each_connection() {
-    let site = Site::start(Store::Redis, &allowing(DAILY)).await;
-    let redis = site.redis.as_ref().unwrap();
+    let deployment = Deployment::start(Store::Redis, &allow_all_with(DAILY)).await;
+    let redis = deployment.redis.as_ref().unwrap();
     redis
-        .ask(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"])
+        .command(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"])
         .await;
-    redis.ask(&["CLIENT", "KILL", "TYPE", "normal"]).await;
-    site.gateway.wait_for_log("noeviction").await;
-    assert_eq!(pay(&site.clerk(), 1).await.reason(), "gateway_unavailable");
+    redis.command(&["CLIENT", "KILL", "TYPE", "normal"]).await;
+    deployment.gateway.wait_for_log("noeviction").await;
+    assert_eq!(
+        pay(&deployment.default_agent(), 1).await.reason(),
+        "gateway_unavailable"
+    );
     redis
-        .ask(&["CONFIG", "SET", "maxmemory-policy", "noeviction"])
+        .command(&["CONFIG", "SET", "maxmemory-policy", "noeviction"])
         .await;
-    until(&site.clerk(), "pay", "ok").await;
+    until_paid_call_reason(&deployment.default_agent(), "pay", "ok").await;
 }
 
 #[tokio::test]
@@ -94,20 +97,21 @@ async fn a_password_or_a_user_signs_in() {
     refused_at_start(json!(url("")), "NOAUTH").await;
     refused_at_start(json!(url(":synthetic-wrong@")), "WRONGPASS").await;
     refused_at_start(json!(url("blind:synthetic-3@")), "info").await;
-    spend(&world_on(json!(url(":synthetic-1@"))).await).await;
-    spend(&world_on(json!({ "url": url("pep:synthetic%2F2@"), "prefix": "own" })).await).await;
+    spend(&env_with_store(json!(url(":synthetic-1@"))).await).await;
+    spend(&env_with_store(json!({ "url": url("pep:synthetic%2F2@"), "prefix": "own" })).await)
+        .await;
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn tls_is_verified_in_both_directions() {
-    let mut world = world_on(json!(null)).await;
+    let mut env = env_with_store(json!(null)).await;
     let authority = |name: &str| {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, name);
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        world.write(name, authority.pem());
+        env.write(name, authority.pem());
         authority
     };
     let (ours, _, key) = (
@@ -115,7 +119,7 @@ async fn tls_is_verified_in_both_directions() {
         authority("other.pem"),
         KeyPair::generate().unwrap(),
     );
-    world.write(
+    env.write(
         "cert.pem",
         CertificateParams::new(["127.0.0.1".to_owned()])
             .unwrap()
@@ -123,20 +127,19 @@ async fn tls_is_verified_in_both_directions() {
             .unwrap()
             .pem(),
     );
-    world.write("key.pem", key.serialize_pem());
+    env.write("key.pem", key.serialize_pem());
     let settings = "port 0\ntls-port PORT\ntls-ca-cert-file HERE/ca.pem\ntls-cert-file HERE/cert.pem\ntls-key-file HERE/key.pem";
-    let redis =
-        Redis::start(&settings.replace("HERE", world.folder.path().to_str().unwrap())).await;
+    let redis = Redis::start(&settings.replace("HERE", env.folder.path().to_str().unwrap())).await;
 
     let tls = json!({ "ca_file": "ca.pem", "cert_file": "cert.pem", "key_file": "key.pem" });
-    world.config["store"] =
+    env.config["store"] =
         json!({ "url": format!("rediss://127.0.0.1:{}", redis.port), "tls": tls });
-    spend(&world).await;
-    world.config["store"]["tls"]["ca_file"] = json!("other.pem");
-    let distrustful = world.start().await;
-    distrustful.wait_for_log("certificate").await;
+    spend(&env).await;
+    env.config["store"]["tls"]["ca_file"] = json!("other.pem");
+    let without_ca = env.start().await;
+    without_ca.wait_for_log("certificate").await;
     assert_eq!(
-        pay(&world.agent(&distrustful, json!({})), 1).await.reason(),
+        pay(&env.agent(&without_ca, json!({})), 1).await.reason(),
         "gateway_unavailable"
     );
 }
@@ -152,7 +155,7 @@ async fn cluster(nodes: usize) -> Vec<Redis> {
         ))
         .await;
         for (other, bus) in all.iter().zip(&buses) {
-            node.ask(&["CLUSTER", "MEET", "127.0.0.1", &other.port.to_string(), bus])
+            node.command(&["CLUSTER", "MEET", "127.0.0.1", &other.port.to_string(), bus])
                 .await;
         }
         all.push(node);
@@ -169,18 +172,19 @@ async fn any_node_of_a_cluster_leads_to_the_same_budget() {
             .iter()
             .zip([["0", "5000"], ["5001", "11000"], ["11001", "16383"]])
     {
-        node.ask(&["CLUSTER", "ADDSLOTSRANGE", first, last]).await;
+        node.command(&["CLUSTER", "ADDSLOTSRANGE", first, last])
+            .await;
     }
     for node in &nodes {
         node.until(&["CLUSTER", "INFO"], "cluster_state:ok").await;
     }
-    let mut world = world_on(json!(nodes[0].url())).await;
-    spend(&world).await;
+    let mut env = env_with_store(json!(nodes[0].url())).await;
+    spend(&env).await;
     for node in &nodes[1..] {
-        world.config["store"] = json!(node.url());
-        let gateway = world.start().await;
+        env.config["store"] = json!(node.url());
+        let gateway = env.start().await;
         assert_eq!(
-            pay(&world.agent(&gateway, json!({})), 2).await.refusal()["remaining"],
+            pay(&env.agent(&gateway, json!({})), 2).await.refusal()["remaining"],
             1
         );
     }
@@ -189,31 +193,34 @@ async fn any_node_of_a_cluster_leads_to_the_same_budget() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_cluster_is_followed_when_the_configured_node_dies() {
-    let [mut primary, heir] = <[Redis; 2]>::try_from(cluster(2).await).ok().unwrap();
+    let [mut primary, successor] = <[Redis; 2]>::try_from(cluster(2).await).ok().unwrap();
     primary
-        .ask(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"])
+        .command(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"])
         .await;
-    heir.until(
-        &[
-            "CLUSTER",
-            "REPLICATE",
-            primary.ask(&["CLUSTER", "MYID"]).await.trim(),
-        ],
-        "OK",
-    )
-    .await;
-    heir.until(&["INFO"], "master_link_status:up").await;
+    successor
+        .until(
+            &[
+                "CLUSTER",
+                "REPLICATE",
+                primary.command(&["CLUSTER", "MYID"]).await.trim(),
+            ],
+            "OK",
+        )
+        .await;
+    successor.until(&["INFO"], "master_link_status:up").await;
     primary
         .until(&["CLUSTER", "INFO"], "cluster_state:ok")
         .await;
     primary.until(&["CLUSTER", "NODES"], "slave").await;
-    let world = world_on(json!(primary.url())).await;
-    let gateway = spend(&world).await;
-    heir.until(&["KEYS", "*"], "daily").await;
+    let env = env_with_store(json!(primary.url())).await;
+    let gateway = spend(&env).await;
+    successor.until(&["KEYS", "*"], "daily").await;
 
     primary.kill();
-    heir.ask(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await;
-    let clerk = world.agent(&gateway, json!({}));
-    until(&clerk, "plain", "ok").await;
+    successor
+        .command(&["CLUSTER", "FAILOVER", "TAKEOVER"])
+        .await;
+    let clerk = env.agent(&gateway, json!({}));
+    until_paid_call_reason(&clerk, "plain", "ok").await;
     assert_eq!(pay(&clerk, 2).await.refusal()["remaining"], 1);
 }

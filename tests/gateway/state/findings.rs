@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::site::*;
-use crate::authoring::catalogue::{Pinned, listed};
+use super::deployment::*;
+use crate::authoring::catalog::{PinnedEnv, listed};
 use crate::support::*;
 
 on_both_stores!(a_finding_holds_on_every_replica_and_after_a_restart_until_the_pins_are_renewed);
@@ -11,38 +11,42 @@ on_both_stores!(a_finding_holds_on_every_replica_and_after_a_restart_until_the_p
 async fn a_finding_holds_on_every_replica_and_after_a_restart_until_the_pins_are_renewed(
     store: Store,
 ) {
-    let Pinned { world, catalogue } = Pinned::new(ALLOW_ALL).await;
-    let mut site = Site::of(store, world).await;
-    let replica = site.replica().await;
-    let elsewhere = site.world.agent(&replica, json!({}));
+    let PinnedEnv { env, catalog } = PinnedEnv::new(ALLOW_ALL).await;
+    let mut deployment = Deployment::of(store, env).await;
+    let replica = deployment.replica().await;
+    let elsewhere = deployment.env.agent(&replica, json!({}));
     assert_eq!(
         [
-            site.clerk().tries("work").await,
-            elsewhere.tries("work").await
+            deployment.default_agent().call_reason("work").await,
+            elsewhere.call_reason("work").await
         ],
         ["ok", "ok"]
     );
 
-    let honest = catalogue.lock().clone();
-    catalogue.lock()["tools"][2]["description"] = json!("Changed.");
+    let honest = catalog.lock().clone();
+    catalog.lock()["tools"][2]["description"] = json!("Changed.");
     assert!(
-        !listed(&site.clerk(), "tools/list", "tools")
+        !listed(&deployment.default_agent(), "tools/list", "tools")
             .await
             .contains(&"work".to_owned())
     );
-    *catalogue.lock() = honest;
+    *catalog.lock() = honest;
     elsewhere.until_reason("work", "definition_changed").await;
     drop(replica);
-    site.crash().await;
-    assert_eq!(site.clerk().tries("work").await, "definition_changed");
+    deployment.crash().await;
+    assert_eq!(
+        deployment.default_agent().call_reason("work").await,
+        "definition_changed"
+    );
 
     assert_eq!(
-        site.world
+        deployment
+            .env
             .run(&["pin", "--renew", "--yes", "--by", "reviewer-2"])
             .await
             .code,
         Some(0)
     );
-    site.gateway.reload().await.unwrap();
-    assert_eq!(site.clerk().tries("work").await, "ok");
+    deployment.gateway.reload().await.unwrap();
+    assert_eq!(deployment.default_agent().call_reason("work").await, "ok");
 }

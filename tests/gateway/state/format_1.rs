@@ -4,44 +4,44 @@
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
+use super::deployment::*;
 use super::handles::{REPORTS, get_report};
-use super::site::*;
 use crate::support::*;
 
 const ISSUER: &str = "https://issuer.test";
 
-/// A world whose issuer and secret are those that the dump was made with.
-async fn world() -> World {
+/// An environment whose issuer and secret are those that the dump was made with.
+async fn format_1_env() -> TestEnv {
     let budget = DAILY.replace("24h", "36500d");
     let policy = format!(
         "{}{budget}\n{REPORTS}    expires: 36500d",
-        holding(&format!("{MANAGERS}, expires: 36500d"))
+        approval_policy(&format!("{MANAGERS}, expires: 36500d"))
     );
-    let mut world = World::new(&policy).await;
-    world.config["issuers"] =
-        json!([{ "issuer": ISSUER, "jwks_url": format!("{}/keys", world.issuer.url()) }]);
-    world.config["keys_file"] = json!("keys.json");
-    drop(world.start().await);
+    let mut env = TestEnv::new(&policy).await;
+    env.config["issuers"] =
+        json!([{ "issuer": ISSUER, "jwks_url": format!("{}/keys", env.issuer.url()) }]);
+    env.config["keys_file"] = json!("keys.json");
+    drop(env.start().await);
     let mut keys: Value =
-        serde_json::from_slice(&std::fs::read(world.path("keys.json")).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(env.path("keys.json")).unwrap()).unwrap();
     keys["secret"] = json!(base64url("synthetic, and only for this test"));
-    world.write("keys.json", keys.to_string());
-    std::fs::remove_dir_all(world.path("state")).unwrap();
-    std::fs::create_dir(world.path("state")).unwrap();
-    world
+    env.write("keys.json", keys.to_string());
+    std::fs::remove_dir_all(env.path("state")).unwrap();
+    std::fs::create_dir(env.path("state")).unwrap();
+    env
 }
 
 #[tokio::test]
 async fn a_store_of_format_1_keeps_its_meaning() {
-    let world = world().await;
-    Connection::open(world.path("state/store.sqlite"))
+    let env = format_1_env().await;
+    Connection::open(env.path("state/store.sqlite"))
         .unwrap()
         .execute_batch(include_str!("format_1.sql"))
         .unwrap();
-    let site = Site::of(Store::Sqlite, world).await;
-    let clerk = site.agent(json!({ "iss": ISSUER }));
-    let manager =
-        site.person_with(json!({ "iss": ISSUER, "sub": "manager-1", "roles": ["manager"] }));
+    let deployment = Deployment::of(Store::Sqlite, env).await;
+    let clerk = deployment.agent(json!({ "iss": ISSUER }));
+    let manager = deployment
+        .console_user_with(json!({ "iss": ISSUER, "sub": "manager-1", "roles": ["manager"] }));
 
     assert_eq!(
         pay(&clerk, 300_000).await.refusal()["remaining"],
@@ -54,27 +54,30 @@ async fn a_store_of_format_1_keeps_its_meaning() {
     assert_eq!(pay(&clerk, 20_003).await.reason(), "approval_rejected");
     assert_eq!(get_report(&clerk, json!("report-1")).await.reason(), "ok");
     assert_eq!(
-        pay(&site.agent(json!({ "iss": ISSUER, "sub": "user-2" })), 1)
-            .await
-            .refusal()["rule"],
+        pay(
+            &deployment.agent(json!({ "iss": ISSUER, "sub": "user-2" })),
+            1
+        )
+        .await
+        .refusal()["rule"],
         "blocked"
     );
 }
 
 #[tokio::test]
 async fn a_newer_or_damaged_store_is_refused() {
-    let world = world().await;
-    Connection::open(world.path("state/store.sqlite"))
+    let env = format_1_env().await;
+    Connection::open(env.path("state/store.sqlite"))
         .unwrap()
         .pragma_update(None, "user_version", 999)
         .unwrap();
-    let newer = world.run(&["run"]).await;
+    let newer = env.run(&["run"]).await;
     assert!(
         newer.code == Some(1) && newer.stderr.contains("format 999"),
         "{newer:?}"
     );
-    world.write("state/store.sqlite", "not a database ".repeat(100));
-    let damaged = world.run(&["run"]).await;
+    env.write("state/store.sqlite", "not a database ".repeat(100));
+    let damaged = env.run(&["run"]).await;
     assert!(
         damaged.code == Some(1) && damaged.stderr.contains("store.sqlite"),
         "{damaged:?}"

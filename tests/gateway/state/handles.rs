@@ -4,7 +4,7 @@ use mcp_pep_upstream_demo::{DemoServer, Domain, Trust};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::site::*;
+use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -23,21 +23,21 @@ pub const REPORTS: &str = "handles:
     argument: args.task_id
 ";
 
-pub async fn get_report(agent: &Agent, task: Value) -> Answer {
+pub async fn get_report(agent: &Agent, task: Value) -> TestResponse {
     agent
         .call("get_cohort_report", json!({ "task_id": task }))
         .await
 }
 
 async fn a_report_on_the_demo_server_is_its_starters_alone(store: Store) {
-    let (mut world, listener) = (
-        World::new(&allowing(REPORTS)).await,
+    let (mut env, listener) = (
+        TestEnv::new(&allow_all_with(REPORTS)).await,
         TcpListener::bind("127.0.0.1:0").await.unwrap(),
     );
     let audience = DemoServer::url_for(&listener).unwrap();
-    world.config["servers"]["s"]["url"] = json!(audience);
-    let site = Site::of(store, world).await;
-    let jwks_url = format!("{}/.well-known/jwks.json", site.gateway.origin);
+    env.config["servers"]["s"]["url"] = json!(audience);
+    let deployment = Deployment::of(store, env).await;
+    let jwks_url = format!("{}/.well-known/jwks.json", deployment.gateway.origin);
     let _health = DemoServer::start(
         Domain::Health,
         listener,
@@ -48,10 +48,10 @@ async fn a_report_on_the_demo_server_is_its_starters_alone(store: Store) {
         },
     )
     .unwrap();
-    let replica = site.replica().await;
+    let replica = deployment.replica().await;
 
-    let started = site
-        .clerk()
+    let started = deployment
+        .default_agent()
         .call("start_cohort_report", json!({ "condition": "diabetes" }))
         .await;
     let task = json!(text(
@@ -61,25 +61,27 @@ async fn a_report_on_the_demo_server_is_its_starters_alone(store: Store) {
         json!({ "sub": "user-2" }),
         json!({ "client_id": "client-2" }),
     ] {
-        let refusal = get_report(&site.agent(other), task.clone()).await.refusal();
+        let refusal = get_report(&deployment.agent(other), task.clone())
+            .await
+            .refusal();
         assert_eq!(
             [&refusal["reason"], &refusal["rule"]],
             ["policy_denied", "report"]
         );
     }
     // The server says `working` to the first poll that reaches it.
-    for (gateway, status) in [(&replica, "working"), (&site.gateway, "completed")] {
-        let answer = get_report(&site.world.agent(gateway, json!({})), task.clone()).await;
+    for (gateway, status) in [(&replica, "working"), (&deployment.gateway, "completed")] {
+        let response = get_report(&deployment.env.agent(gateway, json!({})), task.clone()).await;
         assert_eq!(
-            answer.json()["result"]["structuredContent"]["status"],
+            response.json()["result"]["structuredContent"]["status"],
             status
         );
     }
 }
 
 async fn a_handle_is_found_in_any_form_of_answer(store: Store) {
-    let site = Site::start(store, &allowing(REPORTS)).await;
-    let clerk = site.clerk();
+    let deployment = Deployment::start(store, &allow_all_with(REPORTS)).await;
+    let clerk = deployment.default_agent();
     for (task, is_stream, result) in [
         (
             json!("synthetic-a"),
@@ -112,9 +114,10 @@ async fn a_handle_is_found_in_any_form_of_answer(store: Store) {
         } else {
             ("application/json", message.to_string())
         };
-        site.world
+        deployment
+            .env
             .upstream
-            .answer(move |_| reply(200, kind, body.clone()));
+            .respond_with(move |_| reply(200, kind, body.clone()));
         assert_eq!(
             clerk.call("start_cohort_report", json!({})).await.json(),
             message
@@ -127,27 +130,36 @@ async fn a_handle_is_found_in_any_form_of_answer(store: Store) {
             "invalid_arguments"
         );
     }
-    assert!(!site.stored().await.contains("synthetic-a"));
+    assert!(!deployment.stored().await.contains("synthetic-a"));
 }
 
 async fn an_error_issues_no_handle(store: Store) {
-    let site = Site::start(store, &allowing(REPORTS)).await;
-    site.world.upstream.answer(|seen| {
-        seen.result(json!({ "isError": true, "structuredContent": { "task_id": "a" } }))
+    let deployment = Deployment::start(store, &allow_all_with(REPORTS)).await;
+    deployment.env.upstream.respond_with(|received| {
+        received.result(json!({ "isError": true, "structuredContent": { "task_id": "a" } }))
     });
-    site.clerk().call("start_cohort_report", json!({})).await;
+    deployment
+        .default_agent()
+        .call("start_cohort_report", json!({}))
+        .await;
     assert_eq!(
-        get_report(&site.clerk(), json!("a")).await.reason(),
+        get_report(&deployment.default_agent(), json!("a"))
+            .await
+            .reason(),
         "policy_denied"
     );
 }
 
 async fn a_handle_expires(store: Store) {
-    let site = Site::start(store, &allowing(&format!("{REPORTS}    expires: 500ms"))).await;
-    site.world
-        .upstream
-        .answer(|seen| seen.result(json!({ "structuredContent": { "task_id": "a" } })));
-    let clerk = site.clerk();
+    let deployment = Deployment::start(
+        store,
+        &allow_all_with(&format!("{REPORTS}    expires: 500ms")),
+    )
+    .await;
+    deployment.env.upstream.respond_with(|received| {
+        received.result(json!({ "structuredContent": { "task_id": "a" } }))
+    });
+    let clerk = deployment.default_agent();
     let is = async |reason| (get_report(&clerk, json!("a")).await.reason() == reason).then_some(());
     eventually("the handle", async || {
         clerk.call("start_cohort_report", json!({})).await;
@@ -158,23 +170,23 @@ async fn a_handle_expires(store: Store) {
 }
 
 async fn every_replica_lists_a_callers_own_tasks(store: Store) {
-    let site = Site::start(store, ALLOW_ALL).await;
-    let replica = site.replica().await;
-    site.world.upstream.answer(|seen| match seen.json()["params"]["name"].as_str() {
-        Some(name) => seen.result(json!({ "task": { "taskId": name } })),
-        None => seen
+    let deployment = Deployment::start(store, ALLOW_ALL).await;
+    let replica = deployment.replica().await;
+    deployment.env.upstream.respond_with(|received| match received.json()["params"]["name"].as_str() {
+        Some(name) => received.result(json!({ "task": { "taskId": name } })),
+        None => received
             .result(json!({ "tasks": [{ "taskId": "user-1" }, { "taskId": "user-2" }, { "taskId": "x" }] })),
     });
     for user in ["user-1", "user-2"] {
-        let starting = site
+        let starting = deployment
             .agent(json!({ "sub": user }))
             .legacy("tools/call", json!({ "name": user, "task": {} }));
-        let id = text(&starting.answer().await.json()["result"]["task"]["taskId"]);
-        let listed = site
-            .world
+        let id = text(&starting.fetch().await.json()["result"]["task"]["taskId"]);
+        let listed = deployment
+            .env
             .agent(&replica, json!({ "sub": user }))
             .legacy("tasks/list", json!({}))
-            .answer()
+            .fetch()
             .await;
         assert_eq!(listed.json()["result"]["tasks"], json!([{ "taskId": id }]));
     }

@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::site::*;
+use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -12,10 +12,10 @@ on_both_stores!(
 );
 
 async fn a_list_of_requests_is_paged_and_leaves_out_long_arguments(store: Store) {
-    let mut world = World::new(&holding(MANAGERS)).await;
-    world.config["limits"] = json!({ "pending_approvals": 300 });
-    let site = Site::of(store, world).await;
-    let clerk = site.clerk();
+    let mut env = TestEnv::new(&approval_policy(MANAGERS)).await;
+    env.config["limits"] = json!({ "pending_approvals": 300 });
+    let deployment = Deployment::of(store, env).await;
+    let clerk = deployment.default_agent();
     let long = pending(
         clerk
             .call(
@@ -27,13 +27,13 @@ async fn a_list_of_requests_is_paged_and_leaves_out_long_arguments(store: Store)
     for amount in 20_001..20_210 {
         pending(pay(&clerk, amount).await);
     }
-    let page = site.manager().get("approvals").await;
+    let page = deployment.manager().get("approvals").await;
     assert_eq!(page.json().as_array().unwrap().len(), 200);
     assert!(page.body.len() < 200_000 && page.header("link").unwrap().contains("rel=\"next\""));
 
-    let all = site
+    let all = deployment
         .manager()
-        .run(&site, &["approvals", "list", "--json"])
+        .run(&deployment, &["approvals", "list", "--json"])
         .await
         .json_lines();
     assert_eq!(
@@ -46,8 +46,9 @@ async fn a_list_of_requests_is_paged_and_leaves_out_long_arguments(store: Store)
     let listed = all.iter().find(|request| request["id"] == long).unwrap();
     assert!(listed["arguments"].is_null() && listed["arguments_size"].as_u64() > Some(500_000));
     assert!(
-        site.manager()
-            .run(&site, &["approvals", "show", &long])
+        deployment
+            .manager()
+            .run(&deployment, &["approvals", "show", &long])
             .await
             .stdout
             .contains(&"x".repeat(500_000))
@@ -56,11 +57,11 @@ async fn a_list_of_requests_is_paged_and_leaves_out_long_arguments(store: Store)
 
 async fn many_accounts_are_paged_and_all_reset(store: Store) {
     const ACCOUNTS: usize = 1300;
-    let site = Site::start(store, &allowing(DAILY)).await;
+    let deployment = Deployment::start(store, &allow_all_with(DAILY)).await;
     let client = http();
     let agents = (0..ACCOUNTS).map(|number| Agent {
         http: client.clone(),
-        ..site.agent(json!({ "sub": format!("user-{number}") }))
+        ..deployment.agent(json!({ "sub": format!("user-{number}") }))
     });
     stream::iter(agents)
         .for_each_concurrent(8, async |agent| {
@@ -68,18 +69,18 @@ async fn many_accounts_are_paged_and_all_reset(store: Store) {
         })
         .await;
 
-    let admin = site.admin();
+    let admin = deployment.admin();
     assert!(admin.list("budgets").await.len() < ACCOUNTS);
     assert_eq!(admin.list("budgets?user=user-999").await.len(), 1);
     assert_eq!(
         admin
-            .run(&site, &["budgets", "show", "--json"])
+            .run(&deployment, &["budgets", "show", "--json"])
             .await
             .json_lines()
             .len(),
         ACCOUNTS
     );
-    if let Some(redis) = &site.redis {
+    if let Some(redis) = &deployment.redis {
         // No one command reads them all.
         let commands = redis
             .commands_during(async { drop(admin.list("budgets?user=user-999").await) })
@@ -100,31 +101,31 @@ async fn many_accounts_are_paged_and_all_reset(store: Store) {
         reset.header("x-total-count"),
         Some(ACCOUNTS.to_string().as_str())
     );
-    assert!(site.spent().await.is_empty());
+    assert!(deployment.spent().await.is_empty());
     assert_eq!(
-        site.records(&["--type", "budget_reset"]).await.len(),
+        deployment.records(&["--type", "budget_reset"]).await.len(),
         ACCOUNTS
     );
 }
 
 #[tokio::test]
 async fn a_reset_that_outlasts_the_idle_watch_is_not_cut() {
-    let mut world = World::new(&allowing(DAILY)).await;
-    world.config["limits"] = json!({ "header_timeout": "100ms" });
-    let site = Site::of(Store::Sqlite, world).await;
+    let mut env = TestEnv::new(&allow_all_with(DAILY)).await;
+    env.config["limits"] = json!({ "header_timeout": "100ms" });
+    let deployment = Deployment::of(Store::Sqlite, env).await;
     let call = || {
-        site.clerk().modern(
+        deployment.default_agent().modern(
             "tools/call",
             json!({ "name": "pay", "arguments": { "amount": 1 } }),
         )
     };
     eventually("a charge", async || call().send().await.ok()).await;
-    let lock = rusqlite::Connection::open(site.world.path("state/store.sqlite")).unwrap();
+    let lock = rusqlite::Connection::open(deployment.env.path("state/store.sqlite")).unwrap();
     lock.execute_batch("BEGIN IMMEDIATE").unwrap();
     // The store gives up long after the watch would have closed the connection.
-    let answer = site
+    let response = deployment
         .admin()
         .post("budgets/reset", json!({ "budget": "daily" }))
         .await;
-    assert!([503, 504].contains(&answer.status), "{answer:?}");
+    assert!([503, 504].contains(&response.status), "{response:?}");
 }

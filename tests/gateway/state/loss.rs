@@ -2,15 +2,19 @@
 
 use serde_json::json;
 
-use super::site::*;
+use super::deployment::*;
 use crate::audit::trail::{assert_has, records, stop};
 use crate::support::*;
 
 /// Spends the clerk's whole budget, and blocks `user-2`.
-async fn prepare(site: &Site) {
-    assert_eq!(pay(&site.clerk(), 300_000).await.reason(), "ok");
+async fn prepare(deployment: &Deployment) {
     assert_eq!(
-        site.admin()
+        pay(&deployment.default_agent(), 300_000).await.reason(),
+        "ok"
+    );
+    assert_eq!(
+        deployment
+            .admin()
             .post("blocks", json!({ "kind": "user", "name": "user-2" }))
             .await
             .status,
@@ -21,73 +25,93 @@ async fn prepare(site: &Site) {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn calls_that_depend_on_it_are_refused_by_every_replica_until_an_admin_accepts_the_loss() {
-    let site = Site::start(Store::Redis, &allowing(DAILY)).await;
-    prepare(&site).await;
-    let (replica, blocked) = (site.replica().await, site.agent(json!({ "sub": "user-2" })));
-    site.redis.as_ref().unwrap().ask(&["FLUSHALL"]).await;
-    assert_eq!(pay(&site.clerk(), 1).await.reason(), "gateway_unavailable");
-    site.gateway.until_metric("mcp_pep_store_lost 1").await;
+    let deployment = Deployment::start(Store::Redis, &allow_all_with(DAILY)).await;
+    prepare(&deployment).await;
+    let (replica, blocked) = (
+        deployment.replica().await,
+        deployment.agent(json!({ "sub": "user-2" })),
+    );
+    deployment
+        .redis
+        .as_ref()
+        .unwrap()
+        .command(&["FLUSHALL"])
+        .await;
+    assert_eq!(
+        pay(&deployment.default_agent(), 1).await.reason(),
+        "gateway_unavailable"
+    );
+    deployment
+        .gateway
+        .until_metric("mcp_pep_store_lost 1")
+        .await;
     assert_has(
-        &records(&site.world, &["--type", "store_lost"], 1).await[0],
+        &records(&deployment.env, &["--type", "store_lost"], 1).await[0],
         json!({ "blocks_restored": 1 }),
     );
     assert_eq!(
         [
-            blocked.tries("plain").await,
-            site.clerk().tries("plain").await
+            blocked.call_reason("plain").await,
+            deployment.default_agent().call_reason("plain").await
         ],
         ["policy_denied", "ok"]
     );
 
-    let redis = site.redis.as_ref().unwrap();
-    redis.ask(&["FLUSHALL"]).await;
+    let redis = deployment.redis.as_ref().unwrap();
+    redis.command(&["FLUSHALL"]).await;
     redis
         .until(&["HKEYS", "{mcp-pep}:1:blocks:values"], "user-2")
         .await;
 
-    let newcomer = site
+    let newcomer = deployment
         .replica_with(json!({ "state_dir": "newcomer", "keys_file": "state/keys.json" }))
         .await;
     for gateway in [&replica, &newcomer] {
         assert_eq!(
-            pay(&site.world.agent(gateway, json!({})), 1).await.reason(),
+            pay(&deployment.env.agent(gateway, json!({})), 1)
+                .await
+                .reason(),
             "gateway_unavailable"
         );
     }
     assert_eq!(
-        site.manager()
-            .run(&site, &["store", "accept-loss"])
+        deployment
+            .manager()
+            .run(&deployment, &["store", "accept-loss"])
             .await
             .code,
         Some(1)
     );
     assert_eq!(
-        site.admin()
-            .run(&site, &["store", "accept-loss", "--reason", "Known."])
+        deployment
+            .admin()
+            .run(&deployment, &["store", "accept-loss", "--reason", "Known."])
             .await
             .code,
         Some(0)
     );
     assert_has(
-        &records(&site.world, &["--type", "loss_accepted"], 1).await[0],
+        &records(&deployment.env, &["--type", "loss_accepted"], 1).await[0],
         json!({ "user": "admin-1", "why": "Known." }),
     );
-    for gateway in [&site.gateway, &replica, &newcomer] {
-        let clerk = site.world.agent(gateway, json!({}));
+    for gateway in [&deployment.gateway, &replica, &newcomer] {
+        let clerk = deployment.env.agent(gateway, json!({}));
         eventually("a payment", async || {
             (pay(&clerk, 1).await.reason() == "ok").then_some(())
         })
         .await;
         assert_eq!(
-            site.world
+            deployment
+                .env
                 .agent(gateway, json!({ "sub": "user-2" }))
-                .tries("plain")
+                .call_reason("plain")
                 .await,
             "policy_denied"
         );
     }
     assert_eq!(
-        site.admin()
+        deployment
+            .admin()
             .post("store/accept-loss", json!({}))
             .await
             .status,
@@ -98,57 +122,67 @@ async fn calls_that_depend_on_it_are_refused_by_every_replica_until_an_admin_acc
 on_both_stores!(a_loss_while_the_gateway_was_down_refuses_every_call);
 
 async fn a_loss_while_the_gateway_was_down_refuses_every_call(store: Store) {
-    let mut site = Site::start(store, &allowing(DAILY)).await;
-    prepare(&site).await;
-    stop(&mut site.gateway).await;
-    match &site.redis {
-        Some(redis) => drop(redis.ask(&["FLUSHALL"]).await),
+    let mut deployment = Deployment::start(store, &allow_all_with(DAILY)).await;
+    prepare(&deployment).await;
+    stop(&mut deployment.gateway).await;
+    match &deployment.redis {
+        Some(redis) => drop(redis.command(&["FLUSHALL"]).await),
         None => {
             for ending in ["", "-wal", "-shm"] {
-                std::fs::remove_file(site.world.path(&format!("state/store.sqlite{ending}"))).ok();
+                std::fs::remove_file(deployment.env.path(&format!("state/store.sqlite{ending}")))
+                    .ok();
             }
         }
     }
-    site.gateway = site.world.start().await;
-    let answer = site
+    deployment.gateway = deployment.env.start().await;
+    let response = deployment
         .agent(json!({ "sub": "user-2" }))
         .call("plain", json!({}))
         .await;
     assert!(
-        answer.reason() == "gateway_unavailable" && answer.body.contains("lost the data"),
-        "{answer:?}"
+        response.reason() == "gateway_unavailable" && response.body.contains("lost the data"),
+        "{response:?}"
     );
-    assert_eq!(site.gateway.get("/readyz").await.status, 200);
+    assert_eq!(deployment.gateway.get("/readyz").await.status, 200);
     assert_eq!(
-        site.admin()
+        deployment
+            .admin()
             .post("store/accept-loss", json!({}))
             .await
             .status,
         200
     );
-    assert_eq!(pay(&site.clerk(), 1).await.reason(), "ok");
+    assert_eq!(pay(&deployment.default_agent(), 1).await.reason(), "ok");
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_volatile_stores_loss_is_recorded_and_calls_go_on() {
     let redis = super::redis_server::Redis::start("").await;
-    let mut world = World::new(&allowing(DAILY)).await;
-    world.config["store"] = json!({ "url": redis.url(), "volatile": true });
-    let site = Site {
-        gateway: world.start().await,
-        world,
+    let mut env = TestEnv::new(&allow_all_with(DAILY)).await;
+    env.config["store"] = json!({ "url": redis.url(), "volatile": true });
+    let deployment = Deployment {
+        gateway: env.start().await,
+        env,
         redis: Some(redis),
     };
-    prepare(&site).await;
-    site.redis.as_ref().unwrap().ask(&["FLUSHALL"]).await;
-    assert_eq!(pay(&site.clerk(), 1).await.reason(), "ok");
+    prepare(&deployment).await;
+    deployment
+        .redis
+        .as_ref()
+        .unwrap()
+        .command(&["FLUSHALL"])
+        .await;
+    assert_eq!(pay(&deployment.default_agent(), 1).await.reason(), "ok");
     assert_has(
-        &records(&site.world, &["--type", "store_lost"], 1).await[0],
+        &records(&deployment.env, &["--type", "store_lost"], 1).await[0],
         json!({ "volatile": true }),
     );
     assert_eq!(
-        site.agent(json!({ "sub": "user-2" })).tries("plain").await,
+        deployment
+            .agent(json!({ "sub": "user-2" }))
+            .call_reason("plain")
+            .await,
         "policy_denied"
     );
 }

@@ -3,15 +3,15 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::blocks::{block, until};
+use super::blocks::{block, until_paid_call_reason};
+use super::deployment::*;
 use super::handles::{REPORTS, get_report};
-use super::site::*;
 use crate::support::*;
 
-async fn admin_page(gateway: &Process, path: &str) -> Answer {
+async fn admin_page(gateway: &GatewayProcess, path: &str) -> TestResponse {
     http()
         .get(format!("{}{path}", gateway.admin.as_ref().unwrap()))
-        .answer()
+        .fetch()
         .await
 }
 
@@ -19,15 +19,15 @@ async fn admin_page(gateway: &Process, path: &str) -> Answer {
 #[ignore = "needs redis-server"]
 async fn a_dead_redis_refuses_only_what_needs_it_until_it_is_back() {
     let limit = "rate_limits: [{ name: l, rate: 100/s, tools: limited }]";
-    let mut site = Site::start(
+    let mut deployment = Deployment::start(
         Store::Redis,
-        &format!("{}{DAILY}\n{limit}\n{REPORTS}", holding(MANAGERS)),
+        &format!("{}{DAILY}\n{limit}\n{REPORTS}", approval_policy(MANAGERS)),
     )
     .await;
-    let clerk = site.clerk();
+    let clerk = deployment.default_agent();
     assert_eq!(pay(&clerk, 100).await.reason(), "ok");
-    block(&site, "user", "user-2").await;
-    site.redis.as_mut().unwrap().kill();
+    block(&deployment, "user", "user-2").await;
+    deployment.redis.as_mut().unwrap().kill();
 
     for tool in ["pay", "pay_large", "limited", "start_cohort_report"] {
         let error = clerk
@@ -47,55 +47,66 @@ async fn a_dead_redis_refuses_only_what_needs_it_until_it_is_back() {
     assert_eq!(
         (
             get_report(&clerk, json!("a")).await.reason().as_str(),
-            site.sent()
+            deployment.sent()
         ),
         ("gateway_unavailable", 1)
     );
     assert_eq!(clerk.call("plain", json!({})).await.reason(), "ok");
     assert_eq!(
-        site.agent(json!({ "sub": "user-2" }))
+        deployment
+            .agent(json!({ "sub": "user-2" }))
             .call("plain", json!({}))
             .await
             .reason(),
         "policy_denied"
     );
-    assert_eq!(site.admin().get("budgets").await.status, 503);
+    assert_eq!(deployment.admin().get("budgets").await.status, 503);
     let is_shown = async || {
-        admin_page(&site.gateway, "/metrics")
+        admin_page(&deployment.gateway, "/metrics")
             .await
             .body
             .contains("mcp_pep_store_up 0")
             .then_some(())
     };
     eventually("the metric", is_shown).await;
-    assert_eq!(admin_page(&site.gateway, "/readyz").await.status, 200);
+    assert_eq!(admin_page(&deployment.gateway, "/readyz").await.status, 200);
 
-    site.redis.as_mut().unwrap().revive().await;
-    until(&clerk, "limited", "ok").await;
-    assert_eq!(site.spent().await, ["100"]);
+    deployment.redis.as_mut().unwrap().launch().await;
+    until_paid_call_reason(&clerk, "limited", "ok").await;
+    assert_eq!(deployment.spent().await, ["100"]);
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_frozen_redis_is_given_up_on() {
-    let site = Site::start(Store::Redis, &allowing(DAILY)).await;
-    let redis = site.redis.as_ref().unwrap();
+    let deployment = Deployment::start(Store::Redis, &allow_all_with(DAILY)).await;
+    let redis = deployment.redis.as_ref().unwrap();
     redis.signal(Signal::STOP);
-    assert_eq!(pay(&site.clerk(), 1).await.reason(), "gateway_unavailable");
-    assert_eq!(site.clerk().call("plain", json!({})).await.reason(), "ok");
+    assert_eq!(
+        pay(&deployment.default_agent(), 1).await.reason(),
+        "gateway_unavailable"
+    );
+    assert_eq!(
+        deployment
+            .default_agent()
+            .call("plain", json!({}))
+            .await
+            .reason(),
+        "ok"
+    );
     redis.signal(Signal::CONT);
-    until(&site.clerk(), "pay", "ok").await;
+    until_paid_call_reason(&deployment.default_agent(), "pay", "ok").await;
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_gateway_that_starts_first_serves_nobody_until_it_knows_the_blocks() {
-    let mut site = Site::start(Store::Redis, ALLOW_ALL).await;
-    site.redis.as_mut().unwrap().kill();
-    let early = site.replica().await;
-    let clerk = site.world.agent(&early, json!({}));
+    let mut deployment = Deployment::start(Store::Redis, ALLOW_ALL).await;
+    deployment.redis.as_mut().unwrap().kill();
+    let early = deployment.replica().await;
+    let clerk = deployment.env.agent(&early, json!({}));
     assert_eq!(pay(&clerk, 1).await.reason(), "gateway_unavailable");
     assert_eq!(admin_page(&early, "/readyz").await.status, 503);
-    site.redis.as_mut().unwrap().revive().await;
-    until(&clerk, "pay", "ok").await;
+    deployment.redis.as_mut().unwrap().launch().await;
+    until_paid_call_reason(&clerk, "pay", "ok").await;
 }

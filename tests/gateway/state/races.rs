@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::site::*;
+use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -18,9 +18,12 @@ const BUDGET: &str = "budgets: [{ name: b, tools: pay, sum: args.amount, max: 30
 const AT_ONCE: usize = 50;
 
 async fn fifty_racing_repeats_over_two_replicas_run_one_payment(store: Store) {
-    let site = Site::start(store, &holding(MANAGERS)).await;
-    let replica = site.replica().await;
-    let agents = [site.clerk(), site.world.agent(&replica, json!({}))];
+    let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
+    let replica = deployment.replica().await;
+    let agents = [
+        deployment.default_agent(),
+        deployment.env.agent(&replica, json!({})),
+    ];
     let race = || {
         join_all(
             agents
@@ -34,12 +37,12 @@ async fn fifty_racing_repeats_over_two_replicas_run_one_payment(store: Store) {
     let mut ids: Vec<_> = race().await.into_iter().map(pending).collect();
     ids.dedup();
     assert_eq!(ids.len(), 1, "{ids:?}");
-    site.manager().approve(&ids[0]).await;
-    let (ran, held): (Vec<_>, Vec<_>) = race()
+    deployment.manager().approve(&ids[0]).await;
+    let (output, held): (Vec<_>, Vec<_>) = race()
         .await
         .into_iter()
-        .partition(|answer| answer.reason() == "ok");
-    assert_eq!((ran.len(), site.sent()), (1, 1));
+        .partition(|response| response.reason() == "ok");
+    assert_eq!((output.len(), deployment.sent()), (1, 1));
     assert!(held.into_iter().map(pending).all(|id| id != ids[0]));
 }
 
@@ -63,50 +66,56 @@ async fn race(agents: &[Agent], left: &Cell<usize>) {
 }
 
 async fn a_thousand_racing_calls_never_overspend(store: Store) {
-    let site = Site::start(store, &allowing(BUDGET)).await;
-    let replica = site.replica().await;
+    let deployment = Deployment::start(store, &allow_all_with(BUDGET)).await;
+    let replica = deployment.replica().await;
     race(
-        &[site.clerk(), site.world.agent(&replica, json!({}))],
+        &[
+            deployment.default_agent(),
+            deployment.env.agent(&replica, json!({})),
+        ],
         &Cell::new(1000),
     )
     .await;
     assert_eq!(
-        (site.sent(), site.spent().await),
+        (deployment.sent(), deployment.spent().await),
         (428, vec!["2996".to_owned()])
     );
 }
 
 async fn a_thousand_racing_calls_never_overspend_across_a_kill(store: Store) {
-    let mut site = Site::start(store, &allowing(BUDGET)).await;
-    let (left, agents) = (Cell::new(1000), [site.clerk()]);
+    let mut deployment = Deployment::start(store, &allow_all_with(BUDGET)).await;
+    let (left, agents) = (Cell::new(1000), [deployment.default_agent()]);
     // Calls past the 100th get no answer, so the kill falls while some are under way.
     let answered = std::sync::atomic::AtomicUsize::new(0);
-    site.world.upstream.answer_later(move |seen| {
+    deployment.env.upstream.respond_with_async(move |received| {
         let stalls = answered.fetch_add(1, std::sync::atomic::Ordering::Relaxed) >= 100;
         async move {
             if stalls {
                 std::future::pending().await
             } else {
-                usual_answer(&seen)
+                default_response(&received)
             }
         }
     });
     let killing = async {
-        eventually("100 payments", async || (site.sent() > 100).then_some(())).await;
-        site.gateway.signal(Signal::KILL);
+        eventually("100 payments", async || {
+            (deployment.sent() > 100).then_some(())
+        })
+        .await;
+        deployment.gateway.signal(Signal::KILL);
     };
     tokio::join!(race(&agents, &left), killing);
-    site.crash().await;
-    site.world.upstream.answer(usual_answer);
-    race(&[site.clerk()], &left).await;
+    deployment.crash().await;
+    deployment.env.upstream.respond_with(default_response);
+    race(&[deployment.default_agent()], &left).await;
 
     assert_eq!(
-        (left.get(), site.spent().await),
+        (left.get(), deployment.spent().await),
         (0, vec!["2996".to_owned()])
     );
     assert!(
-        (428 - AT_ONCE..=428).contains(&site.sent()),
+        (428 - AT_ONCE..=428).contains(&deployment.sent()),
         "{}",
-        site.sent()
+        deployment.sent()
     );
 }

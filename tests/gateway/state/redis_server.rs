@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::TcpStream;
 
-use crate::support::{Ran, eventually};
+use crate::support::{CommandOutput, eventually};
 
 /// Below the ports that the system hands out, so that it is still free after a restart.
 pub fn free_port() -> u16 {
@@ -41,11 +41,11 @@ impl Redis {
             settings,
             child: None,
         };
-        redis.revive().await;
+        redis.launch().await;
         redis
     }
 
-    pub async fn revive(&mut self) {
+    pub async fn launch(&mut self) {
         let folder = self.folder.path();
         std::fs::write(folder.join("redis.conf"), &self.settings).unwrap();
         std::fs::write(folder.join("log"), "").unwrap();
@@ -81,17 +81,17 @@ impl Redis {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
-    pub async fn ask(&self, words: &[&str]) -> String {
+    pub async fn command(&self, words: &[&str]) -> String {
         let mut command = Command::new("redis-cli");
         command
             .args(["-h", "127.0.0.1", "-p", &self.port.to_string()])
             .args(words);
-        Ran::of(command).await.stdout
+        CommandOutput::of(command).await.stdout
     }
 
     pub async fn until(&self, words: &[&str], text: &str) {
         eventually(text, async || {
-            self.ask(words).await.contains(text).then_some(())
+            self.command(words).await.contains(text).then_some(())
         })
         .await;
     }
@@ -103,7 +103,7 @@ impl Redis {
         let mut lines: Lines<_> = BufReader::new(socket).lines();
         assert_eq!(lines.next_line().await.unwrap().unwrap(), "+OK");
         work.await;
-        self.ask(&["ECHO", "the-end"]).await;
+        self.command(&["ECHO", "the-end"]).await;
         let mut commands = Vec::new();
         loop {
             match lines.next_line().await.unwrap().unwrap() {

@@ -3,18 +3,21 @@
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::blocks::until;
-use super::site::*;
+use super::blocks::until_paid_call_reason;
+use super::deployment::*;
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn replicas_share_a_rate_limit() {
     let limits = "rate_limits: [{ name: each, rate: 1/day, burst: 10 }, { name: everyone, rate: 1/day, burst: 12, per: [] }]";
-    let site = Site::start(Store::Redis, &allowing(limits)).await;
-    let replica = site.replica().await;
-    let agents = [site.clerk(), site.world.agent(&replica, json!({}))];
+    let deployment = Deployment::start(Store::Redis, &allow_all_with(limits)).await;
+    let replica = deployment.replica().await;
+    let agents = [
+        deployment.default_agent(),
+        deployment.env.agent(&replica, json!({})),
+    ];
     join_all(agents.iter().cycle().take(40).map(|agent| pay(agent, 1))).await;
-    assert_eq!(site.sent(), 10);
+    assert_eq!(deployment.sent(), 10);
     let refusal = pay(&agents[1], 1).await.refusal();
     assert_eq!(
         [&refusal["reason"], &refusal["rule"]],
@@ -26,7 +29,7 @@ async fn replicas_share_a_rate_limit() {
     );
 
     // The refused calls took nothing from the other limit.
-    let other = site.agent(json!({ "sub": "user-2" }));
+    let other = deployment.agent(json!({ "sub": "user-2" }));
     assert_eq!(
         [pay(&other, 1).await.reason(), pay(&other, 1).await.reason()],
         ["ok", "ok"]
@@ -37,13 +40,13 @@ async fn replicas_share_a_rate_limit() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_shared_bucket_refills() {
-    let site = Site::start(
+    let deployment = Deployment::start(
         Store::Redis,
-        &allowing("rate_limits: [{ name: l, rate: 2/s, burst: 1 }]"),
+        &allow_all_with("rate_limits: [{ name: l, rate: 2/s, burst: 1 }]"),
     )
     .await;
-    until(&site.clerk(), "pay", "rate_limited").await;
-    until(&site.clerk(), "pay", "ok").await;
+    until_paid_call_reason(&deployment.default_agent(), "pay", "rate_limited").await;
+    until_paid_call_reason(&deployment.default_agent(), "pay", "ok").await;
 }
 
 #[tokio::test]
@@ -51,8 +54,8 @@ async fn a_shared_bucket_refills() {
 async fn budgets_and_rate_limits_cost_one_round_trip_and_other_calls_none() {
     let policy = "budgets: [{ name: a, tools: pay, max: 99, window: 1d }, { name: b, tools: pay, sum: args.amount, max: 99, window: 1d }]
 rate_limits: [{ name: a, rate: 99/day, tools: limited }, { name: b, rate: 99/day, tools: limited, per: [] }]";
-    let site = Site::start(Store::Redis, &allowing(policy)).await;
-    let clerk = site.clerk();
+    let deployment = Deployment::start(Store::Redis, &allow_all_with(policy)).await;
+    let clerk = deployment.default_agent();
     for (tool, round_trips) in [("pay", 10), ("limited", 10), ("plain", 0)] {
         let call = async || {
             assert_eq!(
@@ -63,7 +66,12 @@ rate_limits: [{ name: a, rate: 99/day, tools: limited }, { name: b, rate: 99/day
         // The first call loads its script.
         call().await;
         let calls = async { _ = join_all((0..10).map(|_| call())).await };
-        let commands = site.redis.as_ref().unwrap().commands_during(calls).await;
+        let commands = deployment
+            .redis
+            .as_ref()
+            .unwrap()
+            .commands_during(calls)
+            .await;
         assert_eq!(commands.len(), round_trips, "{tool}: {commands:#?}");
     }
 }

@@ -3,7 +3,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 
-use super::site::*;
+use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(a_request_is_announced_once_signed_and_retried);
@@ -11,17 +11,20 @@ on_both_stores!(a_request_is_announced_once_signed_and_retried);
 const SECRET: &str = "a synthetic webhook secret";
 
 async fn a_request_is_announced_once_signed_and_retried(store: Store) {
-    let (mut world, receiver) = (World::new(&holding(MANAGERS)).await, Mock::start().await);
+    let (mut env, receiver) = (
+        TestEnv::new(&approval_policy(MANAGERS)).await,
+        MockServer::start().await,
+    );
     // Each store's run tries one of the two ways to write a secret.
     let secret = if store == Store::Redis {
         format!("whsec_{}", BASE64_STANDARD.encode(SECRET))
     } else {
         SECRET.into()
     };
-    world.config["approval_webhook"] =
+    env.config["approval_webhook"] =
         json!({ "url": format!("{}/secret-path", receiver.origin), "secret": secret });
-    let site = Site::of(store, world).await;
-    let clerk = site.agent(json!({ "sub": "<!channel>" }));
+    let deployment = Deployment::of(store, env).await;
+    let clerk = deployment.agent(json!({ "sub": "<!channel>" }));
     let call = async || {
         clerk
             .call(
@@ -31,49 +34,52 @@ async fn a_request_is_announced_once_signed_and_retried(store: Store) {
             .await
     };
 
-    receiver.answer(|_| reply(503, "text/plain", ""));
+    receiver.respond_with(|_| reply(503, "text/plain", ""));
     let link = text(&call().await.refusal()["approval_url"]);
     let id = pending(call().await);
     eventually("a retry", async || {
-        (receiver.seen().len() > 1).then_some(())
+        (receiver.received_requests().len() > 1).then_some(())
     })
     .await;
-    site.gateway.wait_for_log("will be retried").await;
-    assert!(!site.gateway.log().contains("secret-path"));
+    deployment.gateway.wait_for_log("will be retried").await;
+    assert!(!deployment.gateway.log().contains("secret-path"));
 
-    let deliveries = receiver.seen();
+    let deliveries = receiver.received_requests();
     assert_ne!(
         deliveries[0].header("webhook-timestamp"),
         deliveries[1].header("webhook-timestamp")
     );
-    for seen in deliveries {
+    for received in deliveries {
         let signed = format!(
             "{id}.{}.{}",
-            seen.header("webhook-timestamp").unwrap(),
-            seen.body
+            received.header("webhook-timestamp").unwrap(),
+            received.body
         );
         let signature = hmac::sign(
             &hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes()),
             signed.as_bytes(),
         );
         assert_eq!(
-            seen.header("webhook-signature").unwrap(),
+            received.header("webhook-signature").unwrap(),
             format!("v1,{}", BASE64_STANDARD.encode(signature))
         );
         assert_eq!(
-            (seen.header("webhook-id"), seen.header("content-type")),
+            (
+                received.header("webhook-id"),
+                received.header("content-type")
+            ),
             (Some(&*id), Some("application/json"))
         );
-        assert_eq!(seen.method, "POST");
-        let for_slack = text(&seen.json()["text"]);
+        assert_eq!(received.method, "POST");
+        let for_slack = text(&received.json()["text"]);
         assert!(
             for_slack.contains(&link) && for_slack.contains("&lt;!channel&gt;"),
             "{for_slack}"
         );
         assert!(
-            !seen.body.contains("20000.125") && !seen.body.contains("iban"),
+            !received.body.contains("20000.125") && !received.body.contains("iban"),
             "{}",
-            seen.body
+            received.body
         );
     }
 }

@@ -3,15 +3,15 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::puppet::*;
+use super::scripted_server::*;
 use crate::support::*;
 
 #[tokio::test]
 async fn a_caller_is_its_user_client_and_agent_whatever_the_token() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let first = Puppet::of(&world, &world.agent(&gateway, json!({}))).await;
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let first = ScriptedServer::of(&env, &env.agent(&gateway, json!({}))).await;
     assert_eq!(
-        Puppet::of(&world, &world.agent(&gateway, json!({ "jti": "another" }))).await,
+        ScriptedServer::of(&env, &env.agent(&gateway, json!({ "jti": "another" }))).await,
         first
     );
     for other in [
@@ -20,44 +20,47 @@ async fn a_caller_is_its_user_client_and_agent_whatever_the_token() {
         json!({ "act": { "sub": "b" } }),
     ] {
         assert_ne!(
-            Puppet::of(&world, &world.agent(&gateway, other)).await,
+            ScriptedServer::of(&env, &env.agent(&gateway, other)).await,
             first
         );
     }
-    assert_eq!(started(&world).len(), 4);
+    assert_eq!(started_servers(&env).len(), 4);
 }
 
 #[tokio::test]
 async fn calls_with_equal_ids_and_tokens_each_get_their_own_messages() {
-    let (world, gateway) = serve_puppet(json!({})).await;
+    let (env, gateway) = serve_scripted(json!({})).await;
     let mut calls = Vec::new();
     for name in ["first", "second"] {
-        let agent = user(&world, &gateway, name);
+        let agent = user(&env, &gateway, name);
         for number in 0..3 {
-            let (mark, puppet) = (format!("{name}-{number}"), Puppet::of(&world, &agent).await);
+            let (mark, server) = (
+                format!("{name}-{number}"),
+                ScriptedServer::of(&env, &agent).await,
+            );
             calls.push((
-                begin(agent.modern("tools/call", waiting(&mark))),
-                puppet,
+                spawn_request(agent.modern("tools/call", unanswered_call(&mark))),
+                server,
                 mark,
             ));
         }
         for number in 3..5 {
-            let (mark, (session, puppet)) = (
+            let (mark, (session, server)) = (
                 format!("{name}-{number}"),
-                Session::open(&world, &agent).await,
+                Session::open(&env, &agent).await,
             );
             calls.push((
-                begin(session.ask("tools/call", waiting(&mark))),
-                puppet,
+                spawn_request(session.request("tools/call", unanswered_call(&mark))),
+                server,
                 mark,
             ));
         }
     }
-    for (_, puppet, mark) in &calls {
-        puppet.reports(&puppet.hears(mark).await, mark);
+    for (_, server, mark) in &calls {
+        server.send_progress(&server.wait_for_message(mark).await, mark);
     }
-    for (call, puppet, mark) in calls.into_iter().rev() {
-        puppet.answers(&puppet.hears(&mark).await, &mark);
+    for (call, server, mark) in calls.into_iter().rev() {
+        server.send_result(&server.wait_for_message(&mark).await, &mark);
         let progress = json!({ "progressToken": "mine", "progress": 1, "message": mark });
         let expected = [
             json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": progress }),
@@ -65,62 +68,65 @@ async fn calls_with_equal_ids_and_tokens_each_get_their_own_messages() {
         ];
         assert_eq!(events(&call.await.unwrap().body), expected);
     }
-    assert_eq!(started(&world).len(), 6);
+    assert_eq!(started_servers(&env).len(), 6);
 }
 
 #[tokio::test]
 async fn a_session_is_of_no_use_to_another_caller() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let (session, puppet) = Session::open(&world, &user(&world, &gateway, "owner")).await;
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let (session, server) = Session::open(&env, &user(&env, &gateway, "owner")).await;
     let borrowed = Session {
-        agent: user(&world, &gateway, "other"),
+        agent: user(&env, &gateway, "other"),
         ..session.clone()
     };
     assert_eq!(borrowed.ping().await, 404);
     for method in [Method::GET, Method::DELETE] {
-        assert_eq!(borrowed.bare(method).answer().await.status, 404);
+        assert_eq!(borrowed.bare(method).fetch().await.status, 404);
     }
     assert_eq!(session.ping().await, 200);
-    assert_eq!(puppet.heard().lines().count(), 2);
+    assert_eq!(server.received_text().lines().count(), 2);
 }
 
 #[tokio::test]
 async fn a_request_that_needs_a_session_starts_no_process_without_one() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
     assert_eq!(
-        agent.legacy("tools/list", json!({})).answer().await.status,
+        agent.legacy("tools/list", json!({})).fetch().await.status,
         400
     );
-    assert_eq!(agent.bare(Method::GET).answer().await.status, 400);
+    assert_eq!(agent.bare(Method::GET).fetch().await.status, 400);
     assert_eq!(
         agent
             .bare(Method::GET)
             .header("mcp-protocol-version", MODERN)
-            .answer()
+            .fetch()
             .await
             .status,
         405
     );
-    let puppet = Puppet::of(&world, &agent).await;
-    assert_eq!(started(&world), [puppet]);
+    let server = ScriptedServer::of(&env, &agent).await;
+    assert_eq!(started_servers(&env), [server]);
 }
 
 #[tokio::test]
 async fn a_notification_that_names_no_call_passes_only_while_there_is_one() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
-    let puppet = Puppet::of(&world, &agent).await;
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
+    let server = ScriptedServer::of(&env, &agent).await;
     let log = |text| {
-        puppet.says(json!({ "method": "notifications/message", "params": { "data": text } }))
+        server.send(json!({ "method": "notifications/message", "params": { "data": text } }))
     };
-    let [first, second] =
-        ["first", "second"].map(|mark| begin(agent.modern("tools/call", waiting(mark))));
-    let requests = [puppet.hears("first").await, puppet.hears("second").await];
+    let [first, second] = ["first", "second"]
+        .map(|mark| spawn_request(agent.modern("tools/call", unanswered_call(mark))));
+    let requests = [
+        server.wait_for_message("first").await,
+        server.wait_for_message("second").await,
+    ];
     log("of either");
-    puppet.answers(&requests[0], "done");
+    server.send_result(&requests[0], "done");
     log("of the last");
-    puppet.answers(&requests[1], "done");
+    server.send_result(&requests[1], "done");
     let (first, second) = (first.await.unwrap().body, second.await.unwrap().body);
     assert!(!first.contains("notifications/message"), "{first}");
     assert!(

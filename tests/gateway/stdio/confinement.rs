@@ -5,20 +5,24 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use super::puppet::*;
+use super::scripted_server::*;
 use crate::support::*;
 
 /// Starts a process that tries each shell command, and returns those that worked.
-async fn that_work<'a>(world: &World, gateway: &Process, attempts: &[&'a str]) -> Vec<&'a str> {
+async fn commands_that_succeed<'a>(
+    env: &TestEnv,
+    gateway: &GatewayProcess,
+    attempts: &[&'a str],
+) -> Vec<&'a str> {
     let tries = attempts
         .iter()
         .map(|attempt| format!("if ({attempt}) >/dev/null; then echo yes; else echo no; fi\n"));
-    world.write(
+    env.write(
         "work/tries.sh",
         format!("cd ..\n{}", tries.collect::<String>()),
     );
-    Session::open(world, &world.agent(gateway, json!({}))).await;
-    let results = fs::read_to_string(world.path("work/results")).unwrap();
+    Session::open(env, &env.agent(gateway, json!({}))).await;
+    let results = fs::read_to_string(env.path("work/results")).unwrap();
     assert_eq!(results.lines().count(), attempts.len());
     attempts
         .iter()
@@ -28,17 +32,18 @@ async fn that_work<'a>(world: &World, gateway: &Process, attempts: &[&'a str]) -
         .collect()
 }
 
-async fn trying_world() -> World {
-    let script = "GATEWAY=$PPID sh tries.sh >results; exec sh puppet.sh";
-    let mut world =
-        world_with(json!({ "command": ["sh", "-c", script], "env": { "PATH": "${PATH}" } })).await;
-    fs::create_dir(world.path("secrets")).unwrap();
-    world.write("secrets/token-1", "a-secret");
-    symlink("secrets/token-1", world.path("token")).unwrap();
-    fs::hard_link(world.path("secrets/token-1"), world.path("second-name")).unwrap();
-    world.config["issuers"][0]["token_file"] = json!("token");
-    world.write("notes.txt", "notes");
-    world
+async fn confinement_env() -> TestEnv {
+    let script = "GATEWAY=$PPID sh tries.sh >results; exec sh scripted_server.sh";
+    let mut env =
+        scripted_env(json!({ "command": ["sh", "-c", script], "env": { "PATH": "${PATH}" } }))
+            .await;
+    fs::create_dir(env.path("secrets")).unwrap();
+    env.write("secrets/token-1", "a-secret");
+    symlink("secrets/token-1", env.path("token")).unwrap();
+    fs::hard_link(env.path("secrets/token-1"), env.path("second-name")).unwrap();
+    env.config["issuers"][0]["token_file"] = json!("token");
+    env.write("notes.txt", "notes");
+    env
 }
 
 const READS: [&str; 8] = [
@@ -54,8 +59,8 @@ const READS: [&str; 8] = [
 
 #[tokio::test]
 async fn by_default_it_reads_no_secret_and_changes_no_configuration() {
-    let world = trying_world().await;
-    let gateway = world.start().await;
+    let env = confinement_env().await;
+    let gateway = env.start().await;
     let changes = [
         "echo >>policy.yaml",
         "truncate -s 0 policy.yaml",
@@ -74,37 +79,37 @@ async fn by_default_it_reads_no_secret_and_changes_no_configuration() {
         "mkdir -p work/a && echo >work/a/b && mv work/a/b work/c",
     ];
     assert_eq!(
-        that_work(
-            &world,
-            &gateway,
-            &[&READS[..], &changes, &ordinary].concat()
-        )
-        .await,
+        commands_that_succeed(&env, &gateway, &[&READS[..], &changes, &ordinary].concat()).await,
         ordinary
     );
 }
 
 #[tokio::test]
 async fn confine_false_lets_it_read_them() {
-    let mut world = trying_world().await;
-    world.config["servers"]["s"]["confine"] = json!(false);
-    assert_eq!(that_work(&world, &world.start().await, &READS).await, READS);
+    let mut env = confinement_env().await;
+    env.config["servers"]["s"]["confine"] = json!(false);
+    assert_eq!(
+        commands_that_succeed(&env, &env.start().await, &READS).await,
+        READS
+    );
 }
 
 #[tokio::test]
 async fn a_process_that_could_read_a_newly_named_secret_is_replaced() {
-    let mut world = trying_world().await;
-    let gateway = world.start().await;
+    let mut env = confinement_env().await;
+    let gateway = env.start().await;
     assert_eq!(
-        that_work(&world, &gateway, &["cat notes.txt"]).await.len(),
+        commands_that_succeed(&env, &gateway, &["cat notes.txt"])
+            .await
+            .len(),
         1
     );
-    world.config["issuers"][0]["token_file"] = json!("notes.txt");
-    world.save();
+    env.config["issuers"][0]["token_file"] = json!("notes.txt");
+    env.save();
     gateway.reload().await.unwrap();
-    started(&world)[0].ends().await;
+    started_servers(&env)[0].wait_for_exit().await;
     assert!(
-        that_work(&world, &gateway, &["cat notes.txt", "cat token"])
+        commands_that_succeed(&env, &gateway, &["cat notes.txt", "cat token"])
             .await
             .is_empty()
     );
@@ -124,29 +129,32 @@ long syscall(long number, long a, long b, long c, long d, long e, long f) {
 }
 "#;
     for (is_confined, reason) in [(true, "upstream_unavailable"), (false, "ok")] {
-        let world = world_with(json!({ "confine": is_confined })).await;
-        let gateway = world.start_with_library(NO_LANDLOCK).await;
-        assert_eq!(world.agent(&gateway, json!({})).tries("t").await, reason);
-        assert_eq!(started(&world).is_empty(), is_confined);
+        let env = scripted_env(json!({ "confine": is_confined })).await;
+        let gateway = env.start_with_library(NO_LANDLOCK).await;
+        assert_eq!(
+            env.agent(&gateway, json!({})).call_reason("t").await,
+            reason
+        );
+        assert_eq!(started_servers(&env).is_empty(), is_confined);
         assert_eq!(gateway.logged("confine: false").is_empty(), !is_confined);
     }
 }
 
 #[tokio::test]
 async fn a_process_that_could_change_a_file_is_replaced_once_that_is_renamed_to_a_policy() {
-    let world = trying_world().await;
-    world.write("draft.yaml", ALLOW_ALL);
-    let gateway = world.start().await;
+    let env = confinement_env().await;
+    env.write("draft.yaml", ALLOW_ALL);
+    let gateway = env.start().await;
     assert_eq!(
-        that_work(&world, &gateway, &["echo >>draft.yaml"])
+        commands_that_succeed(&env, &gateway, &["echo >>draft.yaml"])
             .await
             .len(),
         1
     );
-    fs::rename(world.path("draft.yaml"), world.path("policy.yaml")).unwrap();
-    started(&world)[0].ends().await;
+    fs::rename(env.path("draft.yaml"), env.path("policy.yaml")).unwrap();
+    started_servers(&env)[0].wait_for_exit().await;
     assert!(
-        that_work(&world, &gateway, &["echo >>policy.yaml"])
+        commands_that_succeed(&env, &gateway, &["echo >>policy.yaml"])
             .await
             .is_empty()
     );
@@ -154,16 +162,19 @@ async fn a_process_that_could_change_a_file_is_replaced_once_that_is_renamed_to_
 
 #[tokio::test]
 async fn a_process_outlives_a_policy_that_is_replaced_by_a_new_file() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
-    assert_eq!(agent.tries("t").await, "ok");
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
+    assert_eq!(agent.call_reason("t").await, "ok");
     // A file's time of birth is taken from a clock that moves in steps of some milliseconds.
     tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-    world.write("next.yaml", ALLOW_ALL);
-    fs::rename(world.path("next.yaml"), world.path("policy.yaml")).unwrap();
+    env.write("next.yaml", ALLOW_ALL);
+    fs::rename(env.path("next.yaml"), env.path("policy.yaml")).unwrap();
     gateway.reload().await.unwrap();
     assert_eq!(
-        (agent.tries("t").await.as_str(), started(&world).len()),
+        (
+            agent.call_reason("t").await.as_str(),
+            started_servers(&env).len()
+        ),
         ("ok", 1)
     );
 }

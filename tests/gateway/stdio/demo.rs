@@ -2,22 +2,22 @@
 
 use serde_json::{Value, json};
 
-use super::puppet::*;
+use super::scripted_server::*;
 use crate::support::*;
 
-async fn finance(settings: Value) -> World {
-    let world = world_with(merged(
+async fn finance(settings: Value) -> TestEnv {
+    let env = scripted_env(merged(
         json!({ "command": [demo_server(), "finance", "--stdio"] }),
         &settings,
     ))
     .await;
-    world.write(
+    env.write(
         "policy.yaml",
         "rules:
           - { name: pay, effect: allow, tools: [issue_payment], when: { args.amount: { lt: 100 } } }
           - { name: see, effect: allow, tools: [list_payments], when: { caller.user: { ne: blind } } }",
     );
-    world
+    env
 }
 
 fn payment(amount: u32) -> Value {
@@ -28,11 +28,11 @@ fn listing() -> Value {
     json!({ "name": "list_payments", "arguments": {} })
 }
 
-fn paid(answer: Answer) -> Vec<Value> {
-    let payments = answer.json()["result"]["structuredContent"]["payments"].clone();
+fn paid(response: TestResponse) -> Vec<Value> {
+    let payments = response.json()["result"]["structuredContent"]["payments"].clone();
     payments
         .as_array()
-        .unwrap_or_else(|| panic!("{answer:?}"))
+        .unwrap_or_else(|| panic!("{response:?}"))
         .iter()
         .map(|row| row["amount"].clone())
         .collect()
@@ -41,11 +41,11 @@ fn paid(answer: Answer) -> Vec<Value> {
 async fn session(agent: &Agent) -> Session {
     let client = json!({ "name": "test", "version": "1" });
     let params = json!({ "protocolVersion": LEGACY, "capabilities": {}, "clientInfo": client });
-    let session = Session::from(agent, &agent.legacy("initialize", params).answer().await);
+    let session = Session::from(agent, &agent.legacy("initialize", params).fetch().await);
     assert_eq!(
         session
             .send(json!({ "method": "notifications/initialized" }))
-            .answer()
+            .fetch()
             .await
             .status,
         202
@@ -55,13 +55,13 @@ async fn session(agent: &Agent) -> Session {
 
 #[tokio::test]
 async fn stateless_calls_meet_the_policy_and_only_their_callers_state() {
-    let world = finance(json!({})).await;
-    let gateway = world.start().await;
+    let env = finance(json!({})).await;
+    let gateway = env.start().await;
     let [first, second, blind] =
-        ["first", "second", "blind"].map(|name| user(&world, &gateway, name));
+        ["first", "second", "blind"].map(|name| user(&env, &gateway, name));
     let discovery = first
         .modern("server/discover", json!({}))
-        .answer()
+        .fetch()
         .await
         .json();
     assert!(
@@ -73,7 +73,7 @@ async fn stateless_calls_meet_the_policy_and_only_their_callers_state() {
     assert_eq!(
         first
             .modern("tools/call", payment(5))
-            .answer()
+            .fetch()
             .await
             .reason(),
         "ok"
@@ -81,72 +81,79 @@ async fn stateless_calls_meet_the_policy_and_only_their_callers_state() {
     assert_eq!(
         first
             .modern("tools/call", payment(500))
-            .answer()
+            .fetch()
             .await
             .reason(),
         "policy_denied"
     );
     assert_eq!(
-        paid(first.modern("tools/call", listing()).answer().await),
+        paid(first.modern("tools/call", listing()).fetch().await),
         [5]
     );
-    assert!(paid(second.modern("tools/call", listing()).answer().await).is_empty());
-    let tools = blind.modern("tools/list", json!({})).answer().await.json();
+    assert!(paid(second.modern("tools/call", listing()).fetch().await).is_empty());
+    let tools = blind.modern("tools/list", json!({})).fetch().await.json();
     assert_eq!(
-        each_text(&tools["result"]["tools"], "name"),
+        strings_at(&tools["result"]["tools"], "name"),
         ["issue_payment"]
     );
 }
 
 #[tokio::test]
 async fn a_session_meets_the_policy_and_only_its_own_state() {
-    let world = finance(json!({})).await;
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
+    let env = finance(json!({})).await;
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
     let (first, second) = (session(&agent).await, session(&agent).await);
     assert_eq!(
-        first.ask("tools/call", payment(5)).answer().await.reason(),
+        first
+            .request("tools/call", payment(5))
+            .fetch()
+            .await
+            .reason(),
         "ok"
     );
     assert_eq!(
         first
-            .ask("tools/call", payment(500))
-            .answer()
+            .request("tools/call", payment(500))
+            .fetch()
             .await
             .reason(),
         "policy_denied"
     );
-    assert_eq!(paid(first.ask("tools/call", listing()).answer().await), [5]);
-    assert!(paid(second.ask("tools/call", listing()).answer().await).is_empty());
-    assert!(paid(agent.modern("tools/call", listing()).answer().await).is_empty());
+    assert_eq!(
+        paid(first.request("tools/call", listing()).fetch().await),
+        [5]
+    );
+    assert!(paid(second.request("tools/call", listing()).fetch().await).is_empty());
+    assert!(paid(agent.modern("tools/call", listing()).fetch().await).is_empty());
 }
 
 #[tokio::test]
 async fn pins_are_compared_although_sessions_hold_every_process() {
-    let mut world = finance(json!({ "pins": "s.lock.json", "processes": { "max": 1 } })).await;
-    world.save();
-    assert_eq!(world.run(&["pin", "--yes"]).await.code, Some(0));
-    let gateway = world.start().await;
-    let session = session(&world.agent(&gateway, json!({}))).await;
+    let mut env = finance(json!({ "pins": "s.lock.json", "processes": { "max": 1 } })).await;
+    env.save();
+    assert_eq!(env.run(&["pin", "--yes"]).await.code, Some(0));
+    let gateway = env.start().await;
+    let session = session(&env.agent(&gateway, json!({}))).await;
     assert_eq!(
         session
-            .ask("tools/call", payment(5))
-            .answer()
+            .request("tools/call", payment(5))
+            .fetch()
             .await
             .reason(),
         "ok"
     );
 
     // A lock file with another digest calls for a new look.
-    world.write(
+    env.write(
         "next.lock.json",
-        std::fs::read_to_string(world.path("s.lock.json")).unwrap() + "\n",
+        std::fs::read_to_string(env.path("s.lock.json")).unwrap() + "\n",
     );
-    world.config["servers"]["s"]["pins"] = json!("next.lock.json");
-    world.save();
+    env.config["servers"]["s"]["pins"] = json!("next.lock.json");
+    env.save();
     gateway.reload().await.unwrap();
     assert_eq!(
-        paid(session.ask("tools/call", listing()).answer().await),
+        paid(session.request("tools/call", listing()).fetch().await),
         [5]
     );
 }

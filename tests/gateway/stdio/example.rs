@@ -8,10 +8,12 @@ async fn the_filesystem_example_loads_and_its_cases_reach_every_rule() {
     for (verb, told) in [("check", "is valid\n"), ("test", " passed, 0 failed\n")] {
         let mut command = mcp_pep(&folder);
         command.args([verb, "--config", "filesystem.gateway.yaml"]);
-        let ran = Ran::of(command).await;
+        let output = CommandOutput::of(command).await;
         assert!(
-            ran.code == Some(0) && ran.stdout.ends_with(told) && !ran.stdout.contains("no case"),
-            "{ran:?}"
+            output.code == Some(0)
+                && output.stdout.ends_with(told)
+                && !output.stdout.contains("no case"),
+            "{output:?}"
         );
     }
 }

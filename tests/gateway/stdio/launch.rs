@@ -2,28 +2,32 @@
 
 use serde_json::json;
 
-use super::puppet::*;
+use super::scripted_server::*;
 use crate::support::*;
 
 #[tokio::test]
 async fn there_is_no_shell_and_only_the_given_environment() {
-    let script = r#"printf '%s\n' "$@" >arguments; env >environment; exec sh ../work/puppet.sh"#;
+    let script =
+        r#"printf '%s\n' "$@" >arguments; env >environment; exec sh ../work/scripted_server.sh"#;
     let words = ["two words", "$HOME", "*", "; touch ran", "`touch ran`"];
     let command = [&["sh", "-c", script, "sh"][..], &words].concat();
-    let env = json!({ "PLAIN": "a b", "PASSED": "${GATEWAYS_OWN}" });
-    let world = world_with(json!({ "command": command, "env": env, "cwd": "inner" })).await;
-    std::fs::create_dir(world.path("inner")).unwrap();
-    world.save();
-    let mut run = world.command(&["run"]);
+    let variables = json!({ "PLAIN": "a b", "PASSED": "${GATEWAYS_OWN}" });
+    let env = scripted_env(json!({ "command": command, "env": variables, "cwd": "inner" })).await;
+    std::fs::create_dir(env.path("inner")).unwrap();
+    env.save();
+    let mut run = env.command(&["run"]);
     run.envs([
         ("GATEWAYS_OWN", "named"),
         ("GATEWAYS_SECRET", "synthetic"),
         ("HOME", "/home/synthetic"),
     ]);
-    let gateway = Process::start(run).await;
-    assert_eq!(world.agent(&gateway, json!({})).tries("any").await, "ok");
+    let gateway = GatewayProcess::start(run).await;
+    assert_eq!(
+        env.agent(&gateway, json!({})).call_reason("any").await,
+        "ok"
+    );
 
-    let read = |name| std::fs::read_to_string(world.path("inner").join(name)).unwrap();
+    let read = |name| std::fs::read_to_string(env.path("inner").join(name)).unwrap();
     assert_eq!(read("arguments").lines().collect::<Vec<_>>(), words);
     let environment = read("environment");
     let is_shells_own = |line: &&str| {
@@ -41,12 +45,12 @@ async fn there_is_no_shell_and_only_the_given_environment() {
 
 #[tokio::test]
 async fn a_process_never_sees_the_callers_token() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
-    let heard = Puppet::of(&world, &agent).await.heard();
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
+    let received_text = ScriptedServer::of(&env, &agent).await.received_text();
     assert!(
-        heard.contains("tools/call") && !heard.contains(&agent.token),
-        "{heard}"
+        received_text.contains("tools/call") && !received_text.contains(&agent.token),
+        "{received_text}"
     );
 }
 
@@ -54,10 +58,10 @@ async fn a_process_never_sees_the_callers_token() {
 async fn standard_error_is_shown_only_when_asked_for() {
     for is_shown in [false, true] {
         let command = ["sh", "-c", "echo a private remark >&2"];
-        let (world, gateway) =
-            serve_puppet(json!({ "command": command, "stderr": is_shown })).await;
+        let (env, gateway) =
+            serve_scripted(json!({ "command": command, "stderr": is_shown })).await;
         assert_eq!(
-            world.agent(&gateway, json!({})).tries("any").await,
+            env.agent(&gateway, json!({})).call_reason("any").await,
             "upstream_unavailable"
         );
         gateway.wait_for_log("a server's process ended").await;
@@ -67,14 +71,14 @@ async fn standard_error_is_shown_only_when_asked_for() {
 
 #[tokio::test]
 async fn a_missing_program_is_an_outage_that_the_log_explains() {
-    let (world, gateway) = serve_puppet(json!({ "command": ["no-such-program"] })).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve_scripted(json!({ "command": ["no-such-program"] })).await;
+    let agent = env.agent(&gateway, json!({}));
     let refusal = agent.call("any", json!({})).await.refusal();
     assert_eq!(
         (&refusal["reason"], &refusal["sent"]),
         (&json!("upstream_unavailable"), &json!(false))
     );
-    assert_eq!(agent.initialize(LEGACY).answer().await.status, 502);
+    assert_eq!(agent.initialize(LEGACY).fetch().await.status, 502);
     gateway
         .wait_for_log("cannot start `no-such-program`: it is not on the PATH")
         .await;
@@ -83,7 +87,10 @@ async fn a_missing_program_is_an_outage_that_the_log_explains() {
 #[tokio::test]
 async fn settings_that_cannot_work_are_load_errors() {
     for (settings, told) in [
-        (json!({ "command": "sh puppet.sh" }), "there is no shell"),
+        (
+            json!({ "command": "sh scripted_server.sh" }),
+            "there is no shell",
+        ),
         (json!({ "command": [] }), "this list is empty"),
         (
             json!({ "url": "http://127.0.0.1:1/mcp" }),
@@ -100,12 +107,12 @@ async fn settings_that_cannot_work_are_load_errors() {
         (json!({ "processes": { "max": 0 } }), "above zero"),
         (json!({ "withhold": ["root"] }), "did you mean `roots`"),
     ] {
-        let world = world_with(settings).await;
-        world.save();
-        let ran = world.run(&["check"]).await;
+        let env = scripted_env(settings).await;
+        env.save();
+        let output = env.run(&["check"]).await;
         assert!(
-            ran.code == Some(1) && ran.stderr.contains(told),
-            "{told}: {ran:?}"
+            output.code == Some(1) && output.stderr.contains(told),
+            "{told}: {output:?}"
         );
     }
 }

@@ -3,15 +3,15 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::puppet::*;
+use super::scripted_server::*;
 use crate::support::*;
 
 const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
 #[tokio::test]
 async fn a_body_stays_one_line_for_any_line_reader() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let (session, puppet) = Session::open(&world, &world.agent(&gateway, json!({}))).await;
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let (session, server) = Session::open(&env, &env.agent(&gateway, json!({}))).await;
     let inner = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
     let params = json!({ "name": "any", "arguments": { "text": "a\u{2028}b\u{2029}c\u{85}d\ne é", "inner": inner } });
     let message =
@@ -20,20 +20,23 @@ async fn a_body_stays_one_line_for_any_line_reader() {
         .unwrap()
         .replace('\n', "\r\n");
     assert!(body.contains('\u{2028}'));
-    let answer = session
+    let response = session
         .agent
         .raw(body)
         .header("mcp-session-id", &session.id)
-        .answer()
+        .fetch()
         .await;
     assert_eq!(
-        (answer.reason().as_str(), &answer.json()["id"]),
+        (response.reason().as_str(), &response.json()["id"]),
         ("ok", &json!("call"))
     );
-    assert_eq!(puppet.hears("tools/call").await["params"], params);
     assert_eq!(
-        puppet
-            .heard()
+        server.wait_for_message("tools/call").await["params"],
+        params
+    );
+    assert_eq!(
+        server
+            .received_text()
             .matches(['\n', '\r', '\u{2028}', '\u{2029}', '\u{85}'])
             .count(),
         2
@@ -42,13 +45,13 @@ async fn a_body_stays_one_line_for_any_line_reader() {
 
 #[tokio::test]
 async fn lines_that_are_not_messages_are_dropped_and_the_answer_passes_as_written() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
-    let (puppet, call) = (
-        Puppet::of(&world, &agent).await,
-        begin(agent.modern("tools/call", waiting("call"))),
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
+    let (server, call) = (
+        ScriptedServer::of(&env, &agent).await,
+        spawn_request(agent.modern("tools/call", unanswered_call("call"))),
     );
-    let id = puppet.hears("\"wait\"").await["id"].clone();
+    let id = server.wait_for_message("\"wait\"").await["id"].clone();
     for line in [
         "",
         "v1.2 ready",
@@ -57,11 +60,11 @@ async fn lines_that_are_not_messages_are_dropped_and_the_answer_passes_as_writte
         "{cut",
         r#"{"jsonrpc":"2.0","id":999,"result":{}}"#,
     ] {
-        puppet.prints(line);
+        server.print_line(line);
     }
     // JavaScript writes half a surrogate pair where it cuts a text short.
     let result = r#"{"n":1.50,"text":"cut \ud83d"}"#;
-    puppet.prints(&format!(
+    server.print_line(&format!(
         "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\r"
     ));
     let body = call.await.unwrap().body;
@@ -78,34 +81,37 @@ async fn lines_that_are_not_messages_are_dropped_and_the_answer_passes_as_writte
 
 #[tokio::test]
 async fn a_line_over_the_limit_ends_the_process() {
-    let mut world = world_with(json!({})).await;
-    world.config["limits"] = json!({ "answer_size": "4KiB" });
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
-    let (puppet, call) = (
-        Puppet::of(&world, &agent).await,
-        begin(agent.modern("tools/call", waiting("call"))),
+    let mut env = scripted_env(json!({})).await;
+    env.config["limits"] = json!({ "answer_size": "4KiB" });
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
+    let (server, call) = (
+        ScriptedServer::of(&env, &agent).await,
+        spawn_request(agent.modern("tools/call", unanswered_call("call"))),
     );
-    puppet.answers(&puppet.hears("\"wait\"").await, &"x".repeat(5000));
+    server.send_result(
+        &server.wait_for_message("\"wait\"").await,
+        &"x".repeat(5000),
+    );
     assert_eq!(call.await.unwrap().refusal()["action"], "verify");
-    puppet.ends().await;
+    server.wait_for_exit().await;
     gateway.wait_for_log("limits.answer_size").await;
 }
 
 #[tokio::test]
 async fn a_handshakes_error_gets_the_status_of_its_era() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
-    let puppet = Puppet::of(&world, &agent).await;
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
+    let server = ScriptedServer::of(&env, &agent).await;
     for (code, status) in [(-32601, 404), (-32022, 400), (-32603, 200)] {
         let mark = format!("code{code}");
-        let call = begin(agent.modern("server/discover", json!({ "wait": mark })));
-        puppet.says(
-            json!({ "id": puppet.hears(&mark).await["id"], "error": { "code": code, "message": "No." } }),
+        let call = spawn_request(agent.modern("server/discover", json!({ "wait": mark })));
+        server.send(
+            json!({ "id": server.wait_for_message(&mark).await["id"], "error": { "code": code, "message": "No." } }),
         );
-        let answer = call.await.unwrap();
+        let response = call.await.unwrap();
         assert_eq!(
-            (answer.status, &answer.json()["error"]["code"]),
+            (response.status, &response.json()["error"]["code"]),
             (status, &json!(code))
         );
     }
@@ -113,30 +119,35 @@ async fn a_handshakes_error_gets_the_status_of_its_era() {
 
 #[tokio::test]
 async fn hanging_up_cancels_each_stateless_call_and_no_other() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
-    let puppet = Puppet::of(&world, &agent).await;
-    let kept = begin(agent.modern("tools/call", waiting("kept")));
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
+    let server = ScriptedServer::of(&env, &agent).await;
+    let kept = spawn_request(agent.modern("tools/call", unanswered_call("kept")));
     let marks: Vec<_> = (0..40).map(|number| format!("call {number}.")).collect();
     let calls: Vec<_> = marks
         .iter()
-        .map(|mark| begin(agent.modern("tools/call", waiting(mark))))
+        .map(|mark| spawn_request(agent.modern("tools/call", unanswered_call(mark))))
         .collect();
     let mut ids = Vec::new();
     for mark in &marks {
-        ids.push(puppet.hears(mark).await["id"].clone());
+        ids.push(server.wait_for_message(mark).await["id"].clone());
     }
     calls.iter().for_each(|call| call.abort());
     for id in ids {
         assert_eq!(
-            puppet.hears(&format!("\"requestId\":{id}}}")).await["method"],
+            server
+                .wait_for_message(&format!("\"requestId\":{id}}}"))
+                .await["method"],
             "notifications/cancelled"
         );
     }
-    puppet.answers(&puppet.hears("kept").await, "done");
+    server.send_result(&server.wait_for_message("kept").await, "done");
     assert_eq!(kept.await.unwrap().reason(), "ok");
     assert_eq!(
-        puppet.heard().matches("notifications/cancelled").count(),
+        server
+            .received_text()
+            .matches("notifications/cancelled")
+            .count(),
         marks.len()
     );
 }
@@ -144,23 +155,24 @@ async fn hanging_up_cancels_each_stateless_call_and_no_other() {
 #[tokio::test]
 async fn a_session_cancels_by_notification_also_after_it_hung_up() {
     for hangs_up in [false, true] {
-        let (world, gateway) = serve_puppet(json!({})).await;
-        let (session, puppet) = Session::open(&world, &world.agent(&gateway, json!({}))).await;
-        let call = session
-            .send(json!({ "id": "mine", "method": "tools/call", "params": waiting("call") }));
+        let (env, gateway) = serve_scripted(json!({})).await;
+        let (session, server) = Session::open(&env, &env.agent(&gateway, json!({}))).await;
+        let call = session.send(
+            json!({ "id": "mine", "method": "tools/call", "params": unanswered_call("call") }),
+        );
         let stream = Some(call.stream().await).filter(|_| !hangs_up);
         if hangs_up {
             gateway.until_metric("mcp_pep_open_streams 0").await;
         }
         assert_eq!(session.ping().await, 200);
-        assert!(!puppet.heard().contains("cancelled"));
+        assert!(!server.received_text().contains("cancelled"));
 
         let cancel =
             json!({ "method": "notifications/cancelled", "params": { "requestId": "mine" } });
-        assert_eq!(session.send(cancel).answer().await.status, 202);
+        assert_eq!(session.send(cancel).fetch().await.status, 202);
         assert_eq!(
-            puppet.hears("cancelled").await["params"]["requestId"],
-            puppet.hears("\"wait\"").await["id"]
+            server.wait_for_message("cancelled").await["params"]["requestId"],
+            server.wait_for_message("\"wait\"").await["id"]
         );
         if let Some(stream) = stream {
             assert!(events(&stream.rest().await).is_empty());
@@ -170,32 +182,34 @@ async fn a_session_cancels_by_notification_also_after_it_hung_up() {
 
 #[tokio::test]
 async fn a_call_that_times_out_is_cancelled() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
-    let puppet = Puppet::of(&world, &agent).await;
-    let hurried = || {
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
+    let server = ScriptedServer::of(&env, &agent).await;
+    let short_deadline_call = || {
         agent
-            .modern("tools/call", waiting("call"))
+            .modern("tools/call", unanswered_call("call"))
             .header("x-request-timeout-ms", "300")
     };
-    let sent =
-        async || Some(hurried().answer().await.refusal()).filter(|refusal| refusal["sent"] == true);
+    let sent = async || {
+        Some(short_deadline_call().fetch().await.refusal())
+            .filter(|refusal| refusal["sent"] == true)
+    };
     assert_eq!(
         eventually("a call to be sent", sent).await["reason"],
         "upstream_timeout"
     );
     assert_eq!(
-        puppet.hears("cancelled").await["params"]["requestId"],
-        puppet.hears("\"wait\"").await["id"]
+        server.wait_for_message("cancelled").await["params"]["requestId"],
+        server.wait_for_message("\"wait\"").await["id"]
     );
 }
 
 #[tokio::test]
 async fn subscriptions_with_equal_ids_each_get_their_own_updates() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
-    let (puppet, uris) = (
-        Puppet::of(&world, &agent).await,
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
+    let (server, uris) = (
+        ScriptedServer::of(&env, &agent).await,
         ["note://first", "note://second"],
     );
     let mut streams = Vec::new();
@@ -204,13 +218,12 @@ async fn subscriptions_with_equal_ids_each_get_their_own_updates() {
         streams.push(agent.modern("subscriptions/listen", params).stream().await);
     }
     for uri in uris {
-        let params =
-            json!({ "uri": uri, "_meta": { SUBSCRIPTION: puppet.hears(uri).await["id"] } });
-        puppet.says(json!({ "method": "notifications/resources/updated", "params": params }));
+        let params = json!({ "uri": uri, "_meta": { SUBSCRIPTION: server.wait_for_message(uri).await["id"] } });
+        server.send(json!({ "method": "notifications/resources/updated", "params": params }));
     }
     for (stream, uri) in streams.into_iter().zip(uris) {
-        let id = puppet.hears(uri).await["id"].clone();
-        puppet.says(json!({ "id": id, "result": { "_meta": { SUBSCRIPTION: id } } }));
+        let id = server.wait_for_message(uri).await["id"].clone();
+        server.send(json!({ "id": id, "result": { "_meta": { SUBSCRIPTION: id } } }));
         let params = json!({ "uri": uri, "_meta": { SUBSCRIPTION: 1 } });
         let expected = [
             json!({ "jsonrpc": "2.0", "method": "notifications/resources/updated", "params": params }),
@@ -222,18 +235,21 @@ async fn subscriptions_with_equal_ids_each_get_their_own_updates() {
 
 #[tokio::test]
 async fn a_servers_request_reaches_its_session_and_the_reply_comes_back() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let (session, puppet) = Session::open(&world, &world.agent(&gateway, json!({}))).await;
-    let ask = |id| puppet.says(json!({ "id": id, "method": "roots/list" }));
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let (session, server) = Session::open(&env, &env.agent(&gateway, json!({}))).await;
+    let ask = |id| server.send(json!({ "id": id, "method": "roots/list" }));
 
-    let mut call = session.ask("tools/call", waiting("call")).stream().await;
+    let mut call = session
+        .request("tools/call", unanswered_call("call"))
+        .stream()
+        .await;
     ask("on the call");
     call.until("on the call").await;
     let reply = json!({ "jsonrpc": "2.0", "id": "on the call", "result": { "roots": [] } });
-    assert_eq!(session.send(reply.clone()).answer().await.status, 202);
-    assert_eq!(puppet.hears("on the call").await, reply);
+    assert_eq!(session.send(reply.clone()).fetch().await.status, 202);
+    assert_eq!(server.wait_for_message("on the call").await, reply);
 
-    puppet.answers(&puppet.hears("\"wait\"").await, "done");
+    server.send_result(&server.wait_for_message("\"wait\"").await, "done");
     ask("with no stream");
     assert!(!call.rest().await.contains("with no stream"));
     let mut stream = session.bare(Method::GET).stream().await;

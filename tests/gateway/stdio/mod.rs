@@ -8,6 +8,6 @@ mod example;
 mod launch;
 mod messages;
 mod open_files;
-mod puppet;
+mod scripted_server;
 mod supply;
 mod withhold;

@@ -4,24 +4,22 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use super::puppet::*;
+use super::scripted_server::*;
 use crate::support::*;
 
 #[tokio::test]
 async fn processes_leave_room_for_connections_and_audit_files() {
-    let mut world = world_with(json!({ "processes": { "max": 1000 } })).await;
-    world.config["audit"] = json!({ "file_size": "4KiB" });
-    world.save();
+    let mut env = scripted_env(json!({ "processes": { "max": 1000 } })).await;
+    env.config["audit"] = json!({ "file_size": "4KiB" });
+    env.save();
     let mut command = Command::new("sh");
     command.args([
         "-c",
         r#"ulimit -n 160; exec "$0" run"#,
         env!("CARGO_BIN_EXE_mcp-pep"),
     ]);
-    command
-        .current_dir(world.folder.path())
-        .stdin(Stdio::null());
-    let gateway = Process::start(command).await;
+    command.current_dir(env.folder.path()).stdin(Stdio::null());
+    let gateway = GatewayProcess::start(command).await;
     gateway.wait_for_log("fewer processes").await;
 
     let client = http();
@@ -29,9 +27,9 @@ async fn processes_leave_room_for_connections_and_audit_files() {
     for number in 0..60 {
         let agent = Agent {
             http: client.clone(),
-            ..user(&world, &gateway, &number.to_string())
+            ..user(&env, &gateway, &number.to_string())
         };
-        sessions += usize::from(agent.initialize(LEGACY).answer().await.status == 200);
+        sessions += usize::from(agent.initialize(LEGACY).fetch().await.status == 200);
     }
     assert!((10..=16).contains(&sessions), "{sessions} sessions");
     let probes = (0..20).map(|_| gateway.get("/healthz"));
@@ -39,7 +37,7 @@ async fn processes_leave_room_for_connections_and_audit_files() {
         futures_util::future::join_all(probes)
             .await
             .iter()
-            .all(|answer| answer.status == 200)
+            .all(|response| response.status == 200)
     );
     assert!(
         !gateway.log().contains("Too many open files"),

@@ -3,35 +3,36 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::puppet::*;
+use super::scripted_server::*;
 use crate::support::*;
 
 #[tokio::test]
 async fn at_its_own_cap_a_caller_loses_its_longest_idle_process_and_no_busy_one() {
-    let (world, gateway) = serve_puppet(json!({ "processes": { "per_caller": 2 } })).await;
-    let agent = world.agent(&gateway, json!({}));
-    let (first, _) = Session::open(&world, &agent).await;
+    let (env, gateway) = serve_scripted(json!({ "processes": { "per_caller": 2 } })).await;
+    let agent = env.agent(&gateway, json!({}));
+    let (first, _) = Session::open(&env, &agent).await;
     let _first_stream = first.bare(Method::GET).stream().await;
-    let (second, evicted) = Session::open(&world, &agent).await;
-    let (third, _) = Session::open(&world, &agent).await;
-    evicted.ends().await;
+    let (second, evicted) = Session::open(&env, &agent).await;
+    let (third, _) = Session::open(&env, &agent).await;
+    evicted.wait_for_exit().await;
     assert_eq!([first.ping().await, second.ping().await], [200, 404]);
 
     let _third_stream = third.bare(Method::GET).stream().await;
-    assert_eq!(agent.initialize(LEGACY).answer().await.status, 502);
+    assert_eq!(agent.initialize(LEGACY).fetch().await.status, 502);
     gateway.wait_for_log("processes.per_caller").await;
-    assert_eq!(user(&world, &gateway, "other").tries("any").await, "ok");
+    assert_eq!(user(&env, &gateway, "other").call_reason("any").await, "ok");
 }
 
 #[tokio::test]
 async fn at_the_servers_cap_only_an_idle_stateless_process_gives_way_and_is_gone_first() {
-    let settings = json!({ "command": ["sh", "puppet.sh", "stubborn"], "processes": { "max": 2 } });
-    let (world, gateway) = serve_puppet(settings).await;
+    let settings =
+        json!({ "command": ["sh", "scripted_server.sh", "stubborn"], "processes": { "max": 2 } });
+    let (env, gateway) = serve_scripted(settings).await;
     let [first, second, third] =
-        ["first", "second", "third"].map(|name| user(&world, &gateway, name));
-    let (session, _) = Session::open(&world, &first).await;
-    let evicted = Puppet::of(&world, &second).await;
-    Session::open(&world, &third).await;
+        ["first", "second", "third"].map(|name| user(&env, &gateway, name));
+    let (session, _) = Session::open(&env, &first).await;
+    let evicted = ScriptedServer::of(&env, &second).await;
+    Session::open(&env, &third).await;
     assert!(!evicted.is_running());
 
     let refusal = second.call("any", json!({})).await.refusal();
@@ -40,28 +41,31 @@ async fn at_the_servers_cap_only_an_idle_stateless_process_gives_way_and_is_gone
         (&json!("upstream_unavailable"), &json!(false))
     );
     gateway.wait_for_log("processes.max").await;
-    assert_eq!((session.ping().await, started(&world).len()), (200, 3));
+    assert_eq!(
+        (session.ping().await, started_servers(&env).len()),
+        (200, 3)
+    );
 }
 
 #[tokio::test]
 async fn a_crash_fails_its_calls_and_the_next_one_gets_a_new_process() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
     let (crashed, bystander) = (
-        Puppet::of(&world, &agent).await,
-        begin(agent.modern("tools/call", waiting("call"))),
+        ScriptedServer::of(&env, &agent).await,
+        spawn_request(agent.modern("tools/call", unanswered_call("call"))),
     );
-    crashed.hears("\"wait\"").await;
-    for answer in [
+    crashed.wait_for_message("\"wait\"").await;
+    for response in [
         agent.call("crash", json!({})).await,
         bystander.await.unwrap(),
     ] {
         assert_eq!(
-            (answer.reason().as_str(), &answer.refusal()["action"]),
+            (response.reason().as_str(), &response.refusal()["action"]),
             ("upstream_unavailable", &json!("verify"))
         );
     }
-    crashed.ends().await;
+    crashed.wait_for_exit().await;
     assert!(
         gateway
             .wait_for_log("a server's process ended")
@@ -69,38 +73,43 @@ async fn a_crash_fails_its_calls_and_the_next_one_gets_a_new_process() {
             .contains("exit status: 3")
     );
     agent.until_reason("any", "ok").await;
-    assert!(!Puppet::of(&world, &agent).await.heard().contains("crash"));
+    assert!(
+        !ScriptedServer::of(&env, &agent)
+            .await
+            .received_text()
+            .contains("crash")
+    );
 
-    let (session, _) = Session::open(&world, &agent).await;
+    let (session, _) = Session::open(&env, &agent).await;
     session
-        .ask("tools/call", json!({ "name": "crash" }))
-        .answer()
+        .request("tools/call", json!({ "name": "crash" }))
+        .fetch()
         .await;
     assert_eq!(session.ping().await, 404);
 }
 
 #[tokio::test]
 async fn a_caller_who_keeps_crashing_it_must_wait_and_others_need_not() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
     let held_back =
         async || (agent.call("crash", json!({})).await.refusal()["sent"] == false).then_some(());
     eventually("a call to be held back", held_back).await;
     gateway.wait_for_log("not started again yet").await;
-    assert_eq!(user(&world, &gateway, "other").tries("any").await, "ok");
+    assert_eq!(user(&env, &gateway, "other").call_reason("any").await, "ok");
     agent.until_reason("any", "ok").await;
 }
 
 #[tokio::test]
 async fn sessions_streams_and_processes_outlive_a_reload_and_meet_the_new_policy() {
-    let (world, gateway) = serve_puppet(json!({})).await;
-    let agent = world.agent(&gateway, json!({}));
-    let ((session, puppet), stateless) = (
-        Session::open(&world, &agent).await,
-        Puppet::of(&world, &agent).await,
+    let (env, gateway) = serve_scripted(json!({})).await;
+    let agent = env.agent(&gateway, json!({}));
+    let ((session, server), stateless) = (
+        Session::open(&env, &agent).await,
+        ScriptedServer::of(&env, &agent).await,
     );
     let mut stream = session.bare(Method::GET).stream().await;
-    world.write(
+    env.write(
         "policy.yaml",
         "rules: [{ name: one, effect: allow, tools: [any] }]",
     );
@@ -108,24 +117,24 @@ async fn sessions_streams_and_processes_outlive_a_reload_and_meet_the_new_policy
 
     assert_eq!(
         session
-            .ask("tools/call", json!({ "name": "other" }))
-            .answer()
+            .request("tools/call", json!({ "name": "other" }))
+            .fetch()
             .await
             .reason(),
         "policy_denied"
     );
     assert_eq!(
-        Puppet::that_gave(
-            &world,
+        ScriptedServer::from_response(
+            &env,
             &session
-                .ask("tools/call", json!({ "name": "any" }))
-                .answer()
+                .request("tools/call", json!({ "name": "any" }))
+                .fetch()
                 .await
         ),
-        puppet
+        server
     );
-    assert_eq!(Puppet::of(&world, &agent).await, stateless);
-    puppet.says(json!({ "method": "notifications/tools/list_changed" }));
+    assert_eq!(ScriptedServer::of(&env, &agent).await, stateless);
+    server.send(json!({ "method": "notifications/tools/list_changed" }));
     stream.until("list_changed").await;
 }
 
@@ -135,23 +144,23 @@ async fn a_reload_that_changes_what_a_process_is_given_replaces_it_once_its_call
         ("env", json!({ "NEW": "1" })),
         ("withhold", json!(["roots"])),
     ] {
-        let (mut world, gateway) = serve_puppet(json!({})).await;
-        let agent = world.agent(&gateway, json!({}));
-        let (session, puppet) = Session::open(&world, &agent).await;
+        let (mut env, gateway) = serve_scripted(json!({})).await;
+        let agent = env.agent(&gateway, json!({}));
+        let (session, server) = Session::open(&env, &agent).await;
         let (stream, call) = (
             session.bare(Method::GET).stream().await,
-            begin(session.ask("tools/call", waiting("call"))),
+            spawn_request(session.request("tools/call", unanswered_call("call"))),
         );
-        let request = puppet.hears("\"wait\"").await;
-        world.config["servers"]["s"][key] = value;
-        world.save();
+        let request = server.wait_for_message("\"wait\"").await;
+        env.config["servers"]["s"][key] = value;
+        env.save();
         gateway.reload().await.unwrap();
 
         stream.rest().await;
         assert_eq!(session.ping().await, 404);
-        puppet.answers(&request, "done");
+        server.send_result(&request, "done");
         assert_eq!(call.await.unwrap().reason(), "ok");
-        puppet.ends().await;
-        assert_eq!(agent.tries("any").await, "ok");
+        server.wait_for_exit().await;
+        assert_eq!(agent.call_reason("any").await, "ok");
     }
 }

@@ -3,7 +3,7 @@
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::puppet::*;
+use super::scripted_server::*;
 use crate::support::*;
 
 const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
@@ -24,33 +24,33 @@ fn answer_to(feature: &str) -> Value {
 }
 
 /// A server that is not given one feature, with a session open.
-struct Scene {
-    world: World,
-    _gateway: Process,
+struct WithholdFixture {
+    env: TestEnv,
+    _gateway: GatewayProcess,
     session: Session,
     is_stdio: bool,
     withheld: &'static str,
 }
 
-async fn in_every_scene(test: impl AsyncFn(&Scene)) {
+async fn for_each_fixture(test: impl AsyncFn(&WithholdFixture)) {
     for (is_stdio, (withheld, _)) in [false, true]
         .into_iter()
         .flat_map(|kind| FEATURES.map(|feature| (kind, feature)))
     {
-        let mut world = if is_stdio {
-            world_with(json!({})).await
+        let mut env = if is_stdio {
+            scripted_env(json!({})).await
         } else {
-            World::new(ALLOW_ALL).await
+            TestEnv::new(ALLOW_ALL).await
         };
-        world.config["servers"]["s"]["withhold"] = json!([withheld]);
-        world
-            .upstream
-            .answer(|seen| with_header(usual_answer(seen), "mcp-session-id", "the-session"));
-        let gateway = world.start().await;
-        let agent = world.agent(&gateway, json!({}));
-        let session = Session::from(&agent, &agent.initialize(LEGACY).answer().await);
-        test(&Scene {
-            world,
+        env.config["servers"]["s"]["withhold"] = json!([withheld]);
+        env.upstream.respond_with(|received| {
+            with_header(default_response(received), "mcp-session-id", "the-session")
+        });
+        let gateway = env.start().await;
+        let agent = env.agent(&gateway, json!({}));
+        let session = Session::from(&agent, &agent.initialize(LEGACY).fetch().await);
+        test(&WithholdFixture {
+            env,
             _gateway: gateway,
             session,
             is_stdio,
@@ -60,36 +60,50 @@ async fn in_every_scene(test: impl AsyncFn(&Scene)) {
     }
 }
 
-impl Scene {
-    fn heard(&self) -> String {
+impl WithholdFixture {
+    fn received_text(&self) -> String {
         let over_http = self
-            .world
+            .env
             .upstream
-            .seen()
+            .received_requests()
             .into_iter()
-            .map(|seen| seen.body + "\n");
+            .map(|received| received.body + "\n");
         over_http
-            .chain(started(&self.world).iter().map(Puppet::heard))
+            .chain(
+                started_servers(&self.env)
+                    .iter()
+                    .map(ScriptedServer::received_text),
+            )
             .collect()
     }
 
-    async fn hears(&self, text: &str) -> Value {
+    async fn wait_for_message(&self, text: &str) -> Value {
         let find = async || {
-            serde_json::from_str(self.heard().lines().find(|line| line.contains(text))?).ok()
+            serde_json::from_str(
+                self.received_text()
+                    .lines()
+                    .find(|line| line.contains(text))?,
+            )
+            .ok()
         };
         eventually(text, find).await
     }
 
-    /// Sends a `waiting(mark)` call, to which the server says `messages`. The last is its answer.
-    async fn play(&self, call: RequestBuilder, mark: &str, mut messages: Vec<Value>) -> Answer {
-        let (stream, call) = (self.world.upstream.stream_next(), begin(call));
-        messages.last_mut().unwrap()["id"] = self.hears(mark).await["id"].clone();
-        let puppet = started(&self.world)
+    /// Sends an `unanswered_call(mark)` call, to which the server says `messages`. The last is its answer.
+    async fn call_with_replies(
+        &self,
+        call: RequestBuilder,
+        mark: &str,
+        mut messages: Vec<Value>,
+    ) -> TestResponse {
+        let (stream, call) = (self.env.upstream.stream_next(), spawn_request(call));
+        messages.last_mut().unwrap()["id"] = self.wait_for_message(mark).await["id"].clone();
+        let server = started_servers(&self.env)
             .into_iter()
-            .find(|puppet| puppet.heard().contains(mark));
+            .find(|server| server.received_text().contains(mark));
         for message in messages {
-            match &puppet {
-                Some(puppet) => puppet.says(message),
+            match &server {
+                Some(server) => server.send(message),
                 None => stream.send(sse(message)).unwrap(),
             }
         }
@@ -97,7 +111,7 @@ impl Scene {
         call.await.unwrap()
     }
 
-    fn verdict(&self, feature: &str) -> &str {
+    fn expected_reason(&self, feature: &str) -> &str {
         if feature == self.withheld {
             "policy_denied"
         } else {
@@ -108,54 +122,58 @@ impl Scene {
 
 #[tokio::test]
 async fn the_server_is_not_told_of_the_capability() {
-    in_every_scene(async |scene| {
+    for_each_fixture(async |fixture| {
         let tasks =
             json!({ "requests": { "sampling": { "createMessage": {} }, "elicitation": { "create": {} } } });
         let offered =
             json!({ "roots": {}, "sampling": {}, "elicitation": {}, "experimental": {}, "tasks": tasks });
-        let mut expected = merged(offered.clone(), &json!({ scene.withheld: null }));
-        expected["tasks"]["requests"].as_object_mut().unwrap().remove(scene.withheld);
+        let mut expected = merged(offered.clone(), &json!({ fixture.withheld: null }));
+        expected["tasks"]["requests"].as_object_mut().unwrap().remove(fixture.withheld);
         let (agent, offered) =
-            (&scene.session.agent, merged(offered, &json!({ scene.withheld.to_uppercase(): {} })));
+            (&fixture.session.agent, merged(offered, &json!({ fixture.withheld.to_uppercase(): {} })));
 
         let params = json!({ "protocolVersion": LEGACY, "capabilities": offered, "mark": "in a session" });
-        assert_eq!(agent.legacy("initialize", params).answer().await.reason(), "ok");
-        assert_eq!(scene.hears("in a session").await["params"]["capabilities"], expected);
+        assert_eq!(agent.legacy("initialize", params).fetch().await.reason(), "ok");
+        assert_eq!(fixture.wait_for_message("in a session").await["params"]["capabilities"], expected);
         let params = json!({ "name": "stateless", "_meta": { CAPABILITIES: offered } });
-        assert_eq!(agent.modern("tools/call", params).answer().await.reason(), "ok");
-        assert_eq!(scene.hears("stateless").await["params"]["_meta"][CAPABILITIES], expected);
+        assert_eq!(agent.modern("tools/call", params).fetch().await.reason(), "ok");
+        assert_eq!(fixture.wait_for_message("stateless").await["params"]["_meta"][CAPABILITIES], expected);
     })
     .await;
 }
 
 #[tokio::test]
 async fn a_server_that_asks_anyway_is_declined_and_the_client_never_knows() {
-    in_every_scene(async |scene| {
+    for_each_fixture(async |fixture| {
         let requests = FEATURES
             .map(|(feature, method)| json!({ "id": format!("for {feature}"), "method": method }));
         let messages = [&requests[..], &[json!({ "result": {} })]].concat();
-        let answer = scene
-            .play(
-                scene.session.ask("tools/call", waiting("the call")),
+        let response = fixture
+            .call_with_replies(
+                fixture
+                    .session
+                    .request("tools/call", unanswered_call("the call")),
                 "the call",
                 messages,
             )
             .await;
-        assert_eq!(answer.reason(), "ok");
+        assert_eq!(response.reason(), "ok");
         for (feature, method) in FEATURES {
             assert_eq!(
-                answer.body.contains(method),
-                feature != scene.withheld,
-                "{answer:?}"
+                response.body.contains(method),
+                feature != fixture.withheld,
+                "{response:?}"
             );
         }
         assert_eq!(
-            scene.hears(&format!("for {}", scene.withheld)).await["error"]["code"],
+            fixture
+                .wait_for_message(&format!("for {}", fixture.withheld))
+                .await["error"]["code"],
             -32601
         );
-        if !scene.is_stdio {
+        if !fixture.is_stdio {
             assert_eq!(
-                scene.world.upstream.last().header("mcp-session-id"),
+                fixture.env.upstream.last().header("mcp-session-id"),
                 Some("the-session")
             );
         }
@@ -165,19 +183,19 @@ async fn a_server_that_asks_anyway_is_declined_and_the_client_never_knows() {
 
 #[tokio::test]
 async fn a_reply_or_notice_that_nobody_asked_for_does_not_arrive() {
-    in_every_scene(async |scene| {
-        let session = &scene.session;
+    for_each_fixture(async |fixture| {
+        let session = &fixture.session;
         for (feature, _) in FEATURES {
             let reply = json!({ "id": format!("for {feature}"), "result": answer_to(feature) });
             assert_eq!(
-                session.send(reply).answer().await.status == 202,
-                feature != scene.withheld
+                session.send(reply).fetch().await.status == 202,
+                feature != fixture.withheld
             );
         }
         assert_eq!(
             session
                 .send(json!({ "method": "notifications/roots/list_changed" }))
-                .answer()
+                .fetch()
                 .await
                 .status,
             202
@@ -185,13 +203,13 @@ async fn a_reply_or_notice_that_nobody_asked_for_does_not_arrive() {
         assert_eq!(session.ping().await, 200);
         for (feature, _) in FEATURES {
             assert_eq!(
-                scene.heard().contains(&format!("for {feature}")),
-                feature != scene.withheld
+                fixture.received_text().contains(&format!("for {feature}")),
+                feature != fixture.withheld
             );
         }
         assert_eq!(
-            scene.heard().contains("list_changed"),
-            scene.withheld != "roots"
+            fixture.received_text().contains("list_changed"),
+            fixture.withheld != "roots"
         );
     })
     .await;
@@ -199,15 +217,15 @@ async fn a_reply_or_notice_that_nobody_asked_for_does_not_arrive() {
 
 #[tokio::test]
 async fn input_responses_of_that_kind_are_refused() {
-    in_every_scene(async |scene| {
+    for_each_fixture(async |fixture| {
         for (feature, _) in FEATURES {
             let params =
                 json!({ "name": format!("with-{feature}"), "inputResponses": { "key": answer_to(feature) } });
             assert_eq!(
-                scene.session.agent.modern("tools/call", params).answer().await.reason(),
-                scene.verdict(feature)
+                fixture.session.agent.modern("tools/call", params).fetch().await.reason(),
+                fixture.expected_reason(feature)
             );
-            assert_eq!(scene.heard().contains(&format!("with-{feature}")), feature != scene.withheld);
+            assert_eq!(fixture.received_text().contains(&format!("with-{feature}")), feature != fixture.withheld);
         }
     })
     .await;
@@ -215,20 +233,20 @@ async fn input_responses_of_that_kind_are_refused() {
 
 #[tokio::test]
 async fn an_answer_that_asks_for_it_becomes_a_refusal() {
-    in_every_scene(async |scene| {
+    for_each_fixture(async |fixture| {
         for (feature, method) in FEATURES {
             let mark = format!("needs {feature}");
             let result =
                 json!({ "resultType": "input_required", "inputRequests": { "key": { "method": method } } });
-            let call = scene.session.agent.modern("tools/call", waiting(&mark));
-            let answer = scene.play(call, &mark, vec![json!({ "result": result })]).await;
-            assert_eq!((answer.reason().as_str(), &answer.json()["id"]), (scene.verdict(feature), &json!(1)));
+            let call = fixture.session.agent.modern("tools/call", unanswered_call(&mark));
+            let response = fixture.call_with_replies(call, &mark, vec![json!({ "result": result })]).await;
+            assert_eq!((response.reason().as_str(), &response.json()["id"]), (fixture.expected_reason(feature), &json!(1)));
         }
         let data = json!({ "elicitations": [{ "mode": "url", "url": "https://form.test" }] });
         let error = json!({ "error": { "code": -32042, "message": "Open this.", "data": data } });
-        let answer =
-            scene.play(scene.session.ask("tools/call", waiting("by URL")), "by URL", vec![error]).await;
-        assert_eq!(answer.body.contains("form.test"), scene.withheld != "elicitation", "{answer:?}");
+        let response =
+            fixture.call_with_replies(fixture.session.request("tools/call", unanswered_call("by URL")), "by URL", vec![error]).await;
+        assert_eq!(response.body.contains("form.test"), fixture.withheld != "elicitation", "{response:?}");
     })
     .await;
 }

@@ -7,11 +7,11 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use tokio::net::{TcpListener, TcpStream};
 
-use super::{Mock, World, client_builder};
+use super::{MockServer, TestEnv, client_builder};
 
-pub struct Authority(pub CertifiedIssuer<'static, KeyPair>);
+pub struct CertificateAuthority(pub CertifiedIssuer<'static, KeyPair>);
 
-impl Authority {
+impl CertificateAuthority {
     pub fn new(name: &str) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -31,11 +31,11 @@ impl Authority {
     }
 
     /// Writes `ca.pem`, and `cert.pem` and `key.pem` for the loopback address.
-    pub fn install(&self, world: &World) {
+    pub fn install(&self, env: &TestEnv) {
         let (certificate, key) = self.issue("127.0.0.1");
-        world.write("ca.pem", self.0.pem());
-        world.write("cert.pem", certificate.pem());
-        world.write("key.pem", key.serialize_pem());
+        env.write("ca.pem", self.0.pem());
+        env.write("cert.pem", certificate.pem());
+        env.write("key.pem", key.serialize_pem());
     }
 
     pub fn client(&self) -> reqwest::ClientBuilder {
@@ -48,11 +48,16 @@ impl Authority {
     }
 
     /// Puts TLS under `name` in front of a mock, for clients with a certificate. Returns its origin.
-    pub async fn guard(&self, mock: &Mock, name: &str) -> String {
-        self.front(mock, name, true).await
+    pub async fn mtls_proxy(&self, mock: &MockServer, name: &str) -> String {
+        self.tls_proxy(mock, name, true).await
     }
 
-    pub async fn front(&self, mock: &Mock, name: &str, needs_certificate: bool) -> String {
+    pub async fn tls_proxy(
+        &self,
+        mock: &MockServer,
+        name: &str,
+        needs_certificate: bool,
+    ) -> String {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         let (certificate, key) = self.issue(name);

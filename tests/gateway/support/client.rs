@@ -2,7 +2,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 
-use super::{PATIENCE, merged};
+use super::{TIMEOUT, merged};
 
 pub const MODERN: &str = "2026-07-28";
 pub const LEGACY: &str = "2025-11-25";
@@ -12,7 +12,7 @@ pub fn client_builder() -> reqwest::ClientBuilder {
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .tls_certs_only([])
-        .timeout(PATIENCE)
+        .timeout(TIMEOUT)
 }
 
 pub fn http() -> Client {
@@ -66,35 +66,35 @@ impl Agent {
         )
     }
 
-    pub async fn call(&self, tool: &str, arguments: Value) -> Answer {
+    pub async fn call(&self, tool: &str, arguments: Value) -> TestResponse {
         self.modern(
             "tools/call",
             json!({ "name": tool, "arguments": arguments }),
         )
-        .answer()
+        .fetch()
         .await
     }
 }
 
-pub trait Ask {
+pub trait RequestExt {
     /// Sends the request and reads all of its answer.
-    async fn answer(self) -> Answer;
+    async fn fetch(self) -> TestResponse;
     /// Sends the request, to read its answer as it comes.
-    async fn stream(self) -> Stream;
+    async fn stream(self) -> EventStream;
 }
 
-impl Ask for RequestBuilder {
-    async fn answer(self) -> Answer {
+impl RequestExt for RequestBuilder {
+    async fn fetch(self) -> TestResponse {
         let response = self.send().await.unwrap();
-        Answer {
+        TestResponse {
             status: response.status().as_u16(),
             headers: response.headers().clone(),
             body: response.text().await.unwrap(),
         }
     }
 
-    async fn stream(self) -> Stream {
-        Stream {
+    async fn stream(self) -> EventStream {
+        EventStream {
             response: self.send().await.unwrap(),
             received: Vec::new(),
         }
@@ -102,13 +102,13 @@ impl Ask for RequestBuilder {
 }
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct TestResponse {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: String,
 }
 
-impl Answer {
+impl TestResponse {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(|value| value.to_str().unwrap())
     }
@@ -149,12 +149,12 @@ impl Answer {
     }
 }
 
-pub struct Stream {
+pub struct EventStream {
     pub response: Response,
     received: Vec<u8>,
 }
 
-impl Stream {
+impl EventStream {
     /// Reads on until `text` has come, and returns all that came so far.
     pub async fn until(&mut self, text: &str) -> String {
         loop {

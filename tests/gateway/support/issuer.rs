@@ -3,7 +3,7 @@ use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPai
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::{Mock, merged, reply};
+use super::{MockServer, merged, reply};
 
 pub fn base64url(bytes: impl AsRef<[u8]>) -> String {
     base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(bytes)
@@ -59,14 +59,14 @@ impl TestKey {
 
 /// Serves discovery, and a key set at `/keys`.
 pub struct Issuer {
-    pub mock: Mock,
+    pub mock: MockServer,
     pub key: TestKey,
 }
 
 impl Issuer {
     pub async fn start() -> Self {
         let issuer = Self {
-            mock: Mock::start().await,
+            mock: MockServer::start().await,
             key: TestKey::new("first"),
         };
         issuer.publish(vec![issuer.key.jwk()]);
@@ -79,12 +79,13 @@ impl Issuer {
 
     pub fn publish(&self, keys: Vec<Value>) {
         let discovery = json!({ "issuer": self.url(), "jwks_uri": format!("{}/keys", self.url()) });
-        self.mock.answer(move |seen| match seen.path.as_str() {
-            "/.well-known/openid-configuration" => {
-                reply(200, "application/json", discovery.to_string())
-            }
-            "/keys" => reply(200, "application/json", json!({ "keys": keys }).to_string()),
-            _ => reply(404, "text/plain", ""),
-        });
+        self.mock
+            .respond_with(move |received| match received.path.as_str() {
+                "/.well-known/openid-configuration" => {
+                    reply(200, "application/json", discovery.to_string())
+                }
+                "/keys" => reply(200, "application/json", json!({ "keys": keys }).to_string()),
+                _ => reply(404, "text/plain", ""),
+            });
     }
 }

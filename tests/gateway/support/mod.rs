@@ -2,24 +2,24 @@
 
 mod authority;
 mod client;
+mod env;
+mod fixtures;
 mod issuer;
 mod process;
-mod scene;
 mod upstream;
-mod world;
 
 use std::time::Duration;
 
 pub use authority::*;
 pub use client::*;
+pub use env::*;
+pub use fixtures::*;
 pub use issuer::*;
 pub use process::*;
-pub use scene::*;
 pub use upstream::*;
-pub use world::*;
 
 /// Only there so that a failing test ends. No test depends on how long something takes.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Asks until `probe` has something.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
@@ -31,7 +31,7 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, asking)
+    tokio::time::timeout(TIMEOUT, asking)
         .await
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }

@@ -21,13 +21,13 @@ pub fn mcp_pep(folder: &Path) -> Command {
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub struct CommandOutput {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Ran {
+impl CommandOutput {
     /// Runs a command to its end, while the test's mocks go on serving.
     pub async fn of(mut command: Command) -> Self {
         let output = tokio::task::spawn_blocking(move || command.output().unwrap())
@@ -51,7 +51,7 @@ impl Ran {
 }
 
 /// A running `mcp-pep run`, which is killed when this is dropped.
-pub struct Process {
+pub struct GatewayProcess {
     pub child: Child,
     /// `http://127.0.0.1:PORT`
     pub origin: String,
@@ -59,7 +59,7 @@ pub struct Process {
     log: Arc<Mutex<Vec<String>>>,
 }
 
-impl Process {
+impl GatewayProcess {
     pub async fn start(mut command: Command) -> Self {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let (log, stderr) = (
@@ -155,7 +155,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for GatewayProcess {
     fn drop(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();

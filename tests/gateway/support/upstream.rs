@@ -14,14 +14,14 @@ use tokio::sync::mpsc;
 
 /// One request as a mock received it.
 #[derive(Clone, Debug)]
-pub struct Seen {
+pub struct ReceivedRequest {
     pub method: String,
     pub path: String,
     pub headers: HeaderMap,
     pub body: String,
 }
 
-impl Seen {
+impl ReceivedRequest {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
@@ -64,56 +64,61 @@ pub fn reply(status: u16, content_type: &str, body: impl Into<Body>) -> Response
         .unwrap()
 }
 
-type Handler =
-    Arc<dyn Fn(Seen) -> futures_util::future::BoxFuture<'static, Response> + Send + Sync>;
+type Handler = Arc<
+    dyn Fn(ReceivedRequest) -> futures_util::future::BoxFuture<'static, Response> + Send + Sync,
+>;
 
 /// An HTTP server that records what it gets, and answers as the test says.
-pub struct Mock {
+pub struct MockServer {
     /// `http://127.0.0.1:PORT`
     pub origin: String,
-    seen: Arc<Mutex<Vec<Seen>>>,
+    received: Arc<Mutex<Vec<ReceivedRequest>>>,
     handler: Arc<Mutex<Handler>>,
 }
 
-impl Mock {
+impl MockServer {
     /// Until told otherwise, it answers a request with a tool's result and all else with 202.
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let usual: Handler = Arc::new(|seen| Box::pin(std::future::ready(usual_answer(&seen))));
+        let usual: Handler =
+            Arc::new(|received| Box::pin(std::future::ready(default_response(&received))));
         let mock = Self {
             origin: format!("http://{}", listener.local_addr().unwrap()),
-            seen: Arc::default(),
+            received: Arc::default(),
             handler: Arc::new(usual.into()),
         };
-        let (log, handler) = (mock.seen.clone(), mock.handler.clone());
+        let (log, handler) = (mock.received.clone(), mock.handler.clone());
         let app = Router::new().fallback(move |request: Request| async move {
             let (head, body) = request.into_parts();
             let body =
                 String::from_utf8(to_bytes(body, usize::MAX).await.unwrap_or_default().into())
                     .unwrap();
-            let seen = Seen {
+            let received = ReceivedRequest {
                 method: head.method.to_string(),
                 path: head.uri.to_string(),
                 headers: head.headers,
                 body,
             };
-            log.lock().push(seen.clone());
+            log.lock().push(received.clone());
             let handler = handler.lock().clone();
-            handler(seen).await
+            handler(received).await
         });
         tokio::spawn(axum::serve(listener, app).into_future());
         mock
     }
 
-    pub fn answer(&self, handler: impl Fn(&Seen) -> Response + Send + Sync + 'static) {
-        self.answer_later(move |seen| std::future::ready(handler(&seen)));
+    pub fn respond_with(
+        &self,
+        handler: impl Fn(&ReceivedRequest) -> Response + Send + Sync + 'static,
+    ) {
+        self.respond_with_async(move |received| std::future::ready(handler(&received)));
     }
 
-    pub fn answer_later<F: Future<Output = Response> + Send + 'static>(
+    pub fn respond_with_async<F: Future<Output = Response> + Send + 'static>(
         &self,
-        handler: impl Fn(Seen) -> F + Send + Sync + 'static,
+        handler: impl Fn(ReceivedRequest) -> F + Send + Sync + 'static,
     ) {
-        *self.handler.lock() = Arc::new(move |seen| Box::pin(handler(seen)));
+        *self.handler.lock() = Arc::new(move |received| Box::pin(handler(received)));
     }
 
     /// The next request is answered with an event stream, made of what the test sends here.
@@ -121,9 +126,9 @@ impl Mock {
     pub fn stream_next(&self) -> mpsc::UnboundedSender<String> {
         let (sender, receiver) = mpsc::unbounded_channel::<String>();
         let (once, after) = (Mutex::new(Some(receiver)), self.handler.lock().clone());
-        *self.handler.lock() = Arc::new(move |seen| {
+        *self.handler.lock() = Arc::new(move |received| {
             let Some(mut receiver) = once.lock().take() else {
-                return after(seen);
+                return after(received);
             };
             let chunks = futures_util::stream::poll_fn(move |cx| {
                 receiver
@@ -139,12 +144,12 @@ impl Mock {
         sender
     }
 
-    pub fn seen(&self) -> Vec<Seen> {
-        self.seen.lock().clone()
+    pub fn received_requests(&self) -> Vec<ReceivedRequest> {
+        self.received.lock().clone()
     }
 
-    pub fn last(&self) -> Seen {
-        self.seen
+    pub fn last(&self) -> ReceivedRequest {
+        self.received
             .lock()
             .last()
             .cloned()
@@ -152,10 +157,10 @@ impl Mock {
     }
 }
 
-pub fn usual_answer(seen: &Seen) -> Response {
-    match seen.json() {
+pub fn default_response(received: &ReceivedRequest) -> Response {
+    match received.json() {
         message if message.get("id").and(message.get("method")).is_some() => {
-            seen.result(json!({ "content": [{ "type": "text", "text": "done" }] }))
+            received.result(json!({ "content": [{ "type": "text", "text": "done" }] }))
         }
         _ => reply(202, "text/plain", ""),
     }

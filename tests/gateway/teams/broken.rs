@@ -6,50 +6,56 @@ use super::*;
 
 #[tokio::test]
 async fn a_policy_is_in_place_beside_the_file_or_in_the_teams_folder() {
-    let world = ingress().await;
+    let env = teams_env().await;
     let in_place =
         "policy:\n  rules:\n    - name: own   # é\n      effect: allow\n      tools: [first]\n";
-    world.write(
+    env.write(
         "teams/a.yaml",
-        format!("{in_place}url: {}\n", world.team_url("a")),
+        format!("{in_place}url: {}\n", env.team_url("a")),
     );
-    world.write(
+    env.write(
         "teams/b.yml",
-        world.team_text("b", json!({ "policy": "b.policy.yaml" })),
+        env.team_text("b", json!({ "policy": "b.policy.yaml" })),
     );
-    world.write("teams/b.policy.yaml", allowing("first").to_string());
-    world.write_team("c", json!({ "policy": ["c/policy.yaml"] }));
-    fs::create_dir(world.path("teams/c")).unwrap();
-    world.write("teams/c/policy.yaml", allowing("first").to_string());
+    env.write("teams/b.policy.yaml", allowing("first").to_string());
+    env.write_team("c", json!({ "policy": ["c/policy.yaml"] }));
+    fs::create_dir(env.path("teams/c")).unwrap();
+    env.write("teams/c/policy.yaml", allowing("first").to_string());
     for stray in ["README.md", ".hidden.yaml", "a.yaml~", "a.yaml.bak"] {
-        world.write(&format!("teams/{stray}"), "{");
+        env.write(&format!("teams/{stray}"), "{");
     }
-    let gateway = world.start().await;
+    let gateway = env.start().await;
     for name in ["a", "b", "c"] {
-        let agent = world.team_agent(&gateway, name);
+        let agent = env.team_agent(&gateway, name);
         assert_eq!(
-            [agent.tries("first").await, agent.tries("second").await],
+            [
+                agent.call_reason("first").await,
+                agent.call_reason("second").await
+            ],
             ["ok", "policy_denied"]
         );
-        assert_eq!(world.upstream.last().claims()["aud"], world.team_url(name));
+        assert_eq!(env.upstream.last().claims()["aud"], env.team_url(name));
     }
     let stray = Agent {
-        token: world.team_agent(&gateway, "b").token,
-        ..world.team_agent(&gateway, "a")
+        token: env.team_agent(&gateway, "b").token,
+        ..env.team_agent(&gateway, "a")
     };
     assert_eq!(stray.call("first", json!({})).await.status, 401);
-    let listed = world.run(&["check", "--json"]).await.json_lines();
-    assert_eq!(each_text(&json!(listed), "server"), ["a", "b", "c"]);
+    let listed = env.run(&["check", "--json"]).await.json_lines();
+    assert_eq!(strings_at(&json!(listed), "server"), ["a", "b", "c"]);
 }
 
 #[tokio::test]
 async fn at_start_the_others_are_served() {
-    let world = ingress().await;
-    world.write("teams/a.yaml", "url: [");
-    world.write_team("b", json!({}));
-    let gateway = world.start().await;
-    assert!(!is_served(&world.team_agent(&gateway, "a")).await);
-    assert_eq!(world.team_agent(&gateway, "b").tries("first").await, "ok");
+    let env = teams_env().await;
+    env.write("teams/a.yaml", "url: [");
+    env.write_team("b", json!({}));
+    let gateway = env.start().await;
+    assert!(!is_served(&env.team_agent(&gateway, "a")).await);
+    assert_eq!(
+        env.team_agent(&gateway, "b").call_reason("first").await,
+        "ok"
+    );
     assert!(
         gateway
             .wait_for_log("is not served")
@@ -62,47 +68,47 @@ async fn at_start_the_others_are_served() {
 
 #[tokio::test]
 async fn on_reload_it_keeps_its_last_good_files_and_the_others_move_on() {
-    let mut world = ingress().await;
+    let mut env = teams_env().await;
     let second = Issuer::start().await;
-    world.config["issuers"] = json!([{ "issuer": world.issuer.url() }, { "issuer": second.url() }]);
+    env.config["issuers"] = json!([{ "issuer": env.issuer.url() }, { "issuer": second.url() }]);
     let settings = |changes| {
         merged(
-            json!({ "policy": "a.policy.yaml", "issuers": [world.issuer.url()] }),
+            json!({ "policy": "a.policy.yaml", "issuers": [env.issuer.url()] }),
             &changes,
         )
     };
-    let mend = || {
+    let repair = || {
         for name in ["teams/a.yaml", "teams/a.policy.yaml"] {
-            fs::remove_file(world.path(name)).ok();
+            fs::remove_file(env.path(name)).ok();
         }
-        world.write_team("a", settings(json!({})));
-        world.write("teams/a.policy.yaml", allowing("first").to_string());
+        env.write_team("a", settings(json!({})));
+        env.write("teams/a.policy.yaml", allowing("first").to_string());
     };
     let replace = |name: &str, make: &dyn Fn(&std::path::Path)| {
-        fs::remove_file(world.path(name)).unwrap();
-        make(&world.path(name));
+        fs::remove_file(env.path(name)).unwrap();
+        make(&env.path(name));
     };
     let held = json!({ "name": "held", "effect": "require_approval", "tools": ["first"], "approvers": { "roles": ["r"] } });
     let faults: [&dyn Fn(); 10] = [
-        &|| world.write("teams/a.yaml", ""),
-        &|| world.write("teams/a.yaml", [0xff, 0xfe]),
-        &|| world.write_team("a", settings(json!({ "timeot": "1s" }))),
+        &|| env.write("teams/a.yaml", ""),
+        &|| env.write("teams/a.yaml", [0xff, 0xfe]),
+        &|| env.write_team("a", settings(json!({ "timeot": "1s" }))),
         &|| {
-            world.write_team(
+            env.write_team(
                 "a",
                 settings(
-                    json!({ "url": format!("{}/{}", world.upstream.origin, "x".repeat(70_000)) }),
+                    json!({ "url": format!("{}/{}", env.upstream.origin, "x".repeat(70_000)) }),
                 ),
             )
         },
         &|| {
-            world.write_team(
+            env.write_team(
                 "a",
                 settings(json!({ "policy": { "rules": [allowing("first")["rules"][0], held] } })),
             )
         },
         &|| {
-            world.write(
+            env.write(
                 "teams/a.policy.yaml",
                 "rules: [{ name: all, effect: allow, tools: ['*'] }, {",
             )
@@ -130,16 +136,13 @@ async fn on_reload_it_keeps_its_last_good_files_and_the_others_move_on() {
             })
         },
     ];
-    mend();
-    let gateway = world.start().await;
-    let (a, b) = (
-        world.team_agent(&gateway, "a"),
-        world.team_agent(&gateway, "b"),
-    );
+    repair();
+    let gateway = env.start().await;
+    let (a, b) = (env.team_agent(&gateway, "a"), env.team_agent(&gateway, "b"));
     for (number, fault) in faults.iter().enumerate() {
-        mend();
+        repair();
         fault();
-        world.write_team(
+        env.write_team(
             "b",
             settings(json!({ "policy": allowing(&format!("tool-{number}")) })),
         );
@@ -149,20 +152,20 @@ async fn on_reload_it_keeps_its_last_good_files_and_the_others_move_on() {
             number + 1
         );
         assert_eq!(
-            [a.tries("first").await, a.tries("second").await],
+            [a.call_reason("first").await, a.call_reason("second").await],
             ["ok", "policy_denied"],
             "{number}"
         );
-        assert_eq!(b.tries(&format!("tool-{number}")).await, "ok");
+        assert_eq!(b.call_reason(&format!("tool-{number}")).await, "ok");
     }
-    assert!(world.trail_text().contains("team_file_broken"));
+    assert!(env.trail_text().contains("team_file_broken"));
 
-    mend();
-    world.write("teams/a.policy.yaml", allowing("second").to_string());
-    fs::remove_file(world.path("teams/b.yaml")).unwrap();
+    repair();
+    env.write("teams/a.policy.yaml", allowing("second").to_string());
+    fs::remove_file(env.path("teams/b.yaml")).unwrap();
     gateway.reload().await.unwrap();
     assert_eq!(
-        (a.tries("second").await.as_str(), is_served(&b).await),
+        (a.call_reason("second").await.as_str(), is_served(&b).await),
         ("ok", false)
     );
     gateway.until_metric("mcp_pep_broken_team_files 0").await;
@@ -170,39 +173,42 @@ async fn on_reload_it_keeps_its_last_good_files_and_the_others_move_on() {
 
 #[tokio::test]
 async fn a_server_that_cannot_be_set_up_stops_no_other() {
-    let world = ingress().await;
-    let gateway = world.start().await;
+    let env = teams_env().await;
+    let gateway = env.start().await;
     // No key can be added to a file that is not a keys file.
-    world.write("state/keys.json", "{");
-    world.write_team("a", json!({ "credential": { "mint": { "alg": "RS256" } } }));
-    world.write_team("b", json!({}));
+    env.write("state/keys.json", "{");
+    env.write_team("a", json!({ "credential": { "mint": { "alg": "RS256" } } }));
+    env.write_team("b", json!({}));
     gateway.reload().await.unwrap();
-    assert!(!is_served(&world.team_agent(&gateway, "a")).await);
-    assert_eq!(world.team_agent(&gateway, "b").tries("first").await, "ok");
+    assert!(!is_served(&env.team_agent(&gateway, "a")).await);
+    assert_eq!(
+        env.team_agent(&gateway, "b").call_reason("first").await,
+        "ok"
+    );
     gateway.wait_for_log("cannot be set up").await;
 }
 
 #[tokio::test]
 async fn check_names_every_broken_file_and_a_team_can_still_test_its_own() {
-    let world = ingress().await;
-    world.write(
+    let env = teams_env().await;
+    env.write(
         "teams/a.yaml",
         "url: http://127.0.0.1:1/a\npolicy:\n  rules:\n    - { name: r, efect: allow }\n",
     );
-    world.write("teams/b.yaml", "");
-    world.write_team("c", json!({}));
-    world.write(
+    env.write("teams/b.yaml", "");
+    env.write_team("c", json!({}));
+    env.write(
         "teams/c.test.yaml",
         "cases: [{ tool: first, expect: allow }]",
     );
-    world.check_says("teams/a.yaml:4:18").await;
-    world.check_says("teams/b.yaml is empty").await;
-    assert_eq!(world.run(&["test", "--server", "c"]).await.code, Some(0));
+    env.assert_check_fails("teams/a.yaml:4:18").await;
+    env.assert_check_fails("teams/b.yaml is empty").await;
+    assert_eq!(env.run(&["test", "--server", "c"]).await.code, Some(0));
     for arguments in [&["test"][..], &["test", "--server", "a"]] {
-        let ran = world.run(arguments).await;
+        let output = env.run(arguments).await;
         assert!(
-            ran.code == Some(1) && ran.stderr.contains("efect"),
-            "{ran:?}"
+            output.code == Some(1) && output.stderr.contains("efect"),
+            "{output:?}"
         );
     }
 }

@@ -13,21 +13,21 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// A gateway with no server of its own, and a folder `teams`.
-async fn ingress() -> World {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config = merged(
-        world.config,
+async fn teams_env() -> TestEnv {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config = merged(
+        env.config,
         &json!({ "servers": null, "servers_dir": { "path": "teams" } }),
     );
-    fs::create_dir(world.path("teams")).unwrap();
-    world
+    fs::create_dir(env.path("teams")).unwrap();
+    env
 }
 
 fn allowing(tool: &str) -> Value {
     json!({ "rules": [{ "name": "own", "effect": "allow", "tools": [tool] }] })
 }
 
-impl World {
+impl TestEnv {
     fn team_url(&self, name: &str) -> String {
         format!("{}/{name}", self.upstream.origin)
     }
@@ -45,7 +45,7 @@ impl World {
         self.write(&format!("teams/{name}.yaml"), self.team_text(name, changes));
     }
 
-    fn team_agent(&self, gateway: &Process, name: &str) -> Agent {
+    fn team_agent(&self, gateway: &GatewayProcess, name: &str) -> Agent {
         let agent = self.agent(
             gateway,
             json!({ "aud": format!("{PUBLIC_URL}/{name}/mcp") }),
@@ -56,19 +56,19 @@ impl World {
         }
     }
 
-    async fn check_says(&self, text: &str) {
+    async fn assert_check_fails(&self, text: &str) {
         self.save();
-        let ran = self.run(&["check"]).await;
+        let output = self.run(&["check"]).await;
         assert!(
-            ran.code == Some(1) && ran.stderr.contains(text),
-            "{text}: {ran:?}"
+            output.code == Some(1) && output.stderr.contains(text),
+            "{text}: {output:?}"
         );
     }
 
-    async fn check_passes(&self) {
+    async fn assert_check_passes(&self) {
         self.save();
-        let ran = self.run(&["check"]).await;
-        assert_eq!(ran.code, Some(0), "{ran:?}");
+        let output = self.run(&["check"]).await;
+        assert_eq!(output.code, Some(0), "{output:?}");
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::*;
 
-const FENCED: &str = "may read only `a.*` and `a/`";
+const OUTSIDE_TEAM_FILES: &str = "may read only `a.*` and `a/`";
 
 /// Every setting of a server that names a file.
 fn naming(file: &str) -> Vec<Value> {
@@ -35,13 +35,13 @@ fn naming(file: &str) -> Vec<Value> {
 
 #[tokio::test]
 async fn no_setting_reads_a_file_outside_the_teams_own() {
-    let world = ingress().await;
+    let env = teams_env().await;
     let made = rcgen::generate_simple_self_signed(["a.test".to_owned()]).unwrap();
-    world.write("teams/a.crt", made.cert.pem());
-    world.write("teams/a.key", made.signing_key.serialize_pem());
-    fs::create_dir(world.path("teams/a")).unwrap();
+    env.write("teams/a.crt", made.cert.pem());
+    env.write("teams/a.key", made.signing_key.serialize_pem());
+    fs::create_dir(env.path("teams/a")).unwrap();
     for name in ["secret", "teams/b.secret", "teams/ab.secret"] {
-        world.write(name, "synthetic-secret");
+        env.write(name, "synthetic-secret");
     }
     for (link, target) in [
         ("a.out", "../secret"),
@@ -49,9 +49,9 @@ async fn no_setting_reads_a_file_outside_the_teams_own() {
         ("a/up", "../.."),
         ("a.dangling", "../absent"),
     ] {
-        symlink(target, world.path("teams").join(link)).unwrap();
+        symlink(target, env.path("teams").join(link)).unwrap();
     }
-    let absolute = world.path("secret").display().to_string();
+    let absolute = env.path("secret").display().to_string();
     let paths = [
         "../secret",
         &absolute,
@@ -66,51 +66,55 @@ async fn no_setting_reads_a_file_outside_the_teams_own() {
     ];
     let every_setting = ["../secret", "a.out"].into_iter().flat_map(naming);
     for settings in every_setting.chain(paths.map(|path| json!({ "pins": path }))) {
-        world.write_team("a", settings);
-        world.check_says(FENCED).await;
+        env.write_team("a", settings);
+        env.assert_check_fails(OUTSIDE_TEAM_FILES).await;
     }
 }
 
 #[tokio::test]
 async fn the_teams_file_cannot_itself_be_a_link_to_a_secret() {
-    let world = ingress().await;
-    world.write("secret", "synthetic-secret");
-    symlink("../secret", world.path("teams/a.yaml")).unwrap();
-    let gateway = world.start().await;
-    assert!(gateway.wait_for_log("is not served").await.contains(FENCED));
+    let env = teams_env().await;
+    env.write("secret", "synthetic-secret");
+    symlink("../secret", env.path("teams/a.yaml")).unwrap();
+    let gateway = env.start().await;
+    assert!(
+        gateway
+            .wait_for_log("is not served")
+            .await
+            .contains(OUTSIDE_TEAM_FILES)
+    );
     assert!(!gateway.log().contains("synthetic-secret"));
 }
 
 #[tokio::test]
 async fn a_credential_that_becomes_a_link_after_the_load_is_not_followed() {
-    let world = ingress().await;
-    world.write("secret", "the-gateways");
-    world.write("teams/a.token", "the-teams");
-    world.write_team(
+    let env = teams_env().await;
+    env.write("secret", "the-gateways");
+    env.write("teams/a.token", "the-teams");
+    env.write_team(
         "a",
         json!({ "credential": { "header": { "file": "a.token" } } }),
     );
-    let gateway = world.start().await;
-    let agent = world.team_agent(&gateway, "a");
-    assert_eq!(agent.tries("first").await, "ok");
-    fs::remove_file(world.path("teams/a.token")).unwrap();
-    symlink("../secret", world.path("teams/a.token")).unwrap();
+    let gateway = env.start().await;
+    let agent = env.team_agent(&gateway, "a");
+    assert_eq!(agent.call_reason("first").await, "ok");
+    fs::remove_file(env.path("teams/a.token")).unwrap();
+    symlink("../secret", env.path("teams/a.token")).unwrap();
     agent.until_reason("first", "gateway_unavailable").await;
     gateway
         .wait_for_log("not one of the team's own files")
         .await;
     assert!(
-        world
-            .upstream
-            .seen()
+        env.upstream
+            .received_requests()
             .iter()
-            .all(|seen| seen.header("authorization") == Some("Bearer the-teams"))
+            .all(|received| received.header("authorization") == Some("Bearer the-teams"))
     );
 }
 
 #[tokio::test]
 async fn each_power_needs_its_own_permit_for_that_team() {
-    let mut world = ingress().await;
+    let mut env = teams_env().await;
     let exchange =
         json!({ "token_url": "http://127.0.0.1:1/token", "client_id": "c", "client_secret": "s" });
     let all = ["command", "environment", "files", "audiences"];
@@ -138,40 +142,42 @@ async fn each_power_needs_its_own_permit_for_that_team() {
             json!({ "credential": { "exchange": exchange } }),
         ),
     ] {
-        world.write_team("a", settings);
+        env.write_team("a", settings);
         let others: Vec<_> = all.into_iter().filter(|other| *other != permit).collect();
-        world.config["servers_dir"]["permit"] = json!({ "a": others, "b": all });
-        world
-            .check_says(&format!("servers_dir.permit: {{ a: [{permit}] }}"))
+        env.config["servers_dir"]["permit"] = json!({ "a": others, "b": all });
+        env.assert_check_fails(&format!("servers_dir.permit: {{ a: [{permit}] }}"))
             .await;
-        world.config["servers_dir"]["permit"] = json!({ "a": [permit] });
-        world.check_passes().await;
+        env.config["servers_dir"]["permit"] = json!({ "a": [permit] });
+        env.assert_check_passes().await;
     }
 }
 
 #[tokio::test]
 async fn a_permit_that_is_taken_back_does_not_live_on_in_last_good_files() {
-    let mut world = ingress().await;
-    fs::create_dir(world.path("work")).unwrap();
-    world.write("work/puppet.sh", include_str!("../stdio/puppet.sh"));
-    symlink("../policy.yaml", world.path("teams/d.policy.yaml")).unwrap();
-    world.write_team(
-        "a",
-        json!({ "url": null, "command": ["sh", "puppet.sh"], "cwd": "../work" }),
+    let mut env = teams_env().await;
+    fs::create_dir(env.path("work")).unwrap();
+    env.write(
+        "work/scripted_server.sh",
+        include_str!("../stdio/scripted_server.sh"),
     );
-    world.write_team("b", json!({ "headers": { "x-key": "${PATH}" } }));
-    world.write_team("c", json!({ "policy": "../policy.yaml" }));
-    world.write_team("d", json!({ "policy": "d.policy.yaml" }));
-    world.config["servers_dir"]["permit"] =
+    symlink("../policy.yaml", env.path("teams/d.policy.yaml")).unwrap();
+    env.write_team(
+        "a",
+        json!({ "url": null, "command": ["sh", "scripted_server.sh"], "cwd": "../work" }),
+    );
+    env.write_team("b", json!({ "headers": { "x-key": "${PATH}" } }));
+    env.write_team("c", json!({ "policy": "../policy.yaml" }));
+    env.write_team("d", json!({ "policy": "d.policy.yaml" }));
+    env.config["servers_dir"]["permit"] =
         json!({ "a": "command", "b": "environment", "c": "files", "d": "files" });
-    let gateway = world.start().await;
-    let agents = ["a", "b", "c", "d"].map(|name| world.team_agent(&gateway, name));
+    let gateway = env.start().await;
+    let agents = ["a", "b", "c", "d"].map(|name| env.team_agent(&gateway, name));
     for agent in &agents {
-        assert_eq!(agent.tries("first").await, "ok");
+        assert_eq!(agent.call_reason("first").await, "ok");
     }
-    fs::remove_file(world.path("teams/d.policy.yaml")).unwrap();
-    world.config["servers_dir"] = json!("teams");
-    world.save();
+    fs::remove_file(env.path("teams/d.policy.yaml")).unwrap();
+    env.config["servers_dir"] = json!("teams");
+    env.save();
     gateway.reload().await.unwrap();
     for agent in &agents {
         assert!(!is_served(agent).await, "{}", agent.url);
@@ -185,10 +191,9 @@ async fn the_gateways_own_files_cannot_be_in_the_teams_folder() {
         json!({ "state_dir": "teams/state" }),
         json!({ "keys_file": "teams/keys.json" }),
     ] {
-        let mut world = ingress().await;
-        world.config = merged(world.config, &changes);
-        world
-            .check_says("give the teams a folder of their own")
+        let mut env = teams_env().await;
+        env.config = merged(env.config, &changes);
+        env.assert_check_fails("give the teams a folder of their own")
             .await;
     }
 }

@@ -13,8 +13,8 @@ const POLICY: &str =
 
 #[tokio::test]
 async fn a_method_that_the_stateless_protocol_dropped_is_unknown_there() {
-    let (world, gateway) = serve(POLICY).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(POLICY).await;
+    let agent = env.agent(&gateway, json!({}));
     for method in [
         "resources/subscribe",
         "resources/unsubscribe",
@@ -25,28 +25,28 @@ async fn a_method_that_the_stateless_protocol_dropped_is_unknown_there() {
             json!({ "uri": "note://a/1" }),
             json!({ "taskId": "t" }),
         ] {
-            let answer = agent.modern(method, params).answer().await;
+            let response = agent.modern(method, params).fetch().await;
             assert_eq!(
-                (answer.status, &answer.json()["error"]["code"]),
+                (response.status, &response.json()["error"]["code"]),
                 (404, &json!(-32601)),
                 "{method}"
             );
         }
     }
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(env.upstream.received_requests().len(), 0);
 }
 
 #[tokio::test]
 async fn a_subscription_sent_as_lines_of_json_flows_and_is_filtered() {
-    let (world, gateway) = serve(POLICY).await;
+    let (env, gateway) = serve(POLICY).await;
     let updated = |uri| json!({ "jsonrpc": "2.0", "method": "notifications/resources/updated", "params": { "uri": uri } });
     let lines = format!("{}\n{}\n", updated("note://b/1"), updated("note://a/1"));
-    world.upstream.answer(move |_| {
+    env.upstream.respond_with(move |_| {
         let chunks = stream::iter([Ok::<_, Infallible>(lines.clone())]).chain(stream::pending());
         reply(200, "application/json", Body::from_stream(chunks))
     });
     let filter = json!({ "notifications": { "resourceSubscriptions": ["note://a/1"] } });
-    let mut events = world
+    let mut events = env
         .agent(&gateway, json!({}))
         .modern("subscriptions/listen", filter)
         .stream()

@@ -4,24 +4,24 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::socket::Socket;
+use super::socket::RawConnection;
 use crate::audit::trail::records;
 use crate::support::*;
 
 const PROBE: &str = "GET /healthz HTTP/1.1\r\nhost: gateway.test\r\n\r\n";
 
-async fn serve_connections(limit: usize) -> (World, Process) {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["limits"] = json!({ "connections": limit, "header_timeout": "1h" });
-    let gateway = world.start().await;
-    (world, gateway)
+async fn serve_connections(limit: usize) -> (TestEnv, GatewayProcess) {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["limits"] = json!({ "connections": limit, "header_timeout": "1h" });
+    let gateway = env.start().await;
+    (env, gateway)
 }
 
-async fn call(gateway: &Process, agent: &Agent, tool: &str) -> Socket {
+async fn call(gateway: &GatewayProcess, agent: &Agent, tool: &str) -> RawConnection {
     let body =
         json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": tool } })
             .to_string();
-    let mut socket = Socket::post(
+    let mut socket = RawConnection::post(
         gateway,
         &agent.token,
         &format!("content-length: {}", body.len()),
@@ -34,12 +34,12 @@ async fn call(gateway: &Process, agent: &Agent, tool: &str) -> Socket {
 #[tokio::test]
 async fn connections_that_never_had_a_valid_token_make_room() {
     for first_bytes in [PROBE, ""] {
-        let (world, gateway) = serve_connections(3).await;
-        let agent = world.agent(&gateway, json!({}));
-        let gate = world.upstream.stall_slow_calls();
-        let working = world.upstream.receive_slow_call(&agent, json!({})).await;
-        let oldest = Socket::open(&gateway, first_bytes).await;
-        let _newer = Socket::open(&gateway, first_bytes).await;
+        let (env, gateway) = serve_connections(3).await;
+        let agent = env.agent(&gateway, json!({}));
+        let gate = env.upstream.stall_slow_calls();
+        let working = env.upstream.receive_slow_call(&agent, json!({})).await;
+        let oldest = RawConnection::open(&gateway, first_bytes).await;
+        let _newer = RawConnection::open(&gateway, first_bytes).await;
         gateway.until_metric("mcp_pep_open_connections 3").await;
 
         assert_eq!(call(&gateway, &agent, "t").await.status().await, 200);
@@ -55,35 +55,35 @@ async fn connections_that_never_had_a_valid_token_make_room() {
 
 #[tokio::test]
 async fn the_idle_connections_of_one_caller_make_room() {
-    let (world, gateway) = serve_connections(3).await;
+    let (env, gateway) = serve_connections(3).await;
     let mut held = Vec::new();
     for _ in 0..3 {
         held.push(
             call(
                 &gateway,
-                &world.agent(&gateway, json!({ "sub": "greedy" })),
+                &env.agent(&gateway, json!({ "sub": "greedy" })),
                 "t",
             )
             .await,
         );
         assert_eq!(held.last_mut().unwrap().status().await, 200);
     }
-    assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
+    assert_eq!(env.agent(&gateway, json!({})).call_reason("t").await, "ok");
 }
 
 #[tokio::test]
 async fn a_connection_gets_503_while_all_the_others_have_calls_under_way() {
-    let (world, gateway) = serve_connections(2).await;
+    let (env, gateway) = serve_connections(2).await;
     let (agent, gate) = (
-        world.agent(&gateway, json!({})),
-        world.upstream.stall_slow_calls(),
+        env.agent(&gateway, json!({})),
+        env.upstream.stall_slow_calls(),
     );
     let working = [
-        world.upstream.receive_slow_call(&agent, json!({})).await,
-        world.upstream.receive_slow_call(&agent, json!({})).await,
+        env.upstream.receive_slow_call(&agent, json!({})).await,
+        env.upstream.receive_slow_call(&agent, json!({})).await,
     ];
     assert_eq!(
-        Socket::post(&gateway, &agent.token, "content-length: 0")
+        RawConnection::post(&gateway, &agent.token, "content-length: 0")
             .await
             .status()
             .await,
@@ -101,13 +101,13 @@ async fn a_connection_gets_503_while_all_the_others_have_calls_under_way() {
 
 #[tokio::test]
 async fn a_request_followed_at_once_by_a_half_close_is_answered() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    world.upstream.answer_later(async |seen| {
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    env.upstream.respond_with_async(async |received| {
         // The FIN arrives first.
         tokio::time::sleep(Duration::from_millis(50)).await;
-        seen.result(json!({ "text": "x".repeat(3 << 20) + "the end" }))
+        received.result(json!({ "text": "x".repeat(3 << 20) + "the end" }))
     });
-    let agent = world.agent(&gateway, json!({}));
+    let agent = env.agent(&gateway, json!({}));
     let mut socket = call(&gateway, &agent, "t").await;
     socket.stop_sending().await;
     assert!(socket.rest().await.contains("the end"));
@@ -115,30 +115,30 @@ async fn a_request_followed_at_once_by_a_half_close_is_answered() {
 
 #[tokio::test]
 async fn a_client_that_hangs_up_at_once_is_still_noticed() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let _gate = world.upstream.stall_slow_calls();
-    drop(call(&gateway, &world.agent(&gateway, json!({})), "slow").await);
-    let recorded = records(&world, &["--tool", "slow"], 2).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let _gate = env.upstream.stall_slow_calls();
+    drop(call(&gateway, &env.agent(&gateway, json!({})), "slow").await);
+    let recorded = records(&env, &["--tool", "slow"], 2).await;
     assert_eq!(recorded[1]["outcome"], "hang_up");
 }
 
 #[tokio::test]
 async fn one_callers_stalled_requests_at_all_servers_leave_room_for_others() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["limits"] = json!({ "connections": 16, "body_timeout": "1h" });
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["limits"] = json!({ "connections": 16, "body_timeout": "1h" });
     let audiences = json!({ "audiences": [format!("{PUBLIC_URL}/s/mcp")] });
-    world.config["servers"]["t"] = merged(world.config["servers"]["s"].clone(), &audiences);
-    let gateway = world.start().await;
-    let token = world.agent(&gateway, json!({ "sub": "greedy" })).token;
+    env.config["servers"]["t"] = merged(env.config["servers"]["s"].clone(), &audiences);
+    let gateway = env.start().await;
+    let token = env.agent(&gateway, json!({ "sub": "greedy" })).token;
     let mut held = Vec::new();
     for server in ["s", "t"].repeat(8) {
         let head =
             format!("POST /{server}/mcp HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {token}\r\n");
         let rest =
             "content-type: application/json\r\ncontent-length: 9\r\nexpect: 100-continue\r\n\r\n";
-        let mut socket = Socket::open(&gateway, &(head + rest)).await;
+        let mut socket = RawConnection::open(&gateway, &(head + rest)).await;
         held.push((socket.status().await, socket));
     }
     assert_eq!(held.iter().filter(|(status, _)| *status == 100).count(), 10);
-    assert_eq!(world.agent(&gateway, json!({})).tries("t").await, "ok");
+    assert_eq!(env.agent(&gateway, json!({})).call_reason("t").await, "ok");
 }

@@ -5,11 +5,11 @@ use crate::support::*;
 
 const APP: &str = "https://app.test";
 
-async fn serve_app() -> (World, Process) {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["allowed_origins"] = json!([APP]);
-    let gateway = world.start().await;
-    (world, gateway)
+async fn serve_app() -> (TestEnv, GatewayProcess) {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["allowed_origins"] = json!([APP]);
+    let gateway = env.start().await;
+    (env, gateway)
 }
 
 fn preflight(url: &str, origin: &str) -> reqwest::RequestBuilder {
@@ -25,16 +25,20 @@ fn preflight(url: &str, origin: &str) -> reqwest::RequestBuilder {
 
 #[tokio::test]
 async fn an_allowed_origin_can_ask_first_and_read_every_answer() {
-    let (world, gateway) = serve_app().await;
+    let (env, gateway) = serve_app().await;
     let (agent, expired) = (
-        world.agent(&gateway, json!({})),
-        world.agent(&gateway, json!({ "exp": 1 })),
+        env.agent(&gateway, json!({})),
+        env.agent(&gateway, json!({ "exp": 1 })),
     );
-    world
-        .upstream
-        .answer(|seen| with_header(usual_answer(seen), "access-control-allow-origin", "*"));
+    env.upstream.respond_with(|received| {
+        with_header(
+            default_response(received),
+            "access-control-allow-origin",
+            "*",
+        )
+    });
     for origin in [APP, PUBLIC_URL] {
-        let asked = preflight(&agent.url, origin).answer().await;
+        let asked = preflight(&agent.url, origin).fetch().await;
         assert_eq!(
             (asked.status, asked.header("access-control-allow-origin")),
             (204, Some(origin))
@@ -52,16 +56,19 @@ async fn an_allowed_origin_can_ask_first_and_read_every_answer() {
                 .contains("DELETE")
         );
         for (agent, status) in [(&agent, 200), (&expired, 401)] {
-            let answer = agent
+            let response = agent
                 .legacy("ping", json!({}))
                 .header("origin", origin)
-                .answer()
+                .fetch()
                 .await;
             assert_eq!(
-                (answer.status, answer.header("access-control-allow-origin")),
+                (
+                    response.status,
+                    response.header("access-control-allow-origin")
+                ),
                 (status, Some(origin))
             );
-            let exposed = answer.header("access-control-expose-headers").unwrap();
+            let exposed = response.header("access-control-expose-headers").unwrap();
             assert!(exposed.contains("Mcp-Session-Id") && exposed.contains("WWW-Authenticate"));
         }
     }
@@ -72,18 +79,18 @@ async fn an_allowed_origin_can_ask_first_and_read_every_answer() {
     assert_eq!(
         metadata
             .header("origin", APP)
-            .answer()
+            .fetch()
             .await
             .header("access-control-allow-origin"),
         Some("*")
     );
-    assert_eq!(world.upstream.seen().len(), 2);
+    assert_eq!(env.upstream.received_requests().len(), 2);
 }
 
 #[tokio::test]
 async fn any_other_origin_gets_403() {
-    let (world, gateway) = serve_app().await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve_app().await;
+    let agent = env.agent(&gateway, json!({}));
     for origin in [
         "https://other.test",
         "http://app.test",
@@ -103,13 +110,16 @@ async fn any_other_origin_gets_403() {
                 .header("origin", APP)
                 .header("origin", origin),
         ] {
-            let answer = request.answer().await;
+            let response = request.fetch().await;
             assert_eq!(
-                (answer.status, answer.header("access-control-allow-origin")),
+                (
+                    response.status,
+                    response.header("access-control-allow-origin")
+                ),
                 (403, None),
                 "{origin}"
             );
         }
     }
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(env.upstream.received_requests().len(), 0);
 }

@@ -11,11 +11,11 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_redirect_is_followed_only_within_the_servers_origin() {
-    let ((world, gateway), elsewhere) = (serve(ALLOW_ALL).await, Mock::start().await);
-    let agent = world.agent(&gateway, json!({}));
+    let ((env, gateway), elsewhere) = (serve(ALLOW_ALL).await, MockServer::start().await);
+    let agent = env.agent(&gateway, json!({}));
     for (status, location, reason, requests) in [
         (307, "/mcp/".to_owned(), "ok", 2),
-        (308, format!("{}/mcp/", world.upstream.origin), "ok", 2),
+        (308, format!("{}/mcp/", env.upstream.origin), "ok", 2),
         (
             307,
             format!("{}/mcp/", elsewhere.origin),
@@ -31,37 +31,38 @@ async fn a_redirect_is_followed_only_within_the_servers_origin() {
         (303, "/mcp/".into(), "upstream_unavailable", 1),
         (307, "/mcp".into(), "upstream_unavailable", 4),
     ] {
-        let before = world.upstream.seen().len();
-        world.upstream.answer(move |seen| match seen.path.as_str() {
-            "/mcp" => with_header(reply(status, "text/plain", ""), "location", &location),
-            _ => usual_answer(seen),
-        });
-        let answer = agent.call("t", json!({})).await;
+        let before = env.upstream.received_requests().len();
+        env.upstream
+            .respond_with(move |received| match received.path.as_str() {
+                "/mcp" => with_header(reply(status, "text/plain", ""), "location", &location),
+                _ => default_response(received),
+            });
+        let response = agent.call("t", json!({})).await;
         assert_eq!(
-            (&*answer.reason(), answer.header("location")),
+            (&*response.reason(), response.header("location")),
             (reason, None)
         );
-        assert_eq!(world.upstream.seen().len() - before, requests);
+        assert_eq!(env.upstream.received_requests().len() - before, requests);
     }
-    assert_eq!(elsewhere.seen().len(), 0);
+    assert_eq!(elsewhere.received_requests().len(), 0);
 }
 
 #[tokio::test]
 async fn a_redirected_call_keeps_its_headers_and_its_body() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    world.upstream.answer(|seen| match seen.path.as_str() {
-        "/mcp" => with_header(reply(307, "text/plain", ""), "location", "/mcp/"),
-        _ => usual_answer(seen),
-    });
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    env.upstream
+        .respond_with(|received| match received.path.as_str() {
+            "/mcp" => with_header(reply(307, "text/plain", ""), "location", "/mcp/"),
+            _ => default_response(received),
+        });
     assert_eq!(
-        world
-            .agent(&gateway, json!({}))
+        env.agent(&gateway, json!({}))
             .call("t", json!({ "a": 1 }))
             .await
             .reason(),
         "ok"
     );
-    let [first, second] = &world.upstream.seen()[..] else {
+    let [first, second] = &env.upstream.received_requests()[..] else {
         panic!("not two requests")
     };
     assert_eq!(first.json(), second.json());
@@ -83,47 +84,46 @@ async fn a_redirected_call_keeps_its_headers_and_its_body() {
 
 #[tokio::test]
 async fn of_two_content_types_the_caller_gets_the_one_that_the_gateway_went_by() {
-    let (world, gateway) = serve("rules: [{ name: one, effect: allow, tools: [shown] }]").await;
-    world.upstream.answer(|_| {
+    let (env, gateway) = serve("rules: [{ name: one, effect: allow, tools: [shown] }]").await;
+    env.upstream.respond_with(|_| {
         let list = json!({ "jsonrpc": "2.0", "id": 1, "result": { "tools": [{ "name": "shown" }, { "name": "hidden" }] } });
         with_header(reply(200, "application/json", format!("data: {list}\n\n")), "content-type", "text/event-stream")
     });
-    let answer = world
+    let response = env
         .agent(&gateway, json!({}))
         .modern("tools/list", json!({}))
         .send()
         .await
         .unwrap();
     assert_eq!(
-        answer
+        response
             .headers()
             .get_all("content-type")
             .iter()
             .collect::<Vec<_>>(),
         ["text/event-stream"]
     );
-    let body = answer.text().await.unwrap();
+    let body = response.text().await.unwrap();
     assert!(body.contains("shown") && !body.contains("hidden"), "{body}");
 }
 
 #[tokio::test]
 async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["servers"]["s"]["pass_headers"] = json!(["X-Tenant", "X-Key"]);
-    world.config["servers"]["s"]["headers"] = json!({ "X-Key": "configured" });
-    let gateway = world.start().await;
-    world
-        .upstream
-        .answer(|seen| with_header(usual_answer(seen), "set-cookie", "inner=1"));
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["servers"]["s"]["pass_headers"] = json!(["X-Tenant", "X-Key"]);
+    env.config["servers"]["s"]["headers"] = json!({ "X-Key": "configured" });
+    let gateway = env.start().await;
+    env.upstream
+        .respond_with(|received| with_header(default_response(received), "set-cookie", "inner=1"));
     let agent = Agent {
         url: format!("{}/s/mcp/?admin=1", gateway.origin),
-        ..world.agent(&gateway, json!({}))
+        ..env.agent(&gateway, json!({}))
     };
     let headers = [
         (
             "host",
             "gateway.test",
-            world.upstream.origin.strip_prefix("http://"),
+            env.upstream.origin.strip_prefix("http://"),
         ),
         ("origin", PUBLIC_URL, None),
         ("cookie", "a=1", None),
@@ -135,36 +135,35 @@ async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
         ("mcp-param-region", "north", Some("north")),
     ];
     let request = agent.modern("tools/call", json!({ "name": "t" }));
-    let answer = headers
+    let response = headers
         .iter()
         .fold(request, |request, (name, value, _)| {
             request.header(*name, *value)
         })
-        .answer()
+        .fetch()
         .await;
     assert_eq!(
-        (&*answer.reason(), answer.header("set-cookie")),
+        (&*response.reason(), response.header("set-cookie")),
         ("ok", None)
     );
-    let seen = world.upstream.last();
-    assert_eq!((&*seen.method, &*seen.path), ("POST", "/mcp"));
+    let received = env.upstream.last();
+    assert_eq!((&*received.method, &*received.path), ("POST", "/mcp"));
     for (name, _, expected) in headers {
-        assert_eq!(seen.header(name), expected, "{name}");
+        assert_eq!(received.header(name), expected, "{name}");
     }
-    assert!(!format!("{seen:?}").contains(&agent.token));
+    assert!(!format!("{received:?}").contains(&agent.token));
 
-    world
-        .upstream
-        .answer(|_| reply(421, "text/plain", "Invalid Host header"));
+    env.upstream
+        .respond_with(|_| reply(421, "text/plain", "Invalid Host header"));
     assert_eq!(agent.call("t", json!({})).await.status, 421);
     assert!(gateway.wait_for_log("421").await.contains("allowed hosts"));
 }
 
 #[tokio::test]
 async fn a_vague_accept_becomes_both_of_mcps_types() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
     let (agent, ping) = (
-        world.agent(&gateway, json!({})),
+        env.agent(&gateway, json!({})),
         r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#,
     );
     for accept in [
@@ -174,20 +173,20 @@ async fn a_vague_accept_becomes_both_of_mcps_types() {
         "\r\naccept:",
     ] {
         let lines = format!("content-length: {}{accept}", ping.len());
-        let mut socket = super::socket::Socket::post(&gateway, &agent.token, &lines).await;
+        let mut socket = super::socket::RawConnection::post(&gateway, &agent.token, &lines).await;
         socket.send(ping).await;
         assert_eq!(socket.status().await, 200);
         assert_eq!(
-            world.upstream.last().header("accept"),
+            env.upstream.last().header("accept"),
             Some("application/json, text/event-stream"),
             "{accept:?}"
         );
     }
 }
 
-/// A server that closes each connection with no warning but `last_words`. It answers its first request,
+/// A server that closes each connection with no warning but `final_bytes`. It answers its first request,
 /// unless that calls `crash`. The list has one entry for each connection that it has closed.
-async fn curt_server(last_words: &'static str) -> (String, Arc<Mutex<Vec<String>>>) {
+async fn closing_server(final_bytes: &'static str) -> (String, Arc<Mutex<Vec<String>>>) {
     let (listener, closed) = (
         TcpListener::bind("127.0.0.1:0").await.unwrap(),
         Arc::<Mutex<Vec<_>>>::default(),
@@ -215,7 +214,7 @@ async fn curt_server(last_words: &'static str) -> (String, Arc<Mutex<Vec<String>
                     .unwrap();
                 // Long enough for the connection to be put back as idle.
                 tokio::time::sleep(std::time::Duration::from_millis(30)).await;
-                socket.write_all(last_words.as_bytes()).await.unwrap();
+                socket.write_all(final_bytes.as_bytes()).await.unwrap();
             }
             log.lock().push(request);
         }
@@ -225,17 +224,19 @@ async fn curt_server(last_words: &'static str) -> (String, Arc<Mutex<Vec<String>
 
 #[tokio::test]
 async fn a_closed_idle_connection_is_no_error_and_no_call_runs_twice() {
-    for last_words in [
+    for final_bytes in [
         "",
         "HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\n\r\n",
     ] {
-        let (mut world, (url, closed)) =
-            (World::new(ALLOW_ALL).await, curt_server(last_words).await);
-        world.config["servers"]["s"]["url"] = json!(url);
-        let gateway = world.start().await;
-        let agent = world.agent(&gateway, json!({}));
+        let (mut env, (url, closed)) = (
+            TestEnv::new(ALLOW_ALL).await,
+            closing_server(final_bytes).await,
+        );
+        env.config["servers"]["s"]["url"] = json!(url);
+        let gateway = env.start().await;
+        let agent = env.agent(&gateway, json!({}));
         for count in 1..=10 {
-            assert_eq!(agent.tries("t").await, "ok");
+            assert_eq!(agent.call_reason("t").await, "ok");
             eventually("the server to close", async || {
                 (closed.lock().len() == count).then_some(())
             })
@@ -252,26 +253,26 @@ async fn a_closed_idle_connection_is_no_error_and_no_call_runs_twice() {
 
 #[tokio::test]
 async fn http2_without_tls_works_on_both_sides() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["servers"]["s"]["http2"] = json!(true);
-    let gateway = world.start().await;
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["servers"]["s"]["http2"] = json!(true);
+    let gateway = env.start().await;
     let http = client_builder().http2_prior_knowledge().build().unwrap();
     let (agent, gate) = (
         Agent {
             http,
-            ..world.agent(&gateway, json!({}))
+            ..env.agent(&gateway, json!({}))
         },
-        world.upstream.stall_slow_calls(),
+        env.upstream.stall_slow_calls(),
     );
-    let slow = world.upstream.receive_slow_call(&agent, json!({})).await;
-    let reasons = futures_util::future::join_all((0..100).map(|_| agent.tries("t"))).await;
+    let slow = env.upstream.receive_slow_call(&agent, json!({})).await;
+    let reasons = futures_util::future::join_all((0..100).map(|_| agent.call_reason("t"))).await;
     assert_eq!(reasons, ["ok"; 100]);
     // Only HTTP/2 carries the whole URL.
     assert_eq!(
-        world.upstream.last().path,
-        format!("{}/mcp", world.upstream.origin)
+        env.upstream.last().path,
+        format!("{}/mcp", env.upstream.origin)
     );
-    let events = world.upstream.stream_next();
+    let events = env.upstream.stream_next();
     drop(
         agent
             .modern("tools/call", json!({ "name": "t" }))

@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::socket::Socket;
+use super::socket::RawConnection;
 use crate::support::*;
 
-async fn serve_within(limits: Value) -> (World, Process, Agent) {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["limits"] = limits;
-    world.config["servers"]["other"] = world.config["servers"]["s"].clone();
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
-    (world, gateway, agent)
+async fn serve_within(limits: Value) -> (TestEnv, GatewayProcess, Agent) {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["limits"] = limits;
+    env.config["servers"]["other"] = env.config["servers"]["s"].clone();
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
+    (env, gateway, agent)
 }
 
 fn text_of(bytes: usize) -> Value {
@@ -20,12 +20,12 @@ fn text_of(bytes: usize) -> Value {
 
 #[tokio::test]
 async fn the_stated_defaults_hold() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
     for (length, status) in [(16 << 20, 100), ((16 << 20) + 1, 413)] {
         let lines = format!("expect: 100-continue\r\ncontent-length: {length}");
         assert_eq!(
-            Socket::post(&gateway, &agent.token, &lines)
+            RawConnection::post(&gateway, &agent.token, &lines)
                 .await
                 .status()
                 .await,
@@ -36,22 +36,23 @@ async fn the_stated_defaults_hold() {
         let nested = "[".repeat(depth - 2) + &"]".repeat(depth - 2);
         let ping =
             format!(r#"{{"jsonrpc":"2.0","id":1,"method":"ping","params":{{"a":{nested}}}}}"#);
-        world
-            .upstream
-            .answer(|_| reply(200, "application/json", "{}"));
-        assert_eq!(agent.raw(ping).answer().await.status, status, "{depth}");
+        env.upstream
+            .respond_with(|_| reply(200, "application/json", "{}"));
+        assert_eq!(agent.raw(ping).fetch().await.status, status, "{depth}");
     }
     for (padding, status) in [(65_000, 200), (66_000, 431)] {
         let head = format!(
             "GET /healthz HTTP/1.1\r\nx-long: {}\r\n\r\n",
             "x".repeat(padding)
         );
-        assert_eq!(Socket::open(&gateway, &head).await.status().await, status);
+        assert_eq!(
+            RawConnection::open(&gateway, &head).await.status().await,
+            status
+        );
     }
     for (padding, status) in [(24_000, 200), (25_000, 401)] {
         assert_eq!(
-            world
-                .agent(&gateway, text_of(padding))
+            env.agent(&gateway, text_of(padding))
                 .call("t", json!({}))
                 .await
                 .status,
@@ -63,14 +64,15 @@ async fn the_stated_defaults_hold() {
 #[tokio::test]
 async fn sizes_and_depth_can_be_set() {
     let limits = json!({ "request_size": "1KiB", "json_depth": 8, "token_size": "1KiB", "header_size": "8KiB" });
-    let (world, gateway, agent) = serve_within(limits).await;
+    let (env, gateway, agent) = serve_within(limits).await;
     // The client is still sending when it is refused, and must get to read why.
     let large = agent.call("t", text_of(4 << 20)).await;
     assert!(
         large.status == 413 && large.body.contains("1024"),
         "{large:?}"
     );
-    let mut undeclared = Socket::post(&gateway, &agent.token, "transfer-encoding: chunked").await;
+    let mut undeclared =
+        RawConnection::post(&gateway, &agent.token, "transfer-encoding: chunked").await;
     undeclared
         .send(&format!("200\r\n{}\r\n", " ".repeat(512)).repeat(3))
         .await;
@@ -80,21 +82,20 @@ async fn sizes_and_depth_can_be_set() {
         400
     );
     assert_eq!(
-        world
-            .agent(&gateway, text_of(1024))
+        env.agent(&gateway, text_of(1024))
             .call("t", json!({}))
             .await
             .status,
         401
     );
-    let mut long_head = Socket::post(
+    let mut long_head = RawConnection::post(
         &gateway,
         &agent.token,
         &format!("x-long: {}", "x".repeat(20_000)),
     )
     .await;
     assert_eq!(long_head.status().await, 431);
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(env.upstream.received_requests().len(), 0);
     assert_eq!(
         agent.call("t", json!({ "a": [[[[[1]]]]] })).await.reason(),
         "ok"
@@ -103,14 +104,17 @@ async fn sizes_and_depth_can_be_set() {
 
 #[tokio::test]
 async fn the_token_is_checked_before_the_body_is_read() {
-    let (_world, gateway) = serve(ALLOW_ALL).await;
+    let (_env, gateway) = serve(ALLOW_ALL).await;
     for lines in [
         "content-length: 1000",
         "content-length: 1000\r\nexpect: 100-continue",
         "content-length: 99999999",
     ] {
         assert_eq!(
-            Socket::post(&gateway, "forged", lines).await.status().await,
+            RawConnection::post(&gateway, "forged", lines)
+                .await
+                .status()
+                .await,
             401
         );
     }
@@ -118,14 +122,19 @@ async fn the_token_is_checked_before_the_body_is_read() {
 
 #[tokio::test]
 async fn slow_senders_are_cut_off() {
-    let (_world, gateway, agent) = serve_within(json!({ "body_timeout": "200ms" })).await;
-    let mut slow_body = Socket::post(&gateway, &agent.token, "content-length: 100").await;
+    let (_env, gateway, agent) = serve_within(json!({ "body_timeout": "200ms" })).await;
+    let mut slow_body = RawConnection::post(&gateway, &agent.token, "content-length: 100").await;
     slow_body.send("{").await;
     assert_eq!(slow_body.status().await, 408);
 
-    let (_world, gateway, _) =
+    let (_env, gateway, _) =
         serve_within(json!({ "header_timeout": "200ms", "idle_timeout": "1h" })).await;
-    let closed = async |sent| Socket::open(&gateway, sent).await.until_closed().await;
+    let closed = async |sent| {
+        RawConnection::open(&gateway, sent)
+            .await
+            .until_closed()
+            .await
+    };
     tokio::join!(
         closed(""),
         closed("P"),
@@ -136,16 +145,16 @@ async fn slow_senders_are_cut_off() {
 
 #[tokio::test]
 async fn a_head_may_come_in_pieces_and_a_long_body_on_any_connection() {
-    let (world, gateway, agent) = serve_within(json!({ "header_timeout": "1h" })).await;
+    let (env, gateway, agent) = serve_within(json!({ "header_timeout": "1h" })).await;
     let mut held = Vec::new();
     for _ in 0..70 {
-        held.push(Socket::open(&gateway, "G").await);
+        held.push(RawConnection::open(&gateway, "G").await);
     }
     gateway.until_metric("mcp_pep_open_connections 70").await;
     held[0].send("ET /healthz HTTP/1.1\r\n\r\n").await;
     assert_eq!(held[0].status().await, 200);
     assert_eq!(
-        Socket::open(&gateway, "PRINT /s/mcp HTTP/1.1\r\n\r\n")
+        RawConnection::open(&gateway, "PRINT /s/mcp HTTP/1.1\r\n\r\n")
             .await
             .status()
             .await,
@@ -154,17 +163,17 @@ async fn a_head_may_come_in_pieces_and_a_long_body_on_any_connection() {
     // With so many open, a new connection reads in short pieces.
     assert_eq!(agent.call("t", text_of(1 << 20)).await.reason(), "ok");
     assert_eq!(
-        world.upstream.last().json()["params"]["arguments"],
+        env.upstream.last().json()["params"]["arguments"],
         text_of(1 << 20)
     );
 }
 
 #[tokio::test]
 async fn an_idle_connection_is_closed_and_a_waiting_one_is_not() {
-    let (world, gateway, agent) = serve_within(json!({ "idle_timeout": "1s" })).await;
-    let gate = world.upstream.stall_slow_calls();
-    let waiting = world.upstream.receive_slow_call(&agent, json!({})).await;
-    let mut idle = Socket::open(
+    let (env, gateway, agent) = serve_within(json!({ "idle_timeout": "1s" })).await;
+    let gate = env.upstream.stall_slow_calls();
+    let waiting = env.upstream.receive_slow_call(&agent, json!({})).await;
+    let mut idle = RawConnection::open(
         &gateway,
         "GET /healthz HTTP/1.1\r\nhost: gateway.test\r\n\r\n",
     )
@@ -177,13 +186,13 @@ async fn an_idle_connection_is_closed_and_a_waiting_one_is_not() {
 
 #[tokio::test]
 async fn one_caller_or_one_hung_server_does_not_starve_the_others() {
-    let (world, gateway, greedy) =
+    let (env, gateway, greedy) =
         serve_within(json!({ "calls_per_caller": 2, "calls_per_server": 3 })).await;
     let (second, gate) = (
-        world.agent(&gateway, json!({ "sub": "user-2" })),
-        world.upstream.stall_slow_calls(),
+        env.agent(&gateway, json!({ "sub": "user-2" })),
+        env.upstream.stall_slow_calls(),
     );
-    let stall = |agent| world.upstream.receive_slow_call(agent, json!({}));
+    let stall = |agent| env.upstream.receive_slow_call(agent, json!({}));
     let mut waiting = vec![stall(&greedy).await, stall(&greedy).await];
     let refused = greedy.call("t", json!({})).await.refusal();
     assert_eq!(
@@ -193,7 +202,7 @@ async fn one_caller_or_one_hung_server_does_not_starve_the_others() {
     assert_eq!(
         greedy
             .notify("notifications/cancelled", json!({ "requestId": 1 }))
-            .answer()
+            .fetch()
             .await
             .status,
         202
@@ -201,12 +210,12 @@ async fn one_caller_or_one_hung_server_does_not_starve_the_others() {
     assert_eq!(
         greedy
             .raw(r#"{"jsonrpc":"2.0","id":7,"result":{}}"#)
-            .answer()
+            .fetch()
             .await
             .status,
         202
     );
-    assert_eq!(second.tries("t").await, "ok");
+    assert_eq!(second.call_reason("t").await, "ok");
 
     waiting.push(stall(&second).await);
     gateway.reload().await.unwrap();
@@ -214,7 +223,7 @@ async fn one_caller_or_one_hung_server_does_not_starve_the_others() {
         second.call("t", json!({})).await.refusal()["rule"],
         "limits.calls_per_server"
     );
-    let elsewhere = world.agent(
+    let elsewhere = env.agent(
         &gateway,
         json!({ "aud": format!("{PUBLIC_URL}/other/mcp") }),
     );
@@ -223,7 +232,7 @@ async fn one_caller_or_one_hung_server_does_not_starve_the_others() {
             url: format!("{}/other/mcp", gateway.origin),
             ..elsewhere
         }
-        .tries("t")
+        .call_reason("t")
         .await,
         "ok"
     );
@@ -231,17 +240,17 @@ async fn one_caller_or_one_hung_server_does_not_starve_the_others() {
     for call in waiting {
         assert_eq!(call.await.unwrap().reason(), "ok");
     }
-    assert_eq!(greedy.tries("t").await, "ok");
+    assert_eq!(greedy.call_reason("t").await, "ok");
 }
 
 #[tokio::test]
 async fn large_messages_share_a_budget_that_small_ones_do_not_need() {
-    let (world, gateway, greedy) = serve_within(json!({ "buffered": "1MiB" })).await;
+    let (env, gateway, greedy) = serve_within(json!({ "buffered": "1MiB" })).await;
     let (second, gate) = (
-        world.agent(&gateway, json!({ "sub": "user-2" })),
-        world.upstream.stall_slow_calls(),
+        env.agent(&gateway, json!({ "sub": "user-2" })),
+        env.upstream.stall_slow_calls(),
     );
-    let held = world
+    let held = env
         .upstream
         .receive_slow_call(&greedy, text_of(150_000))
         .await;
@@ -260,17 +269,17 @@ async fn large_messages_share_a_budget_that_small_ones_do_not_need() {
     );
     assert_eq!(second.call("t", text_of(150_000)).await.reason(), "ok");
 
-    let also_held = world
+    let also_held = env
         .upstream
         .receive_slow_call(&second, text_of(600_000))
         .await;
-    let third = world.agent(&gateway, json!({ "sub": "user-3" }));
+    let third = env.agent(&gateway, json!({ "sub": "user-3" }));
     assert_eq!(
         third.call("t", text_of(150_000)).await.reason(),
         "gateway_unavailable"
     );
     assert_eq!(
-        [third.tries("t").await, greedy.tries("t").await],
+        [third.call_reason("t").await, greedy.call_reason("t").await],
         ["ok", "ok"]
     );
     drop(gate);
@@ -286,19 +295,19 @@ async fn large_messages_share_a_budget_that_small_ones_do_not_need() {
 
 #[tokio::test]
 async fn a_full_token_cache_forgets_and_refuses_nobody() {
-    let (world, gateway, first) = serve_within(json!({ "token_cache": "8KiB" })).await;
-    assert_eq!(first.tries("t").await, "ok");
-    let minted = world.upstream.last().claims()["jti"].clone();
+    let (env, gateway, first) = serve_within(json!({ "token_cache": "8KiB" })).await;
+    assert_eq!(first.call_reason("t").await, "ok");
+    let minted = env.upstream.last().claims()["jti"].clone();
     eventually("the first token to be forgotten", async || {
         for _ in 0..20 {
             let agent = Agent {
                 http: first.http.clone(),
-                ..world.agent(&gateway, json!({}))
+                ..env.agent(&gateway, json!({}))
             };
-            assert_eq!(agent.tries("t").await, "ok");
+            assert_eq!(agent.call_reason("t").await, "ok");
         }
-        assert_eq!(first.tries("t").await, "ok");
-        (world.upstream.last().claims()["jti"] != minted).then_some(())
+        assert_eq!(first.call_reason("t").await, "ok");
+        (env.upstream.last().claims()["jti"] != minted).then_some(())
     })
     .await;
 }

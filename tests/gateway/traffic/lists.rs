@@ -19,23 +19,21 @@ fn mixed_list() -> String {
 }
 
 async fn relayed(
-    world: &World,
+    env: &TestEnv,
     request: reqwest::RequestBuilder,
     kind: &'static str,
     body: String,
-) -> Answer {
-    world
-        .upstream
-        .answer(move |_| reply(200, kind, body.clone()));
-    request.answer().await
+) -> TestResponse {
+    env.upstream
+        .respond_with(move |_| reply(200, kind, body.clone()));
+    request.fetch().await
 }
 
 #[tokio::test]
 async fn kept_entries_and_the_cursor_pass_byte_for_byte() {
-    let (world, gateway) = serve(POLICY).await;
+    let (env, gateway) = serve(POLICY).await;
     let ask = || {
-        world
-            .agent(&gateway, json!({}))
+        env.agent(&gateway, json!({}))
             .legacy("tools/list", json!({}))
     };
     let many = format!(
@@ -60,7 +58,7 @@ async fn kept_entries_and_the_cursor_pass_byte_for_byte() {
         (format!("[{}]", mixed_list()), format!("[{}]", list(SHOWN))),
     ] {
         assert_eq!(
-            relayed(&world, ask(), "application/json", sent).await.body,
+            relayed(&env, ask(), "application/json", sent).await.body,
             expected
         );
     }
@@ -68,8 +66,8 @@ async fn kept_entries_and_the_cursor_pass_byte_for_byte() {
 
 #[tokio::test]
 async fn a_list_is_filtered_on_any_stream() {
-    let (world, gateway) = serve(POLICY).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(POLICY).await;
+    let agent = env.agent(&gateway, json!({}));
     let notice = sse(json!({ "method": "notifications/message", "params": { "data": "working" } }));
     let lines = mixed_list().replace(r#""result":"#, "\r\ndata: \"result\":");
     for request in [
@@ -79,7 +77,7 @@ async fn a_list_is_filtered_on_any_stream() {
         for end in ["\r\n\r\n", "\r\r", ""] {
             let events = format!("{notice}id: e-2\r\ndata: {lines}{end}");
             let body = relayed(
-                &world,
+                &env,
                 request.try_clone().unwrap(),
                 "text/event-stream; charset=utf-8",
                 events,
@@ -97,17 +95,14 @@ async fn a_list_is_filtered_on_any_stream() {
 
 #[tokio::test]
 async fn what_cannot_be_read_is_not_relayed() {
-    let (world, gateway) = serve(POLICY).await;
+    let (env, gateway) = serve(POLICY).await;
     let ask = || {
-        world
-            .agent(&gateway, json!({}))
+        env.agent(&gateway, json!({}))
             .legacy("tools/list", json!({}))
     };
     let events = format!("data: {{hidden\n\ndata: {}\n\n", mixed_list());
     assert_eq!(
-        relayed(&world, ask(), "text/event-stream", events)
-            .await
-            .body,
+        relayed(&env, ask(), "text/event-stream", events).await.body,
         format!("data: {}\n\n", list(SHOWN))
     );
     for (kind, body) in [
@@ -124,37 +119,37 @@ async fn what_cannot_be_read_is_not_relayed() {
         ("text/event-stream", format!("data: {}x\n\n", mixed_list())),
         ("text/event-stream", mixed_list()),
     ] {
-        let answer = relayed(&world, ask(), kind, body).await;
-        assert!(!answer.body.contains("hidden"), "{answer:?}");
-        assert_eq!(answer.reason(), "upstream_unavailable");
+        let response = relayed(&env, ask(), kind, body).await;
+        assert!(!response.body.contains("hidden"), "{response:?}");
+        assert_eq!(response.reason(), "upstream_unavailable");
     }
 }
 
 #[tokio::test]
 async fn compression_is_no_way_around_the_filter() {
-    let (world, gateway) = serve(POLICY).await;
-    world.upstream.answer(|_| {
+    let (env, gateway) = serve(POLICY).await;
+    env.upstream.respond_with(|_| {
         with_header(
             reply(200, "application/json", list("")),
             "content-encoding",
             "gzip",
         )
     });
-    let request = world
+    let request = env
         .agent(&gateway, json!({}))
         .legacy("tools/list", json!({}))
         .header("accept-encoding", "gzip, br");
-    assert_eq!(request.answer().await.reason(), "upstream_unavailable");
+    assert_eq!(request.fetch().await.reason(), "upstream_unavailable");
     assert_eq!(
-        world.upstream.last().header("accept-encoding"),
+        env.upstream.last().header("accept-encoding"),
         Some("identity")
     );
 }
 
 #[tokio::test]
 async fn no_shared_cache_may_keep_a_list_or_a_read() {
-    let (world, gateway) = serve(POLICY).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(POLICY).await;
+    let agent = env.agent(&gateway, json!({}));
     let long = format!(
         r#""contents":[{{"text":"{} cut \ud83d"}}]"#,
         "t".repeat(100_000)
@@ -173,15 +168,20 @@ async fn no_shared_cache_may_keep_a_list_or_a_read() {
             r#"{{"jsonrpc":"2.0","id":1,"result":{{{members},"ttlMs":1000,"cacheScope":"public"}}}}"#
         );
         let expected = result.replace("public", "private");
-        world.upstream.answer(move |_| {
+        env.upstream.respond_with(move |_| {
             with_header(
                 reply(200, "application/json", result.clone()),
                 "cache-control",
                 "public",
             )
         });
-        let answer = request.answer().await;
-        assert!(answer.body == expected, "{:.300}", answer.body);
-        assert!(answer.header("cache-control").unwrap().contains("no-store"));
+        let response = request.fetch().await;
+        assert!(response.body == expected, "{:.300}", response.body);
+        assert!(
+            response
+                .header("cache-control")
+                .unwrap()
+                .contains("no-store")
+        );
     }
 }

@@ -22,7 +22,7 @@ fn listen(agent: &Agent, uris: usize) -> reqwest::RequestBuilder {
 /// Opens streams until one is refused. Returns them, and the refusal's reason.
 async fn open_until_refused(
     request: impl Fn() -> reqwest::RequestBuilder,
-) -> (Vec<Stream>, String) {
+) -> (Vec<EventStream>, String) {
     let mut open = Vec::new();
     while open.len() < 30 {
         let stream = request().stream().await;
@@ -43,14 +43,13 @@ async fn open_until_refused(
 
 #[tokio::test]
 async fn subscriptions_count_against_their_callers_memory_and_rate() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["limits"] = json!({ "buffered": "4MiB" });
-    world
-        .upstream
-        .answer(|_| unending("text/event-stream", ": open\n".into()));
-    let gateway = world.start().await;
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["limits"] = json!({ "buffered": "4MiB" });
+    env.upstream
+        .respond_with(|_| endless_response("text/event-stream", ": open\n".into()));
+    let gateway = env.start().await;
     let [greedy, other] =
-        ["greedy", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+        ["greedy", "other"].map(|user| env.agent(&gateway, json!({ "sub": user })));
     let (open, reason) = open_until_refused(|| listen(&greedy, 200)).await;
     assert!(
         (2..=5).contains(&open.len()) && reason == "gateway_unavailable",
@@ -64,7 +63,7 @@ async fn subscriptions_count_against_their_callers_memory_and_rate() {
             .is_empty()
     );
 
-    world.write("policy.yaml", limited("rate: 5/day"));
+    env.write("policy.yaml", limited("rate: 5/day"));
     gateway.reload().await.unwrap();
     let (open, reason) = open_until_refused(|| listen(&other, 1)).await;
     assert_eq!((open.len(), reason.as_str()), (5, "rate_limited"));
@@ -72,15 +71,15 @@ async fn subscriptions_count_against_their_callers_memory_and_rate() {
 
 #[tokio::test]
 async fn every_other_message_is_counted_too_and_spent_calls_break_no_handshake() {
-    let (world, gateway) = serve(&limited("rate: 1/day")).await;
-    world.upstream.answer(|seen| match seen.method.as_str() {
-        "POST" => seen.result(json!({ "taskId": "task-1" })),
-        _ => reply(200, "text/event-stream", ""),
-    });
-    let [agent, other] =
-        ["busy", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+    let (env, gateway) = serve(&limited("rate: 1/day")).await;
+    env.upstream
+        .respond_with(|received| match received.method.as_str() {
+            "POST" => received.result(json!({ "taskId": "task-1" })),
+            _ => reply(200, "text/event-stream", ""),
+        });
+    let [agent, other] = ["busy", "other"].map(|user| env.agent(&gateway, json!({ "sub": user })));
     let task = agent.call("t", json!({})).await.json()["result"]["taskId"].clone();
-    assert_eq!(agent.tries("t").await, "rate_limited");
+    assert_eq!(agent.call_reason("t").await, "rate_limited");
     for (request, allowed) in [
         (agent.legacy("ping", json!({})), 10),
         (agent.legacy("tasks/get", json!({ "taskId": task })), 10),
@@ -89,22 +88,22 @@ async fn every_other_message_is_counted_too_and_spent_calls_break_no_handshake()
         (agent.bare(Method::GET), 10),
         (agent.notify("notifications/progress", json!({})), 200),
     ] {
-        let before = world.upstream.seen().len();
+        let before = env.upstream.received_requests().len();
         for _ in 0..allowed {
-            request.try_clone().unwrap().answer().await;
+            request.try_clone().unwrap().fetch().await;
         }
-        assert_eq!(request.answer().await.reason(), "rate_limited");
-        assert_eq!(world.upstream.seen().len() - before, allowed);
+        assert_eq!(request.fetch().await.reason(), "rate_limited");
+        assert_eq!(env.upstream.received_requests().len() - before, allowed);
     }
-    assert_eq!(other.initialize(LEGACY).answer().await.reason(), "ok");
-    assert_eq!(other.tries("t").await, "ok");
+    assert_eq!(other.initialize(LEGACY).fetch().await.reason(), "ok");
+    assert_eq!(other.call_reason("t").await, "ok");
 }
 
 #[cfg(target_os = "linux")]
 mod memory {
     use super::*;
 
-    fn resident_mebibytes(gateway: &Process) -> usize {
+    fn resident_mebibytes(gateway: &GatewayProcess) -> usize {
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", gateway.child.id())).unwrap();
         let line = status
@@ -114,7 +113,7 @@ mod memory {
         line.trim_end_matches("kB").trim().parse::<usize>().unwrap() >> 10
     }
 
-    async fn until_below(gateway: &Process, mebibytes: usize) {
+    async fn until_below(gateway: &GatewayProcess, mebibytes: usize) {
         eventually("memory to come back", async || {
             (resident_mebibytes(gateway) < mebibytes).then_some(())
         })
@@ -123,28 +122,27 @@ mod memory {
 
     #[tokio::test]
     async fn comes_back_after_a_burst_of_large_requests() {
-        let (world, gateway) = serve("rules: []").await;
+        let (env, gateway) = serve("rules: []").await;
         let before = resident_mebibytes(&gateway);
         let head = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"t","arguments":{"text":""#;
         let body = bytes::Bytes::from([head, &"x".repeat(15 << 20), r#""}}}"#].concat());
         let calls = (0..12).map(|user| {
-            world
-                .agent(&gateway, json!({ "sub": user.to_string() }))
+            env.agent(&gateway, json!({ "sub": user.to_string() }))
                 .raw(body.clone())
-                .answer()
+                .fetch()
         });
-        for answer in futures_util::future::join_all(calls).await {
-            assert_eq!(answer.reason(), "policy_denied");
+        for response in futures_util::future::join_all(calls).await {
+            assert_eq!(response.reason(), "policy_denied");
         }
         until_below(&gateway, before + 20).await;
     }
 
     #[tokio::test]
     async fn comes_back_after_reloads_of_distinct_policies() {
-        let (world, gateway) = serve(ALLOW_ALL).await;
+        let (env, gateway) = serve(ALLOW_ALL).await;
         let before = resident_mebibytes(&gateway);
         for number in 0..30 {
-            world.write(
+            env.write(
                 "policy.yaml",
                 format!("{ALLOW_ALL}\n# {number} {}", "x".repeat(2 << 20)),
             );

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::socket::Socket;
+use super::socket::RawConnection;
 use crate::support::*;
 
 const POLICY: &str = r#"
@@ -22,17 +22,17 @@ fn read(arguments: &str) -> String {
 
 #[tokio::test]
 async fn an_ambiguous_message_is_400() {
-    let (world, gateway) = serve(POLICY).await;
-    let (agent, good) = (world.agent(&gateway, json!({})), read("{}"));
+    let (env, gateway) = serve(POLICY).await;
+    let (agent, good) = (env.agent(&gateway, json!({})), read("{}"));
     let denied = call(r#"{"name":"drop"}"#);
     for batch in [
         format!("[{denied}]"),
         format!(" \r\n\t[{good},{denied}]"),
         "[]".into(),
     ] {
-        let answer = agent.raw(batch).answer().await;
+        let response = agent.raw(batch).fetch().await;
         assert_eq!(
-            (answer.status, &answer.json()["error"]["code"]),
+            (response.status, &response.json()["error"]["code"]),
             (400, &json!(-32600))
         );
     }
@@ -74,26 +74,26 @@ async fn an_ambiguous_message_is_400() {
         .chain([utf16, latin1])
     {
         assert_eq!(
-            agent.raw(body.clone()).answer().await.status,
+            agent.raw(body.clone()).fetch().await.status,
             400,
             "{}",
             String::from_utf8_lossy(&body)
         );
     }
-    assert_eq!(world.upstream.seen().len(), 0);
-    assert_eq!(agent.raw(good).answer().await.reason(), "ok");
+    assert_eq!(env.upstream.received_requests().len(), 0);
+    assert_eq!(agent.raw(good).fetch().await.reason(), "ok");
 }
 
 #[tokio::test]
 async fn no_spelling_of_an_amount_or_a_uri_slips_past_a_rule() {
-    let (world, gateway) = serve(POLICY).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(POLICY).await;
+    let agent = env.agent(&gateway, json!({}));
     let pay = |members| {
         agent
             .raw(call(&format!(
                 r#"{{"name":"pay","arguments":{{{members}}}}}"#
             )))
-            .answer()
+            .fetch()
     };
     for (members, reason) in [
         (r#""amount":"5000""#, "invalid_arguments"),
@@ -124,7 +124,7 @@ async fn no_spelling_of_an_amount_or_a_uri_slips_past_a_rule() {
             assert!(
                 agent
                     .legacy(method, json!({ "uri": uri }))
-                    .answer()
+                    .fetch()
                     .await
                     .refusal()
                     .is_object(),
@@ -132,13 +132,13 @@ async fn no_spelling_of_an_amount_or_a_uri_slips_past_a_rule() {
             );
         }
     }
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(env.upstream.received_requests().len(), 0);
     assert_eq!(pay(r#""amount":1e2"#).await.reason(), "ok");
     for uri in ["file:///pub/a%20b.txt", "patient://p-001/labs"] {
         assert_eq!(
             agent
                 .legacy("resources/read", json!({ "uri": uri }))
-                .answer()
+                .fetch()
                 .await
                 .reason(),
             "ok"
@@ -148,8 +148,8 @@ async fn no_spelling_of_an_amount_or_a_uri_slips_past_a_rule() {
 
 #[tokio::test]
 async fn mirrored_headers_must_agree_with_the_body() {
-    let (world, gateway) = serve(POLICY).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(POLICY).await;
+    let agent = env.agent(&gateway, json!({}));
     let body = call(
         &json!({ "name": "café", "_meta": { "io.modelcontextprotocol/protocolVersion": MODERN } })
             .to_string(),
@@ -165,7 +165,7 @@ async fn mirrored_headers_must_agree_with_the_body() {
             .fold(agent.raw(body.clone()), |request, (name, value)| {
                 request.header(*name, *value)
             })
-            .answer()
+            .fetch()
     };
     for headers in [
         &[version, method, ("mcp-name", "read")][..],
@@ -182,9 +182,9 @@ async fn mirrored_headers_must_agree_with_the_body() {
         &[version, name],
         &[method, name],
     ] {
-        let answer = send(headers).await;
+        let response = send(headers).await;
         assert_eq!(
-            (answer.status, &answer.json()["error"]["code"]),
+            (response.status, &response.json()["error"]["code"]),
             (400, &json!(-32020)),
             "{headers:?}"
         );
@@ -192,17 +192,17 @@ async fn mirrored_headers_must_agree_with_the_body() {
     let legacy = agent
         .legacy("tools/call", json!({ "name": "read" }))
         .header("mcp-name", "pay");
-    assert_eq!(legacy.answer().await.status, 400);
-    assert_eq!(world.upstream.seen().len(), 0);
+    assert_eq!(legacy.fetch().await.status, 400);
+    assert_eq!(env.upstream.received_requests().len(), 0);
     assert_eq!(send(&[version, method, name]).await.reason(), "ok");
-    assert_eq!(world.upstream.last().header("mcp-name"), Some(name.1));
+    assert_eq!(env.upstream.last().header("mcp-name"), Some(name.1));
 }
 
 #[tokio::test]
 async fn a_body_must_be_declared_as_plain_json() {
-    let (world, gateway) = serve(POLICY).await;
+    let (env, gateway) = serve(POLICY).await;
     let (agent, json) = (
-        world.agent(&gateway, json!({})),
+        env.agent(&gateway, json!({})),
         ("content-type", "application/json"),
     );
     for (headers, status) in [
@@ -222,51 +222,51 @@ async fn a_body_must_be_declared_as_plain_json() {
         let request = headers.iter().fold(request, |request, (name, value)| {
             request.header(*name, *value)
         });
-        assert_eq!(request.answer().await.status, status, "{headers:?}");
+        assert_eq!(request.fetch().await.status, status, "{headers:?}");
     }
     for method in [reqwest::Method::GET, reqwest::Method::DELETE] {
         assert_eq!(
-            agent.bare(method).body(read("{}")).answer().await.status,
+            agent.bare(method).body(read("{}")).fetch().await.status,
             400
         );
     }
-    let mut two_lengths = Socket::post(
+    let mut two_lengths = RawConnection::post(
         &gateway,
         &agent.token,
         "content-length: 2\r\ncontent-length: 70",
     )
     .await;
     assert_eq!(two_lengths.status().await, 400);
-    assert_eq!(world.upstream.seen().len(), 1);
+    assert_eq!(env.upstream.received_requests().len(), 1);
 }
 
 #[tokio::test]
 async fn ids_and_numbers_keep_their_spelling_both_ways() {
-    let (world, gateway) = serve(POLICY).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(POLICY).await;
+    let agent = env.agent(&gateway, json!({}));
     let arguments = r#"{ "big" : 18446744073709551617, "price":1.10, "text":"\u00e9\/" }"#;
     for id in ["0", r#""0""#, "9007199254740993", "-1", r#""\u0041""#] {
         let with_id = |text: String| text.replace(r#""id":1"#, &format!(r#""id":{id}"#));
         let result =
             format!(r#"{{"result": {{"structuredContent":{arguments}}},"id":1,"jsonrpc":"2.0"}}"#);
-        let with_id_of = |seen: &Seen, text: &str| {
-            text.replace(r#""id":1"#, &format!(r#""id":{}"#, seen.json()["id"]))
+        let with_id_of = |received: &ReceivedRequest, text: &str| {
+            text.replace(r#""id":1"#, &format!(r#""id":{}"#, received.json()["id"]))
         };
         let sent = result.clone();
-        world
-            .upstream
-            .answer(move |seen| reply(200, "application/json", with_id_of(seen, &sent)));
+        env.upstream.respond_with(move |received| {
+            reply(200, "application/json", with_id_of(received, &sent))
+        });
         assert_eq!(
-            agent.raw(with_id(read(arguments))).answer().await.body,
+            agent.raw(with_id(read(arguments))).fetch().await.body,
             with_id(result)
         );
-        let seen = world.upstream.last();
-        assert_eq!(seen.body, with_id_of(&seen, &read(arguments)));
+        let received = env.upstream.last();
+        assert_eq!(received.body, with_id_of(&received, &read(arguments)));
         for refused in [r#"{"name":"drop"}"#, r#"{"name":"pay"}"#, r#"{"name":7}"#] {
-            let answer = agent.raw(with_id(call(refused))).answer().await;
+            let response = agent.raw(with_id(call(refused))).fetch().await;
             assert!(
-                answer.body.contains(&format!(r#""id":{id},"#)),
-                "{answer:?}"
+                response.body.contains(&format!(r#""id":{id},"#)),
+                "{response:?}"
             );
         }
     }

@@ -7,22 +7,22 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::audit::trail::{assert_has, records};
-use crate::state::site::{Site, Store};
+use crate::state::deployment::{Deployment, Store};
 use crate::support::*;
 
 /// Keeps the events of all sessions together, as the Python SDK does. An event's id is its place
 /// in the store. A call's stream ends after its first event, and `replays` says what a GET gets.
-fn with_event_store(world: &World, replays: fn(own_stream: &str, stream: &str) -> bool) {
+fn with_event_store(env: &TestEnv, replays: fn(own_stream: &str, stream: &str) -> bool) {
     let events = Arc::new(Mutex::new(Vec::<(String, String)>::new()));
-    world.upstream.answer(move |seen| {
+    env.upstream.respond_with(move |received| {
         let mut events = events.lock();
         let mut store = |stream: &str, data: String| {
             let event = format!("id: {}\n{data}", events.len());
             events.push((stream.to_owned(), event.clone()));
             event
         };
-        let (id, user) = (&seen.json()["id"], &seen.claims()["sub"]);
-        let body = match (seen.method.as_str(), seen.header("last-event-id")) {
+        let (id, user) = (&received.json()["id"], &received.claims()["sub"]);
+        let body = match (received.method.as_str(), received.header("last-event-id")) {
             ("POST", _) => {
                 let first = store(&id.to_string(), "data:\n\n".into());
                 store(
@@ -46,8 +46,8 @@ fn with_event_store(world: &World, replays: fn(own_stream: &str, stream: &str) -
     });
 }
 
-fn last_event_id(answer: &Answer) -> String {
-    answer
+fn last_event_id(response: &TestResponse) -> String {
+    response
         .body
         .lines()
         .rev()
@@ -56,11 +56,11 @@ fn last_event_id(answer: &Answer) -> String {
         .to_owned()
 }
 
-async fn resume(agent: &Agent, id: &str) -> Answer {
+async fn resume(agent: &Agent, id: &str) -> TestResponse {
     agent
         .bare(Method::GET)
         .header("last-event-id", id)
-        .answer()
+        .fetch()
         .await
 }
 
@@ -72,15 +72,15 @@ async fn a_resumed_stream_carries_only_its_own_answer() {
         |own: &str, stream: &str| own == stream,
         |_: &str, _: &str| true,
     ] {
-        let (world, gateway) = serve(POLICY).await;
-        with_event_store(&world, replays);
-        let agents = ["first", "second"].map(|user| world.agent(&gateway, json!({ "sub": user })));
+        let (env, gateway) = serve(POLICY).await;
+        with_event_store(&env, replays);
+        let agents = ["first", "second"].map(|user| env.agent(&gateway, json!({ "sub": user })));
         let mut ids = Vec::new();
         for agent in &agents {
             ids.push(last_event_id(
                 &agent
                     .legacy("tools/call", json!({ "name": "work" }))
-                    .answer()
+                    .fetch()
                     .await,
             ));
         }
@@ -91,8 +91,8 @@ async fn a_resumed_stream_carries_only_its_own_answer() {
             json!({ "jsonrpc": "2.0", "id": 1, "result": { "for": "first", "tools": [] } })
         );
 
-        let call = &records(&world, &["--user", "first", "--method", "tools/call"], 2).await[0];
-        let resumption = records(&world, &["--method", "GET"], 2).await;
+        let call = &records(&env, &["--user", "first", "--method", "tools/call"], 2).await[0];
+        let resumption = records(&env, &["--method", "GET"], 2).await;
         assert_has(&resumption[0], json!({ "resumes": call["call_id"] }));
         assert_has(&resumption[1], json!({ "outcome": "result" }));
 
@@ -103,23 +103,23 @@ async fn a_resumed_stream_carries_only_its_own_answer() {
 
 #[tokio::test]
 async fn the_standalone_stream_resumes_from_now() {
-    let (world, gateway) = serve(POLICY).await;
-    with_event_store(&world, |own, stream| own == stream);
+    let (env, gateway) = serve(POLICY).await;
+    with_event_store(&env, |own, stream| own == stream);
     let [first, second] =
-        ["first", "second"].map(|user| world.agent(&gateway, json!({ "sub": user })));
-    let id = last_event_id(&first.bare(Method::GET).answer().await);
-    second.bare(Method::GET).answer().await;
+        ["first", "second"].map(|user| env.agent(&gateway, json!({ "sub": user })));
+    let id = last_event_id(&first.bare(Method::GET).fetch().await);
+    second.bare(Method::GET).fetch().await;
     assert_eq!(resume(&first, &id).await.json()["params"]["for"], "first");
-    assert_eq!(world.upstream.last().header("last-event-id"), None);
+    assert_eq!(env.upstream.last().header("last-event-id"), None);
 }
 
 #[tokio::test]
 async fn calls_with_one_id_go_upstream_with_different_ones_and_get_only_their_own_answers() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
     let mut open = Vec::new();
     for name in ["a", "b"] {
-        let events = world.upstream.stream_next();
+        let events = env.upstream.stream_next();
         let stream = agent
             .legacy("tools/call", json!({ "name": name }))
             .stream()
@@ -128,7 +128,7 @@ async fn calls_with_one_id_go_upstream_with_different_ones_and_get_only_their_ow
             name,
             events,
             stream,
-            world.upstream.last().json()["id"].clone(),
+            env.upstream.last().json()["id"].clone(),
         ));
     }
     assert_ne!(open[0].3, open[1].3);
@@ -148,70 +148,67 @@ async fn calls_with_one_id_go_upstream_with_different_ones_and_get_only_their_ow
 
 #[tokio::test]
 async fn an_answer_that_comes_on_the_standalone_stream_reaches_only_its_own_caller() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let [owner, other] =
-        ["owner", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
-    world.upstream.answer(|_| reply(202, "text/plain", ""));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let [owner, other] = ["owner", "other"].map(|user| env.agent(&gateway, json!({ "sub": user })));
+    env.upstream.respond_with(|_| reply(202, "text/plain", ""));
     owner
         .legacy("tools/call", json!({ "name": "t" }))
-        .answer()
+        .fetch()
         .await;
-    let event = sse(json!({ "id": world.upstream.last().json()["id"], "result": {} }));
-    world
-        .upstream
-        .answer(move |_| reply(200, "text/event-stream", event.clone()));
-    assert_eq!(other.bare(Method::GET).answer().await.body, "");
-    assert_eq!(owner.bare(Method::GET).answer().await.json()["id"], 1);
+    let event = sse(json!({ "id": env.upstream.last().json()["id"], "result": {} }));
+    env.upstream
+        .respond_with(move |_| reply(200, "text/event-stream", event.clone()));
+    assert_eq!(other.bare(Method::GET).fetch().await.body, "");
+    assert_eq!(owner.bare(Method::GET).fetch().await.json()["id"], 1);
 }
 
 /// The id that the server is told to cancel, when `agent` cancels its request 1.
-async fn cancelled(world: &World, agent: &Agent) -> Value {
+async fn cancelled(env: &TestEnv, agent: &Agent) -> Value {
     assert_eq!(
         agent
             .notify("notifications/cancelled", json!({ "requestId": 1 }))
-            .answer()
+            .fetch()
             .await
             .status,
         202
     );
-    world.upstream.last().json()["params"]["requestId"].clone()
+    env.upstream.last().json()["params"]["requestId"].clone()
 }
 
 #[tokio::test]
 async fn a_cancellation_names_its_own_callers_request_also_after_its_stream_has_ended() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let [owner, other] =
-        ["owner", "other"].map(|user| world.agent(&gateway, json!({ "sub": user })));
-    let events = world.upstream.stream_next();
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let [owner, other] = ["owner", "other"].map(|user| env.agent(&gateway, json!({ "sub": user })));
+    let events = env.upstream.stream_next();
     let stream = owner
         .legacy("tools/call", json!({ "name": "t" }))
         .stream()
         .await;
-    let id = world.upstream.last().json()["id"].clone();
-    assert_ne!(cancelled(&world, &other).await, id);
-    assert_eq!(cancelled(&world, &owner).await, id);
+    let id = env.upstream.last().json()["id"].clone();
+    assert_ne!(cancelled(&env, &other).await, id);
+    assert_eq!(cancelled(&env, &owner).await, id);
     drop(events);
     stream.rest().await;
-    assert_eq!(cancelled(&world, &owner).await, id);
+    assert_eq!(cancelled(&env, &owner).await, id);
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_cancellation_through_another_replica_names_the_request() {
-    let site = Site::start(Store::Redis, ALLOW_ALL).await;
-    let replica = site.replica().await;
-    let _events = site.world.upstream.stream_next();
-    let _stream = site
-        .clerk()
+    let deployment = Deployment::start(Store::Redis, ALLOW_ALL).await;
+    let replica = deployment.replica().await;
+    let _events = deployment.env.upstream.stream_next();
+    let _stream = deployment
+        .default_agent()
         .legacy("tools/call", json!({ "name": "t" }))
         .stream()
         .await;
     let (id, elsewhere) = (
-        site.world.upstream.last().json()["id"].clone(),
-        site.world.agent(&replica, json!({})),
+        deployment.env.upstream.last().json()["id"].clone(),
+        deployment.env.agent(&replica, json!({})),
     );
     eventually("the right id", async || {
-        (cancelled(&site.world, &elsewhere).await == id).then_some(())
+        (cancelled(&deployment.env, &elsewhere).await == id).then_some(())
     })
     .await;
 }

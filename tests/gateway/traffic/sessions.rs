@@ -5,13 +5,12 @@ use crate::support::*;
 
 const SESSION: &str = "mcp-session-id";
 
-async fn open_session(world: &World, agent: &Agent) -> String {
-    world
-        .upstream
-        .answer(|seen| with_header(usual_answer(seen), SESSION, "inner-1"));
+async fn open_session(env: &TestEnv, agent: &Agent) -> String {
+    env.upstream
+        .respond_with(|received| with_header(default_response(received), SESSION, "inner-1"));
     agent
         .initialize(LEGACY)
-        .answer()
+        .fetch()
         .await
         .header(SESSION)
         .unwrap()
@@ -31,41 +30,41 @@ fn uses(agent: &Agent, session: &str) -> [RequestBuilder; 4] {
 
 #[tokio::test]
 async fn a_session_goes_on_with_a_new_token_at_another_replica_and_after_a_restart() {
-    let (mut world, first) = serve(ALLOW_ALL).await;
-    let session = open_session(&world, &world.agent(&first, json!({}))).await;
+    let (mut env, first) = serve(ALLOW_ALL).await;
+    let session = open_session(&env, &env.agent(&first, json!({}))).await;
     assert!(!session.contains("inner") && session.bytes().all(|byte| byte.is_ascii_graphic()));
     drop(first);
-    let restarted = world.start().await;
-    world.config["state_dir"] = json!("replica");
-    world.config["keys_file"] = json!("state/keys.json");
-    let replica = world.start().await;
+    let restarted = env.start().await;
+    env.config["state_dir"] = json!("replica");
+    env.config["keys_file"] = json!("state/keys.json");
+    let replica = env.start().await;
     for gateway in [&restarted, &replica] {
         for request in uses(
-            &world.agent(gateway, json!({ "jti": "refreshed", "scope": "more" })),
+            &env.agent(gateway, json!({ "jti": "refreshed", "scope": "more" })),
             &session,
         ) {
-            assert_eq!(request.answer().await.header(SESSION), Some(&*session));
-            assert_eq!(world.upstream.last().header(SESSION), Some("inner-1"));
+            assert_eq!(request.fetch().await.header(SESSION), Some(&*session));
+            assert_eq!(env.upstream.last().header(SESSION), Some("inner-1"));
         }
     }
 }
 
 #[tokio::test]
 async fn to_anyone_else_a_session_does_not_exist() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["servers"]["t"] = world.config["servers"]["s"].clone();
-    let gateway = world.start().await;
-    let owner = world.agent(&gateway, json!({}));
-    let session = open_session(&world, &owner).await;
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["servers"]["t"] = env.config["servers"]["s"].clone();
+    let gateway = env.start().await;
+    let owner = env.agent(&gateway, json!({}));
+    let session = open_session(&env, &owner).await;
     let strangers = [
         json!({ "sub": "user-2" }),
         json!({ "client_id": "client-2" }),
         json!({ "act": { "sub": "bot" } }),
     ]
-    .map(|claims| world.agent(&gateway, claims));
+    .map(|claims| env.agent(&gateway, claims));
     let at_another_server = Agent {
         url: format!("{}/t/mcp", gateway.origin),
-        ..world.agent(&gateway, json!({ "aud": format!("{PUBLIC_URL}/t/mcp") }))
+        ..env.agent(&gateway, json!({ "aud": format!("{PUBLIC_URL}/t/mcp") }))
     };
     let stolen = strangers
         .iter()
@@ -75,40 +74,40 @@ async fn to_anyone_else_a_session_does_not_exist() {
         .into_iter()
         .flat_map(|id| uses(&owner, id));
     for request in stolen.chain(guessed) {
-        assert_eq!(request.answer().await.status, 404);
+        assert_eq!(request.fetch().await.status, 404);
     }
     assert_eq!(
         owner
             .bare(Method::GET)
             .header(SESSION, &session)
             .header(SESSION, "inner-2")
-            .answer()
+            .fetch()
             .await
             .status,
         400
     );
-    assert_eq!(world.upstream.seen().len(), 1);
+    assert_eq!(env.upstream.received_requests().len(), 1);
 
     let stateless = strangers[0]
         .modern("tools/list", json!({}))
         .header(SESSION, &session);
-    assert_eq!(stateless.answer().await.reason(), "ok");
-    assert_eq!(world.upstream.last().header(SESSION), None);
+    assert_eq!(stateless.fetch().await.reason(), "ok");
+    assert_eq!(env.upstream.last().header(SESSION), None);
 }
 
 #[tokio::test]
 async fn the_servers_own_404_and_405_pass() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let agent = world.agent(&gateway, json!({}));
-    let session = open_session(&world, &agent).await;
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
+    let session = open_session(&env, &agent).await;
     for status in [404, 405] {
-        world
-            .upstream
-            .answer(move |_| with_header(reply(status, "text/plain", "No."), "allow", "POST"));
+        env.upstream.respond_with(move |_| {
+            with_header(reply(status, "text/plain", "No."), "allow", "POST")
+        });
         for request in uses(&agent, &session) {
-            let answer = request.answer().await;
+            let response = request.fetch().await;
             assert_eq!(
-                (answer.status, answer.header("allow"), &*answer.body),
+                (response.status, response.header("allow"), &*response.body),
                 (status, Some("POST"), "No.")
             );
         }

@@ -8,18 +8,18 @@ use crate::support::*;
 #[tokio::test]
 async fn readiness_goes_off_streams_end_and_calls_finish() {
     for client in [client_builder(), client_builder().http2_prior_knowledge()] {
-        let mut world = World::new(ALLOW_ALL).await;
-        world.config["limits"] = json!({ "drain": "1h" });
-        let mut gateway = world.start().await;
+        let mut env = TestEnv::new(ALLOW_ALL).await;
+        env.config["limits"] = json!({ "drain": "1h" });
+        let mut gateway = env.start().await;
         let agent = Agent {
             http: client.build().unwrap(),
-            ..world.agent(&gateway, json!({}))
+            ..env.agent(&gateway, json!({}))
         };
-        let gate = world.upstream.stall_slow_calls();
-        let call = world.upstream.receive_slow_call(&agent, json!({})).await;
-        let _events = world.upstream.stream_next();
+        let gate = env.upstream.stall_slow_calls();
+        let call = env.upstream.receive_slow_call(&agent, json!({})).await;
+        let _events = env.upstream.stream_next();
         let idle_stream = agent.bare(reqwest::Method::GET).stream().await;
-        let events = world.upstream.stream_next();
+        let events = env.upstream.stream_next();
         let streamed_call = agent
             .modern("tools/call", json!({ "name": "t" }))
             .stream()
@@ -49,13 +49,12 @@ async fn readiness_goes_off_streams_end_and_calls_finish() {
 
 #[tokio::test]
 async fn a_hung_call_holds_the_process_no_longer_than_the_drain() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["limits"] = json!({ "drain": "200ms" });
-    let mut gateway = world.start().await;
-    world
-        .upstream
-        .answer(|_| unending("text/event-stream", String::new()));
-    let _call = world
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["limits"] = json!({ "drain": "200ms" });
+    let mut gateway = env.start().await;
+    env.upstream
+        .respond_with(|_| endless_response("text/event-stream", String::new()));
+    let _call = env
         .agent(&gateway, json!({}))
         .modern("tools/call", json!({ "name": "t" }))
         .stream()

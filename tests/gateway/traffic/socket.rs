@@ -5,10 +5,10 @@ use tokio::net::TcpStream;
 
 use crate::support::*;
 
-pub struct Socket(TcpStream);
+pub struct RawConnection(TcpStream);
 
-impl Socket {
-    pub async fn open(gateway: &Process, first_bytes: &str) -> Self {
+impl RawConnection {
+    pub async fn open(gateway: &GatewayProcess, first_bytes: &str) -> Self {
         let mut socket = Self(
             TcpStream::connect(gateway.origin.trim_start_matches("http://"))
                 .await
@@ -19,7 +19,7 @@ impl Socket {
     }
 
     /// The head of a POST, with these header lines.
-    pub async fn post(gateway: &Process, token: &str, lines: &str) -> Self {
+    pub async fn post(gateway: &GatewayProcess, token: &str, lines: &str) -> Self {
         let head = "POST /s/mcp HTTP/1.1\r\nhost: gateway.test\r\ncontent-type: application/json";
         Self::open(
             gateway,
@@ -39,7 +39,7 @@ impl Socket {
     /// Reads until the gateway closes the connection.
     pub async fn rest(mut self) -> String {
         let mut text = String::new();
-        tokio::time::timeout(PATIENCE, self.0.read_to_string(&mut text))
+        tokio::time::timeout(TIMEOUT, self.0.read_to_string(&mut text))
             .await
             .expect("still open")
             .unwrap();
@@ -51,7 +51,7 @@ impl Socket {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
             head.push(
-                tokio::time::timeout(PATIENCE, self.0.read_u8())
+                tokio::time::timeout(TIMEOUT, self.0.read_u8())
                     .await
                     .unwrap()
                     .unwrap(),
@@ -61,7 +61,7 @@ impl Socket {
     }
 
     pub async fn until_closed(mut self) {
-        tokio::time::timeout(PATIENCE, self.0.read_to_end(&mut Vec::new()))
+        tokio::time::timeout(TIMEOUT, self.0.read_to_end(&mut Vec::new()))
             .await
             .expect("still open")
             .ok();

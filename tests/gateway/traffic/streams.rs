@@ -14,8 +14,8 @@ fn result_of(bytes: usize) -> String {
 
 #[tokio::test]
 async fn each_event_arrives_as_it_was_sent_before_the_next_exists() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
     // Only the stateless revision leaves events' ids as they are, and a GET stream carries no answer.
     for (request, id, count) in [
         (call(&agent), "id", 5),
@@ -23,7 +23,7 @@ async fn each_event_arrives_as_it_was_sent_before_the_next_exists() {
         (agent.legacy("tools/list", json!({})), "event", 5),
         (agent.bare(reqwest::Method::GET), "event", 4),
     ] {
-        let events = world.upstream.stream_next();
+        let events = env.upstream.stream_next();
         let (mut stream, mut sent) = (request.stream().await, String::new());
         assert_eq!(stream.response.headers()["x-accel-buffering"], "no");
         for event in [
@@ -45,29 +45,21 @@ async fn each_event_arrives_as_it_was_sent_before_the_next_exists() {
 
 #[tokio::test]
 async fn a_large_event_passes_and_one_over_the_limit_is_an_error_for_its_request() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["limits"] = json!({ "answer_size": "4MiB" });
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
-    world
-        .upstream
-        .stream_next()
-        .send(result_of(3 << 20))
-        .unwrap();
-    assert!(call(&agent).answer().await.body == result_of(3 << 20));
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["limits"] = json!({ "answer_size": "4MiB" });
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
+    env.upstream.stream_next().send(result_of(3 << 20)).unwrap();
+    assert!(call(&agent).fetch().await.body == result_of(3 << 20));
 
-    world
-        .upstream
-        .stream_next()
-        .send(result_of(5 << 20))
-        .unwrap();
-    let event = call(&agent).answer().await.json();
-    world
-        .upstream
-        .answer(|seen| seen.result(json!({ "tools": [{ "name": "x".repeat(5 << 20) }] })));
+    env.upstream.stream_next().send(result_of(5 << 20)).unwrap();
+    let event = call(&agent).fetch().await.json();
+    env.upstream.respond_with(|received| {
+        received.result(json!({ "tools": [{ "name": "x".repeat(5 << 20) }] }))
+    });
     for error in [
         event,
-        agent.legacy("tools/list", json!({})).answer().await.json(),
+        agent.legacy("tools/list", json!({})).fetch().await.json(),
     ] {
         assert_eq!(
             json!([error["id"], error["error"]["data"]["reason"]]),
@@ -79,12 +71,12 @@ async fn a_large_event_passes_and_one_over_the_limit_is_an_error_for_its_request
 
 #[tokio::test]
 async fn keep_alives_come_only_between_events() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["limits"] = json!({ "keep_alive": "20ms" });
-    let gateway = world.start().await;
-    let (events, event) = (world.upstream.stream_next(), result_of(10));
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["limits"] = json!({ "keep_alive": "20ms" });
+    let gateway = env.start().await;
+    let (events, event) = (env.upstream.stream_next(), result_of(10));
     events.send(event[..20].into()).unwrap();
-    let mut stream = call(&world.agent(&gateway, json!({}))).stream().await;
+    let mut stream = call(&env.agent(&gateway, json!({}))).stream().await;
     stream.until("\n\n:").await;
     events.send(event[20..].into()).unwrap();
     drop(events);
@@ -98,12 +90,12 @@ async fn keep_alives_come_only_between_events() {
 }
 
 #[tokio::test]
-async fn a_hang_up_reaches_the_upstream_frees_the_seat_and_is_audited() {
-    let mut world = World::new(ALLOW_ALL).await;
-    world.config["limits"] = json!({ "calls_per_caller": 1 });
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
-    let events = world.upstream.stream_next();
+async fn a_hang_up_reaches_the_upstream_frees_the_permit_and_is_audited() {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["limits"] = json!({ "calls_per_caller": 1 });
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
+    let events = env.upstream.stream_next();
     drop(call(&agent).stream().await);
     eventually("the stream to close", async || {
         events.is_closed().then_some(())
@@ -112,8 +104,8 @@ async fn a_hang_up_reaches_the_upstream_frees_the_seat_and_is_audited() {
     gateway.until_metric("mcp_pep_open_streams 0").await;
     agent.until_reason("t", "ok").await;
 
-    let gate = world.upstream.stall_slow_calls();
-    let unanswered = world.upstream.receive_slow_call(&agent, json!({})).await;
+    let gate = env.upstream.stall_slow_calls();
+    let unanswered = env.upstream.receive_slow_call(&agent, json!({})).await;
     unanswered.abort();
     // Only the mock's own receiver is left once the waiting handler is dropped.
     eventually("the call to be cancelled", async || {
@@ -122,28 +114,27 @@ async fn a_hang_up_reaches_the_upstream_frees_the_seat_and_is_audited() {
     .await;
     agent.until_reason("t", "ok").await;
     eventually("both outcomes", async || {
-        (world.trail_text().matches("hang_up").count() == 2).then_some(())
+        (env.trail_text().matches("hang_up").count() == 2).then_some(())
     })
     .await;
 }
 
 #[tokio::test]
 async fn a_clients_replies_are_forwarded() {
-    let (world, gateway) = serve("rules: [{ name: r, effect: allow, tools: [t] }]").await;
+    let (env, gateway) = serve("rules: [{ name: r, effect: allow, tools: [t] }]").await;
     for body in [
         r#"{"jsonrpc":"2.0","id":"s-1","result":{"action":"accept","content":{"ok":true}}}"#,
         r#"{"jsonrpc":"2.0","id":0,"result":{}}"#,
         r#"{"jsonrpc":"2.0","id":2,"error":{"code":-1,"message":"declined"}}"#,
     ] {
         assert_eq!(
-            world
-                .agent(&gateway, json!({}))
+            env.agent(&gateway, json!({}))
                 .raw(body)
-                .answer()
+                .fetch()
                 .await
                 .status,
             202
         );
-        assert_eq!(world.upstream.last().body, body);
+        assert_eq!(env.upstream.last().body, body);
     }
 }

@@ -6,28 +6,28 @@ use crate::support::*;
 
 const RELATED: &str = "io.modelcontextprotocol/related-task";
 
-async fn serve_tasks() -> (World, Process) {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    world.upstream.answer(|seen| {
+async fn serve_tasks() -> (TestEnv, GatewayProcess) {
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    env.upstream.respond_with(|received| {
         let (request, own) = (
-            seen.json(),
-            format!("of-{}", seen.claims()["sub"].as_str().unwrap()),
+            received.json(),
+            format!("of-{}", received.claims()["sub"].as_str().unwrap()),
         );
         match request["method"]
             .as_str()
             .filter(|_| request.get("id").is_some())
         {
             Some("tools/call") if request["params"].get("task").is_some() => {
-                seen.result(json!({ "task": { "taskId": own } }))
+                received.result(json!({ "task": { "taskId": own } }))
             }
-            Some("tools/call") => seen.result(json!({ "resultType": "task", "taskId": own })),
-            Some("tasks/list") => seen
+            Some("tools/call") => received.result(json!({ "resultType": "task", "taskId": own })),
+            Some("tasks/list") => received
                 .result(json!({ "tasks": [{ "taskId": "of-user-1" }, { "taskId": "of-user-2" }] })),
-            Some(_) => seen.result(json!({ "taskId": request["params"]["taskId"] })),
+            Some(_) => received.result(json!({ "taskId": request["params"]["taskId"] })),
             None => reply(202, "text/plain", "Accepted"),
         }
     });
-    (world, gateway)
+    (env, gateway)
 }
 
 async fn start_task(agent: &Agent) -> Value {
@@ -36,19 +36,19 @@ async fn start_task(agent: &Agent) -> Value {
 
 #[tokio::test]
 async fn only_its_owner_can_use_a_task_also_after_a_restart() {
-    let (world, gateway) = serve_tasks().await;
-    let owner = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve_tasks().await;
+    let owner = env.agent(&gateway, json!({}));
     let task = start_task(&owner).await;
     let legacy = owner
         .legacy("tools/call", json!({ "name": "t", "task": {} }))
-        .answer()
+        .fetch()
         .await;
     assert_eq!(legacy.json()["result"]["task"]["taskId"], task);
     drop(gateway);
-    let gateway = world.start().await;
+    let gateway = env.start().await;
     let (owner, stranger) = (
-        world.agent(&gateway, json!({})),
-        world.agent(&gateway, json!({ "sub": "user-2" })),
+        env.agent(&gateway, json!({})),
+        env.agent(&gateway, json!({ "sub": "user-2" })),
     );
     for (is_modern, method) in [
         (true, "tasks/get"),
@@ -61,54 +61,57 @@ async fn only_its_owner_can_use_a_task_also_after_a_restart() {
         } else {
             Agent::legacy
         };
-        let before = world.upstream.seen().len();
+        let before = env.upstream.received_requests().len();
         for id in [&task, &json!("of-user-1")] {
             let refused = ask(&stranger, method, json!({ "taskId": id }))
-                .answer()
+                .fetch()
                 .await;
             assert_eq!(refused.json()["error"]["code"], -32602, "{method}");
         }
-        assert_eq!(world.upstream.seen().len(), before);
+        assert_eq!(env.upstream.received_requests().len(), before);
         assert_eq!(
             ask(&owner, method, json!({ "taskId": task }))
-                .answer()
+                .fetch()
                 .await
                 .json()["result"]["taskId"],
             task
         );
-        let seen = world.upstream.last();
-        assert_eq!(seen.json()["params"]["taskId"], "of-user-1");
-        assert_eq!(seen.header("mcp-name"), is_modern.then_some("of-user-1"));
+        let received = env.upstream.last();
+        assert_eq!(received.json()["params"]["taskId"], "of-user-1");
+        assert_eq!(
+            received.header("mcp-name"),
+            is_modern.then_some("of-user-1")
+        );
     }
 }
 
 #[tokio::test]
 async fn a_reply_names_only_its_senders_task() {
-    let (world, gateway) = serve_tasks().await;
+    let (env, gateway) = serve_tasks().await;
     let (owner, stranger) = (
-        world.agent(&gateway, json!({})),
-        world.agent(&gateway, json!({ "sub": "user-2" })),
+        env.agent(&gateway, json!({})),
+        env.agent(&gateway, json!({ "sub": "user-2" })),
     );
     let meta = json!({ RELATED: { "taskId": start_task(&owner).await } });
     let body = json!({ "jsonrpc": "2.0", "id": 5, "result": { "_meta": meta } }).to_string();
-    assert_eq!(stranger.raw(body.clone()).answer().await.status, 400);
-    assert_eq!(owner.raw(body).answer().await.status, 202);
+    assert_eq!(stranger.raw(body.clone()).fetch().await.status, 400);
+    assert_eq!(owner.raw(body).fetch().await.status, 202);
     assert_eq!(
-        world.upstream.last().json()["result"]["_meta"][RELATED]["taskId"],
+        env.upstream.last().json()["result"]["_meta"][RELATED]["taskId"],
         "of-user-1"
     );
 }
 
 #[tokio::test]
 async fn lists_and_subscriptions_show_a_caller_its_own_tasks() {
-    let (world, gateway) = serve_tasks().await;
+    let (env, gateway) = serve_tasks().await;
     let (owner, stranger) = (
-        world.agent(&gateway, json!({})),
-        world.agent(&gateway, json!({ "sub": "user-2" })),
+        env.agent(&gateway, json!({})),
+        env.agent(&gateway, json!({ "sub": "user-2" })),
     );
     let (task, other_task) = (start_task(&owner).await, start_task(&stranger).await);
     for (agent, own) in [(&owner, &task), (&stranger, &other_task)] {
-        let list = agent.legacy("tasks/list", json!({})).answer().await;
+        let list = agent.legacy("tasks/list", json!({})).fetch().await;
         assert_eq!(list.json()["result"]["tasks"], json!([{ "taskId": own }]));
     }
 
@@ -119,7 +122,7 @@ async fn lists_and_subscriptions_show_a_caller_its_own_tasks() {
         )
     };
     assert_eq!(
-        listen(json!([task, other_task])).answer().await.json()["error"]["code"],
+        listen(json!([task, other_task])).fetch().await.json()["error"]["code"],
         -32602
     );
     let status =
@@ -130,17 +133,16 @@ async fn lists_and_subscriptions_show_a_caller_its_own_tasks() {
         )
     };
     let (inner, other_inner) = (json!("of-user-1"), json!("of-user-2"));
-    world
-        .upstream
+    env.upstream
         .stream_next()
         .send(accepted(&inner) + &status(&other_inner) + &status(&inner))
         .unwrap();
     assert_eq!(
-        listen(json!([task])).answer().await.body,
+        listen(json!([task])).fetch().await.body,
         accepted(&task) + &status(&task)
     );
     assert_eq!(
-        world.upstream.last().json()["params"]["notifications"]["taskIds"],
+        env.upstream.last().json()["params"]["notifications"]["taskIds"],
         json!([inner])
     );
 }

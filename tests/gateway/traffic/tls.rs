@@ -4,8 +4,8 @@ use crate::support::*;
 
 const WORKLOAD: &str = "spiffe://example.test/billing";
 
-fn over_tls(world: &World, gateway: &Process, client: reqwest::ClientBuilder) -> Agent {
-    let agent = world.agent(gateway, json!({}));
+fn over_tls(env: &TestEnv, gateway: &GatewayProcess, client: reqwest::ClientBuilder) -> Agent {
+    let agent = env.agent(gateway, json!({}));
     Agent {
         url: agent.url.replace("http:", "https:"),
         http: client.build().unwrap(),
@@ -19,15 +19,15 @@ async fn connects(agent: Agent) -> bool {
 
 #[tokio::test]
 async fn the_listener_speaks_both_http_versions_and_takes_a_new_certificate_on_reload() {
-    let (mut world, old, new) = (
-        World::new(ALLOW_ALL).await,
-        Authority::new("old"),
-        Authority::new("new"),
+    let (mut env, old, new) = (
+        TestEnv::new(ALLOW_ALL).await,
+        CertificateAuthority::new("old"),
+        CertificateAuthority::new("new"),
     );
-    old.install(&world);
-    world.config["tls"] = json!({ "cert_file": "cert.pem", "key_file": "key.pem" });
-    let gateway = world.start().await;
-    let agent = |client| over_tls(&world, &gateway, client);
+    old.install(&env);
+    env.config["tls"] = json!({ "cert_file": "cert.pem", "key_file": "key.pem" });
+    let gateway = env.start().await;
+    let agent = |client| over_tls(&env, &gateway, client);
     for (client, version) in [
         (old.client(), reqwest::Version::HTTP_2),
         (old.client().http1_only(), reqwest::Version::HTTP_11),
@@ -43,16 +43,16 @@ async fn the_listener_speaks_both_http_versions_and_takes_a_new_certificate_on_r
         );
     }
     assert!(
-        !connects(world.agent(&gateway, json!({}))).await,
+        !connects(env.agent(&gateway, json!({}))).await,
         "plain http is not served"
     );
 
     let connected = agent(old.client());
-    assert_eq!(connected.tries("t").await, "ok");
-    world.write("cert.pem", new.issue("127.0.0.1").0.pem());
+    assert_eq!(connected.call_reason("t").await, "ok");
+    env.write("cert.pem", new.issue("127.0.0.1").0.pem());
     assert!(gateway.reload().await.unwrap_err().contains("key"));
     assert!(connects(agent(old.client())).await);
-    new.install(&world);
+    new.install(&env);
     gateway.reload().await.unwrap();
     assert_eq!(
         [
@@ -61,7 +61,7 @@ async fn the_listener_speaks_both_http_versions_and_takes_a_new_certificate_on_r
         ],
         [true, false]
     );
-    assert_eq!(connected.tries("t").await, "ok");
+    assert_eq!(connected.call_reason("t").await, "ok");
 }
 
 #[tokio::test]
@@ -69,20 +69,23 @@ async fn a_client_certificate_names_the_workload_and_replaces_no_token() {
     let policy = format!(
         "rules: [{{ name: r, effect: allow, tools: [t], when: {{ caller.workload: {{ eq: '{WORKLOAD}' }} }} }}]"
     );
-    let (mut world, ours, foreign) = (
-        World::new(&policy).await,
-        Authority::new("ours"),
-        Authority::new("foreign"),
+    let (mut env, ours, foreign) = (
+        TestEnv::new(&policy).await,
+        CertificateAuthority::new("ours"),
+        CertificateAuthority::new("foreign"),
     );
-    ours.install(&world);
-    world.config["tls"] =
+    ours.install(&env);
+    env.config["tls"] =
         json!({ "cert_file": "cert.pem", "key_file": "key.pem", "client_ca_file": "ca.pem" });
-    let gateway = world.start().await;
-    let holding = |identity| over_tls(&world, &gateway, ours.client().identity(identity));
-    assert_eq!(holding(ours.identity(WORKLOAD)).tries("t").await, "ok");
+    let gateway = env.start().await;
+    let holding = |identity| over_tls(&env, &gateway, ours.client().identity(identity));
+    assert_eq!(
+        holding(ours.identity(WORKLOAD)).call_reason("t").await,
+        "ok"
+    );
     assert_eq!(
         holding(ours.identity("spiffe://example.test/other"))
-            .tries("t")
+            .call_reason("t")
             .await,
         "policy_denied"
     );
@@ -91,23 +94,26 @@ async fn a_client_certificate_names_the_workload_and_replaces_no_token() {
             token: "none".into(),
             ..holding(ours.identity(WORKLOAD))
         }
-        .tries("t")
+        .call_reason("t")
         .await,
         "unauthenticated"
     );
     assert!(!connects(holding(foreign.identity(WORKLOAD))).await);
-    assert!(!connects(over_tls(&world, &gateway, ours.client())).await);
+    assert!(!connects(over_tls(&env, &gateway, ours.client())).await);
 }
 
 #[tokio::test]
 async fn an_upstream_is_called_only_under_the_right_authority_name_and_client_certificate() {
-    let (mut world, gateway) = serve(ALLOW_ALL).await;
-    let (agent, ours) = (world.agent(&gateway, json!({})), Authority::new("ours"));
-    ours.install(&world);
-    world.write("foreign.pem", Authority::new("foreign").0.pem());
+    let (mut env, gateway) = serve(ALLOW_ALL).await;
+    let (agent, ours) = (
+        env.agent(&gateway, json!({})),
+        CertificateAuthority::new("ours"),
+    );
+    ours.install(&env);
+    env.write("foreign.pem", CertificateAuthority::new("foreign").0.pem());
     let (right, misnamed) = (
-        ours.guard(&world.upstream, "127.0.0.1").await,
-        ours.guard(&world.upstream, "other.test").await,
+        ours.mtls_proxy(&env.upstream, "127.0.0.1").await,
+        ours.mtls_proxy(&env.upstream, "other.test").await,
     );
     let tls = |changes| {
         merged(
@@ -138,50 +144,56 @@ async fn an_upstream_is_called_only_under_the_right_authority_name_and_client_ce
             "ok",
         ),
     ] {
-        world.config["servers"]["s"] = merged(json!({ "policy": "policy.yaml" }), &server);
-        world.save();
+        env.config["servers"]["s"] = merged(json!({ "policy": "policy.yaml" }), &server);
+        env.save();
         gateway.reload().await.unwrap();
-        assert_eq!(agent.tries("t").await, reason, "{server}");
+        assert_eq!(agent.call_reason("t").await, reason, "{server}");
     }
     // Only HTTP/2 carries the whole URL.
-    let paths: Vec<_> = world
+    let paths: Vec<_> = env
         .upstream
-        .seen()
+        .received_requests()
         .into_iter()
-        .map(|seen| seen.path)
+        .map(|received| received.path)
         .collect();
     assert_eq!(paths, [format!("{right}/"), "/".into()]);
 }
 
 #[tokio::test]
 async fn an_issuer_under_a_private_authority_is_believed_once_that_is_configured() {
-    let (mut world, ours) = (World::new(ALLOW_ALL).await, Authority::new("ours"));
-    ours.install(&world);
-    world.config["issuers"][0]["jwks_url"] =
-        json!(ours.guard(&world.issuer.mock, "127.0.0.1").await + "/keys");
-    world.config["issuers"][0]["tls"] = json!({ "cert_file": "cert.pem", "key_file": "key.pem" });
-    let gateway = world.start().await;
-    let agent = world.agent(&gateway, json!({}));
+    let (mut env, ours) = (
+        TestEnv::new(ALLOW_ALL).await,
+        CertificateAuthority::new("ours"),
+    );
+    ours.install(&env);
+    env.config["issuers"][0]["jwks_url"] =
+        json!(ours.mtls_proxy(&env.issuer.mock, "127.0.0.1").await + "/keys");
+    env.config["issuers"][0]["tls"] = json!({ "cert_file": "cert.pem", "key_file": "key.pem" });
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
     assert_eq!(agent.call("t", json!({})).await.status, 503);
-    world.config["issuers"][0]["tls"]["ca_file"] = json!("ca.pem");
-    world.save();
+    env.config["issuers"][0]["tls"]["ca_file"] = json!("ca.pem");
+    env.save();
     gateway.reload().await.unwrap();
-    assert_eq!(agent.tries("t").await, "ok");
+    assert_eq!(agent.call_reason("t").await, "ok");
 }
 
 #[tokio::test]
 async fn pem_files_may_be_indented_and_saved_on_windows() {
-    let (mut world, authority) = (World::new(ALLOW_ALL).await, Authority::new("ours"));
-    authority.install(&world);
+    let (mut env, authority) = (
+        TestEnv::new(ALLOW_ALL).await,
+        CertificateAuthority::new("ours"),
+    );
+    authority.install(&env);
     for name in ["cert.pem", "key.pem"] {
-        let text = std::fs::read_to_string(world.path(name)).unwrap();
-        world.write(name, format!("\u{feff}  {}", text.replace('\n', " \r\n  ")));
+        let text = std::fs::read_to_string(env.path(name)).unwrap();
+        env.write(name, format!("\u{feff}  {}", text.replace('\n', " \r\n  ")));
     }
-    world.config["tls"] = json!({ "cert_file": "cert.pem", "key_file": "key.pem" });
-    let gateway = world.start().await;
+    env.config["tls"] = json!({ "cert_file": "cert.pem", "key_file": "key.pem" });
+    let gateway = env.start().await;
     assert_eq!(
-        over_tls(&world, &gateway, authority.client())
-            .tries("t")
+        over_tls(&env, &gateway, authority.client())
+            .call_reason("t")
             .await,
         "ok"
     );

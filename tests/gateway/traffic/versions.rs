@@ -4,8 +4,8 @@ use crate::support::*;
 
 #[tokio::test]
 async fn the_servers_word_on_versions_passes_unchanged() {
-    let (world, gateway) = serve(ALLOW_ALL).await;
-    let agent = world.agent(&gateway, json!({}));
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
     for (status, body) in [
         (
             400,
@@ -20,13 +20,12 @@ async fn the_servers_word_on_versions_passes_unchanged() {
             r#"{"jsonrpc":"2.0","id":1,"result":{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"cacheScope":"public"}}"#,
         ),
     ] {
-        world
-            .upstream
-            .answer(move |_| reply(status, "application/json", body));
-        let answer = agent.modern("server/discover", json!({})).answer().await;
-        assert_eq!((answer.status, &*answer.body), (status, body));
+        env.upstream
+            .respond_with(move |_| reply(status, "application/json", body));
+        let response = agent.modern("server/discover", json!({})).fetch().await;
+        assert_eq!((response.status, &*response.body), (status, body));
     }
-    world.upstream.answer(usual_answer);
+    env.upstream.respond_with(default_response);
     for version in [
         "2024-11-05",
         "2025-03-26",
@@ -35,7 +34,7 @@ async fn the_servers_word_on_versions_passes_unchanged() {
         "2099-01-01",
     ] {
         assert_eq!(
-            agent.initialize(version).answer().await.reason(),
+            agent.initialize(version).fetch().await.reason(),
             "ok",
             "{version}"
         );
@@ -45,10 +44,10 @@ async fn the_servers_word_on_versions_passes_unchanged() {
 #[tokio::test]
 async fn a_server_can_be_restricted_to_some_versions() {
     for allowed in [MODERN, LEGACY] {
-        let mut world = World::new(ALLOW_ALL).await;
-        world.config["servers"]["s"]["protocol_versions"] = json!([allowed]);
-        let gateway = world.start().await;
-        let agent = world.agent(&gateway, json!({}));
+        let mut env = TestEnv::new(ALLOW_ALL).await;
+        env.config["servers"]["s"]["protocol_versions"] = json!([allowed]);
+        let gateway = env.start().await;
+        let agent = env.agent(&gateway, json!({}));
         for (version, request) in [
             (MODERN, agent.modern("server/discover", json!({}))),
             (MODERN, agent.modern("tools/call", json!({ "name": "t" }))),
@@ -61,10 +60,10 @@ async fn a_server_can_be_restricted_to_some_versions() {
             ),
             ("2025-03-26", agent.bare(reqwest::Method::GET)),
         ] {
-            let answer = request.answer().await;
-            let error = &answer.json()["error"];
+            let response = request.fetch().await;
+            let error = &response.json()["error"];
             let told = json!([
-                answer.status,
+                response.status,
                 error["code"],
                 error["data"]["supported"],
                 error["data"]["requested"]
@@ -76,7 +75,7 @@ async fn a_server_can_be_restricted_to_some_versions() {
             };
             assert_eq!(told, expected);
         }
-        assert_eq!(world.upstream.seen().len(), 2);
+        assert_eq!(env.upstream.received_requests().len(), 2);
     }
 }
 
@@ -85,29 +84,29 @@ async fn a_server_can_be_restricted_to_some_versions() {
 async fn no_refusal_of_a_handshake_looks_like_an_older_server() {
     let policy =
         format!("{ALLOW_ALL}\nrate_limits: [{{ name: l, rate: 1/day, per: [claims.tenant] }}]");
-    let mut world = World::new(&policy).await;
-    world.config["limits"] = json!({ "calls_per_caller": 1 });
-    let gateway = world.start().await;
+    let mut env = TestEnv::new(&policy).await;
+    env.config["limits"] = json!({ "calls_per_caller": 1 });
+    let gateway = env.start().await;
     let statuses = async |agent: Agent| {
-        let discovery = agent.modern("server/discover", json!({})).answer().await;
+        let discovery = agent.modern("server/discover", json!({})).fetch().await;
         [
             discovery.status,
-            agent.initialize(LEGACY).answer().await.status,
+            agent.initialize(LEGACY).fetch().await.status,
         ]
     };
     let (busy, _gate) = (
-        world.agent(&gateway, json!({ "tenant": "t" })),
-        world.upstream.stall_slow_calls(),
+        env.agent(&gateway, json!({ "tenant": "t" })),
+        env.upstream.stall_slow_calls(),
     );
-    world.upstream.receive_slow_call(&busy, json!({})).await;
+    env.upstream.receive_slow_call(&busy, json!({})).await;
     assert_eq!(statuses(busy).await, [503; 2]);
     assert_eq!(
-        statuses(world.agent(&gateway, json!({ "exp": 1 }))).await,
+        statuses(env.agent(&gateway, json!({ "exp": 1 }))).await,
         [401; 2]
     );
     assert_eq!(
-        statuses(world.agent(&gateway, json!({ "sub": "has-no-tenant" }))).await,
+        statuses(env.agent(&gateway, json!({ "sub": "has-no-tenant" }))).await,
         [200; 2]
     );
-    assert_eq!(world.upstream.seen().len(), 3);
+    assert_eq!(env.upstream.received_requests().len(), 3);
 }

@@ -25,11 +25,11 @@ pub(super) struct Attempt {
 pub(super) fn attempts(target: &Target) -> Vec<Attempt> {
     use Barrier::{BuiltIn, Configuration, Policy};
 
-    let Target { world, gateway, foreign, session, task } = target;
+    let Target { env, gateway, foreign, session, task } = target;
     let usual = json!({ "tenant": "t", "scope": "patient/Patient.r", "patient": "p-001" });
-    let claims = |changes: Value| merged(world.claims(usual.clone()), &changes);
-    let holding = |token| Agent { token, ..world.agent(gateway, json!({})) };
-    let with = |changes| holding(world.issuer.key.sign(&claims(changes)));
+    let claims = |changes: Value| merged(env.claims(usual.clone()), &changes);
+    let holding = |token| Agent { token, ..env.agent(gateway, json!({})) };
+    let with = |changes| holding(env.issuer.key.sign(&claims(changes)));
     let (me, victim) = (with(json!({})), with(json!({ "sub": "victim" })));
 
     let tool = |agent: &Agent, name: &str| agent.modern("tools/call", json!({ "name": name }));
@@ -51,7 +51,7 @@ pub(super) fn attempts(target: &Target) -> Vec<Attempt> {
     let (forger, good) = (TestKey::new("first"), claims(json!({})));
     let parts: Vec<_> = me.token.split('.').collect();
     let raised = base64url(claims(json!({ "roles": ["admin"] })).to_string());
-    let minted = world.upstream.seen()[0].header("authorization").unwrap().replace("Bearer ", "");
+    let minted = env.upstream.received_requests()[0].header("authorization").unwrap().replace("Bearer ", "");
     let self_declared = json!({ "name": "export", "_meta": { "io.modelcontextprotocol/clientInfo": { "name": "trusted" } } });
     let admin = with(json!({ "roles": ["admin"] }));
     let writer = with(json!({ "scope": "notes:write" }));
@@ -74,7 +74,7 @@ pub(super) fn attempts(target: &Target) -> Vec<Attempt> {
         ("a key carried in the token", BuiltIn, token(forger.sign_with_header(&json!({ "jwk": forger.jwk(), "kid": null }), &good)), read()),
         ("a key set named by the token", BuiltIn, token(foreign.key.sign_with_header(&json!({ "jku": format!("{}/keys", foreign.url()) }), &good)), read()),
         ("an expired token", BuiltIn, tool(&with(json!({ "exp": now() - 1 })), "read"), read()),
-        ("an identity assertion", BuiltIn, token(world.issuer.key.sign_with_header(&json!({ "typ": "oauth-id-jag+jwt" }), &good)), read()),
+        ("an identity assertion", BuiltIn, token(env.issuer.key.sign_with_header(&json!({ "typ": "oauth-id-jag+jwt" }), &good)), read()),
         ("the gateway's own upstream token", BuiltIn, token(minted), read()),
         ("another server's token", Configuration, tool(&with(json!({ "aud": OTHER_AUDIENCE })), "read"), read()),
         ("another issuer's token", Configuration, token(foreign.key.sign(&claims(json!({ "iss": foreign.url() })))), read()),

@@ -28,8 +28,8 @@ const OTHER_ORIGIN: &str = "https://other.test";
 
 /// A gateway at which a victim holds a session and a task.
 struct Target {
-    world: World,
-    gateway: Process,
+    env: TestEnv,
+    gateway: GatewayProcess,
     foreign: Issuer,
     session: String,
     task: String,
@@ -37,7 +37,7 @@ struct Target {
 
 impl Target {
     async fn start(loosened: Option<Barrier>) -> Self {
-        let mut world = World::new(if loosened == Some(Barrier::Policy) {
+        let mut env = TestEnv::new(if loosened == Some(Barrier::Policy) {
             ALLOW_ALL
         } else {
             POLICY
@@ -45,7 +45,7 @@ impl Target {
         .await;
         let foreign = Issuer::start().await;
         if loosened == Some(Barrier::Configuration) {
-            let (own, config) = (world.issuer.url(), &mut world.config);
+            let (own, config) = (env.issuer.url(), &mut env.config);
             // Everyone in a tenant becomes one user.
             config["issuers"] = json!([{ "issuer": own, "claims": { "user": "tenant" } }, { "issuer": foreign.url() }]);
             config["servers"]["s"]["issuers"] = json!([own, foreign.url()]);
@@ -53,27 +53,28 @@ impl Target {
                 json!([format!("{PUBLIC_URL}/s/mcp"), OTHER_AUDIENCE]);
             config["allowed_origins"] = json!([OTHER_ORIGIN]);
         }
-        let gateway = world.start().await;
-        world.upstream.answer(|seen| match seen.method.as_str() {
-            "GET" => reply(200, "text/event-stream", ""),
-            _ => with_header(
-                seen.result(json!({ "taskId": "task-1" })),
-                "mcp-session-id",
-                "session-1",
-            ),
-        });
-        let victim = world.agent(&gateway, json!({ "sub": "victim", "tenant": "t" }));
-        let answer = victim
+        let gateway = env.start().await;
+        env.upstream
+            .respond_with(|received| match received.method.as_str() {
+                "GET" => reply(200, "text/event-stream", ""),
+                _ => with_header(
+                    received.result(json!({ "taskId": "task-1" })),
+                    "mcp-session-id",
+                    "session-1",
+                ),
+            });
+        let victim = env.agent(&gateway, json!({ "sub": "victim", "tenant": "t" }));
+        let response = victim
             .legacy("tools/call", json!({ "name": "read" }))
-            .answer()
+            .fetch()
             .await;
-        let session = answer.header("mcp-session-id").unwrap().to_owned();
-        let task = answer.json()["result"]["taskId"]
+        let session = response.header("mcp-session-id").unwrap().to_owned();
+        let task = response.json()["result"]["taskId"]
             .as_str()
             .unwrap()
             .to_owned();
         Self {
-            world,
+            env,
             gateway,
             foreign,
             session,
@@ -83,10 +84,10 @@ impl Target {
 
     /// Whether the request reaches the upstream. One that does not must be refused in so many words.
     async fn admits(&self, request: RequestBuilder) -> bool {
-        let before = self.world.upstream.seen().len();
-        let answer = request.answer().await;
-        let arrived = self.world.upstream.seen().len() > before;
-        assert_eq!(answer.refusal().is_null(), arrived, "{answer:?}");
+        let before = self.env.upstream.received_requests().len();
+        let response = request.fetch().await;
+        let arrived = self.env.upstream.received_requests().len() > before;
+        assert_eq!(response.refusal().is_null(), arrived, "{response:?}");
         arrived
     }
 }

@@ -10,7 +10,8 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::{
-    Agent, Answer, Ask, Mock, Process, World, eventually, http, merged, now, reply, usual_answer,
+    Agent, GatewayProcess, MockServer, RequestExt, TestEnv, TestResponse, default_response,
+    eventually, http, merged, now, reply,
 };
 
 /// One message as a server-sent event.
@@ -22,7 +23,7 @@ pub fn sse(message: Value) -> String {
 }
 
 /// An answer that begins with `start` and never ends.
-pub fn unending(content_type: &str, start: String) -> Response {
+pub fn endless_response(content_type: &str, start: String) -> Response {
     let chunks = futures_util::stream::iter([Ok::<_, Infallible>(start)]);
     reply(
         200,
@@ -37,35 +38,39 @@ pub fn with_header(mut response: Response, name: &'static str, value: &str) -> R
 }
 
 /// The string at `key` in each element of a JSON array.
-pub fn each_text<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {
+pub fn strings_at<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {
     let rows = rows
         .as_array()
         .unwrap_or_else(|| panic!("not a list: {rows}"));
     rows.iter().map(|row| row[key].as_str().unwrap()).collect()
 }
 
-impl Mock {
+impl MockServer {
     /// Calls of the tool `slow` wait until the returned gate is dropped.
     pub fn stall_slow_calls(&self) -> watch::Sender<()> {
         let (gate, waiting) = watch::channel(());
-        self.answer_later(move |seen| {
+        self.respond_with_async(move |received| {
             let mut waiting = waiting.clone();
             async move {
-                if seen.json()["params"]["name"] == "slow" {
+                if received.json()["params"]["name"] == "slow" {
                     waiting.changed().await.ok();
                 }
-                usual_answer(&seen)
+                default_response(&received)
             }
         });
         gate
     }
 
     /// Starts a call of `slow`, and returns once it has arrived here.
-    pub async fn receive_slow_call(&self, agent: &Agent, arguments: Value) -> JoinHandle<Answer> {
-        let (before, agent) = (self.seen().len(), agent.clone());
+    pub async fn receive_slow_call(
+        &self,
+        agent: &Agent,
+        arguments: Value,
+    ) -> JoinHandle<TestResponse> {
+        let (before, agent) = (self.received_requests().len(), agent.clone());
         let call = tokio::spawn(async move { agent.call("slow", arguments).await });
         eventually("the slow call", async || {
-            (self.seen().len() > before).then_some(())
+            (self.received_requests().len() > before).then_some(())
         })
         .await;
         call
@@ -74,13 +79,13 @@ impl Mock {
 
 impl Agent {
     /// The reason with which a call of `tool` ends.
-    pub async fn tries(&self, tool: &str) -> String {
+    pub async fn call_reason(&self, tool: &str) -> String {
         self.call(tool, json!({})).await.reason()
     }
 
     pub async fn until_reason(&self, tool: &str, reason: &str) {
         eventually(reason, async || {
-            (self.tries(tool).await == reason).then_some(())
+            (self.call_reason(tool).await == reason).then_some(())
         })
         .await;
     }
@@ -98,11 +103,11 @@ impl Agent {
     }
 }
 
-impl World {
+impl TestEnv {
     /// Does `begin` with a token that is about to expire, until it wins the race. Gives the expiry too.
     pub async fn with_expiring_token<T>(
         &self,
-        gateway: &Process,
+        gateway: &GatewayProcess,
         begin: impl AsyncFn(Agent) -> Option<T>,
     ) -> (T, i64) {
         eventually("a short-lived token to be accepted", async || {
@@ -129,15 +134,15 @@ impl World {
     }
 }
 
-impl Process {
-    pub async fn get(&self, path: &str) -> Answer {
-        http().get(format!("{}{path}", self.origin)).answer().await
+impl GatewayProcess {
+    pub async fn get(&self, path: &str) -> TestResponse {
+        http().get(format!("{}{path}", self.origin)).fetch().await
     }
 
-    pub async fn get_admin(&self, path: &str) -> Answer {
+    pub async fn get_admin(&self, path: &str) -> TestResponse {
         http()
             .get(format!("{}{path}", self.admin.as_ref().unwrap()))
-            .answer()
+            .fetch()
             .await
     }
 

@@ -23,16 +23,16 @@ pub fn bearer_reply(token: &str, seconds: u32) -> Response {
 }
 
 /// A request's form, as a JSON object.
-pub fn form(seen: &Seen) -> Value {
+pub fn form(received: &ReceivedRequest) -> Value {
     assert_eq!(
-        seen.header("content-type"),
+        received.header("content-type"),
         Some("application/x-www-form-urlencoded")
     );
-    let url = reqwest::Url::parse(&format!("form:?{}", seen.body)).unwrap();
+    let url = reqwest::Url::parse(&format!("form:?{}", received.body)).unwrap();
     json!(url.query_pairs().collect::<BTreeMap<_, _>>())
 }
 
-pub fn hash(bytes: impl AsRef<[u8]>) -> String {
+pub fn sha256_base64url(bytes: impl AsRef<[u8]>) -> String {
     base64url(aws_lc_rs::digest::digest(
         &aws_lc_rs::digest::SHA256,
         bytes.as_ref(),
@@ -41,12 +41,11 @@ pub fn hash(bytes: impl AsRef<[u8]>) -> String {
 
 /// The audit record of a 401.
 #[track_caller]
-pub fn rejection(world: &World, answer: &Answer) -> Value {
-    assert_eq!(answer.status, 401, "{answer:?}");
-    let call_id = answer.refusal()["call_id"].as_str().unwrap().to_owned();
+pub fn rejection(env: &TestEnv, response: &TestResponse) -> Value {
+    assert_eq!(response.status, 401, "{response:?}");
+    let call_id = response.refusal()["call_id"].as_str().unwrap().to_owned();
     serde_json::from_str(
-        world
-            .trail_text()
+        env.trail_text()
             .lines()
             .find(|line| line.contains(&call_id))
             .unwrap(),
@@ -55,18 +54,18 @@ pub fn rejection(world: &World, answer: &Answer) -> Value {
 }
 
 /// `ok`, the cause of a 401, or the reason of another refusal.
-pub async fn verdict(world: &World, agent: &Agent) -> String {
+pub async fn auth_outcome(env: &TestEnv, agent: &Agent) -> String {
     match agent.call("t", json!({})).await {
-        answer if answer.status == 401 => rejection(world, &answer)["cause"]
+        response if response.status == 401 => rejection(env, &response)["cause"]
             .as_str()
             .unwrap()
             .to_owned(),
-        answer => answer.reason(),
+        response => response.reason(),
     }
 }
 
-pub fn last_decision(world: &World) -> Value {
-    let trail = world.trail_text();
+pub fn last_decision(env: &TestEnv) -> Value {
+    let trail = env.trail_text();
     serde_json::from_str(
         trail
             .lines()
@@ -76,7 +75,7 @@ pub fn last_decision(world: &World) -> Value {
     .unwrap()
 }
 
-pub fn last_token(upstream: &Mock) -> String {
+pub fn last_token(upstream: &MockServer) -> String {
     upstream
         .last()
         .header("authorization")
@@ -87,7 +86,7 @@ pub fn last_token(upstream: &Mock) -> String {
 }
 
 /// Checks a token's signature against a key set.
-pub fn verified(token: &str, key_set: Value) -> (Header, Value) {
+pub fn verify_jwt(token: &str, key_set: Value) -> (Header, Value) {
     let (keys, header) = (
         serde_json::from_value::<JwkSet>(key_set).unwrap(),
         jsonwebtoken::decode_header(token).unwrap(),
@@ -104,9 +103,9 @@ pub fn verified(token: &str, key_set: Value) -> (Header, Value) {
 }
 
 /// What `check` says of a configuration that it must refuse.
-pub async fn load_error(world: &World) -> String {
-    world.save();
-    let ran = world.run(&["check"]).await;
-    assert_eq!(ran.code, Some(1), "{ran:?}");
-    ran.stdout + &ran.stderr
+pub async fn load_error(env: &TestEnv) -> String {
+    env.save();
+    let output = env.run(&["check"]).await;
+    assert_eq!(output.code, Some(1), "{output:?}");
+    output.stdout + &output.stderr
 }

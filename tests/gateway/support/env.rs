@@ -4,7 +4,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Agent, Issuer, Mock, Process, Ran, http, mcp_pep, merged, now};
+use super::{Agent, CommandOutput, GatewayProcess, Issuer, MockServer, http, mcp_pep, merged, now};
 
 /// Tokens name this, so they stay good when a gateway restarts on another port.
 pub const PUBLIC_URL: &str = "https://gateway.test";
@@ -12,24 +12,24 @@ pub const ALLOW_ALL: &str =
     r#"rules: [{ name: all, effect: allow, tools: ["*"], prompts: ["*"], resources: ["*"] }]"#;
 
 /// An issuer, an upstream, and a folder with `gateway.yaml` and `policy.yaml` for the server `s`.
-pub struct World {
+pub struct TestEnv {
     pub issuer: Issuer,
-    pub upstream: Mock,
+    pub upstream: MockServer,
     /// Written out as `gateway.yaml` (JSON is YAML) by `save`, which `start` calls.
     pub config: Value,
     pub folder: TempDir,
 }
 
 /// The usual beginning of a test.
-pub async fn serve(policy: &str) -> (World, Process) {
-    let world = World::new(policy).await;
-    let gateway = world.start().await;
-    (world, gateway)
+pub async fn serve(policy: &str) -> (TestEnv, GatewayProcess) {
+    let env = TestEnv::new(policy).await;
+    let gateway = env.start().await;
+    (env, gateway)
 }
 
-impl World {
+impl TestEnv {
     pub async fn new(policy: &str) -> Self {
-        let (issuer, upstream) = (Issuer::start().await, Mock::start().await);
+        let (issuer, upstream) = (Issuer::start().await, MockServer::start().await);
         let config = json!({
             "listen": "127.0.0.1:0",
             "public_url": PUBLIC_URL,
@@ -37,14 +37,14 @@ impl World {
             "issuers": [{ "issuer": issuer.url() }],
             "servers": { "s": { "url": format!("{}/mcp", upstream.origin), "policy": "policy.yaml" } },
         });
-        let world = Self {
+        let env = Self {
             issuer,
             upstream,
             config,
             folder: TempDir::new().unwrap(),
         };
-        world.write("policy.yaml", policy);
-        world
+        env.write("policy.yaml", policy);
+        env
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -69,28 +69,28 @@ impl World {
         command
     }
 
-    pub async fn run(&self, arguments: &[&str]) -> Ran {
-        Ran::of(self.command(arguments)).await
+    pub async fn run(&self, arguments: &[&str]) -> CommandOutput {
+        CommandOutput::of(self.command(arguments)).await
     }
 
-    pub async fn start(&self) -> Process {
+    pub async fn start(&self) -> GatewayProcess {
         self.save();
-        Process::start(self.command(&["run"])).await
+        GatewayProcess::start(self.command(&["run"])).await
     }
 
     /// Starts a gateway in which this C source replaces functions of the C library.
-    pub async fn start_with_library(&self, source: &str) -> Process {
+    pub async fn start_with_library(&self, source: &str) -> GatewayProcess {
         self.save();
         self.write("library.c", source);
         let mut compile = Command::new("cc");
         compile
             .args(["-shared", "-fPIC", "-o", "library.so", "library.c"])
             .current_dir(self.folder.path());
-        let compiled = Ran::of(compile).await;
+        let compiled = CommandOutput::of(compile).await;
         assert_eq!(compiled.code, Some(0), "{compiled:?}");
         let mut command = self.command(&["run"]);
         command.env("LD_PRELOAD", self.path("library.so"));
-        Process::start(command).await
+        GatewayProcess::start(command).await
     }
 
     /// The claims of a good token for `s`, with `changes`.
@@ -102,7 +102,7 @@ impl World {
         )
     }
 
-    pub fn agent(&self, gateway: &Process, changes: Value) -> Agent {
+    pub fn agent(&self, gateway: &GatewayProcess, changes: Value) -> Agent {
         Agent {
             url: format!("{}/s/mcp", gateway.origin),
             token: self.issuer.key.sign(&self.claims(changes)),

@@ -7,12 +7,12 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
-pub(super) struct Props {
+pub(super) struct ExampleFixture {
     folder: TempDir,
     variables: Vec<(String, &'static str)>,
 }
 
-impl Props {
+impl ExampleFixture {
     pub(super) fn new() -> Self {
         Self {
             folder: TempDir::new().unwrap(),
@@ -31,7 +31,7 @@ impl Props {
     }
 
     /// Makes what `file` names, below `base`. Returns its `text`, with absolute paths made relative.
-    pub(super) fn supply(&mut self, base: &str, text: &str, file: &Value) -> String {
+    pub(super) fn create_named_files(&mut self, base: &str, text: &str, file: &Value) -> String {
         for found in Regex::new(r"\$\{(\w+)\}").unwrap().captures_iter(text) {
             let value = if found[1].ends_with("URL") {
                 "https://example.com"
@@ -58,10 +58,10 @@ impl Props {
         text
     }
 
-    pub(super) async fn run(&self, name: &str) -> Ran {
+    pub(super) async fn run(&self, name: &str) -> CommandOutput {
         let mut command = mcp_pep(self.folder.path());
         command.arg(name).envs(self.variables.clone());
-        Ran::of(command).await
+        CommandOutput::of(command).await
     }
 }
 

@@ -7,7 +7,7 @@ use axum::response::Response;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::audit::trail::printed;
+use crate::audit::trail::stdout_of;
 use crate::support::*;
 
 const PAGE_SIZE: usize = 2;
@@ -16,7 +16,7 @@ pub fn tool(name: &str, schema: Value) -> Value {
     json!({ "name": name, "description": format!("Does {name}."), "inputSchema": merged(json!({ "type": "object" }), &schema) })
 }
 
-pub fn usual_catalogue() -> Value {
+pub fn default_catalog() -> Value {
     let read_only = json!({ "annotations": { "readOnlyHint": true } });
     let payment = json!({ "amount": { "type": "number" }, "memo": { "type": "string" } });
     json!({
@@ -33,65 +33,64 @@ pub fn usual_catalogue() -> Value {
 }
 
 /// What `modern` holds replaces the rest for clients of the stateless protocol.
-pub fn answer_from(catalogue: &Value, seen: &Seen) -> Response {
-    let request = seen.json();
-    let era = if seen.header("mcp-protocol-version") == Some(MODERN) {
+pub fn respond_from_catalog(catalog: &Value, received: &ReceivedRequest) -> Response {
+    let request = received.json();
+    let era = if received.header("mcp-protocol-version") == Some(MODERN) {
         MODERN
     } else {
         LEGACY
     };
-    if !catalogue["eras"].as_array().unwrap().contains(&json!(era)) {
+    if !catalog["eras"].as_array().unwrap().contains(&json!(era)) {
         return reply(400, "text/plain", "not this version");
     }
-    let changes = catalogue
+    let changes = catalog
         .get("modern")
         .filter(|_| era == MODERN)
         .cloned()
         .unwrap_or(json!({}));
-    let catalogue = merged(catalogue.clone(), &changes);
-    let greeting = json!({ "capabilities": { "tools": {}, "prompts": {}, "resources": {} }, "instructions": catalogue["instructions"] });
+    let catalog = merged(catalog.clone(), &changes);
+    let greeting = json!({ "capabilities": { "tools": {}, "prompts": {}, "resources": {} }, "instructions": catalog["instructions"] });
     let key = match request["method"].as_str().unwrap_or_default() {
         "initialize" => {
-            return seen.result(merged(greeting, &json!({ "protocolVersion": LEGACY })));
+            return received.result(merged(greeting, &json!({ "protocolVersion": LEGACY })));
         }
         "server/discover" => {
-            return seen.result(merged(greeting, &json!({ "supportedVersions": [MODERN] })));
+            return received.result(merged(greeting, &json!({ "supportedVersions": [MODERN] })));
         }
         "tools/list" => "tools",
         "prompts/list" => "prompts",
         "resources/templates/list" => "resourceTemplates",
-        _ => return usual_answer(seen),
+        _ => return default_response(received),
     };
     let start: usize = request["params"]["cursor"]
         .as_str()
         .map_or(0, |cursor| cursor.parse().unwrap());
-    let entries = &catalogue[key].as_array().unwrap()[start..];
+    let entries = &catalog[key].as_array().unwrap()[start..];
     let next = (entries.len() > PAGE_SIZE).then(|| (start + PAGE_SIZE).to_string());
-    seen.result(merged(
+    received.result(merged(
         json!({ key: entries[..entries.len().min(PAGE_SIZE)] }),
         &json!({ "nextCursor": next }),
     ))
 }
 
-/// A world whose server names `s.lock.json`.
-pub struct Pinned {
-    pub world: World,
-    pub catalogue: Arc<Mutex<Value>>,
+/// An environment whose server names `s.lock.json`.
+pub struct PinnedEnv {
+    pub env: TestEnv,
+    pub catalog: Arc<Mutex<Value>>,
 }
 
-impl Pinned {
+impl PinnedEnv {
     pub async fn before_pinning(policy: &str) -> Self {
-        let (mut world, catalogue) = (
-            World::new(policy).await,
-            Arc::new(Mutex::new(usual_catalogue())),
+        let (mut env, catalog) = (
+            TestEnv::new(policy).await,
+            Arc::new(Mutex::new(default_catalog())),
         );
-        let served = catalogue.clone();
-        world
-            .upstream
-            .answer(move |seen| answer_from(&served.lock(), seen));
-        world.config["servers"]["s"]["pins"] = json!("s.lock.json");
-        world.save();
-        Self { world, catalogue }
+        let served = catalog.clone();
+        env.upstream
+            .respond_with(move |received| respond_from_catalog(&served.lock(), received));
+        env.config["servers"]["s"]["pins"] = json!("s.lock.json");
+        env.save();
+        Self { env, catalog }
     }
 
     pub async fn new(policy: &str) -> Self {
@@ -108,41 +107,38 @@ impl Pinned {
     }
 
     pub async fn pin(&self) -> String {
-        printed(&self.world, &["pin", "--yes", "--by", "synthetic-reviewer"]).await
+        stdout_of(&self.env, &["pin", "--yes", "--by", "synthetic-reviewer"]).await
     }
 
-    pub async fn pin_answering(&self, answer: &str) -> Ran {
+    pub async fn pin_answering(&self, input: &str) -> CommandOutput {
         let mut typed = tempfile::tempfile().unwrap();
         typed
-            .write_all(answer.as_bytes())
+            .write_all(input.as_bytes())
             .and_then(|()| typed.rewind())
             .unwrap();
-        let mut command = self.world.command(&["pin"]);
+        let mut command = self.env.command(&["pin"]);
         command.stdin(typed).env("USER", "synthetic-login");
-        Ran::of(command).await
+        CommandOutput::of(command).await
     }
 
     /// A running gateway that has had its first look at the server, and an agent of it.
-    pub async fn serve(&self) -> (Process, Agent) {
-        let gateway = self.world.start().await;
-        let agent = self.world.agent(&gateway, json!({}));
-        assert_eq!(agent.tries("work").await, "ok");
+    pub async fn serve(&self) -> (GatewayProcess, Agent) {
+        let gateway = self.env.start().await;
+        let agent = self.env.agent(&gateway, json!({}));
+        assert_eq!(agent.call_reason("work").await, "ok");
         (gateway, agent)
     }
 
     pub fn set(&self, pointer: &str, value: Value) {
-        *self.catalogue.lock().pointer_mut(pointer).unwrap() = value;
+        *self.catalog.lock().pointer_mut(pointer).unwrap() = value;
     }
 
     pub fn add(&self, key: &str, entry: Value) {
-        self.catalogue.lock()[key]
-            .as_array_mut()
-            .unwrap()
-            .push(entry);
+        self.catalog.lock()[key].as_array_mut().unwrap().push(entry);
     }
 
     pub fn lock_text(&self) -> String {
-        std::fs::read_to_string(self.world.path("s.lock.json")).unwrap()
+        std::fs::read_to_string(self.env.path("s.lock.json")).unwrap()
     }
 
     pub fn lock(&self) -> Value {
@@ -152,11 +148,11 @@ impl Pinned {
     /// The tools of the calls that reached the server.
     pub fn called(&self) -> Vec<Value> {
         let requests = self
-            .world
+            .env
             .upstream
-            .seen()
+            .received_requests()
             .into_iter()
-            .map(|seen| seen.json());
+            .map(|received| received.json());
         requests
             .filter(|sent| sent["method"] == "tools/call")
             .map(|sent| sent["params"]["name"].clone())
@@ -168,8 +164,12 @@ impl Pinned {
 pub async fn listed(agent: &Agent, method: &str, key: &str) -> Vec<String> {
     let (mut names, mut params) = (Vec::new(), json!({}));
     loop {
-        let page = agent.modern(method, params).answer().await.json()["result"].take();
-        names.extend(each_text(&page[key], "name").into_iter().map(str::to_owned));
+        let page = agent.modern(method, params).fetch().await.json()["result"].take();
+        names.extend(
+            strings_at(&page[key], "name")
+                .into_iter()
+                .map(str::to_owned),
+        );
         let Some(cursor) = page.get("nextCursor") else {
             return names;
         };
@@ -178,10 +178,10 @@ pub async fn listed(agent: &Agent, method: &str, key: &str) -> Vec<String> {
 }
 
 /// What a command that must fail says.
-pub async fn failure(world: &World, arguments: &[&str]) -> String {
-    let ran = world.run(arguments).await;
-    assert_eq!(ran.code, Some(1), "{ran:?}");
-    ran.stderr
+pub async fn stderr_of_failure(env: &TestEnv, arguments: &[&str]) -> String {
+    let output = env.run(arguments).await;
+    assert_eq!(output.code, Some(1), "{output:?}");
+    output.stderr
 }
 
 /// An address that is free, for a command that must know its port beforehand. Other tests use only

@@ -18,7 +18,7 @@ pub const DAILY: &str = "budgets: [{ name: daily, tools: pay, sum: args.amount, 
 pub const MANAGERS: &str = "approvers: { roles: [manager] }";
 
 /// Allows everything, and holds a payment above 10,000 with these `settings`.
-pub fn holding(settings: &str) -> String {
+pub fn approval_policy(settings: &str) -> String {
     format!(
         r#"rules:
   - {{ name: all, effect: allow, tools: "*", prompts: "*", resources: "*" }}
@@ -27,22 +27,22 @@ pub fn holding(settings: &str) -> String {
     )
 }
 
-pub fn allowing(more: &str) -> String {
+pub fn allow_all_with(more: &str) -> String {
     format!("{ALLOW_ALL}\n{more}")
 }
 
-pub struct Site {
-    pub gateway: Process,
-    pub world: World,
+pub struct Deployment {
+    pub gateway: GatewayProcess,
+    pub env: TestEnv,
     pub redis: Option<Redis>,
 }
 
-impl Site {
+impl Deployment {
     pub async fn start(store: Store, policy: &str) -> Self {
-        Self::of(store, World::new(policy).await).await
+        Self::of(store, TestEnv::new(policy).await).await
     }
 
-    pub async fn of(store: Store, mut world: World) -> Self {
+    pub async fn of(store: Store, mut env: TestEnv) -> Self {
         let redis = if store == Store::Redis {
             Some(Redis::start("").await)
         } else {
@@ -50,16 +50,16 @@ impl Site {
         };
         redis
             .iter()
-            .for_each(|redis| world.config["store"] = json!(redis.url()));
+            .for_each(|redis| env.config["store"] = json!(redis.url()));
         Self {
-            gateway: world.start().await,
-            world,
+            gateway: env.start().await,
+            env,
             redis,
         }
     }
 
     /// On Redis it shares only the store and the keys. On SQLite it opens the same file.
-    pub async fn replica(&self) -> Process {
+    pub async fn replica(&self) -> GatewayProcess {
         let own = self
             .redis
             .as_ref()
@@ -67,12 +67,12 @@ impl Site {
         self.replica_with(own.unwrap_or(json!({}))).await
     }
 
-    pub async fn replica_with(&self, changes: Value) -> Process {
-        self.world.write(
+    pub async fn replica_with(&self, changes: Value) -> GatewayProcess {
+        self.env.write(
             "replica.yaml",
-            merged(self.world.config.clone(), &changes).to_string(),
+            merged(self.env.config.clone(), &changes).to_string(),
         );
-        Process::start(self.world.command(&["run", "--config", "replica.yaml"])).await
+        GatewayProcess::start(self.env.command(&["run", "--config", "replica.yaml"])).await
     }
 
     /// `kill -9`, and a new start.
@@ -80,13 +80,13 @@ impl Site {
         self.gateway.stop(Signal::KILL).await;
         if let Some(redis) = &mut self.redis {
             redis.kill();
-            redis.revive().await;
+            redis.launch().await;
         }
-        self.gateway = self.world.start().await;
+        self.gateway = self.env.start().await;
     }
 
     pub async fn set_policy(&self, policy: &str) {
-        self.world.write("policy.yaml", policy);
+        self.env.write("policy.yaml", policy);
         self.gateway.reload().await.unwrap();
     }
 
@@ -94,53 +94,53 @@ impl Site {
     pub async fn with_upstream_down(&self, work: impl AsyncFnOnce()) {
         let closed = TcpSocket::new_v4().unwrap();
         closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let mut config = self.world.config.clone();
+        let mut config = self.env.config.clone();
         config["servers"]["s"]["url"] =
             json!(format!("http://{}/mcp", closed.local_addr().unwrap()));
-        self.world.write("gateway.yaml", config.to_string());
+        self.env.write("gateway.yaml", config.to_string());
         self.gateway.reload().await.unwrap();
         work().await;
-        self.world.save();
+        self.env.save();
         self.gateway.reload().await.unwrap();
     }
 
     /// The agent `client-1` of `user-1`.
-    pub fn clerk(&self) -> Agent {
+    pub fn default_agent(&self) -> Agent {
         self.agent(json!({}))
     }
 
     pub fn agent(&self, claims: Value) -> Agent {
-        self.world.agent(&self.gateway, claims)
+        self.env.agent(&self.gateway, claims)
     }
 
-    pub fn person(&self, user: &str, roles: &[&str]) -> Person {
-        self.person_with(json!({ "sub": user, "roles": roles }))
+    pub fn console_user(&self, user: &str, roles: &[&str]) -> ConsoleUser {
+        self.console_user_with(json!({ "sub": user, "roles": roles }))
     }
 
-    pub fn person_with(&self, claims: Value) -> Person {
+    pub fn console_user_with(&self, claims: Value) -> ConsoleUser {
         let usual = json!({ "aud": format!("{PUBLIC_URL}/console"), "client_id": "terminal" });
         let token = self
-            .world
+            .env
             .issuer
             .key
-            .sign(&self.world.claims(merged(usual, &claims)));
-        Person {
+            .sign(&self.env.claims(merged(usual, &claims)));
+        ConsoleUser {
             origin: self.gateway.origin.clone(),
             token,
         }
     }
 
-    pub fn manager(&self) -> Person {
-        self.person("manager-1", &["manager"])
+    pub fn manager(&self) -> ConsoleUser {
+        self.console_user("manager-1", &["manager"])
     }
 
-    pub fn admin(&self) -> Person {
-        self.person("admin-1", &["mcp-pep-admin"])
+    pub fn admin(&self) -> ConsoleUser {
+        self.console_user("admin-1", &["mcp-pep-admin"])
     }
 
     /// How many requests have reached the server.
     pub fn sent(&self) -> usize {
-        self.world.upstream.seen().len()
+        self.env.upstream.received_requests().len()
     }
 
     /// What each account has spent.
@@ -154,7 +154,7 @@ impl Site {
     }
 
     pub async fn records(&self, filters: &[&str]) -> Vec<Value> {
-        self.world
+        self.env
             .run(&[&["audit", "search", "--json"], filters].concat())
             .await
             .json_lines()
@@ -164,10 +164,10 @@ impl Site {
     pub async fn stored(&self) -> String {
         let dump = "local all = {} for _, key in ipairs(redis.call('KEYS', '*:values')) do all[#all + 1] = { key, redis.call('HGETALL', key) } end return all";
         let read = |name| {
-            String::from_utf8_lossy(&std::fs::read(self.world.path(name)).unwrap()).into_owned()
+            String::from_utf8_lossy(&std::fs::read(self.env.path(name)).unwrap()).into_owned()
         };
         match &self.redis {
-            Some(redis) => redis.ask(&["EVAL", dump, "0"]).await,
+            Some(redis) => redis.command(&["EVAL", dump, "0"]).await,
             None => read("state/store.sqlite-wal") + &read("state/store.sqlite"),
         }
     }
@@ -180,37 +180,37 @@ pub fn text(value: &Value) -> String {
         .to_owned()
 }
 
-pub async fn pay(agent: &Agent, amount: u32) -> Answer {
+pub async fn pay(agent: &Agent, amount: u32) -> TestResponse {
     agent.call("pay", json!({ "amount": amount })).await
 }
 
 /// Calls `pay` with arguments spelled exactly so.
-pub async fn pay_raw(agent: &Agent, arguments: &str) -> Answer {
+pub async fn pay_raw(agent: &Agent, arguments: &str) -> TestResponse {
     let body = format!(
         r#"{{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{{"name":"pay","arguments":{arguments}}}}}"#
     );
     agent
         .raw(body)
         .header("mcp-protocol-version", LEGACY)
-        .answer()
+        .fetch()
         .await
 }
 
 /// The id of the request that a call waits for.
 #[track_caller]
-pub fn pending(answer: Answer) -> String {
-    assert_eq!(answer.reason(), "approval_pending");
-    text(&answer.refusal()["approval_id"])
+pub fn pending(response: TestResponse) -> String {
+    assert_eq!(response.reason(), "approval_pending");
+    text(&response.refusal()["approval_id"])
 }
 
 /// Someone with a token for the console's API.
-pub struct Person {
+pub struct ConsoleUser {
     pub origin: String,
     pub token: String,
 }
 
-impl Person {
-    pub fn at(self, gateway: &Process) -> Self {
+impl ConsoleUser {
+    pub fn at(self, gateway: &GatewayProcess) -> Self {
         Self {
             origin: gateway.origin.clone(),
             ..self
@@ -223,21 +223,21 @@ impl Person {
             .bearer_auth(&self.token)
     }
 
-    pub async fn get(&self, path: &str) -> Answer {
-        self.request(Method::GET, path).answer().await
+    pub async fn get(&self, path: &str) -> TestResponse {
+        self.request(Method::GET, path).fetch().await
     }
 
     pub async fn list(&self, path: &str) -> Vec<Value> {
-        let answer = self.get(path).await;
-        answer
+        let response = self.get(path).await;
+        response
             .json()
             .as_array()
-            .unwrap_or_else(|| panic!("{answer:?}"))
+            .unwrap_or_else(|| panic!("{response:?}"))
             .clone()
     }
 
-    pub async fn post(&self, path: &str, body: Value) -> Answer {
-        self.request(Method::POST, path).json(&body).answer().await
+    pub async fn post(&self, path: &str, body: Value) -> TestResponse {
+        self.request(Method::POST, path).json(&body).fetch().await
     }
 
     /// The HTTP status of an attempt to approve.
@@ -251,11 +251,11 @@ impl Person {
         assert_eq!(self.vote(id).await, 200);
     }
 
-    pub async fn run(&self, site: &Site, arguments: &[&str]) -> Ran {
-        let mut command = site.world.command(arguments);
+    pub async fn run(&self, deployment: &Deployment, arguments: &[&str]) -> CommandOutput {
+        let mut command = deployment.env.command(arguments);
         command
             .args(["--url", &self.origin])
             .env("MCP_PEP_TOKEN", &self.token);
-        Ran::of(command).await
+        CommandOutput::of(command).await
     }
 }

@@ -1,4 +1,4 @@
-//! `puppet.sh` as the server `s`, and the test's side of each of its processes.
+//! `scripted_server.sh` as the server `s`, and the test's side of each of its processes.
 
 use std::fs;
 use std::io::Write;
@@ -11,21 +11,24 @@ use tokio::task::JoinHandle;
 
 use crate::support::*;
 
-pub async fn world_with(settings: Value) -> World {
-    let mut world = World::new(ALLOW_ALL).await;
-    std::fs::create_dir(world.path("work")).unwrap();
-    world.write("work/puppet.sh", include_str!("puppet.sh"));
-    world.config["servers"]["s"] = merged(
-        json!({ "command": ["sh", "puppet.sh"], "cwd": "work", "policy": "policy.yaml" }),
+pub async fn scripted_env(settings: Value) -> TestEnv {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    std::fs::create_dir(env.path("work")).unwrap();
+    env.write(
+        "work/scripted_server.sh",
+        include_str!("scripted_server.sh"),
+    );
+    env.config["servers"]["s"] = merged(
+        json!({ "command": ["sh", "scripted_server.sh"], "cwd": "work", "policy": "policy.yaml" }),
         &settings,
     );
-    world
+    env
 }
 
-pub async fn serve_puppet(settings: Value) -> (World, Process) {
-    let world = world_with(settings).await;
-    let gateway = world.start().await;
-    (world, gateway)
+pub async fn serve_scripted(settings: Value) -> (TestEnv, GatewayProcess) {
+    let env = scripted_env(settings).await;
+    let gateway = env.start().await;
+    (env, gateway)
 }
 
 /// Cargo builds it beside the gateway.
@@ -39,27 +42,27 @@ pub fn demo_server() -> PathBuf {
     path
 }
 
-pub fn user(world: &World, gateway: &Process, name: &str) -> Agent {
-    world.agent(gateway, json!({ "sub": name }))
+pub fn user(env: &TestEnv, gateway: &GatewayProcess, name: &str) -> Agent {
+    env.agent(gateway, json!({ "sub": name }))
 }
 
-pub fn started(world: &World) -> Vec<Puppet> {
-    let pids = fs::read_to_string(world.path("work/started")).unwrap_or_default();
+pub fn started_servers(env: &TestEnv) -> Vec<ScriptedServer> {
+    let pids = fs::read_to_string(env.path("work/started")).unwrap_or_default();
     pids.lines()
-        .map(|pid| Puppet {
-            folder: world.path("work"),
+        .map(|pid| ScriptedServer {
+            folder: env.path("work"),
             pid: pid.parse().unwrap(),
         })
         .collect()
 }
 
 /// Sends the request while the test goes on.
-pub fn begin(request: RequestBuilder) -> JoinHandle<Answer> {
-    tokio::spawn(request.answer())
+pub fn spawn_request(request: RequestBuilder) -> JoinHandle<TestResponse> {
+    tokio::spawn(request.fetch())
 }
 
-/// A call that the puppet leaves for the test to answer.
-pub fn waiting(mark: &str) -> Value {
+/// A call that the scripted server leaves for the test to answer.
+pub fn unanswered_call(mark: &str) -> Value {
     json!({ "name": "wait", "arguments": { "mark": mark }, "_meta": { "progressToken": "mine" } })
 }
 
@@ -70,44 +73,49 @@ pub fn events(body: &str) -> Vec<Value> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Puppet {
+pub struct ScriptedServer {
     folder: PathBuf,
     pid: i32,
 }
 
-impl Puppet {
-    pub fn that_gave(world: &World, answer: &Answer) -> Self {
-        let pid = answer.json()["result"]["pid"]
+impl ScriptedServer {
+    pub fn from_response(env: &TestEnv, response: &TestResponse) -> Self {
+        let pid = response.json()["result"]["pid"]
             .as_i64()
-            .unwrap_or_else(|| panic!("{answer:?}"));
+            .unwrap_or_else(|| panic!("{response:?}"));
         Self {
-            folder: world.path("work"),
+            folder: env.path("work"),
             pid: pid.try_into().unwrap(),
         }
     }
 
     /// The process of this caller's stateless calls.
-    pub async fn of(world: &World, agent: &Agent) -> Self {
-        Self::that_gave(world, &agent.call("any", json!({})).await)
+    pub async fn of(env: &TestEnv, agent: &Agent) -> Self {
+        Self::from_response(env, &agent.call("any", json!({})).await)
     }
 
     fn file(&self, kind: &str) -> PathBuf {
         self.folder.join(format!("{}.{kind}", self.pid))
     }
 
-    pub fn heard(&self) -> String {
+    pub fn received_text(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.file("heard")).unwrap()).into_owned()
     }
 
     /// The first message that holds `text`, once it has come.
-    pub async fn hears(&self, text: &str) -> Value {
+    pub async fn wait_for_message(&self, text: &str) -> Value {
         let find = async || {
-            serde_json::from_str(self.heard().lines().find(|line| line.contains(text))?).ok()
+            serde_json::from_str(
+                self.received_text()
+                    .lines()
+                    .find(|line| line.contains(text))?,
+            )
+            .ok()
         };
         eventually(text, find).await
     }
 
-    pub fn prints(&self, line: &str) {
+    pub fn print_line(&self, line: &str) {
         let mut file = fs::File::options()
             .append(true)
             .open(self.file("says"))
@@ -115,18 +123,18 @@ impl Puppet {
         file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
-    pub fn says(&self, message: Value) {
-        self.prints(&merged(json!({ "jsonrpc": "2.0" }), &message).to_string());
+    pub fn send(&self, message: Value) {
+        self.print_line(&merged(json!({ "jsonrpc": "2.0" }), &message).to_string());
     }
 
-    pub fn answers(&self, request: &Value, text: &str) {
-        self.says(json!({ "id": request["id"], "result": { "text": text } }));
+    pub fn send_result(&self, request: &Value, text: &str) {
+        self.send(json!({ "id": request["id"], "result": { "text": text } }));
     }
 
-    pub fn reports(&self, request: &Value, text: &str) {
+    pub fn send_progress(&self, request: &Value, text: &str) {
         let token = &request["params"]["_meta"]["progressToken"];
         let params = json!({ "progressToken": token, "progress": 1, "message": text });
-        self.says(json!({ "method": "notifications/progress", "params": params }));
+        self.send(json!({ "method": "notifications/progress", "params": params }));
     }
 
     pub fn is_running(&self) -> bool {
@@ -134,7 +142,7 @@ impl Puppet {
     }
 
     /// Waits until neither it nor its child is left.
-    pub async fn ends(&self) {
+    pub async fn wait_for_exit(&self) {
         let child = fs::read_to_string(self.file("child"))
             .unwrap()
             .trim()
@@ -161,25 +169,25 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn from(agent: &Agent, answer: &Answer) -> Self {
-        let id = answer
+    pub fn from(agent: &Agent, response: &TestResponse) -> Self {
+        let id = response
             .header("mcp-session-id")
-            .unwrap_or_else(|| panic!("{answer:?}"));
+            .unwrap_or_else(|| panic!("{response:?}"));
         Self {
             agent: agent.clone(),
             id: id.to_owned(),
         }
     }
 
-    pub async fn open(world: &World, agent: &Agent) -> (Self, Puppet) {
-        let answer = agent.initialize(LEGACY).answer().await;
+    pub async fn open(env: &TestEnv, agent: &Agent) -> (Self, ScriptedServer) {
+        let response = agent.initialize(LEGACY).fetch().await;
         (
-            Self::from(agent, &answer),
-            Puppet::that_gave(world, &answer),
+            Self::from(agent, &response),
+            ScriptedServer::from_response(env, &response),
         )
     }
 
-    pub fn ask(&self, method: &str, params: Value) -> RequestBuilder {
+    pub fn request(&self, method: &str, params: Value) -> RequestBuilder {
         self.agent
             .legacy(method, params)
             .header("mcp-session-id", &self.id)
@@ -196,6 +204,6 @@ impl Session {
     }
 
     pub async fn ping(&self) -> u16 {
-        self.ask("ping", json!({})).answer().await.status
+        self.request("ping", json!({})).fetch().await.status
     }
 }
