@@ -9,14 +9,23 @@
 )]
 #![allow(unreachable_pub)]
 
+mod approvals;
 mod audit;
-mod authoring;
+mod budgets;
+mod cli;
 mod console;
-mod core;
-mod identity;
-mod manual;
-mod state;
-mod stdio;
+mod credentials;
+mod docs;
+mod limits;
+mod listener;
+mod pins;
+mod policy;
+mod protocol;
+mod red_team;
+mod reload;
+mod store;
 mod support;
 mod teams;
-mod traffic;
+mod telemetry;
+mod tokens;
+mod upstreams;

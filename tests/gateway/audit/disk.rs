@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use super::trail::*;
-use crate::state::deployment::Deployment;
+use crate::store::deployment::Deployment;
 use crate::support::*;
 
 /// Makes each write to a `.jsonl` file wait for as long as the file `stall` exists.

@@ -1,17 +1,13 @@
-//! The audit trail, its commands, and telemetry.
+//! The audit trail and its commands.
 
-mod collector;
 mod disk;
 mod durability;
 mod files;
-mod floods;
 mod format_1;
 mod incidents;
-mod log;
-mod metrics;
 mod privacy;
 mod records;
+mod refusal_floods;
 mod search;
-mod spans;
 mod tampering;
 pub mod trail;

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
-use super::collector::Collector;
 use super::trail::*;
 use crate::support::*;
+use crate::telemetry::collector::Collector;
 
 const NAME: &str = "Canaria Synthetica";
 const BORN: &str = "1961-07-23";

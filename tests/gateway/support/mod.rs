@@ -1,6 +1,7 @@
 //! What the tests share: an issuer, a scripted upstream, the gateway's process, and a plain client.
 
 mod authority;
+mod both_stores;
 mod client;
 mod env;
 mod fixtures;
@@ -11,6 +12,7 @@ mod upstream;
 use std::time::Duration;
 
 pub use authority::*;
+pub(crate) use both_stores::on_both_stores;
 pub use client::*;
 pub use env::*;
 pub use fixtures::*;

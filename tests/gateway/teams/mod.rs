@@ -1,9 +1,9 @@
 //! `servers_dir:` and `baseline:`.
 
 mod baseline;
-mod broken;
-mod contests;
-mod permits;
+mod broken_files;
+mod conflicts;
+mod permissions;
 mod watch;
 
 use std::fs;

@@ -1,0 +1,6 @@
+//! Calls that wait for a person to approve them. Most tests run against both stores.
+
+mod approvers;
+mod held_calls;
+mod multi_round_calls;
+mod webhook;

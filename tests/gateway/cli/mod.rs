@@ -1,0 +1,6 @@
+//! Commands that belong to no other suite, and what all commands have in common.
+
+mod check;
+mod closed_pipe;
+mod demo;
+mod init_and_token;

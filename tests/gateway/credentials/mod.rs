@@ -1,0 +1,7 @@
+//! What the gateway sends an upstream in place of the caller's token, and the keys behind it.
+
+mod keys_file;
+mod minted_tokens;
+mod shared;
+mod signing_keys;
+mod token_exchange;

@@ -1,0 +1,7 @@
+//! Pinned definitions: the lock file, and how the gateway enforces it.
+
+mod argument_schemas;
+pub mod catalog;
+mod check;
+mod pin_command;
+mod server_changes;

@@ -1,0 +1,8 @@
+//! What a policy decides, and the commands for whoever edits one.
+
+mod ambiguous_values;
+mod explain_command;
+mod refusals;
+mod shadow;
+mod test_command;
+mod visibility;

@@ -1,0 +1,4 @@
+//! Changes to the configuration while the gateway runs.
+
+mod sighup;
+mod watch;

@@ -1,0 +1,19 @@
+//! The SQLite and Redis stores, and the blocks and handles that they keep.
+//! Tests that need `redis-server` start their own, and run with `--ignored`.
+
+mod blocks;
+mod commands;
+mod data_loss;
+pub mod deployment;
+mod format_1;
+mod handles;
+mod operator_actions;
+mod outages;
+mod pagination;
+mod pin_findings;
+mod privacy;
+mod races;
+mod redis_server;
+mod redis_setups;
+mod shared_rate_limits;
+mod sqlite_faults;

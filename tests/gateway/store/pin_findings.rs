@@ -1,0 +1,52 @@
+//! What one gateway finds changed stays refused by its replicas, and after a restart.
+
+use serde_json::json;
+
+use super::deployment::*;
+use crate::pins::catalog::{PinnedEnv, listed};
+use crate::support::*;
+
+on_both_stores!(a_finding_holds_on_every_replica_and_after_a_restart_until_the_pins_are_renewed);
+
+async fn a_finding_holds_on_every_replica_and_after_a_restart_until_the_pins_are_renewed(
+    store: Store,
+) {
+    let PinnedEnv { env, catalog } = PinnedEnv::new(ALLOW_ALL).await;
+    let mut deployment = Deployment::of(store, env).await;
+    let replica = deployment.replica().await;
+    let elsewhere = deployment.env.agent(&replica, json!({}));
+    assert_eq!(
+        [
+            deployment.default_agent().call_reason("work").await,
+            elsewhere.call_reason("work").await
+        ],
+        ["ok", "ok"]
+    );
+
+    let honest = catalog.lock().clone();
+    catalog.lock()["tools"][2]["description"] = json!("Changed.");
+    assert!(
+        !listed(&deployment.default_agent(), "tools/list", "tools")
+            .await
+            .contains(&"work".to_owned())
+    );
+    *catalog.lock() = honest;
+    elsewhere.until_reason("work", "definition_changed").await;
+    drop(replica);
+    deployment.crash().await;
+    assert_eq!(
+        deployment.default_agent().call_reason("work").await,
+        "definition_changed"
+    );
+
+    assert_eq!(
+        deployment
+            .env
+            .run(&["pin", "--renew", "--yes", "--by", "reviewer-2"])
+            .await
+            .code,
+        Some(0)
+    );
+    deployment.gateway.reload().await.unwrap();
+    assert_eq!(deployment.default_agent().call_reason("work").await, "ok");
+}

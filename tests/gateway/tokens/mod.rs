@@ -1,0 +1,13 @@
+//! Who is calling: how the gateway validates a caller's token.
+
+mod client_certificates;
+mod delegation;
+mod doc_examples;
+mod dpop;
+mod introspection;
+mod issuer_keys;
+mod jwt;
+pub mod oauth;
+mod providers;
+mod rejection_causes;
+mod resource_metadata;

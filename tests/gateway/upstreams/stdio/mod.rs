@@ -1,0 +1,12 @@
+//! Servers behind `command:`.
+
+mod caller_isolation;
+mod confinement;
+mod demo_server;
+mod example_policy;
+mod launch;
+mod messages;
+mod open_files;
+mod process_pool;
+pub mod scripted_server;
+mod termination;
