@@ -20,7 +20,7 @@ async fn count_needs_that_many_named_people(store: Store) {
         &approval_policy("approvers: { roles: [manager], users: [owner-1], count: 2 }"),
     )
     .await;
-    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
     for stranger in [
         deployment.console_user("other", &["clerk"]),
         deployment.console_user("manager", &["owner-1"]),
@@ -30,7 +30,10 @@ async fn count_needs_that_many_named_people(store: Store) {
     }
     deployment.manager().approve(&id).await;
     assert_eq!(deployment.manager().vote(&id).await, 409);
-    assert_eq!(pending(pay(&deployment.default_agent(), 20_000).await), id);
+    assert_eq!(
+        pending_approval_id(pay(&deployment.default_agent(), 20_000).await),
+        id
+    );
     deployment.console_user("owner-1", &[]).approve(&id).await;
     assert_eq!(
         pay(&deployment.default_agent(), 20_000).await.reason(),
@@ -41,13 +44,16 @@ async fn count_needs_that_many_named_people(store: Store) {
 async fn every_rule_must_be_satisfied(store: Store) {
     let legal = "  - { name: legal, effect: require_approval, tools: pay, approvers: { roles: [counsel] } }";
     let deployment = Deployment::start(store, &(approval_policy(MANAGERS) + legal)).await;
-    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
     deployment.manager().approve(&id).await;
     deployment
         .console_user("manager-2", &["manager"])
         .approve(&id)
         .await;
-    assert_eq!(pending(pay(&deployment.default_agent(), 20_000).await), id);
+    assert_eq!(
+        pending_approval_id(pay(&deployment.default_agent(), 20_000).await),
+        id
+    );
     deployment
         .console_user("counsel-1", &["counsel"])
         .approve(&id)
@@ -65,7 +71,7 @@ async fn nobody_approves_their_own_call_unless_the_rule_says_so(store: Store) {
     )
     .await;
     let (id, requester) = (
-        pending(pay(&deployment.default_agent(), 20_000).await),
+        pending_approval_id(pay(&deployment.default_agent(), 20_000).await),
         deployment.console_user("user-1", &["manager"]),
     );
     assert_eq!(requester.vote(&id).await, 403);
@@ -87,7 +93,7 @@ async fn an_agents_token_never_approves(store: Store) {
         &approval_policy("approvers: { roles: [manager], allow_self: true }"),
     )
     .await;
-    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
     let (server, console) = (
         format!("{PUBLIC_URL}/s/mcp"),
         format!("{PUBLIC_URL}/console"),
@@ -104,7 +110,10 @@ async fn an_agents_token_never_approves(store: Store) {
         ));
         assert_eq!(agent.vote(&id).await, status, "{claims}");
     }
-    assert_eq!(pending(pay(&deployment.default_agent(), 20_000).await), id);
+    assert_eq!(
+        pending_approval_id(pay(&deployment.default_agent(), 20_000).await),
+        id
+    );
 }
 
 async fn a_replica_with_other_keys_cannot_approve_unseen(store: Store) {
@@ -112,7 +121,7 @@ async fn a_replica_with_other_keys_cannot_approve_unseen(store: Store) {
     let stray = deployment
         .replica_with(json!({ "keys_file": "other-keys.json" }))
         .await;
-    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
     let response = deployment
         .manager()
         .at(&stray)
@@ -131,7 +140,10 @@ async fn the_trail_says_who_decided_when_and_why(store: Store) {
         (20_002, "reject", "approval_rejected"),
     ] {
         let asked = pay(&deployment.default_agent(), amount).await;
-        let (call_id, id) = (asked.refusal()["call_id"].clone(), pending(asked));
+        let (call_id, id) = (
+            asked.refusal()["call_id"].clone(),
+            pending_approval_id(asked),
+        );
         deployment
             .manager()
             .post(
@@ -158,7 +170,7 @@ async fn the_trail_says_who_decided_when_and_why(store: Store) {
             [&call["approval"]["id"], &vote["user"], &vote["reason"]],
             [&id, "manager-1", "Checked."]
         );
-        text(&vote["time"]).parse::<jiff::Timestamp>().unwrap();
+        string_of(&vote["time"]).parse::<jiff::Timestamp>().unwrap();
     }
     assert_eq!(deployment.env.run(&["audit", "verify"]).await.code, Some(0));
 }

@@ -38,17 +38,17 @@ async fn a_held_call_runs_once_after_approval(store: Store) {
         (&json!("retry"), &json!("large"))
     );
     assert!(data["retry_after_ms"].as_u64().unwrap() > 0);
-    let (id, link) = (pending(first), text(&data["approval_url"]));
+    let (id, link) = (pending_approval_id(first), string_of(&data["approval_url"]));
     assert!(
         link.starts_with(&format!("{PUBLIC_URL}/console/")) && link.ends_with(&id),
         "{link}"
     );
     assert!(
-        text(&error["message"]).starts_with("A manager must agree.")
-            && text(&error["message"]).contains(&link)
+        string_of(&error["message"]).starts_with("A manager must agree.")
+            && string_of(&error["message"]).contains(&link)
     );
 
-    assert_eq!(pending(pay(&clerk, 250_000).await), id);
+    assert_eq!(pending_approval_id(pay(&clerk, 250_000).await), id);
     assert_eq!(
         (
             deployment.manager().list("approvals").await.len(),
@@ -60,7 +60,7 @@ async fn a_held_call_runs_once_after_approval(store: Store) {
     deployment.manager().approve(&id).await;
     assert_eq!(deployment.sent(), 0);
     assert_eq!(pay(&clerk, 250_000).await.reason(), "ok");
-    assert_ne!(pending(pay(&clerk, 250_000).await), id);
+    assert_ne!(pending_approval_id(pay(&clerk, 250_000).await), id);
     assert_eq!(
         deployment.manager().list("approvals").await[0]["is_repeat"],
         true
@@ -74,7 +74,7 @@ async fn a_held_call_runs_once_after_approval(store: Store) {
 
 async fn key_order_and_number_spelling_do_not_matter(store: Store) {
     let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
-    let id = pending(
+    let id = pending_approval_id(
         pay_raw(
             &deployment.default_agent(),
             r#"{"amount":250000,"to":{"a":"é","b":[0.10]}}"#,
@@ -104,7 +104,7 @@ async fn an_approval_is_for_one_caller_server_target_and_arguments(store: Store)
         deployment.agent(json!({ "aud": format!("{PUBLIC_URL}/t/mcp") })),
     );
     elsewhere.url = format!("{}/t/mcp", deployment.gateway.origin);
-    let id = pending(pay(&clerk, 250_000).await);
+    let id = pending_approval_id(pay(&clerk, 250_000).await);
     deployment.manager().approve(&id).await;
 
     let others = [
@@ -117,17 +117,17 @@ async fn an_approval_is_for_one_caller_server_target_and_arguments(store: Store)
         .into_iter()
         .chain([elsewhere])
     {
-        assert_ne!(pending(pay(&other, 250_000).await), id);
+        assert_ne!(pending_approval_id(pay(&other, 250_000).await), id);
     }
     assert_ne!(
-        pending(clerk.call("pay_again", json!({ "amount": 250_000 })).await),
+        pending_approval_id(clerk.call("pay_again", json!({ "amount": 250_000 })).await),
         id
     );
     for arguments in [
         r#"{"amount":250000.000000000000000001}"#,
         r#"{"amount":250000,"to":null}"#,
     ] {
-        assert_ne!(pending(pay_raw(&clerk, arguments).await), id);
+        assert_ne!(pending_approval_id(pay_raw(&clerk, arguments).await), id);
     }
     assert_eq!(deployment.sent(), 0);
     assert_eq!(pay(&clerk, 250_000).await.reason(), "ok");
@@ -153,9 +153,9 @@ async fn reads_prompts_and_extensions_are_held_too(store: Store) {
                 )
                 .fetch()
         };
-        let id = pending(ask("first").await);
+        let id = pending_approval_id(ask("first").await);
         assert!(
-            text(
+            string_of(
                 &deployment
                     .manager()
                     .get(&format!("approvals/{id}"))
@@ -165,7 +165,7 @@ async fn reads_prompts_and_extensions_are_held_too(store: Store) {
             .contains("first")
         );
         deployment.manager().approve(&id).await;
-        assert_ne!(pending(ask("second").await), id);
+        assert_ne!(pending_approval_id(ask("second").await), id);
         assert_eq!(ask("first").await.reason(), "ok");
     }
     let subscribed = clerk
@@ -191,17 +191,17 @@ async fn requests_and_approvals_expire(store: Store) {
         })
         .await;
     };
-    let unanswered = pending(pay(&clerk, 20_000).await);
+    let unanswered = pending_approval_id(pay(&clerk, 20_000).await);
     gone(&unanswered).await;
     assert_eq!(manager.vote(&unanswered).await, 404);
 
     let in_time = async || {
-        let id = pending(pay(&clerk, 20_000).await);
+        let id = pending_approval_id(pay(&clerk, 20_000).await);
         (manager.vote(&id).await == 200).then_some(id)
     };
     let unused = eventually("an approval", in_time).await;
     gone(&unused).await;
-    assert_ne!(pending(pay(&clerk, 20_000).await), unused);
+    assert_ne!(pending_approval_id(pay(&clerk, 20_000).await), unused);
     assert_eq!(deployment.sent(), 0);
 }
 
@@ -234,7 +234,7 @@ async fn the_rules_are_applied_again(store: Store) {
     ] {
         deployment
             .manager()
-            .approve(&pending(pay(&clerk, amount).await))
+            .approve(&pending_approval_id(pay(&clerk, amount).await))
             .await;
         deployment.set_policy(&stricter).await;
         assert_eq!(pay(&clerk, amount).await.reason(), reason, "{stricter}");
@@ -246,7 +246,7 @@ async fn the_rules_are_applied_again(store: Store) {
 
 async fn a_rejection_carries_its_reason(store: Store) {
     let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
-    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
     deployment
         .manager()
         .post(
@@ -262,7 +262,7 @@ async fn a_rejection_carries_its_reason(store: Store) {
             (&error["code"], &error["data"]["action"]),
             (&json!(-31403), &json!("stop"))
         );
-        assert!(text(&error["message"]).contains("No such invoice."));
+        assert!(string_of(&error["message"]).contains("No such invoice."));
     }
     assert_eq!(
         (
@@ -282,7 +282,7 @@ async fn wait_holds_the_call_open(store: Store) {
     let (replica, clerk) = (deployment.replica().await, deployment.default_agent());
     let manager = deployment.manager().at(&replica);
     let asked = async || {
-        text(
+        string_of(
             &eventually("the request", async || {
                 manager.list("approvals").await.pop()
             })
@@ -331,7 +331,7 @@ async fn wait_leaves_time_for_an_answer(store: Store) {
 async fn an_approval_comes_back_only_if_surely_unsent(store: Store) {
     let deployment = Deployment::start(store, &(approval_policy(MANAGERS) + DAILY)).await;
     let clerk = deployment.default_agent();
-    let id = pending(pay(&clerk, 20_000).await);
+    let id = pending_approval_id(pay(&clerk, 20_000).await);
     deployment.manager().approve(&id).await;
     deployment
         .with_upstream_down(async || assert_eq!(pay(&clerk, 20_000).await.refusal()["sent"], false))
@@ -343,7 +343,7 @@ async fn an_approval_comes_back_only_if_surely_unsent(store: Store) {
         .upstream
         .respond_with(|_| reply(302, "text/plain", ""));
     assert_eq!(pay(&clerk, 20_000).await.refusal()["sent"], true);
-    assert_ne!(pending(pay(&clerk, 20_000).await), id);
+    assert_ne!(pending_approval_id(pay(&clerk, 20_000).await), id);
     assert_eq!(
         (deployment.sent(), deployment.spent().await),
         (1, vec!["20000".to_owned()])
@@ -352,7 +352,7 @@ async fn an_approval_comes_back_only_if_surely_unsent(store: Store) {
 
 async fn an_approval_and_its_use_survive_a_crash(store: Store) {
     let mut deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
-    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
     deployment.crash().await;
     deployment.manager().approve(&id).await;
     deployment.crash().await;
@@ -361,14 +361,17 @@ async fn an_approval_and_its_use_survive_a_crash(store: Store) {
         "ok"
     );
     deployment.crash().await;
-    assert_ne!(pending(pay(&deployment.default_agent(), 20_000).await), id);
+    assert_ne!(
+        pending_approval_id(pay(&deployment.default_agent(), 20_000).await),
+        id
+    );
 }
 
 async fn arguments_are_encrypted_and_then_erased(store: Store) {
     let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
     for vote in ["approve", "reject"] {
         let arguments = json!({ "amount": 20_000, "iban": format!("synthetic-iban-{vote}") });
-        let id = pending(
+        let id = pending_approval_id(
             deployment
                 .default_agent()
                 .call("pay", arguments.clone())
@@ -420,12 +423,12 @@ async fn pending_requests_are_capped_for_each_caller(store: Store) {
     assert_eq!(long.reason(), "invalid_arguments");
 
     let (first, _) = (
-        pending(pay(&clerk, 20_001).await),
-        pending(pay(&clerk, 20_002).await),
+        pending_approval_id(pay(&clerk, 20_001).await),
+        pending_approval_id(pay(&clerk, 20_002).await),
     );
     assert_eq!(pay(&clerk, 20_003).await.reason(), "rate_limited");
-    assert_eq!(pending(pay(&clerk, 20_001).await), first);
-    pending(pay(&deployment.agent(json!({ "sub": "user-2" })), 20_003).await);
+    assert_eq!(pending_approval_id(pay(&clerk, 20_001).await), first);
+    pending_approval_id(pay(&deployment.agent(json!({ "sub": "user-2" })), 20_003).await);
     deployment.manager().approve(&first).await;
-    pending(pay(&clerk, 20_003).await);
+    pending_approval_id(pay(&clerk, 20_003).await);
 }

@@ -17,7 +17,7 @@ async fn round(agent: &Agent, amount: u32, state: &Value) -> TestResponse {
 }
 
 fn state_in(response: &TestResponse) -> Value {
-    json!(text(&response.json()["result"]["requestState"]))
+    json!(string_of(&response.json()["result"]["requestState"]))
 }
 
 /// Gets a payment of 200,000 approved and through its first round, of three.
@@ -36,7 +36,9 @@ async fn begin(store: Store) -> (Deployment, Value) {
     });
     deployment
         .manager()
-        .approve(&pending(pay(&deployment.default_agent(), 200_000).await))
+        .approve(&pending_approval_id(
+            pay(&deployment.default_agent(), 200_000).await,
+        ))
         .await;
     let state = state_in(&pay(&deployment.default_agent(), 200_000).await);
     (deployment, state)

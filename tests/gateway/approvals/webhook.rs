@@ -35,8 +35,8 @@ async fn a_request_is_announced_once_signed_and_retried(store: Store) {
     };
 
     receiver.respond_with(|_| reply(503, "text/plain", ""));
-    let link = text(&call().await.refusal()["approval_url"]);
-    let id = pending(call().await);
+    let link = string_of(&call().await.refusal()["approval_url"]);
+    let id = pending_approval_id(call().await);
     eventually("a retry", async || {
         (receiver.received_requests().len() > 1).then_some(())
     })
@@ -71,7 +71,7 @@ async fn a_request_is_announced_once_signed_and_retried(store: Store) {
             (Some(&*id), Some("application/json"))
         );
         assert_eq!(received.method, "POST");
-        let for_slack = text(&received.json()["text"]);
+        let for_slack = string_of(&received.json()["text"]);
         assert!(
             for_slack.contains(&link) && for_slack.contains("&lt;!channel&gt;"),
             "{for_slack}"

@@ -54,7 +54,7 @@ async fn while_the_disk_stalls_calls_are_refused_and_probes_answer() {
 
     std::fs::remove_file(env.path("stall")).unwrap();
     agent.until_reason("after", "ok").await;
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
     verify_trail(&env).await;
 }
 
@@ -64,8 +64,8 @@ async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record(
         let (env, mut gateway) = serve(ALLOW_ALL).await;
         let agent = env.agent(&gateway, json!({}));
         make_calls(&agent, 1).await;
-        records(&env, &["--tool", "work"], 2).await;
-        let (open, copy) = (files(&env).pop().unwrap(), env.path("rotated"));
+        wait_for_records(&env, &["--tool", "work"], 2).await;
+        let (open, copy) = (trail_files(&env).pop().unwrap(), env.path("rotated"));
         if how == "truncated" {
             std::fs::copy(&open, &copy).unwrap();
             std::fs::File::create(&open).unwrap();
@@ -80,10 +80,10 @@ async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record(
         gateway
             .until_metric("mcp_pep_audit_files_displaced_total 1")
             .await;
-        stop(&mut gateway).await;
-        records(&env, &["--tool", "after"], 40).await;
+        stop_cleanly(&mut gateway).await;
+        wait_for_records(&env, &["--tool", "after"], 40).await;
         assert_has(
-            &records(&env, &["--type", "file_displaced"], 1).await[0],
+            &wait_for_records(&env, &["--type", "file_displaced"], 1).await[0],
             json!({ "how": how, "file": 1 }),
         );
 
@@ -186,7 +186,7 @@ async fn on_a_full_disk_an_agent_can_be_blocked_and_the_gateway_started() {
         "policy_denied"
     );
 
-    stop(&mut deployment.gateway).await;
+    stop_cleanly(&mut deployment.gateway).await;
     disk.fill();
     deployment.gateway = disk.start(&deployment.env).await;
     assert_eq!(deployment.admin().list("blocks").await.len(), 1);

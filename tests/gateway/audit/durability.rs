@@ -14,7 +14,7 @@ audit: { reveal: [args.n] }
 "#;
 
 async fn assert_every_forwarded_call_is_recorded(env: &TestEnv) {
-    let decisions = search(env, &["--type", "decision", "--decision", "allow"]).await;
+    let decisions = search_trail(env, &["--type", "decision", "--decision", "allow"]).await;
     let recorded: HashSet<&Value> = decisions
         .iter()
         .map(|record| &record["values"][0]["clear"])
@@ -60,7 +60,7 @@ async fn kill_9_under_load_loses_no_call_that_the_upstream_saw() {
         gateway.stop(Signal::KILL).await;
         callers.join_all().await;
     }
-    stop(&mut env.start().await).await;
+    stop_cleanly(&mut env.start().await).await;
     assert_every_forwarded_call_is_recorded(&env).await;
     assert_eq!(
         verify_trail(&env).await.len(),
@@ -79,7 +79,7 @@ async fn a_call_cut_off_by_a_crash_is_shown_without_an_outcome() {
         .stream()
         .await;
     gateway.stop(Signal::KILL).await;
-    let decision = &records(&env, &["--tool", "work"], 1).await[0];
+    let decision = &wait_for_records(&env, &["--tool", "work"], 1).await[0];
     let shown = stdout_of(
         &env,
         &["audit", "show", decision["call_id"].as_str().unwrap()],
@@ -160,7 +160,11 @@ mod full_disk {
             (503, 200)
         );
         assert_eq!(
-            metric(&scrape(&gateway).await, "mcp_pep_audit_healthy", &[]),
+            metric(
+                &scrape_metrics(&gateway).await,
+                "mcp_pep_audit_healthy",
+                &[]
+            ),
             Some(0.0)
         );
         running
@@ -176,24 +180,24 @@ mod full_disk {
             agent.call("work", json!({ "n": "after" })).await.reason(),
             "ok"
         );
-        stop(&mut gateway).await;
+        stop_cleanly(&mut gateway).await;
         assert_eq!(verify_trail(&env).await[0]["torn_lines"], 0);
         assert_every_forwarded_call_is_recorded(&env).await;
         assert_eq!(
-            search(&env, &["--type", "outcome", "--outcome", "result"])
+            search_trail(&env, &["--type", "outcome", "--outcome", "result"])
                 .await
                 .len(),
             forwarded + 1
         );
         // The first refusal has its records if its own write was the one to fail, and is counted if not.
-        let summaries = search(&env, &["--type", "summary"]).await;
+        let summaries = search_trail(&env, &["--type", "summary"]).await;
         let counted: u64 = summaries
             .iter()
             .filter_map(|summary| summary["unrecorded"]["gateway_unavailable"].as_u64())
             .sum();
         assert_eq!(
             counted as usize
-                + search(&env, &["--type", "outcome", "--outcome", "failed"])
+                + search_trail(&env, &["--type", "outcome", "--outcome", "failed"])
                     .await
                     .len(),
             6
@@ -206,7 +210,7 @@ mod full_disk {
         let gateway = env.start().await;
         let agent = env.agent(&gateway, json!({}));
         fill(&env, &gateway, &agent).await;
-        std::fs::remove_file(&files(&env)[0]).unwrap();
+        std::fs::remove_file(&trail_files(&env)[0]).unwrap();
         gateway
             .wait_for_log("the open audit file was removed")
             .await;
@@ -215,6 +219,6 @@ mod full_disk {
             agent.call("work", json!({ "n": "after" })).await.reason(),
             "ok"
         );
-        records(&env, &["--arg", "n=after"], 2).await;
+        wait_for_records(&env, &["--arg", "n=after"], 2).await;
     }
 }

@@ -15,11 +15,11 @@ async fn with_settings(settings: serde_json::Value) -> TestEnv {
 
 /// Calls until the open file is full and another is begun, and returns how many calls that took.
 async fn fill_a_file(env: &TestEnv, agent: &Agent) -> usize {
-    let (open, mut count) = (files(env).pop(), 0);
+    let (open, mut count) = (trail_files(env).pop(), 0);
     let one_more = async || {
         make_calls(agent, 1).await;
         count += 1;
-        (files(env).pop() != open).then_some(count)
+        (trail_files(env).pop() != open).then_some(count)
     };
     eventually("a new file", one_more).await
 }
@@ -38,22 +38,22 @@ async fn files_rotate_as_one_chain_and_none_is_deleted_unasked() {
     for _ in 0..2 {
         let mut gateway = env.start().await;
         count += fill_a_file(&env, &env.agent(&gateway, json!({}))).await;
-        stop(&mut gateway).await;
-        files(&env).iter().for_each(|file| make_old(file));
+        stop_cleanly(&mut gateway).await;
+        trail_files(&env).iter().for_each(|file| make_old(file));
     }
-    let all = search(&env, &[]).await;
+    let all = search_trail(&env, &[]).await;
     assert!(
         all.iter()
             .zip(1..)
             .all(|(record, number)| record["seq"] == number)
     );
-    assert!(files(&env).len() >= 4);
+    assert!(trail_files(&env).len() >= 4);
     assert!(
-        files(&env)
+        trail_files(&env)
             .iter()
             .all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0)
     );
-    records(&env, &["--tool", "work"], 2 * count).await;
+    wait_for_records(&env, &["--tool", "work"], 2 * count).await;
     assert_has(
         &verify_trail(&env).await[0],
         json!({ "first": 1, "last": all.len(), "signed_through": all.len(), "signed_late": [] }),
@@ -67,12 +67,12 @@ async fn retention_removes_only_old_files_and_the_rest_still_verifies() {
     for _ in 0..2 {
         fill_a_file(&env, &env.agent(&gateway, json!({}))).await;
     }
-    let before = files(&env);
+    let before = trail_files(&env);
     make_old(&before[0]);
     eventually("the removal", async || (!before[0].exists()).then_some(())).await;
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
     assert!(before[1..].iter().all(|file| file.exists()));
-    let through = records(&env, &["--type", "retention"], 1).await[0]["through"]
+    let through = wait_for_records(&env, &["--type", "retention"], 1).await[0]["through"]
         .as_u64()
         .unwrap();
     assert_eq!(verify_trail(&env).await[0]["first"], through + 1);
@@ -108,7 +108,7 @@ async fn standard_output_gets_the_same_lines_only_when_asked() {
         command.stdout(std::fs::File::create(env.path("shipped")).unwrap());
         let mut gateway = GatewayProcess::start(command).await;
         make_calls(&env.agent(&gateway, json!({})), 3).await;
-        stop(&mut gateway).await;
+        stop_cleanly(&mut gateway).await;
         let expected = if is_asked {
             stored(&env)
         } else {
@@ -130,8 +130,8 @@ async fn a_shipper_that_reads_nothing_stalls_no_call() {
     let mut gateway = GatewayProcess::start(command).await;
     // Several times what a pipe holds.
     make_calls(&env.agent(&gateway, json!({ "sub": "u".repeat(8000) })), 40).await;
-    stop(&mut gateway).await;
-    records(&env, &["--tool", "work"], 80).await;
+    stop_cleanly(&mut gateway).await;
+    wait_for_records(&env, &["--tool", "work"], 80).await;
 }
 
 #[tokio::test]
@@ -146,7 +146,7 @@ async fn a_folder_that_is_deleted_or_moved_is_made_again_and_the_gap_shows() {
         }
         gateway.wait_for_log("by another program").await;
         assert_eq!(agent.call("after", json!({})).await.reason(), "ok");
-        records(&env, &["--tool", "after"], 2).await;
+        wait_for_records(&env, &["--tool", "after"], 2).await;
         assert!(
             env.path(&format!(
                 "state/audit/policies/{}.yaml",
@@ -173,11 +173,11 @@ async fn replicas_on_one_folder_each_have_a_chain_and_a_search_merges_them() {
         for gateway in [&one, &other, &one, &other] {
             make_calls(&env.agent(gateway, json!({})), 1).await;
         }
-        stop(&mut one).await;
-        stop(&mut other).await;
+        stop_cleanly(&mut one).await;
+        stop_cleanly(&mut other).await;
     }
     assert_eq!(verify_trail(&env).await.len(), 2);
-    let decisions = records(&env, &["--type", "decision"], 8).await;
+    let decisions = wait_for_records(&env, &["--type", "decision"], 8).await;
     assert!(decisions.is_sorted_by_key(|record| record["time"].as_str()));
-    records(&env, &["--user", "user-1"], 16).await;
+    wait_for_records(&env, &["--user", "user-1"], 16).await;
 }

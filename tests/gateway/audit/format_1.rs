@@ -40,7 +40,7 @@ async fn an_old_trail_verifies_is_searched_and_goes_on() {
         .as_str()
         .unwrap()
         .to_owned();
-    let read = records(
+    let read = wait_for_records(
         &env,
         &["--arg", "patient_id=p-001", "--method", "resources/read"],
         2,
@@ -57,7 +57,7 @@ async fn an_old_trail_verifies_is_searched_and_goes_on() {
 
     let mut gateway = env.start().await;
     make_calls(&env.agent(&gateway, json!({})), 1).await;
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
     assert_eq!(verify_trail(&env).await.len(), 1);
     stdout_of(&env, &["audit", "verify", "--head", &head]).await;
 }
@@ -66,7 +66,7 @@ async fn an_old_trail_verifies_is_searched_and_goes_on() {
 #[tokio::test]
 async fn a_third_party_can_verify_from_the_manual() {
     let env = env_with_old_trail().await;
-    stop(&mut env.start().await).await;
+    stop_cleanly(&mut env.start().await).await;
     let decode = |text: &str| BASE64_URL_SAFE_NO_PAD.decode(text.trim()).unwrap();
     let key = UnparsedPublicKey::new(&ED25519, decode(&stdout_of(&env, &["audit", "key"]).await));
     let (mut previous, mut signed) = (String::new(), 0);

@@ -32,9 +32,9 @@ async fn a_large_payment_is_traced_to_its_people_its_rule_and_its_result() {
     // The policy has changed by the time that anyone asks.
     env.write("policy.yaml", ALLOW_ALL);
     gateway.reload().await.unwrap();
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
 
-    let found = records(
+    let found = wait_for_records(
         &env,
         &[
             "--since",
@@ -157,7 +157,7 @@ async fn failures_after_an_upgrade_name_the_protocol_and_the_client() {
         .modern("tools/call", json!({ "name": "work", "_meta": meta }))
         .fetch()
         .await;
-    let failed = records(&env, &["--outcome", "error"], 2).await;
+    let failed = wait_for_records(&env, &["--outcome", "error"], 2).await;
     assert_has(
         &failed[0],
         json!({ "protocol": MODERN, "client": "desk", "client_name": "new-desk", "client_version": "2.0" }),
@@ -184,7 +184,7 @@ async fn a_slow_tool_is_slow_in_the_upstreams_span() {
     assert!(client.end_time_unix_nano - client.start_time_unix_nano >= DELAY.as_nanos() as u64);
     assert!(server.start_time_unix_nano <= client.start_time_unix_nano);
     assert!(client.end_time_unix_nano <= server.end_time_unix_nano);
-    let outcome = &records(&env, &["--trace", &hex(&server.trace_id)], 2).await[1];
+    let outcome = &wait_for_records(&env, &["--trace", &hex(&server.trace_id)], 2).await[1];
     let micros = |key: &str| u128::from(outcome[key].as_u64().unwrap());
     assert!(
         DELAY.as_micros() <= micros("upstream_us") && micros("upstream_us") < micros("duration_us")
@@ -209,8 +209,12 @@ async fn a_wait_in_the_gateway_is_not_in_the_upstreams_span() {
     let waiting = env.agent(&gateway, json!({}));
     let (response, released_at) = tokio::join!(waiting.call("work", json!({})), async {
         let is_connected = async || {
-            metric(&scrape(&gateway).await, "mcp_pep_open_connections", &[])
-                .filter(|open| *open > 0.0)
+            metric(
+                &scrape_metrics(&gateway).await,
+                "mcp_pep_open_connections",
+                &[],
+            )
+            .filter(|open| *open > 0.0)
         };
         eventually("the call to arrive", is_connected).await;
         let now = jiff::Timestamp::now().as_nanosecond() as u64;

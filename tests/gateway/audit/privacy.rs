@@ -191,10 +191,13 @@ async fn canaries_reach_no_record_log_span_or_metric() {
 
     let count = 8 * 5 + 15 + 3;
     collector.call(count - 1).await;
-    let metrics = scrape(&gateway).await;
-    stop(&mut gateway).await;
+    let metrics = scrape_metrics(&gateway).await;
+    stop_cleanly(&mut gateway).await;
     gateway.wait_for_log("\"stopped\"").await;
-    assert_eq!(search(&env, &["--type", "decision"]).await.len(), count);
+    assert_eq!(
+        search_trail(&env, &["--type", "decision"]).await.len(),
+        count
+    );
     assert_eq!(
         metric(&metrics, "mcp_pep_decisions_total", &[]),
         Some(count as f64)
@@ -238,7 +241,7 @@ audit: { reveal: [args.ward], mask: [args.name, args.born] }
         let arguments =
             json!({ "id": "p-001", "ward": "east", "name": NAME, "born": BORN, "note": "unread" });
         env.agent(&gateway, json!({})).call("find", arguments).await;
-        let record = &records(
+        let record = &wait_for_records(
             &env,
             &[
                 "--type",
@@ -287,7 +290,7 @@ rules:
             .call("get_patient", json!({ "patient_id": patient }))
             .await;
     }
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
     let gateway = env.start().await;
     let (agent, uri) = (
         env.agent(&gateway, json!({ "sub": "nurse-3" })),
@@ -297,7 +300,7 @@ rules:
         .modern("resources/read", json!({ "uri": uri }))
         .fetch()
         .await;
-    let readers = records(
+    let readers = wait_for_records(
         &env,
         &["--type", "decision", "--arg", "patient_id=p-001"],
         2,
@@ -312,7 +315,7 @@ rules:
     let wanted =
         json!({ "notifications": { "resourceSubscriptions": ["patient://p%2D001/labs"] } });
     agent.modern("subscriptions/listen", wanted).fetch().await;
-    let uses = records(&env, &["--type", "decision", "--uri", uri], 2).await;
+    let uses = wait_for_records(&env, &["--type", "decision", "--uri", uri], 2).await;
     assert_eq!(
         [&uses[0]["method"], &uses[1]["method"]],
         ["resources/read", "subscriptions/listen"]

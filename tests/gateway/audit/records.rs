@@ -6,7 +6,7 @@ use super::trail::*;
 use crate::support::*;
 
 async fn outcome_of(env: &TestEnv, filters: &[&str]) -> Value {
-    let found = records(env, filters, 2).await;
+    let found = wait_for_records(env, filters, 2).await;
     assert_has(
         &found[0],
         json!({ "v": 1, "type": "decision", "decision": "allow" }),
@@ -202,8 +202,8 @@ async fn starts_and_reloads_are_recorded_and_each_policy_is_kept_once() {
         env.write("policy.yaml", policy);
         assert_eq!(gateway.reload().await.is_ok(), loads);
     }
-    stop(&mut gateway).await;
-    let events = search(&env, &[])
+    stop_cleanly(&mut gateway).await;
+    let events = search_trail(&env, &[])
         .await
         .into_iter()
         .filter(|record| record["type"] != "checkpoint");
@@ -249,23 +249,23 @@ async fn a_flood_without_a_token_is_counted_and_hides_nothing_else() {
     }
     assert_eq!(
         metric(
-            &scrape(&gateway).await,
+            &scrape_metrics(&gateway).await,
             "mcp_pep_decisions_total",
             &[("reason", "unauthenticated")]
         ),
         Some(601.0)
     );
-    stop(&mut gateway).await;
-    let recorded = search(&env, &["--decision", "no_token"]).await.len() as u64;
-    let summaries = search(&env, &["--type", "summary"]).await;
+    stop_cleanly(&mut gateway).await;
+    let recorded = search_trail(&env, &["--decision", "no_token"]).await.len() as u64;
+    let summaries = search_trail(&env, &["--type", "summary"]).await;
     let counted: u64 = summaries
         .iter()
         .map(|summary| summary["unrecorded"]["no_token"].as_u64().unwrap())
         .sum();
     assert!((1..100).contains(&recorded), "{recorded}");
     assert_eq!(recorded + counted, 600);
-    records(&env, &["--decision", "wrong_audience"], 1).await;
-    records(&env, &["--decision", "policy_denied"], 100).await;
+    wait_for_records(&env, &["--decision", "wrong_audience"], 1).await;
+    wait_for_records(&env, &["--decision", "policy_denied"], 100).await;
 }
 
 #[tokio::test]
@@ -279,7 +279,7 @@ async fn the_claims_of_a_refused_token_are_marked_unverified_and_cut_short() {
         ..env.agent(&gateway, json!({}))
     };
     assert_eq!(forger.call("work", json!({})).await.status, 401);
-    let record = &records(&env, &["--decision", "bad_signature"], 1).await[0];
+    let record = &wait_for_records(&env, &["--decision", "bad_signature"], 1).await[0];
     assert_has(
         record,
         json!({ "user": null, "client": null, "issuer": null }),
@@ -292,7 +292,7 @@ async fn the_claims_of_a_refused_token_are_marked_unverified_and_cut_short() {
             .ends_with("é…")
     );
     assert!(record.to_string().len() < 2000);
-    records(&env, &["--client", "client-9"], 0).await;
+    wait_for_records(&env, &["--client", "client-9"], 0).await;
 }
 
 #[tokio::test]
@@ -313,7 +313,7 @@ audit: { reveal: [args.list, args.text] }
             .reason(),
         "ok"
     );
-    let record = &records(&env, &["--type", "decision"], 1).await[0];
+    let record = &wait_for_records(&env, &["--type", "decision"], 1).await[0];
     assert!(record.to_string().len() < 45_000);
     assert_eq!(
         record["values"].as_array().unwrap().last().unwrap()["name"],

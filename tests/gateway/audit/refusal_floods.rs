@@ -29,10 +29,10 @@ async fn a_callers_repeated_refusals_are_summed_with_exact_counts() {
         ],
         ["policy_denied"; 2]
     );
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
 
-    let recorded = search(&env, &["--user", "looping", "--type", "decision"]).await;
-    let summaries = search(
+    let recorded = search_trail(&env, &["--user", "looping", "--type", "decision"]).await;
+    let summaries = search_trail(
         &env,
         &[
             "--user",
@@ -54,8 +54,8 @@ async fn a_callers_repeated_refusals_are_summed_with_exact_counts() {
         &summaries[0],
         json!({ "server": "s", "client": "client-1" }),
     );
-    records(&env, &["--rule", "never"], 1).await;
-    records(&env, &["--user", "other"], 1).await;
+    wait_for_records(&env, &["--rule", "never"], 1).await;
+    wait_for_records(&env, &["--user", "other"], 1).await;
     verify_trail(&env).await;
 }
 
@@ -78,13 +78,13 @@ async fn a_refused_calls_record_is_small_and_an_allowed_ones_is_whole() {
         )
         .fetch()
         .await;
-    for record in records(&env, &["--decision", "deny"], 2).await {
+    for record in wait_for_records(&env, &["--decision", "deny"], 2).await {
         assert!(
             record.to_string().len() < 1500 && record["values_seen"].as_u64() >= Some(999),
             "{record}"
         );
     }
-    records(&env, &["--arg", "kind=b"], 1).await;
+    wait_for_records(&env, &["--arg", "kind=b"], 1).await;
 
     assert_eq!(
         agent
@@ -93,5 +93,5 @@ async fn a_refused_calls_record_is_small_and_an_allowed_ones_is_whole() {
             .reason(),
         "ok"
     );
-    records(&env, &["--arg", "ids=998"], 2).await;
+    wait_for_records(&env, &["--arg", "ids=998"], 2).await;
 }

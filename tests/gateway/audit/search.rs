@@ -45,9 +45,9 @@ async fn each_filter_finds_its_calls_and_no_others() {
     env.upstream
         .respond_with(|received| received.result(json!({ "isError": true })));
     at_t.call("work", json!({})).await;
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
 
-    let calls = records(&env, &["--type", "decision"], 4).await;
+    let calls = wait_for_records(&env, &["--type", "decision"], 4).await;
     let cases: [(&[&str], &[usize]); 22] = [
         (&["--user", "u1"], &[0]),
         (&["--user", "a1"], &[1, 2, 3]),
@@ -80,7 +80,7 @@ async fn each_filter_finds_its_calls_and_no_others() {
         let expected = expected
             .iter()
             .flat_map(|at| vec![calls[*at]["call_id"].clone(); if *at == 1 { 1 } else { 2 }]);
-        let found: Vec<_> = search(&env, filters)
+        let found: Vec<_> = search_trail(&env, filters)
             .await
             .iter()
             .map(|record| record["call_id"].clone())
@@ -104,7 +104,7 @@ async fn each_filter_finds_its_calls_and_no_others() {
 #[tokio::test]
 async fn times_are_instants_dates_or_ages() {
     let env = super::format_1::env_with_old_trail().await;
-    let all = search(&env, &["--type", "decision"]).await;
+    let all = search_trail(&env, &["--type", "decision"]).await;
     let middle = all[all.len() / 2]["time"].as_str().unwrap();
     let earlier = all
         .iter()
@@ -126,7 +126,7 @@ async fn times_are_instants_dates_or_ages() {
     ];
     for ([flag, time], count) in cases {
         assert_eq!(
-            search(&env, &["--type", "decision", flag, time])
+            search_trail(&env, &["--type", "decision", flag, time])
                 .await
                 .len(),
             count,
@@ -134,8 +134,8 @@ async fn times_are_instants_dates_or_ages() {
         );
     }
     let (fresh, _gateway) = serve(ALLOW_ALL).await;
-    records(&fresh, &["--type", "start", "--since", "1d"], 1).await;
-    records(&fresh, &["--until", "2h"], 0).await;
+    wait_for_records(&fresh, &["--type", "start", "--since", "1d"], 1).await;
+    wait_for_records(&fresh, &["--until", "2h"], 0).await;
 }
 
 #[tokio::test]
@@ -162,8 +162,9 @@ async fn a_session_leads_back_to_the_client_that_opened_it() {
         .header("mcp-session-id", &session)
         .fetch()
         .await;
-    let call = &records(&env, &["--tool", "work"], 2).await[0];
-    let opening = &records(&env, &["--session", call["session"].as_str().unwrap()], 3).await[0];
+    let call = &wait_for_records(&env, &["--tool", "work"], 2).await[0];
+    let opening =
+        &wait_for_records(&env, &["--session", call["session"].as_str().unwrap()], 3).await[0];
     assert_says(
         &stdout_of(
             &env,
@@ -196,12 +197,12 @@ async fn hostile_text_cannot_drive_the_terminal_or_forge_a_row() {
         .await;
 
     assert_eq!(
-        records(&env, &["--user", hostile], 2).await[0]["client_name"],
+        wait_for_records(&env, &["--user", hostile], 2).await[0]["client_name"],
         hostile
     );
     let mut shown = stdout_of(&env, &["audit", "search", "--type", "decision"]).await;
     assert_eq!(shown.lines().count(), 4);
-    for record in records(&env, &["--type", "decision"], 3).await {
+    for record in wait_for_records(&env, &["--type", "decision"], 3).await {
         shown += &stdout_of(
             &env,
             &["audit", "show", record["call_id"].as_str().unwrap()],
@@ -245,7 +246,7 @@ async fn mistakes_are_explained() {
         );
         assert_says(&output.stderr, &[words]);
     }
-    let file = &files(&env)[0];
+    let file = &trail_files(&env)[0];
     std::fs::write(
         file,
         format!("damage\n{}", std::fs::read_to_string(file).unwrap()),

@@ -13,7 +13,7 @@ async fn finished_trail() -> TestEnv {
     for _ in 0..3 {
         let mut gateway = env.start().await;
         make_calls(&env.agent(&gateway, json!({})), 3).await;
-        stop(&mut gateway).await;
+        stop_cleanly(&mut gateway).await;
     }
     env
 }
@@ -83,7 +83,7 @@ async fn flaw(env: &TestEnv) -> Value {
 #[tokio::test]
 async fn the_first_edited_removed_reordered_or_inserted_record_is_named() {
     let env = finished_trail().await;
-    let file = &files(&env)[1];
+    let file = &trail_files(&env)[1];
     let original = lines(file);
     let at = first_decision(&original);
     let seq = field(&original[at], "seq");
@@ -123,7 +123,7 @@ async fn the_first_edited_removed_reordered_or_inserted_record_is_named() {
 #[tokio::test]
 async fn a_chain_rewritten_with_fresh_hashes_fails_at_its_next_signature() {
     let env = finished_trail().await;
-    let file = &files(&env)[2];
+    let file = &trail_files(&env)[2];
     let mut all = lines(file);
     let at = first_decision(&all);
     all[at] = all[at].replace("user-1", "user-2");
@@ -148,7 +148,7 @@ async fn removed_and_emptied_files_and_edited_policies_are_found() {
         &["policy", "edited"],
     );
     env.write(&policy, ALLOW_ALL);
-    for file in &files(&env)[..2] {
+    for file in &trail_files(&env)[..2] {
         let original = lines(file);
         std::fs::remove_file(file).unwrap();
         assert_eq!(flaw(&env).await["record"], field(&original[0], "seq"));
@@ -156,14 +156,14 @@ async fn removed_and_emptied_files_and_edited_policies_are_found() {
         assert_eq!(flaw(&env).await["record"], field(&original[0], "seq"));
         write(file, &original);
     }
-    files(&env).iter().for_each(|file| write(file, &[]));
+    trail_files(&env).iter().for_each(|file| write(file, &[]));
     assert_eq!(flaw(&env).await["record"], 1);
 }
 
 #[tokio::test]
 async fn a_forged_retention_record_excuses_no_removal_even_after_a_restart() {
     let env = finished_trail().await;
-    let all = files(&env);
+    let all = trail_files(&env);
     let through = field(lines(&all[0]).last().unwrap(), "seq");
     std::fs::remove_file(&all[0]).unwrap();
     append_forged(
@@ -171,7 +171,7 @@ async fn a_forged_retention_record_excuses_no_removal_even_after_a_restart() {
         &format!(r#""type":"retention","file":1,"through":{through}"#),
     );
     assert_eq!(flaw(&env).await["record"], 1);
-    stop(&mut env.start().await).await;
+    stop_cleanly(&mut env.start().await).await;
     assert_eq!(flaw(&env).await["record"], 1);
 }
 
@@ -179,7 +179,10 @@ async fn a_forged_retention_record_excuses_no_removal_even_after_a_restart() {
 async fn records_that_lay_unsigned_are_never_called_proven() {
     let env = finished_trail().await;
     let seq = verify_trail(&env).await[0]["last"].as_u64().unwrap() + 1;
-    append_forged(&files(&env)[2], r#""type":"decision","user":"forged""#);
+    append_forged(
+        &trail_files(&env)[2],
+        r#""type":"decision","user":"forged""#,
+    );
     assert_has(
         &verify_trail(&env).await[0],
         json!({ "last": seq, "signed_through": seq - 1 }),
@@ -188,7 +191,7 @@ async fn records_that_lay_unsigned_are_never_called_proven() {
         &stdout_of(&env, &["audit", "verify"]).await,
         &["not proven"],
     );
-    stop(&mut env.start().await).await;
+    stop_cleanly(&mut env.start().await).await;
     assert_eq!(
         verify_trail(&env).await[0]["signed_late"],
         json!([[seq, seq]])
@@ -202,13 +205,13 @@ async fn records_that_lay_unsigned_are_never_called_proven() {
 #[tokio::test]
 async fn a_torn_last_line_is_accepted_before_and_after_a_restart() {
     let env = finished_trail().await;
-    let file = &files(&env)[2];
+    let file = &trail_files(&env)[2];
     let text = std::fs::read(file).unwrap();
     std::fs::write(file, &text[..text.len() - 30]).unwrap();
     assert_says(&stdout_of(&env, &["audit", "verify"]).await, &["torn"]);
-    stop(&mut env.start().await).await;
+    stop_cleanly(&mut env.start().await).await;
     assert_eq!(verify_trail(&env).await[0]["torn_lines"], 1);
-    records(&env, &["--type", "start"], 4).await;
+    wait_for_records(&env, &["--type", "start"], 4).await;
 }
 
 #[tokio::test]
@@ -219,7 +222,7 @@ async fn a_cut_tail_shows_only_against_a_head_kept_elsewhere_and_verify_says_so(
         .unwrap()
         .to_owned();
     stdout_of(&env, &["audit", "verify", "--head", &head]).await;
-    std::fs::remove_file(&files(&env)[2]).unwrap();
+    std::fs::remove_file(&trail_files(&env)[2]).unwrap();
     assert_says(
         &stdout_of(&env, &["audit", "verify"]).await,
         &["cannot show", "cut", "--head"],
@@ -277,7 +280,7 @@ async fn the_public_key_alone_verifies_and_no_other_does() {
 async fn text_from_a_forged_record_cannot_drive_the_terminal() {
     let env = finished_trail().await;
     append_forged(
-        &files(&env)[2],
+        &trail_files(&env)[2],
         r#""type":"reload","policies":{"s":"\u001b[2J\nchain 1: ok"}"#,
     );
     let output = env.run(&["audit", "verify"]).await;
@@ -294,7 +297,7 @@ async fn text_from_a_forged_record_cannot_drive_the_terminal() {
 #[tokio::test]
 async fn a_later_format_is_refused_by_name() {
     let env = finished_trail().await;
-    let file = &files(&env)[2];
+    let file = &trail_files(&env)[2];
     std::fs::write(
         file,
         std::fs::read_to_string(file)

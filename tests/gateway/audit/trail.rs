@@ -15,15 +15,16 @@ audit:
   reveal: [args.amount, args.supplier]
 "#;
 
-pub async fn search(env: &TestEnv, filters: &[&str]) -> Vec<Value> {
+pub async fn search_trail(env: &TestEnv, filters: &[&str]) -> Vec<Value> {
     env.run(&[&["audit", "search", "--json"], filters].concat())
         .await
         .json_lines()
 }
 
 /// Waits for `count` records, since an outcome is written a moment after its answer.
-pub async fn records(env: &TestEnv, filters: &[&str], count: usize) -> Vec<Value> {
-    let enough = async || Some(search(env, filters).await).filter(|found| found.len() >= count);
+pub async fn wait_for_records(env: &TestEnv, filters: &[&str], count: usize) -> Vec<Value> {
+    let enough =
+        async || Some(search_trail(env, filters).await).filter(|found| found.len() >= count);
     let found = eventually("the records", enough).await;
     assert_eq!(found.len(), count, "{found:#?}");
     found
@@ -46,11 +47,11 @@ pub async fn verify_trail(env: &TestEnv) -> Vec<Value> {
     reports
 }
 
-pub async fn stop(gateway: &mut GatewayProcess) {
+pub async fn stop_cleanly(gateway: &mut GatewayProcess) {
     assert!(gateway.stop(Signal::TERM).await.success());
 }
 
-pub fn files(env: &TestEnv) -> Vec<PathBuf> {
+pub fn trail_files(env: &TestEnv) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(env.path("state/audit"))
         .into_iter()
         .flatten();
@@ -63,7 +64,7 @@ pub fn files(env: &TestEnv) -> Vec<PathBuf> {
 }
 
 pub fn stored(env: &TestEnv) -> String {
-    files(env)
+    trail_files(env)
         .iter()
         .map(|file| std::fs::read_to_string(file).unwrap())
         .collect()
@@ -83,7 +84,7 @@ pub async fn admin_status(gateway: &GatewayProcess, path: &str) -> u16 {
         .status
 }
 
-pub async fn scrape(gateway: &GatewayProcess) -> String {
+pub async fn scrape_metrics(gateway: &GatewayProcess) -> String {
     http()
         .get(format!("{}/metrics", gateway.admin.as_ref().unwrap()))
         .fetch()

@@ -24,7 +24,7 @@ async fn a_claim_in_a_key_is_a_pseudonym_unless_it_is_revealed(store: Store) {
     let deployment = Deployment::start(store, &budget("[claims.patient]", "")).await;
     let agent = deployment.agent(json!({ "patient": "p-secret" }));
     let shown = async || {
-        text(
+        string_of(
             &deployment
                 .admin()
                 .list("budgets?claims.patient=p-secret")

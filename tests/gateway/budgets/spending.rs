@@ -44,7 +44,7 @@ async fn many_small_payments_are_stopped(store: Store) {
         data["retry_after_ms"].as_u64().unwrap().abs_diff(DAY_MS) < DAY_MS / 24,
         "{data}"
     );
-    assert!(text(&error["message"]).contains("30000 left"));
+    assert!(string_of(&error["message"]).contains("30000 left"));
 
     let never = pay(&deployment.default_agent(), 300_001).await;
     assert_eq!(
@@ -191,7 +191,7 @@ async fn the_budget_is_checked_before_asking_and_again_before_sending(store: Sto
 
     deployment
         .manager()
-        .approve(&pending(pay(&clerk, 300_000).await))
+        .approve(&pending_approval_id(pay(&clerk, 300_000).await))
         .await;
     assert_eq!(pay(&clerk, 1).await.reason(), "ok");
     assert_eq!(pay(&clerk, 300_000).await.reason(), "budget_exhausted");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::audit::trail::{assert_says, make_calls, stop};
+use crate::audit::trail::{assert_says, make_calls, stop_cleanly};
 use crate::pins::catalog::*;
 use crate::support::*;
 
@@ -67,7 +67,7 @@ async fn check_reports_an_error() {
 async fn verify_reports_a_lost_head_and_commands_that_only_print_succeed() {
     let (env, mut gateway) = serve(ALLOW_ALL).await;
     make_calls(&env.agent(&gateway, json!({})), 200).await;
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
     assert_eq!(
         status_unread(&env, &["audit", "verify", "--head", "lost"]).await,
         Some(1)

@@ -61,7 +61,7 @@ async fn init_writes_a_cautious_policy_that_checks_passes_and_is_enforced() {
     let pinned = fresh().await;
     let read_only = |name, text| {
         merged(
-            tool(name, json!({})),
+            tool_definition(name, json!({})),
             &json!({ "description": text, "annotations": { "readOnlyHint": true } }),
         )
     };
@@ -106,7 +106,7 @@ async fn init_writes_a_cautious_policy_that_checks_passes_and_is_enforced() {
         ],
         ["ok", "policy_denied"]
     );
-    assert_eq!(listed(&reader, "tools/list", "tools").await, ["look"]);
+    assert_eq!(listed_names(&reader, "tools/list", "tools").await, ["look"]);
     assert_eq!(
         agent_with(env, &gateway, &[])
             .await
@@ -134,7 +134,7 @@ async fn the_rule_that_init_leaves_in_a_comment_loads() {
 async fn with_an_issuer_there_is_no_development_key() {
     let pinned = fresh().await;
     let env = &pinned.env;
-    pinned.set("/tools", json!([tool("work", json!({}))]));
+    pinned.set("/tools", json!([tool_definition("work", json!({}))]));
     assert_says(
         &init(env, &["--issuer", env.issuer.url()]).await.stdout,
         &["allows 0 of 1 tool"],

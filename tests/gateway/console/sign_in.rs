@@ -525,7 +525,7 @@ async fn signing_out_ends_every_copy_of_the_cookie_on_every_replica() {
         .request(reqwest::Method::POST, &format!("{page}/approve"))
         .header("origin", PUBLIC_URL);
     assert_eq!(vote.form(&[("token", token)]).fetch().await.status, 403);
-    crate::audit::trail::records(
+    crate::audit::trail::wait_for_records(
         &console.env,
         &["--type", "sign_out", "--user", "person-1"],
         1,

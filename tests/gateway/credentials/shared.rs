@@ -59,7 +59,7 @@ async fn one_token_is_fetched_for_all_callers() {
         (1, "token-1")
     );
     assert_eq!(
-        form(&endpoint.last()),
+        form_fields(&endpoint.last()),
         json!({ "grant_type": "client_credentials", "scope": "x y" })
     );
     // RFC 6749, 2.3.1: each half is form-encoded first.
@@ -78,7 +78,7 @@ async fn a_token_is_replaced_when_it_runs_out_and_never_used_after() {
     until_sent(&env, &agent, "authorization", "Bearer token-2").await;
     assert_eq!(
         (
-            &form(&endpoint.last())["client_secret"],
+            &form_fields(&endpoint.last())["client_secret"],
             endpoint.last().header("authorization")
         ),
         (&json!("secret"), None)
@@ -146,7 +146,7 @@ async fn an_assertion_is_as_smart_backend_services_asks() {
         let mut ids = Vec::new();
         for _ in 0..2 {
             assert_eq!(env.agent(&gateway, json!({})).call_reason("t").await, "ok");
-            let sent = form(&endpoint.last());
+            let sent = form_fields(&endpoint.last());
             assert_eq!(
                 sent["client_assertion_type"],
                 "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"

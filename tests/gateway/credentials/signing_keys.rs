@@ -6,7 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::store::deployment::{Deployment, MANAGERS, Store, approval_policy, pay, pending};
+use crate::store::deployment::{
+    Deployment, MANAGERS, Store, approval_policy, pay, pending_approval_id,
+};
 use crate::support::*;
 use crate::tokens::oauth::*;
 
@@ -136,7 +138,7 @@ async fn sessions_approvals_and_the_audit_chain_outlast_a_rotation() {
         with_header(default_response(received), "mcp-session-id", "inner")
     });
     let opened = deployment.default_agent().initialize(LEGACY).fetch().await;
-    let approval = pending(pay(&deployment.default_agent(), 250_000).await);
+    let approval = pending_approval_id(pay(&deployment.default_agent(), 250_000).await);
     deployment.gateway.stop(Signal::TERM).await;
 
     let new = rotate(&deployment.env, &["--after", "0s"]).await;

@@ -39,7 +39,7 @@ async fn the_request_is_that_of_the_rfcs_examples() {
         assert_eq!(agent.call_reason("t").await, "ok");
         let expected = json!({ "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
             "subject_token": agent.token, "subject_token_type": ACCESS_TOKEN, "requested_token_type": ACCESS_TOKEN });
-        assert_eq!(form(&endpoint.last()), merged(expected, &target));
+        assert_eq!(form_fields(&endpoint.last()), merged(expected, &target));
         assert_eq!(
             endpoint.last().header("authorization"),
             Some("Basic cnMwODpsb25nLXNlY3VyZS1yYW5kb20tc2VjcmV0")
@@ -119,7 +119,7 @@ async fn each_caller_has_its_own_token_fetched_once() {
     let (env, gateway, endpoint) = exchanging(ALLOW_ALL, json!({})).await;
     endpoint.respond_with(|received| {
         bearer_reply(
-            &sha256_base64url(form(received)["subject_token"].as_str().unwrap()),
+            &sha256_base64url(form_fields(received)["subject_token"].as_str().unwrap()),
             3600,
         )
     });
@@ -179,7 +179,7 @@ async fn on_behalf_of_is_a_jwt_bearer_grant() {
         "requested_token_use": "on_behalf_of", "scope": "api://backend/.default", "client_id": "gateway", "client_secret": "secret" });
     assert_eq!(
         (
-            form(&endpoint.last()),
+            form_fields(&endpoint.last()),
             endpoint.last().header("authorization")
         ),
         (expected, None)

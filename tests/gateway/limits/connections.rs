@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::audit::trail::records;
+use crate::audit::trail::wait_for_records;
 use crate::listener::raw_connection::RawConnection;
 use crate::support::*;
 
@@ -118,7 +118,7 @@ async fn a_client_that_hangs_up_at_once_is_still_noticed() {
     let (env, gateway) = serve(ALLOW_ALL).await;
     let _gate = env.upstream.stall_slow_calls();
     drop(call(&gateway, &env.agent(&gateway, json!({})), "slow").await);
-    let recorded = records(&env, &["--tool", "slow"], 2).await;
+    let recorded = wait_for_records(&env, &["--tool", "slow"], 2).await;
     assert_eq!(recorded[1]["outcome"], "hang_up");
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::catalog::*;
-use crate::audit::trail::{assert_says, records, scrape};
+use crate::audit::trail::{assert_says, scrape_metrics, wait_for_records};
 use crate::support::*;
 
 #[tokio::test]
@@ -20,7 +20,10 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
     let schema = json!({ "properties": properties, "required": ["count"], "additionalProperties": false, "$defs": { "row": row } });
     let pinned = PinnedEnv::with_tools(
         ALLOW_ALL,
-        json!([tool("work", json!({})), tool("file", schema)]),
+        json!([
+            tool_definition("work", json!({})),
+            tool_definition("file", schema)
+        ]),
     )
     .await;
     let (gateway, agent) = pinned.serve().await;
@@ -53,7 +56,7 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
         json!({ "count": 9, "mail": "a.b@example.test", "rows": [{ "id": 1 }], "either": null });
     assert_eq!(agent.call("file", good).await.reason(), "ok");
     assert_eq!(pinned.called(), ["work", "file"]);
-    records(
+    wait_for_records(
         &pinned.env,
         &["--decision", "invalid_arguments"],
         faults.len(),
@@ -63,7 +66,7 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
         said,
         pinned.env.trail_text(),
         gateway.log(),
-        scrape(&gateway).await,
+        scrape_metrics(&gateway).await,
     ]
     .concat();
     assert!(
@@ -82,21 +85,21 @@ async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused
     pinned.env.write("any.json", "{}");
     pinned.add(
         "tools",
-        tool(
+        tool_definition(
             "remote",
             json!({ "$ref": format!("{}/any.json", elsewhere.origin) }),
         ),
     );
     pinned.add(
         "tools",
-        tool(
+        tool_definition(
             "local",
             json!({ "$ref": format!("file://{}", pinned.env.path("any.json").display()) }),
         ),
     );
     pinned.add(
         "tools",
-        tool(
+        tool_definition(
             "circular",
             json!({ "allOf": [{ "$ref": "#" }], "required": ["a"] }),
         ),
@@ -144,7 +147,7 @@ async fn param_headers_must_agree_with_their_arguments() {
         json!({ "type": "object", "properties": { "floor": mirrored("integer", "Floor") } });
     let schema =
         json!({ "properties": { "region": mirrored("string", "Region"), "place": place } });
-    let pinned = PinnedEnv::with_tools(ALLOW_ALL, json!([tool("work", schema)])).await;
+    let pinned = PinnedEnv::with_tools(ALLOW_ALL, json!([tool_definition("work", schema)])).await;
     let (_gateway, agent) = pinned.serve().await;
     let cases = [
         (
@@ -240,7 +243,7 @@ rate_limits:
     pinned.catalog.lock()["tools"][1]["annotations"] = json!({ "readOnlyHint": true });
     let (gateway, agent) = pinned.serve().await;
     assert_eq!(
-        listed(&agent, "tools/list", "tools").await,
+        listed_names(&agent, "tools/list", "tools").await,
         ["look", "work"]
     );
     assert_eq!(

@@ -12,7 +12,7 @@ use crate::support::*;
 
 const PAGE_SIZE: usize = 2;
 
-pub fn tool(name: &str, schema: Value) -> Value {
+pub fn tool_definition(name: &str, schema: Value) -> Value {
     json!({ "name": name, "description": format!("Does {name}."), "inputSchema": merged(json!({ "type": "object" }), &schema) })
 }
 
@@ -23,9 +23,9 @@ pub fn default_catalog() -> Value {
         "eras": [LEGACY, MODERN],
         "instructions": "Be brief.",
         "tools": [
-            merged(tool("look", json!({})), &read_only),
-            tool("pay", json!({ "properties": payment, "required": ["amount"] })),
-            tool("work", json!({})),
+            merged(tool_definition("look", json!({})), &read_only),
+            tool_definition("pay", json!({ "properties": payment, "required": ["amount"] })),
+            tool_definition("work", json!({})),
         ],
         "prompts": [{ "name": "greet", "description": "Greets.", "arguments": [{ "name": "who", "required": true }] }],
         "resourceTemplates": [{ "name": "note", "uriTemplate": "note://{id}" }],
@@ -161,7 +161,7 @@ impl PinnedEnv {
 }
 
 /// The names on all pages of a list.
-pub async fn listed(agent: &Agent, method: &str, key: &str) -> Vec<String> {
+pub async fn listed_names(agent: &Agent, method: &str, key: &str) -> Vec<String> {
     let (mut names, mut params) = (Vec::new(), json!({}));
     loop {
         let page = agent.modern(method, params).fetch().await.json()["result"].take();

@@ -5,7 +5,7 @@ use mcp_pep_upstream_demo::{DemoServer, Domain, Trust};
 use serde_json::{Value, json};
 
 use super::catalog::*;
-use crate::audit::trail::{assert_has, assert_says, records, stdout_of};
+use crate::audit::trail::{assert_has, assert_says, stdout_of, wait_for_records};
 use crate::support::*;
 
 fn keys(object: &Value) -> Vec<&str> {
@@ -78,7 +78,7 @@ async fn the_diff_shows_only_what_changed() {
     pinned.set("/tools/1/description", json!("Pays.\nIn euros.\nAt once."));
     pinned.pin().await;
     pinned.set("/tools/1/description", json!("Pays.\nIn gold.\nAt once."));
-    pinned.set("/tools/2", tool("rest", json!({})));
+    pinned.set("/tools/2", tool_definition("rest", json!({})));
     pinned.set("/instructions", json!("Be brief.\nBe \u{1b}[8mkind."));
     let shown = pinned.pin().await;
     let starts = [
@@ -110,8 +110,12 @@ async fn it_reads_every_page_in_either_era_or_both() {
         assert_eq!(keys(&pinned.lock()["tools"]), ["look", "pay", "work"]);
     }
     let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
-    let titled = merged(tool("work", json!({})), &json!({ "title": "Work" }));
-    pinned.catalog.lock()["modern"] = json!({ "tools": [titled, tool("fresh", json!({}))] });
+    let titled = merged(
+        tool_definition("work", json!({})),
+        &json!({ "title": "Work" }),
+    );
+    pinned.catalog.lock()["modern"] =
+        json!({ "tools": [titled, tool_definition("fresh", json!({}))] });
     pinned.pin().await;
     assert_eq!(
         keys(&pinned.lock()["tools"]),
@@ -120,7 +124,7 @@ async fn it_reads_every_page_in_either_era_or_both() {
     assert_eq!(pinned.lock()["tools"]["work"]["title"], "Work");
     let (_gateway, agent) = pinned.serve().await;
     assert_eq!(
-        listed(&agent, "tools/list", "tools").await,
+        listed_names(&agent, "tools/list", "tools").await,
         ["work", "fresh"]
     );
 }
@@ -128,7 +132,7 @@ async fn it_reads_every_page_in_either_era_or_both() {
 #[tokio::test]
 async fn a_server_that_tells_each_era_something_else_is_pinned_in_one() {
     let other_tool = merged(
-        tool("work", json!({})),
+        tool_definition("work", json!({})),
         &json!({ "description": "Something else." }),
     );
     for modern in [
@@ -237,7 +241,7 @@ async fn a_lock_file_of_format_1_loads_and_is_enforced() {
     assert_eq!(pinned.pin().await, "s: as pinned in s.lock.json\n");
     let (_gateway, agent) = pinned.serve().await;
     assert_eq!(agent.call_reason("pay").await, "invalid_arguments");
-    let loaded = records(&pinned.env, &["--type", "pins"], 1).await;
+    let loaded = wait_for_records(&pinned.env, &["--type", "pins"], 1).await;
     assert_has(
         &loaded[0],
         json!({ "approved_by": "synthetic-reviewer", "approved_at": "2027-01-01T00:00:00Z" }),
@@ -275,7 +279,7 @@ async fn hints_point_at_tricks_and_not_at_ordinary_prose() {
     ];
     let read_only = |name, text| {
         merged(
-            tool(name, json!({})),
+            tool_definition(name, json!({})),
             &json!({ "description": text, "annotations": { "readOnlyHint": true } }),
         )
     };
@@ -283,7 +287,7 @@ async fn hints_point_at_tricks_and_not_at_ordinary_prose() {
         let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
         let others = (
             read_only("read_sum", "Reads."),
-            tool("wipe_disk", json!({})),
+            tool_definition("wipe_disk", json!({})),
         );
         pinned.set(
             "/tools",

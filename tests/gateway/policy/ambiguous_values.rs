@@ -23,8 +23,8 @@ rules:
     let number = json!({ "type": "number" });
     let properties = json!({ "to": number, "amount": number, "count": { "type": "integer" } });
     let tools = json!([
-        tool("work", json!({})),
-        tool("pay", json!({ "properties": properties }))
+        tool_definition("work", json!({})),
+        tool_definition("pay", json!({ "properties": properties }))
     ]);
     let pinned = PinnedEnv::with_tools(policy, tools).await;
     let (_gateway, agent) = pinned.serve().await;

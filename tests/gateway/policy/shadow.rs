@@ -37,7 +37,7 @@ async fn it_only_records_and_the_search_sums_up_what_would_change() {
     );
     assert_eq!(env.upstream.received_requests().len(), 4);
 
-    let denied = records(&env, &["--decision", "deny"], 1).await;
+    let denied = wait_for_records(&env, &["--decision", "deny"], 1).await;
     let digest = hex(sha256(NEXT));
     assert_eq!(
         denied[0]["shadow"],
@@ -49,7 +49,7 @@ async fn it_only_records_and_the_search_sums_up_what_would_change() {
     );
     assert!(!env.trail_text().contains("987654321987"));
 
-    let changes = search(&env, &["--shadow"]).await;
+    let changes = search_trail(&env, &["--shadow"]).await;
     assert_eq!(
         strings_at(&json!(changes), "shadow"),
         ["policy_denied", "allow", "require_approval"]

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::audit::trail::{assert_has, records};
+use crate::audit::trail::{assert_has, wait_for_records};
 use crate::store::deployment::{Deployment, Store};
 use crate::support::*;
 
@@ -91,8 +91,9 @@ async fn a_resumed_stream_carries_only_its_own_answer() {
             json!({ "jsonrpc": "2.0", "id": 1, "result": { "for": "first", "tools": [] } })
         );
 
-        let call = &records(&env, &["--user", "first", "--method", "tools/call"], 2).await[0];
-        let resumption = records(&env, &["--method", "GET"], 2).await;
+        let call =
+            &wait_for_records(&env, &["--user", "first", "--method", "tools/call"], 2).await[0];
+        let resumption = wait_for_records(&env, &["--method", "GET"], 2).await;
         assert_has(&resumption[0], json!({ "resumes": call["call_id"] }));
         assert_has(&resumption[1], json!({ "outcome": "result" }));
 

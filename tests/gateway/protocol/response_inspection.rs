@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::audit::trail::{assert_has, records};
+use crate::audit::trail::{assert_has, wait_for_records};
 use crate::support::*;
 
 const POLICY: &str =
@@ -100,7 +100,7 @@ async fn a_key_that_a_client_could_take_for_another_is_not_relayed_and_is_record
             );
         }
     }
-    let outcomes = records(&env, &["--type", "outcome"], cases.len() * 2).await;
+    let outcomes = wait_for_records(&env, &["--type", "outcome"], cases.len() * 2).await;
     assert_has(&outcomes[0], json!({ "outcome": "failed", "sent": true }));
     gateway.wait_for_log("could take for `tools`").await;
 }

@@ -21,7 +21,7 @@ pub async fn until_paid_call_reason(agent: &Agent, tool: &str, reason: &str) {
     eventually(reason, async || (call().await == reason).then_some(())).await;
 }
 
-pub async fn block(deployment: &Deployment, kind: &str, name: &str) {
+pub async fn add_block(deployment: &Deployment, kind: &str, name: &str) {
     assert_eq!(
         deployment
             .admin()
@@ -35,8 +35,8 @@ pub async fn block(deployment: &Deployment, kind: &str, name: &str) {
 async fn a_block_reaches_every_replica_and_survives_a_crash(store: Store) {
     let mut deployment = Deployment::start(store, ALLOW_ALL).await;
     let replica = deployment.replica().await;
-    block(&deployment, "user", "user-1").await;
-    block(&deployment, "agent", "bot").await;
+    add_block(&deployment, "user", "user-1").await;
+    add_block(&deployment, "agent", "bot").await;
     for (claims, reason) in [
         (json!({ "client_id": "any" }), "policy_denied"),
         (
@@ -88,7 +88,7 @@ async fn a_block_ends_open_streams(store: Store) {
         open(other.bare(Method::GET)).await,
     );
 
-    block(&deployment, "user", "user-1").await;
+    add_block(&deployment, "user", "user-1").await;
     assert!(call.1.rest().await.contains("policy_denied"));
     listening.1.rest().await;
     tokio::join!(call.0.closed(), listening.0.closed());
@@ -110,16 +110,16 @@ async fn a_block_ends_a_stream_that_never_pauses(store: Store) {
         .modern("tools/call", json!({ "name": "chatty" }))
         .stream()
         .await;
-    block(&deployment, "user", "user-1").await;
+    add_block(&deployment, "user", "user-1").await;
     assert!(stream.rest().await.contains("policy_denied"));
 }
 
 async fn a_blocked_approver_cannot_decide(store: Store) {
     let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
-    let id = pending(pay(&deployment.default_agent(), 20_000).await);
-    block(&deployment, "user", "manager-1").await;
+    let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
+    add_block(&deployment, "user", "manager-1").await;
     assert_eq!(deployment.manager().vote(&id).await, 403);
-    block(&deployment, "user", "admin-1").await;
+    add_block(&deployment, "user", "admin-1").await;
     assert_eq!(
         deployment
             .admin()

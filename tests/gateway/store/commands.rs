@@ -35,14 +35,14 @@ async fn approvals_are_listed_and_decided(store: Store) {
         "No call waits",
     );
     let arguments = json!({ "amount": 20_000, "to": "a\u{202e}b\u{200b}" });
-    let link = text(
+    let link = string_of(
         &deployment
             .default_agent()
             .call("pay", arguments.clone())
             .await
             .refusal()["approval_url"],
     );
-    let id = pending(pay(&deployment.default_agent(), 30_000).await);
+    let id = pending_approval_id(pay(&deployment.default_agent(), 30_000).await);
     assert_output(
         manager.run(&deployment, &["approvals", "list"]).await,
         0,
@@ -107,7 +107,10 @@ async fn approvals_are_listed_and_decided(store: Store) {
         .run(&deployment, &["approvals", "list", "--all", "--json"])
         .await
         .json_lines();
-    let mut states: Vec<_> = all.iter().map(|request| text(&request["state"])).collect();
+    let mut states: Vec<_> = all
+        .iter()
+        .map(|request| string_of(&request["state"]))
+        .collect();
     states.sort();
     assert_eq!(states, ["rejected", "used"]);
     assert_output(
@@ -134,7 +137,7 @@ async fn budgets_are_shown_and_reset(store: Store) {
         .json_lines();
     let expected = json!({ "server": "s", "spent": "200", "remaining": "299800", "max": "300000", "window_seconds": 86_400 });
     assert_eq!(shown, [merged(shown[0].clone(), &expected)]);
-    text(&shown[0]["next_return"])
+    string_of(&shown[0]["next_return"])
         .parse::<jiff::Timestamp>()
         .unwrap();
     assert_output(
@@ -237,7 +240,7 @@ async fn blocks_are_set_and_lifted(store: Store) {
 async fn roles_decide_who_sees_what(store: Store) {
     let deployment = Deployment::start(store, &(approval_policy(MANAGERS) + DAILY)).await;
     pay(&deployment.default_agent(), 1).await;
-    let id = pending(pay(&deployment.default_agent(), 20_000).await);
+    let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
     let forged = ConsoleUser {
         token: TestKey::new("first").sign(&deployment.env.claims(json!({}))),
         ..deployment.admin()

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::deployment::*;
-use crate::audit::trail::{assert_has, records, stop};
+use crate::audit::trail::{assert_has, stop_cleanly, wait_for_records};
 use crate::support::*;
 
 /// Spends the clerk's whole budget, and blocks `user-2`.
@@ -46,7 +46,7 @@ async fn calls_that_depend_on_it_are_refused_by_every_replica_until_an_admin_acc
         .until_metric("mcp_pep_store_lost 1")
         .await;
     assert_has(
-        &records(&deployment.env, &["--type", "store_lost"], 1).await[0],
+        &wait_for_records(&deployment.env, &["--type", "store_lost"], 1).await[0],
         json!({ "blocks_restored": 1 }),
     );
     assert_eq!(
@@ -91,7 +91,7 @@ async fn calls_that_depend_on_it_are_refused_by_every_replica_until_an_admin_acc
         Some(0)
     );
     assert_has(
-        &records(&deployment.env, &["--type", "loss_accepted"], 1).await[0],
+        &wait_for_records(&deployment.env, &["--type", "loss_accepted"], 1).await[0],
         json!({ "user": "admin-1", "why": "Known." }),
     );
     for gateway in [&deployment.gateway, &replica, &newcomer] {
@@ -124,7 +124,7 @@ on_both_stores!(a_loss_while_the_gateway_was_down_refuses_every_call);
 async fn a_loss_while_the_gateway_was_down_refuses_every_call(store: Store) {
     let mut deployment = Deployment::start(store, &allow_all_with(DAILY)).await;
     prepare(&deployment).await;
-    stop(&mut deployment.gateway).await;
+    stop_cleanly(&mut deployment.gateway).await;
     match &deployment.redis {
         Some(redis) => drop(redis.command(&["FLUSHALL"]).await),
         None => {
@@ -175,7 +175,7 @@ async fn a_volatile_stores_loss_is_recorded_and_calls_go_on() {
         .await;
     assert_eq!(pay(&deployment.default_agent(), 1).await.reason(), "ok");
     assert_has(
-        &records(&deployment.env, &["--type", "store_lost"], 1).await[0],
+        &wait_for_records(&deployment.env, &["--type", "store_lost"], 1).await[0],
         json!({ "volatile": true }),
     );
     assert_eq!(

@@ -149,7 +149,7 @@ impl Deployment {
             .list("budgets")
             .await
             .iter()
-            .map(|account| text(&account["spent"]))
+            .map(|account| string_of(&account["spent"]))
             .collect()
     }
 
@@ -173,7 +173,7 @@ impl Deployment {
     }
 }
 
-pub fn text(value: &Value) -> String {
+pub fn string_of(value: &Value) -> String {
     value
         .as_str()
         .unwrap_or_else(|| panic!("not a string: {value}"))
@@ -198,9 +198,9 @@ pub async fn pay_raw(agent: &Agent, arguments: &str) -> TestResponse {
 
 /// The id of the request that a call waits for.
 #[track_caller]
-pub fn pending(response: TestResponse) -> String {
+pub fn pending_approval_id(response: TestResponse) -> String {
     assert_eq!(response.reason(), "approval_pending");
-    text(&response.refusal()["approval_id"])
+    string_of(&response.refusal()["approval_id"])
 }
 
 /// Someone with a token for the console's API.

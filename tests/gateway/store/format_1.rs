@@ -49,7 +49,10 @@ async fn a_store_of_format_1_keeps_its_meaning() {
     );
     let waiting = manager.list("approvals").await.remove(0);
     assert_eq!(waiting["arguments"], r#"{"amount":20001}"#);
-    assert_eq!(pending(pay(&clerk, 20_001).await), waiting["id"]);
+    assert_eq!(
+        pending_approval_id(pay(&clerk, 20_001).await),
+        waiting["id"]
+    );
     assert_eq!(pay(&clerk, 20_002).await.reason(), "ok");
     assert_eq!(pay(&clerk, 20_003).await.reason(), "approval_rejected");
     assert_eq!(get_report(&clerk, json!("report-1")).await.reason(), "ok");

@@ -54,7 +54,7 @@ async fn a_report_on_the_demo_server_is_its_starters_alone(store: Store) {
         .default_agent()
         .call("start_cohort_report", json!({ "condition": "diabetes" }))
         .await;
-    let task = json!(text(
+    let task = json!(string_of(
         &started.json()["result"]["structuredContent"]["task_id"]
     ));
     for other in [
@@ -181,7 +181,7 @@ async fn every_replica_lists_a_callers_own_tasks(store: Store) {
         let starting = deployment
             .agent(json!({ "sub": user }))
             .legacy("tools/call", json!({ "name": user, "task": {} }));
-        let id = text(&starting.fetch().await.json()["result"]["task"]["taskId"]);
+        let id = string_of(&starting.fetch().await.json()["result"]["task"]["taskId"]);
         let listed = deployment
             .env
             .agent(&replica, json!({ "sub": user }))

@@ -7,7 +7,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use super::deployment::*;
-use crate::audit::trail::{assert_has, records};
+use crate::audit::trail::{assert_has, wait_for_records};
 use crate::support::*;
 
 /// Sends a request, and resets the connection once the gateway has begun on it.
@@ -49,7 +49,7 @@ async fn an_act_whose_client_hangs_up_is_finished_and_recorded() {
     pay(&deployment.default_agent(), 1).await;
     let vote = format!(
         "approvals/{}/approve",
-        pending(pay(&deployment.default_agent(), 20_000).await)
+        pending_approval_id(pay(&deployment.default_agent(), 20_000).await)
     );
     for (person, path, body, record_type) in [
         (deployment.admin(), "blocks/remove", party, "unblock"),
@@ -66,7 +66,7 @@ async fn an_act_whose_client_hangs_up_is_finished_and_recorded() {
         post_and_hang_up(&deployment, &person, path, body).await;
         drop(lock);
         assert_has(
-            &records(&deployment.env, &["--type", record_type], 1).await[0],
+            &wait_for_records(&deployment.env, &["--type", record_type], 1).await[0],
             json!({ "result": "done" }),
         );
     }
@@ -94,8 +94,8 @@ async fn an_act_that_the_store_answers_too_late_is_recorded_and_called_uncertain
         output.code == Some(1) && output.stderr.contains("may or may not"),
         "{output:?}"
     );
-    let begun = &records(&deployment.env, &["--type", "act_begun"], 1).await[0];
-    let block = &records(&deployment.env, &["--type", "block"], 1).await[0];
+    let begun = &wait_for_records(&deployment.env, &["--type", "act_begun"], 1).await[0];
+    let block = &wait_for_records(&deployment.env, &["--type", "block"], 1).await[0];
     assert_has(
         block,
         json!({ "result": "uncertain", "user": "admin-1", "act_id": begun["act_id"] }),
@@ -116,7 +116,7 @@ async fn a_held_call_whose_client_hangs_up_has_its_record() {
     })
     .await;
     call.abort();
-    let record = &records(&deployment.env, &["--tool", "pay"], 1).await[0];
+    let record = &wait_for_records(&deployment.env, &["--tool", "pay"], 1).await[0];
     assert_has(
         record,
         json!({ "call_id": request["call_id"], "decision": "deny", "reason": "hang_up" }),

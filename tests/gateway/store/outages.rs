@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::blocks::{block, until_paid_call_reason};
+use super::blocks::{add_block, until_paid_call_reason};
 use super::deployment::*;
 use super::handles::{REPORTS, get_report};
 use crate::support::*;
@@ -26,7 +26,7 @@ async fn a_dead_redis_refuses_only_what_needs_it_until_it_is_back() {
     .await;
     let clerk = deployment.default_agent();
     assert_eq!(pay(&clerk, 100).await.reason(), "ok");
-    block(&deployment, "user", "user-2").await;
+    add_block(&deployment, "user", "user-2").await;
     deployment.redis.as_mut().unwrap().kill();
 
     for tool in ["pay", "pay_large", "limited", "start_cohort_report"] {

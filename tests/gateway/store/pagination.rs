@@ -16,7 +16,7 @@ async fn a_list_of_requests_is_paged_and_leaves_out_long_arguments(store: Store)
     env.config["limits"] = json!({ "pending_approvals": 300 });
     let deployment = Deployment::of(store, env).await;
     let clerk = deployment.default_agent();
-    let long = pending(
+    let long = pending_approval_id(
         clerk
             .call(
                 "pay",
@@ -25,7 +25,7 @@ async fn a_list_of_requests_is_paged_and_leaves_out_long_arguments(store: Store)
             .await,
     );
     for amount in 20_001..20_210 {
-        pending(pay(&clerk, amount).await);
+        pending_approval_id(pay(&clerk, amount).await);
     }
     let page = deployment.manager().get("approvals").await;
     assert_eq!(page.json().as_array().unwrap().len(), 200);
@@ -38,7 +38,7 @@ async fn a_list_of_requests_is_paged_and_leaves_out_long_arguments(store: Store)
         .json_lines();
     assert_eq!(
         all.iter()
-            .map(|request| text(&request["id"]))
+            .map(|request| string_of(&request["id"]))
             .collect::<std::collections::HashSet<_>>()
             .len(),
         210

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::deployment::*;
-use crate::pins::catalog::{PinnedEnv, listed};
+use crate::pins::catalog::{PinnedEnv, listed_names};
 use crate::support::*;
 
 on_both_stores!(a_finding_holds_on_every_replica_and_after_a_restart_until_the_pins_are_renewed);
@@ -26,7 +26,7 @@ async fn a_finding_holds_on_every_replica_and_after_a_restart_until_the_pins_are
     let honest = catalog.lock().clone();
     catalog.lock()["tools"][2]["description"] = json!("Changed.");
     assert!(
-        !listed(&deployment.default_agent(), "tools/list", "tools")
+        !listed_names(&deployment.default_agent(), "tools/list", "tools")
             .await
             .contains(&"work".to_owned())
     );

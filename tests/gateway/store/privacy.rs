@@ -19,7 +19,7 @@ async fn values_reach_no_record_or_log_by_way_of_approvals_and_budgets(store: St
 
     deployment
         .manager()
-        .approve(&pending(pay_raw(&clerk, &arguments).await))
+        .approve(&pending_approval_id(pay_raw(&clerk, &arguments).await))
         .await;
     pay_raw(&clerk, &arguments).await;
     assert_eq!(deployment.sent(), 1);

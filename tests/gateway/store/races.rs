@@ -34,7 +34,7 @@ async fn fifty_racing_repeats_over_two_replicas_run_one_payment(store: Store) {
         )
     };
 
-    let mut ids: Vec<_> = race().await.into_iter().map(pending).collect();
+    let mut ids: Vec<_> = race().await.into_iter().map(pending_approval_id).collect();
     ids.dedup();
     assert_eq!(ids.len(), 1, "{ids:?}");
     deployment.manager().approve(&ids[0]).await;
@@ -43,7 +43,11 @@ async fn fifty_racing_repeats_over_two_replicas_run_one_payment(store: Store) {
         .into_iter()
         .partition(|response| response.reason() == "ok");
     assert_eq!((output.len(), deployment.sent()), (1, 1));
-    assert!(held.into_iter().map(pending).all(|id| id != ids[0]));
+    assert!(
+        held.into_iter()
+            .map(pending_approval_id)
+            .all(|id| id != ids[0])
+    );
 }
 
 /// Pays 7 again and again, until `left` calls have been made or the gateway is gone.

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-use crate::audit::trail::{metric, stop};
+use crate::audit::trail::{metric, stop_cleanly};
 use crate::support::*;
 
 async fn with_server_down() -> (TestEnv, TcpSocket) {
@@ -25,7 +25,7 @@ async fn a_repeated_warning_is_summed() {
     for _ in 0..100 {
         assert_eq!(agent.call_reason("t").await, "upstream_unavailable");
     }
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
     gateway.wait_for_log("stopped").await;
     let lines = gateway.logged("no usable answer");
     let times = |line: &String| {
@@ -75,5 +75,5 @@ async fn a_log_that_nobody_reads_stops_nothing_and_its_lost_lines_are_counted() 
     })
     .await;
     assert_eq!(gateway.get("/healthz").await.status, 200);
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
 }

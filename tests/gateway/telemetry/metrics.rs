@@ -22,7 +22,7 @@ async fn operations_and_decisions_are_counted() {
             .status,
         200
     );
-    let scraped = scrape(&gateway).await;
+    let scraped = scrape_metrics(&gateway).await;
     let tool = [
         ("server", "s"),
         ("mcp_method_name", "tools/call"),
@@ -125,7 +125,7 @@ async fn reloads_the_policy_digest_and_open_streams_are_shown() {
         .modern("tools/call", json!({ "name": "work" }))
         .stream()
         .await;
-    let scraped = scrape(&gateway).await;
+    let scraped = scrape_metrics(&gateway).await;
     for result in ["ok", "error"] {
         assert_eq!(
             metric(&scraped, "mcp_pep_reloads_total", &[("result", result)]),
@@ -152,7 +152,8 @@ async fn reloads_the_policy_digest_and_open_streams_are_shown() {
     assert_eq!(metric(&scraped, "mcp_pep_open_streams", &[]), Some(1.0));
     drop(stream);
     let closed = async || {
-        metric(&scrape(&gateway).await, "mcp_pep_open_streams", &[]).filter(|open| *open == 0.0)
+        metric(&scrape_metrics(&gateway).await, "mcp_pep_open_streams", &[])
+            .filter(|open| *open == 0.0)
     };
     eventually("the stream to close", closed).await;
 }
@@ -193,7 +194,7 @@ async fn callers_and_upstreams_cannot_grow_the_label_sets() {
         env.upstream
             .respond_with(move |_| reply(500 + n, "text/plain", ""));
         agent.call("get_status", json!({})).await;
-        let scraped = scrape(&gateway).await;
+        let scraped = scrape_metrics(&gateway).await;
         assert_eq!(
             metric(&scraped, "mcp_pep_decisions_total", &[]),
             Some(f64::from(n + 1) * 10.0)
@@ -215,10 +216,10 @@ async fn the_log_is_json_has_no_line_for_a_call_and_obeys_its_level() {
     env.config["log_level"] = json!("error");
     env.save();
     gateway.signal(rustix::process::Signal::HUP);
-    records(&env, &["--type", "reload"], 1).await;
+    wait_for_records(&env, &["--type", "reload"], 1).await;
     env.write("policy.yaml", "rules: 5");
     gateway.reload().await.unwrap_err();
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
     let lines: Vec<Value> = gateway
         .log()
         .lines()

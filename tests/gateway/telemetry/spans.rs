@@ -272,7 +272,7 @@ async fn the_standard_variables_apply_and_the_last_spans_leave_at_shutdown() {
         .header("traceparent", IN_HTTP)
         .fetch()
         .await;
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
     assert_eq!(collector.call(0).await.0.name, "tools/call sampled");
     let resource = collector.batches()[0].resource.clone().unwrap();
     assert_has(
@@ -304,10 +304,10 @@ async fn with_tracing_off_context_passes_untouched_and_is_still_recorded() {
                 &merged(body, &json!({ "id": received.json()["id"] })).to_string()
             )
         );
-        stop(&mut gateway).await;
+        stop_cleanly(&mut gateway).await;
     }
     assert_eq!(collector.spans(), []);
-    records(&env, &["--trace", &IN_META[3..35]], 6).await;
+    wait_for_records(&env, &["--trace", &IN_META[3..35]], 6).await;
 }
 
 #[tokio::test]
@@ -332,7 +332,7 @@ async fn calls_and_shutdown_go_on_while_the_collector_hangs() {
         .unwrap()
         .unwrap();
     make_calls(&agent, 50).await;
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
 }
 
 #[tokio::test]
@@ -347,7 +347,7 @@ async fn a_dead_collector_is_logged_once_and_fails_no_call() {
     make_calls(&agent, 1).await;
     gateway.wait_for_log("cannot export spans").await;
     make_calls(&agent, 20).await;
-    stop(&mut gateway).await;
+    stop_cleanly(&mut gateway).await;
     gateway.wait_for_log("\"stopped\"").await;
     assert_eq!(gateway.logged("cannot export spans").len(), 1);
 }

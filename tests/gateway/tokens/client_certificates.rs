@@ -68,7 +68,7 @@ async fn a_bound_token_passes_only_with_its_own_certificate() {
     let [(holder, bound), (namesake, other)] = [(); 2].map(|()| client(&authority, "billing.test"));
     let agent = env.agent(&gateway, json!({ "cnf": { "x5t#S256": bound } }));
     assert_eq!(over(&holder, &agent).call_reason("t").await, "ok");
-    let record = rejection(&env, &over(&namesake, &agent).call("t", json!({})).await);
+    let record = rejection_record(&env, &over(&namesake, &agent).call("t", json!({})).await);
     assert_eq!(
         record["detail"],
         format!("expected the client certificate {bound}, and {other} came")

@@ -176,7 +176,7 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
                 &proofs.iter().map(String::as_str).collect::<Vec<_>>(),
             )
             .await;
-        let record = rejection(&env, &response);
+        let record = rejection_record(&env, &response);
         assert!(
             record["detail"].as_str().unwrap().contains(detail),
             "{detail}: {record}"
@@ -193,7 +193,7 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
             &[&other.proof(json!({ "ath": sha256_base64url(&holder.token) }))],
         )
         .await;
-    assert_eq!(rejection(&env, &response)["cause"], "bound_token");
+    assert_eq!(rejection_record(&env, &response)["cause"], "bound_token");
     challenges(&response, r#"DPoP error="invalid_token""#);
     assert_eq!(env.upstream.received_requests().len(), 0);
 }
@@ -218,12 +218,12 @@ async fn the_scheme_must_fit_the_token() {
         .header("dpop", holder.proof(json!({})))
         .fetch()
         .await;
-    assert_eq!(rejection(&env, &response)["cause"], "bound_token");
+    assert_eq!(rejection_record(&env, &response)["cause"], "bound_token");
     challenges(&response, r#"Bearer error="invalid_token""#);
 
     holder.token = plain.token;
     let response = holder.call(&gateway, &[&holder.proof(json!({}))]).await;
-    assert_eq!(rejection(&env, &response)["cause"], "unbound_token");
+    assert_eq!(rejection_record(&env, &response)["cause"], "unbound_token");
 }
 
 #[tokio::test]
@@ -302,7 +302,7 @@ async fn a_proof_is_used_once_among_replicas(store: Store) -> Deployment {
         )
         .await;
     assert_eq!(
-        rejection(&deployment.env, &response)["detail"],
+        rejection_record(&deployment.env, &response)["detail"],
         "this proof was used before"
     );
     deployment

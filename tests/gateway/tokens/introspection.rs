@@ -56,7 +56,7 @@ async fn the_answer_is_the_caller_with_its_launch_context_and_is_kept() {
         (1, "POST", "/")
     );
     assert_eq!(
-        form(&asked),
+        form_fields(&asked),
         json!({ "token": "a+b/c=", "token_type_hint": "access_token" })
     );
     assert_eq!(

@@ -23,7 +23,7 @@ pub fn bearer_reply(token: &str, seconds: u32) -> Response {
 }
 
 /// A request's form, as a JSON object.
-pub fn form(received: &ReceivedRequest) -> Value {
+pub fn form_fields(received: &ReceivedRequest) -> Value {
     assert_eq!(
         received.header("content-type"),
         Some("application/x-www-form-urlencoded")
@@ -41,7 +41,7 @@ pub fn sha256_base64url(bytes: impl AsRef<[u8]>) -> String {
 
 /// The audit record of a 401.
 #[track_caller]
-pub fn rejection(env: &TestEnv, response: &TestResponse) -> Value {
+pub fn rejection_record(env: &TestEnv, response: &TestResponse) -> Value {
     assert_eq!(response.status, 401, "{response:?}");
     let call_id = response.refusal()["call_id"].as_str().unwrap().to_owned();
     serde_json::from_str(
@@ -56,7 +56,7 @@ pub fn rejection(env: &TestEnv, response: &TestResponse) -> Value {
 /// `ok`, the cause of a 401, or the reason of another refusal.
 pub async fn auth_outcome(env: &TestEnv, agent: &Agent) -> String {
     match agent.call("t", json!({})).await {
-        response if response.status == 401 => rejection(env, &response)["cause"]
+        response if response.status == 401 => rejection_record(env, &response)["cause"]
             .as_str()
             .unwrap()
             .to_owned(),

@@ -93,7 +93,7 @@ async fn audit_show_says_what_was_expected_and_what_came() {
         }
         .call("t", json!({}))
         .await;
-        let record = rejection(&env, &response);
+        let record = rejection_record(&env, &response);
         assert_eq!(record["cause"], cause);
         let story = env
             .run(&["audit", "show", record["call_id"].as_str().unwrap()])

@@ -32,7 +32,7 @@ async fn calls_with_equal_ids_and_tokens_each_get_their_own_messages() {
     let (env, gateway) = serve_scripted(json!({})).await;
     let mut calls = Vec::new();
     for name in ["first", "second"] {
-        let agent = user(&env, &gateway, name);
+        let agent = agent_for_user(&env, &gateway, name);
         for number in 0..3 {
             let (mark, server) = (
                 format!("{name}-{number}"),
@@ -66,7 +66,7 @@ async fn calls_with_equal_ids_and_tokens_each_get_their_own_messages() {
             json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": progress }),
             json!({ "jsonrpc": "2.0", "id": 1, "result": { "text": mark } }),
         ];
-        assert_eq!(events(&call.await.unwrap().body), expected);
+        assert_eq!(sse_messages(&call.await.unwrap().body), expected);
     }
     assert_eq!(started_servers(&env).len(), 6);
 }
@@ -74,9 +74,9 @@ async fn calls_with_equal_ids_and_tokens_each_get_their_own_messages() {
 #[tokio::test]
 async fn a_session_is_of_no_use_to_another_caller() {
     let (env, gateway) = serve_scripted(json!({})).await;
-    let (session, server) = Session::open(&env, &user(&env, &gateway, "owner")).await;
+    let (session, server) = Session::open(&env, &agent_for_user(&env, &gateway, "owner")).await;
     let borrowed = Session {
-        agent: user(&env, &gateway, "other"),
+        agent: agent_for_user(&env, &gateway, "other"),
         ..session.clone()
     };
     assert_eq!(borrowed.ping().await, 404);

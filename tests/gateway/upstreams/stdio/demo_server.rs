@@ -58,7 +58,7 @@ async fn stateless_calls_meet_the_policy_and_only_their_callers_state() {
     let env = finance(json!({})).await;
     let gateway = env.start().await;
     let [first, second, blind] =
-        ["first", "second", "blind"].map(|name| user(&env, &gateway, name));
+        ["first", "second", "blind"].map(|name| agent_for_user(&env, &gateway, name));
     let discovery = first
         .modern("server/discover", json!({}))
         .fetch()

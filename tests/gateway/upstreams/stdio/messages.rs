@@ -175,7 +175,7 @@ async fn a_session_cancels_by_notification_also_after_it_hung_up() {
             server.wait_for_message("\"wait\"").await["id"]
         );
         if let Some(stream) = stream {
-            assert!(events(&stream.rest().await).is_empty());
+            assert!(sse_messages(&stream.rest().await).is_empty());
         }
     }
 }
@@ -229,7 +229,7 @@ async fn subscriptions_with_equal_ids_each_get_their_own_updates() {
             json!({ "jsonrpc": "2.0", "method": "notifications/resources/updated", "params": params }),
             json!({ "jsonrpc": "2.0", "id": 1, "result": { "_meta": { SUBSCRIPTION: 1 } } }),
         ];
-        assert_eq!(events(&stream.rest().await), expected);
+        assert_eq!(sse_messages(&stream.rest().await), expected);
     }
 }
 

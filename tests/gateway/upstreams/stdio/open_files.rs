@@ -27,7 +27,7 @@ async fn processes_leave_room_for_connections_and_audit_files() {
     for number in 0..60 {
         let agent = Agent {
             http: client.clone(),
-            ..user(&env, &gateway, &number.to_string())
+            ..agent_for_user(&env, &gateway, &number.to_string())
         };
         sessions += usize::from(agent.initialize(LEGACY).fetch().await.status == 200);
     }

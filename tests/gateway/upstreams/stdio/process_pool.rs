@@ -20,7 +20,12 @@ async fn at_its_own_cap_a_caller_loses_its_longest_idle_process_and_no_busy_one(
     let _third_stream = third.bare(Method::GET).stream().await;
     assert_eq!(agent.initialize(LEGACY).fetch().await.status, 502);
     gateway.wait_for_log("processes.per_caller").await;
-    assert_eq!(user(&env, &gateway, "other").call_reason("any").await, "ok");
+    assert_eq!(
+        agent_for_user(&env, &gateway, "other")
+            .call_reason("any")
+            .await,
+        "ok"
+    );
 }
 
 #[tokio::test]
@@ -29,7 +34,7 @@ async fn at_the_servers_cap_only_an_idle_stateless_process_gives_way_and_is_gone
         json!({ "command": ["sh", "scripted_server.sh", "stubborn"], "processes": { "max": 2 } });
     let (env, gateway) = serve_scripted(settings).await;
     let [first, second, third] =
-        ["first", "second", "third"].map(|name| user(&env, &gateway, name));
+        ["first", "second", "third"].map(|name| agent_for_user(&env, &gateway, name));
     let (session, _) = Session::open(&env, &first).await;
     let evicted = ScriptedServer::of(&env, &second).await;
     Session::open(&env, &third).await;
@@ -96,7 +101,12 @@ async fn a_caller_who_keeps_crashing_it_must_wait_and_others_need_not() {
         async || (agent.call("crash", json!({})).await.refusal()["sent"] == false).then_some(());
     eventually("a call to be held back", held_back).await;
     gateway.wait_for_log("not started again yet").await;
-    assert_eq!(user(&env, &gateway, "other").call_reason("any").await, "ok");
+    assert_eq!(
+        agent_for_user(&env, &gateway, "other")
+            .call_reason("any")
+            .await,
+        "ok"
+    );
     agent.until_reason("any", "ok").await;
 }
 

@@ -42,7 +42,7 @@ pub fn demo_server() -> PathBuf {
     path
 }
 
-pub fn user(env: &TestEnv, gateway: &GatewayProcess, name: &str) -> Agent {
+pub fn agent_for_user(env: &TestEnv, gateway: &GatewayProcess, name: &str) -> Agent {
     env.agent(gateway, json!({ "sub": name }))
 }
 
@@ -66,7 +66,7 @@ pub fn unanswered_call(mark: &str) -> Value {
     json!({ "name": "wait", "arguments": { "mark": mark }, "_meta": { "progressToken": "mine" } })
 }
 
-pub fn events(body: &str) -> Vec<Value> {
+pub fn sse_messages(body: &str) -> Vec<Value> {
     body.lines()
         .filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
         .collect()

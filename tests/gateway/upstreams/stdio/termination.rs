@@ -26,7 +26,7 @@ async fn after_delete_even_with_a_stream_and_a_call_open() {
     server.wait_for_message("\"wait\"").await;
     assert_eq!(session.bare(Method::DELETE).fetch().await.status, 200);
     server.wait_for_exit().await;
-    assert!(events(&stream.rest().await).is_empty());
+    assert!(sse_messages(&stream.rest().await).is_empty());
     assert_eq!(call.await.unwrap().reason(), "upstream_unavailable");
     assert_eq!(session.ping().await, 404);
 }
@@ -34,10 +34,11 @@ async fn after_delete_even_with_a_stream_and_a_call_open() {
 #[tokio::test]
 async fn after_idleness_which_an_open_call_is_not() {
     let (env, gateway) = serve_ignoring_sigterm(json!({ "processes": { "idle": "100ms" } })).await;
-    let call =
-        spawn_request(user(&env, &gateway, "busy").modern("tools/call", unanswered_call("call")));
+    let call = spawn_request(
+        agent_for_user(&env, &gateway, "busy").modern("tools/call", unanswered_call("call")),
+    );
     let busy = eventually("the first process", async || started_servers(&env).pop()).await;
-    let agent = user(&env, &gateway, "idle");
+    let agent = agent_for_user(&env, &gateway, "idle");
     let ((session, of_session), stateless) = (
         Session::open(&env, &agent).await,
         ScriptedServer::of(&env, &agent).await,
