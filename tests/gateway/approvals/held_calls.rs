@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use crate::store::deployment::*;
 use crate::support::*;
 
 on_both_stores!(

@@ -3,7 +3,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 
-use crate::store::deployment::*;
 use crate::support::*;
 
 on_both_stores!(a_request_is_announced_once_signed_and_retried);

@@ -5,8 +5,6 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use super::trail::*;
-use crate::store::deployment::Deployment;
 use crate::support::*;
 
 /// Makes each write to a `.jsonl` file wait for as long as the file `stall` exists.

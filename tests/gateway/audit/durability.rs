@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::trail::*;
 use crate::support::*;
 
 const NUMBERED: &str = r#"
@@ -109,7 +108,7 @@ mod full_disk {
     }
 
     async fn fill(env: &TestEnv, gateway: &GatewayProcess, agent: &Agent) {
-        limit_files(gateway, Some(stored(env).len() as u64 + 5000));
+        limit_files(gateway, Some(env.trail_text().len() as u64 + 5000));
         for number in 0..100 {
             let reason = agent
                 .call("work", json!({ "n": format!("filling-{number}") }))
@@ -124,7 +123,7 @@ mod full_disk {
 
     async fn until_ready(gateway: &GatewayProcess) {
         eventually("readiness", async || {
-            (admin_status(gateway, "/readyz").await == 200).then_some(())
+            (gateway.get_admin("/readyz").await.status == 200).then_some(())
         })
         .await;
     }
@@ -154,8 +153,8 @@ mod full_disk {
         }
         assert_eq!(
             (
-                admin_status(&gateway, "/readyz").await,
-                admin_status(&gateway, "/healthz").await
+                gateway.get_admin("/readyz").await.status,
+                gateway.get_admin("/healthz").await.status
             ),
             (503, 200)
         );

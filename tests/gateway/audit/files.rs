@@ -4,7 +4,6 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::trail::*;
 use crate::support::*;
 
 async fn with_settings(settings: serde_json::Value) -> TestEnv {
@@ -110,14 +109,11 @@ async fn standard_output_gets_the_same_lines_only_when_asked() {
         make_calls(&env.agent(&gateway, json!({})), 3).await;
         stop_cleanly(&mut gateway).await;
         let expected = if is_asked {
-            stored(&env)
+            env.trail_text()
         } else {
             String::new()
         };
-        assert_eq!(
-            std::fs::read_to_string(env.path("shipped")).unwrap(),
-            expected
-        );
+        assert_eq!(env.read("shipped"), expected);
     }
 }
 

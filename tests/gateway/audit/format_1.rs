@@ -1,40 +1,18 @@
 //! A trail and a keys file that version 0.1.0 wrote. Every later version must still read them.
 
-use std::path::Path;
-
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
-use super::trail::*;
 use crate::support::*;
-
-fn copy_folder(from: &Path, to: &Path) {
-    std::fs::create_dir_all(to).unwrap();
-    for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
-        if entry.path().is_dir() {
-            copy_folder(&entry.path(), &to.join(entry.file_name()));
-        } else {
-            std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
-        }
-    }
-}
-
-pub async fn env_with_old_trail() -> TestEnv {
-    let env = TestEnv::new(ALLOW_ALL).await;
-    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/gateway/audit/format-1");
-    copy_folder(&sample, &env.path("state"));
-    env.save();
-    env
-}
 
 #[tokio::test]
 async fn an_old_trail_verifies_is_searched_and_goes_on() {
     let env = env_with_old_trail().await;
     assert_has(
         &verify_trail(&env).await[0],
-        json!({ "first": 1, "last": stored(&env).lines().count() }),
+        json!({ "first": 1, "last": env.trail_text().lines().count() }),
     );
     let head = verify_trail(&env).await[0]["head"]
         .as_str()
@@ -70,7 +48,7 @@ async fn a_third_party_can_verify_from_the_manual() {
     let decode = |text: &str| BASE64_URL_SAFE_NO_PAD.decode(text.trim()).unwrap();
     let key = UnparsedPublicKey::new(&ED25519, decode(&stdout_of(&env, &["audit", "key"]).await));
     let (mut previous, mut signed) = (String::new(), 0);
-    for line in stored(&env).lines() {
+    for line in env.trail_text().lines() {
         let record: Value = serde_json::from_str(line).unwrap();
         let text = |key: &str| record[key].as_str().unwrap();
         if text("type") == "checkpoint" {

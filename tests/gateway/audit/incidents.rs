@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::trail::*;
 use crate::support::*;
-use crate::telemetry::collector::{Collector, attributes};
 
 #[tokio::test]
 async fn a_large_payment_is_traced_to_its_people_its_rule_and_its_result() {

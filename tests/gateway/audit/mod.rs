@@ -10,4 +10,3 @@ mod records;
 mod refusal_floods;
 mod search;
 mod tampering;
-pub mod trail;

@@ -1,8 +1,6 @@
 use serde_json::{Value, json};
 
-use super::trail::*;
 use crate::support::*;
-use crate::telemetry::collector::Collector;
 
 const NAME: &str = "Canaria Synthetica";
 const BORN: &str = "1961-07-23";
@@ -215,7 +213,7 @@ async fn canaries_reach_no_record_log_span_or_metric() {
         .chain(["Canaria", "Synthetica", BORN])
         .collect();
     for (place, text) in [
-        ("trail", stored(&env)),
+        ("trail", env.trail_text()),
         ("log", gateway.log()),
         ("spans", collector.raw()),
         ("metrics", metrics),
@@ -267,7 +265,7 @@ audit: { reveal: [args.ward], mask: [args.name, args.born] }
         assert!(
             !["p-001", "Canaria", BORN, "unread"]
                 .iter()
-                .any(|value| stored(&env).contains(value))
+                .any(|value| env.trail_text().contains(value))
         );
         pseudonyms.push(values["args.id"]["pseudonym"].as_str().unwrap().to_owned());
     }
@@ -320,5 +318,5 @@ rules:
         [&uses[0]["method"], &uses[1]["method"]],
         ["resources/read", "subscriptions/listen"]
     );
-    assert!(!stored(&env).contains("p-001"));
+    assert!(!env.trail_text().contains("p-001"));
 }

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::trail::*;
 use crate::support::*;
 
 async fn outcome_of(env: &TestEnv, filters: &[&str]) -> Value {

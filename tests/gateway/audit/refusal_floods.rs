@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::trail::*;
 use crate::support::*;
 
 const POLICY: &str = r#"

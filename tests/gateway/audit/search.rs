@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::trail::*;
 use crate::support::*;
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
@@ -89,12 +88,13 @@ async fn each_filter_finds_its_calls_and_no_others() {
     }
     assert_eq!(
         stdout_of(&env, &["audit", "search", "--json"]).await,
-        stored(&env)
+        env.trail_text()
     );
     let table = stdout_of(&env, &["audit", "search"]).await;
     assert_eq!(
         table.lines().count(),
-        1 + stored(&env)
+        1 + env
+            .trail_text()
             .lines()
             .filter(|line| !line.contains("\"checkpoint\""))
             .count()
@@ -103,7 +103,7 @@ async fn each_filter_finds_its_calls_and_no_others() {
 
 #[tokio::test]
 async fn times_are_instants_dates_or_ages() {
-    let env = super::format_1::env_with_old_trail().await;
+    let env = env_with_old_trail().await;
     let all = search_trail(&env, &["--type", "decision"]).await;
     let middle = all[all.len() / 2]["time"].as_str().unwrap();
     let earlier = all
@@ -173,7 +173,7 @@ async fn a_session_leads_back_to_the_client_that_opened_it() {
         .await,
         &["old-desk", "0.9"],
     );
-    assert!(!stored(&env).contains(&session) && !stored(&env).contains("upstream-session"));
+    assert!(!env.trail_text().contains(&session) && !env.trail_text().contains("upstream-session"));
 }
 
 #[tokio::test]
@@ -221,7 +221,7 @@ async fn hostile_text_cannot_drive_the_terminal_or_forge_a_row() {
 
 #[tokio::test]
 async fn mistakes_are_explained() {
-    let env = super::format_1::env_with_old_trail().await;
+    let env = env_with_old_trail().await;
     // The trail can be read while the policy cannot.
     env.write("policy.yaml", "rules: 5");
     let cases: [(&[&str], _, _); 7] = [

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::trail::*;
 use crate::support::*;
 
 /// A stopped gateway's trail of three files, each with a start, three calls and a stop.
@@ -52,7 +51,7 @@ fn first_decision(lines: &[String]) -> usize {
 fn rehash(lines: &mut [String]) {
     for at in 1..lines.len() {
         let hashed = lines[at].rsplit_once(",\"hash\":").unwrap().0.to_owned();
-        let hash = base64url(sha256(&format!(
+        let hash = base64url(sha256(format!(
             "{}{hashed}",
             field(&lines[at - 1], "hash").as_str().unwrap()
         )));
@@ -264,7 +263,7 @@ async fn the_public_key_alone_verifies_and_no_other_does() {
         ),
         (Some(0), Some(0))
     );
-    let other = super::format_1::env_with_old_trail().await;
+    let other = env_with_old_trail().await;
     let wrong = verify(stdout_of(&other, &["audit", "key"]).await.trim()).await;
     assert_eq!(wrong.code, Some(1));
     assert_says(&wrong.stdout, &["not signed by this key"]);

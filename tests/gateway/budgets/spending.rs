@@ -1,6 +1,5 @@
 use serde_json::json;
 
-use crate::store::deployment::*;
 use crate::support::*;
 
 on_both_stores!(

@@ -2,8 +2,6 @@
 
 use serde_json::json;
 
-use crate::audit::trail::{assert_says, make_calls, stop_cleanly};
-use crate::pins::catalog::*;
 use crate::support::*;
 
 /// The exit status of a command whose standard output has no reader.
@@ -40,10 +38,7 @@ async fn test_reports_a_failed_case_and_writes_its_junit_file() {
         status_unread(&env, &["test", "--junit", "junit.xml"]).await,
         Some(1)
     );
-    assert_says(
-        &std::fs::read_to_string(env.path("junit.xml")).unwrap(),
-        &["<failure"],
-    );
+    assert_says(&env.read("junit.xml"), &["<failure"]);
 }
 
 #[tokio::test]

@@ -4,8 +4,6 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::audit::trail::{assert_has, assert_says, stdout_of};
-use crate::pins::catalog::*;
 use crate::support::*;
 
 /// A live server, and a folder with no configuration.
@@ -38,10 +36,6 @@ async fn init(env: &TestEnv, more: &[&str]) -> CommandOutput {
         .concat(),
     )
     .await
-}
-
-fn text_of(env: &TestEnv, name: &str) -> String {
-    std::fs::read_to_string(env.path(name)).unwrap()
 }
 
 async fn agent_with(env: &TestEnv, gateway: &GatewayProcess, options: &[&str]) -> Agent {
@@ -120,7 +114,7 @@ async fn init_writes_a_cautious_policy_that_checks_passes_and_is_enforced() {
 async fn the_rule_that_init_leaves_in_a_comment_loads() {
     let pinned = fresh().await;
     init(&pinned.env, &[]).await;
-    let policy = text_of(&pinned.env, "s.yaml");
+    let policy = pinned.env.read("s.yaml");
     pinned.env.write(
         "s.yaml",
         policy
@@ -158,7 +152,7 @@ async fn init_overwrites_nothing_and_leaves_no_half_of_a_setup() {
     let env = fresh().await.env;
     env.write("s.yaml", "mine");
     assert_says(&init(&env, &[]).await.stderr, &["s.yaml is already there"]);
-    assert_eq!(text_of(&env, "s.yaml"), "mine");
+    assert_eq!(env.read("s.yaml"), "mine");
     env.upstream
         .respond_with(|_| reply(404, "text/html", "<p>No</p>"));
     assert_says(
@@ -202,7 +196,7 @@ async fn a_token_says_what_it_was_told() {
 async fn the_development_key_works_only_on_loopback() {
     let env = fresh().await.env;
     init(&env, &[]).await;
-    let config = text_of(&env, "gateway.yaml");
+    let config = env.read("gateway.yaml");
     let gateway = GatewayProcess::start(env.command(&["run"])).await;
     let listen = config
         .lines()

@@ -1,4 +1,3 @@
-use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use serde_json::json;
 
@@ -28,7 +27,7 @@ async fn every_answer_forbids_scripts_framing_and_caching() {
         .split_once("</style>")
         .unwrap()
         .0;
-    let hash = base64::prelude::BASE64_STANDARD.encode(digest(&SHA256, style.as_bytes()));
+    let hash = base64::prelude::BASE64_STANDARD.encode(sha256(style));
     let policy = format!(
         "default-src 'none'; style-src 'sha256-{hash}'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     );
@@ -205,11 +204,7 @@ async fn the_policy_shown_is_the_one_in_force() {
     let mut browser = console.as_role(AUDITOR).await;
     console.env.write("policy.yaml", ALLOW_ALL);
     for text in [POLICY, ALLOW_ALL] {
-        let hash: String = digest(&SHA256, text.as_bytes())
-            .as_ref()
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
+        let hash = hex(sha256(text));
         assert_eq!(
             console.api(AUDITOR, "/policy").await.json(),
             json!([{ "server": "s", "digest": hash, "text": text }])

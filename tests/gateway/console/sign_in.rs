@@ -1,4 +1,3 @@
-use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use serde_json::json;
 
@@ -80,7 +79,7 @@ async fn an_agents_link_leads_through_sign_in_and_back() {
 
     let sent = parameters(&token_requests(&console)[0].body);
     assert_eq!(
-        base64url(digest(&SHA256, sent["code_verifier"].as_bytes())),
+        sha256_base64url(&sent["code_verifier"]),
         attempt["code_challenge"]
     );
     assert_eq!(
@@ -525,7 +524,7 @@ async fn signing_out_ends_every_copy_of_the_cookie_on_every_replica() {
         .request(reqwest::Method::POST, &format!("{page}/approve"))
         .header("origin", PUBLIC_URL);
     assert_eq!(vote.form(&[("token", token)]).fetch().await.status, 403);
-    crate::audit::trail::wait_for_records(
+    wait_for_records(
         &console.env,
         &["--type", "sign_out", "--user", "person-1"],
         1,

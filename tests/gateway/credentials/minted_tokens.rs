@@ -10,12 +10,7 @@ use crate::support::*;
 
 /// Checks the last token as an upstream would.
 async fn verify_last_token(env: &TestEnv, gateway: &GatewayProcess, audience: &str) -> Value {
-    let received = env.upstream.last();
-    let token = received
-        .header("authorization")
-        .unwrap()
-        .strip_prefix("Bearer ")
-        .unwrap();
+    let token = &last_token(&env.upstream);
     let published = gateway.get("/.well-known/jwks.json").await.json();
     assert_eq!(published["keys"][0].get("d"), None);
     let keys: JwkSet = serde_json::from_value(published).unwrap();

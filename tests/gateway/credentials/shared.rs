@@ -11,7 +11,6 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::*;
-use crate::tokens::oauth::*;
 
 /// The token endpoint issues `token-1`, `token-2` and so on, each for `seconds`.
 async fn with_client(settings: Value, seconds: u32) -> (TestEnv, MockServer) {

@@ -6,11 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::store::deployment::{
-    Deployment, MANAGERS, Store, approval_policy, pay, pending_approval_id,
-};
 use crate::support::*;
-use crate::tokens::oauth::*;
 
 const KEY_SET: &str = "/.well-known/jwks.json";
 

@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::audit::trail::wait_for_records;
-use crate::listener::raw_connection::RawConnection;
 use crate::support::*;
 
 const PROBE: &str = "GET /healthz HTTP/1.1\r\nhost: gateway.test\r\n\r\n";

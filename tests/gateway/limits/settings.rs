@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::listener::raw_connection::RawConnection;
 use crate::support::*;
 
 async fn serve_within(limits: Value) -> (TestEnv, GatewayProcess, Agent) {

@@ -186,7 +186,7 @@ async fn pem_files_may_be_indented_and_saved_on_windows() {
     );
     authority.install(&env);
     for name in ["cert.pem", "key.pem"] {
-        let text = std::fs::read_to_string(env.path(name)).unwrap();
+        let text = env.read(name);
         env.write(name, format!("\u{feff}  {}", text.replace('\n', " \r\n  ")));
     }
     env.config["tls"] = json!({ "cert_file": "cert.pem", "key_file": "key.pem" });

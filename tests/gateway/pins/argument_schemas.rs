@@ -2,8 +2,6 @@
 
 use serde_json::json;
 
-use super::catalog::*;
-use crate::audit::trail::{assert_says, scrape_metrics, wait_for_records};
 use crate::support::*;
 
 #[tokio::test]

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::catalog::*;
-use crate::audit::trail::{assert_says, stdout_of};
+use crate::support::*;
 
 fn paying(when: &str) -> String {
     format!("rules: [{{ name: r, effect: allow, tools: [pay], when: {{ {when} }} }}]")

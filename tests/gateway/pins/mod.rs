@@ -1,7 +1,6 @@
 //! Pinned definitions: the lock file, and how the gateway enforces it.
 
 mod argument_schemas;
-pub mod catalog;
 mod check;
 mod pin_command;
 mod server_changes;

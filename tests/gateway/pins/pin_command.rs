@@ -4,8 +4,6 @@ use jiff::Timestamp;
 use mcp_pep_upstream_demo::{DemoServer, Domain, Trust};
 use serde_json::{Value, json};
 
-use super::catalog::*;
-use crate::audit::trail::{assert_has, assert_says, stdout_of, wait_for_records};
 use crate::support::*;
 
 fn keys(object: &Value) -> Vec<&str> {

@@ -2,8 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::catalog::*;
-use crate::audit::trail::*;
 use crate::support::*;
 
 const CHANGED: &str = "definition_changed";
@@ -49,7 +47,7 @@ async fn assert_stopped(
     assert!(!pinned.called().contains(&json!(name)));
 
     let found = wait_for_records(&pinned.env, &["--type", CHANGED], 1).await;
-    let digest = hex(sha256(&pinned.lock_text()));
+    let digest = hex(sha256(pinned.lock_text()));
     assert_has(
         &found[0],
         json!({ "server": "s", "kind": "tool", "tool": name, "change": change, "pins": digest }),
@@ -309,7 +307,7 @@ async fn a_malicious_server_is_traced_to_who_approved_it_and_when() {
         &["pin", "--yes", "--by", "synthetic-contractor"],
     )
     .await;
-    let (lock, digest) = (pinned.lock(), hex(sha256(&pinned.lock_text())));
+    let (lock, digest) = (pinned.lock(), hex(sha256(pinned.lock_text())));
     gateway.reload().await.unwrap();
     assert_eq!(agent.call_reason("look").await, "ok");
     // The lock file is gone by the time that anyone asks.

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use crate::pins::catalog::*;
 use crate::support::*;
 
 /// Calls a tool with arguments that keep their spelling.

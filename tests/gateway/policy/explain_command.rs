@@ -1,7 +1,5 @@
 use serde_json::json;
 
-use crate::audit::trail::{assert_has, assert_says, stdout_of};
-use crate::pins::catalog::stderr_of_failure;
 use crate::support::*;
 
 const POLICY: &str = r#"

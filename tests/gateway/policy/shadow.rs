@@ -1,6 +1,5 @@
 use serde_json::json;
 
-use crate::audit::trail::*;
 use crate::support::*;
 
 const LIVE: &str = "rules: [{ name: old, effect: allow, tools: [pay, work] }]";

@@ -5,8 +5,6 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::audit::trail::{assert_has, assert_says, stdout_of};
-use crate::pins::catalog::*;
 use crate::support::*;
 
 const POLICY: &str = r#"
@@ -65,7 +63,7 @@ async fn a_wrong_decision_or_rule_fails_with_its_line_also_in_junit() {
             "3 passed, 2 failed",
         ],
     );
-    let xml = std::fs::read_to_string(env.path("out.xml")).unwrap();
+    let xml = env.read("out.xml");
     assert_says(
         &xml,
         &[

@@ -6,8 +6,6 @@ use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::audit::trail::{assert_has, wait_for_records};
-use crate::store::deployment::{Deployment, Store};
 use crate::support::*;
 
 /// Keeps the events of all sessions together, as the Python SDK does. An event's id is its place

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use crate::listener::raw_connection::RawConnection;
 use crate::support::*;
 
 const POLICY: &str = r#"

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::audit::trail::{assert_has, wait_for_records};
 use crate::support::*;
 
 const POLICY: &str =

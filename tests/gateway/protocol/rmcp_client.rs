@@ -43,7 +43,7 @@ impl Example {
         let free_port = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (health, finance) = (free_port().await, free_port().await);
         let url = |listener: &TcpListener| DemoServer::url_for(listener).unwrap();
-        let config = (std::fs::read_to_string(env.path("gateway.yaml")).unwrap())
+        let config = (env.read("gateway.yaml"))
             .replace("127.0.0.1:8080", "127.0.0.1:0")
             .replace("127.0.0.1:9090", "127.0.0.1:0")
             .replace("http://127.0.0.1:9000", env.issuer.url())

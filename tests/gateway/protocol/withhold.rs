@@ -4,7 +4,6 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use crate::support::*;
-use crate::upstreams::stdio::scripted_server::*;
 
 const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 const FEATURES: [(&str, &str); 3] = [

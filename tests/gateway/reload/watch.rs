@@ -18,22 +18,17 @@ async fn watched() -> TestEnv {
     env
 }
 
-fn rename_into_place(env: &TestEnv, name: &str, text: &str) {
-    env.write("draft", text);
-    fs::rename(env.path("draft"), env.path(name)).unwrap();
-}
-
 #[tokio::test]
 async fn a_file_renamed_into_place_applies_also_after_a_broken_one() {
     let env = watched().await;
     let gateway = env.start().await;
     let agent = env.agent(&gateway, json!({}));
-    rename_into_place(&env, "policy.yaml", &allowing("second"));
+    env.rename_into_place("policy.yaml", &allowing("second"));
     agent.until_reason("second", "ok").await;
-    rename_into_place(&env, "policy.yaml", "rules: [");
+    env.rename_into_place("policy.yaml", "rules: [");
     gateway.wait_for_log("reload failed").await;
     assert_eq!(agent.call_reason("second").await, "ok");
-    rename_into_place(&env, "policy.yaml", &allowing("third"));
+    env.rename_into_place("policy.yaml", &allowing("third"));
     agent.until_reason("third", "ok").await;
 }
 
@@ -75,7 +70,7 @@ async fn a_file_written_where_it_stands_applies_once_it_is_closed() {
         // This half is a valid policy, and lacks the deny.
         let mut file = fs::File::create(env.path("policy.yaml")).unwrap();
         file.write_all(allowing("*").as_bytes()).unwrap();
-        rename_into_place(&env, "gateway.yaml", &env.config.to_string());
+        env.rename_into_place("gateway.yaml", &env.config.to_string());
         assert!(
             gateway
                 .wait_for_log("still being written")
@@ -108,7 +103,7 @@ async fn settings_that_need_a_restart_are_named_and_the_rest_applies() {
     env.config["servers"]["s"]["policy"] = json!("next.yaml");
     env.config["listen"] = json!("[::1]:0");
     env.config["state_dir"] = json!("moved");
-    rename_into_place(&env, "gateway.yaml", &env.config.to_string());
+    env.rename_into_place("gateway.yaml", &env.config.to_string());
     let line = gateway.wait_for_log("restart").await;
     assert!(
         line.contains("listen") && line.contains("state_dir") && !line.contains("admin"),

@@ -4,7 +4,6 @@ use axum::body::Body;
 use reqwest::Method;
 use serde_json::json;
 
-use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -15,22 +14,6 @@ on_both_stores!(
 );
 
 const PROGRESS: &str = "data: {\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\"}\n\n";
-
-pub async fn until_paid_call_reason(agent: &Agent, tool: &str, reason: &str) {
-    let call = async || agent.call(tool, json!({ "amount": 1 })).await.reason();
-    eventually(reason, async || (call().await == reason).then_some(())).await;
-}
-
-pub async fn add_block(deployment: &Deployment, kind: &str, name: &str) {
-    assert_eq!(
-        deployment
-            .admin()
-            .post("blocks", json!({ "kind": kind, "name": name }))
-            .await
-            .status,
-        200
-    );
-}
 
 async fn a_block_reaches_every_replica_and_survives_a_crash(store: Store) {
     let mut deployment = Deployment::start(store, ALLOW_ALL).await;

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(

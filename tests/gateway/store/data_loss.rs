@@ -2,8 +2,6 @@
 
 use serde_json::json;
 
-use super::deployment::*;
-use crate::audit::trail::{assert_has, stop_cleanly, wait_for_records};
 use crate::support::*;
 
 /// Spends the clerk's whole budget, and blocks `user-2`.
@@ -158,7 +156,7 @@ async fn a_loss_while_the_gateway_was_down_refuses_every_call(store: Store) {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_volatile_stores_loss_is_recorded_and_calls_go_on() {
-    let redis = super::redis_server::Redis::start("").await;
+    let redis = Redis::start("").await;
     let mut env = TestEnv::new(&allow_all_with(DAILY)).await;
     env.config["store"] = json!({ "url": redis.url(), "volatile": true });
     let deployment = Deployment {

@@ -4,8 +4,6 @@
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use super::deployment::*;
-use super::handles::{REPORTS, get_report};
 use crate::support::*;
 
 const ISSUER: &str = "https://issuer.test";

@@ -1,10 +1,9 @@
 //! Values in results, and tasks, belong to whoever got them.
 
 use mcp_pep_upstream_demo::{DemoServer, Domain, Trust};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::net::TcpListener;
 
-use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(
@@ -14,20 +13,6 @@ on_both_stores!(
     a_handle_expires,
     every_replica_lists_a_callers_own_tasks,
 );
-
-pub const REPORTS: &str = "handles:
-  - name: report
-    issued_by: start_cohort_report
-    result: task_id
-    used_by: get_cohort_report
-    argument: args.task_id
-";
-
-pub async fn get_report(agent: &Agent, task: Value) -> TestResponse {
-    agent
-        .call("get_cohort_report", json!({ "task_id": task }))
-        .await
-}
 
 async fn a_report_on_the_demo_server_is_its_starters_alone(store: Store) {
     let (mut env, listener) = (

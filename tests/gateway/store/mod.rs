@@ -4,7 +4,6 @@
 mod blocks;
 mod commands;
 mod data_loss;
-pub mod deployment;
 mod format_1;
 mod handles;
 mod operator_actions;
@@ -13,7 +12,6 @@ mod pagination;
 mod pin_findings;
 mod privacy;
 mod races;
-mod redis_server;
 mod redis_setups;
 mod shared_rate_limits;
 mod sqlite_faults;

@@ -6,8 +6,6 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use super::deployment::*;
-use crate::audit::trail::{assert_has, wait_for_records};
 use crate::support::*;
 
 /// Sends a request, and resets the connection once the gateway has begun on it.

@@ -3,17 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::blocks::{add_block, until_paid_call_reason};
-use super::deployment::*;
-use super::handles::{REPORTS, get_report};
 use crate::support::*;
-
-async fn admin_page(gateway: &GatewayProcess, path: &str) -> TestResponse {
-    http()
-        .get(format!("{}{path}", gateway.admin.as_ref().unwrap()))
-        .fetch()
-        .await
-}
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
@@ -62,14 +52,16 @@ async fn a_dead_redis_refuses_only_what_needs_it_until_it_is_back() {
     );
     assert_eq!(deployment.admin().get("budgets").await.status, 503);
     let is_shown = async || {
-        admin_page(&deployment.gateway, "/metrics")
+        deployment
+            .gateway
+            .get_admin("/metrics")
             .await
             .body
             .contains("mcp_pep_store_up 0")
             .then_some(())
     };
     eventually("the metric", is_shown).await;
-    assert_eq!(admin_page(&deployment.gateway, "/readyz").await.status, 200);
+    assert_eq!(deployment.gateway.get_admin("/readyz").await.status, 200);
 
     deployment.redis.as_mut().unwrap().launch().await;
     until_paid_call_reason(&clerk, "limited", "ok").await;
@@ -106,7 +98,7 @@ async fn a_gateway_that_starts_first_serves_nobody_until_it_knows_the_blocks() {
     let early = deployment.replica().await;
     let clerk = deployment.env.agent(&early, json!({}));
     assert_eq!(pay(&clerk, 1).await.reason(), "gateway_unavailable");
-    assert_eq!(admin_page(&early, "/readyz").await.status, 503);
+    assert_eq!(early.get_admin("/readyz").await.status, 503);
     deployment.redis.as_mut().unwrap().launch().await;
     until_paid_call_reason(&clerk, "pay", "ok").await;
 }

@@ -3,7 +3,6 @@
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(

@@ -2,8 +2,6 @@
 
 use serde_json::json;
 
-use super::deployment::*;
-use crate::pins::catalog::{PinnedEnv, listed_names};
 use crate::support::*;
 
 on_both_stores!(a_finding_holds_on_every_replica_and_after_a_restart_until_the_pins_are_renewed);

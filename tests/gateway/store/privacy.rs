@@ -1,6 +1,5 @@
 use serde_json::json;
 
-use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(values_reach_no_record_or_log_by_way_of_approvals_and_budgets);

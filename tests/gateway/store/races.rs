@@ -4,7 +4,6 @@ use futures_util::future::join_all;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::deployment::*;
 use crate::support::*;
 
 on_both_stores!(

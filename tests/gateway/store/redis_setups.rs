@@ -3,9 +3,6 @@
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use super::blocks::until_paid_call_reason;
-use super::deployment::*;
-use super::redis_server::{Redis, free_port};
 use crate::support::*;
 
 async fn env_with_store(store: Value) -> TestEnv {
@@ -34,7 +31,7 @@ async fn refused_at_start(store: Value, words: &str) {
         .stderr(std::fs::File::create(env.path("log")).unwrap())
         .spawn()
         .unwrap();
-    let log = || std::fs::read_to_string(env.path("log")).unwrap();
+    let log = || env.read("log");
     eventually("a verdict", async || {
         (child.try_wait().unwrap().is_some() || log().contains("listening")).then_some(())
     })

@@ -3,8 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::blocks::until_paid_call_reason;
-use super::deployment::*;
+use crate::support::*;
 
 #[tokio::test]
 #[ignore = "needs redis-server"]

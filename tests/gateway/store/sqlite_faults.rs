@@ -4,8 +4,6 @@ use futures_util::future::join_all;
 use rusqlite::Connection;
 use serde_json::json;
 
-use super::blocks::until_paid_call_reason;
-use super::deployment::*;
 use crate::support::*;
 
 fn locked(deployment: &Deployment) -> Connection {

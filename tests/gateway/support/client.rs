@@ -1,6 +1,7 @@
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 
 use super::{TIMEOUT, merged};
 
@@ -115,16 +116,10 @@ impl TestResponse {
 
     /// The JSON body, or the last message of an event stream.
     pub fn json(&self) -> Value {
-        let last_event = || {
-            self.body
-                .lines()
-                .rev()
-                .find_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
-        };
-        serde_json::from_str(&self.body)
-            .ok()
-            .or_else(last_event)
-            .unwrap_or_default()
+        if let Ok(body) = serde_json::from_str(&self.body) {
+            return body;
+        }
+        sse_messages(&self.body).pop().unwrap_or_default()
     }
 
     /// The data of the gateway's refusal, in whichever form it came; null if it is no refusal.
@@ -174,4 +169,15 @@ impl EventStream {
         self.received.extend(self.response.bytes().await.unwrap());
         String::from_utf8(self.received).unwrap()
     }
+}
+
+pub fn sse_messages(body: &str) -> Vec<Value> {
+    body.lines()
+        .filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
+        .collect()
+}
+
+/// Sends the request while the test goes on.
+pub fn spawn_request(request: RequestBuilder) -> JoinHandle<TestResponse> {
+    tokio::spawn(request.fetch())
 }

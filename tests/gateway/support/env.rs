@@ -51,6 +51,16 @@ impl TestEnv {
         self.folder.path().join(name)
     }
 
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Replaces a file in one step, so that a watcher never sees half of it.
+    pub fn rename_into_place(&self, name: &str, text: &str) {
+        self.write("draft", text);
+        std::fs::rename(self.path("draft"), self.path(name)).unwrap();
+    }
+
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), text).unwrap();
     }

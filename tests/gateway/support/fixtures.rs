@@ -37,14 +37,6 @@ pub fn with_header(mut response: Response, name: &'static str, value: &str) -> R
     response
 }
 
-/// The string at `key` in each element of a JSON array.
-pub fn strings_at<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {
-    let rows = rows
-        .as_array()
-        .unwrap_or_else(|| panic!("not a list: {rows}"));
-    rows.iter().map(|row| row[key].as_str().unwrap()).collect()
-}
-
 impl MockServer {
     /// Calls of the tool `slow` wait until the returned gate is dropped.
     pub fn stall_slow_calls(&self) -> watch::Sender<()> {
@@ -119,19 +111,6 @@ impl TestEnv {
         })
         .await
     }
-
-    /// Every file of the audit trail, as one text.
-    pub fn trail_text(&self) -> String {
-        let files = self
-            .path("state/audit")
-            .read_dir()
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
-        let files = files.filter(|path| path.extension().is_some_and(|kind| kind == "jsonl"));
-        files
-            .map(|path| std::fs::read_to_string(path).unwrap())
-            .collect()
-    }
 }
 
 impl GatewayProcess {
@@ -155,5 +134,11 @@ impl GatewayProcess {
                 .any(|shown| shown == line)
         };
         eventually(line, async || shown().await.then_some(())).await;
+    }
+}
+
+pub async fn make_calls(agent: &Agent, count: usize) {
+    for _ in 0..count {
+        assert_eq!(agent.call("work", json!({})).await.reason(), "ok");
     }
 }

@@ -1,13 +1,8 @@
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
-use base64::Engine;
 use serde_json::{Value, json};
 
-use super::{MockServer, merged, reply};
-
-pub fn base64url(bytes: impl AsRef<[u8]>) -> String {
-    base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(bytes)
-}
+use super::{MockServer, base64url, merged, reply};
 
 pub fn now() -> i64 {
     jiff::Timestamp::now().as_second()

@@ -1,23 +1,49 @@
-//! What the tests share: an issuer, a scripted upstream, the gateway's process, and a plain client.
+//! Helpers that more than one suite uses. A suite imports from here, and never from another suite.
 
+mod assertions;
+mod audit_trail;
 mod authority;
 mod both_stores;
 mod client;
+mod commands;
+mod deployment;
+mod encoding;
 mod env;
 mod fixtures;
 mod issuer;
+mod metrics;
+mod oauth;
+mod otlp_collector;
+mod pins;
 mod process;
+mod raw_connection;
+mod redis_server;
+mod scripted_server;
+mod store_fixtures;
 mod upstream;
 
 use std::time::Duration;
 
+pub use assertions::*;
+pub use audit_trail::*;
 pub use authority::*;
 pub(crate) use both_stores::on_both_stores;
 pub use client::*;
+pub use commands::*;
+pub use deployment::*;
+pub use encoding::*;
 pub use env::*;
 pub use fixtures::*;
 pub use issuer::*;
+pub use metrics::*;
+pub use oauth::*;
+pub use otlp_collector::*;
+pub use pins::*;
 pub use process::*;
+pub use raw_connection::*;
+pub use redis_server::*;
+pub use scripted_server::*;
+pub use store_fixtures::*;
 pub use upstream::*;
 
 /// Only there so that a failing test ends. No test depends on how long something takes.
@@ -36,16 +62,4 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
     tokio::time::timeout(TIMEOUT, asking)
         .await
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
-}
-
-/// `base` with the members of `changes` set; a null removes one.
-pub fn merged(mut base: serde_json::Value, changes: &serde_json::Value) -> serde_json::Value {
-    let members = base.as_object_mut().unwrap();
-    for (key, value) in changes.as_object().unwrap() {
-        match value {
-            serde_json::Value::Null => members.remove(key),
-            _ => members.insert(key.clone(), value.clone()),
-        };
-    }
-    base
 }

@@ -164,3 +164,7 @@ impl Drop for GatewayProcess {
         }
     }
 }
+
+pub async fn stop_cleanly(gateway: &mut GatewayProcess) {
+    assert!(gateway.stop(Signal::TERM).await.success());
+}

@@ -165,3 +165,7 @@ pub fn default_response(received: &ReceivedRequest) -> Response {
         _ => reply(202, "text/plain", ""),
     }
 }
+
+pub fn json_reply(status: u16, body: Value) -> Response {
+    reply(status, "application/json", body.to_string())
+}

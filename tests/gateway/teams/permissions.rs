@@ -156,10 +156,7 @@ async fn each_power_needs_its_own_permit_for_that_team() {
 async fn a_permit_that_is_taken_back_does_not_live_on_in_last_good_files() {
     let mut env = teams_env().await;
     fs::create_dir(env.path("work")).unwrap();
-    env.write(
-        "work/scripted_server.sh",
-        include_str!("../upstreams/stdio/scripted_server.sh"),
-    );
+    env.write("work/scripted_server.sh", SCRIPTED_SERVER);
     symlink("../policy.yaml", env.path("teams/d.policy.yaml")).unwrap();
     env.write_team(
         "a",

@@ -14,8 +14,7 @@ async fn watched() -> TestEnv {
 }
 
 fn rename_into_place(env: &TestEnv, name: &str, text: &str) {
-    env.write("draft", text);
-    fs::rename(env.path("draft"), env.path("teams").join(name)).unwrap();
+    env.rename_into_place(&format!("teams/{name}"), text);
 }
 
 fn publish_team(env: &TestEnv, name: &str, tool: &str) {

@@ -6,7 +6,6 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-use crate::audit::trail::{metric, stop_cleanly};
 use crate::support::*;
 
 async fn with_server_down() -> (TestEnv, TcpSocket) {

@@ -1,6 +1,5 @@
 //! Logs, metrics and traces.
 
-pub mod collector;
 mod log;
 mod metrics;
 mod spans;

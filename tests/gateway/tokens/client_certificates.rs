@@ -1,6 +1,5 @@
 use serde_json::{Value, json};
 
-use super::oauth::*;
 use crate::support::*;
 
 /// A gateway that asks for client certificates.

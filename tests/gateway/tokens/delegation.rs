@@ -1,7 +1,6 @@
 use serde_json::json;
 
 use super::doc_examples::example;
-use super::oauth::*;
 use crate::support::*;
 
 #[tokio::test]

@@ -6,8 +6,6 @@ use futures_util::future::join_all;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::oauth::*;
-use crate::store::deployment::{Deployment, Store};
 use crate::support::*;
 
 /// A client with a key, and a token that is bound to it.

@@ -4,7 +4,6 @@ use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::oauth::*;
 use crate::support::*;
 
 /// The issuer's introspection endpoint is the returned mock.

@@ -7,7 +7,6 @@ mod dpop;
 mod introspection;
 mod issuer_keys;
 mod jwt;
-pub mod oauth;
 mod providers;
 mod rejection_causes;
 mod resource_metadata;

@@ -8,7 +8,6 @@ use aws_lc_rs::signature::{KeyPair, RSA_PKCS1_SHA256, RsaKeyPair};
 use serde_json::{Value, json};
 
 use super::doc_examples::example;
-use super::oauth::*;
 use crate::support::*;
 
 const AUDIENCE: &str = "https://mcp.example.com/finance/mcp";

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::doc_examples::IDENTITY;
-use super::oauth::*;
 use crate::support::*;
 
 #[tokio::test]

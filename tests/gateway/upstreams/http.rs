@@ -173,9 +173,7 @@ async fn a_vague_accept_becomes_both_of_mcps_types() {
         "\r\naccept:",
     ] {
         let lines = format!("content-length: {}{accept}", ping.len());
-        let mut socket =
-            crate::listener::raw_connection::RawConnection::post(&gateway, &agent.token, &lines)
-                .await;
+        let mut socket = RawConnection::post(&gateway, &agent.token, &lines).await;
         socket.send(ping).await;
         assert_eq!(socket.status().await, 200);
         assert_eq!(

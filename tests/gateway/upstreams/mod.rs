@@ -1,4 +1,4 @@
 //! How the gateway reaches a server: over HTTP, or as a process of its own.
 
 mod http;
-pub mod stdio;
+mod stdio;

@@ -3,7 +3,6 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::scripted_server::*;
 use crate::support::*;
 
 #[tokio::test]

@@ -5,7 +5,6 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use super::scripted_server::*;
 use crate::support::*;
 
 /// Starts a process that tries each shell command, and returns those that worked.
@@ -22,7 +21,7 @@ async fn commands_that_succeed<'a>(
         format!("cd ..\n{}", tries.collect::<String>()),
     );
     Session::open(env, &env.agent(gateway, json!({}))).await;
-    let results = fs::read_to_string(env.path("work/results")).unwrap();
+    let results = env.read("work/results");
     assert_eq!(results.lines().count(), attempts.len());
     attempts
         .iter()

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::scripted_server::*;
 use crate::support::*;
 
 async fn finance(settings: Value) -> TestEnv {
@@ -145,10 +144,7 @@ async fn pins_are_compared_although_sessions_hold_every_process() {
     );
 
     // A lock file with another digest calls for a new look.
-    env.write(
-        "next.lock.json",
-        std::fs::read_to_string(env.path("s.lock.json")).unwrap() + "\n",
-    );
+    env.write("next.lock.json", env.read("s.lock.json") + "\n");
     env.config["servers"]["s"]["pins"] = json!("next.lock.json");
     env.save();
     gateway.reload().await.unwrap();

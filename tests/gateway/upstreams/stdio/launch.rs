@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::scripted_server::*;
 use crate::support::*;
 
 #[tokio::test]

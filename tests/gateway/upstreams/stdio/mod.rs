@@ -8,5 +8,4 @@ mod launch;
 mod messages;
 mod open_files;
 mod process_pool;
-pub mod scripted_server;
 mod termination;

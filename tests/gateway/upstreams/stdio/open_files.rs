@@ -4,7 +4,6 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use super::scripted_server::*;
 use crate::support::*;
 
 #[tokio::test]

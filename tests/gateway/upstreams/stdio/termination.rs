@@ -4,7 +4,6 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::scripted_server::*;
 use crate::support::*;
 
 async fn serve_ignoring_sigterm(settings: Value) -> (TestEnv, GatewayProcess) {

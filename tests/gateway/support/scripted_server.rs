@@ -7,17 +7,15 @@ use std::path::PathBuf;
 use reqwest::{Method, RequestBuilder};
 use rustix::process::{Pid, test_kill_process};
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 
-use crate::support::*;
+use super::*;
+
+pub const SCRIPTED_SERVER: &str = include_str!("scripted_server.sh");
 
 pub async fn scripted_env(settings: Value) -> TestEnv {
     let mut env = TestEnv::new(ALLOW_ALL).await;
     std::fs::create_dir(env.path("work")).unwrap();
-    env.write(
-        "work/scripted_server.sh",
-        include_str!("scripted_server.sh"),
-    );
+    env.write("work/scripted_server.sh", SCRIPTED_SERVER);
     env.config["servers"]["s"] = merged(
         json!({ "command": ["sh", "scripted_server.sh"], "cwd": "work", "policy": "policy.yaml" }),
         &settings,
@@ -56,20 +54,9 @@ pub fn started_servers(env: &TestEnv) -> Vec<ScriptedServer> {
         .collect()
 }
 
-/// Sends the request while the test goes on.
-pub fn spawn_request(request: RequestBuilder) -> JoinHandle<TestResponse> {
-    tokio::spawn(request.fetch())
-}
-
 /// A call that the scripted server leaves for the test to answer.
 pub fn unanswered_call(mark: &str) -> Value {
     json!({ "name": "wait", "arguments": { "mark": mark }, "_meta": { "progressToken": "mine" } })
-}
-
-pub fn sse_messages(body: &str) -> Vec<Value> {
-    body.lines()
-        .filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
-        .collect()
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -5,30 +5,12 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-use super::redis_server::Redis;
-use crate::support::*;
+use super::*;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Store {
     Sqlite,
     Redis,
-}
-
-pub const DAILY: &str = "budgets: [{ name: daily, tools: pay, sum: args.amount, max: 300000, window: 24h, per: [user] }]";
-pub const MANAGERS: &str = "approvers: { roles: [manager] }";
-
-/// Allows everything, and holds a payment above 10,000 with these `settings`.
-pub fn approval_policy(settings: &str) -> String {
-    format!(
-        r#"rules:
-  - {{ name: all, effect: allow, tools: "*", prompts: "*", resources: "*" }}
-  - {{ name: large, effect: require_approval, tools: "pay*", when: {{ args.amount: {{ gt: 10000 }} }}, {settings} }}
-"#
-    )
-}
-
-pub fn allow_all_with(more: &str) -> String {
-    format!("{ALLOW_ALL}\n{more}")
 }
 
 pub struct Deployment {
@@ -154,10 +136,7 @@ impl Deployment {
     }
 
     pub async fn records(&self, filters: &[&str]) -> Vec<Value> {
-        self.env
-            .run(&[&["audit", "search", "--json"], filters].concat())
-            .await
-            .json_lines()
+        search_trail(&self.env, filters).await
     }
 
     /// Every byte of the SQLite files, or every key and value in Redis.
@@ -171,36 +150,6 @@ impl Deployment {
             None => read("state/store.sqlite-wal") + &read("state/store.sqlite"),
         }
     }
-}
-
-pub fn string_of(value: &Value) -> String {
-    value
-        .as_str()
-        .unwrap_or_else(|| panic!("not a string: {value}"))
-        .to_owned()
-}
-
-pub async fn pay(agent: &Agent, amount: u32) -> TestResponse {
-    agent.call("pay", json!({ "amount": amount })).await
-}
-
-/// Calls `pay` with arguments spelled exactly so.
-pub async fn pay_raw(agent: &Agent, arguments: &str) -> TestResponse {
-    let body = format!(
-        r#"{{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{{"name":"pay","arguments":{arguments}}}}}"#
-    );
-    agent
-        .raw(body)
-        .header("mcp-protocol-version", LEGACY)
-        .fetch()
-        .await
-}
-
-/// The id of the request that a call waits for.
-#[track_caller]
-pub fn pending_approval_id(response: TestResponse) -> String {
-    assert_eq!(response.reason(), "approval_pending");
-    string_of(&response.refusal()["approval_id"])
 }
 
 /// Someone with a token for the console's API.
@@ -258,4 +207,15 @@ impl ConsoleUser {
             .env("MCP_PEP_TOKEN", &self.token);
         CommandOutput::of(command).await
     }
+}
+
+pub async fn add_block(deployment: &Deployment, kind: &str, name: &str) {
+    assert_eq!(
+        deployment
+            .admin()
+            .post("blocks", json!({ "kind": kind, "name": name }))
+            .await
+            .status,
+        200
+    );
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use serde_json::Value;
 
-use crate::support::{GatewayProcess, TestEnv, eventually};
+use super::{GatewayProcess, TestEnv, eventually};
 
 pub struct Collector {
     pub origin: String,

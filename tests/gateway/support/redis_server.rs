@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::TcpStream;
 
-use crate::support::{CommandOutput, eventually};
+use super::{CommandOutput, eventually};
 
 /// Below the ports that the system hands out, so that it is still free after a restart.
 pub fn free_port() -> u16 {

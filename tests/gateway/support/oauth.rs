@@ -7,13 +7,9 @@ use jsonwebtoken::jwk::JwkSet;
 use jsonwebtoken::{DecodingKey, Header, Validation};
 use serde_json::{Value, json};
 
-use crate::support::*;
+use super::*;
 
 pub const RESOURCE: &str = "https://gateway.test/s/mcp";
-
-pub fn json_reply(status: u16, body: Value) -> Response {
-    reply(status, "application/json", body.to_string())
-}
 
 pub fn bearer_reply(token: &str, seconds: u32) -> Response {
     json_reply(
@@ -30,13 +26,6 @@ pub fn form_fields(received: &ReceivedRequest) -> Value {
     );
     let url = reqwest::Url::parse(&format!("form:?{}", received.body)).unwrap();
     json!(url.query_pairs().collect::<BTreeMap<_, _>>())
-}
-
-pub fn sha256_base64url(bytes: impl AsRef<[u8]>) -> String {
-    base64url(aws_lc_rs::digest::digest(
-        &aws_lc_rs::digest::SHA256,
-        bytes.as_ref(),
-    ))
 }
 
 /// The audit record of a 401.
@@ -100,12 +89,4 @@ pub fn verify_jwt(token: &str, key_set: Value) -> (Header, Value) {
             .unwrap()
             .claims,
     )
-}
-
-/// What `check` says of a configuration that it must refuse.
-pub async fn load_error(env: &TestEnv) -> String {
-    env.save();
-    let output = env.run(&["check"]).await;
-    assert_eq!(output.code, Some(1), "{output:?}");
-    output.stdout + &output.stderr
 }

@@ -7,8 +7,7 @@ use axum::response::Response;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::audit::trail::stdout_of;
-use crate::support::*;
+use super::*;
 
 const PAGE_SIZE: usize = 2;
 
@@ -138,7 +137,7 @@ impl PinnedEnv {
     }
 
     pub fn lock_text(&self) -> String {
-        std::fs::read_to_string(self.env.path("s.lock.json")).unwrap()
+        self.env.read("s.lock.json")
     }
 
     pub fn lock(&self) -> Value {
@@ -175,13 +174,6 @@ pub async fn listed_names(agent: &Agent, method: &str, key: &str) -> Vec<String>
         };
         params = json!({ "cursor": cursor });
     }
-}
-
-/// What a command that must fail says.
-pub async fn stderr_of_failure(env: &TestEnv, arguments: &[&str]) -> String {
-    let output = env.run(arguments).await;
-    assert_eq!(output.code, Some(1), "{output:?}");
-    output.stderr
 }
 
 /// An address that is free, for a command that must know its port beforehand. Other tests use only
