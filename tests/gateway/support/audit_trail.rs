@@ -1,4 +1,4 @@
-//! Reading a gateway's trail and metrics, as its operator would.
+//! Reads a gateway's audit trail, as its operator would.
 
 use std::path::{Path, PathBuf};
 
@@ -22,14 +22,16 @@ pub async fn search_trail(env: &TestEnv, filters: &[&str]) -> Vec<Value> {
 
 /// Waits for `count` records, since an outcome is written a moment after its answer.
 pub async fn wait_for_records(env: &TestEnv, filters: &[&str], count: usize) -> Vec<Value> {
-    let enough =
-        async || Some(search_trail(env, filters).await).filter(|found| found.len() >= count);
-    let found = eventually("the records", enough).await;
+    let found = eventually("the records", async || {
+        let found = search_trail(env, filters).await;
+        (found.len() >= count).then_some(found)
+    })
+    .await;
     assert_eq!(found.len(), count, "{found:#?}");
     found
 }
 
-/// One report for each chain.
+/// Runs `audit verify`, which must pass, and returns its report for each chain.
 pub async fn verify_trail(env: &TestEnv) -> Vec<Value> {
     let reports = env.run(&["audit", "verify", "--json"]).await.json_lines();
     assert!(
@@ -40,13 +42,19 @@ pub async fn verify_trail(env: &TestEnv) -> Vec<Value> {
 }
 
 pub fn trail_files(env: &TestEnv) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(env.path("state/audit"))
-        .into_iter()
-        .flatten();
-    let paths = entries.map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> = paths
-        .filter(|path| path.extension().is_some_and(|end| end == "jsonl"))
-        .collect();
+    let Ok(entries) = std::fs::read_dir(env.path("state/audit")) else {
+        return Vec::new();
+    };
+    let mut files = Vec::new();
+    for entry in entries {
+        let path = entry.unwrap().path();
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "jsonl")
+        {
+            files.push(path);
+        }
+    }
     files.sort();
     files
 }
@@ -71,7 +79,7 @@ pub async fn env_with_old_trail() -> TestEnv {
 }
 
 impl TestEnv {
-    /// Every file of the audit trail, as one text. The trail's folder must exist.
+    /// Returns every file of the audit trail, as one text. The trail's folder must exist.
     pub fn trail_text(&self) -> String {
         std::fs::read_dir(self.path("state/audit")).expect("there is no audit trail");
         trail_files(self)

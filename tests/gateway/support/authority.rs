@@ -20,10 +20,8 @@ impl CertificateAuthority {
     }
 
     pub fn issue(&self, name: &str) -> (rcgen::Certificate, KeyPair) {
-        let (mut params, key) = (
-            CertificateParams::new([name.to_owned()]).unwrap(),
-            KeyPair::generate().unwrap(),
-        );
+        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+        let key = KeyPair::generate().unwrap();
         if name.contains("://") {
             params.subject_alt_names = vec![SanType::URI(name.try_into().unwrap())];
         }
@@ -47,7 +45,8 @@ impl CertificateAuthority {
         reqwest::Identity::from_pem((certificate.pem() + &key.serialize_pem()).as_bytes()).unwrap()
     }
 
-    /// Puts TLS under `name` in front of a mock, for clients with a certificate. Returns its origin.
+    /// Puts a TLS proxy for `name` in front of a mock, and returns the proxy's origin.
+    /// The proxy requires a client certificate.
     pub async fn mtls_proxy(&self, mock: &MockServer, name: &str) -> String {
         self.tls_proxy(mock, name, true).await
     }
@@ -62,12 +61,11 @@ impl CertificateAuthority {
         roots.add(self.0.der().clone()).unwrap();
         let (certificate, key) = self.issue(name);
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-        let verifier = if needs_certificate {
-            verifier
-        } else {
-            verifier.allow_unauthenticated()
-        };
+        let mut verifier =
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        if !needs_certificate {
+            verifier = verifier.allow_unauthenticated();
+        }
         let mut config = rustls::ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
@@ -79,20 +77,17 @@ impl CertificateAuthority {
             .unwrap();
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
-        let (listener, behind) = (
-            TcpListener::bind("127.0.0.1:0").await.unwrap(),
-            mock.origin.replace("http://", ""),
-        );
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mock_address = mock.origin.replace("http://", "");
         let origin = format!("https://{}", listener.local_addr().unwrap());
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
-                let (handshake, behind) = (acceptor.accept(socket), behind.clone());
+                let handshake = acceptor.accept(socket);
+                let mock_address = mock_address.clone();
                 tokio::spawn(async move {
-                    tokio::io::copy_bidirectional(
-                        &mut handshake.await?,
-                        &mut TcpStream::connect(behind).await?,
-                    )
-                    .await
+                    let mut client = handshake.await?;
+                    let mut server = TcpStream::connect(mock_address).await?;
+                    tokio::io::copy_bidirectional(&mut client, &mut server).await
                 });
             }
         });

@@ -1,3 +1,5 @@
+//! A plain MCP client over HTTP, and the responses that it gets.
+
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde_json::{Value, json};
@@ -20,7 +22,8 @@ pub fn http() -> Client {
     client_builder().build().unwrap()
 }
 
-/// One token at one server. Each method builds a request, for the test to alter and send.
+/// An MCP client with one token for one server. Most methods build a request, which the test may
+/// alter before it sends it.
 #[derive(Clone)]
 pub struct Agent {
     pub url: String,
@@ -35,7 +38,7 @@ impl Agent {
             .bearer_auth(&self.token)
     }
 
-    /// These exact bytes, with no mirrored header.
+    /// Builds a POST of exactly these bytes, with none of the headers that mirror the body.
     pub fn raw(&self, body: impl Into<reqwest::Body>) -> RequestBuilder {
         self.bare(Method::POST)
             .header("content-type", "application/json")
@@ -53,18 +56,17 @@ impl Agent {
     pub fn modern(&self, method: &str, mut params: Value) -> RequestBuilder {
         let meta = json!({ "io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {} });
         params["_meta"] = merged(meta, params.get("_meta").unwrap_or(&json!({})));
-        let request = self.raw(
-            json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string(),
-        );
-        let name = ["name", "uri", "taskId"]
-            .into_iter()
-            .find_map(|key| params[key].as_str());
-        name.into_iter().fold(
-            request
-                .header("mcp-protocol-version", MODERN)
-                .header("mcp-method", method),
-            |request, name| request.header("mcp-name", name),
-        )
+        let message = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+        let request = self
+            .raw(message.to_string())
+            .header("mcp-protocol-version", MODERN)
+            .header("mcp-method", method);
+        for key in ["name", "uri", "taskId"] {
+            if let Some(name) = params[key].as_str() {
+                return request.header("mcp-name", name);
+            }
+        }
+        request
     }
 
     pub async fn call(&self, tool: &str, arguments: Value) -> TestResponse {
@@ -78,9 +80,9 @@ impl Agent {
 }
 
 pub trait RequestExt {
-    /// Sends the request and reads all of its answer.
+    /// Sends the request and reads the whole response.
     async fn fetch(self) -> TestResponse;
-    /// Sends the request, to read its answer as it comes.
+    /// Sends the request, and returns the response for the test to read as it arrives.
     async fn stream(self) -> EventStream;
 }
 
@@ -114,7 +116,7 @@ impl TestResponse {
         self.headers.get(name).map(|value| value.to_str().unwrap())
     }
 
-    /// The JSON body, or the last message of an event stream.
+    /// Returns the JSON body, or the last message of an event stream.
     pub fn json(&self) -> Value {
         if let Ok(body) = serde_json::from_str(&self.body) {
             return body;
@@ -122,19 +124,20 @@ impl TestResponse {
         sse_messages(&self.body).pop().unwrap_or_default()
     }
 
-    /// The data of the gateway's refusal, in whichever form it came; null if it is no refusal.
+    /// Returns the data of the gateway's refusal in any of its forms, or null if there is no refusal.
     pub fn refusal(&self) -> Value {
         let message = self.json();
-        let places = ["/error/data", "/result/_meta/mcp-pep~1refusal", ""];
-        places
-            .into_iter()
-            .filter_map(|at| message.pointer(at))
-            .find(|data| data.get("reason").is_some())
-            .cloned()
-            .unwrap_or_default()
+        for pointer in ["/error/data", "/result/_meta/mcp-pep~1refusal", ""] {
+            if let Some(data) = message.pointer(pointer)
+                && data.get("reason").is_some()
+            {
+                return data.clone();
+            }
+        }
+        Value::Null
     }
 
-    /// The refusal's reason, `ok` for a result, or else the whole answer.
+    /// Returns the refusal's reason, `ok` for a result, or else the whole response.
     pub fn reason(&self) -> String {
         match self.refusal()["reason"].as_str() {
             Some(reason) => reason.into(),
@@ -157,10 +160,10 @@ impl EventStream {
             if so_far.contains(text) {
                 return so_far;
             }
-            let chunk = self.response.chunk().await.unwrap();
-            self.received.extend(
-                chunk.unwrap_or_else(|| panic!("the stream ended before {text:?}: {so_far:?}")),
-            );
+            let Some(chunk) = self.response.chunk().await.unwrap() else {
+                panic!("the stream ended before {text:?}: {so_far:?}");
+            };
+            self.received.extend(chunk);
         }
     }
 
@@ -172,12 +175,18 @@ impl EventStream {
 }
 
 pub fn sse_messages(body: &str) -> Vec<Value> {
-    body.lines()
-        .filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
-        .collect()
+    let mut messages = Vec::new();
+    for line in body.lines() {
+        if let Some(data) = line.strip_prefix("data:")
+            && let Ok(message) = serde_json::from_str(data)
+        {
+            messages.push(message);
+        }
+    }
+    messages
 }
 
-/// Sends the request while the test goes on.
+/// Sends the request in a background task.
 pub fn spawn_request(request: RequestBuilder) -> JoinHandle<TestResponse> {
     tokio::spawn(request.fetch())
 }

@@ -25,14 +25,12 @@ impl Deployment {
     }
 
     pub async fn of(store: Store, mut env: TestEnv) -> Self {
-        let redis = if store == Store::Redis {
-            Some(Redis::start("").await)
-        } else {
-            None
-        };
-        redis
-            .iter()
-            .for_each(|redis| env.config["store"] = json!(redis.url()));
+        let mut redis = None;
+        if store == Store::Redis {
+            let server = Redis::start("").await;
+            env.config["store"] = json!(server.url());
+            redis = Some(server);
+        }
         Self {
             gateway: env.start().await,
             env,
@@ -40,13 +38,14 @@ impl Deployment {
         }
     }
 
-    /// On Redis it shares only the store and the keys. On SQLite it opens the same file.
+    /// Starts a second gateway. On Redis it shares only the store and the keys with the first.
+    /// On SQLite it opens the same file.
     pub async fn replica(&self) -> GatewayProcess {
-        let own = self
-            .redis
-            .as_ref()
-            .map(|_| json!({ "state_dir": "replica", "keys_file": "state/keys.json" }));
-        self.replica_with(own.unwrap_or(json!({}))).await
+        let changes = match self.redis {
+            Some(_) => json!({ "state_dir": "replica", "keys_file": "state/keys.json" }),
+            None => json!({}),
+        };
+        self.replica_with(changes).await
     }
 
     pub async fn replica_with(&self, changes: Value) -> GatewayProcess {
@@ -57,7 +56,7 @@ impl Deployment {
         GatewayProcess::start(self.env.command(&["run", "--config", "replica.yaml"])).await
     }
 
-    /// `kill -9`, and a new start.
+    /// Kills the gateway and any Redis server with SIGKILL, and starts them again.
     pub async fn crash(&mut self) {
         self.gateway.stop(Signal::KILL).await;
         if let Some(redis) = &mut self.redis {
@@ -86,7 +85,7 @@ impl Deployment {
         self.gateway.reload().await.unwrap();
     }
 
-    /// The agent `client-1` of `user-1`.
+    /// Returns the agent of the client `client-1` and the user `user-1`.
     pub fn default_agent(&self) -> Agent {
         self.agent(json!({}))
     }
@@ -100,12 +99,9 @@ impl Deployment {
     }
 
     pub fn console_user_with(&self, claims: Value) -> ConsoleUser {
-        let usual = json!({ "aud": format!("{PUBLIC_URL}/console"), "client_id": "terminal" });
-        let token = self
-            .env
-            .issuer
-            .key
-            .sign(&self.env.claims(merged(usual, &claims)));
+        let defaults = json!({ "aud": format!("{PUBLIC_URL}/console"), "client_id": "terminal" });
+        let claims = self.env.claims(merged(defaults, &claims));
+        let token = self.env.issuer.key.sign(&claims);
         ConsoleUser {
             origin: self.gateway.origin.clone(),
             token,
@@ -120,12 +116,12 @@ impl Deployment {
         self.console_user("admin-1", &["mcp-pep-admin"])
     }
 
-    /// How many requests have reached the server.
+    /// Counts the requests that have reached the server.
     pub fn sent(&self) -> usize {
         self.env.upstream.received_requests().len()
     }
 
-    /// What each account has spent.
+    /// Returns the amount that each budget account has spent.
     pub async fn spent(&self) -> Vec<String> {
         self.admin()
             .list("budgets")
@@ -139,7 +135,7 @@ impl Deployment {
         search_trail(&self.env, filters).await
     }
 
-    /// Every byte of the SQLite files, or every key and value in Redis.
+    /// Returns every byte of the SQLite files, or every key and value in Redis.
     pub async fn stored(&self) -> String {
         let dump = "local all = {} for _, key in ipairs(redis.call('KEYS', '*:values')) do all[#all + 1] = { key, redis.call('HGETALL', key) } end return all";
         let read = |name| {
@@ -152,7 +148,7 @@ impl Deployment {
     }
 }
 
-/// Someone with a token for the console's API.
+/// A user with a token for the console's API.
 pub struct ConsoleUser {
     pub origin: String,
     pub token: String,
@@ -189,7 +185,7 @@ impl ConsoleUser {
         self.request(Method::POST, path).json(&body).fetch().await
     }
 
-    /// The HTTP status of an attempt to approve.
+    /// Tries to approve a request, and returns the HTTP status.
     pub async fn vote(&self, id: &str) -> u16 {
         self.post(&format!("approvals/{id}/approve"), json!({}))
             .await

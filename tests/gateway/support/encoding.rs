@@ -24,7 +24,7 @@ pub fn sha256_base64url(bytes: impl AsRef<[u8]>) -> String {
     base64url(sha256(bytes))
 }
 
-/// `base` with the members of `changes` set; a null removes one.
+/// Returns `base` with the members of `changes` set. A null in `changes` removes the member.
 pub fn merged(mut base: Value, changes: &Value) -> Value {
     let members = base.as_object_mut().unwrap();
     for (key, value) in changes.as_object().unwrap() {
@@ -43,7 +43,7 @@ pub fn string_of(value: &Value) -> String {
         .to_owned()
 }
 
-/// The string at `key` in each element of a JSON array.
+/// Returns the string at `key` in each element of a JSON array.
 pub fn strings_at<'a>(rows: &'a Value, key: &str) -> Vec<&'a str> {
     let rows = rows
         .as_array()

@@ -1,3 +1,5 @@
+//! The environment that a test runs a gateway in.
+
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -6,7 +8,8 @@ use tempfile::TempDir;
 
 use super::{Agent, CommandOutput, GatewayProcess, Issuer, MockServer, http, mcp_pep, merged, now};
 
-/// Tokens name this, so they stay good when a gateway restarts on another port.
+/// The gateway's public URL. Tokens name it, so they stay valid when a gateway restarts on
+/// another port.
 pub const PUBLIC_URL: &str = "https://gateway.test";
 pub const ALLOW_ALL: &str =
     r#"rules: [{ name: all, effect: allow, tools: ["*"], prompts: ["*"], resources: ["*"] }]"#;
@@ -15,12 +18,13 @@ pub const ALLOW_ALL: &str =
 pub struct TestEnv {
     pub issuer: Issuer,
     pub upstream: MockServer,
-    /// Written out as `gateway.yaml` (JSON is YAML) by `save`, which `start` calls.
+    /// The gateway's configuration. `save` writes it to `gateway.yaml` (JSON is YAML), and `start`
+    /// calls `save`.
     pub config: Value,
     pub folder: TempDir,
 }
 
-/// The usual beginning of a test.
+/// Makes an environment with this policy, and starts a gateway in it.
 pub async fn serve(policy: &str) -> (TestEnv, GatewayProcess) {
     let env = TestEnv::new(policy).await;
     let gateway = env.start().await;
@@ -29,7 +33,8 @@ pub async fn serve(policy: &str) -> (TestEnv, GatewayProcess) {
 
 impl TestEnv {
     pub async fn new(policy: &str) -> Self {
-        let (issuer, upstream) = (Issuer::start().await, MockServer::start().await);
+        let issuer = Issuer::start().await;
+        let upstream = MockServer::start().await;
         let config = json!({
             "listen": "127.0.0.1:0",
             "public_url": PUBLIC_URL,
@@ -72,7 +77,7 @@ impl TestEnv {
         );
     }
 
-    /// `mcp-pep ARGUMENTS` in the folder, where it finds `gateway.yaml`.
+    /// Builds `mcp-pep ARGUMENTS` to run in the folder, where it finds `gateway.yaml`.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = mcp_pep(self.folder.path());
         command.args(arguments);
@@ -103,7 +108,7 @@ impl TestEnv {
         GatewayProcess::start(command).await
     }
 
-    /// The claims of a good token for `s`, with `changes`.
+    /// Returns the claims of a valid token for `s`, with `changes`.
     pub fn claims(&self, changes: Value) -> Value {
         let audience = format!("{PUBLIC_URL}/s/mcp");
         merged(

@@ -1,4 +1,4 @@
-//! Small scripts for the upstream, and waits, that tests of many kinds share.
+//! Canned upstream responses, common requests, and waits for a condition.
 
 use std::convert::Infallible;
 
@@ -14,7 +14,7 @@ use super::{
     eventually, http, merged, now, reply,
 };
 
-/// One message as a server-sent event.
+/// Formats one message as a server-sent event.
 pub fn sse(message: Value) -> String {
     format!(
         "data: {}\n\n",
@@ -22,7 +22,7 @@ pub fn sse(message: Value) -> String {
     )
 }
 
-/// An answer that begins with `start` and never ends.
+/// Builds a response whose body begins with `start` and never ends.
 pub fn endless_response(content_type: &str, start: String) -> Response {
     let chunks = futures_util::stream::iter([Ok::<_, Infallible>(start)]);
     reply(
@@ -59,7 +59,8 @@ impl MockServer {
         agent: &Agent,
         arguments: Value,
     ) -> JoinHandle<TestResponse> {
-        let (before, agent) = (self.received_requests().len(), agent.clone());
+        let before = self.received_requests().len();
+        let agent = agent.clone();
         let call = tokio::spawn(async move { agent.call("slow", arguments).await });
         eventually("the slow call", async || {
             (self.received_requests().len() > before).then_some(())
@@ -70,7 +71,7 @@ impl MockServer {
 }
 
 impl Agent {
-    /// The reason with which a call of `tool` ends.
+    /// Calls `tool` with no arguments, and returns the response's `reason`.
     pub async fn call_reason(&self, tool: &str) -> String {
         self.call(tool, json!({})).await.reason()
     }
@@ -96,7 +97,8 @@ impl Agent {
 }
 
 impl TestEnv {
-    /// Does `begin` with a token that is about to expire, until it wins the race. Gives the expiry too.
+    /// Runs `begin` with a token that is about to expire, and retries with a new token until it
+    /// succeeds in time. Returns its result and the token's expiry.
     pub async fn with_expiring_token<T>(
         &self,
         gateway: &GatewayProcess,
@@ -104,10 +106,9 @@ impl TestEnv {
     ) -> (T, i64) {
         eventually("a short-lived token to be accepted", async || {
             let expiry = now() + 2;
-            Some((
-                begin(self.agent(gateway, json!({ "exp": expiry }))).await?,
-                expiry,
-            ))
+            let agent = self.agent(gateway, json!({ "exp": expiry }));
+            let begun = begin(agent).await?;
+            Some((begun, expiry))
         })
         .await
     }
@@ -126,14 +127,11 @@ impl GatewayProcess {
     }
 
     pub async fn until_metric(&self, line: &str) {
-        let shown = async || {
-            self.get_admin("/metrics")
-                .await
-                .body
-                .lines()
-                .any(|shown| shown == line)
-        };
-        eventually(line, async || shown().await.then_some(())).await;
+        eventually(line, async || {
+            let metrics = self.get_admin("/metrics").await.body;
+            metrics.lines().any(|shown| shown == line).then_some(())
+        })
+        .await;
     }
 }
 

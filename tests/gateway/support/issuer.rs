@@ -1,3 +1,5 @@
+//! A mock token issuer and its signing keys.
+
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
 use serde_json::{Value, json};
@@ -41,18 +43,15 @@ impl TestKey {
             base64url(header.to_string()),
             base64url(claims.to_string())
         );
-        format!(
-            "{signed}.{}",
-            base64url(
-                self.pair
-                    .sign(&SystemRandom::new(), signed.as_bytes())
-                    .unwrap()
-            )
-        )
+        let signature = self
+            .pair
+            .sign(&SystemRandom::new(), signed.as_bytes())
+            .unwrap();
+        format!("{signed}.{}", base64url(signature))
     }
 }
 
-/// Serves discovery, and a key set at `/keys`.
+/// A mock token issuer. It serves discovery, and a key set at `/keys`.
 pub struct Issuer {
     pub mock: MockServer,
     pub key: TestKey,

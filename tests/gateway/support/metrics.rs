@@ -6,19 +6,21 @@ pub async fn scrape_metrics(gateway: &GatewayProcess) -> String {
     gateway.get_admin("/metrics").await.body
 }
 
-/// The sum of the series that have this name and these labels, if there are any.
+/// Sums the series that have this name and these labels. Returns `None` if there are none.
 pub fn metric(scraped: &str, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
-    let is_wanted = |series: &str| {
-        series.split('{').next() == Some(name)
-            && labels
-                .iter()
-                .all(|(label, value)| series.contains(&format!("{label}=\"{value}\"")))
-    };
-    let samples = scraped
-        .lines()
-        .filter_map(|line| line.rsplit_once(' '))
-        .filter(|(series, _)| is_wanted(series));
-    samples
-        .map(|(_, value)| value.parse::<f64>().unwrap())
-        .reduce(|sum, value| sum + value)
+    let mut sum = None;
+    for line in scraped.lines() {
+        let Some((series, value)) = line.rsplit_once(' ') else {
+            continue;
+        };
+        let has_name = series.split('{').next() == Some(name);
+        let has_labels = labels
+            .iter()
+            .all(|(label, value)| series.contains(&format!("{label}=\"{value}\"")));
+        if has_name && has_labels {
+            let value: f64 = value.parse().unwrap();
+            sum = Some(sum.unwrap_or(0.0) + value);
+        }
+    }
+    sum
 }

@@ -46,12 +46,13 @@ pub use scripted_server::*;
 pub use store_fixtures::*;
 pub use upstream::*;
 
-/// Only there so that a failing test ends. No test depends on how long something takes.
+/// The limit on every wait. It exists only so that a failing test ends: no test depends on how long
+/// something takes.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Asks until `probe` has something.
+/// Polls `probe` until it returns a value. Panics after `TIMEOUT`.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let asking = async {
+    let polling = async {
         loop {
             if let Some(found) = probe().await {
                 return found;
@@ -59,7 +60,7 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(TIMEOUT, asking)
+    tokio::time::timeout(TIMEOUT, polling)
         .await
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }

@@ -18,7 +18,7 @@ pub fn bearer_reply(token: &str, seconds: u32) -> Response {
     )
 }
 
-/// A request's form, as a JSON object.
+/// Returns the fields of a request's form, as a JSON object.
 pub fn form_fields(received: &ReceivedRequest) -> Value {
     assert_eq!(
         received.header("content-type"),
@@ -28,65 +28,47 @@ pub fn form_fields(received: &ReceivedRequest) -> Value {
     json!(url.query_pairs().collect::<BTreeMap<_, _>>())
 }
 
-/// The audit record of a 401.
+/// Returns the audit record of a response, which must be a 401.
 #[track_caller]
 pub fn rejection_record(env: &TestEnv, response: &TestResponse) -> Value {
     assert_eq!(response.status, 401, "{response:?}");
     let call_id = response.refusal()["call_id"].as_str().unwrap().to_owned();
-    serde_json::from_str(
-        env.trail_text()
-            .lines()
-            .find(|line| line.contains(&call_id))
-            .unwrap(),
-    )
-    .unwrap()
+    let trail = env.trail_text();
+    let line = trail.lines().find(|line| line.contains(&call_id)).unwrap();
+    serde_json::from_str(line).unwrap()
 }
 
-/// `ok`, the cause of a 401, or the reason of another refusal.
+/// Makes a call, and returns `ok`, the cause of a 401, or the reason of another refusal.
 pub async fn auth_outcome(env: &TestEnv, agent: &Agent) -> String {
-    match agent.call("t", json!({})).await {
-        response if response.status == 401 => rejection_record(env, &response)["cause"]
-            .as_str()
-            .unwrap()
-            .to_owned(),
-        response => response.reason(),
+    let response = agent.call("t", json!({})).await;
+    if response.status == 401 {
+        return string_of(&rejection_record(env, &response)["cause"]);
     }
+    response.reason()
 }
 
 pub fn last_decision(env: &TestEnv) -> Value {
     let trail = env.trail_text();
-    serde_json::from_str(
-        trail
-            .lines()
-            .rfind(|line| line.contains(r#""type":"decision""#))
-            .unwrap(),
-    )
-    .unwrap()
+    let line = trail
+        .lines()
+        .rfind(|line| line.contains(r#""type":"decision""#))
+        .unwrap();
+    serde_json::from_str(line).unwrap()
 }
 
 pub fn last_token(upstream: &MockServer) -> String {
-    upstream
-        .last()
-        .header("authorization")
-        .unwrap()
-        .strip_prefix("Bearer ")
-        .unwrap()
-        .to_owned()
+    let request = upstream.last();
+    let authorization = request.header("authorization").unwrap();
+    authorization.strip_prefix("Bearer ").unwrap().to_owned()
 }
 
 /// Checks a token's signature against a key set.
 pub fn verify_jwt(token: &str, key_set: Value) -> (Header, Value) {
-    let (keys, header) = (
-        serde_json::from_value::<JwkSet>(key_set).unwrap(),
-        jsonwebtoken::decode_header(token).unwrap(),
-    );
+    let keys = serde_json::from_value::<JwkSet>(key_set).unwrap();
+    let header = jsonwebtoken::decode_header(token).unwrap();
     let key = DecodingKey::from_jwk(keys.find(header.kid.as_ref().unwrap()).unwrap()).unwrap();
     let mut validation = Validation::new(header.alg);
     validation.validate_aud = false;
-    (
-        header,
-        jsonwebtoken::decode(token, &key, &validation)
-            .unwrap()
-            .claims,
-    )
+    let decoded = jsonwebtoken::decode(token, &key, &validation).unwrap();
+    (header, decoded.claims)
 }

@@ -53,26 +53,28 @@ impl Collector {
         (collector, gateway)
     }
 
-    /// All that came, undecoded. Protocol Buffers keep texts as they are.
+    /// Returns every export, undecoded. Protocol Buffers keep strings as they are.
     pub fn raw(&self) -> String {
         String::from_utf8_lossy(&self.exports.lock().concat()).into_owned()
     }
 
     pub fn batches(&self) -> Vec<ResourceSpans> {
-        let decode = |body: &Bytes| {
-            ExportTraceServiceRequest::decode(body.clone())
-                .unwrap()
-                .resource_spans
-        };
-        self.exports.lock().iter().flat_map(decode).collect()
+        let mut batches = Vec::new();
+        for body in self.exports.lock().iter() {
+            let export = ExportTraceServiceRequest::decode(body.clone()).unwrap();
+            batches.extend(export.resource_spans);
+        }
+        batches
     }
 
     pub fn spans(&self) -> Vec<Span> {
-        self.batches()
-            .into_iter()
-            .flat_map(|batch| batch.scope_spans)
-            .flat_map(|scope| scope.spans)
-            .collect()
+        let mut spans = Vec::new();
+        for batch in self.batches() {
+            for scope in batch.scope_spans {
+                spans.extend(scope.spans);
+            }
+        }
+        spans
     }
 
     /// Waits for the server span of call number `index`, counted from 0. Its client span ends first.

@@ -31,7 +31,8 @@ pub fn default_catalog() -> Value {
     })
 }
 
-/// What `modern` holds replaces the rest for clients of the stateless protocol.
+/// Responds as a server with this catalog. For clients of the stateless protocol, the members of
+/// the catalog's `modern` replace those of the same name.
 pub fn respond_from_catalog(catalog: &Value, received: &ReceivedRequest) -> Response {
     let request = received.json();
     let era = if received.header("mcp-protocol-version") == Some(MODERN) {
@@ -42,12 +43,12 @@ pub fn respond_from_catalog(catalog: &Value, received: &ReceivedRequest) -> Resp
     if !catalog["eras"].as_array().unwrap().contains(&json!(era)) {
         return reply(400, "text/plain", "not this version");
     }
-    let changes = catalog
-        .get("modern")
-        .filter(|_| era == MODERN)
-        .cloned()
-        .unwrap_or(json!({}));
-    let catalog = merged(catalog.clone(), &changes);
+    let mut catalog = catalog.clone();
+    if era == MODERN
+        && let Some(changes) = catalog.get("modern").cloned()
+    {
+        catalog = merged(catalog, &changes);
+    }
     let greeting = json!({ "capabilities": { "tools": {}, "prompts": {}, "resources": {} }, "instructions": catalog["instructions"] });
     let key = match request["method"].as_str().unwrap_or_default() {
         "initialize" => {
@@ -61,15 +62,16 @@ pub fn respond_from_catalog(catalog: &Value, received: &ReceivedRequest) -> Resp
         "resources/templates/list" => "resourceTemplates",
         _ => return default_response(received),
     };
-    let start: usize = request["params"]["cursor"]
-        .as_str()
-        .map_or(0, |cursor| cursor.parse().unwrap());
-    let entries = &catalog[key].as_array().unwrap()[start..];
-    let next = (entries.len() > PAGE_SIZE).then(|| (start + PAGE_SIZE).to_string());
-    received.result(merged(
-        json!({ key: entries[..entries.len().min(PAGE_SIZE)] }),
-        &json!({ "nextCursor": next }),
-    ))
+    let start: usize = match request["params"]["cursor"].as_str() {
+        Some(cursor) => cursor.parse().unwrap(),
+        None => 0,
+    };
+    let remaining = &catalog[key].as_array().unwrap()[start..];
+    let mut page = json!({ key: remaining[..remaining.len().min(PAGE_SIZE)] });
+    if remaining.len() > PAGE_SIZE {
+        page["nextCursor"] = json!((start + PAGE_SIZE).to_string());
+    }
+    received.result(page)
 }
 
 /// An environment whose server names `s.lock.json`.
@@ -80,10 +82,8 @@ pub struct PinnedEnv {
 
 impl PinnedEnv {
     pub async fn before_pinning(policy: &str) -> Self {
-        let (mut env, catalog) = (
-            TestEnv::new(policy).await,
-            Arc::new(Mutex::new(default_catalog())),
-        );
+        let mut env = TestEnv::new(policy).await;
+        let catalog = Arc::new(Mutex::new(default_catalog()));
         let served = catalog.clone();
         env.upstream
             .respond_with(move |received| respond_from_catalog(&served.lock(), received));
@@ -111,16 +111,14 @@ impl PinnedEnv {
 
     pub async fn pin_answering(&self, input: &str) -> CommandOutput {
         let mut typed = tempfile::tempfile().unwrap();
-        typed
-            .write_all(input.as_bytes())
-            .and_then(|()| typed.rewind())
-            .unwrap();
+        typed.write_all(input.as_bytes()).unwrap();
+        typed.rewind().unwrap();
         let mut command = self.env.command(&["pin"]);
         command.stdin(typed).env("USER", "synthetic-login");
         CommandOutput::of(command).await
     }
 
-    /// A running gateway that has had its first look at the server, and an agent of it.
+    /// Starts a gateway, and returns it with an agent once it has checked the server's pins.
     pub async fn serve(&self) -> (GatewayProcess, Agent) {
         let gateway = self.env.start().await;
         let agent = self.env.agent(&gateway, json!({}));
@@ -144,24 +142,23 @@ impl PinnedEnv {
         serde_json::from_str(&self.lock_text()).unwrap()
     }
 
-    /// The tools of the calls that reached the server.
+    /// Returns the tool of each call that reached the server.
     pub fn called(&self) -> Vec<Value> {
-        let requests = self
-            .env
-            .upstream
-            .received_requests()
-            .into_iter()
-            .map(|received| received.json());
-        requests
-            .filter(|sent| sent["method"] == "tools/call")
-            .map(|sent| sent["params"]["name"].clone())
-            .collect()
+        let mut tools = Vec::new();
+        for request in self.env.upstream.received_requests() {
+            let message = request.json();
+            if message["method"] == "tools/call" {
+                tools.push(message["params"]["name"].clone());
+            }
+        }
+        tools
     }
 }
 
-/// The names on all pages of a list.
+/// Returns the names on all pages of a list.
 pub async fn listed_names(agent: &Agent, method: &str, key: &str) -> Vec<String> {
-    let (mut names, mut params) = (Vec::new(), json!({}));
+    let mut names = Vec::new();
+    let mut params = json!({});
     loop {
         let page = agent.modern(method, params).fetch().await.json()["result"].take();
         names.extend(
@@ -176,7 +173,7 @@ pub async fn listed_names(agent: &Agent, method: &str, key: &str) -> Vec<String>
     }
 }
 
-/// An address that is free, for a command that must know its port beforehand. Other tests use only
+/// Returns a free address, for a command that must know its port beforehand. Other tests use only
 /// 127.0.0.1, so they cannot take it meanwhile.
 pub fn free_address() -> std::net::SocketAddr {
     std::net::TcpListener::bind("127.0.0.2:0")

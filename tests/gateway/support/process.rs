@@ -1,3 +1,5 @@
+//! The gateway's binary, run as a command or as a server.
+
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -9,14 +11,13 @@ use serde_json::Value;
 
 use super::eventually;
 
-/// The binary, with none of the caller's settings.
+/// Builds a command for the binary, with no environment variable but `PATH`.
 pub fn mcp_pep(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mcp-pep"));
-    command
-        .current_dir(folder)
-        .env_clear()
-        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-        .stdin(Stdio::null());
+    command.current_dir(folder).env_clear().stdin(Stdio::null());
+    if let Some(path) = std::env::var_os("PATH") {
+        command.env("PATH", path);
+    }
     command
 }
 
@@ -53,7 +54,7 @@ impl CommandOutput {
 /// A running `mcp-pep run`, which is killed when this is dropped.
 pub struct GatewayProcess {
     pub child: Child,
-    /// `http://127.0.0.1:PORT`
+    /// The gateway's origin, `http://127.0.0.1:PORT`.
     pub origin: String,
     pub admin: Option<String>,
     log: Arc<Mutex<Vec<String>>>,
@@ -62,16 +63,13 @@ pub struct GatewayProcess {
 impl GatewayProcess {
     pub async fn start(mut command: Command) -> Self {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-        let (log, stderr) = (
-            Arc::<Mutex<Vec<String>>>::default(),
-            child.stderr.take().unwrap(),
-        );
+        let log = Arc::<Mutex<Vec<String>>>::default();
+        let stderr = child.stderr.take().unwrap();
         let lines = log.clone();
         std::thread::spawn(move || {
-            BufReader::new(stderr)
-                .lines()
-                .map_while(Result::ok)
-                .for_each(|line| lines.lock().push(line))
+            for line in BufReader::new(stderr).lines().map_while(Result::ok) {
+                lines.lock().push(line);
+            }
         });
         let mut process = Self {
             child,
@@ -85,13 +83,13 @@ impl GatewayProcess {
                 "the gateway did not start"
             );
             process.logged("\"listening\"").pop()
-        });
-        let line = line.await;
+        })
+        .await;
         process.read_addresses(&line);
         process
     }
 
-    /// A gateway whose log the test reads by itself, up to this line.
+    /// Wraps a gateway whose log the test reads by itself. `line` is the log's `listening` line.
     pub fn listening(child: Child, line: &str) -> Self {
         let mut process = Self {
             child,
@@ -132,18 +130,21 @@ impl GatewayProcess {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// Sends SIGHUP. The error is the log's line about it.
+    /// Sends SIGHUP and waits for the reload. If the reload fails, the error is its line in the log.
     pub async fn reload(&self) -> Result<(), String> {
-        let (good, bad) = (
-            self.logged("\"reloaded\"").len(),
-            self.logged("reload failed").len(),
-        );
+        let successes_before = self.logged("\"reloaded\"").len();
+        let failures_before = self.logged("reload failed").len();
         self.signal(Signal::HUP);
-        let verdict = async || match self.logged("reload failed").get(bad) {
-            Some(line) => Some(Err(line.clone())),
-            None => (self.logged("\"reloaded\"").len() > good).then_some(Ok(())),
-        };
-        eventually("the reload", verdict).await
+        eventually("the reload", async || {
+            if let Some(line) = self.logged("reload failed").get(failures_before) {
+                return Some(Err(line.clone()));
+            }
+            if self.logged("\"reloaded\"").len() > successes_before {
+                return Some(Ok(()));
+            }
+            None
+        })
+        .await
     }
 
     pub async fn stop(&mut self, signal: Signal) -> ExitStatus {

@@ -9,16 +9,13 @@ pub struct RawConnection(TcpStream);
 
 impl RawConnection {
     pub async fn open(gateway: &GatewayProcess, first_bytes: &str) -> Self {
-        let mut socket = Self(
-            TcpStream::connect(gateway.origin.trim_start_matches("http://"))
-                .await
-                .unwrap(),
-        );
+        let address = gateway.origin.trim_start_matches("http://");
+        let mut socket = Self(TcpStream::connect(address).await.unwrap());
         socket.send(first_bytes).await;
         socket
     }
 
-    /// The head of a POST, with these header lines.
+    /// Opens a connection and sends the head of a POST, with these header lines.
     pub async fn post(gateway: &GatewayProcess, token: &str, lines: &str) -> Self {
         let head = "POST /s/mcp HTTP/1.1\r\nhost: gateway.test\r\ncontent-type: application/json";
         Self::open(
@@ -46,16 +43,14 @@ impl RawConnection {
         text
     }
 
-    /// Reads the head of one answer.
+    /// Reads the head of one response, and returns its status.
     pub async fn status(&mut self) -> u16 {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
-            head.push(
-                tokio::time::timeout(TIMEOUT, self.0.read_u8())
-                    .await
-                    .unwrap()
-                    .unwrap(),
-            );
+            let byte = tokio::time::timeout(TIMEOUT, self.0.read_u8())
+                .await
+                .unwrap();
+            head.push(byte.unwrap());
         }
         str::from_utf8(&head[9..12]).unwrap().parse().unwrap()
     }

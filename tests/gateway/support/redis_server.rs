@@ -11,14 +11,18 @@ use tokio::net::TcpStream;
 
 use super::{CommandOutput, eventually};
 
-/// Below the ports that the system hands out, so that it is still free after a restart.
+/// Returns a free port below those that the system hands out, so that the port is still free when
+/// a server restarts.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let next =
-        || 10_000 + (std::process::id() % 40 * 500 + TAKEN.fetch_add(1, Ordering::Relaxed)) as u16;
-    std::iter::repeat_with(next)
-        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        .unwrap()
+    // Each test process starts at a range of its own.
+    let first = 10_000 + std::process::id() % 40 * 500;
+    loop {
+        let port = (first + TAKEN.fetch_add(1, Ordering::Relaxed)) as u16;
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return port;
+        }
+    }
 }
 
 pub struct Redis {
@@ -29,12 +33,12 @@ pub struct Redis {
 }
 
 impl Redis {
-    /// `settings` are lines of `redis.conf`, in which `PORT` stands for the server's port.
+    /// Starts a server. `settings` are lines of `redis.conf`, in which `PORT` stands for its port.
     pub async fn start(settings: &str) -> Self {
         let port = free_port();
-        // With no sync of its own, it writes before each reply, and never waits for the disk.
-        let usual = "bind 127.0.0.1\nport PORT\nlogfile log\nsave \"\"\nappendonly yes\nappendfsync no\nrepl-diskless-sync-delay 0";
-        let settings = format!("{usual}\n{settings}\n").replace("PORT", &port.to_string());
+        // With `appendfsync no`, Redis writes before each reply but never waits for the disk.
+        let defaults = "bind 127.0.0.1\nport PORT\nlogfile log\nsave \"\"\nappendonly yes\nappendfsync no\nrepl-diskless-sync-delay 0";
+        let settings = format!("{defaults}\n{settings}\n").replace("PORT", &port.to_string());
         let mut redis = Self {
             port,
             folder: TempDir::new().unwrap(),
@@ -50,14 +54,11 @@ impl Redis {
         std::fs::write(folder.join("redis.conf"), &self.settings).unwrap();
         std::fs::write(folder.join("log"), "").unwrap();
         let mut command = Command::new("redis-server");
-        let child = self.child.insert(
-            command
-                .arg("./redis.conf")
-                .current_dir(folder)
-                .stdin(Stdio::null())
-                .spawn()
-                .unwrap(),
-        );
+        command
+            .arg("./redis.conf")
+            .current_dir(folder)
+            .stdin(Stdio::null());
+        let child = self.child.insert(command.spawn().unwrap());
         eventually("redis-server to start", async || {
             let log = std::fs::read_to_string(folder.join("log")).unwrap();
             assert!(child.try_wait().unwrap().is_none(), "{log}");
@@ -96,7 +97,8 @@ impl Redis {
         .await;
     }
 
-    /// The commands that clients send during `work`, but for each gateway's steady look at the blocks and the store's mark.
+    /// Returns the commands that clients send during `work`, except each gateway's polling of the
+    /// blocks and of the store's mark.
     pub async fn commands_during(&self, work: impl Future<Output = ()>) -> Vec<String> {
         let mut socket = TcpStream::connect(("127.0.0.1", self.port)).await.unwrap();
         socket.write_all(b"MONITOR\r\n").await.unwrap();
@@ -106,11 +108,15 @@ impl Redis {
         self.command(&["ECHO", "the-end"]).await;
         let mut commands = Vec::new();
         loop {
-            match lines.next_line().await.unwrap().unwrap() {
-                line if line.contains("the-end") => return commands,
-                line if line.contains(" lua] ") || line.contains(":blocks:") => {}
-                line if line.contains(":meta:") && line.contains("\"page\"") => {}
-                line => commands.push(line),
+            let line = lines.next_line().await.unwrap().unwrap();
+            if line.contains("the-end") {
+                return commands;
+            }
+            let is_from_script = line.contains(" lua] ");
+            let polls_blocks = line.contains(":blocks:");
+            let polls_mark = line.contains(":meta:") && line.contains("\"page\"");
+            if !(is_from_script || polls_blocks || polls_mark) {
+                commands.push(line);
             }
         }
     }

@@ -29,7 +29,7 @@ pub async fn serve_scripted(settings: Value) -> (TestEnv, GatewayProcess) {
     (env, gateway)
 }
 
-/// Cargo builds it beside the gateway.
+/// Returns the path of the demo server's binary, which Cargo builds beside the gateway's.
 pub fn demo_server() -> PathBuf {
     let path = PathBuf::from(env!("CARGO_BIN_EXE_mcp-pep")).with_file_name("upstream-demo");
     assert!(
@@ -54,7 +54,7 @@ pub fn started_servers(env: &TestEnv) -> Vec<ScriptedServer> {
         .collect()
 }
 
-/// A call that the scripted server leaves for the test to answer.
+/// Returns the parameters of a call that the scripted server leaves for the test to answer.
 pub fn unanswered_call(mark: &str) -> Value {
     json!({ "name": "wait", "arguments": { "mark": mark }, "_meta": { "progressToken": "mine" } })
 }
@@ -76,7 +76,7 @@ impl ScriptedServer {
         }
     }
 
-    /// The process of this caller's stateless calls.
+    /// Makes a call, and returns the process that serves this caller's stateless calls.
     pub async fn of(env: &TestEnv, agent: &Agent) -> Self {
         Self::from_response(env, &agent.call("any", json!({})).await)
     }
@@ -89,17 +89,14 @@ impl ScriptedServer {
         String::from_utf8_lossy(&fs::read(self.file("heard")).unwrap()).into_owned()
     }
 
-    /// The first message that holds `text`, once it has come.
+    /// Waits for the first message that contains `text`, and returns it.
     pub async fn wait_for_message(&self, text: &str) -> Value {
-        let find = async || {
-            serde_json::from_str(
-                self.received_text()
-                    .lines()
-                    .find(|line| line.contains(text))?,
-            )
-            .ok()
-        };
-        eventually(text, find).await
+        eventually(text, async || {
+            let received = self.received_text();
+            let line = received.lines().find(|line| line.contains(text))?;
+            serde_json::from_str(line).ok()
+        })
+        .await
     }
 
     pub fn print_line(&self, line: &str) {
@@ -128,13 +125,10 @@ impl ScriptedServer {
         is_running(self.pid)
     }
 
-    /// Waits until neither it nor its child is left.
+    /// Waits until the process and its child have both exited.
     pub async fn wait_for_exit(&self) {
-        let child = fs::read_to_string(self.file("child"))
-            .unwrap()
-            .trim()
-            .parse()
-            .unwrap();
+        let pid_file = fs::read_to_string(self.file("child")).unwrap();
+        let child = pid_file.trim().parse().unwrap();
         eventually("a process to end", async || {
             (!self.is_running() && !is_running(child)).then_some(())
         })
@@ -142,7 +136,7 @@ impl ScriptedServer {
     }
 }
 
-/// An orphan stays a zombie in a container that has no init.
+/// A zombie counts as exited, since an orphan stays one in a container that has no init.
 fn is_running(pid: i32) -> bool {
     let is_zombie =
         fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));

@@ -16,7 +16,8 @@ pub const REPORTS: &str = "handles:
     argument: args.task_id
 ";
 
-/// Allows everything, and holds a payment above 10,000 with these `settings`.
+/// Returns a policy that allows everything, but requires approval, with these `settings`, for a
+/// payment above 10,000.
 pub fn approval_policy(settings: &str) -> String {
     format!(
         r#"rules:
@@ -46,13 +47,14 @@ pub async fn pay_raw(agent: &Agent, arguments: &str) -> TestResponse {
         .await
 }
 
-/// The id of the request that a call waits for.
+/// Returns the id of the approval request that a call waits for.
 #[track_caller]
 pub fn pending_approval_id(response: TestResponse) -> String {
     assert_eq!(response.reason(), "approval_pending");
     string_of(&response.refusal()["approval_id"])
 }
 
+/// Calls `tool` with an amount of 1 until a call ends with `reason`.
 pub async fn until_paid_call_reason(agent: &Agent, tool: &str, reason: &str) {
     let call = async || agent.call(tool, json!({ "amount": 1 })).await.reason();
     eventually(reason, async || (call().await == reason).then_some(())).await;

@@ -1,3 +1,5 @@
+//! A mock HTTP server, which plays an upstream or an issuer.
+
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -30,23 +32,17 @@ impl ReceivedRequest {
         self.headers.get(name).map(|value| value.to_str().unwrap())
     }
 
-    /// The claims of the bearer token that came with it, unverified.
+    /// Returns the claims of the request's bearer token, unverified.
     pub fn claims(&self) -> Value {
-        let payload = self
-            .header("authorization")
-            .unwrap()
-            .split('.')
-            .nth(1)
+        let authorization = self.header("authorization").unwrap();
+        let payload = authorization.split('.').nth(1).unwrap();
+        let json = base64::prelude::BASE64_URL_SAFE_NO_PAD
+            .decode(payload)
             .unwrap();
-        serde_json::from_slice(
-            &base64::prelude::BASE64_URL_SAFE_NO_PAD
-                .decode(payload)
-                .unwrap(),
-        )
-        .unwrap()
+        serde_json::from_slice(&json).unwrap()
     }
 
-    /// A JSON answer to this request.
+    /// Builds a JSON-RPC response to this request.
     pub fn result(&self, result: Value) -> Response {
         reply(
             200,
@@ -70,29 +66,29 @@ type Handler = Arc<
 
 /// An HTTP server that records what it gets, and answers as the test says.
 pub struct MockServer {
-    /// `http://127.0.0.1:PORT`
+    /// The mock's origin, `http://127.0.0.1:PORT`.
     pub origin: String,
     received: Arc<Mutex<Vec<ReceivedRequest>>>,
     handler: Arc<Mutex<Handler>>,
 }
 
 impl MockServer {
-    /// Until told otherwise, it answers a request with a tool's result and all else with 202.
+    /// Starts a mock. By default it answers a request with a tool's result, and all else with 202.
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let usual: Handler =
+        let default_handler: Handler =
             Arc::new(|received| Box::pin(std::future::ready(default_response(&received))));
         let mock = Self {
             origin: format!("http://{}", listener.local_addr().unwrap()),
             received: Arc::default(),
-            handler: Arc::new(usual.into()),
+            handler: Arc::new(default_handler.into()),
         };
-        let (log, handler) = (mock.received.clone(), mock.handler.clone());
+        let log = mock.received.clone();
+        let handler = mock.handler.clone();
         let app = Router::new().fallback(move |request: Request| async move {
             let (head, body) = request.into_parts();
-            let body =
-                String::from_utf8(to_bytes(body, usize::MAX).await.unwrap_or_default().into())
-                    .unwrap();
+            let bytes = to_bytes(body, usize::MAX).await.unwrap_or_default();
+            let body = String::from_utf8(bytes.into()).unwrap();
             let received = ReceivedRequest {
                 method: head.method.to_string(),
                 path: head.uri.to_string(),
@@ -125,21 +121,19 @@ impl MockServer {
     /// `closed()` tells that the gateway hung up; dropping the sender ends the stream.
     pub fn stream_next(&self) -> mpsc::UnboundedSender<String> {
         let (sender, receiver) = mpsc::unbounded_channel::<String>();
-        let (once, after) = (Mutex::new(Some(receiver)), self.handler.lock().clone());
+        let once = Mutex::new(Some(receiver));
+        let previous_handler = self.handler.lock().clone();
         *self.handler.lock() = Arc::new(move |received| {
             let Some(mut receiver) = once.lock().take() else {
-                return after(received);
+                return previous_handler(received);
             };
             let chunks = futures_util::stream::poll_fn(move |cx| {
                 receiver
                     .poll_recv(cx)
                     .map(|chunk| chunk.map(Ok::<_, Infallible>))
             });
-            Box::pin(std::future::ready(reply(
-                200,
-                "text/event-stream",
-                Body::from_stream(chunks),
-            )))
+            let response = reply(200, "text/event-stream", Body::from_stream(chunks));
+            Box::pin(std::future::ready(response))
         });
         sender
     }
@@ -158,11 +152,12 @@ impl MockServer {
 }
 
 pub fn default_response(received: &ReceivedRequest) -> Response {
-    match received.json() {
-        message if message.get("id").and(message.get("method")).is_some() => {
-            received.result(json!({ "content": [{ "type": "text", "text": "done" }] }))
-        }
-        _ => reply(202, "text/plain", ""),
+    let message = received.json();
+    let is_request = message.get("id").is_some() && message.get("method").is_some();
+    if is_request {
+        received.result(json!({ "content": [{ "type": "text", "text": "done" }] }))
+    } else {
+        reply(202, "text/plain", "")
     }
 }
 
