@@ -94,7 +94,7 @@ impl Recorded {
     pub(crate) fn clear(
         self,
         head: OutboundHead,
-        mut splices: Splices,
+        splices: Splices,
         deadline: Option<Instant>,
     ) -> Cleared {
         let body = if splices.is_empty() {

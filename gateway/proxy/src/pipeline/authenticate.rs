@@ -1,6 +1,5 @@
 //! Finding out who calls.
 
-use std::pin;
 use std::pin::pin;
 
 use http::request::Parts;

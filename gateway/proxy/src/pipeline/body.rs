@@ -1,6 +1,5 @@
 //! Reading a request's body within its limits.
 
-use std::pin;
 use std::pin::pin;
 use std::time::Duration;
 

@@ -32,7 +32,7 @@ use send::Sent;
 pub use body::RequestBody;
 
 enum Processed {
-    Sent(Sent),
+    Sent(Box<Sent>),
     /// The gateway has answered in the server's place.
     Answered(Response<Body>),
 }

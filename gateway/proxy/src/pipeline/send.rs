@@ -1,6 +1,5 @@
 //! The last steps: planning the response, adding the credential, and sending the call.
 
-use std::pin;
 use std::pin::pin;
 
 use http::{Response, StatusCode};
@@ -37,7 +36,7 @@ pub(super) struct Sent {
 
 impl Sent {
     pub(super) fn relay(
-        self,
+        self: Box<Self>,
         recorder: Box<CallRecorder>,
         deadline: Deadline,
     ) -> impl Future<Output = Response<Body>> {
@@ -127,7 +126,7 @@ pub(super) async fn send(
     permit: Permit,
     deadline: Deadline,
     recorder: &mut CallRecorder,
-) -> Result<Sent, Refusal> {
+) -> Result<Box<Sent>, Refusal> {
     let sent_at = Instant::now();
     if sent_at >= deadline.at() {
         return Err(Refusal::OUT_OF_TIME);
@@ -152,13 +151,13 @@ pub(super) async fn send(
             .credentials
             .invalidate(Principal::Caller(&filter.caller));
     }
-    Ok(Sent {
+    Ok(Box::new(Sent {
         response: result?,
         filter,
         authorization,
         permit,
         sent_at,
-    })
+    }))
 }
 
 /// Answers a completion with no suggestions, or accepts a message that goes no further.

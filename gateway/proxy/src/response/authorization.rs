@@ -1,7 +1,6 @@
 //! A stream that stays open lasts only as long as the right to it.
 
 use std::future::poll_fn;
-use std::pin;
 use std::pin::Pin;
 use std::pin::pin;
 use std::sync::Arc;

@@ -1,7 +1,6 @@
 //! A response that is one message. It is buffered only while it is small, or while it needs an edit.
 
 use std::future::poll_fn;
-use std::pin;
 use std::pin::pin;
 
 use bytes::Bytes;

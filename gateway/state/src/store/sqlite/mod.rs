@@ -15,8 +15,7 @@ use crate::error::StoreError;
 use scheduling::yield_to_ready_tasks;
 use worker::{Change, Job, Query, Read, run_worker};
 
-#[expect(unreachable_pub, reason = "only the store uses it")]
-pub struct Sqlite {
+pub(crate) struct Sqlite {
     jobs: mpsc::Sender<Job>,
     /// The signal that wakes the thread. A job alone does not, so that jobs gather into batches.
     wake: mpsc::SyncSender<()>,

@@ -4,8 +4,7 @@ use std::task::Poll;
 
 /// Lets the other tasks that are ready run first. Unlike tokio's `yield_now`, this shares the turn
 /// that hyper has asked for anyway, and asks for no poll of the sockets first.
-#[expect(unreachable_pub, reason = "only the store uses it")]
-pub fn yield_to_ready_tasks() -> impl Future<Output = ()> {
+pub(crate) fn yield_to_ready_tasks() -> impl Future<Output = ()> {
     let mut has_yielded = false;
     std::future::poll_fn(move |cx| {
         if has_yielded {
