@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use clap::builder::PossibleValuesParser;
 use jiff::SignedDuration;
-use mcp_pep_auth::keys::{ALGORITHMS, Keys, Rotated};
+use mcp_pep_auth::keys::{ALGORITHMS, AddedKey, Keys};
 use mcp_pep_server::Storage;
 
 use crate::ConfigFile;
@@ -56,7 +56,7 @@ pub(crate) fn run(command: &Command) -> anyhow::Result<ExitCode> {
             };
             for rotated in Keys::rotate(&path, alg.as_deref(), after.unsigned_abs())? {
                 let (
-                    Rotated {
+                    AddedKey {
                         algorithm,
                         id,
                         signs_from,

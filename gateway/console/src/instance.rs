@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcp_pep_auth::token::{Acceptance, Authenticator};
+use mcp_pep_auth::token::{Authenticator, TokenRequirements};
 
 use crate::provider::Provider;
 use crate::settings::{ConsoleConfig, ConsoleContext, PATH};
@@ -47,10 +47,10 @@ fn authenticator(
         .issuers
         .iter()
         .filter(|keys| keys.config.name == config.issuer);
-    let acceptance = Acceptance {
+    let acceptance = TokenRequirements {
         audiences,
-        takes_id_tokens: true,
-        ..Acceptance::default()
+        accepts_id_tokens: true,
+        ..TokenRequirements::default()
     };
     Authenticator::new(
         issuers.map(Arc::clone).collect(),

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use mcp_pep_wire::json::{Document, Kind, ObjectWriter, Value};
 
-use crate::Grants;
+use crate::ScopeSet;
 
 /// Who is calling, as a verified token tells it.
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub struct Caller {
     /// The token has more roles than it lists, so no rule may assume that it has none.
     pub(crate) omits_roles: bool,
     pub scopes: Vec<String>,
-    pub(crate) grants: Arc<Grants>,
+    pub(crate) grants: Arc<ScopeSet>,
     pub claims: Document<'static>,
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::keys;
 use crate::yaml::{Node, Problem, Problems, Source};
-use crate::{Kind, Persona, Trial, Verdict};
+use crate::{Kind, SimulatedCall, SimulatedCaller, Verdict};
 
 keys! {
     pub CASES_FILE_KEYS {
@@ -45,7 +45,7 @@ const USUAL_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
 pub struct Case {
     pub name: String,
     pub line: usize,
-    pub trial: Trial,
+    pub trial: SimulatedCall,
     /// A decision, or `deny` for any refusal.
     pub expect: &'static str,
     pub rule: Option<String>,
@@ -80,7 +80,11 @@ impl Case {
         problems.or(cases)
     }
 
-    fn read(node: &Node<'_>, line: usize, callers: &[(&str, Persona)]) -> Result<Self, Problem> {
+    fn read(
+        node: &Node<'_>,
+        line: usize,
+        callers: &[(&str, SimulatedCaller)],
+    ) -> Result<Self, Problem> {
         let fields = node.fields(&CASE_KEYS)?;
         let caller = |node: &Node<'_>| match node.text() {
             Ok(name) => callers
@@ -114,7 +118,7 @@ impl Case {
             fields.read("args", Node::to_json)?,
             fields.read("time", time)?.unwrap_or(USUAL_TIME),
         );
-        let trial = Trial::new(
+        let trial = SimulatedCall::new(
             &fields.read("caller", caller)?.unwrap_or_default(),
             kind,
             target.text()?,
@@ -148,7 +152,7 @@ impl Case {
     }
 }
 
-fn persona(node: &Node<'_>) -> Result<Persona, Problem> {
+fn persona(node: &Node<'_>) -> Result<SimulatedCaller, Problem> {
     let fields = node.fields(&CALLER_KEYS)?;
     let text = |key| Ok(fields.read(key, Node::text)?.map(str::to_owned));
     let texts = |key| {
@@ -160,7 +164,7 @@ fn persona(node: &Node<'_>) -> Result<Persona, Problem> {
         })
     };
     let claims = fields.read("claims", Node::entries)?.unwrap_or_default();
-    Ok(Persona {
+    Ok(SimulatedCaller {
         issuer: text("issuer")?,
         user: text("user")?,
         client: text("client")?,

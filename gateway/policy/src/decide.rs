@@ -10,7 +10,7 @@ use crate::condition::Arguments;
 use crate::pins::{Definition, Section};
 use crate::rule::{Effect, Rule};
 use crate::target::Pattern;
-use crate::{Context, Denial, Grants, Obligations, Policy, Target};
+use crate::{Context, Denial, Obligations, Policy, ScopeSet, Target};
 
 /// The rules that are about one call.
 #[derive(Debug)]
@@ -41,8 +41,8 @@ pub struct Grant<'a> {
 /// A caller's scopes under one policy.
 pub(crate) struct Held<'a> {
     policy: &'a Policy,
-    grants: &'a Grants,
-    implied: OnceCell<Grants>,
+    grants: &'a ScopeSet,
+    implied: OnceCell<ScopeSet>,
 }
 
 impl<'a> Held<'a> {

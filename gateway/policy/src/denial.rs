@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::BadUri;
+use crate::UriError;
 use crate::condition::Doubt;
 use crate::rule::Rule;
 
@@ -31,8 +31,8 @@ pub enum Denial {
     DefinitionChanged,
 }
 
-impl From<BadUri> for Denial {
-    fn from(expected: BadUri) -> Self {
+impl From<UriError> for Denial {
+    fn from(expected: UriError) -> Self {
         Self::InvalidArgument {
             rule: None,
             argument: "uri".into(),

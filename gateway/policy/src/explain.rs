@@ -43,18 +43,18 @@ impl Verdict {
 
 /// One rule that is about a call.
 #[derive(Debug)]
-pub struct RuleAccount {
+pub struct RuleExplanation {
     pub name: String,
     pub effect: &'static str,
     /// `None` is unknown.
     pub holds: Option<bool>,
     pub scopes: Vec<String>,
     pub has_scopes: bool,
-    pub conditions: Vec<ConditionAccount>,
+    pub conditions: Vec<ConditionExplanation>,
 }
 
 #[derive(Debug)]
-pub struct ConditionAccount {
+pub struct ConditionExplanation {
     pub depth: usize,
     pub text: String,
     pub holds: Option<bool>,
@@ -98,7 +98,7 @@ impl Rule {
 }
 
 impl Selection<'_> {
-    pub fn explain(&self, context: &Context<'_>) -> Vec<RuleAccount> {
+    pub fn explain(&self, context: &Context<'_>) -> Vec<RuleExplanation> {
         let held = Held::new(self.policy, context);
         let account = |found: &crate::decide::Match<'_>| {
             let (rule, mut conditions) = (found.rule, Vec::new());
@@ -110,7 +110,7 @@ impl Selection<'_> {
                 &mut conditions,
             );
             let holds = three_valued(rule.judge(context, &found.arguments));
-            RuleAccount {
+            RuleExplanation {
                 name: rule.name.clone(),
                 effect: rule.effect_name(),
                 holds,
@@ -136,11 +136,11 @@ fn narrate<'a>(
     facts: &Facts<'a>,
     wanted: bool,
     depth: usize,
-    out: &mut Vec<ConditionAccount>,
+    out: &mut Vec<ConditionExplanation>,
 ) {
     let truth = condition.judge(facts, wanted);
     let mut line = |text: &str, because| {
-        out.push(ConditionAccount {
+        out.push(ConditionExplanation {
             depth,
             text: text.to_owned(),
             holds: three_valued(truth),

@@ -31,15 +31,15 @@ pub use cases::{CASES_FILE_KEYS, Case};
 pub use condition::{Path, claim_path};
 pub use decide::{Grant, Selection};
 pub use denial::Denial;
-pub use explain::{Clause, ConditionAccount, RuleAccount, Verdict};
+pub use explain::{Clause, ConditionExplanation, RuleExplanation, Verdict};
 pub use exposure::Exposure;
-pub use limit::{KeyedBy, RateLimit};
+pub use limit::{BucketKey, RateLimit};
 pub use listing::Completion;
 pub use load::{Finding, POLICY_KEYS};
 pub use obligation::{Approval, Budget, Charge, Handle, Obligations};
-pub use scope::{BadScope, Grants, Scope};
-pub use target::{BadUri, Kind, Target, Uri};
-pub use trial::{Persona, Trial};
+pub use scope::{Scope, ScopeError, ScopeSet};
+pub use target::{Kind, Target, Uri, UriError};
+pub use trial::{SimulatedCall, SimulatedCaller};
 
 /// One server's rules, from all of its policy files.
 #[derive(Debug)]

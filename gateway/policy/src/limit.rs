@@ -17,14 +17,14 @@ pub struct RateLimit {
     /// The time in which one call is earned back.
     pub interval: Duration,
     pub burst: NonZeroU32,
-    pub per: KeyedBy,
+    pub per: BucketKey,
     /// `None` where the limit counts everything.
     pub(crate) targets: Option<Vec<Pattern>>,
 }
 
 /// What tells one bucket from another: a policy's `per`.
 #[derive(Debug, PartialEq)]
-pub struct KeyedBy {
+pub struct BucketKey {
     pub(crate) paths: Vec<Path>,
     pub(crate) tool: bool,
 }
@@ -47,7 +47,7 @@ impl RateLimit {
     }
 }
 
-impl KeyedBy {
+impl BucketKey {
     /// What each part of a key is, in the order of [`Self::key`].
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let paths = self

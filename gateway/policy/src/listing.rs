@@ -142,6 +142,6 @@ impl Policy {
 fn reads(rule: &Rule, argument: Option<&str>) -> bool {
     let mut read = rule.reads.iter().filter_map(|path| path.argument());
     read.any(|name| {
-        argument.is_none_or(|argument| mcp_pep_wire::case::same_letters(name, argument))
+        argument.is_none_or(|argument| mcp_pep_wire::case::eq_ignore_case(name, argument))
     })
 }

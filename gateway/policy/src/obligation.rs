@@ -8,7 +8,7 @@ use mcp_pep_wire::json::{self, Depth, Document};
 
 use crate::condition::{Doubt, Facts, Found, Value};
 use crate::rule::{Effect, Rule};
-use crate::{Amount, ClaimPath, KeyedBy, Path, Target};
+use crate::{Amount, BucketKey, ClaimPath, Path, Target};
 
 #[derive(Clone, Debug)]
 pub struct Obligations {
@@ -40,7 +40,7 @@ pub struct Budget {
     pub name: String,
     pub max: Amount,
     pub window: Duration,
-    pub per: KeyedBy,
+    pub per: BucketKey,
 }
 
 #[derive(Clone, Debug)]

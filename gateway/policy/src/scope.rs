@@ -99,7 +99,7 @@ pub struct Scope {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BadScope {
+pub enum ScopeError {
     #[error("a scope is one word of visible ASCII, with no quote or backslash")]
     Characters,
     #[error(
@@ -109,20 +109,20 @@ pub enum BadScope {
 }
 
 impl Scope {
-    pub fn parse(text: &str) -> Result<Self, BadScope> {
+    pub fn parse(text: &str) -> Result<Self, ScopeError> {
         if text.is_empty()
             || !text
                 .bytes()
                 .all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'))
         {
-            return Err(BadScope::Characters);
+            return Err(ScopeError::Characters);
         }
         let smart = Smart::parse(text);
         match Smart::level(text) {
             Some((level, rest))
                 if smart.is_none() && (level == Level::Patient || rest.contains('.')) =>
             {
-                Err(BadScope::Smart)
+                Err(ScopeError::Smart)
             }
             _ => Ok(Self {
                 text: text.to_owned(),
@@ -144,12 +144,12 @@ impl Scope {
 
 /// The scopes that a token holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Grants {
+pub struct ScopeSet {
     plain: HashSet<Box<str>>,
     smart: Vec<Smart>,
 }
 
-impl Grants {
+impl ScopeSet {
     pub fn add(&mut self, scope: &str) {
         match Smart::parse(scope) {
             Some(smart) => self.smart.push(smart),
@@ -186,7 +186,7 @@ impl Grants {
     }
 }
 
-impl<'a> FromIterator<&'a str> for Grants {
+impl<'a> FromIterator<&'a str> for ScopeSet {
     fn from_iter<I: IntoIterator<Item = &'a str>>(scopes: I) -> Self {
         let mut grants = Self::default();
         scopes.into_iter().for_each(|scope| grants.add(scope));

@@ -7,7 +7,7 @@ use crate::{Caller, ClaimNames, Context, Denial, Kind, Policy, Selection, Target
 
 /// A made-up caller, in the policy's own terms.
 #[derive(Clone, Debug, Default)]
-pub struct Persona {
+pub struct SimulatedCaller {
     pub issuer: Option<String>,
     pub user: Option<String>,
     pub client: Option<String>,
@@ -21,7 +21,7 @@ pub struct Persona {
     pub claims: Vec<(String, String)>,
 }
 
-impl Persona {
+impl SimulatedCaller {
     /// The claims of a token for this caller.
     pub fn claims_json(&self) -> String {
         let text =
@@ -71,7 +71,7 @@ impl Persona {
 }
 
 #[derive(Debug)]
-pub struct Trial {
+pub struct SimulatedCall {
     caller: Caller,
     workload: Option<String>,
     kind: Kind,
@@ -80,9 +80,9 @@ pub struct Trial {
     now: Timestamp,
 }
 
-impl Trial {
+impl SimulatedCall {
     pub fn new(
-        persona: &Persona,
+        persona: &SimulatedCaller,
         kind: Kind,
         name: &str,
         arguments: &str,

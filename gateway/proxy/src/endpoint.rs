@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use mcp_pep_auth::issuer::KeySet;
 use mcp_pep_auth::token::{
-    Acceptance, AuthError, Authenticator, Identity, Metadata, ProtectedResource,
+    AuthError, Authenticator, Identity, Metadata, ProtectedResource, TokenRequirements,
 };
 
 use crate::backend::Backend;
@@ -34,10 +34,10 @@ impl Endpoint {
         let trusted = issuers
             .iter()
             .filter(|keys| settings.issuers.contains(&keys.config.name));
-        let acceptance = Acceptance {
+        let acceptance = TokenRequirements {
             audiences: settings.audiences(&common.public_url),
             clients: settings.clients.clone(),
-            takes_id_tokens: false,
+            accepts_id_tokens: false,
             scope_prefix: settings.scope_prefix.clone(),
         };
         let resource = ProtectedResource {

@@ -88,7 +88,7 @@ impl RequestContext {
             .settings
             .timeout
             .max(endpoint.common.limits.body_timeout);
-        peer.busy_until(started + longest);
+        peer.extend_deadline(started + longest);
         Self {
             proxy,
             endpoint,

@@ -140,9 +140,9 @@ impl Gateway {
         };
         for server in &config.servers {
             if let Some((_, text)) = &server.backend.shadow {
-                trail.keep_policy(text);
+                trail.store_policy(text);
             }
-            trail.keep_policy(&server.backend.policy_text);
+            trail.store_policy(&server.backend.policy_text);
         }
         let policies = digests().map(|(server, digest)| (server.into(), digest.into()));
         trail.append(&record(Pairs(policies.collect())));

@@ -102,7 +102,7 @@ impl Running {
             )
             .map_err(unwritable)?,
         );
-        let maintenance = trail.keep().map_err(unwritable)?;
+        let maintenance = trail.start_threads().map_err(unwritable)?;
         let store = match Store::open(&startup.storage.state_dir, startup.store.as_ref()).await {
             Ok(store) => store,
             Err(cause) => {
@@ -160,8 +160,8 @@ impl Running {
             tasks.spawn(serve_admin(gateway.clone(), admin));
         }
         tasks.spawn(gateway.clone().maintain());
-        tasks.spawn(trail.wake_waiters());
-        tasks.spawn(state.clone().follow_store());
+        tasks.spawn(trail.run_group_commit());
+        tasks.spawn(state.clone().sync_loop());
         tasks.spawn(state.migrate_late_accounts());
         tasks.spawn(gateway.proxy.clone().maintain_open_calls());
         tasks.spawn(gateway.clone().follow_keys());

@@ -15,7 +15,7 @@ pub enum StoreError {
     #[error("has lost the data in its store, and waits for an admin to accept that")]
     Lost,
     #[error("does not have the keys with which this budget was charged")]
-    OtherKeys,
+    KeysMismatch,
 }
 
 /// Why a rate limit or a budget does not let a call through.

@@ -69,7 +69,7 @@ impl TaskOwners {
     }
 
     /// Learns the tasks that this caller started through any replica, or before a restart.
-    pub async fn recall(&self, store: &Store, owner: &Owner) -> Result<(), StoreError> {
+    pub async fn load_from_store(&self, store: &Store, owner: &Owner) -> Result<(), StoreError> {
         let tasks = store.list(&Self::space(owner)).await?;
         for task in tasks.keys() {
             self.note(owner, task);

@@ -9,7 +9,7 @@ const SPACE: &str = "proofs";
 
 /// Uses a proof up. Returns false if any replica has seen it before.
 pub async fn use_proof(store: &Store, proof: SingleUseProof) -> Result<bool, StoreError> {
-    let expires = store::after(proof.remember_for);
+    let expires = store::after(proof.ttl);
     let steps = vec![
         Action::Expect(None).at(SPACE, &proof.name),
         Action::put_empty(expires).at(SPACE, proof.name),

@@ -12,7 +12,7 @@ use mcp_pep_auth::keys::Keys;
 use mcp_pep_policy::Caller;
 
 use crate::blocks::Blocks;
-use crate::budget::hide_claims_in_old_accounts;
+use crate::budget::migrate_old_accounts;
 use crate::error::StoreError;
 use crate::findings::{Findings, REVISION_KEY};
 use crate::metrics::StoreMetrics;
@@ -64,7 +64,7 @@ impl SharedState {
     }
 
     /// Syncs with the store at intervals, for as long as the gateway runs.
-    pub async fn follow_store(self: Arc<Self>) {
+    pub async fn sync_loop(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SYNC_INTERVAL).await;
             self.sync_with_store().await;
@@ -74,10 +74,7 @@ impl SharedState {
     /// Migrates the budget accounts once more, and retries until that works. While replicas are
     /// being upgraded, the older ones still open accounts in the old format.
     pub async fn migrate_late_accounts(self: Arc<Self>) {
-        while hide_claims_in_old_accounts(&self.store, &self.keys)
-            .await
-            .is_err()
-        {
+        while migrate_old_accounts(&self.store, &self.keys).await.is_err() {
             tokio::time::sleep(MIGRATION_RETRY_DELAY).await;
         }
     }
@@ -114,7 +111,7 @@ impl SharedState {
         loop {
             let meta = store.list(META).await?;
             let mark = meta.get(Store::MARK_KEY).map(String::as_str);
-            match store.judge_mark(mark) {
+            match store.mark_status(mark) {
                 // The store has been restored from a backup.
                 MarkStatus::Intact if store.is_lost() => store.adopt(mark).await?,
                 MarkStatus::Intact => return Ok(meta),
@@ -128,7 +125,7 @@ impl SharedState {
                 }
                 MarkStatus::Lost => {
                     // The store may be emptied again before the loss is accepted.
-                    let is_handled = store.is_lost() && mark.is_some_and(Store::says_lost);
+                    let is_handled = store.is_lost() && mark.is_some_and(Store::is_lost_mark);
                     if !is_handled {
                         self.handle_loss().await?;
                     }
@@ -146,7 +143,7 @@ impl SharedState {
 
     /// Migrates the budget accounts, and records in the store that this is done.
     async fn migrate_accounts(&self) -> Result<(), StoreError> {
-        hide_claims_in_old_accounts(&self.store, &self.keys).await?;
+        migrate_old_accounts(&self.store, &self.keys).await?;
         let put = Action::Put {
             value: ACCOUNTS_FORMAT.to_owned(),
             expires: NEVER,

@@ -4,7 +4,7 @@
 //! `resourceTemplates`. What stands under such a key would reach the client unfiltered.
 
 use crate::RELATED_TASK;
-use crate::case::{resembles, same_letters};
+use crate::case::{eq_ignore_case, resembles};
 use crate::json::Value;
 
 pub(crate) const ENVELOPE: &[&str] = &["id", "method", "params", "result", "error"];
@@ -16,7 +16,7 @@ pub(crate) fn is_lookalike(key: &str, name: &str) -> bool {
     // Honest servers send `meta` and `task_id` as data of their own, and a task id that was not
     // sealed is of no use to a caller. So for these names only letter case counts.
     let only_case_counts = || matches!(name, "_meta" | "taskId");
-    key != name && resembles(key, name) && (!only_case_counts() || same_letters(key, name))
+    key != name && resembles(key, name) && (!only_case_counts() || eq_ignore_case(key, name))
 }
 
 /// The first of `names` that one of the object's keys could be taken for.

@@ -16,13 +16,9 @@ pub static METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub static NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 /// What a request speaks when it does not say.
-pub const UNSTATED_VERSION: &str = "2025-03-26";
-pub const KNOWN_VERSIONS: [&str; 4] = [
-    UNSTATED_VERSION,
-    "2025-06-18",
-    "2025-11-25",
-    FIRST_STATELESS,
-];
+pub const DEFAULT_VERSION: &str = "2025-03-26";
+pub const KNOWN_VERSIONS: [&str; 4] =
+    [DEFAULT_VERSION, "2025-06-18", "2025-11-25", FIRST_STATELESS];
 const FIRST_STATELESS: &str = "2026-07-28";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,7 +58,7 @@ pub fn check<'a>(headers: &'a HeaderMap, message: &'a Message<'_>) -> Result<&'a
         }
         (None, _) if stateless => return Err(Mismatch::Missing("MCP-Protocol-Version")),
         (_, None) if stateless => return Err(Mismatch::BodyLacksVersion),
-        _ => in_header.or(in_body).unwrap_or(UNSTATED_VERSION),
+        _ => in_header.or(in_body).unwrap_or(DEFAULT_VERSION),
     };
     let required = stateless && is_stateless(version);
     match single(headers, &METHOD, "Mcp-Method")? {

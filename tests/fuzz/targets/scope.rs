@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use mcp_pep_policy::{Grants, Scope};
+use mcp_pep_policy::{Scope, ScopeSet};
 use regex::Regex;
 
 static SMART: LazyLock<Regex> = LazyLock::new(|| {
@@ -62,7 +62,7 @@ fn covers(granted: &[&str], needed: &str) -> bool {
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (needed, granted) = text.split_once(' ').unwrap_or((text, ""));
     let granted: Vec<_> = granted.split(' ').collect();
-    let grants: Grants = granted.iter().copied().collect();
+    let grants: ScopeSet = granted.iter().copied().collect();
     // A scope goes between the quotes of a `WWW-Authenticate` header.
     let is_quotable = needed
         .chars()
@@ -73,6 +73,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(is_quotable && !needed.is_empty());
     assert!(smart(needed).is_some() || !needed.starts_with("patient/"));
     assert_eq!(scope.as_str(), needed);
-    assert!(Grants::from_iter([needed]).covers(&scope));
+    assert!(ScopeSet::from_iter([needed]).covers(&scope));
     assert_eq!(grants.covers(&scope), covers(&granted, needed));
 });

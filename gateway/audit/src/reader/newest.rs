@@ -14,7 +14,7 @@ pub struct RecentRecords {
     /// The records that matched, newest first.
     pub records: Vec<StoredRecord<'static>>,
     /// This is true if older records went unread or were left out.
-    pub is_cut: bool,
+    pub is_truncated: bool,
 }
 
 impl TrailReader {
@@ -31,12 +31,12 @@ impl TrailReader {
         for segments in self.chains() {
             let recent = newest_of_chain(segments, filter, limit, bytes_per_chain)?;
             merged.records.extend(recent.records);
-            merged.is_cut |= recent.is_cut;
+            merged.is_truncated |= recent.is_truncated;
         }
         merged
             .records
             .sort_by_cached_key(|record| Reverse(record.time().map(String::from)));
-        merged.is_cut |= merged.records.len() > limit;
+        merged.is_truncated |= merged.records.len() > limit;
         merged.records.truncate(limit);
         Ok(merged)
     }
@@ -70,13 +70,13 @@ fn newest_of_chain(
                 continue;
             }
             if recent.records.len() == limit {
-                recent.is_cut = true;
+                recent.is_truncated = true;
                 return Ok(recent);
             }
             recent.records.push(record.into_owned());
         }
         if !tail.is_whole_file {
-            recent.is_cut = true;
+            recent.is_truncated = true;
             break;
         }
         bytes_left = bytes_left.saturating_sub(tail.bytes.len() as u64);

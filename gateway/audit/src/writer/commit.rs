@@ -30,10 +30,10 @@ impl Trail {
     /// written once the disk allows it.
     pub async fn commit(&self, seq: u64, deadline: Instant) -> Result<(), TrailUnavailable> {
         let mut waits = 0_u8;
-        while self.records_written() < seq {
+        while self.last_written_seq() < seq {
             // The second check follows `notified`, so that a write between the two is not missed.
             let woken = self.waiters.notified();
-            if self.records_written() >= seq {
+            if self.last_written_seq() >= seq {
                 break;
             }
             let is_overdue = waits >= MIN_WAITS && Instant::now() >= deadline;
@@ -52,7 +52,7 @@ impl Trail {
     ///
     /// This is a task on the calls' runtime, because waking them from the writer thread would cost
     /// a system call for each.
-    pub async fn wake_waiters(self: Arc<Self>) {
+    pub async fn run_group_commit(self: Arc<Self>) {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut writer = Watchdog::new(&self.writer_heartbeat, MAX_TICKS_IN_WRITE);

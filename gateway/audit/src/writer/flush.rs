@@ -79,7 +79,7 @@ impl Trail {
 
     /// Stores a policy's text ahead of any record that names it. If that fails, each write tries
     /// again first.
-    pub fn keep_policy(&self, policy: &PolicyText) {
+    pub fn store_policy(&self, policy: &PolicyText) {
         let is_stored = policy.keep(&self.folder).is_ok();
         let mut output = self.output.lock();
         output.policies_stored &= is_stored;

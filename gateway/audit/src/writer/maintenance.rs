@@ -47,7 +47,7 @@ struct MaintenanceState {
 
 impl Trail {
     /// Starts the writer thread and the maintenance thread.
-    pub fn keep(self: &Arc<Self>) -> io::Result<Maintenance> {
+    pub fn start_threads(self: &Arc<Self>) -> io::Result<Maintenance> {
         self.check_disk();
         let is_closing = Arc::new(AtomicBool::new(false));
         self.spawn_writer(is_closing.clone())?;
@@ -143,7 +143,7 @@ impl Trail {
 
     /// Syncs the open file if it has new records, or if the last sync failed.
     fn sync_new_records(&self, state: &mut MaintenanceState) {
-        let written = self.records_written();
+        let written = self.last_written_seq();
         if written > state.synced_through || !self.synced.load(Ordering::Relaxed) {
             self.set_sync_result(self.sync_open_file());
             state.synced_through = written;

@@ -63,7 +63,7 @@ impl Trail {
             next = next.next();
         }
         let next_file = next.create()?;
-        let through = self.records_written();
+        let through = self.last_written_seq();
 
         // The policies and the lock file may have gone too.
         output.policies_stored = false;

@@ -26,7 +26,7 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 /// The writer of one chain.
 ///
 /// After [`Trail::open`], start its threads with [`Trail::keep`] and spawn
-/// [`Trail::wake_waiters`]. [`Trail::commit`] needs both.
+/// [`Trail::run_group_commit`]. [`Trail::commit`] needs both.
 pub struct Trail {
     pub(super) folder: PathBuf,
     pub(super) config: AuditConfig,
@@ -47,12 +47,12 @@ pub struct Trail {
     pub(super) stalled: AtomicBool,
     /// The writer thread, once it runs.
     pub(super) writer: OnceLock<Thread>,
-    /// Each thread sets its heartbeat at every turn, and [`Trail::wake_waiters`] clears it.
+    /// Each thread sets its heartbeat at every turn, and [`Trail::run_group_commit`] clears it.
     pub(super) writer_heartbeat: AtomicBool,
     pub(super) maintenance_heartbeat: AtomicBool,
-    /// The writer thread tells [`Trail::wake_waiters`] through this that a write has ended.
+    /// The writer thread tells [`Trail::run_group_commit`] through this that a write has ended.
     pub(super) write_finished: Notify,
-    /// A call tells [`Trail::wake_waiters`] through this that it waits for a write.
+    /// A call tells [`Trail::run_group_commit`] through this that it waits for a write.
     pub(super) write_requested: Notify,
     /// The calls in [`Trail::commit`] wait on this.
     pub(super) waiters: Notify,
@@ -124,7 +124,7 @@ impl Trail {
     }
 
     /// Returns the `seq` of the last record that is with the operating system.
-    pub fn records_written(&self) -> u64 {
+    pub fn last_written_seq(&self) -> u64 {
         self.written.load(Ordering::Acquire)
     }
 

@@ -64,7 +64,7 @@ fn a_restart_continues_from_the_last_complete_record() {
 fn a_restart_finds_a_very_long_last_record() {
     let env = TestEnv::new();
     env.write(&[outcome(&"a".repeat(100_000))]);
-    assert_eq!(env.open().records_written(), 2);
+    assert_eq!(env.open().last_written_seq(), 2);
 }
 
 #[test]
@@ -105,8 +105,8 @@ fn a_commit_returns_once_the_record_is_in_the_file() {
     let env = TestEnv::new();
     let trail = Arc::new(env.open());
     block_on(async {
-        let maintenance = trail.keep().unwrap();
-        tokio::spawn(trail.clone().wake_waiters());
+        let maintenance = trail.start_threads().unwrap();
+        tokio::spawn(trail.clone().run_group_commit());
         let seq = trail.append(&outcome("a"));
         let deadline = Instant::now() + Duration::from_secs(60);
         assert_eq!(trail.commit(seq, deadline).await, Ok(()));
@@ -167,7 +167,7 @@ fn a_policy_is_stored_under_the_digest_of_its_joined_files() {
     let env = TestEnv::new();
     let policy = PolicyText::new(&[source("a"), source("b")]);
     assert_eq!(policy.digest, hex(sha256("a\n---\nb")));
-    env.open().keep_policy(&policy);
+    env.open().store_policy(&policy);
     let path = env
         .folder()
         .join(format!("policies/{}.yaml", policy.digest));
@@ -178,7 +178,7 @@ fn a_policy_is_stored_under_the_digest_of_its_joined_files() {
 fn only_the_owner_can_read_the_files() {
     let env = TestEnv::new();
     let policy = policy_text();
-    env.open().keep_policy(&policy);
+    env.open().store_policy(&policy);
     let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(mode(&env.folder()), 0o700);
     assert_eq!(mode(&env.files()[0]), 0o600);

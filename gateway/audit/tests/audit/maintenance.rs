@@ -13,7 +13,7 @@ use crate::support::{TestEnv, append_and_flush, block_on, member, outcome};
 fn run_until(env: &TestEnv, config: AuditConfig, records: &[Record], is_done: impl Fn() -> bool) {
     let trail = Arc::new(env.open_with(config));
     append_and_flush(&trail, records);
-    let maintenance = trail.keep().unwrap();
+    let maintenance = trail.start_threads().unwrap();
     for _ in 0..3000 {
         if is_done() {
             return block_on(maintenance.close());

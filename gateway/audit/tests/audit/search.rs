@@ -182,12 +182,12 @@ fn the_newest_records_come_first_up_to_a_limit() {
     let env = two_chains();
     let recent = env.reader().newest(&Filter::default(), 3, 1 << 20).unwrap();
     assert_eq!(brief(&recent.records), "outcome:4 outcome:3 outcome:2");
-    assert!(recent.is_cut);
+    assert!(recent.is_truncated);
     assert!(
         !env.reader()
             .newest(&Filter::default(), 4, 1 << 20)
             .unwrap()
-            .is_cut
+            .is_truncated
     );
 }
 
@@ -199,7 +199,7 @@ fn the_chains_share_the_bytes_that_may_be_read() {
         .newest(&Filter::default(), 10, reader.size() * 3 / 4)
         .unwrap();
     assert_eq!(brief(&recent.records), "outcome:4 outcome:3");
-    assert!(recent.is_cut);
+    assert!(recent.is_truncated);
 }
 
 #[test]

@@ -145,7 +145,7 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
 /// Shuts the trail down, and waits until its threads have released the chain's lock.
 pub(crate) fn close(trail: Trail) {
     let mut trail = Arc::new(trail);
-    block_on(trail.keep().unwrap().close());
+    block_on(trail.start_threads().unwrap().close());
     while let Err(shared) = Arc::try_unwrap(trail) {
         trail = shared;
         std::thread::yield_now();

@@ -94,7 +94,7 @@ impl KeySet {
     }
 
     /// Fetches the keys unless that was just done, and waits for any fetch that is under way.
-    pub async fn look_again(&self) {
+    pub async fn refetch(&self) {
         let mut fetching = self.fetching.subscribe();
         self.request_fetch();
         fetching.wait_for(|is_fetching| !is_fetching).await.ok();

@@ -20,8 +20,8 @@ use file::KeysFile;
 use signing_keys::Signers;
 
 pub use file::KeysError;
-pub use rotation::Rotated;
-pub use seal::{Sealed, Sealer};
+pub use rotation::AddedKey;
+pub use seal::{SealKind, Sealer};
 pub use signer::{ALGORITHMS, Signer};
 
 const MIN_SECRET_BYTES: usize = 32;

@@ -14,7 +14,7 @@ use super::{ALGORITHMS, Keys, KeysError, Signer};
 const RETIREMENT_SECONDS: i64 = 600;
 
 /// A signing key that `keys rotate` added.
-pub struct Rotated {
+pub struct AddedKey {
     pub algorithm: String,
     pub id: String,
     pub signs_from: Timestamp,
@@ -27,7 +27,7 @@ impl Keys {
         path: &Path,
         algorithm: Option<&str>,
         lead_time: Duration,
-    ) -> Result<Vec<Rotated>, KeysError> {
+    ) -> Result<Vec<AddedKey>, KeysError> {
         KeysFile::update(path, |file| {
             file.rotate(algorithm, lead_time, Timestamp::now())
         })
@@ -40,7 +40,7 @@ impl KeysFile {
         only: Option<&str>,
         lead_time: Duration,
         now: Timestamp,
-    ) -> Option<Vec<Rotated>> {
+    ) -> Option<Vec<AddedKey>> {
         let signs_from = now.checked_add(lead_time).ok()?;
         let old_keys = std::mem::take(&mut self.signing);
         let is_in_use = |algorithm: &str| old_keys.iter().any(|key| key.alg == algorithm);
@@ -79,7 +79,7 @@ impl KeysFile {
         &mut self,
         algorithm: &str,
         signs_from: Timestamp,
-    ) -> Option<Rotated> {
+    ) -> Option<AddedKey> {
         let der = Signer::generate(algorithm)?;
         let id = Signer::from_der(&der, algorithm, None)?.id;
         self.signing.push(SigningKey {
@@ -87,7 +87,7 @@ impl KeysFile {
             key: base64(der),
             signs_from: signs_from.as_second(),
         });
-        Some(Rotated {
+        Some(AddedKey {
             algorithm: algorithm.to_owned(),
             id,
             signs_from,

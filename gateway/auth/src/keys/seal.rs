@@ -12,7 +12,7 @@ const FORMAT: &str = "s1.";
 /// The kind of a sealed value, so that one kind cannot stand in for another. The numbers are part
 /// of the format.
 #[derive(Clone, Copy, Debug)]
-pub enum Sealed {
+pub enum SealKind {
     Session = 1,
     Task = 2,
     Arguments = 3,
@@ -33,12 +33,12 @@ impl Sealer {
 
     /// The fixed nonce of one kind. The same id must always seal to the same text, and GCM-SIV is
     /// designed to tolerate a repeated nonce.
-    fn nonce(kind: Sealed) -> Nonce {
+    fn nonce(kind: SealKind) -> Nonce {
         Nonce::assume_unique_for_key([kind as u8; 12])
     }
 
     /// Encrypts `plain` for `owner`.
-    pub fn seal(&self, kind: Sealed, owner: &Owner, plain: &[u8]) -> Option<String> {
+    pub fn seal(&self, kind: SealKind, owner: &Owner, plain: &[u8]) -> Option<String> {
         let mut bytes = plain.to_vec();
         self.0
             .seal_in_place_append_tag(Self::nonce(kind), Aad::from(owner.0), &mut bytes)
@@ -54,7 +54,7 @@ impl Sealer {
     }
 
     /// Decrypts a value. Returns `None` unless it was sealed as this kind for this owner.
-    pub fn open(&self, kind: Sealed, owner: &Owner, sealed: &[u8]) -> Option<Vec<u8>> {
+    pub fn open(&self, kind: SealKind, owner: &Owner, sealed: &[u8]) -> Option<Vec<u8>> {
         let encoded = sealed.strip_prefix(FORMAT.as_bytes())?;
         let mut bytes = from_base64(encoded)?;
         let plain = self

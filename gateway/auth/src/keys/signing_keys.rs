@@ -86,7 +86,7 @@ impl Keys {
     }
 
     /// Adds a key for `algorithm` to the file, unless it has one.
-    pub fn provide(&self, algorithm: &str) -> Result<(), KeysError> {
+    pub fn ensure_signing_key(&self, algorithm: &str) -> Result<(), KeysError> {
         self.refresh();
         let has_key = self
             .signers

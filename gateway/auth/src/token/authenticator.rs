@@ -14,7 +14,8 @@ use super::introspection::Introspector;
 use super::jwt::{ACCESS_TOKEN_TYPES, Jwt};
 use super::token_cache::TokenCache;
 use super::{
-    Acceptance, AuthError, Cause, Identity, IssuerUnavailable, Rejection, Scheme, TokenLimits,
+    AuthError, Identity, IssuerUnavailable, Rejection, RejectionCause, Scheme, TokenLimits,
+    TokenRequirements,
 };
 use crate::issuer::{IssuerConfig, KeySet};
 
@@ -22,7 +23,7 @@ use crate::issuer::{IssuerConfig, KeySet};
 /// behind it.
 pub struct Authenticator {
     issuers: Vec<Arc<KeySet>>,
-    acceptance: Acceptance,
+    acceptance: TokenRequirements,
     /// The introspection client. There is one only with a single issuer, since an opaque token
     /// does not say whose it is.
     introspector: Option<Introspector>,
@@ -31,7 +32,11 @@ pub struct Authenticator {
 }
 
 impl Authenticator {
-    pub fn new(issuers: Vec<Arc<KeySet>>, acceptance: Acceptance, limits: TokenLimits) -> Self {
+    pub fn new(
+        issuers: Vec<Arc<KeySet>>,
+        acceptance: TokenRequirements,
+        limits: TokenLimits,
+    ) -> Self {
         let mut introspector = None;
         if let [only] = issuers.as_slice()
             && let Some(config) = &only.config.introspection
@@ -52,16 +57,16 @@ impl Authenticator {
         let mut values = headers.get_all(AUTHORIZATION).into_iter();
         let Some((scheme, token)) = values.next().and_then(parse_authorization) else {
             let detail = "no `Authorization: Bearer` header came";
-            return Err(Rejection::new(Cause::NoToken, detail));
+            return Err(Rejection::new(RejectionCause::NoToken, detail));
         };
         if values.next().is_some() {
             let detail = "`Authorization` came twice";
-            return Err(Rejection::new(Cause::Malformed, detail));
+            return Err(Rejection::new(RejectionCause::Malformed, detail));
         }
         let limit = self.token_size;
         if token.len() > limit {
             let detail = format!("the token is over limits.token_size ({limit} bytes)");
-            return Err(Rejection::new(Cause::Malformed, detail));
+            return Err(Rejection::new(RejectionCause::Malformed, detail));
         }
         Ok((scheme, token))
     }
@@ -95,8 +100,8 @@ impl Authenticator {
         let key = match jwt.find_signing_key(issuer) {
             Ok(key) => key,
             // The issuer may have rotated its keys since they were last fetched.
-            Err(rejection) if rejection.cause == Cause::UnknownKey => {
-                issuer.look_again().await;
+            Err(rejection) if rejection.cause == RejectionCause::UnknownKey => {
+                issuer.refetch().await;
                 if !issuer.is_ready() {
                     return Err(IssuerUnavailable::Keys.into());
                 }
@@ -107,7 +112,7 @@ impl Authenticator {
         let validated = self.validate(&jwt.claims, &issuer.config)?;
         if validated.expires.is_none() {
             let detail = "the token has no `exp`";
-            return Err(jwt.claims.reject(Cause::BadClaims, detail).into());
+            return Err(jwt.claims.reject(RejectionCause::BadClaims, detail).into());
         }
         Ok(Identity::new(text, validated, VerifiedBy::Signature(key)))
     }
@@ -126,7 +131,11 @@ impl Authenticator {
         }
         let token = match str::from_utf8(text) {
             Ok(token) if !token.is_empty() => token,
-            _ => return Err(Rejection::new(Cause::Malformed, "the token is not text").into()),
+            _ => {
+                return Err(
+                    Rejection::new(RejectionCause::Malformed, "the token is not text").into(),
+                );
+            }
         };
         let Some(config) = &issuer.introspection else {
             return Err(IssuerUnavailable::Introspection.into());
@@ -151,19 +160,19 @@ impl Authenticator {
     ) -> Result<ValidatedClaims, Rejection> {
         if claims.get("active").map(Value::raw) != Some("true") {
             let detail = "the issuer answered that the token is not active";
-            return Err(Rejection::new(Cause::Inactive, detail));
+            return Err(Rejection::new(RejectionCause::Inactive, detail));
         }
         if let Some(iss) = claims.get("iss")
             && iss.text().as_deref() != Some(&issuer.name)
         {
             let detail = format!("expected `iss` to be {}", issuer.name);
-            return Err(claims.reject(Cause::UnknownIssuer, detail));
+            return Err(claims.reject(RejectionCause::UnknownIssuer, detail));
         }
         let validated = self.validate(claims, issuer)?;
         // A response with no audience and no type might describe an active refresh token.
         if claims.has_no_audience() && claims.token_types().next().is_none() {
             let detail = "expected the issuer's answer to have `aud` or `token_type`";
-            return Err(claims.reject(Cause::NotAccessToken, detail));
+            return Err(claims.reject(RejectionCause::NotAccessToken, detail));
         }
         Ok(validated)
     }

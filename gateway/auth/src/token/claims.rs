@@ -8,7 +8,7 @@ use mcp_pep_wire::json::{Depth, Document, Kind, Value};
 
 use super::audience::matches_audience;
 use super::binding::Binding;
-use super::{Acceptance, Cause, Rejection};
+use super::{Rejection, RejectionCause, TokenRequirements};
 
 /// How far ahead of ours an issuer's or a client's clock may run. Expiry gets no such grace.
 pub(super) const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(10);
@@ -52,7 +52,7 @@ impl Claims {
     }
 
     /// Builds a rejection that quotes these claims.
-    pub(super) fn reject(&self, cause: Cause, detail: impl Into<String>) -> Rejection {
+    pub(super) fn reject(&self, cause: RejectionCause, detail: impl Into<String>) -> Rejection {
         Rejection::new(cause, detail).with_claims(self.0.root())
     }
 
@@ -78,7 +78,7 @@ impl Claims {
         &self,
         issuer: &str,
         names: &ClaimNames,
-        acceptance: &Acceptance,
+        acceptance: &TokenRequirements,
         now: Timestamp,
     ) -> Result<ValidatedClaims, Rejection> {
         let expires = self.timestamp("exp")?;
@@ -94,7 +94,8 @@ impl Claims {
         self.check_validity_period(not_before, expires, now)?;
         self.check_token_type(acceptance)?;
         let binding = self.binding()?;
-        let caller = caller.map_err(|error| self.reject(Cause::BadClaims, error.to_string()))?;
+        let caller =
+            caller.map_err(|error| self.reject(RejectionCause::BadClaims, error.to_string()))?;
         Ok(ValidatedClaims {
             caller,
             expires,
@@ -114,13 +115,13 @@ impl Claims {
             return Ok(Some(time.unwrap_or(Timestamp::MAX)));
         }
         let detail = format!("expected `{name}` to be a number");
-        Err(self.reject(Cause::BadClaims, detail))
+        Err(self.reject(RejectionCause::BadClaims, detail))
     }
 
     fn check_audience(
         &self,
         client: Option<&String>,
-        acceptance: &Acceptance,
+        acceptance: &TokenRequirements,
     ) -> Result<(), Rejection> {
         if matches_audience(self.get("aud"), &acceptance.audiences) {
             return Ok(());
@@ -135,7 +136,7 @@ impl Claims {
             detail.push_str(", or to be absent in a token of ");
             detail.push_str(&acceptance.clients.join(" or "));
         }
-        Err(self.reject(Cause::WrongAudience, detail))
+        Err(self.reject(RejectionCause::WrongAudience, detail))
     }
 
     fn check_validity_period(
@@ -147,28 +148,31 @@ impl Claims {
         if let Some(expires) = expires
             && expires <= now
         {
-            return Err(self.reject(Cause::Expired, format!("the token expired at {expires}")));
+            return Err(self.reject(
+                RejectionCause::Expired,
+                format!("the token expired at {expires}"),
+            ));
         }
         if let Some(not_before) = not_before
             && now.duration_until(not_before) > CLOCK_SKEW
         {
             let detail = format!("the token is valid from {not_before}");
-            return Err(self.reject(Cause::NotYetValid, detail));
+            return Err(self.reject(RejectionCause::NotYetValid, detail));
         }
         Ok(())
     }
 
-    fn check_token_type(&self, acceptance: &Acceptance) -> Result<(), Rejection> {
+    fn check_token_type(&self, acceptance: &TokenRequirements) -> Result<(), Rejection> {
         for token_type in self.token_types() {
             let is_accepted = match token_type.as_str() {
-                "id" | "id_token" => acceptance.takes_id_tokens,
+                "id" | "id_token" => acceptance.accepts_id_tokens,
                 "refresh" | "refresh_token" | "offline" => false,
                 _ => true,
             };
             if !is_accepted {
                 let detail =
                     format!("expected an access token, and one of the kind `{token_type}` came");
-                return Err(self.reject(Cause::NotAccessToken, detail));
+                return Err(self.reject(RejectionCause::NotAccessToken, detail));
             }
         }
         Ok(())
@@ -184,6 +188,6 @@ impl Claims {
             return Ok(binding);
         }
         let detail = "the token is bound; expected `cnf` to hold `jkt` or `x5t#S256`";
-        Err(self.reject(Cause::Bound, detail))
+        Err(self.reject(RejectionCause::Bound, detail))
     }
 }

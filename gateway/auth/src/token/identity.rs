@@ -9,7 +9,7 @@ use mcp_pep_policy::Caller;
 use super::audience::matches_audience;
 use super::binding::Binding;
 use super::claims::ValidatedClaims;
-use super::{Cause, Rejection};
+use super::{Rejection, RejectionCause};
 use crate::caller::CallerId;
 use crate::issuer::Key;
 
@@ -67,12 +67,12 @@ impl Identity {
     }
 
     /// Whether the token names one of these audiences.
-    pub fn is_for(&self, audiences: &[String]) -> bool {
+    pub fn has_audience(&self, audiences: &[String]) -> bool {
         matches_audience(self.caller.claims.root().get("aud"), audiences)
     }
 
     /// Builds a rejection that quotes this token's claims.
-    pub fn reject(&self, cause: Cause, detail: impl Into<String>) -> Rejection {
+    pub fn reject(&self, cause: RejectionCause, detail: impl Into<String>) -> Rejection {
         Rejection::new(cause, detail).with_claims(self.caller.claims.root())
     }
 }

@@ -8,7 +8,7 @@ use mcp_pep_common::text::truncated;
 use mcp_pep_wire::json::Document;
 
 use super::claims::{Claims, parse_json_object};
-use super::{Cause, Rejection};
+use super::{Rejection, RejectionCause};
 use crate::issuer::{Key, KeySet};
 use crate::jwk::{self, Jwk};
 
@@ -49,7 +49,7 @@ impl<'a> Jwt<'a> {
             let length = text.len();
             let dots = text.iter().filter(|byte| **byte == b'.').count();
             let detail = format!("expected a signed JWT, and {length} bytes with {dots} dots came");
-            return Err(Rejection::new(Cause::Malformed, detail));
+            return Err(Rejection::new(RejectionCause::Malformed, detail));
         };
         jwt.check_header(types)?;
         Ok(jwt)
@@ -59,16 +59,16 @@ impl<'a> Jwt<'a> {
         let algorithm = self.header("alg").unwrap_or_default();
         if !jwk::accepted().any(|accepted| accepted == algorithm) {
             let detail = "expected an RSA, PSS, EC or EdDSA signature";
-            return Err(self.reject(Cause::Algorithm, detail));
+            return Err(self.reject(RejectionCause::Algorithm, detail));
         }
         if self.header.root().get("crit").is_some() {
-            return Err(self.reject(Cause::Malformed, "the header has `crit`"));
+            return Err(self.reject(RejectionCause::Malformed, "the header has `crit`"));
         }
         if let Some(typ) = self.header.root().get("typ") {
             let typ = typ.text().unwrap_or_default();
             if !types.iter().any(|known| known.eq_ignore_ascii_case(&typ)) {
                 let detail = format!("expected `typ` to be {}", types.join(" or "));
-                return Err(self.reject(Cause::NotAccessToken, detail));
+                return Err(self.reject(RejectionCause::NotAccessToken, detail));
             }
         }
         Ok(())
@@ -79,7 +79,7 @@ impl<'a> Jwt<'a> {
         self.header.root().get(name)?.text()
     }
 
-    fn reject(&self, cause: Cause, detail: impl Into<String>) -> Rejection {
+    fn reject(&self, cause: RejectionCause, detail: impl Into<String>) -> Rejection {
         let rejection = self.claims.reject(cause, detail);
         rejection.with_header(self.header.root())
     }
@@ -96,7 +96,7 @@ impl<'a> Jwt<'a> {
             .map(|issuer| issuer.config.name.as_str())
             .collect();
         let detail = format!("expected `iss` to be {}", names.join(" or "));
-        Err(self.reject(Cause::UnknownIssuer, detail))
+        Err(self.reject(RejectionCause::UnknownIssuer, detail))
     }
 
     fn claims_to_be_from(&self, issuer: &str) -> bool {
@@ -139,7 +139,7 @@ impl<'a> Jwt<'a> {
 
         if is_kid_known {
             let detail = "the issuer's key with this `kid` did not make this signature";
-            return Err(self.reject(Cause::BadSignature, detail));
+            return Err(self.reject(RejectionCause::BadSignature, detail));
         }
         let ids: Vec<_> = keys
             .iter()
@@ -149,6 +149,6 @@ impl<'a> Jwt<'a> {
             "expected a signature by one of the issuer's keys: [{}]",
             truncated(&ids.join(", "))
         );
-        Err(self.reject(Cause::UnknownKey, detail))
+        Err(self.reject(RejectionCause::UnknownKey, detail))
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use mcp_pep_wire::json::ObjectWriter;
 
-use super::Cause;
+use super::RejectionCause;
 use crate::jwk;
 
 /// The most scopes of a policy that are advertised. More would not fit in a client's authorization
@@ -58,14 +58,14 @@ impl Metadata {
     }
 
     /// The `WWW-Authenticate` value for a request whose token was missing or rejected.
-    pub fn challenge(&self, cause: Cause, used_dpop: bool) -> String {
+    pub fn challenge(&self, cause: RejectionCause, used_dpop: bool) -> String {
         let code = match cause {
             // A request with no token gets no error code (RFC 6750, 3.1).
-            Cause::NoToken => return self.header(None, &self.initial_scopes, used_dpop),
-            Cause::BadProof => "invalid_dpop_proof",
+            RejectionCause::NoToken => return self.header(None, &self.initial_scopes, used_dpop),
+            RejectionCause::BadProof => "invalid_dpop_proof",
             _ => "invalid_token",
         };
-        let (_, description) = cause.wording();
+        let (_, description) = cause.code_and_message();
         let error = format!(r#"error="{code}", error_description="{description}""#);
         self.header(Some(error), &self.initial_scopes, used_dpop)
     }

@@ -21,5 +21,5 @@ pub use error::{AuthError, IssuerUnavailable};
 pub use identity::{Identity, TokenId};
 pub use metadata::{Metadata, ProtectedResource};
 pub use possession::{Presentation, Scheme, SingleUseProof};
-pub use rejection::{Cause, Rejection};
-pub use settings::{Acceptance, TokenLimits};
+pub use rejection::{Rejection, RejectionCause};
+pub use settings::{TokenLimits, TokenRequirements};

@@ -9,7 +9,7 @@ use mcp_pep_common::encoding::{base64, sha256};
 use mcp_pep_common::text::truncated;
 
 use super::dpop::{MAX_PROOF_AGE, ProofTarget, verify_proof};
-use super::{Cause, Identity, Rejection};
+use super::{Identity, Rejection, RejectionCause};
 
 /// A valid DPoP proof. The request may go on only if no replica has seen the proof before.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub struct SingleUseProof {
     /// A hash of the proof's key and `jti`, by which a replay is recognised.
     pub name: String,
     /// How long to remember the name. By then, the proof is too old by every replica's clock.
-    pub remember_for: Duration,
+    pub ttl: Duration,
 }
 
 /// The scheme of an `Authorization` header.
@@ -61,11 +61,11 @@ impl Identity {
             (Scheme::Bearer, None) if !request.requires_dpop => Ok(None),
             (Scheme::Bearer, Some(_)) => {
                 let detail = "the token is bound to a key, and came as a bearer token";
-                Err(self.reject(Cause::Bound, detail))
+                Err(self.reject(RejectionCause::Bound, detail))
             }
             (_, None) => {
                 let detail = "expected a DPoP token, and one with no `cnf.jkt` came";
-                Err(self.reject(Cause::Unbound, detail))
+                Err(self.reject(RejectionCause::Unbound, detail))
             }
             (Scheme::Dpop, Some(key)) => self.check_proof(key, request, now).map(Some),
         }
@@ -81,7 +81,7 @@ impl Identity {
         let expected = truncated(bound);
         let actual = presented.unwrap_or("none");
         let detail = format!("expected the client certificate {expected}, and {actual} came");
-        Err(self.reject(Cause::Bound, detail))
+        Err(self.reject(RejectionCause::Bound, detail))
     }
 
     fn check_proof(
@@ -96,18 +96,18 @@ impl Identity {
             access_token: &self.token,
         };
         let proof = verify_proof(request.headers, &target, now)
-            .map_err(|detail| self.reject(Cause::BadProof, detail))?;
+            .map_err(|detail| self.reject(RejectionCause::BadProof, detail))?;
         // A valid proof by another key is the token's fault, so the client is told to get another
         // token (RFC 9449, 7.1).
         if proof.key_thumbprint != bound_key {
             let expected = truncated(bound_key);
             let actual = proof.key_thumbprint;
             let detail = format!("expected a proof by the key {expected}, and {actual} came");
-            return Err(self.reject(Cause::Bound, detail));
+            return Err(self.reject(RejectionCause::Bound, detail));
         }
         Ok(SingleUseProof {
             name: base64(sha256(format!("{bound_key} {}", proof.jti))),
-            remember_for: MAX_PROOF_AGE * 2,
+            ttl: MAX_PROOF_AGE * 2,
         })
     }
 }

@@ -19,7 +19,7 @@ const REPORTED_HEADER_PARAMETERS: &[&str] = &["alg", "typ", "kid"];
 
 /// Why a token was not accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Cause {
+pub enum RejectionCause {
     NoToken,
     Malformed,
     Algorithm,
@@ -37,9 +37,9 @@ pub enum Cause {
     Inactive,
 }
 
-impl Cause {
+impl RejectionCause {
     /// The cause's name in records and metrics, and the message for the caller.
-    pub fn wording(self) -> (&'static str, &'static str) {
+    pub fn code_and_message(self) -> (&'static str, &'static str) {
         match self {
             Self::NoToken => ("no_token", "This server needs a bearer token."),
             Self::Malformed => ("malformed_token", "The token is not a well-formed JWT."),
@@ -87,7 +87,7 @@ impl Cause {
 /// A rejected token: the cause, and the details for the operator.
 #[derive(Clone, Debug)]
 pub struct Rejection {
-    pub cause: Cause,
+    pub cause: RejectionCause,
     /// An explanation for the operator of what was expected and what came.
     pub detail: String,
     /// Some of the token's claims and header parameters, truncated. None of them can be trusted.
@@ -95,7 +95,7 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
+    pub fn new(cause: RejectionCause, detail: impl Into<String>) -> Self {
         Self {
             cause,
             detail: detail.into(),

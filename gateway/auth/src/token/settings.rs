@@ -2,13 +2,13 @@
 
 /// The tokens that one endpoint accepts.
 #[derive(Clone, Debug, Default)]
-pub struct Acceptance {
+pub struct TokenRequirements {
     /// The audiences, one of which a token's `aud` must name.
     pub audiences: Vec<String>,
     /// The OAuth clients whose tokens pass with no audience at all.
     pub clients: Vec<String>,
     /// Whether an OpenID Connect ID token may serve as an access token.
-    pub takes_id_tokens: bool,
+    pub accepts_id_tokens: bool,
     /// The prefix that the issuer puts before each scope.
     pub scope_prefix: String,
 }

@@ -6,7 +6,9 @@ use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use http::{HeaderMap, Method};
 use jiff::Timestamp;
 use mcp_pep_auth::jwk::thumbprint;
-use mcp_pep_auth::token::{Cause, Identity, Presentation, Rejection, Scheme, SingleUseProof};
+use mcp_pep_auth::token::{
+    Identity, Presentation, Rejection, RejectionCause, Scheme, SingleUseProof,
+};
 use mcp_pep_common::encoding::{base64, sha256};
 use serde_json::{Value, json};
 
@@ -90,7 +92,7 @@ async fn a_valid_proof_is_named_by_its_key_and_jti() {
         let proof = key.proof(&identity, json!({}), changes);
         let accepted = check_proofs(&identity, &[&proof]).unwrap();
         assert_eq!(accepted.name, expected);
-        assert!(accepted.remember_for.as_secs() > 70);
+        assert!(accepted.ttl.as_secs() > 70);
     }
 }
 
@@ -136,7 +138,7 @@ async fn each_fault_in_a_proof_is_named() {
         ),
     ] {
         let rejection = check_proofs(&identity, &[&proof]).unwrap_err();
-        assert_eq!(rejection.cause, Cause::BadProof);
+        assert_eq!(rejection.cause, RejectionCause::BadProof);
         assert!(rejection.detail.contains(detail), "{}", rejection.detail);
     }
 }
@@ -161,10 +163,10 @@ async fn a_bound_token_is_useless_without_its_key() {
     let proof = ProofKey::new().proof(&identity, json!({}), json!({}));
     assert_eq!(
         check_proofs(&identity, &[&proof]).unwrap_err().cause,
-        Cause::Bound
+        RejectionCause::Bound
     );
     let as_bearer = check(&identity, &request(Scheme::Bearer, &HeaderMap::new()));
-    assert_eq!(as_bearer.unwrap_err().cause, Cause::Bound);
+    assert_eq!(as_bearer.unwrap_err().cause, RejectionCause::Bound);
 }
 
 #[tokio::test]
@@ -175,10 +177,13 @@ async fn an_unbound_token_passes_only_as_a_bearer_token_where_dpop_is_optional()
     assert!(!identity.is_bound());
     assert!(check(&identity, &bearer).unwrap().is_none());
     bearer.requires_dpop = true;
-    assert_eq!(check(&identity, &bearer).unwrap_err().cause, Cause::Unbound);
+    assert_eq!(
+        check(&identity, &bearer).unwrap_err().cause,
+        RejectionCause::Unbound
+    );
     assert_eq!(
         check_proofs(&identity, &[]).unwrap_err().cause,
-        Cause::Unbound
+        RejectionCause::Unbound
     );
 }
 
@@ -190,7 +195,10 @@ async fn a_certificate_bound_token_needs_that_certificate() {
     let mut request = request(Scheme::Bearer, &headers);
     for certificate in [None, Some("other")] {
         request.certificate = certificate;
-        assert_eq!(check(&identity, &request).unwrap_err().cause, Cause::Bound);
+        assert_eq!(
+            check(&identity, &request).unwrap_err().cause,
+            RejectionCause::Bound
+        );
     }
     request.certificate = Some("mine");
     assert!(check(&identity, &request).is_ok());

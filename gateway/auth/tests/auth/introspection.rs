@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use mcp_pep_auth::issuer::IntrospectionConfig;
 use mcp_pep_auth::keys::Signer;
 use mcp_pep_auth::oauth::{ClientAuthentication, OAuthClient};
-use mcp_pep_auth::token::{AuthError, Authenticator, Cause, IssuerUnavailable};
+use mcp_pep_auth::token::{AuthError, Authenticator, IssuerUnavailable, RejectionCause};
 use serde_json::json;
 
 use crate::mock_server::MockServer;
@@ -52,19 +52,19 @@ async fn an_active_token_is_cached_for_the_configured_time() {
 async fn each_bad_response_has_its_cause() {
     let server = MockServer::start().await;
     for (changes, cause) in [
-        (json!({ "active": false }), Cause::Inactive),
-        (json!({ "active": "true" }), Cause::Inactive),
+        (json!({ "active": false }), RejectionCause::Inactive),
+        (json!({ "active": "true" }), RejectionCause::Inactive),
         (
             json!({ "active": true, "iss": "other" }),
-            Cause::UnknownIssuer,
+            RejectionCause::UnknownIssuer,
         ),
         (
             json!({ "active": true, "aud": "other" }),
-            Cause::WrongAudience,
+            RejectionCause::WrongAudience,
         ),
         (
             json!({ "active": true, "token_type": "refresh_token" }),
-            Cause::NotAccessToken,
+            RejectionCause::NotAccessToken,
         ),
     ] {
         server.respond("/introspect", 200, claims(changes.clone()));
@@ -106,7 +106,7 @@ async fn a_jwt_is_introspected_only_at_its_own_issuer_and_only_without_keys() {
     let keyless = introspecting(&server, &[]);
     assert_eq!(
         rejection(keyless.verify(foreign.as_bytes()).await).cause,
-        Cause::UnknownIssuer
+        RejectionCause::UnknownIssuer
     );
     assert!(server.requests().is_empty());
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use mcp_pep_auth::issuer::{IssuerConfig, KeyFetchMetrics, KeySet, KeySource};
 use mcp_pep_auth::keys::Signer;
 use mcp_pep_auth::oauth::HttpClient;
-use mcp_pep_auth::token::{AuthError, Cause, IssuerUnavailable};
+use mcp_pep_auth::token::{AuthError, IssuerUnavailable, RejectionCause};
 use serde_json::json;
 
 use crate::mock_server::MockServer;
@@ -54,7 +54,7 @@ async fn keys_are_found_through_either_discovery_document() {
         );
         publish(&server, &signer("ES256", "one"));
         let keys = start_key_set(issuer);
-        keys.look_again().await;
+        keys.refetch().await;
         assert_eq!(keys.keys()[0].jwk.id.as_deref(), Some("one"));
     }
 }
@@ -109,7 +109,7 @@ async fn an_unknown_key_causes_a_fetch_that_withdraws_the_old_key() {
     assert!(authenticator.cached(&old_token, Timestamp::now()).is_none());
     assert_eq!(
         rejection(authenticator.verify(&old_token).await).cause,
-        Cause::UnknownKey
+        RejectionCause::UnknownKey
     );
 }
 
@@ -130,12 +130,12 @@ async fn the_last_good_keys_outlive_an_outage_and_a_reload() {
     let server = MockServer::start().await;
     publish(&server, &signer("ES256", "one"));
     let first = start_key_set(jwks_issuer(&server));
-    first.look_again().await;
+    first.refetch().await;
 
     server.respond("/jwks", 500, "");
     let config = Arc::new(jwks_issuer(&server));
     let second = KeySet::start(config, Some(&first), KeyFetchMetrics::default());
-    second.look_again().await;
+    second.refetch().await;
     assert!(server.requests().len() >= 2);
     assert!(second.is_ready());
     assert_eq!(second.keys().len(), 1);
@@ -152,7 +152,7 @@ async fn the_token_file_is_read_for_each_fetch() {
     });
     for token in ["first", "second"] {
         std::fs::write(&file, format!("{token}\n")).unwrap();
-        keys.look_again().await;
+        keys.refetch().await;
         let request = server.requests().pop().unwrap();
         assert_eq!(request.headers["authorization"], format!("Bearer {token}"));
     }

@@ -1,6 +1,6 @@
 //! Protected resource metadata, and `WWW-Authenticate` challenges.
 
-use mcp_pep_auth::token::{Cause, Metadata, ProtectedResource};
+use mcp_pep_auth::token::{Metadata, ProtectedResource, RejectionCause};
 use serde_json::{Value, json};
 
 const URL: &str = "https://gateway.example/.well-known/oauth-protected-resource/mcp/files";
@@ -53,16 +53,16 @@ fn a_challenge_has_an_error_only_if_a_token_came() {
     let metadata = metadata(|resource| resource.scopes_supported = Some(vec!["base".into()]));
     let rest = format!(r#"scope="api/base", resource_metadata="{URL}""#);
     assert_eq!(
-        metadata.challenge(Cause::NoToken, false),
+        metadata.challenge(RejectionCause::NoToken, false),
         format!("Bearer {rest}")
     );
     assert_eq!(
-        metadata.challenge(Cause::Expired, false),
+        metadata.challenge(RejectionCause::Expired, false),
         format!(
             r#"Bearer error="invalid_token", error_description="The token has expired.", {rest}"#
         )
     );
-    let challenge = metadata.challenge(Cause::BadProof, true);
+    let challenge = metadata.challenge(RejectionCause::BadProof, true);
     assert!(
         challenge.starts_with(r#"DPoP error="invalid_dpop_proof", "#),
         "{challenge}"

@@ -104,8 +104,8 @@ fn replicas_that_need_a_new_algorithm_share_one_key() {
     let first = file.load();
     let second = file.load();
     assert_eq!(first.sign("EdDSA", "{}", Timestamp::now()), None);
-    first.provide("EdDSA").unwrap();
-    second.provide("EdDSA").unwrap();
+    first.ensure_signing_key("EdDSA").unwrap();
+    second.ensure_signing_key("EdDSA").unwrap();
 
     let token = first.sign("EdDSA", "{}", Timestamp::now()).unwrap();
     assert_eq!(published(&second).len(), 2);

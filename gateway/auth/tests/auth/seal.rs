@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use mcp_pep_auth::caller::Owner;
-use mcp_pep_auth::keys::{Keys, Sealed, Sealer};
+use mcp_pep_auth::keys::{Keys, SealKind, Sealer};
 use proptest::prelude::*;
 
 use crate::support::{KeysFixture, fixed_keys, seeded};
@@ -17,7 +17,7 @@ static KEYS: LazyLock<Keys> = LazyLock::new(fixed_keys);
 fn derived_values_never_change() {
     let sealed = KEYS
         .sealer
-        .seal(Sealed::Session, &ALICE, b"session-1")
+        .seal(SealKind::Session, &ALICE, b"session-1")
         .unwrap();
     assert_eq!(sealed, "s1.Ao9vJdWoFNlS7aD_ZKerMgrTQ3FGwKHuhw");
     assert_eq!(
@@ -29,16 +29,16 @@ fn derived_values_never_change() {
 
 #[test]
 fn a_sealed_value_opens_only_for_its_owner_kind_and_keys() {
-    let text = KEYS.sealer.seal(Sealed::Task, &ALICE, b"id").unwrap();
+    let text = KEYS.sealer.seal(SealKind::Task, &ALICE, b"id").unwrap();
     let sealed = text.as_bytes();
     assert_eq!(
-        KEYS.sealer.open(Sealed::Task, &ALICE, sealed).unwrap(),
+        KEYS.sealer.open(SealKind::Task, &ALICE, sealed).unwrap(),
         b"id"
     );
-    assert_eq!(KEYS.sealer.open(Sealed::Task, &BOB, sealed), None);
-    assert_eq!(KEYS.sealer.open(Sealed::Session, &ALICE, sealed), None);
+    assert_eq!(KEYS.sealer.open(SealKind::Task, &BOB, sealed), None);
+    assert_eq!(KEYS.sealer.open(SealKind::Session, &ALICE, sealed), None);
     let other_keys = KeysFixture::new().load();
-    assert_eq!(other_keys.sealer.open(Sealed::Task, &ALICE, sealed), None);
+    assert_eq!(other_keys.sealer.open(SealKind::Task, &ALICE, sealed), None);
 }
 
 #[test]
@@ -53,9 +53,9 @@ proptest! {
 
     #[test]
     fn sealing_round_trips(plain in any::<Vec<u8>>(), owner in any::<[u8; 32]>()) {
-        let sealed = KEYS.sealer.seal(Sealed::Event, &Owner(owner), &plain).unwrap();
+        let sealed = KEYS.sealer.seal(SealKind::Event, &Owner(owner), &plain).unwrap();
         prop_assert!(Sealer::might_be_sealed(sealed.as_bytes()));
-        let opened = KEYS.sealer.open(Sealed::Event, &Owner(owner), sealed.as_bytes());
+        let opened = KEYS.sealer.open(SealKind::Event, &Owner(owner), sealed.as_bytes());
         prop_assert_eq!(opened, Some(plain));
     }
 
@@ -65,10 +65,10 @@ proptest! {
         position in any::<prop::sample::Index>(),
         flipped_bits in 1..=255_u8,
     ) {
-        let mut sealed = KEYS.sealer.seal(Sealed::Task, &ALICE, &plain).unwrap().into_bytes();
+        let mut sealed = KEYS.sealer.seal(SealKind::Task, &ALICE, &plain).unwrap().into_bytes();
         let position = position.index(sealed.len());
-        prop_assert_eq!(KEYS.sealer.open(Sealed::Task, &ALICE, &sealed[..position]), None);
+        prop_assert_eq!(KEYS.sealer.open(SealKind::Task, &ALICE, &sealed[..position]), None);
         sealed[position] ^= flipped_bits;
-        prop_assert_eq!(KEYS.sealer.open(Sealed::Task, &ALICE, &sealed), None);
+        prop_assert_eq!(KEYS.sealer.open(SealKind::Task, &ALICE, &sealed), None);
     }
 }

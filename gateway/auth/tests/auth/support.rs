@@ -10,7 +10,9 @@ use mcp_pep_auth::issuer::{IssuerConfig, KeyFetchMetrics, KeySet, KeySource};
 use mcp_pep_auth::jwk::Jwk;
 use mcp_pep_auth::keys::{Keys, Signer};
 use mcp_pep_auth::tls::ClientTls;
-use mcp_pep_auth::token::{Acceptance, AuthError, Authenticator, Identity, Rejection, TokenLimits};
+use mcp_pep_auth::token::{
+    AuthError, Authenticator, Identity, Rejection, TokenLimits, TokenRequirements,
+};
 use mcp_pep_common::encoding::{base64, from_base64};
 use mcp_pep_policy::ClaimNames;
 use proptest::test_runner::{Config, RngSeed};
@@ -112,10 +114,10 @@ pub(crate) fn start_key_set(issuer: IssuerConfig) -> Arc<KeySet> {
     KeySet::start(Arc::new(issuer), None, KeyFetchMetrics::default())
 }
 
-pub(crate) fn acceptance() -> Acceptance {
-    Acceptance {
+pub(crate) fn acceptance() -> TokenRequirements {
+    TokenRequirements {
         audiences: vec![AUDIENCE.into()],
-        ..Acceptance::default()
+        ..TokenRequirements::default()
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use http::HeaderMap;
 use jiff::Timestamp;
 use mcp_pep_auth::keys::Signer;
-use mcp_pep_auth::token::{Acceptance, Authenticator, Cause, Scheme};
+use mcp_pep_auth::token::{Authenticator, RejectionCause, Scheme, TokenRequirements};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ fn token(changes: Value) -> Vec<u8> {
     KEY.sign("at+jwt", &claims(changes)).unwrap().into_bytes()
 }
 
-fn accepting(acceptance: Acceptance) -> Authenticator {
+fn accepting(acceptance: TokenRequirements) -> Authenticator {
     Authenticator::new(
         vec![start_key_set(fixed_issuer(&[&KEY]))],
         acceptance,
@@ -77,27 +77,33 @@ async fn each_bad_claim_has_its_cause() {
     for (changes, cause) in [
         (
             json!({ "iss": "https://issuer.example/" }),
-            Cause::UnknownIssuer,
+            RejectionCause::UnknownIssuer,
         ),
-        (json!({ "iss": null }), Cause::UnknownIssuer),
+        (json!({ "iss": null }), RejectionCause::UnknownIssuer),
         (
             json!({ "aud": "https://gateway.example/Files" }),
-            Cause::WrongAudience,
+            RejectionCause::WrongAudience,
         ),
-        (json!({ "aud": null }), Cause::WrongAudience),
-        (json!({ "exp": now() }), Cause::Expired),
-        (json!({ "exp": -1e30 }), Cause::Expired),
-        (json!({ "nbf": now() + 600 }), Cause::NotYetValid),
-        (json!({ "exp": null }), Cause::BadClaims),
-        (json!({ "exp": "soon" }), Cause::BadClaims),
-        (json!({ "sub": null }), Cause::BadClaims),
-        (json!({ "token_use": "id" }), Cause::NotAccessToken),
-        (json!({ "typ": "Refresh" }), Cause::NotAccessToken),
-        (json!({ "cnf": { "kid": "unsupported" } }), Cause::Bound),
-        (json!({ "token_type": "DPoP" }), Cause::Bound),
+        (json!({ "aud": null }), RejectionCause::WrongAudience),
+        (json!({ "exp": now() }), RejectionCause::Expired),
+        (json!({ "exp": -1e30 }), RejectionCause::Expired),
+        (json!({ "nbf": now() + 600 }), RejectionCause::NotYetValid),
+        (json!({ "exp": null }), RejectionCause::BadClaims),
+        (json!({ "exp": "soon" }), RejectionCause::BadClaims),
+        (json!({ "sub": null }), RejectionCause::BadClaims),
+        (json!({ "token_use": "id" }), RejectionCause::NotAccessToken),
+        (json!({ "typ": "Refresh" }), RejectionCause::NotAccessToken),
+        (
+            json!({ "cnf": { "kid": "unsupported" } }),
+            RejectionCause::Bound,
+        ),
+        (json!({ "token_type": "DPoP" }), RejectionCause::Bound),
         // Of two faults, the one that is checked first is reported.
-        (json!({ "aud": "other", "exp": 1 }), Cause::WrongAudience),
-        (json!({ "sub": null, "exp": 1 }), Cause::Expired),
+        (
+            json!({ "aud": "other", "exp": 1 }),
+            RejectionCause::WrongAudience,
+        ),
+        (json!({ "sub": null, "exp": 1 }), RejectionCause::Expired),
     ] {
         let token = token(changes.clone());
         assert_eq!(
@@ -116,25 +122,34 @@ async fn each_bad_header_or_signature_has_its_cause() {
     let with_header = |header| unsigned_jwt(&header, &valid);
     let with_other_key = |id| signer("ES256", id).sign("JWT", &valid).unwrap();
     for (token, cause) in [
-        ("opaque".to_owned(), Cause::Malformed),
-        (with_header(json!([])), Cause::Malformed),
+        ("opaque".to_owned(), RejectionCause::Malformed),
+        (with_header(json!([])), RejectionCause::Malformed),
         (
             with_header(json!({ "alg": "ES256", "crit": ["x"] })),
-            Cause::Malformed,
+            RejectionCause::Malformed,
         ),
-        (with_header(json!({ "alg": "none" })), Cause::Algorithm),
+        (
+            with_header(json!({ "alg": "none" })),
+            RejectionCause::Algorithm,
+        ),
         (
             with_header(json!({ "alg": "HS256", "kid": "one" })),
-            Cause::Algorithm,
+            RejectionCause::Algorithm,
         ),
         (
             with_header(json!({ "alg": "ES256", "typ": 1 })),
-            Cause::NotAccessToken,
+            RejectionCause::NotAccessToken,
         ),
-        (KEY.sign("dpop+jwt", &valid).unwrap(), Cause::NotAccessToken),
-        (with_other_key("one"), Cause::BadSignature),
-        (with_other_key("two"), Cause::UnknownKey),
-        (with_header(json!({ "alg": "ES256" })), Cause::UnknownKey),
+        (
+            KEY.sign("dpop+jwt", &valid).unwrap(),
+            RejectionCause::NotAccessToken,
+        ),
+        (with_other_key("one"), RejectionCause::BadSignature),
+        (with_other_key("two"), RejectionCause::UnknownKey),
+        (
+            with_header(json!({ "alg": "ES256" })),
+            RejectionCause::UnknownKey,
+        ),
     ] {
         assert_eq!(
             rejection(authenticator.verify(token.as_bytes()).await).cause,
@@ -146,7 +161,7 @@ async fn each_bad_header_or_signature_has_its_cause() {
 
 #[tokio::test]
 async fn a_rejection_says_what_was_expected_and_what_came() {
-    let authenticator = accepting(Acceptance {
+    let authenticator = accepting(TokenRequirements {
         clients: vec!["cli".into()],
         ..acceptance()
     });
@@ -168,7 +183,7 @@ async fn a_rejection_says_what_was_expected_and_what_came() {
 
 #[tokio::test]
 async fn a_listed_client_may_omit_the_audience_but_not_name_another() {
-    let authenticator = accepting(Acceptance {
+    let authenticator = accepting(TokenRequirements {
         clients: vec!["app".into()],
         ..acceptance()
     });
@@ -185,8 +200,8 @@ async fn a_listed_client_may_omit_the_audience_but_not_name_another() {
 
 #[tokio::test]
 async fn id_tokens_and_a_scope_prefix_can_be_configured() {
-    let authenticator = accepting(Acceptance {
-        takes_id_tokens: true,
+    let authenticator = accepting(TokenRequirements {
+        accepts_id_tokens: true,
         scope_prefix: "api/".into(),
         ..acceptance()
     });
@@ -207,7 +222,7 @@ async fn a_spiffe_subject_names_its_issuer() {
     let outside = token(json!({ "iss": null, "sub": "spiffe://corporate/agent" }));
     assert_eq!(
         rejection(authenticator.verify(&outside).await).cause,
-        Cause::UnknownIssuer
+        RejectionCause::UnknownIssuer
     );
 }
 
@@ -226,12 +241,18 @@ fn a_request_needs_one_authorization_header_of_bounded_size() {
     };
     assert_eq!(read(&["bEARER  abc "]), Ok((Scheme::Bearer, 3)));
     assert_eq!(read(&["DPoP abc"]), Ok((Scheme::Dpop, 3)));
-    assert_eq!(read(&[]), Err(Cause::NoToken));
-    assert_eq!(read(&["Basic abc"]), Err(Cause::NoToken));
-    assert_eq!(read(&["Bearer a", "Bearer a"]), Err(Cause::Malformed));
+    assert_eq!(read(&[]), Err(RejectionCause::NoToken));
+    assert_eq!(read(&["Basic abc"]), Err(RejectionCause::NoToken));
+    assert_eq!(
+        read(&["Bearer a", "Bearer a"]),
+        Err(RejectionCause::Malformed)
+    );
     let largest = format!("Bearer {}", "a".repeat(LIMITS.token_size));
     assert_eq!(read(&[&largest]), Ok((Scheme::Bearer, LIMITS.token_size)));
-    assert_eq!(read(&[&format!("{largest}a")]), Err(Cause::Malformed));
+    assert_eq!(
+        read(&[&format!("{largest}a")]),
+        Err(RejectionCause::Malformed)
+    );
 }
 
 proptest! {

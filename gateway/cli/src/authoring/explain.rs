@@ -4,7 +4,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
-use mcp_pep_policy::{ConditionAccount, Denial, Kind, Persona, RuleAccount, Trial, Verdict};
+use mcp_pep_policy::{
+    ConditionExplanation, Denial, Kind, RuleExplanation, SimulatedCall, SimulatedCaller, Verdict,
+};
 use mcp_pep_wire::json::quoted;
 use mcp_pep_wire::visible;
 use serde_json::json;
@@ -55,7 +57,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    fn trial(&self) -> anyhow::Result<Trial> {
+    fn trial(&self) -> anyhow::Result<SimulatedCall> {
         let mut targets =
             Kind::ALL
                 .into_iter()
@@ -72,12 +74,12 @@ impl Options {
             .args
             .clone()
             .unwrap_or_else(|| format!("{{{}}}", members.join(",")));
-        let persona = Persona {
+        let persona = SimulatedCaller {
             issuer: self.issuer.clone(),
             workload: self.workload.clone(),
             ..self.caller.persona()?
         };
-        Trial::new(
+        SimulatedCall::new(
             &persona,
             kind,
             name,
@@ -107,8 +109,8 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         .unwrap_or_else(|denial| (Vec::new(), Verdict::of(&Err(denial.clone())), Some(denial)));
     let (message, mut out) = (denial.as_ref().map(Denial::message), io::stdout().lock());
     if options.json {
-        let condition = |part: &ConditionAccount| json!({ "depth": part.depth, "condition": part.text, "is": word(part.holds), "because": part.because });
-        let rule = |rule: &RuleAccount| {
+        let condition = |part: &ConditionExplanation| json!({ "depth": part.depth, "condition": part.text, "is": word(part.holds), "because": part.because });
+        let rule = |rule: &RuleExplanation| {
             let conditions: Vec<_> = rule.conditions.iter().map(condition).collect();
             json!({ "name": rule.name, "effect": rule.effect, "is": word(rule.holds), "scopes": rule.scopes, "has_scopes": rule.has_scopes, "conditions": conditions })
         };
@@ -139,7 +141,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(out: &mut impl Write, rule: &RuleAccount) -> io::Result<()> {
+fn print(out: &mut impl Write, rule: &RuleExplanation) -> io::Result<()> {
     writeln!(out, "{} {}: {}", rule.effect, rule.name, word(rule.holds))?;
     if !rule.scopes.is_empty() {
         writeln!(
@@ -149,7 +151,7 @@ fn print(out: &mut impl Write, rule: &RuleAccount) -> io::Result<()> {
             rule.scopes.join(" ")
         )?;
     }
-    for ConditionAccount {
+    for ConditionExplanation {
         depth,
         text,
         holds,

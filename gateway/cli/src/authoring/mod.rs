@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use clap::Args;
-use mcp_pep_policy::Persona;
+use mcp_pep_policy::SimulatedCaller;
 use mcp_pep_server::{Config, ServerConfig};
 use mcp_pep_wire::json::{Depth, Document, quoted};
 
@@ -115,8 +115,8 @@ fn pair(text: &str) -> anyhow::Result<(String, String)> {
 }
 
 impl CallerOptions {
-    fn persona(&self) -> anyhow::Result<Persona> {
-        Ok(Persona {
+    fn persona(&self) -> anyhow::Result<SimulatedCaller> {
+        Ok(SimulatedCaller {
             user: self.user.clone(),
             client: self.client.clone(),
             agent: self.agent.clone(),
@@ -128,7 +128,7 @@ impl CallerOptions {
                 .iter()
                 .map(|claim| pair(claim))
                 .collect::<Result<_, _>>()?,
-            ..Persona::default()
+            ..SimulatedCaller::default()
         })
     }
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Args;
 use jiff::{Span, SpanRelativeTo, Timestamp};
-use mcp_pep_policy::Persona;
+use mcp_pep_policy::SimulatedCaller;
 use mcp_pep_wire::json::quoted;
 
 use super::CallerOptions;
@@ -52,7 +52,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         ("iat", now.to_string()),
         ("exp", now.saturating_add(lifetime.as_secs()).to_string()),
     ];
-    let persona = Persona {
+    let persona = SimulatedCaller {
         issuer: Some(issuer.to_owned()),
         user: stated.user.clone().or(Some("developer".into())),
         client: stated.client.clone().or(Some("development".into())),

@@ -25,7 +25,7 @@ pub struct Body {
     whole: Bytes,
     stream: Option<Box<dyn ChunkStream>>,
     /// The guard that stops the connection from being closed as idle while the body is sent.
-    pub busy: Option<OpenRequest>,
+    pub open_request: Option<OpenRequest>,
 }
 
 impl Body {

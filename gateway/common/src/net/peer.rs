@@ -115,7 +115,7 @@ impl Peer {
     }
 
     /// Whether the client may be sent 1xx responses, which HTTP/1.0 does not have.
-    pub fn takes_interim_responses(&self) -> bool {
+    pub fn accepts_interim_responses(&self) -> bool {
         !self.is_http10.load(Ordering::Relaxed)
     }
 
@@ -137,7 +137,7 @@ impl Peer {
     }
 
     /// Records a request's deadline. An open request does not count as stalled before then.
-    pub fn busy_until(&self, deadline: Instant) {
+    pub fn extend_deadline(&self, deadline: Instant) {
         let millis = deadline.duration_since(self.connected).as_millis() as u64;
         self.deadline_millis.fetch_max(millis, Ordering::Relaxed);
     }

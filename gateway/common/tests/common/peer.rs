@@ -39,7 +39,7 @@ fn a_caller_whose_tag_is_zero_still_counts_as_a_caller() {
 async fn a_connection_is_not_idle_before_its_open_requests_deadline() {
     let peer = peer();
     let request = OpenRequest::new(peer.clone());
-    peer.busy_until(peer.connected + Duration::from_secs(3600));
+    peer.extend_deadline(peer.connected + Duration::from_secs(3600));
     let tick = Duration::from_millis(1);
     let idle = tokio::time::timeout(tick * 20, peer.until_idle(tick, tick)).await;
     assert!(idle.is_err());

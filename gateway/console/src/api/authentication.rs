@@ -29,7 +29,7 @@ pub(super) async fn authenticate(
     let servers = services.servers.load();
     if servers
         .iter()
-        .any(|server| identity.is_for(&server.audiences))
+        .any(|server| identity.has_audience(&server.audiences))
     {
         return Err(ConsoleError::forbidden(
             "This token is also good for an MCP server. Use one for the console alone.",
@@ -48,7 +48,7 @@ fn auth_error(console: &Console, error: AuthError) -> ConsoleError {
     match error {
         AuthError::Unavailable(cause) => ConsoleError::unavailable(cause),
         AuthError::Rejected(rejection) => {
-            let (_, description) = rejection.cause.wording();
+            let (_, description) = rejection.cause.code_and_message();
             let public_url = &console.context.public_url;
             ConsoleError::new(
                 StatusCode::UNAUTHORIZED,

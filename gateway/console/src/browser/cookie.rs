@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::HeaderMap;
 use http::header::COOKIE;
 use mcp_pep_auth::caller::Owner;
-use mcp_pep_auth::keys::{Sealed, Sealer};
+use mcp_pep_auth::keys::{SealKind, Sealer};
 use mcp_pep_common::encoding::sha256_array;
 use mcp_pep_state::store;
 use serde::Serialize;
@@ -21,7 +21,7 @@ const MAX_COOKIE_BYTES: usize = 4096;
 
 pub(super) trait Cookie: Serialize + DeserializeOwned {
     const NAME: &str;
-    const KIND: Sealed;
+    const KIND: SealKind;
 }
 
 /// The reader and writer of one console's cookies.

@@ -33,7 +33,7 @@ struct Row {
 
 pub(super) fn page(site: &Site, search: &Search, recent: &RecentRecords) -> Response<Body> {
     let mut rows = rows(recent);
-    let has_older = recent.is_cut || rows.len() > MAX_ROWS;
+    let has_older = recent.is_truncated || rows.len() > MAX_ROWS;
     rows.truncate(MAX_ROWS);
     let page = Page {
         site,

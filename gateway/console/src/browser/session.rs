@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use mcp_pep_audit::record::{ConsoleSession, Record, Text};
-use mcp_pep_auth::keys::Sealed;
+use mcp_pep_auth::keys::SealKind;
 use mcp_pep_common::encoding::{base64, sha256};
 use mcp_pep_policy::{Caller, ClaimNames};
 use mcp_pep_state::store::{self, Action, Mode};
@@ -31,7 +31,7 @@ pub(super) struct Session {
 
 impl Cookie for Session {
     const NAME: &str = "mcp-pep-session";
-    const KIND: Sealed = Sealed::Browser;
+    const KIND: SealKind = SealKind::Browser;
 }
 
 impl Session {

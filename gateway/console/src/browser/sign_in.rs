@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use http::request::Parts;
-use mcp_pep_auth::keys::Sealed;
+use mcp_pep_auth::keys::SealKind;
 use mcp_pep_common::encoding::{base64, sha256};
 use mcp_pep_common::text::truncated;
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,7 @@ struct PendingSignIn {
 
 impl Cookie for PendingSignIn {
     const NAME: &str = "mcp-pep-sign-in";
-    const KIND: Sealed = Sealed::SignIn;
+    const KIND: SealKind = SealKind::SignIn;
 }
 
 pub(super) struct SignIn<'a> {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use mcp_pep_policy::Approval;
-use mcp_pep_state::approval::{Request, State, Stored, Vote};
+use mcp_pep_state::approval::{Request, State, StoredRequest, Vote};
 use serde::Serialize;
 
 use super::{Operator, Paged};
@@ -111,8 +111,8 @@ impl Operator {
     }
 
     /// Returns one request, if this person may see it.
-    pub(super) async fn find_request(&self, id: &str) -> Result<Stored, ConsoleError> {
-        let Some(stored) = Stored::with_id(self.store(), id).await? else {
+    pub(super) async fn find_request(&self, id: &str) -> Result<StoredRequest, ConsoleError> {
+        let Some(stored) = StoredRequest::with_id(self.store(), id).await? else {
             return Err(ConsoleError::not_found(
                 "There is no such request. It may have expired.",
             ));
@@ -126,7 +126,7 @@ impl Operator {
     /// Returns the requests that this person may see, oldest first. The store keeps a settled
     /// request until it expires.
     async fn visible_requests(&self) -> Result<Vec<Request>, ConsoleError> {
-        let mut requests = Stored::all(self.store()).await?;
+        let mut requests = StoredRequest::all(self.store()).await?;
         requests.retain(|request| self.can_see(request));
         requests.sort_by_cached_key(cursor_of);
         Ok(requests)

@@ -92,7 +92,7 @@ impl Serialize for Decisions {
             let parsed = serde_json::from_str(record.root().raw());
             records.push(parsed.map_err(serde::ser::Error::custom)?);
         }
-        let json = serde_json::json!({ "decisions": records, "has_older": self.0.is_cut });
+        let json = serde_json::json!({ "decisions": records, "has_older": self.0.is_truncated });
         json.serialize(serializer)
     }
 }

@@ -60,7 +60,7 @@ impl Operator {
         if let Some(peer) = head.extensions.get::<Arc<Peer>>() {
             let user_hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.user);
             peer.note_caller(user_hash);
-            peer.busy_until(Instant::now() + REQUEST_TIMEOUT);
+            peer.extend_deadline(Instant::now() + REQUEST_TIMEOUT);
         }
     }
 

@@ -39,7 +39,7 @@ impl Operator {
             }
 
             let details = vote_record(&request, approves);
-            let steps = request.replacing(Some(&stored));
+            let steps = request.replace_steps(Some(&stored));
             let is_applied = self
                 .apply_action(AdminActionKind::Vote, reason, details, steps)
                 .await?;

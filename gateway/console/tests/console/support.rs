@@ -13,7 +13,7 @@ use mcp_pep_audit::writer::{AuditConfig, DiskReserve, Maintenance, Trail};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::issuer::{IssuerConfig, KeySet, KeySource};
 use mcp_pep_auth::jwk::Jwk;
-use mcp_pep_auth::keys::{Keys, Sealed, Signer};
+use mcp_pep_auth::keys::{Keys, SealKind, Signer};
 use mcp_pep_auth::token::TokenLimits;
 use mcp_pep_common::encoding::{base64, sha256, sha256_array};
 use mcp_pep_common::net::Peer;
@@ -96,8 +96,8 @@ impl TestEnv {
         let folder = tempfile::tempdir().unwrap();
         let keys = Arc::new(Keys::load_or_create(&folder.path().join("keys")).unwrap());
         let trail = open_trail(&folder, &keys);
-        let maintenance = trail.keep().unwrap();
-        tokio::spawn(trail.clone().wake_waiters());
+        let maintenance = trail.start_threads().unwrap();
+        tokio::spawn(trail.clone().run_group_commit());
 
         let store = Store::open(folder.path(), None).await.unwrap();
         let state = SharedState::new(store, keys.clone(), trail.clone(), Default::default());
@@ -192,7 +192,7 @@ impl TestEnv {
         let sealed = self
             .keys
             .sealer
-            .seal(Sealed::Browser, &owner, plain.as_bytes())
+            .seal(SealKind::Browser, &owner, plain.as_bytes())
             .unwrap();
         self.put("console-sessions", &base64(sha256(&form_token)), "")
             .await;
@@ -235,7 +235,7 @@ impl TestEnv {
             arguments_size: Some(arguments.len()),
             queue: "queue".into(),
         };
-        let mut steps = request.replacing(None);
+        let mut steps = request.replace_steps(None);
         steps.extend(request.opening(arguments, &self.keys, 10).unwrap());
         self.apply(steps).await;
         format!("/approvals/{}", request.id)

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use mcp_pep_wire::Decimal;
-use mcp_pep_wire::case::same_letters;
+use mcp_pep_wire::case::eq_ignore_case;
 use mcp_pep_wire::json::{self, Kind};
 
 use super::value::{List, Value};
@@ -318,7 +318,7 @@ fn walk<'a>(value: Option<json::Value<'a>>, steps: &[Step], visit: &mut dyn FnMu
             for (key, value) in value.members() {
                 if key == name.as_str() {
                     member = Some(value);
-                } else if same_letters(&key, name) {
+                } else if eq_ignore_case(&key, name) {
                     return visit(Found::Unreadable(
                         "spelled in this letter case and no other",
                     ));

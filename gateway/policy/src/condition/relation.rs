@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use mcp_pep_wire::Decimal;
-use mcp_pep_wire::case::{fold, same_letters};
+use mcp_pep_wire::case::{eq_ignore_case, fold};
 
 use super::file_path::{Position, RelativePath, TextTest};
 use super::place::{folder, host_matches, host_of, host_pattern};
@@ -384,7 +384,7 @@ fn equal(test: &Test, value: &Value<'_>, operand: &Value<'_>) -> Result<bool, Mi
         (_, Value::List(_) | Value::Other(_)) => Err(Mismatch::Operand(SCALAR)),
         _ if test.as_number => compare(test, value, operand, Ordering::is_eq),
         (Value::Text(left), Value::Text(right)) if test.ignore_case => {
-            Ok(same_letters(left, right))
+            Ok(eq_ignore_case(left, right))
         }
         (Value::Text(left), Value::Text(right)) => Ok(left == right),
         (Value::Number(_), Value::Number(_)) => compare(test, value, operand, Ordering::is_eq),

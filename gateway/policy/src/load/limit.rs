@@ -6,7 +6,7 @@ use super::targets::ANNOTATION_KEYS;
 use crate::condition::{CallerField, Root};
 use crate::keys;
 use crate::yaml::{Fields, Node, Problem, Shape, unit_of_time};
-use crate::{KeyedBy, Path, RateLimit};
+use crate::{BucketKey, Path, RateLimit};
 
 keys! {
     pub(super) RATE_LIMIT_KEYS {
@@ -78,16 +78,16 @@ fn calls_per_period(text: &str) -> Option<(NonZeroU32, Duration)> {
     ))
 }
 
-pub(super) fn keyed_by(fields: &Fields<'_, '_>) -> Result<KeyedBy, Problem> {
+pub(super) fn keyed_by(fields: &Fields<'_, '_>) -> Result<BucketKey, Problem> {
     let Some(nodes) = fields.read("per", Node::items)? else {
-        return Ok(KeyedBy {
+        return Ok(BucketKey {
             paths: [CallerField::Agent, CallerField::User]
                 .map(Path::of_caller)
                 .into(),
             tool: false,
         });
     };
-    let mut per = KeyedBy {
+    let mut per = BucketKey {
         paths: Vec::new(),
         tool: false,
     };

@@ -8,7 +8,7 @@ mod uri;
 
 pub(crate) use index::Index;
 pub(crate) use pattern::{Bindings, Pattern};
-pub use uri::{BadUri, Uri};
+pub use uri::{Uri, UriError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {

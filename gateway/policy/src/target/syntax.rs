@@ -1,6 +1,6 @@
 //! Reading globs and URI templates.
 
-use super::{BadUri, Uri};
+use super::{Uri, UriError};
 
 /// Bounds the work of comparing templates, since the one in a completion comes from the caller.
 const MOST_PARTS: usize = 128;
@@ -106,7 +106,7 @@ pub(super) fn server_template(text: &str) -> Option<Vec<Part>> {
     match canonical(&parts) {
         Ok(canonical) => Some(canonical),
         // A variable may stand where no stand-in can, as in `http://host:{port}/`.
-        Err(BadUri::Syntax) => Some(parts),
+        Err(UriError::Syntax) => Some(parts),
         Err(_) => None,
     }
 }
@@ -135,7 +135,7 @@ fn splits_international_label(sample: &str) -> bool {
 }
 
 /// Spells a pattern's literals as [`Uri`] would, so that both sides of a match are in one form.
-fn canonical(parts: &[Part]) -> Result<Vec<Part>, BadUri> {
+fn canonical(parts: &[Part]) -> Result<Vec<Part>, UriError> {
     let uri = Uri::parse(&sample(parts))?;
     // `https://*` must not gain the slash that `https://host` and `https://{host}` do.
     let ends_open = matches!(
@@ -152,7 +152,7 @@ fn canonical(parts: &[Part]) -> Result<Vec<Part>, BadUri> {
         .filter(|part| !matches!(part, Part::Literal(_)))
         .cloned();
     if text.matches(STAND_IN).count() != wildcards.clone().count() {
-        return Err(BadUri::Syntax);
+        return Err(UriError::Syntax);
     }
     let mut parts = Vec::new();
     for literal in text.split(STAND_IN) {

@@ -9,7 +9,7 @@ use crate::unicode::other_spellings;
 const SPECIAL_SCHEMES: [&str; 6] = ["http", "https", "ws", "wss", "ftp", "file"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BadUri {
+pub enum UriError {
     #[error("a URI with no `.` or `..` segment")]
     DotSegment,
     #[error("a URI with no backslash and no encoded `/`")]
@@ -29,24 +29,24 @@ pub struct Uri {
 }
 
 impl Uri {
-    pub fn parse(text: &str) -> Result<Self, BadUri> {
+    pub fn parse(text: &str) -> Result<Self, UriError> {
         refuse_ambiguity(text)?;
         let canonical = match scheme(text) {
             Some((scheme, _)) if SPECIAL_SCHEMES.contains(&scheme.as_str()) => {
-                let mut url = Url::parse(text).map_err(|_| BadUri::Syntax)?;
+                let mut url = Url::parse(text).map_err(|_| UriError::Syntax)?;
                 // Normalising a host can make dots: `。` is one.
                 refuse_ambiguity(url.as_str())?;
                 // Once decoded, this is a user with an empty password.
                 if let (Some((user, "")), None) =
                     (decode(url.username())?.split_once(':'), url.password())
                 {
-                    url.set_username(user).map_err(|()| BadUri::Syntax)?;
+                    url.set_username(user).map_err(|()| UriError::Syntax)?;
                 }
                 decode_data(url.as_str())?
             }
             Some((scheme, rest)) => format!("{scheme}:{}", decode_data(rest)?),
             // Decoding must not make a scheme of what had none.
-            None if scheme(&decode(text)?).is_some() => return Err(BadUri::Syntax),
+            None if scheme(&decode(text)?).is_some() => return Err(UriError::Syntax),
             None => decode_data(text)?,
         };
         // Once decoded, a second colon would leave it open where the user's name ends.
@@ -54,7 +54,7 @@ impl Uri {
             authority(&canonical).and_then(|authority| authority.rsplit_once('@'))
             && user_info.matches(':').count() > 1
         {
-            return Err(BadUri::UserInfo);
+            return Err(UriError::UserInfo);
         }
         Ok(Self {
             looser: looser(&canonical),
@@ -95,21 +95,21 @@ fn before_query(text: &str) -> &str {
     text.split(['?', '#']).next().unwrap_or_default()
 }
 
-fn decode(text: &str) -> Result<String, BadUri> {
+fn decode(text: &str) -> Result<String, UriError> {
     percent_decode_str(text)
         .decode_utf8()
         .map(String::from)
-        .map_err(|_| BadUri::Encoding)
+        .map_err(|_| UriError::Encoding)
 }
 
-fn refuse_ambiguity(text: &str) -> Result<(), BadUri> {
+fn refuse_ambiguity(text: &str) -> Result<(), UriError> {
     let path = decode(before_query(text))?;
     if path.contains('\\') || path.matches('/').count() != before_query(text).matches('/').count() {
-        return Err(BadUri::Separator);
+        return Err(UriError::Separator);
     }
     if decode(&path)? != path || path.contains(char::is_control) || text.contains(char::is_control)
     {
-        return Err(BadUri::Encoding);
+        return Err(UriError::Encoding);
     }
     // A server that never looks for `?` would resolve dots after it too. Some ignore `;...`.
     let is_dots = |segment: &str| {
@@ -121,17 +121,17 @@ fn refuse_ambiguity(text: &str) -> Result<(), BadUri> {
     let whole = decode(text)?;
     let whole = scheme(&whole).map_or(whole.as_str(), |(_, rest)| rest);
     if whole.split(['/', '\\']).any(is_dots) {
-        return Err(BadUri::DotSegment);
+        return Err(UriError::DotSegment);
     }
     if text.trim() != text {
-        Err(BadUri::Syntax)
+        Err(UriError::Syntax)
     } else {
         Ok(())
     }
 }
 
 /// Decodes every escape but those of controls, and of the characters that give a URI its structure.
-fn decode_data(text: &str) -> Result<String, BadUri> {
+fn decode_data(text: &str) -> Result<String, UriError> {
     let mut out = String::with_capacity(text.len());
     for piece in text.split_inclusive(['/', '?', '#']) {
         let data = piece.trim_end_matches(['/', '?', '#']);

@@ -1,4 +1,4 @@
-use mcp_pep_policy::{BadUri, Policy, Target, Uri};
+use mcp_pep_policy::{Policy, Target, Uri, UriError};
 
 use crate::support::{load_error, read, rules, rules_text};
 
@@ -32,9 +32,9 @@ fn a_uri_has_one_canonical_form() {
 
 #[test]
 fn a_uri_with_two_readings_is_refused() {
-    let cases: [(BadUri, &[&str]); 4] = [
+    let cases: [(UriError, &[&str]); 4] = [
         (
-            BadUri::DotSegment,
+            UriError::DotSegment,
             &[
                 "file:///pub/../x",
                 "file:///pub/%2e%2E/x",
@@ -48,11 +48,11 @@ fn a_uri_with_two_readings_is_refused() {
             ],
         ),
         (
-            BadUri::Separator,
+            UriError::Separator,
             &["file:///pub/a%2Fb", "file:///pub/a\\b", "a://b/%5c"],
         ),
         (
-            BadUri::Encoding,
+            UriError::Encoding,
             &[
                 "a://b/%252e",
                 "a://b/%c0%ae",
@@ -61,7 +61,7 @@ fn a_uri_with_two_readings_is_refused() {
             ],
         ),
         (
-            BadUri::Syntax,
+            UriError::Syntax,
             &[
                 "https://",
                 "https://a:port/",

@@ -1,4 +1,4 @@
-use mcp_pep_policy::{BadScope, Grants, Scope};
+use mcp_pep_policy::{Scope, ScopeError, ScopeSet};
 
 use crate::support::{call, policy};
 
@@ -49,7 +49,7 @@ fn a_broad_scope_covers_a_narrow_one() {
             false,
         ),
     ] {
-        let grants: Grants = held.split(' ').collect();
+        let grants: ScopeSet = held.split(' ').collect();
         assert_eq!(
             grants.covers(&Scope::parse(needed).unwrap()),
             expected,
@@ -61,7 +61,7 @@ fn a_broad_scope_covers_a_narrow_one() {
 #[test]
 fn a_policy_cannot_name_a_malformed_scope() {
     for text in ["", "a b", "a\"", "a\\", "é"] {
-        assert_eq!(Scope::parse(text), Err(BadScope::Characters), "{text}");
+        assert_eq!(Scope::parse(text), Err(ScopeError::Characters), "{text}");
     }
     for text in [
         "patient/Observation",
@@ -70,7 +70,7 @@ fn a_policy_cannot_name_a_malformed_scope() {
         "user/A.sr",
         "system/A.r?a",
     ] {
-        assert_eq!(Scope::parse(text), Err(BadScope::Smart), "{text}");
+        assert_eq!(Scope::parse(text), Err(ScopeError::Smart), "{text}");
     }
     assert!(Scope::parse("user/profile").is_ok());
 }

@@ -160,7 +160,7 @@ impl PinVerifier {
     /// Asks for a new check if the server's notification says that a list changed.
     pub(crate) fn on_notification(&self, message: &[u8]) {
         if memchr::memmem::find(message, b"list_changed").is_some()
-            && let Ok(document) = Document::parse_answer(message, Depth::indexed(2))
+            && let Ok(document) = Document::parse_response(message, Depth::indexed(2))
             && let Some(method) = document.root().get("method").and_then(Value::text)
             && method.ends_with("/list_changed")
         {

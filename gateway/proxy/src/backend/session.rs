@@ -138,7 +138,7 @@ impl<'a> ClientSession<'a> {
             .send(OwnMessage::Request { id, method, params })
             .await?;
 
-        let Ok(answer) = Document::parse_answer(&body, Depth::indexed(4)) else {
+        let Ok(answer) = Document::parse_response(&body, Depth::indexed(4)) else {
             return Err(match status {
                 StatusCode::NOT_FOUND => format!(
                     "it answered {name} with {status}; does the URL lack its path, such as /mcp?"

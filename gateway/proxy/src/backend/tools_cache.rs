@@ -17,7 +17,7 @@ pub(crate) struct ToolsCache(ArcSwapOption<Excerpt>);
 impl ToolsCache {
     pub(crate) fn parse<'a>(&self, bytes: &'a [u8], depth: Depth) -> Result<Document<'a>, Error> {
         let known = self.0.load();
-        let document = Document::parse_answer_with(bytes, depth, known.as_deref())?;
+        let document = Document::parse_response_with(bytes, depth, known.as_deref())?;
         let is_new = |tools: &str| known.as_deref().is_none_or(|known| known.text() != tools);
         if document
             .root()

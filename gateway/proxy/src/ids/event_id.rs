@@ -4,7 +4,7 @@
 
 use http::HeaderValue;
 use mcp_pep_auth::caller::Owner;
-use mcp_pep_auth::keys::{Sealed, Sealer};
+use mcp_pep_auth::keys::{SealKind, Sealer};
 
 use super::request_id::RequestIds;
 
@@ -28,7 +28,7 @@ pub(crate) fn seal(
     // None of the three parts can hold a line end.
     let (call_id, client_id) = request.map_or(("", ""), |ids| (&ids.call_id, &ids.client_id));
     sealer.seal(
-        Sealed::Event,
+        SealKind::Event,
         owner,
         &[call_id.as_bytes(), client_id.as_bytes(), id].join(&b'\n'),
     )
@@ -45,7 +45,7 @@ pub(crate) fn open(
         return Ok(None);
     }
     let plain = sealer
-        .open(Sealed::Event, owner, id)
+        .open(SealKind::Event, owner, id)
         .ok_or(ForeignEventId)?;
     let mut parts = plain.splitn(3, |byte| *byte == b'\n');
     let mut text = || {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::header::ORIGIN;
 use http::request::Parts;
-use mcp_pep_auth::token::{Cause, Rejection};
+use mcp_pep_auth::token::{Rejection, RejectionCause};
 use mcp_pep_common::text::truncated;
 use mcp_pep_state::rate::Traffic;
 
@@ -70,7 +70,7 @@ pub(super) fn check_caller(call: &Call<'_>, permit: &Permit) -> Result<(), Refus
     let identity = &call.caller.identity;
     if !identity.is_valid(call.now) {
         return Err(Rejection::new(
-            Cause::Expired,
+            RejectionCause::Expired,
             "the token ran out while the request was arriving",
         )
         .into());
@@ -90,7 +90,7 @@ pub(super) fn check_caller(call: &Call<'_>, permit: &Permit) -> Result<(), Refus
     let method = call
         .method()
         .map_or(call.http_method.as_str(), |method| method.label());
-    call.backend().rate_limiters.count_overhead(
+    call.backend().rate_limiters.count_non_call(
         Traffic::of(call.method()),
         method,
         call.owner(),

@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use http::request::Parts;
 use jiff::Timestamp;
-use mcp_pep_auth::token::{Cause, Presentation};
+use mcp_pep_auth::token::{Presentation, RejectionCause};
 use mcp_pep_state::proofs::use_proof;
 
 use crate::backend::BackendCaller;
@@ -39,7 +39,7 @@ pub(super) async fn authenticate(
             .await??;
         if !is_fresh {
             return Err(identity
-                .reject(Cause::BadProof, "this proof was used before")
+                .reject(RejectionCause::BadProof, "this proof was used before")
                 .into());
         }
     }

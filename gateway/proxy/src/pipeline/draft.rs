@@ -2,7 +2,7 @@
 
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderValue};
-use mcp_pep_auth::keys::Sealed;
+use mcp_pep_auth::keys::SealKind;
 use mcp_pep_common::net::JSON;
 use mcp_pep_wire::json::{Splices, Value, quoted};
 use mcp_pep_wire::{Message, Subject, mirror};
@@ -28,7 +28,7 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
         last_event_id = headers.remove("last-event-id");
     }
     if let Some(sealed) = filter_headers(call, &mut headers)? {
-        let id = open(call, Sealed::Session, sealed.as_bytes())
+        let id = open(call, SealKind::Session, sealed.as_bytes())
             .and_then(|id| HeaderValue::try_from(id).ok());
         // The stateless protocol says to ignore the header.
         let is_ignored = call.stateless && call.message.is_some();
@@ -58,7 +58,7 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
     Ok(draft)
 }
 
-fn open(call: &Call<'_>, kind: Sealed, sealed: &[u8]) -> Option<Vec<u8>> {
+fn open(call: &Call<'_>, kind: SealKind, sealed: &[u8]) -> Option<Vec<u8>> {
     call.context.keys().sealer.open(kind, call.owner(), sealed)
 }
 
@@ -69,7 +69,7 @@ fn open_task_id(
     draft: &mut Draft,
 ) -> Option<()> {
     let text = sealed.text()?;
-    let id = String::from_utf8(open(call, Sealed::Task, text.as_bytes())?).ok()?;
+    let id = String::from_utf8(open(call, SealKind::Task, text.as_bytes())?).ok()?;
     call.context.proxy.tasks.note(call.owner(), &id);
     draft.splices.replace(sealed, quoted(&id));
 

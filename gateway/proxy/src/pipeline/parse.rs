@@ -46,7 +46,7 @@ pub(super) fn check_protocol(
     let checked = match message {
         Some(message) => mirror::check(headers, message),
         None => mirror::stated_version(headers)
-            .map(|version| version.unwrap_or(mirror::UNSTATED_VERSION)),
+            .map(|version| version.unwrap_or(mirror::DEFAULT_VERSION)),
     };
     let version = match checked {
         Ok(version) => version,

@@ -36,7 +36,7 @@ impl CallRecorder {
         let mut seq = None;
         if let Some(mut decision) = self.take_decision(Some(reason), refusal.rule()) {
             let cause = match refusal {
-                Refusal::Unauthenticated(rejection) => rejection.cause.wording().0,
+                Refusal::Unauthenticated(rejection) => rejection.cause.code_and_message().0,
                 _ => reason,
             };
             if !self.count_instead_of_recording(&decision, cause) {
@@ -128,7 +128,7 @@ fn explain(decision: &mut Decision, refusal: &Refusal) {
                 .unverified
                 .iter()
                 .map(|(name, text)| (Text::from(*name), Text::from(text)));
-            decision.cause = Some(rejection.cause.wording().0.into());
+            decision.cause = Some(rejection.cause.code_and_message().0.into());
             decision.detail = Some(Text::from(&rejection.detail));
             decision.unverified = Some(Pairs(claims.collect()));
         }

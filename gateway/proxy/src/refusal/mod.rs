@@ -210,7 +210,7 @@ impl Refusal {
         match self {
             Self::Origin => "Requests from this origin are not allowed.".into(),
             Self::HttpMethod => "Use POST, GET or DELETE.".into(),
-            Self::Unauthenticated(rejection) => rejection.cause.wording().1.into(),
+            Self::Unauthenticated(rejection) => rejection.cause.code_and_message().1.into(),
             Self::MediaType => {
                 "Send the body as uncompressed UTF-8, with `Content-Type: application/json`.".into()
             }

@@ -87,7 +87,7 @@ impl StreamAuthorization {
                 filter
                     .context
                     .peer
-                    .busy_until(Instant::now() + lifetime.min(MAX_LIFETIME));
+                    .extend_deadline(Instant::now() + lifetime.min(MAX_LIFETIME));
                 Box::pin(next_renewal(filter.context.clone(), identity))
             });
             let renewed = ready!(renewal.as_mut().poll(cx));

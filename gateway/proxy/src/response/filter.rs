@@ -1,7 +1,7 @@
 //! Applying the plan to one message of a response.
 
 use http::HeaderMap;
-use mcp_pep_auth::keys::Sealed;
+use mcp_pep_auth::keys::SealKind;
 use mcp_pep_state::store::{Mode, Step};
 use mcp_pep_wire::answer::lookalike;
 use mcp_pep_wire::json::{Depth, Splices, Value};
@@ -156,7 +156,7 @@ impl ResponseFilter {
             .route(id, self.caller.owner(), &self.context.proxy.open_calls)
     }
 
-    pub(super) fn seal(&self, kind: Sealed, id: &[u8]) -> Option<String> {
+    pub(super) fn seal(&self, kind: SealKind, id: &[u8]) -> Option<String> {
         self.context
             .keys()
             .sealer

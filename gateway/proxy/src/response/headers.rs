@@ -2,7 +2,7 @@
 
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue};
-use mcp_pep_auth::keys::Sealed;
+use mcp_pep_auth::keys::SealKind;
 use mcp_pep_wire::{Method, mirror};
 
 use super::Relay;
@@ -30,7 +30,7 @@ impl Relay {
             }
         }
         if let Some(session) = session
-            && let Some(sealed) = self.filter.seal(Sealed::Session, session.as_bytes())
+            && let Some(sealed) = self.filter.seal(SealKind::Session, session.as_bytes())
             && let Ok(sealed) = HeaderValue::try_from(sealed)
         {
             if self.filter.request.method == Some(Method::Initialize) {

@@ -50,7 +50,7 @@ fn respond(gateway: &Gateway, request: &Request<Incoming>) -> Response<Body> {
         .set(gateway.services.trail.is_healthy().into());
     metrics
         .audit_head
-        .set(gateway.services.trail.records_written() as i64);
+        .set(gateway.services.trail.last_written_seq() as i64);
     metrics.ready.set(gateway.unready().is_none().into());
     response(
         StatusCode::OK,

@@ -26,7 +26,7 @@ pub(crate) fn respond(
     peer: &Arc<Peer>,
     request: Request<Incoming>,
 ) -> Responding {
-    let busy = OpenRequest::new(peer.clone());
+    let open_request = OpenRequest::new(peer.clone());
     if request.version() == Version::HTTP_10 {
         peer.note_http10();
     }
@@ -43,7 +43,11 @@ pub(crate) fn respond(
             if !is_preflight {
                 let context = RequestContext::new(gateway.proxy.clone(), endpoint, peer.clone());
                 return Box::pin(async move {
-                    finish(mcp_pep_proxy::serve(context, request).await, origin, busy)
+                    finish(
+                        mcp_pep_proxy::serve(context, request).await,
+                        origin,
+                        open_request,
+                    )
                 });
             }
             (preflight(headers), origin)
@@ -56,7 +60,7 @@ pub(crate) fn respond(
                 path,
                 request,
             );
-            return Box::pin(async move { finish(response.await, None, busy) });
+            return Box::pin(async move { finish(response.await, None, open_request) });
         }
         Some(Resource::KeySet) => (
             document(&request, gateway.services.keys.key_set().into()),
@@ -72,14 +76,14 @@ pub(crate) fn respond(
             )
         }
     };
-    Box::pin(std::future::ready(finish(response, origin, busy)))
+    Box::pin(std::future::ready(finish(response, origin, open_request)))
 }
 
 /// `origin` is the one whose pages may read the response.
 fn finish(
     mut response: Response<Body>,
     origin: Option<HeaderValue>,
-    busy: OpenRequest,
+    open_request: OpenRequest,
 ) -> Result<Response<Body>, Infallible> {
     if let Some(origin) = origin {
         let exposed = HeaderValue::from_static(
@@ -92,7 +96,7 @@ fn finish(
         ];
         response.headers_mut().extend(headers);
     }
-    response.body_mut().busy = Some(busy);
+    response.body_mut().open_request = Some(open_request);
     Ok(response)
 }
 

@@ -68,7 +68,7 @@ impl<T: Transport> HalfClose<T> {
     fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.is_answering() && self.socket.stream().tcp().take_error()?.is_none() {
             let can_probe =
-                self.is_flushed && !self.has_written_since && self.peer.takes_interim_responses();
+                self.is_flushed && !self.has_written_since && self.peer.accepts_interim_responses();
             if can_probe && self.last_read.elapsed() >= PROBE_DELAY {
                 // Nothing else waits to be sent, so the socket takes these few bytes whole.
                 ready!(Pin::new(&mut *self).poll_write(cx, PROBE))?;

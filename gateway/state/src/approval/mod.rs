@@ -4,6 +4,6 @@ mod request;
 mod round;
 mod webhook;
 
-pub use request::{Request, State, Stored, Vote};
+pub use request::{Request, State, StoredRequest, Vote};
 pub use round::Round;
 pub use webhook::{Webhook, WebhookConfig};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use mcp_pep_audit::record::{ApprovalSummary, Text, VoteSummary};
 use mcp_pep_auth::caller::Owner;
-use mcp_pep_auth::keys::{Keys, Sealed};
+use mcp_pep_auth::keys::{Keys, SealKind};
 use mcp_pep_common::encoding::sha256_array;
 use mcp_pep_policy::Approval;
 use serde::{Deserialize, Serialize};
@@ -68,12 +68,12 @@ pub struct Request {
 }
 
 /// A request, and its text in the store, so that a change can insist that nothing came between.
-pub struct Stored {
+pub struct StoredRequest {
     pub request: Request,
     text: String,
 }
 
-impl Stored {
+impl StoredRequest {
     fn parse(text: String) -> Result<Self, StoreError> {
         let request = serde_json::from_str(&text).map_err(|_| StoreError::Unavailable)?;
         Ok(Self { request, text })
@@ -112,8 +112,8 @@ impl Request {
     }
 
     /// This request as the store has it once it is written.
-    pub fn stored(&self) -> Stored {
-        Stored {
+    pub fn stored(&self) -> StoredRequest {
+        StoredRequest {
             request: self.clone(),
             text: self.text(),
         }
@@ -131,7 +131,7 @@ impl Request {
     /// The steps that put this request in place of `previous`. Only the first can fail: when the
     /// store has something else. A request that is no longer pending leaves its caller's queue, and
     /// its arguments are erased.
-    pub fn replacing(&self, previous: Option<&Stored>) -> Vec<Step> {
+    pub fn replace_steps(&self, previous: Option<&StoredRequest>) -> Vec<Step> {
         let key = fingerprint(&self.id);
         let expect = Action::Expect(previous.map(|previous| previous.text.clone()));
         let put = Action::Put {
@@ -153,13 +153,13 @@ impl Request {
         let owner = self.seal_owner();
         let sealed = keys
             .sealer
-            .seal(Sealed::Arguments, &owner, arguments.as_bytes())?;
+            .seal(SealKind::Arguments, &owner, arguments.as_bytes())?;
         let put_arguments = Action::Put {
             value: sealed,
             expires: self.expires,
         };
         Some([
-            Action::Fewer(max_pending).at(&self.queue, ""),
+            Action::ExpectRoom(max_pending).at(&self.queue, ""),
             Action::put_empty(self.expires).at(&self.queue, key),
             put_arguments.at(self.arguments_space(), key),
         ])
@@ -178,7 +178,7 @@ impl Request {
         let owner = self.seal_owner();
         let plain = keys
             .sealer
-            .open(Sealed::Arguments, &owner, sealed.as_bytes());
+            .open(SealKind::Arguments, &owner, sealed.as_bytes());
         Ok(plain.and_then(|bytes| String::from_utf8(bytes).ok()))
     }
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use mcp_pep_auth::caller::Owner;
-use mcp_pep_auth::keys::{Keys, Sealed};
+use mcp_pep_auth::keys::{Keys, SealKind};
 use mcp_pep_common::id::unique_id;
 use serde::{Deserialize, Serialize};
 
@@ -53,21 +53,23 @@ impl Round {
             ..self.clone()
         };
         let plain = serde_json::to_vec(&next).ok()?;
-        let sealed = keys.sealer.seal(Sealed::Round, owner, &plain)?;
+        let sealed = keys.sealer.seal(SealKind::Round, owner, &plain)?;
         Some(format!("{PREFIX}{sealed}"))
     }
 
     /// Reads a ticket, if it was made for `owner` and has not expired.
     pub fn open(ticket: &str, keys: &Keys, owner: &Owner) -> Option<Self> {
         let sealed = ticket.strip_prefix(PREFIX)?;
-        let plain = keys.sealer.open(Sealed::Round, owner, sealed.as_bytes())?;
+        let plain = keys
+            .sealer
+            .open(SealKind::Round, owner, sealed.as_bytes())?;
         let round: Self = serde_json::from_slice(&plain).ok()?;
         let is_live = store::now() < round.expires;
         is_live.then_some(round)
     }
 
     /// The steps that use the ticket up, and the one that would make it good again.
-    pub fn spending(&self) -> (Vec<Step>, Step) {
+    pub fn use_steps(&self) -> (Vec<Step>, Step) {
         // The record of the use outlasts the ticket, since replicas' clocks may differ.
         let expires = self.expires.saturating_add(LIFETIME.as_millis() as i64);
         let steps = vec![

@@ -53,7 +53,7 @@ impl<'a> Reservation<'a> {
             steps.push(charge.spend_step());
         }
         for membership in &memberships {
-            let has_room = Action::Fewer(membership.kind.max_members());
+            let has_room = Action::ExpectRoom(membership.kind.max_members());
             steps.push(has_room.at(&membership.space, membership.member));
         }
         for membership in memberships {
@@ -238,7 +238,7 @@ impl Membership<'_> {
                     budget = account.budget,
                     "this budget's accounts were made with another keys file, so its calls are refused; restore that file, or run `mcp-pep budgets reset`"
                 );
-                StoreError::OtherKeys.into()
+                StoreError::KeysMismatch.into()
             }
         }
     }

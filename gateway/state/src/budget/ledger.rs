@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mcp_pep_policy::{Amount, Budget};
 
-use crate::store::{NEVER, stored_amount};
+use crate::store::{NEVER, decode_amount};
 
 /// The amounts that an account has spent, soonest to expire first.
 pub struct Ledger(Vec<Slice>);
@@ -24,7 +24,7 @@ impl Slice {
     pub(super) fn parse(key: &str, value: &str) -> Self {
         Self {
             expires: key.parse().unwrap_or(NEVER),
-            spent: stored_amount(value),
+            spent: decode_amount(value),
         }
     }
 }

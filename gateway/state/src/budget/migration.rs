@@ -11,7 +11,7 @@ use crate::error::StoreError;
 use crate::store::{Action, Mode, Store};
 
 /// Migrates every account whose key has a claim in clear.
-pub async fn hide_claims_in_old_accounts(store: &Store, keys: &Keys) -> Result<(), StoreError> {
+pub async fn migrate_old_accounts(store: &Store, keys: &Keys) -> Result<(), StoreError> {
     let mut start = None;
     loop {
         let (listed, next) = Account::page(store, start.as_deref()).await?;
@@ -35,8 +35,8 @@ async fn try_migrate(old: &Account, store: &Store, keys: &Keys) -> Result<bool, 
     let keys_space = Account::keys_space(&old.server, &old.budget);
     let entries = store.list(&old_space).await?;
 
-    // `Fewer` fails if a slice has been added, and each `Expect` if its slice has changed.
-    let mut steps = vec![Action::Fewer(entries.len() + 1).at(&old_space, "")];
+    // `ExpectRoom` fails if a slice has been added, and each `Expect` if its slice has changed.
+    let mut steps = vec![Action::ExpectRoom(entries.len() + 1).at(&old_space, "")];
     for (key, value) in entries {
         let Slice { expires, spent } = Slice::parse(&key, &value);
         let spend = Action::Spend {

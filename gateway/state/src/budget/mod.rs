@@ -8,4 +8,4 @@ mod migration;
 pub use account::{Account, ListedAccount, is_claim};
 pub use charge::Reservation;
 pub use ledger::Ledger;
-pub use migration::hide_claims_in_old_accounts;
+pub use migration::migrate_old_accounts;

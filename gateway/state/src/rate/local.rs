@@ -70,7 +70,7 @@ impl RateLimiters {
 
     /// Counts a message that is no call. These buckets are in memory with either store, so that a
     /// handshake or a cancellation never depends on Redis.
-    pub fn count_overhead(
+    pub fn count_non_call(
         &self,
         traffic: Traffic,
         method: &str,
@@ -130,7 +130,7 @@ impl TrafficLimiters {
     fn for_traffic(&self, traffic: Traffic) -> &Limiter {
         match traffic {
             Traffic::Call => &self.calls,
-            Traffic::Upkeep => &self.control,
+            Traffic::Control => &self.control,
             Traffic::Reply => &self.replies,
         }
     }

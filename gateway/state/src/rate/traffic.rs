@@ -9,7 +9,7 @@ pub enum Traffic {
     Call,
     /// The message opens, keeps alive or closes a session, or polls a task. Each method has its own
     /// bucket for each caller, so that spent calls break no handshake, and pings spend no calls.
-    Upkeep,
+    Control,
     /// The message follows up on a request that is under way.
     Reply,
 }
@@ -18,7 +18,7 @@ impl Traffic {
     /// Classifies a message by its method. `None` stands for a GET or a DELETE.
     pub fn of(method: Option<Method>) -> Self {
         let Some(method) = method else {
-            return Self::Upkeep;
+            return Self::Control;
         };
         match method {
             Method::CallTool
@@ -43,7 +43,7 @@ impl Traffic {
             | Method::GetTask
             | Method::CancelTask
             | Method::UpdateTask
-            | Method::TaskResult => Self::Upkeep,
+            | Method::TaskResult => Self::Control,
             Method::Reply | Method::Cancelled | Method::Progress | Method::TaskStatus => {
                 Self::Reply
             }

@@ -162,7 +162,7 @@ impl Store {
     }
 
     /// Whether a replica wrote this mark to declare a loss.
-    pub fn says_lost(mark: &str) -> bool {
+    pub fn is_lost_mark(mark: &str) -> bool {
         mark.starts_with(LOST_PREFIX)
     }
 
@@ -172,9 +172,9 @@ impl Store {
     }
 
     /// Compares the mark that was `found` in the store with the one that this gateway knows.
-    pub fn judge_mark(&self, found: Option<&str>) -> MarkStatus {
+    pub fn mark_status(&self, found: Option<&str>) -> MarkStatus {
         match (self.continuity.state.lock().mark.as_deref(), found) {
-            (_, Some(found)) if Self::says_lost(found) => MarkStatus::Lost,
+            (_, Some(found)) if Self::is_lost_mark(found) => MarkStatus::Lost,
             (Some(known), Some(found)) if known == found => MarkStatus::Intact,
             (None, _) => MarkStatus::FirstUse,
             (Some(_), Some(found)) if found.starts_with(ACCEPTED_PREFIX) => MarkStatus::Accepted,
@@ -185,7 +185,7 @@ impl Store {
     /// Reads the store's mark, and returns whether it is the known one.
     pub async fn is_intact(&self) -> Result<bool, StoreError> {
         let found = self.get(META, KEY).await?;
-        Ok(self.judge_mark(found.as_deref()) == MarkStatus::Intact)
+        Ok(self.mark_status(found.as_deref()) == MarkStatus::Intact)
     }
 
     /// Goes on with the store as it is, and gives it a mark if it has none.
@@ -200,7 +200,7 @@ impl Store {
     /// Marks the store as lost, so that every replica refuses the calls that depend on it.
     pub async fn declare_lost(&self, found: Option<&str>) -> Result<(), StoreError> {
         self.continuity.state.lock().is_lost = true;
-        if !found.is_some_and(Self::says_lost) {
+        if !found.is_some_and(Self::is_lost_mark) {
             self.try_replace_mark(found, LOST_PREFIX).await?;
         }
         Ok(())
@@ -217,7 +217,7 @@ impl Store {
     /// The steps that accept the loss, if the store is marked as lost.
     pub async fn acceptance(&self) -> Result<Option<Vec<Step>>, StoreError> {
         match self.get(META, KEY).await? {
-            Some(mark) if Self::says_lost(&mark) => {
+            Some(mark) if Self::is_lost_mark(&mark) => {
                 Ok(Some(replace_mark(Some(&mark), ACCEPTED_PREFIX)))
             }
             _ => Ok(None),

@@ -17,7 +17,7 @@ use time::with_timeout;
 
 pub use continuity::MarkStatus;
 pub use redis_store::{Bucket, BucketGroup, Redis, RedisConfig};
-pub use step::{Action, Applied, Mode, Step, stored_amount};
+pub use step::{Action, Applied, Mode, Step, decode_amount};
 pub use time::{NEVER, after, now};
 
 /// About how many entries one read returns, so that no read delays the calls behind it.

@@ -8,7 +8,7 @@ pub enum Action {
     /// Fails unless the key has this value, or with `None` has none.
     Expect(Option<String>),
     /// Fails if the space has this many entries, unless the key is one of them.
-    Fewer(usize),
+    ExpectRoom(usize),
     /// Writes the entry, in place of any other under its key.
     Put { value: String, expires: i64 },
     /// Writes the entry, unless the one under its key already lasts until `expires`.
@@ -80,6 +80,6 @@ pub(super) fn encode_amount(amount: Amount) -> String {
 
 /// Reads an entry's value as an amount. A damaged value counts as the largest amount, so that it
 /// refills no budget.
-pub fn stored_amount(text: &str) -> Amount {
+pub fn decode_amount(text: &str) -> Amount {
     Amount(text.parse().unwrap_or(u128::MAX))
 }

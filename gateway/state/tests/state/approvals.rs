@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_pep_policy::Approval;
-use mcp_pep_state::approval::{Request, State, Stored, Vote};
+use mcp_pep_state::approval::{Request, State, StoredRequest, Vote};
 use mcp_pep_state::store::{Applied, NEVER};
 
 use crate::support::{ISSUER, Instance, SERVER, other_keys};
@@ -36,17 +36,17 @@ fn pending(id: &str) -> Request {
 
 async fn create(instance: &Instance, request: &Request) -> Applied {
     let opening = request.opening(ARGUMENTS, &instance.keys, MAX_PENDING);
-    let mut steps = request.replacing(None);
+    let mut steps = request.replace_steps(None);
     steps.extend(opening.unwrap());
     instance.commit(steps).await
 }
 
-async fn change_state(instance: &Instance, stored: &Stored, state: State) -> Applied {
+async fn change_state(instance: &Instance, stored: &StoredRequest, state: State) -> Applied {
     let changed = Request {
         state,
         ..stored.request.clone()
     };
-    instance.commit(changed.replacing(Some(stored))).await
+    instance.commit(changed.replace_steps(Some(stored))).await
 }
 
 fn two_managers() -> Approval {
@@ -80,11 +80,24 @@ async fn a_call_has_one_request_which_only_its_whole_id_finds() {
     assert_eq!(create(&instance, &pending("abc-1")).await, Ok(()));
     assert_eq!(create(&instance, &pending("abc-2")).await, Err(0));
 
-    let found = Stored::for_call(store, "abc").await.unwrap().unwrap();
+    let found = StoredRequest::for_call(store, "abc")
+        .await
+        .unwrap()
+        .unwrap();
     assert_eq!(found.request.id, "abc-1");
-    assert!(Stored::with_id(store, "abc-1").await.unwrap().is_some());
-    assert!(Stored::with_id(store, "abc-2").await.unwrap().is_none());
-    assert_eq!(Stored::all(store).await.unwrap().len(), 1);
+    assert!(
+        StoredRequest::with_id(store, "abc-1")
+            .await
+            .unwrap()
+            .is_some()
+    );
+    assert!(
+        StoredRequest::with_id(store, "abc-2")
+            .await
+            .unwrap()
+            .is_none()
+    );
+    assert_eq!(StoredRequest::all(store).await.unwrap().len(), 1);
 }
 
 #[tokio::test]
@@ -97,7 +110,7 @@ async fn of_two_changes_to_one_version_only_the_first_happens() {
     let rejection = change_state(&instance, &stored, State::Rejected).await;
     let approval = change_state(&instance, &stored, State::Approved).await;
     assert_eq!((rejection, approval), (Ok(()), Err(0)));
-    let requests = Stored::all(&instance.store).await.unwrap();
+    let requests = StoredRequest::all(&instance.store).await.unwrap();
     assert_eq!(requests[0].state, State::Rejected);
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mcp_pep_policy::Amount;
-use mcp_pep_state::store::{Action, Applied, Mode, NEVER, Store, stored_amount};
+use mcp_pep_state::store::{Action, Applied, Mode, NEVER, Store, decode_amount};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -61,7 +61,7 @@ fn condition_holds(space: &ModelSpace, step: &ModelStep) -> bool {
     let total: u128 = space.values().map(|(amount, _)| amount).sum();
     match &step.action {
         Action::Expect(expected) => current == *expected,
-        Action::Fewer(max) => current.is_some() || space.len() < *max,
+        Action::ExpectRoom(max) => current.is_some() || space.len() < *max,
         Action::Spend { amount, max, .. } => total + amount.0 <= max.0,
         _ => true,
     }
@@ -70,7 +70,7 @@ fn condition_holds(space: &ModelSpace, step: &ModelStep) -> bool {
 fn write(space: &mut ModelSpace, step: &ModelStep) {
     let (spent, expiry) = space.get(step.key).copied().unwrap_or((0, PAST));
     let entry = match &step.action {
-        Action::Expect(_) | Action::Fewer(_) => return,
+        Action::Expect(_) | Action::ExpectRoom(_) => return,
         Action::Keep { expires, .. } if expiry >= *expires => return,
         Action::Clear => return space.clear(),
         Action::Delete => (0, PAST),
@@ -96,7 +96,7 @@ fn any_action() -> impl Strategy<Value = Action> {
     let expiry = || select(&[PAST, NEVER - 1, NEVER][..]);
     prop_oneof![
         2 => proptest::option::of(value()).prop_map(Action::Expect),
-        2 => (0..4_usize).prop_map(Action::Fewer),
+        2 => (0..4_usize).prop_map(Action::ExpectRoom),
         3 => (value(), expiry()).prop_map(|(value, expires)| Action::Put { value, expires }),
         3 => (value(), expiry()).prop_map(|(value, expires)| Action::Keep { value, expires }),
         2 => Just(Action::Delete),
@@ -169,5 +169,5 @@ async fn concurrent_spending_through_two_instances_stops_at_the_maximum() {
 
     assert_eq!(outcomes.into_iter().filter(Result::is_ok).count(), 70);
     let spent = second.get("account", "slice").await.unwrap();
-    assert_eq!(stored_amount(&spent), Amount(70));
+    assert_eq!(decode_amount(&spent), Amount(70));
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_policy::{Amount, Caller, Policy};
-use mcp_pep_state::budget::{Account, ListedAccount, Reservation, hide_claims_in_old_accounts};
+use mcp_pep_state::budget::{Account, ListedAccount, Reservation, migrate_old_accounts};
 use mcp_pep_state::error::{LimitError, StoreError};
 use mcp_pep_state::store::{NEVER, Step};
 use serde_json::json;
@@ -141,7 +141,7 @@ async fn a_claim_is_stored_as_a_pseudonym_and_other_keys_cannot_charge_it() {
 
     fixture.keys = Arc::new(other_keys());
     let error = fixture.pay(&acme_user(), 1).await.unwrap_err();
-    assert!(matches!(error, LimitError::Store(StoreError::OtherKeys)));
+    assert!(matches!(error, LimitError::Store(StoreError::KeysMismatch)));
 }
 
 #[tokio::test]
@@ -157,7 +157,7 @@ async fn an_account_with_a_claim_in_clear_is_migrated_with_its_amount() {
     ];
     instance.commit(old_account).await.unwrap();
 
-    let migration = hide_claims_in_old_accounts(&instance.store, &instance.keys);
+    let migration = migrate_old_accounts(&instance.store, &instance.keys);
     migration.await.unwrap();
     assert!(instance.store.list(&space).await.unwrap().is_empty());
     assert_eq!(fixture.spent().await, ["60"]);

@@ -20,8 +20,8 @@ async fn an_expired_entry_is_neither_read_nor_counted() {
     assert_eq!(Vec::from_iter(listed.keys()), ["live"]);
     let conditions = [
         Action::Expect(None).at("space", "expired"),
-        Action::Fewer(2).at("space", "new"),
-        Action::Fewer(1).at("space", "expired"),
+        Action::ExpectRoom(2).at("space", "new"),
+        Action::ExpectRoom(1).at("space", "expired"),
     ];
     assert_eq!(instance.commit(conditions).await, Err(2));
 }

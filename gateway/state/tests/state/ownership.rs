@@ -17,8 +17,8 @@ async fn another_instance_learns_whose_a_task_is() {
 
     let second = TaskOwners::default();
     assert!(!second.is_owner(&ann, "task"));
-    second.recall(&instance.store, &ann).await.unwrap();
-    second.recall(&instance.store, &bob).await.unwrap();
+    second.load_from_store(&instance.store, &ann).await.unwrap();
+    second.load_from_store(&instance.store, &bob).await.unwrap();
     assert!(second.is_owner(&ann, "task"));
     assert!(!second.is_owner(&bob, "task"));
 }

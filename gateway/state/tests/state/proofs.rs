@@ -12,7 +12,7 @@ use crate::support::Instance;
 async fn present(instance: &Instance, name: &str) -> Result<bool, StoreError> {
     let proof = SingleUseProof {
         name: name.to_owned(),
-        remember_for: Duration::from_secs(3600),
+        ttl: Duration::from_secs(3600),
     };
     use_proof(&instance.store, proof).await
 }

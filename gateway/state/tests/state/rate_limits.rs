@@ -43,7 +43,7 @@ impl Limits {
     fn drain_overhead(&self, method: Method, method_name: &str) -> usize {
         let traffic = Traffic::of(Some(method));
         let ann = owner("ann");
-        count_passes(|| self.limiters.count_overhead(traffic, method_name, &ann))
+        count_passes(|| self.limiters.count_non_call(traffic, method_name, &ann))
     }
 }
 

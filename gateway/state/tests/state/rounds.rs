@@ -1,6 +1,6 @@
 //! The tickets that carry an approval and a charge from one round of a call to the next.
 
-use mcp_pep_auth::keys::Sealed;
+use mcp_pep_auth::keys::SealKind;
 use mcp_pep_state::approval::Round;
 use mcp_pep_state::store::NEVER;
 use serde_json::json;
@@ -39,7 +39,7 @@ fn an_expired_ticket_does_not_open() {
         let mut round = json!(first_round());
         round["expires"] = json!(expires);
         let plain = round.to_string().into_bytes();
-        let sealed = keys.sealer.seal(Sealed::Round, &ann, &plain).unwrap();
+        let sealed = keys.sealer.seal(SealKind::Round, &ann, &plain).unwrap();
         let opened = Round::open(&format!("mcp-pep.{sealed}"), &keys, &ann);
         assert_eq!(opened.is_some(), expected);
     }
@@ -54,13 +54,13 @@ async fn each_ticket_is_good_once_unless_its_use_is_undone() {
         Round::open(&ticket, &instance.keys, &ann).unwrap()
     };
     let second = next_round(&first_round());
-    let (steps, undo) = second.spending();
+    let (steps, undo) = second.use_steps();
     assert_eq!(instance.commit(steps.clone()).await, Ok(()));
     assert_eq!(instance.commit(steps.clone()).await, Err(0));
 
     instance.commit([undo]).await.unwrap();
     assert_eq!(instance.commit(steps).await, Ok(()));
 
-    let (third_steps, _) = next_round(&second).spending();
+    let (third_steps, _) = next_round(&second).use_steps();
     assert_eq!(instance.commit(third_steps).await, Ok(()));
 }

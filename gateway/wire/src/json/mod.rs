@@ -104,12 +104,12 @@ impl<'a> Document<'a> {
 
     /// For a server's message. A value may hold half a surrogate pair, as JavaScript writes where it
     /// cuts a text short; such a value has no [`Value::text`].
-    pub fn parse_answer(bytes: &'a [u8], depth: Depth) -> Result<Self, Error> {
+    pub fn parse_response(bytes: &'a [u8], depth: Depth) -> Result<Self, Error> {
         Self::read(bytes, depth, true, None)
     }
 
     /// The same result, and sooner if the message holds `known`.
-    pub fn parse_answer_with(
+    pub fn parse_response_with(
         bytes: &'a [u8],
         depth: Depth,
         known: Option<&Excerpt>,

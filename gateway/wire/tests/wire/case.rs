@@ -1,4 +1,4 @@
-use mcp_pep_wire::case::{fold, same_letters};
+use mcp_pep_wire::case::{eq_ignore_case, fold};
 
 #[test]
 fn folding_joins_what_any_server_would() {
@@ -11,10 +11,10 @@ fn folding_joins_what_any_server_would() {
         ("ς", "Σ"),
         ("ẞ", "ß"),
     ] {
-        assert!(same_letters(left, right), "{left}");
+        assert!(eq_ignore_case(left, right), "{left}");
         assert_eq!(fold(left), fold(right));
     }
     for (left, right) in [("é", "e"), ("a_b", "ab"), ("a", "a ")] {
-        assert!(!same_letters(left, right), "{left}");
+        assert!(!eq_ignore_case(left, right), "{left}");
     }
 }

@@ -220,7 +220,7 @@ fn an_excerpt_never_changes_what_is_read() {
         },
     );
     let known = Excerpt::of(
-        &Document::parse_answer(earlier.as_bytes(), shallow).unwrap(),
+        &Document::parse_response(earlier.as_bytes(), shallow).unwrap(),
         &["list"],
     );
     assert_eq!(known.as_ref().map(Excerpt::text), Some(list));
@@ -241,7 +241,7 @@ fn an_excerpt_never_changes_what_is_read() {
             },
         ] {
             let read = |known| {
-                Document::parse_answer_with(text.as_bytes(), depth, known)
+                Document::parse_response_with(text.as_bytes(), depth, known)
                     .map(|read| outline(read.root()))
             };
             assert_eq!(read(known.as_ref()), read(None), "{text} {depth:?}");

@@ -79,7 +79,7 @@ impl Credentials {
         let mut tls = ClientTls::default();
         match &server.credential {
             CredentialConfig::OAuth(grant) => tls = grant.tls.clone(),
-            CredentialConfig::Mint { algorithm, .. } => keys.provide(algorithm)?,
+            CredentialConfig::Mint { algorithm, .. } => keys.ensure_signing_key(algorithm)?,
             CredentialConfig::Header { .. } | CredentialConfig::None => {}
         }
         Ok(Self {

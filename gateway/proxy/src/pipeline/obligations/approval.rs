@@ -10,7 +10,7 @@ use mcp_pep_common::encoding::hex;
 use mcp_pep_common::id::unique_id;
 use mcp_pep_common::text::truncated;
 use mcp_pep_policy::{Denial, Obligations};
-use mcp_pep_state::approval::{Request, State, Stored};
+use mcp_pep_state::approval::{Request, State, StoredRequest};
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::store;
 use mcp_pep_state::store::{Applied, Mode, Step};
@@ -46,7 +46,7 @@ impl Fulfilment<'_> {
         let give_up_at = context.started + wait.min(self.deadline.timeout() / 2);
         let mut waited_for: Option<Request> = None;
         loop {
-            let stored = Stored::for_call(context.store(), fingerprint).await?;
+            let stored = StoredRequest::for_call(context.store(), fingerprint).await?;
             let pending = match (stored.as_ref().map(|stored| &stored.request), &waited_for) {
                 (Some(request), _) if request.state == State::Rejected => {
                     return Err(self.refusal_for(request));
@@ -92,7 +92,7 @@ impl Fulfilment<'_> {
     async fn use_approval(
         &mut self,
         request: &Request,
-        stored: Option<&Stored>,
+        stored: Option<&StoredRequest>,
     ) -> Result<bool, Refusal> {
         let used = Request {
             state: State::Used,
@@ -103,8 +103,8 @@ impl Fulfilment<'_> {
             ..request.clone()
         };
         self.charge_with(
-            used.replacing(stored),
-            unused.replacing(Some(&used.stored())),
+            used.replace_steps(stored),
+            unused.replace_steps(Some(&used.stored())),
         )
         .await
     }
@@ -133,7 +133,7 @@ impl Fulfilment<'_> {
         &mut self,
         fingerprint: &str,
         arguments: &str,
-        earlier: Option<Stored>,
+        earlier: Option<StoredRequest>,
     ) -> Result<Option<Request>, Refusal> {
         let context = self.call.context;
         let limits = context.limits();
@@ -159,7 +159,7 @@ impl Fulfilment<'_> {
         self.check_budgets().await?;
 
         let request = self.new_request(fingerprint, arguments, earlier.as_ref());
-        let mut steps = request.replacing(earlier.as_ref());
+        let mut steps = request.replace_steps(earlier.as_ref());
         let opening = request.opening(arguments, context.keys(), limits.pending_approvals);
         steps.extend(opening.ok_or(StoreError::Unavailable)?);
 
@@ -178,7 +178,12 @@ impl Fulfilment<'_> {
         }
     }
 
-    fn new_request(&self, fingerprint: &str, arguments: &str, earlier: Option<&Stored>) -> Request {
+    fn new_request(
+        &self,
+        fingerprint: &str,
+        arguments: &str,
+        earlier: Option<&StoredRequest>,
+    ) -> Request {
         let caller = &self.call.caller.identity.caller;
         let approvals = &self.obligations.approvals;
         let target = match &self.message.subject {

@@ -70,7 +70,7 @@ impl Fulfilment<'_> {
             context
                 .proxy
                 .tasks
-                .recall(context.store(), self.call.owner())
+                .load_from_store(context.store(), self.call.owner())
                 .await?;
         }
         self.check_handles().await?;

@@ -70,7 +70,7 @@ impl Fulfilment<'_> {
         let round = round
             .filter(|round| self.is_covered_by(round))
             .ok_or_else(invalid_ticket)?;
-        let (steps, undo) = round.spending();
+        let (steps, undo) = round.use_steps();
         let applied = self
             .reservations
             .take(&context.services().state, steps, vec![vec![undo]])

@@ -8,7 +8,7 @@ mod result;
 mod withheld;
 
 use jiff::Timestamp;
-use mcp_pep_auth::keys::Sealed;
+use mcp_pep_auth::keys::SealKind;
 use mcp_pep_policy::Context;
 use mcp_pep_state::store::Step;
 use mcp_pep_wire::RELATED_TASK;
@@ -129,7 +129,7 @@ impl<'a> Editor<'a> {
         } else if !tasks.is_owner(owner, &text) {
             return false;
         }
-        let Some(sealed) = self.filter.seal(Sealed::Task, text.as_bytes()) else {
+        let Some(sealed) = self.filter.seal(SealKind::Task, text.as_bytes()) else {
             return false;
         };
         splices.replace(id, quoted(&sealed));

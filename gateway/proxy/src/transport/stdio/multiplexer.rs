@@ -219,7 +219,7 @@ impl Multiplexer {
 
     pub(super) async fn deliver(&self, bytes: Bytes) -> Result<(), json::Error> {
         let routed = self.route(
-            Document::parse_answer(&bytes, Depth::indexed(3))?.root(),
+            Document::parse_response(&bytes, Depth::indexed(3))?.root(),
             &bytes,
         );
         let Some((line, mut delivery)) = routed else {

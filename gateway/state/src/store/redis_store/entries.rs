@@ -77,7 +77,7 @@ fn script_arguments(action: &Action) -> (&'static str, String, String, i64) {
     match action.clone() {
         Action::Expect(None) => ("absent", unused(), unused(), 0),
         Action::Expect(Some(value)) => ("equal", value, unused(), 0),
-        Action::Fewer(max_entries) => ("fewer", unused(), max_entries.to_string(), 0),
+        Action::ExpectRoom(max_entries) => ("fewer", unused(), max_entries.to_string(), 0),
         Action::Put { value, expires } => ("put", value, unused(), expires),
         Action::Keep { value, expires } => ("keep", value, unused(), expires),
         Action::Delete => ("delete", unused(), unused(), 0),

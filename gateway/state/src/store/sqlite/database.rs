@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension, ToSql, params};
 
 use crate::store::step::encode_amount;
 use crate::store::time::TIMEOUT;
-use crate::store::{Action, Applied, Mode, PAGE_SIZE, Step, stored_amount};
+use crate::store::{Action, Applied, Mode, PAGE_SIZE, Step, decode_amount};
 
 const FORMAT: u32 = 1;
 /// The connection's settings. With them, a commit is with the operating system when it returns,
@@ -106,7 +106,7 @@ fn condition_holds(database: &Connection, step: &Step, now: i64) -> rusqlite::Re
     let Step { space, key, action } = step;
     match action {
         Action::Expect(expected) => Ok(get(database, space, key, now)? == *expected),
-        Action::Fewer(max_entries) => {
+        Action::ExpectRoom(max_entries) => {
             let is_present = get(database, space, key, now)?.is_some();
             Ok(is_present || count(database, space, now)? < *max_entries)
         }
@@ -131,7 +131,7 @@ fn write(database: &Connection, step: &Step, now: i64) -> rusqlite::Result<()> {
 
     let Step { space, key, action } = step;
     match action {
-        Action::Expect(_) | Action::Fewer(_) => Ok(()),
+        Action::Expect(_) | Action::ExpectRoom(_) => Ok(()),
         Action::Put { value, expires } => {
             execute(database, PUT, params![space, key, value, expires])
         }
@@ -170,7 +170,7 @@ fn count(database: &Connection, space: &str, now: i64) -> rusqlite::Result<usize
 /// The amount under one key, or zero if there is no such entry.
 fn get_amount(database: &Connection, space: &str, key: &str, now: i64) -> rusqlite::Result<Amount> {
     match get(database, space, key, now)? {
-        Some(value) => Ok(stored_amount(&value)),
+        Some(value) => Ok(decode_amount(&value)),
         None => Ok(Amount::default()),
     }
 }
@@ -181,7 +181,7 @@ fn total_amount(database: &Connection, space: &str, now: i64) -> rusqlite::Resul
     let values = statement.query_map(params![space, now], |row| row.get::<_, String>(0))?;
     let mut total = Amount::default();
     for value in values {
-        total = total.plus(stored_amount(&value?));
+        total = total.plus(decode_amount(&value?));
     }
     Ok(total)
 }
