@@ -5,7 +5,7 @@ use mcp_pep_wire::Decimal;
 const DECIMALS: usize = 18;
 const ONE: u128 = 10_u128.pow(DECIMALS as u32);
 /// Leaves room to add many of them up.
-const LARGEST: u128 = 10_u128.pow(18) * ONE;
+const MAX_SCALED: u128 = 10_u128.pow(18) * ONE;
 
 /// What a budget counts: an exact number from 0 to 10^18, with up to 18 decimals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +20,7 @@ impl Amount {
         let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
         let scaled = format!("{whole}{fraction:0<DECIMALS$}").parse().ok();
         scaled
-            .filter(|scaled| fraction.len() <= DECIMALS && *scaled <= LARGEST)
+            .filter(|scaled| fraction.len() <= DECIMALS && *scaled <= MAX_SCALED)
             .map(Self)
     }
 

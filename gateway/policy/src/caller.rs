@@ -128,15 +128,15 @@ impl Caller {
             .roles
             .iter()
             .filter_map(|path| path.first())
-            .any(|name| is_left_out(root, name));
-        let roles = words(root, &names.roles)?.filter(|_| !omits_roles);
+            .any(|name| is_omitted(root, name));
+        let roles = claim_strings(root, &names.roles)?.filter(|_| !omits_roles);
         let mut scopes = Vec::new();
         for (path, value) in present(root, &names.scopes) {
             if value.kind() == Kind::Object {
                 return Err(BadClaims::WrongType(path.join(".")));
             }
             // A list may be one of roles or groups, where `not admin` must not give `admin`.
-            let mut texts = words(root, std::slice::from_ref(path))?.unwrap_or_default();
+            let mut texts = claim_strings(root, std::slice::from_ref(path))?.unwrap_or_default();
             texts.retain(|text| value.kind() != Kind::Array || !text.contains(char::is_whitespace));
             let named = texts.iter().flat_map(|text| text.split_ascii_whitespace());
             scopes.extend(named.map(|scope| {
@@ -163,7 +163,7 @@ impl Caller {
 }
 
 /// Entra leaves out a list that is too long, and names it in `_claim_names`.
-pub(crate) fn is_left_out(claims: Value<'_>, name: &str) -> bool {
+pub(crate) fn is_omitted(claims: Value<'_>, name: &str) -> bool {
     claims
         .get("_claim_names")
         .and_then(|names| names.get(name))
@@ -193,16 +193,16 @@ fn identifier(root: Value<'_>, paths: &[ClaimPath]) -> Result<Option<String>, Ba
 }
 
 /// The texts in a string, a list of strings, or an object's keys (as Zitadel sends roles).
-fn words(root: Value<'_>, paths: &[ClaimPath]) -> Result<Option<Vec<String>>, BadClaims> {
+fn claim_strings(root: Value<'_>, paths: &[ClaimPath]) -> Result<Option<Vec<String>>, BadClaims> {
     let mut found: Option<Vec<String>> = None;
     for (path, value) in present(root, paths) {
         let texts: Option<Vec<_>> = match value.kind() {
             Kind::Array => value.elements().map(Value::text).collect(),
             Kind::Object => {
-                let held = value
+                let enabled = value
                     .members()
                     .filter(|(_, value)| !matches!(value.raw(), "false" | "null"));
-                Some(held.map(|(key, _)| key).collect())
+                Some(enabled.map(|(key, _)| key).collect())
             }
             _ => value.text().map(|text| vec![text]),
         };

@@ -39,7 +39,7 @@ keys! {
 
 const OTHER_EXPECTATIONS: &[&str] = &["deny", "approval_pending"];
 /// A Monday, at noon UTC. Fixed, so that a test's result does not depend on when it runs.
-const USUAL_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
+const DEFAULT_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
 
 #[derive(Debug)]
 pub struct Case {
@@ -116,7 +116,7 @@ impl Case {
         };
         let (arguments, now) = (
             fields.read("args", Node::to_json)?,
-            fields.read("time", time)?.unwrap_or(USUAL_TIME),
+            fields.read("time", time)?.unwrap_or(DEFAULT_TIME),
         );
         let trial = SimulatedCall::new(
             &fields.read("caller", caller)?.unwrap_or_default(),

@@ -39,13 +39,13 @@ pub struct Grant<'a> {
 }
 
 /// A caller's scopes under one policy.
-pub(crate) struct Held<'a> {
+pub(crate) struct EffectiveScopes<'a> {
     policy: &'a Policy,
     grants: &'a ScopeSet,
     implied: OnceCell<ScopeSet>,
 }
 
-impl<'a> Held<'a> {
+impl<'a> EffectiveScopes<'a> {
     pub(crate) fn new(policy: &'a Policy, context: &Context<'a>) -> Self {
         Self {
             policy,
@@ -55,7 +55,7 @@ impl<'a> Held<'a> {
     }
 
     /// How many of the rule's scopes are not held.
-    pub(crate) fn lacking(&self, rule: &Rule) -> usize {
+    pub(crate) fn count_missing(&self, rule: &Rule) -> usize {
         let implications = &self.policy.implications;
         let implied = |scope| {
             !implications.is_empty()
@@ -133,10 +133,10 @@ impl Policy {
 
 impl<'a> Selection<'a> {
     pub fn decide(&self, context: &Context<'_>) -> Result<Grant<'a>, Denial> {
-        let held = Held::new(self.policy, context);
+        let scopes = EffectiveScopes::new(self.policy, context);
         let mut grant: Option<Grant<'a>> = None;
         let mut step_up: Option<(usize, &Rule)> = None;
-        let (mut doubtful_allow, mut doubtful_deny, mut obligations) =
+        let (mut unknown_allow, mut unknown_restriction, mut obligations) =
             (None, None, Obligations::NONE);
         for Match {
             rule, arguments, ..
@@ -145,12 +145,12 @@ impl<'a> Selection<'a> {
             if rule.grants() && grant.is_some() && rule.timeout.is_none() {
                 continue;
             }
-            let truth = rule.judge(context, arguments);
-            let doubt = truth.doubt.map(|doubt| (*rule, doubt));
+            let truth = rule.evaluate(context, arguments);
+            let cause = truth.cause.map(|cause| (*rule, cause));
             match rule.effect {
                 _ if truth.is_false => {}
                 Effect::Deny if truth.is_true => return Err(Denial::by(rule)),
-                Effect::Allow => match held.lacking(rule) {
+                Effect::Allow => match scopes.count_missing(rule) {
                     0 if truth.is_true => {
                         let grant = grant.get_or_insert(Grant {
                             rule: &rule.name,
@@ -160,39 +160,39 @@ impl<'a> Selection<'a> {
                         grant.timeout = grant.timeout.into_iter().chain(rule.timeout).min();
                     }
                     0 => {
-                        doubtful_allow =
-                            doubtful_allow.or(doubt.filter(|(_, doubt)| doubt.is_argument()))
+                        unknown_allow =
+                            unknown_allow.or(cause.filter(|(_, cause)| cause.is_argument()))
                     }
-                    lacking => {
+                    count_missing => {
                         step_up = step_up
                             .into_iter()
-                            .chain([(lacking, *rule)])
-                            .min_by_key(|(lacking, _)| *lacking)
+                            .chain([(count_missing, *rule)])
+                            .min_by_key(|(count_missing, _)| *count_missing)
                     }
                 },
                 _ => {
                     let unmet = || {
                         obligations
-                            .add(rule, &rule.facts(context, arguments), self.target)
+                            .add(rule, &rule.env(context, arguments), self.target)
                             .err()
                     };
-                    let doubt = truth.doubt.or_else(unmet).map(|doubt| (*rule, doubt));
+                    let cause = truth.cause.or_else(unmet).map(|cause| (*rule, cause));
                     // Other arguments will not help while a claim is missing, so that is told first.
-                    doubtful_deny = doubtful_deny
+                    unknown_restriction = unknown_restriction
                         .into_iter()
-                        .chain(doubt)
-                        .min_by_key(|(_, doubt)| doubt.is_argument());
+                        .chain(cause)
+                        .min_by_key(|(_, cause)| cause.is_argument());
                 }
             }
         }
-        match (grant, step_up, doubtful_allow, doubtful_deny) {
+        match (grant, step_up, unknown_allow, unknown_restriction) {
             (Some(grant), _, _, None) => self.check_pin().map(|()| Grant {
                 obligations,
                 ..grant
             }),
             (None, Some((_, rule)), ..) => Err(Denial::for_scopes_of(rule)),
-            (Some(_), _, _, Some((rule, doubt))) | (None, None, Some((rule, doubt)), _) => {
-                Err(Denial::in_doubt(rule, doubt))
+            (Some(_), _, _, Some((rule, cause))) | (None, None, Some((rule, cause)), _) => {
+                Err(Denial::for_unknown(rule, cause))
             }
             (None, None, None, _) => Err(Denial::NOT_GRANTED),
         }

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::UriError;
-use crate::condition::Doubt;
+use crate::BadUri;
+use crate::condition::UnknownCause;
 use crate::rule::Rule;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,13 +104,13 @@ impl Denial {
         }
     }
 
-    pub(crate) fn in_doubt(rule: &Rule, doubt: Doubt<'_>) -> Self {
-        let (name, path) = (rule.name.clone(), doubt.path.as_str());
+    pub(crate) fn for_unknown(rule: &Rule, cause: UnknownCause<'_>) -> Self {
+        let (name, path) = (rule.name.clone(), cause.path.as_str());
         match path.strip_prefix("args") {
             Some(argument) => Self::InvalidArgument {
                 rule: Some(name),
                 argument: argument.trim_start_matches('.').to_owned(),
-                expected: doubt.expected.to_owned(),
+                expected: cause.expected.to_owned(),
             },
             None => Self::MissingClaim {
                 rule: name,

@@ -1,7 +1,7 @@
 //! A decision and a policy, laid open for people.
 
-use crate::condition::{Condition, Facts, Found, Truth, shown};
-use crate::decide::Held;
+use crate::condition::{Condition, Environment, Lookup, Truth, display_value};
+use crate::decide::EffectiveScopes;
 use crate::pins::Section;
 use crate::rule::{Effect, Rule};
 use crate::{Context, Denial, Grant, Kind, Policy, Selection};
@@ -29,8 +29,8 @@ impl Verdict {
                 .obligations
                 .approvals
                 .first()
-                .map_or(("allow", Some(grant.rule)), |held| {
-                    ("require_approval", Some(&held.rule))
+                .map_or(("allow", Some(grant.rule)), |approval| {
+                    ("require_approval", Some(&approval.rule))
                 }),
             Err(denial) => (denial.reason(), denial.rule()),
         };
@@ -73,7 +73,7 @@ pub struct Clause {
     pub when: String,
 }
 
-fn three_valued(truth: Truth<'_>) -> Option<bool> {
+fn to_option(truth: Truth<'_>) -> Option<bool> {
     (truth.is_true || truth.is_false).then_some(truth.is_true)
 }
 
@@ -82,7 +82,7 @@ impl Rule {
         match self.effect {
             Effect::Allow => "allow",
             Effect::Deny => "deny",
-            Effect::Hold(_) => "require_approval",
+            Effect::RequireApproval(_) => "require_approval",
             Effect::Charge { .. } => "budget",
             Effect::IssueHandle(_) => "issues_handle",
             Effect::UseHandle(_) => "needs_handle",
@@ -98,24 +98,24 @@ impl Rule {
 }
 
 impl Selection<'_> {
-    pub fn explain(&self, context: &Context<'_>) -> Vec<RuleExplanation> {
-        let held = Held::new(self.policy, context);
+    pub fn explain(&self, context: &Context<'_>) -> Vec<RuleAccount> {
+        let scopes = EffectiveScopes::new(self.policy, context);
         let account = |found: &crate::decide::Match<'_>| {
             let (rule, mut conditions) = (found.rule, Vec::new());
-            narrate(
+            explain_condition(
                 &rule.when,
-                &rule.facts(context, &found.arguments),
+                &rule.env(context, &found.arguments),
                 rule.grants(),
                 0,
                 &mut conditions,
             );
-            let holds = three_valued(rule.judge(context, &found.arguments));
-            RuleExplanation {
+            let holds = to_option(rule.evaluate(context, &found.arguments));
+            RuleAccount {
                 name: rule.name.clone(),
                 effect: rule.effect_name(),
                 holds,
                 scopes: rule.scope_names(),
-                has_scopes: held.lacking(rule) == 0,
+                has_scopes: scopes.count_missing(rule) == 0,
                 conditions,
             }
         };
@@ -126,61 +126,61 @@ impl Selection<'_> {
     pub fn reached(&self, context: &Context<'_>) -> impl Iterator<Item = &str> {
         self.matches
             .iter()
-            .filter(|found| found.rule.judge(context, &found.arguments).is_true)
+            .filter(|found| found.rule.evaluate(context, &found.arguments).is_true)
             .map(|found| found.rule.name.as_str())
     }
 }
 
-fn narrate<'a>(
+fn explain_condition<'a>(
     condition: &'a Condition,
-    facts: &Facts<'a>,
-    wanted: bool,
+    env: &Environment<'a>,
+    favourable: bool,
     depth: usize,
     out: &mut Vec<ConditionExplanation>,
 ) {
-    let truth = condition.judge(facts, wanted);
+    let truth = condition.evaluate(env, favourable);
     let mut line = |text: &str, because| {
         out.push(ConditionExplanation {
             depth,
             text: text.to_owned(),
-            holds: three_valued(truth),
+            holds: to_option(truth),
             because,
         })
     };
-    let (heading, parts, wanted) = match condition {
+    let (heading, parts, favourable) = match condition {
         Condition::AllOf(parts) if depth == 0 || parts.len() == 1 => {
             return parts
                 .iter()
-                .for_each(|part| narrate(part, facts, wanted, depth, out));
+                .for_each(|part| explain_condition(part, env, favourable, depth, out));
         }
-        Condition::AllOf(parts) => ("all of", parts.as_slice(), wanted),
-        Condition::AnyOf(parts) => ("any of", parts.as_slice(), wanted),
-        Condition::Not(part) => ("not", std::slice::from_ref(&**part), !wanted),
+        Condition::AllOf(parts) => ("all of", parts.as_slice(), favourable),
+        Condition::AnyOf(parts) => ("any of", parts.as_slice(), favourable),
+        Condition::Not(part) => ("not", std::slice::from_ref(&**part), !favourable),
         Condition::Test(test) => {
-            let mut facts_read = Vec::new();
+            let mut reasons = Vec::new();
             for path in test.paths() {
-                path.visit(facts, &mut |found| match found {
-                    Found::Value(value) => facts_read.push(format!(
+                path.visit(env, &mut |found| match found {
+                    Lookup::Value(value) => reasons.push(format!(
                         "{} is {}",
                         path.as_str(),
-                        shown(path.root, &value)
+                        display_value(path.root, &value)
                     )),
-                    Found::Absent => facts_read.push(format!("{} is absent", path.as_str())),
+                    Lookup::Absent => reasons.push(format!("{} is absent", path.as_str())),
                     _ => {}
                 });
             }
-            facts_read.extend(
+            reasons.extend(
                 truth
-                    .doubt
-                    .map(|doubt| format!("{} must be {}", doubt.path.as_str(), doubt.expected)),
+                    .cause
+                    .map(|cause| format!("{} must be {}", cause.path.as_str(), cause.expected)),
             );
-            return line(&test.to_string(), facts_read.join("; "));
+            return line(&test.to_string(), reasons.join("; "));
         }
     };
     line(heading, String::new());
     parts
         .iter()
-        .for_each(|part| narrate(part, facts, wanted, depth + 1, out));
+        .for_each(|part| explain_condition(part, env, favourable, depth + 1, out));
 }
 
 impl Policy {

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use smallvec::SmallVec;
 
-use crate::condition::{Arguments, Facts, Found};
+use crate::condition::{Arguments, Environment, Lookup};
 use crate::{Context, Path, Policy, Selection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +54,7 @@ impl Selection<'_> {
             );
         }
 
-        let facts = Facts {
+        let env = Environment {
             context,
             arguments: &Arguments::Json(self.arguments),
             timezone: &TimeZone::UTC,
@@ -78,11 +78,11 @@ impl Selection<'_> {
                 .map(|(_, exposure)| *exposure)
                 .min()
                 .filter(|_| is_named);
-            path.visit(&facts, &mut |found| {
-                if let Found::Value(value) = found {
+            path.visit(&env, &mut |found| {
+                if let Lookup::Value(value) = found {
                     value
                         .each()
-                        .for_each(|item| visit(path.as_str(), &item.spelled(), exposure));
+                        .for_each(|item| visit(path.as_str(), &item.canonical_text(), exposure));
                 }
             });
         }

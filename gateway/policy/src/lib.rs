@@ -72,7 +72,7 @@ impl Policy {
 
     pub fn approvals(&self) -> impl Iterator<Item = &Arc<Approval>> {
         self.rules.iter().filter_map(|rule| match &rule.effect {
-            rule::Effect::Hold(approval) => Some(approval),
+            rule::Effect::RequireApproval(approval) => Some(approval),
             _ => None,
         })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use mcp_pep_wire::case::fold;
 
-use crate::condition::{Arguments, Facts, Found, Value};
+use crate::condition::{Arguments, Environment, Lookup, Value};
 use crate::target::Pattern;
 use crate::{Context, Path, Target};
 
@@ -72,15 +72,15 @@ impl BucketKey {
         if !self.paths.is_empty() {
             part(&context.caller.issuer);
         }
-        let facts = Facts {
+        let env = Environment {
             context,
             arguments: &Arguments::Json(None),
             timezone: &TimeZone::UTC,
         };
         for path in &self.paths {
-            match path.find(&facts) {
-                Found::Value(value @ (Value::Text(_) | Value::Number(_) | Value::Bool(_))) => {
-                    part(&value.spelled())
+            match path.find(&env) {
+                Lookup::Value(value @ (Value::Text(_) | Value::Number(_) | Value::Bool(_))) => {
+                    part(&value.canonical_text())
                 }
                 _ => return Err(path),
             }

@@ -1,7 +1,7 @@
 //! What a caller is shown: whatever it could use with some arguments.
 
 use crate::condition::Arguments;
-use crate::decide::Held;
+use crate::decide::EffectiveScopes;
 use crate::rule::{Effect, Rule};
 use crate::target::Pattern;
 use crate::{Context, Denial, Kind, Policy, Target, Uri};
@@ -59,7 +59,7 @@ impl Policy {
     ) -> Result<Completion, Denial> {
         let template = Pattern::of_server_template(template).ok_or(Denial::NOT_GRANTED)?;
         self.usable_template(context, &template)?;
-        let held = Held::new(self, context);
+        let scopes = EffectiveScopes::new(self, context);
         let mut wholly_granted = false;
         for (rule, pattern) in self.overlapping(&template) {
             let covers = pattern.covers(&template, !rule.grants());
@@ -71,8 +71,8 @@ impl Policy {
             }
             wholly_granted |= rule.grants()
                 && covers
-                && held.lacking(rule) == 0
-                && rule.judge(context, &Arguments::Open).is_true;
+                && scopes.count_missing(rule) == 0
+                && rule.evaluate(context, &Arguments::Unbound).is_true;
         }
         Ok(if wholly_granted {
             Completion::Forward
@@ -114,10 +114,10 @@ impl Policy {
         context: &Context<'_>,
         rules: impl Iterator<Item = &'a Rule>,
     ) -> Result<(), Denial> {
-        let held = Held::new(self, context);
+        let scopes = EffectiveScopes::new(self, context);
         let mut nearest: Option<(usize, &Rule)> = None;
         for rule in rules {
-            let truth = rule.judge(context, &Arguments::Open);
+            let truth = rule.evaluate(context, &Arguments::Unbound);
             let can_be_met =
                 truth.is_false || (truth.is_true && !matches!(rule.effect, Effect::Deny));
             if !rule.grants() && !can_be_met {
@@ -126,8 +126,8 @@ impl Policy {
             if rule.grants() && truth.is_true {
                 nearest = nearest
                     .into_iter()
-                    .chain([(held.lacking(rule), rule)])
-                    .min_by_key(|(lacking, _)| *lacking);
+                    .chain([(scopes.count_missing(rule), rule)])
+                    .min_by_key(|(count_missing, _)| *count_missing);
             }
         }
         match nearest {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mcp_pep_wire::json::{self, Depth, Document};
 
-use crate::condition::{Doubt, Facts, Found, Value};
+use crate::condition::{Environment, Lookup, UnknownCause, Value};
 use crate::rule::{Effect, Rule};
 use crate::{Amount, BucketKey, ClaimPath, Path, Target};
 
@@ -93,7 +93,7 @@ impl Handle {
 }
 
 fn identifier(value: Value<'_>) -> Option<String> {
-    matches!(value, Value::Text(_) | Value::Number(_)).then(|| value.spelled().into_owned())
+    matches!(value, Value::Text(_) | Value::Number(_)).then(|| value.canonical_text().into_owned())
 }
 
 impl Obligations {
@@ -115,17 +115,17 @@ impl Obligations {
     pub(crate) fn add<'a>(
         &mut self,
         rule: &'a Rule,
-        facts: &Facts<'_>,
+        env: &Environment<'_>,
         target: Target<'_>,
-    ) -> Result<(), Doubt<'a>> {
+    ) -> Result<(), UnknownCause<'a>> {
         match &rule.effect {
             Effect::Allow | Effect::Deny => {}
-            Effect::Hold(approval)
+            Effect::RequireApproval(approval)
                 if self
                     .approvals
                     .last()
                     .is_some_and(|last| Arc::ptr_eq(last, approval)) => {}
-            Effect::Hold(approval) => self.approvals.push(approval.clone()),
+            Effect::RequireApproval(approval) => self.approvals.push(approval.clone()),
             Effect::Charge {
                 budget,
                 sum,
@@ -133,7 +133,7 @@ impl Obligations {
             } => {
                 let amount = sum
                     .as_ref()
-                    .map_or(Ok(Amount::ONE), |path| total(path, facts, *as_number))?;
+                    .map_or(Ok(Amount::ONE), |path| total(path, env, *as_number))?;
                 match self
                     .charges
                     .iter_mut()
@@ -146,10 +146,10 @@ impl Obligations {
                     }
                     None => {
                         let mut key = Vec::new();
-                        let keyed = budget.per.key(facts.context, Some(target), |part| {
-                            key.push(part.to_owned())
-                        });
-                        keyed.map_err(|path| Doubt {
+                        let keyed = budget
+                            .per
+                            .key(env.context, Some(target), |part| key.push(part.to_owned()));
+                        keyed.map_err(|path| UnknownCause {
                             path,
                             expected: "present",
                         })?;
@@ -164,51 +164,55 @@ impl Obligations {
             }
             Effect::IssueHandle(handle) => self.handles_issued.push(handle.clone()),
             Effect::UseHandle(handle) => {
-                let mut doubt = None;
-                handle.argument.visit(facts, &mut |found| {
+                let mut cause = None;
+                handle.argument.visit(env, &mut |found| {
                     let value = match found {
                         // The server would read this as a neighbouring id, which may be another caller's.
-                        Found::Value(Value::Number(number)) if number.is_rounded_integer() => {
+                        Lookup::Value(Value::Number(number)) if number.is_rounded_integer() => {
                             let expected = "an integer with no point or exponent";
-                            doubt = Some(Doubt {
+                            cause = Some(UnknownCause {
                                 path: &handle.argument,
                                 expected,
                             });
                             return;
                         }
-                        Found::Value(value) => identifier(value),
-                        Found::Absent | Found::NoElement if handle.optional => return,
+                        Lookup::Value(value) => identifier(value),
+                        Lookup::Absent | Lookup::NoElement if handle.optional => return,
                         _ => None,
                     };
                     match value {
                         Some(value) => self.handles_used.push((handle.clone(), value)),
                         None => {
-                            doubt = Some(Doubt {
+                            cause = Some(UnknownCause {
                                 path: &handle.argument,
                                 expected: "a string or a number",
                             })
                         }
                     }
                 });
-                return doubt.map_or(Ok(()), Err);
+                return cause.map_or(Ok(()), Err);
             }
         }
         Ok(())
     }
 }
 
-fn total<'a>(path: &'a Path, facts: &Facts<'_>, as_number: bool) -> Result<Amount, Doubt<'a>> {
+fn total<'a>(
+    path: &'a Path,
+    env: &Environment<'_>,
+    as_number: bool,
+) -> Result<Amount, UnknownCause<'a>> {
     let mut total = Some(Amount::default());
-    path.visit(facts, &mut |found| {
+    path.visit(env, &mut |found| {
         let amount = match &found {
-            Found::Value(value) => value
+            Lookup::Value(value) => value
                 .number(as_number)
                 .and_then(|number| Amount::of(&number)),
             _ => None,
         };
         total = total.zip(amount).map(|(total, amount)| total.plus(amount));
     });
-    total.ok_or(Doubt {
+    total.ok_or(UnknownCause {
         path,
         expected: Amount::EXPECTED,
     })

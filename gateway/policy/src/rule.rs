@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use crate::condition::{Arguments, Condition, Facts, Truth};
+use crate::condition::{Arguments, Condition, Environment, Truth};
 use crate::target::Pattern;
 use crate::{Approval, Budget, Context, Handle, Path, Scope};
 
@@ -12,7 +12,7 @@ use crate::{Approval, Budget, Context, Handle, Path, Scope};
 pub(crate) enum Effect {
     Allow,
     Deny,
-    Hold(Arc<Approval>),
+    RequireApproval(Arc<Approval>),
     /// With no `sum`, each call counts as one.
     Charge {
         budget: Arc<Budget>,
@@ -64,27 +64,30 @@ impl Rule {
 
     /// Whether it stands under `rules`, rather than `budgets` or `handles`.
     pub(crate) fn is_plain(&self) -> bool {
-        matches!(self.effect, Effect::Allow | Effect::Deny | Effect::Hold(_))
+        matches!(
+            self.effect,
+            Effect::Allow | Effect::Deny | Effect::RequireApproval(_)
+        )
     }
 
-    pub(crate) fn facts<'a>(
+    pub(crate) fn env<'a>(
         &'a self,
         context: &'a Context<'a>,
         arguments: &'a Arguments<'a>,
-    ) -> Facts<'a> {
-        Facts {
+    ) -> Environment<'a> {
+        Environment {
             context,
             arguments,
             timezone: &self.timezone,
         }
     }
 
-    pub(crate) fn judge<'a>(
+    pub(crate) fn evaluate<'a>(
         &'a self,
         context: &'a Context<'a>,
         arguments: &'a Arguments<'a>,
     ) -> Truth<'a> {
         self.when
-            .judge(&self.facts(context, arguments), self.grants())
+            .evaluate(&self.env(context, arguments), self.grants())
     }
 }

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 const URI_PREFIX: &str = "http://smarthealthit.org/fhir/scopes/";
-const LETTERS: &str = "cruds";
+const PERMISSIONS: &str = "cruds";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Level {
@@ -17,7 +17,7 @@ struct Smart {
     level: Level,
     resource: String,
     /// One bit for each of `cruds`.
-    letters: u8,
+    permissions: u8,
     constraints: Vec<String>,
 }
 
@@ -49,13 +49,13 @@ impl Smart {
         let mut rest = match suffix {
             "read" => "rs",
             "write" => "cud",
-            "*" => LETTERS,
-            letters => letters,
+            "*" => PERMISSIONS,
+            permissions => permissions,
         };
-        let mut letters = 0;
-        for (bit, letter) in LETTERS.chars().enumerate() {
+        let mut permissions = 0;
+        for (bit, letter) in PERMISSIONS.chars().enumerate() {
             if let Some(after) = rest.strip_prefix(letter) {
-                (letters, rest) = (letters | 1 << bit, after);
+                (permissions, rest) = (permissions | 1 << bit, after);
             }
         }
         let constraints: Vec<_> = query
@@ -68,26 +68,26 @@ impl Smart {
                 .is_some_and(|(key, value)| !key.is_empty() && !value.is_empty())
         };
         let valid = (is_type || resource == "*")
-            && letters != 0
+            && permissions != 0
             && rest.is_empty()
             && constraints.iter().all(is_pair);
         valid.then(|| Self {
             level,
             resource: resource.to_owned(),
-            letters,
+            permissions,
             constraints,
         })
     }
 
     /// The letters of `self` that hold for all that `needed` asks about.
-    fn letters_for(&self, needed: &Self) -> u8 {
+    fn permissions_for(&self, needed: &Self) -> u8 {
         let covers = self.level == needed.level
             && (self.resource == "*" || self.resource == needed.resource)
             && self
                 .constraints
                 .iter()
                 .all(|constraint| needed.constraints.contains(constraint));
-        if covers { self.letters } else { 0 }
+        if covers { self.permissions } else { 0 }
     }
 }
 
@@ -161,11 +161,11 @@ impl ScopeSet {
         match &needed.smart {
             None => self.plain.contains(needed.as_str()),
             Some(needed) => {
-                needed.letters
+                needed.permissions
                     & !self
                         .smart
                         .iter()
-                        .fold(0, |held, smart| held | smart.letters_for(needed))
+                        .fold(0, |granted, smart| granted | smart.permissions_for(needed))
                     == 0
             }
         }

@@ -24,8 +24,9 @@ pub struct SimulatedCaller {
 impl SimulatedCaller {
     /// The claims of a token for this caller.
     pub fn claims_json(&self) -> String {
-        let text =
-            |value: &Option<String>, usual: &str| Some(quoted(value.as_deref().unwrap_or(usual)));
+        let text = |value: &Option<String>, default: &str| {
+            Some(quoted(value.as_deref().unwrap_or(default)))
+        };
         let client = self.client.as_deref().unwrap_or("test-client");
         let agent = self
             .agent
@@ -44,7 +45,7 @@ impl SimulatedCaller {
                     .join(",")
             )
         });
-        let usual = [
+        let default = [
             ("iss", text(&self.issuer, "test-issuer")),
             ("sub", text(&self.user, "test-user")),
             ("client_id", Some(quoted(client))),
@@ -55,11 +56,11 @@ impl SimulatedCaller {
                 (!self.scopes.is_empty()).then(|| quoted(&self.scopes.join(" "))),
             ),
         ];
-        let usual = usual
+        let default = default
             .into_iter()
             .filter_map(|(name, json)| Some((name.to_owned(), json?)));
         let all: std::collections::BTreeMap<_, _> =
-            usual.chain(self.claims.iter().cloned()).collect();
+            default.chain(self.claims.iter().cloned()).collect();
         format!(
             "{{{}}}",
             all.iter()
@@ -119,7 +120,7 @@ impl SimulatedCall {
     pub fn run<T>(
         &self,
         policy: &Policy,
-        judge: impl FnOnce(&Selection<'_>, &Context<'_>) -> T,
+        evaluate: impl FnOnce(&Selection<'_>, &Context<'_>) -> T,
     ) -> Result<T, Denial> {
         let uri;
         let target = match self.kind {
@@ -136,7 +137,7 @@ impl SimulatedCall {
             workload: self.workload.as_deref(),
             now: self.now,
         };
-        Ok(judge(
+        Ok(evaluate(
             &policy.select(target, Some(self.arguments.root())),
             &context,
         ))

@@ -48,7 +48,7 @@ pub fn lookalike_in(object: Value<'_>, names: &[&'static str]) -> Option<&'stati
 /// The first field that some key of `message` could be taken for. A list's entries are left to
 /// [`lookalike_in`], so that one bad entry does not cost the whole list.
 pub fn lookalike(message: Value<'_>) -> Option<&'static str> {
-    const PLACES: &[(&[&str], &[&str])] = &[
+    const FIELDS_BY_PATH: &[(&[&str], &[&str])] = &[
         (&[], ENVELOPE),
         (&["error"], &["code"]),
         (&["result"], LISTS),
@@ -59,12 +59,12 @@ pub fn lookalike(message: Value<'_>) -> Option<&'static str> {
         (&["params"], PARAMS_DETAILS),
         (&["params", "notifications"], &["taskIds"]),
     ];
-    let in_places = PLACES
+    let in_places = FIELDS_BY_PATH
         .iter()
         .find_map(|(path, names)| lookalike_in(message.at(path)?, names));
     in_places.or_else(|| {
-        ["result", "params"].into_iter().find_map(|holder| {
-            let mut requests = message.at(&[holder, "inputRequests"])?.members();
+        ["result", "params"].into_iter().find_map(|parent| {
+            let mut requests = message.at(&[parent, "inputRequests"])?.members();
             requests.find_map(|(_, request)| lookalike_in(request, &["method"]))
         })
     })

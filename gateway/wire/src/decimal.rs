@@ -18,7 +18,7 @@ pub struct Decimal<'a> {
 /// Past this, a server that reads doubles sees zero or infinity.
 const DOUBLE_RANGE: std::ops::RangeInclusive<i64> = -306..=308;
 /// A double tells apart all numbers with this many digits, and holds all such integers exactly.
-const SAFE_DIGITS: i64 = 15;
+const MAX_SAFE_DIGITS: i64 = 15;
 /// Beyond this many digits, rounding to a double depends only on whether another digit follows.
 const MAX_ROUNDING_DIGITS: usize = 768;
 
@@ -92,7 +92,7 @@ impl<'a> Decimal<'a> {
     /// integers reads as another one.
     pub fn is_rounded_integer(&self) -> bool {
         self.is_float_syntax
-            && self.exponent > SAFE_DIGITS
+            && self.exponent > MAX_SAFE_DIGITS
             && self.is_integer()
             && self
                 .nearest_whole_double()
@@ -100,11 +100,11 @@ impl<'a> Decimal<'a> {
     }
 
     pub fn is_integer(&self) -> bool {
-        self.each_digit().count() as i64 <= self.exponent
+        self.digit_bytes().count() as i64 <= self.exponent
     }
 
     fn is_short(&self) -> bool {
-        self.digits.len() as i64 <= SAFE_DIGITS && self.exponent <= SAFE_DIGITS
+        self.digits.len() as i64 <= MAX_SAFE_DIGITS && self.exponent <= MAX_SAFE_DIGITS
     }
 
     /// Whether the leading digits show that the two cannot round to one double. This spares a
@@ -112,10 +112,10 @@ impl<'a> Decimal<'a> {
     fn is_far_from(&self, other: &Self) -> bool {
         let scale = self.exponent.max(other.exponent);
         let leading = |number: &Self| {
-            let count = usize::try_from(SAFE_DIGITS - (scale - number.exponent)).unwrap_or(0);
+            let count = usize::try_from(MAX_SAFE_DIGITS - (scale - number.exponent)).unwrap_or(0);
             let mut leading = 0_u64;
             for digit in number
-                .each_digit()
+                .digit_bytes()
                 .chain(std::iter::repeat(b'0'))
                 .take(count)
             {
@@ -128,7 +128,7 @@ impl<'a> Decimal<'a> {
 
     fn to_double(&self) -> f64 {
         let mut text = String::from(if self.negative { "-0." } else { "0." });
-        let mut digits = self.each_digit();
+        let mut digits = self.digit_bytes();
         text.extend(digits.by_ref().take(MAX_ROUNDING_DIGITS).map(char::from));
         // The last digit is never zero, so whatever is left makes the number larger.
         text.push(if digits.next().is_some() { '1' } else { '0' });
@@ -189,7 +189,7 @@ impl<'a> Decimal<'a> {
         self.digits.replace('.', "")
     }
 
-    fn each_digit(&self) -> impl Iterator<Item = u8> {
+    fn digit_bytes(&self) -> impl Iterator<Item = u8> {
         self.digits.bytes().filter(u8::is_ascii_digit)
     }
 
@@ -208,7 +208,7 @@ impl Ord for Decimal<'_> {
             let size = self
                 .exponent
                 .cmp(&other.exponent)
-                .then_with(|| self.each_digit().cmp(other.each_digit()));
+                .then_with(|| self.digit_bytes().cmp(other.digit_bytes()));
             if self.negative { size.reverse() } else { size }
         })
     }

@@ -10,8 +10,8 @@ use crate::mirror::is_stateless;
 pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 /// The longest method, tool name, prompt name or resource URI.
-const LONGEST_NAME: usize = 16 * 1024;
-const LONGEST_ID: usize = 4096;
+const MAX_NAME_BYTES: usize = 16 * 1024;
+const MAX_ID_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
@@ -305,7 +305,7 @@ fn name<'a>(value: Option<Value<'a>>, field: &'static str) -> Result<Cow<'a, str
     };
     value
         .and_then(Value::text)
-        .filter(|text| (1..=LONGEST_NAME).contains(&text.len()))
+        .filter(|text| (1..=MAX_NAME_BYTES).contains(&text.len()))
         .filter(|text| !text.starts_with(trimmed) && !text.ends_with(trimmed))
         .filter(|text| is_plain_ascii(text) || !text.contains(char::is_control))
         .ok_or(Malformed::Param(
@@ -320,5 +320,5 @@ fn task_id(value: Value<'_>) -> Result<Value<'_>, Malformed> {
 
 fn is_id(id: Value<'_>) -> bool {
     let is_integer = id.kind() == Kind::Number && !id.raw().contains(['.', 'e', 'E']);
-    (is_integer || id.kind() == Kind::String) && id.raw().len() <= LONGEST_ID
+    (is_integer || id.kind() == Kind::String) && id.raw().len() <= MAX_ID_BYTES
 }

@@ -40,7 +40,7 @@ pub fn is_stateless(version: &str) -> bool {
 
 /// The version in a request's header, if it has one.
 pub fn stated_version(headers: &HeaderMap) -> Result<Option<&str>, Mismatch> {
-    single(headers, &PROTOCOL_VERSION, "MCP-Protocol-Version")
+    single_header(headers, &PROTOCOL_VERSION, "MCP-Protocol-Version")
 }
 
 /// Checks the headers against `message`, and returns the protocol version that it speaks.
@@ -61,7 +61,7 @@ pub fn check<'a>(headers: &'a HeaderMap, message: &'a Message<'_>) -> Result<&'a
         _ => in_header.or(in_body).unwrap_or(DEFAULT_VERSION),
     };
     let required = stateless && is_stateless(version);
-    match single(headers, &METHOD, "Mcp-Method")? {
+    match single_header(headers, &METHOD, "Mcp-Method")? {
         None if required => return Err(Mismatch::Missing("Mcp-Method")),
         Some(method) if method != message.method_name => {
             return Err(Mismatch::Differs("Mcp-Method"));
@@ -75,7 +75,7 @@ pub fn check<'a>(headers: &'a HeaderMap, message: &'a Message<'_>) -> Result<&'a
         | Subject::Task(name) => Some(name),
         _ => None,
     };
-    match single(headers, &NAME, "Mcp-Name")? {
+    match single_header(headers, &NAME, "Mcp-Name")? {
         None if required && name.is_some() => Err(Mismatch::Missing("Mcp-Name")),
         // An extension says for itself what its name mirrors.
         Some(_) if message.method == Method::Extension => Ok(version),
@@ -127,7 +127,7 @@ impl MirroredArgument {
         arguments: Option<Value<'_>>,
         required: bool,
     ) -> Result<(), Mismatch> {
-        const SHOWN: &str = "Mcp-Param-*";
+        const DISPLAY_NAME: &str = "Mcp-Param-*";
         let value = arguments
             .and_then(|arguments| arguments.at(&self.keys))
             .filter(|value| value.kind() != Kind::Null);
@@ -139,23 +139,23 @@ impl MirroredArgument {
             Kind::Bool => header == value.raw(),
             _ => Some(header) == value.text(),
         };
-        match (single(headers, &self.header, SHOWN)?, value) {
-            (None, Some(_)) if required => Err(Mismatch::Missing(SHOWN)),
+        match (single_header(headers, &self.header, DISPLAY_NAME)?, value) {
+            (None, Some(_)) if required => Err(Mismatch::Missing(DISPLAY_NAME)),
             (None, _) => Ok(()),
             (Some(header), Some(value))
                 if decode(header).is_some_and(|header| agrees(header, value)) =>
             {
                 Ok(())
             }
-            (Some(_), _) => Err(Mismatch::Differs(SHOWN)),
+            (Some(_), _) => Err(Mismatch::Differs(DISPLAY_NAME)),
         }
     }
 }
 
-fn single<'a>(
+fn single_header<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,
-    shown: &'static str,
+    display_name: &'static str,
 ) -> Result<Option<&'a str>, Mismatch> {
     let mut values = headers.get_all(name).into_iter();
     match (values.next(), values.next()) {
@@ -163,17 +163,17 @@ fn single<'a>(
         (Some(value), None) => value
             .to_str()
             .map(Some)
-            .map_err(|_| Mismatch::Differs(shown)),
-        (Some(_), Some(_)) => Err(Mismatch::Repeated(shown)),
+            .map_err(|_| Mismatch::Differs(display_name)),
+        (Some(_), Some(_)) => Err(Mismatch::Repeated(display_name)),
     }
 }
 
-fn wrapped(value: &str) -> Option<&str> {
+fn base64_payload(value: &str) -> Option<&str> {
     value.strip_prefix("=?base64?")?.strip_suffix("?=")
 }
 
 fn decode(value: &str) -> Option<Cow<'_, str>> {
-    match wrapped(value) {
+    match base64_payload(value) {
         Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?)
             .ok()
             .map(Cow::Owned),
@@ -183,7 +183,7 @@ fn decode(value: &str) -> Option<Cow<'_, str>> {
 
 /// `name` as the value of an `Mcp-Name` header.
 pub fn encode(name: &str) -> Option<HeaderValue> {
-    if name.bytes().all(|byte| byte.is_ascii_graphic()) && wrapped(name).is_none() {
+    if name.bytes().all(|byte| byte.is_ascii_graphic()) && base64_payload(name).is_none() {
         HeaderValue::from_str(name).ok()
     } else {
         HeaderValue::try_from(format!("=?base64?{}?=", STANDARD.encode(name))).ok()

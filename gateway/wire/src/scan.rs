@@ -54,14 +54,14 @@ pub(crate) fn plain_run(bytes: &[u8]) -> usize {
 
 /// The length of a prefix of a string's content that holds only plain text and the commonest escapes.
 /// It never ends inside an escape, and may leave out up to a block that would have passed.
-pub(crate) fn prose_run(bytes: &[u8]) -> usize {
+pub(crate) fn escaped_run(bytes: &[u8]) -> usize {
     dispatch!(Level::new(), simd => {
         let (mut run, mut first_is_escaped) = (0, 0);
         for block in bytes.as_chunks().0 {
             let block = u8x64::load_array_ref(simd, block);
             let (backslashes, quotes) = (block.simd_eq(b'\\').to_bitmask(), block.simd_eq(b'"'));
-            let escapers = escapers(backslashes & !first_is_escaped);
-            let escaped = escapers << 1 | first_is_escaped;
+            let escape_starts = escape_starts(backslashes & !first_is_escaped);
+            let escaped = escape_starts << 1 | first_is_escaped;
             let must_be_escaped = (quotes | block.simd_le(0x1f)).to_bitmask();
             let may_be_escaped = (quotes | block.simd_eq(b'n') | block.simd_eq(b'r') | block.simd_eq(b't')).to_bitmask();
             let stops = must_be_escaped & !escaped | escaped & !(may_be_escaped | backslashes);
@@ -69,7 +69,7 @@ pub(crate) fn prose_run(bytes: &[u8]) -> usize {
                 let place = stops.trailing_zeros();
                 return run + place as usize - (escaped >> place & 1) as usize;
             }
-            (run, first_is_escaped) = (run + BLOCK, escapers >> (BLOCK - 1));
+            (run, first_is_escaped) = (run + BLOCK, escape_starts >> (BLOCK - 1));
         }
         run - first_is_escaped as usize
     })
@@ -94,19 +94,19 @@ impl<S: Simd> Block<S> {
     }
 
     #[inline(always)]
-    pub(crate) fn places(self, byte: u8) -> u64 {
+    pub(crate) fn mask_of(self, byte: u8) -> u64 {
         self.0.simd_eq(byte).to_bitmask()
     }
 
     #[inline(always)]
-    pub(crate) fn places_of_either(self, [one, other]: [u8; 2]) -> u64 {
+    pub(crate) fn mask_of_either(self, [one, other]: [u8; 2]) -> u64 {
         (self.0.simd_eq(one) | self.0.simd_eq(other)).to_bitmask()
     }
 }
 
 /// Of a block's backslashes, those that begin an escape: the first, third and so on of each run.
 #[inline(always)]
-pub(crate) fn escapers(backslashes: u64) -> u64 {
+pub(crate) fn escape_starts(backslashes: u64) -> u64 {
     const EVEN: u64 = 0x5555_5555_5555_5555;
     let even_starts = backslashes & !(backslashes << 1) & EVEN;
     // The carry of the sum clears each run that starts at an even place, and leaves the others.
@@ -115,7 +115,7 @@ pub(crate) fn escapers(backslashes: u64) -> u64 {
 
 /// The places from each opening quote up to its closing one.
 #[inline(always)]
-pub(crate) fn enclosed(quotes: u64) -> u64 {
+pub(crate) fn string_mask(quotes: u64) -> u64 {
     [1, 2, 4, 8, 16, 32]
         .iter()
         .fold(quotes, |inside, shift| inside ^ inside << shift)

@@ -11,12 +11,12 @@ use crate::answer::{
     ENVELOPE, LISTS, PARAMS_DETAILS, RESULT_CONTEXT, RESULT_DETAILS, is_lookalike,
 };
 use crate::json::unescape;
-use crate::scan::{BLOCK, Block, enclosed, escapers};
+use crate::scan::{BLOCK, Block, escape_starts, string_mask};
 
 /// The deepest key of interest: `result._meta.<related task>`.
-const WATCHED_DEPTH: usize = 3;
+const MAX_WATCHED_DEPTH: usize = 3;
 /// The longest key of interest, with each letter spelled as an escape.
-const LONGEST_WORD: usize = RELATED_TASK.len() * r"\u0000".len();
+const MAX_KEY_BYTES: usize = RELATED_TASK.len() * r"\u0000".len();
 
 /// How a server answered a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,12 +49,12 @@ pub struct Detail {
 impl Detail {
     /// The text that makes a whole message of everything from [`Self::offset`] on.
     pub fn opening(&self) -> String {
-        let holder = if self.key == RELATED_TASK {
+        let parent = if self.key == RELATED_TASK {
             r#""_meta":{"#
         } else {
             ""
         };
-        format!(r#"{{"result":{{{holder}"{}":"#, self.key)
+        format!(r#"{{"result":{{{parent}"{}":"#, self.key)
     }
 }
 
@@ -89,28 +89,28 @@ pub struct Skimmer {
     first_detail: Option<Detail>,
     awaiting: Awaiting,
     /// The latest string, which is a key if a colon follows: what earlier chunks held of it,
-    earlier: Word,
+    earlier: KeyBuffer,
     /// and where it is in this one.
     latest: Range<usize>,
 }
 
 /// A string as it was spelled, if it is short.
 #[derive(Clone, Debug)]
-struct Word {
-    bytes: [u8; LONGEST_WORD],
+struct KeyBuffer {
+    bytes: [u8; MAX_KEY_BYTES],
     length: usize,
 }
 
-impl Default for Word {
+impl Default for KeyBuffer {
     fn default() -> Self {
         Self {
-            bytes: [0; LONGEST_WORD],
+            bytes: [0; MAX_KEY_BYTES],
             length: 0,
         }
     }
 }
 
-impl Word {
+impl KeyBuffer {
     fn push(&mut self, text: &[u8]) {
         let end = self.length.saturating_add(text.len());
         if let Some(room) = self.bytes.get_mut(self.length..end) {
@@ -135,12 +135,12 @@ impl Skimmer {
     }
 
     pub fn feed(&mut self, chunk: &[u8]) {
-        self.scalar(chunk);
+        self.read_awaited_value(chunk);
         dispatch!(Level::new(), simd => {
             let mut at = 0;
             while let Some(rest @ [_, ..]) = chunk.get(at..) {
                 let block = Block::first_of(simd, rest);
-                at += match block.places(b'"') {
+                at += match block.mask_of(b'"') {
                     0 if self.in_string => self.skip_text(rest),
                     quotes => self.read_block(chunk, at, block, quotes),
                 };
@@ -179,33 +179,35 @@ impl Skimmer {
     ) -> usize {
         let (length, first_is_escaped) =
             (BLOCK.min(chunk.len() - at), u64::from(self.after_backslash));
-        let escapers = escapers(block.places(b'\\') & !first_is_escaped);
-        let quotes = quotes & !(escapers << 1 | first_is_escaped);
-        let strings = enclosed(quotes) ^ if self.in_string { u64::MAX } else { 0 };
-        (self.after_backslash, self.in_string) =
-            (escapers >> (length - 1) == 1, strings >> (BLOCK - 1) == 1);
+        let escape_starts = escape_starts(block.mask_of(b'\\') & !first_is_escaped);
+        let quotes = quotes & !(escape_starts << 1 | first_is_escaped);
+        let strings = string_mask(quotes) ^ if self.in_string { u64::MAX } else { 0 };
+        (self.after_backslash, self.in_string) = (
+            escape_starts >> (length - 1) == 1,
+            strings >> (BLOCK - 1) == 1,
+        );
 
-        let [openers, closers] = [
-            block.places_of_either(*b"{["),
-            block.places_of_either(*b"}]"),
-        ];
-        let mut unread = (openers | closers | block.places(b':')) & !strings;
+        let [openers, closers] = [block.mask_of_either(*b"{["), block.mask_of_either(*b"}]")];
+        let mut unread = (openers | closers | block.mask_of(b':')) & !strings;
         loop {
-            let heeded = if self.depth > WATCHED_DEPTH {
+            let relevant = if self.depth > MAX_WATCHED_DEPTH {
                 unread & (openers | closers)
             } else {
                 unread
             };
-            if heeded == 0 {
+            if relevant == 0 {
                 break;
             }
-            let (place, up_to_it) = (at + heeded.trailing_zeros() as usize, heeded ^ (heeded - 1));
-            let bit = heeded & up_to_it;
+            let (place, up_to_it) = (
+                at + relevant.trailing_zeros() as usize,
+                relevant ^ (relevant - 1),
+            );
+            let bit = relevant & up_to_it;
             unread &= !up_to_it;
             if bit & (openers | closers) == 0 {
-                self.note_strings(at, quotes & up_to_it, strings);
+                self.track_latest_string(at, quotes & up_to_it, strings);
                 self.key(chunk, self.fed.saturating_add(place + 1));
-                self.scalar(chunk.get(place + 1..).unwrap_or_default());
+                self.read_awaited_value(chunk.get(place + 1..).unwrap_or_default());
                 continue;
             }
             match (self.depth, self.section, chunk.get(place)) {
@@ -218,12 +220,12 @@ impl Skimmer {
             }
             self.depth = (self.depth + 2 * usize::from(bit & openers != 0)).saturating_sub(1);
         }
-        self.note_strings(at, quotes, strings);
+        self.track_latest_string(at, quotes, strings);
         length
     }
 
     #[inline(always)]
-    fn note_strings(&mut self, at: usize, quotes: u64, strings: u64) {
+    fn track_latest_string(&mut self, at: usize, quotes: u64, strings: u64) {
         if let Some(opening) = (quotes & strings).checked_ilog2() {
             (self.earlier.length, self.latest.start) = (0, at + opening as usize + 1);
         }
@@ -244,10 +246,10 @@ impl Skimmer {
             return;
         }
         let (mut spelled, mut joined) = (chunk.get(self.latest.clone()).unwrap_or_default(), None);
-        if self.earlier.length > 0 || spelled.len() > LONGEST_WORD {
-            let word = joined.insert(self.earlier.clone());
-            word.push(spelled);
-            let Some(whole) = word.bytes.get(..word.length) else {
+        if self.earlier.length > 0 || spelled.len() > MAX_KEY_BYTES {
+            let buffer = joined.insert(self.earlier.clone());
+            buffer.push(spelled);
+            let Some(whole) = buffer.bytes.get(..buffer.length) else {
                 return self.overlong_key();
             };
             spelled = whole;
@@ -268,10 +270,10 @@ impl Skimmer {
             (2, Section::Params) => {
                 self.in_meta = *key == *b"_meta";
                 self.summary.has_details |= find(&key, PARAMS_DETAILS).is_some();
-                self.note_lookalike(&key, &[PARAMS_DETAILS]);
+                self.check_lookalike(&key, &[PARAMS_DETAILS]);
             }
             (2, Section::Error) if *key == *b"code" => self.awaiting = Awaiting::CodeSign(1),
-            (3, _) if *key == *RELATED_TASK.as_bytes() => self.note_detail(RELATED_TASK, offset),
+            (3, _) if *key == *RELATED_TASK.as_bytes() => self.record_detail(RELATED_TASK, offset),
             _ => {}
         }
     }
@@ -281,7 +283,7 @@ impl Skimmer {
         if self.depth == 1 {
             self.section = Section::Other;
         }
-        if self.depth < WATCHED_DEPTH && self.section != Section::Error {
+        if self.depth < MAX_WATCHED_DEPTH && self.section != Section::Error {
             self.in_meta = false;
             self.summary.has_list = true;
         }
@@ -301,7 +303,7 @@ impl Skimmer {
             b"params" => self.section = Section::Params,
             b"id" => _ = self.id_offset.get_or_insert(offset),
             b"jsonrpc" | b"method" => {}
-            _ => self.note_lookalike(key, &[ENVELOPE]),
+            _ => self.check_lookalike(key, &[ENVELOPE]),
         }
     }
 
@@ -313,20 +315,20 @@ impl Skimmer {
             b"content" | b"structuredContent" | b"resultType" | b"_meta" => {}
             _ if find(key, LISTS).is_some() => self.summary.has_list = true,
             _ => match find(key, RESULT_DETAILS) {
-                Some(name) => self.note_detail(name, offset),
-                None => self.note_lookalike(key, &[LISTS, RESULT_DETAILS, RESULT_CONTEXT]),
+                Some(name) => self.record_detail(name, offset),
+                None => self.check_lookalike(key, &[LISTS, RESULT_DETAILS, RESULT_CONTEXT]),
             },
         }
     }
 
-    fn note_detail(&mut self, key: &'static str, offset: usize) {
+    fn record_detail(&mut self, key: &'static str, offset: usize) {
         self.summary.has_details = true;
         if self.section == Section::Result {
             self.first_detail.get_or_insert(Detail { offset, key });
         }
     }
 
-    fn note_lookalike(&mut self, key: &[u8], groups: &[&[&str]]) {
+    fn check_lookalike(&mut self, key: &[u8], groups: &[&[&str]]) {
         let key = String::from_utf8_lossy(key);
         self.summary.has_list |= groups
             .iter()
@@ -336,7 +338,7 @@ impl Skimmer {
     }
 
     /// Reads as much of the awaited value as `bytes` starts with.
-    fn scalar(&mut self, bytes: &[u8]) {
+    fn read_awaited_value(&mut self, bytes: &[u8]) {
         for byte in bytes {
             match (self.awaiting, byte, &mut self.summary.response_kind) {
                 (Awaiting::Nothing, ..) => return,

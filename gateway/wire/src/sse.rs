@@ -60,14 +60,9 @@ impl Splitter {
             let blank = !was_in_line && matches!(first, b'\r' | b'\n');
             self.has_fields |= !was_in_line && !blank && first != b':';
             let length = memchr2(b'\r', b'\n', rest)?;
-            let response_kind = rest.get(length..)?;
-            at += length
-                + if response_kind.starts_with(b"\r\n") {
-                    2
-                } else {
-                    1
-                };
-            (self.in_line, self.after_cr) = (false, response_kind == b"\r");
+            let line_end = rest.get(length..)?;
+            at += length + if line_end.starts_with(b"\r\n") { 2 } else { 1 };
+            (self.in_line, self.after_cr) = (false, line_end == b"\r");
             if blank || !self.has_fields {
                 return Some(at);
             }
@@ -164,13 +159,11 @@ impl Event {
         let mut rest = Some(data);
         while let Some(text) = rest {
             let end = memchr2(b'\r', b'\n', text).unwrap_or(text.len());
-            let (line, response_kind) = text.split_at_checked(end).unwrap_or_default();
+            let (line, line_end) = text.split_at_checked(end).unwrap_or_default();
             out.extend_from_slice(b"data: ");
             out.extend_from_slice(line);
             out.push(b'\n');
-            rest = response_kind
-                .strip_prefix(b"\r\n")
-                .or(response_kind.get(1..));
+            rest = line_end.strip_prefix(b"\r\n").or(line_end.get(1..));
         }
         out.push(b'\n');
         Self(out.into())

@@ -26,7 +26,7 @@ use super::{
 pub const SIGN_IN_CLIENT: &str = "demo-console";
 
 const CODE_LIFETIME: Duration = Duration::from_secs(60);
-const MOST_CODES: usize = 100;
+const MAX_CODES: usize = 100;
 const TOKEN_SECONDS: u64 = 5 * 60;
 
 struct User {
@@ -153,7 +153,7 @@ pub(super) async fn pick(
         user,
         request,
     });
-    grants.truncate(MOST_CODES);
+    grants.truncate(MAX_CODES);
     Ok(Redirect::to(back.as_str()))
 }
 

@@ -132,10 +132,12 @@ fn granted_scope(client: &DemoClient, requested: Option<&str>) -> Result<String,
     let Some(requested) = requested else {
         return Ok(client.scopes.join(" "));
     };
-    let held = requested
+    let is_granted = requested
         .split(' ')
-        .all(|scope| client.scopes.iter().any(|held| held == scope));
-    held.then(|| requested.to_owned()).ok_or(OAuthError::Scope)
+        .all(|scope| client.scopes.iter().any(|own| own == scope));
+    is_granted
+        .then(|| requested.to_owned())
+        .ok_or(OAuthError::Scope)
 }
 
 fn audience(parameters: &Parameters) -> Result<Value, OAuthError> {

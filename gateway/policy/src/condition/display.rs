@@ -7,7 +7,7 @@ use mcp_pep_wire::json::quoted;
 use super::{Condition, Literal, Operand, Operator, Relation, Root, Test, Value};
 
 /// A value as a policy would write it.
-pub(crate) fn shown(root: Root, value: &Value<'_>) -> String {
+pub(crate) fn display_value(root: Root, value: &Value<'_>) -> String {
     match value {
         Value::Text(text) => quoted(text),
         Value::List(_) => {
@@ -15,7 +15,7 @@ pub(crate) fn shown(root: Root, value: &Value<'_>) -> String {
                 "[{}]",
                 value
                     .each()
-                    .map(|item| shown(root, &item))
+                    .map(|item| display_value(root, &item))
                     .collect::<Vec<_>>()
                     .join(", ")
             )
@@ -24,13 +24,13 @@ pub(crate) fn shown(root: Root, value: &Value<'_>) -> String {
             let minutes: u32 = minutes.to_string().parse().unwrap_or_default();
             format!("{:02}:{:02}", minutes / 60, minutes % 60)
         }
-        _ => value.clone().spelled().into_owned(),
+        _ => value.clone().canonical_text().into_owned(),
     }
 }
 
 impl fmt::Display for Test {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let constant = |literal: &Literal| shown(self.path.root, &literal.value());
+        let constant = |literal: &Literal| display_value(self.path.root, &literal.value());
         let operator = |operator: &Operator| match operator {
             Operator::Exists(should) => if *should { "exists" } else { "is absent" }.to_owned(),
             Operator::Matches(regex) => {

@@ -20,32 +20,32 @@ pub(super) struct TextTest<'a> {
 impl TextTest<'_> {
     /// Whether every way to resolve `text` gives the same result. A string with nothing to resolve
     /// costs no allocation.
-    pub(super) fn holds_resolved(self, text: &str) -> bool {
-        if !self.as_written && !self.holds_trimmed(text) {
+    pub(super) fn is_same_resolved(self, text: &str) -> bool {
+        if !self.as_written && !self.is_same_trimmed(text) {
             return false;
         }
         if memchr::memchr2(b'/', b'\\', text.as_bytes()).is_none() {
             return true;
         }
         let is_url = match split_url(text) {
-            Some((origin, rest)) if !self.holds_as_url(origin, rest) => return false,
+            Some((origin, rest)) if !self.is_same_as_url(origin, rest) => return false,
             // Enough `..` segments remove the scheme too, and leave a relative path.
             Some(_) => !(has_parent_segment(text) && Resolved::of(text).removes_first),
             None => false,
         };
-        (is_url || self.holds_on_unix(text)) && self.holds_on_windows(text)
+        (is_url || self.is_same_on_unix(text)) && self.is_same_on_windows(text)
     }
 
     /// Some servers trim a path, and C ends it at a NUL.
-    fn holds_trimmed(self, text: &str) -> bool {
+    fn is_same_trimmed(self, text: &str) -> bool {
         if !starts_as_path(text.trim_start()) {
             return true;
         }
         let trimmed = text.split('\0').next().unwrap_or_default().trim();
-        trimmed.len() == text.len() || (!(self.matches)(trimmed) && self.holds_resolved(trimmed))
+        trimmed.len() == text.len() || (!(self.matches)(trimmed) && self.is_same_resolved(trimmed))
     }
 
-    fn holds_on_unix(self, text: &str) -> bool {
+    fn is_same_on_unix(self, text: &str) -> bool {
         let is_resolved = !text
             .split('/')
             .enumerate()
@@ -53,10 +53,10 @@ impl TextTest<'_> {
                 "" => at > 0,
                 _ => matches!(segment, "." | ".."),
             });
-        is_resolved || self.holds_as_path(text, "")
+        is_resolved || self.is_same_as_path(text, "")
     }
 
-    fn holds_on_windows(self, text: &str) -> bool {
+    fn is_same_on_windows(self, text: &str) -> bool {
         let drive = drive(text);
         let has_backslash =
             text.contains('\\') && (starts_as_path(text) || has_parent_segment(text));
@@ -72,17 +72,17 @@ impl TextTest<'_> {
             matches: &matches,
             ..self
         }
-        .holds_as_path(&path, drive)
+        .is_same_as_path(&path, drive)
     }
 
-    fn holds_as_path(self, text: &str, drive: &str) -> bool {
-        let is_text = starts_as_text(text);
-        if is_text && !has_parent_segment(text) {
+    fn is_same_as_path(self, text: &str, drive: &str) -> bool {
+        let is_prose = starts_as_prose(text);
+        if is_prose && !has_parent_segment(text) {
             return true;
         }
         let resolved = Resolved::of(text);
         let may_be_path = if resolved.removes_any {
-            !(is_text && resolved.path.contains('\n'))
+            !(is_prose && resolved.path.contains('\n'))
         } else {
             starts_as_path(text) && resolved.path.len() <= MAX_PATH_BYTES
         };
@@ -105,12 +105,12 @@ impl TextTest<'_> {
         is_match == self.as_written
     }
 
-    fn holds_as_url(self, origin: &str, rest: &str) -> bool {
+    fn is_same_as_url(self, origin: &str, rest: &str) -> bool {
         let (path, query) = rest.split_at(rest.find(['?', '#']).unwrap_or(rest.len()));
         if has_file_scheme(origin) {
             // A server that only strips `file://` takes the query for a part of the path.
-            return self.holds_as_file_url(origin, path)
-                && (query.is_empty() || self.holds_as_file_url(origin, rest));
+            return self.is_same_as_file_url(origin, path)
+                && (query.is_empty() || self.is_same_as_file_url(origin, rest));
         }
         // In other URLs a spare slash has a meaning, and only dot segments are resolved.
         if !path.split(['/', '\\']).any(is_dot_segment) {
@@ -120,7 +120,7 @@ impl TextTest<'_> {
         resolved.matches(&format!("{origin}/"), query, self.matches) == self.as_written
     }
 
-    fn holds_as_file_url(self, origin: &str, path: &str) -> bool {
+    fn is_same_as_file_url(self, origin: &str, path: &str) -> bool {
         let mut path = decode_dots(path);
         for separator in ["\\", "%2f", "%2F", "%5c", "%5C"] {
             path = path.replace(separator, "/");
@@ -321,7 +321,7 @@ fn starts_as_path(text: &str) -> bool {
 }
 
 /// Whether it starts with a comment or with a whole line, which is no folder's name.
-fn starts_as_text(text: &str) -> bool {
+fn starts_as_prose(text: &str) -> bool {
     let first = first_segment(text);
     let is_comment = text.starts_with('/')
         && first.starts_with([' ', '\t', '*', '!'])

@@ -2,20 +2,20 @@
 
 mod display;
 mod file_path;
+mod location;
 mod operator;
 mod path;
-mod place;
 mod relation;
 mod truth;
 mod value;
 
-pub(crate) use display::shown;
+pub(crate) use display::display_value;
+pub(crate) use location::{folder, host_pattern};
 pub(crate) use operator::{Operand, Operator};
-pub(crate) use path::{Arguments, CallerField, Facts, Found, Root, Step, WEEKDAYS};
+pub(crate) use path::{Arguments, CallerField, Environment, Lookup, Root, Step, WEEKDAYS};
 pub use path::{Path, claim_path};
-pub(crate) use place::{folder, host_pattern};
 pub(crate) use relation::Relation;
-pub(crate) use truth::{Doubt, Truth};
+pub(crate) use truth::{Truth, UnknownCause};
 pub(crate) use value::{Literal, Value};
 
 use regex::RegexBuilder;
@@ -56,21 +56,23 @@ pub(crate) struct Test {
     /// Whether some operand may be a path with a root. Other tests skip the search for one.
     pub(crate) may_name_path: bool,
     /// The same test with `ignore_case`, which a URI's variable must not fail either.
-    pub(crate) in_any_case: Option<Box<Test>>,
+    pub(crate) case_insensitive: Option<Box<Test>>,
 }
 
 impl Condition {
     /// `wanted` is the value that does the caller no harm: true in an allow, false in a deny.
-    pub(crate) fn judge<'a>(&'a self, facts: &Facts<'a>, wanted: bool) -> Truth<'a> {
+    pub(crate) fn evaluate<'a>(&'a self, env: &Environment<'a>, favourable: bool) -> Truth<'a> {
         match self {
-            Self::AllOf(parts) => {
-                Truth::all(parts.iter().map(|part| part.judge(facts, wanted)), wanted)
-            }
-            Self::AnyOf(parts) => {
-                Truth::any(parts.iter().map(|part| part.judge(facts, wanted)), wanted)
-            }
-            Self::Not(part) => !part.judge(facts, !wanted),
-            Self::Test(test) => test.judge(facts, wanted),
+            Self::AllOf(parts) => Truth::all(
+                parts.iter().map(|part| part.evaluate(env, favourable)),
+                favourable,
+            ),
+            Self::AnyOf(parts) => Truth::any(
+                parts.iter().map(|part| part.evaluate(env, favourable)),
+                favourable,
+            ),
+            Self::Not(part) => !part.evaluate(env, !favourable),
+            Self::Test(test) => test.evaluate(env, favourable),
         }
     }
 
@@ -85,15 +87,15 @@ impl Condition {
     }
 
     /// Makes the tests of a URI's variables heed other letter cases, as the pattern of a deny does.
-    pub(crate) fn heed_letter_case(&mut self) -> Result<(), regex::Error> {
+    pub(crate) fn add_case_insensitive_tests(&mut self) -> Result<(), regex::Error> {
         match self {
-            Self::AllOf(parts) | Self::AnyOf(parts) => {
-                parts.iter_mut().try_for_each(Self::heed_letter_case)
-            }
-            Self::Not(part) => part.heed_letter_case(),
+            Self::AllOf(parts) | Self::AnyOf(parts) => parts
+                .iter_mut()
+                .try_for_each(Self::add_case_insensitive_tests),
+            Self::Not(part) => part.add_case_insensitive_tests(),
             Self::Test(test) => {
                 if !test.ignore_case && test.paths().any(|path| path.root == Root::Arguments) {
-                    test.in_any_case = Some(Box::new(test.ignoring_case()?));
+                    test.case_insensitive = Some(Box::new(test.ignoring_case()?));
                 }
                 Ok(())
             }
@@ -101,10 +103,10 @@ impl Condition {
     }
 
     /// Whether this can only be true when an argument equals the token's patient.
-    pub(crate) fn ties_patient(&self) -> bool {
+    pub(crate) fn binds_patient(&self) -> bool {
         match self {
-            Self::AllOf(parts) => parts.iter().any(Self::ties_patient),
-            Self::AnyOf(parts) => parts.iter().all(Self::ties_patient),
+            Self::AllOf(parts) => parts.iter().any(Self::binds_patient),
+            Self::AnyOf(parts) => parts.iter().all(Self::binds_patient),
             Self::Not(_) => false,
             Self::Test(test) => {
                 let tied = |argument: &Path, claim: &Path| {
@@ -149,26 +151,28 @@ impl Test {
         Ok(test)
     }
 
-    pub(crate) fn judge<'a>(&'a self, facts: &Facts<'a>, wanted: bool) -> Truth<'a> {
+    pub(crate) fn evaluate<'a>(&'a self, env: &Environment<'a>, favourable: bool) -> Truth<'a> {
         let mut verdict = Truth::from(!self.any);
-        self.path.visit(facts, &mut |found| {
+        self.path.visit(env, &mut |found| {
             let truth = match found {
-                Found::NoElement if self.any => Truth::FALSE,
-                Found::NoElement => Truth::unknown(&self.path, "in a list that is not empty"),
+                Lookup::NoElement if self.any => Truth::FALSE,
+                Lookup::NoElement => Truth::unknown(&self.path, "in a list that is not empty"),
                 // A list not chosen yet may be empty.
-                Found::Open if self.any => self.judge_one(&found, facts, wanted).or_possibly(false),
-                _ => self.judge_one(&found, facts, wanted),
+                Lookup::Unbound if self.any => {
+                    self.evaluate_one(&found, env, favourable).or_maybe(false)
+                }
+                _ => self.evaluate_one(&found, env, favourable),
             };
             verdict = if self.any {
-                verdict.or(truth, wanted)
+                verdict.or(truth, favourable)
             } else {
-                verdict.and(truth, wanted)
+                verdict.and(truth, favourable)
             };
         });
-        if let Some(in_any_case) = &self.in_any_case
-            && matches!(facts.arguments, Arguments::Variables(_))
-            && verdict.is(wanted)
-            && !in_any_case.judge(facts, wanted).is(wanted)
+        if let Some(case_insensitive) = &self.case_insensitive
+            && matches!(env.arguments, Arguments::Variables(_))
+            && verdict.is(favourable)
+            && !case_insensitive.evaluate(env, favourable).is(favourable)
         {
             let variable = self
                 .paths()
@@ -179,36 +183,41 @@ impl Test {
         verdict
     }
 
-    fn judge_one<'a>(&'a self, found: &Found<'a>, facts: &Facts<'a>, wanted: bool) -> Truth<'a> {
+    fn evaluate_one<'a>(
+        &'a self,
+        found: &Lookup<'a>,
+        env: &Environment<'a>,
+        favourable: bool,
+    ) -> Truth<'a> {
         let each = self
             .operators
             .iter()
             .map(|operator| match (operator, found, &self.default) {
-                (Operator::Exists(should), Found::Absent, _) => Truth::from(!should),
-                (_, Found::Absent, Some(default)) => {
-                    operator.judge(self, &Found::Value(default.value()), facts)
+                (Operator::Exists(should), Lookup::Absent, _) => Truth::from(!should),
+                (_, Lookup::Absent, Some(default)) => {
+                    operator.evaluate(self, &Lookup::Value(default.value()), env)
                 }
-                (_, Found::Absent, None) if self.optional => Truth::from(wanted),
+                (_, Lookup::Absent, None) if self.optional => Truth::from(favourable),
                 // An argument not chosen yet may also be left out.
-                (_, Found::Open, _) if self.optional => {
-                    operator.judge(self, found, facts).or_possibly(wanted)
+                (_, Lookup::Unbound, _) if self.optional => {
+                    operator.evaluate(self, found, env).or_maybe(favourable)
                 }
                 (
                     Operator::Relate(Relation::Contains, operand),
-                    Found::Value(Value::Text(_)),
+                    Lookup::Value(Value::Text(_)),
                     _,
-                ) if wanted && self.may_read_list_of_one() => {
-                    let as_string = operator.judge(self, found, facts);
-                    let as_list = self.relate(Relation::Equal, operand, found, facts);
+                ) if favourable && self.may_read_list_of_one() => {
+                    let as_string = operator.evaluate(self, found, env);
+                    let as_list = self.relate(Relation::Equal, operand, found, env);
                     if as_string.is_true && !as_list.is_true {
                         Truth::unknown(&self.path, "a list")
                     } else {
                         as_string
                     }
                 }
-                _ => operator.judge(self, found, facts),
+                _ => operator.evaluate(self, found, env),
             });
-        Truth::all(each, wanted)
+        Truth::all(each, favourable)
     }
 
     fn may_read_list_of_one(&self) -> bool {

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::file_path::{RelativePath, is_rooted};
 use super::relation::{FromCall, Mismatch, PLAIN_PATH, SAME_SPELLING, STRING, in_every_reading};
-use super::{Facts, Found, Literal, Path, Relation, Root, Test, Truth, Value};
+use super::{Environment, Literal, Lookup, Path, Relation, Root, Test, Truth, Value};
 use crate::unicode::other_spellings;
 
 #[derive(Clone, Debug)]
@@ -32,35 +32,35 @@ impl Operator {
         }
     }
 
-    pub(super) fn judge<'a>(
+    pub(super) fn evaluate<'a>(
         &'a self,
         test: &'a Test,
-        found: &Found<'a>,
-        facts: &Facts<'a>,
+        found: &Lookup<'a>,
+        env: &Environment<'a>,
     ) -> Truth<'a> {
-        let doubt = |expected| Truth::unknown(&test.path, expected);
+        let unknown = |expected| Truth::unknown(&test.path, expected);
         match (self, found) {
-            (Self::Relate(relation, operand), _) => test.relate(*relation, operand, found, facts),
-            (_, Found::Open) => Truth::EITHER,
-            (_, Found::Unreadable(expected)) => doubt(expected),
+            (Self::Relate(relation, operand), _) => test.relate(*relation, operand, found, env),
+            (_, Lookup::Unbound) => Truth::EITHER,
+            (_, Lookup::Unreadable(expected)) => unknown(expected),
             (Self::Exists(should), _) => Truth::from(*should),
-            (Self::Matches(regex), Found::Value(Value::Text(text)))
+            (Self::Matches(regex), Lookup::Value(Value::Text(text)))
                 if test.path.root == Root::Arguments =>
             {
                 let may_match =
                     |spelling: &String| !matches!(argument_matches(regex, spelling), Ok(false));
                 match argument_matches(regex, text) {
                     Ok(false) if other_spellings(text).iter().any(may_match) => {
-                        doubt(SAME_SPELLING)
+                        unknown(SAME_SPELLING)
                     }
                     Ok(matches) => Truth::from(matches),
-                    Err(_) => doubt(PLAIN_PATH),
+                    Err(_) => unknown(PLAIN_PATH),
                 }
             }
-            (Self::Matches(regex), Found::Value(Value::Text(text))) => {
+            (Self::Matches(regex), Lookup::Value(Value::Text(text))) => {
                 Truth::from(regex.is_match(text))
             }
-            (Self::Matches(_), _) => doubt(STRING),
+            (Self::Matches(_), _) => unknown(STRING),
         }
     }
 }
@@ -79,29 +79,30 @@ impl Test {
         &'a self,
         relation: Relation,
         operand: &'a Operand,
-        found: &Found<'a>,
-        facts: &Facts<'a>,
+        found: &Lookup<'a>,
+        env: &Environment<'a>,
     ) -> Truth<'a> {
-        let doubt = |expected| Truth::unknown(&self.path, expected);
+        let unknown = |expected| Truth::unknown(&self.path, expected);
         let (other, other_path) = match operand {
-            Operand::Literal(literal) => (Found::Value(literal.value()), &self.path),
-            Operand::Ref(path) => (path.find(facts), path),
+            Operand::Literal(literal) => (Lookup::Value(literal.value()), &self.path),
+            Operand::Ref(path) => (path.find(env), path),
         };
-        let is_missing = |found: &Found<'_>| matches!(found, Found::Absent | Found::Unreadable(_));
-        let blame_operand =
+        let is_missing =
+            |found: &Lookup<'_>| matches!(found, Lookup::Absent | Lookup::Unreadable(_));
+        let is_operand_at_fault =
             is_missing(&other) && (other_path.root != Root::Arguments || !is_missing(found));
         let from_call = FromCall {
             value: self.path.root == Root::Arguments,
             operand: matches!(operand, Operand::Ref(path) if path.root == Root::Arguments),
         };
         match (found, &other) {
-            (_, Found::Unreadable(expected)) if blame_operand => {
+            (_, Lookup::Unreadable(expected)) if is_operand_at_fault => {
                 Truth::unknown(other_path, expected)
             }
-            _ if blame_operand => Truth::unknown(other_path, "present"),
-            (Found::Unreadable(expected), _) => doubt(expected),
-            (Found::Absent, _) => doubt(relation.expects(&other)),
-            (Found::Value(value), Found::Value(other)) => match relation
+            _ if is_operand_at_fault => Truth::unknown(other_path, "present"),
+            (Lookup::Unreadable(expected), _) => unknown(expected),
+            (Lookup::Absent, _) => unknown(relation.expects(&other)),
+            (Lookup::Value(value), Lookup::Value(other)) => match relation
                 .holds(self, value, other, from_call)
             {
                 Ok(holds) => Truth::from(holds),
@@ -116,7 +117,7 @@ impl Test {
                 Err(Mismatch::Ambiguous(expected)) if !from_call.value => {
                     Truth::unknown(other_path, expected)
                 }
-                Err(Mismatch::Value(expected) | Mismatch::Ambiguous(expected)) => doubt(expected),
+                Err(Mismatch::Value(expected) | Mismatch::Ambiguous(expected)) => unknown(expected),
                 Err(Mismatch::Operand(expected)) => Truth::unknown(other_path, expected),
             },
             _ => Truth::EITHER,

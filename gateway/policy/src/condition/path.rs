@@ -7,7 +7,7 @@ use mcp_pep_wire::json::{self, Kind};
 
 use super::value::{List, Value};
 use crate::Context;
-use crate::caller::{ClaimPath, is_left_out};
+use crate::caller::{ClaimPath, is_omitted};
 use crate::pins::Schema;
 use crate::target::Bindings;
 use crate::yaml::{Node, Problem};
@@ -82,28 +82,28 @@ pub(crate) enum Arguments<'a> {
     Declared(Option<json::Value<'a>>, Schema<'a>),
     Variables(Bindings<'a>),
     /// Not chosen yet: a list is being filtered.
-    Open,
+    Unbound,
 }
 
-pub(crate) struct Facts<'a> {
+pub(crate) struct Environment<'a> {
     pub(crate) context: &'a Context<'a>,
     pub(crate) arguments: &'a Arguments<'a>,
     pub(crate) timezone: &'a TimeZone,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Found<'a> {
+pub(crate) enum Lookup<'a> {
     Value(Value<'a>),
     Absent,
     /// There, but not in a form that every server would read alike. Holds what it must be.
     Unreadable(&'static str),
     /// A list with no element for `[*]` to visit.
     NoElement,
-    Open,
+    Unbound,
 }
 
 /// Not `Absent`, which `default` and `optional` would let pass.
-const LEFT_OUT: Found<'static> = Found::Unreadable("listed in the token itself");
+const OMITTED: Lookup<'static> = Lookup::Unreadable("listed in the token itself");
 
 impl PartialEq for Path {
     fn eq(&self, other: &Self) -> bool {
@@ -219,54 +219,54 @@ impl Path {
     }
 
     /// The value of a path without `[*]`.
-    pub(crate) fn find<'a>(&self, facts: &Facts<'a>) -> Found<'a> {
-        let mut only = Found::Absent;
-        self.visit(facts, &mut |found| only = found);
+    pub(crate) fn find<'a>(&self, env: &Environment<'a>) -> Lookup<'a> {
+        let mut only = Lookup::Absent;
+        self.visit(env, &mut |found| only = found);
         only
     }
 
     /// Calls `visit` once, or with `[*]` once for each element.
-    pub(crate) fn visit<'a>(&self, facts: &Facts<'a>, visit: &mut dyn FnMut(Found<'a>)) {
+    pub(crate) fn visit<'a>(&self, env: &Environment<'a>, visit: &mut dyn FnMut(Lookup<'a>)) {
         let Context {
             caller,
             workload,
             now,
-        } = *facts.context;
+        } = *env.context;
         let text = |text: Option<&'a str>| {
-            text.map_or(Found::Absent, |text| Found::Value(Value::text(text)))
+            text.map_or(Lookup::Absent, |text| Lookup::Value(Value::text(text)))
         };
-        let found = match (self.root, facts.arguments) {
-            (Root::Claims, _) if matches!(self.steps.first(), Some(Step::Key(name)) if is_left_out(caller.claims.root(), name)) => {
-                LEFT_OUT
+        let found = match (self.root, env.arguments) {
+            (Root::Claims, _) if matches!(self.steps.first(), Some(Step::Key(name)) if is_omitted(caller.claims.root(), name)) => {
+                OMITTED
             }
-            (Root::Caller(CallerField::Roles), _) if caller.omits_roles => LEFT_OUT,
+            (Root::Caller(CallerField::Roles), _) if caller.omits_roles => OMITTED,
             (Root::Claims, _) => return walk(Some(caller.claims.root()), &self.steps, visit),
             (Root::Arguments, Arguments::Json(arguments)) => {
                 return walk(*arguments, &self.steps, visit);
             }
             (Root::Arguments, Arguments::Declared(arguments, schema)) => {
                 let undeclared = (!schema.declares(&self.steps))
-                    .then_some(Found::Unreadable("one that the tool declares"));
+                    .then_some(Lookup::Unreadable("one that the tool declares"));
                 let mut visit = |found| {
                     visit(
                         undeclared
                             .clone()
-                            .filter(|_| !matches!(found, Found::Absent))
+                            .filter(|_| !matches!(found, Lookup::Absent))
                             .unwrap_or(found),
                     )
                 };
                 return walk(*arguments, &self.steps, &mut visit);
             }
-            (Root::Arguments, Arguments::Open) => Found::Open,
+            (Root::Arguments, Arguments::Unbound) => Lookup::Unbound,
             (Root::Arguments, Arguments::Variables(None)) => {
-                Found::Unreadable("readable from the URI in only one way")
+                Lookup::Unreadable("readable from the URI in only one way")
             }
             (Root::Arguments, Arguments::Variables(Some(variables))) => {
                 match variables
                     .iter()
                     .find(|(name, _)| Some(*name) == self.argument())
                 {
-                    Some(_) if self.steps.len() > 1 => Found::Unreadable("a string"),
+                    Some(_) if self.steps.len() > 1 => Lookup::Unreadable("a string"),
                     variable => text(variable.map(|(_, value)| &**value)),
                 }
             }
@@ -280,15 +280,15 @@ impl Path {
             } else {
                 Some(&caller.delegation)
             } {
-                Some(names) if self.has_each() && names.is_empty() => Found::NoElement,
+                Some(names) if self.has_each() && names.is_empty() => Lookup::NoElement,
                 Some(names) if self.has_each() => {
                     return names.iter().for_each(|name| visit(text(Some(name))));
                 }
-                Some(names) => Found::Value(Value::List(List::Texts(names))),
-                None => Found::Absent,
+                Some(names) => Lookup::Value(Value::List(List::Texts(names))),
+                None => Lookup::Absent,
             },
             (Root::Weekday, _) => {
-                let day = facts
+                let day = env
                     .timezone
                     .to_datetime(now)
                     .weekday()
@@ -296,10 +296,10 @@ impl Path {
                 text(WEEKDAYS.get(day as usize).copied())
             }
             (Root::Time, _) => {
-                let time = facts.timezone.to_datetime(now);
+                let time = env.timezone.to_datetime(now);
                 let minutes = (i32::from(time.hour()) * 60 + i32::from(time.minute())).to_string();
-                Decimal::parse(&minutes).map_or(Found::Absent, |minutes| {
-                    Found::Value(Value::Number(minutes.into_owned()))
+                Decimal::parse(&minutes).map_or(Lookup::Absent, |minutes| {
+                    Lookup::Value(Value::Number(minutes.into_owned()))
                 })
             }
         };
@@ -307,24 +307,24 @@ impl Path {
     }
 }
 
-fn walk<'a>(value: Option<json::Value<'a>>, steps: &[Step], visit: &mut dyn FnMut(Found<'a>)) {
+fn walk<'a>(value: Option<json::Value<'a>>, steps: &[Step], visit: &mut dyn FnMut(Lookup<'a>)) {
     let Some(value) = value.filter(|value| value.kind() != Kind::Null) else {
-        return visit(Found::Absent);
+        return visit(Lookup::Absent);
     };
     match (steps.split_first(), value.kind()) {
-        (None, _) => visit(Found::Value(Value::of_json(value))),
+        (None, _) => visit(Lookup::Value(Value::of_json(value))),
         (Some((Step::Key(name), rest)), Kind::Object) => {
             let mut member = None;
             for (key, value) in value.members() {
                 if key == name.as_str() {
                     member = Some(value);
-                } else if eq_ignore_case(&key, name) {
-                    return visit(Found::Unreadable(
+                } else if same_letters(&key, name) {
+                    return visit(Lookup::Unreadable(
                         "spelled in this letter case and no other",
                     ));
                 } else if key == "__proto__" {
                     // JavaScript may find the key in there.
-                    return visit(Found::Unreadable(
+                    return visit(Lookup::Unreadable(
                         "sent without a `__proto__` key beside it",
                     ));
                 }
@@ -335,13 +335,13 @@ fn walk<'a>(value: Option<json::Value<'a>>, steps: &[Step], visit: &mut dyn FnMu
             walk(value.elements().nth(*at), rest, visit)
         }
         (Some((Step::Each, _)), Kind::Array) if value.elements().next().is_none() => {
-            visit(Found::NoElement)
+            visit(Lookup::NoElement)
         }
         (Some((Step::Each, rest)), Kind::Array) => value
             .elements()
             .for_each(|item| walk(Some(item), rest, visit)),
-        (Some((Step::Key(_), _)), _) => visit(Found::Unreadable("inside an object")),
-        (Some(_), _) => visit(Found::Unreadable("inside a list")),
+        (Some((Step::Key(_), _)), _) => visit(Lookup::Unreadable("inside an object")),
+        (Some(_), _) => visit(Lookup::Unreadable("inside a list")),
     }
 }
 

@@ -7,8 +7,8 @@ use mcp_pep_wire::Decimal;
 use mcp_pep_wire::case::{eq_ignore_case, fold};
 
 use super::file_path::{Position, RelativePath, TextTest};
-use super::place::{folder, host_matches, host_of, host_pattern};
-use super::{Found, Test, Value};
+use super::location::{folder, host_matches, host_of, host_pattern};
+use super::{Lookup, Test, Value};
 use crate::unicode::composed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,13 +73,13 @@ impl Relation {
     ];
 
     /// What a value must be for this relation to be judged.
-    pub(super) fn expects(self, operand: &Found<'_>) -> &'static str {
+    pub(super) fn expects(self, operand: &Lookup<'_>) -> &'static str {
         match (self, operand) {
             (Self::Above | Self::AtLeast | Self::Below | Self::AtMost, _) => NUMBER,
             (Self::MaxLength | Self::Contains, _) => "a string or a list",
             (Self::Under, _) => FILE_PATH,
             (Self::HostIn, _) => WEB_URL,
-            (_, Found::Value(operand)) => operand
+            (_, Lookup::Value(operand)) => operand
                 .each()
                 .next()
                 .map_or(STRING, |item| item.type_name()),
@@ -114,16 +114,16 @@ impl Relation {
                 })
             }
             (Self::MaxLength | Self::HostIn, _) => {
-                self.holds_as_spelled(test, value, operand, from_call)
+                self.holds_resolved(test, value, operand, from_call)
             }
             (_, Value::Text(own)) if from_call.value && !own.is_ascii() => {
-                let holds = self.holds_as_spelled(test, value, operand, from_call)?;
+                let holds = self.holds_resolved(test, value, operand, from_call)?;
                 if !holds && self.may_hold_once_composed(test, own, operand, from_call) {
                     return Err(Mismatch::Ambiguous(SAME_SPELLING));
                 }
                 Ok(holds)
             }
-            _ => self.holds_as_spelled(test, value, operand, from_call),
+            _ => self.holds_resolved(test, value, operand, from_call),
         }
     }
 
@@ -145,14 +145,14 @@ impl Relation {
             let differs = own_composed != own || item_composed != item;
             differs
                 && !matches!(
-                    self.holds_as_spelled(test, &value, &operand, from_call),
+                    self.holds_resolved(test, &value, &operand, from_call),
                     Ok(false)
                 )
         })
     }
 
     /// Whether the relation holds for each path that these very characters may be resolved to.
-    fn holds_as_spelled(
+    fn holds_resolved(
         self,
         test: &Test,
         value: &Value<'_>,
@@ -160,7 +160,7 @@ impl Relation {
         from_call: FromCall,
     ) -> Result<bool, Mismatch> {
         match (self, value) {
-            (Self::Under | Self::HostIn, _) => self.holds_as_written(test, value, operand),
+            (Self::Under | Self::HostIn, _) => self.holds_literally(test, value, operand),
             (_, Value::Text(own)) if !test.as_number && (from_call.value || from_call.operand) => {
                 let holds = |own: &str| self.holds_of_text(test, own, operand, from_call);
                 if !from_call.value {
@@ -170,13 +170,13 @@ impl Relation {
                 // Two strings that are spelled alike are also resolved alike.
                 if verdict.is_err()
                     && matches!(self, Self::Equal | Self::In)
-                    && matches!(self.holds_as_written(test, value, operand), Ok(true))
+                    && matches!(self.holds_literally(test, value, operand), Ok(true))
                 {
                     return Ok(true);
                 }
                 verdict
             }
-            _ => self.holds_as_written(test, value, operand),
+            _ => self.holds_literally(test, value, operand),
         }
     }
 
@@ -189,7 +189,7 @@ impl Relation {
         from_call: FromCall,
     ) -> Result<bool, Mismatch> {
         let holds = |operand: &Value<'_>| {
-            if self.holds_as_written(test, &Value::text(own), operand)? {
+            if self.holds_literally(test, &Value::text(own), operand)? {
                 Ok(true)
             } else if test.may_name_path
                 && self.may_hold_from_some_folder(test, own, operand, from_call)
@@ -256,7 +256,7 @@ impl Relation {
         false
     }
 
-    fn holds_as_written(
+    fn holds_literally(
         self,
         test: &Test,
         value: &Value<'_>,
@@ -279,7 +279,7 @@ impl Relation {
             Self::NotEqual => equal(test, value, operand).map(|equal| !equal),
             Self::In => any(operand.each().map(|item| equal(test, value, &item))),
             Self::NotIn => Self::In
-                .holds_as_written(test, value, operand)
+                .holds_literally(test, value, operand)
                 .map(|found| !found),
             Self::Above => order(Ordering::is_gt),
             Self::AtLeast => order(Ordering::is_ge),
@@ -355,7 +355,7 @@ pub(super) fn in_every_reading(
         matches: &matches,
         as_written,
     };
-    if test.holds_resolved(text) {
+    if test.is_same_resolved(text) {
         Ok(as_written)
     } else {
         Err(Mismatch::Ambiguous(PLAIN_PATH))

@@ -2,12 +2,12 @@ use super::{Path, Root};
 
 /// Why a condition is unknown: `path` is not `expected`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Doubt<'a> {
+pub(crate) struct UnknownCause<'a> {
     pub(crate) path: &'a Path,
     pub(crate) expected: &'static str,
 }
 
-impl Doubt<'_> {
+impl UnknownCause<'_> {
     pub(crate) fn is_argument(&self) -> bool {
         self.path.root == Root::Arguments
     }
@@ -19,31 +19,31 @@ impl Doubt<'_> {
 pub(crate) struct Truth<'a> {
     pub(crate) is_true: bool,
     pub(crate) is_false: bool,
-    pub(crate) doubt: Option<Doubt<'a>>,
+    pub(crate) cause: Option<UnknownCause<'a>>,
 }
 
 impl<'a> Truth<'a> {
     pub(crate) const TRUE: Self = Self {
         is_true: true,
         is_false: false,
-        doubt: None,
+        cause: None,
     };
     pub(crate) const FALSE: Self = Self {
         is_true: false,
         is_false: true,
-        doubt: None,
+        cause: None,
     };
     pub(crate) const EITHER: Self = Self {
         is_true: true,
         is_false: true,
-        doubt: None,
+        cause: None,
     };
 
     pub(crate) fn unknown(path: &'a Path, expected: &'static str) -> Self {
         Self {
             is_true: false,
             is_false: false,
-            doubt: Some(Doubt { path, expected }),
+            cause: Some(UnknownCause { path, expected }),
         }
     }
 
@@ -51,17 +51,17 @@ impl<'a> Truth<'a> {
         if value { self.is_true } else { self.is_false }
     }
 
-    pub(crate) fn and(self, other: Self, wanted: bool) -> Self {
+    pub(crate) fn and(self, other: Self, favourable: bool) -> Self {
         let (is_true, is_false) = (
             self.is_true && other.is_true,
             self.is_false || other.is_false,
         );
         // An argument is blamed only where mending it could help. If both sides must be true, a
         // missing claim on either side means that it cannot.
-        let doubt = match (self.doubt, other.doubt) {
+        let cause = match (self.cause, other.cause) {
             _ if is_true || is_false => None,
             (Some(ours), Some(theirs))
-                if ours.is_argument() == wanted && theirs.is_argument() != wanted =>
+                if ours.is_argument() == favourable && theirs.is_argument() != favourable =>
             {
                 Some(theirs)
             }
@@ -70,26 +70,26 @@ impl<'a> Truth<'a> {
         Self {
             is_true,
             is_false,
-            doubt,
+            cause,
         }
     }
 
-    pub(crate) fn or(self, other: Self, wanted: bool) -> Self {
-        !(!self).and(!other, !wanted)
+    pub(crate) fn or(self, other: Self, favourable: bool) -> Self {
+        !(!self).and(!other, !favourable)
     }
 
-    pub(crate) fn or_possibly(self, value: bool) -> Self {
+    pub(crate) fn or_maybe(self, value: bool) -> Self {
         Self {
             is_true: self.is_true || value,
             is_false: self.is_false || !value,
-            doubt: None,
+            cause: None,
         }
     }
 
-    pub(crate) fn all(parts: impl Iterator<Item = Self>, wanted: bool) -> Self {
+    pub(crate) fn all(parts: impl Iterator<Item = Self>, favourable: bool) -> Self {
         let mut all = Self::TRUE;
         for part in parts {
-            all = all.and(part, wanted);
+            all = all.and(part, favourable);
             if all.is_false && !all.is_true {
                 break;
             }
@@ -97,8 +97,8 @@ impl<'a> Truth<'a> {
         all
     }
 
-    pub(crate) fn any(parts: impl Iterator<Item = Self>, wanted: bool) -> Self {
-        !Self::all(parts.map(|part| !part), !wanted)
+    pub(crate) fn any(parts: impl Iterator<Item = Self>, favourable: bool) -> Self {
+        !Self::all(parts.map(|part| !part), !favourable)
     }
 }
 

@@ -94,7 +94,7 @@ impl<'a> Value<'a> {
     }
 
     /// One spelling for each value, for keys and records.
-    pub(crate) fn spelled(self) -> Cow<'a, str> {
+    pub(crate) fn canonical_text(self) -> Cow<'a, str> {
         match self {
             Self::Text(text) => text,
             Self::Number(number) => number.spelled(),
@@ -102,7 +102,7 @@ impl<'a> Value<'a> {
             Self::Other(json) | Self::List(List::Json(json)) => json.raw().into(),
             list @ Self::List(_) => list
                 .each()
-                .map(Self::spelled)
+                .map(Self::canonical_text)
                 .collect::<Vec<_>>()
                 .join(" ")
                 .into(),

@@ -122,7 +122,7 @@ impl Loader {
                 .is_some(),
             ignore_case: flag("ignore_case")?,
             may_name_path: false,
-            in_any_case: None,
+            case_insensitive: None,
             path,
         };
         if let Some(default) = modifier("default") {

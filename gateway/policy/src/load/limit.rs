@@ -28,7 +28,7 @@ pub(super) const PER: Shape = Shape::List(&Shape::Either(&[
     Shape::Like(r"^(claims|caller)[.\[]"),
 ]));
 /// Keeps a bucket's arithmetic, in nanoseconds, far from overflow.
-const SLOWEST_REFILL: Duration = Duration::from_secs(10 * 365 * 86_400);
+const MAX_REFILL_TIME: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 impl Loader {
     pub(super) fn rate_limit(&mut self, node: &Node<'_>) -> Result<RateLimit, Problem> {
@@ -46,7 +46,7 @@ impl Loader {
         let interval = (period / calls.get()).max(Duration::from_nanos(1));
         if interval
             .checked_mul(burst.get())
-            .is_none_or(|refill| refill > SLOWEST_REFILL)
+            .is_none_or(|refill| refill > MAX_REFILL_TIME)
         {
             return Err(
                 rate.problem("at this rate, a bucket would take more than ten years to fill")

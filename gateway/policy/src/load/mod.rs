@@ -142,7 +142,7 @@ impl Policy {
             {
                 let problem =
                     |error| Problem::new(format!("`{}` cannot be compiled: {error}", rule.name));
-                rule.when.heed_letter_case().map_err(problem)?;
+                rule.when.add_case_insensitive_tests().map_err(problem)?;
             }
         }
         let index = |kind: &Kind| {
@@ -174,17 +174,20 @@ impl Policy {
             Some((source, span)) => Problem::at(source, span.clone(), message),
             None => Problem::new(message),
         };
-        let held = policy
+        let approval_target = policy
             .rules
             .iter()
-            .filter(|rule| matches!(rule.effect, Effect::Hold(_)));
+            .filter(|rule| matches!(rule.effect, Effect::RequireApproval(_)));
         let mut findings = Vec::new();
-        for rule in held.filter(|rule| !rule.targets.is_empty()).filter(|rule| {
-            !rule
-                .targets
-                .iter()
-                .any(|target| policy.grants_some_of(target))
-        }) {
+        for rule in approval_target
+            .filter(|rule| !rule.targets.is_empty())
+            .filter(|rule| {
+                !rule
+                    .targets
+                    .iter()
+                    .any(|target| policy.allows_any_of(target))
+            })
+        {
             let problem = at_effect(
                 rule,
                 format!("no `allow` rule is about the targets of `{}`", rule.name),
@@ -208,9 +211,9 @@ impl Policy {
         let permissive = policy
             .rules
             .iter()
-            .filter(|rule| matches!(rule.effect, Effect::Allow | Effect::Hold(_)));
+            .filter(|rule| matches!(rule.effect, Effect::Allow | Effect::RequireApproval(_)));
         for (rule, deny) in permissive
-            .filter_map(|rule| Some((rule, policy.eclipse_of(rule)?)))
+            .filter_map(|rule| Some((rule, policy.overriding_deny(rule)?)))
             .take(100)
         {
             let problem = at_effect(
@@ -229,15 +232,17 @@ impl Policy {
         Ok((policy, findings))
     }
 
-    fn grants_some_of(&self, held: &Pattern) -> bool {
+    fn allows_any_of(&self, approval_target: &Pattern) -> bool {
         let grants = |rule: &Rule, pattern: &Pattern| {
-            rule.grants() && pattern.kind == held.kind && pattern.overlaps(held, true)
+            rule.grants()
+                && pattern.kind == approval_target.kind
+                && pattern.overlaps(approval_target, true)
         };
         let mut near = Vec::new();
         self.indexes
-            .get(held.kind as usize)
+            .get(approval_target.kind as usize)
             .iter()
-            .for_each(|index| index.add_candidates(&held.text, &mut near));
+            .for_each(|index| index.add_candidates(&approval_target.text, &mut near));
         let near = near
             .into_iter()
             .filter_map(|(rule, _)| self.rules.get(rule as usize));

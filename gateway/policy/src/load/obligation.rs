@@ -177,7 +177,7 @@ impl Loader {
             self.patterns(Kind::Tool, fields.need("issued_by")?)?,
             self.patterns(Kind::Tool, fields.need("used_by")?)?,
         );
-        self.review_about(&users);
+        self.set_review_targets(&users);
         self.review_path(
             fields.need("argument")?,
             &handle.argument,

@@ -30,7 +30,9 @@ pub(super) fn constant(
 ) -> Result<Literal, Problem> {
     let texts = |is_valid: fn(&str) -> bool, expected: &str| {
         let text = |item: &Node<'_>| match item.text()? {
-            text if is_valid(text) => forgotten_ref(item).map(|()| Literal::Text(text.to_owned())),
+            text if is_valid(text) => {
+                reject_bare_path(item).map(|()| Literal::Text(text.to_owned()))
+            }
             _ => Err(item.problem(format!("expected {expected}"))),
         };
         node.each(text).map(Literal::List)
@@ -72,7 +74,9 @@ pub(super) fn constant(
         | Relation::AtLeast
         | Relation::Below
         | Relation::AtMost
-        | Relation::MaxLength => forgotten_ref(node).and(node.number()).map(Literal::Number),
+        | Relation::MaxLength => reject_bare_path(node)
+            .and(node.number())
+            .map(Literal::Number),
         Relation::Prefix | Relation::Suffix => texts(|text| !text.is_empty(), "some text"),
         Relation::Under => texts(
             |text| folder(text).is_some() && !text.contains('*'),
@@ -88,7 +92,7 @@ pub(super) fn constant(
 /// A single value, whose type is the one that its spelling shows.
 pub(super) fn literal(test: &Test, node: &Node<'_>) -> Result<Literal, Problem> {
     let text = node.text()?;
-    forgotten_ref(node)?;
+    reject_bare_path(node)?;
     let ambiguous = |hint: &str| {
         Err(node
             .problem(format!("`{text}` could be read in two ways"))
@@ -120,7 +124,7 @@ pub(super) fn literal(test: &Test, node: &Node<'_>) -> Result<Literal, Problem> 
     }
 }
 
-fn forgotten_ref(node: &Node<'_>) -> Result<(), Problem> {
+fn reject_bare_path(node: &Node<'_>) -> Result<(), Problem> {
     match node.unquoted() {
         Some(text)
             if ["args.", "claims.", "caller."]

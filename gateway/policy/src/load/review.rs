@@ -11,7 +11,7 @@ use crate::yaml::{Node, Problem};
 use crate::{Path, Policy};
 
 /// Finding a line takes time, and nobody reads more.
-const MOST_FINDINGS: usize = 100;
+const MAX_FINDINGS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -27,14 +27,14 @@ pub(super) struct Review {
 }
 
 impl Loader {
-    pub(super) fn find(&mut self, is_error: bool, problem: impl FnOnce() -> Problem) {
+    pub(super) fn report(&mut self, is_error: bool, problem: impl FnOnce() -> Problem) {
         let has_room = |review: &&mut Review| {
             review
                 .findings
                 .iter()
                 .filter(|found| found.is_error == is_error)
                 .count()
-                < MOST_FINDINGS
+                < MAX_FINDINGS
         };
         if let Some(review) = self.review.as_mut().filter(has_room) {
             review.findings.push(Finding {
@@ -55,7 +55,7 @@ impl Loader {
         };
         if pattern.text != "*" && pins.matching(pattern, false).next().is_none() {
             let known = pins.section(section).keys().map(String::as_str);
-            self.find(true, || {
+            self.report(true, || {
                 node.problem(format!(
                     "`{}` matches no pinned {}",
                     pattern.text,
@@ -66,7 +66,7 @@ impl Loader {
         }
     }
 
-    pub(super) fn review_about(&mut self, targets: &[Pattern]) {
+    pub(super) fn set_review_targets(&mut self, targets: &[Pattern]) {
         let (Some(review), Some(pins)) = (&mut self.review, &self.pins) else {
             return;
         };
@@ -91,7 +91,7 @@ impl Loader {
         &mut self,
         node: &Node<'_>,
         path: &Path,
-        kinds: &[&str],
+        accepted_types: &[&str],
         may_be_absent: bool,
     ) {
         let (Some(review), Some(pins), Root::Arguments) =
@@ -115,20 +115,21 @@ impl Loader {
             .iter()
             .filter_map(|(name, found)| Some((name, found.as_ref().ok()?)))
             .collect();
-        let fits = |kind: &str| kinds.contains(&if kind == "integer" { "number" } else { kind });
+        let fits =
+            |kind: &str| accepted_types.contains(&if kind == "integer" { "number" } else { kind });
         let misfit = declared.iter().find(|(_, found)| {
-            !kinds.is_empty()
+            !accepted_types.is_empty()
                 && !found.types.is_empty()
                 && !found.types.iter().any(|kind| fits(kind))
         });
         let text = path.as_str();
         if let Some((name, lacks)) = lacking.filter(|_| declared.is_empty() || !may_be_absent) {
             let problem = || node.problem(format!("the pinned schema of `{name}` has no `{text}`"));
-            self.find(declared.is_empty(), || {
+            self.report(declared.is_empty(), || {
                 problem().suggest(&lacks.key, lacks.known.iter().map(|key| &**key))
             });
         } else if let Some((name, found)) = misfit {
-            let (has, needs) = (found.types.join(" or "), kinds.join(" or "));
+            let (has, needs) = (found.types.join(" or "), accepted_types.join(" or "));
             let hint = match (has.as_str(), needs.as_str()) {
                 ("string", "number") => {
                     "put the operand in quotes, or add `as: number` to read the string as a number"
@@ -137,7 +138,7 @@ impl Loader {
                 ("array", _) => format!("write `{text}[*]` with `all:` or `any:`"),
                 _ => format!("use an operator and an operand for a value of type {has}"),
             };
-            self.find(true, || {
+            self.report(true, || {
                 node.problem(format!(
                     "`{text}` of `{name}` has the type {has}, and this needs {needs}"
                 ))
@@ -152,7 +153,7 @@ impl Loader {
                     "`{text}` is optional in `{name}`, and a call without it will be refused"
                 ))
             };
-            self.find(false, || {
+            self.report(false, || {
                 problem().hint("say what its absence means, with `default:` or `optional: true`")
             });
         }
@@ -168,13 +169,18 @@ impl Loader {
             .any(|operator| matches!(operator, Operator::Exists(_)));
         let may_be_absent = test.optional || test.default.is_some() || checks_presence;
         for operator in &test.operators {
-            self.review_path(key, &test.path, kinds(test, operator), may_be_absent);
+            self.review_path(
+                key,
+                &test.path,
+                accepted_types(test, operator),
+                may_be_absent,
+            );
             if let Operator::Relate(_, Operand::Ref(other)) = operator {
                 self.review_path(key, other, &[], false);
             }
         }
         if is_contradiction(test) {
-            self.find(false, || {
+            self.report(false, || {
                 key.problem("no value meets all of these, so this can never be true")
                     .hint("to allow either, use `any_of`")
             });
@@ -182,7 +188,7 @@ impl Loader {
     }
 }
 
-fn kinds(test: &Test, operator: &Operator) -> &'static [&'static str] {
+fn accepted_types(test: &Test, operator: &Operator) -> &'static [&'static str] {
     fn of(literal: &Literal) -> &'static [&'static str] {
         match literal {
             Literal::Text(_) => &["string"],
@@ -216,25 +222,26 @@ fn is_contradiction(test: &Test) -> bool {
             _ => None,
         })
     };
-    let clash = |(low, floor): (Relation, &Literal), (high, ceiling): (Relation, &Literal)| match (
-        floor, ceiling,
-    ) {
-        _ if (low, high) == (Relation::Equal, Relation::NotEqual) => floor == ceiling,
-        (Literal::Number(floor), Literal::Number(ceiling))
-            if matches!(low, Relation::Above | Relation::AtLeast | Relation::Equal)
-                && matches!(high, Relation::Below | Relation::AtMost | Relation::Equal) =>
-        {
-            floor.cmp(ceiling) == Ordering::Greater
-                || (floor == ceiling && (low == Relation::Above || high == Relation::Below))
-        }
-        _ => false,
-    };
-    constants().any(|one| constants().any(|other| clash(one, other)))
+    let conflicts =
+        |(low, floor): (Relation, &Literal), (high, ceiling): (Relation, &Literal)| match (
+            floor, ceiling,
+        ) {
+            _ if (low, high) == (Relation::Equal, Relation::NotEqual) => floor == ceiling,
+            (Literal::Number(floor), Literal::Number(ceiling))
+                if matches!(low, Relation::Above | Relation::AtLeast | Relation::Equal)
+                    && matches!(high, Relation::Below | Relation::AtMost | Relation::Equal) =>
+            {
+                floor.cmp(ceiling) == Ordering::Greater
+                    || (floor == ceiling && (low == Relation::Above || high == Relation::Below))
+            }
+            _ => false,
+        };
+    constants().any(|one| constants().any(|other| conflicts(one, other)))
 }
 
 impl Policy {
     /// A deny with no condition that leaves `rule` nothing to apply to.
-    pub(super) fn eclipse_of(&self, rule: &Rule) -> Option<&Rule> {
+    pub(super) fn overriding_deny(&self, rule: &Rule) -> Option<&Rule> {
         let cover = |pattern: &Pattern| {
             let mut candidates = Vec::new();
             self.indexes

@@ -37,7 +37,7 @@ impl Loader {
     pub(super) fn rule(&mut self, node: &Node<'_>, timezone: &TimeZone) -> Result<Rule, Problem> {
         let fields = node.fields(&RULE_KEYS)?;
         let name = self.unique_name("rule", &fields)?;
-        let (effect, foreign_keys): (_, &[&str]) =
+        let (effect, inapplicable_keys): (_, &[&str]) =
             match fields.need("effect")?.one_of("effect", EFFECTS)? {
                 "allow" => (Effect::Allow, &["message", "approvers", "expires", "wait"]),
                 "deny" => (
@@ -52,11 +52,11 @@ impl Loader {
                     ],
                 ),
                 _ => (
-                    Effect::Hold(approval(&name, &fields)?.into()),
+                    Effect::RequireApproval(approval(&name, &fields)?.into()),
                     &["scopes", "timeout", "patient_bound"],
                 ),
             };
-        if let Some(key) = foreign_keys.iter().find_map(|key| fields.key(key)) {
+        if let Some(key) = inapplicable_keys.iter().find_map(|key| fields.key(key)) {
             return Err(key.problem(format!("`{}` has no meaning with this effect", key.text()?)));
         }
         let Some(targets) = self.targets(&fields)? else {
@@ -169,7 +169,7 @@ fn check_patient(rule: &Rule, fields: &Fields<'_, '_>) -> Result<(), Problem> {
                 "name each one, since a new one might ignore the patient's id; or say `patient_bound: false`",
             ));
     }
-    if rule.when.ties_patient() {
+    if rule.when.binds_patient() {
         return Ok(());
     }
     let (key, claim) = if has_patient_scope {

@@ -33,7 +33,7 @@ impl Loader {
                 all.get_or_insert_default().extend(patterns);
             }
         }
-        self.review_about(all.as_deref().unwrap_or_default());
+        self.set_review_targets(all.as_deref().unwrap_or_default());
         Ok(all)
     }
 
@@ -92,7 +92,7 @@ impl Loader {
             .map(|tool| Pattern::exactly(Kind::Tool, tool.name()))
             .collect();
         if patterns.is_empty() {
-            self.find(false, || {
+            self.report(false, || {
                 node.problem("no pinned tool has these annotations")
             });
         }

@@ -9,9 +9,10 @@ use super::{Schema, Section, instance};
 use crate::Denial;
 
 /// A server leaves these out for clients of older protocol versions.
-const LATER_MEMBERS: [&str; 5] = ["title", "icons", "execution", "outputSchema", "_meta"];
+const VERSION_DEPENDENT_MEMBERS: [&str; 5] =
+    ["title", "icons", "execution", "outputSchema", "_meta"];
 /// Only a pattern with lookaround or a backreference backtracks at all.
-const MOST_BACKTRACKING: usize = 100_000;
+const MAX_BACKTRACKS: usize = 100_000;
 
 /// One tool, prompt or template, as it was approved.
 #[derive(Debug)]
@@ -77,7 +78,7 @@ impl Definition {
         })
     }
 
-    pub(super) fn joined(&self, section: Section, other: &Self) -> Result<Self, String> {
+    pub(super) fn merged(&self, section: Section, other: &Self) -> Result<Self, String> {
         let extra = other
             .json()
             .members()
@@ -88,9 +89,9 @@ impl Definition {
             .chain(extra)
             .map(|(key, value)| format!("{}:{}", quoted(&key), value.raw()))
             .collect();
-        let joined = Self::new(section, &format!("{{{}}}", members.join(",")))?;
-        if joined.accepts(self.json().raw()) && joined.accepts(other.json().raw()) {
-            return Ok(joined);
+        let merged = Self::new(section, &format!("{{{}}}", members.join(",")))?;
+        if merged.accepts(self.json().raw()) && merged.accepts(other.json().raw()) {
+            return Ok(merged);
         }
         Err(format!(
             "the server lists the {} `{}` in two different ways; `protocol_versions` can keep it to one era",
@@ -128,7 +129,7 @@ impl Definition {
                 .is_some_and(|pinned| canonical(pinned) == canonical(value))
         }) && pinned
             .members()
-            .all(|(key, _)| entry.get(&key).is_some() || LATER_MEMBERS.contains(&&*key))
+            .all(|(key, _)| entry.get(&key).is_some() || VERSION_DEPENDENT_MEMBERS.contains(&&*key))
     }
 
     /// An annotation, or what the specification says to assume without it.
@@ -147,9 +148,7 @@ impl Definition {
         let build = || {
             let options = jsonschema::options()
                 .offline()
-                .with_pattern_options(
-                    PatternOptions::fancy_regex().backtrack_limit(MOST_BACKTRACKING),
-                )
+                .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
                 .should_validate_formats(false);
             options
                 .build(&instance::rounded(self.schema.root()))

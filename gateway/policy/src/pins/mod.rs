@@ -1,8 +1,8 @@
 //! The definitions that a person approved for one server: a lock file, format 1.
 
-mod catalogue;
 mod definition;
 mod instance;
+mod name_index;
 mod schema;
 
 use std::collections::BTreeMap;
@@ -10,8 +10,8 @@ use std::sync::OnceLock;
 
 use mcp_pep_wire::json::{Depth, Document, Kind as JsonKind, Value, pretty, quoted};
 
-use catalogue::Catalogue;
 pub use definition::Definition;
+use name_index::NameIndex;
 pub(crate) use schema::Schema;
 
 use crate::Kind;
@@ -74,7 +74,7 @@ pub struct Pins {
     prompts: BTreeMap<String, Definition>,
     templates: BTreeMap<String, Definition>,
     /// Of tools, prompts and templates; each is made when a glob first needs it.
-    catalogues: [OnceLock<Catalogue>; 3],
+    name_indexes: [OnceLock<NameIndex>; 3],
 }
 
 impl Pins {
@@ -114,14 +114,14 @@ impl Pins {
     /// so a second entry of one name adds those that the first lacked.
     pub fn add(&mut self, section: Section, entry: &str) -> Result<(), String> {
         let fresh = Definition::new(section, entry)?;
-        self.catalogues = Default::default();
+        self.name_indexes = Default::default();
         let entries = match section {
             Section::Tools => &mut self.tools,
             Section::Prompts => &mut self.prompts,
             Section::Templates => &mut self.templates,
         };
         let definition = match entries.get(fresh.name()) {
-            Some(known) => known.joined(section, &fresh)?,
+            Some(known) => known.merged(section, &fresh)?,
             None => fresh,
         };
         entries.insert(definition.name().to_owned(), definition);
@@ -147,15 +147,15 @@ impl Pins {
             .flat_map(move |section| {
                 let entries = self.section(section);
                 let search = || {
-                    let [tools, prompts, templates] = &self.catalogues;
-                    let catalogue = match section {
+                    let [tools, prompts, templates] = &self.name_indexes;
+                    let index = match section {
                         Section::Tools => tools,
                         Section::Prompts => prompts,
                         Section::Templates => templates,
                     };
-                    catalogue
-                        .get_or_init(|| Catalogue::of(entries.keys()))
-                        .holding(pattern.anchor().unwrap_or_default())
+                    index
+                        .get_or_init(|| NameIndex::of(entries.keys()))
+                        .containing(pattern.anchor().unwrap_or_default())
                 };
                 let found = (!is_one_name).then(search).into_iter().flatten();
                 let matched = found.filter(move |name| pattern.matches(name, any_case).is_some());

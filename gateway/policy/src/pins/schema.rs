@@ -7,7 +7,7 @@ use mcp_pep_wire::json::{Kind, Value};
 use crate::condition::Step;
 
 /// References can loop, and branches multiply.
-const MOST_FORMS: usize = 64;
+const MAX_SUBSCHEMAS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Schema<'a>(Value<'a>);
@@ -32,9 +32,13 @@ impl<'a> Schema<'a> {
     }
 
     /// The schemas themselves, and all that they refer to or combine.
-    fn forms(self, mut forms: Vec<Value<'a>>) -> Vec<Value<'a>> {
+    fn subschemas(self, mut subschemas: Vec<Value<'a>>) -> Vec<Value<'a>> {
         let mut at = 0;
-        while let Some(form) = forms.get(at).copied().filter(|_| forms.len() < MOST_FORMS) {
+        while let Some(subschema) = subschemas
+            .get(at)
+            .copied()
+            .filter(|_| subschemas.len() < MAX_SUBSCHEMAS)
+        {
             let target = |pointer: Cow<'_, str>| {
                 pointer
                     .strip_prefix('#')?
@@ -42,16 +46,16 @@ impl<'a> Schema<'a> {
                     .skip(1)
                     .try_fold(self.0, |value, key| value.get(key))
             };
-            forms.extend(form.get("$ref").and_then(Value::text).and_then(target));
-            forms.extend(
+            subschemas.extend(subschema.get("$ref").and_then(Value::text).and_then(target));
+            subschemas.extend(
                 ["allOf", "anyOf", "oneOf"]
                     .into_iter()
-                    .filter_map(|key| form.get(key))
+                    .filter_map(|key| subschema.get(key))
                     .flat_map(Value::elements),
             );
             at += 1;
         }
-        forms
+        subschemas
     }
 
     pub(crate) fn declares(self, steps: &[Step]) -> bool {
@@ -60,17 +64,19 @@ impl<'a> Schema<'a> {
     }
 
     pub(crate) fn find(self, steps: &[Step]) -> Result<Declared<'a>, Undeclared<'a>> {
-        let (mut forms, mut required) = (self.forms(vec![self.0]), true);
+        let (mut subschemas, mut required) = (self.subschemas(vec![self.0]), true);
         for (depth, step) in steps.iter().enumerate() {
             let under = |key| {
-                forms
+                subschemas
                     .iter()
-                    .filter_map(move |form| form.get(key))
+                    .filter_map(move |subschema| subschema.get(key))
                     .filter(|inner| inner.kind() == Kind::Object)
             };
             let (inner, kind, key): (Vec<_>, _, _) = match step {
                 Step::Key(name) => {
-                    let lists = forms.iter().filter_map(|form| form.get("required"));
+                    let lists = subschemas
+                        .iter()
+                        .filter_map(|subschema| subschema.get("required"));
                     required &= lists
                         .flat_map(Value::elements)
                         .any(|key| key.text().as_deref() == Some(name));
@@ -90,7 +96,7 @@ impl<'a> Schema<'a> {
                     .map(|(name, _)| name)
                     .collect();
                 // A declared argument may be a free-form object or list, which declares all that is in it.
-                let types = types(&forms);
+                let types = types(&subschemas);
                 let is_free_form = depth > 0
                     && known.is_empty()
                     && (types.is_empty() || types.iter().any(|name| name == kind));
@@ -106,9 +112,9 @@ impl<'a> Schema<'a> {
                     })
                 };
             }
-            forms = self.forms(inner);
+            subschemas = self.subschemas(inner);
         }
-        let types = types(&forms);
+        let types = types(&subschemas);
         Ok(Declared {
             required: required && !types.iter().any(|name| name == "null"),
             types,
@@ -116,8 +122,10 @@ impl<'a> Schema<'a> {
     }
 }
 
-fn types<'a>(forms: &[Value<'a>]) -> Vec<Cow<'a, str>> {
-    let stated = forms.iter().filter_map(|form| form.get("type"));
+fn types<'a>(subschemas: &[Value<'a>]) -> Vec<Cow<'a, str>> {
+    let stated = subschemas
+        .iter()
+        .filter_map(|subschema| subschema.get("type"));
     stated
         .flat_map(|kind| kind.elements().chain([kind]))
         .filter_map(Value::text)

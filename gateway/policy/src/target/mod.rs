@@ -64,11 +64,11 @@ impl<'a> Target<'a> {
 
     /// The name, then whatever else a lenient server might take it to mean.
     pub(crate) fn spellings(self) -> impl Iterator<Item = &'a str> {
-        let looser = if let Self::Resource(uri) = self {
-            uri.looser()
+        let variants = if let Self::Resource(uri) = self {
+            uri.variants()
         } else {
             &[]
         };
-        std::iter::once(self.name()).chain(looser.iter().map(String::as_str))
+        std::iter::once(self.name()).chain(variants.iter().map(String::as_str))
     }
 }

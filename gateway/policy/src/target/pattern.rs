@@ -167,7 +167,7 @@ impl Pattern {
                     .map(|_| (at_left, at_right + 1)),
             );
             if let (Some(ours), Some(theirs)) = (ours, theirs)
-                && ours.meets(theirs)
+                && ours.intersects(theirs)
             {
                 open.push((
                     at_left + usize::from(!ours.repeats),
@@ -191,7 +191,7 @@ struct Step {
 }
 
 impl Step {
-    fn meets(&self, other: &Self) -> bool {
+    fn intersects(&self, other: &Self) -> bool {
         let takes = |step: &Self, byte| {
             step.only
                 .map_or(step.spans || !is_delimiter(byte), |only| only == byte)

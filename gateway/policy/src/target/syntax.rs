@@ -3,9 +3,9 @@
 use super::{Uri, UriError};
 
 /// Bounds the work of comparing templates, since the one in a completion comes from the caller.
-const MOST_PARTS: usize = 128;
+const MAX_PARTS: usize = 128;
 /// Stands for a wildcard while a pattern is put in canonical form: it is valid in any part of a URI.
-const STAND_IN: &str = "x0wildcard0x";
+const PLACEHOLDER: &str = "x0wildcard0x";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Part {
@@ -55,7 +55,7 @@ fn template(mut text: &str, any_expression: bool) -> Result<Vec<Part>, String> {
         literal
             .chars()
             .for_each(|letter| push_letter(&mut parts, letter));
-        if parts.len() > MOST_PARTS {
+        if parts.len() > MAX_PARTS {
             break;
         }
         let expression;
@@ -88,7 +88,7 @@ fn template(mut text: &str, any_expression: bool) -> Result<Vec<Part>, String> {
         .for_each(|letter| push_letter(&mut parts, letter));
     match parts.len() {
         0 => Err("a resource needs a URI".into()),
-        1..=MOST_PARTS => Ok(parts),
+        1..=MAX_PARTS => Ok(parts),
         _ => Err("this template has too many variables and wildcards".into()),
     }
 }
@@ -118,7 +118,7 @@ fn sample(parts: &[Part]) -> String {
             if let Part::Literal(text) = part {
                 text.as_str()
             } else {
-                STAND_IN
+                PLACEHOLDER
             }
         })
         .collect()
@@ -128,7 +128,7 @@ fn sample(parts: &[Part]) -> String {
 fn splits_international_label(sample: &str) -> bool {
     let count = |text: &str| {
         text.split(['.', '/'])
-            .filter(|label| label.contains("xn--") && label.contains(STAND_IN))
+            .filter(|label| label.contains("xn--") && label.contains(PLACEHOLDER))
             .count()
     };
     Uri::parse(sample).is_ok_and(|uri| count(uri.as_str()) > count(&sample.to_ascii_lowercase()))
@@ -151,11 +151,11 @@ fn canonical(parts: &[Part]) -> Result<Vec<Part>, UriError> {
         .iter()
         .filter(|part| !matches!(part, Part::Literal(_)))
         .cloned();
-    if text.matches(STAND_IN).count() != wildcards.clone().count() {
-        return Err(UriError::Syntax);
+    if text.matches(PLACEHOLDER).count() != wildcards.clone().count() {
+        return Err(BadUri::Syntax);
     }
     let mut parts = Vec::new();
-    for literal in text.split(STAND_IN) {
+    for literal in text.split(PLACEHOLDER) {
         parts.extend((!literal.is_empty()).then(|| Part::Literal(literal.to_owned())));
         parts.extend(wildcards.next());
     }

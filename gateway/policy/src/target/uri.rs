@@ -25,7 +25,7 @@ pub enum UriError {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Uri {
     canonical: String,
-    looser: Vec<String>,
+    variants: Vec<String>,
 }
 
 impl Uri {
@@ -57,7 +57,7 @@ impl Uri {
             return Err(UriError::UserInfo);
         }
         Ok(Self {
-            looser: looser(&canonical),
+            variants: variants(&canonical),
             canonical,
         })
     }
@@ -70,8 +70,8 @@ impl Uri {
         scheme(&self.canonical).map(|(scheme, _)| scheme)
     }
 
-    pub(super) fn looser(&self) -> &[String] {
-        &self.looser
+    pub(super) fn variants(&self) -> &[String] {
+        &self.variants
     }
 }
 
@@ -152,7 +152,7 @@ fn decode_data(text: &str) -> Result<String, UriError> {
 
 /// The URI without the parts that servers often ignore: fragment, query, password, user, port, spare slashes.
 /// A rule may name some of these parts, so each is dropped both with and without the others.
-fn looser(canonical: &str) -> Vec<String> {
+fn variants(canonical: &str) -> Vec<String> {
     let base = before_query(canonical);
     let unfragmented = canonical.split('#').next().unwrap_or_default();
     let query = unfragmented.get(base.len()..).unwrap_or_default();

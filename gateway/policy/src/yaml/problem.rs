@@ -4,8 +4,8 @@ use std::ops::Range;
 use super::Source;
 
 /// More errors than this at once help nobody.
-const MOST_SHOWN: usize = 20;
-const WIDEST_EXCERPT: usize = 160;
+const MAX_PROBLEMS: usize = 20;
+const MAX_EXCERPT_CHARS: usize = 160;
 
 /// Something wrong in a file: what, where, and how to mend it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ impl Problem {
         let ahead = before.rsplit(['\n', '\r']).next().unwrap_or_default();
         let behind = after.split(['\n', '\r']).next().unwrap_or_default();
         let column = ahead.chars().count();
-        let skipped = column.saturating_sub(WIDEST_EXCERPT / 2);
+        let skipped = column.saturating_sub(MAX_EXCERPT_CHARS / 2);
         let width = behind
             .get(..span.len())
             .unwrap_or(behind)
@@ -58,10 +58,10 @@ impl Problem {
                 .chars()
                 .chain(behind.chars())
                 .skip(skipped)
-                .take(WIDEST_EXCERPT)
+                .take(MAX_EXCERPT_CHARS)
                 .map(printable)
                 .collect(),
-            underline: column - skipped..(column - skipped + width.max(1)).min(WIDEST_EXCERPT),
+            underline: column - skipped..(column - skipped + width.max(1)).min(MAX_EXCERPT_CHARS),
         };
         Self {
             message,
@@ -162,7 +162,7 @@ pub struct Problems(pub Vec<Problem>);
 impl Problems {
     /// Runs one step of a load and keeps its errors, so that the load can go on to find more.
     pub fn attempt<T, E: Into<Self>>(&mut self, step: impl FnOnce() -> Result<T, E>) -> Option<T> {
-        if self.0.len() >= MOST_SHOWN {
+        if self.0.len() >= MAX_PROBLEMS {
             return None;
         }
         let keep = |found: E| {

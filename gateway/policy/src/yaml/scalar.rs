@@ -7,7 +7,7 @@ use mcp_pep_wire::json::{Depth, Document, quoted};
 
 use super::{Content, Node, Problem};
 
-const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 impl Node<'_> {
     /// The text, if it stands without quotes.
@@ -81,9 +81,9 @@ impl Node<'_> {
         let read = |(amount, unit): (f64, &str)| {
             Duration::try_from_secs_f64(amount * unit_of_time(unit)?.as_secs_f64()).ok()
         };
-        measure(self.text()?)
+        split_quantity(self.text()?)
             .and_then(read)
-            .filter(|duration| !duration.is_zero() && *duration <= LONGEST_DURATION)
+            .filter(|duration| !duration.is_zero() && *duration <= MAX_DURATION)
             .ok_or_else(|| {
                 self.problem("expected a time above zero")
                     .hint("write 500ms, 30s, 5m, 24h or 90d")
@@ -104,7 +104,7 @@ impl Node<'_> {
             };
             Some(amount * f64::from(unit))
         };
-        measure(self.text()?)
+        split_quantity(self.text()?)
             .and_then(read)
             .filter(|bytes| (1.0..=1e15).contains(bytes))
             .map(|bytes| bytes as usize)
@@ -128,7 +128,7 @@ fn number(text: &str) -> Option<Decimal<'static>> {
 }
 
 /// An amount and its unit: `1.5 h`.
-fn measure(text: &str) -> Option<(f64, &str)> {
+fn split_quantity(text: &str) -> Option<(f64, &str)> {
     let (amount, unit) =
         text.split_at_checked(text.find(char::is_alphabetic).unwrap_or(text.len()))?;
     Some((number(amount.trim())?.to_string().parse().ok()?, unit))

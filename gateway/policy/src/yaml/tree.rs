@@ -6,9 +6,9 @@ use mcp_pep_wire::is_invisible;
 
 use super::{Content, Node, Problem, Source};
 
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// How many values aliases may repeat, so that a small file cannot expand without end.
-const ALIAS_BUDGET: usize = 1_000_000;
+const MAX_ALIAS_EXPANSION: usize = 1_000_000;
 const NO_BREAK_SPACE: char = '\u{a0}';
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
 
@@ -45,7 +45,7 @@ pub(super) fn build(source: &Source) -> Result<Node<'_>, Problem> {
 
 /// What a web page or a word processor puts in place of YAML's own spaces and quotes. It would become
 /// part of a name, and a deny of that name would never match.
-fn pasted_letter(text: &str) -> Option<char> {
+fn pasted_character(text: &str) -> Option<char> {
     if text.is_ascii() {
         return None;
     }
@@ -77,7 +77,7 @@ impl<'s> Builder<'s> {
         Problem::at(self.source, span, message.to_owned())
     }
 
-    fn not_as_it_looks(&self, letter: char, span: Range<usize>) -> Problem {
+    fn pasted_character_problem(&self, letter: char, span: Range<usize>) -> Problem {
         let what = if CURLY_QUOTES.contains(&letter) {
             "a curly quote"
         } else {
@@ -148,7 +148,7 @@ impl<'s> Builder<'s> {
         mut span: Range<usize>,
         depth: usize,
     ) -> Result<Node<'s>, Problem> {
-        if depth > DEEPEST {
+        if depth > MAX_DEPTH {
             return Err(self.fail(span, "nesting is deeper than 64 levels"));
         }
         if event.tag().is_some() {
@@ -162,8 +162,8 @@ impl<'s> Builder<'s> {
             Event::Scalar { value, style, .. } => {
                 match (!matches!(style, ScalarStyle::Plain { .. }), &*value) {
                     (false, "" | "~" | "null" | "Null" | "NULL") => Content::Null,
-                    (false, text) if let Some(letter) = pasted_letter(text) => {
-                        return Err(self.not_as_it_looks(letter, span));
+                    (false, text) if let Some(letter) = pasted_character(text) => {
+                        return Err(self.pasted_character_problem(letter, span));
                     }
                     (quoted, _) => Content::Scalar {
                         text: value,
@@ -199,7 +199,7 @@ impl<'s> Builder<'s> {
             content,
         };
         if let Some(anchor) = anchor {
-            self.spend(&node, node.span.clone(), depth)?;
+            self.count_expansion(&node, node.span.clone(), depth)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
@@ -229,22 +229,29 @@ impl<'s> Builder<'s> {
         let node = self.anchors.get(&anchor).cloned();
         let node = node
             .ok_or_else(|| self.fail(span.clone(), "this alias points at a value that holds it"))?;
-        self.spend(&node, span, depth)?;
+        self.count_expansion(&node, span, depth)?;
         Ok(node)
     }
 
-    fn spend(&mut self, node: &Node<'s>, span: Range<usize>, depth: usize) -> Result<(), Problem> {
+    fn count_expansion(
+        &mut self,
+        node: &Node<'s>,
+        span: Range<usize>,
+        depth: usize,
+    ) -> Result<(), Problem> {
         self.repeated += 1;
-        if self.repeated > ALIAS_BUDGET || depth > DEEPEST {
+        if self.repeated > MAX_ALIAS_EXPANSION || depth > MAX_DEPTH {
             return Err(self.fail(
                 span,
                 "aliases expand to more than 1,000,000 values or 64 levels",
             ));
         }
-        let mut spend = |child| self.spend(child, span.clone(), depth + 1);
+        let mut count_expansion = |child| self.count_expansion(child, span.clone(), depth + 1);
         match &node.content {
-            Content::List(items) => items.iter().try_for_each(spend),
-            Content::Map(entries) => entries.iter().try_for_each(|(_, value)| spend(value)),
+            Content::List(items) => items.iter().try_for_each(count_expansion),
+            Content::Map(entries) => entries
+                .iter()
+                .try_for_each(|(_, value)| count_expansion(value)),
             _ => Ok(()),
         }
     }

@@ -74,14 +74,14 @@ fn a_step_up_names_the_rule_that_lacks_fewest_then_the_first_by_name() {
         "name: b, effect: allow, tools: t, scopes: [p, q]",
         "name: a, effect: allow, tools: t, when: { args.n: { gt: 0 } }",
     ]);
-    for (held, expected) in [
+    for (granted, expected) in [
         ("", "needs p q"),
         ("x", "needs p q"),
         ("x y", "needs x y z"),
         ("x y z", "allowed by c"),
     ] {
         assert_eq!(
-            call(&policy, &format!(r#""scope":"{held}""#), "{}"),
+            call(&policy, &format!(r#""scope":"{granted}""#), "{}"),
             expected
         );
     }

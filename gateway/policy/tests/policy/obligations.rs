@@ -8,7 +8,7 @@ use crate::support::{brief, caller, compile, context, json, load_error, policy};
 
 const ALLOW: &str = "{ name: a, effect: allow, tools: [t, u] }";
 
-fn held(settings: &str) -> String {
+fn with_approval(settings: &str) -> String {
     format!("rules: [{ALLOW}, {{ name: h, effect: require_approval, {settings} }}]")
 }
 
@@ -53,7 +53,7 @@ fn obligations(policy: &Policy, arguments: &str) -> String {
 
 #[test]
 fn an_approval_holds_back_what_is_granted_and_refuses_what_it_cannot_judge() {
-    let policy = policy(&held(
+    let policy = policy(&with_approval(
         "tools: [T, '*'], when: { args.n: { gt: 5 } }, approvers: { roles: r }",
     ));
     for (arguments, expected) in [
@@ -80,7 +80,7 @@ fn an_approval_holds_back_what_is_granted_and_refuses_what_it_cannot_judge() {
 fn approvals_add_up_across_files_and_a_deny_still_wins() {
     let more = "rules: [{ name: g, effect: require_approval, tools: t, approvers: { users: x } },
         { name: z, effect: deny, tools: t, when: { args.no: { exists: true } } }]";
-    let policy = compile(&[more, &held("tools: t, approvers: { roles: r }")]).unwrap();
+    let policy = compile(&[more, &with_approval("tools: t, approvers: { roles: r }")]).unwrap();
     assert_eq!(obligations(&policy, "{}"), "ask g, ask h");
     assert_eq!(obligations(&policy, r#"{"no":1}"#), "denied by z");
     let usual = policy.approvals().next().unwrap();
@@ -196,19 +196,19 @@ fn a_handle_is_read_from_structured_content_and_then_from_text() {
 fn a_duty_that_cannot_work_is_an_error() {
     for (text, expected) in [
         (
-            held("tools: v, approvers: { roles: r }"),
+            with_approval("tools: v, approvers: { roles: r }"),
             "no `allow` rule is about the targets of `h`",
         ),
         (
-            held("tools: t, approvers: { count: 1 }"),
+            with_approval("tools: t, approvers: { count: 1 }"),
             "too few people could approve this",
         ),
         (
-            held("tools: t, approvers: { users: [x, x], count: 2 }"),
+            with_approval("tools: t, approvers: { users: [x, x], count: 2 }"),
             "too few people could approve this",
         ),
         (
-            held("tools: t, approvers: { roles: r }, scopes: s"),
+            with_approval("tools: t, approvers: { roles: r }, scopes: s"),
             "`scopes` has no meaning with this effect",
         ),
         (

@@ -4,7 +4,7 @@ use crate::support::{call, policy};
 
 #[test]
 fn a_broad_scope_covers_a_narrow_one() {
-    for (held, needed, expected) in [
+    for (granted, needed, expected) in [
         ("patient/Observation.cruds", "patient/Observation.rs", true),
         ("patient/Observation.r", "patient/Observation.rs", false),
         (
@@ -49,11 +49,11 @@ fn a_broad_scope_covers_a_narrow_one() {
             false,
         ),
     ] {
-        let grants: ScopeSet = held.split(' ').collect();
+        let grants: Grants = granted.split(' ').collect();
         assert_eq!(
             grants.covers(&Scope::parse(needed).unwrap()),
             expected,
-            "{held} for {needed}"
+            "{granted} for {needed}"
         );
     }
 }
@@ -81,7 +81,7 @@ fn implications_chain_one_way_and_may_loop() {
         "scope_implies: { write: [read, editor], editor: write, admin: write, read: 'user/*.rs', user/Group.u: admin }
 rules: [{ name: a, effect: allow, tools: t, scopes: [write, user/Device.r] }]",
     );
-    for (held, allowed) in [
+    for (granted, allowed) in [
         ("admin", true),
         ("editor", true),
         ("user/*.write", true),
@@ -93,9 +93,9 @@ rules: [{ name: a, effect: allow, tools: t, scopes: [write, user/Device.r] }]",
             "needs write user/Device.r"
         };
         assert_eq!(
-            call(&policy, &format!(r#""scope":"{held}""#), "{}"),
+            call(&policy, &format!(r#""scope":"{granted}""#), "{}"),
             expected,
-            "{held}"
+            "{granted}"
         );
     }
 }

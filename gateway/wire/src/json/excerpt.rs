@@ -20,7 +20,7 @@ impl Excerpt {
             end: node.end - start,
             ..*node
         };
-        let inside = value.nodes_inside().iter().map(moved).collect();
+        let inside = value.descendants().iter().map(moved).collect();
         Some(Self {
             text: value.raw().into(),
             place: (path.len(), document.depth),
@@ -33,7 +33,7 @@ impl Excerpt {
     }
 
     /// If this stands at `start`, adds its index to `nodes` and returns where it ends.
-    pub(super) fn recognise(
+    pub(super) fn reuse_index(
         &self,
         text: &str,
         start: usize,

@@ -120,7 +120,7 @@ impl<'a> Document<'a> {
     fn read(
         bytes: &'a [u8],
         depth: Depth,
-        allows_cut_text: bool,
+        allows_lone_surrogates: bool,
         known: Option<&Excerpt>,
     ) -> Result<Self, Error> {
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| {
@@ -132,7 +132,7 @@ impl<'a> Document<'a> {
                 offset,
             }
         })?;
-        let (root, inside) = parser::index(text, depth, allows_cut_text, known)?;
+        let (root, inside) = parser::index(text, depth, allows_lone_surrogates, known)?;
         Ok(Self {
             text: Cow::Borrowed(text),
             root,

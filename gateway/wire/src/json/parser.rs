@@ -3,15 +3,15 @@ use std::hash::{BuildHasher, RandomState};
 
 use super::text::escape_at;
 use super::{Depth, Error, Excerpt, Fault, HAS_ESCAPES, Node, Value};
-use crate::scan::{plain_run, prose_run};
+use crate::scan::{escaped_run, plain_run};
 
 /// Up to this many keys, comparing each pair is cheaper than hashing them.
-const FEW_KEYS: usize = 12;
+const MAX_PAIRWISE_KEYS: usize = 12;
 
 pub(super) fn index(
     text: &str,
     depth: Depth,
-    allows_cut_text: bool,
+    allows_lone_surrogates: bool,
     known: Option<&Excerpt>,
 ) -> Result<(Node, Vec<Node>), Error> {
     if u32::try_from(text.len()).is_err() {
@@ -23,7 +23,7 @@ pub(super) fn index(
     let mut parser = Parser {
         text,
         depth,
-        allows_cut_text,
+        allows_lone_surrogates,
         known,
         nodes: Vec::with_capacity(48),
     };
@@ -42,15 +42,15 @@ pub(super) fn index(
 struct Parser<'a> {
     text: &'a str,
     depth: Depth,
-    allows_cut_text: bool,
+    allows_lone_surrogates: bool,
     known: Option<&'a Excerpt>,
     nodes: Vec<Node>,
 }
 
-type Step<T = usize> = Result<T, Box<Error>>;
+type ParseResult<T = usize> = Result<T, Box<Error>>;
 
 #[cold]
-fn fail<T>(fault: Fault, offset: usize) -> Step<T> {
+fn fail<T>(fault: Fault, offset: usize) -> ParseResult<T> {
     Err(Box::new(Error { fault, offset }))
 }
 
@@ -77,12 +77,13 @@ impl Parser<'_> {
 
     /// Reads the value that `level` containers enclose.
     #[inline(always)]
-    fn value(&mut self, at: usize, level: usize) -> Step<Node> {
+    fn value(&mut self, at: usize, level: usize) -> ParseResult<Node> {
         let (start, token) = self.token(at);
         let (end, detail) = match token {
-            Some(b'"') => {
-                self.string(start, level <= self.depth.indexed && !self.allows_cut_text)?
-            }
+            Some(b'"') => self.string(
+                start,
+                level <= self.depth.indexed && !self.allows_lone_surrogates,
+            )?,
             Some(opener @ (b'{' | b'[')) => {
                 let first = self.nodes.len();
                 let end = if level < self.depth.indexed {
@@ -92,9 +93,9 @@ impl Parser<'_> {
                 };
                 (end, (self.nodes.len() - first) as u32)
             }
-            Some(b't') => (self.word(start, b"true")?, 0),
-            Some(b'f') => (self.word(start, b"false")?, 0),
-            Some(b'n') => (self.word(start, b"null")?, 0),
+            Some(b't') => (self.literal(start, b"true")?, 0),
+            Some(b'f') => (self.literal(start, b"false")?, 0),
+            Some(b'n') => (self.literal(start, b"null")?, 0),
             _ => (self.number(start)?, 0),
         };
         Ok(Node {
@@ -104,20 +105,25 @@ impl Parser<'_> {
         })
     }
 
-    fn container<const INDEXED: bool>(&mut self, start: usize, opener: u8, level: usize) -> Step {
+    fn container<const INDEXED: bool>(
+        &mut self,
+        start: usize,
+        opener: u8,
+        level: usize,
+    ) -> ParseResult {
         if level > self.depth.limit {
             return fail(Fault::TooDeep(self.depth.limit), start);
         }
         if INDEXED
             && let Some(known) = self.known
             && let Some(end) =
-                known.recognise(self.text, start, (level - 1, self.depth), &mut self.nodes)
+                known.reuse_index(self.text, start, (level - 1, self.depth), &mut self.nodes)
         {
             return Ok(end);
         }
         let (first, is_object) = (self.nodes.len(), opener == b'{');
         let closer = if is_object { b'}' } else { b']' };
-        let (mut at, mut count, mut keys) = (start + 1, 0, KeySieve::default());
+        let (mut at, mut count, mut keys) = (start + 1, 0, KeyBloomFilter::default());
         let end = loop {
             match self.token(at) {
                 (last, Some(token)) if token == closer => break last + 1,
@@ -135,7 +141,7 @@ impl Parser<'_> {
             };
             count += 1;
         };
-        if keys.doubts != 0 {
+        if keys.collisions != 0 {
             let inside = self.nodes.get(first..).unwrap_or_default();
             let node = Node {
                 start: start as u32,
@@ -149,7 +155,7 @@ impl Parser<'_> {
 
     /// Reads a value inside a container, and indexes it ahead of whatever it holds.
     #[inline(always)]
-    fn child(&mut self, at: usize, level: usize) -> Step {
+    fn child(&mut self, at: usize, level: usize) -> ParseResult {
         let place = self.nodes.len();
         self.nodes.push(Node {
             start: 0,
@@ -164,7 +170,7 @@ impl Parser<'_> {
     }
 
     #[inline(always)]
-    fn key(&mut self, at: usize, indexed: Option<&mut KeySieve>) -> Step {
+    fn key(&mut self, at: usize, indexed: Option<&mut KeyBloomFilter>) -> ParseResult {
         let (start, token) = self.token(at);
         if token != Some(b'"') {
             return fail(Fault::Syntax, start);
@@ -190,25 +196,27 @@ impl Parser<'_> {
 
     /// Also returns the node's `detail`.
     #[inline(always)]
-    fn string(&self, quote: usize, readable: bool) -> Step<(usize, u32)> {
+    fn string(&self, quote: usize, rejects_lone_surrogates: bool) -> ParseResult<(usize, u32)> {
         let at = quote + 1 + plain_run(self.rest(quote + 1));
         match self.byte(at) {
             Some(b'"') => Ok((at + 1, 0)),
-            _ => Ok((self.escapes(at, readable)?, HAS_ESCAPES)),
+            _ => Ok((self.escapes(at, rejects_lone_surrogates)?, HAS_ESCAPES)),
         }
     }
 
     /// Reads a string from its first escape on.
     #[inline(never)]
-    fn escapes(&self, mut at: usize, readable: bool) -> Step {
+    fn escapes(&self, mut at: usize, rejects_lone_surrogates: bool) -> ParseResult {
         loop {
             match self.byte(at) {
                 Some(b'"') => return Ok(at + 1),
                 Some(b'\\') => match escape_at(self.rest(at)) {
-                    Some((None, _)) if readable => return fail(Fault::LoneSurrogate, at),
+                    Some((None, _)) if rejects_lone_surrogates => {
+                        return fail(Fault::LoneSurrogate, at);
+                    }
                     // One `\u` mostly has others near it.
                     Some((_, length @ 6..)) => at += length,
-                    Some((_, length)) => at += length + prose_run(self.rest(at + length)),
+                    Some((_, length)) => at += length + escaped_run(self.rest(at + length)),
                     None => return fail(Fault::Syntax, at),
                 },
                 Some(b' '..) => at += plain_run(self.rest(at)),
@@ -218,15 +226,15 @@ impl Parser<'_> {
     }
 
     #[inline(always)]
-    fn word(&self, at: usize, word: &[u8]) -> Step {
-        if self.rest(at).starts_with(word) {
-            Ok(at + word.len())
+    fn literal(&self, at: usize, literal: &[u8]) -> ParseResult {
+        if self.rest(at).starts_with(literal) {
+            Ok(at + literal.len())
         } else {
             fail(Fault::Syntax, at)
         }
     }
 
-    fn number(&self, mut at: usize) -> Step {
+    fn number(&self, mut at: usize) -> ParseResult {
         at += usize::from(self.byte(at) == Some(b'-'));
         at = if self.byte(at) == Some(b'0') {
             at + 1
@@ -243,7 +251,7 @@ impl Parser<'_> {
         Ok(at)
     }
 
-    fn digits(&self, at: usize) -> Step {
+    fn digits(&self, at: usize) -> ParseResult {
         match self
             .rest(at)
             .iter()
@@ -258,24 +266,24 @@ impl Parser<'_> {
 
 /// Tells at little cost that an object's keys all differ, as they mostly do in length or at an end.
 #[derive(Default)]
-struct KeySieve {
+struct KeyBloomFilter {
     seen: u64,
     /// Zero if no two keys can be the same, and none has an escape.
-    doubts: u64,
+    collisions: u64,
 }
 
-impl KeySieve {
+impl KeyBloomFilter {
     #[inline(always)]
     fn add(&mut self, [first, last]: [u8; 2], length: usize, detail: u32) {
         let bit = 1 << ((usize::from(first) + 5 * usize::from(last) + 9 * (length % 64)) % 64);
-        self.doubts |= self.seen & bit | u64::from(detail);
+        self.collisions |= self.seen & bit | u64::from(detail);
         self.seen |= bit;
     }
 }
 
 fn check_keys(object: Value<'_>, count: usize) -> Result<(), Error> {
-    let mut few = [""; FEW_KEYS];
-    let mut plain = count <= FEW_KEYS;
+    let mut few = [""; MAX_PAIRWISE_KEYS];
+    let mut plain = count <= MAX_PAIRWISE_KEYS;
     for (slot, (key, _)) in few.iter_mut().zip(object.pairs()) {
         plain &= !key.has_escapes();
         *slot = key.raw();

@@ -27,7 +27,7 @@ impl<'a> Value<'a> {
         Self { text, node, inside }
     }
 
-    pub(super) fn nodes_inside(self) -> &'a [Node] {
+    pub(super) fn descendants(self) -> &'a [Node] {
         self.inside
     }
 

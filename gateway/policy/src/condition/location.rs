@@ -41,7 +41,7 @@ pub(super) fn host_of(url: &str) -> Option<String> {
     if !is_web || !is_plain || url.contains(|letter: char| letter == '\\' || letter.is_control()) {
         return None;
     }
-    Some(spell(Url::parse(url).ok()?.host()?.to_owned()))
+    Some(canonical_host(Url::parse(url).ok()?.host()?.to_owned()))
 }
 
 /// An entry of `host_in`, spelled as [`host_of`] would, with a leading dot for `*.`.
@@ -54,7 +54,8 @@ pub(crate) fn host_pattern(text: &str) -> Option<String> {
         .map(Host::Ipv6)
         .or_else(|_| Host::parse(name))
         .ok()?;
-    (!name.contains('*') && !name.starts_with('.')).then(|| format!("{dot}{}", spell(host)))
+    (!name.contains('*') && !name.starts_with('.'))
+        .then(|| format!("{dot}{}", canonical_host(host)))
 }
 
 pub(super) fn host_matches(host: &str, pattern: &str) -> bool {
@@ -65,7 +66,7 @@ pub(super) fn host_matches(host: &str, pattern: &str) -> bool {
     }
 }
 
-fn spell(host: Host) -> String {
+fn canonical_host(host: Host) -> String {
     match host {
         Host::Domain(name) => name.trim_end_matches('.').to_owned(),
         Host::Ipv4(address) => address.to_string(),

@@ -3,24 +3,24 @@ use memchr::memmem::Finder;
 
 /// A section's names as one text, so that a glob is tried only on those that hold its letters.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Catalogue {
+pub(super) struct NameIndex {
     folded: String,
     /// Each name, and where it ends in `folded`.
     names: Vec<(String, usize)>,
 }
 
-impl Catalogue {
+impl NameIndex {
     pub(super) fn of<'a>(names: impl Iterator<Item = &'a String>) -> Self {
-        let mut catalogue = Self::default();
+        let mut index = Self::default();
         for name in names {
-            catalogue.folded.extend([&fold(name), "\n"]);
-            catalogue.names.push((name.clone(), catalogue.folded.len()));
+            index.folded.extend([&fold(name), "\n"]);
+            index.names.push((name.clone(), index.folded.len()));
         }
-        catalogue
+        index
     }
 
     /// Every name that holds `letters` in folded case, in order, and perhaps a few more.
-    pub(super) fn holding<'a>(&'a self, letters: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(super) fn containing<'a>(&'a self, letters: &'a str) -> impl Iterator<Item = &'a str> {
         let (finder, mut from) = (Finder::new(letters), 0);
         std::iter::from_fn(move || {
             let at = from + finder.find(self.folded.as_bytes().get(from..)?)?;
