@@ -172,9 +172,12 @@ impl<'a> Selection<'a> {
                 },
                 _ => {
                     let unmet = || {
-                        obligations
-                            .add(rule, &rule.env(context, arguments), self.target)
-                            .err()
+                        rule.add_obligations(
+                            &mut obligations,
+                            &rule.env(context, arguments),
+                            self.target,
+                        )
+                        .err()
                     };
                     let cause = truth.cause.or_else(unmet).map(|cause| (*rule, cause));
                     // Other arguments will not help while a claim is missing, so that is told first.

@@ -4,13 +4,7 @@ use jiff::tz::TimeZone;
 use smallvec::SmallVec;
 
 use crate::condition::{Arguments, Environment, Lookup};
-use crate::{Context, Path, Policy, Selection};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Exposure {
-    Masked,
-    Clear,
-}
+use crate::{Context, Exposure, Path, Policy, Selection};
 
 impl Policy {
     /// Whether `audit` lets the value at this path be kept in clear. A mask wins over a reveal.

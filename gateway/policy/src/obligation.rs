@@ -7,8 +7,7 @@ use std::time::Duration;
 use mcp_pep_wire::json::{self, Depth, Document};
 
 use crate::condition::{Environment, Lookup, UnknownCause, Value};
-use crate::rule::{Effect, Rule};
-use crate::{Amount, BucketKey, ClaimPath, Path, Target};
+use crate::{Amount, ClaimPath, KeyedBy, Path, Target};
 
 #[derive(Clone, Debug)]
 pub struct Obligations {
@@ -86,7 +85,21 @@ impl Handle {
             .or_else(|| result.get("content")?.elements().find_map(in_text))
     }
 
-    /// How many keys deep it lies.
+    /// The id in one value of the handle's argument. The error says what the value must be.
+    fn id_in(&self, found: Lookup<'_>) -> Result<Option<String>, &'static str> {
+        const EXPECTED: &str = "a string or a number";
+        match found {
+            // The server would read this as a neighbouring id, which may be another caller's.
+            Lookup::Value(Value::Number(number)) if number.is_rounded_integer() => {
+                Err("an integer with no point or exponent")
+            }
+            Lookup::Value(value) => identifier(value).map(Some).ok_or(EXPECTED),
+            Lookup::Absent | Lookup::NoElement if self.optional => Ok(None),
+            _ => Err(EXPECTED),
+        }
+    }
+
+    /// How many keys deep the handle lies in a result.
     pub fn depth(&self) -> usize {
         self.result.len()
     }
@@ -111,89 +124,66 @@ impl Obligations {
             && self.handles_issued.is_empty()
     }
 
-    /// Adds what `rule` asks, given that its condition is true.
-    pub(crate) fn add<'a>(
+    /// Adds an approval. A rule's matches are adjacent, so a repeat can only be the last one.
+    pub(crate) fn add_approval(&mut self, approval: &Arc<Approval>) {
+        let last = self.approvals.last();
+        if !last.is_some_and(|last| Arc::ptr_eq(last, approval)) {
+            self.approvals.push(approval.clone());
+        }
+    }
+
+    /// Charges `budget` the total of the argument `sum`, or 1 if there is no `sum`.
+    pub(crate) fn add_charge<'a>(
         &mut self,
-        rule: &'a Rule,
+        budget: &'a Arc<Budget>,
+        sum: &'a Option<Path>,
+        as_number: bool,
         env: &Environment<'_>,
         target: Target<'_>,
     ) -> Result<(), UnknownCause<'a>> {
-        match &rule.effect {
-            Effect::Allow | Effect::Deny => {}
-            Effect::RequireApproval(approval)
-                if self
-                    .approvals
-                    .last()
-                    .is_some_and(|last| Arc::ptr_eq(last, approval)) => {}
-            Effect::RequireApproval(approval) => self.approvals.push(approval.clone()),
-            Effect::Charge {
-                budget,
-                sum,
-                as_number,
-            } => {
-                let amount = sum
-                    .as_ref()
-                    .map_or(Ok(Amount::ONE), |path| total(path, env, *as_number))?;
-                match self
-                    .charges
-                    .iter_mut()
-                    .find(|charge| Arc::ptr_eq(&charge.budget, budget))
-                {
-                    Some(charge) if charge.counted.contains(sum) => {}
-                    Some(charge) => {
-                        charge.amount = charge.amount.plus(amount);
-                        charge.counted.push(sum.clone());
-                    }
-                    None => {
-                        let mut key = Vec::new();
-                        let keyed = budget
-                            .per
-                            .key(env.context, Some(target), |part| key.push(part.to_owned()));
-                        keyed.map_err(|path| UnknownCause {
-                            path,
-                            expected: "present",
-                        })?;
-                        self.charges.push(Charge {
-                            budget: budget.clone(),
-                            key,
-                            amount,
-                            counted: vec![sum.clone()],
-                        });
-                    }
-                }
+        let amount = match sum {
+            Some(path) => total(path, env, as_number)?,
+            None => Amount::ONE,
+        };
+        let is_for_budget = |charge: &&mut Charge| Arc::ptr_eq(&charge.budget, budget);
+        if let Some(charge) = self.charges.iter_mut().find(is_for_budget) {
+            if !charge.counted.contains(sum) {
+                charge.amount = charge.amount.plus(amount);
+                charge.counted.push(sum.clone());
             }
-            Effect::IssueHandle(handle) => self.handles_issued.push(handle.clone()),
-            Effect::UseHandle(handle) => {
-                let mut cause = None;
-                handle.argument.visit(env, &mut |found| {
-                    let value = match found {
-                        // The server would read this as a neighbouring id, which may be another caller's.
-                        Lookup::Value(Value::Number(number)) if number.is_rounded_integer() => {
-                            let expected = "an integer with no point or exponent";
-                            cause = Some(UnknownCause {
-                                path: &handle.argument,
-                                expected,
-                            });
-                            return;
-                        }
-                        Lookup::Value(value) => identifier(value),
-                        Lookup::Absent | Lookup::NoElement if handle.optional => return,
-                        _ => None,
-                    };
-                    match value {
-                        Some(value) => self.handles_used.push((handle.clone(), value)),
-                        None => {
-                            cause = Some(UnknownCause {
-                                path: &handle.argument,
-                                expected: "a string or a number",
-                            })
-                        }
-                    }
-                });
-                return cause.map_or(Ok(()), Err);
-            }
+            return Ok(());
         }
+        let mut key = Vec::new();
+        let add_part = |part: &str| key.push(part.to_owned());
+        if let Err(path) = budget.per.key(env.context, Some(target), add_part) {
+            return Err(UnknownCause {
+                path,
+                expected: "present",
+            });
+        }
+        self.charges.push(Charge {
+            budget: budget.clone(),
+            key,
+            amount,
+            counted: vec![sum.clone()],
+        });
         Ok(())
+    }
+
+    /// Adds each id that the call passes in the handle's argument.
+    pub(crate) fn add_used_handle<'a>(
+        &mut self,
+        handle: &'a Arc<Handle>,
+        env: &Environment<'_>,
+    ) -> Result<(), UnknownCause<'a>> {
+        let path = &handle.argument;
+        let mut outcome = Ok(());
+        path.visit(env, &mut |found| match handle.id_in(found) {
+            Ok(Some(id)) => self.handles_used.push((handle.clone(), id)),
+            Ok(None) => {}
+            Err(expected) => outcome = Err(UnknownCause { path, expected }),
+        });
+        outcome
     }
 }
 

@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use crate::condition::{Arguments, Condition, Environment, Truth};
+use crate::condition::{Arguments, Condition, Environment, Truth, UnknownCause};
 use crate::target::Pattern;
-use crate::{Approval, Budget, Context, Handle, Path, Scope};
+use crate::{Approval, Budget, Context, Handle, Obligations, Path, Scope, Target};
 
 /// Only `Allow` grants. The others take away, or ask something of a call that is granted.
 #[derive(Debug)]
@@ -80,6 +80,29 @@ impl Rule {
             arguments,
             timezone: &self.timezone,
         }
+    }
+
+    /// Adds what the rule requires of a call that meets its condition.
+    pub(crate) fn add_obligations(
+        &self,
+        obligations: &mut Obligations,
+        env: &Environment<'_>,
+        target: Target<'_>,
+    ) -> Result<(), UnknownCause<'_>> {
+        match &self.effect {
+            Effect::Allow | Effect::Deny => {}
+            Effect::RequireApproval(approval) => obligations.add_approval(approval),
+            Effect::Charge {
+                budget,
+                sum,
+                as_number,
+            } => {
+                obligations.add_charge(budget, sum, *as_number, env, target)?;
+            }
+            Effect::IssueHandle(handle) => obligations.handles_issued.push(handle.clone()),
+            Effect::UseHandle(handle) => obligations.add_used_handle(handle, env)?,
+        }
+        Ok(())
     }
 
     pub(crate) fn evaluate<'a>(

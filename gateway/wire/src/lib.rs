@@ -12,6 +12,7 @@ pub mod mirror;
 mod scan;
 pub mod skim;
 pub mod sse;
+mod version;
 mod visible;
 pub mod watched;
 

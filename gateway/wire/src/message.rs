@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::Method;
 use crate::case::resembles;
 use crate::json::{Kind, Value};
-use crate::mirror::is_stateless;
+use crate::version::is_stateless;
 
 pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";

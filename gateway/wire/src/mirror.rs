@@ -8,18 +8,13 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::json::{Kind, Value};
+pub use crate::version::{KNOWN_VERSIONS, UNSTATED_VERSION, is_stateless};
 use crate::{Decimal, Message, Method, Subject};
 
 pub static PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub static SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub static METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub static NAME: HeaderName = HeaderName::from_static("mcp-name");
-
-/// What a request speaks when it does not say.
-pub const DEFAULT_VERSION: &str = "2025-03-26";
-pub const KNOWN_VERSIONS: [&str; 4] =
-    [DEFAULT_VERSION, "2025-06-18", "2025-11-25", FIRST_STATELESS];
-const FIRST_STATELESS: &str = "2026-07-28";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Mismatch {
@@ -31,11 +26,6 @@ pub enum Mismatch {
     Differs(&'static str),
     #[error("`params._meta` lacks `io.modelcontextprotocol/protocolVersion`.")]
     BodyLacksVersion,
-}
-
-/// Versions are dates, so they sort as text.
-pub fn is_stateless(version: &str) -> bool {
-    version >= FIRST_STATELESS
 }
 
 /// The version in a request's header, if it has one.

@@ -12,13 +12,15 @@ mod value;
 pub(crate) use display::display_value;
 pub(crate) use location::{folder, host_pattern};
 pub(crate) use operator::{Operand, Operator};
-pub(crate) use path::{Arguments, CallerField, Environment, Lookup, Root, Step, WEEKDAYS};
-pub use path::{Path, claim_path};
+pub use path::Path;
+pub(crate) use path::{Arguments, CallerField, Environment, Lookup, Root, WEEKDAYS};
 pub(crate) use relation::Relation;
 pub(crate) use truth::{Truth, UnknownCause};
 pub(crate) use value::{Literal, Value};
 
 use regex::RegexBuilder;
+
+use crate::key_path::Step;
 
 /// The standards define these claims as one string. An issuer may send any other as a list, and as
 /// a string where that list has one element.

@@ -7,8 +7,9 @@ use mcp_pep_wire::json::{self, Kind};
 
 use super::value::{List, Value};
 use crate::Context;
-use crate::caller::{ClaimPath, is_omitted};
-use crate::pins::Schema;
+use crate::caller::is_omitted;
+use crate::key_path::{Step, parse_steps};
+use crate::schema::Schema;
 use crate::target::Bindings;
 use crate::yaml::{Node, Problem};
 
@@ -61,13 +62,6 @@ const FIXED_PATHS: [(&str, Root); 9] = [
     ("now.time", Root::Time),
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
-    Key(String),
-    Index(usize),
-    Each,
-}
-
 #[derive(Clone, Debug)]
 pub struct Path {
     pub(crate) text: String,
@@ -119,7 +113,8 @@ impl Path {
             .unwrap_or_default();
         let (root, steps) = match start {
             "args" | "claims" => {
-                let steps = steps(rest).filter(|steps| matches!(steps.first(), Some(Step::Key(_))));
+                let steps =
+                    parse_steps(rest).filter(|steps| matches!(steps.first(), Some(Step::Key(_))));
                 let steps = steps.ok_or_else(|| {
                     node.problem(format!("`{text}` is not a path"))
                         .hint("write keys as `args.a.b`, `args.list[*].b` or `claims[\"odd.key\"]`")
@@ -343,63 +338,4 @@ fn walk<'a>(value: Option<json::Value<'a>>, steps: &[Step], visit: &mut dyn FnMu
         (Some((Step::Key(_), _)), _) => visit(Lookup::Unreadable("inside an object")),
         (Some(_), _) => visit(Lookup::Unreadable("inside a list")),
     }
-}
-
-fn steps(mut text: &str) -> Option<Vec<Step>> {
-    let mut steps = Vec::new();
-    while !text.is_empty() {
-        let step;
-        (step, text) = if let Some(rest) = text.strip_prefix("[\"").or(text.strip_prefix(".[\"")) {
-            rest.split_once("\"]")
-                .map(|(key, rest)| (Step::Key(key.to_owned()), rest))?
-        } else if let Some(rest) = text.strip_prefix("['") {
-            rest.split_once("']")
-                .map(|(key, rest)| (Step::Key(key.to_owned()), rest))?
-        } else if let Some(rest) = text.strip_prefix('[') {
-            let (index, rest) = rest.split_once(']')?;
-            (
-                if index == "*" {
-                    Step::Each
-                } else {
-                    Step::Index(index.parse().ok()?)
-                },
-                rest,
-            )
-        } else {
-            let rest = text.strip_prefix('.')?;
-            let (key, rest) = rest.split_at_checked(rest.find(['.', '[']).unwrap_or(rest.len()))?;
-            let is_key = !key.is_empty()
-                && !key.contains("://")
-                && !key.contains(|letter: char| letter.is_whitespace() || "*]\"".contains(letter));
-            (is_key.then(|| Step::Key(key.to_owned()))?, rest)
-        };
-        steps.push(step);
-    }
-    Some(steps)
-}
-
-/// Reads the place of a claim, such as `realm_access.roles` or `["https://example.com/roles"]`.
-pub fn claim_path(node: &Node<'_>) -> Result<ClaimPath, Problem> {
-    let text = node.text()?;
-    // Claims named by a URL hold dots that are not steps.
-    if text.contains("://") && !text.contains('[') {
-        return Ok(vec![text.to_owned()]);
-    }
-    let key = |step| {
-        if let Step::Key(key) = step {
-            Some(key)
-        } else {
-            None
-        }
-    };
-    steps(&if text.starts_with('[') {
-        text.to_owned()
-    } else {
-        format!(".{text}")
-    })
-    .and_then(|steps| steps.into_iter().map(key).collect())
-    .ok_or_else(|| {
-        node.problem("expected the place of a claim")
-            .hint("write `a.b`, or `a[\"odd.key\"]`")
-    })
 }

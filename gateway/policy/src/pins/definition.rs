@@ -5,8 +5,9 @@ use jsonschema::{PatternOptions, Validator};
 use mcp_pep_wire::json::{Depth, Document, Value, quoted, write_canonical};
 use mcp_pep_wire::mirror::MirroredArgument;
 
-use super::{Schema, Section, instance};
+use super::{Section, instance};
 use crate::Denial;
+use crate::schema::Schema;
 
 /// A server leaves these out for clients of older protocol versions.
 const VERSION_DEPENDENT_MEMBERS: [&str; 5] =

@@ -3,7 +3,6 @@
 mod definition;
 mod instance;
 mod name_index;
-mod schema;
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -12,7 +11,6 @@ use mcp_pep_wire::json::{Depth, Document, Kind as JsonKind, Value, pretty, quote
 
 pub use definition::Definition;
 use name_index::NameIndex;
-pub(crate) use schema::Schema;
 
 use crate::Kind;
 use crate::target::Pattern;

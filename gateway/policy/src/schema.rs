@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use mcp_pep_wire::json::{Kind, Value};
 
-use crate::condition::Step;
+use crate::key_path::Step;
 
 /// References can loop, and branches multiply.
 const MAX_SUBSCHEMAS: usize = 64;
@@ -27,7 +27,7 @@ pub(crate) struct Undeclared<'a> {
 }
 
 impl<'a> Schema<'a> {
-    pub(super) fn new(root: Value<'a>) -> Self {
+    pub(crate) fn new(root: Value<'a>) -> Self {
         Self(root)
     }
 

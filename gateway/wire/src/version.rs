@@ -1,0 +1,16 @@
+//! The revisions of the protocol.
+
+/// What a request speaks when it does not say.
+pub const UNSTATED_VERSION: &str = "2025-03-26";
+pub const KNOWN_VERSIONS: [&str; 4] = [
+    UNSTATED_VERSION,
+    "2025-06-18",
+    "2025-11-25",
+    FIRST_STATELESS,
+];
+const FIRST_STATELESS: &str = "2026-07-28";
+
+/// Versions are dates, so they sort as text.
+pub fn is_stateless(version: &str) -> bool {
+    version >= FIRST_STATELESS
+}
