@@ -38,7 +38,7 @@ class Stack(ExitStack):
         ports = (":8080", ":9090", ":9000", ":8001", ":8002", "6379", ":4318", "prometheus")
         free = dict(zip(ports, free_ports(len(ports)), strict=True))
         self.prometheus = f"127.0.0.1:{free.pop('prometheus')}"
-        self.moves: dict[str, object] = {
+        self.substitutions: dict[str, object] = {
             **{old: f":{new}" if old.startswith(":") else new for old, new in free.items()},
             "0.0.0.0": "127.0.0.1",
             "//valkey": "//127.0.0.1",
@@ -52,19 +52,19 @@ class Stack(ExitStack):
         }
         shutil.copytree(ROOT / "policies", folder / "policies")
         for file in COMPOSE.glob("*.yaml"):
-            (folder / file.name).write_text(self.moved(file.read_text()))
-        self.config = Path(self.moved(self.services["gateway"]["environment"]["MCP_PEP_CONFIG"]))
+            (folder / file.name).write_text(self.substitute(file.read_text()))
+        self.config = Path(self.substitute(self.services["gateway"]["environment"]["MCP_PEP_CONFIG"]))
 
-    def moved(self, text: str) -> str:
-        return replaced(text, self.moves)
+    def substitute(self, text: str) -> str:
+        return replaced(text, self.substitutions)
 
     def command(self, name: str) -> list[str | Path]:
-        return PROGRAMS[name] + [self.moved(word) for word in self.services[name]["command"]]
+        return PROGRAMS[name] + [self.substitute(word) for word in self.services[name]["command"]]
 
     def start(self, *names: str) -> None:
         for name in names:
             settings = self.services[name].get("environment", {})
-            env = os.environ | {key: self.moved(value) for key, value in settings.items()}
+            env = os.environ | {key: self.substitute(value) for key, value in settings.items()}
             process = Process(self.command(name), self.folder / f"{name}.log", env)
             self.processes[name] = self.enter_context(process)
 
@@ -72,9 +72,9 @@ class Stack(ExitStack):
         """Starts the rest at once, as Compose does, and waits until it serves."""
         self.start(*(PROGRAMS.keys() & self.services.keys() - self.processes.keys() - {"token"}))
         self.processes["gateway"].wait_for("listening")
-        eventually(lambda: fetch(self.moved("http://127.0.0.1:9090/readyz"))[0] == 200, "readiness")
+        eventually(lambda: fetch(self.substitute("http://127.0.0.1:9090/readyz"))[0] == 200, "readiness")
         for url in ("http://127.0.0.1:8001/mcp", "http://127.0.0.1:8002/mcp"):
-            eventually(lambda url=url: fetch(self.moved(url))[0], url)
+            eventually(lambda url=url: fetch(self.substitute(url))[0], url)
         self.token = json.loads(run(*self.command("token")))["access_token"]
 
     def start_prometheus(self) -> None:
@@ -85,7 +85,7 @@ class Stack(ExitStack):
         self.enter_context(Process(["prometheus", f"--config.file={config}", *options], log))
         eventually(lambda: fetch(f"http://{self.prometheus}/-/ready")[0] == 200, f"Prometheus: see {log}")
 
-    def ask_prometheus(self, what: str, **parameters: str) -> Json:
+    def query_prometheus(self, what: str, **parameters: str) -> Json:
         status, body = fetch(f"http://{self.prometheus}/api/v1/{what}?{urlencode(parameters)}")
         assert status == 200, body
         return json.loads(body)["data"]
@@ -105,7 +105,7 @@ class Stack(ExitStack):
             "Mcp-Method": "tools/call",
             "Mcp-Name": tool,
         }
-        status, body = fetch(self.moved(url), json.dumps(message).encode(), headers)
+        status, body = fetch(self.substitute(url), json.dumps(message).encode(), headers)
         return f"{status} {body}"
 
     def pay(self, amount: int) -> str:

@@ -38,12 +38,14 @@ def test_the_full_profile_uses_its_store_and_exports_spans(tmp_path):
             self.end_headers()
 
     with Stack(tmp_path, *FULL) as stack:
-        collector = stack.enter_context(HTTPServer(("127.0.0.1", int(stack.moved(":4318")[1:])), Collector))
+        collector = stack.enter_context(
+            HTTPServer(("127.0.0.1", int(stack.substitute(":4318")[1:])), Collector)
+        )
         Thread(target=collector.serve_forever).start()
         stack.callback(collector.shutdown)
         run(MCP_PEP, "check", "--config", stack.config)
         stack.up()
         assert "payment_id" in stack.pay(50)
-        assert "{mcp-pep}:1:" in run("valkey-cli", "-p", stack.moved("6379"), "keys", "*")
+        assert "{mcp-pep}:1:" in run("valkey-cli", "-p", stack.substitute("6379"), "keys", "*")
         stack.processes["gateway"].child.terminate()
         eventually(lambda: any(b"tools/call issue_payment" in export for export in exports), "a span")

@@ -18,7 +18,7 @@ DISK_ALERT = "McpPepAuditDiskFilling"
 
 
 def alerts(stack):
-    return {alert["labels"]["alertname"] for alert in stack.ask_prometheus("alerts")["alerts"]}
+    return {alert["labels"]["alertname"] for alert in stack.query_prometheus("alerts")["alerts"]}
 
 
 def reload(stack, outcome):
@@ -29,7 +29,7 @@ def reload(stack, outcome):
 
 
 def metrics(stack):
-    return fetch(stack.moved("http://127.0.0.1:9090/metrics"))[1]
+    return fetch(stack.substitute("http://127.0.0.1:9090/metrics"))[1]
 
 
 def pin_and_forget_a_tool(stack):
@@ -53,7 +53,7 @@ def expect(stack, alert, meanwhile=lambda: None):
 
 
 @pytest.fixture(scope="module")
-def troubled(tmp_path_factory):
+def stack_after_failures(tmp_path_factory):
     """A stack that was healthy and then met each trouble, and the alerts that each one raised."""
     with Stack(tmp_path_factory.mktemp("stack"), *FULL) as stack:
         folder, policy = stack.folder, stack.folder / "policies/finance.yaml"
@@ -64,7 +64,7 @@ def troubled(tmp_path_factory):
         stack.services["gateway"]["environment"]["OTEL_TRACES_EXPORTER"] = "none"
         # With the issuer up first, no key fetch fails.
         stack.start("issuer")
-        eventually(lambda: fetch(stack.moved("http://127.0.0.1:9000/jwks"))[0] == 200, "the issuer")
+        eventually(lambda: fetch(stack.substitute("http://127.0.0.1:9000/jwks"))[0] == 200, "the issuer")
         stack.up()
         stack.start_prometheus()
 
@@ -72,7 +72,7 @@ def troubled(tmp_path_factory):
             assert "payment_id" in stack.pay(1)
             assert "policy_denied" in stack.pay(2_000_000)
             time.sleep(0.2)
-            return stack.ask_prometheus("query", query="rate(mcp_pep_decisions_total[1m]) > 0")["result"]
+            return stack.query_prometheus("query", query="rate(mcp_pep_decisions_total[1m]) > 0")["result"]
 
         eventually(has_rates, "two scrapes")
         eventually(lambda: not alerts(stack), "a healthy gateway to raise no alert")
@@ -89,7 +89,7 @@ def troubled(tmp_path_factory):
         raised.add(expect(stack, "McpPepChangeNotLoaded"))
         stack.processes["issuer"].stop()
         raised.add(expect(stack, "McpPepIssuerUnreachable"))
-        run("valkey-cli", "-p", stack.moved("6379"), "FLUSHALL")
+        run("valkey-cli", "-p", stack.substitute("6379"), "FLUSHALL")
         raised.add(expect(stack, "McpPepStoreLost"))
         stack.processes["valkey"].stop()
         raised.add(expect(stack, "McpPepStoreDown"))
@@ -97,29 +97,29 @@ def troubled(tmp_path_factory):
         max((folder / "state/audit").glob("*.jsonl")).unlink()
         raised.add(expect(stack, "McpPepAuditFileDisplaced"))
 
-        def spoil_the_trail():
+        def make_trail_unwritable():
             shutil.rmtree(folder / "state/audit", ignore_errors=True)
             (folder / "state/audit").touch()
             stack.pay(1)
 
-        raised.add(expect(stack, "McpPepAuditTrailUnwritable", spoil_the_trail))
+        raised.add(expect(stack, "McpPepAuditTrailUnwritable", make_trail_unwritable))
         raised.add(expect(stack, "McpPepNotReady"))
         yield stack, raised
 
 
-def test_every_metric_that_is_named_is_served(troubled):
-    stack, _ = troubled
+def test_every_metric_that_is_named_is_served(stack_after_failures):
+    stack, _ = stack_after_failures
     named = set(re.findall(r"\bmcp_(?:pep|server|client)_\w+", DASHBOARD + ALERTS))
     assert named
     assert named - set(re.findall(r"(?m)^\w+", metrics(stack))) == set()
 
 
-def test_every_panel_has_data_with_the_labels_of_its_legend(troubled):
-    stack, _ = troubled
+def test_every_panel_has_data_with_the_labels_of_its_legend(stack_after_failures):
+    stack, _ = stack_after_failures
     for panel in json.loads(DASHBOARD)["panels"]:
         for target in panel["targets"]:
             query = replaced(target["expr"], {"$server": ".*", "$__rate_interval": "5m"})
-            found = eventually(lambda q=query: stack.ask_prometheus("query", query=q)["result"], query)
+            found = eventually(lambda q=query: stack.query_prometheus("query", query=q)["result"], query)
             labels = {label for series in found for label in series["metric"]}
             assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= labels, query
 
@@ -151,8 +151,8 @@ def test_the_alert_on_free_space(tmp_path):
     assert "SUCCESS" in run("promtool", "test", "rules", rules)
 
 
-def test_every_alert_is_raised_by_its_trouble(troubled):
-    stack, raised = troubled
+def test_every_alert_is_raised_by_its_trouble(stack_after_failures):
+    stack, raised = stack_after_failures
     assert "McpPepDown" not in alerts(stack)
     stack.processes["gateway"].stop()
     assert raised | {DISK_ALERT, expect(stack, "McpPepDown")} == set(re.findall(r"alert: (\w+)", ALERTS))

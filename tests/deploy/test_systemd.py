@@ -13,9 +13,9 @@ from support import DEPLOY, MCP_PEP, ROOT, UPSTREAM_DEMO, CommandFailed, fetch, 
 
 @pytest.fixture
 def unit(tmp_path):
-    moves = {"/usr/local/bin/mcp-pep": MCP_PEP, "/etc/mcp-pep": tmp_path}
+    substitutions = {"/usr/local/bin/mcp-pep": MCP_PEP, "/etc/mcp-pep": tmp_path}
     file = tmp_path / "mcp-pep.service"
-    file.write_text(replaced((DEPLOY / "systemd/mcp-pep.service").read_text(), moves))
+    file.write_text(replaced((DEPLOY / "systemd/mcp-pep.service").read_text(), substitutions))
     return file
 
 
@@ -37,13 +37,13 @@ def test_reload_checks_before_it_signals(unit, tmp_path):
     shutil.copy(ROOT / "policies/finance.yaml", policy)
     run(MCP_PEP, "check", "--config", config)
     public, admin, issuer = (f"127.0.0.1:{port}" for port in free_ports(3))
-    moves = {
+    substitutions = {
         "127.0.0.1:8080": public,
         "127.0.0.1:9090": admin,
         "https://login.example.com": f"http://{issuer}",
         "/var/lib/mcp-pep": tmp_path / "state",
     }
-    config.write_text(replaced(config.read_text(), moves))
+    config.write_text(replaced(config.read_text(), substitutions))
 
     def reloads():
         return re.findall(r"(?m)^mcp_pep_reloads_total(.*)", fetch(f"http://{admin}/metrics")[1])

@@ -8,25 +8,25 @@ from functools import partial
 from pathlib import Path
 
 from rig import command, report
-from rig.lab import Fault, Lab
+from rig.workspace import Fault, Workspace
 
 from .chart import chart
-from .contender import Stage
 from .row import Row
 from .rows import ROWS
+from .testbed import Testbed
 
 HOLD_SECONDS = 30
 QUICK_SECONDS = 0.3
 
 
 def hold(binary: Path, row: Row, seconds: float) -> None:
-    with Lab(binary) as lab:
-        stage = Stage(lab, replace(row, seconds=seconds), row.case())
-        print(stage.gateway.process.child.pid, flush=True)
+    with Workspace(binary) as workspace:
+        testbed = Testbed(workspace, replace(row, seconds=seconds), row.case())
+        print(testbed.gateway.process.child.pid, flush=True)
         end = time.monotonic() + seconds
         while time.monotonic() < end:
-            stage.ours.run_round()
-        print(f"{stage.ours.cpu_us:,.1f} µs a call, {stage.ours.rate:,.0f} calls/s", file=sys.stderr)
+            testbed.ours.run_round()
+        print(f"{testbed.ours.cpu_us:,.1f} µs a call, {testbed.ours.rate:,.0f} calls/s", file=sys.stderr)
 
 
 def adjusted(row: Row, options: argparse.Namespace) -> Row:
@@ -35,8 +35,8 @@ def adjusted(row: Row, options: argparse.Namespace) -> Row:
     return replace(row, rounds=options.rounds or row.rounds, seconds=options.seconds or row.seconds)
 
 
-def measure(row: Row, lab: Lab) -> list[report.Figure]:
-    return row.measure(lab, row)
+def measure(row: Row, workspace: Workspace) -> list[report.Figure]:
+    return row.measure(workspace, row)
 
 
 def main() -> int:

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
-from rig.case import CEILING, Case, policy
+from rig.case import MAX_AMOUNT, Case, policy
 from rig.gateway import configure
 from rig.issuer import SCOPE, agent_name
-from rig.lab import LOOPBACK, Lab, require
 from rig.messages import call, tool, tool_name
-from rig.nginx import Upstream, refusing_port
+from rig.nginx import Upstream, reserve_port
 from rig.report import Figure
+from rig.workspace import LOOPBACK, Workspace, require
 
-from .contender import Stage
 from .row import Row
+from .testbed import Testbed
 
 AGENTS = 50
 
@@ -32,11 +32,11 @@ class Command:
     # Takes back what the last run wrote.
     reset: Callable[[], object] = lambda: None
 
-    def seconds(self, lab: Lab, rounds: int) -> list[float]:
+    def seconds(self, workspace: Workspace, rounds: int) -> list[float]:
         times = []
         for _ in range(rounds):
             self.reset()
-            seconds, output = lab.run(*self.words)
+            seconds, output = workspace.run(*self.words)
             require(self.is_right(output), f"`{self.name}` printed the wrong thing: {output[-400:]}")
             times.append(seconds)
         return times
@@ -46,7 +46,7 @@ def _project(rules: int, tools: int, is_pinned: bool) -> Case:
     """Rules with globs, and a test case for each, of which every other one is over its ceiling."""
     lines = ["callers:", f"  payer: {{ scopes: [{SCOPE}] }}", "cases:"]
     for number in range(rules):
-        amount, expect = (25 * CEILING, "policy_denied") if number % 2 else (1250, "allow")
+        amount, expect = (25 * MAX_AMOUNT, "policy_denied") if number % 2 else (1250, "allow")
         lines += [
             f"  - name: payment {number}",
             "    caller: payer",
@@ -81,25 +81,30 @@ def _test(config: Path, cases: int) -> Command:
     )
 
 
-def _timed(lab: Lab, row: Row, command: Command) -> Figure:
-    times = command.seconds(lab, row.rounds)
+def _timed(workspace: Workspace, row: Row, command: Command) -> Figure:
+    times = command.seconds(workspace, row.rounds)
     return row.figure(median(times), "s", f"{command.input}; slowest {max(times):.3f} s", seconds=times)
 
 
-def _configured(lab: Lab, case: Case) -> Path:
-    return configure(lab, case, Upstream(lab, case).client.port)
+def _configured(workspace: Workspace, case: Case) -> Path:
+    return configure(workspace, case, Upstream(workspace, case).client.port)
 
 
-def check_rules(lab: Lab, row: Row) -> list[Figure]:
+def check_rules(workspace: Workspace, row: Row) -> list[Figure]:
     rules = 200 if row.quick else 10_000
-    plain = _check(_configured(lab, _project(rules, rules, is_pinned=False)), rules, 0)
-    pinned = _check(_configured(lab, _project(rules, rules // 10, is_pinned=True)), rules, rules // 10)
-    return [_timed(lab, row, plain), _timed(lab, replace(row, title=f"{row.title}, with pins"), pinned)]
+    plain = _check(_configured(workspace, _project(rules, rules, is_pinned=False)), rules, 0)
+    pinned = _check(_configured(workspace, _project(rules, rules // 10, is_pinned=True)), rules, rules // 10)
+    return [
+        _timed(workspace, row, plain),
+        _timed(workspace, replace(row, title=f"{row.title}, with pins"), pinned),
+    ]
 
 
-def run_cases(lab: Lab, row: Row) -> list[Figure]:
+def run_cases(workspace: Workspace, row: Row) -> list[Figure]:
     cases = 200 if row.quick else 10_000
-    return [_timed(lab, row, _test(_configured(lab, _project(cases, cases, is_pinned=False)), cases))]
+    return [
+        _timed(workspace, row, _test(_configured(workspace, _project(cases, cases, is_pinned=False)), cases))
+    ]
 
 
 def _policy_commands(config: Path, rules: int) -> Iterator[Command]:
@@ -117,15 +122,17 @@ def _policy_commands(config: Path, rules: int) -> Iterator[Command]:
     )
 
 
-def _pinning_commands(lab: Lab, config: Path, upstream: Upstream, tools: int) -> Iterator[Command]:
-    lock, folder = config.with_name("lock.json"), lab.folder()
+def _pinning_commands(
+    workspace: Workspace, config: Path, upstream: Upstream, tools: int
+) -> Iterator[Command]:
+    lock, folder = config.with_name("lock.json"), workspace.folder()
 
     def holds_all(path: Path) -> bool:
         return len(json.loads(path.read_text())["tools"]) == tools
 
     pin = ["pin", "--yes", "-c", str(config)]
     yield Command("pin", f"{tools:,} tools", pin, lambda _: holds_all(lock), lock.unlink)
-    listen = f"{LOOPBACK}:{refusing_port(lab)}"
+    listen = f"{LOOPBACK}:{reserve_port(workspace)}"
     yield Command(
         "init",
         f"{tools:,} tools",
@@ -135,8 +142,8 @@ def _pinning_commands(lab: Lab, config: Path, upstream: Upstream, tools: int) ->
     )
 
 
-def _token(lab: Lab, servers: int) -> Command:
-    port = refusing_port(lab)
+def _token(workspace: Workspace, servers: int) -> Command:
+    port = reserve_port(workspace)
     server = {"url": f"http://{LOOPBACK}:{port}/mcp", "policy": "policy.yaml"}
     settings = {
         "issuers": [{"issuer": "development", "dev_key_file": "key.pem"}],
@@ -148,7 +155,7 @@ def _token(lab: Lab, servers: int) -> Command:
         claims = json.loads(base64.urlsafe_b64decode(output.split(".")[1] + "=="))
         return (claims["aud"], claims["scope"]) == (f"{settings['public_url']}/team-1/mcp", SCOPE)
 
-    config = configure(lab, Case(config=settings), port)
+    config = configure(workspace, Case(config=settings), port)
     return Command(
         "token",
         f"{servers:,} servers",
@@ -157,10 +164,10 @@ def _token(lab: Lab, servers: int) -> Command:
     )
 
 
-def _rotation(lab: Lab, config: Path, keys: int) -> Command:
+def _rotation(workspace: Workspace, config: Path, keys: int) -> Command:
     words, path = ["keys", "rotate", "-c", str(config)], config.with_name("state") / "keys.json"
     for _ in range(keys - 1):
-        lab.run(*words)
+        workspace.run(*words)
     before = path.read_bytes()
 
     def has_one_more(_: str) -> bool:
@@ -169,7 +176,7 @@ def _rotation(lab: Lab, config: Path, keys: int) -> Command:
     return Command("keys rotate", f"{keys} keys", words, has_one_more, lambda: path.write_bytes(before))
 
 
-def _audit_commands(lab: Lab, config: Path, calls: int, records: int) -> Iterator[Command]:
+def _audit_commands(workspace: Workspace, config: Path, calls: int, records: int) -> Iterator[Command]:
     def audit(words: Sequence[str], is_right: Callable[[str], bool]) -> Command:
         return Command(f"audit {words[0]}", f"{records:,} records", ["audit", *words, "-c", config], is_right)
 
@@ -180,7 +187,7 @@ def _audit_commands(lab: Lab, config: Path, calls: int, records: int) -> Iterato
     )
     yield search
     # A call near the end of the trail, so that all of it is read.
-    call_id = json.loads(lab.run(*search.words)[1].splitlines()[-1])["call_id"]
+    call_id = json.loads(workspace.run(*search.words)[1].splitlines()[-1])["call_id"]
     yield audit(["show", call_id], lambda output: agent in output and tool_name(6) in output)
     yield audit(
         ["verify", "--json"],
@@ -188,23 +195,23 @@ def _audit_commands(lab: Lab, config: Path, calls: int, records: int) -> Iterato
     )
 
 
-def _commands(lab: Lab, row: Row, scale: int) -> Iterator[Command]:
+def _commands(workspace: Workspace, row: Row, scale: int) -> Iterator[Command]:
     rules, calls, keys = (scale * size for size in ((10, 100, 1) if row.quick else (300, 5000, 3)))
-    stage = Stage(lab, row, _project(rules, rules, is_pinned=True))
-    stage.ours.load(calls=calls - AGENTS)
-    config, records = stage.gateway.config, stage.gateway.metric("mcp_pep_audit_last_record")
-    stage.gateway.process.stop()
+    testbed = Testbed(workspace, row, _project(rules, rules, is_pinned=True))
+    testbed.ours.load(calls=calls - AGENTS)
+    config, records = testbed.gateway.config, testbed.gateway.metric("mcp_pep_audit_last_record")
+    testbed.gateway.process.stop()
     yield from _policy_commands(config, rules)
-    yield _token(lab, rules)
-    yield from _pinning_commands(lab, config, stage.upstream, rules)
-    yield _rotation(lab, config, keys)
-    yield from _audit_commands(lab, config, calls, records)
+    yield _token(workspace, rules)
+    yield from _pinning_commands(workspace, config, testbed.upstream, rules)
+    yield _rotation(workspace, config, keys)
+    yield from _audit_commands(workspace, config, calls, records)
 
 
-def every_command(lab: Lab, row: Row) -> list[Figure]:
+def every_command(workspace: Workspace, row: Row) -> list[Figure]:
     figures = []
-    for small, large in zip(_commands(lab, row, 1), _commands(lab, row, 10), strict=True):
-        times = {"small": small.seconds(lab, row.rounds), "large": large.seconds(lab, row.rounds)}
+    for small, large in zip(_commands(workspace, row, 1), _commands(workspace, row, 10), strict=True):
+        times = {"small": small.seconds(workspace, row.rounds), "large": large.seconds(workspace, row.rounds)}
         small_ms, large_ms = (median(each) * 1e3 for each in times.values())
         note = f"{small_ms:,.1f} ms for {small.input}; {large_ms:,.1f} ms for {large.input}"
         figure = row.figure(large_ms / small_ms, "×", note, seconds=times)

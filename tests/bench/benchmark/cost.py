@@ -5,14 +5,14 @@ from dataclasses import replace
 from statistics import median
 
 from rig.case import Case
-from rig.lab import CPUS, Lab, require
 from rig.report import Figure
+from rig.workspace import CPUS, Workspace, require
 
-from .contender import Contender, Stage, alternate
 from .row import Measure, Row
+from .testbed import ProxyUnderTest, Testbed, alternate
 
 
-def _compared(row: Row, ours: Contender, other: Contender, name: str, scale: float = 1) -> Figure:
+def _compared(row: Row, ours: ProxyUnderTest, other: ProxyUnderTest, name: str, scale: float = 1) -> Figure:
     ratios = [ratio / scale for ratio in alternate(row, ours, other)]
     spread = f"; rounds {min(ratios):.2f} to {max(ratios):.2f}" * (len(ratios) > 1)
     note = f"{ours.cpu_us:,.1f} µs a call; {name} {other.cpu_us:,.1f} µs{spread}"
@@ -20,14 +20,14 @@ def _compared(row: Row, ours: Contender, other: Contender, name: str, scale: flo
     return row.figure(median(ratios), "×", note, ours=ours.rounds, other=other.rounds, peak_mib=peak_mib)
 
 
-def against_nginx(lab: Lab, row: Row) -> list[Figure]:
-    stage = Stage(lab, row, row.case())
-    figure = _compared(row, stage.ours, stage.nginx(), "nginx")
-    if stage.case.traced:
-        calls = stage.gateway.metric("mcp_pep_decisions_total")
-        stage.gateway.process.stop()
-        require(stage.upstream.span_bytes(), "no span reached the sink")
-        exported = f"; {stage.upstream.span_bytes() / calls:.0f} bytes of spans a call"
+def against_nginx(workspace: Workspace, row: Row) -> list[Figure]:
+    testbed = Testbed(workspace, row, row.case())
+    figure = _compared(row, testbed.ours, testbed.nginx(), "nginx")
+    if testbed.case.traced:
+        calls = testbed.gateway.metric("mcp_pep_decisions_total")
+        testbed.gateway.process.stop()
+        require(testbed.upstream.span_bytes(), "no span reached the sink")
+        exported = f"; {testbed.upstream.span_bytes() / calls:.0f} bytes of spans a call"
         figure = replace(figure, note=figure.note + exported)
     return [figure]
 
@@ -35,23 +35,23 @@ def against_nginx(lab: Lab, row: Row) -> list[Figure]:
 def against(name: str, baseline: Callable[[], Case], per_byte: bool = False) -> Measure:
     """Compares with another gateway, for each call or for each byte of the request and its answer."""
 
-    def measure(lab: Lab, row: Row) -> list[Figure]:
-        ours, other = (Stage(lab, row, case()).ours for case in (row.case, baseline))
+    def measure(workspace: Workspace, row: Row) -> list[Figure]:
+        ours, other = (Testbed(workspace, row, case()).ours for case in (row.case, baseline))
         size, other_size = (len(each.case.request.body) + len(each.case.answer) for each in (ours, other))
         return [_compared(row, ours, other, name, size / other_size if per_byte else 1)]
 
     return measure
 
 
-def against_small_call(lab: Lab, row: Row) -> list[Figure]:
+def against_small_call(workspace: Workspace, row: Row) -> list[Figure]:
     """Also tells the rate, and counts what a call asks of Redis or of the issuer."""
-    plain, stage = Stage(lab, row, Case()).ours, Stage(lab, row, row.case())
-    ours, redis = stage.ours, stage.redis
+    plain, testbed = Testbed(workspace, row, Case()).ours, Testbed(workspace, row, row.case())
+    ours, redis = testbed.ours, testbed.redis
 
     def counts() -> tuple[int, int, float]:
         if redis:
             return ours.wrk.sent, redis.scripts_run(), redis.process.cpu_seconds()
-        return ours.wrk.sent, stage.upstream.introspections(), 0
+        return ours.wrk.sent, testbed.upstream.introspections(), 0
 
     before = counts()
     figure = _compared(row, ours, plain, "the small call")
@@ -59,9 +59,9 @@ def against_small_call(lab: Lab, row: Row) -> list[Figure]:
     answered = sum(each.calls for each in ours.rounds)
     rates = f"; {ours.rate:,.0f} calls/s against {plain.rate:,.0f}, on {ours.busy:.0%} of its core"
     figure = replace(figure, title=f"{row.title}, against the small call", note=figure.note + rates)
-    if stage.case.introspected:
+    if testbed.case.introspected:
         # The warm-up hangs up on its last calls, whose tokens may be asked about again.
-        is_right = asked >= answered if stage.case.fresh_tokens else asked <= stage.case.connections
+        is_right = asked >= answered if testbed.case.fresh_tokens else asked <= testbed.case.connections
         require(is_right, f"the issuer was asked {asked} times in {answered} calls")
     if not redis:
         return [figure]
@@ -72,18 +72,18 @@ def against_small_call(lab: Lab, row: Row) -> list[Figure]:
     return [figure, Figure(f"{row.title}: round trips a call", trips, target=1, note=note)]
 
 
-def against_one_thread(lab: Lab, row: Row) -> list[Figure]:
+def against_one_thread(workspace: Workspace, row: Row) -> list[Figure]:
     case = row.case()
-    ours, single = (Stage(lab, row, each).ours for each in (case, replace(case, workers=1)))
+    ours, single = (Testbed(workspace, row, each).ours for each in (case, replace(case, workers=1)))
     figure = _compared(row, ours, single, "one thread")
     rates = f"; {ours.rate:,.0f} calls/s against {single.rate:,.0f}"
     shared = ", sharing a core with the load" * (len(CPUS) <= case.workers)
     return [replace(figure, note=figure.note + rates + shared)]
 
 
-def peak_memory(lab: Lab, row: Row) -> list[Figure]:
-    stage = Stage(lab, row, row.case())
-    nginx = stage.nginx()
-    alternate(row, stage.ours, nginx)
+def peak_memory(workspace: Workspace, row: Row) -> list[Figure]:
+    testbed = Testbed(workspace, row, row.case())
+    nginx = testbed.nginx()
+    alternate(row, testbed.ours, nginx)
     note = f"nginx {nginx.proxy.process.peak_mib():.1f} MiB"
-    return [row.figure(stage.gateway.process.peak_mib(), "MiB", note, ours=stage.ours.rounds)]
+    return [row.figure(testbed.gateway.process.peak_mib(), "MiB", note, ours=testbed.ours.rounds)]

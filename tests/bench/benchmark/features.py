@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rig.case import Case, policy
-from rig.dpop import Holders
+from rig.dpop import DpopClients
 from rig.issuer import opaque_tokens
 from rig.messages import call, refusal, tool, tool_name
 
@@ -30,14 +30,14 @@ def pinned(case: Case | None = None) -> Case:
 
 
 def with_proofs() -> Case:
-    holders = Holders(Case.agents)
+    clients = DpopClients(Case.agents)
     return Case(
         server={"dpop": "required"},
         # Here an agent stands for one call, with a proof of its own.
         agents=20_000,
         fresh_tokens=True,
-        tokens=holders.tokens,
-        caller=holders.prove,
+        tokens=clients.tokens,
+        caller=clients.prove,
         # The warm-up has used this proof.
         probe=(call(), refusal("unauthenticated", 401)),
     )

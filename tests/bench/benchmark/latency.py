@@ -9,14 +9,14 @@ from dataclasses import replace
 from statistics import median, quantiles
 
 from rig.case import Case
-from rig.client import Client, on_the_wire
+from rig.client import Client, raw_request
 from rig.gateway import Gateway
-from rig.lab import LOOPBACK, PATIENCE, Lab, require
 from rig.nginx import PlainProxy
 from rig.report import Figure
+from rig.workspace import LOOPBACK, TIMEOUT, Workspace, require
 
-from .contender import Stage
 from .row import Row
+from .testbed import Testbed
 
 CALLS_PER_SECOND = 1000
 FIRST_CALLS = 20
@@ -24,7 +24,7 @@ SLOW_FIRST_CALL_MS = 5
 
 
 def _connect(port: int) -> socket.socket:
-    connection = socket.create_connection((LOOPBACK, port), PATIENCE)
+    connection = socket.create_connection((LOOPBACK, port), TIMEOUT)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return connection
 
@@ -44,7 +44,7 @@ def first_calls_ms(proxy: Client, case: Case) -> list[float]:
     """Each call brings a new token on a new connection, so the first differs only in being first."""
     times = []
     for token in case.tokens(FIRST_CALLS):
-        request = on_the_wire(case.request, case.caller(proxy, token))
+        request = raw_request(case.request, case.caller(proxy, token))
         with _connect(proxy.port) as connection:
             times.append(_seconds(connection, request, case.answer) * 1e3)
     return times
@@ -73,16 +73,16 @@ def _microseconds(port: int, requests: Sequence[bytes], answer: bytes, seconds: 
     return times
 
 
-def added_latency(lab: Lab, row: Row) -> list[Figure]:
-    stage = Stage(lab, row, row.case())
-    requests = [on_the_wire(stage.case.request, caller) for caller in stage.callers]
-    ports = {"direct": stage.upstream.client.port, "nginx": stage.nginx().proxy.client.port}
-    ports["ours"] = stage.gateway.client.port
+def added_latency(workspace: Workspace, row: Row) -> list[Figure]:
+    testbed = Testbed(workspace, row, row.case())
+    requests = [raw_request(testbed.case.request, caller) for caller in testbed.callers]
+    ports = {"direct": testbed.upstream.client.port, "nginx": testbed.nginx().proxy.client.port}
+    ports["ours"] = testbed.gateway.client.port
     percentiles: dict[str, list[list[float]]] = {name: [] for name in ports}
     gc.disable()
-    lab.callback(gc.enable)
+    workspace.callback(gc.enable)
     for _, (name, port) in itertools.product(range(row.rounds), ports.items()):
-        times = _microseconds(port, requests, stage.case.answer, row.seconds)
+        times = _microseconds(port, requests, testbed.case.answer, row.seconds)
         percentiles[name].append(quantiles(times, n=100, method="inclusive"))
 
     def figure(percentile: int) -> Figure:
@@ -96,11 +96,13 @@ def added_latency(lab: Lab, row: Row) -> list[Figure]:
         return replace(row.figure(ours / nginx, "×", note, microseconds=rounds), title=title)
 
     def cold(proxy: Gateway | PlainProxy) -> list[float]:
-        times = first_calls_ms(proxy.client, stage.case)
+        times = first_calls_ms(proxy.client, testbed.case)
         proxy.process.stop()
         return times
 
-    starts = [cold(Gateway(lab, stage.case, ports["direct"])) for _ in range(row.rounds)]
-    nginx_first = median(cold(PlainProxy(lab, stage.case, ports["direct"]))[0] for _ in range(row.rounds))
+    starts = [cold(Gateway(workspace, testbed.case, ports["direct"])) for _ in range(row.rounds)]
+    nginx_first = median(
+        cold(PlainProxy(workspace, testbed.case, ports["direct"]))[0] for _ in range(row.rounds)
+    )
     remark = f"; nginx's very first {nginx_first:,.2f} ms"
     return [figure(50), figure(99), first_call("Latency of the very first call", starts, remark)]

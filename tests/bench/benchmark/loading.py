@@ -4,25 +4,25 @@ import time
 from statistics import median
 
 from rig.gateway import Gateway
-from rig.lab import Lab
 from rig.nginx import Upstream
 from rig.report import Figure
+from rig.workspace import Workspace
 
-from .contender import Stage
 from .latency import FIRST_CALLS, first_call, first_calls_ms
 from .row import Row
+from .testbed import Testbed
 
 # A call slower than this during a reload counts as a stall.
 STALL_MS = 25
 
 
-def start_to_ready(lab: Lab, row: Row) -> list[Figure]:
+def start_to_ready(workspace: Workspace, row: Row) -> list[Figure]:
     case = row.case()
     # Signed now, so that the first call follows /readyz at once.
     case.tokens(FIRST_CALLS)
-    upstream, times, calls = Upstream(lab, case), [], []
+    upstream, times, calls = Upstream(workspace, case), [], []
     for _ in range(row.rounds):
-        gateway = Gateway(lab, case, upstream.client.port)
+        gateway = Gateway(workspace, case, upstream.client.port)
         times.append(gateway.seconds_to_ready * 1e3)
         calls.append(first_calls_ms(gateway.client, case))
         gateway.process.stop()
@@ -33,8 +33,8 @@ def start_to_ready(lab: Lab, row: Row) -> list[Figure]:
     ]
 
 
-def reload(lab: Lab, row: Row) -> list[Figure]:
-    stage = Stage(lab, row, row.case())
+def reload(workspace: Workspace, row: Row) -> list[Figure]:
+    testbed = Testbed(workspace, row, row.case())
 
     def reloads(label: str) -> list[float]:
         times = []
@@ -42,17 +42,17 @@ def reload(lab: Lab, row: Row) -> list[Figure]:
             time.sleep(row.seconds / row.rounds)
             # Each text is new, so that nothing of the last load can be used again.
             changed = f'  - {{ name: changed, effect: deny, tools: ["{label}_{number}"] }}\n'
-            times.append(stage.gateway.reload(stage.case.policy + changed) * 1e3)
+            times.append(testbed.gateway.reload(testbed.case.policy + changed) * 1e3)
         time.sleep(row.seconds / row.rounds)
         return times
 
     idle = reloads("idle")
-    wrk = stage.ours.wrk.start()
+    wrk = testbed.ours.wrk.start()
     busy = reloads("busy")
-    during = stage.ours.wrk.finish(wrk)
-    calm = stage.ours.load(row.seconds)
+    during = testbed.ours.wrk.finish(wrk)
+    baseline = testbed.ours.load(row.seconds)
     note = f"from SIGHUP to in force; {median(busy):,.0f} ms while traffic saturates its core"
-    stall_note = f"{calm.slowest_ms:,.1f} ms with no reload"
+    stall_note = f"{baseline.slowest_ms:,.1f} ms with no reload"
     return [
         row.figure(median(idle), "ms", note, idle_ms=idle, busy_ms=busy),
         Figure(f"{row.title}: slowest call meanwhile", during.slowest_ms, "ms", STALL_MS, note=stall_note),

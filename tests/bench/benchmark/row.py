@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rig.case import Case
-from rig.lab import Lab
 from rig.report import Figure
+from rig.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     title: str
-    measure: Callable[[Lab, "Row"], list[Figure]]
+    measure: Callable[[Workspace, "Row"], list[Figure]]
     # A function, so that only the rows that run build their bodies.
     case: Callable[[], Case] = Case
     target: float | None = None
@@ -26,4 +26,4 @@ class Row:
         return Figure(self.title, value, unit, self.target, self.aim, note, samples)
 
 
-Measure = Callable[[Lab, Row], list[Figure]]
+Measure = Callable[[Workspace, Row], list[Figure]]

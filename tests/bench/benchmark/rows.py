@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from rig.case import CEILING, Case, policy
+from rig.case import MAX_AMOUNT, Case, policy
 from rig.client import Client, bearer
 from rig.messages import (
     KIB,
@@ -168,7 +168,8 @@ ROWS = [
     refused("no-token", "no token", refusal("unauthenticated", 401), Case(caller=lambda _, token: {})),
     refused("signature", "bad signature", refusal("unauthenticated", 401), Case(caller=with_bad_signature)),
     refused("scope", "missing scope", refusal("insufficient_scope", 403), Case(policy=policy(scope="admin"))),
-    refused("policy", "denied by policy", refusal("policy_denied"), Case(request=call(amount=25 * CEILING))),
+    refused("policy", "denied by policy", refusal("policy_denied"),
+            Case(request=call(amount=25 * MAX_AMOUNT))),
     refused("arguments", "invalid argument", refusal("invalid_arguments"), Case(request=call(amount="250"))),
     refused("rate", "rate limit", refusal("rate_limited"),
             Case(policy=policy(rate="1/day"), caller=with_limit_spent)),

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rig.issuer import agent_name
-from rig.lab import PROXY_CPU, Lab, require
-from rig.load import LONGEST_RUN
+from rig.load import MAX_RUN_SECONDS
 from rig.report import Figure
+from rig.workspace import PROXY_CPU, Workspace, require
 
-from .contender import Stage
 from .row import Row
+from .testbed import Testbed
 
-MOST_SECONDS = 5
-MOST_MIB = 64
+MAX_SECONDS = 5
+MAX_MEMORY_MIB = 64
 
 
 def _count(output: Path, text: bytes) -> int:
@@ -22,34 +22,36 @@ def _count(output: Path, text: bytes) -> int:
         return sum(text in line for line in lines)
 
 
-def audit_commands(lab: Lab, row: Row) -> list[Figure]:
-    stage = Stage(lab, row, row.case())
+def audit_commands(workspace: Workspace, row: Row) -> list[Figure]:
+    testbed = Testbed(workspace, row, row.case())
     # A call leaves a decision and an outcome.
     wanted = 2000 if row.quick else 1_000_000
-    stage.ours.load(calls=wanted // 2)
-    records = stage.gateway.metric("mcp_pep_audit_last_record")
-    stage.gateway.process.stop()
+    testbed.ours.load(calls=wanted // 2)
+    records = testbed.gateway.metric("mcp_pep_audit_last_record")
+    testbed.gateway.process.stop()
     require(records >= wanted, f"the trail has only {records} records")
 
     def timed(title: str, words: Sequence[str], is_right: Callable[[Path], bool]) -> list[Figure]:
-        output, peak = lab.file(b""), lab.file(b"")
+        output, peak = workspace.file(b""), workspace.file(b"")
         # A child of Python would start with Python's own peak, so GNU time stands between.
-        command = ["time", "-f%M", f"-o{peak}", str(lab.binary), "audit", *words, "--json"]
+        command = ["time", "-f%M", f"-o{peak}", str(workspace.binary), "audit", *words, "--json"]
         started = time.perf_counter()
         with output.open("wb") as stdout:
-            run = lab.start(title, [*command, "--config", stage.gateway.config], PROXY_CPU, stdout=stdout)
-        run.wait_for("it succeeded", lambda: run.child.poll() == 0, LONGEST_RUN)
+            run = workspace.start(
+                title, [*command, "--config", testbed.gateway.config], PROXY_CPU, stdout=stdout
+            )
+        run.wait_for("it succeeded", lambda: run.child.poll() == 0, MAX_RUN_SECONDS)
         seconds = time.perf_counter() - started
         require(is_right(output), f"{title} printed the wrong thing")
         output.unlink()
         return [
-            Figure(f"{title}: time", seconds, "s", MOST_SECONDS, note=f"{records:,} records, on one core"),
-            Figure(f"{title}: peak memory", int(peak.read_text()) / 1024, "MiB", MOST_MIB),
+            Figure(f"{title}: time", seconds, "s", MAX_SECONDS, note=f"{records:,} records, on one core"),
+            Figure(f"{title}: peak memory", int(peak.read_text()) / 1024, "MiB", MAX_MEMORY_MIB),
         ]
 
     def is_one_agents(output: Path) -> bool:
         own = _count(output, f'"agent":"{agent_name(7)}"'.encode())
-        return wanted // 2 // stage.case.agents <= own == _count(output, b'"agent":')
+        return wanted // 2 // testbed.case.agents <= own == _count(output, b'"agent":')
 
     def is_verified(output: Path) -> bool:
         report = json.loads(output.read_text())

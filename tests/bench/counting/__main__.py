@@ -6,10 +6,10 @@ from http.client import HTTPException
 from pathlib import Path
 
 from rig import command
-from rig.lab import Fault
 from rig.report import table_row
+from rig.workspace import Fault
 
-from .callgrind import take_turns_on_one_cpu
+from .callgrind import schedule_on_one_cpu
 from .workloads import WORKLOADS, Workload, measure
 
 
@@ -41,7 +41,7 @@ def count(binary: Path, label: str, workload: Workload, keep: Path | None) -> fl
 def main() -> int:
     options = parse_options()
     command.set_up(["valgrind", "nginx"])
-    take_turns_on_one_cpu()
+    schedule_on_one_cpu()
     binary = command.executable(options.binary)
     other = command.executable(options.other) if options.other else None
     if options.keep:

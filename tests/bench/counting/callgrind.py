@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rig.case import Case
 from rig.gateway import Gateway
-from rig.lab import LOAD_CPU, Lab, require
+from rig.workspace import LOAD_CPU, Workspace, require
 
 
-def take_turns_on_one_cpu() -> None:
+def schedule_on_one_cpu() -> None:
     """Makes this process and its children each run until they wait, on the CPU of the upstream.
 
     The upstream then writes a whole answer before the gateway reads any of it. Side by side, the number
@@ -20,9 +20,9 @@ def take_turns_on_one_cpu() -> None:
 
 
 class ProfiledGateway(Gateway):
-    def __init__(self, lab: Lab, case: Case, upstream_port: int) -> None:
-        self._lab = lab
-        folder = lab.folder()
+    def __init__(self, workspace: Workspace, case: Case, upstream_port: int) -> None:
+        self._workspace = workspace
+        folder = workspace.folder()
         self._profile = folder / "callgrind.out"
         # With its pipes in this folder, vgdb can reach no other process that runs under valgrind.
         self._vgdb_prefix = f"--vgdb-prefix={folder / 'vgdb'}"
@@ -38,7 +38,7 @@ class ProfiledGateway(Gateway):
             f"--callgrind-out-file={self._profile}",
             self._vgdb_prefix,
         ]
-        super().__init__(lab, case, upstream_port, launcher)
+        super().__init__(workspace, case, upstream_port, launcher)
 
     def start_counting(self) -> None:
         self._monitor("instrumentation", "on")
@@ -57,8 +57,8 @@ class ProfiledGateway(Gateway):
 
     def _monitor(self, *words: str) -> None:
         command = ["vgdb", self._vgdb_prefix, f"--pid={self.process.child.pid}", *words]
-        vgdb = self._lab.start("vgdb", command, LOAD_CPU)
-        vgdb.wait_for(f"callgrind took `{words[0]}`", lambda: vgdb.child.poll() == 0, pause=0.001)
+        vgdb = self._workspace.start("vgdb", command, LOAD_CPU)
+        vgdb.wait_for(f"callgrind took `{words[0]}`", lambda: vgdb.child.poll() == 0, interval=0.001)
 
 
 def total_instructions(profile: Path) -> int:

@@ -9,9 +9,9 @@ from pathlib import Path
 from benchmark.rows import half_hidden_list, large_answer
 from rig.case import Case
 from rig.client import Connection, bearer
-from rig.lab import Lab
 from rig.messages import Expect
 from rig.nginx import Upstream
+from rig.workspace import Workspace
 
 from .callgrind import ProfiledGateway, total_instructions
 
@@ -53,9 +53,9 @@ def _measure_one_process(binary: Path, workload: Workload) -> Measurement:
     case = workload.case()
     expect = case.expect or Expect(case.answer)
     callers = [bearer(token) for token in case.tokens(AGENTS)]
-    with Lab(binary) as lab:
-        gateway = ProfiledGateway(lab, case, Upstream(lab, case).client.port)
-        connection = lab.enter_context(closing(Connection(gateway.client.port)))
+    with Workspace(binary) as workspace:
+        gateway = ProfiledGateway(workspace, case, Upstream(workspace, case).client.port)
+        connection = workspace.enter_context(closing(Connection(gateway.client.port)))
 
         def send(calls: int) -> None:
             # Calls go one at a time, because those that overlap share wake-ups and writes by chance.

@@ -6,7 +6,7 @@ local threads = {}
 local plan, expected
 local callers = {}
 -- Joining a large request for each call would take most of the load's core, and leave the proxy idle.
-local MOST_JOINED_AHEAD = 300 * 2 ^ 20
+local MAX_PREBUILT_BYTES = 300 * 2 ^ 20
 local joined = {}
 
 local function join(call, caller)
@@ -33,7 +33,7 @@ function init(args)
   for _, call in ipairs(plan.calls) do
     call.head, call.rest, call.text = read(call.head), read(call.rest), read(call.text)
   end
-  if #plan.calls == 1 and #join(plan.calls[1], 1) * #callers <= MOST_JOINED_AHEAD then
+  if #plan.calls == 1 and #join(plan.calls[1], 1) * #callers <= MAX_PREBUILT_BYTES then
     for caller = 1, #callers do
       joined[caller] = join(plan.calls[1], caller)
     end

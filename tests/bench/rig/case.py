@@ -8,7 +8,7 @@ from .client import Client, bearer
 from .issuer import SCOPE
 from .messages import Expect, Request, call, text_result, tool_name
 
-CEILING = 10_000
+MAX_AMOUNT = 10_000
 
 
 def policy(
@@ -34,7 +34,7 @@ def policy(
             f'    tools: ["{target}"]',
             f"    scopes: [{scope}]",
             "    when:",
-            f"      args.amount: {{ gt: 0, lte: {CEILING + rule} }}",
+            f"      args.amount: {{ gt: 0, lte: {MAX_AMOUNT + rule} }}",
         ]
     return "\n".join(lines) + "\n"
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .issuer import PATH, certificate
-from .lab import LOOPBACK, PATIENCE, require
 from .messages import Expect, Request
+from .workspace import LOOPBACK, TIMEOUT, require
 
 
 def bearer(token: str) -> dict[str, str]:
@@ -23,7 +23,7 @@ def head(headers: Mapping[str, str], path: str = PATH) -> bytes:
     return f"POST {path} HTTP/1.1\r\n".encode() + header_lines({"Host": LOOPBACK, **headers})
 
 
-def on_the_wire(request: Request, caller: Mapping[str, str], path: str = PATH) -> bytes:
+def raw_request(request: Request, caller: Mapping[str, str], path: str = PATH) -> bytes:
     length = {"Content-Length": str(len(request.body))}
     return head({**request.headers, **caller, **length}, path) + b"\r\n" + request.body
 
@@ -31,7 +31,7 @@ def on_the_wire(request: Request, caller: Mapping[str, str], path: str = PATH) -
 class Connection:
     """One plain connection that is kept from call to call. After an error, the next call opens another."""
 
-    def __init__(self, port: int, timeout: float = PATIENCE) -> None:
+    def __init__(self, port: int, timeout: float = TIMEOUT) -> None:
         self._http = http.client.HTTPConnection(LOOPBACK, port, timeout=timeout)
 
     def send(self, request: Request, caller: Mapping[str, str]) -> tuple[int, bytes]:
@@ -74,10 +74,10 @@ class Client:
     def _send(
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
     ) -> tuple[http.client.HTTPResponse, bytes]:
-        connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=PATIENCE)
+        connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=TIMEOUT)
         if self.tls:
             trust = ssl.create_default_context(cadata=certificate()[0].decode())
-            connection = http.client.HTTPSConnection(LOOPBACK, self.port, timeout=PATIENCE, context=trust)
+            connection = http.client.HTTPSConnection(LOOPBACK, self.port, timeout=TIMEOUT, context=trust)
         try:
             connection.request(method, path, body, headers)
             answer = connection.getresponse()

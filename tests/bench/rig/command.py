@@ -10,7 +10,7 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 
-from .lab import CPUS, LOAD_CPU, OUTPUT, ROOT
+from .workspace import CPUS, LOAD_CPU, OUTPUT, ROOT
 
 DEBIAN_PACKAGES = {
     "wrk": "wrk",
@@ -52,8 +52,8 @@ def set_up(tools: Collection[str]) -> None:
         sys.exit(f"Some tools are missing. On Debian: apt-get install {' '.join(missing)}")
     OUTPUT.mkdir(parents=True, exist_ok=True)
     # Leaving by an exception is what stops the children and removes the files.
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signal_number, lambda number, _: sys.exit(128 + number))
 
 
 def executable(path: Path) -> Path:

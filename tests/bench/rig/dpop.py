@@ -18,7 +18,7 @@ def _digest(data: bytes) -> str:
     return base64url(hashlib.sha256(data).digest())
 
 
-class Holders:
+class DpopClients:
     def __init__(self, agents: int) -> None:
         self._keys: dict[str, tuple[ec.EllipticCurvePrivateKey, dict[str, str]]] = {}
         for agent in range(agents):

@@ -14,7 +14,7 @@ from typing import Any
 from . import issuer
 from .case import Case
 from .client import Client
-from .lab import CPUS, LOAD_CPU, LOOPBACK, Lab, require
+from .workspace import CPUS, LOAD_CPU, LOOPBACK, Workspace, require
 
 
 def _stdio_command(answer: bytes) -> list[str]:
@@ -29,9 +29,9 @@ def _stdio_command(answer: bytes) -> list[str]:
     ]
 
 
-def configure(lab: Lab, case: Case, upstream_port: int) -> Path:
+def configure(workspace: Workspace, case: Case, upstream_port: int) -> Path:
     """Writes gateway.yaml and all that it names into a new folder, and returns its path."""
-    folder, upstream = lab.folder(), f"http://{LOOPBACK}:{upstream_port}"
+    folder, upstream = workspace.folder(), f"http://{LOOPBACK}:{upstream_port}"
     certificate, key = issuer.certificate()
     files = {"jwks.json": issuer.key_set(), "cert.pem": certificate, "key.pem": key, **case.files}
     for name, content in {"policy.yaml": case.policy.encode(), **files}.items():
@@ -56,7 +56,7 @@ def configure(lab: Lab, case: Case, upstream_port: int) -> Path:
     path = folder / "gateway.yaml"
     path.write_text(json.dumps(config, indent=2))
     if case.pinned:
-        lab.run("pin", "--yes", "--by", "bench", "--config", path)
+        workspace.run("pin", "--yes", "--by", "bench", "--config", path)
         # Pinning made the keys, and every start is to find an empty state folder.
         shutil.rmtree(folder / "state")
     return path
@@ -65,11 +65,11 @@ def configure(lab: Lab, case: Case, upstream_port: int) -> Path:
 class _LogPipe:
     """A pipe for standard error that is read only on request, so that it can fill."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._reader, self.writer = os.pipe()
         os.set_blocking(self._reader, False)
-        lab.callback(os.close, self._reader)
-        lab.callback(os.close, self.writer)
+        workspace.callback(os.close, self._reader)
+        workspace.callback(os.close, self.writer)
 
     def copy_to(self, log: Path) -> None:
         with suppress(BlockingIOError), log.open("ab") as output:
@@ -79,28 +79,28 @@ class _LogPipe:
 class Gateway:
     def __init__(
         self,
-        lab: Lab,
+        workspace: Workspace,
         case: Case,
         upstream_port: int,
         launcher: Sequence[str] = (),
         config: Path | None = None,
     ) -> None:
         """With `config`, it starts from an earlier gateway's configuration and state."""
-        self.config = config or configure(lab, case, upstream_port)
+        self.config = config or configure(workspace, case, upstream_port)
         self.policy = self.config.with_name("policy.yaml")
         sink = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{LOOPBACK}:{upstream_port}"}
         env = {**(sink if case.traced else {}), **case.env}
 
         started = time.perf_counter()
-        command = [*launcher, str(lab.binary), "run", "--config", str(self.config)]
-        self._log_pipe = _LogPipe(lab) if case.unread_log else None
+        command = [*launcher, str(workspace.binary), "run", "--config", str(self.config)]
+        self._log_pipe = _LogPipe(workspace) if case.unread_log else None
         stderr = self._log_pipe.writer if self._log_pipe else None
-        self.process = lab.start("the gateway", command, CPUS[-case.workers :], env, stderr=stderr)
+        self.process = workspace.start("the gateway", command, CPUS[-case.workers :], env, stderr=stderr)
         self._log_read = 0
         listening = self._logged("listening")
         self.client = Client(int(listening["listen"].rpartition(":")[2]), case.tls)
         self._admin = Client(int(listening["admin"].rpartition(":")[2]))
-        self.process.wait_for("it was ready", lambda: self._admin.get("/readyz"), pause=0.001)
+        self.process.wait_for("it was ready", lambda: self._admin.get("/readyz"), interval=0.001)
         self.seconds_to_ready = time.perf_counter() - started
 
     def reload(self, policy: str) -> float:
@@ -122,7 +122,7 @@ class Gateway:
         require(not lines, f"the gateway complained {len(lines)} times: {lines[:2]}")
 
     def _logged(self, message: str) -> dict[str, Any]:
-        def look() -> dict[str, Any] | None:
+        def find() -> dict[str, Any] | None:
             if self._log_pipe:
                 self._log_pipe.copy_to(self.process.log)
             with self.process.log.open("rb") as log:
@@ -133,4 +133,4 @@ class Gateway:
                         return dict(json.loads(line))
             return None
 
-        return self.process.wait_for(f"it logged {message!r}", look, pause=0.0005)
+        return self.process.wait_for(f"it logged {message!r}", find, interval=0.0005)

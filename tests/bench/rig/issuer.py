@@ -17,7 +17,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
-from .lab import CPUS, LOOPBACK, OUTPUT
+from .workspace import CPUS, LOOPBACK, OUTPUT
 
 ISSUER = "https://login.example"
 PUBLIC_URL = "https://mcp.example"

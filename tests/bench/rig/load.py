@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .client import Client, head, header_lines
-from .lab import LOAD_CPU, Lab, Process, require
 from .messages import Expect, Request
+from .workspace import LOAD_CPU, Process, Workspace, require
 
-LONGEST_RUN = 180
-LONGEST_SILENCE = 10
+MAX_RUN_SECONDS = 180
+MAX_SILENCE_SECONDS = 10
 STREAMS_PER_CONNECTION = 8
 
 
 @dataclass(frozen=True)
-class Tally:
+class LoadResult:
     calls: int
     seconds: float
     slowest_ms: float | None = None
@@ -40,56 +40,61 @@ class Wrk:
 
     def __init__(
         self,
-        lab: Lab,
+        workspace: Workspace,
         target: Client,
         calls: Sequence[tuple[Request, Expect]],
         callers: Sequence[Mapping[str, str]],
         connections: int = 32,
     ) -> None:
-        self._lab, self._target, self._connections, self.sent = lab, target, connections, 0
-        self._callers = lab.file(b"".join(header_lines(caller) + b"\0" for caller in callers))
+        self._workspace, self._target, self._connections, self.sent = workspace, target, connections, 0
+        self._callers = workspace.file(b"".join(header_lines(caller) + b"\0" for caller in callers))
         self._calls = [
             {
-                "head": lab.file(head({**request.headers, "Content-Length": str(len(request.body))})),
-                "rest": lab.file(b"\r\n" + request.body),
-                "text": lab.file(expect.text),
+                "head": workspace.file(head({**request.headers, "Content-Length": str(len(request.body))})),
+                "rest": workspace.file(b"\r\n" + request.body),
+                "text": workspace.file(expect.text),
                 "status": expect.status,
                 "whole": expect.whole,
             }
             for request, expect in calls
         ]
 
-    def run(self, seconds: float = 0, calls: int | None = None, shuffled: bool = False) -> Tally:
+    def run(self, seconds: float = 0, calls: int | None = None, shuffled: bool = False) -> LoadResult:
         """Runs for `calls` answers if that is given, else for `seconds`."""
-        wrk = self.start(calls, shuffled, seconds + LONGEST_RUN)
+        wrk = self.start(calls, shuffled, seconds + MAX_RUN_SECONDS)
         if calls:
-            wrk.wait_for(f"{calls} answers", lambda: "limit reached" in wrk.output(), LONGEST_RUN)
+            wrk.wait_for(f"{calls} answers", lambda: "limit reached" in wrk.output(), MAX_RUN_SECONDS)
         else:
             time.sleep(seconds)
         return self.finish(wrk)
 
     def start(
-        self, limit: int | None = None, shuffled: bool = False, at_most: float = LONGEST_RUN
+        self, limit: int | None = None, shuffled: bool = False, max_seconds: float = MAX_RUN_SECONDS
     ) -> Process:
         plan = {"calls": self._calls, "callers": self._callers, "first": self.sent}
-        plan_file = self._lab.file(
+        plan_file = self._workspace.file(
             f"return {_lua(plan | {'limit': limit or 0, 'shuffled': shuffled})}".encode()
         )
         threads = self._connections if len(self._calls) > 1 else 1
-        options = [f"-t{threads}", f"-c{self._connections}", f"-d{at_most:.0f}", f"-T{LONGEST_SILENCE}"]
+        options = [
+            f"-t{threads}",
+            f"-c{self._connections}",
+            f"-d{max_seconds:.0f}",
+            f"-T{MAX_SILENCE_SECONDS}",
+        ]
         script = Path(__file__).with_name("calls.lua")
         command = ["stdbuf", "-oL", "wrk", *options, f"-s{script}", self._target.url, "--", str(plan_file)]
-        wrk = self._lab.start("wrk", command, LOAD_CPU)
+        wrk = self._workspace.start("wrk", command, LOAD_CPU)
         wrk.wait_for("it started", lambda: "connections" in wrk.output())
         return wrk
 
-    def finish(self, wrk: Process) -> Tally:
-        tally = self.stop(wrk)
-        fault = f"{tally.faults} of {tally.calls} answers were wrong or lost. {tally.example}"
-        require(tally.calls and not tally.faults, fault)
-        return tally
+    def finish(self, wrk: Process) -> LoadResult:
+        outcome = self.stop(wrk)
+        fault = f"{outcome.faults} of {outcome.calls} answers were wrong or lost. {outcome.example}"
+        require(outcome.calls and not outcome.faults, fault)
+        return outcome
 
-    def stop(self, wrk: Process) -> Tally:
+    def stop(self, wrk: Process) -> LoadResult:
         def interrupt() -> list[str]:
             wrk.child.send_signal(signal.SIGINT)
             return re.findall(r'^\{"sent".*\}$', wrk.output(), re.MULTILINE)
@@ -97,11 +102,11 @@ class Wrk:
         counts = json.loads(wrk.wait_for("its summary", interrupt)[0])
         wrk.child.wait()
         self.sent += counts["sent"]
-        return Tally(
+        return LoadResult(
             calls=counts["right"] + counts["wrong"],
             seconds=counts["duration_us"] / 1e6,
             slowest_ms=counts["slowest_us"] / 1e3,
-            faults=counts["wrong"] + counts["lost"] + (counts["silence"] > LONGEST_SILENCE),
+            faults=counts["wrong"] + counts["lost"] + (counts["silence"] > MAX_SILENCE_SECONDS),
             example="".join(re.findall("a wrong answer: (.*)", wrk.output())[:1]),
         )
 
@@ -110,21 +115,26 @@ class H2load:
     """h2load sends one set of headers, and shows no bodies: only statuses and lengths are checked."""
 
     def __init__(
-        self, lab: Lab, target: Client, request: Request, caller: Mapping[str, str], answer_size: int
+        self,
+        workspace: Workspace,
+        target: Client,
+        request: Request,
+        caller: Mapping[str, str],
+        answer_size: int,
     ) -> None:
         headers = (f"-H{name}: {value}" for name, value in {**request.headers, **caller}.items())
-        self._command = ["h2load", f"-d{lab.file(request.body)}", *headers, target.url]
-        self._lab, self._answer_size = lab, answer_size
+        self._command = ["h2load", f"-d{workspace.file(request.body)}", *headers, target.url]
+        self._workspace, self._answer_size = workspace, answer_size
 
-    def run(self, calls: int, in_flight: int) -> Tally:
+    def run(self, calls: int, in_flight: int) -> LoadResult:
         return self.finish(self.start(calls, in_flight // STREAMS_PER_CONNECTION), calls)
 
     def start(self, calls: int, connections: int, streams: int = STREAMS_PER_CONNECTION) -> Process:
         options = [f"-n{calls}", f"-c{connections}", f"-m{streams}"]
-        return self._lab.start("h2load", [*self._command, *options], LOAD_CPU)
+        return self._workspace.start("h2load", [*self._command, *options], LOAD_CPU)
 
-    def finish(self, h2load: Process, calls: int) -> Tally:
-        h2load.wait_for("its summary", lambda: h2load.child.poll() == 0, LONGEST_RUN)
+    def finish(self, h2load: Process, calls: int) -> LoadResult:
+        h2load.wait_for("its summary", lambda: h2load.child.poll() == 0, MAX_RUN_SECONDS)
         report = h2load.output()
         signs = [
             "protocol: h2",
@@ -133,4 +143,4 @@ class H2load:
             f"({calls * self._answer_size}) data",
         ]
         require(all(sign in report for sign in signs), f"wrong answers over HTTP/2: {report[-900:]}")
-        return Tally(calls, calls / float(re.findall(r"([\d.]+) req/s", report)[0]))
+        return LoadResult(calls, calls / float(re.findall(r"([\d.]+) req/s", report)[0]))

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from .case import Case
 from .client import Client
 from .issuer import PATH, certificate, introspection
-from .lab import LOAD_CPU, LOOPBACK, PROXY_CPU, Lab, Process, require
 from .messages import KIB, MODERN, encode, result
+from .workspace import LOAD_CPU, LOOPBACK, PROXY_CPU, Process, Workspace, require
 
 
-def refusing_port(lab: Lab) -> int:
+def reserve_port(workspace: Workspace) -> int:
     """A port that is ours, and on which nothing listens yet. nginx may still bind it."""
-    holder = lab.enter_context(socket.socket())
+    holder = workspace.enter_context(socket.socket())
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind((LOOPBACK, 0))
     return int(holder.getsockname()[1])
 
 
-def _start(lab: Lab, name: str, http: str, cpus: Sequence[int]) -> Process:
-    folder = lab.folder()
+def _start(workspace: Workspace, name: str, http: str, cpus: Sequence[int]) -> Process:
+    folder = workspace.folder()
     spills = (f"{kind}_temp_path spill;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(f"""
         daemon off;
@@ -37,12 +37,12 @@ def _start(lab: Lab, name: str, http: str, cpus: Sequence[int]) -> Process:
             {http}
         }}
     """)
-    process = lab.start(name, ["nginx", "-p", folder, "-c", "nginx.conf"], cpus)
+    process = workspace.start(name, ["nginx", "-p", folder, "-c", "nginx.conf"], cpus)
     process.wait_for("it listened", (folder / "pid").exists)
     return process
 
 
-def _definitions(case: Case) -> dict[str, bytes]:
+def _discovery_answers(case: Case) -> dict[str, bytes]:
     """The answers to the gateway's own questions, by `Mcp-Method`. A legacy `initialize` has none."""
     unknown = encode({"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "Method not found"}})
     return {
@@ -54,9 +54,9 @@ def _definitions(case: Case) -> dict[str, bytes]:
 class Upstream:
     """In a small answer, nginx fills in variables such as `$http_mcp_name`."""
 
-    def __init__(self, lab: Lab, case: Case) -> None:
-        self.client, self._exports = Client(refusing_port(lab)), lab.file(b"")
-        answer_file, self._introspections = lab.file(case.answer), lab.file(b"")
+    def __init__(self, workspace: Workspace, case: Case) -> None:
+        self.client, self._exports = Client(reserve_port(workspace)), workspace.file(b"")
+        answer_file, self._introspections = workspace.file(case.answer), workspace.file(b"")
         if len(case.answer) + len(case.request.body) < 3 * KIB:
             text = case.answer.decode().replace("\\", "\\\\").replace("'", "\\'")
             answering = f"return 200 '{text}';"
@@ -65,12 +65,12 @@ class Upstream:
             # `mirror` reads it all. A file refuses a POST with 405, and `error_page` makes that a GET.
             answering = f"mirror /nowhere; alias {answer_file}; error_page 405 =200 /answer;"
         own_answers = ""
-        for number, (method, answer) in enumerate(_definitions(case).items() if case.pinned else ()):
+        for number, (method, answer) in enumerate(_discovery_answers(case).items() if case.pinned else ()):
             if method != case.request.headers["Mcp-Method"]:
                 answering = (
                     f"if ($http_mcp_method = '{method}') {{ rewrite ^ /own/{number} last; }} {answering}"
                 )
-                serving = f"alias {lab.file(answer)}; error_page 405 =200 $uri;"
+                serving = f"alias {workspace.file(answer)}; error_page 405 =200 $uri;"
                 own_answers += f"location = /own/{number} {{ internal; {serving} }}"
         headers = (f"add_header {name} '{value}';" for name, value in case.answer_headers.items())
         http = f"""
@@ -93,7 +93,7 @@ class Upstream:
                 {own_answers}
             }}
         """
-        self.process = _start(lab, "the upstream", http, LOAD_CPU)
+        self.process = _start(workspace, "the upstream", http, LOAD_CPU)
 
     def span_bytes(self) -> int:
         """How much the trace sink has been sent."""
@@ -104,9 +104,9 @@ class Upstream:
 
 
 class PlainProxy:
-    def __init__(self, lab: Lab, case: Case, upstream_port: int) -> None:
-        self.client = Client(refusing_port(lab), case.tls)
-        certificate_file, key_file = map(lab.file, certificate())
+    def __init__(self, workspace: Workspace, case: Case, upstream_port: int) -> None:
+        self.client = Client(reserve_port(workspace), case.tls)
+        certificate_file, key_file = map(workspace.file, certificate())
         http = f"""
             upstream mcp {{
                 server {LOOPBACK}:{upstream_port};
@@ -126,7 +126,7 @@ class PlainProxy:
                 }}
             }}
         """
-        self.process = _start(lab, "nginx", http, PROXY_CPU)
+        self.process = _start(workspace, "nginx", http, PROXY_CPU)
 
     def require_no_spill(self) -> None:
         require("temporary file" not in self.process.output(), "nginx wrote a body to disk, which is unfair")

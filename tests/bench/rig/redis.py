@@ -3,17 +3,17 @@
 import re
 import subprocess
 
-from .lab import LOAD_CPU, LOOPBACK, PATIENCE, Lab, require
-from .nginx import refusing_port
+from .nginx import reserve_port
+from .workspace import LOAD_CPU, LOOPBACK, TIMEOUT, Workspace, require
 
 
 class Redis:
-    def __init__(self, lab: Lab) -> None:
-        self._port = str(refusing_port(lab))
+    def __init__(self, workspace: Workspace) -> None:
+        self._port = str(reserve_port(workspace))
         self.url = f"redis://{LOOPBACK}:{self._port}"
         address = ["--bind", LOOPBACK, "--port", self._port]
-        storage = ["--dir", str(lab.folder()), "--appendonly", "yes", "--save", ""]
-        self.process = lab.start("Redis", ["redis-server", *address, *storage], LOAD_CPU)
+        storage = ["--dir", str(workspace.folder()), "--appendonly", "yes", "--save", ""]
+        self.process = workspace.start("Redis", ["redis-server", *address, *storage], LOAD_CPU)
         self.process.wait_for("it listened", lambda: "Ready to accept" in self.process.output())
 
     def scripts_run(self) -> int:
@@ -28,4 +28,4 @@ class Redis:
 
     def _send(self, *words: str) -> subprocess.CompletedProcess[str]:
         command = ["redis-cli", "-h", LOOPBACK, "-p", self._port, *words]
-        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+        return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, check=False)

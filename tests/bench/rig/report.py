@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from http.client import HTTPException
 from pathlib import Path
 
-from .lab import CPUS, OUTPUT, Fault, Lab
+from .workspace import CPUS, OUTPUT, Fault, Workspace
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,14 @@ class Figure:
 Results = dict[str, list[Figure]]
 
 
-def measure_all(binary: Path, measures: Mapping[str, Callable[[Lab], list[Figure]]]) -> Results:
-    """Gives each measure a lab of its own. One that fails does not stop the rest."""
+def measure_all(binary: Path, measures: Mapping[str, Callable[[Workspace], list[Figure]]]) -> Results:
+    """Gives each measure a workspace of its own. One that fails does not stop the rest."""
     results = {}
     for name, measure in measures.items():
         started = time.monotonic()
         try:
-            with Lab(binary) as lab:
-                results[name] = measure(lab)
+            with Workspace(binary) as workspace:
+                results[name] = measure(workspace)
         except (Fault, OSError, HTTPException) as fault:
             results[name] = [Figure(name, None, note=f"{type(fault).__name__}: {fault}")]
         values = ", ".join(figure.shown(figure.value) or figure.note for figure in results[name])

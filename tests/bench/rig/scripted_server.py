@@ -11,8 +11,8 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from .lab import LOOPBACK, Lab
 from .messages import KIB, encode
+from .workspace import LOOPBACK, Workspace
 
 # A small buffer keeps the kernel's memory low when many streams are stalled.
 SEND_BUFFER = 32 * KIB
@@ -103,13 +103,13 @@ class _Handler(BaseHTTPRequestHandler):
 class ScriptedServer(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, lab: Lab, script: Script) -> None:
+    def __init__(self, workspace: Workspace, script: Script) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
         self.script = script
         self.port = self.server_port
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        lab.callback(self.server_close)
-        lab.callback(self.shutdown)
+        workspace.callback(self.server_close)
+        workspace.callback(self.shutdown)
 
     def handle_error(self, *_: object) -> None:
         # The gateway may close a connection at any time, so only other errors are printed.

@@ -4,32 +4,32 @@ from rig import issuer
 from rig.case import Case, policy
 from rig.client import bearer
 from rig.gateway import Gateway
-from rig.lab import Lab
 from rig.load import Wrk
 from rig.messages import Expect
 from rig.nginx import Upstream
 from rig.report import Figure
+from rig.workspace import Workspace
 
 STEPS = 10
 # The token cache is full well before this step. From there on, memory may grow by a tenth.
 SETTLED_STEP = 3
-FLAT = 1.1
+MAX_GROWTH = 1.1
 
 
-def many_agents(lab: Lab, is_quick: bool) -> list[Figure]:
+def many_agents(workspace: Workspace, is_quick: bool) -> list[Figure]:
     agents, limits = (2000, {"limits": {"token_cache": "512KiB"}}) if is_quick else (100_000, {})
     # At this rate, every agent's bucket is still in use at the end.
     case = Case(policy=policy(rate="100/day"), config=limits, workers=2)
-    gateway = Gateway(lab, case, Upstream(lab, case).client.port)
+    gateway = Gateway(workspace, case, Upstream(workspace, case).client.port)
     callers = [bearer(token) for token in issuer.tokens(agents)]
     step, rss = agents // STEPS, {0: gateway.process.rss_mib()}
     for seen in range(step, agents + 1, step):
-        Wrk(lab, gateway.client, [(case.request, Expect(case.answer))], callers[seen - step : seen]).run(
-            calls=step
-        )
+        Wrk(
+            workspace, gateway.client, [(case.request, Expect(case.answer))], callers[seen - step : seen]
+        ).run(calls=step)
         rss[seen] = gateway.process.rss_mib()
     gateway.require_clean_log()
     settled = step * SETTLED_STEP
     note = f"MiB at the start and after each {step:,}: " + ", ".join(f"{mib:.0f}" for mib in rss.values())
     title = f"Memory after {agents:,} agents, against {settled:,}"
-    return [Figure(title, rss[agents] / rss[settled], "×", FLAT, note=note, samples={"rss_mib": rss})]
+    return [Figure(title, rss[agents] / rss[settled], "×", MAX_GROWTH, note=note, samples={"rss_mib": rss})]

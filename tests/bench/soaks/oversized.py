@@ -14,10 +14,10 @@ from rig import issuer
 from rig.case import Case
 from rig.client import bearer, head
 from rig.gateway import Gateway
-from rig.lab import LOOPBACK, PATIENCE, Lab, require
 from rig.messages import KIB, MIB, Expect, call, prose, refusal
 from rig.nginx import Upstream
 from rig.report import Figure
+from rig.workspace import LOOPBACK, TIMEOUT, Workspace, require
 
 CAP_MIB = 512
 SIZE = 24 * MIB
@@ -25,7 +25,7 @@ PIECE = 64 * KIB
 CGROUP = ["systemd-run", "--user", "--scope", "--quiet", f"-pMemoryMax={CAP_MIB}M", "-pMemorySwapMax=0"]
 TOO_LARGE = refusal("too_large", 413)
 # A chunked body has no known size, so it may use up the room for buffers before it is too large.
-NO_ROOM = refusal("gateway_unavailable", 503)
+BUFFERS_FULL = refusal("gateway_unavailable", 503)
 
 
 def _can_cap() -> bool:
@@ -37,21 +37,21 @@ def _can_cap() -> bool:
     return probe.stdout.strip() == str(CAP_MIB * MIB)
 
 
-def oversized_requests(lab: Lab, is_quick: bool) -> list[Figure]:
+def oversized_requests(workspace: Workspace, is_quick: bool) -> list[Figure]:
     count, is_capped = 6 if is_quick else 200, _can_cap()
     case, request = Case(workers=2), call(memo=prose(SIZE))
-    gateway = Gateway(lab, case, Upstream(lab, case).client.port, CGROUP if is_capped else ())
+    gateway = Gateway(workspace, case, Upstream(workspace, case).client.port, CGROUP if is_capped else ())
     callers = [bearer(token) for token in issuer.tokens(count)]
     pieces = [request.body[start : start + PIECE] for start in range(0, len(request.body), PIECE)]
     chunks = [b"%x\r\n%s\r\n" % (len(piece), piece) for piece in [*pieces, b""]]
-    together = threading.Barrier(count, timeout=PATIENCE)
+    together = threading.Barrier(count, timeout=TIMEOUT)
 
     def send(number: int) -> str:
         is_chunked = number % 2 == 1
         framing = (
             {"Transfer-Encoding": "chunked"} if is_chunked else {"Content-Length": str(len(request.body))}
         )
-        with socket.create_connection((LOOPBACK, gateway.client.port), PATIENCE) as connection:
+        with socket.create_connection((LOOPBACK, gateway.client.port), TIMEOUT) as connection:
             answered = select.poll()
             answered.register(connection, select.POLLIN)
             together.wait()
@@ -64,7 +64,7 @@ def oversized_requests(lab: Lab, is_quick: bool) -> list[Figure]:
             with http.client.HTTPResponse(connection) as answer:
                 answer.begin()
                 status, body = answer.status, answer.read()
-        is_right = TOO_LARGE.is_met(status, body) or (is_chunked and NO_ROOM.is_met(status, body))
+        is_right = TOO_LARGE.is_met(status, body) or (is_chunked and BUFFERS_FULL.is_met(status, body))
         require(is_right, f"a wrong answer: {status} {body[:400]!r}")
         return f"{'chunked' if is_chunked else 'declared'} got {status}"
 

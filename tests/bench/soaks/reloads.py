@@ -1,14 +1,14 @@
 """Allowed and refused calls, mixed on every connection, while the policy is replaced again and again."""
 
 from rig import issuer
-from rig.case import CEILING, Case, policy
+from rig.case import MAX_AMOUNT, Case, policy
 from rig.client import bearer
 from rig.gateway import Gateway
-from rig.lab import Lab, require
 from rig.load import Wrk
 from rig.messages import Expect, Request, call, refusal, text_result, tool_name
 from rig.nginx import Upstream
 from rig.report import Figure
+from rig.workspace import Workspace, require
 
 CONNECTIONS = 16
 # No call of the load names this tool. Each reload grants or withdraws it.
@@ -27,7 +27,7 @@ def _allowed(tool: int) -> tuple[Request, Expect]:
 
 def _mix() -> list[tuple[Request, Expect]]:
     refused = [
-        (call(amount=25 * CEILING), refusal("policy_denied")),
+        (call(amount=25 * MAX_AMOUNT), refusal("policy_denied")),
         (call(tool=43), refusal("policy_denied")),
         (call(amount="250"), refusal("invalid_arguments")),
         (call(tool=ADMIN_TOOL), refusal("insufficient_scope", 403)),
@@ -35,16 +35,18 @@ def _mix() -> list[tuple[Request, Expect]]:
     return [_allowed(tool) for tool in range(0, 48, 2)] + refused * 3
 
 
-def calls_during_reloads(lab: Lab, is_quick: bool) -> list[Figure]:
+def calls_during_reloads(workspace: Workspace, is_quick: bool) -> list[Figure]:
     calls, reloads, agents = (2000, 4, 50) if is_quick else (1_000_000, 100, 1000)
     case = Case(answer=text_result(call_id="$http_mcp_name"), policy=POLICY, workers=2)
-    gateway = Gateway(lab, case, Upstream(lab, case).client.port)
+    gateway = Gateway(workspace, case, Upstream(workspace, case).client.port)
     callers = [bearer(token) for token in issuer.tokens(agents)]
-    load = Wrk(lab, gateway.client, _mix(), callers, CONNECTIONS)
+    load = Wrk(workspace, gateway.client, _mix(), callers, CONNECTIONS)
     wrk = load.start(shuffled=True)
 
     def wait_for_calls(count: int) -> None:
-        wrk.wait_for(f"{count} calls", lambda: gateway.metric("mcp_pep_decisions_total") >= count, pause=0.05)
+        wrk.wait_for(
+            f"{count} calls", lambda: gateway.metric("mcp_pep_decisions_total") >= count, interval=0.05
+        )
 
     for number in range(1, reloads + 1):
         wait_for_calls(calls * number // (reloads + 1))
@@ -53,12 +55,12 @@ def calls_during_reloads(lab: Lab, is_quick: bool) -> list[Figure]:
         probe, granted = _allowed(FLIPPED_TOOL)
         gateway.client.post(probe, callers[0], granted if is_granted else refusal("policy_denied"))
     wait_for_calls(calls + reloads + CONNECTIONS)
-    tally = load.stop(wrk)
-    require(tally.calls >= calls, f"only {tally.calls} calls were answered")
+    outcome = load.stop(wrk)
+    require(outcome.calls >= calls, f"only {outcome.calls} calls were answered")
     gateway.require_clean_log()
     note = (
-        f"in {tally.seconds:.0f} s, a third of them refused; slowest {tally.slowest_ms:.0f} ms; "
+        f"in {outcome.seconds:.0f} s, a third of them refused; slowest {outcome.slowest_ms:.0f} ms; "
         f"peak {gateway.process.peak_mib():.0f} MiB; each reload changed a verdict"
     )
-    title = f"Wrong or lost answers in {tally.calls:,} calls, with {reloads} reloads"
-    return [Figure(title, tally.faults, target=0, note=tally.example or note)]
+    title = f"Wrong or lost answers in {outcome.calls:,} calls, with {reloads} reloads"
+    return [Figure(title, outcome.faults, target=0, note=outcome.example or note)]

@@ -5,14 +5,14 @@ import socket
 
 from rig import issuer
 from rig.case import Case
-from rig.client import bearer, on_the_wire
+from rig.client import bearer, raw_request
 from rig.gateway import Gateway
-from rig.lab import LOOPBACK, PATIENCE, Lab, require
 from rig.load import H2load
 from rig.messages import encode, event, text_result
 from rig.report import Figure
+from rig.workspace import LOOPBACK, TIMEOUT, Workspace, require
 
-MOST_MIB = 400
+MAX_MEMORY_MIB = 400
 # A stream over HTTP/1.1 takes two open files. A few go over HTTP/2, so that all fit in this limit.
 OPEN_FILES = 20_000
 HTTP2_STREAMS = 100
@@ -40,33 +40,33 @@ def _read_until(connection: socket.socket, text: bytes) -> None:
         received += more
 
 
-def open_streams(lab: Lab, is_quick: bool) -> list[Figure]:
+def open_streams(workspace: Workspace, is_quick: bool) -> list[Figure]:
     streams, agents = (300, 50) if is_quick else (10_000, 1000)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    require(is_quick or most_files >= OPEN_FILES, f"`ulimit -Hn` must be at least {OPEN_FILES}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    listener = lab.enter_context(socket.create_server((LOOPBACK, 0), backlog=2 * HTTP2_STREAMS))
-    listener.settimeout(PATIENCE)
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    require(is_quick or hard_limit >= OPEN_FILES, f"`ulimit -Hn` must be at least {OPEN_FILES}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    listener = workspace.enter_context(socket.create_server((LOOPBACK, 0), backlog=2 * HTTP2_STREAMS))
+    listener.settimeout(TIMEOUT)
     # Comments that keep a stream alive would upset h2load's count of bytes.
     case = Case(workers=2, config={"limits": {"keep_alive": "5m"}})
-    gateway = Gateway(lab, case, listener.getsockname()[1])
+    gateway = Gateway(workspace, case, listener.getsockname()[1])
     callers = [bearer(token) for token in issuer.tokens(agents)]
     idle_mib, clients, upstreams = gateway.process.rss_mib(), [], []
 
     def answer(stream: int) -> None:
-        upstream = lab.enter_context(listener.accept()[0])
-        upstream.settimeout(PATIENCE)
+        upstream = workspace.enter_context(listener.accept()[0])
+        upstream.settimeout(TIMEOUT)
         _read_until(upstream, case.request.body)
         upstream.sendall(HEAD + _chunk(_progress(stream)))
         upstreams.append(upstream)
 
     for stream in range(streams - HTTP2_STREAMS):
-        client = lab.enter_context(socket.create_connection((LOOPBACK, gateway.client.port), PATIENCE))
-        client.sendall(on_the_wire(case.request, callers[stream % agents]))
+        client = workspace.enter_context(socket.create_connection((LOOPBACK, gateway.client.port), TIMEOUT))
+        client.sendall(raw_request(case.request, callers[stream % agents]))
         answer(stream)
         _read_until(client, _progress(stream))
         clients.append(client)
-    http2 = H2load(lab, gateway.client, case.request, callers[0], len(_progress(0) + _result(0)))
+    http2 = H2load(workspace, gateway.client, case.request, callers[0], len(_progress(0) + _result(0)))
     h2load = http2.start(HTTP2_STREAMS, 1, HTTP2_STREAMS)
     for stream in range(len(clients), streams):
         answer(stream)
@@ -88,6 +88,10 @@ def open_streams(lab: Lab, is_quick: bool) -> list[Figure]:
     )
     return [
         Figure(
-            f"Peak memory, {streams:,} open streams", gateway.process.peak_mib(), "MiB", MOST_MIB, note=note
+            f"Peak memory, {streams:,} open streams",
+            gateway.process.peak_mib(),
+            "MiB",
+            MAX_MEMORY_MIB,
+            note=note,
         )
     ]

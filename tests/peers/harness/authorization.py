@@ -10,13 +10,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from harness.clients import Client
-from harness.process import PATIENCE, PEERS, Json, Process
+from harness.process import PEERS, TIMEOUT, Json, Process
 
 MACHINE = {"client_id": "machine", "client_secret": "synthetic secret"}
 
 
 def fetch(request: Request) -> Json:
-    with build_opener(ProxyHandler({})).open(request, timeout=PATIENCE) as response:
+    with build_opener(ProxyHandler({})).open(request, timeout=TIMEOUT) as response:
         return json.loads(response.read() or "{}")
 
 

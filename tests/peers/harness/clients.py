@@ -21,7 +21,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.process import PATIENCE, PEERS, Json, Process, python
+from harness.process import PEERS, TIMEOUT, Json, Process, python
 
 CLIENTS = {
     "python1": python("mcp1", "clients/python1.py"),
@@ -50,7 +50,7 @@ class Client(Process):
     def do(self, command: str, **arguments: object) -> Any:  # noqa: ANN401
         self.child.stdin.write(json.dumps({"do": command, **arguments}).encode() + b"\n")
         self.child.stdin.flush()
-        is_ready, _, _ = select.select([self.child.stdout], [], [], PATIENCE)
+        is_ready, _, _ = select.select([self.child.stdout], [], [], TIMEOUT)
         if not (line := is_ready and self.child.stdout.readline()):
             self.stop()
             raise RuntimeError(f"{self.name} did not answer `{command}`:\n{self.log.read_text()}")

@@ -68,8 +68,8 @@ def compare(direct: Checks, through: Checks) -> int:
     """Prints the comparison, and returns the exit status."""
     lost, gained = passed(direct) - passed(through), passed(through) - passed(direct)
     # A check that is reported only when it fails has no passing twin in the direct run.
-    troubled = {key[0] for key, check in direct.items() if check["status"] == "FAILURE"}
-    lost |= {key for key, check in through.items() if check["status"] == "FAILURE" and key[0] not in troubled}
+    failing = {key[0] for key, check in direct.items() if check["status"] == "FAILURE"}
+    lost |= {key for key, check in through.items() if check["status"] == "FAILURE" and key[0] not in failing}
     print(f"  direct:  {counts(direct)}\n  through: {counts(through)}")
     print(f"  {len(lost)} lost, {len(gained)} gained")
     for key in sorted(lost):

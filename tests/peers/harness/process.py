@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 PEERS = Path(__file__).resolve().parent.parent
 # Only a failing test waits this long.
-PATIENCE = 60.0
+TIMEOUT = 60.0
 
 Json = dict[str, Any]
 Command = Sequence[str | Path]
@@ -22,7 +22,7 @@ def python(venv: str, script: str) -> Command:
 
 def eventually(attempt: Callable[[], T | None], what: str) -> T:
     """The first true value that `attempt` returns."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := attempt()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")

@@ -31,7 +31,7 @@ class Server(Process):
 def broken_upstream(fault: str) -> Iterator[str]:
     """The URL of an upstream that is `down`, is `silent`, or is `locked` against every credential."""
     if fault == "locked":
-        with ThreadingHTTPServer(("127.0.0.1", 0), _Locked) as server:
+        with ThreadingHTTPServer(("127.0.0.1", 0), _Unauthorized) as server:
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
             try:
                 yield f"http://127.0.0.1:{server.server_port}/mcp"
@@ -45,7 +45,7 @@ def broken_upstream(fault: str) -> Iterator[str]:
         yield f"http://127.0.0.1:{held.getsockname()[1]}/mcp"
 
 
-class _Locked(BaseHTTPRequestHandler):
+class _Unauthorized(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.send_response_only(401)

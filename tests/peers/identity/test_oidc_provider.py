@@ -24,7 +24,7 @@ POLICY = {
 }
 
 
-class Mirror(BaseHTTPRequestHandler):
+class TokenEcho(BaseHTTPRequestHandler):
     """An upstream whose result is the token that it was shown."""
 
     def do_POST(self):
@@ -46,11 +46,11 @@ def provider(tmp_path_factory):
 def gateway(start_gateway, provider, tmp_path_factory):
     with (
         Server("everything", tmp_path_factory.mktemp("server")) as everything,
-        ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as mirror,
+        ThreadingHTTPServer(("127.0.0.1", 0), TokenEcho) as token_echo,
     ):
-        threading.Thread(target=mirror.serve_forever, args=[0.01], daemon=True).start()
+        threading.Thread(target=token_echo.serve_forever, args=[0.01], daemon=True).start()
         real = {"url": everything.url, "policy": POLICY, "scopes_supported": ["read"]}
-        mirrored = {"url": f"http://127.0.0.1:{mirror.server_port}/mcp", "policy": POLICY}
+        echoing = {"url": f"http://127.0.0.1:{token_echo.server_port}/mcp", "policy": POLICY}
         grant = {"token_url": f"{provider.url}/token", "resource": "urn:upstream", "scopes": ["write"]}
         issuer = {
             "issuer": provider.url,
@@ -63,13 +63,13 @@ def gateway(start_gateway, provider, tmp_path_factory):
             "opaque": real,
             "bound": real | {"dpop": "required"},
             "bound-opaque": real | {"dpop": "required"},
-            "minting": mirrored,
-            "minting-opaque": mirrored,
-            "secret": mirrored | {"credential": {"client_credentials": grant | MACHINE}},
-            "assertion": mirrored | {"credential": {"client_credentials": grant | provider.gateway_client}},
+            "minting": echoing,
+            "minting-opaque": echoing,
+            "secret": echoing | {"credential": {"client_credentials": grant | MACHINE}},
+            "assertion": echoing | {"credential": {"client_credentials": grant | provider.gateway_client}},
         }
         yield start_gateway({"issuers": [issuer], "servers": servers})
-        mirror.shutdown()
+        token_echo.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def app(tmp_path_factory):
 
 
 def ping(gateway, server, token):
-    """The token that the mirror was shown, or the status of a refusal."""
+    """The token that the upstream was shown, or the status of a refusal."""
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     request = Request(gateway.url(server), b'{"jsonrpc":"2.0","id":1,"method":"ping"}', headers)
     try:

@@ -8,7 +8,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from rig import command
-from rig.lab import ROOT, Fault, Lab
+from rig.workspace import ROOT, Fault, Workspace
 
 from .checks import CHECKS
 from .deployment import Deployment
@@ -46,8 +46,8 @@ def build_release() -> Path:
 def upgrade(store: str, old_binary: Path, new_binary: Path, loss: str | None) -> int:
     """Prints each check's result, and returns how many passed."""
     passed = 0
-    with Lab(old_binary) as lab:
-        deployment = Deployment(lab, has_redis=store == "Redis")
+    with Workspace(old_binary) as workspace:
+        deployment = Deployment(workspace, has_redis=store == "Redis")
         with deployment.served_by(old_binary) as old:
             checks = [check(old) for check in CHECKS]
         if loss:

@@ -8,10 +8,10 @@ import json
 from abc import ABC, abstractmethod
 
 from rig.issuer import agent_name
-from rig.lab import require
 from rig.messages import LEGACY, Expect, request
+from rig.workspace import require
 
-from .deployment import Caller, Json, Running, caller
+from .deployment import Caller, Json, RunningGateway, caller
 from .server import REPORT_ID, SESSION_HEADER, SESSION_ID
 
 OWNER = 1
@@ -23,24 +23,24 @@ class Check(ABC):
     title: str
 
     @abstractmethod
-    def __init__(self, old: Running) -> None: ...
+    def __init__(self, old: RunningGateway) -> None: ...
 
     @abstractmethod
-    def verify(self, new: Running) -> None: ...
+    def verify(self, new: RunningGateway) -> None: ...
 
 
 class SigningKey(Check):
     title = "tokens for the server are minted with the same key"
 
-    def __init__(self, old: Running) -> None:
+    def __init__(self, old: RunningGateway) -> None:
         self._key = self._key_in_use(old)
 
-    def verify(self, new: Running) -> None:
+    def verify(self, new: RunningGateway) -> None:
         key = self._key_in_use(new)
         require(key == self._key, f"the key is {key}, and was {self._key}")
 
     @staticmethod
-    def _key_in_use(running: Running) -> Json:
+    def _key_in_use(running: RunningGateway) -> Json:
         """The published key that the header of a minted token names."""
         running.allowed(caller(OWNER), "read")
         token = running.server.tool_calls[-1].headers["Authorization"].removeprefix("Bearer ")
@@ -54,13 +54,13 @@ class SigningKey(Check):
 class Pins(Check):
     title = "the lock file is honoured"
 
-    def __init__(self, old: Running) -> None:
+    def __init__(self, old: RunningGateway) -> None:
         old.allowed(caller(OWNER), "changing")
         self._lock = old.deployment.lock_file.read_bytes()
         # The old gateway compares again only after minutes, so the new one is the first to see this.
         old.server.tools["changing"]["description"] = "Nobody has approved this description."
 
-    def verify(self, new: Running) -> None:
+    def verify(self, new: RunningGateway) -> None:
         new.refused("definition_changed", caller(OWNER), "changing")
         new.allowed(caller(OWNER), "read", currency="EUR")
         # Only the pinned schema knows the currencies.
@@ -71,21 +71,21 @@ class Pins(Check):
 class Approval(Check):
     title = "the pending request is listed, is approved, and then runs once"
 
-    def __init__(self, old: Running) -> None:
+    def __init__(self, old: RunningGateway) -> None:
         self._id = self._ask(old)
 
-    def verify(self, new: Running) -> None:
-        listed = new.operate("approvals", "list")
+    def verify(self, new: RunningGateway) -> None:
+        listed = new.run_admin_command("approvals", "list")
         require([each["id"] for each in listed] == [self._id], f"{self._id} should be listed: {listed}")
         require("250000" in str(listed[0].get("arguments")), f"its arguments are not shown: {listed}")
         require(self._ask(new) == self._id, "a repeat of the call made another request")
-        new.operate("approvals", "approve", self._id)
+        new.run_admin_command("approvals", "approve", self._id)
         new.allowed(caller(OWNER), "large_payment", amount=250_000)
         # The approval is used up, so one more repeat has to wait again.
         self._ask(new)
 
     @staticmethod
-    def _ask(running: Running) -> str:
+    def _ask(running: RunningGateway) -> str:
         refusal = running.refused("approval_pending", caller(OWNER), "large_payment", amount=250_000)
         return str(refusal["approval_id"])
 
@@ -103,10 +103,10 @@ class Budget(Check):
     def outsider(self) -> Caller:
         """A caller who is charged to another account."""
 
-    def __init__(self, old: Running) -> None:
+    def __init__(self, old: RunningGateway) -> None:
         old.allowed(self.spender(), self.tool, amount=70)
 
-    def verify(self, new: Running) -> None:
+    def verify(self, new: RunningGateway) -> None:
         refusal = new.refused("budget_exhausted", self.spender(), self.tool, amount=31)
         require(str(refusal["remaining"]) == "30", f"30 should remain: {refusal}")
         self._require_one_account(new, spent="70")
@@ -115,9 +115,9 @@ class Budget(Check):
         self._require_one_account(new, spent="100")
         new.allowed(self.outsider(), self.tool, amount=100)
 
-    def _require_one_account(self, new: Running, spent: str) -> None:
+    def _require_one_account(self, new: RunningGateway, spent: str) -> None:
         # The account's key is not compared, since a claim in it may be shown as a pseudonym.
-        accounts = new.operate("budgets", "show", self.budget)
+        accounts = new.run_admin_command("budgets", "show", self.budget)
         amounts = [account["spent"] for account in accounts]
         require(amounts == [spent], f"one account should have spent {spent}: {accounts}")
 
@@ -149,10 +149,10 @@ class PatientBudget(Budget):
 class Handle(Check):
     title = "the handle is still its owner's alone"
 
-    def __init__(self, old: Running) -> None:
+    def __init__(self, old: RunningGateway) -> None:
         old.allowed(caller(OWNER), "start_report")
 
-    def verify(self, new: Running) -> None:
+    def verify(self, new: RunningGateway) -> None:
         new.refused("policy_denied", caller(OTHER), "get_report", report_id=REPORT_ID)
         new.allowed(caller(OWNER), "get_report", report_id=REPORT_ID)
 
@@ -160,29 +160,29 @@ class Handle(Check):
 class Block(Check):
     title = "the block still holds, and can be lifted"
 
-    def __init__(self, old: Running) -> None:
-        old.operate("block", "--agent", agent_name(BLOCKED), "--reason", "It loops.")
+    def __init__(self, old: RunningGateway) -> None:
+        old.run_admin_command("block", "--agent", agent_name(BLOCKED), "--reason", "It loops.")
 
-    def verify(self, new: Running) -> None:
+    def verify(self, new: RunningGateway) -> None:
         refusal = new.refused("policy_denied", caller(BLOCKED), "read")
         require(refusal.get("rule") == "blocked", f"the refusal should name the block: {refusal}")
-        blocks = [(block["name"], block["reason"]) for block in new.operate("block")]
+        blocks = [(block["name"], block["reason"]) for block in new.run_admin_command("block")]
         require(blocks == [(agent_name(BLOCKED), "It loops.")], f"the block should be listed: {blocks}")
-        new.operate("unblock", "--agent", agent_name(BLOCKED))
+        new.run_admin_command("unblock", "--agent", agent_name(BLOCKED))
         new.allowed(caller(BLOCKED), "read")
 
 
 class Session(Check):
     title = "the sealed session id still opens, for its owner alone"
 
-    def __init__(self, old: Running) -> None:
+    def __init__(self, old: RunningGateway) -> None:
         client = {"name": "upgrade", "version": "1"}
         params = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": client}
         handshake = request("initialize", params, LEGACY)
         headers = old.gateway.client.post(handshake, caller(OWNER), Expect(b"serverInfo", whole=False))
         self._session = {SESSION_HEADER: headers[SESSION_HEADER]}
 
-    def verify(self, new: Running) -> None:
+    def verify(self, new: RunningGateway) -> None:
         new.allowed({**caller(OWNER), **self._session}, "read", LEGACY)
         opened = new.server.tool_calls[-1].headers[SESSION_HEADER]
         require(opened == SESSION_ID, f"the server got the session id {opened!r} instead of its own")
@@ -194,16 +194,16 @@ class Trail(Check):
 
     title = "the same keys verify and search the continued trail"
 
-    def __init__(self, old: Running) -> None:
+    def __init__(self, old: RunningGateway) -> None:
         old.allowed(caller(OWNER), "read", supplier="S-1042")
         old.stop()
         self._public_key = old.audit("key")
         self._chain = json.loads(old.audit("verify", "--json"))
 
-    def verify(self, new: Running) -> None:
+    def verify(self, new: RunningGateway) -> None:
         new.allowed(caller(OWNER), "read", supplier="S-1042")
         new.stop()
-        public_key = new.lab.file(self._public_key.encode())
+        public_key = new.workspace.file(self._public_key.encode())
         report = new.audit("verify", "--json", "--public-key", public_key, f"--head={self._chain['head']}")
         chains = [json.loads(line) for line in report.splitlines()]
         names = [chain["chain"] for chain in chains]

@@ -10,10 +10,10 @@ from rig import issuer
 from rig.case import Case
 from rig.client import Connection, bearer
 from rig.gateway import Gateway, configure
-from rig.lab import LOOPBACK, Lab, require
 from rig.messages import MODERN, request
 from rig.redis import Redis
 from rig.scripted_server import ScriptedServer
+from rig.workspace import LOOPBACK, Workspace, require
 
 from .server import Server
 
@@ -35,32 +35,32 @@ def _operator_token() -> str:
 
 
 class Deployment:
-    def __init__(self, lab: Lab, has_redis: bool) -> None:
-        """`lab` has the old binary, which pins the server's tools here."""
+    def __init__(self, workspace: Workspace, has_redis: bool) -> None:
+        """`workspace` has the old binary, which pins the server's tools here."""
         self.server = Server()
-        self.server_port = ScriptedServer(lab, self.server.answer).port
-        self.redis = Redis(lab) if has_redis else None
+        self.server_port = ScriptedServer(workspace, self.server.answer).port
+        self.redis = Redis(workspace) if has_redis else None
         self.case = Case(
             policy=POLICY.read_text(),
             config={"store": self.redis.url} if self.redis else {},
             pinned=list(self.server.tools.values()),
         )
-        self.config = configure(lab, self.case, self.server_port)
+        self.config = configure(workspace, self.case, self.server_port)
         self.state = self.config.with_name("state")
         self.lock_file = self.config.with_name("lock.json")
 
     @contextmanager
-    def served_by(self, binary: Path) -> Iterator["Running"]:
-        with Lab(binary) as lab:
-            yield Running(lab, self)
+    def served_by(self, binary: Path) -> Iterator["RunningGateway"]:
+        with Workspace(binary) as workspace:
+            yield RunningGateway(workspace, self)
 
 
-class Running:
+class RunningGateway:
     """A gateway of one binary, as its callers and its operator use it."""
 
-    def __init__(self, lab: Lab, deployment: Deployment) -> None:
-        self.lab, self.deployment, self.server = lab, deployment, deployment.server
-        self.gateway = Gateway(lab, deployment.case, deployment.server_port, config=deployment.config)
+    def __init__(self, workspace: Workspace, deployment: Deployment) -> None:
+        self.workspace, self.deployment, self.server = workspace, deployment, deployment.server
+        self.gateway = Gateway(workspace, deployment.case, deployment.server_port, config=deployment.config)
 
     def allowed(self, who: Caller, tool: str, version: str = MODERN, **arguments: object) -> None:
         """Makes a call that must reach the server once, and bring back its result."""
@@ -82,14 +82,16 @@ class Running:
         require(data.get("reason") == reason, f"`{tool}` should be refused as {reason}: {answer}")
         return dict(data)
 
-    def operate(self, *words: str) -> list[Json]:
+    def run_admin_command(self, *words: str) -> list[Json]:
         """Runs a command that acts through the console's API, as an approver who is also an admin."""
         url = f"http://{LOOPBACK}:{self.gateway.client.port}"
-        _, output = self.lab.run(*words, "--url", url, "--json", env={"MCP_PEP_TOKEN": _operator_token()})
+        _, output = self.workspace.run(
+            *words, "--url", url, "--json", env={"MCP_PEP_TOKEN": _operator_token()}
+        )
         return [json.loads(line) for line in output.splitlines()]
 
     def audit(self, *words: str | Path) -> str:
-        _, output = self.lab.run("audit", *words, "--config", self.deployment.config)
+        _, output = self.workspace.run("audit", *words, "--config", self.deployment.config)
         return output
 
     def stop(self) -> None:

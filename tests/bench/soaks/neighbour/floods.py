@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from rig.client import on_the_wire
-from rig.lab import LOAD_CPU, LOOPBACK
-from rig.load import LONGEST_RUN
+from rig.client import raw_request
+from rig.load import MAX_RUN_SECONDS
 from rig.messages import Request, call, request
+from rig.workspace import LOAD_CPU, LOOPBACK
 
-from .hostile import Hostile
-from .setting import DOWN_PATH
+from .hostile import HostileCaller
+from .scenario import DOWN_PATH
 
 CONNECTIONS = 8
 # flood.lua puts a new number here in each request.
@@ -23,7 +23,7 @@ def _tool_call(name: str, **arguments: object) -> Request:
     return request("tools/call", {"name": name, "arguments": arguments})
 
 
-def flood_with_calls(hostile: Hostile) -> Counter[str]:
+def flood_with_calls(hostile: HostileCaller) -> Counter[str]:
     """Sends calls that are allowed until the rate limit refuses them, and calls that are always refused."""
     requests = [
         call(),
@@ -33,27 +33,29 @@ def flood_with_calls(hostile: Hostile) -> Counter[str]:
         _tool_call("ledger_batch", lines=[0] * 1000),
         Request(call().body[:-1], call().headers),
     ]
-    return _flood(hostile, [on_the_wire(each, hostile.caller) for each in requests], pause_ms=4)
+    return _flood(hostile, [raw_request(each, hostile.caller) for each in requests], pause_ms=4)
 
 
-def call_the_server_that_is_down(hostile: Hostile) -> Counter[str]:
+def call_the_server_that_is_down(hostile: HostileCaller) -> Counter[str]:
     """Each of these calls that is forwarded gives the gateway a warning to log."""
-    return _flood(hostile, [on_the_wire(call(), hostile.caller, DOWN_PATH)], pause_ms=100)
+    return _flood(hostile, [raw_request(call(), hostile.caller, DOWN_PATH)], pause_ms=100)
 
 
-def invent_tool_names(hostile: Hostile) -> Counter[str]:
+def invent_tool_names(hostile: HostileCaller) -> Counter[str]:
     """Requests are pipelined, so that a million names fit into the run."""
-    invented = on_the_wire(_tool_call(f"invented_{PLACEHOLDER}"), hostile.caller)
+    invented = raw_request(_tool_call(f"invented_{PLACEHOLDER}"), hostile.caller)
     return _flood(hostile, [invented], pause_ms=0, pipelined=64)
 
 
-def _flood(hostile: Hostile, requests: Sequence[bytes], pause_ms: int, pipelined: int = 1) -> Counter[str]:
-    templates = hostile.lab.file(b"".join(each + b"\0" for each in requests))
+def _flood(
+    hostile: HostileCaller, requests: Sequence[bytes], pause_ms: int, pipelined: int = 1
+) -> Counter[str]:
+    templates = hostile.workspace.file(b"".join(each + b"\0" for each in requests))
     script = Path(__file__).with_name("flood.lua")
-    options = ["-t1", f"-c{CONNECTIONS}", f"-d{LONGEST_RUN}", f"-s{script}"]
+    options = ["-t1", f"-c{CONNECTIONS}", f"-d{MAX_RUN_SECONDS}", f"-s{script}"]
     arguments = [str(templates), str(pause_ms), str(pipelined)]
     command = ["wrk", *options, f"http://{LOOPBACK}:{hostile.port}", "--", *arguments]
-    wrk = hostile.lab.start("wrk", command, LOAD_CPU)
+    wrk = hostile.workspace.start("wrk", command, LOAD_CPU)
     hostile.stop.wait()
     wrk.child.send_signal(signal.SIGINT)
     wrk.wait_for("its summary", lambda: wrk.child.poll() == 0)

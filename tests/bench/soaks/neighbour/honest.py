@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from http.client import HTTPException
 
 from rig.client import Connection
-from rig.lab import Fault
 from rig.messages import Expect, call
 from rig.report import Figure
+from rig.workspace import Fault
 
-from .setting import RESULT_TEXT
+from .scenario import RESULT_TEXT
 
 TIMEOUT = 5.0
-PAUSE = 0.1
+INTERVAL = 0.1
 RESULT = Expect(RESULT_TEXT.encode(), whole=False)
 
 
@@ -52,7 +52,7 @@ def call_until(stop: threading.Event, port: int, caller: Mapping[str, str], patt
             seconds.append(time.monotonic() - sent)
             if pattern.reconnects:
                 connection.close()
-            if stop.wait(PAUSE):
+            if stop.wait(INTERVAL):
                 break
     note = f"of {len(seconds)} calls; slowest {max(seconds) * 1000:,.0f} ms"
     if failures:

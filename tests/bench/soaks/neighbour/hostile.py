@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from rig.lab import Lab
+from rig.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Hostile:
-    lab: Lab
+class HostileCaller:
+    workspace: Workspace
     port: int
     caller: Mapping[str, str]
     stop: threading.Event
@@ -20,7 +20,7 @@ class Hostile:
 class Activity:
     title: str
     # This runs until `stop` is set, and returns how often the gateway reacted in each way.
-    run: Callable[[Hostile], Counter[str]]
+    run: Callable[[HostileCaller], Counter[str]]
     starts_after: float
     # A soak that met its targets without these reactions has not put the gateway to the test.
     needs: Mapping[str, int]

@@ -12,14 +12,14 @@ from rig import issuer
 from rig.case import Case
 from rig.client import bearer
 from rig.gateway import Gateway
-from rig.lab import LOOPBACK, Lab, require
 from rig.messages import MIB
-from rig.nginx import refusing_port
+from rig.nginx import reserve_port
 from rig.report import Figure
 from rig.scripted_server import ScriptedServer
+from rig.workspace import LOOPBACK, Workspace, require
 
-from . import floods, honest, setting, sockets
-from .hostile import Activity, Hostile
+from . import floods, honest, scenario, sockets
+from .hostile import Activity, HostileCaller
 
 SECONDS = 30
 QUICK_SECONDS = 8
@@ -41,14 +41,16 @@ ACTIVITIES = [
 ]
 
 
-def hostile_neighbour(lab: Lab, is_quick: bool, activities: Sequence[Activity] = ACTIVITIES) -> list[Figure]:
-    gateway = _start_gateway(lab)
+def hostile_neighbour(
+    workspace: Workspace, is_quick: bool, activities: Sequence[Activity] = ACTIVITIES
+) -> list[Figure]:
+    gateway = _start_gateway(workspace)
     trail = gateway.config.with_name("state") / "audit"
     trail_mib_before = _size_mib(trail)
     port, stop = gateway.client.port, threading.Event()
     honest_caller = bearer(issuer.token(0))
-    audiences = [issuer.PUBLIC_URL + path for path in (issuer.PATH, setting.DOWN_PATH)]
-    hostile = Hostile(lab, port, bearer(issuer.token(1, aud=audiences)), stop)
+    audiences = [issuer.PUBLIC_URL + path for path in (issuer.PATH, scenario.DOWN_PATH)]
+    hostile = HostileCaller(workspace, port, bearer(issuer.token(1, aud=audiences)), stop)
 
     with ThreadPoolExecutor(len(honest.PATTERNS) + len(activities)) as pool:
         try:
@@ -76,24 +78,24 @@ def hostile_neighbour(lab: Lab, is_quick: bool, activities: Sequence[Activity] =
     return figures
 
 
-def _start_gateway(lab: Lab) -> Gateway:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    require(most_files >= sockets.OPEN_FILES, f"`ulimit -Hn` must be at least {sockets.OPEN_FILES}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    port = ScriptedServer(lab, setting.answer).port
+def _start_gateway(workspace: Workspace) -> Gateway:
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    require(hard_limit >= sockets.OPEN_FILES, f"`ulimit -Hn` must be at least {sockets.OPEN_FILES}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    port = ScriptedServer(workspace, scenario.answer).port
     servers = {
         name: {"url": f"http://{LOOPBACK}:{server_port}/mcp", "path": path, "policy": "policy.yaml"}
         for name, server_port, path in [
             ("finance", port, issuer.PATH),
-            ("down", refusing_port(lab), setting.DOWN_PATH),
+            ("down", reserve_port(workspace), scenario.DOWN_PATH),
         ]
     }
-    case = Case(policy=setting.POLICY, config={"servers": servers}, workers=2, unread_log=True)
+    case = Case(policy=scenario.POLICY, config={"servers": servers}, workers=2, unread_log=True)
     # A fixed limit on open files gives the gateway the same limit of connections on every machine.
-    return Gateway(lab, case, port, ["prlimit", f"--nofile={sockets.OPEN_FILES}"])
+    return Gateway(workspace, case, port, ["prlimit", f"--nofile={sockets.OPEN_FILES}"])
 
 
-def _run(activity: Activity, hostile: Hostile) -> Counter[str]:
+def _run(activity: Activity, hostile: HostileCaller) -> Counter[str]:
     hostile.stop.wait(activity.starts_after)
     return activity.run(hostile)
 

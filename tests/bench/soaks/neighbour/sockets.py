@@ -7,12 +7,12 @@ import struct
 from collections import Counter
 from contextlib import ExitStack, suppress
 
-from rig.client import on_the_wire
-from rig.lab import LOOPBACK
+from rig.client import raw_request
 from rig.messages import KIB, MIB, call, request
+from rig.workspace import LOOPBACK
 
-from .hostile import Hostile
-from .setting import STREAMING_TOOL
+from .hostile import HostileCaller
+from .scenario import STREAMING_TOOL
 
 TIMEOUT = 5.0
 # A message of this size would take too long to send in small segments.
@@ -30,10 +30,10 @@ TOKENLESS_CONNECTIONS = OPEN_FILES // 2
 HEALTH_CHECK = f"GET /healthz HTTP/1.1\r\nHost: {LOOPBACK}\r\n\r\n".encode()
 # Connections are opened this many at a time, which stays within the gateway's listen backlog.
 BATCH = 64
-PAUSE = 0.01
+INTERVAL = 0.01
 
 
-def _send(hostile: Hostile, message: bytes) -> socket.socket:
+def _send(hostile: HostileCaller, message: bytes) -> socket.socket:
     """Opens a connection that buffers little of its answer. A failure shows when the answer is read."""
     connection = socket.socket()
     connection.settimeout(TIMEOUT)
@@ -66,7 +66,7 @@ def _reaction(connection: socket.socket) -> str:
     return f"http_{start.split()[1].decode()}"
 
 
-def _open_and_hold(hostile: Hostile, messages: list[bytes]) -> Counter[str]:
+def _open_and_hold(hostile: HostileCaller, messages: list[bytes]) -> Counter[str]:
     reactions: Counter[str] = Counter()
     with ExitStack() as held:
         for message in messages:
@@ -77,36 +77,36 @@ def _open_and_hold(hostile: Hostile, messages: list[bytes]) -> Counter[str]:
     return reactions
 
 
-def stall_streams(hostile: Hostile) -> Counter[str]:
+def stall_streams(hostile: HostileCaller) -> Counter[str]:
     streaming = request("tools/call", {"name": STREAMING_TOOL, "arguments": {}})
-    return _open_and_hold(hostile, [on_the_wire(streaming, hostile.caller)] * STALLED_STREAMS)
+    return _open_and_hold(hostile, [raw_request(streaming, hostile.caller)] * STALLED_STREAMS)
 
 
-def open_subscriptions(hostile: Hostile) -> Counter[str]:
+def open_subscriptions(hostile: HostileCaller) -> Counter[str]:
     def subscription(size: int) -> bytes:
         uris = [f"file:///documents/{number:0230}" for number in range(size // 256)]
         listen = request("subscriptions/listen", {"notifications": {"resourceSubscriptions": uris}})
-        return on_the_wire(listen, hostile.caller)
+        return raw_request(listen, hostile.caller)
 
     # The smaller ones can use up what is left of the caller's memory once the large ones are refused.
     messages = [subscription(15 * MIB)] * LARGE_SUBSCRIPTIONS + [subscription(MIB)] * SMALLER_SUBSCRIPTIONS
     return _open_and_hold(hostile, messages)
 
 
-def hold_connections_with_token(hostile: Hostile) -> Counter[str]:
-    return _keep_connections(hostile, on_the_wire(call(), hostile.caller), CONNECTIONS_WITH_TOKEN)
+def hold_connections_with_token(hostile: HostileCaller) -> Counter[str]:
+    return _keep_connections(hostile, raw_request(call(), hostile.caller), CONNECTIONS_WITH_TOKEN)
 
 
-def hold_tokenless_connections(hostile: Hostile) -> Counter[str]:
+def hold_tokenless_connections(hostile: HostileCaller) -> Counter[str]:
     return _keep_connections(hostile, HEALTH_CHECK, TOKENLESS_CONNECTIONS)
 
 
-def _keep_connections(hostile: Hostile, message: bytes, count: int) -> Counter[str]:
+def _keep_connections(hostile: HostileCaller, message: bytes, count: int) -> Counter[str]:
     """Keeps `count` idle connections that have each sent `message`, and replaces any that is closed."""
     reactions: Counter[str] = Counter()
     held: dict[int, socket.socket] = {}
     with select.epoll() as closures:
-        while not hostile.stop.wait(PAUSE):
+        while not hostile.stop.wait(INTERVAL):
             for descriptor, _ in closures.poll(0, count):
                 held.pop(descriptor).close()
                 reactions["closed_by_gateway"] += 1

@@ -6,11 +6,11 @@ from statistics import median
 
 from rig.case import Case
 from rig.gateway import Gateway
-from rig.lab import Lab, require
-from rig.load import H2load, Tally, Wrk
+from rig.load import H2load, LoadResult, Wrk
 from rig.messages import Expect
-from rig.nginx import PlainProxy, Upstream, refusing_port
+from rig.nginx import PlainProxy, Upstream, reserve_port
 from rig.redis import Redis
+from rig.workspace import Workspace, require
 
 from .row import Row
 
@@ -28,10 +28,10 @@ class Round:
     busy: float
 
 
-class Contender:
+class ProxyUnderTest:
     def __init__(
         self,
-        lab: Lab,
+        workspace: Workspace,
         row: Row,
         case: Case,
         proxy: Gateway | PlainProxy,
@@ -40,10 +40,10 @@ class Contender:
         self.row, self.case, self.proxy = row, case, proxy
         self.rounds: list[Round] = []
         expect = case.expect or Expect(case.answer)
-        self.wrk = Wrk(lab, proxy.client, [(case.request, expect)], callers, case.connections)
-        self._h2load = H2load(lab, proxy.client, case.request, callers[0], len(expect.text))
+        self.wrk = Wrk(workspace, proxy.client, [(case.request, expect)], callers, case.connections)
+        self._h2load = H2load(workspace, proxy.client, case.request, callers[0], len(expect.text))
 
-    def load(self, seconds: float = 0, calls: int | None = None) -> Tally:
+    def load(self, seconds: float = 0, calls: int | None = None) -> LoadResult:
         if self.case.http2:
             require(calls, "an HTTP/2 case needs `calls`")
             return self._h2load.run(calls or 0, self.case.connections)
@@ -51,10 +51,15 @@ class Contender:
 
     def run_round(self) -> None:
         before = self.proxy.process.cpu_seconds()
-        tally = self.load(self.row.seconds, self.case.calls)
+        outcome = self.load(self.row.seconds, self.case.calls)
         cpu = self.proxy.process.cpu_seconds() - before
         self.rounds.append(
-            Round(tally.calls, cpu / tally.calls * 1e6, tally.calls / tally.seconds, cpu / tally.seconds)
+            Round(
+                outcome.calls,
+                cpu / outcome.calls * 1e6,
+                outcome.calls / outcome.seconds,
+                cpu / outcome.seconds,
+            )
         )
 
     @property
@@ -70,31 +75,33 @@ class Contender:
         return median(each.busy for each in self.rounds)
 
 
-class Stage:
+class Testbed:
     """An upstream, and a warm gateway in front of it."""
 
-    def __init__(self, lab: Lab, row: Row, case: Case) -> None:
-        self._lab, self._row = lab, row
+    def __init__(self, workspace: Workspace, row: Row, case: Case) -> None:
+        self._workspace, self._row = workspace, row
         self.case = case = _sized(case, row)
-        self.upstream = Upstream(lab, case)
-        self.redis = Redis(lab) if case.redis else None
+        self.upstream = Upstream(workspace, case)
+        self.redis = Redis(workspace) if case.redis else None
         if self.redis:
             case = replace(case, config={**case.config, "store": self.redis.url})
         self.gateway = Gateway(
-            lab, case, refusing_port(lab) if case.upstream_down else self.upstream.client.port
+            workspace, case, reserve_port(workspace) if case.upstream_down else self.upstream.client.port
         )
         self.callers = [case.caller(self.gateway.client, token) for token in case.tokens(case.agents)]
-        self.ours = Contender(lab, row, case, self.gateway, self.callers)
+        self.ours = ProxyUnderTest(workspace, row, case, self.gateway, self.callers)
         self._warm_up_calls = min(case.calls or WARM_UP_CALLS, QUICK_CALLS if row.quick else WARM_UP_CALLS)
         self.ours.load(calls=max(self._warm_up_calls, 0 if case.fresh_tokens else case.agents))
         if case.probe:
             self.gateway.client.post(case.probe[0], self.callers[0], case.probe[1])
 
-    def nginx(self) -> Contender:
+    def nginx(self) -> ProxyUnderTest:
         """nginx under the same traffic, all of which it forwards."""
-        proxy = PlainProxy(self._lab, self.case, self.upstream.client.port)
-        self._lab.callback(proxy.require_no_spill)
-        nginx = Contender(self._lab, self._row, replace(self.case, expect=None), proxy, self.callers)
+        proxy = PlainProxy(self._workspace, self.case, self.upstream.client.port)
+        self._workspace.callback(proxy.require_no_spill)
+        nginx = ProxyUnderTest(
+            self._workspace, self._row, replace(self.case, expect=None), proxy, self.callers
+        )
         nginx.load(calls=self._warm_up_calls)
         return nginx
 
@@ -110,9 +117,9 @@ def _sized(case: Case, row: Row) -> Case:
     return case
 
 
-def alternate(row: Row, one: Contender, other: Contender) -> list[float]:
+def alternate(row: Row, one: ProxyUnderTest, other: ProxyUnderTest) -> list[float]:
     """Returns, for each round, the CPU time of a call through `one` as a ratio to `other`."""
     for number in range(row.rounds):
-        for contender in (one, other) if number % 2 else (other, one):
-            contender.run_round()
+        for proxy in (one, other) if number % 2 else (other, one):
+            proxy.run_round()
     return [a.cpu_us_per_call / b.cpu_us_per_call for a, b in zip(one.rounds, other.rounds, strict=True)]

@@ -15,7 +15,7 @@ from typing import IO, TypeVar
 ROOT = Path(__file__).resolve().parents[3]
 OUTPUT = ROOT / "target" / "bench"
 LOOPBACK = "127.0.0.1"
-PATIENCE = 30.0
+TIMEOUT = 30.0
 CPUS = sorted(os.sched_getaffinity(0))
 LOAD_CPU = CPUS[:1]
 PROXY_CPU = CPUS[-1:]
@@ -40,18 +40,18 @@ class Process:
         return self.log.read_text(errors="replace")
 
     def wait_for(
-        self, what: str, look: Callable[[], T | None], patience: float = PATIENCE, pause: float = 0.01
+        self, what: str, condition: Callable[[], T | None], timeout: float = TIMEOUT, interval: float = 0.01
     ) -> T:
-        """Polls `look` until it has something, for as long as this process lives."""
-        deadline = time.monotonic() + patience
+        """Polls `condition` until it has something, for as long as this process lives."""
+        deadline = time.monotonic() + timeout
         while True:
             has_ended = self.child.poll() is not None
-            if found := look():
+            if found := condition():
                 return found
             if has_ended or time.monotonic() > deadline:
                 cause = f"ended with {self.child.returncode}" if has_ended else "ran out of time"
                 raise Fault(f"{self.name} {cause} before {what}: {self.output()[-600:]}")
-            time.sleep(pause)
+            time.sleep(interval)
 
     def cpu_seconds(self) -> float:
         """User and system time of all threads, ended ones too. /proc counts only in ticks of 10 ms."""
@@ -73,14 +73,14 @@ class Process:
 
     def stop(self) -> None:
         """Ends the process, and any that it started."""
-        for ending in (signal.SIGTERM, signal.SIGKILL):
+        for signal_number in (signal.SIGTERM, signal.SIGKILL):
             if self.child.poll() is None:
-                os.killpg(self.child.pid, ending)
+                os.killpg(self.child.pid, signal_number)
                 with suppress(subprocess.TimeoutExpired):
                     self.child.wait(5)
 
 
-class Lab(ExitStack):
+class Workspace(ExitStack):
     """Owns one measurement's processes and files. These go under target/, as /tmp may be in memory."""
 
     def __init__(self, binary: Path) -> None:
@@ -132,7 +132,7 @@ class Lab(ExitStack):
             started = time.perf_counter()
             run = self.start(f"`{words[0]}`", [self.binary, *words], PROXY_CPU, env, stdout)
         try:
-            run.wait_for("it succeeded", lambda: run.child.poll() == 0, pause=0.0002)
+            run.wait_for("it succeeded", lambda: run.child.poll() == 0, interval=0.0002)
         except Fault as fault:
             # A command such as `audit verify` gives its reason on standard output.
             raise Fault(f"{fault}{output.read_text()[-600:]}") from None
