@@ -11,8 +11,8 @@ from unittest.mock import patch
 from benchmark import __main__ as benchmark
 from benchmark.row import Row
 from rig.report import Figure
-from rig.workspace import Fault
 from soaks import __main__ as soaks
+from testkit.errors import Fault
 
 Measure = Callable[..., list[Figure]]
 
@@ -33,7 +33,7 @@ def exit_status(main: Callable[[], int], measure: Measure) -> int:
     """Runs a command whose only case is `measure`, so that neither a gateway nor a load is needed."""
     with (
         tempfile.TemporaryDirectory() as output,
-        patch("rig.workspace.OUTPUT", Path(output)),
+        patch("rig.machine.OUTPUT", Path(output)),
         patch("rig.report.OUTPUT", Path(output)),
         patch("rig.command.prepare", return_value=Path("unused")),
         patch.object(benchmark, "ROWS", [Row("case", "A case", measure)]),

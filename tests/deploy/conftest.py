@@ -2,8 +2,10 @@ import json
 
 import pytest
 
-from harness.process import Process, eventually
-from support import CommandFailed, free_ports, run
+from support import CommandFailed, run
+from testkit.ports import free_ports
+from testkit.process import Process
+from testkit.waiting import eventually
 
 
 @pytest.fixture(scope="session")

@@ -7,18 +7,24 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import urlencode
 
-from harness.process import Json, Process, eventually
-from support import DEPLOY, MCP_PEP, ROOT, UPSTREAM_DEMO, fetch, free_ports, replaced, run
+from support import DEPLOY, UPSTREAM_DEMO, replaced, run
+from testkit.client import bearer
+from testkit.encoding import Json
+from testkit.fetch import fetch
+from testkit.messages import tool_call
+from testkit.paths import BINARY, ROOT
+from testkit.ports import free_ports
+from testkit.process import Process
+from testkit.waiting import eventually
 
 COMPOSE = DEPLOY / "compose"
 FULL = ("--env-file", str(COMPOSE / "full.env"))
-PROTOCOL = "2026-07-28"
 # Each image's entry point.
 PROGRAMS = {
     "issuer": [UPSTREAM_DEMO],
     "health": [UPSTREAM_DEMO],
     "finance": [UPSTREAM_DEMO],
-    "gateway": [MCP_PEP],
+    "gateway": [BINARY],
     "valkey": ["valkey-server", "--bind", "127.0.0.1"],
     "token": ["curl", "--noproxy", "*"],
 }
@@ -71,7 +77,7 @@ class Stack(ExitStack):
     def up(self) -> None:
         """Starts the rest at once, as Compose does, and waits until it serves."""
         self.start(*(PROGRAMS.keys() & self.services.keys() - self.processes.keys() - {"token"}))
-        self.processes["gateway"].wait_for("listening")
+        self.processes["gateway"].wait_for_event("listening")
         eventually(lambda: fetch(self.substitute("http://127.0.0.1:9090/readyz"))[0] == 200, "readiness")
         for url in ("http://127.0.0.1:8001/mcp", "http://127.0.0.1:8002/mcp"):
             eventually(lambda url=url: fetch(self.substitute(url))[0], url)
@@ -91,21 +97,8 @@ class Stack(ExitStack):
         return json.loads(body)["data"]
 
     def call(self, tool: str, url: str = "http://127.0.0.1:8080/finance/mcp", **arguments: object) -> str:
-        meta = {
-            "io.modelcontextprotocol/protocolVersion": PROTOCOL,
-            "io.modelcontextprotocol/clientCapabilities": {},
-        }
-        params = {"name": tool, "arguments": arguments, "_meta": meta}
-        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-        headers = {
-            "Authorization": f"Bearer {self.token}",
-            "Content-Type": "application/json",
-            "Accept": "application/json, text/event-stream",
-            "MCP-Protocol-Version": PROTOCOL,
-            "Mcp-Method": "tools/call",
-            "Mcp-Name": tool,
-        }
-        status, body = fetch(self.substitute(url), json.dumps(message).encode(), headers)
+        request = tool_call(tool, arguments)
+        status, body = fetch(self.substitute(url), request.body, {**bearer(self.token), **request.headers})
         return f"{status} {body}"
 
     def pay(self, amount: int) -> str:

@@ -2,11 +2,12 @@
 
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from threading import Thread
 
-from harness.process import eventually
 from stack import FULL, Stack, services
-from support import MCP_PEP, run
+from support import run
+from testkit.http_server import serve_in_thread
+from testkit.paths import BINARY
+from testkit.waiting import eventually
 
 
 def test_every_mounted_file_and_build_stage_exists():
@@ -19,13 +20,13 @@ def test_every_mounted_file_and_build_stage_exists():
 
 def test_the_default_services_serve_a_call_and_refuse_another(tmp_path):
     with Stack(tmp_path) as stack:
-        run(MCP_PEP, "check", "--config", stack.config)
+        run(BINARY, "check", "--config", stack.config)
         stack.up()
         assert set(stack.processes) == {"issuer", "health", "finance", "gateway"}
         assert "payment_id" in stack.pay(50)
         assert "policy_denied" in stack.pay(2_000_000)
         assert stack.call("list_payments", url="http://127.0.0.1:8002/mcp").startswith("401")
-        assert "payment-ceiling" in run(MCP_PEP, "audit", "search", "--config", stack.config)
+        assert "payment-ceiling" in run(BINARY, "audit", "search", "--config", stack.config)
 
 
 def test_the_full_profile_uses_its_store_and_exports_spans(tmp_path):
@@ -38,12 +39,9 @@ def test_the_full_profile_uses_its_store_and_exports_spans(tmp_path):
             self.end_headers()
 
     with Stack(tmp_path, *FULL) as stack:
-        collector = stack.enter_context(
-            HTTPServer(("127.0.0.1", int(stack.substitute(":4318")[1:])), Collector)
-        )
-        Thread(target=collector.serve_forever).start()
-        stack.callback(collector.shutdown)
-        run(MCP_PEP, "check", "--config", stack.config)
+        port = int(stack.substitute(":4318").removeprefix(":"))
+        stack.enter_context(serve_in_thread(HTTPServer(("127.0.0.1", port), Collector)))
+        run(BINARY, "check", "--config", stack.config)
         stack.up()
         assert "payment_id" in stack.pay(50)
         assert "{mcp-pep}:1:" in run("valkey-cli", "-p", stack.substitute("6379"), "keys", "*")

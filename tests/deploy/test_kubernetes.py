@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from support import DEPLOY, MCP_PEP, CommandFailed, run
+from support import DEPLOY, CommandFailed, run
+from testkit.paths import BINARY
 
 CHART = (DEPLOY / "helm/mcp-pep", "--values", DEPLOY / "helm/example-values.yaml")
 SIDECAR = (DEPLOY / "sidecar.yaml").read_text()
@@ -41,7 +42,7 @@ def check(objects, folder):
     (pod,) = (item["spec"]["template"] for item in objects.values() if item["kind"] == "StatefulSet")
     for name, text in files.items():
         (folder / name).write_text(text)
-    run(MCP_PEP, "check", "--config", folder / "gateway.yaml", env={"REDIS_PASSWORD": "synthetic"})
+    run(BINARY, "check", "--config", folder / "gateway.yaml", env={"REDIS_PASSWORD": "synthetic"})
 
     config, (gateway,) = files["gateway.yaml"], pod["spec"]["containers"]
     mounts = {mount["mountPath"] for mount in gateway["volumeMounts"]}

@@ -8,9 +8,11 @@ import time
 
 import pytest
 
-from harness.process import eventually
 from stack import FULL, Stack
-from support import DEPLOY, MCP_PEP, fetch, replaced, run
+from support import DEPLOY, replaced, run
+from testkit.fetch import fetch
+from testkit.paths import BINARY
+from testkit.waiting import eventually
 
 DASHBOARD = (DEPLOY / "monitoring/dashboard.json").read_text()
 ALERTS = (DEPLOY / "monitoring/alerts.yaml").read_text()
@@ -35,7 +37,7 @@ def metrics(stack):
 def pin_and_forget_a_tool(stack):
     with stack.config.open("a") as config:
         config.write("    pins: finance.lock.json\n")
-    run(MCP_PEP, "pin", "--config", stack.config, "--server", "finance", "--yes")
+    run(BINARY, "pin", "--config", stack.config, "--server", "finance", "--yes")
     file = stack.folder / "finance.lock.json"
     lock = json.loads(file.read_text())
     lock["tools"]["list_payments"]["description"] = "What it once said."
@@ -82,16 +84,16 @@ def stack_after_failures(tmp_path_factory):
         reload(stack, "ok")
         raised = {expect(stack, "McpPepDefinitionChanged", lambda: stack.call("list_payments"))}
         raised.add(expect(stack, "McpPepTeamFileBroken"))
-        stack.processes["finance"].stop()
+        stack.processes["finance"].kill()
         raised.add(expect(stack, "McpPepUpstreamFailing", lambda: stack.pay(1)))
         policy.write_text("rules: [")
         reload(stack, "error")
         raised.add(expect(stack, "McpPepChangeNotLoaded"))
-        stack.processes["issuer"].stop()
+        stack.processes["issuer"].kill()
         raised.add(expect(stack, "McpPepIssuerUnreachable"))
         run("valkey-cli", "-p", stack.substitute("6379"), "FLUSHALL")
         raised.add(expect(stack, "McpPepStoreLost"))
-        stack.processes["valkey"].stop()
+        stack.processes["valkey"].kill()
         raised.add(expect(stack, "McpPepStoreDown"))
 
         max((folder / "state/audit").glob("*.jsonl")).unlink()
@@ -154,5 +156,5 @@ def test_the_alert_on_free_space(tmp_path):
 def test_every_alert_is_raised_by_its_trouble(stack_after_failures):
     stack, raised = stack_after_failures
     assert "McpPepDown" not in alerts(stack)
-    stack.processes["gateway"].stop()
+    stack.processes["gateway"].kill()
     assert raised | {DISK_ALERT, expect(stack, "McpPepDown")} == set(re.findall(r"alert: (\w+)", ALERTS))

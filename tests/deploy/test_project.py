@@ -4,7 +4,8 @@ import re
 import shutil
 import tomllib
 
-from support import DEPLOY, ROOT, run
+from support import DEPLOY, run
+from testkit.paths import ROOT
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]

@@ -7,13 +7,17 @@ import subprocess
 
 import pytest
 
-from harness.process import Process, eventually
-from support import DEPLOY, MCP_PEP, ROOT, UPSTREAM_DEMO, CommandFailed, fetch, free_ports, replaced, run
+from support import DEPLOY, UPSTREAM_DEMO, CommandFailed, replaced, run
+from testkit.fetch import fetch
+from testkit.paths import BINARY, ROOT
+from testkit.ports import free_ports
+from testkit.process import Process
+from testkit.waiting import eventually
 
 
 @pytest.fixture
 def unit(tmp_path):
-    substitutions = {"/usr/local/bin/mcp-pep": MCP_PEP, "/etc/mcp-pep": tmp_path}
+    substitutions = {"/usr/local/bin/mcp-pep": BINARY, "/etc/mcp-pep": tmp_path}
     file = tmp_path / "mcp-pep.service"
     file.write_text(replaced((DEPLOY / "systemd/mcp-pep.service").read_text(), substitutions))
     return file
@@ -35,7 +39,7 @@ def test_reload_checks_before_it_signals(unit, tmp_path):
     config, policy = tmp_path / "gateway.yaml", tmp_path / "finance.yaml"
     shutil.copy(DEPLOY / "systemd/gateway.yaml", config)
     shutil.copy(ROOT / "policies/finance.yaml", policy)
-    run(MCP_PEP, "check", "--config", config)
+    run(BINARY, "check", "--config", config)
     public, admin, issuer = (f"127.0.0.1:{port}" for port in free_ports(3))
     substitutions = {
         "127.0.0.1:8080": public,
@@ -52,7 +56,7 @@ def test_reload_checks_before_it_signals(unit, tmp_path):
         Process([UPSTREAM_DEMO, "issuer", "--listen", issuer], tmp_path / "issuer.log"),
         Process(commands(unit, "ExecStart")[0], tmp_path / "gateway.log") as gateway,
     ):
-        gateway.wait_for("listening")
+        gateway.wait_for_event("listening")
 
         def reload():
             for command in commands(unit, "ExecReload", gateway.child.pid):

@@ -25,7 +25,7 @@ def clients(tmp_path_factory):
     with ExitStack() as stack:
 
         def get(name):
-            if name not in running or running[name].child.poll() is not None:
+            if name not in running or not running[name].is_running():
                 running[name] = stack.enter_context(Client(name, tmp_path_factory.mktemp("client")))
             return running[name]
 

@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from rig import command, report
-from rig.workspace import Fault, Workspace
+from rig.machine import new_workspace
+from testkit.errors import Fault
+from testkit.workspace import Workspace
 
 from .chart import chart
 from .row import Row
@@ -20,7 +22,7 @@ QUICK_SECONDS = 0.3
 
 
 def hold(binary: Path, row: Row, seconds: float) -> None:
-    with Workspace(binary) as workspace:
+    with new_workspace(binary) as workspace:
         testbed = Testbed(workspace, replace(row, seconds=seconds), row.case())
         print(testbed.gateway.process.child.pid, flush=True)
         end = time.monotonic() + seconds

@@ -1,6 +1,5 @@
 """How long the offline commands take, and how that grows with their input."""
 
-import base64
 import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -10,11 +9,15 @@ from statistics import median
 
 from rig.case import MAX_AMOUNT, Case, policy
 from rig.gateway import configure
-from rig.issuer import SCOPE, agent_name
-from rig.messages import call, tool, tool_name
-from rig.nginx import Upstream, reserve_port
+from rig.issuer import SCOPE
+from rig.nginx import Upstream
+from rig.payloads import call, tool, tool_name
 from rig.report import Figure
-from rig.workspace import LOOPBACK, Workspace, require
+from testkit.errors import require
+from testkit.issuer import agent_name
+from testkit.jose import unverified_claims
+from testkit.ports import LOOPBACK, reserve_port
+from testkit.workspace import Workspace
 
 from .row import Row
 from .testbed import Testbed
@@ -152,7 +155,7 @@ def _token(workspace: Workspace, servers: int) -> Command:
     }
 
     def is_right(output: str) -> bool:
-        claims = json.loads(base64.urlsafe_b64decode(output.split(".")[1] + "=="))
+        claims = unverified_claims(output)
         return (claims["aud"], claims["scope"]) == (f"{settings['public_url']}/team-1/mcp", SCOPE)
 
     config = configure(workspace, Case(config=settings), port)

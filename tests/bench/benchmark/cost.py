@@ -5,8 +5,11 @@ from dataclasses import replace
 from statistics import median
 
 from rig.case import Case
+from rig.machine import CPUS
 from rig.report import Figure
-from rig.workspace import CPUS, Workspace, require
+from rig.usage import cpu_seconds, peak_rss_mib
+from testkit.errors import require
+from testkit.workspace import Workspace
 
 from .row import Measure, Row
 from .testbed import ProxyUnderTest, Testbed, alternate
@@ -16,7 +19,7 @@ def _compared(row: Row, ours: ProxyUnderTest, other: ProxyUnderTest, name: str, 
     ratios = [ratio / scale for ratio in alternate(row, ours, other)]
     spread = f"; rounds {min(ratios):.2f} to {max(ratios):.2f}" * (len(ratios) > 1)
     note = f"{ours.cpu_us:,.1f} µs a call; {name} {other.cpu_us:,.1f} µs{spread}"
-    peak_mib = ours.proxy.process.peak_mib()
+    peak_mib = peak_rss_mib(ours.proxy.process)
     return row.figure(median(ratios), "×", note, ours=ours.rounds, other=other.rounds, peak_mib=peak_mib)
 
 
@@ -50,7 +53,7 @@ def against_small_call(workspace: Workspace, row: Row) -> list[Figure]:
 
     def counts() -> tuple[int, int, float]:
         if redis:
-            return ours.wrk.sent, redis.scripts_run(), redis.process.cpu_seconds()
+            return ours.wrk.sent, redis.scripts_run(), cpu_seconds(redis.process)
         return ours.wrk.sent, testbed.upstream.introspections(), 0
 
     before = counts()
@@ -85,5 +88,5 @@ def peak_memory(workspace: Workspace, row: Row) -> list[Figure]:
     testbed = Testbed(workspace, row, row.case())
     nginx = testbed.nginx()
     alternate(row, testbed.ours, nginx)
-    note = f"nginx {nginx.proxy.process.peak_mib():.1f} MiB"
-    return [row.figure(testbed.gateway.process.peak_mib(), "MiB", note, ours=testbed.ours.rounds)]
+    note = f"nginx {peak_rss_mib(nginx.proxy.process):.1f} MiB"
+    return [row.figure(peak_rss_mib(testbed.gateway.process), "MiB", note, ours=testbed.ours.rounds)]

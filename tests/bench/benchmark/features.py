@@ -5,7 +5,8 @@ from dataclasses import replace
 from rig.case import Case, policy
 from rig.dpop import DpopClients
 from rig.issuer import opaque_tokens
-from rig.messages import call, refusal, tool, tool_name
+from rig.payloads import call, tool, tool_name
+from testkit.expect import refusal
 
 BUDGET = 10**12
 

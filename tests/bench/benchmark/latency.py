@@ -9,11 +9,15 @@ from dataclasses import replace
 from statistics import median, quantiles
 
 from rig.case import Case
-from rig.client import Client, raw_request
 from rig.gateway import Gateway
 from rig.nginx import PlainProxy
+from rig.raw_http import raw_request
 from rig.report import Figure
-from rig.workspace import LOOPBACK, TIMEOUT, Workspace, require
+from testkit.client import Client
+from testkit.errors import require
+from testkit.ports import LOOPBACK
+from testkit.waiting import TIMEOUT
+from testkit.workspace import Workspace
 
 from .row import Row
 from .testbed import Testbed

@@ -6,7 +6,7 @@ from statistics import median
 from rig.gateway import Gateway
 from rig.nginx import Upstream
 from rig.report import Figure
-from rig.workspace import Workspace
+from testkit.workspace import Workspace
 
 from .latency import FIRST_CALLS, first_call, first_calls_ms
 from .row import Row

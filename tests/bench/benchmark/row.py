@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rig.case import Case
 from rig.report import Figure
-from rig.workspace import Workspace
+from testkit.workspace import Workspace
 
 
 @dataclass(frozen=True)

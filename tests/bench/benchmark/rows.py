@@ -5,24 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from rig.case import MAX_AMOUNT, Case, policy
-from rig.client import Client, bearer
-from rig.messages import (
-    KIB,
-    LEGACY,
-    MIB,
-    Expect,
-    Request,
-    call,
-    encode,
-    entries,
-    event,
-    prose,
-    refusal,
-    request,
-    result,
-    text_result,
-    tool,
-)
+from rig.payloads import KIB, MIB, call, entries, prose, text_result, tool
+from testkit.client import Client, bearer
+from testkit.encoding import encode
+from testkit.expect import Expect, refusal
+from testkit.messages import LEGACY, SESSION_HEADER, Request, event, initialize, request, result
 
 from . import features
 from .commands import check_rules, every_command, run_cases
@@ -31,8 +18,6 @@ from .latency import added_latency
 from .loading import reload, start_to_ready
 from .row import Row
 from .trail import audit_commands
-
-SESSION = "Mcp-Session-Id"
 
 
 def large_answer() -> Case:
@@ -54,9 +39,8 @@ def with_globs(rules: int) -> Case:
 
 
 def with_session(gateway: Client, token: str) -> Mapping[str, str]:
-    params = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
-    answer = gateway.post(request("initialize", params, LEGACY), bearer(token), Expect(text_result()))
-    return bearer(token) | {SESSION: answer[SESSION]}
+    answer = gateway.post(initialize(), bearer(token), Expect(text_result()))
+    return bearer(token) | {SESSION_HEADER: answer[SESSION_HEADER]}
 
 
 def with_limit_spent(gateway: Client, token: str) -> Mapping[str, str]:
@@ -143,7 +127,7 @@ ROWS = [
     cost("tracing", "Tracing on", lambda: Case(traced=True)),
     cost("sessions", "Legacy sessions", lambda: Case(
         request=call(version=LEGACY), caller=with_session,
-        answer_headers={SESSION: "5f0c2a9e7b1d4c6f8a3e9d2b7c4f1a60"})),
+        answer_headers={SESSION_HEADER: "5f0c2a9e7b1d4c6f8a3e9d2b7c4f1a60"})),
 
     feature("budget", "Budget on SQLite", features.budgeted),
     feature("budget-redis", "Budget on Redis", lambda: replace(features.budgeted(), redis=True)),
@@ -181,7 +165,7 @@ ROWS = [
             Case(server={"protocol_versions": [LEGACY]})),
     refused("method", "unknown method", refusal("unknown_method", 404), Case(request=request("tools/x", {}))),
     refused("session", "unknown session", refusal("unknown_session", 404),
-            Case(request=call(version=LEGACY), caller=adding({SESSION: "A" * 80}))),
+            Case(request=call(version=LEGACY), caller=adding({SESSION_HEADER: "A" * 80}))),
     refused("origin", "foreign origin", refusal("origin_denied", 403),
             Case(caller=adding({"Origin": "https://elsewhere.example"}))),
     refused("size", "too large", refusal("too_large", 413),

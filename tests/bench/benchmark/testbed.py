@@ -7,10 +7,14 @@ from statistics import median
 from rig.case import Case
 from rig.gateway import Gateway
 from rig.load import H2load, LoadResult, Wrk
-from rig.messages import Expect
-from rig.nginx import PlainProxy, Upstream, reserve_port
-from rig.redis import Redis
-from rig.workspace import Workspace, require
+from rig.machine import LOAD_CPU
+from rig.nginx import PlainProxy, Upstream
+from rig.usage import cpu_seconds
+from testkit.errors import require
+from testkit.expect import Expect
+from testkit.ports import reserve_port
+from testkit.redis import Redis
+from testkit.workspace import Workspace
 
 from .row import Row
 
@@ -50,9 +54,9 @@ class ProxyUnderTest:
         return self.wrk.run(seconds, calls, self.case.shuffled and not calls)
 
     def run_round(self) -> None:
-        before = self.proxy.process.cpu_seconds()
+        before = cpu_seconds(self.proxy.process)
         outcome = self.load(self.row.seconds, self.case.calls)
-        cpu = self.proxy.process.cpu_seconds() - before
+        cpu = cpu_seconds(self.proxy.process) - before
         self.rounds.append(
             Round(
                 outcome.calls,
@@ -82,7 +86,7 @@ class Testbed:
         self._workspace, self._row = workspace, row
         self.case = case = _sized(case, row)
         self.upstream = Upstream(workspace, case)
-        self.redis = Redis(workspace) if case.redis else None
+        self.redis = Redis(workspace, LOAD_CPU) if case.redis else None
         if self.redis:
             case = replace(case, config={**case.config, "store": self.redis.url})
         self.gateway = Gateway(

@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rig.issuer import agent_name
 from rig.load import MAX_RUN_SECONDS
+from rig.machine import PROXY_CPU
 from rig.report import Figure
-from rig.workspace import PROXY_CPU, Workspace, require
+from testkit.errors import require
+from testkit.issuer import agent_name
+from testkit.workspace import Workspace
 
 from .row import Row
 from .testbed import Testbed
@@ -40,7 +42,7 @@ def audit_commands(workspace: Workspace, row: Row) -> list[Figure]:
             run = workspace.start(
                 title, [*command, "--config", testbed.gateway.config], PROXY_CPU, stdout=stdout
             )
-        run.wait_for("it succeeded", lambda: run.child.poll() == 0, MAX_RUN_SECONDS)
+        run.wait_for("it succeeded", run.has_succeeded, MAX_RUN_SECONDS)
         seconds = time.perf_counter() - started
         require(is_right(output), f"{title} printed the wrong thing")
         output.unlink()

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from rig import command
 from rig.report import table_row
-from rig.workspace import Fault
+from testkit.cli import executable
+from testkit.errors import Fault
 
 from .callgrind import schedule_on_one_cpu
 from .workloads import WORKLOADS, Workload, measure
@@ -42,8 +43,8 @@ def main() -> int:
     options = parse_options()
     command.set_up(["valgrind", "nginx"])
     schedule_on_one_cpu()
-    binary = command.executable(options.binary)
-    other = command.executable(options.other) if options.other else None
+    binary = executable(options.binary)
+    other = executable(options.other) if options.other else None
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from rig.case import Case
 from rig.gateway import Gateway
-from rig.workspace import LOAD_CPU, Workspace, require
+from rig.machine import LOAD_CPU
+from testkit.errors import require
+from testkit.workspace import Workspace
 
 
 def schedule_on_one_cpu() -> None:
@@ -58,7 +60,7 @@ class ProfiledGateway(Gateway):
     def _monitor(self, *words: str) -> None:
         command = ["vgdb", self._vgdb_prefix, f"--pid={self.process.child.pid}", *words]
         vgdb = self._workspace.start("vgdb", command, LOAD_CPU)
-        vgdb.wait_for(f"callgrind took `{words[0]}`", lambda: vgdb.child.poll() == 0, interval=0.001)
+        vgdb.wait_for(f"callgrind took `{words[0]}`", vgdb.has_succeeded, interval=0.001)
 
 
 def total_instructions(profile: Path) -> int:

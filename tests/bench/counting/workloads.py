@@ -8,10 +8,10 @@ from pathlib import Path
 
 from benchmark.rows import half_hidden_list, large_answer
 from rig.case import Case
-from rig.client import Connection, bearer
-from rig.messages import Expect
+from rig.machine import new_workspace
 from rig.nginx import Upstream
-from rig.workspace import Workspace
+from testkit.client import Connection, bearer
+from testkit.expect import Expect
 
 from .callgrind import ProfiledGateway, total_instructions
 
@@ -53,7 +53,7 @@ def _measure_one_process(binary: Path, workload: Workload) -> Measurement:
     case = workload.case()
     expect = case.expect or Expect(case.answer)
     callers = [bearer(token) for token in case.tokens(AGENTS)]
-    with Workspace(binary) as workspace:
+    with new_workspace(binary) as workspace:
         gateway = ProfiledGateway(workspace, case, Upstream(workspace, case).client.port)
         connection = workspace.enter_context(closing(Connection(gateway.client.port)))
 

@@ -1,1 +1,1 @@
-"""What the benchmark, the soak and the other guards share: processes, traffic and reports."""
+"""What the benchmark, the soak and the instruction count share: cases, load and reports."""

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from testkit.client import Client, bearer
+from testkit.expect import Expect
+from testkit.messages import Request
+
 from . import issuer
-from .client import Client, bearer
 from .issuer import SCOPE
-from .messages import Expect, Request, call, text_result, tool_name
+from .payloads import call, text_result, tool_name
 
 MAX_AMOUNT = 10_000
 

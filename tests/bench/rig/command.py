@@ -3,23 +3,16 @@
 import argparse
 import json
 import os
-import shutil
-import signal
 import subprocess
 import sys
 from collections.abc import Collection
 from pathlib import Path
 
-from .workspace import CPUS, LOAD_CPU, OUTPUT, ROOT
+from testkit.cli import executable, exit_on_signals, require_tools
+from testkit.paths import ROOT
 
-DEBIAN_PACKAGES = {
-    "wrk": "wrk",
-    "nginx": "nginx",
-    "h2load": "nghttp2-client",
-    "time": "time",
-    "redis-server": "redis-server",
-    "valgrind": "valgrind",
-}
+from .machine import CPUS, LOAD_CPU, OUTPUT
+
 LOAD_TOOLS = ["wrk", "nginx", "h2load", "time", "redis-server"]
 
 
@@ -48,18 +41,9 @@ def prepare(binary: Path | None) -> Path:
 
 def set_up(tools: Collection[str]) -> None:
     """Checks that `tools` are installed, makes the output folder, and arranges to clean up on a signal."""
-    if missing := [DEBIAN_PACKAGES[tool] for tool in tools if not shutil.which(tool)]:
-        sys.exit(f"Some tools are missing. On Debian: apt-get install {' '.join(missing)}")
+    require_tools(tools)
     OUTPUT.mkdir(parents=True, exist_ok=True)
-    # Leaving by an exception is what stops the children and removes the files.
-    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(signal_number, lambda number, _: sys.exit(128 + number))
-
-
-def executable(path: Path) -> Path:
-    if not path.is_file() or not os.access(path, os.X_OK):
-        sys.exit(f"{path} is not a program.")
-    return path.resolve()
+    exit_on_signals()
 
 
 def _build() -> Path:

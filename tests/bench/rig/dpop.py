@@ -5,13 +5,12 @@ import itertools
 import time
 import uuid
 
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, utils
+from testkit.client import PATH, Client
+from testkit.encoding import base64url, encode
+from testkit.jose import public_jwk, sign_jwt
+from testkit.keys import PrivateKey, new_p256_key
 
 from . import issuer
-from .client import Client
-from .issuer import base64url
-from .messages import encode
 
 
 def _digest(data: bytes) -> str:
@@ -20,17 +19,10 @@ def _digest(data: bytes) -> str:
 
 class DpopClients:
     def __init__(self, agents: int) -> None:
-        self._keys: dict[str, tuple[ec.EllipticCurvePrivateKey, dict[str, str]]] = {}
+        self._keys: dict[str, tuple[PrivateKey, dict[str, str]]] = {}
         for agent in range(agents):
-            key = ec.generate_private_key(ec.SECP256R1())
-            point = key.public_key().public_numbers()
-            # In the order that a thumbprint needs.
-            jwk = {
-                "crv": "P-256",
-                "kty": "EC",
-                "x": base64url(point.x.to_bytes(32)),
-                "y": base64url(point.y.to_bytes(32)),
-            }
+            key = new_p256_key()
+            jwk = public_jwk(key)
             self._keys[issuer.token(agent, cnf={"jkt": _digest(encode(jwk))})] = key, jwk
 
     def tokens(self, count: int) -> list[str]:
@@ -39,17 +31,12 @@ class DpopClients:
 
     def prove(self, _: Client, token: str) -> dict[str, str]:
         key, jwk = self._keys[token]
-
-        def sign(signed: bytes) -> bytes:
-            halves = utils.decode_dss_signature(key.sign(signed, ec.ECDSA(hashes.SHA256())))
-            return b"".join(half.to_bytes(32) for half in halves)
-
         claims = {
             "htm": "POST",
-            "htu": issuer.PUBLIC_URL + issuer.PATH,
+            "htu": issuer.PUBLIC_URL + PATH,
             "ath": _digest(token.encode()),
             "iat": int(time.time()),
             "jti": str(uuid.uuid4()),
         }
-        proof = issuer.compact({"alg": "ES256", "typ": "dpop+jwt", "jwk": jwk}, claims, sign)
+        proof = sign_jwt(key, {"typ": "dpop+jwt", "jwk": jwk}, claims)
         return {"Authorization": f"DPoP {token}", "DPoP": proof}

@@ -1,27 +1,27 @@
-"""Synthetic agents' RS256 tokens, and a certificate. Signing is slow, so tokens are kept under target/."""
+"""Synthetic agents' RS256 tokens. Signing is slow, so tokens are kept under target/."""
 
-import base64
 import hashlib
 import json
 import os
 import sys
 import uuid
-from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cache
-from ipaddress import ip_address
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 
-from .workspace import CPUS, LOOPBACK, OUTPUT
+from testkit.client import PATH
+from testkit.encoding import base64url
+from testkit.issuer import Issuer, agent_name, user_name
+from testkit.keys import private_pem
+
+from .machine import CPUS, OUTPUT
 
 ISSUER = "https://login.example"
 PUBLIC_URL = "https://mcp.example"
-PATH = "/finance/mcp"
 SCOPE = "payments:write"
 KEY_ID = "bench"
 
@@ -30,7 +30,7 @@ def _claims(agent: int) -> dict[str, object]:
     return {
         "iss": ISSUER,
         "aud": PUBLIC_URL + PATH,
-        "sub": f"user-{agent:06}",
+        "sub": user_name(agent),
         "client_id": "bench-client",
         "act": {"sub": agent_name(agent)},
         "scope": f"openid payments:read {SCOPE}",
@@ -40,20 +40,6 @@ def _claims(agent: int) -> dict[str, object]:
     }
 
 
-def agent_name(agent: int) -> str:
-    return f"agent-{agent:06}"
-
-
-def base64url(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
-
-
-def _pem(key: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey) -> bytes:
-    return key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-
-
 def _replace(path: Path, content: bytes) -> None:
     draft = path.with_suffix(".draft")
     draft.write_bytes(content)
@@ -61,31 +47,18 @@ def _replace(path: Path, content: bytes) -> None:
 
 
 @cache
-def _key() -> rsa.RSAPrivateKey:
+def signer() -> Issuer:
+    """Returns the issuer, whose key is saved so that saved tokens stay valid."""
     path = OUTPUT / "issuer.pem"
     if not path.exists():
-        _replace(path, _pem(rsa.generate_private_key(65537, 2048)))
+        _replace(path, private_pem(rsa.generate_private_key(65537, 2048)))
     key = serialization.load_pem_private_key(path.read_bytes(), None)
     assert isinstance(key, rsa.RSAPrivateKey)
-    return key
-
-
-def compact(
-    header: Mapping[str, object], payload: Mapping[str, object], sign: Callable[[bytes], bytes]
-) -> str:
-    parts = (json.dumps(part, separators=(",", ":")).encode() for part in (header, payload))
-    signed = ".".join(map(base64url, parts))
-    return f"{signed}.{base64url(sign(signed.encode()))}"
+    return Issuer(ISSUER, key, KEY_ID)
 
 
 def token(agent: int, **more_claims: object) -> str:
-    """A claim that is given as `None` is left out."""
-    claims = _claims(agent) | more_claims
-    return compact(
-        {"alg": "RS256", "typ": "at+jwt", "kid": KEY_ID},
-        {name: value for name, value in claims.items() if value is not None},
-        lambda signed: _key().sign(signed, padding.PKCS1v15(), hashes.SHA256()),
-    )
+    return signer().sign(_claims(agent) | more_claims)
 
 
 def opaque_tokens(count: int) -> list[str]:
@@ -110,22 +83,3 @@ def tokens(count: int) -> list[str]:
             kept += pool.map(token, range(len(kept), count), chunksize=250)
         _replace(path, "\n".join(kept).encode())
     return kept
-
-
-def key_set() -> bytes:
-    modulus = base64url(_key().public_key().public_numbers().n.to_bytes(256))
-    key = {"kty": "RSA", "alg": "RS256", "use": "sig", "kid": KEY_ID, "n": modulus, "e": "AQAB"}
-    return json.dumps({"keys": [key]}).encode()
-
-
-@cache
-def certificate() -> tuple[bytes, bytes]:
-    """A self-signed certificate for loopback, and its key."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=bench")
-    draft = x509.CertificateBuilder(
-        name, name, key.public_key(), x509.random_serial_number(), now, now + timedelta(days=1)
-    )
-    addresses = x509.SubjectAlternativeName([x509.IPAddress(ip_address(LOOPBACK))])
-    signed = draft.add_extension(addresses, critical=False).sign(key, hashes.SHA256())
-    return signed.public_bytes(serialization.Encoding.PEM), _pem(key)

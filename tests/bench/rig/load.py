@@ -8,9 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .client import Client, head, header_lines
-from .messages import Expect, Request
-from .workspace import LOAD_CPU, Process, Workspace, require
+from testkit.client import Client
+from testkit.errors import require
+from testkit.expect import Expect
+from testkit.messages import Request
+from testkit.process import Process
+from testkit.workspace import Workspace
+
+from .machine import LOAD_CPU
+from .raw_http import head, header_lines
 
 MAX_RUN_SECONDS = 180
 MAX_SILENCE_SECONDS = 10
@@ -134,7 +140,7 @@ class H2load:
         return self._workspace.start("h2load", [*self._command, *options], LOAD_CPU)
 
     def finish(self, h2load: Process, calls: int) -> LoadResult:
-        h2load.wait_for("its summary", lambda: h2load.child.poll() == 0, MAX_RUN_SECONDS)
+        h2load.wait_for("its summary", h2load.has_succeeded, MAX_RUN_SECONDS)
         report = h2load.output()
         signs = [
             "protocol: h2",

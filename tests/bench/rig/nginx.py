@@ -1,21 +1,19 @@
 """nginx in its two parts: the upstream with a fixed answer, and the plain proxy to compare with."""
 
-import socket
 from collections.abc import Sequence
 
+from testkit.client import PATH, Client
+from testkit.errors import require
+from testkit.keys import certificate
+from testkit.messages import MODERN, method_not_found, result
+from testkit.ports import LOOPBACK, reserve_port
+from testkit.process import Process
+from testkit.workspace import Workspace
+
 from .case import Case
-from .client import Client
-from .issuer import PATH, certificate, introspection
-from .messages import KIB, MODERN, encode, result
-from .workspace import LOAD_CPU, LOOPBACK, PROXY_CPU, Process, Workspace, require
-
-
-def reserve_port(workspace: Workspace) -> int:
-    """A port that is ours, and on which nothing listens yet. nginx may still bind it."""
-    holder = workspace.enter_context(socket.socket())
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind((LOOPBACK, 0))
-    return int(holder.getsockname()[1])
+from .issuer import introspection
+from .machine import LOAD_CPU, PROXY_CPU
+from .payloads import KIB
 
 
 def _start(workspace: Workspace, name: str, http: str, cpus: Sequence[int]) -> Process:
@@ -44,11 +42,10 @@ def _start(workspace: Workspace, name: str, http: str, cpus: Sequence[int]) -> P
 
 def _discovery_answers(case: Case) -> dict[str, bytes]:
     """The answers to the gateway's own questions, by `Mcp-Method`. A legacy `initialize` has none."""
-    unknown = encode({"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "Method not found"}})
     return {
         "server/discover": result({"supportedVersions": [MODERN], "capabilities": {"tools": {}}}),
         "tools/list": result({"tools": case.pinned}),
-    } | dict.fromkeys(["", "prompts/list", "resources/templates/list"], unknown)
+    } | dict.fromkeys(["", "prompts/list", "resources/templates/list"], method_not_found())
 
 
 class Upstream:

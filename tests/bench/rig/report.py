@@ -11,7 +11,10 @@ from datetime import UTC, datetime
 from http.client import HTTPException
 from pathlib import Path
 
-from .workspace import CPUS, OUTPUT, Fault, Workspace
+from testkit.errors import Fault
+from testkit.workspace import Workspace
+
+from .machine import CPUS, OUTPUT, new_workspace
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def measure_all(binary: Path, measures: Mapping[str, Callable[[Workspace], list[
     for name, measure in measures.items():
         started = time.monotonic()
         try:
-            with Workspace(binary) as workspace:
+            with new_workspace(binary) as workspace:
                 results[name] = measure(workspace)
         except (Fault, OSError, HTTPException) as fault:
             results[name] = [Figure(name, None, note=f"{type(fault).__name__}: {fault}")]

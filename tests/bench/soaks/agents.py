@@ -2,13 +2,14 @@
 
 from rig import issuer
 from rig.case import Case, policy
-from rig.client import bearer
 from rig.gateway import Gateway
 from rig.load import Wrk
-from rig.messages import Expect
 from rig.nginx import Upstream
 from rig.report import Figure
-from rig.workspace import Workspace
+from rig.usage import rss_mib
+from testkit.client import bearer
+from testkit.expect import Expect
+from testkit.workspace import Workspace
 
 STEPS = 10
 # The token cache is full well before this step. From there on, memory may grow by a tenth.
@@ -22,12 +23,12 @@ def many_agents(workspace: Workspace, is_quick: bool) -> list[Figure]:
     case = Case(policy=policy(rate="100/day"), config=limits, workers=2)
     gateway = Gateway(workspace, case, Upstream(workspace, case).client.port)
     callers = [bearer(token) for token in issuer.tokens(agents)]
-    step, rss = agents // STEPS, {0: gateway.process.rss_mib()}
+    step, rss = agents // STEPS, {0: rss_mib(gateway.process)}
     for seen in range(step, agents + 1, step):
         Wrk(
             workspace, gateway.client, [(case.request, Expect(case.answer))], callers[seen - step : seen]
         ).run(calls=step)
-        rss[seen] = gateway.process.rss_mib()
+        rss[seen] = rss_mib(gateway.process)
     gateway.require_clean_log()
     settled = step * SETTLED_STEP
     note = f"MiB at the start and after each {step:,}: " + ", ".join(f"{mib:.0f}" for mib in rss.values())

@@ -12,12 +12,18 @@ from contextlib import suppress
 
 from rig import issuer
 from rig.case import Case
-from rig.client import bearer, head
 from rig.gateway import Gateway
-from rig.messages import KIB, MIB, Expect, call, prose, refusal
 from rig.nginx import Upstream
+from rig.payloads import KIB, MIB, call, prose
+from rig.raw_http import chunk, head
 from rig.report import Figure
-from rig.workspace import LOOPBACK, TIMEOUT, Workspace, require
+from rig.usage import peak_rss_mib
+from testkit.client import bearer
+from testkit.errors import require
+from testkit.expect import Expect, refusal
+from testkit.ports import LOOPBACK
+from testkit.waiting import TIMEOUT
+from testkit.workspace import Workspace
 
 CAP_MIB = 512
 SIZE = 24 * MIB
@@ -43,7 +49,7 @@ def oversized_requests(workspace: Workspace, is_quick: bool) -> list[Figure]:
     gateway = Gateway(workspace, case, Upstream(workspace, case).client.port, CGROUP if is_capped else ())
     callers = [bearer(token) for token in issuer.tokens(count)]
     pieces = [request.body[start : start + PIECE] for start in range(0, len(request.body), PIECE)]
-    chunks = [b"%x\r\n%s\r\n" % (len(piece), piece) for piece in [*pieces, b""]]
+    chunks = [chunk(piece) for piece in [*pieces, b""]]
     together = threading.Barrier(count, timeout=TIMEOUT)
 
     def send(number: int) -> str:
@@ -74,4 +80,4 @@ def oversized_requests(workspace: Workspace, is_quick: bool) -> list[Figure]:
     cap = f"in a cgroup of {CAP_MIB} MiB" if is_capped else "no cgroup could be made, so judged by peak RSS"
     note = ", ".join(f"{times} {outcome}" for outcome, times in sorted(outcomes.items())) + f"; {cap}"
     title = f"Peak memory, {count} requests of {SIZE // MIB} MiB at once"
-    return [Figure(title, gateway.process.peak_mib(), "MiB", CAP_MIB, note=note)]
+    return [Figure(title, peak_rss_mib(gateway.process), "MiB", CAP_MIB, note=note)]

@@ -2,13 +2,17 @@
 
 from rig import issuer
 from rig.case import MAX_AMOUNT, Case, policy
-from rig.client import bearer
 from rig.gateway import Gateway
 from rig.load import Wrk
-from rig.messages import Expect, Request, call, refusal, text_result, tool_name
 from rig.nginx import Upstream
+from rig.payloads import call, text_result, tool_name
 from rig.report import Figure
-from rig.workspace import Workspace, require
+from rig.usage import peak_rss_mib
+from testkit.client import bearer
+from testkit.errors import require
+from testkit.expect import Expect, refusal
+from testkit.messages import Request
+from testkit.workspace import Workspace
 
 CONNECTIONS = 16
 # No call of the load names this tool. Each reload grants or withdraws it.
@@ -60,7 +64,7 @@ def calls_during_reloads(workspace: Workspace, is_quick: bool) -> list[Figure]:
     gateway.require_clean_log()
     note = (
         f"in {outcome.seconds:.0f} s, a third of them refused; slowest {outcome.slowest_ms:.0f} ms; "
-        f"peak {gateway.process.peak_mib():.0f} MiB; each reload changed a verdict"
+        f"peak {peak_rss_mib(gateway.process):.0f} MiB; each reload changed a verdict"
     )
     title = f"Wrong or lost answers in {outcome.calls:,} calls, with {reloads} reloads"
     return [Figure(title, outcome.faults, target=0, note=outcome.example or note)]

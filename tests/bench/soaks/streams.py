@@ -1,16 +1,22 @@
 """Many event streams open at once. This process is both their clients and their upstream."""
 
-import resource
 import socket
 
 from rig import issuer
 from rig.case import Case
-from rig.client import bearer, raw_request
 from rig.gateway import Gateway
 from rig.load import H2load
-from rig.messages import encode, event, text_result
+from rig.machine import raise_open_file_limit
+from rig.payloads import text_result
+from rig.raw_http import chunk, raw_request
 from rig.report import Figure
-from rig.workspace import LOOPBACK, TIMEOUT, Workspace, require
+from rig.usage import peak_rss_mib, rss_mib
+from testkit.client import bearer
+from testkit.errors import require
+from testkit.messages import event, notification_event
+from testkit.ports import LOOPBACK
+from testkit.waiting import TIMEOUT
+from testkit.workspace import Workspace
 
 MAX_MEMORY_MIB = 400
 # A stream over HTTP/1.1 takes two open files. A few go over HTTP/2, so that all fit in this limit.
@@ -19,13 +25,9 @@ HTTP2_STREAMS = 100
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
-def _chunk(data: bytes) -> bytes:
-    return b"%x\r\n%s\r\n" % (len(data), data)
-
-
 def _progress(stream: int) -> bytes:
     params = {"progressToken": f"{stream:05}", "progress": 1, "total": 2}
-    return event(encode({"jsonrpc": "2.0", "method": "notifications/progress", "params": params}))
+    return notification_event("notifications/progress", params)
 
 
 def _result(stream: int) -> bytes:
@@ -42,22 +44,20 @@ def _read_until(connection: socket.socket, text: bytes) -> None:
 
 def open_streams(workspace: Workspace, is_quick: bool) -> list[Figure]:
     streams, agents = (300, 50) if is_quick else (10_000, 1000)
-    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    require(is_quick or hard_limit >= OPEN_FILES, f"`ulimit -Hn` must be at least {OPEN_FILES}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    raise_open_file_limit(0 if is_quick else OPEN_FILES)
     listener = workspace.enter_context(socket.create_server((LOOPBACK, 0), backlog=2 * HTTP2_STREAMS))
     listener.settimeout(TIMEOUT)
     # Comments that keep a stream alive would upset h2load's count of bytes.
     case = Case(workers=2, config={"limits": {"keep_alive": "5m"}})
     gateway = Gateway(workspace, case, listener.getsockname()[1])
     callers = [bearer(token) for token in issuer.tokens(agents)]
-    idle_mib, clients, upstreams = gateway.process.rss_mib(), [], []
+    idle_mib, clients, upstreams = rss_mib(gateway.process), [], []
 
     def answer(stream: int) -> None:
         upstream = workspace.enter_context(listener.accept()[0])
         upstream.settimeout(TIMEOUT)
         _read_until(upstream, case.request.body)
-        upstream.sendall(HEAD + _chunk(_progress(stream)))
+        upstream.sendall(HEAD + chunk(_progress(stream)))
         upstreams.append(upstream)
 
     for stream in range(streams - HTTP2_STREAMS):
@@ -73,10 +73,10 @@ def open_streams(workspace: Workspace, is_quick: bool) -> list[Figure]:
     gateway.process.wait_for(
         "all streams were open", lambda: gateway.metric("mcp_pep_open_streams") == streams
     )
-    open_mib = gateway.process.rss_mib()
+    open_mib = rss_mib(gateway.process)
 
     for stream, upstream in enumerate(upstreams):
-        upstream.sendall(_chunk(_result(stream)) + _chunk(b""))
+        upstream.sendall(chunk(_result(stream)) + chunk(b""))
     for stream, client in enumerate(clients):
         _read_until(client, _result(stream))
     http2.finish(h2load, HTTP2_STREAMS)
@@ -89,7 +89,7 @@ def open_streams(workspace: Workspace, is_quick: bool) -> list[Figure]:
     return [
         Figure(
             f"Peak memory, {streams:,} open streams",
-            gateway.process.peak_mib(),
+            peak_rss_mib(gateway.process),
             "MiB",
             MAX_MEMORY_MIB,
             note=note,

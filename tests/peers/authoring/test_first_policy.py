@@ -1,13 +1,14 @@
 """From an unmodified server-everything to a tested, enforced policy, as the README does it."""
 
-import socket
 import subprocess
 
 import pytest
 
 from harness.clients import ClientError, text_of
-from harness.gateway import BINARY
-from harness.process import PEERS, Process
+from harness.programs import PEERS
+from testkit.paths import BINARY
+from testkit.ports import free_ports
+from testkit.process import Process
 
 STDIO_SERVER = PEERS / "node_modules/.bin/mcp-server-everything"
 
@@ -18,8 +19,8 @@ def mcp_pep(*arguments):
 
 def free_address():
     # Everything else here uses 127.0.0.1, so nothing takes this port before the gateway does.
-    with socket.create_server(("127.0.0.2", 0)) as held:
-        return f"127.0.0.2:{held.getsockname()[1]}"
+    [port] = free_ports(1, "127.0.0.2")
+    return f"127.0.0.2:{port}"
 
 
 @pytest.mark.parametrize("transport", ["http", "stdio"])
@@ -32,7 +33,7 @@ def test_five_commands(client, upstreams, transport, tmp_path, monkeypatch):
     assert mcp_pep("test") == "server: 3 cases\n\n3 passed, 0 failed\n"
     token = mcp_pep("token", "--scope", "tools:read").strip()
     with Process([BINARY, "run"], tmp_path / "gateway.log") as gateway:
-        gateway.wait_for("listening")
+        gateway.wait_for_event("listening")
         with client.connected(f"http://{address}/server/mcp", token):
             names = {tool["name"] for tool in client.do("list", kind="tools")}
             assert {"echo", "get-sum"} <= names
@@ -56,7 +57,7 @@ def test_a_file_server_in_the_gateways_own_folder_cannot_read_its_keys(client, t
     mcp_pep("init", "--listen", address, "--", PEERS / "node_modules/.bin/mcp-server-filesystem", ".")
     token = mcp_pep("token", "--scope", "tools:read").strip()
     with Process([BINARY, "run"], tmp_path / "gateway.log") as gateway:
-        gateway.wait_for("listening")
+        gateway.wait_for_event("listening")
         with client.connected(f"http://{address}/server/mcp", token):
             assert text_of(client.call("read_text_file", path=str(tmp_path / "notes.txt"))) == "Synthetic"
             trail = next(tmp_path.glob("state/audit/*.jsonl"))

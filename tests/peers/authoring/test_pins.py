@@ -2,14 +2,17 @@
 
 import json
 import subprocess
-from urllib.request import Request, urlopen
 
 import pytest
 
 from harness.clients import text_of
-from harness.gateway import BINARY, open_server
-from harness.process import PEERS
+from harness.gateway import open_server
+from harness.programs import PEERS
 from harness.servers import SERVERS
+from testkit.client import bearer
+from testkit.fetch import open_url
+from testkit.messages import POST_HEADERS, SESSION_HEADER, initialize_params, message
+from testkit.paths import BINARY
 
 STDIO = {
     "command": [str(PEERS / "node_modules/.bin/mcp-server-everything")],
@@ -35,8 +38,8 @@ def gateway(start_gateway, upstreams):
 
 
 def assert_nothing_changed(gateway):
-    assert "not as pinned" not in gateway.log.read_text()
-    with urlopen(f"{gateway.admin_url}/metrics") as answer:
+    assert "not as pinned" not in gateway.process.output()
+    with open_url(f"{gateway.admin_url}/metrics") as answer:
         assert "mcp_pep_changed_definitions_total{" not in answer.read().decode()
 
 
@@ -63,24 +66,15 @@ def test_a_client_that_mirrors_an_argument_in_a_header(client, gateway):
 
 
 def test_tools_that_only_a_client_with_tasks_is_offered(gateway):
-    headers = {
-        "Authorization": f"Bearer {gateway.token('everything')}",
-        "Content-Type": "application/json",
-        "Accept": "application/json, text/event-stream",
-    }
+    headers = bearer(gateway.token("everything")) | POST_HEADERS
 
-    def post(**message):
-        body = json.dumps({"jsonrpc": "2.0", **message}).encode()
-        with urlopen(Request(gateway.url("everything"), body, headers)) as answer:
-            if session := answer.headers["Mcp-Session-Id"]:
-                headers["Mcp-Session-Id"] = session
+    def post(**members):
+        with open_url(gateway.url("everything"), message(**members), headers) as answer:
+            if session := answer.headers[SESSION_HEADER]:
+                headers[SESSION_HEADER] = session
             return answer.read().decode()
 
-    hello = {
-        "protocolVersion": "2025-11-25",
-        "capabilities": {"sampling": {}, "tasks": {"requests": {"sampling": {"createMessage": {}}}}},
-        "clientInfo": {"name": "synthetic", "version": "1"},
-    }
+    hello = initialize_params(sampling={}, tasks={"requests": {"sampling": {"createMessage": {}}}})
     post(id=1, method="initialize", params=hello)
     post(method="notifications/initialized")
     assert "trigger-sampling-request-async" in post(id=2, method="tools/list")

@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness.gateway import BINARY
-from harness.process import TIMEOUT, Process, eventually
+from testkit.paths import BINARY
+from testkit.process import Process
+from testkit.waiting import LONG_TIMEOUT, eventually
 
 FLAGS = [
     "--disable-gpu",
@@ -40,7 +41,7 @@ def demo(tmp_path):
 def chromium():
     program = shutil.which("chromium")
     assert program, "these tests need `chromium` on PATH"
-    expect.set_options(timeout=TIMEOUT * 1000)
+    expect.set_options(timeout=LONG_TIMEOUT * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
@@ -50,7 +51,7 @@ def page(chromium):
     """A tab. The test fails if a page logs an error, opens a dialog, or loads anything from elsewhere."""
     faults = []
     with chromium.new_context() as context:
-        context.set_default_timeout(TIMEOUT * 1000)
+        context.set_default_timeout(LONG_TIMEOUT * 1000)
         page = context.new_page()
         # A breach of the content security policy is logged as an error.
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))

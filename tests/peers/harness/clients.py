@@ -16,12 +16,16 @@ The programs answer sampling with "sampled: " and the prompt, and accept each fo
 
 import json
 import select
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.process import PEERS, TIMEOUT, Json, Process, python
+from harness.programs import PEERS, python
+from testkit.encoding import Json
+from testkit.process import Process
+from testkit.waiting import LONG_TIMEOUT
 
 CLIENTS = {
     "python1": python("mcp1", "clients/python1.py"),
@@ -44,16 +48,16 @@ class ClientError(Exception):
 
 class Client(Process):
     def __init__(self, name: str, folder: Path) -> None:
-        self.name = name
-        super().__init__(CLIENTS[name], folder / f"{name}.log", piped=True)
+        super().__init__(CLIENTS[name], folder / f"{name}.log", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def do(self, command: str, **arguments: object) -> Any:  # noqa: ANN401
         self.child.stdin.write(json.dumps({"do": command, **arguments}).encode() + b"\n")
         self.child.stdin.flush()
-        is_ready, _, _ = select.select([self.child.stdout], [], [], TIMEOUT)
-        if not (line := is_ready and self.child.stdout.readline()):
-            self.stop()
-            raise RuntimeError(f"{self.name} did not answer `{command}`:\n{self.log.read_text()}")
+        is_ready, _, _ = select.select([self.child.stdout], [], [], LONG_TIMEOUT)
+        line = self.child.stdout.readline() if is_ready else b""
+        if not line:
+            self.kill()
+            raise RuntimeError(f"{self.name} did not answer `{command}`:\n{self.output()}")
         answer = json.loads(line)
         if "error" in answer:
             raise ClientError(answer["error"])
@@ -69,7 +73,7 @@ class Client(Process):
         try:
             yield version
         finally:
-            if self.child.poll() is None:
+            if self.is_running():
                 self.do("close")
 
 

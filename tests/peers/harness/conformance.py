@@ -14,7 +14,9 @@ from collections import Counter
 from pathlib import Path
 
 from harness.gateway import ALLOW_ALL, Gateway, open_server
-from harness.process import PEERS, Json, Process
+from harness.programs import PEERS
+from testkit.encoding import Json
+from testkit.process import Process
 
 SUITE = PEERS / "node_modules/.bin/conformance"
 REVISIONS = ["2026-07-28", "2025-11-25"]
@@ -44,7 +46,7 @@ def run_through_gateway(url: str, selector: list[str], policy: Json | str, folde
     with Gateway(folder, {"servers": {"tested": open_server(url) | {"policy": policy}}}) as gateway:
         command = ["node", PEERS / "harness/shim.js", gateway.public_url]
         with Process(command, folder / "shim.log", os.environ | {"TOKEN": gateway.token("tested")}) as shim:
-            origin = f"http://{shim.wait_for('listening')['listen']}"
+            origin = f"http://{shim.wait_for_event('listening')['listen']}"
             gateway.reload(gateway.config | {"allowed_origins": [origin]})
             return run_suite(f"{origin}/tested/mcp", selector, folder / "through")
 

@@ -2,16 +2,18 @@
 
 import copy
 import json
-import os
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
-from harness.issuer import Issuer
-from harness.process import PEERS, Json, Process
+from testkit.config import base_config
+from testkit.encoding import Json
+from testkit.gateway import RunningGateway, run_command
+from testkit.issuer import Issuer
+from testkit.paths import BINARY
+from testkit.process import Process
 
-BINARY = Path(os.environ.get("MCP_PEP", PEERS.parent.parent / "target/debug/mcp-pep"))
 ALLOW_ALL = {
     "name": "allow-all",
     "effect": "allow",
@@ -24,27 +26,25 @@ def open_server(url: str) -> Json:
     return {"url": url, "credential": "none", "policy": {"rules": [ALLOW_ALL]}}
 
 
-class Gateway(Process):
+class Gateway(RunningGateway):
     """`config` is gateway.yaml, in which a server's `policy` may be the policy itself.
 
     Unless it says otherwise, both listeners take a free port and `self.issuer` is the one issuer.
     """
 
     def __init__(self, folder: Path, config: Json) -> None:
-        self.folder, self.issuer = folder, Issuer()
+        self.folder = folder
+        self.issuer = Issuer()
         self.config_file = folder / "gateway.yaml"
-        self.config = {
-            "listen": "127.0.0.1:0",
-            "admin": {"listen": "127.0.0.1:0"},
-            "issuers": [{"issuer": self.issuer.name, "jwks_file": "jwks.json"}],
-            **config,
-        }
-        (folder / "jwks.json").write_text(json.dumps(self.issuer.key_set()))
+        self.config = base_config(folder, self.issuer) | config
         self._write()
-        super().__init__([BINARY, "run", "--config", self.config_file], folder / "gateway.log")
-        listening = self.wait_for("listening")
-        self.public_url: str = listening["public_url"]
-        self.admin_url = f"http://{listening['admin']}"
+        super().__init__(Process(run_command(BINARY, self.config_file), folder / "gateway.log"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
 
     def url(self, server: str) -> str:
         return self.public_url + self.config["servers"][server].get("path", f"/{server}/mcp")
@@ -53,12 +53,9 @@ class Gateway(Process):
         return self.issuer.token(self.url(server), **claims)
 
     def reload(self, config: Json) -> None:
-        self.config, seen = config, len(self.events())
+        self.config = config
         self._write()
-        self.child.send_signal(signal.SIGHUP)
-        outcome = self.wait_for("reloaded", "reload failed", after=seen)["message"]
-        if outcome != "reloaded":
-            raise RuntimeError(outcome)
+        self.reload_files()
 
     @contextmanager
     def changed(self, changes: Json) -> Iterator[None]:
@@ -80,9 +77,10 @@ class Gateway(Process):
 
 
 def _merged(base: Json, changes: Json) -> Json:
-    return base | {
-        key: _merged(base[key], value)
-        if isinstance(base.get(key), dict) and isinstance(value, dict)
-        else value
-        for key, value in changes.items()
-    }
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(base.get(key), dict) and isinstance(value, dict):
+            merged[key] = _merged(base[key], value)
+        else:
+            merged[key] = value
+    return merged

@@ -2,13 +2,15 @@
 
 import os
 import socket
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from harness.process import PEERS, Process, python
+from harness.programs import PEERS, python
+from testkit.http_server import serve_in_thread
+from testkit.ports import LOOPBACK, reserve_port
+from testkit.process import Process
 
 SERVERS = {
     "python1": python("mcp1", "servers/python1.py"),
@@ -24,25 +26,20 @@ class Server(Process):
 
     @property
     def url(self) -> str:
-        return f"http://{self.wait_for('listening')['listen']}/mcp"
+        return f"http://{self.wait_for_event('listening')['listen']}/mcp"
 
 
 @contextmanager
 def broken_upstream(fault: str) -> Iterator[str]:
     """The URL of an upstream that is `down`, is `silent`, or is `locked` against every credential."""
-    if fault == "locked":
-        with ThreadingHTTPServer(("127.0.0.1", 0), _Unauthorized) as server:
-            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-            try:
-                yield f"http://127.0.0.1:{server.server_port}/mcp"
-            finally:
-                server.shutdown()
-        return
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        if fault == "silent":
-            held.listen()
-        yield f"http://127.0.0.1:{held.getsockname()[1]}/mcp"
+    with ExitStack() as stack:
+        if fault == "locked":
+            port = stack.enter_context(serve_in_thread(ThreadingHTTPServer((LOOPBACK, 0), _Unauthorized)))
+        elif fault == "silent":
+            port = stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1]
+        else:
+            port = reserve_port(stack)
+        yield f"http://{LOOPBACK}:{port}/mcp"
 
 
 class _Unauthorized(BaseHTTPRequestHandler):

@@ -1,20 +1,20 @@
 """The gateway between official SDK clients and oidc-provider."""
 
-import json
 import subprocess
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
-from urllib.request import Request
 
 import jwt
 import pytest
 
-from harness.authorization import MACHINE, AuthorizationServer, SigningInClient, fetch
+from harness.authorization import MACHINE, AuthorizationServer, SigningInClient
 from harness.clients import text_of
-from harness.gateway import BINARY
-from harness.process import eventually
 from harness.servers import Server
+from testkit.fetch import fetch_json
+from testkit.http_server import serve_in_thread
+from testkit.messages import message
+from testkit.paths import BINARY
+from testkit.waiting import eventually
 
 POLICY = {
     "rules": [
@@ -33,7 +33,7 @@ class TokenEcho(BaseHTTPRequestHandler):
         self.send_response_only(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": 1, "result": result}).encode())
+        self.wfile.write(message(id=1, result=result))
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +46,10 @@ def provider(tmp_path_factory):
 def gateway(start_gateway, provider, tmp_path_factory):
     with (
         Server("everything", tmp_path_factory.mktemp("server")) as everything,
-        ThreadingHTTPServer(("127.0.0.1", 0), TokenEcho) as token_echo,
+        serve_in_thread(ThreadingHTTPServer(("127.0.0.1", 0), TokenEcho)) as echo_port,
     ):
-        threading.Thread(target=token_echo.serve_forever, args=[0.01], daemon=True).start()
         real = {"url": everything.url, "policy": POLICY, "scopes_supported": ["read"]}
-        echoing = {"url": f"http://127.0.0.1:{token_echo.server_port}/mcp", "policy": POLICY}
+        echoing = {"url": f"http://127.0.0.1:{echo_port}/mcp", "policy": POLICY}
         grant = {"token_url": f"{provider.url}/token", "resource": "urn:upstream", "scopes": ["write"]}
         issuer = {
             "issuer": provider.url,
@@ -69,7 +68,6 @@ def gateway(start_gateway, provider, tmp_path_factory):
             "assertion": echoing | {"credential": {"client_credentials": grant | provider.gateway_client}},
         }
         yield start_gateway({"issuers": [issuer], "servers": servers})
-        token_echo.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -81,15 +79,14 @@ def app(tmp_path_factory):
 def ping(gateway, server, token):
     """The token that the upstream was shown, or the status of a refusal."""
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    request = Request(gateway.url(server), b'{"jsonrpc":"2.0","id":1,"method":"ping"}', headers)
     try:
-        return fetch(request)["result"]["token"]
+        return fetch_json(gateway.url(server), message(id=1, method="ping"), headers)["result"]["token"]
     except HTTPError as error:
         return error.code
 
 
 def verified(token, key_set_url, **expected):
-    keys = jwt.PyJWKSet.from_dict(fetch(Request(key_set_url)))
+    keys = jwt.PyJWKSet.from_dict(fetch_json(key_set_url))
     return jwt.decode(token, keys[jwt.get_unverified_header(token)["kid"]], ["ES256", "RS256"], **expected)
 
 
@@ -168,7 +165,7 @@ def test_the_gateway_rotates_its_key(gateway, provider):
 
     old = mint()
     subprocess.run([BINARY, "keys", "rotate", "--after", "0s", "--config", gateway.config_file], check=True)
-    gateway.wait_for("the signing keys were read again")
+    gateway.process.wait_for_event("the signing keys were read again")
     new = eventually(lambda: (token := mint()).split(".")[0] != old.split(".")[0] and token, "the new key")
     expected = {"issuer": gateway.public_url, "audience": gateway.config["servers"]["minting"]["url"]}
     for token in old, new:

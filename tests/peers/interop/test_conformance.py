@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from harness.process import PEERS
+from harness.programs import PEERS
 
 
 def conformance(*arguments):

@@ -4,8 +4,8 @@ import pytest
 
 from harness.clients import CLIENTS, ClientError, text_of
 from harness.gateway import open_server
-from harness.process import eventually
 from harness.servers import SERVERS
+from testkit.waiting import eventually
 
 DOCUMENT = "demo://resource/static/document/features.md"
 ALL = [(client, server) for client in CLIENTS for server in SERVERS]

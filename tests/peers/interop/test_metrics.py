@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from harness.clients import ClientError
 from harness.gateway import open_server
-from harness.process import eventually
+from testkit.waiting import eventually
 
 # A label's value needs escapes for these characters.
 RULE = 'no "sums" \\ here'

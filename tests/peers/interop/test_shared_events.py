@@ -1,15 +1,15 @@
 """The Python SDK keeps the events of all sessions in one store, under each request's id."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
 from harness.gateway import open_server
+from testkit.client import bearer
+from testkit.fetch import open_url
+from testkit.messages import LEGACY, SESSION_HEADER, initialize, message, tool_call
 
-VERSION = "2025-11-25"
 SERVERS = ["python1", "python2"]
 
 
@@ -18,28 +18,17 @@ class Session:
 
     def __init__(self, gateway, server, user):
         self.url = gateway.url(server)
-        self.headers = {
-            "Authorization": f"Bearer {gateway.token(server, sub=user)}",
-            "Accept": "application/json, text/event-stream",
-            "Content-Type": "application/json",
-            "MCP-Protocol-Version": VERSION,
-        }
-        client = {"name": "plain", "version": "1"}
-        params = {"protocolVersion": VERSION, "capabilities": {}, "clientInfo": client}
-        with self.send({"id": 1, "method": "initialize", "params": params}) as response:
-            self.headers["Mcp-Session-Id"] = response.headers["Mcp-Session-Id"]
+        self.headers = bearer(gateway.token(server, sub=user)) | initialize().headers
+        with self.send(initialize().body) as response:
+            self.headers[SESSION_HEADER] = response.headers[SESSION_HEADER]
             response.read()
-        self.send({"method": "notifications/initialized"}).close()
+        self.send(message(method="notifications/initialized")).close()
 
-    def send(self, message=None, **headers):
-        body = message and json.dumps({"jsonrpc": "2.0", **message}).encode()
-        return build_opener(ProxyHandler({})).open(
-            Request(self.url, body, self.headers | headers), timeout=20
-        )
+    def send(self, body=None, **headers):
+        return open_url(self.url, body, self.headers | headers, timeout=20)
 
     def call(self, tool, **arguments):
-        message = {"id": 2, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
-        with self.send(message) as response:
+        with self.send(tool_call(tool, arguments, LEGACY, call_id=2).body) as response:
             return response.read().decode()
 
     def resume(self, event_id):

@@ -7,7 +7,8 @@ import pytest
 
 from harness.clients import ClientError, text_of
 from harness.gateway import Gateway
-from harness.process import PEERS, eventually
+from harness.programs import PEERS
+from testkit.waiting import eventually
 
 EXAMPLES = PEERS.parent.parent / "policies"
 SERVER = PEERS / "node_modules/.bin/mcp-server-filesystem"

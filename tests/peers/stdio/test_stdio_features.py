@@ -3,7 +3,7 @@
 import pytest
 
 from harness.gateway import ALLOW_ALL
-from harness.process import PEERS
+from harness.programs import PEERS
 from harness.servers import SERVERS
 from interop import test_features
 

@@ -1,14 +1,15 @@
 """Has the released binary make state on each store, and checks that the new binary carries on from it."""
 
 import argparse
-import os
 import subprocess
 import sys
 from http.client import HTTPException
 from pathlib import Path
 
-from rig import command
-from rig.workspace import ROOT, Fault, Workspace
+from testkit.cli import executable, exit_on_signals, require_tools
+from testkit.errors import Fault
+from testkit.paths import BINARY, ROOT
+from testkit.workspace import Workspace
 
 from .checks import CHECKS
 from .deployment import Deployment
@@ -28,7 +29,7 @@ def parse_options() -> argparse.Namespace:
         "--new",
         type=Path,
         metavar="PATH",
-        default=os.environ.get("MCP_PEP") or ROOT / "target/debug/mcp-pep",
+        default=BINARY,
         help="default: MCP_PEP, or else target/debug/mcp-pep",
     )
     parser.add_argument("--lose", choices=LOSSES, help="lose this between the two, to see checks fail")
@@ -70,9 +71,10 @@ def describe(failure: Exception) -> str:
 
 def main() -> int:
     options = parse_options()
-    command.set_up(["redis-server"])
-    new_binary = command.executable(options.new)
-    old_binary = command.executable(options.old or build_release())
+    require_tools(["redis-server"])
+    exit_on_signals()
+    new_binary = executable(options.new)
+    old_binary = executable(options.old or build_release())
     passed = 0
     for store in STORES:
         try:

@@ -3,16 +3,18 @@
 Each check's constructor has the old binary make some state, and its `verify` has the new binary use it.
 """
 
-import base64
 import json
 from abc import ABC, abstractmethod
 
-from rig.issuer import agent_name
-from rig.messages import LEGACY, Expect, request
-from rig.workspace import require
+from testkit.encoding import Json
+from testkit.errors import require
+from testkit.expect import Expect
+from testkit.issuer import agent_name
+from testkit.jose import unverified_header
+from testkit.messages import LEGACY, SESSION_HEADER, initialize
 
-from .deployment import Caller, Json, RunningGateway, caller
-from .server import REPORT_ID, SESSION_HEADER, SESSION_ID
+from .deployment import Caller, DeployedGateway, caller
+from .server import REPORT_ID, SESSION_ID
 
 OWNER = 1
 OTHER = 2
@@ -23,28 +25,28 @@ class Check(ABC):
     title: str
 
     @abstractmethod
-    def __init__(self, old: RunningGateway) -> None: ...
+    def __init__(self, old: DeployedGateway) -> None: ...
 
     @abstractmethod
-    def verify(self, new: RunningGateway) -> None: ...
+    def verify(self, new: DeployedGateway) -> None: ...
 
 
 class SigningKey(Check):
     title = "tokens for the server are minted with the same key"
 
-    def __init__(self, old: RunningGateway) -> None:
+    def __init__(self, old: DeployedGateway) -> None:
         self._key = self._key_in_use(old)
 
-    def verify(self, new: RunningGateway) -> None:
+    def verify(self, new: DeployedGateway) -> None:
         key = self._key_in_use(new)
         require(key == self._key, f"the key is {key}, and was {self._key}")
 
     @staticmethod
-    def _key_in_use(running: RunningGateway) -> Json:
+    def _key_in_use(running: DeployedGateway) -> Json:
         """The published key that the header of a minted token names."""
         running.allowed(caller(OWNER), "read")
         token = running.server.tool_calls[-1].headers["Authorization"].removeprefix("Bearer ")
-        key_id = json.loads(base64.urlsafe_b64decode(token.partition(".")[0] + "=="))["kid"]
+        key_id = unverified_header(token)["kid"]
         key_set = json.loads(running.gateway.client.get("/.well-known/jwks.json") or "{}")
         keys = {key["kid"]: key for key in key_set.get("keys", [])}
         require(key_id in keys, f"the key {key_id} is not published")
@@ -54,13 +56,13 @@ class SigningKey(Check):
 class Pins(Check):
     title = "the lock file is honoured"
 
-    def __init__(self, old: RunningGateway) -> None:
+    def __init__(self, old: DeployedGateway) -> None:
         old.allowed(caller(OWNER), "changing")
         self._lock = old.deployment.lock_file.read_bytes()
         # The old gateway compares again only after minutes, so the new one is the first to see this.
         old.server.tools["changing"]["description"] = "Nobody has approved this description."
 
-    def verify(self, new: RunningGateway) -> None:
+    def verify(self, new: DeployedGateway) -> None:
         new.refused("definition_changed", caller(OWNER), "changing")
         new.allowed(caller(OWNER), "read", currency="EUR")
         # Only the pinned schema knows the currencies.
@@ -71,10 +73,10 @@ class Pins(Check):
 class Approval(Check):
     title = "the pending request is listed, is approved, and then runs once"
 
-    def __init__(self, old: RunningGateway) -> None:
+    def __init__(self, old: DeployedGateway) -> None:
         self._id = self._ask(old)
 
-    def verify(self, new: RunningGateway) -> None:
+    def verify(self, new: DeployedGateway) -> None:
         listed = new.run_admin_command("approvals", "list")
         require([each["id"] for each in listed] == [self._id], f"{self._id} should be listed: {listed}")
         require("250000" in str(listed[0].get("arguments")), f"its arguments are not shown: {listed}")
@@ -85,7 +87,7 @@ class Approval(Check):
         self._ask(new)
 
     @staticmethod
-    def _ask(running: RunningGateway) -> str:
+    def _ask(running: DeployedGateway) -> str:
         refusal = running.refused("approval_pending", caller(OWNER), "large_payment", amount=250_000)
         return str(refusal["approval_id"])
 
@@ -103,10 +105,10 @@ class Budget(Check):
     def outsider(self) -> Caller:
         """A caller who is charged to another account."""
 
-    def __init__(self, old: RunningGateway) -> None:
+    def __init__(self, old: DeployedGateway) -> None:
         old.allowed(self.spender(), self.tool, amount=70)
 
-    def verify(self, new: RunningGateway) -> None:
+    def verify(self, new: DeployedGateway) -> None:
         refusal = new.refused("budget_exhausted", self.spender(), self.tool, amount=31)
         require(str(refusal["remaining"]) == "30", f"30 should remain: {refusal}")
         self._require_one_account(new, spent="70")
@@ -115,7 +117,7 @@ class Budget(Check):
         self._require_one_account(new, spent="100")
         new.allowed(self.outsider(), self.tool, amount=100)
 
-    def _require_one_account(self, new: RunningGateway, spent: str) -> None:
+    def _require_one_account(self, new: DeployedGateway, spent: str) -> None:
         # The account's key is not compared, since a claim in it may be shown as a pseudonym.
         accounts = new.run_admin_command("budgets", "show", self.budget)
         amounts = [account["spent"] for account in accounts]
@@ -149,10 +151,10 @@ class PatientBudget(Budget):
 class Handle(Check):
     title = "the handle is still its owner's alone"
 
-    def __init__(self, old: RunningGateway) -> None:
+    def __init__(self, old: DeployedGateway) -> None:
         old.allowed(caller(OWNER), "start_report")
 
-    def verify(self, new: RunningGateway) -> None:
+    def verify(self, new: DeployedGateway) -> None:
         new.refused("policy_denied", caller(OTHER), "get_report", report_id=REPORT_ID)
         new.allowed(caller(OWNER), "get_report", report_id=REPORT_ID)
 
@@ -160,10 +162,10 @@ class Handle(Check):
 class Block(Check):
     title = "the block still holds, and can be lifted"
 
-    def __init__(self, old: RunningGateway) -> None:
+    def __init__(self, old: DeployedGateway) -> None:
         old.run_admin_command("block", "--agent", agent_name(BLOCKED), "--reason", "It loops.")
 
-    def verify(self, new: RunningGateway) -> None:
+    def verify(self, new: DeployedGateway) -> None:
         refusal = new.refused("policy_denied", caller(BLOCKED), "read")
         require(refusal.get("rule") == "blocked", f"the refusal should name the block: {refusal}")
         blocks = [(block["name"], block["reason"]) for block in new.run_admin_command("block")]
@@ -175,14 +177,11 @@ class Block(Check):
 class Session(Check):
     title = "the sealed session id still opens, for its owner alone"
 
-    def __init__(self, old: RunningGateway) -> None:
-        client = {"name": "upgrade", "version": "1"}
-        params = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": client}
-        handshake = request("initialize", params, LEGACY)
-        headers = old.gateway.client.post(handshake, caller(OWNER), Expect(b"serverInfo", whole=False))
+    def __init__(self, old: DeployedGateway) -> None:
+        headers = old.gateway.client.post(initialize(), caller(OWNER), Expect(b"serverInfo", whole=False))
         self._session = {SESSION_HEADER: headers[SESSION_HEADER]}
 
-    def verify(self, new: RunningGateway) -> None:
+    def verify(self, new: DeployedGateway) -> None:
         new.allowed({**caller(OWNER), **self._session}, "read", LEGACY)
         opened = new.server.tool_calls[-1].headers[SESSION_HEADER]
         require(opened == SESSION_ID, f"the server got the session id {opened!r} instead of its own")
@@ -194,13 +193,13 @@ class Trail(Check):
 
     title = "the same keys verify and search the continued trail"
 
-    def __init__(self, old: RunningGateway) -> None:
+    def __init__(self, old: DeployedGateway) -> None:
         old.allowed(caller(OWNER), "read", supplier="S-1042")
         old.stop()
         self._public_key = old.audit("key")
         self._chain = json.loads(old.audit("verify", "--json"))
 
-    def verify(self, new: RunningGateway) -> None:
+    def verify(self, new: DeployedGateway) -> None:
         new.allowed(caller(OWNER), "read", supplier="S-1042")
         new.stop()
         public_key = new.workspace.file(self._public_key.encode())

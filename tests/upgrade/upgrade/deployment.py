@@ -4,63 +4,78 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
-from rig import issuer
-from rig.case import Case
-from rig.client import Connection, bearer
-from rig.gateway import Gateway, configure
-from rig.messages import MODERN, request
-from rig.redis import Redis
-from rig.scripted_server import ScriptedServer
-from rig.workspace import LOOPBACK, Workspace, require
+from testkit.client import PATH, Connection, bearer
+from testkit.config import base_config, pin_definitions
+from testkit.encoding import Json
+from testkit.errors import require
+from testkit.gateway import RunningGateway, run_command
+from testkit.issuer import Issuer, agent_name, user_name
+from testkit.messages import MODERN, tool_call
+from testkit.ports import LOOPBACK
+from testkit.redis import Redis
+from testkit.scripted_server import ScriptedServer
+from testkit.workspace import Workspace
 
 from .server import Server
 
-Json = dict[str, Any]
 Caller = Mapping[str, str]
 
 POLICY = Path(__file__).with_name("policy.yaml")
+PUBLIC_URL = "https://mcp.example"
+ISSUER = Issuer()
 
 
 def caller(number: int, **claims: object) -> Caller:
     """The headers of a synthetic user and their agent. Each number is another user and another agent."""
-    return bearer(issuer.token(number, **claims))
+    token = ISSUER.token(PUBLIC_URL + PATH, sub=user_name(number), act={"sub": agent_name(number)}, **claims)
+    return bearer(token)
 
 
 def _operator_token() -> str:
     """The console refuses a token that names an agent, so this one has no `act`."""
     roles = ["manager", "mcp-pep-admin"]
-    return issuer.token(0, sub="operator", aud=f"{issuer.PUBLIC_URL}/console", act=None, roles=roles)
+    return ISSUER.token(f"{PUBLIC_URL}/console", sub="operator", roles=roles)
 
 
 class Deployment:
     def __init__(self, workspace: Workspace, has_redis: bool) -> None:
         """`workspace` has the old binary, which pins the server's tools here."""
         self.server = Server()
-        self.server_port = ScriptedServer(workspace, self.server.answer).port
         self.redis = Redis(workspace) if has_redis else None
-        self.case = Case(
-            policy=POLICY.read_text(),
-            config={"store": self.redis.url} if self.redis else {},
-            pinned=list(self.server.tools.values()),
-        )
-        self.config = configure(workspace, self.case, self.server_port)
-        self.state = self.config.with_name("state")
-        self.lock_file = self.config.with_name("lock.json")
+        folder = workspace.folder()
+        self.config = folder / "gateway.yaml"
+        self.state = folder / "state"
+        self.lock_file = folder / "lock.json"
+
+        port = ScriptedServer(workspace, self.server.answer).port
+        server = {
+            "url": f"http://{LOOPBACK}:{port}{PATH}",
+            "path": PATH,
+            "policy": POLICY.name,
+            "pins": self.lock_file.name,
+        }
+        settings = base_config(folder, ISSUER) | {"public_url": PUBLIC_URL, "servers": {"finance": server}}
+        if self.redis:
+            settings["store"] = self.redis.url
+        (folder / POLICY.name).write_text(POLICY.read_text())
+        self.config.write_text(json.dumps(settings))
+        pin_definitions(workspace, self.config)
 
     @contextmanager
-    def served_by(self, binary: Path) -> Iterator["RunningGateway"]:
+    def served_by(self, binary: Path) -> Iterator["DeployedGateway"]:
         with Workspace(binary) as workspace:
-            yield RunningGateway(workspace, self)
+            yield DeployedGateway(workspace, self)
 
 
-class RunningGateway:
+class DeployedGateway:
     """A gateway of one binary, as its callers and its operator use it."""
 
     def __init__(self, workspace: Workspace, deployment: Deployment) -> None:
         self.workspace, self.deployment, self.server = workspace, deployment, deployment.server
-        self.gateway = Gateway(workspace, deployment.case, deployment.server_port, config=deployment.config)
+        process = workspace.start("the gateway", run_command(workspace.binary, deployment.config))
+        self.gateway = RunningGateway(process)
+        self.gateway.wait_until_ready()
 
     def allowed(self, who: Caller, tool: str, version: str = MODERN, **arguments: object) -> None:
         """Makes a call that must reach the server once, and bring back its result."""
@@ -102,7 +117,7 @@ class RunningGateway:
     def _call(self, who: Caller, tool: str, version: str, arguments: Json) -> tuple[Json, int]:
         """Returns the answer, and how many times the call reached the server."""
         runs_before = self.server.times_called(tool)
-        call = request("tools/call", {"name": tool, "arguments": arguments}, version)
+        call = tool_call(tool, arguments, version)
         with closing(Connection(self.gateway.client.port)) as connection:
             _, body = connection.send(call, who)
         return json.loads(body), self.server.times_called(tool) - runs_before

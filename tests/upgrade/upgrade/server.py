@@ -1,11 +1,10 @@
 """The MCP server behind the gateway. It outlives both gateways, and remembers what reached it."""
 
-from rig.messages import LEGACY, MODERN
-from rig.scripted_server import Received, Reply
+from testkit.messages import LEGACY, MODERN, SESSION_HEADER
+from testkit.scripted_server import Received, Reply
 
 TOOLS = ["read", "changing", "large_payment", "user_payment", "patient_order", "start_report", "get_report"]
 REPORT_ID = "report-7731"
-SESSION_HEADER = "Mcp-Session-Id"
 SESSION_ID = "the-servers-own-session-id"
 
 

@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from rig.client import raw_request
 from rig.load import MAX_RUN_SECONDS
-from rig.messages import Request, call, request
-from rig.workspace import LOAD_CPU, LOOPBACK
+from rig.machine import LOAD_CPU
+from rig.payloads import call
+from rig.raw_http import raw_request
+from testkit.messages import Request, request, tool_call
+from testkit.ports import LOOPBACK
 
 from .hostile import HostileCaller
 from .scenario import DOWN_PATH
@@ -19,18 +21,14 @@ CONNECTIONS = 8
 PLACEHOLDER = "#" * 10
 
 
-def _tool_call(name: str, **arguments: object) -> Request:
-    return request("tools/call", {"name": name, "arguments": arguments})
-
-
 def flood_with_calls(hostile: HostileCaller) -> Counter[str]:
     """Sends calls that are allowed until the rate limit refuses them, and calls that are always refused."""
     requests = [
         call(),
         request("tools/list", {}),
-        _tool_call("forbidden"),
+        tool_call("forbidden", {}),
         # A rule reads each element of this list, which could make a large record of a small call.
-        _tool_call("ledger_batch", lines=[0] * 1000),
+        tool_call("ledger_batch", {"lines": [0] * 1000}),
         Request(call().body[:-1], call().headers),
     ]
     return _flood(hostile, [raw_request(each, hostile.caller) for each in requests], pause_ms=4)
@@ -43,7 +41,7 @@ def call_the_server_that_is_down(hostile: HostileCaller) -> Counter[str]:
 
 def invent_tool_names(hostile: HostileCaller) -> Counter[str]:
     """Requests are pipelined, so that a million names fit into the run."""
-    invented = raw_request(_tool_call(f"invented_{PLACEHOLDER}"), hostile.caller)
+    invented = raw_request(tool_call(f"invented_{PLACEHOLDER}", {}), hostile.caller)
     return _flood(hostile, [invented], pause_ms=0, pipelined=64)
 
 
@@ -58,6 +56,6 @@ def _flood(
     wrk = hostile.workspace.start("wrk", command, LOAD_CPU)
     hostile.stop.wait()
     wrk.child.send_signal(signal.SIGINT)
-    wrk.wait_for("its summary", lambda: wrk.child.poll() == 0)
+    wrk.wait_for("its summary", wrk.has_succeeded)
     counts = re.findall(r"^answers (\w+) (\d+)$", wrk.output(), re.MULTILINE)
     return Counter({reason: int(count) for reason, count in counts})

@@ -8,10 +8,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPException
 
-from rig.client import Connection
-from rig.messages import Expect, call
+from rig.payloads import call
 from rig.report import Figure
-from rig.workspace import Fault
+from testkit.client import Connection
+from testkit.errors import Fault
+from testkit.expect import Expect
 
 from .scenario import RESULT_TEXT
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from rig.workspace import Workspace
+from testkit.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The policy and the server that both callers of this soak use."""
 
-from rig.messages import KIB, MIB, encode, event, prose
-from rig.scripted_server import OpenStream, Received, Reply
+from rig.payloads import KIB, MIB, prose
+from testkit.messages import notification_event
+from testkit.scripted_server import OpenStream, Received, Reply
 
 DOWN_PATH = "/down/mcp"
 STREAMING_TOOL = "ledger_stream"
@@ -26,13 +27,11 @@ STREAM_SIZE = MIB
 EVENT_SIZE = 8 * KIB
 
 
-def _notification(method: str, params: object) -> bytes:
-    return event(encode({"jsonrpc": "2.0", "method": method, "params": params}))
-
-
-_LOG_EVENT = _notification("notifications/message", {"level": "info", "data": prose(EVENT_SIZE)})
+_LOG_EVENT = notification_event("notifications/message", {"level": "info", "data": prose(EVENT_SIZE)})
 _LONG_STREAM = OpenStream(_LOG_EVENT * (STREAM_SIZE // EVENT_SIZE))
-_SUBSCRIPTION = OpenStream(_notification("notifications/subscriptions/acknowledged", {"notifications": {}}))
+_SUBSCRIPTION = OpenStream(
+    notification_event("notifications/subscriptions/acknowledged", {"notifications": {}})
+)
 
 
 def answer(received: Received) -> Reply | OpenStream:

@@ -1,6 +1,5 @@
 """Runs the two callers side by side, and judges the result."""
 
-import resource
 import threading
 import time
 from collections import Counter
@@ -10,13 +9,15 @@ from pathlib import Path
 
 from rig import issuer
 from rig.case import Case
-from rig.client import bearer
 from rig.gateway import Gateway
-from rig.messages import MIB
-from rig.nginx import reserve_port
+from rig.machine import raise_open_file_limit
+from rig.payloads import MIB
 from rig.report import Figure
-from rig.scripted_server import ScriptedServer
-from rig.workspace import LOOPBACK, Workspace, require
+from rig.usage import peak_rss_mib
+from testkit.client import PATH, bearer
+from testkit.ports import LOOPBACK, reserve_port
+from testkit.scripted_server import ScriptedServer
+from testkit.workspace import Workspace
 
 from . import floods, honest, scenario, sockets
 from .hostile import Activity, HostileCaller
@@ -49,7 +50,7 @@ def hostile_neighbour(
     trail_mib_before = _size_mib(trail)
     port, stop = gateway.client.port, threading.Event()
     honest_caller = bearer(issuer.token(0))
-    audiences = [issuer.PUBLIC_URL + path for path in (issuer.PATH, scenario.DOWN_PATH)]
+    audiences = [issuer.PUBLIC_URL + path for path in (PATH, scenario.DOWN_PATH)]
     hostile = HostileCaller(workspace, port, bearer(issuer.token(1, aud=audiences)), stop)
 
     with ThreadPoolExecutor(len(honest.PATTERNS) + len(activities)) as pool:
@@ -63,7 +64,7 @@ def hostile_neighbour(
         finally:
             stop.set()
     reactions = {activity.title: run.result() for activity, run in zip(activities, acting, strict=True)}
-    peak_mib = gateway.process.peak_mib()
+    peak_mib = peak_rss_mib(gateway.process)
     # Stopping writes the records that still wait.
     gateway.process.stop()
     growth_mib = _size_mib(trail) - trail_mib_before
@@ -79,14 +80,12 @@ def hostile_neighbour(
 
 
 def _start_gateway(workspace: Workspace) -> Gateway:
-    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    require(hard_limit >= sockets.OPEN_FILES, f"`ulimit -Hn` must be at least {sockets.OPEN_FILES}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    raise_open_file_limit(sockets.OPEN_FILES)
     port = ScriptedServer(workspace, scenario.answer).port
     servers = {
         name: {"url": f"http://{LOOPBACK}:{server_port}/mcp", "path": path, "policy": "policy.yaml"}
         for name, server_port, path in [
-            ("finance", port, issuer.PATH),
+            ("finance", port, PATH),
             ("down", reserve_port(workspace), scenario.DOWN_PATH),
         ]
     }

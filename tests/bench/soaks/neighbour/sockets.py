@@ -7,9 +7,10 @@ import struct
 from collections import Counter
 from contextlib import ExitStack, suppress
 
-from rig.client import raw_request
-from rig.messages import KIB, MIB, call, request
-from rig.workspace import LOOPBACK
+from rig.payloads import KIB, MIB, call
+from rig.raw_http import raw_request
+from testkit.messages import request, tool_call
+from testkit.ports import LOOPBACK
 
 from .hostile import HostileCaller
 from .scenario import STREAMING_TOOL
@@ -78,7 +79,7 @@ def _open_and_hold(hostile: HostileCaller, messages: list[bytes]) -> Counter[str
 
 
 def stall_streams(hostile: HostileCaller) -> Counter[str]:
-    streaming = request("tools/call", {"name": STREAMING_TOOL, "arguments": {}})
+    streaming = tool_call(STREAMING_TOOL, {})
     return _open_and_hold(hostile, [raw_request(streaming, hostile.caller)] * STALLED_STREAMS)
 
 

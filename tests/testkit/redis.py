@@ -1,19 +1,22 @@
-"""A Redis of the measurement's own, on the load's core."""
+"""A Redis that ends with its workspace."""
 
 import re
 import subprocess
+from collections.abc import Sequence
 
-from .nginx import reserve_port
-from .workspace import LOAD_CPU, LOOPBACK, TIMEOUT, Workspace, require
+from .errors import require
+from .ports import LOOPBACK, reserve_port
+from .waiting import TIMEOUT
+from .workspace import Workspace
 
 
 class Redis:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, cpus: Sequence[int] = ()) -> None:
         self._port = str(reserve_port(workspace))
         self.url = f"redis://{LOOPBACK}:{self._port}"
         address = ["--bind", LOOPBACK, "--port", self._port]
         storage = ["--dir", str(workspace.folder()), "--appendonly", "yes", "--save", ""]
-        self.process = workspace.start("Redis", ["redis-server", *address, *storage], LOAD_CPU)
+        self.process = workspace.start("Redis", ["redis-server", *address, *storage], cpus)
         self.process.wait_for("it listened", lambda: "Ready to accept" in self.process.output())
 
     def scripts_run(self) -> int:

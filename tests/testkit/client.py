@@ -1,31 +1,22 @@
-"""Single calls, for set-up and for checks that need no speed."""
+"""Single calls to a gateway, for set-up and for checks that need no speed."""
 
 import http.client
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .issuer import PATH, certificate
-from .messages import Expect, Request
-from .workspace import LOOPBACK, TIMEOUT, require
+from .expect import Expect
+from .keys import certificate
+from .messages import Request
+from .ports import LOOPBACK
+from .waiting import TIMEOUT
+
+# The suites serve their main server at this path.
+PATH = "/finance/mcp"
 
 
 def bearer(token: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"}
-
-
-def header_lines(headers: Mapping[str, str]) -> bytes:
-    return "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()
-
-
-def head(headers: Mapping[str, str], path: str = PATH) -> bytes:
-    """The start of a POST, to which more headers may be added."""
-    return f"POST {path} HTTP/1.1\r\n".encode() + header_lines({"Host": LOOPBACK, **headers})
-
-
-def raw_request(request: Request, caller: Mapping[str, str], path: str = PATH) -> bytes:
-    length = {"Content-Length": str(len(request.body))}
-    return head({**request.headers, **caller, **length}, path) + b"\r\n" + request.body
 
 
 class Connection:
@@ -46,7 +37,7 @@ class Connection:
 
     def post(self, request: Request, caller: Mapping[str, str], expect: Expect) -> None:
         status, body = self.send(request, caller)
-        require(expect.is_met(status, body), f"a wrong answer: {status} {body[:400]!r}")
+        expect.check(status, body)
 
     def close(self) -> None:
         self._http.close()
@@ -64,7 +55,7 @@ class Client:
     def post(self, request: Request, caller: Mapping[str, str], expect: Expect) -> http.client.HTTPMessage:
         """Checks the answer, and returns its headers."""
         answer, body = self._send("POST", PATH, request.body, {**request.headers, **caller})
-        require(expect.is_met(answer.status, body), f"a wrong answer: {answer.status} {body[:400]!r}")
+        expect.check(answer.status, body)
         return answer.headers
 
     def get(self, path: str) -> str | None:

@@ -3,19 +3,20 @@
 import json
 import socket
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from .messages import KIB, encode
-from .workspace import LOOPBACK, Workspace
+from .http_server import serve_in_thread
+from .messages import message, method_not_found
+from .ports import LOOPBACK
 
 # A small buffer keeps the kernel's memory low when many streams are stalled.
-SEND_BUFFER = 32 * KIB
+SEND_BUFFER = 32 * 1024
 
 
 @dataclass(frozen=True)
@@ -58,15 +59,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         call_id, answer = self._ask_script()
-        envelope = {"jsonrpc": "2.0", "id": call_id}
         if call_id is None:
             self._send(202, b"", {})
         elif isinstance(answer, OpenStream):
             self._stream(answer.events)
         elif isinstance(answer, Reply):
-            self._send(200, encode({**envelope, "result": answer.result}), answer.headers)
+            self._send(200, message(id=call_id, result=answer.result), answer.headers)
         else:
-            self._send(200, encode({**envelope, "error": {"code": -32601, "message": "Not found"}}), {})
+            self._send(200, method_not_found(call_id), {})
 
     def _ask_script(self) -> tuple[object, Reply | OpenStream | None]:
         """The request is freed when this returns, so that an open stream does not keep a large one."""
@@ -74,8 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(length)
         if len(body) < length:
             raise ConnectionAbortedError
-        message = json.loads(body)
-        return message.get("id"), self.server.script(Received(message, self.headers))
+        parsed = json.loads(body)
+        return parsed.get("id"), self.server.script(Received(parsed, self.headers))
 
     def _send(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
         self.send_response(status)
@@ -103,13 +103,10 @@ class _Handler(BaseHTTPRequestHandler):
 class ScriptedServer(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, workspace: Workspace, script: Script) -> None:
+    def __init__(self, stack: ExitStack, script: Script) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
         self.script = script
-        self.port = self.server_port
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        workspace.callback(self.server_close)
-        workspace.callback(self.shutdown)
+        self.port = stack.enter_context(serve_in_thread(self, interval=0.05))
 
     def handle_error(self, *_: object) -> None:
         # The gateway may close a connection at any time, so only other errors are printed.

@@ -1,14 +1,13 @@
 """Synthetic requests and answers that look like real ones, and are the same in every run."""
 
-import json
 import random
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+
+from testkit.encoding import encode
+from testkit.messages import MODERN, Request, result, tool_call
 
 KIB = 1 << 10
 MIB = 1 << 20
-MODERN = "2026-07-28"
-LEGACY = "2025-11-25"
 
 SENTENCES = [
     "The invoice for the third quarter was matched against the purchase order and the delivery note. ",
@@ -26,70 +25,17 @@ SENTENCES = [
 ]
 
 
-@dataclass(frozen=True)
-class Request:
-    body: bytes
-    headers: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class Expect:
-    """An answer's status, and its whole body or a part that it must hold."""
-
-    text: bytes
-    status: int = 200
-    whole: bool = True
-
-    def is_met(self, status: int, body: bytes) -> bool:
-        return status == self.status and (body == self.text if self.whole else self.text in body)
-
-
-def refusal(reason: str, status: int = 200) -> Expect:
-    return Expect(f'"reason":"{reason}"'.encode(), status, whole=False)
-
-
-def encode(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
-
-
-def request(
-    method: str, params: Mapping[str, object], version: str = MODERN, call_id: int | str = 1
-) -> Request:
-    headers = {
-        "Content-Type": "application/json",
-        "Accept": "application/json, text/event-stream",
-        "MCP-Protocol-Version": version,
-    }
-    if version >= MODERN:
-        headers |= {"Mcp-Method": method} | ({"Mcp-Name": str(params["name"])} if "name" in params else {})
-        meta = {
-            "io.modelcontextprotocol/protocolVersion": version,
-            "io.modelcontextprotocol/clientInfo": {"name": "bench", "version": "1.0.0"},
-            "io.modelcontextprotocol/clientCapabilities": {},
-        }
-        params = {**params, "_meta": meta}
-    return Request(encode({"jsonrpc": "2.0", "id": call_id, "method": method, "params": params}), headers)
-
-
 def tool_name(number: int) -> str:
     return f"ledger_{number:05}_pay"
 
 
 def call(tool: int = 42, version: str = MODERN, call_id: int | str = 1, **changes: object) -> Request:
     arguments = {"supplier": "S-1042", "amount": 1250.5, "currency": "EUR", "memo": "Invoice 7731"} | changes
-    return request("tools/call", {"name": tool_name(tool), "arguments": arguments}, version, call_id)
-
-
-def result(content: Mapping[str, object], call_id: int | str = 1) -> bytes:
-    return encode({"jsonrpc": "2.0", "id": call_id, "result": {**content, "resultType": "complete"}})
+    return tool_call(tool_name(tool), arguments, version, call_id)
 
 
 def text_result(text: str = "Payment P-20931 is scheduled.", call_id: int | str = 1) -> bytes:
     return result({"content": [{"type": "text", "text": text}], "isError": False}, call_id)
-
-
-def event(message: bytes) -> bytes:
-    return b"event: message\ndata: " + message + b"\n\n"
 
 
 def _count_for(size: int, item: Callable[[int], object]) -> int:

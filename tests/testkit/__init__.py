@@ -1,0 +1,1 @@
+"""What the Python suites share. It may import only the standard library and `cryptography`."""
