@@ -1,12 +1,13 @@
 //! The keys of a server's message that the gateway acts on, and the keys that could pass for them.
 //!
-//! Clients written in Go or .NET bind `Tools` to `tools`, and pydantic binds `resource_templates` to
-//! `resourceTemplates`. What stands under such a key would reach the client unfiltered.
+//! Clients written in Go or .NET bind `Tools` to `tools`, and pydantic binds `resource_templates`
+//! to `resourceTemplates`. A value under such a key would reach the client unfiltered.
 
 use crate::RELATED_TASK;
 use crate::case::{eq_ignore_case, resembles};
 use crate::json::Value;
 
+/// The top-level members of a JSON-RPC message.
 pub(crate) const ENVELOPE: &[&str] = &["id", "method", "params", "result", "error"];
 pub(crate) use crate::watched::{LISTS, PARAMS_DETAILS, RESULT_CONTEXT, RESULT_DETAILS};
 
@@ -24,15 +25,11 @@ pub fn lookalike_in(object: Value<'_>, names: &[&'static str]) -> Option<&'stati
     for (key, _) in object.pairs() {
         // Most keys start with another letter than any name, and need not be decoded. A list has
         // hundreds of them, and this spares it 15% of its instructions.
-        let initial = key
-            .raw()
-            .as_bytes()
-            .get(1)
-            .map_or(0, u8::to_ascii_lowercase);
+        let after_quote = key.raw().as_bytes().get(1);
+        let initial = after_quote.map_or(0, u8::to_ascii_lowercase);
         let differs = |name: &&str| {
-            name.bytes()
-                .next()
-                .is_some_and(|own| own != initial && own != b'_')
+            let first = name.bytes().next();
+            first.is_some_and(|first| first != initial && first != b'_')
         };
         if initial.is_ascii_lowercase() && names.iter().all(differs) {
             continue;
@@ -59,13 +56,22 @@ pub fn lookalike(message: Value<'_>) -> Option<&'static str> {
         (&["params"], PARAMS_DETAILS),
         (&["params", "notifications"], &["taskIds"]),
     ];
-    let in_places = FIELDS_BY_PATH
-        .iter()
-        .find_map(|(path, names)| lookalike_in(message.at(path)?, names));
-    in_places.or_else(|| {
-        ["result", "params"].into_iter().find_map(|parent| {
-            let mut requests = message.at(&[parent, "inputRequests"])?.members();
-            requests.find_map(|(_, request)| lookalike_in(request, &["method"]))
-        })
-    })
+    for (path, names) in FIELDS_BY_PATH {
+        if let Some(object) = message.at(path)
+            && let Some(name) = lookalike_in(object, names)
+        {
+            return Some(name);
+        }
+    }
+    for parent in ["result", "params"] {
+        let Some(requests) = message.at(&[parent, "inputRequests"]) else {
+            continue;
+        };
+        for (_, request) in requests.members() {
+            if let Some(name) = lookalike_in(request, &["method"]) {
+                return Some(name);
+            }
+        }
+    }
+    None
 }

@@ -1,8 +1,9 @@
-//! Letter case, as the loosest server would see it.
+//! Case-insensitive comparison, as the most lenient server does it.
 
 use std::borrow::Cow;
 
-/// Joins everything that Go, Java or .NET match without case: `K` (Kelvin), `ſ`, `ı` and `İ` too.
+/// The characters of `text` in folded case. Letters that Go, Java or .NET match without case fold
+/// to the same one, including `K` (Kelvin), `ſ`, `ı` and `İ`.
 fn folded(text: &str) -> impl Iterator<Item = char> {
     text.chars()
         .map(|letter| if letter == 'İ' { 'i' } else { letter })
@@ -11,6 +12,7 @@ fn folded(text: &str) -> impl Iterator<Item = char> {
         .flat_map(char::to_lowercase)
 }
 
+/// `text` in folded case. Lower-case ASCII is not copied.
 pub fn fold(text: &str) -> Cow<'_, str> {
     if !text.is_ascii() {
         Cow::Owned(folded(text).collect())
@@ -21,7 +23,8 @@ pub fn fold(text: &str) -> Cow<'_, str> {
     }
 }
 
-pub fn eq_ignore_case(left: &str, right: &str) -> bool {
+/// Whether two texts are equal in folded case.
+pub fn same_letters(left: &str, right: &str) -> bool {
     if left.is_ascii() && right.is_ascii() {
         left.eq_ignore_ascii_case(right)
     } else {
@@ -33,13 +36,14 @@ pub fn eq_ignore_case(left: &str, right: &str) -> bool {
 /// takes `task_id` for `taskId`.
 #[inline]
 pub fn resembles(key: &str, field: &str) -> bool {
-    // Every key meets every field, and most end in another letter.
+    // Every key is compared with every field, and most pairs differ in their last letter.
     match (key.as_bytes().last(), field.as_bytes().last()) {
         (Some(last @ b'a'..=b'z'), Some(other @ b'a'..=b'z')) if last != other => false,
         _ => has_letters_of(key, field),
     }
 }
 
+/// Whether the two are equal once letter case, `_` and `-` are ignored.
 fn has_letters_of(key: &str, field: &str) -> bool {
     fn letters(text: &str) -> impl Iterator<Item = u8> {
         text.bytes()

@@ -1,3 +1,5 @@
+//! Exact decimal numbers, and comparisons that notice where rounding to a double would matter.
+
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
@@ -7,7 +9,7 @@ use std::fmt;
 #[derive(Clone, Debug)]
 pub struct Decimal<'a> {
     negative: bool,
-    /// As they were spelled, so a point may stand among them. It means nothing.
+    /// The significant digits, borrowed as written. A decimal point among them is ignored.
     digits: Cow<'a, str>,
     exponent: i64,
     /// Whether it was written with a point or an exponent. Python reads such a number as a double,
@@ -15,9 +17,9 @@ pub struct Decimal<'a> {
     is_float_syntax: bool,
 }
 
-/// Past this, a server that reads doubles sees zero or infinity.
+/// The exponents that a double can represent. Outside them, a server reads zero or infinity.
 const DOUBLE_RANGE: std::ops::RangeInclusive<i64> = -306..=308;
-/// A double tells apart all numbers with this many digits, and holds all such integers exactly.
+/// The most digits at which a double tells all numbers apart, and represents all integers exactly.
 const MAX_SAFE_DIGITS: i64 = 15;
 /// Beyond this many digits, rounding to a double depends only on whether another digit follows.
 const MAX_ROUNDING_DIGITS: usize = 768;
@@ -25,9 +27,8 @@ const MAX_ROUNDING_DIGITS: usize = 768;
 impl<'a> Decimal<'a> {
     /// Reads a number in JSON's grammar. `None` for other text, and outside a double's range.
     pub fn parse(text: &'a str) -> Option<Self> {
-        let (negative, unsigned) = text
-            .strip_prefix('-')
-            .map_or((false, text), |rest| (true, rest));
+        let negative = text.starts_with('-');
+        let unsigned = text.strip_prefix('-').unwrap_or(text);
         let (mantissa, power) = match unsigned.split_once(['e', 'E']) {
             Some((mantissa, power)) => (mantissa, power.parse::<i32>().ok()?),
             None => (unsigned, 0),
@@ -35,7 +36,8 @@ impl<'a> Decimal<'a> {
         let is_digits =
             |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
         let (whole, fraction) = match mantissa.split_once('.') {
-            Some((whole, fraction)) => (whole, is_digits(fraction).then_some(fraction)?),
+            Some((whole, fraction)) if is_digits(fraction) => (whole, fraction),
+            Some(_) => return None,
             None => (mantissa, ""),
         };
         if !is_digits(whole) || (whole.len() > 1 && whole.starts_with('0')) {
@@ -110,20 +112,24 @@ impl<'a> Decimal<'a> {
     /// Whether the leading digits show that the two cannot round to one double. This spares a
     /// conversion for each element of a long list.
     fn is_far_from(&self, other: &Self) -> bool {
+        if self.sign() != other.sign() {
+            return true;
+        }
         let scale = self.exponent.max(other.exponent);
-        let leading = |number: &Self| {
-            let count = usize::try_from(MAX_SAFE_DIGITS - (scale - number.exponent)).unwrap_or(0);
-            let mut leading = 0_u64;
-            for digit in number
-                .digit_bytes()
-                .chain(std::iter::repeat(b'0'))
-                .take(count)
-            {
-                leading = leading * 10 + u64::from(digit - b'0');
-            }
-            leading
-        };
-        self.sign() != other.sign() || leading(self).abs_diff(leading(other)) > 1
+        self.leading_digits(scale)
+            .abs_diff(other.leading_digits(scale))
+            > 1
+    }
+
+    /// The first [`MAX_SAFE_DIGITS`] digits as an integer, when written with the exponent `scale`.
+    fn leading_digits(&self, scale: i64) -> u64 {
+        let count = usize::try_from(MAX_SAFE_DIGITS - (scale - self.exponent)).unwrap_or(0);
+        let padded = self.digit_bytes().chain(std::iter::repeat(b'0'));
+        let mut leading = 0;
+        for digit in padded.take(count) {
+            leading = leading * 10 + u64::from(digit - b'0');
+        }
+        leading
     }
 
     fn to_double(&self) -> f64 {
@@ -156,28 +162,20 @@ impl<'a> Decimal<'a> {
         }
     }
 
-    /// One spelling for each value, as `Display` gives, but never much longer than any other. An
+    /// The canonical spelling: that of `Display`, or an exponent where that would be very long. An
     /// integer that its spelling rounds counts as another value.
     pub(crate) fn compact(&self) -> String {
-        match self.exponent {
-            -20..=20 if !self.is_rounded_integer() => self.to_string(),
-            exponent => {
-                format!(
-                    "{}0.{}e{exponent}",
-                    if self.negative { "-" } else { "" },
-                    self.bare_digits()
-                )
-            }
+        if (-20..=20).contains(&self.exponent) && !self.is_rounded_integer() {
+            return self.to_string();
         }
+        let sign = if self.negative { "-" } else { "" };
+        format!("{sign}0.{}e{}", self.bare_digits(), self.exponent)
     }
 
-    /// What `Display` gives, with no copy if it was spelled so.
+    /// The text that `Display` gives. It is not copied if the number was written that way.
     pub fn spelled(self) -> Cow<'a, str> {
-        let point = self
-            .digits
-            .bytes()
-            .position(|byte| byte == b'.')
-            .unwrap_or(self.digits.len());
+        let point = self.digits.bytes().position(|byte| byte == b'.');
+        let point = point.unwrap_or(self.digits.len());
         if self.sign() > 0 && self.exponent == point as i64 {
             self.digits
         } else {
@@ -234,10 +232,15 @@ impl fmt::Display for Decimal<'_> {
         if self.negative {
             out.write_str("-")?;
         }
-        let (digits, width) = (self.bare_digits(), self.exponent.unsigned_abs() as usize);
+        let digits = self.bare_digits();
+        let width = self.exponent.unsigned_abs() as usize;
+        if digits.is_empty() {
+            return out.write_str("0");
+        }
+        if self.exponent <= 0 {
+            return write!(out, "0.{:0<width$}{digits}", "");
+        }
         match digits.split_at_checked(width) {
-            _ if digits.is_empty() => out.write_str("0"),
-            _ if self.exponent <= 0 => write!(out, "0.{:0<width$}{digits}", ""),
             Some((whole, fraction)) if !fraction.is_empty() => write!(out, "{whole}.{fraction}"),
             _ => write!(out, "{digits:0<width$}"),
         }

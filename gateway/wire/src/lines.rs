@@ -12,7 +12,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// How much of an unfinished message is being held.
+    /// The number of bytes buffered for an unfinished message.
     pub fn buffered(&self) -> usize {
         self.partial.len()
     }
@@ -30,15 +30,20 @@ impl Lines {
         None
     }
 
-    /// What was left without a line end when the stream ended.
+    /// Takes the buffered text, which at the end of a stream is a message with no line end.
     pub fn finish(&mut self) -> Option<Bytes> {
         let text = std::mem::take(&mut self.partial).freeze();
-        Some(text.slice_ref(text.trim_ascii())).filter(|message| !message.is_empty())
+        let message = text.slice_ref(text.trim_ascii());
+        (!message.is_empty()).then_some(message)
     }
 
+    /// Tracks strings and nesting, and returns whether `byte` is a line end outside both.
     fn ends_message(&mut self, byte: u8) -> bool {
+        if self.is_escaped {
+            self.is_escaped = false;
+            return false;
+        }
         match byte {
-            _ if self.is_escaped => self.is_escaped = false,
             b'"' => self.in_string = !self.in_string,
             _ if self.in_string => self.is_escaped = byte == b'\\',
             b'{' | b'[' => self.depth = self.depth.saturating_add(1),

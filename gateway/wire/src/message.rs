@@ -60,7 +60,8 @@ pub struct Message<'a> {
     /// The protocol version that the body states: in `_meta`, or in an `initialize`.
     pub version: Option<Cow<'a, str>>,
     pub subject: Subject<'a>,
-    /// A tool's or prompt's `arguments`; those in a completion's `context`; an extension's `params`.
+    /// A tool's or prompt's `arguments`; those in a completion's `context`; an extension's
+    /// `params`.
     pub arguments: Option<Value<'a>>,
     pub task_ids: TaskIds<'a>,
     /// In a later round of a request, the state that the server handed out.
@@ -108,19 +109,25 @@ impl<'a> Message<'a> {
         let meta = object(meta, "_meta")?;
         let [version, related] = fields(meta, [PROTOCOL_VERSION, RELATED_TASK])?;
         let [related] = fields(object(related, RELATED_TASK)?, ["taskId"])?;
+        let version = match version {
+            Some(_) => Some(name(version, PROTOCOL_VERSION)?),
+            None => None,
+        };
+        let task_ids = match related {
+            Some(task) => vec![task_id(task)?],
+            None => Vec::new(),
+        };
         Ok(Self {
             method,
             method_name,
             id: None,
             params: None,
             meta,
-            version: version
-                .map(|version| name(Some(version), PROTOCOL_VERSION))
-                .transpose()?,
+            version,
             subject: Subject::Nothing,
             arguments: None,
             request_state: None,
-            task_ids: related.into_iter().map(task_id).collect::<Result<_, _>>()?,
+            task_ids,
         })
     }
 
@@ -151,7 +158,7 @@ impl<'a> Message<'a> {
         }
         let params = object(params, "params")?;
         let [meta, request_state] = fields(params, ["_meta", "requestState"])?;
-        let request_state = request_state.filter(|state| state.kind() != Kind::Null);
+        let request_state = non_null(request_state);
         let mut message = Self {
             id,
             params,
@@ -188,17 +195,7 @@ impl<'a> Message<'a> {
                 self.task_ids.extend(task);
                 Subject::Task(name(task, "params.taskId")?)
             }
-            Method::Listen => {
-                let [filter] = fields(params, ["notifications"])?;
-                let filter = object(filter, "params.notifications")?;
-                let [uris, tasks] = fields(filter, ["resourceSubscriptions", "taskIds"])?;
-                for task in list(tasks, "taskIds")? {
-                    self.task_ids.push(task_id(task)?);
-                }
-                let uris = list(uris, "resourceSubscriptions")?;
-                let uris = uris.map(|uri| name(Some(uri), "resourceSubscriptions[]"));
-                Subject::Resources(uris.collect::<Result<_, _>>()?)
-            }
+            Method::Listen => self.read_subscriptions()?,
             Method::Complete => {
                 let [context] = fields(params, ["context"])?;
                 let [chosen] = fields(object(context, "params.context")?, ["arguments"])?;
@@ -218,7 +215,21 @@ impl<'a> Message<'a> {
         })
     }
 
-    /// The client's own word for its name and version. It decides nothing.
+    fn read_subscriptions(&mut self) -> Result<Subject<'a>, Malformed> {
+        let [filter] = fields(self.params, ["notifications"])?;
+        let filter = object(filter, "params.notifications")?;
+        let [uris, tasks] = fields(filter, ["resourceSubscriptions", "taskIds"])?;
+        for task in list(tasks, "taskIds")? {
+            self.task_ids.push(task_id(task)?);
+        }
+        let mut resources = Vec::new();
+        for uri in list(uris, "resourceSubscriptions")? {
+            resources.push(name(Some(uri), "resourceSubscriptions[]")?);
+        }
+        Ok(Subject::Resources(resources))
+    }
+
+    /// The name and version that the client states. No decision depends on them.
     pub fn client_info(&self) -> Option<Value<'a>> {
         match self.method {
             Method::Initialize => self.params?.get("clientInfo"),
@@ -232,8 +243,8 @@ fn completion(params: Option<Value<'_>>) -> Result<Subject<'_>, Malformed> {
     let [kind, prompt, template] = fields(reference, ["type", "name", "uri"])?;
     let [argument] = fields(argument, ["name"])?;
     let argument = name(argument, "params.argument.name")?;
-    let [prompt, template] =
-        [prompt, template].map(|field| field.filter(|value| value.kind() != Kind::Null));
+    let prompt = non_null(prompt);
+    let template = non_null(template);
     match (kind.and_then(Value::text).as_deref(), prompt, template) {
         (Some("ref/prompt"), _, None) => Ok(Subject::PromptArgument {
             prompt: name(prompt, "params.ref.name")?,
@@ -256,7 +267,10 @@ fn fields<'a, const N: usize>(
     names: [&'static str; N],
 ) -> Result<[Option<Value<'a>>; N], Malformed> {
     let mut found = [None; N];
-    for (key, value) in object.into_iter().flat_map(Value::members) {
+    let Some(object) = object else {
+        return Ok(found);
+    };
+    for (key, value) in object.members() {
         if let Some((slot, _)) = found.iter_mut().zip(names).find(|(_, name)| *name == key) {
             *slot = Some(value);
         } else if let Some(name) = names.iter().find(|name| resembles(&key, name)) {
@@ -266,6 +280,11 @@ fn fields<'a, const N: usize>(
     Ok(found)
 }
 
+fn non_null(value: Option<Value<'_>>) -> Option<Value<'_>> {
+    value.filter(|value| value.kind() != Kind::Null)
+}
+
+/// The value if it is of this kind, `None` if it is absent or null, and otherwise `fault`.
 fn optional<'a>(
     value: Option<Value<'a>>,
     kind: Kind,
@@ -289,16 +308,14 @@ fn list<'a>(
     value: Option<Value<'a>>,
     field: &'static str,
 ) -> Result<impl Iterator<Item = Value<'a>>, Malformed> {
-    Ok(
-        optional(value, Kind::Array, Malformed::Param(field, "a list"))?
-            .into_iter()
-            .flat_map(Value::elements),
-    )
+    let array = optional(value, Kind::Array, Malformed::Param(field, "a list"))?;
+    Ok(array.into_iter().flat_map(Value::elements))
 }
 
 /// A name that stays the same name if a server trims it or cuts it at a control character.
 fn name<'a>(value: Option<Value<'a>>, field: &'static str) -> Result<Cow<'a, str>, Malformed> {
     let trimmed = |letter: char| letter.is_whitespace() || letter == '\u{feff}';
+    // A fold has no early exit, so the compiler can vectorise it.
     let is_plain_ascii = |text: &str| {
         text.bytes()
             .fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))

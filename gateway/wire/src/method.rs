@@ -1,3 +1,5 @@
+//! The methods of MCP.
+
 use crate::case::fold;
 
 macro_rules! methods {
@@ -20,7 +22,8 @@ macro_rules! methods {
                 }
             }
 
-            /// A name from a fixed set, and so fit for a metric's label.
+            /// The method's name for a metric's label. All extensions share one, to bound the
+            /// labels.
             pub fn label(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
@@ -72,12 +75,12 @@ impl Method {
         )
     }
 
-    /// The requests from which a client learns which protocol a server speaks.
+    /// Whether this is a request from which a client learns which protocol a server speaks.
     pub fn is_handshake(self) -> bool {
         matches!(self, Self::Initialize | Self::Discover)
     }
 
-    /// The requests that name a resource or a task, and that the stateless protocol has dropped.
+    /// Whether this request names a resource or a task, and the stateless protocol has dropped it.
     pub(crate) fn has_legacy_subject(self) -> bool {
         matches!(self, Self::Subscribe | Self::Unsubscribe | Self::TaskResult)
     }

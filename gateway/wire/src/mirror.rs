@@ -51,13 +51,24 @@ pub fn check<'a>(headers: &'a HeaderMap, message: &'a Message<'_>) -> Result<&'a
         _ => in_header.or(in_body).unwrap_or(DEFAULT_VERSION),
     };
     let required = stateless && is_stateless(version);
+    check_method(headers, message, required)?;
+    check_name(headers, message, required)?;
+    Ok(version)
+}
+
+fn check_method(
+    headers: &HeaderMap,
+    message: &Message<'_>,
+    required: bool,
+) -> Result<(), Mismatch> {
     match single_header(headers, &METHOD, "Mcp-Method")? {
-        None if required => return Err(Mismatch::Missing("Mcp-Method")),
-        Some(method) if method != message.method_name => {
-            return Err(Mismatch::Differs("Mcp-Method"));
-        }
-        _ => {}
+        None if required => Err(Mismatch::Missing("Mcp-Method")),
+        Some(method) if method != message.method_name => Err(Mismatch::Differs("Mcp-Method")),
+        _ => Ok(()),
     }
+}
+
+fn check_name(headers: &HeaderMap, message: &Message<'_>, required: bool) -> Result<(), Mismatch> {
     let name = match &message.subject {
         Subject::Tool(name)
         | Subject::Prompt(name)
@@ -67,12 +78,12 @@ pub fn check<'a>(headers: &'a HeaderMap, message: &'a Message<'_>) -> Result<&'a
     };
     match single_header(headers, &NAME, "Mcp-Name")? {
         None if required && name.is_some() => Err(Mismatch::Missing("Mcp-Name")),
-        // An extension says for itself what its name mirrors.
-        Some(_) if message.method == Method::Extension => Ok(version),
+        // An extension defines for itself what its name header mirrors.
+        Some(_) if message.method == Method::Extension => Ok(()),
         Some(header) if name.is_none() || decode(header).as_ref() != name => {
             Err(Mismatch::Differs("Mcp-Name"))
         }
-        _ => Ok(version),
+        _ => Ok(()),
     }
 }
 
@@ -84,33 +95,31 @@ pub struct MirroredArgument {
 }
 
 impl MirroredArgument {
+    /// Every property of `schema`, at any depth, that has an `x-mcp-header`.
     pub fn all_in(schema: Value<'_>) -> Vec<Self> {
         let mut all = Vec::new();
-        for (key, property) in schema
-            .get("properties")
-            .into_iter()
-            .flat_map(Value::members)
-        {
-            let header = property
-                .get("x-mcp-header")
-                .and_then(Value::text)
-                .and_then(|name| format!("mcp-param-{name}").parse().ok());
-            for mut found in header
-                .map(|header| Self {
-                    header,
-                    keys: Vec::new(),
-                })
-                .into_iter()
-                .chain(Self::all_in(property))
+        let Some(properties) = schema.get("properties") else {
+            return all;
+        };
+        for (key, property) in properties.members() {
+            if let Some(name) = property.get("x-mcp-header").and_then(Value::text)
+                && let Ok(header) = format!("mcp-param-{name}").parse()
             {
-                found.keys.insert(0, key.to_string());
-                all.push(found);
+                all.push(Self {
+                    header,
+                    keys: vec![key.to_string()],
+                });
+            }
+            for mut nested in Self::all_in(property) {
+                nested.keys.insert(0, key.to_string());
+                all.push(nested);
             }
         }
         all
     }
 
-    /// Only the stateless protocol requires the header; in any, one that is sent must be true.
+    /// Checks the header against the argument. Only the stateless protocol requires the header, but
+    /// in every version a header that is sent must match.
     pub fn check(
         &self,
         headers: &HeaderMap,
@@ -121,27 +130,34 @@ impl MirroredArgument {
         let value = arguments
             .and_then(|arguments| arguments.at(&self.keys))
             .filter(|value| value.kind() != Kind::Null);
-        let agrees = |header: Cow<'_, str>, value: Value<'_>| match value.kind() {
-            Kind::Number => match (Decimal::parse(&header), Decimal::parse(value.raw())) {
-                (Some(stated), Some(sent)) => stated.compare(&sent, Ordering::is_eq) == Some(true),
-                _ => false,
-            },
-            Kind::Bool => header == value.raw(),
-            _ => Some(header) == value.text(),
-        };
-        match (single_header(headers, &self.header, DISPLAY_NAME)?, value) {
-            (None, Some(_)) if required => Err(Mismatch::Missing(DISPLAY_NAME)),
-            (None, _) => Ok(()),
-            (Some(header), Some(value))
-                if decode(header).is_some_and(|header| agrees(header, value)) =>
-            {
-                Ok(())
+        let Some(header) = single_header(headers, &self.header, DISPLAY_NAME)? else {
+            if required && value.is_some() {
+                return Err(Mismatch::Missing(DISPLAY_NAME));
             }
-            (Some(_), _) => Err(Mismatch::Differs(DISPLAY_NAME)),
+            return Ok(());
+        };
+        if let Some(value) = value
+            && let Some(header) = decode(header)
+            && header_equals(&header, value)
+        {
+            return Ok(());
         }
+        Err(Mismatch::Differs(DISPLAY_NAME))
     }
 }
 
+fn header_equals(header: &str, value: Value<'_>) -> bool {
+    match value.kind() {
+        Kind::Number => match (Decimal::parse(header), Decimal::parse(value.raw())) {
+            (Some(stated), Some(sent)) => stated.compare(&sent, Ordering::is_eq) == Some(true),
+            _ => false,
+        },
+        Kind::Bool => header == value.raw(),
+        _ => value.text().as_deref() == Some(header),
+    }
+}
+
+/// The value of a header that may be sent at most once.
 fn single_header<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,
@@ -163,12 +179,11 @@ fn base64_payload(value: &str) -> Option<&str> {
 }
 
 fn decode(value: &str) -> Option<Cow<'_, str>> {
-    match base64_payload(value) {
-        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?)
-            .ok()
-            .map(Cow::Owned),
-        None => Some(Cow::Borrowed(value)),
-    }
+    let Some(encoded) = base64_payload(value) else {
+        return Some(Cow::Borrowed(value));
+    };
+    let bytes = STANDARD.decode(encoded).ok()?;
+    String::from_utf8(bytes).ok().map(Cow::Owned)
 }
 
 /// `name` as the value of an `Mcp-Name` header.

@@ -1,4 +1,4 @@
-//! Looking at JSON text many bytes at a time. A mask has a bit for each byte of a block.
+//! SIMD scans of JSON text. A mask has one bit for each byte of a block.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16, u8x64};
@@ -6,31 +6,26 @@ use fearless_simd::{Level, dispatch, u8x16, u8x64};
 const LANES: usize = 16;
 pub(crate) const BLOCK: usize = 64;
 
-/// Fewer bytes than there are lanes, followed by zeros. Two reads that overlap beat a copy.
+/// Pads fewer than [`LANES`] bytes with zeros. Two reads that overlap are faster than a copy.
 #[inline(always)]
 fn padded(bytes: &[u8]) -> [u8; LANES] {
     let at = |start: usize, part: u64| u128::from(part) << (8 * start);
-    let word = match (
-        bytes.first_chunk().zip(bytes.last_chunk()),
-        bytes.first_chunk().zip(bytes.last_chunk()),
-    ) {
-        (Some((first, last)), _) => {
-            at(0, u64::from_le_bytes(*first)) | at(bytes.len() - 8, u64::from_le_bytes(*last))
-        }
-        (_, Some((first, last))) => {
-            at(0, u32::from_le_bytes(*first).into())
-                | at(bytes.len() - 4, u32::from_le_bytes(*last).into())
-        }
-        _ => bytes
+    let word = if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        at(0, u64::from_le_bytes(*first)) | at(bytes.len() - 8, u64::from_le_bytes(*last))
+    } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        at(0, u32::from_le_bytes(*first).into())
+            | at(bytes.len() - 4, u32::from_le_bytes(*last).into())
+    } else {
+        bytes
             .iter()
             .rev()
-            .fold(0, |word, byte| word << 8 | u128::from(*byte)),
+            .fold(0, |word, byte| word << 8 | u128::from(*byte))
     };
     word.to_le_bytes()
 }
 
-/// The length of the prefix that holds no quote, backslash or control character. Most are short, so
-/// this does not stop to ask what the processor can do.
+/// The length of the prefix with no quote, backslash or control character. Most are short, so this
+/// uses the baseline instructions and skips the detection of processor features.
 #[inline(always)]
 pub(crate) fn plain_run(bytes: &[u8]) -> usize {
     let marks = |lanes| {
@@ -52,24 +47,28 @@ pub(crate) fn plain_run(bytes: &[u8]) -> usize {
     run + marks(padded(tail)).trailing_zeros() as usize
 }
 
-/// The length of a prefix of a string's content that holds only plain text and the commonest escapes.
+/// The length of a prefix of a string's content that has only plain text and the commonest escapes.
 /// It never ends inside an escape, and may leave out up to a block that would have passed.
 pub(crate) fn escaped_run(bytes: &[u8]) -> usize {
     dispatch!(Level::new(), simd => {
-        let (mut run, mut first_is_escaped) = (0, 0);
+        let mut run = 0;
+        let mut first_is_escaped = 0;
         for block in bytes.as_chunks().0 {
             let block = u8x64::load_array_ref(simd, block);
-            let (backslashes, quotes) = (block.simd_eq(b'\\').to_bitmask(), block.simd_eq(b'"'));
+            let backslashes = block.simd_eq(b'\\').to_bitmask();
+            let quotes = block.simd_eq(b'"');
             let escape_starts = escape_starts(backslashes & !first_is_escaped);
             let escaped = escape_starts << 1 | first_is_escaped;
             let must_be_escaped = (quotes | block.simd_le(0x1f)).to_bitmask();
-            let may_be_escaped = (quotes | block.simd_eq(b'n') | block.simd_eq(b'r') | block.simd_eq(b't')).to_bitmask();
+            let letters = block.simd_eq(b'n') | block.simd_eq(b'r') | block.simd_eq(b't');
+            let may_be_escaped = (quotes | letters).to_bitmask();
             let stops = must_be_escaped & !escaped | escaped & !(may_be_escaped | backslashes);
             if stops != 0 {
                 let place = stops.trailing_zeros();
                 return run + place as usize - (escaped >> place & 1) as usize;
             }
-            (run, first_is_escaped) = (run + BLOCK, escape_starts >> (BLOCK - 1));
+            run += BLOCK;
+            first_is_escaped = escape_starts >> (BLOCK - 1);
         }
         run - first_is_escaped as usize
     })
@@ -84,10 +83,9 @@ impl<S: Simd> Block<S> {
     pub(crate) fn first_of(simd: S, bytes: &[u8]) -> Self {
         let mut filled = [0; BLOCK];
         let block = bytes.first_chunk().unwrap_or_else(|| {
-            filled
-                .get_mut(..bytes.len())
-                .into_iter()
-                .for_each(|start| start.copy_from_slice(bytes));
+            if let Some(start) = filled.get_mut(..bytes.len()) {
+                start.copy_from_slice(bytes);
+            }
             &filled
         });
         Self(u8x64::load_array_ref(simd, block))
@@ -104,7 +102,7 @@ impl<S: Simd> Block<S> {
     }
 }
 
-/// Of a block's backslashes, those that begin an escape: the first, third and so on of each run.
+/// The mask of the backslashes that begin an escape: the first, third and so on of each run.
 #[inline(always)]
 pub(crate) fn escape_starts(backslashes: u64) -> u64 {
     const EVEN: u64 = 0x5555_5555_5555_5555;
@@ -113,7 +111,7 @@ pub(crate) fn escape_starts(backslashes: u64) -> u64 {
     backslashes & (backslashes.wrapping_add(even_starts) ^ EVEN)
 }
 
-/// The places from each opening quote up to its closing one.
+/// The mask of the bytes from each opening quote up to its closing one: a prefix XOR of `quotes`.
 #[inline(always)]
 pub(crate) fn string_mask(quotes: u64) -> u64 {
     [1, 2, 4, 8, 16, 32]

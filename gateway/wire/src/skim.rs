@@ -1,5 +1,5 @@
-//! A glance at a server's message while it streams past: how the call ended, and whether the
-//! message holds anything that the gateway may have to edit. It keeps no text and checks no syntax.
+//! A streaming scan of a server's message: how the call ended, and whether the message contains
+//! anything that the gateway may have to edit. It keeps no text and checks no syntax.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -30,11 +30,12 @@ pub enum ResponseKind {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
-    /// `None` in a notification or a request.
+    /// How the request was answered. A notification or a request has `None`.
     pub response_kind: Option<ResponseKind>,
-    /// It may hold a list that callers see only part of, or a key that could pass for another.
+    /// Whether the message may contain a list to filter, or a key that could pass for another.
     pub has_list: bool,
-    /// It may hold a task id, a cache scope, a request for input or the URI of an updated resource.
+    /// Whether the message may contain a task id, a cache scope, a request for input or the URI of
+    /// an updated resource.
     pub has_details: bool,
 }
 
@@ -58,6 +59,7 @@ impl Detail {
     }
 }
 
+/// The top-level member that the scan is in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Section {
     #[default]
@@ -67,6 +69,7 @@ enum Section {
     Params,
 }
 
+/// The value that the scan reads next: that of `isError`, or an error's `code` with its sign.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Awaiting {
     #[default]
@@ -75,6 +78,7 @@ enum Awaiting {
     CodeSign(i32),
 }
 
+/// The state of the scan of one message, which may arrive in any number of chunks.
 #[derive(Clone, Debug, Default)]
 pub struct Skimmer {
     summary: Summary,
@@ -83,18 +87,18 @@ pub struct Skimmer {
     after_backslash: bool,
     section: Section,
     in_meta: bool,
-    /// How many bytes the earlier chunks held.
+    /// The number of bytes in earlier chunks.
     fed: usize,
     id_offset: Option<usize>,
     first_detail: Option<Detail>,
     awaiting: Awaiting,
-    /// The latest string, which is a key if a colon follows: what earlier chunks held of it,
+    /// The part of the latest string that was in earlier chunks. It is a key if a colon follows.
     earlier: KeyBuffer,
-    /// and where it is in this one.
+    /// The part of the latest string that is in this chunk.
     latest: Range<usize>,
 }
 
-/// A string as it was spelled, if it is short.
+/// A string as it was spelled. If it does not fit, `length` still counts all of it.
 #[derive(Clone, Debug)]
 struct KeyBuffer {
     bytes: [u8; MAX_KEY_BYTES],
@@ -149,26 +153,22 @@ impl Skimmer {
         if self.in_string {
             self.latest.end = chunk.len();
         }
-        self.earlier.push(
-            chunk
-                .get(std::mem::take(&mut self.latest))
-                .unwrap_or_default(),
-        );
+        let latest = std::mem::take(&mut self.latest);
+        self.earlier.push(chunk.get(latest).unwrap_or_default());
         self.fed = self.fed.saturating_add(chunk.len());
     }
 
     /// Passes over a string's text up to the next quote, and returns how far that is.
     fn skip_text(&mut self, rest: &[u8]) -> usize {
-        let text = rest
-            .get(..memchr::memchr(b'"', rest).unwrap_or(rest.len()))
-            .unwrap_or_default();
+        let end = memchr::memchr(b'"', rest).unwrap_or(rest.len());
+        let text = rest.get(..end).unwrap_or_default();
         let backslashes = text.iter().rev().take_while(|byte| **byte == b'\\').count();
-        self.after_backslash =
-            (backslashes % 2 == 1) != (self.after_backslash && backslashes == text.len());
+        let continues_run = self.after_backslash && backslashes == text.len();
+        self.after_backslash = (backslashes % 2 == 1) != continues_run;
         text.len()
     }
 
-    /// Returns the length of the block, which starts `at`.
+    /// Scans the block that starts at offset `at` of `chunk`, and returns its length.
     #[inline(always)]
     fn read_block(
         &mut self,
@@ -177,17 +177,16 @@ impl Skimmer {
         block: Block<impl Simd>,
         quotes: u64,
     ) -> usize {
-        let (length, first_is_escaped) =
-            (BLOCK.min(chunk.len() - at), u64::from(self.after_backslash));
+        let length = BLOCK.min(chunk.len() - at);
+        let first_is_escaped = u64::from(self.after_backslash);
         let escape_starts = escape_starts(block.mask_of(b'\\') & !first_is_escaped);
         let quotes = quotes & !(escape_starts << 1 | first_is_escaped);
         let strings = string_mask(quotes) ^ if self.in_string { u64::MAX } else { 0 };
-        (self.after_backslash, self.in_string) = (
-            escape_starts >> (length - 1) == 1,
-            strings >> (BLOCK - 1) == 1,
-        );
+        self.after_backslash = escape_starts >> (length - 1) == 1;
+        self.in_string = strings >> (BLOCK - 1) == 1;
 
-        let [openers, closers] = [block.mask_of_either(*b"{["), block.mask_of_either(*b"}]")];
+        let openers = block.mask_of_either(*b"{[");
+        let closers = block.mask_of_either(*b"}]");
         let mut unread = (openers | closers | block.mask_of(b':')) & !strings;
         loop {
             let relevant = if self.depth > MAX_WATCHED_DEPTH {
@@ -198,10 +197,8 @@ impl Skimmer {
             if relevant == 0 {
                 break;
             }
-            let (place, up_to_it) = (
-                at + relevant.trailing_zeros() as usize,
-                relevant ^ (relevant - 1),
-            );
+            let place = at + relevant.trailing_zeros() as usize;
+            let up_to_it = relevant ^ (relevant - 1);
             let bit = relevant & up_to_it;
             unread &= !up_to_it;
             if bit & (openers | closers) == 0 {
@@ -218,6 +215,7 @@ impl Skimmer {
                 }
                 _ => {}
             }
+            // An opener adds one and a closer takes one, without a branch.
             self.depth = (self.depth + 2 * usize::from(bit & openers != 0)).saturating_sub(1);
         }
         self.track_latest_string(at, quotes, strings);
@@ -227,14 +225,15 @@ impl Skimmer {
     #[inline(always)]
     fn track_latest_string(&mut self, at: usize, quotes: u64, strings: u64) {
         if let Some(opening) = (quotes & strings).checked_ilog2() {
-            (self.earlier.length, self.latest.start) = (0, at + opening as usize + 1);
+            self.earlier.length = 0;
+            self.latest.start = at + opening as usize + 1;
         }
         if let Some(closing) = (quotes & !strings).checked_ilog2() {
             self.latest.end = at + closing as usize;
         }
     }
 
-    /// `offset` is where the key's value starts.
+    /// Handles the latest string as a key, whose value starts at `offset`.
     fn key(&mut self, chunk: &[u8], offset: usize) {
         let is_watched = match self.depth {
             1 => true,
@@ -245,24 +244,21 @@ impl Skimmer {
         if !is_watched {
             return;
         }
-        let (mut spelled, mut joined) = (chunk.get(self.latest.clone()).unwrap_or_default(), None);
+        let mut spelled = chunk.get(self.latest.clone()).unwrap_or_default();
+        let mut buffer;
         if self.earlier.length > 0 || spelled.len() > MAX_KEY_BYTES {
-            let buffer = joined.insert(self.earlier.clone());
+            buffer = self.earlier.clone();
             buffer.push(spelled);
             let Some(whole) = buffer.bytes.get(..buffer.length) else {
                 return self.overlong_key();
             };
             spelled = whole;
         }
-        let key = match spelled.contains(&b'\\') {
-            true => Cow::Owned(
-                str::from_utf8(spelled)
-                    .ok()
-                    .and_then(unescape)
-                    .unwrap_or_default()
-                    .into(),
-            ),
-            false => Cow::Borrowed(spelled),
+        let key = if spelled.contains(&b'\\') {
+            let unescaped = str::from_utf8(spelled).ok().and_then(unescape);
+            Cow::Owned(unescaped.unwrap_or_default().into_bytes())
+        } else {
+            Cow::Borrowed(spelled)
         };
         match (self.depth, self.section) {
             (1, _) => self.envelope_key(&key, offset),
@@ -278,7 +274,8 @@ impl Skimmer {
         }
     }
 
-    /// Some clients ignore any number of dashes in a key, so only a parse can tell what this one is.
+    /// Handles a key that is too long to keep. Some clients ignore any number of dashes in a key,
+    /// so only a parse can tell what this one is.
     fn overlong_key(&mut self) {
         if self.depth == 1 {
             self.section = Section::Other;
@@ -290,7 +287,8 @@ impl Skimmer {
     }
 
     fn envelope_key(&mut self, key: &[u8], offset: usize) {
-        (self.section, self.in_meta) = (Section::Other, false);
+        self.section = Section::Other;
+        self.in_meta = false;
         match key {
             b"result" => {
                 self.section = Section::Result;
@@ -301,7 +299,9 @@ impl Skimmer {
             }
             b"error" => self.section = Section::Error,
             b"params" => self.section = Section::Params,
-            b"id" => _ = self.id_offset.get_or_insert(offset),
+            b"id" => {
+                self.id_offset.get_or_insert(offset);
+            }
             b"jsonrpc" | b"method" => {}
             _ => self.check_lookalike(key, &[ENVELOPE]),
         }
@@ -330,11 +330,8 @@ impl Skimmer {
 
     fn check_lookalike(&mut self, key: &[u8], groups: &[&[&str]]) {
         let key = String::from_utf8_lossy(key);
-        self.summary.has_list |= groups
-            .iter()
-            .copied()
-            .flatten()
-            .any(|name| is_lookalike(&key, name));
+        let mut names = groups.iter().copied().flatten();
+        self.summary.has_list |= names.any(|name| is_lookalike(&key, name));
     }
 
     /// Reads as much of the awaited value as `bytes` starts with.
@@ -362,6 +359,7 @@ fn find(key: &[u8], names: &[&'static str]) -> Option<&'static str> {
     names.iter().copied().find(|name| name.as_bytes() == key)
 }
 
+/// Scans a message that is already whole.
 pub fn summarise(message: &[u8]) -> Summary {
     let mut skimmer = Skimmer::default();
     skimmer.feed(message);

@@ -21,7 +21,7 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    /// How much of an unfinished event is being held.
+    /// The number of bytes buffered for an unfinished event.
     pub fn buffered(&self) -> usize {
         self.partial.len()
     }
@@ -43,6 +43,7 @@ impl Splitter {
         Some(Event(std::mem::take(&mut self.partial).freeze()))
     }
 
+    /// The offset in `chunk` just past the end of the current event, if it ends there.
     fn find_end(&mut self, chunk: &[u8]) -> Option<usize> {
         let mut at = 0;
         loop {
@@ -50,26 +51,27 @@ impl Splitter {
             let first = *rest.first()?;
             if std::mem::take(&mut self.after_cr) && first == b'\n' {
                 at += 1;
-                if self.has_fields {
-                    continue;
-                } else {
+                if !self.has_fields {
                     return Some(at);
                 }
+                continue;
             }
             let was_in_line = std::mem::replace(&mut self.in_line, true);
             let blank = !was_in_line && matches!(first, b'\r' | b'\n');
             self.has_fields |= !was_in_line && !blank && first != b':';
             let length = memchr2(b'\r', b'\n', rest)?;
             let line_end = rest.get(length..)?;
-            at += length + if line_end.starts_with(b"\r\n") { 2 } else { 1 };
-            (self.in_line, self.after_cr) = (false, line_end == b"\r");
+            let is_crlf = line_end.starts_with(b"\r\n");
+            at += length + if is_crlf { 2 } else { 1 };
+            self.in_line = false;
+            self.after_cr = line_end == b"\r";
             if blank || !self.has_fields {
                 return Some(at);
             }
         }
     }
 
-    /// What was left without a blank line when the stream ended. Some clients act on it.
+    /// Takes the event that had no blank line yet when the stream ended. Some clients act on it.
     pub fn finish(&mut self) -> Option<Event> {
         (!self.partial.is_empty()).then(|| Event(std::mem::take(&mut self.partial).freeze()))
     }
@@ -92,13 +94,11 @@ impl Event {
     fn lines(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = self.0.strip_prefix(BOM).unwrap_or(&self.0);
         std::iter::from_fn(move || {
-            rest = rest.get(
-                rest.iter()
-                    .position(|byte| !matches!(byte, b'\r' | b'\n'))?..,
-            )?;
-            let line;
-            (line, rest) =
-                rest.split_at_checked(memchr2(b'\r', b'\n', rest).unwrap_or(rest.len()))?;
+            let start = rest
+                .iter()
+                .position(|byte| !matches!(byte, b'\r' | b'\n'))?;
+            let (line, after) = split_line(rest.get(start..)?);
+            rest = after;
             Some(line)
         })
     }
@@ -106,12 +106,12 @@ impl Event {
     /// The `data:` lines, joined. Empty in a comment or a priming event.
     pub fn data(&self) -> Cow<'_, [u8]> {
         let mut lines = self.lines().filter_map(|line| field(line, b"data"));
-        let first = Cow::Borrowed(lines.next().unwrap_or_default());
-        lines.fold(first, |mut data, line| {
+        let mut data = Cow::Borrowed(lines.next().unwrap_or_default());
+        for line in lines {
             data.to_mut().push(b'\n');
             data.to_mut().extend_from_slice(line);
-            data
-        })
+        }
+        data
     }
 
     /// Whether a line is neither a comment nor a field, as in a JSON body labelled as a stream.
@@ -142,13 +142,13 @@ impl Event {
     }
 
     fn copy_lines_except(&self, name: &[u8], out: &mut Vec<u8>) {
-        // A line behind a stray byte order mark means nothing, unless it comes to stand first.
-        for line in self
-            .lines()
-            .filter(|line| field(line, name).is_none() && !line.starts_with(BOM))
-        {
-            out.extend_from_slice(line);
-            out.push(b'\n');
+        for line in self.lines() {
+            // A line behind a stray byte order mark means nothing, unless an edit makes it the
+            // first.
+            if field(line, name).is_none() && !line.starts_with(BOM) {
+                out.extend_from_slice(line);
+                out.push(b'\n');
+            }
         }
     }
 
@@ -158,8 +158,7 @@ impl Event {
         self.copy_lines_except(b"data", &mut out);
         let mut rest = Some(data);
         while let Some(text) = rest {
-            let end = memchr2(b'\r', b'\n', text).unwrap_or(text.len());
-            let (line, line_end) = text.split_at_checked(end).unwrap_or_default();
+            let (line, line_end) = split_line(text);
             out.extend_from_slice(b"data: ");
             out.extend_from_slice(line);
             out.push(b'\n');
@@ -170,6 +169,13 @@ impl Event {
     }
 }
 
+/// Splits `text` just before its first line end.
+fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
+    let end = memchr2(b'\r', b'\n', text).unwrap_or(text.len());
+    text.split_at_checked(end).unwrap_or_default()
+}
+
+/// The value of `line`, if it is the field `name`.
 fn field<'a>(line: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
     match line.strip_prefix(name)? {
         [b':', b' ', value @ ..] | [b':', value @ ..] | value @ [] => Some(value),

@@ -1,6 +1,6 @@
 //! The revisions of the protocol.
 
-/// What a request speaks when it does not say.
+/// The version of a request that states none.
 pub const UNSTATED_VERSION: &str = "2025-03-26";
 pub const KNOWN_VERSIONS: [&str; 4] = [
     UNSTATED_VERSION,
@@ -10,7 +10,7 @@ pub const KNOWN_VERSIONS: [&str; 4] = [
 ];
 const FIRST_STATELESS: &str = "2026-07-28";
 
-/// Versions are dates, so they sort as text.
+/// Whether this version has no sessions. Versions are dates, so they sort as text.
 pub fn is_stateless(version: &str) -> bool {
     version >= FIRST_STATELESS
 }

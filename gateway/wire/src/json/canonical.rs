@@ -1,3 +1,5 @@
+//! Canonical JSON, for comparing and hashing values.
+
 use std::borrow::Cow;
 
 use super::{Kind, Value, write_quoted};
@@ -9,8 +11,10 @@ pub fn write_canonical(out: &mut String, value: Value<'_>) {
         Kind::Object => write_canonical_members(out, value.members().collect()),
         Kind::Array => {
             out.push('[');
-            for (at, element) in value.elements().enumerate() {
-                out.push_str(if at == 0 { "" } else { "," });
+            for (index, element) in value.elements().enumerate() {
+                if index > 0 {
+                    out.push(',');
+                }
                 write_canonical(out, element);
             }
             out.push(']');

@@ -1,17 +1,19 @@
+//! A cached part of a document, which the parser skips when it meets the same text again.
+
 use super::{Depth, Document, Node};
 
 /// A container that was checked and indexed once, so that the same text need not be again.
 #[derive(Debug)]
 pub struct Excerpt {
     text: Box<str>,
-    /// How it was read: how many containers enclosed it, and under which limits.
+    /// The number of containers around it, and the limits under which it was parsed.
     place: (usize, Depth),
-    /// With offsets from the start of `text`.
+    /// The nodes inside it, with offsets from the start of `text`.
     inside: Vec<Node>,
 }
 
 impl Excerpt {
-    /// `path` is the keys that lead to it.
+    /// The container that the keys in `path` lead to.
     pub fn of(document: &Document<'_>, path: &[&str]) -> Option<Self> {
         let value = document.root().at(path)?;
         let start = value.span().start as u32;
@@ -32,7 +34,7 @@ impl Excerpt {
         &self.text
     }
 
-    /// If this stands at `start`, adds its index to `nodes` and returns where it ends.
+    /// If `text` has this excerpt at `start`, adds its index to `nodes` and returns where it ends.
     pub(super) fn reuse_index(
         &self,
         text: &str,

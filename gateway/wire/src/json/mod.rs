@@ -4,6 +4,7 @@
 
 mod canonical;
 mod excerpt;
+mod keys;
 mod parser;
 mod pretty;
 mod splice;
@@ -42,6 +43,7 @@ impl Depth {
         }
     }
 
+    /// Accepts nesting up to `limit`, and indexes all of it.
     pub const fn whole(limit: usize) -> Self {
         Self {
             limit,
@@ -86,9 +88,22 @@ struct Node {
     detail: u32,
 }
 
-/// No count reaches this bit, since nodes are at least two bytes apart.
+impl Node {
+    #[inline(always)]
+    fn new(start: usize, end: usize, detail: u32) -> Self {
+        Self {
+            start: start as u32,
+            end: end as u32,
+            detail,
+        }
+    }
+}
+
+/// The `detail` of a string with escapes. No count reaches this bit, since nodes are at least two
+/// bytes apart.
 const HAS_ESCAPES: u32 = 1 << 31;
 
+/// A checked JSON text and its index.
 #[derive(Clone, Debug)]
 pub struct Document<'a> {
     text: Cow<'a, str>,
@@ -102,14 +117,14 @@ impl<'a> Document<'a> {
         Self::read(bytes, depth, false, None)
     }
 
-    /// For a server's message. A value may hold half a surrogate pair, as JavaScript writes where it
-    /// cuts a text short; such a value has no [`Value::text`].
-    pub fn parse_response(bytes: &'a [u8], depth: Depth) -> Result<Self, Error> {
+    /// Parses a server's message. A value may contain half a surrogate pair, as JavaScript writes
+    /// where it cuts a text short; such a value has no [`Value::text`].
+    pub fn parse_answer(bytes: &'a [u8], depth: Depth) -> Result<Self, Error> {
         Self::read(bytes, depth, true, None)
     }
 
-    /// The same result, and sooner if the message holds `known`.
-    pub fn parse_response_with(
+    /// Like [`Self::parse_answer`], and faster if the message contains `known`.
+    pub fn parse_answer_with(
         bytes: &'a [u8],
         depth: Depth,
         known: Option<&Excerpt>,
@@ -124,9 +139,9 @@ impl<'a> Document<'a> {
         known: Option<&Excerpt>,
     ) -> Result<Self, Error> {
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| {
-            let offset = str::from_utf8(bytes)
-                .err()
-                .map_or(0, |error| error.valid_up_to());
+            // The vectorised check does not say where the error is.
+            let error = str::from_utf8(bytes).err();
+            let offset = error.map_or(0, |error| error.valid_up_to());
             Error {
                 fault: Fault::Encoding,
                 offset,

@@ -1,13 +1,11 @@
-use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
+//! The one pass that checks a JSON text and builds its index.
 
+use super::keys::{KeyBloomFilter, check_keys};
 use super::text::escape_at;
 use super::{Depth, Error, Excerpt, Fault, HAS_ESCAPES, Node, Value};
 use crate::scan::{escaped_run, plain_run};
 
-/// Up to this many keys, comparing each pair is cheaper than hashing them.
-const MAX_PAIRWISE_KEYS: usize = 12;
-
+/// Checks `text`, and returns its root and the nodes inside it.
 pub(super) fn index(
     text: &str,
     depth: Depth,
@@ -37,8 +35,8 @@ pub(super) fn index(
     }
 }
 
-/// Each step takes the offset where it starts and returns the one where it ends. That, and boxed
-/// errors, keep the offset in a register.
+/// A recursive-descent parser. Each method takes the offset where it starts and returns the one
+/// where it ends. That, and boxed errors, keep the offset in a register.
 struct Parser<'a> {
     text: &'a str,
     depth: Depth,
@@ -80,10 +78,11 @@ impl Parser<'_> {
     fn value(&mut self, at: usize, level: usize) -> ParseResult<Node> {
         let (start, token) = self.token(at);
         let (end, detail) = match token {
-            Some(b'"') => self.string(
-                start,
-                level <= self.depth.indexed && !self.allows_lone_surrogates,
-            )?,
+            Some(b'"') => {
+                // A value that is not indexed is never decoded.
+                let is_indexed = level <= self.depth.indexed;
+                self.string(start, is_indexed && !self.allows_lone_surrogates)?
+            }
             Some(opener @ (b'{' | b'[')) => {
                 let first = self.nodes.len();
                 let end = if level < self.depth.indexed {
@@ -98,13 +97,11 @@ impl Parser<'_> {
             Some(b'n') => (self.literal(start, b"null")?, 0),
             _ => (self.number(start)?, 0),
         };
-        Ok(Node {
-            start: start as u32,
-            end: end as u32,
-            detail,
-        })
+        Ok(Node::new(start, end, detail))
     }
 
+    /// Reads an object or an array. With `INDEXED`, its contents get nodes and its keys are
+    /// checked.
     fn container<const INDEXED: bool>(
         &mut self,
         start: usize,
@@ -121,9 +118,12 @@ impl Parser<'_> {
         {
             return Ok(end);
         }
-        let (first, is_object) = (self.nodes.len(), opener == b'{');
+        let first = self.nodes.len();
+        let is_object = opener == b'{';
         let closer = if is_object { b'}' } else { b']' };
-        let (mut at, mut count, mut keys) = (start + 1, 0, KeyBloomFilter::default());
+        let mut at = start + 1;
+        let mut count = 0;
+        let mut keys = KeyBloomFilter::default();
         let end = loop {
             match self.token(at) {
                 (last, Some(token)) if token == closer => break last + 1,
@@ -141,27 +141,19 @@ impl Parser<'_> {
             };
             count += 1;
         };
-        if keys.collisions != 0 {
+        if keys.needs_check() {
             let inside = self.nodes.get(first..).unwrap_or_default();
-            let node = Node {
-                start: start as u32,
-                end: end as u32,
-                detail: inside.len() as u32,
-            };
+            let node = Node::new(start, end, inside.len() as u32);
             check_keys(Value::new(self.text, node, inside), count)?;
         }
         Ok(end)
     }
 
-    /// Reads a value inside a container, and indexes it ahead of whatever it holds.
+    /// Reads a value inside a container, and indexes it ahead of its own contents.
     #[inline(always)]
     fn child(&mut self, at: usize, level: usize) -> ParseResult {
         let place = self.nodes.len();
-        self.nodes.push(Node {
-            start: 0,
-            end: 0,
-            detail: 0,
-        });
+        self.nodes.push(Node::new(0, 0, 0));
         let node = self.value(at, level)?;
         if let Some(slot) = self.nodes.get_mut(place) {
             *slot = node;
@@ -169,6 +161,7 @@ impl Parser<'_> {
         Ok(node.end as usize)
     }
 
+    /// Reads a key and its colon.
     #[inline(always)]
     fn key(&mut self, at: usize, indexed: Option<&mut KeyBloomFilter>) -> ParseResult {
         let (start, token) = self.token(at);
@@ -177,16 +170,10 @@ impl Parser<'_> {
         }
         let (end, detail) = self.string(start, indexed.is_some())?;
         if let Some(keys) = indexed {
-            keys.add(
-                [start + 1, end - 2].map(|at| self.byte(at).unwrap_or_default()),
-                end - start,
-                detail,
-            );
-            self.nodes.push(Node {
-                start: start as u32,
-                end: end as u32,
-                detail,
-            });
+            let first = self.byte(start + 1).unwrap_or_default();
+            let last = self.byte(end - 2).unwrap_or_default();
+            keys.add([first, last], end - start, detail);
+            self.nodes.push(Node::new(start, end, detail));
         }
         match self.token(end) {
             (colon, Some(b':')) => Ok(colon + 1),
@@ -194,7 +181,7 @@ impl Parser<'_> {
         }
     }
 
-    /// Also returns the node's `detail`.
+    /// Reads a string, and returns its end and its node's `detail`.
     #[inline(always)]
     fn string(&self, quote: usize, rejects_lone_surrogates: bool) -> ParseResult<(usize, u32)> {
         let at = quote + 1 + plain_run(self.rest(quote + 1));
@@ -214,7 +201,8 @@ impl Parser<'_> {
                     Some((None, _)) if rejects_lone_surrogates => {
                         return fail(Fault::LoneSurrogate, at);
                     }
-                    // One `\u` mostly has others near it.
+                    // A `\u` escape is usually followed by more, which would stop a vector scan at
+                    // once.
                     Some((_, length @ 6..)) => at += length,
                     Some((_, length)) => at += length + escaped_run(self.rest(at + length)),
                     None => return fail(Fault::Syntax, at),
@@ -245,81 +233,18 @@ impl Parser<'_> {
             at = self.digits(at + 1)?;
         }
         if matches!(self.byte(at), Some(b'e' | b'E')) {
-            at =
-                self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), Some(b'+' | b'-'))))?;
+            let has_sign = matches!(self.byte(at + 1), Some(b'+' | b'-'));
+            at = self.digits(at + 1 + usize::from(has_sign))?;
         }
         Ok(at)
     }
 
     fn digits(&self, at: usize) -> ParseResult {
-        match self
-            .rest(at)
-            .iter()
-            .take_while(|byte| byte.is_ascii_digit())
-            .count()
-        {
-            0 => fail(Fault::Syntax, at),
-            count => Ok(at + count),
+        let rest = self.rest(at);
+        let count = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        if count == 0 {
+            return fail(Fault::Syntax, at);
         }
+        Ok(at + count)
     }
-}
-
-/// Tells at little cost that an object's keys all differ, as they mostly do in length or at an end.
-#[derive(Default)]
-struct KeyBloomFilter {
-    seen: u64,
-    /// Zero if no two keys can be the same, and none has an escape.
-    collisions: u64,
-}
-
-impl KeyBloomFilter {
-    #[inline(always)]
-    fn add(&mut self, [first, last]: [u8; 2], length: usize, detail: u32) {
-        let bit = 1 << ((usize::from(first) + 5 * usize::from(last) + 9 * (length % 64)) % 64);
-        self.collisions |= self.seen & bit | u64::from(detail);
-        self.seen |= bit;
-    }
-}
-
-fn check_keys(object: Value<'_>, count: usize) -> Result<(), Error> {
-    let mut few = [""; MAX_PAIRWISE_KEYS];
-    let mut plain = count <= MAX_PAIRWISE_KEYS;
-    for (slot, (key, _)) in few.iter_mut().zip(object.pairs()) {
-        plain &= !key.has_escapes();
-        *slot = key.raw();
-    }
-    let few = few.get(..count).unwrap_or_default();
-    if plain
-        && few
-            .iter()
-            .enumerate()
-            .all(|(at, key)| !few.iter().take(at).any(|other| other == key))
-    {
-        return Ok(());
-    }
-    // A set of very many keys misses the cache at each one, and sorting their hashes does not.
-    let hasher = RandomState::new();
-    let mut hashes: Vec<_> = object
-        .members()
-        .map(|(key, _)| hasher.hash_one(key))
-        .collect();
-    hashes.sort_unstable();
-    let (all_differ, mut seen) = (hashes.is_sorted_by(|one, next| one < next), HashSet::new());
-    for (key, _) in object.pairs() {
-        let name = key.text().unwrap_or_default();
-        let fail = |fault| {
-            Err(Error {
-                fault,
-                offset: key.span().start,
-            })
-        };
-        // Parsers in C end the key at the NUL.
-        if name.contains('\0') {
-            return fail(Fault::NulInKey);
-        }
-        if !all_differ && !seen.insert(name) {
-            return fail(Fault::DuplicateKey);
-        }
-    }
-    Ok(())
 }

@@ -1,3 +1,5 @@
+//! Indented JSON, for lock files and for people.
+
 use super::{Kind, Value, quoted};
 use crate::is_invisible;
 
@@ -28,7 +30,10 @@ fn write(out: &mut String, value: Value<'_>, depth: usize) {
     let [opener, closer] = brackets;
     out.push(opener);
     for (at, (key, item)) in items.iter().enumerate() {
-        out.extend([if at == 0 { "\n" } else { ",\n" }, &"  ".repeat(depth + 1)]);
+        if at > 0 {
+            out.push(',');
+        }
+        start_line(out, depth + 1);
         if let Some(key) = key {
             write_text(out, key);
             out.push_str(": ");
@@ -36,18 +41,22 @@ fn write(out: &mut String, value: Value<'_>, depth: usize) {
         write(out, *item, depth + 1);
     }
     if !items.is_empty() {
-        out.extend(["\n", &"  ".repeat(depth)]);
+        start_line(out, depth);
     }
     out.push(closer);
+}
+
+fn start_line(out: &mut String, depth: usize) {
+    out.push('\n');
+    out.push_str(&"  ".repeat(depth));
 }
 
 fn write_text(out: &mut String, text: &str) {
     for letter in quoted(text).chars() {
         if is_invisible(letter) {
-            letter
-                .encode_utf16(&mut [0; 2])
-                .iter()
-                .for_each(|unit| out.push_str(&format!("\\u{unit:04x}")));
+            for unit in letter.encode_utf16(&mut [0; 2]) {
+                out.push_str(&format!("\\u{unit:04x}"));
+            }
         } else {
             out.push(letter);
         }

@@ -1,3 +1,5 @@
+//! Editing a JSON text in place, by byte range.
+
 use std::ops::Range;
 
 use super::Value;
@@ -34,13 +36,11 @@ impl Splices {
         self.retain_spans(members, |_, key| keep(&key.text().unwrap_or_default()));
     }
 
-    /// Cuts the elements of `array` that `keep` declines, each with one comma. What `keep` edits
-    /// counts only where it keeps the element.
+    /// Cuts the elements of `array` that `keep` declines, each with one comma. Edits that `keep`
+    /// makes to an element are dropped with that element.
     pub fn retain<'a>(&mut self, array: Value<'a>, keep: impl FnMut(&mut Self, Value<'a>) -> bool) {
-        self.retain_spans(
-            array.elements().map(|element| (element.span(), element)),
-            keep,
-        );
+        let elements = array.elements().map(|element| (element.span(), element));
+        self.retain_spans(elements, keep);
     }
 
     fn retain_spans<T>(

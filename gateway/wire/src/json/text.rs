@@ -1,4 +1,4 @@
-//! What stands between a string's quotes.
+//! Escaping and unescaping JSON strings.
 
 use crate::scan::plain_run;
 
@@ -14,26 +14,37 @@ pub(super) fn escape_at(bytes: &[u8]) -> Option<(Option<char>, usize)> {
         b'n' => '\n',
         b'r' => '\r',
         b't' => '\t',
-        _ => {
-            let first = code_unit(bytes)?;
-            if let Some(letter) = char::from_u32(first.into()) {
-                return Some((Some(letter), 6));
-            }
-            let second = bytes.get(6..).and_then(code_unit);
-            let pair = second.and_then(|second| char::decode_utf16([first, second]).next()?.ok());
-            return Some((pair, if pair.is_some() { 12 } else { 6 }));
-        }
+        _ => return unicode_escape_at(bytes),
     };
     Some((Some(letter), 2))
 }
 
-fn code_unit(bytes: &[u8]) -> Option<u16> {
-    let digits = bytes.strip_prefix(b"\\u")?.first_chunk::<4>()?;
-    digits.iter().try_fold(0, |unit, digit| {
-        Some(unit << 4 | char::from(*digit).to_digit(16)? as u16)
-    })
+/// Like [`escape_at`], for a `\uXXXX` escape or a surrogate pair of them.
+#[inline]
+fn unicode_escape_at(bytes: &[u8]) -> Option<(Option<char>, usize)> {
+    let first = code_unit(bytes)?;
+    if let Some(letter) = char::from_u32(first.into()) {
+        return Some((Some(letter), 6));
+    }
+    if let Some(second) = bytes.get(6..).and_then(code_unit)
+        && let Some(Ok(letter)) = char::decode_utf16([first, second]).next()
+    {
+        return Some((Some(letter), 12));
+    }
+    Some((None, 6))
 }
 
+/// The value of the `\uXXXX` that starts `bytes`.
+fn code_unit(bytes: &[u8]) -> Option<u16> {
+    let digits = bytes.strip_prefix(b"\\u")?.first_chunk::<4>()?;
+    let mut unit = 0;
+    for digit in digits {
+        unit = unit << 4 | char::from(*digit).to_digit(16)? as u16;
+    }
+    Some(unit)
+}
+
+/// Decodes the text between a string's quotes. `None` for a bad escape or a lone surrogate.
 #[inline(never)]
 pub(crate) fn unescape(mut rest: &str) -> Option<String> {
     let mut text = String::with_capacity(rest.len());

@@ -1,3 +1,5 @@
+//! Read-only views of a parsed document.
+
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -91,8 +93,9 @@ impl<'a> Value<'a> {
         };
         std::iter::from_fn(move || {
             let (node, after) = rest.split_first()?;
-            let inside;
-            (inside, rest) = after.split_at_checked((node.detail & !HAS_ESCAPES) as usize)?;
+            let descendant_count = (node.detail & !HAS_ESCAPES) as usize;
+            let (inside, siblings) = after.split_at_checked(descendant_count)?;
+            rest = siblings;
             Some(Self::new(self.text, *node, inside))
         })
     }

@@ -39,7 +39,7 @@ impl ObjectWriter {
         self
     }
 
-    /// For text that the gateway made itself, and that needs no escaping.
+    /// Adds a string without escaping it. The text must be the gateway's own.
     #[inline(always)]
     pub fn word(&mut self, key: &str, word: &str) -> &mut Self {
         let out = self.key(key);
@@ -61,7 +61,9 @@ impl ObjectWriter {
         let out = self.key(key);
         out.push('[');
         for (at, text) in texts.iter().enumerate() {
-            out.push_str(if at == 0 { "" } else { "," });
+            if at > 0 {
+                out.push(',');
+            }
             write_quoted(out, text.as_ref());
         }
         out.push(']');
@@ -103,9 +105,10 @@ impl ObjectWriter {
     }
 
     pub fn optional_object(&mut self, key: &str, inner: Option<Self>) -> &mut Self {
-        inner
-            .into_iter()
-            .fold(self, |outer, inner| outer.object(key, inner))
+        match inner {
+            Some(inner) => self.object(key, inner),
+            None => self,
+        }
     }
 
     /// Adds the members of another object.

@@ -1,4 +1,6 @@
-use mcp_pep_wire::case::{eq_ignore_case, fold};
+//! Case-insensitive comparison.
+
+use mcp_pep_wire::case::{fold, same_letters};
 
 #[test]
 fn folding_joins_what_any_server_would() {

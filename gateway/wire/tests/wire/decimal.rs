@@ -1,3 +1,5 @@
+//! Exact decimal numbers.
+
 use mcp_pep_wire::Decimal;
 use mcp_pep_wire::json::write_canonical;
 use proptest::prelude::*;
@@ -93,14 +95,16 @@ proptest! {
 
     #[test]
     fn order_is_that_of_integers((left, left_units) in number(), (right, right_units) in number()) {
-        let (left, right) = (Decimal::parse(&left).unwrap(), Decimal::parse(&right).unwrap());
+        let left = Decimal::parse(&left).unwrap();
+        let right = Decimal::parse(&right).unwrap();
         prop_assert_eq!(left.cmp(&right), left_units.cmp(&right_units));
         prop_assert_eq!(left == right, left_units == right_units);
     }
 
     #[test]
     fn display_is_the_plain_digits((text, units) in number()) {
-        let (one, sign) = (10_i128.pow(12), if units < 0 { "-" } else { "" });
+        let one = 10_i128.pow(12);
+        let sign = if units < 0 { "-" } else { "" };
         let plain = format!("{sign}{}.{:012}", units.abs() / one, units.abs() % one);
         let shown = Decimal::parse(&text).unwrap().to_string();
         prop_assert_eq!(&Decimal::parse(&text).unwrap().spelled(), &shown);

@@ -1,3 +1,5 @@
+//! The strict JSON parser.
+
 use mcp_pep_wire::json::{Depth, Document, Excerpt, Fault, Kind, Value, quoted};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -212,13 +214,11 @@ fn outline(value: Value<'_>) -> Vec<(Kind, std::ops::Range<usize>)> {
 #[test]
 fn an_excerpt_never_changes_what_is_read() {
     let list = r#"[{"a":[{"b":1,"b":2}]},{"c":"\n"}]"#;
-    let (earlier, shallow) = (
-        format!(r#"{{"list":{list}}}"#),
-        Depth {
-            limit: 5,
-            indexed: 3,
-        },
-    );
+    let earlier = format!(r#"{{"list":{list}}}"#);
+    let shallow = Depth {
+        limit: 5,
+        indexed: 3,
+    };
     let known = Excerpt::of(
         &Document::parse_response(earlier.as_bytes(), shallow).unwrap(),
         &["list"],

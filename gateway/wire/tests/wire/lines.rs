@@ -1,3 +1,5 @@
+//! Cutting a stream into line-delimited messages.
+
 use bytes::Bytes;
 use mcp_pep_wire::lines::Lines;
 
@@ -11,7 +13,8 @@ fn messages_are_the_same_in_any_chunks() {
     ];
     let stream = format!("\n{}", messages.join("\r\n \n"));
     for size in 1..=stream.len() {
-        let (mut lines, mut found) = (Lines::default(), Vec::new());
+        let mut lines = Lines::default();
+        let mut found = Vec::new();
         for mut chunk in stream.as_bytes().chunks(size).map(Bytes::copy_from_slice) {
             found.extend(std::iter::from_fn(|| lines.next(&mut chunk)));
         }

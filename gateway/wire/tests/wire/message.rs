@@ -1,3 +1,5 @@
+//! Reading a client's JSON-RPC message.
+
 use mcp_pep_wire::{Malformed, Message, Method, RELATED_TASK};
 
 use crate::parse;

@@ -1,3 +1,5 @@
+//! The headers that repeat parts of the body.
+
 use http::{HeaderMap, HeaderName};
 use mcp_pep_wire::Message;
 use mcp_pep_wire::mirror::{self, MirroredArgument, Mismatch};

@@ -1,4 +1,4 @@
-//! Second readings of JSON and SSE, and the checks that hold the crate to them. The fuzz targets
+//! Second readings of JSON and SSE, and the checks that the crate matches them. The fuzz targets
 //! include this file too.
 
 use bytes::Bytes;
@@ -47,16 +47,16 @@ fn assert_same(ours: Value<'_>, theirs: &Json) {
         Json::String(_) => Kind::String,
         Json::Array(items) => {
             assert_eq!(ours.elements().count(), items.len());
-            ours.elements()
-                .zip(items)
-                .for_each(|(ours, theirs)| assert_same(ours, theirs));
+            for (ours, theirs) in ours.elements().zip(items) {
+                assert_same(ours, theirs);
+            }
             Kind::Array
         }
         Json::Object(members) => {
             assert_eq!(ours.members().count(), members.len());
-            members
-                .iter()
-                .for_each(|(key, theirs)| assert_same(ours.get(key).unwrap(), theirs));
+            for (key, theirs) in members {
+                assert_same(ours.get(key).unwrap(), theirs);
+            }
             Kind::Object
         }
     };
@@ -79,9 +79,9 @@ fn chunks<'a>(mut bytes: &'a [u8], sizes: &[usize]) -> Vec<&'a [u8]> {
 
 pub(crate) fn check_skim_chunking(bytes: &[u8], sizes: &[usize]) {
     let mut skimmer = Skimmer::default();
-    chunks(bytes, sizes)
-        .into_iter()
-        .for_each(|chunk| skimmer.feed(chunk));
+    for chunk in chunks(bytes, sizes) {
+        skimmer.feed(chunk);
+    }
     let mut at_once = Skimmer::default();
     at_once.feed(bytes);
     assert_eq!(skimmer.summary(), at_once.summary());
@@ -213,7 +213,8 @@ fn plain_event(event: &Event) -> (Vec<u8>, Vec<(String, String)>) {
 }
 
 pub(crate) fn split(stream: &[u8], sizes: &[usize]) -> Vec<Event> {
-    let (mut splitter, mut events) = (Splitter::default(), Vec::new());
+    let mut splitter = Splitter::default();
+    let mut events = Vec::new();
     for chunk in chunks(stream, sizes) {
         let mut chunk = Bytes::copy_from_slice(chunk);
         events.extend(std::iter::from_fn(|| splitter.next(&mut chunk)));

@@ -1,3 +1,5 @@
+//! The streaming scan of a server's message.
+
 use mcp_pep_wire::skim::{ResponseKind, Summary, summarise};
 use proptest::prelude::*;
 

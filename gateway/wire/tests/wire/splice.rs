@@ -1,3 +1,5 @@
+//! Edits to a JSON text.
+
 use mcp_pep_wire::json::Splices;
 use proptest::prelude::*;
 
@@ -10,7 +12,8 @@ fn applied(splices: Splices, text: &str) -> String {
 #[test]
 fn edits_leave_other_bytes_alone() {
     let text = r#" { "a" : 1.10, "scope" : "public" } "#;
-    let (document, mut splices) = (parse(text), Splices::default());
+    let document = parse(text);
+    let mut splices = Splices::default();
     assert!(splices.is_empty());
     splices.replace(document.root().get("scope").unwrap(), r#""private""#.into());
     splices.insert(document.root(), r#""x":1"#.into());
@@ -26,7 +29,8 @@ fn two_insertions_make_valid_json() {
         ("{ }", r#"{"x":1,"y":2 }"#),
         (r#"{"a":0}"#, r#"{"x":1,"y":2,"a":0}"#),
     ] {
-        let (document, mut splices) = (parse(text), Splices::default());
+        let document = parse(text);
+        let mut splices = Splices::default();
         splices.insert(document.root(), r#""x":1"#.into());
         splices.insert(document.root(), r#""y":2"#.into());
         assert_eq!(applied(splices, text), expected);
@@ -36,7 +40,8 @@ fn two_insertions_make_valid_json() {
 #[test]
 fn an_edited_element_can_still_be_cut() {
     let text = "[1,2,3]";
-    let (document, mut splices) = (parse(text), Splices::default());
+    let document = parse(text);
+    let mut splices = Splices::default();
     splices.retain(document.root(), |splices, element| {
         splices.replace(element, format!("{}0", element.raw()));
         element.raw() == "2"
@@ -47,7 +52,8 @@ fn an_edited_element_can_still_be_cut() {
 #[test]
 fn an_edit_inside_a_replaced_value_is_dropped() {
     let text = r#"{"a":{"b":1}}"#;
-    let (document, mut splices) = (parse(text), Splices::default());
+    let document = parse(text);
+    let mut splices = Splices::default();
     splices.replace(document.root().at(&["a", "b"]).unwrap(), "2".into());
     splices.replace(document.root().get("a").unwrap(), "null".into());
     assert_eq!(applied(splices, text), r#"{"a":null}"#);
@@ -59,7 +65,9 @@ proptest! {
     #[test]
     fn retain_keeps_elements_byte_for_byte(list in generate::array(generate::json()), keep: [bool; 5]) {
         let text = format!(r#"{{"tools":{list},"nextCursor":""}}"#);
-        let (document, mut splices, mut keep) = (parse(&text), Splices::default(), keep.into_iter());
+        let document = parse(&text);
+        let mut splices = Splices::default();
+        let mut keep = keep.into_iter();
         let mut kept = Vec::new();
         splices.retain(document.root().get("tools").unwrap(), |_, element| {
             let keep = keep.next().unwrap();

@@ -1,3 +1,5 @@
+//! Server-sent events.
+
 use bytes::Bytes;
 use mcp_pep_wire::sse::{Event, Splitter};
 use proptest::collection::vec;
