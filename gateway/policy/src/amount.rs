@@ -1,10 +1,12 @@
+//! Fixed-point amounts for budgets.
+
 use std::fmt;
 
 use mcp_pep_wire::Decimal;
 
 const DECIMALS: usize = 18;
 const ONE: u128 = 10_u128.pow(DECIMALS as u32);
-/// Leaves room to add many of them up.
+/// The largest amount, scaled. It leaves room to add up many of them.
 const MAX_SCALED: u128 = 10_u128.pow(18) * ONE;
 
 /// What a budget counts: an exact number from 0 to 10^18, with up to 18 decimals.
@@ -18,10 +20,8 @@ impl Amount {
     pub(crate) fn of(number: &Decimal<'_>) -> Option<Self> {
         let text = number.to_string();
         let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
-        let scaled = format!("{whole}{fraction:0<DECIMALS$}").parse().ok();
-        scaled
-            .filter(|scaled| fraction.len() <= DECIMALS && *scaled <= MAX_SCALED)
-            .map(Self)
+        let scaled: u128 = format!("{whole}{fraction:0<DECIMALS$}").parse().ok()?;
+        (fraction.len() <= DECIMALS && scaled <= MAX_SCALED).then_some(Self(scaled))
     }
 
     #[must_use]
@@ -29,7 +29,7 @@ impl Amount {
         Self(self.0.saturating_add(other.0))
     }
 
-    /// Never below zero.
+    /// The difference, or zero if `other` is larger.
     #[must_use]
     pub fn minus(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))

@@ -1,3 +1,5 @@
+//! The caller, read from a token's claims.
+
 use std::sync::Arc;
 
 use mcp_pep_wire::json::{Document, Kind, ObjectWriter, Value};
@@ -13,9 +15,10 @@ pub struct Caller {
     pub agent: Option<String>,
     /// The agents that delegated to `agent`, nearest first: the nested `act` claims.
     pub delegation: Vec<String>,
-    /// `None` where the token does not say, which is not the same as having none.
+    /// The caller's roles. `None` if the token does not say, which is not the same as having none.
     pub roles: Option<Vec<String>>,
-    /// The token has more roles than it lists, so no rule may assume that it has none.
+    /// Whether the token has more roles than it lists. No rule may then assume that a role is
+    /// absent.
     pub(crate) omits_roles: bool,
     pub scopes: Vec<String>,
     pub(crate) grants: Arc<ScopeSet>,
@@ -71,7 +74,8 @@ impl Caller {
         self.agent != self.client || self.claims.root().get("act").is_some()
     }
 
-    /// Most callers have the same issuer and scopes. One copy of them stays in the processor's cache.
+    /// Shares the issuer and scopes with `other` where they are equal. Most callers have the same
+    /// ones, and a single copy stays in the processor's cache.
     pub fn share_with(&mut self, other: &Self) {
         if self.issuer == other.issuer {
             self.issuer = other.issuer.clone();
@@ -87,65 +91,21 @@ impl Caller {
         names: &ClaimNames,
     ) -> Result<Self, BadClaims> {
         let root = claims.root();
-        let no_user = || {
-            BadClaims::NoUser(
-                names
-                    .user
-                    .first()
-                    .map(|path| path.join("."))
-                    .unwrap_or_default(),
-            )
+        let Some(user) = identifier(root, &names.user)? else {
+            let path = names.user.first().map(|path| path.join("."));
+            return Err(BadClaims::NoUser(path.unwrap_or_default()));
         };
-        let user = identifier(root, &names.user)?.ok_or_else(no_user)?;
         let client = identifier(root, &names.client)?;
-        // An actor that cannot be read must not pass for its client, who may be allowed more.
-        let next_actor = |claims: &Value<'_>| {
-            claims
-                .get("act")
-                .is_some_and(|actor| actor.kind() != Kind::Null)
-        };
-        let actors = std::iter::successors(Some(root), |claims| {
-            claims.get("act").filter(|_| next_actor(claims))
-        })
-        .skip(1);
-        let actor_name = |actor: Value<'_>| {
-            ["sub", "client_id"]
-                .into_iter()
-                .find_map(|key| actor.get(key)?.text())
-                .filter(|name| !name.is_empty())
-                .map(String::from)
-        };
-        let mut delegation: Vec<_> = actors
-            .map(actor_name)
-            .collect::<Option<_>>()
-            .ok_or_else(|| BadClaims::WrongType("act".into()))?;
+        let mut delegation = actors(root)?;
         let actor = (!delegation.is_empty()).then(|| delegation.remove(0));
         let agent = identifier(root, &names.agent)?
             .or(actor)
             .or_else(|| client.clone());
-        // Part of the roles is not the roles.
-        let omits_roles = names
-            .roles
-            .iter()
-            .filter_map(|path| path.first())
-            .any(|name| is_omitted(root, name));
+        // A partial list of roles counts as no list, since a deny could be about a missing one.
+        let mut role_claims = names.roles.iter().filter_map(|path| path.first());
+        let omits_roles = role_claims.any(|name| is_omitted(root, name));
         let roles = claim_strings(root, &names.roles)?.filter(|_| !omits_roles);
-        let mut scopes = Vec::new();
-        for (path, value) in present(root, &names.scopes) {
-            if value.kind() == Kind::Object {
-                return Err(BadClaims::WrongType(path.join(".")));
-            }
-            // A list may be one of roles or groups, where `not admin` must not give `admin`.
-            let mut texts = claim_strings(root, std::slice::from_ref(path))?.unwrap_or_default();
-            texts.retain(|text| value.kind() != Kind::Array || !text.contains(char::is_whitespace));
-            let named = texts.iter().flat_map(|text| text.split_ascii_whitespace());
-            scopes.extend(named.map(|scope| {
-                scope
-                    .strip_prefix(&names.scope_prefix)
-                    .unwrap_or(scope)
-                    .to_owned()
-            }));
-        }
+        let scopes = scopes(root, names)?;
         let grants = Arc::new(scopes.iter().map(String::as_str).collect());
         Ok(Self {
             issuer: issuer.into(),
@@ -162,26 +122,63 @@ impl Caller {
     }
 }
 
-/// Entra leaves out a list that is too long, and names it in `_claim_names`.
+/// Whether the token says that it omits the claim. Entra leaves out a list that is too long, and
+/// names it in `_claim_names`.
 pub(crate) fn is_omitted(claims: Value<'_>, name: &str) -> bool {
-    claims
-        .get("_claim_names")
-        .and_then(|names| names.get(name))
-        .is_some()
+    claims.at(&["_claim_names", name]).is_some()
 }
 
+/// The names in the nested `act` claims, the current actor first.
+fn actors(root: Value<'_>) -> Result<Vec<String>, BadClaims> {
+    let mut names = Vec::new();
+    let mut claims = root;
+    while let Some(actor) = claims.get("act")
+        && actor.kind() != Kind::Null
+    {
+        let text = |key| actor.get(key)?.text();
+        match text("sub").or_else(|| text("client_id")) {
+            Some(name) if !name.is_empty() => names.push(name.into_owned()),
+            // An actor that cannot be read must not pass for its client, who may be allowed more.
+            _ => return Err(BadClaims::WrongType("act".into())),
+        }
+        claims = actor;
+    }
+    Ok(names)
+}
+
+/// The scopes in all of the scope claims, without the issuer's prefix.
+fn scopes(root: Value<'_>, names: &ClaimNames) -> Result<Vec<String>, BadClaims> {
+    let mut scopes = Vec::new();
+    for (path, value) in present(root, &names.scopes) {
+        if value.kind() == Kind::Object {
+            return Err(BadClaims::WrongType(path.join(".")));
+        }
+        for text in claim_strings(root, std::slice::from_ref(path))?.unwrap_or_default() {
+            // A list may be one of roles or groups, where `not admin` must not give `admin`.
+            if value.kind() == Kind::Array && text.contains(char::is_whitespace) {
+                continue;
+            }
+            for scope in text.split_ascii_whitespace() {
+                let scope = scope.strip_prefix(&names.scope_prefix).unwrap_or(scope);
+                scopes.push(scope.to_owned());
+            }
+        }
+    }
+    Ok(scopes)
+}
+
+/// Each of `paths` that leads to a value other than null, with that value.
 fn present<'a>(
     root: Value<'a>,
     paths: &'a [ClaimPath],
 ) -> impl Iterator<Item = (&'a ClaimPath, Value<'a>)> {
     paths.iter().filter_map(move |path| {
-        Some((
-            path,
-            root.at(path).filter(|value| value.kind() != Kind::Null)?,
-        ))
+        let value = root.at(path)?;
+        (value.kind() != Kind::Null).then_some((path, value))
     })
 }
 
+/// The first of these claims that is present and not empty. It must be a string.
 fn identifier(root: Value<'_>, paths: &[ClaimPath]) -> Result<Option<String>, BadClaims> {
     let Some((path, value)) = present(root, paths).find(|(_, value)| value.raw() != r#""""#) else {
         return Ok(None);

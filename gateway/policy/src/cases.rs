@@ -38,7 +38,8 @@ keys! {
 }
 
 const OTHER_EXPECTATIONS: &[&str] = &["deny", "approval_pending"];
-/// A Monday, at noon UTC. Fixed, so that a test's result does not depend on when it runs.
+/// The time of a case that states none: a Monday, at noon UTC. It is fixed, so that a test's result
+/// does not depend on when it runs.
 const DEFAULT_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
 
 #[derive(Debug)]
@@ -55,28 +56,23 @@ impl Case {
     pub fn read_all(source: &Source) -> Result<Vec<Self>, Problems> {
         let root = source.parse()?;
         let file = root.fields(&CASES_FILE_KEYS)?;
-        let named = file
-            .read("callers", Node::entries)?
-            .unwrap_or_default()
-            .iter();
-        let callers: Vec<_> = named
-            .map(|(name, node)| Ok((name.text()?, persona(node)?)))
-            .collect::<Result<_, Problem>>()?;
-        let (mut problems, line_ends) = (
-            Problems::default(),
-            source
-                .body()
-                .match_indices('\n')
-                .map(|(at, _)| at)
-                .collect::<Vec<_>>(),
-        );
-        let line = |node: &Node<'_>| line_ends.partition_point(|end| *end < node.span().start) + 1;
-        let cases = file
-            .need("cases")?
-            .each(Ok)?
-            .into_iter()
-            .filter_map(|node| problems.attempt(|| Self::read(node, line(node), &callers)))
+        let mut callers = Vec::new();
+        for (name, node) in file.read("callers", Node::entries)?.unwrap_or_default() {
+            callers.push((name.text()?, persona(node)?));
+        }
+        let line_ends: Vec<_> = source
+            .body()
+            .match_indices('\n')
+            .map(|(at, _)| at)
             .collect();
+        let mut problems = Problems::default();
+        let mut cases = Vec::new();
+        for node in file.need("cases")?.each(Ok)? {
+            let line = line_ends.partition_point(|end| *end < node.span().start) + 1;
+            if let Some(case) = problems.attempt(|| Self::read(node, line, &callers)) {
+                cases.push(case);
+            }
+        }
         problems.or(cases)
     }
 
@@ -86,17 +82,6 @@ impl Case {
         callers: &[(&str, SimulatedCaller)],
     ) -> Result<Self, Problem> {
         let fields = node.fields(&CASE_KEYS)?;
-        let caller = |node: &Node<'_>| match node.text() {
-            Ok(name) => callers
-                .iter()
-                .find(|(known, _)| *known == name)
-                .map(|(_, persona)| persona.clone())
-                .ok_or_else(|| {
-                    node.problem(format!("there is no `{name}` under `callers`"))
-                        .suggest(name, callers.iter().map(|(known, _)| *known))
-                }),
-            Err(_) => persona(node),
-        };
         let mut targets = Kind::ALL
             .into_iter()
             .filter_map(|kind| Some((kind, fields.get(kind.noun())?)));
@@ -108,39 +93,23 @@ impl Case {
         if let Some(key) = fields.key("args").filter(|_| kind == Kind::Resource) {
             return Err(key.problem("a resource's arguments are in its URI"));
         }
-        let time = |node: &Node<'_>| {
-            node.text()?.parse().map_err(|_| {
-                node.problem("expected a time with an offset")
-                    .hint("write 2027-01-08T22:30:00Z")
-            })
+        let arguments = fields.read("args", Node::to_json)?;
+        let arguments = arguments.as_deref().unwrap_or("{}");
+        let now = fields.read("time", timestamp)?.unwrap_or(DEFAULT_TIME);
+        let caller = fields.read("caller", |node| caller(node, callers))?;
+        let target = target.text()?;
+        let trial = Trial::new(&caller.unwrap_or_default(), kind, target, arguments, now);
+        let expectations = [&Verdict::DECISIONS[..], OTHER_EXPECTATIONS].concat();
+        let expect = match fields.need("expect")?.one_of("decision", &expectations)? {
+            "approval_pending" => "require_approval",
+            decision => decision,
         };
-        let (arguments, now) = (
-            fields.read("args", Node::to_json)?,
-            fields.read("time", time)?.unwrap_or(DEFAULT_TIME),
-        );
-        let trial = SimulatedCall::new(
-            &fields.read("caller", caller)?.unwrap_or_default(),
-            kind,
-            target.text()?,
-            arguments.as_deref().unwrap_or("{}"),
-            now,
-        );
-        let expect = fields.need("expect")?.one_of(
-            "decision",
-            &[&Verdict::DECISIONS[..], OTHER_EXPECTATIONS].concat(),
-        )?;
+        let name = fields.read("name", Node::text)?.unwrap_or(target);
         Ok(Self {
-            name: fields
-                .read("name", Node::text)?
-                .unwrap_or(target.text()?)
-                .to_owned(),
+            name: name.to_owned(),
             line,
             trial: trial.map_err(|why| node.problem(why))?,
-            expect: if expect == "approval_pending" {
-                "require_approval"
-            } else {
-                expect
-            },
+            expect,
             rule: fields.read("rule", Node::text)?.map(str::to_owned),
         })
     }
@@ -152,7 +121,26 @@ impl Case {
     }
 }
 
-fn persona(node: &Node<'_>) -> Result<SimulatedCaller, Problem> {
+fn timestamp(node: &Node<'_>) -> Result<Timestamp, Problem> {
+    node.text()?.parse().map_err(|_| {
+        node.problem("expected a time with an offset")
+            .hint("write 2027-01-08T22:30:00Z")
+    })
+}
+
+/// A case's caller: the name of one of `callers`, or a caller written in place.
+fn caller(node: &Node<'_>, callers: &[(&str, Persona)]) -> Result<Persona, Problem> {
+    let Ok(name) = node.text() else {
+        return persona(node);
+    };
+    if let Some((_, persona)) = callers.iter().find(|(known, _)| *known == name) {
+        return Ok(persona.clone());
+    }
+    let problem = node.problem(format!("there is no `{name}` under `callers`"));
+    Err(problem.suggest(name, callers.iter().map(|(known, _)| *known)))
+}
+
+fn persona(node: &Node<'_>) -> Result<Persona, Problem> {
     let fields = node.fields(&CALLER_KEYS)?;
     let text = |key| Ok(fields.read(key, Node::text)?.map(str::to_owned));
     let texts = |key| {

@@ -1,16 +1,16 @@
-//! The decision.
+//! Selecting the rules that are about a call, and deciding it.
 
-use std::cell::OnceCell;
 use std::time::Duration;
 
 use mcp_pep_wire::{Method, json};
 use smallvec::SmallVec;
 
-use crate::condition::Arguments;
+use crate::condition::{Arguments, Truth, UnknownCause};
+use crate::effective_scopes::{EffectiveScopes, NearestRule};
 use crate::pins::{Definition, Section};
 use crate::rule::{Effect, Rule};
 use crate::target::Pattern;
-use crate::{Context, Denial, Obligations, Policy, ScopeSet, Target};
+use crate::{Context, Denial, Obligations, Policy, Target};
 
 /// The rules that are about one call.
 #[derive(Debug)]
@@ -23,6 +23,7 @@ pub struct Selection<'a> {
     pub definition: Option<&'a Definition>,
 }
 
+/// A rule whose pattern matches the target, with the arguments as that rule reads them.
 #[derive(Debug)]
 pub(crate) struct Match<'a> {
     pub(crate) rule: &'a Rule,
@@ -30,6 +31,7 @@ pub(crate) struct Match<'a> {
     pub(crate) arguments: Arguments<'a>,
 }
 
+/// The decision to allow a call.
 #[derive(Clone, Debug)]
 pub struct Grant<'a> {
     pub rule: &'a str,
@@ -38,40 +40,8 @@ pub struct Grant<'a> {
     pub obligations: Obligations,
 }
 
-/// A caller's scopes under one policy.
-pub(crate) struct EffectiveScopes<'a> {
-    policy: &'a Policy,
-    grants: &'a ScopeSet,
-    implied: OnceCell<ScopeSet>,
-}
-
-impl<'a> EffectiveScopes<'a> {
-    pub(crate) fn new(policy: &'a Policy, context: &Context<'a>) -> Self {
-        Self {
-            policy,
-            grants: &context.caller.grants,
-            implied: OnceCell::new(),
-        }
-    }
-
-    /// How many of the rule's scopes are not held.
-    pub(crate) fn count_missing(&self, rule: &Rule) -> usize {
-        let implications = &self.policy.implications;
-        let implied = |scope| {
-            !implications.is_empty()
-                && self
-                    .implied
-                    .get_or_init(|| self.grants.implied(implications))
-                    .covers(scope)
-        };
-        rule.scopes
-            .iter()
-            .filter(|scope| !self.grants.covers(scope) && !implied(scope))
-            .count()
-    }
-}
-
 impl Policy {
+    /// Finds the rules that are about `target`.
     pub fn select<'a>(
         &'a self,
         target: Target<'a>,
@@ -81,17 +51,16 @@ impl Policy {
         // Not even `methods: ["*"]` is about `Tools/Call`, which a lenient server would run.
         let is_reserved = matches!(target, Target::Method(name) if Method::is_reserved(name));
         if !is_reserved && let Some(index) = self.indexes.get(target.kind() as usize) {
-            target
-                .spellings()
-                .for_each(|name| index.add_candidates(name, &mut candidates));
+            for name in target.spellings() {
+                index.add_candidates(name, &mut candidates);
+            }
         }
         candidates.sort_unstable();
         candidates.dedup();
-        let definition = self
-            .pins
-            .as_ref()
-            .zip(Section::of(target.kind()))
-            .and_then(|(pins, section)| pins.section(section).get(target.name()));
+        let definition = match (&self.pins, Section::of(target.kind())) {
+            (Some(pins), Some(section)) => pins.section(section).get(target.name()),
+            _ => None,
+        };
         let mut matches = Vec::with_capacity(candidates.len());
         for (rule, pattern) in candidates {
             let Some(rule) = self.rules.get(rule as usize) else {
@@ -100,19 +69,16 @@ impl Policy {
             let Some(pattern) = rule.targets.get(pattern as usize) else {
                 continue;
             };
-            // A grant is for one exact name. What takes away also catches its other spellings.
-            for name in target
-                .spellings()
-                .take(if rule.grants() { 1 } else { usize::MAX })
-            {
+            // An allow is for one exact name. Every other effect also matches its other spellings.
+            let max_spellings = if rule.grants() { 1 } else { usize::MAX };
+            for name in target.spellings().take(max_spellings) {
                 let Some(variables) = pattern.matches(name, !rule.grants()) else {
                     continue;
                 };
-                let arguments = match target {
-                    Target::Resource(_) => Arguments::Variables(variables),
-                    _ => definition.map_or(Arguments::Json(arguments), |pinned| {
-                        Arguments::Declared(arguments, pinned.schema())
-                    }),
+                let arguments = match (target, definition) {
+                    (Target::Resource(_), _) => Arguments::Variables(variables),
+                    (_, Some(pinned)) => Arguments::Declared(arguments, pinned.schema()),
+                    (_, None) => Arguments::Json(arguments),
                 };
                 matches.push(Match {
                     rule,
@@ -132,76 +98,64 @@ impl Policy {
 }
 
 impl<'a> Selection<'a> {
+    /// Allows the call if an allow matches, no deny does, and no restricting rule is unknown.
     pub fn decide(&self, context: &Context<'_>) -> Result<Grant<'a>, Denial> {
         let scopes = EffectiveScopes::new(self.policy, context);
-        let mut grant: Option<Grant<'a>> = None;
-        let mut step_up: Option<(usize, &Rule)> = None;
-        let (mut unknown_allow, mut unknown_restriction, mut obligations) =
-            (None, None, Obligations::NONE);
+        let mut allows = Allows::default();
+        let mut obligations = Obligations::NONE;
+        let mut unknown_restriction: Option<(&Rule, UnknownCause<'_>)> = None;
         for Match {
             rule, arguments, ..
         } in &self.matches
         {
-            if rule.grants() && grant.is_some() && rule.timeout.is_none() {
+            // Once the call is allowed, another allow can only shorten its timeout.
+            if rule.grants() && allows.first.is_some() && rule.timeout.is_none() {
                 continue;
             }
             let truth = rule.evaluate(context, arguments);
-            let cause = truth.cause.map(|cause| (*rule, cause));
+            if truth.is_false {
+                continue;
+            }
             match rule.effect {
-                _ if truth.is_false => {}
+                Effect::Allow => allows.add(rule, truth, scopes.count_missing(rule)),
                 Effect::Deny if truth.is_true => return Err(Denial::by(rule)),
-                Effect::Allow => match scopes.count_missing(rule) {
-                    0 if truth.is_true => {
-                        let grant = grant.get_or_insert(Grant {
-                            rule: &rule.name,
-                            timeout: None,
-                            obligations: Obligations::NONE,
-                        });
-                        grant.timeout = grant.timeout.into_iter().chain(rule.timeout).min();
-                    }
-                    0 => {
-                        unknown_allow =
-                            unknown_allow.or(cause.filter(|(_, cause)| cause.is_argument()))
-                    }
-                    count_missing => {
-                        step_up = step_up
-                            .into_iter()
-                            .chain([(count_missing, *rule)])
-                            .min_by_key(|(count_missing, _)| *count_missing)
-                    }
-                },
                 _ => {
-                    let unmet = || {
-                        rule.add_obligations(
+                    let outcome = match truth.cause {
+                        Some(cause) => Err(cause),
+                        None => rule.add_obligations(
                             &mut obligations,
                             &rule.env(context, arguments),
                             self.target,
-                        )
-                        .err()
+                        ),
                     };
-                    let cause = truth.cause.or_else(unmet).map(|cause| (*rule, cause));
-                    // Other arguments will not help while a claim is missing, so that is told first.
-                    unknown_restriction = unknown_restriction
-                        .into_iter()
-                        .chain(cause)
-                        .min_by_key(|(_, cause)| cause.is_argument());
+                    // Other arguments will not help while a claim is missing, so that is told
+                    // first.
+                    if let Err(cause) = outcome
+                        && unknown_restriction.is_none_or(|(_, earlier)| {
+                            earlier.is_argument() && !cause.is_argument()
+                        })
+                    {
+                        unknown_restriction = Some((rule, cause));
+                    }
                 }
             }
         }
-        match (grant, step_up, unknown_allow, unknown_restriction) {
-            (Some(grant), _, _, None) => self.check_pin().map(|()| Grant {
-                obligations,
-                ..grant
-            }),
-            (None, Some((_, rule)), ..) => Err(Denial::for_scopes_of(rule)),
-            (Some(_), _, _, Some((rule, cause))) | (None, None, Some((rule, cause)), _) => {
-                Err(Denial::for_unknown(rule, cause))
-            }
-            (None, None, None, _) => Err(Denial::NOT_GRANTED),
+        let Some(rule) = allows.first else {
+            return Err(allows.denial());
+        };
+        if let Some((rule, cause)) = unknown_restriction {
+            return Err(Denial::for_unknown(rule, cause));
         }
+        self.check_pin()?;
+        Ok(Grant {
+            rule: &rule.name,
+            timeout: allows.timeout,
+            obligations,
+        })
     }
 
-    /// Comes last, so that only a caller who may use a tool learns anything of its schema.
+    /// Checks the call against its pin. This comes last, so that only a caller who may use a tool
+    /// learns anything of its schema.
     fn check_pin(&self) -> Result<(), Denial> {
         match (self.definition, self.target) {
             (Some(definition), Target::Tool(_)) => definition.validate(self.arguments),
@@ -213,7 +167,7 @@ impl<'a> Selection<'a> {
     }
 
     /// The policy's closest name for the target: a template, else an exact name, else a glob. It
-    /// holds none of a URI's variables.
+    /// contains none of a URI's values.
     pub fn pattern(&self) -> Option<&'a str> {
         if let Some(definition) = self.definition {
             return Some(definition.name());
@@ -223,8 +177,53 @@ impl<'a> Selection<'a> {
             .iter()
             .filter(|found| found.rule.is_plain())
             .map(|found| found.pattern);
-        let closest = patterns
-            .min_by_key(|pattern| (pattern.variables().next().is_none(), !pattern.is_exact()));
+        let closest =
+            patterns.min_by_key(|pattern| (!pattern.has_variables(), !pattern.is_exact()));
         closest.map(|pattern| pattern.text.as_str())
+    }
+}
+
+/// What the allow rules have said about a call so far.
+#[derive(Default)]
+struct Allows<'r, 'c> {
+    /// The first rule that allows the call.
+    first: Option<&'r Rule>,
+    /// The shortest timeout among the rules that allow it.
+    timeout: Option<Duration>,
+    /// The rule that would allow it with the fewest further scopes.
+    step_up: NearestRule<'r>,
+    /// The first rule that might allow it with another argument.
+    unknown: Option<(&'r Rule, UnknownCause<'c>)>,
+}
+
+impl<'r, 'c> Allows<'r, 'c> {
+    /// Adds an allow whose condition is true or unknown.
+    #[inline]
+    fn add(&mut self, rule: &'r Rule, truth: Truth<'c>, missing_scopes: usize) {
+        if missing_scopes > 0 {
+            self.step_up.offer(rule, missing_scopes);
+        } else if truth.is_true {
+            self.first.get_or_insert(rule);
+            if let Some(timeout) = rule.timeout
+                && self.timeout.is_none_or(|shortest| timeout < shortest)
+            {
+                self.timeout = Some(timeout);
+            }
+        } else if let Some(cause) = truth.cause
+            && cause.is_argument()
+        {
+            self.unknown.get_or_insert((rule, cause));
+        }
+    }
+
+    /// The most helpful denial for a call that no rule allows.
+    fn denial(&self) -> Denial {
+        if let Some((rule, _)) = self.step_up.get() {
+            Denial::for_scopes_of(rule)
+        } else if let Some((rule, cause)) = self.unknown {
+            Denial::for_unknown(rule, cause)
+        } else {
+            Denial::NOT_GRANTED
+        }
     }
 }

@@ -8,12 +8,12 @@ use crate::rule::Rule;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Denial {
-    /// With no rule, nothing grants the call.
+    /// A deny rule matches the call or, with no `rule`, nothing allows it.
     Denied {
         rule: Option<String>,
         message: Option<String>,
     },
-    /// A rule that takes away needs something that the token does not say.
+    /// A restricting rule needs a claim that the token lacks.
     MissingClaim {
         rule: String,
         claim: String,
@@ -56,25 +56,33 @@ impl Denial {
         }
     }
 
-    /// One sentence that a model can act on. It holds no value from the call.
+    /// One sentence that a model can act on. It contains no value from the call.
     pub fn message(&self) -> Cow<'_, str> {
+        const NOT_GRANTED: &str = "No policy rule allows this call for you; do not retry it.";
+        const DEFINITION_CHANGED: &str = "The server's definition of this is new or has changed, \
+            and an operator has not approved it; do not retry.";
         match self {
-        Self::Denied { message: Some(message), .. } => message.into(),
-        Self::Denied { rule: Some(rule), .. } => {
-            format!("The policy rule `{rule}` forbids this call; do not retry it.").into()
+            Self::Denied {
+                message: Some(message),
+                ..
+            } => message.into(),
+            Self::Denied {
+                rule: Some(rule), ..
+            } => format!("The policy rule `{rule}` forbids this call; do not retry it.").into(),
+            Self::Denied { .. } => NOT_GRANTED.into(),
+            Self::DefinitionChanged => DEFINITION_CHANGED.into(),
+            Self::MissingClaim { rule, claim } => {
+                format!("The policy's `{rule}` needs `{claim}`, which your token does not give.")
+                    .into()
+            }
+            Self::InsufficientScope { scopes, .. } => {
+                let scopes = scopes.join(" and ");
+                format!("This call needs a token with the scope {scopes}.").into()
+            }
+            Self::InvalidArgument {
+                argument, expected, ..
+            } => format!("The argument `{argument}` must be {expected}.").into(),
         }
-        Self::DefinitionChanged => "The server's definition of this is new or has changed, and an operator has not approved it; do not retry.".into(),
-        Self::Denied { .. } => "No policy rule allows this call for you; do not retry it.".into(),
-        Self::MissingClaim { rule, claim } => {
-            format!("The policy's `{rule}` needs `{claim}`, which your token does not give.").into()
-        }
-        Self::InsufficientScope { scopes, .. } => {
-            format!("This call needs a token with the scope {}.", scopes.join(" and ")).into()
-        }
-        Self::InvalidArgument { argument, expected, .. } => {
-            format!("The argument `{argument}` must be {expected}.").into()
-        }
-    }
     }
 
     pub fn rule(&self) -> Option<&str> {
@@ -93,19 +101,15 @@ impl Denial {
     }
 
     pub(crate) fn for_scopes_of(rule: &Rule) -> Self {
-        let scopes = rule
-            .scopes
-            .iter()
-            .map(|scope| scope.as_str().to_owned())
-            .collect();
         Self::InsufficientScope {
             rule: rule.name.clone(),
-            scopes,
+            scopes: rule.scope_names(),
         }
     }
 
     pub(crate) fn for_unknown(rule: &Rule, cause: UnknownCause<'_>) -> Self {
-        let (name, path) = (rule.name.clone(), cause.path.as_str());
+        let name = rule.name.clone();
+        let path = cause.path.as_str();
         match path.strip_prefix("args") {
             Some(argument) => Self::InvalidArgument {
                 rule: Some(name),

@@ -1,9 +1,10 @@
-//! A decision and a policy, laid open for people.
+//! Explanations of a decision and of a policy, for people.
 
-use crate::condition::{Condition, Environment, Lookup, Truth, display_value};
-use crate::decide::EffectiveScopes;
+use crate::condition::{Condition, Environment, Lookup, Test, Truth, display_value};
+use crate::effective_scopes::EffectiveScopes;
 use crate::pins::Section;
-use crate::rule::{Effect, Rule};
+use crate::rule::Rule;
+use crate::target::Pattern;
 use crate::{Context, Denial, Grant, Kind, Policy, Selection};
 
 /// A decision in a word or two, as tests expect it and the shadow policy records it.
@@ -25,13 +26,10 @@ impl Verdict {
 
     pub fn of(decision: &Result<Grant<'_>, Denial>) -> Self {
         let (decision, rule) = match decision {
-            Ok(grant) => grant
-                .obligations
-                .approvals
-                .first()
-                .map_or(("allow", Some(grant.rule)), |approval| {
-                    ("require_approval", Some(&approval.rule))
-                }),
+            Ok(grant) => match grant.obligations.approvals.first() {
+                Some(approval) => ("require_approval", Some(approval.rule.as_str())),
+                None => ("allow", Some(grant.rule)),
+            },
             Err(denial) => (denial.reason(), denial.rule()),
         };
         Self {
@@ -46,7 +44,7 @@ impl Verdict {
 pub struct RuleExplanation {
     pub name: String,
     pub effect: &'static str,
-    /// `None` is unknown.
+    /// Whether the rule's condition holds; `None` if that is unknown.
     pub holds: Option<bool>,
     pub scopes: Vec<String>,
     pub has_scopes: bool,
@@ -73,53 +71,32 @@ pub struct Clause {
     pub when: String,
 }
 
-fn to_option(truth: Truth<'_>) -> Option<bool> {
-    (truth.is_true || truth.is_false).then_some(truth.is_true)
-}
-
-impl Rule {
-    fn effect_name(&self) -> &'static str {
-        match self.effect {
-            Effect::Allow => "allow",
-            Effect::Deny => "deny",
-            Effect::RequireApproval(_) => "require_approval",
-            Effect::Charge { .. } => "budget",
-            Effect::IssueHandle(_) => "issues_handle",
-            Effect::UseHandle(_) => "needs_handle",
-        }
-    }
-
-    fn scope_names(&self) -> Vec<String> {
-        self.scopes
-            .iter()
-            .map(|scope| scope.as_str().to_owned())
-            .collect()
+impl Clause {
+    fn sort_key(&self) -> (u8, &str, &str) {
+        (self.kind as u8, &self.target, self.effect)
     }
 }
 
 impl Selection<'_> {
+    /// How each rule that is about the call evaluates.
     pub fn explain(&self, context: &Context<'_>) -> Vec<RuleAccount> {
         let scopes = EffectiveScopes::new(self.policy, context);
-        let account = |found: &crate::decide::Match<'_>| {
-            let (rule, mut conditions) = (found.rule, Vec::new());
-            explain_condition(
-                &rule.when,
-                &rule.env(context, &found.arguments),
-                rule.grants(),
-                0,
-                &mut conditions,
-            );
-            let holds = to_option(rule.evaluate(context, &found.arguments));
-            RuleAccount {
+        let mut explanations = Vec::new();
+        for found in &self.matches {
+            let rule = found.rule;
+            let env = rule.env(context, &found.arguments);
+            let mut conditions = Vec::new();
+            explain_condition(&rule.when, &env, rule.grants(), 0, &mut conditions);
+            explanations.push(RuleAccount {
                 name: rule.name.clone(),
                 effect: rule.effect_name(),
-                holds,
+                holds: rule.evaluate(context, &found.arguments).to_option(),
                 scopes: rule.scope_names(),
                 has_scopes: scopes.count_missing(rule) == 0,
                 conditions,
-            }
-        };
-        self.matches.iter().map(account).collect()
+            });
+        }
+        explanations
     }
 
     /// The rules whose target and condition the call meets.
@@ -131,6 +108,7 @@ impl Selection<'_> {
     }
 }
 
+/// Appends a line for `condition`, and then lines for its parts.
 fn explain_condition<'a>(
     condition: &'a Condition,
     env: &Environment<'a>,
@@ -139,48 +117,54 @@ fn explain_condition<'a>(
     out: &mut Vec<ConditionExplanation>,
 ) {
     let truth = condition.evaluate(env, favourable);
-    let mut line = |text: &str, because| {
-        out.push(ConditionExplanation {
-            depth,
-            text: text.to_owned(),
-            holds: to_option(truth),
-            because,
-        })
+    let line = |text, because| ConditionAccount {
+        depth,
+        text,
+        holds: truth.to_option(),
+        because,
     };
     let (heading, parts, favourable) = match condition {
         Condition::AllOf(parts) if depth == 0 || parts.len() == 1 => {
-            return parts
-                .iter()
-                .for_each(|part| explain_condition(part, env, favourable, depth, out));
+            for part in parts {
+                explain_condition(part, env, favourable, depth, out);
+            }
+            return;
         }
         Condition::AllOf(parts) => ("all of", parts.as_slice(), favourable),
         Condition::AnyOf(parts) => ("any of", parts.as_slice(), favourable),
         Condition::Not(part) => ("not", std::slice::from_ref(&**part), !favourable),
         Condition::Test(test) => {
-            let mut reasons = Vec::new();
-            for path in test.paths() {
-                path.visit(env, &mut |found| match found {
-                    Lookup::Value(value) => reasons.push(format!(
-                        "{} is {}",
-                        path.as_str(),
-                        display_value(path.root, &value)
-                    )),
-                    Lookup::Absent => reasons.push(format!("{} is absent", path.as_str())),
-                    _ => {}
-                });
-            }
-            reasons.extend(
-                truth
-                    .cause
-                    .map(|cause| format!("{} must be {}", cause.path.as_str(), cause.expected)),
-            );
-            return line(&test.to_string(), reasons.join("; "));
+            out.push(line(test.to_string(), reasons(test, env, truth)));
+            return;
         }
     };
-    line(heading, String::new());
-    parts
-        .iter()
-        .for_each(|part| explain_condition(part, env, favourable, depth + 1, out));
+    out.push(line(heading.to_owned(), String::new()));
+    for part in parts {
+        explain_condition(part, env, favourable, depth + 1, out);
+    }
+}
+
+/// The values that a test read and, if it is unknown, why.
+fn reasons(test: &Test, env: &Environment<'_>, truth: Truth<'_>) -> String {
+    let mut reasons = Vec::new();
+    for path in test.paths() {
+        let name = path.as_str();
+        path.visit(env, &mut |found| match found {
+            Lookup::Value(value) => {
+                reasons.push(format!("{name} is {}", display_value(path.root, &value)))
+            }
+            Lookup::Absent => reasons.push(format!("{name} is absent")),
+            _ => {}
+        });
+    }
+    if let Some(cause) = truth.cause {
+        reasons.push(format!(
+            "{} must be {}",
+            cause.path.as_str(),
+            cause.expected
+        ));
+    }
+    reasons.join("; ")
 }
 
 impl Policy {
@@ -194,44 +178,33 @@ impl Policy {
     /// Who may do what, by target. With pins, globs are replaced by the names that they match.
     pub fn clauses(&self) -> Vec<Clause> {
         let mut clauses = Vec::new();
-        for (rule, pattern) in self
-            .rules
-            .iter()
-            .flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)))
-        {
-            let names: Vec<_> = match self
-                .pins
-                .as_ref()
-                .filter(|_| Section::of(pattern.kind).is_some())
-            {
-                Some(pins) => pins
-                    .matching(pattern, !rule.grants())
-                    .map(|definition| definition.name())
-                    .collect(),
-                None => vec![pattern.text.as_str()],
-            };
-            let (effect, when) = (rule.effect_name(), rule.when.to_string());
-            let clause = |name: &str| Clause {
-                kind: pattern.kind,
-                target: name.to_owned(),
-                effect,
-                rule: rule.name.clone(),
-                scopes: rule.scope_names(),
-                when: when.clone(),
-            };
-            clauses.extend(names.into_iter().map(clause));
+        for (rule, pattern) in self.patterns() {
+            let when = rule.when.to_string();
+            for name in self.target_names(rule, pattern) {
+                clauses.push(Clause {
+                    kind: pattern.kind,
+                    target: name.to_owned(),
+                    effect: rule.effect_name(),
+                    rule: rule.name.clone(),
+                    scopes: rule.scope_names(),
+                    when: when.clone(),
+                });
+            }
         }
-        clauses.sort_by(|left, right| {
-            (left.kind as u8, &left.target, left.effect).cmp(&(
-                right.kind as u8,
-                &right.target,
-                right.effect,
-            ))
-        });
-        clauses.dedup_by(|left, right| {
-            (left.kind, &left.target, &left.rule, left.effect)
-                == (right.kind, &right.target, &right.rule, right.effect)
-        });
+        clauses.sort_by(|left, right| left.sort_key().cmp(&right.sort_key()));
         clauses
+            .dedup_by(|left, right| left.sort_key() == right.sort_key() && left.rule == right.rule);
+        clauses
+    }
+
+    /// The pinned names that a pattern matches, or its own text where nothing is pinned.
+    fn target_names<'a>(&'a self, rule: &Rule, pattern: &'a Pattern) -> Vec<&'a str> {
+        match &self.pins {
+            Some(pins) if Section::of(pattern.kind).is_some() => {
+                let definitions = pins.matching(pattern, !rule.grants());
+                definitions.map(|definition| definition.name()).collect()
+            }
+            _ => vec![pattern.text.as_str()],
+        }
     }
 }

@@ -9,26 +9,66 @@ use crate::{Context, Exposure, Path, Policy, Selection};
 impl Policy {
     /// Whether `audit` lets the value at this path be kept in clear. A mask wins over a reveal.
     pub fn reveals(&self, path: &str) -> bool {
-        let is_masked = |path: &Path| {
-            self.exposures
-                .iter()
-                .any(|(stated, exposure)| *exposure == Exposure::Masked && stated.overlaps(path))
-        };
+        let mut stated = self.exposures.iter().map(|(stated, _)| stated);
+        stated.any(|stated| stated.as_str() == path && !self.masks_part_of(stated))
+    }
+
+    fn masks_part_of(&self, path: &Path) -> bool {
         self.exposures
             .iter()
-            .any(|(stated, _)| stated.as_str() == path && !is_masked(stated))
+            .any(|(stated, exposure)| *exposure == Exposure::Masked && stated.overlaps(path))
+    }
+
+    /// How the value at `path` is kept, if `audit` names it. A mask wins, also over a reveal of the
+    /// object or list that contains the masked value.
+    fn exposure_of(&self, path: &Path) -> Option<Exposure> {
+        if !self.exposures.iter().any(|(stated, _)| stated == path) {
+            None
+        } else if self.masks_part_of(path) {
+            Some(Exposure::Masked)
+        } else {
+            Some(Exposure::Clear)
+        }
     }
 }
 
 impl Selection<'_> {
     /// Visits each value that the matching rules read, that a URI's template binds, or that the
-    /// policy's `audit` names. Each element of a list is a visit, and one name's visits are adjacent.
+    /// policy's `audit` names. Each element of a list is a visit, and one name's visits are
+    /// adjacent.
     pub fn visit_values(
         &self,
         context: &Context<'_>,
         visit: &mut dyn FnMut(&str, &str, Option<Exposure>),
     ) {
-        let exposures = &self.policy.exposures;
+        self.visit_variables(visit);
+
+        let env = Environment {
+            context,
+            arguments: &Arguments::Json(self.arguments),
+            timezone: &TimeZone::UTC,
+        };
+        let stated = self.policy.exposures.iter().map(|(path, _)| path);
+        let read = self.matches.iter().flat_map(|found| &found.rule.reads);
+        let mut seen = SmallVec::<[&Path; 8]>::new();
+        for path in stated.chain(read) {
+            if seen.contains(&path) {
+                continue;
+            }
+            seen.push(path);
+            let exposure = self.policy.exposure_of(path);
+            path.visit(&env, &mut |found| {
+                if let Lookup::Value(value) = found {
+                    for item in value.each() {
+                        visit(path.as_str(), &item.canonical_text(), exposure);
+                    }
+                }
+            });
+        }
+    }
+
+    /// Visits each value that a URI's template binds.
+    fn visit_variables(&self, visit: &mut dyn FnMut(&str, &str, Option<Exposure>)) {
         let mut variables: Vec<(&str, &str)> = Vec::new();
         for found in &self.matches {
             if let Arguments::Variables(Some(bound)) = &found.arguments {
@@ -38,47 +78,14 @@ impl Selection<'_> {
         variables.sort_unstable();
         variables.dedup();
         for (name, value) in variables {
-            let stated = exposures
+            let is_variable = |path: &Path| path.steps.len() == 1 && path.argument() == Some(name);
+            let stated = self
+                .policy
+                .exposures
                 .iter()
-                .filter(|(path, _)| path.steps.len() == 1 && path.argument() == Some(name));
-            visit(
-                &format!("args.{name}"),
-                value,
-                stated.map(|(_, exposure)| *exposure).min(),
-            );
-        }
-
-        let env = Environment {
-            context,
-            arguments: &Arguments::Json(self.arguments),
-            timezone: &TimeZone::UTC,
-        };
-        let read = self.matches.iter().flat_map(|found| &found.rule.reads);
-        let mut seen = SmallVec::<[&Path; 8]>::new();
-        for path in exposures.iter().map(|(path, _)| path).chain(read) {
-            if seen.contains(&path) {
-                continue;
-            }
-            seen.push(path);
-            // A mask wins, also over a reveal of the object or list that holds the masked value.
-            let stated = exposures
-                .iter()
-                .filter(|(stated, exposure)| match exposure {
-                    Exposure::Masked => stated.overlaps(path),
-                    Exposure::Clear => stated == path,
-                });
-            let is_named = exposures.iter().any(|(stated, _)| stated == path);
-            let exposure = stated
-                .map(|(_, exposure)| *exposure)
-                .min()
-                .filter(|_| is_named);
-            path.visit(&env, &mut |found| {
-                if let Lookup::Value(value) = found {
-                    value
-                        .each()
-                        .for_each(|item| visit(path.as_str(), &item.canonical_text(), exposure));
-                }
-            });
+                .filter(|(path, _)| is_variable(path));
+            let exposure = stated.map(|(_, exposure)| *exposure).min();
+            visit(&format!("args.{name}"), value, exposure);
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::ClaimPath;
 use crate::yaml::{Node, Problem};
 
+/// One step of a path: `.key`, `[0]` or `[*]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
     Key(String),
@@ -13,58 +14,58 @@ pub(crate) enum Step {
 pub(crate) fn parse_steps(mut text: &str) -> Option<Vec<Step>> {
     let mut steps = Vec::new();
     while !text.is_empty() {
-        let step;
-        (step, text) = if let Some(rest) = text.strip_prefix("[\"").or(text.strip_prefix(".[\"")) {
-            rest.split_once("\"]")
-                .map(|(key, rest)| (Step::Key(key.to_owned()), rest))?
-        } else if let Some(rest) = text.strip_prefix("['") {
-            rest.split_once("']")
-                .map(|(key, rest)| (Step::Key(key.to_owned()), rest))?
-        } else if let Some(rest) = text.strip_prefix('[') {
-            let (index, rest) = rest.split_once(']')?;
-            (
-                if index == "*" {
-                    Step::Each
-                } else {
-                    Step::Index(index.parse().ok()?)
-                },
-                rest,
-            )
-        } else {
-            let rest = text.strip_prefix('.')?;
-            let (key, rest) = rest.split_at_checked(rest.find(['.', '[']).unwrap_or(rest.len()))?;
-            let is_key = !key.is_empty()
-                && !key.contains("://")
-                && !key.contains(|letter: char| letter.is_whitespace() || "*]\"".contains(letter));
-            (is_key.then(|| Step::Key(key.to_owned()))?, rest)
-        };
+        let (step, rest) = first_step(text)?;
         steps.push(step);
+        text = rest;
     }
     Some(steps)
+}
+
+/// The step that starts `text`, and the text after it.
+fn first_step(text: &str) -> Option<(Step, &str)> {
+    for (opener, closer) in [("[\"", "\"]"), (".[\"", "\"]"), ("['", "']")] {
+        if let Some(quoted) = text.strip_prefix(opener) {
+            let (key, rest) = quoted.split_once(closer)?;
+            return Some((Step::Key(key.to_owned()), rest));
+        }
+    }
+    if let Some(bracketed) = text.strip_prefix('[') {
+        return match bracketed.split_once(']')? {
+            ("*", rest) => Some((Step::Each, rest)),
+            (index, rest) => Some((Step::Index(index.parse().ok()?), rest)),
+        };
+    }
+    let text = text.strip_prefix('.')?;
+    let key_end = text.find(['.', '[']).unwrap_or(text.len());
+    let (key, rest) = text.split_at_checked(key_end)?;
+    let is_key = !key.is_empty()
+        && !key.contains("://")
+        && !key.contains(|letter: char| letter.is_whitespace() || "*]\"".contains(letter));
+    is_key.then(|| (Step::Key(key.to_owned()), rest))
 }
 
 /// Reads the place of a claim, such as `realm_access.roles` or `["https://example.com/roles"]`.
 pub fn claim_path(node: &Node<'_>) -> Result<ClaimPath, Problem> {
     let text = node.text()?;
-    // Claims named by a URL hold dots that are not steps.
+    // Claims named by a URL have dots that are not steps.
     if text.contains("://") && !text.contains('[') {
         return Ok(vec![text.to_owned()]);
     }
-    let key = |step| {
-        if let Step::Key(key) = step {
-            Some(key)
-        } else {
-            None
-        }
-    };
-    parse_steps(&if text.starts_with('[') {
-        text.to_owned()
+    let steps = if text.starts_with('[') {
+        parse_steps(text)
     } else {
-        format!(".{text}")
-    })
-    .and_then(|steps| steps.into_iter().map(key).collect())
-    .ok_or_else(|| {
+        parse_steps(&format!(".{text}"))
+    };
+    let problem = || {
         node.problem("expected the place of a claim")
             .hint("write `a.b`, or `a[\"odd.key\"]`")
-    })
+    };
+    let mut keys = Vec::new();
+    for step in steps.ok_or_else(problem)? {
+        let Step::Key(key) = step else {
+            return Err(problem());
+        };
+        keys.push(key);
+    }
+    Ok(keys)
 }

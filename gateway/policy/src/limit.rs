@@ -1,6 +1,5 @@
 //! Rate limits as a policy states them. The buckets live in the server.
 
-use std::borrow::Cow;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -17,8 +16,8 @@ pub struct RateLimit {
     /// The time in which one call is earned back.
     pub interval: Duration,
     pub burst: NonZeroU32,
-    pub per: BucketKey,
-    /// `None` where the limit counts everything.
+    pub per: KeyedBy,
+    /// The targets that the limit counts; `None` if it counts everything.
     pub(crate) targets: Option<Vec<Pattern>>,
 }
 
@@ -30,36 +29,30 @@ pub struct BucketKey {
 }
 
 impl RateLimit {
+    /// Whether a call to `target` counts against this limit.
     pub fn counts(&self, target: Option<Target<'_>>) -> bool {
-        let matches = |target: Target<'_>| {
-            let mut patterns = self
-                .targets
-                .iter()
-                .flatten()
-                .filter(|pattern| pattern.kind == target.kind());
-            patterns.any(|pattern| {
-                target
-                    .spellings()
-                    .any(|name| pattern.matches(name, true).is_some())
-            })
+        let Some(patterns) = &self.targets else {
+            return true;
         };
-        self.targets.is_none() || target.is_some_and(matches)
+        let Some(target) = target else {
+            return false;
+        };
+        patterns
+            .iter()
+            .any(|pattern| pattern.kind == target.kind() && pattern.matches_any_spelling(target))
     }
 }
 
 impl BucketKey {
     /// What each part of a key is, in the order of [`Self::key`].
     pub fn names(&self) -> impl Iterator<Item = &str> {
+        let issuer = (!self.paths.is_empty()).then_some("issuer");
         let paths = self
             .paths
             .iter()
             .map(|path| path.as_str().trim_start_matches("caller."));
-        self.paths
-            .first()
-            .map(|_| "issuer")
-            .into_iter()
-            .chain(paths)
-            .chain(self.tool.then_some("tool"))
+        let tool = self.tool.then_some("tool");
+        issuer.into_iter().chain(paths).chain(tool)
     }
 
     /// Hands each part of this call's key to `part`. The error is the path that the token lacks.
@@ -86,11 +79,10 @@ impl BucketKey {
             }
         }
         if self.tool {
-            part(&if let Some(Target::Tool(name)) = target {
-                fold(name)
-            } else {
-                Cow::Borrowed("")
-            });
+            match target {
+                Some(Target::Tool(name)) => part(&fold(name)),
+                _ => part(""),
+            }
         }
         Ok(())
     }

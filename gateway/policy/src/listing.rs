@@ -1,7 +1,9 @@
 //! What a caller is shown: whatever it could use with some arguments.
 
+use mcp_pep_wire::case::same_letters;
+
 use crate::condition::Arguments;
-use crate::decide::EffectiveScopes;
+use crate::effective_scopes::{EffectiveScopes, NearestRule};
 use crate::rule::{Effect, Rule};
 use crate::target::Pattern;
 use crate::{Context, Denial, Kind, Policy, Target, Uri};
@@ -18,10 +20,11 @@ impl Policy {
     /// Whether a list shows this tool or prompt, or this concrete resource.
     pub fn lists(&self, context: &Context<'_>, target: Target<'_>) -> bool {
         let selection = self.select(target, None);
-        match target {
-            Target::Resource(_) => selection.decide(context).is_ok(),
-            _ => self.shows(self.usable(context, selection.matches.iter().map(|found| found.rule))),
+        if matches!(target, Target::Resource(_)) {
+            return selection.decide(context).is_ok();
         }
+        let rules = selection.matches.iter().map(|found| found.rule);
+        self.shows(self.usable(context, rules))
     }
 
     pub fn lists_resource(&self, context: &Context<'_>, uri: &str) -> bool {
@@ -40,15 +43,12 @@ impl Policy {
         argument: &str,
     ) -> Result<Completion, Denial> {
         let selection = self.select(Target::Prompt(prompt), None);
-        let rules = selection.matches.iter().map(|found| found.rule);
+        let mut rules = selection.matches.iter().map(|found| found.rule);
         self.usable(context, rules.clone())?;
-        Ok(
-            if rules.into_iter().any(|rule| reads(rule, Some(argument))) {
-                Completion::Empty
-            } else {
-                Completion::Forward
-            },
-        )
+        if rules.any(|rule| reads(rule, Some(argument))) {
+            return Ok(Completion::Empty);
+        }
+        Ok(Completion::Forward)
     }
 
     pub fn complete_template(
@@ -64,9 +64,9 @@ impl Policy {
         for (rule, pattern) in self.overlapping(&template) {
             let covers = pattern.covers(&template, !rule.grants());
             // Variables are told apart by name only where both sides use the same template.
-            if reads(rule, (pattern.text == template.text).then_some(argument))
-                || !(rule.grants() || covers)
-            {
+            let argument = (pattern.text == template.text).then_some(argument);
+            let restricts_part = !rule.grants() && !covers;
+            if reads(rule, argument) || restricts_part {
                 return Ok(Completion::Empty);
             }
             wholly_granted |= rule.grants()
@@ -92,11 +92,7 @@ impl Policy {
         &'a self,
         template: &Pattern,
     ) -> impl Iterator<Item = (&'a Rule, &'a Pattern)> {
-        let patterns = self
-            .rules
-            .iter()
-            .flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)));
-        patterns.filter(|(rule, pattern)| {
+        self.patterns().filter(|(rule, pattern)| {
             pattern.kind == Kind::Resource && pattern.overlaps(template, !rule.grants())
         })
     }
@@ -115,7 +111,7 @@ impl Policy {
         rules: impl Iterator<Item = &'a Rule>,
     ) -> Result<(), Denial> {
         let scopes = EffectiveScopes::new(self, context);
-        let mut nearest: Option<(usize, &Rule)> = None;
+        let mut nearest = NearestRule::default();
         for rule in rules {
             let truth = rule.evaluate(context, &Arguments::Unbound);
             let can_be_met =
@@ -124,15 +120,12 @@ impl Policy {
                 return Err(Denial::by(rule));
             }
             if rule.grants() && truth.is_true {
-                nearest = nearest
-                    .into_iter()
-                    .chain([(scopes.count_missing(rule), rule)])
-                    .min_by_key(|(count_missing, _)| *count_missing);
+                nearest.offer(rule, scopes.count_missing(rule));
             }
         }
-        match nearest {
-            Some((0, _)) => Ok(()),
-            Some((_, rule)) => Err(Denial::for_scopes_of(rule)),
+        match nearest.get() {
+            Some((_, 0)) => Ok(()),
+            Some((rule, _)) => Err(Denial::for_scopes_of(rule)),
             None => Err(Denial::NOT_GRANTED),
         }
     }
@@ -141,7 +134,5 @@ impl Policy {
 /// Whether the rule reads this argument, or with `None` any at all.
 fn reads(rule: &Rule, argument: Option<&str>) -> bool {
     let mut read = rule.reads.iter().filter_map(|path| path.argument());
-    read.any(|name| {
-        argument.is_none_or(|argument| mcp_pep_wire::case::eq_ignore_case(name, argument))
-    })
+    read.any(|name| argument.is_none_or(|argument| same_letters(name, argument)))
 }

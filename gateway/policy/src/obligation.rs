@@ -11,9 +11,9 @@ use crate::{Amount, ClaimPath, KeyedBy, Path, Target};
 
 #[derive(Clone, Debug)]
 pub struct Obligations {
-    /// Sorted by rule. Each must be satisfied.
+    /// The approvals that the call needs, all of them, sorted by rule.
     pub approvals: Vec<Arc<Approval>>,
-    /// At most one for each budget.
+    /// The charges, at most one for each budget.
     pub charges: Vec<Charge>,
     /// Handles in the arguments, which must be this caller's.
     pub handles_used: Vec<(Arc<Handle>, String)>,
@@ -61,6 +61,7 @@ pub struct Handle {
 }
 
 impl Approval {
+    /// Whether this user may give the approval, by name or by role.
     pub fn names(&self, user: &str, roles: &[String]) -> bool {
         self.users.iter().any(|named| named == user)
             || self.roles.iter().any(|role| roles.contains(role))
@@ -68,16 +69,14 @@ impl Approval {
 }
 
 impl Handle {
-    /// Looks in a tool result's `structuredContent`, and then in the JSON of its text content.
+    /// The handle in a tool's result: in `structuredContent`, or else in the JSON of its text
+    /// content.
     pub fn find_in(&self, result: json::Value<'_>) -> Option<String> {
         let found_in = |root: json::Value<'_>| identifier(Value::of_json(root.at(&self.result)?));
         let in_text = |item: json::Value<'_>| {
             let text = item.get("text")?.text()?;
-            found_in(
-                Document::parse(text.as_bytes(), Depth::indexed(self.result.len()))
-                    .ok()?
-                    .root(),
-            )
+            let document = Document::parse(text.as_bytes(), Depth::indexed(self.depth())).ok()?;
+            found_in(document.root())
         };
         result
             .get("structuredContent")
@@ -187,6 +186,7 @@ impl Obligations {
     }
 }
 
+/// The sum of the values at `path`, each of which must be an amount.
 fn total<'a>(
     path: &'a Path,
     env: &Environment<'_>,

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use crate::pins::Pins;
 use crate::rule::{Effect, Rule};
-use crate::target::Index;
+use crate::target::{Index, Pattern};
 use crate::{Approval, Budget, Path, RateLimit, Scope};
 
 /// One server's rules, from all of its policy files.
 #[derive(Debug)]
 pub struct Policy {
-    /// Sorted by name, so that the order in the files cannot matter.
+    /// The rules, sorted by name so that their order in the files cannot matter.
     pub(crate) rules: Vec<Rule>,
-    /// For each [`Kind`], the places of a rule and of one of its patterns.
+    /// For each [`Kind`](crate::Kind), an index to the positions of a rule and of one of its
+    /// patterns.
     pub(crate) indexes: Vec<Index<(u32, u32)>>,
     pub(crate) implications: Vec<(Scope, Vec<Scope>)>,
     pub(crate) list_only_granted: bool,
@@ -23,6 +24,13 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Every pattern of every rule.
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = (&Rule, &Pattern)> {
+        self.rules
+            .iter()
+            .flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)))
+    }
+
     pub fn rule_count(&self) -> usize {
         self.rules.iter().filter(|rule| rule.is_plain()).count()
     }
@@ -60,6 +68,7 @@ impl Policy {
     }
 }
 
+/// The form in which the audit trail keeps a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exposure {
     Masked,

@@ -1,3 +1,5 @@
+//! A compiled rule. Budgets and handles are rules too, so that one index finds them all.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,13 +9,13 @@ use crate::condition::{Arguments, Condition, Environment, Truth, UnknownCause};
 use crate::target::Pattern;
 use crate::{Approval, Budget, Context, Handle, Obligations, Path, Scope, Target};
 
-/// Only `Allow` grants. The others take away, or ask something of a call that is granted.
+/// What a rule does to a call that it matches. Only `Allow` grants; the others restrict.
 #[derive(Debug)]
 pub(crate) enum Effect {
     Allow,
     Deny,
     RequireApproval(Arc<Approval>),
-    /// With no `sum`, each call counts as one.
+    /// Charges a budget. With no `sum`, each call counts as one.
     Charge {
         budget: Arc<Budget>,
         sum: Option<Path>,
@@ -62,7 +64,25 @@ impl Rule {
         matches!(self.effect, Effect::Allow)
     }
 
-    /// Whether it stands under `rules`, rather than `budgets` or `handles`.
+    pub(crate) fn effect_name(&self) -> &'static str {
+        match self.effect {
+            Effect::Allow => "allow",
+            Effect::Deny => "deny",
+            Effect::RequireApproval(_) => "require_approval",
+            Effect::Charge { .. } => "budget",
+            Effect::IssueHandle(_) => "issues_handle",
+            Effect::UseHandle(_) => "needs_handle",
+        }
+    }
+
+    pub(crate) fn scope_names(&self) -> Vec<String> {
+        self.scopes
+            .iter()
+            .map(|scope| scope.as_str().to_owned())
+            .collect()
+    }
+
+    /// Whether the rule was written under `rules`, rather than `budgets` or `handles`.
     pub(crate) fn is_plain(&self) -> bool {
         matches!(
             self.effect,

@@ -6,15 +6,16 @@ use mcp_pep_wire::json::{Kind, Value};
 
 use crate::key_path::Step;
 
-/// References can loop, and branches multiply.
+/// The most subschemas that are followed for one step. References can loop, and branches multiply.
 const MAX_SUBSCHEMAS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Schema<'a>(Value<'a>);
 
+/// What a schema says of a path that it declares.
 #[derive(Debug)]
 pub(crate) struct Declared<'a> {
-    /// Empty where the schema allows any.
+    /// The JSON types that the value may have; empty if the schema allows any.
     pub(crate) types: Vec<Cow<'a, str>>,
     pub(crate) required: bool,
 }
@@ -26,6 +27,17 @@ pub(crate) struct Undeclared<'a> {
     pub(crate) known: Vec<Cow<'a, str>>,
 }
 
+impl Declared<'_> {
+    /// Whether the value may have one of the `accepted` types. An empty list accepts any.
+    pub(crate) fn may_be_one_of(&self, accepted: &[&str]) -> bool {
+        let is_accepted =
+            |name: &str| accepted.contains(&if name == "integer" { "number" } else { name });
+        accepted.is_empty()
+            || self.types.is_empty()
+            || self.types.iter().any(|name| is_accepted(name))
+    }
+}
+
 impl<'a> Schema<'a> {
     pub(crate) fn new(root: Value<'a>) -> Self {
         Self(root)
@@ -34,28 +46,30 @@ impl<'a> Schema<'a> {
     /// The schemas themselves, and all that they refer to or combine.
     fn subschemas(self, mut subschemas: Vec<Value<'a>>) -> Vec<Value<'a>> {
         let mut at = 0;
-        while let Some(subschema) = subschemas
-            .get(at)
-            .copied()
-            .filter(|_| subschemas.len() < MAX_SUBSCHEMAS)
+        while subschemas.len() < MAX_SUBSCHEMAS
+            && let Some(&subschema) = subschemas.get(at)
         {
-            let target = |pointer: Cow<'_, str>| {
-                pointer
-                    .strip_prefix('#')?
-                    .split('/')
-                    .skip(1)
-                    .try_fold(self.0, |value, key| value.get(key))
-            };
-            subschemas.extend(subschema.get("$ref").and_then(Value::text).and_then(target));
-            subschemas.extend(
-                ["allOf", "anyOf", "oneOf"]
-                    .into_iter()
-                    .filter_map(|key| subschema.get(key))
-                    .flat_map(Value::elements),
-            );
+            if let Some(target) = self.reference_in(subschema) {
+                subschemas.push(target);
+            }
+            for keyword in ["allOf", "anyOf", "oneOf"] {
+                if let Some(branches) = subschema.get(keyword) {
+                    subschemas.extend(branches.elements());
+                }
+            }
             at += 1;
         }
         subschemas
+    }
+
+    /// What a subschema's `$ref` points at, if that is within this schema.
+    fn reference_in(self, subschema: Value<'a>) -> Option<Value<'a>> {
+        let pointer = subschema.get("$ref")?.text()?;
+        let mut target = self.0;
+        for key in pointer.strip_prefix('#')?.split('/').skip(1) {
+            target = target.get(key)?;
+        }
+        Some(target)
     }
 
     pub(crate) fn declares(self, steps: &[Step]) -> bool {
@@ -64,64 +78,77 @@ impl<'a> Schema<'a> {
     }
 
     pub(crate) fn find(self, steps: &[Step]) -> Result<Declared<'a>, Undeclared<'a>> {
-        let (mut subschemas, mut required) = (self.subschemas(vec![self.0]), true);
+        let mut subschemas = self.subschemas(vec![self.0]);
+        let mut required = true;
         for (depth, step) in steps.iter().enumerate() {
-            let under = |key| {
-                subschemas
-                    .iter()
-                    .filter_map(move |subschema| subschema.get(key))
-                    .filter(|inner| inner.kind() == Kind::Object)
-            };
-            let (inner, kind, key): (Vec<_>, _, _) = match step {
+            let inner: Vec<_> = match step {
                 Step::Key(name) => {
-                    let lists = subschemas
-                        .iter()
-                        .filter_map(|subschema| subschema.get("required"));
-                    required &= lists
-                        .flat_map(Value::elements)
-                        .any(|key| key.text().as_deref() == Some(name));
-                    (
-                        under("properties")
-                            .filter_map(|properties| properties.get(name))
-                            .collect(),
-                        "object",
-                        name.as_str(),
-                    )
+                    required &= requires(&subschemas, name);
+                    let properties = objects_under(&subschemas, "properties");
+                    properties
+                        .filter_map(|properties| properties.get(name))
+                        .collect()
                 }
-                Step::Index(_) | Step::Each => (under("items").collect(), "array", "[*]"),
+                Step::Index(_) | Step::Each => objects_under(&subschemas, "items").collect(),
             };
             if inner.is_empty() {
-                let known: Vec<_> = under("properties")
-                    .flat_map(Value::members)
-                    .map(|(name, _)| name)
-                    .collect();
-                // A declared argument may be a free-form object or list, which declares all that is in it.
-                let types = types(&subschemas);
-                let is_free_form = depth > 0
-                    && known.is_empty()
-                    && (types.is_empty() || types.iter().any(|name| name == kind));
-                return if is_free_form {
-                    Ok(Declared {
-                        types: Vec::new(),
-                        required: false,
-                    })
-                } else {
-                    Err(Undeclared {
-                        key: key.to_owned(),
-                        known,
-                    })
-                };
+                return free_form(&subschemas, step, depth);
             }
             subschemas = self.subschemas(inner);
         }
         let types = types(&subschemas);
+        let is_nullable = types.iter().any(|name| name == "null");
         Ok(Declared {
-            required: required && !types.iter().any(|name| name == "null"),
+            required: required && !is_nullable,
             types,
         })
     }
 }
 
+/// The result for a step that no subschema describes. A declared argument may be a free-form object
+/// or list, which declares all that is in it.
+fn free_form<'a>(
+    subschemas: &[Value<'a>],
+    step: &Step,
+    depth: usize,
+) -> Result<Declared<'a>, Undeclared<'a>> {
+    let (container, key) = match step {
+        Step::Key(name) => ("object", name.as_str()),
+        Step::Index(_) | Step::Each => ("array", "[*]"),
+    };
+    let properties = objects_under(subschemas, "properties").flat_map(Value::members);
+    let known: Vec<_> = properties.map(|(name, _)| name).collect();
+    let types = types(subschemas);
+    let may_be_container = types.is_empty() || types.iter().any(|name| name == container);
+    if depth > 0 && known.is_empty() && may_be_container {
+        return Ok(Declared {
+            types: Vec::new(),
+            required: false,
+        });
+    }
+    Err(Undeclared {
+        key: key.to_owned(),
+        known,
+    })
+}
+
+fn objects_under<'a>(subschemas: &[Value<'a>], keyword: &str) -> impl Iterator<Item = Value<'a>> {
+    let values = subschemas
+        .iter()
+        .filter_map(move |subschema| subschema.get(keyword));
+    values.filter(|value| value.kind() == Kind::Object)
+}
+
+fn requires(subschemas: &[Value<'_>], name: &str) -> bool {
+    let lists = subschemas
+        .iter()
+        .filter_map(|subschema| subschema.get("required"));
+    lists
+        .flat_map(Value::elements)
+        .any(|key| key.text().as_deref() == Some(name))
+}
+
+/// The names under `type`, which is one name or a list of them.
 fn types<'a>(subschemas: &[Value<'a>]) -> Vec<Cow<'a, str>> {
     let stated = subschemas
         .iter()

@@ -12,6 +12,7 @@ enum Level {
     System,
 }
 
+/// A SMART scope, such as `patient/Observation.rs?category=laboratory`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Smart {
     level: Level,
@@ -37,49 +38,27 @@ impl Smart {
 
     fn parse(text: &str) -> Option<Self> {
         let (level, rest) = Self::level(text)?;
-        let (head, query) = rest
-            .split_once('?')
-            .map_or((rest, None), |(head, query)| (head, Some(query)));
+        let (head, constraints) = match rest.split_once('?') {
+            Some((head, query)) => (head, parse_constraints(query)?),
+            None => (rest, Vec::new()),
+        };
         let (resource, suffix) = head.split_once('.')?;
         let is_type = resource.starts_with(|letter: char| letter.is_ascii_uppercase())
             && resource
                 .chars()
                 .all(|letter| letter.is_ascii_alphanumeric());
-        // The words of v1 come first: `read` is not `r` and `d`.
-        let mut rest = match suffix {
-            "read" => "rs",
-            "write" => "cud",
-            "*" => PERMISSIONS,
-            permissions => permissions,
-        };
-        let mut permissions = 0;
-        for (bit, letter) in PERMISSIONS.chars().enumerate() {
-            if let Some(after) = rest.strip_prefix(letter) {
-                (permissions, rest) = (permissions | 1 << bit, after);
-            }
+        if !is_type && resource != "*" {
+            return None;
         }
-        let constraints: Vec<_> = query
-            .into_iter()
-            .flat_map(|query| query.split('&'))
-            .map(str::to_owned)
-            .collect();
-        let is_pair = |text: &String| {
-            text.split_once('=')
-                .is_some_and(|(key, value)| !key.is_empty() && !value.is_empty())
-        };
-        let valid = (is_type || resource == "*")
-            && permissions != 0
-            && rest.is_empty()
-            && constraints.iter().all(is_pair);
-        valid.then(|| Self {
+        Some(Self {
             level,
             resource: resource.to_owned(),
-            permissions,
+            permissions: parse_permissions(suffix)?,
             constraints,
         })
     }
 
-    /// The letters of `self` that hold for all that `needed` asks about.
+    /// The permissions that this scope gives on all that `needed` asks about.
     fn permissions_for(&self, needed: &Self) -> u8 {
         let covers = self.level == needed.level
             && (self.resource == "*" || self.resource == needed.resource)
@@ -89,6 +68,38 @@ impl Smart {
                 .all(|constraint| needed.constraints.contains(constraint));
         if covers { self.permissions } else { 0 }
     }
+}
+
+/// One bit for each letter of `cruds` in `suffix`. They must be in that order.
+fn parse_permissions(suffix: &str) -> Option<u8> {
+    // The words of v1 come first: `read` is not `r` and `d`.
+    let mut rest = match suffix {
+        "read" => "rs",
+        "write" => "cud",
+        "*" => PERMISSIONS,
+        letters => letters,
+    };
+    let mut permissions = 0;
+    for (bit, letter) in PERMISSIONS.chars().enumerate() {
+        if let Some(after) = rest.strip_prefix(letter) {
+            permissions |= 1 << bit;
+            rest = after;
+        }
+    }
+    (permissions != 0 && rest.is_empty()).then_some(permissions)
+}
+
+/// The `key=value` pairs of a scope's query.
+fn parse_constraints(query: &str) -> Option<Vec<String>> {
+    let mut constraints = Vec::new();
+    for pair in query.split('&') {
+        let (key, value) = pair.split_once('=')?;
+        if key.is_empty() || value.is_empty() {
+            return None;
+        }
+        constraints.push(pair.to_owned());
+    }
+    Some(constraints)
 }
 
 /// A scope that a policy names.
@@ -142,7 +153,7 @@ impl Scope {
     }
 }
 
-/// The scopes that a token holds.
+/// The scopes that a token grants.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ScopeSet {
     plain: HashSet<Box<str>>,
@@ -153,22 +164,21 @@ impl ScopeSet {
     pub fn add(&mut self, scope: &str) {
         match Smart::parse(scope) {
             Some(smart) => self.smart.push(smart),
-            None => drop(self.plain.insert(scope.into())),
+            None => {
+                self.plain.insert(scope.into());
+            }
         }
     }
 
     pub fn covers(&self, needed: &Scope) -> bool {
-        match &needed.smart {
-            None => self.plain.contains(needed.as_str()),
-            Some(needed) => {
-                needed.permissions
-                    & !self
-                        .smart
-                        .iter()
-                        .fold(0, |granted, smart| granted | smart.permissions_for(needed))
-                    == 0
-            }
+        let Some(smart) = &needed.smart else {
+            return self.plain.contains(needed.as_str());
+        };
+        let mut granted = 0;
+        for scope in &self.smart {
+            granted |= scope.permissions_for(smart);
         }
+        smart.permissions & !granted == 0
     }
 
     /// These grants and all that follow from them by a policy's `scope_implies`.
@@ -176,11 +186,10 @@ impl ScopeSet {
         let mut all = self.clone();
         let mut unused: Vec<_> = implications.iter().collect();
         while let Some(at) = unused.iter().position(|(broad, _)| all.covers(broad)) {
-            unused
-                .swap_remove(at)
-                .1
-                .iter()
-                .for_each(|narrow| all.add(narrow.as_str()));
+            let (_, narrower) = unused.swap_remove(at);
+            for scope in narrower {
+                all.add(scope.as_str());
+            }
         }
         all
     }
@@ -189,7 +198,9 @@ impl ScopeSet {
 impl<'a> FromIterator<&'a str> for ScopeSet {
     fn from_iter<I: IntoIterator<Item = &'a str>>(scopes: I) -> Self {
         let mut grants = Self::default();
-        scopes.into_iter().for_each(|scope| grants.add(scope));
+        for scope in scopes {
+            grants.add(scope);
+        }
         grants
     }
 }

@@ -1,9 +1,13 @@
 //! A made-up call, decided offline.
 
-use jiff::Timestamp;
-use mcp_pep_wire::json::{Depth, Document, quoted};
+use std::collections::BTreeMap;
 
-use crate::{Caller, ClaimNames, Context, Denial, Kind, Policy, Selection, Target, Uri};
+use jiff::Timestamp;
+use mcp_pep_wire::json::{self, Depth, Document, quoted};
+
+use crate::{
+    Caller, ClaimNames, Context, Denial, Kind, Policy, Selection, Target, Uri, actor_claim,
+};
 
 /// A made-up caller, in the policy's own terms.
 #[derive(Clone, Debug, Default)]
@@ -24,50 +28,39 @@ pub struct SimulatedCaller {
 impl SimulatedCaller {
     /// The claims of a token for this caller.
     pub fn claims_json(&self) -> String {
-        let text = |value: &Option<String>, default: &str| {
-            Some(quoted(value.as_deref().unwrap_or(default)))
-        };
+        let user = self.user.as_deref().unwrap_or("test-user");
         let client = self.client.as_deref().unwrap_or("test-client");
-        let agent = self
-            .agent
-            .as_deref()
-            .or(self.delegation.first().map(|_| client));
-        let actors = agent
-            .into_iter()
-            .chain(self.delegation.iter().map(String::as_str));
-        let roles = self.roles.as_ref().map(|roles| {
-            format!(
-                "[{}]",
-                roles
-                    .iter()
-                    .map(|role| quoted(role))
-                    .collect::<Vec<_>>()
-                    .join(",")
-            )
-        });
-        let default = [
-            ("iss", text(&self.issuer, "test-issuer")),
-            ("sub", text(&self.user, "test-user")),
-            ("client_id", Some(quoted(client))),
-            ("act", crate::actor_claim(actors)),
-            ("roles", roles),
-            (
-                "scope",
-                (!self.scopes.is_empty()).then(|| quoted(&self.scopes.join(" "))),
-            ),
-        ];
-        let default = default
-            .into_iter()
-            .filter_map(|(name, json)| Some((name.to_owned(), json?)));
-        let all: std::collections::BTreeMap<_, _> =
-            default.chain(self.claims.iter().cloned()).collect();
-        format!(
-            "{{{}}}",
-            all.iter()
-                .map(|(name, json)| format!("{}:{json}", quoted(name)))
-                .collect::<Vec<_>>()
-                .join(",")
-        )
+        let mut claims = BTreeMap::from([
+            ("iss", quoted(self.issuer())),
+            ("sub", quoted(user)),
+            ("client_id", quoted(client)),
+        ]);
+        if self.agent.is_some() || !self.delegation.is_empty() {
+            let mut actors = vec![self.agent.as_deref().unwrap_or(client)];
+            actors.extend(self.delegation.iter().map(String::as_str));
+            if let Some(act) = actor_claim(actors.into_iter()) {
+                claims.insert("act", act);
+            }
+        }
+        if let Some(roles) = &self.roles {
+            let roles: Vec<_> = roles.iter().map(|role| quoted(role)).collect();
+            claims.insert("roles", format!("[{}]", roles.join(",")));
+        }
+        if !self.scopes.is_empty() {
+            claims.insert("scope", quoted(&self.scopes.join(" ")));
+        }
+        for (name, json) in &self.claims {
+            claims.insert(name, json.clone());
+        }
+        let members: Vec<_> = claims
+            .iter()
+            .map(|(name, json)| format!("{}:{json}", quoted(name)))
+            .collect();
+        format!("{{{}}}", members.join(","))
+    }
+
+    fn issuer(&self) -> &str {
+        self.issuer.as_deref().unwrap_or("test-issuer")
     }
 }
 
@@ -89,23 +82,10 @@ impl SimulatedCall {
         arguments: &str,
         now: Timestamp,
     ) -> Result<Self, String> {
-        let parse = |what, json: &str| match Document::parse(json.as_bytes(), Depth::whole(128)) {
-            Ok(document) if document.root().kind() == mcp_pep_wire::json::Kind::Object => {
-                Ok(document.into_owned())
-            }
-            Ok(_) => Err(format!("{what} must be a JSON object")),
-            Err(error) => Err(format!("{what} cannot be read: {error}")),
-        };
-        let issuer = persona.issuer.as_deref().unwrap_or("test-issuer");
-        let caller = Caller::from_claims(
-            issuer,
-            parse("the claims", &persona.claims_json())?,
-            &ClaimNames::default(),
-        );
-        let (caller, arguments) = (
-            caller.map_err(|fault| fault.to_string())?,
-            parse("the arguments", arguments)?,
-        );
+        let claims = parse_object("the claims", &persona.claims_json())?;
+        let caller = Caller::from_claims(persona.issuer(), claims, &ClaimNames::default())
+            .map_err(|fault| fault.to_string())?;
+        let arguments = parse_object("the arguments", arguments)?;
         Ok(Self {
             caller,
             workload: persona.workload.clone(),
@@ -116,7 +96,7 @@ impl SimulatedCall {
         })
     }
 
-    /// Hands the call's rules to `judge`, unless its URI is refused before any rule is asked.
+    /// Hands the call's rules to `evaluate`, unless its URI is refused before any rule is asked.
     pub fn run<T>(
         &self,
         policy: &Policy,
@@ -137,9 +117,15 @@ impl SimulatedCall {
             workload: self.workload.as_deref(),
             now: self.now,
         };
-        Ok(evaluate(
-            &policy.select(target, Some(self.arguments.root())),
-            &context,
-        ))
+        let selection = policy.select(target, Some(self.arguments.root()));
+        Ok(evaluate(&selection, &context))
+    }
+}
+
+fn parse_object(what: &str, text: &str) -> Result<Document<'static>, String> {
+    match Document::parse(text.as_bytes(), Depth::whole(128)) {
+        Ok(document) if document.root().kind() == json::Kind::Object => Ok(document.into_owned()),
+        Ok(_) => Err(format!("{what} must be a JSON object")),
+        Err(error) => Err(format!("{what} cannot be read: {error}")),
     }
 }

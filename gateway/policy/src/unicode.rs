@@ -1,4 +1,5 @@
-//! Unicode's equivalent spellings of one text. Some file systems and servers take them for one name.
+//! Unicode's equivalent spellings of one text. Some file systems and servers take them for one
+//! name.
 
 use std::borrow::Cow;
 

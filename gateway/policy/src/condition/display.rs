@@ -4,21 +4,18 @@ use std::fmt;
 
 use mcp_pep_wire::json::quoted;
 
-use super::{Condition, Literal, Operand, Operator, Relation, Root, Test, Value};
+use super::{Condition, Operand, Operator, Root, Test, Value};
 
 /// A value as a policy would write it.
 pub(crate) fn display_value(root: Root, value: &Value<'_>) -> String {
     match value {
         Value::Text(text) => quoted(text),
         Value::List(_) => {
-            format!(
-                "[{}]",
-                value
-                    .each()
-                    .map(|item| display_value(root, &item))
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
+            let items: Vec<_> = value
+                .each()
+                .map(|item| display_value(root, &item))
+                .collect();
+            format!("[{}]", items.join(", "))
         }
         Value::Number(minutes) if root == Root::Time => {
             let minutes: u32 = minutes.to_string().parse().unwrap_or_default();
@@ -28,62 +25,57 @@ pub(crate) fn display_value(root: Root, value: &Value<'_>) -> String {
     }
 }
 
+fn display_operator(root: Root, operator: &Operator) -> String {
+    match operator {
+        Operator::Exists(true) => "exists".to_owned(),
+        Operator::Exists(false) => "is absent".to_owned(),
+        Operator::Matches(regex) => {
+            let anchored = regex.as_str();
+            let written = anchored
+                .strip_prefix(r"\A(?:")
+                .and_then(|rest| rest.strip_suffix(r")\z"));
+            format!("matches {}", written.unwrap_or(anchored))
+        }
+        Operator::Relate(relation, Operand::Literal(literal)) => {
+            format!(
+                "{} {}",
+                relation.name(),
+                display_value(root, &literal.value())
+            )
+        }
+        Operator::Relate(relation, Operand::Ref(path)) => {
+            format!("{} {}", relation.name(), path.as_str())
+        }
+    }
+}
+
 impl fmt::Display for Test {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let constant = |literal: &Literal| display_value(self.path.root, &literal.value());
-        let operator = |operator: &Operator| match operator {
-            Operator::Exists(should) => if *should { "exists" } else { "is absent" }.to_owned(),
-            Operator::Matches(regex) => {
-                let anchored = regex.as_str();
-                format!(
-                    "matches {}",
-                    anchored
-                        .strip_prefix(r"\A(?:")
-                        .and_then(|rest| rest.strip_suffix(r")\z"))
-                        .unwrap_or(anchored)
-                )
-            }
-            Operator::Relate(relation, operand) => {
-                let name = Relation::NAMED
-                    .iter()
-                    .find(|(_, named)| named == relation)
-                    .map(|(name, _)| *name)
-                    .unwrap_or_default();
-                match operand {
-                    Operand::Literal(literal) => format!("{name} {}", constant(literal)),
-                    Operand::Ref(path) => format!("{name} {}", path.as_str()),
-                }
-            }
-        };
-        let quantifier = if self.any {
-            "any "
+        let root = self.path.root;
+        if self.any {
+            out.write_str("any ")?;
         } else if self.path.has_each() {
-            "all "
-        } else {
-            ""
-        };
-        write!(
-            out,
-            "{quantifier}{} {}",
-            self.path.as_str(),
-            self.operators
-                .iter()
-                .map(operator)
-                .collect::<Vec<_>>()
-                .join(", ")
-        )?;
-        self.default
+            out.write_str("all ")?;
+        }
+        let operators: Vec<_> = self
+            .operators
             .iter()
-            .try_for_each(|default| write!(out, " (default {})", constant(default)))?;
-        let notes = [
-            (self.optional, "optional"),
-            (self.as_number, "as a number"),
-            (self.ignore_case, "in any case"),
-        ];
-        notes
-            .iter()
-            .filter(|(applies, _)| *applies)
-            .try_for_each(|(_, note)| write!(out, " ({note})"))
+            .map(|operator| display_operator(root, operator))
+            .collect();
+        write!(out, "{} {}", self.path.as_str(), operators.join(", "))?;
+        if let Some(default) = &self.default {
+            write!(out, " (default {})", display_value(root, &default.value()))?;
+        }
+        if self.optional {
+            out.write_str(" (optional)")?;
+        }
+        if self.as_number {
+            out.write_str(" (as a number)")?;
+        }
+        if self.ignore_case {
+            out.write_str(" (in any case)")?;
+        }
+        Ok(())
     }
 }
 

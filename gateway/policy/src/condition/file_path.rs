@@ -1,14 +1,13 @@
 //! What a server may open when it takes a string for a path.
 //!
 //! A policy does not say which arguments are paths, and a server resolves any string that it is
-//! given as one. So a resolved reading that matches a test is always heeded. One that loses a match
-//! is heeded only where the string may really be a path, since prose and code lose matches too.
+//! given as one. So a match that appears only after resolving always counts. A match that resolving
+//! loses counts only if the string may really be a path, since prose and code lose matches too.
 
 use percent_encoding::percent_decode_str;
-use regex::Regex;
 
-/// Linux opens no longer path.
-const MAX_PATH_BYTES: usize = 4096;
+/// The longest path that Linux opens.
+pub(super) const MAX_PATH_BYTES: usize = 4096;
 
 /// A test of a string, and its result for the string as it was written.
 #[derive(Clone, Copy)]
@@ -36,7 +35,8 @@ impl TextTest<'_> {
         (is_url || self.is_same_on_unix(text)) && self.is_same_on_windows(text)
     }
 
-    /// Some servers trim a path, and C ends it at a NUL.
+    /// Whether the trimmed path still does not match. Some servers trim a path, and C ends it at a
+    /// NUL.
     fn is_same_trimmed(self, text: &str) -> bool {
         if !starts_as_path(text.trim_start()) {
             return true;
@@ -46,13 +46,11 @@ impl TextTest<'_> {
     }
 
     fn is_same_on_unix(self, text: &str) -> bool {
-        let is_resolved = !text
-            .split('/')
-            .enumerate()
-            .any(|(at, segment)| match segment {
-                "" => at > 0,
-                _ => matches!(segment, "." | ".."),
-            });
+        let needs_resolving = |(at, segment): (usize, &str)| match segment {
+            "" => at > 0,
+            _ => matches!(segment, "." | ".."),
+        };
+        let is_resolved = !text.split('/').enumerate().any(needs_resolving);
         is_resolved || self.is_same_as_path(text, "")
     }
 
@@ -64,15 +62,12 @@ impl TextTest<'_> {
             return true;
         }
         let matches = |path: &str| (self.matches)(path) || (self.matches)(&path.replace('/', "\\"));
-        let path = text
-            .get(drive.len()..)
-            .unwrap_or_default()
-            .replace('\\', "/");
-        TextTest {
+        let after_drive = text.get(drive.len()..).unwrap_or_default();
+        let with_either_separator = TextTest {
             matches: &matches,
             ..self
-        }
-        .is_same_as_path(&path, drive)
+        };
+        with_either_separator.is_same_as_path(&after_drive.replace('\\', "/"), drive)
     }
 
     fn is_same_as_path(self, text: &str, drive: &str) -> bool {
@@ -130,10 +125,10 @@ impl TextTest<'_> {
             (self.matches)(url) || (self.matches)(&percent_decode_str(url).decode_utf8_lossy())
         };
         let roots = [&format!("{origin}/"), "file:///", "/"];
-        roots
+        let is_match = roots
             .iter()
-            .any(|root| resolved.matches(root, "", &matches))
-            == self.as_written
+            .any(|root| resolved.matches(root, "", &matches));
+        is_match == self.as_written
     }
 }
 
@@ -142,8 +137,9 @@ struct Resolved {
     path: String,
     /// Whether it was written as a folder, with a slash or a dot segment at its end.
     is_folder: bool,
-    /// Whether a `..` removed some segment, and whether one removed the first.
+    /// Whether a `..` removed some segment.
     removes_any: bool,
+    /// Whether a `..` removed the first segment.
     removes_first: bool,
 }
 
@@ -162,9 +158,8 @@ impl Resolved {
                 "" | "." => {}
                 ".." if depth > 0 => {
                     depth -= 1;
-                    resolved
-                        .path
-                        .truncate(resolved.path.rfind('/').unwrap_or(0));
+                    let parent_end = resolved.path.rfind('/').unwrap_or(0);
+                    resolved.path.truncate(parent_end);
                     resolved.removes_any = true;
                     resolved.removes_first |= depth == 0;
                 }
@@ -181,7 +176,8 @@ impl Resolved {
         resolved
     }
 
-    /// A folder is tried with and without its final slash, since a rule may name it either way.
+    /// Whether the path matches between `root` and `query`. A folder is tried with and without its
+    /// final slash, since a rule may name it either way.
     fn matches(&self, root: &str, query: &str, matches: &dyn Fn(&str) -> bool) -> bool {
         if root.is_empty() && self.path.is_empty() {
             return matches(".");
@@ -191,89 +187,6 @@ impl Resolved {
                 && !self.path.is_empty()
                 && matches(&[root, &self.path, "/", query].concat()))
     }
-}
-
-/// Where a rule's text must stand in a string.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Position {
-    Whole,
-    Start,
-    End,
-    Anywhere,
-}
-
-/// A string that a server may resolve from a folder that the gateway does not know, without the
-/// `./`, `../` and `~/` at its start.
-#[derive(Clone, Copy)]
-pub(super) struct RelativePath<'a>(&'a str);
-
-impl<'a> RelativePath<'a> {
-    pub(super) fn of(mut text: &'a str) -> Option<Self> {
-        if text.starts_with('/') {
-            return None;
-        }
-        while let Some(rest) = ["./", "../", "~/"]
-            .iter()
-            .find_map(|start| text.strip_prefix(start))
-        {
-            text = rest;
-        }
-        Some(Self(text))
-    }
-
-    /// Whether it may have `operand` at `position` once it is resolved, as `.env` may end in `/.env`.
-    pub(super) fn may_match(self, operand: &str, position: Position) -> bool {
-        if !is_rooted(operand) {
-            return false;
-        }
-        let may_continue = matches!(position, Position::Start | Position::Anywhere);
-        for (at, _) in operand.match_indices('/') {
-            let tail = operand.get(at + 1..).unwrap_or_default();
-            if !tail.is_empty()
-                && let Some(rest) = self.0.strip_prefix(tail)
-                && (rest.is_empty()
-                    || (may_continue && (tail.ends_with('/') || rest.starts_with('/'))))
-            {
-                return true;
-            }
-            // These operands name no folder to start from, so all of the operand must be in the path.
-            if matches!(position, Position::End | Position::Anywhere) {
-                break;
-            }
-        }
-        false
-    }
-
-    /// Whether it may match once it is resolved from one of the folders that the expression spells out.
-    pub(super) fn may_match_regex(self, regex: &Regex) -> bool {
-        let Some((_, after_root)) = regex.as_str().split_once('/') else {
-            return false;
-        };
-        if self.0.len() > MAX_PATH_BYTES || first_segment(self.0).contains(char::is_whitespace) {
-            return false;
-        }
-        // Where any name would match, as in `.*/.*`, the path itself has no part in that.
-        let matches_from = |folder: &str| {
-            regex.is_match(&[folder, self.0].concat()) && !regex.is_match(&[folder, "\0"].concat())
-        };
-        let mut folder = String::from("/");
-        for segment in after_root.split('/') {
-            if matches_from(&folder) {
-                return true;
-            }
-            folder.extend([&segment.replace('\\', ""), "/"]);
-        }
-        false
-    }
-}
-
-/// Whether an operand is a path that starts at some folder. The limit on its length also bounds
-/// the work of comparing two arguments.
-pub(super) fn is_rooted(operand: &str) -> bool {
-    operand.len() <= MAX_PATH_BYTES
-        && ["/", "./", "~/"]
-            .iter()
-            .any(|root| operand.starts_with(root))
 }
 
 /// A URL's scheme and authority, and what follows them.
@@ -308,13 +221,14 @@ fn drive(text: &str) -> &str {
     }
 }
 
-fn first_segment(text: &str) -> &str {
+pub(super) fn first_segment(text: &str) -> &str {
     text.split(['/', '\\'])
         .find(|segment| !segment.is_empty())
         .unwrap_or_default()
 }
 
-/// A space in the first segment suggests prose, as in `/ask what is https://example.com`.
+/// Whether the text starts like a path. A space in the first segment suggests prose, as in
+/// `/ask what is https://example.com`.
 fn starts_as_path(text: &str) -> bool {
     let has_root = text.starts_with(['/', '\\', '.', '~']) || !drive(text).is_empty();
     has_root && !first_segment(text).contains(char::is_whitespace)

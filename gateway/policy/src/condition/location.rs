@@ -25,7 +25,9 @@ pub(crate) fn folder(path: &str) -> Option<Vec<&str>> {
     for segment in path.split('/') {
         match segment {
             "" | "." => {}
-            ".." => drop(segments.pop()),
+            ".." => {
+                segments.pop();
+            }
             _ => segments.push(segment),
         }
     }
@@ -46,16 +48,18 @@ pub(super) fn host_of(url: &str) -> Option<String> {
 
 /// An entry of `host_in`, spelled as [`host_of`] would, with a leading dot for `*.`.
 pub(crate) fn host_pattern(text: &str) -> Option<String> {
-    let (dot, name) = text
-        .strip_prefix("*.")
-        .map_or(("", text), |name| (".", name));
-    let host = name
-        .parse()
-        .map(Host::Ipv6)
-        .or_else(|_| Host::parse(name))
-        .ok()?;
-    (!name.contains('*') && !name.starts_with('.'))
-        .then(|| format!("{dot}{}", canonical_host(host)))
+    let (dot, name) = match text.strip_prefix("*.") {
+        Some(name) => (".", name),
+        None => ("", text),
+    };
+    if name.contains('*') || name.starts_with('.') {
+        return None;
+    }
+    let host = match name.parse() {
+        Ok(address) => Host::Ipv6(address),
+        Err(_) => Host::parse(name).ok()?,
+    };
+    Some(format!("{dot}{}", canonical_host(host)))
 }
 
 pub(super) fn host_matches(host: &str, pattern: &str) -> bool {

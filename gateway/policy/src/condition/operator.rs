@@ -1,9 +1,9 @@
 //! One operator of a test, and which path is blamed when it is unknown.
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
-use super::file_path::{RelativePath, is_rooted};
 use super::relation::{FromCall, Mismatch, PLAIN_PATH, SAME_SPELLING, STRING, in_every_reading};
+use super::relative_path::{RelativePath, is_rooted};
 use super::{Environment, Literal, Lookup, Path, Relation, Root, Test, Truth, Value};
 use crate::unicode::other_spellings;
 
@@ -21,12 +21,13 @@ pub(crate) enum Operand {
 }
 
 impl Operator {
+    /// Whether the operand may be a file path with a root.
     pub(crate) fn may_name_path(&self) -> bool {
         match self {
-            Self::Relate(_, Operand::Literal(literal)) => literal
-                .value()
-                .each()
-                .any(|item| matches!(item, Value::Text(text) if is_rooted(&text))),
+            Self::Relate(_, Operand::Literal(literal)) => {
+                let is_path = |item| matches!(item, Value::Text(text) if is_rooted(&text));
+                literal.value().each().any(is_path)
+            }
             Self::Relate(_, Operand::Ref(_)) => true,
             Self::Exists(_) | Self::Matches(_) => false,
         }
@@ -65,16 +66,29 @@ impl Operator {
     }
 }
 
+/// Compiles the expression of a `matches`.
+pub(crate) fn build_regex(pattern: &str, ignore_case: bool) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(pattern)
+        .dot_matches_new_line(true)
+        .case_insensitive(ignore_case)
+        .build()
+}
+
+/// Whether an argument matches, however a server resolves it as a path.
 fn argument_matches(regex: &Regex, text: &str) -> Result<bool, Mismatch> {
-    in_every_reading(text, &|reading| match regex.is_match(reading) {
-        false if RelativePath::of(reading).is_some_and(|path| path.may_match_regex(regex)) => {
+    in_every_reading(text, &|reading| {
+        if regex.is_match(reading) {
+            Ok(true)
+        } else if RelativePath::of(reading).is_some_and(|path| path.may_match_regex(regex)) {
             Err(Mismatch::Ambiguous(PLAIN_PATH))
+        } else {
+            Ok(false)
         }
-        matches => Ok(matches),
     })
 }
 
 impl Test {
+    /// Compares `found` with the operand. An unknown result names the side that must change.
     pub(super) fn relate<'a>(
         &'a self,
         relation: Relation,
@@ -95,32 +109,29 @@ impl Test {
             value: self.path.root == Root::Arguments,
             operand: matches!(operand, Operand::Ref(path) if path.root == Root::Arguments),
         };
-        match (found, &other) {
-            (_, Lookup::Unreadable(expected)) if is_operand_at_fault => {
+        if is_operand_at_fault {
+            return match other {
+                Lookup::Unreadable(expected) => Truth::unknown(other_path, expected),
+                _ => Truth::unknown(other_path, "present"),
+            };
+        }
+        let (value, other) = match (found, &other) {
+            (Lookup::Value(value), Lookup::Value(other)) => (value, other),
+            (Lookup::Unreadable(expected), _) => return unknown(expected),
+            (Lookup::Absent, _) => return unknown(relation.expects(&other)),
+            _ => return Truth::EITHER,
+        };
+        match relation.holds(self, value, other, from_call) {
+            Ok(holds) => Truth::from(holds),
+            // The caller can change the argument, but not the claim that it is compared with.
+            Err(Mismatch::Value(_)) if !from_call.value && other_path.root == Root::Arguments => {
+                Truth::unknown(other_path, value.element_type_name())
+            }
+            Err(Mismatch::Ambiguous(expected)) if !from_call.value => {
                 Truth::unknown(other_path, expected)
             }
-            _ if is_operand_at_fault => Truth::unknown(other_path, "present"),
-            (Lookup::Unreadable(expected), _) => unknown(expected),
-            (Lookup::Absent, _) => unknown(relation.expects(&other)),
-            (Lookup::Value(value), Lookup::Value(other)) => match relation
-                .holds(self, value, other, from_call)
-            {
-                Ok(holds) => Truth::from(holds),
-                Err(Mismatch::Value(_))
-                    if self.path.root != Root::Arguments && other_path.root == Root::Arguments =>
-                {
-                    Truth::unknown(
-                        other_path,
-                        value.each().next().map_or(STRING, |item| item.type_name()),
-                    )
-                }
-                Err(Mismatch::Ambiguous(expected)) if !from_call.value => {
-                    Truth::unknown(other_path, expected)
-                }
-                Err(Mismatch::Value(expected) | Mismatch::Ambiguous(expected)) => unknown(expected),
-                Err(Mismatch::Operand(expected)) => Truth::unknown(other_path, expected),
-            },
-            _ => Truth::EITHER,
+            Err(Mismatch::Value(expected) | Mismatch::Ambiguous(expected)) => unknown(expected),
+            Err(Mismatch::Operand(expected)) => Truth::unknown(other_path, expected),
         }
     }
 }

@@ -6,8 +6,9 @@ use std::cmp::Ordering;
 use mcp_pep_wire::Decimal;
 use mcp_pep_wire::case::{eq_ignore_case, fold};
 
-use super::file_path::{Position, RelativePath, TextTest};
+use super::file_path::TextTest;
 use super::location::{folder, host_matches, host_of, host_pattern};
+use super::relative_path::{Position, RelativePath};
 use super::{Lookup, Test, Value};
 use crate::unicode::composed;
 
@@ -72,17 +73,20 @@ impl Relation {
         ("host_in", Self::HostIn),
     ];
 
-    /// What a value must be for this relation to be judged.
+    /// The relation's key in a policy.
+    pub(super) fn name(self) -> &'static str {
+        let entry = Self::NAMED.iter().find(|(_, relation)| *relation == self);
+        entry.map_or("", |(name, _)| name)
+    }
+
+    /// What a value must be for this relation to be evaluated.
     pub(super) fn expects(self, operand: &Lookup<'_>) -> &'static str {
         match (self, operand) {
             (Self::Above | Self::AtLeast | Self::Below | Self::AtMost, _) => NUMBER,
             (Self::MaxLength | Self::Contains, _) => "a string or a list",
             (Self::Under, _) => FILE_PATH,
             (Self::HostIn, _) => WEB_URL,
-            (_, Lookup::Value(operand)) => operand
-                .each()
-                .next()
-                .map_or(STRING, |item| item.type_name()),
+            (_, Lookup::Value(operand)) => operand.element_type_name(),
             _ => STRING,
         }
     }
@@ -96,18 +100,13 @@ impl Relation {
         from_call: FromCall,
     ) -> Result<bool, Mismatch> {
         match (self, value) {
-            (Self::NotEqual, _) => Self::Equal
-                .holds(test, value, operand, from_call)
-                .map(|equal| !equal),
-            (Self::NotIn, _) => Self::In
-                .holds(test, value, operand, from_call)
-                .map(|found| !found),
+            (Self::NotEqual, _) => Ok(!Self::Equal.holds(test, value, operand, from_call)?),
+            (Self::NotIn, _) => Ok(!Self::In.holds(test, value, operand, from_call)?),
             (Self::Contains, Value::List(_))
                 if !matches!(operand, Value::List(_) | Value::Other(_)) =>
             {
-                let found = any(value
-                    .each()
-                    .map(|item| Self::Equal.holds(test, &item, operand, from_call)));
+                let equals_operand = |item| Self::Equal.holds(test, &item, operand, from_call);
+                let found = any(value.each().map(equals_operand));
                 found.map_err(|mismatch| match mismatch {
                     Mismatch::Ambiguous(_) => mismatch,
                     _ => Mismatch::Value("a list whose elements are all of the expected type"),
@@ -127,7 +126,8 @@ impl Relation {
         }
     }
 
-    /// Whether the relation may hold for a server that takes `é` and `e` with an accent for one letter.
+    /// Whether the relation may hold for a server that takes `é` and `e` with an accent for one
+    /// letter.
     fn may_hold_once_composed(
         self,
         test: &Test,
@@ -136,19 +136,22 @@ impl Relation {
         from_call: FromCall,
     ) -> bool {
         let own_composed = composed(own);
-        operand.each().any(|item| {
+        for item in operand.each() {
             let Value::Text(item) = item else {
-                return false;
+                continue;
             };
             let item_composed = composed(&item);
-            let (value, operand) = (Value::text(&own_composed), Value::text(&item_composed));
-            let differs = own_composed != own || item_composed != item;
-            differs
-                && !matches!(
-                    self.holds_resolved(test, &value, &operand, from_call),
-                    Ok(false)
-                )
-        })
+            if own_composed == own && item_composed == item {
+                continue;
+            }
+            let value = Value::text(&own_composed);
+            let operand = Value::text(&item_composed);
+            let outcome = self.holds_resolved(test, &value, &operand, from_call);
+            if !matches!(outcome, Ok(false)) {
+                return true;
+            }
+        }
+        false
     }
 
     /// Whether the relation holds for each path that these very characters may be resolved to.
@@ -180,7 +183,7 @@ impl Relation {
         }
     }
 
-    /// Judges one reading of a string against every reading of the operand.
+    /// Compares one reading of a string with every reading of the operand.
     fn holds_of_text(
         self,
         test: &Test,
@@ -205,8 +208,10 @@ impl Relation {
             }
             _ => holds(item),
         };
+        if !from_call.operand {
+            return holds(operand);
+        }
         match operand {
-            _ if !from_call.operand => holds(operand),
             Value::List(_) if matches!(self, Self::In | Self::Prefix | Self::Suffix) => {
                 any(operand.each().map(|item| match item {
                     Value::List(_) => Err(Mismatch::Operand(SCALAR)),
@@ -256,6 +261,7 @@ impl Relation {
         false
     }
 
+    /// Whether the relation holds for the two sides exactly as they are written.
     fn holds_literally(
         self,
         test: &Test,
@@ -264,73 +270,83 @@ impl Relation {
     ) -> Result<bool, Mismatch> {
         let order = |holds| compare(test, value, operand, holds);
         let own_text = |expected| text(test, value).ok_or(Mismatch::Value(expected));
-        // Every text starts with, ends with and contains an empty one, so an empty claim proves nothing.
-        let any_text = |holds: &dyn Fn(&str) -> Result<bool, Mismatch>| {
-            any(operand.each().map(|item| {
-                holds(
-                    &text(test, &item)
-                        .filter(|text| !text.is_empty())
-                        .ok_or(Mismatch::Operand(SOME_TEXT))?,
-                )
-            }))
-        };
         match self {
             Self::Equal => equal(test, value, operand),
-            Self::NotEqual => equal(test, value, operand).map(|equal| !equal),
+            Self::NotEqual => Ok(!equal(test, value, operand)?),
             Self::In => any(operand.each().map(|item| equal(test, value, &item))),
-            Self::NotIn => Self::In
-                .holds_literally(test, value, operand)
-                .map(|found| !found),
+            Self::NotIn => Ok(!Self::In.holds_literally(test, value, operand)?),
             Self::Above => order(Ordering::is_gt),
             Self::AtLeast => order(Ordering::is_ge),
             Self::Below => order(Ordering::is_lt),
             Self::AtMost => order(Ordering::is_le),
             Self::Prefix => {
-                own_text(STRING).and_then(|own| any_text(&|start| Ok(own.starts_with(start))))
+                let own = own_text(STRING)?;
+                any_text(test, operand, &|start| Ok(own.starts_with(start)))
             }
             Self::Suffix => {
-                own_text(STRING).and_then(|own| any_text(&|end| Ok(own.ends_with(end))))
+                let own = own_text(STRING)?;
+                any_text(test, operand, &|end| Ok(own.ends_with(end)))
             }
-            Self::MaxLength => {
-                let length = match value {
-                    Value::Text(text) => text.chars().count(),
-                    Value::List(_) => value.each().count(),
-                    _ => return Err(Mismatch::Value("a string or a list")),
-                };
-                let length = length.to_string();
-                let length = Decimal::parse(&length).ok_or(Mismatch::Value(NUMBER))?;
-                compare(test, &Value::Number(length), operand, Ordering::is_le)
-            }
-            Self::Contains => match (value, operand) {
-                (_, Value::List(_) | Value::Other(_)) => Err(Mismatch::Operand(SCALAR)),
-                (_, Value::Text(_)) => own_text("a string or a list")
-                    .and_then(|own| any_text(&|part| Ok(own.contains(part)))),
+            Self::MaxLength => is_within_length(test, value, operand),
+            Self::Contains => match operand {
+                Value::List(_) | Value::Other(_) => Err(Mismatch::Operand(SCALAR)),
+                Value::Text(_) => {
+                    let own = own_text("a string or a list")?;
+                    any_text(test, operand, &|part| Ok(own.contains(part)))
+                }
                 _ => Err(Mismatch::Value("a list")),
             },
-            Self::Under => {
-                let own = own_text(FILE_PATH)?;
-                let own = folder(&own).ok_or(Mismatch::Value(FILE_PATH))?;
-                any_text(&|parent| {
-                    Ok(own.starts_with(&folder(parent).ok_or(Mismatch::Operand(FILE_PATH))?))
-                })
-            }
-            Self::HostIn => {
-                let Value::Text(url) = value else {
-                    return Err(Mismatch::Value(WEB_URL));
-                };
-                let host = host_of(url).ok_or(Mismatch::Value(WEB_URL))?;
-                any_text(&|entry| {
-                    Ok(host_matches(
-                        &host,
-                        &host_pattern(entry).ok_or(Mismatch::Operand("a host"))?,
-                    ))
-                })
-            }
+            Self::Under => is_under(test, value, operand),
+            Self::HostIn => is_on_host(test, value, operand),
         }
     }
 }
 
-/// True if any is; otherwise unknown if any is.
+fn is_within_length(test: &Test, value: &Value<'_>, limit: &Value<'_>) -> Result<bool, Mismatch> {
+    let length = match value {
+        Value::Text(text) => text.chars().count(),
+        Value::List(_) => value.each().count(),
+        _ => return Err(Mismatch::Value("a string or a list")),
+    };
+    let length = length.to_string();
+    let length = Decimal::parse(&length).ok_or(Mismatch::Value(NUMBER))?;
+    compare(test, &Value::Number(length), limit, Ordering::is_le)
+}
+
+fn is_under(test: &Test, value: &Value<'_>, folders: &Value<'_>) -> Result<bool, Mismatch> {
+    let path = text(test, value).ok_or(Mismatch::Value(FILE_PATH))?;
+    let segments = folder(&path).ok_or(Mismatch::Value(FILE_PATH))?;
+    any_text(test, folders, &|parent| {
+        let parent = folder(parent).ok_or(Mismatch::Operand(FILE_PATH))?;
+        Ok(segments.starts_with(&parent))
+    })
+}
+
+fn is_on_host(test: &Test, value: &Value<'_>, hosts: &Value<'_>) -> Result<bool, Mismatch> {
+    let Value::Text(url) = value else {
+        return Err(Mismatch::Value(WEB_URL));
+    };
+    let host = host_of(url).ok_or(Mismatch::Value(WEB_URL))?;
+    any_text(test, hosts, &|entry| {
+        let pattern = host_pattern(entry).ok_or(Mismatch::Operand("a host"))?;
+        Ok(host_matches(&host, &pattern))
+    })
+}
+
+/// Whether `holds` is true of some string in `operand`. An empty string is a mismatch: every text
+/// starts with, ends with and contains it, so an empty claim proves nothing.
+fn any_text(
+    test: &Test,
+    operand: &Value<'_>,
+    holds: &dyn Fn(&str) -> Result<bool, Mismatch>,
+) -> Result<bool, Mismatch> {
+    any(operand.each().map(|item| match text(test, &item) {
+        Some(text) if !text.is_empty() => holds(&text),
+        _ => Err(Mismatch::Operand(SOME_TEXT)),
+    }))
+}
+
+/// True if any outcome is true; otherwise the last mismatch, if there is one.
 fn any(outcomes: impl Iterator<Item = Result<bool, Mismatch>>) -> Result<bool, Mismatch> {
     let mut so_far = Ok(false);
     for outcome in outcomes {
@@ -349,7 +365,7 @@ pub(super) fn in_every_reading(
     holds: &dyn Fn(&str) -> Result<bool, Mismatch>,
 ) -> Result<bool, Mismatch> {
     let as_written = holds(text)?;
-    // A reading that cannot be judged counts as one that disagrees.
+    // A reading that cannot be evaluated counts as one that disagrees.
     let matches = |reading: &str| holds(reading).unwrap_or(!as_written);
     let test = TextTest {
         matches: &matches,
@@ -393,6 +409,7 @@ fn equal(test: &Test, value: &Value<'_>, operand: &Value<'_>) -> Result<bool, Mi
     }
 }
 
+/// A string's text, folded if the test ignores case.
 fn text<'v>(test: &Test, value: &'v Value<'_>) -> Option<Cow<'v, str>> {
     match value {
         Value::Text(text) if test.ignore_case => Some(fold(text)),

@@ -1,3 +1,5 @@
+//! Three-valued logic, which also records why a result is unknown.
+
 use super::{Path, Root};
 
 /// Why a condition is unknown: `path` is not `expected`.
@@ -51,15 +53,24 @@ impl<'a> Truth<'a> {
         if value { self.is_true } else { self.is_false }
     }
 
+    /// `None` if the result is unknown.
+    pub(crate) fn to_option(self) -> Option<bool> {
+        (self.is_true || self.is_false).then_some(self.is_true)
+    }
+
     pub(crate) fn and(self, other: Self, favourable: bool) -> Self {
-        let (is_true, is_false) = (
-            self.is_true && other.is_true,
-            self.is_false || other.is_false,
-        );
-        // An argument is blamed only where mending it could help. If both sides must be true, a
+        let is_true = self.is_true && other.is_true;
+        let is_false = self.is_false || other.is_false;
+        if is_true || is_false {
+            return Self {
+                is_true,
+                is_false,
+                cause: None,
+            };
+        }
+        // An argument is blamed only where changing it could help. If both sides must be true, a
         // missing claim on either side means that it cannot.
         let cause = match (self.cause, other.cause) {
-            _ if is_true || is_false => None,
             (Some(ours), Some(theirs))
                 if ours.is_argument() == favourable && theirs.is_argument() != favourable =>
             {
@@ -78,6 +89,7 @@ impl<'a> Truth<'a> {
         !(!self).and(!other, !favourable)
     }
 
+    /// This result, widened so that it may also be `value`.
     pub(crate) fn or_maybe(self, value: bool) -> Self {
         Self {
             is_true: self.is_true || value,

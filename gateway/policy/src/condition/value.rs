@@ -30,7 +30,7 @@ pub(crate) enum Value<'a> {
     Number(Decimal<'a>),
     Bool(bool),
     List(List<'a>),
-    /// An object, a null in a list, or a number that no double can hold.
+    /// An object, a null in a list, or a number that no double can represent.
     Other(json::Value<'a>),
 }
 
@@ -91,6 +91,13 @@ impl<'a> Value<'a> {
             Self::List(_) => "a list",
             Self::Other(_) => "a string, a number, true or false",
         }
+    }
+
+    /// The type of a list's first element, or of any other value. An empty list counts as strings.
+    pub(crate) fn element_type_name(&self) -> &'static str {
+        self.each()
+            .next()
+            .map_or("a string", |item| item.type_name())
     }
 
     /// One spelling for each value, for keys and records.

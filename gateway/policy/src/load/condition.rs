@@ -1,11 +1,15 @@
-use regex::{Regex, RegexBuilder};
+//! Loading a `when`.
+
+use regex::Regex;
 
 use super::Loader;
 use super::operand::{REF_KEYS, constant, literal, reference};
 use crate::Path;
-use crate::condition::{CallerField, Condition, Literal, Operand, Operator, Relation, Root, Test};
+use crate::condition::{
+    CallerField, Condition, Literal, Operand, Operator, Relation, Root, Test, build_regex,
+};
 use crate::keys;
-use crate::yaml::{Node, Problem, Shape, closest};
+use crate::yaml::{Fields, Node, Problem, Shape, closest};
 
 pub(super) static CONDITION: Shape = Shape::Open(
     &CONDITION_KEYS,
@@ -53,113 +57,54 @@ impl Loader {
         if entries.is_empty() {
             return Err(node.problem("there is no condition here"));
         }
-        let entry = |(key, value): &(Node<'_>, Node<'_>)| match key.text()? {
-            "any_of" => value
-                .each(|branch| self.condition(branch))
-                .map(Condition::AnyOf),
-            "all_of" => value
-                .each(|branch| self.condition(branch))
-                .map(Condition::AllOf),
+        let mut parts = Vec::with_capacity(entries.len());
+        for (key, value) in entries {
+            parts.push(self.condition_entry(key, value)?);
+        }
+        Ok(Condition::AllOf(parts))
+    }
+
+    fn condition_entry(&mut self, key: &Node<'_>, value: &Node<'_>) -> Result<Condition, Problem> {
+        let combinators = ["any_of", "all_of"].into_iter();
+        match key.text()? {
+            "any_of" => Ok(Condition::AnyOf(
+                value.each(|branch| self.condition(branch))?,
+            )),
+            "all_of" => Ok(Condition::AllOf(
+                value.each(|branch| self.condition(branch))?,
+            )),
             "not" => Ok(Condition::Not(Box::new(self.condition(value)?))),
-            word if !word.contains('.')
-                && closest(word, ["any_of", "all_of"].into_iter()).is_some() =>
-            {
-                Err(key
-                    .problem(format!("unknown key `{word}`"))
-                    .suggest(word, ["any_of", "all_of"].into_iter()))
+            word if !word.contains('.') && closest(word, combinators.clone()).is_some() => {
+                let problem = key.problem(format!("unknown key `{word}`"));
+                Err(problem.suggest(word, combinators))
             }
             _ => Ok(Condition::Test(Box::new(self.test(key, value)?))),
-        };
-        entries
-            .iter()
-            .map(entry)
-            .collect::<Result<_, _>>()
-            .map(Condition::AllOf)
+        }
     }
 
     fn test(&mut self, key: &Node<'_>, node: &Node<'_>) -> Result<Test, Problem> {
         let path = Path::read(key)?;
         if !node.is_map() {
-            let example = node
-                .text()
-                .map_or_else(|_| "in: [...]".to_owned(), |text| format!("eq: {text}"));
+            let example = match node.text() {
+                Ok(text) => format!("eq: {text}"),
+                Err(_) => "in: [...]".to_owned(),
+            };
             return Err(node
                 .problem("expected an operator")
                 .hint(format!("write `{{ {example} }}`")));
         }
         let outer = node.fields(&TEST_KEYS)?;
-        let inner = match (outer.get("all"), outer.get("any"), path.has_each()) {
-            (None, None, false) => None,
-            (Some(inner), None, true) | (None, Some(inner), true) => Some(inner),
-            (.., true) => {
-                return Err(key
-                    .problem("a path with `[*]` takes either `all:` or `any:`")
-                    .hint("write `{ all: { gt: 0 } }`"));
-            }
-            (.., false) => {
-                return Err(key
-                    .problem("`all` and `any` need a path with `[*]`")
-                    .hint(format!("write `{}[*]`", path.as_str())));
-            }
-        };
-        let inner_fields = inner.map(|inner| inner.fields(&TEST_KEYS)).transpose()?;
-        // A modifier may stand beside `all:` or inside it.
-        let modifier = |name| {
-            inner_fields
-                .as_ref()
-                .and_then(|inner| inner.get(name))
-                .or(outer.get(name))
-        };
-        let flag = |name| modifier(name).map_or(Ok(false), Node::flag);
-        let mut test = Test {
-            any: outer.get("any").is_some(),
-            operators: Vec::new(),
-            default: None,
-            optional: flag("optional")?,
-            as_number: modifier("as")
-                .map(|node| node.one_of("type", &["number"]))
-                .transpose()?
-                .is_some(),
-            ignore_case: flag("ignore_case")?,
-            may_name_path: false,
-            case_insensitive: None,
-            path,
-        };
-        if let Some(default) = modifier("default") {
-            if test.optional {
-                return Err(default
-                    .problem("`default` and `optional` both say what absence means")
-                    .hint("keep one"));
-            }
-            if default.is_list() && test.path.ends_with_each() {
-                return Err(default
-                    .problem("with `[*]`, `default` stands in for one element")
-                    .hint("to let the list be absent, write `optional: true`"));
-            }
-            let list = || {
-                default
-                    .items()?
-                    .iter()
-                    .map(|item| literal(&test, item))
-                    .collect::<Result<_, _>>()
-            };
-            test.default = Some(if default.is_list() {
-                Literal::List(list()?)
-            } else {
-                literal(&test, default)?
-            });
-        }
-        let is_modifier = |name| matches!(name, "default" | "optional" | "as" | "ignore_case");
-        for (key, _) in if inner.is_some() {
-            node.entries()?
-        } else {
-            &[]
-        } {
-            if !is_modifier(key.text()?) && !matches!(key.text()?, "all" | "any") {
-                return Err(key.problem("with `[*]`, operators go inside `all:` or `any:`"));
+        let quantified = quantified(key, &path, &outer)?;
+        let mut test = test_with_modifiers(path, &outer, quantified)?;
+        if quantified.is_some() {
+            for (key, _) in node.entries()? {
+                let name = key.text()?;
+                if !is_modifier(name) && !matches!(name, "all" | "any") {
+                    return Err(key.problem("with `[*]`, operators go inside `all:` or `any:`"));
+                }
             }
         }
-        for (key, operand) in inner.unwrap_or(node).entries()? {
+        for (key, operand) in quantified.unwrap_or(node).entries()? {
             if !is_modifier(key.text()?) {
                 let operator = self.operator(&test, key, operand)?;
                 test.may_name_path |= operator.may_name_path();
@@ -187,70 +132,147 @@ impl Loader {
         operand: &Node<'_>,
     ) -> Result<Operator, Problem> {
         let name = key.text()?;
-        let fits = match test.path.root {
-            Root::Weekday => matches!(name, "eq" | "ne" | "in" | "not_in"),
-            Root::Time => matches!(name, "gt" | "gte" | "lt" | "lte" | "eq" | "ne"),
-            Root::Caller(field) if field.is_list() && !test.path.has_each() => {
-                matches!(name, "contains" | "exists" | "max_length")
-            }
-            Root::Caller(_) => test.as_number || !matches!(name, "gt" | "gte" | "lt" | "lte"),
-            Root::Arguments | Root::Claims => true,
-        };
-        let misfit = || {
-            let problem = key.problem(format!(
-                "`{name}` cannot be used on `{}` here",
-                test.path.as_str()
-            ));
-            match test.path.root {
-                Root::Caller(CallerField::Roles) => problem.hint(
-                    "write `{ contains: ROLE }`, or `caller.roles[*]: { any: { in: [...] } }`",
-                ),
-                _ => problem,
-            }
-        };
-        match (
-            name,
-            Relation::NAMED.iter().find(|(known, _)| *known == name),
-        ) {
-            _ if !fits => Err(misfit()),
-            ("exists", _) => operand.flag().map(Operator::Exists),
-            ("matches", _) => self.regex(operand, test.ignore_case).map(Operator::Matches),
-            (_, Some((_, relation))) if operand.is_map() => {
-                Ok(Operator::Relate(*relation, reference(operand)?))
-            }
-            (_, Some((_, relation))) => Ok(Operator::Relate(
-                *relation,
-                Operand::Literal(constant(test, *relation, operand)?),
-            )),
-            (_, None) => Err(misfit()),
+        if !is_applicable(name, test) {
+            return Err(inapplicable(key, name, test));
         }
+        if name == "exists" {
+            return Ok(Operator::Exists(operand.flag()?));
+        }
+        if name == "matches" {
+            return Ok(Operator::Matches(self.regex(operand, test.ignore_case)?));
+        }
+        let Some(&(_, relation)) = Relation::NAMED.iter().find(|(known, _)| *known == name) else {
+            return Err(inapplicable(key, name, test));
+        };
+        let operand = if operand.is_map() {
+            reference(operand)?
+        } else {
+            Operand::Literal(constant(test, relation, operand)?)
+        };
+        Ok(Operator::Relate(relation, operand))
     }
 
+    /// Compiles an expression that must match a whole string. Equal expressions share one regex.
     fn regex(&mut self, node: &Node<'_>, ignore_case: bool) -> Result<Regex, Problem> {
-        let key = (node.text()?.to_owned(), ignore_case);
+        let pattern = node.text()?;
+        let key = (pattern.to_owned(), ignore_case);
         if let Some(regex) = self.regexes.get(&key) {
             return Ok(regex.clone());
         }
-        let build = |pattern: &str| {
-            RegexBuilder::new(pattern)
-                .dot_matches_new_line(true)
-                .case_insensitive(ignore_case)
-                .build()
+        let problem = |error: regex::Error| {
+            let error = error.to_string();
+            let last_line = error.lines().last().unwrap_or_default();
+            let cause = last_line.trim_start_matches("error: ");
+            node.problem(format!("this is not a regular expression: {cause}"))
         };
-        // Built alone first, so that a stray `)` cannot escape the anchors.
-        let regex = build(&key.0)
-            .and_then(|_| build(&format!(r"\A(?:{})\z", key.0)))
-            .map_err(|error| {
-                let error = error.to_string();
-                let cause = error
-                    .lines()
-                    .last()
-                    .unwrap_or_default()
-                    .trim_start_matches("error: ");
-                node.problem(format!("this is not a regular expression: {cause}"))
-            })?;
+        // The expression is first built alone, so that a stray `)` cannot escape the anchors.
+        build_regex(pattern, ignore_case).map_err(problem)?;
+        let regex = build_regex(&format!(r"\A(?:{pattern})\z"), ignore_case).map_err(problem)?;
         self.regexes.insert(key, regex.clone());
         Ok(regex)
+    }
+}
+
+fn is_modifier(key: &str) -> bool {
+    matches!(key, "default" | "optional" | "as" | "ignore_case")
+}
+
+/// The mapping under `all:` or `any:`. A path has exactly one of them if it has a `[*]`.
+fn quantified<'n, 's>(
+    key: &Node<'_>,
+    path: &Path,
+    fields: &Fields<'n, 's>,
+) -> Result<Option<&'n Node<'s>>, Problem> {
+    match (fields.get("all"), fields.get("any"), path.has_each()) {
+        (None, None, false) => Ok(None),
+        (Some(inner), None, true) | (None, Some(inner), true) => Ok(Some(inner)),
+        (.., true) => Err(key
+            .problem("a path with `[*]` takes either `all:` or `any:`")
+            .hint("write `{ all: { gt: 0 } }`")),
+        (.., false) => Err(key
+            .problem("`all` and `any` need a path with `[*]`")
+            .hint(format!("write `{}[*]`", path.as_str()))),
+    }
+}
+
+/// A test with no operators yet. A modifier may be written beside `all:` or `any:`, or inside it.
+fn test_with_modifiers<'n, 's>(
+    path: Path,
+    outer: &Fields<'n, 's>,
+    quantified: Option<&'n Node<'s>>,
+) -> Result<Test, Problem> {
+    let inner = quantified.map(|node| node.fields(&TEST_KEYS)).transpose()?;
+    let modifier = |name| {
+        inner
+            .as_ref()
+            .and_then(|inner| inner.get(name))
+            .or(outer.get(name))
+    };
+    let flag = |name| modifier(name).map_or(Ok(false), Node::flag);
+    let mut test = Test {
+        path,
+        any: outer.get("any").is_some(),
+        operators: Vec::new(),
+        default: None,
+        optional: flag("optional")?,
+        as_number: reads_as_number(modifier("as"))?,
+        ignore_case: flag("ignore_case")?,
+        may_name_path: false,
+        case_insensitive: None,
+    };
+    if let Some(node) = modifier("default") {
+        test.default = Some(default_value(&test, node)?);
+    }
+    Ok(test)
+}
+
+/// Whether there is an `as`, whose only value is `number`.
+pub(super) fn reads_as_number(node: Option<&Node<'_>>) -> Result<bool, Problem> {
+    let Some(node) = node else {
+        return Ok(false);
+    };
+    node.one_of("type", &["number"])?;
+    Ok(true)
+}
+
+fn default_value(test: &Test, node: &Node<'_>) -> Result<Literal, Problem> {
+    if test.optional {
+        return Err(node
+            .problem("`default` and `optional` both say what absence means")
+            .hint("keep one"));
+    }
+    if !node.is_list() {
+        return literal(test, node);
+    }
+    if test.path.ends_with_each() {
+        return Err(node
+            .problem("with `[*]`, `default` stands in for one element")
+            .hint("to let the list be absent, write `optional: true`"));
+    }
+    let items = node.items()?.iter().map(|item| literal(test, item));
+    Ok(Literal::List(items.collect::<Result<_, _>>()?))
+}
+
+/// Whether the operator `name` can be used on the type of the test's path.
+fn is_applicable(name: &str, test: &Test) -> bool {
+    match test.path.root {
+        Root::Weekday => matches!(name, "eq" | "ne" | "in" | "not_in"),
+        Root::Time => matches!(name, "gt" | "gte" | "lt" | "lte" | "eq" | "ne"),
+        Root::Caller(field) if field.is_list() && !test.path.has_each() => {
+            matches!(name, "contains" | "exists" | "max_length")
+        }
+        Root::Caller(_) => test.as_number || !matches!(name, "gt" | "gte" | "lt" | "lte"),
+        Root::Arguments | Root::Claims => true,
+    }
+}
+
+fn inapplicable(key: &Node<'_>, name: &str, test: &Test) -> Problem {
+    let path = test.path.as_str();
+    let problem = key.problem(format!("`{name}` cannot be used on `{path}` here"));
+    if test.path.root == Root::Caller(CallerField::Roles) {
+        problem.hint("write `{ contains: ROLE }`, or `caller.roles[*]: { any: { in: [...] } }`")
+    } else {
+        problem
     }
 }
 
@@ -264,7 +286,6 @@ fn ends_before_it_starts(operators: &[Operator]) -> bool {
         })
     };
     let start = bounds([Relation::Above, Relation::AtLeast]).max();
-    start
-        .zip(bounds([Relation::Below, Relation::AtMost]).min())
-        .is_some_and(|(start, end)| end < start)
+    let end = bounds([Relation::Below, Relation::AtMost]).min();
+    start.zip(end).is_some_and(|(start, end)| end < start)
 }

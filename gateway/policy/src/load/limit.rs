@@ -1,3 +1,5 @@
+//! Loading rate limits, and the `per` that budgets share with them.
+
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -27,7 +29,7 @@ pub(super) const PER: Shape = Shape::List(&Shape::Either(&[
     Shape::Word(PER_WORDS),
     Shape::Like(r"^(claims|caller)[.\[]"),
 ]));
-/// Keeps a bucket's arithmetic, in nanoseconds, far from overflow.
+/// The longest time in which a bucket may fill. It keeps arithmetic in nanoseconds from overflow.
 const MAX_REFILL_TIME: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 impl Loader {
@@ -44,10 +46,8 @@ impl Loader {
             .and_then(NonZeroU32::new)
             .unwrap_or(calls);
         let interval = (period / calls.get()).max(Duration::from_nanos(1));
-        if interval
-            .checked_mul(burst.get())
-            .is_none_or(|refill| refill > MAX_REFILL_TIME)
-        {
+        let refill_time = interval.checked_mul(burst.get());
+        if refill_time.is_none_or(|time| time > MAX_REFILL_TIME) {
             return Err(
                 rate.problem("at this rate, a bucket would take more than ten years to fill")
             );
@@ -62,20 +62,19 @@ impl Loader {
     }
 }
 
+/// Reads a rate such as `10/s` or `100/5m`.
 fn calls_per_period(text: &str) -> Option<(NonZeroU32, Duration)> {
     let (calls, period) = text.split_once('/')?;
-    let (times, unit) = period
-        .trim()
-        .split_at_checked(period.trim().find(char::is_alphabetic)?)?;
-    let times: NonZeroU32 = if times.is_empty() {
+    let calls = calls.trim().replace('_', "").parse().ok()?;
+    let period = period.trim();
+    let (times, unit) = period.split_at_checked(period.find(char::is_alphabetic)?)?;
+    let times = if times.is_empty() {
         NonZeroU32::MIN
     } else {
         times.trim().parse().ok()?
     };
-    Some((
-        calls.trim().replace('_', "").parse().ok()?,
-        unit_of_time(unit)?.checked_mul(times.get())?,
-    ))
+    let period = unit_of_time(unit)?.checked_mul(times.get())?;
+    Some((calls, period))
 }
 
 pub(super) fn keyed_by(fields: &Fields<'_, '_>) -> Result<BucketKey, Problem> {

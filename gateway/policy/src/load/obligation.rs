@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::condition::CONDITION;
+use super::condition::{CONDITION, reads_as_number};
 use super::limit::{PER, keyed_by};
 use super::targets::ANNOTATION_KEYS;
-use super::{Loader, name};
+use super::{Loader, message, name};
 use crate::condition::Root;
 use crate::keys;
 use crate::rule::{Effect, Rule};
@@ -59,9 +59,7 @@ pub(super) fn approval(rule: &str, fields: &Fields<'_, '_>) -> Result<Approval, 
     };
     let approval = Approval {
         rule: rule.to_owned(),
-        message: fields
-            .read("message", Node::text)?
-            .map(|message| message.trim().to_owned()),
+        message: message(fields)?,
         roles: names("roles")?,
         users: names("users")?,
         count: approvers.read("count", Node::count)?.unwrap_or(1),
@@ -80,84 +78,87 @@ pub(super) fn approval(rule: &str, fields: &Fields<'_, '_>) -> Result<Approval, 
 }
 
 fn argument(node: &Node<'_>) -> Result<Path, Problem> {
-    Some(Path::read(node)?)
-        .filter(|path| path.root == Root::Arguments)
-        .ok_or_else(|| node.problem("expected a path that starts with `args.`"))
+    let path = Path::read(node)?;
+    if path.root != Root::Arguments {
+        return Err(node.problem("expected a path that starts with `args.`"));
+    }
+    Ok(path)
+}
+
+/// A `*` for each kind of target.
+fn every_target() -> Vec<Pattern> {
+    Kind::ALL
+        .into_iter()
+        .filter_map(|kind| Pattern::parse(kind, "*").ok())
+        .collect()
 }
 
 impl Loader {
     pub(super) fn budget(&mut self, node: &Node<'_>, timezone: &TimeZone) -> Result<Rule, Problem> {
         let fields = node.fields(&BUDGET_KEYS)?;
-        let max = fields.need("max")?;
-        let stated = Budget {
-            name: name(&fields)?,
-            max: Amount::of(&max.number()?)
-                .ok_or_else(|| max.problem(format!("expected {}", Amount::EXPECTED)))?,
-            window: fields.need("window")?.duration()?,
-            per: keyed_by(&fields)?,
-        };
-        let budget = match self.budgets.iter().find(|other| other.name == stated.name) {
-            Some(other)
-                if (other.max, other.window, &other.per)
-                    == (stated.max, stated.window, &stated.per) =>
-            {
-                other.clone()
-            }
-            Some(_) => {
-                let problem = fields.need("name")?.problem(
-                    "entries of one name share a total, so their `max`, `window` and `per` must agree",
-                );
-                return Err(problem);
-            }
-            None => Arc::new(stated),
-        };
-        if !self.budgets.iter().any(|other| Arc::ptr_eq(other, &budget)) {
-            self.budgets.push(budget.clone());
-        }
-        let (sum, targets) = (fields.read("sum", argument)?, self.targets(&fields)?);
+        let budget = self.shared_budget(&fields)?;
+        let sum = fields.read("sum", argument)?;
+        let targets = self.targets(&fields)?;
         if targets.is_none() && sum.is_some() {
             return Err(node
                 .problem("a budget with a `sum` must say which calls have that argument")
                 .hint("add `tools: [...]`"));
         }
-        let targets = targets.unwrap_or_else(|| {
-            Kind::ALL
-                .into_iter()
-                .filter_map(|kind| Pattern::parse(kind, "*").ok())
-                .collect()
-        });
-        let as_number = fields
-            .read("as", |node| node.one_of("type", &["number"]))?
-            .is_some();
+        let targets = targets.unwrap_or_else(every_target);
+        let as_number = reads_as_number(fields.get("as"))?;
         if as_number && sum.is_none() {
             return Err(fields
                 .need("as")?
                 .problem("`as` has no meaning without `sum`"));
         }
-        if let Some((node, path)) = fields.get("sum").zip(sum.as_ref()) {
-            self.review_path(
-                node,
-                path,
-                if as_number {
-                    &["number", "string"]
-                } else {
-                    &["number"]
-                },
-                false,
-            );
+        if let Some(path) = &sum {
+            let types: &[&str] = if as_number {
+                &["number", "string"]
+            } else {
+                &["number"]
+            };
+            self.review_path(fields.need("sum")?, path, types, false);
         }
         let effect = Effect::Charge {
             budget: budget.clone(),
             sum: sum.clone(),
             as_number,
         };
-        let mut rule =
-            self.conditional(Rule::new(&budget.name, effect, targets, timezone), &fields)?;
-        rule.reads
-            .extend(sum.filter(|sum| !rule.reads.contains(sum)));
+        let rule = Rule::new(&budget.name, effect, targets, timezone);
+        let mut rule = self.conditional(rule, &fields)?;
+        if let Some(sum) = sum
+            && !rule.reads.contains(&sum)
+        {
+            rule.reads.push(sum);
+        }
         Ok(rule)
     }
 
+    /// The budget that an entry states. Entries of one name share one, and must agree on it.
+    fn shared_budget(&mut self, fields: &Fields<'_, '_>) -> Result<Arc<Budget>, Problem> {
+        let max = fields.need("max")?;
+        let bad_max = || max.problem(format!("expected {}", Amount::EXPECTED));
+        let stated = Budget {
+            name: name(fields)?,
+            max: Amount::of(&max.number()?).ok_or_else(bad_max)?,
+            window: fields.need("window")?.duration()?,
+            per: keyed_by(fields)?,
+        };
+        let Some(earlier) = self.budgets.iter().find(|other| other.name == stated.name) else {
+            let budget = Arc::new(stated);
+            self.budgets.push(budget.clone());
+            return Ok(budget);
+        };
+        if earlier.max != stated.max || earlier.window != stated.window || earlier.per != stated.per
+        {
+            return Err(fields.need("name")?.problem(
+                "entries of one name share a total, so their `max`, `window` and `per` must agree",
+            ));
+        }
+        Ok(earlier.clone())
+    }
+
+    /// A handle's two rules: one for the tools that issue it, and one for those that take it.
     pub(super) fn handle(
         &mut self,
         node: &Node<'_>,
@@ -173,10 +174,8 @@ impl Loader {
             argument: argument(fields.need("argument")?)?,
             optional: fields.flag("optional")?,
         });
-        let (issuers, users) = (
-            self.patterns(Kind::Tool, fields.need("issued_by")?)?,
-            self.patterns(Kind::Tool, fields.need("used_by")?)?,
-        );
+        let issuers = self.patterns(Kind::Tool, fields.need("issued_by")?)?;
+        let users = self.patterns(Kind::Tool, fields.need("used_by")?)?;
         self.set_review_targets(&users);
         self.review_path(
             fields.need("argument")?,
@@ -184,23 +183,10 @@ impl Loader {
             &["string", "number"],
             handle.optional,
         );
-        let user = Rule::new(
-            &handle.name,
-            Effect::UseHandle(handle.clone()),
-            users,
-            timezone,
-        );
-        Ok([
-            Rule::new(
-                &handle.name,
-                Effect::IssueHandle(handle.clone()),
-                issuers,
-                timezone,
-            ),
-            Rule {
-                reads: vec![handle.argument.clone()],
-                ..user
-            },
-        ])
+        let rule = |effect, targets| Rule::new(&handle.name, effect, targets, timezone);
+        let issuing = rule(Effect::IssueHandle(handle.clone()), issuers);
+        let mut using = rule(Effect::UseHandle(handle.clone()), users);
+        using.reads.push(handle.argument.clone());
+        Ok([issuing, using])
     }
 }

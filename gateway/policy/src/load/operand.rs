@@ -1,5 +1,7 @@
 //! What a condition compares with: a `ref`, or a value in the type that its operator needs.
 
+use std::mem::discriminant;
+
 use mcp_pep_wire::Decimal;
 
 use crate::Path;
@@ -23,70 +25,92 @@ pub(super) fn reference(node: &Node<'_>) -> Result<Operand, Problem> {
     }
 }
 
+/// A constant operand, in the type that `relation` needs.
 pub(super) fn constant(
     test: &Test,
     relation: Relation,
     node: &Node<'_>,
 ) -> Result<Literal, Problem> {
-    let texts = |is_valid: fn(&str) -> bool, expected: &str| {
-        let text = |item: &Node<'_>| match item.text()? {
-            text if is_valid(text) => {
-                reject_bare_path(item).map(|()| Literal::Text(text.to_owned()))
-            }
-            _ => Err(item.problem(format!("expected {expected}"))),
-        };
-        node.each(text).map(Literal::List)
-    };
     match relation {
-        Relation::Equal | Relation::NotEqual if node.is_list() => Err(node
-            .problem("expected one value, found a list")
-            .hint("for several, use `in` or `not_in`")),
-        Relation::Equal | Relation::NotEqual if node.text().is_err() => Err(node
-            .problem("expected a value, found nothing")
-            .hint("to test for null, use `exists`")),
-        Relation::Equal | Relation::NotEqual | Relation::Contains => literal(test, node),
-        Relation::In | Relation::NotIn => {
-            let items = node.each(|item| literal(test, item))?;
-            let kind = |item: &Literal| std::mem::discriminant(item);
-            if items
-                .iter()
-                .any(|item| Some(kind(item)) != items.first().map(kind))
-            {
-                return Err(node
-                    .problem("this list mixes types")
-                    .hint("put quotes around each item that is text"));
+        Relation::Equal | Relation::NotEqual => single_value(test, node),
+        Relation::Contains => literal(test, node),
+        Relation::In | Relation::NotIn => list_of_one_type(test, node),
+        Relation::Above | Relation::AtLeast | Relation::Below | Relation::AtMost => {
+            if test.path.root == Root::Time {
+                minutes(node)
+            } else {
+                number(node)
             }
-            Ok(Literal::List(items))
         }
-        Relation::Above | Relation::AtLeast | Relation::Below | Relation::AtMost
-            if test.path.root == Root::Time =>
-        {
-            minutes(node)
+        Relation::MaxLength => length(node),
+        Relation::Prefix | Relation::Suffix => texts(node, |text| !text.is_empty(), "some text"),
+        Relation::Under => {
+            let is_folder = |text: &str| folder(text).is_some() && !text.contains('*');
+            texts(node, is_folder, "an absolute folder, such as /srv/data")
         }
-        Relation::MaxLength
-            if node
-                .number()
-                .is_ok_and(|length| length.to_string().contains(['-', '.'])) =>
-        {
-            Err(node.problem("a length is a whole number, zero or more"))
+        Relation::HostIn => {
+            let is_host = |text: &str| host_pattern(text).is_some();
+            texts(
+                node,
+                is_host,
+                "a host alone, such as example.com or *.example.com",
+            )
         }
-        Relation::Above
-        | Relation::AtLeast
-        | Relation::Below
-        | Relation::AtMost
-        | Relation::MaxLength => reject_bare_path(node)
-            .and(node.number())
-            .map(Literal::Number),
-        Relation::Prefix | Relation::Suffix => texts(|text| !text.is_empty(), "some text"),
-        Relation::Under => texts(
-            |text| folder(text).is_some() && !text.contains('*'),
-            "an absolute folder, such as /srv/data",
-        ),
-        Relation::HostIn => texts(
-            |text| host_pattern(text).is_some(),
-            "a host alone, such as example.com or *.example.com",
-        ),
     }
+}
+
+fn single_value(test: &Test, node: &Node<'_>) -> Result<Literal, Problem> {
+    if node.is_list() {
+        return Err(node
+            .problem("expected one value, found a list")
+            .hint("for several, use `in` or `not_in`"));
+    }
+    if node.text().is_err() {
+        return Err(node
+            .problem("expected a value, found nothing")
+            .hint("to test for null, use `exists`"));
+    }
+    literal(test, node)
+}
+
+fn list_of_one_type(test: &Test, node: &Node<'_>) -> Result<Literal, Problem> {
+    let items = node.each(|item| literal(test, item))?;
+    let first_type = items.first().map(discriminant);
+    if items
+        .iter()
+        .any(|item| Some(discriminant(item)) != first_type)
+    {
+        return Err(node
+            .problem("this list mixes types")
+            .hint("put quotes around each item that is text"));
+    }
+    Ok(Literal::List(items))
+}
+
+fn number(node: &Node<'_>) -> Result<Literal, Problem> {
+    reject_bare_path(node)?;
+    Ok(Literal::Number(node.number()?))
+}
+
+fn length(node: &Node<'_>) -> Result<Literal, Problem> {
+    if let Ok(length) = node.number()
+        && length.to_string().contains(['-', '.'])
+    {
+        return Err(node.problem("a length is a whole number, zero or more"));
+    }
+    number(node)
+}
+
+fn texts(node: &Node<'_>, is_valid: fn(&str) -> bool, expected: &str) -> Result<Literal, Problem> {
+    let items = node.each(|item| {
+        let text = item.text()?;
+        if !is_valid(text) {
+            return Err(item.problem(format!("expected {expected}")));
+        }
+        reject_bare_path(item)?;
+        Ok(Literal::Text(text.to_owned()))
+    })?;
+    Ok(Literal::List(items))
 }
 
 /// A single value, whose type is the one that its spelling shows.
@@ -102,10 +126,8 @@ pub(super) fn literal(test: &Test, node: &Node<'_>) -> Result<Literal, Problem> 
         && text
             .chars()
             .all(|letter| letter.is_ascii_digit() || "_,".contains(letter));
-    match (
-        test.path.root,
-        node.unquoted().map(str::to_ascii_lowercase).as_deref(),
-    ) {
+    let unquoted = node.unquoted().map(str::to_ascii_lowercase);
+    match (test.path.root, unquoted.as_deref()) {
         (Root::Weekday, _) => weekday(node),
         (Root::Time, _) => minutes(node),
         _ if test.as_number => node.number().map(Literal::Number),
@@ -124,32 +146,24 @@ pub(super) fn literal(test: &Test, node: &Node<'_>) -> Result<Literal, Problem> 
     }
 }
 
+/// Refuses unquoted text that looks like a path, since its author probably forgot the `ref`.
 fn reject_bare_path(node: &Node<'_>) -> Result<(), Problem> {
-    match node.unquoted() {
-        Some(text)
-            if ["args.", "claims.", "caller."]
-                .iter()
-                .any(|root| text.starts_with(root)) =>
-        {
-            Err(node
-                .problem(format!(
-                    "`{text}` looks like a path, but would be compared as text"
-                ))
-                .hint(format!(
-                    "write `{{ ref: {text} }}`, or put the text in quotes"
-                )))
-        }
-        _ => Ok(()),
+    let roots = ["args.", "claims.", "caller."];
+    if let Some(text) = node.unquoted()
+        && roots.iter().any(|root| text.starts_with(root))
+    {
+        let message = format!("`{text}` looks like a path, but would be compared as text");
+        let hint = format!("write `{{ ref: {text} }}`, or put the text in quotes");
+        return Err(node.problem(message).hint(hint));
     }
+    Ok(())
 }
 
 fn weekday(node: &Node<'_>) -> Result<Literal, Problem> {
     let typed = node.text()?.to_ascii_lowercase();
-    match WEEKDAYS
-        .iter()
-        .find(|day| typed.len() >= 3 && day.starts_with(&typed))
-    {
-        Some(day) => Ok(Literal::Text((*day).to_owned())),
+    let is_meant = |day: &&str| typed.len() >= 3 && day.starts_with(&typed);
+    match WEEKDAYS.into_iter().find(is_meant) {
+        Some(day) => Ok(Literal::Text(day.to_owned())),
         None => Err(node
             .problem(format!("unknown weekday `{typed}`"))
             .suggest(&typed, WEEKDAYS.into_iter())),
@@ -157,20 +171,25 @@ fn weekday(node: &Node<'_>) -> Result<Literal, Problem> {
 }
 
 fn minutes(node: &Node<'_>) -> Result<Literal, Problem> {
-    let read = |text: &str| {
-        let (hour, minute) = text
-            .split_once(':')
-            .filter(|(_, minute)| minute.len() == 2)?;
-        let (hour, minute) = (
-            u32::from(hour.parse::<u8>().ok()?),
-            u32::from(minute.parse::<u8>().ok()?),
-        );
-        let minutes =
-            Some(hour * 60 + minute).filter(|minutes| minute < 60 && *minutes <= 24 * 60)?;
-        Decimal::parse(&minutes.to_string()).map(|minutes| Literal::Number(minutes.into_owned()))
-    };
-    read(node.text()?).ok_or_else(|| {
-        node.problem("expected a time of day")
-            .hint("write it as \"09:00\" or \"17:30\"")
-    })
+    match minutes_since_midnight(node.text()?) {
+        Some(minutes) => Ok(Literal::Number(minutes)),
+        None => Err(node
+            .problem("expected a time of day")
+            .hint("write it as \"09:00\" or \"17:30\"")),
+    }
+}
+
+/// Reads `HH:MM`, up to `24:00`.
+fn minutes_since_midnight(text: &str) -> Option<Decimal<'static>> {
+    let (hour, minute) = text.split_once(':')?;
+    if minute.len() != 2 {
+        return None;
+    }
+    let hour = u32::from(hour.parse::<u8>().ok()?);
+    let minute = u32::from(minute.parse::<u8>().ok()?);
+    let minutes = hour * 60 + minute;
+    if minute >= 60 || minutes > 24 * 60 {
+        return None;
+    }
+    Decimal::parse(&minutes.to_string()).map(Decimal::into_owned)
 }

@@ -1,17 +1,14 @@
 //! What loads, but cannot be what its author meant.
 
-use std::cmp::Ordering;
-
 use super::Loader;
-use crate::condition::{Condition, Literal, Operand, Operator, Relation, Root, Test};
-use crate::pins::{Definition, Section};
-use crate::rule::{Effect, Rule};
+use crate::Path;
+use crate::condition::{Literal, Operand, Operator, Relation, Root, Test};
+use crate::pins::Section;
 use crate::target::Pattern;
 use crate::yaml::{Node, Problem};
-use crate::{Path, Policy};
 
-/// Finding a line takes time, and nobody reads more.
-const MAX_FINDINGS: usize = 100;
+/// The most findings of one kind. Locating each takes time, and nobody reads more.
+pub(super) const MAX_FINDINGS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -22,21 +19,22 @@ pub struct Finding {
 #[derive(Default)]
 pub(super) struct Review {
     pub(super) findings: Vec<Finding>,
-    /// The pinned tools and prompts that the entry being read is about, if it is about nothing else.
+    /// The pinned tools and prompts that the entry being read is about, if it is about nothing
+    /// else.
     subjects: Vec<(Section, String)>,
 }
 
 impl Loader {
+    /// Adds a finding, if a review is running and has room for it.
     pub(super) fn report(&mut self, is_error: bool, problem: impl FnOnce() -> Problem) {
-        let has_room = |review: &&mut Review| {
-            review
-                .findings
-                .iter()
-                .filter(|found| found.is_error == is_error)
-                .count()
-                < MAX_FINDINGS
+        let Some(review) = &mut self.review else {
+            return;
         };
-        if let Some(review) = self.review.as_mut().filter(has_room) {
+        let alike = review
+            .findings
+            .iter()
+            .filter(|found| found.is_error == is_error);
+        if alike.count() < MAX_FINDINGS {
             review.findings.push(Finding {
                 is_error,
                 problem: problem(),
@@ -44,49 +42,41 @@ impl Loader {
         }
     }
 
+    /// Reports a pattern that matches nothing that is pinned.
     pub(super) fn review_name(&mut self, node: &Node<'_>, pattern: &Pattern) {
-        let Some((pins, section)) = self
-            .pins
-            .clone()
-            .filter(|_| self.review.is_some())
-            .zip(Section::of(pattern.kind))
-        else {
-            return;
-        };
-        if pattern.text != "*" && pins.matching(pattern, false).next().is_none() {
+        if self.review.is_some()
+            && let Some(pins) = self.pins.clone()
+            && let Some(section) = Section::of(pattern.kind)
+            && pattern.text != "*"
+            && pins.matching(pattern, false).next().is_none()
+        {
             let known = pins.section(section).keys().map(String::as_str);
-            self.report(true, || {
-                node.problem(format!(
-                    "`{}` matches no pinned {}",
-                    pattern.text,
-                    section.noun()
-                ))
-                .suggest(&pattern.text, known)
-            });
+            let message = format!("`{}` matches no pinned {}", pattern.text, section.noun());
+            self.report(true, || node.problem(message).suggest(&pattern.text, known));
         }
     }
 
+    /// Sets the definitions against which [`Self::review_path`] checks the current entry.
     pub(super) fn set_review_targets(&mut self, targets: &[Pattern]) {
         let (Some(review), Some(pins)) = (&mut self.review, &self.pins) else {
             return;
         };
         review.subjects.clear();
-        for (pattern, section) in targets
-            .iter()
-            .map(|pattern| (pattern, Section::of(pattern.kind)))
-        {
-            let Some(section) = section else {
-                return review.subjects.clear();
+        for pattern in targets {
+            let Some(section) = Section::of(pattern.kind) else {
+                review.subjects.clear();
+                return;
             };
-            review.subjects.extend(
-                pins.matching(pattern, false)
-                    .map(|definition| (section, definition.name().to_owned())),
-            );
+            for definition in pins.matching(pattern, false) {
+                review
+                    .subjects
+                    .push((section, definition.name().to_owned()));
+            }
         }
     }
 
-    /// `kinds` are the JSON types that its use can take; none for any. `may_be_absent` says that its
-    /// absence is provided for.
+    /// Checks an argument's path against the pinned schemas. `accepted_types` are the JSON types
+    /// that its use can take, or none for any. `may_be_absent` says that its absence is handled.
     pub(super) fn review_path(
         &mut self,
         node: &Node<'_>,
@@ -99,63 +89,47 @@ impl Loader {
         else {
             return;
         };
-        let subjects: Vec<&Definition> = review
-            .subjects
-            .iter()
-            .filter_map(|(section, name)| pins.section(*section).get(name))
-            .collect();
-        let found: Vec<_> = subjects
-            .iter()
-            .map(|subject| (subject.name(), subject.schema().find(&path.steps)))
-            .collect();
-        let lacking = found
-            .iter()
-            .find_map(|(name, found)| Some((name, found.as_ref().err()?)));
-        let declared: Vec<_> = found
-            .iter()
-            .filter_map(|(name, found)| Some((name, found.as_ref().ok()?)))
-            .collect();
-        let fits =
-            |kind: &str| accepted_types.contains(&if kind == "integer" { "number" } else { kind });
-        let misfit = declared.iter().find(|(_, found)| {
-            !accepted_types.is_empty()
-                && !found.types.is_empty()
-                && !found.types.iter().any(|kind| fits(kind))
-        });
-        let text = path.as_str();
-        if let Some((name, lacks)) = lacking.filter(|_| declared.is_empty() || !may_be_absent) {
-            let problem = || node.problem(format!("the pinned schema of `{name}` has no `{text}`"));
-            self.report(declared.is_empty(), || {
-                problem().suggest(&lacks.key, lacks.known.iter().map(|key| &**key))
-            });
-        } else if let Some((name, found)) = misfit {
-            let (has, needs) = (found.types.join(" or "), accepted_types.join(" or "));
-            let hint = match (has.as_str(), needs.as_str()) {
-                ("string", "number") => {
-                    "put the operand in quotes, or add `as: number` to read the string as a number"
-                        .to_owned()
+        let mut declared = Vec::new();
+        let mut first_undeclared = None;
+        for (section, name) in &review.subjects {
+            let Some(subject) = pins.section(*section).get(name) else {
+                continue;
+            };
+            match subject.schema().find(&path.steps) {
+                Ok(found) => declared.push((subject.name(), found)),
+                Err(missing) => {
+                    first_undeclared.get_or_insert((subject.name(), missing));
                 }
-                ("array", _) => format!("write `{text}[*]` with `all:` or `any:`"),
-                _ => format!("use an operator and an operand for a value of type {has}"),
-            };
-            self.report(true, || {
-                node.problem(format!(
-                    "`{text}` of `{name}` has the type {has}, and this needs {needs}"
-                ))
-                .hint(hint)
-            });
-        } else if let Some((name, _)) = declared
+            }
+        }
+        let text = path.as_str();
+        let mistyped = declared
             .iter()
-            .find(|(_, found)| !found.required && !may_be_absent)
+            .find(|(_, found)| !found.may_be_one_of(accepted_types));
+        let optional = declared.iter().find(|(_, found)| !found.required);
+        if let Some((name, missing)) = first_undeclared
+            && (declared.is_empty() || !may_be_absent)
         {
-            let problem = || {
-                node.problem(format!(
-                    "`{text}` is optional in `{name}`, and a call without it will be refused"
-                ))
-            };
-            self.report(false, || {
-                problem().hint("say what its absence means, with `default:` or `optional: true`")
+            let message = format!("the pinned schema of `{name}` has no `{text}`");
+            let known = missing.known.iter().map(|key| &**key);
+            self.report(declared.is_empty(), || {
+                node.problem(message).suggest(&missing.key, known)
             });
+        } else if let Some((name, found)) = mistyped {
+            let has = found.types.join(" or ");
+            let needs = accepted_types.join(" or ");
+            let message =
+                format!("`{text}` of `{name}` has the type {has}, and this needs {needs}");
+            self.report(true, || {
+                node.problem(message).hint(type_hint(text, &has, &needs))
+            });
+        } else if let Some((name, _)) = optional
+            && !may_be_absent
+        {
+            let message =
+                format!("`{text}` is optional in `{name}`, and a call without it will be refused");
+            let hint = "say what its absence means, with `default:` or `optional: true`";
+            self.report(false, || node.problem(message).hint(hint));
         }
     }
 
@@ -188,6 +162,18 @@ impl Loader {
     }
 }
 
+fn type_hint(path: &str, has: &str, needs: &str) -> String {
+    match (has, needs) {
+        ("string", "number") => {
+            "put the operand in quotes, or add `as: number` to read the string as a number"
+                .to_owned()
+        }
+        ("array", _) => format!("write `{path}[*]` with `all:` or `any:`"),
+        _ => format!("use an operator and an operand for a value of type {has}"),
+    }
+}
+
+/// The JSON types on which an operator can be evaluated; none for any.
 fn accepted_types(test: &Test, operator: &Operator) -> &'static [&'static str] {
     fn of(literal: &Literal) -> &'static [&'static str] {
         match literal {
@@ -222,41 +208,19 @@ fn is_contradiction(test: &Test) -> bool {
             _ => None,
         })
     };
-    let conflicts =
-        |(low, floor): (Relation, &Literal), (high, ceiling): (Relation, &Literal)| match (
-            floor, ceiling,
-        ) {
-            _ if (low, high) == (Relation::Equal, Relation::NotEqual) => floor == ceiling,
-            (Literal::Number(floor), Literal::Number(ceiling))
-                if matches!(low, Relation::Above | Relation::AtLeast | Relation::Equal)
-                    && matches!(high, Relation::Below | Relation::AtMost | Relation::Equal) =>
-            {
-                floor.cmp(ceiling) == Ordering::Greater
-                    || (floor == ceiling && (low == Relation::Above || high == Relation::Below))
-            }
-            _ => false,
-        };
     constants().any(|one| constants().any(|other| conflicts(one, other)))
 }
 
-impl Policy {
-    /// A deny with no condition that leaves `rule` nothing to apply to.
-    pub(super) fn overriding_deny(&self, rule: &Rule) -> Option<&Rule> {
-        let cover = |pattern: &Pattern| {
-            let mut candidates = Vec::new();
-            self.indexes
-                .get(pattern.kind as usize)?
-                .add_candidates(&pattern.text, &mut candidates);
-            candidates.into_iter().find_map(|(deny, target)| {
-                let deny = self.rules.get(deny as usize)?;
-                let always = matches!((&deny.effect, &deny.when), (Effect::Deny, Condition::AllOf(parts)) if parts.is_empty());
-                (always && deny.targets.get(target as usize)?.covers(pattern, true)).then_some(deny)
-            })
-        };
-        rule.targets
-            .iter()
-            .map(cover)
-            .collect::<Option<Vec<_>>>()?
-            .pop()
+/// Whether no value meets both, where the first is a lower bound or `eq`.
+fn conflicts((low, floor): (Relation, &Literal), (high, ceiling): (Relation, &Literal)) -> bool {
+    if low == Relation::Equal && high == Relation::NotEqual {
+        return floor == ceiling;
     }
+    let (Literal::Number(floor), Literal::Number(ceiling)) = (floor, ceiling) else {
+        return false;
+    };
+    let is_range = matches!(low, Relation::Above | Relation::AtLeast | Relation::Equal)
+        && matches!(high, Relation::Below | Relation::AtMost | Relation::Equal);
+    let excludes_an_end = low == Relation::Above || high == Relation::Below;
+    is_range && (floor > ceiling || (floor == ceiling && excludes_an_end))
 }

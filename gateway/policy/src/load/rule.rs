@@ -1,9 +1,11 @@
+//! Loading one entry of `rules`.
+
 use jiff::tz::TimeZone;
 
 use super::condition::CONDITION;
 use super::obligation::{APPROVER_KEYS, approval};
 use super::targets::ANNOTATION_KEYS;
-use super::{Loader, scope};
+use super::{Loader, message, scope};
 use crate::condition::{Condition, Root};
 use crate::keys;
 use crate::rule::{Effect, Rule};
@@ -37,28 +39,7 @@ impl Loader {
     pub(super) fn rule(&mut self, node: &Node<'_>, timezone: &TimeZone) -> Result<Rule, Problem> {
         let fields = node.fields(&RULE_KEYS)?;
         let name = self.unique_name("rule", &fields)?;
-        let (effect, inapplicable_keys): (_, &[&str]) =
-            match fields.need("effect")?.one_of("effect", EFFECTS)? {
-                "allow" => (Effect::Allow, &["message", "approvers", "expires", "wait"]),
-                "deny" => (
-                    Effect::Deny,
-                    &[
-                        "scopes",
-                        "timeout",
-                        "patient_bound",
-                        "approvers",
-                        "expires",
-                        "wait",
-                    ],
-                ),
-                _ => (
-                    Effect::RequireApproval(approval(&name, &fields)?.into()),
-                    &["scopes", "timeout", "patient_bound"],
-                ),
-            };
-        if let Some(key) = inapplicable_keys.iter().find_map(|key| fields.key(key)) {
-            return Err(key.problem(format!("`{}` has no meaning with this effect", key.text()?)));
-        }
+        let effect = effect(&name, &fields)?;
         let Some(targets) = self.targets(&fields)? else {
             let problem = node.problem(format!("the rule `{name}` has no target"));
             return Err(problem.hint(
@@ -67,9 +48,7 @@ impl Loader {
         };
         let rule = Rule {
             scopes: scopes(&fields)?,
-            message: fields
-                .read("message", Node::text)?
-                .map(|message| message.trim().to_owned()),
+            message: message(&fields)?,
             timeout: fields.read("timeout", Node::duration)?,
             ..self.conditional(Rule::new(&name, effect, targets, timezone), &fields)?
         };
@@ -98,7 +77,32 @@ impl Loader {
     }
 }
 
-/// Each scope once, since the nearest rule is the one that lacks the fewest.
+/// The rule's effect. A key that only another effect has is an error.
+fn effect(name: &str, fields: &Fields<'_, '_>) -> Result<Effect, Problem> {
+    let effect = match fields.need("effect")?.one_of("effect", EFFECTS)? {
+        "allow" => Effect::Allow,
+        "deny" => Effect::Deny,
+        _ => Effect::RequireApproval(approval(name, fields)?.into()),
+    };
+    let inapplicable_keys: &[&str] = match effect {
+        Effect::Allow => &["message", "approvers", "expires", "wait"],
+        Effect::Deny => &[
+            "scopes",
+            "timeout",
+            "patient_bound",
+            "approvers",
+            "expires",
+            "wait",
+        ],
+        _ => &["scopes", "timeout", "patient_bound"],
+    };
+    if let Some(key) = inapplicable_keys.iter().find_map(|key| fields.key(key)) {
+        return Err(key.problem(format!("`{}` has no meaning with this effect", key.text()?)));
+    }
+    Ok(effect)
+}
+
+/// The rule's scopes without repeats, since the nearest rule is the one that lacks the fewest.
 fn scopes(fields: &Fields<'_, '_>) -> Result<Vec<Scope>, Problem> {
     let mut scopes = Vec::new();
     for node in fields.list("scopes")? {
@@ -110,14 +114,12 @@ fn scopes(fields: &Fields<'_, '_>) -> Result<Vec<Scope>, Problem> {
     Ok(scopes)
 }
 
+/// The arguments and claims that a condition reads, each once.
 fn reads(when: &Condition) -> Vec<Path> {
     let mut paths = Vec::new();
     when.visit_tests(&mut |test| {
-        for path in test
-            .paths()
-            .filter(|path| matches!(path.root, Root::Arguments | Root::Claims))
-        {
-            if !paths.contains(path) {
+        for path in test.paths() {
+            if matches!(path.root, Root::Arguments | Root::Claims) && !paths.contains(path) {
                 paths.push(path.clone());
             }
         }
@@ -125,49 +127,38 @@ fn reads(when: &Condition) -> Vec<Path> {
     paths
 }
 
-/// A rule about resources alone has no arguments but its templates' variables.
+/// Checks that a rule about resources alone reads no argument but its templates' variables.
 fn check_variables(rule: &Rule, fields: &Fields<'_, '_>) -> Result<(), Problem> {
-    if rule
-        .targets
-        .iter()
-        .any(|pattern| pattern.kind != Kind::Resource)
-    {
+    let is_resource = |pattern: &Pattern| pattern.kind == Kind::Resource;
+    if !rule.targets.iter().all(is_resource) {
         return Ok(());
     }
     let variables: Vec<_> = rule.targets.iter().flat_map(Pattern::variables).collect();
-    match rule
-        .reads
-        .iter()
-        .filter_map(Path::argument)
-        .find(|name| !variables.contains(name))
-    {
-        Some(name) => Err(fields
-            .need("resources")?
-            .problem(format!(
-                "`when` reads `args.{name}`, but no template here has `{{{name}}}`"
-            ))
-            .suggest(name, variables.into_iter())),
-        None => Ok(()),
+    for name in rule.reads.iter().filter_map(Path::argument) {
+        if !variables.contains(&name) {
+            let message =
+                format!("`when` reads `args.{name}`, but no template here has `{{{name}}}`");
+            let problem = fields.need("resources")?.problem(message);
+            return Err(problem.suggest(name, variables.into_iter()));
+        }
     }
+    Ok(())
 }
 
-/// A `patient/` scope is for the token's patient, whom only the rule can tie to an argument.
+/// Checks that a rule for one patient ties an argument to the token's patient. A `patient/` scope
+/// means that patient alone, and only the rule can enforce it.
 fn check_patient(rule: &Rule, fields: &Fields<'_, '_>) -> Result<(), Problem> {
     let has_patient_scope = rule.scopes.iter().any(Scope::is_for_one_patient);
-    if !fields
-        .read("patient_bound", Node::flag)?
-        .unwrap_or(has_patient_scope)
-    {
+    let patient_bound = fields.read("patient_bound", Node::flag)?;
+    if !patient_bound.unwrap_or(has_patient_scope) {
         return Ok(());
     }
     let is_glob = |pattern: &&Pattern| pattern.kind != Kind::Resource && !pattern.is_exact();
     if let Some(glob) = rule.targets.iter().find(is_glob) {
-        return Err(fields
-            .need(glob.kind.key())?
-            .problem(format!("a rule for one patient cannot use the glob `{}`", glob.text))
-            .hint(
-                "name each one, since a new one might ignore the patient's id; or say `patient_bound: false`",
-            ));
+        let message = format!("a rule for one patient cannot use the glob `{}`", glob.text);
+        let hint = "name each one, since a new one might ignore the patient's id; \
+            or say `patient_bound: false`";
+        return Err(fields.need(glob.kind.key())?.problem(message).hint(hint));
     }
     if rule.when.binds_patient() {
         return Ok(());
@@ -177,7 +168,8 @@ fn check_patient(rule: &Rule, fields: &Fields<'_, '_>) -> Result<(), Problem> {
     } else {
         ("patient_bound", "is `patient_bound`")
     };
-    Err(fields.need(key)?.problem(format!("this rule {claim}, but would allow any patient")).hint(
-        "add `args.patient_id: { eq: { ref: claims.patient } }` to every branch of `when`, or say `patient_bound: false`",
-    ))
+    let message = format!("this rule {claim}, but would allow any patient");
+    let hint = "add `args.patient_id: { eq: { ref: claims.patient } }` to every branch of `when`, \
+        or say `patient_bound: false`";
+    Err(fields.need(key)?.problem(message).hint(hint))
 }

@@ -1,3 +1,5 @@
+//! Loading the targets of a rule, a rate limit or a budget.
+
 use mcp_pep_wire::Method;
 
 use super::Loader;
@@ -17,12 +19,14 @@ keys! {
 }
 
 impl Loader {
-    /// `None` if the entry names no target.
+    /// The patterns that an entry names; `None` if it names no target.
     pub(super) fn targets(
         &mut self,
         fields: &Fields<'_, '_>,
     ) -> Result<Option<Vec<Pattern>>, Problem> {
-        if let Some((key, _)) = fields.key("annotations").zip(fields.key("tools")) {
+        if let Some(key) = fields.key("annotations")
+            && fields.key("tools").is_some()
+        {
             return Err(key
                 .problem("this could mean the tools that match both, or either")
                 .hint("keep `tools` or `annotations`, or write two rules"));
@@ -42,55 +46,47 @@ impl Loader {
         kind: Kind,
         list: &Node<'_>,
     ) -> Result<Vec<Pattern>, Problem> {
-        list.each(|node| {
-            let name = node.text()?;
-            if kind == Kind::Method && Method::is_reserved(name) {
-                let problem = node.problem(format!(
-                    "`{name}` is MCP's own, and `methods` is for extensions"
-                ));
-                return Err(
-                    problem.hint("name what it acts on, with `tools`, `prompts` or `resources`")
-                );
-            }
-            let pattern = Pattern::parse(kind, name).map_err(|message| node.problem(message))?;
-            if node
-                .unquoted()
-                .is_some_and(|name| name.contains(char::is_whitespace))
-            {
-                let problem = node.problem(format!("`{name}` would be read as one name"));
-                return Err(problem.hint("list several as [a, b]; if it is one, put it in quotes"));
-            }
-            self.review_name(node, &pattern);
-            Ok(pattern)
-        })
+        list.each(|node| self.pattern(kind, node))
     }
 
-    /// A server can say anything of its tools, so only what a person approved is believed.
+    fn pattern(&mut self, kind: Kind, node: &Node<'_>) -> Result<Pattern, Problem> {
+        let name = node.text()?;
+        if kind == Kind::Method && Method::is_reserved(name) {
+            let message = format!("`{name}` is MCP's own, and `methods` is for extensions");
+            let hint = "name what it acts on, with `tools`, `prompts` or `resources`";
+            return Err(node.problem(message).hint(hint));
+        }
+        let pattern = Pattern::parse(kind, name).map_err(|message| node.problem(message))?;
+        if node.unquoted().is_some() && name.contains(char::is_whitespace) {
+            let problem = node.problem(format!("`{name}` would be read as one name"));
+            return Err(problem.hint("list several as [a, b]; if it is one, put it in quotes"));
+        }
+        self.review_name(node, &pattern);
+        Ok(pattern)
+    }
+
+    /// The pinned tools that have these annotations. A server can say anything of its tools, so
+    /// only what a person approved is believed.
     fn annotated(&mut self, node: &Node<'_>) -> Result<Vec<Pattern>, Problem> {
         node.fields(&ANNOTATION_KEYS)?;
-        let wanted: Vec<_> = node
-            .entries()?
-            .iter()
-            .map(|(name, value)| Ok((name.text()?, value.flag()?)))
-            .collect::<Result<_, Problem>>()?;
+        let mut wanted = Vec::new();
+        for (name, value) in node.entries()? {
+            wanted.push((name.text()?, value.flag()?));
+        }
         if wanted.is_empty() {
             return Err(node.problem("there is no annotation here"));
         }
-        let unpinned = || {
-            node.problem("annotations are read from pins, and this server has none")
-                .hint("set `pins:` and run `mcp-pep pin`")
+        let Some(pins) = &self.pins else {
+            return Err(node
+                .problem("annotations are read from pins, and this server has none")
+                .hint("set `pins:` and run `mcp-pep pin`"));
         };
-        let tools = self
-            .pins
-            .as_ref()
-            .ok_or_else(unpinned)?
-            .section(Section::Tools)
-            .values();
-        let tools =
-            tools.filter(|tool| wanted.iter().all(|(name, value)| tool.hint(name) == *value));
-        let patterns: Vec<_> = tools
-            .map(|tool| Pattern::exactly(Kind::Tool, tool.name()))
-            .collect();
+        let mut patterns = Vec::new();
+        for tool in pins.section(Section::Tools).values() {
+            if wanted.iter().all(|(name, value)| tool.hint(name) == *value) {
+                patterns.push(Pattern::exactly(Kind::Tool, tool.name()));
+            }
+        }
         if patterns.is_empty() {
             self.report(false, || {
                 node.problem("no pinned tool has these annotations")

@@ -1,3 +1,5 @@
+//! One pinned definition, and the check of a call's arguments against its schema.
+
 use std::sync::OnceLock;
 
 use jsonschema::error::ValidationErrorKind;
@@ -9,10 +11,10 @@ use super::{Section, instance};
 use crate::Denial;
 use crate::schema::Schema;
 
-/// A server leaves these out for clients of older protocol versions.
+/// The members that a server leaves out for clients of older protocol versions.
 const VERSION_DEPENDENT_MEMBERS: [&str; 5] =
     ["title", "icons", "execution", "outputSchema", "_meta"];
-/// Only a pattern with lookaround or a backreference backtracks at all.
+/// The limit on one match of a schema's pattern. Only lookaround and backreferences backtrack.
 const MAX_BACKTRACKS: usize = 100_000;
 
 /// One tool, prompt or template, as it was approved.
@@ -38,6 +40,27 @@ fn canonical(value: Value<'_>) -> String {
     text
 }
 
+/// A schema in which each of a prompt's arguments is a string.
+fn schema_of_arguments(definition: Value<'_>) -> String {
+    let mut properties = Vec::new();
+    let mut required = Vec::new();
+    if let Some(arguments) = definition.get("arguments") {
+        for argument in arguments.elements() {
+            let Some(name) = argument.get("name").and_then(Value::text) else {
+                continue;
+            };
+            let name = quoted(&name);
+            properties.push(format!(r#"{name}:{{"type":"string"}}"#));
+            if argument.get("required").map(Value::raw) == Some("true") {
+                required.push(name);
+            }
+        }
+    }
+    let properties = properties.join(",");
+    let required = required.join(",");
+    format!(r#"{{"properties":{{{properties}}},"required":[{required}]}}"#)
+}
+
 impl Definition {
     pub(super) fn new(section: Section, entry: &str) -> Result<Self, String> {
         let document = parse(entry)?;
@@ -46,30 +69,12 @@ impl Definition {
             .get(section.name_key())
             .and_then(Value::text)
             .ok_or_else(|| format!("a {} has no name", section.noun()))?;
-        let schema = match root
-            .get("inputSchema")
-            .filter(|_| section == Section::Tools)
-        {
-            Some(schema) => parse(schema.raw())?,
-            None => {
-                let arguments = || root.get("arguments").into_iter().flat_map(Value::elements);
-                let named = |argument: Value<'_>| Some(quoted(&argument.get("name")?.text()?));
-                let required: Vec<_> = arguments()
-                    .filter(|argument| argument.get("required").map(Value::raw) == Some("true"))
-                    .filter_map(named)
-                    .collect();
-                let properties: Vec<_> = arguments()
-                    .filter_map(named)
-                    .map(|name| format!(r#"{name}:{{"type":"string"}}"#))
-                    .collect();
-                parse(&format!(
-                    r#"{{"properties":{{{}}},"required":[{}]}}"#,
-                    properties.join(","),
-                    required.join(",")
-                ))?
-            }
+        let name = name.into_owned();
+        let schema = match root.get("inputSchema") {
+            Some(schema) if section == Section::Tools => parse(schema.raw())?,
+            _ => parse(&schema_of_arguments(root))?,
         };
-        let (name, mirrored) = (name.into_owned(), MirroredArgument::all_in(schema.root()));
+        let mirrored = MirroredArgument::all_in(schema.root());
         Ok(Self {
             name,
             document,
@@ -79,6 +84,7 @@ impl Definition {
         })
     }
 
+    /// The union of two listings of one definition. It is an error if they disagree on a member.
     pub(super) fn merged(&self, section: Section, other: &Self) -> Result<Self, String> {
         let extra = other
             .json()
@@ -123,14 +129,17 @@ impl Definition {
         let Ok(entry) = parse(entry) else {
             return false;
         };
-        let (entry, pinned) = (entry.root(), self.json());
-        entry.members().all(|(key, value)| {
-            pinned
-                .get(&key)
-                .is_some_and(|pinned| canonical(pinned) == canonical(value))
-        }) && pinned
+        let entry = entry.root();
+        let pinned = self.json();
+        for (key, value) in entry.members() {
+            if pinned.get(&key).map(canonical) != Some(canonical(value)) {
+                return false;
+            }
+        }
+        let may_be_absent = |key: &str| VERSION_DEPENDENT_MEMBERS.contains(&key);
+        pinned
             .members()
-            .all(|(key, _)| entry.get(&key).is_some() || VERSION_DEPENDENT_MEMBERS.contains(&&*key))
+            .all(|(key, _)| entry.get(&key).is_some() || may_be_absent(&key))
     }
 
     /// An annotation, or what the specification says to assume without it.
@@ -144,7 +153,8 @@ impl Definition {
         }
     }
 
-    /// Nothing is fetched, and a pattern's work is bounded.
+    /// The schema's validator, built on first use. It fetches nothing, and a pattern's work is
+    /// bounded.
     pub(crate) fn validator(&self) -> Result<&Validator, &str> {
         let build = || {
             let options = jsonschema::options()
@@ -166,7 +176,8 @@ impl Definition {
         parse(arguments).is_ok_and(|arguments| self.validate(Some(arguments.root())).is_ok())
     }
 
-    /// The refusal names where the arguments are wrong, and never a value.
+    /// Checks arguments against the schema. The refusal says where they are wrong, and never a
+    /// value.
     pub(crate) fn validate(&self, arguments: Option<Value<'_>>) -> Result<(), Denial> {
         let unusable = |_| Denial::Denied {
             rule: None,
@@ -180,7 +191,10 @@ impl Definition {
             None => (serde_json::json!({}), None),
         };
         self.validate_reading(validator, &rounded)?;
-        exact.map_or(Ok(()), |exact| self.validate_reading(validator, &exact))
+        if let Some(exact) = exact {
+            self.validate_reading(validator, &exact)?;
+        }
+        Ok(())
     }
 
     fn validate_reading(
@@ -195,7 +209,7 @@ impl Definition {
             return Ok(());
         };
         let place = error.instance_path().to_string();
-        // Deeper keys may be the caller's own data.
+        // Only a declared top-level key is named, since any other may be the caller's own data.
         let top = place
             .split('/')
             .nth(1)

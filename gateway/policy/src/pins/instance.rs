@@ -1,4 +1,4 @@
-//! JSON in the form that the schema validator takes, which holds a number as a 64-bit integer or
+//! JSON in the form that the schema validator takes, which stores a number as a 64-bit integer or
 //! a double.
 
 use std::cmp::Ordering;
@@ -16,7 +16,7 @@ pub(super) fn rounded(value: Value<'_>) -> Tree {
 }
 
 /// The arguments as [`rounded`] gives them and, if that changed a number, also as a server with
-/// exact numbers would judge them against `schema`.
+/// exact numbers would validate them against `schema`.
 pub(super) fn readings(arguments: Value<'_>, schema: Value<'_>) -> (Tree, Option<Tree>) {
     let mut is_changed = false;
     let rounded = tree(arguments, &mut |text| {
@@ -27,7 +27,8 @@ pub(super) fn readings(arguments: Value<'_>, schema: Value<'_>) -> (Tree, Option
     if !is_changed {
         return (rounded, None);
     }
-    // The schema's own numbers are rounded too, so an argument that equals one must be rounded alike.
+    // The schema's own numbers are rounded too, so an argument that equals one must be rounded
+    // alike.
     let mut in_schema = Vec::new();
     tree(schema, &mut |text| {
         in_schema.extend(Decimal::parse(text));
@@ -48,7 +49,7 @@ fn nearest(text: &str) -> Tree {
     text.parse().map_or(Tree::Null, Tree::Number)
 }
 
-/// A number that a schema judges as it would judge the exact value of `text`, unless `nearest` is
+/// A number that a schema treats as it would treat the exact value of `text`, unless `nearest` is
 /// one. The next double on the exact value's side passes and fails the same bounds.
 fn substitute(text: &str, nearest: &Tree) -> Option<Tree> {
     let is_short = text.len() <= 15 && !text.contains(['e', 'E']);

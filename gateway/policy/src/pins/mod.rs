@@ -12,9 +12,9 @@ use mcp_pep_wire::json::{Depth, Document, Kind as JsonKind, Value, pretty, quote
 pub use definition::Definition;
 use name_index::NameIndex;
 
-use crate::Kind;
 use crate::target::Pattern;
 use crate::yaml::{Problem, Source};
+use crate::{Kind, Target, Uri};
 
 const FORMAT: &str = "1";
 
@@ -71,7 +71,7 @@ pub struct Pins {
     tools: BTreeMap<String, Definition>,
     prompts: BTreeMap<String, Definition>,
     templates: BTreeMap<String, Definition>,
-    /// Of tools, prompts and templates; each is made when a glob first needs it.
+    /// The indexes of tools, prompts and templates. Each is built when a glob first needs it.
     name_indexes: [OnceLock<NameIndex>; 3],
 }
 
@@ -95,13 +95,12 @@ impl Pins {
             ..Self::default()
         };
         for section in Section::ALL {
-            let entries = root
-                .get(section.key())
-                .filter(|entries| entries.kind() == JsonKind::Object);
-            for (_, entry) in entries
-                .ok_or_else(|| fail(&format!("`{}` is missing", section.key())))?
-                .members()
-            {
+            let key = section.key();
+            let entries = match root.get(key) {
+                Some(entries) if entries.kind() == JsonKind::Object => entries,
+                _ => return Err(fail(&format!("`{key}` is missing"))),
+            };
+            for (_, entry) in entries.members() {
                 pins.add(section, entry.raw()).map_err(|why| fail(&why))?;
             }
         }
@@ -134,35 +133,33 @@ impl Pins {
         }
     }
 
+    /// The definitions whose names `pattern` matches.
     pub(crate) fn matching<'a>(
         &'a self,
         pattern: &'a Pattern,
         any_case: bool,
-    ) -> impl Iterator<Item = &'a Definition> {
-        let is_one_name = pattern.is_exact() && !any_case;
-        Section::of(pattern.kind)
-            .into_iter()
-            .flat_map(move |section| {
-                let entries = self.section(section);
-                let search = || {
-                    let [tools, prompts, templates] = &self.name_indexes;
-                    let index = match section {
-                        Section::Tools => tools,
-                        Section::Prompts => prompts,
-                        Section::Templates => templates,
-                    };
-                    index
-                        .get_or_init(|| NameIndex::of(entries.keys()))
-                        .containing(pattern.anchor().unwrap_or_default())
-                };
-                let found = (!is_one_name).then(search).into_iter().flatten();
-                let matched = found.filter(move |name| pattern.matches(name, any_case).is_some());
-                is_one_name
-                    .then_some(pattern.text.as_str())
-                    .into_iter()
-                    .chain(matched)
-                    .filter_map(|name| entries.get(name))
-            })
+    ) -> Box<dyn Iterator<Item = &'a Definition> + 'a> {
+        let Some(section) = Section::of(pattern.kind) else {
+            return Box::new(std::iter::empty());
+        };
+        let entries = self.section(section);
+        if pattern.is_exact() && !any_case {
+            return Box::new(entries.get(&pattern.text).into_iter());
+        }
+        let anchor = pattern.anchor().unwrap_or_default();
+        let candidates = self.name_index(section).containing(anchor);
+        let names = candidates.filter(move |name| pattern.matches(name, any_case).is_some());
+        Box::new(names.filter_map(|name| entries.get(name)))
+    }
+
+    fn name_index(&self, section: Section) -> &NameIndex {
+        let [tools, prompts, templates] = &self.name_indexes;
+        let index = match section {
+            Section::Tools => tools,
+            Section::Prompts => prompts,
+            Section::Templates => templates,
+        };
+        index.get_or_init(|| NameIndex::of(self.section(section).keys()))
     }
 
     /// The tools whose schemas cannot be checked, and so cannot be called, each with the cause.
@@ -172,7 +169,7 @@ impl Pins {
             .filter_map(|tool| Some((tool.name(), tool.validator().err()?)))
     }
 
-    /// The same pins always give the same text, one value to a line.
+    /// The lock file's text, one value to a line. The same pins always give the same text.
     pub fn render(&self) -> String {
         let mut members = vec![
             format!("\"version\": {FORMAT}"),
@@ -185,30 +182,24 @@ impl Pins {
                 .map(|document| pretty(document.root()).replace('\n', "\n  "))
                 .unwrap_or_default()
         };
-        members.extend(
-            self.instructions
-                .iter()
-                .map(|text| format!("\"instructions\": {}", indented(&quoted(text)))),
-        );
+        if let Some(text) = &self.instructions {
+            members.push(format!("\"instructions\": {}", indented(&quoted(text))));
+        }
         for section in Section::ALL {
             let entries: Vec<_> = self
                 .section(section)
                 .iter()
                 .map(|(name, entry)| format!("{}:{}", quoted(name), entry.json().raw()))
                 .collect();
-            members.push(format!(
-                "\"{}\": {}",
-                section.key(),
-                indented(&format!("{{{}}}", entries.join(",")))
-            ));
+            let object = indented(&format!("{{{}}}", entries.join(",")));
+            members.push(format!("\"{}\": {object}", section.key()));
         }
         format!("{{\n  {}\n}}\n", members.join(",\n  "))
     }
 }
 
 /// Whether a server might serve `uri` from `template`.
-pub fn template_matches(template: &str, uri: &crate::Uri) -> bool {
-    let spellings = || crate::Target::Resource(uri).spellings();
+pub fn template_matches(template: &str, uri: &Uri) -> bool {
     Pattern::of_server_template(template)
-        .is_some_and(|pattern| spellings().any(|name| pattern.matches(name, true).is_some()))
+        .is_some_and(|pattern| pattern.matches_any_spelling(Target::Resource(uri)))
 }

@@ -1,7 +1,9 @@
+//! A substring search over the pinned names.
+
 use mcp_pep_wire::case::fold;
 use memchr::memmem::Finder;
 
-/// A section's names as one text, so that a glob is tried only on those that hold its letters.
+/// A section's names as one text, so that a glob is tried only on those that contain its text.
 #[derive(Clone, Debug, Default)]
 pub(super) struct NameIndex {
     folded: String,
@@ -19,14 +21,14 @@ impl NameIndex {
         index
     }
 
-    /// Every name that holds `letters` in folded case, in order, and perhaps a few more.
+    /// Every name that contains `letters` in folded case, in order, and perhaps a few more.
     pub(super) fn containing<'a>(&'a self, letters: &'a str) -> impl Iterator<Item = &'a str> {
-        let (finder, mut from) = (Finder::new(letters), 0);
+        let finder = Finder::new(letters);
+        let mut from = 0;
         std::iter::from_fn(move || {
             let at = from + finder.find(self.folded.as_bytes().get(from..)?)?;
-            let (name, end) = self
-                .names
-                .get(self.names.partition_point(|(_, end)| *end <= at))?;
+            let position = self.names.partition_point(|(_, end)| *end <= at);
+            let (name, end) = self.names.get(position)?;
             from = *end;
             Some(name.as_str())
         })

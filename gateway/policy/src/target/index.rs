@@ -1,3 +1,5 @@
+//! The index that finds a call's rules without a scan.
+
 use aho_corasick::AhoCorasick;
 use foldhash::HashMap;
 use mcp_pep_wire::case::fold;
@@ -5,11 +7,11 @@ use mcp_pep_wire::case::fold;
 use super::Pattern;
 
 /// Narrows many patterns to the few that might match a name, in time that does not grow with their
-/// number. Letter case is ignored here, so the patterns themselves have the last word.
+/// number. Letter case is ignored here, so the patterns themselves make the final check.
 #[derive(Debug)]
 pub(crate) struct Index<T> {
     exact: HashMap<String, Vec<T>>,
-    /// Patterns with wildcards, found by the longest text that they hold.
+    /// Patterns with wildcards, found by the longest text that they contain.
     anchors: Option<AhoCorasick>,
     anchored: Vec<Vec<T>>,
     unanchored: Vec<T>,
@@ -32,9 +34,11 @@ impl<T: Copy> Index<T> {
             }
         }
         let (anchors, anchored): (Vec<_>, Vec<_>) = by_anchor.into_iter().unzip();
-        let anchors = (!anchors.is_empty())
-            .then(|| AhoCorasick::new(anchors))
-            .transpose()?;
+        let anchors = if anchors.is_empty() {
+            None
+        } else {
+            Some(AhoCorasick::new(anchors)?)
+        };
         Ok(Self {
             exact,
             anchors,
@@ -45,7 +49,9 @@ impl<T: Copy> Index<T> {
 
     pub(crate) fn add_candidates(&self, name: &str, candidates: &mut impl Extend<T>) {
         let name = fold(name);
-        candidates.extend(self.exact.get(&*name).into_iter().flatten().copied());
+        if let Some(entries) = self.exact.get(&*name) {
+            candidates.extend(entries.iter().copied());
+        }
         candidates.extend(self.unanchored.iter().copied());
         let Some(anchors) = &self.anchors else { return };
         let mut found: Vec<_> = anchors
@@ -54,12 +60,10 @@ impl<T: Copy> Index<T> {
             .collect();
         found.sort_unstable();
         found.dedup();
-        candidates.extend(
-            found
-                .into_iter()
-                .filter_map(|anchor| self.anchored.get(anchor))
-                .flatten()
-                .copied(),
-        );
+        for anchor in found {
+            if let Some(entries) = self.anchored.get(anchor) {
+                candidates.extend(entries.iter().copied());
+            }
+        }
     }
 }

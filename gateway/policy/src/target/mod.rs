@@ -2,6 +2,8 @@
 
 mod host;
 mod index;
+mod matcher;
+mod overlap;
 mod pattern;
 mod syntax;
 mod uri;

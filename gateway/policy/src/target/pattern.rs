@@ -6,11 +6,18 @@ use std::ops::Range;
 use mcp_pep_wire::case::fold;
 use percent_encoding::percent_decode_str;
 
-use super::Kind;
 use super::host::host_parts;
+use super::matcher::locate;
+use super::overlap::overlap;
 use super::syntax::{self, Part};
 use super::uri::authority;
+use super::{Kind, Target};
 
+/// A private-use character. No pattern names it, so only a wildcard can match it.
+const UNNAMED: &str = "\u{e000}";
+const UNNAMED_PATH: &str = "\u{e000}/\u{e000}";
+
+/// A glob or a URI template.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pattern {
     pub(crate) kind: Kind,
@@ -42,7 +49,7 @@ impl Pattern {
         ))
     }
 
-    /// One name, whatever characters it holds.
+    /// One name, whatever characters it has.
     pub(crate) fn exactly(kind: Kind, name: &str) -> Self {
         Self::new(kind, name, vec![Part::Literal(name.to_owned())])
     }
@@ -70,13 +77,17 @@ impl Pattern {
         matches!(self.parts.as_slice(), [Part::Literal(_)])
     }
 
-    /// The longest text that every match holds, in folded case.
+    /// The longest text that every match contains, in folded case.
     pub(crate) fn anchor(&self) -> Option<&str> {
         let literals = self.folded.iter().filter_map(|part| match part {
             Part::Literal(text) => Some(text.as_str()),
             _ => None,
         });
         literals.max_by_key(|text| text.len())
+    }
+
+    pub(crate) fn has_variables(&self) -> bool {
+        self.variables().next().is_some()
     }
 
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
@@ -86,26 +97,40 @@ impl Pattern {
         })
     }
 
-    /// `any_case` is for rules that take away, which match as widely as they can.
+    /// The variables' values, if `text` matches. `any_case` is for restricting rules, which match
+    /// as widely as they can.
     pub(crate) fn matches<'a>(&'a self, text: &'a str, any_case: bool) -> Option<Bindings<'a>> {
-        let decoded = |span: Range<usize>| percent_decode_str(text.get(span)?).decode_utf8().ok();
-        let bind = |spans: Option<Vec<Range<usize>>>| {
-            self.variables()
-                .zip(spans?)
-                .map(|(name, span)| Some((name, decoded(span)?)))
-                .collect()
-        };
         if let Some(spans) = locate(&self.parts, text) {
-            return (any_case || self.matches_host(text)).then(|| bind(spans));
+            return (any_case || self.matches_host(text)).then(|| self.bind(text, spans));
         }
-        let spans = any_case.then(|| locate(&self.folded, &fold(text)))??;
+        if !any_case {
+            return None;
+        }
+        let spans = locate(&self.folded, &fold(text))?;
         // Outside ASCII, folding moves the offsets.
-        Some(bind(
-            spans.filter(|spans| spans.is_empty() || text.is_ascii()),
-        ))
+        let spans = spans.filter(|spans| spans.is_empty() || text.is_ascii());
+        Some(self.bind(text, spans))
     }
 
-    /// What a pattern says of the host must not be met by a URI's path or user info instead.
+    /// Whether some spelling of the target's name matches, in any letter case.
+    pub(crate) fn matches_any_spelling(&self, target: Target<'_>) -> bool {
+        target
+            .spellings()
+            .any(|name| self.matches(name, true).is_some())
+    }
+
+    /// Pairs each variable with the decoded text of its span.
+    fn bind<'a>(&'a self, text: &'a str, spans: Option<Vec<Range<usize>>>) -> Bindings<'a> {
+        let mut bindings = Vec::new();
+        for (name, span) in self.variables().zip(spans?) {
+            let value = percent_decode_str(text.get(span)?).decode_utf8().ok()?;
+            bindings.push((name, value));
+        }
+        Some(bindings)
+    }
+
+    /// Whether the URI's host alone matches the pattern's. Its path or user info must not do so
+    /// instead.
     fn matches_host(&self, uri: &str) -> bool {
         let Some(parts) = &self.host else { return true };
         let host = authority(uri).and_then(|authority| authority.rsplit('@').next());
@@ -114,166 +139,28 @@ impl Pattern {
 
     /// Whether this pattern matches every URI that `template` can stand for.
     pub(crate) fn covers(&self, template: &Self, any_case: bool) -> bool {
-        // No pattern names this private character, so only a wildcard can match it.
-        [("\u{e000}", ""), ("\u{e000}/\u{e000}", "\u{e000}/\u{e000}")]
-            .iter()
-            .all(|(spanning, any)| {
-                let sample = template.parts.iter().map(|part| match part {
-                    Part::Literal(text) => text.as_str(),
-                    Part::One | Part::Variable { spans: false, .. } => "\u{e000}",
-                    Part::Variable { spans: true, .. } => spanning,
-                    Part::Any => any,
-                });
-                self.matches(&sample.collect::<String>(), any_case)
-                    .is_some()
-            })
+        let matches = |sample: String| self.matches(&sample, any_case).is_some();
+        matches(template.sample(UNNAMED, ""))
+            && matches(template.sample(UNNAMED_PATH, UNNAMED_PATH))
+    }
+
+    /// A text that this pattern matches, with `spanning` for each `{+name}` and `any` for each `*`.
+    fn sample(&self, spanning: &str, any: &str) -> String {
+        let texts = self.parts.iter().map(|part| match part {
+            Part::Literal(text) => text.as_str(),
+            Part::One | Part::Variable { spans: false, .. } => UNNAMED,
+            Part::Variable { spans: true, .. } => spanning,
+            Part::Any => any,
+        });
+        texts.collect()
     }
 
     /// Whether some text matches both patterns.
     pub(crate) fn overlaps(&self, other: &Self, any_case: bool) -> bool {
-        let (left, right) = if any_case {
-            (&self.folded, &other.folded)
+        if any_case {
+            overlap(&self.folded, &other.folded)
         } else {
-            (&self.parts, &other.parts)
-        };
-        if let (Some(Part::Literal(left)), Some(Part::Literal(right))) =
-            (left.first(), right.first())
-            && !(left.starts_with(right.as_str()) || right.starts_with(left.as_str()))
-        {
-            return false;
-        }
-        if let ([Part::Literal(left)], [Part::Literal(right)]) = (left.as_slice(), right.as_slice())
-        {
-            return left == right;
-        }
-        let (left, right) = (steps(left), steps(right));
-        let mut seen = foldhash::HashSet::default();
-        let mut open = vec![(0, 0)];
-        while let Some((at_left, at_right)) = open.pop() {
-            let (ours, theirs) = (left.get(at_left), right.get(at_right));
-            if ours.is_none() && theirs.is_none() {
-                return true;
-            }
-            if !seen.insert((at_left, at_right)) {
-                continue;
-            }
-            open.extend(
-                ours.filter(|step| step.repeats)
-                    .map(|_| (at_left + 1, at_right)),
-            );
-            open.extend(
-                theirs
-                    .filter(|step| step.repeats)
-                    .map(|_| (at_left, at_right + 1)),
-            );
-            if let (Some(ours), Some(theirs)) = (ours, theirs)
-                && ours.intersects(theirs)
-            {
-                open.push((
-                    at_left + usize::from(!ours.repeats),
-                    at_right + usize::from(!theirs.repeats),
-                ));
-            }
-        }
-        false
-    }
-}
-
-fn is_delimiter(byte: u8) -> bool {
-    matches!(byte, b'/' | b'?' | b'#')
-}
-
-/// One character of a pattern, or a run of them.
-struct Step {
-    only: Option<u8>,
-    spans: bool,
-    repeats: bool,
-}
-
-impl Step {
-    fn intersects(&self, other: &Self) -> bool {
-        let takes = |step: &Self, byte| {
-            step.only
-                .map_or(step.spans || !is_delimiter(byte), |only| only == byte)
-        };
-        self.only.is_none_or(|byte| takes(other, byte))
-            && other.only.is_none_or(|byte| takes(self, byte))
-    }
-}
-
-fn steps(parts: &[Part]) -> Vec<Step> {
-    let wild = |spans, repeats| Step {
-        only: None,
-        spans,
-        repeats,
-    };
-    let mut steps = Vec::new();
-    for part in parts {
-        match part {
-            Part::Literal(text) => steps.extend(text.bytes().map(|byte| Step {
-                only: Some(byte),
-                ..wild(true, false)
-            })),
-            Part::One => steps.push(wild(true, false)),
-            Part::Any => steps.push(wild(true, true)),
-            Part::Variable { spans, .. } => steps.extend([wild(*spans, false), wild(*spans, true)]),
+            overlap(&self.parts, &other.parts)
         }
     }
-    steps
-}
-
-/// If `text` matches: where its variables lie, unless that is ambiguous. Linear in the text.
-fn locate(parts: &[Part], text: &str) -> Option<Option<Vec<Range<usize>>>> {
-    match parts {
-        [Part::Literal(whole)] => return (whole == text).then(|| Some(Vec::new())),
-        [Part::Literal(start), ..] if !text.starts_with(start.as_str()) => return None,
-        [Part::Literal(_), Part::Any] | [Part::Any] => return Some(Some(Vec::new())),
-        _ => {}
-    }
-    // For each part and each place where it could end: in how many ways, and where it began.
-    let width = text.len() + 1;
-    let mut table = vec![(0_u8, 0_usize); width * (parts.len() + 1)];
-    *table.first_mut()? = (1, 0);
-    for (row, part) in parts.iter().enumerate() {
-        let (before, after) = table.get_mut(row * width..)?.split_at_mut_checked(width)?;
-        let mut open = (0_u8, 0);
-        for (at, (ways, _)) in before.iter().copied().enumerate() {
-            let rest = text.get(at..).filter(|_| ways > 0);
-            let ways = if rest.is_some() { ways } else { 0 };
-            let joined = (
-                open.0.saturating_add(ways),
-                if ways > 0 { at } else { open.1 },
-            );
-            let (end, entry) = match part {
-                Part::Literal(literal)
-                    if rest.is_some_and(|rest| rest.starts_with(literal.as_str())) =>
-                {
-                    (at + literal.len(), (ways, at))
-                }
-                Part::Literal(_) => continue,
-                Part::One => match rest.and_then(|rest| rest.chars().next()) {
-                    Some(letter) => (at + letter.len_utf8(), (ways, at)),
-                    None => continue,
-                },
-                Part::Any => (at, joined),
-                Part::Variable { spans, .. } => match text.as_bytes().get(at) {
-                    Some(byte) if *spans || !is_delimiter(*byte) => (at + 1, joined),
-                    Some(_) => (at + 1, (0, 0)),
-                    None => continue,
-                },
-            };
-            open = entry;
-            *after.get_mut(end)? = entry;
-        }
-    }
-    let (ways, _) = *table.last().filter(|(ways, _)| *ways > 0)?;
-    let (mut spans, mut end) = (Vec::new(), text.len());
-    for (row, part) in parts.iter().enumerate().rev() {
-        let (_, start) = *table.get((row + 1) * width + end)?;
-        if matches!(part, Part::Variable { .. }) {
-            spans.insert(0, start..end);
-        }
-        end = start;
-    }
-    Some((ways == 1 || spans.is_empty()).then_some(spans))
 }

@@ -2,9 +2,11 @@
 
 use super::{Uri, UriError};
 
-/// Bounds the work of comparing templates, since the one in a completion comes from the caller.
+/// The most parts in a template. This bounds the work of comparing two, since the one in a
+/// completion comes from the caller.
 const MAX_PARTS: usize = 128;
-/// Stands for a wildcard while a pattern is put in canonical form: it is valid in any part of a URI.
+/// The text that replaces a wildcard while a pattern is made canonical. It is valid anywhere in a
+/// URI.
 const PLACEHOLDER: &str = "x0wildcard0x";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +21,17 @@ pub(super) enum Part {
         name: String,
         spans: bool,
     },
+}
+
+/// Whether a byte ends the value of a `{name}`.
+pub(super) fn is_delimiter(byte: u8) -> bool {
+    matches!(byte, b'/' | b'?' | b'#')
+}
+
+fn push_text(parts: &mut Vec<Part>, text: &str) {
+    for letter in text.chars() {
+        push_letter(parts, letter);
+    }
 }
 
 fn push_letter(parts: &mut Vec<Part>, letter: char) {
@@ -52,14 +65,12 @@ pub(super) fn glob(text: &str) -> Result<Vec<Part>, String> {
 fn template(mut text: &str, any_expression: bool) -> Result<Vec<Part>, String> {
     let mut parts = Vec::new();
     while let Some((literal, rest)) = text.split_once('{') {
-        literal
-            .chars()
-            .for_each(|letter| push_letter(&mut parts, letter));
+        push_text(&mut parts, literal);
         if parts.len() > MAX_PARTS {
             break;
         }
-        let expression;
-        (expression, text) = rest.split_once('}').ok_or("a `{` is never closed")?;
+        let (expression, rest) = rest.split_once('}').ok_or("a `{` is never closed")?;
+        text = rest;
         let name = expression
             .strip_prefix('+')
             .or(expression.strip_suffix('*'))
@@ -84,8 +95,7 @@ fn template(mut text: &str, any_expression: bool) -> Result<Vec<Part>, String> {
             ));
         }
     }
-    text.chars()
-        .for_each(|letter| push_letter(&mut parts, letter));
+    push_text(&mut parts, text);
     match parts.len() {
         0 => Err("a resource needs a URI".into()),
         1..=MAX_PARTS => Ok(parts),
@@ -105,26 +115,26 @@ pub(super) fn server_template(text: &str) -> Option<Vec<Part>> {
     let parts = template(text, true).ok()?;
     match canonical(&parts) {
         Ok(canonical) => Some(canonical),
-        // A variable may stand where no stand-in can, as in `http://host:{port}/`.
-        Err(UriError::Syntax) => Some(parts),
+        // A variable may stand where no placeholder can, as in `http://host:{port}/`.
+        Err(BadUri::Syntax) => Some(parts),
         Err(_) => None,
     }
 }
 
+/// The pattern as a URI, with [`PLACEHOLDER`] for each wildcard.
 fn sample(parts: &[Part]) -> String {
-    parts
-        .iter()
-        .map(|part| {
-            if let Part::Literal(text) = part {
-                text.as_str()
-            } else {
-                PLACEHOLDER
-            }
-        })
-        .collect()
+    let mut sample = String::new();
+    for part in parts {
+        match part {
+            Part::Literal(text) => sample.push_str(text),
+            _ => sample.push_str(PLACEHOLDER),
+        }
+    }
+    sample
 }
 
-/// Punycode spells a label as a whole, so a part of one has no canonical form.
+/// Whether a wildcard shares a host's label with letters outside ASCII. Punycode encodes a label as
+/// a whole, so a part of one has no canonical form.
 fn splits_international_label(sample: &str) -> bool {
     let count = |text: &str| {
         text.split(['.', '/'])
@@ -142,11 +152,10 @@ fn canonical(parts: &[Part]) -> Result<Vec<Part>, UriError> {
         parts.last(),
         Some(Part::Any | Part::Variable { spans: true, .. })
     );
-    let text = uri
-        .as_str()
-        .strip_suffix('/')
-        .filter(|_| ends_open)
-        .unwrap_or(uri.as_str());
+    let text = match uri.as_str().strip_suffix('/') {
+        Some(text) if ends_open => text,
+        _ => uri.as_str(),
+    };
     let mut wildcards = parts
         .iter()
         .filter(|part| !matches!(part, Part::Literal(_)))
@@ -156,8 +165,12 @@ fn canonical(parts: &[Part]) -> Result<Vec<Part>, UriError> {
     }
     let mut parts = Vec::new();
     for literal in text.split(PLACEHOLDER) {
-        parts.extend((!literal.is_empty()).then(|| Part::Literal(literal.to_owned())));
-        parts.extend(wildcards.next());
+        if !literal.is_empty() {
+            parts.push(Part::Literal(literal.to_owned()));
+        }
+        if let Some(wildcard) = wildcards.next() {
+            parts.push(wildcard);
+        }
     }
     Ok(parts)
 }

@@ -33,16 +33,7 @@ impl Uri {
         refuse_ambiguity(text)?;
         let canonical = match scheme(text) {
             Some((scheme, _)) if SPECIAL_SCHEMES.contains(&scheme.as_str()) => {
-                let mut url = Url::parse(text).map_err(|_| UriError::Syntax)?;
-                // Normalising a host can make dots: `。` is one.
-                refuse_ambiguity(url.as_str())?;
-                // Once decoded, this is a user with an empty password.
-                if let (Some((user, "")), None) =
-                    (decode(url.username())?.split_once(':'), url.password())
-                {
-                    url.set_username(user).map_err(|()| UriError::Syntax)?;
-                }
-                decode_data(url.as_str())?
+                canonical_special(text)?
             }
             Some((scheme, rest)) => format!("{scheme}:{}", decode_data(rest)?),
             // Decoding must not make a scheme of what had none.
@@ -75,6 +66,21 @@ impl Uri {
     }
 }
 
+/// The canonical form of a URI with one of the [`SPECIAL_SCHEMES`].
+fn canonical_special(text: &str) -> Result<String, BadUri> {
+    let mut url = Url::parse(text).map_err(|_| BadUri::Syntax)?;
+    // Normalising a host can make dots: `。` is one.
+    refuse_ambiguity(url.as_str())?;
+    // Once decoded, `user%3A@` is a user with an empty password.
+    if let Some((user, "")) = decode(url.username())?.split_once(':')
+        && url.password().is_none()
+    {
+        url.set_username(user).map_err(|()| BadUri::Syntax)?;
+    }
+    decode_data(url.as_str())
+}
+
+/// The scheme in lower case, and what follows its colon.
 fn scheme(text: &str) -> Option<(String, &str)> {
     let (scheme, rest) = text.split_once(':')?;
     let valid = scheme.starts_with(|letter: char| letter.is_ascii_alphabetic())
@@ -102,7 +108,8 @@ fn decode(text: &str) -> Result<String, UriError> {
         .map_err(|_| UriError::Encoding)
 }
 
-fn refuse_ambiguity(text: &str) -> Result<(), UriError> {
+/// Refuses a URI that servers could resolve in different ways.
+fn refuse_ambiguity(text: &str) -> Result<(), BadUri> {
     let path = decode(before_query(text))?;
     if path.contains('\\') || path.matches('/').count() != before_query(text).matches('/').count() {
         return Err(UriError::Separator);
@@ -150,28 +157,33 @@ fn decode_data(text: &str) -> Result<String, UriError> {
     Ok(out)
 }
 
-/// The URI without the parts that servers often ignore: fragment, query, password, user, port, spare slashes.
-/// A rule may name some of these parts, so each is dropped both with and without the others.
+/// The URI without the parts that servers often ignore: fragment, query, password, user, port and
+/// spare slashes. A rule may name some of these parts, so each is dropped both with and without the
+/// others.
 fn variants(canonical: &str) -> Vec<String> {
     let base = before_query(canonical);
     let unfragmented = canonical.split('#').next().unwrap_or_default();
     let query = unfragmented.get(base.len()..).unwrap_or_default();
     let (origins, path) = origins(base);
     let mut tidy = String::with_capacity(path.len());
-    for (at, segment) in path
-        .split('/')
-        .enumerate()
-        .filter(|(_, segment)| !segment.is_empty())
-    {
-        tidy.extend([if at == 0 { "" } else { "/" }, segment]);
+    for (at, segment) in path.split('/').enumerate() {
+        if at > 0 && !segment.is_empty() {
+            tidy.push('/');
+        }
+        tidy.push_str(segment);
     }
+    let slashes: &[&str] = if path.ends_with('/') {
+        &["", "/"]
+    } else {
+        &[""]
+    };
     let mut forms = vec![unfragmented.to_owned(), base.to_owned()];
     for origin in &origins {
-        for slash in std::iter::once("").chain(path.ends_with('/').then_some("/")) {
+        for slash in slashes {
             forms.push([origin.as_str(), &tidy, slash].concat());
-            forms.extend(
-                (!query.is_empty()).then(|| [origin.as_str(), &tidy, slash, query].concat()),
-            );
+            if !query.is_empty() {
+                forms.push([origin.as_str(), &tidy, slash, query].concat());
+            }
         }
     }
     let equivalents: Vec<_> = forms
@@ -199,35 +211,42 @@ fn origins(base: &str) -> (Vec<String>, &str) {
         .split_at_checked(rest.find('/').unwrap_or(rest.len()))
         .unwrap_or_default();
     let (login, address) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
-    let user = login
-        .split_once(':')
-        .map_or(login.to_owned(), |(user, _)| format!("{user}@"));
+    let user = match login.split_once(':') {
+        Some((user, _)) => format!("{user}@"),
+        None => login.to_owned(),
+    };
+    let mut logins = vec![login, &user, ""];
+    logins.dedup();
+    let addresses = address_variants(&scheme, address);
+    let mut origins = Vec::new();
+    for login in logins {
+        for address in &addresses {
+            origins.push(format!("{scheme}://{login}{address}"));
+        }
+    }
+    (origins, path)
+}
+
+/// The spellings of a host and port that a server may take for the same.
+fn address_variants(scheme: &str, address: &str) -> Vec<String> {
     let (host, port) = match address.rsplit_once(':') {
         Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => (host, Some(port)),
         _ => (address, None),
     };
     let host = host.trim_end_matches('.');
-    let (mut logins, mut places) = (vec![login, &user, ""], vec![address.to_owned()]);
+    let mut variants = vec![address.to_owned()];
     match port {
         Some(port) => {
-            places.extend([port, port.trim_start_matches('0')].map(|port| format!("{host}:{port}")))
+            variants.push(format!("{host}:{port}"));
+            variants.push(format!("{host}:{}", port.trim_start_matches('0')));
         }
-        None => places.push(host.to_owned()),
+        None => variants.push(host.to_owned()),
     }
     if scheme == "file" {
-        places.push(String::new());
-    } else if !SPECIAL_SCHEMES.contains(&scheme.as_str()) {
-        places.push(host.to_owned());
+        variants.push(String::new());
+    } else if !SPECIAL_SCHEMES.contains(&scheme) {
+        variants.push(host.to_owned());
     }
-    logins.dedup();
-    places.dedup();
-    let pairs = logins
-        .iter()
-        .flat_map(|login| places.iter().map(move |place| (login, place)));
-    (
-        pairs
-            .map(|(login, place)| format!("{scheme}://{login}{place}"))
-            .collect(),
-        path,
-    )
+    variants.dedup();
+    variants
 }

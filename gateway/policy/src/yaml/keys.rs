@@ -15,7 +15,7 @@ pub struct Key {
     pub required: bool,
 }
 
-/// A value, as far as an editor can judge it. The loader has the last word.
+/// A value, as far as an editor can check it. The loader makes the final check.
 #[derive(Clone, Copy)]
 pub enum Shape {
     /// Any single value.

@@ -35,7 +35,7 @@ impl Source {
 pub struct Node<'s> {
     source: &'s Source,
     span: Range<usize>,
-    /// Past its closing bracket, which `span` leaves out.
+    /// The offset past the value's closing bracket, which `span` leaves out.
     end: usize,
     content: Content<'s>,
 }
@@ -82,11 +82,10 @@ impl<'s> Node<'s> {
             .chars()
             .map(blank)
             .collect();
-        let before = before
-            .rsplit_once('\n')
-            .map_or(before.clone(), |(lines, last)| {
-                format!("{}\n{last}", lines.replace(' ', ""))
-            });
+        let before = match before.rsplit_once('\n') {
+            Some((lines, last)) => format!("{}\n{last}", lines.replace(' ', "")),
+            None => before,
+        };
         Source {
             name: self.source.name.clone(),
             text: before + text.get(self.span.start..self.end).unwrap_or_default(),
@@ -149,20 +148,17 @@ impl<'s> Node<'s> {
     /// The text, if it is one of `known`; else an error that suggests the closest.
     pub fn one_of<'k>(&self, what: &str, known: &[&'k str]) -> Result<&'k str, Problem> {
         let text = self.text()?;
-        known
-            .iter()
-            .copied()
-            .find(|name| *name == text)
-            .ok_or_else(|| {
-                let problem = self.problem(format!("unknown {what} `{text}`"));
-                if text.starts_with(|letter: char| letter.is_ascii_digit()) && what == "key" {
-                    problem.hint("a comma ends a value here: write numbers as 10000 or 10_000")
-                } else if text.contains(':') && what == "key" {
-                    problem.hint("put a space after the colon")
-                } else {
-                    problem.suggest(text, known.iter().copied())
-                }
-            })
+        if let Some(name) = known.iter().find(|name| **name == text) {
+            return Ok(name);
+        }
+        let problem = self.problem(format!("unknown {what} `{text}`"));
+        if what == "key" && text.starts_with(|letter: char| letter.is_ascii_digit()) {
+            Err(problem.hint("a comma ends a value here: write numbers as 10000 or 10_000"))
+        } else if what == "key" && text.contains(':') {
+            Err(problem.hint("put a space after the colon"))
+        } else {
+            Err(problem.suggest(text, known.iter().copied()))
+        }
     }
 
     /// Rewrites every value (not the keys) for which `rewrite` has a replacement.
@@ -171,22 +167,24 @@ impl<'s> Node<'s> {
         rewrite: &impl Fn(&str) -> Result<Option<String>, String>,
     ) -> Result<(), Problem> {
         match &mut self.content {
-            Content::Null => Ok(()),
-            Content::List(items) => items
-                .iter_mut()
-                .try_for_each(|item| item.rewrite_values(rewrite)),
-            Content::Map(entries) => entries
-                .iter_mut()
-                .try_for_each(|(_, value)| value.rewrite_values(rewrite)),
-            Content::Scalar { text, .. } => match rewrite(text) {
-                Ok(Some(replacement)) => {
-                    *text = Cow::Owned(replacement);
-                    Ok(())
+            Content::Null => {}
+            Content::List(items) => {
+                for item in items {
+                    item.rewrite_values(rewrite)?;
                 }
-                Ok(None) => Ok(()),
-                Err(message) => Err(self.problem(message)),
+            }
+            Content::Map(entries) => {
+                for (_, value) in entries {
+                    value.rewrite_values(rewrite)?;
+                }
+            }
+            Content::Scalar { text, .. } => match rewrite(text) {
+                Ok(Some(replacement)) => *text = Cow::Owned(replacement),
+                Ok(None) => {}
+                Err(message) => return Err(self.problem(message)),
             },
         }
+        Ok(())
     }
 }
 

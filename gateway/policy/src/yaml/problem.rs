@@ -1,13 +1,15 @@
+//! Diagnostics that quote and underline a place in a file.
+
 use std::fmt;
 use std::ops::Range;
 
 use super::Source;
 
-/// More errors than this at once help nobody.
+/// The number of errors after which a load stops looking for more.
 const MAX_PROBLEMS: usize = 20;
 const MAX_EXCERPT_CHARS: usize = 160;
 
-/// Something wrong in a file: what, where, and how to mend it.
+/// Something wrong in a file: what, where, and how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub message: String,
@@ -111,6 +113,7 @@ impl Problem {
     }
 }
 
+/// The known name that `typed` is most likely a misspelling of.
 pub fn closest<'k>(typed: &str, known: impl Iterator<Item = &'k str>) -> Option<&'k str> {
     let typed = typed.to_lowercase();
     known
@@ -123,33 +126,27 @@ pub fn closest<'k>(typed: &str, known: impl Iterator<Item = &'k str>) -> Option<
 impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.message)?;
-        let gutter = " ".repeat(
-            self.place
-                .as_ref()
-                .map_or(1, |place| place.line.to_string().len()),
-        );
-        if let Some(Place {
-            file,
-            line,
-            column,
-            excerpt,
-            underline,
-        }) = self.place.as_deref()
-        {
-            write!(
-                out,
-                "\n{gutter}--> {file}:{line}:{column}\n{gutter} |\n{line} | {excerpt}\n"
-            )?;
-            write!(
-                out,
-                "{gutter} | {}{}",
-                " ".repeat(underline.start),
-                "^".repeat(underline.len())
-            )?;
+        let mut gutter = " ".to_owned();
+        if let Some(place) = &self.place {
+            let Place {
+                file,
+                line,
+                column,
+                excerpt,
+                underline,
+            } = &**place;
+            gutter = " ".repeat(line.to_string().len());
+            let indent = " ".repeat(underline.start);
+            let carets = "^".repeat(underline.len());
+            write!(out, "\n{gutter}--> {file}:{line}:{column}")?;
+            write!(out, "\n{gutter} |")?;
+            write!(out, "\n{line} | {excerpt}")?;
+            write!(out, "\n{gutter} | {indent}{carets}")?;
         }
-        self.hint
-            .iter()
-            .try_for_each(|hint| write!(out, "\n{gutter} = hint: {hint}"))
+        if let Some(hint) = &self.hint {
+            write!(out, "\n{gutter} = hint: {hint}")?;
+        }
+        Ok(())
     }
 }
 
@@ -165,16 +162,19 @@ impl Problems {
         if self.0.len() >= MAX_PROBLEMS {
             return None;
         }
-        let keep = |found: E| {
-            for problem in found.into().0 {
-                if !self.0.contains(&problem) {
-                    self.0.push(problem);
-                }
-            }
+        let found = match step() {
+            Ok(loaded) => return Some(loaded),
+            Err(found) => found.into(),
         };
-        step().map_err(keep).ok()
+        for problem in found.0 {
+            if !self.0.contains(&problem) {
+                self.0.push(problem);
+            }
+        }
+        None
     }
 
+    /// `loaded`, if no problem was found.
     pub fn or<T>(self, loaded: T) -> Result<T, Self> {
         if self.0.is_empty() {
             Ok(loaded)

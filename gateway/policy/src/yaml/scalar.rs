@@ -23,30 +23,22 @@ impl Node<'_> {
 
     /// The value as JSON. A number that JSON can spell keeps its spelling.
     pub fn to_json(&self) -> Result<String, Problem> {
-        let joined = |parts: Result<Vec<String>, Problem>| parts.map(|parts| parts.join(","));
-        Ok(match (&self.content, self.unquoted()) {
-            (Content::Null, _) => "null".to_owned(),
-            (Content::List(items), _) => {
-                format!("[{}]", joined(items.iter().map(Self::to_json).collect())?)
+        match &self.content {
+            Content::Null => Ok("null".to_owned()),
+            Content::Scalar { text, quoted: true } => Ok(quoted(text)),
+            Content::Scalar { text, .. } => Ok(unquoted_to_json(text)),
+            Content::List(items) => {
+                let items: Vec<_> = items.iter().map(Self::to_json).collect::<Result<_, _>>()?;
+                Ok(format!("[{}]", items.join(",")))
             }
-            (Content::Map(entries), _) => {
-                let member = |(key, value): &(Self, Self)| {
-                    Ok(format!("{}:{}", quoted(key.text()?), value.to_json()?))
-                };
-                format!("{{{}}}", joined(entries.iter().map(member).collect())?)
+            Content::Map(entries) => {
+                let mut members = Vec::new();
+                for (key, value) in entries {
+                    members.push(format!("{}:{}", quoted(key.text()?), value.to_json()?));
+                }
+                Ok(format!("{{{}}}", members.join(",")))
             }
-            (_, Some(text)) if Document::parse(text.as_bytes(), Depth::whole(0)).is_ok() => {
-                text.to_owned()
-            }
-            (_, Some(text))
-                if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") =>
-            {
-                text.to_lowercase()
-            }
-            (_, unquoted) => unquoted
-                .and_then(number)
-                .map_or(quoted(self.text()?), |number| number.to_string()),
-        })
+        }
     }
 
     pub fn flag(&self) -> Result<bool, Problem> {
@@ -67,54 +59,63 @@ impl Node<'_> {
 
     /// A whole number above zero.
     pub fn count<T: TryFrom<u64>>(&self) -> Result<T, Problem> {
-        let count = self
-            .number()?
-            .to_string()
-            .parse::<u64>()
-            .ok()
-            .filter(|count| *count > 0);
-        let count = count.ok_or_else(|| self.problem("expected a whole number above zero"))?;
+        let Ok(count @ 1..) = self.number()?.to_string().parse::<u64>() else {
+            return Err(self.problem("expected a whole number above zero"));
+        };
         T::try_from(count).map_err(|_| self.problem("this number is too large"))
     }
 
     pub fn duration(&self) -> Result<Duration, Problem> {
-        let read = |(amount, unit): (f64, &str)| {
-            Duration::try_from_secs_f64(amount * unit_of_time(unit)?.as_secs_f64()).ok()
-        };
-        split_quantity(self.text()?)
-            .and_then(read)
-            .filter(|duration| !duration.is_zero() && *duration <= MAX_DURATION)
-            .ok_or_else(|| {
-                self.problem("expected a time above zero")
-                    .hint("write 500ms, 30s, 5m, 24h or 90d")
-            })
+        duration(self.text()?).ok_or_else(|| {
+            self.problem("expected a time above zero")
+                .hint("write 500ms, 30s, 5m, 24h or 90d")
+        })
     }
 
     pub fn size(&self) -> Result<usize, Problem> {
-        let read = |(amount, unit): (f64, &str)| {
-            let unit: u32 = match unit.to_ascii_lowercase().as_str() {
-                "" | "b" => 1,
-                "kb" => 1_000,
-                "mb" => 1_000_000,
-                "gb" => 1_000_000_000,
-                "kib" | "ki" => 1 << 10,
-                "mib" | "mi" => 1 << 20,
-                "gib" | "gi" => 1 << 30,
-                _ => return None,
-            };
-            Some(amount * f64::from(unit))
-        };
-        split_quantity(self.text()?)
-            .and_then(read)
-            .filter(|bytes| (1.0..=1e15).contains(bytes))
-            .map(|bytes| bytes as usize)
-            .ok_or_else(|| {
-                self.problem("expected a size above zero")
-                    .hint("write 512KiB, 16MiB or 1GiB")
-            })
+        size(self.text()?).ok_or_else(|| {
+            self.problem("expected a size above zero")
+                .hint("write 512KiB, 16MiB or 1GiB")
+        })
     }
 }
 
+fn unquoted_to_json(text: &str) -> String {
+    if Document::parse(text.as_bytes(), Depth::whole(0)).is_ok() {
+        text.to_owned()
+    } else if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
+        text.to_lowercase()
+    } else if let Some(number) = number(text) {
+        number.to_string()
+    } else {
+        quoted(text)
+    }
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    let (amount, unit) = split_quantity(text)?;
+    let seconds = amount * unit_of_time(unit)?.as_secs_f64();
+    let duration = Duration::try_from_secs_f64(seconds).ok()?;
+    (!duration.is_zero() && duration <= MAX_DURATION).then_some(duration)
+}
+
+fn size(text: &str) -> Option<usize> {
+    let (amount, unit) = split_quantity(text)?;
+    let unit: u32 = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "kb" => 1_000,
+        "mb" => 1_000_000,
+        "gb" => 1_000_000_000,
+        "kib" | "ki" => 1 << 10,
+        "mib" | "mi" => 1 << 20,
+        "gib" | "gi" => 1 << 30,
+        _ => return None,
+    };
+    let bytes = amount * f64::from(unit);
+    (1.0..=1e15).contains(&bytes).then_some(bytes as usize)
+}
+
+/// A number as YAML spells it: JSON's grammar, and also `+1`, `.5` and `10_000`.
 fn number(text: &str) -> Option<Decimal<'static>> {
     let (sign, unsigned) = match text.strip_prefix('-') {
         Some(rest) => ("-", rest),

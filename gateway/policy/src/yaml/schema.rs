@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{Shape, Table};
 
 impl Table {
-    /// With `variables`, any single value may hold a `${NAME}`.
+    /// With `variables`, any single value may contain a `${NAME}`.
     pub fn json_schema(&self, title: &str, variables: bool) -> Value {
         let mut writer = Writer {
             definitions: Map::new(),
@@ -118,25 +118,25 @@ impl Writer {
             .filter(|key| key.required)
             .map(|key| key.name)
             .collect();
-        object.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
+        if !required.is_empty() {
+            object.insert("required".into(), required.into());
+        }
         object
     }
 
     fn or_variable(&self, single: Schema) -> Schema {
-        match self.variables {
-            true => schema([(
-                "anyOf",
-                json!([single, { "type": "string", "pattern": r"\$\{" }]),
-            )]),
-            false => single,
+        if !self.variables {
+            return single;
         }
+        let variable = json!({ "type": "string", "pattern": r"\$\{" });
+        schema([("anyOf", json!([single, variable]))])
     }
 
     /// A reference to the definition of that name, which is written the first time.
     fn define(&mut self, name: &str, write: impl FnOnce(&mut Self) -> Schema) -> Schema {
         let name = name.to_lowercase();
         if !self.definitions.contains_key(&name) {
-            // Taken first, because a condition holds conditions.
+            // The name is reserved first, because a condition contains conditions.
             self.definitions.insert(name.clone(), Value::Null);
             let definition = write(self);
             self.definitions.insert(name.clone(), definition.into());

@@ -1,6 +1,9 @@
+//! Building the tree from the parser's events.
+
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use foldhash::fast::RandomState;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 use mcp_pep_wire::is_invisible;
 
@@ -11,6 +14,9 @@ const MAX_DEPTH: usize = 64;
 const MAX_ALIAS_EXPANSION: usize = 1_000_000;
 const NO_BREAK_SPACE: char = '\u{a0}';
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
+
+/// A mapping's key and value.
+type Entry<'s> = (Node<'s>, Node<'s>);
 
 pub(super) fn build(source: &Source) -> Result<Node<'_>, Problem> {
     let mut builder = Builder {
@@ -43,8 +49,8 @@ pub(super) fn build(source: &Source) -> Result<Node<'_>, Problem> {
     root.ok_or_else(|| Problem::new(format!("{} is empty", source.name)))
 }
 
-/// What a web page or a word processor puts in place of YAML's own spaces and quotes. It would become
-/// part of a name, and a deny of that name would never match.
+/// What a web page or a word processor puts in place of YAML's own spaces and quotes. It would
+/// become part of a name, and a deny of that name would never match.
 fn pasted_character(text: &str) -> Option<char> {
     if text.is_ascii() {
         return None;
@@ -102,29 +108,28 @@ impl<'s> Builder<'s> {
             }
             Some(Err(error)) => {
                 let at = error.marker().byte_offset().unwrap_or_default();
-                let problem = self.fail(
-                    at..at + 1,
-                    &format!("this is not valid YAML: {}", error.info()),
-                );
-                // YAML reads on past such a space, and fails only at the next line's colon.
-                let before = self.source.body().get(..at).unwrap_or_default();
-                let pasted = before.rfind(NO_BREAK_SPACE).filter(|found| {
-                    before
-                        .get(*found..)
-                        .is_some_and(|since| since.lines().count() <= 2)
-                });
-                Err(match self.source.body().as_bytes().get(at) {
-                    Some(b'*' | b'{' | b'[' | b'@' | b'%') => {
-                        problem.hint("if this is text, put it in quotes")
-                    }
-                    _ if pasted.is_some() => {
-                        problem.hint("this line or the one above has a no-break space; retype it")
-                    }
-                    _ => problem,
-                })
+                Err(self.syntax_problem(at, &format!("this is not valid YAML: {}", error.info())))
             }
             None => Err(self.fail(0..0, "the file ends too early")),
         }
+    }
+
+    /// A syntax error at offset `at`, with a hint if its likely cause is known.
+    fn syntax_problem(&self, at: usize, message: &str) -> Problem {
+        let problem = self.fail(at..at + 1, message);
+        let text = self.source.body();
+        if let Some(b'*' | b'{' | b'[' | b'@' | b'%') = text.as_bytes().get(at) {
+            return problem.hint("if this is text, put it in quotes");
+        }
+        // YAML reads on past a no-break space, and fails only at the next line's colon.
+        let before = text.get(..at).unwrap_or_default();
+        if let Some(space) = before.rfind(NO_BREAK_SPACE)
+            && let Some(since) = before.get(space..)
+            && since.lines().count() <= 2
+        {
+            return problem.hint("this line or the one above has a no-break space; retype it");
+        }
+        problem
     }
 
     /// The next item of the open list or mapping.
@@ -160,35 +165,28 @@ impl<'s> Builder<'s> {
         let content = match event {
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, span, depth),
             Event::Scalar { value, style, .. } => {
-                match (!matches!(style, ScalarStyle::Plain { .. }), &*value) {
-                    (false, "" | "~" | "null" | "Null" | "NULL") => Content::Null,
-                    (false, text) if let Some(letter) = pasted_character(text) => {
-                        return Err(self.pasted_character_problem(letter, span));
-                    }
-                    (quoted, _) => Content::Scalar {
+                let quoted = !matches!(style, ScalarStyle::Plain { .. });
+                if !quoted && let Some(letter) = pasted_character(&value) {
+                    return Err(self.pasted_character_problem(letter, span));
+                }
+                if !quoted && matches!(&*value, "" | "~" | "null" | "Null" | "NULL") {
+                    Content::Null
+                } else {
+                    Content::Scalar {
                         text: value,
                         quoted,
-                    },
+                    }
                 }
             }
             Event::SequenceStart { .. } => {
-                let items: Vec<_> = std::iter::from_fn(|| self.child(depth).transpose())
-                    .collect::<Result<_, _>>()?;
-                items
-                    .iter()
-                    .try_for_each(|item| self.check_not_folded(item))?;
-                span.end = self
-                    .bracket_end
-                    .or(items.last().map(|last| last.span.end))
-                    .unwrap_or(span.end);
+                let items = self.items(depth)?;
+                span.end = self.container_end(items.last()).unwrap_or(span.end);
                 Content::List(items)
             }
             _ => {
                 let entries = self.entries(depth)?;
-                span.end = self
-                    .bracket_end
-                    .or(entries.last().map(|(_, last)| last.span.end))
-                    .unwrap_or(span.end);
+                let last_value = entries.last().map(|(_, value)| value);
+                span.end = self.container_end(last_value).unwrap_or(span.end);
                 Content::Map(entries)
             }
         };
@@ -205,19 +203,35 @@ impl<'s> Builder<'s> {
         Ok(node)
     }
 
-    /// YAML joins an item with a next line that is indented too far, or lacks its dash or comma.
-    fn check_not_folded(&self, item: &Node<'s>) -> Result<(), Problem> {
-        let spelled = self
-            .source
-            .body()
-            .get(item.span.clone())
-            .unwrap_or_default();
-        match item.unquoted() {
-            Some(text) if spelled.trim_end().contains(['\n', '\r']) => Err(self
-                .fail(item.span.clone(), &format!("these lines would be read as the one item `{text}`"))
-                .hint("line up the dashes, or add the missing comma; if it is one item, put it in quotes")),
-            _ => Ok(()),
+    /// Where the list or mapping that just closed ends: at its bracket, or with its last value.
+    fn container_end(&self, last: Option<&Node<'s>>) -> Option<usize> {
+        self.bracket_end.or(last.map(|last| last.span.end))
+    }
+
+    fn items(&mut self, depth: usize) -> Result<Vec<Node<'s>>, Problem> {
+        let mut items = Vec::new();
+        while let Some(item) = self.child(depth)? {
+            items.push(item);
         }
+        for item in &items {
+            self.check_not_folded(item)?;
+        }
+        Ok(items)
+    }
+
+    /// Refuses an unquoted item that spans lines. YAML joins an item with a next line that is
+    /// indented too far, or lacks its dash or comma.
+    fn check_not_folded(&self, item: &Node<'s>) -> Result<(), Problem> {
+        let spelled = self.source.body().get(item.span()).unwrap_or_default();
+        if let Some(text) = item.unquoted()
+            && spelled.trim_end().contains(['\n', '\r'])
+        {
+            let message = format!("these lines would be read as the one item `{text}`");
+            let hint = "line up the dashes, or add the missing comma; \
+                if it is one item, put it in quotes";
+            return Err(item.problem(message).hint(hint));
+        }
+        Ok(())
     }
 
     fn alias(
@@ -233,6 +247,7 @@ impl<'s> Builder<'s> {
         Ok(node)
     }
 
+    /// Counts the values in `node` against the limits on what aliases may expand to.
     fn count_expansion(
         &mut self,
         node: &Node<'s>,
@@ -246,18 +261,25 @@ impl<'s> Builder<'s> {
                 "aliases expand to more than 1,000,000 values or 64 levels",
             ));
         }
-        let mut count_expansion = |child| self.count_expansion(child, span.clone(), depth + 1);
         match &node.content {
-            Content::List(items) => items.iter().try_for_each(count_expansion),
-            Content::Map(entries) => entries
-                .iter()
-                .try_for_each(|(_, value)| count_expansion(value)),
-            _ => Ok(()),
+            Content::List(items) => {
+                for item in items {
+                    self.count_expansion(item, span.clone(), depth + 1)?;
+                }
+            }
+            Content::Map(entries) => {
+                for (_, value) in entries {
+                    self.count_expansion(value, span.clone(), depth + 1)?;
+                }
+            }
+            Content::Null | Content::Scalar { .. } => {}
         }
+        Ok(())
     }
 
-    fn entries(&mut self, depth: usize) -> Result<Vec<(Node<'s>, Node<'s>)>, Problem> {
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+    fn entries(&mut self, depth: usize) -> Result<Vec<Entry<'s>>, Problem> {
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
         while let Some(key) = self.child(depth)? {
             let mut value = self
                 .child(depth)?
@@ -269,33 +291,39 @@ impl<'s> Builder<'s> {
                 entries.push((key, value));
                 continue;
             }
-            for map in if value.is_list() {
+            let maps = if value.is_list() {
                 value.items()?
             } else {
                 std::slice::from_ref(&value)
-            } {
+            };
+            for map in maps {
                 merged.extend_from_slice(map.entries()?);
             }
         }
         if entries.len() + merged.len() > 1 {
-            let mut seen = HashSet::with_capacity_and_hasher(
-                entries.len(),
-                foldhash::fast::RandomState::default(),
-            );
-            for (key, _) in &entries {
-                if !seen.insert(key.text()?) {
-                    return Err(key
-                        .problem(format!("`{}` appears twice", key.text()?))
-                        .hint("join the two"));
-                }
-            }
-            let is_new =
-                |(key, _): &&(Node<'s>, _)| key.text().is_ok_and(|key| !seen.contains(key));
-            merged = merged.iter().filter(is_new).cloned().collect();
+            merged = new_entries(&entries, &merged)?;
         }
-        let mut names = HashSet::new();
-        merged.retain(|(key, _)| key.text().is_ok_and(|key| names.insert(key.to_owned())));
         entries.append(&mut merged);
         Ok(entries)
     }
+}
+
+/// The entries from `<<` whose keys are not taken yet. A key that `own` repeats is an error.
+fn new_entries<'s>(own: &[Entry<'s>], merged: &[Entry<'s>]) -> Result<Vec<Entry<'s>>, Problem> {
+    let mut seen = HashSet::with_capacity_and_hasher(own.len(), RandomState::default());
+    for (key, _) in own {
+        let name = key.text()?;
+        if !seen.insert(name) {
+            return Err(key
+                .problem(format!("`{name}` appears twice"))
+                .hint("join the two"));
+        }
+    }
+    let mut new = Vec::new();
+    for entry @ (key, _) in merged {
+        if seen.insert(key.text()?) {
+            new.push(entry.clone());
+        }
+    }
+    Ok(new)
 }

@@ -1,3 +1,5 @@
+//! Which values the audit trail keeps, and in what form.
+
 use mcp_pep_policy::{Exposure, Target, Uri};
 
 use crate::support::{caller, context, json, policy};
@@ -8,10 +10,8 @@ const RULES: &str = "rules:
   - { name: c, effect: allow, tools: other, when: { args.note: { exists: true } } }";
 
 fn visited(audit: &str, target: Target<'_>, arguments: Option<&str>) -> Vec<String> {
-    let (policy, arguments) = (
-        policy(&format!("{RULES}\naudit: {{ {audit} }}")),
-        arguments.map(json),
-    );
+    let policy = policy(&format!("{RULES}\naudit: {{ {audit} }}"));
+    let arguments = arguments.map(json);
     let mut visits = Vec::new();
     let mut visit = |name: &str, value: &str, exposure: Option<Exposure>| {
         visits.push(format!(

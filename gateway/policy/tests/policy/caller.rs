@@ -1,3 +1,5 @@
+//! Reading a caller from a token's claims.
+
 use mcp_pep_policy::yaml::Source;
 use mcp_pep_policy::{BadClaims, Caller, ClaimNames, claim_path};
 

@@ -1,3 +1,5 @@
+//! How allows, denies and scopes combine into a decision.
+
 use std::time::Duration;
 
 use mcp_pep_policy::{Denial, Target};

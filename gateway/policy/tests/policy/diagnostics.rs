@@ -1,3 +1,5 @@
+//! The errors that a bad policy gets.
+
 use crate::support::compile;
 
 const RULE: &str = "rules:\n  - name: a\n    effect: allow\n    tools: [t]\n";

@@ -1,3 +1,5 @@
+//! Rate limits as a policy states them.
+
 use std::time::Duration;
 
 use mcp_pep_policy::{Policy, Target, Uri};
@@ -42,7 +44,8 @@ fn a_key_has_the_issuer_and_each_part_of_per() {
         ("per: claims.teams", Err("claims.teams")),
         ("per: caller.workload", Err("caller.workload")),
     ] {
-        let (policy, mut parts) = (limited(&format!("rate: 1/s, {per}")), Vec::new());
+        let policy = limited(&format!("rate: 1/s, {per}"));
+        let mut parts = Vec::new();
         let key =
             policy.rate_limits()[0]
                 .per
@@ -59,10 +62,8 @@ fn a_key_has_the_issuer_and_each_part_of_per() {
 
 #[test]
 fn targets_narrow_a_limit_in_any_spelling() {
-    let (all, some) = (
-        limited("rate: 1/s"),
-        limited("rate: 1/s, tools: 'pay_*', resources: 'a://b'"),
-    );
+    let all = limited("rate: 1/s");
+    let some = limited("rate: 1/s, tools: 'pay_*', resources: 'a://b'");
     let uri = Uri::parse("a://B/?x").unwrap();
     for (target, counted) in [
         (Some(Target::Tool("PAY_now")), true),

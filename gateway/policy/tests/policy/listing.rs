@@ -1,3 +1,5 @@
+//! What lists and completions show a caller.
+
 use mcp_pep_policy::{Completion, Denial, Policy, Target};
 
 use crate::support::{allow_when, call, caller, compile, context, deny_when, rules, rules_text};

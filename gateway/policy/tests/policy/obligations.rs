@@ -28,7 +28,8 @@ fn handle(settings: &str) -> String {
 
 /// The duties of a call of `t`, or its denial.
 fn obligations(policy: &Policy, arguments: &str) -> String {
-    let (arguments, caller) = (json(arguments), caller(r#""azp":"c""#));
+    let arguments = json(arguments);
+    let caller = caller(r#""azp":"c""#);
     let obligations = match policy
         .select(Target::Tool("t"), Some(arguments.root()))
         .decide(&context(&caller))
@@ -97,14 +98,10 @@ fn approvals_add_up_across_files_and_a_deny_still_wins() {
 
 #[test]
 fn a_charge_is_exact_and_counts_each_argument_once() {
-    let (n, m) = (
-        "max: 9, tools: t, sum: args.n",
-        "max: 9, tools: t, sum: args.m",
-    );
-    let (each, unreadable) = (
-        "max: 9, tools: t, sum: 'args.l[*]'",
-        "must be a number from 0 to 10^18, with at most 18 decimals",
-    );
+    let n = "max: 9, tools: t, sum: args.n";
+    let m = "max: 9, tools: t, sum: args.m";
+    let each = "max: 9, tools: t, sum: 'args.l[*]'";
+    let unreadable = "must be a number from 0 to 10^18, with at most 18 decimals";
     for (entries, arguments, expected) in [
         (&["max: 9"][..], "{}", "charge 1"),
         (&["max: 9, tools: [T, '*']"], "{}", "charge 1"),
@@ -165,7 +162,8 @@ fn every_handle_in_the_arguments_must_be_owned() {
 
 #[test]
 fn a_handle_is_read_from_structured_content_and_then_from_text() {
-    let (policy, caller) = (policy(&handle("argument: args.id")), caller(""));
+    let policy = policy(&handle("argument: args.id"));
+    let caller = caller("");
     let handle = policy
         .select(Target::Tool("u"), None)
         .decide(&context(&caller))

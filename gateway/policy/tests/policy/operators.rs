@@ -1,3 +1,5 @@
+//! Each operator of a condition.
+
 use crate::support::{allow_when, brief, call, caller, context, deny_when, policy, truth};
 use mcp_pep_policy::{Context, Target};
 

@@ -1,3 +1,5 @@
+//! Rules that must tie an argument to the token's patient.
+
 use crate::support::{call, compile, load_error, read, rules, rules_text};
 
 const RULE: &str = "name: a, effect: allow, scopes: patient/Observation.r";

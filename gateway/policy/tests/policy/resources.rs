@@ -1,4 +1,6 @@
-use mcp_pep_policy::{Policy, Target, Uri, UriError};
+//! Resource URIs, and the templates that match them.
+
+use mcp_pep_policy::{BadUri, Policy, Target, Uri};
 
 use crate::support::{load_error, read, rules, rules_text};
 
@@ -72,9 +74,9 @@ fn a_uri_with_two_readings_is_refused() {
         ),
     ];
     for (expected, texts) in cases {
-        texts
-            .iter()
-            .for_each(|text| assert_eq!(Uri::parse(text), Err(expected), "{text}"));
+        for text in texts {
+            assert_eq!(Uri::parse(text), Err(expected), "{text}");
+        }
     }
 }
 
@@ -170,8 +172,9 @@ fn a_deny_catches_what_a_lenient_server_would_serve() {
     for (pattern, uris) in cases {
         let deny = format!("name: d, effect: deny, resources: '{pattern}'");
         let policy = rules(&["name: a, effect: allow, resources: '*'", &deny]);
-        uris.iter()
-            .for_each(|uri| assert_eq!(read(&policy, "", uri), "denied by d", "{uri}"));
+        for uri in uris {
+            assert_eq!(read(&policy, "", uri), "denied by d", "{uri}");
+        }
         for uri in [
             "patient://p-0071/labs",
             "https://a.test:8443/",

@@ -1,4 +1,6 @@
-use mcp_pep_policy::{Scope, ScopeError, ScopeSet};
+//! OAuth and SMART scopes.
+
+use mcp_pep_policy::{BadScope, Grants, Scope};
 
 use crate::support::{call, policy};
 

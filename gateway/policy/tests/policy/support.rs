@@ -1,3 +1,5 @@
+//! Helpers that compile a policy and decide a call.
+
 use mcp_pep_policy::yaml::{Problems, Source};
 use mcp_pep_policy::{Caller, ClaimNames, Context, Denial, Grant, Policy, Target, Uri};
 use mcp_pep_wire::json::{Depth, Document};

@@ -1,3 +1,5 @@
+//! Conditions that are neither true nor false.
+
 use crate::support::{allow_when, call, deny_when, truth};
 
 #[test]

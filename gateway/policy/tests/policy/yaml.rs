@@ -1,3 +1,5 @@
+//! The YAML tree and its single values.
+
 use std::time::Duration;
 
 use mcp_pep_policy::yaml::Source;

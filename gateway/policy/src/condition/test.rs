@@ -1,0 +1,171 @@
+//! One entry of a condition: a path, its operators and its modifiers.
+
+use super::operator::build_regex;
+use super::{
+    Arguments, Environment, Literal, Lookup, Operand, Operator, Path, Relation, Root, Truth, Value,
+};
+use crate::key_path::Step;
+
+/// The claims that the standards define as one string. An issuer may send any other as a list, and
+/// as a string where that list has one element.
+const STRING_CLAIMS: [&str; 9] = [
+    "sub",
+    "iss",
+    "scope",
+    "scp",
+    "client_id",
+    "azp",
+    "email",
+    "name",
+    "preferred_username",
+];
+
+/// One entry of `when`: a path, and all that must hold of its value.
+#[derive(Clone, Debug)]
+pub(crate) struct Test {
+    pub(crate) path: Path,
+    /// For a path with `[*]`: whether one element is enough.
+    pub(crate) any: bool,
+    pub(crate) operators: Vec<Operator>,
+    pub(crate) default: Option<Literal>,
+    pub(crate) optional: bool,
+    pub(crate) as_number: bool,
+    pub(crate) ignore_case: bool,
+    /// Whether some operand may be a path with a root. Other tests skip the search for one.
+    pub(crate) may_name_path: bool,
+    /// The same test with `ignore_case`, which a URI's variable must not fail either.
+    pub(crate) case_insensitive: Option<Box<Test>>,
+}
+
+impl Test {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        let refs = self.operators.iter().filter_map(|operator| match operator {
+            Operator::Relate(_, Operand::Ref(path)) => Some(path),
+            _ => None,
+        });
+        std::iter::once(&self.path).chain(refs)
+    }
+
+    /// Whether the test can only be true when an argument equals the token's patient.
+    pub(super) fn binds_patient(&self) -> bool {
+        if self.any || self.optional || self.ignore_case || self.default.is_some() {
+            return false;
+        }
+        let binds = |argument: &Path, claim: &Path| {
+            argument.root == Root::Arguments && claim.is_patient_claim()
+        };
+        self.operators.iter().any(|operator| match operator {
+            Operator::Relate(Relation::Equal, Operand::Ref(other)) => {
+                binds(&self.path, other) || binds(other, &self.path)
+            }
+            _ => false,
+        })
+    }
+
+    /// Sets [`Self::case_insensitive`], if the test reads an argument and is case-sensitive.
+    pub(super) fn add_case_insensitive_copy(&mut self) -> Result<(), regex::Error> {
+        if self.ignore_case || self.argument_path().is_none() {
+            return Ok(());
+        }
+        let mut copy = Self {
+            ignore_case: true,
+            ..self.clone()
+        };
+        for operator in &mut copy.operators {
+            if let Operator::Matches(regex) = operator {
+                *regex = build_regex(regex.as_str(), true)?;
+            }
+        }
+        self.case_insensitive = Some(Box::new(copy));
+        Ok(())
+    }
+
+    fn argument_path(&self) -> Option<&Path> {
+        self.paths().find(|path| path.root == Root::Arguments)
+    }
+
+    pub(crate) fn evaluate<'a>(&'a self, env: &Environment<'a>, favourable: bool) -> Truth<'a> {
+        let mut verdict = Truth::from(!self.any);
+        self.path.visit(env, &mut |found| {
+            let truth = match found {
+                Lookup::NoElement if self.any => Truth::FALSE,
+                Lookup::NoElement => Truth::unknown(&self.path, "in a list that is not empty"),
+                // A list not chosen yet may be empty.
+                Lookup::Unbound if self.any => {
+                    self.evaluate_one(&found, env, favourable).or_maybe(false)
+                }
+                _ => self.evaluate_one(&found, env, favourable),
+            };
+            verdict = if self.any {
+                verdict.or(truth, favourable)
+            } else {
+                verdict.and(truth, favourable)
+            };
+        });
+        if let Some(case_insensitive) = &self.case_insensitive
+            && matches!(env.arguments, Arguments::Variables(_))
+            && verdict.is(favourable)
+            && !case_insensitive.evaluate(env, favourable).is(favourable)
+        {
+            let variable = self.argument_path().unwrap_or(&self.path);
+            return Truth::unknown(variable, "spelled in another letter case");
+        }
+        verdict
+    }
+
+    /// Evaluates all the operators on one value.
+    fn evaluate_one<'a>(
+        &'a self,
+        found: &Lookup<'a>,
+        env: &Environment<'a>,
+        favourable: bool,
+    ) -> Truth<'a> {
+        let truths = self
+            .operators
+            .iter()
+            .map(|operator| self.evaluate_operator(operator, found, env, favourable));
+        Truth::all(truths, favourable)
+    }
+
+    /// Evaluates one operator, with the test's `default` and `optional` applied.
+    #[inline]
+    fn evaluate_operator<'a>(
+        &'a self,
+        operator: &'a Operator,
+        found: &Lookup<'a>,
+        env: &Environment<'a>,
+        favourable: bool,
+    ) -> Truth<'a> {
+        match (operator, found, &self.default) {
+            (Operator::Exists(should), Lookup::Absent, _) => Truth::from(!should),
+            (_, Lookup::Absent, Some(default)) => {
+                operator.evaluate(self, &Lookup::Value(default.value()), env)
+            }
+            (_, Lookup::Absent, None) if self.optional => Truth::from(favourable),
+            // An argument not chosen yet may also be left out.
+            (_, Lookup::Unbound, _) if self.optional => {
+                operator.evaluate(self, found, env).or_maybe(favourable)
+            }
+            (Operator::Relate(Relation::Contains, operand), Lookup::Value(Value::Text(_)), _)
+                if favourable && self.may_read_list_of_one() =>
+            {
+                let as_string = operator.evaluate(self, found, env);
+                let as_list = self.relate(Relation::Equal, operand, found, env);
+                if as_string.is_true && !as_list.is_true {
+                    Truth::unknown(&self.path, "a list")
+                } else {
+                    as_string
+                }
+            }
+            _ => operator.evaluate(self, found, env),
+        }
+    }
+
+    /// Whether the path is a claim whose string may stand for a list with one element.
+    fn may_read_list_of_one(&self) -> bool {
+        match (self.path.root, self.path.steps.last()) {
+            (Root::Claims, Some(Step::Key(name))) => !STRING_CLAIMS.contains(&name.as_str()),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The entry points that turn policy files into a [`Policy`].
+
+use std::mem::take;
+use std::sync::Arc;
+
+use super::Loader;
+use super::review::{Finding, Review};
+use crate::pins::Pins;
+use crate::rule::Rule;
+use crate::target::Index;
+use crate::yaml::{Problem, Problems, Source};
+use crate::{Kind, Policy};
+
+impl Policy {
+    /// Compiles one server's policy files as one policy.
+    pub fn compile(sources: &[Source]) -> Result<Self, Problems> {
+        Self::compile_pinned(sources, None)
+    }
+
+    pub fn compile_pinned(sources: &[Source], pins: Option<Arc<Pins>>) -> Result<Self, Problems> {
+        Self::compile_on_baseline(sources, 0, pins)
+    }
+
+    /// Compiles a policy whose first `baseline` files apply to every server. Those files may
+    /// require approval for calls that this server never allows.
+    pub fn compile_on_baseline(
+        sources: &[Source],
+        baseline: usize,
+        pins: Option<Arc<Pins>>,
+    ) -> Result<Self, Problems> {
+        let loader = Loader {
+            pins,
+            baseline,
+            ..Loader::default()
+        };
+        let (policy, _) = Self::load(sources, loader)?;
+        Ok(policy)
+    }
+
+    /// Finds the errors in files that are only ever part of a policy, whatever the rest may be.
+    pub fn check_alone(sources: &[Source]) -> Result<(), Problems> {
+        let loader = Loader {
+            pins: Some(Arc::default()),
+            ..Loader::default()
+        };
+        loader.files(sources)?;
+        Ok(())
+    }
+
+    /// What is wrong with a policy that loads.
+    pub fn review(sources: &[Source], pins: Option<Arc<Pins>>) -> Result<Vec<Finding>, Problems> {
+        let loader = Loader {
+            pins,
+            baseline: sources.len(),
+            review: Some(Review::default()),
+            ..Loader::default()
+        };
+        let (_, findings) = Self::load(sources, loader)?;
+        Ok(findings)
+    }
+
+    fn load(sources: &[Source], loader: Loader) -> Result<(Self, Vec<Finding>), Problems> {
+        let mut loader = loader.files(sources)?;
+        let mut rules = take(&mut loader.rules);
+        rules.sort_by(|left, right| left.name.cmp(&right.name));
+        for rule in &mut rules {
+            add_case_insensitive_tests(rule)?;
+        }
+        let mut indexes = Vec::new();
+        for kind in Kind::ALL {
+            indexes.push(index(&rules, kind)?);
+        }
+        let policy = Self {
+            rules,
+            indexes,
+            implications: take(&mut loader.implications),
+            list_only_granted: loader.list_only_granted,
+            rate_limits: take(&mut loader.rate_limits),
+            budgets: take(&mut loader.budgets),
+            exposures: take(&mut loader.exposures),
+            pins: loader.pins.take(),
+        };
+        let mut findings = loader.check_approvals(&policy, sources)?;
+        let Some(review) = loader.review.take() else {
+            return Ok((policy, Vec::new()));
+        };
+        findings.extend(review.findings);
+        findings.extend(loader.overridden_rules(&policy, sources));
+        findings.dedup();
+        Ok((policy, findings))
+    }
+}
+
+/// Lets a rule that restricts a URI template match the template's variables in any letter case.
+fn add_case_insensitive_tests(rule: &mut Rule) -> Result<(), Problem> {
+    let has_variables = rule.targets.iter().any(|pattern| pattern.has_variables());
+    if rule.grants() || !has_variables {
+        return Ok(());
+    }
+    let problem = |error| Problem::new(format!("`{}` cannot be compiled: {error}", rule.name));
+    rule.when.add_case_insensitive_tests().map_err(problem)
+}
+
+fn index(rules: &[Rule], kind: Kind) -> Result<Index<(u32, u32)>, Problem> {
+    let mut entries = Vec::new();
+    for (rule, rule_position) in rules.iter().zip(0..) {
+        for (pattern, pattern_position) in rule.targets.iter().zip(0..) {
+            if pattern.kind == kind {
+                entries.push((pattern, (rule_position, pattern_position)));
+            }
+        }
+    }
+    Index::new(entries.into_iter())
+        .map_err(|error| Problem::new(format!("the rules cannot be indexed: {error}")))
+}
