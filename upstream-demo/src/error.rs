@@ -1,3 +1,5 @@
+//! The crate's error type.
+
 use std::net::SocketAddr;
 
 /// Why a demo server or the demo issuer could not start or go on.

@@ -95,19 +95,13 @@ impl Guard {
 
     async fn key(&self, kid: &str) -> Result<DecodingKey, Rejection> {
         if self.keys.lock().find(kid).is_none() {
-            let fetched = self
-                .http
-                .get(self.jwks_url.clone())
-                .send()
-                .await?
-                .error_for_status()?
-                .json()
-                .await?;
+            let response = self.http.get(self.jwks_url.clone()).send().await?;
+            let fetched = response.error_for_status()?.json().await?;
             *self.keys.lock() = fetched;
         }
-        Ok(DecodingKey::from_jwk(
-            self.keys.lock().find(kid).ok_or(Rejection::UnknownKey)?,
-        )?)
+        let keys = self.keys.lock();
+        let key = keys.find(kid).ok_or(Rejection::UnknownKey)?;
+        Ok(DecodingKey::from_jwk(key)?)
     }
 }
 

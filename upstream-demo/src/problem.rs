@@ -1,3 +1,5 @@
+//! The errors that tools and prompts return to their callers.
+
 use rmcp::{
     ErrorData,
     model::{CallToolResult, ContentBlock, IntoContents},

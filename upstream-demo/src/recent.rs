@@ -1,3 +1,5 @@
+//! A bounded store for the demo's records.
+
 use std::collections::VecDeque;
 
 const CAPACITY: usize = 1000;

@@ -1,4 +1,4 @@
-//! Puts a domain on a transport.
+//! Serves a demo server over Streamable HTTP or stdio.
 
 use std::sync::Arc;
 
@@ -86,27 +86,18 @@ impl DemoServer {
 /// Serves one client on standard input and output, in either era, until the input ends.
 pub async fn serve_stdio(domain: Domain) -> Result<(), DemoError> {
     match domain {
-        Domain::Health => {
-            Health::new()
-                .serve(stdio())
-                .await
-                .map_err(Box::new)?
-                .waiting()
-                .await?
-        }
-        Domain::Finance => {
-            Finance::new()
-                .serve(stdio())
-                .await
-                .map_err(Box::new)?
-                .waiting()
-                .await?
-        }
-    };
+        Domain::Health => run_on_stdio(Health::new()).await,
+        Domain::Finance => run_on_stdio(Finance::new()).await,
+    }
+}
+
+async fn run_on_stdio(handler: impl ServerHandler) -> Result<(), DemoError> {
+    let service = handler.serve(stdio()).await.map_err(Box::new)?;
+    service.waiting().await?;
     Ok(())
 }
 
-/// Clones of a handler share its data, so every session sees the same records.
+/// The MCP endpoint. Clones of a handler share its data, so every session sees the same records.
 fn mcp_route(handler: impl ServerHandler + Clone, config: StreamableHttpServerConfig) -> Router {
     let sessions = Arc::new(LocalSessionManager::default());
     Router::new().route_service(

@@ -1,3 +1,5 @@
+//! The health server's prompt.
+
 use rmcp::{
     ErrorData,
     handler::server::wrapper::Parameters,

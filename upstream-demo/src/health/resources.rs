@@ -1,3 +1,5 @@
+//! The health server's resources: three views of each patient.
+
 use rmcp::{
     ErrorData,
     model::{Resource, ResourceContents, ResourceTemplate},
@@ -54,6 +56,10 @@ static VIEWS: [View; 3] = [
 ];
 
 impl View {
+    fn patient_id_in<'a>(&self, uri: &'a str) -> Option<&'a str> {
+        uri.strip_prefix(self.prefix)?.strip_suffix(self.suffix)
+    }
+
     fn uri(&self, patient_id: &str) -> String {
         format!("{}{patient_id}{}", self.prefix, self.suffix)
     }
@@ -80,15 +86,12 @@ pub(super) fn list() -> Vec<Resource> {
 }
 
 pub(super) fn read(uri: &str, records: &Records) -> Result<ResourceContents, ErrorData> {
-    let (view, patient_id) = VIEWS
+    let found = VIEWS
         .iter()
-        .find_map(|view| {
-            Some((
-                view,
-                uri.strip_prefix(view.prefix)?.strip_suffix(view.suffix)?,
-            ))
-        })
-        .ok_or_else(|| ErrorData::resource_not_found("Unknown resource.", None))?;
+        .find_map(|view| Some((view, view.patient_id_in(uri)?)));
+    let Some((view, patient_id)) = found else {
+        return Err(ErrorData::resource_not_found("Unknown resource.", None));
+    };
     let patient = Patient::find(patient_id).map_err(|problem| match problem {
         Problem::UnknownPatient(_) => ErrorData::resource_not_found(problem.to_string(), None),
         _ => problem.into(),
@@ -96,7 +99,8 @@ pub(super) fn read(uri: &str, records: &Records) -> Result<ResourceContents, Err
     Ok(ResourceContents::text((view.render)(patient, records), uri).with_mime_type(view.mime_type))
 }
 
-/// Hosts may cache and show this page, so it holds the booking's reference and nothing about the patient.
+/// The page that confirms a booking. Hosts may cache and show it, so it has the booking's reference
+/// and nothing about the patient.
 fn confirmation_page(patient: &Patient, records: &Records) -> String {
     let status = match records.appointments_of(patient).last() {
         Some(appointment) => format!("Booking {} is confirmed.", appointment.appointment_id),

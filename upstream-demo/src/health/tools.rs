@@ -1,3 +1,5 @@
+//! The health server's tools.
+
 use jiff::{Timestamp, civil::Date, tz::Offset};
 use rmcp::{
     handler::server::wrapper::Parameters,
@@ -86,9 +88,8 @@ impl Health {
     /// Read a patient's details and conditions.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     fn get_patient(&self, Parameters(arguments): Parameters<PatientArguments>) -> ToolResult {
-        Ok(CallToolResult::structured(json!(Patient::find(
-            &arguments.patient_id
-        )?)))
+        let patient = Patient::find(&arguments.patient_id)?;
+        Ok(CallToolResult::structured(json!(patient)))
     }
 
     /// List a patient's appointments, earliest first.
@@ -197,14 +198,19 @@ impl Health {
             .filter(|patient| patient.has_condition(&task.condition))
             .map(|patient| patient.patient_id)
             .collect();
-        let report = json!({ "condition": task.condition, "count": patient_ids.len(), "patient_ids": patient_ids });
+        let report = json!({
+            "condition": task.condition,
+            "count": patient_ids.len(),
+            "patient_ids": patient_ids,
+        });
         Ok(CallToolResult::structured(
             json!({ "task_id": task_id, "status": "completed", "report": report }),
         ))
     }
 }
 
-/// Only YYYY-MM-DD: the parser alone would also take a date with a time, and drop the time.
+/// Reads exactly YYYY-MM-DD. The parser alone would also take a date with a time, and drop the
+/// time.
 fn parse_date(argument: &'static str, text: &str) -> Result<Date, Problem> {
     text.parse::<Date>()
         .ok()

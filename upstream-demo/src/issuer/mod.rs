@@ -1,5 +1,6 @@
 //! An OAuth authorization server for demos: discovery, a key set, client credentials and sign-in.
 
+mod oauth;
 mod sign_in;
 mod signer;
 mod token;

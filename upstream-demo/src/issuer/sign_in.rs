@@ -1,4 +1,5 @@
-//! OpenID Connect's code flow with PKCE. There are no passwords: the visitor picks a synthetic user.
+//! OpenID Connect's code flow with PKCE. There are no passwords: the visitor picks a synthetic
+//! user.
 
 use std::{
     collections::VecDeque,
@@ -19,10 +20,11 @@ use url::{Host, Url};
 
 use super::{
     Issuer,
-    token::{OAuthError, Parameters, random_text},
+    oauth::{OAuthError, Parameters, random_text},
 };
 
-/// The one client that browsers sign in through. It has no secret, and may return to any loopback address.
+/// The one client that browsers sign in through. It has no secret, and may return to any loopback
+/// address.
 pub const SIGN_IN_CLIENT: &str = "demo-console";
 
 const CODE_LIFETIME: Duration = Duration::from_secs(60);
@@ -66,6 +68,20 @@ const USERS: &[User] = &[
 #[derive(Default)]
 pub(super) struct Codes(Mutex<VecDeque<Grant>>);
 
+impl Codes {
+    fn add(&self, grant: Grant) {
+        let mut grants = self.0.lock();
+        grants.push_front(grant);
+        grants.truncate(MAX_CODES);
+    }
+
+    fn take(&self, code: &str) -> Option<Grant> {
+        let mut grants = self.0.lock();
+        let at = grants.iter().position(|grant| grant.code == code)?;
+        grants.remove(at)
+    }
+}
+
 struct Grant {
     code: String,
     issued: Instant,
@@ -80,17 +96,16 @@ struct Request {
 }
 
 impl Request {
-    /// Also returns where to send the browser back to, with its `state`.
+    /// Reads an authorization request, and returns it with the redirect URL that carries its
+    /// `state`.
     fn read(parameters: &Parameters) -> Result<(Self, Url), OAuthError> {
         let need = |name, fault| parameters.one(name)?.ok_or(OAuthError::Request(fault));
         if parameters.one("client_id")? != Some(SIGN_IN_CLIENT) {
             return Err(OAuthError::Request("unknown client_id"));
         }
-        if (
-            parameters.one("response_type")?,
-            parameters.one("code_challenge_method")?,
-        ) != (Some("code"), Some("S256"))
-        {
+        let response_type = parameters.one("response_type")?;
+        let challenge_method = parameters.one("code_challenge_method")?;
+        if response_type != Some("code") || challenge_method != Some("S256") {
             return Err(OAuthError::Request(
                 "response_type must be code, and code_challenge_method S256",
             ));
@@ -102,8 +117,11 @@ impl Request {
         };
         let back = Url::parse(&request.redirect_uri).ok().filter(is_loopback);
         let mut back = back.ok_or(OAuthError::Request("redirect_uri must be on loopback"))?;
-        back.query_pairs_mut()
-            .extend_pairs(parameters.one("state")?.map(|state| ("state", state)));
+        let mut query = back.query_pairs_mut();
+        if let Some(state) = parameters.one("state")? {
+            query.append_pair("state", state);
+        }
+        drop(query);
         Ok((request, back))
     }
 }
@@ -117,7 +135,8 @@ fn is_loopback(url: &Url) -> bool {
         })
 }
 
-/// Its form posts to the same address, so the page repeats nothing of the request.
+/// The sign-in page. Its form posts to the same address, so the page repeats nothing of the
+/// request.
 pub(super) async fn page(
     Query(query): Query<Vec<(String, String)>>,
 ) -> Result<Html<String>, OAuthError> {
@@ -136,7 +155,8 @@ pub(super) async fn pick(
     Query(query): Query<Vec<(String, String)>>,
     Form(form): Form<Vec<(String, String)>>,
 ) -> Result<Redirect, OAuthError> {
-    let ((request, mut back), form) = (Request::read(&Parameters(query))?, Parameters(form));
+    let (request, mut back) = Request::read(&Parameters(query))?;
+    let form = Parameters(form);
     let picked = form.one("user")?;
     let user = USERS
         .iter()
@@ -146,34 +166,27 @@ pub(super) async fn pick(
     back.query_pairs_mut()
         .append_pair("code", &code)
         .append_pair("iss", &issuer.url);
-    let mut grants = issuer.codes.0.lock();
-    grants.push_front(Grant {
+    issuer.codes.add(Grant {
         code,
         issued: Instant::now(),
         user,
         request,
     });
-    grants.truncate(MAX_CODES);
     Ok(Redirect::to(back.as_str()))
 }
 
-/// Any attempt uses the code up.
+/// Exchanges an authorization code for tokens. Any attempt uses the code up.
 pub(super) fn redeem(issuer: &Issuer, parameters: &Parameters) -> Result<Value, OAuthError> {
     if parameters.one("client_id")? != Some(SIGN_IN_CLIENT) {
         return Err(OAuthError::Client);
     }
-    let (code, mut grants) = (parameters.one("code")?, issuer.codes.0.lock());
-    let at = grants
-        .iter()
-        .position(|grant| Some(grant.code.as_str()) == code);
+    let code = parameters.one("code")?.ok_or(OAuthError::Grant)?;
     let Grant {
         issued,
         user,
         request,
         ..
-    } = at
-        .and_then(|at| grants.remove(at))
-        .ok_or(OAuthError::Grant)?;
+    } = issuer.codes.take(code).ok_or(OAuthError::Grant)?;
     let verifier = parameters.one("code_verifier")?.ok_or(OAuthError::Grant)?;
     if issued.elapsed() > CODE_LIFETIME
         || URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes())) != request.challenge
@@ -198,7 +211,10 @@ pub(super) fn redeem(issuer: &Issuer, parameters: &Parameters) -> Result<Value, 
         .sign_id_token(&claims)
         .map_err(|_| OAuthError::Server)?;
     // OAuth requires an access token. This one opens nothing.
-    Ok(
-        json!({ "id_token": id_token, "access_token": random_text()?, "token_type": "Bearer", "expires_in": TOKEN_SECONDS }),
-    )
+    Ok(json!({
+        "id_token": id_token,
+        "access_token": random_text()?,
+        "token_type": "Bearer",
+        "expires_in": TOKEN_SECONDS,
+    }))
 }

@@ -1,3 +1,5 @@
+//! The issuer's signing key.
+
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use jsonwebtoken::{
     Algorithm, EncodingKey, Header,

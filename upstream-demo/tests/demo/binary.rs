@@ -1,3 +1,5 @@
+//! The `upstream-demo` binary.
+
 use mcp_pep_upstream_demo::Domain;
 use serde_json::{Value, json};
 use tokio::{

@@ -1,3 +1,5 @@
+//! The finance server's tools.
+
 use mcp_pep_upstream_demo::Domain;
 use serde_json::json;
 

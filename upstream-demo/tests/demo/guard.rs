@@ -1,3 +1,5 @@
+//! The demo servers' check of bearer tokens.
+
 use std::sync::Arc;
 
 use aws_lc_rs::{
@@ -95,7 +97,8 @@ async fn remembers_only_accepted_claims() {
 #[tokio::test]
 async fn refuses_what_its_issuer_did_not_sign() {
     let deployment = Deployment::start(Domain::Health).await;
-    let (server, claims) = (&deployment.server, deployment.claims());
+    let server = &deployment.server;
+    let claims = deployment.claims();
     let stranger = DemoIssuer::start(loopback().await, Vec::new())
         .unwrap()
         .sign(&claims)

@@ -1,3 +1,5 @@
+//! The health server's resources and prompt.
+
 use rmcp::{
     ServiceError,
     model::{GetPromptRequestParams, ReadResourceRequestParams},

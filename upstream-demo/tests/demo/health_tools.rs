@@ -1,3 +1,5 @@
+//! The health server's tools.
+
 use serde_json::{Value, json};
 
 use crate::support::{Client, column, on_every_transport};
@@ -62,7 +64,8 @@ async fn finds_patients(client: &Client) {
 }
 
 async fn lists_appointments_in_a_range(client: &Client) {
-    let (january, april) = ("2026-01-12T09:00:00Z", "2026-04-13T10:30:00Z");
+    let january = "2026-01-12T09:00:00Z";
+    let april = "2026-04-13T10:30:00Z";
     for (mut arguments, expected) in [
         (json!({}), vec![january, april]),
         (json!({ "from_date": "2026-01-13" }), vec![april]),
@@ -159,11 +162,9 @@ async fn refuses_bad_patient_ids(client: &Client) {
 }
 
 async fn refuses_bad_arguments(client: &Client) {
-    let (list, book, record) = (
-        "list_appointments",
-        "book_appointment",
-        "record_lab_observation",
-    );
+    let list = "list_appointments";
+    let book = "book_appointment";
+    let record = "record_lab_observation";
     let patient = json!({ "patient_id": "p-001" });
     let before = (
         client.call(list, patient.clone()).await,

@@ -1,3 +1,5 @@
+//! The demo servers over Streamable HTTP.
+
 use mcp_pep_upstream_demo::{DemoIssuer, DemoServer, Domain, Trust};
 use reqwest::Method;
 use serde_json::json;
@@ -8,10 +10,8 @@ use crate::support::{
 
 #[tokio::test]
 async fn sessions_share_data_and_servers_do_not() {
-    let (first, second) = (
-        Deployment::start(Domain::Finance).await,
-        Deployment::start(Domain::Finance).await,
-    );
+    let first = Deployment::start(Domain::Finance).await;
+    let second = Deployment::start(Domain::Finance).await;
     let payer = Client::http(first.server.url(), &first.token(), Era::Legacy).await;
     let payment = payer
         .call("issue_payment", json!({ "supplier": "S", "amount": 5 }))
@@ -30,7 +30,8 @@ async fn sessions_share_data_and_servers_do_not() {
 #[tokio::test]
 async fn a_legacy_session_has_a_stream_and_an_end() {
     let deployment = Deployment::start(Domain::Finance).await;
-    let (url, token) = (deployment.server.url(), deployment.token());
+    let url = deployment.server.url();
+    let token = deployment.token();
     let opened = initialize(url).bearer_auth(&token).send().await.unwrap();
     let send = |request: reqwest::RequestBuilder| {
         request
@@ -117,7 +118,8 @@ async fn answers_only_to_its_own_names_and_to_no_browser() {
 #[tokio::test]
 async fn dropping_a_server_ends_its_streams_and_closes_its_port() {
     let deployment = Deployment::start(Domain::Finance).await;
-    let (url, token) = (deployment.server.url().to_owned(), deployment.token());
+    let url = deployment.server.url().to_owned();
+    let token = deployment.token();
     let opened = initialize(&url).bearer_auth(&token).send().await.unwrap();
     let stream = http_client()
         .get(&url)

@@ -1,3 +1,5 @@
+//! The demo issuer and its client credentials grant.
+
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, jwk::JwkSet};
 use mcp_pep_upstream_demo::{DemoClient, DemoIssuer};
 use reqwest::RequestBuilder;
@@ -41,7 +43,7 @@ fn token_request(issuer: &DemoIssuer, form: &[(&str, &str)]) -> RequestBuilder {
         .form(form)
 }
 
-/// The token's claims, once its signature holds against the published key set.
+/// The token's claims, once its signature verifies with the published key set.
 pub(crate) async fn verified_claims(issuer: &DemoIssuer, token: &str) -> Value {
     let keys: JwkSet =
         serde_json::from_value(get_json(&format!("{}/jwks", issuer.url())).await).unwrap();

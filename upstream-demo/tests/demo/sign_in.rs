@@ -1,3 +1,5 @@
+//! The demo issuer's sign-in flow.
+
 use std::collections::HashMap;
 
 use mcp_pep_upstream_demo::{DemoIssuer, SIGN_IN_CLIENT};

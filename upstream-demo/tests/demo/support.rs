@@ -1,3 +1,5 @@
+//! Helpers that start and call the demo servers.
+
 use std::process::Stdio;
 
 use mcp_pep_upstream_demo::{DemoIssuer, DemoServer, Domain, Trust};
