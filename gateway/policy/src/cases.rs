@@ -98,7 +98,7 @@ impl Case {
         let now = fields.read("time", timestamp)?.unwrap_or(DEFAULT_TIME);
         let caller = fields.read("caller", |node| caller(node, callers))?;
         let target = target.text()?;
-        let trial = Trial::new(&caller.unwrap_or_default(), kind, target, arguments, now);
+        let trial = SimulatedCall::new(&caller.unwrap_or_default(), kind, target, arguments, now);
         let expectations = [&Verdict::DECISIONS[..], OTHER_EXPECTATIONS].concat();
         let expect = match fields.need("expect")?.one_of("decision", &expectations)? {
             "approval_pending" => "require_approval",
@@ -129,7 +129,10 @@ fn timestamp(node: &Node<'_>) -> Result<Timestamp, Problem> {
 }
 
 /// A case's caller: the name of one of `callers`, or a caller written in place.
-fn caller(node: &Node<'_>, callers: &[(&str, Persona)]) -> Result<Persona, Problem> {
+fn caller(
+    node: &Node<'_>,
+    callers: &[(&str, SimulatedCaller)],
+) -> Result<SimulatedCaller, Problem> {
     let Ok(name) = node.text() else {
         return persona(node);
     };
@@ -140,7 +143,7 @@ fn caller(node: &Node<'_>, callers: &[(&str, Persona)]) -> Result<Persona, Probl
     Err(problem.suggest(name, callers.iter().map(|(known, _)| *known)))
 }
 
-fn persona(node: &Node<'_>) -> Result<Persona, Problem> {
+fn persona(node: &Node<'_>) -> Result<SimulatedCaller, Problem> {
     let fields = node.fields(&CALLER_KEYS)?;
     let text = |key| Ok(fields.read(key, Node::text)?.map(str::to_owned));
     let texts = |key| {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::BadUri;
+use crate::UriError;
 use crate::condition::UnknownCause;
 use crate::rule::Rule;
 

@@ -3,14 +3,14 @@
 use std::cell::OnceCell;
 
 use crate::rule::Rule;
-use crate::{Context, Grants, Policy, Scope};
+use crate::{Context, Policy, Scope, ScopeSet};
 
 /// A caller's scopes, with those that the policy's `scope_implies` adds. The latter are computed
 /// only when the token's own do not suffice.
 pub(crate) struct EffectiveScopes<'a> {
     policy: &'a Policy,
-    grants: &'a Grants,
-    implied: OnceCell<Grants>,
+    grants: &'a ScopeSet,
+    implied: OnceCell<ScopeSet>,
 }
 
 impl<'a> EffectiveScopes<'a> {

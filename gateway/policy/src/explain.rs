@@ -79,7 +79,7 @@ impl Clause {
 
 impl Selection<'_> {
     /// How each rule that is about the call evaluates.
-    pub fn explain(&self, context: &Context<'_>) -> Vec<RuleAccount> {
+    pub fn explain(&self, context: &Context<'_>) -> Vec<RuleExplanation> {
         let scopes = EffectiveScopes::new(self.policy, context);
         let mut explanations = Vec::new();
         for found in &self.matches {
@@ -87,7 +87,7 @@ impl Selection<'_> {
             let env = rule.env(context, &found.arguments);
             let mut conditions = Vec::new();
             explain_condition(&rule.when, &env, rule.grants(), 0, &mut conditions);
-            explanations.push(RuleAccount {
+            explanations.push(RuleExplanation {
                 name: rule.name.clone(),
                 effect: rule.effect_name(),
                 holds: rule.evaluate(context, &found.arguments).to_option(),
@@ -117,7 +117,7 @@ fn explain_condition<'a>(
     out: &mut Vec<ConditionExplanation>,
 ) {
     let truth = condition.evaluate(env, favourable);
-    let line = |text, because| ConditionAccount {
+    let line = |text, because| ConditionExplanation {
         depth,
         text,
         holds: truth.to_option(),

@@ -16,7 +16,7 @@ pub struct RateLimit {
     /// The time in which one call is earned back.
     pub interval: Duration,
     pub burst: NonZeroU32,
-    pub per: KeyedBy,
+    pub per: BucketKey,
     /// The targets that the limit counts; `None` if it counts everything.
     pub(crate) targets: Option<Vec<Pattern>>,
 }

@@ -1,6 +1,6 @@
 //! What a caller is shown: whatever it could use with some arguments.
 
-use mcp_pep_wire::case::same_letters;
+use mcp_pep_wire::case::eq_ignore_case;
 
 use crate::condition::Arguments;
 use crate::effective_scopes::{EffectiveScopes, NearestRule};
@@ -134,5 +134,5 @@ impl Policy {
 /// Whether the rule reads this argument, or with `None` any at all.
 fn reads(rule: &Rule, argument: Option<&str>) -> bool {
     let mut read = rule.reads.iter().filter_map(|path| path.argument());
-    read.any(|name| argument.is_none_or(|argument| same_letters(name, argument)))
+    read.any(|name| argument.is_none_or(|argument| eq_ignore_case(name, argument)))
 }

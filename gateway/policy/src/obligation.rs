@@ -7,7 +7,7 @@ use std::time::Duration;
 use mcp_pep_wire::json::{self, Depth, Document};
 
 use crate::condition::{Environment, Lookup, UnknownCause, Value};
-use crate::{Amount, ClaimPath, KeyedBy, Path, Target};
+use crate::{Amount, BucketKey, ClaimPath, Path, Target};
 
 #[derive(Clone, Debug)]
 pub struct Obligations {

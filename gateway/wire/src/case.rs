@@ -24,7 +24,7 @@ pub fn fold(text: &str) -> Cow<'_, str> {
 }
 
 /// Whether two texts are equal in folded case.
-pub fn same_letters(left: &str, right: &str) -> bool {
+pub fn eq_ignore_case(left: &str, right: &str) -> bool {
     if left.is_ascii() && right.is_ascii() {
         left.eq_ignore_ascii_case(right)
     } else {

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::json::{Kind, Value};
-pub use crate::version::{KNOWN_VERSIONS, UNSTATED_VERSION, is_stateless};
+pub use crate::version::{DEFAULT_VERSION, KNOWN_VERSIONS, is_stateless};
 use crate::{Decimal, Message, Method, Subject};
 
 pub static PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use mcp_pep_wire::Decimal;
-use mcp_pep_wire::case::same_letters;
+use mcp_pep_wire::case::eq_ignore_case;
 use mcp_pep_wire::json::{self, Kind};
 
 use super::value::{List, Value};
@@ -197,7 +197,7 @@ fn member<'a>(
     for (key, value) in object.members() {
         if key == name {
             member = Some(value);
-        } else if same_letters(&key, name) {
+        } else if eq_ignore_case(&key, name) {
             return Err("spelled in this letter case and no other");
         } else if key == "__proto__" {
             // JavaScript may find the key in there.

@@ -116,7 +116,7 @@ pub(super) fn server_template(text: &str) -> Option<Vec<Part>> {
     match canonical(&parts) {
         Ok(canonical) => Some(canonical),
         // A variable may stand where no placeholder can, as in `http://host:{port}/`.
-        Err(BadUri::Syntax) => Some(parts),
+        Err(UriError::Syntax) => Some(parts),
         Err(_) => None,
     }
 }
@@ -161,7 +161,7 @@ fn canonical(parts: &[Part]) -> Result<Vec<Part>, UriError> {
         .filter(|part| !matches!(part, Part::Literal(_)))
         .cloned();
     if text.matches(PLACEHOLDER).count() != wildcards.clone().count() {
-        return Err(BadUri::Syntax);
+        return Err(UriError::Syntax);
     }
     let mut parts = Vec::new();
     for literal in text.split(PLACEHOLDER) {

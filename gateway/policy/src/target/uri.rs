@@ -67,15 +67,15 @@ impl Uri {
 }
 
 /// The canonical form of a URI with one of the [`SPECIAL_SCHEMES`].
-fn canonical_special(text: &str) -> Result<String, BadUri> {
-    let mut url = Url::parse(text).map_err(|_| BadUri::Syntax)?;
+fn canonical_special(text: &str) -> Result<String, UriError> {
+    let mut url = Url::parse(text).map_err(|_| UriError::Syntax)?;
     // Normalising a host can make dots: `。` is one.
     refuse_ambiguity(url.as_str())?;
     // Once decoded, `user%3A@` is a user with an empty password.
     if let Some((user, "")) = decode(url.username())?.split_once(':')
         && url.password().is_none()
     {
-        url.set_username(user).map_err(|()| BadUri::Syntax)?;
+        url.set_username(user).map_err(|()| UriError::Syntax)?;
     }
     decode_data(url.as_str())
 }
@@ -109,7 +109,7 @@ fn decode(text: &str) -> Result<String, UriError> {
 }
 
 /// Refuses a URI that servers could resolve in different ways.
-fn refuse_ambiguity(text: &str) -> Result<(), BadUri> {
+fn refuse_ambiguity(text: &str) -> Result<(), UriError> {
     let path = decode(before_query(text))?;
     if path.contains('\\') || path.matches('/').count() != before_query(text).matches('/').count() {
         return Err(UriError::Separator);

@@ -1,6 +1,6 @@
 //! Resource URIs, and the templates that match them.
 
-use mcp_pep_policy::{BadUri, Policy, Target, Uri};
+use mcp_pep_policy::{Policy, Target, Uri, UriError};
 
 use crate::support::{load_error, read, rules, rules_text};
 

@@ -1,6 +1,6 @@
 //! OAuth and SMART scopes.
 
-use mcp_pep_policy::{BadScope, Grants, Scope};
+use mcp_pep_policy::{Scope, ScopeError, ScopeSet};
 
 use crate::support::{call, policy};
 
@@ -51,7 +51,7 @@ fn a_broad_scope_covers_a_narrow_one() {
             false,
         ),
     ] {
-        let grants: Grants = granted.split(' ').collect();
+        let grants: ScopeSet = granted.split(' ').collect();
         assert_eq!(
             grants.covers(&Scope::parse(needed).unwrap()),
             expected,

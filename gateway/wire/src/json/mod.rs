@@ -119,12 +119,12 @@ impl<'a> Document<'a> {
 
     /// Parses a server's message. A value may contain half a surrogate pair, as JavaScript writes
     /// where it cuts a text short; such a value has no [`Value::text`].
-    pub fn parse_answer(bytes: &'a [u8], depth: Depth) -> Result<Self, Error> {
+    pub fn parse_response(bytes: &'a [u8], depth: Depth) -> Result<Self, Error> {
         Self::read(bytes, depth, true, None)
     }
 
-    /// Like [`Self::parse_answer`], and faster if the message contains `known`.
-    pub fn parse_answer_with(
+    /// Like [`Self::parse_response`], and faster if the message contains `known`.
+    pub fn parse_response_with(
         bytes: &'a [u8],
         depth: Depth,
         known: Option<&Excerpt>,

@@ -1,6 +1,6 @@
 //! Case-insensitive comparison.
 
-use mcp_pep_wire::case::{fold, same_letters};
+use mcp_pep_wire::case::{eq_ignore_case, fold};
 
 #[test]
 fn folding_joins_what_any_server_would() {
