@@ -103,10 +103,10 @@ pub(super) fn authorize_stream(
     call: &Call<'_>,
     permit: &mut Permit,
 ) -> Result<Option<Box<StreamAuthorization>>, Refusal> {
-    let authorization =
-        StreamAuthorization::for_request(&call.http_method, call.message.map(|message| &**message));
-    if let Some(authorization) = &authorization {
-        permit.account_lasting_memory(authorization.size(), call.context.limits())?;
+    if !call.is_open_ended() {
+        return Ok(None);
     }
-    Ok(authorization)
+    let authorization = StreamAuthorization::new(call.message.map(|message| &message.subject));
+    permit.account_lasting_memory(authorization.size(), call.context.limits())?;
+    Ok(Some(Box::new(authorization)))
 }

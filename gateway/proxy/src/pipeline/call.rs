@@ -1,10 +1,12 @@
 //! A request that has been authenticated and parsed.
 
+use crate::deadline::Deadline;
 use http::request::Parts;
 use jiff::Timestamp;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_policy::Context;
 use mcp_pep_wire::Method;
+use mcp_pep_wire::Subject;
 
 use crate::backend::{Backend, BackendCaller};
 use crate::message::ParsedMessage;
@@ -20,6 +22,7 @@ pub(super) struct Call<'a> {
     pub(super) stateless: bool,
     /// The time at which the whole request had come.
     pub(super) now: Timestamp,
+    pub(super) deadline: Deadline,
 }
 
 impl<'a> Call<'a> {
@@ -29,6 +32,7 @@ impl<'a> Call<'a> {
         head: &Parts,
         message: Option<&'a ParsedMessage<'a>>,
         stateless: bool,
+        deadline: Deadline,
     ) -> Self {
         Self {
             context,
@@ -37,11 +41,20 @@ impl<'a> Call<'a> {
             message,
             stateless,
             now: Timestamp::now(),
+            deadline,
         }
     }
 
     pub(super) fn method(&self) -> Option<Method> {
         self.message.map(|message| message.method)
+    }
+
+    /// A subscription or a GET stream has no deadline, and lasts as long as the right to it.
+    pub(super) fn is_open_ended(&self) -> bool {
+        self.http_method == http::Method::GET
+            || self
+                .message
+                .is_some_and(|message| matches!(message.subject, Subject::Resources(_)))
     }
 
     pub(super) fn owner(&self) -> &'a Owner {

@@ -9,14 +9,14 @@ use mcp_pep_wire::{Message, Method};
 use super::Call;
 use crate::backend::Principal;
 use crate::clearance::{Allowed, PolicyQuery};
-use crate::deadline::Deadline;
+
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 
 pub(super) async fn decide(
     call: &Call<'_>,
     headers: &HeaderMap,
-    deadline: Deadline,
+
     recorder: &mut CallRecorder,
 ) -> Result<Allowed, Refusal> {
     let context = call.policy_context(call.now);
@@ -26,7 +26,7 @@ pub(super) async fn decide(
     }
     if Traffic::of(call.method()) == Traffic::Call {
         let target = query.selected().map(|(target, _)| target);
-        count_call(call, &context, target, deadline).await?;
+        count_call(call, &context, target).await?;
     }
 
     let decision = query.decide(&context);
@@ -59,7 +59,7 @@ pub(super) async fn decide(
             call.context.services(),
             Principal::Caller(call.caller),
         );
-        deadline.run_boxed(check).await??;
+        call.deadline.run_boxed(check).await??;
     }
     pins.check_target(target)?;
     if let Some(definition) = selection.definition {
@@ -75,7 +75,6 @@ async fn count_call(
     call: &Call<'_>,
     context: &Context<'_>,
     target: Option<Target<'_>>,
-    deadline: Deadline,
 ) -> Result<(), Refusal> {
     let backend = call.backend();
     let policy = &backend.settings.policy;
@@ -92,7 +91,7 @@ async fn count_call(
                 target,
                 call.owner(),
             );
-            deadline.run_boxed(counting).await??;
+            call.deadline.run_boxed(counting).await??;
         }
     }
     Ok(())

@@ -96,67 +96,40 @@ async fn process<B: RequestBody>(
 
     let body = request.read_body(context, &mut permit).await?;
     let json = parse::json(context, body.as_ref())?;
-    let message = parse::message(json.as_ref(), recorder)?;
-    let stateless = parse::check_protocol(context, &request.head, message.as_deref(), recorder)?;
+    let parsed = parse::message(json.as_ref(), recorder)?;
+    let message = parsed.as_ref();
+    let stateless = parse::check_protocol(context, &request.head, message, recorder)?;
     permit.account_memory(json.as_ref().map_or(0, JsonBody::size), limits)?;
-    let call = Call::new(context, &caller, &request.head, message.as_ref(), stateless);
-    let mut draft = draft::prepare(&call, std::mem::take(&mut request.head.headers))?;
+    let head = &mut request.head;
+    let call = Call::new(context, &caller, head, message, stateless, *deadline);
+    let mut draft = draft::prepare(&call, std::mem::take(&mut head.headers))?;
 
     admit::check_caller(&call, &permit)?;
-    let allowed = decide::decide(&call, &draft.head.headers, *deadline, recorder).await?;
+    let allowed = decide::decide(&call, &draft.head.headers, recorder).await?;
     deadline.shorten(allowed.timeout());
+    let call = Call {
+        deadline: *deadline,
+        ..call
+    };
     if allowed.is_empty_completion() || !withhold::apply(&call, &mut draft)? {
-        return Box::pin(send::answer_locally(allowed, *deadline, recorder))
-            .await
-            .map(Processed::Answered);
+        let response = Box::pin(send::answer_locally(allowed, *deadline, recorder)).await?;
+        return Ok(Processed::Answered(response));
     }
-    let authorization = admit::authorize_stream(&call, &mut permit)?;
-    let answers = request_ids::replace(&call, &mut draft, *deadline, recorder).await?;
-    let for_response = obligations::fulfil(
-        &call,
-        &allowed,
-        &mut draft,
-        *deadline,
-        reservations,
-        recorder,
-    )
-    .await?;
+    let stream = admit::authorize_stream(&call, &mut permit)?;
+    let answers = request_ids::replace(&call, &mut draft, recorder).await?;
+    let owed = obligations::fulfil(&call, &allowed, &mut draft, reservations, recorder).await?;
 
     let recorded = allowed.record(recorder, *deadline).await?;
-    let filter = send::plan_response(
-        &call,
-        &draft,
-        authorization.is_some(),
-        for_response,
-        answers,
-        recorder,
-    );
-    let cleared = send::clear(
-        &call,
-        recorded,
-        draft,
-        authorization.is_some(),
-        *deadline,
-        recorder,
-    )
-    .await?;
+    let filter = send::plan_response(&call, &draft, owed, answers, recorder);
+    let cleared = send::clear(&call, recorded, draft, recorder).await?;
 
     // The index of a large body is freed before the wait for the upstream.
-    drop(message);
+    drop(parsed);
     drop(json);
     permit.account_memory(body.map_or(0, |body| body.len()), limits)?;
     reservations.mark_sent();
-    send::send(
-        context,
-        cleared,
-        filter,
-        authorization,
-        permit,
-        *deadline,
-        recorder,
-    )
-    .await
-    .map(Processed::Sent)
+    let sent = send::send(cleared, filter, stream, permit, *deadline, recorder).await?;
+    Ok(Processed::Sent(sent))
 }
 
 async fn refuse(

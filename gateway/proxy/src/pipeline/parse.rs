@@ -39,9 +39,10 @@ pub(super) fn message<'a>(
 pub(super) fn check_protocol(
     context: &RequestContext,
     head: &Parts,
-    message: Option<&Message<'_>>,
+    message: Option<&ParsedMessage<'_>>,
     recorder: &mut CallRecorder,
 ) -> Result<bool, Refusal> {
+    let message = message.map(|message| &**message);
     let headers = &head.headers;
     let checked = match message {
         Some(message) => mirror::check(headers, message),

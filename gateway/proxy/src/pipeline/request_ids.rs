@@ -8,7 +8,7 @@ use mcp_pep_wire::{Method, mirror};
 
 use super::Call;
 use super::draft::Draft;
-use crate::deadline::Deadline;
+
 use crate::ids::{Answers, RequestIds, event_id, upstream_id};
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
@@ -19,7 +19,7 @@ static LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 pub(super) async fn replace(
     call: &Call<'_>,
     draft: &mut Draft,
-    deadline: Deadline,
+
     recorder: &mut CallRecorder,
 ) -> Result<Answers, Refusal> {
     // A stdio server's process gets ids of its own anyway.
@@ -57,11 +57,11 @@ pub(super) async fn replace(
         call_id: call_id.clone(),
         client_id: id.raw().into(),
     };
-    let open_call = call
-        .context
-        .proxy
-        .open_calls
-        .open(*call.owner(), session, ids, deadline.at());
+    let open_call =
+        call.context
+            .proxy
+            .open_calls
+            .open(*call.owner(), session, ids, call.deadline.at());
     Ok(Answers::Own(Box::new(open_call)))
 }
 

@@ -22,7 +22,7 @@ use crate::refusal::Refusal;
 use crate::response::{
     Relay, ResponseFilter, ResponseObligations, ResponsePlan, StreamAuthorization,
 };
-use crate::runtime::RequestContext;
+
 use crate::transport::ResponseBody;
 
 /// A call whose response has begun.
@@ -55,12 +55,12 @@ impl Sent {
 pub(super) fn plan_response(
     call: &Call<'_>,
     draft: &Draft,
-    is_open_ended: bool,
     obligations: Option<Box<ResponseObligations>>,
     answers: Answers,
     recorder: &CallRecorder,
 ) -> ResponseFilter {
     let backend = call.backend();
+    let is_open_ended = call.is_open_ended();
     let mut session_headers = None;
     if !backend.settings.withheld.is_empty() {
         let mut headers = draft.head.headers.clone();
@@ -92,14 +92,12 @@ pub(super) async fn clear(
     call: &Call<'_>,
     recorded: Recorded,
     mut draft: Draft,
-    is_open_ended: bool,
-    deadline: Deadline,
     recorder: &mut CallRecorder,
 ) -> Result<Cleared, Refusal> {
     let backend = call.backend();
     let principal = Principal::Caller(call.caller);
     finish_by(
-        deadline.at(),
+        call.deadline.at(),
         pin!(
             backend
                 .credentials
@@ -113,13 +111,12 @@ pub(super) async fn clear(
         &mut draft.head.headers,
         &mut draft.splices,
     );
-    let deadline = (!is_open_ended).then_some(deadline.at());
+    let deadline = (!call.is_open_ended()).then_some(call.deadline.at());
     Ok(recorded.clear(draft.head, draft.splices, deadline))
 }
 
 /// Sends the call, and waits for the head of its response.
 pub(super) async fn send(
-    context: &RequestContext,
     cleared: Cleared,
     mut filter: ResponseFilter,
     mut authorization: Option<Box<StreamAuthorization>>,
@@ -132,7 +129,7 @@ pub(super) async fn send(
         return Err(Refusal::OUT_OF_TIME);
     }
     recorder.note_sent(sent_at);
-    let backend = context.backend();
+    let backend = filter.context.endpoint.backend.clone();
     let mut sent = false;
     let result = match &mut authorization {
         Some(authorization) => {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mcp_pep_auth::token::Identity;
-use mcp_pep_wire::{Message, Subject};
+use mcp_pep_wire::Subject;
 use tokio::time::Instant;
 
 use super::ResponseFilter;
@@ -47,20 +47,15 @@ pub(crate) struct StreamAuthorization {
 }
 
 impl StreamAuthorization {
-    /// Returns `None` unless the request opens a subscription or a GET stream.
-    pub(crate) fn for_request(
-        method: &http::Method,
-        message: Option<&Message<'_>>,
-    ) -> Option<Box<Self>> {
-        let resources = match message.map(|message| &message.subject) {
+    pub(crate) fn new(subject: Option<&Subject<'_>>) -> Self {
+        let resources = match subject {
             Some(Subject::Resources(uris)) => uris.iter().map(ToString::to_string).collect(),
-            _ if method == http::Method::GET => Vec::new(),
-            _ => return None,
+            _ => Vec::new(),
         };
-        Some(Box::new(Self {
+        Self {
             resources,
             renewal: None,
-        }))
+        }
     }
 
     /// The URIs stay in memory for as long as the stream lasts, to be judged again after a reload.

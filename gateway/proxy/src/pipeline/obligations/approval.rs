@@ -43,7 +43,7 @@ impl Fulfilment<'_> {
             .unwrap_or_default();
         let wait = rules.iter().map(|rule| rule.wait).max().unwrap_or_default();
         // A call that is approved at the last moment still needs time to run.
-        let give_up_at = context.started + wait.min(self.deadline.timeout() / 2);
+        let give_up_at = context.started + wait.min(self.call.deadline.timeout() / 2);
         let mut waited_for: Option<Request> = None;
         loop {
             let stored = StoredRequest::for_call(context.store(), fingerprint).await?;

@@ -15,7 +15,7 @@ use mcp_pep_wire::json::Splices;
 use super::Call;
 use super::draft::Draft;
 use crate::clearance::Allowed;
-use crate::deadline::Deadline;
+
 use crate::message::ParsedMessage;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
@@ -26,7 +26,7 @@ struct Fulfilment<'a> {
     call: &'a Call<'a>,
     message: &'a ParsedMessage<'a>,
     obligations: &'a Obligations,
-    deadline: Deadline,
+
     reservations: &'a mut Reservations,
     recorder: &'a mut CallRecorder,
 }
@@ -36,7 +36,7 @@ pub(super) async fn fulfil(
     call: &Call<'_>,
     allowed: &Allowed,
     draft: &mut Draft,
-    deadline: Deadline,
+
     reservations: &mut Reservations,
     recorder: &mut CallRecorder,
 ) -> Result<Option<Box<ResponseObligations>>, Refusal> {
@@ -52,11 +52,11 @@ pub(super) async fn fulfil(
         call,
         message,
         obligations,
-        deadline,
         reservations,
         recorder,
     };
-    let for_response = deadline
+    let for_response = call
+        .deadline
         .run_boxed(fulfilment.run(&mut draft.splices))
         .await??;
     Ok(Some(Box::new(for_response)))
