@@ -77,8 +77,7 @@ impl Endpoint {
 
     /// Frees what idle callers left behind. It blocks.
     pub fn sweep(&self) {
-        let now = Timestamp::now();
-        self.authenticator.sweep(now);
-        self.backend.sweep(now);
+        self.authenticator.sweep(Timestamp::now());
+        self.backend.sweep();
     }
 }

@@ -107,6 +107,20 @@ async fn the_parent_is_from_meta_else_from_http_and_the_upstream_is_our_child() 
             "from=http",
         ),
         (
+            json!({ "traceparent": format!("{IN_META}-") }),
+            true,
+            IN_HTTP,
+            Some("h=1"),
+            "from=http",
+        ),
+        (
+            json!({ "traceparent": IN_META.replace("-4bf", "-+bf") }),
+            true,
+            IN_HTTP,
+            Some("h=1"),
+            "from=http",
+        ),
+        (
             json!({ "traceparent": format!("{IN_META}-00") }),
             true,
             IN_HTTP,
@@ -348,4 +362,21 @@ async fn a_dead_collector_is_logged_once_and_fails_no_call() {
     stop_cleanly(&mut gateway).await;
     gateway.wait_for_log("\"stopped\"").await;
     assert_eq!(gateway.logged("cannot export spans").len(), 1);
+}
+
+#[tokio::test]
+async fn trace_context_neither_replaces_a_credential_nor_copies_it() {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.write("secret", "SECRET");
+    env.config["servers"]["s"]["credential"] =
+        json!({ "header": { "file": "secret", "name": "baggage" } });
+    let (_collector, gateway) = Collector::start_with_gateway(&env).await;
+    let agent = env.agent(&gateway, json!({}));
+    for meta in [json!({}), json!({ "baggage": "mine=1" })] {
+        let request = agent.modern("tools/call", json!({ "name": "work", "_meta": meta }));
+        assert_eq!(request.fetch().await.reason(), "ok");
+        let received = env.upstream.last();
+        assert_eq!(received.header("baggage"), Some("SECRET"));
+        assert!(!received.json().to_string().contains("SECRET"));
+    }
 }

@@ -11,6 +11,10 @@ use super::trail::TICK;
 
 /// A write is put off at most this many times, to take in the calls that arrive meanwhile.
 const MAX_BATCH_YIELDS: usize = 4;
+/// After a wait that found no other call, this many writes start at once if their call is alone.
+const WRITES_WITHOUT_WAIT: u8 = 15;
+/// A call that is alone has two records pending: its decision, and the last call's outcome.
+const RECORDS_OF_A_LONE_CALL: u64 = 2;
 /// A commit is woken at least this many times before its deadline counts. The first wakes may be
 /// for an earlier write, so a short deadline alone is never blamed on the disk.
 const MIN_WAITS: u8 = 3;
@@ -57,6 +61,7 @@ impl Trail {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut writer = Watchdog::new(&self.writer_heartbeat, MAX_TICKS_IN_WRITE);
         let mut maintenance = Watchdog::new(&self.maintenance_heartbeat, MAX_TICKS_IN_SYNC);
+        let mut waits_to_skip = 0;
         loop {
             tokio::select! {
                 biased;
@@ -69,7 +74,7 @@ impl Trail {
                 }
                 () = self.write_finished.notified() => self.waiters.notify_waiters(),
                 () = self.write_requested.notified() => {
-                    self.wait_for_batch().await;
+                    self.wait_unless_quiet(&mut waits_to_skip).await;
                     // This write also serves the calls that came meanwhile, so their request is
                     // consumed here.
                     pin!(self.write_requested.notified()).enable();
@@ -77,6 +82,23 @@ impl Trail {
                 }
             }
         }
+    }
+
+    /// While calls come one at a time, waiting for a batch only delays them.
+    async fn wait_unless_quiet(&self, waits_to_skip: &mut u8) {
+        let is_alone = || {
+            self.chain
+                .lock()
+                .seq
+                .saturating_sub(self.last_written_seq())
+                <= RECORDS_OF_A_LONE_CALL
+        };
+        if *waits_to_skip > 0 && is_alone() {
+            *waits_to_skip -= 1;
+            return;
+        }
+        self.wait_for_batch().await;
+        *waits_to_skip = if is_alone() { WRITES_WITHOUT_WAIT } else { 0 };
     }
 
     /// Yields while other calls are adding records. Handing over to the writer thread costs about

@@ -109,8 +109,11 @@ impl KeySet {
             return;
         }
         *last_requested = Some(Instant::now());
-        let is_requested = self.fetch_requests.try_send(()).is_ok();
-        self.fetching.send_replace(is_requested);
+        // The flag is set first, since the task clears it, and may be done before `try_send` returns.
+        self.fetching.send_replace(true);
+        if self.fetch_requests.try_send(()).is_err() {
+            self.fetching.send_replace(false);
+        }
     }
 
     /// Installs `fetched`, and marks the keys that it lacks as withdrawn.

@@ -1,7 +1,7 @@
 //! A verified token.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use jiff::Timestamp;
 use mcp_pep_policy::Caller;
@@ -18,6 +18,8 @@ use crate::issuer::Key;
 pub struct Identity {
     pub token: Arc<[u8]>,
     pub token_id: TokenId,
+    /// All identities with one `token_id` share this.
+    pub(super) lifetime: Arc<()>,
     pub caller: Caller,
     pub caller_id: CallerId,
     pub expires: Timestamp,
@@ -43,6 +45,7 @@ impl Identity {
         static NEXT_TOKEN_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             token: token.into(),
+            lifetime: Arc::default(),
             token_id: TokenId(NEXT_TOKEN_ID.fetch_add(1, Ordering::Relaxed)),
             caller_id: CallerId::of(&claims.caller),
             caller: claims.caller,
@@ -53,6 +56,11 @@ impl Identity {
     }
 
     /// Whether the token has not expired, and its key has not been withdrawn.
+    /// Returns a reference that is dead once no cache and no call has this token any more.
+    pub fn watch(&self) -> Weak<()> {
+        Arc::downgrade(&self.lifetime)
+    }
+
     pub fn is_valid(&self, now: Timestamp) -> bool {
         let is_withdrawn = match &self.verified_by {
             VerifiedBy::Signature(key) => key.is_withdrawn(),

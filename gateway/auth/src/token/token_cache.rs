@@ -65,6 +65,7 @@ impl TokenCache {
             && earlier.caller.claims.root().raw() == identity.caller.claims.root().raw()
         {
             identity.token_id = earlier.token_id;
+            identity.lifetime = earlier.lifetime.clone();
         }
         let identity = Arc::new(identity);
         *latest = Arc::downgrade(&identity);

@@ -67,3 +67,20 @@ async fn a_callback_needs_a_sign_in_that_this_browser_began() {
         .await
         .assert_has(400, "began in another browser");
 }
+
+#[tokio::test]
+async fn a_sign_out_that_the_store_did_not_take_is_not_recorded() {
+    let env = TestEnv::new().await;
+    let session = env.session(ADMIN).await;
+    let database = rusqlite::Connection::open(env.folder.path().join("store.sqlite")).unwrap();
+    database
+        .execute_batch(
+            "CREATE TRIGGER fails BEFORE DELETE ON entries BEGIN SELECT RAISE(FAIL, 'no'); END",
+        )
+        .unwrap();
+
+    env.submit(&session, "/sign-out", "")
+        .await
+        .assert_has(503, "cannot use its store");
+    assert_eq!(env.records().await, []);
+}

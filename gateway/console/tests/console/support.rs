@@ -60,7 +60,7 @@ pub(crate) struct TestEnv {
     keys: Arc<Keys>,
     signer: Signer,
     _maintenance: Maintenance,
-    _folder: TempDir,
+    pub(crate) folder: TempDir,
 }
 
 pub(crate) struct Reply {
@@ -114,7 +114,7 @@ impl TestEnv {
             keys,
             signer,
             _maintenance: maintenance,
-            _folder: folder,
+            folder,
         }
     }
 

@@ -1,9 +1,9 @@
 //! What a backend derives from a verified token, and keeps for the token's next call.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use foldhash::quality::RandomState;
-use jiff::Timestamp;
+
 use mcp_pep_audit::record::CallerFields;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::token::{Identity, TokenId, TokenLimits};
@@ -24,7 +24,7 @@ pub(super) struct CachedCaller {
     audit_fields: Arc<CallerFields>,
     /// Each backend has its own, so a credential for one server can never go to another.
     pub(super) credential: CredentialSlot,
-    expires: Timestamp,
+    token: Weak<()>,
     footprint: u64,
 }
 
@@ -68,7 +68,7 @@ impl CallerCache {
                 owner: Owner::of(server, &identity.caller),
                 audit_fields: Arc::new(CallerFields::from(&identity.caller)),
                 credential: CredentialSlot::default(),
-                expires: identity.expires,
+                token: identity.watch(),
                 footprint: TokenLimits::footprint(identity.token.len()),
             }))
         };
@@ -76,7 +76,8 @@ impl CallerCache {
         BackendCaller { identity, cached }
     }
 
-    pub(super) fn sweep(&self, now: Timestamp) {
-        self.0.retain(|_, caller| now < caller.expires);
+    /// A credential is kept no longer than the token that it was obtained for.
+    pub(super) fn sweep(&self) {
+        self.0.retain(|_, caller| caller.token.strong_count() > 0);
     }
 }

@@ -9,7 +9,6 @@ mod tools_cache;
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use mcp_pep_audit::record::{ServerFields, Text};
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::token::{Identity, TokenLimits};
@@ -119,9 +118,9 @@ impl Backend {
     }
 
     /// Frees what idle callers left behind. It blocks.
-    pub fn sweep(&self, now: Timestamp) {
+    pub fn sweep(&self) {
         self.rate_limiters.sweep();
-        self.callers.sweep(now);
+        self.callers.sweep();
     }
 
     /// Lets go of the connections and processes that `successor` did not take over.

@@ -61,14 +61,20 @@ impl<'a> ClientSession<'a> {
         headers: HeaderMap,
         id: &str,
     ) {
+        let Ok(id) = Document::parse(id.as_bytes(), Depth::whole(Depth::MAX)) else {
+            return;
+        };
         let mut session = Self {
             owner: *caller.owner(),
             headers,
             ..Self::new(backend, Principal::Caller(caller))
         };
-        tokio::time::timeout(DECLINE_TIMEOUT, session.send(OwnMessage::Decline { id }))
-            .await
-            .ok();
+        tokio::time::timeout(
+            DECLINE_TIMEOUT,
+            session.send(OwnMessage::Decline { id: id.root() }),
+        )
+        .await
+        .ok();
     }
 
     /// Makes the handshake of a protocol revision, and returns the server's answer.
@@ -161,11 +167,8 @@ impl<'a> ClientSession<'a> {
         let mut headers = self.headers.clone();
         headers.insert(ACCEPT, ACCEPTED_TYPES.clone());
         headers.insert(CONTENT_TYPE, JSON.clone());
-        self.backend
-            .credentials
-            .authorize(self.principal, &mut headers)
-            .await
-            .map_err(describe)?;
+        let credential = self.backend.credentials.obtain(self.principal).await;
+        headers.extend(credential.map_err(describe)?);
         let cleared = message.clear(headers, self.owner, self.stateless);
         let response = self
             .backend
@@ -192,13 +195,12 @@ impl<'a> ClientSession<'a> {
             match poll_fn(|cx| reader.poll_read(cx)).await? {
                 Read::Event(event) => {
                     let data = event.data();
-                    self.bytes_read += data.len();
+
                     if summarise(&data).response_kind.is_some() {
-                        self.check_size(0)?;
                         return Ok(data.into_owned().into());
                     }
                 }
-                Read::Chunk => self.check_size(reader.buffered())?,
+                Read::Chunk(length) => self.count(length)?,
                 Read::End => return Ok(Bytes::new()),
             }
         }
@@ -207,15 +209,15 @@ impl<'a> ClientSession<'a> {
     async fn read_whole(&mut self, mut body: ResponseBody) -> Result<Bytes, String> {
         let mut whole = Vec::new();
         while let Some(chunk) = poll_fn(|cx| body.poll_chunk(cx)).await.transpose()? {
-            self.bytes_read += chunk.len();
-            self.check_size(0)?;
+            self.count(chunk.len())?;
             whole.extend_from_slice(&chunk);
         }
         Ok(whole.into())
     }
 
-    fn check_size(&self, buffered: usize) -> Result<(), String> {
-        if self.bytes_read + buffered > MAX_BYTES {
+    fn count(&mut self, bytes: usize) -> Result<(), String> {
+        self.bytes_read += bytes;
+        if self.bytes_read > MAX_BYTES {
             return Err("its lists are larger than 64 MiB".into());
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! The proof that a message may go upstream. A transport takes nothing else.
+//! The proof that a policy allowed a message, and that this is in the trail. A transport takes
+//! nothing else. docs/architecture.md lists what these types do not prove.
 //!
 //! ```text
 //! PolicyQuery::decide -> Allowed::record -> Recorded::clear -> Cleared
@@ -50,7 +51,7 @@ pub(crate) struct Cleared(Outbound);
 
 /// A request as the upstream will see it.
 pub(crate) struct Outbound {
-    pub(crate) head: OutboundHead,
+    pub(crate) head: Box<OutboundHead>,
     pub(crate) body: Bytes,
     /// This is `None` for a stream that stays open.
     pub(crate) deadline: Option<Instant>,
@@ -93,7 +94,7 @@ impl Recorded {
     /// `splices` are the edits to ids, capabilities, `requestState` and trace context.
     pub(crate) fn clear(
         self,
-        head: OutboundHead,
+        head: Box<OutboundHead>,
         splices: Splices,
         deadline: Option<Instant>,
     ) -> Cleared {

@@ -3,6 +3,7 @@
 use http::HeaderMap;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_policy::pins::Section;
+use mcp_pep_wire::json::Value;
 use serde_json::json;
 
 use super::{Cleared, Outbound, OutboundHead};
@@ -14,9 +15,9 @@ pub(crate) enum OwnMessage<'a> {
         params: serde_json::Value,
     },
     Initialized,
-    /// Tells the server that the client lacks a feature. `id` is the JSON of the request's id.
+    /// Tells the server that the client lacks a feature. `id` is one JSON value, so it can add no member.
     Decline {
-        id: &'a str,
+        id: Value<'a>,
     },
     EndSession,
 }
@@ -52,18 +53,21 @@ impl OwnMessage<'_> {
                     .to_string()
             }
             Self::Initialized => r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.into(),
-            Self::Decline { id } => format!(
-                r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"The client does not support this method."}}}}"#
-            ),
+            Self::Decline { id } => {
+                let id = id.raw();
+                format!(
+                    r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"The client does not support this method."}}}}"#
+                )
+            }
             Self::EndSession => String::new(),
         };
         Cleared(Outbound {
-            head: OutboundHead {
+            head: Box::new(OutboundHead {
                 method,
                 headers,
                 owner,
                 stateless,
-            },
+            }),
             body: body.into(),
             deadline: None,
         })

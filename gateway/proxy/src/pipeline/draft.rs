@@ -15,7 +15,7 @@ use crate::telemetry::TRACE_HEADERS;
 
 /// The head of the upstream request, and the edits that its body needs.
 pub(super) struct Draft {
-    pub(super) head: OutboundHead,
+    pub(super) head: Box<OutboundHead>,
     pub(super) splices: Splices,
     /// The caller's `Last-Event-ID`, which never passes as it is.
     pub(super) last_event_id: Option<HeaderValue>,
@@ -41,12 +41,12 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
         }
     }
     let mut draft = Draft {
-        head: OutboundHead {
+        head: Box::new(OutboundHead {
             method: call.http_method.clone(),
             headers,
             owner: *call.owner(),
             stateless: call.stateless,
-        },
+        }),
         splices: Splices::default(),
         last_event_id,
     };

@@ -20,6 +20,7 @@ use mcp_pep_common::net::Body;
 use mcp_pep_wire::mirror;
 
 use crate::deadline::Deadline;
+use crate::in_flight::Permit;
 use crate::message::JsonBody;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
@@ -32,7 +33,7 @@ use send::Sent;
 pub use body::RequestBody;
 
 enum Processed {
-    Sent(Box<Sent>),
+    Sent(Sent),
     /// The gateway has answered in the server's place.
     Answered(Response<Body>),
 }
@@ -53,17 +54,19 @@ pub async fn serve<B: RequestBody>(
         context.started,
     );
     let mut reservations = Reservations::default();
+    let mut permit = None;
 
     let refusal = match process(
         &context,
         &mut request,
         &mut deadline,
+        &mut permit,
         &mut reservations,
         &mut recorder,
     )
     .await
     {
-        Ok(Processed::Sent(sent)) => return sent.relay(recorder, deadline).await,
+        Ok(Processed::Sent(sent)) => return sent.relay(permit, recorder, deadline).await,
         Ok(Processed::Answered(response)) => return response,
         Err(refusal) => refusal,
     };
@@ -80,21 +83,22 @@ pub async fn serve<B: RequestBody>(
     response
 }
 
-/// A refusal at any step needs the last three arguments: the deadline bounds its waiting, the
-/// reservations are given back, and the recorder writes it down.
+/// A refusal at any step needs the last four arguments: the deadline bounds its waiting, the permit
+/// counts it meanwhile, the reservations are given back, and the recorder writes it down.
 async fn process<B: RequestBody>(
     context: &RequestContext,
     request: &mut Inbound<B>,
     deadline: &mut Deadline,
+    permit: &mut Option<Permit>,
     reservations: &mut Reservations,
     recorder: &mut CallRecorder,
 ) -> Result<Processed, Refusal> {
     let limits = context.limits();
     deadline.shorten(admit::check_head(context, &request.head, recorder)?);
     let caller = authenticate::authenticate(context, &request.head, *deadline, recorder).await?;
-    let mut permit = admit::acquire_permit(context, &request.head, &caller)?;
+    let permit = permit.insert(admit::acquire_permit(context, &request.head, &caller)?);
 
-    let body = request.read_body(context, &mut permit).await?;
+    let body = request.read_body(context, permit).await?;
     let json = parse::json(context, body.as_ref())?;
     let parsed = parse::message(json.as_ref(), recorder)?;
     let message = parsed.as_ref();
@@ -104,7 +108,7 @@ async fn process<B: RequestBody>(
     let call = Call::new(context, &caller, head, message, stateless, *deadline);
     let mut draft = draft::prepare(&call, std::mem::take(&mut head.headers))?;
 
-    admit::check_caller(&call, &permit)?;
+    admit::check_caller(&call, permit)?;
     let allowed = decide::decide(&call, &draft.head.headers, recorder).await?;
     deadline.shorten(allowed.timeout());
     let call = Call {
@@ -115,7 +119,7 @@ async fn process<B: RequestBody>(
         let response = Box::pin(send::answer_locally(allowed, *deadline, recorder)).await?;
         return Ok(Processed::Answered(response));
     }
-    let stream = admit::authorize_stream(&call, &mut permit)?;
+    let stream = admit::authorize_stream(&call, permit)?;
     let answers = request_ids::replace(&call, &mut draft, recorder).await?;
     let owed = obligations::fulfil(&call, &allowed, &mut draft, reservations, recorder).await?;
 
@@ -128,7 +132,7 @@ async fn process<B: RequestBody>(
     drop(json);
     permit.account_memory(body.map_or(0, |body| body.len()), limits)?;
     reservations.mark_sent();
-    let sent = send::send(cleared, filter, stream, permit, *deadline, recorder).await?;
+    let sent = send::send(cleared, filter, stream, *deadline, recorder).await?;
     Ok(Processed::Sent(sent))
 }
 

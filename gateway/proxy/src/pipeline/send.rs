@@ -28,22 +28,22 @@ use crate::transport::ResponseBody;
 /// A call whose response has begun.
 pub(super) struct Sent {
     response: Response<ResponseBody>,
-    filter: ResponseFilter,
+    filter: Box<ResponseFilter>,
     authorization: Option<Box<StreamAuthorization>>,
-    permit: Permit,
     sent_at: Instant,
 }
 
 impl Sent {
     pub(super) fn relay(
-        self: Box<Self>,
+        self,
+        permit: Option<Permit>,
         recorder: Box<CallRecorder>,
         deadline: Deadline,
     ) -> impl Future<Output = Response<Body>> {
         let relay = Box::new(Relay {
             filter: self.filter,
             recorder,
-            permit: self.permit,
+            permit,
             deadline: deadline.at(),
             sent_at: self.sent_at,
             authorization: self.authorization,
@@ -58,7 +58,7 @@ pub(super) fn plan_response(
     obligations: Option<Box<ResponseObligations>>,
     answers: Answers,
     recorder: &CallRecorder,
-) -> ResponseFilter {
+) -> Box<ResponseFilter> {
     let backend = call.backend();
     let is_open_ended = call.is_open_ended();
     let mut session_headers = None;
@@ -67,7 +67,7 @@ pub(super) fn plan_response(
         headers.retain(|name, _| name == mirror::SESSION_ID || name == mirror::PROTOCOL_VERSION);
         session_headers = Some(Box::new(headers));
     }
-    ResponseFilter {
+    Box::new(ResponseFilter {
         context: call.context.clone(),
         caller: call.caller.clone(),
         request: recorder.request().clone(),
@@ -84,7 +84,7 @@ pub(super) fn plan_response(
         obligations,
         answers,
         session_headers,
-    }
+    })
 }
 
 /// Adds the server's credential and the trace context, and applies the edits to the judged bytes.
@@ -96,21 +96,18 @@ pub(super) async fn clear(
 ) -> Result<Cleared, Refusal> {
     let backend = call.backend();
     let principal = Principal::Caller(call.caller);
-    finish_by(
-        call.deadline.at(),
-        pin!(
-            backend
-                .credentials
-                .authorize(principal, &mut draft.head.headers)
-        ),
-    )
-    .await??;
+    let obtaining = pin!(backend.credentials.obtain(principal));
+    let credential = finish_by(call.deadline.at(), obtaining).await??;
     recorder.trace_upstream(
         backend.upstream.url(),
         call.message,
         &mut draft.head.headers,
         &mut draft.splices,
     );
+    // The credential comes last, so that nothing can replace it or copy it into the body.
+    if let Some((name, value)) = credential {
+        draft.head.headers.insert(name, value);
+    }
     let deadline = (!call.is_open_ended()).then_some(call.deadline.at());
     Ok(recorded.clear(draft.head, draft.splices, deadline))
 }
@@ -118,12 +115,11 @@ pub(super) async fn clear(
 /// Sends the call, and waits for the head of its response.
 pub(super) async fn send(
     cleared: Cleared,
-    mut filter: ResponseFilter,
+    mut filter: Box<ResponseFilter>,
     mut authorization: Option<Box<StreamAuthorization>>,
-    permit: Permit,
     deadline: Deadline,
     recorder: &mut CallRecorder,
-) -> Result<Box<Sent>, Refusal> {
+) -> Result<Sent, Refusal> {
     let sent_at = Instant::now();
     if sent_at >= deadline.at() {
         return Err(Refusal::OUT_OF_TIME);
@@ -148,13 +144,12 @@ pub(super) async fn send(
             .credentials
             .invalidate(Principal::Caller(&filter.caller));
     }
-    Ok(Box::new(Sent {
+    Ok(Sent {
         response: result?,
         filter,
         authorization,
-        permit,
         sent_at,
-    }))
+    })
 }
 
 /// Answers a completion with no suggestions, or accepts a message that goes no further.

@@ -78,7 +78,7 @@ impl Events {
             }
             match read {
                 Poll::Pending => return self.poll_while_paused(cx),
-                Poll::Ready(Ok(Read::Chunk)) => {}
+                Poll::Ready(Ok(Read::Chunk(_))) => {}
                 Poll::Ready(Ok(Read::Event(event))) => {
                     if let Some(bytes) = self.filter_event(event)? {
                         self.note_progress()?;

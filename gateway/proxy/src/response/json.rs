@@ -37,7 +37,7 @@ enum Start {
 /// A large body keeps its call's share of memory until the last byte is written.
 struct AccountedBytes {
     bytes: Bytes,
-    _permit: Permit,
+    _permit: Option<Permit>,
 }
 
 impl AsRef<[u8]> for AccountedBytes {

@@ -30,9 +30,9 @@ static PROXY_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering"
 
 /// A call that has been sent, until the last byte of its response.
 pub(crate) struct Relay {
-    pub(crate) filter: ResponseFilter,
+    pub(crate) filter: Box<ResponseFilter>,
     pub(crate) recorder: Box<CallRecorder>,
-    pub(crate) permit: Permit,
+    pub(crate) permit: Option<Permit>,
     pub(crate) deadline: Instant,
     pub(crate) sent_at: Instant,
     /// A subscription or a GET stream has this in place of a deadline.
@@ -49,9 +49,7 @@ impl Relay {
         head.extensions = http::Extensions::default();
         self.filter_headers(&mut head.headers);
         // The request's body has been sent, and no longer counts.
-        self.permit
-            .account_memory(0, self.filter.context.limits())
-            .ok();
+        self.account_memory(0).ok();
 
         // An edit may change the length, even near the end of a long response.
         let had_length = head.headers.remove(CONTENT_LENGTH).is_some();
@@ -81,7 +79,9 @@ impl Relay {
             tracing::warn!(server, limit, "an answer is larger than limits.answer_size");
             return Err(Refusal::AnswerTooLarge { limit });
         }
-        if self.permit.account_memory(bytes, context.limits()).is_err() {
+        if let Some(permit) = &mut self.permit
+            && permit.account_memory(bytes, context.limits()).is_err()
+        {
             return Err(self.unusable("there is no room for it under limits.buffered"));
         }
         Ok(())

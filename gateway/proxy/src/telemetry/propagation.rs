@@ -31,13 +31,7 @@ pub(super) fn remote_span<'a>(
 ) -> Option<SpanContext> {
     let [parent_name, state_name, _] = &TRACE_HEADERS;
     let parent = read(parent_name)?;
-    // The propagator would pad a short id with zeros, and so join a trace that nobody named.
-    if !parent
-        .split('-')
-        .map(str::len)
-        .take(4)
-        .eq(TRACEPARENT_FIELD_LENGTHS)
-    {
+    if !is_well_formed(&parent) {
         return None;
     }
     let mut carrier = HashMap::from([(parent_name.to_string(), parent.into_owned())]);
@@ -46,6 +40,23 @@ pub(super) fn remote_span<'a>(
     }
     let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
     Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
+}
+
+/// The propagator also takes a short or a signed id, and would so join a trace that nobody named.
+fn is_well_formed(traceparent: &str) -> bool {
+    let mut fields = traceparent.split('-');
+    let is_hex = |field: &str| {
+        field
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    let has_its_fields = TRACEPARENT_FIELD_LENGTHS.into_iter().all(|length| {
+        fields
+            .next()
+            .is_some_and(|field| field.len() == length && is_hex(field))
+    });
+    // Only a later version may have more fields.
+    has_its_fields && (fields.next().is_none() || !traceparent.starts_with("00"))
 }
 
 /// Makes `span` the parent that the upstream sees, both in HTTP and in the message.

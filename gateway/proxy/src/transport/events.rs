@@ -40,8 +40,8 @@ impl Framing {
 /// What one read of the stream brought.
 pub(crate) enum Read {
     Event(Event),
-    /// More bytes came. They may end no event, so the reader's buffer may have grown.
-    Chunk,
+    /// This many more bytes came. They may end no event, so the reader's buffer may have grown.
+    Chunk(usize),
     End,
 }
 
@@ -72,7 +72,7 @@ impl EventReader {
         Poll::Ready(Ok(match ready!(self.body.poll_chunk(cx)).transpose()? {
             Some(chunk) => {
                 self.unread = chunk;
-                Read::Chunk
+                Read::Chunk(self.unread.len())
             }
             None => self.framing.finish().map_or(Read::End, Read::Event),
         }))

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use jiff::{SignedDuration, Timestamp};
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::oauth::HttpClient;
@@ -91,14 +91,13 @@ impl Credentials {
         })
     }
 
-    /// Adds the credential to `headers`, from the cache if it is still fresh.
-    pub(crate) async fn authorize(
+    /// Returns the credential's header, from the cache if it is still fresh.
+    pub(crate) async fn obtain(
         &self,
         principal: Principal<'_>,
-        headers: &mut HeaderMap,
-    ) -> Result<(), BackendError> {
+    ) -> Result<Option<(HeaderName, HeaderValue)>, BackendError> {
         let Some(name) = self.server.credential.header() else {
-            return Ok(());
+            return Ok(None);
         };
         let cached = self
             .slot(principal)
@@ -107,8 +106,7 @@ impl Credentials {
             Some(value) => value?,
             None => Box::pin(self.renew(principal)).await?,
         };
-        headers.insert(name, value);
-        Ok(())
+        Ok(Some((name, value)))
     }
 
     /// After the upstream refused a credential, the next call gets a new one, though not at once.
