@@ -42,7 +42,7 @@ impl<'a> StoredRecord<'a> {
 
     /// Returns whether the record's `type` is `type_name`.
     pub fn is(&self, type_name: &str) -> bool {
-        self.text("type").as_deref() == Some(type_name)
+        self.type_name().as_deref() == Some(type_name)
     }
 
     pub fn into_owned(self) -> StoredRecord<'static> {
@@ -53,11 +53,18 @@ impl<'a> StoredRecord<'a> {
         self.number("seq")
     }
 
-    pub(super) fn time(&self) -> Option<Cow<'_, str>> {
+    /// Returns the record's `type` as it is stored, even if this version does not know it.
+    pub fn type_name(&self) -> Option<Cow<'_, str>> {
+        self.text("type")
+    }
+
+    /// Returns when the record was written, in the form of RFC 3339.
+    pub fn time(&self) -> Option<Cow<'_, str>> {
         self.text("time")
     }
 
-    pub(super) fn record_type(&self) -> Option<RecordType> {
+    /// Returns `None` for a type that this version does not know.
+    pub fn record_type(&self) -> Option<RecordType> {
         RecordType::of(self.root())
     }
 

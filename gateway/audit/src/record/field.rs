@@ -118,6 +118,7 @@ macro_rules! string_enum {
 ///
 /// A reader uses this where it needs one member of very many lines, since
 /// [`Members::from_object`] would copy all the others too.
+#[macro_export]
 macro_rules! key_of {
     ($record:ty, $field:ident) => {{
         const _: usize = std::mem::offset_of!($record, $field);
@@ -125,7 +126,6 @@ macro_rules! key_of {
     }};
 }
 
-pub(crate) use key_of;
 pub(super) use {members, string_enum};
 
 impl Field for Text {

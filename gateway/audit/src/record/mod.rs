@@ -13,13 +13,17 @@ pub use call::{
     ApprovalSummary, CallerFields, Decision, Outcome, OutcomeKind, ServerFields, ShadowDecision,
     Summary, Verdict, VoteSummary,
 };
-pub(crate) use field::key_of;
 pub use field::{Flattened, Members, Pairs, Text};
 pub use gateway::{
     Checkpoint, DefinitionChanged, FileDisplaced, PinsInForce, Reload, Retention, Start, Stop,
     StoreLost, TeamFileBroken,
 };
 pub use values::RecordedValue;
+
+pub use crate::key_of;
+
+/// The members that every line has, whatever its type.
+pub const LINE_KEYS: [&str; 5] = ["v", "seq", "time", "type", "hash"];
 
 /// The decision of a small call fits in this many bytes.
 const TYPICAL_RECORD_BYTES: usize = 768;
@@ -35,7 +39,7 @@ macro_rules! records {
 
         /// The `type` of a record, for readers that need not build the whole record.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum RecordType {
+        pub enum RecordType {
             $($variant,)*
         }
 

@@ -1,5 +1,6 @@
 //! `mcp-pep audit`.
 
+mod members;
 mod search;
 mod shadow;
 mod show;

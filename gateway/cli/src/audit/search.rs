@@ -5,31 +5,18 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Args;
+use clap::builder::PossibleValuesParser;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
 use mcp_pep_audit::reader::{Filter, StoredRecord};
+use mcp_pep_audit::record::{
+    CallerFields, Decision, Outcome, OutcomeKind, Record, RecordType, ServerFields, Verdict, key_of,
+};
 
+use super::members::{call_id, has_verdict};
 use super::table::Table;
 use super::{Location, Progress, keys};
 use crate::output::note;
-
-const OUTCOMES: [&str; 9] = [
-    "result",
-    "tool_error",
-    "error",
-    "accepted",
-    "http_error",
-    "closed",
-    "timeout",
-    "failed",
-    "hang_up",
-];
-#[rustfmt::skip]
-const TYPES: [&str; 22] = [
-    "decision", "outcome", "start", "reload", "stop", "pins", "definition_changed", "summary", "retention",
-    "checkpoint", "approval", "block", "unblock", "budget_reset", "team_file_broken", "act_begun",
-    "act_failed", "sign_in", "sign_out", "store_lost", "loss_accepted", "file_displaced",
-];
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -63,7 +50,7 @@ pub(crate) struct Options {
     #[arg(long, visible_alias = "reason")]
     decision: Option<String>,
     /// How an allowed call ended
-    #[arg(long, value_parser = OUTCOMES)]
+    #[arg(long, value_parser = PossibleValuesParser::new(OutcomeKind::NAMES))]
     outcome: Option<String>,
     /// The protocol version that the request spoke or asked for
     #[arg(long, value_name = "VERSION")]
@@ -78,7 +65,7 @@ pub(crate) struct Options {
     #[arg(long)]
     session: Option<String>,
     /// Only records of this type
-    #[arg(long = "type", value_name = "TYPE", value_parser = TYPES)]
+    #[arg(long = "type", value_name = "TYPE", value_parser = PossibleValuesParser::new(Record::TYPES))]
     kind: Option<String>,
     /// A value that a rule read, also where only its pseudonym is stored; may be repeated
     #[arg(long = "arg", value_name = "NAME=VALUE")]
@@ -116,17 +103,33 @@ impl Options {
     fn filter(&self) -> anyhow::Result<Filter> {
         let mut filter = Filter::between(self.since, self.until);
         let fields: [(&[&str], _); 11] = [
-            (&["user"], &self.user),
-            (&["agent"], &self.agent),
-            (&["client", "client_name"], &self.client),
-            (&["server"], &self.server),
-            (&["tool", "prompt"], &self.tool),
-            (&["method"], &self.method),
-            (&["decision", "reason", "cause"], &self.decision),
-            (&["protocol"], &self.protocol),
-            (&["rule"], &self.rule),
-            (&["trace_id"], &self.trace),
-            (&["session"], &self.session),
+            (&[key_of!(CallerFields, user)], &self.user),
+            (&[key_of!(CallerFields, agent)], &self.agent),
+            (
+                &[
+                    key_of!(CallerFields, client),
+                    key_of!(Decision, client_name),
+                ],
+                &self.client,
+            ),
+            (&[key_of!(ServerFields, server)], &self.server),
+            (
+                &[key_of!(Decision, tool), key_of!(Decision, prompt)],
+                &self.tool,
+            ),
+            (&[key_of!(Decision, method)], &self.method),
+            (
+                &[
+                    key_of!(Decision, decision),
+                    key_of!(Decision, reason),
+                    key_of!(Decision, cause),
+                ],
+                &self.decision,
+            ),
+            (&[key_of!(Decision, protocol)], &self.protocol),
+            (&[key_of!(Decision, rule)], &self.rule),
+            (&[key_of!(Decision, trace_id)], &self.trace),
+            (&[key_of!(Decision, session)], &self.session),
         ];
         for (keys, text) in fields {
             text.iter().for_each(|text| filter.require(keys, text));
@@ -143,7 +146,10 @@ impl Options {
         if let Some(typed) = &self.uri {
             let uri = mcp_pep_policy::Uri::parse(typed)
                 .context("--uri is not of the form that rules accept")?;
-            filter.require(&["uri", "subscriptions"], &keys.pseudonym(uri.as_str()));
+            filter.require(
+                &[key_of!(Decision, uri), key_of!(Decision, subscriptions)],
+                &keys.pseudonym(uri.as_str()),
+            );
         }
         Ok(filter)
     }
@@ -161,12 +167,10 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     );
     let mut table = Table::default();
     let mut print = |record: &StoredRecord<'_>| {
-        let is_wanted = options
-            .kind
-            .as_deref()
-            .map_or(options.json || !record.is("checkpoint"), |kind| {
-                record.is(kind)
-            });
+        let is_wanted = options.kind.as_deref().map_or(
+            options.json || record.record_type() != Some(RecordType::Checkpoint),
+            |kind| record.is(kind),
+        );
         if !is_wanted {
             return Ok(());
         }
@@ -192,10 +196,10 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         let Some(wanted) = options.outcome.as_deref() else {
             return print(&record).map(|()| true);
         };
-        let call_id = record.text("call_id").unwrap_or_default().into_owned();
-        if record.text("decision").as_deref() == Some("allow") {
+        let call_id = call_id(&record).into_owned();
+        if has_verdict(&record, Verdict::Allow) {
             running.insert(call_id, record.into_owned());
-        } else if let Some(outcome) = record.text("outcome") {
+        } else if let Some(outcome) = record.text(key_of!(Outcome, outcome)) {
             let decision = running.remove(&call_id);
             if outcome == wanted {
                 decision.iter().chain([&record]).try_for_each(&mut print)?;
@@ -220,7 +224,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         if let Some(word) = options
             .decision
             .as_deref()
-            .filter(|word| !matches!(*word, "allow" | "deny"))
+            .filter(|word| !Verdict::NAMES.contains(word))
         {
             note(&format!(
                 "`{word}` was taken for a refusal's reason; the decisions are `allow` and `deny`"

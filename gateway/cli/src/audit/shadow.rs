@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use mcp_pep_audit::reader::StoredRecord;
-use mcp_pep_wire::json::Value;
+use mcp_pep_audit::record::{Decision, Members, ServerFields, ShadowDecision, key_of};
 use serde_json::json;
 
+use super::members::{call_id, target};
 use crate::output::{counted, table};
 
 #[derive(Default)]
@@ -18,27 +19,25 @@ pub(super) struct Summary {
 
 impl Summary {
     pub(super) fn add(&mut self, record: &StoredRecord<'_>) {
-        let Some(shadow) = record.root().get("shadow") else {
+        let Some(shadow) = record.root().get(key_of!(Decision, shadow)) else {
             return;
         };
         self.judged += 1;
-        let of_shadow = |key| shadow.get(key).and_then(Value::text).unwrap_or_default();
-        let first = |keys: &[&str]| {
-            keys.iter()
-                .find_map(|key| record.text(key))
-                .unwrap_or_default()
-        };
-        if of_shadow("live") != of_shadow("decision") {
-            let key = [
-                first(&["server"]),
-                first(&["tool", "prompt", "resource", "method"]),
-                of_shadow("live"),
-                of_shadow("decision"),
-                of_shadow("rule"),
-            ];
-            let (count, example) = self.changes.entry(key.map(String::from)).or_default();
-            (*count, *example) = (*count + 1, first(&["call_id"]).into_owned());
+        let shadow = ShadowDecision::from_object(shadow);
+        if shadow.live == shadow.decision {
+            return;
         }
+        let server = record.text(key_of!(ServerFields, server));
+        let key = [
+            server.unwrap_or_default().into_owned(),
+            target(record).into_owned(),
+            shadow.live.into(),
+            shadow.decision.into(),
+            shadow.rule.unwrap_or_default().into(),
+        ];
+        let (count, example) = self.changes.entry(key).or_default();
+        *count += 1;
+        *example = call_id(record).into_owned();
     }
 
     pub(super) fn print(&self, out: &mut impl Write, as_json: bool) -> io::Result<()> {

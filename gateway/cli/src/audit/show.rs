@@ -3,39 +3,47 @@ use std::process::ExitCode;
 
 use clap::Args;
 use mcp_pep_audit::reader::{Filter, StoredRecord, TrailReader};
-use mcp_pep_wire::json::Value;
+use mcp_pep_audit::record::{
+    CallerFields, Decision, Outcome, RecordType, ServerFields, Verdict, key_of,
+};
 
-use super::table::pairs;
+use super::members::{call_id, has_verdict, other_pairs, outcome_detail, text_or_json, values};
 use super::{Location, Progress};
 use crate::output::row;
 
 /// A decision's members, in the order and under the names that the story gives them.
-const STORY: [(&str, &str); 25] = [
-    ("time", "When"),
-    ("server", "Server"),
-    ("method", "Method"),
-    ("tool", "Tool"),
-    ("prompt", "Prompt"),
-    ("resource", "Resource"),
-    ("user", "User"),
-    ("issuer", "Issuer"),
-    ("client", "Client"),
-    ("agent", "Agent"),
-    ("delegation", "Delegated by"),
-    ("workload", "Workload"),
-    ("address", "From"),
-    ("origin", "Origin"),
-    ("protocol", "Protocol"),
-    ("client_name", "Calls itself"),
-    ("client_version", "Its version"),
-    ("session", "Session"),
-    ("trace_id", "Trace"),
-    ("decision", "Decision"),
-    ("reason", "Reason"),
-    ("cause", "Cause"),
-    ("detail", "Detail"),
-    ("rule", "Rule"),
-    ("policy", "Policy"),
+const STORY: [(&str, &str); 24] = [
+    (key_of!(ServerFields, server), "Server"),
+    (key_of!(Decision, method), "Method"),
+    (key_of!(Decision, tool), "Tool"),
+    (key_of!(Decision, prompt), "Prompt"),
+    (key_of!(Decision, resource), "Resource"),
+    (key_of!(CallerFields, user), "User"),
+    (key_of!(CallerFields, issuer), "Issuer"),
+    (key_of!(CallerFields, client), "Client"),
+    (key_of!(CallerFields, agent), "Agent"),
+    (key_of!(CallerFields, delegation), "Delegated by"),
+    (key_of!(Decision, workload), "Workload"),
+    (key_of!(Decision, address), "From"),
+    (key_of!(Decision, origin), "Origin"),
+    (key_of!(Decision, protocol), "Protocol"),
+    (key_of!(Decision, client_name), "Calls itself"),
+    (key_of!(Decision, client_version), "Its version"),
+    (key_of!(Decision, session), "Session"),
+    (key_of!(Decision, trace_id), "Trace"),
+    (key_of!(Decision, decision), "Decision"),
+    (key_of!(Decision, reason), "Reason"),
+    (key_of!(Decision, cause), "Cause"),
+    (key_of!(Decision, detail), "Detail"),
+    (key_of!(Decision, rule), "Rule"),
+    (key_of!(ServerFields, policy), "Policy"),
+];
+
+/// A decision's members that are objects, with their labels.
+const OBJECT_LABELS: [(&str, &str); 3] = [
+    (key_of!(Decision, unverified), "Unverified"),
+    (key_of!(Decision, approval), "Approval"),
+    (key_of!(Decision, shadow), "Shadow"),
 ];
 
 #[derive(Args)]
@@ -53,9 +61,10 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let trail = options.location.trail()?;
     let (mut filter, mut records, mut progress) =
         (Filter::default(), Vec::new(), Progress::new(&trail));
-    filter.require(&["call_id"], &options.call_id);
+    filter.require(&[key_of!(Decision, call_id)], &options.call_id);
     trail.search(&filter, &mut |bytes| progress.advance(bytes), |record| {
-        let is_last = record.is("outcome") || record.text("decision").as_deref() == Some("deny");
+        let is_last = record.record_type() == Some(RecordType::Outcome)
+            || has_verdict(&record, Verdict::Deny);
         records.push(record.into_owned());
         Ok(!is_last)
     })?;
@@ -77,89 +86,56 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 fn tell(out: &mut impl Write, trail: &TrailReader, records: &[StoredRecord<'_>]) -> io::Result<()> {
-    let mut line = |label: &str, text: &str| row(out, &[12], &[label, text]);
     for record in records {
-        if record.is("outcome") {
-            line(
+        if record.record_type() == Some(RecordType::Outcome) {
+            let kind = record.text(key_of!(Outcome, outcome)).unwrap_or_default();
+            print_line(
+                out,
                 "Outcome",
-                &format!(
-                    "{} {}",
-                    record.text("outcome").unwrap_or_default(),
-                    response_kind(record)
-                ),
+                &format!("{kind} {}", outcome_detail(record)),
             )?;
-            continue;
-        }
-        line("Call", &record.text("call_id").unwrap_or_default())?;
-        for (label, value) in STORY
-            .iter()
-            .filter_map(|(key, label)| Some((label, record.root().get(key)?)))
-        {
-            line(label, &value.text().unwrap_or(value.raw().into()))?;
-        }
-        record.text("policy").iter().try_for_each(|digest| {
-            line("Its text", &trail.policy_path(digest).to_string_lossy())
-        })?;
-        values(record).try_for_each(|value| line("Value", &value))?;
-        for (key, label) in [
-            ("unverified", "Unverified"),
-            ("approval", "Approval"),
-            ("shadow", "Shadow"),
-        ] {
-            record
-                .root()
-                .get(key)
-                .iter()
-                .try_for_each(|object| line(label, &pairs(*object, &[])))?;
+        } else {
+            print_decision(out, trail, record)?;
         }
     }
-    if records
-        .last()
-        .is_some_and(|last| last.text("decision").as_deref() == Some("allow"))
+    if let Some(last) = records.last()
+        && has_verdict(last, Verdict::Allow)
     {
-        line(
-            "Outcome",
-            "not recorded: the call is still running, or the gateway was killed",
-        )?;
+        let text = "not recorded: the call is still running, or the gateway was killed";
+        print_line(out, "Outcome", text)?;
     }
     Ok(())
 }
 
-/// Each as `name=value`. A pseudonym is marked with `~`.
-pub(super) fn values<'a>(record: &'a StoredRecord<'_>) -> impl Iterator<Item = String> + 'a {
-    record
-        .root()
-        .get("values")
-        .into_iter()
-        .flat_map(Value::elements)
-        .map(|value| {
-            let text = |key| value.get(key).and_then(Value::text);
-            let shown = text("clear")
-                .or(text("masked"))
-                .unwrap_or_else(|| format!("~{}", text("pseudonym").unwrap_or_default()).into());
-            format!(
-                "{}={shown}",
-                text("name").unwrap_or_default().trim_start_matches("args.")
-            )
-        })
+fn print_decision(
+    out: &mut impl Write,
+    trail: &TrailReader,
+    decision: &StoredRecord<'_>,
+) -> io::Result<()> {
+    print_line(out, "Call", &call_id(decision))?;
+    if let Some(time) = decision.time() {
+        print_line(out, "When", &time)?;
+    }
+    for (key, label) in STORY {
+        if let Some(value) = decision.root().get(key) {
+            print_line(out, label, &text_or_json(value))?;
+        }
+    }
+    if let Some(digest) = decision.text(key_of!(ServerFields, policy)) {
+        let path = trail.policy_path(&digest);
+        print_line(out, "Its text", &path.to_string_lossy())?;
+    }
+    for value in values(decision) {
+        print_line(out, "Value", &value)?;
+    }
+    for (key, label) in OBJECT_LABELS {
+        if let Some(object) = decision.root().get(key) {
+            print_line(out, label, &other_pairs(object))?;
+        }
+    }
+    Ok(())
 }
 
-/// How long an outcome took, and whatever else it says.
-pub(super) fn response_kind(outcome: &StoredRecord<'_>) -> String {
-    let milliseconds = |key| {
-        outcome
-            .number(key)
-            .map(|micros| format!("{}.{} ms", micros / 1000, micros % 1000 / 100))
-    };
-    let upstream = milliseconds("upstream_us")
-        .map(|time| format!(" (upstream {time})"))
-        .unwrap_or_default();
-    let details = pairs(
-        outcome.root(),
-        &["reason", "code", "status", "sent", "session"],
-    );
-    format!(
-        "in {}{upstream} {details}",
-        milliseconds("duration_us").unwrap_or_default()
-    )
+fn print_line(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
+    row(out, &[12], &[label, text])
 }

@@ -4,9 +4,13 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use mcp_pep_audit::reader::StoredRecord;
-use mcp_pep_wire::json::Value;
+use mcp_pep_audit::record::{
+    CallerFields, Decision, Outcome, RecordType, Reload, ServerFields, Start, key_of,
+};
 
-use super::show::{response_kind, values};
+use super::members::{
+    call_id, first_text, named_pairs, other_pairs, outcome_detail, target, values,
+};
 use crate::output::row;
 
 const HEADINGS: [&str; 8] = [
@@ -76,88 +80,79 @@ impl Table {
 
 fn cells<'a>(record: &'a StoredRecord<'_>) -> [Cow<'a, str>; 8] {
     let text = |key| record.text(key).unwrap_or_default();
-    let first = |keys: &[&str]| {
-        keys.iter()
-            .find_map(|key| record.text(key))
-            .unwrap_or_default()
-    };
-    let (request, verdict, detail) = match &*text("type") {
-        "decision" => {
-            let claims = record
-                .root()
-                .get("unverified")
-                .map(|claims| pairs(claims, &["iss", "aud", "sub"]));
-            let claims = claims
-                .filter(|claims| !claims.is_empty())
-                .map(|claims| format!("(unverified: {claims})"));
-            let is_protocol_fault = PROTOCOL_FAULTS.contains(&&*text("reason"));
-            let speaker = is_protocol_fault.then(|| {
-                pairs(
-                    record.root(),
-                    &["protocol", "client", "client_name", "client_version"],
-                )
-            });
-            let parts = speaker
-                .into_iter()
-                .chain([first(&["rule", "cause", "detail"]).into_owned()])
-                .chain(values(record))
-                .chain(claims);
-            let detail = parts
-                .filter(|part| !part.is_empty())
-                .collect::<Vec<_>>()
-                .join("  ");
-            (
-                first(&["tool", "prompt", "resource", "method"]),
-                first(&["reason", "decision"]),
-                detail,
-            )
+    let type_name = || record.type_name().unwrap_or_default();
+    let (request, verdict, detail) = match record.record_type() {
+        Some(RecordType::Decision) => {
+            let verdict = first_text(
+                record,
+                &[key_of!(Decision, reason), key_of!(Decision, decision)],
+            );
+            (target(record), verdict, decision_detail(record))
         }
-        "outcome" => (
-            Cow::from("  outcome"),
-            text("outcome"),
-            response_kind(record),
-        ),
-        "start" | "reload" => {
-            let policies = record
-                .root()
-                .get("policies")
-                .into_iter()
-                .flat_map(Value::members);
-            let digests = policies.map(|(server, digest)| {
-                format!("  {server}:{:.12}", digest.text().unwrap_or_default())
-            });
-            let detail = pairs(record.root(), &["version", "result", "detail"])
-                + &digests.collect::<String>();
-            (Cow::from(""), text("type"), detail)
+        Some(RecordType::Outcome) => {
+            let outcome = text(key_of!(Outcome, outcome));
+            ("  outcome".into(), outcome, outcome_detail(record))
         }
-        _ => (Cow::from(""), text("type"), pairs(record.root(), &[])),
+        Some(RecordType::Start | RecordType::Reload) => {
+            ("".into(), type_name(), load_detail(record))
+        }
+        _ => ("".into(), type_name(), other_pairs(record.root())),
     };
     [
-        text("time"),
-        text("call_id"),
-        text("server"),
-        text("user"),
-        text("agent"),
+        record.time().unwrap_or_default(),
+        call_id(record),
+        text(key_of!(ServerFields, server)),
+        text(key_of!(CallerFields, user)),
+        text(key_of!(CallerFields, agent)),
         request,
         verdict,
         detail.into(),
     ]
 }
 
-/// `key=value` for the members named, or with none named for all that no column shows.
-pub(super) fn pairs(object: Value<'_>, named: &[&str]) -> String {
-    const SHOWN_ELSEWHERE: [&str; 9] = [
-        "v", "seq", "time", "type", "hash", "call_id", "server", "user", "agent",
+fn decision_detail(decision: &StoredRecord<'_>) -> String {
+    let mut parts = Vec::new();
+    let reason = decision.text(key_of!(Decision, reason)).unwrap_or_default();
+    if PROTOCOL_FAULTS.contains(&&*reason) {
+        let client_keys = [
+            key_of!(Decision, protocol),
+            key_of!(CallerFields, client),
+            key_of!(Decision, client_name),
+            key_of!(Decision, client_version),
+        ];
+        parts.push(named_pairs(decision.root(), &client_keys));
+    }
+    let explanation_keys = [
+        key_of!(Decision, rule),
+        key_of!(Decision, cause),
+        key_of!(Decision, detail),
     ];
-    let members = object.members().filter(|(key, _)| {
-        if named.is_empty() {
-            !SHOWN_ELSEWHERE.contains(&&**key)
-        } else {
-            named.contains(&&**key)
+    parts.push(first_text(decision, &explanation_keys).into_owned());
+    parts.extend(values(decision));
+    if let Some(unverified) = decision.root().get(key_of!(Decision, unverified)) {
+        // These are the names of a token's claims, so no record declares them.
+        let claims = named_pairs(unverified, &["iss", "aud", "sub"]);
+        if !claims.is_empty() {
+            parts.push(format!("(unverified: {claims})"));
         }
-    });
-    members
-        .map(|(key, value)| format!("{key}={}", value.text().unwrap_or(value.raw().into())))
-        .collect::<Vec<_>>()
-        .join(" ")
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.join("  ")
+}
+
+/// Describes a `start` or a `reload`, with the beginning of each policy's digest.
+fn load_detail(record: &StoredRecord<'_>) -> String {
+    let keys = [
+        key_of!(Start, version),
+        key_of!(Reload, result),
+        key_of!(Reload, detail),
+    ];
+    let mut detail = named_pairs(record.root(), &keys);
+    if let Some(policies) = record.root().get(key_of!(Start, policies)) {
+        for (server, digest) in policies.members() {
+            let digest = digest.text().unwrap_or_default();
+            detail.push_str(&format!("  {server}:{digest:.12}"));
+        }
+    }
+    detail
 }

@@ -52,7 +52,7 @@ fn rows(recent: &RecentRecords) -> Vec<Row> {
             continue;
         };
         // The time belongs to the line, so no typed record has it.
-        let time = stored.text("time").unwrap_or_default().into_owned();
+        let time = stored.time().unwrap_or_default().into_owned();
         let row = Row {
             time,
             decision,
