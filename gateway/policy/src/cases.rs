@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::keys;
 use crate::yaml::{Node, Problem, Problems, Source};
-use crate::{Kind, SimulatedCall, SimulatedCaller, Verdict};
+use crate::{Kind, RefusalReason, SimulatedCall, SimulatedCaller, Verdict};
 
 keys! {
     pub CASES_FILE_KEYS {
@@ -37,7 +37,7 @@ keys! {
     }
 }
 
-const OTHER_EXPECTATIONS: &[&str] = &["deny", "approval_pending"];
+const OTHER_EXPECTATIONS: &[&str] = &["deny", RefusalReason::ApprovalPending.name()];
 /// The time of a case that states none: a Monday, at noon UTC. It is fixed, so that a test's result
 /// does not depend on when it runs.
 const DEFAULT_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
@@ -101,7 +101,7 @@ impl Case {
         let trial = SimulatedCall::new(&caller.unwrap_or_default(), kind, target, arguments, now);
         let expectations = [&Verdict::DECISIONS[..], OTHER_EXPECTATIONS].concat();
         let expect = match fields.need("expect")?.one_of("decision", &expectations)? {
-            "approval_pending" => "require_approval",
+            word if word == RefusalReason::ApprovalPending.name() => "require_approval",
             decision => decision,
         };
         let name = fields.read("name", Node::text)?.unwrap_or(target);

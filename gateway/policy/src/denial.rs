@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::UriError;
 use crate::condition::UnknownCause;
 use crate::rule::Rule;
+use crate::{RefusalReason, UriError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Denial {
@@ -48,12 +48,13 @@ impl Denial {
     };
 
     pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Denied { .. } | Self::MissingClaim { .. } => "policy_denied",
-            Self::InsufficientScope { .. } => "insufficient_scope",
-            Self::InvalidArgument { .. } => "invalid_arguments",
-            Self::DefinitionChanged => "definition_changed",
-        }
+        let reason = match self {
+            Self::Denied { .. } | Self::MissingClaim { .. } => RefusalReason::PolicyDenied,
+            Self::InsufficientScope { .. } => RefusalReason::InsufficientScope,
+            Self::InvalidArgument { .. } => RefusalReason::InvalidArguments,
+            Self::DefinitionChanged => RefusalReason::DefinitionChanged,
+        };
+        reason.name()
     }
 
     /// One sentence that a model can act on. It contains no value from the call.

@@ -5,7 +5,7 @@ use crate::effective_scopes::EffectiveScopes;
 use crate::pins::Section;
 use crate::rule::Rule;
 use crate::target::Pattern;
-use crate::{Context, Denial, Grant, Kind, Policy, Selection};
+use crate::{Context, Denial, Grant, Kind, Policy, RefusalReason, Selection};
 
 /// A decision in a word or two, as tests expect it and the shadow policy records it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,10 +18,10 @@ impl Verdict {
     pub const DECISIONS: [&str; 6] = [
         "allow",
         "require_approval",
-        "policy_denied",
-        "insufficient_scope",
-        "invalid_arguments",
-        "definition_changed",
+        RefusalReason::PolicyDenied.name(),
+        RefusalReason::InsufficientScope.name(),
+        RefusalReason::InvalidArguments.name(),
+        RefusalReason::DefinitionChanged.name(),
     ];
 
     pub fn of(decision: &Result<Grant<'_>, Denial>) -> Self {

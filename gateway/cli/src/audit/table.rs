@@ -7,6 +7,7 @@ use mcp_pep_audit::reader::StoredRecord;
 use mcp_pep_audit::record::{
     CallerFields, Decision, Outcome, RecordType, Reload, ServerFields, Start, key_of,
 };
+use mcp_pep_policy::RefusalReason;
 
 use super::members::{
     call_id, first_text, named_pairs, other_pairs, outcome_detail, target, values,
@@ -20,10 +21,10 @@ const ROWS_TO_FIT: usize = 100;
 const WIDEST_COLUMN: usize = 40;
 /// Refusals that the client's software is to blame for, so their rows say which it is.
 const PROTOCOL_FAULTS: [&str; 4] = [
-    "unsupported_version",
-    "header_mismatch",
-    "malformed",
-    "unknown_method",
+    RefusalReason::UnsupportedVersion.name(),
+    RefusalReason::HeaderMismatch.name(),
+    RefusalReason::Malformed.name(),
+    RefusalReason::UnknownMethod.name(),
 ];
 
 /// The first rows are held back, so that the columns fit them. The rest are printed as they come.

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use mcp_pep_policy::RefusalReason;
 use mcp_pep_policy::pins::{Definition, Pins, Section};
 use mcp_pep_wire::json::{Value, quoted};
 use mcp_pep_wire::visible;
@@ -154,7 +155,7 @@ servers:
                 "{}",
                 tool.name(),
                 "{}",
-                "insufficient_scope",
+                RefusalReason::InsufficientScope.name(),
             );
         }
         case(
@@ -164,7 +165,7 @@ servers:
                 .first()
                 .map_or("another_tool", |(tool, _)| tool.name()),
             "{}",
-            "policy_denied",
+            RefusalReason::PolicyDenied.name(),
         );
         text.trim_end().to_owned() + "\n"
     }

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
+use mcp_pep_policy::RefusalReason;
 use mcp_pep_wire::visible;
 use serde_json::{Value, json};
 
@@ -65,7 +66,9 @@ impl HeldPayment {
         let reply = loop {
             tokio::time::sleep(PAUSE).await;
             let reply = self.repeat(stage).await?;
-            if !matches!(reply.reason(), "approval_pending" | "rate_limited") {
+            let is_waiting = reply.reason() == RefusalReason::ApprovalPending.name()
+                || reply.reason() == RefusalReason::RateLimited.name();
+            if !is_waiting {
                 break reply;
             }
             if self.follow(&reply) {

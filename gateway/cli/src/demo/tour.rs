@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use mcp_pep_policy::RefusalReason;
 use serde_json::{Value, json};
 
 use super::Stage;
@@ -99,7 +100,7 @@ async fn scopes_and_patients(tour: &mut Tour, stage: &Stage) -> anyhow::Result<(
         "read p-001 with no token",
         &stage.call(&url, None, "get_patient", &own).await?,
         401,
-        "unauthenticated",
+        RefusalReason::Unauthenticated.name(),
     )?;
     tour.expect(
         "read p-001 with patient/Patient.r",
@@ -148,7 +149,7 @@ async fn scopes_and_patients(tour: &mut Tour, stage: &Stage) -> anyhow::Result<(
         "read p-002 with p-001's token",
         &reply,
         200,
-        "policy_denied",
+        RefusalReason::PolicyDenied.name(),
     )?;
     let reply = stage
         .call(
@@ -162,7 +163,7 @@ async fn scopes_and_patients(tour: &mut Tour, stage: &Stage) -> anyhow::Result<(
         "the health token at the finance server",
         &reply,
         401,
-        "unauthenticated",
+        RefusalReason::Unauthenticated.name(),
     )?)
 }
 
@@ -174,9 +175,9 @@ async fn payments(tour: &mut Tour, stage: &Stage, payer: &str) -> anyhow::Result
     };
     for (amount, reason) in [
         (json!(50), "done"),
-        (json!(held::AMOUNT), "approval_pending"),
-        (json!(2_000_000), "policy_denied"),
-        (json!("250000"), "invalid_arguments"),
+        (json!(held::AMOUNT), RefusalReason::ApprovalPending.name()),
+        (json!(2_000_000), RefusalReason::PolicyDenied.name()),
+        (json!("250000"), RefusalReason::InvalidArguments.name()),
     ] {
         let reply = stage
             .call(
@@ -210,7 +211,7 @@ async fn rate_limits(tour: &mut Tour, stage: &Stage, payer: &str) -> anyhow::Res
                 &format!("call {count} of an agent in a loop"),
                 &reply,
                 200,
-                "rate_limited",
+                RefusalReason::RateLimited.name(),
             )?;
             break;
         }
@@ -303,7 +304,7 @@ async fn approval(tour: &mut Tour, stage: &Stage, held: &HeldPayment) -> anyhow:
         "and once more",
         &held.repeat(stage).await?,
         200,
-        "budget_exhausted",
+        RefusalReason::BudgetExhausted.name(),
     )?;
     let (count, step) = (
         held.times_paid(stage).await?,

@@ -5,6 +5,7 @@ use http::Response;
 use mcp_pep_audit::reader::RecentRecords;
 use mcp_pep_audit::record::{CallerFields, Decision, Record, RecordedValue, VoteSummary};
 use mcp_pep_common::net::Body;
+use mcp_pep_policy::RefusalReason;
 
 use super::layout::{Site, Tab};
 use super::markup::escaped;
@@ -145,7 +146,9 @@ impl Row {
     fn badge(&self) -> (String, &'static str) {
         match self.decision.reason.as_deref() {
             None => ("allowed".into(), "good"),
-            Some("approval_pending") => ("approval pending".into(), "held"),
+            Some(reason) if reason == RefusalReason::ApprovalPending.name() => {
+                ("approval pending".into(), "held")
+            }
             Some(reason) => (reason.replace('_', " "), "bad"),
         }
     }

@@ -1,0 +1,95 @@
+//! The sentence that explains each refusal to the caller.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use super::Refusal;
+
+impl Refusal {
+    /// Returns one sentence that a model can act on. It holds no value from the call.
+    pub(crate) fn message(&self) -> Cow<'_, str> {
+        match self {
+            Self::Origin => "Requests from this origin are not allowed.".into(),
+            Self::HttpMethod => "Use POST, GET or DELETE.".into(),
+            Self::Unauthenticated(rejection) => rejection.cause.code_and_message().1.into(),
+            Self::MediaType => {
+                "Send the body as uncompressed UTF-8, with `Content-Type: application/json`.".into()
+            }
+            Self::TooLarge { limit } => {
+                format!("The request is larger than the limit of {limit} bytes.").into()
+            }
+            Self::SlowBody => "The request's body did not arrive in time.".into(),
+            Self::BadHeader(message) => (*message).into(),
+            Self::Json(error) => format!("The body cannot be read: {error}.").into(),
+            Self::Malformed(fault) => fault.to_string().into(),
+            Self::Mismatch(fault) => fault.to_string().into(),
+            Self::Version { supported, .. } => {
+                format!("Unsupported protocol version; use {}.", supported.join(" or ")).into()
+            }
+            Self::UnknownMethod => "This method is not available here.".into(),
+            Self::UnknownSession => "Session not found; initialize a new one.".into(),
+            Self::UnknownTask => "Task not found.".into(),
+            Self::Policy(denial) => denial.message(),
+            Self::Blocked => "An operator has blocked this agent or user; do not retry.".into(),
+            Self::ApprovalPending { url, note, .. } => approval_pending(url, note.as_deref()).into(),
+            Self::ApprovalRejected { reason, .. } if reason.is_empty() => {
+                "An approver rejected this call; do not retry it.".into()
+            }
+            Self::ApprovalRejected { reason, .. } => {
+                format!("An approver rejected this call: {reason}").into()
+            }
+            Self::BudgetExhausted { budget, remaining, retry_after } => {
+                budget_exhausted(budget, remaining, *retry_after).into()
+            }
+            Self::RateLimited { limit, retry_after } => format!(
+                "The limit `{limit}` is reached; retry in {:.1} seconds.",
+                retry_after.as_secs_f64() + 0.05
+            )
+            .into(),
+            Self::UpstreamTimeout { sent: true } => {
+                "The server did not answer in time; check whether the call took effect before you repeat it."
+                    .into()
+            }
+            Self::UpstreamTimeout { sent: false } => {
+                "Time ran out before the call was sent; it is safe to retry.".into()
+            }
+            Self::UpstreamUnavailable { sent: true } => {
+                "The server gave no usable answer; check whether the call took effect before you repeat it."
+                    .into()
+            }
+            Self::UpstreamUnavailable { sent: false } => {
+                "The server cannot be reached and the call was not sent; it is safe to retry.".into()
+            }
+            Self::UpstreamAuthFailed => {
+                "The server did not accept the gateway's credential; an operator must look into it.".into()
+            }
+            Self::AnswerTooLarge { limit } => {
+                format!("The call ran, but its answer is larger than the limit of {limit} bytes.").into()
+            }
+            Self::GatewayUnavailable(outage) => {
+                format!("The gateway {outage}, so the call was not sent; retry shortly.").into()
+            }
+        }
+    }
+}
+
+fn approval_pending(url: &str, note: Option<&str>) -> String {
+    let message = format!(
+        "This call waits for a person to approve it at {url} ; repeat the very same call later."
+    );
+    match note {
+        Some(note) => format!("{note} {message}"),
+        None => message,
+    }
+}
+
+fn budget_exhausted(budget: &str, remaining: &str, retry_after: Option<Duration>) -> String {
+    let outlook = match retry_after {
+        Some(wait) => {
+            let rounded_up = jiff::SignedDuration::from_secs(wait.as_secs() as i64 + 1);
+            format!("there will be room in {rounded_up:#}")
+        }
+        None => "it is larger than the whole budget".to_owned(),
+    };
+    format!("The budget `{budget}` has {remaining} left, too little for this call; {outlook}.")
+}
