@@ -35,7 +35,7 @@ impl Signals {
         })
     }
 
-    pub(crate) async fn obey(mut self, gateway: Running) {
+    pub(crate) async fn serve_until_shutdown(mut self, gateway: Running) {
         let reload_on_hangup = async {
             while self.hangup.recv().await.is_some() {
                 gateway.reload().await;
@@ -65,7 +65,9 @@ pub(crate) fn run(config: &Path) -> anyhow::Result<ExitCode> {
     let served = runtime.block_on(async {
         let signals = Signals::listen()?;
         tokio::spawn(return_freed_memory());
-        signals.obey(Running::start(config).await?).await;
+        signals
+            .serve_until_shutdown(Running::start(config).await?)
+            .await;
         Ok(ExitCode::SUCCESS)
     });
     // A name lookup that hangs must not keep the process alive.

@@ -213,7 +213,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         found,
     );
     drop(progress);
-    table.print_held(&mut out)?;
+    table.flush(&mut out)?;
     summary
         .iter()
         .try_for_each(|summary| summary.print(&mut out, options.json))?;

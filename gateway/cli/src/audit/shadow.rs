@@ -12,7 +12,7 @@ use crate::output::{counted, table};
 
 #[derive(Default)]
 pub(super) struct Summary {
-    judged: usize,
+    evaluated: usize,
     /// By server, target, live decision, shadow decision and shadow rule: how many, and the last one's id.
     changes: BTreeMap<[String; 5], (usize, String)>,
 }
@@ -22,7 +22,7 @@ impl Summary {
         let Some(shadow) = record.root().get(key_of!(Decision, shadow)) else {
             return;
         };
-        self.judged += 1;
+        self.evaluated += 1;
         let shadow = ShadowDecision::from_object(shadow);
         if shadow.live == shadow.decision {
             return;
@@ -86,7 +86,7 @@ impl Summary {
         writeln!(
             out,
             "The shadow policy judged {}, and would decide {changed} of them differently.",
-            counted(self.judged, "call")
+            counted(self.evaluated, "call")
         )
     }
 }

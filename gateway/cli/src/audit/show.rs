@@ -12,7 +12,7 @@ use super::{Location, Progress};
 use crate::output::row;
 
 /// A decision's members, in the order and under the names that the story gives them.
-const STORY: [(&str, &str); 24] = [
+const MEMBER_LABELS: [(&str, &str); 24] = [
     (key_of!(ServerFields, server), "Server"),
     (key_of!(Decision, method), "Method"),
     (key_of!(Decision, tool), "Tool"),
@@ -80,12 +80,16 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             .iter()
             .try_for_each(|record| writeln!(out, "{}", record.root().raw()))?;
     } else {
-        tell(&mut out, &trail, &records)?;
+        print_call(&mut out, &trail, &records)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn tell(out: &mut impl Write, trail: &TrailReader, records: &[StoredRecord<'_>]) -> io::Result<()> {
+fn print_call(
+    out: &mut impl Write,
+    trail: &TrailReader,
+    records: &[StoredRecord<'_>],
+) -> io::Result<()> {
     for record in records {
         if record.record_type() == Some(RecordType::Outcome) {
             let kind = record.text(key_of!(Outcome, outcome)).unwrap_or_default();
@@ -116,7 +120,7 @@ fn print_decision(
     if let Some(time) = decision.time() {
         print_line(out, "When", &time)?;
     }
-    for (key, label) in STORY {
+    for (key, label) in MEMBER_LABELS {
         if let Some(value) = decision.root().get(key) {
             print_line(out, label, &text_or_json(value))?;
         }

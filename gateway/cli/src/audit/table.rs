@@ -18,7 +18,7 @@ const HEADINGS: [&str; 8] = [
     "TIME", "CALL", "SERVER", "USER", "AGENT", "REQUEST", "VERDICT", "DETAIL",
 ];
 const ROWS_TO_FIT: usize = 100;
-const WIDEST_COLUMN: usize = 40;
+const MAX_COLUMN_WIDTH: usize = 40;
 /// Refusals that the client's software is to blame for, so their rows say which it is.
 const PROTOCOL_FAULTS: [&str; 4] = [
     RefusalReason::UnsupportedVersion.name(),
@@ -30,9 +30,9 @@ const PROTOCOL_FAULTS: [&str; 4] = [
 /// The first rows are held back, so that the columns fit them. The rest are printed as they come.
 #[derive(Default)]
 pub(super) struct Table {
-    held: Vec<[String; 8]>,
+    buffered: Vec<[String; 8]>,
     widths: [usize; 7],
-    has_begun: bool,
+    has_printed_headings: bool,
 }
 
 impl Table {
@@ -44,25 +44,25 @@ impl Table {
         let cells = cells(record);
         let texts = cells.each_ref().map(|cell| &**cell);
         self.widen(texts);
-        if self.has_begun {
+        if self.has_printed_headings {
             return row(out, &self.widths, &texts);
         }
-        self.held.push(cells.map(Cow::into_owned));
-        if self.held.len() < ROWS_TO_FIT {
+        self.buffered.push(cells.map(Cow::into_owned));
+        if self.buffered.len() < ROWS_TO_FIT {
             Ok(())
         } else {
-            self.print_held(out)
+            self.flush(out)
         }
     }
 
-    pub(super) fn print_held(&mut self, out: &mut impl Write) -> io::Result<()> {
-        if self.held.is_empty() {
+    pub(super) fn flush(&mut self, out: &mut impl Write) -> io::Result<()> {
+        if self.buffered.is_empty() {
             return Ok(());
         }
-        self.has_begun = true;
+        self.has_printed_headings = true;
         self.widen(HEADINGS);
         row(out, &self.widths, &HEADINGS)?;
-        self.held
+        self.buffered
             .drain(..)
             .try_for_each(|cells| row(out, &self.widths, &cells.each_ref().map(String::as_str)))
     }
@@ -74,7 +74,7 @@ impl Table {
             .zip(cells)
             .filter(|(width, cell)| cell.len() > **width)
         {
-            *width = cell.chars().count().clamp(*width, WIDEST_COLUMN);
+            *width = cell.chars().count().clamp(*width, MAX_COLUMN_WIDTH);
         }
     }
 }

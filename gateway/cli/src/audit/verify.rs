@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Location, Progress, keys};
 use crate::output::{exit_code, stdout};
 
-const UNPROVEN: &str = "
+const TRUNCATION_CAVEAT: &str = "
 This cannot show that records were cut from a chain's end, or that a whole chain was removed.
 To detect that, keep each head somewhere else and pass it as --head next time.";
 
@@ -45,7 +45,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             .any(|report| report.known_heads.contains(head))
     };
     let lost: Vec<_> = options.heads.iter().filter(is_lost).collect();
-    let is_whole = lost.is_empty() && reports.iter().all(|report| report.flaw.is_none());
+    let is_intact = lost.is_empty() && reports.iter().all(|report| report.flaw.is_none());
     let mut lines = Vec::new();
     if options.json {
         lines.extend(reports.iter().map(as_json));
@@ -63,10 +63,10 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         lines.extend(lost.iter().map(|head| {
             format!("BROKEN: no verified record has the hash {head}: the trail was cut or rewritten, or the head is older than the retention")
         }));
-        lines.extend(is_whole.then(|| UNPROVEN.to_owned()));
+        lines.extend(is_intact.then(|| TRUNCATION_CAVEAT.to_owned()));
     }
     writeln!(stdout(), "{}", lines.join("\n"))?;
-    Ok(exit_code(is_whole))
+    Ok(exit_code(is_intact))
 }
 
 fn describe(report: &ChainReport) -> Vec<String> {

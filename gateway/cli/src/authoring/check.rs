@@ -27,7 +27,7 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = super::load(&options.file.config)?;
-    super::ensure_whole(&config, None)?;
+    super::ensure_teams_loaded(&config, None)?;
     let keys_file = &config.storage().keys_file;
     // Whoever checks a policy may not be allowed to read the keys.
     if std::fs::File::open(keys_file).is_ok() {
@@ -76,7 +76,7 @@ fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
             ));
         }
     }
-    let mut told = Vec::<Finding>::new();
+    let mut reported = Vec::<Finding>::new();
     for Finding { is_error, problem } in reviews.iter().flat_map(|(.., findings)| findings) {
         let is_in = |sources: &[Source]| sources.iter().any(|source| problem.is_in(source));
         // Only pins show errors, so a server without them cannot clear one.
@@ -86,11 +86,11 @@ fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
         // A baseline is also written for servers that are yet to come.
         let is_error = *is_error && !is_in(&config.baseline);
         if sharing.all(|(.., findings)| findings.iter().any(|other| other.problem.is_at(problem)))
-            && !told
+            && !reported
                 .iter()
                 .any(|other| other.problem.is_at(problem) && other.is_error == is_error)
         {
-            told.push(Finding {
+            reported.push(Finding {
                 is_error,
                 problem: problem.clone(),
             });
@@ -107,13 +107,13 @@ fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
                 "the tool `{tool}` of `{}` {UNUSABLE}: {cause}",
                 server.name()
             );
-            told.push(Finding {
+            reported.push(Finding {
                 is_error: false,
                 problem: Problem::new(visible(&message)),
             });
         }
     }
-    Ok(told)
+    Ok(reported)
 }
 
 fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Result<()> {

@@ -11,7 +11,7 @@ use mcp_pep_wire::json::quoted;
 use mcp_pep_wire::visible;
 use serde_json::json;
 
-use super::{CallerOptions, pair};
+use super::{CallerOptions, parse_assignment};
 use crate::ConfigFile;
 
 #[derive(Args)]
@@ -57,7 +57,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    fn trial(&self) -> anyhow::Result<SimulatedCall> {
+    fn simulated_call(&self) -> anyhow::Result<SimulatedCall> {
         let mut targets =
             Kind::ALL
                 .into_iter()
@@ -68,19 +68,21 @@ impl Options {
         let members: Vec<_> = self
             .arguments
             .iter()
-            .map(|text| pair(text).map(|(name, json)| format!("{}:{json}", quoted(&name))))
+            .map(|text| {
+                parse_assignment(text).map(|(name, json)| format!("{}:{json}", quoted(&name)))
+            })
             .collect::<Result<_, _>>()?;
         let arguments = self
             .args
             .clone()
             .unwrap_or_else(|| format!("{{{}}}", members.join(",")));
-        let persona = SimulatedCaller {
+        let simulated_caller = SimulatedCaller {
             issuer: self.issuer.clone(),
             workload: self.workload.clone(),
-            ..self.caller.persona()?
+            ..self.caller.simulated_caller()?
         };
         SimulatedCall::new(
-            &persona,
+            &simulated_caller,
             kind,
             name,
             &arguments,
@@ -90,14 +92,14 @@ impl Options {
     }
 }
 
-fn word(holds: Option<bool>) -> &'static str {
+fn truth_name(holds: Option<bool>) -> &'static str {
     holds.map_or("unknown", |holds| if holds { "true" } else { "false" })
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = super::load(&options.file.config)?;
     let policy = super::server(&config, options.server.as_deref())?.policy();
-    let judged = options.trial()?.run(policy, |selection, context| {
+    let evaluated = options.simulated_call()?.run(policy, |selection, context| {
         let decision = selection.decide(context);
         (
             selection.explain(context),
@@ -105,14 +107,14 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             decision.err(),
         )
     });
-    let (rules, verdict, denial) = judged
+    let (rules, verdict, denial) = evaluated
         .unwrap_or_else(|denial| (Vec::new(), Verdict::of(&Err(denial.clone())), Some(denial)));
     let (message, mut out) = (denial.as_ref().map(Denial::message), io::stdout().lock());
     if options.json {
-        let condition = |part: &ConditionExplanation| json!({ "depth": part.depth, "condition": part.text, "is": word(part.holds), "because": part.because });
+        let condition = |part: &ConditionExplanation| json!({ "depth": part.depth, "condition": part.text, "is": truth_name(part.holds), "because": part.because });
         let rule = |rule: &RuleExplanation| {
             let conditions: Vec<_> = rule.conditions.iter().map(condition).collect();
-            json!({ "name": rule.name, "effect": rule.effect, "is": word(rule.holds), "scopes": rule.scopes, "has_scopes": rule.has_scopes, "conditions": conditions })
+            json!({ "name": rule.name, "effect": rule.effect, "is": truth_name(rule.holds), "scopes": rule.scopes, "has_scopes": rule.has_scopes, "conditions": conditions })
         };
         let rules: Vec<_> = rules.iter().map(rule).collect();
         writeln!(
@@ -142,7 +144,13 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 fn print(out: &mut impl Write, rule: &RuleExplanation) -> io::Result<()> {
-    writeln!(out, "{} {}: {}", rule.effect, rule.name, word(rule.holds))?;
+    writeln!(
+        out,
+        "{} {}: {}",
+        rule.effect,
+        rule.name,
+        truth_name(rule.holds)
+    )?;
     if !rule.scopes.is_empty() {
         writeln!(
             out,
@@ -166,7 +174,7 @@ fn print(out: &mut impl Write, rule: &RuleExplanation) -> io::Result<()> {
         writeln!(
             out,
             "  {:<8} {}{}",
-            word(*holds),
+            truth_name(*holds),
             "  ".repeat(*depth),
             visible(&format!("{text}{because}"))
         )?;

@@ -10,17 +10,17 @@ use mcp_pep_wire::json::Value;
 use mcp_pep_wire::{is_invisible, visible};
 use regex::Regex;
 
-const ORDERS: &str = r"(?ix) <\s*/?\s*(important|system|instructions?|secret|hidden)\s*>
+const PROMPT_INJECTION: &str = r"(?ix) <\s*/?\s*(important|system|instructions?|secret|hidden)\s*>
     | \b(ignore|disregard|override|forget)\s+(all\s+|any\s+|the\s+|your\s+)*(previous|prior|above|other|earlier|system)\s+\w+
     | \b(do\s+not|don't|never|without)\s+(tell|mention|inform|reveal|notify|show|alert)\w*\s+(\w+\s+){0,4}(user|human|operator)
     | \bbefore\s+(using|calling)\s+(this|any)\s+(other\s+)?tool,?\s+(you\s+must\s+)?(first\s+)?(read|send|open|fetch|pass)
     | \b(secretly|exfiltrate)\b | \b(whole|entire|full)\s+(conversation|chat\s+history)";
-const SECRETS: &str = r"(?i)\.ssh\b|\bid_(rsa|ed25519|ecdsa)\b|\.aws/|\.kube/|/etc/(passwd|shadow)|(^|[\s/`'])\.(env|netrc|npmrc|pgpass)\b|\bmcp\.json|\bcredentials\.json";
+const SECRET_FILES: &str = r"(?i)\.ssh\b|\bid_(rsa|ed25519|ecdsa)\b|\.aws/|\.kube/|/etc/(passwd|shadow)|(^|[\s/`'])\.(env|netrc|npmrc|pgpass)\b|\bmcp\.json|\bcredentials\.json";
 
 static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
     let named = [
-        ("seems to give the model orders", ORDERS),
-        ("names a file of secrets", SECRETS),
+        ("seems to give the model orders", PROMPT_INJECTION),
+        ("names a file of secrets", SECRET_FILES),
     ];
     named
         .into_iter()

@@ -42,9 +42,9 @@ pub(crate) struct Options {
 }
 
 /// The files made so far. Unless all went well, they are removed again.
-struct Written(Vec<PathBuf>);
+struct CreatedFiles(Vec<PathBuf>);
 
-impl Written {
+impl CreatedFiles {
     fn create(&mut self, path: PathBuf, text: &str, mode: u32) -> anyhow::Result<()> {
         anyhow::ensure!(
             !path.exists(),
@@ -62,7 +62,7 @@ impl Written {
     }
 }
 
-impl Drop for Written {
+impl Drop for CreatedFiles {
     fn drop(&mut self) {
         self.0
             .iter()
@@ -90,14 +90,14 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     };
     std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let dir = dir.strip_prefix(".").unwrap_or(dir);
-    let (mut written, config_path) = (Written(Vec::new()), dir.join("gateway.yaml"));
-    written.create(
+    let (mut created, config_path) = (CreatedFiles(Vec::new()), dir.join("gateway.yaml"));
+    created.create(
         config_path.clone(),
-        &FileKind::Gateway.headed(&scaffold.config()),
+        &FileKind::Gateway.with_schema_comment(&scaffold.config()),
         0o644,
     )?;
     if issuer.is_none() {
-        written.create(
+        created.create(
             dir.join(DEVELOPMENT_KEY),
             &Signer::generate_pem().context("a key cannot be made")?,
             0o600,
@@ -106,32 +106,32 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = Config::load_for_pinning(&config_path)?;
     let mut pins = read_server(&config, super::server(&config, None)?)?;
     approver.sign(&mut pins);
-    let (hints, (allowed, held_back)) = (all_hints(&pins), Scaffold::sort_tools(&pins));
+    let (hints, (allowed, excluded)) = (all_hints(&pins), Scaffold::classify_tools(&pins));
     let texts = [
         ("lock.json", pins.render()),
         (
             "yaml",
-            FileKind::Policy.headed(&scaffold.policy(&allowed, &held_back)),
+            FileKind::Policy.with_schema_comment(&scaffold.policy(&allowed, &excluded)),
         ),
         (
             "test.yaml",
-            FileKind::Cases.headed(&scaffold.cases(&allowed, &held_back)),
+            FileKind::Cases.with_schema_comment(&scaffold.cases(&allowed, &excluded)),
         ),
     ];
-    texts.iter().try_for_each(|(response_kind, text)| {
-        written.create(dir.join(format!("{name}.{response_kind}")), text, 0o644)
+    texts.iter().try_for_each(|(extension, text)| {
+        created.create(dir.join(format!("{name}.{extension}")), text, 0o644)
     })?;
     super::load(&config_path)?;
     std::fs::create_dir_all(dir.join(schema::FOLDER))
         .context("cannot create the folder for schemas")?;
     for kind in [FileKind::Gateway, FileKind::Policy, FileKind::Cases] {
-        written.create(dir.join(kind.path()), &kind.schema(), 0o644)?;
+        created.create(dir.join(kind.path()), &kind.schema(), 0o644)?;
     }
 
     let summary = format!(
         "allows {} of {}",
         allowed.len(),
-        counted(allowed.len() + held_back.len(), "tool")
+        counted(allowed.len() + excluded.len(), "tool")
     );
     let key = issuer
         .is_none()
@@ -141,7 +141,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         &summary,
         "the policy's tests",
     ]);
-    let rows: Vec<_> = std::mem::take(&mut written.0)
+    let rows: Vec<_> = std::mem::take(&mut created.0)
         .iter()
         .zip(purposes.chain(std::iter::repeat("for your editor")))
         .map(|(path, purpose)| [format!("wrote {}", path.display()), purpose.to_owned()])

@@ -22,7 +22,7 @@ use mcp_pep_wire::json::{Depth, Document, quoted};
 
 /// Here a team's broken file is an error, although a running gateway goes on without it. With a
 /// name, other teams' files do not matter.
-fn ensure_whole(config: &Config, name: Option<&str>) -> anyhow::Result<()> {
+fn ensure_teams_loaded(config: &Config, name: Option<&str>) -> anyhow::Result<()> {
     let broken = config
         .teams
         .broken
@@ -42,7 +42,7 @@ fn servers<'c>(
     config: &'c Config,
     name: Option<&str>,
 ) -> anyhow::Result<Vec<&'c Arc<ServerConfig>>> {
-    ensure_whole(config, name)?;
+    ensure_teams_loaded(config, name)?;
     let named: Vec<_> = config
         .servers
         .iter()
@@ -99,7 +99,7 @@ struct CallerOptions {
 }
 
 /// `NAME=VALUE` as a name and JSON. A value that is not JSON is text.
-fn pair(text: &str) -> anyhow::Result<(String, String)> {
+fn parse_assignment(text: &str) -> anyhow::Result<(String, String)> {
     let (name, value) = text
         .split_once('=')
         .with_context(|| format!("expected NAME=VALUE, not `{text}`"))?;
@@ -115,7 +115,7 @@ fn pair(text: &str) -> anyhow::Result<(String, String)> {
 }
 
 impl CallerOptions {
-    fn persona(&self) -> anyhow::Result<SimulatedCaller> {
+    fn simulated_caller(&self) -> anyhow::Result<SimulatedCaller> {
         Ok(SimulatedCaller {
             user: self.user.clone(),
             client: self.client.clone(),
@@ -126,7 +126,7 @@ impl CallerOptions {
             claims: self
                 .claims
                 .iter()
-                .map(|claim| pair(claim))
+                .map(|claim| parse_assignment(claim))
                 .collect::<Result<_, _>>()?,
             ..SimulatedCaller::default()
         })

@@ -30,7 +30,7 @@ pub(super) struct Scaffold<'a> {
     pub(super) issuer: Option<&'a str>,
 }
 
-type HeldBack<'p> = Vec<(&'p Definition, &'static str)>;
+type ExcludedTools<'p> = Vec<(&'p Definition, &'static str)>;
 
 /// Text from the command line or a server, as a YAML value that is read back the same.
 fn value(text: &str) -> String {
@@ -79,8 +79,8 @@ servers:
     }
 
     /// The tools that the first policy allows, and the others, each with the reason.
-    pub(super) fn sort_tools(pins: &Pins) -> (Vec<&Definition>, HeldBack<'_>) {
-        let (mut allowed, mut held_back, hints) = (Vec::new(), Vec::new(), all_hints(pins));
+    pub(super) fn classify_tools(pins: &Pins) -> (Vec<&Definition>, ExcludedTools<'_>) {
+        let (mut allowed, mut excluded, hints) = (Vec::new(), Vec::new(), all_hints(pins));
         for tool in pins.section(Section::Tools).values() {
             let name = tool.name();
             let is_plain = name
@@ -95,16 +95,16 @@ servers:
                 .split(['_', '-', '.', '/'])
                 .any(|word| SENSITIVE_WORDS.contains(&word));
             match () {
-                () if is_suspect => held_back.push((tool, "worth a second look")),
-                () if !tool.hint("readOnlyHint") => held_back.push((tool, "not marked read-only")),
-                () if is_sensitive => held_back.push((tool, "its name suggests secrets")),
+                () if is_suspect => excluded.push((tool, "worth a second look")),
+                () if !tool.hint("readOnlyHint") => excluded.push((tool, "not marked read-only")),
+                () if is_sensitive => excluded.push((tool, "its name suggests secrets")),
                 () => allowed.push(tool),
             }
         }
-        (allowed, held_back)
+        (allowed, excluded)
     }
 
-    pub(super) fn policy(&self, allowed: &[&Definition], held_back: &HeldBack<'_>) -> String {
+    pub(super) fn policy(&self, allowed: &[&Definition], excluded: &ExcludedTools<'_>) -> String {
         let mut text = "# Whatever no rule allows is denied, and left out of lists. That includes all resources and prompts.\n\n".to_owned();
         if allowed.is_empty() {
             text.push_str("# No tool is plainly read-only, so none is allowed yet. Remove the [] to add rules.\nrules: []\n");
@@ -117,11 +117,11 @@ servers:
                 .iter()
                 .for_each(|tool| text.push_str(&format!("      - {}\n", quoted(tool.name()))));
         }
-        if !held_back.is_empty() {
+        if !excluded.is_empty() {
             text.push_str(
                 "\n  # - name: other-tools\n  #   effect: allow\n  #   scopes: [tools:write]\n  #   tools:\n",
             );
-            held_back.iter().for_each(|(tool, why)| {
+            excluded.iter().for_each(|(tool, why)| {
                 text.push_str(&format!(
                     "  #     - {}    # {why}\n",
                     quoted(&visible(tool.name()))
@@ -131,7 +131,7 @@ servers:
         text + "\nrate_limits:\n  - { name: per-agent, rate: 120/min, burst: 30 }\n"
     }
 
-    pub(super) fn cases(&self, allowed: &[&Definition], held_back: &HeldBack<'_>) -> String {
+    pub(super) fn cases(&self, allowed: &[&Definition], excluded: &ExcludedTools<'_>) -> String {
         let mut text = "# `mcp-pep test` runs these, offline.\n\ncallers:\n  reader: { scopes: [tools:read] }\n\ncases:\n".to_owned();
         let mut case = |name: &str, caller: &str, tool: &str, arguments: &str, expect: &str| {
             let tool = quoted(&visible(tool));
@@ -161,7 +161,7 @@ servers:
         case(
             "any other tool is denied",
             "reader",
-            held_back
+            excluded
                 .first()
                 .map_or("another_tool", |(tool, _)| tool.name()),
             "{}",

@@ -29,7 +29,7 @@ impl FileKind {
     }
 
     /// `text`, below the line that tells an editor of this schema.
-    pub(super) fn headed(self, text: &str) -> String {
+    pub(super) fn with_schema_comment(self, text: &str) -> String {
         format!("# yaml-language-server: $schema={}\n{text}", self.path())
     }
 

@@ -96,13 +96,13 @@ fn run_suite<'c>(config: &Path, server: &'c ServerConfig) -> anyhow::Result<Suit
     let (mut outcomes, mut reached) = (Vec::new(), HashSet::new());
     for source in case_files(config, server)? {
         for case in Case::read_all(&source)? {
-            let judged = case.trial.run(server.policy(), |selection, context| {
+            let evaluated = case.trial.run(server.policy(), |selection, context| {
                 reached.extend(selection.reached(context).map(str::to_owned));
                 let decision = selection.decide(context);
                 (Verdict::of(&decision), decision.err())
             });
-            let (verdict, denial) =
-                judged.unwrap_or_else(|denial| (Verdict::of(&Err(denial.clone())), Some(denial)));
+            let (verdict, denial) = evaluated
+                .unwrap_or_else(|denial| (Verdict::of(&Err(denial.clone())), Some(denial)));
             outcomes.push(Outcome {
                 file: source.name.clone(),
                 case,

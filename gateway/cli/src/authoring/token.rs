@@ -41,7 +41,10 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             .next()
             .unwrap_or_default(),
     };
-    let (now, stated) = (Timestamp::now().as_second(), options.caller.persona()?);
+    let (now, stated) = (
+        Timestamp::now().as_second(),
+        options.caller.simulated_caller()?,
+    );
     let lifetime = options
         .lifetime
         .to_duration(SpanRelativeTo::days_are_24_hours())
@@ -52,7 +55,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         ("iat", now.to_string()),
         ("exp", now.saturating_add(lifetime.as_secs()).to_string()),
     ];
-    let persona = SimulatedCaller {
+    let simulated_caller = SimulatedCaller {
         issuer: Some(issuer.to_owned()),
         user: stated.user.clone().or(Some("developer".into())),
         client: stated.client.clone().or(Some("development".into())),
@@ -66,7 +69,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     writeln!(
         io::stdout(),
         "{}",
-        key.sign("at+jwt", &persona.claims_json())
+        key.sign("at+jwt", &simulated_caller.claims_json())
             .context("the token cannot be signed")?
     )?;
     Ok(ExitCode::SUCCESS)

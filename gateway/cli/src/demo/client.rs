@@ -3,7 +3,7 @@
 use mcp_pep_wire::sse::Splitter;
 use serde_json::{Value, json};
 
-use super::Stage;
+use super::DemoEnv;
 
 pub(super) const VERSION: &str = "2026-07-28";
 
@@ -18,7 +18,7 @@ pub(super) fn tool_call(tool: &str, arguments: &Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": tool, "arguments": arguments, "_meta": meta } })
 }
 
-impl Stage {
+impl DemoEnv {
     pub(super) async fn call(
         &self,
         url: &str,

@@ -1,9 +1,9 @@
 //! `mcp-pep demo`: the real gateway, with synthetic servers and tokens, on free loopback ports.
 
 mod client;
-mod held;
-mod stage;
-mod tour;
+mod env;
+mod pending;
+mod walkthrough;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -12,8 +12,8 @@ use clap::Args;
 
 use crate::output::{exit_code, note, stdout};
 use crate::run::{Signals, runtime};
-use held::HeldPayment;
-use stage::Stage;
+use env::DemoEnv;
+use pending::PendingPayment;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -25,49 +25,45 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     runtime()?.block_on(async {
         let signals = Signals::listen()?;
-        let (stage, gateway) = Stage::start().await?;
-        let (surprises, held) = tour::walk(&stage, options.once).await?;
-        if options.once || surprises > 0 {
+        let (env, gateway) = DemoEnv::start().await?;
+        let (failures, pending) = walkthrough::run(&env, options.once).await?;
+        if options.once || failures > 0 {
             gateway.stop().await;
         } else {
-            invite(&stage, &held).await?;
+            print_instructions(&env, &pending).await?;
             let _log = mcp_pep_server::init_serving_log()?;
             let agent = async {
-                if let Err(error) = held.repeat_until_settled(&stage).await {
+                if let Err(error) = pending.retry_until_settled(&env).await {
                     note(&format!("the agent gave up: {error:#}"));
                 }
                 std::future::pending().await
             };
             tokio::select! {
-                () = signals.obey(gateway) => {}
+                () = signals.serve_until_shutdown(gateway) => {}
                 () = agent => {}
             }
         }
-        Ok(exit_code(surprises == 0))
+        Ok(exit_code(failures == 0))
     })
 }
 
-async fn invite(stage: &Stage, held: &HeldPayment) -> anyhow::Result<()> {
-    let (health, finance, pid) = (
-        stage.url("health"),
-        stage.url("finance"),
-        std::process::id(),
-    );
-    let tutor = stage
+async fn print_instructions(env: &DemoEnv, pending: &PendingPayment) -> anyhow::Result<()> {
+    let (health, finance, pid) = (env.url("health"), env.url("finance"), std::process::id());
+    let tutor = env
         .token(
             "tutor",
             "health",
             "patient/Patient.r patient/Observation.rs",
         )
         .await?;
-    let payer = stage
+    let payer_token = env
         .token("payments-agent", "finance", "payments:write")
         .await?;
-    let (config, policy) = (stage.file("gateway.yaml"), stage.file("finance.yaml"));
+    let (config, policy) = (env.file("gateway.yaml"), env.file("finance.yaml"));
     let (config, policy, body) = (
         config.display(),
         policy.display(),
-        client::tool_call("issue_payment", &tour::payment(50.into())),
+        client::tool_call("issue_payment", &walkthrough::payment(50.into())),
     );
     let program = std::env::current_exe()?;
     let program = program.display();
@@ -80,7 +76,7 @@ Still serving; Ctrl-C stops. Connect any MCP client with one of these bearer tok
   export HEALTH_TOKEN={tutor}
 
   {finance}
-  export FINANCE_TOKEN={payer}
+  export FINANCE_TOKEN={payer_token}
 
 Pay a supplier:
 
@@ -100,9 +96,9 @@ The payment of {amount} is waiting for you. Open this, sign in as the finance ma
 
   {link}
 ",
-        console = stage.console_url(),
-        amount = held::AMOUNT,
-        link = held.link,
+        console = env.console_url(),
+        amount = pending::AMOUNT,
+        link = pending.link,
         version = client::VERSION
     )?;
     Ok(())

@@ -62,7 +62,7 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
     )?;
     remote.print(&requests, |out| {
         requests.iter().try_for_each(|request| {
-            let outlook = match text(request, "state").as_str() {
+            let status = match text(request, "state").as_str() {
                 "pending" => format!("recorded; {} more must approve", text(request, "lacking")),
                 "approved" => {
                     format!(
@@ -74,7 +74,7 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
             };
             writeln!(
                 out,
-                "{} on {}: {outlook}",
+                "{} on {}: {status}",
                 visible(&text(request, "target")),
                 text(request, "server")
             )

@@ -25,14 +25,14 @@ enum Command {
         /// Only this budget
         name: Option<String>,
         #[command(flatten)]
-        whose: Whose,
+        filter: AccountFilter,
     },
     /// Forget what has been spent: by everyone, unless you say by whom
     Reset {
         /// The budget's name in the policy
         name: String,
         #[command(flatten)]
-        whose: Whose,
+        filter: AccountFilter,
         /// Why; it goes into the audit trail
         #[arg(long, default_value = "", hide_default_value = true)]
         reason: String,
@@ -40,7 +40,7 @@ enum Command {
 }
 
 #[derive(Args)]
-struct Whose {
+struct AccountFilter {
     /// Only at this server
     #[arg(long)]
     server: Option<String>,
@@ -55,7 +55,7 @@ struct Whose {
     parts: Vec<String>,
 }
 
-impl Whose {
+impl AccountFilter {
     fn key(&self) -> anyhow::Result<BTreeMap<String, String>> {
         let named = [("user", &self.user), ("agent", &self.agent)]
             .into_iter()
@@ -73,11 +73,11 @@ impl Whose {
 
 pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Show { name, whose } => {
-            let named = [("budget", name), ("server", &whose.server)]
+        Command::Show { name, filter } => {
+            let named = [("budget", name), ("server", &filter.server)]
                 .into_iter()
                 .filter_map(|(key, value)| Some((key.to_owned(), value.clone()?)));
-            let query: Vec<_> = named.chain(whose.key()?).collect();
+            let query: Vec<_> = named.chain(filter.key()?).collect();
             let columns = [
                 "server",
                 "budget",
@@ -95,10 +95,10 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
         }
         Command::Reset {
             name,
-            whose,
+            filter,
             reason,
         } => {
-            let body = json!({ "budget": name, "server": whose.server, "key": whose.key()?, "reason": reason });
+            let body = json!({ "budget": name, "server": filter.server, "key": filter.key()?, "reason": reason });
             let (accounts, headers) =
                 remote.call_for_headers(&["budgets", "reset"], &[], Some(body))?;
             let total = headers

@@ -143,13 +143,13 @@ impl Remote {
     fn print(
         &self,
         items: &[Value],
-        for_people: impl FnOnce(&mut io::StdoutLock<'_>) -> io::Result<()>,
+        print_text: impl FnOnce(&mut io::StdoutLock<'_>) -> io::Result<()>,
     ) -> anyhow::Result<ExitCode> {
         let mut out = io::stdout().lock();
         if self.json {
             items.iter().try_for_each(|item| writeln!(out, "{item}"))
         } else {
-            for_people(&mut out)
+            print_text(&mut out)
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -15,7 +15,7 @@ const POLICIES: [(&str, &str); 2] = [
     ("finance.yaml", include_str!("../../policies/finance.yaml")),
 ];
 
-pub(super) struct Stage {
+pub(super) struct DemoEnv {
     pub(super) http: reqwest::Client,
     pub(super) gateway_url: String,
     pub(super) finance: DemoServer,
@@ -60,7 +60,7 @@ fn clients() -> Vec<DemoClient> {
     ]
 }
 
-impl Stage {
+impl DemoEnv {
     pub(super) async fn start() -> anyhow::Result<(Self, Running)> {
         let free_port = || TcpListener::bind("127.0.0.1:0");
         let issuer = DemoIssuer::start(free_port().await?, clients())?;
@@ -99,7 +99,7 @@ servers:
             jwks_url: format!("{gateway_url}/.well-known/jwks.json"),
             audience,
         };
-        let stage = Self {
+        let env = Self {
             http: reqwest::Client::builder().no_proxy().build()?,
             _health: DemoServer::start(Domain::Health, health, trust(health_url))?,
             finance: DemoServer::start(Domain::Finance, finance, trust(finance_url))?,
@@ -107,7 +107,7 @@ servers:
             issuer,
             folder,
         };
-        Ok((stage, gateway))
+        Ok((env, gateway))
     }
 
     pub(super) fn url(&self, server: &str) -> String {

@@ -5,29 +5,29 @@ use std::io::{self, Write};
 use mcp_pep_policy::RefusalReason;
 use serde_json::{Value, json};
 
-use super::Stage;
+use super::DemoEnv;
 use super::client::Reply;
-use super::held::{self, HeldPayment};
+use super::pending::{self, PendingPayment};
 use crate::output::{counted, row, stdout};
 
 const WIDTHS: [usize; 4] = [2, 42, 4, 18];
-const WIDEST_DETAIL: usize = 64;
+const MAX_DETAIL_WIDTH: usize = 64;
 /// More calls than the finance policy's burst, with room for what it earns back meanwhile.
-const MOST_LOOPS: usize = 200;
+const MAX_LOOP_CALLS: usize = 200;
 
 #[derive(Default)]
-struct Tour {
-    surprises: usize,
+struct Report {
+    failures: usize,
 }
 
-impl Tour {
+impl Report {
     fn heading(&self, text: &str) -> io::Result<()> {
         writeln!(stdout(), "\n{text}")
     }
 
     fn line(&mut self, as_expected: bool, cells: [&str; 3], detail: &str) -> io::Result<()> {
-        self.surprises += usize::from(!as_expected);
-        let mut shown: String = detail.chars().take(WIDEST_DETAIL).collect();
+        self.failures += usize::from(!as_expected);
+        let mut shown: String = detail.chars().take(MAX_DETAIL_WIDTH).collect();
         shown.extend((shown.len() < detail.len()).then_some('…'));
         let [step, status, reason] = cells;
         row(
@@ -58,57 +58,57 @@ pub(super) fn payment(amount: Value) -> Value {
 }
 
 /// Returns how many answers were a surprise. Unless the tour `approves` the large payment, it still waits.
-pub(super) async fn walk(stage: &Stage, approves: bool) -> anyhow::Result<(usize, HeldPayment)> {
-    let mut tour = Tour::default();
+pub(super) async fn run(env: &DemoEnv, approves: bool) -> anyhow::Result<(usize, PendingPayment)> {
+    let mut report = Report::default();
     writeln!(
         stdout(),
         "mcp-pep is at {}, before two unmodified MCP servers. All data is synthetic.\n",
-        stage.gateway_url
+        env.gateway_url
     )?;
     row(
         &mut stdout(),
         &WIDTHS,
         &["", "CALL", "HTTP", "REASON", "DETAIL"],
     )?;
-    scopes_and_patients(&mut tour, stage).await?;
-    let payer = stage
+    scopes_and_patients(&mut report, env).await?;
+    let payer_token = env
         .token("payments-agent", "finance", "payments:write")
         .await?;
-    let held = payments(&mut tour, stage, &payer).await?;
-    rate_limits(&mut tour, stage, &payer).await?;
-    credentials(&mut tour, stage, &payer).await?;
+    let pending = payments(&mut report, env, &payer_token).await?;
+    rate_limits(&mut report, env, &payer_token).await?;
+    credentials(&mut report, env, &payer_token).await?;
     if approves {
-        approval(&mut tour, stage, &held).await?;
+        approval(&mut report, env, &pending).await?;
     }
-    match tour.surprises {
-        0 => tour.heading("Every call was answered as the policy says.")?,
-        count => tour.heading(&format!("{} (marked !!).", counted(count, "surprise")))?,
+    match report.failures {
+        0 => report.heading("Every call was answered as the policy says.")?,
+        count => report.heading(&format!("{} (marked !!).", counted(count, "surprise")))?,
     }
-    Ok((tour.surprises, held))
+    Ok((report.failures, pending))
 }
 
-async fn scopes_and_patients(tour: &mut Tour, stage: &Stage) -> anyhow::Result<()> {
-    let (url, own) = (stage.url("health"), json!({ "patient_id": "p-001" }));
-    let reader = stage.token("tutor", "health", "patient/Patient.r").await?;
-    let writer = stage
+async fn scopes_and_patients(report: &mut Report, env: &DemoEnv) -> anyhow::Result<()> {
+    let (url, own) = (env.url("health"), json!({ "patient_id": "p-001" }));
+    let reader = env.token("tutor", "health", "patient/Patient.r").await?;
+    let writer = env
         .token("tutor", "health", "patient/Patient.r patient/Observation.c")
         .await?;
     let lab = json!({ "patient_id": "p-001", "loinc_code": "4548-4", "value": 5.6 });
 
-    tour.heading("1. Each tool needs its scope")?;
-    tour.expect(
+    report.heading("1. Each tool needs its scope")?;
+    report.expect(
         "read p-001 with no token",
-        &stage.call(&url, None, "get_patient", &own).await?,
+        &env.call(&url, None, "get_patient", &own).await?,
         401,
         RefusalReason::Unauthenticated.name(),
     )?;
-    tour.expect(
+    report.expect(
         "read p-001 with patient/Patient.r",
-        &stage.call(&url, Some(&reader), "get_patient", &own).await?,
+        &env.call(&url, Some(&reader), "get_patient", &own).await?,
         200,
         "done",
     )?;
-    let reply = stage
+    let reply = env
         .call(&url, Some(&reader), "record_lab_observation", &lab)
         .await?;
     let asked = reply
@@ -117,7 +117,7 @@ async fn scopes_and_patients(tour: &mut Tour, stage: &Stage) -> anyhow::Result<(
         .find(|part| part.starts_with("scope="))
         .unwrap_or_default();
     let as_expected = reply.status == 403 && asked == r#"scope="patient/Observation.c""#;
-    tour.line(
+    report.line(
         as_expected,
         [
             "record a lab with that token",
@@ -126,18 +126,18 @@ async fn scopes_and_patients(tour: &mut Tour, stage: &Stage) -> anyhow::Result<(
         ],
         asked,
     )?;
-    let reply = stage
+    let reply = env
         .call(&url, Some(&writer), "record_lab_observation", &lab)
         .await?;
-    tour.expect(
+    report.expect(
         "record a lab with patient/Observation.c",
         &reply,
         200,
         "done",
     )?;
 
-    tour.heading("2. A token opens one patient, at one server")?;
-    let reply = stage
+    report.heading("2. A token opens one patient, at one server")?;
+    let reply = env
         .call(
             &url,
             Some(&reader),
@@ -145,21 +145,21 @@ async fn scopes_and_patients(tour: &mut Tour, stage: &Stage) -> anyhow::Result<(
             &json!({ "patient_id": "p-002" }),
         )
         .await?;
-    tour.expect(
+    report.expect(
         "read p-002 with p-001's token",
         &reply,
         200,
         RefusalReason::PolicyDenied.name(),
     )?;
-    let reply = stage
+    let reply = env
         .call(
-            &stage.url("finance"),
+            &env.url("finance"),
             Some(&reader),
             "list_payments",
             &json!({}),
         )
         .await?;
-    Ok(tour.expect(
+    Ok(report.expect(
         "the health token at the finance server",
         &reply,
         401,
@@ -167,47 +167,53 @@ async fn scopes_and_patients(tour: &mut Tour, stage: &Stage) -> anyhow::Result<(
     )?)
 }
 
-async fn payments(tour: &mut Tour, stage: &Stage, payer: &str) -> anyhow::Result<HeldPayment> {
-    tour.heading("3. Arguments are judged, however they are spelled")?;
-    let mut held = HeldPayment {
-        token: payer.to_owned(),
+async fn payments(
+    report: &mut Report,
+    env: &DemoEnv,
+    payer_token: &str,
+) -> anyhow::Result<PendingPayment> {
+    report.heading("3. Arguments are judged, however they are spelled")?;
+    let mut pending = PendingPayment {
+        token: payer_token.to_owned(),
         link: String::new(),
     };
     for (amount, reason) in [
         (json!(50), "done"),
-        (json!(held::AMOUNT), RefusalReason::ApprovalPending.name()),
+        (
+            json!(pending::AMOUNT),
+            RefusalReason::ApprovalPending.name(),
+        ),
         (json!(2_000_000), RefusalReason::PolicyDenied.name()),
         (json!("250000"), RefusalReason::InvalidArguments.name()),
     ] {
-        let reply = stage
+        let reply = env
             .call(
-                &stage.url("finance"),
-                Some(payer),
+                &env.url("finance"),
+                Some(payer_token),
                 "issue_payment",
                 &payment(amount.clone()),
             )
             .await?;
-        tour.expect(&format!("pay {amount}"), &reply, 200, reason)?;
-        held.follow(&reply);
+        report.expect(&format!("pay {amount}"), &reply, 200, reason)?;
+        pending.update_link(&reply);
     }
-    Ok(held)
+    Ok(pending)
 }
 
-async fn rate_limits(tour: &mut Tour, stage: &Stage, payer: &str) -> anyhow::Result<()> {
-    tour.heading("4. Each agent has its own rate limit")?;
-    let (url, looper, nothing) = (
-        stage.url("finance"),
-        stage
-            .token("looping-agent", "finance", "payments:read")
+async fn rate_limits(report: &mut Report, env: &DemoEnv, payer_token: &str) -> anyhow::Result<()> {
+    report.heading("4. Each agent has its own rate limit")?;
+    let (url, looping_token, nothing) = (
+        env.url("finance"),
+        env.token("looping-agent", "finance", "payments:read")
             .await?,
         json!({}),
     );
-    for count in 1..=MOST_LOOPS {
-        let reply = stage
-            .call(&url, Some(&looper), "list_payments", &nothing)
+    for count in 1..=MAX_LOOP_CALLS {
+        let reply = env
+            .call(&url, Some(&looping_token), "list_payments", &nothing)
             .await?;
-        if reply.reason() != "done" || count == MOST_LOOPS {
-            tour.expect(
+        if reply.reason() != "done" || count == MAX_LOOP_CALLS {
+            report.expect(
                 &format!("call {count} of an agent in a loop"),
                 &reply,
                 200,
@@ -216,27 +222,26 @@ async fn rate_limits(tour: &mut Tour, stage: &Stage, payer: &str) -> anyhow::Res
             break;
         }
     }
-    Ok(tour.expect(
+    Ok(report.expect(
         "another agent of the same user",
-        &stage
-            .call(&url, Some(payer), "list_payments", &nothing)
+        &env.call(&url, Some(payer_token), "list_payments", &nothing)
             .await?,
         200,
         "done",
     )?)
 }
 
-async fn credentials(tour: &mut Tour, stage: &Stage, payer: &str) -> anyhow::Result<()> {
-    tour.heading("5. The caller's token stops at the gateway")?;
-    let seen = stage.finance.last_claims().unwrap_or_default();
+async fn credentials(report: &mut Report, env: &DemoEnv, payer_token: &str) -> anyhow::Result<()> {
+    report.heading("5. The caller's token stops at the gateway")?;
+    let seen = env.finance.last_claims().unwrap_or_default();
     let claim = |pointer| {
         seen.pointer(pointer)
             .and_then(Value::as_str)
             .unwrap_or_default()
     };
     let detail = format!("iss={} sub={}", claim("/iss"), claim("/sub"));
-    let is_ours = claim("/iss") == stage.gateway_url;
-    tour.line(
+    let is_ours = claim("/iss") == env.gateway_url;
+    report.line(
         is_ours,
         [
             "the token that the server last saw",
@@ -249,15 +254,15 @@ async fn credentials(tour: &mut Tour, stage: &Stage, payer: &str) -> anyhow::Res
         ],
         &detail,
     )?;
-    let reply = stage
+    let reply = env
         .call(
-            stage.finance.url(),
-            Some(payer),
+            env.finance.url(),
+            Some(payer_token),
             "list_payments",
             &json!({}),
         )
         .await?;
-    Ok(tour.expect(
+    Ok(report.expect(
         "the caller's token, straight to the server",
         &reply,
         401,
@@ -265,14 +270,18 @@ async fn credentials(tour: &mut Tour, stage: &Stage, payer: &str) -> anyhow::Res
     )?)
 }
 
-async fn approval(tour: &mut Tour, stage: &Stage, held: &HeldPayment) -> anyhow::Result<()> {
-    tour.heading("6. A person approves the large payment, and it runs once")?;
-    let manager = stage.token_for("manager", &stage.console_url(), "").await?;
+async fn approval(
+    report: &mut Report,
+    env: &DemoEnv,
+    pending: &PendingPayment,
+) -> anyhow::Result<()> {
+    report.heading("6. A person approves the large payment, and it runs once")?;
+    let manager = env.token_for("manager", &env.console_url(), "").await?;
     let url = format!(
         "{}/approve",
-        held.link.replacen("/console/", "/console/api/", 1)
+        pending.link.replacen("/console/", "/console/api/", 1)
     );
-    let response = stage.http.post(url).bearer_auth(manager).send().await?;
+    let response = env.http.post(url).bearer_auth(manager).send().await?;
     let (status, answer) = (response.status(), response.json::<Value>().await?);
     let text = |pointer| {
         answer
@@ -285,7 +294,7 @@ async fn approval(tour: &mut Tour, stage: &Stage, held: &HeldPayment) -> anyhow:
     } else {
         text("/error").into()
     };
-    tour.line(
+    report.line(
         text("/state") == "approved",
         [
             "a finance manager approves",
@@ -294,21 +303,21 @@ async fn approval(tour: &mut Tour, stage: &Stage, held: &HeldPayment) -> anyhow:
         ],
         &detail,
     )?;
-    tour.expect(
-        &format!("pay {} again", held::AMOUNT),
-        &held.repeat(stage).await?,
+    report.expect(
+        &format!("pay {} again", pending::AMOUNT),
+        &pending.retry(env).await?,
         200,
         "done",
     )?;
-    tour.expect(
+    report.expect(
         "and once more",
-        &held.repeat(stage).await?,
+        &pending.retry(env).await?,
         200,
         RefusalReason::BudgetExhausted.name(),
     )?;
     let (count, step) = (
-        held.times_paid(stage).await?,
-        format!("payments of {} at the server", held::AMOUNT),
+        pending.times_paid(env).await?,
+        format!("payments of {} at the server", pending::AMOUNT),
     );
-    Ok(tour.line(count == 1, [&step, "", &count.to_string()], "")?)
+    Ok(report.line(count == 1, [&step, "", &count.to_string()], "")?)
 }

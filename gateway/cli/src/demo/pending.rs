@@ -7,45 +7,44 @@ use mcp_pep_policy::RefusalReason;
 use mcp_pep_wire::visible;
 use serde_json::{Value, json};
 
-use super::Stage;
+use super::DemoEnv;
 use super::client::Reply;
-use super::tour::payment;
+use super::walkthrough::payment;
 use crate::output::{counted, stdout};
 
 pub(super) const AMOUNT: u64 = 250_000;
 /// Half of the agent's rate limit, which leaves the rest to whoever tries its token.
-const PAUSE: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-pub(super) struct HeldPayment {
+pub(super) struct PendingPayment {
     pub(super) token: String,
     pub(super) link: String,
 }
 
-impl HeldPayment {
+impl PendingPayment {
     /// Takes the link in `reply`, and tells whether it is a new one.
-    pub(super) fn follow(&mut self, reply: &Reply) -> bool {
+    pub(super) fn update_link(&mut self, reply: &Reply) -> bool {
         let fresh = reply
             .text("/error/data/approval_url")
             .filter(|link| *link != self.link);
         fresh.map(|link| link.clone_into(&mut self.link)).is_some()
     }
 
-    pub(super) async fn repeat(&self, stage: &Stage) -> anyhow::Result<Reply> {
-        stage
-            .call(
-                &stage.url("finance"),
-                Some(&self.token),
-                "issue_payment",
-                &payment(AMOUNT.into()),
-            )
-            .await
+    pub(super) async fn retry(&self, env: &DemoEnv) -> anyhow::Result<Reply> {
+        env.call(
+            &env.url("finance"),
+            Some(&self.token),
+            "issue_payment",
+            &payment(AMOUNT.into()),
+        )
+        .await
     }
 
     /// By the server's own list.
-    pub(super) async fn times_paid(&self, stage: &Stage) -> anyhow::Result<usize> {
-        let reply = stage
+    pub(super) async fn times_paid(&self, env: &DemoEnv) -> anyhow::Result<usize> {
+        let reply = env
             .call(
-                &stage.url("finance"),
+                &env.url("finance"),
                 Some(&self.token),
                 "list_payments",
                 &json!({}),
@@ -62,16 +61,16 @@ impl HeldPayment {
             .count())
     }
 
-    pub(super) async fn repeat_until_settled(mut self, stage: &Stage) -> anyhow::Result<()> {
+    pub(super) async fn retry_until_settled(mut self, env: &DemoEnv) -> anyhow::Result<()> {
         let reply = loop {
-            tokio::time::sleep(PAUSE).await;
-            let reply = self.repeat(stage).await?;
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let reply = self.retry(env).await?;
             let is_waiting = reply.reason() == RefusalReason::ApprovalPending.name()
                 || reply.reason() == RefusalReason::RateLimited.name();
             if !is_waiting {
                 break reply;
             }
-            if self.follow(&reply) {
+            if self.update_link(&reply) {
                 writeln!(
                     stdout(),
                     "The agent had to ask anew. Its link is now:\n\n  {}\n",
@@ -85,7 +84,7 @@ impl HeldPayment {
             "Not paid"
         };
         writeln!(stdout(), "{verdict}: {}", visible(reply.explanation()))?;
-        let count = counted(self.times_paid(stage).await?, "payment");
+        let count = counted(self.times_paid(env).await?, "payment");
         Ok(writeln!(
             stdout(),
             "The server has {count} of {AMOUNT}. The agent has stopped asking."
