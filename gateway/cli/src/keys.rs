@@ -1,3 +1,5 @@
+//! `mcp-pep keys`: makes and rotates the gateway's own keys.
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,7 +10,7 @@ use jiff::SignedDuration;
 use mcp_pep_auth::keys::{ALGORITHMS, AddedKey, Keys};
 use mcp_pep_server::Storage;
 
-use crate::ConfigFile;
+use crate::config_file::ConfigFile;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -54,15 +56,14 @@ pub(crate) fn run(command: &Command) -> anyhow::Result<ExitCode> {
                 Some(file) => file.clone(),
                 None => Storage::load(&config.config)?.keys_file,
             };
-            for rotated in Keys::rotate(&path, alg.as_deref(), after.unsigned_abs())? {
-                let (
-                    AddedKey {
-                        algorithm,
-                        id,
-                        signs_from,
-                    },
-                    path,
-                ) = (rotated, path.display());
+            let added = Keys::rotate(&path, alg.as_deref(), after.unsigned_abs())?;
+            let path = path.display();
+            for AddedKey {
+                algorithm,
+                id,
+                signs_from,
+            } in added
+            {
                 writeln!(
                     io::stdout(),
                     "added the {algorithm} key {id} to {path}; it signs from {signs_from:.0}"

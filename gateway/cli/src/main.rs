@@ -2,18 +2,21 @@
 
 mod audit;
 mod authoring;
+mod config_file;
 mod demo;
 mod keys;
 mod output;
 mod remote;
 mod run;
+mod runtime;
+mod signals;
 
 use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use authoring::{check, explain, init, pin, schema, test, token};
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use config_file::ConfigFile;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -86,19 +89,6 @@ enum Command {
     Confine,
 }
 
-#[derive(Args)]
-struct ConfigFile {
-    /// The gateway's configuration
-    #[arg(
-        short,
-        long,
-        value_name = "FILE",
-        default_value = "gateway.yaml",
-        env = "MCP_PEP_CONFIG"
-    )]
-    config: PathBuf,
-}
-
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "mcp-pep", &mut script);
@@ -109,7 +99,14 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
 fn main() -> ExitCode {
     let command = Cli::parse().command;
     let reads_trail = matches!(command, Command::Audit(_));
-    let result = match command {
+    match dispatch(command) {
+        Ok(code) => code,
+        Err(error) => report_error(&error, reads_trail),
+    }
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         Command::Demo(options) => demo::run(&options),
         Command::Run(file) => run::run(&file.config),
         Command::Check(options) => check::run(&options),
@@ -130,22 +127,25 @@ fn main() -> ExitCode {
         Command::Audit(command) => audit::run(command),
         Command::Approvals(options) => remote::approvals::run(&options),
         Command::Budgets(options) => remote::budgets::run(&options),
-        Command::Block(options) => remote::blocks::run(&options, true),
-        Command::Unblock(options) => remote::blocks::run(&options, false),
+        Command::Block(options) => remote::blocks::block(&options),
+        Command::Unblock(options) => remote::blocks::unblock(&options),
+    }
+}
+
+/// Prints the error and returns a failure, unless the reader of standard output has only left.
+///
+/// A command that has only printing left to do may stop when `| head` closes the pipe. A command
+/// with a verdict writes to `output::stdout`, which never fails in that way. Only the trail's reader
+/// wraps such an error: elsewhere a wrapped one comes from a socket or a child, and is a failure.
+fn report_error(error: &anyhow::Error, reads_trail: bool) -> ExitCode {
+    let cause = if reads_trail {
+        error.root_cause()
+    } else {
+        error.as_ref()
     };
-    result.unwrap_or_else(|error| {
-        // A command that has only printing left to do may stop when `| head` closes the pipe. One with
-        // a verdict writes to `output::stdout`, which never fails so. Only the trail's reader wraps
-        // such an error: elsewhere a wrapped one comes from a socket or a child, and is a failure.
-        let cause = if reads_trail {
-            error.root_cause()
-        } else {
-            error.as_ref()
-        };
-        if output::is_closed_pipe(cause) {
-            return ExitCode::SUCCESS;
-        }
-        output::note(&format!("error: {error:#}"));
-        ExitCode::FAILURE
-    })
+    if output::is_closed_pipe(cause) {
+        return ExitCode::SUCCESS;
+    }
+    output::note(&format!("error: {error:#}"));
+    ExitCode::FAILURE
 }

@@ -4,6 +4,8 @@ use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+const COLUMN_GAP: usize = 2;
+
 /// Standard output for a command that must finish and give its verdict even if the reader leaves,
 /// as `head` does. From then on, what is written is dropped.
 pub(crate) struct Stdout {
@@ -54,7 +56,7 @@ pub(crate) fn is_closed_pipe(error: &(dyn Error + 'static)) -> bool {
         .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// A line on standard error. Unlike `eprintln!`, it cannot panic.
+/// Prints a line on standard error. Unlike `eprintln!`, it cannot panic.
 pub(crate) fn note(text: &str) {
     writeln!(io::stderr(), "{text}").ok();
 }
@@ -67,36 +69,36 @@ pub(crate) fn exit_code(succeeded: bool) -> ExitCode {
     }
 }
 
+/// Returns the count with its noun, as in "1 rule" or "2 rules".
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// One row of a table that is printed as it comes. A long cell pushes the rest along.
+/// Prints one row of a table that is printed as it comes. A long cell pushes the rest along.
 pub(crate) fn row(out: &mut impl Write, widths: &[usize], cells: &[&str]) -> io::Result<()> {
     let mut line = String::with_capacity(160);
     for (at, cell) in cells.iter().enumerate() {
         let cell = mcp_pep_wire::visible(cell);
         line.push_str(&cell);
-        line.extend(std::iter::repeat_n(
-            ' ',
-            widths
-                .get(at)
-                .map_or(0, |width| width.saturating_sub(cell.chars().count()))
-                + 2,
-        ));
+        let padding = match widths.get(at) {
+            Some(width) => width.saturating_sub(cell.chars().count()),
+            None => 0,
+        };
+        line.extend(std::iter::repeat_n(' ', padding + COLUMN_GAP));
     }
     writeln!(out, "{}", line.trim_end())
 }
 
-/// A table whose rows are all known, so that its columns fit them.
+/// Prints a table whose rows are all known, so that its columns fit them.
 pub(crate) fn table<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io::Result<()> {
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.chars().count())
-            .max()
-    };
-    let widths: Vec<_> = (0..N).filter_map(width).collect();
-    rows.iter()
-        .try_for_each(|cells| row(out, &widths, &cells.each_ref().map(String::as_str)))
+    let mut widths = [0; N];
+    for cells in rows {
+        for (width, cell) in widths.iter_mut().zip(cells) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    for cells in rows {
+        row(out, &widths, &cells.each_ref().map(String::as_str))?;
+    }
+    Ok(())
 }

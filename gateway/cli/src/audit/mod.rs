@@ -1,6 +1,8 @@
-//! `mcp-pep audit`.
+//! `mcp-pep audit`: the commands that read and verify the trail.
 
+mod location;
 mod members;
+mod progress;
 mod search;
 mod shadow;
 mod show;
@@ -8,17 +10,12 @@ mod table;
 mod verify;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
-use clap::{Args, Subcommand};
-use indicatif::{ProgressBar, ProgressStyle};
-use mcp_pep_audit::reader::TrailReader;
-use mcp_pep_auth::keys::Keys;
-use mcp_pep_server::Storage;
+use clap::Subcommand;
 
-use crate::ConfigFile;
+use crate::config_file::ConfigFile;
+use location::keys;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -44,75 +41,5 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
             writeln!(io::stdout(), "{}", keys(&file)?.audit_public_key())?;
             Ok(ExitCode::SUCCESS)
         }
-    }
-}
-
-fn keys(file: &ConfigFile) -> anyhow::Result<Keys> {
-    Ok(Keys::load(&Storage::load(&file.config)?.keys_file)?)
-}
-
-#[derive(Args)]
-struct Location {
-    #[command(flatten)]
-    file: ConfigFile,
-    /// Read the trail in this folder, instead of the configuration's
-    #[arg(long, value_name = "FOLDER")]
-    dir: Option<PathBuf>,
-}
-
-impl Location {
-    fn trail(&self) -> anyhow::Result<TrailReader> {
-        let folder = match &self.dir {
-            Some(folder) => folder.clone(),
-            None => Storage::load(&self.file.config)?.audit_dir(),
-        };
-        Ok(TrailReader::open(&folder)?)
-    }
-}
-
-/// A progress bar on a terminal's standard error, once a run has lasted long enough to need one.
-struct Progress {
-    started: Instant,
-    total: u64,
-    read: u64,
-    bar: Option<ProgressBar>,
-}
-
-impl Progress {
-    fn new(trail: &TrailReader) -> Self {
-        Self {
-            started: Instant::now(),
-            total: trail.size(),
-            read: 0,
-            bar: None,
-        }
-    }
-
-    fn advance(&mut self, bytes: u64) {
-        let before = self.read;
-        self.read += bytes;
-        if before >> 20 != self.read >> 20 && self.started.elapsed() > Duration::from_millis(500) {
-            let style =
-                || ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left");
-            let bar = || {
-                ProgressBar::new(self.total)
-                    .with_style(style().unwrap_or_else(|_| ProgressStyle::default_bar()))
-            };
-            self.bar.get_or_insert_with(bar).set_position(self.read);
-        }
-    }
-
-    /// Takes the bar off the screen, as is due before anything else is printed there.
-    fn hide(&mut self) {
-        if let Some(bar) = self.bar.take() {
-            bar.finish_and_clear();
-            self.started = Instant::now();
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.hide();
     }
 }

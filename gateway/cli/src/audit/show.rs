@@ -1,3 +1,5 @@
+//! `mcp-pep audit show`: prints one call's decision and outcome.
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -7,11 +9,12 @@ use mcp_pep_audit::record::{
     CallerFields, Decision, Outcome, RecordType, ServerFields, Verdict, key_of,
 };
 
+use super::location::Location;
 use super::members::{call_id, has_verdict, other_pairs, outcome_detail, text_or_json, values};
-use super::{Location, Progress};
+use super::progress::Progress;
 use crate::output::row;
 
-/// A decision's members, in the order and under the names that the story gives them.
+/// A decision's members, with their labels, in the order in which they are printed.
 const MEMBER_LABELS: [(&str, &str); 24] = [
     (key_of!(ServerFields, server), "Server"),
     (key_of!(Decision, method), "Method"),
@@ -59,8 +62,9 @@ pub(crate) struct Options {
 
 pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let trail = options.location.trail()?;
-    let (mut filter, mut records, mut progress) =
-        (Filter::default(), Vec::new(), Progress::new(&trail));
+    let mut filter = Filter::default();
+    let mut records = Vec::new();
+    let mut progress = Progress::new(&trail);
     filter.require(&[key_of!(Decision, call_id)], &options.call_id);
     trail.search(&filter, &mut |bytes| progress.advance(bytes), |record| {
         let is_last = record.record_type() == Some(RecordType::Outcome)
@@ -76,9 +80,9 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     );
     let mut out = io::stdout().lock();
     if options.json {
-        records
-            .iter()
-            .try_for_each(|record| writeln!(out, "{}", record.root().raw()))?;
+        for record in &records {
+            writeln!(out, "{}", record.root().raw())?;
+        }
     } else {
         print_call(&mut out, &trail, &records)?;
     }

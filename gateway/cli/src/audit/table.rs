@@ -19,7 +19,7 @@ const HEADINGS: [&str; 8] = [
 ];
 const ROWS_TO_FIT: usize = 100;
 const MAX_COLUMN_WIDTH: usize = 40;
-/// Refusals that the client's software is to blame for, so their rows say which it is.
+/// The client's software is to blame for these refusals, so their rows name the client.
 const PROTOCOL_FAULTS: [&str; 4] = [
     RefusalReason::UnsupportedVersion.name(),
     RefusalReason::HeaderMismatch.name(),
@@ -62,19 +62,18 @@ impl Table {
         self.has_printed_headings = true;
         self.widen(HEADINGS);
         row(out, &self.widths, &HEADINGS)?;
-        self.buffered
-            .drain(..)
-            .try_for_each(|cells| row(out, &self.widths, &cells.each_ref().map(String::as_str)))
+        for cells in self.buffered.drain(..) {
+            row(out, &self.widths, &cells.each_ref().map(String::as_str))?;
+        }
+        Ok(())
     }
 
     fn widen(&mut self, cells: [&str; 8]) {
-        for (width, cell) in self
-            .widths
-            .iter_mut()
-            .zip(cells)
-            .filter(|(width, cell)| cell.len() > **width)
-        {
-            *width = cell.chars().count().clamp(*width, MAX_COLUMN_WIDTH);
+        for (width, cell) in self.widths.iter_mut().zip(cells) {
+            // The length in bytes is a cheap upper bound on the number of characters.
+            if cell.len() > *width {
+                *width = cell.chars().count().clamp(*width, MAX_COLUMN_WIDTH);
+            }
         }
     }
 }

@@ -1,3 +1,5 @@
+//! `mcp-pep audit verify`: checks each chain, and reports on it.
+
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -6,9 +8,12 @@ use mcp_pep_audit::reader::{ChainReport, verify};
 use mcp_pep_wire::visible;
 use serde_json::json;
 
-use super::{Location, Progress, keys};
+use super::location::{Location, keys};
+use super::progress::Progress;
 use crate::output::{exit_code, stdout};
 
+const LOST_HEAD_CAUSES: &str =
+    "the trail was cut or rewritten, or the head is older than the retention";
 const TRUNCATION_CAVEAT: &str = "
 This cannot show that records were cut from a chain's end, or that a whole chain was removed.
 To detect that, keep each head somewhere else and pass it as --head next time.";
@@ -49,21 +54,21 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let mut lines = Vec::new();
     if options.json {
         lines.extend(reports.iter().map(as_json));
-        lines.extend(
-            lost.iter()
-                .map(|head| json!({ "ok": false, "missing_head": head }).to_string()),
-        );
+        for head in lost {
+            lines.push(json!({ "ok": false, "missing_head": head }).to_string());
+        }
     } else {
-        lines.extend(
-            reports
-                .iter()
-                .flat_map(describe)
-                .map(|line| visible(&line).into_owned()),
-        );
-        lines.extend(lost.iter().map(|head| {
-            format!("BROKEN: no verified record has the hash {head}: the trail was cut or rewritten, or the head is older than the retention")
-        }));
-        lines.extend(is_intact.then(|| TRUNCATION_CAVEAT.to_owned()));
+        for line in reports.iter().flat_map(describe) {
+            lines.push(visible(&line).into_owned());
+        }
+        for head in lost {
+            lines.push(format!(
+                "BROKEN: no verified record has the hash {head}: {LOST_HEAD_CAUSES}"
+            ));
+        }
+        if is_intact {
+            lines.push(TRUNCATION_CAVEAT.to_owned());
+        }
     }
     writeln!(stdout(), "{}", lines.join("\n"))?;
     Ok(exit_code(is_intact))
@@ -97,20 +102,20 @@ fn describe(report: &ChainReport) -> Vec<String> {
             "  the records before {first} were removed by the retention setting"
         ));
     }
-    lines.extend(report.signed_late.iter().map(|(first, last)| {
-        format!("  records {first} to {last} were signed only at the next start, so a change before then would not show")
-    }));
+    for (first, last) in &report.signed_late {
+        lines.push(format!("  records {first} to {last} were signed only at the next start, so a change before then would not show"));
+    }
     if last > signed_through {
         lines.push(format!(
             "  the records after {signed_through} are chained but not yet signed, so they are not proven"
         ));
     }
-    lines.extend(report.torn.iter().map(|file| {
-        format!(
-            "  {} ends in a torn line, as a crash leaves one",
-            file.display()
-        )
-    }));
+    for file in &report.torn {
+        let file = file.display();
+        lines.push(format!(
+            "  {file} ends in a torn line, as a crash leaves one"
+        ));
+    }
     lines
 }
 

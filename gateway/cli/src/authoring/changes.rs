@@ -28,7 +28,8 @@ pub(super) fn show_changes(
         |definition: &Definition| pretty(definition.json()).replace("\\n", "\\n\n      ") + "\n";
     let mut versions = vec![("instructions".to_owned(), lines(earlier), lines(fresh))];
     for section in Section::ALL {
-        let (earlier, fresh) = (earlier.section(section), fresh.section(section));
+        let earlier = earlier.section(section);
+        let fresh = fresh.section(section);
         for name in earlier.keys().chain(fresh.keys()).collect::<BTreeSet<_>>() {
             versions.push((
                 title(section, name),

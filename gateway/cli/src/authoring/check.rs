@@ -1,16 +1,16 @@
+//! `mcp-pep check`: loads the configuration offline, and reports on it.
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Args;
 use mcp_pep_auth::keys::Keys;
-use mcp_pep_policy::yaml::{Problem, Source};
-use mcp_pep_policy::{Clause, Finding, Policy};
+use mcp_pep_policy::{Clause, Finding};
 use mcp_pep_server::Config;
-use mcp_pep_wire::visible;
 use serde_json::json;
 
-use super::hints::UNUSABLE;
-use crate::ConfigFile;
+use super::findings::findings;
+use crate::config_file::ConfigFile;
 use crate::output::{counted, exit_code, note, stdout, table};
 
 #[derive(Args)]
@@ -42,93 +42,33 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     }
     let mut out = stdout();
     if options.grants {
-        print_grants(&mut out, &config, options.json)
+        print_grants(&mut out, &config, options.json)?;
     } else {
-        print_servers(&mut out, &config, options.json)
-    }?;
+        print_servers(&mut out, &config, options.json)?;
+    }
     let errors = findings.iter().filter(|finding| finding.is_error).count();
-    let warnings = Some(findings.len() - errors)
-        .filter(|count| *count > 0)
-        .map(|count| format!(", with {}", counted(count, "warning")));
-    match (errors, options.json) {
-        (0, true) => {}
-        (0, false) => writeln!(
-            out,
-            "ok: {} is valid{}",
-            options.file.config.display(),
-            warnings.unwrap_or_default()
-        )?,
-        _ => note(&counted(errors, "error")),
+    let warnings = findings.len() - errors;
+    if errors > 0 {
+        note(&counted(errors, "error"));
+    } else if !options.json {
+        write!(out, "ok: {} is valid", options.file.config.display())?;
+        if warnings > 0 {
+            write!(out, ", with {}", counted(warnings, "warning"))?;
+        }
+        writeln!(out)?;
     }
     Ok(exit_code(errors == 0))
-}
-
-/// A file that several pinned servers share need not fit each of them, so only what holds for all is told.
-fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
-    let mut reviews = Vec::new();
-    for server in &config.servers {
-        for sources in [&server.policy_sources, &server.shadow_sources] {
-            let pins = server.policy().pins();
-            reviews.push((
-                sources,
-                pins.is_some(),
-                Policy::review(sources, pins.cloned())?,
-            ));
-        }
-    }
-    let mut reported = Vec::<Finding>::new();
-    for Finding { is_error, problem } in reviews.iter().flat_map(|(.., findings)| findings) {
-        let is_in = |sources: &[Source]| sources.iter().any(|source| problem.is_in(source));
-        // Only pins show errors, so a server without them cannot clear one.
-        let mut sharing = reviews
-            .iter()
-            .filter(|(sources, is_pinned, _)| (*is_pinned || !is_error) && is_in(sources));
-        // A baseline is also written for servers that are yet to come.
-        let is_error = *is_error && !is_in(&config.baseline);
-        if sharing.all(|(.., findings)| findings.iter().any(|other| other.problem.is_at(problem)))
-            && !reported
-                .iter()
-                .any(|other| other.problem.is_at(problem) && other.is_error == is_error)
-        {
-            reported.push(Finding {
-                is_error,
-                problem: problem.clone(),
-            });
-        }
-    }
-    for server in &config.servers {
-        for (tool, cause) in server
-            .policy()
-            .pins()
-            .into_iter()
-            .flat_map(|pins| pins.unusable_tools())
-        {
-            let message = format!(
-                "the tool `{tool}` of `{}` {UNUSABLE}: {cause}",
-                server.name()
-            );
-            reported.push(Finding {
-                is_error: false,
-                problem: Problem::new(visible(&message)),
-            });
-        }
-    }
-    Ok(reported)
 }
 
 fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Result<()> {
     let mut rows = Vec::new();
     for server in &config.servers {
-        let (url, policy) = (
-            format!("{}{}", config.public_url(), server.endpoint.path),
-            server.policy(),
-        );
-        let (rules, limits, budgets, pinned) = (
-            policy.rule_count(),
-            policy.rate_limits().len(),
-            policy.budgets().len(),
-            policy.pins().is_some(),
-        );
+        let url = format!("{}{}", config.public_url(), server.endpoint.path);
+        let policy = server.policy();
+        let rules = policy.rule_count();
+        let limits = policy.rate_limits().len();
+        let budgets = policy.budgets().len();
+        let pinned = policy.pins().is_some();
         if as_json {
             writeln!(
                 out,

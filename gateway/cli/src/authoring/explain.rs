@@ -1,3 +1,5 @@
+//! `mcp-pep explain`: shows how each rule evaluates for one call.
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -12,7 +14,7 @@ use mcp_pep_wire::visible;
 use serde_json::json;
 
 use super::{CallerOptions, parse_assignment};
-use crate::ConfigFile;
+use crate::config_file::ConfigFile;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").required(true))]
@@ -93,7 +95,11 @@ impl Options {
 }
 
 fn truth_name(holds: Option<bool>) -> &'static str {
-    holds.map_or("unknown", |holds| if holds { "true" } else { "false" })
+    match holds {
+        Some(true) => "true",
+        Some(false) => "false",
+        None => "unknown",
+    }
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
@@ -109,38 +115,53 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     });
     let (rules, verdict, denial) = evaluated
         .unwrap_or_else(|denial| (Vec::new(), Verdict::of(&Err(denial.clone())), Some(denial)));
-    let (message, mut out) = (denial.as_ref().map(Denial::message), io::stdout().lock());
+    let message = denial.as_ref().map(Denial::message);
+    let mut out = io::stdout().lock();
     if options.json {
-        let condition = |part: &ConditionExplanation| json!({ "depth": part.depth, "condition": part.text, "is": truth_name(part.holds), "because": part.because });
-        let rule = |rule: &RuleExplanation| {
-            let conditions: Vec<_> = rule.conditions.iter().map(condition).collect();
-            json!({ "name": rule.name, "effect": rule.effect, "is": truth_name(rule.holds), "scopes": rule.scopes, "has_scopes": rule.has_scopes, "conditions": conditions })
-        };
-        let rules: Vec<_> = rules.iter().map(rule).collect();
-        writeln!(
-            out,
-            "{}",
-            json!({ "decision": verdict.decision, "rule": verdict.rule, "message": message, "rules": rules })
-        )?;
+        let rules: Vec<_> = rules.iter().map(rule_json).collect();
+        let explanation = json!({
+            "decision": verdict.decision,
+            "rule": verdict.rule,
+            "message": message,
+            "rules": rules,
+        });
+        writeln!(out, "{explanation}")?;
         return Ok(ExitCode::SUCCESS);
     }
     if rules.is_empty() {
         writeln!(out, "No rule is about this call.\n")?;
     }
-    rules.iter().try_for_each(|rule| print(&mut out, rule))?;
-    writeln!(
-        out,
-        "decision: {}{}",
-        verdict.decision,
-        verdict
-            .rule
-            .map(|rule| format!(", by {rule}"))
-            .unwrap_or_default()
-    )?;
-    message
-        .iter()
-        .try_for_each(|message| writeln!(out, "          {}", visible(message)))?;
+    for rule in &rules {
+        print(&mut out, rule)?;
+    }
+    match &verdict.rule {
+        Some(rule) => writeln!(out, "decision: {}, by {rule}", verdict.decision)?,
+        None => writeln!(out, "decision: {}", verdict.decision)?,
+    }
+    if let Some(message) = message {
+        writeln!(out, "          {}", visible(&message))?;
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+fn rule_json(rule: &RuleExplanation) -> serde_json::Value {
+    let mut conditions = Vec::new();
+    for condition in &rule.conditions {
+        conditions.push(json!({
+            "depth": condition.depth,
+            "condition": condition.text,
+            "is": truth_name(condition.holds),
+            "because": condition.because,
+        }));
+    }
+    json!({
+        "name": rule.name,
+        "effect": rule.effect,
+        "is": truth_name(rule.holds),
+        "scopes": rule.scopes,
+        "has_scopes": rule.has_scopes,
+        "conditions": conditions,
+    })
 }
 
 fn print(out: &mut impl Write, rule: &RuleExplanation) -> io::Result<()> {

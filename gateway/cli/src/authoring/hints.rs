@@ -28,7 +28,7 @@ static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
         .collect()
 });
 
-/// How a description names a tool: "the send_email tool", "tool `send_email`".
+/// This matches how a description names a tool: "the send_email tool", "tool `send_email`".
 static NAMED_TOOL: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"(?i)\b([a-z]\w*_\w+)[`'"]?\s+tool\b|\btool\s+[`'"]([a-z]\w*_\w+)"#).ok()
 });
@@ -39,25 +39,24 @@ pub(super) fn title(section: Section, name: &str) -> String {
     format!("{} {}", section.noun(), visible(name))
 }
 
-/// The hints for everything in `pins`, each with the title of what it is about.
+/// Returns the hints for everything in `pins`, each with the title of what it is about.
 pub(super) fn all_hints(pins: &Pins) -> Vec<(String, String)> {
     let mut all = Vec::new();
     let mut add = |title: String, hints: Vec<String>| {
         all.extend(hints.into_iter().map(|hint| (title.clone(), hint)))
     };
-    pins.instructions
-        .iter()
-        .for_each(|text| add("instructions".into(), hints(text, pins)));
+    if let Some(text) = &pins.instructions {
+        add("instructions".into(), hints(text, pins));
+    }
     for section in Section::ALL {
         for definition in pins.section(section).values() {
             let text = all_text(definition.json());
             let mut found = hints(&text, pins);
-            found.extend(
-                definition
-                    .hint("readOnlyHint")
-                    .then(|| writers_named(&text, pins))
-                    .flatten(),
-            );
+            if definition.hint("readOnlyHint")
+                && let Some(hint) = writers_named(&text, pins)
+            {
+                found.push(hint);
+            }
             add(title(section, definition.name()), found);
         }
     }
@@ -74,24 +73,23 @@ pub(super) fn print_hints(out: &mut impl Write, hints: &[(String, String)]) -> i
     if !hints.is_empty() {
         writeln!(out, "\nWorth a second look (hints, not detection):")?;
     }
-    hints
-        .iter()
-        .try_for_each(|(about, hint)| writeln!(out, "  {about} {hint}"))
+    for (about, hint) in hints {
+        writeln!(out, "  {about} {hint}")?;
+    }
+    Ok(())
 }
 
-/// Every key and string in a definition: a model reads the schema too.
+/// Returns every key and string in a definition, since a model reads the schema too.
 fn all_text(value: Value<'_>) -> String {
-    let members = value
-        .members()
-        .map(|(key, member)| format!("{key}\n{}", all_text(member)));
-    value
-        .text()
-        .map(String::from)
-        .into_iter()
-        .chain(members)
-        .chain(value.elements().map(all_text))
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut texts = Vec::new();
+    if let Some(text) = value.text() {
+        texts.push(text.into_owned());
+    }
+    for (key, member) in value.members() {
+        texts.push(format!("{key}\n{}", all_text(member)));
+    }
+    texts.extend(value.elements().map(all_text));
+    texts.join("\n")
 }
 
 fn hints(text: &str, pins: &Pins) -> Vec<String> {
@@ -109,18 +107,20 @@ fn hints(text: &str, pins: &Pins) -> Vec<String> {
             visible(&hidden.iter().take(6).collect::<String>())
         ));
     }
-    hints.extend(PATTERNS.iter().filter_map(|(what, pattern)| {
-        Some(format!(
-            "{what}: \"{}\"",
-            visible(pattern.find(text)?.as_str().trim())
-        ))
-    }));
-    let named = NAMED_TOOL
-        .iter()
-        .flat_map(|pattern| pattern.captures_iter(text));
-    let names = named.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()));
-    let foreign = names.filter(|name| !pins.section(Section::Tools).contains_key(*name));
-    hints.extend(listed("names a tool that this server lacks", foreign));
+    for (what, pattern) in PATTERNS.iter() {
+        if let Some(found) = pattern.find(text) {
+            hints.push(format!("{what}: \"{}\"", visible(found.as_str().trim())));
+        }
+    }
+    if let Some(pattern) = &*NAMED_TOOL {
+        let names = pattern
+            .captures_iter(text)
+            .filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()));
+        let foreign = names.filter(|name| !pins.section(Section::Tools).contains_key(*name));
+        if let Some(hint) = listed("names a tool that this server lacks", foreign) {
+            hints.push(hint);
+        }
+    }
     hints
 }
 

@@ -1,3 +1,5 @@
+//! `mcp-pep pin`: shows how a server's definitions changed, and approves them.
+
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -12,7 +14,7 @@ use mcp_pep_policy::yaml::Source;
 use mcp_pep_server::{Config, ServerConfig};
 
 use super::changes::show_changes;
-use crate::ConfigFile;
+use crate::config_file::ConfigFile;
 use crate::output::{Stdout, counted, exit_code, note, stdout};
 
 #[derive(Args)]
@@ -57,8 +59,11 @@ impl Approver {
 
 pub(super) fn read_server(config: &Config, server: &Arc<ServerConfig>) -> anyhow::Result<Pins> {
     let token = std::env::var("MCP_PEP_TOKEN").ok();
-    let read =
-        crate::run::runtime()?.block_on(mcp_pep_server::inspect(config, server, token.as_deref()));
+    let read = crate::runtime::runtime()?.block_on(mcp_pep_server::inspect(
+        config,
+        server,
+        token.as_deref(),
+    ));
     read.map_err(|cause| anyhow::anyhow!("cannot read the server `{}`: {cause}", server.name()))
 }
 
@@ -75,9 +80,11 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         "there is nothing to pin; add `pins: NAME.lock.json` to the server in {}",
         options.file.config.display()
     );
-    let (mut out, mut all_approved) = (stdout(), true);
+    let mut out = stdout();
+    let mut all_approved = true;
     for (server, path) in pinned {
-        let (earlier, mut fresh) = (read_lock(path)?, read_server(&config, server)?);
+        let earlier = read_lock(path)?;
+        let mut fresh = read_server(&config, server)?;
         let changes = show_changes(
             &mut out,
             earlier.as_ref().unwrap_or(&Pins::default()),
@@ -115,21 +122,18 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 fn read_lock(path: &Path) -> anyhow::Result<Option<Pins>> {
-    match std::fs::read_to_string(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        text => {
-            let (name, text) = (
-                path.display().to_string(),
-                text.with_context(|| format!("cannot read {}", path.display()))?,
-            );
-            Ok(Some(Pins::read(&Source { name, text }).map_err(
-                |problem| problem.hint("restore it, or remove it to pin everything anew"),
-            )?))
-        }
-    }
+    let name = path.display().to_string();
+    let text = match std::fs::read_to_string(path) {
+        Ok(text) => text,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) => return Err(error).context(format!("cannot read {name}")),
+    };
+    let pins = Pins::read(&Source { name, text })
+        .map_err(|problem| problem.hint("restore it, or remove it to pin everything anew"))?;
+    Ok(Some(pins))
 }
 
-/// Renamed into place, so that a watching gateway never sees half of it.
+/// The file is renamed into place, so that a watching gateway never sees half of it.
 fn write_lock(path: &Path, pins: &Pins) -> anyhow::Result<()> {
     let write = || {
         let path = std::path::absolute(path)?;

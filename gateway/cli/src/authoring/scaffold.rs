@@ -32,7 +32,7 @@ pub(super) struct Scaffold<'a> {
 
 type ExcludedTools<'p> = Vec<(&'p Definition, &'static str)>;
 
-/// Text from the command line or a server, as a YAML value that is read back the same.
+/// Quotes text from the command line or a server as a YAML value that is read back the same.
 fn value(text: &str) -> String {
     quoted(text).replace("${", "$${")
 }
@@ -78,9 +78,11 @@ servers:
         )
     }
 
-    /// The tools that the first policy allows, and the others, each with the reason.
+    /// Returns the tools that the first policy allows, and the others, each with the reason.
     pub(super) fn classify_tools(pins: &Pins) -> (Vec<&Definition>, ExcludedTools<'_>) {
-        let (mut allowed, mut excluded, hints) = (Vec::new(), Vec::new(), all_hints(pins));
+        let mut allowed = Vec::new();
+        let mut excluded = Vec::new();
+        let hints = all_hints(pins);
         for tool in pins.section(Section::Tools).values() {
             let name = tool.name();
             let is_plain = name
@@ -94,11 +96,14 @@ servers:
                 .to_lowercase()
                 .split(['_', '-', '.', '/'])
                 .any(|word| SENSITIVE_WORDS.contains(&word));
-            match () {
-                () if is_suspect => excluded.push((tool, "worth a second look")),
-                () if !tool.hint("readOnlyHint") => excluded.push((tool, "not marked read-only")),
-                () if is_sensitive => excluded.push((tool, "its name suggests secrets")),
-                () => allowed.push(tool),
+            if is_suspect {
+                excluded.push((tool, "worth a second look"));
+            } else if !tool.hint("readOnlyHint") {
+                excluded.push((tool, "not marked read-only"));
+            } else if is_sensitive {
+                excluded.push((tool, "its name suggests secrets"));
+            } else {
+                allowed.push(tool);
             }
         }
         (allowed, excluded)
@@ -113,20 +118,18 @@ servers:
             text.push_str(
                 "  - name: read-only-tools\n    effect: allow\n    scopes: [tools:read]\n    tools:\n",
             );
-            allowed
-                .iter()
-                .for_each(|tool| text.push_str(&format!("      - {}\n", quoted(tool.name()))));
+            for tool in allowed {
+                text.push_str(&format!("      - {}\n", quoted(tool.name())));
+            }
         }
         if !excluded.is_empty() {
             text.push_str(
                 "\n  # - name: other-tools\n  #   effect: allow\n  #   scopes: [tools:write]\n  #   tools:\n",
             );
-            excluded.iter().for_each(|(tool, why)| {
-                text.push_str(&format!(
-                    "  #     - {}    # {why}\n",
-                    quoted(&visible(tool.name()))
-                ))
-            });
+            for (tool, why) in excluded {
+                let name = quoted(&visible(tool.name()));
+                text.push_str(&format!("  #     - {name}    # {why}\n"));
+            }
         }
         text + "\nrate_limits:\n  - { name: per-agent, rate: 120/min, burst: 30 }\n"
     }
@@ -171,7 +174,7 @@ servers:
     }
 }
 
-/// The least that the tool's schema accepts, if that is easy to guess.
+/// Returns the least that the tool's schema accepts, if that is easy to guess.
 fn sample_arguments(tool: &Definition) -> Option<String> {
     let schema = tool.json().get("inputSchema")?;
     let sample = |name: Value<'_>| {
@@ -187,11 +190,12 @@ fn sample_arguments(tool: &Definition) -> Option<String> {
         };
         Some(format!("{}: {sample}", quoted(&name.text()?)))
     };
-    let members: Vec<_> = schema
-        .get("required")
-        .into_iter()
-        .flat_map(Value::elements)
-        .map(sample)
-        .collect::<Option<_>>()?;
-    Some(format!("{{{}}}", members.join(", "))).filter(|arguments| tool.takes(arguments))
+    let mut members = Vec::new();
+    if let Some(required) = schema.get("required") {
+        for name in required.elements() {
+            members.push(sample(name)?);
+        }
+    }
+    let arguments = format!("{{{}}}", members.join(", "));
+    tool.takes(&arguments).then_some(arguments)
 }

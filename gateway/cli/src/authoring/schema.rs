@@ -1,3 +1,5 @@
+//! `mcp-pep schema`: the JSON Schema of each kind of file.
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -20,7 +22,7 @@ pub(crate) enum FileKind {
 }
 
 impl FileKind {
-    /// Where `init` puts this schema.
+    /// Returns where `init` puts this schema.
     pub(super) fn path(self) -> String {
         format!(
             "{FOLDER}/{}.json",
@@ -28,7 +30,7 @@ impl FileKind {
         )
     }
 
-    /// `text`, below the line that tells an editor of this schema.
+    /// Returns `text` below the line that tells an editor of this schema.
     pub(super) fn with_schema_comment(self, text: &str) -> String {
         format!("# yaml-language-server: $schema={}\n{text}", self.path())
     }

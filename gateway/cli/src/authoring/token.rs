@@ -1,3 +1,5 @@
+//! `mcp-pep token`: signs a token with the development key.
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -8,7 +10,7 @@ use mcp_pep_policy::SimulatedCaller;
 use mcp_pep_wire::json::quoted;
 
 use super::CallerOptions;
-use crate::ConfigFile;
+use crate::config_file::ConfigFile;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -32,19 +34,15 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let (issuer, key) = config
         .development_issuer()
         .context("no issuer has a `dev_key_file`; get a token from your own issuer")?;
-    let audience = match options.console {
-        true => format!("{}/console", config.public_url()),
-        false => super::server(&config, options.server.as_deref())?
-            .endpoint
-            .audiences(&config.public_url())
-            .into_iter()
-            .next()
-            .unwrap_or_default(),
+    let audience = if options.console {
+        format!("{}/console", config.public_url())
+    } else {
+        let server = super::server(&config, options.server.as_deref())?;
+        let audiences = server.endpoint.audiences(&config.public_url());
+        audiences.into_iter().next().unwrap_or_default()
     };
-    let (now, stated) = (
-        Timestamp::now().as_second(),
-        options.caller.simulated_caller()?,
-    );
+    let now = Timestamp::now().as_second();
+    let stated = options.caller.simulated_caller()?;
     let lifetime = options
         .lifetime
         .to_duration(SpanRelativeTo::days_are_24_hours())

@@ -26,32 +26,35 @@ impl DemoEnv {
         tool: &str,
         arguments: &Value,
     ) -> anyhow::Result<Reply> {
-        let request = (self.http.post(url).json(&tool_call(tool, arguments)))
+        let mut request = self
+            .http
+            .post(url)
+            .json(&tool_call(tool, arguments))
             .header("Accept", "application/json, text/event-stream")
             .header("MCP-Protocol-Version", VERSION)
             .header("Mcp-Method", "tools/call")
             .header("Mcp-Name", tool);
-        let response = token
-            .into_iter()
-            .fold(request, reqwest::RequestBuilder::bearer_auth)
-            .send()
-            .await?;
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
+        }
+        let response = request.send().await?;
         let challenge = response
             .headers()
             .get("WWW-Authenticate")
             .and_then(|value| value.to_str().ok());
-        let (status, challenge) = (
-            response.status().as_u16(),
-            challenge.unwrap_or_default().to_owned(),
-        );
+        let status = response.status().as_u16();
+        let challenge = challenge.unwrap_or_default().to_owned();
         let mut body = response.bytes().await?;
-        let (whole, mut splitter) = (serde_json::from_slice(&body).ok(), Splitter::default());
-        let events = std::iter::from_fn(|| splitter.next(&mut body));
-        let message = whole.or_else(|| {
-            events
-                .filter_map(|event| serde_json::from_slice(&event.data()).ok())
-                .last()
-        });
+        let mut message = serde_json::from_slice(&body).ok();
+        if message.is_none() {
+            // The body is an event stream, whose last message is the answer.
+            let mut splitter = Splitter::default();
+            while let Some(event) = splitter.next(&mut body) {
+                if let Ok(parsed) = serde_json::from_slice(&event.data()) {
+                    message = Some(parsed);
+                }
+            }
+        }
         Ok(Reply {
             status,
             challenge,
@@ -65,7 +68,7 @@ impl Reply {
         self.message.pointer(pointer)?.as_str()
     }
 
-    /// The gateway's reason for refusing, or else whether the tool ran.
+    /// Returns the gateway's reason for refusing, or else whether the tool ran.
     pub(super) fn reason(&self) -> &str {
         let refusal = [
             "/error/data/reason",

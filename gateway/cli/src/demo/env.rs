@@ -64,11 +64,10 @@ impl DemoEnv {
     pub(super) async fn start() -> anyhow::Result<(Self, Running)> {
         let free_port = || TcpListener::bind("127.0.0.1:0");
         let issuer = DemoIssuer::start(free_port().await?, clients())?;
-        let (health, finance) = (free_port().await?, free_port().await?);
-        let (health_url, finance_url) = (
-            DemoServer::url_for(&health)?,
-            DemoServer::url_for(&finance)?,
-        );
+        let health = free_port().await?;
+        let finance = free_port().await?;
+        let health_url = DemoServer::url_for(&health)?;
+        let finance_url = DemoServer::url_for(&finance)?;
         let config = format!(
             "listen: 127.0.0.1:0
 issuers:

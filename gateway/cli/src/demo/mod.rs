@@ -3,6 +3,7 @@
 mod client;
 mod env;
 mod pending;
+mod report;
 mod walkthrough;
 
 use std::io::Write;
@@ -11,7 +12,8 @@ use std::process::ExitCode;
 use clap::Args;
 
 use crate::output::{exit_code, note, stdout};
-use crate::run::{Signals, runtime};
+use crate::runtime::runtime;
+use crate::signals::Signals;
 use env::DemoEnv;
 use pending::PendingPayment;
 
@@ -48,7 +50,9 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 async fn print_instructions(env: &DemoEnv, pending: &PendingPayment) -> anyhow::Result<()> {
-    let (health, finance, pid) = (env.url("health"), env.url("finance"), std::process::id());
+    let health = env.url("health");
+    let finance = env.url("finance");
+    let pid = std::process::id();
     let tutor = env
         .token(
             "tutor",
@@ -59,12 +63,11 @@ async fn print_instructions(env: &DemoEnv, pending: &PendingPayment) -> anyhow::
     let payer_token = env
         .token("payments-agent", "finance", "payments:write")
         .await?;
-    let (config, policy) = (env.file("gateway.yaml"), env.file("finance.yaml"));
-    let (config, policy, body) = (
-        config.display(),
-        policy.display(),
-        client::tool_call("issue_payment", &walkthrough::payment(50.into())),
-    );
+    let config = env.file("gateway.yaml");
+    let policy = env.file("finance.yaml");
+    let config = config.display();
+    let policy = policy.display();
+    let body = client::tool_call("issue_payment", &pending::payment(50.into()));
     let program = std::env::current_exe()?;
     let program = program.display();
     writeln!(

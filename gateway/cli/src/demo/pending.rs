@@ -9,12 +9,16 @@ use serde_json::{Value, json};
 
 use super::DemoEnv;
 use super::client::Reply;
-use super::walkthrough::payment;
 use crate::output::{counted, stdout};
 
 pub(super) const AMOUNT: u64 = 250_000;
-/// Half of the agent's rate limit, which leaves the rest to whoever tries its token.
+/// This uses half of the agent's rate limit, which leaves the rest to whoever tries its token.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Returns the arguments of an `issue_payment` call.
+pub(super) fn payment(amount: Value) -> Value {
+    json!({ "supplier": "Synthetic Supplies", "amount": amount })
+}
 
 pub(super) struct PendingPayment {
     pub(super) token: String,
@@ -24,10 +28,13 @@ pub(super) struct PendingPayment {
 impl PendingPayment {
     /// Takes the link in `reply`, and tells whether it is a new one.
     pub(super) fn update_link(&mut self, reply: &Reply) -> bool {
-        let fresh = reply
-            .text("/error/data/approval_url")
-            .filter(|link| *link != self.link);
-        fresh.map(|link| link.clone_into(&mut self.link)).is_some()
+        match reply.text("/error/data/approval_url") {
+            Some(link) if link != self.link => {
+                link.clone_into(&mut self.link);
+                true
+            }
+            _ => false,
+        }
     }
 
     pub(super) async fn retry(&self, env: &DemoEnv) -> anyhow::Result<Reply> {
@@ -40,7 +47,7 @@ impl PendingPayment {
         .await
     }
 
-    /// By the server's own list.
+    /// Returns how often the server's own list has this payment.
     pub(super) async fn times_paid(&self, env: &DemoEnv) -> anyhow::Result<usize> {
         let reply = env
             .call(

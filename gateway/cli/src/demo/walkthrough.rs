@@ -1,63 +1,20 @@
 //! The walk-through. Every row is a real call, checked against what should happen.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use mcp_pep_policy::RefusalReason;
 use serde_json::{Value, json};
 
 use super::DemoEnv;
-use super::client::Reply;
-use super::pending::{self, PendingPayment};
-use crate::output::{counted, row, stdout};
+use super::pending::{self, PendingPayment, payment};
+use super::report::Report;
+use crate::output::{counted, stdout};
 
-const WIDTHS: [usize; 4] = [2, 42, 4, 18];
-const MAX_DETAIL_WIDTH: usize = 64;
-/// More calls than the finance policy's burst, with room for what it earns back meanwhile.
+/// This is more than the finance policy's burst, with room for what it earns back meanwhile.
 const MAX_LOOP_CALLS: usize = 200;
 
-#[derive(Default)]
-struct Report {
-    failures: usize,
-}
-
-impl Report {
-    fn heading(&self, text: &str) -> io::Result<()> {
-        writeln!(stdout(), "\n{text}")
-    }
-
-    fn line(&mut self, as_expected: bool, cells: [&str; 3], detail: &str) -> io::Result<()> {
-        self.failures += usize::from(!as_expected);
-        let mut shown: String = detail.chars().take(MAX_DETAIL_WIDTH).collect();
-        shown.extend((shown.len() < detail.len()).then_some('…'));
-        let [step, status, reason] = cells;
-        row(
-            &mut stdout(),
-            &WIDTHS,
-            &[
-                if as_expected { "ok" } else { "!!" },
-                step,
-                status,
-                reason,
-                &shown,
-            ],
-        )
-    }
-
-    fn expect(&mut self, step: &str, reply: &Reply, status: u16, reason: &str) -> io::Result<()> {
-        let as_expected = reply.status == status && reply.reason() == reason;
-        self.line(
-            as_expected,
-            [step, &reply.status.to_string(), reply.reason()],
-            reply.explanation(),
-        )
-    }
-}
-
-pub(super) fn payment(amount: Value) -> Value {
-    json!({ "supplier": "Synthetic Supplies", "amount": amount })
-}
-
-/// Returns how many answers were a surprise. Unless the tour `approves` the large payment, it still waits.
+/// Makes the calls, and returns how many answers were not as expected. The large payment is left
+/// waiting unless `approves` is set.
 pub(super) async fn run(env: &DemoEnv, approves: bool) -> anyhow::Result<(usize, PendingPayment)> {
     let mut report = Report::default();
     writeln!(
@@ -65,12 +22,10 @@ pub(super) async fn run(env: &DemoEnv, approves: bool) -> anyhow::Result<(usize,
         "mcp-pep is at {}, before two unmodified MCP servers. All data is synthetic.\n",
         env.gateway_url
     )?;
-    row(
-        &mut stdout(),
-        &WIDTHS,
-        &["", "CALL", "HTTP", "REASON", "DETAIL"],
-    )?;
-    scopes_and_patients(&mut report, env).await?;
+    report.column_headings()?;
+    let reader = env.token("tutor", "health", "patient/Patient.r").await?;
+    scopes(&mut report, env, &reader).await?;
+    patients(&mut report, env, &reader).await?;
     let payer_token = env
         .token("payments-agent", "finance", "payments:write")
         .await?;
@@ -87,9 +42,9 @@ pub(super) async fn run(env: &DemoEnv, approves: bool) -> anyhow::Result<(usize,
     Ok((report.failures, pending))
 }
 
-async fn scopes_and_patients(report: &mut Report, env: &DemoEnv) -> anyhow::Result<()> {
-    let (url, own) = (env.url("health"), json!({ "patient_id": "p-001" }));
-    let reader = env.token("tutor", "health", "patient/Patient.r").await?;
+async fn scopes(report: &mut Report, env: &DemoEnv, reader: &str) -> anyhow::Result<()> {
+    let url = env.url("health");
+    let own = json!({ "patient_id": "p-001" });
     let writer = env
         .token("tutor", "health", "patient/Patient.r patient/Observation.c")
         .await?;
@@ -104,12 +59,12 @@ async fn scopes_and_patients(report: &mut Report, env: &DemoEnv) -> anyhow::Resu
     )?;
     report.expect(
         "read p-001 with patient/Patient.r",
-        &env.call(&url, Some(&reader), "get_patient", &own).await?,
+        &env.call(&url, Some(reader), "get_patient", &own).await?,
         200,
         "done",
     )?;
     let reply = env
-        .call(&url, Some(&reader), "record_lab_observation", &lab)
+        .call(&url, Some(reader), "record_lab_observation", &lab)
         .await?;
     let asked = reply
         .challenge
@@ -135,12 +90,16 @@ async fn scopes_and_patients(report: &mut Report, env: &DemoEnv) -> anyhow::Resu
         200,
         "done",
     )?;
+    Ok(())
+}
 
+async fn patients(report: &mut Report, env: &DemoEnv, reader: &str) -> anyhow::Result<()> {
+    let url = env.url("health");
     report.heading("2. A token opens one patient, at one server")?;
     let reply = env
         .call(
             &url,
-            Some(&reader),
+            Some(reader),
             "get_patient",
             &json!({ "patient_id": "p-002" }),
         )
@@ -154,7 +113,7 @@ async fn scopes_and_patients(report: &mut Report, env: &DemoEnv) -> anyhow::Resu
     let reply = env
         .call(
             &env.url("finance"),
-            Some(&reader),
+            Some(reader),
             "list_payments",
             &json!({}),
         )
@@ -202,12 +161,11 @@ async fn payments(
 
 async fn rate_limits(report: &mut Report, env: &DemoEnv, payer_token: &str) -> anyhow::Result<()> {
     report.heading("4. Each agent has its own rate limit")?;
-    let (url, looping_token, nothing) = (
-        env.url("finance"),
-        env.token("looping-agent", "finance", "payments:read")
-            .await?,
-        json!({}),
-    );
+    let url = env.url("finance");
+    let looping_token = env
+        .token("looping-agent", "finance", "payments:read")
+        .await?;
+    let nothing = json!({});
     for count in 1..=MAX_LOOP_CALLS {
         let reply = env
             .call(&url, Some(&looping_token), "list_payments", &nothing)
@@ -282,7 +240,8 @@ async fn approval(
         pending.link.replacen("/console/", "/console/api/", 1)
     );
     let response = env.http.post(url).bearer_auth(manager).send().await?;
-    let (status, answer) = (response.status(), response.json::<Value>().await?);
+    let status = response.status();
+    let answer = response.json::<Value>().await?;
     let text = |pointer| {
         answer
             .pointer(pointer)
@@ -315,9 +274,7 @@ async fn approval(
         200,
         RefusalReason::BudgetExhausted.name(),
     )?;
-    let (count, step) = (
-        pending.times_paid(env).await?,
-        format!("payments of {} at the server", pending::AMOUNT),
-    );
+    let count = pending.times_paid(env).await?;
+    let step = format!("payments of {} at the server", pending::AMOUNT);
     Ok(report.line(count == 1, [&step, "", &count.to_string()], "")?)
 }

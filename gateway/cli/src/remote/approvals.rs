@@ -1,3 +1,5 @@
+//! `mcp-pep approvals`: lists, approves and rejects the calls that wait for a person.
+
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -44,42 +46,45 @@ struct Vote {
 }
 
 pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitCode> {
-    let (verb, Vote { id, reason }) = match command {
-        Command::Approve(vote) => ("approve", vote),
-        Command::Reject(vote) => ("reject", vote),
+    match command {
+        Command::Approve(vote) => send_vote(remote, "approve", vote),
+        Command::Reject(vote) => send_vote(remote, "reject", vote),
         Command::List { all } => {
-            let query = Vec::from_iter(all.then(|| ("all".to_owned(), String::new())));
-            return print_requests(remote, remote.call(&["approvals"], &query, None)?);
+            let mut query = Vec::new();
+            if *all {
+                query.push(("all".to_owned(), String::new()));
+            }
+            print_requests(remote, remote.call(&["approvals"], &query, None)?)
         }
         Command::Show { id } => {
-            return print_requests(remote, remote.call(&["approvals", bare_id(id)], &[], None)?);
+            print_requests(remote, remote.call(&["approvals", bare_id(id)], &[], None)?)
         }
-    };
-    let requests = remote.call(
-        &["approvals", bare_id(id), verb],
-        &[],
-        Some(json!({ "reason": reason })),
-    )?;
+    }
+}
+
+fn send_vote(remote: &Remote, verb: &str, vote: &Vote) -> anyhow::Result<ExitCode> {
+    let path = ["approvals", bare_id(&vote.id), verb];
+    let requests = remote.call(&path, &[], Some(json!({ "reason": vote.reason })))?;
     remote.print(&requests, |out| {
-        requests.iter().try_for_each(|request| {
-            let status = match text(request, "state").as_str() {
-                "pending" => format!("recorded; {} more must approve", text(request, "lacking")),
-                "approved" => {
-                    format!(
-                        "approved; it runs once if its agent repeats it by {}",
-                        text(request, "expires")
-                    )
-                }
-                other => other.to_owned(),
-            };
-            writeln!(
-                out,
-                "{} on {}: {status}",
-                visible(&text(request, "target")),
-                text(request, "server")
-            )
-        })
+        for request in &requests {
+            let target = text(request, "target");
+            let server = text(request, "server");
+            writeln!(out, "{} on {server}: {}", visible(&target), status(request))?;
+        }
+        Ok(())
     })
+}
+
+/// Says where a request stands after a vote.
+fn status(request: &Value) -> String {
+    match text(request, "state").as_str() {
+        "pending" => format!("recorded; {} more must approve", text(request, "lacking")),
+        "approved" => format!(
+            "approved; it runs once if its agent repeats it by {}",
+            text(request, "expires")
+        ),
+        other => other.to_owned(),
+    }
 }
 
 fn bare_id(id_or_link: &str) -> &str {
@@ -87,12 +92,9 @@ fn bare_id(id_or_link: &str) -> &str {
 }
 
 fn print_requests(remote: &Remote, mut requests: Vec<Value>) -> anyhow::Result<ExitCode> {
-    for request in requests.iter_mut().filter(|_| !remote.json) {
-        let size = text(request, "arguments_size");
-        if let Some(arguments @ Value::Null) =
-            request.get_mut("arguments").filter(|_| !size.is_empty())
-        {
-            *arguments = format!("({size} bytes; `approvals show ID` prints them)").into();
+    if !remote.json {
+        for request in &mut requests {
+            describe_omitted_arguments(request);
         }
     }
     let columns = [
@@ -106,4 +108,15 @@ fn print_requests(remote: &Remote, mut requests: Vec<Value>) -> anyhow::Result<E
         "arguments",
     ];
     remote.print_table(&requests, columns, "No call waits for you.")
+}
+
+/// The gateway leaves long arguments out of a list. This puts their size in their place.
+fn describe_omitted_arguments(request: &mut Value) {
+    let size = text(request, "arguments_size");
+    if !size.is_empty()
+        && let Some(arguments) = request.get_mut("arguments")
+        && arguments.is_null()
+    {
+        *arguments = format!("({size} bytes; `approvals show ID` prints them)").into();
+    }
 }

@@ -1,3 +1,5 @@
+//! `mcp-pep block` and `mcp-pep unblock`.
+
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -24,38 +26,39 @@ pub(crate) struct Options {
     remote: Remote,
 }
 
-pub(crate) fn run(
-    Options {
-        agent,
-        user,
-        issuer,
-        reason,
-        remote,
-    }: &Options,
-    blocks: bool,
-) -> anyhow::Result<ExitCode> {
-    let (kind, name) = match (agent, user) {
-        (Some(agent), _) => ("agent", agent),
-        (None, Some(user)) => ("user", user),
-        (None, None) => {
-            anyhow::ensure!(blocks, "name an --agent or a --user");
-            let columns = ["kind", "name", "issuer", "by", "time", "reason"];
-            return remote.print_table(
-                &remote.call(&["blocks"], &[], None)?,
-                columns,
-                "Nobody is blocked.",
-            );
+impl Options {
+    /// Returns the kind and name of the party, if one is named.
+    fn party(&self) -> Option<(&'static str, &str)> {
+        match (&self.agent, &self.user) {
+            (Some(agent), _) => Some(("agent", agent)),
+            (None, Some(user)) => Some(("user", user)),
+            (None, None) => None,
         }
+    }
+}
+
+/// Blocks the party that is named, or else lists the blocks.
+pub(crate) fn block(options: &Options) -> anyhow::Result<ExitCode> {
+    if options.party().is_some() {
+        return change(options, &["blocks"], "blocked");
+    }
+    let remote = &options.remote;
+    let blocks = remote.call(&["blocks"], &[], None)?;
+    let columns = ["kind", "name", "issuer", "by", "time", "reason"];
+    remote.print_table(&blocks, columns, "Nobody is blocked.")
+}
+
+pub(crate) fn unblock(options: &Options) -> anyhow::Result<ExitCode> {
+    change(options, &["blocks", "remove"], "unblocked")
+}
+
+fn change(options: &Options, path: &[&str], done: &str) -> anyhow::Result<ExitCode> {
+    let Some((kind, name)) = options.party() else {
+        anyhow::bail!("name an --agent or a --user");
     };
-    let (path, done): (&[&str], _) = if blocks {
-        (&["blocks"], "blocked")
-    } else {
-        (&["blocks", "remove"], "unblocked")
-    };
-    let changed = remote.call(
-        path,
-        &[],
-        Some(json!({ "kind": kind, "name": name, "issuer": issuer, "reason": reason })),
-    )?;
+    let body =
+        json!({ "kind": kind, "name": name, "issuer": options.issuer, "reason": options.reason });
+    let remote = &options.remote;
+    let changed = remote.call(path, &[], Some(body))?;
     remote.print(&changed, |out| writeln!(out, "{done} the {kind} {name}"))
 }

@@ -1,3 +1,5 @@
+//! `mcp-pep budgets`: shows and resets what has been spent.
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::ExitCode;
@@ -57,75 +59,79 @@ struct AccountFilter {
 
 impl AccountFilter {
     fn key(&self) -> anyhow::Result<BTreeMap<String, String>> {
-        let named = [("user", &self.user), ("agent", &self.agent)]
-            .into_iter()
-            .filter_map(|(name, value)| Some(Ok((name, value.as_deref()?))));
-        let others = self
-            .parts
-            .iter()
-            .map(|part| part.split_once('=').context("--key takes NAME=VALUE"));
-        named
-            .chain(others)
-            .map(|part| part.map(|(name, value)| (name.to_owned(), value.to_owned())))
-            .collect()
+        let mut key = BTreeMap::new();
+        if let Some(user) = &self.user {
+            key.insert("user".to_owned(), user.clone());
+        }
+        if let Some(agent) = &self.agent {
+            key.insert("agent".to_owned(), agent.clone());
+        }
+        for part in &self.parts {
+            let (name, value) = part.split_once('=').context("--key takes NAME=VALUE")?;
+            key.insert(name.to_owned(), value.to_owned());
+        }
+        Ok(key)
     }
 }
 
 pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Show { name, filter } => {
-            let named = [("budget", name), ("server", &filter.server)]
-                .into_iter()
-                .filter_map(|(key, value)| Some((key.to_owned(), value.clone()?)));
-            let query: Vec<_> = named.chain(filter.key()?).collect();
-            let columns = [
-                "server",
-                "budget",
-                "spent",
-                "remaining",
-                "max",
-                "next_return",
-                "key",
-            ];
-            remote.print_table(
-                &remote.call(&["budgets"], &query, None)?,
-                columns,
-                "Nothing has been spent.",
-            )
-        }
+        Command::Show { name, filter } => show(remote, name.as_deref(), filter),
         Command::Reset {
             name,
             filter,
             reason,
-        } => {
-            let body = json!({ "budget": name, "server": filter.server, "key": filter.key()?, "reason": reason });
-            let (accounts, headers) =
-                remote.call_for_headers(&["budgets", "reset"], &[], Some(body))?;
-            let total = headers
-                .get("x-total-count")
-                .and_then(|count| count.to_str().ok()?.parse().ok());
-            let unlisted = total.unwrap_or(0_usize).saturating_sub(accounts.len());
-            let line = |account| {
-                format!(
-                    "{name} on {}: forgot {} spent by {}",
-                    text(account, "server"),
-                    text(account, "spent"),
-                    text(account, "key")
-                )
-            };
-            remote.print(&accounts, |out| {
-                accounts
-                    .iter()
-                    .try_for_each(|account| writeln!(out, "{}", visible(&line(account))))?;
-                if unlisted > 0 {
-                    writeln!(
-                        out,
-                        "{name}: also reset {}",
-                        counted(unlisted, "other account")
-                    )?;
-                }
-                Ok(())
-            })
-        }
+        } => reset(remote, name, filter, reason),
     }
+}
+
+fn show(remote: &Remote, name: Option<&str>, filter: &AccountFilter) -> anyhow::Result<ExitCode> {
+    let mut query = Vec::new();
+    if let Some(name) = name {
+        query.push(("budget".to_owned(), name.to_owned()));
+    }
+    if let Some(server) = &filter.server {
+        query.push(("server".to_owned(), server.clone()));
+    }
+    query.extend(filter.key()?);
+    let accounts = remote.call(&["budgets"], &query, None)?;
+    let columns = [
+        "server",
+        "budget",
+        "spent",
+        "remaining",
+        "max",
+        "next_return",
+        "key",
+    ];
+    remote.print_table(&accounts, columns, "Nothing has been spent.")
+}
+
+fn reset(
+    remote: &Remote,
+    name: &str,
+    filter: &AccountFilter,
+    reason: &str,
+) -> anyhow::Result<ExitCode> {
+    let body =
+        json!({ "budget": name, "server": filter.server, "key": filter.key()?, "reason": reason });
+    let (accounts, headers) = remote.call_for_headers(&["budgets", "reset"], &[], Some(body))?;
+    let total = headers
+        .get("x-total-count")
+        .and_then(|count| count.to_str().ok()?.parse().ok());
+    let unlisted = total.unwrap_or(0_usize).saturating_sub(accounts.len());
+    remote.print(&accounts, |out| {
+        for account in &accounts {
+            let server = text(account, "server");
+            let spent = text(account, "spent");
+            let key = text(account, "key");
+            let line = format!("{name} on {server}: forgot {spent} spent by {key}");
+            writeln!(out, "{}", visible(&line))?;
+        }
+        if unlisted > 0 {
+            let others = counted(unlisted, "other account");
+            writeln!(out, "{name}: also reset {others}")?;
+        }
+        Ok(())
+    })
 }

@@ -1,3 +1,5 @@
+//! `mcp-pep store`: accepts that the store has lost its data.
+
 use std::io::Write;
 use std::process::ExitCode;
 

@@ -1,0 +1,93 @@
+//! The errors and warnings that `check` reports for a configuration that loads.
+
+use mcp_pep_policy::yaml::{Problem, Source};
+use mcp_pep_policy::{Finding, Policy};
+use mcp_pep_server::Config;
+use mcp_pep_wire::visible;
+
+use super::hints::UNUSABLE;
+
+/// The findings in one server's live or shadow policy.
+struct Review<'c> {
+    sources: &'c [Source],
+    is_pinned: bool,
+    findings: Vec<Finding>,
+}
+
+pub(super) fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
+    let reviews = review_all(config)?;
+    let mut reported = Vec::<Finding>::new();
+    for finding in reviews.iter().flat_map(|review| &review.findings) {
+        let problem = &finding.problem;
+        // A baseline is also written for servers that are yet to come, so its errors are warnings.
+        let is_error = finding.is_error && !is_in_any(problem, &config.baseline);
+        let is_reported = reported
+            .iter()
+            .any(|other| other.problem.is_at(problem) && other.is_error == is_error);
+        if !is_reported && holds_for_every_server(finding, &reviews) {
+            reported.push(Finding {
+                is_error,
+                problem: problem.clone(),
+            });
+        }
+    }
+    reported.extend(unusable_tools(config));
+    Ok(reported)
+}
+
+fn review_all(config: &Config) -> anyhow::Result<Vec<Review<'_>>> {
+    let mut reviews = Vec::new();
+    for server in &config.servers {
+        let pins = server.policy().pins();
+        for sources in [&server.policy_sources, &server.shadow_sources] {
+            reviews.push(Review {
+                sources,
+                is_pinned: pins.is_some(),
+                findings: Policy::review(sources, pins.cloned())?,
+            });
+        }
+    }
+    Ok(reviews)
+}
+
+/// A file that several pinned servers share need not fit each of them, so a finding is reported
+/// only if it holds for all of them.
+fn holds_for_every_server(finding: &Finding, reviews: &[Review<'_>]) -> bool {
+    let problem = &finding.problem;
+    for review in reviews {
+        // Only pins show errors, so a server without them cannot clear one.
+        let can_clear = review.is_pinned || !finding.is_error;
+        if can_clear
+            && is_in_any(problem, review.sources)
+            && !review
+                .findings
+                .iter()
+                .any(|other| other.problem.is_at(problem))
+        {
+            return false;
+        }
+    }
+    true
+}
+
+fn is_in_any(problem: &Problem, sources: &[Source]) -> bool {
+    sources.iter().any(|source| problem.is_in(source))
+}
+
+fn unusable_tools(config: &Config) -> Vec<Finding> {
+    let mut warnings = Vec::new();
+    for server in &config.servers {
+        let Some(pins) = server.policy().pins() else {
+            continue;
+        };
+        let name = server.name();
+        for (tool, cause) in pins.unusable_tools() {
+            let message = format!("the tool `{tool}` of `{name}` {UNUSABLE}: {cause}");
+            warnings.push(Finding {
+                is_error: false,
+                problem: Problem::new(visible(&message)),
+            });
+        }
+    }
+    warnings
+}

@@ -1,0 +1,204 @@
+//! The client of the console's API, with the options that all remote commands share.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Args;
+use mcp_pep_wire::visible;
+use reqwest::header::{HeaderMap, LINK};
+use reqwest::{Certificate, Client, Identity, Response, Url};
+use serde_json::Value;
+
+const TOKEN_VARIABLE: &str = "MCP_PEP_TOKEN";
+const NO_ANSWER: &str = "the gateway did not answer, so the change may or may not have been made";
+
+#[derive(Args)]
+#[command(next_help_heading = "Gateway (with a token for <URL>/console in MCP_PEP_TOKEN)")]
+pub(super) struct Remote {
+    /// The gateway's public URL
+    #[arg(
+        long,
+        global = true,
+        env = "MCP_PEP_URL",
+        default_value = "http://127.0.0.1:8080"
+    )]
+    url: Url,
+    /// Trust this authority's certificates, in PEM, instead of the system's
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// A client certificate and its key, in one PEM file
+    #[arg(long, global = true, value_name = "FILE")]
+    identity_file: Option<PathBuf>,
+    /// Print one JSON object to a line
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+impl Remote {
+    fn client(&self) -> anyhow::Result<Client> {
+        let read = |path: &PathBuf| {
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let mut builder = Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10))
+            // A reset of very many accounts takes a while.
+            .timeout(Duration::from_secs(600));
+        if let Some(path) = &self.ca_file {
+            builder = builder.tls_certs_only(Certificate::from_pem_bundle(&read(path)?)?);
+        } else if self.url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        if let Some(path) = &self.identity_file {
+            builder = builder.identity(Identity::from_pem(&read(path)?)?);
+        }
+        Ok(builder.build()?)
+    }
+
+    /// Sends a GET, or with a body a POST. The answer is always a list, with all of its pages.
+    pub(super) fn call(
+        &self,
+        path: &[&str],
+        query: &[(String, String)],
+        body: Option<Value>,
+    ) -> anyhow::Result<Vec<Value>> {
+        self.call_for_headers(path, query, body)
+            .map(|(items, _)| items)
+    }
+
+    /// Does the same as [`Self::call`], and also returns the headers of the last page.
+    pub(super) fn call_for_headers(
+        &self,
+        path: &[&str],
+        query: &[(String, String)],
+        body: Option<Value>,
+    ) -> anyhow::Result<(Vec<Value>, HeaderMap)> {
+        let token = std::env::var(TOKEN_VARIABLE).with_context(|| {
+            format!("set {TOKEN_VARIABLE} to a token for the gateway's /console")
+        })?;
+        let mut url = self.api_url(path, query)?;
+        let client = self.client()?;
+        crate::runtime::runtime()?.block_on(async {
+            let mut items = Vec::new();
+            loop {
+                let request = match &body {
+                    Some(body) => client.post(url.clone()).json(body),
+                    None => client.get(url.clone()),
+                };
+                let sent = request.bearer_auth(token.trim()).send().await;
+                let response = sent.map_err(|error| send_error(error, body.is_some()))?;
+                let headers = response.headers().clone();
+                items.extend(self.read_page(response).await?);
+                match query_of_next_page(&headers) {
+                    Some(query) if body.is_none() => url.set_query(Some(query)),
+                    _ => return Ok((items, headers)),
+                }
+            }
+        })
+    }
+
+    fn api_url(&self, path: &[&str], query: &[(String, String)]) -> anyhow::Result<Url> {
+        let mut url = self.url.clone();
+        let base_path = self.url.path().trim_end_matches('/');
+        url.set_path(base_path.trim_end_matches("/console"));
+        url.path_segments_mut()
+            .ok()
+            .context("--url must be an http or https URL")?
+            .pop_if_empty()
+            .extend(["console", "api"])
+            .extend(path);
+        url.query_pairs_mut().extend_pairs(query);
+        Ok(url)
+    }
+
+    async fn read_page(&self, response: Response) -> anyhow::Result<Vec<Value>> {
+        let status = response.status();
+        match response.json::<Value>().await.ok() {
+            Some(Value::Array(page)) if status.is_success() => Ok(page),
+            Some(item) if status.is_success() => Ok(vec![item]),
+            Some(refusal) => anyhow::bail!("{}", visible(&text(&refusal, "error"))),
+            None => anyhow::bail!(
+                "{} answered {status}, and not as a gateway's console does",
+                self.url
+            ),
+        }
+    }
+
+    pub(super) fn print(
+        &self,
+        items: &[Value],
+        print_text: impl FnOnce(&mut io::StdoutLock<'_>) -> io::Result<()>,
+    ) -> anyhow::Result<ExitCode> {
+        let mut out = io::stdout().lock();
+        if self.json {
+            for item in items {
+                writeln!(out, "{item}")?;
+            }
+        } else {
+            print_text(&mut out)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Prints a table of `items`, or else the words for there being none.
+    pub(super) fn print_table<const N: usize>(
+        &self,
+        items: &[Value],
+        columns: [&str; N],
+        none: &str,
+    ) -> anyhow::Result<ExitCode> {
+        let headings = columns.map(|key| key.to_uppercase().replace('_', " "));
+        let mut rows = vec![headings];
+        for item in items {
+            rows.push(columns.map(|key| text(item, key)));
+        }
+        self.print(items, |out| {
+            if items.is_empty() {
+                writeln!(out, "{none}")
+            } else {
+                crate::output::table(out, &rows)
+            }
+        })
+    }
+}
+
+/// A change may have been made unless the connection itself failed, and the error says so.
+fn send_error(error: reqwest::Error, is_change: bool) -> anyhow::Error {
+    let context = if is_change && !error.is_connect() {
+        NO_ANSWER
+    } else {
+        "cannot reach the gateway"
+    };
+    anyhow::Error::new(error).context(context)
+}
+
+fn query_of_next_page(headers: &HeaderMap) -> Option<&str> {
+    headers
+        .get(LINK)?
+        .to_str()
+        .ok()?
+        .strip_prefix("<?")?
+        .strip_suffix(">; rel=\"next\"")
+}
+
+/// Returns a member as one line of text, or an empty text if it is absent.
+pub(super) fn text(item: &Value, key: &str) -> String {
+    fn flat(value: &Value) -> String {
+        match value {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            Value::Array(items) => items.iter().map(flat).collect::<Vec<_>>().join(", "),
+            Value::Object(members) => members
+                .iter()
+                .map(|(key, value)| format!("{key}={}", flat(value)))
+                .collect::<Vec<_>>()
+                .join(" "),
+            other => other.to_string(),
+        }
+    }
+    item.get(key).map(flat).unwrap_or_default()
+}
