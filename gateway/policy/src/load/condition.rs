@@ -183,7 +183,7 @@ fn quantified<'n, 's>(
     path: &Path,
     fields: &Fields<'n, 's>,
 ) -> Result<Option<&'n Node<'s>>, Problem> {
-    match (fields.get("all"), fields.get("any"), path.has_each()) {
+    match (fields.find("all")?, fields.find("any")?, path.has_each()) {
         (None, None, false) => Ok(None),
         (Some(inner), None, true) | (None, Some(inner), true) => Ok(Some(inner)),
         (.., true) => Err(key

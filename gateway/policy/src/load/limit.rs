@@ -15,7 +15,7 @@ keys! {
         name (required): Text, "Unique among the server's rate limits.";
         rate (required): Like("^[0-9_ ]+/[0-9 ]*[smhdw][a-z]*$"), "Calls in a time: 10/s, 100/5m, 5000/day.";
         burst: Count, "The bucket's size. Default: the number in `rate`.";
-        per: PER, "What tells buckets apart. Default [agent, user]; [] is one shared bucket.";
+        per: PER = "[agent, user]", "What tells buckets apart. Default {default}; [] is one shared bucket.";
         tools: List(&Text), "The tools that it counts; `*` and `?` are wildcards.";
         prompts: List(&Text), "The prompts that it counts.";
         resources: List(&Text), "The URIs that it counts; `{name}` binds `args.name`.";
@@ -78,19 +78,15 @@ fn calls_per_period(text: &str) -> Option<(NonZeroU32, Duration)> {
 }
 
 pub(super) fn keyed_by(fields: &Fields<'_, '_>) -> Result<BucketKey, Problem> {
-    let Some(nodes) = fields.read("per", Node::items)? else {
-        return Ok(BucketKey {
-            paths: [CallerField::Agent, CallerField::User]
-                .map(Path::of_caller)
-                .into(),
-            tool: false,
-        });
-    };
+    fields.read_or_default("per", bucket_key)
+}
+
+fn bucket_key(list: &Node<'_>) -> Result<BucketKey, Problem> {
     let mut per = BucketKey {
         paths: Vec::new(),
         tool: false,
     };
-    for node in nodes {
+    for node in list.items()? {
         if node.text()?.contains(['.', '[']) {
             let path = Path::read(node)?;
             let is_list =

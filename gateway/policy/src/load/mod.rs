@@ -27,8 +27,6 @@ use crate::rule::Rule;
 use crate::yaml::{Fields, Node, Problem, Problems, Source, closest};
 use crate::{Budget, Exposure, Path, RateLimit, Scope};
 
-const LISTINGS: &[&str] = &["usable", "granted"];
-
 keys! {
     pub POLICY_KEYS {
         rules: List(&Map(&rule::RULE_KEYS)), "Whatever no rule allows is denied. Their order never matters.";
@@ -36,8 +34,8 @@ keys! {
         budgets: List(&Map(&obligation::BUDGET_KEYS)), "Caps on a count of calls, or on a sum, over time.";
         handles: List(&Map(&obligation::HANDLE_KEYS)), "Ids in results that only their receiver may use.";
         scope_implies: Named(&List(&Text)), "For a broad scope, the narrow ones that it covers.";
-        listing: Word(LISTINGS), "`granted` also hides what lacks only a scope. Default usable.";
-        timezone: Text, "The IANA zone of `now.` in this file. Default UTC.";
+        listing: Word(&["usable", "granted"]) = "usable", "`granted` also hides what lacks only a scope.";
+        timezone: Text = "UTC", "The IANA zone of `now.` in this file.";
         audit: Map(&EXPOSURE_KEYS), "The values that the audit trail may keep.";
     }
     EXPOSURE_KEYS {
@@ -89,9 +87,9 @@ impl Loader {
                 .into());
         }
         let mut problems = Problems::default();
+        // After a bad zone the load has failed, and any zone will do for finding further problems.
         let timezone = problems
-            .attempt(|| file.read("timezone", timezone))
-            .flatten()
+            .attempt(|| file.read_or_default("timezone", timezone))
             .unwrap_or(TimeZone::UTC);
         problems.attempt(|| self.settings(&file));
         let list =
@@ -120,15 +118,12 @@ impl Loader {
     }
 
     fn settings(&mut self, file: &Fields<'_, '_>) -> Result<(), Problem> {
-        let listing = file.read("listing", |node| node.one_of("listing", LISTINGS))?;
-        self.list_only_granted |= listing == Some("granted");
+        self.list_only_granted |= file.word("listing", "listing")? == "granted";
         let implications = file.read("scope_implies", Node::entries)?;
         for (broad, narrow) in implications.unwrap_or_default() {
             self.implications.push((scope(broad)?, narrow.each(scope)?));
         }
-        let Some(audit) = file.read("audit", |node| node.fields(&EXPOSURE_KEYS))? else {
-            return Ok(());
-        };
+        let audit = file.section("audit")?;
         for (key, exposure) in [("reveal", Exposure::Clear), ("mask", Exposure::Masked)] {
             for node in audit.list(key)? {
                 let path = Path::read(node)?;

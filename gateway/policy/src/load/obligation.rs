@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
@@ -21,14 +20,14 @@ keys! {
     pub(super) APPROVER_KEYS {
         roles: List(&Text), "Whoever has one of these roles may approve.";
         users: List(&Text), "These users may approve.";
-        count: Count, "How many different people must approve. Default 1.";
+        count: Count = "1", "How many different people must approve.";
         allow_self: Flag, "Lets the call's own user approve it.";
     }
     pub(super) BUDGET_KEYS {
         name (required): Text, "Entries of one name share a total.";
         max (required): Number, "The most that may be spent within a window.";
         window (required): Duration, "The time over which spending adds up, such as 24h.";
-        per: PER, "What tells totals apart. Default [agent, user]; [] is one shared total.";
+        per: PER = "[agent, user]", "What tells totals apart. Default {default}; [] is one shared total.";
         sum: Text, "The argument to add up, such as args.amount. Default: each call counts 1.";
         as: Word(&["number"]), "Also reads a decimal string under `sum`.";
         tools: List(&Text), "The tools that it counts; `*` and `?` are wildcards.";
@@ -45,7 +44,7 @@ keys! {
         used_by (required): List(&Text), "The tools that take the handle.";
         argument (required): Text, "Where they take it, as in args.cart_id.";
         optional: Flag, "Lets a call leave the argument out.";
-        expires: Duration, "How long a handle is good. Default 24h.";
+        expires: Duration = "24h", "How long a handle is good.";
     }
 }
 
@@ -62,12 +61,10 @@ pub(super) fn approval(rule: &str, fields: &Fields<'_, '_>) -> Result<Approval, 
         message: message(fields)?,
         roles: names("roles")?,
         users: names("users")?,
-        count: approvers.read("count", Node::count)?.unwrap_or(1),
+        count: approvers.value("count")?,
         allow_self: approvers.flag("allow_self")?,
-        expires: fields
-            .read("expires", Node::duration)?
-            .unwrap_or(Duration::from_secs(3600)),
-        wait: fields.read("wait", Node::duration)?.unwrap_or_default(),
+        expires: fields.value("expires")?,
+        wait: fields.optional("wait")?.unwrap_or_default(),
     };
     if approval.roles.is_empty() && BTreeSet::from_iter(&approval.users).len() < approval.count {
         return Err(node
@@ -105,7 +102,7 @@ impl Loader {
                 .hint("add `tools: [...]`"));
         }
         let targets = targets.unwrap_or_else(every_target);
-        let as_number = reads_as_number(fields.get("as"))?;
+        let as_number = reads_as_number(fields.find("as")?)?;
         if as_number && sum.is_none() {
             return Err(fields
                 .need("as")?
@@ -167,9 +164,7 @@ impl Loader {
         let fields = node.fields(&HANDLE_KEYS)?;
         let handle = Arc::new(Handle {
             name: self.unique_name("handle", &fields)?,
-            expires: fields
-                .read("expires", Node::duration)?
-                .unwrap_or(Duration::from_secs(24 * 3600)),
+            expires: fields.value("expires")?,
             result: claim_path(fields.need("result")?)?,
             argument: argument(fields.need("argument")?)?,
             optional: fields.flag("optional")?,

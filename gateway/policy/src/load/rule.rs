@@ -30,7 +30,7 @@ keys! {
         timeout: Duration, "For an allow: shortens the call's deadline.";
         patient_bound: Flag, "Whether `when` must tie an argument to the token's patient.";
         approvers: Map(&APPROVER_KEYS), "For an approval: who may give it.";
-        expires: Duration, "For an approval: how long a request stays open. Default 1h.";
+        expires: Duration = "1h", "For an approval: how long a request stays open.";
         wait: Duration, "For an approval: how long a call is kept waiting for it. Default: not at all.";
     }
 }
@@ -49,7 +49,7 @@ impl Loader {
         let rule = Rule {
             scopes: scopes(&fields)?,
             message: message(&fields)?,
-            timeout: fields.read("timeout", Node::duration)?,
+            timeout: fields.optional("timeout")?,
             ..self.conditional(Rule::new(&name, effect, targets, timezone), &fields)?
         };
         check_patient(&rule, &fields)?;
@@ -149,7 +149,7 @@ fn check_variables(rule: &Rule, fields: &Fields<'_, '_>) -> Result<(), Problem> 
 /// means that patient alone, and only the rule can enforce it.
 fn check_patient(rule: &Rule, fields: &Fields<'_, '_>) -> Result<(), Problem> {
     let has_patient_scope = rule.scopes.iter().any(Scope::is_for_one_patient);
-    let patient_bound = fields.read("patient_bound", Node::flag)?;
+    let patient_bound = fields.optional("patient_bound")?;
     if !patient_bound.unwrap_or(has_patient_scope) {
         return Ok(());
     }

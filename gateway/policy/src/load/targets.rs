@@ -24,8 +24,8 @@ impl Loader {
         &mut self,
         fields: &Fields<'_, '_>,
     ) -> Result<Option<Vec<Pattern>>, Problem> {
-        if let Some(key) = fields.key("annotations")
-            && fields.key("tools").is_some()
+        if let Some(key) = fields.find_key("annotations")?
+            && fields.find_key("tools")?.is_some()
         {
             return Err(key
                 .problem("this could mean the tools that match both, or either")

@@ -1,6 +1,7 @@
 //! YAML as a tree in which every value remembers its place and its spelling, so that an error can
 //! underline it and a number stays exact.
 
+mod fields;
 mod keys;
 mod problem;
 mod scalar;
@@ -10,6 +11,7 @@ mod tree;
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use fields::{Fields, Setting};
 pub use keys::{Key, Shape, Table};
 pub use problem::{Problem, Problems, closest};
 pub(crate) use scalar::unit_of_time;
@@ -46,11 +48,6 @@ enum Content<'s> {
     Scalar { text: Cow<'s, str>, quoted: bool },
     List(Vec<Node<'s>>),
     Map(Vec<(Node<'s>, Node<'s>)>),
-}
-
-/// A mapping whose keys are all known.
-pub struct Fields<'n, 's> {
-    node: &'n Node<'s>,
 }
 
 impl<'s> Node<'s> {
@@ -135,16 +132,6 @@ impl<'s> Node<'s> {
         }
     }
 
-    pub fn fields(&self, table: &Table) -> Result<Fields<'_, 's>, Problem> {
-        for (key, _) in self.entries()? {
-            let name = key.text()?;
-            if !table.keys.iter().any(|known| known.name == name) {
-                key.one_of("key", &table.names())?;
-            }
-        }
-        Ok(Fields { node: self })
-    }
-
     /// The text, if it is one of `known`; else an error that suggests the closest.
     pub fn one_of<'k>(&self, what: &str, known: &[&'k str]) -> Result<&'k str, Problem> {
         let text = self.text()?;
@@ -185,46 +172,5 @@ impl<'s> Node<'s> {
             },
         }
         Ok(())
-    }
-}
-
-impl<'n, 's> Fields<'n, 's> {
-    fn entry(&self, name: &str) -> Option<&'n (Node<'s>, Node<'s>)> {
-        self.node
-            .entries()
-            .ok()?
-            .iter()
-            .find(|(key, _)| key.text().is_ok_and(|key| key == name))
-    }
-
-    pub fn key(&self, name: &str) -> Option<&'n Node<'s>> {
-        self.entry(name).map(|(key, _)| key)
-    }
-
-    pub fn get(&self, name: &str) -> Option<&'n Node<'s>> {
-        self.entry(name).map(|(_, value)| value)
-    }
-
-    pub fn need(&self, name: &str) -> Result<&'n Node<'s>, Problem> {
-        self.get(name)
-            .ok_or_else(|| self.node.problem(format!("`{name}` is missing here")))
-    }
-
-    /// Reads the value under `name`, if there is one.
-    pub fn read<T>(
-        &self,
-        name: &str,
-        read: impl FnOnce(&'n Node<'s>) -> Result<T, Problem>,
-    ) -> Result<Option<T>, Problem> {
-        self.get(name).map(read).transpose()
-    }
-
-    /// The items under `name`; none if the key is absent.
-    pub fn list(&self, name: &str) -> Result<&'n [Node<'s>], Problem> {
-        Ok(self.read(name, Node::items)?.unwrap_or_default())
-    }
-
-    pub fn flag(&self, name: &str) -> Result<bool, Problem> {
-        Ok(self.read(name, Node::flag)?.unwrap_or(false))
     }
 }

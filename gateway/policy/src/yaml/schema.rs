@@ -104,7 +104,7 @@ impl Writer {
         let mut properties = Map::new();
         for key in table.keys {
             let mut property = self.shape(key.shape);
-            property.insert("description".into(), key.about.into());
+            property.insert("description".into(), key.description().into());
             properties.insert(key.name.into(), property.into());
         }
         let mut object = schema([

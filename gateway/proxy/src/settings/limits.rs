@@ -4,74 +4,69 @@ use std::time::Duration;
 
 use mcp_pep_auth::token::TokenLimits;
 use mcp_pep_policy::keys;
-use mcp_pep_policy::yaml::{Node, Problem};
+use mcp_pep_policy::yaml::{Fields, Problem};
 use mcp_pep_wire::json::Depth;
 
+/// The Rust type of a limit of this shape.
+macro_rules! limit_type {
+    (Size) => {
+        usize
+    };
+    (Count) => {
+        usize
+    };
+    (Duration) => {
+        Duration
+    };
+}
+
+/// Declares the table, the struct and its loader from one list. `where` names a further check.
 macro_rules! limits {
-    ($(#[doc = $about:literal] $name:ident: $kind:ty = $default:expr, $read:expr, $shape:ident;)*) => {
-        keys! { pub LIMIT_KEYS { $($name: $shape, $about.trim_ascii();)* } }
+    ($($name:ident: $shape:ident = $default:literal $(where $check:ident)?, $about:literal;)*) => {
+        keys! { pub LIMIT_KEYS { $($name: $shape = $default, $about;)* } }
 
         #[derive(Clone, Copy, Debug)]
         pub struct Limits {
-            $(pub $name: $kind,)*
-        }
-
-        impl Default for Limits {
-            fn default() -> Self {
-                Self { $($name: $default,)* }
-            }
+            $(#[doc = $about] pub $name: limit_type!($shape),)*
         }
 
         impl Limits {
-            pub fn read(node: &Node<'_>) -> Result<Self, Problem> {
-                let fields = node.fields(&LIMIT_KEYS)?;
-                Ok(Self { $($name: fields.read(stringify!($name), $read)?.unwrap_or($default),)* })
+            /// Reads a section of [`LIMIT_KEYS`]. With [`Fields::absent`], this gives the defaults.
+            pub fn from_fields(fields: &Fields<'_, '_>) -> Result<Self, Problem> {
+                Ok(Self {$(
+                    $name: {
+                        $($check(fields, stringify!($name))?;)?
+                        fields.value(stringify!($name))?
+                    },
+                )*})
             }
         }
     };
 }
 
 limits! {
-    /// The largest request body. Default 16MiB.
-    request_size: usize = 16 << 20, Node::size, Size;
-    /// The largest answer that has to be held whole. Default 64MiB.
-    answer_size: usize = 64 << 20, Node::size, Size;
-    /// How deep JSON may nest, from 8 to 512. Default 128.
-    json_depth: usize = 128, depth, Count;
-    /// The largest token. Default 32KiB.
-    token_size: usize = 32 << 10, Node::size, Size;
-    /// A request's headers together. Default 64KiB.
-    header_size: usize = 64 << 10, Node::size, Size;
-    /// All large messages in memory together. Default 256MiB.
-    buffered: usize = 256 << 20, Node::size, Size;
-    /// Memory for one server's verified tokens. Default 32MiB.
-    token_cache: usize = 32 << 20, Node::size, Size;
-    /// Open connections from clients. Default 30000.
-    connections: usize = 30_000, Node::count, Count;
-    /// Calls and streams open to one server. Default 15000.
-    calls_per_server: usize = 15_000, Node::count, Count;
-    /// Calls and streams that one caller has open. Default 1000.
-    calls_per_caller: usize = 1_000, Node::count, Count;
-    /// One caller's calls that wait for approval. Default 20.
-    pending_approvals: usize = 20, Node::count, Count;
-    /// The largest arguments that can wait for approval. Default 1MiB.
-    approval_size: usize = 1 << 20, Node::size, Size;
-    /// For a TLS handshake, and a request's headers. Default 10s.
-    header_timeout: Duration = Duration::from_secs(10), Node::duration, Duration;
-    /// For a request's body. Default 30s.
-    body_timeout: Duration = Duration::from_secs(30), Node::duration, Duration;
-    /// How long a client's unused connection is kept. Default 2m.
-    idle_timeout: Duration = Duration::from_secs(120), Node::duration, Duration;
-    /// How often a silent event stream gets a comment. Default 15s.
-    keep_alive: Duration = Duration::from_secs(15), Node::duration, Duration;
-    /// How long calls may go on after SIGTERM. Default 25s.
-    drain: Duration = Duration::from_secs(25), Node::duration, Duration;
+    request_size: Size = "16MiB", "The largest request body.";
+    answer_size: Size = "64MiB", "The largest answer that has to be held whole.";
+    json_depth: Count = "128" where check_depth, "How deep JSON may nest, from 8 to 512.";
+    token_size: Size = "32KiB", "The largest token.";
+    header_size: Size = "64KiB", "A request's headers together.";
+    buffered: Size = "256MiB", "All large messages in memory together.";
+    token_cache: Size = "32MiB", "Memory for one server's verified tokens.";
+    connections: Count = "30000", "Open connections from clients.";
+    calls_per_server: Count = "15000", "Calls and streams open to one server.";
+    calls_per_caller: Count = "1000", "Calls and streams that one caller has open.";
+    pending_approvals: Count = "20", "One caller's calls that wait for approval.";
+    approval_size: Size = "1MiB", "The largest arguments that can wait for approval.";
+    header_timeout: Duration = "10s", "For a TLS handshake, and a request's headers.";
+    body_timeout: Duration = "30s", "For a request's body.";
+    idle_timeout: Duration = "2m", "How long a client's unused connection is kept.";
+    keep_alive: Duration = "15s", "How often a silent event stream gets a comment.";
+    drain: Duration = "25s", "How long calls may go on after SIGTERM.";
 }
 
-fn depth(node: &Node<'_>) -> Result<usize, Problem> {
-    Some(node.count()?)
-        .filter(|depth| (8..=Depth::MAX).contains(depth))
-        .ok_or_else(|| node.problem(format!("expected 8 to {}", Depth::MAX)))
+fn check_depth(fields: &Fields<'_, '_>, name: &str) -> Result<usize, Problem> {
+    let message = format!("expected 8 to {}", Depth::MAX);
+    fields.checked_value(name, |depth| (8..=Depth::MAX).contains(depth), &message)
 }
 
 impl Limits {

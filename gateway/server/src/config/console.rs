@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use mcp_pep_auth::issuer::{IssuerConfig, is_loopback};
 use mcp_pep_console::{ConsoleConfig, SignInConfig};
@@ -8,18 +7,18 @@ use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_state::approval::WebhookConfig;
 use url::Url;
 
-use super::{Files, ServerConfig, texts, web_url};
+use super::{Files, ServerConfig, web_url};
 
 keys! {
     pub(super) CONSOLE_KEYS {
         issuer: Text, "Whose users approve and operate. Needed once there are several issuers.";
         audiences: List(&Text), "What a token for the console may name. Default <public_url>/console.";
-        admins: List(&Text), "The roles that may block callers and reset budgets. Default mcp-pep-admin.";
-        auditors: List(&Text), "The roles that may look, but not act. Default mcp-pep-auditor.";
+        admins: List(&Text) = "mcp-pep-admin", "The roles that may block callers and reset budgets.";
+        auditors: List(&Text) = "mcp-pep-auditor", "The roles that may look, but not act.";
         client_id: Text, "Turns on sign-in from a browser, as this OpenID Connect client.";
         client_secret: Text, "That client's secret, if it has one.";
-        scopes: List(&Text), "What sign-in asks for besides openid. Default profile.";
-        session: Duration, "How long a sign-in lasts. Default 30m.";
+        scopes: List(&Text) = "profile", "What sign-in asks for besides openid.";
+        session: Duration = "30m", "How long a sign-in lasts.";
     }
     pub(super) WEBHOOK_KEYS {
         url (required): super::URL, "Where events are posted.";
@@ -34,16 +33,15 @@ pub(super) fn read(
     issuers: &[Arc<IssuerConfig>],
     servers: &[Arc<ServerConfig>],
 ) -> Result<Option<ConsoleConfig>, Problem> {
-    let fields = file.read("console", |node| node.fields(&CONSOLE_KEYS))?;
-    let setting = |name| fields.as_ref().and_then(|fields| fields.get(name));
+    let fields = file.section("console")?;
     let known: Vec<_> = issuers.iter().map(|issuer| issuer.name.as_str()).collect();
     let needs_approvers = servers
         .iter()
         .any(|server| server.policy().approvals().next().is_some());
-    let issuer = match (setting("issuer"), known.as_slice()) {
+    let issuer = match (fields.find("issuer")?, known.as_slice()) {
         (Some(node), _) => node.one_of("issuer", &known)?,
         (None, [only]) => only,
-        (None, _) if fields.is_none() && !needs_approvers => return Ok(None),
+        (None, _) if fields.is_absent() && !needs_approvers => return Ok(None),
         (None, _) => {
             let problem = file.need("issuers")?.problem(
                 "there are several issuers, so one must be named for approvers and operators",
@@ -51,17 +49,14 @@ pub(super) fn read(
             return Err(problem.hint("add `console: { issuer: ... }`"));
         }
     };
-    let roles = |name, usual: &str| setting(name).map_or_else(|| Ok(vec![usual.to_owned()]), texts);
+
     Ok(Some(ConsoleConfig {
         issuer: issuer.to_owned(),
-        audiences: setting("audiences").map(texts).transpose()?,
-        admins: roles("admins", "mcp-pep-admin")?,
-        auditors: roles("auditors", "mcp-pep-auditor")?,
-        sign_in: match fields
-            .as_ref()
-            .zip(issuers.iter().find(|known| known.name == issuer))
-        {
-            Some((fields, issuer)) => sign_in(fields, issuer)?,
+        audiences: fields.optional("audiences")?,
+        admins: fields.value("admins")?,
+        auditors: fields.value("auditors")?,
+        sign_in: match issuers.iter().find(|known| known.name == issuer) {
+            Some(issuer) => sign_in(&fields, issuer)?,
             None => None,
         },
     }))
@@ -71,13 +66,13 @@ fn sign_in(
     fields: &Fields<'_, '_>,
     issuer: &Arc<IssuerConfig>,
 ) -> Result<Option<SignInConfig>, Problem> {
-    let Some(client_id) = fields.get("client_id") else {
-        let stray = ["client_secret", "scopes", "session"]
-            .into_iter()
-            .find_map(|name| fields.get(name));
-        return stray.map_or(Ok(None), |node| {
-            Err(node.problem("this is for sign-in, which needs `client_id`"))
-        });
+    let Some(client_id) = fields.find("client_id")? else {
+        for name in ["client_secret", "scopes", "session"] {
+            if let Some(node) = fields.find(name)? {
+                return Err(node.problem("this is for sign-in, which needs `client_id`"));
+            }
+        }
+        return Ok(None);
     };
     let is_discoverable = |url: Url| {
         url.scheme() == "https"
@@ -95,19 +90,15 @@ fn sign_in(
                 "give the issuer a `jwks_url`, or leave out `introspection.url` so that both are discovered",
             ));
     }
-    let mut scopes = fields
-        .read("scopes", texts)?
-        .unwrap_or_else(|| vec!["profile".into()]);
+    let mut scopes: Vec<String> = fields.value("scopes")?;
     scopes.retain(|scope| scope != "openid");
     scopes.insert(0, "openid".into());
     Ok(Some(SignInConfig {
         issuer: issuer.clone(),
         client_id: client_id.text()?.to_owned(),
-        client_secret: fields.read("client_secret", Node::text)?.map(str::to_owned),
+        client_secret: fields.optional("client_secret")?,
         scopes,
-        session: fields
-            .read("session", Node::duration)?
-            .unwrap_or(Duration::from_secs(30 * 60)),
+        session: fields.value("session")?,
     }))
 }
 

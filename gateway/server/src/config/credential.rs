@@ -20,13 +20,13 @@ keys! {
         none: Anything, "No credential. Write it as `credential: none`.";
     }
     MINT_KEYS {
-        alg: Word(&ALGORITHMS), "The signature's algorithm. Default ES256.";
+        alg: Word(&ALGORITHMS) = "ES256", "The signature's algorithm.";
         audience: Text, "The token's `aud`. Default: the server's `url`.";
         scopes: List(&Text), "The token's scopes. Default: the caller's.";
     }
     HEADER_KEYS {
         file (required): Text, "Holds the secret, and may change while the gateway runs.";
-        name: Text, "The header's name. Default Authorization.";
+        name: Text = "Authorization", "The header's name.";
         prefix: Text, "Goes before the secret. Default `Bearer ` for Authorization, else nothing.";
     }
     GRANT_KEYS {
@@ -50,50 +50,51 @@ pub(super) fn read(
     server: &Fields<'_, '_>,
     files: &mut Files,
 ) -> Result<CredentialConfig, Problem> {
-    let (kind, settings) = match server.get("credential") {
-        None => (None, None),
-        Some(node) if !node.is_map() => (Some(node), None),
-        Some(node) => match node.entries()? {
-            [(kind, settings)] => (Some(kind), Some(settings)),
-            _ => return Err(node.problem("a server has exactly one kind of credential")),
-        },
-    };
-    let name = kind.map_or(Ok("mint"), |kind| {
-        kind.one_of("credential", &CREDENTIAL_KEYS.names())
-    })?;
-    let fields = |keys| settings.map(|settings| settings.fields(keys)).transpose();
-    let needed = |keys| {
-        fields(keys)?.ok_or_else(|| {
-            kind.map_or(Problem::new(""), |kind| {
-                kind.problem(format!("`{name}` needs settings"))
-            })
-        })
-    };
-    match name {
-        "none" => Ok(CredentialConfig::None),
-        "header" => header(&needed(&HEADER_KEYS)?, files),
-        "mint" => {
-            let mint = fields(&MINT_KEYS)?;
-            let setting = |name| mint.as_ref().and_then(|mint| mint.get(name));
-            Ok(CredentialConfig::Mint {
-                algorithm: setting("alg")
-                    .map_or(Ok("ES256"), |node| node.one_of("algorithm", &ALGORITHMS))?,
-                audience: setting("audience")
-                    .unwrap_or(server.need("url")?)
-                    .text()?
-                    .to_owned(),
-                scopes: setting("scopes").map(scopes).transpose()?,
-            })
+    server.read_or_default("credential", |node| {
+        if !node.is_map() {
+            return read_kind(node, None, server, files);
         }
-        _ => grant(name, &needed(&GRANT_KEYS)?, files)
-            .map(|grant| CredentialConfig::OAuth(grant.into())),
+        match node.entries()? {
+            [(kind, settings)] => read_kind(kind, Some(settings), server, files),
+            _ => Err(node.problem("a server has exactly one kind of credential")),
+        }
+    })
+}
+
+fn read_kind(
+    kind: &Node<'_>,
+    settings: Option<&Node<'_>>,
+    server: &Fields<'_, '_>,
+    files: &mut Files,
+) -> Result<CredentialConfig, Problem> {
+    let name = kind.one_of("credential", &CREDENTIAL_KEYS.names())?;
+    match (name, settings) {
+        ("none", _) => Ok(CredentialConfig::None),
+        ("mint", None) => mint(&Fields::absent(&MINT_KEYS), server),
+        ("mint", Some(settings)) => mint(&settings.fields(&MINT_KEYS)?, server),
+        (_, None) => Err(kind.problem(format!("`{name}` needs settings"))),
+        ("header", Some(settings)) => header(&settings.fields(&HEADER_KEYS)?, files),
+        (_, Some(settings)) => {
+            let grant = grant(name, &settings.fields(&GRANT_KEYS)?, files)?;
+            Ok(CredentialConfig::OAuth(grant.into()))
+        }
     }
 }
 
+fn mint(fields: &Fields<'_, '_>, server: &Fields<'_, '_>) -> Result<CredentialConfig, Problem> {
+    let algorithm = fields.word("alg", "algorithm")?;
+    let url = server.need("url")?.text()?;
+    Ok(CredentialConfig::Mint {
+        algorithm,
+        audience: fields
+            .optional("audience")?
+            .unwrap_or_else(|| url.to_owned()),
+        scopes: fields.read("scopes", scopes)?,
+    })
+}
+
 fn header(fields: &Fields<'_, '_>, files: &mut Files) -> Result<CredentialConfig, Problem> {
-    let name = fields
-        .read("name", |node| header_name(node, &["host"]))?
-        .unwrap_or(http::header::AUTHORIZATION);
+    let name = fields.read_or_default("name", |node| header_name(node, &["host"]))?;
     let usual = if name == http::header::AUTHORIZATION {
         "Bearer "
     } else {
@@ -111,7 +112,7 @@ fn header(fields: &Fields<'_, '_>, files: &mut Files) -> Result<CredentialConfig
 }
 
 fn grant(kind: &str, fields: &Fields<'_, '_>, files: &mut Files) -> Result<OAuthGrant, Problem> {
-    let grant = match (kind, fields.key("on_behalf_of")) {
+    let grant = match (kind, fields.find_key("on_behalf_of")?) {
         ("exchange", _) if fields.flag("on_behalf_of")? => Grant::OnBehalfOf,
         ("exchange", _) => Grant::Exchange,
         (_, Some(key)) => return Err(key.problem("`on_behalf_of` belongs under `exchange`")),
@@ -151,14 +152,14 @@ pub(super) fn oauth_client(
         ("alg", "private_key_file"),
         ("key_id", "private_key_file"),
     ] {
-        if let (Some(key), None) = (fields.key(name), fields.get(needs)) {
+        if let (Some(key), None) = (fields.find_key(name)?, fields.find(needs)?) {
             return Err(key.problem(format!("`{name}` has no effect without `{needs}`")));
         }
     }
     let style = fields.read("client_auth", |node| node.one_of("method", CLIENT_AUTHS))?;
     let proof = match (
         fields.read("client_secret", Node::text)?,
-        fields.get("private_key_file"),
+        fields.find("private_key_file")?,
     ) {
         (Some(secret), None) if style.map_or(prefers_form, |style| style.ends_with("post")) => {
             ClientAuthentication::Form(secret.to_owned())

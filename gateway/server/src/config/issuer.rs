@@ -1,10 +1,9 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use mcp_pep_auth::issuer::{IntrospectionConfig, IssuerConfig, KeySource};
 use mcp_pep_auth::jwk::{Jwk, read_key_set};
 use mcp_pep_auth::keys::{ALGORITHMS, Signer};
-use mcp_pep_policy::yaml::{Node, Problem, Problems};
+use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems};
 use mcp_pep_policy::{ClaimNames, claim_path, keys};
 
 use super::credential::{CLIENT_AUTHS, oauth_client};
@@ -18,7 +17,7 @@ keys! {
         jwks_file: Text, "Or a file that holds its keys.";
         allow_http: Flag, "Lets this issuer's URLs be plain http beyond loopback.";
         claims: Map(&CLAIM_KEYS), "Where its tokens say who calls.";
-        refresh: Duration, "How often its keys are fetched again. Default 5m.";
+        refresh: Duration = "5m", "How often its keys are fetched again.";
         tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling this issuer.";
         token_file: Text, "Holds a bearer token for fetching its keys.";
         introspection: Map(&INTROSPECTION_KEYS), "Asks the issuer about tokens.";
@@ -32,14 +31,14 @@ keys! {
         private_key_file: Text, "Or a PEM key, with which the client signs an assertion.";
         alg: Word(&ALGORITHMS), "The assertion's algorithm. Default: the usual one for the key.";
         key_id: Text, "The assertion's `kid`.";
-        cache: Duration, "How long an answer is believed. Default 30s.";
+        cache: Duration = "30s", "How long an answer is believed.";
     }
     CLAIM_KEYS {
-        user: List(&Text), "Paths to `caller.user`. Default sub.";
-        client: List(&Text), "Paths to `caller.client`. Default client_id, azp, cid, appid.";
-        agent: List(&Text), "Paths to `caller.agent`. Default act.sub.";
-        roles: List(&Text), "Paths to `caller.roles`. Default roles.";
-        scopes: List(&Text), "Paths to the scopes. Default scope, scp.";
+        user: List(&Text) = "sub", "Paths to `caller.user`.";
+        client: List(&Text) = "[client_id, azp, cid, appid]", "Paths to `caller.client`.";
+        agent: List(&Text) = "act.sub", "Paths to `caller.agent`.";
+        roles: List(&Text) = "roles", "Paths to `caller.roles`.";
+        scopes: List(&Text) = "[scope, scp]", "Paths to the scopes.";
     }
 }
 
@@ -81,7 +80,7 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
             .ok_or_else(|| node.problem("this file holds no PEM private key"))
     };
     let development_key = fields.read("dev_key_file", signer)?;
-    let (source, file_keys) = match (fields.get("jwks_url"), fields.get("jwks_file")) {
+    let (source, file_keys) = match (fields.find("jwks_url")?, fields.find("jwks_file")?) {
         (Some(url), _) => (KeySource::Url(secure_url(url, allow_http)?), None),
         (None, None)
             if development_key.is_some()
@@ -125,10 +124,8 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
         source,
         file_keys,
         allow_http,
-        claims: fields.read("claims", claim_names)?.unwrap_or_default(),
-        refresh: fields
-            .read("refresh", Node::duration)?
-            .unwrap_or(Duration::from_secs(300)),
+        claims: claim_names(&fields.section("claims")?)?,
+        refresh: fields.value("refresh")?,
         tls: fields
             .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),
@@ -144,26 +141,18 @@ fn introspection(
     Ok(IntrospectionConfig {
         url: fields.read("url", |node| secure_url(node, allow_http))?,
         client: oauth_client(&fields, files, false)?,
-        cache: fields
-            .read("cache", Node::duration)?
-            .unwrap_or(Duration::from_secs(30)),
+        cache: fields.value("cache")?,
     })
 }
 
-fn claim_names(node: &Node<'_>) -> Result<ClaimNames, Problem> {
-    let fields = node.fields(&CLAIM_KEYS)?;
-    let paths = |name, default| {
-        Ok(fields
-            .read(name, |node| node.each(claim_path))?
-            .unwrap_or(default))
-    };
-    let usual = ClaimNames::default();
+fn claim_names(fields: &Fields<'_, '_>) -> Result<ClaimNames, Problem> {
+    let paths = |name| fields.read_or_default(name, |node| node.each(claim_path));
     Ok(ClaimNames {
-        user: paths("user", usual.user)?,
-        client: paths("client", usual.client)?,
-        agent: paths("agent", usual.agent)?,
-        roles: paths("roles", usual.roles)?,
-        scopes: paths("scopes", usual.scopes)?,
-        scope_prefix: usual.scope_prefix,
+        user: paths("user")?,
+        client: paths("client")?,
+        agent: paths("agent")?,
+        roles: paths("roles")?,
+        scopes: paths("scopes")?,
+        scope_prefix: String::new(),
     })
 }

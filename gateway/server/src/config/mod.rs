@@ -44,10 +44,10 @@ const URL: Shape = Shape::Like("^https?://");
 
 keys! {
     pub GATEWAY_KEYS {
-        listen: Text, "The address and port for clients. Default 127.0.0.1:8080.";
+        listen: Text = "127.0.0.1:8080", "The address and port for clients.";
         public_url: URL, "The address that clients call. Default: that of `listen`.";
         admin: Map(&ADMIN_KEYS), "A second listener, for /healthz, /readyz and /metrics.";
-        state_dir: Text, "The folder for keys, the database and the audit trail. Default state.";
+        state_dir: Text = "state", "The folder for keys, the database and the audit trail.";
         keys_file: Text, "The gateway's own keys, which replicas share. Default <state_dir>/keys.json.";
         allowed_origins: List(&URL), "Web pages that may call, besides those of `public_url`.";
         tls: Map(&tls::LISTENER_TLS_KEYS), "Serves https on `listen`.";
@@ -56,7 +56,7 @@ keys! {
         limits: Map(&LIMIT_KEYS), "Bounds on sizes, counts and waiting.";
         watch: Flag, "Reloads when a file is saved or replaced.";
         audit: Map(&AUDIT_KEYS), "How the audit trail is kept.";
-        log_level: Word(LOG_LEVELS), "The least severe level that is logged. Default info.";
+        log_level: Word(LOG_LEVELS) = "info", "The least severe level that is logged.";
         store: Either(&[Text, Map(&store::STORE_KEYS)]), "A Redis or Valkey for replicas to share.";
         console: Map(&console::CONSOLE_KEYS), "Who may approve calls and operate the gateway.";
         approval_webhook: Map(&console::WEBHOOK_KEYS), "Told of each call that waits for approval.";
@@ -69,7 +69,7 @@ keys! {
     AUDIT_KEYS {
         stdout: Flag, "Also prints each record.";
         retention: Duration, "Removes files that are older. Default: none is removed.";
-        file_size: Size, "The size at which a new file starts. Default 64MiB.";
+        file_size: Size = "64MiB", "The size at which a new file starts.";
     }
 }
 
@@ -149,7 +149,7 @@ impl Config {
                 .problem("an origin has no path")
                 .hint("write it as https://app.example.com")),
         };
-        let level = |node: &Node<'_>| node.one_of("level", LOG_LEVELS);
+
         let mut config = Self {
             startup: StartupSettings::read(&file, files)?,
             public_url: file.read("public_url", public_url)?,
@@ -163,15 +163,12 @@ impl Config {
             servers: Vec::new(),
             teams: Teams::default(),
             baseline: Vec::new(),
-            limits: file.read("limits", Limits::read)?.unwrap_or_default(),
+            limits: Limits::from_fields(&file.section("limits")?)?,
             watch: file.flag("watch")?,
             console: None,
             protected: ProtectedFiles::default(),
             webhook: file.read("approval_webhook", |node| console::webhook(node, files))?,
-            log_level: file
-                .read("log_level", level)?
-                .and_then(|name| name.parse().ok())
-                .unwrap_or(LevelFilter::INFO),
+            log_level: file.read_or_default("log_level", log_level)?,
         };
         if config.public_url.is_none() && config.startup.listen.ip().is_unspecified() {
             let problem = file
@@ -197,9 +194,9 @@ impl Config {
             issuers: &config.issuers,
             limits: &config.limits,
             baseline: &baseline,
-            has_console: config.issuers.len() == 1 || file.get("console").is_some(),
+            has_console: config.issuers.len() == 1 || file.find("console")?.is_some(),
         };
-        if file.get("servers").is_some() || file.get("servers_dir").is_none() {
+        if file.find("servers")?.is_some() || file.find("servers_dir")?.is_none() {
             config.servers = server::read_all(file.need("servers")?, &shared_settings, files)?;
         }
         let private = [
@@ -251,21 +248,22 @@ impl Config {
 
 impl StartupSettings {
     fn read(file: &Fields<'_, '_>, files: &mut Files) -> Result<Self, Problem> {
-        let audit = file.read("audit", |node| node.fields(&AUDIT_KEYS))?;
-        let setting = |name| audit.as_ref().and_then(|audit| audit.get(name));
+        let audit = file.section("audit")?;
         Ok(Self {
-            listen: file
-                .read("listen", address)?
-                .unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8080))),
+            listen: file.read_or_default("listen", address)?,
             admin: file.read("admin", |node| {
                 address(node.fields(&ADMIN_KEYS)?.need("listen")?)
             })?,
             storage: Storage::read(file, files)?,
             store: file.read("store", |node| store::read(node, files))?,
             audit: AuditConfig {
-                stdout: setting("stdout").map_or(Ok(false), Node::flag)?,
-                retention: setting("retention").map(Node::duration).transpose()?,
-                file_size: setting("file_size").map_or(Ok(64 << 20), audit_file_size)?,
+                stdout: audit.flag("stdout")?,
+                retention: audit.optional("retention")?,
+                file_size: audit.checked_value(
+                    "file_size",
+                    |size| *size >= MIN_AUDIT_FILE_SIZE,
+                    "expected 4KiB or more",
+                )?,
             },
         })
     }
@@ -312,7 +310,7 @@ impl Storage {
     }
 
     fn read(file: &Fields<'_, '_>, files: &Files) -> Result<Self, Problem> {
-        let state_dir = files.resolve(file.read("state_dir", Node::text)?.unwrap_or("state"));
+        let state_dir = files.resolve(&file.value::<String>("state_dir")?);
         let keys_file = file
             .read("keys_file", Node::text)?
             .map(|path| files.resolve(path));
@@ -328,10 +326,12 @@ impl Storage {
 }
 
 /// A smaller file would be filled by the records that rotation and retention write themselves.
-fn audit_file_size(node: &Node<'_>) -> Result<usize, Problem> {
-    Some(node.size()?)
-        .filter(|size| *size >= 4 << 10)
-        .ok_or_else(|| node.problem("expected 4KiB or more"))
+const MIN_AUDIT_FILE_SIZE: usize = 4 << 10;
+
+fn log_level(node: &Node<'_>) -> Result<LevelFilter, Problem> {
+    let name = node.one_of("level", LOG_LEVELS)?;
+    name.parse::<LevelFilter>()
+        .map_err(|error| node.problem(error.to_string()))
 }
 
 fn address(node: &Node<'_>) -> Result<SocketAddr, Problem> {
@@ -376,8 +376,4 @@ fn public_url(node: &Node<'_>) -> Result<Url, Problem> {
     Some(web_url(node)?)
         .filter(|url| url.query().is_none())
         .ok_or_else(|| node.problem("`public_url` has no query"))
-}
-
-fn texts(node: &Node<'_>) -> Result<Vec<String>, Problem> {
-    node.each(|item| item.text().map(str::to_owned))
 }

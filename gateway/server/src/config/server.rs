@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use mcp_pep_audit::policy_text::PolicyText;
 use mcp_pep_auth::issuer::IssuerConfig;
@@ -12,7 +11,7 @@ use mcp_pep_wire::mirror::KNOWN_VERSIONS;
 
 use super::policy::{self, POLICY, Policies};
 use super::upstream::{self, header_name};
-use super::{Files, PinsFile, credential, texts};
+use super::{Files, PinsFile, credential};
 
 keys! {
     pub SERVER_KEYS {
@@ -21,33 +20,33 @@ keys! {
         policy (required): POLICY, "Its policy: a file, a list of files, or the policy itself.";
         shadow_policy: POLICY, "A policy that is decided and recorded, but never enforced.";
         pins: Text, "The lock file of approved definitions, which `mcp-pep pin` writes.";
-        pins_interval: Duration, "How often the gateway compares the server with its pins. Default 5m.";
+        pins_interval: Duration = "5m", "How often the gateway compares the server with its pins.";
         path: Text, "Where clients call it. Default /<name>/mcp.";
         audiences: List(&Text), "What a token for it may name. Default: `public_url` and `path`.";
         clients: List(&Text), "OAuth clients whose tokens are accepted with no audience.";
         issuers: List(&Text), "The issuers that it trusts. Needed once there are several.";
-        dpop: Word(DPOP_SETTINGS), "Whether tokens must be bound to a key. Default optional.";
+        dpop: Word(&["required", "optional"]) = "optional", "Whether tokens must be bound to a key.";
         scope_prefix: Text, "What the issuer puts before this server's scopes.";
         scopes_supported: List(&Text), "The scopes that clients are told to ask for first.";
-        timeout: Duration, "The deadline of a whole call. Default 5m.";
+        timeout: Duration = "5m", "The deadline of a whole call.";
         protocol_versions: List(&Word(&KNOWN_VERSIONS)), "The only MCP revisions that clients may use.";
         withhold: List(&Word(&Feature::NAMES)), "What the server may not ask of clients.";
-        credential: Either(&[Word(&["mint", "none"]), Map(&credential::CREDENTIAL_KEYS)]),
-            "What the gateway shows the server. Default mint.";
+        credential: Either(&[Word(&["mint", "none"]), Map(&credential::CREDENTIAL_KEYS)]) = "mint",
+            "What the gateway shows the server.";
         headers: Named(&Text), "Sent with every request.";
         pass_headers: List(&Text), "The caller's headers that go upstream, besides MCP's own.";
         tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
         http2: Flag, "Forces HTTP/2, or HTTP/1.1. Default: as TLS negotiates, else HTTP/1.1.";
-        idle_timeout: Duration, "How long an unused connection to it is kept. Default 1500ms.";
+        // The most impatient common server closes an unused connection after two seconds.
+        idle_timeout: Duration = "1500ms", "How long an unused connection to it is kept.";
         env: Named(&Text), "The command's environment.";
         cwd: Text, "The command's working folder. Default: that of this file.";
         processes: Map(&upstream::PROCESS_KEYS), "Bounds on the command's processes.";
-        confine: Flag, "Keeps the command from the gateway's keys, state and configuration. Default true.";
+        confine: Flag = "true", "Keeps the command from the gateway's keys, state and configuration.";
         stderr: Flag, "Passes on what the command writes to standard error.";
     }
 }
 
-const DPOP_SETTINGS: &[&str] = &["required", "optional"];
 const OWN_PATHS: [&str; 4] = ["/.well-known", "/healthz", "/readyz", "/console"];
 const CALLERS_SECRETS: [&str; 6] = [
     "authorization",
@@ -140,8 +139,8 @@ pub(super) fn read(
     let path = fields
         .read("path", Node::text)?
         .map_or_else(|| format!("/{name}/mcp"), str::to_owned);
-    let path = checked_path(&path)
-        .map_err(|message| fields.get("path").unwrap_or(key).problem(message))?;
+    let path_node = fields.find("path")?.unwrap_or(key);
+    let path = checked_path(&path).map_err(|message| path_node.problem(message))?;
     let upstream = upstream::read(&fields, shared_settings.limits, files)?;
     let pass_headers: Vec<_> = fields
         .list("pass_headers")?
@@ -156,7 +155,7 @@ pub(super) fn read(
                 .header()
                 .filter(|header| http.headers.contains_key(header) || pass_headers.contains(header))
             {
-                let problem = fields.key("headers").unwrap_or(key).problem(format!(
+                let problem = fields.find_key("headers")?.unwrap_or(key).problem(format!(
                     "the gateway's credential would replace this `{header}`"
                 ));
                 return Err(problem.hint("add `credential: none`").into());
@@ -171,7 +170,7 @@ pub(super) fn read(
         .map(|node| node.one_of("feature", &Feature::NAMES))
         .collect::<Result<_, _>>()?;
     let issuers = trusted_issuers(key, &fields, shared_settings.issuers)?;
-    if let Some(clients) = fields.key("clients").filter(|_| issuers.len() > 1) {
+    if let Some(clients) = fields.find_key("clients")?.filter(|_| issuers.len() > 1) {
         let problem = clients.problem("another issuer could have a client of the same name");
         return Err(problem
             .hint("give an issuer that sends no audience a server of its own")
@@ -190,10 +189,9 @@ pub(super) fn read(
         name: name.to_owned(),
         path,
         issuers,
-        audiences: fields.read("audiences", texts)?,
-        clients: fields.read("clients", texts)?.unwrap_or_default(),
-        requires_dpop: fields.read("dpop", |node| node.one_of("setting", DPOP_SETTINGS))?
-            == Some("required"),
+        audiences: fields.optional("audiences")?,
+        clients: fields.optional("clients")?.unwrap_or_default(),
+        requires_dpop: fields.word("dpop", "setting")? == "required",
         scope_prefix: fields
             .read("scope_prefix", prefix)?
             .unwrap_or_default()
@@ -202,17 +200,13 @@ pub(super) fn read(
     };
     let backend = BackendSettings {
         name: name.to_owned(),
-        timeout: fields
-            .read("timeout", Node::duration)?
-            .unwrap_or(Duration::from_secs(300)),
+        timeout: fields.value("timeout")?,
         protocol_versions: fields.read("protocol_versions", |node| node.each(version))?,
         withheld: Feature::ALL
             .into_iter()
             .filter(|feature| withheld.contains(&feature.name()))
             .collect(),
-        pins_interval: fields
-            .read("pins_interval", Node::duration)?
-            .unwrap_or(Duration::from_secs(300)),
+        pins_interval: fields.value("pins_interval")?,
         policy: Arc::new(live),
         policy_text: PolicyText::new(&sources),
         shadow,
@@ -260,7 +254,7 @@ fn trusted_issuers(
     issuers: &[Arc<IssuerConfig>],
 ) -> Result<Vec<String>, Problem> {
     let known: Vec<_> = issuers.iter().map(|issuer| issuer.name.as_str()).collect();
-    match (fields.get("issuers"), known.as_slice()) {
+    match (fields.find("issuers")?, known.as_slice()) {
         (Some(list), _) => {
             let names = list.each(|node| node.one_of("issuer", &known).map(str::to_owned))?;
             if names.len() > 1

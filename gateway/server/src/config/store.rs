@@ -1,5 +1,5 @@
 use mcp_pep_policy::keys;
-use mcp_pep_policy::yaml::{Node, Problem};
+use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_state::store::RedisConfig;
 use url::Url;
 
@@ -9,21 +9,23 @@ use super::tls::{CLIENT_TLS_KEYS, pem};
 keys! {
     pub(super) STORE_KEYS {
         url (required): Text, "redis://host:6379, or rediss:// for TLS.";
-        prefix: Text, "Starts the name of every key. Default mcp-pep.";
+        prefix: Text = "mcp-pep", "Starts the name of every key.";
         volatile: Flag, "Accepts a store that may lose or evict what it holds.";
         tls: Map(&CLIENT_TLS_KEYS), "Certificates for calling `url`.";
     }
 }
 
 pub(super) fn read(node: &Node<'_>, files: &mut Files) -> Result<RedisConfig, Problem> {
-    let fields = node
-        .is_map()
-        .then(|| node.fields(&STORE_KEYS))
-        .transpose()?;
-    let setting = |name| fields.as_ref().and_then(|fields| fields.get(name));
-    let url = fields
-        .as_ref()
-        .map_or(Ok(node), |fields| fields.need("url"))?;
+    let fields = if node.is_map() {
+        node.fields(&STORE_KEYS)?
+    } else {
+        Fields::absent(&STORE_KEYS)
+    };
+    let url = if node.is_map() {
+        fields.need("url")?
+    } else {
+        node
+    };
     let is_secure = match Url::parse(url.text()?)
         .as_ref()
         .map(|url| (url.scheme(), url.fragment()))
@@ -36,20 +38,17 @@ pub(super) fn read(node: &Node<'_>, files: &mut Files) -> Result<RedisConfig, Pr
             );
         }
     };
-    let prefix = setting("prefix").map_or(Ok("mcp-pep"), Node::text)?;
-    if let Some(node) =
-        setting("prefix").filter(|_| prefix.is_empty() || prefix.contains(['{', '}']))
-    {
-        return Err(node.problem("a prefix is some text with no braces"));
-    }
+    let is_prefix = |prefix: &String| !prefix.is_empty() && !prefix.contains(['{', '}']);
+    let prefix =
+        fields.checked_value("prefix", is_prefix, "a prefix is some text with no braces")?;
     let mut config = RedisConfig {
         url: url.text()?.to_owned(),
-        prefix: prefix.to_owned(),
-        volatile: setting("volatile").map_or(Ok(false), Node::flag)?,
+        prefix,
+        volatile: fields.flag("volatile")?,
         authority: None,
         identity: None,
     };
-    if let Some(tls) = setting("tls") {
+    if let Some(tls) = fields.find("tls")? {
         if !is_secure {
             return Err(url.problem("`tls` has no effect unless this is a rediss:// URL"));
         }

@@ -28,7 +28,10 @@ keys! {
 
 pub(super) fn client(node: &Node<'_>, files: &mut Files) -> Result<ClientTls, Problem> {
     let fields = node.fields(&CLIENT_TLS_KEYS)?;
-    let has_identity = fields.get("cert_file").or(fields.get("key_file")).is_some();
+    let has_identity = fields
+        .find("cert_file")?
+        .or(fields.find("key_file")?)
+        .is_some();
     Ok(ClientTls {
         roots: fields.read("ca_file", |node| roots(node, files))?,
         identity: has_identity.then(|| identity(&fields, files)).transpose()?,

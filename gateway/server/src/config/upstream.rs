@@ -1,19 +1,17 @@
 //! Where a server is: at a URL, or behind a command.
 
-use std::time::Duration;
-
 use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_proxy::settings::{HttpUpstream, Limits, StdioUpstream, UpstreamConfig};
 
-use super::{Files, texts, web_url};
+use super::{Files, web_url};
 
 keys! {
     pub(super) PROCESS_KEYS {
-        max: Count, "The most that run at once. Default 64.";
-        per_caller: Count, "The most for one caller. Default 8.";
-        idle: Duration, "How long an unused one lives. Default 10m.";
+        max: Count = "64", "The most that run at once.";
+        per_caller: Count = "8", "The most for one caller.";
+        idle: Duration = "10m", "How long an unused one lives.";
     }
 }
 
@@ -50,18 +48,19 @@ pub(super) fn read(
     limits: &Limits,
     files: &mut Files,
 ) -> Result<UpstreamConfig, Problem> {
-    let (foreign, owner) = if fields.get("command").is_some() {
+    let (foreign, owner) = if fields.find("command")?.is_some() {
         (&ONLY_HTTP[..], "has a `command`")
     } else {
         (&ONLY_STDIO[..], "has no `command`")
     };
-    if let Some(key) = foreign.iter().find_map(|name| fields.key(name)) {
-        return Err(key.problem(format!(
-            "`{}` has no meaning here, because this server {owner}",
-            key.text()?
-        )));
+    for name in foreign {
+        if let Some(key) = fields.find_key(name)? {
+            return Err(key.problem(format!(
+                "`{name}` has no meaning here, because this server {owner}"
+            )));
+        }
     }
-    match fields.get("command") {
+    match fields.find("command")? {
         Some(command) => stdio(command, fields, limits, files).map(UpstreamConfig::Stdio),
         None => http(fields, files).map(UpstreamConfig::Http),
     }
@@ -78,12 +77,11 @@ fn stdio(
             .problem("there is no shell to split this into words")
             .hint("write a list: [program, first, second]"));
     }
-    let mut arguments = texts(command)?;
+    let mut arguments = command.each(|item| item.text().map(str::to_owned))?;
     let variable = |(name, value): &(Node<'_>, Node<'_>)| {
         Ok((name.text()?.to_owned(), value.text()?.to_owned()))
     };
-    let processes = fields.read("processes", |node| node.fields(&PROCESS_KEYS))?;
-    let setting = |name| processes.as_ref().and_then(|processes| processes.get(name));
+    let processes = fields.section("processes")?;
     Ok(StdioUpstream {
         program: arguments.remove(0),
         arguments,
@@ -94,11 +92,11 @@ fn stdio(
             .map(variable)
             .collect::<Result<_, Problem>>()?,
         folder: files.resolve(fields.read("cwd", Node::text)?.unwrap_or(".")),
-        is_confined: fields.read("confine", Node::flag)?.unwrap_or(true),
+        is_confined: fields.value("confine")?,
         shows_stderr: fields.flag("stderr")?,
-        max: setting("max").map_or(Ok(64), Node::count)?,
-        per_caller: setting("per_caller").map_or(Ok(8), Node::count)?,
-        idle: setting("idle").map_or(Ok(Duration::from_secs(600)), Node::duration)?,
+        max: processes.value("max")?,
+        per_caller: processes.value("per_caller")?,
+        idle: processes.value("idle")?,
         line_limit: limits.answer_size,
     })
 }
@@ -110,7 +108,7 @@ fn http(fields: &Fields<'_, '_>, files: &mut Files) -> Result<HttpUpstream, Prob
             .need("url")?
             .problem("this URL cannot be used in a request"));
     }
-    if let Some(key) = fields.key("tls").filter(|_| url.scheme() == "http") {
+    if let Some(key) = fields.find_key("tls")?.filter(|_| url.scheme() == "http") {
         return Err(key.problem("`tls` has no effect, because `url` is plain http"));
     }
     let mut headers = HeaderMap::new();
@@ -126,11 +124,9 @@ fn http(fields: &Fields<'_, '_>, files: &mut Files) -> Result<HttpUpstream, Prob
         tls: fields
             .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),
-        http2: fields.read("http2", Node::flag)?,
-        // Under the two seconds after which the most impatient common server closes a connection.
-        idle_timeout: fields
-            .read("idle_timeout", Node::duration)?
-            .unwrap_or(Duration::from_millis(1500)),
+        http2: fields.optional("http2")?,
+
+        idle_timeout: fields.value("idle_timeout")?,
     })
 }
 
