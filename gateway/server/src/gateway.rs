@@ -48,7 +48,7 @@ impl Gateway {
     }
 
     /// Why the gateway should get no traffic, if so.
-    pub(crate) fn unready(&self) -> Option<&'static str> {
+    pub(crate) fn not_ready_reason(&self) -> Option<&'static str> {
         let state = &self.services.state;
         if self.services.current_phase() != Phase::Serving {
             Some("shutting down")
@@ -71,7 +71,7 @@ impl Gateway {
     }
 
     /// The keys file may be on a disk that stalls, so nothing else waits for this.
-    pub(crate) async fn follow_keys(self: Arc<Self>) {
+    pub(crate) async fn refresh_keys(self: Arc<Self>) {
         loop {
             let keys = self.services.keys.clone();
             tokio::task::spawn_blocking(move || keys.refresh())

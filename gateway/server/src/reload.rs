@@ -18,15 +18,15 @@ pub(crate) fn load(
     path: &Path,
     prepare: impl Fn(&mut Files),
 ) -> (Result<Config, mcp_pep_policy::yaml::Problems>, Files) {
-    let (mut attempts, mut restless) = (0, Vec::new());
+    let (mut attempts, mut still_changing) = (0, Vec::new());
     loop {
         let mut files = Files::beside(path);
         prepare(&mut files);
-        files.unsettled.extend_from_slice(&restless);
+        files.incomplete.extend_from_slice(&still_changing);
         let config = Config::load_from(&mut files, path);
         attempts += 1;
-        match files.moved_meanwhile() {
-            moved if moved.is_empty() => return (config, files),
+        match files.changed_during_load() {
+            changed if changed.is_empty() => return (config, files),
             _ if attempts == 10 => {
                 return (
                     Err(Problem::new("the files keep changing while they are read").into()),
@@ -34,7 +34,7 @@ pub(crate) fn load(
                 );
             }
             // They count as half-written from here on, which for a team's file stops only that team.
-            moved if attempts >= 3 => restless.extend(moved),
+            changed if attempts >= 3 => still_changing.extend(changed),
             _ => {}
         }
     }
@@ -42,26 +42,28 @@ pub(crate) fn load(
 
 impl Gateway {
     /// `unsettled` are the files that may be half-written, each as it was last loaded.
-    pub(crate) async fn reload(self: &Arc<Self>, unsettled: Vec<(PathBuf, Option<FileStamp>)>) {
+    pub(crate) async fn reload(self: &Arc<Self>, incomplete: Vec<(PathBuf, Option<FileStamp>)>) {
         let gateway = self.clone();
-        tokio::task::spawn_blocking(move || gateway.reload_now(&unsettled))
+        tokio::task::spawn_blocking(move || gateway.reload_now(&incomplete))
             .await
             .ok();
     }
 
-    fn reload_now(&self, unsettled: &[(PathBuf, Option<FileStamp>)]) {
+    fn reload_now(&self, incomplete: &[(PathBuf, Option<FileStamp>)]) {
         let mut loaded_files = self.loaded_files.lock();
         let (config, files) = load(&self.config_path, |files| {
-            (files.unsettled, files.last_good) =
-                (unsettled.to_vec(), self.snapshot.load().teams_files.clone())
+            (files.incomplete, files.last_good) = (
+                incomplete.to_vec(),
+                self.snapshot.load().last_good_teams.clone(),
+            )
         });
-        let earlier = std::mem::replace(&mut *loaded_files, files.seen);
+        let previous = std::mem::replace(&mut *loaded_files, files.stamps);
         if !config
             .as_ref()
             .is_ok_and(|config| config.teams.broken.is_empty())
         {
             // A broken load stops early, and the files that it never reached must stay watched.
-            let unread: Vec<_> = earlier
+            let unread: Vec<_> = previous
                 .into_iter()
                 .filter(|(path, _)| loaded_files.iter().all(|(read, _)| read != path))
                 .collect();
@@ -87,16 +89,16 @@ impl Gateway {
     }
 
     fn apply(&self, config: &Config, digests: HashMap<PathBuf, FileDigest>) -> Result<(), String> {
-        let earlier = self.snapshot.load_full();
+        let previous = self.snapshot.load_full();
 
         let snapshot = Arc::new(Snapshot::build(
             config,
             self.bound,
             &self.services.keys,
             &self.metrics,
-            Some(&earlier),
+            Some(&previous),
         )?);
-        self.announce(config, |policies| {
+        self.record_policies(config, |policies| {
             Record::Reload(Reload {
                 result: "ok".into(),
                 policies: Some(policies),
@@ -104,7 +106,7 @@ impl Gateway {
             })
         });
         self.publish(snapshot.clone());
-        for (name, endpoint) in &earlier.endpoints {
+        for (name, endpoint) in &previous.endpoints {
             let successor = snapshot.endpoints.get(name);
             endpoint
                 .backend
@@ -112,7 +114,7 @@ impl Gateway {
         }
         self.retired
             .lock()
-            .extend(earlier.endpoints.values().cloned());
+            .extend(previous.endpoints.values().cloned());
         let unapplied = self.startup.differences(&config.startup);
         if !unapplied.is_empty() {
             tracing::warn!(
@@ -130,7 +132,11 @@ impl Gateway {
     }
 
     /// Records which policies are about to be in force, with their texts.
-    pub(crate) fn announce(&self, config: &Config, record: impl FnOnce(Pairs<Text>) -> Record) {
+    pub(crate) fn record_policies(
+        &self,
+        config: &Config,
+        record: impl FnOnce(Pairs<Text>) -> Record,
+    ) {
         let trail = &self.services.trail;
         let digests = || {
             config

@@ -130,7 +130,7 @@ impl Running {
             config_path: config_path.to_owned(),
             snapshot: ArcSwap::new(snapshot.clone()),
             retired: Default::default(),
-            loaded_files: files.seen.into(),
+            loaded_files: files.stamps.into(),
             applied_files: applied_files.into(),
             proxy: Arc::new(Proxy::new(services.clone())),
             console_services: Arc::new(ConsoleServices {
@@ -144,7 +144,7 @@ impl Running {
             metrics,
             tracing,
         });
-        gateway.announce(&config, |policies| {
+        gateway.record_policies(&config, |policies| {
             Record::Start(Start {
                 version: env!("CARGO_PKG_VERSION").into(),
                 policies,
@@ -164,7 +164,7 @@ impl Running {
         tasks.spawn(state.clone().sync_loop());
         tasks.spawn(state.migrate_late_accounts());
         tasks.spawn(gateway.proxy.clone().maintain_open_calls());
-        tasks.spawn(gateway.clone().follow_keys());
+        tasks.spawn(gateway.clone().refresh_keys());
         tasks.spawn(FileWatch::new(gateway.clone()).run());
         let (public_url, admin) = (
             config.public_url_at(bound),

@@ -26,7 +26,7 @@ pub(crate) struct Snapshot {
     pub(crate) endpoints: HashMap<String, Arc<Endpoint>>,
     pub(crate) watch: bool,
     pub(crate) teams_folder: Option<PathBuf>,
-    pub(crate) teams_files: std::collections::HashMap<String, Arc<LastGood>>,
+    pub(crate) last_good_teams: std::collections::HashMap<String, Arc<LastGood>>,
     protected: Arc<ProtectedFiles>,
     file_budget: FileBudget,
     console: Option<Arc<Console>>,
@@ -60,13 +60,13 @@ impl Snapshot {
 
         let mut endpoints = HashMap::default();
         for server in &config.servers {
-            let earlier = previous.and_then(|previous| previous.endpoints.get(server.name()));
+            let predecessor = previous.and_then(|previous| previous.endpoints.get(server.name()));
             let backend = Backend::new(
                 server.backend.clone(),
                 keys.clone(),
                 &common.public_url,
                 common.limits.for_tokens(),
-                earlier.map(|earlier| &*earlier.backend),
+                predecessor.map(|predecessor| &*predecessor.backend),
             );
             match backend {
                 Ok(backend) => {
@@ -114,7 +114,7 @@ impl Snapshot {
             endpoints,
             watch: config.watch,
             teams_folder: config.teams.folder.clone(),
-            teams_files: config.teams.last_good.clone(),
+            last_good_teams: config.teams.last_good.clone(),
             protected: Arc::new(protected),
             file_budget,
             console,
@@ -195,10 +195,10 @@ fn start_issuers(
         .unwrap_or_default();
     let mut issuers = Vec::new();
     for issuer in &config.issuers {
-        let earlier = known.iter().find(|keys| keys.config.name == issuer.name);
+        let predecessor = known.iter().find(|keys| keys.config.name == issuer.name);
         issuers.push(KeySet::start(
             issuer.clone(),
-            earlier.map(Arc::as_ref),
+            predecessor.map(Arc::as_ref),
             metrics.key_fetches.clone(),
         ));
     }

@@ -22,42 +22,42 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_UNSETTLED_POLLS: u32 = 8;
 
 /// For each watched file, whether the last thing that happened to it was a close or a rename into place.
-type Arrivals = Arc<Mutex<HashMap<PathBuf, bool>>>;
+type WriteStates = Arc<Mutex<HashMap<PathBuf, bool>>>;
 
-struct Observer {
+struct FolderWatcher {
     watcher: RecommendedWatcher,
     /// Each with its inode, since a watch stays with a folder that is moved away.
     folders: HashSet<(PathBuf, u64)>,
-    arrivals: Arrivals,
+    write_states: WriteStates,
 }
 
-impl Observer {
+impl FolderWatcher {
     fn new() -> notify::Result<Self> {
-        let arrivals = Arrivals::default();
-        let noted = arrivals.clone();
+        let write_states = WriteStates::default();
+        let shared_states = write_states.clone();
         let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             let Ok(Event { kind, paths, .. }) = event else {
                 return;
             };
-            let whole = match kind {
+            let is_complete = match kind {
                 EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any))
                 | EventKind::Access(AccessKind::Close(AccessMode::Write)) => true,
                 EventKind::Create(_) | EventKind::Modify(ModifyKind::Data(_)) => false,
                 _ => return,
             };
             for path in paths {
-                noted.lock().insert(path, whole);
+                shared_states.lock().insert(path, is_complete);
             }
         })?;
         Ok(Self {
             watcher,
             folders: HashSet::new(),
-            arrivals,
+            write_states,
         })
     }
 
     /// Watches the folders that the files really are in, since a replaced file loses its own watch.
-    fn follow(&mut self, files: &[PathBuf], teams: Option<PathBuf>) {
+    fn update_watches(&mut self, files: &[PathBuf], teams: Option<PathBuf>) {
         let paths: HashSet<_> = files
             .iter()
             .filter_map(|file| file.parent())
@@ -68,16 +68,16 @@ impl Observer {
             .into_iter()
             .filter_map(|path| Some((path.clone(), path.metadata().ok()?.ino())))
             .collect();
-        self.arrivals.lock().retain(|path, _| path.exists());
+        self.write_states.lock().retain(|path, _| path.exists());
         self.folders
             .difference(&folders)
             .for_each(|(folder, _)| _ = self.watcher.unwatch(folder));
         for (folder, _) in folders.difference(&self.folders) {
             // What is in a folder by the time that it is watched came with that folder.
-            let came_with_it = files.iter().filter(|file| file.parent() == Some(folder));
-            self.arrivals
+            let existing_files = files.iter().filter(|file| file.parent() == Some(folder));
+            self.write_states
                 .lock()
-                .extend(came_with_it.map(|file| (file.clone(), true)));
+                .extend(existing_files.map(|file| (file.clone(), true)));
             if let Err(error) = self.watcher.watch(folder, RecursiveMode::NonRecursive) {
                 tracing::warn!(%error, "cannot watch {}; changes there need SIGHUP", folder.display());
             }
@@ -86,14 +86,14 @@ impl Observer {
     }
 
     /// `None` for a file that was there all along, and that nobody has touched.
-    fn arrived_whole(&self, before: Option<&FileStamp>, now: &FileStamp) -> Option<bool> {
-        let is_whole = self.arrivals.lock().get(&now.real_path).copied();
-        is_whole.or_else(|| before.map(|before| before.real_path != now.real_path))
+    fn is_write_complete(&self, before: Option<&FileStamp>, now: &FileStamp) -> Option<bool> {
+        let is_complete = self.write_states.lock().get(&now.real_path).copied();
+        is_complete.or_else(|| before.map(|before| before.real_path != now.real_path))
     }
 }
 
 /// Where a file is, or would be if it existed.
-fn place(path: &Path, stamp: Option<&FileStamp>) -> Option<PathBuf> {
+fn real_path(path: &Path, stamp: Option<&FileStamp>) -> Option<PathBuf> {
     let absent = || {
         Some(
             std::path::absolute(path)
@@ -109,7 +109,7 @@ fn place(path: &Path, stamp: Option<&FileStamp>) -> Option<PathBuf> {
 
 pub(crate) struct FileWatch {
     gateway: Arc<Gateway>,
-    observer: Option<Observer>,
+    folder_watcher: Option<FolderWatcher>,
     last_poll: Vec<FileState>,
     /// The look that was last acted on.
     handled: Vec<FileState>,
@@ -119,23 +119,23 @@ pub(crate) struct FileWatch {
 /// How a file looks, and whether it is whole.
 type FileState = (Option<FileStamp>, Option<bool>);
 /// The files that may be half-written, each as it was last loaded.
-type Unsettled = Vec<(PathBuf, Option<FileStamp>)>;
+type IncompleteFiles = Vec<(PathBuf, Option<FileStamp>)>;
 
 impl FileWatch {
     pub(crate) fn new(gateway: Arc<Gateway>) -> Self {
         let mut watch = Self {
             gateway,
-            observer: None,
+            folder_watcher: None,
             last_poll: Vec::new(),
             handled: Vec::new(),
             unsettled_polls: 0,
         };
-        watch.follow();
+        watch.update_watches();
         watch
     }
 
     /// The files to watch, and how each looked when it was loaded.
-    fn follow(&mut self) -> Vec<(PathBuf, Option<FileStamp>)> {
+    fn update_watches(&mut self) -> Vec<(PathBuf, Option<FileStamp>)> {
         let files = self
             .gateway
             .loaded_files
@@ -152,17 +152,20 @@ impl FileWatch {
             .unwrap_or_default();
         unloaded.retain(|path| files.iter().all(|(loaded, _)| loaded != path));
         files.extend(unloaded.into_iter().map(|path| (path, None)));
-        if self.observer.is_none() {
-            self.observer = Observer::new()
+        if self.folder_watcher.is_none() {
+            self.folder_watcher = FolderWatcher::new()
                 .inspect_err(|error| tracing::warn!(%error, "cannot watch files"))
                 .ok();
         }
-        let places: Vec<_> = files
+        let real_paths: Vec<_> = files
             .iter()
-            .filter_map(|(path, stamp)| place(path, stamp.as_ref()))
+            .filter_map(|(path, stamp)| real_path(path, stamp.as_ref()))
             .collect();
-        if let Some(observer) = &mut self.observer {
-            observer.follow(&places, teams.and_then(|folder| folder.canonicalize().ok()));
+        if let Some(folder_watcher) = &mut self.folder_watcher {
+            folder_watcher.update_watches(
+                &real_paths,
+                teams.and_then(|folder| folder.canonicalize().ok()),
+            );
         }
         files
     }
@@ -176,14 +179,14 @@ impl FileWatch {
                 return;
             };
             self = watch;
-            if let Some(unsettled) = change {
-                gateway.reload(unsettled).await;
+            if let Some(incomplete) = change {
+                gateway.reload(incomplete).await;
             }
         }
     }
 
     /// Returns something if it is time to reload.
-    fn poll(&mut self) -> Option<Unsettled> {
+    fn poll(&mut self) -> Option<IncompleteFiles> {
         {
             let mut applied_files = self.gateway.applied_files.lock();
             self.gateway
@@ -195,20 +198,22 @@ impl FileWatch {
         if let Some(_no_reload) = self.gateway.loaded_files.try_lock() {
             self.gateway.snapshot.load().bound_processes();
         }
-        let files = self.follow();
-        let observer = self.observer.as_ref().filter(|_| !files.is_empty())?;
+        let files = self.update_watches();
+        let folder_watcher = self.folder_watcher.as_ref().filter(|_| !files.is_empty())?;
         let teams = self.gateway.snapshot.load().teams_folder.clone();
         let state_of = |(path, before): &(PathBuf, Option<FileStamp>)| {
             let now = FileStamp::of(path);
-            let is_whole = now.as_ref().map_or(Some(true), |now| {
-                observer.arrived_whole(before.as_ref(), now)
+            let is_complete = now.as_ref().map_or(Some(true), |now| {
+                folder_watcher.is_write_complete(before.as_ref(), now)
             });
             // A new team that no event tells of came behind a link, or with its whole folder.
             let is_team = path.parent() == teams.as_deref() && team_name(path).is_some();
             let has_changed = *before != now;
             (
                 now,
-                is_whole.or(is_team.then_some(true)).filter(|_| has_changed),
+                is_complete
+                    .or(is_team.then_some(true))
+                    .filter(|_| has_changed),
             )
         };
         let poll: Vec<FileState> = files.iter().map(state_of).collect();
@@ -222,20 +227,22 @@ impl FileWatch {
         if self.unsettled_polls > 0 || self.handled == poll {
             return None;
         }
-        let any_is_whole = poll.iter().any(|(_, is_whole)| *is_whole == Some(true));
-        let mut unsettled = Vec::new();
+        let any_is_complete = poll
+            .iter()
+            .any(|(_, is_complete)| *is_complete == Some(true));
+        let mut incomplete = Vec::new();
         for ((path, before), _) in files
             .into_iter()
             .zip(&poll)
-            .filter(|(_, (_, is_whole))| *is_whole == Some(false))
+            .filter(|(_, (_, is_complete))| *is_complete == Some(false))
         {
             tracing::warn!(
                 "{} is still being written, and is loaded once its writer closes it",
                 path.display()
             );
-            unsettled.push((path, before));
+            incomplete.push((path, before));
         }
         self.handled = if is_settled { poll } else { Vec::new() };
-        any_is_whole.then_some(unsettled)
+        any_is_complete.then_some(incomplete)
     }
 }

@@ -10,13 +10,13 @@ use super::{Config, FileDigest, files_in, team_name};
 
 /// The files of the last load that succeeded.
 pub(crate) struct AppliedFiles {
-    files: HashMap<PathBuf, Compared>,
+    files: HashMap<PathBuf, AppliedFile>,
     teams_folder: Option<PathBuf>,
     /// False if some of what they said was not applied, or a later load failed.
     is_complete: bool,
 }
 
-struct Compared {
+struct AppliedFile {
     loaded: FileDigest,
     /// How the file looked when it was last compared, and whether its text was the loaded one.
     stamp: Option<FileStamp>,
@@ -30,10 +30,10 @@ impl AppliedFiles {
         config: &Config,
         unapplied: Vec<&str>,
     ) -> Self {
-        let compared = |(path, loaded)| {
+        let applied_file = |(path, loaded)| {
             (
                 path,
-                Compared {
+                AppliedFile {
                     loaded,
                     stamp: None,
                     is_same: false,
@@ -41,7 +41,7 @@ impl AppliedFiles {
             )
         };
         Self {
-            files: digests.into_iter().map(compared).collect(),
+            files: digests.into_iter().map(applied_file).collect(),
             teams_folder: config.teams.folder.clone(),
             is_complete: unapplied.is_empty() && config.teams.broken.is_empty(),
         }

@@ -95,17 +95,17 @@ fn mint(fields: &Fields<'_, '_>, server: &Fields<'_, '_>) -> Result<CredentialCo
 
 fn header(fields: &Fields<'_, '_>, files: &mut Files) -> Result<CredentialConfig, Problem> {
     let name = fields.read_or_default("name", |node| header_name(node, &["host"]))?;
-    let usual = if name == http::header::AUTHORIZATION {
+    let default_prefix = if name == http::header::AUTHORIZATION {
         "Bearer "
     } else {
         ""
     };
     Ok(CredentialConfig::Header {
-        file: files.changing(fields.need("file")?)?,
+        file: files.runtime_secret_path(fields.need("file")?)?,
         team_directory: files.team_directory(),
         prefix: fields
             .read("prefix", Node::text)?
-            .unwrap_or(usual)
+            .unwrap_or(default_prefix)
             .to_owned(),
         name,
     })
@@ -156,12 +156,12 @@ pub(super) fn oauth_client(
             return Err(key.problem(format!("`{name}` has no effect without `{needs}`")));
         }
     }
-    let style = fields.read("client_auth", |node| node.one_of("method", CLIENT_AUTHS))?;
-    let proof = match (
+    let method = fields.read("client_auth", |node| node.one_of("method", CLIENT_AUTHS))?;
+    let authentication = match (
         fields.read("client_secret", Node::text)?,
         fields.find("private_key_file")?,
     ) {
-        (Some(secret), None) if style.map_or(prefers_form, |style| style.ends_with("post")) => {
+        (Some(secret), None) if method.map_or(prefers_form, |method| method.ends_with("post")) => {
             ClientAuthentication::Form(secret.to_owned())
         }
         (Some(secret), None) => ClientAuthentication::Basic(secret.to_owned()),
@@ -190,6 +190,6 @@ pub(super) fn oauth_client(
     };
     Ok(OAuthClient {
         id: id.text()?.to_owned(),
-        authentication: proof,
+        authentication,
     })
 }

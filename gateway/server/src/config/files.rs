@@ -9,19 +9,19 @@ use mcp_pep_policy::yaml::{Node, Problem, Source};
 use mcp_pep_proxy::settings::{ProtectedFiles, TeamDirectory, read_plain};
 
 use super::LastGood;
-use super::team_context::{TeamLoadContext, Texts};
+use super::team_context::{CachedTexts, TeamLoadContext};
 
 /// Reads the files of one load, and remembers how each looked just before.
 pub(crate) struct Files {
     folder: PathBuf,
-    pub(crate) seen: Vec<(PathBuf, Option<FileStamp>)>,
+    pub(crate) stamps: Vec<(PathBuf, Option<FileStamp>)>,
     /// Files that may be half-written, each as it was last loaded. They are not read.
-    pub(crate) unsettled: Vec<(PathBuf, Option<FileStamp>)>,
+    pub(crate) incomplete: Vec<(PathBuf, Option<FileStamp>)>,
     pub(crate) last_good: HashMap<String, Arc<LastGood>>,
     /// The texts that stay in force until the next load.
     pub(crate) digests: HashMap<PathBuf, FileDigest>,
     pub(super) protected: ProtectedFiles,
-    pub(super) is_pinning: bool,
+    pub(super) skips_policies: bool,
     team_context: Option<TeamLoadContext>,
 }
 
@@ -29,15 +29,15 @@ pub(crate) type FileDigest = [u8; 32];
 
 impl Files {
     pub(crate) fn beside(config: &Path) -> Self {
-        let (seen, unsettled, last_good) = Default::default();
+        let (stamps, incomplete, last_good) = Default::default();
         Self {
             folder: config.parent().map(Path::to_owned).unwrap_or_default(),
-            seen,
-            unsettled,
+            stamps,
+            incomplete,
             last_good,
             digests: HashMap::new(),
             protected: ProtectedFiles::default(),
-            is_pinning: false,
+            skips_policies: false,
             team_context: None,
         }
     }
@@ -47,7 +47,7 @@ impl Files {
         &mut self,
         team_context: TeamLoadContext,
         read: impl FnOnce(&mut Self) -> T,
-    ) -> (T, Texts) {
+    ) -> (T, CachedTexts) {
         self.team_context = Some(team_context);
         let result = read(self);
         (
@@ -72,19 +72,19 @@ impl Files {
     pub(super) fn permitted(&self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.resolve(node.text()?);
         self.team_context.iter().try_for_each(|team_context| {
-            team_context.admit(&path, |message| node.problem(message))
+            team_context.check_access(&path, |message| node.problem(message))
         })?;
         Ok(path)
     }
 
     /// A file that is read again whenever it is needed, and so has no last good text.
-    pub(super) fn changing(&mut self, node: &Node<'_>) -> Result<PathBuf, Problem> {
+    pub(super) fn runtime_secret_path(&mut self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.permitted(node)?;
         self.protected.add_secret(&path);
         if self
             .team_context
             .as_ref()
-            .is_none_or(|team_context| team_context.instead.is_none())
+            .is_none_or(|team_context| team_context.cached_texts.is_none())
         {
             path.metadata().map_err(|error| {
                 node.problem(format!("cannot read {}: {error}", path.display()))
@@ -97,7 +97,7 @@ impl Files {
     pub(super) fn team_directory(&self) -> Option<TeamDirectory> {
         self.team_context
             .as_ref()
-            .filter(|team_context| !team_context.reads_anything)
+            .filter(|team_context| !team_context.may_read_any_file)
             .map(|team_context| team_context.team_directory.clone())
     }
 
@@ -107,7 +107,7 @@ impl Files {
         let text = match self
             .team_context
             .as_ref()
-            .and_then(|team_context| team_context.instead.as_ref())
+            .and_then(|team_context| team_context.cached_texts.as_ref())
         {
             Some(texts) => texts
                 .get(path)
@@ -118,7 +118,7 @@ impl Files {
         let text = text.map_err(|cause| Problem::new(format!("cannot read {name}: {cause}")))?;
         self.team_context
             .iter_mut()
-            .for_each(|team_context| team_context.note(path, &text));
+            .for_each(|team_context| team_context.cache_text(path, &text));
         if text.contains("PRIVATE KEY-----") {
             self.protected.add_secret(path);
         }
@@ -127,15 +127,15 @@ impl Files {
     }
 
     fn read(&mut self, path: &Path) -> Result<String, String> {
-        if let Some(unsettled) = self
-            .unsettled
+        if let Some(incomplete) = self
+            .incomplete
             .iter()
-            .find(|(unsettled, _)| unsettled == path)
+            .find(|(incomplete, _)| incomplete == path)
         {
-            self.seen.push(unsettled.clone());
+            self.stamps.push(incomplete.clone());
             return Err("it is still being written".into());
         }
-        self.seen.push((path.to_owned(), FileStamp::of(path)));
+        self.stamps.push((path.to_owned(), FileStamp::of(path)));
         if self.team_context.is_some() {
             read_plain(path)
         } else {
@@ -154,10 +154,10 @@ impl Files {
     }
 
     /// The files that changed after they were read, so that the load may have mixed two versions.
-    pub(crate) fn moved_meanwhile(&self) -> Vec<(PathBuf, Option<FileStamp>)> {
-        let has_moved = |file: &&(PathBuf, _)| {
-            !self.unsettled.contains(file) && FileStamp::of(&file.0) != file.1
+    pub(crate) fn changed_during_load(&self) -> Vec<(PathBuf, Option<FileStamp>)> {
+        let has_changed = |file: &&(PathBuf, _)| {
+            !self.incomplete.contains(file) && FileStamp::of(&file.0) != file.1
         };
-        self.seen.iter().filter(has_moved).cloned().collect()
+        self.stamps.iter().filter(has_changed).cloned().collect()
     }
 }

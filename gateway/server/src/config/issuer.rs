@@ -118,7 +118,7 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
     };
     Ok(IssuerConfig {
         name: name.text()?.to_owned(),
-        token_file: fields.read("token_file", |node| files.changing(node))?,
+        token_file: fields.read("token_file", |node| files.runtime_secret_path(node))?,
         introspection,
         development_key,
         source,

@@ -115,7 +115,7 @@ impl Config {
     /// Reads no policy and no lock file, which may not exist yet.
     pub fn load_for_pinning(path: &Path) -> Result<Self, Problems> {
         let mut files = Files::beside(path);
-        files.is_pinning = true;
+        files.skips_policies = true;
         Self::load_from(&mut files, path)
     }
 

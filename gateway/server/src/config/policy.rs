@@ -46,7 +46,7 @@ pub(super) fn read(
 ) -> Result<Policies, Problems> {
     let path = fields.read("pins", |node| files.permitted(node))?;
     // Pins are made before a policy can be written against them.
-    if files.is_pinning {
+    if files.skips_policies {
         let named = ["policy", "shadow_policy", "pins"]
             .into_iter()
             .filter_map(|key| fields.get(key));

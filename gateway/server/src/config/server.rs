@@ -47,8 +47,8 @@ keys! {
     }
 }
 
-const OWN_PATHS: [&str; 4] = ["/.well-known", "/healthz", "/readyz", "/console"];
-const CALLERS_SECRETS: [&str; 6] = [
+const RESERVED_PATHS: [&str; 4] = ["/.well-known", "/healthz", "/readyz", "/console"];
+const NEVER_FORWARDED_HEADERS: [&str; 6] = [
     "authorization",
     "proxy-authorization",
     "cookie",
@@ -145,7 +145,7 @@ pub(super) fn read(
     let pass_headers: Vec<_> = fields
         .list("pass_headers")?
         .iter()
-        .map(|node| header_name(node, &CALLERS_SECRETS))
+        .map(|node| header_name(node, &NEVER_FORWARDED_HEADERS))
         .collect::<Result<_, _>>()?;
     let credential = match &upstream {
         UpstreamConfig::Stdio(_) => CredentialConfig::None,
@@ -239,11 +239,11 @@ fn checked_path(path: &str) -> Result<String, String> {
             "a path starts with `/`, and is made of letters, digits, `-`, `_` and `.`".into(),
         );
     }
-    match OWN_PATHS
+    match RESERVED_PATHS
         .iter()
-        .find(|own| format!("{trimmed}/").starts_with(&format!("{own}/")))
+        .find(|reserved| format!("{trimmed}/").starts_with(&format!("{reserved}/")))
     {
-        Some(own) => Err(format!("`{own}` is the gateway's own path")),
+        Some(reserved) => Err(format!("`{reserved}` is the gateway's own path")),
         None => Ok(trimmed.to_owned()),
     }
 }

@@ -8,29 +8,29 @@ use mcp_pep_policy::yaml::Problem;
 use mcp_pep_proxy::settings::TeamDirectory;
 
 #[derive(Clone)]
-pub(super) struct Text {
+pub(super) struct CachedText {
     pub(super) text: String,
     /// Whether it was read from inside the team's fence.
-    is_own: bool,
+    is_in_team_directory: bool,
 }
 
-pub(super) type Texts = HashMap<PathBuf, Text>;
+pub(super) type CachedTexts = HashMap<PathBuf, CachedText>;
 
 /// What applies while one team's file is read.
 pub(super) struct TeamLoadContext {
     pub(super) team_directory: TeamDirectory,
-    pub(super) reads_anything: bool,
+    pub(super) may_read_any_file: bool,
     /// Earlier texts, to be read instead of the files.
-    pub(super) instead: Option<Arc<Texts>>,
-    pub(super) read: Texts,
+    pub(super) cached_texts: Option<Arc<CachedTexts>>,
+    pub(super) read: CachedTexts,
 }
 
 impl TeamLoadContext {
     pub(super) fn new(
         folder: &Path,
         team: &str,
-        reads_anything: bool,
-        instead: Option<Arc<Texts>>,
+        may_read_any_file: bool,
+        cached_texts: Option<Arc<CachedTexts>>,
     ) -> Self {
         let team_directory = TeamDirectory {
             folder: folder.to_owned(),
@@ -38,16 +38,16 @@ impl TeamLoadContext {
         };
         Self {
             team_directory,
-            reads_anything,
-            instead,
-            read: Texts::new(),
+            may_read_any_file,
+            cached_texts,
+            read: CachedTexts::new(),
         }
     }
 
     /// An earlier text is judged by where it came from, whatever stands there now.
-    fn is_own(&self, path: &Path) -> bool {
-        match self.instead.as_ref().map(|texts| texts.get(path)) {
-            Some(Some(text)) => text.is_own,
+    fn is_in_team_directory(&self, path: &Path) -> bool {
+        match self.cached_texts.as_ref().map(|texts| texts.get(path)) {
+            Some(Some(text)) => text.is_in_team_directory,
             Some(None) => self
                 .team_directory
                 .is_spelled_inside(path, &self.team_directory.folder),
@@ -56,12 +56,12 @@ impl TeamLoadContext {
     }
 
     /// `problem` says where the fault is.
-    pub(super) fn admit(
+    pub(super) fn check_access(
         &self,
         path: &Path,
         problem: impl FnOnce(String) -> Problem,
     ) -> Result<(), Problem> {
-        if self.reads_anything || self.is_own(path) {
+        if self.may_read_any_file || self.is_in_team_directory(path) {
             return Ok(());
         }
         let team = &self.team_directory.team;
@@ -73,12 +73,12 @@ impl TeamLoadContext {
         )))
     }
 
-    pub(super) fn note(&mut self, path: &Path, text: &str) {
+    pub(super) fn cache_text(&mut self, path: &Path, text: &str) {
         self.read.insert(
             path.to_owned(),
-            Text {
+            CachedText {
                 text: text.to_owned(),
-                is_own: self.is_own(path),
+                is_in_team_directory: self.is_in_team_directory(path),
             },
         );
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mcp_pep_policy::yaml::{Node, Problem, Problems};
 
 use super::server::{self, SharedSettings};
-use super::team_context::{TeamLoadContext, Texts};
+use super::team_context::{CachedTexts, TeamLoadContext};
 use super::{Files, ServerConfig, environment};
 
 pub(super) const PERMITS: &[&str] = &["command", "environment", "files", "audiences"];
@@ -24,22 +24,22 @@ impl TeamFile<'_> {
         &self,
         shared_settings: &SharedSettings<'_>,
         files: &mut Files,
-        instead: Option<Arc<Texts>>,
-    ) -> Result<(ServerConfig, Texts), Problems> {
+        cached_texts: Option<Arc<CachedTexts>>,
+    ) -> Result<(ServerConfig, CachedTexts), Problems> {
         let team_context = TeamLoadContext::new(
             self.folder,
             self.name,
             self.permits.contains(&"files"),
-            instead,
+            cached_texts,
         );
-        team_context.admit(self.path, |message| self.problem(&message))?;
+        team_context.check_access(self.path, |message| self.problem(&message))?;
         let (server, texts) = files.for_team(team_context, |files| {
             files.protected.add_secret(self.path);
             let source = files.source_at(self.path)?;
             let mut root = source.parse()?;
             root.rewrite_values(&|text| match self.permits.contains(&"environment") {
                 false if text.replace("$${", "").contains("${") => {
-                    Err(self.unpermitted("read the gateway's environment", "environment"))
+                    Err(self.permit_error("read the gateway's environment", "environment"))
                 }
                 _ => environment::expand(text),
             })?;
@@ -62,7 +62,7 @@ impl TeamFile<'_> {
         Problem::new(format!("{}: {message}", self.path.display()))
     }
 
-    pub(super) fn unpermitted(&self, what: &str, permit: &str) -> String {
+    pub(super) fn permit_error(&self, what: &str, permit: &str) -> String {
         format!(
             "a team's file may not {what}, unless gateway.yaml has `servers_dir.permit: {{ {}: [{permit}] }}`",
             self.name
@@ -80,7 +80,7 @@ impl TeamFile<'_> {
                 entry.map(|(_, value)| value)
             })
         };
-        let takes_tokens = ["audiences", "clients", "path"]
+        let audience_setting = ["audiences", "clients", "path"]
             .into_iter()
             .find_map(|name| at(&[name]));
         let guarded = [
@@ -91,7 +91,7 @@ impl TeamFile<'_> {
                 "files",
             ),
             (
-                takes_tokens,
+                audience_setting,
                 "take tokens that were issued for another server",
                 "audiences",
             ),
@@ -111,7 +111,7 @@ impl TeamFile<'_> {
             .into_iter()
             .find(|(node, _, permit)| node.is_some() && !self.permits.contains(permit))
         {
-            Some((Some(node), what, permit)) => Err(node.problem(self.unpermitted(what, permit))),
+            Some((Some(node), what, permit)) => Err(node.problem(self.permit_error(what, permit))),
             _ => Ok(()),
         }
     }

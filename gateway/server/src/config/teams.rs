@@ -9,7 +9,7 @@ use mcp_pep_policy::yaml::{Node, Problem, Problems};
 use mcp_pep_proxy::settings::{CredentialConfig, real};
 
 use super::server::SharedSettings;
-use super::team_context::Texts;
+use super::team_context::CachedTexts;
 use super::team_file::{PERMITS, TeamFile};
 use super::{Files, ServerConfig};
 
@@ -29,7 +29,7 @@ pub struct Teams {
 
 /// A team's files as they last loaded, and the upstream that they named.
 pub(crate) struct LastGood {
-    texts: Arc<Texts>,
+    texts: Arc<CachedTexts>,
     upstream: Vec<String>,
 }
 
@@ -42,8 +42,8 @@ pub struct BrokenTeam {
 
 /// A server's file is `NAME.yaml`. Names with more dots are for policies, tests and the like.
 pub(crate) fn team_name(path: &Path) -> Option<&str> {
-    let (name, response_kind) = path.file_name()?.to_str()?.split_once('.')?;
-    (!name.is_empty() && matches!(response_kind, "yaml" | "yml")).then_some(name)
+    let (name, extension) = path.file_name()?.to_str()?.split_once('.')?;
+    (!name.is_empty() && matches!(extension, "yaml" | "yml")).then_some(name)
 }
 
 pub(crate) fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
@@ -87,15 +87,15 @@ pub(super) fn read_all(
     let folder = files.resolve(path.text()?);
     let paths = files_in(&folder)
         .map_err(|error| path.problem(format!("cannot read {}: {error}", folder.display())))?;
-    let is_inside = |own: &&&Path| {
-        real(own)
+    let is_inside = |gateway_owned: &&&Path| {
+        real(gateway_owned)
             .zip(real(&folder))
-            .is_some_and(|(own, folder)| own.starts_with(folder))
+            .is_some_and(|(gateway_owned, folder)| gateway_owned.starts_with(folder))
     };
-    if let Some(own) = private.iter().find(is_inside) {
+    if let Some(gateway_owned) = private.iter().find(is_inside) {
         let problem = path.problem(format!(
             "a team could read {}, which is in this folder",
-            own.display()
+            gateway_owned.display()
         ));
         return Err(problem.hint("give the teams a folder of their own"));
     }
@@ -126,7 +126,7 @@ pub(super) fn read_all(
             teams.push(Team::read(file, shared_settings, files));
         }
     }
-    settle_contests(&mut teams, servers, shared_settings, files);
+    resolve_conflicts(&mut teams, servers, shared_settings, files);
     let mut last_good = HashMap::new();
     for Team {
         file,
@@ -168,23 +168,27 @@ fn upstream_of(server: &ServerConfig) -> Vec<String> {
 }
 
 /// A team that falls back may take up its earlier upstream again, so this goes on until nobody loses.
-fn settle_contests(
+fn resolve_conflicts(
     teams: &mut [Team<'_>],
-    own: &[Arc<ServerConfig>],
+    gateway_owned: &[Arc<ServerConfig>],
     shared_settings: &SharedSettings<'_>,
     files: &mut Files,
 ) {
-    let own: Vec<_> = own
+    let gateway_owned: Vec<_> = gateway_owned
         .iter()
         .map(|server| (server.as_ref(), upstream_of(server)))
         .collect();
     loop {
-        let losses: Vec<_> = teams.iter().map(|team| team.loss(&own, teams)).collect();
-        if losses.iter().all(Option::is_none) {
+        let conflicts: Vec<_> = teams
+            .iter()
+            .map(|team| team.conflict(&gateway_owned, teams))
+            .collect();
+        if conflicts.iter().all(Option::is_none) {
             return;
         }
-        for (team, loss) in teams.iter_mut().zip(losses) {
-            loss.into_iter()
+        for (team, conflict) in teams.iter_mut().zip(conflicts) {
+            conflict
+                .into_iter()
                 .for_each(|problem| team.fall_back(problem.into(), shared_settings, files));
         }
     }
@@ -192,28 +196,28 @@ fn settle_contests(
 
 struct Team<'a> {
     file: TeamFile<'a>,
-    earlier: Option<Arc<LastGood>>,
+    previous: Option<Arc<LastGood>>,
     loaded: Option<(ServerConfig, LastGood)>,
     problems: Option<Problems>,
 }
 
 impl<'a> Team<'a> {
     fn read(file: TeamFile<'a>, shared_settings: &SharedSettings<'_>, files: &mut Files) -> Self {
-        let earlier = files.last_good.get(file.name).cloned();
+        let previous = files.last_good.get(file.name).cloned();
         let mut team = Self {
             file,
-            earlier,
+            previous,
             loaded: None,
             problems: None,
         };
         match team.file.read(shared_settings, files, None) {
-            Ok(read) => team.take(read),
+            Ok(read) => team.set_loaded(read),
             Err(problems) => team.fall_back(problems, shared_settings, files),
         }
         team
     }
 
-    fn take(&mut self, (server, texts): (ServerConfig, Texts)) {
+    fn set_loaded(&mut self, (server, texts): (ServerConfig, CachedTexts)) {
         let state = LastGood {
             texts: Arc::new(texts),
             upstream: upstream_of(&server),
@@ -229,21 +233,21 @@ impl<'a> Team<'a> {
         shared_settings: &SharedSettings<'_>,
         files: &mut Files,
     ) {
-        let earlier = self.earlier.as_ref().filter(|_| self.problems.is_none());
-        let read = earlier.and_then(|earlier| {
+        let previous = self.previous.as_ref().filter(|_| self.problems.is_none());
+        let read = previous.and_then(|previous| {
             self.file
-                .read(shared_settings, files, Some(earlier.texts.clone()))
+                .read(shared_settings, files, Some(previous.texts.clone()))
                 .ok()
         });
         self.loaded = None;
         self.problems.get_or_insert(problems);
-        read.into_iter().for_each(|read| self.take(read));
+        read.into_iter().for_each(|read| self.set_loaded(read));
     }
 
-    fn had(&self, upstream: &String) -> bool {
-        self.earlier
+    fn used_before(&self, upstream: &String) -> bool {
+        self.previous
             .as_ref()
-            .is_some_and(|earlier| earlier.upstream.contains(upstream))
+            .is_some_and(|previous| previous.upstream.contains(upstream))
     }
 
     fn may_share(&self) -> bool {
@@ -252,7 +256,11 @@ impl<'a> Team<'a> {
 
     /// Why this team cannot have the path or the upstream that it names. Whoever had an upstream
     /// keeps it; where nobody did, neither gets it, so that the order of names decides nothing.
-    fn loss(&self, own: &[(&ServerConfig, Vec<String>)], teams: &[Self]) -> Option<Problem> {
+    fn conflict(
+        &self,
+        gateway_owned: &[(&ServerConfig, Vec<String>)],
+        teams: &[Self],
+    ) -> Option<Problem> {
         let (server, state) = self.loaded.as_ref()?;
         let of_teams = teams
             .iter()
@@ -263,20 +271,21 @@ impl<'a> Team<'a> {
                     .as_ref()
                     .map(|(server, state)| (server, &state.upstream, Some(other)))
             });
-        let mut rivals = own
+        let mut others = gateway_owned
             .iter()
             .map(|(server, upstream)| (*server, upstream, None))
             .chain(of_teams);
-        rivals.find_map(|(rival, upstream, team)| {
+        others.find_map(|(other_server, upstream, team)| {
             let keeps = |name| {
-                self.had(name) && team.is_some_and(|team| team.may_share() || !team.had(name))
+                self.used_before(name)
+                    && team.is_some_and(|team| team.may_share() || !team.used_before(name))
             };
-            if rival.endpoint.path == server.endpoint.path
+            if other_server.endpoint.path == server.endpoint.path
                 && (team.is_none() || server.endpoint.path != format!("/{}/mcp", server.name()))
             {
                 Some(self.file.problem(&format!(
                     "this server has the same path as `{}`",
-                    rival.name()
+                    other_server.name()
                 )))
             } else if !self.may_share()
                 && state
@@ -284,10 +293,10 @@ impl<'a> Team<'a> {
                     .iter()
                     .any(|name| upstream.contains(name) && !keeps(name))
             {
-                let what = format!("name the upstream of `{}`", rival.name());
+                let what = format!("name the upstream of `{}`", other_server.name());
                 Some(
                     self.file
-                        .problem(&self.file.unpermitted(&what, "audiences")),
+                        .problem(&self.file.permit_error(&what, "audiences")),
                 )
             } else {
                 None

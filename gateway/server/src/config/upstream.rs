@@ -26,7 +26,7 @@ const ONLY_HTTP: [&str; 7] = [
 ];
 const ONLY_STDIO: [&str; 5] = ["env", "cwd", "processes", "confine", "stderr"];
 /// The gateway writes these itself, or they belong to one connection.
-const OWN_HEADERS: [&str; 14] = [
+const RESERVED_HEADERS: [&str; 14] = [
     "accept",
     "accept-encoding",
     "connection",
@@ -48,15 +48,15 @@ pub(super) fn read(
     limits: &Limits,
     files: &mut Files,
 ) -> Result<UpstreamConfig, Problem> {
-    let (foreign, owner) = if fields.find("command")?.is_some() {
+    let (inapplicable_keys, reason) = if fields.find("command")?.is_some() {
         (&ONLY_HTTP[..], "has a `command`")
     } else {
         (&ONLY_STDIO[..], "has no `command`")
     };
-    for name in foreign {
+    for name in inapplicable_keys {
         if let Some(key) = fields.find_key(name)? {
             return Err(key.problem(format!(
-                "`{name}` has no meaning here, because this server {owner}"
+                "`{name}` has no meaning here, because this server {reason}"
             )));
         }
     }
@@ -138,7 +138,7 @@ pub(super) fn header_name(node: &Node<'_>, forbidden: &[&str]) -> Result<HeaderN
     if forbidden.contains(&name.as_str()) {
         return Err(node.problem(format!("the caller's `{name}` never goes upstream")));
     }
-    if OWN_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("mcp-") {
+    if RESERVED_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("mcp-") {
         return Err(node.problem(format!("the gateway sets `{name}` itself")));
     }
     Ok(name)

@@ -22,7 +22,7 @@ const MAX_CONNECTIONS: usize = 16;
 pub(crate) fn probe(gateway: &Gateway, path: &str) -> Option<Response<Body>> {
     let trouble = match path {
         "/healthz" => None,
-        "/readyz" => gateway.unready(),
+        "/readyz" => gateway.not_ready_reason(),
         _ => return None,
     };
     Some(match trouble {
@@ -51,7 +51,9 @@ fn respond(gateway: &Gateway, request: &Request<Incoming>) -> Response<Body> {
     metrics
         .audit_head
         .set(gateway.services.trail.last_written_seq() as i64);
-    metrics.ready.set(gateway.unready().is_none().into());
+    metrics
+        .ready
+        .set(gateway.not_ready_reason().is_none().into());
     response(
         StatusCode::OK,
         HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
@@ -64,7 +66,7 @@ pub(crate) async fn serve_admin(gateway: Arc<Gateway>, listener: TcpListener) {
     loop {
         let (socket, peer) = super::accept(&listener).await;
         if connections.len() >= MAX_CONNECTIONS {
-            connections.make_room().await;
+            connections.evict_one().await;
         }
         let gateway = gateway.clone();
         let service = service_fn(move |request| {

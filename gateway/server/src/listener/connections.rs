@@ -93,15 +93,15 @@ impl Table {
     }
 
     /// A connection that has shown a valid token and has a request under way is never chosen.
-    fn choose_to_close(&mut self) -> Option<u64> {
+    fn choose_to_evict(&mut self) -> Option<u64> {
         let oldest = self.oldest_anonymous();
-        let had_its_chance =
+        let is_past_grace_period =
             |peer: &Peer| peer.has_been_answered() || peer.connected.elapsed() >= GRACE_PERIOD;
-        if let Some((number, _)) = oldest.filter(|(_, peer)| had_its_chance(peer)) {
+        if let Some((number, _)) = oldest.filter(|(_, peer)| is_past_grace_period(peer)) {
             return Some(number);
         }
-        let newcomer = oldest.map(|(number, _)| number);
-        self.idle_of_largest_caller().or(newcomer)
+        let in_grace_period = oldest.map(|(number, _)| number);
+        self.idle_of_largest_caller().or(in_grace_period)
     }
 }
 
@@ -165,11 +165,11 @@ impl Connections {
     }
 
     /// Closes one connection, and returns whether there was one that could be.
-    pub(super) async fn make_room(&self) -> bool {
+    pub(super) async fn evict_one(&self) -> bool {
         let task = {
             let mut table = self.table.lock();
             table
-                .choose_to_close()
+                .choose_to_evict()
                 .and_then(|number| table.open.get_mut(&number)?.task.take())
         };
         let Some(task) = task else { return false };

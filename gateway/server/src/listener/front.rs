@@ -18,14 +18,14 @@ use crate::gateway::Gateway;
 use crate::listener::probe;
 use crate::snapshot::Resource;
 
-type Responding = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
+type ResponseFuture = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
 
 /// Boxed, or hyper would keep room for the largest of these futures for as long as a connection lasts.
 pub(crate) fn respond(
     gateway: &Arc<Gateway>,
     peer: &Arc<Peer>,
     request: Request<Incoming>,
-) -> Responding {
+) -> ResponseFuture {
     let open_request = OpenRequest::new(peer.clone());
     if request.version() == Version::HTTP_10 {
         peer.note_http10();
@@ -114,7 +114,7 @@ fn document(request: &Request<Incoming>, json: bytes::Bytes) -> Response<Body> {
     }
 }
 
-fn preflight(asked: &HeaderMap) -> Response<Body> {
+fn preflight(request_headers: &HeaderMap) -> Response<Body> {
     let mut response = Response::new(Body::default());
     *response.status_mut() = StatusCode::NO_CONTENT;
     let headers = response.headers_mut();
@@ -124,15 +124,15 @@ fn preflight(asked: &HeaderMap) -> Response<Body> {
     );
     headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600"));
     // `Mcp-Param-*` has no fixed list. Which headers go upstream is decided elsewhere.
-    let usual = HeaderValue::from_static(
+    let default_headers = HeaderValue::from_static(
         "Authorization, Content-Type, Mcp-Session-Id, MCP-Protocol-Version, Mcp-Method, Mcp-Name, Last-Event-ID",
     );
     headers.insert(
         ACCESS_CONTROL_ALLOW_HEADERS,
-        asked
+        request_headers
             .get(ACCESS_CONTROL_REQUEST_HEADERS)
             .cloned()
-            .unwrap_or(usual),
+            .unwrap_or(default_headers),
     );
     response
 }

@@ -20,11 +20,11 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::gateway::Gateway;
 use connections::{Connections, MIN_IDLE_SHARE};
-use serve::{CLOSING_TIME, serve_connection};
+use serve::{CLOSE_TIMEOUT, serve_connection};
 
 pub(crate) use admin::{probe, serve_admin};
 
-const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: 44\r\n\r\nThe gateway is at its limit of connections.\n";
+const OVERLOADED_RESPONSE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: 44\r\n\r\nThe gateway is at its limit of connections.\n";
 /// Past this many at once, a connection for which there is no room is closed without a word.
 const MAX_PENDING_REJECTIONS: usize = 8;
 
@@ -59,7 +59,7 @@ pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener) {
             .inc_by(connections.trim(idle_share));
         let limit = limits.connections;
         if connections.len() >= limit {
-            if !connections.make_room().await {
+            if !connections.evict_one().await {
                 gateway.metrics.refused_connections.inc();
                 tracing::warn!(
                     limit,
@@ -68,7 +68,7 @@ pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener) {
                 if let (None, Ok(permit)) = (tls, pending_rejections.clone().try_acquire_owned()) {
                     tokio::spawn(async move {
                         drop((
-                            timeout(CLOSING_TIME, reject_connection(socket)).await,
+                            timeout(CLOSE_TIMEOUT, reject_connection(socket)).await,
                             permit,
                         ))
                     });
@@ -118,7 +118,7 @@ async fn serve_client(
 }
 
 async fn reject_connection(mut socket: TcpStream) -> std::io::Result<u64> {
-    socket.write_all(FULL).await?;
+    socket.write_all(OVERLOADED_RESPONSE).await?;
     socket.shutdown().await?;
     tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
 }

@@ -17,16 +17,16 @@ use super::front::respond;
 use super::half_close::{HalfClose, Transport};
 use crate::gateway::Gateway;
 
-pub(super) const CLOSING_TIME: Duration = Duration::from_secs(1);
+pub(super) const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const STREAMS_PER_CONNECTION: u32 = 1000;
 /// This much of an answer waits in memory for an HTTP/2 client that does not read.
 const STREAM_SEND_BUFFER: usize = 64 << 10;
 /// HTTP/2 opens with this method, which HTTP/1 may not use.
-const HTTP2_OPENING: &[u8; 4] = b"PRI ";
+const HTTP2_PREFACE: &[u8; 4] = b"PRI ";
 /// A body that comes in one read needs no joining, but its connection then keeps a buffer of that size.
-const LONG_READ: usize = 400 << 10;
+const LARGE_READ_BUFFER: usize = 400 << 10;
 /// So a connection gets long reads only if it starts as one of at most this many.
-const CONNECTIONS_WITH_LONG_READS: i64 = 64;
+const MAX_CONNECTIONS_WITH_LARGE_BUFFER: i64 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ShutdownReason {
@@ -40,17 +40,19 @@ pub(super) async fn serve_connection(
     peer: Arc<Peer>,
     limits: Limits,
 ) {
-    let (mut socket, mut shutdown_reason) =
-        (Socket::new(stream), watch(gateway, peer.clone(), &limits));
-    let opening = tokio::select! {
+    let (mut socket, mut shutdown_reason) = (
+        Socket::new(stream),
+        watch_for_shutdown(gateway, peer.clone(), &limits),
+    );
+    let preface = tokio::select! {
         biased;
-        opening = socket.begins_with(HTTP2_OPENING) => opening.ok(),
+        preface = socket.begins_with(HTTP2_PREFACE) => preface.ok(),
         _ = &mut shutdown_reason => None,
     };
-    let Some(is_http2) = opening else { return };
-    let (served, caller) = (gateway.clone(), peer.clone());
-    let service = service_fn(move |request| respond(&served, &caller, request));
-    let attending: Pin<Box<dyn Future<Output = ()> + Send>> = if is_http2 {
+    let Some(is_http2) = preface else { return };
+    let (service_gateway, service_peer) = (gateway.clone(), peer.clone());
+    let service = service_fn(move |request| respond(&service_gateway, &service_peer, request));
+    let serving: Pin<Box<dyn Future<Output = ()> + Send>> = if is_http2 {
         let connection = http2::Builder::new(TokioExecutor::new())
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
             .max_send_buf_size(STREAM_SEND_BUFFER)
@@ -65,12 +67,13 @@ pub(super) async fn serve_connection(
         ))
     } else {
         let header_size = limits.header_size.max(8192);
-        let has_long_reads = gateway.metrics.connections.get() <= CONNECTIONS_WITH_LONG_READS;
+        let has_large_buffer =
+            gateway.metrics.connections.get() <= MAX_CONNECTIONS_WITH_LARGE_BUFFER;
         let connection = http1::Builder::new()
             .header_read_timeout(None)
             .max_header_size(header_size)
-            .max_buf_size(if has_long_reads {
-                header_size.max(LONG_READ)
+            .max_buf_size(if has_large_buffer {
+                header_size.max(LARGE_READ_BUFFER)
             } else {
                 header_size
             })
@@ -83,22 +86,27 @@ pub(super) async fn serve_connection(
             shutdown_reason,
         ))
     };
-    attending.await;
+    serving.await;
 }
 
 /// On a task of its own, so that a busy connection has only the channel to look at on each turn.
-fn watch(gateway: &Gateway, peer: Arc<Peer>, limits: &Limits) -> oneshot::Receiver<ShutdownReason> {
-    let ((mut tell, told), mut phase) = (oneshot::channel(), gateway.services.phase.subscribe());
+fn watch_for_shutdown(
+    gateway: &Gateway,
+    peer: Arc<Peer>,
+    limits: &Limits,
+) -> oneshot::Receiver<ShutdownReason> {
+    let ((mut sender, receiver), mut phase) =
+        (oneshot::channel(), gateway.services.phase.subscribe());
     let (header_timeout, idle_timeout) = (limits.header_timeout, limits.idle_timeout);
     tokio::spawn(async move {
         let shutdown_reason = tokio::select! {
-            () = tell.closed() => return,
+            () = sender.closed() => return,
             _ = phase.wait_for(|phase| *phase != Phase::Serving) => ShutdownReason::Draining,
             () = peer.until_idle(header_timeout, idle_timeout) => ShutdownReason::Idle,
         };
-        tell.send(shutdown_reason).ok();
+        sender.send(shutdown_reason).ok();
     });
-    told
+    receiver
 }
 
 /// Serves `connection` until it ends, or until it is dismissed and has had time to.
@@ -119,6 +127,6 @@ async fn serve_until_closed<C: Future>(
     tokio::select! {
         _ = connection => {}
         _ = async { phase.wait_for(|phase| *phase == Phase::Stopped).await.is_ok() } => {}
-        () = async { sleep(CLOSING_TIME).await; if is_draining { peer.finished().await } } => {}
+        () = async { sleep(CLOSE_TIMEOUT).await; if is_draining { peer.finished().await } } => {}
     }
 }

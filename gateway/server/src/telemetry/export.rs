@@ -51,7 +51,7 @@ impl Tracing {
         }
         let exporter = SpanExporter::builder().with_http().build()?;
         let provider = SdkTracerProvider::builder()
-            .with_batch_exporter(Watched {
+            .with_batch_exporter(LoggingExporter {
                 exporter,
                 is_failing: false.into(),
             })
@@ -72,12 +72,12 @@ impl Tracing {
 
 /// Says in the log when exports start to fail and when they work again, which the SDK does not.
 #[derive(Debug)]
-struct Watched {
+struct LoggingExporter {
     exporter: SpanExporter,
     is_failing: AtomicBool,
 }
 
-impl trace::SpanExporter for Watched {
+impl trace::SpanExporter for LoggingExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let result = self.exporter.export(batch).await;
         match (

@@ -19,13 +19,13 @@ static QUEUE: OnceLock<OutputQueue> = OnceLock::new();
 pub(super) static DROPPED_LINES: LazyLock<Counter> = LazyLock::new(Counter::default);
 
 /// Libraries stay silent: their debug lines can hold headers and bodies.
-fn own_lines(level: LevelFilter) -> Targets {
+fn gateway_targets(level: LevelFilter) -> Targets {
     // A target is a prefix of a module's path, so this takes in all of the gateway's crates.
     Targets::new().with_target("mcp_pep_", level)
 }
 
 fn install(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
-    let (filter, handle) = reload::Layer::new(own_lines(LevelFilter::INFO));
+    let (filter, handle) = reload::Layer::new(gateway_targets(LevelFilter::INFO));
     let lines = fmt::layer()
         .with_writer(writer)
         .with_target(false)
@@ -85,5 +85,7 @@ impl Write for QueuedLine {
 }
 
 pub(crate) fn set_log_level(level: LevelFilter) {
-    FILTER.get().map(|handle| handle.reload(own_lines(level)));
+    FILTER
+        .get()
+        .map(|handle| handle.reload(gateway_targets(level)));
 }
