@@ -16,7 +16,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
 use crate::config::{Config, ServerConfig};
-use crate::open_files::FileBudget;
+use crate::gateway::FileBudget;
 
 /// `token` is a caller's, for a server whose credential comes from an exchange.
 pub async fn inspect(
@@ -69,7 +69,8 @@ async fn publish_keys(config: &Config, keys: Arc<Keys>) -> Infallible {
     while let Ok(listener) = &listener
         && let Ok((socket, _)) = listener.accept().await
     {
-        let (keys, tls) = (keys.clone(), config.tls.clone());
+        let keys = keys.clone();
+        let tls = config.tls.clone();
         tokio::spawn(async move {
             let socket = match tls {
                 Some(tls) => Either::Left(TlsAcceptor::from(tls).accept(socket).await.ok()?),

@@ -5,12 +5,9 @@ mod config;
 mod gateway;
 mod inspect;
 mod listener;
-mod open_files;
 mod reload;
 mod running;
-mod snapshot;
 mod telemetry;
-mod watch;
 
 pub use config::{
     BrokenTeam, Config, GATEWAY_KEYS, PinsFile, SERVER_KEYS, ServerConfig, Storage, Teams,

@@ -20,12 +20,12 @@ use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::config::AppliedFiles;
-use crate::gateway::Gateway;
+use crate::config::{AppliedFiles, Config, Files, StartupSettings};
+use crate::gateway::{Gateway, Snapshot};
 use crate::listener::{serve_admin, serve_public};
-use crate::snapshot::Snapshot;
+
+use crate::reload::{self, FileWatch};
 use crate::telemetry::{Metrics, Tracing, report_repeats};
-use crate::watch::FileWatch;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -67,109 +67,30 @@ fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> 
 
 impl Running {
     pub async fn start(config_path: &Path) -> Result<Self, StartError> {
-        let (config, files) = crate::reload::load(config_path, |_| {});
+        let (config, files) = reload::load(config_path, |_| {});
         let config = config?;
-        let startup = config.startup.clone();
-        let (public, bound) = listen(startup.listen)?;
-        let (admin, admin_bound) = startup.admin.map(listen).transpose()?.unzip();
-        let reserve = DiskReserve::in_folder(&startup.storage.state_dir);
-        reserve.make_room();
-        let keys = Arc::new(Keys::load_or_create(&startup.storage.keys_file)?);
 
-        let mut registry = Registry::default();
-        let proxy_metrics = ProxyMetrics::register(&mut registry);
-        let audit_metrics = AuditMetrics::register(&mut registry);
-        let store_metrics = StoreMetrics::register(&mut registry);
-        let metrics = Metrics::new(registry);
-        let applied_files = AppliedFiles::new(files.digests, &config, Vec::new());
-        metrics
-            .last_reload_ok
-            .set(applied_files.is_complete().into());
-        let snapshot =
-            Snapshot::build(&config, bound, &keys, &metrics, None).map_err(StartError::Setup)?;
-        let tracing = Tracing::from_environment()
-            .map_err(|error| StartError::Setup(format!("cannot export traces: {error}")))?;
-
-        let folder = startup.storage.audit_dir();
-        let unwritable = |error| StartError::Audit(folder.clone(), error);
-        let trail = Arc::new(
-            Trail::open(
-                folder.clone(),
-                startup.audit.clone(),
-                keys.clone(),
-                reserve,
-                audit_metrics,
-            )
-            .map_err(unwritable)?,
-        );
-        let maintenance = trail.start_threads().map_err(unwritable)?;
-        let store = match Store::open(&startup.storage.state_dir, startup.store.as_ref()).await {
-            Ok(store) => store,
-            Err(cause) => {
-                maintenance.close().await;
-                return Err(StartError::Setup(cause));
-            }
-        };
-
-        let state = Arc::new(SharedState::new(
-            store,
-            keys.clone(),
-            trail.clone(),
-            store_metrics,
-        ));
-        let tracer = tracing.as_ref().map(|tracing| tracing.tracer.clone());
-        let services = Arc::new(Services::new(
-            keys,
-            trail.clone(),
-            state.clone(),
-            proxy_metrics,
-            tracer,
-        ));
-        let snapshot = Arc::new(snapshot);
-        let gateway = Arc::new(Gateway {
-            config_path: config_path.to_owned(),
-            snapshot: ArcSwap::new(snapshot.clone()),
-            retired: Default::default(),
-            loaded_files: files.stamps.into(),
-            applied_files: applied_files.into(),
-            proxy: Arc::new(Proxy::new(services.clone())),
-            console_services: Arc::new(ConsoleServices {
-                trail: trail.clone(),
-                state: state.clone(),
-                servers: ArcSwap::default(),
-            }),
-            services,
-            startup,
-            bound,
-            metrics,
-            tracing,
-        });
+        let (public, bound) = listen(config.startup.listen)?;
+        let (admin, admin_bound) = config.startup.admin.map(listen).transpose()?.unzip();
+        let (gateway, maintenance) = build_gateway(config_path, &config, files, bound).await?;
         gateway.record_policies(&config, |policies| {
             Record::Start(Start {
                 version: env!("CARGO_PKG_VERSION").into(),
                 policies,
             })
         });
-        gateway.publish(snapshot);
-        state.sync_with_store().await;
-        trail.flush();
+        gateway.publish(gateway.snapshot.load_full());
+        gateway.services.state.sync_with_store().await;
+        gateway.services.trail.flush();
 
         let mut tasks = JoinSet::new();
         let accepting = tasks.spawn(serve_public(gateway.clone(), public));
         if let Some(admin) = admin {
             tasks.spawn(serve_admin(gateway.clone(), admin));
         }
-        tasks.spawn(gateway.clone().maintain());
-        tasks.spawn(trail.run_group_commit());
-        tasks.spawn(state.clone().sync_loop());
-        tasks.spawn(state.migrate_late_accounts());
-        tasks.spawn(gateway.proxy.clone().maintain_open_calls());
-        tasks.spawn(gateway.clone().refresh_keys());
-        tasks.spawn(FileWatch::new(gateway.clone()).run());
-        let (public_url, admin) = (
-            config.public_url_at(bound),
-            admin_bound.map(|address| address.to_string()),
-        );
+        spawn_background_tasks(&gateway, &mut tasks);
+        let public_url = config.public_url_at(bound);
+        let admin = admin_bound.map(|address| address.to_string());
         tracing::info!(listen = %bound, admin, public_url, servers = config.servers.len(), "listening");
         Ok(Self {
             gateway,
@@ -196,26 +117,19 @@ impl Running {
             mut tasks,
             maintenance,
         } = self;
-        let until_closed = |timeout| {
-            tokio::time::timeout(timeout, async {
-                while gateway.metrics.connections.get() > 0 || gateway.services.has_open_calls() {
-                    tokio::time::sleep(Duration::from_millis(10)).await;
-                }
-            })
-        };
+        let is_idle =
+            || gateway.metrics.connections.get() <= 0 && !gateway.services.has_open_calls();
         gateway.services.phase.send_replace(Phase::Draining);
         accepting.abort();
         tracing::info!("draining");
-        if until_closed(gateway.snapshot.load().common.limits.drain)
-            .await
-            .is_err()
-        {
+        let drain = gateway.snapshot.load().common.limits.drain;
+        if !wait_until(drain, is_idle).await {
             tracing::warn!("limits.drain is over; the calls that remain are cut off");
         }
         gateway.services.phase.send_replace(Phase::Stopped);
-        until_closed(Duration::from_secs(1)).await.ok();
+        wait_until(Duration::from_secs(1), is_idle).await;
         tasks.shutdown().await;
-        // What this replica has just found changed must outlast it.
+        // A last sync stores the changes that this replica has just found.
         tokio::time::timeout(
             Duration::from_secs(1),
             gateway.services.state.sync_with_store(),
@@ -225,22 +139,130 @@ impl Running {
         for backend in gateway.snapshot.load().backends() {
             backend.retire(None);
         }
-        let processes_gone = async {
-            while running_processes() > 0 {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_secs(3), processes_gone)
-            .await
-            .ok();
+        wait_until(Duration::from_secs(3), || running_processes() == 0).await;
         gateway.services.trail.append(&Record::Stop(Stop));
         maintenance.close().await;
         tokio::task::spawn_blocking(move || {
-            gateway.tracing.iter().for_each(Tracing::flush_and_stop)
+            if let Some(tracing) = &gateway.tracing {
+                tracing.flush_and_stop();
+            }
         })
         .await
         .ok();
         report_repeats();
         tracing::info!("stopped");
     }
+}
+
+/// Opens the keys, the audit trail and the store, and builds the first snapshot.
+async fn build_gateway(
+    config_path: &Path,
+    config: &Config,
+    files: Files,
+    bound: SocketAddr,
+) -> Result<(Arc<Gateway>, Maintenance), StartError> {
+    let startup = config.startup.clone();
+    let reserve = DiskReserve::in_folder(&startup.storage.state_dir);
+    reserve.make_room();
+    let keys = Arc::new(Keys::load_or_create(&startup.storage.keys_file)?);
+
+    let mut registry = Registry::default();
+    let proxy_metrics = ProxyMetrics::register(&mut registry);
+    let audit_metrics = AuditMetrics::register(&mut registry);
+    let store_metrics = StoreMetrics::register(&mut registry);
+    let metrics = Metrics::new(registry);
+    let applied_files = AppliedFiles::new(files.digests, config, Vec::new());
+    metrics
+        .last_reload_ok
+        .set(applied_files.is_complete().into());
+    let snapshot =
+        Snapshot::build(config, bound, &keys, &metrics, None).map_err(StartError::Setup)?;
+    let tracing = Tracing::from_environment()
+        .map_err(|error| StartError::Setup(format!("cannot export traces: {error}")))?;
+
+    let (trail, maintenance) = open_trail(&startup, &keys, reserve, audit_metrics)?;
+    let store = match Store::open(&startup.storage.state_dir, startup.store.as_ref()).await {
+        Ok(store) => store,
+        Err(cause) => {
+            maintenance.close().await;
+            return Err(StartError::Setup(cause));
+        }
+    };
+
+    let state = Arc::new(SharedState::new(
+        store,
+        keys.clone(),
+        trail.clone(),
+        store_metrics,
+    ));
+    let tracer = tracing.as_ref().map(|tracing| tracing.tracer.clone());
+    let services = Arc::new(Services::new(
+        keys,
+        trail.clone(),
+        state.clone(),
+        proxy_metrics,
+        tracer,
+    ));
+
+    let gateway = Arc::new(Gateway {
+        config_path: config_path.to_owned(),
+        snapshot: ArcSwap::from_pointee(snapshot),
+        retired: Default::default(),
+        loaded_files: files.stamps.into(),
+        applied_files: applied_files.into(),
+        proxy: Arc::new(Proxy::new(services.clone())),
+        console_services: Arc::new(ConsoleServices {
+            trail,
+            state,
+            servers: ArcSwap::default(),
+        }),
+        services,
+        startup,
+        bound,
+        metrics,
+        tracing,
+    });
+    Ok((gateway, maintenance))
+}
+
+fn open_trail(
+    startup: &StartupSettings,
+    keys: &Arc<Keys>,
+    reserve: DiskReserve,
+    metrics: AuditMetrics,
+) -> Result<(Arc<Trail>, Maintenance), StartError> {
+    let folder = startup.storage.audit_dir();
+    let unwritable = |error| StartError::Audit(folder.clone(), error);
+    let trail = Trail::open(
+        folder.clone(),
+        startup.audit.clone(),
+        keys.clone(),
+        reserve,
+        metrics,
+    )
+    .map_err(unwritable)?;
+    let trail = Arc::new(trail);
+    let maintenance = trail.start_threads().map_err(unwritable)?;
+    Ok((trail, maintenance))
+}
+
+fn spawn_background_tasks(gateway: &Arc<Gateway>, tasks: &mut JoinSet<()>) {
+    let services = &gateway.services;
+    tasks.spawn(gateway.clone().maintain());
+    tasks.spawn(services.trail.clone().run_group_commit());
+    tasks.spawn(services.state.clone().sync_loop());
+    tasks.spawn(services.state.clone().migrate_late_accounts());
+    tasks.spawn(gateway.proxy.clone().maintain_open_calls());
+    tasks.spawn(gateway.clone().refresh_keys());
+    tasks.spawn(FileWatch::new(gateway.clone()).run());
+}
+
+/// Polls `is_done`, and returns false if `timeout` passes first.
+async fn wait_until(timeout: Duration, is_done: impl Fn() -> bool) -> bool {
+    let polling = async {
+        while !is_done() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(timeout, polling).await.is_ok()
 }

@@ -1,3 +1,5 @@
+//! The `console` and `approval_webhook` settings.
+
 use std::sync::Arc;
 
 use mcp_pep_auth::issuer::{IssuerConfig, is_loopback};

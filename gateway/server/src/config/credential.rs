@@ -1,15 +1,14 @@
-use mcp_pep_auth::keys::{ALGORITHMS, Signer};
-use mcp_pep_auth::oauth::{ClientAuthentication, OAuthClient};
+//! A server's `credential`: what the gateway presents upstream.
+
+use mcp_pep_auth::keys::ALGORITHMS;
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_proxy::settings::{CredentialConfig, Grant, OAuthGrant};
 
+use super::oauth_client::{self, CLIENT_AUTHS};
 use super::server::scopes;
-use super::tls::pem;
 use super::upstream::header_name;
 use super::{Files, secure_url};
-
-pub(super) const CLIENT_AUTHS: &[&str] = &["client_secret_basic", "client_secret_post"];
 
 keys! {
     pub(super) CREDENTIAL_KEYS {
@@ -118,78 +117,22 @@ fn grant(kind: &str, fields: &Fields<'_, '_>, files: &mut Files) -> Result<OAuth
         (_, Some(key)) => return Err(key.problem("`on_behalf_of` belongs under `exchange`")),
         (_, None) => Grant::ClientCredentials,
     };
-    let mut parameters = Vec::from_iter(
-        fields
-            .read("scopes", scopes)?
-            .map(|scopes| ("scope", scopes.join(" "))),
-    );
+    let mut parameters = Vec::new();
+    if let Some(scopes) = fields.read("scopes", scopes)? {
+        parameters.push(("scope", scopes.join(" ")));
+    }
     for name in ["audience", "resource"] {
-        parameters.extend(
-            fields
-                .read(name, Node::text)?
-                .map(|value| (name, value.to_owned())),
-        );
+        if let Some(value) = fields.optional::<String>(name)? {
+            parameters.push((name, value));
+        }
     }
     Ok(OAuthGrant {
         token_url: secure_url(fields.need("token_url")?, fields.flag("allow_http")?)?,
-        client: oauth_client(fields, files, grant == Grant::OnBehalfOf)?,
+        client: oauth_client::read(fields, files, grant == Grant::OnBehalfOf)?,
         tls: fields
             .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),
         grant,
         parameters,
-    })
-}
-
-pub(super) fn oauth_client(
-    fields: &Fields<'_, '_>,
-    files: &mut Files,
-    prefers_form: bool,
-) -> Result<OAuthClient, Problem> {
-    let id = fields.need("client_id")?;
-    for (name, needs) in [
-        ("client_auth", "client_secret"),
-        ("alg", "private_key_file"),
-        ("key_id", "private_key_file"),
-    ] {
-        if let (Some(key), None) = (fields.find_key(name)?, fields.find(needs)?) {
-            return Err(key.problem(format!("`{name}` has no effect without `{needs}`")));
-        }
-    }
-    let method = fields.read("client_auth", |node| node.one_of("method", CLIENT_AUTHS))?;
-    let authentication = match (
-        fields.read("client_secret", Node::text)?,
-        fields.find("private_key_file")?,
-    ) {
-        (Some(secret), None) if method.map_or(prefers_form, |method| method.ends_with("post")) => {
-            ClientAuthentication::Form(secret.to_owned())
-        }
-        (Some(secret), None) => ClientAuthentication::Basic(secret.to_owned()),
-        (None, Some(node)) => {
-            let algorithm = fields.read("alg", |node| node.one_of("algorithm", &ALGORITHMS))?;
-            let signer = Signer::from_pem(
-                &pem(node, files)?,
-                algorithm,
-                fields.read("key_id", Node::text)?,
-            );
-            ClientAuthentication::Assertion(
-                signer
-                    .ok_or_else(|| {
-                        node.problem(
-                            "this file holds no unencrypted PEM private key for that `alg`",
-                        )
-                    })?
-                    .into(),
-            )
-        }
-        _ => {
-            return Err(
-                id.problem("this client needs either `client_secret` or `private_key_file`")
-            );
-        }
-    };
-    Ok(OAuthClient {
-        id: id.text()?.to_owned(),
-        authentication,
     })
 }

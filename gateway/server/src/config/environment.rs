@@ -4,7 +4,8 @@ pub(super) fn expand(text: &str) -> Result<Option<String>, String> {
     if !text.contains("${") {
         return Ok(None);
     }
-    let (mut out, mut rest) = (String::new(), text);
+    let mut out = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         out.push_str(before);
         if before.ends_with('$') {
@@ -12,8 +13,8 @@ pub(super) fn expand(text: &str) -> Result<Option<String>, String> {
             rest = after;
             continue;
         }
-        let reference;
-        (reference, rest) = after.split_once('}').ok_or("this `${` is never closed")?;
+        let (reference, remainder) = after.split_once('}').ok_or("this `${` is never closed")?;
+        rest = remainder;
         let (name, fallback) = reference
             .split_once(":-")
             .map_or((reference, None), |(name, text)| (name, Some(text)));

@@ -1,3 +1,5 @@
+//! Reading the files that a configuration names.
+
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +11,7 @@ use mcp_pep_policy::yaml::{Node, Problem, Source};
 use mcp_pep_proxy::settings::{ProtectedFiles, TeamDirectory, read_plain};
 
 use super::LastGood;
-use super::team_context::{CachedTexts, TeamLoadContext};
+use super::teams::{CachedTexts, TeamLoadContext};
 
 /// Reads the files of one load, and remembers how each looked just before.
 pub(crate) struct Files {
@@ -29,12 +31,11 @@ pub(crate) type FileDigest = [u8; 32];
 
 impl Files {
     pub(crate) fn beside(config: &Path) -> Self {
-        let (stamps, incomplete, last_good) = Default::default();
         Self {
             folder: config.parent().map(Path::to_owned).unwrap_or_default(),
-            stamps,
-            incomplete,
-            last_good,
+            stamps: Vec::new(),
+            incomplete: Vec::new(),
+            last_good: HashMap::new(),
             digests: HashMap::new(),
             protected: ProtectedFiles::default(),
             skips_policies: false,
@@ -71,13 +72,13 @@ impl Files {
     /// The path that `node` names, if whoever wrote it may read there.
     pub(super) fn permitted(&self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.resolve(node.text()?);
-        self.team_context.iter().try_for_each(|team_context| {
-            team_context.check_access(&path, |message| node.problem(message))
-        })?;
+        if let Some(team_context) = &self.team_context {
+            team_context.check_access(&path, |message| node.problem(message))?;
+        }
         Ok(path)
     }
 
-    /// A file that is read again whenever it is needed, and so has no last good text.
+    /// The path of a secret that is read again whenever it is needed, and so has no last good text.
     pub(super) fn runtime_secret_path(&mut self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.permitted(node)?;
         self.protected.add_secret(&path);
@@ -93,7 +94,7 @@ impl Files {
         Ok(path)
     }
 
-    /// What such a file must stay within.
+    /// The folder that a team's runtime secrets must stay within.
     pub(super) fn team_directory(&self) -> Option<TeamDirectory> {
         self.team_context
             .as_ref()
@@ -116,9 +117,9 @@ impl Files {
             None => self.read(path),
         };
         let text = text.map_err(|cause| Problem::new(format!("cannot read {name}: {cause}")))?;
-        self.team_context
-            .iter_mut()
-            .for_each(|team_context| team_context.cache_text(path, &text));
+        if let Some(team_context) = &mut self.team_context {
+            team_context.cache_text(path, &text);
+        }
         if text.contains("PRIVATE KEY-----") {
             self.protected.add_secret(path);
         }

@@ -1,3 +1,6 @@
+//! The `issuers`: whose tokens are accepted, and where their keys are.
+
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use mcp_pep_auth::issuer::{IntrospectionConfig, IssuerConfig, KeySource};
@@ -6,7 +9,7 @@ use mcp_pep_auth::keys::{ALGORITHMS, Signer};
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems};
 use mcp_pep_policy::{ClaimNames, claim_path, keys};
 
-use super::credential::{CLIENT_AUTHS, oauth_client};
+use super::oauth_client::{self, CLIENT_AUTHS};
 use super::tls::pem;
 use super::{Files, secure_url};
 
@@ -46,7 +49,8 @@ pub(super) fn read_all(
     node: &Node<'_>,
     files: &mut Files,
 ) -> Result<Vec<Arc<IssuerConfig>>, Problems> {
-    let (mut issuers, mut problems) = (Vec::<Arc<IssuerConfig>>::new(), Problems::default());
+    let mut issuers = Vec::<Arc<IssuerConfig>>::new();
+    let mut problems = Problems::default();
     for node in node.each(Ok)? {
         let issuer = problems.attempt(|| match read(node, files)? {
             issuer if issuers.iter().any(|other| other.name == issuer.name) => {
@@ -54,7 +58,9 @@ pub(super) fn read_all(
             }
             issuer => Ok(Arc::new(issuer)),
         });
-        issuers.extend(issuer);
+        if let Some(issuer) = issuer {
+            issuers.push(issuer);
+        }
     }
     problems.or(issuers)
 }
@@ -80,41 +86,21 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
             .ok_or_else(|| node.problem("this file holds no PEM private key"))
     };
     let development_key = fields.read("dev_key_file", signer)?;
-    let (source, file_keys) = match (fields.find("jwks_url")?, fields.find("jwks_file")?) {
-        (Some(url), _) => (KeySource::Url(secure_url(url, allow_http)?), None),
-        (None, None)
-            if development_key.is_some()
-                || introspection
-                    .as_ref()
-                    .is_some_and(|config| config.url.is_some()) =>
-        {
-            (
-                KeySource::Fixed,
-                Some(
-                    development_key
-                        .iter()
-                        .filter_map(|key| Jwk::read(&key.jwk))
-                        .collect(),
-                ),
-            )
-        }
-        (None, None) => (
-            secure_url(name, allow_http).map(|_| KeySource::Discovery)?,
-            None,
-        ),
-        (None, Some(file)) => {
-            let keys = read_key_set(files.source(file)?.text.as_bytes())
-                .map_err(|cause| file.problem(cause))?;
-            if keys.is_empty() {
-                return Err(
-                    file.problem("this key set has no RSA, EC or Ed25519 key for signatures")
-                );
-            }
-            let path = files.resolve(file.text()?);
-            // The gateway reads this file again by itself, so a change to it needs no reload.
-            files.digests.remove(&path);
-            (KeySource::File(path), Some(keys))
-        }
+    let skips_discovery = development_key.is_some()
+        || introspection
+            .as_ref()
+            .is_some_and(|config| config.url.is_some());
+    let (source, file_keys) = if let Some(url) = fields.find("jwks_url")? {
+        (KeySource::Url(secure_url(url, allow_http)?), None)
+    } else if let Some(file) = fields.find("jwks_file")? {
+        let (path, keys) = read_jwks_file(file, files)?;
+        (KeySource::File(path), Some(keys))
+    } else if skips_discovery {
+        let key = development_key.as_ref().and_then(|key| Jwk::read(&key.jwk));
+        (KeySource::Fixed, Some(Vec::from_iter(key)))
+    } else {
+        secure_url(name, allow_http)?;
+        (KeySource::Discovery, None)
     };
     Ok(IssuerConfig {
         name: name.text()?.to_owned(),
@@ -132,6 +118,18 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
     })
 }
 
+fn read_jwks_file(file: &Node<'_>, files: &mut Files) -> Result<(PathBuf, Vec<Jwk>), Problem> {
+    let keys =
+        read_key_set(files.source(file)?.text.as_bytes()).map_err(|cause| file.problem(cause))?;
+    if keys.is_empty() {
+        return Err(file.problem("this key set has no RSA, EC or Ed25519 key for signatures"));
+    }
+    let path = files.resolve(file.text()?);
+    // The gateway reads this file again by itself, so a change to it needs no reload.
+    files.digests.remove(&path);
+    Ok((path, keys))
+}
+
 fn introspection(
     node: &Node<'_>,
     allow_http: bool,
@@ -140,7 +138,7 @@ fn introspection(
     let fields = node.fields(&INTROSPECTION_KEYS)?;
     Ok(IntrospectionConfig {
         url: fields.read("url", |node| secure_url(node, allow_http))?,
-        client: oauth_client(&fields, files, false)?,
+        client: oauth_client::read(&fields, files, false)?,
         cache: fields.value("cache")?,
     })
 }

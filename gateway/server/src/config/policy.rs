@@ -30,7 +30,7 @@ pub(super) struct Policies {
 /// One file, several, or the policy itself in place.
 pub(super) fn sources(node: &Node<'_>, files: &mut Files) -> Result<Vec<Source>, Problem> {
     match node.is_map().then(|| node.to_source()) {
-        // It would stay as it is written, and a deny that compares with it would never hold.
+        // The reference would stay as it is written, and a deny that compares with it would never hold.
         Some(source) if source.text.contains("${") => Err(node
             .problem("a policy cannot read the environment")
             .hint("write the value itself")),
@@ -74,10 +74,8 @@ pub(super) fn read(
     })?;
     let pins = lock.as_ref().map(Pins::read).transpose()?.map(Arc::new);
     let mut with_baseline = |node| Ok::<_, Problem>([baseline, &sources(node, files)?].concat());
-    let (sources, shadow) = (
-        with_baseline(fields.need("policy")?)?,
-        fields.read("shadow_policy", with_baseline)?,
-    );
+    let sources = with_baseline(fields.need("policy")?)?;
+    let shadow = fields.read("shadow_policy", with_baseline)?;
     let compile =
         |sources: &[Source]| Policy::compile_on_baseline(sources, baseline.len(), pins.clone());
     let compile_shadow =

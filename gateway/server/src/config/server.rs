@@ -1,3 +1,5 @@
+//! One server's settings, from `servers` or from a team's file.
+
 use std::sync::Arc;
 
 use mcp_pep_audit::policy_text::PolicyText;
@@ -98,7 +100,8 @@ pub(super) fn read_all(
     shared_settings: &SharedSettings<'_>,
     files: &mut Files,
 ) -> Result<Vec<Arc<ServerConfig>>, Problems> {
-    let (mut servers, mut problems) = (Vec::<Arc<ServerConfig>>::new(), Problems::default());
+    let mut servers = Vec::<Arc<ServerConfig>>::new();
+    let mut problems = Problems::default();
     for (name, node) in node.entries()? {
         let server = problems.attempt(|| {
             let server = read(name.text()?, name, node, shared_settings, files)?;
@@ -113,7 +116,9 @@ pub(super) fn read_all(
                 None => Ok(Arc::new(server)),
             }
         });
-        servers.extend(server);
+        if let Some(server) = server {
+            servers.push(server);
+        }
     }
     if node.entries()?.is_empty() {
         Err(node.problem("there is no server here").into())
@@ -147,36 +152,12 @@ pub(super) fn read(
         .iter()
         .map(|node| header_name(node, &NEVER_FORWARDED_HEADERS))
         .collect::<Result<_, _>>()?;
-    let credential = match &upstream {
-        UpstreamConfig::Stdio(_) => CredentialConfig::None,
-        UpstreamConfig::Http(http) => {
-            let credential = credential::read(&fields, files)?;
-            if let Some(header) = credential
-                .header()
-                .filter(|header| http.headers.contains_key(header) || pass_headers.contains(header))
-            {
-                let problem = fields.find_key("headers")?.unwrap_or(key).problem(format!(
-                    "the gateway's credential would replace this `{header}`"
-                ));
-                return Err(problem.hint("add `credential: none`").into());
-            }
-            credential
-        }
-    };
+    let credential = read_credential(key, &fields, &upstream, &pass_headers, files)?;
     let version = |node: &Node<'_>| node.one_of("protocol version", &KNOWN_VERSIONS);
-    let withheld: Vec<_> = fields
-        .list("withhold")?
-        .iter()
-        .map(|node| node.one_of("feature", &Feature::NAMES))
-        .collect::<Result<_, _>>()?;
+    let withheld = withheld_features(&fields)?;
     let issuers = trusted_issuers(key, &fields, shared_settings.issuers)?;
-    if let Some(clients) = fields.find_key("clients")?.filter(|_| issuers.len() > 1) {
-        let problem = clients.problem("another issuer could have a client of the same name");
-        return Err(problem
-            .hint("give an issuer that sends no audience a server of its own")
-            .into());
-    }
-    let prefix = |node: &Node<'_>| node.text().and_then(|_| scopes(node));
+
+    check_clients(&fields, &issuers)?;
     let Policies {
         sources,
         live,
@@ -185,27 +166,12 @@ pub(super) fn read(
         pins_file,
     } = policy::read(&fields, shared_settings.baseline, files)?;
     let has_several_issuers = issuers.len() > 1;
-    let endpoint = EndpointSettings {
-        name: name.to_owned(),
-        path,
-        issuers,
-        audiences: fields.optional("audiences")?,
-        clients: fields.optional("clients")?.unwrap_or_default(),
-        requires_dpop: fields.word("dpop", "setting")? == "required",
-        scope_prefix: fields
-            .read("scope_prefix", prefix)?
-            .unwrap_or_default()
-            .concat(),
-        scopes_supported: fields.read("scopes_supported", scopes)?,
-    };
+    let endpoint = read_endpoint(name, path, issuers, &fields)?;
     let backend = BackendSettings {
         name: name.to_owned(),
         timeout: fields.value("timeout")?,
         protocol_versions: fields.read("protocol_versions", |node| node.each(version))?,
-        withheld: Feature::ALL
-            .into_iter()
-            .filter(|feature| withheld.contains(&feature.name()))
-            .collect(),
+        withheld,
         pins_interval: fields.value("pins_interval")?,
         policy: Arc::new(live),
         policy_text: PolicyText::new(&sources),
@@ -223,6 +189,70 @@ pub(super) fn read(
         shadow_sources,
         pins_file,
     })
+}
+
+fn read_endpoint(
+    name: &str,
+    path: String,
+    issuers: Vec<String>,
+    fields: &Fields<'_, '_>,
+) -> Result<EndpointSettings, Problem> {
+    let prefix = |node: &Node<'_>| node.text().and_then(|_| scopes(node));
+    Ok(EndpointSettings {
+        name: name.to_owned(),
+        path,
+        issuers,
+        audiences: fields.optional("audiences")?,
+        clients: fields.optional("clients")?.unwrap_or_default(),
+        requires_dpop: fields.word("dpop", "setting")? == "required",
+        scope_prefix: fields
+            .read("scope_prefix", prefix)?
+            .unwrap_or_default()
+            .concat(),
+        scopes_supported: fields.read("scopes_supported", scopes)?,
+    })
+}
+
+fn read_credential(
+    key: &Node<'_>,
+    fields: &Fields<'_, '_>,
+    upstream: &UpstreamConfig,
+    pass_headers: &[http::HeaderName],
+    files: &mut Files,
+) -> Result<CredentialConfig, Problem> {
+    let UpstreamConfig::Http(http) = upstream else {
+        return Ok(CredentialConfig::None);
+    };
+    let credential = credential::read(fields, files)?;
+    if let Some(header) = credential.header()
+        && (http.headers.contains_key(&header) || pass_headers.contains(&header))
+    {
+        let message = format!("the gateway's credential would replace this `{header}`");
+        let problem = fields.find_key("headers")?.unwrap_or(key).problem(message);
+        return Err(problem.hint("add `credential: none`"));
+    }
+    Ok(credential)
+}
+
+fn withheld_features(fields: &Fields<'_, '_>) -> Result<Vec<Feature>, Problem> {
+    let mut names = Vec::new();
+    for node in fields.list("withhold")? {
+        names.push(node.one_of("feature", &Feature::NAMES)?);
+    }
+    Ok(Feature::ALL
+        .into_iter()
+        .filter(|feature| names.contains(&feature.name()))
+        .collect())
+}
+
+fn check_clients(fields: &Fields<'_, '_>, issuers: &[String]) -> Result<(), Problem> {
+    if let Some(clients) = fields.find_key("clients")?
+        && issuers.len() > 1
+    {
+        let problem = clients.problem("another issuer could have a client of the same name");
+        return Err(problem.hint("give an issuer that sends no audience a server of its own"));
+    }
+    Ok(())
 }
 
 fn is_segment(text: &str) -> bool {

@@ -1,3 +1,5 @@
+//! The `store` setting: the Redis or Valkey that replicas share.
+
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_state::store::RedisConfig;
@@ -55,8 +57,8 @@ pub(super) fn read(node: &Node<'_>, files: &mut Files) -> Result<RedisConfig, Pr
         super::tls::client(tls, files)?;
         let tls = tls.fields(&CLIENT_TLS_KEYS)?;
         let mut text = |name| tls.read(name, |node| pem(node, files));
-        (config.authority, config.identity) =
-            (text("ca_file")?, text("cert_file")?.zip(text("key_file")?));
+        config.authority = text("ca_file")?;
+        config.identity = text("cert_file")?.zip(text("key_file")?);
     }
     Ok(config)
 }

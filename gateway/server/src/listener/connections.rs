@@ -29,7 +29,7 @@ pub(super) struct Connections {
 struct Table {
     last_number: u64,
     open: BTreeMap<u64, Entry>,
-    /// Those that had shown no valid token when they were last looked at.
+    /// The connections that had shown no valid token when they were last looked at.
     anonymous: BTreeSet<u64>,
     /// Connections of the caller that has the most, which were idle at the last pass.
     candidates: Vec<u64>,
@@ -85,11 +85,14 @@ impl Table {
                 .take(CANDIDATES_PER_PASS)
                 .collect();
         }
-        std::iter::from_fn(|| self.candidates.pop()).find(|number| {
-            self.open
-                .get(number)
-                .is_some_and(|entry| !entry.peer.has_open_request())
-        })
+        while let Some(number) = self.candidates.pop() {
+            if let Some(entry) = self.open.get(&number)
+                && !entry.peer.has_open_request()
+            {
+                return Some(number);
+            }
+        }
+        None
     }
 
     /// A connection that has shown a valid token and has a request under way is never chosen.
@@ -151,16 +154,23 @@ impl Connections {
         if table.open.len() <= share || !table.last_number.is_multiple_of(CONNECTIONS_PER_TRIM) {
             return 0;
         }
-        let (mut counts, mut surplus) = (HashMap::<Option<u64>, usize>::default(), Vec::new());
+        let mut counts = HashMap::<Option<u64>, usize>::default();
+        let mut surplus = Vec::new();
         for Entry { peer, task } in table.open.values_mut().rev() {
             if peer.has_been_answered() && !peer.has_open_request() {
                 let count = counts.entry(peer.caller()).or_default();
                 *count += 1;
-                surplus.extend(task.take_if(|_| *count > share));
+                if *count > share
+                    && let Some(task) = task.take()
+                {
+                    surplus.push(task);
+                }
             }
         }
         drop(table);
-        surplus.iter().for_each(JoinHandle::abort);
+        for task in &surplus {
+            task.abort();
+        }
         surplus.len() as u64
     }
 

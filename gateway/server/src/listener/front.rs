@@ -15,12 +15,13 @@ use mcp_pep_common::net::{Body, OpenRequest, Peer, json_response, text_response}
 use mcp_pep_proxy::RequestContext;
 
 use crate::gateway::Gateway;
+use crate::gateway::Resource;
 use crate::listener::probe;
-use crate::snapshot::Resource;
 
 type ResponseFuture = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
 
-/// Boxed, or hyper would keep room for the largest of these futures for as long as a connection lasts.
+/// Routes one request. The future is boxed, or hyper would keep room for the largest of these
+/// futures for as long as a connection lasts.
 pub(crate) fn respond(
     gateway: &Arc<Gateway>,
     peer: &Arc<Peer>,

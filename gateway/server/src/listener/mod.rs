@@ -25,7 +25,7 @@ use serve::{CLOSE_TIMEOUT, serve_connection};
 pub(crate) use admin::{probe, serve_admin};
 
 const OVERLOADED_RESPONSE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: 44\r\n\r\nThe gateway is at its limit of connections.\n";
-/// Past this many at once, a connection for which there is no room is closed without a word.
+/// Past this many at once, a connection for which there is no room is closed without a response.
 const MAX_PENDING_REJECTIONS: usize = 8;
 
 async fn accept(listener: &TcpListener) -> (TcpStream, Arc<Peer>) {
@@ -65,12 +65,12 @@ pub(crate) async fn serve_public(gateway: Arc<Gateway>, listener: TcpListener) {
                     limit,
                     "the limit of connections is reached, and a new one was refused"
                 );
-                if let (None, Ok(permit)) = (tls, pending_rejections.clone().try_acquire_owned()) {
+                if tls.is_none()
+                    && let Ok(permit) = pending_rejections.clone().try_acquire_owned()
+                {
                     tokio::spawn(async move {
-                        drop((
-                            timeout(CLOSE_TIMEOUT, reject_connection(socket)).await,
-                            permit,
-                        ))
+                        timeout(CLOSE_TIMEOUT, reject_connection(socket)).await.ok();
+                        drop(permit);
                     });
                 }
                 continue;

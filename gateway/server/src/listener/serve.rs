@@ -25,7 +25,7 @@ const STREAM_SEND_BUFFER: usize = 64 << 10;
 const HTTP2_PREFACE: &[u8; 4] = b"PRI ";
 /// A body that comes in one read needs no joining, but its connection then keeps a buffer of that size.
 const LARGE_READ_BUFFER: usize = 400 << 10;
-/// So a connection gets long reads only if it starts as one of at most this many.
+/// A connection gets the large buffer only if it starts as one of at most this many.
 const MAX_CONNECTIONS_WITH_LARGE_BUFFER: i64 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,17 +40,16 @@ pub(super) async fn serve_connection(
     peer: Arc<Peer>,
     limits: Limits,
 ) {
-    let (mut socket, mut shutdown_reason) = (
-        Socket::new(stream),
-        watch_for_shutdown(gateway, peer.clone(), &limits),
-    );
+    let mut socket = Socket::new(stream);
+    let mut shutdown_reason = watch_for_shutdown(gateway, peer.clone(), &limits);
     let preface = tokio::select! {
         biased;
         preface = socket.begins_with(HTTP2_PREFACE) => preface.ok(),
         _ = &mut shutdown_reason => None,
     };
     let Some(is_http2) = preface else { return };
-    let (service_gateway, service_peer) = (gateway.clone(), peer.clone());
+    let service_gateway = gateway.clone();
+    let service_peer = peer.clone();
     let service = service_fn(move |request| respond(&service_gateway, &service_peer, request));
     let serving: Pin<Box<dyn Future<Output = ()> + Send>> = if is_http2 {
         let connection = http2::Builder::new(TokioExecutor::new())
@@ -89,15 +88,17 @@ pub(super) async fn serve_connection(
     serving.await;
 }
 
-/// On a task of its own, so that a busy connection has only the channel to look at on each turn.
+/// Tells a connection when to shut down. The waiting is done by a task of its own, so that a busy
+/// connection polls only the channel.
 fn watch_for_shutdown(
     gateway: &Gateway,
     peer: Arc<Peer>,
     limits: &Limits,
 ) -> oneshot::Receiver<ShutdownReason> {
-    let ((mut sender, receiver), mut phase) =
-        (oneshot::channel(), gateway.services.phase.subscribe());
-    let (header_timeout, idle_timeout) = (limits.header_timeout, limits.idle_timeout);
+    let (mut sender, receiver) = oneshot::channel();
+    let mut phase = gateway.services.phase.subscribe();
+    let header_timeout = limits.header_timeout;
+    let idle_timeout = limits.idle_timeout;
     tokio::spawn(async move {
         let shutdown_reason = tokio::select! {
             () = sender.closed() => return,
@@ -109,7 +110,7 @@ fn watch_for_shutdown(
     receiver
 }
 
-/// Serves `connection` until it ends, or until it is dismissed and has had time to.
+/// Serves `connection` until it ends, or until it is told to shut down and its time for that is over.
 async fn serve_until_closed<C: Future>(
     gateway: &Gateway,
     peer: &Peer,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use mcp_pep_policy::yaml::{Node, Problem, Problems};
 
-use super::server::{self, SharedSettings};
-use super::team_context::{CachedTexts, TeamLoadContext};
-use super::{Files, ServerConfig, environment};
+use super::{CachedTexts, TeamLoadContext};
+use crate::config::server::{self, SharedSettings};
+use crate::config::{Files, ServerConfig, environment};
 
 pub(super) const PERMITS: &[&str] = &["command", "environment", "files", "audiences"];
 
@@ -107,12 +107,13 @@ impl TeamFile<'_> {
                 "audiences",
             ),
         ];
-        match guarded
-            .into_iter()
-            .find(|(node, _, permit)| node.is_some() && !self.permits.contains(permit))
-        {
-            Some((Some(node), what, permit)) => Err(node.problem(self.permit_error(what, permit))),
-            _ => Ok(()),
+        for (node, what, permit) in guarded {
+            if let Some(node) = node
+                && !self.permits.contains(&permit)
+            {
+                return Err(node.problem(self.permit_error(what, permit)));
+            }
         }
+        Ok(())
     }
 }

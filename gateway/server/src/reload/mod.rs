@@ -1,41 +1,48 @@
 //! Replacing the configuration of a running gateway.
 
+mod folder_watcher;
+mod watch;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mcp_pep_audit::record::{Pairs, PinsInForce, Record, Reload, TeamFileBroken, Text};
 use mcp_pep_common::file_stamp::FileStamp;
-use mcp_pep_policy::yaml::Problem;
+use mcp_pep_policy::yaml::{Problem, Problems};
 
 use crate::config::{AppliedFiles, BrokenTeam, Config, FileDigest, Files};
-use crate::gateway::Gateway;
-use crate::snapshot::Snapshot;
+use crate::gateway::{Gateway, Snapshot};
+
 use crate::telemetry::set_log_level;
 
+pub(crate) use watch::FileWatch;
+
+const MAX_LOAD_ATTEMPTS: u32 = 10;
+/// A file that changes during this attempt or a later one counts as half-written from then on. If it
+/// is a team's file, that stops only that team.
+const ATTEMPTS_UNTIL_INCOMPLETE: u32 = 3;
+
 /// Loads the files, again if one was replaced meanwhile, so that two versions are never mixed.
-pub(crate) fn load(
-    path: &Path,
-    prepare: impl Fn(&mut Files),
-) -> (Result<Config, mcp_pep_policy::yaml::Problems>, Files) {
-    let (mut attempts, mut still_changing) = (0, Vec::new());
+pub(crate) fn load(path: &Path, prepare: impl Fn(&mut Files)) -> (Result<Config, Problems>, Files) {
+    let mut attempts = 0;
+    let mut still_changing = Vec::new();
     loop {
         let mut files = Files::beside(path);
         prepare(&mut files);
         files.incomplete.extend_from_slice(&still_changing);
         let config = Config::load_from(&mut files, path);
         attempts += 1;
-        match files.changed_during_load() {
-            changed if changed.is_empty() => return (config, files),
-            _ if attempts == 10 => {
-                return (
-                    Err(Problem::new("the files keep changing while they are read").into()),
-                    files,
-                );
-            }
-            // They count as half-written from here on, which for a team's file stops only that team.
-            changed if attempts >= 3 => still_changing.extend(changed),
-            _ => {}
+        let changed = files.changed_during_load();
+        if changed.is_empty() {
+            return (config, files);
+        }
+        if attempts == MAX_LOAD_ATTEMPTS {
+            let problem = Problem::new("the files keep changing while they are read");
+            return (Err(problem.into()), files);
+        }
+        if attempts >= ATTEMPTS_UNTIL_INCOMPLETE {
+            still_changing.extend(changed);
         }
     }
 }
@@ -52,10 +59,8 @@ impl Gateway {
     fn reload_now(&self, incomplete: &[(PathBuf, Option<FileStamp>)]) {
         let mut loaded_files = self.loaded_files.lock();
         let (config, files) = load(&self.config_path, |files| {
-            (files.incomplete, files.last_good) = (
-                incomplete.to_vec(),
-                self.snapshot.load().last_good_teams.clone(),
-            )
+            files.incomplete = incomplete.to_vec();
+            files.last_good = self.snapshot.load().last_good_teams.clone();
         });
         let previous = std::mem::replace(&mut *loaded_files, files.stamps);
         if !config
@@ -164,11 +169,18 @@ impl Gateway {
                 }));
             }
         }
+        self.report_broken_teams(&config.teams.broken);
+        self.metrics.policies_in_force(digests());
+        set_log_level(config.log_level);
+    }
+
+    fn report_broken_teams(&self, broken: &[BrokenTeam]) {
+        let trail = &self.services.trail;
         for BrokenTeam {
             name,
             problems,
             is_serving,
-        } in &config.teams.broken
+        } in broken
         {
             let effect = if *is_serving {
                 "keeps its last good files"
@@ -184,10 +196,6 @@ impl Gateway {
                 serving: *is_serving,
             }));
         }
-        self.metrics
-            .broken_teams
-            .set(config.teams.broken.len() as i64);
-        self.metrics.policies_in_force(digests());
-        set_log_level(config.log_level);
+        self.metrics.broken_teams.set(broken.len() as i64);
     }
 }

@@ -14,8 +14,8 @@ use mcp_pep_proxy::{Backend, Endpoint};
 use mcp_pep_state::approval::Webhook;
 use url::Url;
 
+use super::FileBudget;
 use crate::config::{Config, LastGood};
-use crate::open_files::FileBudget;
 use crate::telemetry::Metrics;
 
 pub(crate) struct Snapshot {
@@ -58,38 +58,9 @@ impl Snapshot {
         let common = Arc::new(common_settings(config, bound, &file_budget)?);
         let issuers = start_issuers(config, metrics, previous);
 
-        let mut endpoints = HashMap::default();
-        for server in &config.servers {
-            let predecessor = previous.and_then(|previous| previous.endpoints.get(server.name()));
-            let backend = Backend::new(
-                server.backend.clone(),
-                keys.clone(),
-                &common.public_url,
-                common.limits.for_tokens(),
-                predecessor.map(|predecessor| &*predecessor.backend),
-            );
-            match backend {
-                Ok(backend) => {
-                    let endpoint = Endpoint::new(
-                        server.endpoint.clone(),
-                        common.clone(),
-                        &issuers,
-                        Arc::new(backend),
-                    );
-                    endpoints.insert(server.name().to_owned(), Arc::new(endpoint));
-                }
-                Err(error) if config.teams.last_good.contains_key(server.name()) => {
-                    tracing::error!(
-                        server = server.name(),
-                        cause = error.to_string(),
-                        "a team's server cannot be set up, and is not served"
-                    );
-                }
-                Err(error) => return Err(error.to_string()),
-            }
-        }
+        let endpoints = build_endpoints(config, &common, &issuers, keys, previous)?;
 
-        // What was secret stays so. A changed `state_dir`, for one, takes effect only with a restart.
+        // A file that was secret stays secret. A changed `state_dir`, for one, takes effect only with a restart.
         let mut protected = config.protected.clone();
         if let Some(previous) = previous {
             protected
@@ -183,6 +154,47 @@ fn common_settings(
             .map(|webhook| Arc::new(Webhook::new(webhook))),
         public_url,
     })
+}
+
+/// A team's server that cannot be set up is left out. Any other such server is an error.
+fn build_endpoints(
+    config: &Config,
+    common: &Arc<CommonSettings>,
+    issuers: &[Arc<KeySet>],
+    keys: &Arc<Keys>,
+    previous: Option<&Snapshot>,
+) -> Result<HashMap<String, Arc<Endpoint>>, String> {
+    let mut endpoints = HashMap::default();
+    for server in &config.servers {
+        let predecessor = previous.and_then(|previous| previous.endpoints.get(server.name()));
+        let backend = Backend::new(
+            server.backend.clone(),
+            keys.clone(),
+            &common.public_url,
+            common.limits.for_tokens(),
+            predecessor.map(|predecessor| &*predecessor.backend),
+        );
+        match backend {
+            Ok(backend) => {
+                let endpoint = Endpoint::new(
+                    server.endpoint.clone(),
+                    common.clone(),
+                    issuers,
+                    Arc::new(backend),
+                );
+                endpoints.insert(server.name().to_owned(), Arc::new(endpoint));
+            }
+            Err(error) if config.teams.last_good.contains_key(server.name()) => {
+                tracing::error!(
+                    server = server.name(),
+                    cause = error.to_string(),
+                    "a team's server cannot be set up, and is not served"
+                );
+            }
+            Err(error) => return Err(error.to_string()),
+        }
+    }
+    Ok(endpoints)
 }
 
 fn start_issuers(

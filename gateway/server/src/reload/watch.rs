@@ -3,115 +3,35 @@
 //! Only a file that is whole counts: one that its writer has closed, one renamed into place, or one
 //! behind a swapped link. Half a policy can lack a deny.
 
-use std::collections::{HashMap, HashSet};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_pep_common::file_stamp::FileStamp;
-use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
-use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
-use parking_lot::Mutex;
 
+use super::folder_watcher::FolderWatcher;
 use crate::config::{files_in, team_name};
 use crate::gateway::Gateway;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// After this many looks, a file that never rests no longer keeps the others waiting.
+/// After this many polls, a file that keeps changing no longer delays the reload of the others.
 const MAX_UNSETTLED_POLLS: u32 = 8;
-
-/// For each watched file, whether the last thing that happened to it was a close or a rename into place.
-type WriteStates = Arc<Mutex<HashMap<PathBuf, bool>>>;
-
-struct FolderWatcher {
-    watcher: RecommendedWatcher,
-    /// Each with its inode, since a watch stays with a folder that is moved away.
-    folders: HashSet<(PathBuf, u64)>,
-    write_states: WriteStates,
-}
-
-impl FolderWatcher {
-    fn new() -> notify::Result<Self> {
-        let write_states = WriteStates::default();
-        let shared_states = write_states.clone();
-        let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
-            let Ok(Event { kind, paths, .. }) = event else {
-                return;
-            };
-            let is_complete = match kind {
-                EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any))
-                | EventKind::Access(AccessKind::Close(AccessMode::Write)) => true,
-                EventKind::Create(_) | EventKind::Modify(ModifyKind::Data(_)) => false,
-                _ => return,
-            };
-            for path in paths {
-                shared_states.lock().insert(path, is_complete);
-            }
-        })?;
-        Ok(Self {
-            watcher,
-            folders: HashSet::new(),
-            write_states,
-        })
-    }
-
-    /// Watches the folders that the files really are in, since a replaced file loses its own watch.
-    fn update_watches(&mut self, files: &[PathBuf], teams: Option<PathBuf>) {
-        let paths: HashSet<_> = files
-            .iter()
-            .filter_map(|file| file.parent())
-            .map(Path::to_owned)
-            .chain(teams)
-            .collect();
-        let folders: HashSet<_> = paths
-            .into_iter()
-            .filter_map(|path| Some((path.clone(), path.metadata().ok()?.ino())))
-            .collect();
-        self.write_states.lock().retain(|path, _| path.exists());
-        self.folders
-            .difference(&folders)
-            .for_each(|(folder, _)| _ = self.watcher.unwatch(folder));
-        for (folder, _) in folders.difference(&self.folders) {
-            // What is in a folder by the time that it is watched came with that folder.
-            let existing_files = files.iter().filter(|file| file.parent() == Some(folder));
-            self.write_states
-                .lock()
-                .extend(existing_files.map(|file| (file.clone(), true)));
-            if let Err(error) = self.watcher.watch(folder, RecursiveMode::NonRecursive) {
-                tracing::warn!(%error, "cannot watch {}; changes there need SIGHUP", folder.display());
-            }
-        }
-        self.folders = folders;
-    }
-
-    /// `None` for a file that was there all along, and that nobody has touched.
-    fn is_write_complete(&self, before: Option<&FileStamp>, now: &FileStamp) -> Option<bool> {
-        let is_complete = self.write_states.lock().get(&now.real_path).copied();
-        is_complete.or_else(|| before.map(|before| before.real_path != now.real_path))
-    }
-}
 
 /// Where a file is, or would be if it existed.
 fn real_path(path: &Path, stamp: Option<&FileStamp>) -> Option<PathBuf> {
-    let absent = || {
-        Some(
-            std::path::absolute(path)
-                .ok()?
-                .parent()?
-                .canonicalize()
-                .ok()?
-                .join(path.file_name()?),
-        )
-    };
-    stamp.map(|stamp| stamp.real_path.clone()).or_else(absent)
+    if let Some(stamp) = stamp {
+        return Some(stamp.real_path.clone());
+    }
+    let absolute = std::path::absolute(path).ok()?;
+    let folder = absolute.parent()?.canonicalize().ok()?;
+    Some(folder.join(path.file_name()?))
 }
 
 pub(crate) struct FileWatch {
     gateway: Arc<Gateway>,
     folder_watcher: Option<FolderWatcher>,
     last_poll: Vec<FileState>,
-    /// The look that was last acted on.
+    /// The poll that was last acted on.
     handled: Vec<FileState>,
     unsettled_polls: u32,
 }
@@ -185,7 +105,7 @@ impl FileWatch {
         }
     }
 
-    /// Returns something if it is time to reload.
+    /// If it is time to reload, returns the files that the reload must not read.
     fn poll(&mut self) -> Option<IncompleteFiles> {
         {
             let mut applied_files = self.gateway.applied_files.lock();
@@ -217,7 +137,7 @@ impl FileWatch {
             )
         };
         let poll: Vec<FileState> = files.iter().map(state_of).collect();
-        // Waiting for a second, equal look lets the events arrive, and several files change together.
+        // Waiting for a second, equal poll lets the events arrive, and several files change together.
         let is_settled = std::mem::replace(&mut self.last_poll, poll.clone()) == poll;
         self.unsettled_polls = if is_settled {
             0
@@ -231,11 +151,10 @@ impl FileWatch {
             .iter()
             .any(|(_, is_complete)| *is_complete == Some(true));
         let mut incomplete = Vec::new();
-        for ((path, before), _) in files
-            .into_iter()
-            .zip(&poll)
-            .filter(|(_, (_, is_complete))| *is_complete == Some(false))
-        {
+        for ((path, before), (_, is_complete)) in files.into_iter().zip(&poll) {
+            if *is_complete != Some(false) {
+                continue;
+            }
             tracing::warn!(
                 "{} is still being written, and is loaded once its writer closes it",
                 path.display()

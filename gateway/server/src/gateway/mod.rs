@@ -1,5 +1,8 @@
 //! The state that lasts as long as the process.
 
+mod file_budget;
+mod snapshot;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,8 +15,10 @@ use mcp_pep_proxy::{Endpoint, Phase, Proxy, Services};
 use parking_lot::Mutex;
 
 use crate::config::{AppliedFiles, StartupSettings};
-use crate::snapshot::Snapshot;
 use crate::telemetry::{Metrics, Tracing, report_repeats};
+
+pub(crate) use file_budget::FileBudget;
+pub(crate) use snapshot::{Resource, Snapshot};
 
 const SWEEP_INTERVAL_SECONDS: u64 = 10;
 
@@ -63,14 +68,16 @@ impl Gateway {
         {
             Some("an issuer's keys have not been fetched")
         } else if !state.blocks.are_known() && !state.store.is_lost() {
-            // After a loss it stays ready, so that an admin can reach it to accept that.
+            // A gateway whose store lost its data stays ready, so that an admin can accept the loss.
             Some("the store has not answered yet")
         } else {
             None
         }
     }
 
-    /// The keys file may be on a disk that stalls, so nothing else waits for this.
+    /// Reads the keys file every second, on a task of its own.
+    ///
+    /// The file may be on a disk that stalls, so nothing else waits for this.
     pub(crate) async fn refresh_keys(self: Arc<Self>) {
         loop {
             let keys = self.services.keys.clone();

@@ -1,0 +1,67 @@
+//! Socket addresses and URLs in the configuration.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+
+use mcp_pep_auth::issuer::is_loopback;
+use mcp_pep_policy::yaml::{Node, Problem};
+use url::Url;
+
+pub(super) fn socket_address(node: &Node<'_>) -> Result<SocketAddr, Problem> {
+    let text = node.text()?;
+    if let Ok(address) = text.parse() {
+        return Ok(address);
+    }
+    if text.starts_with("localhost:")
+        && let Ok(addresses) = text.to_socket_addrs()
+        && let Some(address) = addresses.min()
+    {
+        return Ok(address);
+    }
+    Err(node
+        .problem("expected an IP address and a port")
+        .hint("write 127.0.0.1:8080, or 0.0.0.0:8080 for all interfaces"))
+}
+
+pub(super) fn web_url(node: &Node<'_>) -> Result<Url, Problem> {
+    let url = Url::parse(node.text()?)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url =
+        url.ok_or_else(|| node.problem("expected a URL that starts with http:// or https://"))?;
+    if !url.username().is_empty()
+        || url.password().is_some()
+        || url.fragment().is_some()
+        || url.as_str().contains('*')
+    {
+        return Err(node.problem("this URL may not hold a user name, a password, a `#` or a `*`"));
+    }
+    Ok(url)
+}
+
+/// A URL to which secrets go, or from which keys come.
+pub(super) fn secure_url(node: &Node<'_>, allow_http: bool) -> Result<Url, Problem> {
+    match web_url(node)? {
+        url if url.scheme() == "https" || allow_http || is_loopback(&url) => Ok(url),
+        _ => Err(node
+            .problem("whoever can read or alter plain http could steal or forge tokens")
+            .hint("use https, or say `allow_http: true` here")),
+    }
+}
+
+pub(super) fn public_url(node: &Node<'_>) -> Result<Url, Problem> {
+    let url = web_url(node)?;
+    if url.query().is_some() {
+        return Err(node.problem("`public_url` has no query"));
+    }
+    Ok(url)
+}
+
+pub(super) fn origin(node: &Node<'_>) -> Result<String, Problem> {
+    let url = web_url(node)?;
+    if url.path() != "/" {
+        return Err(node
+            .problem("an origin has no path")
+            .hint("write it as https://app.example.com"));
+    }
+    Ok(url.origin().ascii_serialization())
+}
