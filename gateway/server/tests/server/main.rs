@@ -1,0 +1,7 @@
+//! The server crate, through its public API.
+#![cfg(test)]
+
+mod defaults;
+mod errors;
+mod support;
+mod tables;
