@@ -12,7 +12,7 @@ use super::{Config, FileDigest, files_in, team_name};
 pub(crate) struct AppliedFiles {
     files: HashMap<PathBuf, AppliedFile>,
     teams_folder: Option<PathBuf>,
-    /// False if some of what they said was not applied, or a later load failed.
+    /// This is false if some of what the files said was not applied, or a later load failed.
     is_complete: bool,
 }
 

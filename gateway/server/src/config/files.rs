@@ -20,7 +20,7 @@ pub(crate) struct Files {
     /// Files that may be half-written, each as it was last loaded. They are not read.
     pub(crate) incomplete: Vec<(PathBuf, Option<FileStamp>)>,
     pub(crate) last_good: HashMap<String, Arc<LastGood>>,
-    /// The texts that stay in force until the next load.
+    /// The digests of the texts that stay in force until the next load.
     pub(crate) digests: HashMap<PathBuf, FileDigest>,
     pub(super) protected: ProtectedFiles,
     pub(super) skips_policies: bool,

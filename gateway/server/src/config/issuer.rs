@@ -69,11 +69,13 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
     let fields = node.fields(&ISSUER_KEYS)?;
     let allow_http = fields.flag("allow_http")?;
     let name = fields.need("issuer")?;
-    if let Some(second) = ["jwks_url", "jwks_file", "dev_key_file"]
-        .into_iter()
-        .filter_map(|name| fields.key(name))
-        .nth(1)
-    {
+    let mut key_sources = Vec::new();
+    for name in ["jwks_url", "jwks_file", "dev_key_file"] {
+        if let Some(key) = fields.find_key(name)? {
+            key_sources.push(key);
+        }
+    }
+    if let Some(second) = key_sources.get(1) {
         return Err(
             second.problem("give one of `jwks_url`, `jwks_file` and `dev_key_file`, not both")
         );

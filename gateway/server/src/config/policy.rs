@@ -45,27 +45,8 @@ pub(super) fn read(
     files: &mut Files,
 ) -> Result<Policies, Problems> {
     let path = fields.read("pins", |node| files.permitted(node))?;
-    // Pins are made before a policy can be written against them.
     if files.skips_policies {
-        let named = ["policy", "shadow_policy", "pins"]
-            .into_iter()
-            .filter_map(|key| fields.get(key));
-        for node in named.filter(|node| !node.is_map()) {
-            for path in node.each(|node| files.permitted(node))? {
-                files.protected.add_read_only(&path);
-            }
-        }
-        let pins_file = path.map(|path| PinsFile {
-            path,
-            digest: String::new(),
-        });
-        return Ok(Policies {
-            sources: Vec::new(),
-            live: Policy::compile(&[])?,
-            shadow: None,
-            shadow_sources: Vec::new(),
-            pins_file,
-        });
+        return without_policies(fields, path, files);
     }
     let lock = fields.read("pins", |node| {
         files
@@ -89,5 +70,33 @@ pub(super) fn read(
             digest: hex(sha256(lock.text)),
         }),
         sources,
+    })
+}
+
+/// Protects the policies' files but reads none, since pins are made before a policy can be written
+/// against them.
+fn without_policies(
+    fields: &Fields<'_, '_>,
+    pins_path: Option<PathBuf>,
+    files: &mut Files,
+) -> Result<Policies, Problems> {
+    for name in ["policy", "shadow_policy", "pins"] {
+        if let Some(node) = fields.find(name)?
+            && !node.is_map()
+        {
+            for path in node.each(|node| files.permitted(node))? {
+                files.protected.add_read_only(&path);
+            }
+        }
+    }
+    Ok(Policies {
+        sources: Vec::new(),
+        live: Policy::compile(&[])?,
+        shadow: None,
+        shadow_sources: Vec::new(),
+        pins_file: pins_path.map(|path| PinsFile {
+            path,
+            digest: String::new(),
+        }),
     })
 }

@@ -6,14 +6,14 @@ use mcp_pep_proxy::settings::{Limits, UpstreamConfig};
 
 use crate::config::Config;
 
-/// Left for the audit trail, the store, key fetches and the admin listener.
+/// These files are left for the audit trail, the store, key fetches and the admin listener.
 const SPARE_FILES: usize = 64;
-/// Its input, its output, and a handle by which its exit is noticed.
+/// A process takes its input, its output, and a handle by which its exit is noticed.
 const FILES_PER_PROCESS: usize = 3;
 /// Each client's connection may need another to the upstream.
 const FILES_PER_CONNECTION: usize = 2;
 
-/// The first use raises the soft limit to the hard one.
+/// The limit on open files. The first use raises the soft limit to the hard one.
 static LIMIT: LazyLock<usize> = LazyLock::new(|| {
     usize::try_from(rlimit::increase_nofile_limit(u64::MAX).unwrap_or(1024)).unwrap_or(usize::MAX)
 });
@@ -52,7 +52,7 @@ impl FileBudget {
         }
     }
 
-    /// `limits`, lowered to what there are files for. One caller's calls cannot take them all.
+    /// Lowers `limits` to what there are files for. One caller's calls cannot take them all.
     pub(crate) fn applied_to(&self, limits: Limits) -> Limits {
         Limits {
             connections: limits.connections.min(self.connections),

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use super::connections::Connections;
 use crate::gateway::Gateway;
 
-/// Past this many, the oldest connection makes room for a new one.
+/// Past this many connections, the oldest makes room for a new one.
 const MAX_CONNECTIONS: usize = 16;
 
 /// Answers the probes, which both listeners serve.

@@ -44,7 +44,7 @@ pub(super) struct HalfClose<T> {
     last_read: Instant,
     has_written_since: bool,
     is_flushed: bool,
-    /// Set while the end of the input is kept from hyper, which would take it for a hang-up.
+    /// This is set while the end of the input is kept from hyper, which would take it for a hang-up.
     checks: Option<Box<Interval>>,
 }
 
@@ -64,7 +64,7 @@ impl<T: Transport> HalfClose<T> {
         self.peer.has_open_request() || !self.is_flushed
     }
 
-    /// Ready once the answer is written, or the client has gone.
+    /// The end of the input is ready once the answer is written, or the client has gone.
     fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.is_answering() && self.socket.stream().tcp().take_error()?.is_none() {
             let can_probe =

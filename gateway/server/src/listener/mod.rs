@@ -25,7 +25,7 @@ use serve::{CLOSE_TIMEOUT, serve_connection};
 pub(crate) use admin::{probe, serve_admin};
 
 const OVERLOADED_RESPONSE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: 44\r\n\r\nThe gateway is at its limit of connections.\n";
-/// Past this many at once, a connection for which there is no room is closed without a response.
+/// Past this many rejections at once, a connection for which there is no room is closed without a response.
 const MAX_PENDING_REJECTIONS: usize = 8;
 
 async fn accept(listener: &TcpListener) -> (TcpStream, Arc<Peer>) {

@@ -36,7 +36,7 @@ pub(crate) struct FileWatch {
     unsettled_polls: u32,
 }
 
-/// How a file looks, and whether it is whole.
+/// A file's stamp and, if the file has changed, whether its writer has finished.
 type FileState = (Option<FileStamp>, Option<bool>);
 /// The files that may be half-written, each as it was last loaded.
 type IncompleteFiles = Vec<(PathBuf, Option<FileStamp>)>;
@@ -105,8 +105,8 @@ impl FileWatch {
         }
     }
 
-    /// If it is time to reload, returns the files that the reload must not read.
-    fn poll(&mut self) -> Option<IncompleteFiles> {
+    /// Updates what follows the files even without `watch`: a metric, and the processes' confinement.
+    fn refresh_from_disk(&self) {
         {
             let mut applied_files = self.gateway.applied_files.lock();
             self.gateway
@@ -118,25 +118,20 @@ impl FileWatch {
         if let Some(_no_reload) = self.gateway.loaded_files.try_lock() {
             self.gateway.snapshot.load().bound_processes();
         }
+    }
+
+    /// If it is time to reload, returns the files that the reload must not read.
+    fn poll(&mut self) -> Option<IncompleteFiles> {
+        self.refresh_from_disk();
         let files = self.update_watches();
         let folder_watcher = self.folder_watcher.as_ref().filter(|_| !files.is_empty())?;
         let teams = self.gateway.snapshot.load().teams_folder.clone();
-        let state_of = |(path, before): &(PathBuf, Option<FileStamp>)| {
-            let now = FileStamp::of(path);
-            let is_complete = now.as_ref().map_or(Some(true), |now| {
-                folder_watcher.is_write_complete(before.as_ref(), now)
-            });
-            // A new team that no event tells of came behind a link, or with its whole folder.
-            let is_team = path.parent() == teams.as_deref() && team_name(path).is_some();
-            let has_changed = *before != now;
-            (
-                now,
-                is_complete
-                    .or(is_team.then_some(true))
-                    .filter(|_| has_changed),
-            )
-        };
-        let poll: Vec<FileState> = files.iter().map(state_of).collect();
+        let poll: Vec<FileState> = files
+            .iter()
+            .map(|(path, loaded)| {
+                file_state(path, loaded.as_ref(), teams.as_deref(), folder_watcher)
+            })
+            .collect();
         // Waiting for a second, equal poll lets the events arrive, and several files change together.
         let is_settled = std::mem::replace(&mut self.last_poll, poll.clone()) == poll;
         self.unsettled_polls = if is_settled {
@@ -164,4 +159,23 @@ impl FileWatch {
         self.handled = if is_settled { poll } else { Vec::new() };
         any_is_complete.then_some(incomplete)
     }
+}
+
+fn file_state(
+    path: &Path,
+    loaded: Option<&FileStamp>,
+    teams_folder: Option<&Path>,
+    folder_watcher: &FolderWatcher,
+) -> FileState {
+    let now = FileStamp::of(path);
+    if now.as_ref() == loaded {
+        return (now, None);
+    }
+    let is_complete = match &now {
+        Some(now) => folder_watcher.is_write_complete(loaded, now),
+        None => Some(true),
+    };
+    // A new team that no event tells of came behind a link, or with its whole folder.
+    let is_team = path.parent() == teams_folder && team_name(path).is_some();
+    (now, is_complete.or(is_team.then_some(true)))
 }

@@ -16,8 +16,8 @@ pub(crate) struct Tracing {
 }
 
 impl Tracing {
-    /// On when the standard variables name a collector. Spans leave from a thread of their own, and
-    /// are dropped when its queue is full.
+    /// Tracing is on when the standard variables name a collector. Spans leave from a thread of
+    /// their own, and are dropped when its queue is full.
     pub(crate) fn from_environment() -> Result<Option<Self>, ExporterBuildError> {
         let variable = |name| {
             std::env::var(name)

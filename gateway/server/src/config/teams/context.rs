@@ -55,7 +55,7 @@ impl TeamLoadContext {
         }
     }
 
-    /// `problem` says where the fault is.
+    /// Fails unless the team may read `path`. `problem` gives the error its place.
     pub(in crate::config) fn check_access(
         &self,
         path: &Path,

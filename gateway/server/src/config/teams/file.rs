@@ -19,7 +19,7 @@ pub(super) struct TeamFile<'a> {
 }
 
 impl TeamFile<'_> {
-    /// With `instead`, those texts are read and not the files.
+    /// With `cached_texts`, those texts are read and not the files.
     pub(super) fn read(
         &self,
         shared_settings: &SharedSettings<'_>,

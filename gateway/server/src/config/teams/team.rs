@@ -87,8 +87,8 @@ impl<'a> Team<'a> {
         self.loaded = Some((server, state));
     }
 
-    /// Goes to the last good files, and from those to none. They are read again and not carried
-    /// over, since a broken file must not keep an old baseline or an old permit.
+    /// Falls back to the last good files, and from those to none. Those files are loaded again, since
+    /// a broken file must not keep an old baseline or an old permit.
     fn fall_back(
         &mut self,
         problems: Problems,
@@ -125,46 +125,50 @@ impl<'a> Team<'a> {
         gateway_owned: &[(&ServerConfig, Vec<String>)],
         teams: &[Self],
     ) -> Option<Problem> {
+        for (server, upstream) in gateway_owned {
+            if let Some(problem) = self.conflict_with(server, upstream, None) {
+                return Some(problem);
+            }
+        }
+        for team in teams {
+            if team.file.name != self.file.name
+                && let Some((server, state)) = &team.loaded
+                && let Some(problem) = self.conflict_with(server, &state.upstream, Some(team))
+            {
+                return Some(problem);
+            }
+        }
+        None
+    }
+
+    /// `other_team` is `None` if `other` is a server of `gateway.yaml`.
+    fn conflict_with(
+        &self,
+        other: &ServerConfig,
+        other_upstream: &[String],
+        other_team: Option<&Self>,
+    ) -> Option<Problem> {
         let (server, state) = self.loaded.as_ref()?;
-        let of_teams = teams
-            .iter()
-            .filter(|other| other.file.name != self.file.name)
-            .filter_map(|other| {
-                other
-                    .loaded
-                    .as_ref()
-                    .map(|(server, state)| (server, &state.upstream, Some(other)))
-            });
-        let mut others = gateway_owned
-            .iter()
-            .map(|(server, upstream)| (*server, upstream, None))
-            .chain(of_teams);
-        others.find_map(|(other_server, upstream, team)| {
-            let keeps = |name| {
-                self.used_before(name)
-                    && team.is_some_and(|team| team.may_share() || !team.used_before(name))
-            };
-            if other_server.endpoint.path == server.endpoint.path
-                && (team.is_none() || server.endpoint.path != format!("/{}/mcp", server.name()))
-            {
-                Some(self.file.problem(&format!(
-                    "this server has the same path as `{}`",
-                    other_server.name()
-                )))
-            } else if !self.may_share()
-                && state
-                    .upstream
-                    .iter()
-                    .any(|name| upstream.contains(name) && !keeps(name))
-            {
-                let what = format!("name the upstream of `{}`", other_server.name());
-                Some(
+        let path = &server.endpoint.path;
+        let keeps_path = other_team.is_some() && *path == format!("/{}/mcp", server.name());
+        if other.endpoint.path == *path && !keeps_path {
+            let message = format!("this server has the same path as `{}`", other.name());
+            return Some(self.file.problem(&message));
+        }
+        if self.may_share() {
+            return None;
+        }
+        for name in &state.upstream {
+            let keeps_upstream = self.used_before(name)
+                && other_team.is_some_and(|team| team.may_share() || !team.used_before(name));
+            if other_upstream.contains(name) && !keeps_upstream {
+                let what = format!("name the upstream of `{}`", other.name());
+                return Some(
                     self.file
                         .problem(&self.file.permit_error(&what, "audiences")),
-                )
-            } else {
-                None
+                );
             }
-        })
+        }
+        None
     }
 }
