@@ -30,6 +30,15 @@ macro_rules! limits {
             $(#[doc = $about] pub $name: limit_type!($shape),)*
         }
 
+        impl Default for Limits {
+            /// A default that does not parse is zero here. The server's tests rule that out, and
+            /// loading a file reports it.
+            fn default() -> Self {
+                let fields = Fields::absent(&LIMIT_KEYS);
+                Self { $($name: fields.value(stringify!($name)).unwrap_or_default(),)* }
+            }
+        }
+
         impl Limits {
             /// Reads a section of [`LIMIT_KEYS`]. With [`Fields::absent`], this gives the defaults.
             pub fn from_fields(fields: &Fields<'_, '_>) -> Result<Self, Problem> {
