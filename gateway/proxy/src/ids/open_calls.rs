@@ -31,11 +31,11 @@ pub(crate) struct Entry {
     deadline: Instant,
     /// Whether its response has ended. The client may still resume the stream, or cancel.
     is_detached: bool,
-    sharing: Sharing,
+    publication: Publication,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Sharing {
+enum Publication {
     New,
     /// It was open at the last interval too.
     Due,
@@ -98,7 +98,7 @@ impl OpenCalls {
             session,
             deadline,
             is_detached: false,
-            sharing: Sharing::New,
+            publication: Publication::New,
         };
         self.0.lock().entry(owner).or_default().push(entry);
         OpenCall {
@@ -116,8 +116,8 @@ impl OpenCalls {
     ) -> Option<RequestIds> {
         let mut table = self.0.lock();
         let entries = table.get_mut(owner)?;
-        let place = entries.iter().position(is_wanted)?;
-        Some(entries.remove(place).ids)
+        let index = entries.iter().position(is_wanted)?;
+        Some(entries.remove(index).ids)
     }
 
     /// The call id of the request that a cancellation means. There is none if the client has several
@@ -159,7 +159,7 @@ impl OpenCalls {
         self.0.lock().retain(|owner, entries| {
             entries.retain(|entry| !entry.is_detached || now < entry.deadline);
             for entry in entries.iter_mut().filter(|_| store.is_shared()) {
-                if entry.sharing == Sharing::Due {
+                if entry.publication == Publication::Due {
                     let key = store_key(keys, owner, entry.session.as_ref(), &entry.ids.client_id);
                     let expires = store::after(entry.deadline - now);
                     steps.push(
@@ -170,10 +170,10 @@ impl OpenCalls {
                         .at(SPACE, key),
                     );
                 }
-                entry.sharing = if entry.sharing == Sharing::New {
-                    Sharing::Due
+                entry.publication = if entry.publication == Publication::New {
+                    Publication::Due
                 } else {
-                    Sharing::Published
+                    Publication::Published
                 };
             }
             !entries.is_empty()

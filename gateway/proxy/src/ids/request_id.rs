@@ -13,27 +13,27 @@ use mcp_pep_auth::caller::Owner;
 
 use super::open_calls::{OpenCall, OpenCalls};
 
-const OPENING: &str = "\"mcp-pep-";
+const ID_PREFIX: &str = "\"mcp-pep-";
 /// An upstream id ends within this many bytes after the colon that precedes it.
 pub(crate) const MAX_ID_SPAN: usize = 128;
 
 /// The JSON of the id under which a call goes upstream.
 pub(crate) fn upstream_id(call_id: &str) -> String {
-    [OPENING, call_id, "\""].concat()
+    [ID_PREFIX, call_id, "\""].concat()
 }
 
 /// The call id in the upstream id that `json` starts with, and where that upstream id stands.
 pub(crate) fn find_upstream_id(json: &[u8]) -> Option<(&[u8], Range<usize>)> {
     let value = json.trim_ascii_start();
     let start = json.len() - value.len();
-    let rest = value.strip_prefix(OPENING.as_bytes())?;
+    let rest = value.strip_prefix(ID_PREFIX.as_bytes())?;
     let call_id = rest.get(
         ..rest
             .iter()
             .take(MAX_ID_SPAN)
             .position(|byte| *byte == b'"')?,
     )?;
-    Some((call_id, start..start + OPENING.len() + call_id.len() + 1))
+    Some((call_id, start..start + ID_PREFIX.len() + call_id.len() + 1))
 }
 
 /// One request's id on each side of the gateway.

@@ -29,10 +29,10 @@ pub(super) struct LongJson {
     buffered: Chunks,
     buffered_length: usize,
     buffered_offset: usize,
-    /// What can go on, once `storing` is done.
-    checked: VecDeque<Bytes>,
-    storing: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
-    is_read: bool,
+    /// What can go on, once `pending_claims` is done.
+    output: VecDeque<Bytes>,
+    pending_claims: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    is_at_end: bool,
     deadline: Pin<Box<Sleep>>,
 }
 
@@ -48,9 +48,9 @@ impl LongJson {
             deadline: Box::pin(sleep_until(relay.deadline)),
             buffered_length: buffered.iter().map(Bytes::len).sum(),
             buffered_offset: 0,
-            checked: VecDeque::new(),
-            storing: None,
-            is_read: false,
+            output: VecDeque::new(),
+            pending_claims: None,
+            is_at_end: false,
             relay,
             body,
             status,
@@ -62,12 +62,12 @@ impl LongJson {
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
         loop {
             self.check_buffered()?;
-            if let Some(storing) = &mut self.storing {
-                ready!(storing.as_mut().poll(cx));
-                self.storing = None;
+            if let Some(pending_claims) = &mut self.pending_claims {
+                ready!(pending_claims.as_mut().poll(cx));
+                self.pending_claims = None;
             }
-            if self.is_read || !self.checked.is_empty() {
-                return Poll::Ready(Ok(self.checked.pop_front()));
+            if self.is_at_end || !self.output.is_empty() {
+                return Poll::Ready(Ok(self.output.pop_front()));
             }
             let Poll::Ready(chunk) = self.body.poll_chunk(cx) else {
                 return self
@@ -85,12 +85,12 @@ impl LongJson {
                     self.buffered_length += chunk.len();
                     self.buffered.push(chunk);
                 }
-                None => self.is_read = true,
+                None => self.is_at_end = true,
             }
         }
     }
 
-    /// Moves from `held` to `checked` whatever may go on now.
+    /// Moves from `buffered` to `output` whatever may go on now.
     fn check_buffered(&mut self) -> Result<(), Refusal> {
         if self.buffered.is_empty() {
             return Ok(());
@@ -113,12 +113,12 @@ impl LongJson {
         let id_offset = id_offset.and_then(|offset| offset.checked_sub(self.buffered_offset));
         let id_may_be_cut =
             id_offset.is_some_and(|offset| offset + MAX_ID_SPAN > self.buffered_length);
-        if !self.is_read && (detail.is_some() || id_may_be_cut) {
+        if !self.is_at_end && (detail.is_some() || id_may_be_cut) {
             return Ok(());
         }
         let buffered = std::mem::take(&mut self.buffered);
         if id_offset.is_none() && detail.is_none() {
-            self.checked.extend(buffered);
+            self.output.extend(buffered);
         } else {
             self.edit(joined(buffered), id_offset, detail)?;
         }
@@ -138,8 +138,8 @@ impl LongJson {
         let tail = front.split_off(tail_offset.min(front.len()));
         let id_offset = id_offset.filter(|offset| *offset < front.len());
         match id_offset.map(|offset| self.relay.filter.restore_id(&front, offset)) {
-            None | Some(Edit::Unchanged) => self.checked.push_back(front),
-            Some(Edit::Changed(edited)) => self.checked.push_back(edited.into()),
+            None | Some(Edit::Unchanged) => self.output.push_back(front),
+            Some(Edit::Changed(edited)) => self.output.push_back(edited.into()),
             Some(_) => return Err(self.relay.unusable("its answer belongs to another request")),
         }
         let Some(opening) = detail.as_ref().map(Detail::opening) else {
@@ -150,7 +150,7 @@ impl LongJson {
             Edit::Unchanged => message,
             Edit::Changed(edited) => edited,
             Edit::Claimed(edited, claims) => {
-                self.storing = Some(Box::pin(self.relay.filter.store_claims(claims)));
+                self.pending_claims = Some(Box::pin(self.relay.filter.store_claims(claims)));
                 edited
             }
             Edit::Unreadable(cause) => return Err(self.relay.unusable(&cause)),
@@ -163,7 +163,7 @@ impl LongJson {
                 .relay
                 .unusable("the end of a long answer cannot be edited by itself"));
         }
-        self.checked
+        self.output
             .push_back(Bytes::from(edited).split_off(opening.len()));
         Ok(())
     }

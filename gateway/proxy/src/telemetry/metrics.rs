@@ -39,27 +39,27 @@ pub(crate) struct Timings {
 }
 
 /// Series by the hash of their labels, so that a call builds no label set.
-struct Handles<T> {
+struct SeriesCache<T> {
     hasher: foldhash::quality::RandomState,
-    known: RwLock<HashMap<u64, T>>,
+    by_hash: RwLock<HashMap<u64, T>>,
 }
 
-impl<T> Default for Handles<T> {
+impl<T> Default for SeriesCache<T> {
     fn default() -> Self {
         Self {
             hasher: Default::default(),
-            known: RwLock::default(),
+            by_hash: RwLock::default(),
         }
     }
 }
 
-impl<T> Handles<T> {
-    fn with(&self, labels: impl Hash, find: impl FnOnce() -> T, update: impl FnOnce(&T)) {
+impl<T> SeriesCache<T> {
+    fn with(&self, labels: impl Hash, create: impl FnOnce() -> T, update: impl FnOnce(&T)) {
         let key = self.hasher.hash_one(labels);
-        if let Some(handle) = self.known.read().get(&key) {
-            return update(handle);
+        if let Some(series) = self.by_hash.read().get(&key) {
+            return update(series);
         }
-        update(self.known.write().entry(key).or_insert_with(find));
+        update(self.by_hash.write().entry(key).or_insert_with(create));
     }
 }
 
@@ -67,9 +67,9 @@ pub struct ProxyMetrics {
     server_duration: Histograms,
     client_duration: Histograms,
     overhead: Histograms,
-    operations: Handles<OperationSeries>,
+    operation_series: SeriesCache<OperationSeries>,
     decisions: Family<LabelSet, Counter>,
-    decision_handles: Handles<Counter>,
+    decision_series: SeriesCache<Counter>,
     changed_definitions: Family<LabelSet, Counter>,
     pub(crate) open_streams: Gauge,
 }
@@ -82,20 +82,20 @@ struct OperationSeries {
 
 impl ProxyMetrics {
     pub fn register(registry: &mut Registry) -> Self {
-        let operations = || Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS));
+        let histograms = || Histograms::new_with_constructor(|| Histogram::new(OPERATION_BUCKETS));
         let overhead = Histograms::new_with_constructor(|| Histogram::new(OVERHEAD_BUCKETS));
         Self {
             server_duration: register(
                 registry,
                 "mcp_server_operation_duration_seconds",
                 "Time from a request to the end of its answer",
-                operations(),
+                histograms(),
             ),
             client_duration: register(
                 registry,
                 "mcp_client_operation_duration_seconds",
                 "Time spent waiting for the upstream",
-                operations(),
+                histograms(),
             ),
             overhead: register(
                 registry,
@@ -121,14 +121,14 @@ impl ProxyMetrics {
                 "Definitions found new or changed since they were pinned",
                 Family::default(),
             ),
-            operations: Handles::default(),
-            decision_handles: Handles::default(),
+            operation_series: SeriesCache::default(),
+            decision_series: SeriesCache::default(),
         }
     }
 
     /// A decision with no `reason` is an allow.
     pub(crate) fn decision(&self, server: &str, reason: Option<&'static str>, rule: Option<&str>) {
-        let find = || {
+        let create = || {
             let decision = if reason.is_some() { "deny" } else { "allow" };
             let labels = label_set([
                 ("server", Some(server)),
@@ -138,27 +138,28 @@ impl ProxyMetrics {
             ]);
             self.decisions.get_or_create_owned(&labels)
         };
-        self.decision_handles
-            .with((server, reason, rule), find, |counter| {
+        self.decision_series
+            .with((server, reason, rule), create, |counter| {
                 counter.inc();
             });
     }
 
     pub(crate) fn operation(&self, labels: Labels<'_>, timings: &Timings) {
         let was_sent = timings.until_sent.is_some();
-        let find = || self.operation_series(labels, was_sent);
-        self.operations.with((labels, was_sent), find, |series| {
-            series.whole.observe(timings.whole.as_secs_f64());
-            if let Some((upstream, overhead)) = &series.forwarded
-                && let Some(until_sent) = timings.until_sent
-            {
-                upstream.observe(timings.whole.saturating_sub(until_sent).as_secs_f64());
-                overhead.observe(until_sent.as_secs_f64());
-            }
-        });
+        let create = || self.create_operation_series(labels, was_sent);
+        self.operation_series
+            .with((labels, was_sent), create, |series| {
+                series.whole.observe(timings.whole.as_secs_f64());
+                if let Some((upstream, overhead)) = &series.forwarded
+                    && let Some(until_sent) = timings.until_sent
+                {
+                    upstream.observe(timings.whole.saturating_sub(until_sent).as_secs_f64());
+                    overhead.observe(until_sent.as_secs_f64());
+                }
+            });
     }
 
-    fn operation_series(&self, labels: Labels<'_>, was_sent: bool) -> OperationSeries {
+    fn create_operation_series(&self, labels: Labels<'_>, was_sent: bool) -> OperationSeries {
         let server = ("server", Some(labels.server));
         let all = label_set([
             server,

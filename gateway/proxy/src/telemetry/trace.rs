@@ -32,9 +32,9 @@ pub(crate) struct Trace {
 struct Spans {
     name: String,
     /// What the server span and the client span both say.
-    shared: Vec<KeyValue>,
+    common_attributes: Vec<KeyValue>,
     /// Whether HTTP named another trace than `_meta`, so that its `tracestate` is not this one's.
-    http_is_foreign: bool,
+    http_has_other_trace: bool,
     server: Span,
     client: Option<Span>,
 }
@@ -56,14 +56,14 @@ impl Trace {
                 spans: None,
             };
         };
-        let (name, shared) = describe();
+        let (name, common_attributes) = describe();
         let is_another = |ambient: &SpanContext| {
             in_meta.as_ref().is_some_and(|parent| {
                 (parent.trace_id(), parent.span_id()) != (ambient.trace_id(), ambient.span_id())
             })
         };
         let ambient = in_http.clone().filter(is_another);
-        let http_is_foreign = in_meta
+        let http_has_other_trace = in_meta
             .as_ref()
             .zip(in_http.as_ref())
             .is_some_and(|(meta, http)| meta.trace_id() != http.trace_id());
@@ -74,14 +74,14 @@ impl Trace {
             .with_kind(SpanKind::Server)
             .with_start_time(SystemTime::now() - age())
             .with_links(ambient.into_iter().map(Link::with_context).collect())
-            .with_attributes(shared.clone());
+            .with_attributes(common_attributes.clone());
         let server = tracer.build_with_context(span, &parent);
         Self {
             id: Some(server.span_context().trace_id()),
             spans: Some(Box::new(Spans {
                 name,
-                shared,
-                http_is_foreign,
+                common_attributes,
+                http_has_other_trace,
                 server,
                 client: None,
             })),
@@ -106,7 +106,7 @@ impl Trace {
         let (Some(spans), Some(tracer)) = (&mut self.spans, tracer) else {
             return;
         };
-        let attributes = std::mem::take(&mut spans.shared)
+        let attributes = std::mem::take(&mut spans.common_attributes)
             .into_iter()
             .chain(address());
         let span = SpanBuilder::from_name(std::mem::take(&mut spans.name))
@@ -116,7 +116,7 @@ impl Trace {
             span,
             &Context::new().with_remote_span_context(spans.server.span_context().clone()),
         );
-        if spans.http_is_foreign {
+        if spans.http_has_other_trace {
             let [_, state, _] = &TRACE_HEADERS;
             headers.remove(state);
         }
@@ -129,11 +129,11 @@ impl Trace {
         let Some(spans) = self.spans.take() else {
             return;
         };
-        let (of_caller, of_upstream) = failures();
+        let (server_failure, client_failure) = failures();
         if let Some(client) = spans.client {
-            end_span(client, of_upstream);
+            end_span(client, client_failure);
         }
-        end_span(spans.server, of_caller);
+        end_span(spans.server, server_failure);
     }
 }
 

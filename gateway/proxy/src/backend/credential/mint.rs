@@ -11,9 +11,9 @@ use mcp_pep_wire::json::ObjectWriter;
 use super::{Credentials, Principal, renewal, secret_header};
 
 const LIFETIME: Duration = Duration::from_secs(300);
-const LAUNCH_CONTEXT: [&str; 2] = ["patient", "encounter"];
+const LAUNCH_CONTEXT_CLAIMS: [&str; 2] = ["patient", "encounter"];
 /// The subject of the gateway's own calls.
-const OWN_NAME: &str = "mcp-pep";
+const GATEWAY_SUBJECT: &str = "mcp-pep";
 
 impl Credentials {
     pub(super) fn mint(
@@ -36,11 +36,13 @@ impl Credentials {
             Principal::Caller(caller) => {
                 let identity = &caller.identity;
                 expires = expires.min(identity.expires.as_second());
-                self.describe(&identity.caller, &mut claims);
+                self.write_caller_claims(&identity.caller, &mut claims);
                 identity.caller.scopes.as_slice()
             }
             Principal::Gateway(_) => {
-                claims.text("sub", OWN_NAME).text("client_id", OWN_NAME);
+                claims
+                    .text("sub", GATEWAY_SUBJECT)
+                    .text("client_id", GATEWAY_SUBJECT);
                 &[]
             }
         };
@@ -60,7 +62,7 @@ impl Credentials {
         ))
     }
 
-    fn describe(&self, caller: &Caller, claims: &mut ObjectWriter) {
+    fn write_caller_claims(&self, caller: &Caller, claims: &mut ObjectWriter) {
         if self.server.has_several_issuers {
             claims.text("sub", &format!("{}#{}", caller.issuer, caller.user));
         } else {
@@ -71,7 +73,7 @@ impl Credentials {
             claims.json("act", &actor);
         }
         claims.optional_text("client_id", caller.client.as_deref());
-        for (name, value) in LAUNCH_CONTEXT
+        for (name, value) in LAUNCH_CONTEXT_CLAIMS
             .iter()
             .filter_map(|name| Some((name, caller.claims.root().get(name)?)))
         {

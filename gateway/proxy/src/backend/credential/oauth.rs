@@ -11,7 +11,7 @@ use super::{Credentials, Principal, renewal, secret_header};
 use crate::error::BackendError;
 use crate::settings::{Grant, OAuthGrant};
 
-const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
+const ACCESS_TOKEN_TYPE: &str = "urn:ietf:params:oauth:token-type:access_token";
 /// For an answer that does not say.
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(60);
 
@@ -35,8 +35,8 @@ impl Credentials {
                     "urn:ietf:params:oauth:grant-type:token-exchange",
                 ),
                 ("subject_token", token),
-                ("subject_token_type", ACCESS_TOKEN),
-                ("requested_token_type", ACCESS_TOKEN),
+                ("subject_token_type", ACCESS_TOKEN_TYPE),
+                ("requested_token_type", ACCESS_TOKEN_TYPE),
             ],
             (Grant::OnBehalfOf, Some(token)) => {
                 vec![
@@ -63,17 +63,17 @@ impl Credentials {
             .post(&self.client, &config.token_url, form)
             .await
             .map_err(|cause| (BackendError::CredentialUnavailable, cause))?;
-        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let text = |name| answer.get(name).and_then(Value::as_str);
+        let response: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let text = |name| response.get(name).and_then(Value::as_str);
         if status != StatusCode::OK {
-            let is_final = status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
+            let is_permanent = status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
             // Its description may quote the token.
             let cause = format!(
                 "the token endpoint answered {status}: {}",
                 truncated(text("error").unwrap_or("no OAuth error"))
             );
             return Err((
-                if is_final {
+                if is_permanent {
                     BackendError::CredentialRefused
                 } else {
                     BackendError::CredentialUnavailable
@@ -83,14 +83,14 @@ impl Credentials {
         }
         let is_bearer = text("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("bearer"))
             && text("issued_token_type")
-                .is_none_or(|kind| kind == ACCESS_TOKEN || kind.ends_with(":jwt"));
+                .is_none_or(|kind| kind == ACCESS_TOKEN_TYPE || kind.ends_with(":jwt"));
         let token = text("access_token")
             .filter(|token| is_bearer && !token.is_empty() && Some(*token) != subject);
         let token = token.ok_or((
             BackendError::CredentialRefused,
             "the token endpoint gave no new bearer access token".to_owned(),
         ))?;
-        let seconds = answer
+        let seconds = response
             .get("expires_in")
             .and_then(|value| value.as_u64().or_else(|| value.as_str()?.parse().ok()));
         let header = secret_header(format!("Bearer {token}"))

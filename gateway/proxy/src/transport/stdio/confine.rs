@@ -33,25 +33,25 @@ type AnyError = Box<dyn std::error::Error + Send + Sync>;
 /// The server's environment is in here, so that a variable such as `LD_PRELOAD` takes effect only
 /// once the process is confined.
 #[derive(Serialize, Deserialize)]
-struct Plan {
+struct Launch {
     protected: ProtectedFiles,
     program: PathBuf,
     arguments: Vec<String>,
     environment: Vec<(String, String)>,
 }
 
-fn reading() -> BitFlags<AccessFs> {
+fn read_access() -> BitFlags<AccessFs> {
     AccessFs::ReadFile.into()
 }
 
-fn writing() -> BitFlags<AccessFs> {
+fn write_access() -> BitFlags<AccessFs> {
     AccessFs::from_write(LANDLOCK_VERSION)
 }
 
 fn empty_ruleset() -> Result<RulesetCreated, RulesetError> {
     Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
-        .handle_access(reading() | writing())?
+        .handle_access(read_access() | write_access())?
         .create()
 }
 
@@ -68,49 +68,53 @@ pub(super) fn confined_command(
     protected: &ProtectedFiles,
 ) -> Result<(Command, Vec<u8>), String> {
     check_support()?;
-    let plan = Plan {
+    let launch = Launch {
         protected: protected.clone(),
         program,
         arguments: config.arguments.clone(),
         environment: config.environment.clone(),
     };
-    let plan = serde_json::to_vec(&plan).map_err(|error| error.to_string())?;
+    let launch = serde_json::to_vec(&launch).map_err(|error| error.to_string())?;
     // This is the running binary even after an upgrade has replaced its file.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("mcp-pep").arg(CONFINE_COMMAND).env_clear();
     Ok((
         command,
-        [&plan.len().to_ne_bytes(), plan.as_slice()].concat(),
+        [&launch.len().to_ne_bytes(), launch.as_slice()].concat(),
     ))
 }
 
 /// Reads with no buffer, since the rest of the input is the server's.
-fn read_plan() -> Result<Plan, AnyError> {
+fn read_launch() -> Result<Launch, AnyError> {
     let mut input = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let mut length = [0; size_of::<usize>()];
     input.read_exact(&mut length)?;
-    let mut plan = Vec::new();
+    let mut launch = Vec::new();
     input
         .take(usize::from_ne_bytes(length) as u64)
-        .read_to_end(&mut plan)?;
-    Ok(serde_json::from_slice(&plan)?)
+        .read_to_end(&mut launch)?;
+    Ok(serde_json::from_slice(&launch)?)
 }
 
 /// Confines this process, and replaces it with the server. It returns only with an error.
 pub fn exec_confined() -> AnyError {
-    let confine = || -> Result<Plan, AnyError> {
-        let plan = read_plan()?;
-        let ruleset = grant_all_except(empty_ruleset()?, reading(), &plan.protected.unreadable())?;
-        let ruleset = grant_all_except(ruleset, writing(), &plan.protected.unwritable())?;
+    let confine = || -> Result<Launch, AnyError> {
+        let launch = read_launch()?;
+        let ruleset = grant_all_except(
+            empty_ruleset()?,
+            read_access(),
+            &launch.protected.unreadable(),
+        )?;
+        let ruleset = grant_all_except(ruleset, write_access(), &launch.protected.unwritable())?;
         drop_overriding_capabilities()?;
         ruleset.restrict_self()?;
-        Ok(plan)
+        Ok(launch)
     };
     match confine() {
-        Ok(plan) => Command::new(plan.program)
-            .args(plan.arguments)
+        Ok(launch) => Command::new(launch.program)
+            .args(launch.arguments)
             .env_clear()
-            .envs(plan.environment)
+            .envs(launch.environment)
             .exec()
             .into(),
         Err(error) => error,
@@ -169,12 +173,12 @@ fn grant_all_except(
             continue;
         };
         let handle = File::from(handle);
-        let Ok(found) = handle.metadata() else {
+        let Ok(metadata) = handle.metadata() else {
             continue;
         };
-        let granted = match FileType::from_raw_mode(found.mode()) {
+        let granted = match FileType::from_raw_mode(metadata.mode()) {
             FileType::Symlink => continue,
-            _ if inodes.contains(&(found.dev(), found.ino())) => continue,
+            _ if inodes.contains(&(metadata.dev(), metadata.ino())) => continue,
             FileType::Directory => access,
             _ => access & AccessFs::from_file(LANDLOCK_VERSION),
         };

@@ -34,19 +34,19 @@ pub use reaper::running_processes;
 pub use reaper::{REAPER_COMMAND, reap};
 
 /// A call that is not answered in this time becomes a stream, so that keep-alives can flow.
-const PROMPT_ANSWER: Duration = Duration::from_secs(1);
+const FIRST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(1);
 /// The same for a process that is still starting.
-const FIRST_ANSWER: Duration = Duration::from_secs(10);
-const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
-const MAX_BACK_OFF: Duration = Duration::from_secs(30);
+const STARTUP_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
+const INITIAL_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// A caller, and its session unless the process is for stateless calls.
-type Key = (Owner, Option<HeaderValue>);
+type ProcessKey = (Owner, Option<HeaderValue>);
 
 pub(super) struct Stdio {
     server: String,
     pub(super) config: StdioUpstream,
-    table: Mutex<Table>,
+    table: Mutex<ProcessTable>,
     /// Counts the processes that exist. One that has left the table keeps its seat until it is gone.
     permits: Arc<Semaphore>,
 }
@@ -61,15 +61,15 @@ pub(crate) struct ProcessBounds {
 }
 
 #[derive(Default)]
-struct Table {
+struct ProcessTable {
     bounds: ProcessBounds,
-    processes: HashMap<Key, Arc<Process>>,
+    processes: HashMap<ProcessKey, Arc<Process>>,
     /// For each caller whose process crashed: when, and how long it must wait for another. It is
     /// per caller, so that one who crashes the server cannot keep the others out.
     crashes: HashMap<Owner, (Instant, Duration)>,
 }
 
-impl Table {
+impl ProcessTable {
     fn remove_exited(&mut self) {
         for ((owner, _), process) in self
             .processes
@@ -78,21 +78,21 @@ impl Table {
             let earlier = self
                 .crashes
                 .get(&owner)
-                .map(|(_, pause)| (*pause * 2).min(MAX_BACK_OFF));
+                .map(|(_, backoff)| (*backoff * 2).min(MAX_BACKOFF));
             self.crashes.extend(
                 process
                     .ended_at()
-                    .map(|time| (owner, (time, earlier.unwrap_or(FIRST_BACK_OFF)))),
+                    .map(|time| (owner, (time, earlier.unwrap_or(INITIAL_BACKOFF)))),
             );
         }
     }
 
-    /// Stops the longest idle of the processes that `may_stop` accepts, and says whether there was one.
-    fn make_room(&mut self, may_stop: impl Fn(&Key) -> bool) -> bool {
+    /// Stops the longest idle of the processes that `may_evict` accepts, and says whether there was one.
+    fn evict_idle(&mut self, may_evict: impl Fn(&ProcessKey) -> bool) -> bool {
         let idle = self
             .processes
             .iter()
-            .filter(|(key, _)| may_stop(key))
+            .filter(|(key, _)| may_evict(key))
             .filter_map(|(key, process)| Some((process.idle_since()?, key)));
         let oldest = idle
             .min_by_key(|(since, _)| *since)
@@ -102,7 +102,7 @@ impl Table {
 }
 
 /// A new session, which ends at once unless its client gets to learn its id.
-struct PendingSession<'a>(&'a Mutex<Table>, Option<&'a Key>);
+struct PendingSession<'a>(&'a Mutex<ProcessTable>, Option<&'a ProcessKey>);
 
 impl Drop for PendingSession<'_> {
     fn drop(&mut self) {
@@ -114,12 +114,12 @@ impl Drop for PendingSession<'_> {
     }
 }
 
-fn answer(
+fn http_response(
     status: StatusCode,
     content_type: Option<HeaderValue>,
-    replies: StdioBody,
+    body: StdioBody,
 ) -> Response<ResponseBody> {
-    let mut response = Response::new(ResponseBody::Stdio(replies));
+    let mut response = Response::new(ResponseBody::Stdio(body));
     *response.status_mut() = status;
     response
         .headers_mut()
@@ -127,21 +127,21 @@ fn answer(
     response
 }
 
-fn stream(replies: StdioBody) -> Response<ResponseBody> {
-    answer(
+fn stream_response(body: StdioBody) -> Response<ResponseBody> {
+    http_response(
         StatusCode::OK,
         Some(HeaderValue::from_static("text/event-stream")),
-        replies,
+        body,
     )
 }
 
-fn refusal(status: StatusCode, message: &str) -> Response<ResponseBody> {
+fn error_response(status: StatusCode, message: &str) -> Response<ResponseBody> {
     let error =
         format!(r#"{{"jsonrpc":"2.0","id":null,"error":{{"code":-32600,"message":"{message}"}}}}"#);
-    answer(
+    http_response(
         status,
         Some(JSON.clone()),
-        StdioBody::only(Some(error.into())),
+        StdioBody::complete(Some(error.into())),
     )
 }
 
@@ -194,7 +194,13 @@ impl Stdio {
             .map(|document| Message::read(document.root()))
             .transpose()
             .map_err(|fault| fault.to_string())?;
-        let accepted = || Ok(answer(StatusCode::ACCEPTED, None, StdioBody::only(None)));
+        let accepted = || {
+            Ok(http_response(
+                StatusCode::ACCEPTED,
+                None,
+                StdioBody::complete(None),
+            ))
+        };
         let is_initialize = message
             .as_ref()
             .is_some_and(|message| message.method == Method::Initialize);
@@ -210,17 +216,17 @@ impl Stdio {
         let mut pending_session = PendingSession(&self.table, is_initialize.then_some(&key));
         let process = match (&key.1, &message) {
             (Some(_), _) if is_initialize => self.process(&key).await?,
-            (Some(_), _) => match self.existing(&key) {
+            (Some(_), _) => match self.find_running(&key) {
                 Some(process) => process,
                 None => {
-                    return Ok(refusal(
+                    return Ok(error_response(
                         StatusCode::NOT_FOUND,
                         "Session not found; initialize a new one.",
                     ));
                 }
             },
             (None, None) if call.head.stateless => {
-                return Ok(refusal(StatusCode::METHOD_NOT_ALLOWED, "Use POST."));
+                return Ok(error_response(StatusCode::METHOD_NOT_ALLOWED, "Use POST."));
             }
             // Without a session, an id could be that of another of this caller's clients.
             (None, Some(message)) if call.head.stateless && message.id.is_none() => {
@@ -228,7 +234,7 @@ impl Stdio {
             }
             (None, Some(_)) if call.head.stateless => self.process(&key).await?,
             (None, _) => {
-                return Ok(refusal(
+                return Ok(error_response(
                     StatusCode::BAD_REQUEST,
                     "Mcp-Session-Id is missing; send initialize first.",
                 ));
@@ -236,25 +242,28 @@ impl Stdio {
         };
         let Some(message) = message else {
             if call.head.method == http::Method::GET {
-                return Ok(stream(process.listen()));
+                return Ok(stream_response(process.listen()));
             }
             self.table.lock().processes.remove(&key);
             process.stop();
-            return Ok(answer(StatusCode::OK, None, StdioBody::only(None)));
+            return Ok(http_response(
+                StatusCode::OK,
+                None,
+                StdioBody::complete(None),
+            ));
         };
-        let Some(mut replies) = process.send(&call.body, &message, sent).await? else {
+        let Some(mut body) = process.send(&call.body, &message, sent).await? else {
             return accepted();
         };
         let first_message_timeout = match message.method.is_handshake() {
             // Its failure must be an HTTP error, so it is waited for however long it takes.
             true => Duration::MAX,
-            false if process.is_new() => FIRST_ANSWER,
-            false => PROMPT_ANSWER,
+            false if process.is_starting() => STARTUP_MESSAGE_TIMEOUT,
+            false => FIRST_MESSAGE_TIMEOUT,
         };
         drop(message);
         drop(document);
-        let response_kind = match tokio::time::timeout(first_message_timeout, replies.peek()).await
-        {
+        let response_kind = match tokio::time::timeout(first_message_timeout, body.peek()).await {
             Ok(first) => first?.and_then(|first| summarise(first).response_kind),
             Err(_) => None,
         };
@@ -266,9 +275,9 @@ impl Stdio {
             _ => StatusCode::OK,
         };
         let mut response = if response_kind.is_some() {
-            answer(status, Some(JSON.clone()), replies.unframed())
+            http_response(status, Some(JSON.clone()), body.unframed())
         } else {
-            stream(replies)
+            stream_response(body)
         };
         if !matches!(response_kind, Some(ResponseKind::Error(_))) {
             let session = pending_session
@@ -282,16 +291,16 @@ impl Stdio {
         Ok(response)
     }
 
-    fn existing(&self, key: &Key) -> Option<Arc<Process>> {
+    fn find_running(&self, key: &ProcessKey) -> Option<Arc<Process>> {
         self.table
             .lock()
             .processes
             .get(key)
             .filter(|process| process.ended_at().is_none())
-            .map(Process::touched)
+            .map(Process::checkout)
     }
 
-    async fn process(&self, key: &Key) -> Result<Arc<Process>, String> {
+    async fn process(&self, key: &ProcessKey) -> Result<Arc<Process>, String> {
         loop {
             match self.find_or_start(key)? {
                 Some(process) => return Ok(process),
@@ -301,11 +310,11 @@ impl Stdio {
     }
 
     /// `None` while the process whose seat it will take is still exiting.
-    fn find_or_start(&self, key: &Key) -> Result<Option<Arc<Process>>, String> {
+    fn find_or_start(&self, key: &ProcessKey) -> Result<Option<Arc<Process>>, String> {
         let mut table = self.table.lock();
         table.remove_exited();
         if let Some(process) = table.processes.get(key) {
-            return Ok(Some(Process::touched(process)));
+            return Ok(Some(Process::checkout(process)));
         }
         // If the gateway's own look at the pins found no room, every caller's calls would be refused.
         let permit = if key.0 == Owner::GATEWAY {
@@ -328,17 +337,17 @@ impl Stdio {
         Ok(Some(process))
     }
 
-    fn admit(&self, table: &mut Table, owner: &Owner) -> Result<(), &'static str> {
+    fn admit(&self, table: &mut ProcessTable, owner: &Owner) -> Result<(), &'static str> {
         if table
             .crashes
             .get(owner)
-            .is_some_and(|(time, pause)| time.elapsed() < *pause)
+            .is_some_and(|(time, backoff)| time.elapsed() < *backoff)
         {
             return Err("its process has just exited, and is not started again yet");
         }
-        let is_own = |other: &Key| other.0 == *owner;
+        let is_own = |other: &ProcessKey| other.0 == *owner;
         if table.processes.keys().filter(|other| is_own(other)).count() >= self.config.per_caller
-            && !table.make_room(is_own)
+            && !table.evict_idle(is_own)
         {
             return Err("this caller has processes.per_caller busy processes");
         }
@@ -349,7 +358,7 @@ impl Stdio {
             .filter(|other| other.0 != Owner::GATEWAY)
             .count()
             >= table.bounds.max
-            && !table.make_room(|other| {
+            && !table.evict_idle(|other| {
                 is_own(other) || (other.1.is_none() && other.0 != Owner::GATEWAY)
             })
         {
@@ -369,7 +378,7 @@ impl Stdio {
         });
         table
             .crashes
-            .retain(|_, (time, _)| time.elapsed() < MAX_BACK_OFF * 2);
+            .retain(|_, (time, _)| time.elapsed() < MAX_BACKOFF * 2);
     }
 
     /// Stops one caller's processes, or all, as soon as their calls under way are over.

@@ -19,9 +19,9 @@ use super::process::Process;
 
 const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 /// How many messages may wait for a slow client, or for a session to open a stream.
-const QUEUE: usize = 64;
+const MAX_QUEUED_MESSAGES: usize = 64;
 /// How many bytes of one process's messages may wait so. A larger message waits alone.
-const QUEUE_BYTES: usize = 1 << 20;
+const MAX_QUEUED_BYTES: usize = 1 << 20;
 
 enum Delivery {
     Message(Bytes),
@@ -30,36 +30,36 @@ enum Delivery {
 }
 
 /// A message that keeps its room in the queue until the last of its bytes is dropped.
-struct Queued {
+struct QueuedMessage {
     bytes: Bytes,
-    _room: Option<OwnedSemaphorePermit>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
-impl AsRef<[u8]> for Queued {
+impl AsRef<[u8]> for QueuedMessage {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
-struct Call {
+struct PendingCall {
     /// The client's own id and progress token, as spelled.
     id: String,
     progress: Option<String>,
     /// The progress token that the process knows.
-    own_progress: Option<String>,
+    upstream_token: Option<String>,
     is_subscription: bool,
-    line: mpsc::Sender<Delivery>,
+    sender: mpsc::Sender<Delivery>,
 }
 
 pub(super) struct Multiplexer {
     stateless: bool,
-    lines: Mutex<Calls>,
-    room: Arc<Semaphore>,
+    state: Mutex<State>,
+    queue_capacity: Arc<Semaphore>,
 }
 
-struct Calls {
+struct State {
     last_id: u64,
-    calls: BTreeMap<u64, Call>,
+    calls: BTreeMap<u64, PendingCall>,
     /// A session's latest calls whose client hung up. It may yet cancel them.
     abandoned: VecDeque<(u64, String)>,
     /// A session's GET stream.
@@ -67,13 +67,13 @@ struct Calls {
     undelivered: VecDeque<Bytes>,
     last_used: Instant,
     closed_at: Option<Instant>,
-    has_spoken: bool,
+    has_sent_message: bool,
 }
 
 impl Multiplexer {
     pub(super) fn new(stateless: bool) -> Self {
         let (calls, abandoned, undelivered) = Default::default();
-        let lines = Calls {
+        let state = State {
             last_id: 0,
             calls,
             abandoned,
@@ -81,78 +81,78 @@ impl Multiplexer {
             undelivered,
             last_used: Instant::now(),
             closed_at: None,
-            has_spoken: false,
+            has_sent_message: false,
         };
         Self {
             stateless,
-            lines: Mutex::new(lines),
-            room: Arc::new(Semaphore::new(QUEUE_BYTES)),
+            state: Mutex::new(state),
+            queue_capacity: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)),
         }
     }
 
-    pub(super) fn touch(&self) {
-        self.lines.lock().last_used = Instant::now();
+    pub(super) fn mark_used(&self) {
+        self.state.lock().last_used = Instant::now();
     }
 
     pub(super) fn last_used(&self) -> Instant {
-        self.lines.lock().last_used
+        self.state.lock().last_used
     }
 
     pub(super) fn closed_at(&self) -> Option<Instant> {
-        self.lines.lock().closed_at
+        self.state.lock().closed_at
     }
 
-    pub(super) fn has_spoken(&self) -> bool {
-        self.lines.lock().has_spoken
+    pub(super) fn has_sent_message(&self) -> bool {
+        self.state.lock().has_sent_message
     }
 
     pub(super) fn close(&self) {
-        let mut lines = self.lines.lock();
-        (lines.calls, lines.stream, lines.closed_at) =
+        let mut state = self.state.lock();
+        (state.calls, state.stream, state.closed_at) =
             (BTreeMap::new(), None, Some(Instant::now()));
     }
 
     pub(super) fn end_streams(&self) {
-        let mut lines = self.lines.lock();
-        lines.stream = None;
-        lines.calls.retain(|_, call| !call.is_subscription);
+        let mut state = self.state.lock();
+        state.stream = None;
+        state.calls.retain(|_, call| !call.is_subscription);
     }
 
-    fn open_line(
-        lines: &mut Calls,
+    fn open_channel(
+        state: &mut State,
         process: &Arc<Process>,
         call: Option<u64>,
     ) -> (mpsc::Sender<Delivery>, StdioBody) {
-        let (line, deliveries) = mpsc::channel(QUEUE);
-        lines
+        let (sender, receiver) = mpsc::channel(MAX_QUEUED_MESSAGES);
+        state
             .undelivered
             .drain(..)
-            .for_each(|message| _ = line.try_send(Delivery::Message(message)));
+            .for_each(|message| _ = sender.try_send(Delivery::Message(message)));
         (
-            line,
+            sender,
             StdioBody {
                 next: None,
-                deliveries: Some(deliveries),
+                receiver: Some(receiver),
                 framed: true,
-                owner: Some((process.clone(), call)),
+                source: Some((process.clone(), call)),
             },
         )
     }
 
     pub(super) fn listen(process: &Arc<Process>) -> StdioBody {
-        let mut lines = process.multiplexer.lines.lock();
-        let (line, replies) = Self::open_line(&mut lines, process, None);
-        lines.stream = lines.closed_at.is_none().then_some(line);
-        replies
+        let mut state = process.multiplexer.state.lock();
+        let (sender, body) = Self::open_channel(&mut state, process, None);
+        state.stream = state.closed_at.is_none().then_some(sender);
+        body
     }
 
     /// The edits that `message` needs on its way in, and for a request, where its answer will come.
-    pub(super) fn connect(
+    pub(super) fn register(
         process: &Arc<Process>,
         message: &Message<'_>,
     ) -> Result<(Splices, Option<StdioBody>), String> {
-        let (mut lines, mut splices) = (process.multiplexer.lines.lock(), Splices::default());
-        if lines.closed_at.is_some() {
+        let (mut state, mut splices) = (process.multiplexer.state.lock(), Splices::default());
+        if state.closed_at.is_some() {
             return Err("its process has exited".into());
         }
         let Some(id) = message.id else {
@@ -161,60 +161,63 @@ impl Multiplexer {
                 .and_then(|params| params.get("requestId"))
                 .filter(|_| message.method == Method::Cancelled)
             {
-                let call = lines
+                let call = state
                     .calls
                     .extract_if(.., |_, call| call.id == cancelled.raw())
                     .next();
                 let abandoned = || {
-                    lines
+                    state
                         .abandoned
                         .iter()
                         .find(|(_, id)| id == cancelled.raw())
-                        .map(|(own, _)| *own)
+                        .map(|(upstream_id, _)| *upstream_id)
                 };
-                let own = call.as_ref().map(|(own, _)| *own).or_else(abandoned);
+                let upstream_id = call
+                    .as_ref()
+                    .map(|(upstream_id, _)| *upstream_id)
+                    .or_else(abandoned);
                 // No request of ours has the id 0.
-                splices.replace(cancelled, own.unwrap_or(0).to_string());
-                call.map(|(_, call)| call.line.try_send(Delivery::End));
+                splices.replace(cancelled, upstream_id.unwrap_or(0).to_string());
+                call.map(|(_, call)| call.sender.try_send(Delivery::End));
             }
             return Ok((splices, None));
         };
-        lines.last_id += 1;
-        let (own, progress) = (
-            lines.last_id,
+        state.last_id += 1;
+        let (upstream_id, progress) = (
+            state.last_id,
             message.meta.and_then(|meta| meta.get("progressToken")),
         );
-        splices.replace(id, own.to_string());
-        let own_progress = progress.map(|token| {
+        splices.replace(id, upstream_id.to_string());
+        let upstream_token = progress.map(|token| {
             // In a session a token may outlive its call, as a task's does, so it stays unless it is taken.
-            let is_taken = lines
+            let is_taken = state
                 .calls
                 .values()
-                .any(|call| call.own_progress.as_deref() == Some(token.raw()));
-            let own_token = match (process.multiplexer.stateless, is_taken) {
-                (true, _) => own.to_string(),
-                (false, true) => format!("\"mcp-pep-{own}\""),
+                .any(|call| call.upstream_token.as_deref() == Some(token.raw()));
+            let upstream_token = match (process.multiplexer.stateless, is_taken) {
+                (true, _) => upstream_id.to_string(),
+                (false, true) => format!("\"mcp-pep-{upstream_id}\""),
                 (false, false) => token.raw().to_owned(),
             };
-            splices.replace(token, own_token.clone());
-            own_token
+            splices.replace(token, upstream_token.clone());
+            upstream_token
         });
-        let (line, replies) = Self::open_line(&mut lines, process, Some(own));
+        let (sender, body) = Self::open_channel(&mut state, process, Some(upstream_id));
         let (id, progress) = (
             id.raw().to_owned(),
             progress.map(|token| token.raw().to_owned()),
         );
-        lines.calls.insert(
-            own,
-            Call {
+        state.calls.insert(
+            upstream_id,
+            PendingCall {
                 id,
                 progress,
-                own_progress,
+                upstream_token,
                 is_subscription: message.method == Method::Listen,
-                line,
+                sender,
             },
         );
-        Ok((splices, Some(replies)))
+        Ok((splices, Some(body)))
     }
 
     pub(super) async fn deliver(&self, bytes: Bytes) -> Result<(), json::Error> {
@@ -222,22 +225,22 @@ impl Multiplexer {
             Document::parse_response(&bytes, Depth::indexed(3))?.root(),
             &bytes,
         );
-        let Some((line, mut delivery)) = routed else {
+        let Some((sender, mut delivery)) = routed else {
             return Ok(());
         };
         if let Delivery::Message(message) | Delivery::Last(message) = &mut delivery {
-            let room = self
-                .room
+            let permit = self
+                .queue_capacity
                 .clone()
-                .acquire_many_owned(message.len().min(QUEUE_BYTES) as u32)
+                .acquire_many_owned(message.len().min(MAX_QUEUED_BYTES) as u32)
                 .await
                 .ok();
-            *message = Bytes::from_owner(Queued {
+            *message = Bytes::from_owner(QueuedMessage {
                 bytes: std::mem::take(message),
-                _room: room,
+                _permit: permit,
             });
         }
-        line.send(delivery).await.ok();
+        sender.send(delivery).await.ok();
         Ok(())
     }
 
@@ -247,66 +250,73 @@ impl Multiplexer {
         bytes: &Bytes,
     ) -> Option<(mpsc::Sender<Delivery>, Delivery)> {
         message.get("jsonrpc")?;
-        let (mut lines, mut splices) = (self.lines.lock(), Splices::default());
-        lines.has_spoken = true;
-        let own_id = |value: Value<'_>| value.raw().trim_matches('"').parse::<u64>().ok();
+        let (mut state, mut splices) = (self.state.lock(), Splices::default());
+        state.has_sent_message = true;
+        let parse_upstream_id =
+            |value: Value<'_>| value.raw().trim_matches('"').parse::<u64>().ok();
         let subscription = ["params", "result"]
             .into_iter()
             .find_map(|key| message.at(&[key, "_meta", SUBSCRIPTION_ID]));
         if message.get("method").is_none() {
             let id = message.get("id")?;
-            let call = lines.calls.remove(&own_id(id)?)?;
+            let call = state.calls.remove(&parse_upstream_id(id)?)?;
             [Some(id), subscription]
                 .into_iter()
                 .flatten()
                 .for_each(|value| splices.replace(value, call.id.clone()));
-            return Some((call.line, Delivery::Last(splices.apply(bytes).into())));
+            return Some((call.sender, Delivery::Last(splices.apply(bytes).into())));
         }
         let progress = message.at(&["params", "progressToken"]);
         let request = subscription.or(message.at(&["params", "requestId"]));
-        let line = match (self.stateless, request, progress) {
+        let sender = match (self.stateless, request, progress) {
             (true, Some(value), _) => {
-                let call = lines.calls.get(&own_id(value)?)?;
+                let call = state.calls.get(&parse_upstream_id(value)?)?;
                 [subscription, message.at(&["params", "requestId"])]
                     .into_iter()
                     .flatten()
                     .for_each(|value| splices.replace(value, call.id.clone()));
-                call.line.clone()
+                call.sender.clone()
             }
             (true, None, Some(token)) => {
-                let call = lines.calls.get(&own_id(token)?)?;
+                let call = state.calls.get(&parse_upstream_id(token)?)?;
                 splices.replace(token, call.progress.clone()?);
-                call.line.clone()
+                call.sender.clone()
             }
             // Such as a log line, which names no call. With several open, it could be any one's.
             (true, None, None) => {
-                let mut open = lines.calls.values().filter(|call| !call.is_subscription);
-                open.next().filter(|_| open.next().is_none())?.line.clone()
+                let mut open = state.calls.values().filter(|call| !call.is_subscription);
+                open.next()
+                    .filter(|_| open.next().is_none())?
+                    .sender
+                    .clone()
             }
             (false, ..) => {
-                let about = progress.and_then(|token| {
-                    lines
+                let progress_call = progress.and_then(|token| {
+                    state
                         .calls
                         .values()
-                        .find(|call| call.own_progress.as_deref() == Some(token.raw()))
+                        .find(|call| call.upstream_token.as_deref() == Some(token.raw()))
                 });
-                if let (Some(token), Some(original)) =
-                    (progress, about.and_then(|call| call.progress.clone()))
-                {
+                if let (Some(token), Some(original)) = (
+                    progress,
+                    progress_call.and_then(|call| call.progress.clone()),
+                ) {
                     splices.replace(token, original);
                 }
-                let stream = lines.stream.as_ref().filter(|stream| !stream.is_closed());
-                match about.map(|call| &call.line).or(stream).or(lines
+                let stream = state.stream.as_ref().filter(|stream| !stream.is_closed());
+                match progress_call.map(|call| &call.sender).or(stream).or(state
                     .calls
                     .values()
                     .next_back()
-                    .map(|call| &call.line))
+                    .map(|call| &call.sender))
                 {
-                    Some(line) => line.clone(),
+                    Some(sender) => sender.clone(),
                     None => {
-                        lines.undelivered.truncate(QUEUE - 1);
-                        if lines.undelivered.iter().map(Bytes::len).sum::<usize>() < QUEUE_BYTES {
-                            lines.undelivered.push_back(bytes.clone());
+                        state.undelivered.truncate(MAX_QUEUED_MESSAGES - 1);
+                        if state.undelivered.iter().map(Bytes::len).sum::<usize>()
+                            < MAX_QUEUED_BYTES
+                        {
+                            state.undelivered.push_back(bytes.clone());
                         }
                         return None;
                     }
@@ -314,7 +324,7 @@ impl Multiplexer {
             }
         };
         Some((
-            line,
+            sender,
             Delivery::Message(if splices.is_empty() {
                 bytes.clone()
             } else {
@@ -327,20 +337,20 @@ impl Multiplexer {
 /// The body of one answer.
 pub(crate) struct StdioBody {
     next: Option<Bytes>,
-    deliveries: Option<mpsc::Receiver<Delivery>>,
+    receiver: Option<mpsc::Receiver<Delivery>>,
     /// Whether each message is sent as an event.
     framed: bool,
     /// The process, which this keeps alive, and the call's id there.
-    owner: Option<(Arc<Process>, Option<u64>)>,
+    source: Option<(Arc<Process>, Option<u64>)>,
 }
 
 impl StdioBody {
-    pub(super) fn only(message: Option<Bytes>) -> Self {
+    pub(super) fn complete(message: Option<Bytes>) -> Self {
         Self {
             next: message,
-            deliveries: None,
+            receiver: None,
             framed: false,
-            owner: None,
+            source: None,
         }
     }
 
@@ -350,16 +360,16 @@ impl StdioBody {
     }
 
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), String>> {
-        let Some(deliveries) = self.deliveries.as_mut().filter(|_| self.next.is_none()) else {
+        let Some(receiver) = self.receiver.as_mut().filter(|_| self.next.is_none()) else {
             return Poll::Ready(Ok(()));
         };
-        match ready!(deliveries.poll_recv(cx)) {
+        match ready!(receiver.poll_recv(cx)) {
             Some(Delivery::Message(message)) => self.next = Some(message),
-            Some(Delivery::Last(message)) => (self.next, self.deliveries) = (Some(message), None),
-            None if matches!(self.owner, Some((_, Some(_)))) => {
+            Some(Delivery::Last(message)) => (self.next, self.receiver) = (Some(message), None),
+            None if matches!(self.source, Some((_, Some(_)))) => {
                 return Poll::Ready(Err("its process ended before it answered".into()));
             }
-            Some(Delivery::End) | None => self.deliveries = None,
+            Some(Delivery::End) | None => self.receiver = None,
         }
         Poll::Ready(Ok(()))
     }
@@ -392,21 +402,21 @@ impl StdioBody {
 impl Drop for StdioBody {
     /// In the stateless protocol, hanging up is how a client cancels.
     fn drop(&mut self) {
-        let Some((process, call)) = self.owner.take() else {
+        let Some((process, call)) = self.source.take() else {
             return;
         };
-        process.multiplexer.touch();
-        let mut lines = process.multiplexer.lines.lock();
-        let Some((id, unanswered)) = call.and_then(|id| lines.calls.remove_entry(&id)) else {
+        process.multiplexer.mark_used();
+        let mut state = process.multiplexer.state.lock();
+        let Some((id, unanswered)) = call.and_then(|id| state.calls.remove_entry(&id)) else {
             return;
         };
         if process.multiplexer.stateless {
-            process.tell(format!(
+            process.send_own_message(format!(
                 r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#
             ));
         } else {
-            lines.abandoned.truncate(QUEUE - 1);
-            lines.abandoned.push_front((id, unanswered.id));
+            state.abandoned.truncate(MAX_QUEUED_MESSAGES - 1);
+            state.abandoned.push_front((id, unanswered.id));
         }
     }
 }

@@ -20,12 +20,12 @@ use super::reaper::ProcessGroup;
 use crate::settings::{ProtectedInodes, StdioUpstream};
 
 /// How long a process gets to exit after its input closes, and again after SIGTERM.
-const GRACE: Duration = Duration::from_secs(1);
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 const CONFINED_ADVICE: &str = ". It is confined, and cannot create files beside the gateway's own or in a folder above them: give it another `cwd` or `HOME`, or set `confine: false`";
 
 /// How many of a client's messages may wait for a process to read them.
-const BACKLOG: usize = 16;
+const MAX_BACKLOG: usize = 16;
 
 /// A line to write, and its place in the backlog if a client sent it.
 type Input = (Vec<u8>, Option<OwnedSemaphorePermit>);
@@ -47,7 +47,7 @@ impl Drop for Process {
 }
 
 impl Process {
-    /// `seat` is given back once the process is gone.
+    /// `permit` is given back once the process is gone.
     pub(super) fn start(
         server: &str,
         config: &StdioUpstream,
@@ -55,12 +55,12 @@ impl Process {
         stateless: bool,
         permit: Option<OwnedSemaphorePermit>,
     ) -> Result<Arc<Self>, String> {
-        let failed =
+        let start_error =
             |cause: &dyn std::fmt::Display| format!("cannot start `{}`: {cause}", config.program);
-        let program = locate(config).map_err(|error| failed(&error))?;
+        let program = find_program(config).map_err(|error| start_error(&error))?;
         let (mut command, first_input) = if config.is_confined {
-            let (command, plan) =
-                confined_command(program, config, &bounds.files).map_err(|cause| failed(&cause))?;
+            let (command, plan) = confined_command(program, config, &bounds.files)
+                .map_err(|cause| start_error(&cause))?;
             (Command::from(command), plan)
         } else {
             let mut command = Command::new(program);
@@ -83,7 +83,7 @@ impl Process {
             .stderr(stderr)
             .process_group(0)
             .spawn()
-            .map_err(|error| failed(&error))?;
+            .map_err(|error| start_error(&error))?;
         let confinement = config
             .is_confined
             .then(|| (bounds.inodes.clone(), SystemTime::now()));
@@ -93,7 +93,7 @@ impl Process {
             .take()
             .zip(child.stdout.take())
             .ok_or("the process has no pipes")?;
-        let ((input, lines), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
+        let ((input, receiver), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
         let (multiplexer, server, limit) = (
             Arc::new(Multiplexer::new(stateless)),
             server.to_owned(),
@@ -105,7 +105,7 @@ impl Process {
         } else {
             ""
         };
-        let backlog = Arc::new(Semaphore::new(BACKLOG));
+        let backlog = Arc::new(Semaphore::new(MAX_BACKLOG));
         let process = Arc::new(Self {
             input,
             backlog,
@@ -114,21 +114,21 @@ impl Process {
             stop: stop.clone(),
         });
         tokio::spawn(async move {
-            let trouble = tokio::select! {
+            let exit_cause = tokio::select! {
                 () = stop.cancelled() => None,
-                trouble = read(&server, stdout, &multiplexer, limit) => Some(trouble),
-                () = async { write(stdin, lines).await; tokio::time::sleep(GRACE).await } => Some("it stopped reading"),
+                exit_cause = read_output(&server, stdout, &multiplexer, limit) => Some(exit_cause),
+                () = async { write_input(stdin, receiver).await; tokio::time::sleep(GRACE_PERIOD).await } => Some("it stopped reading"),
                 // Its last lines may still be in the pipe.
-                () = async { child.wait().await.ok(); tokio::time::sleep(GRACE).await } => Some("it exited"),
+                () = async { child.wait().await.ok(); tokio::time::sleep(GRACE_PERIOD).await } => Some("it exited"),
             };
             multiplexer.close();
-            let status = stop_all(child, group).await;
+            let status = terminate(child, group).await;
             drop(permit);
-            if let Some(trouble) = trouble {
+            if let Some(exit_cause) = exit_cause {
                 tracing::warn!(
                     server,
                     status,
-                    "a server's process ended: {trouble}; `stderr: true` shows what it prints{advice}"
+                    "a server's process ended: {exit_cause}; `stderr: true` shows what it prints{advice}"
                 );
             }
         });
@@ -148,12 +148,12 @@ impl Process {
     }
 
     /// A message of the gateway's own, which never has to wait.
-    pub(super) fn tell(&self, message: String) {
+    pub(super) fn send_own_message(&self, message: String) {
         self.input.send((one_line(message.into_bytes()), None)).ok();
     }
 
-    pub(super) fn touched(this: &Arc<Self>) -> Arc<Self> {
-        this.multiplexer.touch();
+    pub(super) fn checkout(this: &Arc<Self>) -> Arc<Self> {
+        this.multiplexer.mark_used();
         this.clone()
     }
 
@@ -162,8 +162,8 @@ impl Process {
     }
 
     /// Whether it has said nothing yet.
-    pub(super) fn is_new(&self) -> bool {
-        !self.multiplexer.has_spoken()
+    pub(super) fn is_starting(&self) -> bool {
+        !self.multiplexer.has_sent_message()
     }
 
     /// `None` while any call or stream holds it, besides the table.
@@ -186,18 +186,18 @@ impl Process {
         message: &Message<'_>,
         sent: &mut bool,
     ) -> Result<Option<StdioBody>, String> {
-        let place = self.backlog.clone().acquire_owned().await.ok();
-        let (splices, replies) = Multiplexer::connect(self, message)?;
+        let backlog_permit = self.backlog.clone().acquire_owned().await.ok();
+        let (splices, response_body) = Multiplexer::register(self, message)?;
         self.input
-            .send((one_line(splices.apply(body)), place))
+            .send((one_line(splices.apply(body)), backlog_permit))
             .map_err(|_| "its process has exited")?;
         *sent = true;
-        Ok(replies)
+        Ok(response_body)
     }
 }
 
 /// The child gets no PATH unless it is given one, but its program is looked for in the gateway's too.
-fn locate(config: &StdioUpstream) -> std::io::Result<PathBuf> {
+fn find_program(config: &StdioUpstream) -> std::io::Result<PathBuf> {
     if config.program.contains('/') {
         let program = std::path::absolute(config.folder.join(&config.program))?;
         rustix::fs::access(&program, rustix::fs::Access::EXEC_OK)?;
@@ -235,13 +235,13 @@ fn one_line(mut json: Vec<u8>) -> Vec<u8> {
     json
 }
 
-async fn write(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Input>) {
-    while let Some((line, _place)) = lines.recv().await
+async fn write_input(mut stdin: ChildStdin, mut receiver: mpsc::UnboundedReceiver<Input>) {
+    while let Some((line, _backlog_permit)) = receiver.recv().await
         && stdin.write_all(&line).await.is_ok()
     {}
 }
 
-async fn read(
+async fn read_output(
     server: &str,
     stdout: ChildStdout,
     multiplexer: &Multiplexer,
@@ -270,9 +270,12 @@ async fn read(
     }
 }
 
-async fn stop_all(mut child: Child, group: ProcessGroup) -> Option<String> {
+async fn terminate(mut child: Child, group: ProcessGroup) -> Option<String> {
     for signal in [Signal::TERM, Signal::KILL] {
-        if tokio::time::timeout(GRACE, child.wait()).await.is_ok() {
+        if tokio::time::timeout(GRACE_PERIOD, child.wait())
+            .await
+            .is_ok()
+        {
             break;
         }
         group.signal(signal);

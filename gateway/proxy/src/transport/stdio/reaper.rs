@@ -50,7 +50,7 @@ impl ProcessGroup {
 
     pub(super) fn adopt(leader: Option<u32>) -> Self {
         let group = Self(leader.and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-        group.tell('+');
+        group.notify_reaper('+');
         RUNNING.fetch_add(1, Ordering::Relaxed);
         group
     }
@@ -59,7 +59,7 @@ impl ProcessGroup {
         self.0.map(|group| kill_process_group(group, signal));
     }
 
-    fn tell(&self, sign: char) {
+    fn notify_reaper(&self, sign: char) {
         if let Some((reaper, group)) = REAPER.as_ref().zip(self.0) {
             reaper.lock().stdin.as_mut().map(|pipe| {
                 pipe.write_all(format!("{sign}{}\n", group.as_raw_nonzero()).as_bytes())
@@ -71,7 +71,7 @@ impl ProcessGroup {
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
-        self.tell('-');
+        self.notify_reaper('-');
         RUNNING.fetch_sub(1, Ordering::Relaxed);
     }
 }
