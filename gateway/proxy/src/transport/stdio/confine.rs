@@ -10,7 +10,7 @@ use std::io::Read;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use landlock::{
@@ -25,13 +25,13 @@ use crate::settings::{ProtectedFiles, ResolvedPaths, StdioUpstream};
 
 /// The hidden command of this binary that runs [`exec_confined`].
 pub const CONFINE_COMMAND: &str = "confine-process";
-/// The first that can forbid truncating a file. It came with Linux 6.2.
+/// This is the first version that can forbid truncating a file. It came with Linux 6.2.
 const LANDLOCK_VERSION: ABI = ABI::V3;
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
-/// The server's environment is in here, so that a variable such as `LD_PRELOAD` takes effect only
-/// once the process is confined.
+/// What to confine and what to run. The server's environment is in here, so that a variable such as
+/// `LD_PRELOAD` takes effect only once the process is confined.
 #[derive(Serialize, Deserialize)]
 struct Launch {
     protected: ProtectedFiles,
@@ -61,7 +61,7 @@ pub(super) fn check_support() -> Result<(), String> {
     })
 }
 
-/// The command that starts a confined server, and the bytes that must come first on its input.
+/// Returns the command that starts a confined server, and the bytes that must come first on its input.
 pub(super) fn confined_command(
     program: PathBuf,
     config: &StdioUpstream,
@@ -78,10 +78,8 @@ pub(super) fn confined_command(
     // This is the running binary even after an upgrade has replaced its file.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("mcp-pep").arg(CONFINE_COMMAND).env_clear();
-    Ok((
-        command,
-        [&launch.len().to_ne_bytes(), launch.as_slice()].concat(),
-    ))
+    let first_input = [&launch.len().to_ne_bytes(), launch.as_slice()].concat();
+    Ok((command, first_input))
 }
 
 /// Reads with no buffer, since the rest of the input is the server's.
@@ -98,31 +96,31 @@ fn read_launch() -> Result<Launch, AnyError> {
 
 /// Confines this process, and replaces it with the server. It returns only with an error.
 pub fn exec_confined() -> AnyError {
-    let confine = || -> Result<Launch, AnyError> {
-        let launch = read_launch()?;
-        let ruleset = grant_all_except(
-            empty_ruleset()?,
-            read_access(),
-            &launch.protected.unreadable(),
-        )?;
-        let ruleset = grant_all_except(ruleset, write_access(), &launch.protected.unwritable())?;
-        drop_overriding_capabilities()?;
-        ruleset.restrict_self()?;
-        Ok(launch)
+    let launch = match confine_self() {
+        Ok(launch) => launch,
+        Err(error) => return error,
     };
-    match confine() {
-        Ok(launch) => Command::new(launch.program)
-            .args(launch.arguments)
-            .env_clear()
-            .envs(launch.environment)
-            .exec()
-            .into(),
-        Err(error) => error,
-    }
+    Command::new(launch.program)
+        .args(launch.arguments)
+        .env_clear()
+        .envs(launch.environment)
+        .exec()
+        .into()
 }
 
-/// With these, root could read another process's environment, or the disk itself, despite Landlock.
-/// `restrict_self` sets `no_new_privs`, so they do not come back with the next program.
+fn confine_self() -> Result<Launch, AnyError> {
+    let launch = read_launch()?;
+    let ruleset = empty_ruleset()?;
+    let ruleset = grant_all_except(ruleset, read_access(), &launch.protected.unreadable())?;
+    let ruleset = grant_all_except(ruleset, write_access(), &launch.protected.unwritable())?;
+    drop_overriding_capabilities()?;
+    ruleset.restrict_self()?;
+    Ok(launch)
+}
+
+/// Drops the capabilities with which root could read another process's environment, or the disk
+/// itself, despite Landlock. `restrict_self` sets `no_new_privs`, so they do not come back with the
+/// next program.
 fn drop_overriding_capabilities() -> rustix::io::Result<()> {
     let overriding = CapabilitySet::SYS_ADMIN
         | CapabilitySet::PERFMON
@@ -135,13 +133,9 @@ fn drop_overriding_capabilities() -> rustix::io::Result<()> {
     if !sets.permitted.intersects(overriding) {
         return Ok(());
     }
-    for set in [
-        &mut sets.effective,
-        &mut sets.permitted,
-        &mut sets.inheritable,
-    ] {
-        set.remove(overriding);
-    }
+    sets.effective.remove(overriding);
+    sets.permitted.remove(overriding);
+    sets.inheritable.remove(overriding);
     set_capabilities(None, sets)
 }
 
@@ -157,32 +151,39 @@ fn grant_all_except(
         .filter_map(|path| path.metadata().ok())
         .map(|file| (file.dev(), file.ino()))
         .collect();
-    for entry in folders
-        .iter()
-        .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten())
-    {
-        let path = entry.path();
-        if folders.contains(&path) || targets.contains(&path) {
+    for folder in folders {
+        let Ok(entries) = folder.read_dir() else {
             continue;
+        };
+        for entry in entries.flatten() {
+            let path = entry.path();
+            if folders.contains(&path) || targets.contains(&path) {
+                continue;
+            }
+            if let Some(rule) = rule_for(&path, access, &inodes) {
+                ruleset = ruleset.add_rule(rule)?;
+            }
         }
-        let Ok(handle) = rustix::fs::open(
-            &path,
-            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-            Mode::empty(),
-        ) else {
-            continue;
-        };
-        let handle = File::from(handle);
-        let Ok(metadata) = handle.metadata() else {
-            continue;
-        };
-        let granted = match FileType::from_raw_mode(metadata.mode()) {
-            FileType::Symlink => continue,
-            _ if inodes.contains(&(metadata.dev(), metadata.ino())) => continue,
-            FileType::Directory => access,
-            _ => access & AccessFs::from_file(LANDLOCK_VERSION),
-        };
-        ruleset = ruleset.add_rule(PathBeneath::new(handle, granted))?;
     }
     Ok(ruleset)
+}
+
+/// Returns `None` for a symbolic link, a protected inode, and a path that cannot be opened.
+fn rule_for(
+    path: &Path,
+    access: BitFlags<AccessFs>,
+    protected_inodes: &HashSet<(u64, u64)>,
+) -> Option<PathBeneath<File>> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    let metadata = file.metadata().ok()?;
+    if protected_inodes.contains(&(metadata.dev(), metadata.ino())) {
+        return None;
+    }
+    let granted = match FileType::from_raw_mode(metadata.mode()) {
+        FileType::Symlink => return None,
+        FileType::Directory => access,
+        _ => access & AccessFs::from_file(LANDLOCK_VERSION),
+    };
+    Some(PathBeneath::new(file, granted))
 }

@@ -1,35 +1,86 @@
-//! Which HTTP answer each line from a process belongs in.
+//! Which HTTP response each message from a process belongs in.
 //!
 //! A caller's clients may use the same ids at once, so requests get ids of the gateway's own, and
-//! the answers get theirs back.
+//! the responses get the clients' ids back.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use bytes::Bytes;
 use mcp_pep_wire::json::{self, Depth, Document, Splices, Value};
-use mcp_pep_wire::sse::Event;
 use mcp_pep_wire::{Message, Method};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::process::Process;
-
 const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 /// How many messages may wait for a slow client, or for a session to open a stream.
 const MAX_QUEUED_MESSAGES: usize = 64;
-/// How many bytes of one process's messages may wait so. A larger message waits alone.
+/// How many bytes of one process's messages may wait. A larger message waits alone.
 const MAX_QUEUED_BYTES: usize = 1 << 20;
+const MAX_ABANDONED_CALLS: usize = 64;
+/// Upstream ids count from 1, so a cancellation that names this one cancels nothing.
+const UNUSED_ID: u64 = 0;
 
-enum Delivery {
+type Sender = mpsc::Sender<Delivery>;
+
+/// What the body of a response is given.
+pub(super) enum Delivery {
     Message(Bytes),
+    /// The JSON-RPC response, after which the body ends.
     Last(Bytes),
+    /// The client has cancelled the call, so the body ends with no response.
     End,
 }
 
-/// A message that keeps its room in the queue until the last of its bytes is dropped.
+/// A request that the multiplexer now expects a response to.
+pub(super) struct Registration {
+    pub(super) upstream_id: u64,
+    pub(super) receiver: mpsc::Receiver<Delivery>,
+}
+
+pub(super) struct Multiplexer {
+    stateless: bool,
+    state: Mutex<State>,
+    /// This has one permit for each byte that may still be queued.
+    queue_capacity: Arc<Semaphore>,
+}
+
+struct State {
+    last_id: u64,
+    /// The unanswered calls, by upstream id.
+    calls: BTreeMap<u64, PendingCall>,
+    /// A session's latest calls whose client hung up, newest first. The client may yet cancel them.
+    abandoned: VecDeque<AbandonedCall>,
+    /// A session's GET stream.
+    stream: Option<Sender>,
+    /// A session's messages that came while no response was open. The next response gets them.
+    undelivered: VecDeque<Bytes>,
+    last_used: Instant,
+    closed_at: Option<Instant>,
+    has_sent_message: bool,
+}
+
+struct PendingCall {
+    /// The client's own id, as it was spelled.
+    client_id: String,
+    progress: Option<ProgressToken>,
+    is_subscription: bool,
+    sender: Sender,
+}
+
+/// The JSON of a call's progress token on each side of the gateway.
+struct ProgressToken {
+    client: String,
+    upstream: String,
+}
+
+struct AbandonedCall {
+    upstream_id: u64,
+    client_id: String,
+}
+
+/// A message that counts against the queue until the last of its bytes is dropped.
 struct QueuedMessage {
     bytes: Bytes,
     _permit: Option<OwnedSemaphorePermit>,
@@ -41,44 +92,14 @@ impl AsRef<[u8]> for QueuedMessage {
     }
 }
 
-struct PendingCall {
-    /// The client's own id and progress token, as spelled.
-    id: String,
-    progress: Option<String>,
-    /// The progress token that the process knows.
-    upstream_token: Option<String>,
-    is_subscription: bool,
-    sender: mpsc::Sender<Delivery>,
-}
-
-pub(super) struct Multiplexer {
-    stateless: bool,
-    state: Mutex<State>,
-    queue_capacity: Arc<Semaphore>,
-}
-
-struct State {
-    last_id: u64,
-    calls: BTreeMap<u64, PendingCall>,
-    /// A session's latest calls whose client hung up. It may yet cancel them.
-    abandoned: VecDeque<(u64, String)>,
-    /// A session's GET stream.
-    stream: Option<mpsc::Sender<Delivery>>,
-    undelivered: VecDeque<Bytes>,
-    last_used: Instant,
-    closed_at: Option<Instant>,
-    has_sent_message: bool,
-}
-
 impl Multiplexer {
     pub(super) fn new(stateless: bool) -> Self {
-        let (calls, abandoned, undelivered) = Default::default();
         let state = State {
-            last_id: 0,
-            calls,
-            abandoned,
+            last_id: UNUSED_ID,
+            calls: BTreeMap::new(),
+            abandoned: VecDeque::new(),
             stream: None,
-            undelivered,
+            undelivered: VecDeque::new(),
             last_used: Instant::now(),
             closed_at: None,
             has_sent_message: false,
@@ -106,317 +127,269 @@ impl Multiplexer {
         self.state.lock().has_sent_message
     }
 
+    /// Ends every response, since the process is gone.
     pub(super) fn close(&self) {
         let mut state = self.state.lock();
-        (state.calls, state.stream, state.closed_at) =
-            (BTreeMap::new(), None, Some(Instant::now()));
+        state.calls.clear();
+        state.stream = None;
+        state.closed_at = Some(Instant::now());
     }
 
+    /// Ends the GET stream and the subscriptions, which would otherwise keep the process alive.
     pub(super) fn end_streams(&self) {
         let mut state = self.state.lock();
         state.stream = None;
         state.calls.retain(|_, call| !call.is_subscription);
     }
 
-    fn open_channel(
-        state: &mut State,
-        process: &Arc<Process>,
-        call: Option<u64>,
-    ) -> (mpsc::Sender<Delivery>, StdioBody) {
-        let (sender, receiver) = mpsc::channel(MAX_QUEUED_MESSAGES);
-        state
-            .undelivered
-            .drain(..)
-            .for_each(|message| _ = sender.try_send(Delivery::Message(message)));
-        (
-            sender,
-            StdioBody {
-                next: None,
-                receiver: Some(receiver),
-                framed: true,
-                source: Some((process.clone(), call)),
-            },
-        )
-    }
-
-    pub(super) fn listen(process: &Arc<Process>) -> StdioBody {
-        let mut state = process.multiplexer.state.lock();
-        let (sender, body) = Self::open_channel(&mut state, process, None);
+    /// Opens the session's GET stream, in place of any earlier one.
+    pub(super) fn listen(&self) -> mpsc::Receiver<Delivery> {
+        let mut state = self.state.lock();
+        let (sender, receiver) = state.open_channel();
         state.stream = state.closed_at.is_none().then_some(sender);
-        body
+        receiver
     }
 
-    /// The edits that `message` needs on its way in, and for a request, where its answer will come.
+    /// Returns the edits that a client's message needs on its way to the process. A request is also
+    /// registered for its response.
     pub(super) fn register(
-        process: &Arc<Process>,
+        &self,
         message: &Message<'_>,
-    ) -> Result<(Splices, Option<StdioBody>), String> {
-        let (mut state, mut splices) = (process.multiplexer.state.lock(), Splices::default());
+    ) -> Result<(Splices, Option<Registration>), String> {
+        let mut state = self.state.lock();
         if state.closed_at.is_some() {
             return Err("its process has exited".into());
         }
+        let mut splices = Splices::default();
         let Some(id) = message.id else {
-            if let Some(cancelled) = message
-                .params
-                .and_then(|params| params.get("requestId"))
-                .filter(|_| message.method == Method::Cancelled)
+            if message.method == Method::Cancelled
+                && let Some(cancelled) = message.params.and_then(|params| params.get("requestId"))
             {
-                let call = state
-                    .calls
-                    .extract_if(.., |_, call| call.id == cancelled.raw())
-                    .next();
-                let abandoned = || {
-                    state
-                        .abandoned
-                        .iter()
-                        .find(|(_, id)| id == cancelled.raw())
-                        .map(|(upstream_id, _)| *upstream_id)
-                };
-                let upstream_id = call
-                    .as_ref()
-                    .map(|(upstream_id, _)| *upstream_id)
-                    .or_else(abandoned);
-                // No request of ours has the id 0.
-                splices.replace(cancelled, upstream_id.unwrap_or(0).to_string());
-                call.map(|(_, call)| call.sender.try_send(Delivery::End));
+                let upstream_id = state.cancel(cancelled.raw()).unwrap_or(UNUSED_ID);
+                splices.replace(cancelled, upstream_id.to_string());
             }
             return Ok((splices, None));
         };
+
         state.last_id += 1;
-        let (upstream_id, progress) = (
-            state.last_id,
-            message.meta.and_then(|meta| meta.get("progressToken")),
-        );
+        let upstream_id = state.last_id;
         splices.replace(id, upstream_id.to_string());
-        let upstream_token = progress.map(|token| {
-            // In a session a token may outlive its call, as a task's does, so it stays unless it is taken.
-            let is_taken = state
-                .calls
-                .values()
-                .any(|call| call.upstream_token.as_deref() == Some(token.raw()));
-            let upstream_token = match (process.multiplexer.stateless, is_taken) {
-                (true, _) => upstream_id.to_string(),
-                (false, true) => format!("\"mcp-pep-{upstream_id}\""),
-                (false, false) => token.raw().to_owned(),
-            };
-            splices.replace(token, upstream_token.clone());
-            upstream_token
-        });
-        let (sender, body) = Self::open_channel(&mut state, process, Some(upstream_id));
-        let (id, progress) = (
-            id.raw().to_owned(),
-            progress.map(|token| token.raw().to_owned()),
-        );
-        state.calls.insert(
+        let mut progress = None;
+        if let Some(token) = message.meta.and_then(|meta| meta.get("progressToken")) {
+            let upstream = self.upstream_token(&state, token.raw(), upstream_id);
+            splices.replace(token, upstream.clone());
+            progress = Some(ProgressToken {
+                client: token.raw().to_owned(),
+                upstream,
+            });
+        }
+        let (sender, receiver) = state.open_channel();
+        let call = PendingCall {
+            client_id: id.raw().to_owned(),
+            progress,
+            is_subscription: message.method == Method::Listen,
+            sender,
+        };
+        state.calls.insert(upstream_id, call);
+        let registration = Registration {
             upstream_id,
-            PendingCall {
-                id,
-                progress,
-                upstream_token,
-                is_subscription: message.method == Method::Listen,
-                sender,
-            },
-        );
-        Ok((splices, Some(body)))
+            receiver,
+        };
+        Ok((splices, Some(registration)))
     }
 
+    /// In a session a progress token may outlive its call, as a task's does. So there it is replaced
+    /// only if another call has it.
+    fn upstream_token(&self, state: &State, client_token: &str, upstream_id: u64) -> String {
+        if self.stateless {
+            upstream_id.to_string()
+        } else if state.call_with_token(client_token).is_some() {
+            format!("\"mcp-pep-{upstream_id}\"")
+        } else {
+            client_token.to_owned()
+        }
+    }
+
+    /// Forgets a call whose client has hung up. In the stateless protocol that is how a client
+    /// cancels, so there an unanswered call yields the cancellation that the process must be sent.
+    pub(super) fn abandon(&self, upstream_id: u64) -> Option<String> {
+        let mut state = self.state.lock();
+        let call = state.calls.remove(&upstream_id)?;
+        if self.stateless {
+            return Some(format!(
+                r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{upstream_id}}}}}"#
+            ));
+        }
+        state.abandoned.truncate(MAX_ABANDONED_CALLS - 1);
+        state.abandoned.push_front(AbandonedCall {
+            upstream_id,
+            client_id: call.client_id,
+        });
+        None
+    }
+
+    /// Passes on one line from the process. It waits while the queue is full.
     pub(super) async fn deliver(&self, bytes: Bytes) -> Result<(), json::Error> {
-        let routed = self.route(
-            Document::parse_response(&bytes, Depth::indexed(3))?.root(),
-            &bytes,
-        );
-        let Some((sender, mut delivery)) = routed else {
+        let Some((sender, mut delivery)) = self.route(&bytes)? else {
             return Ok(());
         };
         if let Delivery::Message(message) | Delivery::Last(message) = &mut delivery {
-            let permit = self
-                .queue_capacity
-                .clone()
-                .acquire_many_owned(message.len().min(MAX_QUEUED_BYTES) as u32)
-                .await
-                .ok();
+            let size = message.len().min(MAX_QUEUED_BYTES) as u32;
+            let permit = self.queue_capacity.clone().acquire_many_owned(size).await;
             *message = Bytes::from_owner(QueuedMessage {
                 bytes: std::mem::take(message),
-                _permit: permit,
+                _permit: permit.ok(),
             });
         }
         sender.send(delivery).await.ok();
         Ok(())
     }
 
-    fn route(
-        &self,
+    /// Returns where a message goes, and the message with the client's ids in it.
+    fn route(&self, bytes: &Bytes) -> Result<Option<(Sender, Delivery)>, json::Error> {
+        let document = Document::parse_response(bytes, Depth::indexed(3))?;
+        let message = document.root();
+        if message.get("jsonrpc").is_none() {
+            return Ok(None);
+        }
+        let mut state = self.state.lock();
+        state.has_sent_message = true;
+        let mut splices = Splices::default();
+        let is_response = message.get("method").is_none();
+        let sender = if is_response {
+            state.route_response(message, &mut splices)
+        } else if self.stateless {
+            state.route_stateless(message, &mut splices)
+        } else {
+            state.route_in_session(message, bytes, &mut splices)
+        };
+        let Some(sender) = sender else {
+            return Ok(None);
+        };
+        let delivery = if is_response {
+            Delivery::Last(splices.apply(bytes).into())
+        } else if splices.is_empty() {
+            Delivery::Message(bytes.clone())
+        } else {
+            Delivery::Message(splices.apply(bytes).into())
+        };
+        Ok(Some((sender, delivery)))
+    }
+}
+
+impl State {
+    /// Opens the channel to a new response, which starts with the undelivered messages.
+    fn open_channel(&mut self) -> (Sender, mpsc::Receiver<Delivery>) {
+        let (sender, receiver) = mpsc::channel(MAX_QUEUED_MESSAGES);
+        for message in self.undelivered.drain(..) {
+            sender.try_send(Delivery::Message(message)).ok();
+        }
+        (sender, receiver)
+    }
+
+    /// Ends the response to the call that a client has cancelled, and returns its upstream id.
+    fn cancel(&mut self, client_id: &str) -> Option<u64> {
+        let pending = self
+            .calls
+            .extract_if(.., |_, call| call.client_id == client_id)
+            .next();
+        if let Some((upstream_id, call)) = pending {
+            call.sender.try_send(Delivery::End).ok();
+            return Some(upstream_id);
+        }
+        let abandoned = self
+            .abandoned
+            .iter()
+            .find(|call| call.client_id == client_id)?;
+        Some(abandoned.upstream_id)
+    }
+
+    fn call_with_token(&self, upstream_token: &str) -> Option<&PendingCall> {
+        self.calls.values().find(|call| {
+            call.progress
+                .as_ref()
+                .is_some_and(|token| token.upstream == upstream_token)
+        })
+    }
+
+    fn route_response(&mut self, message: Value<'_>, splices: &mut Splices) -> Option<Sender> {
+        let id = message.get("id")?;
+        let call = self.calls.remove(&parse_upstream_id(id)?)?;
+        splices.replace(id, call.client_id.clone());
+        if let Some(subscription) = subscription_id(message) {
+            splices.replace(subscription, call.client_id);
+        }
+        Some(call.sender)
+    }
+
+    /// Routes a stateless process's notification or request to the call that it names.
+    fn route_stateless(&self, message: Value<'_>, splices: &mut Splices) -> Option<Sender> {
+        let subscription = subscription_id(message);
+        let request = message.at(&["params", "requestId"]);
+        if let Some(id) = subscription.or(request) {
+            let call = self.calls.get(&parse_upstream_id(id)?)?;
+            if let Some(subscription) = subscription {
+                splices.replace(subscription, call.client_id.clone());
+            }
+            if let Some(request) = request {
+                splices.replace(request, call.client_id.clone());
+            }
+            return Some(call.sender.clone());
+        }
+        if let Some(token) = message.at(&["params", "progressToken"]) {
+            let call = self.calls.get(&parse_upstream_id(token)?)?;
+            splices.replace(token, call.progress.as_ref()?.client.clone());
+            return Some(call.sender.clone());
+        }
+        // A message such as a log line names no call. With several calls open it could belong to
+        // any of them, and is dropped.
+        let mut open_calls = self.calls.values().filter(|call| !call.is_subscription);
+        let call = open_calls.next()?;
+        if open_calls.next().is_some() {
+            return None;
+        }
+        Some(call.sender.clone())
+    }
+
+    /// Routes a session's notification or request to the call whose progress it reports, else to
+    /// the GET stream, else to the newest call. With none of those, it is kept for later.
+    fn route_in_session(
+        &mut self,
         message: Value<'_>,
         bytes: &Bytes,
-    ) -> Option<(mpsc::Sender<Delivery>, Delivery)> {
-        message.get("jsonrpc")?;
-        let (mut state, mut splices) = (self.state.lock(), Splices::default());
-        state.has_sent_message = true;
-        let parse_upstream_id =
-            |value: Value<'_>| value.raw().trim_matches('"').parse::<u64>().ok();
-        let subscription = ["params", "result"]
-            .into_iter()
-            .find_map(|key| message.at(&[key, "_meta", SUBSCRIPTION_ID]));
-        if message.get("method").is_none() {
-            let id = message.get("id")?;
-            let call = state.calls.remove(&parse_upstream_id(id)?)?;
-            [Some(id), subscription]
-                .into_iter()
-                .flatten()
-                .for_each(|value| splices.replace(value, call.id.clone()));
-            return Some((call.sender, Delivery::Last(splices.apply(bytes).into())));
+        splices: &mut Splices,
+    ) -> Option<Sender> {
+        if let Some(token) = message.at(&["params", "progressToken"])
+            && let Some(call) = self.call_with_token(token.raw())
+            && let Some(progress) = &call.progress
+        {
+            splices.replace(token, progress.client.clone());
+            return Some(call.sender.clone());
         }
-        let progress = message.at(&["params", "progressToken"]);
-        let request = subscription.or(message.at(&["params", "requestId"]));
-        let sender = match (self.stateless, request, progress) {
-            (true, Some(value), _) => {
-                let call = state.calls.get(&parse_upstream_id(value)?)?;
-                [subscription, message.at(&["params", "requestId"])]
-                    .into_iter()
-                    .flatten()
-                    .for_each(|value| splices.replace(value, call.id.clone()));
-                call.sender.clone()
-            }
-            (true, None, Some(token)) => {
-                let call = state.calls.get(&parse_upstream_id(token)?)?;
-                splices.replace(token, call.progress.clone()?);
-                call.sender.clone()
-            }
-            // Such as a log line, which names no call. With several open, it could be any one's.
-            (true, None, None) => {
-                let mut open = state.calls.values().filter(|call| !call.is_subscription);
-                open.next()
-                    .filter(|_| open.next().is_none())?
-                    .sender
-                    .clone()
-            }
-            (false, ..) => {
-                let progress_call = progress.and_then(|token| {
-                    state
-                        .calls
-                        .values()
-                        .find(|call| call.upstream_token.as_deref() == Some(token.raw()))
-                });
-                if let (Some(token), Some(original)) = (
-                    progress,
-                    progress_call.and_then(|call| call.progress.clone()),
-                ) {
-                    splices.replace(token, original);
-                }
-                let stream = state.stream.as_ref().filter(|stream| !stream.is_closed());
-                match progress_call.map(|call| &call.sender).or(stream).or(state
-                    .calls
-                    .values()
-                    .next_back()
-                    .map(|call| &call.sender))
-                {
-                    Some(sender) => sender.clone(),
-                    None => {
-                        state.undelivered.truncate(MAX_QUEUED_MESSAGES - 1);
-                        if state.undelivered.iter().map(Bytes::len).sum::<usize>()
-                            < MAX_QUEUED_BYTES
-                        {
-                            state.undelivered.push_back(bytes.clone());
-                        }
-                        return None;
-                    }
-                }
-            }
-        };
-        Some((
-            sender,
-            Delivery::Message(if splices.is_empty() {
-                bytes.clone()
-            } else {
-                splices.apply(bytes).into()
-            }),
-        ))
+        if let Some(stream) = &self.stream
+            && !stream.is_closed()
+        {
+            return Some(stream.clone());
+        }
+        if let Some((_, newest)) = self.calls.last_key_value() {
+            return Some(newest.sender.clone());
+        }
+        self.undelivered.truncate(MAX_QUEUED_MESSAGES - 1);
+        let queued_bytes: usize = self.undelivered.iter().map(Bytes::len).sum();
+        if queued_bytes < MAX_QUEUED_BYTES {
+            self.undelivered.push_back(bytes.clone());
+        }
+        None
     }
 }
 
-/// The body of one answer.
-pub(crate) struct StdioBody {
-    next: Option<Bytes>,
-    receiver: Option<mpsc::Receiver<Delivery>>,
-    /// Whether each message is sent as an event.
-    framed: bool,
-    /// The process, which this keeps alive, and the call's id there.
-    source: Option<(Arc<Process>, Option<u64>)>,
+/// A process may send an id back as a string.
+fn parse_upstream_id(id: Value<'_>) -> Option<u64> {
+    id.raw().trim_matches('"').parse().ok()
 }
 
-impl StdioBody {
-    pub(super) fn complete(message: Option<Bytes>) -> Self {
-        Self {
-            next: message,
-            receiver: None,
-            framed: false,
-            source: None,
-        }
-    }
-
-    pub(super) fn unframed(mut self) -> Self {
-        self.framed = false;
-        self
-    }
-
-    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), String>> {
-        let Some(receiver) = self.receiver.as_mut().filter(|_| self.next.is_none()) else {
-            return Poll::Ready(Ok(()));
-        };
-        match ready!(receiver.poll_recv(cx)) {
-            Some(Delivery::Message(message)) => self.next = Some(message),
-            Some(Delivery::Last(message)) => (self.next, self.receiver) = (Some(message), None),
-            None if matches!(self.source, Some((_, Some(_)))) => {
-                return Poll::Ready(Err("its process ended before it answered".into()));
-            }
-            Some(Delivery::End) | None => self.receiver = None,
-        }
-        Poll::Ready(Ok(()))
-    }
-
-    pub(super) async fn peek(&mut self) -> Result<Option<&Bytes>, String> {
-        std::future::poll_fn(|cx| self.poll_fill(cx)).await?;
-        Ok(self.next.as_ref())
-    }
-
-    pub(in crate::transport) fn poll_chunk(
-        &mut self,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Bytes, String>>> {
-        ready!(self.poll_fill(cx))?;
-        Poll::Ready(
-            self.next
-                .take()
-                // Either way the message is copied out, and gives up its room in the queue.
-                .map(|message| {
-                    Ok(if self.framed {
-                        Event::message(&message).into_bytes()
-                    } else {
-                        message.to_vec().into()
-                    })
-                }),
-        )
-    }
-}
-
-impl Drop for StdioBody {
-    /// In the stateless protocol, hanging up is how a client cancels.
-    fn drop(&mut self) {
-        let Some((process, call)) = self.source.take() else {
-            return;
-        };
-        process.multiplexer.mark_used();
-        let mut state = process.multiplexer.state.lock();
-        let Some((id, unanswered)) = call.and_then(|id| state.calls.remove_entry(&id)) else {
-            return;
-        };
-        if process.multiplexer.stateless {
-            process.send_own_message(format!(
-                r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#
-            ));
-        } else {
-            state.abandoned.truncate(MAX_QUEUED_MESSAGES - 1);
-            state.abandoned.push_front((id, unanswered.id));
-        }
-    }
+fn subscription_id(message: Value<'_>) -> Option<Value<'_>> {
+    message
+        .at(&["params", "_meta", SUBSCRIPTION_ID])
+        .or_else(|| message.at(&["result", "_meta", SUBSCRIPTION_ID]))
 }

@@ -14,23 +14,12 @@ use rustix::process::{Pid, Signal, kill_process_group};
 /// The hidden command of this binary that runs [`reap`].
 pub const REAPER_COMMAND: &str = "reap-processes";
 
-static REAPER: LazyLock<Option<Mutex<Child>>> = LazyLock::new(|| {
-    let start = |program| {
-        let mut command = Command::new(program);
-        command
-            .arg(REAPER_COMMAND)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()
-    };
-    let warn = |error: &io::Error| tracing::warn!(%error, "if the gateway is killed, servers' processes may be left behind");
-    std::env::current_exe()
-        .and_then(start)
-        .inspect_err(warn)
-        .ok()
-        .map(Mutex::new)
+static REAPER: LazyLock<Option<Mutex<Child>>> = LazyLock::new(|| match start_reaper() {
+    Ok(reaper) => Some(Mutex::new(reaper)),
+    Err(error) => {
+        tracing::warn!(%error, "if the gateway is killed, servers' processes may be left behind");
+        None
+    }
 });
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
@@ -39,11 +28,21 @@ pub fn running_processes() -> usize {
     RUNNING.load(Ordering::Relaxed)
 }
 
+fn start_reaper() -> io::Result<Child> {
+    Command::new(std::env::current_exe()?)
+        .arg(REAPER_COMMAND)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+}
+
 /// A process and all that it started. Dropping it kills whatever is left of them.
 pub(super) struct ProcessGroup(Option<Pid>);
 
 impl ProcessGroup {
-    /// Called before a process starts, so that the reaper is there to hear of it at once.
+    /// Starts the reaper. Call this before a process starts, so that it can be registered at once.
     pub(super) fn prepare() {
         LazyLock::force(&REAPER);
     }
@@ -56,14 +55,19 @@ impl ProcessGroup {
     }
 
     pub(super) fn signal(&self, signal: Signal) {
-        self.0.map(|group| kill_process_group(group, signal));
+        if let Some(group) = self.0 {
+            kill_process_group(group, signal).ok();
+        }
     }
 
+    /// `sign` is `+` to add the group to the reaper's list, and `-` to remove it.
     fn notify_reaper(&self, sign: char) {
-        if let Some((reaper, group)) = REAPER.as_ref().zip(self.0) {
-            reaper.lock().stdin.as_mut().map(|pipe| {
-                pipe.write_all(format!("{sign}{}\n", group.as_raw_nonzero()).as_bytes())
-            });
+        if let Some(reaper) = REAPER.as_ref()
+            && let Some(group) = self.0
+            && let Some(pipe) = &mut reaper.lock().stdin
+        {
+            let line = format!("{sign}{}\n", group.as_raw_nonzero());
+            pipe.write_all(line.as_bytes()).ok();
         }
     }
 }
@@ -76,22 +80,21 @@ impl Drop for ProcessGroup {
     }
 }
 
+/// Reads `+id` and `-id` lines until its input closes, and then kills the groups that are left.
 pub fn reap() {
     let mut groups = HashSet::new();
-    for change in io::stdin()
-        .lock()
-        .lines()
-        .map_while(Result::ok)
-        .filter_map(|line| line.parse::<i32>().ok())
-    {
-        if change > 1 {
-            groups.insert(change)
-        } else {
-            groups.remove(&change.saturating_neg())
+    for line in io::stdin().lock().lines().map_while(Result::ok) {
+        let Ok(change) = line.parse::<i32>() else {
+            continue;
         };
+        // Group 1 is never added, since signalling it would signal every process.
+        if change > 1 {
+            groups.insert(change);
+        } else {
+            groups.remove(&change.saturating_neg());
+        }
     }
-    groups
-        .into_iter()
-        .filter_map(Pid::from_raw)
-        .for_each(|group| _ = kill_process_group(group, Signal::KILL));
+    for group in groups.into_iter().filter_map(Pid::from_raw) {
+        kill_process_group(group, Signal::KILL).ok();
+    }
 }

@@ -1,0 +1,225 @@
+//! One server's processes: whose each is, how many may run, and when one is stopped.
+//!
+//! A process that is removed from the table stops once its last call or stream lets go of it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use http::HeaderValue;
+use mcp_pep_auth::caller::Owner;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::process::Process;
+use crate::settings::{ProtectedFiles, ProtectedInodes, StdioUpstream};
+
+const INITIAL_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+/// How often a call looks whether an exiting process has given back its permit.
+const PERMIT_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Whom a process serves.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct ProcessKey {
+    pub(super) owner: Owner,
+    /// This is `None` for the process that serves the caller's stateless calls.
+    pub(super) session: Option<HeaderValue>,
+}
+
+/// What the whole configuration, and not the server's own settings, says of its processes.
+#[derive(Clone, Default)]
+pub(crate) struct ProcessBounds {
+    pub(crate) files: Arc<ProtectedFiles>,
+    pub(crate) inodes: Arc<ProtectedInodes>,
+    /// This is `processes.max`, or fewer where open files are short.
+    pub(crate) max: usize,
+}
+
+pub(super) struct ProcessPool {
+    server: String,
+    config: StdioUpstream,
+    table: Mutex<ProcessTable>,
+    /// This counts the processes that exist. One that has left the table keeps its permit until it
+    /// has exited.
+    permits: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct ProcessTable {
+    bounds: ProcessBounds,
+    processes: HashMap<ProcessKey, Arc<Process>>,
+    /// Crashes count per caller, so that one who crashes the server cannot keep the others out.
+    crashes: HashMap<Owner, Crash>,
+}
+
+/// A caller's latest crash.
+struct Crash {
+    time: Instant,
+    /// How long the caller must wait for another process.
+    backoff: Duration,
+}
+
+impl ProcessPool {
+    pub(super) fn new(server: &str, config: &StdioUpstream) -> Self {
+        Self {
+            server: server.to_owned(),
+            config: config.clone(),
+            table: Mutex::default(),
+            permits: Arc::new(Semaphore::new(Semaphore::MAX_PERMITS)),
+        }
+    }
+
+    pub(super) fn find_running(&self, key: &ProcessKey) -> Option<Arc<Process>> {
+        let table = self.table.lock();
+        let process = table.processes.get(key)?;
+        if process.ended_at().is_some() {
+            return None;
+        }
+        Some(process.checkout())
+    }
+
+    /// Returns the process for `key`, and starts it if there is none.
+    pub(super) async fn acquire(&self, key: &ProcessKey) -> Result<Arc<Process>, String> {
+        loop {
+            if let Some(process) = self.find_or_start(key)? {
+                return Ok(process);
+            }
+            tokio::time::sleep(PERMIT_POLL_INTERVAL).await;
+        }
+    }
+
+    /// Returns `None` while the process whose permit the new one will take is still exiting.
+    fn find_or_start(&self, key: &ProcessKey) -> Result<Option<Arc<Process>>, String> {
+        let mut table = self.table.lock();
+        table.remove_exited();
+        if let Some(process) = table.processes.get(key) {
+            return Ok(Some(process.checkout()));
+        }
+        // The gateway's own process is exempt from the limits. If its check of the pins could not
+        // run, every caller's calls would be refused.
+        let permit = if key.owner == Owner::GATEWAY {
+            None
+        } else {
+            table.admit(&key.owner, self.config.per_caller)?;
+            let existing = Semaphore::MAX_PERMITS - self.permits.available_permits();
+            if existing >= table.bounds.max {
+                return Ok(None);
+            }
+            self.permits.clone().try_acquire_owned().ok()
+        };
+        let stateless = key.session.is_none();
+        let process = Process::start(&self.server, &self.config, &table.bounds, stateless, permit)?;
+        table.processes.insert(key.clone(), process.clone());
+        Ok(Some(process))
+    }
+
+    pub(super) fn remove(&self, key: &ProcessKey) {
+        self.table.lock().processes.remove(key);
+    }
+
+    /// Removes the process of a session that never opened. If it has exited, that counts as a crash.
+    pub(super) fn abandon(&self, key: &ProcessKey) {
+        let mut table = self.table.lock();
+        table.remove_exited();
+        table.processes.remove(key);
+    }
+
+    pub(super) fn set_bounds(&self, bounds: ProcessBounds) {
+        let mut table = self.table.lock();
+        if table.bounds.inodes != bounds.inodes {
+            let outdated = table
+                .processes
+                .extract_if(|_, process| process.could_reach(&bounds.inodes));
+            for (_, process) in outdated {
+                tracing::info!(
+                    server = self.server,
+                    "a process is replaced, since it could reach a file that is now protected"
+                );
+                process.end_streams();
+            }
+        }
+        table.bounds = bounds;
+    }
+
+    pub(super) fn sweep(&self) {
+        let mut table = self.table.lock();
+        table.remove_exited();
+        table.processes.retain(|_, process| {
+            process
+                .idle_since()
+                .is_none_or(|since| since.elapsed() < self.config.idle)
+        });
+        table
+            .crashes
+            .retain(|_, crash| crash.time.elapsed() < MAX_BACKOFF * 2);
+    }
+
+    pub(super) fn stop_processes(&self, owner: Option<&Owner>) {
+        let mut table = self.table.lock();
+        let removed = table
+            .processes
+            .extract_if(|key, _| owner.is_none_or(|owner| key.owner == *owner));
+        for (_, process) in removed {
+            process.end_streams();
+        }
+    }
+}
+
+impl ProcessTable {
+    /// Removes the processes that ended by themselves, and doubles their callers' backoff.
+    fn remove_exited(&mut self) {
+        self.processes.retain(|key, process| {
+            let Some(time) = process.ended_at() else {
+                return true;
+            };
+            let backoff = match self.crashes.get(&key.owner) {
+                Some(earlier) => (earlier.backoff * 2).min(MAX_BACKOFF),
+                None => INITIAL_BACKOFF,
+            };
+            self.crashes.insert(key.owner, Crash { time, backoff });
+            false
+        });
+    }
+
+    /// Checks that `owner` may have another process. At a limit, an idle process is evicted.
+    fn admit(&mut self, owner: &Owner, per_caller: usize) -> Result<(), &'static str> {
+        if let Some(crash) = self.crashes.get(owner)
+            && crash.time.elapsed() < crash.backoff
+        {
+            return Err("its process has just exited, and is not started again yet");
+        }
+        let is_own = |key: &ProcessKey| key.owner == *owner;
+        if self.count(is_own) >= per_caller && !self.evict_idle(is_own) {
+            return Err("this caller has processes.per_caller busy processes");
+        }
+        let is_counted = |key: &ProcessKey| key.owner != Owner::GATEWAY;
+        // Another caller's session holds state, so only its stateless process may be evicted.
+        let may_evict =
+            |key: &ProcessKey| is_own(key) || (key.session.is_none() && is_counted(key));
+        if self.count(is_counted) >= self.bounds.max && !self.evict_idle(may_evict) {
+            return Err("processes.max are running, or as many as the limit on open files allows");
+        }
+        Ok(())
+    }
+
+    fn count(&self, matches: impl Fn(&ProcessKey) -> bool) -> usize {
+        self.processes.keys().filter(|key| matches(key)).count()
+    }
+
+    /// Stops the longest idle of the processes that `may_evict` accepts. Returns whether there was one.
+    fn evict_idle(&mut self, may_evict: impl Fn(&ProcessKey) -> bool) -> bool {
+        let longest_idle = self
+            .processes
+            .iter()
+            .filter(|(key, _)| may_evict(key))
+            .filter_map(|(key, process)| Some((process.idle_since()?, key)))
+            .min_by_key(|(since, _)| *since);
+        let Some((_, key)) = longest_idle else {
+            return false;
+        };
+        let key = key.clone();
+        self.processes.remove(&key);
+        true
+    }
+}
