@@ -18,18 +18,13 @@ impl ToolsCache {
     pub(crate) fn parse<'a>(&self, bytes: &'a [u8], depth: Depth) -> Result<Document<'a>, Error> {
         let cached = self.0.load();
         let document = Document::parse_response_with(bytes, depth, cached.as_deref())?;
-        let is_new = |tools: &str| {
-            cached
-                .as_deref()
-                .is_none_or(|cached| cached.text() != tools)
-        };
-        if document
-            .root()
-            .at(TOOLS_PATH)
-            .is_some_and(|tools| tools.raw().len() <= MAX_CACHED_BYTES && is_new(tools.raw()))
+        let cached_text = cached.as_deref().map(Excerpt::text);
+        if let Some(tools) = document.root().at(TOOLS_PATH)
+            && tools.raw().len() <= MAX_CACHED_BYTES
+            && cached_text != Some(tools.raw())
         {
-            self.0
-                .store(Excerpt::of(&document, TOOLS_PATH).map(Arc::new));
+            let excerpt = Excerpt::of(&document, TOOLS_PATH);
+            self.0.store(excerpt.map(Arc::new));
         }
         Ok(document)
     }

@@ -18,24 +18,23 @@ pub(crate) struct Resumption {
 /// The id was sealed for someone else, or under other keys.
 pub(crate) struct ForeignEventId;
 
-/// With no `request`, the event is on a session's GET stream, and its id leads nowhere.
+/// Seals an event's id. With no `request`, the event is on a session's GET stream, and its id
+/// resumes nothing.
 pub(crate) fn seal(
     sealer: &Sealer,
     owner: &Owner,
     request: Option<&RequestIds>,
     id: &[u8],
 ) -> Option<String> {
+    let call_id = request.map_or("", |ids| &ids.call_id);
+    let client_id = request.map_or("", |ids| &ids.client_id);
     // None of the three parts can hold a line end.
-    let (call_id, client_id) = request.map_or(("", ""), |ids| (&ids.call_id, &ids.client_id));
-    sealer.seal(
-        SealKind::Event,
-        owner,
-        &[call_id.as_bytes(), client_id.as_bytes(), id].join(&b'\n'),
-    )
+    let plain = [call_id.as_bytes(), client_id.as_bytes(), id].join(&b'\n');
+    sealer.seal(SealKind::Event, owner, &plain)
 }
 
-/// `None` where the stream goes on from now. Servers keep the events of all sessions' GET streams
-/// together, so those are never replayed.
+/// Opens a `Last-Event-ID`. Returns `None` where the stream goes on from now. Servers keep the events
+/// of all sessions' GET streams together, so those are never replayed.
 pub(crate) fn open(
     sealer: &Sealer,
     owner: &Owner,
@@ -48,19 +47,16 @@ pub(crate) fn open(
         .open(SealKind::Event, owner, id)
         .ok_or(ForeignEventId)?;
     let mut parts = plain.splitn(3, |byte| *byte == b'\n');
-    let mut text = || {
-        str::from_utf8(parts.next().unwrap_or_default())
-            .unwrap_or_default()
-            .into()
-    };
+    let call_id = parts.next().unwrap_or_default();
+    let client_id = parts.next().unwrap_or_default();
+    let event_id = parts.next().unwrap_or_default();
     let request = RequestIds {
-        call_id: text(),
-        client_id: text(),
+        call_id: str::from_utf8(call_id).unwrap_or_default().into(),
+        client_id: str::from_utf8(client_id).unwrap_or_default().into(),
     };
     if request.call_id.is_empty() {
         return Ok(None);
     }
-    let event_id =
-        HeaderValue::from_bytes(parts.next().unwrap_or_default()).map_err(|_| ForeignEventId)?;
+    let event_id = HeaderValue::from_bytes(event_id).map_err(|_| ForeignEventId)?;
     Ok(Some(Resumption { request, event_id }))
 }

@@ -29,15 +29,16 @@ pub(crate) struct Entry {
     pub(crate) ids: RequestIds,
     pub(crate) session: Option<HeaderValue>,
     deadline: Instant,
-    /// Whether its response has ended. The client may still resume the stream, or cancel.
+    /// Whether the request's response has ended. The client may still resume the stream, or cancel.
     is_detached: bool,
     publication: Publication,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How far a request is on its way into a shared store.
+#[derive(Clone, Copy)]
 enum Publication {
     New,
-    /// It was open at the last interval too.
+    /// The request was open at the last interval too.
     Due,
     Published,
 }
@@ -74,10 +75,42 @@ impl Drop for OpenCall {
         if let Some(entry) = entries.iter_mut().find(|entry| is_this(entry)) {
             entry.is_detached = true;
         }
-        if entries.iter().filter(|entry| entry.is_detached).count() > MAX_DETACHED {
-            entries.extract_if(.., |entry| entry.is_detached).next();
+        let detached = entries.iter().filter(|entry| entry.is_detached).count();
+        if detached > MAX_DETACHED
+            && let Some(oldest) = entries.iter().position(|entry| entry.is_detached)
+        {
+            entries.remove(oldest);
         }
     }
+}
+
+impl Entry {
+    /// Moves the request on by one interval. Returns the step that publishes it, if that is due.
+    fn advance_publication(&mut self, keys: &Keys, owner: &Owner, now: Instant) -> Option<Step> {
+        match self.publication {
+            Publication::New => {
+                self.publication = Publication::Due;
+                None
+            }
+            Publication::Due => {
+                self.publication = Publication::Published;
+                let key = store_key(keys, owner, self.session.as_ref(), &self.ids.client_id);
+                let put = Action::Put {
+                    value: self.ids.call_id.to_string(),
+                    expires: store::after(self.deadline - now),
+                };
+                Some(put.at(SPACE, key))
+            }
+            Publication::Published => None,
+        }
+    }
+}
+
+/// What this replica knows of the request that a cancellation names.
+enum LocalMatch {
+    Found(CompactString),
+    Ambiguous,
+    Unknown,
 }
 
 fn store_key(keys: &Keys, owner: &Owner, session: Option<&HeaderValue>, client_id: &str) -> String {
@@ -120,8 +153,8 @@ impl OpenCalls {
         Some(entries.remove(index).ids)
     }
 
-    /// The call id of the request that a cancellation means. There is none if the client has several
-    /// requests under way with that id, since cancelling the wrong one would be worse than none.
+    /// Returns the call id of the request that a cancellation means. There is none if the client has
+    /// several requests under way with that id, since cancelling the wrong one would be worse.
     pub(crate) async fn find(
         &self,
         store: &Store,
@@ -130,25 +163,47 @@ impl OpenCalls {
         session: Option<&HeaderValue>,
         client_id: &str,
     ) -> Option<CompactString> {
-        {
-            let table = self.0.lock();
-            let entries = table.get(owner).into_iter().flatten();
-            let (detached, attached): (Vec<_>, Vec<_>) = entries
-                .filter(|entry| {
-                    entry.ids.client_id == client_id && entry.session.as_ref() == session
-                })
-                .partition(|entry| entry.is_detached);
-            match (attached.as_slice(), detached.last()) {
-                ([entry], _) | ([], Some(entry)) => return Some(entry.ids.call_id.clone()),
-                ([], None) if store.is_shared() => {}
-                _ => return None,
+        match self.find_local(owner, session, client_id) {
+            LocalMatch::Found(call_id) => return Some(call_id),
+            LocalMatch::Unknown if store.is_shared() => {}
+            LocalMatch::Unknown | LocalMatch::Ambiguous => return None,
+        }
+        // Another replica takes up to two intervals to publish the request.
+        tokio::time::sleep(PUBLISH_INTERVAL * 3).await;
+        let key = store_key(keys, owner, session, client_id);
+        let call_id = store.get(SPACE, &key).await.ok()??;
+        Some(call_id.into())
+    }
+
+    /// A request whose response is under way comes before the newest of the detached ones.
+    fn find_local(
+        &self,
+        owner: &Owner,
+        session: Option<&HeaderValue>,
+        client_id: &str,
+    ) -> LocalMatch {
+        let table = self.0.lock();
+        let Some(entries) = table.get(owner) else {
+            return LocalMatch::Unknown;
+        };
+        let mut attached = None;
+        let mut newest_detached = None;
+        for entry in entries {
+            if entry.ids.client_id != client_id || entry.session.as_ref() != session {
+                continue;
+            }
+            if entry.is_detached {
+                newest_detached = Some(entry);
+            } else if attached.is_some() {
+                return LocalMatch::Ambiguous;
+            } else {
+                attached = Some(entry);
             }
         }
-        tokio::time::sleep(PUBLISH_INTERVAL * 3).await;
-        let found = store
-            .get(SPACE, &store_key(keys, owner, session, client_id))
-            .await;
-        found.ok().flatten().map(CompactString::from)
+        match attached.or(newest_detached) {
+            Some(entry) => LocalMatch::Found(entry.ids.call_id.clone()),
+            None => LocalMatch::Unknown,
+        }
     }
 
     /// Forgets the requests whose deadline has passed, and notes the slow ones in a shared store.
@@ -158,29 +213,18 @@ impl OpenCalls {
         let mut steps: Vec<Step> = Vec::new();
         self.0.lock().retain(|owner, entries| {
             entries.retain(|entry| !entry.is_detached || now < entry.deadline);
-            for entry in entries.iter_mut().filter(|_| store.is_shared()) {
-                if entry.publication == Publication::Due {
-                    let key = store_key(keys, owner, entry.session.as_ref(), &entry.ids.client_id);
-                    let expires = store::after(entry.deadline - now);
-                    steps.push(
-                        Action::Put {
-                            value: entry.ids.call_id.to_string(),
-                            expires,
-                        }
-                        .at(SPACE, key),
-                    );
+            if store.is_shared() {
+                for entry in entries.iter_mut() {
+                    if let Some(step) = entry.advance_publication(keys, owner, now) {
+                        steps.push(step);
+                    }
                 }
-                entry.publication = if entry.publication == Publication::New {
-                    Publication::Due
-                } else {
-                    Publication::Published
-                };
             }
             !entries.is_empty()
         });
-        for steps in steps.chunks(STEPS_PER_WRITE) {
+        for batch in steps.chunks(STEPS_PER_WRITE) {
             // If this fails, only a cancellation through another replica is lost.
-            store.apply(steps.to_vec(), Mode::Commit).await.ok();
+            store.apply(batch.to_vec(), Mode::Commit).await.ok();
         }
     }
 }

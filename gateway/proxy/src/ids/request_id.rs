@@ -17,23 +17,22 @@ const ID_PREFIX: &str = "\"mcp-pep-";
 /// An upstream id ends within this many bytes after the colon that precedes it.
 pub(crate) const MAX_ID_SPAN: usize = 128;
 
-/// The JSON of the id under which a call goes upstream.
+/// Returns the JSON of the id under which a call goes upstream.
 pub(crate) fn upstream_id(call_id: &str) -> String {
     [ID_PREFIX, call_id, "\""].concat()
 }
 
-/// The call id in the upstream id that `json` starts with, and where that upstream id stands.
+/// If `json` starts with an upstream id, returns the call id in it and the range of the whole id.
 pub(crate) fn find_upstream_id(json: &[u8]) -> Option<(&[u8], Range<usize>)> {
     let value = json.trim_ascii_start();
     let start = json.len() - value.len();
     let rest = value.strip_prefix(ID_PREFIX.as_bytes())?;
-    let call_id = rest.get(
-        ..rest
-            .iter()
-            .take(MAX_ID_SPAN)
-            .position(|byte| *byte == b'"')?,
-    )?;
-    Some((call_id, start..start + ID_PREFIX.len() + call_id.len() + 1))
+    let length = rest
+        .iter()
+        .take(MAX_ID_SPAN)
+        .position(|byte| *byte == b'"')?;
+    let end = start + ID_PREFIX.len() + length + 1;
+    Some((rest.get(..length)?, start..end))
 }
 
 /// One request's id on each side of the gateway.
@@ -59,9 +58,9 @@ pub(crate) enum Answers {
 /// What becomes of one answer.
 pub(crate) enum Routing {
     Pass,
-    /// It passes under this id.
+    /// The answer passes under this id.
     Restore(CompactString),
-    /// It belongs to another request.
+    /// The answer belongs to another request.
     Drop,
 }
 
@@ -93,11 +92,15 @@ impl Answers {
                 open_calls.remove(owner, |call| call.ids.call_id == ids.call_id);
                 Routing::Restore(ids.client_id.clone())
             }
-            (Self::Standalone(session), Some(call_id)) => open_calls
-                .remove(owner, |call| {
+            (Self::Standalone(session), Some(call_id)) => {
+                let removed = open_calls.remove(owner, |call| {
                     call.ids.call_id.as_bytes() == call_id && call.session == *session
-                })
-                .map_or(Routing::Drop, |ids| Routing::Restore(ids.client_id)),
+                });
+                match removed {
+                    Some(ids) => Routing::Restore(ids.client_id),
+                    None => Routing::Drop,
+                }
+            }
             _ => Routing::Drop,
         }
     }

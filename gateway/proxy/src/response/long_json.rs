@@ -20,18 +20,23 @@ use crate::recorder::CallEnd;
 use crate::refusal::Refusal;
 use crate::transport::ResponseBody;
 
+const OTHER_REQUEST: &str = "its answer belongs to another request";
+
 pub(super) struct LongJson {
     relay: Box<Relay>,
     body: ResponseBody,
     status: StatusCode,
     skimmer: Box<Skimmer>,
-    /// What was read but cannot go on yet, its length, and how many bytes came before it.
+    /// What was read but cannot go on yet.
     buffered: Chunks,
     buffered_length: usize,
+    /// How many bytes of the answer came before `buffered`.
     buffered_offset: usize,
     /// What can go on, once `pending_claims` is done.
     output: VecDeque<Bytes>,
+    /// The write to the store of what the answer gives its caller.
     pending_claims: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    /// Whether the last chunk has been read from the upstream.
     is_at_end: bool,
     deadline: Pin<Box<Sleep>>,
 }
@@ -70,21 +75,16 @@ impl LongJson {
                 return Poll::Ready(Ok(self.output.pop_front()));
             }
             let Poll::Ready(chunk) = self.body.poll_chunk(cx) else {
-                return self
-                    .deadline
-                    .as_mut()
-                    .poll(cx)
-                    .map(|()| Err(Refusal::UpstreamTimeout { sent: true }));
+                ready!(self.deadline.as_mut().poll(cx));
+                return Poll::Ready(Err(Refusal::UpstreamTimeout { sent: true }));
             };
-            match chunk
-                .transpose()
-                .map_err(|cause| self.relay.unusable(&cause))?
-            {
-                Some(chunk) => {
+            match chunk {
+                Some(Ok(chunk)) => {
                     self.skimmer.feed(&chunk);
                     self.buffered_length += chunk.len();
                     self.buffered.push(chunk);
                 }
+                Some(Err(cause)) => return Poll::Ready(Err(self.relay.unusable(&cause))),
                 None => self.is_at_end = true,
             }
         }
@@ -95,22 +95,21 @@ impl LongJson {
         if self.buffered.is_empty() {
             return Ok(());
         }
-        let (summary, detail) = (self.skimmer.summary(), self.skimmer.first_detail());
-        self.relay.account_memory(if detail.is_some() {
+        let summary = self.skimmer.summary();
+        let detail = self.skimmer.first_detail();
+        // Only bytes that wait for the end of the answer count as memory in use.
+        let retained = if detail.is_some() {
             self.buffered_length
         } else {
             0
-        })?;
+        };
+        self.relay.account_memory(retained)?;
         if summary.has_list || (summary.has_details && detail.is_none()) {
             return Err(self.relay.unusable(
                 "a list, or a key that could pass for another, came late in a long answer",
             ));
         }
-        let id_offset = self
-            .skimmer
-            .id_offset()
-            .filter(|_| !self.relay.filter.answers.is_unchanged());
-        let id_offset = id_offset.and_then(|offset| offset.checked_sub(self.buffered_offset));
+        let id_offset = self.id_offset_in_buffer();
         let id_may_be_cut =
             id_offset.is_some_and(|offset| offset + MAX_ID_SPAN > self.buffered_length);
         if !self.is_at_end && (detail.is_some() || id_may_be_cut) {
@@ -126,26 +125,50 @@ impl LongJson {
         Ok(())
     }
 
+    /// Returns where in `buffered` the id starts, if it is there and must be restored.
+    fn id_offset_in_buffer(&self) -> Option<usize> {
+        if self.relay.filter.answers.is_unchanged() {
+            return None;
+        }
+        self.skimmer.id_offset()?.checked_sub(self.buffered_offset)
+    }
+
+    /// Edits the bytes before `detail` and those from it on, each by themselves.
     fn edit(
         &mut self,
         mut front: Bytes,
         id_offset: Option<usize>,
         detail: Option<Detail>,
     ) -> Result<(), Refusal> {
-        let tail_offset = detail.map_or(front.len(), |detail| {
-            detail.offset.saturating_sub(self.buffered_offset)
-        });
-        let tail = front.split_off(tail_offset.min(front.len()));
-        let id_offset = id_offset.filter(|offset| *offset < front.len());
-        match id_offset.map(|offset| self.relay.filter.restore_id(&front, offset)) {
-            None | Some(Edit::Unchanged) => self.output.push_back(front),
-            Some(Edit::Changed(edited)) => self.output.push_back(edited.into()),
-            Some(_) => return Err(self.relay.unusable("its answer belongs to another request")),
-        }
-        let Some(opening) = detail.as_ref().map(Detail::opening) else {
-            return Ok(());
+        let Some(detail) = detail else {
+            return self.output_front(front, id_offset);
         };
-        let message = [opening.as_bytes(), &tail].concat();
+        let tail_offset = detail.offset.saturating_sub(self.buffered_offset);
+        let tail = front.split_off(tail_offset.min(front.len()));
+        self.output_front(front, id_offset)?;
+        self.output_tail(&tail, &detail)
+    }
+
+    /// Adds `front` to the output, with the client's id restored if the id is in it.
+    fn output_front(&mut self, mut front: Bytes, id_offset: Option<usize>) -> Result<(), Refusal> {
+        if let Some(offset) = id_offset
+            && offset < front.len()
+        {
+            match self.relay.filter.restore_id(&front, offset) {
+                Edit::Unchanged => {}
+                Edit::Changed(edited) => front = edited.into(),
+                _ => return Err(self.relay.unusable(OTHER_REQUEST)),
+            }
+        }
+        self.output.push_back(front);
+        Ok(())
+    }
+
+    /// Adds the edited end of the answer to the output. A stand-in for the answer's opening makes
+    /// it a whole message for the filter, and is taken off again.
+    fn output_tail(&mut self, tail: &[u8], detail: &Detail) -> Result<(), Refusal> {
+        let opening = detail.opening();
+        let message = [opening.as_bytes(), tail].concat();
         let edited = match self.relay.filter.inspect(&message).0 {
             Edit::Unchanged => message,
             Edit::Changed(edited) => edited,
@@ -155,7 +178,7 @@ impl LongJson {
             }
             Edit::Unreadable(cause) => return Err(self.relay.unusable(&cause)),
             Edit::Refused(_) | Edit::Withheld => {
-                return Err(self.relay.unusable("its answer belongs to another request"));
+                return Err(self.relay.unusable(OTHER_REQUEST));
             }
         };
         if !edited.starts_with(opening.as_bytes()) {
@@ -182,9 +205,7 @@ impl ChunkStream for LongJson {
             }
             Ok(Some(_)) => {}
         }
-        Poll::Ready(
-            next.map_err(|refusal| io::Error::other(refusal.wire_format().reason))
-                .transpose(),
-        )
+        let next = next.map_err(|refusal| io::Error::other(refusal.wire_format().reason));
+        Poll::Ready(next.transpose())
     }
 }

@@ -54,6 +54,7 @@ impl<T> Default for SeriesCache<T> {
 }
 
 impl<T> SeriesCache<T> {
+    /// Calls `update` on the series with these labels. `create` makes it the first time.
     fn with(&self, labels: impl Hash, create: impl FnOnce() -> T, update: impl FnOnce(&T)) {
         let key = self.hasher.hash_one(labels);
         if let Some(series) = self.by_hash.read().get(&key) {
@@ -76,8 +77,15 @@ pub struct ProxyMetrics {
 
 struct OperationSeries {
     whole: Histogram,
-    /// For calls that were sent: the time at the upstream, and the time before it.
-    forwarded: Option<(Histogram, Histogram)>,
+    /// Only calls that were sent have these.
+    forwarded: Option<ForwardedSeries>,
+}
+
+struct ForwardedSeries {
+    /// The time at the upstream.
+    upstream: Histogram,
+    /// The time before the call was sent.
+    overhead: Histogram,
 }
 
 impl ProxyMetrics {
@@ -126,7 +134,7 @@ impl ProxyMetrics {
         }
     }
 
-    /// A decision with no `reason` is an allow.
+    /// Counts a decision. One with no `reason` is an allow.
     pub(crate) fn decision(&self, server: &str, reason: Option<&'static str>, rule: Option<&str>) {
         let create = || {
             let decision = if reason.is_some() { "deny" } else { "allow" };
@@ -150,7 +158,7 @@ impl ProxyMetrics {
         self.operation_series
             .with((labels, was_sent), create, |series| {
                 series.whole.observe(timings.whole.as_secs_f64());
-                if let Some((upstream, overhead)) = &series.forwarded
+                if let Some(ForwardedSeries { upstream, overhead }) = &series.forwarded
                     && let Some(until_sent) = timings.until_sent
                 {
                     upstream.observe(timings.whole.saturating_sub(until_sent).as_secs_f64());
@@ -167,10 +175,9 @@ impl ProxyMetrics {
             ("gen_ai_tool_name", labels.tool),
             ("error_type", labels.error),
         ]);
-        let forwarded = was_sent.then(|| {
-            let upstream = self.client_duration.get_or_create_owned(&all);
-            let overhead = self.overhead.get_or_create_owned(&label_set([server]));
-            (upstream, overhead)
+        let forwarded = was_sent.then(|| ForwardedSeries {
+            upstream: self.client_duration.get_or_create_owned(&all),
+            overhead: self.overhead.get_or_create_owned(&label_set([server])),
         });
         OperationSeries {
             whole: self.server_duration.get_or_create_owned(&all),

@@ -22,10 +22,10 @@ pub(crate) static TRACE_HEADERS: [HeaderName; 3] = [
 /// Every hop must pass on this much `baggage`.
 const MAX_CONTEXT_BYTES: usize = 8192;
 const MAX_TRACESTATE_BYTES: usize = 512;
-/// The version, the trace id, the span id and the flags.
+/// The lengths of the version, the trace id, the span id and the flags.
 const TRACEPARENT_FIELD_LENGTHS: [usize; 4] = [2, 32, 16, 2];
 
-/// The span that a carrier names. `read` returns the carrier's value under a name.
+/// Returns the span that a carrier names. `read` returns the carrier's value under a name.
 pub(super) fn remote_span<'a>(
     read: impl Fn(&HeaderName) -> Option<Cow<'a, str>>,
 ) -> Option<SpanContext> {
@@ -39,7 +39,8 @@ pub(super) fn remote_span<'a>(
         carrier.insert(state_name.to_string(), state.into_owned());
     }
     let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
-    Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
+    let span = context.span().span_context().clone();
+    span.is_valid().then_some(span)
 }
 
 /// The propagator also takes a short or a signed id, and would so join a trace that nobody named.
@@ -80,13 +81,7 @@ pub(super) fn inject(
         }
         // An upstream that reads only HTTP must see the context that counted here.
         for name in [state_name, baggage_name] {
-            if let Some(text) = message
-                .meta
-                .and_then(|meta| meta.get(name.as_str())?.text())
-                && text.len() <= MAX_CONTEXT_BYTES
-                && text.is_ascii()
-                && let Ok(value) = HeaderValue::from_str(&text)
-            {
+            if let Some(value) = header_from_meta(message, name) {
                 headers.insert(name, value);
             }
         }
@@ -94,6 +89,14 @@ pub(super) fn inject(
     if let Ok(parent) = HeaderValue::try_from(parent) {
         headers.insert(parent_name, parent);
     }
+}
+
+fn header_from_meta(message: &Message<'_>, name: &HeaderName) -> Option<HeaderValue> {
+    let text = message.meta?.get(name.as_str())?.text()?;
+    if text.len() > MAX_CONTEXT_BYTES || !text.is_ascii() {
+        return None;
+    }
+    HeaderValue::from_str(&text).ok()
 }
 
 /// Puts `parent` in `params._meta`, with whatever context came only over HTTP.
@@ -106,33 +109,41 @@ fn splice_context(
 ) {
     let in_meta = |name: &str| message.meta?.get(name);
     let mut added = ObjectWriter::default();
-    match in_meta("traceparent") {
-        Some(old) => splices.replace(old, quoted(parent)),
-        None => _ = added.text("traceparent", parent),
+    if let Some(old) = in_meta("traceparent") {
+        splices.replace(old, quoted(parent));
+    } else {
+        added.text("traceparent", parent);
     }
-    for name in TRACE_HEADERS
-        .iter()
-        .skip(1)
-        .filter(|name| in_meta(name.as_str()).is_none())
-    {
-        added.optional_text(
-            name.as_str(),
-            headers.get(name).and_then(|value| value.to_str().ok()),
-        );
+    let [_, state_name, baggage_name] = &TRACE_HEADERS;
+    for name in [state_name, baggage_name] {
+        if in_meta(name.as_str()).is_none()
+            && let Some(value) = headers.get(name)
+            && let Ok(text) = value.to_str()
+        {
+            added.text(name.as_str(), text);
+        }
     }
-    let null_meta = message.params.and_then(|params| params.get("_meta"));
-    match (message.meta, null_meta, message.params, root.get("params")) {
-        _ if added.members().is_empty() => {}
-        (Some(meta), ..) => splices.insert(meta, added.members().to_owned()),
-        (None, Some(null), ..) => splices.replace(null, added.finish()),
-        (None, None, Some(params), _) => {
-            splices.insert(params, format!(r#""_meta":{}"#, added.finish()))
+    if !added.members().is_empty() {
+        add_to_meta(root, message, added, splices);
+    }
+}
+
+/// Adds members to `params._meta`. Either of the two may be absent or null.
+fn add_to_meta(root: Value<'_>, message: &Message<'_>, added: ObjectWriter, splices: &mut Splices) {
+    if let Some(meta) = message.meta {
+        splices.insert(meta, added.members().to_owned());
+        return;
+    }
+    let meta = added.finish();
+    if let Some(params) = message.params {
+        match params.get("_meta") {
+            Some(null) => splices.replace(null, meta),
+            None => splices.insert(params, format!(r#""_meta":{meta}"#)),
         }
-        (None, None, None, Some(null)) => {
-            splices.replace(null, format!(r#"{{"_meta":{}}}"#, added.finish()))
-        }
-        (None, None, None, None) => {
-            splices.insert(root, format!(r#""params":{{"_meta":{}}}"#, added.finish()))
+    } else {
+        match root.get("params") {
+            Some(null) => splices.replace(null, format!(r#"{{"_meta":{meta}}}"#)),
+            None => splices.insert(root, format!(r#""params":{{"_meta":{meta}}}"#)),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use http::HeaderMap;
 use mcp_pep_wire::json::{Splices, Value};
 use opentelemetry::trace::{
-    Link, Span as _, SpanBuilder, SpanContext, SpanKind, Status, TraceContextExt, TraceId, Tracer,
+    Link, Span as _, SpanBuilder, SpanKind, Status, TraceContextExt, TraceId, Tracer,
 };
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::{SdkTracer, Span};
@@ -22,7 +22,7 @@ pub(crate) enum Failure {
     Named(&'static str),
 }
 
-/// One call's place in a trace.
+/// One call's trace id, and its spans if they are exported.
 #[derive(Default)]
 pub(crate) struct Trace {
     pub(crate) id: Option<TraceId>,
@@ -57,23 +57,25 @@ impl Trace {
             };
         };
         let (name, common_attributes) = describe();
-        let is_another = |ambient: &SpanContext| {
-            in_meta.as_ref().is_some_and(|parent| {
-                (parent.trace_id(), parent.span_id()) != (ambient.trace_id(), ambient.span_id())
-            })
+        let mut links = Vec::new();
+        let mut http_has_other_trace = false;
+        // A span that HTTP names, and that is not the parent, becomes a link.
+        if let Some(parent) = &in_meta
+            && let Some(ambient) = &in_http
+        {
+            http_has_other_trace = parent.trace_id() != ambient.trace_id();
+            if http_has_other_trace || parent.span_id() != ambient.span_id() {
+                links.push(Link::with_context(ambient.clone()));
+            }
+        }
+        let parent = match in_meta.or(in_http) {
+            Some(parent) => Context::new().with_remote_span_context(parent),
+            None => Context::new(),
         };
-        let ambient = in_http.clone().filter(is_another);
-        let http_has_other_trace = in_meta
-            .as_ref()
-            .zip(in_http.as_ref())
-            .is_some_and(|(meta, http)| meta.trace_id() != http.trace_id());
-        let parent = in_meta.or(in_http).map_or_else(Context::new, |parent| {
-            Context::new().with_remote_span_context(parent)
-        });
         let span = SpanBuilder::from_name(name.clone())
             .with_kind(SpanKind::Server)
             .with_start_time(SystemTime::now() - age())
-            .with_links(ambient.into_iter().map(Link::with_context).collect())
+            .with_links(links)
             .with_attributes(common_attributes.clone());
         let server = tracer.build_with_context(span, &parent);
         Self {
@@ -112,10 +114,8 @@ impl Trace {
         let span = SpanBuilder::from_name(std::mem::take(&mut spans.name))
             .with_kind(SpanKind::Client)
             .with_attributes(attributes);
-        let client = tracer.build_with_context(
-            span,
-            &Context::new().with_remote_span_context(spans.server.span_context().clone()),
-        );
+        let parent = Context::new().with_remote_span_context(spans.server.span_context().clone());
+        let client = tracer.build_with_context(span, &parent);
         if spans.http_has_other_trace {
             let [_, state, _] = &TRACE_HEADERS;
             headers.remove(state);
@@ -124,7 +124,7 @@ impl Trace {
         spans.client = Some(client);
     }
 
-    /// `failures` gives what the caller was told, and what came of the upstream.
+    /// Ends the spans. `failures` gives what the caller was told, and what came of the upstream.
     pub(crate) fn end(&mut self, failures: impl FnOnce() -> (Option<Failure>, Option<Failure>)) {
         let Some(spans) = self.spans.take() else {
             return;

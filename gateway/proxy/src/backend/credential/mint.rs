@@ -11,11 +11,13 @@ use mcp_pep_wire::json::ObjectWriter;
 use super::{Credentials, Principal, renewal, secret_header};
 
 const LIFETIME: Duration = Duration::from_secs(300);
+/// These claims of SMART on FHIR are copied from the caller's token.
 const LAUNCH_CONTEXT_CLAIMS: [&str; 2] = ["patient", "encounter"];
 /// The subject of the gateway's own calls.
 const GATEWAY_SUBJECT: &str = "mcp-pep";
 
 impl Credentials {
+    /// Returns the `Authorization` header, and when to renew it.
     pub(super) fn mint(
         &self,
         principal: Principal<'_>,
@@ -24,10 +26,8 @@ impl Credentials {
         scopes: Option<&[String]>,
         now: Timestamp,
     ) -> Result<(HeaderValue, Timestamp), String> {
-        let (mut claims, mut expires) = (
-            ObjectWriter::with_capacity(512),
-            now.as_second() + LIFETIME.as_secs() as i64,
-        );
+        let mut expires = now.as_second() + LIFETIME.as_secs() as i64;
+        let mut claims = ObjectWriter::with_capacity(512);
         claims
             .text("iss", &self.public_url)
             .text("aud", audience)
@@ -46,20 +46,17 @@ impl Credentials {
                 &[]
             }
         };
-        let scope =
-            Some(scopes.unwrap_or(callers_scopes).join(" ")).filter(|scope| !scope.is_empty());
-        claims
-            .optional_text("scope", scope.as_deref())
-            .number("iat", now.as_second())
-            .number("exp", expires);
+        let scope = scopes.unwrap_or(callers_scopes).join(" ");
+        if !scope.is_empty() {
+            claims.text("scope", &scope);
+        }
+        claims.number("iat", now.as_second()).number("exp", expires);
         let token = self
             .keys
             .sign(algorithm, &claims.finish(), now)
             .ok_or_else(|| format!("there is no {algorithm} key"))?;
-        Ok((
-            secret_header(format!("Bearer {token}"))?,
-            renewal(now, LIFETIME),
-        ))
+        let header = secret_header(format!("Bearer {token}"))?;
+        Ok((header, renewal(now, LIFETIME)))
     }
 
     fn write_caller_claims(&self, caller: &Caller, claims: &mut ObjectWriter) {
@@ -73,11 +70,10 @@ impl Credentials {
             claims.json("act", &actor);
         }
         claims.optional_text("client_id", caller.client.as_deref());
-        for (name, value) in LAUNCH_CONTEXT_CLAIMS
-            .iter()
-            .filter_map(|name| Some((name, caller.claims.root().get(name)?)))
-        {
-            claims.json(name, value.raw());
+        for name in LAUNCH_CONTEXT_CLAIMS {
+            if let Some(value) = caller.claims.root().get(name) {
+                claims.json(name, value.raw());
+            }
         }
     }
 }
