@@ -58,12 +58,13 @@ impl Session {
         issuer: &str,
         lifetime: Duration,
     ) -> Result<(), ConsoleError> {
-        services.trail.append(&Record::SignIn(self.record(issuer)));
         let put = Action::Put {
             value: String::new(),
             expires: store::after(lifetime),
         };
-        self.update_store(services, put).await
+        self.update_store(services, put).await?;
+        services.trail.append(&Record::SignIn(self.record(issuer)));
+        Ok(())
     }
 
     /// Ends the session on every replica, for every copy of its cookie.
@@ -72,8 +73,9 @@ impl Session {
         services: &ConsoleServices,
         issuer: &str,
     ) -> Result<(), ConsoleError> {
+        self.update_store(services, Action::Delete).await?;
         services.trail.append(&Record::SignOut(self.record(issuer)));
-        self.update_store(services, Action::Delete).await
+        Ok(())
     }
 
     /// Changes the session's entry, even in a store that has lost its data. An admin must still be
