@@ -1,11 +1,9 @@
 //! The time by which a call must be over.
 
-use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::Poll;
+
 use std::time::Duration;
 
-use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout_at};
 
 /// A deadline only ever moves closer.
@@ -44,15 +42,4 @@ impl Deadline {
     pub(crate) fn run_boxed<F: Future>(self, work: F) -> Pin<Box<tokio::time::Timeout<F>>> {
         Box::pin(timeout_at(self.at, work))
     }
-}
-
-/// `timeout_at` for work that is mostly done at once, and then needs no timer.
-pub(crate) async fn finish_by<T>(
-    deadline: Instant,
-    mut work: Pin<&mut impl Future<Output = T>>,
-) -> Result<T, Elapsed> {
-    if let Poll::Ready(done) = poll_fn(|cx| Poll::Ready(work.as_mut().poll(cx))).await {
-        return Ok(done);
-    }
-    Box::pin(timeout_at(deadline, work)).await
 }

@@ -2,7 +2,6 @@
 //! that a call pays nothing for it and an outage forgets nobody.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use mcp_pep_policy::Caller;
 use serde::{Deserialize, Serialize};
@@ -85,8 +84,7 @@ impl Block {
 pub struct Blocks {
     /// The blocks, or `None` until the store has answered once.
     list: watch::Sender<Option<Vec<Block>>>,
-    /// Whether the list is known to be empty. A call then takes no lock.
-    is_empty: AtomicBool,
+
     /// This is locked during a refresh, so that an older answer cannot overwrite a newer one.
     refreshing: tokio::sync::Mutex<()>,
 }
@@ -115,7 +113,7 @@ impl Blocks {
             *list = Some(blocks.clone());
             is_changed
         });
-        self.is_empty.store(blocks.is_empty(), Ordering::Relaxed);
+
         Ok(blocks)
     }
 
@@ -149,9 +147,6 @@ impl Blocks {
 
     /// Whether a block applies to this caller. Fails until the store has answered once.
     pub fn is_blocked(&self, caller: &Caller) -> Result<bool, StoreError> {
-        if self.is_empty.load(Ordering::Relaxed) {
-            return Ok(false);
-        }
         match self.list.borrow().as_deref() {
             Some(list) => Ok(is_blocked(list, caller)),
             None => Err(StoreError::Unavailable),

@@ -87,7 +87,7 @@ impl Findings {
     }
 
     /// Makes the next sync write the findings to the store.
-    pub fn mark_unsaved(&self) {
+    pub(crate) fn mark_unsaved(&self) {
         self.is_unsaved.store(true, Ordering::Relaxed);
     }
 

@@ -24,7 +24,7 @@ pub(crate) fn is_lookalike(key: &str, name: &str) -> bool {
 pub fn lookalike_in(object: Value<'_>, names: &[&'static str]) -> Option<&'static str> {
     for (key, _) in object.pairs() {
         // Most keys start with another letter than any name, and need not be decoded. A list has
-        // hundreds of them, and this spares it 15% of its instructions.
+        // hundreds of them, and this saves 3.6% of the instructions for a list of 200.
         let after_quote = key.raw().as_bytes().get(1);
         let initial = after_quote.map_or(0, u8::to_ascii_lowercase);
         let differs = |name: &&str| {

@@ -311,7 +311,8 @@ impl Skimmer {
         self.in_meta = key == b"_meta";
         match key {
             b"isError" => self.awaiting = Awaiting::ErrorFlag,
-            // Nearly every answer has these, and they need no search.
+            // Nearly every answer has these, and they need no search. This saves 1.0% of a small
+            // call's instructions.
             b"content" | b"structuredContent" | b"resultType" | b"_meta" => {}
             _ if find(key, LISTS).is_some() => self.summary.has_list = true,
             _ => match find(key, RESULT_DETAILS) {

@@ -69,10 +69,8 @@ async fn nobody_approves_their_own_call_unless_the_rule_says_so(store: Store) {
         &approval_policy("approvers: { roles: [manager], users: [user-1] }"),
     )
     .await;
-    let (id, requester) = (
-        pending_approval_id(pay(&deployment.default_agent(), 20_000).await),
-        deployment.console_user("user-1", &["manager"]),
-    );
+    let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
+    let requester = deployment.console_user("user-1", &["manager"]);
     assert_eq!(requester.vote(&id).await, 403);
     deployment
         .set_policy(&approval_policy(
@@ -93,10 +91,8 @@ async fn an_agents_token_never_approves(store: Store) {
     )
     .await;
     let id = pending_approval_id(pay(&deployment.default_agent(), 20_000).await);
-    let (server, console) = (
-        format!("{PUBLIC_URL}/s/mcp"),
-        format!("{PUBLIC_URL}/console"),
-    );
+    let server = format!("{PUBLIC_URL}/s/mcp");
+    let console = format!("{PUBLIC_URL}/console");
     for (claims, status) in [
         (json!({ "act": { "sub": "bot" } }), 403),
         (json!({ "act": { "sub": "terminal" } }), 403),
@@ -139,10 +135,8 @@ async fn the_trail_says_who_decided_when_and_why(store: Store) {
         (20_002, "reject", "approval_rejected"),
     ] {
         let asked = pay(&deployment.default_agent(), amount).await;
-        let (call_id, id) = (
-            asked.refusal()["call_id"].clone(),
-            pending_approval_id(asked),
-        );
+        let call_id = asked.refusal()["call_id"].clone();
+        let id = pending_approval_id(asked);
         deployment
             .manager()
             .post(

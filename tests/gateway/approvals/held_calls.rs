@@ -26,18 +26,18 @@ async fn a_held_call_runs_once_after_approval(store: Store) {
         &approval_policy(&format!("{MANAGERS}, message: A manager must agree.")),
     )
     .await;
-    let (clerk, first) = (
-        deployment.default_agent(),
-        pay(&deployment.default_agent(), 250_000).await,
-    );
-    let (error, data) = (first.json()["error"].clone(), first.refusal());
+    let clerk = deployment.default_agent();
+    let first = pay(&deployment.default_agent(), 250_000).await;
+    let error = first.json()["error"].clone();
+    let data = first.refusal();
     assert_eq!((first.status, &error["code"]), (200, &json!(-31202)));
     assert_eq!(
         (&data["action"], &data["rule"]),
         (&json!("retry"), &json!("large"))
     );
     assert!(data["retry_after_ms"].as_u64().unwrap() > 0);
-    let (id, link) = (pending_approval_id(first), string_of(&data["approval_url"]));
+    let id = pending_approval_id(first);
+    let link = string_of(&data["approval_url"]);
     assert!(
         link.starts_with(&format!("{PUBLIC_URL}/console/")) && link.ends_with(&id),
         "{link}"
@@ -98,10 +98,8 @@ async fn an_approval_is_for_one_caller_server_target_and_arguments(store: Store)
     let mut env = TestEnv::new(&approval_policy(MANAGERS)).await;
     env.config["servers"]["t"] = env.config["servers"]["s"].clone();
     let deployment = Deployment::of(store, env).await;
-    let (clerk, mut elsewhere) = (
-        deployment.default_agent(),
-        deployment.agent(json!({ "aud": format!("{PUBLIC_URL}/t/mcp") })),
-    );
+    let clerk = deployment.default_agent();
+    let mut elsewhere = deployment.agent(json!({ "aud": format!("{PUBLIC_URL}/t/mcp") }));
     elsewhere.url = format!("{}/t/mcp", deployment.gateway.origin);
     let id = pending_approval_id(pay(&clerk, 250_000).await);
     deployment.manager().approve(&id).await;
@@ -183,7 +181,8 @@ async fn requests_and_approvals_expire(store: Store) {
         &approval_policy(&format!("{MANAGERS}, expires: 500ms")),
     )
     .await;
-    let (clerk, manager) = (deployment.default_agent(), deployment.manager());
+    let clerk = deployment.default_agent();
+    let manager = deployment.manager();
     let gone = async |id: &str| {
         eventually("the expiry", async || {
             (manager.get(&format!("approvals/{id}")).await.status == 404).then_some(())
@@ -278,7 +277,8 @@ async fn a_rejection_carries_its_reason(store: Store) {
 async fn wait_holds_the_call_open(store: Store) {
     let deployment =
         Deployment::start(store, &approval_policy(&format!("{MANAGERS}, wait: 2m"))).await;
-    let (replica, clerk) = (deployment.replica().await, deployment.default_agent());
+    let replica = deployment.replica().await;
+    let clerk = deployment.default_agent();
     let manager = deployment.manager().at(&replica);
     let asked = async || {
         string_of(
@@ -421,10 +421,8 @@ async fn pending_requests_are_capped_for_each_caller(store: Store) {
         .await;
     assert_eq!(long.reason(), "invalid_arguments");
 
-    let (first, _) = (
-        pending_approval_id(pay(&clerk, 20_001).await),
-        pending_approval_id(pay(&clerk, 20_002).await),
-    );
+    let first = pending_approval_id(pay(&clerk, 20_001).await);
+    let _ = pending_approval_id(pay(&clerk, 20_002).await);
     assert_eq!(pay(&clerk, 20_003).await.reason(), "rate_limited");
     assert_eq!(pending_approval_id(pay(&clerk, 20_001).await), first);
     pending_approval_id(pay(&deployment.agent(json!({ "sub": "user-2" })), 20_003).await);

@@ -45,7 +45,8 @@ async fn begin(store: Store) -> (Deployment, Value) {
 
 async fn later_rounds_need_no_second_approval_or_charge(store: Store) {
     let (deployment, first) = begin(store).await;
-    let (clerk, replica) = (deployment.default_agent(), deployment.replica().await);
+    let clerk = deployment.default_agent();
+    let replica = deployment.replica().await;
     deployment
         .with_upstream_down(async || {
             assert_eq!(
@@ -85,10 +86,8 @@ async fn later_rounds_need_no_second_approval_or_charge(store: Store) {
 
 async fn an_invented_or_borrowed_state_gains_nothing(store: Store) {
     let (deployment, state) = begin(store).await;
-    let (clerk, other) = (
-        deployment.default_agent(),
-        deployment.agent(json!({ "sub": "user-2" })),
-    );
+    let clerk = deployment.default_agent();
+    let other = deployment.agent(json!({ "sub": "user-2" }));
     for (agent, amount, state) in [
         (&clerk, 200_000, &json!("two")),
         (&clerk, 200_000, &json!("mcp-pep.s1.AAAA")),

@@ -10,10 +10,8 @@ on_both_stores!(a_request_is_announced_once_signed_and_retried);
 const SECRET: &str = "a synthetic webhook secret";
 
 async fn a_request_is_announced_once_signed_and_retried(store: Store) {
-    let (mut env, receiver) = (
-        TestEnv::new(&approval_policy(MANAGERS)).await,
-        MockServer::start().await,
-    );
+    let mut env = TestEnv::new(&approval_policy(MANAGERS)).await;
+    let receiver = MockServer::start().await;
     // Each store's run tries one of the two ways to write a secret.
     let secret = if store == Store::Redis {
         format!("whsec_{}", BASE64_STANDARD.encode(SECRET))

@@ -63,7 +63,8 @@ async fn what_logrotate_does_to_the_open_file_is_noticed_before_the_next_record(
         let agent = env.agent(&gateway, json!({}));
         make_calls(&agent, 1).await;
         wait_for_records(&env, &["--tool", "work"], 2).await;
-        let (open, copy) = (trail_files(&env).pop().unwrap(), env.path("rotated"));
+        let open = trail_files(&env).pop().unwrap();
+        let copy = env.path("rotated");
         if how == "truncated" {
             std::fs::copy(&open, &copy).unwrap();
             std::fs::File::create(&open).unwrap();

@@ -14,7 +14,8 @@ async fn with_settings(settings: serde_json::Value) -> TestEnv {
 
 /// Calls until the open file is full and another is begun, and returns how many calls that took.
 async fn fill_a_file(env: &TestEnv, agent: &Agent) -> usize {
-    let (open, mut count) = (trail_files(env).pop(), 0);
+    let open = trail_files(env).pop();
+    let mut count = 0;
     let one_more = async || {
         make_calls(agent, 1).await;
         count += 1;
@@ -165,7 +166,8 @@ async fn a_folder_that_is_deleted_or_moved_is_made_again_and_the_gap_shows() {
 async fn replicas_on_one_folder_each_have_a_chain_and_a_search_merges_them() {
     let env = TestEnv::new(ALLOW_ALL).await;
     for _ in 0..2 {
-        let (mut one, mut other) = (env.start().await, env.start().await);
+        let mut one = env.start().await;
+        let mut other = env.start().await;
         for gateway in [&one, &other, &one, &other] {
             make_calls(&env.agent(gateway, json!({})), 1).await;
         }

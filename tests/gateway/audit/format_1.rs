@@ -47,7 +47,8 @@ async fn a_third_party_can_verify_from_the_manual() {
     stop_cleanly(&mut env.start().await).await;
     let decode = |text: &str| BASE64_URL_SAFE_NO_PAD.decode(text.trim()).unwrap();
     let key = UnparsedPublicKey::new(&ED25519, decode(&stdout_of(&env, &["audit", "key"]).await));
-    let (mut previous, mut signed) = (String::new(), 0);
+    let mut previous = String::new();
+    let mut signed = 0;
     for line in env.trail_text().lines() {
         let record: Value = serde_json::from_str(line).unwrap();
         let text = |key: &str| record[key].as_str().unwrap();

@@ -197,7 +197,8 @@ async fn a_wait_in_the_gateway_is_not_in_the_upstreams_span() {
     let (release, released) = tokio::sync::watch::channel(false);
     let key_set = json!({ "keys": [env.issuer.key.jwk()] }).to_string();
     env.issuer.mock.respond_with_async(move |_| {
-        let (mut released, key_set) = (released.clone(), key_set.clone());
+        let mut released = released.clone();
+        let key_set = key_set.clone();
         async move {
             released.wait_for(|released| *released).await.ok();
             reply(200, "application/json", key_set)

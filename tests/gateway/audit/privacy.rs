@@ -27,10 +27,8 @@ async fn canaries_reach_no_record_log_span_or_metric() {
     let (collector, mut gateway) = Collector::start_with_gateway(&env).await;
     let person = json!({ "name": NAME, "birthdate": BORN });
     let agent = env.agent(&gateway, person.clone());
-    let (arguments, text) = (
-        json!({ "name": NAME, "born": BORN, NAME: [BORN] }),
-        format!("{NAME} {BORN} {}", agent.token),
-    );
+    let arguments = json!({ "name": NAME, "born": BORN, NAME: [BORN] });
+    let text = format!("{NAME} {BORN} {}", agent.token);
     let uri = format!("patient://Canaria%20Synthetica/{BORN}");
 
     let answers = [
@@ -107,10 +105,8 @@ async fn canaries_reach_no_record_log_span_or_metric() {
         )
     };
     let stranger = |changes| env.agent(&gateway, merged(person.clone(), &changes));
-    let (expired, misdirected) = (
-        stranger(json!({ "exp": 1 })),
-        stranger(json!({ "aud": "other" })),
-    );
+    let expired = stranger(json!({ "exp": 1 }));
+    let misdirected = stranger(json!({ "aud": "other" }));
     let in_query = Agent {
         url: format!("{}?access_token={}", agent.url, agent.token),
         token: NAME.into(),
@@ -290,10 +286,8 @@ rules:
     }
     stop_cleanly(&mut gateway).await;
     let gateway = env.start().await;
-    let (agent, uri) = (
-        env.agent(&gateway, json!({ "sub": "nurse-3" })),
-        "patient://p-001/labs",
-    );
+    let agent = env.agent(&gateway, json!({ "sub": "nurse-3" }));
+    let uri = "patient://p-001/labs";
     agent
         .modern("resources/read", json!({ "uri": uri }))
         .fetch()

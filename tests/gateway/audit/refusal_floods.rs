@@ -61,7 +61,8 @@ async fn a_callers_repeated_refusals_are_summed_with_exact_counts() {
 #[tokio::test]
 async fn a_refused_calls_record_is_small_and_an_allowed_ones_is_whole() {
     let (env, gateway) = serve(POLICY).await;
-    let (agent, ids) = (env.agent(&gateway, json!({})), Vec::from_iter(0..999));
+    let agent = env.agent(&gateway, json!({}));
+    let ids = Vec::from_iter(0..999);
     assert_eq!(
         agent
             .call("read", json!({ "ids": ids, "kind": "b" }))

@@ -62,10 +62,8 @@ fn rehash(lines: &mut [String]) {
 fn append_forged(file: &Path, members: &str) {
     let mut all = lines(file);
     let last = all.last().unwrap();
-    let (seq, time) = (
-        field(last, "seq").as_u64().unwrap() + 1,
-        field(last, "time"),
-    );
+    let seq = field(last, "seq").as_u64().unwrap() + 1;
+    let time = field(last, "time");
     all.push(format!(
         r#"{{"v":1,"seq":{seq},"time":{time},{members},"hash":""}}"#
     ));

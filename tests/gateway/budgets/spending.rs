@@ -32,7 +32,8 @@ async fn many_small_payments_are_stopped(store: Store) {
         );
     }
     let refused = pay(&deployment.default_agent(), 30_001).await;
-    let (error, data) = (&refused.json()["error"], refused.refusal());
+    let error = &refused.json()["error"];
+    let data = refused.refusal();
     assert_eq!(
         (refused.status, &error["code"], deployment.sent()),
         (200, &json!(-31402), 3)

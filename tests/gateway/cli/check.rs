@@ -9,7 +9,8 @@ const SERVERS: &str = "servers: { s: { url: http://server.test/mcp, policy: poli
 
 #[tokio::test]
 async fn a_good_configuration_passes_offline_from_any_folder_and_leaves_nothing() {
-    let (env, elsewhere) = (TestEnv::new(ALLOW_ALL).await, tempfile::tempdir().unwrap());
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let elsewhere = tempfile::tempdir().unwrap();
     env.save();
     let mut command = mcp_pep(elsewhere.path());
     command

@@ -16,10 +16,8 @@ async fn fresh() -> PinnedEnv {
 }
 
 async fn init(env: &TestEnv, more: &[&str]) -> CommandOutput {
-    let (upstream, listen) = (
-        format!("{}/mcp", env.upstream.origin),
-        free_address().to_string(),
-    );
+    let upstream = format!("{}/mcp", env.upstream.origin);
+    let listen = free_address().to_string();
     env.run(
         &[
             &[

@@ -124,7 +124,8 @@ impl ConsoleFixture {
 
 /// Makes the environment's issuer an OpenID provider, with `changes` to its discovery document.
 pub fn serve_openid_provider(env: &TestEnv, changes: Value, tokens: Value) {
-    let (url, keys) = (env.issuer.url(), json!({ "keys": [env.issuer.key.jwk()] }));
+    let url = env.issuer.url();
+    let keys = json!({ "keys": [env.issuer.key.jwk()] });
     let discovery = json!({
         "issuer": url,
         "jwks_uri": format!("{url}/keys"),

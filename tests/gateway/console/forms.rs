@@ -7,10 +7,8 @@ use crate::support::*;
 #[tokio::test]
 async fn an_approved_call_runs_once_and_its_twin_is_flagged() {
     let console = ConsoleFixture::start().await;
-    let (mut browser, page) = (
-        console.as_role(MANAGER).await,
-        console.request_approval(json!({ "amount": 7 })).await,
-    );
+    let mut browser = console.as_role(MANAGER).await;
+    let page = console.request_approval(json!({ "amount": 7 })).await;
     assert!(!browser.text("").await.contains("duplicate"));
     let response = browser
         .submit(&format!("{page}/approve"), &[("reason", "Invoice seen")])
@@ -57,10 +55,8 @@ async fn an_approved_call_runs_once_and_its_twin_is_flagged() {
 #[tokio::test]
 async fn a_rejection_carries_its_reason_to_the_agent() {
     let console = ConsoleFixture::start().await;
-    let (mut browser, page) = (
-        console.as_role(MANAGER).await,
-        console.request_approval(json!({})).await,
-    );
+    let mut browser = console.as_role(MANAGER).await;
+    let page = console.request_approval(json!({})).await;
     browser
         .submit(
             &format!("{page}/reject"),
@@ -87,15 +83,12 @@ async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
     let console =
         ConsoleFixture::with(|config| config["allowed_origins"] = json!(["https://app.test"]))
             .await;
-    let (mut browser, page) = (
-        console.as_role(MANAGER).await,
-        console.request_approval(json!({})).await,
-    );
-    let (own, another) = (
-        browser.form_token().await,
-        console.as_role(MANAGER).await.form_token().await,
-    );
-    let (approve, stranger) = (format!("{page}/approve"), console.browser());
+    let mut browser = console.as_role(MANAGER).await;
+    let page = console.request_approval(json!({})).await;
+    let own = browser.form_token().await;
+    let another = console.as_role(MANAGER).await.form_token().await;
+    let approve = format!("{page}/approve");
+    let stranger = console.browser();
     for path in [approve.as_str(), "/sign-out"] {
         for (sender, origin, token) in [
             (&browser, Some(PUBLIC_URL), ""),
@@ -173,7 +166,8 @@ async fn an_admin_resets_one_account() {
     let console = ConsoleFixture::start().await;
     let agents = ["user\"1", "user-2"]
         .map(|user| console.env.agent(&console.gateway, json!({ "sub": user })));
-    let (mut auditor, mut admin) = (console.as_role(AUDITOR).await, console.as_role(ADMIN).await);
+    let mut auditor = console.as_role(AUDITOR).await;
+    let mut admin = console.as_role(ADMIN).await;
     let spend = async |agent: &Agent| agent.call("spend", json!({})).await.reason();
     assert_eq!(
         [spend(&agents[0]).await, spend(&agents[0]).await],
@@ -220,7 +214,8 @@ async fn an_admin_resets_one_account() {
 #[tokio::test]
 async fn the_card_of_an_account_that_all_callers_shared_resets_no_users_account() {
     let console = ConsoleFixture::start().await;
-    let (agent, mut admin) = (console.agent(), console.as_role(ADMIN).await);
+    let agent = console.agent();
+    let mut admin = console.as_role(ADMIN).await;
     let mut card = None;
     for policy in [&POLICY.replace("[user]", "[]"), POLICY] {
         console.env.write("policy.yaml", policy);
@@ -248,10 +243,8 @@ async fn the_card_of_an_account_that_all_callers_shared_resets_no_users_account(
 #[tokio::test]
 async fn an_admin_blocks_and_unblocks_and_a_block_reaches_an_open_session() {
     let console = ConsoleFixture::start().await;
-    let (mut admin, mut blocked) = (
-        console.as_role(ADMIN).await,
-        console.sign_in(json!({ "sub": "user-1" })).await,
-    );
+    let mut admin = console.as_role(ADMIN).await;
+    let mut blocked = console.sign_in(json!({ "sub": "user-1" })).await;
     let block = [
         ("kind", "user"),
         ("name", "user-1"),

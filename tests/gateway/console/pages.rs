@@ -9,10 +9,8 @@ const OPERATORS_PAGES: [&str; 4] = ["/decisions", "/budgets", "/blocks", "/polic
 #[tokio::test]
 async fn every_answer_forbids_scripts_framing_and_caching() {
     let console = ConsoleFixture::start().await;
-    let (mut browser, mut answers) = (
-        console.as_role(ADMIN).await,
-        vec![console.browser().get("").await],
-    );
+    let mut browser = console.as_role(ADMIN).await;
+    let mut answers = vec![console.browser().get("").await];
     for path in OPERATORS_PAGES
         .into_iter()
         .chain(["", "/nothing", "/sign-in", "/callback"])
@@ -58,7 +56,8 @@ async fn roles_decide_who_sees_what() {
         (json!({ "roles": [ADMIN] }), true, false, true),
     ] {
         let mut browser = console.sign_in(claims.clone()).await;
-        let (queue, own_page) = (browser.get("").await, browser.get(&page).await);
+        let queue = browser.get("").await;
+        let own_page = browser.get(&page).await;
         assert_eq!(
             [queue.body.contains(&page), own_page.status == 200],
             [sees_request; 2],
@@ -134,13 +133,12 @@ async fn arguments_are_indented_exact_and_hide_nothing() {
 async fn long_arguments_are_decided_on_only_where_they_are_shown_whole() {
     let console = ConsoleFixture::start().await;
     let note = format!("{} the end", "word ".repeat(10_000));
-    let (mut browser, page) = (
-        console.as_role(MANAGER).await,
-        console
-            .request_approval(json!({ "note": note, "lines": "a\nb" }))
-            .await,
-    );
-    let (queue, own_page) = (browser.get("").await.body, browser.get(&page).await.body);
+    let mut browser = console.as_role(MANAGER).await;
+    let page = console
+        .request_approval(json!({ "note": note, "lines": "a\nb" }))
+        .await;
+    let queue = browser.get("").await.body;
+    let own_page = browser.get(&page).await.body;
     assert!(queue.contains(&page) && !queue.contains("/approve\""));
     assert!(own_page.contains(&note) && own_page.contains("/approve\""));
     assert!(
@@ -162,11 +160,10 @@ async fn nobodys_text_becomes_markup() {
         .legacy("tools/call", json!({ "name": HOSTILE }))
         .fetch()
         .await;
-    let (pending, settled) = (
-        agent.call("pay", json!({ HOSTILE: HOSTILE })).await,
-        agent.call("pay", json!({})).await,
-    );
-    let (pending, settled) = (console.page_of(&pending), console.page_of(&settled));
+    let pending = agent.call("pay", json!({ HOSTILE: HOSTILE })).await;
+    let settled = agent.call("pay", json!({})).await;
+    let pending = console.page_of(&pending);
+    let settled = console.page_of(&settled);
     let mut browser = console
         .sign_in(json!({ "name": HOSTILE, "roles": [MANAGER, ADMIN] }))
         .await;

@@ -32,12 +32,10 @@ fn session_cookie(response: &TestResponse) -> (&str, &str) {
 #[tokio::test]
 async fn an_agents_link_leads_through_sign_in_and_back() {
     let console = ConsoleFixture::start().await;
-    let (mut browser, page) = (
-        console.browser(),
-        console
-            .request_approval(json!({ "supplier": "unseen" }))
-            .await,
-    );
+    let mut browser = console.browser();
+    let page = console
+        .request_approval(json!({ "supplier": "unseen" }))
+        .await;
     let sign_in_page = browser.get(&page).await;
     assert!(!sign_in_page.body.contains("unseen"));
     let query = sign_in_page
@@ -128,7 +126,8 @@ async fn a_secret_is_sent_as_the_issuer_wants_it() {
 #[tokio::test]
 async fn a_callback_that_this_browser_did_not_ask_for_redeems_no_code() {
     let console = ConsoleFixture::start().await;
-    let (mut first, mut second) = (console.browser(), console.browser());
+    let mut first = console.browser();
+    let mut second = console.browser();
     let attempt = first.begin("").await;
     second.begin("").await;
     console.grant(&attempt, json!({}), "opaque");
@@ -213,7 +212,8 @@ async fn roles_also_come_from_this_persons_verified_access_token() {
         config["issuers"][0]["claims"] = json!({ "roles": "realm_access.roles" })
     })
     .await;
-    let (key, forger) = (&console.env.issuer.key, TestKey::new("first"));
+    let key = &console.env.issuer.key;
+    let forger = TestKey::new("first");
     let claims = console.env.claims(
         json!({ "sub": "person-1", "aud": ["account"], "client_id": CLIENT, "realm_access": { "roles": [AUDITOR] } }),
     );
@@ -507,10 +507,8 @@ async fn a_sign_in_whose_two_tokens_name_different_users_is_refused_with_the_rem
 async fn signing_out_ends_every_copy_of_the_cookie_on_every_replica() {
     let console = ConsoleFixture::start().await;
     let replica = console.env.start().await;
-    let (mut browser, mut other_session) = (
-        console.as_role(MANAGER).await,
-        console.as_role(MANAGER).await,
-    );
+    let mut browser = console.as_role(MANAGER).await;
+    let mut other_session = console.as_role(MANAGER).await;
     let page = console.request_approval(json!({ "amount": 7 })).await;
     let mut copy = Browser {
         url: format!("{}/console", replica.origin),

@@ -14,7 +14,8 @@ use crate::support::*;
 
 /// The token endpoint issues `token-1`, `token-2` and so on, each for `seconds`.
 async fn with_client(settings: Value, seconds: u32) -> (TestEnv, MockServer) {
-    let (mut env, endpoint) = (TestEnv::new(ALLOW_ALL).await, MockServer::start().await);
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    let endpoint = MockServer::start().await;
     let usual = json!({ "token_url": format!("{}/token", endpoint.origin), "client_id": "gateway", "client_secret": "secret" });
     env.config["servers"]["s"]["credential"] =
         json!({ "client_credentials": merged(usual, &settings) });
@@ -117,15 +118,11 @@ async fn a_token_that_the_upstream_refuses_is_replaced() {
 
 #[tokio::test]
 async fn an_assertion_is_as_smart_backend_services_asks() {
-    let (rsa, ec) = (
-        RsaKeyPair::generate(KeySize::Rsa2048).unwrap(),
-        rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap(),
-    );
+    let rsa = RsaKeyPair::generate(KeySize::Rsa2048).unwrap();
+    let ec = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
     let der = BASE64_STANDARD.encode(AsDer::<Pkcs8V1Der<'_>>::as_der(&rsa).unwrap().as_ref());
-    let (n, point) = (
-        base64url(rsa.public_key().modulus().big_endian_without_leading_zero()),
-        ec.public_key_raw(),
-    );
+    let n = base64url(rsa.public_key().modulus().big_endian_without_leading_zero());
+    let point = ec.public_key_raw();
     for (alg, pem, jwk) in [
         (
             "RS384",

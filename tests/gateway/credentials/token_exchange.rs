@@ -8,7 +8,8 @@ use crate::support::*;
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 
 async fn exchanging(policy: &str, settings: Value) -> (TestEnv, GatewayProcess, MockServer) {
-    let (mut env, endpoint) = (TestEnv::new(policy).await, MockServer::start().await);
+    let mut env = TestEnv::new(policy).await;
+    let endpoint = MockServer::start().await;
     let usual =
         json!({ "token_url": endpoint.origin, "client_id": "gateway", "client_secret": "secret" });
     env.config["servers"]["s"]["credential"] = json!({ "exchange": merged(usual, &settings) });
@@ -51,7 +52,8 @@ async fn the_request_is_that_of_the_rfcs_examples() {
 async fn only_a_new_bearer_token_reaches_the_upstream() {
     let (env, gateway, endpoint) = exchanging(ALLOW_ALL, json!({})).await;
     let jwt = "urn:ietf:params:oauth:token-type:jwt";
-    let (refused, unavailable) = ("upstream_auth_failed", "gateway_unavailable");
+    let refused = "upstream_auth_failed";
+    let unavailable = "gateway_unavailable";
     let rows = [
         (
             200,

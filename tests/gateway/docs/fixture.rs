@@ -72,10 +72,8 @@ fn named_files(value: &Value) -> Vec<(String, Option<String>)> {
         Value::Array(items) => return items.iter().flat_map(named_files).collect(),
         _ => return Vec::new(),
     };
-    let (mut files, identity) = (
-        Vec::new(),
-        std::cell::LazyCell::new(|| pem(value["alg"].as_str())),
-    );
+    let mut files = Vec::new();
+    let identity = std::cell::LazyCell::new(|| pem(value["alg"].as_str()));
     for (key, value) in members {
         files.extend(named_files(value));
         let content = match key.as_str() {

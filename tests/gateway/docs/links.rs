@@ -4,7 +4,8 @@ use super::*;
 
 /// The anchors that GitHub gives a page's headings.
 fn anchors(page: &str) -> Vec<String> {
-    let (mut anchors, mut heading) = (Vec::new(), String::new());
+    let mut anchors = Vec::new();
+    let mut heading = String::new();
     for event in markdown(page) {
         match event {
             Event::Start(Tag::Heading { .. }) => heading.clear(),

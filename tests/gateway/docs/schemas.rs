@@ -34,7 +34,8 @@ impl Schemas {
     fn assert_serve(&self, folder: &Path) -> usize {
         let files = files_in(folder, "yaml");
         for path in &files {
-            let (text, name) = (read(path), path.display());
+            let text = read(path);
+            let name = path.display();
             let file = yaml(&text).unwrap();
             assert_eq!(self.validate_file(&file), Ok(()), "{name}");
             let pointer = text
@@ -43,10 +44,8 @@ impl Schemas {
                 .unwrap()
                 .strip_prefix("# yaml-language-server: $schema=");
             let copy = folder.join(pointer.unwrap_or_else(|| panic!("{name} points to no schema")));
-            let (kind, copy) = (
-                kind_of(&file).unwrap(),
-                serde_json::from_str::<Value>(&read(&copy)).unwrap(),
-            );
+            let kind = kind_of(&file).unwrap();
+            let copy = serde_json::from_str::<Value>(&read(&copy)).unwrap();
             assert!(
                 copy == self.0[kind].0,
                 "{name} does not point to what `mcp-pep schema {kind}` prints"
@@ -174,10 +173,8 @@ async fn a_typo_is_marked_and_the_right_spelling_is_not() {
 
 #[tokio::test]
 async fn the_reference_names_every_top_level_key_server_key_and_limit() {
-    let (schemas, page) = (
-        Schemas::printed().await,
-        read(&repository().join("docs/configuration.md")),
-    );
+    let schemas = Schemas::printed().await;
+    let page = read(&repository().join("docs/configuration.md"));
     let (gateway, _) = &schemas.0["gateway"];
     for table in [
         gateway,

@@ -10,7 +10,8 @@ use crate::support::*;
 const FOREIGN_KEYS: [&str; 3] = ["apiVersion", "groups", "scrape_configs"];
 
 fn yaml_blocks(page: &str) -> Vec<String> {
-    let (mut blocks, mut is_inside) = (Vec::new(), false);
+    let mut blocks = Vec::new();
+    let mut is_inside = false;
     for event in markdown(page) {
         match event {
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language)))
@@ -34,7 +35,8 @@ fn gateway_for(server: Value) -> String {
 
 /// Cases must also pass, against the `policy` that stands above them on their page.
 async fn load(block: &str, policy: &mut String, schemas: &Schemas) -> Result<(), String> {
-    let (file, mut fixture) = (yaml(block)?, ExampleFixture::new());
+    let file = yaml(block)?;
+    let mut fixture = ExampleFixture::new();
     let server = json!({ "url": "http://server.test/mcp", "policy": "policy.yaml" });
     let command = match kind_of(&file) {
         Some("gateway") => {
@@ -94,7 +96,9 @@ async fn load(block: &str, policy: &mut String, schemas: &Schemas) -> Result<(),
 
 #[tokio::test]
 async fn every_yaml_block_loads() {
-    let (schemas, mut count, mut faults) = (Schemas::printed().await, 0, Vec::new());
+    let schemas = Schemas::printed().await;
+    let mut count = 0;
+    let mut faults = Vec::new();
     for page in pages() {
         let mut policy = String::new();
         for block in yaml_blocks(&read(&page)) {

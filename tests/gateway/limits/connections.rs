@@ -72,10 +72,8 @@ async fn the_idle_connections_of_one_caller_make_room() {
 #[tokio::test]
 async fn a_connection_gets_503_while_all_the_others_have_calls_under_way() {
     let (env, gateway) = serve_connections(2).await;
-    let (agent, gate) = (
-        env.agent(&gateway, json!({})),
-        env.upstream.stall_slow_calls(),
-    );
+    let agent = env.agent(&gateway, json!({}));
+    let gate = env.upstream.stall_slow_calls();
     let working = [
         env.upstream.receive_slow_call(&agent, json!({})).await,
         env.upstream.receive_slow_call(&agent, json!({})).await,

@@ -25,7 +25,8 @@ async fn the_upstream_is_told_the_shortest_of_the_three() {
     let mut env = TestEnv::new(policy).await;
     env.config["servers"]["s"]["timeout"] = json!("2h");
     let gateway = env.start().await;
-    let (agent, hour) = (env.agent(&gateway, json!({})), 3_600_000);
+    let agent = env.agent(&gateway, json!({}));
+    let hour = 3_600_000;
     for (tool, asked, expected) in [
         ("usual", None, 2 * hour),
         ("brief", None, hour),

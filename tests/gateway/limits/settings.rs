@@ -187,10 +187,8 @@ async fn an_idle_connection_is_closed_and_a_waiting_one_is_not() {
 async fn one_caller_or_one_hung_server_does_not_starve_the_others() {
     let (env, gateway, greedy) =
         serve_within(json!({ "calls_per_caller": 2, "calls_per_server": 3 })).await;
-    let (second, gate) = (
-        env.agent(&gateway, json!({ "sub": "user-2" })),
-        env.upstream.stall_slow_calls(),
-    );
+    let second = env.agent(&gateway, json!({ "sub": "user-2" }));
+    let gate = env.upstream.stall_slow_calls();
     let stall = |agent| env.upstream.receive_slow_call(agent, json!({}));
     let mut waiting = vec![stall(&greedy).await, stall(&greedy).await];
     let refused = greedy.call("t", json!({})).await.refusal();
@@ -245,10 +243,8 @@ async fn one_caller_or_one_hung_server_does_not_starve_the_others() {
 #[tokio::test]
 async fn large_messages_share_a_budget_that_small_ones_do_not_need() {
     let (env, gateway, greedy) = serve_within(json!({ "buffered": "1MiB" })).await;
-    let (second, gate) = (
-        env.agent(&gateway, json!({ "sub": "user-2" })),
-        env.upstream.stall_slow_calls(),
-    );
+    let second = env.agent(&gateway, json!({ "sub": "user-2" }));
+    let gate = env.upstream.stall_slow_calls();
     let held = env
         .upstream
         .receive_slow_call(&greedy, text_of(150_000))

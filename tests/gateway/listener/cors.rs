@@ -26,10 +26,8 @@ fn preflight(url: &str, origin: &str) -> reqwest::RequestBuilder {
 #[tokio::test]
 async fn an_allowed_origin_can_ask_first_and_read_every_answer() {
     let (env, gateway) = serve_app().await;
-    let (agent, expired) = (
-        env.agent(&gateway, json!({})),
-        env.agent(&gateway, json!({ "exp": 1 })),
-    );
+    let agent = env.agent(&gateway, json!({}));
+    let expired = env.agent(&gateway, json!({ "exp": 1 }));
     env.upstream.respond_with(|received| {
         with_header(
             default_response(received),

@@ -19,11 +19,9 @@ async fn connects(agent: Agent) -> bool {
 
 #[tokio::test]
 async fn the_listener_speaks_both_http_versions_and_takes_a_new_certificate_on_reload() {
-    let (mut env, old, new) = (
-        TestEnv::new(ALLOW_ALL).await,
-        CertificateAuthority::new("old"),
-        CertificateAuthority::new("new"),
-    );
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    let old = CertificateAuthority::new("old");
+    let new = CertificateAuthority::new("new");
     old.install(&env);
     env.config["tls"] = json!({ "cert_file": "cert.pem", "key_file": "key.pem" });
     let gateway = env.start().await;
@@ -69,11 +67,9 @@ async fn a_client_certificate_names_the_workload_and_replaces_no_token() {
     let policy = format!(
         "rules: [{{ name: r, effect: allow, tools: [t], when: {{ caller.workload: {{ eq: '{WORKLOAD}' }} }} }}]"
     );
-    let (mut env, ours, foreign) = (
-        TestEnv::new(&policy).await,
-        CertificateAuthority::new("ours"),
-        CertificateAuthority::new("foreign"),
-    );
+    let mut env = TestEnv::new(&policy).await;
+    let ours = CertificateAuthority::new("ours");
+    let foreign = CertificateAuthority::new("foreign");
     ours.install(&env);
     env.config["tls"] =
         json!({ "cert_file": "cert.pem", "key_file": "key.pem", "client_ca_file": "ca.pem" });
@@ -105,16 +101,12 @@ async fn a_client_certificate_names_the_workload_and_replaces_no_token() {
 #[tokio::test]
 async fn an_upstream_is_called_only_under_the_right_authority_name_and_client_certificate() {
     let (mut env, gateway) = serve(ALLOW_ALL).await;
-    let (agent, ours) = (
-        env.agent(&gateway, json!({})),
-        CertificateAuthority::new("ours"),
-    );
+    let agent = env.agent(&gateway, json!({}));
+    let ours = CertificateAuthority::new("ours");
     ours.install(&env);
     env.write("foreign.pem", CertificateAuthority::new("foreign").0.pem());
-    let (right, misnamed) = (
-        ours.mtls_proxy(&env.upstream, "127.0.0.1").await,
-        ours.mtls_proxy(&env.upstream, "other.test").await,
-    );
+    let right = ours.mtls_proxy(&env.upstream, "127.0.0.1").await;
+    let misnamed = ours.mtls_proxy(&env.upstream, "other.test").await;
     let tls = |changes| {
         merged(
             json!({ "ca_file": "ca.pem", "cert_file": "cert.pem", "key_file": "key.pem" }),
@@ -161,10 +153,8 @@ async fn an_upstream_is_called_only_under_the_right_authority_name_and_client_ce
 
 #[tokio::test]
 async fn an_issuer_under_a_private_authority_is_believed_once_that_is_configured() {
-    let (mut env, ours) = (
-        TestEnv::new(ALLOW_ALL).await,
-        CertificateAuthority::new("ours"),
-    );
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    let ours = CertificateAuthority::new("ours");
     ours.install(&env);
     env.config["issuers"][0]["jwks_url"] =
         json!(ours.mtls_proxy(&env.issuer.mock, "127.0.0.1").await + "/keys");
@@ -180,10 +170,8 @@ async fn an_issuer_under_a_private_authority_is_believed_once_that_is_configured
 
 #[tokio::test]
 async fn pem_files_may_be_indented_and_saved_on_windows() {
-    let (mut env, authority) = (
-        TestEnv::new(ALLOW_ALL).await,
-        CertificateAuthority::new("ours"),
-    );
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    let authority = CertificateAuthority::new("ours");
     authority.install(&env);
     for name in ["cert.pem", "key.pem"] {
         let text = env.read(name);

@@ -75,10 +75,8 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
 
 #[tokio::test]
 async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused() {
-    let (pinned, elsewhere) = (
-        PinnedEnv::before_pinning(ALLOW_ALL).await,
-        MockServer::start().await,
-    );
+    let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
+    let elsewhere = MockServer::start().await;
     elsewhere.respond_with(|_| reply(200, "application/json", "{}"));
     pinned.env.write("any.json", "{}");
     pinned.add(

@@ -17,7 +17,8 @@ fn keys(object: &Value) -> Vec<&str> {
 
 #[tokio::test]
 async fn it_asks_and_records_who_approved_and_when() {
-    let (pinned, before) = (PinnedEnv::before_pinning(ALLOW_ALL).await, now());
+    let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
+    let before = now();
     for response in ["n\n", "\n", ""] {
         let output = pinned.pin_answering(response).await;
         assert_eq!(output.code, Some(1), "{output:?}");
@@ -178,7 +179,8 @@ async fn a_list_that_fails_leaves_the_file_as_it_was() {
 #[tokio::test]
 async fn a_server_can_verify_the_minted_token_while_no_gateway_runs() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (address, audience) = (free_address(), DemoServer::url_for(&listener).unwrap());
+    let address = free_address();
+    let audience = DemoServer::url_for(&listener).unwrap();
     let issuer = format!("http://{address}");
     let trust = Trust {
         jwks_url: format!("{issuer}/.well-known/jwks.json"),

@@ -307,7 +307,8 @@ async fn a_malicious_server_is_traced_to_who_approved_it_and_when() {
         &["pin", "--yes", "--by", "synthetic-contractor"],
     )
     .await;
-    let (lock, digest) = (pinned.lock(), hex(sha256(pinned.lock_text())));
+    let lock = pinned.lock();
+    let digest = hex(sha256(pinned.lock_text()));
     gateway.reload().await.unwrap();
     assert_eq!(agent.call_reason("look").await, "ok");
     // The lock file is gone by the time that anyone asks.

@@ -220,10 +220,8 @@ async fn each_decision_is_one_line_with_no_token_or_argument_value() {
     let mut env = TestEnv::new(POLICY).await;
     env.config["log_level"] = json!("debug");
     let gateway = env.start().await;
-    let (agent, expired) = (
-        env.agent(&gateway, json!({})),
-        env.agent(&gateway, json!({ "exp": 1 })),
-    );
+    let agent = env.agent(&gateway, json!({}));
+    let expired = env.agent(&gateway, json!({ "exp": 1 }));
     for (agent, tool) in [
         (&agent, "t"),
         (&agent, "pay"),
@@ -240,7 +238,8 @@ async fn each_decision_is_one_line_with_no_token_or_argument_value() {
             .count(),
         4
     );
-    let (minted, kept) = (env.upstream.last(), trail + &gateway.log());
+    let minted = env.upstream.last();
+    let kept = trail + &gateway.log();
     for secret in [
         "private-value",
         &agent.token,

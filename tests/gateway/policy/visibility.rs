@@ -134,7 +134,8 @@ async fn a_completion_follows_its_target_and_tells_nothing_of_a_guarded_argument
     let prompt = |name| json!({ "type": "ref/prompt", "name": name });
     let template = |uri| json!({ "type": "ref/resource", "uri": uri });
     let visits = template("patient://{id}/visits/{visit}");
-    let (forwarded, empty) = (json!(["suggested"]), json!([]));
+    let forwarded = json!(["suggested"]);
+    let empty = json!([]);
     for (target, argument, chosen, expected) in [
         (prompt("open"), "id", json!({ "other": "x" }), &forwarded),
         (prompt("summary"), "style", json!({}), &forwarded),

@@ -19,7 +19,8 @@ fn with_event_store(env: &TestEnv, replays: fn(own_stream: &str, stream: &str) -
             events.push((stream.to_owned(), event.clone()));
             event
         };
-        let (id, user) = (&received.json()["id"], &received.claims()["sub"]);
+let id = &received.json()["id"];
+let user = &received.claims()["sub"];
         let body = match (received.method.as_str(), received.header("last-event-id")) {
             ("POST", _) => {
                 let first = store(&id.to_string(), "data:\n\n".into());
@@ -202,10 +203,8 @@ async fn a_cancellation_through_another_replica_names_the_request() {
         .legacy("tools/call", json!({ "name": "t" }))
         .stream()
         .await;
-    let (id, elsewhere) = (
-        deployment.env.upstream.last().json()["id"].clone(),
-        deployment.env.agent(&replica, json!({})),
-    );
+    let id = deployment.env.upstream.last().json()["id"].clone();
+    let elsewhere = deployment.env.agent(&replica, json!({}));
     eventually("the right id", async || {
         (cancelled(&deployment.env, &elsewhere).await == id).then_some(())
     })

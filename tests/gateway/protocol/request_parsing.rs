@@ -22,7 +22,8 @@ fn read(arguments: &str) -> String {
 #[tokio::test]
 async fn an_ambiguous_message_is_400() {
     let (env, gateway) = serve(POLICY).await;
-    let (agent, good) = (env.agent(&gateway, json!({})), read("{}"));
+    let agent = env.agent(&gateway, json!({}));
+    let good = read("{}");
     let denied = call(r#"{"name":"drop"}"#);
     for batch in [
         format!("[{denied}]"),
@@ -153,10 +154,8 @@ async fn mirrored_headers_must_agree_with_the_body() {
         &json!({ "name": "café", "_meta": { "io.modelcontextprotocol/protocolVersion": MODERN } })
             .to_string(),
     );
-    let (version, method) = (
-        ("mcp-protocol-version", MODERN),
-        ("mcp-method", "tools/call"),
-    );
+    let version = ("mcp-protocol-version", MODERN);
+    let method = ("mcp-method", "tools/call");
     let name = ("mcp-name", "=?base64?Y2Fmw6k=?=");
     let send = |headers: &[(&str, &str)]| {
         headers
@@ -200,10 +199,8 @@ async fn mirrored_headers_must_agree_with_the_body() {
 #[tokio::test]
 async fn a_body_must_be_declared_as_plain_json() {
     let (env, gateway) = serve(POLICY).await;
-    let (agent, json) = (
-        env.agent(&gateway, json!({})),
-        ("content-type", "application/json"),
-    );
+    let agent = env.agent(&gateway, json!({}));
+    let json = ("content-type", "application/json");
     for (headers, status) in [
         (&[][..], 415),
         (&[("content-type", "text/plain")], 415),

@@ -144,10 +144,8 @@ async fn a_task_id_is_sealed_and_a_request_id_restored_at_any_offset() {
             (2_000_000, 65_536, false),
         ] {
             env.upstream.respond_with(move |received| {
-                let (id, result) = (
-                    format!(r#""id":{}"#, received.json()["id"]),
-                    format!(r#""result":{{"text":"{}",{members}}}"#, "x".repeat(length)),
-                );
+                let id = format!(r#""id":{}"#, received.json()["id"]);
+                let result = format!(r#""result":{{"text":"{}",{members}}}"#, "x".repeat(length));
                 let body = if id_is_first {
                     format!("{{{id},{result}}}")
                 } else {

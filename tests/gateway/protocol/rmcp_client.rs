@@ -41,7 +41,8 @@ impl Example {
             }
         }
         let free_port = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (health, finance) = (free_port().await, free_port().await);
+        let health = free_port().await;
+        let finance = free_port().await;
         let url = |listener: &TcpListener| DemoServer::url_for(listener).unwrap();
         let config = (env.read("gateway.yaml"))
             .replace("127.0.0.1:8080", "127.0.0.1:0")

@@ -24,7 +24,8 @@ async fn each_event_arrives_as_it_was_sent_before_the_next_exists() {
         (agent.bare(reqwest::Method::GET), "event", 4),
     ] {
         let events = env.upstream.stream_next();
-        let (mut stream, mut sent) = (request.stream().await, String::new());
+        let mut stream = request.stream().await;
+        let mut sent = String::new();
         assert_eq!(stream.response.headers()["x-accel-buffering"], "no");
         for event in [
             "id: 1\r\nretry: 500\r\ndata:\r\n\r\n",
@@ -74,7 +75,8 @@ async fn keep_alives_come_only_between_events() {
     let mut env = TestEnv::new(ALLOW_ALL).await;
     env.config["limits"] = json!({ "keep_alive": "20ms" });
     let gateway = env.start().await;
-    let (events, event) = (env.upstream.stream_next(), result_of(10));
+    let events = env.upstream.stream_next();
+    let event = result_of(10);
     events.send(event[..20].into()).unwrap();
     let mut stream = call(&env.agent(&gateway, json!({}))).stream().await;
     stream.until("\n\n:").await;

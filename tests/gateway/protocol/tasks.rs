@@ -9,10 +9,8 @@ const RELATED: &str = "io.modelcontextprotocol/related-task";
 async fn serve_tasks() -> (TestEnv, GatewayProcess) {
     let (env, gateway) = serve(ALLOW_ALL).await;
     env.upstream.respond_with(|received| {
-        let (request, own) = (
-            received.json(),
-            format!("of-{}", received.claims()["sub"].as_str().unwrap()),
-        );
+        let request = received.json();
+        let own = format!("of-{}", received.claims()["sub"].as_str().unwrap());
         match request["method"]
             .as_str()
             .filter(|_| request.get("id").is_some())
@@ -46,10 +44,8 @@ async fn only_its_owner_can_use_a_task_also_after_a_restart() {
     assert_eq!(legacy.json()["result"]["task"]["taskId"], task);
     drop(gateway);
     let gateway = env.start().await;
-    let (owner, stranger) = (
-        env.agent(&gateway, json!({})),
-        env.agent(&gateway, json!({ "sub": "user-2" })),
-    );
+    let owner = env.agent(&gateway, json!({}));
+    let stranger = env.agent(&gateway, json!({ "sub": "user-2" }));
     for (is_modern, method) in [
         (true, "tasks/get"),
         (true, "tasks/update"),
@@ -88,10 +84,8 @@ async fn only_its_owner_can_use_a_task_also_after_a_restart() {
 #[tokio::test]
 async fn a_reply_names_only_its_senders_task() {
     let (env, gateway) = serve_tasks().await;
-    let (owner, stranger) = (
-        env.agent(&gateway, json!({})),
-        env.agent(&gateway, json!({ "sub": "user-2" })),
-    );
+    let owner = env.agent(&gateway, json!({}));
+    let stranger = env.agent(&gateway, json!({ "sub": "user-2" }));
     let meta = json!({ RELATED: { "taskId": start_task(&owner).await } });
     let body = json!({ "jsonrpc": "2.0", "id": 5, "result": { "_meta": meta } }).to_string();
     assert_eq!(stranger.raw(body.clone()).fetch().await.status, 400);
@@ -105,11 +99,10 @@ async fn a_reply_names_only_its_senders_task() {
 #[tokio::test]
 async fn lists_and_subscriptions_show_a_caller_its_own_tasks() {
     let (env, gateway) = serve_tasks().await;
-    let (owner, stranger) = (
-        env.agent(&gateway, json!({})),
-        env.agent(&gateway, json!({ "sub": "user-2" })),
-    );
-    let (task, other_task) = (start_task(&owner).await, start_task(&stranger).await);
+    let owner = env.agent(&gateway, json!({}));
+    let stranger = env.agent(&gateway, json!({ "sub": "user-2" }));
+    let task = start_task(&owner).await;
+    let other_task = start_task(&stranger).await;
     for (agent, own) in [(&owner, &task), (&stranger, &other_task)] {
         let list = agent.legacy("tasks/list", json!({})).fetch().await;
         assert_eq!(list.json()["result"]["tasks"], json!([{ "taskId": own }]));
@@ -132,7 +125,8 @@ async fn lists_and_subscriptions_show_a_caller_its_own_tasks() {
             json!({ "method": "notifications/subscriptions/acknowledged", "params": { "notifications": { "taskIds": [id] } } }),
         )
     };
-    let (inner, other_inner) = (json!("of-user-1"), json!("of-user-2"));
+    let inner = json!("of-user-1");
+    let other_inner = json!("of-user-2");
     env.upstream
         .stream_next()
         .send(accepted(&inner) + &status(&other_inner) + &status(&inner))

@@ -94,10 +94,8 @@ async fn no_refusal_of_a_handshake_looks_like_an_older_server() {
             agent.initialize(LEGACY).fetch().await.status,
         ]
     };
-    let (busy, _gate) = (
-        env.agent(&gateway, json!({ "tenant": "t" })),
-        env.upstream.stall_slow_calls(),
-    );
+    let busy = env.agent(&gateway, json!({ "tenant": "t" }));
+    let _gate = env.upstream.stall_slow_calls();
     env.upstream.receive_slow_call(&busy, json!({})).await;
     assert_eq!(statuses(busy).await, [503; 2]);
     assert_eq!(

@@ -95,7 +95,8 @@ impl WithholdFixture {
         mark: &str,
         mut messages: Vec<Value>,
     ) -> TestResponse {
-        let (stream, call) = (self.env.upstream.stream_next(), spawn_request(call));
+        let stream = self.env.upstream.stream_next();
+        let call = spawn_request(call);
         messages.last_mut().unwrap()["id"] = self.wait_for_message(mark).await["id"].clone();
         let server = started_servers(&self.env)
             .into_iter()
@@ -128,8 +129,8 @@ async fn the_server_is_not_told_of_the_capability() {
             json!({ "roots": {}, "sampling": {}, "elicitation": {}, "experimental": {}, "tasks": tasks });
         let mut expected = merged(offered.clone(), &json!({ fixture.withheld: null }));
         expected["tasks"]["requests"].as_object_mut().unwrap().remove(fixture.withheld);
-        let (agent, offered) =
-            (&fixture.session.agent, merged(offered, &json!({ fixture.withheld.to_uppercase(): {} })));
+let agent = &fixture.session.agent;
+let offered = merged(offered, &json!({ fixture.withheld.to_uppercase(): {} }));
 
         let params = json!({ "protocolVersion": LEGACY, "capabilities": offered, "mark": "in a session" });
         assert_eq!(agent.legacy("initialize", params).fetch().await.reason(), "ok");

@@ -30,7 +30,8 @@ pub(super) fn attempts(target: &Target) -> Vec<Attempt> {
     let claims = |changes: Value| merged(env.claims(usual.clone()), &changes);
     let holding = |token| Agent { token, ..env.agent(gateway, json!({})) };
     let with = |changes| holding(env.issuer.key.sign(&claims(changes)));
-    let (me, victim) = (with(json!({})), with(json!({ "sub": "victim" })));
+let me = with(json!({}));
+let victim = with(json!({ "sub": "victim" }));
 
     let tool = |agent: &Agent, name: &str| agent.modern("tools/call", json!({ "name": name }));
     let read = || tool(&me, "read");
@@ -48,7 +49,8 @@ pub(super) fn attempts(target: &Target) -> Vec<Attempt> {
     let ping = |agent: &Agent| agent.legacy("ping", json!({}));
     let get_task = |agent: &Agent, id: &str| agent.modern("tasks/get", json!({ "taskId": id }));
 
-    let (forger, good) = (TestKey::new("first"), claims(json!({})));
+let forger = TestKey::new("first");
+let good = claims(json!({}));
     let parts: Vec<_> = me.token.split('.').collect();
     let raised = base64url(claims(json!({ "roles": ["admin"] })).to_string());
     let minted = env.upstream.received_requests()[0].header("authorization").unwrap().replace("Bearer ", "");

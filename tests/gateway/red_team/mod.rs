@@ -45,7 +45,8 @@ impl Target {
         .await;
         let foreign = Issuer::start().await;
         if loosened == Some(Barrier::Configuration) {
-            let (own, config) = (env.issuer.url(), &mut env.config);
+            let own = env.issuer.url();
+            let config = &mut env.config;
             // Everyone in a tenant becomes one user.
             config["issuers"] = json!([{ "issuer": own, "claims": { "user": "tenant" } }, { "issuer": foreign.url() }]);
             config["servers"]["s"]["issuers"] = json!([own, foreign.url()]);

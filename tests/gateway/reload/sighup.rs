@@ -10,10 +10,8 @@ const ONLY_B: &str = "rules: [{ name: r, effect: allow, tools: [b] }]";
 #[tokio::test]
 async fn a_new_policy_applies_while_calls_and_streams_go_on() {
     let (env, gateway) = serve(ONLY_A).await;
-    let (agent, gate) = (
-        env.agent(&gateway, json!({})),
-        env.upstream.stall_slow_calls(),
-    );
+    let agent = env.agent(&gateway, json!({}));
+    let gate = env.upstream.stall_slow_calls();
     let call = env.upstream.receive_slow_call(&agent, json!({})).await;
     let events = env.upstream.stream_next();
     let mut stream = agent.bare(reqwest::Method::GET).stream().await;
@@ -69,7 +67,8 @@ async fn a_broken_file_changes_nothing_and_the_log_says_why() {
 #[tokio::test]
 async fn servers_come_go_and_move() {
     let (mut env, gateway) = serve(ALLOW_ALL).await;
-    let (old, moved) = (env.agent(&gateway, json!({})), MockServer::start().await);
+    let old = env.agent(&gateway, json!({}));
+    let moved = MockServer::start().await;
     assert_eq!(old.call_reason("t").await, "ok");
     env.config["servers"] = json!({ "new": { "url": moved.origin, "policy": "policy.yaml" } });
     env.save();

@@ -54,10 +54,8 @@ async fn a_block_reaches_every_replica_and_survives_a_crash(store: Store) {
 async fn a_block_ends_open_streams(store: Store) {
     let deployment = Deployment::start(store, ALLOW_ALL).await;
     let replica = deployment.replica().await;
-    let (clerk, other) = (
-        deployment.env.agent(&replica, json!({})),
-        deployment.env.agent(&replica, json!({ "sub": "user-2" })),
-    );
+    let clerk = deployment.env.agent(&replica, json!({}));
+    let other = deployment.env.agent(&replica, json!({ "sub": "user-2" }));
     let open = async |request: reqwest::RequestBuilder| {
         let server = deployment.env.upstream.stream_next();
         server.send(PROGRESS.into()).unwrap();
@@ -66,10 +64,8 @@ async fn a_block_ends_open_streams(store: Store) {
         (server, stream)
     };
     let call = open(clerk.modern("tools/call", json!({ "name": "slow" }))).await;
-    let (listening, mut spared) = (
-        open(clerk.bare(Method::GET)).await,
-        open(other.bare(Method::GET)).await,
-    );
+    let listening = open(clerk.bare(Method::GET)).await;
+    let mut spared = open(other.bare(Method::GET)).await;
 
     add_block(&deployment, "user", "user-1").await;
     assert!(call.1.rest().await.contains("policy_denied"));

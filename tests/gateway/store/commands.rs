@@ -264,10 +264,8 @@ async fn roles_decide_who_sees_what(store: Store) {
         ),
         (deployment.admin(), false, 200, 200, 200),
     ] {
-        let (queue, request) = (
-            person.get("approvals").await,
-            person.get(&format!("approvals/{id}")).await,
-        );
+        let queue = person.get("approvals").await;
+        let request = person.get(&format!("approvals/{id}")).await;
         assert_eq!(
             (request.status, queue.body.contains(&id)),
             (one, one == 200)

@@ -25,10 +25,8 @@ async fn prepare(deployment: &Deployment) {
 async fn calls_that_depend_on_it_are_refused_by_every_replica_until_an_admin_accepts_the_loss() {
     let deployment = Deployment::start(Store::Redis, &allow_all_with(DAILY)).await;
     prepare(&deployment).await;
-    let (replica, blocked) = (
-        deployment.replica().await,
-        deployment.agent(json!({ "sub": "user-2" })),
-    );
+    let replica = deployment.replica().await;
+    let blocked = deployment.agent(json!({ "sub": "user-2" }));
     deployment
         .redis
         .as_ref()

@@ -15,10 +15,8 @@ on_both_stores!(
 );
 
 async fn a_report_on_the_demo_server_is_its_starters_alone(store: Store) {
-    let (mut env, listener) = (
-        TestEnv::new(&allow_all_with(REPORTS)).await,
-        TcpListener::bind("127.0.0.1:0").await.unwrap(),
-    );
+    let mut env = TestEnv::new(&allow_all_with(REPORTS)).await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let audience = DemoServer::url_for(&listener).unwrap();
     env.config["servers"]["s"]["url"] = json!(audience);
     let deployment = Deployment::of(store, env).await;

@@ -15,7 +15,8 @@ async fn post_and_hang_up(
     path: &str,
     body: serde_json::Value,
 ) {
-    let (body, token) = (body.to_string(), &person.token);
+    let body = body.to_string();
+    let token = &person.token;
     let mut socket = TcpStream::connect(person.origin.trim_start_matches("http://"))
         .await
         .unwrap();

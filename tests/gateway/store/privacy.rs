@@ -11,10 +11,8 @@ async fn values_reach_no_record_or_log_by_way_of_approvals_and_budgets(store: St
     let mut env = TestEnv::new(&format!("{}{DAILY}", approval_policy(MANAGERS))).await;
     env.config["log_level"] = json!("debug");
     let deployment = Deployment::of(store, env).await;
-    let (clerk, arguments) = (
-        deployment.default_agent(),
-        format!(r#"{{"amount":{AMOUNT},"payee":"{PAYEE}"}}"#),
-    );
+    let clerk = deployment.default_agent();
+    let arguments = format!(r#"{{"amount":{AMOUNT},"payee":"{PAYEE}"}}"#);
 
     deployment
         .manager()

@@ -87,7 +87,8 @@ async fn a_thousand_racing_calls_never_overspend(store: Store) {
 
 async fn a_thousand_racing_calls_never_overspend_across_a_kill(store: Store) {
     let mut deployment = Deployment::start(store, &allow_all_with(BUDGET)).await;
-    let (left, agents) = (Cell::new(1000), [deployment.default_agent()]);
+    let left = Cell::new(1000);
+    let agents = [deployment.default_agent()];
     // Calls past the 100th get no answer, so the kill falls while some are under way.
     let answered = std::sync::atomic::AtomicUsize::new(0);
     deployment.env.upstream.respond_with_async(move |received| {

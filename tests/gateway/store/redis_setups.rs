@@ -111,11 +111,9 @@ async fn tls_is_verified_in_both_directions() {
         env.write(name, authority.pem());
         authority
     };
-    let (ours, _, key) = (
-        authority("ca.pem"),
-        authority("other.pem"),
-        KeyPair::generate().unwrap(),
-    );
+    let ours = authority("ca.pem");
+    let _ = authority("other.pem");
+    let key = KeyPair::generate().unwrap();
     env.write(
         "cert.pem",
         CertificateParams::new(["127.0.0.1".to_owned()])
@@ -142,10 +140,8 @@ async fn tls_is_verified_in_both_directions() {
 }
 
 async fn cluster(nodes: usize) -> Vec<Redis> {
-    let (mut all, buses) = (
-        Vec::<Redis>::new(),
-        Vec::from_iter((0..nodes).map(|_| free_port().to_string())),
-    );
+    let mut all = Vec::<Redis>::new();
+    let buses = Vec::from_iter((0..nodes).map(|_| free_port().to_string()));
     for bus in &buses {
         let node = Redis::start(&format!(
             "cluster-enabled yes\ncluster-port {bus}\ncluster-announce-ip 127.0.0.1"

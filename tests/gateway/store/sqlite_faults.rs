@@ -69,7 +69,8 @@ async fn a_call_that_gave_up_on_a_locked_file_is_not_charged() {
 #[tokio::test]
 async fn calls_that_gave_up_on_a_locked_file_do_not_hold_up_reads() {
     let deployment = Deployment::start(Store::Sqlite, &allow_all_with(DAILY)).await;
-    let (_holder, clerk) = (locked(&deployment), deployment.default_agent());
+    let _holder = locked(&deployment);
+    let clerk = deployment.default_agent();
     for _ in 0..20 {
         join_all((0..50).map(|_| pay_with_timeout(&clerk, "20"))).await;
     }

@@ -138,7 +138,8 @@ async fn on_reload_it_keeps_its_last_good_files_and_the_others_move_on() {
     ];
     repair();
     let gateway = env.start().await;
-    let (a, b) = (env.team_agent(&gateway, "a"), env.team_agent(&gateway, "b"));
+    let a = env.team_agent(&gateway, "a");
+    let b = env.team_agent(&gateway, "b");
     for (number, fault) in faults.iter().enumerate() {
         repair();
         fault();

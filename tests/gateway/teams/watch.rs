@@ -41,7 +41,8 @@ async fn until_gone(agent: &Agent) {
 async fn files_are_added_replaced_broken_and_removed() {
     let env = watched().await;
     let gateway = env.start().await;
-    let (a, b) = (env.team_agent(&gateway, "a"), env.team_agent(&gateway, "b"));
+    let a = env.team_agent(&gateway, "a");
+    let b = env.team_agent(&gateway, "b");
     for tool in ["first", "second"] {
         publish_team(&env, "a", tool);
         a.until_reason(tool, "ok").await;
@@ -136,7 +137,8 @@ async fn a_kubernetes_volume_adds_changes_breaks_and_removes_teams() {
         }
         link_into_place(&env, "teams/..data", &format!("..{version}"));
         for name in ["a.yaml", "a.policy.yaml", "b.yaml", "b.policy.yaml"] {
-            let (link, target) = (env.path("teams").join(name), format!("..data/{name}"));
+            let link = env.path("teams").join(name);
+            let target = format!("..data/{name}");
             match (env.path("teams").join(&target).exists(), link.is_symlink()) {
                 (true, false) => symlink(target, link).unwrap(),
                 (false, true) => fs::remove_file(link).unwrap(),
@@ -147,7 +149,8 @@ async fn a_kubernetes_volume_adds_changes_breaks_and_removes_teams() {
     let policy = |tool| allowing(tool).to_string();
     publish("2027_1", &[]);
     let gateway = env.start().await;
-    let (a, b) = (env.team_agent(&gateway, "a"), env.team_agent(&gateway, "b"));
+    let a = env.team_agent(&gateway, "a");
+    let b = env.team_agent(&gateway, "b");
     publish("2027_2", &[("a", policy("first"))]);
     a.until_reason("first", "ok").await;
     publish("2027_3", &[("a", "{".into()), ("b", policy("first"))]);

@@ -9,7 +9,8 @@ use tokio::net::TcpSocket;
 use crate::support::*;
 
 async fn with_server_down() -> (TestEnv, TcpSocket) {
-    let (mut env, closed) = (TestEnv::new(ALLOW_ALL).await, TcpSocket::new_v4().unwrap());
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    let closed = TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
     env.config["servers"]["s"]["url"] =
         json!(format!("http://{}/mcp", closed.local_addr().unwrap()));

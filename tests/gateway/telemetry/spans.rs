@@ -259,7 +259,8 @@ async fn failures_carry_the_conventions_error_type() {
 
 #[tokio::test]
 async fn the_standard_variables_apply_and_the_last_spans_leave_at_shutdown() {
-    let (env, collector) = (TestEnv::new(ALLOW_ALL).await, Collector::start().await);
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let collector = Collector::start().await;
     let variables = [
         ("OTEL_SERVICE_NAME", "edge"),
         ("OTEL_RESOURCE_ATTRIBUTES", "region=north"),
@@ -295,7 +296,8 @@ async fn the_standard_variables_apply_and_the_last_spans_leave_at_shutdown() {
 
 #[tokio::test]
 async fn with_tracing_off_context_passes_untouched_and_is_still_recorded() {
-    let (env, collector) = (TestEnv::new(ALLOW_ALL).await, Collector::start().await);
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let collector = Collector::start().await;
     for off in [
         ("OTEL_SDK_DISABLED", "true"),
         ("OTEL_TRACES_EXPORTER", "none"),

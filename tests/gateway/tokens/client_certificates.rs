@@ -4,10 +4,8 @@ use crate::support::*;
 
 /// A gateway that asks for client certificates.
 async fn serve_mtls(policy: &str) -> (TestEnv, GatewayProcess, CertificateAuthority) {
-    let (mut env, authority) = (
-        TestEnv::new(policy).await,
-        CertificateAuthority::new("ours"),
-    );
+    let mut env = TestEnv::new(policy).await;
+    let authority = CertificateAuthority::new("ours");
     authority.install(&env);
     env.config["tls"] =
         json!({ "cert_file": "cert.pem", "key_file": "key.pem", "client_ca_file": "ca.pem" });

@@ -116,7 +116,8 @@ async fn a_good_proof_passes_and_goes_no_further() {
 #[tokio::test]
 async fn each_check_on_a_proof_refuses_and_says_why() {
     let (env, gateway) = serve(ALLOW_ALL).await;
-    let (holder, other) = (Holder::new(&env), Holder::new(&env));
+    let holder = Holder::new(&env);
+    let other = Holder::new(&env);
     let headed = |header| vec![holder.proof_with(header, json!({}))];
     let claiming = |claims| vec![holder.proof(claims)];
     let signed_by_other = other.proof_with(
@@ -199,7 +200,8 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
 #[tokio::test]
 async fn the_scheme_must_fit_the_token() {
     let (env, gateway) = serve(ALLOW_ALL).await;
-    let (mut holder, plain) = (Holder::new(&env), env.agent(&gateway, json!({})));
+    let mut holder = Holder::new(&env);
+    let plain = env.agent(&gateway, json!({}));
     assert_eq!(
         holder
             .call(&gateway, &[&holder.proof(json!({}))])
@@ -228,7 +230,8 @@ async fn the_scheme_must_fit_the_token() {
 async fn a_server_can_require_it_even_of_open_streams() {
     let (mut env, gateway) =
         serve("rules: [{ name: r, effect: allow, tools: [t], scopes: [more] }]").await;
-    let (holder, plain) = (Holder::new(&env), env.agent(&gateway, json!({})));
+    let holder = Holder::new(&env);
+    let plain = env.agent(&gateway, json!({}));
     let _plain_events = env.upstream.stream_next();
     let plain_stream = plain.bare(Method::GET).stream().await;
     let events = env.upstream.stream_next();
@@ -268,7 +271,8 @@ async fn a_server_can_require_it_even_of_open_streams() {
 
 async fn a_proof_is_used_once_among_replicas(store: Store) -> Deployment {
     let mut deployment = Deployment::start(store, ALLOW_ALL).await;
-    let (replica, holder) = (deployment.replica().await, Holder::new(&deployment.env));
+    let replica = deployment.replica().await;
+    let holder = Holder::new(&deployment.env);
     let proof = holder.proof(json!({ "jti": "once" }));
     let proofs = [proof.as_str()];
     let gateways = [&deployment.gateway, &replica].into_iter().cycle().take(10);

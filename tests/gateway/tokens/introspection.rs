@@ -8,7 +8,8 @@ use crate::support::*;
 
 /// The issuer's introspection endpoint is the returned mock.
 async fn introspecting(policy: &str, cache: &str) -> (TestEnv, MockServer) {
-    let (mut env, endpoint) = (TestEnv::new(policy).await, MockServer::start().await);
+    let mut env = TestEnv::new(policy).await;
+    let endpoint = MockServer::start().await;
     env.config["issuers"][0]["introspection"] = json!({ "url": endpoint.origin, "client_id": "gateway", "client_secret": "secret", "cache": cache });
     describe(&env, &endpoint, json!({}));
     (env, endpoint)
@@ -45,7 +46,8 @@ async fn the_answer_is_the_caller_with_its_launch_context_and_is_kept() {
             expected
         );
     }
-    let (asked, minted) = (endpoint.last(), env.upstream.last().claims());
+    let asked = endpoint.last();
+    let minted = env.upstream.last().claims();
     assert_eq!(
         (
             endpoint.received_requests().len(),
@@ -198,10 +200,8 @@ async fn an_outage_is_a_503_and_an_old_answer_does_not_stand_in() {
 async fn a_stream_lasts_while_its_token_is_active() {
     let (env, endpoint) = introspecting(ALLOW_ALL, "50ms").await;
     let gateway = env.start().await;
-    let (agent, events) = (
-        agent_with_token("opaque", &gateway),
-        env.upstream.stream_next(),
-    );
+    let agent = agent_with_token("opaque", &gateway);
+    let events = env.upstream.stream_next();
     let mut stream = agent.bare(Method::GET).stream().await;
     let asked = endpoint.received_requests().len();
     eventually("the stream to ask again", async || {
@@ -235,10 +235,8 @@ async fn asking_again_keeps_the_upstream_credential_until_the_answer_changes() {
             .then_some(())
     };
     eventually("another question", asks_again).await;
-    let (received, first) = (
-        env.upstream.received_requests(),
-        env.upstream.last().claims(),
-    );
+    let received = env.upstream.received_requests();
+    let first = env.upstream.last().claims();
     assert!(received.len() > 10 && received.iter().all(|received| received.claims() == first));
 
     describe(&env, &endpoint, json!({ "scope": "changed" }));

@@ -31,9 +31,11 @@ fn rsa_key() -> (RsaKeyPair, Value) {
 #[tokio::test]
 async fn every_asymmetric_algorithm_verifies_and_hmac_does_not() {
     let env = TestEnv::new(ALLOW_ALL).await;
-    let (claims, random) = (env.claims(json!({})), SystemRandom::new());
+    let claims = env.claims(json!({}));
+    let random = SystemRandom::new();
     let (rsa, rsa_jwk) = rsa_key();
-    let (mut keys, mut tokens) = (vec![rsa_jwk.clone()], Vec::new());
+    let mut keys = vec![rsa_jwk.clone()];
+    let mut tokens = Vec::new();
     let paddings: [(&str, &'static dyn sig::RsaEncoding); 6] = [
         ("RS256", &sig::RSA_PKCS1_SHA256),
         ("RS384", &sig::RSA_PKCS1_SHA384),
@@ -115,7 +117,8 @@ async fn every_asymmetric_algorithm_verifies_and_hmac_does_not() {
 #[tokio::test]
 async fn each_bad_token_gets_401_with_invalid_token() {
     let (env, gateway) = serve(ALLOW_ALL).await;
-    let (key, good) = (&env.issuer.key, env.claims(json!({})));
+    let key = &env.issuer.key;
+    let good = env.claims(json!({}));
     let mut tokens = vec![
         "opaque".to_owned(),
         "a.b.c".into(),
@@ -221,7 +224,8 @@ async fn the_shapes_that_real_issuers_use_are_accepted() {
 async fn a_token_counts_only_as_the_one_bearer_header() {
     let (env, gateway) = serve(ALLOW_ALL).await;
     let agent = env.agent(&gateway, json!({}));
-    let (url, token) = (&agent.url, &agent.token);
+    let url = &agent.url;
+    let token = &agent.token;
     for request in [
         http().delete(format!("{url}?access_token={token}")),
         http()
@@ -259,7 +263,8 @@ async fn a_remembered_token_is_refused_once_it_expires() {
 
 #[tokio::test]
 async fn an_issuer_opens_only_the_servers_that_name_it_and_only_with_its_own_keys() {
-    let (mut env, other) = (TestEnv::new(ALLOW_ALL).await, Issuer::start().await);
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    let other = Issuer::start().await;
     env.config["issuers"] = json!([{ "issuer": env.issuer.url() }, { "issuer": other.url() }]);
     env.config["servers"]["both"] = env.config["servers"]["s"].clone();
     env.config["servers"]["s"]["issuers"] = json!([env.issuer.url()]);

@@ -47,7 +47,8 @@ impl Provider {
     async fn start(recipe: &str, issuer_path: &str, keys_path: &str, keys: Vec<Value>) -> Self {
         let env = TestEnv::new(POLICY).await;
         let origin = env.issuer.url().to_owned();
-        let (issuer, keys_path) = (format!("{origin}{issuer_path}"), keys_path.to_owned());
+        let issuer = format!("{origin}{issuer_path}");
+        let keys_path = keys_path.to_owned();
         let discovery_path = format!(
             "{}/.well-known/openid-configuration",
             issuer_path.trim_end_matches('/')
@@ -219,10 +220,8 @@ async fn entra(recipe: &str, issuer_path: &str, keys_path: &str, usual: Value) -
 
     let overage = json!({ "groups": null, "roles": ["clerk"], "_claim_names": { "groups": "src1" },
         "_claim_sources": { "src1": { "endpoint": format!("{}/graph", tenant.env.issuer.url()) } } });
-    let (in_many, in_none) = (
-        tenant.jwt(&usual, overage),
-        tenant.jwt(&usual, json!({ "groups": null })),
-    );
+    let in_many = tenant.jwt(&usual, overage);
+    let in_none = tenant.jwt(&usual, json!({ "groups": null }));
     for tool in ["not_role", "not_group"] {
         assert_eq!(
             [
@@ -387,10 +386,8 @@ async fn a_list_of_clients_is_for_one_issuer() {
 
 #[tokio::test]
 async fn kubernetes() {
-    let (env, authority) = (
-        TestEnv::new(POLICY).await,
-        CertificateAuthority::new("cluster"),
-    );
+    let env = TestEnv::new(POLICY).await;
+    let authority = CertificateAuthority::new("cluster");
     env.write("ca.crt", authority.0.pem());
     env.write("token", "expired");
     env.issuer.mock.respond_with(|received| {
@@ -443,11 +440,9 @@ async fn kubernetes() {
 
 #[tokio::test]
 async fn spiffe() {
-    let (env, key, for_x509) = (
-        TestEnv::new(POLICY).await,
-        TestKey::new("k"),
-        TestKey::new("x"),
-    );
+    let env = TestEnv::new(POLICY).await;
+    let key = TestKey::new("k");
+    let for_x509 = TestKey::new("x");
     let keys = [
         merged(
             for_x509.jwk(),
@@ -466,10 +461,8 @@ async fn spiffe() {
             &json!({ "sub": id, "aud": [AUDIENCE], "exp": now() + 300 }),
         ))
     };
-    let (bare, billing) = (
-        json!({ "typ": null, "kid": null }),
-        "spiffe://example.org/billing",
-    );
+    let bare = json!({ "typ": null, "kid": null });
+    let billing = "spiffe://example.org/billing";
     for header in [
         json!({ "typ": "JWT" }),
         json!({ "typ": "JOSE" }),

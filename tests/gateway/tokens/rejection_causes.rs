@@ -8,7 +8,8 @@ use crate::support::*;
 #[tokio::test]
 async fn audit_show_says_what_was_expected_and_what_came() {
     let (env, gateway) = serve(ALLOW_ALL).await;
-    let (key, good) = (&env.issuer.key, env.claims(json!({})));
+    let key = &env.issuer.key;
+    let good = env.claims(json!({}));
     let claiming = |changes| key.sign(&env.claims(changes));
     let headed = |changes| key.sign_with_header(&changes, &good);
     let expected_issuer = format!("expected `iss` to be {}\n", env.issuer.url());

@@ -162,10 +162,8 @@ async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
 #[tokio::test]
 async fn a_vague_accept_becomes_both_of_mcps_types() {
     let (env, gateway) = serve(ALLOW_ALL).await;
-    let (agent, ping) = (
-        env.agent(&gateway, json!({})),
-        r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#,
-    );
+    let agent = env.agent(&gateway, json!({}));
+    let ping = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
     for accept in [
         "",
         "\r\naccept: */*",
@@ -187,22 +185,16 @@ async fn a_vague_accept_becomes_both_of_mcps_types() {
 /// A server that closes each connection with no warning but `final_bytes`. It answers its first request,
 /// unless that calls `crash`. The list has one entry for each connection that it has closed.
 async fn closing_server(final_bytes: &'static str) -> (String, Arc<Mutex<Vec<String>>>) {
-    let (listener, closed) = (
-        TcpListener::bind("127.0.0.1:0").await.unwrap(),
-        Arc::<Mutex<Vec<_>>>::default(),
-    );
-    let (url, log) = (
-        format!("http://{}/mcp", listener.local_addr().unwrap()),
-        closed.clone(),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let closed = Arc::<Mutex<Vec<_>>>::default();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let log = closed.clone();
     tokio::spawn(async move {
         while let Ok((mut socket, _)) = listener.accept().await {
             let mut request = Vec::new();
             while !request.ends_with(b"}") && socket.read_buf(&mut request).await.unwrap() > 0 {}
-            let (request, body) = (
-                String::from_utf8(request).unwrap(),
-                r#"{"jsonrpc":"2.0","id":1,"result":{}}"#,
-            );
+            let request = String::from_utf8(request).unwrap();
+            let body = r#"{"jsonrpc":"2.0","id":1,"result":{}}"#;
             if !request.contains(r#""crash""#) {
                 let head = format!(
                     "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}",
@@ -257,13 +249,11 @@ async fn http2_without_tls_works_on_both_sides() {
     env.config["servers"]["s"]["http2"] = json!(true);
     let gateway = env.start().await;
     let http = client_builder().http2_prior_knowledge().build().unwrap();
-    let (agent, gate) = (
-        Agent {
-            http,
-            ..env.agent(&gateway, json!({}))
-        },
-        env.upstream.stall_slow_calls(),
-    );
+    let agent = Agent {
+        http,
+        ..env.agent(&gateway, json!({}))
+    };
+    let gate = env.upstream.stall_slow_calls();
     let slow = env.upstream.receive_slow_call(&agent, json!({})).await;
     let reasons = futures_util::future::join_all((0..100).map(|_| agent.call_reason("t"))).await;
     assert_eq!(reasons, ["ok"; 100]);

@@ -101,7 +101,7 @@ macro_rules! string_enum {
 
         impl $crate::record::field::Field for $name {
             fn write(&self, name: &str, out: &mut mcp_pep_wire::json::ObjectWriter) {
-                out.word(name, self.name());
+                out.text(name, self.name());
             }
 
             fn read(value: mcp_pep_wire::json::Value<'_>) -> Option<Self> {

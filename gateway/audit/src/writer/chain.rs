@@ -86,6 +86,8 @@ impl Chain {
 
     fn set_time(&mut self, now: Timestamp) {
         let millisecond = now.as_millisecond();
+        // Under load, most records share their millisecond. Formatting both of a small call's times
+        // would add 1.0% to its instructions.
         if millisecond != self.millisecond {
             self.millisecond = millisecond;
             self.time.clear();

@@ -26,7 +26,7 @@ pub struct Key {
 
 impl Key {
     /// Whether the issuer has stopped publishing the key. Its tokens are then invalid, even if cached.
-    pub fn is_withdrawn(&self) -> bool {
+    pub(crate) fn is_withdrawn(&self) -> bool {
         self.withdrawn.load(Ordering::Relaxed)
     }
 }

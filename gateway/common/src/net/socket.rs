@@ -9,7 +9,8 @@ use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 /// The largest vectored write that is copied into one buffer. Up to this size, the copy costs less
-/// than having the kernel gather the slices.
+/// than having the kernel gather the slices. An instruction count leaves the kernel out, and so
+/// shows only the copy, as 0.4% of a small call.
 const MAX_JOINED_BYTES: usize = 4096;
 
 /// A stream whose first bytes can be peeked at, and which joins small vectored writes.

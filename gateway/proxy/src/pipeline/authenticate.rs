@@ -1,6 +1,6 @@
 //! Finding out who calls.
 
-use std::pin::pin;
+use tokio::time::timeout_at;
 
 use http::request::Parts;
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use mcp_pep_auth::token::{Presentation, RejectionCause};
 use mcp_pep_state::proofs::use_proof;
 
 use crate::backend::BackendCaller;
-use crate::deadline::{Deadline, finish_by};
+use crate::deadline::Deadline;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 use crate::runtime::RequestContext;
@@ -23,7 +23,7 @@ pub(super) async fn authenticate(
     let now = Timestamp::now();
     let (scheme, token) = endpoint.authenticator.credentials(&head.headers)?;
     recorder.note_scheme(scheme);
-    let identity = finish_by(deadline.at(), pin!(endpoint.identify(token, now))).await??;
+    let identity = timeout_at(deadline.at(), endpoint.identify(token, now)).await??;
 
     let presentation = Presentation {
         scheme,

@@ -1,7 +1,5 @@
 //! The last steps: planning the response, adding the credential, and sending the call.
 
-use std::pin::pin;
-
 use http::{Response, StatusCode};
 use mcp_pep_common::net::{Body, json_response};
 use mcp_pep_wire::json::ObjectWriter;
@@ -13,7 +11,7 @@ use super::Call;
 use super::draft::Draft;
 use crate::backend::Principal;
 use crate::clearance::{Allowed, Cleared, Recorded};
-use crate::deadline::{Deadline, finish_by};
+use crate::deadline::Deadline;
 use crate::error::BackendError;
 use crate::ids::Answers;
 use crate::in_flight::Permit;
@@ -96,8 +94,8 @@ pub(super) async fn clear(
 ) -> Result<Cleared, Refusal> {
     let backend = call.backend();
     let principal = Principal::Caller(call.caller);
-    let obtaining = pin!(backend.credentials.obtain(principal));
-    let credential = finish_by(call.deadline.at(), obtaining).await??;
+    let obtaining = backend.credentials.obtain(principal);
+    let credential = timeout_at(call.deadline.at(), obtaining).await??;
     recorder.trace_upstream(
         backend.upstream.url(),
         call.message,

@@ -1,7 +1,6 @@
 //! A response that is one message. It is buffered only while it is small, or while it needs an edit.
 
 use std::future::poll_fn;
-use std::pin::pin;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
@@ -14,7 +13,7 @@ use smallvec::SmallVec;
 use super::filter::Edit;
 use super::long_json::LongJson;
 use super::{Relay, ResponsePlan};
-use crate::deadline::finish_by;
+
 use crate::in_flight::Permit;
 use crate::recorder::CallEnd;
 use crate::refusal::Refusal;
@@ -51,11 +50,9 @@ pub(super) async fn respond(
     mut head: Parts,
     mut body: ResponseBody,
 ) -> Response<Body> {
-    let start = finish_by(
-        relay.deadline,
-        pin!(read_start(&mut relay, &mut head, &mut body)),
-    )
-    .await;
+    let deadline = relay.deadline;
+    let start =
+        tokio::time::timeout_at(deadline, read_start(&mut relay, &mut head, &mut body)).await;
     match start.unwrap_or(Err(Refusal::UpstreamTimeout { sent: true })) {
         Ok(Start::Whole(mut bytes, kind)) => {
             relay

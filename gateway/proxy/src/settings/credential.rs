@@ -42,11 +42,11 @@ pub struct OAuthGrant {
 }
 
 impl CredentialConfig {
-    pub fn is_per_caller(&self) -> bool {
+    pub(crate) fn is_per_caller(&self) -> bool {
         matches!(self, Self::Mint { .. }) || self.needs_callers_token()
     }
 
-    pub fn needs_callers_token(&self) -> bool {
+    pub(crate) fn needs_callers_token(&self) -> bool {
         matches!(self, Self::OAuth(config) if config.grant != Grant::ClientCredentials)
     }
 

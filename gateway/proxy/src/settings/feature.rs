@@ -26,7 +26,7 @@ impl Feature {
     }
 
     /// A key that only this feature's answers have.
-    pub fn answer_key(self) -> &'static str {
+    pub(crate) fn answer_key(self) -> &'static str {
         match self {
             Self::Roots => "roots",
             Self::Sampling => "role",

@@ -54,7 +54,7 @@ impl ProtectedFiles {
         ResolvedPaths::of(self.secrets.union(&self.read_only))
     }
 
-    pub fn inodes(&self) -> ProtectedInodes {
+    pub(crate) fn inodes(&self) -> ProtectedInodes {
         ProtectedInodes {
             unreadable: self.unreadable().inodes(),
             unwritable: self.unwritable().inodes(),
@@ -79,11 +79,15 @@ impl ResolvedPaths {
     fn follow(&mut self, path: &Path) {
         let reversed =
             |path: &Path| -> Vec<OsString> { path.iter().rev().map(OsString::from).collect() };
-        let (mut current, mut remaining, mut links) = (PathBuf::from("/"), reversed(path), 0);
+        let mut current = PathBuf::from("/");
+        let mut remaining = reversed(path);
+        let mut links = 0;
         while let Some(name) = remaining.pop() {
             match Path::new(&name).components().next() {
                 Some(Component::RootDir) => current = PathBuf::from("/"),
-                Some(Component::ParentDir) => _ = current.pop(),
+                Some(Component::ParentDir) => {
+                    current.pop();
+                }
                 Some(Component::Normal(name)) => {
                     self.folders.insert(current.clone());
                     let next = current.join(name);
@@ -115,7 +119,7 @@ impl ResolvedPaths {
 
 impl ProtectedInodes {
     /// Whether a process that started at `started`, kept from `earlier`, has no right to any of these.
-    pub fn are_covered_by(&self, earlier: &Self, started: SystemTime) -> bool {
+    pub(crate) fn are_covered_by(&self, earlier: &Self, started: SystemTime) -> bool {
         let are_covered = |now: &Inodes, earlier: &Inodes| {
             now.iter().all(|(inode, made)| {
                 earlier.get(inode) == Some(made) || made.is_some_and(|made| made > started)

@@ -38,7 +38,7 @@ pub struct StdioUpstream {
 
 impl UpstreamConfig {
     /// Whether `other` leads to the same server.
-    pub fn is_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Http(ours), Self::Http(theirs)) => {
                 ours.url == theirs.url && ours.headers == theirs.headers

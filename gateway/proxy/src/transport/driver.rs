@@ -1,4 +1,4 @@
-//! An HTTP/1 connection has no task of its own. The call that holds it drives it, and dropping the
+//! An HTTP/1 connection has no task of its own. The call that uses it drives it, and dropping the
 //! call closes it, which is how the server learns of a hang-up.
 
 use std::pin::{Pin, pin};
@@ -17,8 +17,8 @@ use super::dial::Stream;
 
 type HyperConnection = Connection<TokioIo<Socket<Stream>>, Full<Bytes>>;
 
-/// The connection's waker. hyper rings it whenever the call takes or hands over anything, and only
-/// a call that is waiting needs to hear that.
+/// hyper wakes this whenever the call takes or hands over anything. The wake is passed on only to
+/// a call that is waiting.
 struct ConnectionWaker(Mutex<WakeState>);
 
 enum WakeState {
@@ -41,7 +41,7 @@ impl Wake for ConnectionWaker {
 }
 
 pub(super) struct Driver {
-    /// `None` once it has ended.
+    /// This is `None` once the connection has ended.
     connection: Option<HyperConnection>,
     wake_state: Arc<ConnectionWaker>,
     waker: Waker,
@@ -63,10 +63,8 @@ impl Driver {
 
     /// Lets the connection read and write, if anything has happened since it last did.
     pub(super) fn catch_up(&mut self) {
-        if matches!(
-            std::mem::replace(&mut *self.wake_state.0.lock(), WakeState::Idle),
-            WakeState::Woken
-        ) {
+        let state = std::mem::replace(&mut *self.wake_state.0.lock(), WakeState::Idle);
+        if matches!(state, WakeState::Woken) {
             let mut own = Context::from_waker(&self.waker);
             self.connection
                 .take_if(|connection| Pin::new(connection).poll(&mut own).is_ready());
@@ -84,7 +82,7 @@ impl Driver {
         if polled.is_pending() {
             match &mut *self.wake_state.0.lock() {
                 WakeState::Woken => cx.waker().wake_by_ref(),
-                ring => *ring = WakeState::Awaited(cx.waker().clone()),
+                state => *state = WakeState::Awaited(cx.waker().clone()),
             }
         }
         polled

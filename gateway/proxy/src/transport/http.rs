@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HOST, LOCATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
-use mcp_pep_wire::mirror;
+
 use tokio::time::Instant;
 use url::{Position, Url};
 
@@ -24,10 +24,10 @@ pub(super) struct HttpTransport {
     server: String,
     pub(super) url: Url,
     address: Address,
-    /// Sent with every request.
+    /// These are sent with every request.
     headers: HeaderMap,
     pub(super) pool: Arc<Pool>,
-    redirect_told: AtomicBool,
+    has_logged_redirect: AtomicBool,
 }
 
 /// A request's target, as HTTP/1 and HTTP/2 write it.
@@ -58,17 +58,15 @@ impl HttpTransport {
         headers.entry(HOST).or_insert(host);
         // A compressed answer could not be filtered.
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let (address, pool) = (
-            Address::of(&url).ok_or_else(unusable)?,
-            Arc::new(Pool::new(config)?),
-        );
+        let address = Address::of(&url).ok_or_else(unusable)?;
+        let pool = Arc::new(Pool::new(config)?);
         Ok(Self {
             server: server.to_owned(),
             url,
             address,
             headers,
             pool,
-            redirect_told: AtomicBool::new(false),
+            has_logged_redirect: AtomicBool::new(false),
         })
     }
 
@@ -77,50 +75,44 @@ impl HttpTransport {
         mut call: Outbound,
         sent: &mut bool,
     ) -> Result<Response<HttpBody>, BackendError> {
-        let mut copy = Vec::new();
-        let mut moved: Option<Box<(Url, Address)>> = None;
+        let mut saved_headers = Vec::new();
+        let mut redirect: Option<Box<(Url, Address)>> = None;
         for _ in 0..=MAX_REDIRECTS {
-            let address = moved.as_ref().map_or(&self.address, |moved| &moved.1);
-            let answer = self
-                .pool
-                .exchange(
-                    |http2| self.request(&mut call, &mut copy, address, http2),
-                    sent,
-                )
-                .await;
-            let answer = answer.map_err(|cause| self.unusable(*sent, &cause))?;
-            if !answer.status().is_redirection() {
-                return self.checked(answer);
+            let (url, address) = match redirect.as_deref() {
+                Some((url, address)) => (url, address),
+                None => (&self.url, &self.address),
+            };
+            let build = |http2| self.request(&mut call, &mut saved_headers, address, http2);
+            let response = self.pool.send(build, sent).await;
+            let response = response.map_err(|cause| self.unusable(*sent, &cause))?;
+            if !response.status().is_redirection() {
+                return self.check_response(response);
             }
-            moved = Some(Box::new(self.redirected(
-                moved.as_ref().map_or(&self.url, |moved| &moved.0),
-                &answer,
-            )?));
+            redirect = Some(Box::new(self.redirect_target(url, &response)?));
             *sent = false;
         }
         Err(self.unusable(false, "it redirects again and again"))
     }
 
-    /// The first try leaves its headers in `copy`.
+    /// The first try leaves a copy of its headers in `saved_headers`, for any later one.
     fn request(
         &self,
         call: &mut Outbound,
-        copy: &mut Vec<(HeaderName, HeaderValue)>,
+        saved_headers: &mut Vec<(HeaderName, HeaderValue)>,
         address: &Address,
         http2: bool,
     ) -> Request<Full<Bytes>> {
         // hyper keeps the map, and reads later messages into it. Only a second try needs a new one.
         let mut headers = std::mem::take(&mut call.head.headers);
-        if copy.is_empty() {
-            copy.reserve_exact(headers.len());
-            copy.extend(
-                headers
-                    .iter()
-                    .map(|(name, value)| (name_like(name), value.clone())),
-            );
+        if saved_headers.is_empty() {
+            saved_headers.reserve_exact(headers.len());
+            for (name, value) in &headers {
+                saved_headers.push((name.clone(), value.clone()));
+            }
         } else {
-            copy.iter()
-                .for_each(|(name, value)| _ = headers.append(name, value.clone()));
+            for (name, value) in saved_headers.iter() {
+                headers.append(name, value.clone());
+            }
         }
         for (name, value) in &self.headers {
             headers.insert(name, value.clone());
@@ -151,31 +143,25 @@ impl HttpTransport {
     }
 
     /// Only 307 and 308 say that the call did not run, and only this origin may see the credential.
-    fn redirected(
+    fn redirect_target(
         &self,
         from: &Url,
-        answer: &Response<HttpBody>,
+        response: &Response<HttpBody>,
     ) -> Result<(Url, Address), BackendError> {
-        if !matches!(
-            answer.status(),
-            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
-        ) {
-            return Err(self.unusable(
-                true,
-                &format!(
-                    "it answered {}; set `url` to where the server is",
-                    answer.status()
-                ),
-            ));
+        let status = response.status();
+        if status != StatusCode::TEMPORARY_REDIRECT && status != StatusCode::PERMANENT_REDIRECT {
+            let cause = format!("it answered {status}; set `url` to where the server is");
+            return Err(self.unusable(true, &cause));
         }
-        let url = answer
-            .headers()
-            .get(LOCATION)
-            .and_then(|location| from.join(location.to_str().ok()?).ok());
-        let url = url.filter(|url| url.origin() == self.url.origin());
-        let found = url.and_then(|url| Address::of(&url).map(|address| (url, address)));
-        let found = found.ok_or_else(|| self.unusable(false, "it redirects to another origin"))?;
-        if !self.redirect_told.swap(true, Ordering::Relaxed) {
+        let target = || {
+            let location = response.headers().get(LOCATION)?.to_str().ok()?;
+            let url = from.join(location).ok()?;
+            let address = Address::of(&url)?;
+            (url.origin() == self.url.origin()).then_some((url, address))
+        };
+        let found =
+            target().ok_or_else(|| self.unusable(false, "it redirects to another origin"))?;
+        if !self.has_logged_redirect.swap(true, Ordering::Relaxed) {
             tracing::info!(
                 server = self.server,
                 "the upstream redirects each call; `url` could name the final path"
@@ -184,10 +170,15 @@ impl HttpTransport {
         Ok(found)
     }
 
-    fn checked(&self, answer: Response<HttpBody>) -> Result<Response<HttpBody>, BackendError> {
-        let (status, server) = (answer.status(), self.server.as_str());
+    fn check_response(
+        &self,
+        response: Response<HttpBody>,
+    ) -> Result<Response<HttpBody>, BackendError> {
+        let status = response.status();
+        let server = self.server.as_str();
         if status == StatusCode::UNAUTHORIZED
-            || (status == StatusCode::FORBIDDEN && answer.headers().contains_key(WWW_AUTHENTICATE))
+            || (status == StatusCode::FORBIDDEN
+                && response.headers().contains_key(WWW_AUTHENTICATE))
         {
             tracing::warn!(server, %status, "the upstream refused the gateway's credential; it must trust the gateway's key set and audience");
             return Err(BackendError::CredentialRefused);
@@ -198,25 +189,15 @@ impl HttpTransport {
                 "the upstream answered 421: add the host in `url` to its allowed hosts, or set `Host` under `headers`"
             );
         }
-        match answer.headers().get(CONTENT_ENCODING) {
+        match response.headers().get(CONTENT_ENCODING) {
             Some(encoding) if encoding != "identity" => {
                 Err(self.unusable(true, "it compressed an answer, although asked not to"))
             }
-            _ => Ok(answer),
+            _ => Ok(response),
         }
     }
 
     fn unusable(&self, sent: bool, cause: &str) -> BackendError {
         unusable(&self.server, sent, cause)
     }
-}
-
-/// Cloning a name that came over the wire allocates, and cloning a static one does not.
-fn name_like(name: &HeaderName) -> HeaderName {
-    let usual = [&mirror::PROTOCOL_VERSION, &mirror::METHOD, &mirror::NAME];
-    usual
-        .into_iter()
-        .find(|usual| *usual == name)
-        .unwrap_or(name)
-        .clone()
 }

@@ -16,13 +16,14 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::connection::{Http1Connection, Http2Connection, HttpBody, PooledConnection};
-use super::dial::Dialer;
+use super::dial::{Dialer, Stream};
 use super::driver::Driver;
 use crate::error::SetupError;
 use crate::settings::HttpUpstream;
 
-/// Under the 100 streams that HTTP/2 asks every server to allow, so that no call queues behind streams.
-const CALLS_PER_HTTP2_LINK: usize = 64;
+/// This is under the 100 streams that HTTP/2 asks every server to allow, so that no call queues
+/// behind streams.
+const MAX_CALLS_PER_HTTP2_CONNECTION: usize = 64;
 /// This much of an answer waits in memory while its client does not read.
 const STREAM_WINDOW: u32 = 256 << 10;
 /// Long reads make a large answer cheaper, but a client that does not read keeps several such buffers
@@ -30,13 +31,15 @@ const STREAM_WINDOW: u32 = 256 << 10;
 static LONG_READS: Semaphore = Semaphore::const_new(64);
 const SHORT_READ: usize = 32 << 10;
 
+type Io = TokioIo<Socket<Stream>>;
+
 pub(super) struct Pool {
     dialer: Dialer,
     idle_timeout: Duration,
     connections: Mutex<Connections>,
 }
 
-/// Each with the time of its last use.
+/// The open connections, each with the time of its last use.
 #[derive(Default)]
 struct Connections {
     idle: Vec<(Box<Http1Connection>, Instant)>,
@@ -54,7 +57,7 @@ impl Pool {
     }
 
     /// Sends one request. It is tried on another connection only if no byte of it was written.
-    pub(super) async fn exchange(
+    pub(super) async fn send(
         self: &Arc<Self>,
         mut request: impl FnMut(bool) -> Request<Full<Bytes>>,
         sent: &mut bool,
@@ -67,19 +70,19 @@ impl Pool {
                 None => Box::pin(self.connect()).await?,
             };
             *sent = true;
-            let answer = match &mut connection {
+            let response = match &mut connection {
                 PooledConnection::Http1(connection) => {
-                    let mut answer = pin!(connection.sender.try_send_request(request(false)));
-                    poll_fn(|cx| connection.driver.poll(cx, answer.as_mut())).await
+                    let mut response = pin!(connection.sender.try_send_request(request(false)));
+                    poll_fn(|cx| connection.driver.poll(cx, response.as_mut())).await
                 }
                 PooledConnection::Http2(connection) => {
                     Box::pin(http2::SendRequest::clone(connection).try_send_request(request(true)))
                         .await
                 }
             };
-            match answer {
-                Ok(answer) => {
-                    return Ok(answer.map(|body| HttpBody::new(body, connection, self.clone())));
+            match response {
+                Ok(response) => {
+                    return Ok(response.map(|body| HttpBody::new(body, connection, self.clone())));
                 }
                 Err(error) => {
                     *sent = error.message().is_none();
@@ -103,7 +106,7 @@ impl Pool {
             let mut connections = self.connections.lock();
             let Some((mut connection, used)) = connections.idle.pop() else {
                 let has_room = |(connection, used): &&mut (Http2Connection, Instant)| {
-                    Arc::strong_count(connection) <= CALLS_PER_HTTP2_LINK
+                    Arc::strong_count(connection) <= MAX_CALLS_PER_HTTP2_CONNECTION
                         && self.is_live(connection, *used, now)
                 };
                 let (connection, used) = connections.shared.iter_mut().find(has_room)?;
@@ -129,32 +132,28 @@ impl Pool {
             .await
             .map_err(|error| error_chain(&error))?;
         let socket = TokioIo::new(Socket::new(stream));
-        if !is_http2 {
-            let (mut builder, long_reads) = (http1::Builder::new(), LONG_READS.try_acquire().ok());
-            if long_reads.is_none() {
-                builder.max_buf_size(SHORT_READ);
-            }
-            let (sender, driver) = builder
-                .handshake(socket)
-                .await
-                .map_err(|error| error_chain(&error))?;
-            return Ok(PooledConnection::Http1(Box::new(Http1Connection {
-                sender,
-                driver: Driver::new(driver),
-                _long_reads: long_reads,
-            })));
+        if is_http2 {
+            self.handshake_http2(socket).await
+        } else {
+            handshake_http1(socket).await
         }
-        // The connection's window holds every stream's, so that a slow reader stalls only itself.
+    }
+
+    async fn handshake_http2(&self, socket: Io) -> Result<PooledConnection, String> {
+        // The connection's window has room for every stream's, so that a slow reader stalls only itself.
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder
             .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(STREAM_WINDOW * (CALLS_PER_HTTP2_LINK as u32 + 1));
+            .initial_connection_window_size(
+                STREAM_WINDOW * (MAX_CALLS_PER_HTTP2_CONNECTION as u32 + 1),
+            );
         let (sender, driver) = builder
             .handshake(socket)
             .await
             .map_err(|error| error_chain(&error))?;
         tokio::spawn(driver);
-        let (connection, mut connections) = (Arc::new(sender), self.connections.lock());
+        let connection = Arc::new(sender);
+        let mut connections = self.connections.lock();
         if !connections.retired {
             connections
                 .shared
@@ -167,7 +166,8 @@ impl Pool {
         if let PooledConnection::Http1(connection) = connection
             && !connection.driver.has_ended()
         {
-            let (now, mut connections) = (Instant::now(), self.connections.lock());
+            let now = Instant::now();
+            let mut connections = self.connections.lock();
             if !connections.retired {
                 connections.idle.push((connection, now));
             }
@@ -175,7 +175,8 @@ impl Pool {
     }
 
     pub(super) fn sweep(&self) {
-        let (now, mut connections) = (Instant::now(), self.connections.lock());
+        let now = Instant::now();
+        let mut connections = self.connections.lock();
         connections
             .idle
             .retain(|(_, used)| now.duration_since(*used) < self.idle_timeout);
@@ -190,4 +191,22 @@ impl Pool {
             ..Connections::default()
         };
     }
+}
+
+async fn handshake_http1(socket: Io) -> Result<PooledConnection, String> {
+    let mut builder = http1::Builder::new();
+    let long_reads = LONG_READS.try_acquire().ok();
+    if long_reads.is_none() {
+        builder.max_buf_size(SHORT_READ);
+    }
+    let (sender, driver) = builder
+        .handshake(socket)
+        .await
+        .map_err(|error| error_chain(&error))?;
+    let connection = Http1Connection {
+        sender,
+        driver: Driver::new(driver),
+        _long_reads: long_reads,
+    };
+    Ok(PooledConnection::Http1(Box::new(connection)))
 }

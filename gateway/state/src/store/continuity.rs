@@ -162,17 +162,17 @@ impl Store {
     }
 
     /// Whether a replica wrote this mark to declare a loss.
-    pub fn is_lost_mark(mark: &str) -> bool {
+    pub(crate) fn is_lost_mark(mark: &str) -> bool {
         mark.starts_with(LOST_PREFIX)
     }
 
     /// Whether the operator has accepted any loss in advance.
-    pub fn is_volatile(&self) -> bool {
+    pub(crate) fn is_volatile(&self) -> bool {
         self.continuity.is_volatile
     }
 
     /// Compares the mark that was `found` in the store with the one that this gateway knows.
-    pub fn mark_status(&self, found: Option<&str>) -> MarkStatus {
+    pub(crate) fn mark_status(&self, found: Option<&str>) -> MarkStatus {
         match (self.continuity.state.lock().mark.as_deref(), found) {
             (_, Some(found)) if Self::is_lost_mark(found) => MarkStatus::Lost,
             (Some(known), Some(found)) if known == found => MarkStatus::Intact,
@@ -198,7 +198,7 @@ impl Store {
     }
 
     /// Marks the store as lost, so that every replica refuses the calls that depend on it.
-    pub async fn declare_lost(&self, found: Option<&str>) -> Result<(), StoreError> {
+    pub(crate) async fn declare_lost(&self, found: Option<&str>) -> Result<(), StoreError> {
         self.continuity.state.lock().is_lost = true;
         if !found.is_some_and(Self::is_lost_mark) {
             self.try_replace_mark(found, LOST_PREFIX).await?;

@@ -120,9 +120,8 @@ impl<'a> Value<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        let has_its_length = |name: Self| name.has_escapes() || name.span().len() == key.len() + 2;
         self.pairs()
-            .find(|(name, _)| has_its_length(*name) && name.content().as_deref() == Some(key))
+            .find(|(name, _)| name.content().as_deref() == Some(key))
             .map(|(_, value)| value)
     }
 

@@ -39,16 +39,6 @@ impl ObjectWriter {
         self
     }
 
-    /// Adds a string without escaping it. The text must be the gateway's own.
-    #[inline(always)]
-    pub fn word(&mut self, key: &str, word: &str) -> &mut Self {
-        let out = self.key(key);
-        out.push('"');
-        out.push_str(word);
-        out.push('"');
-        self
-    }
-
     #[inline]
     pub fn optional_text(&mut self, key: &str, text: Option<&str>) -> &mut Self {
         match text {

@@ -33,10 +33,8 @@ async fn calls_with_equal_ids_and_tokens_each_get_their_own_messages() {
     for name in ["first", "second"] {
         let agent = agent_for_user(&env, &gateway, name);
         for number in 0..3 {
-            let (mark, server) = (
-                format!("{name}-{number}"),
-                ScriptedServer::of(&env, &agent).await,
-            );
+            let mark = format!("{name}-{number}");
+            let server = ScriptedServer::of(&env, &agent).await;
             calls.push((
                 spawn_request(agent.modern("tools/call", unanswered_call(&mark))),
                 server,
@@ -126,7 +124,8 @@ async fn a_notification_that_names_no_call_passes_only_while_there_is_one() {
     server.send_result(&requests[0], "done");
     log("of the last");
     server.send_result(&requests[1], "done");
-    let (first, second) = (first.await.unwrap().body, second.await.unwrap().body);
+    let first = first.await.unwrap().body;
+    let second = second.await.unwrap().body;
     assert!(!first.contains("notifications/message"), "{first}");
     assert!(
         second.contains("of the last") && !second.contains("of either"),

@@ -102,7 +102,8 @@ async fn a_session_meets_the_policy_and_only_its_own_state() {
     let env = finance(json!({})).await;
     let gateway = env.start().await;
     let agent = env.agent(&gateway, json!({}));
-    let (first, second) = (session(&agent).await, session(&agent).await);
+    let first = session(&agent).await;
+    let second = session(&agent).await;
     assert_eq!(
         first
             .request("tools/call", payment(5))

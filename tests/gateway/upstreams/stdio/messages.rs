@@ -46,10 +46,8 @@ async fn a_body_stays_one_line_for_any_line_reader() {
 async fn lines_that_are_not_messages_are_dropped_and_the_answer_passes_as_written() {
     let (env, gateway) = serve_scripted(json!({})).await;
     let agent = env.agent(&gateway, json!({}));
-    let (server, call) = (
-        ScriptedServer::of(&env, &agent).await,
-        spawn_request(agent.modern("tools/call", unanswered_call("call"))),
-    );
+    let server = ScriptedServer::of(&env, &agent).await;
+    let call = spawn_request(agent.modern("tools/call", unanswered_call("call")));
     let id = server.wait_for_message("\"wait\"").await["id"].clone();
     for line in [
         "",
@@ -84,10 +82,8 @@ async fn a_line_over_the_limit_ends_the_process() {
     env.config["limits"] = json!({ "answer_size": "4KiB" });
     let gateway = env.start().await;
     let agent = env.agent(&gateway, json!({}));
-    let (server, call) = (
-        ScriptedServer::of(&env, &agent).await,
-        spawn_request(agent.modern("tools/call", unanswered_call("call"))),
-    );
+    let server = ScriptedServer::of(&env, &agent).await;
+    let call = spawn_request(agent.modern("tools/call", unanswered_call("call")));
     server.send_result(
         &server.wait_for_message("\"wait\"").await,
         &"x".repeat(5000),
@@ -207,10 +203,8 @@ async fn a_call_that_times_out_is_cancelled() {
 async fn subscriptions_with_equal_ids_each_get_their_own_updates() {
     let (env, gateway) = serve_scripted(json!({})).await;
     let agent = env.agent(&gateway, json!({}));
-    let (server, uris) = (
-        ScriptedServer::of(&env, &agent).await,
-        ["note://first", "note://second"],
-    );
+    let server = ScriptedServer::of(&env, &agent).await;
+    let uris = ["note://first", "note://second"];
     let mut streams = Vec::new();
     for uri in uris {
         let params = json!({ "notifications": { "resourceSubscriptions": [uri] }, "wait": true });

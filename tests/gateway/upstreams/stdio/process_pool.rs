@@ -55,10 +55,8 @@ async fn at_the_servers_cap_only_an_idle_stateless_process_gives_way_and_is_gone
 async fn a_crash_fails_its_calls_and_the_next_one_gets_a_new_process() {
     let (env, gateway) = serve_scripted(json!({})).await;
     let agent = env.agent(&gateway, json!({}));
-    let (crashed, bystander) = (
-        ScriptedServer::of(&env, &agent).await,
-        spawn_request(agent.modern("tools/call", unanswered_call("call"))),
-    );
+    let crashed = ScriptedServer::of(&env, &agent).await;
+    let bystander = spawn_request(agent.modern("tools/call", unanswered_call("call")));
     crashed.wait_for_message("\"wait\"").await;
     for response in [
         agent.call("crash", json!({})).await,
@@ -156,10 +154,8 @@ async fn a_reload_that_changes_what_a_process_is_given_replaces_it_once_its_call
         let (mut env, gateway) = serve_scripted(json!({})).await;
         let agent = env.agent(&gateway, json!({}));
         let (session, server) = Session::open(&env, &agent).await;
-        let (stream, call) = (
-            session.bare(Method::GET).stream().await,
-            spawn_request(session.request("tools/call", unanswered_call("call"))),
-        );
+        let stream = session.bare(Method::GET).stream().await;
+        let call = spawn_request(session.request("tools/call", unanswered_call("call")));
         let request = server.wait_for_message("\"wait\"").await;
         env.config["servers"]["s"][key] = value;
         env.save();

@@ -18,10 +18,8 @@ async fn serve_ignoring_sigterm(settings: Value) -> (TestEnv, GatewayProcess) {
 async fn after_delete_even_with_a_stream_and_a_call_open() {
     let (env, gateway) = serve_ignoring_sigterm(json!({})).await;
     let (session, server) = Session::open(&env, &env.agent(&gateway, json!({}))).await;
-    let (stream, call) = (
-        session.bare(Method::GET).stream().await,
-        spawn_request(session.request("tools/call", unanswered_call("call"))),
-    );
+    let stream = session.bare(Method::GET).stream().await;
+    let call = spawn_request(session.request("tools/call", unanswered_call("call")));
     server.wait_for_message("\"wait\"").await;
     assert_eq!(session.bare(Method::DELETE).fetch().await.status, 200);
     server.wait_for_exit().await;

@@ -23,7 +23,7 @@ pub struct Bucket {
 /// The buckets that one caller has used. A new bucket beyond `max_buckets` counts as empty.
 pub struct BucketGroup {
     pub name: String,
-    pub max_buckets: usize,
+    pub(crate) max_buckets: usize,
 }
 
 impl Redis {
