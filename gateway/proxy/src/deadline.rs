@@ -1,10 +1,11 @@
 //! The time by which a call must be over.
 
-use std::pin::Pin;
-
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
+
+/// The deadline passed before the call was sent, so it is safe to repeat.
+pub(crate) struct NotSentInTime;
 
 /// A deadline only ever moves closer.
 #[derive(Clone, Copy, Debug)]
@@ -37,9 +38,20 @@ impl Deadline {
         }
     }
 
-    /// Runs work that few calls need. It is boxed, so that it adds nothing to the size of every
-    /// call's future.
-    pub(crate) fn run_boxed<F: Future>(self, work: F) -> Pin<Box<tokio::time::Timeout<F>>> {
-        Box::pin(timeout_at(self.at, work))
+    /// Runs a step that comes before the call is sent.
+    pub(crate) async fn before_send<T>(
+        self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, NotSentInTime> {
+        timeout_at(self.at, work).await.map_err(|_| NotSentInTime)
+    }
+
+    /// The same for a step that few calls need. It is boxed, so that it adds nothing to the size of
+    /// every call's future.
+    pub(crate) fn before_send_boxed<F: Future>(
+        self,
+        work: F,
+    ) -> impl Future<Output = Result<F::Output, NotSentInTime>> {
+        Box::pin(self.before_send(work))
     }
 }

@@ -1,7 +1,5 @@
 //! Finding out who calls.
 
-use tokio::time::timeout_at;
-
 use http::request::Parts;
 use jiff::Timestamp;
 use mcp_pep_auth::token::{Presentation, RejectionCause};
@@ -23,7 +21,9 @@ pub(super) async fn authenticate(
     let now = Timestamp::now();
     let (scheme, token) = endpoint.authenticator.credentials(&head.headers)?;
     recorder.note_scheme(scheme);
-    let identity = timeout_at(deadline.at(), endpoint.identify(token, now)).await??;
+    let identity = deadline
+        .before_send(endpoint.identify(token, now))
+        .await??;
 
     let presentation = Presentation {
         scheme,
@@ -35,7 +35,7 @@ pub(super) async fn authenticate(
     };
     if let Some(proof) = identity.check_possession(&presentation, now)? {
         let is_fresh = deadline
-            .run_boxed(use_proof(context.store(), proof))
+            .before_send_boxed(use_proof(context.store(), proof))
             .await??;
         if !is_fresh {
             return Err(identity

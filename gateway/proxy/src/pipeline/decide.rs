@@ -59,7 +59,7 @@ pub(super) async fn decide(
             call.context.services(),
             Principal::Caller(call.caller),
         );
-        call.deadline.run_boxed(check).await??;
+        call.deadline.before_send_boxed(check).await??;
     }
     pins.check_target(target)?;
     if let Some(definition) = selection.definition {
@@ -91,7 +91,7 @@ async fn count_call(
                 target,
                 call.owner(),
             );
-            call.deadline.run_boxed(counting).await??;
+            call.deadline.before_send_boxed(counting).await??;
         }
     }
     Ok(())

@@ -95,7 +95,7 @@ pub(super) async fn clear(
     let backend = call.backend();
     let principal = Principal::Caller(call.caller);
     let obtaining = backend.credentials.obtain(principal);
-    let credential = timeout_at(call.deadline.at(), obtaining).await??;
+    let credential = call.deadline.before_send(obtaining).await??;
     recorder.trace_upstream(
         backend.upstream.url(),
         call.message,

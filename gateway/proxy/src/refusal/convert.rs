@@ -6,9 +6,9 @@ use mcp_pep_policy::Denial;
 use mcp_pep_state::error::{LimitError, StoreError};
 use mcp_pep_wire::mirror::Mismatch;
 use mcp_pep_wire::{Malformed, json};
-use tokio::time::error::Elapsed;
 
 use super::Refusal;
+use crate::deadline::NotSentInTime;
 use crate::error::BackendError;
 
 /// Why the gateway itself cannot take a call. Each text completes "The gateway".
@@ -44,7 +44,7 @@ refusal_from! {
     Rejection => |rejection| Self::Unauthenticated(Box::new(rejection)),
     StoreError => |error| Self::GatewayUnavailable(Outage::Store(error)),
     TrailUnavailable => |error| Self::GatewayUnavailable(Outage::Audit(error)),
-    Elapsed => |_| Self::OUT_OF_TIME,
+    NotSentInTime => |_| Self::OUT_OF_TIME,
 }
 
 impl From<AuthError> for Refusal {

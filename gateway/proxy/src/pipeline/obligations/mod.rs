@@ -57,7 +57,7 @@ pub(super) async fn fulfil(
     };
     let for_response = call
         .deadline
-        .run_boxed(fulfilment.run(&mut draft.splices))
+        .before_send_boxed(fulfilment.run(&mut draft.splices))
         .await??;
     Ok(Some(Box::new(for_response)))
 }
