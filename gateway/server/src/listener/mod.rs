@@ -96,25 +96,29 @@ async fn serve_client(
     limits: Limits,
 ) {
     socket.set_nodelay(true).ok();
-    let Some(tls) = tls else {
-        return Box::pin(serve_connection(&gateway, socket, peer, limits)).await;
-    };
-    if let Ok(Ok(socket)) = Box::pin(timeout(
-        limits.header_timeout,
-        TlsAcceptor::from(tls).accept(socket),
-    ))
-    .await
-    {
-        if let Some(certificate) = socket
-            .get_ref()
-            .1
-            .peer_certificates()
-            .and_then(<[_]>::first)
-        {
-            peer.set_certificate(describe_certificate(certificate));
-        }
-        Box::pin(serve_connection(&gateway, socket, peer, limits)).await;
+    // Each branch is boxed, or every connection's task would have room for a TLS stream.
+    match tls {
+        None => Box::pin(serve_connection(&gateway, socket, peer, limits)).await,
+        Some(tls) => Box::pin(serve_tls(&gateway, socket, peer, tls, limits)).await,
     }
+}
+
+async fn serve_tls(
+    gateway: &Arc<Gateway>,
+    socket: TcpStream,
+    peer: Arc<Peer>,
+    tls: Arc<rustls::ServerConfig>,
+    limits: Limits,
+) {
+    let handshake = timeout(limits.header_timeout, TlsAcceptor::from(tls).accept(socket));
+    let Ok(Ok(stream)) = Box::pin(handshake).await else {
+        return;
+    };
+    let (_, session) = stream.get_ref();
+    if let Some([certificate, ..]) = session.peer_certificates() {
+        peer.set_certificate(describe_certificate(certificate));
+    }
+    Box::pin(serve_connection(gateway, stream, peer, limits)).await;
 }
 
 async fn reject_connection(mut socket: TcpStream) -> std::io::Result<u64> {
