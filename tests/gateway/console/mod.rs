@@ -5,4 +5,5 @@ mod decisions;
 mod demo;
 mod forms;
 mod pages;
+mod sessions;
 mod sign_in;
