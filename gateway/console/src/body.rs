@@ -3,9 +3,12 @@
 use std::error::Error;
 use std::time::Duration;
 
+use http::StatusCode;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Bytes};
+
+use crate::error::ConsoleError;
 
 const MAX_BODY_BYTES: usize = 16 << 10;
 
@@ -21,11 +24,20 @@ impl RequestBody {
         Self(Limited::new(body, MAX_BODY_BYTES).boxed_unsync())
     }
 
-    /// Returns `None` if the body is too long, comes too slowly or breaks off.
-    pub(crate) async fn read(self, timeout: Duration) -> Option<Bytes> {
+    /// Fails if the body is too long, comes too slowly or breaks off.
+    pub(crate) async fn read(self, timeout: Duration) -> Result<Bytes, ConsoleError> {
         match tokio::time::timeout(timeout, self.0.collect()).await {
-            Ok(Ok(collected)) => Some(collected.to_bytes()),
-            Ok(Err(_)) | Err(_) => None,
+            Ok(Ok(collected)) => Ok(collected.to_bytes()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(ConsoleError::bad_request(
+                "A request's body is at most 16 KiB.",
+            )),
+            Ok(Err(_)) => Err(ConsoleError::bad_request(
+                "The request's body broke off, so nothing was changed. Send it again.",
+            )),
+            Err(_) => Err(ConsoleError::new(
+                StatusCode::REQUEST_TIMEOUT,
+                "The request's body did not arrive within `limits.body_timeout`, so nothing was changed. Send it again.",
+            )),
         }
     }
 }

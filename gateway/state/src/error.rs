@@ -14,6 +14,10 @@ pub enum StoreError {
     Timeout,
     #[error("has lost the data in its store, and waits for an admin to accept that")]
     Lost,
+    #[error(
+        "has lost its list of used DPoP proofs, and takes only those dated over 10 seconds after that"
+    )]
+    ProofsLost,
     #[error("does not have the keys with which this budget was charged")]
     KeysMismatch,
 }

@@ -182,3 +182,30 @@ async fn a_volatile_stores_loss_is_recorded_and_calls_go_on() {
         "policy_denied"
     );
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_used_ticket_is_not_good_again_once_the_loss_is_accepted() {
+    let deployment = Deployment::start(Store::Redis, &allow_all_with(DAILY)).await;
+    deployment.env.upstream.respond_with(|received| {
+        received.result(json!({ "resultType": "input_required", "requestState": "more" }))
+    });
+    let clerk = deployment.default_agent();
+    let next_round = async |earlier: &TestResponse| {
+        let state = &earlier.json()["result"]["requestState"];
+        let params = json!({ "name": "pay", "arguments": { "amount": 1 }, "requestState": state });
+        clerk.modern("tools/call", params).fetch().await.reason()
+    };
+    let first = pay(&clerk, 1).await;
+    assert_eq!(next_round(&first).await, "ok");
+
+    let redis = deployment.redis.as_ref().unwrap();
+    redis.command(&["FLUSHALL"]).await;
+    let accepted = deployment
+        .admin()
+        .post("store/accept-loss", json!({}))
+        .await;
+    assert_eq!(accepted.status, 200);
+    assert_eq!(next_round(&first).await, "invalid_arguments");
+    assert_eq!(next_round(&pay(&clerk, 1).await).await, "ok");
+}

@@ -3,6 +3,7 @@
 
 mod blocks;
 mod commands;
+mod damaged_entries;
 mod data_loss;
 mod format_1;
 mod handles;

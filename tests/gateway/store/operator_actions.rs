@@ -121,3 +121,30 @@ async fn a_held_call_whose_client_hangs_up_has_its_record() {
         json!({ "call_id": request["call_id"], "decision": "deny", "reason": "hang_up" }),
     );
 }
+
+#[tokio::test]
+async fn a_body_that_stalls_or_breaks_off_is_not_called_too_large() {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["limits"]["body_timeout"] = json!("1s");
+    let deployment = Deployment::of(Store::Sqlite, env).await;
+    let token = deployment.admin().token;
+    let head = format!(
+        "POST /console/api/blocks HTTP/1.1\r\nhost: gateway.test\r\nconnection: close\r\nauthorization: Bearer {token}"
+    );
+    for (rest, status, cause) in [
+        ("content-length: 9\r\n\r\n{", "408", "did not arrive"),
+        (
+            "transfer-encoding: chunked\r\n\r\nzz\r\n",
+            "400",
+            "broke off",
+        ),
+    ] {
+        let request = format!("{head}\r\n{rest}");
+        let connection = RawConnection::open(&deployment.gateway, &request).await;
+        let response = connection.rest().await;
+        assert!(
+            response.starts_with(&format!("HTTP/1.1 {status}")) && response.contains(cause),
+            "{response}"
+        );
+    }
+}

@@ -330,3 +330,33 @@ async fn a_proof_is_used_once_on_redis_and_not_at_all_without_it() {
     );
     assert_eq!(deployment.default_agent().call_reason("t").await, "ok");
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_used_proof_is_not_good_again_after_the_store_has_lost_its_data() {
+    for is_volatile in [false, true] {
+        let redis = Redis::start("").await;
+        let mut env = TestEnv::new(ALLOW_ALL).await;
+        env.config["store"] = json!({ "url": redis.url(), "volatile": is_volatile });
+        let deployment = Deployment::of(Store::Sqlite, env).await;
+        let holder = Holder::new(&deployment.env);
+        let call = async |proof: &str| holder.call(&deployment.gateway, &[proof]).await.reason();
+        let dated = |ahead| holder.proof(json!({ "iat": now() + ahead }));
+        let used = [dated(0), dated(10)];
+        for proof in &used {
+            assert_eq!(call(proof).await, "ok");
+        }
+
+        redis.command(&["FLUSHALL"]).await;
+        assert_eq!(call(&used[0]).await, "gateway_unavailable");
+        deployment
+            .admin()
+            .post("store/accept-loss", json!({}))
+            .await;
+        let is_served = async || (call(&dated(10)).await == "ok").then_some(());
+        eventually("a new proof to pass", is_served).await;
+        for proof in &used {
+            assert_eq!(call(proof).await, "gateway_unavailable");
+        }
+    }
+}

@@ -28,6 +28,8 @@ pub(super) struct ProofTarget<'a> {
 pub(super) struct VerifiedProof {
     pub(super) key_thumbprint: String,
     pub(super) jti: String,
+    /// The first time at which the proof could be accepted.
+    pub(super) valid_from: Timestamp,
 }
 
 /// Verifies the one proof in `headers`.
@@ -52,7 +54,14 @@ pub(super) fn verify_proof(
     Ok(VerifiedProof {
         key_thumbprint,
         jti,
+        valid_from: valid_from(&proof.claims).unwrap_or(Timestamp::MIN),
     })
+}
+
+fn valid_from(claims: &Claims) -> Option<Timestamp> {
+    let seconds = claims.get("iat")?.raw().parse::<f64>().ok()?;
+    let issued_at = Timestamp::from_second(seconds as i64).ok()?;
+    issued_at.checked_sub(CLOCK_SKEW).ok()
 }
 
 fn proof_header(headers: &HeaderMap) -> Result<&HeaderValue, String> {

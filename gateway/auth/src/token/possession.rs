@@ -18,6 +18,8 @@ pub struct SingleUseProof {
     pub name: String,
     /// How long to remember the name. By then, the proof is too old by every replica's clock.
     pub ttl: Duration,
+    /// The first time at which the proof could be accepted.
+    pub valid_from: Timestamp,
 }
 
 /// The scheme of an `Authorization` header.
@@ -108,6 +110,7 @@ impl Identity {
         Ok(SingleUseProof {
             name: base64(sha256(format!("{bound_key} {}", proof.jti))),
             ttl: MAX_PROOF_AGE * 2,
+            valid_from: proof.valid_from,
         })
     }
 }

@@ -29,11 +29,7 @@ impl ApiRequest {
         body: RequestBody,
         timeout: Duration,
     ) -> Result<Self, ConsoleError> {
-        let Some(mut body) = read_json(body, timeout).await else {
-            return Err(ConsoleError::bad_request(
-                "The body must be JSON of at most 16 KiB.",
-            ));
-        };
+        let mut body = parse_json(&body.read(timeout).await?)?;
         let mut reason = String::new();
         if let Some(members) = body.as_object_mut()
             && let Some(value) = members.remove("reason")
@@ -92,12 +88,12 @@ impl ApiRequest {
 }
 
 /// An empty body counts as an empty object.
-async fn read_json(body: RequestBody, timeout: Duration) -> Option<Value> {
-    let bytes = body.read(timeout).await?;
+fn parse_json(bytes: &[u8]) -> Result<Value, ConsoleError> {
     if bytes.is_empty() {
-        return Some(json!({}));
+        return Ok(json!({}));
     }
-    serde_json::from_slice(&bytes).ok()
+    serde_json::from_slice(bytes)
+        .map_err(|error| ConsoleError::bad_request(format!("The body must be JSON: {error}.")))
 }
 
 fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, ConsoleError> {

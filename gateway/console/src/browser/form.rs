@@ -35,9 +35,7 @@ impl Form {
         if !has_own_origin(head, console) {
             return Err(csrf_error());
         }
-        let Some(body) = body.read(console.context.body_timeout).await else {
-            return Err(ConsoleError::bad_request("A form is at most 16 KiB."));
-        };
+        let body = body.read(console.context.body_timeout).await?;
         let form = Self::parse(&body);
         if !constant_time_eq(&session.form_token, form.text("token")) {
             return Err(csrf_error());

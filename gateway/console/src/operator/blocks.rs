@@ -33,7 +33,8 @@ impl Operator {
             time: format!("{:.0}", Timestamp::now()),
             reason: reason.to_owned(),
         };
-        self.change_blocks(AdminActionKind::Block, block.addition(), &block.who, reason)
+        let steps = vec![block.addition()];
+        self.change_blocks(AdminActionKind::Block, steps, &block.who, reason)
             .await?;
         Ok(block)
     }
@@ -44,7 +45,8 @@ impl Operator {
         let Some(block) = blocks.into_iter().find(|block| block.who == who) else {
             return Err(ConsoleError::not_found("There is no such block."));
         };
-        self.change_blocks(AdminActionKind::Unblock, who.removal(), &who, reason)
+        let steps = self.services.state.blocks.removal_steps(&who);
+        self.change_blocks(AdminActionKind::Unblock, steps, &who, reason)
             .await?;
         Ok(block)
     }
@@ -52,7 +54,7 @@ impl Operator {
     async fn change_blocks(
         &self,
         kind: AdminActionKind,
-        step: Step,
+        steps: Vec<Step>,
         who: &Blocked,
         reason: &str,
     ) -> Result<(), ConsoleError> {
@@ -68,7 +70,7 @@ impl Operator {
             party: Some(party),
             ..ActionRecord::default()
         };
-        self.apply_action(kind, reason, details, vec![step]).await?;
+        self.apply_action(kind, reason, details, steps).await?;
         // The change is made. If this refresh fails, the next applies it, as on any other replica.
         self.refresh_blocks().await.ok();
         Ok(())

@@ -7,11 +7,12 @@ use mcp_pep_audit::record::{ApprovalSummary, Text, VoteSummary};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::{Keys, SealKind};
 use mcp_pep_common::encoding::sha256_array;
+use mcp_pep_common::text::truncated;
 use mcp_pep_policy::Approval;
 use serde::{Deserialize, Serialize};
 
 use crate::error::StoreError;
-use crate::store::{Action, Step, Store};
+use crate::store::{Action, Mode, NOT_UTF8, Step, Store};
 
 const SPACE: &str = "approvals";
 
@@ -74,15 +75,23 @@ pub struct StoredRequest {
 }
 
 impl StoredRequest {
-    fn parse(text: String) -> Result<Self, StoreError> {
-        let request = serde_json::from_str(&text).map_err(|_| StoreError::Unavailable)?;
-        Ok(Self { request, text })
-    }
-
-    /// Reads the current request for the call with this fingerprint.
+    /// Reads the current request for the call with this fingerprint. A damaged request is removed,
+    /// so that its call asks for approval again.
     pub async fn for_call(store: &Store, fingerprint: &str) -> Result<Option<Self>, StoreError> {
-        let text = store.get(SPACE, fingerprint).await?;
-        text.map(Self::parse).transpose()
+        let Some(text) = store.get(SPACE, fingerprint).await? else {
+            return Ok(None);
+        };
+        if let Some(request) = parse(fingerprint, &text) {
+            return Ok(Some(Self { request, text }));
+        }
+        let mut steps = Vec::new();
+        // Another replica may have replaced the entry, but bytes that were not UTF-8 cannot be compared.
+        if !text.contains(NOT_UTF8) {
+            steps.push(Action::Expect(Some(text)).at(SPACE, fingerprint));
+        }
+        steps.push(Action::Delete.at(SPACE, fingerprint));
+        store.apply(steps, Mode::Commit).await?.ok();
+        Ok(None)
     }
 
     /// Reads the request with this id, unless a later one for the same call has replaced it.
@@ -91,13 +100,27 @@ impl StoredRequest {
         Ok(current.filter(|stored| stored.request.id == id))
     }
 
-    /// Reads every request that has not expired.
+    /// Reads every request that has not expired, and leaves out the damaged ones.
     pub async fn all(store: &Store) -> Result<Vec<Request>, StoreError> {
         let mut requests = Vec::new();
-        for text in store.list(SPACE).await?.into_values() {
-            requests.push(Self::parse(text)?.request);
+        for (key, text) in store.list(SPACE).await? {
+            requests.extend(parse(&key, &text));
         }
         Ok(requests)
+    }
+}
+
+/// Reads the entry under `key`. It is damaged if it is no request, or is another call's request.
+fn parse(key: &str, text: &str) -> Option<Request> {
+    match serde_json::from_str::<Request>(text) {
+        Ok(request) if fingerprint(&request.id) == key => Some(request),
+        _ => {
+            tracing::warn!(
+                key = &*truncated(key),
+                "a request for approval in the store is damaged; its call must be approved again"
+            );
+            None
+        }
     }
 }
 

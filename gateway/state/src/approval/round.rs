@@ -8,7 +8,7 @@ use mcp_pep_auth::keys::{Keys, SealKind};
 use mcp_pep_common::id::unique_id;
 use serde::{Deserialize, Serialize};
 
-use crate::store::{self, Action, Step};
+use crate::store::{self, Action, Mark, Step, Store};
 
 const PREFIX: &str = "mcp-pep.";
 const USED_TICKETS: &str = "rounds";
@@ -25,16 +25,25 @@ pub struct Round {
     pub approval: Option<String>,
     /// The server's own `requestState`, as JSON.
     pub state: Option<String>,
+    /// The store's mark in the first round. A ticket of version 0.1.0 has none.
+    #[serde(default)]
+    mark: Option<Mark>,
     nonce: String,
     expires: i64,
 }
 
 impl Round {
-    pub fn first(fingerprint: String, rules: Vec<String>, budgets: Vec<String>) -> Self {
+    pub fn first(
+        store: &Store,
+        fingerprint: String,
+        rules: Vec<String>,
+        budgets: Vec<String>,
+    ) -> Self {
         Self {
             fingerprint,
             rules,
             budgets,
+            mark: Some(store.mark()),
             ..Self::default()
         }
     }
@@ -68,12 +77,19 @@ impl Round {
         is_live.then_some(round)
     }
 
-    /// The steps that use the ticket up, and the one that would make it good again.
-    pub fn use_steps(&self) -> (Vec<Step>, Step) {
+    /// The steps that use the ticket up, and the one that would make it good again. They fail if
+    /// the store has lost its data since the first round, as the ticket may have been used before.
+    pub fn use_steps(&self, store: &Store) -> (Vec<Step>, Step) {
         // The record of the use outlasts the ticket, since replicas' clocks may differ.
         let expires = self.expires.saturating_add(LIFETIME.as_millis() as i64);
+        let mark = match (&self.mark, store.mark()) {
+            (Some(mark), _) => mark.clone(),
+            (None, current) if current.lost_at().is_none() => current,
+            (None, _) => Mark::default(),
+        };
         let steps = vec![
             Action::Expect(None).at(USED_TICKETS, &self.nonce),
+            mark.check(),
             Action::put_empty(expires).at(USED_TICKETS, &self.nonce),
         ];
         let undo = Action::Delete.at(USED_TICKETS, &self.nonce);

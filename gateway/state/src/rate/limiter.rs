@@ -1,5 +1,6 @@
 //! The in-memory buckets of one rate, on top of the `governor` crate.
 
+use std::cell::RefCell;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +12,8 @@ use governor::nanos::Nanos;
 use governor::state::StateStore;
 use governor::{Quota, RateLimiter};
 use mcp_pep_auth::caller::Owner;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, ReentrantMutex};
+use smallvec::SmallVec;
 
 use super::key::MAX_TOOL_BUCKETS;
 use crate::error::LimitError;
@@ -21,9 +23,10 @@ const MAX_BUCKETS: usize = 1_000_000;
 /// The state of a bucket that is never full again. It leaves room for governor's additions.
 const NEVER_FULL: u64 = u64::MAX >> 2;
 
-/// When each bucket will be full again, in nanoseconds after its limiter was made.
+/// When each bucket will be full again, in nanoseconds after its limiter was made. The lock is
+/// reentrant, since `take_from_all` keeps it while governor locks it again.
 #[derive(Clone, Default)]
-struct BucketStates(Arc<Mutex<HashMap<u64, u64>>>);
+struct BucketStates(Arc<ReentrantMutex<RefCell<HashMap<u64, u64>>>>);
 
 /// A request for one call from a bucket.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -40,7 +43,8 @@ impl StateStore for BucketStates {
     where
         F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
     {
-        let mut states = self.0.lock();
+        let guard = self.0.lock();
+        let mut states = guard.borrow_mut();
         let full_at = match states.get(&request.bucket) {
             Some(full_at) => Some(*full_at),
             None if states.len() >= MAX_BUCKETS => Some(NEVER_FULL),
@@ -83,7 +87,8 @@ impl Limiter {
             if previous.quota == quota {
                 return previous.clone();
             }
-            *states.0.lock() = previous.rescaled_states(interval, burst);
+            let rescaled = previous.rescaled_states(interval, burst);
+            states.0.lock().replace(rescaled);
             tool_buckets = previous.tool_buckets.lock().clone();
         }
         let governor = RateLimiter::new(quota, states.clone(), MonotonicClock);
@@ -103,7 +108,7 @@ impl Limiter {
         let old_interval = self.quota.replenish_interval().as_nanos() as f64;
         let new_interval = interval.as_nanos() as f64;
         let max_calls = f64::from(burst.get());
-        let mut states = self.states.0.lock().clone();
+        let mut states = self.states.0.lock().borrow().clone();
         for full_at in states.values_mut() {
             let used_calls = full_at.saturating_sub(now) as f64 / old_interval;
             *full_at = (used_calls.min(max_calls) * new_interval) as u64;
@@ -134,21 +139,27 @@ impl Limiter {
         }
     }
 
-    /// Records that the caller uses this bucket. Fails if the caller has too many others.
-    pub(super) fn track_tool_bucket(&self, caller: &Owner, bucket: u64) -> Result<(), LimitError> {
-        let mut tool_buckets = self.tool_buckets.lock();
-        let buckets = tool_buckets.entry(*caller).or_default();
-        if buckets.len() >= MAX_TOOL_BUCKETS && !buckets.contains(&bucket) {
-            return Err(self.error(self.quota.replenish_interval()));
+    /// Fails if this bucket is new to the caller, who has too many others.
+    pub(super) fn check_tool_bucket(&self, caller: &Owner, bucket: u64) -> Result<(), LimitError> {
+        match self.tool_buckets.lock().get(caller) {
+            Some(buckets) if buckets.len() >= MAX_TOOL_BUCKETS && !buckets.contains(&bucket) => {
+                Err(self.error(self.quota.replenish_interval()))
+            }
+            _ => Ok(()),
         }
-        buckets.insert(bucket);
-        Ok(())
+    }
+
+    /// Records that the caller has taken a call from this bucket.
+    pub(super) fn track_tool_bucket(&self, caller: &Owner, bucket: u64) {
+        let mut tool_buckets = self.tool_buckets.lock();
+        tool_buckets.entry(*caller).or_default().insert(bucket);
     }
 
     /// Forgets the buckets that are full again.
     pub(super) fn sweep(&self) {
         let now = self.elapsed_nanos();
-        let mut states = self.states.0.lock();
+        let guard = self.states.0.lock();
+        let mut states = guard.borrow_mut();
         states.retain(|_, full_at| *full_at > now);
         let capacity = states.len() * 2;
         states.shrink_to(capacity);
@@ -159,12 +170,20 @@ impl Limiter {
     }
 }
 
-/// Takes one call from each bucket. Governor gives no refunds, so several buckets are all checked
-/// before a call is taken from any.
+/// Takes one call from each bucket, or from none. Governor gives no refunds, so several buckets
+/// are locked together, and are all checked before a call is taken from any.
 pub(super) fn take_from_all(buckets: &[(&Limiter, u64)]) -> Result<(), LimitError> {
-    if buckets.len() > 1 {
-        request_from_all(buckets, false)?;
+    if buckets.len() <= 1 {
+        return request_from_all(buckets, true);
     }
+    // The locks are taken in the order of their addresses, since a reload may reorder the limits.
+    let mut locks: SmallVec<[_; 4]> = buckets
+        .iter()
+        .map(|(limiter, _)| &limiter.states.0)
+        .collect();
+    locks.sort_unstable_by_key(|lock| Arc::as_ptr(lock));
+    let _guards: SmallVec<[_; 4]> = locks.iter().map(|lock| lock.lock()).collect();
+    request_from_all(buckets, false)?;
     request_from_all(buckets, true)
 }
 

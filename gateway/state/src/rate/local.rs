@@ -53,6 +53,7 @@ impl RateLimiters {
         caller: &Owner,
     ) -> Result<(), LimitError> {
         let mut buckets = Buckets::new();
+        let mut tool_buckets = Buckets::new();
         for (limit, limiters) in policy.rate_limits().iter().zip(&self.0) {
             if !limit.counts(target) {
                 continue;
@@ -61,11 +62,16 @@ impl RateLimiters {
             visit_key_parts(limit, context, target, |part| part.hash(&mut hasher))?;
             let bucket = hasher.finish();
             if limiters.is_per_tool {
-                limiters.calls.track_tool_bucket(caller, bucket)?;
+                limiters.calls.check_tool_bucket(caller, bucket)?;
+                tool_buckets.push((&limiters.calls, bucket));
             }
             buckets.push((&limiters.calls, bucket));
         }
-        take_from_all(&buckets)
+        take_from_all(&buckets)?;
+        for (limiter, bucket) in tool_buckets {
+            limiter.track_tool_bucket(caller, bucket);
+        }
+        Ok(())
     }
 
     /// Counts a message that is no call. These buckets are in memory with either store, so that a

@@ -12,12 +12,13 @@ use mcp_pep_common::id::unique_id;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, META, Mode, NEVER, RedisConfig, Step, Store};
+use super::{Action, META, Mode, NEVER, RedisConfig, Step, Store, now};
 use crate::error::StoreError;
 
 const KEY: &str = "mark";
 const FORMAT: u32 = 1;
-// A mark is one of these prefixes, and a random id.
+// A mark is one of these prefixes, and a random id. After a loss, it ends with the time at which
+// the loss was noticed.
 const NEW_PREFIX: &str = "new ";
 const LOST_PREFIX: &str = "lost ";
 const ACCEPTED_PREFIX: &str = "accepted ";
@@ -87,6 +88,23 @@ pub enum MarkStatus {
     Lost,
     /// The data was lost, and the loss has been accepted.
     Accepted,
+}
+
+/// A mark of the store. Whatever is good only once is tied to it, since a store with another mark
+/// does not know what has been used.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Mark(String);
+
+impl Mark {
+    /// The step that fails unless the store still has this mark.
+    pub(crate) fn check(&self) -> Step {
+        Action::Expect(Some(self.0.clone())).at(META, KEY)
+    }
+
+    /// When the store's last loss of data was noticed, in milliseconds since the epoch.
+    pub(crate) fn lost_at(&self) -> Option<i64> {
+        self.0.split(' ').nth(2)?.parse().ok()
+    }
 }
 
 impl Continuity {
@@ -161,6 +179,12 @@ impl Store {
         self.continuity.state.lock().is_lost
     }
 
+    /// The mark that this gateway knows. Before the first sync, it matches no store.
+    pub(crate) fn mark(&self) -> Mark {
+        let state = self.continuity.state.lock();
+        Mark(state.mark.clone().unwrap_or_default())
+    }
+
     /// Whether a replica wrote this mark to declare a loss.
     pub(crate) fn is_lost_mark(mark: &str) -> bool {
         mark.starts_with(LOST_PREFIX)
@@ -192,7 +216,10 @@ impl Store {
     pub async fn adopt(&self, found: Option<&str>) -> Result<(), StoreError> {
         match found {
             Some(mark) => self.continuity.save_mark(mark.to_owned()).await,
-            None => self.try_replace_mark(None, NEW_PREFIX).await?,
+            None => {
+                self.try_replace_mark(None, new_mark(NEW_PREFIX, None))
+                    .await?
+            }
         }
         Ok(())
     }
@@ -201,15 +228,16 @@ impl Store {
     pub(crate) async fn declare_lost(&self, found: Option<&str>) -> Result<(), StoreError> {
         self.continuity.state.lock().is_lost = true;
         if !found.is_some_and(Self::is_lost_mark) {
-            self.try_replace_mark(found, LOST_PREFIX).await?;
+            let mark = new_mark(LOST_PREFIX, Some(now()));
+            self.try_replace_mark(found, mark).await?;
         }
         Ok(())
     }
 
     /// Replaces the mark, unless another replica has changed it first. That is no error, since the
     /// mark is read again afterwards.
-    async fn try_replace_mark(&self, old: Option<&str>, prefix: &str) -> Result<(), StoreError> {
-        let steps = replace_mark(old, prefix);
+    async fn try_replace_mark(&self, old: Option<&str>, new: String) -> Result<(), StoreError> {
+        let steps = replace_mark(old, new);
         self.apply_even_if_lost(steps, Mode::Commit).await?.ok();
         Ok(())
     }
@@ -218,17 +246,26 @@ impl Store {
     pub async fn acceptance(&self) -> Result<Option<Vec<Step>>, StoreError> {
         match self.get(META, KEY).await? {
             Some(mark) if Self::is_lost_mark(&mark) => {
-                Ok(Some(replace_mark(Some(&mark), ACCEPTED_PREFIX)))
+                let lost_at = Mark(mark.clone()).lost_at().unwrap_or_else(now);
+                let accepted = new_mark(ACCEPTED_PREFIX, Some(lost_at));
+                Ok(Some(replace_mark(Some(&mark), accepted)))
             }
             _ => Ok(None),
         }
     }
 }
 
+fn new_mark(prefix: &str, lost_at: Option<i64>) -> String {
+    match lost_at {
+        Some(time) => format!("{prefix}{} {time}", unique_id()),
+        None => format!("{prefix}{}", unique_id()),
+    }
+}
+
 /// The steps that write a new mark, if the store still has the `old` one.
-fn replace_mark(old: Option<&str>, prefix: &str) -> Vec<Step> {
+fn replace_mark(old: Option<&str>, new: String) -> Vec<Step> {
     let put = Action::Put {
-        value: format!("{prefix}{}", unique_id()),
+        value: new,
         expires: NEVER,
     };
     vec![

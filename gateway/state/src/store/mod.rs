@@ -15,6 +15,7 @@ use continuity::Continuity;
 use sqlite::Sqlite;
 use time::with_timeout;
 
+pub(crate) use continuity::Mark;
 pub use continuity::MarkStatus;
 pub use redis_store::{Bucket, BucketGroup, Redis, RedisConfig};
 pub use step::{Action, Applied, Mode, Step, decode_amount};
@@ -22,8 +23,19 @@ pub use time::{NEVER, after, now};
 
 /// About how many entries one read returns, so that no read delays the calls behind it.
 const PAGE_SIZE: usize = 500;
+/// What stands for stored bytes that are not UTF-8.
+pub(crate) const NOT_UTF8: &str = "\u{1a}";
 /// The space of the few entries that describe the store itself.
 pub const META: &str = "meta";
+
+/// Reads a stored key or value. Bytes that are not UTF-8 become control characters, which no JSON
+/// or amount may hold. So the entry reads as damaged, and the other entries can still be read.
+fn stored_text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| {
+        let text = String::from_utf8_lossy(error.as_bytes());
+        text.replace(char::REPLACEMENT_CHARACTER, NOT_UTF8)
+    })
+}
 
 /// Some of a space's entries, as keys and values.
 #[derive(Default)]

@@ -5,9 +5,10 @@ use std::task::{Context, Waker};
 
 use mcp_pep_state::blocks::Party;
 use mcp_pep_state::error::StoreError;
+use mcp_pep_state::store::NEVER;
 use serde_json::json;
 
-use crate::support::{ISSUER, Instance, block, caller, temp_folder, user};
+use crate::support::{ISSUER, Instance, block, caller, put, temp_folder, user};
 
 #[tokio::test]
 async fn nobody_passes_before_the_list_has_been_read() {
@@ -79,5 +80,49 @@ async fn a_wait_ends_only_at_the_callers_own_block() {
         instance.sync_with_store().await;
         let poll = wait.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         assert_eq!(poll.is_ready(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_block_still_blocks_whoever_it_names() {
+    let key = r#"{"kind":"user","name":"ann","issuer":null}"#;
+    let value = json!(block(Party::User, "ann")).to_string();
+    let another = json!(block(Party::User, "anm")).to_string();
+    for (key, value) in [
+        (key, "{"),
+        (key, another.as_str()),
+        ("{", value.as_str()),
+        (r#"{"kind":"us#r","name":"ann","#, ""),
+    ] {
+        let first = Instance::start().await;
+        let damaged = put(value, NEVER).at("blocks", key);
+        let bob = block(Party::User, "bob").addition();
+        first.commit([damaged, bob]).await.unwrap();
+
+        let second = first.start_peer().await;
+        assert_eq!(second.metrics.up.get(), 1);
+        for (name, expected) in [("ann", true), ("bob", true), ("cat", false)] {
+            let is_blocked = second.is_blocked(&user(name));
+            assert_eq!(is_blocked, Ok(expected), "{name} under {key}: {value}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_block_that_is_damaged_beyond_reading_stays_in_force_where_it_was_known() {
+    let instance = Instance::start().await;
+    let ann = block(Party::User, "ann");
+    instance.commit([ann.addition()]).await.unwrap();
+    instance.sync_with_store().await;
+
+    let damaged = put("?", NEVER).at("blocks", "?");
+    let bob = block(Party::User, "bob").addition();
+    let steps = [ann.who.removal(), damaged, bob];
+    instance.commit(steps).await.unwrap();
+    for _ in 0..2 {
+        instance.sync_with_store().await;
+        for (name, expected) in [("ann", true), ("bob", true), ("cat", false)] {
+            assert_eq!(instance.is_blocked(&user(name)), Ok(expected), "{name}");
+        }
     }
 }

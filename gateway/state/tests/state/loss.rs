@@ -15,12 +15,6 @@ async fn try_write(instance: &Instance) -> Result<Applied, StoreError> {
     instance.store.apply(steps, Mode::Commit).await
 }
 
-async fn accept_loss(instance: &Instance) {
-    let steps = instance.store.acceptance().await.unwrap().unwrap();
-    let applied = instance.store.apply_even_if_lost(steps, Mode::Commit).await;
-    assert_eq!(applied, Ok(Ok(())));
-}
-
 /// Counts the `store_lost` records in the instance's audit trail.
 fn recorded_losses(instance: &Instance) -> usize {
     assert!(instance.trail.flush());
@@ -57,7 +51,7 @@ async fn a_loss_is_recorded_once_and_stops_every_instance_until_it_is_accepted()
         assert_eq!(instance.metrics.up.get(), 1);
     }
 
-    accept_loss(&first).await;
+    first.accept_loss().await;
     for instance in [&first, &second] {
         instance.sync_with_store().await;
         assert_eq!(try_write(instance).await, Ok(Ok(())));
@@ -77,7 +71,7 @@ async fn an_instance_that_starts_without_its_file_does_not_know_who_is_blocked()
     after.sync_with_store().await;
     assert_eq!(after.is_blocked(&user("ann")), Err(StoreError::Lost));
 
-    accept_loss(&after).await;
+    after.accept_loss().await;
     after.sync_with_store().await;
     assert_eq!(after.is_blocked(&user("ann")), Ok(false));
 }
@@ -96,7 +90,7 @@ async fn blocks_stay_in_force_and_are_written_back() {
     instance.sync_with_store().await;
     assert_eq!(instance.is_blocked(&user("ann")), Ok(true));
 
-    accept_loss(&instance).await;
+    instance.accept_loss().await;
     let peer = instance.start_peer().await;
     assert_eq!(peer.is_blocked(&user("ann")), Ok(true));
 }

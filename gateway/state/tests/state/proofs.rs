@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use mcp_pep_auth::token::SingleUseProof;
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::proofs::use_proof;
@@ -10,9 +11,18 @@ use mcp_pep_state::store::META;
 use crate::support::Instance;
 
 async fn present(instance: &Instance, name: &str) -> Result<bool, StoreError> {
+    present_valid_from(instance, name, Timestamp::UNIX_EPOCH).await
+}
+
+async fn present_valid_from(
+    instance: &Instance,
+    name: &str,
+    valid_from: Timestamp,
+) -> Result<bool, StoreError> {
     let proof = SingleUseProof {
         name: name.to_owned(),
         ttl: Duration::from_secs(3600),
+        valid_from,
     };
     use_proof(&instance.store, proof).await
 }
@@ -36,4 +46,12 @@ async fn a_loss_of_the_store_does_not_make_a_proof_good_again() {
     instance.erase(&[META, "proofs"]).await;
     instance.sync_with_store().await;
     assert_eq!(present(&instance, "a").await, Err(StoreError::Lost));
+
+    instance.accept_loss().await;
+    instance.sync_with_store().await;
+    for instance in [&instance, &instance.start_peer().await] {
+        assert_eq!(present(instance, "a").await, Err(StoreError::ProofsLost));
+    }
+    let later = Timestamp::now() + Duration::from_secs(1);
+    assert_eq!(present_valid_from(&instance, "b", later).await, Ok(true));
 }

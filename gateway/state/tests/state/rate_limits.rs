@@ -1,5 +1,7 @@
 //! Rate limits in memory. Every rate here is so low that no bucket refills during a test.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use mcp_pep_policy::{Denial, Policy, Target};
 use mcp_pep_state::error::LimitError;
 use mcp_pep_state::rate::{RateLimiters, Traffic};
@@ -135,4 +137,44 @@ fn other_messages_have_buckets_apart_from_calls() {
 
     let targeted = Limits::new("{ name: l, rate: 1/day, tools: t }");
     assert_eq!(targeted.drain_overhead(Method::Ping, "ping"), UNLIMITED);
+}
+
+#[test]
+fn calls_that_race_for_one_limit_take_nothing_from_another() {
+    const USERS: usize = 5000;
+    let limits = Limits::new("{ name: all, rate: 9/day }, { name: one, rate: 1/day, tools: t }");
+    let callers: Vec<_> = (0..USERS)
+        .map(|index| (user(&index.to_string()), owner(&index.to_string())))
+        .collect();
+    // Every thread calls as the same user, until that user's one call has passed.
+    let current = AtomicUsize::new(0);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                while let Some((caller, owner)) = callers.get(current.load(Ordering::SeqCst)) {
+                    let target = Some(Target::Tool("t"));
+                    let limiters = &limits.limiters;
+                    let outcome = limiters.count(&limits.policy, &context(caller), target, owner);
+                    if outcome.is_ok() {
+                        current.fetch_add(1, Ordering::SeqCst);
+                    }
+                }
+            });
+        }
+    });
+    for index in 0..USERS {
+        assert_eq!(limits.drain(&index.to_string(), "other"), 8, "{index}");
+    }
+}
+
+#[test]
+fn a_refused_call_uses_up_none_of_its_callers_tool_buckets() {
+    let limits = Limits::new(
+        "{ name: each, rate: 1/day, per: [tool] }, { name: few, rate: 1/day, tools: 't*' }",
+    );
+    limits.call("ann", "t").unwrap();
+    for index in 0..1000 {
+        limits.call("ann", &format!("t{index}")).unwrap_err();
+    }
+    assert_eq!(limits.drain("ann", "other"), 1);
 }

@@ -78,6 +78,12 @@ impl Instance {
         self.store.get(space, key).await.unwrap()
     }
 
+    pub(crate) async fn accept_loss(&self) {
+        let steps = self.store.acceptance().await.unwrap().unwrap();
+        let applied = self.store.apply_even_if_lost(steps, Mode::Commit).await;
+        assert_eq!(applied, Ok(Ok(())));
+    }
+
     /// Empties these spaces, as a loss of the store's data would.
     pub(crate) async fn erase(&self, spaces: &[&str]) {
         let steps = spaces.iter().map(|space| Action::Clear.at(*space, ""));

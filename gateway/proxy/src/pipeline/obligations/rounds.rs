@@ -46,7 +46,8 @@ impl Fulfilment<'_> {
             .iter()
             .map(|charge| charge.budget.name.clone())
             .collect();
-        let mut round = Round::first(self.fingerprint(&arguments), rules, budgets);
+        let store = self.call.context.store();
+        let mut round = Round::first(store, self.fingerprint(&arguments), rules, budgets);
         if approvals.is_empty() {
             self.charge_with(Vec::new(), Vec::new()).await?;
         } else {
@@ -70,7 +71,7 @@ impl Fulfilment<'_> {
         let round = round
             .filter(|round| self.is_covered_by(round))
             .ok_or_else(invalid_ticket)?;
-        let (steps, undo) = round.use_steps();
+        let (steps, undo) = round.use_steps(context.store());
         let applied = self
             .reservations
             .take(&context.services().state, steps, vec![vec![undo]])

@@ -7,9 +7,12 @@ use redis::Script;
 use super::Redis;
 use crate::error::StoreError;
 use crate::store::step::encode_amount;
-use crate::store::{Action, Applied, Mode, PAGE_SIZE, Page, Step, now};
+use crate::store::{Action, Applied, Mode, PAGE_SIZE, Page, Step, now, stored_text};
 
 static STEPS_SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("steps.lua")));
+
+/// A key and its value, which may not be UTF-8.
+type RawEntry = (Vec<u8>, Vec<u8>);
 
 impl Redis {
     /// The two Redis keys of a space.
@@ -48,7 +51,8 @@ impl Redis {
     ) -> Result<Option<String>, StoreError> {
         let mut script = STEPS_SCRIPT.key(&self.space_keys(space));
         script.arg(now()).arg("get").arg(key);
-        self.run(&script).await
+        let value: Option<Vec<u8>> = self.run(&script).await?;
+        Ok(value.map(stored_text))
     }
 
     pub(in crate::store) async fn page(
@@ -62,10 +66,13 @@ impl Redis {
         };
         let mut script = STEPS_SCRIPT.key(&self.space_keys(space));
         script.arg(now()).arg("page").arg(cursor).arg(PAGE_SIZE);
-        let (next_cursor, entries): (String, _) = self.run(&script).await?;
+        let (next_cursor, entries): (String, Vec<RawEntry>) = self.run(&script).await?;
         let has_more = next_cursor != "0";
+        let entries = entries
+            .into_iter()
+            .map(|(key, value)| (stored_text(key), stored_text(value)));
         Ok(Page {
-            entries,
+            entries: entries.collect(),
             next: has_more.then_some(next_cursor),
         })
     }

@@ -6,11 +6,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use mcp_pep_policy::Amount;
-use rusqlite::{Connection, OptionalExtension, ToSql, params};
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 
 use crate::store::step::encode_amount;
 use crate::store::time::TIMEOUT;
-use crate::store::{Action, Applied, Mode, PAGE_SIZE, Step, decode_amount};
+use crate::store::{Action, Applied, Mode, PAGE_SIZE, Step, decode_amount, stored_text};
 
 const FORMAT: u32 = 1;
 /// The connection's settings. With them, a commit is with the operating system when it returns,
@@ -64,7 +64,7 @@ pub(super) fn get(
         "SELECT value FROM entries WHERE space = ?1 AND key = ?2 AND expires > ?3",
     )?;
     statement
-        .query_row(params![space, key, now], |row| row.get(0))
+        .query_row(params![space, key, now], |row| text(row, 0))
         .optional()
 }
 
@@ -78,8 +78,12 @@ pub(super) fn page(
         "SELECT key, value FROM entries WHERE space = ?1 AND key > ?2 AND expires > ?3 ORDER BY key LIMIT ?4",
     )?;
     let parameters = params![space, previous_key, now, PAGE_SIZE as i64];
-    let rows = statement.query_map(parameters, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let rows = statement.query_map(parameters, |row| Ok((text(row, 0)?, text(row, 1)?)))?;
     rows.collect()
+}
+
+fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<String> {
+    Ok(stored_text(row.get_ref(column)?.as_bytes()?.to_vec()))
 }
 
 /// Checks every step, and then writes them all. The caller provides the transaction.

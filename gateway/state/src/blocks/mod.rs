@@ -1,7 +1,9 @@
 //! Agents and users that an operator has blocked. Each replica keeps a copy of the store's list, so
 //! that a call pays nothing for it and an outage forgets nobody.
 
-use std::collections::BTreeMap;
+mod damaged;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_pep_policy::Caller;
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,7 @@ use tokio::sync::watch;
 
 use crate::error::StoreError;
 use crate::store::{Action, Mode, NEVER, Step, Store};
+use damaged::DamagedEntries;
 
 const SPACE: &str = "blocks";
 
@@ -87,6 +90,8 @@ pub struct Blocks {
 
     /// This is locked during a refresh, so that an older answer cannot overwrite a newer one.
     refreshing: tokio::sync::Mutex<()>,
+
+    damaged: parking_lot::Mutex<DamagedEntries>,
 }
 
 impl Blocks {
@@ -94,18 +99,14 @@ impl Blocks {
     pub async fn refresh(&self, store: &Store) -> Result<Vec<Block>, StoreError> {
         let _guard = self.refreshing.lock().await;
         let entries = store.list(SPACE).await?;
-        let mut blocks = Vec::new();
-        for text in entries.values() {
-            let block: Block = serde_json::from_str(text).map_err(|_| StoreError::Unavailable)?;
-            blocks.push(block);
-        }
+        let missing = self.missing_from(&entries);
+        let mut blocks = self.read_entries(&entries, missing.as_deref().unwrap_or_default());
 
         // Only an operator lifts a block, so blocks that a store has lost stay in force. A replica
         // with no copy yet cannot know which those are.
-        let missing = self.missing_from(&entries);
         let may_have_lost_blocks = missing.as_ref().is_none_or(|missing| !missing.is_empty());
         if may_have_lost_blocks && !store.is_intact().await? {
-            blocks.extend(missing.ok_or(StoreError::Lost)?);
+            add_new(&mut blocks, missing.ok_or(StoreError::Lost)?);
         }
 
         self.list.send_if_modified(|list| {
@@ -115,6 +116,30 @@ impl Blocks {
         });
 
         Ok(blocks)
+    }
+
+    /// The blocks that the store's entries stand for, whether or not the entries are damaged.
+    fn read_entries(&self, entries: &BTreeMap<String, String>, missing: &[Block]) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        let mut damaged_entries = Vec::new();
+        for (key, value) in entries {
+            match serde_json::from_str::<Block>(value) {
+                Ok(block) if block.who.key() == *key => blocks.push(block),
+                _ => damaged_entries.push((key.as_str(), value.as_str())),
+            }
+        }
+        let recovered = self.damaged.lock().update(&damaged_entries, missing);
+        add_new(&mut blocks, recovered);
+        blocks
+    }
+
+    /// The steps that lift a block, and remove any damaged entry that stands for it.
+    pub fn removal_steps(&self, who: &Blocked) -> Vec<Step> {
+        let mut steps = vec![who.removal()];
+        for key in self.damaged.lock().keys_of(who) {
+            steps.push(Action::Delete.at(SPACE, key));
+        }
+        steps
     }
 
     /// The blocks in the copy that the store's `entries` lack, or `None` if there is no copy yet.
@@ -167,4 +192,16 @@ impl Blocks {
 
 fn is_blocked(list: &[Block], caller: &Caller) -> bool {
     list.iter().any(|block| block.who.matches(caller))
+}
+
+/// Adds those of `more` whose subject has no block in `blocks` yet.
+fn add_new(blocks: &mut Vec<Block>, more: Vec<Block>) {
+    if more.is_empty() {
+        return;
+    }
+    let mut keys: BTreeSet<_> = blocks.iter().map(|block| block.who.key()).collect();
+    blocks.extend(
+        more.into_iter()
+            .filter(|block| keys.insert(block.who.key())),
+    );
 }
