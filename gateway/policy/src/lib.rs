@@ -8,6 +8,7 @@ mod condition;
 mod context;
 mod decide;
 mod denial;
+pub mod detect;
 mod effective_scopes;
 mod explain;
 mod exposure;

@@ -4,6 +4,7 @@
 mod audit;
 mod caller;
 mod decision;
+mod detectors;
 mod diagnostics;
 mod file_paths;
 mod files;

@@ -1,0 +1,276 @@
+//! What the name of a variable, member, header or option says about its value.
+
+use std::ops::Range;
+
+use crate::detect::text::{Text, ends_with, is_one_of, strip_suffix, words};
+
+const MAX_LENGTH: usize = 96;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Holds {
+    /// A value that a person chose, which may be any word.
+    Password,
+    /// A key or token, which has more than plain words in it.
+    Key,
+    /// A value that is a secret only if it is long and looks random.
+    MaybeKey,
+    /// An `Authorization` header, whose value starts with a scheme.
+    Authorization,
+    Cookie,
+}
+
+const PASSWORDS: &[&str] = &[
+    "password",
+    "passwd",
+    "passphrase",
+    "passcode",
+    "passwort",
+    "senha",
+    "pwd",
+];
+/// Words before `key` or `token` that make it a credential.
+const SECRET_QUALIFIERS: &[&str] = &[
+    "api",
+    "secret",
+    "private",
+    "priv",
+    "access",
+    "auth",
+    "oauth",
+    "refresh",
+    "bearer",
+    "session",
+    "signing",
+    "encryption",
+    "master",
+    "account",
+    "license",
+    "subscription",
+    "app",
+    "application",
+    "shared",
+    "admin",
+    "bot",
+    "hmac",
+    "jwt",
+    "security",
+    "service",
+    "db",
+    "database",
+    "deploy",
+    "personal",
+    "consumer",
+    "iam",
+];
+/// Words before `key` or `token` that make it something else: a cursor, a public key or an index.
+const PLAIN_QUALIFIERS: &[&str] = &[
+    "page",
+    "paging",
+    "pagination",
+    "next",
+    "prev",
+    "previous",
+    "continuation",
+    "continue",
+    "cursor",
+    "sync",
+    "delta",
+    "skip",
+    "resume",
+    "resumption",
+    "scroll",
+    "start",
+    "starting",
+    "after",
+    "before",
+    "forward",
+    "backward",
+    "marker",
+    "progress",
+    "idempotency",
+    "request",
+    "change",
+    "cancel",
+    "cancellation",
+    "lock",
+    "sequence",
+    "public",
+    "pub",
+    "publishable",
+    "site",
+    "host",
+    "gpg",
+    "cache",
+    "partition",
+    "sort",
+    "row",
+    "foreign",
+    "object",
+    "routing",
+    "dedup",
+    "issue",
+    "project",
+    "file",
+    "item",
+    "websocket",
+    "evaluated",
+];
+/// Words after the telling one that leave its meaning alone.
+const NEUTRAL_SUFFIXES: &[&str] = &[
+    "value",
+    "string",
+    "str",
+    "text",
+    "plain",
+    "plaintext",
+    "raw",
+    "data",
+    "base",
+    "b",
+    "hex",
+    "new",
+    "old",
+    "prod",
+    "production",
+    "staging",
+    "dev",
+    "live",
+    "confirm",
+    "confirmation",
+];
+/// Words after the telling one that name a fact about the secret.
+const PROPERTY_SUFFIXES: &[&str] = &[
+    "id",
+    "ids",
+    "name",
+    "names",
+    "url",
+    "uri",
+    "endpoint",
+    "path",
+    "file",
+    "dir",
+    "type",
+    "arn",
+    "ref",
+    "version",
+    "fingerprint",
+    "thumbprint",
+    "sha",
+    "digest",
+    "checksum",
+    "etag",
+    "address",
+    "prefix",
+    "pattern",
+    "regex",
+    "chars",
+    "alphabet",
+    "algorithm",
+    "oid",
+    "uuid",
+    "guid",
+];
+
+/// The whole name that the keyword at `keyword` is a part of.
+pub(super) fn around(text: Text<'_>, keyword: Range<usize>) -> Range<usize> {
+    let is_part = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    let start = text
+        .skip_escape(text.run_start(keyword.start, MAX_LENGTH, is_part))
+        .min(keyword.start);
+    if text.back(keyword.end, 1) == b'=' {
+        return start..keyword.end - 1;
+    }
+    start..text.run_end(keyword.end, is_part)
+}
+
+/// What `name` holds, when it stands in running text and the word before it may qualify it.
+pub(super) fn classify_in(text: Text<'_>, name: &Range<usize>) -> Option<Holds> {
+    let bytes = text.slice(name.clone());
+    let is_in_query =
+        matches!(text.back(name.start, 1), b'?' | b'&' | b';') && text.byte(name.end) == b'=';
+    if is_in_query && (is_one_of(bytes, &["sig", "key"]) || ends_with(bytes, "signature")) {
+        return Some(Holds::MaybeKey);
+    }
+    if bytes.eq_ignore_ascii_case(b"identified by") {
+        return Some(Holds::Password);
+    }
+    if is_one_of(bytes, &["key", "token"]) && matches!(text.back(name.start, 1), b' ' | b'.') {
+        let start = text.run_start(name.start - 1, 16, |byte| byte.is_ascii_alphabetic());
+        let qualifier = text.slice(start..name.start - 1);
+        if is_one_of(qualifier, SECRET_QUALIFIERS) || is_one_of(qualifier, PLAIN_QUALIFIERS) {
+            return classify(text.slice(start..name.end));
+        }
+    }
+    classify(bytes)
+}
+
+pub(super) fn classify(name: &[u8]) -> Option<Holds> {
+    if name.len() > MAX_LENGTH {
+        return None;
+    }
+    let mut holds = None;
+    let mut previous: &[u8] = b"";
+    for word in words(name) {
+        if let Some(meaning) = classify_word(previous, word) {
+            holds = Some(meaning);
+        } else if holds.is_some() && !is_one_of(word, NEUTRAL_SUFFIXES) {
+            let is_about_secret =
+                matches!(holds, Some(Holds::Password | Holds::Key | Holds::MaybeKey));
+            holds =
+                (is_about_secret && !is_one_of(word, PROPERTY_SUFFIXES)).then_some(Holds::MaybeKey);
+        }
+        previous = word;
+    }
+    // `nextPageAccessToken` is rare, but `NextContinuationToken` and `page_start_token` are not.
+    let is_cursor = || words(name).any(|word| is_one_of(word, &["page", "paging", "cursor"]));
+    holds.filter(|&holds| holds != Holds::MaybeKey || !is_cursor())
+}
+
+fn classify_word(previous: &[u8], word: &[u8]) -> Option<Holds> {
+    // Most words are dismissed by their last letter, which keeps members' names cheap.
+    match word.last()?.to_ascii_lowercase() {
+        b'd' | b'e' | b'a' | b't' if PASSWORDS.iter().any(|password| ends_with(word, password)) => {
+            Some(Holds::Password)
+        }
+        b't' if ends_with(word, "secret") => Some(Holds::Password),
+        b'e' if is_one_of(word, &["cookie"]) => Some(Holds::Cookie),
+        b's' | b'w' if is_one_of(word, &["pass", "pw"]) => {
+            let accounts = [
+                "db", "database", "user", "admin", "root", "smtp", "mail", "ftp", "mysql", "pg",
+                "redis", "key", "auth", "proxy",
+            ];
+            Some(if is_one_of(previous, &accounts) {
+                Holds::Password
+            } else {
+                Holds::Key
+            })
+        }
+        b's' if is_one_of(word, &["passwords"]) => Some(Holds::Key),
+        b's' | b'l' | b'h'
+            if is_one_of(word, &["credential", "credentials", "secrets", "auth"]) =>
+        {
+            Some(Holds::MaybeKey)
+        }
+        b's' if is_one_of(word, &["keys", "tokens"]) && is_one_of(previous, SECRET_QUALIFIERS) => {
+            Some(Holds::MaybeKey)
+        }
+        b'n' if is_one_of(word, &["authorization"]) => Some(Holds::Authorization),
+        b'n' | b'y' => {
+            let joined = strip_suffix(word, "token").or_else(|| strip_suffix(word, "key"))?;
+            let qualifier = if joined.is_empty() { previous } else { joined };
+            let is_token = ends_with(word, "token");
+            if is_one_of(qualifier, SECRET_QUALIFIERS)
+                || ends_with(joined, "api")
+                || ends_with(joined, "access")
+            {
+                Some(Holds::Key)
+            } else if is_one_of(qualifier, PLAIN_QUALIFIERS) || ends_with(joined, "page") {
+                None
+            } else {
+                (is_token || joined.is_empty() && !previous.is_empty()).then_some(Holds::MaybeKey)
+            }
+        }
+        _ => None,
+    }
+}
