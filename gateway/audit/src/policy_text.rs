@@ -11,6 +11,7 @@ use crate::folder::create_private_folder;
 
 /// The subfolder of the trail that has the texts.
 const POLICIES_FOLDER: &str = "policies";
+const SEPARATOR: &str = "\n---\n";
 
 /// A server's policy files as one text, which records name by its SHA-256.
 #[derive(Clone, Debug)]
@@ -22,11 +23,18 @@ pub struct PolicyText {
 impl PolicyText {
     pub fn new(sources: &[Source]) -> Self {
         let texts: Vec<_> = sources.iter().map(|source| source.text.as_str()).collect();
-        let text = texts.join("\n---\n");
+        let text = texts.join(SEPARATOR);
         Self {
             digest: hex(sha256(&text)),
             text: text.into(),
         }
+    }
+
+    /// A policy that is written in `gateway.yaml` starts with blank space that keeps its line
+    /// numbers. That space changes with the lines above it, and does not count here.
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
+        let ours = self.text.split(SEPARATOR).map(str::trim);
+        ours.eq(other.text.split(SEPARATOR).map(str::trim))
     }
 
     /// Returns where the trail in `folder` stores the text with this digest.

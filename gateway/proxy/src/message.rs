@@ -90,6 +90,8 @@ pub(crate) struct RequestInfo {
     pub(crate) method: Option<Method>,
     pub(crate) stateless: bool,
     pub(crate) used_dpop: bool,
+    /// The token's scopes, where a challenge to step up must name them too.
+    pub(crate) held_scopes: Vec<String>,
     /// A legacy call that expects a task in return, and so cannot take a tool's result.
     pub(crate) wants_task: bool,
 }

@@ -42,7 +42,7 @@ impl Proxy {
         }
     }
 
-    /// Call this before any request reaches the new endpoints. Open streams are then judged anew.
+    /// Call this before any request reaches the new endpoints.
     pub fn set_endpoints<'a>(&self, endpoints: impl Iterator<Item = &'a Arc<Endpoint>>) {
         let mut by_name = HashMap::default();
         let mut findings = Vec::new();
@@ -52,6 +52,11 @@ impl Proxy {
         }
         self.services.state.track_findings(findings);
         self.endpoints.store(Arc::new(by_name));
+    }
+
+    /// Has open streams judged anew. Call this once requests reach the new endpoints, since a
+    /// client that is told of a changed list asks for it at once.
+    pub fn recheck_streams(&self) {
         self.services.phase.send_modify(|_| {});
     }
 

@@ -121,3 +121,50 @@ async fn any_other_origin_gets_403() {
     }
     assert_eq!(env.upstream.received_requests().len(), 0);
 }
+
+#[tokio::test]
+async fn an_extension_or_an_application_can_be_listed() {
+    let origins = [
+        "chrome-extension://abcdefghijklmnopabcdefghijklmnop",
+        "moz-extension://0b1c2d3e-0000-4000-8000-123456789abc",
+        "safari-web-extension://0B1C2D3E-0000-4000-8000-123456789ABC",
+        "vscode-webview://1a2b3c",
+        "tauri://localhost:1420",
+    ];
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["allowed_origins"] = json!(origins.map(|origin| format!("{origin}/")));
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
+    let ping = |origin| agent.legacy("ping", json!({})).header("origin", origin);
+    for origin in origins {
+        for (request, status) in [(preflight(&agent.url, origin), 204), (ping(origin), 200)] {
+            let response = request.fetch().await;
+            assert_eq!(response.status, status);
+            assert_eq!(response.header("access-control-allow-origin"), Some(origin));
+        }
+    }
+    for origin in ["null", "chrome-extension://other", "moz-extension://1a2b3c"] {
+        assert_eq!(ping(origin).fetch().await.status, 403, "{origin}");
+    }
+}
+
+#[tokio::test]
+async fn what_is_no_single_origin_cannot_be_listed() {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    for (origin, cause) in [
+        ("null", "a scheme"),
+        ("file:///", "a scheme"),
+        ("chrome-extension://", "a scheme"),
+        ("localhost:6274", "a scheme"),
+        ("moz-extension://*", "no wildcard"),
+        ("https://*.app.test", "no wildcard"),
+        ("chrome-extension://abc/popup.html", "no path"),
+        ("app://user@host", "no user name"),
+    ] {
+        env.config["allowed_origins"] = json!([origin]);
+        env.save();
+        let output = env.run(&["check"]).await;
+        assert_ne!(output.code, Some(0));
+        assert_says(&format!("{output:?}"), &[cause]);
+    }
+}

@@ -1,5 +1,7 @@
-//! The gateway's listener: TLS, CORS and shutdown.
+//! The gateway's listener: TLS, CORS, discovery, queries and shutdown.
 
 mod cors;
+mod discovery;
+mod query;
 mod shutdown;
 mod tls;

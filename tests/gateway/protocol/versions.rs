@@ -17,7 +17,7 @@ async fn the_servers_word_on_versions_passes_unchanged() {
         ),
         (
             200,
-            r#"{"jsonrpc":"2.0","id":1,"result":{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"cacheScope":"public"}}"#,
+            r#"{"jsonrpc":"2.0","id":1,"result":{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{"listChanged":true}},"cacheScope":"public"}}"#,
         ),
     ] {
         env.upstream

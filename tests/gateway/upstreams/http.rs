@@ -116,7 +116,7 @@ async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
     env.upstream
         .respond_with(|received| with_header(default_response(received), "set-cookie", "inner=1"));
     let agent = Agent {
-        url: format!("{}/s/mcp/?admin=1", gateway.origin),
+        url: format!("{}/s/mcp/", gateway.origin),
         ..env.agent(&gateway, json!({}))
     };
     let headers = [

@@ -1,26 +1,14 @@
 """From an unmodified server-everything to a tested, enforced policy, as the README does it."""
 
-import subprocess
-
 import pytest
 
 from harness.clients import ClientError, text_of
+from harness.first_run import free_address, mcp_pep
 from harness.programs import PEERS
 from testkit.paths import BINARY
-from testkit.ports import free_ports
 from testkit.process import Process
 
 STDIO_SERVER = PEERS / "node_modules/.bin/mcp-server-everything"
-
-
-def mcp_pep(*arguments):
-    return subprocess.run([BINARY, *arguments], stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def free_address():
-    # Everything else here uses 127.0.0.1, so nothing takes this port before the gateway does.
-    [port] = free_ports(1, "127.0.0.2")
-    return f"127.0.0.2:{port}"
 
 
 @pytest.mark.parametrize("transport", ["http", "stdio"])

@@ -25,11 +25,32 @@ export class Commands {
 
   onUpdate = ({ params }) => this.update.resolve(params.uri);
 
-  fetch = (url, init) => {
+  /** With this option, an SDK listens if the server advertises `listChanged`. */
+  listChanged = {
+    tools: {
+      autoRefresh: false,
+      onChanged: async () => {
+        this.tools = await this.list({ kind: "tools" }).catch(() => undefined);
+      },
+    },
+  };
+
+  fetch = async (url, init) => {
     const headers = new Headers(init?.headers);
     if (this.token) headers.set("Authorization", `Bearer ${this.token}`);
-    return fetch(url, { ...init, headers });
+    const response = await fetch(url, { ...init, headers });
+    const opensStream = init?.method === "GET" || headers.get("Mcp-Method") === "subscriptions/listen";
+    if (opensStream && response.ok) this.isListening = true;
+    return response;
   };
+
+  is_listening() {
+    return this.isListening;
+  }
+
+  followed_tools() {
+    return this.tools?.map((tool) => tool.name);
+  }
 
   use_token({ token }) {
     this.token = token;

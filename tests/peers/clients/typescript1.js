@@ -6,9 +6,12 @@ import * as types from "@modelcontextprotocol/sdk/types.js";
 import { Commands, capabilities, fillForm, info, sample, serve } from "./commands.js";
 
 class Connection extends Commands {
-  async connect({ url, token, roots }) {
+  async connect({ url, token, roots, follows_tools }) {
     this.token = token;
-    this.client = new Client(info, { capabilities: { ...capabilities, roots: roots && { listChanged: true } } });
+    this.client = new Client(info, {
+      capabilities: { ...capabilities, roots: roots && { listChanged: true } },
+      listChanged: follows_tools && this.listChanged,
+    });
     if (roots) this.client.setRequestHandler(types.ListRootsRequestSchema, () => ({ roots }));
     this.client.setRequestHandler(types.CreateMessageRequestSchema, sample);
     this.client.setRequestHandler(types.ElicitRequestSchema, fillForm);

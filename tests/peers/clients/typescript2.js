@@ -7,10 +7,11 @@ import { Commands, capabilities, fillForm, info, sample, serve } from "./command
 class Connection extends Commands {
   tasks = new TasksClientExtension();
 
-  async connect({ url, token }) {
+  async connect({ url, token, follows_tools }) {
     this.token = token;
     const versionNegotiation = { mode: "auto" };
-    this.client = new Client(info, { capabilities, versionNegotiation, extensions: [this.tasks] });
+    const listChanged = follows_tools && this.listChanged;
+    this.client = new Client(info, { capabilities, versionNegotiation, listChanged, extensions: [this.tasks] });
     this.client.setRequestHandler("sampling/createMessage", sample);
     this.client.setRequestHandler("elicitation/create", fillForm);
     this.client.setNotificationHandler("notifications/resources/updated", this.onUpdate);

@@ -106,13 +106,15 @@ def test_a_client_discovers_the_issuer_signs_in_and_steps_up(gateway, app, sdk, 
     assert text_of(app.call("echo", message="hello")) == "Echo: hello"
     assert 403 not in app.do("history")["statuses"]
     assert "5" in text_of(app.call("get-sum", a=2, b=3))
+    # A client that had traded one scope for the other would now sign in a third time.
+    assert text_of(app.call("echo", message="again")) == "Echo: again"
     history = app.do("history")
     app.do("close")
 
     assert [status for status in history["statuses"] if status in (401, 403)] == [401, 403]
     first, second = history["sign_ins"]
     assert first["scope"] == "read"
-    assert "write" in second["scope"].split()
+    assert {"read", "write"} <= set(second["scope"].split())
     for sign_in in first, second:
         assert (sign_in["resource"], sign_in["code_challenge_method"]) == (gateway.url(server), "S256")
     token = history["tokens"]["access_token"]

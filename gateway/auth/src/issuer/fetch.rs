@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use url::Url;
 
-use crate::issuer::{IssuerConfig, KeySource};
+use crate::issuer::{IssuerConfig, KeySource, SignInMetadata};
 use crate::jwk::{Jwk, read_key_set};
 use crate::oauth::HttpClient;
 
@@ -14,6 +14,8 @@ pub(super) struct Fetcher {
     client: HttpClient,
     /// The `jwks_uri` from discovery, for as long as fetches from it succeed.
     discovered_url: Option<Url>,
+    /// What the last discovery said of signing in.
+    pub(super) sign_in: Option<Arc<SignInMetadata>>,
 }
 
 impl Fetcher {
@@ -22,6 +24,7 @@ impl Fetcher {
             client: HttpClient::new(config.tls.clone()),
             config,
             discovered_url: None,
+            sign_in: None,
         }
     }
 
@@ -44,6 +47,7 @@ impl Fetcher {
             Some(url) => url,
             None => {
                 let document = self.config.discover(&self.client).await?;
+                self.sign_in = SignInMetadata::read(&self.config, &document).map(Arc::new);
                 // An issuer whose tokens are introspected need not publish keys.
                 if document.get("jwks_uri").is_none() && self.config.introspection.is_some() {
                     return Ok(Vec::new());

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 use super::KeyFetchMetrics;
 use super::fetch::Fetcher;
-use crate::issuer::IssuerConfig;
+use crate::issuer::{IssuerConfig, SignInMetadata};
 use crate::jwk::Jwk;
 
 /// The least time between two fetches that tokens with unknown keys cause.
@@ -35,6 +35,7 @@ impl Key {
 pub struct KeySet {
     pub config: Arc<IssuerConfig>,
     keys: ArcSwap<Vec<Arc<Key>>>,
+    sign_in: ArcSwapOption<SignInMetadata>,
     ready: AtomicBool,
     /// Whether a fetch is under way or has been requested.
     fetching: watch::Sender<bool>,
@@ -54,6 +55,7 @@ impl KeySet {
         let from_file = config.file_keys.is_some();
         let set = Arc::new(Self {
             keys: ArcSwap::default(),
+            sign_in: ArcSwapOption::empty(),
             ready: AtomicBool::new(false),
             fetching: watch::Sender::new(!from_file),
             fetch_requests,
@@ -68,6 +70,7 @@ impl KeySet {
         {
             let inherited = previous.keys().iter().map(|key| key.jwk.clone()).collect();
             set.replace(inherited);
+            set.sign_in.store(previous.sign_in_metadata());
         }
         let initial_delay = if from_file {
             set.config.refresh
@@ -91,6 +94,11 @@ impl KeySet {
 
     pub fn keys(&self) -> Arc<Vec<Arc<Key>>> {
         self.keys.load_full()
+    }
+
+    /// How a client signs in, where the keys were found through a discovery document that says so.
+    pub fn sign_in_metadata(&self) -> Option<Arc<SignInMetadata>> {
+        self.sign_in.load_full()
     }
 
     /// Fetches the keys unless that was just done, and waits for any fetch that is under way.
@@ -169,6 +177,7 @@ async fn refresh_loop(
                         "the issuer has no RSA, EC or Ed25519 key for signatures, so no token will verify"
                     );
                 }
+                set.sign_in.store(fetcher.sign_in.clone());
                 set.replace(keys);
                 delay = set.config.refresh;
                 retry_delay = INITIAL_RETRY_DELAY;

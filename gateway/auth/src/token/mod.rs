@@ -19,7 +19,7 @@ pub use authenticator::Authenticator;
 pub use binding::Binding;
 pub use error::{AuthError, IssuerUnavailable};
 pub use identity::{Identity, TokenId};
-pub use metadata::{Metadata, ProtectedResource};
+pub use metadata::{Metadata, ProtectedResource, RESOURCE_METADATA_PATH, is_authorization_server};
 pub use possession::{Presentation, Scheme, SingleUseProof};
 pub use rejection::{Rejection, RejectionCause};
 pub use settings::{TokenLimits, TokenRequirements};

@@ -77,7 +77,7 @@ fn an_endpoint_that_requires_dpop_says_so() {
         true
     );
     assert_eq!(
-        metadata.step_up(&["a".into(), "b".into()], false),
+        metadata.step_up(&["a".into(), "b".into()], &[], false),
         format!(
             r#"DPoP error="insufficient_scope", scope="api/a api/b", resource_metadata="{URL}", algs="{ALGORITHMS}""#
         )

@@ -3,6 +3,7 @@
 mod callers;
 mod catalog;
 mod credential;
+mod lists;
 mod pins;
 mod session;
 mod tools_cache;
@@ -26,6 +27,7 @@ use tools_cache::ToolsCache;
 pub(crate) use callers::BackendCaller;
 pub use catalog::{Catalog, CatalogEntry};
 pub(crate) use credential::Principal;
+pub(crate) use lists::{ListKind, Lists};
 pub(crate) use pins::PinVerifier;
 pub(crate) use session::{ACCEPTED_TYPES, ClientSession};
 
@@ -36,6 +38,7 @@ pub struct Backend {
     pub(crate) credentials: Credentials,
     /// This is present where the server has pins.
     pub(crate) pins: Option<Arc<PinVerifier>>,
+    pub(crate) lists: Lists,
     pub(crate) tools_cache: ToolsCache,
     pub(crate) audit_fields: Arc<ServerFields>,
     callers: CallerCache,
@@ -70,6 +73,7 @@ impl Backend {
             upstream,
             credentials: Credentials::new(settings.clone(), keys, public_url)?,
             pins: pin_verifier(&settings, previous),
+            lists: Lists::new(&settings, previous),
             tools_cache: ToolsCache::default(),
             audit_fields: Arc::new(audit_fields),
             callers: CallerCache::new(token_limits),

@@ -60,6 +60,8 @@ pub(crate) struct Outbound {
 pub(crate) struct OutboundHead {
     pub(crate) method: http::Method,
     pub(crate) headers: HeaderMap,
+    /// The caller's parameters that follow those of the server's URL, encoded.
+    pub(crate) query: Option<Box<str>>,
     pub(crate) owner: Owner,
     pub(crate) stateless: bool,
 }

@@ -65,6 +65,7 @@ impl OwnMessage<'_> {
             head: Box::new(OutboundHead {
                 method,
                 headers,
+                query: None,
                 owner,
                 stateless,
             }),

@@ -9,11 +9,12 @@ use mcp_pep_common::text::truncated;
 use mcp_pep_state::rate::Traffic;
 
 use super::Call;
+use super::draft::Draft;
 use crate::backend::BackendCaller;
 use crate::in_flight::Permit;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
-use crate::response::StreamAuthorization;
+use crate::response::{ListWatch, StreamAuthorization};
 use crate::runtime::RequestContext;
 use crate::transport::TIMEOUT_HEADER;
 
@@ -32,9 +33,10 @@ pub(super) fn check_head(
         recorder.note(|decision| decision.origin = origin.map(|origin| truncated(origin).into()));
         return Err(Refusal::Origin);
     }
+    // Some clients send a HEAD to get the challenge, so it is refused only once it has a token.
     if !matches!(
         head.method,
-        http::Method::POST | http::Method::GET | http::Method::DELETE
+        http::Method::POST | http::Method::GET | http::Method::DELETE | http::Method::HEAD
     ) {
         return Err(Refusal::HttpMethod);
     }
@@ -51,11 +53,15 @@ pub(super) fn check_head(
     Ok(shortest)
 }
 
+/// Counts an authenticated request among those in flight. A HEAD goes no further.
 pub(super) fn acquire_permit(
     context: &RequestContext,
     head: &Parts,
     caller: &BackendCaller,
 ) -> Result<Permit, Refusal> {
+    if head.method == http::Method::HEAD {
+        return Err(Refusal::HttpMethod);
+    }
     let takes_connection = head.version < http::Version::HTTP_2;
     context.proxy.in_flight.acquire(
         context.endpoint.key,
@@ -101,12 +107,19 @@ pub(super) fn check_caller(call: &Call<'_>, permit: &Permit) -> Result<(), Refus
 /// For a request that opens a stream with no end, returns the right to it.
 pub(super) fn authorize_stream(
     call: &Call<'_>,
+    draft: &Draft,
     permit: &mut Permit,
 ) -> Result<Option<Box<StreamAuthorization>>, Refusal> {
     if !call.is_open_ended() {
         return Ok(None);
     }
-    let authorization = StreamAuthorization::new(call.message.map(|message| &message.subject));
+    let mut authorization = StreamAuthorization::new(call.message.map(|message| &message.subject));
+    authorization.list_watch = ListWatch::new(
+        call.message.map(|message| &**message),
+        &draft.head.headers,
+        call.stateless,
+        &call.backend().lists,
+    );
     permit.account_lasting_memory(authorization.size(), call.context.limits())?;
     Ok(Some(Box::new(authorization)))
 }

@@ -3,8 +3,10 @@
 use http::request::Parts;
 use jiff::Timestamp;
 use mcp_pep_auth::token::{Presentation, RejectionCause};
+use mcp_pep_policy::Denial;
 use mcp_pep_state::proofs::use_proof;
 
+use super::Call;
 use crate::backend::BackendCaller;
 use crate::deadline::Deadline;
 use crate::recorder::CallRecorder;
@@ -48,4 +50,12 @@ pub(super) async fn authenticate(
     let caller = context.backend().caller(identity);
     recorder.note_caller(*caller.owner(), caller.audit_fields(), &context.peer);
     Ok(caller)
+}
+
+/// Before 2026-07-28, a client asks for just the scopes in a challenge, and would lose its others.
+pub(super) fn prepare_step_up(call: &Call<'_>, refusal: &Refusal, recorder: &mut CallRecorder) {
+    if !call.stateless && matches!(refusal, Refusal::Policy(Denial::InsufficientScope { .. })) {
+        let metadata = &call.context.endpoint.metadata;
+        recorder.note_held_scopes(metadata.held_scopes(&call.caller.identity.caller));
+    }
 }

@@ -44,6 +44,7 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
         head: Box::new(OutboundHead {
             method: call.http_method.clone(),
             headers,
+            query: None,
             owner: *call.owner(),
             stateless: call.stateless,
         }),

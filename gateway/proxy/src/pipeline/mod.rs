@@ -11,6 +11,7 @@ mod decide;
 mod draft;
 mod obligations;
 mod parse;
+mod query;
 mod request_ids;
 mod send;
 mod withhold;
@@ -109,7 +110,12 @@ async fn process<B: RequestBody>(
     let mut draft = draft::prepare(&call, std::mem::take(&mut head.headers))?;
 
     admit::check_caller(&call, permit)?;
-    let allowed = decide::decide(&call, &draft.head.headers, recorder).await?;
+    if let Some(query) = head.uri.query() {
+        draft.head.query = query::filter(&call, query)?;
+    }
+    let allowed = decide::decide(&call, &draft.head.headers, recorder)
+        .await
+        .inspect_err(|refusal| authenticate::prepare_step_up(&call, refusal, recorder))?;
     deadline.shorten(allowed.timeout());
     let call = Call {
         deadline: *deadline,
@@ -119,7 +125,7 @@ async fn process<B: RequestBody>(
         let response = Box::pin(send::answer_locally(allowed, *deadline, recorder)).await?;
         return Ok(Processed::Answered(response));
     }
-    let stream = admit::authorize_stream(&call, permit)?;
+    let stream = admit::authorize_stream(&call, &draft, permit)?;
     let answers = request_ids::replace(&call, &mut draft, recorder).await?;
     let owed = obligations::fulfil(&call, &allowed, &mut draft, reservations, recorder).await?;
 

@@ -30,12 +30,17 @@ impl CallRecorder {
         match *method {
             http::Method::GET => self.method_label = "GET",
             http::Method::DELETE => self.method_label = "DELETE",
+            http::Method::HEAD => self.method_label = "HEAD",
             _ => {}
         }
     }
 
     pub(crate) fn note_scheme(&mut self, scheme: Scheme) {
         self.request.used_dpop = scheme == Scheme::Dpop;
+    }
+
+    pub(crate) fn note_held_scopes(&mut self, scopes: Vec<String>) {
+        self.request.held_scopes = scopes;
     }
 
     pub(crate) fn note_caller(&mut self, owner: Owner, fields: Arc<CallerFields>, peer: &Peer) {

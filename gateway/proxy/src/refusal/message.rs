@@ -20,6 +20,10 @@ impl Refusal {
             }
             Self::SlowBody => "The request's body did not arrive in time.".into(),
             Self::BadHeader(message) => (*message).into(),
+            Self::QueryParameter(name) => query_parameter(name.as_deref()).into(),
+            Self::TokenInQuery => {
+                "Take the token out of the URL, and send it only in the Authorization header.".into()
+            }
             Self::Json(error) => format!("The body cannot be read: {error}.").into(),
             Self::Malformed(fault) => fault.to_string().into(),
             Self::Mismatch(fault) => fault.to_string().into(),
@@ -71,6 +75,16 @@ impl Refusal {
             }
         }
     }
+}
+
+fn query_parameter(name: Option<&str>) -> String {
+    let parameter = match name {
+        Some(name) => format!("The query parameter `{name}`"),
+        None => "A query parameter".to_owned(),
+    };
+    format!(
+        "{parameter} would not reach the server; take it out of the URL, or have an operator list it in `pass_query`, which needs a server with a `url`."
+    )
 }
 
 fn approval_pending(url: &str, note: Option<&str>) -> String {

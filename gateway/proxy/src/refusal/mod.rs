@@ -26,6 +26,9 @@ pub(crate) enum Refusal {
     },
     SlowBody,
     BadHeader(&'static str),
+    /// `pass_query` does not name a parameter. The name is here if it is safe to repeat.
+    QueryParameter(Option<String>),
+    TokenInQuery,
     Json(json::Error),
     Malformed(Malformed),
     Mismatch(Mismatch),

@@ -34,7 +34,7 @@ impl Refusal {
             )),
             Self::Policy(Denial::InsufficientScope { scopes, .. }) => Some((
                 WWW_AUTHENTICATE,
-                metadata.step_up(scopes, request.used_dpop),
+                metadata.step_up(scopes, &request.held_scopes, request.used_dpop),
             )),
             Self::RateLimited { retry_after, .. } => Some((
                 RETRY_AFTER,

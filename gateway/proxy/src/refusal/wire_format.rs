@@ -44,6 +44,7 @@ impl Refusal {
                 http(Reason::Malformed, -32602)
             }
             Self::Malformed(_) | Self::BadHeader(_) => http(Reason::Malformed, -32600),
+            Self::QueryParameter(_) | Self::TokenInQuery => http(Reason::Malformed, -32600),
             Self::Mismatch(_) => http(Reason::HeaderMismatch, -32020),
             Self::Version { .. } => http(Reason::UnsupportedVersion, -32022),
             Self::UnknownMethod => in_band(Reason::UnknownMethod, -32601),

@@ -12,7 +12,7 @@ use mcp_pep_auth::token::Identity;
 use mcp_pep_wire::Subject;
 use tokio::time::Instant;
 
-use super::ResponseFilter;
+use super::{ListWatch, ResponseFilter};
 use crate::clearance::may_read;
 use crate::endpoint::Endpoint;
 use crate::refusal::Refusal;
@@ -43,6 +43,8 @@ type Renewal = Result<(Arc<Endpoint>, Arc<Identity>), CloseReason>;
 pub(crate) struct StreamAuthorization {
     /// The URIs that the stream is subscribed to.
     resources: Vec<String>,
+    /// This is present if the stream also tells of the lists that a reload changes.
+    pub(crate) list_watch: Option<ListWatch>,
     renewal: Option<Pin<Box<dyn Future<Output = Renewal> + Send>>>,
 }
 
@@ -54,6 +56,7 @@ impl StreamAuthorization {
         };
         Self {
             resources,
+            list_watch: None,
             renewal: None,
         }
     }

@@ -26,10 +26,19 @@ type Waiting<T> = Option<Pin<Box<dyn Future<Output = T> + Send>>>;
 /// The next bytes for the client, `None` at the stream's own end, or why the gateway ends it.
 type Next = Result<Option<Bytes>, CloseReason>;
 
+/// Where a stream's events come from.
+pub(super) enum Source {
+    Upstream(EventReader),
+    /// The server sends nothing, and the stream stays open for the gateway's own notifications.
+    Gateway {
+        first_event: Option<Bytes>,
+    },
+    Ended,
+}
+
 pub(super) struct Events {
     relay: Box<Relay>,
-    /// This is `None` once the stream is over.
-    reader: Option<EventReader>,
+    source: Source,
     is_answered: bool,
     /// A legacy client that has seen an event's id comes back for the rest.
     is_resumable: bool,
@@ -45,12 +54,12 @@ pub(super) struct Events {
 }
 
 impl Events {
-    pub(super) fn new(relay: Box<Relay>, reader: EventReader) -> Self {
+    pub(super) fn new(relay: Box<Relay>, source: Source) -> Self {
         relay.filter.context.services().metrics.open_streams.inc();
         Self {
             last_sent: relay.sent_at,
             relay,
-            reader: Some(reader),
+            source,
             is_answered: false,
             is_resumable: false,
             unreadable: None,
@@ -62,7 +71,18 @@ impl Events {
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
         self.check_access(cx)?;
-        while let Some(reader) = &mut self.reader {
+        if let Source::Gateway { first_event } = &mut self.source
+            && first_event.is_some()
+        {
+            return Poll::Ready(Ok(first_event.take()));
+        }
+        if !self.is_answered
+            && let Some((watch, lists)) = self.relay.list_watch()
+            && let Some(notifications) = watch.take_notifications(lists)
+        {
+            return Poll::Ready(Ok(Some(notifications)));
+        }
+        while let Source::Upstream(reader) = &mut self.source {
             if let Some(delayed) = &mut self.delayed {
                 let event = ready!(delayed.as_mut().poll(cx));
                 self.delayed = None;
@@ -96,6 +116,9 @@ impl Events {
                     return Poll::Ready(Err(self.relay.unusable(&cause).into()));
                 }
             }
+        }
+        if matches!(self.source, Source::Gateway { .. }) {
+            return self.poll_while_paused(cx);
         }
         self.relay.recorder.finish(CallEnd::Closed("by_upstream"));
         Poll::Ready(Ok(None))
@@ -156,6 +179,7 @@ impl Events {
             (None, Some(pins)) => pins.on_notification(&data),
             _ => {}
         }
+        let edit = self.extend_acknowledgement(&data, edit);
         drop(data);
 
         match edit {
@@ -178,6 +202,25 @@ impl Events {
                 Ok(None)
             }
         }
+    }
+
+    /// Adds the lists that the gateway tells of to the server's acknowledgement of a subscription.
+    fn extend_acknowledgement(&mut self, data: &[u8], edit: Edit) -> Edit {
+        let Some((watch, _)) = self.relay.list_watch() else {
+            return edit;
+        };
+        let acknowledgement = match &edit {
+            Edit::Unchanged => watch.extend_acknowledgement(data),
+            Edit::Changed(edited) => watch.extend_acknowledgement(edited),
+            _ => None,
+        };
+        let Some(acknowledgement) = acknowledgement else {
+            return edit;
+        };
+        if acknowledgement.server_accepted_nothing {
+            self.source = Source::Gateway { first_event: None };
+        }
+        Edit::Changed(acknowledgement.message)
     }
 
     /// Where request ids pass unchanged, no stream can be resumed, and an event's id leads nowhere.
@@ -226,7 +269,8 @@ impl Events {
             self.blocked = Some(Box::pin(async move {
                 state.blocks.until_blocked(&identity.caller).await
             }));
-            self.check_access(cx)?;
+            // A reload may be noticed here too, and its notifications must not wait.
+            return self.poll_next(cx);
         }
         loop {
             let context = &self.relay.filter.context;
@@ -279,7 +323,7 @@ impl Events {
 
 impl ChunkStream for Events {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Bytes>>> {
-        if self.reader.is_none() {
+        if matches!(self.source, Source::Ended) {
             return Poll::Ready(None);
         }
         let last = match ready!(self.poll_next(cx)) {
@@ -287,7 +331,7 @@ impl ChunkStream for Events {
             Ok(None) => None,
             Err(reason) => self.final_event(&reason),
         };
-        self.reader = None;
+        self.source = Source::Ended;
         Poll::Ready(last.map(Ok))
     }
 }

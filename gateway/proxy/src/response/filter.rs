@@ -3,6 +3,7 @@
 use http::HeaderMap;
 use mcp_pep_auth::keys::SealKind;
 use mcp_pep_state::store::{Mode, Step};
+use mcp_pep_wire::Method;
 use mcp_pep_wire::answer::lookalike;
 use mcp_pep_wire::json::{Depth, Splices, Value};
 use mcp_pep_wire::skim::{ResponseKind, Skimmer};
@@ -69,6 +70,15 @@ impl ResponseFilter {
         let summary = skimmer.summary();
         if summary.has_list || summary.has_details {
             return self.inspect(bytes);
+        }
+        // A handshake gains `listChanged` if it can be parsed, and passes without that if not.
+        if self.request.method.is_some_and(Method::is_handshake)
+            && summary.response_kind == Some(ResponseKind::Result)
+        {
+            match self.inspect(bytes) {
+                (Edit::Unreadable(_), _) => {}
+                inspected => return inspected,
+            }
         }
         let mut edit = Edit::Unchanged;
         if summary.response_kind.is_some()

@@ -7,6 +7,7 @@ use http::header::CONTENT_TYPE;
 use http::response::Parts;
 use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_common::net::Body;
+use mcp_pep_wire::Method;
 use mcp_pep_wire::skim::{ResponseKind, Skimmer};
 use smallvec::SmallVec;
 
@@ -101,6 +102,8 @@ async fn read_start(
             .obligations
             .as_ref()
             .is_some_and(|obligations| obligations.round.is_some());
+    // A handshake gains `listChanged`, and icons can make it long.
+    let is_handshake = filter.request.method.is_some_and(Method::is_handshake);
     let mut buffered = Chunks::new();
     let mut length = 0;
     while let Some(chunk) = poll_fn(|cx| body.poll_chunk(cx)).await {
@@ -112,6 +115,7 @@ async fn read_start(
         buffered.push(chunk);
         if length > MAX_BUFFERED_BYTES
             && !may_need_ticket
+            && !is_handshake
             && let Some(skimmer) = skimmer.take_if(|skimmer| needs_no_edit(skimmer))
         {
             return Ok(Start::Long(buffered, skimmer.into()));

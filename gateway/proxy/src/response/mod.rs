@@ -6,10 +6,11 @@ mod events;
 mod filter;
 mod headers;
 mod json;
+mod list_changes;
 mod long_json;
 mod plan;
 
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use mcp_pep_common::net::{Body, is_event_stream};
 use mcp_pep_wire::Method;
@@ -17,13 +18,17 @@ use mcp_pep_wire::lines::Lines;
 use mcp_pep_wire::sse::Splitter;
 use tokio::time::Instant;
 
+use crate::backend::Lists;
+use crate::ids::Answers;
 use crate::in_flight::Permit;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 use crate::transport::{EventReader, Framing, ResponseBody};
+use events::{Events, Source};
 
 pub(crate) use authorization::StreamAuthorization;
 pub(crate) use filter::ResponseFilter;
+pub(crate) use list_changes::ListWatch;
 pub(crate) use plan::{ResponseObligations, ResponsePlan};
 
 static PROXY_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
@@ -44,6 +49,9 @@ impl Relay {
         mut self: Box<Self>,
         response: Response<ResponseBody>,
     ) -> Response<Body> {
+        if self.needs_own_stream(response.status()) {
+            return self.own_stream();
+        }
         let (mut head, body) = response.into_parts();
         head.version = http::Version::default();
         head.extensions = http::Extensions::default();
@@ -66,8 +74,37 @@ impl Relay {
         };
         head.headers
             .insert(&PROXY_BUFFERING, HeaderValue::from_static("no"));
-        let events = events::Events::new(self, EventReader::new(body, framing));
+        let events = Events::new(self, Source::Upstream(EventReader::new(body, framing)));
         Response::from_parts(head, Body::streaming(events))
+    }
+
+    /// A resumed stream carries only the messages of the request that it began with.
+    fn list_watch(&mut self) -> Option<(&mut ListWatch, &Lists)> {
+        let watch = self.authorization.as_mut()?.list_watch.as_mut()?;
+        let is_resumed = matches!(self.filter.answers, Answers::Resumed(_));
+        (!is_resumed).then_some((watch, &self.filter.context.backend().lists))
+    }
+
+    fn needs_own_stream(&mut self, status: StatusCode) -> bool {
+        self.list_watch()
+            .is_some_and(|(watch, lists)| watch.needs_own_stream(status, lists))
+    }
+
+    /// Serves a stream that the server does not have, for the gateway's `list_changed` alone.
+    fn own_stream(mut self: Box<Self>) -> Response<Body> {
+        self.account_memory(0).ok();
+        let first_event = self.list_watch().map(|(watch, _)| watch.own_first_event());
+        let events = Events::new(self, Source::Gateway { first_event });
+        let mut response = Response::new(Body::streaming(events));
+        for (name, value) in [
+            (CONTENT_TYPE, "text/event-stream"),
+            (CACHE_CONTROL, "no-store, no-transform"),
+            (PROXY_BUFFERING.clone(), "no"),
+        ] {
+            let value = HeaderValue::from_static(value);
+            response.headers_mut().insert(name, value);
+        }
+        response
     }
 
     /// Says how many bytes of the response are in memory now.

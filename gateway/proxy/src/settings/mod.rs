@@ -12,6 +12,6 @@ pub use credential::{CredentialConfig, Grant, OAuthGrant};
 pub use feature::Feature;
 pub use limits::{LIMIT_KEYS, Limits};
 pub use protected::{ProtectedFiles, ProtectedInodes, ResolvedPaths};
-pub use server::{BackendSettings, CommonSettings, EndpointSettings};
+pub use server::{BackendSettings, CommonSettings, EndpointSettings, is_query_name};
 pub use team_directory::{TeamDirectory, read_plain, real};
 pub use upstream::{HttpUpstream, StdioUpstream, UpstreamConfig};

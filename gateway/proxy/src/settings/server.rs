@@ -10,6 +10,8 @@ use mcp_pep_state::approval::Webhook;
 
 use super::{CredentialConfig, Feature, Limits, UpstreamConfig};
 
+const MAX_QUERY_NAME_BYTES: usize = 64;
+
 /// What a client connects to.
 #[derive(Clone)]
 pub struct EndpointSettings {
@@ -40,6 +42,8 @@ pub struct BackendSettings {
     /// If so, a minted token's `sub` also names the issuer, since two may have a user of one name.
     pub has_several_issuers: bool,
     pub pass_headers: Vec<HeaderName>,
+    /// The parameters of a caller's query that go upstream.
+    pub pass_query: Vec<String>,
     pub protocol_versions: Option<Vec<&'static str>>,
     pub withheld: Vec<Feature>,
 }
@@ -57,6 +61,12 @@ pub struct CommonSettings {
     /// The URL under which each request for approval has a page.
     pub approvals_url: String,
     pub webhook: Option<Arc<Webhook>>,
+}
+
+/// Whether `pass_query` could have this name.
+pub fn is_query_name(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.[]".contains(&byte);
+    (1..=MAX_QUERY_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_allowed)
 }
 
 impl EndpointSettings {

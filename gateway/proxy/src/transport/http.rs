@@ -77,6 +77,9 @@ impl HttpTransport {
     ) -> Result<Response<HttpBody>, BackendError> {
         let mut saved_headers = Vec::new();
         let mut redirect: Option<Box<(Url, Address)>> = None;
+        if let Some(query) = &call.head.query {
+            redirect = Some(Box::new(self.target_with_query(query)?));
+        }
         for _ in 0..=MAX_REDIRECTS {
             let (url, address) = match redirect.as_deref() {
                 Some((url, address)) => (url, address),
@@ -140,6 +143,17 @@ impl HttpTransport {
             address.path.clone()
         };
         request
+    }
+
+    fn target_with_query(&self, query: &str) -> Result<(Url, Address), BackendError> {
+        let mut url = self.url.clone();
+        match self.url.query() {
+            None | Some("") => url.set_query(Some(query)),
+            Some(own) => url.set_query(Some(&format!("{own}&{query}"))),
+        }
+        let address = Address::of(&url)
+            .ok_or_else(|| self.unusable(false, "its URL is too long with the caller's query"))?;
+        Ok((url, address))
     }
 
     /// Only 307 and 308 say that the call did not run, and only this origin may see the credential.

@@ -122,6 +122,7 @@ impl TestEnv {
         ));
         self.endpoints.push(endpoint.clone());
         self.proxy.set_endpoints(self.endpoints.iter());
+        self.proxy.recheck_streams();
         endpoint
     }
 
@@ -365,6 +366,7 @@ fn backend_settings(
         credential,
         has_several_issuers: false,
         pass_headers: Vec::new(),
+        pass_query: Vec::new(),
         protocol_versions: None,
         withheld: Vec::new(),
     }

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use mcp_pep_auth::issuer::is_loopback;
 use mcp_pep_policy::yaml::{Node, Problem};
-use url::Url;
+use url::{Position, Url};
 
 pub(super) fn socket_address(node: &Node<'_>) -> Result<SocketAddr, Problem> {
     let text = node.text()?;
@@ -56,12 +56,25 @@ pub(super) fn public_url(node: &Node<'_>) -> Result<Url, Problem> {
     Ok(url)
 }
 
+/// A web page's origin, or that of an extension or an application, which has a scheme of its own.
 pub(super) fn origin(node: &Node<'_>) -> Result<String, Problem> {
-    let url = web_url(node)?;
-    if url.path() != "/" {
-        return Err(node
-            .problem("an origin has no path")
-            .hint("write it as https://app.example.com"));
+    let problem = |message| {
+        node.problem(message)
+            .hint("write it as https://app.example.com or chrome-extension://ID")
+    };
+    // This also keeps out `null` and `file://`, which any page can send.
+    let url = Url::parse(node.text()?)
+        .ok()
+        .filter(|url| url.has_host() && url.scheme() != "file")
+        .ok_or_else(|| problem("an origin is a scheme, `://` and a host"))?;
+    if url.as_str().contains('*') {
+        return Err(problem("an origin has no wildcard"));
     }
-    Ok(url.origin().ascii_serialization())
+    if !url.username().is_empty() || url.password().is_some() || url.fragment().is_some() {
+        return Err(problem("an origin has no user name, password or `#`"));
+    }
+    if !matches!(url.path(), "" | "/") {
+        return Err(problem("an origin has no path"));
+    }
+    Ok(url[..Position::AfterPort].to_owned())
 }

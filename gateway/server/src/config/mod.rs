@@ -42,6 +42,7 @@ pub(crate) use teams::{LastGood, files_in, team_name};
 
 const LOG_LEVELS: &[&str] = &["error", "warn", "info", "debug"];
 const URL: Shape = Shape::Like("^https?://");
+const ORIGIN: Shape = Shape::Like("^[A-Za-z][A-Za-z0-9+.-]*://");
 
 keys! {
     pub GATEWAY_KEYS {
@@ -50,7 +51,7 @@ keys! {
         admin: Map(&startup::ADMIN_KEYS), "A second listener, for /healthz, /readyz and /metrics.";
         state_dir: Text = "state", "The folder for keys, the database and the audit trail.";
         keys_file: Text, "The gateway's own keys, which replicas share. Default <state_dir>/keys.json.";
-        allowed_origins: List(&URL), "Web pages that may call, besides those of `public_url`.";
+        allowed_origins: List(&ORIGIN), "Web pages and extensions that may call, besides those of `public_url`.";
         tls: Map(&tls::LISTENER_TLS_KEYS), "Serves https on `listen`.";
         issuers (required): List(&Map(&issuer::ISSUER_KEYS)), "Whose tokens are accepted.";
         servers: Named(&Map(&SERVER_KEYS)), "The servers behind the gateway, by name.";

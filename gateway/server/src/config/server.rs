@@ -37,6 +37,7 @@ keys! {
             "What the gateway shows the server.";
         headers: Named(&Text), "Sent with every request.";
         pass_headers: List(&Text), "The caller's headers that go upstream, besides MCP's own.";
+        pass_query: List(&Text), "The parameters of the caller's query that go upstream. Any other is refused.";
         tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
         http2: Flag, "Forces HTTP/2, or HTTP/1.1. Default: as TLS negotiates, else HTTP/1.1.";
         // The most impatient common server closes an unused connection after two seconds.
@@ -179,6 +180,7 @@ pub(super) fn read(
         pins_digest: pins_file.as_ref().map(|file| file.digest.clone()),
         has_several_issuers,
         pass_headers,
+        pass_query: upstream::query_names(&fields, &upstream)?,
         upstream,
         credential,
     };

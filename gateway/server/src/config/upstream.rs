@@ -3,7 +3,7 @@
 use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
-use mcp_pep_proxy::settings::{HttpUpstream, Limits, StdioUpstream, UpstreamConfig};
+use mcp_pep_proxy::settings::{HttpUpstream, Limits, StdioUpstream, UpstreamConfig, is_query_name};
 
 use super::{Files, web_url};
 
@@ -15,10 +15,11 @@ keys! {
     }
 }
 
-const ONLY_HTTP: [&str; 7] = [
+const ONLY_HTTP: [&str; 8] = [
     "url",
     "headers",
     "pass_headers",
+    "pass_query",
     "credential",
     "tls",
     "http2",
@@ -128,6 +129,36 @@ fn http(fields: &Fields<'_, '_>, files: &mut Files) -> Result<HttpUpstream, Prob
 
         idle_timeout: fields.value("idle_timeout")?,
     })
+}
+
+/// Reads `pass_query`.
+pub(super) fn query_names(
+    fields: &Fields<'_, '_>,
+    upstream: &UpstreamConfig,
+) -> Result<Vec<String>, Problem> {
+    let UpstreamConfig::Http(http) = upstream else {
+        return Ok(Vec::new());
+    };
+    let mut names = Vec::new();
+    for node in fields.list("pass_query")? {
+        let name = node.text()?;
+        if !is_query_name(name) {
+            return Err(node.problem(
+                "a parameter's name is up to 64 letters, digits, `-`, `_`, `.`, `[` and `]`",
+            ));
+        }
+        if name.eq_ignore_ascii_case("access_token") {
+            return Err(node.problem("the caller's token never goes upstream"));
+        }
+        let mut own_parameters = http.url.query_pairs();
+        if own_parameters.any(|(own, _)| own.eq_ignore_ascii_case(name)) {
+            return Err(node
+                .problem(format!("a caller could override the `{name}` in `url`"))
+                .hint("take it out of one of the two"));
+        }
+        names.push(name.to_owned());
+    }
+    Ok(names)
 }
 
 pub(super) fn header_name(node: &Node<'_>, forbidden: &[&str]) -> Result<HeaderName, Problem> {

@@ -1,6 +1,8 @@
 //! The state that lasts as long as the process.
 
+mod discovery;
 mod file_budget;
+mod routes;
 mod snapshot;
 
 use std::net::SocketAddr;
@@ -18,7 +20,8 @@ use crate::config::{AppliedFiles, StartupSettings};
 use crate::telemetry::{Metrics, Tracing, report_repeats};
 
 pub(crate) use file_budget::FileBudget;
-pub(crate) use snapshot::{Resource, Snapshot};
+pub(crate) use routes::Resource;
+pub(crate) use snapshot::Snapshot;
 
 const SWEEP_INTERVAL_SECONDS: u64 = 10;
 
@@ -50,6 +53,7 @@ impl Gateway {
             .store(Arc::new(snapshot.server_summaries()));
         self.proxy.set_endpoints(snapshot.endpoints.values());
         self.snapshot.store(snapshot);
+        self.proxy.recheck_streams();
     }
 
     /// Why the gateway should get no traffic, if so.

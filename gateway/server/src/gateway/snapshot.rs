@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use mcp_pep_auth::issuer::KeySet;
 use mcp_pep_auth::keys::Keys;
@@ -15,6 +14,7 @@ use mcp_pep_state::approval::Webhook;
 use url::Url;
 
 use super::FileBudget;
+use super::routes::{Resource, resources_by_path};
 use crate::config::{Config, LastGood};
 use crate::telemetry::Metrics;
 
@@ -32,16 +32,6 @@ pub(crate) struct Snapshot {
     console: Option<Arc<Console>>,
     /// What is at each path, besides the console.
     resources: HashMap<String, Resource>,
-}
-
-/// What a path of the public listener leads to.
-#[derive(Clone)]
-pub(crate) enum Resource {
-    Endpoint(Arc<Endpoint>),
-    Document(Bytes),
-    KeySet,
-    /// The console, with the rest of the path.
-    Console(Arc<Console>, String),
 }
 
 impl Snapshot {
@@ -78,7 +68,7 @@ impl Snapshot {
             Arc::new(Console::new(console, context))
         });
         Ok(Self {
-            resources: resources_by_path(&common.path_prefix, &endpoints),
+            resources: resources_by_path(&common, &endpoints, &issuers),
             common,
             tls: config.tls.clone(),
             issuers,
@@ -215,29 +205,4 @@ fn start_issuers(
         ));
     }
     issuers
-}
-
-/// An ingress may or may not strip the path of `public_url`, so each resource is at both paths.
-/// Where the two collide, the one with the prefix wins.
-fn resources_by_path(
-    prefix: &str,
-    endpoints: &HashMap<String, Arc<Endpoint>>,
-) -> HashMap<String, Resource> {
-    let mut resources = HashMap::default();
-    let mut publish = |path: &str, resource: Resource| {
-        resources.entry(path.to_owned()).or_insert(resource.clone());
-        resources.insert(format!("{prefix}{path}"), resource);
-    };
-    publish("/.well-known/jwks.json", Resource::KeySet);
-    for endpoint in endpoints.values() {
-        publish(
-            &endpoint.metadata.path,
-            Resource::Document(endpoint.metadata.document.clone()),
-        );
-        publish(
-            &endpoint.settings.path,
-            Resource::Endpoint(endpoint.clone()),
-        );
-    }
-    resources
 }

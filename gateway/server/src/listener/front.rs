@@ -68,6 +68,13 @@ pub(crate) fn respond(
             any_origin(),
         ),
         Some(Resource::Document(json)) => (document(&request, json), any_origin()),
+        Some(Resource::Discovery(discovery)) => (
+            document(&request, discovery.document().into()),
+            any_origin(),
+        ),
+        None if request.uri().path().contains("/.well-known/") => {
+            (no_document(&request), any_origin())
+        }
         None => {
             let not_found =
                 || text_response(StatusCode::NOT_FOUND, "No MCP server is at this path.\n");
@@ -113,6 +120,17 @@ fn document(request: &Request<Incoming>, json: bytes::Bytes) -> Response<Body> {
         }
         _ => text_response(StatusCode::METHOD_NOT_ALLOWED, "Use GET.\n"),
     }
+}
+
+/// A client in a browser tries several addresses, and must be able to read each 404.
+fn no_document(request: &Request<Incoming>) -> Response<Body> {
+    if request.method() == Method::OPTIONS {
+        return preflight(request.headers());
+    }
+    text_response(
+        StatusCode::NOT_FOUND,
+        "No document is at this path. A server's 401 has the address of its metadata.\n",
+    )
 }
 
 fn preflight(request_headers: &HeaderMap) -> Response<Body> {

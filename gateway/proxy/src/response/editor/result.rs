@@ -9,6 +9,7 @@ use mcp_pep_wire::watched::ResultKey;
 use mcp_pep_wire::{Method, RELATED_TASK};
 
 use super::Editor;
+use crate::response::list_changes;
 
 /// A client may keep a filtered answer for this long at most, so that a reload reaches it.
 const MAX_TTL_MS: f64 = 300_000.0;
@@ -19,6 +20,9 @@ impl Editor<'_> {
         let context = self.context;
         // Discovery is the same for every caller.
         let is_private = result.get("supportedVersions").is_none();
+        if self.filter.request.method.is_some_and(Method::is_handshake) {
+            list_changes::advertise(result, &self.filter.context.backend().lists, splices);
+        }
         for (key, value) in result.members() {
             let Some(key) = ResultKey::parse(&key) else {
                 continue;

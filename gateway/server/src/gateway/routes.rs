@@ -1,0 +1,64 @@
+//! What is at each path of the public listener.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use mcp_pep_auth::issuer::KeySet;
+use mcp_pep_auth::token::RESOURCE_METADATA_PATH;
+use mcp_pep_console::Console;
+use mcp_pep_proxy::Endpoint;
+use mcp_pep_proxy::settings::CommonSettings;
+
+use super::discovery::{Discovery, KEY_SET_PATH};
+
+const OPENID_PATH: &str = "/.well-known/openid-configuration";
+const OAUTH_PATH: &str = "/.well-known/oauth-authorization-server";
+
+/// What a path of the public listener leads to.
+#[derive(Clone)]
+pub(crate) enum Resource {
+    Endpoint(Arc<Endpoint>),
+    Document(Bytes),
+    Discovery(Discovery),
+    KeySet,
+    /// The console, with the rest of the path.
+    Console(Arc<Console>, String),
+}
+
+/// An ingress may or may not strip the path of `public_url`, so each resource is at both paths.
+/// Where the two collide, the one with the prefix wins.
+pub(super) fn resources_by_path(
+    common: &CommonSettings,
+    endpoints: &HashMap<String, Arc<Endpoint>>,
+    issuers: &[Arc<KeySet>],
+) -> HashMap<String, Resource> {
+    let prefix = &common.path_prefix;
+    let endpoints: Vec<_> = endpoints.values().collect();
+    let mut resources = HashMap::default();
+    let mut publish = |path: &str, resource: Resource| {
+        resources.entry(path.to_owned()).or_insert(resource.clone());
+        resources.insert(format!("{prefix}{path}"), resource);
+    };
+    let metadata = |endpoint: &Endpoint| Resource::Document(endpoint.metadata.document.clone());
+
+    publish(KEY_SET_PATH, Resource::KeySet);
+    let for_servers = Discovery::new(&common.public_url, &endpoints);
+    let for_clients_too = for_servers.with_sign_in(&endpoints, issuers);
+    for (path, discovery) in [(OPENID_PATH, for_servers), (OAUTH_PATH, for_clients_too)] {
+        // OpenID Connect puts the issuer's path before the well-known one, and RFC 8414 after it.
+        publish(path, Resource::Discovery(discovery.clone()));
+        publish(&format!("{path}{prefix}"), Resource::Discovery(discovery));
+    }
+    for endpoint in &endpoints {
+        publish(&endpoint.metadata.path, metadata(endpoint));
+        publish(
+            &endpoint.settings.path,
+            Resource::Endpoint(Arc::clone(endpoint)),
+        );
+    }
+    if let [only] = endpoints[..] {
+        publish(RESOURCE_METADATA_PATH, metadata(only));
+    }
+    resources
+}
