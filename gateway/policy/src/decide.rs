@@ -157,11 +157,15 @@ impl<'a> Selection<'a> {
     /// Checks the call against its pin. This comes last, so that only a caller who may use a tool
     /// learns anything of its schema.
     fn check_pin(&self) -> Result<(), Denial> {
+        let Some(pins) = &self.policy.pins else {
+            return Ok(());
+        };
         match (self.definition, self.target) {
-            (Some(definition), Target::Tool(_)) => definition.validate(self.arguments),
-            (None, Target::Tool(_) | Target::Prompt(_)) if self.policy.pins.is_some() => {
-                Err(Denial::DefinitionChanged)
+            (Some(tool), Target::Tool(_)) => {
+                let rules = self.matches.iter().map(|found| found.rule);
+                pins.validate(tool, self.arguments, rules)
             }
+            (None, Target::Tool(_) | Target::Prompt(_)) => Err(Denial::DefinitionChanged),
             _ => Ok(()),
         }
     }

@@ -6,6 +6,9 @@ use crate::condition::UnknownCause;
 use crate::rule::Rule;
 use crate::{RefusalReason, UriError};
 
+const LEFT_OUT: &str = "left out, since the tool's schema does not declare it (with \
+    `validate: rules` on the server, the gateway would forward it)";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Denial {
     /// A deny rule matches the call or, with no `rule`, nothing allows it.
@@ -83,6 +86,25 @@ impl Denial {
             Self::InvalidArgument {
                 argument, expected, ..
             } => format!("The argument `{argument}` must be {expected}.").into(),
+        }
+    }
+
+    /// The message for the audit trail. It does not repeat a key that the caller made up, which
+    /// may be data.
+    pub fn message_for_record(&self) -> Cow<'_, str> {
+        match self {
+            Self::InvalidArgument { expected, .. } if expected == LEFT_OUT => {
+                format!("A key of the arguments must be {expected}.").into()
+            }
+            _ => self.message(),
+        }
+    }
+
+    pub(crate) fn for_undeclared_key(path: String) -> Self {
+        Self::InvalidArgument {
+            rule: None,
+            argument: path,
+            expected: LEFT_OUT.to_owned(),
         }
     }
 

@@ -8,9 +8,11 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use mcp_pep_auth::keys::Keys;
+use mcp_pep_common::encoding::{hex, sha256};
 use mcp_pep_common::net::json_response;
-use mcp_pep_policy::pins::Pins;
 use mcp_pep_proxy::{Backend, Catalog};
+use mcp_pep_state::sightings::{Sighting, Sightings};
+use mcp_pep_state::store::{SQLITE_FILE, Store};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
@@ -23,7 +25,7 @@ pub async fn inspect(
     config: &Config,
     server: &Arc<ServerConfig>,
     token: Option<&str>,
-) -> Result<Pins, String> {
+) -> Result<Catalog, String> {
     let keys = Arc::new(
         Keys::load_or_create(&config.storage().keys_file).map_err(|error| error.to_string())?,
     );
@@ -41,26 +43,28 @@ pub async fn inspect(
         &Arc::new(config.protected.clone()),
         |max| file_budget.share_of_processes(max),
     );
-    let catalog = tokio::select! {
+    tokio::select! {
         biased;
         never = publish_keys(config, keys) => match never {},
-        catalog = Catalog::read(&backend, token) => catalog?,
-    };
-    let mut pins = Pins::default();
-    let mut instructions = catalog
-        .instructions
-        .into_iter()
-        .filter(|text| !text.is_empty());
-    pins.instructions = instructions.next();
-    if instructions.any(|text| Some(text) != pins.instructions) {
-        return Err(
-            "its instructions differ by era; `protocol_versions` can keep it to one".into(),
-        );
+        catalog = Catalog::read(&backend, token) => catalog,
     }
-    for entry in &catalog.entries {
-        pins.add(entry.section, &entry.json)?;
+}
+
+/// The definitions that gateways saw, and withheld, while they ran with the lock file `lock_text`.
+pub async fn sightings(
+    config: &Config,
+    server: &ServerConfig,
+    lock_text: &str,
+) -> Result<Vec<Sighting>, String> {
+    let state_dir = &config.storage().state_dir;
+    let redis = config.startup.store.as_ref();
+    if redis.is_none() && !state_dir.join(SQLITE_FILE).exists() {
+        return Ok(Vec::new());
     }
-    Ok(pins)
+    let store = Store::open(state_dir, redis).await?;
+    let sightings = Sightings::new(server.name(), &hex(sha256(lock_text)));
+    let read = sightings.read(&store).await;
+    read.map_err(|error| error.to_string())
 }
 
 /// A server that verifies the gateway's token will ask for its key. If the port is taken, a gateway is there to answer.

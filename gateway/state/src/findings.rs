@@ -13,6 +13,7 @@ use mcp_pep_policy::pins::{Pins, Section};
 use parking_lot::{Mutex, RwLock};
 
 use crate::error::StoreError;
+use crate::sightings::{Sightings, key_of, parse_key};
 use crate::store::{Action, META, Mode, NEVER, Step, Store};
 
 /// The key of the findings' revision. It gets a new value whenever a replica has added a finding.
@@ -35,6 +36,7 @@ pub struct Findings {
     is_unsaved: AtomicBool,
     /// The revision at which the store's findings were last read, if they have been.
     revision_read: Mutex<Option<String>>,
+    pub sightings: Sightings,
 }
 
 impl Findings {
@@ -46,6 +48,7 @@ impl Findings {
             names: RwLock::default(),
             is_unsaved: AtomicBool::new(false),
             revision_read: Mutex::default(),
+            sightings: Sightings::new(server, digest),
         }
     }
 
@@ -102,6 +105,8 @@ impl Findings {
             self.read(store).await?;
             *self.revision_read.lock() = Some(revision.to_owned());
         }
+        // No call depends on the sightings, so their failure must not hold up other findings.
+        self.sightings.save(store).await.ok();
         Ok(())
     }
 
@@ -132,7 +137,7 @@ impl Findings {
         for (section, names) in self.names.read().iter() {
             for name in names {
                 if self.needs_sharing(*section, name) {
-                    let key = format!("{}:{name}", section.key());
+                    let key = key_of(*section, name);
                     steps.push(Action::put_empty(NEVER).at(&self.space, key));
                 }
             }
@@ -169,13 +174,4 @@ impl Findings {
         }
         Ok(())
     }
-}
-
-/// Splits a finding's key in the store into its section and its name.
-fn parse_key(key: &str) -> Option<(Section, &str)> {
-    let (section_key, name) = key.split_once(':')?;
-    let section = Section::ALL
-        .into_iter()
-        .find(|section| section.key() == section_key)?;
-    Some((section, name))
 }

@@ -9,5 +9,6 @@ pub mod metrics;
 pub mod ownership;
 pub mod proofs;
 pub mod rate;
+pub mod sightings;
 pub mod store;
 pub mod sync;

@@ -32,11 +32,11 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
         (json!({ "kind": "canary" }), "kind"),
         (json!({ "mail": ".canary@example.test" }), "mail"),
         (json!({ "rows": [{ "id": "canary" }] }), "rows"),
-        (json!({ "rows": [{ "canary": 1 }] }), "rows"),
+        (json!({ "rows": [{ "extra": "canary" }] }), "rows.0.extra"),
         (json!({ "tags": { "canary": "canary" } }), "tags"),
         (json!({ "tags": { "canary-too-long": 1 } }), "tags"),
         (json!({ "either": "canary" }), "either"),
-        (json!({ "canary": 1 }), "arguments"),
+        (json!({ "extra": "canary" }), "extra"),
     ];
     let mut said = String::new();
     for (changes, argument) in &faults {
@@ -74,7 +74,7 @@ async fn arguments_must_fit_the_schema_and_no_value_is_repeated() {
 }
 
 #[tokio::test]
-async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused() {
+async fn a_schema_that_refers_elsewhere_is_never_fetched_and_that_part_is_skipped() {
     let pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
     let elsewhere = MockServer::start().await;
     elsewhere.respond_with(|_| reply(200, "application/json", "{}"));
@@ -103,13 +103,13 @@ async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused
     assert_says(
         &pinned.pin().await,
         &[
-            "tool remote cannot be called",
-            "tool local cannot be called",
+            "tool remote: `#/$ref` points at nothing",
+            "tool local: `#/$ref` points at nothing",
         ],
     );
     assert_says(
         &pinned.env.run(&["check"]).await.stderr,
-        &["warning: the tool `remote` of `s` cannot be called"],
+        &["warning: the schema of the tool `remote` of `s` is checked only in part"],
     );
     let (_gateway, agent) = pinned.serve().await;
     assert_eq!(
@@ -117,7 +117,7 @@ async fn a_schema_that_refers_elsewhere_is_never_fetched_and_its_tool_is_refused
             agent.call_reason("remote").await,
             agent.call_reason("local").await
         ],
-        ["policy_denied"; 2]
+        ["ok"; 2]
     );
     assert_eq!(agent.call_reason("circular").await, "invalid_arguments");
     assert!(elsewhere.received_requests().is_empty());

@@ -2,5 +2,10 @@
 
 mod argument_schemas;
 mod check;
+mod flawed_lists;
+mod flawed_schemas;
+mod order;
 mod pin_command;
 mod server_changes;
+mod session_tools;
+mod validate_rules;

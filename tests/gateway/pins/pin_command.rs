@@ -140,10 +140,9 @@ async fn a_server_that_tells_each_era_something_else_is_pinned_in_one() {
     ] {
         let mut pinned = PinnedEnv::before_pinning(ALLOW_ALL).await;
         pinned.catalog.lock()["modern"] = modern;
-        assert_says(
-            &stderr_of_failure(&pinned.env, &["pin", "--yes"]).await,
-            &["`protocol_versions`"],
-        );
+        let shown = pinned.pin().await;
+        assert_says(&shown, &["new tool pay", "left out", "`protocol_versions`"]);
+        assert!(!pinned.lock_text().contains("Something else."));
         pinned.env.config["servers"]["s"]["protocol_versions"] = json!([MODERN]);
         pinned.env.save();
         assert_says(&pinned.pin().await, &["Something else."]);

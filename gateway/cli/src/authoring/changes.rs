@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use mcp_pep_policy::pins::{Definition, Pins, Section};
-use mcp_pep_wire::json::pretty;
 use mcp_pep_wire::visible;
 use similar::{ChangeTag, TextDiff};
 
 use super::hints::{all_hints, print_hints, title};
+use super::proposal::Proposal;
 
 const LINES_OF_CONTEXT: usize = 2;
 
@@ -16,16 +16,16 @@ const LINES_OF_CONTEXT: usize = 2;
 pub(super) fn show_changes(
     out: &mut impl Write,
     earlier: &Pins,
-    fresh: &Pins,
+    proposal: &Proposal,
 ) -> io::Result<usize> {
+    let fresh = &proposal.pins;
     let lines = |pins: &Pins| {
         pins.instructions
             .as_ref()
             .map(|text| text.split('\n').map(|line| visible(line) + "\n").collect())
     };
     // A long description goes on after each of its line ends, so that a change to one line stands out.
-    let shown =
-        |definition: &Definition| pretty(definition.json()).replace("\\n", "\\n\n      ") + "\n";
+    let shown = |definition: &Definition| definition.display().replace("\\n", "\\n\n      ") + "\n";
     let mut versions = vec![("instructions".to_owned(), lines(earlier), lines(fresh))];
     for section in Section::ALL {
         let earlier = earlier.section(section);
@@ -39,21 +39,30 @@ pub(super) fn show_changes(
         }
     }
     versions.retain(|(_, before, after)| before != after);
+    let unlisted = fresh.unlisted.iter();
+    let unlisted: BTreeSet<_> = unlisted
+        .map(|(section, name)| title(*section, name))
+        .collect();
     for (title, before, after) in &versions {
         let Some(after) = after else {
             writeln!(out, "removed {title}")?;
             continue;
         };
-        writeln!(
-            out,
-            "{} {title}",
-            if before.is_some() { "changed" } else { "new" }
-        )?;
+        let change = if before.is_some() { "changed" } else { "new" };
+        if unlisted.contains(title) {
+            writeln!(
+                out,
+                "{change} {title} (the gateway saw it; the server does not list it now)"
+            )?;
+        } else {
+            writeln!(out, "{change} {title}")?;
+        }
         print_diff(out, before.as_deref().unwrap_or_default(), after)?;
     }
     let mut hints = all_hints(fresh);
     hints.retain(|(about, _)| versions.iter().any(|(title, ..)| title == about));
     print_hints(out, &hints)?;
+    proposal.print_notes(out)?;
     if !versions.is_empty() {
         writeln!(out)?;
     }

@@ -1,11 +1,10 @@
 //! The errors and warnings that `check` reports for a configuration that loads.
 
+use mcp_pep_policy::pins::Section;
 use mcp_pep_policy::yaml::{Problem, Source};
 use mcp_pep_policy::{Finding, Policy};
 use mcp_pep_server::Config;
 use mcp_pep_wire::visible;
-
-use super::hints::UNUSABLE;
 
 /// The findings in one server's live or shadow policy.
 struct Review<'c> {
@@ -31,7 +30,7 @@ pub(super) fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
             });
         }
     }
-    reported.extend(unusable_tools(config));
+    reported.extend(partly_checked_tools(config));
     Ok(reported)
 }
 
@@ -74,15 +73,20 @@ fn is_in_any(problem: &Problem, sources: &[Source]) -> bool {
     sources.iter().any(|source| problem.is_in(source))
 }
 
-fn unusable_tools(config: &Config) -> Vec<Finding> {
+fn partly_checked_tools(config: &Config) -> Vec<Finding> {
     let mut warnings = Vec::new();
     for server in &config.servers {
         let Some(pins) = server.policy().pins() else {
             continue;
         };
         let name = server.name();
-        for (tool, cause) in pins.unusable_tools() {
-            let message = format!("the tool `{tool}` of `{name}` {UNUSABLE}: {cause}");
+        for (tool, definition) in pins.section(Section::Tools) {
+            let Some(first) = definition.skipped_parts().first() else {
+                continue;
+            };
+            let message = format!(
+                "the schema of the tool `{tool}` of `{name}` is checked only in part: {first}"
+            );
             warnings.push(Finding {
                 is_error: false,
                 problem: Problem::new(visible(&message)),

@@ -33,8 +33,6 @@ static NAMED_TOOL: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"(?i)\b([a-z]\w*_\w+)[`'"]?\s+tool\b|\btool\s+[`'"]([a-z]\w*_\w+)"#).ok()
 });
 
-pub(super) const UNUSABLE: &str = "cannot be called, because its schema cannot be checked";
-
 pub(super) fn title(section: Section, name: &str) -> String {
     format!("{} {}", section.noun(), visible(name))
 }
@@ -59,12 +57,6 @@ pub(super) fn all_hints(pins: &Pins) -> Vec<(String, String)> {
             }
             add(title(section, definition.name()), found);
         }
-    }
-    for (tool, cause) in pins.unusable_tools() {
-        add(
-            title(Section::Tools, tool),
-            vec![format!("{UNUSABLE}: {}", visible(cause))],
-        );
     }
     all
 }

@@ -127,15 +127,16 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         created.create(dir.join(DEVELOPMENT_KEY), &key, SECRET_MODE, purpose)?;
     }
     let config = Config::load_for_pinning(&config_path)?;
-    let mut pins = read_server(&config, super::server(&config, None)?)?;
-    approver.sign(&mut pins);
-    create_server_files(&mut created, dir, &scaffold, &pins)?;
+    let mut proposal = read_server(&config, super::server(&config, None)?)?;
+    approver.sign(&mut proposal.pins);
+    create_server_files(&mut created, dir, &scaffold, &proposal.pins)?;
     super::load(&config_path)?;
     create_schemas(&mut created, dir)?;
 
     let mut out = io::stdout().lock();
     table(&mut out, &created.keep())?;
-    print_hints(&mut out, &all_hints(&pins))?;
+    print_hints(&mut out, &all_hints(&proposal.pins))?;
+    proposal.print_notes(&mut out)?;
     let url = format!("{}/{name}/mcp", config.public_url());
     print_next_steps(&mut out, dir, &url, issuer.is_none())?;
     Ok(ExitCode::SUCCESS)

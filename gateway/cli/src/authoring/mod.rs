@@ -9,6 +9,7 @@ mod hints;
 pub(crate) mod init;
 mod junit;
 pub(crate) mod pin;
+mod proposal;
 mod scaffold;
 pub(crate) mod schema;
 mod servers;

@@ -14,6 +14,7 @@ use mcp_pep_policy::yaml::Source;
 use mcp_pep_server::{Config, ServerConfig};
 
 use super::changes::show_changes;
+use super::proposal::Proposal;
 use crate::config_file::ConfigFile;
 use crate::output::{Stdout, counted, exit_code, note, stdout};
 
@@ -30,6 +31,9 @@ pub(crate) struct Options {
     /// Approve anew although nothing differs: a gateway goes on refusing a change that the server took back
     #[arg(long)]
     renew: bool,
+    /// Pin only what the server lists now, and nothing that the gateway saw during a session
+    #[arg(long)]
+    listed_only: bool,
     #[command(flatten)]
     approver: Approver,
 }
@@ -57,14 +61,37 @@ impl Approver {
     }
 }
 
-pub(super) fn read_server(config: &Config, server: &Arc<ServerConfig>) -> anyhow::Result<Pins> {
+pub(super) fn read_server(config: &Config, server: &Arc<ServerConfig>) -> anyhow::Result<Proposal> {
     let token = std::env::var("MCP_PEP_TOKEN").ok();
     let read = crate::runtime::runtime()?.block_on(mcp_pep_server::inspect(
         config,
         server,
         token.as_deref(),
     ));
-    read.map_err(|cause| anyhow::anyhow!("cannot read the server `{}`: {cause}", server.name()))
+    read.map(Proposal::of)
+        .map_err(|cause| anyhow::anyhow!("cannot read the server `{}`: {cause}", server.name()))
+}
+
+/// What the server lists, what the gateway saw besides, and what stays from the `earlier` lock file.
+fn propose(
+    options: &Options,
+    config: &Config,
+    server: &Arc<ServerConfig>,
+    earlier: Option<&LockFile>,
+) -> anyhow::Result<Proposal> {
+    let mut proposal = read_server(config, server)?;
+    let Some(earlier) = earlier else {
+        return Ok(proposal);
+    };
+    if !options.listed_only {
+        let sightings = mcp_pep_server::sightings(config, server, &earlier.text);
+        match crate::runtime::runtime()?.block_on(sightings) {
+            Ok(sightings) => proposal.add_sightings(sightings),
+            Err(cause) => proposal.note(format!("what the gateway saw cannot be read: {cause}")),
+        }
+    }
+    proposal.keep_from(&earlier.pins, !options.listed_only);
+    Ok(proposal)
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
@@ -84,12 +111,12 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let mut all_approved = true;
     for (server, path) in pinned {
         let earlier = read_lock(path)?;
-        let mut fresh = read_server(&config, server)?;
-        let changes = show_changes(
-            &mut out,
-            earlier.as_ref().unwrap_or(&Pins::default()),
-            &fresh,
-        )?;
+        let mut proposal = propose(options, &config, server, earlier.as_ref())?;
+        let nothing = Pins::default();
+        let earlier_pins = earlier.as_ref().map_or(&nothing, |lock| &lock.pins);
+        let changes = show_changes(&mut out, earlier_pins, &proposal)?;
+        all_approved &= !proposal.is_incomplete;
+        let fresh = &mut proposal.pins;
         let subject = if changes == 0 {
             "the definitions".to_owned()
         } else {
@@ -103,8 +130,8 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
                 &format!("Approve {subject} of `{}`?", server.name()),
             )?
         {
-            options.approver.sign(&mut fresh);
-            write_lock(path, &fresh)?;
+            options.approver.sign(fresh);
+            write_lock(path, fresh)?;
             writeln!(
                 out,
                 "{}: pinned in {}, approved by {}",
@@ -121,16 +148,25 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     Ok(exit_code(all_approved))
 }
 
-fn read_lock(path: &Path) -> anyhow::Result<Option<Pins>> {
+struct LockFile {
+    text: String,
+    pins: Pins,
+}
+
+fn read_lock(path: &Path) -> anyhow::Result<Option<LockFile>> {
     let name = path.display().to_string();
     let text = match std::fs::read_to_string(path) {
         Ok(text) => text,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(error).context(format!("cannot read {name}")),
     };
-    let pins = Pins::read(&Source { name, text })
+    let source = Source { name, text };
+    let pins = Pins::read(&source)
         .map_err(|problem| problem.hint("restore it, or remove it to pin everything anew"))?;
-    Ok(Some(pins))
+    Ok(Some(LockFile {
+        text: source.text,
+        pins,
+    }))
 }
 
 /// The file is renamed into place, so that a watching gateway never sees half of it.

@@ -1,21 +1,18 @@
 //! One pinned definition, and the check of a call's arguments against its schema.
 
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-use jsonschema::error::ValidationErrorKind;
-use jsonschema::{PatternOptions, Validator};
-use mcp_pep_wire::json::{Depth, Document, Value, quoted, write_canonical};
+use mcp_pep_wire::json::{Depth, Document, Value, pretty, quoted};
 use mcp_pep_wire::mirror::MirroredArgument;
 
-use super::{Section, instance};
+use super::{Section, order};
 use crate::Denial;
-use crate::schema::Schema;
+use crate::schema::{Checked, Mismatch, Schema, SchemaValidator};
 
 /// The members that a server leaves out for clients of older protocol versions.
 const VERSION_DEPENDENT_MEMBERS: [&str; 5] =
     ["title", "icons", "execution", "outputSchema", "_meta"];
-/// The limit on one match of a schema's pattern. Only lookaround and backreferences backtrack.
-const MAX_BACKTRACKS: usize = 100_000;
 
 /// One tool, prompt or template, as it was approved.
 #[derive(Debug)]
@@ -24,7 +21,7 @@ pub struct Definition {
     document: Document<'static>,
     /// A tool's `inputSchema`, or one made from a prompt's arguments.
     schema: Document<'static>,
-    validator: OnceLock<Result<Validator, String>>,
+    validator: OnceLock<SchemaValidator>,
     mirrored: Vec<MirroredArgument>,
 }
 
@@ -34,15 +31,9 @@ fn parse(text: &str) -> Result<Document<'static>, String> {
         .map_err(|error| error.to_string())
 }
 
-fn canonical(value: Value<'_>) -> String {
-    let mut text = String::new();
-    write_canonical(&mut text, value);
-    text
-}
-
 /// A schema in which each of a prompt's arguments is a string.
 fn schema_of_arguments(definition: Value<'_>) -> String {
-    let mut properties = Vec::new();
+    let mut properties = BTreeSet::new();
     let mut required = Vec::new();
     if let Some(arguments) = definition.get("arguments") {
         for argument in arguments.elements() {
@@ -50,13 +41,13 @@ fn schema_of_arguments(definition: Value<'_>) -> String {
                 continue;
             };
             let name = quoted(&name);
-            properties.push(format!(r#"{name}:{{"type":"string"}}"#));
+            properties.insert(format!(r#"{name}:{{"type":"string"}}"#));
             if argument.get("required").map(Value::raw) == Some("true") {
                 required.push(name);
             }
         }
     }
-    let properties = properties.join(",");
+    let properties = Vec::from_iter(properties).join(",");
     let required = required.join(",");
     format!(r#"{{"properties":{{{properties}}},"required":[{required}]}}"#)
 }
@@ -100,11 +91,7 @@ impl Definition {
         if merged.accepts(self.json().raw()) && merged.accepts(other.json().raw()) {
             return Ok(merged);
         }
-        Err(format!(
-            "the server lists the {} `{}` in two different ways; `protocol_versions` can keep it to one era",
-            section.noun(),
-            mcp_pep_wire::visible(&self.name)
-        ))
+        Err("it is described in two different ways".into())
     }
 
     pub fn name(&self) -> &str {
@@ -113,6 +100,12 @@ impl Definition {
 
     pub fn json(&self) -> Value<'_> {
         self.document.root()
+    }
+
+    /// The definition for a person to read. Lists whose order has no meaning are sorted.
+    pub fn display(&self) -> String {
+        let sorted = parse(&order::sorted(self.json()));
+        pretty(sorted.as_ref().map_or(self.json(), Document::root))
     }
 
     pub(crate) fn schema(&self) -> Schema<'_> {
@@ -132,7 +125,10 @@ impl Definition {
         let entry = entry.root();
         let pinned = self.json();
         for (key, value) in entry.members() {
-            if pinned.get(&key).map(canonical) != Some(canonical(value)) {
+            let approved = pinned
+                .get(&key)
+                .map(|member| order::comparable(&key, member));
+            if approved != Some(order::comparable(&key, value)) {
                 return false;
             }
         }
@@ -153,89 +149,38 @@ impl Definition {
         }
     }
 
-    /// The schema's validator, built on first use. It fetches nothing, and a pattern's work is
-    /// bounded.
-    pub(crate) fn validator(&self) -> Result<&Validator, &str> {
-        let build = || {
-            let options = jsonschema::options()
-                .offline()
-                .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
-                .should_validate_formats(false);
-            options
-                .build(&instance::rounded(self.schema.root()))
-                .map_err(|error| error.to_string())
-        };
+    /// The schema's validator, built on first use.
+    fn validator(&self) -> &SchemaValidator {
         self.validator
-            .get_or_init(build)
-            .as_ref()
-            .map_err(String::as_str)
+            .get_or_init(|| SchemaValidator::new(self.schema()))
+    }
+
+    /// A sentence for each part of the schema that cannot be checked, and is skipped.
+    pub fn skipped_parts(&self) -> &[String] {
+        &self.validator().skipped
     }
 
     /// Whether the schema accepts these arguments, given as JSON.
     pub fn takes(&self, arguments: &str) -> bool {
-        parse(arguments).is_ok_and(|arguments| self.validate(Some(arguments.root())).is_ok())
+        parse(arguments)
+            .is_ok_and(|arguments| self.validate(Some(arguments.root()), Checked::All).is_ok())
     }
 
     /// Checks arguments against the schema. The refusal says where they are wrong, and never a
     /// value.
-    pub(crate) fn validate(&self, arguments: Option<Value<'_>>) -> Result<(), Denial> {
-        let unusable = |_| Denial::Denied {
-            rule: None,
-            message: Some(
-                "This tool's pinned schema cannot be checked, so it cannot be called.".into(),
-            ),
-        };
-        let validator = self.validator().map_err(unusable)?;
-        let (rounded, exact) = match arguments {
-            Some(arguments) => instance::readings(arguments, self.schema.root()),
-            None => (serde_json::json!({}), None),
-        };
-        self.validate_reading(validator, &rounded)?;
-        if let Some(exact) = exact {
-            self.validate_reading(validator, &exact)?;
-        }
-        Ok(())
-    }
-
-    fn validate_reading(
+    pub(crate) fn validate(
         &self,
-        validator: &Validator,
-        instance: &serde_json::Value,
+        arguments: Option<Value<'_>>,
+        checked: Checked<'_>,
     ) -> Result<(), Denial> {
-        if validator.is_valid(instance) {
-            return Ok(());
-        }
-        let Err(error) = validator.validate(instance) else {
-            return Ok(());
-        };
-        let place = error.instance_path().to_string();
-        // Only a declared top-level key is named, since any other may be the caller's own data.
-        let top = place
-            .split('/')
-            .nth(1)
-            .filter(|name| self.schema.root().at(&["properties", name]).is_some());
-        let (argument, expected) = match (top, error.kind()) {
-            (None, ValidationErrorKind::Required { property }) => {
-                (property.as_str().unwrap_or_default(), "present".to_owned())
-            }
-            (
-                top,
-                ValidationErrorKind::AdditionalProperties { .. }
-                | ValidationErrorKind::UnevaluatedProperties { .. }
-                | ValidationErrorKind::PropertyNames { .. },
-            ) => (
-                top.unwrap_or("arguments"),
-                "free of keys that the tool's schema does not declare".to_owned(),
-            ),
-            (top, _) => (
-                top.unwrap_or("arguments"),
-                format!("as the tool's schema says ({})", error.masked()),
-            ),
-        };
-        Err(Denial::InvalidArgument {
-            rule: None,
-            argument: argument.to_owned(),
-            expected,
+        let outcome = self.validator().validate(self.schema(), arguments, checked);
+        outcome.map_err(|mismatch| match mismatch {
+            Mismatch::UndeclaredKey(path) => Denial::for_undeclared_key(path),
+            Mismatch::Argument { name, expected } => Denial::InvalidArgument {
+                rule: None,
+                argument: name,
+                expected,
+            },
         })
     }
 }

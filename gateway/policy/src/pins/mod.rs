@@ -1,10 +1,10 @@
 //! The definitions that a person approved for one server: a lock file, format 1.
 
 mod definition;
-mod instance;
 mod name_index;
+mod order;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use mcp_pep_wire::json::{Depth, Document, Kind as JsonKind, Value, pretty, quoted};
@@ -12,9 +12,11 @@ use mcp_pep_wire::json::{Depth, Document, Kind as JsonKind, Value, pretty, quote
 pub use definition::Definition;
 use name_index::NameIndex;
 
+use crate::rule::Rule;
+use crate::schema::Checked;
 use crate::target::Pattern;
 use crate::yaml::{Problem, Source};
-use crate::{Kind, Target, Uri};
+use crate::{Denial, Kind, Target, Uri};
 
 const FORMAT: &str = "1";
 
@@ -63,11 +65,24 @@ impl Section {
     }
 }
 
+/// Which of a call's arguments must fit the pinned schema.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Validation {
+    #[default]
+    Schema,
+    /// Only the values that a rule about the tool reads.
+    Rules,
+}
+
 #[derive(Debug, Default)]
 pub struct Pins {
     pub approved_by: String,
     pub approved_at: String,
     pub instructions: Option<String>,
+    /// The definitions that the server offers only during a session, and so not to `pin`.
+    pub unlisted: BTreeSet<(Section, String)>,
+    /// This comes from the server's settings, and is not in the lock file.
+    pub validation: Validation,
     tools: BTreeMap<String, Definition>,
     prompts: BTreeMap<String, Definition>,
     templates: BTreeMap<String, Definition>,
@@ -103,6 +118,11 @@ impl Pins {
             for (_, entry) in entries.members() {
                 pins.add(section, entry.raw()).map_err(|why| fail(&why))?;
             }
+            if let Some(names) = root.at(&["unlisted", key]) {
+                for name in names.elements().filter_map(Value::text) {
+                    pins.unlisted.insert((section, name.into_owned()));
+                }
+            }
         }
         Ok(pins)
     }
@@ -111,18 +131,26 @@ impl Pins {
     /// so a second entry of one name adds those that the first lacked.
     pub fn add(&mut self, section: Section, entry: &str) -> Result<(), String> {
         let fresh = Definition::new(section, entry)?;
-        self.name_indexes = Default::default();
-        let entries = match section {
-            Section::Tools => &mut self.tools,
-            Section::Prompts => &mut self.prompts,
-            Section::Templates => &mut self.templates,
-        };
+        let entries = self.section_mut(section);
         let definition = match entries.get(fresh.name()) {
             Some(known) => known.merged(section, &fresh)?,
             None => fresh,
         };
         entries.insert(definition.name().to_owned(), definition);
         Ok(())
+    }
+
+    pub fn remove(&mut self, section: Section, name: &str) {
+        self.section_mut(section).remove(name);
+    }
+
+    fn section_mut(&mut self, section: Section) -> &mut BTreeMap<String, Definition> {
+        self.name_indexes = Default::default();
+        match section {
+            Section::Tools => &mut self.tools,
+            Section::Prompts => &mut self.prompts,
+            Section::Templates => &mut self.templates,
+        }
     }
 
     pub fn section(&self, section: Section) -> &BTreeMap<String, Definition> {
@@ -162,11 +190,25 @@ impl Pins {
         index.get_or_init(|| NameIndex::of(self.section(section).keys()))
     }
 
-    /// The tools whose schemas cannot be checked, and so cannot be called, each with the cause.
-    pub fn unusable_tools(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.tools
-            .values()
-            .filter_map(|tool| Some((tool.name(), tool.validator().err()?)))
+    /// Checks a call's arguments against the schema of `tool`. `rules` are those about the tool.
+    pub(crate) fn validate<'r>(
+        &self,
+        tool: &Definition,
+        arguments: Option<Value<'_>>,
+        rules: impl Iterator<Item = &'r Rule>,
+    ) -> Result<(), Denial> {
+        if self.validation == Validation::Schema {
+            return tool.validate(arguments, Checked::All);
+        }
+        let paths = rules.flat_map(|rule| &rule.reads);
+        let read: Vec<_> = paths
+            .filter(|path| path.argument().is_some())
+            .map(|path| path.steps.as_slice())
+            .collect();
+        if read.is_empty() {
+            return Ok(());
+        }
+        tool.validate(arguments, Checked::Only(&read))
     }
 
     /// The lock file's text, one value to a line. The same pins always give the same text.
@@ -193,6 +235,14 @@ impl Pins {
                 .collect();
             let object = indented(&format!("{{{}}}", entries.join(",")));
             members.push(format!("\"{}\": {object}", section.key()));
+        }
+        if !self.unlisted.is_empty() {
+            let mut names = BTreeMap::<_, Vec<_>>::new();
+            for (section, name) in &self.unlisted {
+                names.entry(section.key()).or_default().push(name);
+            }
+            let object = indented(&serde_json::json!(names).to_string());
+            members.push(format!("\"unlisted\": {object}"));
         }
         format!("{{\n  {}\n}}\n", members.join(",\n  "))
     }

@@ -17,6 +17,7 @@ mod obligations;
 mod operators;
 mod patient;
 mod resources;
+mod schemas;
 mod scopes;
 mod support;
 mod unknown;

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use foldhash::HashSet;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_policy::pins::Section;
-use mcp_pep_wire::json::{Document, Value};
+use mcp_pep_wire::json::{Document, Kind, Value};
 use mcp_pep_wire::mirror;
 use serde_json::json;
 use tokio::time::timeout;
@@ -15,7 +16,13 @@ use crate::clearance::OwnMethod;
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// An older server may say nothing at all to a method that it does not know.
 const SECOND_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Likewise for a list that the server did not announce.
+const UNANNOUNCED_LIST_TIMEOUT: Duration = Duration::from_secs(3);
+/// A list of prompts or templates that takes longer must not use up the time for the tools.
+const SECONDARY_LIST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PAGES: usize = 1000;
+/// Some servers give a new cursor with every page, also past the end of the list.
+const MAX_PAGES_WITHOUT_NEWS: usize = 20;
 const TIMED_OUT: &str = "it did not answer in time";
 
 /// A server's instructions and definitions, in each protocol revision that it speaks.
@@ -23,12 +30,18 @@ const TIMED_OUT: &str = "it did not answer in time";
 pub struct Catalog {
     pub instructions: Vec<String>,
     pub entries: Vec<CatalogEntry>,
+    /// The lists of prompts or templates that the server announces and that failed, with the cause.
+    pub unread: Vec<(Section, String)>,
+    /// A sentence for each flaw in a list that did not stop the reading.
+    pub flaws: Vec<String>,
 }
 
 pub struct CatalogEntry {
     pub section: Section,
     pub name: String,
     pub json: String,
+    /// Whether it was listed in a revision without sessions.
+    pub is_stateless: bool,
 }
 
 impl Catalog {
@@ -76,7 +89,7 @@ impl Catalog {
             match handshake.unwrap_or_else(|_| Err(TIMED_OUT.into())) {
                 Ok(handshake) => {
                     has_answered = true;
-                    catalog.add_all(&mut session, &handshake).await?;
+                    catalog.add_all(&mut session, &handshake, stateless).await?;
                     session.close().await;
                 }
                 Err(cause) => {
@@ -94,6 +107,7 @@ impl Catalog {
         &mut self,
         session: &mut ClientSession<'_>,
         handshake: &Document<'_>,
+        is_stateless: bool,
     ) -> Result<(), String> {
         if let Some(text) = handshake
             .root()
@@ -107,14 +121,23 @@ impl Catalog {
                 Section::Templates => "resources",
                 _ => section.key(),
             };
-            let listed = self.add_list(session, section).await;
-            // A server may serve a list that it does not announce, and may fail one that it lacks.
-            if handshake
+            let is_announced = handshake
                 .root()
                 .at(&["result", "capabilities", capability])
-                .is_some()
-            {
-                listed?;
+                .is_some_and(|settings| settings.kind() != Kind::Null);
+            let limit = match section {
+                _ if !is_announced => UNANNOUNCED_LIST_TIMEOUT,
+                Section::Tools => TIMEOUT,
+                _ => SECONDARY_LIST_TIMEOUT,
+            };
+            let listed = timeout(limit, self.add_list(session, section, is_stateless)).await;
+            let name = OwnMethod::List(section).name();
+            match listed.unwrap_or_else(|_| Err(format!("it did not answer {name} in time"))) {
+                // A server may serve a list that it does not announce, and may fail one that it lacks.
+                Err(_) if !is_announced => {}
+                Err(cause) if section == Section::Tools => return Err(cause),
+                Err(cause) => self.unread.push((section, cause)),
+                Ok(()) => {}
             }
         }
         Ok(())
@@ -124,33 +147,101 @@ impl Catalog {
         &mut self,
         session: &mut ClientSession<'_>,
         section: Section,
+        is_stateless: bool,
     ) -> Result<(), String> {
         let method = OwnMethod::List(section);
+        let mut pages = Pages::default();
         let mut params = json!({});
         for _ in 0..MAX_PAGES {
-            let Some(page) = session.request(method, params).await? else {
+            let follows_empty_cursor = params == json!({ "cursor": "" });
+            let page = match session.request(method, params).await {
+                Ok(Some(page)) => page,
+                Ok(None) => return Ok(()),
+                // An empty cursor is valid, but some servers mean by it that the list has ended.
+                Err(_) if follows_empty_cursor => {
+                    self.add_flaw(
+                        section,
+                        "gives an empty `nextCursor` that it does not accept",
+                    );
+                    return Ok(());
+                }
+                Err(cause) => return Err(cause),
+            };
+            let Some(result) = page.root().get("result") else {
                 return Ok(());
             };
-            if let Some(list) = page.root().at(&["result", section.key()]) {
-                for entry in list.elements() {
-                    if let Some(name) = entry.get(section.name_key()).and_then(Value::text) {
-                        self.entries.push(CatalogEntry {
-                            section,
-                            name: name.into_owned(),
-                            json: entry.raw().to_owned(),
-                        });
-                    }
+            let known = self.entries.len();
+            for entry in result
+                .get(section.key())
+                .into_iter()
+                .flat_map(Value::elements)
+            {
+                let Some(name) = entry.get(section.name_key()).and_then(Value::text) else {
+                    self.add_flaw(section, "has an entry with no name, which is left out");
+                    continue;
+                };
+                if pages.entries.insert(entry.raw().to_owned()) {
+                    self.entries.push(CatalogEntry {
+                        section,
+                        name: name.into_owned(),
+                        json: entry.raw().to_owned(),
+                        is_stateless,
+                    });
                 }
             }
-            match page
-                .root()
-                .at(&["result", "nextCursor"])
-                .and_then(Value::text)
-            {
-                Some(cursor) => params = json!({ "cursor": cursor }),
-                None => return Ok(()),
+            match pages.next_cursor(result, self.entries.len() > known) {
+                Ok(Some(cursor)) => params = json!({ "cursor": cursor }),
+                Ok(None) => return Ok(()),
+                Err(flaw) => {
+                    self.add_flaw(section, flaw);
+                    return Ok(());
+                }
             }
         }
         Err(format!("{} has more than {MAX_PAGES} pages", method.name()))
+    }
+
+    fn add_flaw(&mut self, section: Section, flaw: &str) {
+        let flaw = format!("{} {flaw}", OwnMethod::List(section).name());
+        if !self.flaws.contains(&flaw) {
+            self.flaws.push(flaw);
+        }
+    }
+}
+
+/// What the pages of one list have held so far.
+#[derive(Default)]
+struct Pages {
+    entries: HashSet<String>,
+    cursors: HashSet<String>,
+    without_news: usize,
+}
+
+impl Pages {
+    /// The cursor to go on with. The error is a flaw that ends the list.
+    fn next_cursor(
+        &mut self,
+        result: Value<'_>,
+        has_news: bool,
+    ) -> Result<Option<String>, &'static str> {
+        let cursor = match result.get("nextCursor") {
+            Some(cursor) if cursor.kind() != Kind::Null => cursor.text(),
+            _ => return Ok(None),
+        };
+        let cursor = cursor.ok_or("gives a `nextCursor` that is not a string, so it ends there")?;
+        self.without_news = if has_news { 0 } else { self.without_news + 1 };
+        if !self.cursors.insert(cursor.to_string()) {
+            return Err(if self.cursors.contains("") {
+                "gives an empty `nextCursor` that leads to no further page"
+            } else {
+                "repeats a `nextCursor`, so it ends there"
+            });
+        }
+        if self.without_news >= MAX_PAGES_WITHOUT_NEWS {
+            return Err(
+                "gives a `nextCursor` on page after page with nothing new, so it ends there",
+            );
+        }
+        Ok(Some(cursor.into_owned()))
     }
 }

@@ -20,6 +20,8 @@ use crate::services::Services;
 
 /// After a failed check, calls are refused for this long before another is tried.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// A list of prompts or templates that failed is read again after this long, at the latest.
+const UNREAD_RETRY_DELAY: Duration = Duration::from_secs(30);
 
 pub(crate) struct PinVerifier {
     server: String,
@@ -30,6 +32,8 @@ pub(crate) struct PinVerifier {
     /// For each entry, the text that last matched, so that a list is compared as bytes.
     matched: RwLock<HashMap<Section, HashMap<String, Box<str>>>>,
     instructions_differ: AtomicBool,
+    /// The sections with pins whose lists failed in the last check.
+    unread: RwLock<Vec<Section>>,
     /// True at first, after a check failed, and when the server says that a list changed.
     is_invalidated: AtomicBool,
     /// This is `None` at first, and while a check that calls wait for is under way.
@@ -52,6 +56,7 @@ impl PinVerifier {
             digest: digest.to_owned(),
             matched: RwLock::default(),
             instructions_differ: AtomicBool::new(false),
+            unread: RwLock::default(),
             is_invalidated: AtomicBool::new(true),
             last_check: Mutex::default(),
             checking: tokio::sync::Mutex::default(),
@@ -85,6 +90,12 @@ impl PinVerifier {
         }
         if self.findings.add(section, name) {
             self.report(services, Some((section, name)), pinned.is_some());
+            if !self.findings.sightings.add(section, name, entry) {
+                tracing::warn!(
+                    server = self.server,
+                    "a definition is too large, or one too many, to be kept for `mcp-pep pin`"
+                );
+            }
         }
         false
     }
@@ -138,6 +149,23 @@ impl PinVerifier {
             Target::Method(_) => false,
         };
         refuse_if(has_changed)
+    }
+
+    /// Refuses a prompt or a template's resource whose list could not be compared.
+    pub(crate) fn check_compared(&self, target: Target<'_>) -> Result<(), BackendError> {
+        let is_unread = |section| self.unread.read().contains(&section);
+        let is_uncompared = match target {
+            Target::Prompt(_) => is_unread(Section::Prompts),
+            Target::Resource(uri) if is_unread(Section::Templates) => {
+                let mut templates = self.pins.section(Section::Templates).keys();
+                templates.any(|template| template_matches(template, uri))
+            }
+            _ => false,
+        };
+        if is_uncompared {
+            return Err(BackendError::Unavailable { sent: false });
+        }
+        Ok(())
     }
 
     /// Completions and subscriptions are refused along with what they point at.
@@ -216,8 +244,11 @@ impl PinVerifier {
     /// Makes the periodic check. Where the gateway has no credential of its own, the next call does.
     pub(super) async fn recheck(&self, backend: &Backend, services: &Services) {
         let last_check = *self.last_check.lock();
-        let is_due =
-            last_check.is_some_and(|check| check.began.elapsed() >= backend.settings.pins_interval);
+        let mut interval = backend.settings.pins_interval;
+        if !self.unread.read().is_empty() {
+            interval = interval.min(UNREAD_RETRY_DELAY);
+        }
+        let is_due = last_check.is_some_and(|check| check.began.elapsed() >= interval);
         let has_failed = last_check.is_some_and(|check| !check.succeeded);
         let principal = Principal::Gateway(None);
         if backend.settings.credential.needs_callers_token() {
@@ -231,6 +262,22 @@ impl PinVerifier {
                 .await
                 .ok();
         }
+    }
+
+    fn note_unread(&self, catalog: &Catalog) {
+        let mut unread = Vec::new();
+        for (section, cause) in &catalog.unread {
+            if !self.pins.section(*section).is_empty() {
+                tracing::warn!(
+                    server = self.server,
+                    kind = section.noun(),
+                    cause,
+                    "cannot compare one of the server's lists with its pins, so what is pinned from it is refused"
+                );
+                unread.push(*section);
+            }
+        }
+        *self.unread.write() = unread;
     }
 
     async fn compare_with_server(
@@ -249,6 +296,7 @@ impl PinVerifier {
                 for entry in &catalog.entries {
                     self.admits(services, entry.section, &entry.name, &entry.json);
                 }
+                self.note_unread(catalog);
             }
             Err(cause) => {
                 tracing::warn!(

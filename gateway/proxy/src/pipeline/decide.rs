@@ -62,6 +62,7 @@ pub(super) async fn decide(
         call.deadline.before_send_boxed(check).await??;
     }
     pins.check_target(target)?;
+    pins.check_compared(target)?;
     if let Some(definition) = selection.definition {
         for argument in definition.mirrored() {
             argument.check(headers, message.arguments, call.stateless)?;

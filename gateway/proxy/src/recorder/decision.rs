@@ -138,6 +138,9 @@ fn explain(decision: &mut Decision, refusal: &Refusal) {
         | Refusal::BudgetExhausted { .. }
         | Refusal::ApprovalPending { .. }
         | Refusal::ApprovalRejected { .. } => {}
+        Refusal::Policy(denial) => {
+            decision.detail = Some(truncated(&denial.message_for_record()).into());
+        }
         _ => decision.detail = Some(truncated(&refusal.message()).into()),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mcp_pep_audit::policy_text::PolicyText;
 use mcp_pep_common::encoding::{hex, sha256};
-use mcp_pep_policy::pins::Pins;
+use mcp_pep_policy::pins::{Pins, Validation};
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Shape, Source};
 use mcp_pep_policy::{POLICY_KEYS, Policy};
 
@@ -53,7 +53,7 @@ pub(super) fn read(
             .source(node)
             .map_err(|problem| problem.hint("`mcp-pep pin` makes this file"))
     })?;
-    let pins = lock.as_ref().map(Pins::read).transpose()?.map(Arc::new);
+    let pins = read_pins(fields, lock.as_ref())?;
     let mut with_baseline = |node| Ok::<_, Problem>([baseline, &sources(node, files)?].concat());
     let sources = with_baseline(fields.need("policy")?)?;
     let shadow = fields.read("shadow_policy", with_baseline)?;
@@ -71,6 +71,22 @@ pub(super) fn read(
         }),
         sources,
     })
+}
+
+fn read_pins(fields: &Fields<'_, '_>, lock: Option<&Source>) -> Result<Option<Arc<Pins>>, Problem> {
+    let Some(lock) = lock else {
+        return match fields.find_key("validate")? {
+            Some(key) => Err(key
+                .problem("without pins, the gateway has no schema to validate against")
+                .hint("add `pins: NAME.lock.json`, or remove this key")),
+            None => Ok(None),
+        };
+    };
+    let mut pins = Pins::read(lock)?;
+    if fields.word("validate", "setting")? == "rules" {
+        pins.validation = Validation::Rules;
+    }
+    Ok(Some(Arc::new(pins)))
 }
 
 /// Protects the policies' files but reads none, since pins are made before a policy can be written

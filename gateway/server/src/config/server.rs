@@ -23,6 +23,8 @@ keys! {
         shadow_policy: POLICY, "A policy that is decided and recorded, but never enforced.";
         pins: Text, "The lock file of approved definitions, which `mcp-pep pin` writes.";
         pins_interval: Duration = "5m", "How often the gateway compares the server with its pins.";
+        validate: Word(&["schema", "rules"]) = "schema",
+            "`rules` holds only the arguments that a rule reads to the pinned schema.";
         path: Text, "Where clients call it. Default /<name>/mcp.";
         audiences: List(&Text), "What a token for it may name. Default: `public_url` and `path`.";
         clients: List(&Text), "OAuth clients whose tokens are accepted with no audience.";

@@ -27,6 +27,8 @@ const PAGE_SIZE: usize = 500;
 pub(crate) const NOT_UTF8: &str = "\u{1a}";
 /// The space of the few entries that describe the store itself.
 pub const META: &str = "meta";
+/// The SQLite store's file in the state folder.
+pub const SQLITE_FILE: &str = "store.sqlite";
 
 /// Reads a stored key or value. Bytes that are not UTF-8 become control characters, which no JSON
 /// or amount may hold. So the entry reads as damaged, and the other entries can still be read.
@@ -62,7 +64,7 @@ impl Store {
     pub async fn open(state_dir: &Path, redis: Option<&RedisConfig>) -> Result<Self, String> {
         let backend = match redis {
             Some(config) => Backend::Redis(Redis::open(config.clone()).await?),
-            None => Backend::Sqlite(Sqlite::open(&state_dir.join("store.sqlite"))?),
+            None => Backend::Sqlite(Sqlite::open(&state_dir.join(SQLITE_FILE))?),
         };
         Ok(Self {
             backend,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use mcp_pep_policy::pins::{Pins, Section};
 use mcp_pep_state::findings::Findings;
+use mcp_pep_state::sightings::Sightings;
 use mcp_pep_state::store::META;
 
 use crate::support::{Instance, SERVER};
@@ -78,4 +79,21 @@ fn invented_names_are_bounded_and_do_not_crowd_out_a_pinned_one() {
     assert!(!findings.add(Section::Tools, "one-more"));
     assert!(findings.add(Section::Tools, "pay"));
     assert!(!findings.add(Section::Tools, "pay"));
+}
+
+#[tokio::test]
+async fn sightings_are_bounded_in_each_process_and_in_the_store() {
+    let instance = Instance::start().await;
+    let large = Sightings::new(SERVER, "digest");
+    let definition = "x".repeat(128 << 10);
+    assert!(!large.add(Section::Tools, "larger", &format!("{definition}x")));
+    let kept = (0..40).filter(|index| large.add(Section::Tools, &index.to_string(), &definition));
+    assert_eq!(kept.count(), 32);
+
+    let many = Sightings::new(SERVER, "digest");
+    for index in 0..1500 {
+        assert!(many.add(Section::Tools, &index.to_string(), "{}"));
+    }
+    many.save(&instance.store).await.unwrap();
+    assert_eq!(many.read(&instance.store).await.unwrap().len(), 1000);
 }

@@ -1,11 +1,24 @@
-//! What a tool's JSON Schema says about one argument path.
+//! What a tool's JSON Schema says about one argument path, and whether arguments fit it.
+
+mod assertion;
+mod dialect;
+mod instance;
+mod null;
+mod reference;
+mod translate;
+mod validate;
 
 use std::borrow::Cow;
 
 use mcp_pep_wire::json::{Kind, Value};
 
+pub(crate) use validate::{Checked, Mismatch, SchemaValidator};
+
 use crate::key_path::Step;
 
+const TYPES: [&str; 7] = [
+    "null", "boolean", "integer", "number", "string", "array", "object",
+];
 /// The most subschemas that are followed for one step. References can loop, and branches multiply.
 const MAX_SUBSCHEMAS: usize = 64;
 
@@ -64,12 +77,7 @@ impl<'a> Schema<'a> {
 
     /// What a subschema's `$ref` points at, if that is within this schema.
     fn reference_in(self, subschema: Value<'a>) -> Option<Value<'a>> {
-        let pointer = subschema.get("$ref")?.text()?;
-        let mut target = self.0;
-        for key in pointer.strip_prefix('#')?.split('/').skip(1) {
-            target = target.get(key)?;
-        }
-        Some(target)
+        self.resolve(subschema, &subschema.get("$ref")?.text()?)
     }
 
     pub(crate) fn declares(self, steps: &[Step]) -> bool {
@@ -97,7 +105,7 @@ impl<'a> Schema<'a> {
             subschemas = self.subschemas(inner);
         }
         let types = types(&subschemas);
-        let is_nullable = types.iter().any(|name| name == "null");
+        let is_nullable = subschemas.iter().copied().any(null::is_offered);
         Ok(Declared {
             required: required && !is_nullable,
             types,
@@ -148,7 +156,7 @@ fn requires(subschemas: &[Value<'_>], name: &str) -> bool {
         .any(|key| key.text().as_deref() == Some(name))
 }
 
-/// The names under `type`, which is one name or a list of them.
+/// The names under `type`, which is one name or a list of them. Unknown names are left out.
 fn types<'a>(subschemas: &[Value<'a>]) -> Vec<Cow<'a, str>> {
     let stated = subschemas
         .iter()
@@ -156,5 +164,6 @@ fn types<'a>(subschemas: &[Value<'a>]) -> Vec<Cow<'a, str>> {
     stated
         .flat_map(|kind| kind.elements().chain([kind]))
         .filter_map(Value::text)
+        .filter(|name| TYPES.contains(&&**name))
         .collect()
 }
