@@ -5,5 +5,6 @@ pub mod issuer;
 pub mod jwk;
 pub mod keys;
 pub mod oauth;
+pub mod outgoing;
 pub mod tls;
 pub mod token;

@@ -42,7 +42,7 @@ pub(crate) struct Tokens {
 impl Provider {
     pub(crate) fn new(config: SignInConfig) -> Self {
         Self {
-            client: HttpClient::new(config.issuer.tls.clone()),
+            client: HttpClient::new(config.issuer.tls.clone(), config.issuer.proxy.clone()),
             config,
             last_discovery: Mutex::default(),
         }

@@ -2,6 +2,8 @@
 
 use mcp_pep_state::error::StoreError;
 
+use crate::not_mcp::NotMcp;
+
 /// Why a call did not get a response from its server. The cause is in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BackendError {
@@ -9,6 +11,7 @@ pub(crate) enum BackendError {
     Unavailable {
         sent: bool,
     },
+    NotMcp(NotMcp),
     /// The server, or the authorization server, refused the gateway's credential.
     CredentialRefused,
     CredentialUnavailable,
@@ -22,6 +25,8 @@ pub enum SetupError {
     Url(String),
     #[error("{0}: {1}")]
     ServerName(String, rustls::pki_types::InvalidDnsNameError),
+    #[error(transparent)]
+    Proxy(#[from] mcp_pep_auth::outgoing::InvalidVariable),
     #[error(transparent)]
     Tls(#[from] rustls::Error),
     #[error(transparent)]

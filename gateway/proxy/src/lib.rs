@@ -2,12 +2,14 @@
 
 mod backend;
 mod clearance;
+mod cookies;
 mod deadline;
 mod endpoint;
 mod error;
 mod ids;
 mod in_flight;
 mod message;
+mod not_mcp;
 mod pipeline;
 mod recorder;
 mod refusal;

@@ -177,7 +177,7 @@ async fn build_gateway(
         .set(applied_files.is_complete().into());
     let snapshot =
         Snapshot::build(config, bound, &keys, &metrics, None).map_err(StartError::Setup)?;
-    let tracing = Tracing::from_environment()
+    let tracing = Tracing::from_environment(&config.proxy)
         .map_err(|error| StartError::Setup(format!("cannot export traces: {error}")))?;
 
     let (trail, maintenance) = open_trail(&startup, &keys, reserve, audit_metrics)?;

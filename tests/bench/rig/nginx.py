@@ -1,5 +1,6 @@
-"""nginx in its two parts: the upstream with a fixed answer, and the plain proxy to compare with."""
+"""nginx in its parts: the upstream with a fixed answer, the plain proxy to compare with, and an ingress."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from testkit.client import PATH, Client
@@ -16,7 +17,9 @@ from .machine import LOAD_CPU, PROXY_CPU
 from .payloads import KIB
 
 
-def _start(workspace: Workspace, name: str, http: str, cpus: Sequence[int]) -> Process:
+def _start(
+    workspace: Workspace, name: str, http: str, cpus: Sequence[int], keeps_connections: bool = True
+) -> Process:
     folder = workspace.folder()
     spills = (f"{kind}_temp_path spill;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(f"""
@@ -30,8 +33,7 @@ def _start(workspace: Workspace, name: str, http: str, cpus: Sequence[int]) -> P
             {" ".join(spills)}
             client_max_body_size 16m;
             client_body_buffer_size 16m;
-            keepalive_requests 1000000000;
-            keepalive_timeout 10m;
+            {"keepalive_requests 1000000000; keepalive_timeout 10m;" * keeps_connections}
             {http}
         }}
     """)
@@ -127,3 +129,42 @@ class PlainProxy:
 
     def require_no_spill(self) -> None:
         require("temporary file" not in self.process.output(), "nginx wrote a body to disk, which is unfair")
+
+
+class Http2Ingress:
+    """An HTTP/2 proxy with nginx's default limits, and a server behind it that logs each `X-Serial`."""
+
+    def __init__(self, workspace: Workspace, answer: bytes) -> None:
+        self.port, server_port = reserve_port(workspace), reserve_port(workspace)
+        self._serials, self._connections = workspace.file(b""), workspace.file(b"")
+        http = f"""
+            log_format serial $http_x_serial;
+            log_format connection $connection;
+            upstream mcp {{
+                server {LOOPBACK}:{server_port};
+                keepalive 64;
+            }}
+            server {{
+                listen {LOOPBACK}:{self.port} http2;
+                access_log {self._connections} connection;
+                location / {{
+                    proxy_pass http://mcp;
+                    proxy_http_version 1.1;
+                    proxy_set_header Connection "";
+                }}
+            }}
+            server {{
+                listen {LOOPBACK}:{server_port};
+                access_log {self._serials} serial;
+                default_type application/json;
+                return 200 '{answer.decode()}';
+            }}
+        """
+        self.process = _start(workspace, "the ingress", http, LOAD_CPU, keeps_connections=False)
+
+    def serials(self) -> list[int]:
+        """The serial number of each call that the server ran."""
+        return [int(serial) for serial in self._serials.read_text().split()]
+
+    def calls_by_connection(self) -> Counter[str]:
+        return Counter(self._connections.read_text().split())

@@ -7,6 +7,7 @@ from functools import partial
 from rig import command, report
 
 from .agents import many_agents
+from .goaway import calls_across_goaways
 from .neighbour.soak import hostile_neighbour
 from .oversized import oversized_requests
 from .reloads import calls_during_reloads
@@ -18,6 +19,7 @@ SOAKS: dict[str, Callable[..., list[report.Figure]]] = {
     "agents": many_agents,
     "oversized": oversized_requests,
     "neighbour": hostile_neighbour,
+    "goaway": calls_across_goaways,
 }
 
 

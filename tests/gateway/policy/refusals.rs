@@ -194,8 +194,8 @@ async fn the_upstreams_challenge_stays_behind_and_its_other_errors_pass() {
     let error = r#"{ "jsonrpc":"2.0", "id":1, "error":{"code":-32602,"message":"Unknown tool"} }"#;
     for (status, kind, body) in [
         (200, "application/json", error),
-        (429, "text/plain", "later"),
-        (500, "text/html", "<p>"),
+        (429, "application/json", error),
+        (500, "application/json", error),
     ] {
         env.upstream
             .respond_with(move |_| reply(status, kind, body));

@@ -57,6 +57,17 @@ impl CertificateAuthority {
         name: &str,
         needs_certificate: bool,
     ) -> String {
+        let address = mock.origin.trim_start_matches("http://");
+        self.tls_in_front_of(address, name, needs_certificate).await
+    }
+
+    /// Does the same for any host and port.
+    pub async fn tls_in_front_of(
+        &self,
+        address: &str,
+        name: &str,
+        needs_certificate: bool,
+    ) -> String {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         let (certificate, key) = self.issue(name);
@@ -78,7 +89,7 @@ impl CertificateAuthority {
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let mock_address = mock.origin.replace("http://", "");
+        let mock_address = address.to_owned();
         let origin = format!("https://{}", listener.local_addr().unwrap());
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {

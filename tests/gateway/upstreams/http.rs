@@ -155,8 +155,8 @@ async fn the_server_sees_its_own_address_and_only_the_headers_meant_for_it() {
 
     env.upstream
         .respond_with(|_| reply(421, "text/plain", "Invalid Host header"));
-    assert_eq!(agent.call("t", json!({})).await.status, 421);
-    assert!(gateway.wait_for_log("421").await.contains("allowed hosts"));
+    assert_eq!(agent.call("t", json!({})).await.refusal()["status"], 421);
+    assert!(gateway.wait_for_log("allowed hosts").await.contains("421"));
 }
 
 #[tokio::test]

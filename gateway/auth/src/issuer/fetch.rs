@@ -21,7 +21,7 @@ pub(super) struct Fetcher {
 impl Fetcher {
     pub(super) fn new(config: Arc<IssuerConfig>) -> Self {
         Self {
-            client: HttpClient::new(config.tls.clone()),
+            client: HttpClient::new(config.tls.clone(), config.proxy.clone()),
             config,
             discovered_url: None,
             sign_in: None,

@@ -9,6 +9,7 @@ use url::{Host, Url};
 use crate::jwk::Jwk;
 use crate::keys::Signer;
 use crate::oauth::OAuthClient;
+use crate::outgoing::ProxySetting;
 use crate::tls::ClientTls;
 
 /// The settings of one trusted issuer.
@@ -24,6 +25,7 @@ pub struct IssuerConfig {
     /// The interval between fetches of the keys.
     pub refresh: Duration,
     pub tls: ClientTls,
+    pub proxy: ProxySetting,
     /// A file with the bearer token for fetching the keys.
     pub token_file: Option<PathBuf>,
     pub introspection: Option<IntrospectionConfig>,

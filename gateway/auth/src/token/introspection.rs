@@ -36,7 +36,7 @@ pub(super) struct Introspector {
 impl Introspector {
     pub(super) fn new(issuer: &IssuerConfig, config: &IntrospectionConfig) -> Self {
         Self {
-            client: HttpClient::new(issuer.tls.clone()),
+            client: HttpClient::new(issuer.tls.clone(), issuer.proxy.clone()),
             endpoint: OnceCell::new_with(config.url.clone()),
             responses: Cache::builder()
                 .max_capacity(MAX_SHARED_RESPONSES)

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use mcp_pep_auth::issuer::{IssuerConfig, KeyFetchMetrics, KeySet, KeySource};
 use mcp_pep_auth::keys::Signer;
 use mcp_pep_auth::oauth::HttpClient;
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_auth::token::{AuthError, IssuerUnavailable, RejectionCause};
 use serde_json::json;
 
@@ -69,7 +70,7 @@ async fn a_discovery_document_must_name_the_issuer_exactly() {
         json!({ "issuer": format!("{}/", issuer.name) }),
     );
     let error = issuer
-        .discover(&HttpClient::new(client_tls()))
+        .discover(&HttpClient::new(client_tls(), ProxySetting::Direct))
         .await
         .unwrap_err();
     assert!(error.contains("must match letter for letter"), "{error}");

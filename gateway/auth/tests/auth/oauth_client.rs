@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_pep_auth::oauth::{ClientAuthentication, HttpClient, OAuthClient};
+use mcp_pep_auth::outgoing::ProxySetting;
 
 use crate::mock_server::{MockServer, Request};
 use crate::support::{client_tls, is_signed_by, jwt_part, signer};
@@ -11,7 +12,7 @@ use crate::support::{client_tls, is_signed_by, jwt_part, signer};
 /// Posts a form to the mock's token endpoint, and returns the request that arrived.
 async fn post(server: &MockServer, client: &OAuthClient) -> Request {
     server.respond("/token", 400, "refused");
-    let http = HttpClient::new(client_tls());
+    let http = HttpClient::new(client_tls(), ProxySetting::Direct);
     let (status, body) = client
         .post(&http, &server.url("/token"), vec![("scope", "a b")])
         .await
@@ -105,7 +106,7 @@ async fn private_key_jwt_signs_a_new_assertion_for_each_request() {
 async fn a_redirect_is_not_followed() {
     let server = MockServer::start().await;
     server.respond("/", 307, "");
-    let http = HttpClient::new(client_tls());
+    let http = HttpClient::new(client_tls(), ProxySetting::Direct);
     let (status, _) = http
         .send(|client| client.get(server.url("/")))
         .await
@@ -117,7 +118,7 @@ async fn a_redirect_is_not_followed() {
 #[tokio::test]
 async fn a_response_may_be_one_mebibyte_and_no_more() {
     let server = MockServer::start().await;
-    let http = HttpClient::new(client_tls());
+    let http = HttpClient::new(client_tls(), ProxySetting::Direct);
     let get = async || http.send(|client| client.get(server.url("/"))).await;
     server.respond("/", 200, "x".repeat(1 << 20));
     assert_eq!(get().await.unwrap().1.len(), 1 << 20);

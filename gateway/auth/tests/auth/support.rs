@@ -104,6 +104,7 @@ pub(crate) fn fixed_issuer(signers: &[&Signer]) -> IssuerConfig {
         claims: ClaimNames::default(),
         refresh: Duration::from_secs(3600),
         tls: client_tls(),
+        proxy: Default::default(),
         token_file: None,
         introspection: None,
         development_key: None,

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
+use mcp_pep_auth::outgoing::{Proxy, ProxySetting, USER_AGENT};
 use mcp_pep_wire::visible;
 use reqwest::header::{HeaderMap, LINK};
-use reqwest::{Certificate, Client, Identity, Response, Url};
+use reqwest::{Certificate, Client, Identity, Response, StatusCode, Url};
 use serde_json::Value;
 
 const TOKEN_VARIABLE: &str = "MCP_PEP_TOKEN";
@@ -38,19 +39,20 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    fn client(&self) -> anyhow::Result<Client> {
+    fn client(&self, proxy: Option<&Proxy>) -> anyhow::Result<Client> {
         let read = |path: &PathBuf| {
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
         };
         let mut builder = Client::builder()
-            .no_proxy()
+            .proxy(ProxySetting::Variables.for_reqwest())
+            .user_agent(USER_AGENT)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
             // A reset of very many accounts takes a while.
             .timeout(Duration::from_secs(600));
         if let Some(path) = &self.ca_file {
             builder = builder.tls_certs_only(Certificate::from_pem_bundle(&read(path)?)?);
-        } else if self.url.scheme() == "http" {
+        } else if self.url.scheme() == "http" && proxy.is_none() {
             builder = builder.tls_certs_only([]);
         }
         if let Some(path) = &self.identity_file {
@@ -81,7 +83,8 @@ impl Remote {
             format!("set {TOKEN_VARIABLE} to a token for the gateway's /console")
         })?;
         let mut url = self.api_url(path, query)?;
-        let client = self.client()?;
+        let proxy = ProxySetting::Variables.proxy_for(&url)?;
+        let client = self.client(proxy.as_ref())?;
         crate::runtime::runtime()?.block_on(async {
             let mut items = Vec::new();
             loop {
@@ -90,7 +93,13 @@ impl Remote {
                     None => client.get(url.clone()),
                 };
                 let sent = request.bearer_auth(token.trim()).send().await;
-                let response = sent.map_err(|error| send_error(error, body.is_some()))?;
+                let response =
+                    sent.map_err(|error| send_error(error, body.is_some(), proxy.as_ref()))?;
+                if let Some(proxy) = &proxy
+                    && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
+                {
+                    anyhow::bail!(proxy.describe_refusal(response.status()));
+                }
                 let headers = response.headers().clone();
                 items.extend(self.read_page(response).await?);
                 match query_of_next_page(&headers) {
@@ -167,13 +176,16 @@ impl Remote {
 }
 
 /// A change may have been made unless the connection itself failed, and the error says so.
-fn send_error(error: reqwest::Error, is_change: bool) -> anyhow::Error {
+fn send_error(error: reqwest::Error, is_change: bool, proxy: Option<&Proxy>) -> anyhow::Error {
     let context = if is_change && !error.is_connect() {
         NO_ANSWER
     } else {
         "cannot reach the gateway"
     };
-    anyhow::Error::new(error).context(context)
+    match proxy {
+        Some(proxy) => anyhow::anyhow!(proxy.describe_failure(&error)).context(context),
+        None => anyhow::Error::new(error).context(context),
+    }
 }
 
 fn query_of_next_page(headers: &HeaderMap) -> Option<&str> {

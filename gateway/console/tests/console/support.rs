@@ -309,6 +309,7 @@ fn console(issuer_name: &str, signer: &Signer, keys: &Arc<Keys>) -> Console {
         claims: Default::default(),
         refresh: HOUR,
         tls: Default::default(),
+        proxy: Default::default(),
         token_file: None,
         introspection: None,
         development_key: None,

@@ -56,9 +56,8 @@ impl Problem {
             file: source.name.clone(),
             line: before.matches(['\n', '\r']).count() - before.matches("\r\n").count() + 1,
             column: column + 1,
-            excerpt: ahead
+            excerpt: without_passwords(&[ahead, behind].concat())
                 .chars()
-                .chain(behind.chars())
                 .skip(skipped)
                 .take(MAX_EXCERPT_CHARS)
                 .map(printable)
@@ -99,6 +98,16 @@ impl Problem {
         }
     }
 
+    /// Hides the underlined text and the rest of its line, for a value that may hold a secret.
+    #[must_use]
+    pub fn concealed(mut self) -> Self {
+        if let Some(place) = &mut self.place {
+            let before = place.excerpt.chars().take(place.underline.start);
+            place.excerpt = before.chain(place.underline.clone().map(|_| '*')).collect();
+        }
+        self
+    }
+
     /// Hints at the name that `typed` is closest to, or else at all of them.
     #[must_use]
     pub fn suggest<'k>(self, typed: &str, known: impl Iterator<Item = &'k str> + Clone) -> Self {
@@ -111,6 +120,23 @@ impl Problem {
             }
         }
     }
+}
+
+/// Replaces each character of a URL's password with `*`, since errors reach logs.
+fn without_passwords(line: &str) -> String {
+    let mut shown = String::new();
+    for word in line.split_inclusive(' ') {
+        if let Some((scheme, rest)) = word.split_once("://")
+            && let Some((user_info, host)) = rest.rsplit_once('@')
+            && let Some((user, password)) = user_info.split_once(':')
+        {
+            let stars = "*".repeat(password.chars().count());
+            shown.extend([scheme, "://", user, ":", &stars, "@", host]);
+        } else {
+            shown.push_str(word);
+        }
+    }
+    shown
 }
 
 /// The known name that `typed` is most likely a misspelling of.

@@ -4,7 +4,8 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, SET_COOKIE};
+use http::response::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_common::net::{JSON, is_event_stream};
@@ -17,7 +18,9 @@ use serde_json::json;
 
 use super::{Backend, BackendCaller, Principal};
 use crate::clearance::{OwnMessage, OwnMethod};
+use crate::cookies::{self, Cookies};
 use crate::error::BackendError;
+use crate::not_mcp::is_html;
 use crate::refusal::Refusal;
 use crate::settings::Feature;
 use crate::transport::{EventReader, Framing, Read, ResponseBody};
@@ -34,8 +37,9 @@ pub(crate) struct ClientSession<'a> {
     principal: Principal<'a>,
     /// Whose process a stdio server uses.
     owner: Owner,
-    /// The protocol version, and the session's id if it has one.
+    /// The protocol version, and the session's id and cookies if it has them.
     headers: HeaderMap,
+    cookies: Cookies,
     stateless: bool,
     next_id: u64,
     bytes_read: usize,
@@ -48,6 +52,7 @@ impl<'a> ClientSession<'a> {
             principal,
             owner: Owner::GATEWAY,
             headers: HeaderMap::new(),
+            cookies: Cookies::default(),
             stateless: false,
             next_id: 0,
             bytes_read: 0,
@@ -140,14 +145,18 @@ impl<'a> ClientSession<'a> {
         }
         let id = self.next_id;
         self.next_id += 1;
-        let (status, body) = self
+        let (head, body) = self
             .send(OwnMessage::Request { id, method, params })
             .await?;
+        let status = head.status;
 
         let Ok(answer) = Document::parse_response(&body, Depth::indexed(4)) else {
             return Err(match status {
                 StatusCode::NOT_FOUND => format!(
                     "it answered {name} with {status}; does the URL lack its path, such as /mcp?"
+                ),
+                _ if is_html(&head.headers) => format!(
+                    "it answered {name} with {status} and an HTML page; is a firewall or a sign-in page in the way?"
                 ),
                 _ => format!("it answered {name} with {status}, and not with strict JSON"),
             });
@@ -162,13 +171,15 @@ impl<'a> ClientSession<'a> {
         }
     }
 
-    /// Sends one message, and returns the status and the first JSON-RPC answer.
-    async fn send(&mut self, message: OwnMessage<'_>) -> Result<(StatusCode, Bytes), String> {
+    /// Sends one message, and returns the head of the response and the first JSON-RPC answer.
+    async fn send(&mut self, message: OwnMessage<'_>) -> Result<(Parts, Bytes), String> {
         let mut headers = self.headers.clone();
         headers.insert(ACCEPT, ACCEPTED_TYPES.clone());
         headers.insert(CONTENT_TYPE, JSON.clone());
         let credential = self.backend.credentials.obtain(self.principal).await;
-        headers.extend(credential.map_err(describe)?);
+        if let Some((name, value)) = credential.map_err(describe)? {
+            cookies::set_header(&mut headers, &name, value);
+        }
         let cleared = message.clear(headers, self.owner, self.stateless);
         let response = self
             .backend
@@ -181,12 +192,19 @@ impl<'a> ClientSession<'a> {
         if let Some(session) = head.headers.get(&mirror::SESSION_ID) {
             self.headers.insert(&mirror::SESSION_ID, session.clone());
         }
+        let set_cookies = head.headers.get_all(SET_COOKIE);
+        self.cookies
+            .update(set_cookies, &self.backend.settings.name);
+        self.headers.remove(COOKIE);
+        if let Some(cookie) = self.cookies.header() {
+            self.headers.insert(COOKIE, cookie);
+        }
         let answer = if is_event_stream(&head.headers) {
             self.read_first_answer(body).await?
         } else {
             self.read_whole(body).await?
         };
-        Ok((head.status, answer))
+        Ok((head, answer))
     }
 
     async fn read_first_answer(&mut self, body: ResponseBody) -> Result<Bytes, String> {
@@ -257,6 +275,7 @@ fn describe(error: BackendError) -> String {
     match error {
         BackendError::CredentialRefused => "the gateway's credential was refused".into(),
         BackendError::Unavailable { .. } => "it gave no usable answer, as logged above".into(),
+        BackendError::NotMcp(answer) => format!("{answer}, as logged above"),
         other => Refusal::from(other).message().into_owned(),
     }
 }

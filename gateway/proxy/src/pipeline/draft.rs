@@ -1,6 +1,6 @@
 //! The request as the upstream will see it: MCP's own headers, and the server's own ids.
 
-use http::header::ACCEPT;
+use http::header::{ACCEPT, COOKIE};
 use http::{HeaderMap, HeaderValue};
 use mcp_pep_auth::keys::SealKind;
 use mcp_pep_common::net::JSON;
@@ -10,6 +10,7 @@ use mcp_pep_wire::{Message, Subject, mirror};
 use super::Call;
 use crate::backend::ACCEPTED_TYPES;
 use crate::clearance::OutboundHead;
+use crate::ids::Session;
 use crate::refusal::Refusal;
 use crate::telemetry::TRACE_HEADERS;
 
@@ -19,6 +20,7 @@ pub(super) struct Draft {
     pub(super) splices: Splices,
     /// The caller's `Last-Event-ID`, which never passes as it is.
     pub(super) last_event_id: Option<HeaderValue>,
+    pub(super) session: Option<Box<Session>>,
 }
 
 /// Filters the caller's headers, and opens its session and task ids. Another caller's do not open.
@@ -27,14 +29,17 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
     if call.http_method == http::Method::GET {
         last_event_id = headers.remove("last-event-id");
     }
+    let mut session = None;
     if let Some(sealed) = filter_headers(call, &mut headers)? {
-        let id = open(call, SealKind::Session, sealed.as_bytes())
-            .and_then(|id| HeaderValue::try_from(id).ok());
+        session = Session::open(&call.context.keys().sealer, call.owner(), &sealed).map(Box::new);
         // The stateless protocol says to ignore the header.
         let is_ignored = call.stateless && call.message.is_some();
-        match id {
-            Some(id) => {
-                headers.insert(&mirror::SESSION_ID, id);
+        match &mut session {
+            Some(session) => {
+                headers.insert(&mirror::SESSION_ID, session.id.clone());
+                if let Some(cookie) = session.cookie.take() {
+                    headers.insert(COOKIE, cookie);
+                }
             }
             None if is_ignored => {}
             None => return Err(Refusal::UnknownSession),
@@ -50,6 +55,7 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
         }),
         splices: Splices::default(),
         last_event_id,
+        session,
     };
     if let Some(message) = call.message {
         for sealed in &message.task_ids {
@@ -59,10 +65,6 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
     Ok(draft)
 }
 
-fn open(call: &Call<'_>, kind: SealKind, sealed: &[u8]) -> Option<Vec<u8>> {
-    call.context.keys().sealer.open(kind, call.owner(), sealed)
-}
-
 fn open_task_id(
     call: &Call<'_>,
     message: &Message<'_>,
@@ -70,7 +72,8 @@ fn open_task_id(
     draft: &mut Draft,
 ) -> Option<()> {
     let text = sealed.text()?;
-    let id = String::from_utf8(open(call, SealKind::Task, text.as_bytes())?).ok()?;
+    let sealer = &call.context.keys().sealer;
+    let id = String::from_utf8(sealer.open(SealKind::Task, call.owner(), text.as_bytes())?).ok()?;
     call.context.proxy.tasks.note(call.owner(), &id);
     draft.splices.replace(sealed, quoted(&id));
 

@@ -130,7 +130,7 @@ async fn process<B: RequestBody>(
     let owed = obligations::fulfil(&call, &allowed, &mut draft, reservations, recorder).await?;
 
     let recorded = allowed.record(recorder, *deadline).await?;
-    let filter = send::plan_response(&call, &draft, owed, answers, recorder);
+    let filter = send::plan_response(&call, &mut draft, owed, answers, recorder);
     let cleared = send::clear(&call, recorded, draft, recorder).await?;
 
     // The index of a large body is freed before the wait for the upstream.

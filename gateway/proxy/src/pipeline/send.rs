@@ -1,5 +1,6 @@
 //! The last steps: planning the response, adding the credential, and sending the call.
 
+use http::header::COOKIE;
 use http::{Response, StatusCode};
 use mcp_pep_common::net::{Body, json_response};
 use mcp_pep_wire::json::ObjectWriter;
@@ -11,6 +12,7 @@ use super::Call;
 use super::draft::Draft;
 use crate::backend::Principal;
 use crate::clearance::{Allowed, Cleared, Recorded};
+use crate::cookies;
 use crate::deadline::Deadline;
 use crate::error::BackendError;
 use crate::ids::Answers;
@@ -20,7 +22,6 @@ use crate::refusal::Refusal;
 use crate::response::{
     Relay, ResponseFilter, ResponseObligations, ResponsePlan, StreamAuthorization,
 };
-
 use crate::transport::ResponseBody;
 
 /// A call whose response has begun.
@@ -45,6 +46,7 @@ impl Sent {
             deadline: deadline.at(),
             sent_at: self.sent_at,
             authorization: self.authorization,
+            answered_by: None,
         });
         relay.respond(self.response)
     }
@@ -52,7 +54,7 @@ impl Sent {
 
 pub(super) fn plan_response(
     call: &Call<'_>,
-    draft: &Draft,
+    draft: &mut Draft,
     obligations: Option<Box<ResponseObligations>>,
     answers: Answers,
     recorder: &CallRecorder,
@@ -62,7 +64,9 @@ pub(super) fn plan_response(
     let mut session_headers = None;
     if !backend.settings.withheld.is_empty() {
         let mut headers = draft.head.headers.clone();
-        headers.retain(|name, _| name == mirror::SESSION_ID || name == mirror::PROTOCOL_VERSION);
+        headers.retain(|name, _| {
+            name == mirror::SESSION_ID || name == mirror::PROTOCOL_VERSION || name == COOKIE
+        });
         session_headers = Some(Box::new(headers));
     }
     Box::new(ResponseFilter {
@@ -81,6 +85,7 @@ pub(super) fn plan_response(
                 .is_some_and(|method| method != Method::ListTasks),
         obligations,
         answers,
+        session: draft.session.take(),
         session_headers,
     })
 }
@@ -104,7 +109,7 @@ pub(super) async fn clear(
     );
     // The credential comes last, so that nothing can replace it or copy it into the body.
     if let Some((name, value)) = credential {
-        draft.head.headers.insert(name, value);
+        cookies::set_header(&mut draft.head.headers, &name, value);
     }
     let deadline = (!call.is_open_ended()).then_some(call.deadline.at());
     Ok(recorded.clear(draft.head, draft.splices, deadline))

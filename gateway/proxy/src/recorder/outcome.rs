@@ -40,6 +40,9 @@ impl CallEnd<'_> {
             Self::Status(_) => OutcomeKind::HttpError,
             Self::Closed(_) => OutcomeKind::Closed,
             Self::Failed(Refusal::UpstreamTimeout { .. }) => OutcomeKind::Timeout,
+            Self::Failed(Refusal::NotMcp(answer)) if !answer.status.is_success() => {
+                OutcomeKind::HttpError
+            }
             Self::Failed(_) => OutcomeKind::Failed,
             Self::HangUp => OutcomeKind::HangUp,
         }
@@ -110,6 +113,9 @@ impl CallRecorder {
             CallEnd::Failed(refusal) => {
                 outcome.reason = Some(refusal.wire_format().reason.into());
                 outcome.sent = Some(refusal.sent().unwrap_or(self.sent_at.is_some()));
+                if let Refusal::NotMcp(answer) = refusal {
+                    outcome.status = Some(answer.status.as_u16().into());
+                }
             }
             CallEnd::Answered(_) | CallEnd::HangUp => {}
         }

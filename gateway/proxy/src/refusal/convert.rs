@@ -82,6 +82,7 @@ impl From<BackendError> for Refusal {
         match error {
             BackendError::Unavailable { sent } => Self::UpstreamUnavailable { sent },
             BackendError::CredentialRefused => Self::UpstreamAuthFailed,
+            BackendError::NotMcp(answer) => Self::NotMcp(answer),
             BackendError::CredentialUnavailable => Self::GatewayUnavailable(Outage::Credential),
             BackendError::Store(error) => error.into(),
         }

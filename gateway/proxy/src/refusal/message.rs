@@ -67,6 +67,10 @@ impl Refusal {
             Self::UpstreamAuthFailed => {
                 "The server did not accept the gateway's credential; an operator must look into it.".into()
             }
+            Self::NotMcp(answer) if answer.sent => {
+                format!("{answer}; check whether the call took effect before you repeat it.").into()
+            }
+            Self::NotMcp(answer) => format!("{answer}; the call did not run.").into(),
             Self::AnswerTooLarge { limit } => {
                 format!("The call ran, but its answer is larger than the limit of {limit} bytes.").into()
             }

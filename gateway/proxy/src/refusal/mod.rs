@@ -12,6 +12,8 @@ use mcp_pep_policy::Denial;
 use mcp_pep_wire::mirror::Mismatch;
 use mcp_pep_wire::{Malformed, json};
 
+use crate::not_mcp::NotMcp;
+
 pub(crate) use convert::Outage;
 
 /// Why the gateway answers a request with an error of its own.
@@ -69,6 +71,7 @@ pub(crate) enum Refusal {
         sent: bool,
     },
     UpstreamAuthFailed,
+    NotMcp(NotMcp),
     AnswerTooLarge {
         limit: usize,
     },
@@ -104,6 +107,7 @@ impl Refusal {
         match self {
             Self::UpstreamTimeout { sent } | Self::UpstreamUnavailable { sent } => Some(*sent),
             Self::AnswerTooLarge { .. } => Some(true),
+            Self::NotMcp(answer) => Some(answer.sent),
             _ => None,
         }
     }

@@ -41,6 +41,9 @@ impl Refusal {
                 retry_after.as_secs_f64().ceil().max(1.0).to_string(),
             )),
             Self::GatewayUnavailable(_) => Some((RETRY_AFTER, "1".to_owned())),
+            Self::NotMcp(answer) => answer
+                .retry_after_seconds
+                .map(|seconds| (RETRY_AFTER, seconds.to_string())),
             Self::HttpMethod => Some((ALLOW, "POST, GET, DELETE".to_owned())),
             _ => None,
         };
@@ -131,6 +134,12 @@ impl Refusal {
             } => data
                 .json("remaining", remaining)
                 .number("retry_after_ms", wait.as_millis() + 1),
+            Self::NotMcp(answer) => {
+                if let Some(seconds) = answer.retry_after_seconds {
+                    data.number("retry_after_ms", u64::from(seconds) * 1000);
+                }
+                data.number("status", answer.status.as_u16())
+            }
             Self::Version {
                 requested,
                 supported,

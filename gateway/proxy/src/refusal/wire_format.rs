@@ -82,6 +82,9 @@ impl Refusal {
             Self::UpstreamAuthFailed => {
                 in_band(Reason::UpstreamAuthFailed, -31502).with_status(StatusCode::BAD_GATEWAY)
             }
+            Self::NotMcp(_) => in_band(Reason::UpstreamUnavailable, -31502)
+                .with_status(StatusCode::BAD_GATEWAY)
+                .with_action("retry"),
             Self::AnswerTooLarge { .. } => {
                 in_band(Reason::AnswerTooLarge, -31502).with_status(StatusCode::BAD_GATEWAY)
             }

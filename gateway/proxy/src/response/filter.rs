@@ -11,7 +11,7 @@ use mcp_pep_wire::skim::{ResponseKind, Skimmer};
 use super::editor::Editor;
 use super::{ResponseObligations, ResponsePlan};
 use crate::backend::BackendCaller;
-use crate::ids::{Answers, Routing, find_upstream_id};
+use crate::ids::{Answers, Routing, Session, find_upstream_id};
 use crate::message::RequestInfo;
 use crate::runtime::RequestContext;
 
@@ -28,6 +28,8 @@ pub(crate) struct ResponseFilter {
     pub(crate) answers: Answers,
     /// True if the response is to this caller's own request, so that any task in it is theirs.
     pub(crate) owns_tasks: bool,
+    /// The session that the request named.
+    pub(crate) session: Option<Box<Session>>,
     /// Where features are withheld, these headers name the session in which to decline a request.
     pub(crate) session_headers: Option<Box<HeaderMap>>,
 }

@@ -118,6 +118,7 @@ async fn read_start(
             && !is_handshake
             && let Some(skimmer) = skimmer.take_if(|skimmer| needs_no_edit(skimmer))
         {
+            relay.check_is_mcp(head, &buffered, true)?;
             return Ok(Start::Long(buffered, skimmer.into()));
         }
         relay.account_memory(length)?;
@@ -125,6 +126,7 @@ async fn read_start(
 
     let bytes = joined(buffered);
     let (edit, kind) = relay.filter.apply(&bytes, skimmer.as_ref());
+    relay.check_is_mcp(head, std::slice::from_ref(&bytes), kind.is_some())?;
     let bytes = match edit {
         Edit::Unchanged => bytes,
         Edit::Changed(edited) => edited.into(),

@@ -4,6 +4,7 @@ mod authorization;
 mod editor;
 mod events;
 mod filter;
+mod foreign;
 mod headers;
 mod json;
 mod list_changes;
@@ -21,6 +22,7 @@ use tokio::time::Instant;
 use crate::backend::Lists;
 use crate::ids::Answers;
 use crate::in_flight::Permit;
+use crate::not_mcp::is_html;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 use crate::transport::{EventReader, Framing, ResponseBody};
@@ -42,6 +44,8 @@ pub(crate) struct Relay {
     pub(crate) sent_at: Instant,
     /// A subscription or a GET stream has this in place of a deadline.
     pub(crate) authorization: Option<Box<StreamAuthorization>>,
+    /// The response's `Server` header, which only the log may show.
+    pub(crate) answered_by: Option<HeaderValue>,
 }
 
 impl Relay {
@@ -55,7 +59,7 @@ impl Relay {
         let (mut head, body) = response.into_parts();
         head.version = http::Version::default();
         head.extensions = http::Extensions::default();
-        self.filter_headers(&mut head.headers);
+        self.answered_by = self.filter_headers(&mut head.headers);
         // The request's body has been sent, and no longer counts.
         self.account_memory(0).ok();
 
@@ -65,7 +69,7 @@ impl Relay {
             self.filter.request.method == Some(Method::Listen) && head.status == StatusCode::OK;
         let framing = if is_event_stream(&head.headers) {
             Framing::Events(Splitter::default())
-        } else if is_subscription && !had_length {
+        } else if is_subscription && !had_length && !is_html(&head.headers) {
             head.headers
                 .insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
             Framing::Lines(Lines::default())
@@ -74,6 +78,8 @@ impl Relay {
         };
         head.headers
             .insert(&PROXY_BUFFERING, HeaderValue::from_static("no"));
+        // The header would keep the connection's read buffer in memory while the stream lasts.
+        self.answered_by = None;
         let events = Events::new(self, Source::Upstream(EventReader::new(body, framing)));
         Response::from_parts(head, Body::streaming(events))
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use http::HeaderName;
 use mcp_pep_auth::oauth::OAuthClient;
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_auth::tls::ClientTls;
 use url::Url;
 
@@ -39,6 +40,7 @@ pub struct OAuthGrant {
     pub client: OAuthClient,
     pub parameters: Vec<(&'static str, String)>,
     pub tls: ClientTls,
+    pub proxy: ProxySetting,
 }
 
 impl CredentialConfig {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use http::HeaderMap;
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_auth::tls::ClientTls;
 use url::Url;
 
@@ -17,9 +18,12 @@ pub struct HttpUpstream {
     pub url: Url,
     pub headers: HeaderMap,
     pub tls: ClientTls,
+    pub proxy: ProxySetting,
     /// `None` leaves it to TLS negotiation.
     pub http2: Option<bool>,
     pub idle_timeout: Duration,
+    /// The silence after which an HTTP/2 connection is pinged, and then the wait for the answer.
+    pub ping_interval: Duration,
 }
 
 #[derive(Clone, PartialEq, Eq)]

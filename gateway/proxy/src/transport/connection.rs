@@ -8,17 +8,20 @@ use bytes::Bytes;
 use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
+use hyper::client::conn::http1;
 use mcp_pep_common::text::error_chain;
 use tokio::sync::SemaphorePermit;
 use tokio::task::unconstrained;
 
+use super::dial::Protocol;
 use super::driver::Driver;
+use super::http2::Http2Connection;
 use super::pool::Pool;
 
 pub(super) struct Http1Connection {
     pub(super) sender: http1::SendRequest<Full<Bytes>>,
     pub(super) driver: Driver,
+    pub(super) protocol: Protocol,
     pub(super) _long_reads: Option<SemaphorePermit<'static>>,
 }
 
@@ -31,9 +34,6 @@ impl Http1Connection {
         self.sender.is_ready()
     }
 }
-
-/// Each call on a shared connection holds one of its references, which is how they are counted.
-pub(super) type Http2Connection = Arc<http2::SendRequest<Full<Bytes>>>;
 
 pub(super) enum PooledConnection {
     Http1(Box<Http1Connection>),

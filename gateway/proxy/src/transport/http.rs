@@ -4,48 +4,38 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HOST, LOCATION, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
-use http_body_util::Full;
-
+use http::header::{
+    ACCEPT_ENCODING, CONTENT_ENCODING, HOST, LOCATION, PROXY_AUTHORIZATION, SERVER, USER_AGENT,
+    WWW_AUTHENTICATE,
+};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+use mcp_pep_auth::outgoing::{self, Proxy};
 use tokio::time::Instant;
 use url::{Position, Url};
 
+use super::address::Address;
 use super::connection::HttpBody;
+use super::dial::{Failure, Protocol};
 use super::pool::Pool;
 use super::{TIMEOUT_HEADER, unusable};
 use crate::clearance::Outbound;
+use crate::cookies;
 use crate::error::{BackendError, SetupError};
+use crate::not_mcp::NotMcp;
 use crate::settings::HttpUpstream;
 
+static OWN_NAME: HeaderValue = HeaderValue::from_static(outgoing::USER_AGENT);
 const MAX_REDIRECTS: usize = 3;
 
 pub(super) struct HttpTransport {
     server: String,
     pub(super) url: Url,
     address: Address,
+    host: HeaderValue,
     /// These are sent with every request.
     headers: HeaderMap,
     pub(super) pool: Arc<Pool>,
     has_logged_redirect: AtomicBool,
-}
-
-/// A request's target, as HTTP/1 and HTTP/2 write it.
-#[derive(Clone)]
-struct Address {
-    path: Uri,
-    whole: Uri,
-}
-
-impl Address {
-    fn of(url: &Url) -> Option<Self> {
-        Some(Self {
-            path: url[Position::BeforePath..Position::AfterQuery]
-                .parse()
-                .ok()?,
-            whole: url[..Position::AfterQuery].parse().ok()?,
-        })
-    }
 }
 
 impl HttpTransport {
@@ -53,17 +43,20 @@ impl HttpTransport {
         let url = config.url.clone();
         let unusable = || SetupError::Url(server.to_owned());
         let mut headers = config.headers.clone();
-        let host = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort])
-            .map_err(|_| unusable())?;
-        headers.entry(HOST).or_insert(host);
+        let host = match headers.remove(HOST) {
+            Some(host) => host,
+            None => HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort])
+                .map_err(|_| unusable())?,
+        };
         // A compressed answer could not be filtered.
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let address = Address::of(&url).ok_or_else(unusable)?;
+        let address = Address::new(&url, &host).ok_or_else(unusable)?;
         let pool = Arc::new(Pool::new(config)?);
         Ok(Self {
             server: server.to_owned(),
             url,
             address,
+            host,
             headers,
             pool,
             has_logged_redirect: AtomicBool::new(false),
@@ -85,9 +78,9 @@ impl HttpTransport {
                 Some((url, address)) => (url, address),
                 None => (&self.url, &self.address),
             };
-            let build = |http2| self.request(&mut call, &mut saved_headers, address, http2);
+            let build = |protocol| self.request(&mut call, &mut saved_headers, address, protocol);
             let response = self.pool.send(build, sent).await;
-            let response = response.map_err(|cause| self.unusable(*sent, &cause))?;
+            let response = response.map_err(|failure| self.failed(*sent, failure))?;
             if !response.status().is_redirection() {
                 return self.check_response(response);
             }
@@ -103,8 +96,8 @@ impl HttpTransport {
         call: &mut Outbound,
         saved_headers: &mut Vec<(HeaderName, HeaderValue)>,
         address: &Address,
-        http2: bool,
-    ) -> Request<Full<Bytes>> {
+        protocol: Protocol,
+    ) -> Request<Bytes> {
         // hyper keeps the map, and reads later messages into it. Only a second try needs a new one.
         let mut headers = std::mem::take(&mut call.head.headers);
         if saved_headers.is_empty() {
@@ -118,8 +111,12 @@ impl HttpTransport {
             }
         }
         for (name, value) in &self.headers {
-            headers.insert(name, value.clone());
+            cookies::set_header(&mut headers, name, value.clone());
         }
+        // `headers` or `pass_headers` may have set another.
+        headers
+            .entry(USER_AGENT)
+            .or_insert_with(|| OWN_NAME.clone());
         if let Some(deadline) = call.deadline {
             let remaining = deadline
                 .saturating_duration_since(Instant::now())
@@ -130,17 +127,20 @@ impl HttpTransport {
                 u64::try_from(remaining).unwrap_or(u64::MAX).into(),
             );
         }
-        let authority = || address.whole.authority().map(|own| own.as_str().as_bytes());
-        if http2 && headers.get(HOST).map(HeaderValue::as_bytes) == authority() {
-            headers.remove(HOST);
+        if protocol != Protocol::Http2 {
+            headers.insert(HOST, self.host.clone());
         }
-        let mut request = Request::new(Full::new(call.body.clone()));
+        if protocol == Protocol::Forwarded
+            && let Some(authorization) = self.pool.dialer.proxy().and_then(Proxy::authorization)
+        {
+            headers.insert(PROXY_AUTHORIZATION, authorization);
+        }
+        let mut request = Request::new(call.body.clone());
         *request.method_mut() = call.head.method.clone();
         *request.headers_mut() = headers;
-        *request.uri_mut() = if http2 {
-            address.whole.clone()
-        } else {
-            address.path.clone()
+        *request.uri_mut() = match protocol {
+            Protocol::Http1 => address.path.clone(),
+            Protocol::Forwarded | Protocol::Http2 => address.whole.clone(),
         };
         request
     }
@@ -151,7 +151,7 @@ impl HttpTransport {
             None | Some("") => url.set_query(Some(query)),
             Some(own) => url.set_query(Some(&format!("{own}&{query}"))),
         }
-        let address = Address::of(&url)
+        let address = Address::new(&url, &self.host)
             .ok_or_else(|| self.unusable(false, "its URL is too long with the caller's query"))?;
         Ok((url, address))
     }
@@ -162,19 +162,19 @@ impl HttpTransport {
         from: &Url,
         response: &Response<HttpBody>,
     ) -> Result<(Url, Address), BackendError> {
-        let status = response.status();
-        if status != StatusCode::TEMPORARY_REDIRECT && status != StatusCode::PERMANENT_REDIRECT {
-            let cause = format!("it answered {status}; set `url` to where the server is");
-            return Err(self.unusable(true, &cause));
-        }
+        let answer = NotMcp::of(response.status(), response.headers());
         let target = || {
             let location = response.headers().get(LOCATION)?.to_str().ok()?;
             let url = from.join(location).ok()?;
-            let address = Address::of(&url)?;
-            (url.origin() == self.url.origin()).then_some((url, address))
+            let address = Address::new(&url, &self.host)?;
+            // Under a `Host` override, the server names itself by that host.
+            let is_same_server = url.origin() == self.url.origin() || address.has_origin_of(&url);
+            (is_same_server && !answer.sent).then_some((url, address))
         };
-        let found =
-            target().ok_or_else(|| self.unusable(false, "it redirects to another origin"))?;
+        let Some(found) = target() else {
+            answer.log(&self.server, response.headers().get(SERVER));
+            return Err(BackendError::NotMcp(answer));
+        };
         if !self.has_logged_redirect.swap(true, Ordering::Relaxed) {
             tracing::info!(
                 server = self.server,
@@ -197,6 +197,10 @@ impl HttpTransport {
             tracing::warn!(server, %status, "the upstream refused the gateway's credential; it must trust the gateway's key set and audience");
             return Err(BackendError::CredentialRefused);
         }
+        if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && self.pool.dialer.proxy().is_some()
+        {
+            return Err(self.failed(false, Failure::ProxyRefused(status)));
+        }
         if status == StatusCode::MISDIRECTED_REQUEST {
             tracing::warn!(
                 server,
@@ -209,6 +213,21 @@ impl HttpTransport {
             }
             _ => Ok(response),
         }
+    }
+
+    fn failed(&self, sent: bool, failure: Failure) -> BackendError {
+        let status = match failure {
+            Failure::Other(cause) => return self.unusable(sent, &cause),
+            Failure::ProxyRefused(status) => status,
+        };
+        let proxy = self.pool.dialer.proxy();
+        let cause = proxy.map(|proxy| proxy.describe_refusal(status));
+        tracing::warn!(
+            server = self.server,
+            cause,
+            "the upstream cannot be reached"
+        );
+        BackendError::NotMcp(NotMcp::from_proxy(status))
     }
 
     fn unusable(&self, sent: bool, cause: &str) -> BackendError {

@@ -1,12 +1,15 @@
 //! Reaching a server: a cleared request goes in, and a response in the shape of HTTP comes out.
 
+mod address;
 mod connection;
 mod dial;
 mod driver;
 mod events;
 mod http;
+mod http2;
 mod pool;
 mod stdio;
+mod tunnel;
 
 use std::sync::Arc;
 use std::task::{Context, Poll};

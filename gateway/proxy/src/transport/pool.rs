@@ -8,24 +8,24 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::Full;
-use hyper::client::conn::{http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
 use mcp_pep_common::net::Socket;
 use mcp_pep_common::text::error_chain;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::connection::{Http1Connection, Http2Connection, HttpBody, PooledConnection};
-use super::dial::{Dialer, Stream};
+use super::connection::{Http1Connection, HttpBody, PooledConnection};
+use super::dial::{Dialer, Failure, Protocol, Stream};
 use super::driver::Driver;
+use super::http2::{self, Http2Connection, MAX_CALLS_PER_CONNECTION, SendError};
 use crate::error::SetupError;
 use crate::settings::HttpUpstream;
 
-/// This is under the 100 streams that HTTP/2 asks every server to allow, so that no call queues
-/// behind streams.
-const MAX_CALLS_PER_HTTP2_CONNECTION: usize = 64;
-/// This much of an answer waits in memory while its client does not read.
-const STREAM_WINDOW: u32 = 256 << 10;
+/// How often a call is sent on HTTP/2 connections that do not process it.
+const MAX_HTTP2_ATTEMPTS: u32 = 6;
+/// A call that was turned away twice waits this long, times the number of its attempts.
+const RETRY_DELAY: Duration = Duration::from_millis(20);
 /// Long reads make a large answer cheaper, but a client that does not read keeps several such buffers
 /// in memory. So only this many connections get them, and the others read `SHORT_READ` at a time.
 static LONG_READS: Semaphore = Semaphore::const_new(64);
@@ -34,8 +34,9 @@ const SHORT_READ: usize = 32 << 10;
 type Io = TokioIo<Socket<Stream>>;
 
 pub(super) struct Pool {
-    dialer: Dialer,
+    pub(super) dialer: Dialer,
     idle_timeout: Duration,
+    ping_interval: Duration,
     connections: Mutex<Connections>,
 }
 
@@ -52,18 +53,27 @@ impl Pool {
         Ok(Self {
             dialer: Dialer::new(config)?,
             idle_timeout: config.idle_timeout,
+            ping_interval: config.ping_interval,
             connections: Mutex::default(),
         })
     }
 
-    /// Sends one request. It is tried on another connection only if no byte of it was written.
+    /// Sends one request. It is tried on another connection only if no byte of it was written, or
+    /// if the server has said that it did not process it.
     pub(super) async fn send(
         self: &Arc<Self>,
-        mut request: impl FnMut(bool) -> Request<Full<Bytes>>,
+        mut request: impl FnMut(Protocol) -> Request<Bytes>,
         sent: &mut bool,
-    ) -> Result<Response<HttpBody>, String> {
+    ) -> Result<Response<HttpBody>, Failure> {
+        let mut http2_attempts = 0;
         loop {
-            let reused = self.take();
+            // Any shared connection may be about to close, but a new one takes its first request.
+            let reused = if http2_attempts < 2 {
+                self.take()
+            } else {
+                Box::pin(tokio::time::sleep(RETRY_DELAY * http2_attempts)).await;
+                None
+            };
             let is_new = reused.is_none();
             let mut connection = match reused {
                 Some(connection) => connection,
@@ -72,32 +82,47 @@ impl Pool {
             *sent = true;
             let response = match &mut connection {
                 PooledConnection::Http1(connection) => {
-                    let mut response = pin!(connection.sender.try_send_request(request(false)));
-                    poll_fn(|cx| connection.driver.poll(cx, response.as_mut())).await
+                    let request = request(connection.protocol).map(Full::new);
+                    let mut response = pin!(connection.sender.try_send_request(request));
+                    let response =
+                        poll_fn(|cx| connection.driver.poll(cx, response.as_mut())).await;
+                    response.map_err(|error| SendError {
+                        may_have_run: error.message().is_none(),
+                        error: error.into_error(),
+                    })
                 }
                 PooledConnection::Http2(connection) => {
-                    Box::pin(http2::SendRequest::clone(connection).try_send_request(request(true)))
-                        .await
+                    Box::pin(http2::send(connection, request(Protocol::Http2))).await
                 }
             };
-            match response {
+            let failed = match response {
                 Ok(response) => {
                     return Ok(response.map(|body| HttpBody::new(body, connection, self.clone())));
                 }
-                Err(error) => {
-                    *sent = error.message().is_none();
-                    if *sent || is_new {
-                        return Err(error_chain(error.error()));
-                    }
-                    if let PooledConnection::Http2(connection) = connection {
-                        self.connections
-                            .lock()
-                            .shared
-                            .retain(|(other, _)| !Arc::ptr_eq(other, &connection));
-                    }
+                Err(failed) => failed,
+            };
+            *sent = failed.may_have_run;
+            let may_try_again = match &connection {
+                _ if failed.may_have_run => false,
+                PooledConnection::Http1(_) => !is_new,
+                PooledConnection::Http2(connection) => {
+                    self.stop_sharing(connection);
+                    http2_attempts += 1;
+                    http2_attempts < MAX_HTTP2_ATTEMPTS
                 }
+            };
+            if !may_try_again {
+                return Err(Failure::Other(error_chain(&failed.error)));
             }
         }
+    }
+
+    /// The calls that are under way on the connection go on.
+    fn stop_sharing(&self, connection: &Http2Connection) {
+        self.connections
+            .lock()
+            .shared
+            .retain(|(other, _)| !Arc::ptr_eq(other, connection));
     }
 
     fn take(&self) -> Option<PooledConnection> {
@@ -106,7 +131,7 @@ impl Pool {
             let mut connections = self.connections.lock();
             let Some((mut connection, used)) = connections.idle.pop() else {
                 let has_room = |(connection, used): &&mut (Http2Connection, Instant)| {
-                    Arc::strong_count(connection) <= MAX_CALLS_PER_HTTP2_CONNECTION
+                    Arc::strong_count(connection) <= MAX_CALLS_PER_CONNECTION
                         && self.is_live(connection, *used, now)
                 };
                 let (connection, used) = connections.shared.iter_mut().find(has_room)?;
@@ -125,34 +150,19 @@ impl Pool {
             && (Arc::strong_count(connection) > 1 || now.duration_since(used) < self.idle_timeout)
     }
 
-    async fn connect(&self) -> Result<PooledConnection, String> {
-        let (stream, is_http2) = self
-            .dialer
-            .dial()
-            .await
-            .map_err(|error| error_chain(&error))?;
+    async fn connect(&self) -> Result<PooledConnection, Failure> {
+        let (stream, protocol) = self.dialer.dial().await?;
         let socket = TokioIo::new(Socket::new(stream));
-        if is_http2 {
+        let connection = if protocol == Protocol::Http2 {
             self.handshake_http2(socket).await
         } else {
-            handshake_http1(socket).await
-        }
+            handshake_http1(socket, protocol).await
+        };
+        connection.map_err(|error| Failure::Other(error_chain(&error)))
     }
 
-    async fn handshake_http2(&self, socket: Io) -> Result<PooledConnection, String> {
-        // The connection's window has room for every stream's, so that a slow reader stalls only itself.
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder
-            .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(
-                STREAM_WINDOW * (MAX_CALLS_PER_HTTP2_CONNECTION as u32 + 1),
-            );
-        let (sender, driver) = builder
-            .handshake(socket)
-            .await
-            .map_err(|error| error_chain(&error))?;
-        tokio::spawn(driver);
-        let connection = Arc::new(sender);
+    async fn handshake_http2(&self, socket: Io) -> hyper::Result<PooledConnection> {
+        let connection = http2::handshake(socket, self.ping_interval).await?;
         let mut connections = self.connections.lock();
         if !connections.retired {
             connections
@@ -193,19 +203,17 @@ impl Pool {
     }
 }
 
-async fn handshake_http1(socket: Io) -> Result<PooledConnection, String> {
+async fn handshake_http1(socket: Io, protocol: Protocol) -> hyper::Result<PooledConnection> {
     let mut builder = http1::Builder::new();
     let long_reads = LONG_READS.try_acquire().ok();
     if long_reads.is_none() {
         builder.max_buf_size(SHORT_READ);
     }
-    let (sender, driver) = builder
-        .handshake(socket)
-        .await
-        .map_err(|error| error_chain(&error))?;
+    let (sender, driver) = builder.handshake(socket).await?;
     let connection = Http1Connection {
         sender,
         driver: Driver::new(driver),
+        protocol,
         _long_reads: long_reads,
     };
     Ok(PooledConnection::Http1(Box::new(connection)))

@@ -305,6 +305,7 @@ fn issuer_of(signer: &Signer) -> Arc<KeySet> {
         claims: Default::default(),
         refresh: HOUR,
         tls: Default::default(),
+        proxy: Default::default(),
         token_file: None,
         introspection: None,
         development_key: None,
@@ -351,8 +352,10 @@ fn backend_settings(
         url: upstream.url.clone(),
         headers: HeaderMap::new(),
         tls: Default::default(),
+        proxy: Default::default(),
         http2: None,
         idle_timeout: HOUR,
+        ping_interval: HOUR,
     };
     BackendSettings {
         name: name.into(),

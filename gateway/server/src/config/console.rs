@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use mcp_pep_auth::issuer::{IssuerConfig, is_loopback};
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_console::{ConsoleConfig, SignInConfig};
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
@@ -26,6 +27,7 @@ keys! {
         url (required): super::URL, "Where events are posted.";
         secret (required): Text, "Signs each event. At least 16 characters.";
         tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
+        proxy: Text, "The URL of a proxy for calling `url`, or `none`. Default: the top level's.";
     }
 }
 
@@ -104,7 +106,11 @@ fn sign_in(
     }))
 }
 
-pub(super) fn webhook(node: &Node<'_>, files: &mut Files) -> Result<WebhookConfig, Problem> {
+pub(super) fn webhook(
+    node: &Node<'_>,
+    proxy: &ProxySetting,
+    files: &mut Files,
+) -> Result<WebhookConfig, Problem> {
     let fields = node.fields(&WEBHOOK_KEYS)?;
     let secret = fields.need("secret")?;
     if secret.text()?.len() < 16 {
@@ -115,6 +121,7 @@ pub(super) fn webhook(node: &Node<'_>, files: &mut Files) -> Result<WebhookConfi
     Ok(WebhookConfig {
         url: web_url(fields.need("url")?)?,
         secret: secret.text()?.to_owned(),
+        proxy: super::proxy::read(&fields, proxy)?,
         tls: fields
             .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),

@@ -1,6 +1,7 @@
 //! A server's `credential`: what the gateway presents upstream.
 
 use mcp_pep_auth::keys::ALGORITHMS;
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_proxy::settings::{CredentialConfig, Grant, OAuthGrant};
@@ -42,19 +43,21 @@ keys! {
         on_behalf_of: Flag, "Under `exchange`: uses Microsoft Entra's own grant.";
         allow_http: Flag, "Lets `token_url` be plain http beyond loopback.";
         tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `token_url`.";
+        proxy: Text, "The URL of a proxy for calling `token_url`, or `none`. Default: the server's.";
     }
 }
 
 pub(super) fn read(
     server: &Fields<'_, '_>,
+    proxy: &ProxySetting,
     files: &mut Files,
 ) -> Result<CredentialConfig, Problem> {
     server.read_or_default("credential", |node| {
         if !node.is_map() {
-            return read_kind(node, None, server, files);
+            return read_kind(node, None, server, proxy, files);
         }
         match node.entries()? {
-            [(kind, settings)] => read_kind(kind, Some(settings), server, files),
+            [(kind, settings)] => read_kind(kind, Some(settings), server, proxy, files),
             _ => Err(node.problem("a server has exactly one kind of credential")),
         }
     })
@@ -64,6 +67,7 @@ fn read_kind(
     kind: &Node<'_>,
     settings: Option<&Node<'_>>,
     server: &Fields<'_, '_>,
+    proxy: &ProxySetting,
     files: &mut Files,
 ) -> Result<CredentialConfig, Problem> {
     let name = kind.one_of("credential", &CREDENTIAL_KEYS.names())?;
@@ -74,7 +78,7 @@ fn read_kind(
         (_, None) => Err(kind.problem(format!("`{name}` needs settings"))),
         ("header", Some(settings)) => header(&settings.fields(&HEADER_KEYS)?, files),
         (_, Some(settings)) => {
-            let grant = grant(name, &settings.fields(&GRANT_KEYS)?, files)?;
+            let grant = grant(name, &settings.fields(&GRANT_KEYS)?, proxy, files)?;
             Ok(CredentialConfig::OAuth(grant.into()))
         }
     }
@@ -110,7 +114,12 @@ fn header(fields: &Fields<'_, '_>, files: &mut Files) -> Result<CredentialConfig
     })
 }
 
-fn grant(kind: &str, fields: &Fields<'_, '_>, files: &mut Files) -> Result<OAuthGrant, Problem> {
+fn grant(
+    kind: &str,
+    fields: &Fields<'_, '_>,
+    proxy: &ProxySetting,
+    files: &mut Files,
+) -> Result<OAuthGrant, Problem> {
     let grant = match (kind, fields.find_key("on_behalf_of")?) {
         ("exchange", _) if fields.flag("on_behalf_of")? => Grant::OnBehalfOf,
         ("exchange", _) => Grant::Exchange,
@@ -129,6 +138,7 @@ fn grant(kind: &str, fields: &Fields<'_, '_>, files: &mut Files) -> Result<OAuth
     Ok(OAuthGrant {
         token_url: secure_url(fields.need("token_url")?, fields.flag("allow_http")?)?,
         client: oauth_client::read(fields, files, grant == Grant::OnBehalfOf)?,
+        proxy: super::proxy::read(fields, proxy)?,
         tls: fields
             .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use mcp_pep_auth::issuer::{IntrospectionConfig, IssuerConfig, KeySource};
 use mcp_pep_auth::jwk::{Jwk, read_key_set};
 use mcp_pep_auth::keys::{ALGORITHMS, Signer};
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems};
 use mcp_pep_policy::{ClaimNames, claim_path, keys};
 
@@ -22,6 +23,7 @@ keys! {
         claims: Map(&CLAIM_KEYS), "Where its tokens say who calls.";
         refresh: Duration = "5m", "How often its keys are fetched again.";
         tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling this issuer.";
+        proxy: Text, "The URL of a proxy for calling this issuer, or `none`. Default: the top level's.";
         token_file: Text, "Holds a bearer token for fetching its keys.";
         introspection: Map(&INTROSPECTION_KEYS), "Asks the issuer about tokens.";
         dev_key_file: Text, "A PEM key for `mcp-pep token`. It works only on loopback.";
@@ -47,12 +49,13 @@ keys! {
 
 pub(super) fn read_all(
     node: &Node<'_>,
+    proxy: &ProxySetting,
     files: &mut Files,
 ) -> Result<Vec<Arc<IssuerConfig>>, Problems> {
     let mut issuers = Vec::<Arc<IssuerConfig>>::new();
     let mut problems = Problems::default();
     for node in node.each(Ok)? {
-        let issuer = problems.attempt(|| match read(node, files)? {
+        let issuer = problems.attempt(|| match read(node, proxy, files)? {
             issuer if issuers.iter().any(|other| other.name == issuer.name) => {
                 Err(node.problem("this issuer is listed twice"))
             }
@@ -65,7 +68,7 @@ pub(super) fn read_all(
     problems.or(issuers)
 }
 
-fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
+fn read(node: &Node<'_>, proxy: &ProxySetting, files: &mut Files) -> Result<IssuerConfig, Problem> {
     let fields = node.fields(&ISSUER_KEYS)?;
     let allow_http = fields.flag("allow_http")?;
     let name = fields.need("issuer")?;
@@ -114,6 +117,7 @@ fn read(node: &Node<'_>, files: &mut Files) -> Result<IssuerConfig, Problem> {
         allow_http,
         claims: claim_names(&fields.section("claims")?)?,
         refresh: fields.value("refresh")?,
+        proxy: super::proxy::read(&fields, proxy)?,
         tls: fields
             .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),

@@ -9,6 +9,7 @@ mod files;
 mod issuer;
 mod oauth_client;
 mod policy;
+mod proxy;
 mod server;
 mod startup;
 mod store;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use mcp_pep_auth::issuer::{IssuerConfig, is_loopback};
 use mcp_pep_auth::keys::Signer;
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_console::ConsoleConfig;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Shape, Source};
 use mcp_pep_policy::{Policy, keys};
@@ -53,6 +55,7 @@ keys! {
         keys_file: Text, "The gateway's own keys, which replicas share. Default <state_dir>/keys.json.";
         allowed_origins: List(&ORIGIN), "Web pages and extensions that may call, besides those of `public_url`.";
         tls: Map(&tls::LISTENER_TLS_KEYS), "Serves https on `listen`.";
+        proxy: Text, "The URL of a proxy for outgoing HTTP, or `none`. Default: as HTTPS_PROXY and the like say.";
         issuers (required): List(&Map(&issuer::ISSUER_KEYS)), "Whose tokens are accepted.";
         servers: Named(&Map(&SERVER_KEYS)), "The servers behind the gateway, by name.";
         limits: Map(&LIMIT_KEYS), "Bounds on sizes, counts and waiting.";
@@ -72,6 +75,7 @@ pub struct Config {
     pub(crate) public_url: Option<Url>,
     pub(crate) allowed_origins: Vec<String>,
     pub(crate) tls: Option<Arc<rustls::ServerConfig>>,
+    pub(crate) proxy: ProxySetting,
     pub(crate) issuers: Vec<Arc<IssuerConfig>>,
     pub servers: Vec<Arc<ServerConfig>>,
     pub teams: Teams,
@@ -132,6 +136,7 @@ impl Config {
 
     /// Reads the settings that do not depend on the servers.
     fn read_gateway_settings(file: &Fields<'_, '_>, files: &mut Files) -> Result<Self, Problems> {
+        let proxy = proxy::read(file, &ProxySetting::Variables)?;
         Ok(Self {
             startup: StartupSettings::read(file, files)?,
             public_url: file.read("public_url", public_url)?,
@@ -141,7 +146,7 @@ impl Config {
                 .map(origin)
                 .collect::<Result<_, _>>()?,
             tls: file.read("tls", |node| tls::listener(node, files))?,
-            issuers: issuer::read_all(file.need("issuers")?, files)?,
+            issuers: issuer::read_all(file.need("issuers")?, &proxy, files)?,
             servers: Vec::new(),
             teams: Teams::default(),
             baseline: Vec::new(),
@@ -149,8 +154,11 @@ impl Config {
             watch: file.flag("watch")?,
             console: None,
             protected: ProtectedFiles::default(),
-            webhook: file.read("approval_webhook", |node| console::webhook(node, files))?,
+            webhook: file.read("approval_webhook", |node| {
+                console::webhook(node, &proxy, files)
+            })?,
             log_level: file.read_or_default("log_level", log_level)?,
+            proxy,
         })
     }
 
@@ -185,6 +193,7 @@ impl Config {
         let shared_settings = server::SharedSettings {
             issuers: &self.issuers,
             limits: &self.limits,
+            proxy: &self.proxy,
             baseline: &baseline,
             has_console: self.issuers.len() == 1 || file.find("console")?.is_some(),
         };

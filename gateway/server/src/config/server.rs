@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use mcp_pep_audit::policy_text::PolicyText;
 use mcp_pep_auth::issuer::IssuerConfig;
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Source};
 use mcp_pep_policy::{Policy, Scope, keys};
 use mcp_pep_proxy::settings::{
@@ -41,9 +42,11 @@ keys! {
         pass_headers: List(&Text), "The caller's headers that go upstream, besides MCP's own.";
         pass_query: List(&Text), "The parameters of the caller's query that go upstream. Any other is refused.";
         tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
+        proxy: Text, "The URL of a proxy for calling `url`, or `none`. Default: the top level's.";
         http2: Flag, "Forces HTTP/2, or HTTP/1.1. Default: as TLS negotiates, else HTTP/1.1.";
         // The most impatient common server closes an unused connection after two seconds.
         idle_timeout: Duration = "1500ms", "How long an unused connection to it is kept.";
+        ping_interval: Duration = "10s", "The silence after which an HTTP/2 connection is pinged, and the wait for the answer.";
         env: Named(&Text), "The command's environment.";
         cwd: Text, "The command's working folder. Default: that of this file.";
         processes: Map(&upstream::PROCESS_KEYS), "Bounds on the command's processes.";
@@ -94,6 +97,7 @@ impl ServerConfig {
 pub(super) struct SharedSettings<'a> {
     pub(super) issuers: &'a [Arc<IssuerConfig>],
     pub(super) limits: &'a Limits,
+    pub(super) proxy: &'a ProxySetting,
     pub(super) baseline: &'a [Source],
     pub(super) has_console: bool,
 }
@@ -149,7 +153,12 @@ pub(super) fn read(
         .map_or_else(|| format!("/{name}/mcp"), str::to_owned);
     let path_node = fields.find("path")?.unwrap_or(key);
     let path = checked_path(&path).map_err(|message| path_node.problem(message))?;
-    let upstream = upstream::read(&fields, shared_settings.limits, files)?;
+    let upstream = upstream::read(
+        &fields,
+        shared_settings.limits,
+        shared_settings.proxy,
+        files,
+    )?;
     let pass_headers: Vec<_> = fields
         .list("pass_headers")?
         .iter()
@@ -227,7 +236,7 @@ fn read_credential(
     let UpstreamConfig::Http(http) = upstream else {
         return Ok(CredentialConfig::None);
     };
-    let credential = credential::read(fields, files)?;
+    let credential = credential::read(fields, &http.proxy, files)?;
     if let Some(header) = credential.header()
         && (http.headers.contains_key(&header) || pass_headers.contains(&header))
     {

@@ -1,6 +1,11 @@
 //! Where a server is: at a URL, or behind a command.
 
+use std::time::Duration;
+
+use http::header::HOST;
+use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_proxy::settings::{HttpUpstream, Limits, StdioUpstream, UpstreamConfig, is_query_name};
@@ -15,7 +20,7 @@ keys! {
     }
 }
 
-const ONLY_HTTP: [&str; 8] = [
+const ONLY_HTTP: [&str; 10] = [
     "url",
     "headers",
     "pass_headers",
@@ -24,6 +29,8 @@ const ONLY_HTTP: [&str; 8] = [
     "tls",
     "http2",
     "idle_timeout",
+    "ping_interval",
+    "proxy",
 ];
 const ONLY_STDIO: [&str; 5] = ["env", "cwd", "processes", "confine", "stderr"];
 /// The gateway writes these itself, or they belong to one connection.
@@ -47,6 +54,7 @@ const RESERVED_HEADERS: [&str; 14] = [
 pub(super) fn read(
     fields: &Fields<'_, '_>,
     limits: &Limits,
+    proxy: &ProxySetting,
     files: &mut Files,
 ) -> Result<UpstreamConfig, Problem> {
     let (inapplicable_keys, reason) = if fields.find("command")?.is_some() {
@@ -63,7 +71,7 @@ pub(super) fn read(
     }
     match fields.find("command")? {
         Some(command) => stdio(command, fields, limits, files).map(UpstreamConfig::Stdio),
-        None => http(fields, files).map(UpstreamConfig::Http),
+        None => http(fields, proxy, files).map(UpstreamConfig::Http),
     }
 }
 
@@ -102,7 +110,11 @@ fn stdio(
     })
 }
 
-fn http(fields: &Fields<'_, '_>, files: &mut Files) -> Result<HttpUpstream, Problem> {
+fn http(
+    fields: &Fields<'_, '_>,
+    proxy: &ProxySetting,
+    files: &mut Files,
+) -> Result<HttpUpstream, Problem> {
     let url = web_url(fields.need("url")?)?;
     if url.as_str().parse::<http::Uri>().is_err() {
         return Err(fields
@@ -117,7 +129,11 @@ fn http(fields: &Fields<'_, '_>, files: &mut Files) -> Result<HttpUpstream, Prob
         let text = HeaderValue::from_str(value.text()?.trim());
         let mut text = text.map_err(|_| value.problem("a header's value is one line of text"))?;
         text.set_sensitive(true);
-        headers.append(header_name(name, &[])?, text);
+        let name = header_name(name, &[])?;
+        if name == HOST && !is_host_and_port(&text) {
+            return Err(value.problem("`Host` is a host's name or address, with or without a port"));
+        }
+        headers.append(name, text);
     }
     Ok(HttpUpstream {
         url,
@@ -125,10 +141,19 @@ fn http(fields: &Fields<'_, '_>, files: &mut Files) -> Result<HttpUpstream, Prob
         tls: fields
             .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),
+        proxy: super::proxy::read(fields, proxy)?,
         http2: fields.optional("http2")?,
-
         idle_timeout: fields.value("idle_timeout")?,
+        ping_interval: fields.checked_value(
+            "ping_interval",
+            |interval: &Duration| !interval.is_zero(),
+            "expected a time above zero",
+        )?,
     })
+}
+
+fn is_host_and_port(value: &HeaderValue) -> bool {
+    Authority::try_from(value.as_bytes()).is_ok_and(|authority| !authority.as_str().contains('@'))
 }
 
 /// Reads `pass_query`.

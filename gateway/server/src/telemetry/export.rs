@@ -3,12 +3,15 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use mcp_pep_auth::outgoing::ProxySetting;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{Key, KeyValue};
-use opentelemetry_otlp::{ExporterBuildError, SpanExporter};
+use opentelemetry_otlp::{ExporterBuildError, SpanExporter, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{self, SdkTracer, SdkTracerProvider, SpanData};
+
+use super::export_client::ExportClient;
 
 pub(crate) struct Tracing {
     provider: SdkTracerProvider,
@@ -18,7 +21,9 @@ pub(crate) struct Tracing {
 impl Tracing {
     /// Tracing is on when the standard variables name a collector. Spans leave from a thread of
     /// their own, and are dropped when its queue is full.
-    pub(crate) fn from_environment() -> Result<Option<Self>, ExporterBuildError> {
+    pub(crate) fn from_environment(
+        proxy: &ProxySetting,
+    ) -> Result<Option<Self>, ExporterBuildError> {
         let variable = |name| {
             std::env::var(name)
                 .ok()
@@ -49,7 +54,10 @@ impl Tracing {
         if detected.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
             resource = resource.with_service_name("mcp-pep");
         }
-        let exporter = SpanExporter::builder().with_http().build()?;
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_http_client(ExportClient::new(proxy)?)
+            .build()?;
         let provider = SdkTracerProvider::builder()
             .with_batch_exporter(LoggingExporter {
                 exporter,

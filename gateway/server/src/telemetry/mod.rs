@@ -1,6 +1,7 @@
 //! Logs, metrics and traces. None of them ever holds a token, an argument or a result.
 
 mod export;
+mod export_client;
 mod log;
 mod metrics;
 mod repeats;

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use mcp_pep_auth::oauth::HttpClient;
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_auth::tls::ClientTls;
 use mcp_pep_common::text::truncated;
 use mcp_pep_wire::visible;
@@ -27,6 +28,7 @@ pub struct WebhookConfig {
     pub url: Url,
     pub secret: String,
     pub tls: ClientTls,
+    pub proxy: ProxySetting,
 }
 
 /// The sender of announcements to one receiver.
@@ -42,7 +44,7 @@ impl Webhook {
         Self {
             url: config.url.clone(),
             key: signing_key(&config.secret),
-            client: HttpClient::new(config.tls.clone()),
+            client: HttpClient::new(config.tls.clone(), config.proxy.clone()),
             retry_permits: Semaphore::new(MAX_RETRYING),
         }
     }

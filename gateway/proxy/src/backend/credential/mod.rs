@@ -11,6 +11,7 @@ use http::{HeaderName, HeaderValue};
 use jiff::{SignedDuration, Timestamp};
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::oauth::HttpClient;
+use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_auth::tls::ClientTls;
 use parking_lot::Mutex;
 
@@ -76,9 +77,11 @@ impl Credentials {
         keys: Arc<Keys>,
         public_url: &str,
     ) -> Result<Self, SetupError> {
-        let mut tls = ClientTls::default();
+        let mut client = HttpClient::new(ClientTls::default(), ProxySetting::Direct);
         match &server.credential {
-            CredentialConfig::OAuth(grant) => tls = grant.tls.clone(),
+            CredentialConfig::OAuth(grant) => {
+                client = HttpClient::new(grant.tls.clone(), grant.proxy.clone());
+            }
             CredentialConfig::Mint { algorithm, .. } => keys.ensure_signing_key(algorithm)?,
             CredentialConfig::Header { .. } | CredentialConfig::None => {}
         }
@@ -87,7 +90,7 @@ impl Credentials {
             keys,
             public_url: public_url.to_owned(),
             shared: CredentialSlot::default(),
-            client: HttpClient::new(tls),
+            client,
         })
     }
 

@@ -9,7 +9,7 @@ use super::{CachedTexts, TeamLoadContext};
 use crate::config::server::{self, SharedSettings};
 use crate::config::{Files, ServerConfig, environment};
 
-pub(super) const PERMITS: &[&str] = &["command", "environment", "files", "audiences"];
+pub(super) const PERMITS: &[&str] = &["command", "environment", "files", "audiences", "proxy"];
 
 pub(super) struct TeamFile<'a> {
     pub(super) name: &'a str,
@@ -83,7 +83,12 @@ impl TeamFile<'_> {
         let audience_setting = ["audiences", "clients", "path"]
             .into_iter()
             .find_map(|name| at(&[name]));
+        let proxy_setting = at(&["proxy"])
+            .or(at(&["credential", "exchange", "proxy"]))
+            .or(at(&["credential", "client_credentials", "proxy"]));
         let guarded = [
+            // The team could leave the operator's proxy out, or send another server's tokens to its own.
+            (proxy_setting, "choose its own proxy", "proxy"),
             (at(&["command"]), "start a command", "command"),
             (
                 at(&["confine"]),
