@@ -141,6 +141,11 @@ impl<'a> Selection<'a> {
             }
         }
         let Some(rule) = allows.first else {
+            if self.target.has_encoded_slash()
+                && !self.matches.iter().any(|found| found.rule.grants())
+            {
+                return Err(crate::UriError::EncodedSlash.into());
+            }
             return Err(allows.denial());
         };
         if let Some((rule, cause)) = unknown_restriction {

@@ -14,6 +14,8 @@ rules:
   - { name: closed, effect: deny, resources: ["file:///pub/key/*", "patient://p-007/*"] }
   - { name: databases, effect: allow, resources: ["db://*", "cache://*.internal:{port}/*"] }
   - { name: one-user, effect: deny, resources: ["db://a%3Ab@host/*"] }
+  - { name: branches, effect: allow, resources: ["repo://app/{name}"] }
+  - { name: no-keys, effect: deny, resources: ["repo://app/key/*"] }
   - { name: own, effect: allow, resources: ["chart://{id}/labs"], when: { args.id: { eq: p-1 } } }
 "#;
 
@@ -62,6 +64,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if allows(&format!("patient://{text}")) && !text.starts_with('/') {
         let path = resolve(text);
         assert!(path.len() < 2 || path[0] != "p-007", "{path:?}");
+    }
+    if allows(&format!("repo://app/{text}")) {
+        let path = resolve(&format!("app/{text}"));
+        assert_eq!(path[0], "app");
+        assert!(path.len() < 3 || path[1] != "key", "{path:?}");
     }
     if !text.contains(['/', '?', '#']) {
         assert!(!allows(&format!("db://a%3Ab:{text}@host/x")));

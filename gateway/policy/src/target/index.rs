@@ -26,11 +26,13 @@ impl<T: Copy> Index<T> {
         let mut unanchored = Vec::new();
         for (pattern, entry) in patterns {
             match pattern.anchor() {
-                Some(name) if pattern.is_exact() => {
+                Some(name) if pattern.is_only_anchor() => {
                     exact.entry(name.to_owned()).or_default().push(entry)
                 }
-                Some(anchor) => by_anchor.entry(anchor).or_default().push(entry),
-                None => unanchored.push(entry),
+                Some(anchor) if !anchor.is_empty() => {
+                    by_anchor.entry(anchor).or_default().push(entry)
+                }
+                _ => unanchored.push(entry),
             }
         }
         let (anchors, anchored): (Vec<_>, Vec<_>) = by_anchor.into_iter().unzip();

@@ -1,5 +1,6 @@
 //! What a rule is about, and how a call finds its rules.
 
+mod encoded_slash;
 mod host;
 mod index;
 mod matcher;
@@ -62,6 +63,11 @@ impl<'a> Target<'a> {
             Self::Tool(name) | Self::Prompt(name) | Self::Method(name) => name,
             Self::Resource(uri) => uri.as_str(),
         }
+    }
+
+    /// Whether this is a URI with an encoded `/` before its query.
+    pub(crate) fn has_encoded_slash(self) -> bool {
+        matches!(self, Self::Resource(resource) if uri::has_encoded_slash(resource.as_str()))
     }
 
     /// The name, then whatever else a lenient server might take it to mean.

@@ -6,11 +6,12 @@ use std::ops::Range;
 use mcp_pep_wire::case::fold;
 use percent_encoding::percent_decode_str;
 
+use super::encoded_slash::{are_admitted, folded_with_plain_slashes};
 use super::host::host_parts;
 use super::matcher::locate;
 use super::overlap::overlap;
 use super::syntax::{self, Part};
-use super::uri::authority;
+use super::uri::{ENCODED_SLASH, authority, has_encoded_slash};
 use super::{Kind, Target};
 
 /// A private-use character. No pattern names it, so only a wildcard can match it.
@@ -24,6 +25,8 @@ pub(crate) struct Pattern {
     pub(crate) text: String,
     parts: Vec<Part>,
     folded: Vec<Part>,
+    /// This is `folded` with `/` for `%2F`, where a URI pattern has one.
+    with_plain_slashes: Option<Vec<Part>>,
     host: Option<Vec<Part>>,
 }
 
@@ -59,15 +62,17 @@ impl Pattern {
             Part::Literal(text) => Part::Literal(fold(text).into_owned()),
             wildcard => wildcard.clone(),
         };
-        let host = if kind == Kind::Resource {
-            host_parts(&parts)
-        } else {
-            None
-        };
+        let mut host = None;
+        let mut with_plain_slashes = None;
+        if kind == Kind::Resource {
+            host = host_parts(&parts);
+            with_plain_slashes = folded_with_plain_slashes(&parts);
+        }
         Self {
             kind,
             text: text.to_owned(),
             folded: parts.iter().map(fold_part).collect(),
+            with_plain_slashes,
             host,
             parts,
         }
@@ -83,7 +88,17 @@ impl Pattern {
             Part::Literal(text) => Some(text.as_str()),
             _ => None,
         });
+        if self.with_plain_slashes.is_some() {
+            return literals
+                .flat_map(|text| text.split("%2f"))
+                .max_by_key(|text| text.len());
+        }
         literals.max_by_key(|text| text.len())
+    }
+
+    /// Whether every match, in folded case, is the anchor itself.
+    pub(super) fn is_only_anchor(&self) -> bool {
+        self.is_exact() && self.with_plain_slashes.is_none()
     }
 
     pub(crate) fn has_variables(&self) -> bool {
@@ -101,12 +116,16 @@ impl Pattern {
     /// as widely as they can.
     pub(crate) fn matches<'a>(&'a self, text: &'a str, any_case: bool) -> Option<Bindings<'a>> {
         if let Some(spans) = locate(&self.parts, text) {
-            return (any_case || self.matches_host(text)).then(|| self.bind(text, spans));
+            let is_match = any_case
+                || (self.matches_host(text) && self.admits_slashes(text, spans.as_deref()));
+            return is_match.then(|| self.bind(text, spans));
         }
         if !any_case {
             return None;
         }
-        let spans = locate(&self.folded, &fold(text))?;
+        let folded = fold(text);
+        let spans = locate(&self.folded, &folded)
+            .or_else(|| locate(self.with_plain_slashes.as_ref()?, &folded))?;
         // Outside ASCII, folding moves the offsets.
         let spans = spans.filter(|spans| spans.is_empty() || text.is_ascii());
         Some(self.bind(text, spans))
@@ -133,8 +152,18 @@ impl Pattern {
     /// instead.
     fn matches_host(&self, uri: &str) -> bool {
         let Some(parts) = &self.host else { return true };
-        let host = authority(uri).and_then(|authority| authority.rsplit('@').next());
+        // Once decoded, a slash would end the host early.
+        let host = authority(uri)
+            .filter(|authority| !authority.contains(ENCODED_SLASH))
+            .and_then(|authority| authority.rsplit('@').next());
         host.is_some_and(|host| locate(parts, host).is_some())
+    }
+
+    /// `variables` is `None` where they can be read in more than one way.
+    fn admits_slashes(&self, text: &str, variables: Option<&[Range<usize>]>) -> bool {
+        self.kind != Kind::Resource
+            || !has_encoded_slash(text)
+            || are_admitted(&self.parts, text, variables.unwrap_or_default())
     }
 
     /// Whether this pattern matches every URI that `template` can stand for.

@@ -8,12 +8,19 @@ use crate::unicode::other_spellings;
 /// The schemes whose hosts and ports every URL library normalises.
 const SPECIAL_SCHEMES: [&str; 6] = ["http", "https", "ws", "wss", "ftp", "file"];
 
+/// A `/` that is data, as a canonical URI spells it.
+pub(super) const ENCODED_SLASH: &str = "%2F";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UriError {
     #[error("a URI with no `.` or `..` segment")]
     DotSegment,
-    #[error("a URI with no backslash and no encoded `/`")]
+    #[error("a URI with no backslash, and with no encoded `/` if it names a file")]
     Separator,
+    #[error(
+        "a URI with no encoded `/`, except between names in a template's variable, or in a URI that a rule spells out"
+    )]
+    EncodedSlash,
     #[error("a URI that is percent-encoded once, as UTF-8, with no control character")]
     Encoding,
     #[error("a URI with at most one `:` in its user info, encoded or not")]
@@ -30,6 +37,24 @@ pub struct Uri {
 
 impl Uri {
     pub fn parse(text: &str) -> Result<Self, UriError> {
+        let mut uri = Self::parse_as_spelled(text)?;
+        if !has_encoded_slash(&uri.canonical) {
+            return Ok(uri);
+        }
+        // No file's name has a slash, so a server can only take it for a separator.
+        if uri.scheme().is_none_or(|scheme| scheme == "file") {
+            return Err(UriError::Separator);
+        }
+        // Some servers decode a URI before they split it.
+        let decoded = Self::parse_as_spelled(&decode_slashes(text))?;
+        uri.variants.push(decoded.canonical);
+        uri.variants.extend(decoded.variants);
+        uri.variants.sort_unstable();
+        uri.variants.dedup();
+        Ok(uri)
+    }
+
+    fn parse_as_spelled(text: &str) -> Result<Self, UriError> {
         refuse_ambiguity(text)?;
         let canonical = match scheme(text) {
             Some((scheme, _)) if SPECIAL_SCHEMES.contains(&scheme.as_str()) => {
@@ -101,6 +126,17 @@ fn before_query(text: &str) -> &str {
     text.split(['?', '#']).next().unwrap_or_default()
 }
 
+/// Whether a canonical URI has `%2F` before its query.
+pub(super) fn has_encoded_slash(canonical: &str) -> bool {
+    canonical.contains('%') && before_query(canonical).contains(ENCODED_SLASH)
+}
+
+/// Turns each encoded slash before the query into a plain one.
+pub(super) fn decode_slashes(text: &str) -> String {
+    let (base, query) = text.split_at(before_query(text).len());
+    base.replace(ENCODED_SLASH, "/").replace("%2f", "/") + query
+}
+
 fn decode(text: &str) -> Result<String, UriError> {
     percent_decode_str(text)
         .decode_utf8()
@@ -111,23 +147,17 @@ fn decode(text: &str) -> Result<String, UriError> {
 /// Refuses a URI that servers could resolve in different ways.
 fn refuse_ambiguity(text: &str) -> Result<(), UriError> {
     let path = decode(before_query(text))?;
-    if path.contains('\\') || path.matches('/').count() != before_query(text).matches('/').count() {
+    if path.contains('\\') {
         return Err(UriError::Separator);
     }
     if decode(&path)? != path || path.contains(char::is_control) || text.contains(char::is_control)
     {
         return Err(UriError::Encoding);
     }
-    // A server that never looks for `?` would resolve dots after it too. Some ignore `;...`.
-    let is_dots = |segment: &str| {
-        matches!(
-            segment.split([';', '?', '#']).next().map(str::trim),
-            Some("." | "..")
-        )
-    };
+    // A server that never looks for `?` would resolve dots after it too.
     let whole = decode(text)?;
     let whole = scheme(&whole).map_or(whole.as_str(), |(_, rest)| rest);
-    if whole.split(['/', '\\']).any(is_dots) {
+    if whole.split(['/', '\\']).any(is_dot_segment) {
         return Err(UriError::DotSegment);
     }
     if text.trim() != text {
@@ -135,6 +165,14 @@ fn refuse_ambiguity(text: &str) -> Result<(), UriError> {
     } else {
         Ok(())
     }
+}
+
+/// Some servers ignore `;...`, and the spaces around a segment.
+pub(super) fn is_dot_segment(segment: &str) -> bool {
+    matches!(
+        segment.split([';', '?', '#']).next().map(str::trim),
+        Some("." | "..")
+    )
 }
 
 /// Decodes every escape but those of controls, and of the characters that give a URI its structure.

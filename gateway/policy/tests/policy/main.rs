@@ -6,6 +6,7 @@ mod caller;
 mod decision;
 mod detectors;
 mod diagnostics;
+mod encoded_slashes;
 mod file_paths;
 mod files;
 mod laws;
