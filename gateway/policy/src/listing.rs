@@ -31,6 +31,23 @@ impl Policy {
         Uri::parse(uri).is_ok_and(|uri| self.lists(context, Target::Resource(&uri)))
     }
 
+    /// Whether the caller may list a directory. An allow of `skill://pdf/*` also covers
+    /// `skill://pdf`, which is how its root is written.
+    pub fn may_list_directory(&self, context: &Context<'_>, uri: &str) -> Result<(), Denial> {
+        let decide = |uri: &str| {
+            let uri = Uri::parse(uri)?;
+            self.select(Target::Resource(&uri), None)
+                .decide(context)
+                .map(drop)
+        };
+        match decide(uri) {
+            Err(denial) if denial == Denial::NOT_GRANTED && !uri.contains(['?', '#']) => {
+                decide(&format!("{uri}/"))
+            }
+            decision => decision,
+        }
+    }
+
     pub fn lists_template(&self, context: &Context<'_>, template: &str) -> bool {
         Pattern::of_server_template(template)
             .is_some_and(|template| self.shows(self.usable_template(context, &template)))

@@ -1,6 +1,9 @@
 //! The errors of a backend.
 
+use std::io;
+
 use mcp_pep_state::error::StoreError;
+use mcp_pep_wire::json;
 
 use crate::not_mcp::NotMcp;
 
@@ -12,10 +15,52 @@ pub(crate) enum BackendError {
         sent: bool,
     },
     NotMcp(NotMcp),
+    /// A stdio server's process could not take or answer the call.
+    Process {
+        sent: bool,
+        fault: ProcessFault,
+    },
     /// The server, or the authorization server, refused the gateway's credential.
     CredentialRefused,
     CredentialUnavailable,
     Store(StoreError),
+}
+
+/// What is wrong with a stdio server. The caller is told this, so it names no path or command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ProcessFault {
+    #[error("the program in its `command` was not found")]
+    NoProgram,
+    #[error("the program in its `command` is not executable")]
+    NotExecutable,
+    #[error("the interpreter that its program names after `#!` was not found")]
+    NoInterpreter,
+    #[error("its working folder (`cwd`) does not exist")]
+    NoFolder,
+    #[error("it cannot be confined on this system, and lacks `confine: false`")]
+    NoConfinement,
+    #[error("its process cannot be started ({0})")]
+    Spawn(io::ErrorKind),
+    #[error("it is full for this caller, who has processes.per_caller busy processes")]
+    CallerFull,
+    #[error(
+        "it is full, with processes.max processes or as many as the limit on open files allows"
+    )]
+    Full,
+    #[error("its process has just exited, and is not started again yet (the back-off is {0} ms)")]
+    BackingOff(u32),
+    #[error("its process exited at start, before it sent any message")]
+    ExitedAtStart,
+    #[error("its process ended before it answered")]
+    Exited,
+    #[error("its session was closed before it answered")]
+    Closed,
+    #[error("its answer is larger than limits.answer_size")]
+    TooLong,
+    #[error("its answer cannot be read as JSON ({0})")]
+    Unreadable(json::Fault),
+    #[error("the request is no JSON-RPC message")]
+    BadRequest,
 }
 
 /// Why an endpoint or a backend cannot be built from its settings.

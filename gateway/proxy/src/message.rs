@@ -97,6 +97,11 @@ pub(crate) struct RequestInfo {
 }
 
 impl RequestInfo {
+    /// Whether the request is a notification or a reply, which gets no answer.
+    pub(crate) fn is_one_way(&self) -> bool {
+        self.method.is_some() && self.id.is_none()
+    }
+
     /// A result that the gateway gives in the server's place.
     pub(crate) fn result(&self, mut result: ObjectWriter) -> String {
         if self.stateless {

@@ -186,7 +186,11 @@ impl<'a> Message<'a> {
                     Subject::Prompt(target)
                 }
             }
-            Method::ReadResource | Method::Subscribe | Method::Unsubscribe => {
+            Method::ReadResource
+            | Method::Subscribe
+            | Method::Unsubscribe
+            | Method::GetSkill
+            | Method::ReadDirectory => {
                 let [uri] = fields(params, ["uri"])?;
                 Subject::Resource(name(uri, "params.uri")?)
             }

@@ -8,7 +8,7 @@ macro_rules! methods {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Method {
             $($variant,)*
-            /// A method that MCP does not define.
+            /// A method that neither MCP nor its Tasks and Skills extensions define.
             Extension,
             /// A legacy client's answer to a request of the server.
             Reply,
@@ -43,6 +43,9 @@ methods! {
     ListPrompts "prompts/list",
     ListResources "resources/list",
     ListTemplates "resources/templates/list",
+    ListSkills "skills/list",
+    GetSkill "skills/get",
+    ReadDirectory "resources/directory/read",
     Subscribe "resources/subscribe",
     Unsubscribe "resources/unsubscribe",
     Listen "subscriptions/listen",
@@ -93,6 +96,16 @@ impl Method {
                 | Self::ListResources
                 | Self::ListTemplates
                 | Self::ListTasks
+                | Self::ListSkills
+                | Self::ReadDirectory
+        )
+    }
+
+    /// Whether the Skills extension defines this method.
+    pub fn is_of_skills(self) -> bool {
+        matches!(
+            self,
+            Self::ListSkills | Self::GetSkill | Self::ReadDirectory
         )
     }
 

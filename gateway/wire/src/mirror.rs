@@ -77,7 +77,10 @@ fn check_name(headers: &HeaderMap, message: &Message<'_>, required: bool) -> Res
         _ => None,
     };
     match single_header(headers, &NAME, "Mcp-Name")? {
-        None if required && name.is_some() => Err(Mismatch::Missing("Mcp-Name")),
+        // The Skills extension asks for no name header.
+        None if required && name.is_some() && !message.method.is_of_skills() => {
+            Err(Mismatch::Missing("Mcp-Name"))
+        }
         // An extension defines for itself what its name header mirrors.
         Some(_) if message.method == Method::Extension => Ok(()),
         Some(header) if name.is_none() || decode(header).as_ref() != name => {

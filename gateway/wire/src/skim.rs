@@ -90,6 +90,7 @@ pub struct Skimmer {
     /// The number of bytes in earlier chunks.
     fed: usize,
     id_offset: Option<usize>,
+    has_jsonrpc: bool,
     first_detail: Option<Detail>,
     awaiting: Awaiting,
     /// The part of the latest string that was in earlier chunks. It is a key if a colon follows.
@@ -132,6 +133,11 @@ impl Skimmer {
     /// How many bytes of the message come before the value of its `id`.
     pub fn id_offset(&self) -> Option<usize> {
         self.id_offset
+    }
+
+    /// Whether the text has a `jsonrpc` member, as a line of a log in JSON has not.
+    pub fn has_jsonrpc(&self) -> bool {
+        self.has_jsonrpc
     }
 
     pub fn first_detail(&self) -> Option<Detail> {
@@ -302,7 +308,8 @@ impl Skimmer {
             b"id" => {
                 self.id_offset.get_or_insert(offset);
             }
-            b"jsonrpc" | b"method" => {}
+            b"jsonrpc" => self.has_jsonrpc = true,
+            b"method" => {}
             _ => self.check_lookalike(key, &[ENVELOPE]),
         }
     }

@@ -2,8 +2,13 @@
 
 /// The version of a request that states none.
 pub const DEFAULT_VERSION: &str = "2025-03-26";
-pub const KNOWN_VERSIONS: [&str; 4] =
-    [DEFAULT_VERSION, "2025-06-18", "2025-11-25", FIRST_STATELESS];
+pub const KNOWN_VERSIONS: [&str; 5] = [
+    "2024-11-05",
+    DEFAULT_VERSION,
+    "2025-06-18",
+    "2025-11-25",
+    FIRST_STATELESS,
+];
 const FIRST_STATELESS: &str = "2026-07-28";
 
 /// Whether this version has no sessions. Versions are dates, so they sort as text.

@@ -33,13 +33,15 @@ macro_rules! watched_keys {
 watched_keys! {
     /// A member of a `result`.
     ResultKey {
-        /// The lists, of which a caller sees only a part.
+        /// The lists, of which a caller sees only a part. A skill has a list of its files.
         LISTS {
             Tools = "tools",
             Prompts = "prompts",
             Resources = "resources",
             ResourceTemplates = "resourceTemplates",
             Tasks = "tasks",
+            Skills = "skills",
+            Skill = "skill",
         }
         /// The other members that may need an edit.
         RESULT_DETAILS {

@@ -108,7 +108,7 @@ async fn what_cannot_be_read_is_not_relayed() {
     for (kind, body) in [
         (
             "application/json",
-            list(r#"{"name":"hidden","default":NaN}"#),
+            list(r#"{"name":"hidden","default":undefined}"#),
         ),
         (
             "application/json",

@@ -53,7 +53,7 @@ async fn a_withheld_elicitation_is_refused_under_every_status_and_spelling() {
         for code in [
             r#""code":1,"code":-32042"#,
             r#""code":1,"Code":-32042"#,
-            r#""code":-32042,"x":NaN"#,
+            r#""code":-32042,"x":undefined"#,
         ] {
             answer_with(&env, status, &format!(r#""error":{{{code},{data}}}"#));
             let response = call().await;

@@ -79,6 +79,89 @@ async fn a_server_can_be_restricted_to_some_versions() {
     }
 }
 
+async fn serve_versions(allowed: &[&str]) -> (TestEnv, GatewayProcess) {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    env.config["servers"]["s"]["protocol_versions"] = json!(allowed);
+    let gateway = env.start().await;
+    (env, gateway)
+}
+
+#[tokio::test]
+async fn a_newer_proposal_is_lowered_to_an_allowed_version() {
+    let (env, gateway) = serve_versions(&["2025-03-26", "2025-06-18"]).await;
+    env.upstream.respond_with(|received| {
+        received.result(json!({ "protocolVersion": received.json()["params"]["protocolVersion"] }))
+    });
+    let agent = env.agent(&gateway, json!({}));
+    for (proposed, agreed) in [
+        (LEGACY, "2025-06-18"),
+        ("2099-01-01", "2025-06-18"),
+        ("2025-04-01", "2025-03-26"),
+        ("2025-03-26", "2025-03-26"),
+    ] {
+        let request = agent
+            .initialize(proposed)
+            .header("mcp-protocol-version", proposed);
+        assert_eq!(
+            request.fetch().await.json()["result"]["protocolVersion"],
+            agreed
+        );
+        assert_eq!(
+            env.upstream.last().header("mcp-protocol-version"),
+            Some(agreed)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_chooses_the_oldest_version_works_if_that_is_listed_and_is_named_if_not() {
+    const OLDEST: &str = "2024-11-05";
+    let handshake = async |allowed: &[&str]| {
+        let (env, gateway) = serve_versions(allowed).await;
+        env.upstream
+            .respond_with(|received| received.result(json!({ "protocolVersion": OLDEST })));
+        let response = env
+            .agent(&gateway, json!({}))
+            .initialize(LEGACY)
+            .fetch()
+            .await;
+        (env, gateway, response)
+    };
+    let (_env, gateway, response) = handshake(&[LEGACY]).await;
+    assert_eq!(response.reason(), "unsupported_version");
+    assert_says(&response.body, &[OLDEST, "`protocol_versions`"]);
+    gateway.wait_for_log(OLDEST).await;
+
+    let (env, gateway, response) = handshake(&[OLDEST]).await;
+    assert_eq!(response.reason(), "ok");
+    let ping = || {
+        env.agent(&gateway, json!({}))
+            .raw(r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#)
+    };
+    for request in [ping(), ping().header("mcp-protocol-version", OLDEST)] {
+        assert_eq!(request.fetch().await.reason(), "ok");
+    }
+}
+
+#[tokio::test]
+async fn a_session_may_omit_its_version_and_discovery_offers_only_allowed_ones() {
+    let (env, gateway) = serve_versions(&[LEGACY, MODERN]).await;
+    env.upstream.respond_with(|received| {
+        let result = json!({ "supportedVersions": ["2099-01-01", MODERN] });
+        with_header(received.result(result), "mcp-session-id", "one")
+    });
+    let agent = env.agent(&gateway, json!({}));
+    let discovery = agent
+        .modern("server/discover", json!({}))
+        .fetch()
+        .await
+        .json();
+    assert_eq!(discovery["result"]["supportedVersions"], json!([MODERN]));
+    let session = Session::from(&agent, &agent.initialize(LEGACY).fetch().await);
+    let ping = session.send(json!({ "id": 1, "method": "ping" }));
+    assert_eq!(ping.fetch().await.reason(), "ok");
+}
+
 /// A client takes any answer to its probe but a result, a 401, a 403 or a 5xx for an older server.
 #[tokio::test]
 async fn no_refusal_of_a_handshake_looks_like_an_older_server() {

@@ -99,16 +99,16 @@ impl ScriptedServer {
         .await
     }
 
-    pub fn print_line(&self, line: &str) {
+    pub fn print_line(&self, line: impl AsRef<[u8]>) {
         let mut file = fs::File::options()
             .append(true)
             .open(self.file("says"))
             .unwrap();
-        file.write_all(format!("{line}\n").as_bytes()).unwrap();
+        file.write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
     }
 
     pub fn send(&self, message: Value) {
-        self.print_line(&merged(json!({ "jsonrpc": "2.0" }), &message).to_string());
+        self.print_line(merged(json!({ "jsonrpc": "2.0" }), &message).to_string());
     }
 
     pub fn send_result(&self, request: &Value, text: &str) {

@@ -51,7 +51,13 @@ impl Loader {
 
     fn pattern(&mut self, kind: Kind, node: &Node<'_>) -> Result<Pattern, Problem> {
         let name = node.text()?;
-        if kind == Kind::Method && Method::is_reserved(name) {
+        if kind == Kind::Method && Method::named(name).is_of_skills() {
+            // Such a rule was once the only way to grant these methods, so it must still load.
+            self.report(false, || {
+                node.problem(format!("no rule under `methods` applies to `{name}`"))
+                    .hint("name the skills' URIs under `resources`")
+            });
+        } else if kind == Kind::Method && Method::is_reserved(name) {
             let message = format!("`{name}` is MCP's own, and `methods` is for extensions");
             let hint = "name what it acts on, with `tools`, `prompts` or `resources`";
             return Err(node.problem(message).hint(hint));

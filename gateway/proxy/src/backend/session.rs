@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_common::net::{JSON, is_event_stream};
 use mcp_pep_common::text::truncated;
-use mcp_pep_wire::json::{Depth, Document, Value};
+use mcp_pep_wire::json::{Depth, Document, Value, repair_encoding};
 use mcp_pep_wire::mirror;
 use mcp_pep_wire::skim::summarise;
 use mcp_pep_wire::sse::Splitter;
@@ -150,6 +150,7 @@ impl<'a> ClientSession<'a> {
             .await?;
         let status = head.status;
 
+        let body = repair_encoding(&body).map_or(body, Bytes::from);
         let Ok(answer) = Document::parse_response(&body, Depth::indexed(4)) else {
             return Err(match status {
                 StatusCode::NOT_FOUND => format!(
@@ -276,6 +277,7 @@ fn describe(error: BackendError) -> String {
         BackendError::CredentialRefused => "the gateway's credential was refused".into(),
         BackendError::Unavailable { .. } => "it gave no usable answer, as logged above".into(),
         BackendError::NotMcp(answer) => format!("{answer}, as logged above"),
+        BackendError::Process { fault, .. } => fault.to_string(),
         other => Refusal::from(other).message().into_owned(),
     }
 }

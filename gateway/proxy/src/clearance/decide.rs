@@ -43,7 +43,7 @@ impl<'a> PolicyQuery<'a> {
         let message = self.message?;
         let (target, selection) = self.selected()?;
         let is_call = match message.method {
-            Method::Subscribe | Method::Unsubscribe => false,
+            Method::Subscribe | Method::Unsubscribe | Method::ReadDirectory => false,
             Method::Extension => {
                 !Method::is_reserved(&message.method_name) && selection.pattern().is_some()
             }
@@ -85,6 +85,9 @@ impl<'a> PolicyQuery<'a> {
         match (message.method, &message.subject) {
             (Method::Extension, _) => return Err(Refusal::UnknownMethod),
             (Method::Unsubscribe, _) | (_, Subject::Nothing | Subject::Task(_)) => {}
+            (Method::ReadDirectory, Subject::Resource(uri)) => {
+                policy.may_list_directory(context, uri)?
+            }
             (_, Subject::Resource(uri)) => may_read(policy, context, uri)?,
             (_, Subject::Resources(uris)) => {
                 for uri in uris {
@@ -108,7 +111,7 @@ impl<'a> PolicyQuery<'a> {
 }
 
 /// Whether the caller may subscribe to a resource.
-pub(crate) fn may_read(policy: &Policy, context: &Context<'_>, uri: &str) -> Result<(), Denial> {
+pub(super) fn may_read(policy: &Policy, context: &Context<'_>, uri: &str) -> Result<(), Denial> {
     let uri = Uri::parse(uri)?;
     match policy
         .select(Target::Resource(&uri), None)

@@ -11,6 +11,7 @@
 
 mod decide;
 mod own;
+mod stream;
 
 use std::time::Duration;
 
@@ -26,8 +27,9 @@ use tokio::time::Instant;
 use crate::deadline::Deadline;
 use crate::recorder::CallRecorder;
 
-pub(crate) use decide::{PolicyQuery, may_read};
+pub(crate) use decide::PolicyQuery;
 pub(crate) use own::{OwnMessage, OwnMethod};
+pub(crate) use stream::StreamGrant;
 
 /// A request that the policy allows.
 pub(crate) struct Allowed {

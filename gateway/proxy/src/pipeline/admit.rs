@@ -11,6 +11,7 @@ use mcp_pep_state::rate::Traffic;
 use super::Call;
 use super::draft::Draft;
 use crate::backend::BackendCaller;
+use crate::clearance::Allowed;
 use crate::in_flight::Permit;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
@@ -104,22 +105,25 @@ pub(super) fn check_caller(call: &Call<'_>, permit: &Permit) -> Result<(), Refus
     Ok(())
 }
 
-/// For a request that opens a stream with no end, returns the right to it.
+/// For a request that may open a long stream, returns the right to it.
 pub(super) fn authorize_stream(
     call: &Call<'_>,
+    allowed: &Allowed,
     draft: &Draft,
     permit: &mut Permit,
 ) -> Result<Option<Box<StreamAuthorization>>, Refusal> {
-    if !call.is_open_ended() {
+    let Some(grant) = call.stream_grant(allowed) else {
         return Ok(None);
+    };
+    let mut authorization = StreamAuthorization::new(grant);
+    if authorization.is_open_ended() {
+        authorization.list_watch = ListWatch::new(
+            call.message.map(|message| &**message),
+            &draft.head.headers,
+            call.stateless,
+            &call.backend().lists,
+        );
     }
-    let mut authorization = StreamAuthorization::new(call.message.map(|message| &message.subject));
-    authorization.list_watch = ListWatch::new(
-        call.message.map(|message| &**message),
-        &draft.head.headers,
-        call.stateless,
-        &call.backend().lists,
-    );
     permit.account_lasting_memory(authorization.size(), call.context.limits())?;
     Ok(Some(Box::new(authorization)))
 }

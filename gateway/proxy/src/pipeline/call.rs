@@ -9,6 +9,7 @@ use mcp_pep_wire::Method;
 use mcp_pep_wire::Subject;
 
 use crate::backend::{Backend, BackendCaller};
+use crate::clearance::{Allowed, StreamGrant};
 use crate::message::ParsedMessage;
 use crate::runtime::RequestContext;
 
@@ -55,6 +56,17 @@ impl<'a> Call<'a> {
             || self
                 .message
                 .is_some_and(|message| matches!(message.subject, Subject::Resources(_)))
+    }
+
+    /// Returns what must stay granted while the response streams, if anything must.
+    pub(super) fn stream_grant(&self, allowed: &Allowed) -> Option<StreamGrant> {
+        if self.http_method == http::Method::DELETE {
+            return None;
+        }
+        StreamGrant::of(
+            self.message.map(|message| &**message),
+            allowed.obligations(),
+        )
     }
 
     pub(super) fn owner(&self) -> &'a Owner {

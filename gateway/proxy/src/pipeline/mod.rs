@@ -14,6 +14,7 @@ mod parse;
 mod query;
 mod request_ids;
 mod send;
+mod version;
 mod withhold;
 
 use http::{HeaderMap, Response};
@@ -108,6 +109,7 @@ async fn process<B: RequestBody>(
     let head = &mut request.head;
     let call = Call::new(context, &caller, head, message, stateless, *deadline);
     let mut draft = draft::prepare(&call, std::mem::take(&mut head.headers))?;
+    version::lower_proposal(&call, &mut draft);
 
     admit::check_caller(&call, permit)?;
     if let Some(query) = head.uri.query() {
@@ -125,7 +127,7 @@ async fn process<B: RequestBody>(
         let response = Box::pin(send::answer_locally(allowed, *deadline, recorder)).await?;
         return Ok(Processed::Answered(response));
     }
-    let stream = admit::authorize_stream(&call, &draft, permit)?;
+    let stream = admit::authorize_stream(&call, &allowed, &draft, permit)?;
     let answers = request_ids::replace(&call, &mut draft, recorder).await?;
     let owed = obligations::fulfil(&call, &allowed, &mut draft, reservations, recorder).await?;
 

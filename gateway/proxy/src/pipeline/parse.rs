@@ -5,6 +5,7 @@ use http::request::Parts;
 use mcp_pep_common::text::truncated;
 use mcp_pep_wire::{Message, Method, mirror};
 
+use super::version::{lowered_proposal, may_omit_version};
 use crate::message::{JsonBody, ParsedMessage};
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
@@ -62,9 +63,14 @@ pub(super) fn check_protocol(
     let stateless = mirror::is_stateless(version);
     recorder.note_protocol(stateless, !stateless && message.is_some_and(wants_task));
 
-    if let Some(supported) = &context.backend().settings.protocol_versions
-        && !supported.contains(&version)
-    {
+    let Some(supported) = &context.backend().settings.protocol_versions else {
+        return Ok(stateless);
+    };
+    if message.is_some_and(|message| lowered_proposal(supported, message).is_some()) {
+        recorder.note_protocol(false, false);
+        return Ok(false);
+    }
+    if !supported.contains(&version) && !may_omit_version(supported, headers, message) {
         return Err(Refusal::Version {
             requested: truncated(version).into_owned(),
             supported: supported.clone(),

@@ -131,14 +131,14 @@ pub(super) async fn send(
     let backend = filter.context.endpoint.backend.clone();
     let mut sent = false;
     let result = match &mut authorization {
-        Some(authorization) => {
+        Some(authorization) if authorization.is_open_ended() => {
             Box::pin(
                 authorization
                     .while_authorized(&mut filter, backend.upstream.send(cleared, &mut sent)),
             )
             .await?
         }
-        None => timeout_at(deadline.at(), backend.upstream.send(cleared, &mut sent))
+        _ => timeout_at(deadline.at(), backend.upstream.send(cleared, &mut sent))
             .await
             .map_err(|_| Refusal::UpstreamTimeout { sent })?,
     };

@@ -81,6 +81,10 @@ impl From<BackendError> for Refusal {
     fn from(error: BackendError) -> Self {
         match error {
             BackendError::Unavailable { sent } => Self::UpstreamUnavailable { sent },
+            BackendError::Process { sent, fault } => Self::UpstreamFailed {
+                sent,
+                cause: fault.to_string(),
+            },
             BackendError::CredentialRefused => Self::UpstreamAuthFailed,
             BackendError::NotMcp(answer) => Self::NotMcp(answer),
             BackendError::CredentialUnavailable => Self::GatewayUnavailable(Outage::Credential),

@@ -30,6 +30,10 @@ impl Refusal {
             Self::Version { supported, .. } => {
                 format!("Unsupported protocol version; use {}.", supported.join(" or ")).into()
             }
+            Self::ServerVersion { chosen, .. } => format!(
+                "The server chose the protocol version {chosen}; an operator must add it to `protocol_versions`."
+            )
+            .into(),
             Self::UnknownMethod => "This method is not available here.".into(),
             Self::UnknownSession => "Session not found; initialize a new one.".into(),
             Self::UnknownTask => "Task not found.".into(),
@@ -63,6 +67,13 @@ impl Refusal {
             }
             Self::UpstreamUnavailable { sent: false } => {
                 "The server cannot be reached and the call was not sent; it is safe to retry.".into()
+            }
+            Self::UpstreamFailed { sent: true, cause } => format!(
+                "The server gave no usable answer: {cause}; check whether the call took effect before you repeat it."
+            )
+            .into(),
+            Self::UpstreamFailed { sent: false, cause } => {
+                format!("The server cannot take the call, which was not sent: {cause}.").into()
             }
             Self::UpstreamAuthFailed => {
                 "The server did not accept the gateway's credential; an operator must look into it.".into()

@@ -38,6 +38,11 @@ pub(crate) enum Refusal {
         requested: String,
         supported: Vec<&'static str>,
     },
+    /// The server answered `initialize` with a revision that `protocol_versions` lacks.
+    ServerVersion {
+        chosen: String,
+        supported: Vec<&'static str>,
+    },
     UnknownMethod,
     UnknownSession,
     UnknownTask,
@@ -69,6 +74,11 @@ pub(crate) enum Refusal {
     },
     UpstreamUnavailable {
         sent: bool,
+    },
+    /// The server is unavailable, for a cause that the caller may be told.
+    UpstreamFailed {
+        sent: bool,
+        cause: String,
     },
     UpstreamAuthFailed,
     NotMcp(NotMcp),
@@ -105,7 +115,9 @@ impl Refusal {
     /// Whether the call may have reached the server, where that is in question.
     pub(crate) fn sent(&self) -> Option<bool> {
         match self {
-            Self::UpstreamTimeout { sent } | Self::UpstreamUnavailable { sent } => Some(*sent),
+            Self::UpstreamTimeout { sent }
+            | Self::UpstreamUnavailable { sent }
+            | Self::UpstreamFailed { sent, .. } => Some(*sent),
             Self::AnswerTooLarge { .. } => Some(true),
             Self::NotMcp(answer) => Some(answer.sent),
             _ => None,

@@ -143,6 +143,10 @@ impl Refusal {
             Self::Version {
                 requested,
                 supported,
+            }
+            | Self::ServerVersion {
+                chosen: requested,
+                supported,
             } => data
                 .texts("supported", supported)
                 .text("requested", requested),

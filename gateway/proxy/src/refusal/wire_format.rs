@@ -46,7 +46,9 @@ impl Refusal {
             Self::Malformed(_) | Self::BadHeader(_) => http(Reason::Malformed, -32600),
             Self::QueryParameter(_) | Self::TokenInQuery => http(Reason::Malformed, -32600),
             Self::Mismatch(_) => http(Reason::HeaderMismatch, -32020),
-            Self::Version { .. } => http(Reason::UnsupportedVersion, -32022),
+            Self::Version { .. } | Self::ServerVersion { .. } => {
+                http(Reason::UnsupportedVersion, -32022)
+            }
             Self::UnknownMethod => in_band(Reason::UnknownMethod, -32601),
             Self::UnknownSession => http(Reason::UnknownSession, -31404)
                 .with_status(StatusCode::NOT_FOUND)
@@ -76,9 +78,11 @@ impl Refusal {
             Self::UpstreamTimeout { .. } => in_band(Reason::UpstreamTimeout, -31504)
                 .with_status(StatusCode::GATEWAY_TIMEOUT)
                 .with_action("retry"),
-            Self::UpstreamUnavailable { .. } => in_band(Reason::UpstreamUnavailable, -31502)
-                .with_status(StatusCode::BAD_GATEWAY)
-                .with_action("retry"),
+            Self::UpstreamUnavailable { .. } | Self::UpstreamFailed { .. } => {
+                in_band(Reason::UpstreamUnavailable, -31502)
+                    .with_status(StatusCode::BAD_GATEWAY)
+                    .with_action("retry")
+            }
             Self::UpstreamAuthFailed => {
                 in_band(Reason::UpstreamAuthFailed, -31502).with_status(StatusCode::BAD_GATEWAY)
             }

@@ -1,4 +1,4 @@
-//! A stream that stays open lasts only as long as the right to it.
+//! A subscription, a GET stream or an extension's stream lasts only as long as the right to it.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -8,12 +8,12 @@ use std::task::{Poll, ready};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mcp_pep_auth::token::Identity;
-use mcp_pep_wire::Subject;
+use mcp_pep_auth::token::{Identity, Rejection, RejectionCause};
+use mcp_pep_policy::Denial;
 use tokio::time::Instant;
 
 use super::{ListWatch, ResponseFilter};
-use crate::clearance::may_read;
+use crate::clearance::StreamGrant;
 use crate::endpoint::Endpoint;
 use crate::refusal::Refusal;
 use crate::runtime::RequestContext;
@@ -23,6 +23,7 @@ use crate::services::Phase;
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// A token may never expire, and an `Instant` cannot be that far off.
 const MAX_LIFETIME: Duration = Duration::from_secs(1 << 30);
+const TOKEN_EXPIRED: &str = "token_expired";
 const WITHDRAWN: CloseReason = CloseReason::Ended("access_withdrawn");
 
 /// Why the gateway ends a stream.
@@ -30,6 +31,24 @@ pub(super) enum CloseReason {
     /// The client may well open it again.
     Ended(&'static str),
     Refused(Refusal),
+}
+
+impl CloseReason {
+    /// The error for a request that needs an answer, and cannot be given an empty one.
+    pub(super) fn into_refusal(self) -> Refusal {
+        match self {
+            Self::Refused(refusal) => refusal,
+            Self::Ended(TOKEN_EXPIRED) => Rejection::new(
+                RejectionCause::Expired,
+                "the token ran out while the response was streaming",
+            )
+            .into(),
+            Self::Ended(_) => Refusal::Policy(Denial::Denied {
+                rule: None,
+                message: Some("Your token is no longer accepted for this server.".into()),
+            }),
+        }
+    }
 }
 
 impl From<Refusal> for CloseReason {
@@ -41,32 +60,29 @@ impl From<Refusal> for CloseReason {
 type Renewal = Result<(Arc<Endpoint>, Arc<Identity>), CloseReason>;
 
 pub(crate) struct StreamAuthorization {
-    /// The URIs that the stream is subscribed to.
-    resources: Vec<String>,
+    grant: StreamGrant,
     /// This is present if the stream also tells of the lists that a reload changes.
     pub(crate) list_watch: Option<ListWatch>,
     renewal: Option<Pin<Box<dyn Future<Output = Renewal> + Send>>>,
 }
 
 impl StreamAuthorization {
-    pub(crate) fn new(subject: Option<&Subject<'_>>) -> Self {
-        let resources = match subject {
-            Some(Subject::Resources(uris)) => uris.iter().map(ToString::to_string).collect(),
-            _ => Vec::new(),
-        };
+    pub(crate) fn new(grant: StreamGrant) -> Self {
         Self {
-            resources,
+            grant,
             list_watch: None,
             renewal: None,
         }
     }
 
-    /// The URIs stay in memory for as long as the stream lasts, to be judged again after a reload.
+    /// The grant stays in memory for as long as the stream lasts, to be judged again after a reload.
     pub(crate) fn size(&self) -> usize {
-        self.resources
-            .iter()
-            .map(|uri| uri.len() + 2 * size_of::<String>())
-            .sum()
+        self.grant.size()
+    }
+
+    /// An extension's call is not open-ended: it has a deadline, and may finish during a shutdown.
+    pub(crate) fn is_open_ended(&self) -> bool {
+        matches!(self.grant, StreamGrant::Subscription(_))
     }
 
     /// Is ready when the stream must end. After a reload that allows the stream, `filter` gets the
@@ -76,23 +92,31 @@ impl StreamAuthorization {
         filter: &mut ResponseFilter,
         cx: &mut std::task::Context<'_>,
     ) -> Poll<CloseReason> {
+        let is_open_ended = self.is_open_ended();
         loop {
             let renewal = self.renewal.get_or_insert_with(|| {
                 let identity = filter.caller.identity.clone();
                 let lifetime = Timestamp::now()
                     .duration_until(identity.expires)
                     .unsigned_abs();
-                filter
-                    .context
-                    .peer
-                    .extend_deadline(Instant::now() + lifetime.min(MAX_LIFETIME));
-                Box::pin(next_renewal(filter.context.clone(), identity))
+                if is_open_ended {
+                    filter
+                        .context
+                        .peer
+                        .extend_deadline(Instant::now() + lifetime.min(MAX_LIFETIME));
+                }
+                Box::pin(next_renewal(
+                    filter.context.clone(),
+                    identity,
+                    is_open_ended,
+                ))
             });
             let renewed = ready!(renewal.as_mut().poll(cx));
             self.renewal = None;
             let (endpoint, identity) = match renewed {
                 Ok(renewed) => renewed,
-                Err(reason) => return Poll::Ready(reason),
+                Err(reason) if is_open_ended => return Poll::Ready(reason),
+                Err(reason) => return Poll::Ready(reason.into_refusal().into()),
             };
             filter.caller = endpoint.backend.caller(identity);
             filter.context.endpoint = endpoint;
@@ -100,10 +124,8 @@ impl StreamAuthorization {
             let context = filter
                 .context
                 .policy_context(&filter.caller.identity, Timestamp::now());
-            for uri in &self.resources {
-                if let Err(denial) = may_read(filter.context.policy(), &context, uri) {
-                    return Poll::Ready(Refusal::Policy(denial).into());
-                }
+            if let Err(denial) = self.grant.decide(filter.context.policy(), &context) {
+                return Poll::Ready(Refusal::Policy(denial).into());
             }
         }
     }
@@ -127,15 +149,19 @@ impl StreamAuthorization {
 }
 
 /// Waits for a reload, or until the token must be introspected again, and then verifies it anew.
-async fn next_renewal(request: RequestContext, identity: Arc<Identity>) -> Renewal {
+async fn next_renewal(
+    request: RequestContext,
+    identity: Arc<Identity>,
+    ends_at_shutdown: bool,
+) -> Renewal {
     let mut changes = request.services().phase.subscribe();
     loop {
-        if *changes.borrow_and_update() != Phase::Serving {
+        if *changes.borrow_and_update() != Phase::Serving && ends_at_shutdown {
             return Err(CloseReason::Ended("shutdown"));
         }
         let now = Timestamp::now();
         if now >= identity.expires {
-            return Err(CloseReason::Ended("token_expired"));
+            return Err(CloseReason::Ended(TOKEN_EXPIRED));
         }
         if !identity.is_valid(now) {
             return Err(WITHDRAWN);

@@ -179,6 +179,13 @@ impl Events {
             (None, Some(pins)) => pins.on_notification(&data),
             _ => {}
         }
+        // The server may keep the stream open, although it has nothing more to say.
+        if let Edit::Unreadable(cause) = &edit
+            && expects_answer
+            && filter.is_own_answer(&data)
+        {
+            return Err(self.relay.unusable(cause));
+        }
         let edit = self.extend_acknowledgement(&data, edit);
         drop(data);
 
@@ -248,10 +255,7 @@ impl Events {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.relay
-            .authorization
-            .is_none()
-            .then_some(self.relay.deadline)
+        (!self.relay.is_open_ended()).then_some(self.relay.deadline)
     }
 
     fn check_deadline(&self, now: Instant) -> Result<(), Refusal> {

@@ -5,10 +5,10 @@ use mcp_pep_auth::keys::SealKind;
 use mcp_pep_state::store::{Mode, Step};
 use mcp_pep_wire::Method;
 use mcp_pep_wire::answer::lookalike;
-use mcp_pep_wire::json::{Depth, Splices, Value};
-use mcp_pep_wire::skim::{ResponseKind, Skimmer};
+use mcp_pep_wire::json::{self, Depth, Document, Splices, Value};
+use mcp_pep_wire::skim::{ResponseKind, Skimmer, summarise};
 
-use super::editor::Editor;
+use super::editor::{Editor, has_skills};
 use super::{ResponseObligations, ResponsePlan};
 use crate::backend::BackendCaller;
 use crate::ids::{Answers, Routing, Session, find_upstream_id};
@@ -17,6 +17,10 @@ use crate::runtime::RequestContext;
 
 /// The edits reach this deep: the envelope, the result, a list, and its entries.
 const EDITED_DEPTH: usize = 4;
+/// A skill's entry also has a list of files, with entries of its own.
+const SKILLS_DEPTH: usize = 6;
+/// This reaches the members of the envelope, and those of its result or error.
+const TOP_DEPTH: usize = 2;
 
 /// Who a response is for, and how it must be read.
 pub(crate) struct ResponseFilter {
@@ -111,16 +115,9 @@ impl ResponseFilter {
     /// Parses a message, and makes every edit that it needs.
     pub(super) fn inspect(&self, bytes: &[u8]) -> (Edit, Option<ResponseKind>) {
         let is_batch = bytes.trim_ascii_start().starts_with(b"[");
-        let depth = Depth::indexed(self.indexed_depth() + usize::from(is_batch));
-        let document = match self.context.backend().tools_cache.parse(bytes, depth) {
+        let document = match self.parse(bytes, is_batch) {
             Ok(document) => document,
-            Err(error) => {
-                let cause = format!(
-                    "a message is not strict JSON, and so cannot be filtered: {}",
-                    error.fault
-                );
-                return (Edit::Unreadable(cause), None);
-            }
+            Err(error) => return self.inspect_repaired(bytes, error),
         };
         let root = document.root();
         let messages = || root.elements().chain([root]);
@@ -148,6 +145,57 @@ impl ResponseFilter {
             Edit::Changed(splices.apply(bytes))
         };
         (edit, messages().find_map(response_kind))
+    }
+
+    /// Indexes a message as deep as its edits reach.
+    fn parse<'a>(&self, bytes: &'a [u8], is_batch: bool) -> Result<Document<'a>, json::Error> {
+        let parse = |levels: usize| {
+            let depth = Depth::indexed(levels + usize::from(is_batch));
+            self.context.backend().tools_cache.parse(bytes, depth)
+        };
+        let levels = self.indexed_depth();
+        match parse(levels) {
+            Ok(document) if has_skills(document.root()) => parse(levels.max(SKILLS_DEPTH)),
+            // A tool's own data may repeat a key, where nothing in it is edited or read.
+            Err(_) if self.reads_only_top_of(bytes) => parse(TOP_DEPTH),
+            parsed => parsed,
+        }
+    }
+
+    fn reads_only_top_of(&self, bytes: &[u8]) -> bool {
+        let summary = summarise(bytes);
+        let has_handles = self
+            .obligations
+            .as_ref()
+            .is_some_and(|obligations| !obligations.handles.is_empty());
+        let is_handshake = self.request.method.is_some_and(Method::is_handshake);
+        !(summary.has_list || summary.has_details || has_handles || is_handshake)
+    }
+
+    /// Where only a message's encoding is at fault, the caller gets the repaired text, so that it
+    /// reads what was inspected.
+    fn inspect_repaired(&self, bytes: &[u8], error: json::Error) -> (Edit, Option<ResponseKind>) {
+        let Some(repaired) = json::repair_encoding(bytes) else {
+            let cause = format!(
+                "a message is not strict JSON, and so cannot be filtered ({})",
+                error.fault
+            );
+            return (Edit::Unreadable(cause), None);
+        };
+        match self.inspect(&repaired) {
+            (Edit::Unchanged, kind) => (Edit::Changed(repaired), kind),
+            inspected => inspected,
+        }
+    }
+
+    /// Whether a message that cannot be parsed looks like the answer to this response's request.
+    pub(super) fn is_own_answer(&self, bytes: &[u8]) -> bool {
+        let mut skimmer = Skimmer::default();
+        skimmer.feed(bytes);
+        let Some(id) = skimmer.id_offset().and_then(|offset| bytes.get(offset..)) else {
+            return false;
+        };
+        skimmer.summary().response_kind.is_some() && !matches!(self.route(id), Routing::Drop)
     }
 
     /// A handle's path starts inside the envelope and the result.

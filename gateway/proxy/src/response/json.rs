@@ -56,6 +56,14 @@ pub(super) async fn respond(
         tokio::time::timeout_at(deadline, read_start(&mut relay, &mut head, &mut body)).await;
     match start.unwrap_or(Err(Refusal::UpstreamTimeout { sent: true })) {
         Ok(Start::Whole(mut bytes, kind)) => {
+            if bytes.is_empty()
+                && head.status == StatusCode::OK
+                && relay.filter.request.is_one_way()
+            {
+                // Some clients would look for a message in a 200.
+                head.status = StatusCode::ACCEPTED;
+                head.headers.remove(CONTENT_TYPE);
+            }
             relay
                 .recorder
                 .finish(CallEnd::of_response(kind, head.status));
@@ -164,6 +172,10 @@ fn without_message(
     cause: &str,
 ) -> Result<Bytes, Refusal> {
     if head.status.is_success() && !bytes.is_empty() {
+        // A notification, a reply or a DELETE is owed no message, so the status says it all.
+        if relay.filter.request.id.is_none() && !relay.is_open_ended() {
+            return Ok(Bytes::new());
+        }
         return Err(relay.unusable(cause));
     }
     if !bytes.contains(&b'{') {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use mcp_pep_common::net::ChunkStream;
 use mcp_pep_wire::skim::{Detail, Skimmer};
-use tokio::time::{Sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::Relay;
 use super::filter::Edit;
@@ -65,6 +65,7 @@ impl LongJson {
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
+        self.check_access(cx)?;
         loop {
             self.check_buffered()?;
             if let Some(pending_claims) = &mut self.pending_claims {
@@ -79,6 +80,10 @@ impl LongJson {
                 return Poll::Ready(Err(Refusal::UpstreamTimeout { sent: true }));
             };
             match chunk {
+                // An answer that never pauses must meet its deadline too.
+                Some(Ok(_)) if Instant::now() >= self.relay.deadline => {
+                    return Poll::Ready(Err(Refusal::UpstreamTimeout { sent: true }));
+                }
                 Some(Ok(chunk)) => {
                     self.skimmer.feed(&chunk);
                     self.buffered_length += chunk.len();
@@ -88,6 +93,25 @@ impl LongJson {
                 None => self.is_at_end = true,
             }
         }
+    }
+
+    /// Fails once the caller is blocked, or has lost the right to an extension's call.
+    fn check_access(&mut self, cx: &mut Context<'_>) -> Result<(), Refusal> {
+        let Relay {
+            filter,
+            authorization,
+            ..
+        } = &mut *self.relay;
+        if let Some(authorization) = authorization
+            && let Poll::Ready(reason) = authorization.poll_close(filter, cx)
+        {
+            return Err(reason.into_refusal());
+        }
+        let state = &filter.context.services().state;
+        if state.is_blocked(&filter.caller.identity.caller)? {
+            return Err(Refusal::Blocked);
+        }
+        Ok(())
     }
 
     /// Moves from `buffered` to `output` whatever may go on now.

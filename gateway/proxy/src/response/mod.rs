@@ -42,7 +42,7 @@ pub(crate) struct Relay {
     pub(crate) permit: Option<Permit>,
     pub(crate) deadline: Instant,
     pub(crate) sent_at: Instant,
-    /// A subscription or a GET stream has this in place of a deadline.
+    /// A subscription or a GET stream has this in place of a deadline. An extension's call has both.
     pub(crate) authorization: Option<Box<StreamAuthorization>>,
     /// The response's `Server` header, which only the log may show.
     pub(crate) answered_by: Option<HeaderValue>,
@@ -113,6 +113,13 @@ impl Relay {
         response
     }
 
+    /// Whether this is a subscription or a GET stream, which has no deadline.
+    fn is_open_ended(&self) -> bool {
+        self.authorization
+            .as_ref()
+            .is_some_and(|authorization| authorization.is_open_ended())
+    }
+
     /// Says how many bytes of the response are in memory now.
     fn account_memory(&mut self, bytes: usize) -> Result<(), Refusal> {
         let context = &self.filter.context;
@@ -132,11 +139,10 @@ impl Relay {
 
     /// Logs why the response cannot be relayed, and returns what the caller is told.
     fn unusable(&self, cause: &str) -> Refusal {
-        self.filter
-            .context
-            .backend()
-            .upstream
-            .unusable(true, cause)
-            .into()
+        self.filter.context.backend().upstream.unusable(true, cause);
+        Refusal::UpstreamFailed {
+            sent: true,
+            cause: cause.to_owned(),
+        }
     }
 }

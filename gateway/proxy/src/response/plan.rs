@@ -47,7 +47,13 @@ impl ResponsePlan {
 /// The answers to these requests are known to need an edit, wherever in them it falls.
 fn answer_needs_edit(backend: &Backend, request: &Message<'_>) -> bool {
     let is_cacheable = request.method == Method::ReadResource && request.version.is_some();
-    let has_instructions = request.method.is_handshake() && backend.pins.is_some();
+    // A handshake has instructions to compare with their pin, and names protocol versions.
+    let is_checked_handshake = request.method.is_handshake()
+        && (backend.pins.is_some() || backend.settings.protocol_versions.is_some());
     let is_about_a_task = request.id.is_some() && !request.task_ids.is_empty();
-    request.method.is_list() || is_cacheable || has_instructions || is_about_a_task
+    request.method.is_list()
+        || request.method == Method::GetSkill
+        || is_cacheable
+        || is_checked_handshake
+        || is_about_a_task
 }

@@ -121,7 +121,10 @@ impl Upstream {
                 .map(ResponseBody::Http)),
             Transport::Stdio(transport) => Box::pin(transport.send(call.into_outbound(), sent))
                 .await
-                .map_err(|cause| self.unusable(*sent, &cause)),
+                .map_err(|fault| {
+                    self.unusable(*sent, &fault.to_string());
+                    BackendError::Process { sent: *sent, fault }
+                }),
         }
     }
 

@@ -32,6 +32,9 @@ impl Traffic {
             | Method::ListPrompts
             | Method::ListResources
             | Method::ListTemplates
+            | Method::ListSkills
+            | Method::GetSkill
+            | Method::ReadDirectory
             | Method::ListTasks => Self::Call,
             Method::Initialize
             | Method::Initialized

@@ -19,7 +19,7 @@ pub use excerpt::Excerpt;
 pub use pretty::pretty;
 pub use splice::Splices;
 pub(crate) use text::unescape;
-pub use text::{quoted, write_quoted};
+pub use text::{quoted, repair_encoding, write_quoted};
 pub use value::{Kind, Value};
 pub use writer::ObjectWriter;
 
@@ -65,6 +65,8 @@ pub enum Fault {
     Encoding,
     #[error("invalid JSON")]
     Syntax,
+    #[error("a control character that is not escaped")]
+    ControlCharacter,
     #[error("text after the JSON value")]
     TrailingText,
     #[error("a key that appears twice in one object")]
@@ -118,7 +120,8 @@ impl<'a> Document<'a> {
     }
 
     /// Parses a server's message. A value may contain half a surrogate pair, as JavaScript writes
-    /// where it cuts a text short; such a value has no [`Value::text`].
+    /// where it cuts a text short; such a value has no [`Value::text`]. A number may be `NaN` or
+    /// `Infinity`, as Python writes them.
     pub fn parse_response(bytes: &'a [u8], depth: Depth) -> Result<Self, Error> {
         Self::read(bytes, depth, true, None)
     }
@@ -135,7 +138,7 @@ impl<'a> Document<'a> {
     fn read(
         bytes: &'a [u8],
         depth: Depth,
-        allows_lone_surrogates: bool,
+        is_response: bool,
         known: Option<&Excerpt>,
     ) -> Result<Self, Error> {
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| {
@@ -147,7 +150,7 @@ impl<'a> Document<'a> {
                 offset,
             }
         })?;
-        let (root, inside) = parser::index(text, depth, allows_lone_surrogates, known)?;
+        let (root, inside) = parser::index(text, depth, is_response, known)?;
         Ok(Self {
             text: Cow::Borrowed(text),
             root,

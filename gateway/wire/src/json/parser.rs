@@ -9,7 +9,7 @@ use crate::scan::{escaped_run, plain_run};
 pub(super) fn index(
     text: &str,
     depth: Depth,
-    allows_lone_surrogates: bool,
+    is_response: bool,
     known: Option<&Excerpt>,
 ) -> Result<(Node, Vec<Node>), Error> {
     if u32::try_from(text.len()).is_err() {
@@ -21,7 +21,7 @@ pub(super) fn index(
     let mut parser = Parser {
         text,
         depth,
-        allows_lone_surrogates,
+        is_response,
         known,
         nodes: Vec::with_capacity(48),
     };
@@ -40,7 +40,8 @@ pub(super) fn index(
 struct Parser<'a> {
     text: &'a str,
     depth: Depth,
-    allows_lone_surrogates: bool,
+    /// A server's message may have lone surrogates in its values, and numbers that are not finite.
+    is_response: bool,
     known: Option<&'a Excerpt>,
     nodes: Vec<Node>,
 }
@@ -81,7 +82,7 @@ impl Parser<'_> {
             Some(b'"') => {
                 // A value that is not indexed is never decoded.
                 let is_indexed = level <= self.depth.indexed;
-                self.string(start, is_indexed && !self.allows_lone_surrogates)?
+                self.string(start, is_indexed && !self.is_response)?
             }
             Some(opener @ (b'{' | b'[')) => {
                 let first = self.nodes.len();
@@ -95,7 +96,10 @@ impl Parser<'_> {
             Some(b't') => (self.literal(start, b"true")?, 0),
             Some(b'f') => (self.literal(start, b"false")?, 0),
             Some(b'n') => (self.literal(start, b"null")?, 0),
-            _ => (self.number(start)?, 0),
+            _ => match self.number(start) {
+                Ok(end) => (end, 0),
+                Err(error) => (self.non_finite_number(start).ok_or(error)?, 0),
+            },
         };
         Ok(Node::new(start, end, detail))
     }
@@ -208,7 +212,8 @@ impl Parser<'_> {
                     None => return fail(Fault::Syntax, at),
                 },
                 Some(b' '..) => at += plain_run(self.rest(at)),
-                _ => return fail(Fault::Syntax, at),
+                Some(_) => return fail(Fault::ControlCharacter, at),
+                None => return fail(Fault::Syntax, at),
             }
         }
     }
@@ -237,6 +242,15 @@ impl Parser<'_> {
             at = self.digits(at + 1 + usize::from(has_sign))?;
         }
         Ok(at)
+    }
+
+    /// Reads one of the words that Python writes for a float that JSON lacks, in a response.
+    #[cold]
+    fn non_finite_number(&self, at: usize) -> Option<usize> {
+        let word = ["NaN", "Infinity", "-Infinity"]
+            .into_iter()
+            .find(|word| self.rest(at).starts_with(word.as_bytes()))?;
+        self.is_response.then_some(at + word.len())
     }
 
     fn digits(&self, at: usize) -> ParseResult {

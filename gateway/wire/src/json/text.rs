@@ -81,3 +81,16 @@ pub fn quoted(text: &str) -> String {
     write_quoted(&mut out, text);
     out
 }
+
+/// Decodes a server's message as the web's clients do: a byte order mark is dropped, and bytes that
+/// are not UTF-8 become U+FFFD. Returns `None` if that changes nothing.
+pub fn repair_encoding(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut text = bytes;
+    while let Some(rest) = text.strip_prefix("\u{feff}".as_bytes()) {
+        text = rest;
+    }
+    if text.len() == bytes.len() && simdutf8::basic::from_utf8(text).is_ok() {
+        return None;
+    }
+    Some(String::from_utf8_lossy(text).into_owned().into_bytes())
+}

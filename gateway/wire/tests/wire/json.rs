@@ -35,7 +35,6 @@ fn refuses_what_parsers_disagree_on() {
         "{a:1}",
         r#"{"a"}"#,
         "[/**/]",
-        "\"a\nb\"",
         r#""\x41""#,
         r#""\u12""#,
         r#""\u+041""#,
@@ -53,6 +52,7 @@ fn refuses_what_parsers_disagree_on() {
         assert_eq!(fault(text, Depth::whole(8)), Some(expected), "{text}");
     }
     for (text, expected) in [
+        ("\"a\nb\"", Fault::ControlCharacter),
         ("{} {}", Fault::TrailingText),
         ("{}\0", Fault::TrailingText),
         (r#"{"a":1,"a":1}"#, Fault::DuplicateKey),
@@ -95,7 +95,7 @@ fn finds_the_end_of_a_string_of_any_length() {
         assert!(oracle::check_json(format!(r#"["{run}","{run}\"{tail}"]"#).as_bytes()).is_some());
         assert_eq!(
             fault(&format!("\"{run}\u{1f}{tail}\""), Depth::whole(8)),
-            Some(Fault::Syntax)
+            Some(Fault::ControlCharacter)
         );
     }
 }
@@ -246,5 +246,19 @@ fn an_excerpt_never_changes_what_is_read() {
             };
             assert_eq!(read(known.as_ref()), read(None), "{text} {depth:?}");
         }
+    }
+}
+
+#[test]
+fn only_a_response_may_have_a_number_that_is_not_finite() {
+    let depth = Depth::whole(8);
+    for word in ["NaN", "Infinity", "-Infinity"] {
+        let text = format!("[{word},1]");
+        let document = Document::parse_response(text.as_bytes(), depth).unwrap();
+        assert_eq!(document.root().elements().next().unwrap().raw(), word);
+        assert_eq!(fault(&text, depth), Some(Fault::Syntax));
+    }
+    for text in ["[nan]", "[-NaN]", "[NaNa]", "[Inf]", "[+Infinity]"] {
+        assert!(Document::parse_response(text.as_bytes(), depth).is_err());
     }
 }

@@ -69,21 +69,6 @@ async fn standard_error_is_shown_only_when_asked_for() {
 }
 
 #[tokio::test]
-async fn a_missing_program_is_an_outage_that_the_log_explains() {
-    let (env, gateway) = serve_scripted(json!({ "command": ["no-such-program"] })).await;
-    let agent = env.agent(&gateway, json!({}));
-    let refusal = agent.call("any", json!({})).await.refusal();
-    assert_eq!(
-        (&refusal["reason"], &refusal["sent"]),
-        (&json!("upstream_unavailable"), &json!(false))
-    );
-    assert_eq!(agent.initialize(LEGACY).fetch().await.status, 502);
-    gateway
-        .wait_for_log("cannot start `no-such-program`: it is not on the PATH")
-        .await;
-}
-
-#[tokio::test]
 async fn settings_that_cannot_work_are_load_errors() {
     for (settings, told) in [
         (

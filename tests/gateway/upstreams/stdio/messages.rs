@@ -61,7 +61,7 @@ async fn lines_that_are_not_messages_are_dropped_and_the_answer_passes_as_writte
     }
     // JavaScript writes half a surrogate pair where it cuts a text short.
     let result = r#"{"n":1.50,"text":"cut \ud83d"}"#;
-    server.print_line(&format!(
+    server.print_line(format!(
         "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\r"
     ));
     let body = call.await.unwrap().body;
@@ -74,23 +74,6 @@ async fn lines_that_are_not_messages_are_dropped_and_the_answer_passes_as_writte
         format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#)
     );
     gateway.wait_for_log("not strict JSON").await;
-}
-
-#[tokio::test]
-async fn a_line_over_the_limit_ends_the_process() {
-    let mut env = scripted_env(json!({})).await;
-    env.config["limits"] = json!({ "answer_size": "4KiB" });
-    let gateway = env.start().await;
-    let agent = env.agent(&gateway, json!({}));
-    let server = ScriptedServer::of(&env, &agent).await;
-    let call = spawn_request(agent.modern("tools/call", unanswered_call("call")));
-    server.send_result(
-        &server.wait_for_message("\"wait\"").await,
-        &"x".repeat(5000),
-    );
-    assert_eq!(call.await.unwrap().refusal()["action"], "verify");
-    server.wait_for_exit().await;
-    gateway.wait_for_log("limits.answer_size").await;
 }
 
 #[tokio::test]

@@ -5,6 +5,8 @@
 
 mod obligations;
 mod result;
+mod skills;
+mod versions;
 mod withheld;
 
 use jiff::Timestamp;
@@ -17,6 +19,9 @@ use mcp_pep_wire::watched::ParamsKey;
 
 use super::ResponseFilter;
 use crate::ids::Routing;
+use crate::refusal::Refusal;
+
+pub(super) use skills::has_skills;
 
 pub(super) struct Editor<'a> {
     filter: &'a ResponseFilter,
@@ -55,13 +60,16 @@ impl<'a> Editor<'a> {
                 _ => {}
             }
         }
-        if self.answer_asks_for_withheld(message) {
-            splices.replace(message, self.refusal_of_withheld(restored_id));
+        if let Some(refusal) = self.refusal_of(message) {
+            let mut request = self.filter.request.clone();
+            request.id = restored_id.or(request.id);
+            splices.replace(message, refusal.to_message(&request));
             self.has_refused = true;
             return true;
         }
         if let Some(result) = result {
             self.edit_result(result, splices);
+            self.filter_versions(result, splices);
             self.apply_obligations(message, result, splices);
             // A client could take a message that also has a method for a request.
             return !self.asks_for_withheld(message);
@@ -76,6 +84,17 @@ impl<'a> Editor<'a> {
             Some(params) => self.edit_params(message, params, splices),
             None => message.kind() == Kind::Object,
         }
+    }
+
+    /// Returns the refusal that must stand in the place of an answer, if one must.
+    fn refusal_of(&self, message: Value<'_>) -> Option<Refusal> {
+        if self.answer_asks_for_withheld(message) {
+            return Some(withheld::refusal());
+        }
+        let result = message.get("result")?;
+        self.check_version(result)
+            .and_then(|()| self.check_skill(result))
+            .err()
     }
 
     /// Edits a notification or a request of the server's, and returns whether the caller may see it.

@@ -43,11 +43,9 @@ impl Editor<'_> {
                         policy.lists_template(&context, template)
                     })
                 }
-                ResultKey::Resources => splices.retain(value, |_, entry| {
-                    let uri = entry.get("uri").and_then(Value::text);
-                    uri.is_some_and(|uri| policy.lists_resource(&context, &uri))
-                        && lookalike_in(entry, &["uri"]).is_none()
-                }),
+                ResultKey::Resources => self.filter_resources(value, splices),
+                ResultKey::Skills => self.filter_skills(value, splices),
+                ResultKey::Skill => self.filter_skill_files(value, splices),
                 ResultKey::Tasks => splices.retain(value, |splices, task| {
                     lookalike_in(task, &["taskId"]).is_none()
                         && self.seal_task(task.get("taskId"), false, splices)
@@ -72,7 +70,12 @@ impl Editor<'_> {
                     }
                 }
                 ResultKey::TtlMs => {
-                    if is_private && value.raw().parse().is_ok_and(|ttl: f64| ttl > MAX_TTL_MS) {
+                    if is_private
+                        && value
+                            .raw()
+                            .parse()
+                            .is_ok_and(|ttl: f64| ttl > MAX_TTL_MS || ttl.is_nan())
+                    {
                         splices.replace(value, MAX_TTL_MS.to_string());
                     }
                 }
@@ -80,6 +83,16 @@ impl Editor<'_> {
                 ResultKey::RequestState | ResultKey::InputRequests | ResultKey::ResultType => {}
             }
         }
+    }
+
+    pub(super) fn filter_resources(&self, list: Value<'_>, splices: &mut Splices) {
+        let policy = self.filter.context.policy();
+        splices.retain(list, |_, entry| {
+            let Some(uri) = entry.get("uri").and_then(Value::text) else {
+                return false;
+            };
+            policy.lists_resource(&self.context, &uri) && lookalike_in(entry, &["uri"]).is_none()
+        });
     }
 
     /// Every entry is compared with its pin, also one that this caller would not be shown.

@@ -1,6 +1,5 @@
 //! A server's requests for a client feature that is withheld from it.
 
-use compact_str::CompactString;
 use mcp_pep_policy::Denial;
 use mcp_pep_wire::json::Value;
 use mcp_pep_wire::watched::ResultKey;
@@ -12,6 +11,14 @@ use crate::settings::Feature;
 
 /// With this error, a 2025-11-25 server sends the user to a URL.
 const URL_ELICITATION: f64 = -32042.0;
+
+/// What stands in the place of an answer that asks for a withheld feature.
+pub(super) fn refusal() -> Refusal {
+    Refusal::Policy(Denial::Denied {
+        rule: None,
+        message: Some("The server asks for a client feature that it is not given.".into()),
+    })
+}
 
 impl Editor<'_> {
     fn withheld(&self) -> &[Feature] {
@@ -46,17 +53,6 @@ impl Editor<'_> {
                 && message
                     .at(&["error", "code"])
                     .is_some_and(is_url_elicitation))
-    }
-
-    /// The message that stands in the place of an answer that asks for a withheld feature.
-    pub(super) fn refusal_of_withheld(&self, restored_id: Option<CompactString>) -> String {
-        let mut request = self.filter.request.clone();
-        request.id = restored_id.or(request.id);
-        let denial = Denial::Denied {
-            rule: None,
-            message: Some("The server asks for a client feature that it is not given.".into()),
-        };
-        Refusal::Policy(denial).to_message(&request)
     }
 
     /// Answers in the client's place, so that the server does not wait.

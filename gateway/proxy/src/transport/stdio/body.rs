@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use mcp_pep_wire::json;
+use mcp_pep_wire::skim::{ResponseKind, summarise};
 use mcp_pep_wire::sse::Event;
 use tokio::sync::mpsc;
 
-use super::multiplexer::Delivery;
+use super::multiplexer::{Delivery, Ending};
 use super::process::Process;
+use crate::error::ProcessFault;
 
 pub(crate) struct StdioBody {
     next: Option<Bytes>,
@@ -54,16 +57,27 @@ impl StdioBody {
         self
     }
 
-    pub(super) async fn peek(&mut self) -> Result<Option<&Bytes>, String> {
+    pub(super) async fn peek(&mut self) -> Result<Option<&Bytes>, ProcessFault> {
         std::future::poll_fn(|cx| self.poll_fill(cx)).await?;
         Ok(self.next.as_ref())
+    }
+
+    /// Drops the messages that come before the JSON-RPC response, and returns its kind.
+    pub(super) async fn skip_to_response(&mut self) -> Result<ResponseKind, ProcessFault> {
+        while let Some(message) = self.peek().await? {
+            if let Some(kind) = summarise(message).response_kind {
+                return Ok(kind);
+            }
+            self.next = None;
+        }
+        Err(ProcessFault::Unreadable(json::Fault::Syntax))
     }
 
     pub(in crate::transport) fn poll_chunk(
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Bytes, String>>> {
-        ready!(self.poll_fill(cx))?;
+        ready!(self.poll_fill(cx)).map_err(|fault| fault.to_string())?;
         let Some(message) = self.next.take() else {
             return Poll::Ready(None);
         };
@@ -77,7 +91,7 @@ impl StdioBody {
     }
 
     /// Waits until `next` has a message, or the body has ended.
-    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), String>> {
+    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ProcessFault>> {
         if self.next.is_some() {
             return Poll::Ready(Ok(()));
         }
@@ -90,12 +104,24 @@ impl StdioBody {
                 self.next = Some(message);
                 self.receiver = None;
             }
-            None if self.upstream_id.is_some() => {
-                return Poll::Ready(Err("its process ended before it answered".into()));
+            None => {
+                self.receiver = None;
+                self.next = self.last_message()?;
             }
-            Some(Delivery::End) | None => self.receiver = None,
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// Returns what ends a body whose channel has closed with no response.
+    fn last_message(&self) -> Result<Option<Bytes>, ProcessFault> {
+        let (Some(process), Some(upstream_id)) = (&self.process, self.upstream_id) else {
+            return Ok(None);
+        };
+        match process.multiplexer.take_ending(upstream_id) {
+            Ending::Cancelled => Ok(None),
+            Ending::Completed(result) => Ok(Some(result)),
+            Ending::Failed(fault) => Err(fault),
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
@@ -21,6 +21,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use serde::{Deserialize, Serialize};
 
+use crate::error::ProcessFault;
 use crate::settings::{ProtectedFiles, ResolvedPaths, StdioUpstream};
 
 /// The hidden command of this binary that runs [`exec_confined`].
@@ -66,15 +67,16 @@ pub(super) fn confined_command(
     program: PathBuf,
     config: &StdioUpstream,
     protected: &ProtectedFiles,
-) -> Result<(Command, Vec<u8>), String> {
-    check_support()?;
+) -> Result<(Command, Vec<u8>), ProcessFault> {
+    check_support().map_err(|_| ProcessFault::NoConfinement)?;
     let launch = Launch {
         protected: protected.clone(),
         program,
         arguments: config.arguments.clone(),
         environment: config.environment.clone(),
     };
-    let launch = serde_json::to_vec(&launch).map_err(|error| error.to_string())?;
+    let launch =
+        serde_json::to_vec(&launch).map_err(|_| ProcessFault::Spawn(ErrorKind::InvalidFilename))?;
     // This is the running binary even after an upgrade has replaced its file.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("mcp-pep").arg(CONFINE_COMMAND).env_clear();

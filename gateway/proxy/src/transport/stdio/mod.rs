@@ -5,13 +5,17 @@
 
 mod body;
 mod confine;
+mod discovery;
+mod input;
+mod launch;
 mod multiplexer;
-mod pipes;
+mod output;
 mod pool;
 mod process;
 mod reaper;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
@@ -25,6 +29,7 @@ use mcp_pep_wire::{Message, Method, mirror};
 
 use super::ResponseBody;
 use crate::clearance::Outbound;
+use crate::error::ProcessFault;
 use crate::settings::StdioUpstream;
 use pool::{ProcessKey, ProcessPool};
 use process::Process;
@@ -42,6 +47,8 @@ const STARTUP_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) struct Stdio {
     pub(super) config: StdioUpstream,
     pool: ProcessPool,
+    /// Once any process has given `server/discover` a result, a failure on it is an outage like any other.
+    answers_discovery: AtomicBool,
 }
 
 /// Where a request goes.
@@ -83,6 +90,7 @@ impl Stdio {
         Self {
             config: config.clone(),
             pool: ProcessPool::new(server, config),
+            answers_discovery: AtomicBool::new(false),
         }
     }
 
@@ -91,7 +99,7 @@ impl Stdio {
         &self,
         call: Outbound,
         sent: &mut bool,
-    ) -> Result<Response<ResponseBody>, String> {
+    ) -> Result<Response<ResponseBody>, ProcessFault> {
         let document = parse_body(&call)?;
         let message = read_message(document.as_ref())?;
         let is_initialize = message
@@ -103,6 +111,24 @@ impl Stdio {
             key: is_initialize.then_some(&key),
         };
         let stateless = call.head.stateless;
+        if let Some(message) = &message
+            && message.method == Method::Discover
+            && let Some(id) = message.id
+            && stateless
+            && !self.answers_discovery.load(Ordering::Relaxed)
+        {
+            return match self.try_discovery(&key, &call, message, sent).await {
+                Ok(Some(response)) => Ok(response),
+                Err(fault) if !discovery::is_exit(fault) => Err(fault),
+                Ok(None) | Err(_) => {
+                    let error = discovery::method_not_found(id);
+                    Ok(json_response(
+                        StatusCode::NOT_FOUND,
+                        StdioBody::complete(Some(error.into())),
+                    ))
+                }
+            };
+        }
         let process = match self.destination(&key, message.as_ref(), stateless).await? {
             Destination::Process(process) => process,
             Destination::Answered(response) => return Ok(*response),
@@ -136,13 +162,37 @@ impl Stdio {
         Ok(response)
     }
 
+    /// Sends `server/discover` to a server that may not know it. Returns `None` if it stays silent.
+    async fn try_discovery(
+        &self,
+        key: &ProcessKey,
+        call: &Outbound,
+        message: &Message<'_>,
+        sent: &mut bool,
+    ) -> Result<Option<Response<ResponseBody>>, ProcessFault> {
+        let process = self.pool.acquire(key).await?;
+        let Some(mut body) = process.send(&call.body, message, sent).await? else {
+            return Ok(None);
+        };
+        let timeout = discovery::timeout(process.age(), call.deadline);
+        let Ok(kind) = tokio::time::timeout(timeout, body.skip_to_response()).await else {
+            return Ok(None);
+        };
+        let kind = kind?;
+        // Some older servers send an error, and then exit.
+        if kind == ResponseKind::Result {
+            self.answers_discovery.store(true, Ordering::Relaxed);
+        }
+        Ok(Some(json_response(status_for(kind, true), body.unframed())))
+    }
+
     /// A GET or a DELETE has no `message`.
     async fn destination(
         &self,
         key: &ProcessKey,
         message: Option<&Message<'_>>,
         stateless: bool,
-    ) -> Result<Destination, String> {
+    ) -> Result<Destination, ProcessFault> {
         let has_session = key.session.is_some();
         let response = match message {
             Some(message) if has_session && message.method == Method::Initialize => {
@@ -184,22 +234,24 @@ impl Stdio {
     }
 }
 
-fn parse_body(call: &Outbound) -> Result<Option<Document<'_>>, String> {
+fn parse_body(call: &Outbound) -> Result<Option<Document<'_>>, ProcessFault> {
     if call.head.method != http::Method::POST {
         return Ok(None);
     }
     Document::parse(&call.body, Depth::indexed(5))
         .map(Some)
-        .map_err(|error| error.to_string())
+        .map_err(|_| ProcessFault::BadRequest)
 }
 
-fn read_message<'a>(document: Option<&'a Document<'a>>) -> Result<Option<Message<'a>>, String> {
+fn read_message<'a>(
+    document: Option<&'a Document<'a>>,
+) -> Result<Option<Message<'a>>, ProcessFault> {
     let Some(document) = document else {
         return Ok(None);
     };
     Message::read(document.root())
         .map(Some)
-        .map_err(|fault| fault.to_string())
+        .map_err(|_| ProcessFault::BadRequest)
 }
 
 fn process_key(call: &Outbound, is_initialize: bool) -> ProcessKey {
@@ -231,7 +283,7 @@ fn first_message_timeout(method: Method, process: &Process) -> Duration {
 async fn peek_response_kind(
     body: &mut StdioBody,
     timeout: Duration,
-) -> Result<Option<ResponseKind>, String> {
+) -> Result<Option<ResponseKind>, ProcessFault> {
     let Ok(first) = tokio::time::timeout(timeout, body.peek()).await else {
         return Ok(None);
     };

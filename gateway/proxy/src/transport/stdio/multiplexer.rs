@@ -4,6 +4,7 @@
 //! the responses get the clients' ids back.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,6 +13,8 @@ use mcp_pep_wire::json::{self, Depth, Document, Splices, Value};
 use mcp_pep_wire::{Message, Method};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use crate::error::ProcessFault;
 
 const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 /// How many messages may wait for a slow client, or for a session to open a stream.
@@ -29,8 +32,16 @@ pub(super) enum Delivery {
     Message(Bytes),
     /// The JSON-RPC response, after which the body ends.
     Last(Bytes),
+}
+
+/// Why a call's channel closed with no response from the process. This is kept beside the channel,
+/// which may be full.
+pub(super) enum Ending {
     /// The client has cancelled the call, so the body ends with no response.
-    End,
+    Cancelled,
+    /// The gateway has ended a subscription, and this is its response.
+    Completed(Bytes),
+    Failed(ProcessFault),
 }
 
 /// A request that the multiplexer now expects a response to.
@@ -50,6 +61,8 @@ struct State {
     last_id: u64,
     /// The unanswered calls, by upstream id.
     calls: BTreeMap<u64, PendingCall>,
+    /// How calls end if they get no response. An entry goes when its call's body is dropped.
+    endings: BTreeMap<u64, Ending>,
     /// A session's latest calls whose client hung up, newest first. The client may yet cancel them.
     abandoned: VecDeque<AbandonedCall>,
     /// A session's GET stream.
@@ -58,6 +71,8 @@ struct State {
     undelivered: VecDeque<Bytes>,
     last_used: Instant,
     closed_at: Option<Instant>,
+    /// Whether the gateway stopped the process, which did not end by itself.
+    was_stopped: bool,
     has_sent_message: bool,
 }
 
@@ -65,7 +80,7 @@ struct PendingCall {
     /// The client's own id, as it was spelled.
     client_id: String,
     progress: Option<ProgressToken>,
-    is_subscription: bool,
+    method: Method,
     sender: Sender,
 }
 
@@ -97,11 +112,13 @@ impl Multiplexer {
         let state = State {
             last_id: UNUSED_ID,
             calls: BTreeMap::new(),
+            endings: BTreeMap::new(),
             abandoned: VecDeque::new(),
             stream: None,
             undelivered: VecDeque::new(),
             last_used: Instant::now(),
             closed_at: None,
+            was_stopped: false,
             has_sent_message: false,
         };
         Self {
@@ -127,9 +144,25 @@ impl Multiplexer {
         self.state.lock().has_sent_message
     }
 
+    /// Whether the process has sent no message, and has an open `server/discover`.
+    pub(super) fn awaits_first_discovery(&self) -> bool {
+        let state = self.state.lock();
+        !state.has_sent_message
+            && state
+                .calls
+                .values()
+                .any(|call| call.method == Method::Discover)
+    }
+
+    /// Returns what a call is told if the process is gone.
+    pub(super) fn exit_fault(&self) -> ProcessFault {
+        self.state.lock().exit_fault()
+    }
+
     /// Ends every response, since the process is gone.
-    pub(super) fn close(&self) {
+    pub(super) fn close(&self, was_stopped: bool) {
         let mut state = self.state.lock();
+        state.was_stopped = was_stopped;
         state.calls.clear();
         state.stream = None;
         state.closed_at = Some(Instant::now());
@@ -139,7 +172,37 @@ impl Multiplexer {
     pub(super) fn end_streams(&self) {
         let mut state = self.state.lock();
         state.stream = None;
-        state.calls.retain(|_, call| !call.is_subscription);
+        let State { calls, endings, .. } = &mut *state;
+        for (upstream_id, call) in calls.extract_if(.., |_, call| call.method == Method::Listen) {
+            let id = call.client_id;
+            let result = format!(
+                r#"{{"jsonrpc":"2.0","id":{id},"result":{{"resultType":"complete","_meta":{{"{SUBSCRIPTION_ID}":{id}}}}}}}"#
+            );
+            endings.insert(upstream_id, Ending::Completed(result.into()));
+        }
+    }
+
+    /// Notes why an open call fails if it gets no response. Returns false if it is not open, or has
+    /// a fault already.
+    pub(super) fn note_fault(&self, upstream_id: u64, fault: ProcessFault) -> bool {
+        let mut state = self.state.lock();
+        state.calls.contains_key(&upstream_id)
+            && state
+                .endings
+                .insert(upstream_id, Ending::Failed(fault))
+                .is_none()
+    }
+
+    /// Closes a call's channel, if it is still open.
+    pub(super) fn drop_call(&self, upstream_id: u64) {
+        self.state.lock().calls.remove(&upstream_id);
+    }
+
+    /// Returns why a call's channel has closed with no response.
+    pub(super) fn take_ending(&self, upstream_id: u64) -> Ending {
+        let mut state = self.state.lock();
+        let ending = state.endings.remove(&upstream_id);
+        ending.unwrap_or(Ending::Failed(state.exit_fault()))
     }
 
     /// Opens the session's GET stream, in place of any earlier one.
@@ -155,10 +218,10 @@ impl Multiplexer {
     pub(super) fn register(
         &self,
         message: &Message<'_>,
-    ) -> Result<(Splices, Option<Registration>), String> {
+    ) -> Result<(Splices, Option<Registration>), ProcessFault> {
         let mut state = self.state.lock();
         if state.closed_at.is_some() {
-            return Err("its process has exited".into());
+            return Err(state.exit_fault());
         }
         let mut splices = Splices::default();
         let Some(id) = message.id else {
@@ -187,7 +250,7 @@ impl Multiplexer {
         let call = PendingCall {
             client_id: id.raw().to_owned(),
             progress,
-            is_subscription: message.method == Method::Listen,
+            method: message.method,
             sender,
         };
         state.calls.insert(upstream_id, call);
@@ -214,6 +277,7 @@ impl Multiplexer {
     /// cancels, so there an unanswered call yields the cancellation that the process must be sent.
     pub(super) fn abandon(&self, upstream_id: u64) -> Option<String> {
         let mut state = self.state.lock();
+        state.endings.remove(&upstream_id);
         let call = state.calls.remove(&upstream_id)?;
         if self.stateless {
             return Some(format!(
@@ -228,30 +292,47 @@ impl Multiplexer {
         None
     }
 
-    /// Passes on one line from the process. It waits while the queue is full.
-    pub(super) async fn deliver(&self, bytes: Bytes) -> Result<(), json::Error> {
-        let Some((sender, mut delivery)) = self.route(&bytes)? else {
-            return Ok(());
+    /// Passes on one line from the process. Returns whether it was a JSON-RPC message.
+    pub(super) async fn deliver(&self, bytes: Bytes) -> Result<bool, json::Error> {
+        let routed = {
+            let document = parse(&bytes)?;
+            if document.root().get("jsonrpc").is_none() {
+                return Ok(false);
+            }
+            self.route(document.root(), &bytes)
         };
-        if let Delivery::Message(message) | Delivery::Last(message) = &mut delivery {
-            let size = message.len().min(MAX_QUEUED_BYTES) as u32;
-            let permit = self.queue_capacity.clone().acquire_many_owned(size).await;
-            *message = Bytes::from_owner(QueuedMessage {
-                bytes: std::mem::take(message),
-                _permit: permit.ok(),
-            });
+        if let Some((sender, delivery)) = routed {
+            self.enqueue(&sender, delivery).await;
         }
+        Ok(true)
+    }
+
+    /// Passes on a response that was not parsed. `id` is the span of its id's value.
+    pub(super) async fn deliver_unparsed(&self, line: &[u8], upstream_id: u64, id: Range<usize>) {
+        let Some(call) = self.state.lock().calls.remove(&upstream_id) else {
+            return;
+        };
+        let before = line.get(..id.start).unwrap_or_default();
+        let after = line.get(id.end..).unwrap_or_default();
+        let response = [before, call.client_id.as_bytes(), after].concat();
+        self.enqueue(&call.sender, Delivery::Last(response.into()))
+            .await;
+    }
+
+    /// Waits while the queue is full.
+    async fn enqueue(&self, sender: &Sender, mut delivery: Delivery) {
+        let (Delivery::Message(message) | Delivery::Last(message)) = &mut delivery;
+        let size = message.len().min(MAX_QUEUED_BYTES) as u32;
+        let permit = self.queue_capacity.clone().acquire_many_owned(size).await;
+        *message = Bytes::from_owner(QueuedMessage {
+            bytes: std::mem::take(message),
+            _permit: permit.ok(),
+        });
         sender.send(delivery).await.ok();
-        Ok(())
     }
 
     /// Returns where a message goes, and the message with the client's ids in it.
-    fn route(&self, bytes: &Bytes) -> Result<Option<(Sender, Delivery)>, json::Error> {
-        let document = Document::parse_response(bytes, Depth::indexed(3))?;
-        let message = document.root();
-        if message.get("jsonrpc").is_none() {
-            return Ok(None);
-        }
+    fn route(&self, message: Value<'_>, bytes: &Bytes) -> Option<(Sender, Delivery)> {
         let mut state = self.state.lock();
         state.has_sent_message = true;
         let mut splices = Splices::default();
@@ -263,9 +344,7 @@ impl Multiplexer {
         } else {
             state.route_in_session(message, bytes, &mut splices)
         };
-        let Some(sender) = sender else {
-            return Ok(None);
-        };
+        let sender = sender?;
         let delivery = if is_response {
             Delivery::Last(splices.apply(bytes).into())
         } else if splices.is_empty() {
@@ -273,11 +352,21 @@ impl Multiplexer {
         } else {
             Delivery::Message(splices.apply(bytes).into())
         };
-        Ok(Some((sender, delivery)))
+        Some((sender, delivery))
     }
 }
 
 impl State {
+    fn exit_fault(&self) -> ProcessFault {
+        if self.was_stopped {
+            ProcessFault::Closed
+        } else if self.has_sent_message {
+            ProcessFault::Exited
+        } else {
+            ProcessFault::ExitedAtStart
+        }
+    }
+
     /// Opens the channel to a new response, which starts with the undelivered messages.
     fn open_channel(&mut self) -> (Sender, mpsc::Receiver<Delivery>) {
         let (sender, receiver) = mpsc::channel(MAX_QUEUED_MESSAGES);
@@ -293,8 +382,8 @@ impl State {
             .calls
             .extract_if(.., |_, call| call.client_id == client_id)
             .next();
-        if let Some((upstream_id, call)) = pending {
-            call.sender.try_send(Delivery::End).ok();
+        if let Some((upstream_id, _)) = pending {
+            self.endings.insert(upstream_id, Ending::Cancelled);
             return Some(upstream_id);
         }
         let abandoned = self
@@ -343,7 +432,10 @@ impl State {
         }
         // A message such as a log line names no call. With several calls open it could belong to
         // any of them, and is dropped.
-        let mut open_calls = self.calls.values().filter(|call| !call.is_subscription);
+        let mut open_calls = self
+            .calls
+            .values()
+            .filter(|call| call.method != Method::Listen);
         let call = open_calls.next()?;
         if open_calls.next().is_some() {
             return None;
@@ -381,6 +473,18 @@ impl State {
         }
         None
     }
+}
+
+/// Indexes a line down to the members of `params._meta`. A request or a response can be routed by its
+/// envelope alone, so it may repeat a key below that, as it could from an HTTP server.
+fn parse(line: &[u8]) -> Result<Document<'_>, json::Error> {
+    Document::parse_response(line, Depth::indexed(3)).or_else(|error| {
+        let envelope = Document::parse_response(line, Depth::indexed(1))?;
+        if envelope.root().get("id").is_none() {
+            return Err(error);
+        }
+        Ok(envelope)
+    })
 }
 
 /// A process may send an id back as a string.

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::process::Process;
+use crate::error::ProcessFault;
 use crate::settings::{ProtectedFiles, ProtectedInodes, StdioUpstream};
 
 const INITIAL_BACKOFF: Duration = Duration::from_millis(250);
@@ -50,7 +51,24 @@ struct ProcessTable {
     bounds: ProcessBounds,
     processes: HashMap<ProcessKey, Arc<Process>>,
     /// Crashes count per caller, so that one who crashes the server cannot keep the others out.
-    crashes: HashMap<Owner, Crash>,
+    crashes: HashMap<CrashKey, Crash>,
+}
+
+/// Sessions and stateless calls count apart, since an older server may exit on `server/discover`
+/// and serve the `initialize` that follows.
+#[derive(PartialEq, Eq, Hash)]
+struct CrashKey {
+    owner: Owner,
+    stateless: bool,
+}
+
+impl ProcessKey {
+    fn crash_key(&self) -> CrashKey {
+        CrashKey {
+            owner: self.owner,
+            stateless: self.session.is_none(),
+        }
+    }
 }
 
 /// A caller's latest crash.
@@ -80,7 +98,7 @@ impl ProcessPool {
     }
 
     /// Returns the process for `key`, and starts it if there is none.
-    pub(super) async fn acquire(&self, key: &ProcessKey) -> Result<Arc<Process>, String> {
+    pub(super) async fn acquire(&self, key: &ProcessKey) -> Result<Arc<Process>, ProcessFault> {
         loop {
             if let Some(process) = self.find_or_start(key)? {
                 return Ok(process);
@@ -90,7 +108,7 @@ impl ProcessPool {
     }
 
     /// Returns `None` while the process whose permit the new one will take is still exiting.
-    fn find_or_start(&self, key: &ProcessKey) -> Result<Option<Arc<Process>>, String> {
+    fn find_or_start(&self, key: &ProcessKey) -> Result<Option<Arc<Process>>, ProcessFault> {
         let mut table = self.table.lock();
         table.remove_exited();
         if let Some(process) = table.processes.get(key) {
@@ -101,7 +119,7 @@ impl ProcessPool {
         let permit = if key.owner == Owner::GATEWAY {
             None
         } else {
-            table.admit(&key.owner, self.config.per_caller)?;
+            table.admit(key, self.config.per_caller)?;
             let existing = Semaphore::MAX_PERMITS - self.permits.available_permits();
             if existing >= table.bounds.max {
                 return Ok(None);
@@ -173,32 +191,33 @@ impl ProcessTable {
             let Some(time) = process.ended_at() else {
                 return true;
             };
-            let backoff = match self.crashes.get(&key.owner) {
+            let backoff = match self.crashes.get(&key.crash_key()) {
                 Some(earlier) => (earlier.backoff * 2).min(MAX_BACKOFF),
                 None => INITIAL_BACKOFF,
             };
-            self.crashes.insert(key.owner, Crash { time, backoff });
+            self.crashes
+                .insert(key.crash_key(), Crash { time, backoff });
             false
         });
     }
 
-    /// Checks that `owner` may have another process. At a limit, an idle process is evicted.
-    fn admit(&mut self, owner: &Owner, per_caller: usize) -> Result<(), &'static str> {
-        if let Some(crash) = self.crashes.get(owner)
+    /// Checks that a process may start for `new`. At a limit, an idle process is evicted.
+    fn admit(&mut self, new: &ProcessKey, per_caller: usize) -> Result<(), ProcessFault> {
+        if let Some(crash) = self.crashes.get(&new.crash_key())
             && crash.time.elapsed() < crash.backoff
         {
-            return Err("its process has just exited, and is not started again yet");
+            return Err(ProcessFault::BackingOff(crash.backoff.as_millis() as u32));
         }
-        let is_own = |key: &ProcessKey| key.owner == *owner;
+        let is_own = |key: &ProcessKey| key.owner == new.owner;
         if self.count(is_own) >= per_caller && !self.evict_idle(is_own) {
-            return Err("this caller has processes.per_caller busy processes");
+            return Err(ProcessFault::CallerFull);
         }
         let is_counted = |key: &ProcessKey| key.owner != Owner::GATEWAY;
         // Another caller's session holds state, so only its stateless process may be evicted.
         let may_evict =
             |key: &ProcessKey| is_own(key) || (key.session.is_none() && is_counted(key));
         if self.count(is_counted) >= self.bounds.max && !self.evict_idle(may_evict) {
-            return Err("processes.max are running, or as many as the limit on open files allows");
+            return Err(ProcessFault::Full);
         }
         Ok(())
     }

@@ -1,30 +1,34 @@
 //! One child process: starting it, sending to it, and stopping it with all its children.
 
-use std::ffi::OsString;
-use std::io;
-use std::path::PathBuf;
-use std::process::Stdio;
+use std::io::ErrorKind;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use mcp_pep_wire::Message;
 use rustix::process::Signal;
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::body::StdioBody;
-use super::confine::confined_command;
+use super::input::{Input, write_input};
+use super::launch::spawn;
 use super::multiplexer::Multiplexer;
-use super::pipes::{Input, read_output, write_input};
+use super::output::read_output;
 use super::pool::ProcessBounds;
 use super::reaper::ProcessGroup;
-use crate::settings::{ProtectedFiles, ProtectedInodes, StdioUpstream};
+use crate::error::ProcessFault;
+use crate::settings::{ProtectedInodes, StdioUpstream};
 
 /// How long a process gets to exit after its input closes, and again after SIGTERM.
 const GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 const CONFINED_ADVICE: &str = ". It is confined, and cannot create files beside the gateway's own or in a folder above them: give it another `cwd` or `HOME`, or set `confine: false`";
+
+/// A shell or `env` exits with this status when it finds no such program.
+const NOT_FOUND_STATUS: i32 = 127;
+const NOT_FOUND_ADVICE: &str = ". A program that it needs was not found: `env` may lack `PATH`";
 
 /// How many of a client's messages may wait for a process to read them.
 const MAX_BACKLOG: usize = 16;
@@ -36,6 +40,7 @@ pub(super) struct Process {
     pub(super) multiplexer: Arc<Multiplexer>,
     confinement: Option<Confinement>,
     stop: CancellationToken,
+    started: Instant,
 }
 
 /// What a process is kept from, and since when.
@@ -70,16 +75,19 @@ impl Process {
         bounds: &ProcessBounds,
         stateless: bool,
         permit: Option<OwnedSemaphorePermit>,
-    ) -> Result<Arc<Self>, String> {
-        let (mut child, first_input) = spawn(config, &bounds.files)
-            .map_err(|cause| format!("cannot start `{}`: {cause}", config.program))?;
+    ) -> Result<Arc<Self>, ProcessFault> {
+        let (mut child, first_input) = spawn(config, &bounds.files).inspect_err(|fault| {
+            let cwd = config.folder.display();
+            tracing::warn!(server, %cwd, "cannot start `{}`: {fault}", config.program);
+        })?;
         let confinement = config.is_confined.then(|| Confinement {
             inodes: bounds.inodes.clone(),
             started: SystemTime::now(),
         });
         let group = ProcessGroup::adopt(child.id());
-        let stdin = child.stdin.take().ok_or("the process has no pipes")?;
-        let stdout = child.stdout.take().ok_or("the process has no pipes")?;
+        let no_pipe = ProcessFault::Spawn(ErrorKind::BrokenPipe);
+        let stdin = child.stdin.take().ok_or(no_pipe)?;
+        let stdout = child.stdout.take().ok_or(no_pipe)?;
         let (input, receiver) = mpsc::unbounded_channel();
         input.send(Input::raw(first_input)).ok();
 
@@ -89,6 +97,7 @@ impl Process {
             multiplexer: Arc::new(Multiplexer::new(stateless)),
             confinement,
             stop: CancellationToken::new(),
+            started: Instant::now(),
         });
         let supervisor = Supervisor {
             server: server.to_owned(),
@@ -128,6 +137,10 @@ impl Process {
         self.multiplexer.closed_at()
     }
 
+    pub(super) fn age(&self) -> Duration {
+        self.started.elapsed()
+    }
+
     /// Whether the process has yet to send its first message.
     pub(super) fn is_starting(&self) -> bool {
         !self.multiplexer.has_sent_message()
@@ -153,14 +166,14 @@ impl Process {
         body: &[u8],
         message: &Message<'_>,
         sent: &mut bool,
-    ) -> Result<Option<StdioBody>, String> {
+    ) -> Result<Option<StdioBody>, ProcessFault> {
         let backlog_permit = self.backlog.clone().acquire_owned().await.ok();
         let (splices, registration) = self.multiplexer.register(message)?;
         let response_body = registration
             .map(|call| StdioBody::streaming(self.clone(), Some(call.upstream_id), call.receiver));
         self.input
             .send(Input::message(splices.apply(body), backlog_permit))
-            .map_err(|_| "its process has exited")?;
+            .map_err(|_| self.multiplexer.exit_fault())?;
         *sent = true;
         Ok(response_body)
     }
@@ -181,21 +194,32 @@ impl Supervisor {
         receiver: mpsc::UnboundedReceiver<Input>,
     ) {
         let exit_cause = self.serve(stdin, stdout, receiver).await;
-        self.multiplexer.close();
+        let was_probed = self.multiplexer.awaits_first_discovery();
+        self.multiplexer.close(exit_cause.is_none());
         let status = terminate(self.child, self.group).await;
         drop(self.permit);
-        if let Some(exit_cause) = exit_cause {
-            let advice = if self.is_confined {
-                CONFINED_ADVICE
-            } else {
-                ""
-            };
-            tracing::warn!(
-                server = self.server,
+        let Some(exit_cause) = exit_cause else { return };
+        let code = status.and_then(|status| status.code());
+        let status = status.map(|status| status.to_string());
+        let server = self.server;
+        if was_probed && code != Some(NOT_FOUND_STATUS) {
+            tracing::info!(
+                server,
                 status,
-                "a server's process ended: {exit_cause}; `stderr: true` shows what it prints{advice}"
+                "a server's process exited before it answered server/discover, as some older servers do"
             );
+            return;
         }
+        let advice = match code {
+            Some(NOT_FOUND_STATUS) => NOT_FOUND_ADVICE,
+            _ if self.is_confined => CONFINED_ADVICE,
+            _ => "",
+        };
+        tracing::warn!(
+            server,
+            status,
+            "a server's process ended: {exit_cause}; `stderr: true` shows what it prints{advice}"
+        );
     }
 
     /// Moves messages both ways, and then closes both pipes. Returns why the process ended, unless
@@ -225,63 +249,8 @@ impl Supervisor {
     }
 }
 
-/// Returns the child, and the bytes that must come first on its input.
-fn spawn(config: &StdioUpstream, protected: &ProtectedFiles) -> Result<(Child, Vec<u8>), String> {
-    let program = find_program(config).map_err(|error| error.to_string())?;
-    let (mut command, first_input) = if config.is_confined {
-        let (command, launch) = confined_command(program, config, protected)?;
-        (Command::from(command), launch)
-    } else {
-        (unconfined_command(program, config), Vec::new())
-    };
-    let stderr = if config.shows_stderr {
-        Stdio::inherit()
-    } else {
-        Stdio::null()
-    };
-    ProcessGroup::prepare();
-    let child = command
-        .current_dir(&config.folder)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(stderr)
-        .process_group(0)
-        .spawn()
-        .map_err(|error| error.to_string())?;
-    Ok((child, first_input))
-}
-
-fn unconfined_command(program: PathBuf, config: &StdioUpstream) -> Command {
-    let mut command = Command::new(program);
-    command
-        .args(&config.arguments)
-        .env_clear()
-        .envs(config.environment.iter().cloned());
-    command
-}
-
-/// The child gets no PATH unless it is given one. Its program is then looked for in the gateway's.
-fn find_program(config: &StdioUpstream) -> io::Result<PathBuf> {
-    if config.program.contains('/') {
-        let program = std::path::absolute(config.folder.join(&config.program))?;
-        rustix::fs::access(&program, rustix::fs::Access::EXEC_OK)?;
-        return Ok(program);
-    }
-    let search_path = match config.environment.iter().find(|(name, _)| name == "PATH") {
-        Some((_, given)) => OsString::from(given),
-        None => std::env::var_os("PATH").unwrap_or_default(),
-    };
-    for folder in std::env::split_paths(&search_path) {
-        let program = folder.join(&config.program);
-        if program.is_file() {
-            return std::path::absolute(program);
-        }
-    }
-    Err(io::Error::other("it is not on the PATH"))
-}
-
 /// Waits for the child to exit, with SIGTERM and then SIGKILL if need be. Returns its exit status.
-async fn terminate(mut child: Child, group: ProcessGroup) -> Option<String> {
+async fn terminate(mut child: Child, group: ProcessGroup) -> Option<ExitStatus> {
     for signal in [Signal::TERM, Signal::KILL] {
         if tokio::time::timeout(GRACE_PERIOD, child.wait())
             .await
@@ -291,5 +260,5 @@ async fn terminate(mut child: Child, group: ProcessGroup) -> Option<String> {
         }
         group.signal(signal);
     }
-    child.wait().await.ok().map(|status| status.to_string())
+    child.wait().await.ok()
 }
