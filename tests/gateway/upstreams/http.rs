@@ -42,6 +42,12 @@ async fn a_redirect_is_followed_only_within_the_servers_origin() {
             (&*response.reason(), response.header("location")),
             (reason, None)
         );
+        if reason != "ok" {
+            assert_has(
+                &response.refusal(),
+                json!({ "status": status, "sent": status == 303 }),
+            );
+        }
         assert_eq!(env.upstream.received_requests().len() - before, requests);
     }
     assert_eq!(elsewhere.received_requests().len(), 0);

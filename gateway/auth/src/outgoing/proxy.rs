@@ -9,8 +9,9 @@ use mcp_pep_common::text::error_chain;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use url::Url;
 
-/// `reqwest` has no type or status for a 407 to its `CONNECT`, only this text.
+/// `reqwest` has no type for a refused `CONNECT`. It has one text for a 407, and one for all others.
 const REQWEST_407: &str = "proxy authorization required";
+const REQWEST_OTHER_STATUS: &str = "tunnel error: unsuccessful";
 
 /// A proxy. Formatting it never shows the user name or the password.
 #[derive(Clone, PartialEq, Eq)]
@@ -94,13 +95,10 @@ impl Proxy {
 
     /// Says that the proxy itself refused a request.
     pub fn describe_refusal(&self, status: StatusCode) -> String {
-        let remedy = match (status, &self.credentials) {
-            (StatusCode::PROXY_AUTHENTICATION_REQUIRED, Some(_)) => {
-                "; check the user name and the password in its URL"
-            }
-            (StatusCode::PROXY_AUTHENTICATION_REQUIRED, None) => {
-                "; add a user name and a password to its URL"
-            }
+        // Tinyproxy answers a wrong password with 401.
+        let remedy = match (status.as_u16(), &self.credentials) {
+            (401 | 407, Some(_)) => "; check the user name and the password in its URL",
+            (401 | 407, None) => "; add a user name and a password to its URL",
             _ => "",
         };
         format!("the proxy {self} answered {status}{remedy}")
@@ -111,6 +109,12 @@ impl Proxy {
         let cause = error_chain(error);
         if cause.contains(REQWEST_407) {
             return self.describe_refusal(StatusCode::PROXY_AUTHENTICATION_REQUIRED);
+        }
+        if cause.contains(REQWEST_OTHER_STATUS) {
+            return format!(
+                "the proxy {self} refused the tunnel; check its password, and that it allows \
+                 and can reach the host"
+            );
         }
         format!("through the proxy {self}: {cause}")
     }

@@ -73,7 +73,8 @@ impl HttpTransport {
         if let Some(query) = &call.head.query {
             redirect = Some(Box::new(self.target_with_query(query)?));
         }
-        for _ in 0..=MAX_REDIRECTS {
+        let mut redirects = 0;
+        loop {
             let (url, address) = match redirect.as_deref() {
                 Some((url, address)) => (url, address),
                 None => (&self.url, &self.address),
@@ -84,10 +85,13 @@ impl HttpTransport {
             if !response.status().is_redirection() {
                 return self.check_response(response);
             }
+            if redirects == MAX_REDIRECTS {
+                return Err(self.refuse_redirect(&response));
+            }
+            redirects += 1;
             redirect = Some(Box::new(self.redirect_target(url, &response)?));
             *sent = false;
         }
-        Err(self.unusable(false, "it redirects again and again"))
     }
 
     /// The first try leaves a copy of its headers in `saved_headers`, for any later one.
@@ -162,19 +166,16 @@ impl HttpTransport {
         from: &Url,
         response: &Response<HttpBody>,
     ) -> Result<(Url, Address), BackendError> {
-        let answer = NotMcp::of(response.status(), response.headers());
+        let may_have_run = NotMcp::of(response.status(), response.headers()).sent;
         let target = || {
             let location = response.headers().get(LOCATION)?.to_str().ok()?;
             let url = from.join(location).ok()?;
             let address = Address::new(&url, &self.host)?;
             // Under a `Host` override, the server names itself by that host.
             let is_same_server = url.origin() == self.url.origin() || address.has_origin_of(&url);
-            (is_same_server && !answer.sent).then_some((url, address))
+            (is_same_server && !may_have_run).then_some((url, address))
         };
-        let Some(found) = target() else {
-            answer.log(&self.server, response.headers().get(SERVER));
-            return Err(BackendError::NotMcp(answer));
-        };
+        let found = target().ok_or_else(|| self.refuse_redirect(response))?;
         if !self.has_logged_redirect.swap(true, Ordering::Relaxed) {
             tracing::info!(
                 server = self.server,
@@ -182,6 +183,12 @@ impl HttpTransport {
             );
         }
         Ok(found)
+    }
+
+    fn refuse_redirect(&self, response: &Response<HttpBody>) -> BackendError {
+        let answer = NotMcp::of(response.status(), response.headers());
+        answer.log(&self.server, response.headers().get(SERVER));
+        BackendError::NotMcp(answer)
     }
 
     fn check_response(

@@ -171,6 +171,29 @@ async fn keys_tokens_servers_the_webhook_and_spans_pass_a_proxy_with_a_password(
 }
 
 #[tokio::test]
+async fn the_consoles_sign_in_passes_the_proxy() {
+    let mut network = Network::new(ALLOW_ALL, Tunnels::Allowed).await;
+    let provider = MockServer::start().await;
+    let issuer = network.https(&provider, "login.test").await;
+    let discovery = json!({
+        "issuer": issuer,
+        "authorization_endpoint": format!("{issuer}/authorize"),
+        "token_endpoint": format!("{issuer}/token"),
+    });
+    provider.respond_with(move |_| json_reply(200, discovery.clone()));
+    // The keys are on loopback, so only the sign-in has a reason to use the proxy.
+    let keys = format!("{}/keys", network.env.issuer.url());
+    network.env.config["issuers"] = json!([{ "issuer": issuer, "jwks_url": keys }]);
+    network.env.config["console"] = json!({ "client_id": "console" });
+    let gateway = network
+        .start(&[("HTTPS_PROXY", &network.proxy.url())])
+        .await;
+    let response = gateway.get("/console/sign-in").await;
+    assert_says(response.header("location").unwrap(), &[&issuer]);
+    assert_eq!(network.proxy.passed(), ["CONNECT login.test"]);
+}
+
+#[tokio::test]
 async fn the_variables_are_read_as_other_programs_read_them() {
     let mut network = Network::new(ALLOW_ALL, Tunnels::Allowed).await;
     let origin = network.env.upstream.origin.clone();
@@ -286,6 +309,11 @@ async fn where_tunnels_are_refused_only_plain_http_is_forwarded() {
         json!({ "status": 403, "sent": false }),
     );
     assert_eq!(network.env.upstream.received_requests().len(), 3);
+
+    network.env.config["issuers"][0]["jwks_url"] = json!(secure);
+    let gateway = network.start(&[("ALL_PROXY", &url)]).await;
+    let line = gateway.wait_for_log("refused the tunnel").await;
+    assert_says(&line, &[&network.proxy.address]);
 }
 
 #[tokio::test]
