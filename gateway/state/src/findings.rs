@@ -115,9 +115,9 @@ impl Findings {
     }
 
     /// Whether other replicas must learn of this finding. They refuse a tool or prompt that is not
-    /// pinned anyway. A new template matters to all, since it makes them refuse the URIs it matches.
+    /// pinned anyway. A new template or skill matters to all, since they must refuse its URIs.
     fn needs_sharing(&self, section: Section, name: &str) -> bool {
-        section == Section::Templates || self.is_pinned(section, name)
+        matches!(section, Section::Templates | Section::Skills) || self.is_pinned(section, name)
     }
 
     async fn save(&self, store: &Store) -> Result<(), StoreError> {

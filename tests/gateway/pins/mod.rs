@@ -8,4 +8,5 @@ mod order;
 mod pin_command;
 mod server_changes;
 mod session_tools;
+mod skills;
 mod validate_rules;

@@ -36,6 +36,7 @@ members! {
         pub tool: Option<Text>,
         pub prompt: Option<Text>,
         pub template: Option<Text>,
+        pub skill: Option<Text>,
         pub change: Text,
         pub pins: Text,
     }

@@ -153,7 +153,7 @@ fn the_manual_lists_the_members_of_the_other_types() {
         ("pins", "server pins approved_by approved_at"),
         (
             "definition_changed",
-            "server kind tool prompt template change pins",
+            "server kind tool prompt template skill change pins",
         ),
         ("team_file_broken", "server serving"),
         ("file_displaced", "file how through"),

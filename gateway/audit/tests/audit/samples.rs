@@ -62,6 +62,7 @@ impl Samples<'_> {
                 tool: self.optional_text(),
                 prompt: self.optional_text(),
                 template: self.optional_text(),
+                skill: self.optional_text(),
                 change: self.text(),
                 pins: self.text(),
             }),

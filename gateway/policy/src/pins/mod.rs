@@ -26,10 +26,11 @@ pub enum Section {
     Tools,
     Prompts,
     Templates,
+    Skills,
 }
 
 impl Section {
-    pub const ALL: [Self; 3] = [Self::Tools, Self::Prompts, Self::Templates];
+    pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Templates, Self::Skills];
 
     /// Its key in a list's result, and in a lock file.
     pub fn key(self) -> &'static str {
@@ -37,14 +38,15 @@ impl Section {
             Self::Tools => "tools",
             Self::Prompts => "prompts",
             Self::Templates => "resourceTemplates",
+            Self::Skills => "skills",
         }
     }
 
     pub fn name_key(self) -> &'static str {
-        if self == Self::Templates {
-            "uriTemplate"
-        } else {
-            "name"
+        match self {
+            Self::Tools | Self::Prompts => "name",
+            Self::Templates => "uriTemplate",
+            Self::Skills => "uri",
         }
     }
 
@@ -86,8 +88,9 @@ pub struct Pins {
     tools: BTreeMap<String, Definition>,
     prompts: BTreeMap<String, Definition>,
     templates: BTreeMap<String, Definition>,
-    /// The indexes of tools, prompts and templates. Each is built when a glob first needs it.
-    name_indexes: [OnceLock<NameIndex>; 3],
+    skills: BTreeMap<String, Definition>,
+    /// The indexes of the sections. Each is built when a glob first needs it.
+    name_indexes: [OnceLock<NameIndex>; 4],
 }
 
 impl Pins {
@@ -113,6 +116,7 @@ impl Pins {
             let key = section.key();
             let entries = match root.get(key) {
                 Some(entries) if entries.kind() == JsonKind::Object => entries,
+                None if section == Section::Skills => continue,
                 _ => return Err(fail(&format!("`{key}` is missing"))),
             };
             for (_, entry) in entries.members() {
@@ -150,6 +154,7 @@ impl Pins {
             Section::Tools => &mut self.tools,
             Section::Prompts => &mut self.prompts,
             Section::Templates => &mut self.templates,
+            Section::Skills => &mut self.skills,
         }
     }
 
@@ -158,6 +163,7 @@ impl Pins {
             Section::Tools => &self.tools,
             Section::Prompts => &self.prompts,
             Section::Templates => &self.templates,
+            Section::Skills => &self.skills,
         }
     }
 
@@ -181,11 +187,12 @@ impl Pins {
     }
 
     fn name_index(&self, section: Section) -> &NameIndex {
-        let [tools, prompts, templates] = &self.name_indexes;
+        let [tools, prompts, templates, skills] = &self.name_indexes;
         let index = match section {
             Section::Tools => tools,
             Section::Prompts => prompts,
             Section::Templates => templates,
+            Section::Skills => skills,
         };
         index.get_or_init(|| NameIndex::of(self.section(section).keys()))
     }
@@ -228,6 +235,9 @@ impl Pins {
             members.push(format!("\"instructions\": {}", indented(&quoted(text))));
         }
         for section in Section::ALL {
+            if section == Section::Skills && self.skills.is_empty() {
+                continue;
+            }
             let entries: Vec<_> = self
                 .section(section)
                 .iter()
@@ -252,4 +262,12 @@ impl Pins {
 pub fn template_matches(template: &str, uri: &Uri) -> bool {
     Pattern::of_server_template(template)
         .is_some_and(|pattern| pattern.matches_any_spelling(Target::Resource(uri)))
+}
+
+/// Whether a server might serve `uri` as a file of the skill whose `SKILL.md` is at `skill`.
+pub fn skill_contains(skill: &str, uri: &Uri) -> bool {
+    match skill.strip_suffix("/SKILL.md") {
+        Some(folder) => template_matches(&format!("{folder}/*"), uri),
+        None => template_matches(skill, uri),
+    }
 }

@@ -85,8 +85,8 @@ impl Sorter {
     fn role_of(role: Role, object: Value<'_>, key: &str) -> (Role, bool) {
         match (role, key) {
             (Role::Definition, "inputSchema" | "outputSchema") => (Role::Schema, false),
-            // A prompt's arguments are passed by name.
-            (Role::Definition, "arguments") => (Role::Data, true),
+            // A prompt's arguments are passed by name, and a skill's files are found by URI.
+            (Role::Definition, "arguments" | "resources") => (Role::Data, true),
             (Role::Definition, "icons" | "annotations" | "_meta" | "tags") => {
                 (Role::Metadata, true)
             }

@@ -74,3 +74,32 @@ fn a_deny_matches_either_spelling() {
         assert_eq!(read(&policy, "", "r://a/e%2Fc"), "allowed by a");
     }
 }
+
+#[test]
+fn no_value_of_a_variable_leaves_its_folder_or_enters_a_denied_one() {
+    const PIECES: [&str; 9] = ["", "%2F", "%2f", "%252F", "%5C", ".", "%2e", "KEY", "x"];
+    let policy = rules(&[
+        "name: a, effect: allow, resources: 'r://a/{name}'",
+        "name: d, effect: deny, resources: 'r://a/key/*'",
+    ]);
+    let mut values = vec![String::new()];
+    for _ in 0..4 {
+        let extend = |value: &String| PIECES.map(|piece| format!("{value}{piece}"));
+        values = values.iter().flat_map(extend).collect();
+    }
+    values.retain(|value| {
+        let uri = format!("r://a/{value}");
+        mcp_pep_policy::Uri::parse(&uri).is_ok() && read(&policy, "", &uri) == "allowed by a"
+    });
+    assert!(values.iter().any(|value| value == "x%2FKEY"));
+    for value in values {
+        let path = value.to_lowercase().replace("%25", "%").replace("%2e", ".");
+        let path = path.replace("%2f", "/").replace("%5c", "/");
+        let mut segments = path.split('/');
+        assert!(
+            !segments.any(|segment| ["", ".", ".."].contains(&segment)),
+            "{value}"
+        );
+        assert!(!path.starts_with("key/"), "{value}");
+    }
+}

@@ -12,13 +12,14 @@ use tokio::time::timeout;
 
 use super::{Backend, ClientSession, Principal};
 use crate::clearance::OwnMethod;
+use crate::error::ProcessFault;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// An older server may say nothing at all to a method that it does not know.
 const SECOND_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Likewise for a list that the server did not announce.
 const UNANNOUNCED_LIST_TIMEOUT: Duration = Duration::from_secs(3);
-/// A list of prompts or templates that takes longer must not use up the time for the tools.
+/// Any other list that takes longer must not use up the time for the tools.
 const SECONDARY_LIST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PAGES: usize = 1000;
 /// Some servers give a new cursor with every page, also past the end of the list.
@@ -30,7 +31,7 @@ const TIMED_OUT: &str = "it did not answer in time";
 pub struct Catalog {
     pub instructions: Vec<String>,
     pub entries: Vec<CatalogEntry>,
-    /// The lists of prompts or templates that the server announces and that failed, with the cause.
+    /// The lists other than that of tools that the server announces and that failed, with the cause.
     pub unread: Vec<(Section, String)>,
     /// A sentence for each flaw in a list that did not stop the reading.
     pub flaws: Vec<String>,
@@ -44,26 +45,45 @@ pub struct CatalogEntry {
     pub is_stateless: bool,
 }
 
+pub(super) struct CatalogError {
+    /// This is for the log, or for the operator who runs `pin`.
+    pub(super) cause: String,
+    /// Why a stdio server made no handshake, which its callers may be told.
+    pub(super) process_fault: Option<ProcessFault>,
+}
+
+impl From<String> for CatalogError {
+    fn from(cause: String) -> Self {
+        Self {
+            cause,
+            process_fault: None,
+        }
+    }
+}
+
 impl Catalog {
     /// `token` is a caller's, for a server whose credential comes from an exchange.
     pub async fn read(backend: &Backend, token: Option<&str>) -> Result<Self, String> {
-        Self::read_as(backend, Principal::Gateway(token.map(str::as_bytes))).await
+        let principal = Principal::Gateway(token.map(str::as_bytes));
+        Self::read_as(backend, principal)
+            .await
+            .map_err(|error| error.cause)
     }
 
     pub(super) async fn read_as(
         backend: &Backend,
         principal: Principal<'_>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, CatalogError> {
         let catalog = timeout(TIMEOUT, Self::read_each_revision(backend, principal)).await;
         backend.upstream.stop_processes(&Owner::GATEWAY);
-        catalog.unwrap_or_else(|_| Err(TIMED_OUT.into()))
+        catalog.unwrap_or_else(|_| Err(TIMED_OUT.to_owned().into()))
     }
 
     /// Tries the newest allowed revision with sessions, and then the newest without.
     async fn read_each_revision(
         backend: &Backend,
         principal: Principal<'_>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, CatalogError> {
         let allowed = backend
             .settings
             .protocol_versions
@@ -93,7 +113,11 @@ impl Catalog {
                     session.close().await;
                 }
                 Err(cause) => {
-                    first_cause.get_or_insert(cause);
+                    let process_fault = session.process_fault;
+                    first_cause.get_or_insert(CatalogError {
+                        cause,
+                        process_fault,
+                    });
                 }
             }
         }
@@ -117,14 +141,20 @@ impl Catalog {
             self.instructions.push(text.into_owned());
         }
         for section in Section::ALL {
-            let capability = match section {
-                Section::Templates => "resources",
-                _ => section.key(),
+            let capability: &[&str] = match section {
+                Section::Templates => &["resources"],
+                Section::Skills => &["extensions", "io.modelcontextprotocol/skills"],
+                _ => &[section.key()],
             };
             let is_announced = handshake
                 .root()
-                .at(&["result", "capabilities", capability])
+                .at(&["result", "capabilities"])
+                .and_then(|capabilities| capabilities.at(capability))
                 .is_some_and(|settings| settings.kind() != Kind::Null);
+            // An older server may exit on a method of an extension that it lacks.
+            if section == Section::Skills && !is_announced {
+                continue;
+            }
             let limit = match section {
                 _ if !is_announced => UNANNOUNCED_LIST_TIMEOUT,
                 Section::Tools => TIMEOUT,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use mcp_pep_audit::record::{DefinitionChanged, Record, Text};
 use mcp_pep_common::text::truncated;
-use mcp_pep_policy::pins::{Pins, Section, template_matches};
+use mcp_pep_policy::pins::{Pins, Section, skill_contains, template_matches};
 use mcp_pep_policy::{Denial, Target, Uri};
 use mcp_pep_state::findings::Findings;
 use mcp_pep_wire::Subject;
@@ -44,7 +44,8 @@ pub(crate) struct PinVerifier {
 #[derive(Clone, Copy)]
 struct Check {
     began: Instant,
-    succeeded: bool,
+    /// What calls are told if the check failed.
+    failure: Option<BackendError>,
 }
 
 impl PinVerifier {
@@ -125,6 +126,7 @@ impl PinVerifier {
             Some((Section::Tools, _)) => record.tool = recorded_name,
             Some((Section::Prompts, _)) => record.prompt = recorded_name,
             Some((Section::Templates, _)) => record.template = recorded_name,
+            Some((Section::Skills, _)) => record.skill = recorded_name,
             None => {}
         }
         services.trail.append(&Record::DefinitionChanged(record));
@@ -143,22 +145,37 @@ impl PinVerifier {
         let has_changed = match target {
             Target::Tool(name) => self.findings.contains(Section::Tools, name),
             Target::Prompt(name) => self.findings.contains(Section::Prompts, name),
-            Target::Resource(uri) => self.findings.any(Section::Templates, |template| {
-                template_matches(template, uri)
-            }),
+            Target::Resource(uri) => {
+                self.findings.any(Section::Templates, |template| {
+                    template_matches(template, uri)
+                }) || self.is_in_changed_skill(uri)
+            }
             Target::Method(_) => false,
         };
         refuse_if(has_changed)
     }
 
-    /// Refuses a prompt or a template's resource whose list could not be compared.
+    /// A lock file with no skills may be from before they were pinned. A skill's files then stay
+    /// the plain resources that they were.
+    fn is_in_changed_skill(&self, uri: &Uri) -> bool {
+        !self.pins.section(Section::Skills).is_empty()
+            && self
+                .findings
+                .any(Section::Skills, |skill| skill_contains(skill, uri))
+    }
+
+    /// Refuses a prompt, or a resource of a template or a skill, whose list could not be compared.
     pub(crate) fn check_compared(&self, target: Target<'_>) -> Result<(), BackendError> {
         let is_unread = |section| self.unread.read().contains(&section);
         let is_uncompared = match target {
             Target::Prompt(_) => is_unread(Section::Prompts),
-            Target::Resource(uri) if is_unread(Section::Templates) => {
+            Target::Resource(uri) => {
                 let mut templates = self.pins.section(Section::Templates).keys();
-                templates.any(|template| template_matches(template, uri))
+                let mut skills = self.pins.section(Section::Skills).keys();
+                (is_unread(Section::Templates)
+                    && templates.any(|template| template_matches(template, uri)))
+                    || (is_unread(Section::Skills)
+                        && skills.any(|skill| skill_contains(skill, uri)))
             }
             _ => false,
         };
@@ -224,12 +241,14 @@ impl PinVerifier {
         // One check serves all the calls that waited for it. Otherwise a server that often tells
         // of changes would queue them.
         let last_check = *self.last_check.lock();
-        if let Some(Check { began, succeeded }) = last_check {
-            if succeeded && began >= arrived {
+        if let Some(Check { began, failure }) = last_check {
+            if failure.is_none() && began >= arrived {
                 return Ok(());
             }
-            if !succeeded && began + RETRY_DELAY > arrived {
-                return Err(BackendError::Unavailable { sent: false });
+            if let Some(failure) = failure
+                && began + RETRY_DELAY > arrived
+            {
+                return Err(failure);
             }
         }
         self.findings
@@ -249,7 +268,7 @@ impl PinVerifier {
             interval = interval.min(UNREAD_RETRY_DELAY);
         }
         let is_due = last_check.is_some_and(|check| check.began.elapsed() >= interval);
-        let has_failed = last_check.is_some_and(|check| !check.succeeded);
+        let has_failed = last_check.is_some_and(|check| check.failure.is_some());
         let principal = Principal::Gateway(None);
         if backend.settings.credential.needs_callers_token() {
             if is_due {
@@ -298,23 +317,21 @@ impl PinVerifier {
                 }
                 self.note_unread(catalog);
             }
-            Err(cause) => {
+            Err(error) => {
                 tracing::warn!(
                     server = self.server,
-                    cause,
+                    cause = error.cause,
                     "cannot compare the server with its pins, so its calls are refused"
                 );
                 self.invalidate();
             }
         }
-        *self.last_check.lock() = Some(Check {
-            began,
-            succeeded: catalog.is_ok(),
+        let failure = catalog.err().map(|error| match error.process_fault {
+            Some(fault) => BackendError::Process { sent: false, fault },
+            None => BackendError::Unavailable { sent: false },
         });
-        match catalog {
-            Ok(_) => Ok(()),
-            Err(_) => Err(BackendError::Unavailable { sent: false }),
-        }
+        *self.last_check.lock() = Some(Check { began, failure });
+        failure.map_or(Ok(()), Err)
     }
 }
 

@@ -19,7 +19,7 @@ use serde_json::json;
 use super::{Backend, BackendCaller, Principal};
 use crate::clearance::{OwnMessage, OwnMethod};
 use crate::cookies::{self, Cookies};
-use crate::error::BackendError;
+use crate::error::{BackendError, ProcessFault};
 use crate::not_mcp::is_html;
 use crate::refusal::Refusal;
 use crate::settings::Feature;
@@ -43,6 +43,8 @@ pub(crate) struct ClientSession<'a> {
     stateless: bool,
     next_id: u64,
     bytes_read: usize,
+    /// Why a stdio server's process last failed a message.
+    pub(super) process_fault: Option<ProcessFault>,
 }
 
 impl<'a> ClientSession<'a> {
@@ -56,6 +58,7 @@ impl<'a> ClientSession<'a> {
             stateless: false,
             next_id: 0,
             bytes_read: 0,
+            process_fault: None,
         }
     }
 
@@ -182,12 +185,11 @@ impl<'a> ClientSession<'a> {
             cookies::set_header(&mut headers, &name, value);
         }
         let cleared = message.clear(headers, self.owner, self.stateless);
-        let response = self
-            .backend
-            .upstream
-            .send(cleared, &mut false)
-            .await
-            .map_err(describe)?;
+        let response = self.backend.upstream.send(cleared, &mut false).await;
+        if let Err(BackendError::Process { fault, .. }) = response {
+            self.process_fault = Some(fault);
+        }
+        let response = response.map_err(describe)?;
 
         let (head, body) = response.into_parts();
         if let Some(session) = head.headers.get(&mirror::SESSION_ID) {

@@ -37,6 +37,7 @@ impl OwnMethod {
             Self::List(Section::Tools) => "tools/list",
             Self::List(Section::Prompts) => "prompts/list",
             Self::List(Section::Templates) => "resources/templates/list",
+            Self::List(Section::Skills) => "skills/list",
         }
     }
 }

@@ -89,3 +89,19 @@ async fn a_full_server_names_the_limit() {
         gateway.wait_for_log(&setting).await;
     }
 }
+
+#[tokio::test]
+async fn a_call_that_waits_for_the_check_of_the_pins_gets_the_cause_too() {
+    let settings = json!({ "command": ["no-such-program"], "pins": "s.lock.json" });
+    let env = scripted_env(settings).await;
+    let lock = json!({
+        "version": 1, "approved_by": "reviewer", "approved_at": "2026-01-01T00:00:00Z",
+        "tools": { "any": tool_definition("any", json!({})) }, "prompts": {}, "resourceTemplates": {},
+    });
+    env.write("s.lock.json", lock.to_string());
+    let gateway = env.start().await;
+    for _ in 0..2 {
+        let call = env.agent(&gateway, json!({})).call("any", json!({})).await;
+        assert_says(&call.body, &["`command` was not found", r#""sent":false"#]);
+    }
+}

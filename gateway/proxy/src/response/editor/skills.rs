@@ -2,6 +2,7 @@
 //! its files by its own.
 
 use mcp_pep_policy::Denial;
+use mcp_pep_policy::pins::Section;
 use mcp_pep_wire::answer::lookalike_in;
 use mcp_pep_wire::json::{Kind, Splices, Value};
 use mcp_pep_wire::watched::ResultKey;
@@ -49,10 +50,18 @@ impl Editor<'_> {
             .get("uri")
             .and_then(Value::text)
             .ok_or(Denial::NOT_GRANTED)?;
+        // Every entry is compared with its pin, also one that this caller would not be shown.
+        let is_pinned =
+            request.backend().pins.as_ref().is_none_or(|pins| {
+                pins.admits(request.services(), Section::Skills, &uri, skill.raw())
+            });
         if !request.policy().lists_resource(&self.context, &uri)
             || lookalike_in(skill, &["uri", FILES]).is_some()
         {
             return Err(Denial::NOT_GRANTED);
+        }
+        if !is_pinned {
+            return Err(Denial::DefinitionChanged);
         }
         Ok(())
     }
