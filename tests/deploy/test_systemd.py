@@ -1,9 +1,11 @@
 """The unit, judged by systemd-analyze, and its commands as plain processes."""
 
+import json
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -26,6 +28,44 @@ def unit(tmp_path):
 def commands(unit, key, pid=0):
     lines = re.findall(rf"(?m)^{key}=(.*)", unit.read_text())
     return [shlex.split(line.replace("$MAINPID", str(pid))) for line in lines]
+
+
+def system_calls(name):
+    """The calls in one of systemd's groups, or the one call of this name."""
+    if not name.startswith("@"):
+        return {name}
+    members = re.findall(r"(?m)^ +([@\w-]+)$", run("systemd-analyze", "syscall-filter", name))
+    return set().union(*map(system_calls, members))
+
+
+def allowed_system_calls(unit):
+    allowed = system_calls("@default")
+    for line in re.findall(r"(?m)^SystemCallFilter=(.*)", unit.read_text()):
+        calls = set().union(*map(system_calls, line.removeprefix("~").split()))
+        allowed = allowed - calls if line.startswith("~") else allowed | calls
+    return allowed
+
+
+def test_a_signing_key_is_added_under_the_units_system_call_filter(unit, tmp_path):
+    allowed = allowed_system_calls(unit)
+    assert "fchown" not in allowed
+    shutil.copy(ROOT / "policies/finance.yaml", tmp_path)
+    public, admin, issuer, server = (f"127.0.0.1:{port}" for port in free_ports(4))
+    substitutions = {
+        "127.0.0.1:8080": public,
+        "127.0.0.1:9090": admin,
+        "127.0.0.1:8002": server,
+        "https://login.example.com": f"http://{issuer}",
+        "/var/lib/mcp-pep": tmp_path / "state",
+    }
+    config = replaced((DEPLOY / "systemd/gateway.yaml").read_text(), substitutions)
+    (tmp_path / "gateway.yaml").write_text(config + "    credential: { mint: { alg: RS256 } }\n")
+
+    confined = [sys.executable, ROOT / "tests/deploy/seccomp_exec.py", ",".join(allowed)]
+    with Process(confined + commands(unit, "ExecStart")[0], tmp_path / "gateway.log") as gateway:
+        gateway.wait_for_event("listening")
+        keys = json.loads(fetch(f"http://{public}/.well-known/jwks.json")[1])["keys"]
+        assert "RS256" in {key["alg"] for key in keys}
 
 
 def test_the_unit_is_valid_and_confined(unit):

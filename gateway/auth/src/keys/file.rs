@@ -81,7 +81,11 @@ impl KeysFile {
         if let Some(old) = replaces {
             // The owner, group and mode are copied, because root may rotate the keys of a gateway
             // that reads them as their owner or through their group.
-            fchown(&temp_file, Some(old.uid()), Some(old.gid()))?;
+            let new = temp_file.as_file().metadata()?;
+            // A sandbox such as the systemd unit's forbids the call, even if it changes nothing.
+            if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
+                fchown(&temp_file, Some(old.uid()), Some(old.gid()))?;
+            }
             temp_file.as_file().set_permissions(old.permissions())?;
             temp_file.persist(path)?;
         } else {
