@@ -182,6 +182,10 @@ async fn settings_that_cannot_work_do_not_load() {
             json!({ "client_secret": null, "private_key_file": "key.pem", "alg": "RS384" }),
             "for that `alg`",
         ),
+        (
+            json!({ "client_secret": null, "private_key_file": "key.pem", "assertion_audience": "issuer" }),
+            "issuer identifier",
+        ),
         (json!({ "on_behalf_of": true }), "belongs under `exchange`"),
         (json!({ "token_url": "http://login.test/token" }), "https"),
     ] {
@@ -239,4 +243,32 @@ async fn none_sends_nothing() {
         ["authorization", "cookie"].map(|name| env.upstream.last().header(name).is_some()),
         [false; 2]
     );
+}
+
+#[tokio::test]
+async fn an_assertion_names_the_issuer_where_that_is_set() {
+    let issuer = "https://login.test";
+    let client = json!({ "client_secret": null, "private_key_file": "key.pem", "assertion_audience": issuer });
+    let (mut env, endpoint) = with_client(client.clone(), 0).await;
+    let key = rcgen::KeyPair::generate().unwrap();
+    env.write("key.pem", key.serialize_pem());
+    let introspection = MockServer::start().await;
+    let answer = env.claims(json!({ "active": true }));
+    introspection.respond_with(move |_| json_reply(200, answer.clone()));
+    let settings = json!({ "url": introspection.origin, "client_id": "gateway" });
+    env.config["issuers"][0]["introspection"] = merged(settings, &client);
+    let gateway = env.start().await;
+    let mut agent = env.agent(&gateway, json!({}));
+    agent.token = "opaque".to_owned();
+    assert_eq!(agent.call_reason("t").await, "ok");
+
+    let point = key.public_key_raw();
+    for request in [endpoint.last(), introspection.last()] {
+        let assertion = string_of(&form_fields(&request)["client_assertion"]);
+        let kid = jsonwebtoken::decode_header(&assertion).unwrap().kid;
+        let jwk = json!({ "kty": "EC", "kid": kid, "crv": "P-256", "x": base64url(&point[1..33]), "y": base64url(&point[33..]) });
+        let (header, claims) = verify_jwt(&assertion, json!({ "keys": [jwk] }));
+        assert_eq!(header.typ.as_deref(), Some("client-authentication+jwt"));
+        assert_eq!(claims["aud"], issuer);
+    }
 }

@@ -27,7 +27,12 @@ pub enum ClientAuthentication {
     /// `client_secret_post`, with the secret.
     Form(String),
     /// `private_key_jwt` (RFC 7523), as SMART Backend Services uses it.
-    Assertion(Box<Signer>),
+    Assertion {
+        signer: Box<Signer>,
+        /// The authorization server's issuer identifier, if that is to be the assertion's `aud`.
+        /// Otherwise the endpoint's URL is.
+        audience: Option<String>,
+    },
 }
 
 impl OAuthClient {
@@ -47,8 +52,8 @@ impl OAuthClient {
                 form.push(("client_id", &self.id));
                 form.push(("client_secret", secret));
             }
-            ClientAuthentication::Assertion(signer) => {
-                assertion = self.assertion(signer, url)?;
+            ClientAuthentication::Assertion { signer, audience } => {
+                assertion = self.assertion(signer, audience.as_deref(), url)?;
                 form.push(("client_id", &self.id));
                 form.push(("client_assertion_type", ASSERTION_TYPE));
                 form.push(("client_assertion", &assertion));
@@ -67,19 +72,30 @@ impl OAuthClient {
         http.send(build_request).await
     }
 
-    /// Signs a client assertion for one request to `audience`.
-    fn assertion(&self, signer: &Signer, audience: &Url) -> Result<String, &'static str> {
+    /// Signs a client assertion for one request to `endpoint`.
+    fn assertion(
+        &self,
+        signer: &Signer,
+        audience: Option<&str>,
+        endpoint: &Url,
+    ) -> Result<String, &'static str> {
+        // The revision of RFC 7523 that makes the issuer the audience also gives the assertion a
+        // type of its own. SMART and Entra, which want the endpoint, also want the type `JWT`.
+        let (audience, token_type) = match audience {
+            Some(issuer) if issuer != endpoint.as_str() => (issuer, "client-authentication+jwt"),
+            _ => (endpoint.as_str(), "JWT"),
+        };
         let now = Timestamp::now().as_second();
         let claims = serde_json::json!({
             "iss": self.id,
             "sub": self.id,
-            "aud": audience.as_str(),
+            "aud": audience,
             "jti": *unique_id(),
             "iat": now,
             "exp": now + ASSERTION_LIFETIME_SECONDS,
         });
         signer
-            .sign("JWT", &claims.to_string())
+            .sign(token_type, &claims.to_string())
             .ok_or("the assertion cannot be signed")
     }
 }

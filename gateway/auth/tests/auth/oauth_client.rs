@@ -79,7 +79,10 @@ async fn private_key_jwt_signs_a_new_assertion_for_each_request() {
     let server = MockServer::start().await;
     let key = signer("ES384", "client-key");
     let jwk = key.jwk.clone();
-    let client = client(ClientAuthentication::Assertion(Box::new(key)));
+    let client = client(ClientAuthentication::Assertion {
+        signer: Box::new(key),
+        audience: None,
+    });
     let request = post(&server, &client).await;
     assert_eq!(request.form["client_id"], "my:app");
     assert_eq!(

@@ -36,6 +36,7 @@ keys! {
         private_key_file: Text, "Or a PEM key, with which the client signs an assertion.";
         alg: Word(&ALGORITHMS), "The assertion's algorithm. Default: the usual one for the key.";
         key_id: Text, "The assertion's `kid`.";
+        assertion_audience: Text, "The issuer, as the assertion's `aud`. Default: the endpoint's URL.";
         cache: Duration = "30s", "How long an answer is believed.";
     }
     CLAIM_KEYS {

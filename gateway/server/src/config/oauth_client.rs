@@ -19,6 +19,7 @@ pub(super) fn read(
         ("client_auth", "client_secret"),
         ("alg", "private_key_file"),
         ("key_id", "private_key_file"),
+        ("assertion_audience", "private_key_file"),
     ] {
         if let (Some(key), None) = (fields.find_key(name)?, fields.find(needs)?) {
             return Err(key.problem(format!("`{name}` has no effect without `{needs}`")));
@@ -33,9 +34,10 @@ pub(super) fn read(
             ClientAuthentication::Form(secret.to_owned())
         }
         (Some(secret), None) => ClientAuthentication::Basic(secret.to_owned()),
-        (None, Some(node)) => {
-            ClientAuthentication::Assertion(assertion_signer(node, fields, files)?.into())
-        }
+        (None, Some(node)) => ClientAuthentication::Assertion {
+            signer: assertion_signer(node, fields, files)?.into(),
+            audience: fields.read("assertion_audience", assertion_audience)?,
+        },
         _ => {
             return Err(
                 id.problem("this client needs either `client_secret` or `private_key_file`")
@@ -46,6 +48,17 @@ pub(super) fn read(
         id: id.text()?.to_owned(),
         authentication,
     })
+}
+
+/// The text is kept as it is written, since a server compares it letter for letter.
+fn assertion_audience(node: &Node<'_>) -> Result<String, Problem> {
+    let text = node.text()?;
+    match url::Url::parse(text) {
+        Ok(_) => Ok(text.to_owned()),
+        Err(_) => Err(node.problem(
+            "expected the authorization server's issuer identifier, such as https://login.example.com",
+        )),
+    }
 }
 
 fn assertion_signer(
