@@ -1,5 +1,6 @@
 //! Logs, metrics and traces.
 
+mod collector_endpoint;
 mod log;
 mod metrics;
 mod spans;

@@ -6,11 +6,12 @@ use std::time::Duration;
 use mcp_pep_auth::outgoing::ProxySetting;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{Key, KeyValue};
-use opentelemetry_otlp::{ExporterBuildError, SpanExporter, WithHttpConfig};
+use opentelemetry_otlp::{ExporterBuildError, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{self, SdkTracer, SdkTracerProvider, SpanData};
 
+use super::endpoint;
 use super::export_client::ExportClient;
 
 pub(crate) struct Tracing {
@@ -24,21 +25,23 @@ impl Tracing {
     pub(crate) fn from_environment(
         proxy: &ProxySetting,
     ) -> Result<Option<Self>, ExporterBuildError> {
-        let variable = |name| {
-            std::env::var(name)
-                .ok()
-                .filter(|value| !value.is_empty())
-                .map(|value| value.to_lowercase())
-        };
+        let variable = |name| endpoint::variable(name).map(|value| value.to_lowercase());
         let exporter = variable("OTEL_TRACES_EXPORTER");
-        let has_endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-            .or(variable("OTEL_EXPORTER_OTLP_ENDPOINT"))
-            .is_some();
+        let url = endpoint::traces_url();
+        let has_endpoint = url != Ok(None);
         if variable("OTEL_SDK_DISABLED").as_deref() == Some("true")
             || !exporter.map_or(has_endpoint, |name| name.contains("otlp"))
         {
             return Ok(None);
         }
+        let url = match url {
+            Ok(url) => url,
+            Err(name) => {
+                // The value is not shown, since it may hold a password.
+                tracing::warn!("{name} is not an http or https URL, so no spans are exported");
+                return Ok(None);
+            }
+        };
         let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
             .or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
         if let Some(protocol) = protocol.filter(|protocol| protocol != "http/protobuf") {
@@ -54,10 +57,13 @@ impl Tracing {
         if detected.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
             resource = resource.with_service_name("mcp-pep");
         }
-        let exporter = SpanExporter::builder()
+        let mut builder = SpanExporter::builder()
             .with_http()
-            .with_http_client(ExportClient::new(proxy)?)
-            .build()?;
+            .with_http_client(ExportClient::new(proxy)?);
+        if let Some(url) = url {
+            builder = builder.with_endpoint(url);
+        }
+        let exporter = builder.build()?;
         let provider = SdkTracerProvider::builder()
             .with_batch_exporter(LoggingExporter {
                 exporter,

@@ -1,5 +1,6 @@
 //! Logs, metrics and traces. None of them ever holds a token, an argument or a result.
 
+mod endpoint;
 mod export;
 mod export_client;
 mod log;
