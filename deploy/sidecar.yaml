@@ -47,7 +47,7 @@ spec:
     metadata:
       labels: { app: finance }
     spec:
-      automountServiceAccountToken: false
+      automountServiceAccountToken: false   # only the gateway gets the token, from the volume below
       terminationGracePeriodSeconds: 40   # the sleep, limits.drain, and time to close the trail
       securityContext:
         runAsNonRoot: true
@@ -95,9 +95,18 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /etc/mcp-pep, readOnly: true }
             - { name: state, mountPath: /var/lib/mcp-pep }
+            - { name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
       volumes:
         - name: config
           configMap: { name: finance-gateway }
+        # For fetching the cluster's keys, if the cluster is an issuer.
+        - name: account
+          projected:
+            sources:
+              - serviceAccountToken: { path: token }
+              - configMap:
+                  name: kube-root-ca.crt
+                  items: [{ key: ca.crt, path: ca.crt }]
   # The keys, the store and the audit trail outlive the pod.
   volumeClaimTemplates:
     - metadata:

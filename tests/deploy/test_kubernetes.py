@@ -2,11 +2,12 @@
 
 import json
 import re
+import textwrap
 
 import pytest
 
 from support import DEPLOY, CommandFailed, run
-from testkit.paths import BINARY
+from testkit.paths import BINARY, ROOT
 
 CHART = (DEPLOY / "helm/mcp-pep", "--values", DEPLOY / "helm/example-values.yaml")
 SIDECAR = (DEPLOY / "sidecar.yaml").read_text()
@@ -21,6 +22,7 @@ EVERY_OPTION = (
     "networkPolicy.clients[0].podSelector.matchLabels.app=ingress",
     "config.servers.search.url=https://search.example.com/mcp,config.servers.search.policy=finance.yaml",
     "networkPolicy.servers.search.external=true",
+    "serviceAccountName=gateway",
     "podAnnotations.note=text,nodeSelector.pool=edge,tolerations[0].operator=Exists",
 )
 
@@ -55,6 +57,39 @@ def check(objects, folder):
     for service in (item for item in objects.values() if item["kind"] == "Service"):
         assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
     return pod
+
+
+def kubernetes_recipe():
+    """The YAML of the manual's recipe, and the service account's files that it reads."""
+    manual = (ROOT / "docs/identity.md").read_text()
+    recipe = re.search(r"(?s)### Kubernetes\n+```yaml\n(.*?)```", manual)[1]
+    files = set(re.findall(r"_file: (/[^\s}]+)", recipe))
+    assert files
+    return recipe, files
+
+
+def test_the_chart_mounts_the_service_account_only_for_the_kubernetes_recipe(kubectl, tmp_path):
+    def is_mounted(manifests):
+        pod = admit(kubectl, manifests)["StatefulSet/gw"]["spec"]["template"]["spec"]
+        return pod["automountServiceAccountToken"]
+
+    recipe, files = kubernetes_recipe()
+    assert files <= {f"/var/run/secrets/kubernetes.io/serviceaccount/{name}" for name in ("token", "ca.crt")}
+    values = tmp_path / "values.yaml"
+    values.write_text("config:\n" + textwrap.indent(recipe, "  "))
+    assert is_mounted(run("helm", "template", "gw", *CHART, "--namespace=gateway", "--values", values))
+    assert not is_mounted(render())
+
+
+def test_the_sidecar_gives_the_kubernetes_recipes_files_to_the_gateway_alone(kubectl):
+    pod = admit(kubectl, SIDECAR)["StatefulSet/finance"]["spec"]["template"]["spec"]
+    (volume,) = (volume for volume in pod["volumes"] if "projected" in volume)
+    token, authority = volume["projected"]["sources"]
+    names = (token["serviceAccountToken"]["path"], authority["configMap"]["items"][0]["path"])
+    mounts = {mount["name"]: mount["mountPath"] for mount in pod["containers"][0]["volumeMounts"]}
+    assert {f"{mounts[volume['name']]}/{name}" for name in names} == kubernetes_recipe()[1]
+    assert not pod["automountServiceAccountToken"]
+    assert "volumeMounts" not in pod["initContainers"][0]
 
 
 def test_the_chart_passes_its_linter():

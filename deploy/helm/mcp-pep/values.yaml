@@ -15,6 +15,10 @@ files: {}
 # A Secret that holds `keys.json`. Without one, the gateway makes its keys on its volume.
 keysSecret: ""
 
+# The pod's service account. Its token is mounted only if `config` names a file in
+# /var/run/secrets/kubernetes.io/serviceaccount/, as the recipe for Kubernetes's own tokens does.
+serviceAccountName: ""
+
 # For ${NAME} in `config`, and for OTEL_* settings.
 env: []
 envFrom: []

@@ -5,12 +5,16 @@ use std::sync::LazyLock;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::signature::{KeyPair, RSA_PKCS1_SHA256, RsaKeyPair};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
-use super::doc_examples::example;
+use super::doc_examples::{IDENTITY, example};
 use crate::support::*;
 
 const AUDIENCE: &str = "https://mcp.example.com/finance/mcp";
+/// Entra and Cognito refuse a sign-in unless its `resource` is the identifier of the API, and each
+/// of its scopes is that identifier, a slash and a name.
+const RESOURCE_PREFIX: &str = "https://mcp.example.com/finance/mcp/";
 const POLICY: &str = r#"rules:
   - { name: by-scope, effect: allow, tools: [t], scopes: [read] }
   - { name: wider, effect: allow, tools: [write], scopes: [write] }
@@ -66,7 +70,8 @@ impl Provider {
 
     /// Runs the recipe with each of the provider's hosts replaced by `origin`.
     async fn run(env: TestEnv, recipe: &str, origin: &str, issuer: String) -> Self {
-        let hosts = regex::Regex::new(r"(issuer|jwks_url): https://[^/\s]+").unwrap();
+        let hosts =
+            regex::Regex::new(r"(issuer|jwks_url|token_url| url): https://[^/\s]+").unwrap();
         let config = hosts.replace_all(example(recipe), format!("$1: {origin}"));
         let config = config.replace("http://finance.internal:8000", &env.upstream.origin);
         let config = config.replace("/var/run/secrets/kubernetes.io/serviceaccount/", "");
@@ -79,8 +84,10 @@ impl Provider {
             format!("listen: 127.0.0.1:0\nadmin: {{ listen: '127.0.0.1:0' }}\n{config}"),
         );
         env.write("finance.yaml", POLICY);
+        let mut command = env.command(&["run"]);
+        command.env("CLIENT_SECRET", "synthetic");
         Self {
-            gateway: GatewayProcess::start(env.command(&["run"])).await,
+            gateway: GatewayProcess::start(command).await,
             env,
             issuer,
         }
@@ -146,6 +153,7 @@ impl Provider {
             metadata["scopes_supported"],
             json!([format!("{prefix}read"), format!("{prefix}write")])
         );
+        assert_eq!(metadata["resource"], AUDIENCE);
         assert_eq!(metadata["authorization_servers"], json!([self.issuer]));
     }
 
@@ -195,6 +203,58 @@ async fn keycloak() {
     );
 }
 
+/// The value that the recipe gives to this field of an audience mapper.
+fn mapped_audience(field: &str) -> &'static str {
+    let (_, rest) = IDENTITY.split_once(&format!("| {field} | `")).unwrap();
+    rest.split_once('`').unwrap().0
+}
+
+#[tokio::test]
+async fn keycloak_introspects_and_exchanges_a_token_that_names_the_gateways_client() {
+    let env = TestEnv::new(POLICY).await;
+    let origin = env.issuer.url().to_owned();
+    let issuer = format!("{origin}/realms/acme");
+    let claims = json!({ "iss": issuer, "sub": "u", "typ": "Bearer", "azp": "app", "scope": "read", "exp": now() + 3600 });
+    let issued = claims.clone();
+    env.issuer.mock.respond_with(move |received| {
+        let form = form_fields(received);
+        let token = string_of(form.get("token").unwrap_or(&form["subject_token"]));
+        let payload = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap());
+        let audiences = &serde_json::from_slice::<Value>(&payload.unwrap()).unwrap()["aud"];
+        let names_requester = audiences.as_array().unwrap().iter().any(|client| {
+            let basic = BASE64_STANDARD.encode(format!("{}:synthetic", string_of(client)));
+            received.header("authorization") == Some(&format!("Basic {basic}"))
+        });
+        match received
+            .path
+            .strip_prefix("/realms/acme/protocol/openid-connect")
+        {
+            Some("/token/introspect") if names_requester => json_reply(
+                200,
+                merged(issued.clone(), &json!({ "active": true, "aud": audiences })),
+            ),
+            Some("/token/introspect") => json_reply(200, json!({ "active": false })),
+            Some("/token") if names_requester && form["audience"] == "finance" => {
+                bearer_reply("exchanged", 300)
+            }
+            _ => json_reply(403, json!({ "error": "access_denied" })),
+        }
+    });
+    let recipe = "Keycloak with exchange or introspection";
+    let realm = Provider::run(env, recipe, &origin, issuer).await;
+    let server = mapped_audience("Included Custom Audience");
+    let gateway = mapped_audience("Included Client Audience");
+    for (audiences, expected) in [
+        (json!([server, gateway]), "ok"),
+        (json!([server]), "inactive"),
+        (json!([gateway]), "wrong_audience"),
+    ] {
+        let agent = realm.jwt(&claims, json!({ "aud": audiences }));
+        assert_eq!(realm.auth_outcome(agent).await, expected);
+    }
+    assert_eq!(last_token(&realm.env.upstream), "exchanged");
+}
+
 async fn entra(recipe: &str, issuer_path: &str, keys_path: &str, usual: Value) -> Provider {
     let key = rsa_jwk(json!({ "alg": null, "x5t": "k", "x5c": ["AAAA"], "issuer": "any" }));
     let tenant = Provider::start(recipe, issuer_path, keys_path, vec![key]).await;
@@ -203,7 +263,7 @@ async fn entra(recipe: &str, issuer_path: &str, keys_path: &str, usual: Value) -
         &json!({ "sub": "pairwise", "oid": "u", "scp": "read", "groups": ["clerk"] }),
     );
     tenant
-        .knows(&tenant.jwt(&usual, json!({})), "u", "api://API_CLIENT_ID/")
+        .knows(&tenant.jwt(&usual, json!({})), "u", RESOURCE_PREFIX)
         .await;
 
     let application = |role| {
@@ -265,7 +325,7 @@ async fn entra(recipe: &str, issuer_path: &str, keys_path: &str, usual: Value) -
 
 #[tokio::test]
 async fn entra_v1() {
-    for audience in ["api://API_CLIENT_ID", "API_CLIENT_ID"] {
+    for audience in [AUDIENCE, "API_CLIENT_ID"] {
         let claims = json!({ "aud": audience, "appid": "app", "ver": "1.0" });
         let tenant = entra(
             "Entra ID v1",
@@ -344,12 +404,12 @@ async fn cognito() {
     )
     .await;
     let usual = json!({ "sub": "u", "client_id": "APP_CLIENT_ID", "token_use": "access",
-        "scope": "finance/read other/write", "cognito:groups": ["clerk"] });
+        "scope": format!("{RESOURCE_PREFIX}read https://mcp.example.com/other/mcp/write"), "cognito:groups": ["clerk"] });
     let agent = |changes| pool.agent(json!({}), &merged(usual.clone(), &changes));
     pool.knows(
         &agent(json!({ "client_id": "app", "aud": AUDIENCE })),
         "u",
-        "finance/",
+        RESOURCE_PREFIX,
     )
     .await;
     for (changes, expected) in [

@@ -19,7 +19,11 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      automountServiceAccountToken: false
+      # The pod gets the service account's files only if the configuration names one of them.
+      automountServiceAccountToken: {{ contains "/run/secrets/kubernetes.io/serviceaccount/" (toJson .Values.config) }}
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.shutdown.delaySeconds .Values.shutdown.drainSeconds 10 }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
