@@ -50,6 +50,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reach its store, and refuses the calls that need it."
 
+      - alert: McpPepStoreNotDurable
+        expr: mcp_pep_store_durable == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The Redis of {{ $labels.instance }} has no replica and no append-only file. A restart would empty it."
+
       - alert: McpPepUpstreamFailing
         expr: |
           sum by (server) (rate(mcp_server_operation_duration_seconds_count{error_type=~"upstream_.*|http_5xx"}[5m]))

@@ -91,6 +91,8 @@ def stack_after_failures(tmp_path_factory):
         raised.add(expect(stack, "McpPepChangeNotLoaded"))
         stack.processes["issuer"].kill()
         raised.add(expect(stack, "McpPepIssuerUnreachable"))
+        run("valkey-cli", "-p", stack.substitute("6379"), "CONFIG", "SET", "appendonly", "no")
+        raised.add(expect(stack, "McpPepStoreNotDurable"))
         run("valkey-cli", "-p", stack.substitute("6379"), "FLUSHALL")
         raised.add(expect(stack, "McpPepStoreLost"))
         stack.processes["valkey"].kill()

@@ -9,6 +9,7 @@ use prometheus_client::registry::Registry;
 pub struct StoreMetrics {
     pub up: Gauge,
     pub lost: Gauge,
+    pub durable: Gauge,
 }
 
 impl StoreMetrics {
@@ -18,6 +19,12 @@ impl StoreMetrics {
                 registry,
                 "mcp_pep_store_up",
                 "0 while the store does not answer",
+                Gauge::default(),
+            ),
+            durable: register(
+                registry,
+                "mcp_pep_store_durable",
+                "0 while a Redis that is not volatile has neither a replica nor an append-only file",
                 Gauge::default(),
             ),
             lost: register(

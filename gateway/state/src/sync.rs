@@ -16,7 +16,7 @@ use crate::budget::migrate_old_accounts;
 use crate::error::StoreError;
 use crate::findings::{Findings, REVISION_KEY};
 use crate::metrics::StoreMetrics;
-use crate::store::{Action, META, MarkStatus, Mode, NEVER, Store};
+use crate::store::{Action, META, MarkStatus, Mode, NEVER, Redis, Store};
 
 const SYNC_INTERVAL: Duration = Duration::from_millis(250);
 const MIGRATION_RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -33,8 +33,9 @@ pub struct SharedState {
     keys: Arc<Keys>,
     trail: Arc<Trail>,
     metrics: StoreMetrics,
-    /// This is locked during a sync, so that syncs take turns.
-    syncing: tokio::sync::Mutex<()>,
+    /// This is locked during a sync, so that syncs take turns. It holds the number of the last
+    /// Redis connection that a sync has seen.
+    syncing: tokio::sync::Mutex<Option<u64>>,
 }
 
 impl SharedState {
@@ -81,10 +82,19 @@ impl SharedState {
 
     /// Syncs once, and sets the store's metrics by the outcome.
     pub async fn sync_with_store(&self) {
-        let _guard = self.syncing.lock().await;
+        let mut last_connection = self.syncing.lock().await;
+        if let Some(current) = self.store.shared().and_then(Redis::connection_number) {
+            let previous = last_connection.replace(current);
+            // A failover may have dropped the latest writes.
+            if previous.is_some_and(|previous| previous != current) {
+                self.mark_findings_unsaved();
+            }
+        }
         let is_up = matches!(self.try_sync().await, Ok(()) | Err(StoreError::Lost));
         self.metrics.up.set(is_up.into());
         self.metrics.lost.set(self.store.is_lost().into());
+        let lacks_durability = self.store.shared().is_some_and(Redis::lacks_durability);
+        self.metrics.durable.set((!lacks_durability).into());
     }
 
     async fn try_sync(&self) -> Result<(), StoreError> {
@@ -127,6 +137,9 @@ impl SharedState {
                     // The store may be emptied again before the loss is accepted.
                     let is_handled = store.is_lost() && mark.is_some_and(Store::is_lost_mark);
                     if !is_handled {
+                        if !store.confirm_mark(mark).await? {
+                            continue;
+                        }
                         self.handle_loss().await?;
                     }
                     store.declare_lost(mark).await?;
@@ -153,12 +166,16 @@ impl SharedState {
         Ok(())
     }
 
-    /// Puts back what this replica still knows, and records the loss unless it has done so.
-    async fn handle_loss(&self) -> Result<(), StoreError> {
-        let restored = self.blocks.restore(&self.store).await?;
+    fn mark_findings_unsaved(&self) {
         for findings in self.findings.load().iter() {
             findings.mark_unsaved();
         }
+    }
+
+    /// Puts back what this replica still knows, and records the loss unless it has done so.
+    async fn handle_loss(&self) -> Result<(), StoreError> {
+        let restored = self.blocks.restore(&self.store).await?;
+        self.mark_findings_unsaved();
         if self.store.is_lost() {
             return Ok(());
         }

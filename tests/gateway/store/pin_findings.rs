@@ -48,3 +48,23 @@ async fn a_finding_holds_on_every_replica_and_after_a_restart_until_the_pins_are
     deployment.gateway.reload().await.unwrap();
     assert_eq!(deployment.default_agent().call_reason("work").await, "ok");
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_finding_that_a_failover_drops_is_written_back() {
+    let PinnedEnv { env, catalog } = PinnedEnv::new(ALLOW_ALL).await;
+    let deployment = Deployment::of(Store::Redis, env).await;
+    let redis = deployment.redis.as_ref().unwrap();
+    catalog.lock()["tools"][2]["description"] = json!("Changed.");
+    listed_names(&deployment.default_agent(), "tools/list", "tools").await;
+    let is_stored = async || deployment.stored().await.contains(":work").then_some(());
+    eventually("the finding", is_stored).await;
+
+    let drop_finding = "for _, key in ipairs(redis.call('KEYS', '*:values')) do if redis.call('HDEL', key, 'tools:work') == 1 then return 'dropped' end end";
+    assert_eq!(
+        redis.command(&["EVAL", drop_finding, "0"]).await,
+        "dropped\n"
+    );
+    redis.command(&["CLIENT", "KILL", "TYPE", "normal"]).await;
+    eventually("the finding to be written back", is_stored).await;
+}

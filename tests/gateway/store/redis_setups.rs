@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-async fn env_with_store(store: Value) -> TestEnv {
+pub(super) async fn env_with_store(store: Value) -> TestEnv {
     let mut env = TestEnv::new(&allow_all_with(&format!(
         "{DAILY}\nrate_limits: [{{ name: l, rate: 1000/s }}]"
     )))
@@ -15,7 +15,7 @@ async fn env_with_store(store: Value) -> TestEnv {
 }
 
 /// Starts a gateway, and spends all but 1 of the budget through it.
-async fn spend(env: &TestEnv) -> GatewayProcess {
+pub(super) async fn spend(env: &TestEnv) -> GatewayProcess {
     let gateway = env.start().await;
     let clerk = env.agent(&gateway, json!({}));
     assert_eq!(pay(&clerk, 299_999).await.reason(), "ok");
@@ -23,7 +23,7 @@ async fn spend(env: &TestEnv) -> GatewayProcess {
     gateway
 }
 
-async fn refused_at_start(store: Value, words: &str) {
+pub(super) async fn refused_at_start(store: Value, words: &str) {
     let env = env_with_store(store).await;
     env.save();
     let mut child = env
@@ -137,83 +137,4 @@ async fn tls_is_verified_in_both_directions() {
         pay(&env.agent(&without_ca, json!({})), 1).await.reason(),
         "gateway_unavailable"
     );
-}
-
-async fn cluster(nodes: usize) -> Vec<Redis> {
-    let mut all = Vec::<Redis>::new();
-    let buses = Vec::from_iter((0..nodes).map(|_| free_port().to_string()));
-    for bus in &buses {
-        let node = Redis::start(&format!(
-            "cluster-enabled yes\ncluster-port {bus}\ncluster-announce-ip 127.0.0.1"
-        ))
-        .await;
-        for (other, bus) in all.iter().zip(&buses) {
-            node.command(&["CLUSTER", "MEET", "127.0.0.1", &other.port.to_string(), bus])
-                .await;
-        }
-        all.push(node);
-    }
-    all
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn any_node_of_a_cluster_leads_to_the_same_budget() {
-    let nodes = cluster(3).await;
-    for (node, [first, last]) in
-        nodes
-            .iter()
-            .zip([["0", "5000"], ["5001", "11000"], ["11001", "16383"]])
-    {
-        node.command(&["CLUSTER", "ADDSLOTSRANGE", first, last])
-            .await;
-    }
-    for node in &nodes {
-        node.until(&["CLUSTER", "INFO"], "cluster_state:ok").await;
-    }
-    let mut env = env_with_store(json!(nodes[0].url())).await;
-    spend(&env).await;
-    for node in &nodes[1..] {
-        env.config["store"] = json!(node.url());
-        let gateway = env.start().await;
-        assert_eq!(
-            pay(&env.agent(&gateway, json!({})), 2).await.refusal()["remaining"],
-            1
-        );
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_cluster_is_followed_when_the_configured_node_dies() {
-    let [mut primary, successor] = <[Redis; 2]>::try_from(cluster(2).await).ok().unwrap();
-    primary
-        .command(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"])
-        .await;
-    successor
-        .until(
-            &[
-                "CLUSTER",
-                "REPLICATE",
-                primary.command(&["CLUSTER", "MYID"]).await.trim(),
-            ],
-            "OK",
-        )
-        .await;
-    successor.until(&["INFO"], "master_link_status:up").await;
-    primary
-        .until(&["CLUSTER", "INFO"], "cluster_state:ok")
-        .await;
-    primary.until(&["CLUSTER", "NODES"], "slave").await;
-    let env = env_with_store(json!(primary.url())).await;
-    let gateway = spend(&env).await;
-    successor.until(&["KEYS", "*"], "daily").await;
-
-    primary.kill();
-    successor
-        .command(&["CLUSTER", "FAILOVER", "TAKEOVER"])
-        .await;
-    let clerk = env.agent(&gateway, json!({}));
-    until_paid_call_reason(&clerk, "plain", "ok").await;
-    assert_eq!(pay(&clerk, 2).await.refusal()["remaining"], 1);
 }

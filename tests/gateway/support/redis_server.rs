@@ -98,7 +98,7 @@ impl Redis {
     }
 
     /// Returns the commands that clients send during `work`, except each gateway's polling of the
-    /// blocks and of the store's mark.
+    /// blocks, of the store's mark and of the node's state.
     pub async fn commands_during(&self, work: impl Future<Output = ()>) -> Vec<String> {
         let mut socket = TcpStream::connect(("127.0.0.1", self.port)).await.unwrap();
         socket.write_all(b"MONITOR\r\n").await.unwrap();
@@ -115,7 +115,10 @@ impl Redis {
             let is_from_script = line.contains(" lua] ");
             let polls_blocks = line.contains(":blocks:");
             let polls_mark = line.contains(":meta:") && line.contains("\"page\"");
-            if !(is_from_script || polls_blocks || polls_mark) {
+            let checks_node = ["\"INFO\"", "\"HEXISTS\"", "\"SETINFO\""]
+                .iter()
+                .any(|command| line.contains(command));
+            if !(is_from_script || polls_blocks || polls_mark || checks_node) {
                 commands.push(line);
             }
         }

@@ -45,7 +45,7 @@ impl Operator {
         let Some(block) = blocks.into_iter().find(|block| block.who == who) else {
             return Err(ConsoleError::not_found("There is no such block."));
         };
-        let steps = self.services.state.blocks.removal_steps(&who);
+        let steps = self.services.state.blocks.removal_steps(&block);
         self.change_blocks(AdminActionKind::Unblock, steps, &who, reason)
             .await?;
         Ok(block)

@@ -2,6 +2,7 @@
 //! that a call pays nothing for it and an outage forgets nobody.
 
 mod damaged;
+mod lifted;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::error::StoreError;
-use crate::store::{Action, Mode, NEVER, Step, Store};
+use crate::store::{Action, Mode, NEVER, Redis, Step, Store};
 use damaged::DamagedEntries;
 
 const SPACE: &str = "blocks";
@@ -72,10 +73,14 @@ impl Blocked {
 }
 
 impl Block {
+    fn text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
     /// The step that stores the block.
     pub fn addition(&self) -> Step {
         let put = Action::Put {
-            value: serde_json::to_string(self).unwrap_or_default(),
+            value: self.text(),
             expires: NEVER,
         };
         put.at(SPACE, self.who.key())
@@ -89,7 +94,8 @@ pub struct Blocks {
     list: watch::Sender<Option<Vec<Block>>>,
 
     /// This is locked during a refresh, so that an older answer cannot overwrite a newer one.
-    refreshing: tokio::sync::Mutex<()>,
+    /// It holds the number of the Redis connection on which the last refresh began.
+    refreshing: tokio::sync::Mutex<Option<u64>>,
 
     damaged: parking_lot::Mutex<DamagedEntries>,
 }
@@ -97,7 +103,9 @@ pub struct Blocks {
 impl Blocks {
     /// Replaces the copy with the store's list, and returns it.
     pub async fn refresh(&self, store: &Store) -> Result<Vec<Block>, StoreError> {
-        let _guard = self.refreshing.lock().await;
+        let mut last_connection = self.refreshing.lock().await;
+        let current_connection = || store.shared().and_then(Redis::connection_number);
+        let first_connection = current_connection();
         let entries = store.list(SPACE).await?;
         let missing = self.missing_from(&entries);
         let mut blocks = self.read_entries(&entries, missing.as_deref().unwrap_or_default());
@@ -107,7 +115,12 @@ impl Blocks {
         let may_have_lost_blocks = missing.as_ref().is_none_or(|missing| !missing.is_empty());
         if may_have_lost_blocks && !store.is_intact().await? {
             add_new(&mut blocks, missing.ok_or(StoreError::Lost)?);
+        } else if current_connection() != *last_connection {
+            let mut missing = missing.unwrap_or_default();
+            missing.retain(|gone| blocks.iter().all(|block| block.who != gone.who));
+            blocks.extend(lifted::restore_unless_lifted(store, missing).await?);
         }
+        *last_connection = first_connection;
 
         self.list.send_if_modified(|list| {
             let is_changed = list.as_ref() != Some(&blocks);
@@ -134,9 +147,9 @@ impl Blocks {
     }
 
     /// The steps that lift a block, and remove any damaged entry that stands for it.
-    pub fn removal_steps(&self, who: &Blocked) -> Vec<Step> {
-        let mut steps = vec![who.removal()];
-        for key in self.damaged.lock().keys_of(who) {
+    pub fn removal_steps(&self, block: &Block) -> Vec<Step> {
+        let mut steps = vec![block.who.removal(), lifted::note(block)];
+        for key in self.damaged.lock().keys_of(&block.who) {
             steps.push(Action::Delete.at(SPACE, key));
         }
         steps

@@ -132,6 +132,11 @@ impl Continuity {
         })
     }
 
+    /// Whether this gateway has used the store before.
+    pub(super) fn knows_mark(&self) -> bool {
+        self.state.lock().mark.is_some()
+    }
+
     /// The step that makes a write fail in a store that has just been emptied, if one is needed.
     /// Fails while the data is known to be lost, or the mark is not known yet.
     pub(super) fn guard(&self) -> Result<Option<Step>, StoreError> {
@@ -222,6 +227,16 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// Returns whether a node that takes writes has the mark that was `found`. A demoted primary
+    /// answers reads too, and may be empty while the new primary is not.
+    pub(crate) async fn confirm_mark(&self, found: Option<&str>) -> Result<bool, StoreError> {
+        let steps = vec![
+            Action::Expect(found.map(str::to_owned)).at(META, KEY),
+            Action::Delete.at(META, "unused"),
+        ];
+        Ok(self.apply_even_if_lost(steps, Mode::Commit).await?.is_ok())
     }
 
     /// Marks the store as lost, so that every replica refuses the calls that depend on it.

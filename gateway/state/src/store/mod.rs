@@ -62,13 +62,16 @@ impl Store {
     /// Opens the store. A Redis that cannot be reached is no error here: the calls that need it are
     /// refused until it answers.
     pub async fn open(state_dir: &Path, redis: Option<&RedisConfig>) -> Result<Self, String> {
+        let continuity = Continuity::load(state_dir, redis)?;
         let backend = match redis {
-            Some(config) => Backend::Redis(Redis::open(config.clone()).await?),
+            Some(config) => {
+                Backend::Redis(Redis::open(config.clone(), continuity.knows_mark()).await?)
+            }
             None => Backend::Sqlite(Sqlite::open(&state_dir.join(SQLITE_FILE))?),
         };
         Ok(Self {
             backend,
-            continuity: Continuity::load(state_dir, redis)?,
+            continuity,
         })
     }
 

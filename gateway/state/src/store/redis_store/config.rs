@@ -16,6 +16,12 @@ pub struct RedisConfig {
 }
 
 impl RedisConfig {
+    /// The start of every key. It names the format, and keeps all keys in one slot of a cluster, as
+    /// a script needs.
+    pub(super) fn key_prefix(&self) -> String {
+        format!("{{{}}}:1:", self.prefix)
+    }
+
     /// The TLS settings, unless they are the defaults.
     pub(super) fn certificates(&self) -> Option<TlsCertificates> {
         if self.authority.is_none() && self.identity.is_none() {

@@ -1,33 +1,25 @@
-//! Connecting and reconnecting to Redis, and refusing one whose settings would lose data.
+//! Finding the primary that has the gateway's keys, and connecting to it.
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
-use arc_swap::ArcSwapOption;
 use redis::aio::MultiplexedConnection;
-use redis::cluster::ClusterClient;
-use redis::cluster_async::ClusterConnection;
-use redis::cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr};
-use redis::{
-    AsyncConnectionConfig, Client, ErrorKind, FromRedisValue, InfoDict, RedisError, RedisResult,
-};
+use redis::{AsyncCommands, ErrorKind, RedisError};
+use tokio::task::JoinSet;
 
 use super::RedisConfig;
-use crate::store::time::TIMEOUT;
-
-const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
-
-#[derive(Clone)]
-pub(super) enum Connection {
-    Single(MultiplexedConnection),
-    Cluster(ClusterConnection),
-}
+use super::address::Address;
+use super::cluster::{ClusterNode, redirect_addresses};
+use super::entries::space_keys;
+use super::info::{NodeInfo, Role};
+use crate::store::{META, Store};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ConnectError {
     /// Redis did not answer, and may do so later.
     #[error("{0}")]
     Unreachable(RedisError),
+    #[error("it is a read-only replica; unless a failover is under way, name the primary")]
+    Replica(Role),
     /// An operator must change the settings of Redis or of the gateway.
     #[error("{0}")]
     Misconfigured(String),
@@ -48,159 +40,100 @@ impl From<RedisError> for ConnectError {
     }
 }
 
-/// A new connection whose settings have not been checked yet.
-struct Connected {
-    connection: Connection,
-    /// The `INFO` of the node that has the gateway's keys.
-    info: InfoDict,
-    /// The URLs of the cluster's nodes, if it is a cluster.
-    peers: Vec<String>,
+/// A new connection to a primary, whose settings have not been checked yet.
+pub(super) struct Primary {
+    pub(super) connection: MultiplexedConnection,
+    pub(super) info: NodeInfo,
+    /// Whether the node has a store's mark, and so has been used by a gateway.
+    pub(super) has_mark: bool,
 }
 
-/// Puts a new connection in `current` whenever it has none, until the store is dropped.
-pub(super) async fn reconnect_loop(
-    current: Weak<ArcSwapOption<Connection>>,
-    config: RedisConfig,
-    mut peers: Vec<String>,
-) {
-    let mut logged_cause = String::new();
-    while let Some(current) = current.upgrade() {
-        if current.load().is_none() {
-            match connect(&config, &mut peers).await {
-                Ok(connection) => {
-                    current.store(Some(Arc::new(connection)));
-                    logged_cause.clear();
-                    tracing::info!("the store is connected");
-                }
-                Err(error) => {
-                    let cause = error.to_string();
-                    if cause != logged_cause {
-                        tracing::error!(
-                            cause,
-                            "the store cannot be used; calls that need it are refused"
-                        );
-                        logged_cause = cause;
-                    }
-                }
+/// Asks the configured node and a cluster's `peers` all at once, so that a node that does not
+/// answer delays none of the others. The error is the configured node's.
+pub(super) async fn find_primary(
+    config: &Arc<RedisConfig>,
+    peers: &[Address],
+) -> Result<Primary, ConnectError> {
+    let configured = connect_through(config.clone(), Address::configured(config));
+    let others = peers
+        .iter()
+        .map(|peer| connect_through(config.clone(), peer.clone()));
+    first_success(configured, others).await
+}
+
+/// Connects to the node at `address`, or to the node of its cluster to which it redirects.
+async fn connect_through(
+    config: Arc<RedisConfig>,
+    address: Address,
+) -> Result<Primary, ConnectError> {
+    let mut connection = address.connect(&config).await?;
+    let error = match inspect(&config, connection.clone()).await {
+        Err(ConnectError::Unreachable(error)) => error,
+        outcome => return outcome,
+    };
+    let Some((endpoint, _slot)) = error.redirect_node() else {
+        return Err(error.into());
+    };
+    let nodes = ClusterNode::list(&mut connection).await;
+    let addresses = redirect_addresses(&nodes, endpoint, &config.url);
+    let mut attempts = addresses
+        .into_iter()
+        .map(|address| connect_to(config.clone(), address));
+    match attempts.next() {
+        Some(first) => first_success(first, attempts).await,
+        None => Err(error.into()),
+    }
+}
+
+async fn connect_to(config: Arc<RedisConfig>, address: Address) -> Result<Primary, ConnectError> {
+    inspect(&config, address.connect(&config).await?).await
+}
+
+/// Fails unless the node is a primary that serves the gateway's keys.
+async fn inspect(
+    config: &RedisConfig,
+    mut connection: MultiplexedConnection,
+) -> Result<Primary, ConnectError> {
+    let info = NodeInfo::read(&mut connection).await?;
+    let [meta_values, _] = space_keys(&config.key_prefix(), META);
+    // This comes before the role, since a cluster's replica answers it with its primary's address.
+    let has_mark = connection.hexists(meta_values, Store::MARK_KEY).await?;
+    if info.role != Role::Primary {
+        return Err(ConnectError::Replica(info.role));
+    }
+    Ok(Primary {
+        connection,
+        info,
+        has_mark,
+    })
+}
+
+/// Makes all of the attempts at once. If each of them fails, the error is that of `first`.
+async fn first_success<F>(
+    first: F,
+    others: impl Iterator<Item = F>,
+) -> Result<Primary, ConnectError>
+where
+    F: Future<Output = Result<Primary, ConnectError>> + Send + 'static,
+{
+    let mut others: JoinSet<_> = others.collect();
+    let another = async {
+        while let Some(outcome) = others.join_next().await {
+            if let Ok(Ok(primary)) = outcome {
+                return Some(primary);
             }
         }
-        drop(current);
-        tokio::time::sleep(RECONNECT_INTERVAL).await;
-    }
-}
-
-/// Connects, and checks Redis's settings. `peers` are the URLs of a cluster's nodes as last seen,
-/// for when the configured one has died.
-pub(super) async fn connect(
-    config: &RedisConfig,
-    peers: &mut Vec<String>,
-) -> Result<Connection, ConnectError> {
-    let connected = connect_to_any_node(config, peers).await?;
-    *peers = connected.peers;
-    check_settings(&connected.info, config).map_err(ConnectError::Misconfigured)?;
-    Ok(connected.connection)
-}
-
-/// Tries the configured node, and then each peer. The error is the configured node's.
-async fn connect_to_any_node(config: &RedisConfig, peers: &[String]) -> RedisResult<Connected> {
-    let error = match connect_to_node(config, &config.url).await {
-        Ok(connected) => return Ok(connected),
-        Err(error) => error,
+        None
     };
-    for peer in peers {
-        if let Ok(connected) = connect_to_node(config, peer).await {
-            return Ok(connected);
-        }
+    tokio::pin!(first, another);
+    tokio::select! {
+        outcome = &mut first => match outcome {
+            Ok(primary) => Ok(primary),
+            Err(error) => another.await.ok_or(error),
+        },
+        found = &mut another => match found {
+            Some(primary) => Ok(primary),
+            None => first.await,
+        },
     }
-    Err(error)
-}
-
-/// Connects to one node, and through it to the whole cluster if it is part of one.
-async fn connect_to_node(config: &RedisConfig, url: &str) -> RedisResult<Connected> {
-    let client = match config.certificates() {
-        Some(certificates) => Client::build_with_tls(url, certificates)?,
-        None => Client::open(url)?,
-    };
-    let timeouts = AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(TIMEOUT))
-        .set_response_timeout(Some(TIMEOUT / 2));
-    let mut node = client
-        .get_multiplexed_async_connection_with_config(&timeouts)
-        .await?;
-    let info: InfoDict = redis::cmd("INFO").query_async(&mut node).await?;
-    if info.get("cluster_enabled") == Some(1_u8) {
-        return connect_to_cluster(config, url, node).await;
-    }
-    Ok(Connected {
-        connection: Connection::Single(node),
-        info,
-        peers: Vec::new(),
-    })
-}
-
-/// Connects to the cluster that the node at `url` is part of.
-async fn connect_to_cluster(
-    config: &RedisConfig,
-    url: &str,
-    mut node: MultiplexedConnection,
-) -> RedisResult<Connected> {
-    let mut builder = ClusterClient::builder([url])
-        .retries(0)
-        .connection_timeout(TIMEOUT)
-        .response_timeout(TIMEOUT / 2);
-    if let Some(certificates) = config.certificates() {
-        builder = builder.certs(certificates);
-    }
-    let mut cluster = builder.build()?.get_async_connection().await?;
-
-    let nodes: String = redis::cmd("CLUSTER")
-        .arg("NODES")
-        .query_async(&mut node)
-        .await?;
-    let peers = nodes.lines().filter_map(|line| node_url(line, url));
-
-    let route = Route::with_key(&config.prefix, SlotAddr::Master);
-    let slot_owner = RoutingInfo::SingleNode(SingleNodeRoutingInfo::SpecificNode(route));
-    let info = cluster
-        .route_command(redis::cmd("INFO"), slot_owner)
-        .await?;
-    Ok(Connected {
-        connection: Connection::Cluster(cluster),
-        info: InfoDict::from_redis_value(info)?,
-        peers: peers.collect(),
-    })
-}
-
-/// The URL of the node in a line of `CLUSTER NODES`, which reads `id ip:port@bus ...`. The scheme
-/// and the credentials are those of `seed_url`.
-fn node_url(line: &str, seed_url: &str) -> Option<String> {
-    let address = line.split([' ', '@']).nth(1)?;
-    let (ip, port) = address.rsplit_once(':')?;
-    let mut url = url::Url::parse(seed_url).ok()?;
-    url.set_ip_host(ip.parse().ok()?).ok()?;
-    url.set_port(port.parse().ok()).ok()?;
-    Some(url.into())
-}
-
-/// Fails, with the reason and the remedy, if this Redis cannot be written to or could lose keys.
-fn check_settings(info: &InfoDict, config: &RedisConfig) -> Result<(), String> {
-    if info.get::<String>("role").as_deref() == Some("slave") {
-        return Err("it is a read-only replica; name the primary".into());
-    }
-    if let Some(policy) = info.get::<String>("maxmemory_policy")
-        && policy != "noeviction"
-    {
-        return Err(format!(
-            "its maxmemory-policy is {policy}, and an evicted key would refill a budget; set it to noeviction"
-        ));
-    }
-    let has_append_only_file = info.get::<u64>("aof_enabled").unwrap_or(0) > 0;
-    let has_replica = info.get::<u64>("connected_slaves").unwrap_or(0) > 0;
-    if !has_append_only_file && !has_replica && !config.volatile {
-        let remedy = "set `appendonly yes` or add a replica; to accept the loss, write `store: { url: ..., volatile: true }`";
-        return Err(format!(
-            "a restart would make it forget budgets and blocks; {remedy}"
-        ));
-    }
-    Ok(())
 }

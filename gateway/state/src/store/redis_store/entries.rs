@@ -14,12 +14,12 @@ static STEPS_SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str
 /// A key and its value, which may not be UTF-8.
 type RawEntry = (Vec<u8>, Vec<u8>);
 
-impl Redis {
-    /// The two Redis keys of a space.
-    fn space_keys(&self, space: &str) -> [String; 2] {
-        ["values", "expiries"].map(|part| format!("{}{space}:{part}", self.prefix))
-    }
+/// The two Redis keys of a space.
+pub(super) fn space_keys(prefix: &str, space: &str) -> [String; 2] {
+    ["values", "expiries"].map(|part| format!("{prefix}{space}:{part}"))
+}
 
+impl Redis {
     pub(in crate::store) async fn apply(
         &self,
         steps: &[Step],
@@ -33,7 +33,7 @@ impl Redis {
         script.arg(now()).arg(operation);
         for step in steps {
             let (name, value, limit, expires) = script_arguments(&step.action);
-            script.key(&self.space_keys(&step.space));
+            script.key(&space_keys(&self.prefix, &step.space));
             script.arg((name, &step.key, value, limit, expires));
         }
         // The script numbers the steps from 1, and returns 0 if none failed.
@@ -49,7 +49,7 @@ impl Redis {
         space: &str,
         key: &str,
     ) -> Result<Option<String>, StoreError> {
-        let mut script = STEPS_SCRIPT.key(&self.space_keys(space));
+        let mut script = STEPS_SCRIPT.key(&space_keys(&self.prefix, space));
         script.arg(now()).arg("get").arg(key);
         let value: Option<Vec<u8>> = self.run(&script).await?;
         Ok(value.map(stored_text))
@@ -64,7 +64,7 @@ impl Redis {
         let Ok(cursor) = start.unwrap_or("0").parse::<u64>() else {
             return Ok(Page::default());
         };
-        let mut script = STEPS_SCRIPT.key(&self.space_keys(space));
+        let mut script = STEPS_SCRIPT.key(&space_keys(&self.prefix, space));
         script.arg(now()).arg("page").arg(cursor).arg(PAGE_SIZE);
         let (next_cursor, entries): (String, Vec<RawEntry>) = self.run(&script).await?;
         let has_more = next_cursor != "0";

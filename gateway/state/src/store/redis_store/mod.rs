@@ -1,63 +1,101 @@
 //! A store that replicas share: Redis or Valkey, alone or as a cluster. Each operation is one script.
 
+mod address;
 mod buckets;
+mod cluster;
 mod config;
 mod connection;
 mod entries;
+mod info;
+mod monitor;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use arc_swap::ArcSwapOption;
-use redis::{FromRedisValue, ScriptInvocation};
+use redis::{FromRedisValue, RedisError, ScriptInvocation};
 
 use crate::error::StoreError;
-use connection::{ConnectError, Connection, connect, reconnect_loop};
+use connection::ConnectError;
+use info::Role;
+use monitor::{Link, Monitor};
 
 pub use buckets::{Bucket, BucketGroup};
 pub use config::RedisConfig;
 
+/// The errors with which a node refuses a script before the script has written anything.
+const REFUSALS: [&str; 9] = [
+    "ASK",
+    "CLUSTERDOWN",
+    "LOADING",
+    "MASTERDOWN",
+    "MOVED",
+    "NOREPLICAS",
+    "OOM",
+    "READONLY",
+    "TRYAGAIN",
+];
+
 pub struct Redis {
-    /// The start of every key. It names the format, and keeps all keys in one slot of a cluster, as
-    /// a script needs.
     prefix: String,
-    /// The current connection. It is `None` from a failure until `reconnect_loop` has made another.
-    connection: Arc<ArcSwapOption<Connection>>,
+    link: Arc<Link>,
 }
 
 impl Redis {
-    /// Fails if Redis is misconfigured. One that is only unreachable is retried in the background.
-    pub(super) async fn open(config: RedisConfig) -> Result<Self, String> {
-        let mut peers = Vec::new();
-        let first_connection = match connect(&config, &mut peers).await {
-            Ok(connection) => Some(connection),
-            Err(ConnectError::Unreachable(_)) => None,
-            Err(ConnectError::Misconfigured(reason)) => {
-                return Err(format!("the store cannot be used: {reason}"));
-            }
-        };
-        let prefix = format!("{{{}}}:1:", config.prefix);
-        let connection = Arc::new(ArcSwapOption::from_pointee(first_connection));
-        tokio::spawn(reconnect_loop(Arc::downgrade(&connection), config, peers));
-        Ok(Self { prefix, connection })
+    /// Fails if Redis is misconfigured. One that is unreachable or failing over is retried in the
+    /// background. `is_known` says whether this gateway has used the store before.
+    pub(super) async fn open(config: RedisConfig, is_known: bool) -> Result<Self, String> {
+        let prefix = config.key_prefix();
+        let link = Arc::new(Link::default());
+        let mut monitor = Monitor::new(config);
+        match monitor.connect(&link).await {
+            Ok(()) | Err(ConnectError::Unreachable(_)) => {}
+            Err(ConnectError::Replica(role)) if is_known || role == Role::OrphanedReplica => {}
+            Err(error) => return Err(format!("the store cannot be used: {error}")),
+        }
+        tokio::spawn(monitor.run(Arc::downgrade(&link)));
+        Ok(Self { prefix, link })
     }
 
-    /// Runs a script once. After a failure the script may have run, so it is not repeated, and the
-    /// error is a timeout. The connection is dropped, so that Redis's settings are checked again.
+    /// Whether a restart of Redis would lose data that the operator has not agreed to lose.
+    pub(crate) fn lacks_durability(&self) -> bool {
+        self.link.lacks_durability.load(Ordering::Relaxed)
+    }
+
+    /// The current connection's number. Under another number, the latest writes may be missing.
+    pub(crate) fn connection_number(&self) -> Option<u64> {
+        Some(self.link.connection.load().as_ref()?.number)
+    }
+
+    /// Runs a script once. After most failures the script may have run, so it is not repeated, and
+    /// the error is a timeout.
     async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
-        let connection = self.connection.load_full().ok_or(StoreError::Unavailable)?;
-        let result = match Connection::clone(&connection) {
-            Connection::Single(mut single) => script.invoke_async(&mut single).await,
-            Connection::Cluster(mut cluster) => script.invoke_async(&mut cluster).await,
+        let current = &self.link.connection;
+        let connection = current.load_full().ok_or(StoreError::Unavailable)?;
+        let error = match script
+            .invoke_async(&mut connection.multiplexed.clone())
+            .await
+        {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
         };
-        match result {
-            Ok(value) => Ok(value),
-            Err(error) => {
-                let previous = self.connection.compare_and_swap(&connection, None);
-                if previous.is_some() {
-                    tracing::warn!(%error, "the store failed");
-                }
-                Err(StoreError::Timeout)
-            }
+        if current.load().is_some() {
+            tracing::warn!(%error, "the store failed");
+        }
+        if !leaves_connection_usable(&error) {
+            current.compare_and_swap(&connection, None);
+        }
+        match error.code() {
+            Some(code) if REFUSALS.contains(&code) => Err(StoreError::Unavailable),
+            _ => Err(StoreError::Timeout),
         }
     }
+}
+
+/// Whether only this script failed, as on a damaged entry or on full memory. Redis 6 reports a
+/// demotion inside an `ERR`.
+fn leaves_connection_usable(error: &RedisError) -> bool {
+    matches!(
+        error.code(),
+        Some("ERR" | "NOREPLICAS" | "OOM" | "WRONGTYPE")
+    ) && !error.to_string().contains("READONLY")
 }
