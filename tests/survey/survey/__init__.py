@@ -1,0 +1,1 @@
+"""A survey of published MCP servers, each reached directly and through the gateway."""
