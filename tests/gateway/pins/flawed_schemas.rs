@@ -290,3 +290,32 @@ rules:
         assert_eq!(response.reason(), reason, "{amount}");
     }
 }
+
+#[tokio::test]
+async fn schemas_that_are_very_deep_or_only_refer_to_themselves_are_callable() {
+    let nested = |levels, wrap: fn(Value) -> Value| {
+        (0..levels).fold(json!({ "pattern": "(" }), |inner, _| wrap(inner))
+    };
+    let mut chain = serde_json::Map::new();
+    for index in 0..3000 {
+        chain.insert(
+            index.to_string(),
+            json!({ "$ref": format!("#/properties/x/$defs/{}", index + 1) }),
+        );
+    }
+    let schemas = [
+        nested(
+            240,
+            |inner| json!({ "type": "array", "items": inner, "default": null }),
+        ),
+        nested(240, |inner| json!({ "if": inner, "else": false })),
+        nested(120, |inner| json!({ "oneOf": [inner, false] })),
+        json!({ "$ref": "#/properties/x" }),
+        json!({ "$ref": "#/properties/x/$defs/0", "$defs": chain }),
+    ];
+    try_cases(
+        &schemas.map(|schema| (schema, json!([[]]), json!([]))),
+        json!({}),
+    )
+    .await;
+}

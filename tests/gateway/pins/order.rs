@@ -98,3 +98,27 @@ async fn order_that_has_a_meaning_is_a_change() {
     let (_gateway, agent) = pinned.serve().await;
     assert_eq!(listed_names(&agent, "tools/list", "tools").await, ["work"]);
 }
+
+#[tokio::test]
+async fn a_default_that_joins_a_set_of_names_may_be_in_any_order() {
+    let defaults = [
+        ("work", "summary,status,labels", "labels,summary,status"),
+        ("other", "summary,status,labels", "labels,summary,secrets"),
+        ("numbers", "1,2,3", "3,2,1"),
+        ("prose", "ask,never send,read", "read,never send,ask"),
+    ];
+    let tool = |name, default| {
+        tool_definition(
+            name,
+            json!({ "properties": { "fields": { "default": default } } }),
+        )
+    };
+    let before = defaults.map(|(name, default, _)| tool(name, default));
+    let pinned = PinnedEnv::with_tools(ALLOW_ALL, json!(before)).await;
+    pinned.set(
+        "/tools",
+        json!(defaults.map(|(name, _, default)| tool(name, default))),
+    );
+    let (_gateway, agent) = pinned.serve().await;
+    assert_eq!(listed_names(&agent, "tools/list", "tools").await, ["work"]);
+}

@@ -14,7 +14,9 @@ enum Role {
     Named,
     /// Icons, annotations and `_meta`.
     Metadata,
-    /// Anything else, such as a default. Its order is kept.
+    /// A schema's `default`.
+    Default,
+    /// Anything else. Its order is kept.
     Data,
 }
 
@@ -74,6 +76,11 @@ impl Sorter {
                 format!("[{}]", parts.join(","))
             }
             _ => {
+                if matches!(role, Role::Default)
+                    && let Some(names) = value.text().and_then(|text| sorted_names(&text))
+                {
+                    return quoted(&names);
+                }
                 let mut text = String::new();
                 (self.write_scalar)(&mut text, value);
                 text
@@ -99,7 +106,7 @@ impl Sorter {
             (Role::Schema, "enum") => (Role::Data, !has_enum_labels(object)),
             (Role::Schema, "default") => {
                 let is_set = object.get("uniqueItems").map(Value::raw) == Some("true");
-                (Role::Data, is_set)
+                (Role::Default, is_set)
             }
             (
                 Role::Schema,
@@ -125,6 +132,20 @@ impl Sorter {
             _ => (Role::Data, false),
         }
     }
+}
+
+/// Sorts a text of three or more names with commas between them. Python servers make such a default
+/// by joining a set, as in `summary,status,labels`.
+fn sorted_names(text: &str) -> Option<String> {
+    let is_name = |name: &&str| {
+        name.starts_with(|letter: char| letter.is_ascii_alphabetic())
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+    };
+    let mut names: Vec<_> = text.split(',').collect();
+    names.sort_unstable();
+    (names.len() >= 3 && names.iter().all(is_name)).then(|| names.join(","))
 }
 
 /// Lists such as `enumNames` and `x-enum-descriptions` describe an enum's values by position.
