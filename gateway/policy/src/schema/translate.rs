@@ -15,6 +15,10 @@ use super::assertion::{self, Flaw};
 use super::dialect::{Dialect, is_ecma_pattern};
 use super::{Schema, null};
 
+/// A part that is nested deeper goes under `$defs`, so that translating and compiling it cannot
+/// exhaust the stack.
+const MAX_INLINE_DEPTH: usize = 12;
+
 const FOREIGN_PATTERN: Flaw = "is not an ECMA-262 pattern";
 const DEPENDS_ON_SKIPPED: Flaw = "depends on a part that is skipped";
 const NOT_AN_OBJECT: Flaw = "is not an object";
@@ -82,6 +86,7 @@ struct Translator<'a> {
     /// The subschemas that go under `$defs`, and those of them that are not translated yet.
     defined: HashSet<(Id, Bound)>,
     pending: Vec<(Value<'a>, Bound)>,
+    inline_depth: usize,
     skipped: BTreeSet<String>,
 }
 
@@ -94,6 +99,7 @@ impl Schema<'_> {
             users: HashMap::default(),
             defined: HashSet::default(),
             pending: Vec::new(),
+            inline_depth: 0,
             skipped: BTreeSet::new(),
         };
         let mut schema = translator.whole();
@@ -148,11 +154,17 @@ impl<'a> Translator<'a> {
 
     /// Translates a part of `output` in place.
     fn inline(&mut self, output: &Output<'a>, part: Value<'a>, bound: Bound) -> Tree {
+        if self.inline_depth >= MAX_INLINE_DEPTH && part.kind() == Kind::Object {
+            return self.shared(output, part, bound);
+        }
         self.users
             .entry(id(part))
             .or_default()
             .push(id(output.source));
-        self.subschema(part, bound)
+        self.inline_depth += 1;
+        let translated = self.subschema(part, bound);
+        self.inline_depth -= 1;
+        translated
     }
 
     /// Translates a part of `output` under `$defs`, once however often it is used.
