@@ -26,8 +26,10 @@ fn read(text: Text<'_>, start: usize) -> Option<usize> {
     }
     let mut end = start + 4;
     let mut remainder = 0;
+    let mut has_dash = false;
     for _ in 4..length {
-        if let Some((_, next)) = separator(text, end) {
+        if let Some((kind, next)) = separator(text, end) {
+            has_dash |= kind == b'-';
             end = next;
         }
         remainder = append(remainder, text.byte(end))?;
@@ -37,7 +39,15 @@ fn read(text: Text<'_>, start: usize) -> Option<usize> {
     for &byte in text.slice(start..start + 4) {
         remainder = append(remainder, byte)?;
     }
-    (remainder == 1 && text.ends_word(end)).then_some(end)
+    // One in 97 stretches of a UUID or of Base64 has the right remainder.
+    let is_in_uuid = has_dash && (text.back(start, 1) == b'-' || text.byte(end) == b'-');
+    let has_letter = |test: fn(&u8) -> bool| text.slice(start + 4..end).iter().any(test);
+    let has_both_cases = || {
+        has_letter(u8::is_ascii_uppercase)
+            && has_letter(u8::is_ascii_lowercase)
+            && text.slice(start..end).iter().all(u8::is_ascii_alphanumeric)
+    };
+    (remainder == 1 && text.ends_word(end) && !is_in_uuid && !has_both_cases()).then_some(end)
 }
 
 /// The remainder modulo 97 after one more character. The letters count from 10 to 35.

@@ -38,8 +38,10 @@ pub(super) fn read_v4(text: Text<'_>, dot: usize) -> Option<Range<usize>> {
         || text.byte(end) == b'.'
             && text.byte(end + 1).is_ascii_digit()
             && !has_dotted_port(text, end);
-    let label = text.until(text.run_start(start, 4, |byte| b" :=\"'".contains(&byte)));
-    let is_version = ends_with(label, "version") || text.until(start).ends_with(b"==");
+    let label = text.until(text.run_start(start, 4, |byte| b" :=-\"'".contains(&byte)));
+    let is_version = ends_with(label, "version")
+        || ends_with(label, "section")
+        || text.until(start).ends_with(b"==");
     (text.starts_word(start) && text.ends_word(end) && !is_longer && !is_version)
         .then_some(start..end)
 }

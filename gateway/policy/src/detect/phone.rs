@@ -49,7 +49,8 @@ pub(super) fn read(text: Text<'_>, digit: usize) -> Option<Reading> {
     } else {
         has_parentheses = false;
     }
-    if !text.starts_word(start) || continues_number(text, start) {
+    let is_sum = has_plus && matches!(text.back(start, 1), b')' | b']');
+    if !text.starts_word(start) || continues_number(text, start) || is_sum {
         return None;
     }
     let mut written = Written {

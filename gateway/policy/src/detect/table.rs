@@ -22,6 +22,7 @@ pub(super) fn visit_cells<T: Copy>(
         let mut selected = [None; MAX_SELECTED];
         let mut free = selected.iter_mut();
         let mut width = 0;
+        let needs_rule = delimiter == b'|' && text.slice(line.clone()).contains(&b' ');
         let mut is_header = lines.peek().is_some();
         for cell in cells(text, line, delimiter) {
             let heading = text.str(cell);
@@ -37,6 +38,13 @@ pub(super) fn visit_cells<T: Copy>(
             width += 1;
         }
         if !is_header || selected.iter().all(Option::is_none) {
+            continue;
+        }
+        // Without a rule under it, a line of padded bars is a later row, or a union of types in code.
+        let has_rule = lines
+            .next_if(|row| is_rule(text.slice(row.clone())))
+            .is_some();
+        if needs_rule && !has_rule {
             continue;
         }
         while let Some(row) =
@@ -79,18 +87,34 @@ fn lines(text: Text<'_>) -> impl Iterator<Item = Range<usize>> {
 /// or end with a comma, and so are not headers.
 fn delimiter(text: Text<'_>, line: &Range<usize>) -> Option<u8> {
     let bytes = text.slice(line.clone());
-    let is_delimiter = |byte: &&u8| matches!(byte, b',' | b';' | b'\t' | b'|');
-    let delimiter = *bytes.iter().take(MAX_HEADING_LENGTH).find(is_delimiter)?;
-    let is_code = matches!(bytes.first(), Some(b' ' | b'\t'))
-        || bytes.trim_ascii_end().ends_with(&[delimiter]);
-    (delimiter == b'|' || !is_code).then_some(delimiter)
+    if matches!(bytes.first(), Some(b' ' | b'\t')) {
+        return memchr::memchr(b'|', bytes).map(|_| b'|');
+    }
+    let delimiter = *bytes
+        .iter()
+        .take(MAX_HEADING_LENGTH)
+        .find(|&&byte| !is_plain(byte) && byte != b'"')?;
+    let is_code = bytes.trim_ascii_end().ends_with(&[delimiter]);
+    (delimiter == b'|' || matches!(delimiter, b',' | b';' | b'\t') && !is_code).then_some(delimiter)
+}
+
+fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric()
+        || matches!(
+            byte,
+            b' ' | b'_' | b'-' | b'.' | b'/' | b'#' | b'(' | b')' | b'+' | b'*' | b'%' | 0x80..
+        )
+}
+
+fn is_rule(line: &[u8]) -> bool {
+    line.contains(&b'-') && line.iter().all(|byte| b"-+|: \r".contains(byte))
 }
 
 fn is_heading(cell: &str) -> bool {
-    let is_plain = |byte: u8| {
-        byte.is_ascii_alphanumeric() || !byte.is_ascii() || b" _-./#()+*%".contains(&byte)
-    };
-    cell.len() <= MAX_HEADING_LENGTH && cell.bytes().all(is_plain) && cell.split(' ').count() <= 4
+    cell.len() <= MAX_HEADING_LENGTH
+        && cell.contains('(') == cell.contains(')')
+        && cell.bytes().all(is_plain)
+        && cell.split(' ').count() <= 4
 }
 
 /// The cells of a line, without padding and quotes.

@@ -33,7 +33,7 @@ pub(super) fn find(text: Text<'_>, found: &mut Vec<Range<usize>>) {
 fn read_with_scheme(text: Text<'_>, colon: usize) -> Option<Range<usize>> {
     // Browsers take backslashes for slashes, and some JSON writers escape each slash.
     let host = text.run_end_within(colon + 1, 4, |byte| matches!(byte, b'/' | b'\\'));
-    if host == colon + 1 {
+    if host == colon + 1 || text.ends_line(colon + 1) {
         return None;
     }
     let scheme = ["https", "http"]
@@ -88,7 +88,7 @@ fn is_host(text: Text<'_>, name: Range<usize>, first_dot: usize, last_label: usi
     let last = text.slice(last_label..name.end);
     let after = text.byte(name.end);
     let is_mail_domain = text.back(name.start, 1) == b'@' && !text.starts_word(name.start - 1);
-    let has_path = after == b'/' && text.byte(name.end + 1).is_ascii_alphanumeric();
+    let has_path = matches!(after, b'/' | b'?') && text.byte(name.end + 1).is_ascii_alphanumeric();
     if first.eq_ignore_ascii_case(b"www") {
         return true;
     }
@@ -97,9 +97,7 @@ fn is_host(text: Text<'_>, name: Range<usize>, first_dot: usize, last_label: usi
         let is_network = text.byte(name.end + 1).is_ascii_digit() && text.ends_word(name.end + 3);
         return (has_port || has_path && !is_network) && ip::read_v4(text, first_dot) == Some(name);
     }
-    let Some(domain) = classify(last) else {
-        return false;
-    };
+
     if after == b'@' || is_mail_domain && !has_path {
         return false;
     }
@@ -110,17 +108,28 @@ fn is_host(text: Text<'_>, name: Range<usize>, first_dot: usize, last_label: usi
         .unwrap_or_default();
     let follows_slashes = text.until(name.start).ends_with(b"//");
     let is_in_path = text.back(name.start, 1) == b'/' && !follows_slashes;
-    match domain {
-        _ if follows_slashes && text.back(name.start, 3) == b':' => true,
-        _ if has_path && !is_in_path => true,
-        TopLevelDomain::Ambiguous => {
+    match classify(last) {
+        Some(_) if follows_slashes && text.back(name.start, 3) == b':' => true,
+        Some(_) if has_path && !is_in_path => true,
+        // There are over a thousand top-level domains, so a path makes a host of an unlisted one too.
+        None => {
+            let is_word = last.len() >= 3 && last.iter().all(u8::is_ascii_lowercase);
+            is_word && !is_in_path && after == b'/' && text.byte(name.end + 1).is_ascii_alphabetic()
+        }
+        Some(TopLevelDomain::Ambiguous) => {
             last.len() == 2 && last_label - 1 > first_dot && is_one_of(second_level, SECOND_LEVELS)
         }
-        TopLevelDomain::Distinctive if is_one_of(last, &["com", "org"]) => true,
-        TopLevelDomain::Distinctive => {
+        Some(TopLevelDomain::Distinctive) if is_one_of(last, &["com", "org"]) => true,
+        Some(TopLevelDomain::Distinctive) => {
             // A missing space leaves the next sentence's first word here: `done.It was`.
-            let is_capitalized = matches!(last, [b'A'..=b'Z', b'a'..=b'z', ..]);
-            after != b'(' && !is_in_path && !is_capitalized && !is_one_of(first, RECEIVERS)
+            let starts_sentence =
+                matches!(last, b"It" | b"At" | b"To" | b"No" | b"My" | b"By" | b"Be");
+            let is_member = last_label == first_dot + 1 && is_one_of(first, RECEIVERS);
+            let is_code = is_member
+                || after == b'('
+                || text.has(name.end, " = ")
+                || text.has(name.end, " import ");
+            !is_in_path && !starts_sentence && !is_code
         }
     }
 }

@@ -1,8 +1,10 @@
-//! Credentials as HTTP carries them: after a scheme, in a URL, or in `curl`'s `--user`.
+//! Credentials in a request or an address: after an HTTP scheme, in a URL, or in `curl`'s `--user`.
 
 use std::ops::Range;
 
-use super::value::{self, JUDGED_LENGTH};
+use super::name::Holds;
+use super::randomness::{JUDGED_LENGTH, looks_random};
+use super::value;
 use crate::detect::text::{Text, contains, is_one_of};
 
 const SCHEMES: &[&str] = &[
@@ -21,12 +23,12 @@ const SCHEMES: &[&str] = &[
 ];
 const MAX_USERINFO_LENGTH: usize = 4096;
 
-/// Reads the credentials after the scheme at `start`. Outside a header, `Bearer` and `Basic` are
-/// also words of prose, so more is asked of what follows them.
+/// Reads the credentials after the scheme at `start`. `holds` is what the name before the scheme
+/// says. Without a name, `Bearer` may be a word of prose, so more is asked of what follows it.
 pub(super) fn read_credentials(
     text: Text<'_>,
     start: usize,
-    is_in_header: bool,
+    holds: Option<Holds>,
 ) -> Option<Range<usize>> {
     let scheme_end =
         text.run_end_within(start, 10, |byte| byte.is_ascii_alphabetic() || byte == b'-');
@@ -44,15 +46,19 @@ pub(super) fn read_credentials(
     let has_digit = judged.iter().any(u8::is_ascii_digit);
     let is_parameter = judged.ends_with(b"=")
         && matches!(text.byte(first + judged.len()), b'"' | b'\\')
-        && !has_digit;
+        && judged
+            .iter()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'='));
     let is_secret = if scheme.eq_ignore_ascii_case(b"basic") {
-        is_user_and_password(judged)
-    } else if is_in_header {
-        has_digit && judged.len() >= 6 || value::looks_random(judged)
+        (holds.is_some() || judged.len().is_multiple_of(4)) && is_user_and_password(judged)
+    } else if holds == Some(Holds::Authorization) {
+        value::is_secret(judged, Holds::Key)
+    } else if holds.is_some() {
+        has_digit && judged.len() >= 6 || looks_random(judged)
     } else {
-        has_digit && judged.len() >= 16 || value::looks_random(judged) && !is_parameter
+        has_digit && judged.len() >= 16 || looks_random(judged)
     };
-    if !is_secret || value::is_placeholder(judged) {
+    if !is_secret || is_parameter || value::is_placeholder(judged) {
         return None;
     }
     let end = text.run_end(first, is_part);
@@ -86,12 +92,11 @@ fn is_user_and_password(encoded: &[u8]) -> bool {
                 0x3a => has_colon = true,
                 0x80.. => high_bytes += 1,
                 0x0a | 0x20.. => {}
-                _ => return encoded.len() >= 20 && value::looks_random(encoded),
+                _ => return encoded.len() >= 20 && looks_random(encoded),
             }
         }
     }
-    has_colon && high_bytes * 4 < encoded.len()
-        || encoded.len() >= 20 && value::looks_random(encoded)
+    has_colon && high_bytes * 4 < encoded.len() || encoded.len() >= 20 && looks_random(encoded)
 }
 
 /// Reads the password of the URL whose authority starts at `start`.
@@ -104,7 +109,7 @@ pub(super) fn read_url_password(text: Text<'_>, start: usize) -> Option<Range<us
         // Some services take a token in the place of the user's name.
         let sign = text.run_end_within(start, colon - start, |byte| byte != b'@');
         let user = text.slice(start..sign);
-        return (text.byte(sign) == b'@' && user.len() >= 20 && value::looks_random(user))
+        return (text.byte(sign) == b'@' && user.len() >= 20 && looks_random(user))
             .then_some(start..sign);
     }
     let first = colon + 1;
@@ -125,6 +130,14 @@ pub(super) fn read_url_password(text: Text<'_>, start: usize) -> Option<Range<us
     }
     let password = first..sign?;
     is_password(text.slice(password.clone())).then_some(password)
+}
+
+/// Reads the password in `user:password@tcp(host)`, which is how Go programs name a MySQL server.
+pub(super) fn read_data_source_password(text: Text<'_>, sign: usize) -> Option<Range<usize>> {
+    let start = text.run_start(sign, JUDGED_LENGTH, |byte| {
+        byte.is_ascii_graphic() && !b":\"'`".contains(&byte)
+    });
+    (text.back(start, 1) == b':' && is_password(text.slice(start..sign))).then_some(start..sign)
 }
 
 /// Reads the password in `curl -u user:password`.

@@ -4,6 +4,7 @@ mod assignment;
 mod authorization;
 mod name;
 mod private_key;
+mod randomness;
 mod token;
 mod value;
 mod vendors;
@@ -23,6 +24,7 @@ enum Keyword {
     PrivateKey,
     PuttyKey,
     Url,
+    DataSource,
     Scheme,
     UserOption,
     Name,
@@ -33,6 +35,7 @@ const KEYWORDS: &[(Keyword, &[&str])] = &[
     (Keyword::PrivateKey, &["PRIVATE KEY"]),
     (Keyword::PuttyKey, &["Private-Lines:"]),
     (Keyword::Url, &["://", ":\\/\\/"]),
+    (Keyword::DataSource, &["@tcp("]),
     (Keyword::Scheme, &["Bearer", "bearer", "BEARER", "Basic "]),
     (Keyword::UserOption, &[" -u ", "--user "]),
     (
@@ -68,6 +71,8 @@ const KEYWORDS: &[(Keyword, &[&str])] = &[
             "senha",
             "Senha",
             "SENHA",
+            "ontrase",
+            "ONTRASE",
             "IDENTIFIED BY",
             "identified by",
         ],
@@ -91,8 +96,15 @@ static SEARCH: LazyLock<Option<(AhoCorasick, Vec<Keyword>)>> = LazyLock::new(|| 
 });
 
 pub(super) fn find(text: Text<'_>, key: Option<&str>, found: &mut Vec<Range<usize>>) {
-    if let Some(holds) = key.and_then(|key| name::classify(key.as_bytes())) {
-        found.extend(assignment::read_whole(text, 0..text.len(), holds));
+    if let Some(key) = key.map(str::as_bytes) {
+        if let Some(holds) = name::classify(key) {
+            found.extend(assignment::read_whole(text, 0..text.len(), holds));
+        } else if token::is_private_jwk_member(key, text.bytes()) {
+            found.push(0..text.len());
+        } else if token::is_jwt(text) && name::is_cursor(key) {
+            // Some servers sign their cursors.
+            return;
+        }
     }
     token::find(text, found);
     if text.len() >= MIN_KEYWORD_TEXT {
@@ -113,12 +125,13 @@ fn find_by_keyword(text: Text<'_>, found: &mut Vec<Range<usize>>) {
             Some(Keyword::PrivateKey) => private_key::read_pem(text, word),
             Some(Keyword::PuttyKey) => private_key::read_putty(text, word),
             Some(Keyword::Url) => authorization::read_url_password(text, word.end),
-            Some(Keyword::Scheme) => authorization::read_credentials(text, word.start, false),
+            Some(Keyword::DataSource) => authorization::read_data_source_password(text, word.start),
+            Some(Keyword::Scheme) => authorization::read_credentials(text, word.start, None),
             Some(Keyword::UserOption) => authorization::read_user_option(text, word),
             Some(Keyword::Name) | None => {
                 let name = name::around(text, word);
                 at = at.max(name.end);
-                may_have_table |= assignment::may_be_heading(text, &name);
+                may_have_table |= may_be_heading(text, &name);
                 assignment::read(text, name)
             }
         };
@@ -136,4 +149,11 @@ fn find_by_keyword(text: Text<'_>, found: &mut Vec<Range<usize>>) {
             }
         });
     }
+}
+
+fn may_be_heading(text: Text<'_>, name: &Range<usize>) -> bool {
+    let is_padding = |byte| matches!(byte, b' ' | b'"' | b'*' | b'`');
+    let after = text.run_end_within(name.end, 40, is_padding);
+    let is_last = text.ends_line(after) && after < text.len();
+    is_last || matches!(text.byte(after), b',' | b';' | b'\t' | b'|')
 }

@@ -12,6 +12,8 @@ pub(super) enum Holds {
     Password,
     /// A key or token, which has more than plain words in it.
     Key,
+    /// A value that is a secret if it mixes letters and digits, or looks random.
+    Token,
     /// A value that is a secret only if it is long and looks random.
     MaybeKey,
     /// An `Authorization` header, whose value starts with a scheme.
@@ -26,7 +28,20 @@ const PASSWORDS: &[&str] = &[
     "passcode",
     "passwort",
     "senha",
+    "contrasena",
     "pwd",
+    "requirepass",
+    "secret",
+];
+/// Words before `pass` or `pw` that make it a password.
+const ACCOUNTS: &[&str] = &[
+    "db", "database", "user", "admin", "root", "smtp", "mail", "ftp", "mysql", "pg", "redis",
+    "key", "auth", "proxy",
+];
+/// Words before `password` or `secret` that make it a setting, a caption or a Kubernetes object.
+const SETTING_QUALIFIERS: &[&str] = &[
+    "has", "is", "use", "show", "hide", "require", "forgot", "reset", "change", "enable", "allow",
+    "invalid", "existing", "tls", "pull", "keys",
 ];
 /// Words before `key` or `token` that make it a credential.
 const SECRET_QUALIFIERS: &[&str] = &[
@@ -61,6 +76,7 @@ const SECRET_QUALIFIERS: &[&str] = &[
     "personal",
     "consumer",
     "iam",
+    "client",
 ];
 /// Words before `key` or `token` that make it something else: a cursor, a public key or an index.
 const PLAIN_QUALIFIERS: &[&str] = &[
@@ -170,6 +186,12 @@ const PROPERTY_SUFFIXES: &[&str] = &[
     "oid",
     "uuid",
     "guid",
+    "at",
+    "by",
+    "date",
+    "time",
+    "count",
+    "length",
 ];
 
 /// The whole name that the keyword at `keyword` is a part of.
@@ -181,7 +203,14 @@ pub(super) fn around(text: Text<'_>, keyword: Range<usize>) -> Range<usize> {
     if text.back(keyword.end, 1) == b'=' {
         return start..keyword.end - 1;
     }
-    start..text.run_end(keyword.end, is_part)
+    // `contraseña` is the one name that is not ASCII.
+    let end = keyword.end
+        + if matches!(text.char_at(keyword.end), 'ñ' | 'Ñ') {
+            'ñ'.len_utf8()
+        } else {
+            0
+        };
+    start..text.run_end(end, is_part)
 }
 
 /// What `name` holds, when it stands in running text and the word before it may qualify it.
@@ -209,44 +238,69 @@ pub(super) fn classify(name: &[u8]) -> Option<Holds> {
     if name.len() > MAX_LENGTH {
         return None;
     }
+    if ends_with(name, "contraseña") || name.ends_with("CONTRASEÑA".as_bytes()) {
+        return Some(Holds::Password);
+    }
     let mut holds = None;
     let mut previous: &[u8] = b"";
     for word in words(name) {
-        if let Some(meaning) = classify_word(previous, word) {
-            holds = Some(meaning);
-        } else if holds.is_some() && !is_one_of(word, NEUTRAL_SUFFIXES) {
-            let is_about_secret =
-                matches!(holds, Some(Holds::Password | Holds::Key | Holds::MaybeKey));
-            holds =
-                (is_about_secret && !is_one_of(word, PROPERTY_SUFFIXES)).then_some(Holds::MaybeKey);
-        }
+        holds = classify_word(previous, word).or_else(|| after_suffix(holds?, word));
         previous = word;
     }
-    // `nextPageAccessToken` is rare, but `NextContinuationToken` and `page_start_token` are not.
-    let is_cursor = || words(name).any(|word| is_one_of(word, &["page", "paging", "cursor"]));
-    holds.filter(|&holds| holds != Holds::MaybeKey || !is_cursor())
+    match holds? {
+        Holds::Token | Holds::MaybeKey
+            if is_cursor(name) || words(name).any(|word| is_one_of(word, &["public"])) =>
+        {
+            None
+        }
+        holds => Some(holds),
+    }
+}
+
+pub(super) fn is_cursor(name: &[u8]) -> bool {
+    name.len() <= MAX_LENGTH
+        && words(name).any(|word| {
+            is_one_of(
+                word,
+                &["page", "paging", "pagination", "cursor", "continuation"],
+            )
+        })
+}
+
+/// What a name holds once `suffix` is added to it.
+fn after_suffix(holds: Holds, suffix: &[u8]) -> Option<Holds> {
+    match holds {
+        _ if is_one_of(suffix, NEUTRAL_SUFFIXES) => Some(holds),
+        _ if is_one_of(suffix, PROPERTY_SUFFIXES) => None,
+        Holds::Password => Some(Holds::Token),
+        Holds::Key | Holds::Token | Holds::MaybeKey => Some(Holds::MaybeKey),
+        Holds::Authorization | Holds::Cookie => is_one_of(suffix, &["header"]).then_some(holds),
+    }
 }
 
 fn classify_word(previous: &[u8], word: &[u8]) -> Option<Holds> {
+    let password = || {
+        Some(if is_one_of(previous, SETTING_QUALIFIERS) {
+            Holds::Token
+        } else {
+            Holds::Password
+        })
+    };
     // Most words are dismissed by their last letter, which keeps members' names cheap.
     match word.last()?.to_ascii_lowercase() {
-        b'd' | b'e' | b'a' | b't' if PASSWORDS.iter().any(|password| ends_with(word, password)) => {
-            Some(Holds::Password)
+        b'a' | b'd' | b'e' | b's' | b't'
+            if PASSWORDS.iter().any(|ending| ends_with(word, ending)) =>
+        {
+            password()
         }
-        b't' if ends_with(word, "secret") => Some(Holds::Password),
         b'e' if is_one_of(word, &["cookie"]) => Some(Holds::Cookie),
-        b's' | b'w' if is_one_of(word, &["pass", "pw"]) => {
-            let accounts = [
-                "db", "database", "user", "admin", "root", "smtp", "mail", "ftp", "mysql", "pg",
-                "redis", "key", "auth", "proxy",
-            ];
-            Some(if is_one_of(previous, &accounts) {
+        b's' | b'w' if is_one_of(word, &["pass", "pw", "passwords"]) => {
+            Some(if is_one_of(previous, ACCOUNTS) {
                 Holds::Password
             } else {
-                Holds::Key
+                Holds::Token
             })
         }
-        b's' if is_one_of(word, &["passwords"]) => Some(Holds::Key),
         b's' | b'l' | b'h'
             if is_one_of(word, &["credential", "credentials", "secrets", "auth"]) =>
         {
@@ -256,21 +310,28 @@ fn classify_word(previous: &[u8], word: &[u8]) -> Option<Holds> {
             Some(Holds::MaybeKey)
         }
         b'n' if is_one_of(word, &["authorization"]) => Some(Holds::Authorization),
-        b'n' | b'y' => {
-            let joined = strip_suffix(word, "token").or_else(|| strip_suffix(word, "key"))?;
-            let qualifier = if joined.is_empty() { previous } else { joined };
-            let is_token = ends_with(word, "token");
-            if is_one_of(qualifier, SECRET_QUALIFIERS)
-                || ends_with(joined, "api")
-                || ends_with(joined, "access")
-            {
-                Some(Holds::Key)
-            } else if is_one_of(qualifier, PLAIN_QUALIFIERS) || ends_with(joined, "page") {
-                None
-            } else {
-                (is_token || joined.is_empty() && !previous.is_empty()).then_some(Holds::MaybeKey)
-            }
+        b'n' => classify_qualified(previous, strip_suffix(word, "token")?, Some(Holds::Token)),
+        b'y' => {
+            let joined = strip_suffix(word, "key")?;
+            // `key` alone is any map's key, and `monkey` is no key at all.
+            let is_qualified = joined.is_empty() && !previous.is_empty();
+            classify_qualified(previous, joined, is_qualified.then_some(Holds::MaybeKey))
         }
         _ => None,
+    }
+}
+
+/// Judges `key` or `token` by the letters that are joined to it, or else by the word before it.
+fn classify_qualified(previous: &[u8], joined: &[u8], otherwise: Option<Holds>) -> Option<Holds> {
+    let qualifier = if joined.is_empty() { previous } else { joined };
+    if is_one_of(qualifier, SECRET_QUALIFIERS)
+        || ends_with(joined, "api")
+        || ends_with(joined, "access")
+    {
+        Some(Holds::Key)
+    } else if is_one_of(qualifier, PLAIN_QUALIFIERS) || ends_with(joined, "page") {
+        None
+    } else {
+        otherwise
     }
 }

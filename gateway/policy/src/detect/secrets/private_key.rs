@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::value;
+use super::randomness::looks_random;
 use crate::detect::text::Text;
 
 /// The shortest run that is taken for a line of the body.
@@ -24,7 +24,7 @@ fn is_label(byte: u8) -> bool {
 
 fn is_body_line(run: &[u8]) -> bool {
     run.len() >= MIN_LINE
-        && (value::looks_random(run)
+        && (looks_random(run)
             || run.starts_with(b"MI")
             || run.windows(4).any(|part| part == b"AAAA"))
 }
@@ -52,7 +52,14 @@ pub(super) fn read_pem(text: Text<'_>, words: Range<usize>) -> Option<Range<usiz
 }
 
 pub(super) fn read_putty(text: Text<'_>, header: Range<usize>) -> Option<Range<usize>> {
-    Some(header.start..body_end(text, header.end)?)
+    let count = text.skip_blanks(header.end);
+    let count_end = text.run_end_within(count, 3, |byte| byte.is_ascii_digit());
+    if count_end == count {
+        return None;
+    }
+    let end = body_end(text, count_end)?;
+    let start = text.skip_escape(text.run_end(count_end, |byte| !is_base64(byte)));
+    (start < end).then_some(start..end)
 }
 
 /// The end of the closing marker, or of the last line of a key that was cut short.

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::value::{self, JUDGED_LENGTH};
+use super::randomness::{JUDGED_LENGTH, has_balanced_case, looks_random};
+use super::value;
 use super::vendors::{AWS_KEY_IDS, Alphabet, FORMATS, Format};
 use crate::detect::text::{Text, contains};
 
@@ -12,13 +13,15 @@ const MIN_LENGTH: usize = 20;
 const AWS_SECRET_LENGTH: usize = 40;
 /// How far from its key id an AWS secret key is looked for, in bytes.
 const AWS_SECRET_DISTANCE: usize = 200;
-/// Webhooks, whose path is their credential.
+/// URLs whose path is their credential.
 const WEBHOOKS: &[&str] = &[
     "hooks.slack.com/services/",
     "hooks.slack.com/workflows/",
     "hooks.slack.com/triggers/",
     "discord.com/api/webhooks/",
     "discordapp.com/api/webhooks/",
+    "api.softlayer.com/soap/v3/",
+    "api.softlayer.com/soap/v3.1/",
 ];
 
 /// The prefixes and their formats, by a prefix's first byte.
@@ -36,9 +39,22 @@ static PREFIXES: LazyLock<Vec<Vec<(&str, &Format)>>> = LazyLock::new(|| {
 });
 
 fn is_token_byte(byte: u8) -> bool {
-    // One bit for each ASCII character: `+-./:=_~`, the digits and the letters.
-    const MEMBERS: u128 = 0x47ff_fffe_87ff_fffe_27ff_e800_0000_0000;
-    byte < 128 && MEMBERS >> byte & 1 == 1
+    // A table has no branches to mispredict.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "the loop stays below the table's length"
+    )]
+    static TABLE: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut byte = 0_u8;
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric()
+                || matches!(byte, b'+' | b'-' | b'.' | b'/' | b':' | b'=' | b'_' | b'~');
+            byte += 1;
+        }
+        table
+    };
+    TABLE.get(usize::from(byte)) == Some(&true)
 }
 
 pub(super) fn find(text: Text<'_>, found: &mut Vec<Range<usize>>) {
@@ -51,9 +67,40 @@ pub(super) fn find(text: Text<'_>, found: &mut Vec<Range<usize>>) {
             continue;
         }
         let end = text.run_end(start + MIN_LENGTH, is_token_byte);
-        find_in_run(text, start..end, found);
+        if is_private_jwk_member(quoted_name_before(text, start), text.slice(start..end)) {
+            found.push(start..end);
+        } else {
+            find_in_run(text, start..end, found);
+        }
         start = end + 1;
     }
+}
+
+/// The short name in `"name": "` that ends at `value`, or nothing.
+fn quoted_name_before(text: Text<'_>, value: usize) -> &[u8] {
+    let end = text.run_start(value, 6, |byte| b"\"'\\: ".contains(&byte));
+    let start = text.run_start(end, 2, |byte| byte.is_ascii_lowercase());
+    let is_member =
+        matches!(text.back(start, 1), b'"' | b'\'') && text.slice(end..value).contains(&b':');
+    if is_member {
+        text.slice(start..end)
+    } else {
+        b""
+    }
+}
+
+/// Whether this is a private part of a JSON Web Key (RFC 7518, section 6).
+pub(super) fn is_private_jwk_member(name: &[u8], value: &[u8]) -> bool {
+    matches!(name, b"d" | b"p" | b"q" | b"dp" | b"dq" | b"qi" | b"k")
+        && value.len() >= 43
+        && value.iter().all(|&byte| Alphabet::Url.contains(byte))
+        && value.iter().any(u8::is_ascii_uppercase)
+        && looks_random(value)
+}
+
+/// Whether all of `text` is one JSON Web Token.
+pub(super) fn is_jwt(text: Text<'_>) -> bool {
+    jwt_end(text, 0) == Some(text.len())
 }
 
 fn find_in_run(text: Text<'_>, run: Range<usize>, found: &mut Vec<Range<usize>>) {
@@ -83,6 +130,7 @@ fn read(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     for (prefix, format) in prefixes {
         if prefix.as_bytes().get(1) == Some(&second)
             && text.has(start, prefix)
+            && (prefix.len() > 4 || !is_inside_base64(text, start))
             && let Some(end) = body_end(text, start + prefix.len(), format)
         {
             return Some(start..end);
@@ -91,7 +139,7 @@ fn read(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     let word_end = text.run_end_within(start, 100, |byte| byte.is_ascii_alphanumeric());
     let end = match (first, second) {
         (b'e', b'y' | b'w') => jwt_end(text, start),
-        (b'h', b'o') | (b'd', b'i') => {
+        (b'h', b'o') | (b'd', b'i') | (b'a', b'p') => {
             return read_webhook(text, start)
                 .or_else(|| Some(start..unprefixed_end(text, start, word_end)?));
         }
@@ -105,6 +153,15 @@ fn read(text: Text<'_>, start: usize) -> Option<Range<usize>> {
         _ => None,
     };
     Some(start..end.or_else(|| unprefixed_end(text, start, word_end))?)
+}
+
+/// Whether the word at `start` is in the midst of encoded data, where short prefixes occur by chance.
+fn is_inside_base64(text: Text<'_>, start: usize) -> bool {
+    const SAMPLE: usize = 48;
+    let is_part = |byte| byte != b'=' && Alphabet::Base64.contains(byte);
+    let sample =
+        text.slice(text.run_start(start, SAMPLE, |byte| is_part(byte) || byte == b'\n')..start);
+    is_part(text.back(start, 1)) && sample.len() == SAMPLE && has_balanced_case(sample)
 }
 
 fn body_end(text: Text<'_>, start: usize, format: &Format) -> Option<usize> {
@@ -212,11 +269,8 @@ fn artifactory_end(text: Text<'_>, start: usize, end: usize) -> Option<usize> {
     let stands_alone =
         !b"+/-_".contains(&text.back(start, 1)) && !Alphabet::Base64.contains(text.byte(end));
     let has_marker = matches!(text.byte(start + 2), b'0'..=b'9' | b'A'..=b'F');
-    (has_marker
-        && stands_alone
-        && (MIN_LENGTH..=40).contains(&word.len())
-        && value::looks_random(word))
-    .then_some(end)
+    (has_marker && stands_alone && (MIN_LENGTH..=40).contains(&word.len()) && looks_random(word))
+        .then_some(end)
 }
 
 /// A Discord bot's token is its id, a time and a signature.
@@ -230,7 +284,7 @@ fn discord_end(text: Text<'_>, start: usize) -> Option<usize> {
         return None;
     }
     let end = url_run_end(text, id_end + 8, 64);
-    (end - id_end - 8 >= 27 && value::looks_random(text.slice(start..end))).then_some(end)
+    (end - id_end - 8 >= 27 && looks_random(text.slice(start..end))).then_some(end)
 }
 
 /// A Telegram bot's token is its id, a colon and 35 characters.
@@ -295,7 +349,7 @@ fn find_aws_secret(text: Text<'_>, key_id: &Range<usize>, found: &mut Vec<Range<
         if key.len() == AWS_SECRET_LENGTH
             && !is_part(text.back(at, 1))
             && has_both_cases
-            && value::looks_random(key)
+            && looks_random(key)
         {
             found.push(start..end);
         }

@@ -1,10 +1,8 @@
 //! Tells a secret from a placeholder, a reference, a description or code.
 
 use super::name::{self, Holds};
+use super::randomness::{JUDGED_LENGTH, is_unusual, looks_random, looks_scrambled};
 use crate::detect::text::{contains, ends_with, is_one_of, starts_with, words};
-
-/// A longer value is judged by this many of its first bytes.
-pub(super) const JUDGED_LENGTH: usize = 256;
 
 /// Values that stand for no value, for a setting or for a type.
 const KEYWORDS: &[&str] = &[
@@ -50,6 +48,7 @@ const KEYWORDS: &[&str] = &[
     "utf8",
     "base64",
     "sha256",
+    "aws4-hmac-sha256",
     "uint8array",
     "password",
     "passwd",
@@ -69,6 +68,11 @@ const KEYWORDS: &[&str] = &[
     "test",
     "username",
     "user",
+    "buffer",
+    "field",
+    "callable",
+    "binary",
+    "sensitive",
     "current-password",
     "new-password",
 ];
@@ -89,34 +93,90 @@ const PLACEHOLDER_WORDS: &[&str] = &[
 /// Words that show a value with spaces to be a sentence and not a passphrase.
 const PROSE_WORDS: &[&str] = &[
     "a", "an", "the", "to", "of", "for", "is", "are", "be", "or", "and", "not", "if", "in", "with",
-    "must", "when", "password", "secret", "token", "key",
+    "must", "when", "password",
 ];
 
 /// Whether `value`, which is known to be data and not code, is a secret of this kind.
 pub(super) fn is_secret(value: &[u8], holds: Holds) -> bool {
     let value = value.get(..JUDGED_LENGTH).unwrap_or(value);
-    let has_space = value.iter().any(u8::is_ascii_whitespace);
     let fits = match holds {
         Holds::Password => {
-            value.len() >= 3 && !(has_space && is_prose(value)) && !names_secret(value)
+            let characters = value
+                .utf8_chunks()
+                .flat_map(|chunk| chunk.valid().chars())
+                .take(3)
+                .count();
+            let is_sentence = value.iter().any(u8::is_ascii_whitespace) && is_prose(value);
+            // `DB_PASSWORD` names a variable, but `my_password` is a weak password.
+            characters == 3
+                && !is_sentence
+                && !(is_constant(value) && name::classify(value).is_some())
         }
-        Holds::Key | Holds::Authorization => {
-            let has_digit = value.iter().any(u8::is_ascii_digit);
-            !has_space
-                && is_printable(value)
-                && (value.len() >= 6 && has_digit && !is_constant(value) || looks_random(value))
+        Holds::Key => {
+            let is_long_enough =
+                value.len() >= 12 || value.len() >= 6 && value.iter().any(u8::is_ascii_digit);
+            is_printable(value)
+                && (is_long_enough && !is_constant(value) && !names_secret(value)
+                    || looks_random(value))
+        }
+        Holds::Token | Holds::Authorization => {
+            // On a blockchain, `token` is a contract's address.
+            let is_address = value.starts_with(b"0x") && value.len() == 42;
+            value.len() >= 8 && is_printable(value) && is_unusual(value) && !is_address
         }
         Holds::MaybeKey => {
-            value.len() >= 16
-                && is_encoded(value)
-                && looks_random(value)
-                && !value.starts_with(b"0x")
+            value.len() >= 16 && is_encoded(value) && looks_random(value) && !is_uuid(value)
         }
         Holds::Cookie => {
             value.contains(&b'=') && value.split(|byte| b"=; ".contains(byte)).any(looks_random)
         }
     };
-    fits && !is_placeholder(value) && !is_location(value)
+    fits && !is_placeholder(value)
+        && !is_location(value)
+        && !is_version_or_date(value)
+        && !is_pattern(value)
+}
+
+fn is_uuid(value: &[u8]) -> bool {
+    value
+        .split(|&byte| byte == b'-')
+        .map(<[u8]>::len)
+        .eq([8, 4, 4, 4, 12])
+}
+
+fn is_version_or_date(value: &[u8]) -> bool {
+    let is_number = |part: &[u8]| {
+        part.iter()
+            .all(|byte| byte.is_ascii_digit() || b"^~>=v".contains(byte))
+    };
+    let mut parts = value.split(|&byte| byte == b'.');
+    let is_version = parts.clone().count() == 3 && parts.all(is_number);
+    is_version
+        || matches!(
+            value,
+            [
+                b'1' | b'2',
+                b'0' | b'9',
+                _,
+                _,
+                b'-',
+                b'0' | b'1',
+                _,
+                b'-',
+                b'0'..=b'3',
+                _,
+                ..
+            ]
+        )
+}
+
+/// Whether this is a regular expression, which describes secrets and is none.
+fn is_pattern(value: &[u8]) -> bool {
+    value.starts_with(b"\\w") && value.ends_with(b"}")
+        || value.contains(&b'[')
+            && ["[a-z", "0-9]", "[0-9", "[^\\", "[\\w"]
+                .iter()
+                .any(|part| contains(value, part))
 }
 
 fn is_printable(value: &[u8]) -> bool {
@@ -160,17 +220,20 @@ pub(super) fn is_prose(value: &[u8]) -> bool {
 
 /// Whether this is a URL or a file's path, which says where a secret is kept.
 fn is_location(value: &[u8]) -> bool {
-    let is_path = ["/", "./", "../", "~/", "C:\\", "arn:", "urn:"]
+    let is_path = ["/", "./", "../", "~/", "arn:", "urn:"]
         .iter()
-        .any(|start| starts_with(value, start));
-    let is_file = [".pem", ".key", ".json", ".txt", ".p12", ".crt", ".yaml"]
-        .iter()
-        .any(|end| ends_with(value, end));
-    is_path
-        && (!looks_random(value) || !is_base64(value))
-        && value.iter().all(|byte| !b"!#%^&*".contains(byte))
-        || is_file
-        || contains(value, "://")
+        .any(|start| starts_with(value, start))
+        || matches!(value, [b'C'..=b'F', b':', b'\\', ..]);
+    let is_generated = looks_scrambled(value)
+        || looks_random(value) && is_base64(value)
+        || value.iter().any(|byte| b"!#%^&*".contains(byte));
+    let is_file = [
+        ".pem", ".key", ".json", ".txt", ".p12", ".crt", ".yaml", ".csv", ".pdf", ".png", ".jpg",
+        ".gz", ".html",
+    ]
+    .iter()
+    .any(|end| ends_with(value, end));
+    is_path && !is_generated || is_file || contains(value, "://")
 }
 
 fn is_base64(value: &[u8]) -> bool {
@@ -192,18 +255,22 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
         | [b'(', .., b')']
         | [b'%', .., b'%']
         | [b'_', b'_', .., b'_', b'_'] => true,
+        _ if looks_scrambled(value) => false,
         [b'$', name @ ..] => is_variable(name),
         _ => contains(value, "${") || contains(value, "{}"),
     };
     let is_elided = value.ends_with(b"...") || value.ends_with("…".as_bytes());
+    let is_format = value.starts_with(b"%s") && value.ends_with(b"%s");
     let is_filler =
         |byte: &u8| !byte.is_ascii_alphanumeric() && byte.is_ascii() || matches!(byte, b'x' | b'X');
     is_reference
         || is_elided
+        || is_format
         || value.iter().all(is_filler)
         || is_masked(value)
         || is_one_of(value, KEYWORDS)
         || !looks_random(value)
+            && !value.iter().any(u8::is_ascii_digit)
             && words(value)
                 .any(|word| is_one_of(word, PLACEHOLDER_WORDS) || starts_with(word, "your"))
 }
@@ -220,37 +287,4 @@ fn is_variable(name: &[u8]) -> bool {
 /// Whether a part of the value was blanked out, as manuals and dashboards do.
 pub(super) fn is_masked(value: &[u8]) -> bool {
     contains(value, "xxxxxx") || contains(value, "****") || contains(value, "••")
-}
-
-/// Whether this looks generated, and not like words or an identifier. In words, the kind of
-/// character seldom changes, and the letters include vowels.
-pub(super) fn looks_random(value: &[u8]) -> bool {
-    let mut characters = 0;
-    let mut changes = 0;
-    let mut letters = 0;
-    let mut vowels = 0;
-    let mut previous = 0_u8;
-    for &byte in value.iter().take(JUDGED_LENGTH) {
-        if byte.is_ascii_alphanumeric() {
-            characters += 1;
-            letters += usize::from(byte.is_ascii_alphabetic());
-            vowels += usize::from(b"aeiouy".contains(&byte.to_ascii_lowercase()));
-            let changes_kind = previous.is_ascii_alphanumeric()
-                && previous.is_ascii_digit() != byte.is_ascii_digit();
-            changes += 2 * usize::from(changes_kind)
-                + usize::from(previous.is_ascii_lowercase() && byte.is_ascii_uppercase());
-        }
-        previous = byte;
-    }
-    let is_hex = letters > 0
-        && characters >= 16
-        && value
-            .iter()
-            .all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
-    let lacks_vowels = vowels * 10 < letters * 3;
-    characters >= 12
-        && (is_hex
-            || changes * 3 >= characters
-            || lacks_vowels && changes * 7 >= characters
-            || letters >= 20 && vowels * 4 < letters)
 }

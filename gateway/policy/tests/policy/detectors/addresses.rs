@@ -106,6 +106,9 @@ fn a_link_is_never_taken_for_a_shorter_one() {
             "«https://example.com\u{200b}.example.net»",
             "«www.exаmple.com»",
             "«example.com?q=1»",
+            "«example.sh?q=1»",
+            "«example.rodeo/a»",
+            "«log.example.Io»",
         ],
     );
 }
@@ -133,6 +136,9 @@ fn file_names_and_code_are_not_links() {
             "done.It was",
             "https://",
             "Node.js",
+            "from spacy.lang.nl import Dutch",
+            "conf.d/site",
+            "items.length/2",
         ],
     );
 }

@@ -52,6 +52,8 @@ fn ibans_need_their_countrys_length_and_a_checksum() {
             "GB82WEST123456987654321",
             "XGB82WEST12345698765432",
             "ZZ82WEST12345698765432",
+            "GB82WeST12345698765432",
+            "0000-BE68-5390-0754-7034",
         ],
     );
 }

@@ -31,6 +31,11 @@ fn passwords_are_found_in_assignments() {
         "const SECRET: &str = \"«§»\";",
         "if password == \"«§»\":",
         "Server=db;Password=«§»;Database=x",
+        "Password=«§»;User Id=ada",
+        "CONTRASEÑA=«§»",
+        "ada:«§»@tcp(db:3306)/app",
+        "user: ada, password: «§»",
+        " id | password\n----+---------\n  1 | «§»",
         "/login?password=«§»&next=1",
         "<password>«§»</password>",
         "run --password=«§» --verbose",
@@ -69,6 +74,10 @@ fn a_password_is_covered_to_its_end() {
             r#"password = "«§\"§»""#,
             "password: '«§''§»'",
             "PASSWORD=«§;§,§)»",
+            "PASSWORD=«very_secret_password»",
+            "export PASSWORD=«§.§»",
+            "password: «Xk(§>Qp;zT]» # new",
+            "user=ada password=«&Zq7kP[§,Lw» ok",
             "password: \"«§ §»\"",
             "password: «correct horse battery»\n",
             "postgres://ada:«§/§@§»@db.example.com/app",
@@ -91,6 +100,8 @@ fn keys_and_tokens_are_found_by_their_names() {
             "//registry.example.com/:_authToken=«§»",
             "https://example.com/a?sv=1&sig=«§»",
             "Cookie: «theme=dark; sid=§»\nHost: x",
+            r#"{"kty":"EC","x":"§§","d":"«§§»"}"#,
+            "publicKeyToken=§",
             "key: §",
             "public_key: §",
             "api_key_id: §",
@@ -112,6 +123,7 @@ fn credentials_are_found_as_http_carries_them() {
             "Authorization: Bearer «§»",
             "-H 'authorization: token «§»'",
             "use Bearer «§».",
+            "Authorization: Bearer «some-plain-words»",
             "https://ada:«§»@example.com/a@b",
             "redis://:«§»@cache:6379",
             "https://«§»@example.com/repo.git",
@@ -169,9 +181,24 @@ fn a_private_key_is_found_whole_or_cut_short() {
 }
 
 #[test]
+fn a_putty_key_is_found_by_its_private_lines() {
+    check_with(
+        "[A-Za-z0-9][A-Za-z0-9+/]{63}",
+        &["Public-Lines: 1\n§\nPrivate-Lines: 2\n«§\n§»\n"],
+    );
+}
+
+#[test]
+fn a_short_prefix_inside_encoded_data_is_chance() {
+    check_with("[A-Za-z0-9]{70}", &["§+AKC§", "§\n«AKC§»"]);
+}
+
+#[test]
 fn a_members_name_makes_its_value_an_assignment() {
     let token = sample("[A-Za-z0-9]{32}");
-    let (found, header) = (format!("«{token}»"), format!("Bearer «{token}»"));
+    let found = format!("«{token}»");
+    let header = format!("Bearer {found}");
+    let signed = sample(r"eyJ[a-z]{20}\.eyJ[a-z]{20}\.[a-z]{43}");
     check_members(
         Secrets,
         [
@@ -191,6 +218,8 @@ fn a_members_name_makes_its_value_an_assignment() {
             (Some("max_tokens"), "100000"),
             (Some("PWD"), "/home/ada"),
             (Some("token"), "identifier"),
+            (Some("nextPageToken"), &signed),
+            (Some("note"), &format!("«{signed}»")),
         ],
     );
 }
@@ -238,6 +267,30 @@ fn placeholders_references_and_code_are_not_secrets() {
             "npm_config_registry_with_a_very_long_name",
             "tests passed: 12345",
             "PWD=/home/ada",
+            "#define CKO_SECRET_KEY 0x00000004UL",
+            "NULL_PASSWORD = 1<<8,",
+            "Basic SFNT/TrueType tables",
+            "secret: [u8; 32],",
+            "secret: OnceLock<Vec<u8>>,",
+            "ExportKey: BCryptExportKeyFn,",
+            "LONG_PASSWORD = 0x00000001;",
+            "as identified by 0b0001.",
+            "user_pass = '%s:%s'",
+            "F(RSA, rsa_secret, a)\nF(DSA, dsa_secret, b)",
+            "CLIENT_SECRET = 'clientSecret'",
+            "password: newPassword",
+            "password: 'DB_PASSWORD'",
+            "fn check(password: &[u8])",
+            "def f(password: bytes):",
+            "secret: this.#secret",
+            "ok ? `pass` : `fail1234`",
+            "private_key: Ed25519PrivateKey | None",
+            "\"auth-token\": \"^6.0.0\"",
+            "token_expires: 2026-07-03T23:30:59Z",
+            "existingSecret: app-keys",
+            "type Event =\n  | \"api_key\"\n  | \"pull_request_review\"",
+            "SECRET = r'[a-z0-9]{32}'",
+            "Authorization: Bearer ACCESS_TOKEN",
         ],
     );
     check_with("x{36}", &["ghp_§", "sk-§", "token: §"]);

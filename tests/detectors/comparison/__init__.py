@@ -1,0 +1,1 @@
+"""Measures the detectors, alone and beside other tools."""
