@@ -94,7 +94,7 @@ fn delimiter(text: Text<'_>, line: &Range<usize>) -> Option<u8> {
         .iter()
         .take(MAX_HEADING_LENGTH)
         .find(|&&byte| !is_plain(byte) && byte != b'"')?;
-    let is_code = bytes.trim_ascii_end().ends_with(&[delimiter]);
+    let is_code = bytes.trim_ascii_end().ends_with(&[delimiter]) || bytes.starts_with(b"#define");
     (delimiter == b'|' || matches!(delimiter, b',' | b';' | b'\t') && !is_code).then_some(delimiter)
 }
 

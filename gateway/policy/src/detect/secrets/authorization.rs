@@ -44,11 +44,12 @@ pub(super) fn read_credentials(
     let is_part = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~+/=:|%".contains(&byte);
     let judged = text.slice(first..text.run_end_within(first, JUDGED_LENGTH, is_part));
     let has_digit = judged.iter().any(u8::is_ascii_digit);
-    let is_parameter = judged.ends_with(b"=")
-        && matches!(text.byte(first + judged.len()), b'"' | b'\\')
-        && judged
-            .iter()
-            .all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'='));
+    let is_parameter = judged.starts_with(b"realm=")
+        || judged.ends_with(b"=")
+            && matches!(text.byte(first + judged.len()), b'"' | b'\\')
+            && judged
+                .iter()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'='));
     let is_secret = if scheme.eq_ignore_ascii_case(b"basic") {
         (holds.is_some() || judged.len().is_multiple_of(4)) && is_user_and_password(judged)
     } else if holds == Some(Holds::Authorization) {
@@ -58,7 +59,7 @@ pub(super) fn read_credentials(
     } else {
         has_digit && judged.len() >= 16 || looks_random(judged)
     };
-    if !is_secret || is_parameter || value::is_placeholder(judged) {
+    if !is_secret || is_parameter || value::is_placeholder(judged) || contains(judged, "://") {
         return None;
     }
     let end = text.run_end(first, is_part);

@@ -41,7 +41,7 @@ const ACCOUNTS: &[&str] = &[
 /// Words before `password` or `secret` that make it a setting, a caption or a Kubernetes object.
 const SETTING_QUALIFIERS: &[&str] = &[
     "has", "is", "use", "show", "hide", "require", "forgot", "reset", "change", "enable", "allow",
-    "invalid", "existing", "tls", "pull", "keys",
+    "invalid", "existing", "tls", "pull", "keys", "modified", "no",
 ];
 /// Words before `key` or `token` that make it a credential.
 const SECRET_QUALIFIERS: &[&str] = &[
@@ -130,6 +130,12 @@ const PLAIN_QUALIFIERS: &[&str] = &[
     "item",
     "websocket",
     "evaluated",
+    "creation",
+    "update",
+    "result",
+    "output",
+    "input",
+    "device",
 ];
 /// Words after the telling one that leave its meaning alone.
 const NEUTRAL_SUFFIXES: &[&str] = &[
@@ -192,6 +198,8 @@ const PROPERTY_SUFFIXES: &[&str] = &[
     "time",
     "count",
     "length",
+    "policy",
+    "param",
 ];
 
 /// The whole name that the keyword at `keyword` is a part of.
@@ -236,6 +244,10 @@ pub(super) fn classify_in(text: Text<'_>, name: &Range<usize>) -> Option<Holds> 
 
 pub(super) fn classify(name: &[u8]) -> Option<Holds> {
     if name.len() > MAX_LENGTH {
+        return None;
+    }
+    // An object's key in S3 is its path.
+    if is_one_of(name, &["s3key", "s3_key"]) {
         return None;
     }
     if ends_with(name, "contraseña") || name.ends_with("CONTRASEÑA".as_bytes()) {
@@ -310,6 +322,8 @@ fn classify_word(previous: &[u8], word: &[u8]) -> Option<Holds> {
             Some(Holds::MaybeKey)
         }
         b'n' if is_one_of(word, &["authorization"]) => Some(Holds::Authorization),
+        // AWS calls an idempotency key `ClientToken`.
+        b'n' if is_one_of(previous, &["client"]) => None,
         b'n' => classify_qualified(previous, strip_suffix(word, "token")?, Some(Holds::Token)),
         b'y' => {
             let joined = strip_suffix(word, "key")?;

@@ -41,6 +41,11 @@ fn read_symbol(text: Text<'_>, name: &Range<usize>) -> Option<(Operator, usize)>
     }
     let (operator, length) = match text.from(at) {
         [b':', b':', ..] | [b':', b'/', b'/', ..] => return None,
+        // This is a part of a resource's name, as in `arn:...:secret:orders` or `AWS::IAM::AccessKey`.
+        [b':', ..] if text.until(name.start).ends_with(b"::") => return None,
+        [b':', next, ..] if text.back(name.start, 1) == b':' && *next != b' ' && !is_quoted => {
+            return None;
+        }
         [b'=' | b'!', b'=', b'=', ..] => (Operator::BeforeLiteral, 3),
         [b'=' | b'!', b'=', ..] => (Operator::BeforeLiteral, 2),
         [b':' | b'?', b'=', ..] | [b'=', b'>', ..] => (Operator::SpacedEquals, 2),
