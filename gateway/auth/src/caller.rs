@@ -32,6 +32,11 @@ impl Owner {
     /// The gateway itself, in the requests that it makes on its own.
     pub const GATEWAY: Self = Self([0; 32]);
 
+    /// One person, whatever the server, client or agent.
+    pub fn of_person(issuer: &str, user: &str) -> Self {
+        Self(sha256_array(json!([issuer, user]).to_string()))
+    }
+
     pub fn of(server: &str, caller: &Caller) -> Self {
         let name = json!([
             server,

@@ -1,10 +1,11 @@
-//! A policy's tests: YAML cases of a caller, a call and the expected decision.
+//! A policy's tests: YAML cases of a caller, a call or a sequence of them, and what is expected.
 
 use jiff::Timestamp;
+use mcp_pep_wire::json::{Depth, Document, write_canonical};
 
 use crate::keys;
-use crate::yaml::{Node, Problem, Problems, Source};
-use crate::{Kind, RefusalReason, SimulatedCall, SimulatedCaller, Verdict};
+use crate::yaml::{Fields, Node, Problem, Problems, Source};
+use crate::{Kind, RefusalReason, Simulated, SimulatedCall, SimulatedCaller, Verdict};
 
 keys! {
     pub CASES_FILE_KEYS {
@@ -14,15 +15,22 @@ keys! {
     CASE_KEYS {
         name: Text, "What the report calls this case. Default: its target.";
         caller: Either(&[Text, Map(&CALLER_KEYS)]), "A name under `callers`, or a caller.";
+        server: Text, "The server that is called. Default: the one whose policy this file is beside.";
         tool: Text, "The tool that is called.";
         prompt: Text, "The prompt that is asked for.";
         resource: Text, "The URI that is read.";
         method: Text, "The extension method that is called.";
         args: Named(&Anything), "The call's arguments.";
         time: Text, "When the call is made, as in 2027-01-08T22:30:00Z. Default: a Monday, at noon UTC.";
-        expect (required): Either(&[Word(&Verdict::DECISIONS), Word(OTHER_EXPECTATIONS)]),
+        labels: List(&Text), "Labels that the caller has before the call.";
+        known: Named(&List(&Text)), "For a set's name, values that are known before the call.";
+        result: Anything, "What the server answers: JSON, or a text.";
+        expect: Either(&[Word(&Verdict::DECISIONS), Word(OTHER_EXPECTATIONS)]),
             "The decision, or `deny` for any refusal.";
         rule: Text, "The rule that should decide.";
+        expect_result: Anything, "The result as the caller should get it.";
+        expect_labels: List(&Text), "All the labels that the caller should have after the call.";
+        calls: List(&Map(&CASE_KEYS)), "A sequence of calls, each of which sees the history that the earlier ones left.";
     }
     CALLER_KEYS {
         user: Text, "`caller.user`. Default test-user.";
@@ -37,7 +45,15 @@ keys! {
     }
 }
 
-const OTHER_EXPECTATIONS: &[&str] = &["deny", RefusalReason::ApprovalPending.name()];
+const OTHER_EXPECTATIONS: &[&str] = &[
+    "deny",
+    RefusalReason::ApprovalPending.name(),
+    RefusalReason::ResultDenied.name(),
+];
+/// The keys that a sequence may have beside `calls`. Each holds for all of its calls.
+const SEQUENCE_KEYS: [&str; 7] = [
+    "name", "calls", "caller", "server", "time", "labels", "known",
+];
 /// The time of a case that states none: a Monday, at noon UTC. It is fixed, so that a test's result
 /// does not depend on when it runs.
 const DEFAULT_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
@@ -45,11 +61,31 @@ const DEFAULT_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
 #[derive(Debug)]
 pub struct Case {
     pub name: String,
+    /// One call, or a sequence.
+    pub calls: Vec<CaseCall>,
+}
+
+#[derive(Debug)]
+pub struct CaseCall {
     pub line: usize,
+    pub server: Option<String>,
     pub trial: SimulatedCall,
+    pub labels: Vec<String>,
+    /// Each known value, as JSON, after the name of its set.
+    pub known: Vec<(String, String)>,
+    /// The server's answer, as JSON.
+    pub result: Option<String>,
     /// A decision, or `deny` for any refusal.
     pub expect: &'static str,
     pub rule: Option<String>,
+    expect_result: Option<String>,
+    expect_labels: Option<Vec<String>>,
+}
+
+/// What all the cases of one file are read with.
+struct CaseReader<'a> {
+    callers: Vec<(&'a str, SimulatedCaller)>,
+    line_ends: Vec<usize>,
 }
 
 impl Case {
@@ -65,23 +101,53 @@ impl Case {
             .match_indices('\n')
             .map(|(at, _)| at)
             .collect();
+        let reader = CaseReader { callers, line_ends };
         let mut problems = Problems::default();
         let mut cases = Vec::new();
         for node in file.need("cases")?.each(Ok)? {
-            let line = line_ends.partition_point(|end| *end < node.span().start) + 1;
-            if let Some(case) = problems.attempt(|| Self::read(node, line, &callers)) {
-                cases.push(case);
-            }
+            cases.extend(problems.attempt(|| reader.case(node)));
         }
         problems.or(cases)
     }
+}
 
-    fn read(
-        node: &Node<'_>,
-        line: usize,
-        callers: &[(&str, SimulatedCaller)],
-    ) -> Result<Self, Problem> {
+impl CaseReader<'_> {
+    fn case(&self, node: &Node<'_>) -> Result<Case, Problem> {
         let fields = node.fields(&CASE_KEYS)?;
+        let mut calls = Vec::new();
+        if let Some(sequence) = fields.find("calls")? {
+            for (key, _) in node.entries()? {
+                if !SEQUENCE_KEYS.contains(&key.text()?) {
+                    return Err(key.problem("beside `calls`, this key goes into one of them"));
+                }
+            }
+            calls = sequence.each(|call| self.call(call, &fields))?;
+        } else {
+            calls.push(self.call(node, &Fields::absent(&CASE_KEYS))?);
+        }
+        let last_target = calls.last().map(|call| call.trial.name());
+        let name = fields.read("name", Node::text)?.or(last_target);
+        let name = name.unwrap_or_default().to_owned();
+        if let Some(first) = calls.first_mut()
+            && fields.get("calls").is_some()
+        {
+            first
+                .labels
+                .extend(labels(&fields, "labels")?.unwrap_or_default());
+            first.known.extend(known(&fields)?);
+        }
+        Ok(Case { name, calls })
+    }
+
+    fn call<'n, 's>(
+        &self,
+        node: &'n Node<'s>,
+        sequence: &Fields<'n, 's>,
+    ) -> Result<CaseCall, Problem> {
+        let fields = node.fields(&CASE_KEYS)?;
+        if let Some(key) = fields.key("calls") {
+            return Err(key.problem("a sequence cannot hold another"));
+        }
         let mut targets = Kind::ALL
             .into_iter()
             .filter_map(|kind| Some((kind, fields.get(kind.noun())?)));
@@ -93,32 +159,117 @@ impl Case {
         if let Some(key) = fields.key("args").filter(|_| kind == Kind::Resource) {
             return Err(key.problem("a resource's arguments are in its URI"));
         }
+        if let (Some(key), None) = (fields.key("expect_result"), fields.key("result")) {
+            return Err(key.problem("there is no `result` to compare this with"));
+        }
+        let inherited = |key| fields.get(key).or(sequence.get(key));
         let arguments = fields.read("args", Node::to_json)?;
         let arguments = arguments.as_deref().unwrap_or("{}");
-        let now = fields.read("time", timestamp)?.unwrap_or(DEFAULT_TIME);
-        let caller = fields.read("caller", |node| caller(node, callers))?;
-        let target = target.text()?;
-        let trial = SimulatedCall::new(&caller.unwrap_or_default(), kind, target, arguments, now);
+        let now = inherited("time").map_or(Ok(DEFAULT_TIME), timestamp)?;
+        let caller = inherited("caller")
+            .map(|node| caller(node, &self.callers))
+            .transpose()?;
+        let trial = SimulatedCall::new(
+            &caller.unwrap_or_default(),
+            kind,
+            target.text()?,
+            arguments,
+            now,
+        );
         let expectations = [&Verdict::DECISIONS[..], OTHER_EXPECTATIONS].concat();
         let expect = match fields.need("expect")?.one_of("decision", &expectations)? {
             word if word == RefusalReason::ApprovalPending.name() => "require_approval",
             decision => decision,
         };
-        let name = fields.read("name", Node::text)?.unwrap_or(target);
-        Ok(Self {
-            name: name.to_owned(),
-            line,
+        Ok(CaseCall {
+            line: self
+                .line_ends
+                .partition_point(|end| *end < node.span().start)
+                + 1,
+            server: inherited("server")
+                .map(Node::text)
+                .transpose()?
+                .map(str::to_owned),
             trial: trial.map_err(|why| node.problem(why))?,
+            labels: labels(&fields, "labels")?.unwrap_or_default(),
+            known: known(&fields)?,
+            result: fields.read("result", Node::to_json)?,
             expect,
             rule: fields.read("rule", Node::text)?.map(str::to_owned),
+            expect_result: fields.read("expect_result", Node::to_json)?,
+            expect_labels: labels(&fields, "expect_labels")?,
         })
     }
+}
 
-    pub fn is_met_by(&self, verdict: &Verdict) -> bool {
+impl CaseCall {
+    /// What the call should have got and did not, in words.
+    pub fn failure(&self, got: &Simulated) -> Option<String> {
+        let verdict = &got.verdict;
         let is_refusal = !matches!(verdict.decision, "allow" | "require_approval");
-        (verdict.decision == self.expect || (self.expect == "deny" && is_refusal))
-            && (self.rule.is_none() || self.rule == verdict.rule)
+        let is_decided = verdict.decision == self.expect || (self.expect == "deny" && is_refusal);
+        if !is_decided || (self.rule.is_some() && self.rule != verdict.rule) {
+            let by = |rule: &Option<String>| {
+                rule.as_ref()
+                    .map(|rule| format!(" by `{rule}`"))
+                    .unwrap_or_default()
+            };
+            let why = got.message.as_ref().map(|message| format!(": {message}"));
+            return Some(format!(
+                "expected {}{}, got {}{}{}",
+                self.expect,
+                by(&self.rule),
+                verdict.decision,
+                by(&verdict.rule),
+                why.unwrap_or_default()
+            ));
+        }
+        if let Some(expected) = &self.expect_result {
+            let result = got.result.as_deref().unwrap_or("none");
+            if canonical(expected) != canonical(result) {
+                return Some(format!("expected the result {expected}, got {result}"));
+            }
+        }
+        let expected = self
+            .expect_labels
+            .as_ref()
+            .filter(|expected| **expected != got.labels)?;
+        Some(format!(
+            "expected the labels [{}], got [{}]",
+            expected.join(", "),
+            got.labels.join(", ")
+        ))
     }
+}
+
+fn canonical(json: &str) -> Option<String> {
+    let document = Document::parse_response(json.as_bytes(), Depth::whole(Depth::MAX)).ok()?;
+    let mut text = String::new();
+    write_canonical(&mut text, document.root());
+    Some(text)
+}
+
+/// The labels under `key`, sorted.
+fn labels(fields: &Fields<'_, '_>, key: &str) -> Result<Option<Vec<String>>, Problem> {
+    fields.read(key, |list| {
+        let mut names = Vec::new();
+        for item in list.items()? {
+            names.push(item.text()?.to_owned());
+        }
+        names.sort();
+        names.dedup();
+        Ok(names)
+    })
+}
+
+fn known(fields: &Fields<'_, '_>) -> Result<Vec<(String, String)>, Problem> {
+    let mut known = Vec::new();
+    for (set, values) in fields.read("known", Node::entries)?.unwrap_or_default() {
+        for value in values.items()? {
+            known.push((set.text()?.to_owned(), value.to_json()?));
+        }
+    }
+    Ok(known)
 }
 
 fn timestamp(node: &Node<'_>) -> Result<Timestamp, Problem> {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::Caller;
+use crate::{Caller, History};
 
 /// All that a decision depends on besides the call itself.
 #[derive(Clone, Copy, Debug)]
@@ -11,4 +11,5 @@ pub struct Context<'a> {
     /// The name in the connection's client certificate.
     pub workload: Option<&'a str>,
     pub now: Timestamp,
+    pub history: &'a History,
 }

@@ -9,8 +9,8 @@ use crate::condition::{Arguments, Truth, UnknownCause};
 use crate::effective_scopes::{EffectiveScopes, NearestRule};
 use crate::pins::{Definition, Section};
 use crate::rule::{Effect, Rule};
-use crate::target::Pattern;
-use crate::{Context, Denial, Obligations, Policy, Target};
+use crate::target::{Index, Pattern};
+use crate::{Context, Denial, HistoryQuery, Obligations, Policy, Target};
 
 /// The rules that are about one call.
 #[derive(Debug)]
@@ -47,10 +47,30 @@ impl Policy {
         target: Target<'a>,
         arguments: Option<json::Value<'a>>,
     ) -> Selection<'a> {
+        self.select_among(&self.rules, &self.indexes, target, arguments)
+    }
+
+    /// Finds the entries of `results`, `labels` and `known` that are about `target`.
+    pub(crate) fn select_entries<'a>(
+        &'a self,
+        target: Target<'a>,
+        arguments: Option<json::Value<'a>>,
+    ) -> Selection<'a> {
+        self.select_among(&self.entries, &self.entry_indexes, target, arguments)
+    }
+
+    #[inline]
+    fn select_among<'a>(
+        &'a self,
+        rules: &'a [Rule],
+        indexes: &[Index<(u32, u32)>],
+        target: Target<'a>,
+        arguments: Option<json::Value<'a>>,
+    ) -> Selection<'a> {
         let mut candidates = SmallVec::<[_; 8]>::new();
         // Not even `methods: ["*"]` is about `Tools/Call`, which a lenient server would run.
         let is_reserved = matches!(target, Target::Method(name) if Method::is_reserved(name));
-        if !is_reserved && let Some(index) = self.indexes.get(target.kind() as usize) {
+        if !is_reserved && let Some(index) = indexes.get(target.kind() as usize) {
             for name in target.spellings() {
                 index.add_candidates(name, &mut candidates);
             }
@@ -63,16 +83,17 @@ impl Policy {
         };
         let mut matches = Vec::with_capacity(candidates.len());
         for (rule, pattern) in candidates {
-            let Some(rule) = self.rules.get(rule as usize) else {
+            let Some(rule) = rules.get(rule as usize) else {
                 continue;
             };
             let Some(pattern) = rule.targets.get(pattern as usize) else {
                 continue;
             };
             // An allow is for one exact name. Every other effect also matches its other spellings.
-            let max_spellings = if rule.grants() { 1 } else { usize::MAX };
+            let is_exact = rule.favours_caller();
+            let max_spellings = if is_exact { 1 } else { usize::MAX };
             for name in target.spellings().take(max_spellings) {
-                let Some(variables) = pattern.matches(name, !rule.grants()) else {
+                let Some(variables) = pattern.matches(name, !is_exact) else {
                     continue;
                 };
                 let arguments = match (target, definition) {
@@ -157,6 +178,18 @@ impl<'a> Selection<'a> {
             timeout: allows.timeout,
             obligations,
         })
+    }
+
+    /// Adds what the rules and entries about this call will read of the caller's history.
+    pub fn add_history_reads(&self, context: &Context<'_>, query: &mut HistoryQuery) {
+        let entries = self.policy.select_entries(self.target, self.arguments);
+        for found in self.matches.iter().chain(&entries.matches) {
+            let env = found.rule.env(context, &found.arguments);
+            found
+                .rule
+                .when
+                .visit_tests(&mut |test| test.add_history_reads(&env, query));
+        }
     }
 
     /// Checks the call against its pin. This comes last, so that only a caller who may use a tool

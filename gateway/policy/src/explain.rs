@@ -82,11 +82,17 @@ impl Selection<'_> {
     pub fn explain(&self, context: &Context<'_>) -> Vec<RuleExplanation> {
         let scopes = EffectiveScopes::new(self.policy, context);
         let mut explanations = Vec::new();
-        for found in &self.matches {
+        let entries = self.policy.select_entries(self.target, self.arguments);
+        // A condition on the result has nothing to read yet.
+        let on_call = entries
+            .matches
+            .iter()
+            .filter(|found| !found.rule.when.reads_result());
+        for found in self.matches.iter().chain(on_call) {
             let rule = found.rule;
             let env = rule.env(context, &found.arguments);
             let mut conditions = Vec::new();
-            explain_condition(&rule.when, &env, rule.grants(), 0, &mut conditions);
+            explain_condition(&rule.when, &env, rule.favours_caller(), 0, &mut conditions);
             explanations.push(RuleExplanation {
                 name: rule.name.clone(),
                 effect: rule.effect_name(),
@@ -168,17 +174,22 @@ fn reasons(test: &Test, env: &Environment<'_>, truth: Truth<'_>) -> String {
 }
 
 impl Policy {
+    /// The names under `rules`, `results`, `labels` and `known`, which a case can reach.
     pub fn rule_names(&self) -> impl Iterator<Item = &str> {
-        self.rules
-            .iter()
-            .filter(|rule| rule.is_plain())
+        let plain = self.rules.iter().filter(|rule| rule.is_plain());
+        let entries = self.entries.chunk_by(|left, right| left.name == right.name);
+        plain
+            .chain(entries.filter_map(<[Rule]>::first))
             .map(|rule| rule.name.as_str())
     }
 
     /// Who may do what, by target. With pins, globs are replaced by the names that they match.
     pub fn clauses(&self) -> Vec<Clause> {
         let mut clauses = Vec::new();
-        for (rule, pattern) in self.patterns() {
+        let entries = self.entries.iter();
+        let entries =
+            entries.flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)));
+        for (rule, pattern) in self.patterns().chain(entries) {
             let when = rule.when.to_string();
             for name in self.target_names(rule, pattern) {
                 clauses.push(Clause {
@@ -201,7 +212,7 @@ impl Policy {
     fn target_names<'a>(&'a self, rule: &Rule, pattern: &'a Pattern) -> Vec<&'a str> {
         match &self.pins {
             Some(pins) if Section::of(pattern.kind).is_some() => {
-                let definitions = pins.matching(pattern, !rule.grants());
+                let definitions = pins.matching(pattern, !rule.favours_caller());
                 definitions.map(|definition| definition.name()).collect()
             }
             _ => vec![pattern.text.as_str()],

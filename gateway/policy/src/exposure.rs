@@ -47,6 +47,7 @@ impl Selection<'_> {
             context,
             arguments: &Arguments::Json(self.arguments),
             timezone: &TimeZone::UTC,
+            result: None,
         };
         let stated = self.policy.exposures.iter().map(|(path, _)| path);
         let read = self.matches.iter().flat_map(|found| &found.rule.reads);

@@ -3,12 +3,14 @@
 use crate::ClaimPath;
 use crate::yaml::{Node, Problem};
 
-/// One step of a path: `.key`, `[0]` or `[*]`.
+/// One step of a path: `.key`, `[0]`, `[*]` or `..key`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
     Key(String),
     Index(usize),
     Each,
+    /// The key at any depth, in any letter case.
+    Descendant(String),
 }
 
 pub(crate) fn parse_steps(mut text: &str) -> Option<Vec<Step>> {
@@ -23,6 +25,15 @@ pub(crate) fn parse_steps(mut text: &str) -> Option<Vec<Step>> {
 
 /// The step that starts `text`, and the text after it.
 fn first_step(text: &str) -> Option<(Step, &str)> {
+    if let Some(step) = text.strip_prefix('.')
+        && step.starts_with('.')
+        && !step.starts_with("..")
+    {
+        return match first_step(step)? {
+            (Step::Key(key), rest) => Some((Step::Descendant(key), rest)),
+            _ => None,
+        };
+    }
     for (opener, closer) in [("[\"", "\"]"), (".[\"", "\"]"), ("['", "']")] {
         if let Some(quoted) = text.strip_prefix(opener) {
             let (key, rest) = quoted.split_once(closer)?;

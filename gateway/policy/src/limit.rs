@@ -22,7 +22,7 @@ pub struct RateLimit {
 }
 
 /// What tells one bucket from another: a policy's `per`.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct BucketKey {
     pub(crate) paths: Vec<Path>,
     pub(crate) tool: bool,
@@ -55,6 +55,27 @@ impl BucketKey {
         issuer.into_iter().chain(paths).chain(tool)
     }
 
+    /// The paths that the key reads, as [`Self::of_paths`] takes them back.
+    pub fn paths(&self) -> Vec<String> {
+        self.paths.iter().map(|path| path.text.clone()).collect()
+    }
+
+    pub fn of_paths(paths: &[String]) -> Option<Self> {
+        let paths = paths.iter().map(|text| Path::of_token(text));
+        Some(Self {
+            paths: paths.collect::<Option<_>>()?,
+            tool: false,
+        })
+    }
+
+    /// The parts of the caller's key; `None` if the token lacks one.
+    pub fn parts(&self, context: &Context<'_>) -> Option<Vec<String>> {
+        let mut parts = Vec::new();
+        self.key(context, None, |part| parts.push(part.to_owned()))
+            .ok()?;
+        Some(parts)
+    }
+
     /// Hands each part of this call's key to `part`. The error is the path that the token lacks.
     pub fn key<'a>(
         &'a self,
@@ -69,6 +90,7 @@ impl BucketKey {
             context,
             arguments: &Arguments::Json(None),
             timezone: &TimeZone::UTC,
+            result: None,
         };
         for path in &self.paths {
             match path.find(&env) {

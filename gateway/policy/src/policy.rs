@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use crate::entry::{Entry, KnownSource, Label};
 use crate::pins::Pins;
 use crate::rule::{Effect, Rule};
 use crate::target::{Index, Pattern};
+use crate::yaml::Problem;
 use crate::{Approval, Budget, Path, RateLimit, Scope};
 
 /// One server's rules, from all of its policy files.
@@ -15,6 +17,12 @@ pub struct Policy {
     /// For each [`Kind`](crate::Kind), an index to the positions of a rule and of one of its
     /// patterns.
     pub(crate) indexes: Vec<Index<(u32, u32)>>,
+    /// The entries of `results`, `labels` and `known`, sorted and indexed as the rules are.
+    pub(crate) entries: Vec<Rule>,
+    pub(crate) entry_indexes: Vec<Index<(u32, u32)>>,
+    /// Each place at which a condition names a label or a set of known values.
+    pub(crate) history_reads: Vec<HistoryRead>,
+    pub(crate) reads_history: bool,
     pub(crate) implications: Vec<(Scope, Vec<Scope>)>,
     pub(crate) list_only_granted: bool,
     pub(crate) rate_limits: Vec<RateLimit>,
@@ -29,6 +37,48 @@ impl Policy {
         self.rules
             .iter()
             .flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)))
+    }
+
+    /// Whether the policy has any entry under `results`, `labels` or `known`.
+    #[inline]
+    pub fn judges_results(&self) -> bool {
+        !self.entries.is_empty()
+    }
+
+    /// Whether any condition reads labels or known values.
+    #[inline]
+    pub fn reads_history(&self) -> bool {
+        self.reads_history
+    }
+
+    pub fn history_reads(&self) -> &[HistoryRead] {
+        &self.history_reads
+    }
+
+    /// The labels that the policy gives.
+    pub fn labels(&self) -> impl Iterator<Item = &Label> {
+        self.entries.iter().filter_map(|rule| match rule.entry()? {
+            Entry::Label(label) => Some(&**label),
+            _ => None,
+        })
+    }
+
+    /// The sources from which the policy adds to sets of known values.
+    pub fn known_sources(&self) -> impl Iterator<Item = &KnownSource> {
+        let in_use = self.entries.iter().filter(|rule| !rule.targets.is_empty());
+        in_use.filter_map(|rule| match rule.entry()? {
+            Entry::Known(source) => Some(&**source),
+            _ => None,
+        })
+    }
+
+    /// Stops the baseline's `known` entries from trusting this server's results.
+    pub fn ignore_baseline_sources(&mut self) {
+        for rule in &mut self.entries {
+            if matches!(rule.entry(), Some(Entry::Known(source)) if source.is_in_baseline) {
+                rule.targets.clear();
+            }
+        }
     }
 
     pub fn rule_count(&self) -> usize {
@@ -66,6 +116,15 @@ impl Policy {
         scopes.dedup();
         scopes
     }
+}
+
+/// A label or a set of known values that a condition names. Some server's policy must give it.
+#[derive(Debug)]
+pub struct HistoryRead {
+    pub name: String,
+    pub is_label: bool,
+    /// The error to report if nothing gives it.
+    pub problem: Problem,
 }
 
 /// The form in which the audit trail keeps a value.

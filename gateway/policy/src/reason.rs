@@ -31,6 +31,8 @@ pub enum RefusalReason {
     DefinitionChanged,
     /// No rule allows the call, a rule forbids it, or the caller is blocked.
     PolicyDenied,
+    /// The call ran, and the policy withholds its result.
+    ResultDenied,
     /// The call waits for a person to approve it.
     ApprovalPending,
     /// An approver rejected the call.
@@ -68,6 +70,7 @@ impl RefusalReason {
             Self::InvalidArguments => "invalid_arguments",
             Self::DefinitionChanged => "definition_changed",
             Self::PolicyDenied => "policy_denied",
+            Self::ResultDenied => "result_denied",
             Self::ApprovalPending => "approval_pending",
             Self::ApprovalRejected => "approval_rejected",
             Self::BudgetExhausted => "budget_exhausted",

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use crate::condition::{Arguments, Condition, Environment, Truth, UnknownCause};
+use crate::entry::Entry;
 use crate::target::Pattern;
 use crate::{Approval, Budget, Context, Handle, Obligations, Path, Scope, Target};
 
@@ -23,6 +24,8 @@ pub(crate) enum Effect {
     },
     IssueHandle(Arc<Handle>),
     UseHandle(Arc<Handle>),
+    /// Acts on the call's result, and plays no part in the decision.
+    OnResult(Box<Entry>),
 }
 
 #[derive(Debug)]
@@ -64,6 +67,18 @@ impl Rule {
         matches!(self.effect, Effect::Allow)
     }
 
+    /// Whether a match helps the caller, and so counts only for the exact name and a sure condition.
+    pub(crate) fn favours_caller(&self) -> bool {
+        self.grants() || matches!(self.entry(), Some(Entry::Known(_)))
+    }
+
+    pub(crate) fn entry(&self) -> Option<&Entry> {
+        match &self.effect {
+            Effect::OnResult(entry) => Some(entry),
+            _ => None,
+        }
+    }
+
     pub(crate) fn effect_name(&self) -> &'static str {
         match self.effect {
             Effect::Allow => "allow",
@@ -72,6 +87,11 @@ impl Rule {
             Effect::Charge { .. } => "budget",
             Effect::IssueHandle(_) => "issues_handle",
             Effect::UseHandle(_) => "needs_handle",
+            Effect::OnResult(ref entry) => match **entry {
+                Entry::Result(_) => "results",
+                Entry::Label(_) => "labels",
+                Entry::Known(_) => "known",
+            },
         }
     }
 
@@ -99,6 +119,7 @@ impl Rule {
             context,
             arguments,
             timezone: &self.timezone,
+            result: None,
         }
     }
 
@@ -110,7 +131,7 @@ impl Rule {
         target: Target<'_>,
     ) -> Result<(), UnknownCause<'_>> {
         match &self.effect {
-            Effect::Allow | Effect::Deny => {}
+            Effect::Allow | Effect::Deny | Effect::OnResult(_) => {}
             Effect::RequireApproval(approval) => obligations.add_approval(approval),
             Effect::Charge {
                 budget,
@@ -131,6 +152,6 @@ impl Rule {
         arguments: &'a Arguments<'a>,
     ) -> Truth<'a> {
         self.when
-            .evaluate(&self.env(context, arguments), self.grants())
+            .evaluate(&self.env(context, arguments), self.favours_caller())
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use mcp_pep_wire::json::{self, Depth, Document, quoted};
 
 use crate::{
-    Caller, ClaimNames, Context, Denial, Kind, Policy, Selection, Target, Uri, actor_claim,
+    Caller, ClaimNames, Context, Denial, History, Kind, Policy, Selection, Target, Uri, actor_claim,
 };
 
 /// A made-up caller, in the policy's own terms.
@@ -96,11 +96,28 @@ impl SimulatedCall {
         })
     }
 
+    pub(crate) fn context<'a>(&'a self, history: &'a History) -> Context<'a> {
+        Context {
+            caller: &self.caller,
+            workload: self.workload.as_deref(),
+            now: self.now,
+            history,
+        }
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Hands the call's rules to `evaluate`, unless its URI is refused before any rule is asked.
-    pub fn run<T>(
+    pub(crate) fn select<T>(
         &self,
         policy: &Policy,
-        evaluate: impl FnOnce(&Selection<'_>, &Context<'_>) -> T,
+        evaluate: impl FnOnce(&Selection<'_>) -> T,
     ) -> Result<T, Denial> {
         let uri;
         let target = match self.kind {
@@ -112,13 +129,9 @@ impl SimulatedCall {
                 Target::Resource(&uri)
             }
         };
-        let context = Context {
-            caller: &self.caller,
-            workload: self.workload.as_deref(),
-            now: self.now,
-        };
-        let selection = policy.select(target, Some(self.arguments.root()));
-        Ok(evaluate(&selection, &context))
+        Ok(evaluate(
+            &policy.select(target, Some(self.arguments.root())),
+        ))
     }
 }
 

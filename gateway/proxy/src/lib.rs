@@ -1,6 +1,7 @@
 //! The path of an MCP request through the gateway, and of its response. Start at [`serve`].
 
 mod backend;
+mod cause;
 mod clearance;
 mod cookies;
 mod deadline;

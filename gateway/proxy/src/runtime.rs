@@ -10,7 +10,10 @@ use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::token::Identity;
 use mcp_pep_common::id::unique_id;
 use mcp_pep_common::net::Peer;
-use mcp_pep_policy::{Context, Policy};
+use mcp_pep_common::text::truncated;
+use mcp_pep_policy::{CallSummary, Caller, Context, History, Label, Policy, Target};
+use mcp_pep_state::error::StoreError;
+use mcp_pep_state::history::{GivenBy, PersonHistory};
 use mcp_pep_state::ownership::TaskOwners;
 use mcp_pep_state::store::Store;
 use tokio::time::Instant;
@@ -127,6 +130,41 @@ impl RequestContext {
         &self.backend().settings.policy
     }
 
+    pub(crate) fn shadow_policy(&self) -> Option<&Policy> {
+        let (policy, _) = self.backend().settings.shadow.as_ref()?;
+        Some(policy)
+    }
+
+    pub(crate) fn history_of(&self, caller: &Caller) -> PersonHistory<'_> {
+        PersonHistory::new(self.store(), self.keys(), &caller.issuer, &caller.user)
+    }
+
+    /// Stores labels that the call of `summary` gives. This request is that call, or brings its result.
+    pub(crate) async fn give_labels(
+        &self,
+        history: &PersonHistory<'_>,
+        labels: &[Arc<Label>],
+        summary: Option<&CallSummary>,
+        context: &Context<'_>,
+    ) -> Result<(), StoreError> {
+        if labels.is_empty() {
+            return Ok(());
+        }
+        let target = match summary.map(CallSummary::target) {
+            Some(Target::Resource(_)) => "resources/read",
+            Some(named) => named.name(),
+            None => "a request from the server",
+        };
+        let given_by = GivenBy {
+            server: self.backend().settings.name.clone(),
+            target: truncated(target).into_owned(),
+            call_id: self.call_id.to_string(),
+            time: format!("{:.0}", context.now),
+        };
+        history.give(labels, context, &given_by).await
+    }
+
+    /// The context for filtering what the caller is shown. A decision needs the caller's history too.
     pub(crate) fn policy_context<'a>(
         &'a self,
         identity: &'a Identity,
@@ -136,6 +174,7 @@ impl RequestContext {
             caller: &identity.caller,
             workload: self.peer.workload(),
             now,
+            history: History::deferred(),
         }
     }
 }

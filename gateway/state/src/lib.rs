@@ -1,10 +1,12 @@
-//! The stores, and what lives in them: approvals, budgets, blocks, rate limits, handles and tasks.
+//! The stores, and what lives in them: approvals, budgets, blocks, rate limits, handles, tasks
+//! and history.
 
 pub mod approval;
 pub mod blocks;
 pub mod budget;
 pub mod error;
 pub mod findings;
+pub mod history;
 pub mod metrics;
 pub mod ownership;
 pub mod proofs;

@@ -77,6 +77,28 @@ impl TaskOwners {
         Ok(())
     }
 
+    /// The step that keeps the sealed summary of the call which made a task, for as long as the task.
+    pub fn keep_call(owner: &Owner, task: &str, summary: String) -> Step {
+        let put = Action::Put {
+            value: summary,
+            expires: store::after(TASK_LIFETIME),
+        };
+        put.at(Self::calls_space(owner), task)
+    }
+
+    /// What [`Self::keep_call`] kept.
+    pub async fn call_of(
+        store: &Store,
+        owner: &Owner,
+        task: &str,
+    ) -> Result<Option<String>, StoreError> {
+        store.get(&Self::calls_space(owner), task).await
+    }
+
+    fn calls_space(owner: &Owner) -> String {
+        format!("task-calls:{}", hex(owner.0))
+    }
+
     pub fn is_owner(&self, owner: &Owner, task: &str) -> bool {
         self.0.get(&Self::key(owner, task)).is_some()
     }

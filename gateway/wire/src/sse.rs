@@ -130,6 +130,33 @@ impl Event {
             .filter(|id| !id.is_empty())
     }
 
+    /// The same event with no text but its data and, if `keeps_id`, its id. A comment, an event's
+    /// type and an unknown field could each hold anything.
+    pub fn without_other_text(self, keeps_id: bool) -> Self {
+        let is_kept = |line: &[u8]| {
+            let is_number = |value: &[u8]| value.len() < 10 && value.iter().all(u8::is_ascii_digit);
+            field(line, b"data").is_some()
+                || field(line, b"event") == Some(b"message")
+                || field(line, b"retry").is_some_and(is_number)
+                || (keeps_id && field(line, b"id").is_some())
+        };
+        if self.lines().all(is_kept) {
+            return self;
+        }
+        let mut out = Vec::with_capacity(self.0.len());
+        for line in self.lines() {
+            let line: &[u8] = match line {
+                _ if is_kept(line) => line,
+                _ if field(line, b"event").is_some_and(|name| !name.is_empty()) => b"event: other",
+                _ => b":",
+            };
+            out.extend_from_slice(line);
+            out.push(b'\n');
+        }
+        out.push(b'\n');
+        Self(out.into())
+    }
+
     /// The same event under another id, which must be one line of text.
     pub fn with_id(&self, id: &str) -> Self {
         let mut out = Vec::with_capacity(self.0.len() + id.len() + 8);

@@ -45,24 +45,6 @@ let user = &received.claims()["sub"];
     });
 }
 
-fn last_event_id(response: &TestResponse) -> String {
-    response
-        .body
-        .lines()
-        .rev()
-        .find_map(|line| line.strip_prefix("id: "))
-        .unwrap()
-        .to_owned()
-}
-
-async fn resume(agent: &Agent, id: &str) -> TestResponse {
-    agent
-        .bare(Method::GET)
-        .header("last-event-id", id)
-        .fetch()
-        .await
-}
-
 const POLICY: &str = "rules: [{ name: some, effect: allow, tools: [work] }]";
 
 #[tokio::test]
@@ -76,14 +58,15 @@ async fn a_resumed_stream_carries_only_its_own_answer() {
         let agents = ["first", "second"].map(|user| env.agent(&gateway, json!({ "sub": user })));
         let mut ids = Vec::new();
         for agent in &agents {
-            ids.push(last_event_id(
-                &agent
+            ids.push(
+                agent
                     .legacy("tools/call", json!({ "name": "work" }))
                     .fetch()
-                    .await,
-            ));
+                    .await
+                    .last_event_id(),
+            );
         }
-        let resumed = resume(&agents[0], &ids[0]).await;
+        let resumed = agents[0].resume(&ids[0]).await;
         assert!(!resumed.body.contains("second"), "{resumed:?}");
         assert_eq!(
             resumed.json(),
@@ -96,8 +79,8 @@ async fn a_resumed_stream_carries_only_its_own_answer() {
         assert_has(&resumption[0], json!({ "resumes": call["call_id"] }));
         assert_has(&resumption[1], json!({ "outcome": "result" }));
 
-        assert_eq!(resume(&agents[0], &ids[1]).await.reason(), "malformed");
-        assert!(!resume(&agents[0], "2").await.body.contains("second"));
+        assert_eq!(agents[0].resume(&ids[1]).await.reason(), "malformed");
+        assert!(!agents[0].resume("2").await.body.contains("second"));
     }
 }
 
@@ -107,9 +90,9 @@ async fn the_standalone_stream_resumes_from_now() {
     with_event_store(&env, |own, stream| own == stream);
     let [first, second] =
         ["first", "second"].map(|user| env.agent(&gateway, json!({ "sub": user })));
-    let id = last_event_id(&first.bare(Method::GET).fetch().await);
+    let id = first.bare(Method::GET).fetch().await.last_event_id();
     second.bare(Method::GET).fetch().await;
-    assert_eq!(resume(&first, &id).await.json()["params"]["for"], "first");
+    assert_eq!(first.resume(&id).await.json()["params"]["for"], "first");
     assert_eq!(env.upstream.last().header("last-event-id"), None);
 }
 

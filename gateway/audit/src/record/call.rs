@@ -1,6 +1,6 @@
 //! The records of a call: its decision and its outcome.
 
-use mcp_pep_policy::Caller;
+use mcp_pep_policy::{Act, Caller};
 
 use super::field::{members, string_enum};
 use super::{Flattened, Pairs, RecordedValue, Text};
@@ -55,6 +55,10 @@ members! {
         pub values: Option<Vec<RecordedValue>>,
         /// The full number of values or subscriptions, where some are left out.
         pub values_seen: Option<u64>,
+        /// The labels that the caller had, where a rule read them.
+        pub labels: Option<Vec<Text>>,
+        /// The labels that the call gave before it was sent.
+        pub labels_given: Option<Vec<Text>>,
         pub shadow: Option<Box<ShadowDecision>>,
         /// The id of the call whose stream this one resumes.
         pub resumes: Option<Text>,
@@ -82,6 +86,23 @@ members! {
         pub sent: Option<bool>,
         pub duration_us: u64,
         pub upstream_us: Option<u64>,
+        /// The entry under `results` that withheld the result.
+        pub rule: Option<Text>,
+        pub results: Option<Vec<ResultAct>>,
+        /// What the shadow policy would have done to the result.
+        pub shadow_results: Option<Vec<ResultAct>>,
+        /// The labels that the result gave.
+        pub labels_given: Option<Vec<Text>>,
+        /// For each set of known values, how many the result held.
+        pub known: Option<Pairs<u64>>,
+    }
+
+    /// How often one entry under `results` did one thing. It never says to what.
+    pub struct ResultAct {
+        pub entry: Text,
+        pub action: Text,
+        pub detector: Option<Text>,
+        pub count: u64,
     }
 
     /// The refusals that were only counted since the last summary.
@@ -132,6 +153,17 @@ members! {
         pub reason: Text,
         pub time: Text,
         pub user: Text,
+    }
+}
+
+impl From<&Act> for ResultAct {
+    fn from(act: &Act) -> Self {
+        Self {
+            entry: Text::from(&act.entry),
+            action: Text::const_new(act.action),
+            detector: act.detector.as_ref().map(Text::from),
+            count: act.count,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::text::{MAX_TEXT_BYTES, truncated};
-use mcp_pep_policy::{Context, Exposure, Selection, Uri};
+use mcp_pep_policy::{Context, Exposure, Selection, Uri, masked};
 
 use super::field::members;
 use super::{Decision, Text, Verdict};
@@ -104,20 +104,4 @@ impl Decision {
         }
         was_cut
     }
-}
-
-/// Replaces letters and digits with `*`, except the first letter of each word of three or more
-/// characters.
-fn masked(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for word in text.split_inclusive(char::is_whitespace) {
-        let keeps_initial = word.trim_end().chars().count() > 2;
-        for (index, character) in word.chars().enumerate() {
-            let is_kept = character.is_whitespace()
-                || character.is_ascii_punctuation()
-                || (index == 0 && keeps_initial && character.is_alphabetic());
-            out.push(if is_kept { character } else { '*' });
-        }
-    }
-    out
 }

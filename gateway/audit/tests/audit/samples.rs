@@ -39,6 +39,11 @@ impl Samples<'_> {
                 sent: self.optional(Self::flag),
                 duration_us: self.number,
                 upstream_us: self.flag().then_some(self.number),
+                rule: self.optional_text(),
+                results: self.optional_list(Self::act),
+                shadow_results: self.optional_list(Self::act),
+                labels_given: self.optional_list(Self::text),
+                known: self.optional(|samples| Pairs(vec![(samples.text(), samples.number)])),
             }),
             Record::Start(Start {
                 version: self.text(),
@@ -129,6 +134,8 @@ impl Samples<'_> {
             uri: self.optional_text(),
             values: self.optional_list(Self::value),
             values_seen: self.flag().then_some(self.number),
+            labels: self.optional_list(Self::text),
+            labels_given: self.optional_list(Self::text),
             shadow: self.optional(Self::shadow),
             resumes: self.optional_text(),
             approval: self.optional(Self::approval),
@@ -139,6 +146,15 @@ impl Samples<'_> {
             detail: self.optional_text(),
             unverified: self.optional(Self::pairs),
         })
+    }
+
+    fn act(&mut self) -> ResultAct {
+        ResultAct {
+            entry: self.text(),
+            action: self.text(),
+            detector: self.optional_text(),
+            count: self.number,
+        }
     }
 
     fn server(&mut self) -> Arc<ServerFields> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use mcp_pep_audit::record::{Decision, RecordedValue, Verdict};
-use mcp_pep_policy::{Caller, ClaimNames, Context, Policy, Target};
+use mcp_pep_policy::{Caller, ClaimNames, Context, History, Policy, Target};
 use mcp_pep_wire::json::{Depth, Document};
 
 use crate::support::{TestEnv, source};
@@ -26,6 +26,7 @@ fn decide(env: &TestEnv, arguments: &str, verdict: Verdict) -> Decision {
         caller: &caller,
         workload: None,
         now: jiff::Timestamp::UNIX_EPOCH,
+        history: History::not_read(),
     };
     let arguments = json(arguments);
     let selection = policy.select(Target::Tool("t"), Some(arguments.root()));

@@ -20,6 +20,7 @@ pub enum SealKind {
     Browser = 5,
     SignIn = 6,
     Event = 7,
+    CallSummary = 8,
 }
 
 /// Seals and opens values with AES-256-GCM-SIV. The owner is the associated data.

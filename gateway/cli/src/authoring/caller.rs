@@ -36,15 +36,15 @@ pub(super) fn parse_assignment(text: &str) -> anyhow::Result<(String, String)> {
     let (name, value) = text
         .split_once('=')
         .with_context(|| format!("expected NAME=VALUE, not `{text}`"))?;
-    let is_json = Document::parse(value.as_bytes(), Depth::whole(128)).is_ok();
-    Ok((
-        name.to_owned(),
-        if is_json {
-            value.to_owned()
-        } else {
-            quoted(value)
-        },
-    ))
+    Ok((name.to_owned(), as_json(value)))
+}
+
+/// `text` itself if it is JSON, or else as a JSON string.
+pub(super) fn as_json(text: &str) -> String {
+    match Document::parse(text.as_bytes(), Depth::whole(128)) {
+        Ok(_) => text.to_owned(),
+        Err(_) => quoted(text),
+    }
 }
 
 impl CallerOptions {

@@ -7,13 +7,15 @@ use anyhow::Context;
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
 use mcp_pep_policy::{
-    ConditionExplanation, Denial, Kind, RuleExplanation, SimulatedCall, SimulatedCaller, Verdict,
+    Act, ConditionExplanation, Kind, RuleExplanation, Simulated, SimulatedCall, SimulatedCaller,
+    Simulation,
 };
 use mcp_pep_wire::json::quoted;
 use mcp_pep_wire::visible;
 use serde_json::json;
 
-use super::{CallerOptions, parse_assignment};
+use super::caller::as_json;
+use super::{CallerOptions, assume_history, parse_assignment};
 use crate::config_file::ConfigFile;
 
 #[derive(Args)]
@@ -45,6 +47,15 @@ pub(crate) struct Options {
     /// When the call is made, such as 2027-01-08T22:30:00Z [default: now]
     #[arg(long)]
     time: Option<Timestamp>,
+    /// A label that the caller has; may be repeated
+    #[arg(long = "label", value_name = "LABEL")]
+    labels: Vec<String>,
+    /// A known value, as text or JSON; may be repeated
+    #[arg(long, value_name = "SET=VALUE")]
+    known: Vec<String>,
+    /// What the server answers, as JSON or text; `@FILE` reads it from a file
+    #[arg(long, value_name = "RESULT")]
+    result: Option<String>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -92,6 +103,20 @@ impl Options {
         )
         .map_err(anyhow::Error::msg)
     }
+
+    /// The server's answer as JSON, in which a text is a string.
+    fn result_json(&self) -> anyhow::Result<Option<String>> {
+        let Some(result) = &self.result else {
+            return Ok(None);
+        };
+        let text = match result.strip_prefix('@') {
+            Some(path) => {
+                std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?
+            }
+            None => result.clone(),
+        };
+        Ok(Some(as_json(text.trim_start_matches('\u{feff}').trim())))
+    }
 }
 
 fn truth_name(holds: Option<bool>) -> &'static str {
@@ -105,43 +130,78 @@ fn truth_name(holds: Option<bool>) -> &'static str {
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = super::load(&options.file.config)?;
     let policy = super::server(&config, options.server.as_deref())?.policy();
-    let evaluated = options.simulated_call()?.run(policy, |selection, context| {
-        let decision = selection.decide(context);
-        (
-            selection.explain(context),
-            Verdict::of(&decision),
-            decision.err(),
-        )
-    });
-    let (rules, verdict, denial) = evaluated
-        .unwrap_or_else(|denial| (Vec::new(), Verdict::of(&Err(denial.clone())), Some(denial)));
-    let message = denial.as_ref().map(Denial::message);
+    let call = options.simulated_call()?;
+    let known = options.known.iter().map(|text| parse_assignment(text));
+    let known: Vec<_> = known.collect::<Result<_, _>>()?;
+    let mut simulation = Simulation::default();
+    assume_history(&config, &mut simulation, &call, &options.labels, &known)?;
+    let simulated = simulation.run(policy, &call, options.result_json()?.as_deref());
+
     let mut out = io::stdout().lock();
     if options.json {
-        let rules: Vec<_> = rules.iter().map(rule_json).collect();
-        let explanation = json!({
-            "decision": verdict.decision,
-            "rule": verdict.rule,
-            "message": message,
-            "rules": rules,
-        });
-        writeln!(out, "{explanation}")?;
+        writeln!(out, "{}", explanation_json(&simulated))?;
         return Ok(ExitCode::SUCCESS);
     }
-    if rules.is_empty() {
+    if simulated.rules.is_empty() {
         writeln!(out, "No rule is about this call.\n")?;
     }
-    for rule in &rules {
+    for rule in &simulated.rules {
         print(&mut out, rule)?;
     }
+    print_outcome(&mut out, &simulated)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_outcome(out: &mut impl Write, simulated: &Simulated) -> io::Result<()> {
+    let verdict = &simulated.verdict;
     match &verdict.rule {
         Some(rule) => writeln!(out, "decision: {}, by {rule}", verdict.decision)?,
         None => writeln!(out, "decision: {}", verdict.decision)?,
     }
-    if let Some(message) = message {
-        writeln!(out, "          {}", visible(&message))?;
+    if let Some(message) = &simulated.message {
+        writeln!(out, "          {}", visible(message))?;
     }
-    Ok(ExitCode::SUCCESS)
+    if let Some(result) = &simulated.result {
+        writeln!(out, "result:   {}", visible(result))?;
+        for Act {
+            entry,
+            action,
+            detector,
+            count,
+        } in &simulated.acts
+        {
+            let detector = detector.as_ref().map(|name| format!(" {name}"));
+            writeln!(
+                out,
+                "          {entry}: {action}{} ({count})",
+                detector.unwrap_or_default()
+            )?;
+        }
+    }
+    if !simulated.labels.is_empty() {
+        writeln!(out, "labels:   {}", simulated.labels.join(", "))?;
+    }
+    for (set, value) in &simulated.known {
+        writeln!(out, "known:    {set} has {}", visible(value))?;
+    }
+    Ok(())
+}
+
+fn explanation_json(simulated: &Simulated) -> serde_json::Value {
+    let parsed = |json: &String| serde_json::from_str::<serde_json::Value>(json).ok();
+    let act_json = |act: &Act| json!({ "entry": act.entry, "action": act.action, "detector": act.detector, "count": act.count });
+    let known_json =
+        |(set, value): &(String, String)| json!({ "set": set, "value": parsed(value) });
+    json!({
+        "decision": simulated.verdict.decision,
+        "rule": simulated.verdict.rule,
+        "message": simulated.message,
+        "rules": Vec::from_iter(simulated.rules.iter().map(rule_json)),
+        "result": simulated.result.as_ref().and_then(parsed),
+        "results": Vec::from_iter(simulated.acts.iter().map(act_json)),
+        "labels": simulated.labels,
+        "known": Vec::from_iter(simulated.known.iter().map(known_json)),
+    })
 }
 
 fn rule_json(rule: &RuleExplanation) -> serde_json::Value {

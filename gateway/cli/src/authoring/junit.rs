@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use mcp_pep_wire::visible;
 
-use super::suite::{Outcome, Suite};
+use super::suite::Suite;
 
 pub(super) fn junit(suites: &[Suite<'_>]) -> Result<String, std::fmt::Error> {
     let escaped = |text: &str| {
@@ -19,19 +19,23 @@ pub(super) fn junit(suites: &[Suite<'_>]) -> Result<String, std::fmt::Error> {
         server, outcomes, ..
     } in suites
     {
-        let failures = outcomes.iter().filter_map(Outcome::failure).count();
+        let failures = outcomes
+            .iter()
+            .filter(|outcome| outcome.failure.is_some())
+            .count();
         writeln!(
             xml,
             r#"  <testsuite name="{server}" tests="{}" failures="{failures}">"#,
             outcomes.len()
         )?;
         for outcome in outcomes {
-            let name = escaped(&outcome.case.name);
+            let name = escaped(&outcome.name);
             let file = escaped(&outcome.file);
-            let line = outcome.case.line;
+            let line = outcome.line;
             let failure = outcome
-                .failure()
-                .map(|text| format!(r#"<failure message="{}"/>"#, escaped(&text)))
+                .failure
+                .as_ref()
+                .map(|text| format!(r#"<failure message="{}"/>"#, escaped(text)))
                 .unwrap_or_default();
             writeln!(
                 xml,

@@ -6,6 +6,7 @@ pub(crate) mod check;
 pub(crate) mod explain;
 mod findings;
 mod hints;
+mod history;
 pub(crate) mod init;
 mod junit;
 pub(crate) mod pin;
@@ -18,4 +19,5 @@ pub(crate) mod test;
 pub(crate) mod token;
 
 use caller::{CallerOptions, parse_assignment};
+use history::assume_history;
 use servers::{ensure_teams_loaded, load, server, servers};

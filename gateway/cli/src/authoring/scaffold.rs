@@ -131,6 +131,10 @@ servers:
                 text.push_str(&format!("  #     - {name}    # {why}\n"));
             }
         }
+        text.push_str(
+            "\n# Keys, tokens and passwords in what the server sends back never reach the model.\n\
+            results:\n  - { name: no-secrets, tools: [\"*\"], prompts: [\"*\"], resources: [\"*\"], redact: [secrets] }\n",
+        );
         text + "\nrate_limits:\n  - { name: per-agent, rate: 120/min, burst: 30 }\n"
     }
 

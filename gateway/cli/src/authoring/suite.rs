@@ -6,41 +6,18 @@ use std::path::Path;
 
 use anyhow::Context;
 use mcp_pep_policy::yaml::Source;
-use mcp_pep_policy::{Case, Denial, Verdict};
-use mcp_pep_server::ServerConfig;
+use mcp_pep_policy::{Case, Simulation, Verdict};
+use mcp_pep_server::{Config, ServerConfig};
 use mcp_pep_wire::visible;
 
+/// How one case went. Of a sequence, this tells of the first call that failed, or else of the last.
 pub(super) struct Outcome {
     pub(super) file: String,
-    pub(super) case: Case,
+    pub(super) name: String,
+    pub(super) line: usize,
+    pub(super) expect: &'static str,
     pub(super) verdict: Verdict,
-    denial: Option<Denial>,
-}
-
-impl Outcome {
-    pub(super) fn failure(&self) -> Option<String> {
-        let by = |rule: &Option<String>| {
-            rule.as_ref()
-                .map(|rule| format!(" by `{rule}`"))
-                .unwrap_or_default()
-        };
-        let case = &self.case;
-        let verdict = &self.verdict;
-        (!case.is_met_by(verdict)).then(|| {
-            let why = self
-                .denial
-                .as_ref()
-                .map(|denial| format!(": {}", visible(&denial.message())));
-            format!(
-                "expected {}{}, got {}{}{}",
-                case.expect,
-                by(&case.rule),
-                verdict.decision,
-                by(&verdict.rule),
-                why.unwrap_or_default()
-            )
-        })
-    }
+    pub(super) failure: Option<String>,
 }
 
 pub(super) struct Suite<'c> {
@@ -69,24 +46,63 @@ fn case_files(config: &Path, server: &ServerConfig) -> anyhow::Result<Vec<Source
     Ok(sources)
 }
 
-pub(super) fn run_suite<'c>(config: &Path, server: &'c ServerConfig) -> anyhow::Result<Suite<'c>> {
+/// Runs a case's calls until one fails, and adds the names that they reach to `reached`.
+fn run_case(
+    config: &Config,
+    server: &ServerConfig,
+    file: &str,
+    case: &Case,
+    reached: &mut HashSet<String>,
+) -> anyhow::Result<Option<Outcome>> {
+    let mut simulation = Simulation::default();
+    let mut outcome = None;
+    for call in &case.calls {
+        let place = || format!("{file}:{}", call.line);
+        let called = match &call.server {
+            Some(name) => super::server(config, Some(name)).with_context(place)?,
+            None => server,
+        };
+        super::assume_history(
+            config,
+            &mut simulation,
+            &call.trial,
+            &call.labels,
+            &call.known,
+        )
+        .with_context(place)?;
+        let simulated = simulation.run(called.policy(), &call.trial, call.result.as_deref());
+        let failure = call
+            .failure(&simulated)
+            .map(|failure| visible(&failure).into_owned());
+        let has_failed = failure.is_some();
+        if called.name() == server.name() {
+            reached.extend(simulated.reached);
+        }
+        outcome = Some(Outcome {
+            file: file.to_owned(),
+            name: case.name.clone(),
+            line: call.line,
+            expect: call.expect,
+            verdict: simulated.verdict,
+            failure,
+        });
+        if has_failed {
+            break;
+        }
+    }
+    Ok(outcome)
+}
+
+pub(super) fn run_suite<'c>(
+    config: &Config,
+    path: &Path,
+    server: &'c ServerConfig,
+) -> anyhow::Result<Suite<'c>> {
     let mut outcomes = Vec::new();
     let mut reached = HashSet::new();
-    for source in case_files(config, server)? {
+    for source in case_files(path, server)? {
         for case in Case::read_all(&source)? {
-            let evaluated = case.trial.run(server.policy(), |selection, context| {
-                reached.extend(selection.reached(context).map(str::to_owned));
-                let decision = selection.decide(context);
-                (Verdict::of(&decision), decision.err())
-            });
-            let (verdict, denial) = evaluated
-                .unwrap_or_else(|denial| (Verdict::of(&Err(denial.clone())), Some(denial)));
-            outcomes.push(Outcome {
-                file: source.name.clone(),
-                case,
-                verdict,
-                denial,
-            });
+            outcomes.extend(run_case(config, server, &source.name, &case, &mut reached)?);
         }
     }
     Ok(Suite {

@@ -33,7 +33,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = super::load(&options.file.config)?;
     let suites: Vec<_> = super::servers(&config, options.server.as_deref())?
         .into_iter()
-        .map(|server| run_suite(&options.file.config, server))
+        .map(|server| run_suite(&config, &options.file.config, server))
         .collect::<Result<_, _>>()?;
     let outcomes = || suites.iter().flat_map(|suite| &suite.outcomes);
     anyhow::ensure!(
@@ -49,7 +49,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         }
     }
     let failed = outcomes()
-        .filter(|outcome| outcome.failure().is_some())
+        .filter(|outcome| outcome.failure.as_ref().is_some())
         .count();
     if !options.json {
         writeln!(
@@ -74,15 +74,15 @@ fn print(out: &mut impl Write, suite: &Suite<'_>) -> io::Result<()> {
         counted(suite.outcomes.len(), "case")
     )?;
     for outcome in &suite.outcomes {
-        let Some(failure) = outcome.failure() else {
+        let Some(failure) = outcome.failure.as_ref() else {
             continue;
         };
         writeln!(
             out,
             "  FAILED {}:{}: {}\n    {failure}",
             outcome.file,
-            outcome.case.line,
-            visible(&outcome.case.name)
+            outcome.line,
+            visible(&outcome.name)
         )?;
     }
     if suite.unreached.is_empty() {
@@ -96,11 +96,11 @@ fn print_json(out: &mut impl Write, suite: &Suite<'_>) -> io::Result<()> {
     for outcome in &suite.outcomes {
         let line = json!({
             "server": suite.server,
-            "case": outcome.case.name,
+            "case": outcome.name,
             "file": outcome.file,
-            "line": outcome.case.line,
-            "passed": outcome.failure().is_none(),
-            "expected": outcome.case.expect,
+            "line": outcome.line,
+            "passed": outcome.failure.as_ref().is_none(),
+            "expected": outcome.expect,
             "decision": outcome.verdict.decision,
             "rule": outcome.verdict.rule,
         });

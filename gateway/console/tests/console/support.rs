@@ -233,6 +233,7 @@ impl TestEnv {
             expires: store::after(HOUR),
             is_repeat: false,
             arguments_size: Some(arguments.len()),
+            labels: Vec::new(),
             queue: "queue".into(),
         };
         let mut steps = request.replace_steps(None);

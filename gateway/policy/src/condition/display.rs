@@ -29,6 +29,11 @@ fn display_operator(root: Root, operator: &Operator) -> String {
     match operator {
         Operator::Exists(true) => "exists".to_owned(),
         Operator::Exists(false) => "is absent".to_owned(),
+        Operator::Known(set) => format!("known {set}"),
+        Operator::Finds(matchers) => {
+            let names: Vec<_> = matchers.iter().map(|matcher| matcher.name()).collect();
+            format!("finds {}", names.join(" or "))
+        }
         Operator::Matches(regex) => {
             let anchored = regex.as_str();
             let written = anchored

@@ -5,6 +5,7 @@ use mcp_pep_wire::Decimal;
 use mcp_pep_wire::case::eq_ignore_case;
 use mcp_pep_wire::json::{self, Kind};
 
+use super::result::{ResultCopy, ResultScope, descendants, names_wrapper};
 use super::value::{List, Value};
 use super::{CallerField, Path, Root, WEEKDAYS};
 use crate::Context;
@@ -23,6 +24,8 @@ pub(crate) enum Arguments<'a> {
     Variables(Bindings<'a>),
     /// Arguments that are not chosen yet, because a list is being filtered.
     Unbound,
+    /// The arguments of an earlier call, which were not kept for its result.
+    Forgotten,
 }
 
 /// Everything that a condition can read.
@@ -30,6 +33,7 @@ pub(crate) struct Environment<'a> {
     pub(crate) context: &'a Context<'a>,
     pub(crate) arguments: &'a Arguments<'a>,
     pub(crate) timezone: &'a TimeZone,
+    pub(crate) result: Option<&'a ResultScope<'a>>,
 }
 
 /// The result of looking up a path.
@@ -80,6 +84,21 @@ impl Path {
             Root::Caller(field) => self.visit_caller(field, env.context, visit),
             Root::Weekday => visit(weekday(env)),
             Root::Time => visit(minutes_since_midnight(env)),
+            Root::Result => self.visit_result(env.result.map(|scope| scope.copy), visit),
+            Root::Item => walk(env.result.and_then(|scope| scope.item), &self.steps, visit),
+        }
+    }
+
+    fn visit_result<'a>(&self, copy: Option<ResultCopy<'a>>, visit: &mut dyn FnMut(Lookup<'a>)) {
+        match copy {
+            Some(ResultCopy::Json { value, wrapped }) => {
+                let start = wrapped.filter(|_| !names_wrapper(&self.steps, value));
+                walk(start.or(Some(value)), &self.steps, visit);
+            }
+            Some(ResultCopy::Text(text)) if self.steps.is_empty() => {
+                visit(Lookup::Value(Value::text(text)));
+            }
+            _ => visit(Lookup::Unreadable("in a result that is JSON")),
         }
     }
 
@@ -95,8 +114,13 @@ impl Path {
                 walk(*arguments, &self.steps, visit)
             }
             Arguments::Unbound => visit(Lookup::Unbound),
+            Arguments::Forgotten => visit(Lookup::Unreadable("kept until the result comes")),
             Arguments::Variables(None) => {
                 visit(Lookup::Unreadable("readable from the URI in only one way"))
+            }
+            Arguments::Variables(Some(variables)) if self.steps.is_empty() => {
+                let values: Vec<&str> = variables.iter().map(|(_, value)| &**value).collect();
+                visit(Lookup::Value(Value::Text(values.join("\n").into())));
             }
             Arguments::Variables(Some(variables)) => {
                 let variable = variables
@@ -130,6 +154,10 @@ impl Path {
                 None => Lookup::Absent,
             },
             CallerField::Delegation => return self.visit_names(&caller.delegation, visit),
+            CallerField::Labels => match &context.history.labels {
+                Some(labels) => return self.visit_names(labels, visit),
+                None => Lookup::Unreadable("read from the store"),
+            },
         };
         visit(found);
     }
@@ -182,7 +210,17 @@ fn walk<'a>(value: Option<json::Value<'a>>, steps: &[Step], visit: &mut dyn FnMu
                 walk(Some(item), rest, visit);
             }
         }
-        (Step::Key(_), _) => visit(Lookup::Unreadable("inside an object")),
+        (Step::Descendant(key), Kind::Object | Kind::Array) => {
+            let mut found = Vec::new();
+            descendants(value, key, &mut found);
+            if found.is_empty() {
+                visit(Lookup::NoElement);
+            }
+            for member in found {
+                walk(Some(member), rest, visit);
+            }
+        }
+        (Step::Key(_) | Step::Descendant(_), _) => visit(Lookup::Unreadable("inside an object")),
         _ => visit(Lookup::Unreadable("inside a list")),
     }
 }

@@ -8,6 +8,7 @@ mod operator;
 mod path;
 mod relation;
 mod relative_path;
+mod result;
 mod test;
 mod truth;
 mod value;
@@ -19,6 +20,7 @@ pub(crate) use operator::{Operand, Operator, build_regex};
 pub use path::Path;
 pub(crate) use path::{CallerField, Root, WEEKDAYS};
 pub(crate) use relation::Relation;
+pub(crate) use result::{ResultCopy, ResultScope, names_wrapper, wrapped_in};
 pub(crate) use test::Test;
 pub(crate) use truth::{Truth, UnknownCause};
 pub(crate) use value::{Literal, Value};
@@ -59,6 +61,17 @@ impl Condition {
             Self::Not(part) => part.visit_tests(visit),
             Self::Test(test) => visit(test),
         }
+    }
+
+    /// Whether some test of the condition meets `predicate`.
+    pub(crate) fn has_test(&self, predicate: impl Fn(&Test) -> bool) -> bool {
+        let mut found = false;
+        self.visit_tests(&mut |test| found |= predicate(test));
+        found
+    }
+
+    pub(crate) fn reads_result(&self) -> bool {
+        self.has_test(|test| test.paths().any(Path::reads_result))
     }
 
     /// Makes the tests of a URI's variables consider other letter cases, as the pattern of a deny

@@ -1,10 +1,15 @@
 //! One operator of a test, and which path is blamed when it is unknown.
 
+use mcp_pep_wire::json::Splices;
 use regex::{Regex, RegexBuilder};
 
 use super::relation::{FromCall, Mismatch, PLAIN_PATH, SAME_SPELLING, STRING, in_every_reading};
 use super::relative_path::{RelativePath, is_rooted};
+use super::value::List;
 use super::{Environment, Literal, Lookup, Path, Relation, Root, Test, Truth, Value};
+use crate::history::SetMember;
+use crate::key_path::Step;
+use crate::redact::{Matcher, Redactor};
 use crate::unicode::other_spellings;
 
 #[derive(Clone, Debug)]
@@ -12,6 +17,10 @@ pub(crate) enum Operator {
     Exists(bool),
     Matches(Regex),
     Relate(Relation, Operand),
+    /// One of these matches somewhere in the value.
+    Finds(Vec<Matcher>),
+    /// The value is in the set of known values with this name.
+    Known(String),
 }
 
 #[derive(Clone, Debug)]
@@ -29,7 +38,7 @@ impl Operator {
                 literal.value().each().any(is_path)
             }
             Self::Relate(_, Operand::Ref(_)) => true,
-            Self::Exists(_) | Self::Matches(_) => false,
+            Self::Exists(_) | Self::Matches(_) | Self::Finds(_) | Self::Known(_) => false,
         }
     }
 
@@ -62,8 +71,51 @@ impl Operator {
                 Truth::from(regex.is_match(text))
             }
             (Self::Matches(_), _) => unknown(STRING),
+            (Self::Finds(matchers), Lookup::Value(value)) => {
+                Truth::from(finds(matchers, &test.path, value))
+            }
+            // A call with no arguments has nothing to find in them.
+            (Self::Finds(_), _) if test.path.steps.is_empty() => Truth::FALSE,
+            (Self::Finds(_), _) => unknown("present"),
+            (Self::Known(set), _) => match found.as_member(set) {
+                Some(member) => match env.context.history.members.get(&member) {
+                    Some(is_known) => Truth::from(*is_known),
+                    None => unknown("one of fewer values"),
+                },
+                None => unknown("a string or a number"),
+            },
         }
     }
+}
+
+impl Lookup<'_> {
+    pub(crate) fn as_member(&self, set: &str) -> Option<SetMember> {
+        let Self::Value(value) = self else {
+            return None;
+        };
+        Some(SetMember {
+            set: set.to_owned(),
+            value: value.as_member()?,
+        })
+    }
+}
+
+/// Whether a redaction by `matchers` would change the value at `path`.
+fn finds(matchers: &[Matcher], path: &Path, value: &Value<'_>) -> bool {
+    let matchers: Vec<_> = matchers.iter().collect();
+    let mut redactor = Redactor::new(&matchers);
+    let key = match path.steps.last() {
+        Some(Step::Key(key) | Step::Descendant(key)) => Some(key.as_str()),
+        _ => None,
+    };
+    if let Value::Other(json) | Value::List(List::Json(json)) = value {
+        let mut splices = Splices::default();
+        redactor.value(*json, key, 0, &mut splices);
+        return !splices.is_empty();
+    }
+    value
+        .each()
+        .any(|item| redactor.text(&item.canonical_text(), key, 0).is_some())
 }
 
 /// Compiles the expression of a `matches`.

@@ -21,6 +21,9 @@ pub(crate) enum Root {
     Weekday,
     /// Minutes since midnight.
     Time,
+    Result,
+    /// The element of a list that `keep` is judging.
+    Item,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,15 +35,17 @@ pub(crate) enum CallerField {
     Roles,
     Issuer,
     Delegation,
+    Labels,
 }
 
 impl CallerField {
     pub(crate) fn is_list(self) -> bool {
-        matches!(self, Self::Roles | Self::Delegation)
+        matches!(self, Self::Roles | Self::Delegation | Self::Labels)
     }
 }
 
-const FIXED_PATHS: [(&str, Root); 9] = [
+const ROOT_NAMES: [&str; 5] = ["args", "claims", "caller", "now", "result"];
+const FIXED_PATHS: [(&str, Root); 10] = [
     ("caller.user", Root::Caller(CallerField::User)),
     ("caller.client", Root::Caller(CallerField::Client)),
     ("caller.agent", Root::Caller(CallerField::Agent)),
@@ -48,6 +53,7 @@ const FIXED_PATHS: [(&str, Root); 9] = [
     ("caller.roles", Root::Caller(CallerField::Roles)),
     ("caller.issuer", Root::Caller(CallerField::Issuer)),
     ("caller.delegation", Root::Caller(CallerField::Delegation)),
+    ("caller.labels", Root::Caller(CallerField::Labels)),
     ("now.weekday", Root::Weekday),
     ("now.time", Root::Time),
 ];
@@ -74,8 +80,10 @@ impl Path {
             "args" => (Root::Arguments, json_steps(node, text, rest)?),
             "claims" => (Root::Claims, json_steps(node, text, rest)?),
             "caller" | "now" => fixed_path(node, text)?,
+            "result" => (Root::Result, result_steps(node, text, rest)?),
+            "item" => (Root::Item, result_steps(node, text, rest)?),
             _ => {
-                let guess = match closest(start, ["args", "claims", "caller", "now"].into_iter()) {
+                let guess = match closest(start, ROOT_NAMES.into_iter()) {
                     Some(root) => format!("{root}{rest}"),
                     None => format!("args.{text}"),
                 };
@@ -85,6 +93,28 @@ impl Path {
             }
         };
         Ok(Self {
+            text: text.to_owned(),
+            root,
+            steps,
+        })
+    }
+
+    /// All of a call's arguments, which only `finds` can test.
+    pub(crate) fn of_all_arguments() -> Self {
+        Self {
+            text: "args".to_owned(),
+            root: Root::Arguments,
+            steps: Vec::new(),
+        }
+    }
+
+    /// Reads back the text of a `caller.` or `claims.` path.
+    pub(crate) fn of_token(text: &str) -> Option<Self> {
+        let (root, steps) = match FIXED_PATHS.iter().find(|(name, _)| *name == text) {
+            Some((_, root)) => (*root, Vec::new()),
+            None => (Root::Claims, parse_steps(text.strip_prefix("claims")?)?),
+        };
+        Some(Self {
             text: text.to_owned(),
             root,
             steps,
@@ -108,8 +138,14 @@ impl Path {
         &self.text
     }
 
+    /// Whether the path can lead to several values.
     pub(crate) fn has_each(&self) -> bool {
-        self.steps.contains(&Step::Each)
+        let is_plural = |step: &Step| matches!(step, Step::Each | Step::Descendant(_));
+        self.steps.iter().any(is_plural)
+    }
+
+    pub(crate) fn reads_result(&self) -> bool {
+        matches!(self.root, Root::Result | Root::Item)
     }
 
     pub(crate) fn ends_with_each(&self) -> bool {
@@ -141,18 +177,33 @@ impl Path {
 
 /// The steps in `rest`, which is what follows `args` or `claims` in `text`.
 fn json_steps(node: &Node<'_>, text: &str, rest: &str) -> Result<Vec<Step>, Problem> {
+    let is_descendant = |step: &Step| matches!(step, Step::Descendant(_));
     match parse_steps(rest) {
-        Some(steps) if matches!(steps.first(), Some(Step::Key(_))) => Ok(steps),
+        Some(steps)
+            if matches!(steps.first(), Some(Step::Key(_))) && !steps.iter().any(is_descendant) =>
+        {
+            Ok(steps)
+        }
         _ => Err(node
             .problem(format!("`{text}` is not a path"))
             .hint("write keys as `args.a.b`, `args.list[*].b` or `claims[\"odd.key\"]`")),
     }
 }
 
+/// The steps in `rest`, which is what follows `result` or `item` in `text`. There may be none.
+fn result_steps(node: &Node<'_>, text: &str, rest: &str) -> Result<Vec<Step>, Problem> {
+    parse_steps(rest).ok_or_else(|| {
+        node.problem(format!("`{text}` is not a path"))
+            .hint("write keys as `result.a.b`, `result.list[*].b` or, at any depth, `result..b`")
+    })
+}
+
 /// One of [`FIXED_PATHS`], with `[*]` if it is a list.
 fn fixed_path(node: &Node<'_>, text: &str) -> Result<(Root, Vec<Step>), Problem> {
     let (name, steps) = match text.strip_suffix("[*]") {
-        Some(list @ ("caller.roles" | "caller.delegation")) => (list, vec![Step::Each]),
+        Some(list @ ("caller.roles" | "caller.delegation" | "caller.labels")) => {
+            (list, vec![Step::Each])
+        }
         _ => (text, Vec::new()),
     };
     if let Some((_, root)) = FIXED_PATHS.iter().find(|(known, _)| *known == name) {

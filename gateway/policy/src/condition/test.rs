@@ -2,8 +2,10 @@
 
 use super::operator::build_regex;
 use super::{
-    Arguments, Environment, Literal, Lookup, Operand, Operator, Path, Relation, Root, Truth, Value,
+    Arguments, CallerField, Environment, Literal, Lookup, Operand, Operator, Path, Relation, Root,
+    Truth, Value,
 };
+use crate::history::{HistoryQuery, MAX_LOOKUPS};
 use crate::key_path::Step;
 
 /// The claims that the standards define as one string. An issuer may send any other as a list, and
@@ -33,6 +35,8 @@ pub(crate) struct Test {
     pub(crate) ignore_case: bool,
     /// Whether some operand may be a path with a root. Other tests skip the search for one.
     pub(crate) may_name_path: bool,
+    /// Whether the test reads labels or known values.
+    pub(crate) reads_history: bool,
     /// The same test with `ignore_case`, which a URI's variable must not fail either.
     pub(crate) case_insensitive: Option<Box<Test>>,
 }
@@ -44,6 +48,35 @@ impl Test {
             _ => None,
         });
         std::iter::once(&self.path).chain(refs)
+    }
+
+    pub(crate) fn reads_labels(&self) -> bool {
+        self.paths()
+            .any(|path| path.root == Root::Caller(CallerField::Labels))
+    }
+
+    /// The sets of known values that the test reads.
+    pub(crate) fn sets(&self) -> impl Iterator<Item = &str> {
+        self.operators.iter().filter_map(|operator| match operator {
+            Operator::Known(set) => Some(set.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Adds what the test will read of the caller's history.
+    pub(crate) fn add_history_reads(&self, env: &Environment<'_>, query: &mut HistoryQuery) {
+        query.reads_labels |= self.reads_labels();
+        for set in self.sets() {
+            self.path.visit(env, &mut |found| {
+                let found = match (found, &self.default) {
+                    (Lookup::Absent, Some(default)) => Lookup::Value(default.value()),
+                    (found, _) => found,
+                };
+                if query.members.len() < MAX_LOOKUPS {
+                    query.members.extend(found.as_member(set));
+                }
+            });
+        }
     }
 
     /// Whether the test can only be true when an argument equals the token's patient.
@@ -85,6 +118,11 @@ impl Test {
     }
 
     pub(crate) fn evaluate<'a>(&'a self, env: &Environment<'a>, favourable: bool) -> Truth<'a> {
+        if self.reads_history
+            && (env.context.history.is_deferred || matches!(env.arguments, Arguments::Unbound))
+        {
+            return Truth::from(favourable);
+        }
         let mut verdict = Truth::from(!self.any);
         self.path.visit(env, &mut |found| {
             let truth = match found {

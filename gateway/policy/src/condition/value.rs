@@ -100,6 +100,16 @@ impl<'a> Value<'a> {
             .map_or("a string", |item| item.type_name())
     }
 
+    /// A string or a number as a set of known values holds it. A number that a server would round
+    /// to a neighbouring integer is no such value.
+    pub(crate) fn as_member(&self) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(json::quoted(text)),
+            Self::Number(number) if !number.is_rounded_integer() => Some(number.to_string()),
+            _ => None,
+        }
+    }
+
     /// One spelling for each value, for keys and records.
     pub(crate) fn canonical_text(self) -> Cow<'a, str> {
         match self {

@@ -61,18 +61,15 @@ impl Policy {
 
     fn load(sources: &[Source], loader: Loader) -> Result<(Self, Vec<Finding>), Problems> {
         let mut loader = loader.files(sources)?;
-        let mut rules = take(&mut loader.rules);
-        rules.sort_by(|left, right| left.name.cmp(&right.name));
-        for rule in &mut rules {
-            add_case_insensitive_tests(rule)?;
-        }
-        let mut indexes = Vec::new();
-        for kind in Kind::ALL {
-            indexes.push(index(&rules, kind)?);
-        }
+        let (rules, indexes) = indexed(take(&mut loader.rules))?;
+        let (entries, entry_indexes) = indexed(take(&mut loader.entries))?;
         let policy = Self {
             rules,
             indexes,
+            entries,
+            entry_indexes,
+            history_reads: take(&mut loader.history_reads),
+            reads_history: loader.reads_history,
             implications: take(&mut loader.implications),
             list_only_granted: loader.list_only_granted,
             rate_limits: take(&mut loader.rate_limits),
@@ -91,10 +88,25 @@ impl Policy {
     }
 }
 
+type Indexes = Vec<Index<(u32, u32)>>;
+
+/// Sorts rules by name, and makes an index of them for each kind of target.
+fn indexed(mut rules: Vec<Rule>) -> Result<(Vec<Rule>, Indexes), Problem> {
+    rules.sort_by(|left, right| left.name.cmp(&right.name));
+    for rule in &mut rules {
+        add_case_insensitive_tests(rule)?;
+    }
+    let mut indexes = Vec::new();
+    for kind in Kind::ALL {
+        indexes.push(index(&rules, kind)?);
+    }
+    Ok((rules, indexes))
+}
+
 /// Lets a rule that restricts a URI template match the template's variables in any letter case.
 fn add_case_insensitive_tests(rule: &mut Rule) -> Result<(), Problem> {
     let has_variables = rule.targets.iter().any(|pattern| pattern.has_variables());
-    if rule.grants() || !has_variables {
+    if rule.favours_caller() || !has_variables {
         return Ok(());
     }
     let problem = |error| Problem::new(format!("`{}` cannot be compiled: {error}", rule.name));

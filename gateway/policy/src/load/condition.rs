@@ -3,17 +3,19 @@
 use regex::Regex;
 
 use super::Loader;
+use super::matcher::{EXPRESSION_KEYS, MATCHERS, matchers, regex_problem};
 use super::operand::{REF_KEYS, constant, literal, reference};
 use crate::Path;
 use crate::condition::{
     CallerField, Condition, Literal, Operand, Operator, Relation, Root, Test, build_regex,
 };
+use crate::key_path::Step;
 use crate::keys;
 use crate::yaml::{Fields, Node, Problem, Shape, closest};
 
 pub(super) static CONDITION: Shape = Shape::Open(
     &CONDITION_KEYS,
-    r"^(args|claims|caller|now)[.\[]",
+    r"^((claims|caller|now)[.\[]|(args|result|item)($|[.\[]))",
     &Shape::Map(&TEST_KEYS),
 );
 const ONE: Shape = Shape::Either(&[Shape::Text, Shape::Map(&REF_KEYS)]);
@@ -42,6 +44,8 @@ keys! {
         matches: Text, "Matches this regular expression as a whole.";
         under: SEVERAL, "Is an absolute path in one of these folders. Symlinks are not seen.";
         host_in: SEVERAL, "Is an http or https URL on one of these hosts; `*.` is every subdomain.";
+        finds: Either(&[MATCHERS, Map(&EXPRESSION_KEYS)]), "One of these detectors matches in some string within the value.";
+        known: Text, "Is in this set of known values.";
         all: Map(&TEST_KEYS), "For a path with `[*]`: every element passes these operators.";
         any: Map(&TEST_KEYS), "For a path with `[*]`: some element passes these operators.";
         default: List(&Text), "Stands in for an absent or null value.";
@@ -51,7 +55,44 @@ keys! {
     }
 }
 
+/// When a condition is evaluated, which settles the paths that it can read.
+#[derive(Default)]
+pub(super) enum Stage {
+    #[default]
+    Call,
+    Result,
+    /// For each element of the list at this path.
+    Item(Path),
+}
+
 impl Loader {
+    pub(super) fn at_stage<T>(&mut self, stage: Stage, load: impl FnOnce(&mut Self) -> T) -> T {
+        self.stage = stage;
+        let loaded = load(self);
+        self.stage = Stage::Call;
+        loaded
+    }
+
+    fn check_stage(&self, key: &Node<'_>, test: &Test) -> Result<(), Problem> {
+        for path in test.paths() {
+            match (path.root, &self.stage) {
+                (Root::Result, Stage::Call) => {
+                    let hint = "`require` and `keep` can read it, under `results`";
+                    return Err(key
+                        .problem("there is no result yet when this is decided")
+                        .hint(hint));
+                }
+                (Root::Item, Stage::Call | Stage::Result) => {
+                    return Err(
+                        key.problem("`item` is an element of a list, and only `keep` has one")
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn condition(&mut self, node: &Node<'_>) -> Result<Condition, Problem> {
         let entries = node.entries()?;
         if entries.is_empty() {
@@ -83,7 +124,10 @@ impl Loader {
     }
 
     fn test(&mut self, key: &Node<'_>, node: &Node<'_>) -> Result<Test, Problem> {
-        let path = Path::read(key)?;
+        let path = match key.text()? {
+            "args" => Path::of_all_arguments(),
+            _ => Path::read(key)?,
+        };
         if !node.is_map() {
             let example = match node.text() {
                 Ok(text) => format!("eq: {text}"),
@@ -107,6 +151,7 @@ impl Loader {
         for (key, operand) in quantified.unwrap_or(node).entries()? {
             if !is_modifier(key.text()?) {
                 let operator = self.operator(&test, key, operand)?;
+                self.note_labels(&test, &operator, operand);
                 test.may_name_path |= operator.may_name_path();
                 test.operators.push(operator);
             }
@@ -121,6 +166,9 @@ impl Loader {
                 .problem("no time of day is in this range")
                 .hint("for a range across midnight, put its two ends in `any_of`"));
         }
+        test.reads_history = test.reads_labels() || test.sets().next().is_some();
+        self.reads_history |= test.reads_history;
+        self.check_stage(key, &test)?;
         self.review_test(key, &test);
         Ok(test)
     }
@@ -137,6 +185,12 @@ impl Loader {
         }
         if name == "exists" {
             return Ok(Operator::Exists(operand.flag()?));
+        }
+        if name == "finds" {
+            return Ok(Operator::Finds(matchers(operand)?));
+        }
+        if name == "known" {
+            return self.known_operator(test, operand);
         }
         if name == "matches" {
             return Ok(Operator::Matches(self.regex(operand, test.ignore_case)?));
@@ -159,12 +213,7 @@ impl Loader {
         if let Some(regex) = self.regexes.get(&key) {
             return Ok(regex.clone());
         }
-        let problem = |error: regex::Error| {
-            let error = error.to_string();
-            let last_line = error.lines().last().unwrap_or_default();
-            let cause = last_line.trim_start_matches("error: ");
-            node.problem(format!("this is not a regular expression: {cause}"))
-        };
+        let problem = |error| regex_problem(node, &error);
         // The expression is first built alone, so that a stray `)` cannot escape the anchors.
         build_regex(pattern, ignore_case).map_err(problem)?;
         let regex = build_regex(&format!(r"\A(?:{pattern})\z"), ignore_case).map_err(problem)?;
@@ -187,7 +236,11 @@ fn quantified<'n, 's>(
         (None, None, false) => Ok(None),
         (Some(inner), None, true) | (None, Some(inner), true) => Ok(Some(inner)),
         (.., true) => Err(key
-            .problem("a path with `[*]` takes either `all:` or `any:`")
+            .problem(if path.steps.contains(&Step::Each) {
+                "a path with `[*]` takes either `all:` or `any:`"
+            } else {
+                "a path with `..` takes either `all:` or `any:`"
+            })
             .hint("write `{ all: { gt: 0 } }`")),
         (.., false) => Err(key
             .problem("`all` and `any` need a path with `[*]`")
@@ -218,6 +271,7 @@ fn test_with_modifiers<'n, 's>(
         as_number: reads_as_number(modifier("as"))?,
         ignore_case: flag("ignore_case")?,
         may_name_path: false,
+        reads_history: false,
         case_insensitive: None,
     };
     if let Some(node) = modifier("default") {
@@ -262,7 +316,8 @@ fn is_applicable(name: &str, test: &Test) -> bool {
             matches!(name, "contains" | "exists" | "max_length")
         }
         Root::Caller(_) => test.as_number || !matches!(name, "gt" | "gte" | "lt" | "lte"),
-        Root::Arguments | Root::Claims => true,
+        Root::Arguments if test.path.steps.is_empty() => name == "finds",
+        Root::Arguments | Root::Claims | Root::Result | Root::Item => true,
     }
 }
 

@@ -2,11 +2,15 @@
 
 mod compile;
 mod condition;
+mod entry;
+mod history;
 mod limit;
+mod matcher;
 mod obligation;
 mod operand;
 mod reachability;
 mod review;
+mod review_result;
 mod rule;
 mod targets;
 
@@ -25,7 +29,7 @@ use crate::keys;
 use crate::pins::Pins;
 use crate::rule::Rule;
 use crate::yaml::{Fields, Node, Problem, Problems, Source, closest};
-use crate::{Budget, Exposure, Path, RateLimit, Scope};
+use crate::{Budget, Exposure, HistoryRead, Path, RateLimit, Scope};
 
 keys! {
     pub POLICY_KEYS {
@@ -33,6 +37,9 @@ keys! {
         rate_limits: List(&Map(&limit::RATE_LIMIT_KEYS)), "How often callers may call.";
         budgets: List(&Map(&obligation::BUDGET_KEYS)), "Caps on a count of calls, or on a sum, over time.";
         handles: List(&Map(&obligation::HANDLE_KEYS)), "Ids in results that only their receiver may use.";
+        results: List(&Map(&entry::RESULT_KEYS)), "What is taken out of results, or withholds them.";
+        labels: List(&Map(&entry::LABEL_KEYS)), "The calls that leave a mark on their user, for rules to read.";
+        known: List(&Map(&entry::KNOWN_KEYS)), "The results from which values are trusted, for rules to read.";
         scope_implies: Named(&List(&Text)), "For a broad scope, the narrow ones that it covers.";
         listing: Word(&["usable", "granted"]) = "usable", "`granted` also hides what lacks only a scope.";
         timezone: Text = "UTC", "The IANA zone of `now.` in this file.";
@@ -48,6 +55,13 @@ keys! {
 #[derive(Default)]
 struct Loader {
     rules: Vec<Rule>,
+    entries: Vec<Rule>,
+    history_reads: Vec<HistoryRead>,
+    reads_history: bool,
+    /// When the condition that is being read will be evaluated.
+    stage: condition::Stage,
+    /// Whether an entry of `results`, `labels` or `known` is being read.
+    is_in_entry: bool,
     implications: Vec<(Scope, Vec<Scope>)>,
     list_only_granted: bool,
     rate_limits: Vec<RateLimit>,
@@ -114,6 +128,20 @@ impl Loader {
                 self.rules.extend(rules);
             }
         }
+        self.is_in_entry = true;
+        for node in list(&mut problems, "results") {
+            let entry = problems.attempt(|| self.result_entry(node, &timezone));
+            self.entries.extend(entry);
+        }
+        for node in list(&mut problems, "labels") {
+            let entry = problems.attempt(|| self.label_entry(node, &timezone));
+            self.entries.extend(entry);
+        }
+        for node in list(&mut problems, "known") {
+            let entry = problems.attempt(|| self.known_entry(node, &timezone));
+            self.entries.extend(entry);
+        }
+        self.is_in_entry = false;
         problems.or(())
     }
 

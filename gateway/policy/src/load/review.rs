@@ -21,7 +21,7 @@ pub(super) struct Review {
     pub(super) findings: Vec<Finding>,
     /// The pinned tools and prompts that the entry being read is about, if it is about nothing
     /// else.
-    subjects: Vec<(Section, String)>,
+    pub(super) subjects: Vec<(Section, String)>,
 }
 
 impl Loader {
@@ -84,6 +84,9 @@ impl Loader {
         accepted_types: &[&str],
         may_be_absent: bool,
     ) {
+        if path.reads_result() {
+            return self.review_result_path(node, path, accepted_types);
+        }
         let (Some(review), Some(pins), Root::Arguments) =
             (&self.review, self.pins.clone(), path.root)
         else {
@@ -141,7 +144,9 @@ impl Loader {
             .operators
             .iter()
             .any(|operator| matches!(operator, Operator::Exists(_)));
-        let may_be_absent = test.optional || test.default.is_some() || checks_presence;
+        // An entry whose `when` is unknown refuses nothing.
+        let may_be_absent =
+            test.optional || test.default.is_some() || checks_presence || self.is_in_entry;
         for operator in &test.operators {
             self.review_path(
                 key,
@@ -184,7 +189,8 @@ fn accepted_types(test: &Test, operator: &Operator) -> &'static [&'static str] {
         }
     }
     match operator {
-        Operator::Exists(_) => &[],
+        Operator::Exists(_) | Operator::Finds(_) => &[],
+        Operator::Known(_) => &["string", "number"],
         Operator::Relate(Relation::Contains | Relation::MaxLength, _) => &["string", "array"],
         Operator::Matches(..)
         | Operator::Relate(

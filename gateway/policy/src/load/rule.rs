@@ -115,7 +115,7 @@ fn scopes(fields: &Fields<'_, '_>) -> Result<Vec<Scope>, Problem> {
 }
 
 /// The arguments and claims that a condition reads, each once.
-fn reads(when: &Condition) -> Vec<Path> {
+pub(super) fn reads(when: &Condition) -> Vec<Path> {
     let mut paths = Vec::new();
     when.visit_tests(&mut |test| {
         for path in test.paths() {

@@ -10,6 +10,7 @@ mod validate;
 
 use std::borrow::Cow;
 
+use mcp_pep_wire::case::eq_ignore_case;
 use mcp_pep_wire::json::{Kind, Value};
 
 pub(crate) use validate::{Checked, Mismatch, SchemaValidator};
@@ -98,6 +99,7 @@ impl<'a> Schema<'a> {
                         .collect()
                 }
                 Step::Index(_) | Step::Each => objects_under(&subschemas, "items").collect(),
+                Step::Descendant(name) => properties_named(self.0, name),
             };
             if inner.is_empty() {
                 return free_form(&subschemas, step, depth);
@@ -123,6 +125,7 @@ fn free_form<'a>(
     let (container, key) = match step {
         Step::Key(name) => ("object", name.as_str()),
         Step::Index(_) | Step::Each => ("array", "[*]"),
+        Step::Descendant(name) => ("object", name.as_str()),
     };
     let properties = objects_under(subschemas, "properties").flat_map(Value::members);
     let known: Vec<_> = properties.map(|(name, _)| name).collect();
@@ -138,6 +141,23 @@ fn free_form<'a>(
         key: key.to_owned(),
         known,
     })
+}
+
+/// The schema of each property with this name, wherever in `schema` it is declared.
+fn properties_named<'a>(schema: Value<'a>, name: &str) -> Vec<Value<'a>> {
+    let mut found = Vec::new();
+    let mut pending = vec![schema];
+    while let Some(value) = pending.pop() {
+        if let Some(properties) = value.get("properties") {
+            let named = properties
+                .members()
+                .filter(|(key, _)| eq_ignore_case(key, name));
+            found.extend(named.map(|(_, property)| property));
+        }
+        pending.extend(value.elements());
+        pending.extend(value.members().map(|(_, member)| member));
+    }
+    found
 }
 
 fn objects_under<'a>(subschemas: &[Value<'a>], keyword: &str) -> impl Iterator<Item = Value<'a>> {

@@ -121,7 +121,7 @@ fn leads_to(step: &Step, key: &str) -> bool {
     match step {
         Step::Key(name) => name == key,
         Step::Index(index) => key.parse() == Ok(*index),
-        Step::Each => true,
+        Step::Each | Step::Descendant(_) => true,
     }
 }
 

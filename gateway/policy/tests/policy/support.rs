@@ -1,7 +1,7 @@
 //! Helpers that compile a policy and decide a call.
 
 use mcp_pep_policy::yaml::{Problems, Source};
-use mcp_pep_policy::{Caller, ClaimNames, Context, Denial, Grant, Policy, Target, Uri};
+use mcp_pep_policy::{Caller, ClaimNames, Context, Denial, Grant, History, Policy, Target, Uri};
 use mcp_pep_wire::json::{Depth, Document};
 use proptest::test_runner::{Config, RngSeed};
 
@@ -65,6 +65,7 @@ pub(crate) fn context(caller: &Caller) -> Context<'_> {
         caller,
         workload: None,
         now: "2026-07-03T23:30:59Z".parse().unwrap(),
+        history: History::not_read(),
     }
 }
 

@@ -5,8 +5,10 @@
 use http::HeaderValue;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::{SealKind, Sealer};
+use mcp_pep_policy::Policy;
 
 use super::request_id::RequestIds;
+use crate::cause::Cause;
 
 /// Where a client asks to resume a request's stream.
 pub(crate) struct Resumption {
@@ -28,8 +30,12 @@ pub(crate) fn seal(
 ) -> Option<String> {
     let call_id = request.map_or("", |ids| &ids.call_id);
     let client_id = request.map_or("", |ids| &ids.client_id);
-    // None of the three parts can hold a line end.
-    let plain = [call_id.as_bytes(), client_id.as_bytes(), id].join(&b'\n');
+    // None of these three parts can hold a line end.
+    let mut plain = [call_id.as_bytes(), client_id.as_bytes(), id].join(&b'\n');
+    if let Some(summary) = request.and_then(|ids| ids.cause.for_event_id()) {
+        plain.push(b'\n');
+        plain.extend(summary.as_bytes());
+    }
     sealer.seal(SealKind::Event, owner, &plain)
 }
 
@@ -38,6 +44,7 @@ pub(crate) fn seal(
 pub(crate) fn open(
     sealer: &Sealer,
     owner: &Owner,
+    policy: &Policy,
     id: &[u8],
 ) -> Result<Option<Resumption>, ForeignEventId> {
     if !Sealer::might_be_sealed(id) {
@@ -46,13 +53,16 @@ pub(crate) fn open(
     let plain = sealer
         .open(SealKind::Event, owner, id)
         .ok_or(ForeignEventId)?;
-    let mut parts = plain.splitn(3, |byte| *byte == b'\n');
+    let mut parts = plain.splitn(4, |byte| *byte == b'\n');
     let call_id = parts.next().unwrap_or_default();
     let client_id = parts.next().unwrap_or_default();
     let event_id = parts.next().unwrap_or_default();
     let request = RequestIds {
         call_id: str::from_utf8(call_id).unwrap_or_default().into(),
         client_id: str::from_utf8(client_id).unwrap_or_default().into(),
+        cause: parts
+            .next()
+            .map_or(Cause::Other, |summary| Cause::restore(policy, summary)),
     };
     if request.call_id.is_empty() {
         return Ok(None);

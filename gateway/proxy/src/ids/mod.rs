@@ -7,6 +7,6 @@ mod session_id;
 
 pub(crate) use open_calls::OpenCalls;
 pub(crate) use request_id::{
-    Answers, MAX_ID_SPAN, RequestIds, Routing, find_upstream_id, upstream_id,
+    Answers, Expected, MAX_ID_SPAN, RequestIds, Routing, find_upstream_id, upstream_id,
 };
 pub(crate) use session_id::Session;

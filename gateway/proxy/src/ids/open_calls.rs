@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::request_id::RequestIds;
+use crate::cause::Cause;
 
 const SPACE: &str = "open-calls";
 /// How often the requests that are still open are noted in a shared store.
@@ -151,6 +152,20 @@ impl OpenCalls {
         let entries = table.get_mut(owner)?;
         let index = entries.iter().position(is_wanted)?;
         Some(entries.remove(index).ids)
+    }
+
+    pub(super) fn cause_of(
+        &self,
+        owner: &Owner,
+        session: Option<&HeaderValue>,
+        call_id: &[u8],
+    ) -> Option<Cause> {
+        let table = self.0.lock();
+        let is_wanted = |entry: &&Entry| {
+            entry.ids.call_id.as_bytes() == call_id && entry.session.as_ref() == session
+        };
+        let entry = table.get(owner)?.iter().find(is_wanted)?;
+        Some(entry.ids.cause.clone())
     }
 
     /// Returns the call id of the request that a cancellation means. There is none if the client has

@@ -12,6 +12,7 @@ use http::HeaderValue;
 use mcp_pep_auth::caller::Owner;
 
 use super::open_calls::{OpenCall, OpenCalls};
+use crate::cause::Cause;
 
 const ID_PREFIX: &str = "\"mcp-pep-";
 /// An upstream id ends within this many bytes after the colon that precedes it.
@@ -41,6 +42,7 @@ pub(crate) struct RequestIds {
     pub(crate) call_id: CompactString,
     /// The client's id, as it was spelled.
     pub(crate) client_id: CompactString,
+    pub(crate) cause: Cause,
 }
 
 /// Whose answers a response may carry.
@@ -53,6 +55,33 @@ pub(crate) enum Answers {
     Resumed(Box<RequestIds>),
     /// A session's GET stream carries an answer only if the server sends it nowhere else.
     Standalone(Option<HeaderValue>),
+}
+
+/// The same as [`Answers`], for telling whose an answer is without routing it.
+pub(crate) enum Expected {
+    Any,
+    Call(CompactString),
+    Session(Option<HeaderValue>),
+}
+
+impl Expected {
+    /// What caused the answer with this id, where `own` caused the response. Returns `None` if the
+    /// answer belongs to another request.
+    pub(crate) fn cause_of(
+        &self,
+        id: &[u8],
+        own: &Cause,
+        owner: &Owner,
+        open_calls: &OpenCalls,
+    ) -> Option<Cause> {
+        match (self, find_upstream_id(id)) {
+            (Self::Session(session), found) => {
+                open_calls.cause_of(owner, session.as_ref(), found?.0)
+            }
+            (Self::Call(ours), Some((theirs, _))) if ours.as_bytes() != theirs => None,
+            _ => Some(own.clone()),
+        }
+    }
 }
 
 /// What becomes of one answer.
@@ -71,6 +100,15 @@ impl Answers {
             Self::Own(call) => Some(&call.ids),
             Self::Resumed(ids) => Some(ids),
             Self::Unchanged | Self::Standalone(_) => None,
+        }
+    }
+
+    pub(crate) fn expected(&self) -> Expected {
+        match self {
+            Self::Unchanged => Expected::Any,
+            Self::Own(call) => Expected::Call(call.ids.call_id.clone()),
+            Self::Resumed(ids) => Expected::Call(ids.call_id.clone()),
+            Self::Standalone(session) => Expected::Session(session.clone()),
         }
     }
 

@@ -4,7 +4,7 @@ use crate::deadline::Deadline;
 use http::request::Parts;
 use jiff::Timestamp;
 use mcp_pep_auth::caller::Owner;
-use mcp_pep_policy::Context;
+use mcp_pep_policy::{Context, History};
 use mcp_pep_wire::Method;
 use mcp_pep_wire::Subject;
 
@@ -77,7 +77,11 @@ impl<'a> Call<'a> {
         self.context.backend()
     }
 
+    /// The context before the caller's history is read, in which a rule that needs it refuses.
     pub(super) fn policy_context(&self, now: Timestamp) -> Context<'a> {
-        self.context.policy_context(&self.caller.identity, now)
+        Context {
+            history: History::not_read(),
+            ..self.context.policy_context(&self.caller.identity, now)
+        }
     }
 }

@@ -1,25 +1,30 @@
-//! Rate limits, the policy and the pins, applied to one message.
+//! Rate limits, the history, the policy and the pins, applied to one message.
+
+use std::sync::Arc;
 
 use http::HeaderMap;
 use mcp_pep_audit::record::{ShadowDecision, Text};
-use mcp_pep_policy::{Context, Denial, Selection, Target};
+use mcp_pep_policy::{Context, Denial, History, Selection, Target, Verdict};
 use mcp_pep_state::rate::{Traffic, count_shared};
-use mcp_pep_wire::{Message, Method};
+use mcp_pep_wire::Method;
 
 use super::Call;
+use super::history::{self, Background, Histories};
 use crate::backend::Principal;
 use crate::clearance::{Allowed, PolicyQuery};
 
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 
+/// An allowed call. Most have no background.
+pub(super) type Decided = (Allowed, Option<Box<Background>>);
+
 pub(super) async fn decide(
     call: &Call<'_>,
     headers: &HeaderMap,
-
     recorder: &mut CallRecorder,
-) -> Result<Allowed, Refusal> {
-    let context = call.policy_context(call.now);
+) -> Result<Decided, Refusal> {
+    let mut context = call.policy_context(call.now);
     let query = PolicyQuery::new(call.context.policy(), call.message);
     if let Some((target, selection)) = query.selected() {
         recorder.note_selection(target, selection, &context);
@@ -28,8 +33,80 @@ pub(super) async fn decide(
         let target = query.selected().map(|(target, _)| target);
         count_call(call, &context, target).await?;
     }
+    let mut histories = None;
+    if history::is_read_for(call) {
+        let read = histories.insert(
+            call.deadline
+                .before_send_boxed(history::read(call))
+                .await??,
+        );
+        read.note_in(recorder);
+        context.history = &read.live;
+    }
 
     let decision = query.decide(&context);
+    let background = background(call, &query, &decision, histories.as_deref(), recorder);
+    let allowed = check_pins(call, &query, decision, headers).await?;
+    Ok((allowed, background))
+}
+
+/// Also records what the shadow policy would say.
+fn background(
+    call: &Call<'_>,
+    query: &PolicyQuery<'_>,
+    decision: &Result<Allowed, Refusal>,
+    histories: Option<&Histories>,
+    recorder: &mut CallRecorder,
+) -> Option<Box<Background>> {
+    let shadow = call.backend().settings.shadow.as_ref();
+    if shadow.is_none() && histories.is_none() && !call.context.policy().judges_results() {
+        return None;
+    }
+    let message = call.message?;
+    let (target, selection) = query.selected_call()?;
+    let context_with = |history| Context {
+        history,
+        ..call.policy_context(call.now)
+    };
+    let context = context_with(histories.map_or(History::not_read(), |read| &read.live));
+    // A skill's entry is a definition, and its files are read by calls of their own.
+    let has_result = decision.is_ok() && message.method != Method::GetSkill;
+    let summarize = |selection: &Selection<'_>, context: &Context<'_>| {
+        has_result
+            .then(|| selection.summarize(context))
+            .flatten()
+            .map(Arc::new)
+    };
+    let mut background = Background {
+        labels: histories
+            .map(|read| read.labels.clone())
+            .unwrap_or_default(),
+        summary: summarize(selection, &context),
+        shadow_summary: None,
+    };
+    if let Some((policy, text)) = shadow {
+        let shadow_context =
+            context_with(histories.map_or(History::not_read(), |read| &read.shadow));
+        let shadow_selection = policy.select(target, message.arguments);
+        let verdict = Verdict::of(&shadow_selection.decide(&shadow_context));
+        let record = ShadowDecision {
+            policy: Text::from(&text.digest),
+            live: Verdict::of(&selection.decide(&context)).decision.into(),
+            decision: verdict.decision.into(),
+            rule: verdict.rule.map(Text::from),
+        };
+        recorder.note(|decision| decision.shadow = Some(Box::new(record)));
+        background.shadow_summary = summarize(&shadow_selection, &shadow_context);
+    }
+    Some(Box::new(background))
+}
+
+async fn check_pins(
+    call: &Call<'_>,
+    query: &PolicyQuery<'_>,
+    decision: Result<Allowed, Refusal>,
+    headers: &HeaderMap,
+) -> Result<Allowed, Refusal> {
     let Some(message) = call.message else {
         return decision;
     };
@@ -43,9 +120,6 @@ pub(super) async fn decide(
         }
         return decision;
     };
-    if let Some(shadow) = shadow_decision(call, message, target, selection) {
-        recorder.note(|record| record.shadow = Some(shadow));
-    }
     let Some(pins) = pins else { return decision };
 
     // Arguments that fit a changed schema are not the caller's mistake.
@@ -96,24 +170,4 @@ async fn count_call(
         }
     }
     Ok(())
-}
-
-/// What the shadow policy would say, beside what the live one says.
-fn shadow_decision(
-    call: &Call<'_>,
-    message: &Message<'_>,
-    target: Target<'_>,
-    live: &Selection<'_>,
-) -> Option<Box<ShadowDecision>> {
-    use mcp_pep_policy::Verdict;
-
-    let (policy, text) = call.backend().settings.shadow.as_ref()?;
-    let context = call.policy_context(call.now);
-    let shadow = Verdict::of(&policy.select(target, message.arguments).decide(&context));
-    Some(Box::new(ShadowDecision {
-        policy: Text::from(&text.digest),
-        live: Verdict::of(&live.decide(&context)).decision.into(),
-        decision: shadow.decision.into(),
-        rule: shadow.rule.map(Text::from),
-    }))
 }

@@ -9,6 +9,7 @@ mod body;
 mod call;
 mod decide;
 mod draft;
+mod history;
 mod obligations;
 mod parse;
 mod query;
@@ -115,7 +116,7 @@ async fn process<B: RequestBody>(
     if let Some(query) = head.uri.query() {
         draft.head.query = query::filter(&call, query)?;
     }
-    let allowed = decide::decide(&call, &draft.head.headers, recorder)
+    let (allowed, background) = decide::decide(&call, &draft.head.headers, recorder)
         .await
         .inspect_err(|refusal| authenticate::prepare_step_up(&call, refusal, recorder))?;
     deadline.shorten(allowed.timeout());
@@ -128,11 +129,26 @@ async fn process<B: RequestBody>(
         return Ok(Processed::Answered(response));
     }
     let stream = admit::authorize_stream(&call, &allowed, &draft, permit)?;
-    let answers = request_ids::replace(&call, &mut draft, recorder).await?;
-    let owed = obligations::fulfil(&call, &allowed, &mut draft, reservations, recorder).await?;
+    let background = background.as_deref();
+    let cause = history::cause(&call, background).await?;
+    let answers = request_ids::replace(&call, &mut draft, &cause, recorder).await?;
+    let owed = obligations::fulfil(
+        &call,
+        &allowed,
+        background,
+        &mut draft,
+        reservations,
+        recorder,
+    )
+    .await?;
+    if let Some(background) = background {
+        history::give_labels(&call, background, recorder).await?;
+    }
 
     let recorded = allowed.record(recorder, *deadline).await?;
-    let filter = send::plan_response(&call, &mut draft, owed, answers, recorder);
+    let filter = send::plan_response(
+        &call, &mut draft, owed, answers, cause, background, recorder,
+    );
     let cleared = send::clear(&call, recorded, draft, recorder).await?;
 
     // The index of a large body is freed before the wait for the upstream.

@@ -9,6 +9,7 @@ use mcp_pep_wire::{Method, mirror};
 use super::Call;
 use super::draft::Draft;
 
+use crate::cause::Cause;
 use crate::ids::{Answers, RequestIds, event_id, upstream_id};
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
@@ -19,7 +20,7 @@ static LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 pub(super) async fn replace(
     call: &Call<'_>,
     draft: &mut Draft,
-
+    cause: &Cause,
     recorder: &mut CallRecorder,
 ) -> Result<Answers, Refusal> {
     // A stdio server's process gets ids of its own anyway.
@@ -56,6 +57,7 @@ pub(super) async fn replace(
     let ids = RequestIds {
         call_id: call_id.clone(),
         client_id: id.raw().into(),
+        cause: cause.clone(),
     };
     let open_call =
         call.context
@@ -74,9 +76,13 @@ fn resume(
     let Some(sealed) = draft.last_event_id.take() else {
         return Ok(Answers::Standalone(session));
     };
-    let resumption =
-        event_id::open(&call.context.keys().sealer, call.owner(), sealed.as_bytes())
-            .map_err(|_| Refusal::BadHeader("This `Last-Event-ID` was not given to you."))?;
+    let resumption = event_id::open(
+        &call.context.keys().sealer,
+        call.owner(),
+        call.context.policy(),
+        sealed.as_bytes(),
+    )
+    .map_err(|_| Refusal::BadHeader("This `Last-Event-ID` was not given to you."))?;
     let Some(resumption) = resumption else {
         return Ok(Answers::Standalone(session));
     };

@@ -10,7 +10,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Call;
 use super::draft::Draft;
+use super::history::Background;
 use crate::backend::Principal;
+use crate::cause::Cause;
 use crate::clearance::{Allowed, Cleared, Recorded};
 use crate::cookies;
 use crate::deadline::Deadline;
@@ -57,6 +59,8 @@ pub(super) fn plan_response(
     draft: &mut Draft,
     obligations: Option<Box<ResponseObligations>>,
     answers: Answers,
+    cause: Cause,
+    background: Option<&Background>,
     recorder: &CallRecorder,
 ) -> Box<ResponseFilter> {
     let backend = call.backend();
@@ -69,7 +73,11 @@ pub(super) fn plan_response(
         });
         session_headers = Some(Box::new(headers));
     }
-    Box::new(ResponseFilter {
+    let cause = match &answers {
+        Answers::Resumed(request) => request.cause.clone(),
+        _ => cause,
+    };
+    let mut filter = Box::new(ResponseFilter {
         context: call.context.clone(),
         caller: call.caller.clone(),
         request: recorder.request().clone(),
@@ -87,7 +95,13 @@ pub(super) fn plan_response(
         answers,
         session: draft.session.take(),
         session_headers,
-    })
+        cause,
+        shadow_summary: background.and_then(|background| background.shadow_summary.clone()),
+    });
+    if filter.judges_answer() {
+        filter.plan = ResponsePlan::Inspect;
+    }
+    filter
 }
 
 /// Adds the server's credential and the trace context, and applies the edits to the judged bytes.

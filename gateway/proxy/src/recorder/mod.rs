@@ -6,6 +6,7 @@
 mod decision;
 mod description;
 mod outcome;
+mod results;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -21,6 +22,7 @@ use crate::services::{Phase, Services};
 use crate::telemetry::Trace;
 
 pub(crate) use outcome::CallEnd;
+pub(crate) use results::ResultReport;
 
 /// Dropping a recorder writes whatever its call still lacks in the trail.
 pub(crate) struct CallRecorder {
@@ -41,6 +43,7 @@ pub(crate) struct CallRecorder {
     new_session: Option<Text>,
     /// This is `None` until the request has been described.
     trace: Option<Trace>,
+    results: Option<Box<ResultReport>>,
 }
 
 enum Stage {
@@ -83,6 +86,7 @@ impl CallRecorder {
             sent_at: None,
             new_session: None,
             trace: None,
+            results: None,
         })
     }
 

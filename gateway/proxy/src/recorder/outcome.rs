@@ -106,6 +106,9 @@ impl CallRecorder {
             upstream_us: at_upstream.map(|time| time.as_micros() as u64),
             ..Outcome::default()
         };
+        if let Some(report) = self.results.take() {
+            report.write_to(&mut outcome);
+        }
         match end {
             CallEnd::Answered(ResponseKind::Error(code)) => outcome.code = Some(code),
             CallEnd::Status(status) => outcome.status = Some(status.as_u16().into()),
@@ -113,6 +116,9 @@ impl CallRecorder {
             CallEnd::Failed(refusal) => {
                 outcome.reason = Some(refusal.wire_format().reason.into());
                 outcome.sent = Some(refusal.sent().unwrap_or(self.sent_at.is_some()));
+                if let Refusal::ResultDenied(_) = refusal {
+                    outcome.rule = refusal.rule().map(Into::into);
+                }
                 if let Refusal::NotMcp(answer) = refusal {
                     outcome.status = Some(answer.status.as_u16().into());
                 }

@@ -38,6 +38,10 @@ impl Refusal {
             Self::UnknownSession => "Session not found; initialize a new one.".into(),
             Self::UnknownTask => "Task not found.".into(),
             Self::Policy(denial) => denial.message(),
+            Self::ResultDenied(withheld) => withheld.message.as_str().into(),
+            Self::LabelNotStored => {
+                "The call ran, but the gateway cannot reach its store, and so withholds the result.".into()
+            }
             Self::Blocked => "An operator has blocked this agent or user; do not retry.".into(),
             Self::ApprovalPending { url, note, .. } => approval_pending(url, note.as_deref()).into(),
             Self::ApprovalRejected { reason, .. } if reason.is_empty() => {

@@ -8,7 +8,7 @@ mod wire_format;
 use std::time::Duration;
 
 use mcp_pep_auth::token::Rejection;
-use mcp_pep_policy::Denial;
+use mcp_pep_policy::{Denial, Withheld};
 use mcp_pep_wire::mirror::Mismatch;
 use mcp_pep_wire::{Malformed, json};
 
@@ -47,6 +47,9 @@ pub(crate) enum Refusal {
     UnknownSession,
     UnknownTask,
     Policy(Denial),
+    ResultDenied(Box<Withheld>),
+    /// The call ran, but a label that its result gives cannot be stored.
+    LabelNotStored,
     RateLimited {
         limit: String,
         retry_after: Duration,
@@ -107,6 +110,7 @@ impl Refusal {
             | Self::BudgetExhausted { budget: rule, .. }
             | Self::ApprovalPending { rule, .. }
             | Self::ApprovalRejected { rule, .. } => Some(rule),
+            Self::ResultDenied(withheld) => withheld.entry.as_deref(),
             Self::Blocked => Some("blocked"),
             _ => None,
         }
@@ -118,7 +122,9 @@ impl Refusal {
             Self::UpstreamTimeout { sent }
             | Self::UpstreamUnavailable { sent }
             | Self::UpstreamFailed { sent, .. } => Some(*sent),
-            Self::AnswerTooLarge { .. } => Some(true),
+            Self::AnswerTooLarge { .. } | Self::ResultDenied(_) | Self::LabelNotStored => {
+                Some(true)
+            }
             Self::NotMcp(answer) => Some(answer.sent),
             _ => None,
         }

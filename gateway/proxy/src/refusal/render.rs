@@ -92,7 +92,9 @@ impl Refusal {
     fn data(&self, request: &RequestInfo) -> ObjectWriter {
         let wire_format = self.wire_format();
         let mut data = ObjectWriter::default();
+        // A result that is denied is known to have come, so there is nothing to verify.
         let may_have_run = self.sent() == Some(true)
+            && !matches!(self, Self::ResultDenied(_))
             && matches!(request.method, Some(Method::CallTool | Method::Extension));
         data.text("reason", wire_format.reason).text(
             "action",

@@ -64,6 +64,7 @@ impl Refusal {
             }
             Self::Policy(Denial::DefinitionChanged) => in_band(Reason::DefinitionChanged, -31409),
             Self::Policy(_) => in_band(Reason::PolicyDenied, -31403),
+            Self::ResultDenied(_) => in_band(Reason::ResultDenied, -31403),
             Self::Blocked => {
                 in_band(Reason::PolicyDenied, -31403).with_status(StatusCode::FORBIDDEN)
             }
@@ -92,9 +93,11 @@ impl Refusal {
             Self::AnswerTooLarge { .. } => {
                 in_band(Reason::AnswerTooLarge, -31502).with_status(StatusCode::BAD_GATEWAY)
             }
-            Self::GatewayUnavailable(_) => in_band(Reason::GatewayUnavailable, -31503)
-                .with_status(StatusCode::SERVICE_UNAVAILABLE)
-                .with_action("retry"),
+            Self::GatewayUnavailable(_) | Self::LabelNotStored => {
+                in_band(Reason::GatewayUnavailable, -31503)
+                    .with_status(StatusCode::SERVICE_UNAVAILABLE)
+                    .with_action("retry")
+            }
         }
     }
 }

@@ -13,6 +13,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::authorization::CloseReason;
 use super::filter::Edit;
+use super::judge::{Judged, Verdict};
 use super::{Relay, ResponsePlan};
 use crate::ids::{Answers, event_id};
 use crate::recorder::CallEnd;
@@ -47,6 +48,8 @@ pub(super) struct Events {
     /// The timer for the next keep-alive or the deadline. Most streams end before they need one.
     timer: Option<Pin<Box<Sleep>>>,
     last_sent: Instant,
+    /// An event that is being judged.
+    judging: Waiting<(Event, Judged)>,
     /// An event that waits for the store.
     delayed: Waiting<Bytes>,
     /// This is ready once the caller is blocked. It is set when the stream first pauses.
@@ -64,6 +67,7 @@ impl Events {
             is_resumable: false,
             unreadable: None,
             timer: None,
+            judging: None,
             delayed: None,
             blocked: None,
         }
@@ -88,6 +92,15 @@ impl Events {
                 self.delayed = None;
                 return Poll::Ready(Ok(Some(event)));
             }
+            if let Some(judging) = &mut self.judging {
+                let (event, judged) = ready!(judging.as_mut().poll(cx));
+                self.judging = None;
+                if let Some(bytes) = self.filter_judged_event(event, judged)? {
+                    self.note_progress()?;
+                    return Poll::Ready(Ok(Some(bytes)));
+                }
+                continue;
+            }
             // Whatever a server replays after the answer belongs to other requests.
             if self.is_answered && matches!(self.relay.filter.answers, Answers::Resumed(_)) {
                 break;
@@ -100,7 +113,7 @@ impl Events {
                 Poll::Pending => return self.poll_while_paused(cx),
                 Poll::Ready(Ok(Read::Chunk(_))) => {}
                 Poll::Ready(Ok(Read::Event(event))) => {
-                    if let Some(bytes) = self.filter_event(event)? {
+                    if let Some(bytes) = self.take_event(event)? {
                         self.note_progress()?;
                         return Poll::Ready(Ok(Some(bytes)));
                     }
@@ -154,6 +167,62 @@ impl Events {
         }
     }
 
+    /// Starts judging an event, or filters one that needs no judging.
+    fn take_event(&mut self, mut event: Event) -> Result<Option<Bytes>, Refusal> {
+        let filter = &self.relay.filter;
+        if !filter.is_judged() {
+            return self.filter_event(event);
+        }
+        let data = Bytes::from(event.data().into_owned());
+        if filter.judges_answer() && !(data.is_empty() && event.has_stray_line()) {
+            event = event.without_other_text(!filter.answers.is_unchanged());
+        }
+        let length = data.len();
+        let Some(judging) = filter.judge(data) else {
+            return self.filter_event(event);
+        };
+        self.relay.account_memory(length)?;
+        self.judging = Some(Box::pin(async move { (event, judging.await) }));
+        Ok(None)
+    }
+
+    fn filter_judged_event(
+        &mut self,
+        event: Event,
+        judged: Judged,
+    ) -> Result<Option<Bytes>, Refusal> {
+        self.relay.recorder.note_result(judged.report);
+        match judged.verdict {
+            Verdict::Unchanged => self.filter_event(event),
+            Verdict::Changed(message) => self.filter_event(event.with_data(&message)),
+            Verdict::Refused(refusal, message) => {
+                if self.expects_answer() {
+                    self.relay.recorder.finish(CallEnd::Failed(&refusal));
+                }
+                self.filter_event(event.with_data(&message))
+            }
+            Verdict::Dropped => Ok(None),
+            Verdict::Failed(refusal) => Err(refusal),
+            Verdict::Unreadable(cause) => self.drop_unreadable(&event.data(), cause),
+        }
+    }
+
+    /// An answer on a session's GET stream belongs to another request.
+    fn expects_answer(&self) -> bool {
+        let filter = &self.relay.filter;
+        filter.request.id.is_some() || filter.answers.request().is_some()
+    }
+
+    /// Fails if the event is the answer, since the server may keep the stream open although it has
+    /// nothing more to say.
+    fn drop_unreadable(&mut self, data: &[u8], cause: String) -> Result<Option<Bytes>, Refusal> {
+        if self.expects_answer() && self.relay.filter.is_own_answer(data) {
+            return Err(self.relay.unusable(&cause));
+        }
+        self.unreadable = Some(cause);
+        Ok(None)
+    }
+
     /// Returns what goes to the client now, if anything.
     fn filter_event(&mut self, event: Event) -> Result<Option<Bytes>, Refusal> {
         let data = event.data();
@@ -169,23 +238,15 @@ impl Events {
         } else {
             (Edit::Unchanged, None)
         };
-        // An answer on a session's GET stream belongs to another request.
-        let expects_answer = filter.request.id.is_some() || filter.answers.request().is_some();
         match (kind, &filter.context.backend().pins) {
-            (Some(kind), _) if expects_answer => {
+            (Some(kind), _) if self.expects_answer() => {
                 self.is_answered = true;
                 self.relay.recorder.finish(CallEnd::Answered(kind));
             }
             (None, Some(pins)) => pins.on_notification(&data),
             _ => {}
         }
-        // The server may keep the stream open, although it has nothing more to say.
-        if let Edit::Unreadable(cause) = &edit
-            && expects_answer
-            && filter.is_own_answer(&data)
-        {
-            return Err(self.relay.unusable(cause));
-        }
+
         let edit = self.extend_acknowledgement(&data, edit);
         drop(data);
 
@@ -204,10 +265,7 @@ impl Events {
                 Ok(None)
             }
             Edit::Withheld => Ok(None),
-            Edit::Unreadable(cause) => {
-                self.unreadable = Some(cause);
-                Ok(None)
-            }
+            Edit::Unreadable(cause) => self.drop_unreadable(&event.data(), cause),
         }
     }
 

@@ -1,7 +1,10 @@
 //! Applying the plan to one message of a response.
 
+use std::sync::Arc;
+
 use http::HeaderMap;
 use mcp_pep_auth::keys::SealKind;
+use mcp_pep_policy::CallSummary;
 use mcp_pep_state::store::{Mode, Step};
 use mcp_pep_wire::Method;
 use mcp_pep_wire::answer::lookalike;
@@ -11,6 +14,7 @@ use mcp_pep_wire::skim::{ResponseKind, Skimmer, summarise};
 use super::editor::{Editor, has_skills};
 use super::{ResponseObligations, ResponsePlan};
 use crate::backend::BackendCaller;
+use crate::cause::Cause;
 use crate::ids::{Answers, Routing, Session, find_upstream_id};
 use crate::message::RequestInfo;
 use crate::runtime::RequestContext;
@@ -36,6 +40,9 @@ pub(crate) struct ResponseFilter {
     pub(crate) session: Option<Box<Session>>,
     /// Where features are withheld, these headers name the session in which to decline a request.
     pub(crate) session_headers: Option<Box<HeaderMap>>,
+    pub(crate) cause: Cause,
+    /// The call as the shadow policy would judge its result.
+    pub(crate) shadow_summary: Option<Arc<CallSummary>>,
 }
 
 /// What becomes of one message.

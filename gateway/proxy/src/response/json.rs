@@ -12,6 +12,7 @@ use mcp_pep_wire::skim::{ResponseKind, Skimmer};
 use smallvec::SmallVec;
 
 use super::filter::Edit;
+use super::judge::{Judged, Verdict};
 use super::long_json::LongJson;
 use super::{Relay, ResponsePlan};
 
@@ -22,8 +23,12 @@ use crate::transport::ResponseBody;
 
 /// A response that is longer than this, and so far needs no edit, is passed on as it comes.
 const MAX_BUFFERED_BYTES: usize = 32 << 10;
+/// A shadow policy is not shown a longer answer than this, since buffering it could fail the call.
+const MAX_BYTES_FOR_SHADOW: usize = 1 << 20;
 const ERROR_PAGE_WITHHELD: &str =
     "The server answered with an error page that the gateway cannot check.\n";
+
+const NOT_THE_ANSWER: &str = "its answer belongs to another request, or is none";
 
 pub(super) type Chunks = SmallVec<[Bytes; 1]>;
 
@@ -112,6 +117,11 @@ async fn read_start(
             .is_some_and(|obligations| obligations.round.is_some());
     // A handshake gains `listChanged`, and icons can make it long.
     let is_handshake = filter.request.method.is_some_and(Method::is_handshake);
+    let max_buffered = if filter.shadow_reads_answer() {
+        MAX_BYTES_FOR_SHADOW
+    } else {
+        MAX_BUFFERED_BYTES
+    };
     let mut buffered = Chunks::new();
     let mut length = 0;
     while let Some(chunk) = poll_fn(|cx| body.poll_chunk(cx)).await {
@@ -121,18 +131,29 @@ async fn read_start(
         }
         length += chunk.len();
         buffered.push(chunk);
-        if length > MAX_BUFFERED_BYTES
+        if length > max_buffered
             && !may_need_ticket
             && !is_handshake
             && let Some(skimmer) = skimmer.take_if(|skimmer| needs_no_edit(skimmer))
         {
             relay.check_is_mcp(head, &buffered, true)?;
+            if let Some(judging) = relay.filter.before_streaming().map(Box::pin)
+                && let Verdict::Failed(refusal) = judging.await.verdict
+            {
+                return Err(refusal);
+            }
             return Ok(Start::Long(buffered, skimmer.into()));
         }
         relay.account_memory(length)?;
     }
 
-    let bytes = joined(buffered);
+    let mut bytes = joined(buffered);
+    if relay.filter.is_judged()
+        && let Some(judged) = Box::pin(judge(relay, head, bytes.clone())).await?
+    {
+        bytes = judged;
+        skimmer = None;
+    }
     let (edit, kind) = relay.filter.apply(&bytes, skimmer.as_ref());
     relay.check_is_mcp(head, std::slice::from_ref(&bytes), kind.is_some())?;
     let bytes = match edit {
@@ -147,15 +168,39 @@ async fn read_start(
             head.status = StatusCode::OK;
             refusal.into()
         }
-        Edit::Withheld => without_message(
-            relay,
-            head,
-            bytes,
-            "its answer belongs to another request, or is none",
-        )?,
+        Edit::Withheld => without_message(relay, head, bytes, NOT_THE_ANSWER)?,
         Edit::Unreadable(cause) => without_message(relay, head, bytes, &cause)?,
     };
     Ok(Start::Whole(bytes, kind))
+}
+
+/// Returns the body that takes the place of `bytes`, if there is one.
+async fn judge(
+    relay: &mut Relay,
+    head: &mut Parts,
+    bytes: Bytes,
+) -> Result<Option<Bytes>, Refusal> {
+    // No client reads the body that answers a notification, a reply or a DELETE.
+    if relay.filter.request.id.is_none() && !relay.is_open_ended() {
+        return Ok(None);
+    }
+    let Some(judging) = relay.filter.judge(bytes.clone()) else {
+        return Ok(None);
+    };
+    let Judged { verdict, report } = judging.await;
+    relay.recorder.note_result(report);
+    let cause = match verdict {
+        Verdict::Unchanged => return Ok(None),
+        Verdict::Changed(edited) => return Ok(Some(edited.into())),
+        Verdict::Refused(refusal, _) | Verdict::Failed(refusal) => return Err(refusal),
+        Verdict::Dropped => NOT_THE_ANSWER.to_owned(),
+        Verdict::Unreadable(cause) => cause,
+    };
+    relay.check_is_mcp(head, &[bytes], true)?;
+    if head.status.is_success() {
+        return Err(relay.unusable(&cause));
+    }
+    Ok(Some(withhold_error_page(head)))
 }
 
 fn needs_no_edit(skimmer: &Skimmer) -> bool {
@@ -181,9 +226,13 @@ fn without_message(
     if !bytes.contains(&b'{') {
         return Ok(bytes);
     }
+    Ok(withhold_error_page(head))
+}
+
+fn withhold_error_page(head: &mut Parts) -> Bytes {
     head.headers.insert(
         CONTENT_TYPE,
         HeaderValue::from_static("text/plain; charset=utf-8"),
     );
-    Ok(Bytes::from_static(ERROR_PAGE_WITHHELD.as_bytes()))
+    Bytes::from_static(ERROR_PAGE_WITHHELD.as_bytes())
 }

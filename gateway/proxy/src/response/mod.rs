@@ -7,6 +7,7 @@ mod filter;
 mod foreign;
 mod headers;
 mod json;
+mod judge;
 mod list_changes;
 mod long_json;
 mod plan;

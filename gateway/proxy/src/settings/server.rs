@@ -7,6 +7,7 @@ use http::{HeaderMap, HeaderName};
 use mcp_pep_audit::policy_text::PolicyText;
 use mcp_pep_policy::Policy;
 use mcp_pep_state::approval::Webhook;
+use mcp_pep_state::history::KnownSets;
 
 use super::{CredentialConfig, Feature, Limits, UpstreamConfig};
 
@@ -61,6 +62,8 @@ pub struct CommonSettings {
     /// The URL under which each request for approval has a page.
     pub approvals_url: String,
     pub webhook: Option<Arc<Webhook>>,
+    pub known_sets: KnownSets,
+    pub shadow_known_sets: KnownSets,
 }
 
 /// Whether `pass_query` could have this name.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use mcp_pep_common::metrics::{LabelSet, label_set, register};
+use mcp_pep_policy::Act;
 use parking_lot::RwLock;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -73,6 +74,8 @@ pub struct ProxyMetrics {
     decisions: Family<LabelSet, Counter>,
     decision_series: SeriesCache<Counter>,
     changed_definitions: Family<LabelSet, Counter>,
+    result_acts: Family<LabelSet, Counter>,
+    labels_given: Family<LabelSet, Counter>,
     pub(crate) open_streams: Gauge,
 }
 
@@ -130,6 +133,18 @@ impl ProxyMetrics {
                 "Definitions found new or changed since they were pinned",
                 Family::default(),
             ),
+            result_acts: register(
+                registry,
+                "mcp_pep_result_actions",
+                "What the entries under `results` did, by server, entry, action and detector",
+                Family::default(),
+            ),
+            labels_given: register(
+                registry,
+                "mcp_pep_labels_given",
+                "Calls that gave a label, by server and label",
+                Family::default(),
+            ),
             operation_series: SeriesCache::default(),
             decision_series: SeriesCache::default(),
         }
@@ -184,6 +199,21 @@ impl ProxyMetrics {
             whole: self.server_duration.get_or_create_owned(&all),
             forwarded,
         }
+    }
+
+    pub(crate) fn result_act(&self, server: &str, act: &Act) {
+        let labels = label_set([
+            ("server", Some(server)),
+            ("entry", Some(act.entry.as_str())),
+            ("action", Some(act.action)),
+            ("detector", act.detector.as_deref()),
+        ]);
+        self.result_acts.get_or_create(&labels).inc_by(act.count);
+    }
+
+    pub(crate) fn label_given(&self, server: &str, label: &str) {
+        let labels = label_set([("server", Some(server)), ("label", Some(label))]);
+        self.labels_given.get_or_create(&labels).inc();
     }
 
     pub(crate) fn definition_changed(&self, server: &str, kind: &'static str) {

@@ -323,6 +323,8 @@ fn common_settings() -> CommonSettings {
         approvers_issuer: None,
         approvals_url: format!("{PUBLIC_URL}/console/approvals"),
         webhook: None,
+        known_sets: Default::default(),
+        shadow_known_sets: Default::default(),
     }
 }
 

@@ -94,6 +94,10 @@ impl Files {
         Ok(path)
     }
 
+    pub(super) fn is_for_team(&self) -> bool {
+        self.team_context.is_some()
+    }
+
     /// The folder that a team's runtime secrets must stay within.
     pub(super) fn team_directory(&self) -> Option<TeamDirectory> {
         self.team_context

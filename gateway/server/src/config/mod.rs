@@ -6,6 +6,7 @@ mod console;
 mod credential;
 mod environment;
 mod files;
+mod history;
 mod issuer;
 mod oauth_client;
 mod policy;
@@ -29,12 +30,14 @@ use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Shape, Source};
 use mcp_pep_policy::{Policy, keys};
 use mcp_pep_proxy::settings::{LIMIT_KEYS, Limits, ProtectedFiles};
 use mcp_pep_state::approval::WebhookConfig;
+use mcp_pep_state::history::KnownSets;
 use tracing::level_filters::LevelFilter;
 use url::Url;
 
 use address::{origin, public_url, secure_url, web_url};
 pub(crate) use applied::AppliedFiles;
 pub(crate) use files::{FileDigest, Files};
+pub(crate) use history::shadow_known_sets;
 pub use policy::PinsFile;
 pub use server::{SERVER_KEYS, ServerConfig};
 pub(crate) use startup::StartupSettings;
@@ -80,6 +83,7 @@ pub struct Config {
     pub servers: Vec<Arc<ServerConfig>>,
     pub teams: Teams,
     pub baseline: Vec<Source>,
+    pub(crate) known_sets: KnownSets,
     pub(crate) limits: Limits,
     pub(crate) watch: bool,
     pub(crate) console: Option<ConsoleConfig>,
@@ -150,6 +154,7 @@ impl Config {
             servers: Vec::new(),
             teams: Teams::default(),
             baseline: Vec::new(),
+            known_sets: KnownSets::new(),
             limits: Limits::from_fields(&file.section("limits")?)?,
             watch: file.flag("watch")?,
             console: None,
@@ -211,6 +216,11 @@ impl Config {
             })?
             .unwrap_or_default();
         self.baseline = baseline;
+        self.known_sets = history::known_sets(&self.servers)?;
+        // A team that is not served may be the one that gives a label, and must not stop the rest.
+        if self.teams.broken.iter().all(|team| team.is_serving) {
+            history::check_reads(&self.servers)?;
+        }
         Ok(())
     }
 

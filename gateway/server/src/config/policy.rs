@@ -57,8 +57,14 @@ pub(super) fn read(
     let mut with_baseline = |node| Ok::<_, Problem>([baseline, &sources(node, files)?].concat());
     let sources = with_baseline(fields.need("policy")?)?;
     let shadow = fields.read("shadow_policy", with_baseline)?;
-    let compile =
-        |sources: &[Source]| Policy::compile_on_baseline(sources, baseline.len(), pins.clone());
+    let compile = |sources: &[Source]| {
+        let mut policy = Policy::compile_on_baseline(sources, baseline.len(), pins.clone())?;
+        // A team chooses its own upstream, which could offer a tool of any name.
+        if files.is_for_team() {
+            policy.ignore_baseline_sources();
+        }
+        Ok::<_, Problems>(policy)
+    };
     let compile_shadow =
         |sources: &[Source]| Ok::<_, Problems>((compile(sources)?, PolicyText::new(sources)));
     Ok(Policies {

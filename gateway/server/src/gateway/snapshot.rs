@@ -15,7 +15,7 @@ use url::Url;
 
 use super::FileBudget;
 use super::routes::{Resource, resources_by_path};
-use crate::config::{Config, LastGood};
+use crate::config::{Config, LastGood, shadow_known_sets};
 use crate::telemetry::Metrics;
 
 pub(crate) struct Snapshot {
@@ -132,6 +132,8 @@ fn common_settings(
         origin: parsed.origin().ascii_serialization(),
         path_prefix: parsed.path().trim_end_matches('/').to_owned(),
         allowed_origins: config.allowed_origins.clone(),
+        known_sets: config.known_sets.clone(),
+        shadow_known_sets: shadow_known_sets(&config.servers),
         limits: file_budget.applied_to(config.limits),
         approvers_issuer: config
             .console

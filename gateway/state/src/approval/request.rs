@@ -12,6 +12,7 @@ use mcp_pep_policy::Approval;
 use serde::{Deserialize, Serialize};
 
 use crate::error::StoreError;
+use crate::history::StoredLabel;
 use crate::store::{Action, Mode, NOT_UTF8, Step, Store};
 
 const SPACE: &str = "approvals";
@@ -64,6 +65,9 @@ pub struct Request {
     /// The length of the arguments' JSON. A request of format 1 may lack it.
     #[serde(default)]
     pub arguments_size: Option<usize>,
+    /// The caller's labels, where a rule about the call read them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<StoredLabel>,
     /// The space that counts this caller's pending requests.
     pub queue: String,
 }

@@ -114,6 +114,14 @@ impl Store {
         }
     }
 
+    /// Fails if the store has lost its data, which a read cannot tell.
+    pub async fn check_not_lost(&self) -> Result<(), StoreError> {
+        if self.continuity.guard()?.is_some() {
+            self.apply(Vec::new(), Mode::Try).await?.ok();
+        }
+        Ok(())
+    }
+
     pub async fn get(&self, space: &str, key: &str) -> Result<Option<String>, StoreError> {
         match &self.backend {
             Backend::Sqlite(store) => with_timeout(store.get(space, key)).await,

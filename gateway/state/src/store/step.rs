@@ -17,6 +17,8 @@ pub enum Action {
     Delete,
     /// Removes the whole space.
     Clear,
+    /// Removes the entries that expire first, until the space has at most this many.
+    Trim(usize),
     /// Adds to the key's amount. Fails if the space's amounts would add up to more than `max`.
     Spend {
         amount: Amount,

@@ -30,6 +30,7 @@ fn pending(id: &str) -> Request {
         expires: NEVER,
         is_repeat: false,
         arguments_size: Some(ARGUMENTS.len()),
+        labels: Vec::new(),
         queue: "pending:ann".to_owned(),
     }
 }

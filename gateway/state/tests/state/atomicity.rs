@@ -73,6 +73,8 @@ fn write(space: &mut ModelSpace, step: &ModelStep) {
         Action::Expect(_) | Action::ExpectRoom(_) => return,
         Action::Keep { expires, .. } if expiry >= *expires => return,
         Action::Clear => return space.clear(),
+        // Which of two entries with one expiry goes is left open, so only a trim to none is modelled.
+        Action::Trim(_) => return space.clear(),
         Action::Delete => (0, PAST),
         Action::Put { value, expires } | Action::Keep { value, expires } => {
             (value.parse().unwrap(), *expires)
@@ -95,16 +97,17 @@ fn any_action() -> impl Strategy<Value = Action> {
     let amount = |below: u128| (0..below).prop_map(Amount);
     let expiry = || select(&[PAST, NEVER - 1, NEVER][..]);
     prop_oneof![
-        2 => proptest::option::of(value()).prop_map(Action::Expect),
-        2 => (0..4_usize).prop_map(Action::ExpectRoom),
-        3 => (value(), expiry()).prop_map(|(value, expires)| Action::Put { value, expires }),
-        3 => (value(), expiry()).prop_map(|(value, expires)| Action::Keep { value, expires }),
-        2 => Just(Action::Delete),
-        1 => Just(Action::Clear),
-        4 => (amount(4), amount(10), expiry())
-            .prop_map(|(amount, max, expires)| Action::Spend { amount, max, expires }),
-        2 => amount(4).prop_map(Action::Refund),
-    ]
+           2 => proptest::option::of(value()).prop_map(Action::Expect),
+           2 => (0..4_usize).prop_map(Action::ExpectRoom),
+           3 => (value(), expiry()).prop_map(|(value, expires)| Action::Put { value, expires }),
+           3 => (value(), expiry()).prop_map(|(value, expires)| Action::Keep { value, expires }),
+           2 => Just(Action::Delete),
+           1 => Just(Action::Clear),
+    1 => Just(Action::Trim(0)),
+           4 => (amount(4), amount(10), expiry())
+               .prop_map(|(amount, max, expires)| Action::Spend { amount, max, expires }),
+           2 => amount(4).prop_map(Action::Refund),
+       ]
 }
 
 fn any_change() -> impl Strategy<Value = (Vec<ModelStep>, Mode)> {

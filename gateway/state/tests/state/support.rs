@@ -8,7 +8,7 @@ use mcp_pep_audit::writer::{AuditConfig, AuditMetrics, DiskReserve, Trail};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_policy::yaml::Source;
-use mcp_pep_policy::{Caller, ClaimNames, Context, Obligations, Policy, Target};
+use mcp_pep_policy::{Caller, ClaimNames, Context, History, Obligations, Policy, Target};
 use mcp_pep_state::blocks::{Block, Blocked, Party};
 use mcp_pep_state::metrics::StoreMetrics;
 use mcp_pep_state::store::{Action, Applied, Mode, Step, Store};
@@ -169,6 +169,7 @@ pub(crate) fn context(caller: &Caller) -> Context<'_> {
         caller,
         workload: None,
         now: "2026-07-03T23:30:59Z".parse().unwrap(),
+        history: History::not_read(),
     }
 }
 

@@ -163,6 +163,10 @@ impl<'a> Document<'a> {
         Value::new(&self.text, self.root, &self.inside)
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The bytes of the text and of its index, which can be several times as many.
     pub fn size(&self) -> usize {
         self.text.len() + size_of_val(self.inside.as_slice())

@@ -36,6 +36,20 @@ impl Splices {
         self.retain_spans(members, |_, key| keep(&key.text().unwrap_or_default()));
     }
 
+    /// Like [`Self::retain`], for the members of `object`.
+    pub fn retain_and_edit_members<'a>(
+        &mut self,
+        object: Value<'a>,
+        mut keep: impl FnMut(&mut Self, &str, Value<'a>) -> bool,
+    ) {
+        let members = object
+            .pairs()
+            .map(|(key, value)| (key.span().start..value.span().end, (key, value)));
+        self.retain_spans(members, |splices, (key, value)| {
+            keep(splices, &key.text_lossy().unwrap_or_default(), value)
+        });
+    }
+
     /// Cuts the elements of `array` that `keep` declines, each with one comma. Edits that `keep`
     /// makes to an element are dropped with that element.
     pub fn retain<'a>(&mut self, array: Value<'a>, keep: impl FnMut(&mut Self, Value<'a>) -> bool) {

@@ -45,14 +45,19 @@ fn code_unit(bytes: &[u8]) -> Option<u16> {
 }
 
 /// Decodes the text between a string's quotes. `None` for a bad escape or a lone surrogate.
+pub(crate) fn unescape(spelled: &str) -> Option<String> {
+    unescape_with(spelled, None)
+}
+
+/// Like [`unescape`], where `for_surrogate` may stand in for a lone surrogate.
 #[inline(never)]
-pub(crate) fn unescape(mut rest: &str) -> Option<String> {
+pub(super) fn unescape_with(mut rest: &str, for_surrogate: Option<char>) -> Option<String> {
     let mut text = String::with_capacity(rest.len());
     while let Some(at) = rest.find('\\') {
         let (plain, escape) = rest.split_at_checked(at)?;
         let (letter, length) = escape_at(escape.as_bytes())?;
         text.push_str(plain);
-        text.push(letter?);
+        text.push(letter.or(for_surrogate)?);
         rest = escape.get(length..)?;
     }
     text.push_str(rest);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::text::unescape;
+use super::text::{unescape, unescape_with};
 use super::{HAS_ESCAPES, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +67,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// A string's content, with U+FFFD for each half of a surrogate pair.
+    pub fn text_lossy(self) -> Option<Cow<'a, str>> {
+        if let Some(text) = self.text() {
+            return Some(text);
+        }
+        let spelled = self.raw().strip_prefix('"')?.strip_suffix('"')?;
+        unescape_with(spelled, Some(char::REPLACEMENT_CHARACTER)).map(Cow::Owned)
+    }
+
     #[inline(always)]
     fn content(self) -> Option<Cow<'a, str>> {
         let spelled = self
@@ -107,7 +116,7 @@ impl<'a> Value<'a> {
 
     /// An object's members, with each key as a value of its own.
     #[inline]
-    pub(crate) fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+    pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
         let mut children = self.children(Kind::Object);
         std::iter::from_fn(move || children.next().zip(children.next()))
     }

@@ -9,7 +9,7 @@ use mcp_pep_audit::writer::TrailUnavailable;
 use mcp_pep_common::encoding::hex;
 use mcp_pep_common::id::unique_id;
 use mcp_pep_common::text::truncated;
-use mcp_pep_policy::{Denial, Obligations};
+use mcp_pep_policy::{Context, Denial, History, Obligations};
 use mcp_pep_state::approval::{Request, State, StoredRequest};
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::store;
@@ -19,6 +19,7 @@ use tokio::time::Instant;
 
 use super::Fulfilment;
 use crate::clearance::PolicyQuery;
+use crate::pipeline::history;
 use crate::refusal::Refusal;
 use crate::runtime::RequestContext;
 use crate::services::Phase;
@@ -76,7 +77,11 @@ impl Fulfilment<'_> {
                 return Err(self.refusal_for(&pending));
             }
             tokio::time::sleep_until(give_up_at.min(Instant::now() + POLL_INTERVAL)).await;
-            if !self.is_decision_current() {
+            let recalled = history::read_live(self.call).await?;
+            let history = recalled
+                .as_ref()
+                .map_or(History::not_read(), |recalled| &recalled.history);
+            if !self.is_decision_current(history) {
                 return Err(self.refusal_for(&pending));
             }
             waited_for = Some(pending);
@@ -109,8 +114,9 @@ impl Fulfilment<'_> {
         .await
     }
 
-    /// A call is not let through on a decision that a reload, a block, an expiry or the clock has overtaken.
-    fn is_decision_current(&self) -> bool {
+    /// A call is not let through on a decision that a reload, a block, an expiry, a label or the
+    /// clock has overtaken.
+    fn is_decision_current(&self, history: &History) -> bool {
         let context = self.call.context;
         let identity = &self.call.caller.identity;
         let now = Timestamp::now();
@@ -118,8 +124,10 @@ impl Fulfilment<'_> {
         let is_in_force =
             successor.is_some_and(|successor| Arc::ptr_eq(&successor, &context.endpoint));
         let decide = || {
-            PolicyQuery::new(context.policy(), Some(self.message))
-                .decide(&self.call.policy_context(now))
+            PolicyQuery::new(context.policy(), Some(self.message)).decide(&Context {
+                history,
+                ..self.call.policy_context(now)
+            })
         };
         is_in_force
             && context.services().current_phase() == Phase::Serving
@@ -215,6 +223,10 @@ impl Fulfilment<'_> {
             expires: store::after(lifetime),
             is_repeat: earlier.is_some_and(|earlier| earlier.request.state == State::Used),
             arguments_size: Some(arguments.len()),
+            labels: self
+                .background
+                .map(|background| background.labels.clone())
+                .unwrap_or_default(),
             queue: format!("pending:{}", hex(self.call.owner().0)),
         }
     }

@@ -14,6 +14,7 @@ use mcp_pep_wire::json::Splices;
 
 use super::Call;
 use super::draft::Draft;
+use super::history::Background;
 use crate::clearance::Allowed;
 
 use crate::message::ParsedMessage;
@@ -26,6 +27,7 @@ struct Fulfilment<'a> {
     call: &'a Call<'a>,
     message: &'a ParsedMessage<'a>,
     obligations: &'a Obligations,
+    background: Option<&'a Background>,
 
     reservations: &'a mut Reservations,
     recorder: &'a mut CallRecorder,
@@ -35,6 +37,7 @@ struct Fulfilment<'a> {
 pub(super) async fn fulfil(
     call: &Call<'_>,
     allowed: &Allowed,
+    background: Option<&Background>,
     draft: &mut Draft,
 
     reservations: &mut Reservations,
@@ -44,7 +47,10 @@ pub(super) async fn fulfil(
     let Some(message) = call.message else {
         return Ok(None);
     };
-    if obligations.is_empty() && message.method != Method::ListTasks && !rounds::has_ticket(message)
+    if obligations.is_empty()
+        && !rounds::are_tied_by_results(call, background)
+        && message.method != Method::ListTasks
+        && !rounds::has_ticket(message)
     {
         return Ok(None);
     }
@@ -52,6 +58,7 @@ pub(super) async fn fulfil(
         call,
         message,
         obligations,
+        background,
         reservations,
         recorder,
     };

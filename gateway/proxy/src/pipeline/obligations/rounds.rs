@@ -7,6 +7,8 @@ use mcp_pep_wire::json::{Depth, Document, Splices, Value, write_canonical_member
 use mcp_pep_wire::{Message, Method, Subject};
 
 use super::Fulfilment;
+use crate::pipeline::Call;
+use crate::pipeline::history::Background;
 use crate::refusal::Refusal;
 
 pub(super) fn has_ticket(message: &Message<'_>) -> bool {
@@ -16,14 +18,26 @@ pub(super) fn has_ticket(message: &Message<'_>) -> bool {
         .is_some_and(|state| Round::is_ticket(&state))
 }
 
+/// Whether this call's result is judged otherwise than another's. A server goes on from its own
+/// `requestState` whatever a later round names, so that round must be this very call.
+pub(super) fn are_tied_by_results(call: &Call<'_>, background: Option<&Background>) -> bool {
+    let summary = background.and_then(|background| background.summary.as_deref());
+    let has_state = || {
+        call.message
+            .is_some_and(|message| message.request_state.is_some())
+    };
+    summary.is_some_and(|summary| summary.has_own_entries) && (call.stateless || has_state())
+}
+
 impl Fulfilment<'_> {
-    /// Returns the round, if the call needs an approval or a charge, or continues one that did.
+    /// Returns the round, if the call's rounds must be tied together, or it continues such a call.
     pub(super) async fn approve_and_charge(
         &mut self,
         splices: &mut Splices,
     ) -> Result<Option<Round>, Refusal> {
-        let is_guarded =
-            !self.obligations.approvals.is_empty() || !self.obligations.charges.is_empty();
+        let is_guarded = !self.obligations.approvals.is_empty()
+            || !self.obligations.charges.is_empty()
+            || are_tied_by_results(self.call, self.background);
         match self.message.request_state {
             Some(state) if is_guarded || has_ticket(self.message) => {
                 self.later_round(state, splices).await.map(Some)
@@ -48,12 +62,12 @@ impl Fulfilment<'_> {
             .collect();
         let store = self.call.context.store();
         let mut round = Round::first(store, self.fingerprint(&arguments), rules, budgets);
-        if approvals.is_empty() {
-            self.charge_with(Vec::new(), Vec::new()).await?;
-        } else {
+        if !approvals.is_empty() {
             let approval = self.obtain_approval(&round.fingerprint, &arguments).await?;
             round.approval = Some(approval.to_json());
             self.note_approval(approval);
+        } else if !charges.is_empty() {
+            self.charge_with(Vec::new(), Vec::new()).await?;
         }
         Ok(round)
     }

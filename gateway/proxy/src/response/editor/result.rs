@@ -51,10 +51,10 @@ impl Editor<'_> {
                         && self.seal_task(task.get("taskId"), false, splices)
                 }),
                 ResultKey::Task => {
-                    self.seal_task(value.get("taskId"), true, splices);
+                    self.claim_task(value.get("taskId"), splices);
                 }
                 ResultKey::TaskId => {
-                    self.seal_task(Some(value), true, splices);
+                    self.claim_task(Some(value), splices);
                 }
                 ResultKey::Meta => {
                     self.seal_task(value.at(&[RELATED_TASK, "taskId"]), true, splices);
@@ -105,14 +105,49 @@ impl Editor<'_> {
     ) {
         let request = &self.filter.context;
         let pins = request.backend().pins.as_ref();
-        splices.retain(list, |_, entry| {
+        splices.retain(list, |splices, entry| {
             let Some(name) = entry.get(section.name_key()).and_then(Value::text) else {
                 return false;
             };
             let is_pinned = pins
                 .is_none_or(|pins| pins.admits(request.services(), section, &name, entry.raw()));
-            is_pinned && is_shown(&name) && lookalike_in(entry, &[section.name_key()]).is_none()
+            let is_kept = is_pinned
+                && is_shown(&name)
+                && lookalike_in(entry, &[section.name_key()]).is_none();
+            if is_kept && section == Section::Tools && request.policy().judges_results() {
+                self.loosen_output_schema(&name, entry, splices);
+            }
+            is_kept
         });
+    }
+
+    fn loosen_output_schema(&self, name: &str, tool: Value<'_>, splices: &mut Splices) {
+        let policy = self.filter.context.policy();
+        if let Some(schema) = tool.get("outputSchema")
+            && let Some(loosened) = policy.output_schema(&self.context, name, schema.raw())
+        {
+            splices.replace(schema, loosened);
+        }
+    }
+
+    /// Seals the id of a task that an answer names. If the request made that task, what is known of
+    /// the call is stored with it.
+    fn claim_task(&mut self, id: Option<Value<'_>>, splices: &mut Splices) {
+        let filter = self.filter;
+        let is_poll = matches!(
+            filter.request.method,
+            Some(Method::GetTask | Method::TaskResult)
+        );
+        if self.seal_task(id, true, splices)
+            && !is_poll
+            && let Some(task) = id.and_then(Value::text).filter(|task| !task.is_empty())
+        {
+            let step =
+                filter
+                    .cause
+                    .keep_for_task(filter.context.keys(), filter.caller.owner(), &task);
+            self.claims.extend(step);
+        }
     }
 
     fn are_instructions_unpinned(&self, result: Value<'_>, instructions: Value<'_>) -> bool {

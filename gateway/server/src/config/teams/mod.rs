@@ -2,6 +2,7 @@
 
 mod context;
 mod file;
+mod history;
 mod team;
 
 use std::collections::HashMap;
@@ -36,6 +37,7 @@ pub struct Teams {
 pub(crate) struct LastGood {
     texts: Arc<CachedTexts>,
     upstream: Vec<String>,
+    history: history::HistoryNames,
 }
 
 pub struct BrokenTeam {

@@ -6,6 +6,7 @@ use mcp_pep_policy::yaml::{Problem, Problems};
 use mcp_pep_proxy::settings::CredentialConfig;
 
 use super::file::TeamFile;
+use super::history::HistoryNames;
 use super::{CachedTexts, LastGood};
 use crate::config::server::SharedSettings;
 use crate::config::{Files, ServerConfig};
@@ -32,15 +33,23 @@ pub(super) fn resolve_conflicts(
     shared_settings: &SharedSettings<'_>,
     files: &mut Files,
 ) {
+    let servers: Vec<_> = gateway_owned.iter().map(Arc::as_ref).collect();
     let gateway_owned: Vec<_> = gateway_owned
         .iter()
         .map(|server| (server.as_ref(), upstream_of(server)))
         .collect();
     loop {
-        let conflicts: Vec<_> = teams
-            .iter()
-            .map(|team| team.conflict(&gateway_owned, teams))
-            .collect();
+        let conflict_of = |team: &Team<'_>| {
+            team.conflict(&gateway_owned, teams)
+                .or_else(|| team.history_conflict(&servers, teams))
+        };
+        let mut conflicts: Vec<_> = teams.iter().map(conflict_of).collect();
+        // What the teams give is settled only once none of them conflicts.
+        if conflicts.iter().all(Option::is_none) {
+            let unmet_read =
+                |team: &Team<'_>| team.unmet_read(&servers, teams, shared_settings.baseline);
+            conflicts = teams.iter().map(unmet_read).collect();
+        }
         if conflicts.iter().all(Option::is_none) {
             return;
         }
@@ -54,7 +63,7 @@ pub(super) fn resolve_conflicts(
 
 pub(super) struct Team<'a> {
     pub(super) file: TeamFile<'a>,
-    previous: Option<Arc<LastGood>>,
+    pub(super) previous: Option<Arc<LastGood>>,
     pub(super) loaded: Option<(ServerConfig, LastGood)>,
     pub(super) problems: Option<Problems>,
 }
@@ -79,10 +88,15 @@ impl<'a> Team<'a> {
         team
     }
 
+    pub(super) fn server(&self) -> Option<&ServerConfig> {
+        self.loaded.as_ref().map(|(server, _)| server)
+    }
+
     fn set_loaded(&mut self, (server, texts): (ServerConfig, CachedTexts)) {
         let state = LastGood {
             texts: Arc::new(texts),
             upstream: upstream_of(&server),
+            history: HistoryNames::of(&server),
         };
         self.loaded = Some((server, state));
     }

@@ -89,6 +89,7 @@ fn script_arguments(action: &Action) -> (&'static str, String, String, i64) {
         Action::Keep { value, expires } => ("keep", value, unused(), expires),
         Action::Delete => ("delete", unused(), unused(), 0),
         Action::Clear => ("clear", unused(), unused(), 0),
+        Action::Trim(max_entries) => ("trim", unused(), max_entries.to_string(), 0),
         Action::Spend {
             amount,
             max,

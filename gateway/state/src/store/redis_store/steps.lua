@@ -85,7 +85,7 @@ end
 if mode == 'try' then return 0 end
 
 for index = 1, #KEYS / 2 do
-  local values, expiries, action, key, value, _, expires = step(index)
+  local values, expiries, action, key, value, limit, expires = step(index)
   if action == 'put' then
     put(values, expiries, key, value, expires)
   elseif action == 'keep' and tonumber(redis.call('ZSCORE', expiries, key) or 0) < tonumber(expires) then
@@ -94,6 +94,10 @@ for index = 1, #KEYS / 2 do
     remove(values, expiries, key)
   elseif action == 'clear' then
     redis.call('DEL', values, expiries)
+  elseif action == 'trim' then
+    for _, oldest in ipairs(redis.call('ZRANGE', expiries, 0, -1 - tonumber(limit))) do
+      remove(values, expiries, oldest)
+    end
   elseif action == 'spend' then
     redis.call('HSET', values, '', add(amount(values, ''), value, 1))
     put(values, expiries, key, add(amount(values, key), value, 1), expires)

@@ -122,6 +122,7 @@ fn condition_holds(database: &Connection, step: &Step, now: i64) -> rusqlite::Re
         | Action::Keep { .. }
         | Action::Delete
         | Action::Clear
+        | Action::Trim(_)
         | Action::Refund(_) => Ok(true),
     }
 }
@@ -131,6 +132,7 @@ fn write(database: &Connection, step: &Step, now: i64) -> rusqlite::Result<()> {
     const KEEP: &str = "INSERT INTO entries VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET value = ?3, expires = ?4 WHERE expires < ?4";
     const DELETE: &str = "DELETE FROM entries WHERE space = ?1 AND key = ?2";
     const CLEAR: &str = "DELETE FROM entries WHERE space = ?1";
+    const TRIM: &str = "DELETE FROM entries WHERE space = ?1 AND key IN (SELECT key FROM entries WHERE space = ?1 ORDER BY expires LIMIT max(0, (SELECT count(*) FROM entries WHERE space = ?1) - ?2))";
     const UPDATE: &str = "UPDATE entries SET value = ?3 WHERE space = ?1 AND key = ?2";
 
     let Step { space, key, action } = step;
@@ -144,6 +146,7 @@ fn write(database: &Connection, step: &Step, now: i64) -> rusqlite::Result<()> {
         }
         Action::Delete => execute(database, DELETE, params![space, key]),
         Action::Clear => execute(database, CLEAR, params![space]),
+        Action::Trim(max_entries) => execute(database, TRIM, params![space, *max_entries as i64]),
         Action::Spend {
             amount, expires, ..
         } => {

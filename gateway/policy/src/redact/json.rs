@@ -1,0 +1,72 @@
+//! Redacting every string, key and number of a JSON value.
+
+use mcp_pep_wire::json::{Kind, Splices, Value, quoted};
+
+use super::Redactor;
+
+impl Redactor<'_> {
+    /// `key` names the member that holds `value`, or the list that it is in.
+    pub(crate) fn value(
+        &mut self,
+        value: Value<'_>,
+        key: Option<&str>,
+        depth: usize,
+        splices: &mut Splices,
+    ) {
+        match value.kind() {
+            Kind::String => {
+                let text = value.text_lossy().unwrap_or_default();
+                if let Some(redacted) = self.text(&text, key, depth) {
+                    splices.replace(value, quoted(&redacted));
+                }
+            }
+            Kind::Number => {
+                if let Some(redacted) = self.plain_text(value.raw(), key) {
+                    splices.replace(value, quoted(&redacted));
+                }
+            }
+            Kind::Array => {
+                for element in value.elements() {
+                    self.value(element, key, depth + 1, splices);
+                }
+            }
+            Kind::Object => self.members(value, splices, |redactor, key, member, splices| {
+                let name = (key == "value").then(|| name_of_pair(value)).flatten();
+                redactor.value(
+                    member,
+                    Some(name.as_deref().unwrap_or(key)),
+                    depth + 1,
+                    splices,
+                );
+            }),
+            Kind::Null | Kind::Bool => {}
+        }
+    }
+
+    /// Redacts an object's keys, and hands each member to `redact_member`.
+    pub(super) fn members<'v>(
+        &mut self,
+        object: Value<'v>,
+        splices: &mut Splices,
+        mut redact_member: impl FnMut(&mut Self, &str, Value<'v>, &mut Splices),
+    ) {
+        let mut redacted_keys = 0;
+        for (key, member) in object.pairs() {
+            let name = key.text_lossy().unwrap_or_default();
+            if let Some(mut redacted) = self.plain_text(&name, None) {
+                // No key may appear twice.
+                redacted_keys += 1;
+                if redacted_keys > 1 {
+                    redacted.push_str(&format!(" ({redacted_keys})"));
+                }
+                splices.replace(key, quoted(&redacted));
+            }
+            redact_member(self, &name, member, splices);
+        }
+    }
+}
+
+/// The name in a pair such as `{"name": "DB_PASSWORD", "value": "..."}`.
+fn name_of_pair(pair: Value<'_>) -> Option<std::borrow::Cow<'_, str>> {
+    pair.get("name").or_else(|| pair.get("key"))?.text()
+}

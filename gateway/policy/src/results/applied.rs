@@ -1,0 +1,106 @@
+//! The entries that apply to a message.
+
+use super::CallSummary;
+use crate::condition::{Arguments, Condition, Environment, ResultScope, Root, Truth};
+use crate::entry::{Entry, ResultEntry};
+use crate::rule::Rule;
+use crate::{Context, Policy, Target};
+
+/// An entry, with the call's arguments as that entry reads them.
+pub(super) struct Applied<'a> {
+    pub(super) rule: &'a Rule,
+    arguments: Arguments<'a>,
+}
+
+impl<'a> Applied<'a> {
+    pub(super) fn of_call(policy: &'a Policy, call: &'a CallSummary) -> Vec<Self> {
+        let arguments = call.arguments.as_ref().map(|document| document.root());
+        let mut applied = Vec::new();
+        for found in policy.select_entries(call.target(), arguments).matches {
+            let rule = found.rule;
+            if !call.may_apply(rule) {
+                continue;
+            }
+            let arguments = match found.arguments {
+                // A template's variables come from the URI, which is always kept.
+                variables @ Arguments::Variables(_) => variables,
+                kept if call.has_arguments_for(rule) => kept,
+                _ => Arguments::Forgotten,
+            };
+            applied.push(Self { rule, arguments });
+        }
+        applied
+    }
+
+    /// The entries that could apply to some call by this caller.
+    pub(super) fn of_any_call(policy: &'a Policy, context: &Context<'_>) -> Vec<Self> {
+        Self::unless_token_exempts(policy.entries.iter(), context)
+    }
+
+    /// The entries that could apply to some call of one tool by this caller.
+    pub(super) fn of_tool(policy: &'a Policy, tool: &'a str, context: &Context<'_>) -> Vec<Self> {
+        let matches = policy.select_entries(Target::Tool(tool), None).matches;
+        Self::unless_token_exempts(matches.iter().map(|found| found.rule), context)
+    }
+
+    fn unless_token_exempts(
+        rules: impl Iterator<Item = &'a Rule>,
+        context: &Context<'_>,
+    ) -> Vec<Self> {
+        let may_change = |rule: &Rule| {
+            rule.when.has_test(|test| {
+                let mut roots = test.paths().map(|path| path.root);
+                test.reads_history || roots.any(|root| matches!(root, Root::Time | Root::Weekday))
+            })
+        };
+        rules
+            .filter(|rule| {
+                may_change(rule) || !rule.evaluate(context, &Arguments::Forgotten).is_false
+            })
+            .map(|rule| Self {
+                rule,
+                arguments: Arguments::Forgotten,
+            })
+            .collect()
+    }
+
+    pub(super) fn name(&self) -> &'a str {
+        &self.rule.name
+    }
+
+    pub(super) fn result_entry(&self) -> Option<&'a ResultEntry> {
+        match self.rule.entry()? {
+            Entry::Result(entry) => Some(entry),
+            _ => None,
+        }
+    }
+
+    pub(super) fn env<'e>(
+        &'e self,
+        context: &'e Context<'e>,
+        scope: &'e ResultScope<'e>,
+    ) -> Environment<'e> {
+        Environment {
+            result: Some(scope),
+            ..self.rule.env(context, &self.arguments)
+        }
+    }
+
+    /// Evaluates a condition that must be true for something to pass; `None` if it is unknown.
+    pub(super) fn passes(
+        &self,
+        condition: &Condition,
+        context: &Context<'_>,
+        scope: &ResultScope<'_>,
+    ) -> Option<bool> {
+        condition
+            .evaluate(&self.env(context, scope), true)
+            .to_option()
+    }
+
+    /// Evaluates the entry's own `when`; `None` if it is unknown.
+    pub(super) fn holds(&self, context: &Context<'_>, scope: &ResultScope<'_>) -> Option<bool> {
+        let env = self.env(context, scope);
+        Truth::to_option(self.rule.when.evaluate(&env, self.rule.favours_caller()))
+    }
+}

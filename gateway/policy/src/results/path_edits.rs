@@ -1,0 +1,354 @@
+//! Applying `remove`, `mask`, `max_items` and `keep` to one copy of a result.
+//!
+//! All paths are followed in one walk, so each condition sees the result as the server sent it.
+//! An edit takes away, so a path is read generously: keys match in any letter case, a key applies
+//! to each element of a list, `[*]` also applies to a lone value, and JSON in a string is entered.
+
+use mcp_pep_wire::case::eq_ignore_case;
+use mcp_pep_wire::json::{Kind, Splices, Value, quoted};
+use smallvec::SmallVec;
+
+use super::applied::Applied;
+use crate::Context;
+use crate::condition::{ResultCopy, ResultScope, names_wrapper, wrapped_in};
+use crate::entry::{Action, PathEdit};
+use crate::key_path::Step;
+use crate::redact::{embedded_json, masked, spliced};
+
+/// One edit of one entry.
+pub(super) struct Edit<'a> {
+    pub(super) applied: &'a Applied<'a>,
+    pub(super) edit: &'a PathEdit,
+}
+
+/// What one edit did to one copy.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    /// Whether the copy has the edit's path.
+    pub(super) is_reached: bool,
+    /// Whether the path leads to something that the edit cannot be applied to.
+    pub(super) is_misfit: bool,
+    pub(super) count: u64,
+}
+
+/// An edit, and the steps of its path that are still to go.
+#[derive(Clone, Copy)]
+struct Cursor<'a> {
+    index: usize,
+    action: &'a Action,
+    steps: &'a [Step],
+}
+
+#[derive(Default)]
+struct Cursors<'a>(SmallVec<[Cursor<'a>; 4]>);
+
+impl<'a> Cursors<'a> {
+    /// Adds `cursor` with `steps` to go, unless it is there already.
+    fn add(&mut self, cursor: Cursor<'a>, steps: &'a [Step]) {
+        let is_same =
+            |other: &Cursor<'_>| other.index == cursor.index && other.steps.len() == steps.len();
+        if !self.0.iter().any(is_same) {
+            self.0.push(Cursor { steps, ..cursor });
+        }
+    }
+
+    fn for_member(&self, key: &str) -> Self {
+        let mut inner = Self::default();
+        for cursor in &self.0 {
+            match cursor.steps {
+                [Step::Key(name), rest @ ..] if eq_ignore_case(name, key) => {
+                    inner.add(*cursor, rest)
+                }
+                [Step::Descendant(name), rest @ ..] => {
+                    inner.add(*cursor, cursor.steps);
+                    if eq_ignore_case(name, key) {
+                        inner.add(*cursor, rest);
+                    }
+                }
+                // Some servers send a list as an object whose keys are ids.
+                [Step::Each, rest @ ..] => inner.add(*cursor, rest),
+                _ => {}
+            }
+        }
+        inner
+    }
+
+    fn for_element(&self, position: usize) -> Self {
+        let mut inner = Self::default();
+        for cursor in &self.0 {
+            match cursor.steps {
+                [Step::Each, rest @ ..] => inner.add(*cursor, rest),
+                [Step::Index(index), rest @ ..] if *index == position => inner.add(*cursor, rest),
+                [Step::Key(_) | Step::Descendant(_), ..] => inner.add(*cursor, cursor.steps),
+                _ => {}
+            }
+        }
+        inner
+    }
+
+    /// Lets a value that is no list stand for a list of one.
+    fn add_for_lone_value(&mut self) {
+        let mut position = 0;
+        while let Some(cursor) = self.0.get(position).copied() {
+            if let [Step::Each | Step::Index(0), rest @ ..] = cursor.steps {
+                self.add(cursor, rest);
+            }
+            position += 1;
+        }
+    }
+
+    fn arrived(&self) -> impl Iterator<Item = &Cursor<'a>> {
+        self.0.iter().filter(|cursor| cursor.steps.is_empty())
+    }
+}
+
+pub(super) struct Walk<'a> {
+    edits: &'a [Edit<'a>],
+    context: &'a Context<'a>,
+    copy: ResultCopy<'a>,
+    pub(super) tallies: Vec<Tally>,
+}
+
+impl<'a> Walk<'a> {
+    pub(super) fn new(
+        edits: &'a [Edit<'a>],
+        context: &'a Context<'a>,
+        copy: ResultCopy<'a>,
+    ) -> Self {
+        Self {
+            edits,
+            context,
+            copy,
+            tallies: vec![Tally::default(); edits.len()],
+        }
+    }
+
+    /// Edits the copy, and returns whether any of it stays. Some SDKs send a list as one block for
+    /// each element; `blocks_before` is then the number of those that have passed.
+    pub(super) fn edit(
+        &mut self,
+        root: Value<'_>,
+        blocks_before: Option<usize>,
+        splices: &mut Splices,
+    ) -> bool {
+        let is_wrapper = wrapped_in(root).is_some();
+        let mut cursors = Cursors::default();
+        for (index, Edit { edit, .. }) in self.edits.iter().enumerate() {
+            let steps = match edit.path.steps.as_slice() {
+                steps @ [_, rest @ ..] if is_wrapper && names_wrapper(steps, root) => rest,
+                steps => steps,
+            };
+            let action = &edit.action;
+            cursors.0.push(Cursor {
+                index,
+                action,
+                steps,
+            });
+        }
+        if is_wrapper {
+            splices.retain_and_edit_members(root, |splices, _, wrapped| {
+                self.value(wrapped, Cursors(cursors.0.clone()), 1, splices)
+            });
+            return true;
+        }
+        if let Some(before) = blocks_before
+            && root.kind() == Kind::Object
+        {
+            if !self.admits(&cursors, root, before) {
+                return false;
+            }
+            cursors
+                .0
+                .retain(|cursor| !(cursor.steps.is_empty() && cursor.action.is_for_list()));
+        }
+        self.value(root, cursors, 0, splices)
+    }
+
+    /// Edits one value, and returns whether it stays.
+    fn value(
+        &mut self,
+        value: Value<'_>,
+        mut cursors: Cursors<'a>,
+        depth: usize,
+        splices: &mut Splices,
+    ) -> bool {
+        if cursors.0.is_empty() {
+            return true;
+        }
+        let kind = value.kind();
+        let text = value.text_lossy().filter(|_| kind == Kind::String);
+        let embedded = text.as_deref().and_then(|text| embedded_json(text, depth));
+        if kind != Kind::Array && embedded.is_none() {
+            cursors.add_for_lone_value();
+        }
+        if self.is_taken_by(&cursors, |action| matches!(action, Action::Remove)) {
+            return false;
+        }
+        if matches!(value.raw(), "null" | "[]") {
+            for cursor in &cursors.0 {
+                // A key at any depth may yet be found elsewhere, or nowhere.
+                let is_searching = matches!(cursor.steps.first(), Some(Step::Descendant(_)));
+                self.tally(cursor).is_reached |= !is_searching;
+            }
+            return true;
+        }
+        let is_masked = self.is_taken_by(&cursors, |action| matches!(action, Action::Mask));
+        match (kind, &text, embedded) {
+            (_, Some(text), Some((document, depth))) if !is_masked => {
+                let mut inner = Splices::default();
+                let stays = self.value(document.root(), cursors, depth, &mut inner);
+                if let Some(edited) = spliced(text, inner) {
+                    splices.replace(value, quoted(&edited));
+                }
+                return stays;
+            }
+            (Kind::Array, ..) => self.list(value, &cursors, is_masked, depth, splices),
+            (Kind::Object, ..) => self.object(value, &cursors, is_masked, depth, splices),
+            _ => {
+                let text = text.as_deref();
+                if is_masked | text.is_some_and(|text| self.hides_key(text, &cursors)) {
+                    splices.replace(value, quoted(&masked(text.unwrap_or(value.raw()))));
+                }
+            }
+        }
+        true
+    }
+
+    fn list(
+        &mut self,
+        list: Value<'_>,
+        cursors: &Cursors<'a>,
+        is_masked: bool,
+        depth: usize,
+        splices: &mut Splices,
+    ) {
+        let mut position = 0;
+        let mut passed = 0;
+        splices.retain(list, |splices, element| {
+            let inner = with_masks(cursors.for_element(position), cursors, is_masked);
+            position += 1;
+            let stays = self.admits(cursors, element, passed)
+                && self.value(element, inner, depth + 1, splices);
+            passed += usize::from(stays);
+            stays
+        });
+    }
+
+    fn object(
+        &mut self,
+        object: Value<'_>,
+        cursors: &Cursors<'a>,
+        is_masked: bool,
+        depth: usize,
+        splices: &mut Splices,
+    ) {
+        for cursor in cursors
+            .arrived()
+            .filter(|cursor| cursor.action.is_for_list())
+        {
+            self.tally(cursor).is_misfit = true;
+        }
+        splices.retain_and_edit_members(object, |splices, key, member| {
+            let inner = with_masks(cursors.for_member(key), cursors, is_masked);
+            self.value(member, inner, depth + 1, splices)
+        });
+    }
+
+    /// Counts each edit of one kind whose path ends here, and returns whether there is any.
+    fn is_taken_by(&mut self, cursors: &Cursors<'a>, is_wanted: fn(&Action) -> bool) -> bool {
+        let mut is_taken = false;
+        for cursor in cursors.arrived().filter(|cursor| is_wanted(cursor.action)) {
+            let tally = self.tally(cursor);
+            tally.is_reached = true;
+            tally.count += 1;
+            is_taken = true;
+        }
+        is_taken
+    }
+
+    /// Whether `keep` and `max_items` let an element pass, after `passed` others.
+    fn admits(&mut self, cursors: &Cursors<'a>, element: Value<'_>, passed: usize) -> bool {
+        for cursor in cursors.arrived() {
+            self.tally(cursor).is_reached = true;
+        }
+        let scope = ResultScope {
+            copy: self.copy,
+            item: Some(element),
+        };
+        let drops = |cursor: &&Cursor<'_>| match (cursor.action, self.edits.get(cursor.index)) {
+            (Action::Keep(condition), Some(edit)) => {
+                edit.applied.passes(condition, self.context, &scope) != Some(true)
+            }
+            _ => false,
+        };
+        // An element that `keep` drops is not among those that the model is told were cut.
+        let cuts =
+            |cursor: &&Cursor<'_>| matches!(cursor.action, Action::MaxItems(max) if passed >= *max);
+        let refusing = cursors
+            .arrived()
+            .find(drops)
+            .or_else(|| cursors.arrived().find(cuts));
+        if let Some(cursor) = refusing {
+            self.tally(cursor).count += 1;
+        }
+        refusing.is_none()
+    }
+
+    /// Whether a string that is not JSON spells a path's next key as JSON or Python does. It then
+    /// holds a structure that cannot be edited.
+    fn hides_key(&mut self, text: &str, cursors: &Cursors<'a>) -> bool {
+        let mut is_hidden = false;
+        for key in quoted_keys(text) {
+            for cursor in &cursors.0 {
+                if let Some(Step::Key(name) | Step::Descendant(name)) = cursor.steps.first()
+                    && eq_ignore_case(name, key)
+                {
+                    let tally = self.tally(cursor);
+                    tally.is_reached = true;
+                    tally.count += 1;
+                    is_hidden = true;
+                }
+            }
+        }
+        for cursor in cursors
+            .arrived()
+            .filter(|cursor| cursor.action.is_for_list())
+        {
+            self.tally(cursor).is_misfit |= !text.is_empty();
+        }
+        is_hidden
+    }
+
+    fn tally(&mut self, cursor: &Cursor<'_>) -> &mut Tally {
+        #[expect(
+            clippy::indexing_slicing,
+            reason = "each cursor was made from the edit at its index"
+        )]
+        &mut self.tallies[cursor.index]
+    }
+}
+
+/// A mask of a list or an object goes on to everything in it.
+fn with_masks<'a>(mut inner: Cursors<'a>, outer: &Cursors<'a>, is_masked: bool) -> Cursors<'a> {
+    if is_masked {
+        for cursor in outer
+            .arrived()
+            .filter(|cursor| matches!(cursor.action, Action::Mask))
+        {
+            inner.add(*cursor, &[]);
+        }
+    }
+    inner
+}
+
+/// Each word that stands in quotes before a colon.
+fn quoted_keys(text: &str) -> impl Iterator<Item = &str> {
+    const QUOTES: [char; 2] = ['"', '\''];
+    let before_colons = text
+        .split_inclusive(':')
+        .filter_map(|part| part.strip_suffix(':'));
+    before_colons.filter_map(|part| {
+        let (_, key) = part.trim_end().strip_suffix(QUOTES)?.rsplit_once(QUOTES)?;
+        Some(key.trim_end_matches('\\'))
+    })
+}

@@ -1,0 +1,398 @@
+//! Making a result anew from its edited copies. Whatever could not be read is left out of it.
+
+use mcp_pep_wire::case::fold;
+use mcp_pep_wire::json::{Kind, ObjectWriter, Splices, Value, quoted};
+
+use super::applied::Applied;
+use super::copies::{BLOCK_LISTS, Block, Copies, STRUCTURED};
+use super::path_edits::{Edit, Tally, Walk};
+use super::{Act, Withheld};
+use crate::Context;
+use crate::condition::{ResultCopy, ResultScope};
+use crate::entry::Action;
+use crate::key_path::Step;
+use crate::redact::spliced;
+
+/// The members of a result that hold none of its data.
+const RESULT_KEYS: [&str; 4] = ["isError", "resultType", "ttlMs", "cacheScope"];
+/// The members of a block that hold none of its data.
+const BLOCK_KEYS: [&str; 5] = ["type", "role", "uri", "mimeType", "annotations"];
+const NOT_JSON: &str = "it is not JSON, and so cannot be checked";
+
+/// Why one copy cannot pass.
+enum Failure {
+    /// A `require` is false.
+    Denied(Withheld),
+    /// The copy has another shape than an entry expects. Another copy may stand in for it.
+    Misfit(Withheld),
+}
+
+/// One copy, edited.
+struct Edited {
+    /// This is `None` if the copy was one element of a list, and is dropped.
+    json: Option<String>,
+    tallies: Vec<Tally>,
+}
+
+/// Applies the entries that need JSON to one result.
+pub(super) struct Rebuilder<'a> {
+    entries: &'a [&'a Applied<'a>],
+    edits: Vec<Edit<'a>>,
+    context: &'a Context<'a>,
+    copies: &'a Copies<'a>,
+    /// The text of the message that the result is in.
+    source: &'a str,
+    /// How often each edit acted on the copies that speak for the result.
+    counts: Vec<u64>,
+    replaced_blocks: u64,
+}
+
+impl<'a> Rebuilder<'a> {
+    pub(super) fn new(
+        entries: &'a [&'a Applied<'a>],
+        context: &'a Context<'a>,
+        copies: &'a Copies<'a>,
+        source: &'a str,
+    ) -> Self {
+        let mut edits = Vec::new();
+        for applied in entries {
+            if let Some(entry) = applied.result_entry() {
+                edits.extend(entry.edits.iter().map(|edit| Edit { applied, edit }));
+            }
+        }
+        Self {
+            entries,
+            counts: vec![0; edits.len()],
+            edits,
+            context,
+            copies,
+            source,
+            replaced_blocks: 0,
+        }
+    }
+
+    /// Returns the JSON of the result that the caller gets.
+    pub(super) fn rebuild(mut self, acts: &mut Vec<Act>) -> Result<String, Withheld> {
+        let copies = self.copies;
+        if copies.result.kind() != Kind::Object {
+            return Err(self.not_json());
+        }
+        let structured = self.edit_structured()?;
+        let structured_json = structured.as_ref().and_then(|edited| edited.json.clone());
+        let mut blocks = self.edit_blocks(structured.as_ref())?;
+        for (Edit { applied, edit }, count) in self.edits.iter().zip(&self.counts) {
+            Act::new(applied.name(), edit.action.name(), *count).add_to(acts);
+            if let Action::MaxItems(max) = edit.action
+                && *count > 0
+            {
+                let path = edit.path.as_str();
+                let note = format!(
+                    "[The gateway cut {path} to its first {max} items, and left out {count} more.]"
+                );
+                blocks.push(new_block(copies, &note));
+            }
+        }
+        Act::new(self.first_name(), "replace", self.replaced_blocks).add_to(acts);
+        if copies.is_of_extension() {
+            return structured_json.ok_or_else(|| self.not_json());
+        }
+        Ok(write_result(copies.result, structured_json, &blocks))
+    }
+
+    fn edit_structured(&mut self) -> Result<Option<Edited>, Withheld> {
+        let copies = self.copies;
+        let edited = match copies.structured() {
+            Some(copy) if !only_wraps_text(copy) => self.edit_copy(copy, None, None),
+            Some(_) => Err(Failure::Misfit(self.not_json())),
+            None if copies.blocks.is_empty() && !copies.is_error() => {
+                return match self.check_requirements(ResultCopy::Text("")) {
+                    Ok(()) => Ok(None),
+                    Err(Failure::Denied(withheld) | Failure::Misfit(withheld)) => Err(withheld),
+                };
+            }
+            None => return Ok(None),
+        };
+        match edited {
+            Ok(edited) => {
+                self.count(&edited);
+                Ok(Some(edited))
+            }
+            // The text of an error passes without it.
+            Err(_) if copies.is_error() && !copies.is_of_extension() => Ok(None),
+            Err(Failure::Denied(withheld) | Failure::Misfit(withheld)) => Err(withheld),
+        }
+    }
+
+    /// Returns each block that the caller gets, with the list that it is in.
+    fn edit_blocks(
+        &mut self,
+        structured: Option<&Edited>,
+    ) -> Result<Vec<(&'static str, String)>, Withheld> {
+        let copies = self.copies;
+        let mut blocks = Vec::new();
+        let mut has_stand_in = false;
+        for block in &copies.blocks {
+            let blocks_before = structured.is_none().then_some(blocks.len());
+            let failure = match self.edit_block(block, blocks_before) {
+                Ok(edited) => {
+                    if self.agrees_with(&edited, structured)? {
+                        if structured.is_none() {
+                            self.count(&edited);
+                        }
+                        blocks.extend(
+                            edited
+                                .json
+                                .map(|json| (block.list, with_text(block.element, &json))),
+                        );
+                        continue;
+                    }
+                    Failure::Misfit(self.not_json())
+                }
+                Err(failure) => failure,
+            };
+            let stand_in = structured.and_then(|edited| edited.json.as_deref());
+            match (failure, stand_in) {
+                _ if copies.is_error() => {
+                    let text = block.text.as_deref();
+                    blocks.extend(text.map(|text| (block.list, with_text(block.element, text))));
+                }
+                (Failure::Misfit(_), Some(json)) => {
+                    self.replaced_blocks += 1;
+                    if !std::mem::replace(&mut has_stand_in, true) {
+                        blocks.push(new_block(copies, json));
+                    }
+                }
+                (Failure::Denied(withheld) | Failure::Misfit(withheld), _) => return Err(withheld),
+            }
+        }
+        Ok(blocks)
+    }
+
+    fn edit_block(
+        &self,
+        block: &Block<'_>,
+        blocks_before: Option<usize>,
+    ) -> Result<Edited, Failure> {
+        match (block.copy(), &block.text) {
+            (Some(copy @ ResultCopy::Json { .. }), Some(text)) if !only_wraps_text(copy) => {
+                self.edit_copy(copy, Some(text), blocks_before)
+            }
+            _ => Err(Failure::Misfit(self.not_json())),
+        }
+    }
+
+    /// Whether a block has each path that `structuredContent` has. If it lacks one, it holds that
+    /// data in a shape that the path misses. If the reverse is so, no copy can stand in.
+    fn agrees_with(&self, block: &Edited, structured: Option<&Edited>) -> Result<bool, Withheld> {
+        let Some(structured) = structured else {
+            return Ok(true);
+        };
+        let mut agrees = true;
+        for ((edit, ours), theirs) in self
+            .edits
+            .iter()
+            .zip(&block.tallies)
+            .zip(&structured.tallies)
+        {
+            agrees &= ours.is_reached || !theirs.is_reached;
+            if ours.count > 0
+                && !theirs.is_reached
+                && let Some(json) = &structured.json
+                && has_last_key(json, &edit.edit.path.steps)
+            {
+                return Err(withheld(edit.applied, "its copies have different shapes"));
+            }
+        }
+        Ok(agrees)
+    }
+
+    /// `text` is the text of the block that the copy was parsed from, if it is a block's.
+    fn edit_copy(
+        &self,
+        copy: ResultCopy<'_>,
+        text: Option<&str>,
+        blocks_before: Option<usize>,
+    ) -> Result<Edited, Failure> {
+        let ResultCopy::Json { value, .. } = copy else {
+            return Err(Failure::Misfit(self.not_json()));
+        };
+        let is_error = self.copies.is_error();
+        let is_error_text = is_error && text.is_some();
+        if !is_error_text {
+            self.check_requirements(copy)?;
+        }
+        let mut walk = Walk::new(&self.edits, self.context, copy);
+        let mut splices = Splices::default();
+        let stays = walk.edit(value, blocks_before.filter(|_| !is_error), &mut splices);
+        for (Edit { applied, edit }, tally) in self.edits.iter().zip(&walk.tallies) {
+            let is_optional = applied.result_entry().is_some_and(|entry| entry.optional);
+            let needs_list = matches!(edit.action, Action::Keep(_)) && !is_optional && stays;
+            let is_misfit =
+                tally.is_misfit || (needs_list && !tally.is_reached && holds_data(value));
+            if is_misfit && !is_error_text {
+                let cause = format!("it has no list at {}", edit.path.as_str());
+                return Err(Failure::Misfit(withheld(applied, &cause)));
+            }
+        }
+        let span = value.span();
+        let source = text.unwrap_or(self.source);
+        let json = match spliced(source.get(..span.end).unwrap_or_default(), splices) {
+            Some(mut edited) => edited.split_off(span.start),
+            None => value.raw().to_owned(),
+        };
+        Ok(Edited {
+            json: stays.then_some(json),
+            tallies: walk.tallies,
+        })
+    }
+
+    fn check_requirements(&self, copy: ResultCopy<'_>) -> Result<(), Failure> {
+        let scope = ResultScope { copy, item: None };
+        let mut outcome = Ok(());
+        for applied in self.entries {
+            let Some(require) = applied
+                .result_entry()
+                .and_then(|entry| entry.require.as_ref())
+            else {
+                continue;
+            };
+            match applied.passes(require, self.context, &scope) {
+                Some(true) => {}
+                Some(false) => {
+                    return Err(Failure::Denied(withheld(
+                        applied,
+                        "it is not one that you may see",
+                    )));
+                }
+                None => {
+                    outcome = Err(Failure::Misfit(withheld(
+                        applied,
+                        "it cannot be shown to be one that you may see",
+                    )))
+                }
+            }
+        }
+        outcome
+    }
+
+    fn count(&mut self, edited: &Edited) {
+        for (count, tally) in self.counts.iter_mut().zip(&edited.tallies) {
+            *count += tally.count;
+        }
+    }
+
+    fn first_name(&self) -> &str {
+        self.entries.first().map_or("", |applied| applied.name())
+    }
+
+    fn not_json(&self) -> Withheld {
+        match self.entries.first() {
+            Some(applied) => withheld(applied, NOT_JSON),
+            None => Withheld::because(None, NOT_JSON),
+        }
+    }
+}
+
+fn withheld(applied: &Applied<'_>, cause: &str) -> Withheld {
+    let mut withheld = Withheld::because(Some(applied.name()), cause);
+    if let Some(message) = applied
+        .result_entry()
+        .and_then(|entry| entry.message.as_ref())
+    {
+        withheld.message.clone_from(message);
+    }
+    withheld
+}
+
+/// Whether the copy is prose that an SDK has put in an object, as `{"result": "..."}`.
+fn only_wraps_text(copy: ResultCopy<'_>) -> bool {
+    match copy {
+        ResultCopy::Json { value, wrapped } => wrapped.unwrap_or(value).kind() == Kind::String,
+        ResultCopy::Text(_) => true,
+    }
+}
+
+/// Whether a value has a string or a list's element in it. One that has neither hides no record.
+fn holds_data(value: Value<'_>) -> bool {
+    value.kind() == Kind::String
+        || value.elements().next().is_some()
+        || value.members().any(|(_, member)| holds_data(member))
+}
+
+fn has_last_key(json: &str, steps: &[Step]) -> bool {
+    let last_key = steps.iter().rev().find_map(|step| match step {
+        Step::Key(key) | Step::Descendant(key) => Some(key),
+        _ => None,
+    });
+    last_key.is_none_or(|key| fold(json).contains(&*fold(key)))
+}
+
+/// A block with another text, and with no member that could hold other data.
+fn with_text(block: Value<'_>, text: &str) -> String {
+    let mut out = ObjectWriter::default();
+    for (key, member) in block.members() {
+        match &*key {
+            "text" => out.text("text", text),
+            "resource" | "content" => out.json(&key, &with_text(member, text)),
+            key if BLOCK_KEYS.contains(&key) => out.json(key, member.raw()),
+            _ => &mut out,
+        };
+    }
+    out.finish()
+}
+
+/// A block of text, in the form that the result's own blocks have.
+fn new_block(copies: &Copies<'_>, text: &str) -> (&'static str, String) {
+    let text = quoted(text);
+    let plain = format!(r#"{{"type":"text","text":{text}}}"#);
+    let first = copies.blocks.first();
+    match first.map(|block| (block.list, block.element.get("uri"))) {
+        Some((list @ "contents", Some(uri))) => {
+            (list, format!(r#"{{"uri":{},"text":{text}}}"#, uri.raw()))
+        }
+        Some((list @ "messages", _)) => (list, format!(r#"{{"role":"user","content":{plain}}}"#)),
+        _ => ("content", plain),
+    }
+}
+
+fn write_result(
+    original: Value<'_>,
+    structured: Option<String>,
+    blocks: &[(&str, String)],
+) -> String {
+    let mut out = ObjectWriter::default();
+    for list in BLOCK_LISTS {
+        let own = blocks.iter().filter(|(key, _)| *key == list);
+        let own: Vec<_> = own.map(|(_, block)| block.as_str()).collect();
+        if !own.is_empty() || original.get(list).is_some() {
+            out.json(list, &format!("[{}]", own.join(",")));
+        }
+    }
+    if let Some(structured) = structured {
+        out.json(STRUCTURED, &structured);
+    }
+    for key in RESULT_KEYS {
+        if let Some(value) = original.get(key) {
+            out.json(key, value.raw());
+        }
+    }
+    if let Some(meta) = original.get("_meta") {
+        let members: Vec<_> = meta
+            .members()
+            .filter(|(key, value)| {
+                key.starts_with("io.modelcontextprotocol/") || has_only_flags(*value)
+            })
+            .map(|(key, value)| format!("{}:{}", quoted(&key), value.raw()))
+            .collect();
+        out.json("_meta", &format!("{{{}}}", members.join(",")));
+    }
+    out.finish()
+}
+
+/// SDKs pass their own settings in `_meta`, such as whether a result is wrapped.
+fn has_only_flags(value: Value<'_>) -> bool {
+    match value.kind() {
+        Kind::Object => value.members().all(|(_, member)| has_only_flags(member)),
+        kind => kind == Kind::Bool,
+    }
+}

@@ -1,0 +1,149 @@
+//! A person's labels, each with the call that gave it.
+
+use std::sync::Arc;
+
+use mcp_pep_policy::{BucketKey, Context, Label};
+use serde::{Deserialize, Serialize};
+
+use super::PersonHistory;
+use crate::error::StoreError;
+use crate::store::{self, Action, Mode, NEVER, Step};
+
+const FORMAT: u32 = 1;
+/// A caller can register new clients without end. Past this many entries, a label that `per` would
+/// narrow is given to the whole person.
+const MAX_ENTRIES: usize = 200;
+
+/// The call that gave a label.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GivenBy {
+    pub server: String,
+    /// A tool's, prompt's or method's name. A resource's URI may hold personal data, and is left out.
+    pub target: String,
+    pub call_id: String,
+    pub time: String,
+}
+
+/// One label. Its JSON is its value in the store.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredLabel {
+    format: u32,
+    pub name: String,
+    /// The paths that narrow the label, and a keyed hash of their values.
+    pub per: Vec<String>,
+    scope: String,
+    pub given_by: GivenBy,
+    /// In milliseconds since the epoch.
+    pub expires: i64,
+}
+
+impl StoredLabel {
+    /// An entry that cannot be read still counts, for the whole person, under the name in its key.
+    fn parse(key: &str, value: &str) -> Self {
+        match serde_json::from_str::<Self>(value) {
+            Ok(label) if label.format == FORMAT => label,
+            _ => Self {
+                name: key.split_once(':').map_or(key, |(_, name)| name).to_owned(),
+                expires: NEVER,
+                ..Self::default()
+            },
+        }
+    }
+
+    fn key(&self) -> String {
+        format!("{}:{}", self.scope, self.name)
+    }
+}
+
+impl PersonHistory<'_> {
+    fn labels_space(&self) -> String {
+        self.space("labels", "")
+    }
+
+    /// All of the person's labels, whatever narrows them.
+    pub async fn labels(&self) -> Result<Vec<StoredLabel>, StoreError> {
+        let entries = self.store.list(&self.labels_space()).await?;
+        Ok(entries
+            .iter()
+            .map(|(key, value)| StoredLabel::parse(key, value))
+            .collect())
+    }
+
+    /// A token that lacks what narrows a label has that label, so that none is shed with a claim.
+    pub(super) async fn labels_of_token(
+        &self,
+        context: &Context<'_>,
+    ) -> Result<Vec<StoredLabel>, StoreError> {
+        let mut labels = self.labels().await?;
+        labels.retain(|label| {
+            let per = BucketKey::of_paths(&label.per).filter(|_| !label.per.is_empty());
+            let scope = per.and_then(|per| self.fingerprint(&per, context, &[]));
+            scope.is_none_or(|scope| scope == label.scope)
+        });
+        Ok(labels)
+    }
+
+    /// Stores the labels, or lengthens their life. This never shortens it.
+    pub async fn give(
+        &self,
+        labels: &[Arc<Label>],
+        context: &Context<'_>,
+        given_by: &GivenBy,
+    ) -> Result<(), StoreError> {
+        let narrowed = self.steps_to_give(labels, Some(context), given_by);
+        if self.store.apply(narrowed, Mode::Commit).await?.is_ok() {
+            return Ok(());
+        }
+        let whole = self.steps_to_give(labels, None, given_by);
+        let applied = self.store.apply(whole, Mode::Commit).await?;
+        applied.map_err(|_| StoreError::Unavailable)
+    }
+
+    /// With no `context`, each label is for the whole person.
+    fn steps_to_give(
+        &self,
+        labels: &[Arc<Label>],
+        context: Option<&Context<'_>>,
+        given_by: &GivenBy,
+    ) -> Vec<Step> {
+        let space = self.labels_space();
+        let mut steps = Vec::new();
+        for label in labels {
+            let mut stored = StoredLabel {
+                format: FORMAT,
+                name: label.name.clone(),
+                given_by: given_by.clone(),
+                expires: store::after(label.expires),
+                ..StoredLabel::default()
+            };
+            let per = label.per.paths();
+            if let Some(context) = context.filter(|_| !per.is_empty())
+                && let Some(scope) = self.fingerprint(&label.per, context, &[])
+            {
+                stored.per = per;
+                stored.scope = scope;
+                steps.push(Action::ExpectRoom(MAX_ENTRIES).at(&space, stored.key()));
+            }
+            let keep = Action::Keep {
+                value: serde_json::to_string(&stored).unwrap_or_default(),
+                expires: stored.expires,
+            };
+            steps.push(keep.at(&space, stored.key()));
+        }
+        steps
+    }
+
+    /// The steps that take these labels away, as [`Self::labels`] returned them.
+    pub fn steps_to_clear(&self, labels: &[StoredLabel]) -> Vec<Step> {
+        let spaces = [self.labels_space(), self.shadow().labels_space()];
+        let mut steps = Vec::new();
+        for label in labels {
+            steps.extend(
+                spaces
+                    .iter()
+                    .map(|space| Action::Delete.at(space, label.key())),
+            );
+        }
+        steps
+    }
+}
