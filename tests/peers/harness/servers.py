@@ -17,12 +17,19 @@ SERVERS = {
     "python2": python("mcp2", "servers/python2.py"),
     "everything": ["node", PEERS / "servers/everything.js"],
 }
+# These have only tools with an `outputSchema`.
+TYPED_SERVERS = {
+    "typed-python1": python("mcp1", "servers/typed_python.py"),
+    "typed-python2": python("mcp2", "servers/typed_python.py"),
+    "typed-typescript1": ["node", PEERS / "servers/typed_typescript.js"],
+}
 
 
 class Server(Process):
     def __init__(self, name: str, folder: Path) -> None:
+        command = (SERVERS | TYPED_SERVERS)[name]
         # server-everything has a tool that returns its environment.
-        super().__init__(SERVERS[name], folder / f"{name}.log", env={"PATH": os.environ["PATH"]})
+        super().__init__(command, folder / f"{name}.log", env={"PATH": os.environ["PATH"]})
 
     @property
     def url(self) -> str:
