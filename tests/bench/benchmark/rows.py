@@ -11,7 +11,7 @@ from testkit.encoding import encode
 from testkit.expect import Expect, refusal
 from testkit.messages import LEGACY, SESSION_HEADER, Request, event, initialize, request, result
 
-from . import features
+from . import features, results
 from .commands import check_rules, every_command, run_cases
 from .cost import against, against_nginx, against_one_thread, against_small_call, peak_memory
 from .latency import added_latency
@@ -136,6 +136,10 @@ ROWS = [
         target=1.15, rounds=5),
     Row("list-pins", "List of 200 tools with pins against without", against("without", half_hidden_list),
         lambda: features.pinned(half_hidden_list())),
+    feature("redact", "Redaction of secrets and cards", results.small_redacted),
+    cost("redact-large", "Redaction of 256 KiB of prose", results.large_redacted),
+    cost("path-edit", "A column removed from both copies of 256 KiB of rows", results.column_removed),
+    feature("label", "A rule that reads a label on SQLite", results.label_read),
     feature("dpop", "DPoP", features.with_proofs),
     feature("introspection", "Introspection, cached", features.introspected),
     feature("introspection-new", "Introspection of a new token on every call",
