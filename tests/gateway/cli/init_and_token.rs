@@ -86,7 +86,7 @@ async fn init_writes_a_cautious_policy_that_checks_passes_and_is_enforced() {
     );
     assert_eq!(
         stdout_of(env, &["test"]).await,
-        "s: 3 cases\n\n3 passed, 0 failed\n"
+        "s: 4 cases\n\n4 passed, 0 failed\n"
     );
 
     let gateway = GatewayProcess::start(env.command(&["run"])).await;

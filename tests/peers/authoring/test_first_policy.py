@@ -18,7 +18,7 @@ def test_five_commands(client, upstreams, transport, tmp_path, monkeypatch):
     address = free_address()
     server = ["--upstream", upstreams["everything"]] if transport == "http" else ["--", STDIO_SERVER]
     assert "second look" not in mcp_pep("init", "--listen", address, *server)
-    assert mcp_pep("test") == "server: 3 cases\n\n3 passed, 0 failed\n"
+    assert mcp_pep("test") == "server: 4 cases\n\n4 passed, 0 failed\n"
     token = mcp_pep("token", "--scope", "tools:read").strip()
     with Process([BINARY, "run"], tmp_path / "gateway.log") as gateway:
         gateway.wait_for_event("listening")

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use mcp_pep_wire::json::{Kind, ObjectWriter, Value};
+use mcp_pep_wire::json::{Kind, ObjectWriter, Value, quoted};
 
 /// The text in a record. Most of it is short enough to need no allocation.
 pub type Text = CompactString;
@@ -235,7 +235,10 @@ impl<T: Field> Field for Pairs<T> {
     fn write(&self, name: &str, out: &mut ObjectWriter) {
         let mut object = ObjectWriter::default();
         for (key, value) in &self.0 {
-            value.write(key, &mut object);
+            // A key may be a name from a policy, and the writer escapes no key.
+            let quoted = quoted(key);
+            let escaped = quoted.get(1..quoted.len() - 1).unwrap_or_default();
+            value.write(escaped, &mut object);
         }
         out.object(name, object);
     }

@@ -109,6 +109,7 @@ fn a_decision_with_every_member() {
         r#""prompt":"x","subscriptions":["x","x"],"client_name":"x","client_version":"x""#,
         r#""session":"x","trace_id":"x","resource":"x","uri":"x""#,
         &format!(r#""values":[{value},{value}],"values_seen":7"#),
+        r#""labels":["x","x"],"labels_given":["x","x"]"#,
         r#""shadow":{"policy":"x","live":"x","decision":"x","rule":"x"},"resumes":"x""#,
         &format!(r#""approval":{{"id":"x","rules":["x","x"],"votes":[{vote},{vote}]}}"#),
         r#""decision":"allow","reason":"x","rule":"x","cause":"x","detail":"x""#,

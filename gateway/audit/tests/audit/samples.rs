@@ -43,7 +43,11 @@ impl Samples<'_> {
                 results: self.optional_list(Self::act),
                 shadow_results: self.optional_list(Self::act),
                 labels_given: self.optional_list(Self::text),
-                known: self.optional(|samples| Pairs(vec![(samples.text(), samples.number)])),
+                known: self.optional(|samples| {
+                    // A policy's names have no NUL, and no key of the trail may.
+                    let set = samples.text().replace('\0', "");
+                    Pairs(vec![(set.into(), samples.number)])
+                }),
             }),
             Record::Start(Start {
                 version: self.text(),

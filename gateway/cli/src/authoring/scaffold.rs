@@ -22,6 +22,11 @@ const SENSITIVE_WORDS: [&str; 8] = [
     "token",
 ];
 
+/// The end of a case whose call is allowed, and whose result has a synthetic password.
+const REDACTION_EXPECTED: &str = r#"allow
+    result: { database: "postgres://app:k8Vq2xLm9@db.internal/app" }
+    expect_result: { database: "postgres://app:[REDACTED:secrets]@db.internal/app" }"#;
+
 pub(super) struct Scaffold<'a> {
     pub(super) name: &'a str,
     pub(super) listen: SocketAddr,
@@ -154,6 +159,13 @@ servers:
                 tool,
                 &arguments,
                 "allow",
+            );
+            case(
+                "a password in its result is redacted",
+                "reader",
+                tool,
+                &arguments,
+                REDACTION_EXPECTED,
             );
         }
         if let Some(tool) = allowed.first() {
