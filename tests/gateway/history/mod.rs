@@ -1,5 +1,6 @@
 //! `labels:` and `known:`, on both stores.
 
+mod approvers;
 mod known;
 mod labels;
 mod names;

@@ -1,6 +1,6 @@
 //! `mcp-pep approvals`: lists, approves and rejects the calls that wait for a person.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
@@ -8,6 +8,7 @@ use mcp_pep_wire::visible;
 use serde_json::{Value, json};
 
 use super::{Remote, text};
+use crate::output::table;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -107,7 +108,38 @@ fn print_requests(remote: &Remote, mut requests: Vec<Value>) -> anyhow::Result<E
         "expires",
         "arguments",
     ];
-    remote.print_table(&requests, columns, "No call waits for you.")
+    let code = remote.print_table(&requests, columns, "No call waits for you.")?;
+    if !remote.json {
+        print_labels(&requests)?;
+    }
+    Ok(code)
+}
+
+/// Prints which earlier call gave each label of each request's caller.
+fn print_labels(requests: &[Value]) -> io::Result<()> {
+    let headings = ["ID", "LABEL", "FROM SERVER", "TARGET", "TIME", "CALL ID"];
+    let mut rows = vec![headings.map(str::to_owned)];
+    for request in requests {
+        let Some(Value::Array(labels)) = request.get("labels") else {
+            continue;
+        };
+        for label in labels {
+            rows.push([
+                text(request, "id"),
+                text(label, "name"),
+                text(label, "server"),
+                text(label, "target"),
+                text(label, "time"),
+                text(label, "call_id"),
+            ]);
+        }
+    }
+    if rows.len() == 1 {
+        return Ok(());
+    }
+    let mut out = io::stdout().lock();
+    writeln!(out)?;
+    table(&mut out, &rows)
 }
 
 /// The gateway leaves long arguments out of a list. This puts their size in their place.

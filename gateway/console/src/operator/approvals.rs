@@ -7,7 +7,7 @@ use mcp_pep_policy::Approval;
 use mcp_pep_state::approval::{Request, State, StoredRequest, Vote};
 use serde::Serialize;
 
-use super::{Operator, Paged};
+use super::{LabelView, Operator, Paged};
 use crate::error::ConsoleError;
 
 pub(super) const UNREADABLE_ARGUMENTS: &str =
@@ -53,6 +53,8 @@ pub(crate) struct ApprovalView {
     pub(crate) created: String,
     pub(crate) expires: String,
     pub(crate) is_repeat: bool,
+    /// The labels that the caller had when it asked, where a rule about the call read them.
+    pub(crate) labels: Vec<LabelView>,
     /// The arguments as JSON text, so that numbers stay exact. Only the request's approvers and
     /// its own user get them, and only while it is pending.
     pub(crate) arguments: Option<String>,
@@ -218,6 +220,7 @@ impl Operator {
             created: request.created,
             expires,
             is_repeat: request.is_repeat,
+            labels: request.labels.iter().map(LabelView::from).collect(),
             arguments: arguments.into_json(),
             arguments_size,
             cannot_decide,

@@ -6,6 +6,7 @@ mod blocks;
 mod budget_reset;
 mod budgets;
 mod decisions;
+mod label_view;
 mod policies;
 mod roles;
 mod store_loss;
@@ -14,6 +15,7 @@ mod votes;
 pub(crate) use approvals::{ApprovalView, Queue};
 pub(crate) use budgets::{AccountFilter, BudgetView};
 pub(crate) use decisions::Search;
+pub(crate) use label_view::LabelView;
 pub(crate) use policies::PolicyView;
 pub(crate) use roles::Operator;
 
