@@ -1,13 +1,13 @@
 //! Runs detectors on JSON lines, so that `tests/detectors` can compare and time them.
 //!
 //! Usage: `detect PASSES DETECTOR...`. Each line of input is `{"text": "...", "key": "..."}`, where
-//! `key` is optional. Each line of output lists the matches as `[detector, start, end]`, in bytes.
-//! A last line has the seconds that each pass over all the texts took.
+//! `key` is optional. With 0 passes, each line of output lists the matches as
+//! `[detector, start, end]`, in bytes. Otherwise the texts are searched that many times and nothing
+//! is printed, so that the caller can time the search.
 
 use std::error::Error;
 use std::hint::black_box;
 use std::io::{BufWriter, Write, stdin, stdout};
-use std::time::Instant;
 
 use mcp_pep_policy::detect::Detector;
 use serde_json::{Value, json};
@@ -31,11 +31,21 @@ fn main() -> Result<(), Box<dyn Error>> {
         .map(|line| input(&line?))
         .collect::<Result<Vec<_>, _>>()?;
 
+    if passes == 0 {
+        print_matches(&detectors, &inputs)?;
+    }
+    for _ in 0..passes {
+        search(&detectors, &inputs);
+    }
+    Ok(())
+}
+
+fn print_matches(detectors: &[Detector], inputs: &[Input]) -> std::io::Result<()> {
     let mut output = BufWriter::new(stdout().lock());
     let mut found = Vec::new();
-    for input in &inputs {
+    for input in inputs {
         let mut matches = Vec::new();
-        for detector in &detectors {
+        for detector in detectors {
             detector.find(&input.text, input.key.as_deref(), &mut found);
             matches.extend(
                 found
@@ -45,11 +55,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         writeln!(output, "{}", Value::Array(matches))?;
     }
-    let seconds: Vec<f64> = (0..passes)
-        .map(|_| time_pass(&detectors, &inputs))
-        .collect();
-    writeln!(output, "{}", json!(seconds))?;
-    Ok(output.flush()?)
+    output.flush()
 }
 
 fn detector(name: &str) -> Result<Detector, String> {
@@ -68,14 +74,12 @@ fn input(line: &str) -> Result<Input, Box<dyn Error>> {
     })
 }
 
-fn time_pass(detectors: &[Detector], inputs: &[Input]) -> f64 {
+fn search(detectors: &[Detector], inputs: &[Input]) {
     let mut found = Vec::new();
-    let start = Instant::now();
     for input in inputs {
         for detector in detectors {
             detector.find(black_box(&input.text), input.key.as_deref(), &mut found);
         }
         black_box(&mut found).clear();
     }
-    start.elapsed().as_secs_f64()
 }

@@ -2,7 +2,7 @@
 
 import json
 import os
-import statistics
+import resource
 import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +11,8 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[3]
 EXAMPLE = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release/examples/detect"
 NAMES = ["secrets", "card", "iban", "us_ssn", "cpf", "email", "phone", "ip", "url"]
+# A shorter timing would mostly show how the cost of starting a process varies.
+MIN_TIMED_SECONDS = 0.3
 
 
 class Input(NamedTuple):
@@ -42,10 +44,24 @@ def find(inputs: Sequence[Input], detectors: Sequence[str]) -> list[list[Match]]
             for name, start, end in json.loads(line)
         ]
 
-    lines = run(inputs, detectors, passes=0)[:-1]
+    lines = run(inputs, detectors, passes=0)
     return [matches(item.text, line) for item, line in zip(inputs, lines, strict=True)]
 
 
-def seconds(inputs: Sequence[Input], detectors: Sequence[str], passes: int = 9) -> float:
-    """The median time of a pass over all inputs."""
-    return statistics.median(json.loads(run(inputs, detectors, passes)[-1]))
+def process_seconds(inputs: Sequence[Input], detectors: Sequence[str], passes: int) -> float:
+    """The CPU time of one run, which includes starting it and parsing its input."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(inputs, detectors, passes)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (after.ru_utime + after.ru_stime) - (before.ru_utime + before.ru_stime)
+
+
+def seconds(inputs: Sequence[Input], detectors: Sequence[str]) -> float:
+    """The mean CPU time of a pass over all inputs, after the first pass."""
+    first = process_seconds(inputs, detectors, passes=1)
+    passes = 1
+    while True:
+        later = process_seconds(inputs, detectors, 1 + passes) - first
+        if later >= MIN_TIMED_SECONDS:
+            return later / passes
+        passes *= 4

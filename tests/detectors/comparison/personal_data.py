@@ -102,4 +102,4 @@ def report(path: Path, model: str) -> None:
     our_seconds = detectors.seconds(inputs, names)
     timings = {"mcp-pep": our_seconds, **their_seconds}
     rows = [[name, f"{value * 1000:,.2f}", f"{value / our_seconds:,.0f}"] for name, value in timings.items()]
-    print_table(f"Time for {len(texts):,} texts", ["Tool", "Milliseconds", "Ratio"], rows)
+    print_table(f"CPU time for {len(texts):,} texts", ["Tool", "Milliseconds", "Ratio"], rows)

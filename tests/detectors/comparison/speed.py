@@ -24,8 +24,17 @@ REPEATED = [
 ]
 
 
-def repetition_seconds(name: str, piece: str, size: int) -> float:
-    return detectors.seconds([Input(piece * (size // len(piece.encode())))], [name], passes=3)
+def repetition(piece: str, megabytes: float) -> list[Input]:
+    return [Input(piece * (int(megabytes * 1e6) // len(piece.encode())))]
+
+
+def megabytes_per_second(inputs: list[Input], name: str) -> str:
+    megabytes = sum(len(item.text.encode()) for item in inputs) / 1e6
+    return f"{megabytes / detectors.seconds(inputs, [name]):,.0f}"
+
+
+def slowest_piece(name: str) -> str:
+    return max(REPEATED, key=lambda piece: detectors.process_seconds(repetition(piece, 1), [name], passes=2))
 
 
 def report() -> None:
@@ -34,21 +43,17 @@ def report() -> None:
     source = [Input(text) for path, text in files.items() if path.suffix in {".rs", ".py"}]
     short = SHORT_STRINGS * 2000
 
-    def megabytes_per_second(inputs: list[Input], name: str) -> str:
-        megabytes = sum(len(item.text.encode()) for item in inputs) / 1e6
-        return f"{megabytes / detectors.seconds(inputs, [name]):,.0f}"
-
     rows = []
     for name in NAMES:
-        seconds, piece = max((repetition_seconds(name, piece, 100_000), piece) for piece in REPEATED)
+        piece = slowest_piece(name)
         rows.append(
             [
                 f"`{name}`",
                 megabytes_per_second(prose, name),
                 megabytes_per_second(source, name),
                 f"{detectors.seconds(short, [name]) / len(short) * 1e9:.0f}",
-                f"{0.1 / seconds:.0f}",
-                f"{1 / repetition_seconds(name, piece, 1_000_000):.0f}",
+                megabytes_per_second(repetition(piece, 0.1), name),
+                megabytes_per_second(repetition(piece, 10), name),
                 f"`{piece!r}`",
             ]
         )
@@ -58,7 +63,7 @@ def report() -> None:
         "Source, MB/s",
         "Short string, ns",
         "Worst of 0.1 MB, MB/s",
-        "Of 1 MB",
+        "Of 10 MB",
         "Repeating",
     ]
     print_table("Speed", header, rows)
