@@ -1,4 +1,4 @@
-"""Generates secrets of each kind that detect-secrets knows, and puts them in surroundings."""
+"""Generates each kind of credential that detect-secrets knows, and puts them in surroundings."""
 
 import base64
 import json
@@ -58,7 +58,6 @@ FORMATS = {
         "PuTTY-User-Key-File-2: ssh-rsa\nPublic-Lines: 1\n<base64 64>\n"
         "Private-Lines: 2\n«<base64 64>\n<base64 64>»",
     ],
-    "Public IP": ["<23|81|203>.<1|2><digit 1>.1<digit 2>.<4|9><digit 1>"],
     "PyPI": ["pypi-<AgEIcHlwaS5vcmc|AgENdGVzdC5weXBpLm9yZw><url 150>"],
     "SendGrid": ["SG.<url 22>.<url 43>"],
     "Slack": [

@@ -28,14 +28,10 @@ def their_findings(samples: list[Sample]) -> list[set[str]]:
 
 
 def covered(samples: list[Sample]) -> list[bool]:
-    """Whether one match covers all of each secret. Only `ip` may find an address, and only that."""
-    found = detectors.find([Input(sample.text) for sample in samples], ["secrets", "ip"])
+    """Whether one match covers all of each secret."""
+    found = detectors.find([Input(sample.text) for sample in samples], ["secrets"])
     return [
-        any(
-            match.start <= sample.start and sample.end <= match.end
-            for match in matches
-            if (match.detector == "ip") == (sample.kind == "Public IP")
-        )
+        any(match.start <= sample.start and sample.end <= match.end for match in matches)
         for sample, matches in zip(samples, found, strict=True)
     ]
 

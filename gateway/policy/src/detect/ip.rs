@@ -70,6 +70,9 @@ fn read_v6(text: Text<'_>, colon: usize) -> Option<Range<usize>> {
     let mut end = text.run_end_within(start, MAX_V6_LENGTH + 1, |byte| {
         byte.is_ascii_hexdigit() || byte == b':'
     });
+    if end - start > MAX_V6_LENGTH {
+        return None;
+    }
     if let Some(embedded) = (text.byte(end) == b'.')
         .then(|| read_v4(text, end))
         .flatten()

@@ -129,6 +129,7 @@ const PLAIN_QUALIFIERS: &[&str] = &[
     "file",
     "item",
     "websocket",
+    "socket",
     "evaluated",
     "creation",
     "update",

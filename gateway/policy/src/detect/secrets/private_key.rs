@@ -14,6 +14,13 @@ const MIN_LINE: usize = 20;
 const MAX_FIRST_GAP: usize = 200;
 const MAX_GAP: usize = 120;
 
+/// Whether other words may come before the first line of the body.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Headers {
+    Allowed,
+    None,
+}
+
 fn is_base64(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'=')
 }
@@ -43,7 +50,7 @@ pub(super) fn read_pem(text: Text<'_>, words: Range<usize>) -> Option<Range<usiz
     let end = marker_end(text, words.end);
     let name = text.slice(label..words.start).trim_ascii_start();
     if name.starts_with(b"BEGIN ") {
-        Some(start..body_end(text, end)?)
+        Some(start..body_end(text, end, Headers::Allowed)?)
     } else if name.starts_with(b"END ") {
         Some(body_start(text, start)?..end)
     } else {
@@ -57,13 +64,13 @@ pub(super) fn read_putty(text: Text<'_>, header: Range<usize>) -> Option<Range<u
     if count_end == count {
         return None;
     }
-    let end = body_end(text, count_end)?;
+    let end = body_end(text, count_end, Headers::None)?;
     let start = text.skip_escape(text.run_end(count_end, |byte| !is_base64(byte)));
     (start < end).then_some(start..end)
 }
 
 /// The end of the closing marker, or of the last line of a key that was cut short.
-fn body_end(text: Text<'_>, start: usize) -> Option<usize> {
+fn body_end(text: Text<'_>, start: usize, headers: Headers) -> Option<usize> {
     let mut end = None;
     let mut reach = start + MAX_FIRST_GAP;
     let mut follows_line = true;
@@ -105,6 +112,9 @@ fn body_end(text: Text<'_>, start: usize) -> Option<usize> {
                     && (is_cut || line.starts_with(b"MI") || line.ends_with(b"="))
                 {
                     end = Some(run.end);
+                }
+                if end.is_none() && headers == Headers::None {
+                    break;
                 }
                 follows_line = false;
             }

@@ -268,7 +268,8 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
         || is_format
         || value.iter().all(is_filler)
         || is_masked(value)
-        || is_one_of(value, KEYWORDS)
+        // A schema marks an optional type as in `string?`.
+        || is_one_of(value.strip_suffix(b"?").unwrap_or(value), KEYWORDS)
         || !looks_random(value)
             && !value.iter().any(u8::is_ascii_digit)
             && words(value)

@@ -73,6 +73,8 @@ fn a_password_is_covered_to_its_end() {
         &[
             r#"password = "«§\"§»""#,
             "password: '«§''§»'",
+            r#"{"log": "password=\"«§\\\"§»\"", "id": 1}"#,
+            r#"{"cut": "password=\"«§»", "id": 1}"#,
             "PASSWORD=«§;§,§)»",
             "PASSWORD=«very_secret_password»",
             "export PASSWORD=«§.§»",
@@ -103,6 +105,7 @@ fn keys_and_tokens_are_found_by_their_names() {
             r#"{"kty":"EC","x":"§§","d":"«§§»"}"#,
             "publicKeyToken=§",
             "ClientToken: §",
+            "Sec-WebSocket-Key: §",
             "S3Key: §",
             "'AWS::IAM::AccessKey': '§'",
             "key: §",
@@ -187,7 +190,10 @@ fn a_private_key_is_found_whole_or_cut_short() {
 fn a_putty_key_is_found_by_its_private_lines() {
     check_with(
         "[A-Za-z0-9][A-Za-z0-9+/]{63}",
-        &["Public-Lines: 1\n§\nPrivate-Lines: 2\n«§\n§»\n"],
+        &[
+            "Public-Lines: 1\n§\nPrivate-Lines: 2\n«§\n§»\n",
+            "Private-Lines: 2\n<two lines>\nchecksum §",
+        ],
     );
 }
 
@@ -296,6 +302,11 @@ fn placeholders_references_and_code_are_not_secrets() {
             "type Event =\n  | \"api_key\"\n  | \"pull_request_review\"",
             "SECRET = r'[a-z0-9]{32}'",
             "Authorization: Bearer ACCESS_TOKEN",
+            r##"(r#"{\"secret\":\""#, r#"\"}"#)"##,
+            "\"passphrase\": \"string?\"",
+            "{endToken:a&&a.join?a[a.length-1]:a}",
+            "{passwordVerification:m&&P&&p>>8&255,signed:!0}",
+            "if(r.password=null,t.at(-1)!=r.check)throw e",
         ],
     );
     check_with("x{36}", &["ghp_§", "sk-§", "token: §"]);

@@ -41,7 +41,13 @@ pub(super) fn is_expression(value: &[u8]) -> bool {
         [b'.', ..] => contains(tail, "(\"") || contains(tail, "('"),
         _ => false,
     };
-    if has_string || head == b"this" && tail.starts_with(b".#") {
+    // Minified code has no spaces, so the rest of its statement is in the value.
+    let is_minified = match tail {
+        [b'&', b'&', ..] | [b'|', b'|', ..] => matches!(head.len(), 1 | 2),
+        [b',' | b';', ..] => head == b"null",
+        _ => false,
+    };
+    if has_string || is_minified || head == b"this" && tail.starts_with(b".#") {
         return true;
     }
     let has_stray_bracket = [b"()", b"[]", b"{}"]

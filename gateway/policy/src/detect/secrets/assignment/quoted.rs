@@ -50,7 +50,8 @@ impl Quote {
         })
     }
 
-    /// Where the quoted text ends: at the closing quote, or else with the line.
+    /// Where the quoted text ends: at the closing quote, or else with the line or with the string
+    /// that the quote is itself inside.
     fn end(self, text: Text<'_>) -> usize {
         let mut backslashes = 0;
         let mut characters = text.str(self.content..text.len()).char_indices();
@@ -63,6 +64,8 @@ impl Quote {
                     return at - self.escapes;
                 }
                 characters.next();
+            } else if c == self.closing && backslashes < self.escapes {
+                return at - backslashes;
             } else if matches!(c, '\n' | '\r') {
                 return at;
             }
