@@ -17,7 +17,8 @@ SHORT_STRINGS = [
 REPEATED = [
     *["1", "1 ", "1.", "1-", "1:", "::", "4111 ", "123456789 ", "+1 (2", "DE89", "ssn,1234567\n"],
     *["a", "a.", ".a", "é.", "a-", "a@", "a@a.", "%40", "\\", "http://", "www.", "a.com/(", "a.io,"],
-    *["password=", 'password="', "password: a ", "pwd=a(", "://pwd=a(", "token=a(", "key", "key_", "pwd,pwd\n"],
+    *["password=", 'password="', "password: a ", "pwd=a(", "語://pwd=a(", "token=a("],
+    *["key", "key_", "pwd,pwd\n"],
     *["://a:", "Bearer ", "Bearer a", "curl -u a:", "curl -u a:$", "@tcp(", "cookie:", "<secret>"],
     *["sk-", "eyJ-", "eyJa.", "ghp_", "AKIA" + "A2" * 8 + " "],
     *["BEGIN PRIVATE KEY ", "-END PRIVATE KEY\n", "Private-Lines: 1 "],
