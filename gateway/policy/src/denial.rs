@@ -6,8 +6,9 @@ use crate::condition::UnknownCause;
 use crate::rule::Rule;
 use crate::{RefusalReason, UriError};
 
-const LEFT_OUT: &str = "left out, since the tool's schema does not declare it (with \
-    `validate: rules` on the server, the gateway would forward it)";
+const LEFT_OUT: &str = "left out, since the tool's schema does not declare it";
+const VALIDATE_RULES_HINT: &str =
+    "; with `validate: rules` on the server, the gateway would forward it";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Denial {
@@ -93,7 +94,7 @@ impl Denial {
     /// may be data.
     pub fn message_for_record(&self) -> Cow<'_, str> {
         match self {
-            Self::InvalidArgument { expected, .. } if expected == LEFT_OUT => {
+            Self::InvalidArgument { expected, .. } if expected.starts_with(LEFT_OUT) => {
                 format!("A key of the arguments must be {expected}.").into()
             }
             _ => self.message(),
@@ -106,6 +107,14 @@ impl Denial {
             argument: path,
             expected: LEFT_OUT.to_owned(),
         }
+    }
+
+    /// Adds the remedy for a server that takes more than its schema says.
+    pub(crate) fn with_validate_rules_hint(mut self) -> Self {
+        if let Self::InvalidArgument { expected, .. } = &mut self {
+            expected.push_str(VALIDATE_RULES_HINT);
+        }
+        self
     }
 
     pub fn rule(&self) -> Option<&str> {

@@ -59,6 +59,8 @@ pub(crate) enum ProcessFault {
     TooLong,
     #[error("its answer cannot be read as JSON ({0})")]
     Unreadable(json::Fault),
+    #[error("its answer follows other text on one line, so its logs must go to standard error")]
+    BehindText,
     #[error("the request is no JSON-RPC message")]
     BadRequest,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use mcp_pep_common::text::truncated;
 
@@ -20,6 +20,7 @@ pub(crate) struct NotMcp {
 pub(crate) enum NotMcpKind {
     HtmlPage,
     Redirect,
+    Compressed,
     /// The gateway's own outgoing proxy refused.
     Proxy,
     Other,
@@ -32,6 +33,8 @@ impl NotMcp {
             NotMcpKind::Redirect
         } else if is_html(headers) {
             NotMcpKind::HtmlPage
+        } else if is_compressed(headers) {
+            NotMcpKind::Compressed
         } else {
             NotMcpKind::Other
         };
@@ -83,6 +86,11 @@ impl fmt::Display for NotMcp {
                 "The server's address answered HTTP {status}, a redirect that the gateway does not \
                  follow, so an operator must set `url` to where the server is"
             ),
+            NotMcpKind::Compressed => write!(
+                out,
+                "The server's address answered HTTP {status} with a compressed body, although the \
+                 gateway asked for none, so an operator must turn compression off there"
+            ),
             NotMcpKind::Proxy => write!(
                 out,
                 "The gateway's proxy for this server answered HTTP {status}"
@@ -93,6 +101,20 @@ impl fmt::Display for NotMcp {
             ),
         }
     }
+}
+
+/// Clients ignore a coding that they do not know, such as the `UTF-8` that some servers put there.
+/// The header itself is never relayed.
+pub(crate) fn is_compressed(headers: &HeaderMap) -> bool {
+    const CODINGS: [&str; 6] = ["gzip", "x-gzip", "deflate", "br", "zstd", "compress"];
+    let values = headers.get_all(CONTENT_ENCODING).iter();
+    values
+        .flat_map(|value| value.to_str().unwrap_or_default().split(','))
+        .any(|coding| {
+            CODINGS
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(coding.trim()))
+        })
 }
 
 pub(crate) fn is_html(headers: &HeaderMap) -> bool {

@@ -74,6 +74,18 @@ async fn only_the_part_that_cannot_be_checked_is_skipped_and_pin_names_it() {
             json!([{ "b": 1 }]),
             "required/0",
         ),
+        (
+            json!({ "type": "integer", "minimum": 1, "maximum": 0 }),
+            json!([5]),
+            json!(["5"]),
+            "maximum",
+        ),
+        (
+            json!({ "type": "string", "const": 5 }),
+            json!([5, "5"]),
+            json!([]),
+            "const",
+        ),
     ];
     let flaws = [
         ("$ref", json!("#/$defs/missing")),
@@ -83,6 +95,8 @@ async fn only_the_part_that_cannot_be_checked_is_skipped_and_pin_names_it() {
         ("pattern", json!("^[[:alpha:].]+$")),
         ("pattern", json!("\\Aa.b\\Z")),
         ("pattern", json!("/^a.b$/")),
+        ("pattern", json!("/a.b$/i")),
+        ("pattern", json!("^\\<?a.b\\>?$")),
         ("pattern", json!("(a")),
         ("required", json!(true)),
         ("minLength", json!("1")),
@@ -113,6 +127,56 @@ async fn only_the_part_that_cannot_be_checked_is_skipped_and_pin_names_it() {
         );
     }
     assert!(!shown.contains("second look"), "{shown}");
+}
+
+#[tokio::test]
+async fn a_closed_object_admits_the_members_that_the_rest_of_its_schema_requires() {
+    let having =
+        |name: &str| json!({ "properties": { name: { "type": "integer" } }, "required": [name] });
+    let close = |schema| merged(schema, &json!({ "additionalProperties": false }));
+    let cases = [
+        (
+            json!({ "allOf": [close(having("a")), close(having("b"))] }),
+            json!([{ "a": 1, "b": 1 }]),
+            json!([{ "a": 1 }, { "a": 1, "b": "1" }, { "a": 1, "b": 1, "c": 1 }]),
+        ),
+        (
+            close(json!({ "$ref": "#/$defs/a" })),
+            json!([{ "a": 1 }]),
+            json!([{ "a": "1" }, { "a": 1, "c": 1 }]),
+        ),
+        (
+            close(json!({ "oneOf": [having("a"), having("b")] })),
+            json!([{ "a": 1 }, { "b": 1 }]),
+            json!([{}, { "a": 1, "c": 1 }]),
+        ),
+        // One branch can be met here, so the schema stands as it is written.
+        (
+            close(json!({ "properties": { "a": true }, "anyOf": [having("a"), having("b")] })),
+            json!([{ "a": 1 }]),
+            json!([{ "b": 1 }]),
+        ),
+    ];
+    let shown = try_cases(&cases, json!({ "$defs": { "a": having("a") } })).await;
+    assert_says(
+        &shown,
+        &["tool t0: `#/properties/x/allOf/1/additionalProperties` forbids"],
+    );
+    assert!(!shown.contains("tool t3: "), "{shown}");
+}
+
+#[tokio::test]
+async fn a_format_is_not_checked_and_so_never_makes_a_schema_stricter() {
+    let text = |format| json!({ "type": "string", "format": format });
+    let cases = [
+        (
+            json!({ "oneOf": [text("date"), text("date-time")] }),
+            json!(["2026-01-31"]),
+            json!([1]),
+        ),
+        (json!({ "not": text("email") }), json!(["a"]), json!([])),
+    ];
+    assert!(!try_cases(&cases, json!({})).await.contains("not checked"));
 }
 
 #[tokio::test]

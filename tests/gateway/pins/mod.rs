@@ -5,6 +5,7 @@ mod check;
 mod flawed_lists;
 mod flawed_schemas;
 mod order;
+mod own_session;
 mod pin_command;
 mod server_changes;
 mod session_tools;

@@ -74,6 +74,23 @@ async fn the_key_is_named_to_the_caller_and_an_invented_one_is_not_recorded() {
 }
 
 #[tokio::test]
+async fn a_refusal_names_validate_rules_only_where_that_would_help() {
+    let pinned = with_closed_schemas().await;
+    let (_gateway, agent) = pinned.serve().await;
+    for (changes, would_help) in [
+        (json!({ "count": "5" }), true),
+        (json!({ "toolCallId": "a" }), true),
+        (json!({ "amount": "5" }), false),
+        (json!({ "amount": "5", "toolCallId": "a" }), false),
+    ] {
+        let response = agent.call("pay", payment(changes)).await;
+        assert_eq!(response.reason(), "invalid_arguments");
+        let names_it = response.body.contains("`validate: rules`");
+        assert_eq!(names_it, would_help, "{response:?}");
+    }
+}
+
+#[tokio::test]
 async fn validate_rules_keeps_the_pins_and_checks_only_what_a_rule_reads() {
     let mut pinned = with_closed_schemas().await;
     pinned.env.config["servers"]["s"]["validate"] = json!("rules");

@@ -41,6 +41,30 @@ async fn the_gateway_names_itself_to_servers_and_issuers() {
 }
 
 #[tokio::test]
+async fn only_a_compressed_answer_is_refused_for_its_content_encoding() {
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
+    for (coding, is_compressed) in [
+        ("Identity", false),
+        ("UTF-8", false),
+        ("", false),
+        ("GZIP", true),
+        ("identity, br", true),
+    ] {
+        env.upstream.respond_with(move |received| {
+            let response = respond_from_catalog(&default_catalog(), received);
+            with_header(response, "content-encoding", coding)
+        });
+        let response = agent.call("work", json!({})).await;
+        if is_compressed {
+            assert_says(&response.body, &["turn compression off"]);
+        } else {
+            assert_eq!(response.reason(), "ok", "{coding}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn an_answer_that_is_not_mcp_is_a_refusal_with_its_cause() {
     let (env, gateway) = serve(ALLOW_ALL).await;
     let agent = env.agent(&gateway, json!({}));

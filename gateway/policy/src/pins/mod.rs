@@ -204,9 +204,23 @@ impl Pins {
         arguments: Option<Value<'_>>,
         rules: impl Iterator<Item = &'r Rule>,
     ) -> Result<(), Denial> {
-        if self.validation == Validation::Schema {
-            return tool.validate(arguments, Checked::All);
+        if self.validation == Validation::Rules {
+            return Self::validate_what_rules_read(tool, arguments, rules);
         }
+        let Err(denial) = tool.validate(arguments, Checked::All) else {
+            return Ok(());
+        };
+        match Self::validate_what_rules_read(tool, arguments, rules) {
+            Ok(()) => Err(denial.with_validate_rules_hint()),
+            Err(_) => Err(denial),
+        }
+    }
+
+    fn validate_what_rules_read<'r>(
+        tool: &Definition,
+        arguments: Option<Value<'_>>,
+        rules: impl Iterator<Item = &'r Rule>,
+    ) -> Result<(), Denial> {
         let paths = rules.flat_map(|rule| &rule.reads);
         let read: Vec<_> = paths
             .filter(|path| path.argument().is_some())

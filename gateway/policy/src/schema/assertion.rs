@@ -9,6 +9,13 @@ use super::instance::rounded;
 /// Why a part of a schema is skipped. It completes a sentence that starts with the part.
 pub(super) type Flaw = &'static str;
 
+const RANGES: [(&str, &str); 4] = [
+    ("minimum", "maximum"),
+    ("minLength", "maxLength"),
+    ("minItems", "maxItems"),
+    ("minProperties", "maxProperties"),
+];
+
 /// The keyword's value in draft 2020-12, or `None` if it asserts nothing. `schema` is the object
 /// that has it.
 pub(super) fn translate(
@@ -17,8 +24,11 @@ pub(super) fn translate(
     value: Value<'_>,
 ) -> Result<Option<Tree>, Flaw> {
     let translated = match keyword {
-        "type" | "enum" if enum_contradicts_type(schema) => {
-            return Err("cannot be met, since no value of `enum` has the stated `type`");
+        "type" | "enum" | "const" if values_contradict_type(schema) => {
+            return Err("cannot be met, since no value of `enum` or `const` has the stated `type`");
+        }
+        _ if is_in_empty_range(schema, keyword) => {
+            return Err("cannot be met, since the lower limit is above the upper one");
         }
         "type" => json!(type_names(value).ok_or("is not a JSON type")?),
         "enum" if value.elements().next().is_none() => return Err("is not a list of values"),
@@ -68,11 +78,25 @@ fn count(value: Value<'_>) -> Option<u64> {
     (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
 }
 
+/// Some serialisers write 0 for an upper limit that is not set.
+fn is_in_empty_range(schema: Value<'_>, keyword: &str) -> bool {
+    let limit = |keyword| rounded(schema.get(keyword)?).as_f64();
+    RANGES.iter().any(|&(lower, upper)| {
+        (keyword == lower || keyword == upper)
+            && matches!((limit(lower), limit(upper)), (Some(least), Some(most)) if least > most)
+    })
+}
+
 /// Servers write `type: integer, enum: ["1"]`, or put a list's `enum` beside `items`.
-fn enum_contradicts_type(schema: Value<'_>) -> bool {
-    let (Some(types), Some(values)) = (schema.get("type").and_then(type_names), schema.get("enum"))
-    else {
+fn values_contradict_type(schema: Value<'_>) -> bool {
+    let Some(types) = schema.get("type").and_then(type_names) else {
         return false;
+    };
+    let values: Vec<_> = match (schema.get("enum"), schema.get("const")) {
+        (Some(list), _) => list.elements().collect(),
+        // A null under `const` offers null, whatever the type.
+        (None, Some(value)) if value.kind() != Kind::Null => vec![value],
+        (None, _) => return false,
     };
     let has_stated_type = |value: Value<'_>| {
         types.iter().any(|name| match value.kind() {
@@ -84,5 +108,5 @@ fn enum_contradicts_type(schema: Value<'_>) -> bool {
             Kind::Object => name == "object",
         })
     };
-    values.elements().next().is_some() && !values.elements().any(has_stated_type)
+    !values.is_empty() && !values.into_iter().any(has_stated_type)
 }

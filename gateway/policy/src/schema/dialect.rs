@@ -91,12 +91,14 @@ pub(super) fn compile(schema: &Tree) -> Result<Validator, String> {
 }
 
 /// Whether a pattern compiles, and has nothing that is sure to mean something else to its author:
-/// a POSIX class, an anchor or escape of Perl's, or the slashes of a JavaScript literal.
+/// a POSIX class, an anchor or escape of Perl's, or the slashes of a JavaScript literal. The
+/// validator would take `\<` and `\>` for the ends of a word.
 pub(super) fn is_ecma_pattern(pattern: &str) -> bool {
     let unescaped = pattern.replace(r"\\", "");
     let is_foreign = pattern.starts_with("/^")
+        || (pattern.starts_with('/') && pattern.contains("$/") && !pattern.contains(r"\$/"))
         || has_posix_class(pattern)
-        || [r"\A", r"\Z", r"\z", r"\Q", r"\h"]
+        || [r"\A", r"\Z", r"\z", r"\Q", r"\h", r"\<", r"\>"]
             .iter()
             .any(|escape| unescaped.contains(escape));
     !is_foreign && compile(&json!({ "pattern": pattern })).is_ok()

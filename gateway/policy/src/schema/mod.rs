@@ -1,6 +1,7 @@
 //! What a tool's JSON Schema says about one argument path, and whether arguments fit it.
 
 mod assertion;
+mod closed;
 mod dialect;
 mod instance;
 mod null;

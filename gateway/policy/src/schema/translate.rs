@@ -13,7 +13,7 @@ use serde_json::{Map, Value as Tree, json};
 
 use super::assertion::{self, Flaw};
 use super::dialect::{Dialect, is_ecma_pattern};
-use super::{Schema, null};
+use super::{Schema, closed, null};
 
 /// A part that is nested deeper goes under `$defs`, so that translating and compiling it cannot
 /// exhaust the stack.
@@ -74,6 +74,13 @@ impl Output<'_> {
     fn set(&mut self, keyword: &str, value: impl Into<Tree>) {
         self.keywords.insert(keyword.to_owned(), value.into());
     }
+
+    /// Declares a member with any value, unless it is declared already.
+    fn admit(&mut self, name: &str) {
+        if let Tree::Object(members) = self.keywords.entry("properties").or_insert(json!({})) {
+            members.entry(name).or_insert(json!(true));
+        }
+    }
 }
 
 struct Translator<'a> {
@@ -86,6 +93,8 @@ struct Translator<'a> {
     /// The subschemas that go under `$defs`, and those of them that are not translated yet.
     defined: HashSet<(Id, Bound)>,
     pending: Vec<(Value<'a>, Bound)>,
+    /// For a closed subschema, the names that it must admit for any value to fit.
+    admitted: HashMap<Id, BTreeSet<String>>,
     inline_depth: usize,
     skipped: BTreeSet<String>,
 }
@@ -99,6 +108,7 @@ impl Schema<'_> {
             users: HashMap::default(),
             defined: HashSet::default(),
             pending: Vec::new(),
+            admitted: HashMap::default(),
             inline_depth: 0,
             skipped: BTreeSet::new(),
         };
@@ -181,6 +191,10 @@ impl<'a> Translator<'a> {
 
     fn subschema(&mut self, source: Value<'a>, bound: Bound) -> Tree {
         match source.kind() {
+            Kind::Bool if id(source) == id(self.schema.0) && source.raw() == "false" => {
+                self.skip(source, source, "cannot be met");
+                return bound.of_unknown();
+            }
             Kind::Bool => return json!(source.raw() == "true"),
             Kind::Object => {}
             _ => {
@@ -205,6 +219,7 @@ impl<'a> Translator<'a> {
             }
         }
         self.relax_required(&mut output);
+        self.relax_closed(&mut output);
         if !output.all_of.is_empty() {
             output.keywords.insert("allOf".into(), output.all_of.into());
         }
@@ -218,7 +233,7 @@ impl<'a> Translator<'a> {
     }
 
     fn add_assertion(
-        &self,
+        &mut self,
         output: &mut Output<'a>,
         keyword: &str,
         value: Value<'a>,
@@ -238,6 +253,13 @@ impl<'a> Translator<'a> {
                     && assertion::type_names(value).is_some_and(excludes_objects) =>
             {
                 return Err("cannot be met, since arguments are an object");
+            }
+            // These are never checked, yet may be all that tells the branches of a `oneOf` apart.
+            "format" | "contentEncoding" | "contentMediaType" => {
+                self.inexact.insert(id(source));
+                if output.bound == Bound::Lower {
+                    output.all_of.push(json!(false));
+                }
             }
             "maxContains" if source.get("contains").is_some_and(|it| !self.is_exact(it)) => {
                 return Err(DEPENDS_ON_SKIPPED);
@@ -446,9 +468,23 @@ impl<'a> Translator<'a> {
             if let Some(Tree::Array(names)) = output.keywords.get_mut("required") {
                 names.retain(|other| *other != *name);
             }
-            if let Tree::Object(members) = output.keywords.entry("properties").or_insert(json!({}))
-            {
-                members.entry(name).or_insert(json!(true));
+            output.admit(&name);
+        }
+    }
+
+    /// Lets a closed object have the members that the rest of its schema asks for. The first pass
+    /// finds them, and the second admits them.
+    fn relax_closed(&mut self, output: &mut Output<'a>) {
+        for (part, names) in closed::conflicts(self.schema, self.dialect, output.source) {
+            let keyword = part.get("additionalProperties").unwrap_or(part);
+            self.skip(part, keyword, "forbids a member that another part requires");
+            self.admitted.entry(id(part)).or_default().extend(names);
+        }
+        if output.bound == Bound::Upper
+            && let Some(names) = self.admitted.get(&id(output.source))
+        {
+            for name in names {
+                output.admit(name);
             }
         }
     }

@@ -93,10 +93,10 @@ impl Catalog {
         let mut has_answered = false;
         let mut first_cause = None;
         for stateless in [false, true] {
-            let versions = allowed
-                .iter()
-                .filter(|version| mirror::is_stateless(version) == stateless);
-            let Some(version) = versions.max() else {
+            let mut versions = allowed.to_vec();
+            versions.retain(|version| mirror::is_stateless(version) == stateless);
+            versions.sort_unstable();
+            let Some(version) = versions.last() else {
                 continue;
             };
             let mut session = ClientSession::new(backend, principal);
@@ -106,7 +106,18 @@ impl Catalog {
                 TIMEOUT
             };
             let handshake = timeout(limit, session.open(version)).await;
-            match handshake.unwrap_or_else(|_| Err(TIMED_OUT.into())) {
+            let mut handshake = handshake.unwrap_or_else(|_| Err(TIMED_OUT.into()));
+            if handshake.is_err()
+                && session.was_rejected
+                && !stateless
+                && let Some((older_session, answer)) = catalog
+                    .open_as_older_client(backend, principal, &versions)
+                    .await
+            {
+                session = older_session;
+                handshake = Ok(answer);
+            }
+            match handshake {
                 Ok(handshake) => {
                     has_answered = true;
                     catalog.add_all(&mut session, &handshake, stateless).await?;
@@ -127,6 +138,31 @@ impl Catalog {
         }
     }
 
+    /// Some servers reject a feature or a revision that is newer than they are, instead of passing
+    /// over it. This claims no feature, and tries `versions` from the last to the first.
+    async fn open_as_older_client<'a>(
+        &mut self,
+        backend: &'a Backend,
+        principal: Principal<'a>,
+        versions: &[&'static str],
+    ) -> Option<(ClientSession<'a>, Document<'static>)> {
+        for version in versions.iter().rev() {
+            let mut session = ClientSession::new(backend, principal);
+            session.claims_features = false;
+            match session.open(version).await {
+                Ok(handshake) => {
+                    self.flaws.push(format!(
+                        "the first initialize was rejected, so the lists are those for {version} and no client feature"
+                    ));
+                    return Some((session, handshake));
+                }
+                Err(_) if session.was_rejected => {}
+                Err(_) => break,
+            }
+        }
+        None
+    }
+
     async fn add_all(
         &mut self,
         session: &mut ClientSession<'_>,
@@ -140,17 +176,11 @@ impl Catalog {
         {
             self.instructions.push(text.into_owned());
         }
-        for section in Section::ALL {
-            let capability: &[&str] = match section {
-                Section::Templates => &["resources"],
-                Section::Skills => &["extensions", "io.modelcontextprotocol/skills"],
-                _ => &[section.key()],
-            };
-            let is_announced = handshake
-                .root()
-                .at(&["result", "capabilities"])
-                .and_then(|capabilities| capabilities.at(capability))
-                .is_some_and(|settings| settings.kind() != Kind::Null);
+        // A server may exit on a list that it lacks, so those that it announces come first.
+        let mut sections = Section::ALL;
+        sections.sort_by_key(|section| !announces(handshake, *section));
+        for section in sections {
+            let is_announced = announces(handshake, section);
             // An older server may exit on a method of an extension that it lacks.
             if section == Section::Skills && !is_announced {
                 continue;
@@ -237,6 +267,19 @@ impl Catalog {
             self.flaws.push(flaw);
         }
     }
+}
+
+fn announces(handshake: &Document<'_>, section: Section) -> bool {
+    let capability: &[&str] = match section {
+        Section::Templates => &["resources"],
+        Section::Skills => &["extensions", "io.modelcontextprotocol/skills"],
+        _ => &[section.key()],
+    };
+    handshake
+        .root()
+        .at(&["result", "capabilities"])
+        .and_then(|capabilities| capabilities.at(capability))
+        .is_some_and(|settings| settings.kind() != Kind::Null)
 }
 
 /// What the pages of one list have held so far.

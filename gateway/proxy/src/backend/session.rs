@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, COOKIE, SET_COOKIE};
 use http::response::Parts;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_common::net::{JSON, is_event_stream};
 use mcp_pep_common::text::truncated;
@@ -28,9 +28,12 @@ use crate::transport::{EventReader, Framing, Read, ResponseBody};
 pub(crate) static ACCEPTED_TYPES: HeaderValue =
     HeaderValue::from_static("application/json, text/event-stream");
 const DECLINE_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A session reads at most this much in all.
 const MAX_BYTES: usize = 64 << 20;
 const METHOD_NOT_FOUND: &str = "-32601";
+/// Only a server of a revision without sessions has this code.
+const UNSUPPORTED_VERSION: &str = "-32022";
 
 pub(crate) struct ClientSession<'a> {
     backend: &'a Backend,
@@ -45,6 +48,10 @@ pub(crate) struct ClientSession<'a> {
     bytes_read: usize,
     /// Why a stdio server's process last failed a message.
     pub(super) process_fault: Option<ProcessFault>,
+    /// Whether the session claims the features that a client can have.
+    pub(super) claims_features: bool,
+    /// Whether the server has answered with an error that an older client might not get.
+    pub(super) was_rejected: bool,
 }
 
 impl<'a> ClientSession<'a> {
@@ -56,9 +63,12 @@ impl<'a> ClientSession<'a> {
             headers: HeaderMap::new(),
             cookies: Cookies::default(),
             stateless: false,
-            next_id: 0,
+            // Some servers take an id of 0 for none.
+            next_id: 1,
             bytes_read: 0,
             process_fault: None,
+            claims_features: true,
+            was_rejected: false,
         }
     }
 
@@ -95,7 +105,15 @@ impl<'a> ClientSession<'a> {
             self.headers
                 .insert(&mirror::PROTOCOL_VERSION, HeaderValue::from_static(version));
             let answer = self.request(OwnMethod::Discover, json!({})).await?;
-            return answer.ok_or("it has no server/discover".into());
+            let answer = answer.ok_or("it has no server/discover")?;
+            if let Some(offered) = answer.root().at(&["result", "supportedVersions"])
+                && !offered
+                    .elements()
+                    .any(|other| other.text().as_deref() == Some(version))
+            {
+                return Err(format!("its server/discover does not offer {version}"));
+            }
+            return Ok(answer);
         }
         let params = json!({
             "protocolVersion": version,
@@ -120,7 +138,8 @@ impl<'a> ClientSession<'a> {
 
     pub(super) async fn close(mut self) {
         if self.headers.contains_key(&mirror::SESSION_ID) {
-            self.send(OwnMessage::EndSession).await.ok();
+            let closing = self.send(OwnMessage::EndSession);
+            tokio::time::timeout(CLOSE_TIMEOUT, closing).await.ok();
         }
     }
 
@@ -152,6 +171,7 @@ impl<'a> ClientSession<'a> {
             .send(OwnMessage::Request { id, method, params })
             .await?;
         let status = head.status;
+        self.was_rejected = status == StatusCode::BAD_REQUEST;
 
         let body = repair_encoding(&body).map_or(body, Bytes::from);
         let Ok(answer) = Document::parse_response(&body, Depth::indexed(4)) else {
@@ -168,15 +188,20 @@ impl<'a> ClientSession<'a> {
         match answer.root().at(&["error", "code"]).map(Value::raw) {
             None if answer.root().get("result").is_some() => Ok(Some(answer.into_owned())),
             Some(METHOD_NOT_FOUND) => Ok(None),
-            code => Err(format!(
-                "it answered {name} with {status} and the error {}",
-                truncated(code.unwrap_or("none"))
-            )),
+            code => {
+                self.was_rejected = code.is_some_and(|code| code != UNSUPPORTED_VERSION);
+                Err(format!(
+                    "it answered {name} with {status} and the error {}",
+                    truncated(code.unwrap_or("none"))
+                ))
+            }
         }
     }
 
-    /// Sends one message, and returns the head of the response and the first JSON-RPC answer.
-    async fn send(&mut self, message: OwnMessage<'_>) -> Result<(Parts, Bytes), String> {
+    async fn transmit(
+        &mut self,
+        message: OwnMessage<'_>,
+    ) -> Result<Response<ResponseBody>, String> {
         let mut headers = self.headers.clone();
         headers.insert(ACCEPT, ACCEPTED_TYPES.clone());
         headers.insert(CONTENT_TYPE, JSON.clone());
@@ -189,9 +214,13 @@ impl<'a> ClientSession<'a> {
         if let Err(BackendError::Process { fault, .. }) = response {
             self.process_fault = Some(fault);
         }
-        let response = response.map_err(describe)?;
+        response.map_err(describe)
+    }
 
-        let (head, body) = response.into_parts();
+    /// Sends one message, and returns the head of the response and the first JSON-RPC answer.
+    async fn send(&mut self, message: OwnMessage<'_>) -> Result<(Parts, Bytes), String> {
+        let is_request = matches!(message, OwnMessage::Request { .. });
+        let (head, body) = self.transmit(message).await?.into_parts();
         if let Some(session) = head.headers.get(&mirror::SESSION_ID) {
             self.headers.insert(&mirror::SESSION_ID, session.clone());
         }
@@ -202,10 +231,13 @@ impl<'a> ClientSession<'a> {
         if let Some(cookie) = self.cookies.header() {
             self.headers.insert(COOKIE, cookie);
         }
-        let answer = if is_event_stream(&head.headers) {
+        let answer = if !is_event_stream(&head.headers) {
+            self.read_whole(body).await?
+        } else if is_request {
             self.read_first_answer(body).await?
         } else {
-            self.read_whole(body).await?
+            // No answer is due, and the stream may never end.
+            Bytes::new()
         };
         Ok((head, answer))
     }
@@ -220,11 +252,34 @@ impl<'a> ClientSession<'a> {
                     if summarise(&data).response_kind.is_some() {
                         return Ok(data.into_owned().into());
                     }
+                    self.reply_to_request(&data).await;
                 }
                 Read::Chunk(length) => self.count(length)?,
                 Read::End => return Ok(Bytes::new()),
             }
         }
+    }
+
+    /// A server may wait for the reply to a request of its own before it answers.
+    async fn reply_to_request(&mut self, message: &[u8]) {
+        let Ok(message) = Document::parse_response(message, Depth::indexed(1)) else {
+            return;
+        };
+        let method = message.root().get("method").and_then(Value::text);
+        let (Some(method), Some(id)) = (method, message.root().get("id")) else {
+            return;
+        };
+        let reply = match &*method {
+            "ping" => OwnMessage::Pong { id },
+            "roots/list" if self.claims(Feature::Roots) => OwnMessage::NoRoots { id },
+            _ => OwnMessage::Decline { id },
+        };
+        // The answer may come without the reply, and its own failure says more.
+        self.transmit(reply).await.ok();
+    }
+
+    fn claims(&self, feature: Feature) -> bool {
+        self.claims_features && !self.backend.settings.withheld.contains(&feature)
     }
 
     async fn read_whole(&mut self, mut body: ResponseBody) -> Result<Bytes, String> {
@@ -246,10 +301,13 @@ impl<'a> ClientSession<'a> {
 
     /// Some servers offer a tool only to clients that can serve it, so all that may pass is claimed.
     fn capabilities(&self) -> serde_json::Value {
+        if !self.claims_features {
+            return json!({});
+        }
         let mut all = serde_json::Map::new();
         let mut as_tasks = serde_json::Map::new();
         for feature in Feature::ALL {
-            if self.backend.settings.withheld.contains(&feature) {
+            if !self.claims(feature) {
                 continue;
             }
             let (modes, request) = match feature {

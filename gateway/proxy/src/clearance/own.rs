@@ -19,6 +19,14 @@ pub(crate) enum OwnMessage<'a> {
     Decline {
         id: Value<'a>,
     },
+    /// Answers a server's `ping`.
+    Pong {
+        id: Value<'a>,
+    },
+    /// Answers a server's `roots/list` with an empty list.
+    NoRoots {
+        id: Value<'a>,
+    },
     EndSession,
 }
 
@@ -59,6 +67,11 @@ impl OwnMessage<'_> {
                 format!(
                     r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"The client does not support this method."}}}}"#
                 )
+            }
+            Self::Pong { id } => format!(r#"{{"jsonrpc":"2.0","id":{},"result":{{}}}}"#, id.raw()),
+            Self::NoRoots { id } => {
+                let id = id.raw();
+                format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"roots":[]}}}}"#)
             }
             Self::EndSession => String::new(),
         };

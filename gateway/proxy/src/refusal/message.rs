@@ -9,7 +9,7 @@ impl Refusal {
     /// Returns one sentence that a model can act on. It holds no value from the call.
     pub(crate) fn message(&self) -> Cow<'_, str> {
         match self {
-            Self::Origin => "Requests from this origin are not allowed.".into(),
+            Self::Origin => "Requests from this origin are not allowed; an operator can list it in `allowed_origins`.".into(),
             Self::HttpMethod => "Use POST, GET or DELETE.".into(),
             Self::Unauthenticated(rejection) => rejection.cause.code_and_message().1.into(),
             Self::MediaType => {

@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use http::header::{
-    ACCEPT_ENCODING, CONTENT_ENCODING, HOST, LOCATION, PROXY_AUTHORIZATION, SERVER, USER_AGENT,
-    WWW_AUTHENTICATE,
+    ACCEPT_ENCODING, HOST, LOCATION, PROXY_AUTHORIZATION, SERVER, USER_AGENT, WWW_AUTHENTICATE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use mcp_pep_auth::outgoing::{self, Proxy};
@@ -21,7 +20,7 @@ use super::{TIMEOUT_HEADER, unusable};
 use crate::clearance::Outbound;
 use crate::cookies;
 use crate::error::{BackendError, SetupError};
-use crate::not_mcp::NotMcp;
+use crate::not_mcp::{NotMcp, is_compressed};
 use crate::settings::HttpUpstream;
 
 static OWN_NAME: HeaderValue = HeaderValue::from_static(outgoing::USER_AGENT);
@@ -86,7 +85,7 @@ impl HttpTransport {
                 return self.check_response(response);
             }
             if redirects == MAX_REDIRECTS {
-                return Err(self.refuse_redirect(&response));
+                return Err(self.refuse(&response));
             }
             redirects += 1;
             redirect = Some(Box::new(self.redirect_target(url, &response)?));
@@ -175,7 +174,7 @@ impl HttpTransport {
             let is_same_server = url.origin() == self.url.origin() || address.has_origin_of(&url);
             (is_same_server && !may_have_run).then_some((url, address))
         };
-        let found = target().ok_or_else(|| self.refuse_redirect(response))?;
+        let found = target().ok_or_else(|| self.refuse(response))?;
         if !self.has_logged_redirect.swap(true, Ordering::Relaxed) {
             tracing::info!(
                 server = self.server,
@@ -185,7 +184,7 @@ impl HttpTransport {
         Ok(found)
     }
 
-    fn refuse_redirect(&self, response: &Response<HttpBody>) -> BackendError {
+    fn refuse(&self, response: &Response<HttpBody>) -> BackendError {
         let answer = NotMcp::of(response.status(), response.headers());
         answer.log(&self.server, response.headers().get(SERVER));
         BackendError::NotMcp(answer)
@@ -214,12 +213,10 @@ impl HttpTransport {
                 "the upstream answered 421: add the host in `url` to its allowed hosts, or set `Host` under `headers`"
             );
         }
-        match response.headers().get(CONTENT_ENCODING) {
-            Some(encoding) if encoding != "identity" => {
-                Err(self.unusable(true, "it compressed an answer, although asked not to"))
-            }
-            _ => Ok(response),
+        if is_compressed(response.headers()) {
+            return Err(self.refuse(&response));
         }
+        Ok(response)
     }
 
     fn failed(&self, sent: bool, failure: Failure) -> BackendError {

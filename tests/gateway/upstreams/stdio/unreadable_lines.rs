@@ -85,6 +85,29 @@ async fn any_other_answer_fails_its_call_with_the_cause_and_the_process_goes_on(
 }
 
 #[tokio::test]
+async fn an_id_that_comes_back_as_a_float_finds_its_call() {
+    let (env, gateway) = serve_scripted(json!({ "timeout": "10s" })).await;
+    let agent = env.agent(&gateway, json!({}));
+    let server = ScriptedServer::of(&env, &agent).await;
+    let line = br#"{"jsonrpc":"2.0","id":@.0,"result":{}}"#;
+    assert_eq!(answered_with(&agent, &server, line).await.reason(), "ok");
+}
+
+#[tokio::test]
+async fn an_answer_behind_a_log_with_no_line_break_fails_its_call_with_the_cause() {
+    let (env, gateway) = serve_scripted(json!({ "timeout": "10s" })).await;
+    let agent = env.agent(&gateway, json!({}));
+    let server = ScriptedServer::of(&env, &agent).await;
+    for log in ["Working... ", "50%\r", "\x1b[0m"] {
+        for answer in answers(b"{}") {
+            let line = [log.as_bytes(), &answer].concat();
+            let response = answered_with(&agent, &server, &line).await;
+            assert_says(&response.body, &["upstream_unavailable", "standard error"]);
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_log_on_standard_output_fails_no_call() {
     let mut env = scripted_env(json!({})).await;
     env.config["limits"] = json!({ "answer_size": "4KiB" });

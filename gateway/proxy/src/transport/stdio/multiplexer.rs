@@ -487,9 +487,14 @@ fn parse(line: &[u8]) -> Result<Document<'_>, json::Error> {
     })
 }
 
-/// A process may send an id back as a string.
 fn parse_upstream_id(id: Value<'_>) -> Option<u64> {
-    id.raw().trim_matches('"').parse().ok()
+    upstream_id_in(id.raw())
+}
+
+/// A process may send an id back as a string, or as a float such as `7.0`.
+pub(super) fn upstream_id_in(json: &str) -> Option<u64> {
+    let digits = json.trim_matches('"');
+    digits.strip_suffix(".0").unwrap_or(digits).parse().ok()
 }
 
 fn subscription_id(message: Value<'_>) -> Option<Value<'_>> {

@@ -10,7 +10,7 @@ use mcp_pep_wire::skim::Skimmer;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStdout;
 
-use super::multiplexer::Multiplexer;
+use super::multiplexer::{Multiplexer, upstream_id_in};
 use crate::error::ProcessFault;
 
 const READ_BUFFER_BYTES: usize = 1 << 16;
@@ -100,7 +100,23 @@ impl OutputReader<'_> {
             Err(error) if starts_like_message(&line) => {
                 self.handle_unreadable(&line, error.fault).await
             }
-            Err(_) => self.continue_unfinished(&line),
+            Err(_) => {
+                self.continue_unfinished(&line);
+                self.fail_call_behind_text(&line);
+            }
+        }
+    }
+
+    /// A log that lacks its line break runs into the answer that follows it.
+    fn fail_call_behind_text(&self, line: &[u8]) {
+        let Some(from_brace) = memchr::memchr(b'{', line).and_then(|start| line.get(start..))
+        else {
+            return;
+        };
+        let mut scan = AnswerScan::default();
+        scan.feed(from_brace);
+        if let Some((upstream_id, _)) = scan.answered_call() {
+            self.fail_call(upstream_id, ProcessFault::BehindText);
         }
     }
 
@@ -204,7 +220,7 @@ impl AnswerScan {
             .iter()
             .position(|byte| matches!(byte, b',' | b'}'))?;
         let spelled = str::from_utf8(self.from_id.get(..length)?).ok()?;
-        let upstream_id = spelled.trim().trim_matches('"').parse().ok()?;
+        let upstream_id = upstream_id_in(spelled.trim())?;
         let offset = self.skimmer.id_offset()?;
         Some((upstream_id, offset..offset + length))
     }
