@@ -9,7 +9,8 @@ use mcp_pep_audit::writer::Trail;
 use mcp_pep_auth::issuer::{IssuerConfig, KeySet};
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::token::TokenLimits;
-use mcp_pep_policy::Policy;
+use mcp_pep_policy::{Caller, Policy};
+use mcp_pep_state::approval::SharedClaims;
 use mcp_pep_state::sync::SharedState;
 
 /// The console's path below `public_url`.
@@ -69,5 +70,12 @@ impl ConsoleServices {
         let servers = self.servers.load();
         let found = servers.iter().find(|summary| summary.name == server)?;
         Some(found.policy.clone())
+    }
+
+    /// Returns those of a person's claims that any server's rules compare under `same`.
+    pub(crate) fn shared_claims(&self, person: &Caller, keys: &Keys) -> SharedClaims {
+        let servers = self.servers.load();
+        let rules = servers.iter().flat_map(|server| server.policy.approvals());
+        SharedClaims::of(person, rules, keys)
     }
 }

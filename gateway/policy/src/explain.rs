@@ -48,6 +48,8 @@ pub struct RuleExplanation {
     pub holds: Option<bool>,
     pub scopes: Vec<String>,
     pub has_scopes: bool,
+    /// For an approval, who must give it.
+    pub approvers: Option<String>,
     pub conditions: Vec<ConditionExplanation>,
 }
 
@@ -69,6 +71,8 @@ pub struct Clause {
     pub rule: String,
     pub scopes: Vec<String>,
     pub when: String,
+    /// For an approval, who must give it.
+    pub approvers: Option<String>,
 }
 
 impl Clause {
@@ -99,6 +103,7 @@ impl Selection<'_> {
                 holds: rule.evaluate(context, &found.arguments).to_option(),
                 scopes: rule.scope_names(),
                 has_scopes: scopes.count_missing(rule) == 0,
+                approvers: rule.approval().map(|approval| approval.approvers()),
                 conditions,
             });
         }
@@ -199,6 +204,7 @@ impl Policy {
                     rule: rule.name.clone(),
                     scopes: rule.scope_names(),
                     when: when.clone(),
+                    approvers: rule.approval().map(|approval| approval.approvers()),
                 });
             }
         }

@@ -2,6 +2,7 @@
 //! Nothing here does I/O or reads a clock.
 
 mod amount;
+mod approval;
 mod caller;
 mod cases;
 mod condition;
@@ -34,6 +35,7 @@ mod unicode;
 pub mod yaml;
 
 pub use amount::Amount;
+pub use approval::Approval;
 pub use caller::{BadClaims, Caller, ClaimNames, ClaimPath, actor_claim};
 pub use cases::{CASES_FILE_KEYS, Case, CaseCall};
 pub use condition::Path;
@@ -47,7 +49,7 @@ pub use key_path::claim_path;
 pub use limit::{BucketKey, RateLimit};
 pub use listing::Completion;
 pub use load::{Finding, POLICY_KEYS};
-pub use obligation::{Approval, Budget, Charge, Handle, Obligations};
+pub use obligation::{Budget, Charge, Handle, Obligations};
 pub use policy::{Exposure, HistoryRead, Policy};
 pub use reason::RefusalReason;
 pub use redact::{MAX_RESULT_DEPTH, masked};

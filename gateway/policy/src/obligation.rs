@@ -7,7 +7,7 @@ use std::time::Duration;
 use mcp_pep_wire::json::{self, Depth, Document};
 
 use crate::condition::{Environment, Lookup, UnknownCause, Value};
-use crate::{Amount, BucketKey, ClaimPath, Path, Target};
+use crate::{Amount, Approval, BucketKey, ClaimPath, Path, Target};
 
 #[derive(Clone, Debug)]
 pub struct Obligations {
@@ -19,19 +19,6 @@ pub struct Obligations {
     pub handles_used: Vec<(Arc<Handle>, String)>,
     /// Handles in the result, which become this caller's.
     pub handles_issued: Vec<Arc<Handle>>,
-}
-
-#[derive(Debug)]
-pub struct Approval {
-    pub rule: String,
-    pub message: Option<String>,
-    pub roles: Vec<String>,
-    pub users: Vec<String>,
-    pub count: usize,
-    /// Whether the user that the call is made for may approve it.
-    pub allow_self: bool,
-    pub expires: Duration,
-    pub wait: Duration,
 }
 
 #[derive(Debug)]
@@ -58,14 +45,6 @@ pub struct Handle {
     pub(crate) result: ClaimPath,
     pub(crate) argument: Path,
     pub(crate) optional: bool,
-}
-
-impl Approval {
-    /// Whether this user may give the approval, by name or by role.
-    pub fn names(&self, user: &str, roles: &[String]) -> bool {
-        self.users.iter().any(|named| named == user)
-            || self.roles.iter().any(|role| roles.contains(role))
-    }
 }
 
 impl Handle {
@@ -124,11 +103,24 @@ impl Obligations {
     }
 
     /// Adds an approval. A rule's matches are adjacent, so a repeat can only be the last one.
-    pub(crate) fn add_approval(&mut self, approval: &Arc<Approval>) {
+    pub(crate) fn add_approval<'a>(
+        &mut self,
+        approval: &'a Arc<Approval>,
+        env: &Environment<'_>,
+    ) -> Result<(), UnknownCause<'a>> {
+        if let Some(path) = &approval.same
+            && approval.shared_claim(env.context.caller).is_none()
+        {
+            return Err(UnknownCause {
+                path,
+                expected: "one string or number",
+            });
+        }
         let last = self.approvals.last();
         if !last.is_some_and(|last| Arc::ptr_eq(last, approval)) {
             self.approvals.push(approval.clone());
         }
+        Ok(())
     }
 
     /// Charges `budget` the total of the argument `sum`, or 1 if there is no `sum`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::entry::{Entry, KnownSource, Label};
 use crate::pins::Pins;
-use crate::rule::{Effect, Rule};
+use crate::rule::Rule;
 use crate::target::{Index, Pattern};
 use crate::yaml::Problem;
 use crate::{Approval, Budget, Path, RateLimit, Scope};
@@ -86,10 +86,7 @@ impl Policy {
     }
 
     pub fn approvals(&self) -> impl Iterator<Item = &Arc<Approval>> {
-        self.rules.iter().filter_map(|rule| match &rule.effect {
-            Effect::RequireApproval(approval) => Some(approval),
-            _ => None,
-        })
+        self.rules.iter().filter_map(Rule::approval)
     }
 
     pub fn pins(&self) -> Option<&Arc<Pins>> {

@@ -79,6 +79,13 @@ impl Rule {
         }
     }
 
+    pub(crate) fn approval(&self) -> Option<&Arc<Approval>> {
+        match &self.effect {
+            Effect::RequireApproval(approval) => Some(approval),
+            _ => None,
+        }
+    }
+
     pub(crate) fn effect_name(&self) -> &'static str {
         match self.effect {
             Effect::Allow => "allow",
@@ -132,7 +139,7 @@ impl Rule {
     ) -> Result<(), UnknownCause<'_>> {
         match &self.effect {
             Effect::Allow | Effect::Deny | Effect::OnResult(_) => {}
-            Effect::RequireApproval(approval) => obligations.add_approval(approval),
+            Effect::RequireApproval(approval) => obligations.add_approval(approval, env)?,
             Effect::Charge {
                 budget,
                 sum,

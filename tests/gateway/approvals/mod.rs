@@ -3,4 +3,5 @@
 mod approvers;
 mod held_calls;
 mod multi_round_calls;
+mod self_and_same;
 mod webhook;

@@ -442,3 +442,31 @@ async fn a_sign_in_whose_two_tokens_name_different_users_is_refused_with_the_rem
         );
     }
 }
+
+#[tokio::test]
+async fn a_session_keeps_the_claims_that_rules_compare() {
+    let console = ConsoleFixture::start().await;
+    let policy = approval_policy("approvers: { roles: [lead], same: claims.team }");
+    console.env.write("policy.yaml", policy);
+    console.gateway.reload().await.unwrap();
+    let agent = console.env.agent(&console.gateway, json!({ "team": "a" }));
+    let page = console.page_of(&pay(&agent, 20_000).await);
+
+    // The team is in the ID token, in the access token, or in both.
+    for (in_id_token, in_access_token, status) in [
+        (Some("a"), None, 200),
+        (None, Some("a"), 200),
+        (Some("b"), None, 403),
+        (Some("a"), Some("b"), 403),
+        (None, None, 403),
+    ] {
+        let mut browser = console.browser();
+        let attempt = browser.begin("").await;
+        let holder = json!({ "sub": "person-1", "client_id": CLIENT, "team": in_access_token });
+        let access_token = console.env.issuer.key.sign(&console.env.claims(holder));
+        let person = json!({ "roles": ["lead"], "team": in_id_token });
+        console.grant(&attempt, person, &access_token);
+        browser.finish(&attempt).await;
+        assert_eq!(browser.get(&page).await.status, status);
+    }
+}

@@ -24,10 +24,7 @@ fn assert_refusal(response: &TestResponse, status: u16, code: i32, data: Value) 
         (&json!("2.0"), &json!(1))
     );
     assert_eq!(response.header("content-type"), Some("application/json"));
-    assert!(
-        message["error"]["message"].as_str().unwrap().ends_with('.'),
-        "{response:?}"
-    );
+    assert!(response.refusal_text().ends_with('.'), "{response:?}");
     assert!(response.refusal()["call_id"].is_string());
     assert_eq!(merged(response.refusal(), &data), response.refusal());
 }
@@ -53,7 +50,7 @@ async fn the_policys_refusals() {
             -31403,
             json!({ "reason": "policy_denied", "action": "stop", "rule": "ceiling" }),
         );
-        assert_eq!(denied.json()["error"]["message"], "Too much.");
+        assert_eq!(denied.refusal_text(), "Too much.");
         let ungranted = call("tools/call", "unnamed", json!(1)).await;
         assert_refusal(
             &ungranted,
@@ -98,12 +95,7 @@ async fn the_policys_refusals() {
             (tool.status, &tool.json()["result"]["isError"]),
             (200, &json!(true))
         );
-        assert!(
-            tool.json()["result"]["content"][0]["text"]
-                .as_str()
-                .unwrap()
-                .contains("number")
-        );
+        assert!(tool.refusal_text().contains("number"));
         assert_eq!(
             merged(tool.refusal(), &invalid),
             tool.json()["result"]["_meta"]["mcp-pep/refusal"]

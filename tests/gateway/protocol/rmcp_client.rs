@@ -228,9 +228,9 @@ async fn only_small_payments_are_made() {
                 json!({ "supplier": "Synthetic", "amount": amount }),
             )
         };
-        assert_eq!(
-            pay(json!(2_500_000)).await["error"]["message"],
-            "Payments above 1,000,000 go through treasury."
+        assert_says(
+            &string_of(&pay(json!(2_500_000)).await["error"]["message"]),
+            &["Payments above 1,000,000 go through treasury."],
         );
         assert_eq!(
             pay(json!(250_000)).await["error"]["data"]["reason"],

@@ -137,6 +137,17 @@ impl TestResponse {
         Value::Null
     }
 
+    /// Returns the text of the gateway's refusal, without the call id that it must end with.
+    #[track_caller]
+    pub fn refusal_text(&self) -> String {
+        let message = self.json();
+        let text = message["error"]["message"].as_str();
+        let text = text.or(message["result"]["content"][0]["text"].as_str());
+        let call_id = self.refusal()["call_id"].clone();
+        let suffix = format!(" (Call id: {})", call_id.as_str().unwrap());
+        text.unwrap().strip_suffix(&suffix).unwrap().to_owned()
+    }
+
     /// Returns the refusal's reason, `ok` for a result, or else the whole response.
     pub fn reason(&self) -> String {
         match self.refusal()["reason"].as_str() {

@@ -100,15 +100,21 @@ fn print_grants(out: &mut impl Write, config: &Config, as_json: bool) -> io::Res
             rule,
             scopes,
             when,
+            approvers,
         } in server.policy().clauses()
         {
             if as_json {
-                writeln!(
-                    out,
-                    "{}",
-                    json!({ "server": server.name(), kind.noun(): target, "effect": effect, "rule": rule, "scopes": scopes, "when": when })
-                )?;
+                let mut grant = json!({ "server": server.name(), kind.noun(): target, "effect": effect, "rule": rule, "scopes": scopes, "when": when });
+                if let (Some(members), Some(approvers)) = (grant.as_object_mut(), approvers) {
+                    members.insert("approvers".to_owned(), approvers.into());
+                }
+                writeln!(out, "{grant}")?;
             } else {
+                let when = match approvers {
+                    Some(approvers) if when.is_empty() => format!("(by {approvers})"),
+                    Some(approvers) => format!("{when} (by {approvers})"),
+                    None => when,
+                };
                 rows.push([
                     server.name().to_owned(),
                     format!("{} {target}", kind.noun()),

@@ -220,6 +220,7 @@ fn rule_json(rule: &RuleExplanation) -> serde_json::Value {
         "is": truth_name(rule.holds),
         "scopes": rule.scopes,
         "has_scopes": rule.has_scopes,
+        "approvers": rule.approvers,
         "conditions": conditions,
     })
 }
@@ -239,6 +240,9 @@ fn print(out: &mut impl Write, rule: &RuleExplanation) -> io::Result<()> {
             if rule.has_scopes { "held" } else { "lacking" },
             rule.scopes.join(" ")
         )?;
+    }
+    if let Some(approvers) = &rule.approvers {
+        writeln!(out, "  {:<8} {}", "by", visible(approvers))?;
     }
     for ConditionExplanation {
         depth,

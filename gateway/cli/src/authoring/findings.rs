@@ -31,7 +31,34 @@ pub(super) fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
         }
     }
     reported.extend(partly_checked_tools(config));
+    reported.extend(users_who_cannot_approve(config));
     Ok(reported)
+}
+
+/// Warns where a call needs its own user's approval, and that user may be unknown to the console.
+fn users_who_cannot_approve(config: &Config) -> Vec<Finding> {
+    let mut warnings = Vec::new();
+    let Some(console) = &config.console else {
+        return warnings;
+    };
+    for server in &config.servers {
+        let mut issuers = server.endpoint.issuers.iter();
+        let Some(issuer) = issuers.find(|issuer| **issuer != console.issuer) else {
+            continue;
+        };
+        for approval in server.policy().approvals().filter(|rule| rule.only_self) {
+            let message = format!(
+                "the rule `{}` of `{}` needs the user's own approval, but users of {issuer} cannot sign in to the console",
+                approval.rule,
+                server.name()
+            );
+            warnings.push(Finding {
+                is_error: false,
+                problem: Problem::new(visible(&message)),
+            });
+        }
+    }
+    warnings
 }
 
 fn review_all(config: &Config) -> anyhow::Result<Vec<Review<'_>>> {

@@ -53,10 +53,16 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         ("iat", now.to_string()),
         ("exp", now.saturating_add(lifetime.as_secs()).to_string()),
     ];
+    // Under `self`, the console refuses a token of the client that made the call.
+    let client = if options.console {
+        "development-console"
+    } else {
+        "development"
+    };
     let simulated_caller = SimulatedCaller {
         issuer: Some(issuer.to_owned()),
         user: stated.user.clone().or(Some("developer".into())),
-        client: stated.client.clone().or(Some("development".into())),
+        client: stated.client.clone().or(Some(client.into())),
         claims: own
             .into_iter()
             .map(|(name, json)| (name.to_owned(), json))

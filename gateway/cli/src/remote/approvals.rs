@@ -106,6 +106,7 @@ fn print_requests(remote: &Remote, mut requests: Vec<Value>) -> anyhow::Result<E
         "user",
         "agent",
         "expires",
+        "waits_for",
         "arguments",
     ];
     let code = remote.print_table(&requests, columns, "No call waits for you.")?;

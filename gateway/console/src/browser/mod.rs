@@ -110,7 +110,8 @@ fn authorize(
     head: &Parts,
 ) -> Result<Operator, ConsoleError> {
     let caller = session.caller(&console.config.issuer)?;
-    let operator = Operator::new(services, console.clone(), &caller)?;
+    let mut operator = Operator::new(services, console.clone(), &caller)?;
+    operator.claims = session.claims.clone();
     operator.keep_connection_open(head);
     site.shows_all_tabs = operator.is_auditor();
     Ok(operator)

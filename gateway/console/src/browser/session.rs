@@ -7,6 +7,7 @@ use mcp_pep_audit::record::{ConsoleSession, Record, Text};
 use mcp_pep_auth::keys::SealKind;
 use mcp_pep_common::encoding::{base64, sha256};
 use mcp_pep_policy::{Caller, ClaimNames};
+use mcp_pep_state::approval::SharedClaims;
 use mcp_pep_state::store::{self, Action, Mode};
 use mcp_pep_wire::json::{Depth, Document};
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,8 @@ pub(super) struct Session {
     /// The name to show. No decision depends on it.
     pub(super) name: String,
     pub(super) roles: Vec<String>,
+    #[serde(default)]
+    pub(super) claims: SharedClaims,
     /// The CSRF token. A form carries it to prove that it came from one of this session's pages.
     pub(super) form_token: String,
 }

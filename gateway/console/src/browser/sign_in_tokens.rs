@@ -31,12 +31,15 @@ impl SignIn<'_> {
             .map_err(sign_in_failure)?;
         let operator = Operator::new(self.services.clone(), self.console.clone(), &person)?;
         let mut roles = operator.roles;
+        let mut shared_claims = operator.claims;
         if let Some(access_token) = &tokens.access_token
             && let Some(claims) = unverified_claims(access_token)
         {
             self.check_same_user(&claims, &person)?;
-            if let Some(more_roles) = self.access_token_roles(access_token, &claims).await {
-                roles.extend(more_roles);
+            if let Some(holder) = self.access_token_holder(access_token, &claims).await {
+                let keys = &self.console.context.keys;
+                shared_claims.merge(self.services.shared_claims(&holder, keys));
+                roles.extend(holder.roles.unwrap_or_default());
             }
         }
         let name = NAME_CLAIMS
@@ -46,6 +49,7 @@ impl SignIn<'_> {
             name: truncated(name.as_deref().unwrap_or(&person.user)).into_owned(),
             user: person.user.clone(),
             roles: self.configured_roles(roles),
+            claims: shared_claims,
             form_token: new_secret()?,
         })
     }
@@ -104,15 +108,15 @@ impl SignIn<'_> {
         )))
     }
 
-    /// Returns the roles in the access token, if the issuer signed it for this client.
+    /// Returns the person in the access token, if the issuer signed it for this client.
     ///
-    /// Some issuers put roles only there, and address the token to an API of their own. It came
+    /// Some issuers put roles and claims only there, and address the token to an API of their own. It came
     /// straight from the token endpoint, so it is taken with whichever audience it names.
-    async fn access_token_roles(
+    async fn access_token_holder(
         &self,
         access_token: &str,
         claims: &Document<'_>,
-    ) -> Option<Vec<String>> {
+    ) -> Option<Caller> {
         let audiences = claims.root().get("aud")?;
         let first_audience = audiences.elements().next().unwrap_or(audiences).text()?;
         let holder = self.verify(access_token, &first_audience).await.ok()?;
@@ -124,7 +128,7 @@ impl SignIn<'_> {
         if holder.acts_through_agent() {
             return None;
         }
-        holder.roles
+        Some(holder)
     }
 
     /// Keeps the roles that the configuration names. A person may be in hundreds of groups, and a

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use mcp_pep_policy::Approval;
-use mcp_pep_state::approval::{Request, State, StoredRequest, Vote};
+use mcp_pep_state::approval::{Approver, Request, State, StoredRequest, Vote};
 use serde::Serialize;
 
 use super::{LabelView, Operator, Paged};
@@ -48,6 +48,8 @@ pub(crate) struct ApprovalView {
     pub(crate) rules: Vec<String>,
     /// How many more approvals the most demanding rule needs.
     pub(crate) lacking: usize,
+    /// Who has yet to approve, in words. It is empty once the request is settled.
+    pub(crate) waits_for: String,
     pub(crate) votes: Vec<Vote>,
     pub(crate) call_id: String,
     pub(crate) created: String,
@@ -139,12 +141,23 @@ impl Operator {
     }
 
     fn is_requester_or_approver(&self, request: &Request) -> bool {
-        let is_requester = request.user == self.user && request.issuer == self.issuer();
-        is_requester || self.is_approver(&self.rules_of(request))
+        let rules = self.rules_of(request);
+        let person = self.as_approver(request, &rules);
+        request.is_for(&person) || rules.iter().any(|rule| request.names(rule, &person))
     }
 
-    pub(super) fn is_approver(&self, rules: &[Arc<Approval>]) -> bool {
-        rules.iter().any(|rule| rule.names(&self.user, &self.roles))
+    /// Returns what `rules` ask of this person, as it stands for this request.
+    pub(super) fn as_approver(&self, request: &Request, rules: &[Arc<Approval>]) -> Approver {
+        let mut roles = self.roles.clone();
+        roles.retain(|role| rules.iter().any(|rule| rule.roles.contains(role)));
+        Approver {
+            issuer: self.issuer().to_owned(),
+            user: self.user.clone(),
+            roles,
+            same: self.claims.in_common_with(&request.claims),
+            has_callers_client: self.client.is_some()
+                && (self.client == request.client || self.client == request.agent),
+        }
     }
 
     /// Returns the request's rules as they stand today. A reload may have taken some away.
@@ -204,6 +217,10 @@ impl Operator {
             .map(|rule| request.lacking(rule, self.issuer()))
             .max()
             .unwrap_or_default();
+        let mut waits_for = String::new();
+        if is_pending(&request) {
+            waits_for = request.waits_for(&rules, self.issuer());
+        }
         let expires = request.expiry();
         ApprovalView {
             id: request.id,
@@ -215,6 +232,7 @@ impl Operator {
             agent: request.agent,
             rules: request.rules,
             lacking,
+            waits_for,
             votes: request.votes,
             call_id: request.call_id,
             created: request.created,

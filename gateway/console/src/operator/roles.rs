@@ -8,6 +8,7 @@ use http::request::Parts;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::net::Peer;
 use mcp_pep_policy::Caller;
+use mcp_pep_state::approval::SharedClaims;
 use mcp_pep_state::store::Store;
 use tokio::time::Instant;
 
@@ -24,6 +25,9 @@ pub(crate) struct Operator {
     pub(crate) console: Arc<Console>,
     pub(crate) user: String,
     pub(crate) roles: Vec<String>,
+    /// The client that the person's token was issued to. A browser's session has none.
+    pub(super) client: Option<String>,
+    pub(crate) claims: SharedClaims,
 }
 
 impl Operator {
@@ -41,6 +45,8 @@ impl Operator {
         let operator = Self {
             user: caller.user.clone(),
             roles: caller.roles.clone().unwrap_or_default(),
+            client: caller.client.clone(),
+            claims: services.shared_claims(caller, &console.context.keys),
             services,
             console,
         };

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use mcp_pep_audit::record::{ActionRecord, Text};
 use mcp_pep_policy::Approval;
 use mcp_pep_state::approval::{Request, State, Vote};
-use mcp_pep_state::store;
 
 use super::action::AdminActionKind;
 use super::approvals::{Arguments, UNREADABLE_ARGUMENTS, not_an_approver};
@@ -31,14 +29,15 @@ impl Operator {
             }
 
             let mut request = stored.request.clone();
-            request.votes.push(self.new_vote(approves, reason, &rules));
-            if !approves {
-                settle(&mut request, State::Rejected, &rules);
-            } else if request.satisfies(&rules, self.issuer()) {
-                settle(&mut request, State::Approved, &rules);
-            }
+            let vote = Vote {
+                approves,
+                by: self.as_approver(&request, &rules),
+                time: format!("{:.0}", Timestamp::now()),
+                reason: reason.to_owned(),
+            };
+            request.add_vote(vote, &rules, self.issuer());
 
-            let details = vote_record(&request, approves);
+            let details = request.vote_record(approves);
             let steps = request.replace_steps(Some(&stored));
             let is_applied = self
                 .apply_action(AdminActionKind::Vote, reason, details, steps)
@@ -66,18 +65,25 @@ impl Operator {
                 "The policy has changed since this request; the agent must call again.",
             ));
         }
-        if !self.is_approver(rules) {
+        let person = self.as_approver(request, rules);
+        if !rules.iter().any(|rule| request.names(rule, &person)) {
             return Err(not_an_approver());
         }
         let vote_would_count = rules
             .iter()
-            .any(|rule| request.accepts(rule, &self.user, &self.roles));
+            .any(|rule| request.accepts(rule, &person, self.issuer()));
+        let needs_this_user = rules.iter().any(|rule| rule.only_self) && request.is_for(&person);
+        if needs_this_user && person.has_callers_client {
+            return Err(ConsoleError::forbidden(
+                "This token was issued to the client that made the call. Sign in from a browser, or use a token of another client.",
+            ));
+        }
         if !vote_would_count {
             return Err(ConsoleError::forbidden(
                 "This call is made for you, so someone else must decide on it.",
             ));
         }
-        if request.votes.iter().any(|vote| vote.user == self.user) {
+        if request.votes.iter().any(|vote| vote.by.user == self.user) {
             return Err(ConsoleError::conflict(
                 "You have approved this; it waits for someone else.",
             ));
@@ -99,37 +105,5 @@ impl Operator {
         let current = self.find_request(&request.id).await?;
         self.check_can_decide(&current.request, rules)?;
         Err(ConsoleError::conflict(UNREADABLE_ARGUMENTS))
-    }
-
-    fn new_vote(&self, approves: bool, reason: &str, rules: &[Arc<Approval>]) -> Vote {
-        let mut roles = self.roles.clone();
-        roles.retain(|role| rules.iter().any(|rule| rule.roles.contains(role)));
-        Vote {
-            approves,
-            issuer: self.issuer().to_owned(),
-            user: self.user.clone(),
-            roles,
-            time: format!("{:.0}", Timestamp::now()),
-            reason: reason.to_owned(),
-        }
-    }
-}
-
-/// Settles a request and renews its expiry, so that the agent has a full period to come back.
-fn settle(request: &mut Request, state: State, rules: &[Arc<Approval>]) {
-    let shortest_period = rules.iter().map(|rule| rule.expires).min();
-    request.state = state;
-    request.expires = store::after(shortest_period.unwrap_or_default());
-}
-
-fn vote_record(request: &Request, approves: bool) -> ActionRecord {
-    let vote = if approves { "approve" } else { "reject" };
-    ActionRecord {
-        approval_id: Some(Text::from(&request.id)),
-        asked_in: Some(Text::from(&request.call_id)),
-        server: Some(Text::from(&request.server)),
-        target: Some(Text::from(&request.target)),
-        vote: Some(vote.into()),
-        ..ActionRecord::default()
     }
 }

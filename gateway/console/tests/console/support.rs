@@ -226,6 +226,7 @@ impl TestEnv {
             user: REQUESTER.0.into(),
             client: None,
             agent: None,
+            claims: Default::default(),
             rules: vec!["large".into()],
             votes: Vec::new(),
             call_id: "call-1".into(),

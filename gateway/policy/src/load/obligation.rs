@@ -20,8 +20,10 @@ keys! {
     pub(super) APPROVER_KEYS {
         roles: List(&Text), "Whoever has one of these roles may approve.";
         users: List(&Text), "These users may approve.";
+        same: Like(r"^claims[.\[]"), "A claim, such as claims.team, in which an approver must equal the caller.";
         count: Count = "1", "How many different people must approve.";
         allow_self: Flag, "Lets the call's own user approve it.";
+        self: Flag, "Only the user that the call is made for may approve it.";
     }
     pub(super) BUDGET_KEYS {
         name (required): Text, "Entries of one name share a total.";
@@ -61,17 +63,40 @@ pub(super) fn approval(rule: &str, fields: &Fields<'_, '_>) -> Result<Approval, 
         message: message(fields)?,
         roles: names("roles")?,
         users: names("users")?,
+        same: approvers.read("same", one_claim)?,
         count: approvers.value("count")?,
+        only_self: approvers.flag("self")?,
         allow_self: approvers.flag("allow_self")?,
         expires: fields.value("expires")?,
         wait: fields.optional("wait")?.unwrap_or_default(),
     };
-    if approval.roles.is_empty() && BTreeSet::from_iter(&approval.users).len() < approval.count {
+    if approval.only_self {
+        let about_others = ["roles", "users", "same", "count", "allow_self"];
+        if let Some(key) = about_others.iter().find_map(|key| approvers.key(key)) {
+            return Err(key
+                .problem("with `self: true`, nobody else approves")
+                .hint("to need both the user and someone else, write two rules"));
+        }
+    } else if approval.roles.is_empty()
+        && BTreeSet::from_iter(&approval.users).len() < approval.count
+    {
         return Err(node
             .problem("too few people could approve this")
-            .hint("name `roles`, or at least `count` users"));
+            .hint("name `roles`, or at least `count` users, or say `self: true`"));
     }
     Ok(approval)
+}
+
+fn one_claim(node: &Node<'_>) -> Result<Path, Problem> {
+    let expected = || node.problem("expected one claim, as in `claims.team`");
+    if !node.text()?.starts_with("claims") {
+        return Err(expected());
+    }
+    let path = Path::read(node)?;
+    if path.has_each() {
+        return Err(expected());
+    }
+    Ok(path)
 }
 
 fn argument(node: &Node<'_>) -> Result<Path, Problem> {

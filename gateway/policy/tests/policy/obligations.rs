@@ -237,3 +237,22 @@ fn a_duty_that_cannot_work_is_an_error() {
         assert_eq!(load_error(&text), expected, "{text}");
     }
 }
+
+#[test]
+fn self_stands_alone_and_same_names_one_claim() {
+    for (approvers, expected) in [
+        ("self: true, roles: r", "nobody else approves"),
+        ("self: true, count: 2", "nobody else approves"),
+        ("self: true, same: claims.team", "nobody else approves"),
+        ("self: false", "too few people"),
+        ("same: claims.team", "too few people"),
+        ("roles: r, same: team", "one claim"),
+        ("roles: r, same: args.team", "one claim"),
+        ("roles: r, same: 'claims.teams[*]'", "one claim"),
+    ] {
+        let error = load_error(&with_approval(&format!(
+            "tools: t, approvers: {{ {approvers} }}"
+        )));
+        assert!(error.contains(expected), "{approvers}: {error}");
+    }
+}

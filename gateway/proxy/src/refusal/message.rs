@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::Refusal;
+use super::{PendingApproval, Refusal};
 
 impl Refusal {
     /// Returns one sentence that a model can act on. It holds no value from the call.
@@ -43,7 +43,7 @@ impl Refusal {
                 "The call ran, but the gateway cannot reach its store, and so withholds the result.".into()
             }
             Self::Blocked => "An operator has blocked this agent or user; do not retry.".into(),
-            Self::ApprovalPending { url, note, .. } => approval_pending(url, note.as_deref()).into(),
+            Self::ApprovalPending(pending) => approval_pending(pending).into(),
             Self::ApprovalRejected { reason, .. } if reason.is_empty() => {
                 "An approver rejected this call; do not retry it.".into()
             }
@@ -106,11 +106,18 @@ fn query_parameter(name: Option<&str>) -> String {
     )
 }
 
-fn approval_pending(url: &str, note: Option<&str>) -> String {
+fn approval_pending(pending: &PendingApproval) -> String {
+    let PendingApproval {
+        approvers,
+        url,
+        expires,
+        ..
+    } = pending;
+    let seconds = PendingApproval::RETRY_AFTER.as_secs();
     let message = format!(
-        "This call waits for a person to approve it at {url} ; repeat the very same call later."
+        "This call waits for approval by {approvers}, at {url} ; give your user that link. Repeat the very same call once it is approved, and no sooner than in {seconds} seconds. The request expires at {expires}."
     );
-    match note {
+    match &pending.note {
         Some(note) => format!("{note} {message}"),
         None => message,
     }

@@ -55,12 +55,7 @@ pub(crate) enum Refusal {
         retry_after: Duration,
     },
     Blocked,
-    ApprovalPending {
-        id: String,
-        url: String,
-        rule: String,
-        note: Option<String>,
-    },
+    ApprovalPending(Box<PendingApproval>),
     ApprovalRejected {
         id: String,
         rule: String,
@@ -91,6 +86,23 @@ pub(crate) enum Refusal {
     GatewayUnavailable(Outage),
 }
 
+/// What the caller is told of a call that waits for approval.
+#[derive(Debug)]
+pub(crate) struct PendingApproval {
+    pub(crate) id: String,
+    pub(crate) url: String,
+    pub(crate) rule: String,
+    /// The rule's own `message`.
+    pub(crate) note: Option<String>,
+    pub(crate) approvers: String,
+    /// When the request expires, in RFC 3339.
+    pub(crate) expires: String,
+}
+
+impl PendingApproval {
+    const RETRY_AFTER: Duration = Duration::from_secs(5);
+}
+
 impl Refusal {
     /// The call's own deadline passed before it was sent. What it was waiting for is not to blame.
     pub(crate) const OUT_OF_TIME: Self = Self::UpstreamTimeout { sent: false };
@@ -108,8 +120,8 @@ impl Refusal {
             Self::Policy(denial) => denial.rule(),
             Self::RateLimited { limit: rule, .. }
             | Self::BudgetExhausted { budget: rule, .. }
-            | Self::ApprovalPending { rule, .. }
             | Self::ApprovalRejected { rule, .. } => Some(rule),
+            Self::ApprovalPending(pending) => Some(&pending.rule),
             Self::ResultDenied(withheld) => withheld.entry.as_deref(),
             Self::Blocked => Some("blocked"),
             _ => None,

@@ -8,7 +8,7 @@ use mcp_pep_policy::Denial;
 use mcp_pep_wire::Method;
 use mcp_pep_wire::json::{ObjectWriter, quoted};
 
-use super::Refusal;
+use super::{PendingApproval, Refusal};
 use crate::message::RequestInfo;
 use crate::telemetry::Failure;
 
@@ -56,7 +56,8 @@ impl Refusal {
     }
 
     pub(crate) fn to_message(&self, request: &RequestInfo) -> String {
-        let message = self.message();
+        // Most clients show a refusal's text and nothing of its data.
+        let message = format!("{} (Call id: {})", self.message(), request.call_id);
         let mut out = ObjectWriter::default();
         if !self.is_tool_error(request) {
             out.number("code", self.wire_format().code)
@@ -119,10 +120,10 @@ impl Refusal {
             Self::RateLimited { retry_after, .. } => {
                 data.number("retry_after_ms", retry_after.as_millis() + 1)
             }
-            Self::ApprovalPending { id, url, .. } => data
-                .text("approval_id", id)
-                .text("approval_url", url)
-                .number("retry_after_ms", 5000),
+            Self::ApprovalPending(pending) => data
+                .text("approval_id", &pending.id)
+                .text("approval_url", &pending.url)
+                .number("retry_after_ms", PendingApproval::RETRY_AFTER.as_millis()),
             Self::ApprovalRejected { id, .. } => data.text("approval_id", id),
             Self::BudgetExhausted {
                 remaining,

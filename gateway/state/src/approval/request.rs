@@ -1,16 +1,14 @@
 //! A request for approval, as the store keeps it. Its key is the fingerprint of the exact call.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
-use mcp_pep_audit::record::{ApprovalSummary, Text, VoteSummary};
+use mcp_pep_audit::record::{ApprovalSummary, Text};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::{Keys, SealKind};
 use mcp_pep_common::encoding::sha256_array;
 use mcp_pep_common::text::truncated;
-use mcp_pep_policy::Approval;
 use serde::{Deserialize, Serialize};
 
+use super::{SharedClaims, Vote};
 use crate::error::StoreError;
 use crate::history::StoredLabel;
 use crate::store::{Action, Mode, NOT_UTF8, Step, Store};
@@ -28,18 +26,6 @@ pub enum State {
     Used,
 }
 
-/// One person's approval or rejection of a request.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Vote {
-    pub approves: bool,
-    pub issuer: String,
-    pub user: String,
-    /// Those of the voter's roles that the rules asked for.
-    pub roles: Vec<String>,
-    pub time: String,
-    pub reason: String,
-}
-
 /// A request that people approve one call. Its JSON is its value in the store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -54,6 +40,9 @@ pub struct Request {
     pub user: String,
     pub client: Option<String>,
     pub agent: Option<String>,
+    /// The caller's claims that a rule's `same` compares.
+    #[serde(default, skip_serializing_if = "SharedClaims::is_empty")]
+    pub claims: SharedClaims,
     pub rules: Vec<String>,
     pub votes: Vec<Vote>,
     /// The call that made the request.
@@ -209,31 +198,6 @@ impl Request {
         Ok(plain.and_then(|bytes| String::from_utf8(bytes).ok()))
     }
 
-    /// Whether this user may vote under `rule`. The requester's name is barred at every issuer,
-    /// since two issuers may know one person.
-    pub fn accepts(&self, rule: &Approval, user: &str, roles: &[String]) -> bool {
-        rule.names(user, roles) && (rule.allow_self || user != self.user)
-    }
-
-    /// How many more people must approve under `rule`. `issuer` is the approvers' issuer today.
-    pub fn lacking(&self, rule: &Approval, issuer: &str) -> usize {
-        let mut missing = rule.count;
-        for vote in &self.votes {
-            let is_eligible = vote.issuer == issuer && self.accepts(rule, &vote.user, &vote.roles);
-            if vote.approves && is_eligible {
-                missing = missing.saturating_sub(1);
-            }
-        }
-        missing
-    }
-
-    /// Whether the request was made under each of these rules, and has enough approvals for each.
-    pub fn satisfies(&self, rules: &[Arc<Approval>], issuer: &str) -> bool {
-        rules
-            .iter()
-            .all(|rule| self.rules.contains(&rule.rule) && self.lacking(rule, issuer) == 0)
-    }
-
     /// Who decided, when and why, for the call's audit record.
     pub fn summary(&self) -> ApprovalSummary {
         ApprovalSummary {
@@ -247,17 +211,5 @@ impl Request {
     pub fn expiry(&self) -> String {
         let expiry = Timestamp::from_millisecond(self.expires).unwrap_or(Timestamp::MAX);
         format!("{expiry:.0}")
-    }
-}
-
-impl Vote {
-    fn summary(&self) -> VoteSummary {
-        VoteSummary {
-            approves: self.approves,
-            issuer: Text::from(&self.issuer),
-            reason: Text::from(&self.reason),
-            time: Text::from(&self.time),
-            user: Text::from(&self.user),
-        }
     }
 }

@@ -49,9 +49,10 @@ impl Webhook {
         }
     }
 
-    /// Announces a request in the background. `link` is the request's page in the console.
-    pub fn announce(self: &Arc<Self>, request: &Request, link: &str) {
-        let body = announcement(request, link);
+    /// Announces a request in the background. `link` is the request's page in the console, and
+    /// `approvers` says who must approve it.
+    pub fn announce(self: &Arc<Self>, request: &Request, link: &str, approvers: &str) {
+        let body = announcement(request, link, approvers);
         tokio::spawn(self.clone().deliver(request.id.clone(), body));
     }
 
@@ -112,7 +113,7 @@ fn signing_key(secret: &str) -> hmac::Key {
 }
 
 /// The JSON body that announces a request. Its `text` is for chat services such as Slack.
-fn announcement(request: &Request, link: &str) -> String {
+fn announcement(request: &Request, link: &str, approvers: &str) -> String {
     let user = as_code(&request.user);
     let who = match &request.agent {
         Some(agent) => format!("{} for {user}", as_code(agent)),
@@ -120,7 +121,10 @@ fn announcement(request: &Request, link: &str) -> String {
     };
     let target = as_code(&request.target);
     let server = as_code(&request.server);
-    let text = format!("Approval needed: {who} asks for {target} on {server}. <{link}|Review it>");
+    let text = format!(
+        "Approval needed: {who} asks for {target} on {server}. It waits for approval by {}. <{link}|Review it>",
+        escaped(approvers)
+    );
     let body = json!({
         "text": text,
         "type": "approval.requested",
@@ -133,19 +137,22 @@ fn announcement(request: &Request, link: &str) -> String {
             "user": request.user,
             "agent": request.agent,
             "rules": request.rules,
+            "waits_for": approvers,
             "expires": request.expiry(),
         },
     });
     body.to_string()
 }
 
-/// Quotes untrusted text as inline code. Slack reads `<`, `>` and `&` as markup, and links whatever
-/// is not between backticks.
+/// Quotes untrusted text as inline code. Slack links whatever is not between backticks.
 fn as_code(text: &str) -> String {
-    let escaped = visible(&truncated(text))
+    format!("`{}`", escaped(&truncated(text)).replace('`', "'"))
+}
+
+/// Slack reads `<`, `>` and `&` as markup.
+fn escaped(text: &str) -> String {
+    visible(text)
         .replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")
-        .replace('`', "'");
-    format!("`{escaped}`")
 }

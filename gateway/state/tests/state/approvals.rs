@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_pep_policy::Approval;
-use mcp_pep_state::approval::{Request, State, StoredRequest, Vote};
+use mcp_pep_state::approval::{Approver, Request, SharedClaims, State, StoredRequest, Vote};
 use mcp_pep_state::store::{Applied, NEVER};
 
 use crate::support::{ISSUER, Instance, SERVER, other_keys};
@@ -23,6 +23,7 @@ fn pending(id: &str) -> Request {
         user: "ann".to_owned(),
         client: None,
         agent: None,
+        claims: SharedClaims::default(),
         rules: vec!["large".to_owned()],
         votes: Vec::new(),
         call_id: "call".to_owned(),
@@ -53,25 +54,30 @@ async fn change_state(instance: &Instance, stored: &StoredRequest, state: State)
 fn two_managers() -> Approval {
     Approval {
         rule: "large".to_owned(),
-        message: None,
         roles: vec!["manager".to_owned()],
-        users: Vec::new(),
         count: 2,
-        allow_self: false,
         expires: Duration::from_secs(60),
-        wait: Duration::ZERO,
+        ..Approval::default()
     }
 }
 
 fn vote(user: &str, role: &str) -> Vote {
     Vote {
         approves: true,
-        issuer: ISSUER.to_owned(),
-        user: user.to_owned(),
-        roles: vec![role.to_owned()],
+        by: Approver {
+            issuer: ISSUER.to_owned(),
+            user: user.to_owned(),
+            roles: vec![role.to_owned()],
+            ..Approver::default()
+        },
         time: "2026-07-03T23:31:00Z".to_owned(),
         reason: String::new(),
     }
+}
+
+fn at_other_issuer(mut vote: Vote) -> Vote {
+    vote.by.issuer = "https://other.test".to_owned();
+    vote
 }
 
 #[tokio::test]
@@ -157,10 +163,7 @@ fn only_approvals_by_other_approvers_of_the_current_issuer_count() {
             approves: false,
             ..vote("dan", "manager")
         },
-        Vote {
-            issuer: "https://other.test".to_owned(),
-            ..vote("eve", "manager")
-        },
+        at_other_issuer(vote("eve", "manager")),
     ];
     assert_eq!(request.lacking(&two_managers(), ISSUER), 1);
 
@@ -182,4 +185,33 @@ fn votes_do_not_satisfy_a_rule_that_the_request_did_not_name() {
     });
     assert!(request.satisfies(std::slice::from_ref(&named), ISSUER));
     assert!(!request.satisfies(&[named, added], ISSUER));
+}
+
+#[test]
+fn only_the_user_at_the_same_issuer_counts_under_self() {
+    let only_self = Approval {
+        count: 1,
+        only_self: true,
+        ..Approval::default()
+    };
+    let mut through_the_agents_client = vote("ann", "manager");
+    through_the_agents_client.by.has_callers_client = true;
+    let mut request = pending("abc-1");
+    request.votes = vec![
+        vote("bob", "manager"),
+        at_other_issuer(vote("ann", "manager")),
+        through_the_agents_client,
+    ];
+    assert_eq!(request.lacking(&only_self, ISSUER), 1);
+    assert_eq!(request.lacking(&only_self, "https://other.test"), 1);
+    request.votes.push(vote("ann", "clerk"));
+    assert_eq!(request.lacking(&only_self, ISSUER), 0);
+}
+
+#[test]
+fn a_vote_of_the_first_release_reads_and_is_written_alike() {
+    let stored =
+        r#"{"approves":true,"issuer":"i","user":"u","roles":["r"],"time":"t","reason":""}"#;
+    let vote: Vote = serde_json::from_str(stored).unwrap();
+    assert_eq!(serde_json::to_string(&vote).unwrap(), stored);
 }

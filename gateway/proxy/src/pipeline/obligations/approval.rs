@@ -10,7 +10,7 @@ use mcp_pep_common::encoding::hex;
 use mcp_pep_common::id::unique_id;
 use mcp_pep_common::text::truncated;
 use mcp_pep_policy::{Context, Denial, History, Obligations};
-use mcp_pep_state::approval::{Request, State, StoredRequest};
+use mcp_pep_state::approval::{Request, SharedClaims, State, StoredRequest};
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::store;
 use mcp_pep_state::store::{Applied, Mode, Step};
@@ -20,14 +20,14 @@ use tokio::time::Instant;
 use super::Fulfilment;
 use crate::clearance::PolicyQuery;
 use crate::pipeline::history;
-use crate::refusal::Refusal;
+use crate::refusal::{PendingApproval, Refusal};
 use crate::runtime::RequestContext;
 use crate::services::Phase;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const RETRY_WHEN_QUEUE_IS_FULL: Duration = Duration::from_secs(60);
 
-impl Fulfilment<'_> {
+impl<'a> Fulfilment<'a> {
     /// Uses up the approval and charges the budgets, or refuses. Returns who approved.
     pub(super) async fn obtain_approval(
         &mut self,
@@ -36,12 +36,8 @@ impl Fulfilment<'_> {
     ) -> Result<ApprovalSummary, Refusal> {
         let context = self.call.context;
         let rules = &self.obligations.approvals;
-        let approvers = context
-            .endpoint
-            .common
-            .approvers_issuer
-            .as_deref()
-            .unwrap_or_default();
+        let approvers = self.approvers_issuer();
+        let claims = self.shared_claims();
         let wait = rules.iter().map(|rule| rule.wait).max().unwrap_or_default();
         // A call that is approved at the last moment still needs time to run.
         let give_up_at = context.started + wait.min(self.call.deadline.timeout() / 2);
@@ -53,25 +49,25 @@ impl Fulfilment<'_> {
                     return Err(self.refusal_for(request));
                 }
                 (Some(request), _)
-                    if request.state != State::Used && request.satisfies(rules, approvers) =>
+                    if request.state != State::Used
+                        && request.claims == claims
+                        && request.satisfies(rules, approvers) =>
                 {
                     if self.use_approval(request, stored.as_ref()).await? {
                         return Ok(request.summary());
                     }
                     continue;
                 }
-                (Some(request), _)
-                    if request.state == State::Pending
-                        && request.rules.iter().eq(rules.iter().map(|rule| &rule.rule)) =>
-                {
-                    request.clone()
-                }
+                (Some(request), _) if self.is_pending_for_this_call(request) => request.clone(),
                 // Another copy of this call took the approval. This one does not ask anew by itself.
                 (_, Some(request)) => return Err(self.refusal_for(request)),
-                (_, None) => match self.ask(fingerprint, arguments, stored).await? {
-                    Some(request) => request,
-                    None => continue,
-                },
+                (_, None) => {
+                    self.check_user_can_sign_in()?;
+                    match self.ask(fingerprint, arguments, stored).await? {
+                        Some(request) => request,
+                        None => continue,
+                    }
+                }
             };
             if Instant::now() >= give_up_at {
                 return Err(self.refusal_for(&pending));
@@ -85,6 +81,44 @@ impl Fulfilment<'_> {
                 return Err(self.refusal_for(&pending));
             }
             waited_for = Some(pending);
+        }
+    }
+
+    /// The issuer whose users the console signs in.
+    pub(super) fn approvers_issuer(&self) -> &'a str {
+        let common = &self.call.context.endpoint.common;
+        common.approvers_issuer.as_deref().unwrap_or_default()
+    }
+
+    fn shared_claims(&self) -> SharedClaims {
+        SharedClaims::of(
+            &self.call.caller.identity.caller,
+            &self.obligations.approvals,
+            self.call.context.keys(),
+        )
+    }
+
+    /// Whether the request is pending, and was made under the rules and claims that hold now.
+    pub(super) fn is_pending_for_this_call(&self, request: &Request) -> bool {
+        let rules = self.obligations.approvals.iter().map(|rule| &rule.rule);
+        request.state == State::Pending
+            && request.rules.iter().eq(rules)
+            && request.claims == self.shared_claims()
+    }
+
+    /// Refuses a call that only its user may approve, if the console cannot know that user.
+    fn check_user_can_sign_in(&self) -> Result<(), Denial> {
+        let issuer = &*self.call.caller.identity.caller.issuer;
+        let mut rules = self.obligations.approvals.iter();
+        match rules.find(|rule| rule.only_self) {
+            Some(rule) if issuer != self.approvers_issuer() => Err(Denial::Denied {
+                rule: Some(rule.rule.clone()),
+                message: Some(
+                    "This call needs its user's own approval, but the gateway's console signs in only another issuer's users; do not retry it."
+                        .to_owned(),
+                ),
+            }),
+            _ => Ok(()),
         }
     }
 
@@ -173,7 +207,9 @@ impl Fulfilment<'_> {
 
         // From here on the request may exist, so its call is recorded even if the client hangs up.
         self.recorder.set_needs_own_record(true);
-        let storing = tokio::spawn(store_and_announce(context.clone(), steps, request.clone()));
+        let approvers = request.waits_for(&self.obligations.approvals, self.approvers_issuer());
+        let storing = store_and_announce(context.clone(), steps, request.clone(), approvers);
+        let storing = tokio::spawn(storing);
         let applied = storing.await.map_err(|_| StoreError::Unavailable)??;
         self.recorder.set_needs_own_record(applied.is_ok());
         match applied {
@@ -213,6 +249,7 @@ impl Fulfilment<'_> {
             user: caller.user.clone(),
             client: caller.client.clone(),
             agent: caller.agent.clone(),
+            claims: self.shared_claims(),
             rules: approvals
                 .iter()
                 .map(|approval| approval.rule.clone())
@@ -241,16 +278,18 @@ impl Fulfilment<'_> {
                 rule,
                 reason: vote.reason.clone(),
             },
-            None => Refusal::ApprovalPending {
+            None => Refusal::ApprovalPending(Box::new(PendingApproval {
                 url: self.call.context.endpoint.common.approval_url(&id),
                 note: self
                     .obligations
                     .approvals
                     .iter()
                     .find_map(|approval| approval.message.clone()),
+                approvers: request.waits_for(&self.obligations.approvals, self.approvers_issuer()),
+                expires: request.expiry(),
                 id,
                 rule,
-            },
+            })),
         }
     }
 }
@@ -259,13 +298,14 @@ async fn store_and_announce(
     context: RequestContext,
     steps: Vec<Step>,
     request: Request,
+    approvers: String,
 ) -> Result<Applied, StoreError> {
     let applied = context.store().apply(steps, Mode::Commit).await?;
     let common = &context.endpoint.common;
     if applied.is_ok()
         && let Some(webhook) = &common.webhook
     {
-        webhook.announce(&request, &common.approval_url(&request.id));
+        webhook.announce(&request, &common.approval_url(&request.id), &approvers);
     }
     Ok(applied)
 }

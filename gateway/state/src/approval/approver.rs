@@ -1,0 +1,183 @@
+//! Who may decide on a request, and whose votes count.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use mcp_pep_audit::record::{ActionRecord, Text, VoteSummary};
+use mcp_pep_auth::keys::Keys;
+use mcp_pep_policy::{Approval, Caller};
+use serde::{Deserialize, Serialize};
+
+use super::{Request, State};
+use crate::store;
+
+/// One person's claims that rules compare under `same`: for each path, the pseudonym of its value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SharedClaims(BTreeMap<String, String>);
+
+impl SharedClaims {
+    /// Leaves out a claim that the person lacks, or that is not one string or number.
+    pub fn of<'a>(
+        person: &Caller,
+        rules: impl IntoIterator<Item = &'a Arc<Approval>>,
+        keys: &Keys,
+    ) -> Self {
+        let mut claims = BTreeMap::new();
+        for rule in rules {
+            if let (Some(path), Some(value)) = (&rule.same, rule.shared_claim(person)) {
+                claims.insert(path.as_str().to_owned(), keys.pseudonym(&value));
+            }
+        }
+        Self(claims)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Adds the claims of another token of the same person. One on which the two disagree is dropped.
+    pub fn merge(&mut self, other: Self) {
+        for (path, value) in other.0 {
+            let earlier = self.0.remove(&path);
+            if earlier.is_none_or(|earlier| earlier == value) {
+                self.0.insert(path, value);
+            }
+        }
+    }
+
+    /// The paths at which both people have one value.
+    pub fn in_common_with(&self, other: &Self) -> Vec<String> {
+        let equal = self
+            .0
+            .iter()
+            .filter(|(path, value)| other.0.get(*path) == Some(value));
+        equal.map(|(path, _)| path.clone()).collect()
+    }
+}
+
+/// What a rule asks of a person, as it stands for one request.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Approver {
+    pub issuer: String,
+    pub user: String,
+    /// Those of the person's roles that the rules ask for.
+    pub roles: Vec<String>,
+    /// The claims in which the person equals the caller.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub same: Vec<String>,
+    /// Whether the person's token was issued to the client or agent that made the call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_callers_client: bool,
+}
+
+/// One person's approval or rejection of a request.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vote {
+    pub approves: bool,
+    #[serde(flatten)]
+    pub by: Approver,
+    pub time: String,
+    pub reason: String,
+}
+
+impl Vote {
+    pub(super) fn summary(&self) -> VoteSummary {
+        VoteSummary {
+            approves: self.approves,
+            issuer: Text::from(&self.by.issuer),
+            reason: Text::from(&self.reason),
+            time: Text::from(&self.time),
+            user: Text::from(&self.by.user),
+        }
+    }
+}
+
+impl Request {
+    /// Whether the call is made for this person.
+    pub fn is_for(&self, person: &Approver) -> bool {
+        person.user == self.user && person.issuer == self.issuer
+    }
+
+    /// Whether `rule` makes this person one of the request's approvers.
+    pub fn names(&self, rule: &Approval, person: &Approver) -> bool {
+        if rule.only_self {
+            return self.is_for(person);
+        }
+        let has_same_claim = match &rule.same {
+            Some(path) => person.same.iter().any(|same| same == path.as_str()),
+            None => true,
+        };
+        has_same_claim && rule.names(&person.user, &person.roles)
+    }
+
+    /// Whether this person's vote counts under `rule`. `issuer` is the approvers' issuer today.
+    pub fn accepts(&self, rule: &Approval, person: &Approver, issuer: &str) -> bool {
+        if person.issuer != issuer || !self.names(rule, person) {
+            return false;
+        }
+        if rule.only_self {
+            // An agent's client may be able to get its user's token for the console too.
+            return !person.has_callers_client;
+        }
+        // The requester's name is barred at every issuer, since two issuers may know one person.
+        rule.allow_self || person.user != self.user
+    }
+
+    /// How many more people must approve under `rule`.
+    pub fn lacking(&self, rule: &Approval, issuer: &str) -> usize {
+        let approvals = self
+            .votes
+            .iter()
+            .filter(|vote| vote.approves && self.accepts(rule, &vote.by, issuer));
+        rule.count.saturating_sub(approvals.count())
+    }
+
+    /// Whether the request was made under each of these rules, and has enough approvals for each.
+    pub fn satisfies(&self, rules: &[Arc<Approval>], issuer: &str) -> bool {
+        rules
+            .iter()
+            .all(|rule| self.rules.contains(&rule.rule) && self.lacking(rule, issuer) == 0)
+    }
+
+    /// Who has yet to approve, in words that complete "approval by". It is empty if nobody has to.
+    pub fn waits_for(&self, rules: &[Arc<Approval>], issuer: &str) -> String {
+        let mut descriptions = Vec::new();
+        for rule in rules.iter().filter(|rule| self.lacking(rule, issuer) > 0) {
+            let approvers = rule.approvers();
+            if !descriptions.contains(&approvers) {
+                descriptions.push(approvers);
+            }
+        }
+        descriptions.join(", and by ")
+    }
+
+    /// Adds a vote, and settles the request if that vote decides it. A settled request gets a new
+    /// expiry, so that the agent has a full period to come back.
+    pub fn add_vote(&mut self, vote: Vote, rules: &[Arc<Approval>], issuer: &str) {
+        let approves = vote.approves;
+        self.votes.push(vote);
+        if approves && !self.satisfies(rules, issuer) {
+            return;
+        }
+        self.state = if approves {
+            State::Approved
+        } else {
+            State::Rejected
+        };
+        let shortest_period = rules.iter().map(|rule| rule.expires).min();
+        self.expires = store::after(shortest_period.unwrap_or_default());
+    }
+
+    /// What the trail says of a vote on this request, but for who cast it.
+    pub fn vote_record(&self, approves: bool) -> ActionRecord {
+        let vote = if approves { "approve" } else { "reject" };
+        ActionRecord {
+            approval_id: Some(Text::from(&self.id)),
+            asked_in: Some(Text::from(&self.call_id)),
+            server: Some(Text::from(&self.server)),
+            target: Some(Text::from(&self.target)),
+            vote: Some(vote.into()),
+            ..ActionRecord::default()
+        }
+    }
+}
