@@ -21,6 +21,8 @@ pub struct Approval {
     pub allow_self: bool,
     /// Whether that user, and nobody else, approves it.
     pub only_self: bool,
+    /// Whether that user may do so in a form that their client shows.
+    pub in_client: bool,
     pub expires: Duration,
     pub wait: Duration,
 }

@@ -23,6 +23,7 @@ pub struct Policy {
     /// Each place at which a condition names a label or a set of known values.
     pub(crate) history_reads: Vec<HistoryRead>,
     pub(crate) reads_history: bool,
+    pub(crate) lets_user_approve: bool,
     pub(crate) implications: Vec<(Scope, Vec<Scope>)>,
     pub(crate) list_only_granted: bool,
     pub(crate) rate_limits: Vec<RateLimit>,
@@ -87,6 +88,12 @@ impl Policy {
 
     pub fn approvals(&self) -> impl Iterator<Item = &Arc<Approval>> {
         self.rules.iter().filter_map(Rule::approval)
+    }
+
+    /// Whether any rule lets the user that a call is made for approve it.
+    #[inline]
+    pub fn lets_user_approve(&self) -> bool {
+        self.lets_user_approve
     }
 
     pub fn pins(&self) -> Option<&Arc<Pins>> {

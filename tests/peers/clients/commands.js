@@ -3,7 +3,7 @@ import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 
 export const info = { name: "peer", version: "1.0.0" };
-export const capabilities = { sampling: {}, elicitation: { form: {} } };
+export const capabilities = { sampling: {}, elicitation: { form: {}, url: {} } };
 
 export const sample = ({ params }) => ({
   role: "assistant",
@@ -22,6 +22,22 @@ const LISTS = {
 
 export class Commands {
   update = Promise.withResolvers();
+
+  answer = fillForm();
+  elicitations = [];
+
+  elicit = ({ params }) => {
+    this.elicitations.push(params);
+    return params.mode === "url" ? { action: this.answer.action } : this.answer;
+  };
+
+  answer_with({ result }) {
+    this.answer = result;
+  }
+
+  elicited() {
+    return this.elicitations;
+  }
 
   onUpdate = ({ params }) => this.update.resolve(params.uri);
 

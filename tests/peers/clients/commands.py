@@ -21,10 +21,6 @@ async def sample(_: object, params: types.CreateMessageRequestParams) -> types.C
     return types.CreateMessageResult(role="assistant", model="synthetic", content=content)
 
 
-async def fill_form(_: object, __: object) -> types.ElicitResult:
-    return types.ElicitResult(action="accept", content={"name": "synthetic"})
-
-
 class Commands:
     """A subclass's `connect` sets `http` and `client`, and leaves what must be closed on `stack`."""
 
@@ -34,6 +30,20 @@ class Commands:
     def __init__(self, stack: AsyncExitStack) -> None:
         self.stack = stack
         self.updates: asyncio.Queue[str] = asyncio.Queue()
+        self.answer: Json = {"action": "accept", "content": {"name": "synthetic"}}
+        self.elicitations: list[Json] = []
+
+    async def elicit(self, _: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+        self.elicitations.append(wire(params))
+        if params.mode == "url":
+            return types.ElicitResult(action=self.answer["action"])
+        return types.ElicitResult(**self.answer)
+
+    async def answer_with(self, result: Json) -> None:
+        self.answer = result
+
+    async def elicited(self) -> list[Json]:
+        return self.elicitations
 
     async def on_message(self, message: object) -> None:
         notification = getattr(message, "root", message)

@@ -3,7 +3,7 @@
 import asyncio
 
 import httpx
-from commands import Commands, Json, fill_form, sample, serve, wire
+from commands import Commands, Json, sample, serve, wire
 from mcp import ClientSession, types
 from mcp.client.streamable_http import streamable_http_client
 
@@ -14,7 +14,7 @@ class Connection(Commands):
         self.http = await enter(httpx.AsyncClient(timeout=60, trust_env=False))
         await self.use_token(token)
         read, write, _ = await enter(streamable_http_client(url, http_client=self.http))
-        callbacks = {"sampling_callback": sample, "elicitation_callback": fill_form}
+        callbacks = {"sampling_callback": sample, "elicitation_callback": self.elicit}
         self.client = await enter(ClientSession(read, write, message_handler=self.on_message, **callbacks))
         return (await self.client.initialize()).protocolVersion
 

@@ -3,7 +3,7 @@
 import asyncio
 
 import httpx2
-from commands import Commands, fill_form, sample, serve
+from commands import Commands, sample, serve
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
@@ -17,7 +17,7 @@ class Connection(Commands):
         self.http = await enter(httpx2.AsyncClient(timeout=60, trust_env=False))
         await self.use_token(token)
         transport = streamable_http_client(url, http_client=self.http)
-        callbacks = {"sampling_callback": sample, "elicitation_callback": fill_form}
+        callbacks = {"sampling_callback": sample, "elicitation_callback": self.elicit}
         self.client = await enter(
             Client(transport, mode="auto", message_handler=self.on_message, **callbacks)
         )

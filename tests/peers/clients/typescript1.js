@@ -3,7 +3,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import * as types from "@modelcontextprotocol/sdk/types.js";
 
-import { Commands, capabilities, fillForm, info, sample, serve } from "./commands.js";
+import { Commands, capabilities, info, sample, serve } from "./commands.js";
 
 class Connection extends Commands {
   async connect({ url, token, roots, follows_tools }) {
@@ -14,7 +14,7 @@ class Connection extends Commands {
     });
     if (roots) this.client.setRequestHandler(types.ListRootsRequestSchema, () => ({ roots }));
     this.client.setRequestHandler(types.CreateMessageRequestSchema, sample);
-    this.client.setRequestHandler(types.ElicitRequestSchema, fillForm);
+    this.client.setRequestHandler(types.ElicitRequestSchema, this.elicit);
     this.client.setNotificationHandler(types.ResourceUpdatedNotificationSchema, this.onUpdate);
     this.transport = new StreamableHTTPClientTransport(new URL(url), { fetch: this.fetch });
     await this.client.connect(this.transport);

@@ -13,7 +13,7 @@ class Connection extends Commands {
     const listChanged = follows_tools && this.listChanged;
     this.client = new Client(info, { capabilities, versionNegotiation, listChanged, extensions: [this.tasks] });
     this.client.setRequestHandler("sampling/createMessage", sample);
-    this.client.setRequestHandler("elicitation/create", fillForm);
+    this.client.setRequestHandler("elicitation/create", this.elicit);
     this.client.setNotificationHandler("notifications/resources/updated", this.onUpdate);
     this.transport = new StreamableHTTPClientTransport(new URL(url), { fetch: this.fetch });
     await this.client.connect(this.transport);

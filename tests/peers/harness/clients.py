@@ -8,11 +8,13 @@ It holds one connection. Values are what the SDK returned, spelled as on the wir
     list(kind)            the entries of all pages   read(uri), prompt(name, arguments)
     subscribe(uri)        next_update(): URI or null complete(prompt, argument, value)
     start_task(tool, arguments) the task's id        finish_task(id), cancel_task(id), list_tasks()
+    answer_with(result)   sets the answer to forms   elicited(): the params of each elicitation
 
 Only typescript1 takes `roots` in connect, and has change_roots(). Both TypeScript programs take
 `follows_tools` in connect, and have is_listening() and followed_tools().
 
 The programs answer sampling with "sampled: " and the prompt, and accept each form with {"name": "synthetic"}.
+They answer an elicitation by URL with the same action, and open nothing.
 """
 
 import json

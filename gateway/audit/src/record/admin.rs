@@ -14,6 +14,8 @@ members! {
         pub server: Option<Text>,
         pub target: Option<Text>,
         pub vote: Option<Text>,
+        /// This is `client` for a vote that came from a form in the user's client.
+        pub via: Option<Text>,
         /// The budget that is reset.
         pub rule: Option<Text>,
         pub key: Option<Vec<Text>>,

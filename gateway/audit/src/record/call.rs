@@ -153,6 +153,8 @@ members! {
         pub reason: Text,
         pub time: Text,
         pub user: Text,
+        /// This is `client` for a vote that came from a form in the user's client.
+        pub via: Option<Text>,
     }
 }
 

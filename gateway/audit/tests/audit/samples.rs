@@ -211,6 +211,7 @@ impl Samples<'_> {
             reason: self.text(),
             time: self.text(),
             user: self.text(),
+            via: self.optional_text(),
         }
     }
 
@@ -221,6 +222,7 @@ impl Samples<'_> {
             server: self.optional_text(),
             target: self.optional_text(),
             vote: self.optional_text(),
+            via: self.optional_text(),
             rule: self.optional_text(),
             key: self.optional_list(Self::text),
             party: self.optional(Self::party),

@@ -38,15 +38,16 @@ pub(super) fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
 /// Warns where a call needs its own user's approval, and that user may be unknown to the console.
 fn users_who_cannot_approve(config: &Config) -> Vec<Finding> {
     let mut warnings = Vec::new();
-    let Some(console) = &config.console else {
+    let Some(approvers_issuer) = config.approvers_issuer() else {
         return warnings;
     };
     for server in &config.servers {
         let mut issuers = server.endpoint.issuers.iter();
-        let Some(issuer) = issuers.find(|issuer| **issuer != console.issuer) else {
+        let Some(issuer) = issuers.find(|issuer| **issuer != approvers_issuer) else {
             continue;
         };
-        for approval in server.policy().approvals().filter(|rule| rule.only_self) {
+        let approvals = server.policy().approvals();
+        for approval in approvals.filter(|rule| rule.only_self && !rule.in_client) {
             let message = format!(
                 "the rule `{}` of `{}` needs the user's own approval, but users of {issuer} cannot sign in to the console",
                 approval.rule,

@@ -157,6 +157,7 @@ impl Operator {
             same: self.claims.in_common_with(&request.claims),
             has_callers_client: self.client.is_some()
                 && (self.client == request.client || self.client == request.agent),
+            in_client: false,
         }
     }
 
@@ -165,11 +166,7 @@ impl Operator {
         let Some(policy) = self.services.policy_of(&request.server) else {
             return Vec::new();
         };
-        policy
-            .approvals()
-            .filter(|rule| request.rules.contains(&rule.rule))
-            .cloned()
-            .collect()
+        request.rules_in(&policy)
     }
 
     pub(super) async fn arguments(

@@ -83,7 +83,7 @@ impl Operator {
                 "This call is made for you, so someone else must decide on it.",
             ));
         }
-        if request.votes.iter().any(|vote| vote.by.user == self.user) {
+        if request.has_vote_of(&person) {
             return Err(ConsoleError::conflict(
                 "You have approved this; it waits for someone else.",
             ));

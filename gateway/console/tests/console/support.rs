@@ -229,6 +229,7 @@ impl TestEnv {
             claims: Default::default(),
             rules: vec!["large".into()],
             votes: Vec::new(),
+            elicitation: None,
             call_id: "call-1".into(),
             created: "2026-01-01T00:00:00Z".into(),
             expires: store::after(HOUR),

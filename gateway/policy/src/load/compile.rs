@@ -63,7 +63,12 @@ impl Policy {
         let mut loader = loader.files(sources)?;
         let (rules, indexes) = indexed(take(&mut loader.rules))?;
         let (entries, entry_indexes) = indexed(take(&mut loader.entries))?;
+        let lets_user_approve = rules
+            .iter()
+            .filter_map(Rule::approval)
+            .any(|approval| approval.only_self || approval.allow_self);
         let policy = Self {
+            lets_user_approve,
             rules,
             indexes,
             entries,

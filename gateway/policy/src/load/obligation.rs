@@ -24,6 +24,7 @@ keys! {
         count: Count = "1", "How many different people must approve.";
         allow_self: Flag, "Lets the call's own user approve it.";
         self: Flag, "Only the user that the call is made for may approve it.";
+        in_client: Flag, "Beside `self`: asks in a form of the user's client, and so trusts that program.";
     }
     pub(super) BUDGET_KEYS {
         name (required): Text, "Entries of one name share a total.";
@@ -66,10 +67,17 @@ pub(super) fn approval(rule: &str, fields: &Fields<'_, '_>) -> Result<Approval, 
         same: approvers.read("same", one_claim)?,
         count: approvers.value("count")?,
         only_self: approvers.flag("self")?,
+        in_client: approvers.flag("in_client")?,
         allow_self: approvers.flag("allow_self")?,
         expires: fields.value("expires")?,
         wait: fields.optional("wait")?.unwrap_or_default(),
     };
+    if approval.in_client && !approval.only_self {
+        return Err(approvers
+            .need("in_client")?
+            .problem("a client can ask only its own user")
+            .hint("write `approvers: { self: true, in_client: true }`"));
+    }
     if approval.only_self {
         let about_others = ["roles", "users", "same", "count", "allow_self"];
         if let Some(key) = about_others.iter().find_map(|key| approvers.key(key)) {

@@ -244,6 +244,7 @@ fn self_stands_alone_and_same_names_one_claim() {
         ("self: true, roles: r", "nobody else approves"),
         ("self: true, count: 2", "nobody else approves"),
         ("self: true, same: claims.team", "nobody else approves"),
+        ("roles: r, in_client: true", "only its own user"),
         ("self: false", "too few people"),
         ("same: claims.team", "too few people"),
         ("roles: r, same: team", "one claim"),

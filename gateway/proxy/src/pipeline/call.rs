@@ -1,6 +1,7 @@
 //! A request that has been authenticated and parsed.
 
-use crate::deadline::Deadline;
+use std::sync::Arc;
+
 use http::request::Parts;
 use jiff::Timestamp;
 use mcp_pep_auth::caller::Owner;
@@ -8,8 +9,10 @@ use mcp_pep_policy::{Context, History};
 use mcp_pep_wire::Method;
 use mcp_pep_wire::Subject;
 
+use super::elicitation::CallStream;
 use crate::backend::{Backend, BackendCaller};
 use crate::clearance::{Allowed, StreamGrant};
+use crate::deadline::Deadline;
 use crate::message::ParsedMessage;
 use crate::runtime::RequestContext;
 
@@ -24,6 +27,8 @@ pub(super) struct Call<'a> {
     /// The time at which the whole request had come.
     pub(super) now: Timestamp,
     pub(super) deadline: Deadline,
+    /// A call has this only under a policy that lets users approve their own calls.
+    pub(super) stream: Option<Arc<CallStream>>,
 }
 
 impl<'a> Call<'a> {
@@ -43,6 +48,7 @@ impl<'a> Call<'a> {
             stateless,
             now: Timestamp::now(),
             deadline,
+            stream: head.extensions.get().cloned(),
         }
     }
 

@@ -8,6 +8,7 @@ use mcp_pep_wire::json::{Splices, Value, quoted};
 use mcp_pep_wire::{Message, Subject, mirror};
 
 use super::Call;
+use super::elicitation::Answer;
 use crate::backend::ACCEPTED_TYPES;
 use crate::clearance::OutboundHead;
 use crate::ids::Session;
@@ -21,6 +22,16 @@ pub(super) struct Draft {
     /// The caller's `Last-Event-ID`, which never passes as it is.
     pub(super) last_event_id: Option<HeaderValue>,
     pub(super) session: Option<Box<Session>>,
+    /// The answer to the gateway's own `input_required`, which the server is not sent.
+    pub(super) own_answer: Option<Box<Answer>>,
+}
+
+impl Draft {
+    /// The session's id as the client has it, or an empty text.
+    pub(super) fn session_text(&self) -> &str {
+        let sealed = self.session.as_ref().map(|session| session.sealed.to_str());
+        sealed.and_then(Result::ok).unwrap_or_default()
+    }
 }
 
 /// Filters the caller's headers, and opens its session and task ids. Another caller's do not open.
@@ -56,6 +67,7 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
         splices: Splices::default(),
         last_event_id,
         session,
+        own_answer: None,
     };
     if let Some(message) = call.message {
         for sealed in &message.task_ids {

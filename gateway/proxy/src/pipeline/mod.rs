@@ -9,6 +9,7 @@ mod body;
 mod call;
 mod decide;
 mod draft;
+mod elicitation;
 mod history;
 mod obligations;
 mod parse;
@@ -43,6 +44,16 @@ enum Processed {
 
 /// Serves one request to an endpoint.
 pub async fn serve<B: RequestBody>(
+    context: RequestContext,
+    request: http::Request<B>,
+) -> Response<Body> {
+    if context.policy().lets_user_approve() {
+        return Box::pin(elicitation::serve_with_stream(context, request)).await;
+    }
+    serve_call(context, request).await
+}
+
+async fn serve_call<B: RequestBody>(
     context: RequestContext,
     request: http::Request<B>,
 ) -> Response<Body> {
@@ -124,7 +135,8 @@ async fn process<B: RequestBody>(
         deadline: *deadline,
         ..call
     };
-    if allowed.is_empty_completion() || !withhold::apply(&call, &mut draft)? {
+    let is_own_reply = elicitation::receive(&call, &mut draft).await?;
+    if is_own_reply || allowed.is_empty_completion() || !withhold::apply(&call, &mut draft)? {
         let response = Box::pin(send::answer_locally(allowed, *deadline, recorder)).await?;
         return Ok(Processed::Answered(response));
     }

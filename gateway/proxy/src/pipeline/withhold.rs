@@ -19,7 +19,9 @@ pub(super) fn apply(call: &Call<'_>, draft: &mut Draft) -> Result<bool, Denial> 
     if withheld.is_empty() {
         return Ok(true);
     }
-    refuse_answers(message, withheld)?;
+    if draft.own_answer.is_none() {
+        refuse_answers(message, withheld)?;
+    }
     for capabilities in offered_capabilities(message) {
         let is_kept = |key: &str| {
             !withheld

@@ -97,6 +97,8 @@ pub(crate) struct PendingApproval {
     pub(crate) approvers: String,
     /// When the request expires, in RFC 3339.
     pub(crate) expires: String,
+    /// The members of an `input_required` result, which the client gets in place of the error.
+    pub(crate) input_required: Option<String>,
 }
 
 impl PendingApproval {

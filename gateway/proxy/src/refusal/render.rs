@@ -56,6 +56,13 @@ impl Refusal {
     }
 
     pub(crate) fn to_message(&self, request: &RequestInfo) -> String {
+        if let Self::ApprovalPending(pending) = self
+            && let Some(members) = &pending.input_required
+        {
+            let mut result = ObjectWriter::default();
+            result.text("resultType", "input_required").extend(members);
+            return request.envelope("result", result);
+        }
         // Most clients show a refusal's text and nothing of its data.
         let message = format!("{} (Call id: {})", self.message(), request.call_id);
         let mut out = ObjectWriter::default();

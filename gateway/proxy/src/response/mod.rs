@@ -14,7 +14,7 @@ mod plan;
 
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
-use mcp_pep_common::net::{Body, is_event_stream};
+use mcp_pep_common::net::{Body, ChunkStream, is_event_stream};
 use mcp_pep_wire::Method;
 use mcp_pep_wire::lines::Lines;
 use mcp_pep_wire::sse::Splitter;
@@ -35,6 +35,20 @@ pub(crate) use list_changes::ListWatch;
 pub(crate) use plan::{ResponseObligations, ResponsePlan};
 
 static PROXY_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
+
+/// The response for an event stream that the gateway itself begins.
+pub(crate) fn event_stream(events: impl ChunkStream + 'static) -> Response<Body> {
+    let mut response = Response::new(Body::streaming(events));
+    for (name, value) in [
+        (CONTENT_TYPE, "text/event-stream"),
+        (CACHE_CONTROL, "no-store, no-transform"),
+        (PROXY_BUFFERING.clone(), "no"),
+    ] {
+        let value = HeaderValue::from_static(value);
+        response.headers_mut().insert(name, value);
+    }
+    response
+}
 
 /// A call that has been sent, until the last byte of its response.
 pub(crate) struct Relay {
@@ -102,16 +116,7 @@ impl Relay {
         self.account_memory(0).ok();
         let first_event = self.list_watch().map(|(watch, _)| watch.own_first_event());
         let events = Events::new(self, Source::Gateway { first_event });
-        let mut response = Response::new(Body::streaming(events));
-        for (name, value) in [
-            (CONTENT_TYPE, "text/event-stream"),
-            (CACHE_CONTROL, "no-store, no-transform"),
-            (PROXY_BUFFERING.clone(), "no"),
-        ] {
-            let value = HeaderValue::from_static(value);
-            response.headers_mut().insert(name, value);
-        }
-        response
+        event_stream(events)
     }
 
     /// Whether this is a subscription or a GET stream, which has no deadline.

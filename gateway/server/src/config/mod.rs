@@ -252,6 +252,11 @@ impl Config {
         self.public_url_at(self.startup.listen)
     }
 
+    /// The issuer whose users the console signs in, if there is a console.
+    pub fn approvers_issuer(&self) -> Option<&str> {
+        Some(&self.console.as_ref()?.issuer)
+    }
+
     pub fn storage(&self) -> &Storage {
         &self.startup.storage
     }

@@ -135,10 +135,7 @@ fn common_settings(
         known_sets: config.known_sets.clone(),
         shadow_known_sets: shadow_known_sets(&config.servers),
         limits: file_budget.applied_to(config.limits),
-        approvers_issuer: config
-            .console
-            .as_ref()
-            .map(|console| console.issuer.clone()),
+        approvers_issuer: config.approvers_issuer().map(str::to_owned),
         approvals_url: format!("{public_url}{}/approvals", mcp_pep_console::PATH),
         webhook: config
             .webhook

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mcp_pep_audit::record::{ActionRecord, Text, VoteSummary};
 use mcp_pep_auth::keys::Keys;
-use mcp_pep_policy::{Approval, Caller};
+use mcp_pep_policy::{Approval, Caller, Policy};
 use serde::{Deserialize, Serialize};
 
 use super::{Request, State};
@@ -68,6 +68,16 @@ pub struct Approver {
     /// Whether the person's token was issued to the client or agent that made the call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_callers_client: bool,
+    /// Whether the person answers in a form of the client that made the call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_client: bool,
+}
+
+impl Approver {
+    /// How the trail says that a vote came from a form.
+    pub fn via(&self) -> Option<Text> {
+        self.in_client.then(|| "client".into())
+    }
 }
 
 /// One person's approval or rejection of a request.
@@ -88,11 +98,38 @@ impl Vote {
             reason: Text::from(&self.reason),
             time: Text::from(&self.time),
             user: Text::from(&self.by.user),
+            via: self.by.via(),
         }
     }
 }
 
 impl Request {
+    /// The request's rules as they stand in `policy`. A reload may have taken some away.
+    pub fn rules_in(&self, policy: &Policy) -> Vec<Arc<Approval>> {
+        policy
+            .approvals()
+            .filter(|rule| self.rules.contains(&rule.rule))
+            .cloned()
+            .collect()
+    }
+
+    /// The call's own user, as they would answer a form in their client.
+    pub fn user_in_client(&self) -> Approver {
+        Approver {
+            issuer: self.issuer.clone(),
+            user: self.user.clone(),
+            in_client: true,
+            ..Approver::default()
+        }
+    }
+
+    /// Whether this person has voted, and in the same way: in the console, or in their client.
+    pub fn has_vote_of(&self, person: &Approver) -> bool {
+        self.votes
+            .iter()
+            .any(|vote| vote.by.user == person.user && vote.by.in_client == person.in_client)
+    }
+
     /// Whether the call is made for this person.
     pub fn is_for(&self, person: &Approver) -> bool {
         person.user == self.user && person.issuer == self.issuer
@@ -112,6 +149,9 @@ impl Request {
 
     /// Whether this person's vote counts under `rule`. `issuer` is the approvers' issuer today.
     pub fn accepts(&self, rule: &Approval, person: &Approver, issuer: &str) -> bool {
+        if person.in_client {
+            return rule.in_client && self.is_for(person);
+        }
         if person.issuer != issuer || !self.names(rule, person) {
             return false;
         }

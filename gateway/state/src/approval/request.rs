@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use mcp_pep_audit::record::{ApprovalSummary, Text};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::{Keys, SealKind};
-use mcp_pep_common::encoding::sha256_array;
+use mcp_pep_common::encoding::{hex, sha256_array};
 use mcp_pep_common::text::truncated;
 use serde::{Deserialize, Serialize};
 
-use super::{SharedClaims, Vote};
+use super::{Elicitation, SharedClaims, Vote};
 use crate::error::StoreError;
 use crate::history::StoredLabel;
 use crate::store::{Action, Mode, NOT_UTF8, Step, Store};
@@ -45,6 +45,9 @@ pub struct Request {
     pub claims: SharedClaims,
     pub rules: Vec<String>,
     pub votes: Vec<Vote>,
+    /// The one copy of the call that is asking its user, or that has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elicitation: Option<Elicitation>,
     /// The call that made the request.
     pub call_id: String,
     pub created: String,
@@ -93,6 +96,29 @@ impl StoredRequest {
         Ok(current.filter(|stored| stored.request.id == id))
     }
 
+    /// Changes which copy of the call is asking its user. Returns false if the request has changed.
+    pub async fn set_elicitation(
+        &self,
+        store: &Store,
+        elicitation: Option<Elicitation>,
+    ) -> Result<bool, StoreError> {
+        let request = Request {
+            elicitation,
+            ..self.request.clone()
+        };
+        let steps = request.replace_steps(Some(self));
+        Ok(store.apply(steps, Mode::Commit).await?.is_ok())
+    }
+
+    /// Reads the pending requests of one caller at one server.
+    pub async fn pending_of(store: &Store, owner: &Owner) -> Result<Vec<Self>, StoreError> {
+        let mut requests = Vec::new();
+        for fingerprint in store.list(&Request::queue_of(owner)).await?.keys() {
+            requests.extend(Self::for_call(store, fingerprint).await?);
+        }
+        Ok(requests)
+    }
+
     /// Reads every request that has not expired, and leaves out the damaged ones.
     pub async fn all(store: &Store) -> Result<Vec<Request>, StoreError> {
         let mut requests = Vec::new();
@@ -118,11 +144,16 @@ fn parse(key: &str, text: &str) -> Option<Request> {
 }
 
 /// The call's fingerprint, which is the first part of a request's id.
-fn fingerprint(id: &str) -> &str {
+pub(super) fn fingerprint(id: &str) -> &str {
     id.split('-').next().unwrap_or_default()
 }
 
 impl Request {
+    /// The space that counts one caller's pending requests at one server.
+    pub fn queue_of(owner: &Owner) -> String {
+        format!("pending:{}", hex(owner.0))
+    }
+
     fn text(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }

@@ -26,6 +26,7 @@ fn pending(id: &str) -> Request {
         claims: SharedClaims::default(),
         rules: vec!["large".to_owned()],
         votes: Vec::new(),
+        elicitation: None,
         call_id: "call".to_owned(),
         created: "2026-07-03T23:30:59Z".to_owned(),
         expires: NEVER,

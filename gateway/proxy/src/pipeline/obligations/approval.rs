@@ -6,7 +6,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mcp_pep_audit::record::ApprovalSummary;
 use mcp_pep_audit::writer::TrailUnavailable;
-use mcp_pep_common::encoding::hex;
 use mcp_pep_common::id::unique_id;
 use mcp_pep_common::text::truncated;
 use mcp_pep_policy::{Context, Denial, History, Obligations};
@@ -29,30 +28,25 @@ const RETRY_WHEN_QUEUE_IS_FULL: Duration = Duration::from_secs(60);
 
 impl<'a> Fulfilment<'a> {
     /// Uses up the approval and charges the budgets, or refuses. Returns who approved.
+    /// `waited_for` is the request about which this call has asked its user.
     pub(super) async fn obtain_approval(
         &mut self,
         fingerprint: &str,
         arguments: &str,
+        mut waited_for: Option<Request>,
     ) -> Result<ApprovalSummary, Refusal> {
         let context = self.call.context;
         let rules = &self.obligations.approvals;
-        let approvers = self.approvers_issuer();
-        let claims = self.shared_claims();
         let wait = rules.iter().map(|rule| rule.wait).max().unwrap_or_default();
         // A call that is approved at the last moment still needs time to run.
         let give_up_at = context.started + wait.min(self.call.deadline.timeout() / 2);
-        let mut waited_for: Option<Request> = None;
         loop {
             let stored = StoredRequest::for_call(context.store(), fingerprint).await?;
             let pending = match (stored.as_ref().map(|stored| &stored.request), &waited_for) {
                 (Some(request), _) if request.state == State::Rejected => {
                     return Err(self.refusal_for(request));
                 }
-                (Some(request), _)
-                    if request.state != State::Used
-                        && request.claims == claims
-                        && request.satisfies(rules, approvers) =>
-                {
+                (Some(request), _) if self.is_approved_for_this_call(request) => {
                     if self.use_approval(request, stored.as_ref()).await? {
                         return Ok(request.summary());
                     }
@@ -72,16 +66,37 @@ impl<'a> Fulfilment<'a> {
             if Instant::now() >= give_up_at {
                 return Err(self.refusal_for(&pending));
             }
-            tokio::time::sleep_until(give_up_at.min(Instant::now() + POLL_INTERVAL)).await;
-            let recalled = history::read_live(self.call).await?;
-            let history = recalled
-                .as_ref()
-                .map_or(History::not_read(), |recalled| &recalled.history);
-            if !self.is_decision_current(history) {
+            if !self.wait_a_moment(give_up_at).await? {
                 return Err(self.refusal_for(&pending));
             }
             waited_for = Some(pending);
         }
+    }
+
+    /// Waits until the request is due to be read again. Returns whether the call may go on waiting.
+    pub(super) async fn wait_a_moment(&self, give_up_at: Instant) -> Result<bool, Refusal> {
+        tokio::time::sleep_until(give_up_at.min(Instant::now() + POLL_INTERVAL)).await;
+        let recalled = history::read_live(self.call).await?;
+        let history = recalled
+            .as_ref()
+            .map_or(History::not_read(), |recalled| &recalled.history);
+        if let (Some(pins), Some(target)) = (&self.call.backend().pins, self.message.target()) {
+            pins.check_target(target)?;
+        }
+        Ok(self.is_decision_current(history))
+    }
+
+    /// Whether the request has an unused approval that meets the rules and claims that hold now.
+    pub(super) fn is_approved_for_this_call(&self, request: &Request) -> bool {
+        matches!(request.state, State::Pending | State::Approved)
+            && request.claims == self.shared_claims()
+            && request.satisfies(&self.obligations.approvals, self.approvers_issuer())
+    }
+
+    /// The first `message` among the rules.
+    pub(super) fn note(&self) -> Option<&'a str> {
+        let mut rules = self.obligations.approvals.iter();
+        rules.find_map(|rule| rule.message.as_deref())
     }
 
     /// The issuer whose users the console signs in.
@@ -171,7 +186,7 @@ impl<'a> Fulfilment<'a> {
     }
 
     /// Stores a new request, and announces it. Returns `None` if another copy of the call asked first.
-    async fn ask(
+    pub(super) async fn ask(
         &mut self,
         fingerprint: &str,
         arguments: &str,
@@ -222,7 +237,7 @@ impl<'a> Fulfilment<'a> {
         }
     }
 
-    fn new_request(
+    pub(super) fn new_request(
         &self,
         fingerprint: &str,
         arguments: &str,
@@ -255,6 +270,7 @@ impl<'a> Fulfilment<'a> {
                 .map(|approval| approval.rule.clone())
                 .collect(),
             votes: Vec::new(),
+            elicitation: None,
             call_id: self.call.context.call_id.to_string(),
             created: format!("{:.0}", self.call.now),
             expires: store::after(lifetime),
@@ -264,11 +280,11 @@ impl<'a> Fulfilment<'a> {
                 .background
                 .map(|background| background.labels.clone())
                 .unwrap_or_default(),
-            queue: format!("pending:{}", hex(self.call.owner().0)),
+            queue: Request::queue_of(self.call.owner()),
         }
     }
 
-    fn refusal_for(&mut self, request: &Request) -> Refusal {
+    pub(super) fn refusal_for(&mut self, request: &Request) -> Refusal {
         self.note_approval(request.summary());
         let id = request.id.clone();
         let rule = request.rules.first().cloned().unwrap_or_default();
@@ -280,13 +296,10 @@ impl<'a> Fulfilment<'a> {
             },
             None => Refusal::ApprovalPending(Box::new(PendingApproval {
                 url: self.call.context.endpoint.common.approval_url(&id),
-                note: self
-                    .obligations
-                    .approvals
-                    .iter()
-                    .find_map(|approval| approval.message.clone()),
+                note: self.note().map(str::to_owned),
                 approvers: request.waits_for(&self.obligations.approvals, self.approvers_issuer()),
                 expires: request.expiry(),
+                input_required: None,
                 id,
                 rule,
             })),

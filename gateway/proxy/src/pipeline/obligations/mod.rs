@@ -1,6 +1,7 @@
 //! What a decision still requires before its call is sent: handles, budgets and approvals.
 
 mod approval;
+mod ask_user;
 mod budgets;
 mod handles;
 mod reservations;
@@ -10,7 +11,6 @@ pub(super) use reservations::Reservations;
 
 use mcp_pep_policy::Obligations;
 use mcp_pep_wire::Method;
-use mcp_pep_wire::json::Splices;
 
 use super::Call;
 use super::draft::Draft;
@@ -64,14 +64,14 @@ pub(super) async fn fulfil(
     };
     let for_response = call
         .deadline
-        .before_send_boxed(fulfilment.run(&mut draft.splices))
+        .before_send_boxed(fulfilment.run(draft))
         .await??;
     Ok(Some(Box::new(for_response)))
 }
 
 impl Fulfilment<'_> {
     /// What only checks comes first, so that a call that it refuses has spent nothing.
-    async fn run(mut self, splices: &mut Splices) -> Result<ResponseObligations, Refusal> {
+    async fn run(mut self, draft: &mut Draft) -> Result<ResponseObligations, Refusal> {
         let context = self.call.context;
         if self.message.method == Method::ListTasks {
             context
@@ -81,7 +81,7 @@ impl Fulfilment<'_> {
                 .await?;
         }
         self.check_handles().await?;
-        let round = self.approve_and_charge(splices).await?;
+        let round = self.approve_and_charge(draft).await?;
         Ok(ResponseObligations {
             round,
             handles: self.obligations.handles_issued.clone(),

@@ -8,6 +8,7 @@ use mcp_pep_wire::{Message, Method, Subject};
 
 use super::Fulfilment;
 use crate::pipeline::Call;
+use crate::pipeline::draft::Draft;
 use crate::pipeline::history::Background;
 use crate::refusal::Refusal;
 
@@ -33,21 +34,23 @@ impl Fulfilment<'_> {
     /// Returns the round, if the call's rounds must be tied together, or it continues such a call.
     pub(super) async fn approve_and_charge(
         &mut self,
-        splices: &mut Splices,
+        draft: &mut Draft,
     ) -> Result<Option<Round>, Refusal> {
         let is_guarded = !self.obligations.approvals.is_empty()
             || !self.obligations.charges.is_empty()
             || are_tied_by_results(self.call, self.background);
-        match self.message.request_state {
+        // For the server, the round that answers the gateway's own question is the first.
+        let state = self.message.request_state;
+        match state.filter(|_| draft.own_answer.is_none()) {
             Some(state) if is_guarded || has_ticket(self.message) => {
-                self.later_round(state, splices).await.map(Some)
+                self.later_round(state, &mut draft.splices).await.map(Some)
             }
-            None if is_guarded => self.first_round().await.map(Some),
+            None if is_guarded => self.first_round(draft).await.map(Some),
             _ => Ok(None),
         }
     }
 
-    async fn first_round(&mut self) -> Result<Round, Refusal> {
+    async fn first_round(&mut self, draft: &Draft) -> Result<Round, Refusal> {
         let Obligations {
             approvals, charges, ..
         } = self.obligations;
@@ -63,7 +66,10 @@ impl Fulfilment<'_> {
         let store = self.call.context.store();
         let mut round = Round::first(store, self.fingerprint(&arguments), rules, budgets);
         if !approvals.is_empty() {
-            let approval = self.obtain_approval(&round.fingerprint, &arguments).await?;
+            let asked = self.ask_user(&round.fingerprint, &arguments, draft).await?;
+            let approval = self
+                .obtain_approval(&round.fingerprint, &arguments, asked)
+                .await?;
             round.approval = Some(approval.to_json());
             self.note_approval(approval);
         } else if !charges.is_empty() {
@@ -132,7 +138,7 @@ impl Fulfilment<'_> {
     }
 }
 
-fn invalid_ticket() -> Denial {
+pub(super) fn invalid_ticket() -> Denial {
     let expected = "the one that the server just returned for this very call, used once; leave it out to start again";
     Denial::InvalidArgument {
         rule: None,
