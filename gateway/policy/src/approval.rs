@@ -56,6 +56,16 @@ impl Approval {
         }
     }
 
+    /// Who must approve, and whether the rule trusts the user's client, for an operator to read.
+    pub(crate) fn approvers_and_means(&self) -> String {
+        let approvers = self.approvers();
+        if self.in_client {
+            format!("{approvers}, who may answer in their client")
+        } else {
+            approvers
+        }
+    }
+
     /// Who must approve, in words that complete "approval by".
     pub fn approvers(&self) -> String {
         if self.only_self {

@@ -101,7 +101,7 @@ fn a_block_at_every_issuer_has_a_null_issuer() {
 #[test]
 fn a_decision_with_every_member() {
     let value = r#"{"name":"x","clear":"x","masked":"x","pseudonym":"x"}"#;
-    let vote = r#"{"approves":true,"issuer":"x","reason":"x","time":"x","user":"x"}"#;
+    let vote = r#"{"approves":true,"issuer":"x","reason":"x","time":"x","user":"x","via":"x"}"#;
     let expected = [
         r#"{"v":1,"seq":2,"time":"TIME","type":"decision","call_id":"x","server":"x","policy":"x""#,
         r#""address":"x","origin":"x","issuer":"x","user":"x","client":"x","agent":"x""#,
@@ -185,6 +185,6 @@ fn summaries_and_acts_keep_their_members() {
     );
     assert_eq!(
         members_of("act_begun").join(" "),
-        "approval_id asked_in server target vote rule key party act result detail act_id issuer user why"
+        "approval_id asked_in server target vote via rule key party act result detail act_id issuer user why"
     );
 }
