@@ -29,10 +29,11 @@ def held(word, **approvers):
 def gateway(start_gateway, upstreams):
     policy = {"rules": [ALLOW_ALL, held("form", in_client=True), held("link")]}
     servers = {name: open_server(url) | {"policy": policy} for name, url in upstreams.items()}
+    servers["stdio"] = {"command": [*map(str, SERVERS["python1"]), "--stdio"], "policy": policy}
     return start_gateway({"servers": servers})
 
 
-@pytest.fixture(params=SERVERS)
+@pytest.fixture(params=[*SERVERS, "stdio"])
 def user(request, client, gateway):
     """Connects the client to each server in turn, for a new user, and returns that user's name."""
     name = str(uuid.uuid4())
