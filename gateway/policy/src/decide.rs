@@ -167,7 +167,7 @@ impl<'a> Selection<'a> {
             {
                 return Err(crate::UriError::EncodedSlash.into());
             }
-            return Err(allows.denial());
+            return Err(allows.denial(|| self.correction(context, &scopes)));
         };
         if let Some((rule, cause)) = unknown_restriction {
             return Err(Denial::for_unknown(rule, cause));
@@ -178,6 +178,19 @@ impl<'a> Selection<'a> {
             timeout: allows.timeout,
             obligations,
         })
+    }
+
+    /// The message of the first allow that fails only because of an argument.
+    fn correction(&self, context: &Context<'_>, scopes: &EffectiveScopes<'_>) -> Option<Denial> {
+        self.matches
+            .iter()
+            .filter(|found| found.rule.grants() && scopes.count_missing(found.rule) == 0)
+            .find_map(|found| {
+                Some(Denial::ArgumentsNotAllowed {
+                    message: found.rule.correction(context, &found.arguments)?,
+                    rule: found.rule.name.clone(),
+                })
+            })
     }
 
     /// Adds what the rules and entries about this call will read of the caller's history.
@@ -259,9 +272,11 @@ impl<'r, 'c> Allows<'r, 'c> {
     }
 
     /// The most helpful denial for a call that no rule allows.
-    fn denial(&self) -> Denial {
+    fn denial(&self, correction: impl FnOnce() -> Option<Denial>) -> Denial {
         if let Some((rule, _)) = self.step_up.get() {
             Denial::for_scopes_of(rule)
+        } else if let Some(denial) = correction() {
+            denial
         } else if let Some((rule, cause)) = self.unknown {
             Denial::for_unknown(rule, cause)
         } else {

@@ -31,6 +31,11 @@ pub enum Denial {
         argument: String,
         expected: String,
     },
+    /// An allow fails only because of an argument, and says what would pass.
+    ArgumentsNotAllowed {
+        rule: String,
+        message: String,
+    },
     /// The target is not as it was pinned, or was never pinned.
     DefinitionChanged,
 }
@@ -55,7 +60,9 @@ impl Denial {
         let reason = match self {
             Self::Denied { .. } | Self::MissingClaim { .. } => RefusalReason::PolicyDenied,
             Self::InsufficientScope { .. } => RefusalReason::InsufficientScope,
-            Self::InvalidArgument { .. } => RefusalReason::InvalidArguments,
+            Self::InvalidArgument { .. } | Self::ArgumentsNotAllowed { .. } => {
+                RefusalReason::InvalidArguments
+            }
             Self::DefinitionChanged => RefusalReason::DefinitionChanged,
         };
         reason.name()
@@ -70,7 +77,8 @@ impl Denial {
             Self::Denied {
                 message: Some(message),
                 ..
-            } => message.into(),
+            }
+            | Self::ArgumentsNotAllowed { message, .. } => message.into(),
             Self::Denied {
                 rule: Some(rule), ..
             } => format!("The policy rule `{rule}` forbids this call; do not retry it.").into(),
@@ -120,7 +128,9 @@ impl Denial {
     pub fn rule(&self) -> Option<&str> {
         match self {
             Self::Denied { rule, .. } | Self::InvalidArgument { rule, .. } => rule.as_deref(),
-            Self::MissingClaim { rule, .. } | Self::InsufficientScope { rule, .. } => Some(rule),
+            Self::MissingClaim { rule, .. }
+            | Self::InsufficientScope { rule, .. }
+            | Self::ArgumentsNotAllowed { rule, .. } => Some(rule),
             Self::DefinitionChanged => None,
         }
     }

@@ -1,5 +1,7 @@
 //! Explanations of a decision and of a policy, for people.
 
+use mcp_pep_wire::json::quoted;
+
 use crate::condition::{Condition, Environment, Lookup, Test, Truth, display_value};
 use crate::effective_scopes::EffectiveScopes;
 use crate::pins::Section;
@@ -146,6 +148,12 @@ fn explain_condition<'a>(
         Condition::Not(part) => ("not", std::slice::from_ref(&**part), !favourable),
         Condition::Test(test) => {
             out.push(line(test.to_string(), reasons(test, env, truth)));
+            return;
+        }
+        Condition::OnlyArguments(only) => {
+            let other = only.first_other(env.arguments);
+            let because = other.map(|name| format!("the call has the argument {}", quoted(&name)));
+            out.push(line(only.to_string(), because.unwrap_or_default()));
             return;
         }
     };

@@ -153,6 +153,21 @@ impl Rule {
         Ok(())
     }
 
+    /// What this allow, which is not true, tells a caller who could meet it with other arguments.
+    pub(crate) fn correction(
+        &self,
+        context: &Context<'_>,
+        arguments: &Arguments<'_>,
+    ) -> Option<String> {
+        let message = match (&self.message, self.when.only_arguments()) {
+            (Some(message), _) => message.clone(),
+            (None, Some(only)) if only.first_other(arguments).is_some() => only.message(),
+            (None, _) => return None,
+        };
+        let could_pass = self.evaluate(context, &Arguments::Corrected).is_true;
+        could_pass.then_some(message)
+    }
+
     pub(crate) fn evaluate<'a>(
         &'a self,
         context: &'a Context<'a>,

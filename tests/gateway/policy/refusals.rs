@@ -244,3 +244,24 @@ async fn each_decision_is_one_line_with_no_token_or_argument_value() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_allows_message_is_a_tool_error_that_a_model_can_act_on() {
+    let policy =
+        "rules: [{ name: mail, effect: allow, tools: t, only_args: to, message: Send only `to`. }]";
+    let (env, gateway) = serve(policy).await;
+    let agent = env.agent(&gateway, json!({}));
+    let call = json!({ "name": "t", "arguments": { "to": "a", "bcc": "b" } });
+    let response = agent.modern("tools/call", call).fetch().await;
+    let result = &response.json()["result"];
+    assert_eq!(result["isError"], true);
+    assert!(
+        result["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .starts_with("Send only `to`.")
+    );
+    let expected =
+        json!({ "reason": "invalid_arguments", "action": "fix_arguments", "rule": "mail" });
+    assert_eq!(merged(response.refusal(), &expected), response.refusal());
+}

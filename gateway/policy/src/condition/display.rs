@@ -34,6 +34,10 @@ fn display_operator(root: Root, operator: &Operator) -> String {
             let names: Vec<_> = matchers.iter().map(|matcher| matcher.name()).collect();
             format!("finds {}", names.join(" or "))
         }
+        Operator::Glob(globs) => {
+            let patterns: Vec<_> = globs.iter().map(|glob| quoted(&glob.text)).collect();
+            format!("glob [{}]", patterns.join(", "))
+        }
         Operator::Matches(regex) => {
             let anchored = regex.as_str();
             let written = anchored
@@ -98,6 +102,7 @@ impl fmt::Display for Condition {
             Self::AnyOf(parts) => write!(out, "({})", joined(parts, " or ")),
             Self::Not(part) => write!(out, "not ({part})"),
             Self::Test(test) => test.fmt(out),
+            Self::OnlyArguments(only) => only.fmt(out),
         }
     }
 }

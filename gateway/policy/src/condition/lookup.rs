@@ -24,6 +24,8 @@ pub(crate) enum Arguments<'a> {
     Variables(Bindings<'a>),
     /// Arguments that are not chosen yet, because a list is being filtered.
     Unbound,
+    /// Any arguments with which the caller might repeat a refused call. Its history stays as it is.
+    Corrected,
     /// The arguments of an earlier call, which were not kept for its result.
     Forgotten,
 }
@@ -113,7 +115,7 @@ impl Path {
             Arguments::Json(arguments) | Arguments::Declared(arguments, _) => {
                 walk(*arguments, &self.steps, visit)
             }
-            Arguments::Unbound => visit(Lookup::Unbound),
+            Arguments::Unbound | Arguments::Corrected => visit(Lookup::Unbound),
             Arguments::Forgotten => visit(Lookup::Unreadable("kept until the result comes")),
             Arguments::Variables(None) => {
                 visit(Lookup::Unreadable("readable from the URI in only one way"))

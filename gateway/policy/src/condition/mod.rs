@@ -2,8 +2,10 @@
 
 mod display;
 mod file_path;
+mod glob;
 mod location;
 mod lookup;
+mod only_arguments;
 mod operator;
 mod path;
 mod relation;
@@ -12,10 +14,13 @@ mod result;
 mod test;
 mod truth;
 mod value;
+mod wildcard;
 
 pub(crate) use display::display_value;
-pub(crate) use location::{folder, host_pattern};
+pub(crate) use glob::Glob;
+pub(crate) use location::{HostPattern, folder};
 pub(crate) use lookup::{Arguments, Environment, Lookup};
+pub(crate) use only_arguments::OnlyArguments;
 pub(crate) use operator::{Operand, Operator, build_regex};
 pub use path::Path;
 pub(crate) use path::{CallerField, Root, WEEKDAYS};
@@ -31,6 +36,8 @@ pub(crate) enum Condition {
     AnyOf(Vec<Condition>),
     Not(Box<Condition>),
     Test(Box<Test>),
+    /// An allow's `only_args`, which is joined to its `when`.
+    OnlyArguments(OnlyArguments),
 }
 
 impl Condition {
@@ -48,6 +55,7 @@ impl Condition {
             ),
             Self::Not(part) => !part.evaluate(env, !favourable),
             Self::Test(test) => test.evaluate(env, favourable),
+            Self::OnlyArguments(only) => only.evaluate(env.arguments),
         }
     }
 
@@ -60,6 +68,7 @@ impl Condition {
             }
             Self::Not(part) => part.visit_tests(visit),
             Self::Test(test) => visit(test),
+            Self::OnlyArguments(_) => {}
         }
     }
 
@@ -68,6 +77,15 @@ impl Condition {
         let mut found = false;
         self.visit_tests(&mut |test| found |= predicate(test));
         found
+    }
+
+    /// The `only_args` of the rule whose whole condition this is.
+    pub(crate) fn only_arguments(&self) -> Option<&OnlyArguments> {
+        match self {
+            Self::AllOf(parts) => parts.iter().find_map(Self::only_arguments),
+            Self::OnlyArguments(only) => Some(only),
+            _ => None,
+        }
     }
 
     pub(crate) fn reads_result(&self) -> bool {
@@ -86,6 +104,7 @@ impl Condition {
             }
             Self::Not(part) => part.add_case_insensitive_tests(),
             Self::Test(test) => test.add_case_insensitive_copy(),
+            Self::OnlyArguments(_) => Ok(()),
         }
     }
 
@@ -94,7 +113,7 @@ impl Condition {
         match self {
             Self::AllOf(parts) => parts.iter().any(Self::binds_patient),
             Self::AnyOf(parts) => parts.iter().all(Self::binds_patient),
-            Self::Not(_) => false,
+            Self::Not(_) | Self::OnlyArguments(_) => false,
             Self::Test(test) => test.binds_patient(),
         }
     }

@@ -3,6 +3,7 @@
 use mcp_pep_wire::json::Splices;
 use regex::{Regex, RegexBuilder};
 
+use super::glob::{self, Glob};
 use super::relation::{FromCall, Mismatch, PLAIN_PATH, SAME_SPELLING, STRING, in_every_reading};
 use super::relative_path::{RelativePath, is_rooted};
 use super::value::List;
@@ -16,6 +17,8 @@ use crate::unicode::other_spellings;
 pub(crate) enum Operator {
     Exists(bool),
     Matches(Regex),
+    /// The value is a file path that matches one of these.
+    Glob(Vec<Glob>),
     Relate(Relation, Operand),
     /// One of these matches somewhere in the value.
     Finds(Vec<Matcher>),
@@ -38,7 +41,7 @@ impl Operator {
                 literal.value().each().any(is_path)
             }
             Self::Relate(_, Operand::Ref(_)) => true,
-            Self::Exists(_) | Self::Matches(_) | Self::Finds(_) | Self::Known(_) => false,
+            _ => false,
         }
     }
 
@@ -71,6 +74,10 @@ impl Operator {
                 Truth::from(regex.is_match(text))
             }
             (Self::Matches(_), _) => unknown(STRING),
+            (Self::Glob(globs), Lookup::Value(Value::Text(path))) => {
+                glob::matches_any(globs, path, test.ignore_case).map_or_else(unknown, Truth::from)
+            }
+            (Self::Glob(_), _) => unknown(glob::FILE_PATH),
             (Self::Finds(matchers), Lookup::Value(value)) => {
                 Truth::from(finds(matchers, &test.path, value))
             }

@@ -108,6 +108,14 @@ impl Path {
         }
     }
 
+    pub(crate) fn of_argument(name: &str) -> Self {
+        Self {
+            text: format!("args.{name}"),
+            root: Root::Arguments,
+            steps: vec![Step::Key(name.to_owned())],
+        }
+    }
+
     /// Reads back the text of a `caller.` or `claims.` path.
     pub(crate) fn of_token(text: &str) -> Option<Self> {
         let (root, steps) = match FIXED_PATHS.iter().find(|(name, _)| *name == text) {

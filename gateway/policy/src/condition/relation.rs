@@ -7,7 +7,7 @@ use mcp_pep_wire::Decimal;
 use mcp_pep_wire::case::{eq_ignore_case, fold};
 
 use super::file_path::TextTest;
-use super::location::{folder, host_matches, host_of, host_pattern};
+use super::location::{HostPattern, destination_of, folder};
 use super::relative_path::{Position, RelativePath};
 use super::{Lookup, Test, Value};
 use crate::unicode::composed;
@@ -326,10 +326,12 @@ fn is_on_host(test: &Test, value: &Value<'_>, hosts: &Value<'_>) -> Result<bool,
     let Value::Text(url) = value else {
         return Err(Mismatch::Value(WEB_URL));
     };
-    let host = host_of(url).ok_or(Mismatch::Value(WEB_URL))?;
+    let destination = destination_of(url).ok_or(Mismatch::Value(WEB_URL))?;
     any_text(test, hosts, &|entry| {
-        let pattern = host_pattern(entry).ok_or(Mismatch::Operand("a host"))?;
-        Ok(host_matches(&host, &pattern))
+        let pattern = HostPattern::parse(entry).ok_or(Mismatch::Operand("a host"))?;
+        pattern
+            .matches(&destination)
+            .ok_or(Mismatch::Ambiguous("a URL whose port is not 0"))
     })
 }
 

@@ -7,7 +7,7 @@ use super::matcher::{EXPRESSION_KEYS, MATCHERS, matchers, regex_problem};
 use super::operand::{REF_KEYS, constant, literal, reference};
 use crate::Path;
 use crate::condition::{
-    CallerField, Condition, Literal, Operand, Operator, Relation, Root, Test, build_regex,
+    CallerField, Condition, Glob, Literal, Operand, Operator, Relation, Root, Test, build_regex,
 };
 use crate::key_path::Step;
 use crate::keys;
@@ -43,7 +43,8 @@ keys! {
         contains: ONE, "Is a list with this element, or a string with this substring.";
         matches: Text, "Matches this regular expression as a whole.";
         under: SEVERAL, "Is an absolute path in one of these folders. Symlinks are not seen.";
-        host_in: SEVERAL, "Is an http or https URL on one of these hosts; `*.` is every subdomain.";
+        glob: List(&Text), "Is a file path that matches one of these; `*` stops at a slash, and `**` does not.";
+        host_in: SEVERAL, "Is an http or https URL on one of these hosts; `*.` is every subdomain, and `:443` one port.";
         finds: Either(&[MATCHERS, Map(&EXPRESSION_KEYS)]), "One of these detectors matches in some string within the value.";
         known: Text, "Is in this set of known values.";
         all: Map(&TEST_KEYS), "For a path with `[*]`: every element passes these operators.";
@@ -192,6 +193,9 @@ impl Loader {
         if name == "known" {
             return self.known_operator(test, operand);
         }
+        if name == "glob" {
+            return Ok(Operator::Glob(operand.each(|pattern| self.glob(pattern))?));
+        }
         if name == "matches" {
             return Ok(Operator::Matches(self.regex(operand, test.ignore_case)?));
         }
@@ -204,6 +208,20 @@ impl Loader {
             Operand::Literal(constant(test, relation, operand)?)
         };
         Ok(Operator::Relate(relation, operand))
+    }
+
+    fn glob(&mut self, node: &Node<'_>) -> Result<Glob, Problem> {
+        let text = node.text()?;
+        let glob = Glob::parse(text).map_err(|fault| node.problem(fault))?;
+        if glob.is_bare_name() {
+            self.report(false, || {
+                node.problem(format!(
+                    "`{text}` matches only in the server's working folder"
+                ))
+                .hint(format!("to match in every folder, write `**/{text}`"))
+            });
+        }
+        Ok(glob)
     }
 
     /// Compiles an expression that must match a whole string. Equal expressions share one regex.

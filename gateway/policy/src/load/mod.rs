@@ -1,5 +1,6 @@
 //! From YAML to a [`Policy`](crate::Policy), or to every reason why not.
 
+mod allow;
 mod compile;
 mod condition;
 mod entry;

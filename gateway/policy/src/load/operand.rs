@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use mcp_pep_wire::Decimal;
 
 use crate::Path;
-use crate::condition::{Literal, Operand, Relation, Root, Test, WEEKDAYS, folder, host_pattern};
+use crate::condition::{HostPattern, Literal, Operand, Relation, Root, Test, WEEKDAYS, folder};
 use crate::keys;
 use crate::yaml::{Node, Problem};
 
@@ -49,11 +49,11 @@ pub(super) fn constant(
             texts(node, is_folder, "an absolute folder, such as /srv/data")
         }
         Relation::HostIn => {
-            let is_host = |text: &str| host_pattern(text).is_some();
+            let is_host = |text: &str| HostPattern::parse(text).is_some();
             texts(
                 node,
                 is_host,
-                "a host alone, such as example.com or *.example.com",
+                "a host, such as example.com, *.example.com or example.com:443",
             )
         }
     }

@@ -193,6 +193,7 @@ fn accepted_types(test: &Test, operator: &Operator) -> &'static [&'static str] {
         Operator::Known(_) => &["string", "number"],
         Operator::Relate(Relation::Contains | Relation::MaxLength, _) => &["string", "array"],
         Operator::Matches(..)
+        | Operator::Glob(_)
         | Operator::Relate(
             Relation::Prefix | Relation::Suffix | Relation::Under | Relation::HostIn,
             _,

@@ -26,7 +26,8 @@ keys! {
         annotations: Map(&ANNOTATION_KEYS), "It judges the pinned tools that have these annotations.";
         scopes: List(&Text), "For an allow: the token needs all of these.";
         when: CONDITION, "Paths with operators, all of which must hold: `args.amount: { gt: 0 }`.";
-        message: Text, "For a deny or an approval: what the caller is told.";
+        only_args: List(&Text), "For an allow: the call has no argument but these.";
+        message: Text, "What the caller is told. For an allow: when it fails only because of an argument.";
         timeout: Duration, "For an allow: shortens the call's deadline.";
         patient_bound: Flag, "Whether `when` must tie an argument to the token's patient.";
         approvers: Map(&APPROVER_KEYS), "For an approval: who may give it.";
@@ -46,12 +47,14 @@ impl Loader {
                 "add `tools`, `prompts`, `resources` or `methods`; `tools: [\"*\"]` is every tool",
             ));
         };
-        let rule = Rule {
+        let mut rule = Rule {
             scopes: scopes(&fields)?,
             message: message(&fields)?,
             timeout: fields.optional("timeout")?,
             ..self.conditional(Rule::new(&name, effect, targets, timezone), &fields)?
         };
+        self.add_only_arguments(&mut rule, &fields)?;
+        self.review_message(&rule, &fields);
         check_patient(&rule, &fields)?;
         self.effects
             .insert(name, (self.file, fields.need("effect")?.span()));
@@ -85,16 +88,17 @@ fn effect(name: &str, fields: &Fields<'_, '_>) -> Result<Effect, Problem> {
         _ => Effect::RequireApproval(approval(name, fields)?.into()),
     };
     let inapplicable_keys: &[&str] = match effect {
-        Effect::Allow => &["message", "approvers", "expires", "wait"],
+        Effect::Allow => &["approvers", "expires", "wait"],
         Effect::Deny => &[
             "scopes",
+            "only_args",
             "timeout",
             "patient_bound",
             "approvers",
             "expires",
             "wait",
         ],
-        _ => &["scopes", "timeout", "patient_bound"],
+        _ => &["scopes", "only_args", "timeout", "patient_bound"],
     };
     if let Some(key) = inapplicable_keys.iter().find_map(|key| fields.key(key)) {
         return Err(key.problem(format!("`{}` has no meaning with this effect", key.text()?)));

@@ -252,7 +252,7 @@ fn mistakes_in_a_condition() {
         (
             "args.a: { host_in: 'https://a.test' }",
             "'https://a.test'",
-            "expected a host alone",
+            "expected a host, such as",
             "",
         ),
         (

@@ -1,29 +1,10 @@
 //! Strings that a server may resolve as file paths.
 
-use mcp_pep_wire::json::quoted;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::support::{call, deny_when, seeded, truth};
-
-fn truth_of(test: &str, text: &str) -> Option<bool> {
-    truth(
-        &format!("args.x: {{ {test} }}"),
-        "",
-        &format!(r#"{{"x":{}}}"#, quoted(text)),
-    )
-}
-
-/// Checks a test against the strings for which it is true, false and unknown.
-#[track_caller]
-fn check(test: &str, holds: &[&str], fails: &[&str], unknown: &[&str]) {
-    for (texts, expected) in [(holds, Some(true)), (fails, Some(false)), (unknown, None)] {
-        for text in texts {
-            assert_eq!(truth_of(test, text), expected, "`{test}` of {text:?}");
-        }
-    }
-}
+use crate::support::{call, check, deny_when, seeded, truth, truth_of};
 
 #[test]
 fn another_spelling_of_a_path_passes_no_string_test() {

@@ -1,6 +1,7 @@
 //! The policy crate, through its public API.
 #![cfg(test)]
 
+mod allowed_arguments;
 mod audit;
 mod caller;
 mod decision;
@@ -9,6 +10,7 @@ mod diagnostics;
 mod encoded_slashes;
 mod file_paths;
 mod files;
+mod globs;
 mod history;
 mod laws;
 mod limits;

@@ -2,7 +2,7 @@
 
 use mcp_pep_policy::yaml::{Problems, Source};
 use mcp_pep_policy::{Caller, ClaimNames, Context, Denial, Grant, History, Policy, Target, Uri};
-use mcp_pep_wire::json::{Depth, Document};
+use mcp_pep_wire::json::{Depth, Document, quoted};
 use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) fn seeded(cases: u32) -> Config {
@@ -77,6 +77,7 @@ pub(crate) fn brief(decision: Result<Grant<'_>, Denial>) -> String {
         Err(Denial::Denied {
             rule: Some(rule), ..
         }) => format!("denied by {rule}"),
+        Err(Denial::ArgumentsNotAllowed { rule, message }) => format!("{rule} says: {message}"),
         Err(Denial::DefinitionChanged) => "definition changed".into(),
         Err(Denial::MissingClaim { claim, .. }) => format!("lacks {claim}"),
         Err(Denial::InsufficientScope { scopes, .. }) => format!("needs {}", scopes.join(" ")),
@@ -131,4 +132,36 @@ pub(crate) fn truth(when: &str, claims: &str, arguments: &str) -> Option<bool> {
         (false, false) => None,
         (holds, _) => Some(holds),
     }
+}
+
+/// The value of a test, given as the inside of a flow mapping, for a string argument.
+pub(crate) fn truth_of(test: &str, text: &str) -> Option<bool> {
+    truth(
+        &format!("args.x: {{ {test} }}"),
+        "",
+        &format!(r#"{{"x":{}}}"#, quoted(text)),
+    )
+}
+
+/// Checks a test against the strings for which it is true, false and unknown.
+#[track_caller]
+pub(crate) fn check(test: &str, holds: &[&str], fails: &[&str], unknown: &[&str]) {
+    for (texts, expected) in [(holds, Some(true)), (fails, Some(false)), (unknown, None)] {
+        for text in texts {
+            assert_eq!(truth_of(test, text), expected, "`{test}` of {text:?}");
+        }
+    }
+}
+
+/// The messages of what `check` finds in a policy that has no pins.
+pub(crate) fn findings(text: &str) -> Vec<String> {
+    let source = Source {
+        name: "a.yaml".into(),
+        text: text.into(),
+    };
+    let findings = Policy::review(&[source], None).unwrap();
+    findings
+        .into_iter()
+        .map(|found| found.problem.message)
+        .collect()
 }

@@ -123,7 +123,10 @@ async fn check_pins(
     let Some(pins) = pins else { return decision };
 
     // Arguments that fit a changed schema are not the caller's mistake.
-    if let Err(Refusal::Policy(Denial::InvalidArgument { .. })) = decision {
+    if let Err(Refusal::Policy(
+        Denial::InvalidArgument { .. } | Denial::ArgumentsNotAllowed { .. },
+    )) = decision
+    {
         pins.check_target(target)?;
     }
     let allowed = decision?;

@@ -83,8 +83,10 @@ impl Refusal {
 
     /// Clients show a tool's own errors to the model, which can then mend the call.
     fn is_tool_error(&self, request: &RequestInfo) -> bool {
-        matches!(self, Self::Policy(Denial::InvalidArgument { .. }))
-            && request.method == Some(Method::CallTool)
+        matches!(
+            self,
+            Self::Policy(Denial::InvalidArgument { .. } | Denial::ArgumentsNotAllowed { .. })
+        ) && request.method == Some(Method::CallTool)
             && !request.wants_task
     }
 

@@ -59,7 +59,7 @@ impl Refusal {
                     .with_status(StatusCode::FORBIDDEN)
                     .with_action("step_up")
             }
-            Self::Policy(Denial::InvalidArgument { .. }) => {
+            Self::Policy(Denial::InvalidArgument { .. } | Denial::ArgumentsNotAllowed { .. }) => {
                 in_band(Reason::InvalidArguments, -32602).with_action("fix_arguments")
             }
             Self::Policy(Denial::DefinitionChanged) => in_band(Reason::DefinitionChanged, -31409),
