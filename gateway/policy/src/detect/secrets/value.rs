@@ -278,6 +278,11 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
 
 /// Whether `$name` is a variable. A password may start with `$` too, but has no such regular name.
 fn is_variable(name: &[u8]) -> bool {
+    // The mark that ends a command or a list's item is not a part of the name.
+    let name = match name {
+        [name @ .., b';' | b','] => name,
+        _ => name,
+    };
     let is_name = name
         .iter()
         .all(|byte| byte.is_ascii_alphanumeric() || b"_.:->".contains(byte));

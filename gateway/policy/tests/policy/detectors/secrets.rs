@@ -241,6 +241,8 @@ fn placeholders_references_and_code_are_not_secrets() {
             "PASSWORD=",
             "PASSWORD=\nUSER=ada",
             "PASSWORD=$DB_PASSWORD",
+            "export PASSWORD=$OTHER; run",
+            "PASSWORD=$OTHER, and more",
             "password: ${{ secrets.DB }}",
             "password: \"{{ password }}\"",
             "password: <password>",
