@@ -85,9 +85,9 @@ impl Reply {
 
     pub(super) fn explanation(&self) -> &str {
         let places = ["/error/message", "/result/content/0/text"];
-        places
-            .into_iter()
-            .find_map(|at| self.text(at))
-            .unwrap_or(&self.challenge)
+        let text = places.into_iter().find_map(|at| self.text(at));
+        let text = text.unwrap_or(&self.challenge);
+        // The walk-through's column has no room for a refusal's call id.
+        text.split(" (Call id: ").next().unwrap_or(text)
     }
 }
