@@ -105,7 +105,9 @@ impl Selection<'_> {
                 holds: rule.evaluate(context, &found.arguments).to_option(),
                 scopes: rule.scope_names(),
                 has_scopes: scopes.count_missing(rule) == 0,
-                approvers: rule.approval().map(|approval| approval.approvers_and_means()),
+                approvers: rule
+                    .approval()
+                    .map(|approval| approval.approvers_and_means()),
                 conditions,
             });
         }
@@ -212,7 +214,9 @@ impl Policy {
                     rule: rule.name.clone(),
                     scopes: rule.scope_names(),
                     when: when.clone(),
-                    approvers: rule.approval().map(|approval| approval.approvers_and_means()),
+                    approvers: rule
+                        .approval()
+                        .map(|approval| approval.approvers_and_means()),
                 });
             }
         }

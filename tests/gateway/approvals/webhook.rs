@@ -68,6 +68,10 @@ async fn a_request_is_announced_once_signed_and_retried(store: Store) {
             (Some(&*id), Some("application/json"))
         );
         assert_eq!(received.method, "POST");
+        assert_eq!(
+            received.json()["data"]["waits_for"],
+            "a person with the role `manager`"
+        );
         let for_slack = string_of(&received.json()["text"]);
         assert!(
             for_slack.contains(&link) && for_slack.contains("&lt;!channel&gt;"),

@@ -21,7 +21,7 @@ pub enum SealKind {
     SignIn = 6,
     Event = 7,
     CallSummary = 8,
-    Elicitation = 20,
+    Elicitation = 9,
 }
 
 /// Seals and opens values with AES-256-GCM-SIV. The owner is the associated data.

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_pep_auth::caller::Owner;
 use mcp_pep_policy::Approval;
-use mcp_pep_state::approval::{Approver, Request, SharedClaims, State, StoredRequest, Vote};
+use mcp_pep_state::approval::{
+    Approver, ClientModes, Request, SharedClaims, State, StoredRequest, Vote,
+};
 use mcp_pep_state::store::{Applied, NEVER};
 
 use crate::support::{ISSUER, Instance, SERVER, other_keys};
@@ -215,4 +218,33 @@ fn a_vote_of_the_first_release_reads_and_is_written_alike() {
         r#"{"approves":true,"issuer":"i","user":"u","roles":["r"],"time":"t","reason":""}"#;
     let vote: Vote = serde_json::from_str(stored).unwrap();
     assert_eq!(serde_json::to_string(&vote).unwrap(), stored);
+}
+
+#[tokio::test]
+async fn the_modes_of_only_so_many_sessions_are_kept_for_each_caller() {
+    let instance = Instance::start().await;
+    let store = &instance.store;
+    let keys = &instance.keys;
+    let modes = ClientModes {
+        form: true,
+        url: false,
+    };
+    let busy = Owner([1; 32]);
+    let quiet = Owner([2; 32]);
+    modes.remember(store, keys, &quiet, "0").await.unwrap();
+    let sessions: Vec<_> = (0..260).map(|number| number.to_string()).collect();
+    for session in &sessions {
+        modes.remember(store, keys, &busy, session).await.unwrap();
+    }
+
+    let mut kept = 0;
+    for session in &sessions {
+        let recalled = ClientModes::recall(store, keys, &busy, session).await;
+        kept += usize::from(recalled == Ok(modes));
+    }
+    assert_eq!(kept, 256);
+    assert_eq!(
+        ClientModes::recall(store, keys, &quiet, "0").await,
+        Ok(modes)
+    );
 }

@@ -196,6 +196,14 @@ async fn the_mode_follows_the_rule_the_client_and_the_size_of_the_arguments() {
     }
 }
 
+#[tokio::test]
+async fn a_client_that_calls_for_itself_is_sent_no_form() {
+    let deployment = Deployment::start(Store::Sqlite, &approval_policy(IN_CLIENT)).await;
+    let machine = deployment.agent(json!({ "sub": "client-1" }));
+    let held = call(&machine, json!({}), payment(20_000)).fetch().await;
+    assert_eq!(held.reason(), "approval_pending");
+}
+
 async fn a_call_goes_on_once_its_user_approves_at_the_link(store: Store) {
     let deployment = Deployment::start(store, &approval_policy(SELF)).await;
     let agent = deployment.default_agent();

@@ -160,7 +160,10 @@ impl Fulfilment<'_> {
     ) -> Option<ElicitationMode> {
         let mut rules = self.obligations.approvals.iter();
         let is_form_enough = rules.all(|rule| rule.in_client || !rule.only_self);
+        // A token that a client got for itself has no person behind it who could be asked.
+        let has_person = request.client.as_ref() != Some(&request.user);
         if modes.form
+            && has_person
             && is_form_enough
             && Question::fits_a_form(arguments)
             && self.waits_for_user(request, ElicitationMode::Form)
