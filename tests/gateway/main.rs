@@ -11,6 +11,7 @@
 
 mod approvals;
 mod audit;
+mod authorizers;
 mod budgets;
 mod cli;
 mod console;

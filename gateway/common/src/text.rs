@@ -8,10 +8,15 @@ pub const MAX_TEXT_BYTES: usize = 256;
 /// Cuts a text to [`MAX_TEXT_BYTES`] and marks the cut with an ellipsis, so that text which a
 /// caller chose cannot swell the audit trail.
 pub fn truncated(text: &str) -> Cow<'_, str> {
-    if text.len() <= MAX_TEXT_BYTES {
+    truncated_to(text, MAX_TEXT_BYTES)
+}
+
+/// The same, with another bound.
+pub fn truncated_to(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes {
         return Cow::Borrowed(text);
     }
-    let end = text.floor_char_boundary(MAX_TEXT_BYTES);
+    let end = text.floor_char_boundary(max_bytes);
     let prefix = text.get(..end).unwrap_or_default();
     Cow::Owned(format!("{prefix}…"))
 }

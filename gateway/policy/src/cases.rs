@@ -5,7 +5,9 @@ use mcp_pep_wire::json::{Depth, Document, write_canonical};
 
 use crate::keys;
 use crate::yaml::{Fields, Node, Problem, Problems, Source};
-use crate::{Kind, RefusalReason, Simulated, SimulatedCall, SimulatedCaller, Verdict};
+use crate::{
+    AssumedAnswer, Kind, RefusalReason, Simulated, SimulatedCall, SimulatedCaller, Verdict,
+};
 
 keys! {
     pub CASES_FILE_KEYS {
@@ -24,6 +26,7 @@ keys! {
         time: Text, "When the call is made, as in 2027-01-08T22:30:00Z. Default: a Monday, at noon UTC.";
         labels: List(&Text), "Labels that the caller has before the call.";
         known: Named(&List(&Text)), "For a set's name, values that are known before the call.";
+        authorizers: Named(&Word(&AssumedAnswer::WORDS)), "For an authorizer's name, what it answers.";
         result: Anything, "What the server answers: JSON, or a text.";
         expect: Either(&[Word(&Verdict::DECISIONS), Word(OTHER_EXPECTATIONS)]),
             "The decision, or `deny` for any refusal.";
@@ -51,8 +54,15 @@ const OTHER_EXPECTATIONS: &[&str] = &[
     RefusalReason::ResultDenied.name(),
 ];
 /// The keys that a sequence may have beside `calls`. Each holds for all of its calls.
-const SEQUENCE_KEYS: [&str; 7] = [
-    "name", "calls", "caller", "server", "time", "labels", "known",
+const SEQUENCE_KEYS: [&str; 8] = [
+    "name",
+    "calls",
+    "caller",
+    "server",
+    "time",
+    "labels",
+    "known",
+    "authorizers",
 ];
 /// The time of a case that states none: a Monday, at noon UTC. It is fixed, so that a test's result
 /// does not depend on when it runs.
@@ -176,6 +186,15 @@ impl CaseReader<'_> {
             arguments,
             now,
         );
+        let mut trial = trial.map_err(|why| node.problem(why))?;
+        for (name, word) in inherited("authorizers")
+            .map(Node::entries)
+            .transpose()?
+            .unwrap_or_default()
+        {
+            let word = word.one_of("answer", &AssumedAnswer::WORDS)?;
+            trial.answers.extend(AssumedAnswer::new(name.text()?, word));
+        }
         let expectations = [&Verdict::DECISIONS[..], OTHER_EXPECTATIONS].concat();
         let expect = match fields.need("expect")?.one_of("decision", &expectations)? {
             word if word == RefusalReason::ApprovalPending.name() => "require_approval",
@@ -190,7 +209,7 @@ impl CaseReader<'_> {
                 .map(Node::text)
                 .transpose()?
                 .map(str::to_owned),
-            trial: trial.map_err(|why| node.problem(why))?,
+            trial,
             labels: labels(&fields, "labels")?.unwrap_or_default(),
             known: known(&fields)?,
             result: fields.read("result", Node::to_json)?,
@@ -206,7 +225,10 @@ impl CaseCall {
     /// What the call should have got and did not, in words.
     pub fn failure(&self, got: &Simulated) -> Option<String> {
         let verdict = &got.verdict;
-        let is_refusal = !matches!(verdict.decision, "allow" | "require_approval");
+        let is_refusal = !matches!(
+            verdict.decision,
+            "allow" | "require_approval" | Verdict::UNANSWERED
+        );
         let is_decided = verdict.decision == self.expect || (self.expect == "deny" && is_refusal);
         if !is_decided || (self.rule.is_some() && self.rule != verdict.rule) {
             let by = |rule: &Option<String>| {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::condition::UnknownCause;
 use crate::rule::Rule;
-use crate::{RefusalReason, UriError};
+use crate::{ExternalCheck, RefusalReason, UriError};
 
 const LEFT_OUT: &str = "left out, since the tool's schema does not declare it";
 const VALIDATE_RULES_HINT: &str =
@@ -139,6 +139,14 @@ impl Denial {
         Self::Denied {
             rule: Some(rule.name.clone()),
             message: rule.message.clone(),
+        }
+    }
+
+    /// The denial of a call that an authorizer does not permit.
+    pub fn by_authorizer(check: &ExternalCheck) -> Self {
+        Self::Denied {
+            rule: Some(check.rule.clone()),
+            message: check.message.clone(),
         }
     }
 

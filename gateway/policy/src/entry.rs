@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::condition::Condition;
 use crate::redact::Matcher;
-use crate::{BucketKey, Path};
+use crate::{BucketKey, ExternalCheck, Path};
 
 #[derive(Debug)]
 pub(crate) enum Entry {
@@ -19,6 +19,7 @@ pub(crate) struct ResultEntry {
     pub(crate) edits: Vec<PathEdit>,
     pub(crate) require: Option<Condition>,
     pub(crate) redact: Vec<Matcher>,
+    pub(crate) external_check: Option<Arc<ExternalCheck>>,
     /// Whether a result may lack the lists that `keep` names.
     pub(crate) optional: bool,
     pub(crate) message: Option<String>,

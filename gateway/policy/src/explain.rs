@@ -7,7 +7,9 @@ use crate::effective_scopes::EffectiveScopes;
 use crate::pins::Section;
 use crate::rule::Rule;
 use crate::target::Pattern;
-use crate::{Context, Denial, Grant, Kind, Policy, RefusalReason, Selection};
+use crate::{
+    Answer, Context, Denial, ExternalCheck, Grant, Kind, Policy, RefusalReason, Selection,
+};
 
 /// A decision in a word or two, as tests expect it and the shadow policy records it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,15 +19,33 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    pub const DECISIONS: [&str; 6] = [
+    /// The decision on a made-up call whose authorizer's answer is not stated.
+    pub const UNANSWERED: &str = "external_authz";
+    pub const DECISIONS: [&str; 8] = [
         "allow",
         "require_approval",
+        Self::UNANSWERED,
+        RefusalReason::AuthorizerUnavailable.name(),
         RefusalReason::PolicyDenied.name(),
         RefusalReason::InsufficientScope.name(),
         RefusalReason::InvalidArguments.name(),
         RefusalReason::DefinitionChanged.name(),
     ];
 
+    /// The verdict on a call that gets this answer from an authorizer, unless the call may go on.
+    pub fn of_answer(check: &ExternalCheck, answer: Answer) -> Option<Self> {
+        let reason = match answer {
+            Answer::Allow => return None,
+            Answer::Deny => RefusalReason::PolicyDenied,
+            Answer::Unavailable => RefusalReason::AuthorizerUnavailable,
+        };
+        Some(Self {
+            decision: reason.name(),
+            rule: Some(check.rule.clone()),
+        })
+    }
+
+    /// The verdict once every authorizer has permitted the call.
     pub fn of(decision: &Result<Grant<'_>, Denial>) -> Self {
         let (decision, rule) = match decision {
             Ok(grant) => match grant.obligations.approvals.first() {

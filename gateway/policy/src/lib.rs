@@ -3,6 +3,8 @@
 
 mod amount;
 mod approval;
+mod assumed_answer;
+mod authorizer;
 mod caller;
 mod cases;
 mod condition;
@@ -36,6 +38,8 @@ pub mod yaml;
 
 pub use amount::Amount;
 pub use approval::Approval;
+pub use assumed_answer::AssumedAnswer;
+pub use authorizer::{Answer, AuthorizerUse, ExternalCheck, Question};
 pub use caller::{BadClaims, Caller, ClaimNames, ClaimPath, actor_claim};
 pub use cases::{CASES_FILE_KEYS, Case, CaseCall};
 pub use condition::Path;
@@ -53,7 +57,7 @@ pub use obligation::{Budget, Charge, Handle, Obligations};
 pub use policy::{Exposure, HistoryRead, Policy};
 pub use reason::RefusalReason;
 pub use redact::{MAX_RESULT_DEPTH, masked};
-pub use results::{Act, CallSummary, Judgement, KnownValues, Origin, Withheld};
+pub use results::{Act, CallSummary, Judgement, KnownValues, Origin, Withheld, final_result};
 pub use scope::{Scope, ScopeError, ScopeSet};
 pub use simulation::{Simulated, Simulation};
 pub use target::{Kind, Target, Uri, UriError};

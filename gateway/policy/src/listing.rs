@@ -148,8 +148,11 @@ impl Policy {
     }
 }
 
-/// Whether the rule reads this argument, or with `None` any at all.
+/// Whether the rule reads this argument, or with `None` any at all. An authorizer reads them all.
 fn reads(rule: &Rule, argument: Option<&str>) -> bool {
+    if matches!(rule.effect, Effect::ExternalAuthz(_)) {
+        return true;
+    }
     let mut read = rule.reads.iter().filter_map(|path| path.argument());
     read.any(|name| argument.is_none_or(|argument| eq_ignore_case(name, argument)))
 }

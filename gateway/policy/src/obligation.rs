@@ -1,5 +1,5 @@
-//! What must still be done before an allowed call is sent: approvals, budgets and handles. The
-//! policy says what; the state lives in the server's store.
+//! What must still be done before an allowed call is sent: authorizers, approvals, budgets and
+//! handles. The policy says what; the state lives in the server's store.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,10 +7,12 @@ use std::time::Duration;
 use mcp_pep_wire::json::{self, Depth, Document};
 
 use crate::condition::{Environment, Lookup, UnknownCause, Value};
-use crate::{Amount, Approval, BucketKey, ClaimPath, Path, Target};
+use crate::{Amount, Approval, BucketKey, ClaimPath, Path, Question, Target};
 
 #[derive(Clone, Debug)]
 pub struct Obligations {
+    /// What authorizers must permit, sorted by rule.
+    pub questions: Vec<Question>,
     /// The approvals that the call needs, all of them, sorted by rule.
     pub approvals: Vec<Arc<Approval>>,
     /// The charges, at most one for each budget.
@@ -89,12 +91,14 @@ fn identifier(value: Value<'_>) -> Option<String> {
 
 impl Obligations {
     pub const NONE: Self = Self {
+        questions: Vec::new(),
         approvals: Vec::new(),
         charges: Vec::new(),
         handles_used: Vec::new(),
         handles_issued: Vec::new(),
     };
 
+    /// Whether nothing is to be met in the store. Authorizers are asked without it.
     pub fn is_empty(&self) -> bool {
         self.approvals.is_empty()
             && self.charges.is_empty()

@@ -7,7 +7,7 @@ use crate::pins::Pins;
 use crate::rule::Rule;
 use crate::target::{Index, Pattern};
 use crate::yaml::Problem;
-use crate::{Approval, Budget, Path, RateLimit, Scope};
+use crate::{Approval, AuthorizerUse, Budget, Path, RateLimit, Scope};
 
 /// One server's rules, from all of its policy files.
 #[derive(Debug)]
@@ -24,6 +24,7 @@ pub struct Policy {
     pub(crate) history_reads: Vec<HistoryRead>,
     pub(crate) reads_history: bool,
     pub(crate) lets_user_approve: bool,
+    pub(crate) authorizer_uses: Vec<AuthorizerUse>,
     pub(crate) implications: Vec<(Scope, Vec<Scope>)>,
     pub(crate) list_only_granted: bool,
     pub(crate) rate_limits: Vec<RateLimit>,
@@ -54,6 +55,11 @@ impl Policy {
 
     pub fn history_reads(&self) -> &[HistoryRead] {
         &self.history_reads
+    }
+
+    /// Each place at which the policy names an authorizer.
+    pub fn authorizer_uses(&self) -> &[AuthorizerUse] {
+        &self.authorizer_uses
     }
 
     /// The labels that the policy gives.

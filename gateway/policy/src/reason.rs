@@ -49,6 +49,8 @@ pub enum RefusalReason {
     UpstreamAuthFailed,
     /// The server's answer is larger than the limit.
     AnswerTooLarge,
+    /// An outside decision point gave no usable answer in time.
+    AuthorizerUnavailable,
     /// Something that the gateway itself depends on is out of service.
     GatewayUnavailable,
 }
@@ -79,6 +81,7 @@ impl RefusalReason {
             Self::UpstreamUnavailable => "upstream_unavailable",
             Self::UpstreamAuthFailed => "upstream_auth_failed",
             Self::AnswerTooLarge => "answer_too_large",
+            Self::AuthorizerUnavailable => "authorizer_unavailable",
             Self::GatewayUnavailable => "gateway_unavailable",
         }
     }

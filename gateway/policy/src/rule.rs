@@ -8,7 +8,9 @@ use jiff::tz::TimeZone;
 use crate::condition::{Arguments, Condition, Environment, Truth, UnknownCause};
 use crate::entry::Entry;
 use crate::target::Pattern;
-use crate::{Approval, Budget, Context, Handle, Obligations, Path, Scope, Target};
+use crate::{
+    Approval, Budget, Context, ExternalCheck, Handle, Obligations, Path, Question, Scope, Target,
+};
 
 /// What a rule does to a call that it matches. Only `Allow` grants; the others restrict.
 #[derive(Debug)]
@@ -16,6 +18,7 @@ pub(crate) enum Effect {
     Allow,
     Deny,
     RequireApproval(Arc<Approval>),
+    ExternalAuthz(Arc<ExternalCheck>),
     /// Charges a budget. With no `sum`, each call counts as one.
     Charge {
         budget: Arc<Budget>,
@@ -91,6 +94,7 @@ impl Rule {
             Effect::Allow => "allow",
             Effect::Deny => "deny",
             Effect::RequireApproval(_) => "require_approval",
+            Effect::ExternalAuthz(_) => "external_authz",
             Effect::Charge { .. } => "budget",
             Effect::IssueHandle(_) => "issues_handle",
             Effect::UseHandle(_) => "needs_handle",
@@ -113,7 +117,7 @@ impl Rule {
     pub(crate) fn is_plain(&self) -> bool {
         matches!(
             self.effect,
-            Effect::Allow | Effect::Deny | Effect::RequireApproval(_)
+            Effect::Allow | Effect::Deny | Effect::RequireApproval(_) | Effect::ExternalAuthz(_)
         )
     }
 
@@ -140,6 +144,9 @@ impl Rule {
         match &self.effect {
             Effect::Allow | Effect::Deny | Effect::OnResult(_) => {}
             Effect::RequireApproval(approval) => obligations.add_approval(approval, env)?,
+            Effect::ExternalAuthz(check) => {
+                Question::add_to(&mut obligations.questions, check, target, env.arguments);
+            }
             Effect::Charge {
                 budget,
                 sum,

@@ -6,11 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mcp_pep_wire::json::{self, Depth, Document, quoted};
 
+use crate::assumed_answer::first_not_allowed;
 use crate::condition::Value;
 use crate::{
-    Act, BucketKey, CallSummary, Context, Denial, History, HistoryQuery, Judgement, Kind,
-    MAX_RESULT_DEPTH, Origin, Policy, RefusalReason, RuleExplanation, Selection, SimulatedCall,
-    Verdict, Withheld,
+    Act, BucketKey, CallSummary, Context, Denial, ExternalCheck, History, HistoryQuery, Judgement,
+    Kind, MAX_RESULT_DEPTH, Origin, Policy, RefusalReason, RuleExplanation, Selection,
+    SimulatedCall, Verdict, Withheld,
 };
 
 /// How one made-up call went.
@@ -143,23 +144,48 @@ impl Simulation {
 
         let context = call.context(&history);
         let decision = selection.decide(&context);
-        let simulated = Simulated {
+        let mut simulated = Simulated {
             verdict: Verdict::of(&decision),
-            message: decision.err().map(|denial| denial.message().into_owned()),
+            message: decision
+                .as_ref()
+                .err()
+                .map(|denial| denial.message().into_owned()),
             rules: selection.explain(&context),
             reached: selection.reached(&context).map(str::to_owned).collect(),
             ..Simulated::refused(Denial::NOT_GRANTED)
         };
+        if let Ok(grant) = &decision
+            && let Some((check, verdict)) =
+                first_not_allowed(&grant.obligations.questions, &call.answers, |answer| {
+                    answer.on_call
+                })
+        {
+            simulated.stop_at(check, verdict);
+        }
         (simulated, selection.summarize(&context))
     }
 
     fn apply(
         &mut self,
         summary: &CallSummary,
-        judgement: Judgement,
+        mut judgement: Judgement,
         call: &SimulatedCall,
         simulated: &mut Simulated,
     ) {
+        let questions = std::mem::take(&mut judgement.questions);
+        simulated
+            .reached
+            .extend(questions.iter().map(|question| question.check.rule.clone()));
+        if let Some((check, verdict)) =
+            first_not_allowed(&questions, &call.answers, |answer| answer.on_result)
+        {
+            if verdict.decision == RefusalReason::PolicyDenied.name() {
+                judgement = Judgement::withholding(Withheld::by_authorizer(check));
+            } else {
+                judgement = Judgement::default();
+                simulated.stop_at(check, verdict);
+            }
+        }
         let context = call.context(History::not_read());
         for label in summary.labels.iter().chain(&judgement.labels) {
             self.remember(&context, &label.name, None, &label.per, label.expires);
@@ -224,6 +250,20 @@ impl Simulation {
 }
 
 impl Simulated {
+    /// Ends the call at an authorizer that denies it, is unavailable, or has no stated answer.
+    fn stop_at(&mut self, check: &ExternalCheck, verdict: Verdict) {
+        let authorizer = &check.authorizer;
+        self.message = Some(if verdict.decision == Verdict::UNANSWERED {
+            format!("The authorizer `{authorizer}` decides, and its answer is not stated.")
+        } else if verdict.decision == RefusalReason::PolicyDenied.name() {
+            Denial::by_authorizer(check).message().into_owned()
+        } else {
+            format!("The authorizer `{authorizer}` gave no usable answer.")
+        });
+        self.verdict = verdict;
+        self.result = None;
+    }
+
     fn refused(denial: Denial) -> Self {
         Self {
             message: Some(denial.message().into_owned()),

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use mcp_pep_wire::json::{self, Depth, Document, quoted};
 
 use crate::{
-    Caller, ClaimNames, Context, Denial, History, Kind, Policy, Selection, Target, Uri, actor_claim,
+    AssumedAnswer, Caller, ClaimNames, Context, Denial, History, Kind, Policy, Selection, Target,
+    Uri, actor_claim,
 };
 
 /// A made-up caller, in the policy's own terms.
@@ -72,6 +73,8 @@ pub struct SimulatedCall {
     name: String,
     arguments: Document<'static>,
     now: Timestamp,
+    /// What the authorizers are assumed to say.
+    pub answers: Vec<AssumedAnswer>,
 }
 
 impl SimulatedCall {
@@ -93,6 +96,7 @@ impl SimulatedCall {
             name: name.to_owned(),
             arguments,
             now,
+            answers: Vec::new(),
         })
     }
 

@@ -1,5 +1,6 @@
 //! The path of an MCP request through the gateway, and of its response. Start at [`serve`].
 
+mod authzen;
 mod backend;
 mod cause;
 mod clearance;

@@ -46,3 +46,14 @@ def with_proofs() -> Case:
 
 def introspected() -> Case:
     return Case(introspected=True, tokens=opaque_tokens)
+
+
+def authorized() -> Case:
+    # Both tools are allowed, so only its authorizer can stop the probe.
+    additions = f"""\
+  - {{ name: entitled, effect: external_authz, authorizer: permits, tools: [{tool_name(42)}] }}
+  - {{ name: probe, effect: external_authz, authorizer: absent, tools: [{tool_name(2)}] }}
+"""
+    return Case(
+        policy=policy() + additions, authorizers=True, probe=(call(tool=2), refusal("authorizer_unavailable"))
+    )

@@ -140,6 +140,7 @@ ROWS = [
     cost("redact-large", "Redaction of 256 KiB of prose", results.large_redacted),
     cost("path-edit", "A column removed from both copies of 256 KiB of rows", results.column_removed),
     feature("label", "A rule that reads a label on SQLite", results.label_read),
+    feature("authorizer", "An authorizer asked on every call", features.authorized),
     feature("dpop", "DPoP", features.with_proofs),
     feature("introspection", "Introspection, cached", features.introspected),
     feature("introspection-new", "Introspection of a new token on every call",

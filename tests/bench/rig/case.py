@@ -66,6 +66,8 @@ class Case:
     redis: bool = False
     stdio: bool = False
     introspected: bool = False
+    # Defines the authorizers `permits`, which the upstream plays, and `absent`, which answers 404.
+    authorizers: bool = False
     # Makes the gateway's standard error a pipe that nobody reads once the gateway listens.
     unread_log: bool = False
     # The tools that the upstream lists, and that `mcp-pep pin` approves before the gateway starts.

@@ -56,6 +56,8 @@ def configure(workspace: Workspace, case: Case, upstream_port: int) -> Path:
     config["servers"] = {"finance": _server_config(case, upstream)}
     if case.introspected:
         config["issuers"] = [_introspected_issuer(upstream)]
+    if case.authorizers:
+        config["authorizers"] = {"permits": {"url": upstream}, "absent": {"url": f"{upstream}/answer"}}
     if case.tls:
         config["tls"] = {"cert_file": "cert.pem", "key_file": "key.pem"}
     config.update(case.config)

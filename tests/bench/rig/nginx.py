@@ -85,6 +85,7 @@ class Upstream:
                 location = /answer {{ internal; alias {answer_file}; }}
                 location = /nowhere {{ internal; return 204; }}
                 location = /v1/traces {{ access_log {self._exports} length; return 200; }}
+                location = /access/v1/evaluation {{ return 200 '{{"decision":true}}'; }}
                 location = /introspect {{
                     access_log {self._introspections} length;
                     return 200 '{introspection("$request_id")}';

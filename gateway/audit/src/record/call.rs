@@ -59,6 +59,7 @@ members! {
         pub labels: Option<Vec<Text>>,
         /// The labels that the call gave before it was sent.
         pub labels_given: Option<Vec<Text>>,
+        pub authorizers: Option<Vec<AuthorizerAnswer>>,
         pub shadow: Option<Box<ShadowDecision>>,
         /// The id of the call whose stream this one resumes.
         pub resumes: Option<Text>,
@@ -89,6 +90,8 @@ members! {
         /// The entry under `results` that withheld the result.
         pub rule: Option<Text>,
         pub results: Option<Vec<ResultAct>>,
+        /// What authorizers said of the result.
+        pub authorizers: Option<Vec<AuthorizerAnswer>>,
         /// What the shadow policy would have done to the result.
         pub shadow_results: Option<Vec<ResultAct>>,
         /// The labels that the result gave.
@@ -103,6 +106,14 @@ members! {
         pub action: Text,
         pub detector: Option<Text>,
         pub count: u64,
+    }
+
+    /// The last answer of one outside decision point.
+    pub struct AuthorizerAnswer {
+        pub name: Text,
+        pub answer: Text,
+        /// The decision point's own reason, or why its answer is unusable.
+        pub reason: Option<Text>,
     }
 
     /// The refusals that were only counted since the last summary.

@@ -10,8 +10,8 @@ use mcp_pep_wire::json::{ObjectWriter, Value};
 
 pub use admin::{ActionRecord, ConsoleSession, PartyRecord};
 pub use call::{
-    ApprovalSummary, CallerFields, Decision, Outcome, OutcomeKind, ResultAct, ServerFields,
-    ShadowDecision, Summary, Verdict, VoteSummary,
+    ApprovalSummary, AuthorizerAnswer, CallerFields, Decision, Outcome, OutcomeKind, ResultAct,
+    ServerFields, ShadowDecision, Summary, Verdict, VoteSummary,
 };
 pub use field::{Flattened, Members, Pairs, Text};
 pub use gateway::{

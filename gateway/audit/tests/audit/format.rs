@@ -101,6 +101,7 @@ fn a_block_at_every_issuer_has_a_null_issuer() {
 #[test]
 fn a_decision_with_every_member() {
     let value = r#"{"name":"x","clear":"x","masked":"x","pseudonym":"x"}"#;
+    let answer = r#"{"name":"x","answer":"x","reason":"x"}"#;
     let vote = r#"{"approves":true,"issuer":"x","reason":"x","time":"x","user":"x","via":"x"}"#;
     let expected = [
         r#"{"v":1,"seq":2,"time":"TIME","type":"decision","call_id":"x","server":"x","policy":"x""#,
@@ -110,6 +111,7 @@ fn a_decision_with_every_member() {
         r#""session":"x","trace_id":"x","resource":"x","uri":"x""#,
         &format!(r#""values":[{value},{value}],"values_seen":7"#),
         r#""labels":["x","x"],"labels_given":["x","x"]"#,
+        &format!(r#""authorizers":[{answer},{answer}]"#),
         r#""shadow":{"policy":"x","live":"x","decision":"x","rule":"x"},"resumes":"x""#,
         &format!(r#""approval":{{"id":"x","rules":["x","x"],"votes":[{vote},{vote}]}}"#),
         r#""decision":"allow","reason":"x","rule":"x","cause":"x","detail":"x""#,

@@ -41,6 +41,7 @@ impl Samples<'_> {
                 upstream_us: self.flag().then_some(self.number),
                 rule: self.optional_text(),
                 results: self.optional_list(Self::act),
+                authorizers: self.optional_list(Self::answer),
                 shadow_results: self.optional_list(Self::act),
                 labels_given: self.optional_list(Self::text),
                 known: self.optional(|samples| {
@@ -140,6 +141,7 @@ impl Samples<'_> {
             values_seen: self.flag().then_some(self.number),
             labels: self.optional_list(Self::text),
             labels_given: self.optional_list(Self::text),
+            authorizers: self.optional_list(Self::answer),
             shadow: self.optional(Self::shadow),
             resumes: self.optional_text(),
             approval: self.optional(Self::approval),
@@ -184,6 +186,14 @@ impl Samples<'_> {
             clear: self.optional_text(),
             masked: self.optional_text(),
             pseudonym: self.optional_text(),
+        }
+    }
+
+    fn answer(&mut self) -> AuthorizerAnswer {
+        AuthorizerAnswer {
+            name: self.text(),
+            answer: self.text(),
+            reason: self.optional_text(),
         }
     }
 

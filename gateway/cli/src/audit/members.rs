@@ -26,8 +26,9 @@ const TARGET_KEYS: [&str; 4] = [
     key_of!(Decision, resource),
     key_of!(Decision, method),
 ];
-const OUTCOME_DETAIL_KEYS: [&str; 5] = [
+const OUTCOME_DETAIL_KEYS: [&str; 6] = [
     key_of!(Outcome, reason),
+    key_of!(Outcome, authorizers),
     key_of!(Outcome, code),
     key_of!(Outcome, status),
     key_of!(Outcome, sent),

@@ -136,6 +136,11 @@ fn print_decision(
     for value in values(decision) {
         print_line(out, "Value", &value)?;
     }
+    if let Some(answers) = decision.root().get(key_of!(Decision, authorizers)) {
+        for answer in answers.elements() {
+            print_line(out, "Authorizer", &other_pairs(answer))?;
+        }
+    }
     for (key, label) in OBJECT_LABELS {
         if let Some(object) = decision.root().get(key) {
             print_line(out, label, &other_pairs(object))?;

@@ -7,15 +7,15 @@ use anyhow::Context;
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
 use mcp_pep_policy::{
-    Act, ConditionExplanation, Kind, RuleExplanation, Simulated, SimulatedCall, SimulatedCaller,
-    Simulation,
+    Act, AssumedAnswer, ConditionExplanation, Kind, RuleExplanation, Simulated, SimulatedCall,
+    SimulatedCaller, Simulation,
 };
 use mcp_pep_wire::json::quoted;
 use mcp_pep_wire::visible;
 use serde_json::json;
 
 use super::caller::as_json;
-use super::{CallerOptions, assume_history, parse_assignment};
+use super::{CallerOptions, assume_history, authorizers, parse_assignment};
 use crate::config_file::ConfigFile;
 
 #[derive(Args)]
@@ -53,6 +53,9 @@ pub(crate) struct Options {
     /// A known value, as text or JSON; may be repeated
     #[arg(long, value_name = "SET=VALUE")]
     known: Vec<String>,
+    /// What an authorizer answers: allow, deny, deny_result or unavailable; may be repeated
+    #[arg(long = "authorizer", value_name = "NAME=ANSWER", value_parser = authorizers::parse_answer)]
+    answers: Vec<AssumedAnswer>,
     /// What the server answers, as JSON or text; `@FILE` reads it from a file
     #[arg(long, value_name = "RESULT")]
     result: Option<String>,
@@ -130,7 +133,9 @@ fn truth_name(holds: Option<bool>) -> &'static str {
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = super::load(&options.file.config)?;
     let policy = super::server(&config, options.server.as_deref())?.policy();
-    let call = options.simulated_call()?;
+    let mut call = options.simulated_call()?;
+    call.answers.clone_from(&options.answers);
+    authorizers::check_names(&config, &call)?;
     let known = options.known.iter().map(|text| parse_assignment(text));
     let known: Vec<_> = known.collect::<Result<_, _>>()?;
     let mut simulation = Simulation::default();

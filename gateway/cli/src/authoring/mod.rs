@@ -1,5 +1,6 @@
 //! Commands for whoever edits policy.
 
+mod authorizers;
 mod caller;
 mod changes;
 pub(crate) mod check;

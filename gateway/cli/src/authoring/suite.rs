@@ -70,6 +70,7 @@ fn run_case(
             &call.known,
         )
         .with_context(place)?;
+        super::authorizers::check_names(config, &call.trial).with_context(place)?;
         let simulated = simulation.run(called.policy(), &call.trial, call.result.as_deref());
         let failure = call
             .failure(&simulated)

@@ -9,7 +9,7 @@ use crate::pins::Pins;
 use crate::rule::Rule;
 use crate::target::Index;
 use crate::yaml::{Problem, Problems, Source};
-use crate::{Kind, Policy};
+use crate::{AuthorizerUse, Kind, Policy};
 
 impl Policy {
     /// Compiles one server's policy files as one policy.
@@ -38,13 +38,13 @@ impl Policy {
     }
 
     /// Finds the errors in files that are only ever part of a policy, whatever the rest may be.
-    pub fn check_alone(sources: &[Source]) -> Result<(), Problems> {
+    /// Returns the authorizers that they name.
+    pub fn check_alone(sources: &[Source]) -> Result<Vec<AuthorizerUse>, Problems> {
         let loader = Loader {
             pins: Some(Arc::default()),
             ..Loader::default()
         };
-        loader.files(sources)?;
-        Ok(())
+        Ok(loader.files(sources)?.authorizer_uses)
     }
 
     /// What is wrong with a policy that loads.
@@ -75,6 +75,7 @@ impl Policy {
             entry_indexes,
             history_reads: take(&mut loader.history_reads),
             reads_history: loader.reads_history,
+            authorizer_uses: take(&mut loader.authorizer_uses),
             implications: take(&mut loader.implications),
             list_only_granted: loader.list_only_granted,
             rate_limits: take(&mut loader.rate_limits),

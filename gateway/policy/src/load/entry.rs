@@ -39,6 +39,7 @@ keys! {
         optional: Flag, "Lets a result lack the lists that `keep` names.";
         require: CONDITION, "Unless this is true, the whole result is withheld.";
         redact: MATCHERS, "Detectors whose matches are replaced, in every string.";
+        authorizer: Text, "Unless this decision point permits it, the whole result is withheld.";
         message: Text, "What the caller is told if the result is withheld.";
     }
     pub(super) LABEL_KEYS {
@@ -80,14 +81,15 @@ impl Loader {
             edits: self.path_edits(&fields)?,
             require: fields.read("require", |node| self.result_condition(node, Stage::Result))?,
             redact: fields.read("redact", matchers)?.unwrap_or_default(),
+            external_check: fields.read("authorizer", |_| self.external_check(&name, &fields))?,
             optional: fields.flag("optional")?,
             message: message(&fields)?,
         };
-        if !entry.needs_json() && entry.redact.is_empty() {
+        if !entry.needs_json() && entry.redact.is_empty() && entry.external_check.is_none() {
             let problem = node.problem(format!("`{name}` does nothing to a result"));
-            return Err(
-                problem.hint("add `remove`, `mask`, `max_items`, `keep`, `require` or `redact`")
-            );
+            return Err(problem.hint(
+                "add `remove`, `mask`, `max_items`, `keep`, `require`, `redact` or `authorizer`",
+            ));
         }
         if let (Some(key), None) = (fields.key("optional"), fields.key("keep")) {
             return Err(key.problem("`optional` has no meaning without `keep`"));

@@ -1,6 +1,7 @@
 //! From YAML to a [`Policy`](crate::Policy), or to every reason why not.
 
 mod allow;
+mod authorizer;
 mod compile;
 mod condition;
 mod entry;
@@ -30,7 +31,7 @@ use crate::keys;
 use crate::pins::Pins;
 use crate::rule::Rule;
 use crate::yaml::{Fields, Node, Problem, Problems, Source, closest};
-use crate::{Budget, Exposure, HistoryRead, Path, RateLimit, Scope};
+use crate::{AuthorizerUse, Budget, Exposure, HistoryRead, Path, RateLimit, Scope};
 
 keys! {
     pub POLICY_KEYS {
@@ -59,6 +60,7 @@ struct Loader {
     entries: Vec<Rule>,
     history_reads: Vec<HistoryRead>,
     reads_history: bool,
+    authorizer_uses: Vec<AuthorizerUse>,
     /// When the condition that is being read will be evaluated.
     stage: condition::Stage,
     /// Whether an entry of `results`, `labels` or `known` is being read.

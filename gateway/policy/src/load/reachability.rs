@@ -9,8 +9,8 @@ use crate::target::Pattern;
 use crate::yaml::{Problem, Source};
 
 impl Loader {
-    /// Finds approvals for calls that nothing allows. In a baseline file that is a warning, and in
-    /// any other an error.
+    /// Finds approvals and authorizers for calls that nothing allows. In a baseline file that is a
+    /// warning, and in any other an error.
     pub(super) fn check_approvals(
         &self,
         policy: &Policy,
@@ -18,8 +18,16 @@ impl Loader {
     ) -> Result<Vec<Finding>, Problem> {
         let mut findings = Vec::new();
         for rule in &policy.rules {
-            if !matches!(rule.effect, Effect::RequireApproval(_))
-                || rule.targets.is_empty()
+            let hint = match rule.effect {
+                Effect::RequireApproval(_) => {
+                    "an approval only holds back a call that some `allow` grants"
+                }
+                Effect::ExternalAuthz(_) => {
+                    "an authorizer can only refuse a call that some `allow` grants"
+                }
+                _ => continue,
+            };
+            if rule.targets.is_empty()
                 || rule
                     .targets
                     .iter()
@@ -28,9 +36,7 @@ impl Loader {
                 continue;
             }
             let message = format!("no `allow` rule is about the targets of `{}`", rule.name);
-            let problem = self
-                .problem_at_effect(rule, sources, message)
-                .hint("an approval only holds back a call that some `allow` grants");
+            let problem = self.problem_at_effect(rule, sources, message).hint(hint);
             let location = self.effects.get(&rule.name);
             if location.is_none_or(|(file, _)| *file >= self.baseline) {
                 return Err(problem);
@@ -43,14 +49,15 @@ impl Loader {
         Ok(findings)
     }
 
-    /// Warns of allows and approvals whose targets are always denied.
+    /// Warns of other rules whose targets are always denied.
     pub(super) fn overridden_rules(&self, policy: &Policy, sources: &[Source]) -> Vec<Finding> {
         let mut findings = Vec::new();
         for rule in &policy.rules {
             if findings.len() == MAX_FINDINGS {
                 break;
             }
-            if matches!(rule.effect, Effect::Allow | Effect::RequireApproval(_))
+            if rule.is_plain()
+                && !matches!(rule.effect, Effect::Deny)
                 && let Some(deny) = policy.overriding_deny(rule)
             {
                 let message = format!(

@@ -13,12 +13,12 @@ use crate::target::Pattern;
 use crate::yaml::{Fields, Node, Problem};
 use crate::{Kind, Path, Scope};
 
-const EFFECTS: &[&str] = &["allow", "deny", "require_approval"];
+const EFFECTS: &[&str] = &["allow", "deny", "require_approval", "external_authz"];
 
 keys! {
     pub(super) RULE_KEYS {
         name (required): Text, "Names the rule in refusals and in the audit trail.";
-        effect (required): Word(EFFECTS), "Only `allow` grants; the other two take away.";
+        effect (required): Word(EFFECTS), "Only `allow` grants; the others take away.";
         tools: List(&Text), "The tools that it judges; `*` and `?` are wildcards.";
         prompts: List(&Text), "The prompts that it judges.";
         resources: List(&Text), "The URIs that it judges; `{name}` binds `args.name`.";
@@ -33,6 +33,7 @@ keys! {
         approvers: Map(&APPROVER_KEYS), "For an approval: who may give it.";
         expires: Duration = "1h", "For an approval: how long a request stays open.";
         wait: Duration, "For an approval: how long a call is kept waiting for it. Default: not at all.";
+        authorizer: Text, "For `external_authz`: the name, under `authorizers`, of the decision point to ask.";
     }
 }
 
@@ -40,7 +41,7 @@ impl Loader {
     pub(super) fn rule(&mut self, node: &Node<'_>, timezone: &TimeZone) -> Result<Rule, Problem> {
         let fields = node.fields(&RULE_KEYS)?;
         let name = self.unique_name("rule", &fields)?;
-        let effect = effect(&name, &fields)?;
+        let effect = effect(self, &name, &fields)?;
         let Some(targets) = self.targets(&fields)? else {
             let problem = node.problem(format!("the rule `{name}` has no target"));
             return Err(problem.hint(
@@ -81,15 +82,16 @@ impl Loader {
 }
 
 /// The rule's effect. A key that only another effect has is an error.
-fn effect(name: &str, fields: &Fields<'_, '_>) -> Result<Effect, Problem> {
+fn effect(loader: &mut Loader, name: &str, fields: &Fields<'_, '_>) -> Result<Effect, Problem> {
     let effect = match fields.need("effect")?.one_of("effect", EFFECTS)? {
         "allow" => Effect::Allow,
         "deny" => Effect::Deny,
+        "external_authz" => Effect::ExternalAuthz(loader.external_check(name, fields)?),
         _ => Effect::RequireApproval(approval(name, fields)?.into()),
     };
     let inapplicable_keys: &[&str] = match effect {
         Effect::Allow => &["approvers", "expires", "wait"],
-        Effect::Deny => &[
+        Effect::Deny | Effect::ExternalAuthz(_) => &[
             "scopes",
             "only_args",
             "timeout",
@@ -100,7 +102,14 @@ fn effect(name: &str, fields: &Fields<'_, '_>) -> Result<Effect, Problem> {
         ],
         _ => &["scopes", "only_args", "timeout", "patient_bound"],
     };
-    if let Some(key) = inapplicable_keys.iter().find_map(|key| fields.key(key)) {
+    let stray_authorizer = fields
+        .key("authorizer")
+        .filter(|_| !matches!(effect, Effect::ExternalAuthz(_)));
+    if let Some(key) = inapplicable_keys
+        .iter()
+        .find_map(|key| fields.key(key))
+        .or(stray_authorizer)
+    {
         return Err(key.problem(format!("`{}` has no meaning with this effect", key.text()?)));
     }
     Ok(effect)

@@ -1,10 +1,10 @@
 //! The entries that apply to a message.
 
-use super::CallSummary;
+use super::{CallSummary, Withheld};
 use crate::condition::{Arguments, Condition, Environment, ResultScope, Root, Truth};
 use crate::entry::{Entry, ResultEntry};
 use crate::rule::Rule;
-use crate::{Context, Policy, Target};
+use crate::{Context, Policy, Question, Target};
 
 /// An entry, with the call's arguments as that entry reads them.
 pub(super) struct Applied<'a> {
@@ -73,6 +73,26 @@ impl<'a> Applied<'a> {
             Entry::Result(entry) => Some(entry),
             _ => None,
         }
+    }
+
+    /// Adds what the entry's authorizer, if it has one, is asked about the result of a call.
+    pub(super) fn add_question(
+        &self,
+        target: Target<'_>,
+        questions: &mut Vec<Question>,
+    ) -> Result<(), Withheld> {
+        let Some(check) = self
+            .result_entry()
+            .and_then(|entry| entry.external_check.as_ref())
+        else {
+            return Ok(());
+        };
+        if matches!(self.arguments, Arguments::Forgotten) {
+            let cause = "the gateway no longer has the call's arguments for its authorizer";
+            return Err(Withheld::because(Some(self.name()), cause));
+        }
+        Question::add_to(questions, check, target, &self.arguments);
+        Ok(())
     }
 
     pub(super) fn env<'e>(

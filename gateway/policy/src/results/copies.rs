@@ -28,7 +28,7 @@ pub(super) fn is_interim(result: Value<'_>) -> bool {
 }
 
 /// The final result of a call in a message: the answer's own, or that of a task which has ended.
-pub(super) fn final_result(message: Value<'_>) -> Option<Value<'_>> {
+pub fn final_result(message: Value<'_>) -> Option<Value<'_>> {
     let result = match message.get("result") {
         Some(result) if !is_interim(result) || has_data(result) => Some(result),
         Some(task) => task.get("result"),

@@ -85,7 +85,11 @@ impl Policy {
             _ => applied.rule.when.reads_result(),
         });
         let root = message.root();
-        if editing.is_empty() && !learns {
+        let has_authorizer = entries
+            .iter()
+            .filter_map(Applied::result_entry)
+            .any(|entry| entry.external_check.is_some());
+        if editing.is_empty() && !learns && !has_authorizer {
             redact(&entries, message, judgement);
             return Ok(());
         }
@@ -98,6 +102,9 @@ impl Policy {
             return Ok(());
         };
 
+        for applied in &entries {
+            applied.add_question(call.target(), &mut judgement.questions)?;
+        }
         let copies = match call.target().kind() {
             Kind::Method => Copies::of_extension(result),
             _ => Copies::of_result(result),

@@ -10,6 +10,7 @@ mod report;
 mod schema;
 mod summary;
 
+pub use copies::final_result;
 pub use judge::Origin;
 pub use report::{Act, Judgement, KnownValues, Withheld};
 pub use summary::CallSummary;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{KnownSource, Label};
+use crate::{ExternalCheck, KnownSource, Label, Question};
 
 /// What the policy makes of one message from a server.
 #[derive(Debug, Default)]
@@ -11,6 +11,8 @@ pub struct Judgement {
     pub edited: Option<String>,
     /// If this is set, the caller gets none of the message.
     pub withheld: Option<Withheld>,
+    /// What authorizers must permit before the message is released.
+    pub questions: Vec<Question>,
     pub acts: Vec<Act>,
     /// The labels that must be stored before the message is released.
     pub labels: Vec<Arc<Label>>,
@@ -25,6 +27,15 @@ pub struct Withheld {
 }
 
 impl Withheld {
+    /// Why a result that an authorizer does not permit is withheld.
+    pub fn by_authorizer(check: &ExternalCheck) -> Self {
+        let mut withheld = Self::because(Some(&check.rule), "its authorizer does not permit it");
+        if let Some(message) = &check.message {
+            withheld.message.clone_from(message);
+        }
+        withheld
+    }
+
     /// `cause` completes "The policy withholds its result, because".
     pub fn because(entry: Option<&str>, cause: &str) -> Self {
         let who = match entry {

@@ -81,8 +81,9 @@ impl Selection<'_> {
             }
             summary.needs_reading = true;
             summary.has_own_entries |= found.pattern.text != "*" || has_condition(rule);
-            let names = rule.reads.iter().filter_map(name_of_argument);
-            summary.kept_arguments.extend(names.map(str::to_owned));
+            summary
+                .kept_arguments
+                .extend(arguments_read_by(rule).map(str::to_owned));
         }
         summary.has_own_entries |= !summary.kept_arguments.is_empty();
         summary.arguments = summary.kept_part_of(self.arguments);
@@ -170,6 +171,11 @@ impl CallSummary {
         }
     }
 
+    /// The JSON of as many of the call's arguments as were kept.
+    pub fn arguments_json(&self) -> Option<&str> {
+        self.arguments.as_ref().map(Document::text)
+    }
+
     /// False if the call itself rules the entry out. An entry that came with a later policy was
     /// never asked, so it may take away, but may not add trust.
     pub(super) fn may_apply(&self, rule: &Rule) -> bool {
@@ -182,8 +188,7 @@ impl CallSummary {
     }
 
     pub(super) fn has_arguments_for(&self, rule: &Rule) -> bool {
-        let mut names = rule.reads.iter().filter_map(name_of_argument);
-        names.all(|name| self.kept_arguments.iter().any(|kept| kept == name))
+        arguments_read_by(rule).all(|name| self.kept_arguments.iter().any(|kept| kept == name))
     }
 
     /// The kept arguments, with the keys beside them that would make a test of them unknown.
@@ -208,6 +213,14 @@ impl CallSummary {
 fn parse(json: &str) -> Option<Document<'static>> {
     let document = Document::parse(json.as_bytes(), Depth::whole(Depth::MAX));
     document.ok().map(Document::into_owned)
+}
+
+/// The arguments that an entry reads when the result comes. An authorizer is sent all of them.
+fn arguments_read_by(rule: &Rule) -> impl Iterator<Item = &str> {
+    let has_authorizer =
+        matches!(rule.entry(), Some(Entry::Result(entry)) if entry.external_check.is_some());
+    let named = rule.reads.iter().filter_map(name_of_argument);
+    named.chain(has_authorizer.then_some(ALL_ARGUMENTS))
 }
 
 fn name_of_argument(path: &Path) -> Option<&str> {

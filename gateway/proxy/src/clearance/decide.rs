@@ -1,7 +1,9 @@
 //! The policy's decision on one message. Nothing else makes an [`Allowed`].
 
 use bytes::Bytes;
-use mcp_pep_policy::{Completion, Context, Denial, Obligations, Policy, Selection, Target, Uri};
+use mcp_pep_policy::{
+    Completion, Context, Denial, Obligations, Policy, Question, Selection, Target, Uri,
+};
 use mcp_pep_wire::{Message, Method, Subject};
 
 use super::Allowed;
@@ -10,6 +12,8 @@ use crate::refusal::Refusal;
 
 /// This bounds the work that one completion can ask for.
 const MAX_CHOSEN_ARGUMENTS: usize = 64;
+/// This bounds the requests to authorizers that one subscription can cause.
+const MAX_QUESTIONS: usize = 64;
 
 /// A request, with the rules of one policy that name its target.
 pub(crate) struct PolicyQuery<'a> {
@@ -69,17 +73,21 @@ impl<'a> PolicyQuery<'a> {
             allowed.timeout = grant.timeout;
             allowed.obligations = grant.obligations;
         } else {
-            allowed.is_empty_completion = self.decide_other(message, context)? == Completion::Empty;
+            let completion =
+                self.decide_other(message, context, &mut allowed.obligations.questions)?;
+            allowed.is_empty_completion = completion == Completion::Empty;
         }
         allowed.body = message.bytes().clone();
         Ok(allowed)
     }
 
-    /// Decides a message that is no call, but may point at something that the rules name.
+    /// Decides a message that is no call, but may point at something that the rules name. What
+    /// authorizers must permit of a subscription is added to `questions`.
     fn decide_other(
         &self,
         message: &Message<'_>,
         context: &Context<'_>,
+        questions: &mut Vec<Question>,
     ) -> Result<Completion, Refusal> {
         let policy = self.policy;
         match (message.method, &message.subject) {
@@ -88,10 +96,13 @@ impl<'a> PolicyQuery<'a> {
             (Method::ReadDirectory, Subject::Resource(uri)) => {
                 policy.may_list_directory(context, uri)?
             }
-            (_, Subject::Resource(uri)) => may_read(policy, context, uri)?,
+            (_, Subject::Resource(uri)) => questions.extend(may_read(policy, context, uri)?),
             (_, Subject::Resources(uris)) => {
                 for uri in uris {
-                    may_read(policy, context, uri)?;
+                    questions.extend(may_read(policy, context, uri)?);
+                    if questions.len() > MAX_QUESTIONS {
+                        return Err(too_many_questions().into());
+                    }
                 }
             }
             (_, Subject::PromptArgument { prompt, argument }) => {
@@ -110,22 +121,30 @@ impl<'a> PolicyQuery<'a> {
     }
 }
 
-/// Whether the caller may subscribe to a resource.
-pub(super) fn may_read(policy: &Policy, context: &Context<'_>, uri: &str) -> Result<(), Denial> {
+/// Whether the caller may subscribe to a resource. Returns what authorizers must still permit.
+pub(super) fn may_read(
+    policy: &Policy,
+    context: &Context<'_>,
+    uri: &str,
+) -> Result<Vec<Question>, Denial> {
     let uri = Uri::parse(uri)?;
-    match policy
-        .select(Target::Resource(&uri), None)
-        .decide(context)?
-        .obligations
-        .approvals
-        .first()
-    {
+    let selection = policy.select(Target::Resource(&uri), None);
+    let obligations = selection.decide(context)?.obligations;
+    match obligations.approvals.first() {
         // An approval is for one read, and a subscription has no end.
         Some(approval) => Err(Denial::Denied {
             rule: Some(approval.rule.clone()),
             message: None,
         }),
-        None => Ok(()),
+        None => Ok(obligations.questions),
+    }
+}
+
+fn too_many_questions() -> Denial {
+    Denial::InvalidArgument {
+        rule: None,
+        argument: "resourceSubscriptions".into(),
+        expected: format!("a list that needs at most {MAX_QUESTIONS} decisions by authorizers"),
     }
 }
 

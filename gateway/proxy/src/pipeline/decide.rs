@@ -1,4 +1,4 @@
-//! Rate limits, the history, the policy and the pins, applied to one message.
+//! Rate limits, the history, the policy, the pins and the authorizers, applied to one message.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use mcp_pep_policy::{Context, Denial, History, Selection, Target, Verdict};
 use mcp_pep_state::rate::{Traffic, count_shared};
 use mcp_pep_wire::Method;
 
-use super::Call;
 use super::history::{self, Background, Histories};
+use super::{Call, authorizers};
 use crate::backend::Principal;
 use crate::clearance::{Allowed, PolicyQuery};
 
@@ -46,8 +46,20 @@ pub(super) async fn decide(
 
     let decision = query.decide(&context);
     let background = background(call, &query, &decision, histories.as_deref(), recorder);
-    let allowed = check_pins(call, &query, decision, headers).await?;
-    Ok((allowed, background))
+    let mut decision = check_pins(call, &query, decision, headers).await;
+    if !call.backend().settings.authorizers.is_empty() {
+        let shadow_questions = background
+            .as_deref()
+            .map_or(&[][..], |background| &background.shadow_questions);
+        decision = Box::pin(authorizers::consult(
+            call,
+            decision,
+            shadow_questions,
+            recorder,
+        ))
+        .await;
+    }
+    Ok((decision?, background))
 }
 
 /// Also records what the shadow policy would say.
@@ -83,12 +95,17 @@ fn background(
             .unwrap_or_default(),
         summary: summarize(selection, &context),
         shadow_summary: None,
+        shadow_questions: Vec::new(),
     };
     if let Some((policy, text)) = shadow {
         let shadow_context =
             context_with(histories.map_or(History::not_read(), |read| &read.shadow));
         let shadow_selection = policy.select(target, message.arguments);
-        let verdict = Verdict::of(&shadow_selection.decide(&shadow_context));
+        let shadow_decision = shadow_selection.decide(&shadow_context);
+        let verdict = Verdict::of(&shadow_decision);
+        if let Ok(grant) = shadow_decision {
+            background.shadow_questions = grant.obligations.questions;
+        }
         let record = ShadowDecision {
             policy: Text::from(&text.digest),
             live: Verdict::of(&selection.decide(&context)).decision.into(),

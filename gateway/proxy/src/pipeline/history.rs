@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mcp_pep_audit::record::Text;
 use mcp_pep_auth::keys::SealKind;
-use mcp_pep_policy::{CallSummary, Context, History, HistoryQuery, Policy, Target, Uri};
+use mcp_pep_policy::{CallSummary, Context, History, HistoryQuery, Policy, Question, Target, Uri};
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::history::{Recalled, StoredLabel};
 use mcp_pep_wire::{Method, Subject};
@@ -28,6 +28,8 @@ pub(super) struct Background {
     pub(super) labels: Vec<StoredLabel>,
     pub(super) summary: Option<Arc<CallSummary>>,
     pub(super) shadow_summary: Option<Arc<CallSummary>>,
+    /// What the shadow policy would ask its authorizers.
+    pub(super) shadow_questions: Vec<Question>,
 }
 
 pub(super) fn is_read_for(call: &Call<'_>) -> bool {

@@ -5,6 +5,7 @@
 
 mod admit;
 mod authenticate;
+mod authorizers;
 mod body;
 mod call;
 mod decide;

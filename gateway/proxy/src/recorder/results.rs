@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcp_pep_audit::record::{Outcome, Pairs, ResultAct, Text};
+use mcp_pep_audit::record::{AuthorizerAnswer, Outcome, Pairs, ResultAct, Text};
 use mcp_pep_policy::{Act, Label};
 
 use super::CallRecorder;
@@ -11,6 +11,8 @@ use super::CallRecorder;
 #[derive(Default)]
 pub(crate) struct ResultReport {
     pub(crate) acts: Vec<Act>,
+    /// What authorizers said of the latest result.
+    pub(crate) authorizers: Vec<AuthorizerAnswer>,
     pub(crate) shadow_acts: Vec<Act>,
     pub(crate) labels: Vec<Arc<Label>>,
     /// The number of values that went into each set.
@@ -20,6 +22,7 @@ pub(crate) struct ResultReport {
 impl ResultReport {
     fn is_empty(&self) -> bool {
         self.acts.is_empty()
+            && self.authorizers.is_empty()
             && self.shadow_acts.is_empty()
             && self.labels.is_empty()
             && self.known.is_empty()
@@ -29,6 +32,7 @@ impl ResultReport {
         let recorded =
             |acts: &[Act]| (!acts.is_empty()).then(|| acts.iter().map(ResultAct::from).collect());
         outcome.results = recorded(&self.acts);
+        outcome.authorizers = (!self.authorizers.is_empty()).then_some(self.authorizers);
         outcome.shadow_results = recorded(&self.shadow_acts);
         outcome.labels_given = (!self.labels.is_empty()).then(|| names(&self.labels));
         outcome.known = (!self.known.is_empty()).then_some(Pairs(self.known));
@@ -61,6 +65,9 @@ impl CallRecorder {
         for act in report.acts {
             metrics.result_act(server, &act);
             act.add_to(&mut total.acts);
+        }
+        if !report.authorizers.is_empty() {
+            total.authorizers = report.authorizers;
         }
         for act in report.shadow_acts {
             act.add_to(&mut total.shadow_acts);

@@ -89,6 +89,14 @@ impl Refusal {
             Self::AnswerTooLarge { limit } => {
                 format!("The call ran, but its answer is larger than the limit of {limit} bytes.").into()
             }
+            Self::AuthorizerUnavailable { rule, sent: false } => format!(
+                "The authorizer that the policy's `{rule}` asks gave no usable answer, so the call was not sent; retry shortly."
+            )
+            .into(),
+            Self::AuthorizerUnavailable { rule, sent: true } => format!(
+                "The call ran, but the authorizer that the policy's `{rule}` asks gave no usable answer, so its result is withheld."
+            )
+            .into(),
             Self::GatewayUnavailable(outage) => {
                 format!("The gateway {outage}, so the call was not sent; retry shortly.").into()
             }

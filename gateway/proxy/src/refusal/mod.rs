@@ -83,6 +83,11 @@ pub(crate) enum Refusal {
     AnswerTooLarge {
         limit: usize,
     },
+    /// `sent` is true where the authorizer was asked about the call's result.
+    AuthorizerUnavailable {
+        rule: String,
+        sent: bool,
+    },
     GatewayUnavailable(Outage),
 }
 
@@ -122,6 +127,7 @@ impl Refusal {
             Self::Policy(denial) => denial.rule(),
             Self::RateLimited { limit: rule, .. }
             | Self::BudgetExhausted { budget: rule, .. }
+            | Self::AuthorizerUnavailable { rule, .. }
             | Self::ApprovalRejected { rule, .. } => Some(rule),
             Self::ApprovalPending(pending) => Some(&pending.rule),
             Self::ResultDenied(withheld) => withheld.entry.as_deref(),
@@ -135,6 +141,7 @@ impl Refusal {
         match self {
             Self::UpstreamTimeout { sent }
             | Self::UpstreamUnavailable { sent }
+            | Self::AuthorizerUnavailable { sent, .. }
             | Self::UpstreamFailed { sent, .. } => Some(*sent),
             Self::AnswerTooLarge { .. } | Self::ResultDenied(_) | Self::LabelNotStored => {
                 Some(true)

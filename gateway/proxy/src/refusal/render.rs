@@ -40,7 +40,9 @@ impl Refusal {
                 RETRY_AFTER,
                 retry_after.as_secs_f64().ceil().max(1.0).to_string(),
             )),
-            Self::GatewayUnavailable(_) => Some((RETRY_AFTER, "1".to_owned())),
+            Self::GatewayUnavailable(_) | Self::AuthorizerUnavailable { .. } => {
+                Some((RETRY_AFTER, "1".to_owned()))
+            }
             Self::NotMcp(answer) => answer
                 .retry_after_seconds
                 .map(|seconds| (RETRY_AFTER, seconds.to_string())),

@@ -93,6 +93,9 @@ impl Refusal {
             Self::AnswerTooLarge { .. } => {
                 in_band(Reason::AnswerTooLarge, -31502).with_status(StatusCode::BAD_GATEWAY)
             }
+            Self::AuthorizerUnavailable { .. } => in_band(Reason::AuthorizerUnavailable, -31503)
+                .with_status(StatusCode::SERVICE_UNAVAILABLE)
+                .with_action("retry"),
             Self::GatewayUnavailable(_) | Self::LabelNotStored => {
                 in_band(Reason::GatewayUnavailable, -31503)
                     .with_status(StatusCode::SERVICE_UNAVAILABLE)

@@ -80,9 +80,8 @@ impl StreamAuthorization {
         self.grant.size()
     }
 
-    /// An extension's call is not open-ended: it has a deadline, and may finish during a shutdown.
     pub(crate) fn is_open_ended(&self) -> bool {
-        matches!(self.grant, StreamGrant::Subscription(_))
+        self.grant.is_open_ended()
     }
 
     /// Is ready when the stream must end. After a reload that allows the stream, `filter` gets the

@@ -1,5 +1,6 @@
 //! The proxy's settings. The configuration fills them in, and nothing changes them afterwards.
 
+mod authorizer;
 mod credential;
 mod feature;
 mod limits;
@@ -8,6 +9,7 @@ mod server;
 mod team_directory;
 mod upstream;
 
+pub use authorizer::Authorizer;
 pub use credential::{CredentialConfig, Grant, OAuthGrant};
 pub use feature::Feature;
 pub use limits::{LIMIT_KEYS, Limits};

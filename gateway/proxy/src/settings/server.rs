@@ -9,7 +9,7 @@ use mcp_pep_policy::Policy;
 use mcp_pep_state::approval::Webhook;
 use mcp_pep_state::history::KnownSets;
 
-use super::{CredentialConfig, Feature, Limits, UpstreamConfig};
+use super::{Authorizer, CredentialConfig, Feature, Limits, UpstreamConfig};
 
 const MAX_QUERY_NAME_BYTES: usize = 64;
 
@@ -34,6 +34,8 @@ pub struct BackendSettings {
     pub policy: Arc<Policy>,
     pub policy_text: PolicyText,
     pub shadow: Option<(Policy, PolicyText)>,
+    /// The authorizers that the policy or the shadow policy names.
+    pub authorizers: Vec<Arc<Authorizer>>,
     /// The SHA-256 of the lock file, where the server has pins.
     pub pins_digest: Option<String>,
     pub pins_interval: Duration,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use mcp_pep_common::metrics::{LabelSet, label_set, register};
-use mcp_pep_policy::Act;
+use mcp_pep_policy::{Act, Answer};
 use parking_lot::RwLock;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -20,6 +20,8 @@ const OPERATION_BUCKETS: [f64; 14] = [
 const OVERHEAD_BUCKETS: [f64; 10] = [
     0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1.0,
 ];
+
+const AUTHORIZER_BUCKETS: [f64; 10] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2.0, 5.0];
 
 type Histograms = Family<LabelSet, Histogram, fn() -> Histogram>;
 
@@ -76,6 +78,7 @@ pub struct ProxyMetrics {
     changed_definitions: Family<LabelSet, Counter>,
     result_acts: Family<LabelSet, Counter>,
     labels_given: Family<LabelSet, Counter>,
+    authorizer_duration: Histograms,
     pub(crate) open_streams: Gauge,
 }
 
@@ -144,6 +147,12 @@ impl ProxyMetrics {
                 "mcp_pep_labels_given",
                 "Calls that gave a label, by server and label",
                 Family::default(),
+            ),
+            authorizer_duration: register(
+                registry,
+                "mcp_pep_authorizer_duration_seconds",
+                "Time spent waiting for an authorizer, by its name and its answer",
+                Histograms::new_with_constructor(|| Histogram::new(AUTHORIZER_BUCKETS)),
             ),
             operation_series: SeriesCache::default(),
             decision_series: SeriesCache::default(),
@@ -214,6 +223,16 @@ impl ProxyMetrics {
     pub(crate) fn label_given(&self, server: &str, label: &str) {
         let labels = label_set([("server", Some(server)), ("label", Some(label))]);
         self.labels_given.get_or_create(&labels).inc();
+    }
+
+    pub(crate) fn authorizer_answer(&self, authorizer: &str, answer: Answer, waited: Duration) {
+        let labels = label_set([
+            ("authorizer", Some(authorizer)),
+            ("answer", Some(answer.name())),
+        ]);
+        self.authorizer_duration
+            .get_or_create(&labels)
+            .observe(waited.as_secs_f64());
     }
 
     pub(crate) fn definition_changed(&self, server: &str, kind: &'static str) {

@@ -364,6 +364,7 @@ fn backend_settings(
         policy: Arc::new(Policy::compile(&sources).unwrap()),
         policy_text: PolicyText::new(&sources),
         shadow: None,
+        authorizers: Vec::new(),
         pins_digest: None,
         pins_interval: HOUR,
         upstream: UpstreamConfig::Http(upstream),

@@ -2,6 +2,7 @@
 
 mod address;
 mod applied;
+mod authorizer;
 mod console;
 mod credential;
 mod environment;
@@ -68,6 +69,7 @@ keys! {
         store: Either(&[Text, Map(&store::STORE_KEYS)]), "A Redis or Valkey for replicas to share.";
         console: Map(&console::CONSOLE_KEYS), "Who may approve calls and operate the gateway.";
         approval_webhook: Map(&console::WEBHOOK_KEYS), "Told of each call that waits for approval.";
+        authorizers: Named(&Map(&authorizer::AUTHORIZER_KEYS)), "Outside decision points that policies may ask, by name.";
         servers_dir: Either(&[Text, Map(&teams::FOLDER_KEYS)]), "A folder with one file for each team.";
         baseline: policy::POLICY, "A policy that joins that of every server.";
     }
@@ -193,13 +195,15 @@ impl Config {
         let baseline = file
             .read("baseline", |node| policy::sources(node, files))?
             .unwrap_or_default();
+        let authorizers = authorizer::read_all(file, &self.proxy, files)?;
         // A broken baseline is the gateway's fault, and must not pass for every team's.
-        Policy::check_alone(&baseline)?;
+        authorizer::named_by(&Policy::check_alone(&baseline)?, &authorizers)?;
         let shared_settings = server::SharedSettings {
             issuers: &self.issuers,
             limits: &self.limits,
             proxy: &self.proxy,
             baseline: &baseline,
+            authorizers: &authorizers,
             has_console: self.issuers.len() == 1 || file.find("console")?.is_some(),
         };
         if file.find("servers")?.is_some() || file.find("servers_dir")?.is_none() {

@@ -8,13 +8,14 @@ use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Source};
 use mcp_pep_policy::{Policy, Scope, keys};
 use mcp_pep_proxy::settings::{
-    BackendSettings, CredentialConfig, EndpointSettings, Feature, Limits, UpstreamConfig,
+    Authorizer, BackendSettings, CredentialConfig, EndpointSettings, Feature, Limits,
+    UpstreamConfig,
 };
 use mcp_pep_wire::mirror::KNOWN_VERSIONS;
 
 use super::policy::{self, POLICY, Policies};
 use super::upstream::{self, header_name};
-use super::{Files, PinsFile, credential};
+use super::{Files, PinsFile, authorizer, credential};
 
 keys! {
     pub SERVER_KEYS {
@@ -99,6 +100,7 @@ pub(super) struct SharedSettings<'a> {
     pub(super) limits: &'a Limits,
     pub(super) proxy: &'a ProxySetting,
     pub(super) baseline: &'a [Source],
+    pub(super) authorizers: &'a [Arc<Authorizer>],
     pub(super) has_console: bool,
 }
 
@@ -177,6 +179,11 @@ pub(super) fn read(
         shadow_sources,
         pins_file,
     } = policy::read(&fields, shared_settings.baseline, files)?;
+    let shadow_uses = shadow
+        .iter()
+        .flat_map(|(policy, _)| policy.authorizer_uses());
+    let authorizer_uses = live.authorizer_uses().iter().chain(shadow_uses);
+    let authorizers = authorizer::named_by(authorizer_uses, shared_settings.authorizers)?;
     let has_several_issuers = issuers.len() > 1;
     let endpoint = read_endpoint(name, path, issuers, &fields)?;
     let backend = BackendSettings {
@@ -188,6 +195,7 @@ pub(super) fn read(
         policy: Arc::new(live),
         policy_text: PolicyText::new(&sources),
         shadow,
+        authorizers,
         pins_digest: pins_file.as_ref().map(|file| file.digest.clone()),
         has_several_issuers,
         pass_headers,
@@ -268,7 +276,7 @@ fn check_clients(fields: &Fields<'_, '_>, issuers: &[String]) -> Result<(), Prob
     Ok(())
 }
 
-fn is_segment(text: &str) -> bool {
+pub(super) fn is_segment(text: &str) -> bool {
     !text.trim_matches('.').is_empty()
         && text
             .chars()

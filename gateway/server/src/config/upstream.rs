@@ -124,20 +124,9 @@ fn http(
     if let Some(key) = fields.find_key("tls")?.filter(|_| url.scheme() == "http") {
         return Err(key.problem("`tls` has no effect, because `url` is plain http"));
     }
-    let mut headers = HeaderMap::new();
-    for (name, value) in fields.read("headers", Node::entries)?.unwrap_or_default() {
-        let text = HeaderValue::from_str(value.text()?.trim());
-        let mut text = text.map_err(|_| value.problem("a header's value is one line of text"))?;
-        text.set_sensitive(true);
-        let name = header_name(name, &[])?;
-        if name == HOST && !is_host_and_port(&text) {
-            return Err(value.problem("`Host` is a host's name or address, with or without a port"));
-        }
-        headers.append(name, text);
-    }
     Ok(HttpUpstream {
         url,
-        headers,
+        headers: headers(fields)?,
         tls: fields
             .read("tls", |node| super::tls::client(node, files))?
             .unwrap_or_default(),
@@ -150,6 +139,22 @@ fn http(
             "expected a time above zero",
         )?,
     })
+}
+
+/// Reads `headers`.
+pub(super) fn headers(fields: &Fields<'_, '_>) -> Result<HeaderMap, Problem> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in fields.read("headers", Node::entries)?.unwrap_or_default() {
+        let text = HeaderValue::from_str(value.text()?.trim());
+        let mut text = text.map_err(|_| value.problem("a header's value is one line of text"))?;
+        text.set_sensitive(true);
+        let name = header_name(name, &[])?;
+        if name == HOST && !is_host_and_port(&text) {
+            return Err(value.problem("`Host` is a host's name or address, with or without a port"));
+        }
+        headers.append(name, text);
+    }
+    Ok(headers)
 }
 
 fn is_host_and_port(value: &HeaderValue) -> bool {

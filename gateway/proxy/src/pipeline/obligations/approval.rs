@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::Fulfilment;
 use crate::clearance::PolicyQuery;
-use crate::pipeline::history;
+use crate::pipeline::{authorizers, history};
 use crate::refusal::{PendingApproval, Refusal};
 use crate::runtime::RequestContext;
 use crate::services::Phase;
@@ -47,6 +47,11 @@ impl<'a> Fulfilment<'a> {
                     return Err(self.refusal_for(request));
                 }
                 (Some(request), _) if self.is_approved_for_this_call(request) => {
+                    if waited_for.is_some() {
+                        let questions = &self.obligations.questions;
+                        authorizers::confirm(self.call, self.message, questions, self.recorder)
+                            .await?;
+                    }
                     if self.use_approval(request, stored.as_ref()).await? {
                         return Ok(request.summary());
                     }
@@ -338,5 +343,7 @@ fn asks_the_same(left: &Obligations, right: &Obligations) -> bool {
             .map(|charge| (charge.budget.name.clone(), charge.amount))
             .collect()
     };
-    rules(left) == rules(right) && charges(left) == charges(right)
+    rules(left) == rules(right)
+        && charges(left) == charges(right)
+        && left.questions == right.questions
 }

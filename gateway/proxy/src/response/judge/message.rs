@@ -131,10 +131,19 @@ impl Judge {
             return Verdict::Unchanged;
         }
 
-        let judgement = self
+        let mut judgement = self
             .context
             .policy()
             .judge(cause.origin(), &context, document);
+        if !judgement.questions.is_empty()
+            && let Some(call) = cause.summary()
+        {
+            let consulting = self.consult_authorizers(judgement, call, message, report);
+            judgement = match Box::pin(consulting).await {
+                Ok(judgement) => judgement,
+                Err(refusal) => return self.refuse(message, refusal),
+            };
+        }
         let mut refusal = judgement
             .withheld
             .clone()
@@ -151,16 +160,23 @@ impl Judge {
             act.add_to(&mut report.acts);
         }
         match (refusal, judgement.edited) {
-            (Some(refusal), _) if is_answer(message) => {
-                let mut request = self.request.clone();
-                request.id = message.get("id").map(|id| id.raw().into());
-                let answer = refusal.to_message(&request).into_bytes();
-                Verdict::Refused(refusal, answer)
-            }
-            (Some(Refusal::ResultDenied(_)), _) => Verdict::Dropped,
-            (Some(refusal), _) => Verdict::Failed(refusal),
+            (Some(refusal), _) => self.refuse(message, refusal),
             (None, Some(edited)) => Verdict::Changed(edited.into_bytes()),
             (None, None) => Verdict::Unchanged,
+        }
+    }
+
+    /// What becomes of a message that the caller must not get.
+    fn refuse(&self, message: json::Value<'_>, refusal: Refusal) -> Verdict {
+        if is_answer(message) {
+            let mut request = self.request.clone();
+            request.id = message.get("id").map(|id| id.raw().into());
+            let answer = refusal.to_message(&request).into_bytes();
+            return Verdict::Refused(refusal, answer);
+        }
+        match refusal {
+            Refusal::ResultDenied(_) => Verdict::Dropped,
+            refusal => Verdict::Failed(refusal),
         }
     }
 
@@ -236,7 +252,7 @@ impl Judge {
         self.context.history_of(&self.caller.identity.caller)
     }
 
-    fn policy_context(&self) -> Context<'_> {
+    pub(super) fn policy_context(&self) -> Context<'_> {
         self.context
             .policy_context(&self.caller.identity, Timestamp::now())
     }

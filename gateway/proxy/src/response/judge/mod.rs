@@ -2,6 +2,7 @@
 //! before every other edit, and what it adds to the history is stored before the message is released.
 
 mod attribution;
+mod authorizers;
 mod message;
 
 use bytes::Bytes;
