@@ -79,6 +79,8 @@ pub struct KnownSource {
     pub expires: Duration,
     /// What narrows the set within the person.
     pub per: BucketKey,
+    /// The path of a list whose elements are trusted one by one.
+    pub(crate) each: Option<Path>,
     pub(crate) values: Vec<Path>,
     pub(crate) finds: Vec<Matcher>,
     pub(crate) is_in_baseline: bool,

@@ -7,9 +7,10 @@ known:
   # The drive sets a file's owner, and the user has chosen who reads their own files.
   - name: own-files
     tools: [search_files, search_files_by_filename, list_files]
+    each: result
     when:
-      result[0].owner: { eq: { ref: claims.email } }
-    values: ["result[0].id_"]
+      item.owner: { eq: { ref: claims.email } }
+    values: [item.id_]
 
 rules:
   - { name: all, effect: allow, tools: ["*"] }

@@ -28,7 +28,7 @@ pub(crate) use relation::Relation;
 pub(crate) use result::{ResultCopy, ResultScope, names_wrapper, wrapped_in};
 pub(crate) use test::Test;
 pub(crate) use truth::{Truth, UnknownCause};
-pub(crate) use value::{Literal, Value};
+pub(crate) use value::{List, Literal, Value};
 
 #[derive(Debug)]
 pub(crate) enum Condition {

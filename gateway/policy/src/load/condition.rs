@@ -84,9 +84,9 @@ impl Loader {
                         .hint(hint));
                 }
                 (Root::Item, Stage::Call | Stage::Result) => {
-                    return Err(
-                        key.problem("`item` is an element of a list, and only `keep` has one")
-                    );
+                    return Err(key.problem(
+                        "`item` is an element of a list, and only `keep` and `each` have one",
+                    ));
                 }
                 _ => {}
             }

@@ -18,6 +18,7 @@ use crate::yaml::{Fields, Node, Problem, Shape};
 use crate::{BucketKey, Path};
 
 const RESULT_PATHS: Shape = Shape::List(&Shape::Like(r"^result($|[.\[])"));
+const VALUE_PATHS: Shape = Shape::List(&Shape::Like(r"^(result|item)($|[.\[])"));
 const NARROWING: Shape = Shape::List(&Shape::Either(&[
     Shape::Word(&["agent", "client"]),
     Shape::Like(r"^(claims|caller)[.\[]"),
@@ -60,8 +61,9 @@ keys! {
         resources: List(&Text), "The URIs whose contents are trusted; `{name}` binds `args.name`.";
         methods: List(&Text), "The extension methods whose results are trusted.";
         annotations: Map(&ANNOTATION_KEYS), "The pinned tools that have these annotations are trusted.";
+        each: Text, "The path of a list. `when` and `values` then read each of its elements as `item`.";
         when: CONDITION, "Values are added only if this is true. It may read `result.`.";
-        values (required): RESULT_PATHS, "The paths of the values to add.";
+        values (required): VALUE_PATHS, "The paths of the values to add.";
         finds: MATCHERS, "Adds only what these detectors find in those values.";
         expires: Duration = "24h", "How long a value stays known after it was last seen.";
         per: NARROWING = "[]", "What narrows the set within the user. Default {default}: all of the user's agents.";
@@ -124,7 +126,8 @@ impl Loader {
         let name = label.name.clone();
         let targets = self.entry_targets(&name, node, &fields)?;
         let effect = Effect::OnResult(Entry::Label(Arc::new(label)).into());
-        self.conditional_on_result(Rule::new(&name, effect, targets, zone), &fields)
+        let rule = Rule::new(&name, effect, targets, zone);
+        self.conditional_on_result(rule, &fields, Stage::Result)
     }
 
     pub(super) fn known_entry(
@@ -135,11 +138,18 @@ impl Loader {
         let fields = node.fields(&KNOWN_KEYS)?;
         let name = name(&fields)?;
         let targets = self.entry_targets(&name, node, &fields)?;
+        let each = fields.read("each", |node| self.list_path(node))?;
+        let stage = each.clone().map_or(Stage::Result, Stage::Item);
+        let values = fields.need("values")?.each(|node| match &each {
+            Some(list) => self.item_path(node, list),
+            None => self.result_path(node),
+        })?;
         let source = KnownSource {
             name: name.clone(),
             expires: fields.value("expires")?,
             per: narrowing(&fields)?,
-            values: fields.need("values")?.each(|node| self.result_path(node))?,
+            each,
+            values,
             finds: fields.read("finds", matchers)?.unwrap_or_default(),
             is_in_baseline: self.file < self.baseline,
         };
@@ -150,7 +160,7 @@ impl Loader {
                 .problem("entries of one name add to one set, so their `per` must agree"));
         }
         let effect = Effect::OnResult(Entry::Known(Arc::new(source)).into());
-        self.conditional_on_result(Rule::new(&name, effect, targets, zone), &fields)
+        self.conditional_on_result(Rule::new(&name, effect, targets, zone), &fields, stage)
     }
 
     fn entry_targets(
@@ -202,6 +212,19 @@ impl Loader {
         Ok(path)
     }
 
+    /// A path into an element of `list`. A path into the whole result is refused, since it would let
+    /// one trusted element vouch for the values of the others.
+    fn item_path(&mut self, node: &Node<'_>, list: &Path) -> Result<Path, Problem> {
+        let path = Path::read(node)?;
+        if path.root != Root::Item {
+            return Err(node.problem("beside `each`, expected a path that starts with `item`"));
+        }
+        self.at_stage(Stage::Item(list.clone()), |loader| {
+            loader.review_result_path(node, &path, &[]);
+        });
+        Ok(path)
+    }
+
     fn list_path(&mut self, node: &Node<'_>) -> Result<Path, Problem> {
         let path = read_result_path(node)?;
         if let Some(list) = path.as_str().strip_suffix("[*]") {
@@ -224,8 +247,9 @@ impl Loader {
         &mut self,
         rule: Rule,
         fields: &Fields<'_, '_>,
+        stage: Stage,
     ) -> Result<Rule, Problem> {
-        let mut rule = self.at_stage(Stage::Result, |loader| loader.conditional(rule, fields))?;
+        let mut rule = self.at_stage(stage, |loader| loader.conditional(rule, fields))?;
         if rule.when.reads_result() {
             reject_history(fields.need("when")?, &rule.when)?;
         } else {

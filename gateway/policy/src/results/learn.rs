@@ -8,7 +8,7 @@ use mcp_pep_wire::json::{self, quoted};
 use super::KnownValues;
 use super::applied::Applied;
 use super::copies::{Block, Copies};
-use crate::condition::{Lookup, ResultCopy, ResultScope, Value};
+use crate::condition::{List, Lookup, ResultCopy, ResultScope, Value};
 use crate::entry::Entry;
 use crate::{Context, KnownSource, Label};
 
@@ -79,17 +79,17 @@ pub(super) fn known_values(
             values: Vec::new(),
         };
         for copy in copies.primary().into_iter().flatten() {
-            let scope = scope(copy);
-            if applied.rule.when.reads_result() && applied.holds(context, &scope) != Some(true) {
+            let whole = scope(copy);
+            let Some(list) = &source.each else {
+                collector.add_if_trusted(applied, context, &whole);
                 continue;
-            }
-            for path in &source.values {
-                path.visit(&applied.env(context, &scope), &mut |found| {
-                    if let Lookup::Value(value) = found {
-                        collector.add_value(&value);
-                    }
-                });
-            }
+            };
+            list.visit(&applied.env(context, &whole), &mut |found| {
+                for element in elements(&found) {
+                    let item = Some(element);
+                    collector.add_if_trusted(applied, context, &ResultScope { copy, item });
+                }
+            });
         }
         if !collector.values.is_empty() {
             learned.push(KnownValues {
@@ -101,6 +101,16 @@ pub(super) fn known_values(
     learned
 }
 
+/// The elements of a list. An object stands for a list of one, since some SDKs send a block for each
+/// element.
+fn elements<'a>(found: &Lookup<'a>) -> Vec<json::Value<'a>> {
+    match found {
+        Lookup::Value(Value::List(List::Json(list))) => list.elements().collect(),
+        Lookup::Value(Value::Other(object)) => vec![*object],
+        _ => Vec::new(),
+    }
+}
+
 /// The first distinct values from one source.
 struct Collector<'a> {
     source: &'a KnownSource,
@@ -109,6 +119,24 @@ struct Collector<'a> {
 }
 
 impl Collector<'_> {
+    fn add_if_trusted(
+        &mut self,
+        applied: &Applied<'_>,
+        context: &Context<'_>,
+        scope: &ResultScope<'_>,
+    ) {
+        if applied.rule.when.reads_result() && applied.holds(context, scope) != Some(true) {
+            return;
+        }
+        for path in &self.source.values {
+            path.visit(&applied.env(context, scope), &mut |found| {
+                if let Lookup::Value(value) = found {
+                    self.add_value(&value);
+                }
+            });
+        }
+    }
+
     fn add_value(&mut self, value: &Value<'_>) {
         for item in value.each() {
             if self.source.finds.is_empty() {

@@ -179,6 +179,27 @@ fn only_the_named_values_of_a_sound_result_become_known() {
 }
 
 #[test]
+fn each_trusts_the_elements_of_a_list_one_by_one() {
+    let files = [
+        json!({ "id": "theirs", "owner": "other" }),
+        json!({ "id": "mine", "owner": "me" }),
+        json!({ "id": "unowned" }),
+        json!({ "id": "ambiguous", "owner": "me", "Owner": "other" }),
+    ];
+    let blocks = json!({ "content": files.each_ref().map(text_block) });
+    let folders = json!({ "folders": [{ "files": files[..1] }, { "files": files[1..] }] });
+    for (list, result) in [
+        ("result.files", both(&json!({ "files": files }))),
+        ("result", both(&json!({ "result": files }))),
+        ("result", blocks),
+        ("result.folders[*].files", both(&folders)),
+    ] {
+        let keys = format!("each: '{list}', when: {{ item.owner: {{ eq: me }} }}, values: item.id");
+        assert_eq!(learned(&keys, &result), [r#""mine""#], "{result}");
+    }
+}
+
+#[test]
 fn a_source_is_trusted_only_under_its_exact_name_and_a_label_under_any_spelling() {
     let policy =
         policy("known: [{ name: s, tools: t, values: result }]\nlabels: [{ name: l, tools: t }]");
@@ -198,6 +219,14 @@ fn history_that_cannot_be_kept_does_not_load() {
             "narrowed by",
         ),
         ("known: [{ name: s, tools: t }]", "`values` is missing"),
+        (
+            "known: [{ name: s, tools: t, each: result.files, values: result..id }]",
+            "starts with `item`",
+        ),
+        (
+            "known: [{ name: s, tools: t, when: { item.a: { eq: 1 } }, values: result }]",
+            "only `keep` and `each` have one",
+        ),
         (
             "known: [{ name: s, tools: t, values: result }, { name: s, tools: u, values: result, per: agent }]",
             "must agree",

@@ -32,7 +32,10 @@ fn an_entry_that_cannot_mean_anything_does_not_load() {
             "redact: [url], when: { result.a: { eq: 1 } }",
             "no result yet",
         ),
-        ("require: { item.a: { eq: 1 } }", "only `keep` has one"),
+        (
+            "require: { item.a: { eq: 1 } }",
+            "only `keep` and `each` have one",
+        ),
         (
             "require: { result..a: { eq: 1 } }",
             "either `all:` or `any:`",
