@@ -71,6 +71,8 @@ enum Command {
     Approvals(remote::approvals::Options),
     /// Show and reset budgets
     Budgets(remote::budgets::Options),
+    /// Show and clear the labels that say what a person's agents have read
+    Labels(remote::labels::Options),
     /// Shut out an agent or a user at once; with neither, list who is
     Block(remote::blocks::Options),
     /// Let a blocked agent or user back in
@@ -127,6 +129,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Audit(command) => audit::run(command),
         Command::Approvals(options) => remote::approvals::run(&options),
         Command::Budgets(options) => remote::budgets::run(&options),
+        Command::Labels(options) => remote::labels::run(&options),
         Command::Block(options) => remote::blocks::block(&options),
         Command::Unblock(options) => remote::blocks::unblock(&options),
     }

@@ -1,6 +1,7 @@
 //! `labels:` and `known:`, on both stores.
 
 mod approvers;
+mod clearing;
 mod known;
 mod labels;
 mod names;

@@ -20,6 +20,8 @@ members! {
         pub rule: Option<Text>,
         pub key: Option<Vec<Text>>,
         pub party: Option<PartyRecord>,
+        /// The labels that are cleared.
+        pub labels: Option<Vec<Text>>,
         /// The type of the change, in `act_begun` and `act_failed` only.
         pub act: Option<Text>,
         /// This is `done`, or `uncertain` if the store did not answer in time.
@@ -39,7 +41,7 @@ members! {
     }
 }
 
-/// The agent or user that is blocked or unblocked.
+/// The agent or user that is blocked or unblocked, or the user whose labels are cleared.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PartyRecord {
     pub kind: Text,

@@ -97,6 +97,7 @@ records! {
     Block(Box<ActionRecord>) = "block",
     Unblock(Box<ActionRecord>) = "unblock",
     BudgetReset(Box<ActionRecord>) = "budget_reset",
+    LabelsCleared(Box<ActionRecord>) = "labels_cleared",
     TeamFileBroken(TeamFileBroken) = "team_file_broken",
     ActBegun(Box<ActionRecord>) = "act_begun",
     ActFailed(Box<ActionRecord>) = "act_failed",

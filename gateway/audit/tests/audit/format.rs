@@ -187,6 +187,6 @@ fn summaries_and_acts_keep_their_members() {
     );
     assert_eq!(
         members_of("act_begun").join(" "),
-        "approval_id asked_in server target vote via rule key party act result detail act_id issuer user why"
+        "approval_id asked_in server target vote via rule key party labels act result detail act_id issuer user why"
     );
 }

@@ -97,6 +97,7 @@ impl Samples<'_> {
             Record::Block(self.action()),
             Record::Unblock(self.action()),
             Record::BudgetReset(self.action()),
+            Record::LabelsCleared(self.action()),
             Record::TeamFileBroken(TeamFileBroken {
                 server: self.text(),
                 serving: self.flag(),
@@ -236,6 +237,7 @@ impl Samples<'_> {
             rule: self.optional_text(),
             key: self.optional_list(Self::text),
             party: self.optional(Self::party),
+            labels: self.optional_list(Self::text),
             act: self.optional_text(),
             result: self.optional_text(),
             detail: self.optional_text(),

@@ -4,6 +4,7 @@ pub(crate) mod approvals;
 pub(crate) mod blocks;
 pub(crate) mod budgets;
 mod client;
+pub(crate) mod labels;
 pub(crate) mod store;
 
 use client::{Remote, text};

@@ -70,6 +70,10 @@ async fn route(
             let summary = operator.reset_budgets(&request.body()?, reason).await?;
             response::with_total_count(response::ok(&summary.first), summary.count)
         }
+        ("GET", ["labels"]) => response::ok(&operator.labels(&request.label_filter()).await?),
+        ("POST", ["labels", "clear"]) => {
+            response::ok(&operator.clear_labels(&request.body()?, reason).await?)
+        }
         ("POST", ["store", "accept-loss"]) => {
             response::ok(&operator.accept_store_loss(reason).await?)
         }

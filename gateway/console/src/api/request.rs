@@ -10,7 +10,7 @@ use url::form_urlencoded;
 
 use crate::body::RequestBody;
 use crate::error::ConsoleError;
-use crate::operator::AccountFilter;
+use crate::operator::{AccountFilter, LabelFilter};
 
 /// The query parameter that says where a page of a list starts.
 const START: &str = "start";
@@ -70,6 +70,15 @@ impl ApiRequest {
             }
         }
         query.append_pair(START, start).finish()
+    }
+
+    pub(super) fn label_filter(&self) -> LabelFilter {
+        let parameter = |name| self.parameter(name).map(str::to_owned);
+        LabelFilter {
+            user: parameter("user"),
+            issuer: parameter("issuer"),
+            name: parameter("name"),
+        }
     }
 
     /// Reads the query as a filter. A parameter with no other meaning is a part of the key.

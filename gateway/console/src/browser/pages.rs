@@ -11,7 +11,7 @@ use super::layout::{Site, Tab};
 use super::markup::{Markup, escaped, number, pretty_json, relative_time, source_listing};
 use crate::error::ConsoleError;
 use crate::instance::Console;
-use crate::operator::{ApprovalView, BudgetView, Paged, PolicyView, Queue};
+use crate::operator::{ApprovalView, BudgetView, LabelView, Paged, PolicyView, Queue};
 
 /// One request for approval, in the queue or on its own page.
 #[derive(Template)]
@@ -50,7 +50,7 @@ impl ApprovalView {
     }
 }
 
-pub(super) fn queue(site: &Site, queue: Queue) -> Response<Body> {
+pub(super) fn queue(site: &Site, queue: Queue, links_to_labels: bool) -> Response<Body> {
     #[derive(Template)]
     #[template(path = "queue.html")]
     struct Page<'a> {
@@ -58,6 +58,7 @@ pub(super) fn queue(site: &Site, queue: Queue) -> Response<Body> {
         waiting: usize,
         cards: Vec<RequestCard<'a>>,
         settled: Vec<ApprovalView>,
+        links_to_labels: bool,
     }
     let cards = queue
         .waiting
@@ -69,6 +70,7 @@ pub(super) fn queue(site: &Site, queue: Queue) -> Response<Body> {
         waiting: queue.waiting_count,
         cards,
         settled: queue.settled,
+        links_to_labels,
     };
     site.tab(Tab::QUEUE, &page)
 }
@@ -143,6 +145,16 @@ pub(super) fn blocks(site: &Site, blocks: &[Block], is_admin: bool) -> Response<
         is_admin,
     };
     site.tab(Tab::BLOCKS, &page)
+}
+
+pub(super) fn labels(site: &Site, labels: &[LabelView]) -> Response<Body> {
+    #[derive(Template)]
+    #[template(path = "labels.html")]
+    struct Page<'a> {
+        site: &'a Site,
+        labels: &'a [LabelView],
+    }
+    site.page(StatusCode::OK, "Your labels", &Page { site, labels })
 }
 
 pub(super) fn policies(site: &Site, policies: &[PolicyView]) -> Response<Body> {

@@ -8,7 +8,7 @@ use super::layout::{Site, Tab};
 use super::response::PageResult;
 use super::{decisions, pages};
 use crate::error::ConsoleError;
-use crate::operator::{AccountFilter, Operator, Search};
+use crate::operator::{AccountFilter, LabelFilter, Operator, Search};
 
 pub(super) async fn render_page(
     operator: &Operator,
@@ -18,7 +18,10 @@ pub(super) async fn render_page(
 ) -> PageResult {
     let query = Form::from_query(head);
     match path {
-        [] | ["approvals"] => Ok(pages::queue(site, operator.queue().await?)),
+        [] | ["approvals"] => {
+            let queue = operator.queue().await?;
+            Ok(pages::queue(site, queue, operator.are_labels_in_use()))
+        }
         ["approvals", id] => Ok(pages::approval(site, &operator.approval(id).await?)),
         ["decisions"] => {
             let search = Search::from_query(query.into_fields());
@@ -33,6 +36,10 @@ pub(super) async fn render_page(
         ["blocks"] => {
             let blocks = operator.blocks().await?;
             Ok(pages::blocks(site, &blocks, operator.is_admin()))
+        }
+        ["labels"] => {
+            let own = operator.labels(&LabelFilter::default()).await?;
+            Ok(pages::labels(site, &own))
         }
         ["policy"] => Ok(pages::policies(site, &operator.policies()?)),
         _ => Err(no_such_page()),
@@ -56,6 +63,12 @@ pub(super) async fn submit(
             let filter = form.json("account")?;
             operator.reset_budgets(&filter, &reason).await?;
             Ok(Tab::BUDGETS.path.to_owned())
+        }
+        ["labels", "clear"] => {
+            operator
+                .clear_labels(&LabelFilter::default(), &reason)
+                .await?;
+            Ok("/labels".to_owned())
         }
         ["blocks"] => {
             operator.block(party_to_block(form)?, &reason).await?;

@@ -24,6 +24,7 @@ pub(crate) enum AdminActionKind {
     Block,
     Unblock,
     BudgetReset,
+    ClearLabels,
     AcceptLoss,
 }
 
@@ -35,6 +36,7 @@ impl AdminActionKind {
             Self::Block => Record::Block(members),
             Self::Unblock => Record::Unblock(members),
             Self::BudgetReset => Record::BudgetReset(members),
+            Self::ClearLabels => Record::LabelsCleared(members),
             Self::AcceptLoss => Record::LossAccepted(members),
         }
     }

@@ -81,7 +81,7 @@ impl Operator {
         self.services.state.blocks.refresh(self.store()).await
     }
 
-    fn is_configured_issuer(&self, name: &str) -> bool {
+    pub(super) fn is_configured_issuer(&self, name: &str) -> bool {
         let issuers = &self.console.context.issuers;
         issuers.iter().any(|issuer| issuer.config.name == name)
     }

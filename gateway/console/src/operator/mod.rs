@@ -7,6 +7,7 @@ mod budget_reset;
 mod budgets;
 mod decisions;
 mod label_view;
+mod labels;
 mod policies;
 mod roles;
 mod store_loss;
@@ -16,6 +17,7 @@ pub(crate) use approvals::{ApprovalView, Queue};
 pub(crate) use budgets::{AccountFilter, BudgetView};
 pub(crate) use decisions::Search;
 pub(crate) use label_view::LabelView;
+pub(crate) use labels::LabelFilter;
 pub(crate) use policies::PolicyView;
 pub(crate) use roles::Operator;
 

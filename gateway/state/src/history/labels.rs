@@ -42,11 +42,16 @@ impl StoredLabel {
     fn parse(key: &str, value: &str) -> Self {
         match serde_json::from_str::<Self>(value) {
             Ok(label) if label.format == FORMAT => label,
-            _ => Self {
-                name: key.split_once(':').map_or(key, |(_, name)| name).to_owned(),
-                expires: NEVER,
-                ..Self::default()
-            },
+            _ => {
+                let (scope, name) = key.split_once(':').unwrap_or(("", key));
+                Self {
+                    name: name.to_owned(),
+                    // With no `per` this narrows nothing, but clearing needs the entry's key.
+                    scope: scope.to_owned(),
+                    expires: NEVER,
+                    ..Self::default()
+                }
+            }
         }
     }
 

@@ -7,6 +7,7 @@ mod blocks;
 mod budgets;
 mod expiry;
 mod findings;
+mod history;
 mod loss;
 mod ownership;
 mod paging;
