@@ -56,8 +56,8 @@ pub(crate) fn time_sort_key(line: &[u8]) -> &[u8] {
     parts.nth(2).unwrap_or_default()
 }
 
-/// Returns the JSON value of an unparsed line's fifth member, if that is `call_id`, as it is in an
-/// outcome.
+/// Returns the JSON value of an unparsed line's fifth member, if that is `call_id`, as it is in a
+/// decision and in an outcome.
 pub(crate) fn leading_call_id(line: &[u8]) -> Option<&[u8]> {
     let fifth_member = line.split(|byte| *byte == b',').nth(4)?;
     fifth_member.strip_prefix(b"\"call_id\":")

@@ -1,5 +1,6 @@
 //! `results:` on every road by which something comes back.
 
+mod audit_commands;
 mod canary;
 mod commands;
 mod late_results;

@@ -169,6 +169,16 @@ members! {
     }
 }
 
+impl ResultAct {
+    /// Returns the action with any detector, as in `remove` or `redact email`.
+    pub fn kind(&self) -> String {
+        match &self.detector {
+            Some(detector) => format!("{} {detector}", self.action),
+            None => self.action.to_string(),
+        }
+    }
+}
+
 impl From<&Act> for ResultAct {
     fn from(act: &Act) -> Self {
         Self {

@@ -5,6 +5,7 @@ mod members;
 mod progress;
 mod search;
 mod shadow;
+mod shadow_results;
 mod show;
 mod table;
 mod verify;

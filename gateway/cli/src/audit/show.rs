@@ -105,6 +105,9 @@ fn print_call(
         } else {
             print_decision(out, trail, record)?;
         }
+        for note in record.notes() {
+            print_line(out, note.heading, &note.text)?;
+        }
     }
     if let Some(last) = records.last()
         && has_verdict(last, Verdict::Allow)

@@ -81,7 +81,7 @@ impl Table {
 fn cells<'a>(record: &'a StoredRecord<'_>) -> [Cow<'a, str>; 8] {
     let text = |key| record.text(key).unwrap_or_default();
     let type_name = || record.type_name().unwrap_or_default();
-    let (request, verdict, detail) = match record.record_type() {
+    let (request, verdict, mut detail) = match record.record_type() {
         Some(RecordType::Decision) => {
             let verdict = first_text(
                 record,
@@ -98,6 +98,13 @@ fn cells<'a>(record: &'a StoredRecord<'_>) -> [Cow<'a, str>; 8] {
         }
         _ => ("".into(), type_name(), other_pairs(record.root())),
     };
+    for note in record.notes() {
+        detail.truncate(detail.trim_end().len());
+        if !detail.is_empty() {
+            detail.push_str("  ");
+        }
+        detail.push_str(&format!("{}: {}", note.heading.to_lowercase(), note.text));
+    }
     [
         record.time().unwrap_or_default(),
         call_id(record),

@@ -2,8 +2,10 @@
 
 use askama::Template;
 use http::Response;
-use mcp_pep_audit::reader::RecentRecords;
-use mcp_pep_audit::record::{CallerFields, Decision, Record, RecordedValue, VoteSummary};
+use mcp_pep_audit::reader::{Note, RecentRecords};
+use mcp_pep_audit::record::{
+    CallerFields, Decision, Outcome, Record, RecordedValue, VoteSummary, key_of,
+};
 use mcp_pep_common::net::Body;
 use mcp_pep_policy::RefusalReason;
 
@@ -29,6 +31,9 @@ struct Row {
     time: String,
     /// The newest decision of the run.
     decision: Box<Decision>,
+    /// What the call's two records say of its result and of its caller's history.
+    notes: Vec<Note>,
+    is_result_withheld: bool,
     count: usize,
 }
 
@@ -54,9 +59,18 @@ fn rows(recent: &RecentRecords) -> Vec<Row> {
         };
         // The time belongs to the line, so no typed record has it.
         let time = stored.time().unwrap_or_default().into_owned();
+        let mut notes = stored.notes();
+        let mut is_result_withheld = false;
+        if let Some(outcome) = recent.outcomes.get(decision.call_id.as_str()) {
+            notes.extend(outcome.notes());
+            let reason = outcome.text(key_of!(Outcome, reason));
+            is_result_withheld = reason.as_deref() == Some(RefusalReason::ResultDenied.name());
+        }
         let row = Row {
             time,
             decision,
+            notes,
+            is_result_withheld,
             count: 1,
         };
         match rows.last_mut() {
@@ -92,6 +106,8 @@ impl Row {
             && left.rule == right.rule
             && left.values == right.values
             && left.approval == right.approval
+            && self.notes == other.notes
+            && self.is_result_withheld == other.is_result_withheld
     }
 
     /// Returns `None` if the call had no valid token.
@@ -145,6 +161,7 @@ impl Row {
     /// Returns a few words for the decision, and their CSS class.
     fn badge(&self) -> (String, &'static str) {
         match self.decision.reason.as_deref() {
+            None if self.is_result_withheld => ("result withheld".into(), "bad"),
             None => ("allowed".into(), "good"),
             Some(reason) if reason == RefusalReason::ApprovalPending.name() => {
                 ("approval pending".into(), "held")
@@ -162,6 +179,9 @@ impl Row {
         }
         if let Some(approval) = &decision.approval {
             details.extend(approval.votes.iter().map(vote_detail));
+        }
+        for note in &self.notes {
+            details.push((note.heading, note.text.clone()));
         }
         let fields = [
             ("Time", Some(self.time.as_str())),

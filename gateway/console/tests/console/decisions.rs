@@ -97,3 +97,40 @@ async fn a_row_shows_values_votes_and_details() {
     }
     assert!(!page.text.contains("<bdi>Rule</bdi>"));
 }
+
+#[tokio::test]
+async fn a_row_shows_what_its_outcome_says_of_the_result() {
+    let env = TestEnv::new().await;
+    for call_id in ["edited", "withheld", "plain"] {
+        let decision =
+            json!({ "call_id": call_id, "tool": "chart", "decision": "allow", "labels": ["<b>"] });
+        add_decision(&env, decision).await;
+    }
+    let removal = json!({ "entry": "no-ssn", "action": "remove", "count": 3 });
+    for outcome in [
+        json!({ "type": "outcome", "call_id": "withheld", "reason": "result_denied", "rule": "right-chart" }),
+        json!({ "type": "outcome", "call_id": "plain" }),
+        json!({ "type": "outcome", "call_id": "edited", "results": [removal], "known": { "payees": 2 } }),
+    ] {
+        let line = outcome.to_string();
+        let stored = StoredRecord::parse(line.as_bytes()).unwrap();
+        env.append(stored.typed().unwrap()).await;
+    }
+
+    let page = env.page(AUDITOR, "/decisions?q=chart").await;
+    let rows: Vec<_> = page.text.split("<details>").skip(1).collect();
+    let [plain, withheld, edited] = rows[..] else {
+        panic!("{}", page.text);
+    };
+    for (row, text) in [
+        (plain, "Had labels</bdi></dt><dd><bdi>&#60;b&#62;<"),
+        (plain, ">Allowed<"),
+        (withheld, ">Result withheld<"),
+        (withheld, "Withheld by</bdi></dt><dd><bdi>right-chart<"),
+        (edited, "Result</bdi></dt><dd><bdi>no-ssn (remove 3)<"),
+        (edited, "Now known</bdi></dt><dd><bdi>2 in payees<"),
+    ] {
+        assert!(row.contains(text), "no {text} in {row}");
+    }
+    assert!(!plain.contains("Result"));
+}

@@ -47,9 +47,12 @@ pub(crate) struct Options {
     /// The protocol version that the request spoke or asked for
     #[arg(long, value_name = "VERSION")]
     protocol: Option<String>,
-    /// The rule or limit that decided
+    /// The rule or limit that decided, or the entry that withheld a result
     #[arg(long)]
     rule: Option<String>,
+    /// A label that a rule saw on the caller, or that the call gave
+    #[arg(long)]
+    label: Option<String>,
     /// A trace id, in 32 hex digits
     #[arg(long, value_name = "ID")]
     trace: Option<String>,
@@ -65,7 +68,7 @@ pub(crate) struct Options {
     /// A resource's whole URI
     #[arg(long)]
     uri: Option<String>,
-    /// Sum up what the shadow policy would have decided differently
+    /// Sum up what the shadow policy would have done differently
     #[arg(long, conflicts_with_all = ["outcome", "kind"])]
     pub(super) shadow: bool,
     /// Print the records as they are stored, one to a line
@@ -95,7 +98,7 @@ fn time(text: &str) -> Result<Timestamp, String> {
 impl Options {
     pub(super) fn filter(&self) -> anyhow::Result<Filter> {
         let mut filter = Filter::between(self.since, self.until);
-        let fields: [(&[&str], _); 11] = [
+        let fields: [(&[&str], _); 12] = [
             (&[key_of!(CallerFields, user)], &self.user),
             (&[key_of!(CallerFields, agent)], &self.agent),
             (
@@ -121,6 +124,10 @@ impl Options {
             ),
             (&[key_of!(Decision, protocol)], &self.protocol),
             (&[key_of!(Decision, rule)], &self.rule),
+            (
+                &[key_of!(Decision, labels), key_of!(Decision, labels_given)],
+                &self.label,
+            ),
             (&[key_of!(Decision, trace_id)], &self.trace),
             (&[key_of!(Decision, session)], &self.session),
         ];
