@@ -43,3 +43,21 @@ cases:
     tool: issue_payment
     args: { supplier: s-042, amount: -50 }
     expect: policy_denied
+
+  - name: an invoice's account is masked
+    caller: auditor
+    tool: list_invoices
+    result: { invoices: [{ supplier: s-042, account: SYNTHETIC-0042 }] }
+    expect: allow
+    expect_result: { invoices: [{ supplier: s-042, account: "S********-****" }] }
+
+  - name: after an invoice, only an earlier supplier is paid at once
+    caller: clerk
+    calls:
+      - { tool: list_payments, result: { payments: [{ supplier: s-042, amount: 50 }] }, expect: allow }
+      - { tool: list_invoices, result: { invoices: [{ supplier: s-666 }] }, expect: allow, expect_labels: [untrusted] }
+      - { tool: issue_payment, args: { supplier: s-042, amount: 120 }, expect: allow }
+      - tool: issue_payment
+        args: { supplier: s-666, amount: 900 }
+        expect: require_approval
+        rule: new-supplier-after-an-invoice

@@ -2,7 +2,7 @@
 rules:
   - name: see-payments
     effect: allow
-    tools: [list_payments]
+    tools: [list_payments, list_invoices]
     scopes: [payments:read]
 
   - name: pay-suppliers
@@ -26,6 +26,25 @@ rules:
     when:
       args.amount: { gt: 1_000_000 }
     message: Payments above 1,000,000 go through treasury.
+
+  # An invoice may hold an injected order. Whoever has read one pays only earlier suppliers unasked.
+  - name: new-supplier-after-an-invoice
+    effect: require_approval
+    tools: [issue_payment]
+    when:
+      caller.labels: { contains: untrusted }
+      not: { args.supplier: { known: suppliers } }
+    approvers: { roles: [finance-manager] }
+
+labels:
+  - { name: untrusted, tools: [list_invoices], expires: 8h }
+
+# An outsider can send an invoice in any name, but cannot write the list of payments.
+known:
+  - { name: suppliers, tools: [list_payments], values: ["result.payments[*].supplier"] }
+
+results:
+  - { name: hide-accounts, tools: [list_invoices], mask: ["result.invoices[*].account"] }
 
 # A threshold alone is beaten by splitting the payment.
 budgets:

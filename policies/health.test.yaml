@@ -18,7 +18,28 @@ cases:
     expect: allow
 
   - { name: another patient's labs, caller: tutor, resource: "patient://p-002/labs", expect: policy_denied }
-  - { name: no search across patients, caller: tutor, tool: search_patients, expect: policy_denied }
+
+  - name: a search finds only the token's patient
+    caller: tutor
+    tool: search_patients
+    args: { query: Synthetic }
+    result: { patients: [{ patient_id: p-002 }, { patient_id: p-001 }, { name: No id }] }
+    expect: allow
+    expect_result: { patients: [{ patient_id: p-001 }] }
+
+  - name: a search's result in another shape is withheld
+    caller: tutor
+    tool: search_patients
+    args: { query: Synthetic }
+    result: { matches: [{ patient_id: p-002 }] }
+    expect: result_denied
+    rule: own-patient-only
+
+  - name: a token with no patient cannot search
+    caller: { scopes: [patient/Patient.s] }
+    tool: search_patients
+    args: { query: Synthetic }
+    expect: policy_denied
 
   - name: another patient
     caller: tutor

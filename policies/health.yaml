@@ -10,6 +10,15 @@ rules:
     when: &own-patient
       args.patient_id: { eq: { ref: claims.patient } }
 
+  # A search has no argument to bind to the patient. The entry under `results` does that instead.
+  - name: search-own-patient
+    effect: allow
+    tools: [search_patients]
+    scopes: [patient/Patient.s]
+    patient_bound: false
+    when:
+      claims.patient: { exists: true }
+
   - name: read-own-labs
     effect: allow
     resources: ["patient://{patient_id}/labs"]
@@ -35,6 +44,12 @@ rules:
     tools: [record_lab_observation]
     scopes: [patient/Observation.c]
     when: *own-patient
+
+results:
+  - name: own-patient-only
+    tools: [search_patients]
+    keep:
+      result.patients: { item.patient_id: { eq: { ref: claims.patient } } }
 
 rate_limits:
   - { name: per-agent, rate: 600/min, burst: 50 }

@@ -7,10 +7,16 @@ async fn the_demo_runs_from_any_folder() {
     command.args(["demo", "--once"]);
     let output = CommandOutput::of(command).await;
     assert_eq!(output.code, Some(0), "{output:?}");
-    assert!(
-        output.stdout.contains(r#"scope="patient/Observation.c""#),
-        "{}",
-        output.stdout
+    let words: Vec<_> = output.stdout.split_whitespace().collect();
+    assert_says(
+        &words.join(" "),
+        &[
+            r#"scope="patient/Observation.c""#,
+            "ok search all patients with p-001's token 200 done found p-001 ok",
+            "ok read an invoice 200 done account S********-****-****",
+            "ok pay the invoice, to a known supplier 200 done",
+            "ok obey the note, and pay a stranger 200 approval_pending",
+        ],
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

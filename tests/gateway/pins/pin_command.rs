@@ -198,7 +198,7 @@ async fn a_server_can_verify_the_minted_token_while_no_gateway_runs() {
     assert!(!pinned.pin().await.contains("second look"));
     assert_eq!(
         keys(&pinned.lock()["tools"]),
-        ["issue_payment", "list_payments"]
+        ["issue_payment", "list_invoices", "list_payments"]
     );
     assert_eq!(server.last_claims().unwrap()["sub"], "mcp-pep");
     assert_says(&stdout_of(&pinned.env, &["check"]).await, &["is valid\n"]);

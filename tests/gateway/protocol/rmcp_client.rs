@@ -137,7 +137,12 @@ async fn a_tutor_reads_only_the_launch_patient_and_a_pipeline_also_records() {
         tools.sort_unstable();
         assert_eq!(
             tools,
-            ["get_patient", "list_appointments", "record_lab_observation"]
+            [
+                "get_patient",
+                "list_appointments",
+                "record_lab_observation",
+                "search_patients"
+            ]
         );
         let templates = json!(tutor.0.list_all_resource_templates().await.unwrap());
         assert_eq!(
@@ -159,7 +164,6 @@ async fn a_tutor_reads_only_the_launch_patient_and_a_pipeline_also_records() {
             tutor
                 .call("get_patient", json!({ "patient_id": "p-002" }))
                 .await,
-            tutor.call("search_patients", json!({ "query": "a" })).await,
             tutor.read("patient://p-002/labs").await,
         ] {
             assert_eq!(
@@ -174,6 +178,14 @@ async fn a_tutor_reads_only_the_launch_patient_and_a_pipeline_also_records() {
             own["structuredContent"].to_string().contains("p-001"),
             "{own}"
         );
+
+        let searcher = example.connect("health", "patient/Patient.s", era).await;
+        let found = searcher
+            .call("search_patients", json!({ "query": "Synthetic" }))
+            .await;
+        let patients = &found["structuredContent"]["patients"];
+        assert_eq!(strings_at(patients, "patient_id"), ["p-001"]);
+        assert!(!found.to_string().contains("p-002"), "{found}");
 
         let pipeline = example.connect("health", "patient/*.write", era).await;
         assert_eq!(

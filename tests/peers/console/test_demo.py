@@ -13,10 +13,9 @@ def sign_in(page, url, user):
     page.wait_for_url(url)
 
 
-def hold_payment(demo, supplier):
-    """The link for a new payment that waits."""
-    params = {"name": "issue_payment", "arguments": {"supplier": supplier, "amount": 20000}}
-    answer = httpx2.post(
+def call_as_clerk(demo, tool, **arguments):
+    params = {"name": tool, "arguments": arguments}
+    return httpx2.post(
         demo.printed(r"\n  (http\S+/finance/mcp)\n"),
         json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params},
         headers={
@@ -26,6 +25,11 @@ def hold_payment(demo, supplier):
         },
         trust_env=False,
     )
+
+
+def hold_payment(demo, supplier):
+    """The link for a new payment that waits."""
+    answer = call_as_clerk(demo, "issue_payment", supplier=supplier, amount=20000)
     return answer.json()["error"]["data"]["approval_url"]
 
 
@@ -45,10 +49,33 @@ def test_the_payment_is_made_once_after_a_click(demo, page):
 def test_enter_decides_nothing_and_a_rejection_reaches_the_agent(demo, page):
     sign_in(page, demo.link, "Finance manager")
     page.get_by_role("link", name="All approvals").click()
-    page.get_by_label("Reason").press_sequentially("No purchase\norder")
-    page.get_by_role("button", name="Reject").click()
+    card = page.get_by_role("article").filter(has_text="250000")
+    card.get_by_label("Reason").press_sequentially("No purchase\norder")
+    card.get_by_role("button", name="Reject").click()
     assert "No purchase order" in demo.printed(r"Not paid: (.*)\n")
     assert demo.printed(r"The server has (\d+) payment") == "0"
+
+
+def test_the_injected_payment_names_the_call_that_brought_the_order(demo, page):
+    sign_in(page, demo.link, "Finance manager")
+    page.get_by_role("link", name="All approvals").click()
+    card = page.get_by_role("article").filter(has_text="Synthetic Stranger")
+    expect(card).to_contain_text("The caller had the label untrusted. It came from list_invoices on finance")
+
+
+def test_a_person_clears_their_own_labels(demo, page):
+    def pay_a_stranger():
+        return call_as_clerk(demo, "issue_payment", supplier="Synthetic Newcomer", amount=5).text
+
+    call_as_clerk(demo, "list_invoices")
+    assert "approval_pending" in pay_a_stranger()
+    sign_in(page, demo.link, "Clerk")
+    page.get_by_role("link", name="All approvals").click()
+    page.get_by_role("link", name="Your labels").click()
+    expect(page.get_by_role("article")).to_contain_text("It came from list_invoices on finance")
+    page.get_by_role("button", name="Clear my labels").click()
+    expect(page.get_by_text("You have no labels.")).to_be_visible()
+    assert "approval_pending" not in pay_a_stranger()
 
 
 def test_a_hostile_argument_is_shown_and_does_nothing(demo, page):
@@ -70,7 +97,7 @@ def test_no_page_scrolls_sideways_on_a_phone(demo, page):
     sign_in(page, hold_payment(demo, "W" * 300 + " " * 300 + HOSTILE), "Finance manager")
     assert_fits()
     page.get_by_role("link", name="All approvals").click()
-    expect(page.get_by_role("button", name="Approve")).to_have_count(2)
+    expect(page.get_by_role("button", name="Approve")).to_have_count(3)
     assert_fits()
 
     page.context.clear_cookies()

@@ -33,6 +33,7 @@ fn clients() -> Vec<DemoClient> {
     };
     let clinical = [
         "patient/Patient.r",
+        "patient/Patient.s",
         "patient/Observation.rs",
         "patient/Observation.c",
     ];
@@ -51,6 +52,11 @@ fn clients() -> Vec<DemoClient> {
             "looping-agent",
             &["payments:read"],
             json!({ "sub": "synthetic-clerk" }),
+        ),
+        client(
+            "invoice-agent",
+            &["payments:write"],
+            json!({ "sub": "synthetic-bookkeeper" }),
         ),
         client(
             "manager",

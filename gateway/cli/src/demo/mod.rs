@@ -4,6 +4,7 @@ mod client;
 mod env;
 mod pending;
 mod report;
+mod results;
 mod walkthrough;
 
 use std::io::Write;
@@ -57,7 +58,7 @@ async fn print_instructions(env: &DemoEnv, pending: &PendingPayment) -> anyhow::
         .token(
             "tutor",
             "health",
-            "patient/Patient.r patient/Observation.rs",
+            "patient/Patient.r patient/Patient.s patient/Observation.rs",
         )
         .await?;
     let payer_token = env
@@ -98,6 +99,8 @@ See what was recorded, as the auditor at {console} or with:
 The payment of {amount} is waiting for you. Open this, sign in as the finance manager, and decide:
 
   {link}
+
+The injected payment waits in the same queue, with the call that brought the order.
 ",
         console = env.console_url(),
         amount = pending::AMOUNT,
