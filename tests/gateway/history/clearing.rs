@@ -83,6 +83,11 @@ async fn no_token_that_an_agent_holds_clears_a_label(store: Store) {
             403,
             "acts through an agent",
         ),
+        (
+            json!({ "client_id": "client-1" }),
+            403,
+            "whose call gave the label",
+        ),
         (json!({ "client_id": "user-1" }), 403, "a machine's"),
         (
             json!({ "client_id": "user-1", "roles": ["mcp-pep-admin"] }),

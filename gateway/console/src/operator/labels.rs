@@ -56,6 +56,16 @@ impl Operator {
         if labels.is_empty() {
             return Ok(Vec::new());
         }
+        // Whatever the issuer grants an agent's own client, the agent may hold.
+        if let Some(client) = &self.client
+            && labels
+                .iter()
+                .any(|label| history.was_given_through(label, client))
+        {
+            return Err(ConsoleError::forbidden(
+                "This token is of the client whose call gave the label. Use the console's page, or a token of another client.",
+            ));
+        }
         let steps = history.steps_to_clear(&labels);
         let details = clearing_record(&person, &labels);
         self.apply_action(AdminActionKind::ClearLabels, reason, details, steps)

@@ -33,6 +33,9 @@ pub struct StoredLabel {
     pub per: Vec<String>,
     scope: String,
     pub given_by: GivenBy,
+    /// Keyed hashes of the client and the agent that made that call.
+    #[serde(default)]
+    callers: Vec<String>,
     /// In milliseconds since the epoch.
     pub expires: i64,
 }
@@ -95,34 +98,52 @@ impl PersonHistory<'_> {
         context: &Context<'_>,
         given_by: &GivenBy,
     ) -> Result<(), StoreError> {
-        let narrowed = self.steps_to_give(labels, Some(context), given_by);
+        let narrowed = self.steps_to_give(labels, context, true, given_by);
         if self.store.apply(narrowed, Mode::Commit).await?.is_ok() {
             return Ok(());
         }
-        let whole = self.steps_to_give(labels, None, given_by);
+        let whole = self.steps_to_give(labels, context, false, given_by);
         let applied = self.store.apply(whole, Mode::Commit).await?;
         applied.map_err(|_| StoreError::Unavailable)
     }
 
-    /// With no `context`, each label is for the whole person.
+    /// Whether `client` is the client or the agent whose call last gave the label.
+    pub fn was_given_through(&self, label: &StoredLabel, client: &str) -> bool {
+        label.callers.contains(&self.client_fingerprint(client))
+    }
+
+    fn client_fingerprint(&self, client: &str) -> String {
+        self.keys.fingerprint(&self.person, &["client", client])
+    }
+
+    /// Unless `may_narrow` is set, each label is for the whole person.
     fn steps_to_give(
         &self,
         labels: &[Arc<Label>],
-        context: Option<&Context<'_>>,
+        context: &Context<'_>,
+        may_narrow: bool,
         given_by: &GivenBy,
     ) -> Vec<Step> {
         let space = self.labels_space();
+        let names = [&context.caller.client, &context.caller.agent];
+        let mut callers = Vec::new();
+        for name in names.into_iter().flatten() {
+            callers.push(self.client_fingerprint(name));
+        }
+        callers.dedup();
         let mut steps = Vec::new();
         for label in labels {
             let mut stored = StoredLabel {
                 format: FORMAT,
                 name: label.name.clone(),
                 given_by: given_by.clone(),
+                callers: callers.clone(),
                 expires: store::after(label.expires),
                 ..StoredLabel::default()
             };
             let per = label.per.paths();
-            if let Some(context) = context.filter(|_| !per.is_empty())
+            if may_narrow
+                && !per.is_empty()
                 && let Some(scope) = self.fingerprint(&label.per, context, &[])
             {
                 stored.per = per;
