@@ -192,7 +192,9 @@ fn reasons(test: &Test, env: &Environment<'_>, truth: Truth<'_>) -> String {
         let name = path.as_str();
         path.visit(env, &mut |found| match found {
             Lookup::Value(value) => {
-                reasons.push(format!("{name} is {}", display_value(path.root, &value)))
+                reasons.push(format!("{name} is {}", display_value(path.root, &value)));
+                let operators = test.operators.iter().filter(|_| *path == test.path);
+                reasons.extend(operators.filter_map(|operator| operator.failure_detail(&value)));
             }
             Lookup::Absent => reasons.push(format!("{name} is absent")),
             _ => {}

@@ -11,7 +11,7 @@ from testkit.encoding import encode
 from testkit.expect import Expect, refusal
 from testkit.messages import LEGACY, SESSION_HEADER, Request, event, initialize, request, result
 
-from . import features, results
+from . import features, results, sql
 from .commands import check_rules, every_command, run_cases
 from .cost import against, against_nginx, against_one_thread, against_small_call, peak_memory
 from .latency import added_latency
@@ -141,6 +141,9 @@ ROWS = [
     cost("path-edit", "A column removed from both copies of 256 KiB of rows", results.column_removed),
     feature("label", "A rule that reads a label on SQLite", results.label_read),
     feature("authorizer", "An authorizer asked on every call", features.authorized),
+    feature("sql", "A short query under `sql`", sql.short_query),
+    feature("sql-report", "A report of eight lines under `sql`", sql.report),
+    cost("sql-deep", "Refusal: 60 KiB of nested SQL", sql.deeply_nested),
     feature("dpop", "DPoP", features.with_proofs),
     feature("introspection", "Introspection, cached", features.introspected),
     feature("introspection-new", "Introspection of a new token on every call",

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use mcp_pep_policy::yaml::Source;
-use mcp_pep_policy::{History, Caller, ClaimNames, Context, Policy, Target, Uri};
+use mcp_pep_policy::{Caller, ClaimNames, Context, History, Policy, Target, Uri};
 use mcp_pep_wire::json::{Depth, Document};
 use percent_encoding::percent_decode_str;
 
@@ -38,7 +38,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         caller,
         workload: None,
         now: Default::default(),
-history: History::not_read(),
+        history: History::not_read(),
     };
     let allows = |uri: &str| {
         let Ok(uri) = Uri::parse(uri) else {

@@ -34,6 +34,7 @@ fn display_operator(root: Root, operator: &Operator) -> String {
             let names: Vec<_> = matchers.iter().map(|matcher| matcher.name()).collect();
             format!("finds {}", names.join(" or "))
         }
+        Operator::Sql(limits) => limits.to_string(),
         Operator::Glob(globs) => {
             let patterns: Vec<_> = globs.iter().map(|glob| quoted(&glob.text)).collect();
             format!("glob [{}]", patterns.join(", "))

@@ -11,6 +11,7 @@ mod path;
 mod relation;
 mod relative_path;
 mod result;
+pub(crate) mod sql;
 mod test;
 mod truth;
 mod value;

@@ -6,6 +6,7 @@ use regex::{Regex, RegexBuilder};
 use super::glob::{self, Glob};
 use super::relation::{FromCall, Mismatch, PLAIN_PATH, SAME_SPELLING, STRING, in_every_reading};
 use super::relative_path::{RelativePath, is_rooted};
+use super::sql::{self, Failure, SqlLimits};
 use super::value::List;
 use super::{Environment, Literal, Lookup, Path, Relation, Root, Test, Truth, Value};
 use crate::history::SetMember;
@@ -19,6 +20,8 @@ pub(crate) enum Operator {
     Matches(Regex),
     /// The value is a file path that matches one of these.
     Glob(Vec<Glob>),
+    /// The value is a query within these limits.
+    Sql(Box<SqlLimits>),
     Relate(Relation, Operand),
     /// One of these matches somewhere in the value.
     Finds(Vec<Matcher>),
@@ -42,6 +45,14 @@ impl Operator {
             }
             Self::Relate(_, Operand::Ref(_)) => true,
             _ => false,
+        }
+    }
+
+    /// Why a value fails, where seeing the value and the operand is not enough to tell.
+    pub(crate) fn failure_detail(&self, value: &Value<'_>) -> Option<String> {
+        match (self, value) {
+            (Self::Sql(limits), Value::Text(query)) => limits.check(query).err()?.into_detail(),
+            _ => None,
         }
     }
 
@@ -78,6 +89,12 @@ impl Operator {
                 glob::matches_any(globs, path, test.ignore_case).map_or_else(unknown, Truth::from)
             }
             (Self::Glob(_), _) => unknown(glob::FILE_PATH),
+            (Self::Sql(limits), Lookup::Value(Value::Text(query))) => match limits.check(query) {
+                Ok(()) => Truth::TRUE,
+                Err(Failure::Violation(_)) => Truth::FALSE,
+                Err(Failure::Unknown { expected, .. }) => unknown(expected),
+            },
+            (Self::Sql(_), _) => unknown(sql::QUERY),
             (Self::Finds(matchers), Lookup::Value(value)) => {
                 Truth::from(finds(matchers, &test.path, value))
             }

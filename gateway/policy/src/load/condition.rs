@@ -5,6 +5,7 @@ use regex::Regex;
 use super::Loader;
 use super::matcher::{EXPRESSION_KEYS, MATCHERS, matchers, regex_problem};
 use super::operand::{REF_KEYS, constant, literal, reference};
+use super::sql::SQL_KEYS;
 use crate::Path;
 use crate::condition::{
     CallerField, Condition, Glob, Literal, Operand, Operator, Relation, Root, Test, build_regex,
@@ -45,6 +46,7 @@ keys! {
         under: SEVERAL, "Is an absolute path in one of these folders. Symlinks are not seen.";
         glob: List(&Text), "Is a file path that matches one of these; `*` stops at a slash, and `**` does not.";
         host_in: SEVERAL, "Is an http or https URL on one of these hosts; `*.` is every subdomain, and `:443` one port.";
+        sql: Map(&SQL_KEYS), "Is one SQL statement within these limits.";
         finds: Either(&[MATCHERS, Map(&EXPRESSION_KEYS)]), "One of these detectors matches in some string within the value.";
         known: Text, "Is in this set of known values.";
         all: Map(&TEST_KEYS), "For a path with `[*]`: every element passes these operators.";
@@ -192,6 +194,9 @@ impl Loader {
         }
         if name == "known" {
             return self.known_operator(test, operand);
+        }
+        if name == "sql" {
+            return Ok(Operator::Sql(Box::new(self.sql_limits(operand)?)));
         }
         if name == "glob" {
             return Ok(Operator::Glob(operand.each(|pattern| self.glob(pattern))?));

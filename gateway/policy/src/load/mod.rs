@@ -14,6 +14,7 @@ mod reachability;
 mod review;
 mod review_result;
 mod rule;
+mod sql;
 mod targets;
 
 use std::ops::Range;

@@ -194,6 +194,7 @@ fn accepted_types(test: &Test, operator: &Operator) -> &'static [&'static str] {
         Operator::Relate(Relation::Contains | Relation::MaxLength, _) => &["string", "array"],
         Operator::Matches(..)
         | Operator::Glob(_)
+        | Operator::Sql(_)
         | Operator::Relate(
             Relation::Prefix | Relation::Suffix | Relation::Under | Relation::HostIn,
             _,

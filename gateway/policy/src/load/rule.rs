@@ -56,6 +56,7 @@ impl Loader {
         };
         self.add_only_arguments(&mut rule, &fields)?;
         self.review_message(&rule, &fields);
+        self.review_sql_use(&rule, &fields);
         check_patient(&rule, &fields)?;
         self.effects
             .insert(name, (self.file, fields.need("effect")?.span()));

@@ -24,6 +24,7 @@ mod resources;
 mod results;
 mod schemas;
 mod scopes;
+mod sql;
 mod support;
 mod unknown;
 mod yaml;
