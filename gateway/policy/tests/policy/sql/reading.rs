@@ -180,6 +180,7 @@ fn a_forbidden_column_cannot_be_read_without_its_name() {
         &[
             "SELECT t FROM t",
             "SELECT global FROM t global",
+            "SELECT é FROM t É",
             "SELECT to_json(x) FROM t x",
             "SELECT t.to_json FROM t",
         ],

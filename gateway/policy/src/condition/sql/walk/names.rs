@@ -1,5 +1,6 @@
 //! What a name in a query can refer to.
 
+use mcp_pep_wire::case::eq_ignore_case;
 use sqlparser::ast::{Ident, ObjectName, TableAliasColumnDef};
 
 use super::{Checked, Walker, supported};
@@ -83,11 +84,12 @@ impl<'a> Walker<'a> {
         )))
     }
 
-    /// Each source that `name` may refer to.
+    /// Each source that `name` may refer to. In a single-byte encoding, PostgreSQL also folds the
+    /// case of letters beyond ASCII.
     fn sources(&self, name: &Ident) -> impl Iterator<Item = Source<'a>> {
         self.relations
             .iter()
-            .filter(|relation| relation.name.eq_ignore_ascii_case(&name.value))
+            .filter(|relation| eq_ignore_case(relation.name, &name.value))
             .map(|relation| relation.source)
     }
 
