@@ -83,16 +83,16 @@ const RESERVED_WORDS: &str = "\
 /// other databases, and it would drop `global` from `FROM t global`, where that is an alias.
 const SYNTAX_WORDS: &str = "\
     abort all and any array as asc at between both by case cast ceil century collate conflict \
-    constraint cross cube current current_user day decade delete desc distinct div do dow doy \
+    constraint cross cube current current_user day days decade delete desc distinct div do dow doy \
     duplicate else end epoch escape except exists extract fail false fetch filter first floor \
-    following for from full glob group grouping groups having hour ignore ilike in inner insert \
-    intersect into is isodow isoyear join key last lateral leading left like limit materialized \
-    microsecond microseconds milliseconds minute month natural next not nothing notnull null nulls \
-    offset on only or order ordinality outer over partition position preceding quarter range \
-    recursive regexp replace returning right rlike rollback rollup row rows second select \
-    separator session_user set sets share similar some straight_join substr substring then ties to \
-    trailing trim true unbounded union unknown unnest update user using values week when where \
-    window with within year";
+    following for from full glob group grouping groups having hour hours ignore ilike in inner \
+    insert intersect into is isodow isoyear join key last lateral leading left like limit \
+    materialized microsecond microseconds milliseconds minute minutes month months natural next \
+    not nothing notnull null nulls offset on only or order ordinality outer over partition \
+    position preceding quarter range recursive regexp replace returning right rlike rollback \
+    rollup row rows second seconds select separator session_user set sets share similar some \
+    straight_join substr substring then ties to trailing trim true unbounded union unknown unnest \
+    update user using values week weeks when where window with within year years";
 
 struct Words(HashSet<&'static str>);
 

@@ -15,6 +15,9 @@ const MAX_WORDS_AND_OPERATORS: usize = 2000;
 const MAX_JOINS: usize = 64;
 const TOO_LARGE: &str =
     "SQL of at most 64 KiB, with at most 2,000 words and operators and 64 joins";
+/// Of parentheses here, and of the parser's recursion.
+pub(super) const MAX_DEPTH: usize = 50;
+pub(super) const TOO_DEEP: &str = "SQL that is nested less deeply";
 /// Longer than any known operator, so that a long run of signs is not scanned again and again.
 const MAX_OPERATOR_LENGTH: usize = 8;
 /// PostgreSQL cuts a longer name short.
@@ -39,6 +42,7 @@ pub(super) fn tokenize(query: &str, dialect: Dialect) -> Result<Vec<Token>, Fail
         tokens: Vec::new(),
         words_and_operators: 0,
         joins: 0,
+        depth: 0,
     };
     while lexer.skip_to_token()? {
         let token = lexer.token()?;
@@ -53,6 +57,7 @@ struct Lexer<'a> {
     tokens: Vec<Token>,
     words_and_operators: usize,
     joins: usize,
+    depth: usize,
 }
 
 impl<'a> Lexer<'a> {
@@ -283,9 +288,16 @@ impl<'a> Lexer<'a> {
             ) => {}
             _ => self.words_and_operators += 1,
         }
-        if matches!(&token, Token::Word(word) if matches!(word.keyword, Keyword::JOIN | Keyword::STRAIGHT_JOIN))
-        {
-            self.joins += 1;
+        match &token {
+            Token::LParen => self.depth += 1,
+            Token::RParen => self.depth = self.depth.saturating_sub(1),
+            Token::Word(word) if matches!(word.keyword, Keyword::JOIN | Keyword::STRAIGHT_JOIN) => {
+                self.joins += 1
+            }
+            _ => {}
+        }
+        if self.depth > MAX_DEPTH {
+            return Err(Failure::ambiguous(TOO_DEEP));
         }
         if self.words_and_operators > MAX_WORDS_AND_OPERATORS || self.joins > MAX_JOINS {
             return Err(Failure::ambiguous(TOO_LARGE));

@@ -10,11 +10,12 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
+use super::lexer::{MAX_DEPTH, TOO_DEEP};
 use super::{Dialect, Failure};
 
-const MAX_DEPTH: usize = 50;
-/// The parser tries some constructs in several ways, which takes exponential time when they nest.
-const MAX_ATTEMPTS_PER_TOKEN: usize = 4;
+/// The parser tries some constructs in several ways, which multiplies its work when they nest.
+/// Each retry counts as reading all of the query again.
+const MAX_TOKENS_READ_AGAIN: usize = 20_000;
 /// Every recursive function starts with this much stack, on a new segment if need be. It is enough
 /// to drop the deepest tree that the lexer lets through, in a debug build.
 const MIN_FREE_STACK: usize = 1 << 20;
@@ -44,7 +45,9 @@ where
             Dialect::MySql => &MySqlDialect {},
             Dialect::Sqlite => &SQLiteDialect {},
         },
-        attempts_left: Cell::new(tokens.len() * MAX_ATTEMPTS_PER_TOKEN),
+        latest_start: Cell::new(None),
+        retries: Cell::new(0),
+        max_retries: MAX_TOKENS_READ_AGAIN / tokens.len().max(1),
     };
     let mut parser = Parser::new(&grammar)
         .with_recursion_limit(MAX_DEPTH)
@@ -56,7 +59,7 @@ where
 
 fn unreadable(error: ParserError) -> Failure {
     match error {
-        ParserError::RecursionLimitExceeded => Failure::ambiguous("SQL that is nested less deeply"),
+        ParserError::RecursionLimitExceeded => Failure::ambiguous(TOO_DEEP),
         error => Failure::Unknown {
             expected: "valid SQL, in syntax that the gateway can read",
             detail: Some(error.to_string()),
@@ -64,12 +67,15 @@ fn unreadable(error: ParserError) -> Failure {
     }
 }
 
-/// A database's grammar, with only the extensions that the walk understands, and with a count of
-/// the expressions that the parser may still begin.
+/// A database's grammar, with only the extensions that the walk understands, and which stops a
+/// parser that goes back too often.
 #[derive(Debug)]
 struct BoundedGrammar {
     inner: &'static dyn dialect::Dialect,
-    attempts_left: Cell<usize>,
+    /// The token at which the parser last began an expression.
+    latest_start: Cell<Option<usize>>,
+    retries: Cell<usize>,
+    max_retries: usize,
 }
 
 macro_rules! delegate {
@@ -81,12 +87,12 @@ macro_rules! delegate {
 }
 
 impl dialect::Dialect for BoundedGrammar {
-    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        let Some(attempts_left) = self.attempts_left.get().checked_sub(1) else {
-            return Some(Err(ParserError::RecursionLimitExceeded));
-        };
-        self.attempts_left.set(attempts_left);
-        None
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        let start = Some(parser.get_current_index());
+        if self.latest_start.replace(start) >= start {
+            self.retries.set(self.retries.get() + 1);
+        }
+        (self.retries.get() > self.max_retries).then_some(Err(ParserError::RecursionLimitExceeded))
     }
 
     delegate! {

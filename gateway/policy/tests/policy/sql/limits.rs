@@ -104,7 +104,7 @@ fn deep_nesting_is_refused() {
 
 /// The parser tries some keywords first as syntax and then as a function, at each level.
 #[test]
-fn no_keyword_takes_exponential_time() {
+fn no_nested_keyword_stalls_the_parser() {
     on_small_stack(|policy| {
         for word in ALL_KEYWORDS {
             let query = format!(
@@ -115,4 +115,11 @@ fn no_keyword_takes_exponential_time() {
             assert!(!allows(policy, &query), "{word}");
         }
     });
+}
+
+#[test]
+fn a_long_list_is_not_parsed_again_and_again() {
+    let cast = format!("CAST(1 AS t(1{}))", ",1".repeat(30_000));
+    let query = format!("SELECT {}{cast}{}", "position(".repeat(30), ")".repeat(30));
+    on_small_stack(|policy| assert!(decision(policy, &query).contains("nested less deeply")));
 }
