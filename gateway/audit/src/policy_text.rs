@@ -14,7 +14,7 @@ const POLICIES_FOLDER: &str = "policies";
 const SEPARATOR: &str = "\n---\n";
 
 /// A server's policy files as one text, which records name by its SHA-256.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct PolicyText {
     pub digest: String,
     pub text: Arc<str>,

@@ -32,6 +32,9 @@ impl Owner {
     /// The gateway itself, in the requests that it makes on its own.
     pub const GATEWAY: Self = Self([0; 32]);
 
+    /// All callers together, as the owner of a process that they share.
+    pub const ALL_CALLERS: Self = Self([1; 32]);
+
     /// One person, whatever the server, client or agent.
     pub fn of_person(issuer: &str, user: &str) -> Self {
         Self(sha256_array(json!([issuer, user]).to_string()))

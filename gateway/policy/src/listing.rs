@@ -27,6 +27,18 @@ impl Policy {
         self.shows(self.usable(context, rules))
     }
 
+    /// Whether any rule allows anything of this kind, to anyone.
+    pub fn allows_any(&self, kind: Kind) -> bool {
+        self.patterns()
+            .any(|(rule, pattern)| rule.grants() && pattern.kind == kind)
+    }
+
+    /// Whether an allow names the target, whoever may meet its conditions.
+    pub fn has_allow_for(&self, target: Target<'_>) -> bool {
+        let selection = self.select(target, None);
+        selection.matches.iter().any(|found| found.rule.grants())
+    }
+
     pub fn lists_resource(&self, context: &Context<'_>, uri: &str) -> bool {
         Uri::parse(uri).is_ok_and(|uri| self.lists(context, Target::Resource(&uri)))
     }

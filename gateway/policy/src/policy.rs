@@ -10,7 +10,7 @@ use crate::yaml::Problem;
 use crate::{Approval, AuthorizerUse, Budget, Path, RateLimit, Scope};
 
 /// One server's rules, from all of its policy files.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Policy {
     /// The rules, sorted by name so that their order in the files cannot matter.
     pub(crate) rules: Vec<Rule>,

@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use mcp_pep_auth::caller::CallerId;
 use parking_lot::Mutex;
@@ -13,7 +14,7 @@ use crate::settings::Limits;
 
 /// A message of up to this size is not counted, so that large ones cannot starve small ones. The
 /// limit on calls bounds these.
-const MAX_UNCOUNTED_BYTES: usize = 16 << 10;
+pub(crate) const MAX_UNCOUNTED_BYTES: usize = 16 << 10;
 /// One caller's calls may take up half of the connections, or this many if that is more.
 const MIN_CONNECTION_SHARE: usize = 4;
 /// Past a limit, at least this many more requests are read, since one may be a cancellation.
@@ -111,7 +112,26 @@ impl Counts {
     }
 }
 
+struct AccountedBytes {
+    bytes: Bytes,
+    _permit: Permit,
+}
+
+impl AsRef<[u8]> for AccountedBytes {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
 impl Permit {
+    /// Makes a body keep its call's share of memory until the last byte is written.
+    pub(crate) fn held_until_written(self, bytes: Bytes) -> Bytes {
+        Bytes::from_owner(AccountedBytes {
+            bytes,
+            _permit: self,
+        })
+    }
+
     /// Counts `bytes` more, from now until the call ends.
     pub(crate) fn account_lasting_memory(
         &mut self,

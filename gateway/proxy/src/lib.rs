@@ -1,5 +1,7 @@
 //! The path of an MCP request through the gateway, and of its response. Start at [`serve`].
+//! [`serve_aggregate`] routes an endpoint's requests to its members, each through [`serve`].
 
+mod aggregate;
 mod authzen;
 mod backend;
 mod cause;
@@ -18,10 +20,12 @@ mod refusal;
 mod response;
 mod runtime;
 mod services;
+mod sessions;
 pub mod settings;
 mod telemetry;
 mod transport;
 
+pub use aggregate::serve_aggregate;
 pub use backend::{Backend, Catalog, CatalogEntry};
 pub use endpoint::Endpoint;
 pub use error::SetupError;

@@ -23,7 +23,11 @@ pub(crate) struct ParsedMessage<'a> {
 
 impl<'a> JsonBody<'a> {
     pub(crate) fn parse(bytes: &'a Bytes, max_depth: usize) -> Result<Self, json::Error> {
-        let document = Document::parse(bytes, Depth::whole(max_depth))?;
+        Self::parse_to(bytes, Depth::whole(max_depth))
+    }
+
+    pub(crate) fn parse_to(bytes: &'a Bytes, depth: Depth) -> Result<Self, json::Error> {
+        let document = Document::parse(bytes, depth)?;
         Ok(Self { bytes, document })
     }
 

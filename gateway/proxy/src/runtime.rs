@@ -19,19 +19,21 @@ use mcp_pep_state::store::Store;
 use tokio::time::Instant;
 
 use crate::backend::Backend;
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, Member};
 use crate::ids::OpenCalls;
 use crate::in_flight::InFlightLimiter;
 use crate::services::Services;
+use crate::sessions::Sessions;
 use crate::settings::Limits;
 
 pub struct Proxy {
     pub services: Arc<Services>,
-    /// The endpoints in force, by name. A call that lasts looks here to notice a reload.
+    /// The endpoints in force, by id. A call that lasts looks here to notice a reload.
     endpoints: ArcSwap<HashMap<String, Arc<Endpoint>>>,
     pub(crate) in_flight: Arc<InFlightLimiter>,
     pub(crate) tasks: TaskOwners,
     pub(crate) open_calls: Arc<OpenCalls>,
+    pub(crate) sessions: Sessions,
 }
 
 impl Proxy {
@@ -42,19 +44,23 @@ impl Proxy {
             in_flight: Arc::default(),
             tasks: TaskOwners::default(),
             open_calls: Arc::default(),
+            sessions: Sessions::default(),
         }
     }
 
     /// Call this before any request reaches the new endpoints.
     pub fn set_endpoints<'a>(&self, endpoints: impl Iterator<Item = &'a Arc<Endpoint>>) {
-        let mut by_name = HashMap::default();
+        let mut by_id = HashMap::default();
         let mut findings = Vec::new();
         for endpoint in endpoints {
-            by_name.insert(endpoint.settings.name.clone(), endpoint.clone());
+            by_id.insert(endpoint.id.clone(), endpoint.clone());
+            for member in endpoint.members.iter().flat_map(|members| &members.all) {
+                by_id.insert(member.endpoint.id.clone(), member.endpoint.clone());
+            }
             findings.extend(endpoint.backend.findings());
         }
         self.services.state.track_findings(findings);
-        self.endpoints.store(Arc::new(by_name));
+        self.endpoints.store(Arc::new(by_id));
     }
 
     /// Has open streams judged anew. Call this once requests reach the new endpoints, since a
@@ -63,9 +69,14 @@ impl Proxy {
         self.services.phase.send_modify(|_| {});
     }
 
-    /// The endpoint that is in force under the name of `endpoint`, which may be itself.
+    /// The endpoint that is in force under the id of `endpoint`, which may be itself.
     pub(crate) fn successor_of(&self, endpoint: &Endpoint) -> Option<Arc<Endpoint>> {
-        self.endpoints.load().get(&endpoint.settings.name).cloned()
+        self.endpoints.load().get(&endpoint.id).cloned()
+    }
+
+    /// Frees what the idle clients of aggregates left behind. It blocks.
+    pub fn sweep(&self) {
+        self.sessions.sweep();
     }
 
     /// Keeps the table of unanswered requests current, for as long as it is polled.
@@ -86,24 +97,59 @@ pub struct RequestContext {
     pub(crate) peer: Arc<Peer>,
     pub(crate) call_id: CompactString,
     pub(crate) started: Instant,
+    /// In a request that an aggregate makes of a member, this is the token that it has verified.
+    verified: Option<Arc<Identity>>,
 }
 
 impl RequestContext {
     pub fn new(proxy: Arc<Proxy>, endpoint: Arc<Endpoint>, peer: Arc<Peer>) -> Self {
-        let started = Instant::now();
-        let longest = endpoint
-            .backend
-            .settings
-            .timeout
-            .max(endpoint.common.limits.body_timeout);
-        peer.extend_deadline(started + longest);
-        Self {
+        let context = Self {
             proxy,
             endpoint,
             peer,
             call_id: unique_id(),
-            started,
-        }
+            started: Instant::now(),
+            verified: None,
+        };
+        context.extend_connection();
+        context
+    }
+
+    /// The context in which an aggregate hands this very request on to a member.
+    pub(crate) fn handed_to(&self, member: &Member, identity: &Arc<Identity>) -> Self {
+        let context = Self {
+            proxy: self.proxy.clone(),
+            endpoint: member.endpoint.clone(),
+            peer: self.peer.clone(),
+            call_id: self.call_id.clone(),
+            started: self.started,
+            verified: Some(identity.clone()),
+        };
+        context.extend_connection();
+        context
+    }
+
+    /// The context of a further request to the same endpoint, which starts now.
+    pub(crate) fn restarted(mut self) -> Self {
+        self.call_id = unique_id();
+        self.started = Instant::now();
+        self.extend_connection();
+        self
+    }
+
+    fn extend_connection(&self) {
+        let timeout = self.backend().settings.timeout;
+        let longest = timeout.max(self.limits().body_timeout);
+        self.peer.extend_deadline(self.started + longest);
+    }
+
+    pub(crate) fn verified(&self) -> Option<&Arc<Identity>> {
+        self.verified.as_ref()
+    }
+
+    /// Whether the request comes from an aggregate, and not straight from a client.
+    pub(crate) fn is_from_aggregate(&self) -> bool {
+        self.verified.is_some()
     }
 
     pub(crate) fn services(&self) -> &Services {

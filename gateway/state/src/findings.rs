@@ -59,6 +59,11 @@ impl Findings {
             .is_some_and(|names| names.contains(name))
     }
 
+    /// How many definitions differ. It only grows.
+    pub fn count(&self) -> usize {
+        self.names.read().values().map(HashSet::len).sum()
+    }
+
     pub fn any(&self, section: Section, matches: impl Fn(&str) -> bool) -> bool {
         self.names
             .read()

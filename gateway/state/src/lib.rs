@@ -4,6 +4,7 @@
 pub mod approval;
 pub mod blocks;
 pub mod budget;
+pub mod caller_space;
 pub mod error;
 pub mod findings;
 pub mod history;

@@ -12,6 +12,7 @@ pub mod mirror;
 mod scan;
 pub mod skim;
 pub mod sse;
+pub mod translate;
 mod version;
 mod visible;
 pub mod watched;

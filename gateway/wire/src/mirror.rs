@@ -8,7 +8,9 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::json::{Kind, Value};
-pub use crate::version::{DEFAULT_VERSION, KNOWN_VERSIONS, is_stateless};
+pub use crate::version::{
+    DEFAULT_VERSION, FIRST_STATELESS, KNOWN_VERSIONS, LAST_WITH_SESSIONS, is_stateless,
+};
 use crate::{Decimal, Message, Method, Subject};
 
 pub static PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -119,6 +121,17 @@ impl MirroredArgument {
             }
         }
         all
+    }
+
+    /// The header that a client sends with these arguments, if it sends one.
+    pub fn header_for(&self, arguments: Value<'_>) -> Option<(HeaderName, HeaderValue)> {
+        let value = arguments.at(&self.keys)?;
+        let text = match value.kind() {
+            Kind::String => value.text()?,
+            Kind::Number | Kind::Bool => value.raw().into(),
+            Kind::Null | Kind::Array | Kind::Object => return None,
+        };
+        Some((self.header.clone(), encode(&text)?))
     }
 
     /// Checks the header against the argument. Only the stateless protocol requires the header, but

@@ -193,3 +193,25 @@ async fn a_cancellation_through_another_replica_names_the_request() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_server_that_takes_only_numbers_gets_a_new_number_for_each_request() {
+    let mut env = TestEnv::new(POLICY).await;
+    env.config["servers"]["s"]["request_ids"] = json!("integers");
+    env.upstream.respond_with(|received| {
+        let id = received.json()["id"].as_u64().unwrap();
+        let answer = sse(json!({ "id": id, "result": { "seen": id } }));
+        reply(200, "text/event-stream", answer)
+    });
+    let gateway = env.start().await;
+    let agent = env.agent(&gateway, json!({}));
+    let mut seen = Vec::new();
+    for _ in 0..2 {
+        let call = agent.legacy("tools/call", json!({ "name": "work" }));
+        let answer = call.fetch().await.json();
+        assert_eq!(answer["id"], 1);
+        seen.push(answer["result"]["seen"].as_u64().unwrap());
+    }
+    assert_ne!(seen[0], seen[1]);
+    assert!(seen.iter().all(|id| *id < 1 << 53), "{seen:?}");
+}

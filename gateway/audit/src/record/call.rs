@@ -33,6 +33,8 @@ members! {
     pub struct Decision {
         pub call_id: Text,
         pub server: Flattened<ServerFields>,
+        /// The endpoint through which the call came, unless it came to the server's own path.
+        pub endpoint: Option<Text>,
         pub address: Text,
         /// The `Origin` header, where it was refused.
         pub origin: Option<Text>,

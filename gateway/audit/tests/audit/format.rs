@@ -105,7 +105,7 @@ fn a_decision_with_every_member() {
     let vote = r#"{"approves":true,"issuer":"x","reason":"x","time":"x","user":"x","via":"x"}"#;
     let expected = [
         r#"{"v":1,"seq":2,"time":"TIME","type":"decision","call_id":"x","server":"x","policy":"x""#,
-        r#""address":"x","origin":"x","issuer":"x","user":"x","client":"x","agent":"x""#,
+        r#""endpoint":"x","address":"x","origin":"x","issuer":"x","user":"x","client":"x","agent":"x""#,
         r#""delegation":["x","x"],"workload":"x","method":"x","protocol":"x","tool":"x""#,
         r#""prompt":"x","subscriptions":["x","x"],"client_name":"x","client_version":"x""#,
         r#""session":"x","trace_id":"x","resource":"x","uri":"x""#,

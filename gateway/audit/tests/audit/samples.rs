@@ -123,6 +123,7 @@ impl Samples<'_> {
         Box::new(Decision {
             call_id: self.text(),
             server: Flattened(self.optional(Self::server)),
+            endpoint: self.optional_text(),
             address: self.text(),
             origin: self.optional_text(),
             caller: Flattened(self.optional(Self::caller)),

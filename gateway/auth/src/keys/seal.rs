@@ -22,6 +22,10 @@ pub enum SealKind {
     Event = 7,
     CallSummary = 8,
     Elicitation = 9,
+    EndpointSession = 10,
+    ServerRequest = 11,
+    SessionState = 12,
+    Mail = 13,
 }
 
 /// Seals and opens values with AES-256-GCM-SIV. The owner is the associated data.

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use foldhash::HashSet;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_policy::pins::Section;
 use mcp_pep_wire::json::{Document, Kind, Value};
@@ -10,7 +9,7 @@ use mcp_pep_wire::mirror;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Backend, ClientSession, Principal};
+use super::{Backend, ClientSession, MAX_PAGES, Pages, Principal};
 use crate::clearance::OwnMethod;
 use crate::error::ProcessFault;
 
@@ -21,9 +20,6 @@ const SECOND_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const UNANNOUNCED_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 /// Any other list that takes longer must not use up the time for the tools.
 const SECONDARY_LIST_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_PAGES: usize = 1000;
-/// Some servers give a new cursor with every page, also past the end of the list.
-const MAX_PAGES_WITHOUT_NEWS: usize = 20;
 const TIMED_OUT: &str = "it did not answer in time";
 
 /// A server's instructions and definitions, in each protocol revision that it speaks.
@@ -240,7 +236,7 @@ impl Catalog {
                     self.add_flaw(section, "has an entry with no name, which is left out");
                     continue;
                 };
-                if pages.entries.insert(entry.raw().to_owned()) {
+                if pages.is_new(entry.raw()) {
                     self.entries.push(CatalogEntry {
                         section,
                         name: name.into_owned(),
@@ -280,41 +276,4 @@ fn announces(handshake: &Document<'_>, section: Section) -> bool {
         .at(&["result", "capabilities"])
         .and_then(|capabilities| capabilities.at(capability))
         .is_some_and(|settings| settings.kind() != Kind::Null)
-}
-
-/// What the pages of one list have held so far.
-#[derive(Default)]
-struct Pages {
-    entries: HashSet<String>,
-    cursors: HashSet<String>,
-    without_news: usize,
-}
-
-impl Pages {
-    /// The cursor to go on with. The error is a flaw that ends the list.
-    fn next_cursor(
-        &mut self,
-        result: Value<'_>,
-        has_news: bool,
-    ) -> Result<Option<String>, &'static str> {
-        let cursor = match result.get("nextCursor") {
-            Some(cursor) if cursor.kind() != Kind::Null => cursor.text(),
-            _ => return Ok(None),
-        };
-        let cursor = cursor.ok_or("gives a `nextCursor` that is not a string, so it ends there")?;
-        self.without_news = if has_news { 0 } else { self.without_news + 1 };
-        if !self.cursors.insert(cursor.to_string()) {
-            return Err(if self.cursors.contains("") {
-                "gives an empty `nextCursor` that leads to no further page"
-            } else {
-                "repeats a `nextCursor`, so it ends there"
-            });
-        }
-        if self.without_news >= MAX_PAGES_WITHOUT_NEWS {
-            return Err(
-                "gives a `nextCursor` on page after page with nothing new, so it ends there",
-            );
-        }
-        Ok(Some(cursor.into_owned()))
-    }
 }

@@ -26,6 +26,15 @@ impl ListKind {
         }
     }
 
+    /// The method that says that it has changed.
+    pub(crate) fn notification(self) -> &'static str {
+        match self {
+            Self::Tools => "notifications/tools/list_changed",
+            Self::Prompts => "notifications/prompts/list_changed",
+            Self::Resources => "notifications/resources/list_changed",
+        }
+    }
+
     /// Its key in the filter of `subscriptions/listen`.
     pub(crate) fn subscription_key(self) -> &'static str {
         match self {

@@ -4,6 +4,8 @@ mod callers;
 mod catalog;
 mod credential;
 mod lists;
+mod observed;
+mod pages;
 mod pins;
 mod session;
 mod tools_cache;
@@ -28,6 +30,8 @@ pub(crate) use callers::BackendCaller;
 pub use catalog::{Catalog, CatalogEntry};
 pub(crate) use credential::Principal;
 pub(crate) use lists::{ListKind, Lists};
+pub(crate) use observed::{Ability, Observed};
+pub(crate) use pages::{MAX_PAGES, Pages};
 pub(crate) use pins::PinVerifier;
 pub(crate) use session::{ACCEPTED_TYPES, ClientSession};
 
@@ -39,6 +43,7 @@ pub struct Backend {
     /// This is present where the server has pins.
     pub(crate) pins: Option<Arc<PinVerifier>>,
     pub(crate) lists: Lists,
+    pub(crate) observed: Arc<Observed>,
     pub(crate) tools_cache: ToolsCache,
     pub(crate) audit_fields: Arc<ServerFields>,
     callers: CallerCache,
@@ -74,6 +79,7 @@ impl Backend {
             credentials: Credentials::new(settings.clone(), keys, public_url)?,
             pins: pin_verifier(&settings, previous),
             lists: Lists::new(&settings, previous),
+            observed: Observed::new(&settings, previous),
             tools_cache: ToolsCache::default(),
             audit_fields: Arc::new(audit_fields),
             callers: CallerCache::new(token_limits),

@@ -27,7 +27,7 @@ use crate::transport::{EventReader, Framing, Read, ResponseBody};
 
 pub(crate) static ACCEPTED_TYPES: HeaderValue =
     HeaderValue::from_static("application/json, text/event-stream");
-const DECLINE_TIMEOUT: Duration = Duration::from_secs(10);
+const SINGLE_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A session reads at most this much in all.
 const MAX_BYTES: usize = 64 << 20;
@@ -88,11 +88,37 @@ impl<'a> ClientSession<'a> {
             ..Self::new(backend, Principal::Caller(caller))
         };
         tokio::time::timeout(
-            DECLINE_TIMEOUT,
+            SINGLE_MESSAGE_TIMEOUT,
             session.send(OwnMessage::Decline { id: id.root() }),
         )
         .await
         .ok();
+    }
+
+    /// Whether the server also rejects a ping in the session that `headers` name. Some servers answer
+    /// 400 to a session that they do not know, and some 404 to a call that has run.
+    pub(crate) async fn has_ended(
+        backend: &'a Backend,
+        caller: &'a BackendCaller,
+        headers: HeaderMap,
+    ) -> bool {
+        let mut session = Self {
+            owner: *caller.owner(),
+            headers,
+            ..Self::new(backend, Principal::Caller(caller))
+        };
+        // No request of the caller's has this id, since the gateway replaces theirs.
+        let ping = OwnMessage::Request {
+            id: 1,
+            method: OwnMethod::Ping,
+            params: json!({}),
+        };
+        let answer = tokio::time::timeout(SINGLE_MESSAGE_TIMEOUT, session.send(ping)).await;
+        matches!(answer, Ok(Ok((head, _))) if Self::may_mean_ended(head.status))
+    }
+
+    pub(crate) fn may_mean_ended(status: StatusCode) -> bool {
+        matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
     }
 
     /// Makes the handshake of a protocol revision, and returns the server's answer.

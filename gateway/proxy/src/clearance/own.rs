@@ -34,6 +34,7 @@ pub(crate) enum OwnMessage<'a> {
 pub(crate) enum OwnMethod {
     Discover,
     Initialize,
+    Ping,
     List(Section),
 }
 
@@ -42,6 +43,7 @@ impl OwnMethod {
         match self {
             Self::Discover => "server/discover",
             Self::Initialize => "initialize",
+            Self::Ping => "ping",
             Self::List(Section::Tools) => "tools/list",
             Self::List(Section::Prompts) => "prompts/list",
             Self::List(Section::Templates) => "resources/templates/list",
@@ -82,6 +84,7 @@ impl OwnMessage<'_> {
                 query: None,
                 owner,
                 stateless,
+                is_from_aggregate: false,
             }),
             body: body.into(),
             deadline: None,

@@ -16,7 +16,7 @@ use mcp_pep_state::store::{self, Action, Mode, Step, Store};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::request_id::RequestIds;
+use super::request_id::{RequestIds, UpstreamId};
 use crate::cause::Cause;
 
 const SPACE: &str = "open-calls";
@@ -158,12 +158,11 @@ impl OpenCalls {
         &self,
         owner: &Owner,
         session: Option<&HeaderValue>,
-        call_id: &[u8],
+        id: UpstreamId<'_>,
     ) -> Option<Cause> {
         let table = self.0.lock();
-        let is_wanted = |entry: &&Entry| {
-            entry.ids.call_id.as_bytes() == call_id && entry.session.as_ref() == session
-        };
+        let is_wanted =
+            |entry: &&Entry| id.is_of(&entry.ids.call_id) && entry.session.as_ref() == session;
         let entry = table.get(owner)?.iter().find(is_wanted)?;
         Some(entry.ids.cause.clone())
     }

@@ -18,22 +18,59 @@ const ID_PREFIX: &str = "\"mcp-pep-";
 /// An upstream id ends within this many bytes after the colon that precedes it.
 pub(crate) const MAX_ID_SPAN: usize = 128;
 
-/// Returns the JSON of the id under which a call goes upstream.
-pub(crate) fn upstream_id(call_id: &str) -> String {
+/// An integer id is at least this and below twice this, which JavaScript still reads exactly.
+const FIRST_INTEGER_ID: u64 = 1 << 52;
+/// This many of a call id's hex digits make an integer id.
+const DIGITS_IN_INTEGER_ID: usize = 13;
+
+/// An id that the gateway gave to a request.
+#[derive(Clone, Copy)]
+pub(crate) enum UpstreamId<'a> {
+    /// A string, with this call id in it.
+    Text(&'a [u8]),
+    Integer(u64),
+}
+
+impl UpstreamId<'_> {
+    pub(crate) fn is_of(self, call_id: &str) -> bool {
+        match self {
+            Self::Text(text) => text == call_id.as_bytes(),
+            Self::Integer(number) => number == integer_id(call_id),
+        }
+    }
+}
+
+/// Returns the JSON of the id under which a call goes upstream. A string is the default, since it is
+/// longer, and since some servers keep a number in 32 bits.
+pub(crate) fn upstream_id(call_id: &str, is_integer: bool) -> String {
+    if is_integer {
+        return integer_id(call_id).to_string();
+    }
     [ID_PREFIX, call_id, "\""].concat()
 }
 
-/// If `json` starts with an upstream id, returns the call id in it and the range of the whole id.
-pub(crate) fn find_upstream_id(json: &[u8]) -> Option<(&[u8], Range<usize>)> {
+fn integer_id(call_id: &str) -> u64 {
+    let digits = call_id.get(..DIGITS_IN_INTEGER_ID).unwrap_or_default();
+    FIRST_INTEGER_ID + u64::from_str_radix(digits, 16).unwrap_or_default()
+}
+
+/// If `json` starts with an upstream id, returns it and its range.
+pub(crate) fn find_upstream_id(json: &[u8]) -> Option<(UpstreamId<'_>, Range<usize>)> {
     let value = json.trim_ascii_start();
     let start = json.len() - value.len();
-    let rest = value.strip_prefix(ID_PREFIX.as_bytes())?;
+    let Some(rest) = value.strip_prefix(ID_PREFIX.as_bytes()) else {
+        let digits = value.iter().take(MAX_ID_SPAN);
+        let length = digits.take_while(|byte| byte.is_ascii_digit()).count();
+        let number = str::from_utf8(value.get(..length)?).ok()?.parse().ok()?;
+        let is_ours = (FIRST_INTEGER_ID..2 * FIRST_INTEGER_ID).contains(&number);
+        return is_ours.then_some((UpstreamId::Integer(number), start..start + length));
+    };
     let length = rest
         .iter()
         .take(MAX_ID_SPAN)
         .position(|byte| *byte == b'"')?;
     let end = start + ID_PREFIX.len() + length + 1;
-    Some((rest.get(..length)?, start..end))
+    Some((UpstreamId::Text(rest.get(..length)?), start..end))
 }
 
 /// One request's id on each side of the gateway.
@@ -78,7 +115,7 @@ impl Expected {
             (Self::Session(session), found) => {
                 open_calls.cause_of(owner, session.as_ref(), found?.0)
             }
-            (Self::Call(ours), Some((theirs, _))) if ours.as_bytes() != theirs => None,
+            (Self::Call(ours), Some((theirs, _))) if !theirs.is_of(ours) => None,
             _ => Some(own.clone()),
         }
     }
@@ -118,21 +155,21 @@ impl Answers {
 
     /// `id` is the JSON from the answer's id on.
     pub(crate) fn route(&self, id: &[u8], owner: &Owner, open_calls: &Arc<OpenCalls>) -> Routing {
-        let call_id = find_upstream_id(id).map(|(call_id, _)| call_id);
-        match (self, call_id) {
+        let found = find_upstream_id(id).map(|(found, _)| found);
+        match (self, found) {
             // A server answers with a null id where it could not read the request.
             (Self::Unchanged, _) | (Self::Own(_), None) => Routing::Pass,
-            (Self::Own(call), Some(call_id)) if call_id == call.ids.call_id.as_bytes() => {
+            (Self::Own(call), Some(found)) if found.is_of(&call.ids.call_id) => {
                 call.mark_answered();
                 Routing::Restore(call.ids.client_id.clone())
             }
-            (Self::Resumed(ids), Some(call_id)) if call_id == ids.call_id.as_bytes() => {
+            (Self::Resumed(ids), Some(found)) if found.is_of(&ids.call_id) => {
                 open_calls.remove(owner, |call| call.ids.call_id == ids.call_id);
                 Routing::Restore(ids.client_id.clone())
             }
-            (Self::Standalone(session), Some(call_id)) => {
+            (Self::Standalone(session), Some(found)) => {
                 let removed = open_calls.remove(owner, |call| {
-                    call.ids.call_id.as_bytes() == call_id && call.session == *session
+                    found.is_of(&call.ids.call_id) && call.session == *session
                 });
                 match removed {
                     Some(ids) => Routing::Restore(ids.client_id),

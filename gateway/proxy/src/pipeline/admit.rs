@@ -116,7 +116,8 @@ pub(super) fn authorize_stream(
         return Ok(None);
     };
     let mut authorization = StreamAuthorization::new(grant);
-    if authorization.is_open_ended() {
+    // An aggregate tells its clients of a reload itself.
+    if authorization.is_open_ended() && !call.context.is_from_aggregate() {
         authorization.list_watch = ListWatch::new(
             call.message.map(|message| &**message),
             &draft.head.headers,

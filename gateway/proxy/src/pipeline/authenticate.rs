@@ -19,6 +19,9 @@ pub(super) async fn authenticate(
     deadline: Deadline,
     recorder: &mut CallRecorder,
 ) -> Result<BackendCaller, Refusal> {
+    if let Some(identity) = context.verified() {
+        return super::member::admit(context, identity, recorder);
+    }
     let endpoint = &context.endpoint;
     let now = Timestamp::now();
     let (scheme, token) = endpoint.authenticator.credentials(&head.headers)?;

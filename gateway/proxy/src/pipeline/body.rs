@@ -21,8 +21,8 @@ pub trait RequestBody: http_body::Body<Data = Bytes, Error: Send> + Unpin + Send
 
 impl<B: http_body::Body<Data = Bytes, Error: Send> + Unpin + Send + 'static> RequestBody for B {}
 
-pub(super) struct Inbound<B> {
-    pub(super) head: Parts,
+pub(crate) struct Inbound<B> {
+    pub(crate) head: Parts,
     body: B,
     reading: Reading,
 }

@@ -6,6 +6,7 @@ use http::request::Parts;
 use jiff::Timestamp;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_policy::{Context, History};
+use mcp_pep_state::approval::ClientModes;
 use mcp_pep_wire::Method;
 use mcp_pep_wire::Subject;
 
@@ -29,6 +30,8 @@ pub(super) struct Call<'a> {
     pub(super) deadline: Deadline,
     /// A call has this only under a policy that lets users approve their own calls.
     pub(super) stream: Option<Arc<CallStream>>,
+    /// An aggregate says what its client offers, since a member's handshake may be another caller's.
+    pub(super) client_modes: Option<ClientModes>,
 }
 
 impl<'a> Call<'a> {
@@ -49,6 +52,7 @@ impl<'a> Call<'a> {
             now: Timestamp::now(),
             deadline,
             stream: head.extensions.get().cloned(),
+            client_modes: head.extensions.get().copied(),
         }
     }
 

@@ -12,9 +12,11 @@ mod decide;
 mod draft;
 mod elicitation;
 mod history;
+mod member;
 mod obligations;
 mod parse;
 mod query;
+mod receive;
 mod request_ids;
 mod send;
 mod version;
@@ -30,12 +32,15 @@ use crate::message::JsonBody;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 use crate::runtime::RequestContext;
-use body::Inbound;
 use call::Call;
 use obligations::Reservations;
 use send::Sent;
 
+pub(crate) use body::Inbound;
 pub use body::RequestBody;
+pub(crate) use member::{Substitute, take_refusal};
+pub(crate) use parse::message as parse_message;
+pub(crate) use receive::{Received, admit_own, receive, refuse_own};
 
 enum Processed {
     Sent(Sent),
@@ -131,6 +136,7 @@ async fn process<B: RequestBody>(
     let (allowed, background) = decide::decide(&call, &draft.head.headers, recorder)
         .await
         .inspect_err(|refusal| authenticate::prepare_step_up(&call, refusal, recorder))?;
+    let pinned_list = member::take_substitute(head)?;
     deadline.shorten(allowed.timeout());
     let call = Call {
         deadline: *deadline,
@@ -162,6 +168,11 @@ async fn process<B: RequestBody>(
     let filter = send::plan_response(
         &call, &mut draft, owed, answers, cause, background, recorder,
     );
+    if let Some(section) = pinned_list {
+        return Ok(Processed::Sent(send::list_from_pins(
+            &call, section, filter,
+        )));
+    }
     let cleared = send::clear(&call, recorded, draft, recorder).await?;
 
     // The index of a large body is freed before the wait for the upstream.
@@ -192,5 +203,9 @@ async fn refuse(
         // The call is refused whether or not this write succeeds.
         recorder.trail().commit(seq, deadline.at()).await.ok();
     }
-    refusal.to_response(recorder.request(), &context.endpoint.metadata)
+    let mut response = refusal.to_response(recorder.request(), &context.endpoint.metadata);
+    if context.is_from_aggregate() {
+        member::attach_refusal(&mut response, refusal);
+    }
+    response
 }

@@ -19,7 +19,7 @@ pub(super) fn json<'a>(
     Ok(Some(JsonBody::parse(body, context.limits().json_depth)?))
 }
 
-pub(super) fn message<'a>(
+pub(crate) fn message<'a>(
     json: Option<&'a JsonBody<'a>>,
     recorder: &mut CallRecorder,
 ) -> Result<Option<ParsedMessage<'a>>, Refusal> {
@@ -66,6 +66,10 @@ pub(super) fn check_protocol(
     let Some(supported) = &context.backend().settings.protocol_versions else {
         return Ok(stateless);
     };
+    // An aggregate speaks to a member only in these revisions, whichever its client speaks.
+    if context.is_from_aggregate() {
+        return Ok(stateless);
+    }
     if message.is_some_and(|message| lowered_proposal(supported, message).is_some()) {
         recorder.note_protocol(false, false);
         return Ok(false);

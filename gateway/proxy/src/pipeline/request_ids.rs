@@ -13,6 +13,7 @@ use crate::cause::Cause;
 use crate::ids::{Answers, RequestIds, event_id, upstream_id};
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
+use crate::settings::UpstreamConfig;
 
 static LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
@@ -53,7 +54,9 @@ pub(super) async fn replace(
         return Ok(Answers::Unchanged);
     };
     let call_id = &call.context.call_id;
-    draft.splices.replace(id, upstream_id(call_id));
+    draft
+        .splices
+        .replace(id, upstream_id(call_id, takes_integer_ids(call)));
     let ids = RequestIds {
         call_id: call_id.clone(),
         client_id: id.raw().into(),
@@ -65,6 +68,10 @@ pub(super) async fn replace(
             .open_calls
             .open(*call.owner(), session, ids, call.deadline.at());
     Ok(Answers::Own(Box::new(open_call)))
+}
+
+fn takes_integer_ids(call: &Call<'_>) -> bool {
+    matches!(&call.backend().settings.upstream, UpstreamConfig::Http(http) if http.takes_integer_ids)
 }
 
 fn resume(
@@ -120,6 +127,9 @@ async fn redirect_cancellation(
     // No request has the id of the cancellation itself, so the server then ignores it.
     splices.replace(
         cancelled,
-        upstream_id(found.as_ref().unwrap_or(&context.call_id)),
+        upstream_id(
+            found.as_ref().unwrap_or(&context.call_id),
+            takes_integer_ids(call),
+        ),
     );
 }

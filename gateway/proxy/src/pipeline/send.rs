@@ -3,6 +3,7 @@
 use http::header::COOKIE;
 use http::{Response, StatusCode};
 use mcp_pep_common::net::{Body, json_response};
+use mcp_pep_policy::pins::Section;
 use mcp_pep_wire::json::ObjectWriter;
 use mcp_pep_wire::skim::ResponseKind;
 use mcp_pep_wire::{Method, mirror};
@@ -11,7 +12,8 @@ use tokio::time::{Instant, timeout_at};
 use super::Call;
 use super::draft::Draft;
 use super::history::Background;
-use crate::backend::Principal;
+use super::member;
+use crate::backend::{ClientSession, Principal};
 use crate::cause::Cause;
 use crate::clearance::{Allowed, Cleared, Recorded};
 use crate::cookies;
@@ -161,12 +163,37 @@ pub(super) async fn send(
             .credentials
             .invalidate(Principal::Caller(&filter.caller));
     }
+    let response = result?;
+    if filter.context.is_from_aggregate() && ClientSession::may_mean_ended(response.status()) {
+        Box::pin(member::check_session(&filter)).await?;
+    }
     Ok(Sent {
-        response: result?,
+        response,
         filter,
         authorization,
         sent_at,
     })
+}
+
+/// Makes the response of a server that lists just what is pinned. It is filtered like any other.
+pub(super) fn list_from_pins(
+    call: &Call<'_>,
+    section: Section,
+    filter: Box<ResponseFilter>,
+) -> Sent {
+    let mut definitions = Vec::new();
+    if let Some(pins) = call.context.policy().pins() {
+        let pinned = pins.section(section).values();
+        definitions.extend(pinned.map(|definition| definition.json().raw()));
+    }
+    let mut result = ObjectWriter::default();
+    result.json(section.key(), &format!("[{}]", definitions.join(",")));
+    Sent {
+        response: ResponseBody::whole_json(filter.request.result(result)),
+        filter,
+        authorization: None,
+        sent_at: Instant::now(),
+    }
 }
 
 /// Answers a completion with no suggestions, or accepts a message that goes no further.

@@ -94,6 +94,11 @@ impl CallRecorder {
         &self.request
     }
 
+    /// Ends the recording with no record, since a member's recorder takes the call over.
+    pub(crate) fn hand_over(&mut self) {
+        self.stage = Stage::Finished;
+    }
+
     /// Adds to the record of the decision. Once that is written, this does nothing.
     pub(crate) fn note(&mut self, add: impl FnOnce(&mut Decision)) {
         if let Stage::Undecided(decision) = &mut self.stage {

@@ -36,6 +36,12 @@ impl Refusal {
             .into(),
             Self::UnknownMethod => "This method is not available here.".into(),
             Self::UnknownSession => "Session not found; initialize a new one.".into(),
+            Self::Ambiguous(servers) => format!(
+                "Several servers of this endpoint could answer this ({}); an operator must give it to one.",
+                servers.join(", ")
+            )
+            .into(),
+            Self::MemberSessionEnded => "The server has ended the gateway's session with it.".into(),
             Self::UnknownTask => "Task not found.".into(),
             Self::Policy(denial) => denial.message(),
             Self::ResultDenied(withheld) => withheld.message.as_str().into(),

@@ -46,6 +46,10 @@ pub(crate) enum Refusal {
     UnknownMethod,
     UnknownSession,
     UnknownTask,
+    /// Several of an endpoint's members have the name or allow the URI.
+    Ambiguous(Vec<String>),
+    /// A member has forgotten the session that the gateway keeps with it, and has run nothing.
+    MemberSessionEnded,
     Policy(Denial),
     ResultDenied(Box<Withheld>),
     /// The call ran, but a label that its result gives cannot be stored.
@@ -121,6 +125,23 @@ impl Refusal {
         }
     }
 
+    /// The refusal of a call that was never sent, since the handshake before it met this one.
+    pub(crate) fn before_sending(mut self) -> Self {
+        match &mut self {
+            Self::UpstreamTimeout { sent }
+            | Self::UpstreamUnavailable { sent }
+            | Self::UpstreamFailed { sent, .. }
+            | Self::NotMcp(NotMcp { sent, .. }) => *sent = false,
+            _ => {}
+        }
+        self
+    }
+
+    /// Whether the server, and not the caller or the policy, is the cause.
+    pub(crate) fn is_outage(&self) -> bool {
+        self.sent().is_some() || matches!(self, Self::UpstreamAuthFailed)
+    }
+
     /// The rule or limit that decided.
     pub(crate) fn rule(&self) -> Option<&str> {
         match self {
@@ -146,6 +167,7 @@ impl Refusal {
             Self::AnswerTooLarge { .. } | Self::ResultDenied(_) | Self::LabelNotStored => {
                 Some(true)
             }
+            Self::MemberSessionEnded => Some(false),
             Self::NotMcp(answer) => Some(answer.sent),
             _ => None,
         }

@@ -64,6 +64,7 @@ impl Refusal {
             }
             Self::Policy(Denial::DefinitionChanged) => in_band(Reason::DefinitionChanged, -31409),
             Self::Policy(_) => in_band(Reason::PolicyDenied, -31403),
+            Self::Ambiguous(_) => in_band(Reason::PolicyDenied, -31403),
             Self::ResultDenied(_) => in_band(Reason::ResultDenied, -31403),
             Self::Blocked => {
                 in_band(Reason::PolicyDenied, -31403).with_status(StatusCode::FORBIDDEN)
@@ -79,11 +80,11 @@ impl Refusal {
             Self::UpstreamTimeout { .. } => in_band(Reason::UpstreamTimeout, -31504)
                 .with_status(StatusCode::GATEWAY_TIMEOUT)
                 .with_action("retry"),
-            Self::UpstreamUnavailable { .. } | Self::UpstreamFailed { .. } => {
-                in_band(Reason::UpstreamUnavailable, -31502)
-                    .with_status(StatusCode::BAD_GATEWAY)
-                    .with_action("retry")
-            }
+            Self::UpstreamUnavailable { .. }
+            | Self::UpstreamFailed { .. }
+            | Self::MemberSessionEnded => in_band(Reason::UpstreamUnavailable, -31502)
+                .with_status(StatusCode::BAD_GATEWAY)
+                .with_action("retry"),
             Self::UpstreamAuthFailed => {
                 in_band(Reason::UpstreamAuthFailed, -31502).with_status(StatusCode::BAD_GATEWAY)
             }

@@ -10,11 +10,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mcp_pep_auth::token::{Identity, Rejection, RejectionCause};
 use mcp_pep_policy::Denial;
+use mcp_pep_wire::json::ObjectWriter;
+use mcp_pep_wire::translate::SUBSCRIPTION_ID;
 use tokio::time::Instant;
 
 use super::{ListWatch, ResponseFilter};
 use crate::clearance::StreamGrant;
 use crate::endpoint::Endpoint;
+use crate::message::RequestInfo;
+use crate::recorder::CallEnd;
 use crate::refusal::Refusal;
 use crate::runtime::RequestContext;
 use crate::services::Phase;
@@ -27,13 +31,35 @@ const TOKEN_EXPIRED: &str = "token_expired";
 const WITHDRAWN: CloseReason = CloseReason::Ended("access_withdrawn");
 
 /// Why the gateway ends a stream.
-pub(super) enum CloseReason {
+pub(crate) enum CloseReason {
     /// The client may well open it again.
     Ended(&'static str),
     Refused(Refusal),
 }
 
 impl CloseReason {
+    pub(crate) fn call_end(&self) -> CallEnd<'_> {
+        match self {
+            Self::Ended(why) => CallEnd::Closed(why),
+            Self::Refused(refusal) => CallEnd::Failed(refusal),
+        }
+    }
+
+    /// The answer to the stream's request. A GET has no request, and gets none.
+    pub(crate) fn last_message(&self, request: &RequestInfo) -> Option<String> {
+        let id = request.id.as_deref()?;
+        Some(match self {
+            Self::Refused(refusal) => refusal.to_message(request),
+            Self::Ended(_) => {
+                let mut meta = ObjectWriter::default();
+                meta.json(SUBSCRIPTION_ID, id);
+                let mut result = ObjectWriter::default();
+                result.object("_meta", meta);
+                request.result(result)
+            }
+        })
+    }
+
     /// The error for a request that needs an answer, and cannot be given an empty one.
     pub(super) fn into_refusal(self) -> Refusal {
         match self {
@@ -57,7 +83,7 @@ impl From<Refusal> for CloseReason {
     }
 }
 
-type Renewal = Result<(Arc<Endpoint>, Arc<Identity>), CloseReason>;
+pub(crate) type Renewal = Result<(Arc<Endpoint>, Arc<Identity>), CloseReason>;
 
 pub(crate) struct StreamAuthorization {
     grant: StreamGrant,
@@ -148,7 +174,7 @@ impl StreamAuthorization {
 }
 
 /// Waits for a reload, or until the token must be introspected again, and then verifies it anew.
-async fn next_renewal(
+pub(crate) async fn next_renewal(
     request: RequestContext,
     identity: Arc<Identity>,
     ends_at_shutdown: bool,
@@ -173,8 +199,7 @@ async fn next_renewal(
             let renewed = Box::pin(current.identify(&identity.token, now))
                 .await
                 .map_err(|_| WITHDRAWN)?;
-            let is_proven = renewed.is_bound_to_key() || !current.settings.requires_dpop;
-            if renewed.caller_id != identity.caller_id || !is_proven {
+            if renewed.caller_id != identity.caller_id || !current.admits(&renewed) {
                 return Err(WITHDRAWN);
             }
             return Ok((current, renewed));

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcp_pep_common::net::ChunkStream;
-use mcp_pep_wire::json::ObjectWriter;
 use mcp_pep_wire::sse::Event;
 use tokio::time::{Instant, Sleep, sleep_until};
 
@@ -360,25 +359,9 @@ impl Events {
 
     /// The last event of a stream that the gateway ends, so that no request is left waiting.
     fn final_event(&mut self, reason: &CloseReason) -> Option<Bytes> {
-        self.relay.recorder.finish(match reason {
-            CloseReason::Ended(why) => CallEnd::Closed(why),
-            CloseReason::Refused(refusal) => CallEnd::Failed(refusal),
-        });
-        if self.is_answered {
-            return None;
-        }
-        let request = &self.relay.filter.request;
-        let id = request.id.as_deref()?;
-        let message = match reason {
-            CloseReason::Refused(refusal) => refusal.to_message(request),
-            CloseReason::Ended(_) => {
-                let mut meta = ObjectWriter::default();
-                meta.json("io.modelcontextprotocol/subscriptionId", id);
-                let mut result = ObjectWriter::default();
-                result.object("_meta", meta);
-                request.result(result)
-            }
-        };
+        self.relay.recorder.finish(reason.call_end());
+        let message = reason.last_message(&self.relay.filter.request);
+        let message = message.filter(|_| !self.is_answered)?;
         Some(Event::message(message.as_bytes()).into_bytes())
     }
 }

@@ -219,8 +219,18 @@ impl ResponseFilter {
 
     /// `id` is the JSON from an answer's id on.
     pub(super) fn route(&self, id: &[u8]) -> Routing {
-        self.answers
-            .route(id, self.caller.owner(), &self.context.proxy.open_calls)
+        let open_calls = &self.context.proxy.open_calls;
+        match self.answers.route(id, self.caller.owner(), open_calls) {
+            // The client would take this for another member's answer to the request of that id.
+            Routing::Pass
+                if self.context.is_from_aggregate()
+                    && !self.answers.is_unchanged()
+                    && !is_null_or_absent(id) =>
+            {
+                Routing::Drop
+            }
+            routing => routing,
+        }
     }
 
     pub(super) fn seal(&self, kind: SealKind, id: &[u8]) -> Option<String> {
@@ -237,6 +247,10 @@ impl ResponseFilter {
             state.store.apply(claims, Mode::Commit).await.ok();
         }
     }
+}
+
+fn is_null_or_absent(id: &[u8]) -> bool {
+    id.is_empty() || id.trim_ascii_start().starts_with(b"null")
 }
 
 pub(super) fn response_kind(message: Value<'_>) -> Option<ResponseKind> {

@@ -16,7 +16,6 @@ use super::judge::{Judged, Verdict};
 use super::long_json::LongJson;
 use super::{Relay, ResponsePlan};
 
-use crate::in_flight::Permit;
 use crate::recorder::CallEnd;
 use crate::refusal::Refusal;
 use crate::transport::ResponseBody;
@@ -37,18 +36,6 @@ enum Start {
     Whole(Bytes, Option<ResponseKind>),
     /// The first chunks of a long response, and the skimmer that has read them.
     Long(Chunks, Box<Skimmer>),
-}
-
-/// A large body keeps its call's share of memory until the last byte is written.
-struct AccountedBytes {
-    bytes: Bytes,
-    _permit: Option<Permit>,
-}
-
-impl AsRef<[u8]> for AccountedBytes {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
 }
 
 pub(super) async fn respond(
@@ -72,11 +59,10 @@ pub(super) async fn respond(
             relay
                 .recorder
                 .finish(CallEnd::of_response(kind, head.status));
-            if bytes.len() > MAX_BUFFERED_BYTES {
-                bytes = Bytes::from_owner(AccountedBytes {
-                    bytes,
-                    _permit: relay.permit,
-                });
+            if bytes.len() > MAX_BUFFERED_BYTES
+                && let Some(permit) = relay.permit
+            {
+                bytes = permit.held_until_written(bytes);
             }
             Response::from_parts(head, Body::whole(bytes))
         }

@@ -7,11 +7,12 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use mcp_pep_wire::json::{Depth, Document, Kind, ObjectWriter, Splices, Value};
 use mcp_pep_wire::sse::Event;
+use mcp_pep_wire::translate::SUBSCRIPTION_ID;
 use mcp_pep_wire::{Message, Method, mirror};
 
 use crate::backend::{ListKind, Lists};
 
-const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
+pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 /// Sets `listChanged` on each list in the `capabilities` of a handshake's result.
 pub(super) fn advertise(result: Value<'_>, lists: &Lists, splices: &mut Splices) {
@@ -153,24 +154,32 @@ impl ListWatch {
         let mut events = Vec::new();
         for kind in &self.wanted {
             if lists.may_include(*kind) {
-                let method = format!("notifications/{}/list_changed", kind.name());
-                events.push(self.notification(&method, ObjectWriter::default()));
+                events.push(self.notification(kind.notification(), ObjectWriter::default()));
             }
         }
         (!events.is_empty()).then(|| events.concat().into())
     }
 
-    fn notification(&self, method: &str, mut params: ObjectWriter) -> Bytes {
-        let mut message = ObjectWriter::default();
-        message.text("jsonrpc", "2.0").text("method", method);
-        if let Some(id) = &self.subscription_id {
-            let mut meta = ObjectWriter::default();
-            meta.json("io.modelcontextprotocol/subscriptionId", id);
-            params.object("_meta", meta);
-            message.object("params", params);
-        }
-        Event::message(message.finish().as_bytes()).into_bytes()
+    fn notification(&self, method: &str, params: ObjectWriter) -> Bytes {
+        own_notification(method, params, self.subscription_id.as_deref()).into_bytes()
     }
+}
+
+/// A notification of the gateway's own. On a GET stream, which has no `subscription_id`, it has no params.
+pub(crate) fn own_notification(
+    method: &str,
+    mut params: ObjectWriter,
+    subscription_id: Option<&str>,
+) -> Event {
+    let mut message = ObjectWriter::default();
+    message.text("jsonrpc", "2.0").text("method", method);
+    if let Some(id) = subscription_id {
+        let mut meta = ObjectWriter::default();
+        meta.json(SUBSCRIPTION_ID, id);
+        params.object("_meta", meta);
+        message.object("params", params);
+    }
+    Event::message(message.finish().as_bytes())
 }
 
 /// Whether a member of a subscription's filter asks for nothing.

@@ -29,9 +29,9 @@ use crate::refusal::Refusal;
 use crate::transport::{EventReader, Framing, ResponseBody};
 use events::{Events, Source};
 
-pub(crate) use authorization::StreamAuthorization;
+pub(crate) use authorization::{CloseReason, StreamAuthorization, next_renewal};
 pub(crate) use filter::ResponseFilter;
-pub(crate) use list_changes::ListWatch;
+pub(crate) use list_changes::{ACKNOWLEDGED, ListWatch, own_notification};
 pub(crate) use plan::{ResponseObligations, ResponsePlan};
 
 static PROXY_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");

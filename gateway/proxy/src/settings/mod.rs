@@ -1,5 +1,6 @@
 //! The proxy's settings. The configuration fills them in, and nothing changes them afterwards.
 
+mod aggregate;
 mod authorizer;
 mod credential;
 mod feature;
@@ -9,6 +10,7 @@ mod server;
 mod team_directory;
 mod upstream;
 
+pub use aggregate::{AggregateSettings, MemberSettings, NameOwner, Naming, PREFIX_SEPARATOR};
 pub use authorizer::Authorizer;
 pub use credential::{CredentialConfig, Grant, OAuthGrant};
 pub use feature::Feature;

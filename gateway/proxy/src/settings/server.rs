@@ -8,6 +8,7 @@ use mcp_pep_audit::policy_text::PolicyText;
 use mcp_pep_policy::Policy;
 use mcp_pep_state::approval::Webhook;
 use mcp_pep_state::history::KnownSets;
+use mcp_pep_wire::mirror::KNOWN_VERSIONS;
 
 use super::{Authorizer, CredentialConfig, Feature, Limits, UpstreamConfig};
 
@@ -72,6 +73,30 @@ pub struct CommonSettings {
 pub fn is_query_name(name: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.[]".contains(&byte);
     (1..=MAX_QUERY_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_allowed)
+}
+
+impl BackendSettings {
+    /// The backend of an endpoint of several servers. It gives its name to the records of what the
+    /// gateway answers itself, and allows no call.
+    pub(crate) fn of_aggregate(name: &str, timeout: Duration) -> Self {
+        Self {
+            name: name.to_owned(),
+            policy: Arc::default(),
+            policy_text: PolicyText::default(),
+            shadow: None,
+            authorizers: Vec::new(),
+            pins_digest: None,
+            pins_interval: Duration::MAX,
+            upstream: UpstreamConfig::Gateway,
+            timeout,
+            credential: CredentialConfig::None,
+            has_several_issuers: false,
+            pass_headers: Vec::new(),
+            pass_query: Vec::new(),
+            protocol_versions: Some(KNOWN_VERSIONS.into()),
+            withheld: Vec::new(),
+        }
+    }
 }
 
 impl EndpointSettings {

@@ -11,6 +11,8 @@ use url::Url;
 pub enum UpstreamConfig {
     Http(HttpUpstream),
     Stdio(StdioUpstream),
+    /// The gateway itself answers, for an endpoint of several servers.
+    Gateway,
 }
 
 #[derive(Clone)]
@@ -21,6 +23,8 @@ pub struct HttpUpstream {
     pub proxy: ProxySetting,
     /// `None` leaves it to TLS negotiation.
     pub http2: Option<bool>,
+    /// Whether the gateway's own ids for requests are numbers, and not strings.
+    pub takes_integer_ids: bool,
     pub idle_timeout: Duration,
     /// The silence after which an HTTP/2 connection is pinged, and then the wait for the answer.
     pub ping_interval: Duration,
@@ -37,10 +41,16 @@ pub struct StdioUpstream {
     pub max: usize,
     pub per_caller: usize,
     pub idle: Duration,
+    /// Whether one process serves all callers.
+    pub is_shared: bool,
     pub line_limit: usize,
 }
 
 impl UpstreamConfig {
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Stdio(stdio) if stdio.is_shared)
+    }
+
     /// Whether `other` leads to the same server.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {

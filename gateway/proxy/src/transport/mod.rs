@@ -14,7 +14,7 @@ mod tunnel;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use ::http::{HeaderName, Response};
+use ::http::{HeaderName, Response, StatusCode};
 use bytes::Bytes;
 use mcp_pep_auth::caller::Owner;
 use url::Url;
@@ -27,9 +27,9 @@ use connection::HttpBody;
 use stdio::{Stdio, StdioBody};
 
 pub(crate) use events::{EventReader, Framing, Read};
-pub(crate) use stdio::ProcessBounds;
 pub use stdio::running_processes;
 pub use stdio::{CONFINE_COMMAND, REAPER_COMMAND, exec_confined, reap};
+pub(crate) use stdio::{ProcessBounds, status_for};
 
 pub(crate) static TIMEOUT_HEADER: HeaderName = HeaderName::from_static("x-request-timeout-ms");
 
@@ -41,6 +41,8 @@ pub(crate) struct Upstream {
 enum Transport {
     Http(Box<HttpTransport>),
     Stdio(Arc<Stdio>),
+    /// An aggregate's own backend has no server.
+    None,
 }
 
 /// The body of an upstream's answer.
@@ -50,6 +52,11 @@ pub(crate) enum ResponseBody {
 }
 
 impl ResponseBody {
+    /// A response that the gateway makes in a server's place.
+    pub(crate) fn whole_json(message: String) -> Response<Self> {
+        stdio::json_response(StatusCode::OK, StdioBody::complete(Some(message.into())))
+    }
+
     pub(crate) fn poll_chunk(
         &mut self,
         cx: &mut Context<'_>,
@@ -82,6 +89,7 @@ impl Upstream {
             {
                 Transport::Stdio(running.clone())
             }
+            (UpstreamConfig::Gateway, _) => Transport::None,
             (UpstreamConfig::Stdio(config), _) => {
                 Transport::Stdio(Stdio::new(server, config).into())
             }
@@ -125,6 +133,7 @@ impl Upstream {
                     self.unusable(*sent, &fault.to_string());
                     BackendError::Process { sent: *sent, fault }
                 }),
+            Transport::None => Err(BackendError::Unavailable { sent: false }),
         }
     }
 
@@ -136,6 +145,7 @@ impl Upstream {
         match &self.transport {
             Transport::Http(transport) => transport.pool.sweep(),
             Transport::Stdio(transport) => transport.sweep(),
+            Transport::None => {}
         }
     }
 
@@ -155,6 +165,7 @@ impl Upstream {
             (Transport::Stdio(ours), Some(Transport::Stdio(theirs)))
                 if Arc::ptr_eq(ours, theirs) => {}
             (Transport::Stdio(transport), _) => transport.stop_processes(None),
+            (Transport::None, _) => {}
         }
     }
 }

@@ -356,6 +356,7 @@ fn backend_settings(
         tls: Default::default(),
         proxy: Default::default(),
         http2: None,
+        takes_integer_ids: false,
         idle_timeout: HOUR,
         ping_interval: HOUR,
     };

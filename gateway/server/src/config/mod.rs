@@ -5,6 +5,7 @@ mod applied;
 mod authorizer;
 mod console;
 mod credential;
+mod endpoint;
 mod environment;
 mod files;
 mod history;
@@ -29,7 +30,7 @@ use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_console::ConsoleConfig;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Shape, Source};
 use mcp_pep_policy::{Policy, keys};
-use mcp_pep_proxy::settings::{LIMIT_KEYS, Limits, ProtectedFiles};
+use mcp_pep_proxy::settings::{AggregateSettings, LIMIT_KEYS, Limits, ProtectedFiles};
 use mcp_pep_state::approval::WebhookConfig;
 use mcp_pep_state::history::KnownSets;
 use tracing::level_filters::LevelFilter;
@@ -37,6 +38,7 @@ use url::Url;
 
 use address::{origin, public_url, secure_url, web_url};
 pub(crate) use applied::AppliedFiles;
+pub(crate) use endpoint::of_shared_server;
 pub(crate) use files::{FileDigest, Files};
 pub(crate) use history::shadow_known_sets;
 pub use policy::PinsFile;
@@ -62,6 +64,7 @@ keys! {
         proxy: Text, "The URL of a proxy for outgoing HTTP, or `none`. Default: as HTTPS_PROXY and the like say.";
         issuers (required): List(&Map(&issuer::ISSUER_KEYS)), "Whose tokens are accepted.";
         servers: Named(&Map(&SERVER_KEYS)), "The servers behind the gateway, by name.";
+        endpoints: Named(&Map(&endpoint::ENDPOINT_KEYS)), "Paths that each serve several servers, by name.";
         limits: Map(&LIMIT_KEYS), "Bounds on sizes, counts and waiting.";
         watch: Flag, "Reloads when a file is saved or replaced.";
         audit: Map(&startup::AUDIT_KEYS), "How the audit trail is kept.";
@@ -83,6 +86,7 @@ pub struct Config {
     pub(crate) proxy: ProxySetting,
     pub(crate) issuers: Vec<Arc<IssuerConfig>>,
     pub servers: Vec<Arc<ServerConfig>>,
+    pub endpoints: Vec<AggregateSettings>,
     pub teams: Teams,
     pub baseline: Vec<Source>,
     pub(crate) known_sets: KnownSets,
@@ -134,6 +138,13 @@ impl Config {
         let mut config = Self::read_gateway_settings(&file, files)?;
         config.check_addresses(&file)?;
         config.read_servers(&file, path, files)?;
+        if let Some(node) = file.find("endpoints")? {
+            let servers = endpoint::KnownServers {
+                loaded: &config.servers,
+                teams: &config.teams,
+            };
+            config.endpoints = endpoint::read_all(node, &config.issuers, &servers)?;
+        }
         config.console = console::read(&file, &config.issuers, &config.servers)?;
         config.protected = std::mem::take(&mut files.protected);
         config.protect_own_files(path);
@@ -154,6 +165,7 @@ impl Config {
             tls: file.read("tls", |node| tls::listener(node, files))?,
             issuers: issuer::read_all(file.need("issuers")?, &proxy, files)?,
             servers: Vec::new(),
+            endpoints: Vec::new(),
             teams: Teams::default(),
             baseline: Vec::new(),
             known_sets: KnownSets::new(),

@@ -27,7 +27,7 @@ keys! {
         pins_interval: Duration = "5m", "How often the gateway compares the server with its pins.";
         validate: Word(&["schema", "rules"]) = "schema",
             "`rules` holds only the arguments that a rule reads to the pinned schema.";
-        path: Text, "Where clients call it. Default /<name>/mcp.";
+        path: Either(&[Text, Flag]), "Where clients call it, or `false` for only through endpoints. Default /<name>/mcp.";
         audiences: List(&Text), "What a token for it may name. Default: `public_url` and `path`.";
         clients: List(&Text), "OAuth clients whose tokens are accepted with no audience.";
         issuers: List(&Text), "The issuers that it trusts. Needed once there are several.";
@@ -45,6 +45,7 @@ keys! {
         tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
         proxy: Text, "The URL of a proxy for calling `url`, or `none`. Default: the top level's.";
         http2: Flag, "Forces HTTP/2, or HTTP/1.1. Default: as TLS negotiates, else HTTP/1.1.";
+        request_ids: Word(&["strings", "integers"]) = "strings", "The type of the ids that the gateway gives to requests.";
         // The most impatient common server closes an unused connection after two seconds.
         idle_timeout: Duration = "1500ms", "How long an unused connection to it is kept.";
         ping_interval: Duration = "10s", "The silence after which an HTTP/2 connection is pinged, and the wait for the answer.";
@@ -69,6 +70,8 @@ const NEVER_FORWARDED_HEADERS: [&str; 6] = [
 /// One entry of `servers`: an endpoint, and the backend behind it.
 pub struct ServerConfig {
     pub endpoint: EndpointSettings,
+    /// With `path: false`, clients reach the server only through endpoints.
+    pub has_own_path: bool,
     pub backend: Arc<BackendSettings>,
     pub policy_sources: Vec<Source>,
     /// This is empty where there is no shadow policy.
@@ -83,6 +86,10 @@ impl ServerConfig {
 
     pub fn policy(&self) -> &Policy {
         &self.backend.policy
+    }
+
+    pub fn own_path(&self) -> Option<&str> {
+        self.has_own_path.then_some(&self.endpoint.path)
     }
 
     pub(super) fn url(&self) -> Option<&str> {
@@ -116,7 +123,7 @@ pub(super) fn read_all(
             let server = read(name.text()?, name, node, shared_settings, files)?;
             match servers
                 .iter()
-                .find(|other| other.endpoint.path == server.endpoint.path)
+                .find(|other| other.own_path().is_some() && other.own_path() == server.own_path())
             {
                 Some(other) => Err(Problems::from(name.problem(format!(
                     "this server has the same path as `{}`",
@@ -150,11 +157,9 @@ pub(super) fn read(
             .into());
     }
     let fields = node.fields(&SERVER_KEYS)?;
-    let path = fields
-        .read("path", Node::text)?
-        .map_or_else(|| format!("/{name}/mcp"), str::to_owned);
-    let path_node = fields.find("path")?.unwrap_or(key);
-    let path = checked_path(&path).map_err(|message| path_node.problem(message))?;
+    let path_node = fields.find("path")?;
+    let has_own_path = path_node.is_none_or(|node| node.flag().ok() != Some(false));
+    let path = read_path(name, key, path_node.filter(|_| has_own_path))?;
     let upstream = upstream::read(
         &fields,
         shared_settings.limits,
@@ -205,6 +210,7 @@ pub(super) fn read(
     };
     Ok(ServerConfig {
         endpoint,
+        has_own_path,
         backend: Arc::new(backend),
         policy_sources: sources,
         shadow_sources,
@@ -212,7 +218,20 @@ pub(super) fn read(
     })
 }
 
-fn read_endpoint(
+/// `key` is what an error about the default path points at.
+pub(super) fn read_path(
+    name: &str,
+    key: &Node<'_>,
+    stated: Option<&Node<'_>>,
+) -> Result<String, Problem> {
+    let path = match stated {
+        Some(node) => node.text()?.to_owned(),
+        None => format!("/{name}/mcp"),
+    };
+    checked_path(&path).map_err(|message| stated.unwrap_or(key).problem(message))
+}
+
+pub(super) fn read_endpoint(
     name: &str,
     path: String,
     issuers: Vec<String>,
@@ -266,7 +285,7 @@ fn withheld_features(fields: &Fields<'_, '_>) -> Result<Vec<Feature>, Problem> {
         .collect())
 }
 
-fn check_clients(fields: &Fields<'_, '_>, issuers: &[String]) -> Result<(), Problem> {
+pub(super) fn check_clients(fields: &Fields<'_, '_>, issuers: &[String]) -> Result<(), Problem> {
     if let Some(clients) = fields.find_key("clients")?
         && issuers.len() > 1
     {
@@ -299,7 +318,7 @@ fn checked_path(path: &str) -> Result<String, String> {
     }
 }
 
-fn trusted_issuers(
+pub(super) fn trusted_issuers(
     key: &Node<'_>,
     fields: &Fields<'_, '_>,
     issuers: &[Arc<IssuerConfig>],
@@ -322,7 +341,7 @@ fn trusted_issuers(
         }
         (None, [only]) => Ok(vec![(*only).to_owned()]),
         (None, _) => Err(key
-            .problem("there are several issuers, so this server must say which it trusts")
+            .problem("there are several issuers, so this must say which it trusts")
             .hint("add `issuers: [...]`")),
     }
 }

@@ -17,10 +17,11 @@ keys! {
         max: Count = "64", "The most that run at once.";
         per_caller: Count = "8", "The most for one caller.";
         idle: Duration = "10m", "How long an unused one lives.";
+        share: Flag, "Lets one process serve all callers. Only for a server that keeps nothing about a caller.";
     }
 }
 
-const ONLY_HTTP: [&str; 10] = [
+const ONLY_HTTP: [&str; 11] = [
     "url",
     "headers",
     "pass_headers",
@@ -28,6 +29,7 @@ const ONLY_HTTP: [&str; 10] = [
     "credential",
     "tls",
     "http2",
+    "request_ids",
     "idle_timeout",
     "ping_interval",
     "proxy",
@@ -106,6 +108,7 @@ fn stdio(
         max: processes.value("max")?,
         per_caller: processes.value("per_caller")?,
         idle: processes.value("idle")?,
+        is_shared: processes.flag("share")?,
         line_limit: limits.answer_size,
     })
 }
@@ -132,6 +135,7 @@ fn http(
             .unwrap_or_default(),
         proxy: super::proxy::read(fields, proxy)?,
         http2: fields.optional("http2")?,
+        takes_integer_ids: fields.word("request_ids", "setting")? == "integers",
         idle_timeout: fields.value("idle_timeout")?,
         ping_interval: fields.checked_value(
             "ping_interval",

@@ -51,7 +51,7 @@ impl Gateway {
         self.console_services
             .servers
             .store(Arc::new(snapshot.server_summaries()));
-        self.proxy.set_endpoints(snapshot.endpoints.values());
+        self.proxy.set_endpoints(snapshot.endpoints());
         self.snapshot.store(snapshot);
         self.proxy.recheck_streams();
     }
@@ -109,10 +109,12 @@ impl Gateway {
             }
             if second % SWEEP_INTERVAL_SECONDS == 0 {
                 report_repeats();
+                let proxy = self.proxy.clone();
                 let sweep = move || {
-                    for endpoint in snapshot.endpoints.values() {
+                    for endpoint in snapshot.endpoints() {
                         endpoint.sweep();
                     }
+                    proxy.sweep();
                 };
                 tokio::task::spawn_blocking(sweep).await.ok();
             }

@@ -27,38 +27,40 @@ pub(crate) enum Resource {
 }
 
 /// An ingress may or may not strip the path of `public_url`, so each resource is at both paths.
-/// Where the two collide, the one with the prefix wins.
+/// Where the two collide, the one with the prefix wins. Of two endpoints at one path, the later wins.
 pub(super) fn resources_by_path(
     common: &CommonSettings,
-    endpoints: &HashMap<String, Arc<Endpoint>>,
+    served: &[&Arc<Endpoint>],
+    servers: &[&Arc<Endpoint>],
     issuers: &[Arc<KeySet>],
 ) -> HashMap<String, Resource> {
     let prefix = &common.path_prefix;
-    let endpoints: Vec<_> = endpoints.values().collect();
-    let mut resources = HashMap::default();
+    let mut without_prefix = HashMap::default();
+    let mut with_prefix = HashMap::default();
     let mut publish = |path: &str, resource: Resource| {
-        resources.entry(path.to_owned()).or_insert(resource.clone());
-        resources.insert(format!("{prefix}{path}"), resource);
+        without_prefix.insert(path.to_owned(), resource.clone());
+        with_prefix.insert(format!("{prefix}{path}"), resource);
     };
     let metadata = |endpoint: &Endpoint| Resource::Document(endpoint.metadata.document.clone());
 
     publish(KEY_SET_PATH, Resource::KeySet);
-    let for_servers = Discovery::new(&common.public_url, &endpoints);
-    let for_clients_too = for_servers.with_sign_in(&endpoints, issuers);
+    let for_servers = Discovery::new(&common.public_url, servers);
+    let for_clients_too = for_servers.with_sign_in(served, issuers);
     for (path, discovery) in [(OPENID_PATH, for_servers), (OAUTH_PATH, for_clients_too)] {
         // OpenID Connect puts the issuer's path before the well-known one, and RFC 8414 after it.
         publish(path, Resource::Discovery(discovery.clone()));
         publish(&format!("{path}{prefix}"), Resource::Discovery(discovery));
     }
-    for endpoint in &endpoints {
+    for endpoint in served {
         publish(&endpoint.metadata.path, metadata(endpoint));
         publish(
             &endpoint.settings.path,
             Resource::Endpoint(Arc::clone(endpoint)),
         );
     }
-    if let [only] = endpoints[..] {
+    if let [only] = served {
         publish(RESOURCE_METADATA_PATH, metadata(only));
     }
-    resources
+    without_prefix.extend(with_prefix);
+    without_prefix
 }

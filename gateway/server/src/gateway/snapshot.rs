@@ -15,15 +15,17 @@ use url::Url;
 
 use super::FileBudget;
 use super::routes::{Resource, resources_by_path};
-use crate::config::{Config, LastGood, shadow_known_sets};
+use crate::config::{Config, LastGood, of_shared_server, shadow_known_sets};
 use crate::telemetry::Metrics;
 
 pub(crate) struct Snapshot {
     pub(crate) common: Arc<CommonSettings>,
     pub(crate) tls: Option<Arc<rustls::ServerConfig>>,
     pub(crate) issuers: Vec<Arc<KeySet>>,
-    /// The endpoints, by name.
-    pub(crate) endpoints: HashMap<String, Arc<Endpoint>>,
+    /// Each server by itself, by name, whether or not its own path is served.
+    pub(crate) servers: HashMap<String, Arc<Endpoint>>,
+    /// The endpoints that have members.
+    aggregates: Vec<Arc<Endpoint>>,
     pub(crate) watch: bool,
     pub(crate) teams_folder: Option<PathBuf>,
     pub(crate) last_good_teams: std::collections::HashMap<String, Arc<LastGood>>,
@@ -48,7 +50,15 @@ impl Snapshot {
         let common = Arc::new(common_settings(config, bound, &file_budget)?);
         let issuers = start_issuers(config, metrics, previous);
 
-        let endpoints = build_endpoints(config, &common, &issuers, keys, previous)?;
+        let servers = build_servers(config, &common, &issuers, keys, previous)?;
+        let aggregates = build_aggregates(config, &common, &issuers, keys, &servers)?;
+        let mut served = Vec::new();
+        for server in &config.servers {
+            if server.has_own_path && !server.backend.upstream.is_shared() {
+                served.extend(servers.get(server.name()));
+            }
+        }
+        served.extend(&aggregates);
 
         // A file that was secret stays secret. A changed `state_dir`, for one, takes effect only with a restart.
         let mut protected = config.protected.clone();
@@ -68,11 +78,17 @@ impl Snapshot {
             Arc::new(Console::new(console, context))
         });
         Ok(Self {
-            resources: resources_by_path(&common, &endpoints, &issuers),
+            resources: resources_by_path(
+                &common,
+                &served,
+                &Vec::from_iter(servers.values()),
+                &issuers,
+            ),
             common,
             tls: config.tls.clone(),
             issuers,
-            endpoints,
+            servers,
+            aggregates,
             watch: config.watch,
             teams_folder: config.teams.folder.clone(),
             last_good_teams: config.teams.last_good.clone(),
@@ -83,7 +99,12 @@ impl Snapshot {
     }
 
     pub(crate) fn backends(&self) -> impl Iterator<Item = &Arc<Backend>> {
-        self.endpoints.values().map(|endpoint| &endpoint.backend)
+        self.servers.values().map(|server| &server.backend)
+    }
+
+    /// The aggregates come first, since they keep their members' backends alive.
+    pub(crate) fn endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
+        self.aggregates.iter().chain(self.servers.values())
     }
 
     /// Tells the stdio servers what their processes are kept from, as the files stand now. It blocks.
@@ -96,14 +117,22 @@ impl Snapshot {
     pub(crate) fn server_summaries(&self) -> Vec<ServerSummary> {
         let summary = |endpoint: &Arc<Endpoint>| {
             let backend = &endpoint.backend.settings;
+            let mut audiences = endpoint.settings.audiences(&self.common.public_url);
+            for aggregate in self
+                .aggregates
+                .iter()
+                .filter(|aggregate| aggregate.has_member(&backend.name))
+            {
+                audiences.extend(aggregate.settings.audiences(&self.common.public_url));
+            }
             ServerSummary {
                 name: backend.name.clone(),
-                audiences: endpoint.settings.audiences(&self.common.public_url),
+                audiences,
                 policy: backend.policy.clone(),
                 policy_text: backend.policy_text.clone(),
             }
         };
-        self.endpoints.values().map(summary).collect()
+        self.servers.values().map(summary).collect()
     }
 
     pub(crate) fn resource_at(&self, path: &str) -> Option<Resource> {
@@ -146,7 +175,7 @@ fn common_settings(
 }
 
 /// A team's server that cannot be set up is left out. Any other such server is an error.
-fn build_endpoints(
+fn build_servers(
     config: &Config,
     common: &Arc<CommonSettings>,
     issuers: &[Arc<KeySet>],
@@ -155,7 +184,7 @@ fn build_endpoints(
 ) -> Result<HashMap<String, Arc<Endpoint>>, String> {
     let mut endpoints = HashMap::default();
     for server in &config.servers {
-        let predecessor = previous.and_then(|previous| previous.endpoints.get(server.name()));
+        let predecessor = previous.and_then(|previous| previous.servers.get(server.name()));
         let backend = Backend::new(
             server.backend.clone(),
             keys.clone(),
@@ -184,6 +213,38 @@ fn build_endpoints(
         }
     }
     Ok(endpoints)
+}
+
+/// Those of `endpoints` come last, so that no team's file can take one's path.
+fn build_aggregates(
+    config: &Config,
+    common: &Arc<CommonSettings>,
+    issuers: &[Arc<KeySet>],
+    keys: &Arc<Keys>,
+    servers: &HashMap<String, Arc<Endpoint>>,
+) -> Result<Vec<Arc<Endpoint>>, String> {
+    let is_endpoint = |name: &str| {
+        config
+            .endpoints
+            .iter()
+            .any(|endpoint| endpoint.endpoint.name == name)
+    };
+    let mut all = Vec::new();
+    for server in &config.servers {
+        if server.has_own_path && server.backend.upstream.is_shared() && !is_endpoint(server.name())
+        {
+            all.push(of_shared_server(server));
+        }
+    }
+    all.extend(config.endpoints.iter().cloned());
+    let build = |settings| {
+        let aggregate =
+            Endpoint::aggregate(settings, common.clone(), issuers, keys.clone(), |name| {
+                servers.get(name)
+            });
+        aggregate.map(Arc::new).map_err(|error| error.to_string())
+    };
+    all.iter().map(build).collect()
 }
 
 fn start_issuers(

@@ -42,7 +42,14 @@ pub(crate) fn respond(
                 .cloned();
             let is_preflight = origin.is_some() && request.method() == Method::OPTIONS;
             if !is_preflight {
+                let is_aggregate = endpoint.is_aggregate();
                 let context = RequestContext::new(gateway.proxy.clone(), endpoint, peer.clone());
+                if is_aggregate {
+                    return Box::pin(async move {
+                        let response = mcp_pep_proxy::serve_aggregate(context, request).await;
+                        finish(response, origin, open_request)
+                    });
+                }
                 return Box::pin(async move {
                     finish(
                         mcp_pep_proxy::serve(context, request).await,

@@ -111,15 +111,13 @@ impl Gateway {
             })
         });
         self.publish(snapshot.clone());
-        for (name, endpoint) in &previous.endpoints {
-            let successor = snapshot.endpoints.get(name);
+        for (name, endpoint) in &previous.servers {
+            let successor = snapshot.servers.get(name);
             endpoint
                 .backend
                 .retire(successor.map(|successor| &*successor.backend));
         }
-        self.retired
-            .lock()
-            .extend(previous.endpoints.values().cloned());
+        self.retired.lock().extend(previous.endpoints().cloned());
         let unapplied = self.startup.differences(&config.startup);
         if !unapplied.is_empty() {
             tracing::warn!(

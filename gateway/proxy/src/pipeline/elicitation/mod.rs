@@ -15,12 +15,11 @@ use mcp_pep_state::error::StoreError;
 use mcp_pep_wire::Method;
 use mcp_pep_wire::case::resembles;
 use mcp_pep_wire::json::Value;
+use mcp_pep_wire::translate::CLIENT_CAPABILITIES;
 
 use super::Call;
 use super::draft::Draft;
 use crate::refusal::Refusal;
-
-const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 
 /// Takes from a message what is meant for the gateway, so that the server never sees a ticket or
 /// an answer. Returns true for a reply to the gateway's own request, which goes no further.
@@ -86,6 +85,9 @@ pub(super) async fn client_modes(
     });
     if !takes_stream || call.stream.is_none() {
         return Ok(ClientModes::default());
+    }
+    if let Some(modes) = call.client_modes {
+        return Ok(modes);
     }
     let context = call.context;
     ClientModes::recall(

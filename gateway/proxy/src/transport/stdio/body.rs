@@ -27,7 +27,7 @@ pub(crate) struct StdioBody {
 
 impl StdioBody {
     /// Makes a body that is `message`, or is empty.
-    pub(super) fn complete(message: Option<Bytes>) -> Self {
+    pub(in crate::transport) fn complete(message: Option<Bytes>) -> Self {
         Self {
             next: message,
             receiver: None,
@@ -50,6 +50,12 @@ impl StdioBody {
             process: Some(process),
             upstream_id,
         }
+    }
+
+    /// Lets the process be stopped as idle while the stream is open.
+    pub(super) fn without_process(mut self) -> Self {
+        self.process = None;
+        self
     }
 
     pub(super) fn unframed(mut self) -> Self {

@@ -1,8 +1,12 @@
 //! Writing messages to a process's standard input, one to a line.
 
+use std::sync::Arc;
+
+use mcp_pep_wire::json::Value;
+use mcp_pep_wire::translate::reply_in_clients_place;
 use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdin;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 /// Bytes that wait to be written to a process.
 pub(super) struct Input {
@@ -54,6 +58,33 @@ pub(super) async fn write_input(
     while let Some(input) = receiver.recv().await {
         if stdin.write_all(&input.bytes).await.is_err() {
             return;
+        }
+    }
+}
+
+/// Answers the requests of a process that has no single client to ask.
+pub(super) struct Responder {
+    input: mpsc::WeakUnboundedSender<Input>,
+    backlog: Arc<Semaphore>,
+}
+
+impl Responder {
+    pub(super) fn new(input: &mpsc::UnboundedSender<Input>, backlog: Arc<Semaphore>) -> Self {
+        Self {
+            input: input.downgrade(),
+            backlog,
+        }
+    }
+
+    /// The answer is dropped if the process is behind with its reading.
+    pub(super) fn answer(&self, request: Value<'_>) {
+        if let Some(reply) = reply_in_clients_place(request)
+            && let Some(input) = self.input.upgrade()
+            && let Ok(permit) = self.backlog.clone().try_acquire_owned()
+        {
+            input
+                .send(Input::message(reply.into_bytes(), Some(permit)))
+                .ok();
         }
     }
 }

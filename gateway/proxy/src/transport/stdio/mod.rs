@@ -1,7 +1,7 @@
 //! A server that speaks over stdio, made to look like one that speaks HTTP.
 //!
 //! A legacy session has a process of its own, and each caller has one for its stateless calls, so
-//! that nothing crosses between callers.
+//! that nothing crosses between callers. [`ProcessScope`] has the exceptions.
 
 mod body;
 mod confine;
@@ -13,6 +13,7 @@ mod output;
 mod pool;
 mod process;
 mod reaper;
+mod scope;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,6 +34,7 @@ use crate::error::ProcessFault;
 use crate::settings::StdioUpstream;
 use pool::{ProcessKey, ProcessPool};
 use process::Process;
+use scope::ProcessScope;
 
 pub(crate) use body::StdioBody;
 pub use confine::{CONFINE_COMMAND, exec_confined};
@@ -105,7 +107,8 @@ impl Stdio {
         let is_initialize = message
             .as_ref()
             .is_some_and(|message| message.method == Method::Initialize);
-        let key = process_key(&call, is_initialize);
+        let scope = ProcessScope::of(&call.head, &self.config);
+        let key = process_key(&call, scope, is_initialize);
         let mut pending_session = PendingSession {
             pool: &self.pool,
             key: is_initialize.then_some(&key),
@@ -117,7 +120,12 @@ impl Stdio {
             && stateless
             && !self.answers_discovery.load(Ordering::Relaxed)
         {
-            return match self.try_discovery(&key, &call, message, sent).await {
+            let discovered = self.try_discovery(&key, &call, message, sent).await;
+            // An aggregate goes on with `initialize`, for which this process is of no use.
+            if call.head.is_from_aggregate && !self.answers_discovery.load(Ordering::Relaxed) {
+                self.pool.remove(&key);
+            }
+            return match discovered {
                 Ok(Some(response)) => Ok(response),
                 Err(fault) if !discovery::is_exit(fault) => Err(fault),
                 Ok(None) | Err(_) => {
@@ -129,7 +137,10 @@ impl Stdio {
                 }
             };
         }
-        let process = match self.destination(&key, message.as_ref(), stateless).await? {
+        let process = match self
+            .destination(&key, scope, message.as_ref(), stateless)
+            .await?
+        {
             Destination::Process(process) => process,
             Destination::Answered(response) => return Ok(*response),
         };
@@ -170,7 +181,8 @@ impl Stdio {
         message: &Message<'_>,
         sent: &mut bool,
     ) -> Result<Option<Response<ResponseBody>>, ProcessFault> {
-        let process = self.pool.acquire(key).await?;
+        let scope = ProcessScope::of(&call.head, &self.config);
+        let process = self.pool.acquire(key, scope).await?;
         let Some(mut body) = process.send(&call.body, message, sent).await? else {
             return Ok(None);
         };
@@ -190,13 +202,18 @@ impl Stdio {
     async fn destination(
         &self,
         key: &ProcessKey,
+        scope: ProcessScope,
         message: Option<&Message<'_>>,
         stateless: bool,
     ) -> Result<Destination, ProcessFault> {
         let has_session = key.session.is_some();
         let response = match message {
             Some(message) if has_session && message.method == Method::Initialize => {
-                return self.pool.acquire(key).await.map(Destination::Process);
+                return self
+                    .pool
+                    .acquire(key, scope)
+                    .await
+                    .map(Destination::Process);
             }
             _ if has_session => match self.pool.find_running(key) {
                 Some(process) => return Ok(Destination::Process(process)),
@@ -213,7 +230,13 @@ impl Stdio {
             // Without a session, an id in a notification could be that of another of this
             // caller's clients, so the notification is dropped.
             Some(message) if message.id.is_none() => empty_response(StatusCode::ACCEPTED),
-            Some(_) => return self.pool.acquire(key).await.map(Destination::Process),
+            Some(_) => {
+                return self
+                    .pool
+                    .acquire(key, scope)
+                    .await
+                    .map(Destination::Process);
+            }
         };
         Ok(Destination::Answered(Box::new(response)))
     }
@@ -254,7 +277,7 @@ fn read_message<'a>(
         .map_err(|_| ProcessFault::BadRequest)
 }
 
-fn process_key(call: &Outbound, is_initialize: bool) -> ProcessKey {
+fn process_key(call: &Outbound, scope: ProcessScope, is_initialize: bool) -> ProcessKey {
     let session = if is_initialize {
         HeaderValue::from_str(&unique_id()).ok()
     } else if call.head.stateless {
@@ -262,10 +285,11 @@ fn process_key(call: &Outbound, is_initialize: bool) -> ProcessKey {
     } else {
         call.head.headers.get(&mirror::SESSION_ID).cloned()
     };
-    ProcessKey {
-        owner: call.head.owner,
-        session,
-    }
+    let owner = match scope {
+        ProcessScope::Shared => Owner::ALL_CALLERS,
+        ProcessScope::Session | ProcessScope::Caller => call.head.owner,
+    };
+    ProcessKey { owner, session }
 }
 
 fn first_message_timeout(method: Method, process: &Process) -> Duration {
@@ -291,7 +315,7 @@ async fn peek_response_kind(
 }
 
 /// The stateless revision gives some JSON-RPC errors an HTTP status of their own.
-fn status_for(kind: ResponseKind, stateless: bool) -> StatusCode {
+pub(crate) fn status_for(kind: ResponseKind, stateless: bool) -> StatusCode {
     match kind {
         ResponseKind::Error(-32601) if stateless => StatusCode::NOT_FOUND,
         ResponseKind::Error(-32022..=-32020) if stateless => StatusCode::BAD_REQUEST,
@@ -316,7 +340,7 @@ fn empty_response(status: StatusCode) -> Response<ResponseBody> {
     http_response(status, None, StdioBody::complete(None))
 }
 
-fn json_response(status: StatusCode, body: StdioBody) -> Response<ResponseBody> {
+pub(super) fn json_response(status: StatusCode, body: StdioBody) -> Response<ResponseBody> {
     http_response(status, Some(JSON.clone()), body)
 }
 

@@ -10,17 +10,21 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use mcp_pep_wire::json::{self, Depth, Document, Splices, Value};
+use mcp_pep_wire::translate::SUBSCRIPTION_ID;
 use mcp_pep_wire::{Message, Method};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
+use super::input::Responder;
+use super::scope::ProcessScope;
 use crate::error::ProcessFault;
 
-const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 /// How many messages may wait for a slow client, or for a session to open a stream.
 const MAX_QUEUED_MESSAGES: usize = 64;
 /// How many bytes of one process's messages may wait. A larger message waits alone.
 const MAX_QUEUED_BYTES: usize = 1 << 20;
+/// A shared process waits for no client, so a call loses the notifications past this many.
+const MAX_QUEUED_WHEN_SHARED: usize = 32;
 const MAX_ABANDONED_CALLS: usize = 64;
 /// Upstream ids count from 1, so a cancellation that names this one cancels nothing.
 const UNUSED_ID: u64 = 0;
@@ -52,6 +56,8 @@ pub(super) struct Registration {
 
 pub(super) struct Multiplexer {
     stateless: bool,
+    pub(super) scope: ProcessScope,
+    responder: Responder,
     state: Mutex<State>,
     /// This has one permit for each byte that may still be queued.
     queue_capacity: Arc<Semaphore>,
@@ -108,7 +114,7 @@ impl AsRef<[u8]> for QueuedMessage {
 }
 
 impl Multiplexer {
-    pub(super) fn new(stateless: bool) -> Self {
+    pub(super) fn new(stateless: bool, scope: ProcessScope, responder: Responder) -> Self {
         let state = State {
             last_id: UNUSED_ID,
             calls: BTreeMap::new(),
@@ -123,6 +129,8 @@ impl Multiplexer {
         };
         Self {
             stateless,
+            scope,
+            responder,
             state: Mutex::new(state),
             queue_capacity: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)),
         }
@@ -264,7 +272,7 @@ impl Multiplexer {
     /// In a session a progress token may outlive its call, as a task's does. So there it is replaced
     /// only if another call has it.
     fn upstream_token(&self, state: &State, client_token: &str, upstream_id: u64) -> String {
-        if self.stateless {
+        if self.stateless || self.scope == ProcessScope::Shared {
             upstream_id.to_string()
         } else if state.call_with_token(client_token).is_some() {
             format!("\"mcp-pep-{upstream_id}\"")
@@ -319,8 +327,16 @@ impl Multiplexer {
             .await;
     }
 
-    /// Waits while the queue is full.
+    /// Waits while the queue is full, unless the process is shared.
     async fn enqueue(&self, sender: &Sender, mut delivery: Delivery) {
+        if self.scope == ProcessScope::Shared {
+            let queued = sender.max_capacity() - sender.capacity();
+            if matches!(delivery, Delivery::Last(_)) || queued < MAX_QUEUED_WHEN_SHARED {
+                sender.try_send(delivery).ok();
+            }
+            // The calls' readers get their turn between two lines of a burst.
+            return tokio::task::yield_now().await;
+        }
         let (Delivery::Message(message) | Delivery::Last(message)) = &mut delivery;
         let size = message.len().min(MAX_QUEUED_BYTES) as u32;
         let permit = self.queue_capacity.clone().acquire_many_owned(size).await;
@@ -340,9 +356,12 @@ impl Multiplexer {
         let sender = if is_response {
             state.route_response(message, &mut splices)
         } else if self.stateless {
-            state.route_stateless(message, &mut splices)
+            state.route_stateless(message, self.scope, &mut splices)
+        } else if self.scope == ProcessScope::Shared {
+            self.responder.answer(message);
+            state.route_in_shared_session(message, &mut splices)
         } else {
-            state.route_in_session(message, bytes, &mut splices)
+            state.route_in_session(message, bytes, self.scope, &mut splices)
         };
         let sender = sender?;
         let delivery = if is_response {
@@ -412,7 +431,12 @@ impl State {
     }
 
     /// Routes a stateless process's notification or request to the call that it names.
-    fn route_stateless(&self, message: Value<'_>, splices: &mut Splices) -> Option<Sender> {
+    fn route_stateless(
+        &self,
+        message: Value<'_>,
+        scope: ProcessScope,
+        splices: &mut Splices,
+    ) -> Option<Sender> {
         let subscription = subscription_id(message);
         let request = message.at(&["params", "requestId"]);
         if let Some(id) = subscription.or(request) {
@@ -431,7 +455,10 @@ impl State {
             return Some(call.sender.clone());
         }
         // A message such as a log line names no call. With several calls open it could belong to
-        // any of them, and is dropped.
+        // any of them, and is dropped. In a shared process it could be about another caller's.
+        if scope == ProcessScope::Shared {
+            return None;
+        }
         let mut open_calls = self
             .calls
             .values()
@@ -443,23 +470,45 @@ impl State {
         Some(call.sender.clone())
     }
 
+    fn route_progress(&self, message: Value<'_>, splices: &mut Splices) -> Option<Sender> {
+        let token = message.at(&["params", "progressToken"])?;
+        let call = self.call_with_token(token.raw())?;
+        splices.replace(token, call.progress.as_ref()?.client.clone());
+        Some(call.sender.clone())
+    }
+
+    /// Progress goes to its call. A changed list is about no caller, so any call may tell of it.
+    fn route_in_shared_session(&self, message: Value<'_>, splices: &mut Splices) -> Option<Sender> {
+        let method = message.get("method")?.text()?;
+        if message.get("id").is_some() {
+            return None;
+        }
+        if !method.ends_with("/list_changed") {
+            return self.route_progress(message, splices);
+        }
+        splices.retain_members(message, |key| key == "jsonrpc" || key == "method");
+        let (_, newest) = self.calls.last_key_value()?;
+        Some(newest.sender.clone())
+    }
+
     /// Routes a session's notification or request to the call whose progress it reports, else to
     /// the GET stream, else to the newest call. With none of those, it is kept for later.
     fn route_in_session(
         &mut self,
         message: Value<'_>,
         bytes: &Bytes,
+        scope: ProcessScope,
         splices: &mut Splices,
     ) -> Option<Sender> {
-        if let Some(token) = message.at(&["params", "progressToken"])
-            && let Some(call) = self.call_with_token(token.raw())
-            && let Some(progress) = &call.progress
-        {
-            splices.replace(token, progress.client.clone());
-            return Some(call.sender.clone());
+        if let Some(sender) = self.route_progress(message, splices) {
+            return Some(sender);
         }
+        // The stream may be that of another of the caller's clients than the one whose call asks.
+        let is_for_newest_call =
+            scope == ProcessScope::Caller && message.get("id").is_some() && !self.calls.is_empty();
         if let Some(stream) = &self.stream
             && !stream.is_closed()
+            && !is_for_newest_call
         {
             return Some(stream.clone());
         }

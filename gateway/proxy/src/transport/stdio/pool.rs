@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::process::Process;
+use super::scope::ProcessScope;
 use crate::error::ProcessFault;
 use crate::settings::{ProtectedFiles, ProtectedInodes, StdioUpstream};
 
@@ -98,9 +99,13 @@ impl ProcessPool {
     }
 
     /// Returns the process for `key`, and starts it if there is none.
-    pub(super) async fn acquire(&self, key: &ProcessKey) -> Result<Arc<Process>, ProcessFault> {
+    pub(super) async fn acquire(
+        &self,
+        key: &ProcessKey,
+        scope: ProcessScope,
+    ) -> Result<Arc<Process>, ProcessFault> {
         loop {
-            if let Some(process) = self.find_or_start(key)? {
+            if let Some(process) = self.find_or_start(key, scope)? {
                 return Ok(process);
             }
             tokio::time::sleep(PERMIT_POLL_INTERVAL).await;
@@ -108,7 +113,11 @@ impl ProcessPool {
     }
 
     /// Returns `None` while the process whose permit the new one will take is still exiting.
-    fn find_or_start(&self, key: &ProcessKey) -> Result<Option<Arc<Process>>, ProcessFault> {
+    fn find_or_start(
+        &self,
+        key: &ProcessKey,
+        scope: ProcessScope,
+    ) -> Result<Option<Arc<Process>>, ProcessFault> {
         let mut table = self.table.lock();
         table.remove_exited();
         if let Some(process) = table.processes.get(key) {
@@ -127,7 +136,14 @@ impl ProcessPool {
             self.permits.clone().try_acquire_owned().ok()
         };
         let stateless = key.session.is_none();
-        let process = Process::start(&self.server, &self.config, &table.bounds, stateless, permit)?;
+        let process = Process::start(
+            &self.server,
+            &self.config,
+            &table.bounds,
+            stateless,
+            scope,
+            permit,
+        )?;
         table.processes.insert(key.clone(), process.clone());
         Ok(Some(process))
     }
@@ -209,13 +225,13 @@ impl ProcessTable {
             return Err(ProcessFault::BackingOff(crash.backoff.as_millis() as u32));
         }
         let is_own = |key: &ProcessKey| key.owner == new.owner;
-        if self.count(is_own) >= per_caller && !self.evict_idle(is_own) {
+        if self.count(is_own) >= per_caller && !self.evict_idle(|key, _| is_own(key)) {
             return Err(ProcessFault::CallerFull);
         }
         let is_counted = |key: &ProcessKey| key.owner != Owner::GATEWAY;
-        // Another caller's session holds state, so only its stateless process may be evicted.
-        let may_evict =
-            |key: &ProcessKey| is_own(key) || (key.session.is_none() && is_counted(key));
+        let may_evict = |key: &ProcessKey, process: &Process| {
+            is_own(key) || (process.scope() != ProcessScope::Session && is_counted(key))
+        };
         if self.count(is_counted) >= self.bounds.max && !self.evict_idle(may_evict) {
             return Err(ProcessFault::Full);
         }
@@ -227,11 +243,11 @@ impl ProcessTable {
     }
 
     /// Stops the longest idle of the processes that `may_evict` accepts. Returns whether there was one.
-    fn evict_idle(&mut self, may_evict: impl Fn(&ProcessKey) -> bool) -> bool {
+    fn evict_idle(&mut self, may_evict: impl Fn(&ProcessKey, &Process) -> bool) -> bool {
         let longest_idle = self
             .processes
             .iter()
-            .filter(|(key, _)| may_evict(key))
+            .filter(|(key, process)| may_evict(key, process))
             .filter_map(|(key, process)| Some((process.idle_since()?, key)))
             .min_by_key(|(since, _)| *since);
         let Some((_, key)) = longest_idle else {

@@ -12,12 +12,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::body::StdioBody;
-use super::input::{Input, write_input};
+use super::input::{Input, Responder, write_input};
 use super::launch::spawn;
 use super::multiplexer::Multiplexer;
 use super::output::read_output;
 use super::pool::ProcessBounds;
 use super::reaper::ProcessGroup;
+use super::scope::ProcessScope;
 use crate::error::ProcessFault;
 use crate::settings::{ProtectedInodes, StdioUpstream};
 
@@ -74,6 +75,7 @@ impl Process {
         config: &StdioUpstream,
         bounds: &ProcessBounds,
         stateless: bool,
+        scope: ProcessScope,
         permit: Option<OwnedSemaphorePermit>,
     ) -> Result<Arc<Self>, ProcessFault> {
         let (mut child, first_input) = spawn(config, &bounds.files).inspect_err(|fault| {
@@ -91,10 +93,12 @@ impl Process {
         let (input, receiver) = mpsc::unbounded_channel();
         input.send(Input::raw(first_input)).ok();
 
+        let backlog = Arc::new(Semaphore::new(MAX_BACKLOG));
+        let responder = Responder::new(&input, backlog.clone());
         let process = Arc::new(Self {
             input,
-            backlog: Arc::new(Semaphore::new(MAX_BACKLOG)),
-            multiplexer: Arc::new(Multiplexer::new(stateless)),
+            backlog,
+            multiplexer: Arc::new(Multiplexer::new(stateless, scope, responder)),
             confinement,
             stop: CancellationToken::new(),
             started: Instant::now(),
@@ -153,7 +157,16 @@ impl Process {
 
     /// Opens the session's GET stream.
     pub(super) fn listen(self: &Arc<Self>) -> StdioBody {
-        StdioBody::streaming(self.clone(), None, self.multiplexer.listen())
+        let body = StdioBody::streaming(self.clone(), None, self.multiplexer.listen());
+        match self.scope() {
+            ProcessScope::Session => body,
+            // An endpoint's clients keep their streams open all day, whichever members they use.
+            ProcessScope::Caller | ProcessScope::Shared => body.without_process(),
+        }
+    }
+
+    pub(super) fn scope(&self) -> ProcessScope {
+        self.multiplexer.scope
     }
 
     pub(super) fn end_streams(&self) {

@@ -165,7 +165,7 @@ impl<'a> Team<'a> {
         let (server, state) = self.loaded.as_ref()?;
         let path = &server.endpoint.path;
         let keeps_path = other_team.is_some() && *path == format!("/{}/mcp", server.name());
-        if other.endpoint.path == *path && !keeps_path {
+        if server.has_own_path && other.own_path() == Some(path) && !keeps_path {
             let message = format!("this server has the same path as `{}`", other.name());
             return Some(self.file.problem(&message));
         }

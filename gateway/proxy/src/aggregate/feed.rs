@@ -1,0 +1,303 @@
+//! Listening to one member for one client's stream, and again whenever the member comes back.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_pep_wire::json::Splices;
+use mcp_pep_wire::skim::summarise;
+use mcp_pep_wire::translate;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
+
+use super::ask::Failure;
+use super::client::Client;
+use super::interest::Interest;
+use super::link::{Link, Revision};
+use super::member_stream::{MAX_DELAY, MESSAGE_DEPTH, read_for_all, subscribe};
+use super::reader::{self};
+use super::{messages, negotiate};
+use crate::backend::{Ability, ListKind};
+use crate::endpoint::Member;
+use crate::refusal::Refusal;
+use crate::sessions::MemberSession;
+
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+/// While a member is down, it is tried this often.
+const MAX_DELAY_WHILE_DOWN: Duration = Duration::from_secs(5);
+/// After a stream that has lasted this long, the delay starts anew.
+const STEADY_AFTER: Duration = Duration::from_secs(10);
+
+/// What a feed tells the client's stream.
+pub(super) enum News {
+    Message(Vec<u8>),
+    ListChanged(ListKind),
+    /// The member has gone or come back.
+    Health,
+}
+
+pub(super) struct Feed {
+    /// A reload replaces the client, and with it the members.
+    pub(super) client: watch::Receiver<Arc<Client>>,
+    pub(super) server: String,
+    /// What a stateless client has asked for. A session's subscriptions are in its state.
+    pub(super) interest: Interest,
+    /// The JSON of a stateless client's id for its subscription.
+    pub(super) subscription_id: Option<String>,
+    pub(super) news: mpsc::Sender<News>,
+    /// This is told what the member accepts of `interest`, or why the first try failed.
+    pub(super) first_try: Option<oneshot::Sender<Result<Interest, Failure>>>,
+    /// This is `None` before the first try has ended.
+    pub(super) is_up: Option<bool>,
+    /// The session in which the URIs were last subscribed to.
+    pub(super) subscribed_in: Option<Arc<MemberSession>>,
+}
+
+/// Why one try at listening has ended without a failure.
+enum Pause {
+    /// What there is to listen to has changed.
+    Changed,
+    /// The member has ended or declined the stream.
+    Ended,
+}
+
+impl Feed {
+    pub(super) async fn run(mut self) {
+        let mut delay = FIRST_DELAY;
+        loop {
+            let client = self.client.borrow().clone();
+            let Some(member) = client.member_named(&self.server) else {
+                return;
+            };
+            let began = Instant::now();
+            let outcome = self.listen(&client, member).await;
+            if began.elapsed() >= STEADY_AFTER {
+                delay = FIRST_DELAY;
+            }
+            match outcome {
+                Ok(Pause::Changed) => continue,
+                Ok(Pause::Ended) => {}
+                Err(failure) => {
+                    // A server that has said no is up.
+                    self.note_health(failure.is_rejection()).await;
+                    self.report(Err(failure));
+                }
+            }
+            if self.is_up == Some(false) {
+                delay = delay.min(MAX_DELAY_WHILE_DOWN);
+            }
+            tokio::time::sleep(delay).await;
+            delay = (delay * 2).min(MAX_DELAY);
+        }
+    }
+
+    async fn listen(
+        &mut self,
+        client: &Arc<Client>,
+        member: &Arc<Member>,
+    ) -> Result<Pause, Failure> {
+        let interest = self.current_interest(client, member);
+        let link = if member.is_stdio() && interest.is_empty() {
+            // A stream alone starts no process.
+            let Some(link) = Link::if_in_session(client, member).filter(|_| !member.is_shared())
+            else {
+                let mut session = negotiate::slot_of(client, member).session.subscribe();
+                let opened = async {
+                    if member.is_shared() || session.wait_for(Option::is_some).await.is_err() {
+                        pending().await
+                    }
+                };
+                return Ok(self.until_changed(client, member, &interest, opened).await);
+            };
+            link
+        } else {
+            Link::open(client, member).await?
+        };
+        match link.revision.clone() {
+            Revision::Session(..) => self.listen_in_session(link, &interest).await,
+            _ => self.listen_stateless(&link, &interest).await,
+        }
+    }
+
+    /// After the first try, this leaves out the URIs that a reload has taken from the caller.
+    fn current_interest(&self, client: &Client, member: &Member) -> Interest {
+        let mut interest = self.interest.clone();
+        if let Some(session) = &client.session
+            && let Some(uris) = session.state.borrow().subscriptions.get(&self.server)
+        {
+            interest.uris.clone_from(uris);
+        }
+        if self.first_try.is_none() {
+            let context = client.policy_context();
+            interest
+                .uris
+                .retain(|uri| member.policy().lists_resource(&context, uri));
+        }
+        interest
+    }
+
+    /// Waits for `work`, or until the session subscribes to other URIs of this member.
+    async fn until_changed(
+        &self,
+        client: &Client,
+        member: &Member,
+        interest: &Interest,
+        work: impl Future<Output = ()>,
+    ) -> Pause {
+        let changed = async {
+            let Some(session) = &client.session else {
+                return pending().await;
+            };
+            let mut state = session.state.subscribe();
+            while self.current_interest(client, member) == *interest
+                && state.changed().await.is_ok()
+            {}
+        };
+        tokio::select! {
+            () = changed => Pause::Changed,
+            () = work => Pause::Ended,
+        }
+    }
+
+    async fn listen_stateless(
+        &mut self,
+        link: &Link,
+        interest: &Interest,
+    ) -> Result<Pause, Failure> {
+        let Link { client, member, .. } = link;
+        let observed = &member.backend().observed;
+        if interest.is_empty() && observed.has(Ability::Listen) == Some(false) {
+            let later = tokio::time::sleep(MAX_DELAY);
+            return Ok(self.until_changed(client, member, interest, later).await);
+        }
+        let (accepted, mut events) = subscribe(link, interest).await.inspect_err(|failure| {
+            if failure.is_rejection() && interest.is_empty() {
+                observed.note(Ability::Listen, false);
+            }
+        })?;
+        self.note_health(true).await;
+        if let Some(session) = &client.session {
+            session
+                .listened_to
+                .send_modify(|uris| uris.extend(accepted.uris.iter().cloned()));
+        }
+        self.report(Ok(accepted));
+        let relaying = async {
+            while let Some(event) = events.next().await {
+                let data = event.data();
+                if summarise(&data).response_kind.is_none() {
+                    self.relay(link, &data).await;
+                }
+            }
+        };
+        Ok(self.until_changed(client, member, interest, relaying).await)
+    }
+
+    async fn listen_in_session(
+        &mut self,
+        mut link: Link,
+        interest: &Interest,
+    ) -> Result<Pause, Failure> {
+        let mut accepted = interest.clone();
+        accepted.task_ids.clear();
+        let is_subscribed = match (&link.revision, &self.subscribed_in) {
+            (Revision::Session(_, session), Some(earlier)) => Arc::ptr_eq(session, earlier),
+            _ => false,
+        };
+        for uri in interest.uris.iter().filter(|_| !is_subscribed) {
+            match link.subscribe(uri).await {
+                Ok(()) => {}
+                Err(Failure::Refused(Refusal::UnknownMethod)) => accepted.uris.clear(),
+                Err(failure) if failure.is_rejection() => drop(accepted.uris.remove(uri)),
+                Err(failure) => return Err(failure),
+            }
+        }
+        let Revision::Session(slot, session) = link.revision.clone() else {
+            return Ok(Pause::Ended);
+        };
+        self.subscribed_in = Some(session.clone());
+        if link.member.is_shared() {
+            self.report(Ok(accepted));
+            return pending().await;
+        }
+
+        let mut messages = slot.listen();
+        let (connected, mut is_connected) = watch::channel(false);
+        let mut reading = Box::pin(read_for_all(&link, &slot, connected));
+        let mut current = slot.session.subscribe();
+        let is_current = |now: &Option<Arc<MemberSession>>| {
+            now.as_ref().is_some_and(|now| Arc::ptr_eq(now, &session))
+        };
+        let mut has_reported = false;
+        loop {
+            tokio::select! {
+                biased;
+                true = async { is_connected.wait_for(|is| *is).await.is_ok() }, if !has_reported => {
+                    has_reported = true;
+                    self.note_health(true).await;
+                    self.report(Ok(accepted.clone()));
+                }
+                Some(message) = messages.recv() => self.relay(&link, &message).await,
+                ended = &mut reading => return ended.map(|()| Pause::Ended),
+                () = async { drop(current.wait_for(|now| !is_current(now)).await) } => return Ok(Pause::Ended),
+            }
+        }
+    }
+
+    /// Passes on one message from the member, if this client is to have it.
+    async fn relay(&self, link: &Link, message: &[u8]) {
+        if let Some(news) = self.news_in(link, message).await {
+            self.news.send(news).await.ok();
+        }
+    }
+
+    async fn news_in(&self, link: &Link, message: &[u8]) -> Option<News> {
+        if summarise(message).response_kind.is_some() {
+            // The member's pipeline has made sure that this answers a call of this session.
+            return link
+                .has_own_session()
+                .then(|| News::Message(message.to_vec()));
+        }
+        let message = messages::for_client(link, message).await?;
+        let document =
+            reader::parse(&message, MESSAGE_DEPTH).or_else(|| reader::parse(&message, 1))?;
+        let root = document.root();
+        let method = root.get("method")?.text()?;
+        if let Some(kind) = ListKind::ALL
+            .into_iter()
+            .find(|kind| method == kind.notification())
+        {
+            return Some(News::ListChanged(kind));
+        }
+        let is_wanted = match &*method {
+            "notifications/resources/updated"
+                if !link.is_stateless() && !link.has_own_session() =>
+            {
+                // The caller's other clients subscribe in this session too.
+                let uri = root.at(&["params", "uri"])?.text()?;
+                let subscribed = self.current_interest(&link.client, &link.member).uris;
+                subscribed
+                    .iter()
+                    .any(|subscribed| uri.starts_with(subscribed))
+            }
+            "notifications/resources/updated" => true,
+            "notifications/tasks" => link.is_stateless() && !link.is_translated(),
+            _ => !link.is_stateless() && !link.is_translated(),
+        };
+        let mut splices = Splices::default();
+        translate::set_subscription_id(root, self.subscription_id.as_deref(), &mut splices);
+        is_wanted.then(|| News::Message(splices.apply(document.text().as_bytes())))
+    }
+
+    async fn note_health(&mut self, is_up: bool) {
+        if self.is_up.replace(is_up) == Some(!is_up) {
+            self.news.send(News::Health).await.ok();
+        }
+    }
+
+    fn report(&mut self, outcome: Result<Interest, Failure>) {
+        if let Some(first_try) = self.first_try.take() {
+            first_try.send(outcome).ok();
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Handing a client's message to the one member that it is for.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, StatusCode};
+use mcp_pep_common::net::{Body, json_response};
+use mcp_pep_policy::Target;
+use mcp_pep_wire::json::{Depth, Document};
+use mcp_pep_wire::mirror::{self};
+use mcp_pep_wire::{Message, Subject};
+
+use super::call::Call;
+use super::client::{Client, MemberRequest};
+use super::control;
+use super::link::Link;
+use super::messages::relay_own_event;
+use super::reader::{self, Events};
+use super::route::{Purpose, Routed};
+use super::sink::streaming_response;
+use crate::pipeline::{Substitute, take_refusal};
+use crate::refusal::Refusal;
+
+pub(super) async fn forward(client: Arc<Client>, routed: Routed) -> Response<Body> {
+    let Routed {
+        member,
+        body,
+        purpose,
+    } = routed;
+    let name = match purpose {
+        Purpose::Call(name) => name,
+        Purpose::OneWay => {
+            return Box::pin(send_one_way(Link::unconnected(&client, &member), body)).await;
+        }
+        Purpose::Resumption(id) => {
+            return Box::pin(resume(Link::unconnected(&client, &member), id)).await;
+        }
+    };
+    let cancellation = control::cancellation_mailbox(&client);
+    let link = match Link::if_ready(&client, &member) {
+        Some(link) => link,
+        None => {
+            let unconnected = Link::unconnected(&client, &member);
+            match Box::pin(connect(&unconnected, &body)).await {
+                Ok(link) => link,
+                Err(refusal) => return Box::pin(refuse(unconnected, body, name, refusal)).await,
+            }
+        }
+    };
+    if link.is_stateless() && !link.is_translated() {
+        let response = link
+            .send_as_client(unchanged_request(&link, body, name))
+            .await;
+        link.note_status(response.status());
+        return response;
+    }
+    Box::pin(Call::new(link, body, cancellation).respond()).await
+}
+
+fn unchanged_request(link: &Link, body: Bytes, name: Option<HeaderValue>) -> MemberRequest {
+    let mut request = link.request(http::Method::POST, body);
+    if let Some(name) = name {
+        request.headers_mut().insert(&mirror::NAME, name);
+    }
+    request
+}
+
+/// Opens the link, unless the policy is sure to refuse the call. So no refused call starts a process.
+async fn connect(unconnected: &Link, body: &[u8]) -> Result<Link, Refusal> {
+    let Link { client, member, .. } = unconnected;
+    let document = Document::parse(body, Depth::indexed(super::ROUTED_DEPTH))?;
+    let context = client.policy_context();
+    let policy = member.policy();
+    let may_be_allowed = match &Message::read(document.root())?.subject {
+        Subject::Tool(name) => policy.lists(&context, Target::Tool(name)),
+        Subject::Prompt(name) => policy.lists(&context, Target::Prompt(name)),
+        _ => true,
+    };
+    if !may_be_allowed {
+        return Err(mcp_pep_policy::Denial::NOT_GRANTED.into());
+    }
+    let deadline = client.context.started + client.timeout_at(member);
+    let opening = tokio::time::timeout_at(deadline, Link::open(client, member));
+    opening.await.map_err(|_| Refusal::OUT_OF_TIME)?
+}
+
+/// Has the member's pipeline decide and record a call that cannot be sent.
+async fn refuse(
+    link: Link,
+    body: Bytes,
+    name: Option<HeaderValue>,
+    refusal: Refusal,
+) -> Response<Body> {
+    let mut request = unchanged_request(&link, body, name);
+    request
+        .extensions_mut()
+        .insert(Substitute::Refusal(Arc::new(refusal)));
+    link.send_as_client(request).await
+}
+
+/// With no session in which it could mean anything, the message is accepted and dropped.
+async fn send_one_way(unconnected: Link, body: Bytes) -> Response<Body> {
+    let Link { client, member, .. } = &unconnected;
+    let link = Link::if_ready(client, member).filter(|link| !link.is_translated());
+    let Some(link) = link else {
+        return json_response(StatusCode::ACCEPTED, "");
+    };
+    let mut response = link
+        .send_as_client(link.request(http::Method::POST, body))
+        .await;
+    if matches!(
+        take_refusal(&mut response),
+        Some(Refusal::MemberSessionEnded)
+    ) || response.status() == StatusCode::NOT_FOUND
+    {
+        return json_response(StatusCode::ACCEPTED, "");
+    }
+    response.headers_mut().remove(&mirror::SESSION_ID);
+    response
+}
+
+/// Goes on with the stream of a call, for a client that has a session of its own with the member.
+async fn resume(unconnected: Link, last_event_id: HeaderValue) -> Response<Body> {
+    let Link { client, member, .. } = &unconnected;
+    let lost = Refusal::BadHeader("The stream of this `Last-Event-ID` cannot be resumed any more.");
+    let Some(link) = Link::if_in_session(client, member).filter(Link::has_own_session) else {
+        return client.refusal_response(&lost);
+    };
+    let mut request = link.request(http::Method::GET, Bytes::new());
+    request.headers_mut().insert("last-event-id", last_event_id);
+    let mut response = link.send_as_client(request).await;
+    if !reader::is_open_stream(&response) {
+        return client.refusal_response(&take_refusal(&mut response).unwrap_or(lost));
+    }
+    streaming_response(async move |sink| {
+        let mut events = Events::new(response.into_body());
+        while let Some(event) = events.next().await {
+            relay_own_event(&link, event, &sink).await;
+        }
+    })
+}

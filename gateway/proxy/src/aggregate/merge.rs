@@ -1,0 +1,188 @@
+//! Merging the members' lists into one page.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use mcp_pep_wire::json::{self, ObjectWriter, Splices, Value, quoted};
+use mcp_pep_wire::{Malformed, Method, translate};
+
+use super::ask::Answer;
+use super::client::Client;
+use super::lists::{List, Listing, read};
+use super::{OwnAnswer, route};
+use crate::endpoint::Member;
+use crate::in_flight::Permit;
+use crate::message::ParsedMessage;
+use crate::refusal::Refusal;
+
+/// A member whose list has just failed for this caller is waited for no longer than this.
+const MISSING_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A member that fails costs only its own entries.
+pub(super) async fn merge(
+    client: &Arc<Client>,
+    request: &ParsedMessage<'_>,
+    permit: &mut Permit,
+) -> Result<OwnAnswer, Refusal> {
+    let list = List::of(request.method).ok_or(Refusal::UnknownMethod)?;
+    let cursor = request.params.and_then(|params| params.get("cursor"));
+    if cursor.is_some_and(|cursor| cursor.kind() != json::Kind::Null && cursor.raw() != "\"\"") {
+        return Err(
+            Malformed::Param("params.cursor", "left out, since this list has one page").into(),
+        );
+    }
+    let members: Vec<_> = client
+        .members()
+        .filter(|member| member.allows_any(list.kind))
+        .collect();
+    let missing_before = client.sessions().missing.local(client.owner());
+    let timeout_for = |member: &Member| {
+        let is_missing = missing_before
+            .iter()
+            .any(|missing| missing.is(member.name(), list.name()));
+        let timeout = client.members.list_timeout;
+        if is_missing {
+            timeout.min(MISSING_TIMEOUT)
+        } else {
+            timeout
+        }
+    };
+    let listings = members
+        .iter()
+        .map(|member| read(client, member, list, timeout_for(member)));
+    let listings = join_all(listings).await;
+
+    let mut listed = Vec::new();
+    let mut missing = Vec::new();
+    let mut first_failure = None;
+    for (member, listing) in members.iter().zip(listings) {
+        match listing {
+            Ok(listing) => listed.push((*member, listing)),
+            Err(refusal) => {
+                let cause = refusal.message();
+                tracing::warn!(server = member.name(), method = list.name(), %cause, "a member is left out of an endpoint's list");
+                missing.push(member.name());
+                first_failure.get_or_insert(refusal);
+            }
+        }
+    }
+    if !missing.is_empty() && list.method != Method::ListTasks {
+        let lists = &client.sessions().missing;
+        lists
+            .add(client.services(), client.owner(), list.name(), &missing)
+            .await;
+    }
+    // A client may give up the whole endpoint over a list of prompts that only one member has.
+    let was_everyone_asked =
+        list.method == Method::ListTools || members.len() == client.members().count();
+    if let Some(failure) = first_failure.filter(|_| listed.is_empty() && was_everyone_asked) {
+        return Err(failure);
+    }
+    let answer = merged_answer(client, list, &listed, missing.is_empty());
+    permit.account_memory(answer.len(), client.context.limits())?;
+    Ok(OwnAnswer::Message(answer))
+}
+
+fn merged_answer(
+    client: &Client,
+    list: List,
+    listed: &[(&Arc<Member>, Listing)],
+    is_complete: bool,
+) -> String {
+    let mut entries = String::from("[");
+    let mut shortest_ttl = None;
+    for (member, listing) in listed {
+        for page in &listing.pages {
+            let ttl = page
+                .result()
+                .get("ttlMs")
+                .and_then(|ttl| ttl.raw().parse().ok());
+            let ttl: u64 = ttl.unwrap_or(0);
+            shortest_ttl = Some(shortest_ttl.map_or(ttl, |shortest| ttl.min(shortest)));
+            add_page(
+                client,
+                list,
+                member,
+                listing.is_translated,
+                page,
+                &mut entries,
+            );
+        }
+    }
+    entries.push(']');
+    let mut result = ObjectWriter::with_capacity(entries.len() + 128);
+    result.json(list.key, &entries);
+    if client.request.stateless {
+        let ttl = shortest_ttl.filter(|_| is_complete).unwrap_or(0);
+        result.number("ttlMs", ttl).text("cacheScope", "private");
+    }
+    client.request.result(result)
+}
+
+/// Adds a page's entries under their shown names. All their other bytes stay as the server sent them.
+fn add_page(
+    client: &Client,
+    list: List,
+    member: &Arc<Member>,
+    is_translated: bool,
+    page: &Answer,
+    out: &mut String,
+) {
+    let Some(entries) = page.result().get(list.key) else {
+        return;
+    };
+    let mut splices = Splices::default();
+    let mut has_entries = false;
+    splices.retain(entries, |splices, entry| {
+        let is_shown = show(client, list, member, entry, splices).is_some();
+        if is_translated && list.method == Method::ListTools {
+            translate::translate_tool(entry, client.session.is_some(), splices);
+        }
+        has_entries |= is_shown;
+        is_shown
+    });
+    if !has_entries {
+        return;
+    }
+    let text = page.document.text();
+    let edited = splices.apply(text.as_bytes());
+    let after_entries = text.len() - entries.span().end + 1;
+    let inside_brackets = entries.span().start + 1..edited.len().saturating_sub(after_entries);
+    if out.len() > 1 {
+        out.push(',');
+    }
+    out.push_str(&String::from_utf8_lossy(
+        edited.get(inside_brackets).unwrap_or_default(),
+    ));
+}
+
+/// Renames an entry. Returns `None` if using the entry would not lead to this member.
+fn show(
+    client: &Client,
+    list: List,
+    member: &Arc<Member>,
+    entry: Value<'_>,
+    splices: &mut Splices,
+) -> Option<()> {
+    let text_of = |key| entry.get(key)?.text();
+    let leads_to = match list.method {
+        Method::ListTools | Method::ListPrompts => {
+            let name = entry.get("name")?;
+            let own_name = name.text()?;
+            let shown_name = member.settings.shown_name(&own_name);
+            let (owner, routed_name) =
+                route::member_of_name(client, list.kind, &shown_name).ok()?;
+            if shown_name != own_name {
+                splices.replace(name, quoted(&shown_name));
+            }
+            return (Arc::ptr_eq(owner, member) && routed_name == own_name).then_some(());
+        }
+        Method::ListTemplates => route::member_of_template(client, &text_of("uriTemplate")?),
+        Method::ListResources | Method::ListSkills => {
+            route::member_of_uri(client, &text_of("uri")?)
+        }
+        _ => return Some(()),
+    };
+    Arc::ptr_eq(leads_to.ok()?, member).then_some(())
+}

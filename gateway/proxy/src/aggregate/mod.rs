@@ -1,0 +1,258 @@
+//! Serving an endpoint of several servers.
+//!
+//! This module only routes, translates and merges. Whatever it asks of a member, it asks as a request
+//! of its own through [`pipeline::serve`], in the member's revision and under the member's own names.
+//! So a call is judged, limited and recorded just as at the server's own path.
+
+mod ask;
+mod call;
+mod client;
+mod control;
+mod feed;
+mod forward;
+mod handshake;
+mod interest;
+mod link;
+mod lists;
+mod member_stream;
+mod merge;
+mod messages;
+mod mirrored;
+mod negotiate;
+mod outcome;
+mod reader;
+mod rounds;
+mod route;
+mod server_requests;
+mod sink;
+mod stream;
+
+use std::sync::Arc;
+
+use http::request::Parts;
+use http::{HeaderValue, Response, StatusCode};
+use mcp_pep_common::net::{Body, json_response};
+use mcp_pep_wire::json::{Depth, Kind};
+use mcp_pep_wire::skim::{ResponseKind, summarise};
+use mcp_pep_wire::translate::CLIENT_CAPABILITIES;
+use mcp_pep_wire::{Malformed, Method, mirror};
+
+use crate::clearance::PolicyQuery;
+use crate::deadline::Deadline;
+use crate::in_flight::Permit;
+use crate::message::{JsonBody, ParsedMessage};
+use crate::pipeline::{self, Inbound, Received, RequestBody};
+use crate::recorder::{CallEnd, CallRecorder};
+use crate::refusal::Refusal;
+use crate::runtime::RequestContext;
+use client::Client;
+use route::Routed;
+
+/// Routing reads this deep: the envelope, `params`, `_meta` or a filter, and one value in that.
+const ROUTED_DEPTH: usize = 4;
+
+enum Handled {
+    /// One member answers, and its pipeline records the request.
+    Forward(Arc<Client>, Routed),
+    /// The gateway answers, and records the request under the endpoint's name.
+    Own(Box<OwnAnswer>, Permit),
+}
+
+enum OwnAnswer {
+    Message(String),
+    /// The answer to `initialize`, and the new session's id.
+    NewSession(String, HeaderValue),
+    Status(StatusCode),
+    Stream(stream::Stream),
+}
+
+/// Serves one request to an endpoint of several servers.
+pub async fn serve_aggregate<B: RequestBody>(
+    context: RequestContext,
+    request: http::Request<B>,
+) -> Response<Body> {
+    let backend = context.backend();
+    let mut request = Inbound::from(request);
+    let mut deadline = Deadline::new(context.started, backend.settings.timeout);
+    let mut recorder = CallRecorder::new(
+        context.proxy.services.clone(),
+        backend.audit_fields.clone(),
+        &context.peer,
+        &context.call_id,
+        context.started,
+    );
+    match handle(&context, &mut request, &mut deadline, &mut recorder).await {
+        Ok(Handled::Forward(client, routed)) => {
+            recorder.hand_over();
+            drop((recorder, request));
+            forward::forward(client, routed).await
+        }
+        Ok(Handled::Own(answer, permit)) => answer.into_response(recorder, permit),
+        Err(refusal) => {
+            let refusing = pipeline::refuse_own(&context, request, refusal, deadline, recorder);
+            Box::pin(refusing).await
+        }
+    }
+}
+
+async fn handle<B: RequestBody>(
+    context: &RequestContext,
+    request: &mut Inbound<B>,
+    deadline: &mut Deadline,
+    recorder: &mut CallRecorder,
+) -> Result<Handled, Refusal> {
+    let mut received = pipeline::receive(context, request, deadline, recorder).await?;
+    let head = &request.head;
+    let body = received.body.clone();
+    let depth = Depth {
+        limit: context.limits().json_depth,
+        indexed: ROUTED_DEPTH,
+    };
+    let json = body.as_ref().map(|body| JsonBody::parse_to(body, depth));
+    let json = json.transpose()?;
+    let size = json.as_ref().map_or(0, JsonBody::size);
+    received.permit.account_memory(size, context.limits())?;
+    let parsed = pipeline::parse_message(json.as_ref(), recorder)?;
+    let message = parsed.as_ref();
+
+    let client = match find_member(context, head, &received, message, recorder).await {
+        Ok((client, Some(routed))) => return Ok(Handled::Forward(client, routed)),
+        Ok((client, None)) => Ok(client),
+        Err(refusal) => Err(refusal),
+    };
+    pipeline::admit_own(context, head, &received, message, *deadline, recorder)?;
+    let client = client?;
+    let answering = answer(
+        client,
+        head,
+        message,
+        &mut received.permit,
+        *deadline,
+        recorder,
+    );
+    let answer = Box::pin(answering).await?;
+    Ok(Handled::Own(Box::new(answer), received.permit))
+}
+
+/// Also returns the member, if the request is for a single one.
+async fn find_member(
+    context: &RequestContext,
+    head: &Parts,
+    received: &Received,
+    message: Option<&ParsedMessage<'_>>,
+    recorder: &CallRecorder,
+) -> Result<(Arc<Client>, Option<Routed>), Refusal> {
+    let version = check_version(head, message)?;
+    let client = Client::new(
+        context,
+        head,
+        received,
+        message,
+        version,
+        recorder.request(),
+    )?;
+    client.check_session().await?;
+    let routed = match message {
+        Some(message) => route::of_message(&client, message).await?,
+        None => route::of_resumption(&client, head)?,
+    };
+    Ok((client, routed))
+}
+
+/// Returns the revision that the request speaks, which for an `initialize` is the one agreed on.
+fn check_version(
+    head: &Parts,
+    message: Option<&ParsedMessage<'_>>,
+) -> Result<&'static str, Refusal> {
+    let stated = match message {
+        Some(message) => mirror::check(&head.headers, message)?,
+        None => mirror::stated_version(&head.headers)?.unwrap_or(mirror::DEFAULT_VERSION),
+    };
+    let known = mirror::KNOWN_VERSIONS
+        .into_iter()
+        .find(|known| *known == stated);
+    if message.is_some_and(|message| message.method == Method::Initialize) {
+        let agreed = known.filter(|version| !mirror::is_stateless(version));
+        return Ok(agreed.unwrap_or(mirror::LAST_WITH_SESSIONS));
+    }
+    let version = known.ok_or_else(|| Refusal::Version {
+        requested: mcp_pep_common::text::truncated(stated).into_owned(),
+        supported: mirror::KNOWN_VERSIONS.into(),
+    })?;
+    if mirror::is_stateless(version) {
+        check_stateless(message.ok_or(Refusal::HttpMethod)?)?;
+    }
+    Ok(version)
+}
+
+/// A member with sessions would not make these checks of the stateless revision.
+fn check_stateless(message: &ParsedMessage<'_>) -> Result<(), Refusal> {
+    if message.id.is_none() {
+        return Ok(());
+    }
+    let capabilities = message.meta.and_then(|meta| meta.get(CLIENT_CAPABILITIES));
+    if capabilities.is_none_or(|capabilities| capabilities.kind() != Kind::Object) {
+        return Err(Malformed::Param(CLIENT_CAPABILITIES, "an object in `params._meta`").into());
+    }
+    match message.method {
+        Method::Ping | Method::SetLogLevel | Method::ListTasks => Err(Refusal::UnknownMethod),
+        _ => Ok(()),
+    }
+}
+
+/// Records a request that goes to no single member, and answers it.
+async fn answer(
+    client: Arc<Client>,
+    head: &Parts,
+    message: Option<&ParsedMessage<'_>>,
+    permit: &mut Permit,
+    deadline: Deadline,
+    recorder: &mut CallRecorder,
+) -> Result<OwnAnswer, Refusal> {
+    let context = client.policy_context();
+    let allowed = PolicyQuery::new(client.context.policy(), None).decide(&context)?;
+    allowed.record(recorder, deadline).await?;
+
+    let Some(message) = message else {
+        return match head.method {
+            http::Method::DELETE => control::end_session(&client).await,
+            _ => stream::open_get(client, head).map(OwnAnswer::Stream),
+        };
+    };
+    let is_stateless = client.session.is_none();
+    match message.method {
+        Method::Initialize => handshake::initialize(&client).await,
+        Method::Discover if is_stateless => Ok(handshake::discover(&client).await),
+        Method::Listen if is_stateless => {
+            let opened = stream::open_subscription(client, message).await?;
+            permit.account_lasting_memory(message.bytes().len(), &opened.limits())?;
+            Ok(OwnAnswer::Stream(opened))
+        }
+        method if method.is_list() => merge::merge(&client, message, permit).await,
+        _ => control::answer(&client, message).await,
+    }
+}
+
+impl OwnAnswer {
+    fn into_response(self, mut recorder: Box<CallRecorder>, permit: Permit) -> Response<Body> {
+        match self {
+            Self::Message(message) => {
+                let kind = summarise(message.as_bytes()).response_kind;
+                recorder.finish(CallEnd::of_response(kind, StatusCode::OK));
+                json_response(StatusCode::OK, permit.held_until_written(message.into()))
+            }
+            Self::NewSession(message, id) => {
+                recorder.note_new_session(&id);
+                recorder.finish(CallEnd::Answered(ResponseKind::Result));
+                let mut response = json_response(StatusCode::OK, message);
+                response.headers_mut().insert(&mirror::SESSION_ID, id);
+                response
+            }
+            Self::Status(status) => {
+                recorder.finish(CallEnd::Status(status));
+                json_response(status, "")
+            }
+            Self::Stream(stream) => stream.into_response(recorder, permit),
+        }
+    }
+}

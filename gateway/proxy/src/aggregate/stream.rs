@@ -1,0 +1,383 @@
+//! A client's GET stream or subscription at an aggregate. It merges what the members send, and tells
+//! of every change in what the client may list.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use http::Response;
+use http::request::Parts;
+use mcp_pep_common::net::Body;
+use mcp_pep_wire::json::{ObjectWriter, Value};
+use mcp_pep_wire::{Method, Subject, mirror};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::ask::Failure;
+use super::client::Client;
+use super::feed::{Feed, News};
+use super::interest::Interest;
+use super::lists::{self, List};
+use super::route;
+use super::sink::{Sink, streaming_response};
+use crate::backend::{ListKind, Observed};
+use crate::endpoint::Member;
+use crate::in_flight::Permit;
+use crate::message::ParsedMessage;
+use crate::recorder::CallRecorder;
+use crate::refusal::Refusal;
+use crate::response::{ACKNOWLEDGED, CloseReason, next_renewal, own_notification};
+use crate::sessions::MissingList;
+use crate::settings::Limits;
+
+/// How often a stream looks at the pins' findings, its session and its caller's failed lists.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// A shared store is looked at in every so many of those checks.
+const CHECKS_PER_STORE_READ: u64 = 3;
+/// A list that has failed is tried again after the first of these, and at the latest after the second.
+const RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(10));
+
+type FirstTry = oneshot::Receiver<Result<Interest, Failure>>;
+
+pub(super) struct Stream {
+    client: watch::Sender<Arc<Client>>,
+    /// The lists whose changes the client is told of.
+    lists: Vec<ListKind>,
+    lists_digest: u64,
+    /// For each server, what a stateless client has asked of it.
+    interests: HashMap<String, Interest>,
+    /// What a subscription's acknowledgement names.
+    accepted: Interest,
+    /// Dropping this stops the feeds and the retries.
+    tasks: JoinSet<()>,
+    /// For each server, its feed, and what was observed of the server that the feed listens to.
+    feeds: HashMap<String, (AbortHandle, Arc<Observed>)>,
+    /// The failed lists that are being tried again, or have been.
+    retries: Vec<(MissingList, AbortHandle)>,
+    news: mpsc::Sender<News>,
+    incoming: mpsc::Receiver<News>,
+}
+
+pub(super) fn open_get(client: Arc<Client>, head: &Parts) -> Result<Stream, Refusal> {
+    // Any other GET may be from a client of HTTP+SSE, which would wait in vain for an endpoint.
+    if !head.headers.contains_key(&mirror::SESSION_ID)
+        && !head.headers.contains_key(&mirror::PROTOCOL_VERSION)
+    {
+        return Err(Refusal::HttpMethod);
+    }
+    let mut stream = Stream::new(client, ListKind::ALL.into(), HashMap::default());
+    stream.start_feeds();
+    Ok(stream)
+}
+
+/// Waits until each member has accepted or declined its own URIs and tasks.
+pub(super) async fn open_subscription(
+    client: Arc<Client>,
+    request: &ParsedMessage<'_>,
+) -> Result<Stream, Refusal> {
+    let mut interests = HashMap::<String, Interest>::default();
+    if let Subject::Resources(uris) = &request.subject {
+        for uri in uris {
+            let server = route::member_of_uri(&client, uri)?.name().to_owned();
+            interests
+                .entry(server)
+                .or_default()
+                .uris
+                .insert(uri.to_string());
+        }
+    }
+    for id in request.task_ids.iter().filter_map(|id| id.text()) {
+        let server = route::member_of_task(&client, &id)?.name().to_owned();
+        interests
+            .entry(server)
+            .or_default()
+            .task_ids
+            .insert(id.into_owned());
+    }
+    let mut lists = Vec::from(ListKind::ALL);
+    lists.retain(|kind| {
+        let flag = request
+            .params
+            .and_then(|params| params.at(&["notifications", kind.subscription_key()]));
+        flag.map(Value::raw) == Some("true")
+    });
+
+    let deadline = Instant::now() + client.members.list_timeout;
+    let is_alone = client.members.all.len() == 1;
+    let mut stream = Stream::new(client, lists, interests);
+    for (asked, first_try) in stream.start_feeds() {
+        // Among several members, one that is only listened to for its lists delays nothing.
+        if asked.is_empty() && !is_alone {
+            continue;
+        }
+        let accepted = match tokio::time::timeout_at(deadline, first_try).await {
+            Ok(Ok(Ok(accepted))) => accepted,
+            Ok(Ok(Err(failure))) if failure.is_rejection() => Interest::default(),
+            Ok(Ok(Err(Failure::Refused(refusal)))) if !refusal.is_outage() => return Err(refusal),
+            // The feed keeps trying a member that is down.
+            _ => asked,
+        };
+        stream.accepted.uris.extend(accepted.uris);
+        stream.accepted.task_ids.extend(accepted.task_ids);
+    }
+    Ok(stream)
+}
+
+impl Stream {
+    fn new(
+        client: Arc<Client>,
+        lists: Vec<ListKind>,
+        interests: HashMap<String, Interest>,
+    ) -> Self {
+        let (news, incoming) = mpsc::channel(1);
+        Self {
+            lists_digest: client.members.lists_digest(client.identity()),
+            client: watch::Sender::new(client),
+            lists,
+            interests,
+            accepted: Interest::default(),
+            tasks: JoinSet::new(),
+            feeds: HashMap::default(),
+            retries: Vec::new(),
+            news,
+            incoming,
+        }
+    }
+
+    fn client(&self) -> Arc<Client> {
+        self.client.borrow().clone()
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        *self.client().context.limits()
+    }
+
+    /// Stops the feeds of the members that have left or moved, and starts those that are lacking.
+    /// Returns what each new one asks for, and where its first try is told.
+    fn start_feeds(&mut self) -> Vec<(Interest, FirstTry)> {
+        let client = self.client();
+        self.feeds.retain(|server, (feed, observed)| {
+            let member = client.member_named(server);
+            let is_same =
+                member.is_some_and(|member| Arc::ptr_eq(&member.backend().observed, observed));
+            if !is_same {
+                feed.abort();
+            }
+            is_same
+        });
+        let mut started = Vec::new();
+        for member in client.members() {
+            let interest = self
+                .interests
+                .get(member.name())
+                .cloned()
+                .unwrap_or_default();
+            let is_wanted = !member.is_unused() && (!self.lists.is_empty() || !interest.is_empty());
+            if is_wanted && !self.feeds.contains_key(member.name()) {
+                started.extend(self.start_feed(&client, member, interest));
+            }
+        }
+        started
+    }
+
+    fn start_feed(
+        &mut self,
+        client: &Client,
+        member: &Member,
+        interest: Interest,
+    ) -> Option<(Interest, FirstTry)> {
+        // With nothing but lists to listen to, a stdio member's feed waits for a call.
+        let is_tried_at_once =
+            client.session.is_none() && !(member.is_stdio() && interest.is_empty());
+        let (sender, first_try) = oneshot::channel();
+        let feed = Feed {
+            client: self.client.subscribe(),
+            server: member.name().to_owned(),
+            interest: interest.clone(),
+            subscription_id: client.request.id.as_deref().map(String::from),
+            news: self.news.clone(),
+            first_try: is_tried_at_once.then_some(sender),
+            is_up: None,
+            subscribed_in: None,
+        };
+        let observed = member.backend().observed.clone();
+        self.feeds.insert(
+            feed.server.clone(),
+            (self.tasks.spawn(feed.run()), observed),
+        );
+        is_tried_at_once.then_some((interest, first_try))
+    }
+
+    pub(super) fn into_response(
+        mut self,
+        mut recorder: Box<CallRecorder>,
+        permit: Permit,
+    ) -> Response<Body> {
+        streaming_response(async move |sink| {
+            let _permit = permit;
+            let reason = self.run(&sink).await;
+            recorder.finish(reason.call_end());
+            if let Some(message) = reason.last_message(&self.client().request) {
+                sink.message(message.as_bytes()).await;
+            }
+        })
+    }
+
+    async fn run(&mut self, sink: &Sink) -> CloseReason {
+        match self.client().request.id.as_deref() {
+            None => sink.keep_alive().await,
+            id => {
+                let mut params = ObjectWriter::default();
+                params.object("notifications", self.accepted.to_filter(&self.lists));
+                sink.event(own_notification(ACKNOWLEDGED, params, id)).await;
+            }
+        }
+        loop {
+            let client = self.client();
+            let identity = client.identity();
+            let renewed = tokio::select! {
+                biased;
+                () = client.services().state.blocks.until_blocked(&identity.caller) => Err(Refusal::Blocked.into()),
+                renewed = next_renewal(client.context.clone(), identity.clone(), true) => renewed,
+                () = session_end(&client) => Err(CloseReason::Ended("session_ended")),
+                never = self.relay(&client, sink) => match never {},
+            };
+            let renewed = renewed.map(|(endpoint, identity)| client.renewed(endpoint, identity));
+            match renewed {
+                Ok(Some(renewed)) => self.client.send_replace(Arc::new(renewed)),
+                Ok(None) => return CloseReason::Ended("access_withdrawn"),
+                Err(reason) => return reason,
+            };
+            self.start_feeds();
+        }
+    }
+
+    async fn relay(&mut self, client: &Arc<Client>, sink: &Sink) -> std::convert::Infallible {
+        let mut checks = pin!(tokio::time::interval(CHECK_INTERVAL));
+        checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut check_count = 0;
+        let mut last_sent = Instant::now();
+        loop {
+            let news = tokio::select! {
+                news = self.incoming.recv() => news,
+                _ = checks.tick() => None,
+            };
+            match news {
+                Some(News::Message(message)) => sink.message(&message).await,
+                Some(News::ListChanged(kind)) => self.tell_of(&[kind], sink).await,
+                Some(News::Health) => self.tell_of(&ListKind::ALL, sink).await,
+                None => {
+                    self.check(client, check_count % CHECKS_PER_STORE_READ == 0, sink)
+                        .await;
+                    check_count += 1;
+                    let peer = &client.context.peer;
+                    let keep_alive = client.context.limits().keep_alive;
+                    // After a half-close, only a write can tell whether the client is still there.
+                    if last_sent.elapsed() < keep_alive && !peer.is_half_closed() {
+                        continue;
+                    }
+                    sink.keep_alive().await;
+                }
+            }
+            last_sent = Instant::now();
+            client.context.peer.extend_deadline(
+                last_sent
+                    + client.context.backend().settings.timeout
+                    + client.context.limits().keep_alive,
+            );
+        }
+    }
+
+    async fn tell_of(&self, kinds: &[ListKind], sink: &Sink) {
+        let client = self.client();
+        for kind in kinds.iter().filter(|kind| self.lists.contains(kind)) {
+            let id = client.request.id.as_deref();
+            sink.event(own_notification(
+                kind.notification(),
+                ObjectWriter::default(),
+                id,
+            ))
+            .await;
+        }
+    }
+
+    async fn check(&mut self, client: &Arc<Client>, reads_store: bool, sink: &Sink) {
+        let digest = client.members.lists_digest(client.identity());
+        if digest != self.lists_digest {
+            self.tell_of(&ListKind::ALL, sink).await;
+            self.lists_digest = digest;
+        }
+        while self.tasks.try_join_next().is_some() {}
+
+        let services = client.services();
+        let mut missing = client.sessions().missing.local(client.owner());
+        if reads_store && services.state.store.is_shared() {
+            missing.extend(
+                client
+                    .sessions()
+                    .missing
+                    .shared(services, client.owner())
+                    .await,
+            );
+            if let Some(session) = &client.session {
+                session.refresh(services).await;
+            }
+        }
+        let now = mcp_pep_state::store::now();
+        self.retries
+            .retain(|(list, retry)| list.expires > now || !retry.is_finished());
+        for list in missing {
+            let is_handled = |(known, retry): &(MissingList, AbortHandle)| {
+                known.is(&list.server, &list.method) && (*known == list || !retry.is_finished())
+            };
+            if list.expires > now && !self.lists.is_empty() && !self.retries.iter().any(is_handled)
+            {
+                let retry = retry_list(self.client.subscribe(), list.clone(), self.news.clone());
+                self.retries.push((list, self.tasks.spawn(retry)));
+            }
+        }
+    }
+}
+
+/// Is ready once the client has ended its session.
+async fn session_end(client: &Client) {
+    match &client.session {
+        Some(session) => drop(
+            session
+                .state
+                .subscribe()
+                .wait_for(|state| state.has_ended)
+                .await,
+        ),
+        None => std::future::pending().await,
+    }
+}
+
+/// Tries a list that has failed until it works, and then has the client told.
+async fn retry_list(
+    client: watch::Receiver<Arc<Client>>,
+    missing: MissingList,
+    news: mpsc::Sender<News>,
+) {
+    let Some(list) = List::of(Method::named(&missing.method)) else {
+        return;
+    };
+    let (mut delay, max_delay) = RETRY_DELAYS;
+    loop {
+        tokio::time::sleep(delay).await;
+        delay = (delay * 2).min(max_delay);
+        let client = client.borrow().clone();
+        let Some(member) = client.member_named(&missing.server) else {
+            return;
+        };
+        if lists::read(&client, member, list, client.members.list_timeout)
+            .await
+            .is_ok()
+        {
+            news.send(News::ListChanged(list.changed_kind())).await.ok();
+            return;
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Bringing a client's cancellation or reply to the call that waits for it, in whichever replica.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use mcp_pep_auth::caller::Owner;
+use mcp_pep_auth::keys::SealKind;
+use mcp_pep_state::caller_space::{CallerSpace, SpaceKind};
+use mcp_pep_state::error::StoreError;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+
+use crate::services::Services;
+
+static MAIL: SpaceKind = SpaceKind {
+    name: "endpoint-mail-1",
+    seal: SealKind::Mail,
+    lifetime: Duration::from_secs(5),
+    max_entries: 32,
+};
+/// How often a call that is still waiting looks in a shared store.
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
+
+type Address = (Owner, String);
+
+#[derive(Clone, Default)]
+pub(crate) struct Mailboxes(Arc<Mutex<HashMap<Address, mpsc::Sender<Bytes>>>>);
+
+/// One call's place to get a message. Dropping it closes the place.
+pub(crate) struct Mailbox {
+    all: Mailboxes,
+    address: Address,
+    receiver: mpsc::Receiver<Bytes>,
+    next_poll: Instant,
+}
+
+impl Mailboxes {
+    pub(crate) fn open(&self, owner: &Owner, key: String) -> Mailbox {
+        let (sender, receiver) = mpsc::channel(1);
+        let address = (*owner, key);
+        self.0.lock().insert(address.clone(), sender);
+        Mailbox {
+            all: self.clone(),
+            address,
+            receiver,
+            next_poll: Instant::now() + POLL_INTERVAL,
+        }
+    }
+
+    /// A message for which nobody waits is dropped.
+    pub(crate) async fn deliver(
+        &self,
+        services: &Services,
+        owner: &Owner,
+        key: String,
+        message: Bytes,
+    ) -> Result<(), StoreError> {
+        let address = (*owner, key);
+        let local = self.0.lock().get(&address).cloned();
+        if let Some(sender) = local {
+            sender.try_send(message).ok();
+        } else if services.state.store.is_shared() {
+            space(services, owner).put(&address.1, &message).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Mailbox {
+    /// Waits for the message. Nothing is lost if the future is dropped.
+    pub(crate) async fn receive(&mut self, services: &Services) -> Bytes {
+        let (owner, key) = &self.address;
+        let next_local = async |receiver: &mut mpsc::Receiver<Bytes>| match receiver.recv().await {
+            Some(message) => message,
+            // A later call has taken the address.
+            None => std::future::pending().await,
+        };
+        if !services.state.store.is_shared() {
+            return next_local(&mut self.receiver).await;
+        }
+        loop {
+            if let Ok(message) = timeout_at(self.next_poll, next_local(&mut self.receiver)).await {
+                return message;
+            }
+            self.next_poll = Instant::now() + POLL_INTERVAL;
+            let space = space(services, owner);
+            let stored = Box::pin(space.get(key)).await;
+            if let Some(message) = stored.ok().and_then(|entry| entry.value) {
+                return message.into();
+            }
+        }
+    }
+}
+
+impl Drop for Mailbox {
+    fn drop(&mut self) {
+        self.receiver.close();
+        let mut all = self.all.0.lock();
+        if all.get(&self.address).is_some_and(mpsc::Sender::is_closed) {
+            all.remove(&self.address);
+        }
+    }
+}
+
+fn space<'a>(services: &'a Services, owner: &'a Owner) -> CallerSpace<'a> {
+    CallerSpace::new(&services.state.store, &services.keys, &MAIL, owner)
+}

@@ -1,0 +1,104 @@
+//! A session that the gateway keeps with a member, in its caller's name.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::HeaderValue;
+use mcp_pep_auth::caller::Owner;
+use mcp_pep_auth::keys::Sealer;
+use mcp_pep_wire::json::Document;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
+
+use super::StoredMemberSession;
+use crate::cookies::Cookies;
+use crate::ids::Session;
+
+pub(crate) struct MemberSession {
+    /// The id as it is sealed for `owner`. Some servers give none.
+    pub(crate) id: Option<HeaderValue>,
+    /// The caller that opened it.
+    pub(crate) owner: Owner,
+    pub(crate) version: HeaderValue,
+    /// The server's answer to `initialize`, unless another replica opened the session.
+    pub(crate) handshake: Option<Arc<Document<'static>>>,
+}
+
+impl MemberSession {
+    pub(crate) fn from_stored(stored: &StoredMemberSession, owner: &Owner) -> Option<Self> {
+        Some(Self {
+            id: stored
+                .id
+                .as_deref()
+                .map(HeaderValue::from_str)
+                .transpose()
+                .ok()?,
+            owner: *owner,
+            version: HeaderValue::from_str(&stored.version).ok()?,
+            handshake: None,
+        })
+    }
+
+    pub(crate) fn to_stored(&self) -> StoredMemberSession {
+        let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+        StoredMemberSession {
+            id: self.id.as_ref().map(text),
+            version: text(&self.version),
+        }
+    }
+
+    /// The id that `caller` must name. Only the session of a shared process has several callers.
+    pub(crate) fn id_for(&self, sealer: &Sealer, caller: &Owner) -> Option<HeaderValue> {
+        let sealed = self.id.as_ref()?;
+        if *caller == self.owner {
+            return Some(sealed.clone());
+        }
+        let session = Session::open(sealer, &self.owner, sealed)?;
+        Session::seal(sealer, caller, &session.id, &Cookies::default())
+    }
+}
+
+/// The place of one session, which is empty until it is first needed and after it has ended.
+#[derive(Default)]
+pub(crate) struct SessionSlot {
+    pub(crate) session: watch::Sender<Option<Arc<MemberSession>>>,
+    /// This is held during the handshake, so that calls that come together open one session.
+    pub(crate) opening: tokio::sync::Mutex<()>,
+    /// A session has one GET stream. Whoever holds this reads it for all the listeners.
+    pub(crate) reading: tokio::sync::Mutex<()>,
+    listeners: Mutex<Vec<mpsc::Sender<Bytes>>>,
+}
+
+impl SessionSlot {
+    pub(crate) fn current(&self) -> Option<Arc<MemberSession>> {
+        self.session.borrow().clone()
+    }
+
+    /// Empties the slot, unless another call has replaced the `ended` session already.
+    pub(crate) fn clear(&self, ended: &Arc<MemberSession>) {
+        self.session.send_if_modified(|session| {
+            session
+                .take_if(|current| Arc::ptr_eq(current, ended))
+                .is_some()
+        });
+    }
+
+    /// Returns the messages of the session's GET stream, from now on.
+    pub(crate) fn listen(&self) -> mpsc::Receiver<Bytes> {
+        let (sender, receiver) = mpsc::channel(1);
+        let mut listeners = self.listeners.lock();
+        listeners.retain(|listener| !listener.is_closed());
+        listeners.push(sender);
+        receiver
+    }
+
+    /// A notification goes to every listener. A request or an answer goes to the newest.
+    pub(crate) async fn publish(&self, message: Bytes, is_notification: bool) {
+        let listeners = self.listeners.lock().clone();
+        for listener in listeners.iter().rev() {
+            if listener.send(message.clone()).await.is_ok() && !is_notification {
+                return;
+            }
+        }
+    }
+}
