@@ -9,9 +9,9 @@ from rig.payloads import KIB, MIB, call, entries, prose, text_result, tool
 from testkit.client import Client, bearer
 from testkit.encoding import encode
 from testkit.expect import Expect, refusal
-from testkit.messages import LEGACY, SESSION_HEADER, Request, event, initialize, request, result
+from testkit.messages import LEGACY, MODERN, SESSION_HEADER, Request, event, initialize, request, result
 
-from . import features, results, sql
+from . import endpoints, features, results, sql
 from .commands import check_rules, every_command, run_cases
 from .cost import against, against_nginx, against_one_thread, against_small_call, peak_memory
 from .latency import added_latency
@@ -22,6 +22,10 @@ from .trail import audit_commands
 
 def large_answer() -> Case:
     return Case(answer=text_result(prose(256 * KIB)))
+
+
+def large_request() -> Case:
+    return Case(request=call(memo=prose(256 * KIB)))
 
 
 def half_hidden_list() -> Case:
@@ -99,7 +103,7 @@ ROWS = [
     headline("sse", "Small call, SSE answer",
              lambda: Case(answer=event(text_result()), answer_type="text/event-stream"), 1.5, 1.25),
     headline("large-answer", "256 KiB answer", large_answer, 1.0, 0.6),
-    headline("large-request", "256 KiB request", lambda: Case(request=call(memo=prose(256 * KIB))), 1.5, 1.0),
+    headline("large-request", "256 KiB request", large_request, 1.5, 1.0),
     headline("list", "List of 200 tools, half hidden", half_hidden_list, 2.0, 1.0),
     Row("memory", "Peak memory, small calls", peak_memory, target=28, aim=20, rounds=1, seconds=4),
 
@@ -150,6 +154,22 @@ ROWS = [
             lambda: replace(features.introspected(), agents=30_000, fresh_tokens=True)),
     feature("stdio", "stdio, one caller", lambda: Case(stdio=True, agents=1)),
     feature("stdio-callers", "stdio, eight callers", lambda: Case(stdio=True, agents=8)),
+
+    Row("endpoint", "Small call through an endpoint of 20 servers, against a direct one",
+        against("direct", Case), endpoints.small_call, target=1.15, rounds=21, seconds=0.5),
+    Row("endpoint-session", "The same in a 2025 session", against("direct", endpoints.direct_in_session),
+        endpoints.in_session, target=1.15, rounds=21, seconds=0.5),
+    feature("endpoint-to-2025", "A 2026 client and a 2025 server", endpoints.stateless_client_to_session_server),
+    feature("endpoint-to-2026", "A 2025 client and a 2026 server", endpoints.session_client_to_stateless_server),
+    Row("endpoint-large", "256 KiB request through an endpoint, against a direct one",
+        against("direct", large_request), lambda: endpoints.through_endpoint(
+            replace(large_request(), server={"protocol_versions": [MODERN]})), rounds=5),
+    Row("endpoint-list", "Merged list: 1,000 tools against 100, per byte",
+        against("100 tools", partial(endpoints.merged_list, 100), per_byte=True),
+        partial(endpoints.merged_list, 1000), target=1),
+    Row("endpoint-long-list", "Merged list: 10,000 tools against 1,000, per byte",
+        against("1,000 tools", partial(endpoints.merged_list, 1000), per_byte=True),
+        partial(endpoints.merged_list, 10_000), target=2),
 
     linear("huge-request", "Request of prose", lambda size: Case(request=call(memo=prose(size)))),
     linear("huge-answer", "Answer of prose", lambda size: Case(answer=text_result(prose(size)))),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
+from benchmark.endpoints import small_call
 from benchmark.rows import half_hidden_list, large_answer
 from rig.case import Case
 from rig.machine import new_workspace
@@ -31,6 +32,7 @@ class Workload:
 
 WORKLOADS = [
     Workload("small", "Small call", Case, calls=1500),
+    Workload("endpoint", "Small call through an endpoint", small_call, calls=1500),
     Workload("large-answer", "256 KiB answer", large_answer, calls=600),
     Workload("list", "List of 200 tools, half hidden", half_hidden_list, calls=250),
 ]

@@ -72,6 +72,10 @@ class Case:
     unread_log: bool = False
     # The tools that the upstream lists, and that `mcp-pep pin` approves before the gateway starts.
     pinned: Sequence[Mapping[str, object]] = ()
+    # The tools that the upstream lists when the gateway asks, where they are not pinned.
+    listed: Sequence[Mapping[str, object]] = ()
+    # Puts the server behind an endpoint, among this many like it.
+    members: int = 0
     # The first agent sends this after the warm-up. Its answer shows that the feature is in force.
     probe: tuple[Request, Expect] | None = None
 

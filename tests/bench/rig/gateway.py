@@ -54,6 +54,10 @@ def configure(workspace: Workspace, case: Case, upstream_port: int) -> Path:
     config = base_config(folder, issuer.signer())
     config["public_url"] = issuer.PUBLIC_URL
     config["servers"] = {"finance": _server_config(case, upstream)}
+    if case.members:
+        names = ["finance", *(f"other-{number}" for number in range(1, case.members))]
+        config["servers"] = {name: _server_config(case, upstream) | {"path": False} for name in names}
+        config["endpoints"] = {"all": {"path": PATH, "servers": "*"}}
     if case.introspected:
         config["issuers"] = [_introspected_issuer(upstream)]
     if case.authorizers:

@@ -46,7 +46,7 @@ def _discovery_answers(case: Case) -> dict[str, bytes]:
     """The answers to the gateway's own questions, by `Mcp-Method`. A legacy `initialize` has none."""
     return {
         "server/discover": result({"supportedVersions": [MODERN], "capabilities": {"tools": {}}}),
-        "tools/list": result({"tools": case.pinned}),
+        "tools/list": result({"tools": case.pinned or case.listed}),
     } | dict.fromkeys(["", "prompts/list", "resources/templates/list"], method_not_found())
 
 
@@ -64,8 +64,9 @@ class Upstream:
             # `mirror` reads it all. A file refuses a POST with 405, and `error_page` makes that a GET.
             answering = f"mirror /nowhere; alias {answer_file}; error_page 405 =200 /answer;"
         own_answers = ""
-        for number, (method, answer) in enumerate(_discovery_answers(case).items() if case.pinned else ()):
-            if method != case.request.headers["Mcp-Method"]:
+        is_asked = case.pinned or case.listed
+        for number, (method, answer) in enumerate(_discovery_answers(case).items() if is_asked else ()):
+            if method != case.request.headers.get("Mcp-Method"):
                 answering = (
                     f"if ($http_mcp_method = '{method}') {{ rewrite ^ /own/{number} last; }} {answering}"
                 )

@@ -20,6 +20,7 @@ use super::outcome::{Outcome, outcome_of, status_of};
 use super::reader::{self, Events, RequestEvents};
 use super::rounds;
 use super::sink::{Sink, streaming_response};
+use crate::in_flight::{MAX_UNCOUNTED_BYTES, Permit};
 use crate::pipeline::take_refusal;
 use crate::refusal::Refusal;
 use crate::sessions::Mailbox;
@@ -37,6 +38,8 @@ pub(super) struct Call {
     cancellation: Option<Mailbox>,
     /// True once the member has answered, or has been told to stop.
     is_over: bool,
+    /// A large request is kept for a repeat or a later round, and so counts until the call ends.
+    permit: Option<Permit>,
 }
 
 impl Call {
@@ -52,6 +55,7 @@ impl Call {
             id,
             cancellation,
             is_over: false,
+            permit: None,
         }
     }
 
@@ -114,6 +118,9 @@ impl Call {
 
     /// Returns `None` if the client has cancelled the call.
     async fn send_first(&mut self) -> Result<Option<Response<Body>>, Refusal> {
+        if self.body.len() > MAX_UNCOUNTED_BYTES {
+            self.permit = Some(self.link.client.permit_for_request(&self.link.member)?);
+        }
         let request = self.request(None).await?;
         let link = self.link.clone();
         let Some(mut response) = self.unless_cancelled(link.send_as_client(request)).await else {
@@ -283,7 +290,7 @@ impl Drop for Call {
             return;
         };
         runtime.spawn(async move {
-            let _permit = link.client.permit_at(&link.member).ok()?;
+            let _permit = link.client.permit_for_request(&link.member).ok()?;
             let reason = match mailbox {
                 Some(mut mailbox) => {
                     let cancelled = mailbox.receive(link.client.services());

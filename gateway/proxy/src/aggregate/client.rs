@@ -40,7 +40,7 @@ pub(super) struct Client {
     pub(super) session: Option<Arc<EndpointSession>>,
     /// The id of the session that an `initialize` opens.
     pub(super) new_session_id: Option<HeaderValue>,
-    /// A stateless request, which has the client's capabilities.
+    /// A stateless request has the client's capabilities in this.
     body: Option<Bytes>,
     /// Each member's pipeline chooses among these which go to its server.
     headers: HeaderMap,
@@ -72,7 +72,7 @@ impl Client {
             },
             session: None,
             new_session_id: None,
-            body: received.body.clone().filter(|_| stateless),
+            body: received.body.clone(),
             headers: headers_for_members(&head.headers),
             uri: head.uri.clone(),
             http_version: head.version,
@@ -219,6 +219,17 @@ impl Client {
         let in_flight = &self.context.proxy.in_flight;
         let caller = self.identity().caller_id;
         in_flight.acquire(member.endpoint.key, caller, false, self.context.limits())
+    }
+
+    /// A permit for work that keeps this request in memory while no pipeline counts it.
+    pub(super) fn permit_for_request(&self, member: &Member) -> Result<Permit, Refusal> {
+        let mut permit = self.permit_at(member)?;
+        if let Some(limit) = permit.exceeded_limit {
+            return Err(Refusal::too_many_in_flight(limit));
+        }
+        let size = self.body.as_ref().map_or(0, Bytes::len);
+        permit.account_memory(size, self.context.limits())?;
+        Ok(permit)
     }
 
     pub(super) fn refusal_response(&self, refusal: &Refusal) -> Response<Body> {

@@ -7,7 +7,7 @@ use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_common::net::{Body, json_response};
 use mcp_pep_policy::Target;
 use mcp_pep_wire::json::{Depth, Document};
-use mcp_pep_wire::mirror::{self};
+use mcp_pep_wire::mirror;
 use mcp_pep_wire::{Message, Subject};
 
 use super::call::Call;

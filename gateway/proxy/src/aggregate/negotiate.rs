@@ -52,7 +52,12 @@ impl Link {
             return Ok(link);
         }
         let negotiating = negotiate(client.clone(), member.clone());
-        match tokio::spawn(tokio::time::timeout(OPENING_TIMEOUT, negotiating)).await {
+        let permit = client.permit_for_request(member)?;
+        let opening = tokio::spawn(async move {
+            let _permit = permit;
+            tokio::time::timeout(OPENING_TIMEOUT, negotiating).await
+        });
+        match opening.await {
             Ok(Ok(link)) => link,
             Ok(Err(_)) | Err(_) => Err(Refusal::OUT_OF_TIME),
         }

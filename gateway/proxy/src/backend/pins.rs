@@ -1,7 +1,7 @@
 //! Keeping a server to its pins: every definition that is seen is compared with the approved one.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -31,6 +31,8 @@ pub(crate) struct PinVerifier {
     pub(super) findings: Arc<Findings>,
     /// For each entry, the text that last matched, so that a list is compared as bytes.
     matched: RwLock<HashMap<Section, HashMap<String, Box<str>>>>,
+    /// For each section, the JSON of a list of its pins. It is made when an endpoint first asks.
+    lists: OnceLock<HashMap<Section, String>>,
     instructions_differ: AtomicBool,
     /// The sections with pins whose lists failed in the last check.
     unread: RwLock<Vec<Section>>,
@@ -56,12 +58,30 @@ impl PinVerifier {
             pins,
             digest: digest.to_owned(),
             matched: RwLock::default(),
+            lists: OnceLock::new(),
             instructions_differ: AtomicBool::new(false),
             unread: RwLock::default(),
             is_invalidated: AtomicBool::new(true),
             last_check: Mutex::default(),
             checking: tokio::sync::Mutex::default(),
         }
+    }
+
+    /// The JSON of a list of all that is pinned in a section, without the lock file's indentation.
+    pub(crate) fn as_list(&self, section: Section) -> &str {
+        let list_of = |section| {
+            let mut entries = Vec::new();
+            for definition in self.pins.section(section).values() {
+                // No string in JSON holds a line end, so this changes no value.
+                let lines = definition.json().raw().lines();
+                entries.push(lines.map(str::trim_start).collect::<String>());
+            }
+            (section, format!("[{}]", entries.join(",")))
+        };
+        let lists = self
+            .lists
+            .get_or_init(|| Section::ALL.into_iter().map(list_of).collect());
+        lists.get(&section).map_or("[]", String::as_str)
     }
 
     /// Compares one entry of a list, and returns whether it may be shown.

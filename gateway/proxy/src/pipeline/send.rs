@@ -181,13 +181,12 @@ pub(super) fn list_from_pins(
     section: Section,
     filter: Box<ResponseFilter>,
 ) -> Sent {
-    let mut definitions = Vec::new();
-    if let Some(pins) = call.context.policy().pins() {
-        let pinned = pins.section(section).values();
-        definitions.extend(pinned.map(|definition| definition.json().raw()));
-    }
+    let pins = call.backend().pins.as_ref();
     let mut result = ObjectWriter::default();
-    result.json(section.key(), &format!("[{}]", definitions.join(",")));
+    result.json(
+        section.key(),
+        pins.map_or("[]", |pins| pins.as_list(section)),
+    );
     Sent {
         response: ResponseBody::whole_json(filter.request.result(result)),
         filter,
