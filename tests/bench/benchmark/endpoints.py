@@ -50,12 +50,12 @@ def in_session() -> Case:
     return through_endpoint(direct_in_session())
 
 
-def stateless_client_to_session_server() -> Case:
+def to_session_server() -> Case:
     server = {"protocol_versions": [LEGACY]}
     return replace(in_session(), request=_prefixed(call()), caller=Case().caller, server=server, expect=PAID)
 
 
-def session_client_to_stateless_server() -> Case:
+def to_stateless_server() -> Case:
     return replace(
         in_session(),
         answer=text_result(),

@@ -159,8 +159,8 @@ ROWS = [
         against("direct", Case), endpoints.small_call, target=1.15, rounds=21, seconds=0.5),
     Row("endpoint-session", "The same in a 2025 session", against("direct", endpoints.direct_in_session),
         endpoints.in_session, target=1.15, rounds=21, seconds=0.5),
-    feature("endpoint-to-2025", "A 2026 client and a 2025 server", endpoints.stateless_client_to_session_server),
-    feature("endpoint-to-2026", "A 2025 client and a 2026 server", endpoints.session_client_to_stateless_server),
+    feature("endpoint-to-2025", "A 2026 client and a 2025 server", endpoints.to_session_server),
+    feature("endpoint-to-2026", "A 2025 client and a 2026 server", endpoints.to_stateless_server),
     Row("endpoint-large", "256 KiB request through an endpoint, against a direct one",
         against("direct", large_request), lambda: endpoints.through_endpoint(
             replace(large_request(), server={"protocol_versions": [MODERN]})), rounds=5),
