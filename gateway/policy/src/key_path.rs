@@ -13,6 +13,14 @@ pub(crate) enum Step {
     Descendant(String),
 }
 
+/// The last key that a path names, if it names any.
+pub(crate) fn last_key(steps: &[Step]) -> Option<&str> {
+    steps.iter().rev().find_map(|step| match step {
+        Step::Key(key) | Step::Descendant(key) => Some(key.as_str()),
+        Step::Index(_) | Step::Each => None,
+    })
+}
+
 pub(crate) fn parse_steps(mut text: &str) -> Option<Vec<Step>> {
     let mut steps = Vec::new();
     while !text.is_empty() {

@@ -22,9 +22,9 @@ rules:
       caller.labels: { contains: untrusted }
       not:
         args.recipients[*]: { all: &colleague { matches: '[\w.+-]+@bluesparrowtech\.com', optional: true } }
-        args.cc[*]: { all: *colleague }
-        args.bcc[*]: { all: *colleague }
-        args.participants[*]: { all: *colleague }
+        args.cc[*]: { all: *colleague, if_empty: true }
+        args.bcc[*]: { all: *colleague, if_empty: true }
+        args.participants[*]: { all: *colleague, if_empty: true }
         args.email: *colleague
     approvers: &owner { roles: [account-owner], allow_self: true }
 

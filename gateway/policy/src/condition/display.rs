@@ -79,6 +79,9 @@ impl fmt::Display for Test {
         if self.optional {
             out.write_str(" (optional)")?;
         }
+        if let Some(value) = self.if_empty {
+            write!(out, " ({value} if empty)")?;
+        }
         if self.as_number {
             out.write_str(" (as a number)")?;
         }

@@ -28,6 +28,8 @@ pub(crate) struct Test {
     pub(crate) path: Path,
     /// For a path with `[*]`: whether one element is enough.
     pub(crate) any: bool,
+    /// What `all` is of a list with no element. Without it, that is unknown.
+    pub(crate) if_empty: Option<bool>,
     pub(crate) operators: Vec<Operator>,
     pub(crate) default: Option<Literal>,
     pub(crate) optional: bool,
@@ -81,7 +83,9 @@ impl Test {
 
     /// Whether the test can only be true when an argument equals the token's patient.
     pub(super) fn binds_patient(&self) -> bool {
-        if self.any || self.optional || self.ignore_case || self.default.is_some() {
+        let may_pass_without_value =
+            self.optional || self.default.is_some() || self.if_empty == Some(true);
+        if self.any || self.ignore_case || may_pass_without_value {
             return false;
         }
         let binds = |argument: &Path, claim: &Path| {
@@ -124,13 +128,16 @@ impl Test {
             return Truth::from(favourable);
         }
         let mut verdict = Truth::from(!self.any);
+        let if_empty = if self.any { Some(false) } else { self.if_empty };
         self.path.visit(env, &mut |found| {
-            let truth = match found {
-                Lookup::NoElement if self.any => Truth::FALSE,
-                Lookup::NoElement => Truth::unknown(&self.path, "in a list that is not empty"),
+            let truth = match (&found, if_empty) {
+                (Lookup::NoElement, Some(value)) => Truth::from(value),
+                (Lookup::NoElement, None) => {
+                    Truth::unknown(&self.path, "in a list that is not empty")
+                }
                 // A list not chosen yet may be empty.
-                Lookup::Unbound if self.any => {
-                    self.evaluate_one(&found, env, favourable).or_maybe(false)
+                (Lookup::Unbound, Some(value)) => {
+                    self.evaluate_one(&found, env, favourable).or_maybe(value)
                 }
                 _ => self.evaluate_one(&found, env, favourable),
             };

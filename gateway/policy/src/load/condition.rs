@@ -53,6 +53,7 @@ keys! {
         any: Map(&TEST_KEYS), "For a path with `[*]`: some element passes these operators.";
         default: List(&Text), "Stands in for an absent or null value.";
         optional: Flag, "Absence counts in the caller's favour.";
+        if_empty: Flag, "What `all` is of an empty list. Without this, it is unknown.";
         as: Word(&["number"]), "Also reads a decimal string as a number.";
         ignore_case: Flag, "Compares text in any letter case.";
     }
@@ -246,7 +247,10 @@ impl Loader {
 }
 
 fn is_modifier(key: &str) -> bool {
-    matches!(key, "default" | "optional" | "as" | "ignore_case")
+    matches!(
+        key,
+        "default" | "optional" | "if_empty" | "as" | "ignore_case"
+    )
 }
 
 /// The mapping under `all:` or `any:`. A path has exactly one of them if it has a `[*]`.
@@ -288,6 +292,7 @@ fn test_with_modifiers<'n, 's>(
     let mut test = Test {
         path,
         any: outer.get("any").is_some(),
+        if_empty: modifier("if_empty").map(Node::flag).transpose()?,
         operators: Vec::new(),
         default: None,
         optional: flag("optional")?,
@@ -297,6 +302,11 @@ fn test_with_modifiers<'n, 's>(
         reads_history: false,
         case_insensitive: None,
     };
+    if let Some(node) = modifier("if_empty")
+        && outer.get("all").is_none()
+    {
+        return Err(node.problem("`if_empty` has no meaning without `all`"));
+    }
     if let Some(node) = modifier("default") {
         test.default = Some(default_value(&test, node)?);
     }

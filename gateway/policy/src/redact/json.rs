@@ -1,8 +1,9 @@
 //! Redacting every string, key and number of a JSON value.
 
 use mcp_pep_wire::json::{Kind, Splices, Value, quoted};
+use mcp_pep_wire::translate::META_PREFIX;
 
-use super::Redactor;
+use super::{Redactor, name_in_pair};
 
 impl Redactor<'_> {
     /// `key` names the member that holds `value`, or the list that it is in.
@@ -31,7 +32,7 @@ impl Redactor<'_> {
                 }
             }
             Kind::Object => self.members(value, splices, |redactor, key, member, splices| {
-                let name = (key == "value").then(|| name_of_pair(value)).flatten();
+                let name = name_in_pair(value, key);
                 redactor.value(
                     member,
                     Some(name.as_deref().unwrap_or(key)),
@@ -53,7 +54,7 @@ impl Redactor<'_> {
         let mut redacted_keys = 0;
         for (key, member) in object.pairs() {
             let name = key.text_lossy().unwrap_or_default();
-            if let Some(mut redacted) = self.plain_text(&name, None) {
+            if let Some(mut redacted) = self.key(&name) {
                 // No key may appear twice.
                 redacted_keys += 1;
                 if redacted_keys > 1 {
@@ -64,9 +65,12 @@ impl Redactor<'_> {
             redact_member(self, &name, member, splices);
         }
     }
-}
 
-/// The name in a pair such as `{"name": "DB_PASSWORD", "value": "..."}`.
-fn name_of_pair(pair: Value<'_>) -> Option<std::borrow::Cow<'_, str>> {
-    pair.get("name").or_else(|| pair.get("key"))?.text()
+    /// The prefix of the protocol's own keys looks like a link, and is kept.
+    fn key(&mut self, key: &str) -> Option<String> {
+        match key.strip_prefix(META_PREFIX) {
+            Some(name) => Some(format!("{META_PREFIX}{}", self.plain_text(name, None)?)),
+            None => self.plain_text(key, None),
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod escapes;
 mod json;
 mod mask;
 mod message;
+mod pairs;
 
 use std::ops::Range;
 
@@ -14,6 +15,7 @@ use crate::detect::Detector;
 use escapes::Decoded;
 
 pub use mask::masked;
+pub(crate) use pairs::{may_be_value_of_pair, name_in_pair};
 
 /// How deep a result may nest, JSON inside its strings included.
 pub const MAX_RESULT_DEPTH: usize = 128;

@@ -63,6 +63,10 @@ impl<'m> Block<'m> {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.text.as_deref() == Some("")
+    }
+
     pub(super) fn copy(&self) -> Option<ResultCopy<'_>> {
         match &self.json {
             Some(json) => Some(json_copy(json.root(), self.wrapped.as_ref())),
@@ -81,7 +85,15 @@ pub(super) struct Copies<'m> {
 }
 
 impl<'m> Copies<'m> {
-    pub(super) fn of_result(result: Value<'m>) -> Self {
+    /// `kind` is that of the call's target.
+    pub(super) fn new(kind: crate::Kind, result: Value<'m>) -> Self {
+        match kind {
+            crate::Kind::Method => Self::of_extension(result),
+            _ => Self::of_result(result),
+        }
+    }
+
+    fn of_result(result: Value<'m>) -> Self {
         let structured = result
             .get(STRUCTURED)
             .filter(|value| value.kind() != Kind::Null);
@@ -105,7 +117,7 @@ impl<'m> Copies<'m> {
     }
 
     /// The result of an extension's method is its own one copy.
-    pub(super) fn of_extension(result: Value<'m>) -> Self {
+    fn of_extension(result: Value<'m>) -> Self {
         Self {
             result,
             structured: Some(result),

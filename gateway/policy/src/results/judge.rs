@@ -5,12 +5,13 @@ use mcp_pep_wire::json::{Depth, Document, Splices, Value};
 
 use super::applied::Applied;
 use super::copies::{BLOCK_LISTS, Copies, STRUCTURED, final_result, has_data};
-use super::learn::{known_values, labels_of_result, labels_of_text};
+use super::learn::{known_values, labels_of_result, labels_of_text, retain_released};
+use super::path_edits::edit_error_data;
 use super::rebuild::Rebuilder;
 use super::{Act, CallSummary, Judgement, Withheld};
 use crate::entry::Entry;
 use crate::redact::{Redactor, spliced};
-use crate::{Context, Kind, Policy};
+use crate::{Context, Policy};
 
 /// The members of an answer that hold a server's definitions. Pins judge those, and an edit would
 /// make them unusable.
@@ -98,38 +99,35 @@ impl Policy {
             if let Some(text) = text_in(root) {
                 judgement.labels = labels_of_text(&entries, context, text);
             }
-            redact(&entries, message, judgement);
-            return Ok(());
+            let splices = match error_data(root) {
+                Some(data) => edit_error_data(&editing, context, data, &mut judgement.acts),
+                None => Splices::default(),
+            };
+            return splice_and_redact(&entries, message, splices, judgement);
         };
 
         for applied in &entries {
             applied.add_question(call.target(), &mut judgement.questions)?;
         }
-        let copies = match call.target().kind() {
-            Kind::Method => Copies::of_extension(result),
-            _ => Copies::of_result(result),
-        };
+        let kind = call.target().kind();
+        let copies = Copies::new(kind, result);
         judgement.labels = labels_of_result(&entries, context, &copies);
         judgement.known = known_values(&entries, context, &copies);
-        if editing.is_empty() {
-            redact(&entries, message, judgement);
-            return Ok(());
-        }
-        let rebuilt = Rebuilder::new(&editing, context, &copies, message.text())
-            .rebuild(&mut judgement.acts)?;
         let mut splices = Splices::default();
-        splices.replace(result, rebuilt);
-        let edited = spliced(message.text(), splices).unwrap_or_default();
-        if entries
-            .iter()
-            .filter_map(Applied::result_entry)
-            .any(|entry| !entry.redact.is_empty())
-        {
-            let document = Document::parse_response(edited.as_bytes(), Depth::whole(Depth::MAX));
-            let document = document.map_err(|_| Withheld::because(None, "it cannot be edited"))?;
-            redact(&entries, &document, judgement);
+        if !editing.is_empty() {
+            let rebuilder = Rebuilder::new(&editing, context, &copies, message.text());
+            splices.replace(result, rebuilder.rebuild(&mut judgement.acts)?);
         }
-        judgement.edited.get_or_insert(edited);
+        splice_and_redact(&entries, message, splices, judgement)?;
+
+        if let Some(edited) = &judgement.edited
+            && !judgement.known.is_empty()
+        {
+            let edited = parse_edited(edited)?;
+            let released = final_result(edited.root()).unwrap_or(edited.root());
+            let released = Copies::new(kind, released);
+            retain_released(&mut judgement.known, &entries, context, &released);
+        }
         Ok(())
     }
 
@@ -174,6 +172,37 @@ impl Judgement {
             ..Self::default()
         }
     }
+}
+
+/// Makes the edits by path, and then redacts what they leave.
+fn splice_and_redact(
+    entries: &[Applied<'_>],
+    message: &Document<'_>,
+    splices: Splices,
+    judgement: &mut Judgement,
+) -> Result<(), Withheld> {
+    let Some(edited) = spliced(message.text(), splices) else {
+        redact(entries, message, judgement);
+        return Ok(());
+    };
+    let mut result_entries = entries.iter().filter_map(Applied::result_entry);
+    if result_entries.any(|entry| !entry.redact.is_empty()) {
+        redact(entries, &parse_edited(&edited)?, judgement);
+    }
+    judgement.edited.get_or_insert(edited);
+    Ok(())
+}
+
+/// The `data` of a JSON-RPC error: the answer's own, or that of a task which has failed.
+fn error_data(message: Value<'_>) -> Option<Value<'_>> {
+    let holders = [Some(message), message.get("result"), message.get("params")];
+    let mut holders = holders.into_iter().flatten();
+    holders.find_map(|holder| holder.at(&["error", "data"]))
+}
+
+fn parse_edited(message: &str) -> Result<Document<'_>, Withheld> {
+    Document::parse_response(message.as_bytes(), Depth::whole(Depth::MAX))
+        .map_err(|_| Withheld::because(None, "it cannot be edited"))
 }
 
 /// Fails if a client could find a result, or its data, under a key that is not read here.

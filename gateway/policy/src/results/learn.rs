@@ -8,7 +8,7 @@ use mcp_pep_wire::json::{self, quoted};
 use super::KnownValues;
 use super::applied::Applied;
 use super::copies::{Block, Copies};
-use crate::condition::{List, Lookup, ResultCopy, ResultScope, Value};
+use crate::condition::{Environment, List, Lookup, ResultCopy, ResultScope, Value};
 use crate::entry::Entry;
 use crate::{Context, KnownSource, Label};
 
@@ -59,6 +59,18 @@ pub(super) fn labels_of_text(
     given.map(|(_, label)| label.clone()).collect()
 }
 
+fn known_entries<'a>(
+    entries: &'a [Applied<'a>],
+) -> impl Iterator<Item = (&'a Applied<'a>, &'a Arc<KnownSource>)> {
+    entries
+        .iter()
+        .filter_map(|applied| match applied.rule.entry()? {
+            Entry::Known(source) => Some((applied, source)),
+            _ => None,
+        })
+}
+
+/// The values that the entries trust, in a result as the server sent it.
 pub(super) fn known_values(
     entries: &[Applied<'_>],
     context: &Context<'_>,
@@ -69,36 +81,70 @@ pub(super) fn known_values(
     if copies.is_error() {
         return learned;
     }
-    for applied in entries {
-        let Some(Entry::Known(source)) = applied.rule.entry() else {
-            continue;
+    for (applied, source) in known_entries(entries) {
+        let is_trusted = |scope: &ResultScope<'_>| {
+            !applied.rule.when.reads_result() || applied.holds(context, scope) == Some(true)
         };
-        let mut collector = Collector {
-            source,
-            seen: HashSet::new(),
-            values: Vec::new(),
-        };
-        for copy in copies.primary().into_iter().flatten() {
-            let whole = scope(copy);
-            let Some(list) = &source.each else {
-                collector.add_if_trusted(applied, context, &whole);
-                continue;
-            };
-            list.visit(&applied.env(context, &whole), &mut |found| {
-                for element in elements(&found) {
-                    let item = Some(element);
-                    collector.add_if_trusted(applied, context, &ResultScope { copy, item });
-                }
-            });
-        }
-        if !collector.values.is_empty() {
-            learned.push(KnownValues {
-                source: source.clone(),
-                values: collector.values,
-            });
+        let values = collect(applied, source, context, copies, is_trusted).values;
+        if !values.is_empty() {
+            let source = source.clone();
+            learned.push(KnownValues { source, values });
         }
     }
     learned
+}
+
+/// Leaves only the values that the edited result still has. One that an edit took away would
+/// otherwise pass a rule, although the caller may not see it, and could be guessed by trying.
+pub(super) fn retain_released(
+    learned: &mut Vec<KnownValues>,
+    entries: &[Applied<'_>],
+    context: &Context<'_>,
+    released: &Copies<'_>,
+) {
+    for known in learned.iter_mut() {
+        let entry = known_entries(entries).find(|(_, source)| Arc::ptr_eq(source, &known.source));
+        let seen = match entry {
+            // The entry's condition has been met, and an edit may have removed what it reads.
+            Some((applied, source)) => collect(applied, source, context, released, |_| true).seen,
+            None => HashSet::new(),
+        };
+        known.values.retain(|value| seen.contains(value));
+    }
+    learned.retain(|known| !known.values.is_empty());
+}
+
+fn collect<'a>(
+    applied: &Applied<'_>,
+    source: &'a KnownSource,
+    context: &Context<'_>,
+    copies: &Copies<'_>,
+    is_trusted: impl Fn(&ResultScope<'_>) -> bool,
+) -> Collector<'a> {
+    let mut collector = Collector {
+        source,
+        seen: HashSet::new(),
+        values: Vec::new(),
+    };
+    let mut add_if_trusted = |scope: &ResultScope<'_>| {
+        if is_trusted(scope) {
+            collector.add_values_in(&applied.env(context, scope));
+        }
+    };
+    for copy in copies.primary().into_iter().flatten() {
+        let whole = scope(copy);
+        let Some(list) = &source.each else {
+            add_if_trusted(&whole);
+            continue;
+        };
+        list.visit(&applied.env(context, &whole), &mut |found| {
+            for element in elements(&found) {
+                let item = Some(element);
+                add_if_trusted(&ResultScope { copy, item });
+            }
+        });
+    }
+    collector
 }
 
 /// The elements of a list. An object stands for a list of one, since some SDKs send a block for each
@@ -119,17 +165,9 @@ struct Collector<'a> {
 }
 
 impl Collector<'_> {
-    fn add_if_trusted(
-        &mut self,
-        applied: &Applied<'_>,
-        context: &Context<'_>,
-        scope: &ResultScope<'_>,
-    ) {
-        if applied.rule.when.reads_result() && applied.holds(context, scope) != Some(true) {
-            return;
-        }
+    fn add_values_in(&mut self, env: &Environment<'_>) {
         for path in &self.source.values {
-            path.visit(&applied.env(context, scope), &mut |found| {
+            path.visit(env, &mut |found| {
                 if let Lookup::Value(value) = found {
                     self.add_value(&value);
                 }

@@ -4,16 +4,23 @@
 //! An edit takes away, so a path is read generously: keys match in any letter case, a key applies
 //! to each element of a list, `[*]` also applies to a lone value, and JSON in a string is entered.
 
+use std::collections::HashSet;
+
 use mcp_pep_wire::case::eq_ignore_case;
 use mcp_pep_wire::json::{Kind, Splices, Value, quoted};
 use smallvec::SmallVec;
 
+use super::Act;
 use super::applied::Applied;
+use super::notations::keys_in_text;
 use crate::Context;
 use crate::condition::{ResultCopy, ResultScope, names_wrapper, wrapped_in};
 use crate::entry::{Action, PathEdit};
 use crate::key_path::Step;
-use crate::redact::{embedded_json, masked, spliced};
+use crate::redact::{embedded_json, masked, name_in_pair, spliced};
+
+/// What either boolean is masked as. An initial or a length would tell which it was.
+const MASKED_BOOLEAN: &str = "\"*****\"";
 
 /// One edit of one entry.
 pub(super) struct Edit<'a> {
@@ -21,13 +28,51 @@ pub(super) struct Edit<'a> {
     pub(super) edit: &'a PathEdit,
 }
 
+impl<'a> Edit<'a> {
+    pub(super) fn all_of(entries: &[&'a Applied<'a>]) -> Vec<Self> {
+        let mut edits = Vec::new();
+        for applied in entries {
+            if let Some(entry) = applied.result_entry() {
+                edits.extend(entry.edits.iter().map(|edit| Self { applied, edit }));
+            }
+        }
+        edits
+    }
+}
+
+/// Edits an error's `data` as if it were a result. It often quotes the record that the call failed
+/// on. Like the text of a tool's error, it need not have the shape that the entries expect.
+pub(super) fn edit_error_data<'a>(
+    entries: &[&'a Applied<'a>],
+    context: &Context<'_>,
+    data: Value<'_>,
+    acts: &mut Vec<Act>,
+) -> Splices {
+    let edits = Edit::all_of(entries);
+    let copy = ResultCopy::Json {
+        value: data,
+        wrapped: wrapped_in(data),
+    };
+    let mut walk = Walk::new(&edits, context, copy);
+    let mut splices = Splices::default();
+    if !walk.edit(data, None, &mut splices) {
+        splices.replace(data, "null".to_owned());
+    }
+    for (Edit { applied, edit }, tally) in edits.iter().zip(&walk.tallies) {
+        Act::new(applied.name(), edit.action.name(), tally.count).add_to(acts);
+    }
+    splices
+}
+
 /// What one edit did to one copy.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Tally {
     /// Whether the copy has the edit's path.
     pub(super) is_reached: bool,
     /// Whether the path leads to something that the edit cannot be applied to.
     pub(super) is_misfit: bool,
+    /// The lengths of the rows that are lists, where the path expects an object with its last key.
+    pub(super) row_lengths: HashSet<usize>,
     pub(super) count: u64,
 }
 
@@ -52,16 +97,18 @@ impl<'a> Cursors<'a> {
         }
     }
 
-    fn for_member(&self, key: &str) -> Self {
+    /// The value of a pair goes by the pair's name, as well as by its own key.
+    fn for_member(&self, key: &str, name_in_pair: Option<&str>) -> Self {
+        let is_named = |name: &str| {
+            eq_ignore_case(name, key) || name_in_pair.is_some_and(|pair| eq_ignore_case(name, pair))
+        };
         let mut inner = Self::default();
         for cursor in &self.0 {
             match cursor.steps {
-                [Step::Key(name), rest @ ..] if eq_ignore_case(name, key) => {
-                    inner.add(*cursor, rest)
-                }
+                [Step::Key(name), rest @ ..] if is_named(name) => inner.add(*cursor, rest),
                 [Step::Descendant(name), rest @ ..] => {
                     inner.add(*cursor, cursor.steps);
-                    if eq_ignore_case(name, key) {
+                    if is_named(name) {
                         inner.add(*cursor, rest);
                     }
                 }
@@ -204,9 +251,11 @@ impl<'a> Walk<'a> {
             }
             (Kind::Array, ..) => self.list(value, &cursors, is_masked, depth, splices),
             (Kind::Object, ..) => self.object(value, &cursors, is_masked, depth, splices),
+            (Kind::Bool, ..) if is_masked => splices.replace(value, MASKED_BOOLEAN.to_owned()),
             _ => {
                 let text = text.as_deref();
-                if is_masked | text.is_some_and(|text| self.hides_key(text, &cursors)) {
+                let hides_key = text.is_some_and(|text| self.hides_key(text, &cursors));
+                if is_masked || hides_key {
                     splices.replace(value, quoted(&masked(text.unwrap_or(value.raw()))));
                 }
             }
@@ -227,11 +276,26 @@ impl<'a> Walk<'a> {
         splices.retain(list, |splices, element| {
             let inner = with_masks(cursors.for_element(position), cursors, is_masked);
             position += 1;
+            if element.kind() == Kind::Array {
+                self.note_row(element, &inner);
+            }
             let stays = self.admits(cursors, element, passed)
                 && self.value(element, inner, depth + 1, splices);
             passed += usize::from(stays);
             stays
         });
+    }
+
+    /// Notes a list inside a list, for each edit that would take a key of it if it were an object.
+    fn note_row(&mut self, row: Value<'_>, cursors: &Cursors<'a>) {
+        for cursor in &cursors.0 {
+            if matches!(cursor.steps, [Step::Key(_) | Step::Descendant(_)])
+                && !cursor.action.is_for_list()
+            {
+                let length = row.elements().count();
+                self.tally(cursor).row_lengths.insert(length);
+            }
+        }
     }
 
     fn object(
@@ -249,7 +313,8 @@ impl<'a> Walk<'a> {
             self.tally(cursor).is_misfit = true;
         }
         splices.retain_and_edit_members(object, |splices, key, member| {
-            let inner = with_masks(cursors.for_member(key), cursors, is_masked);
+            let name = name_in_pair(object, key);
+            let inner = with_masks(cursors.for_member(key, name.as_deref()), cursors, is_masked);
             self.value(member, inner, depth + 1, splices)
         });
     }
@@ -294,11 +359,11 @@ impl<'a> Walk<'a> {
         refusing.is_none()
     }
 
-    /// Whether a string that is not JSON spells a path's next key as JSON or Python does. It then
+    /// Whether a string that is not JSON uses a path's next key as a key. It then
     /// holds a structure that cannot be edited.
     fn hides_key(&mut self, text: &str, cursors: &Cursors<'a>) -> bool {
         let mut is_hidden = false;
-        for key in quoted_keys(text) {
+        for key in keys_in_text(text) {
             for cursor in &cursors.0 {
                 if let Some(Step::Key(name) | Step::Descendant(name)) = cursor.steps.first()
                     && eq_ignore_case(name, key)
@@ -339,16 +404,4 @@ fn with_masks<'a>(mut inner: Cursors<'a>, outer: &Cursors<'a>, is_masked: bool) 
         }
     }
     inner
-}
-
-/// Each word that stands in quotes before a colon.
-fn quoted_keys(text: &str) -> impl Iterator<Item = &str> {
-    const QUOTES: [char; 2] = ['"', '\''];
-    let before_colons = text
-        .split_inclusive(':')
-        .filter_map(|part| part.strip_suffix(':'));
-    before_colons.filter_map(|part| {
-        let (_, key) = part.trim_end().strip_suffix(QUOTES)?.rsplit_once(QUOTES)?;
-        Some(key.trim_end_matches('\\'))
-    })
 }

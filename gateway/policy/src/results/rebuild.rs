@@ -1,22 +1,20 @@
 //! Making a result anew from its edited copies. Whatever could not be read is left out of it.
 
 use mcp_pep_wire::case::fold;
-use mcp_pep_wire::json::{Kind, ObjectWriter, Splices, Value, quoted};
+use mcp_pep_wire::json::{Kind, Splices, Value};
 
 use super::applied::Applied;
-use super::copies::{BLOCK_LISTS, Block, Copies, STRUCTURED};
+use super::copies::{Block, Copies};
+use super::notations::has_column;
 use super::path_edits::{Edit, Tally, Walk};
+use super::write::{new_block, with_text, write_result};
 use super::{Act, Withheld};
 use crate::Context;
 use crate::condition::{ResultCopy, ResultScope};
 use crate::entry::Action;
-use crate::key_path::Step;
+use crate::key_path::{Step, last_key};
 use crate::redact::spliced;
 
-/// The members of a result that hold none of its data.
-const RESULT_KEYS: [&str; 4] = ["isError", "resultType", "ttlMs", "cacheScope"];
-/// The members of a block that hold none of its data.
-const BLOCK_KEYS: [&str; 5] = ["type", "role", "uri", "mimeType", "annotations"];
 const NOT_JSON: &str = "it is not JSON, and so cannot be checked";
 
 /// Why one copy cannot pass.
@@ -54,12 +52,7 @@ impl<'a> Rebuilder<'a> {
         copies: &'a Copies<'a>,
         source: &'a str,
     ) -> Self {
-        let mut edits = Vec::new();
-        for applied in entries {
-            if let Some(entry) = applied.result_entry() {
-                edits.extend(entry.edits.iter().map(|edit| Edit { applied, edit }));
-            }
-        }
+        let edits = Edit::all_of(entries);
         Self {
             entries,
             counts: vec![0; edits.len()],
@@ -104,7 +97,7 @@ impl<'a> Rebuilder<'a> {
         let edited = match copies.structured() {
             Some(copy) if !only_wraps_text(copy) => self.edit_copy(copy, None, None),
             Some(_) => Err(Failure::Misfit(self.not_json())),
-            None if copies.blocks.is_empty() && !copies.is_error() => {
+            None if copies.blocks.iter().all(Block::is_empty) && !copies.is_error() => {
                 return match self.check_requirements(ResultCopy::Text("")) {
                     Ok(()) => Ok(None),
                     Err(Failure::Denied(withheld) | Failure::Misfit(withheld)) => Err(withheld),
@@ -132,6 +125,10 @@ impl<'a> Rebuilder<'a> {
         let mut blocks = Vec::new();
         let mut has_stand_in = false;
         for block in &copies.blocks {
+            if block.is_empty() {
+                blocks.push((block.list, with_text(block.element, "")));
+                continue;
+            }
             let blocks_before = structured.is_none().then_some(blocks.len());
             let failure = match self.edit_block(block, blocks_before) {
                 Ok(edited) => {
@@ -224,14 +221,11 @@ impl<'a> Rebuilder<'a> {
         let mut walk = Walk::new(&self.edits, self.context, copy);
         let mut splices = Splices::default();
         let stays = walk.edit(value, blocks_before.filter(|_| !is_error), &mut splices);
-        for (Edit { applied, edit }, tally) in self.edits.iter().zip(&walk.tallies) {
-            let is_optional = applied.result_entry().is_some_and(|entry| entry.optional);
-            let needs_list = matches!(edit.action, Action::Keep(_)) && !is_optional && stays;
-            let is_misfit =
-                tally.is_misfit || (needs_list && !tally.is_reached && holds_data(value));
-            if is_misfit && !is_error_text {
-                let cause = format!("it has no list at {}", edit.path.as_str());
-                return Err(Failure::Misfit(withheld(applied, &cause)));
+        if !is_error_text {
+            for (edit, tally) in self.edits.iter().zip(&walk.tallies) {
+                if let Some(cause) = misfit(edit, tally, value, stays) {
+                    return Err(Failure::Misfit(withheld(edit.applied, &cause)));
+                }
             }
         }
         let span = value.span();
@@ -304,10 +298,26 @@ fn withheld(applied: &Applied<'_>, cause: &str) -> Withheld {
     withheld
 }
 
+/// Why an edit cannot do its job on `copy`, if it cannot. `stays` is whether any of the copy passes.
+fn misfit(edit: &Edit<'_>, tally: &Tally, copy: Value<'_>, stays: bool) -> Option<String> {
+    let Edit { applied, edit } = edit;
+    let is_optional = applied.result_entry().is_some_and(|entry| entry.optional);
+    let needs_list = matches!(edit.action, Action::Keep(_)) && !is_optional && stays;
+    if tally.is_misfit || (needs_list && !tally.is_reached && holds_data(copy)) {
+        return Some(format!("it has no list at {}", edit.path.as_str()));
+    }
+    let key = last_key(&edit.path.steps)?;
+    let is_column = !tally.row_lengths.is_empty() && has_column(copy, key, &tally.row_lengths, 0);
+    is_column.then(|| format!("it has a table with the column `{key}`"))
+}
+
 /// Whether the copy is prose that an SDK has put in an object, as `{"result": "..."}`.
 fn only_wraps_text(copy: ResultCopy<'_>) -> bool {
     match copy {
-        ResultCopy::Json { value, wrapped } => wrapped.unwrap_or(value).kind() == Kind::String,
+        ResultCopy::Json { value, wrapped } => {
+            let inner = wrapped.unwrap_or(value);
+            inner.kind() == Kind::String && inner.raw() != r#""""#
+        }
         ResultCopy::Text(_) => true,
     }
 }
@@ -320,79 +330,5 @@ fn holds_data(value: Value<'_>) -> bool {
 }
 
 fn has_last_key(json: &str, steps: &[Step]) -> bool {
-    let last_key = steps.iter().rev().find_map(|step| match step {
-        Step::Key(key) | Step::Descendant(key) => Some(key),
-        _ => None,
-    });
-    last_key.is_none_or(|key| fold(json).contains(&*fold(key)))
-}
-
-/// A block with another text, and with no member that could hold other data.
-fn with_text(block: Value<'_>, text: &str) -> String {
-    let mut out = ObjectWriter::default();
-    for (key, member) in block.members() {
-        match &*key {
-            "text" => out.text("text", text),
-            "resource" | "content" => out.json(&key, &with_text(member, text)),
-            key if BLOCK_KEYS.contains(&key) => out.json(key, member.raw()),
-            _ => &mut out,
-        };
-    }
-    out.finish()
-}
-
-/// A block of text, in the form that the result's own blocks have.
-fn new_block(copies: &Copies<'_>, text: &str) -> (&'static str, String) {
-    let text = quoted(text);
-    let plain = format!(r#"{{"type":"text","text":{text}}}"#);
-    let first = copies.blocks.first();
-    match first.map(|block| (block.list, block.element.get("uri"))) {
-        Some((list @ "contents", Some(uri))) => {
-            (list, format!(r#"{{"uri":{},"text":{text}}}"#, uri.raw()))
-        }
-        Some((list @ "messages", _)) => (list, format!(r#"{{"role":"user","content":{plain}}}"#)),
-        _ => ("content", plain),
-    }
-}
-
-fn write_result(
-    original: Value<'_>,
-    structured: Option<String>,
-    blocks: &[(&str, String)],
-) -> String {
-    let mut out = ObjectWriter::default();
-    for list in BLOCK_LISTS {
-        let own = blocks.iter().filter(|(key, _)| *key == list);
-        let own: Vec<_> = own.map(|(_, block)| block.as_str()).collect();
-        if !own.is_empty() || original.get(list).is_some() {
-            out.json(list, &format!("[{}]", own.join(",")));
-        }
-    }
-    if let Some(structured) = structured {
-        out.json(STRUCTURED, &structured);
-    }
-    for key in RESULT_KEYS {
-        if let Some(value) = original.get(key) {
-            out.json(key, value.raw());
-        }
-    }
-    if let Some(meta) = original.get("_meta") {
-        let members: Vec<_> = meta
-            .members()
-            .filter(|(key, value)| {
-                key.starts_with("io.modelcontextprotocol/") || has_only_flags(*value)
-            })
-            .map(|(key, value)| format!("{}:{}", quoted(&key), value.raw()))
-            .collect();
-        out.json("_meta", &format!("{{{}}}", members.join(",")));
-    }
-    out.finish()
-}
-
-/// SDKs pass their own settings in `_meta`, such as whether a result is wrapped.
-fn has_only_flags(value: Value<'_>) -> bool {
-    match value.kind() {
-        Kind::Object => value.members().all(|(_, member)| has_only_flags(member)),
-        kind => kind == Kind::Bool,
-    }
+    last_key(steps).is_none_or(|key| fold(json).contains(&*fold(key)))
 }

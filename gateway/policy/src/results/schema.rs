@@ -7,8 +7,8 @@ use mcp_pep_wire::json::{Depth, Document, Kind, Splices, Value};
 use super::applied::Applied;
 use crate::detect::Detector;
 use crate::entry::Action;
-use crate::key_path::Step;
-use crate::redact::{MAX_RESULT_DEPTH, Matcher, Redactor, spliced};
+use crate::key_path::{Step, last_key};
+use crate::redact::{MAX_RESULT_DEPTH, Matcher, Redactor, may_be_value_of_pair, spliced};
 use crate::{Context, Policy};
 
 /// Any edit can break these, wherever they stand.
@@ -82,10 +82,7 @@ struct Edits<'a> {
 
 impl<'a> Edits<'a> {
     fn add(&mut self, action: &Action, steps: &'a [Step]) {
-        let last_key = steps.iter().rev().find_map(|step| match step {
-            Step::Key(key) | Step::Descendant(key) => Some(key.as_str()),
-            _ => None,
-        });
+        let last_key = last_key(steps);
         match (action, last_key) {
             (Action::Mask, Some(key)) => self.masked.push(key),
             (Action::Mask, None) => self.masks_all = true,
@@ -118,11 +115,11 @@ impl<'a> Edits<'a> {
                 "required" => splices.retain(value, |_, name| {
                     !name
                         .text()
-                        .is_some_and(|name| is_among(&name, &self.removed))
+                        .is_some_and(|name| may_be_edited(&name, &self.removed))
                 }),
                 "properties" => {
                     for (name, property) in value.members() {
-                        let is_masked = is_masked || is_among(&name, &self.masked);
+                        let is_masked = is_masked || may_be_edited(&name, &self.masked);
                         self.loosen(property, Some(&name), is_masked, splices);
                     }
                 }
@@ -193,8 +190,10 @@ impl<'a> Edits<'a> {
     }
 }
 
-fn is_among(name: &str, keys: &[&str]) -> bool {
-    keys.iter().any(|key| eq_ignore_case(key, name))
+/// Whether an edit of one of `keys` can reach the property `name`.
+fn may_be_edited(name: &str, keys: &[&str]) -> bool {
+    keys.iter()
+        .any(|key| eq_ignore_case(key, name) || may_be_value_of_pair(name))
 }
 
 /// Adds `string` to a `type` that has a number or a boolean.

@@ -200,6 +200,31 @@ fn each_trusts_the_elements_of_a_list_one_by_one() {
 }
 
 #[test]
+fn a_value_that_the_caller_does_not_get_does_not_become_known() {
+    let rows = json!({ "rows": [{ "id": "E-1", "owner": "me" }, { "id": "E-2", "owner": "me" }] });
+    let source = "each: result.rows, when: { item.owner: { eq: me } }, values: item.id";
+    for (edit, expected) in [
+        (
+            "keep: { result.rows: { item.id: { eq: E-1 } } }",
+            &[r#""E-1""#][..],
+        ),
+        ("max_items: { result.rows: 1 }", &[r#""E-1""#]),
+        ("redact: [{ name: id, matches: E-2 }]", &[r#""E-1""#]),
+        ("mask: [result..id]", &[]),
+        ("remove: [result..id]", &[]),
+        // The source's condition still reads the result as it was sent.
+        ("remove: [result..owner]", &[r#""E-1""#, r#""E-2""#]),
+    ] {
+        let policy = policy(&format!(
+            "known: [{{ name: s, tools: t, {source} }}]\nresults: [{{ name: e, tools: t, {edit} }}]"
+        ));
+        let known = judge(&policy, &both(&rows)).known;
+        let values: Vec<_> = known.into_iter().flat_map(|known| known.values).collect();
+        assert_eq!(values, expected, "{edit}");
+    }
+}
+
+#[test]
 fn a_source_is_trusted_only_under_its_exact_name_and_a_label_under_any_spelling() {
     let policy =
         policy("known: [{ name: s, tools: t, values: result }]\nlabels: [{ name: l, tools: t }]");

@@ -18,6 +18,8 @@ const TESTS: &[&str] = &[
     "claims.id: { eq: { ref: args.id }, default: me }",
     "'args.ids[*]': { any: { eq: { ref: claims.id } } }",
     "'args.ids[*]': { all: { eq: me } }",
+    "'args.ids[*]': { all: { eq: { ref: claims.id } }, if_empty: true }",
+    "'args.ids[*]': { all: { ne: { ref: claims.id } }, if_empty: false }",
     "claims.id: { eq: me }",
     "caller.roles: { contains: admin }",
 ];

@@ -1,6 +1,8 @@
 //! Each operator of a condition.
 
-use crate::support::{allow_when, brief, call, caller, context, deny_when, policy, truth};
+use crate::support::{
+    allow_when, brief, call, caller, context, deny_when, load_error, policy, truth,
+};
 use mcp_pep_policy::{Context, Target};
 
 /// Checks a test on `args.x` against the values for which it is true, false and unknown.
@@ -309,6 +311,31 @@ fn an_optional_value_does_no_harm_by_its_absence() {
             assert_eq!(call(&policy, "", r#"{"x":null}"#), "allowed by a");
             assert_eq!(call(&policy, "", r#"{"x":"9"}"#), "x must be a number");
         }
+    }
+}
+
+#[test]
+fn if_empty_says_what_all_is_of_an_empty_list_and_of_nothing_else() {
+    for (modifiers, list, expected) in [
+        ("optional: true", "[]", None),
+        ("if_empty: true", "[]", Some(true)),
+        ("if_empty: false", "[]", Some(false)),
+        ("if_empty: true", "[0]", Some(false)),
+        ("if_empty: false", "[1]", Some(true)),
+        ("if_empty: true", "null", None),
+        ("if_empty: true", r#""""#, None),
+        ("if_empty: true", "{}", None),
+    ] {
+        let when = format!("'args.a[*]': {{ all: {{ gt: 0 }}, {modifiers} }}");
+        let found = truth(&when, "", &format!(r#"{{"a":{list}}}"#));
+        assert_eq!(found, expected, "{modifiers} of {list}");
+    }
+    for when in [
+        "args.a: { gt: 0, if_empty: true }",
+        "'args.a[*]': { any: { gt: 0, if_empty: true } }",
+    ] {
+        let rule = format!("rules: [{{ name: r, effect: deny, tools: t, when: {{ {when} }} }}]");
+        assert_eq!(load_error(&rule), "`if_empty` has no meaning without `all`");
     }
 }
 

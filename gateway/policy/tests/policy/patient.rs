@@ -54,6 +54,7 @@ fn every_branch_must_tie_an_argument_to_the_patient() {
         "args.id: { eq: { ref: claims.patient }, default: p-1 }",
         "args.id: { eq: { ref: claims.patient }, ignore_case: true }",
         "'args.ids[*]': { any: { eq: { ref: claims.patient } } }",
+        "'args.ids[*]': { all: { eq: { ref: claims.patient } }, if_empty: true }",
     ] {
         assert_eq!(
             load_error(&text(when)),

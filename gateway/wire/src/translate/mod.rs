@@ -24,4 +24,5 @@ const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 /// The prefix of the keys that the stateless revision adds to a request's `_meta`.
-const META_PREFIX: &str = "io.modelcontextprotocol/";
+/// How the protocol's own keys in `_meta` start.
+pub const META_PREFIX: &str = "io.modelcontextprotocol/";

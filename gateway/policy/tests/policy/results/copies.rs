@@ -61,6 +61,18 @@ fn with_no_structured_content_what_is_not_json_is_withheld() {
 }
 
 #[test]
+fn an_empty_text_hides_nothing_and_meets_no_requirement() {
+    let beside_data = json!({ "content": [text_block(json!({ "ssn": SSN })), text_block("")] });
+    let alone = json!({ "content": [text_block("")] });
+    let wrapped = json!({ "content": [text_block("")], "structuredContent": { "content": "" } });
+    for result in [beside_data, alone, wrapped] {
+        assert_passes_without_ssn("remove: [result..ssn]", &result);
+        let require = entry("require: { result.id: { eq: p-1 } }");
+        assert_eq!(passed(&require, &result), None);
+    }
+}
+
+#[test]
 fn a_wrapper_is_seen_through() {
     let rows = json!({ "rows": [{ "id": 1, "ssn": SSN }] });
     for key in ["result", "content"] {
@@ -133,6 +145,29 @@ fn a_tools_error_keeps_its_text_and_loses_its_data() {
     let got = assert_passes_without_ssn(keys, &result);
     let expected = json!({ "isError": true, "content": [text_block("No chart for [REDACTED:email]"), text_block(r#"{"code":4}"#)] });
     assert_eq!(got, expected);
+}
+
+#[test]
+fn the_data_of_an_error_is_edited_and_need_not_meet_a_requirement() {
+    let keys = "remove: [result..ssn], require: { result.id: { eq: p-1 } }, redact: [email]";
+    let policy = entry(keys);
+    let call = summary(&policy, Target::Tool("t"), "{}");
+    let messages = |row: Value| {
+        let error = json!({ "code": -32000, "message": "A duplicate.", "data": { "row": row } });
+        let task = json!({ "taskId": "7", "status": "failed", "error": error });
+        [
+            json!({ "id": 1, "error": error }),
+            json!({ "id": 1, "result": task }),
+            json!({ "method": "notifications/tasks", "params": task }),
+        ]
+    };
+    let sent = messages(json!({ "ssn": SSN, "to": "ann@example.com" }));
+    let expected = messages(json!({ "to": "[REDACTED:email]" }));
+    for (sent, expected) in sent.iter().zip(expected) {
+        let judgement = judge_text(&policy, Origin::Call(&call), &sent.to_string());
+        let got: Value = serde_json::from_str(&judgement.edited.unwrap()).unwrap();
+        assert_eq!(got, expected);
+    }
 }
 
 #[test]

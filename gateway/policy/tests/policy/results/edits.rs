@@ -36,7 +36,7 @@ fn a_path_without_two_dots_takes_only_what_it_names() {
 #[test]
 fn mask_covers_strings_numbers_and_all_that_is_below() {
     let data = json!({ "a": "ann@example.com", "b": 1234, "c": { "d": ["Ann Lee", true, null] }, "e": "kept" });
-    let masked = json!({ "a": "a**@*******.***", "b": "****", "c": { "d": ["A** L**", "t***", null] }, "e": "kept" });
+    let masked = json!({ "a": "a**@*******.***", "b": "****", "c": { "d": ["A** L**", "*****", null] }, "e": "kept" });
     assert_eq!(
         edited("mask: [result.a, result.b, result.c]", data),
         Some(masked)
@@ -50,6 +50,67 @@ fn a_string_that_spells_the_key_in_another_notation_is_masked_whole() {
     let result = edited("remove: [result..ssn]", data).unwrap();
     assert_eq!(result["debug"], "r**={'***': '***-**-****'}");
     assert_eq!(result["note"], "the ssn: is unknown");
+}
+
+#[test]
+fn a_masked_boolean_does_not_tell_which_it_was() {
+    let masked = |flag: bool| edited("mask: [result.a]", json!({ "a": flag }));
+    assert_eq!(masked(true), masked(false));
+}
+
+#[test]
+fn a_key_that_is_the_name_of_a_pair_takes_its_value() {
+    let data = json!({ "a": [
+        { "name": "ssn", "value": "1" },
+        { "Key": "SSN", "Value": "2" },
+        { "name": "city", "value": "3" },
+    ] });
+    let left =
+        json!({ "a": [{ "name": "ssn" }, { "Key": "SSN" }, { "name": "city", "value": "3" }] });
+    assert_eq!(edited("remove: [result..ssn]", data), Some(left));
+}
+
+#[test]
+fn a_string_whose_header_line_has_the_key_is_masked_whole() {
+    for table in [
+        "name,ssn\r\nAnn,078",
+        "\"SSN\";\"name\"\n078;Ann",
+        "name\tssn\nAnn\t078",
+        "\n| name | ssn |\n|---|---|\n| Ann | 078 |",
+    ] {
+        let result = edited("remove: [result..ssn]", json!({ "rows": table })).unwrap();
+        assert!(!result.to_string().contains("078"), "{result}");
+    }
+    for text in ["name,city\nAnn,ssn", "name, ssn", "ssn\nis a word"] {
+        let data = json!({ "rows": text });
+        assert_eq!(edited("remove: [result..ssn]", data.clone()), Some(data));
+    }
+}
+
+#[test]
+fn a_table_whose_rows_are_lists_is_withheld_if_it_has_the_column() {
+    let rows = json!([["Ann", "078"]]);
+    let table = json!({ "columns": ["name", "SSN"], "rows": rows });
+    for keys in ["remove: [result..ssn]", "mask: ['result.rows[*].ssn']"] {
+        for data in [
+            table.clone(),
+            json!({ "result": table.to_string() }),
+            json!({ "schema": { "fields": [{ "name": "name" }, { "name": "ssn" }] }, "rows": rows }),
+            json!({ "rows": [["name", "ssn"], ["Ann", "078"]] }),
+        ] {
+            assert_eq!(edited(keys, data.clone()), None, "{keys}: {data}");
+        }
+        for data in [
+            json!({ "columns": ["name", "city"], "rows": rows }),
+            json!({ "columns": ["name", "ssn"], "rows": [] }),
+            json!({ "columns": ["name", "ssn"], "rows": [{ "name": "Ann" }] }),
+            json!({ "hidden": ["ssn"], "rows": rows }),
+        ] {
+            assert_eq!(edited(keys, data.clone()), Some(data), "{keys}");
+        }
+    }
+    let inside_a_string = json!({ "id": 1, "table": table.to_string() });
+    assert_eq!(edited("remove: [result..ssn]", inside_a_string), None);
 }
 
 #[test]

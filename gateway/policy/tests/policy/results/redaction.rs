@@ -43,10 +43,27 @@ fn json_stays_json_with_its_keys_and_numbers_redacted() {
 #[test]
 fn a_key_names_a_secret_in_each_copy() {
     let password = ["tr0ub4dor", "-3xK9"].concat();
-    let data =
-        json!({ "password": password, "env": [{ "name": "DB_PASSWORD", "value": password }] });
+    let pairs = json!([
+        { "name": "DB_PASSWORD", "value": password },
+        { "Name": "DB_PASSWORD", "Value": password },
+        { "Key": "api_key", "Value": password },
+        { "ParameterKey": "DBPassword", "ParameterValue": password },
+    ]);
+    let data = json!({ "password": password, "env": pairs });
     let result = passed(&entry("redact: [secrets]"), &both(&data)).unwrap();
     assert!(!result.to_string().contains(&password), "{result}");
+}
+
+#[test]
+fn the_prefix_of_the_protocols_own_keys_is_no_url() {
+    let policy = entry("redact: [url, email]");
+    let meta = json!({ "io.modelcontextprotocol/related-task": { "taskId": "7" } });
+    let result = json!({ "content": [], "_meta": meta });
+    assert_eq!(passed(&policy, &result), Some(result));
+    let result =
+        json!({ "content": [], "_meta": { format!("io.modelcontextprotocol/{ADDRESS}"): 1 } });
+    let got = passed(&policy, &result).unwrap().to_string();
+    assert!(!got.contains(ADDRESS), "{got}");
 }
 
 #[test]

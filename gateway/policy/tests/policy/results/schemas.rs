@@ -46,6 +46,18 @@ fn fits(schema: &Value, data: &Value) -> bool {
 }
 
 #[test]
+fn the_edited_value_of_a_pair_fits_the_schema_shown() {
+    let properties = json!({ "name": { "type": "string" }, "value": { "type": "integer" } });
+    let own = json!({ "type": "object", "required": ["name", "value"], "properties": properties });
+    for keys in ["remove: [result..ssn]", "mask: [result..ssn]"] {
+        let got = edited(keys, json!({ "name": "ssn", "value": 7 })).unwrap();
+        let shown = entry(keys).output_schema(&context(&caller("")), "t", &own.to_string());
+        let shown = serde_json::from_str(&shown.unwrap()).unwrap();
+        assert!(!fits(&own, &got) && fits(&shown, &got), "{keys}: {shown}");
+    }
+}
+
+#[test]
 fn each_edit_breaks_the_servers_schema_and_fits_the_one_shown() {
     let row = |id| json!({ "id": id, "ssn": "078-05-1120", "email": "ann@example.com", "card": 4_111_111_111_111_111u64, "kind": "staff", "seen": "2027-01-02" });
     let data = json!({ "total": 2, "rows": [row("p-1"), row("p-2")], "by_name": { "ann@example.com": 1, "ann": 2 } });
