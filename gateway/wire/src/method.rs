@@ -84,7 +84,7 @@ impl Method {
     }
 
     /// Whether this request names a resource or a task, and the stateless protocol has dropped it.
-    pub(crate) fn has_legacy_subject(self) -> bool {
+    pub fn has_legacy_subject(self) -> bool {
         matches!(self, Self::Subscribe | Self::Unsubscribe | Self::TaskResult)
     }
 

@@ -4,13 +4,15 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use http::response::Parts;
 use http::{Response, StatusCode};
 use mcp_pep_common::net::{Body, is_event_stream, json_response};
 use mcp_pep_wire::Method;
 use mcp_pep_wire::json::{ObjectWriter, quoted};
-use mcp_pep_wire::mirror::{self};
+use mcp_pep_wire::mirror;
 use mcp_pep_wire::skim::summarise;
-use mcp_pep_wire::translate::NextRound;
+use mcp_pep_wire::translate::{InputRound, NextRound};
 
 use super::client::MemberRequest;
 use super::link::{Link, Revision};
@@ -42,6 +44,14 @@ pub(super) struct Call {
     permit: Option<Permit>,
 }
 
+/// What the client's stream starts from.
+enum FirstRound {
+    Finished(Outcome),
+    /// The stream of the client's own session with the member, whose event ids the client gets.
+    OwnEvents(Events),
+    Events(Box<RequestEvents>),
+}
+
 impl Call {
     pub(super) fn new(link: Link, body: Bytes, cancellation: Option<Mailbox>) -> Self {
         // Where several clients share the session with the member, their ids could be equal.
@@ -60,60 +70,77 @@ impl Call {
     }
 
     pub(super) async fn respond(mut self) -> Response<Body> {
-        let client = self.link.client.clone();
         let mut response = match self.send_first().await {
             Ok(Some(response)) => response,
             Ok(None) => return streaming_response(async |_| {}),
             Err(refusal) => {
                 self.is_over = true;
-                return client.refusal_response(&refusal);
+                return self.link.client.refusal_response(&refusal);
             }
         };
         response.headers_mut().remove(&mirror::SESSION_ID);
-        if is_event_stream(response.headers()) {
-            return streaming_response(async move |sink| self.relay(Err(response), &sink).await);
-        }
-        let status = response.status();
-        let is_challenge = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-        if self.link.has_own_session() && (status.is_success() || is_challenge) {
-            // After a 202, the answer comes on the session's GET stream.
-            self.is_over = status != StatusCode::ACCEPTED;
-            return response;
-        }
-        self.is_over = true;
         let (head, body) = response.into_parts();
+        if is_event_stream(&head.headers) {
+            return self.respond_from_stream(head, body).await;
+        }
+        if self.link.has_own_session() && (head.status.is_success() || is_challenge(head.status)) {
+            // After a 202, the answer comes on the session's GET stream.
+            self.is_over = head.status != StatusCode::ACCEPTED;
+            return Response::from_parts(head, body);
+        }
+        self.respond_from_message(head, body).await
+    }
+
+    async fn respond_from_stream(self, head: Parts, body: Body) -> Response<Body> {
+        if self.link.has_own_session() {
+            return self.into_stream(FirstRound::OwnEvents(Events::new(body)));
+        }
+        let mut events = Box::new(RequestEvents::new(&self.link, body));
+        // A stateless client finds some errors in the status, so it gets an early answer by itself.
+        if self.link.client.session.is_none()
+            && let Some(answer) = events.answer_if_first().await
+        {
+            return self.respond_from_message(head, Body::whole(answer)).await;
+        }
+        self.into_stream(FirstRound::Events(events))
+    }
+
+    async fn respond_from_message(mut self, head: Parts, body: Body) -> Response<Body> {
+        self.is_over = true;
+        let client = self.link.client.clone();
         let whole = match reader::read_whole(&self.link, body).await {
             Ok(whole) => whole,
             Err(refusal) => return client.refusal_response(&refusal),
         };
-        match outcome_of(&self.link, &whole.bytes) {
-            Ok(Outcome::Answer(answer)) => {
-                let status = if is_challenge {
-                    status
-                } else {
-                    status_of(&client, &answer)
-                };
-                let answer = match whole.permit {
-                    Some(permit) => permit.held_until_written(answer.into()),
-                    None => answer.into(),
-                };
-                let mut response = json_response(status, "");
-                *response.body_mut() = Body::whole(answer);
-                for name in [http::header::WWW_AUTHENTICATE, http::header::RETRY_AFTER] {
-                    if let Some(value) = head.headers.get(&name) {
-                        response.headers_mut().insert(name, value.clone());
-                    }
-                }
-                response
+        let answer = match outcome_of(&self.link, &whole.bytes) {
+            Ok(Outcome::Answer(answer)) => answer,
+            Ok(outcome) => return self.into_stream(FirstRound::Finished(outcome)),
+            Err(refusal) if head.status.is_success() => return client.refusal_response(&refusal),
+            Err(_) => {
+                let cause = format!("it answered with HTTP {}", head.status);
+                return client.refusal_response(&reader::unusable(&cause));
             }
-            Ok(outcome) => {
-                streaming_response(async move |sink| self.relay(Ok(outcome), &sink).await)
+        };
+        let status = if is_challenge(head.status) {
+            head.status
+        } else {
+            status_of(&client, &answer)
+        };
+        let answer = match whole.permit {
+            Some(permit) => permit.held_until_written(answer.into()),
+            None => answer.into(),
+        };
+        let mut response = json_response(status, answer);
+        for name in [WWW_AUTHENTICATE, RETRY_AFTER] {
+            if let Some(value) = head.headers.get(&name) {
+                response.headers_mut().insert(name, value.clone());
             }
-            Err(_) if !status.is_success() => client.refusal_response(&reader::unusable(&format!(
-                "it answered with HTTP {status}"
-            ))),
-            Err(refusal) => client.refusal_response(&refusal),
         }
+        response
+    }
+
+    fn into_stream(self, first: FirstRound) -> Response<Body> {
+        streaming_response(async move |sink| self.relay(first, &sink).await)
     }
 
     /// Returns `None` if the client has cancelled the call.
@@ -142,6 +169,7 @@ impl Call {
     ) -> Result<Option<Response<Body>>, Refusal> {
         if round.is_some() {
             self.id = quoted(&mcp_pep_common::id::unique_id());
+            self.is_over = false;
         }
         let request = self.request(round).await?;
         let link = self.link.clone();
@@ -179,11 +207,12 @@ impl Call {
         }
         // The work goes on meanwhile, since the cancellation must not overtake the call.
         let cancelling = Box::pin(cancel(&self.link, &self.id, &reason));
-        Some(tokio::join!(biased; work, cancelling).0)
+        let (done, ()) = tokio::join!(biased; work, cancelling);
+        Some(done)
     }
 
-    /// Writes all that the client still gets. `first` is what the first round came to, or its stream.
-    async fn relay(mut self, first: Result<Outcome, Response<Body>>, sink: &Sink) {
+    /// Writes all that the client still gets.
+    async fn relay(mut self, first: FirstRound, sink: &Sink) {
         match self.relay_rounds(first, sink).await {
             Ok(Some(answer)) => sink.message(&answer).await,
             Ok(None) => {}
@@ -194,52 +223,67 @@ impl Call {
         }
     }
 
+    /// Returns the answer, unless the client has it already or has cancelled the call.
     async fn relay_rounds(
         &mut self,
-        first: Result<Outcome, Response<Body>>,
+        first: FirstRound,
         sink: &Sink,
     ) -> Result<Option<Vec<u8>>, Refusal> {
         let mut outcome = match first {
-            Ok(outcome) => outcome,
-            Err(response) => self.read_response(response, sink).await?,
+            FirstRound::Finished(outcome) => outcome,
+            FirstRound::OwnEvents(events) => {
+                self.relay_own_events(events, sink).await;
+                Outcome::Nothing
+            }
+            FirstRound::Events(mut events) => self.relay_events(&mut events, sink).await?,
         };
-        for _ in 0..rounds::MAX_ROUNDS {
+        let mut round_count = 0;
+        loop {
             let round = match outcome {
                 Outcome::Answer(answer) => return Ok(Some(answer)),
                 Outcome::Nothing => return Ok(None),
                 Outcome::InputRequired(round) => round,
             };
-            let link = self.link.clone();
-            let asking = Box::pin(rounds::ask_client(&link, round, sink));
-            let Some(next) = self.unless_cancelled(asking).await.transpose()? else {
-                return Ok(None);
-            };
-            let Some(response) = Box::pin(self.send_again(Some(&next))).await? else {
-                return Ok(None);
-            };
-            outcome = self.read_response(response, sink).await?;
+            round_count += 1;
+            if round_count > rounds::MAX_ROUNDS {
+                return Err(reader::unusable("it asks for input round after round"));
+            }
+            outcome = Box::pin(self.next_round(round, sink)).await?;
         }
-        Err(reader::unusable("it asks for input round after round"))
     }
 
-    async fn read_response(
+    /// Asks the client what the member wants to know, and sends the call again with the replies.
+    async fn next_round(&mut self, round: InputRound, sink: &Sink) -> Result<Outcome, Refusal> {
+        let link = self.link.clone();
+        let asking = rounds::ask_client(&link, round, sink);
+        let Some(next) = self.unless_cancelled(asking).await.transpose()? else {
+            return Ok(Outcome::Nothing);
+        };
+        let Some(response) = self.send_again(Some(&next)).await? else {
+            return Ok(Outcome::Nothing);
+        };
+        if is_event_stream(response.headers()) {
+            let mut events = RequestEvents::new(&link, response.into_body());
+            return self.relay_events(&mut events, sink).await;
+        }
+        let whole = reader::read_whole(&link, response.into_body()).await?;
+        outcome_of(&link, &whole.bytes)
+    }
+
+    async fn relay_own_events(&mut self, mut events: Events, sink: &Sink) {
+        while let Some(Some(event)) = self.unless_cancelled(events.next()).await {
+            let was_answer = relay_own_event(&self.link, event, sink).await;
+            self.is_over |= was_answer;
+        }
+    }
+
+    /// Relays one round's notifications and requests, and returns what its answer comes to.
+    async fn relay_events(
         &mut self,
-        response: Response<Body>,
+        events: &mut RequestEvents,
         sink: &Sink,
     ) -> Result<Outcome, Refusal> {
         let link = self.link.clone();
-        if !is_event_stream(response.headers()) {
-            let whole = reader::read_whole(&link, response.into_body()).await?;
-            return outcome_of(&self.link, &whole.bytes);
-        }
-        if link.has_own_session() {
-            let mut events = Events::new(response.into_body());
-            while let Some(Some(event)) = self.unless_cancelled(events.next()).await {
-                self.is_over |= relay_own_event(&link, event, sink).await;
-            }
-            return Ok(Outcome::Nothing);
-        }
-        let mut events = RequestEvents::new(&link, response.into_body());
         while let Some(Some(event)) = self.unless_cancelled(events.next()).await {
             let data = event.data();
             if summarise(&data).response_kind.is_some() {
@@ -258,6 +302,10 @@ impl Call {
         }
         Err(reader::unusable("its stream ended with no answer"))
     }
+}
+
+fn is_challenge(status: StatusCode) -> bool {
+    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
 }
 
 /// `reason` is the JSON of the client's reason, or empty.
@@ -290,18 +338,16 @@ impl Drop for Call {
             return;
         };
         runtime.spawn(async move {
-            let _permit = link.client.permit_for_request(&link.member).ok()?;
-            let reason = match mailbox {
-                Some(mut mailbox) => {
-                    let cancelled = mailbox.receive(link.client.services());
-                    tokio::time::timeout(LATE_CANCELLATION, cancelled)
-                        .await
-                        .ok()?
-                }
-                None => Bytes::new(),
+            let Ok(_permit) = link.client.permit_for_request(&link.member) else {
+                return;
             };
-            cancel(&link, &id, &reason).await;
-            Some(())
+            let Some(mut mailbox) = mailbox else {
+                return cancel(&link, &id, b"").await;
+            };
+            let cancelled = mailbox.receive(link.client.services());
+            if let Ok(reason) = tokio::time::timeout(LATE_CANCELLATION, cancelled).await {
+                cancel(&link, &id, &reason).await;
+            }
         });
     }
 }

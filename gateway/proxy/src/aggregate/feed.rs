@@ -1,5 +1,6 @@
 //! Listening to one member for one client's stream, and again whenever the member comes back.
 
+use std::collections::BTreeSet;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,12 +16,12 @@ use super::client::Client;
 use super::interest::Interest;
 use super::link::{Link, Revision};
 use super::member_stream::{MAX_DELAY, MESSAGE_DEPTH, read_for_all, subscribe};
-use super::reader::{self};
+use super::reader;
 use super::{messages, negotiate};
 use crate::backend::{Ability, ListKind};
 use crate::endpoint::Member;
 use crate::refusal::Refusal;
-use crate::sessions::MemberSession;
+use crate::sessions::{MemberSession, SessionSlot};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 /// While a member is down, it is tried this often.
@@ -101,12 +102,7 @@ impl Feed {
             // A stream alone starts no process.
             let Some(link) = Link::if_in_session(client, member).filter(|_| !member.is_shared())
             else {
-                let mut session = negotiate::slot_of(client, member).session.subscribe();
-                let opened = async {
-                    if member.is_shared() || session.wait_for(Option::is_some).await.is_err() {
-                        pending().await
-                    }
-                };
+                let opened = session_opened_by_a_call(client, member);
                 return Ok(self.until_changed(client, member, &interest, opened).await);
             };
             link
@@ -149,9 +145,11 @@ impl Feed {
                 return pending().await;
             };
             let mut state = session.state.subscribe();
-            while self.current_interest(client, member) == *interest
-                && state.changed().await.is_ok()
-            {}
+            while self.current_interest(client, member) == *interest {
+                if state.changed().await.is_err() {
+                    return;
+                }
+            }
         };
         tokio::select! {
             () = changed => Pause::Changed,
@@ -204,13 +202,8 @@ impl Feed {
             (Revision::Session(_, session), Some(earlier)) => Arc::ptr_eq(session, earlier),
             _ => false,
         };
-        for uri in interest.uris.iter().filter(|_| !is_subscribed) {
-            match link.subscribe(uri).await {
-                Ok(()) => {}
-                Err(Failure::Refused(Refusal::UnknownMethod)) => accepted.uris.clear(),
-                Err(failure) if failure.is_rejection() => drop(accepted.uris.remove(uri)),
-                Err(failure) => return Err(failure),
-            }
+        if !is_subscribed {
+            accepted.uris = subscribe_in_session(&mut link, &interest.uris).await?;
         }
         let Revision::Session(slot, session) = link.revision.clone() else {
             return Ok(Pause::Ended);
@@ -224,22 +217,19 @@ impl Feed {
         let mut messages = slot.listen();
         let (connected, mut is_connected) = watch::channel(false);
         let mut reading = Box::pin(read_for_all(&link, &slot, connected));
-        let mut current = slot.session.subscribe();
-        let is_current = |now: &Option<Arc<MemberSession>>| {
-            now.as_ref().is_some_and(|now| Arc::ptr_eq(now, &session))
-        };
         let mut has_reported = false;
         loop {
+            let has_connected = async { is_connected.wait_for(|is| *is).await.is_ok() };
             tokio::select! {
                 biased;
-                true = async { is_connected.wait_for(|is| *is).await.is_ok() }, if !has_reported => {
+                true = has_connected, if !has_reported => {
                     has_reported = true;
                     self.note_health(true).await;
                     self.report(Ok(accepted.clone()));
                 }
                 Some(message) = messages.recv() => self.relay(&link, &message).await,
                 ended = &mut reading => return ended.map(|()| Pause::Ended),
-                () = async { drop(current.wait_for(|now| !is_current(now)).await) } => return Ok(Pause::Ended),
+                () = session_replaced(&slot, &session) => return Ok(Pause::Ended),
             }
         }
     }
@@ -259,8 +249,7 @@ impl Feed {
                 .then(|| News::Message(message.to_vec()));
         }
         let message = messages::for_client(link, message).await?;
-        let document =
-            reader::parse(&message, MESSAGE_DEPTH).or_else(|| reader::parse(&message, 1))?;
+        let document = reader::parse_at_least_envelope(&message, MESSAGE_DEPTH)?;
         let root = document.root();
         let method = root.get("method")?.text()?;
         if let Some(kind) = ListKind::ALL
@@ -290,7 +279,8 @@ impl Feed {
     }
 
     async fn note_health(&mut self, is_up: bool) {
-        if self.is_up.replace(is_up) == Some(!is_up) {
+        let was_up = self.is_up.replace(is_up);
+        if was_up.is_some_and(|was_up| was_up != is_up) {
             self.news.send(News::Health).await.ok();
         }
     }
@@ -300,4 +290,41 @@ impl Feed {
             first_try.send(outcome).ok();
         }
     }
+}
+
+/// Is ready once a call has started the caller's process. A shared process has nothing to listen to.
+async fn session_opened_by_a_call(client: &Client, member: &Member) {
+    let mut session = negotiate::slot_of(client, member).session.subscribe();
+    if member.is_shared() || session.wait_for(Option::is_some).await.is_err() {
+        pending().await
+    }
+}
+
+/// Is ready once the slot has another session than this one, or none.
+async fn session_replaced(slot: &SessionSlot, session: &Arc<MemberSession>) {
+    let is_replaced = |current: &Option<Arc<MemberSession>>| {
+        current
+            .as_ref()
+            .is_none_or(|current| !Arc::ptr_eq(current, session))
+    };
+    slot.session.subscribe().wait_for(is_replaced).await.ok();
+}
+
+/// Returns the URIs that the member has accepted.
+async fn subscribe_in_session(
+    link: &mut Link,
+    uris: &BTreeSet<String>,
+) -> Result<BTreeSet<String>, Failure> {
+    let mut accepted = BTreeSet::new();
+    for uri in uris {
+        match link.subscribe(uri).await {
+            Ok(()) => {
+                accepted.insert(uri.clone());
+            }
+            Err(Failure::Refused(Refusal::UnknownMethod)) => break,
+            Err(failure) if failure.is_rejection() => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(accepted)
 }

@@ -18,8 +18,10 @@ use crate::sessions::SessionSlot;
 
 /// A member that is up, and has declined or ended its stream again and again, is tried this often.
 pub(super) const MAX_DELAY: Duration = Duration::from_secs(120);
+/// A GET that has had no response for this long counts as open.
 const SILENCE: Duration = Duration::from_secs(1);
 const LISTEN: &str = "subscriptions/listen";
+/// This reaches the URIs in an acknowledgement's filter.
 pub(super) const MESSAGE_DEPTH: usize = 4;
 
 /// Reads the session's GET stream for all its listeners, once no other of them does.

@@ -1,13 +1,13 @@
 //! A member's requests and notifications, on their way to the client.
 
-use mcp_pep_wire::json::Splices;
+use mcp_pep_wire::json::{Splices, Value};
 use mcp_pep_wire::skim::summarise;
 use mcp_pep_wire::sse::Event;
-use mcp_pep_wire::translate::{self};
+use mcp_pep_wire::translate;
 
 use super::client::Client;
 use super::link::Link;
-use super::reader::{self};
+use super::reader;
 use super::server_requests;
 use super::sink::Sink;
 
@@ -30,16 +30,16 @@ pub(super) async fn relay_own_event(link: &Link, event: Event, sink: &Sink) -> b
 /// Makes a member's request or notification fit for the client. Returns `None` if the client does not
 /// get it, and a request has then been answered in its place.
 pub(super) async fn for_client(link: &Link, message: &[u8]) -> Option<Vec<u8>> {
-    // A request can be routed by its envelope alone, so it may repeat a key below that.
-    let document = reader::parse(message, MESSAGE_DEPTH).or_else(|| reader::parse(message, 1))?;
+    let document = reader::parse_at_least_envelope(message, MESSAGE_DEPTH)?;
     let root = document.root();
     root.get("method")?;
     let is_request = root.get("id").is_some();
-    if is_request && (link.is_stateless() || !server_requests::may_reach_client(&link.client, root))
-    {
-        if !link.is_stateless() {
-            link.reply_in_clients_place(root).await;
-        }
+    if is_request && link.is_stateless() {
+        // A stateless server must send no requests, and takes no replies.
+        return None;
+    }
+    if is_request && !server_requests::may_reach_client(&link.client, root) {
+        link.reply_in_clients_place(root).await;
         return None;
     }
     let mut splices = Splices::default();
@@ -55,17 +55,21 @@ pub(super) fn is_wanted(client: &Client, request: &[u8], notification: &[u8]) ->
     if client.session.is_some() {
         return true;
     }
-    let is_wanted = || {
-        let notification = reader::parse(notification, MESSAGE_DEPTH)?;
-        Some(match &*notification.root().get("method")?.text()? {
-            "notifications/progress" => true,
-            "notifications/message" => {
-                let request = reader::parse(request, MESSAGE_DEPTH)?;
-                let level = translate::requested_log_level(request.root())?;
-                translate::is_logged(notification.root(), &level)
-            }
-            _ => false,
-        })
+    let Some(notification) = reader::parse(notification, MESSAGE_DEPTH) else {
+        return false;
     };
-    is_wanted().unwrap_or(false)
+    let notification = notification.root();
+    match notification.get("method").and_then(Value::text).as_deref() {
+        Some("notifications/progress") => true,
+        Some("notifications/message") => asks_for_log_message(request, notification),
+        _ => false,
+    }
+}
+
+fn asks_for_log_message(request: &[u8], notification: Value<'_>) -> bool {
+    let Some(request) = reader::parse(request, MESSAGE_DEPTH) else {
+        return false;
+    };
+    translate::requested_log_level(request.root())
+        .is_some_and(|level| translate::is_logged(notification, &level))
 }

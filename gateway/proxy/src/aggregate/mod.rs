@@ -171,7 +171,7 @@ fn check_version(
     let known = mirror::KNOWN_VERSIONS
         .into_iter()
         .find(|known| *known == stated);
-    if message.is_some_and(|message| message.method == Method::Initialize) {
+    if message.is_some_and(|message| opens_session(message, stated)) {
         let agreed = known.filter(|version| !mirror::is_stateless(version));
         return Ok(agreed.unwrap_or(mirror::LAST_WITH_SESSIONS));
     }
@@ -185,6 +185,18 @@ fn check_version(
     Ok(version)
 }
 
+/// An `initialize` that proposes nothing, and has the stateless revision in its `_meta`, is a request of
+/// that revision, which has no such method.
+fn opens_session(message: &ParsedMessage<'_>, stated_version: &str) -> bool {
+    if message.method != Method::Initialize {
+        return false;
+    }
+    let proposal = message
+        .params
+        .and_then(|params| params.get("protocolVersion"));
+    proposal.is_some() || !mirror::is_stateless(stated_version)
+}
+
 /// A member with sessions would not make these checks of the stateless revision.
 fn check_stateless(message: &ParsedMessage<'_>) -> Result<(), Refusal> {
     if message.id.is_none() {
@@ -195,7 +207,12 @@ fn check_stateless(message: &ParsedMessage<'_>) -> Result<(), Refusal> {
         return Err(Malformed::Param(CLIENT_CAPABILITIES, "an object in `params._meta`").into());
     }
     match message.method {
-        Method::Ping | Method::SetLogLevel | Method::ListTasks => Err(Refusal::UnknownMethod),
+        Method::Initialize | Method::Ping | Method::SetLogLevel | Method::ListTasks => {
+            Err(Refusal::UnknownMethod)
+        }
+        Method::Extension if Method::named(&message.method_name).has_legacy_subject() => {
+            Err(Refusal::UnknownMethod)
+        }
         _ => Ok(()),
     }
 }

@@ -8,7 +8,7 @@ use mcp_pep_wire::translate::{self, InputRound};
 
 use super::client::Client;
 use super::link::Link;
-use super::reader::{self};
+use super::reader;
 use crate::refusal::Refusal;
 
 /// This reaches the members of a result or an error.
@@ -34,21 +34,19 @@ pub(super) fn outcome_of(link: &Link, answer: &[u8]) -> Result<Outcome, Refusal>
     let request = &link.client.request;
     let method = request.method.unwrap_or(Method::Extension);
     let mut splices = Splices::default();
-    match (link.is_translated(), request.stateless) {
-        (false, _) => {}
-        (true, true) => translate::answer_for_stateless_client(root, method, &mut splices),
-        (true, false) => {
-            if let Some(round) = InputRound::of(root) {
-                return Ok(Outcome::InputRequired(round));
-            }
-            let kind = root.at(&["result", "resultType"]).and_then(Value::text);
-            if kind.is_some_and(|kind| kind != "complete") {
-                return Err(reader::unusable(
-                    "its result has no form in the client's revision",
-                ));
-            }
-            translate::answer_for_session_client(root, method, &mut splices);
+    if link.is_translated() && request.stateless {
+        translate::answer_for_stateless_client(root, method, &mut splices);
+    } else if link.is_translated() {
+        if let Some(round) = InputRound::of(root) {
+            return Ok(Outcome::InputRequired(round));
         }
+        let kind = root.at(&["result", "resultType"]).and_then(Value::text);
+        if kind.is_some_and(|kind| kind != "complete") {
+            return Err(reader::unusable(
+                "its result has no form in the client's revision",
+            ));
+        }
+        translate::answer_for_session_client(root, method, &mut splices);
     }
     let id = request.id.as_deref().unwrap_or("null");
     match root.get("id") {
@@ -57,6 +55,7 @@ pub(super) fn outcome_of(link: &Link, answer: &[u8]) -> Result<Outcome, Refusal>
     }
     Ok(Outcome::Answer(splices.apply(document.text().as_bytes())))
 }
+
 /// A client with a session would take a 404 for its end, and finds an error only in a 200.
 pub(super) fn status_of(client: &Client, answer: &[u8]) -> StatusCode {
     match summarise(answer).response_kind {

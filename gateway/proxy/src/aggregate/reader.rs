@@ -7,6 +7,7 @@ use http::{HeaderValue, Response, StatusCode};
 use http_body_util::BodyExt;
 use mcp_pep_common::net::{Body, is_event_stream};
 use mcp_pep_wire::json::{Depth, Document, Kind, repair_encoding};
+use mcp_pep_wire::skim::summarise;
 use mcp_pep_wire::sse::{Event, Splitter};
 use tokio::time::{Instant, timeout_at};
 
@@ -75,6 +76,12 @@ pub(super) fn parse(message: &[u8], levels: usize) -> Option<Document<'_>> {
     (document.root().kind() == Kind::Object).then_some(document)
 }
 
+/// The same for a member's request or notification. A request can be routed by its envelope alone, so it
+/// may repeat a key below that.
+pub(super) fn parse_at_least_envelope(message: &[u8], levels: usize) -> Option<Document<'_>> {
+    parse(message, levels).or_else(|| parse(message, 1))
+}
+
 pub(super) fn is_open_stream(response: &Response<Body>) -> bool {
     response.status() == StatusCode::OK && is_event_stream(response.headers())
 }
@@ -114,6 +121,8 @@ impl Events {
 pub(super) struct RequestEvents {
     link: Link,
     events: Events,
+    /// An event that has been looked at, and is yet to be returned.
+    peeked: Option<Event>,
     last_id: Option<HeaderValue>,
     is_resumed: bool,
     deadline: Instant,
@@ -124,14 +133,35 @@ impl RequestEvents {
         Self {
             link: link.clone(),
             events: Events::new(body),
+            peeked: None,
             last_id: None,
             is_resumed: false,
             deadline: Instant::now() + link.member.backend().settings.timeout,
         }
     }
 
-    /// Stop at the answer, since the end of the stream is taken for a break.
+    /// Returns the answer if no other message and no keep-alive comes before it.
+    pub(super) async fn answer_if_first(&mut self) -> Option<Vec<u8>> {
+        loop {
+            let event = self.next().await?;
+            let data = event.data();
+            if summarise(&data).response_kind.is_some() {
+                return Some(data.into_owned());
+            }
+            let has_only_an_id = event.id().is_some() && data.trim_ascii().is_empty();
+            if !has_only_an_id {
+                drop(data);
+                self.peeked = Some(event);
+                return None;
+            }
+        }
+    }
+
+    /// The caller must stop at the answer, since the end of the stream is taken for a break.
     pub(super) async fn next(&mut self) -> Option<Event> {
+        if let Some(event) = self.peeked.take() {
+            return Some(event);
+        }
         loop {
             let event = if self.is_resumed {
                 // The pipeline gives a GET no deadline.
@@ -140,30 +170,32 @@ impl RequestEvents {
                 self.events.next().await
             };
             if let Some(event) = event {
-                if let Some(id) = event.id().filter(|_| !self.link.is_stateless()) {
+                if let Some(id) = event.id()
+                    && !self.link.is_stateless()
+                {
                     self.last_id = HeaderValue::from_bytes(id).ok();
                 }
                 return Some(event);
             }
-            let deadline = self.deadline;
-            timeout_at(deadline, Box::pin(self.resume())).await.ok()??;
+            let last_id = self.last_id.clone()?;
+            let resumed =
+                timeout_at(self.deadline, Box::pin(resume_after(&self.link, last_id))).await;
+            let Ok(Some(events)) = resumed else {
+                // With no id, the stream is not tried again.
+                self.last_id = None;
+                return None;
+            };
+            self.events = events;
+            self.is_resumed = true;
         }
     }
+}
 
-    async fn resume(&mut self) -> Option<()> {
-        let last_id = self
-            .last_id
-            .clone()
-            .filter(|_| Instant::now() < self.deadline)?;
-        tokio::time::sleep(RESUMPTION_DELAY).await;
-        let mut request = self.link.own_request(http::Method::GET, Bytes::new());
-        request.headers_mut().insert("last-event-id", last_id);
-        let response = self.link.send(request).await;
-        if !is_open_stream(&response) {
-            return None;
-        }
-        self.events = Events::new(response.into_body());
-        self.is_resumed = true;
-        Some(())
-    }
+/// Returns `None` if the member does not go on with the stream.
+async fn resume_after(link: &Link, last_id: HeaderValue) -> Option<Events> {
+    tokio::time::sleep(RESUMPTION_DELAY).await;
+    let mut request = link.own_request(http::Method::GET, Bytes::new());
+    request.headers_mut().insert("last-event-id", last_id);
+    let response = link.send(request).await;
+    is_open_stream(&response).then(|| Events::new(response.into_body()))
 }

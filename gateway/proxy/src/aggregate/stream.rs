@@ -36,8 +36,9 @@ use crate::settings::Limits;
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A shared store is looked at in every so many of those checks.
 const CHECKS_PER_STORE_READ: u64 = 3;
-/// A list that has failed is tried again after the first of these, and at the latest after the second.
-const RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(10));
+/// A list that has failed is tried again after this long. The delay then doubles.
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
 
 type FirstTry = oneshot::Receiver<Result<Interest, Failure>>;
 
@@ -226,13 +227,14 @@ impl Stream {
     }
 
     async fn run(&mut self, sink: &Sink) -> CloseReason {
-        match self.client().request.id.as_deref() {
-            None => sink.keep_alive().await,
-            id => {
-                let mut params = ObjectWriter::default();
-                params.object("notifications", self.accepted.to_filter(&self.lists));
-                sink.event(own_notification(ACKNOWLEDGED, params, id)).await;
-            }
+        if let Some(id) = self.client().request.id.as_deref() {
+            let mut params = ObjectWriter::default();
+            params.object("notifications", self.accepted.to_filter(&self.lists));
+            sink.event(own_notification(ACKNOWLEDGED, params, Some(id)))
+                .await;
+        } else {
+            // A GET has no acknowledgement, and this lets the client see that it is open.
+            sink.keep_alive().await;
         }
         loop {
             let client = self.client();
@@ -282,11 +284,9 @@ impl Stream {
                 }
             }
             last_sent = Instant::now();
-            client.context.peer.extend_deadline(
-                last_sent
-                    + client.context.backend().settings.timeout
-                    + client.context.limits().keep_alive,
-            );
+            let context = &client.context;
+            let longest_silence = context.backend().settings.timeout + context.limits().keep_alive;
+            context.peer.extend_deadline(last_sent + longest_silence);
         }
     }
 
@@ -294,12 +294,8 @@ impl Stream {
         let client = self.client();
         for kind in kinds.iter().filter(|kind| self.lists.contains(kind)) {
             let id = client.request.id.as_deref();
-            sink.event(own_notification(
-                kind.notification(),
-                ObjectWriter::default(),
-                id,
-            ))
-            .await;
+            let notification = own_notification(kind.notification(), ObjectWriter::default(), id);
+            sink.event(notification).await;
         }
     }
 
@@ -309,22 +305,23 @@ impl Stream {
             self.tell_of(&ListKind::ALL, sink).await;
             self.lists_digest = digest;
         }
+        // A finished task keeps its memory until it is joined.
         while self.tasks.try_join_next().is_some() {}
 
         let services = client.services();
         let mut missing = client.sessions().missing.local(client.owner());
         if reads_store && services.state.store.is_shared() {
-            missing.extend(
-                client
-                    .sessions()
-                    .missing
-                    .shared(services, client.owner())
-                    .await,
-            );
+            let in_store = client.sessions().missing.shared(services, client.owner());
+            missing.extend(in_store.await);
             if let Some(session) = &client.session {
                 session.refresh(services).await;
             }
         }
+        self.retry_lists(missing);
+    }
+
+    /// Starts a retry for each failed list that has none for this failure.
+    fn retry_lists(&mut self, missing: Vec<MissingList>) {
         let now = mcp_pep_state::store::now();
         self.retries
             .retain(|(list, retry)| list.expires > now || !retry.is_finished());
@@ -343,16 +340,11 @@ impl Stream {
 
 /// Is ready once the client has ended its session.
 async fn session_end(client: &Client) {
-    match &client.session {
-        Some(session) => drop(
-            session
-                .state
-                .subscribe()
-                .wait_for(|state| state.has_ended)
-                .await,
-        ),
-        None => std::future::pending().await,
-    }
+    let Some(session) = &client.session else {
+        return std::future::pending().await;
+    };
+    let mut state = session.state.subscribe();
+    state.wait_for(|state| state.has_ended).await.ok();
 }
 
 /// Tries a list that has failed until it works, and then has the client told.
@@ -364,10 +356,10 @@ async fn retry_list(
     let Some(list) = List::of(Method::named(&missing.method)) else {
         return;
     };
-    let (mut delay, max_delay) = RETRY_DELAYS;
+    let mut delay = FIRST_RETRY_DELAY;
     loop {
         tokio::time::sleep(delay).await;
-        delay = (delay * 2).min(max_delay);
+        delay = (delay * 2).min(MAX_RETRY_DELAY);
         let client = client.borrow().clone();
         let Some(member) = client.member_named(&missing.server) else {
             return;

@@ -23,10 +23,8 @@ pub fn is_log_level(level: &str) -> bool {
 pub fn is_logged(notification: Value<'_>, least_level: &str) -> bool {
     let severity = |level: &str| LOG_LEVELS.iter().position(|known| *known == level);
     let level = notification.at(&["params", "level"]).and_then(Value::text);
-    match (
-        level.and_then(|level| severity(&level)),
-        severity(least_level),
-    ) {
+    let level = level.and_then(|level| severity(&level));
+    match (level, severity(least_level)) {
         (Some(level), Some(least)) => level >= least,
         _ => false,
     }

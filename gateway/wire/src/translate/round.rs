@@ -10,7 +10,7 @@ pub struct InputRound {
     state: Option<String>,
 }
 
-/// The key, and the JSON of the other two.
+/// One entry of `inputRequests`. Its `method` and `params` are JSON.
 #[derive(Debug, PartialEq, Eq)]
 struct InputRequest {
     key: String,

@@ -28,6 +28,8 @@ const MAX_QUEUED_WHEN_SHARED: usize = 32;
 const MAX_ABANDONED_CALLS: usize = 64;
 /// Upstream ids count from 1, so a cancellation that names this one cancels nothing.
 const UNUSED_ID: u64 = 0;
+/// The progress tokens that the gateway makes for a session begin with this.
+const OWN_TOKEN_PREFIX: &str = "mcp-pep-";
 
 type Sender = mpsc::Sender<Delivery>;
 
@@ -247,7 +249,7 @@ impl Multiplexer {
         splices.replace(id, upstream_id.to_string());
         let mut progress = None;
         if let Some(token) = message.meta.and_then(|meta| meta.get("progressToken")) {
-            let upstream = self.upstream_token(&state, token.raw(), upstream_id);
+            let upstream = self.upstream_token(&state, message, token.raw(), upstream_id);
             splices.replace(token, upstream.clone());
             progress = Some(ProgressToken {
                 client: token.raw().to_owned(),
@@ -269,15 +271,26 @@ impl Multiplexer {
         Ok((splices, Some(registration)))
     }
 
-    /// In a session a progress token may outlive its call, as a task's does. So there it is replaced
-    /// only if another call has it.
-    fn upstream_token(&self, state: &State, client_token: &str, upstream_id: u64) -> String {
+    /// A task's progress token outlives its call, so a session keeps its tokens where it can. In a
+    /// process of several clients, the late progress of one's call must not pass for another's.
+    fn upstream_token(
+        &self,
+        state: &State,
+        request: &Message<'_>,
+        client_token: &str,
+        upstream_id: u64,
+    ) -> String {
         if self.stateless || self.scope == ProcessScope::Shared {
-            upstream_id.to_string()
-        } else if state.call_with_token(client_token).is_some() {
-            format!("\"mcp-pep-{upstream_id}\"")
-        } else {
+            return upstream_id.to_string();
+        }
+        let starts_task = request
+            .params
+            .is_some_and(|params| params.get("task").is_some());
+        let should_be_kept = self.scope == ProcessScope::Session || starts_task;
+        if should_be_kept && state.call_with_token(client_token).is_none() {
             client_token.to_owned()
+        } else {
+            format!("\"{OWN_TOKEN_PREFIX}{upstream_id}\"")
         }
     }
 
@@ -502,6 +515,13 @@ impl State {
     ) -> Option<Sender> {
         if let Some(sender) = self.route_progress(message, splices) {
             return Some(sender);
+        }
+        // No client knows a token of the gateway's own, and its call is over.
+        let token = message
+            .at(&["params", "progressToken"])
+            .and_then(Value::text);
+        if token.is_some_and(|token| token.starts_with(OWN_TOKEN_PREFIX)) {
+            return None;
         }
         // The stream may be that of another of the caller's clients than the one whose call asks.
         let is_for_newest_call =
