@@ -1,32 +1,19 @@
 """Claude Code, Gemini CLI and mcp-remote connect to the README's set-up, with no account."""
 
 import json
-import os
 import re
-import select
-import socket
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from harness.applications import CLAUDE, GEMINI, PROGRAMS, run
 from harness.first_run import free_address, mcp_pep
-from harness.programs import PEERS
 from testkit.messages import message
 from testkit.paths import BINARY
 from testkit.process import Process
-from testkit.waiting import LONG_TIMEOUT, eventually
-
-PROGRAMS = PEERS / "node_modules/.bin"
-# Packages' install scripts are not run here, and this is Claude Code's launcher for that case.
-CLAUDE = ["node", PEERS / "node_modules/@anthropic-ai/claude-code/cli-wrapper.cjs"]
-GEMINI = [PROGRAMS / "gemini"]
-GEMINI_SETTINGS = {
-    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
-    "privacy": {"usageStatisticsEnabled": False},
-    "telemetry": {"enabled": False},
-}
+from testkit.waiting import eventually
 
 
 @dataclass
@@ -49,50 +36,6 @@ def setup(request, upstreams, tmp_path, monkeypatch):
     with Process([BINARY, "run"], tmp_path / "gateway.log") as gateway:
         gateway.wait_for_event("listening")
         yield Setup(f"http://{address}/server/mcp", f"Authorization: Bearer {token}")
-
-
-@pytest.fixture
-def environment(tmp_path):
-    """All of a client's environment. Any address but the gateway's leads to a proxy that must stay unused."""
-    home = tmp_path / "home"
-    (home / ".gemini").mkdir(parents=True)
-    (home / ".gemini/settings.json").write_text(json.dumps(GEMINI_SETTINGS))
-    (home / "project").mkdir()
-    with socket.create_server(("127.0.0.1", 0)) as proxy:
-        proxy_url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
-        yield {
-            "PATH": os.environ["PATH"],
-            "HOME": str(home),
-            "HTTP_PROXY": proxy_url,
-            "HTTPS_PROXY": proxy_url,
-            "NO_PROXY": "127.0.0.2",
-            "NO_COLOR": "1",
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-            "DISABLE_AUTOUPDATER": "1",
-            "DISABLE_ERROR_REPORTING": "1",
-            "DISABLE_TELEMETRY": "1",
-            "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
-            # Gemini CLI connects to no server from a folder that its user has not trusted.
-            "GEMINI_CLI_TRUST_WORKSPACE": "true",
-        }
-        was_called, _, _ = select.select([proxy], [], [], 0)
-        assert not was_called, "a client tried to reach something besides the gateway"
-
-
-def run(environment, *command):
-    done = subprocess.run(
-        command,
-        env=environment,
-        cwd=Path(environment["HOME"]) / "project",
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=LONG_TIMEOUT,
-        check=False,
-    )
-    assert done.returncode == 0, done.stdout
-    return done.stdout
 
 
 def wait_for_answers(*methods):

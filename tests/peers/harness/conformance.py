@@ -1,6 +1,7 @@
 """Runs the official conformance suite on a server, directly and through the gateway.
 
 Exits 1 if a check that passes directly does not pass through the gateway, and 2 if none passes directly.
+What an endpoint leaves out by design is printed with its reason, and does not count.
 """
 
 import argparse
@@ -11,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from harness.gateway import ALLOW_ALL, Gateway, open_server
+from harness.gateway import Gateway, open_server
 from harness.programs import PEERS
 from testkit.encoding import Json
 from testkit.process import Process
@@ -23,6 +25,21 @@ REVISIONS = ["2026-07-28", "2025-11-25"]
 
 # By scenario, check id and repeat: a scenario may report one id several times.
 Checks = dict[tuple[str, str, int], Json]
+
+# What an endpoint leaves out by design, as patterns of `scenario:check`, each with its reason.
+LEFT_OUT_BY_ENDPOINT = {
+    "server-sse-multiple-streams:server-sse-streams-functional": "a list comes as JSON, and not as a stream",
+}
+# The same for translation, by the revision that the gateway speaks to the server.
+LEFT_OUT_BY_TRANSLATION = {
+    "2025-11-25": {
+        "input-required-result-*": "a server with sessions cannot ask a 2026-07-28 client for input",
+        "tasks-*": "tasks do not cross revisions",
+    },
+    "2026-07-28": {
+        "server-sse-polling:*": "a 2026-07-28 server's stream cannot be resumed",
+    },
+}
 
 
 def run_suite(url: str, selector: list[str], folder: Path) -> Checks:
@@ -42,8 +59,20 @@ def run_suite(url: str, selector: list[str], folder: Path) -> Checks:
     return checks
 
 
-def run_through_gateway(url: str, selector: list[str], policy: Json | str, folder: Path) -> Checks:
-    with Gateway(folder, {"servers": {"tested": open_server(url) | {"policy": policy}}}) as gateway:
+def gateway_config(options: argparse.Namespace) -> Json:
+    """The suite calls `tested`, which is the server itself or an endpoint of that one member."""
+    server = open_server(options.url)
+    if options.policy:
+        server["policy"] = options.policy
+    if options.bridge_to:
+        server["protocol_versions"] = [options.bridge_to]
+    if options.bridge or options.bridge_to:
+        return {"servers": {"member": server}, "endpoints": {"tested": {"servers": {"member": ""}}}}
+    return {"servers": {"tested": server}}
+
+
+def run_through_gateway(config: Json, selector: list[str], folder: Path) -> Checks:
+    with Gateway(folder, config) as gateway:
         command = ["node", PEERS / "harness/shim.js", gateway.public_url]
         with Process(command, folder / "shim.log", os.environ | {"TOKEN": gateway.token("tested")}) as shim:
             origin = f"http://{shim.wait_for_event('listening')['listen']}"
@@ -66,13 +95,23 @@ def counts(checks: Checks) -> str:
     )
 
 
-def compare(direct: Checks, through: Checks) -> int:
+def left_out_by(options: argparse.Namespace) -> dict[str, str]:
+    if options.bridge_to:
+        return LEFT_OUT_BY_ENDPOINT | LEFT_OUT_BY_TRANSLATION[options.bridge_to]
+    return LEFT_OUT_BY_ENDPOINT if options.bridge else {}
+
+
+def compare(direct: Checks, through: Checks, left_out: dict[str, str]) -> int:
     """Prints the comparison, and returns the exit status."""
     lost, gained = passed(direct) - passed(through), passed(through) - passed(direct)
     # A check that is reported only when it fails has no passing twin in the direct run.
     failing = {key[0] for key, check in direct.items() if check["status"] == "FAILURE"}
     lost |= {key for key, check in through.items() if check["status"] == "FAILURE" and key[0] not in failing}
     print(f"  direct:  {counts(direct)}\n  through: {counts(through)}")
+    for pattern, reason in left_out.items():
+        if excused := {key for key in lost if fnmatchcase(f"{key[0]}:{key[1]}", pattern)}:
+            print(f"  {len(excused)} left out of {pattern}: {reason}")
+            lost -= excused
     print(f"  {len(lost)} lost, {len(gained)} gained")
     for key in sorted(lost):
         check = through.get(key, {"status": "not reached"})
@@ -88,6 +127,12 @@ def compare(direct: Checks, through: Checks) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tests/peers/conformance", description=__doc__)
     parser.add_argument("--policy", type=os.path.abspath, help="a policy file; by default all is allowed")
+    parser.add_argument("--bridge", action="store_true", help="go through an endpoint of this one server")
+    parser.add_argument(
+        "--bridge-to",
+        choices=REVISIONS,
+        help="the same, and the gateway speaks only this revision to the server",
+    )
     parser.add_argument("url", help="the server's MCP endpoint")
     parser.add_argument(
         "selector",
@@ -95,15 +140,15 @@ def main() -> int:
         help=f"the suite's own options; by default --requirements for {' and then '.join(REVISIONS)}",
     )
     options = parser.parse_args()
-    policy, status = options.policy or {"rules": [ALLOW_ALL]}, 0
+    status = 0
     for selector in (
         [options.selector] if options.selector else [["--requirements", each] for each in REVISIONS]
     ):
         print(*selector, flush=True)
         with tempfile.TemporaryDirectory() as folder:
             direct = run_suite(options.url, selector, Path(folder, "direct"))
-            through = run_through_gateway(options.url, selector, policy, Path(folder))
-        status = max(status, compare(direct, through))
+            through = run_through_gateway(gateway_config(options), selector, Path(folder))
+        status = max(status, compare(direct, through, left_out_by(options)))
     return status
 
 

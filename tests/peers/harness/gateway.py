@@ -47,7 +47,9 @@ class Gateway(RunningGateway):
         self.process.kill()
 
     def url(self, server: str) -> str:
-        return self.public_url + self.config["servers"][server].get("path", f"/{server}/mcp")
+        """The URL of a server or of an endpoint."""
+        settings = (self.config["servers"] | self.config.get("endpoints", {}))[server]
+        return self.public_url + settings.get("path", f"/{server}/mcp")
 
     def token(self, server: str, **claims: object) -> str:
         return self.issuer.token(self.url(server), **claims)

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from harness.programs import PEERS, python
+from testkit.encoding import Json
 from testkit.http_server import serve_in_thread
 from testkit.ports import LOOPBACK, reserve_port
 from testkit.process import Process
@@ -16,6 +17,12 @@ SERVERS = {
     "python1": python("mcp1", "servers/python1.py"),
     "python2": python("mcp2", "servers/python2.py"),
     "everything": ["node", PEERS / "servers/everything.js"],
+}
+_EVERYTHING = PEERS / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
+STDIO_COMMANDS = {
+    "python1": [*SERVERS["python1"], "--stdio"],
+    "python2": [*SERVERS["python2"], "--stdio"],
+    "everything": ["node", _EVERYTHING, "stdio"],
 }
 # These have only tools with an `outputSchema`.
 TYPED_SERVERS = {
@@ -26,14 +33,21 @@ TYPED_SERVERS = {
 
 
 class Server(Process):
-    def __init__(self, name: str, folder: Path) -> None:
-        command = (SERVERS | TYPED_SERVERS)[name]
+    def __init__(self, name: str, folder: Path, *options: str, **environment: str) -> None:
+        command = [*(SERVERS | TYPED_SERVERS)[name], *options]
         # server-everything has a tool that returns its environment.
-        super().__init__(command, folder / f"{name}.log", env={"PATH": os.environ["PATH"]})
+        super().__init__(command, folder / f"{name}.log", env={"PATH": os.environ["PATH"], **environment})
 
     @property
     def url(self) -> str:
         return f"http://{self.wait_for_event('listening')['listen']}/mcp"
+
+
+def stdio_server(name: str, *options: str, **environment: str) -> Json:
+    """The settings with which a gateway starts the server itself."""
+    # One of server-everything's tools downloads any URL, unless given a list of hosts.
+    environment["GZIP_ALLOWED_DOMAINS"] = "none.invalid"
+    return {"command": [*map(str, STDIO_COMMANDS[name]), *options], "env": environment, "stderr": True}
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import pytest
 
 from harness.clients import ClientError, text_of
 from harness.gateway import ALLOW_ALL, open_server
-from harness.servers import SERVERS
+from harness.servers import SERVERS, stdio_server
 from testkit.fetch import fetch
 from testkit.waiting import eventually
 
@@ -25,19 +25,26 @@ def held(word, **approvers):
     }
 
 
+POLICY = {"rules": [ALLOW_ALL, held("form", in_client=True), held("link")]}
+
+
 @pytest.fixture(scope="module")
 def gateway(start_gateway, upstreams):
-    policy = {"rules": [ALLOW_ALL, held("form", in_client=True), held("link")]}
-    servers = {name: open_server(url) | {"policy": policy} for name, url in upstreams.items()}
-    servers["stdio"] = {"command": [*map(str, SERVERS["python1"]), "--stdio"], "policy": policy}
+    servers = {name: open_server(url) | {"policy": POLICY} for name, url in upstreams.items()}
+    servers["stdio"] = stdio_server("python1") | {"policy": POLICY}
     return start_gateway({"servers": servers})
 
 
 @pytest.fixture(params=[*SERVERS, "stdio"])
-def user(request, client, gateway):
+def server(request):
+    return request.param
+
+
+@pytest.fixture
+def user(client, gateway, server):
     """Connects the client to each server in turn, for a new user, and returns that user's name."""
     name = str(uuid.uuid4())
-    with client.connected(gateway.url(request.param), gateway.token(request.param, sub=name)):
+    with client.connected(gateway.url(server), gateway.token(server, sub=name)):
         yield name
         assert text_of(client.call("echo", message="next")) == "Echo: next"
 

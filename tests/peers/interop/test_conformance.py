@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from harness.conformance import REVISIONS
 from harness.programs import PEERS
 
 
@@ -26,6 +27,13 @@ def conformance(*arguments):
 )
 def test_nothing_is_lost(upstreams, server, revision):
     assert conformance(upstreams[server], "--requirements", revision).returncode == 0
+
+
+@pytest.mark.parametrize("server_revision", REVISIONS)
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_nothing_else_is_lost_through_a_bridge(upstreams, revision, server_revision):
+    bridge = ["--bridge"] if revision == server_revision else ["--bridge-to", server_revision]
+    assert conformance(*bridge, upstreams["python2"], "--requirements", revision).returncode == 0
 
 
 def test_a_loss_is_noticed(upstreams, tmp_path):

@@ -12,6 +12,7 @@ SLOW = "trigger-long-running-operation"
 POLICY = {
     "rules": [
         {"name": "open", "effect": "allow", "tools": ["echo", "simulate-research-query"]},
+        {"name": "some-prompt", "effect": "allow", "prompts": ["simple-prompt"]},
         {"name": "hurried", "effect": "allow", "tools": [SLOW], "timeout": "300ms"},
         {"name": "sums", "effect": "allow", "tools": ["get-sum"], "scopes": ["sum"]},
         {
@@ -113,7 +114,7 @@ def test_a_broken_upstream(client, gateway, server, fault, code, reason, action)
 
 def test_answer_too_large(client, gateway):
     with gateway.changed({"limits": {"answer_size": 100}}):
-        assert_refusal(refused(client.do, "list", kind="resources"), -31502, "answer_too_large", "stop")
+        assert_refusal(refused(client.do, "list", kind="prompts"), -31502, "answer_too_large", "stop")
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,16 @@ from testkit.waiting import eventually
 ONLY_ECHO = {"rules": [{"name": "echo", "effect": "allow", "tools": ["echo"]}]}
 
 
+@pytest.fixture(scope="module")
+def gateway(start_gateway, upstreams):
+    return start_gateway({"servers": {name: open_server(url) for name, url in upstreams.items()}})
+
+
 @pytest.mark.parametrize("server", SERVERS)
 @pytest.mark.parametrize("client", ["typescript1", "typescript2"], indirect=True)
-def test_a_client_fetches_its_tools_again(client, server, upstreams, start_gateway):
-    gateway = start_gateway({"servers": {"s": open_server(upstreams[server])}})
-    with client.connected(gateway.url("s"), gateway.token("s"), follows_tools=True):
+def test_a_client_fetches_its_tools_again(client, server, gateway):
+    with client.connected(gateway.url(server), gateway.token(server), follows_tools=True):
         assert len(client.do("list", kind="tools")) > 1
         eventually(lambda: client.do("is_listening"), "the client's stream")
-        with gateway.changed({"servers": {"s": {"policy": ONLY_ECHO}}}):
+        with gateway.changed({"servers": {server: {"policy": ONLY_ECHO}}}):
             eventually(lambda: client.do("followed_tools") == ["echo"], "the new list")

@@ -5,6 +5,7 @@ Where server-everything has the same feature, its names are used, so that one te
 
 import asyncio
 import json
+import os
 import socket
 import sys
 from collections.abc import Awaitable, Callable
@@ -19,7 +20,9 @@ from starlette.types import ASGIApp
 Json = dict[str, Any]
 Report = Callable[[float], Awaitable[None]]
 
-DOCUMENT = "demo://resource/static/document/features.md"
+# Members of one endpoint need URIs of their own.
+SCHEME = os.environ.get("URI_SCHEME", "demo")
+DOCUMENT = f"{SCHEME}://resource/static/document/features.md"
 FORM = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 PAGE_SIZE = 2
 IS_STDIO = "--stdio" in sys.argv
@@ -47,9 +50,9 @@ LISTS = {
         {"name": "completable-prompt", "description": "Names a team", "arguments": [{"name": "department"}]}
     ],
     "resources": [
-        {"name": uri, "uri": uri} for uri in [DOCUMENT, *(f"demo://note/{number}" for number in range(4))]
+        {"name": uri, "uri": uri} for uri in [DOCUMENT, *(f"{SCHEME}://note/{number}" for number in range(4))]
     ],
-    "resourceTemplates": [{"name": "note", "uriTemplate": "demo://note/{number}"}],
+    "resourceTemplates": [{"name": "note", "uriTemplate": SCHEME + "://note/{number}"}],
 }
 
 cancellations: list[Json] = []

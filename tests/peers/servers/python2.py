@@ -1,12 +1,13 @@
-"""A server built on `mcp` 2.x. It speaks both protocol eras on one endpoint."""
+"""A server built on `mcp` 2.x. It speaks both protocol eras, or with `--stateless-only` just the newer."""
 
 import asyncio
+import sys
 import uuid
 from collections.abc import Awaitable, Callable
 
 import common
 from common import Json, text
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext as Context
 from mcp.server.lowlevel import Server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
@@ -16,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 ASK_NAME = {"method": "elicitation/create", "params": {"message": "Name?", "requestedSchema": common.FORM}}
 # Longer than the gateway lets a client keep a filtered answer.
 CACHEABLE = {"ttlMs": 3_600_000, "cacheScope": "public"}
+UNSUPPORTED_PROTOCOL_VERSION = -32022
 
 bus = InMemorySubscriptionBus()
 tasks: dict[str, Json] = {}
@@ -52,6 +54,9 @@ async def call_modern_tool(params: types.CallToolRequestParams) -> Json | types.
             return needs(ask_model(reply.content["name"]), "asked «model»")
         case "interview", "asked «model»":
             return text(reply.content.text)
+        case "ask-repeatedly", state:
+            asked = int(state or 0)
+            return text("Done.") if asked == arguments["rounds"] else needs(ASK_NAME, str(asked + 1))
         case "toggle-subscriber-updates", _:
             await bus.publish(ResourceUpdated(common.DOCUMENT))
             return text("Sent.")
@@ -151,6 +156,18 @@ server.extensions["io.modelcontextprotocol/tasks"] = {}
 server.add_request_handler("tasks/get", TaskParams, get_task)
 server.add_request_handler("tasks/update", TaskParams, end_task)
 server.add_request_handler("tasks/cancel", TaskParams, end_task)
+
+
+async def refuse_sessions(context: Context, call_next: Callable[[Context], Awaitable[object]]) -> object:
+    if context.method == "initialize":
+        requested = context.params["protocolVersion"]
+        versions = {"supported": list(MODERN_PROTOCOL_VERSIONS), "requested": requested}
+        raise MCPError(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", versions)
+    return await call_next(context)
+
+
+if "--stateless-only" in sys.argv:
+    server.middleware.append(refuse_sessions)
 
 app = server.streamable_http_app(event_store=common.Events(), retry_interval=50)
 stalled: set[bytes] = set()

@@ -3,18 +3,8 @@
 import pytest
 
 from harness.gateway import ALLOW_ALL
-from harness.programs import PEERS
-from harness.servers import SERVERS
+from harness.servers import SERVERS, stdio_server
 from interop import test_features
-
-EVERYTHING = PEERS / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
-COMMANDS = {
-    "python1": [*SERVERS["python1"], "--stdio"],
-    "python2": [*SERVERS["python2"], "--stdio"],
-    "everything": ["node", EVERYTHING, "stdio"],
-}
-# One of server-everything's tools downloads any URL, unless given a list of hosts.
-ENVIRONMENT = {"GZIP_ALLOWED_DOMAINS": "none.invalid"}
 
 both_ways = test_features.both_ways
 # Only an HTTP server has streams to resume.
@@ -27,6 +17,5 @@ globals().update(
 
 @pytest.fixture(scope="module")
 def gateway(start_gateway):
-    settings = {"env": ENVIRONMENT, "stderr": True, "policy": {"rules": [ALLOW_ALL]}}
-    servers = {name: {"command": list(map(str, command))} | settings for name, command in COMMANDS.items()}
+    servers = {name: stdio_server(name) | {"policy": {"rules": [ALLOW_ALL]}} for name in SERVERS}
     return start_gateway({"servers": servers})
