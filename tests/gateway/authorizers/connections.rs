@@ -115,6 +115,18 @@ async fn a_slow_or_dead_one_refuses_until_a_reload_mends_it() {
 }
 
 #[tokio::test]
+async fn one_that_outlasts_the_calls_own_timeout_is_named_as_the_cause() {
+    let policy = "
+rules:
+  - { name: all, effect: allow, tools: [pay], timeout: 2s }
+  - { name: entitled, effect: external_authz, authorizer: pdp, tools: [pay] }
+";
+    let (deployment, authorizer) = start(policy).await;
+    authorizer.respond_with_async(|_| std::future::pending());
+    assert_unavailable(&deployment, "time ran out").await;
+}
+
+#[tokio::test]
 async fn connections_are_reused() {
     const CALLS: usize = 20;
     let (mut deployment, authorizer) = start(POLICY).await;

@@ -51,12 +51,12 @@ async fn decisions(env: &TestEnv) -> Vec<Value> {
     records
 }
 
-/// The record of a refused call's decision.
+/// The record of a refused call's decision. Once a call's time is up, its answer does not wait for it.
 async fn record_of(env: &TestEnv, refused: &TestResponse) -> Value {
-    let records = decisions(env).await;
     let call_id = &refused.refusal()["call_id"];
-    let mut records = records.into_iter();
-    records
-        .find(|record| record["call_id"] == *call_id)
-        .unwrap()
+    eventually("the call's record", async || {
+        let mut records = decisions(env).await.into_iter();
+        records.find(|record| record["call_id"] == *call_id)
+    })
+    .await
 }

@@ -6,7 +6,7 @@ mod response;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use mcp_pep_audit::record::{AuthorizerAnswer, Text};
 use mcp_pep_policy::{Answer, ExternalCheck, Question};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use crate::runtime::RequestContext;
 use crate::settings::Authorizer;
@@ -31,12 +31,14 @@ impl<'a> Consultation<'a> {
     }
 
     /// Asks each question in turn, until one is not allowed. What was asked before is not asked again.
+    /// An authorizer that has not answered by `give_up_at` is unavailable, whatever its own timeout.
     pub(crate) async fn first_not_allowed<'q>(
         &mut self,
         questions: &'q [Question],
+        give_up_at: Option<Instant>,
     ) -> Option<(&'q ExternalCheck, Answer)> {
         for question in questions {
-            let answer = self.answer_to(question).await;
+            let answer = self.answer_to(question, give_up_at).await;
             if answer != Answer::Allow {
                 return Some((&question.check, answer));
             }
@@ -59,14 +61,20 @@ impl<'a> Consultation<'a> {
         records
     }
 
-    async fn answer_to(&mut self, question: &Question) -> Answer {
+    async fn answer_to(&mut self, question: &Question, give_up_at: Option<Instant>) -> Answer {
         let mut replies = self.replies.iter();
         if let Some((_, reply)) = replies.find(|(asked, _)| asked.is_same_as(question)) {
             return reply.answer;
         }
         let name = &question.check.authorizer;
         let started = Instant::now();
-        let reply = self.ask(question).await.unwrap_or_else(|cause| {
+        let outcome = match give_up_at {
+            Some(instant) => timeout_at(instant, self.ask(question))
+                .await
+                .unwrap_or_else(|_| Err("the call's time ran out before it answered".to_owned())),
+            None => self.ask(question).await,
+        };
+        let reply = outcome.unwrap_or_else(|cause| {
             tracing::warn!(
                 authorizer = name,
                 cause,

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use mcp_pep_policy::{Answer, Denial, Question, Verdict};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::Call;
 use crate::authzen::{Action, Consultation, Evaluation};
@@ -72,9 +72,9 @@ async fn ask_live(
     if questions.is_empty() {
         return Ok(());
     }
-    let refused = deadline
-        .before_send(consultation.first_not_allowed(questions))
-        .await?;
+    let refused = consultation
+        .first_not_allowed(questions, Some(deadline.at()))
+        .await;
     recorder.note(|decision| decision.authorizers = Some(consultation.records()));
     let Some((check, answer)) = refused else {
         return Ok(());
@@ -104,9 +104,9 @@ async fn ask_shadow(
 ) {
     let now = Instant::now();
     let give_up_at = now + deadline.at().saturating_duration_since(now) / 2;
-    let refused = timeout_at(give_up_at, consultation.first_not_allowed(questions))
-        .await
-        .unwrap_or_else(|_| Some((&questions.first()?.check, Answer::Unavailable)));
+    let refused = consultation
+        .first_not_allowed(questions, Some(give_up_at))
+        .await;
     let Some(Verdict { decision, rule }) =
         refused.and_then(|(check, answer)| Verdict::of_answer(check, answer))
     else {

@@ -96,11 +96,11 @@ impl Refusal {
                 format!("The call ran, but its answer is larger than the limit of {limit} bytes.").into()
             }
             Self::AuthorizerUnavailable { rule, sent: false } => format!(
-                "The authorizer that the policy's `{rule}` asks gave no usable answer, so the call was not sent; retry shortly."
+                "The policy's `{rule}` needs a decision from an authorizer, which gave no usable answer. The call was not sent; retry shortly."
             )
             .into(),
             Self::AuthorizerUnavailable { rule, sent: true } => format!(
-                "The call ran, but the authorizer that the policy's `{rule}` asks gave no usable answer, so its result is withheld."
+                "The call ran, but its result is withheld: the policy's `{rule}` needs a decision from an authorizer, which gave no usable answer."
             )
             .into(),
             Self::GatewayUnavailable(outage) => {

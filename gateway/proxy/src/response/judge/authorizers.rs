@@ -25,7 +25,9 @@ impl Judge {
             arguments: call.arguments_json(),
         };
         let mut consultation = Consultation::new(&self.context, evaluation);
-        let refused = consultation.first_not_allowed(&judgement.questions).await;
+        let refused = consultation
+            .first_not_allowed(&judgement.questions, None)
+            .await;
         report.authorizers = consultation.records();
         match refused {
             None => Ok(judgement),
