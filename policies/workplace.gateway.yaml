@@ -2,9 +2,11 @@
 issuers:
   - issuer: https://login.example.com
 servers:
-  files:
+  files: &shared                            # the other servers replace only `command`
     command: [mcp-server-filesystem, /srv/code]
-    <<: &common { policy: workplace.yaml, env: { PATH: "${PATH}" }, withhold: [roots] }
-  git: { <<: *common, command: [mcp-server-git, --repository, /srv/code] }
-  web: { <<: *common, command: [mcp-server-fetch] }
-  sql: { <<: *common, command: [mcp-server-sqlite, --db-path, /srv/data/shop.db] }
+    env: { PATH: "${PATH}" }
+    withhold: [roots]
+    policy: workplace.yaml
+  git: { <<: *shared, command: [mcp-server-git, --repository, /srv/code] }
+  web: { <<: *shared, command: [mcp-server-fetch] }
+  sql: { <<: *shared, command: [mcp-server-sqlite, --db-path, /srv/data/shop.db] }

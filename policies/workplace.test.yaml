@@ -1,10 +1,6 @@
 # yaml-language-server: $schema=schemas/cases.json
-callers:
-  engineer: { roles: [engineer], claims: { team: payments } }
-  analyst: { roles: [analyst] }
-  contractor: { roles: [contractor] }
 cases:
-  - caller: engineer
+  - caller: { roles: [engineer], claims: { team: payments } }
     calls:
       - { tool: read_text_file, args: { path: /srv/code/main.py }, expect: allow }
       - { tool: read_text_file, args: { path: /srv/code/.env }, expect: policy_denied }
@@ -16,13 +12,13 @@ cases:
         result: "+DB_PASSWORD=synthetic-4f9Qz7Lm"
         expect: allow
         expect_result: "+DB_PASSWORD=[REDACTED:secrets]"
-  - caller: analyst
+  - caller: { roles: [analyst] }
     calls:
       - { tool: read_query, args: { query: SELECT * FROM customers LIMIT 5 }, expect: invalid_arguments }
       - { tool: fetch, args: &docs { url: "https://docs.example.com/" }, expect: allow }
       - { tool: read_query, args: { query: SELECT name FROM customers LIMIT 5 }, expect: allow }
-      - { tool: fetch, args: *docs, expect: policy_denied }
-  - caller: contractor
+      - { tool: fetch, args: *docs, expect: policy_denied }    # since the query has read customer data
+  - caller: { roles: [contractor] }
     calls:
       - { tool: fetch, args: *docs, time: 2027-07-09T17:59:00+01:00, expect: allow }
       - { tool: fetch, args: *docs, time: 2027-07-09T18:00:00+01:00, expect: policy_denied }

@@ -21,7 +21,9 @@ rules:
       caller.roles: { contains: analyst }
       args.query:
         sql: { dialect: sqlite, tables: [customers, orders], without_columns: [ssn, email], max_rows: 1000 }
-    message: Send one SELECT of named columns but `ssn` and `email`, with a LIMIT of at most 1000.
+    message: >-
+      Send one SELECT on `customers` or `orders`. Name its columns, leave out `ssn` and `email`,
+      and end with a LIMIT of at most 1000, even for a count.
   - name: listed-sites
     effect: allow
     tools: [fetch]
@@ -43,7 +45,7 @@ rules:
     approvers: { roles: [lead], same: claims.team }
   - name: customer-data-stays-inside
     effect: deny
-    tools: [fetch, write_file, edit_file]   # the folder's files get pushed
+    tools: [fetch, write_file, edit_file]   # a written file may be pushed elsewhere
     when: { caller.labels: { contains: customer-data } }
   - name: contractors-keep-office-hours
     effect: deny

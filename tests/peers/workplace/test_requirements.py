@@ -159,6 +159,8 @@ def test_analysts_read_at_most_1000_rows_and_never_ssn_or_email(workplace, conne
     with connect("sql", "analyst") as agent:
         for query in FORBIDDEN_QUERIES:
             assert "LIMIT of at most 1000" in agent.refusal("read_query", query=query)["text"], query
+        unlisted = agent.refusal("read_query", query="SELECT amount FROM salaries LIMIT 1")
+        assert "`customers` or `orders`" in unlisted["text"]
         agent.assert_refused("write_query", query="UPDATE customers SET name = ssn")
         agent.assert_refused("write_query", query="DELETE FROM jobs")
         agent.assert_refused("create_table", query="CREATE TABLE copy AS SELECT ssn AS name FROM customers")
