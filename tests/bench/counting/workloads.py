@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
-from benchmark.endpoints import small_call
+from benchmark.endpoints import direct_in_session, in_session, small_call
 from benchmark.rows import half_hidden_list, large_answer
 from rig.case import Case
 from rig.machine import new_workspace
 from rig.nginx import Upstream
-from testkit.client import Connection, bearer
+from testkit.client import Connection
 from testkit.expect import Expect
 
 from .callgrind import ProfiledGateway, total_instructions
@@ -33,6 +33,8 @@ class Workload:
 WORKLOADS = [
     Workload("small", "Small call", Case, calls=1500),
     Workload("endpoint", "Small call through an endpoint", small_call, calls=1500),
+    Workload("session", "Small call in a session", direct_in_session, calls=1500),
+    Workload("endpoint-session", "Small call in an endpoint's session", in_session, calls=1500),
     Workload("large-answer", "256 KiB answer", large_answer, calls=600),
     Workload("list", "List of 200 tools, half hidden", half_hidden_list, calls=250),
 ]
@@ -54,9 +56,9 @@ def measure(binary: Path, workload: Workload) -> Measurement:
 def _measure_one_process(binary: Path, workload: Workload) -> Measurement:
     case = workload.case()
     expect = case.expect or Expect(case.answer)
-    callers = [bearer(token) for token in case.tokens(AGENTS)]
     with new_workspace(binary) as workspace:
         gateway = ProfiledGateway(workspace, case, Upstream(workspace, case).client.port)
+        callers = [case.caller(gateway.client, token) for token in case.tokens(AGENTS)]
         connection = workspace.enter_context(closing(Connection(gateway.client.port)))
 
         def send(calls: int) -> None:
