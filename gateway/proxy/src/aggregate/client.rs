@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue, Response, Uri};
 use http_body_util::Full;
 use jiff::Timestamp;
 use mcp_pep_auth::caller::Owner;
+use mcp_pep_auth::keys::Sealer;
 use mcp_pep_auth::token::Identity;
 use mcp_pep_common::net::{Body, JSON};
 use mcp_pep_policy::Context;
@@ -43,15 +44,16 @@ pub(super) struct Client {
     /// A stateless request has the client's capabilities in this.
     body: Option<Bytes>,
     /// Each member's pipeline chooses among these which go to its server.
-    headers: HeaderMap,
+    pub(super) headers: HeaderMap,
     uri: Uri,
     pub(super) http_version: http::Version,
 }
 
 impl Client {
+    /// Unless it fails, this takes the headers out of `head`.
     pub(super) fn new(
         context: &RequestContext,
-        head: &Parts,
+        head: &mut Parts,
         received: &Received,
         message: Option<&ParsedMessage<'_>>,
         version: &'static str,
@@ -73,7 +75,7 @@ impl Client {
             session: None,
             new_session_id: None,
             body: received.body.clone(),
-            headers: headers_for_members(&head.headers),
+            headers: HeaderMap::new(),
             uri: head.uri.clone(),
             http_version: head.version,
         };
@@ -87,6 +89,10 @@ impl Client {
         }
         if !stateless {
             client.session = Some(client.find_session(&head.headers, version)?);
+        }
+        client.headers = std::mem::take(&mut head.headers);
+        if message.is_none() {
+            client.headers.insert(CONTENT_TYPE, JSON.clone());
         }
         Ok(Arc::new(client))
     }
@@ -106,13 +112,13 @@ impl Client {
         let table = &self.sessions().of_clients;
         let owner = self.owner();
         let Some(sealed) = sealed else {
-            // No sealed id has a space, so a client cannot name this entry.
+            // No sealed id is spelled so, and a client cannot name this entry.
             let key = format!("unnamed {version}");
             return table.get_or_try_insert(owner, key.as_bytes(), || {
                 Ok(EndpointSession::unnamed(owner, version))
             });
         };
-        if sealed.as_bytes().contains(&b' ') {
+        if !Sealer::might_be_sealed(sealed.as_bytes()) {
             return Err(Refusal::UnknownSession);
         }
         table.get_or_try_insert(owner, sealed.as_bytes(), || {
@@ -203,7 +209,7 @@ impl Client {
         timeout.min(asked.map_or(timeout, Duration::from_millis))
     }
 
-    /// A request with the client's headers, but for those that say in which revision and session it is.
+    /// A request with the client's headers. Those of its revision and session are still to be replaced.
     pub(super) fn member_request(&self, method: http::Method, body: Bytes) -> MemberRequest {
         let mut request = http::Request::new(Full::new(body));
         *request.method_mut() = method;
@@ -235,27 +241,4 @@ impl Client {
     pub(super) fn refusal_response(&self, refusal: &Refusal) -> Response<Body> {
         refusal.to_response(&self.request, &self.context.endpoint.metadata)
     }
-}
-
-fn headers_for_members(headers: &HeaderMap) -> HeaderMap {
-    let mut kept = HeaderMap::with_capacity(headers.len());
-    for (name, value) in headers {
-        let is_left_behind = matches!(
-            name.as_str(),
-            "authorization"
-                | "content-length"
-                | "content-type"
-                | "dpop"
-                | "expect"
-                | "host"
-                | "last-event-id"
-                | "mcp-protocol-version"
-                | "mcp-session-id"
-        );
-        if !is_left_behind {
-            kept.append(name, value.clone());
-        }
-    }
-    kept.insert(CONTENT_TYPE, JSON.clone());
-    kept
 }

@@ -21,6 +21,8 @@ use crate::runtime::RequestContext;
 use crate::sessions::{MemberSession, SessionSlot};
 use crate::transport::TIMEOUT_HEADER;
 
+type Responding = BoxFuture<'static, Response<Body>>;
+
 #[derive(Clone)]
 pub(super) struct Link {
     pub(super) client: Arc<Client>,
@@ -76,13 +78,13 @@ impl Link {
             Revision::Stateless => {
                 let version = HeaderValue::from_static(mirror::FIRST_STATELESS);
                 headers.insert(&mirror::PROTOCOL_VERSION, version);
+                headers.remove(&mirror::SESSION_ID);
             }
-            Revision::NoSessionYet => remove_mirrored(headers),
+            Revision::NoSessionYet => remove_protocol_headers(headers),
             Revision::Session(_, session) => {
-                remove_mirrored(headers);
+                remove_protocol_headers(headers);
                 headers.insert(&mirror::PROTOCOL_VERSION, session.version.clone());
-                let sealer = &self.client.context.keys().sealer;
-                if let Some(id) = session.id_for(sealer, &self.client.owner_at(&self.member)) {
+                if let Some(id) = self.id_of(session) {
                     headers.insert(&mirror::SESSION_ID, id);
                 }
                 if self.member.policy().lets_user_approve() {
@@ -91,6 +93,15 @@ impl Link {
             }
         }
         request
+    }
+
+    /// The session's id, as it is sealed for this caller. A shared process's was sealed for another.
+    fn id_of(&self, session: &MemberSession) -> Option<HeaderValue> {
+        if !self.member.is_shared() {
+            return session.id.clone();
+        }
+        let sealer = &self.client.context.keys().sealer;
+        session.id_for(sealer, &self.client.owner_at(&self.member))
     }
 
     /// How a held call may ask the user. No request can be sent to a stateless client.
@@ -140,9 +151,9 @@ impl Link {
     }
 
     /// Sends the client's own request through the member's pipeline.
-    pub(super) async fn send_as_client(&self, mut request: MemberRequest) -> Response<Body> {
+    pub(super) fn send_as_client(&self, mut request: MemberRequest) -> Responding {
         *request.version_mut() = self.client.http_version;
-        serve(self.client.context_at(&self.member), request).await
+        serve(self.client.context_at(&self.member), request)
     }
 
     /// Sends a further request, which has a call id and a deadline of its own.
@@ -181,7 +192,7 @@ pub(super) fn has_own_session(client: &Client, member: &Member) -> bool {
 }
 
 /// The future is large, and its type would nest deeper than the compiler follows.
-fn serve(context: RequestContext, request: MemberRequest) -> BoxFuture<'static, Response<Body>> {
+fn serve(context: RequestContext, request: MemberRequest) -> Responding {
     Box::pin(async move {
         let mut response = pipeline::serve(context, request).await;
         // The client must not take the member's revision for its own.
@@ -198,14 +209,12 @@ fn with_id(request: Value<'_>, body: &[u8], id: &str) -> Bytes {
     splices.apply(body).into()
 }
 
-fn remove_mirrored(headers: &mut HeaderMap) {
-    headers.retain(|name, _| {
-        name != mirror::METHOD && name != mirror::NAME && !name.as_str().starts_with("mcp-param-")
-    });
+fn remove_protocol_headers(headers: &mut HeaderMap) {
+    headers.retain(|name, _| !name.as_str().starts_with("mcp-") && name != "last-event-id");
 }
 
 fn set_mirrored(headers: &mut HeaderMap, message: &Message<'_>) {
-    remove_mirrored(headers);
+    headers.retain(|name, _| name != mirror::NAME && !name.as_str().starts_with("mcp-param-"));
     if let Ok(method) = HeaderValue::from_str(&message.method_name) {
         headers.insert(&mirror::METHOD, method);
     }

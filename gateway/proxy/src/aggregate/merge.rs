@@ -152,9 +152,8 @@ fn add_page(
     if out.len() > 1 {
         out.push(',');
     }
-    out.push_str(&String::from_utf8_lossy(
-        edited.get(inside_brackets).unwrap_or_default(),
-    ));
+    let edited_entries = edited.get(inside_brackets).unwrap_or_default();
+    out.push_str(str::from_utf8(edited_entries).unwrap_or_default());
 }
 
 /// Renames an entry. Returns `None` if using the entry would not lead to this member.

@@ -102,7 +102,7 @@ async fn handle<B: RequestBody>(
     recorder: &mut CallRecorder,
 ) -> Result<Handled, Refusal> {
     let mut received = pipeline::receive(context, request, deadline, recorder).await?;
-    let head = &request.head;
+    let head = &mut request.head;
     let body = received.body.clone();
     let depth = Depth {
         limit: context.limits().json_depth,
@@ -137,7 +137,7 @@ async fn handle<B: RequestBody>(
 /// Also returns the member, if the request is for a single one.
 async fn find_member(
     context: &RequestContext,
-    head: &Parts,
+    head: &mut Parts,
     received: &Received,
     message: Option<&ParsedMessage<'_>>,
     recorder: &CallRecorder,
@@ -151,12 +151,12 @@ async fn find_member(
         version,
         recorder.request(),
     )?;
-    client.check_session().await?;
-    let routed = match message {
-        Some(message) => route::of_message(&client, message).await?,
-        None => route::of_resumption(&client, head)?,
-    };
-    Ok((client, routed))
+    let routed = route::of_request(&client, &head.method, message).await;
+    if !matches!(routed, Ok(Some(_))) {
+        // The endpoint records this request itself, and needs its headers for that.
+        head.headers = client.headers.clone();
+    }
+    Ok((client, routed?))
 }
 
 /// Returns the revision that the request speaks, which for an `initialize` is the one agreed on.

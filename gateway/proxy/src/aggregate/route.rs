@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use http::HeaderValue;
-use http::request::Parts;
 use mcp_pep_auth::keys::SealKind;
 use mcp_pep_policy::pins::Section;
 use mcp_pep_policy::{Denial, Kind, Target, Uri};
@@ -37,8 +36,21 @@ pub(super) enum Purpose {
     Resumption(HeaderValue),
 }
 
-/// Returns `None` for a message that the gateway answers itself.
-pub(super) async fn of_message(
+/// Returns `None` for a request that the gateway answers itself.
+pub(super) async fn of_request(
+    client: &Arc<Client>,
+    http_method: &http::Method,
+    message: Option<&ParsedMessage<'_>>,
+) -> Result<Option<Routed>, Refusal> {
+    client.check_session().await?;
+    match message {
+        Some(message) => of_message(client, message).await,
+        None if http_method == http::Method::GET => of_resumption(client),
+        None => Ok(None),
+    }
+}
+
+async fn of_message(
     client: &Arc<Client>,
     message: &ParsedMessage<'_>,
 ) -> Result<Option<Routed>, Refusal> {
@@ -80,10 +92,9 @@ pub(super) async fn of_message(
     }))
 }
 
-/// Returns `None` for a DELETE, and for a GET that resumes no call.
-pub(super) fn of_resumption(client: &Client, head: &Parts) -> Result<Option<Routed>, Refusal> {
-    let last_event_id = head.headers.get("last-event-id");
-    let Some(id) = last_event_id.filter(|_| head.method == http::Method::GET) else {
+/// Returns `None` for a GET that resumes no call.
+fn of_resumption(client: &Client) -> Result<Option<Routed>, Refusal> {
+    let Some(id) = client.headers.get("last-event-id") else {
         return Ok(None);
     };
     let sealer = &client.context.keys().sealer;

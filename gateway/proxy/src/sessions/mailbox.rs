@@ -10,7 +10,7 @@ use mcp_pep_auth::keys::SealKind;
 use mcp_pep_state::caller_space::{CallerSpace, SpaceKind};
 use mcp_pep_state::error::StoreError;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use crate::services::Services;
@@ -27,26 +27,27 @@ const POLL_INTERVAL: Duration = Duration::from_millis(300);
 type Address = (Owner, String);
 
 #[derive(Clone, Default)]
-pub(crate) struct Mailboxes(Arc<Mutex<HashMap<Address, mpsc::Sender<Bytes>>>>);
+pub(crate) struct Mailboxes(Arc<Mutex<HashMap<Address, oneshot::Sender<Bytes>>>>);
 
 /// One call's place to get a message. Dropping it closes the place.
 pub(crate) struct Mailbox {
     all: Mailboxes,
     address: Address,
-    receiver: mpsc::Receiver<Bytes>,
-    next_poll: Instant,
+    receiver: oneshot::Receiver<Bytes>,
+    /// This is set when the store is first waited for.
+    next_poll: Option<Instant>,
 }
 
 impl Mailboxes {
     pub(crate) fn open(&self, owner: &Owner, key: String) -> Mailbox {
-        let (sender, receiver) = mpsc::channel(1);
+        let (sender, receiver) = oneshot::channel();
         let address = (*owner, key);
         self.0.lock().insert(address.clone(), sender);
         Mailbox {
             all: self.clone(),
             address,
             receiver,
-            next_poll: Instant::now() + POLL_INTERVAL,
+            next_poll: None,
         }
     }
 
@@ -59,9 +60,9 @@ impl Mailboxes {
         message: Bytes,
     ) -> Result<(), StoreError> {
         let address = (*owner, key);
-        let local = self.0.lock().get(&address).cloned();
+        let local = self.0.lock().remove(&address);
         if let Some(sender) = local {
-            sender.try_send(message).ok();
+            sender.send(message).ok();
         } else if services.state.store.is_shared() {
             space(services, owner).put(&address.1, &message).await?;
         }
@@ -72,22 +73,33 @@ impl Mailboxes {
 impl Mailbox {
     /// Waits for the message. Nothing is lost if the future is dropped.
     pub(crate) async fn receive(&mut self, services: &Services) -> Bytes {
-        let (owner, key) = &self.address;
-        let next_local = async |receiver: &mut mpsc::Receiver<Bytes>| match receiver.recv().await {
-            Some(message) => message,
-            // A later call has taken the address.
-            None => std::future::pending().await,
-        };
-        if !services.state.store.is_shared() {
-            return next_local(&mut self.receiver).await;
+        if services.state.store.is_shared() {
+            return Box::pin(self.receive_from_any_replica(services)).await;
         }
+        self.receive_here().await
+    }
+
+    async fn receive_here(&mut self) -> Bytes {
+        if !self.receiver.is_terminated()
+            && let Ok(message) = (&mut self.receiver).await
+        {
+            return message;
+        }
+        // A later call has taken the address.
+        std::future::pending().await
+    }
+
+    async fn receive_from_any_replica(&mut self, services: &Services) -> Bytes {
         loop {
-            if let Ok(message) = timeout_at(self.next_poll, next_local(&mut self.receiver)).await {
+            let next_poll = *self
+                .next_poll
+                .get_or_insert_with(|| Instant::now() + POLL_INTERVAL);
+            if let Ok(message) = timeout_at(next_poll, self.receive_here()).await {
                 return message;
             }
-            self.next_poll = Instant::now() + POLL_INTERVAL;
-            let space = space(services, owner);
-            let stored = Box::pin(space.get(key)).await;
+            self.next_poll = None;
+            let (owner, key) = &self.address;
+            let stored = space(services, owner).get(key).await;
             if let Some(message) = stored.ok().and_then(|entry| entry.value) {
                 return message.into();
             }
@@ -99,7 +111,10 @@ impl Drop for Mailbox {
     fn drop(&mut self) {
         self.receiver.close();
         let mut all = self.all.0.lock();
-        if all.get(&self.address).is_some_and(mpsc::Sender::is_closed) {
+        if all
+            .get(&self.address)
+            .is_some_and(oneshot::Sender::is_closed)
+        {
             all.remove(&self.address);
         }
     }

@@ -47,12 +47,9 @@ impl MemberSession {
         }
     }
 
-    /// The id that `caller` must name. Only the session of a shared process has several callers.
+    /// The id that `caller` must name, in the session of a process that several callers share.
     pub(crate) fn id_for(&self, sealer: &Sealer, caller: &Owner) -> Option<HeaderValue> {
         let sealed = self.id.as_ref()?;
-        if *caller == self.owner {
-            return Some(sealed.clone());
-        }
         let session = Session::open(sealer, &self.owner, sealed)?;
         Session::seal(sealer, caller, &session.id, &Cookies::default())
     }
