@@ -17,6 +17,7 @@ mod cli;
 mod console;
 mod credentials;
 mod docs;
+mod endpoints;
 mod history;
 mod limits;
 mod listener;

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod defaults;
+mod endpoints;
 mod errors;
 mod support;
 mod tables;

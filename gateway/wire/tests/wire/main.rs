@@ -12,6 +12,7 @@ mod oracle;
 mod skim;
 mod splice;
 mod sse;
+mod translate;
 
 use mcp_pep_wire::json::{Depth, Document};
 
