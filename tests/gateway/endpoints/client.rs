@@ -14,14 +14,20 @@ pub struct Client {
 impl Client {
     pub async fn connect(agent: Agent, revision: Revision) -> Self {
         if revision == Stateless {
-            return Self { agent, session: None };
+            return Self {
+                agent,
+                session: None,
+            };
         }
         let params = json!({ "protocolVersion": LEGACY, "capabilities": { "elicitation": {} }, "clientInfo": { "name": "tester", "version": "1" } });
         let response = agent.legacy("initialize", params).fetch().await;
         let session = Session::from(&agent, &response);
         let initialized = session.send(json!({ "method": "notifications/initialized" }));
         assert_eq!(initialized.fetch().await.status, 202);
-        Self { agent, session: Some(session) }
+        Self {
+            agent,
+            session: Some(session),
+        }
     }
 
     pub fn session(&self) -> &Session {
@@ -40,7 +46,10 @@ impl Client {
 
     pub fn at(&self, gateway: &GatewayProcess) -> Self {
         let url = format!("{}/all/mcp", gateway.origin);
-        self.with_agent(Agent { url, ..self.agent.clone() })
+        self.with_agent(Agent {
+            url,
+            ..self.agent.clone()
+        })
     }
 
     /// Every request has the id 1.
@@ -63,7 +72,12 @@ impl Client {
     }
 
     pub async fn call(&self, tool: &str, arguments: Value) -> TestResponse {
-        self.request("tools/call", json!({ "name": tool, "arguments": arguments })).fetch().await
+        self.request(
+            "tools/call",
+            json!({ "name": tool, "arguments": arguments }),
+        )
+        .fetch()
+        .await
     }
 
     /// Returns the name of the member that answered a call, or else the reason of the refusal.
@@ -77,7 +91,10 @@ impl Client {
 
     pub async fn tools(&self) -> Vec<String> {
         let list = self.result("tools/list", json!({})).await;
-        strings_at(&list["tools"], "name").into_iter().map(String::from).collect()
+        strings_at(&list["tools"], "name")
+            .into_iter()
+            .map(String::from)
+            .collect()
     }
 
     /// Calls a tool that answers on a stream.
@@ -92,7 +109,12 @@ impl Client {
             let filter = json!({ "notifications": { "toolsListChanged": true } });
             return Messages::of(self.request(LISTEN, filter)).await;
         };
-        Messages::of(session.bare(Method::GET).header("accept", "text/event-stream")).await
+        Messages::of(
+            session
+                .bare(Method::GET)
+                .header("accept", "text/event-stream"),
+        )
+        .await
     }
 
     /// Sends a notification or a reply in the session.
@@ -102,7 +124,8 @@ impl Client {
     }
 
     pub async fn cancel(&self, reason: &str) {
-        self.send(json!({ "method": CANCELLED, "params": { "requestId": 1, "reason": reason } })).await;
+        self.send(json!({ "method": CANCELLED, "params": { "requestId": 1, "reason": reason } }))
+            .await;
     }
 }
 
@@ -118,7 +141,10 @@ impl Messages {
         if response.headers()["content-type"] != "text/event-stream" {
             panic!("not a stream: {}", response.text().await.unwrap());
         }
-        Self { response, unread: String::new() }
+        Self {
+            response,
+            unread: String::new(),
+        }
     }
 
     /// Returns `None` at the stream's end.
@@ -138,7 +164,10 @@ impl Messages {
     /// Skips to the next message with this method.
     pub async fn until(&mut self, method: &str) -> Value {
         loop {
-            let message = self.next().await.unwrap_or_else(|| panic!("the stream ended before {method}"));
+            let message = self
+                .next()
+                .await
+                .unwrap_or_else(|| panic!("the stream ended before {method}"));
             if message["method"] == method {
                 return message;
             }

@@ -24,7 +24,8 @@ impl Setup {
             "a": { "url": a.url(), "policy": "a.yaml" },
             "b": { "url": b.url(), "policy": "b.yaml" },
         });
-        env.config["endpoints"] = json!({ "all": { "servers": ["a", "b"], "list_timeout": "30s" } });
+        env.config["endpoints"] =
+            json!({ "all": { "servers": ["a", "b"], "list_timeout": "30s" } });
         env.write("a.yaml", policy_of("a", ""));
         env.write("b.yaml", policy_of("b", ""));
         Self { env, a, b }
@@ -44,7 +45,8 @@ impl Setup {
 
     /// Adds rules, or further keys, to a member's policy.
     pub fn policy(self, name: &str, more: &str) -> Self {
-        self.env.write(&format!("{name}.yaml"), policy_of(name, more));
+        self.env
+            .write(&format!("{name}.yaml"), policy_of(name, more));
         self
     }
 
@@ -53,13 +55,19 @@ impl Setup {
     }
 
     pub async fn start_on(self, store: Store) -> Fixture {
-        Fixture { deployment: Deployment::of(store, self.env).await, a: self.a, b: self.b }
+        Fixture {
+            deployment: Deployment::of(store, self.env).await,
+            a: self.a,
+            b: self.b,
+        }
     }
 }
 
 /// Allows all tools and prompts, and the member's own URIs.
 pub fn policy_of(member: &str, more: &str) -> String {
-    format!("rules:\n  - {{ name: all, effect: allow, tools: '*', prompts: '*', resources: 'ui://{member}/*' }}\n{more}\n")
+    format!(
+        "rules:\n  - {{ name: all, effect: allow, tools: '*', prompts: '*', resources: 'ui://{member}/*' }}\n{more}\n"
+    )
 }
 
 /// Returns an agent at `/NAME/mcp`, with a token for that path unless `claims` say otherwise.

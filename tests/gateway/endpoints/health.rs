@@ -8,24 +8,40 @@ async fn one_dead_server_removes_only_its_own_tools() {
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}/mcp", closed.local_addr().unwrap());
     for (client, members) in PAIRS {
-        let fixture = Setup::new(members).await.server("a", json!({ "url": url })).start().await;
+        let fixture = Setup::new(members)
+            .await
+            .server("a", json!({ "url": url }))
+            .start()
+            .await;
         let client = fixture.client(client).await;
         assert_eq!(client.tools().await, TOOLS_OF_B);
         assert_eq!(client.outcome("a__work").await, "upstream_unavailable");
         assert_eq!(client.outcome("b__work").await, "b");
-        let line = fixture.deployment.gateway.wait_for_log("left out of an endpoint's list").await;
+        let line = fixture
+            .deployment
+            .gateway
+            .wait_for_log("left out of an endpoint's list")
+            .await;
         assert_says(&line, &[r#""server":"a""#]);
 
         fixture.b.set_down(true);
         let list = client.request("tools/list", json!({})).fetch().await;
-        assert_eq!(list.reason(), "upstream_unavailable", "all members down is no empty list");
+        assert_eq!(
+            list.reason(),
+            "upstream_unavailable",
+            "all members down is no empty list"
+        );
     }
 }
 
 #[tokio::test]
 async fn one_slow_server_delays_no_handshake_and_no_other_member() {
     for revision in REVISIONS {
-        let fixture = Setup::new(revision).await.endpoint(json!({ "list_timeout": "3s" })).start().await;
+        let fixture = Setup::new(revision)
+            .await
+            .endpoint(json!({ "list_timeout": "3s" }))
+            .start()
+            .await;
         fixture.a.set_hung(true);
         let client = fixture.client(revision).await;
         if revision == Stateless {
@@ -59,22 +75,36 @@ async fn a_recovered_server_appears_and_clients_are_told() {
 async fn list_changed_is_advertised_though_no_member_has_it() {
     let fixture = Fixture::start(Sessions).await;
     let agent = fixture.agent("user-1");
-    for request in [agent.initialize(LEGACY), agent.modern("server/discover", json!({}))] {
+    for request in [
+        agent.initialize(LEGACY),
+        agent.modern("server/discover", json!({})),
+    ] {
         let answer = request.fetch().await.json();
         for list in ["tools", "prompts", "resources"] {
-            assert_eq!(answer["result"]["capabilities"][list]["listChanged"], true, "{answer}");
+            assert_eq!(
+                answer["result"]["capabilities"][list]["listChanged"], true,
+                "{answer}"
+            );
         }
     }
 }
 
 #[tokio::test]
-async fn a_members_own_list_changed_reaches_the_client() {
+async fn a_members_own_list_changed_reaches_the_client_though_its_stream_ends_with_it() {
     for (revision, members) in PAIRS {
         let fixture = Fixture::start(members).await;
         let mut stream = fixture.client(revision).await.listen().await;
-        fixture.b.notifications().await.notify(TOOLS_CHANGED, json!({}));
+        fixture
+            .b
+            .notifications()
+            .await
+            .notify(TOOLS_CHANGED, json!({}));
         let changed = stream.until(TOOLS_CHANGED).await;
-        let expected_id = if revision == Stateless { json!(1) } else { Value::Null };
+        let expected_id = if revision == Stateless {
+            json!(1)
+        } else {
+            Value::Null
+        };
         assert_eq!(changed["params"]["_meta"][SUBSCRIPTION_ID], expected_id);
     }
 }
@@ -99,7 +129,11 @@ async fn a_405_to_get_is_remembered_and_causes_no_retries() {
 #[tokio::test]
 async fn members_come_and_go_while_a_session_and_its_stream_go_on() {
     for (client, members) in PAIRS {
-        let mut fixture = Setup::new(members).await.endpoint(json!({ "servers": ["b"] })).start().await;
+        let mut fixture = Setup::new(members)
+            .await
+            .endpoint(json!({ "servers": ["b"] }))
+            .start()
+            .await;
         let client = fixture.client(client).await;
         let mut stream = client.listen().await;
         let mut call = client.start_call("b__wait").await;

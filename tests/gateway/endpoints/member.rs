@@ -52,7 +52,10 @@ impl MemberStream {
     }
 
     pub async fn until_closed(&self) {
-        eventually("the gateway to hang up", async || self.sender.is_closed().then_some(())).await;
+        eventually("the gateway to hang up", async || {
+            self.sender.is_closed().then_some(())
+        })
+        .await;
     }
 }
 
@@ -81,7 +84,11 @@ impl Member {
                 script.lock().respond(&received)
             }
         });
-        Self { mock, script, is_hung }
+        Self {
+            mock,
+            script,
+            is_hung,
+        }
     }
 
     pub fn url(&self) -> String {
@@ -89,12 +96,21 @@ impl Member {
     }
 
     /// Answers `method` as `respond` says, unless that returns `None`. The latest override wins.
-    pub fn on(&self, method: &'static str, respond: impl Fn(&ReceivedRequest) -> Option<Response> + Send + 'static) {
-        self.script.lock().overrides.insert(0, (method, Box::new(respond)));
+    pub fn on(
+        &self,
+        method: &'static str,
+        respond: impl Fn(&ReceivedRequest) -> Option<Response> + Send + 'static,
+    ) {
+        self.script
+            .lock()
+            .overrides
+            .insert(0, (method, Box::new(respond)));
     }
 
     pub fn answer_with(&self, method: &'static str, result: Value) {
-        self.on(method, move |received| Some(received.result(result.clone())));
+        self.on(method, move |received| {
+            Some(received.result(result.clone()))
+        });
     }
 
     /// Makes a stateless member ask for one input before it answers a call.
@@ -111,6 +127,11 @@ impl Member {
 
     pub fn set_tools(&self, tools: Value) {
         self.script.lock().tools = tools;
+    }
+
+    /// Replaces the server by one of another revision, at the same address.
+    pub fn set_revision(&self, revision: Revision) {
+        self.script.lock().revision = revision;
     }
 
     pub fn set_hung(&self, is_hung: bool) {
@@ -144,7 +165,9 @@ impl Member {
     }
 
     pub fn last(&self, kind: &str) -> ReceivedRequest {
-        self.received(kind).pop().unwrap_or_else(|| panic!("no {kind}"))
+        self.received(kind)
+            .pop()
+            .unwrap_or_else(|| panic!("no {kind}"))
     }
 
     pub async fn wait_for(&self, kind: &str) -> ReceivedRequest {
@@ -160,7 +183,9 @@ impl Member {
     pub async fn stream(&self, kind: &str) -> MemberStream {
         eventually(kind, async || {
             let streams = &mut self.script.lock().streams;
-            let is_wanted = |stream: &MemberStream| kind_of(&stream.request) == kind && !stream.sender.is_closed();
+            let is_wanted = |stream: &MemberStream| {
+                kind_of(&stream.request) == kind && !stream.sender.is_closed()
+            };
             let position = streams.iter().rposition(is_wanted)?;
             Some(streams.remove(position))
         })
@@ -170,7 +195,8 @@ impl Member {
     /// The same for the stream on which this member sends its notifications.
     pub async fn notifications(&self) -> MemberStream {
         let revision = self.script.lock().revision;
-        self.stream(if revision == Sessions { "GET" } else { LISTEN }).await
+        self.stream(if revision == Sessions { "GET" } else { LISTEN })
+            .await
     }
 }
 
@@ -191,14 +217,18 @@ impl Script {
         }
         match (kind.as_str(), self.revision) {
             ("initialize", Sessions) => self.open_session(received),
-            ("server/discover", Stateless) => received.result(self.greeting(json!({ "supportedVersions": [MODERN] }))),
+            ("server/discover", Stateless) => {
+                received.result(self.greeting(json!({ "supportedVersions": [MODERN] })))
+            }
             _ if is_opening => error_response(received, 400, -32600),
             _ => self.serve(&kind, received),
         }
     }
 
     fn reject(&self, received: &ReceivedRequest) -> Option<Response> {
-        let has_stateless_meta = received.json()["params"]["_meta"].get(CAPABILITIES).is_some();
+        let has_stateless_meta = received.json()["params"]["_meta"]
+            .get(CAPABILITIES)
+            .is_some();
         let has_stateless_header = received.header("mcp-protocol-version") == Some(MODERN);
         let is_stateless = self.revision == Stateless;
         if has_stateless_meta != is_stateless || has_stateless_header != is_stateless {
@@ -206,7 +236,11 @@ impl Script {
         }
         let session = received.header("mcp-session-id").unwrap_or_default();
         if !is_stateless && !self.sessions.iter().any(|known| known == session) {
-            return Some(reply(self.unknown_session_status, "text/plain", "no such session"));
+            return Some(reply(
+                self.unknown_session_status,
+                "text/plain",
+                "no such session",
+            ));
         }
         None
     }
@@ -214,7 +248,10 @@ impl Script {
     fn greeting(&self, more: Value) -> Value {
         let capabilities = json!({ "tools": {}, "prompts": {}, "resources": { "subscribe": true }, "logging": {} });
         let instructions = format!("Instructions of {}.", self.name);
-        merged(json!({ "capabilities": capabilities, "instructions": instructions }), &more)
+        merged(
+            json!({ "capabilities": capabilities, "instructions": instructions }),
+            &more,
+        )
     }
 
     fn open_session(&mut self, received: &ReceivedRequest) -> Response {
@@ -231,16 +268,26 @@ impl Script {
         let mut result = match kind {
             "GET" | LISTEN => return self.open_stream(received),
             "DELETE" => return reply(200, "text/plain", ""),
-            "tools/call" if request["params"]["name"] == "wait" => return self.open_stream(received),
-            _ if kind == "reply" || request.get("id").is_none() => return reply(202, "text/plain", ""),
+            "tools/call" if request["params"]["name"] == "wait" => {
+                return self.open_stream(received);
+            }
+            _ if kind == "reply" || request.get("id").is_none() => {
+                return reply(202, "text/plain", "");
+            }
             "tools/call" => text_result(name),
             "tools/list" => json!({ "tools": self.tools }),
             "prompts/list" => json!({ "prompts": [{ "name": "greet" }] }),
             "prompts/get" => json!({ "description": name, "messages": [] }),
             "completion/complete" => json!({ "completion": { "values": [name] } }),
-            "resources/list" => json!({ "resources": [{ "name": "page", "uri": format!("ui://{name}/page") }] }),
-            "resources/templates/list" => json!({ "resourceTemplates": [{ "name": "pages", "uriTemplate": format!("ui://{name}/{{page}}") }] }),
-            "resources/read" => json!({ "contents": [{ "uri": request["params"]["uri"], "text": name }] }),
+            "resources/list" => {
+                json!({ "resources": [{ "name": "page", "uri": format!("ui://{name}/page") }] })
+            }
+            "resources/templates/list" => {
+                json!({ "resourceTemplates": [{ "name": "pages", "uriTemplate": format!("ui://{name}/{{page}}") }] })
+            }
+            "resources/read" => {
+                json!({ "contents": [{ "uri": request["params"]["uri"], "text": name }] })
+            }
             _ => json!({}),
         };
         if self.revision == Stateless {
@@ -251,15 +298,23 @@ impl Script {
 
     fn open_stream(&mut self, received: &ReceivedRequest) -> Response {
         let (sender, mut receiver) = mpsc::unbounded_channel();
-        let stream = MemberStream { request: received.clone(), sender };
+        let stream = MemberStream {
+            request: received.clone(),
+            sender,
+        };
         let request = received.json();
         if request["method"] == LISTEN {
             let accepted = &request["params"]["notifications"];
-            stream.notify(ACKNOWLEDGED, json!({ "notifications": accepted, "_meta": { SUBSCRIPTION_ID: request["id"] } }));
+            stream.notify(
+                ACKNOWLEDGED,
+                json!({ "notifications": accepted, "_meta": { SUBSCRIPTION_ID: request["id"] } }),
+            );
         }
         self.streams.push(stream);
         let chunks = futures_util::stream::poll_fn(move |context| {
-            receiver.poll_recv(context).map(|chunk| chunk.map(Ok::<_, Infallible>))
+            receiver
+                .poll_recv(context)
+                .map(|chunk| chunk.map(Ok::<_, Infallible>))
         });
         reply(200, "text/event-stream", Body::from_stream(chunks))
     }
@@ -270,7 +325,10 @@ fn kind_of(received: &ReceivedRequest) -> String {
     if received.method != "POST" {
         return received.method.clone();
     }
-    received.json()["method"].as_str().unwrap_or("reply").to_owned()
+    received.json()["method"]
+        .as_str()
+        .unwrap_or("reply")
+        .to_owned()
 }
 
 pub fn tool(name: &str) -> Value {
@@ -283,7 +341,10 @@ pub fn text_result(text: &str) -> Value {
 
 pub fn error_response(received: &ReceivedRequest, status: u16, code: i64) -> Response {
     let error = json!({ "code": code, "message": "No." });
-    json_reply(status, json!({ "jsonrpc": "2.0", "id": received.json()["id"], "error": error }))
+    json_reply(
+        status,
+        json!({ "jsonrpc": "2.0", "id": received.json()["id"], "error": error }),
+    )
 }
 
 pub fn input_required() -> Value {

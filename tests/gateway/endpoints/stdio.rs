@@ -11,17 +11,28 @@ const MORE_CASES: &str = r#"
 
 /// The stdio server `s` and the HTTP server `b` behind `all`.
 async fn setup(settings: Value) -> Setup {
-    let mut setup = Setup::new(Sessions).await.endpoint(json!({ "servers": ["s", "b"] }));
+    let mut setup = Setup::new(Sessions)
+        .await
+        .endpoint(json!({ "servers": ["s", "b"] }));
     let env = &mut setup.env;
     std::fs::create_dir(env.path("work")).unwrap();
     let cases = "case $line in";
-    env.write("work/server.sh", SCRIPTED_SERVER.replacen(cases, &format!("{cases}{MORE_CASES}"), 1));
-    env.config["servers"]["s"] = json!({ "command": ["sh", "server.sh"], "cwd": "work", "policy": "s.yaml" });
-    setup.server("s", settings).policy("s", "  - { name: never, effect: deny, tools: denied }")
+    env.write(
+        "work/server.sh",
+        SCRIPTED_SERVER.replacen(cases, &format!("{cases}{MORE_CASES}"), 1),
+    );
+    env.config["servers"]["s"] =
+        json!({ "command": ["sh", "server.sh"], "cwd": "work", "policy": "s.yaml" });
+    setup
+        .server("s", settings)
+        .policy("s", "  - { name: never, effect: deny, tools: denied }")
 }
 
 async fn shared() -> Fixture {
-    setup(json!({ "processes": { "share": true } })).await.start().await
+    setup(json!({ "processes": { "share": true } }))
+        .await
+        .start()
+        .await
 }
 
 async fn process_of(fixture: &Fixture, client: &Client, tool: &str) -> ScriptedServer {
@@ -57,9 +68,20 @@ async fn each_caller_has_one_process_for_all_its_sessions() {
     let second = fixture.client(Sessions).await;
     let process = process_of(&fixture, &first, "s__work").await;
     assert_eq!(process_of(&fixture, &second, "s__work").await, process);
-    assert_ne!(process_of(&fixture, &fixture.other_client(Sessions).await, "s__work").await, process);
+    assert_ne!(
+        process_of(&fixture, &fixture.other_client(Sessions).await, "s__work").await,
+        process
+    );
 
-    assert_eq!(first.session().bare(reqwest::Method::DELETE).fetch().await.status, 200);
+    assert_eq!(
+        first
+            .session()
+            .bare(reqwest::Method::DELETE)
+            .fetch()
+            .await
+            .status,
+        200
+    );
     assert_eq!(process_of(&fixture, &second, "s__work").await, process);
     assert_eq!(started(&fixture), 2);
 }
@@ -68,13 +90,27 @@ async fn each_caller_has_one_process_for_all_its_sessions() {
 async fn with_pins_a_list_starts_no_process() {
     let setup = setup(json!({ "pins": "s.lock.json" })).await;
     setup.env.save();
-    stdout_of(&setup.env, &["pin", "s", "--yes", "--by", "synthetic-reviewer"]).await;
+    stdout_of(
+        &setup.env,
+        &[
+            "pin",
+            "--server",
+            "s",
+            "--yes",
+            "--by",
+            "synthetic-reviewer",
+        ],
+    )
+    .await;
     let fixture = setup.start().await;
     // The first call waits for the gateway's own check of the pins, which has a process too.
     process_of(&fixture, &fixture.other_client(Sessions).await, "s__work").await;
     let before = started(&fixture);
     for revision in REVISIONS {
-        assert_eq!(fixture.client(revision).await.tools().await, ["s__work", "b__work", "b__pay"]);
+        assert_eq!(
+            fixture.client(revision).await.tools().await,
+            ["s__work", "b__work", "b__pay"]
+        );
     }
     assert_eq!(started(&fixture), before);
 }
@@ -82,7 +118,10 @@ async fn with_pins_a_list_starts_no_process() {
 #[tokio::test]
 async fn at_the_limit_an_idle_process_makes_room_and_a_busy_one_does_not() {
     for revision in REVISIONS {
-        let fixture = setup(json!({ "processes": { "max": 1, "per_caller": 1 } })).await.start().await;
+        let fixture = setup(json!({ "processes": { "max": 1, "per_caller": 1 } }))
+            .await
+            .start()
+            .await;
         let client = fixture.client(revision).await;
         let other = fixture.other_client(revision).await;
         let _stream = client.listen().await;
@@ -104,8 +143,12 @@ async fn a_shared_process_serves_all_callers_also_at_its_own_path() {
     let fixture = shared().await;
     let process = process_of(&fixture, &fixture.client(Sessions).await, "s__work").await;
     for revision in REVISIONS {
-        assert_eq!(process_of(&fixture, &fixture.other_client(revision).await, "s__work").await, process);
-        let own = Client::connect(fixture.agent_at("s", json!({ "sub": "user-3" })), revision).await;
+        assert_eq!(
+            process_of(&fixture, &fixture.other_client(revision).await, "s__work").await,
+            process
+        );
+        let own =
+            Client::connect(fixture.agent_at("s", json!({ "sub": "user-3" })), revision).await;
         assert_eq!(own.tools().await, ["work"]);
         assert_eq!(process_of(&fixture, &own, "work").await, process);
     }
@@ -120,12 +163,18 @@ async fn nothing_crosses_between_the_callers_of_a_shared_process() {
     let client = fixture.client(Sessions).await;
     let other = fixture.other_client(Sessions).await;
     let process = process_of(&fixture, &client, "s__work").await;
-    let calls = [("first", start_waiting(&client, "first")), ("second", start_waiting(&other, "second"))];
+    let calls = [
+        ("first", start_waiting(&client, "first")),
+        ("second", start_waiting(&other, "second")),
+    ];
     let first = process.wait_for_message("first").await;
     let second = process.wait_for_message("second").await;
     process.send(json!({ "method": "notifications/message", "params": { "level": "error", "data": "about someone" } }));
     process.send(json!({ "id": "asking", "method": "roots/list" }));
-    assert_eq!(process.wait_for_message("asking").await["error"]["code"], -32601);
+    assert_eq!(
+        process.wait_for_message("asking").await["error"]["code"],
+        -32601
+    );
     for (request, mark) in [(&second, "second"), (&first, "first")] {
         process.send_progress(request, mark);
         process.send_result(request, mark);
@@ -133,7 +182,10 @@ async fn nothing_crosses_between_the_callers_of_a_shared_process() {
     for (mark, call) in calls {
         let messages = sse_messages(&call.await.unwrap().body);
         assert_eq!(messages.len(), 2, "{messages:?}");
-        assert_has(&messages[0]["params"], json!({ "progressToken": "mine", "message": mark }));
+        assert_has(
+            &messages[0]["params"],
+            json!({ "progressToken": "mine", "message": mark }),
+        );
         assert_has(&messages[1], json!({ "id": 1, "result": { "text": mark } }));
     }
 }
@@ -149,7 +201,10 @@ async fn a_caller_cancels_only_its_own_call_in_a_shared_process() {
     let _dropped = start_waiting(&other, "dropped");
     let dropped_request = process.wait_for_message("dropped").await;
     other.cancel("enough").await;
-    assert_eq!(process.wait_for_message(CANCELLED).await["params"]["requestId"], dropped_request["id"]);
+    assert_eq!(
+        process.wait_for_message(CANCELLED).await["params"]["requestId"],
+        dropped_request["id"]
+    );
     process.send_result(&kept_request, "finished");
     assert_eq!(kept.await.unwrap().json()["result"]["text"], "finished");
 }
@@ -177,14 +232,18 @@ async fn a_stalled_client_of_a_shared_process_stalls_nobody() {
 #[tokio::test]
 async fn a_crash_heals_and_the_call_is_not_repeated() {
     for is_shared in [false, true] {
-        let fixture = setup(json!({ "processes": { "share": is_shared } })).await.start().await;
+        let fixture = setup(json!({ "processes": { "share": is_shared } }))
+            .await
+            .start()
+            .await;
         let client = fixture.client(Sessions).await;
         let crashed = process_of(&fixture, &client, "s__work").await;
         assert_eq!(client.outcome("s__crash").await, "upstream_unavailable");
         assert_eq!(client.outcome("b__work").await, "b");
         let healed = eventually("a new process", async || {
             let response = client.call("s__work", json!({})).await;
-            (response.reason() == "ok").then(|| ScriptedServer::from_response(&fixture.deployment.env, &response))
+            (response.reason() == "ok")
+                .then(|| ScriptedServer::from_response(&fixture.deployment.env, &response))
         })
         .await;
         assert_ne!(healed, crashed);

@@ -38,6 +38,8 @@ pub(super) struct List {
 pub(super) struct Listing {
     pub(super) pages: Vec<Answer>,
     pub(super) is_translated: bool,
+    /// False if an outage has cut off the later pages, so that another try may find more.
+    pub(super) is_complete: bool,
 }
 
 impl List {
@@ -111,6 +113,7 @@ pub(super) async fn read(
     let mut listing = Listing {
         pages: Vec::new(),
         is_translated: false,
+        is_complete: true,
     };
     let deadline = Instant::now() + timeout;
     let outcome = timeout_at(deadline, listing.fill(client, member, list, deadline)).await;
@@ -118,7 +121,9 @@ pub(super) async fn read(
         Ok(()) => {}
         Err(failure) if failure.code() == Some(METHOD_NOT_FOUND) => {}
         Err(failure) if listing.pages.is_empty() => return Err(failure.into_refusal(list.name())),
-        Err(_) => {
+        Err(failure) => {
+            let is_too_large = matches!(failure, Failure::Refused(Refusal::AnswerTooLarge { .. }));
+            listing.is_complete = failure.is_rejection() || is_too_large;
             tracing::warn!(
                 server = member.name(),
                 method = list.name(),
@@ -126,10 +131,10 @@ pub(super) async fn read(
             );
         }
     }
-    client
-        .sessions()
-        .missing
-        .remove(client.owner(), member.name(), list.name());
+    if listing.is_complete {
+        let missing = &client.sessions().missing;
+        missing.remove(client.owner(), member.name(), list.name());
+    }
     listing.note_names(client, member, list);
     Ok(listing)
 }

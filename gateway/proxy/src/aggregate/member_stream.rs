@@ -72,6 +72,7 @@ pub(super) async fn read_for_all(
                 .await;
         }
     }
+    slot.flush().await;
     Ok(())
 }
 

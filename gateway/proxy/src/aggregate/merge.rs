@@ -11,6 +11,7 @@ use super::ask::Answer;
 use super::client::Client;
 use super::lists::{List, Listing, read};
 use super::{OwnAnswer, route};
+use crate::backend::Pages;
 use crate::endpoint::Member;
 use crate::in_flight::Permit;
 use crate::message::ParsedMessage;
@@ -58,7 +59,12 @@ pub(super) async fn merge(
     let mut first_failure = None;
     for (member, listing) in members.iter().zip(listings) {
         match listing {
-            Ok(listing) => listed.push((*member, listing)),
+            Ok(listing) => {
+                if !listing.is_complete {
+                    missing.push(member.name());
+                }
+                listed.push((*member, listing));
+            }
             Err(refusal) => {
                 let cause = refusal.message();
                 tracing::warn!(server = member.name(), method = list.name(), %cause, "a member is left out of an endpoint's list");
@@ -93,6 +99,8 @@ fn merged_answer(
     let mut entries = String::from("[");
     let mut shortest_ttl = None;
     for (member, listing) in listed {
+        // A server that pages by offset repeats an entry if its list grows between two pages.
+        let mut seen = (listing.pages.len() > 1).then(Pages::default);
         for page in &listing.pages {
             let ttl = page
                 .result()
@@ -106,6 +114,7 @@ fn merged_answer(
                 member,
                 listing.is_translated,
                 page,
+                seen.as_mut(),
                 &mut entries,
             );
         }
@@ -127,6 +136,7 @@ fn add_page(
     member: &Arc<Member>,
     is_translated: bool,
     page: &Answer,
+    mut seen: Option<&mut Pages>,
     out: &mut String,
 ) {
     let Some(entries) = page.result().get(list.key) else {
@@ -135,7 +145,8 @@ fn add_page(
     let mut splices = Splices::default();
     let mut has_entries = false;
     splices.retain(entries, |splices, entry| {
-        let is_shown = show(client, list, member, entry, splices).is_some();
+        let is_new = seen.as_mut().is_none_or(|seen| seen.is_new(entry.raw()));
+        let is_shown = is_new && show(client, list, member, entry, splices).is_some();
         if is_translated && list.method == Method::ListTools {
             translate::translate_tool(entry, client.session.is_some(), splices);
         }

@@ -44,7 +44,7 @@ pub(super) async fn for_client(link: &Link, message: &[u8]) -> Option<Vec<u8>> {
     }
     let mut splices = Splices::default();
     if link.client.session.is_some() {
-        server_requests::seal_ids(&link.client, &link.member, root, &mut splices);
+        server_requests::seal_ids(link, root, &mut splices);
     }
     Some(splices.apply(document.text().as_bytes()))
 }

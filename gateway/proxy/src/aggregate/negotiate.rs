@@ -63,6 +63,14 @@ impl Link {
         }
     }
 
+    /// This is empty if the link has no session.
+    pub(super) fn session_fingerprint(&self) -> String {
+        match &self.revision {
+            Revision::Session(_, session) => session.fingerprint(),
+            _ => String::new(),
+        }
+    }
+
     /// Lets go of a session that the member has forgotten.
     pub(super) async fn forget_session(&self) {
         let Revision::Session(slot, ended) = &self.revision else {
@@ -136,23 +144,45 @@ fn stored_in<'a>(client: &'a Client, member: &Member) -> Option<&'a EndpointSess
         .filter(|_| has_own_session(client, member))
 }
 
+fn stored_session(client: &Client, member: &Member) -> Option<MemberSession> {
+    let state = stored_in(client, member)?.state.borrow();
+    MemberSession::from_stored(state.members.get(member.name())?, &client.owner_at(member))
+}
+
 fn adopt_stored(
     client: &Client,
     member: &Member,
     slot: &SessionSlot,
 ) -> Option<Arc<MemberSession>> {
-    let stored = stored_in(client, member)?
-        .state
-        .borrow()
-        .members
-        .get(member.name())?
-        .clone();
-    let session = Arc::new(MemberSession::from_stored(
-        &stored,
-        &client.owner_at(member),
-    )?);
+    let session = Arc::new(stored_session(client, member)?);
     slot.session.send_replace(Some(session.clone()));
     Some(session)
+}
+
+/// Returns whether the session with this fingerprint is still the client's session with the member.
+/// Another replica may have opened it a moment ago, and this one then takes it over.
+pub(super) async fn find_session(
+    client: &Arc<Client>,
+    member: &Arc<Member>,
+    fingerprint: &str,
+) -> bool {
+    let link = Link::if_in_session(client, member);
+    if link.is_some_and(|link| link.session_fingerprint() == fingerprint) {
+        return true;
+    }
+    let Some(clients_session) = stored_in(client, member) else {
+        return false;
+    };
+    clients_session.refresh_now(client.services()).await;
+    let Some(stored) =
+        stored_session(client, member).filter(|stored| stored.fingerprint() == fingerprint)
+    else {
+        return false;
+    };
+    slot_of(client, member)
+        .session
+        .send_replace(Some(Arc::new(stored)));
+    true
 }
 
 async fn negotiate(client: Arc<Client>, member: Arc<Member>) -> Result<Link, Refusal> {

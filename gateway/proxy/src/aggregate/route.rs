@@ -12,8 +12,8 @@ use mcp_pep_wire::json::{Splices, Value, quoted};
 use mcp_pep_wire::{Method, Subject, mirror};
 
 use super::client::Client;
-use super::lists;
 use super::server_requests::{self, Asker};
+use super::{lists, negotiate};
 use crate::endpoint::Member;
 use crate::ids::event_id;
 use crate::message::ParsedMessage;
@@ -61,7 +61,9 @@ async fn of_message(
         (_, Subject::Prompt(name) | Subject::PromptArgument { prompt: name, .. }) => {
             return by_name(client, message, Kind::Prompt, name).await.map(Some);
         }
-        (Method::Reply | Method::Progress, _) => return Ok(by_server_request(client, message)),
+        (Method::Reply | Method::Progress, _) => {
+            return Ok(Box::pin(by_server_request(client, message)).await);
+        }
         (Method::Subscribe | Method::Unsubscribe, _) => return Ok(None),
         (Method::ReadDirectory, Subject::Resource(uri)) => {
             let context = client.policy_context();
@@ -295,16 +297,26 @@ fn only_one(candidates: Vec<&Arc<Member>>) -> Result<&Arc<Member>, Refusal> {
 }
 
 /// Routes a reply, or progress, to the member whose request it is about.
-fn by_server_request(client: &Client, message: &ParsedMessage<'_>) -> Option<Routed> {
+/// It goes nowhere if the session in which the member asked has ended.
+async fn by_server_request(client: &Arc<Client>, message: &ParsedMessage<'_>) -> Option<Routed> {
     let sealed = match message.method {
         Method::Reply => message.root().get("id")?,
         _ => message.params?.get("progressToken")?,
     };
-    let Asker::Member { server, own_id } = server_requests::open(client, sealed)? else {
+    let Asker::Member {
+        server,
+        session,
+        own_id,
+    } = server_requests::open(client, sealed)?
+    else {
         return None;
     };
+    let member = client.member_named(&server)?;
+    if !negotiate::find_session(client, member, &session).await {
+        return None;
+    }
     Some(Routed {
-        member: client.member_named(&server)?.clone(),
+        member: member.clone(),
         body: replaced(message, sealed, own_id),
         purpose: Purpose::OneWay,
     })

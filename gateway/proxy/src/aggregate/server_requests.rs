@@ -1,29 +1,29 @@
 //! The requests that go to a client which has a session.
 //!
-//! Members all count their ids from zero. So the client sees each id sealed together with its
-//! member, and no member can name, answer or cancel another's request.
+//! Members all count their ids from zero, in each session anew. So the client sees each id sealed
+//! together with its member and session, and no member can name, answer or cancel another's request.
 
 use mcp_pep_auth::keys::SealKind;
 use mcp_pep_wire::json::{Splices, Value, quoted};
 
 use super::client::Client;
-use crate::endpoint::Member;
+use super::link::Link;
 
 /// Who waits for the reply to a request.
 pub(super) enum Asker {
     /// `own_id` is the JSON of the member's id or progress token, so it keeps its type.
-    Member { server: String, own_id: String },
+    Member {
+        server: String,
+        /// The fingerprint of the member's session in which it asked.
+        session: String,
+        own_id: String,
+    },
     /// A call to a stateless member waits in this mailbox.
     Call { mailbox: String },
 }
 
 /// Seals the ids in a member's request or notification, which is indexed down to its `_meta`.
-pub(super) fn seal_ids(
-    client: &Client,
-    member: &Member,
-    message: Value<'_>,
-    splices: &mut Splices,
-) {
+pub(super) fn seal_ids(link: &Link, message: Value<'_>, splices: &mut Splices) {
     let method = message.get("method").and_then(Value::text);
     let mut ids = vec![
         message.get("id"),
@@ -33,7 +33,9 @@ pub(super) fn seal_ids(
         ids.push(message.at(&["params", "requestId"]));
     }
     for id in ids.into_iter().flatten() {
-        splices.replace(id, quoted(&seal(client, member.name(), id.raw())));
+        let id_in_session = [&link.session_fingerprint(), "\n", id.raw()].concat();
+        let sealed = seal(&link.client, link.member.name(), &id_in_session);
+        splices.replace(id, quoted(&sealed));
     }
 }
 
@@ -62,10 +64,14 @@ pub(super) fn open(client: &Client, id: Value<'_>) -> Option<Asker> {
         ("", mailbox) => Asker::Call {
             mailbox: mailbox.to_owned(),
         },
-        (server, own_id) => Asker::Member {
-            server: server.to_owned(),
-            own_id: own_id.to_owned(),
-        },
+        (server, id_in_session) => {
+            let (session, own_id) = id_in_session.split_once('\n')?;
+            Asker::Member {
+                server: server.to_owned(),
+                session: session.to_owned(),
+                own_id: own_id.to_owned(),
+            }
+        }
     })
 }
 

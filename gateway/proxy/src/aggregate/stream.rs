@@ -366,7 +366,7 @@ async fn retry_list(
         };
         if lists::read(&client, member, list, client.members.list_timeout)
             .await
-            .is_ok()
+            .is_ok_and(|listing| listing.is_complete)
         {
             news.send(News::ListChanged(list.changed_kind())).await.ok();
             return;

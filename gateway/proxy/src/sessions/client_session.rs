@@ -127,9 +127,18 @@ impl EndpointSession {
     /// Reads the state from the store. If that fails the last one stays, since it grants nothing.
     pub(crate) async fn refresh(&self, services: &Services) {
         let _syncing = self.syncing.lock().await;
-        if !self.is_stale(services) {
-            return;
+        if self.is_stale(services) {
+            self.read_from_store(services).await;
         }
+    }
+
+    /// Reads the state again, however lately it was read.
+    pub(crate) async fn refresh_now(&self, services: &Services) {
+        let _syncing = self.syncing.lock().await;
+        self.read_from_store(services).await;
+    }
+
+    async fn read_from_store(&self, services: &Services) {
         if let Ok(entry) = self.space(services).get(&self.id).await {
             self.set_state(self.state_in(&entry));
         }

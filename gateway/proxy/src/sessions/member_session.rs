@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::HeaderValue;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::Sealer;
+use mcp_pep_common::encoding::{base64, sha256_array};
 use mcp_pep_wire::json::Document;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
@@ -13,6 +14,8 @@ use tokio::sync::{mpsc, watch};
 use super::StoredMemberSession;
 use crate::cookies::Cookies;
 use crate::ids::Session;
+
+const FINGERPRINT_BYTES: usize = 9;
 
 pub(crate) struct MemberSession {
     /// The id as it is sealed for `owner`. Some servers give none.
@@ -45,6 +48,13 @@ impl MemberSession {
             id: self.id.as_ref().map(text),
             version: text(&self.version),
         }
+    }
+
+    /// A short text that tells this session from the member's others, and is the same in each replica.
+    pub(crate) fn fingerprint(&self) -> String {
+        let id = self.id.as_ref().map(HeaderValue::as_bytes);
+        let digest = sha256_array(id.unwrap_or_default());
+        base64(digest.split_at(FINGERPRINT_BYTES).0)
     }
 
     /// The id that `caller` must name, in the session of a process that several callers share.
@@ -96,6 +106,15 @@ impl SessionSlot {
             if listener.send(message.clone()).await.is_ok() && !is_notification {
                 return;
             }
+        }
+    }
+
+    /// Waits until each listener has taken the last message that was published.
+    pub(crate) async fn flush(&self) {
+        let listeners = self.listeners.lock().clone();
+        for listener in listeners {
+            // A listener's queue holds one message, so it is empty once it has room.
+            listener.reserve().await.ok();
         }
     }
 }

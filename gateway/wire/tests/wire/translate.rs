@@ -16,11 +16,15 @@ fn edited(text: &str, edit: impl FnOnce(Value<'_>, &mut Splices)) -> String {
 }
 
 fn for_stateless_client(answer: &str, method: Method) -> String {
-    edited(answer, |root, splices| translate::answer_for_stateless_client(root, method, splices))
+    edited(answer, |root, splices| {
+        translate::answer_for_stateless_client(root, method, splices)
+    })
 }
 
 fn for_session_client(answer: &str, method: Method) -> String {
-    edited(answer, |root, splices| translate::answer_for_session_client(root, method, splices))
+    edited(answer, |root, splices| {
+        translate::answer_for_session_client(root, method, splices)
+    })
 }
 
 fn value(text: &str) -> serde_json::Value {
@@ -33,7 +37,8 @@ fn raw_at(text: &str, path: &[&str]) -> String {
 
 fn profile(capabilities: serde_json::Value) -> ClientProfile {
     let params = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities });
-    let text = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params }).to_string();
+    let text =
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params }).to_string();
     ClientProfile::of(&Message::read(parse(&text).root()).unwrap())
 }
 
@@ -68,7 +73,13 @@ proptest! {
 fn a_client_cannot_supply_what_the_gateway_states() {
     let request = r#"{"id":1,"method":"tools/call","params":{"task":{},"requestState":"s","inputResponses":{},
         "_meta":{"io.modelcontextprotocol\/logLevel":"debug","progressToken":7}}}"#;
-    let sent = translate::for_stateless_server(parse(request).root(), "2", &ClientProfile::default(), None, None);
+    let sent = translate::for_stateless_server(
+        parse(request).root(),
+        "2",
+        &ClientProfile::default(),
+        None,
+        None,
+    );
     let meta = json!({
         "progressToken": 7,
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -83,7 +94,10 @@ fn a_session_server_cannot_choose_the_result_type_or_a_public_cache() {
     let answer = r#"{"result":{"resultType":"input_required","cacheScope":"public"}}"#;
     let expected = json!({ "resultType": "complete", "ttlMs": 0, "cacheScope": "private" });
     for answer in [answer, r#"{"result":{}}"#] {
-        assert_eq!(value(&for_stateless_client(answer, Method::ReadResource))["result"], expected);
+        assert_eq!(
+            value(&for_stateless_client(answer, Method::ReadResource))["result"],
+            expected
+        );
     }
 }
 
@@ -93,40 +107,77 @@ fn only_a_read_turns_invalid_params_into_not_found() {
     let not_found = r#"{"error":{"code":-32002}}"#;
     assert_eq!(for_session_client(invalid, Method::ReadResource), not_found);
     assert_eq!(for_session_client(invalid, Method::CallTool), invalid);
-    assert_eq!(for_stateless_client(not_found, Method::ReadResource), invalid);
+    assert_eq!(
+        for_stateless_client(not_found, Method::ReadResource),
+        invalid
+    );
 }
 
 #[test]
 fn a_tool_loses_only_what_the_client_could_not_use() {
     let tool = r#"{"name":"t","execution":{},"outputSchema":{"type":"array"}}"#;
-    let translated = |is_for_session| value(&edited(tool, |root, splices| translate::translate_tool(root, is_for_session, splices)));
+    let translated = |is_for_session| {
+        value(&edited(tool, |root, splices| {
+            translate::translate_tool(root, is_for_session, splices)
+        }))
+    };
     assert_eq!(translated(true), json!({ "name": "t" }));
-    assert_eq!(translated(false), json!({ "name": "t", "outputSchema": { "type": "array" } }));
+    assert_eq!(
+        translated(false),
+        json!({ "name": "t", "outputSchema": { "type": "array" } })
+    );
 }
 
 #[test]
 fn a_subscription_id_is_set_replaced_and_taken_out() {
-    let tagged = |text: &str, id| edited(text, |root, splices| translate::set_subscription_id(root, id, splices));
-    for params in ["{}", r#"{"_meta":null}"#, r#"{"_meta":{"io.modelcontextprotocol/subscriptionId":"old"}}"#] {
+    let tagged = |text: &str, id| {
+        edited(text, |root, splices| {
+            translate::set_subscription_id(root, id, splices)
+        })
+    };
+    for params in [
+        "{}",
+        r#"{"_meta":null}"#,
+        r#"{"_meta":{"io.modelcontextprotocol/subscriptionId":"old"}}"#,
+    ] {
         let with_id = tagged(&format!(r#"{{"params":{params}}}"#), Some("7"));
-        assert_eq!(value(&with_id)["params"]["_meta"], json!({ translate::SUBSCRIPTION_ID: 7 }));
+        assert_eq!(
+            value(&with_id)["params"]["_meta"],
+            json!({ translate::SUBSCRIPTION_ID: 7 })
+        );
         assert_eq!(value(&tagged(&with_id, None))["params"]["_meta"], json!({}));
     }
 }
 
 #[test]
 fn a_log_message_passes_from_the_least_level_up() {
-    for (level, passes) in [("info", false), ("warning", true), ("emergency", true), ("loud", false)] {
+    for (level, passes) in [
+        ("info", false),
+        ("warning", true),
+        ("emergency", true),
+        ("loud", false),
+    ] {
         let message = json!({ "params": { "level": level } }).to_string();
-        assert_eq!(translate::is_logged(parse(&message).root(), "warning"), passes, "{level}");
+        assert_eq!(
+            translate::is_logged(parse(&message).root(), "warning"),
+            passes,
+            "{level}"
+        );
     }
 }
 
 #[test]
 fn a_profile_leaves_out_the_capabilities_that_do_not_fit_or_cross() {
-    let profile = profile(json!({ "experimental": { "large": "x".repeat(2000) }, "roots": {}, "tasks": {} }));
-    assert_eq!(value(&profile.capabilities), json!({ "roots": {}, "tasks": {} }));
-    assert_eq!(value(&profile.without_tasks().capabilities), json!({ "roots": {} }));
+    let profile =
+        profile(json!({ "experimental": { "large": "x".repeat(2000) }, "roots": {}, "tasks": {} }));
+    assert_eq!(
+        value(&profile.capabilities),
+        json!({ "roots": {}, "tasks": {} })
+    );
+    assert_eq!(
+        value(&profile.without_tasks().capabilities),
+        json!({ "roots": {} })
+    );
     assert_eq!(profile.without_server_requests().capabilities, "{}");
 }
 
@@ -135,13 +186,31 @@ fn a_round_asks_each_question_and_returns_the_answers_with_the_same_state() {
     let answer = r#"{"result":{"resultType":"input_required","requestState":"\u0073","inputRequests":{
         "a":{"method":"roots/list"},"b":{"method":"elicitation/create","params":{"mode":"url"}}}}}"#;
     let round = InputRound::of(parse(answer).root()).unwrap();
-    assert_eq!(value(&round.request(0, "x").unwrap())["method"], "roots/list");
-    assert_eq!(value(&round.request(1, "y").unwrap())["params"], json!({ "mode": "url", "elicitationId": "y" }));
+    assert_eq!(
+        value(&round.request(0, "x").unwrap())["method"],
+        "roots/list"
+    );
+    assert_eq!(
+        value(&round.request(1, "y").unwrap())["params"],
+        json!({ "mode": "url", "elicitationId": "y" })
+    );
 
     let next = round.answered(&["1".into(), "2".into()]);
     let request = parse(r#"{"method":"tools/call"}"#);
-    let retry = translate::for_stateless_server(request.root(), "2", &ClientProfile::default(), None, Some(&next));
-    assert_eq!(value(&retry)["params"]["inputResponses"], json!({ "a": 1, "b": 2 }));
+    let retry = translate::for_stateless_server(
+        request.root(),
+        "2",
+        &ClientProfile::default(),
+        None,
+        Some(&next),
+    );
+    assert_eq!(
+        value(&retry)["params"]["inputResponses"],
+        json!({ "a": 1, "b": 2 })
+    );
     assert_eq!(raw_at(&retry, &["params", "requestState"]), r#""\u0073""#);
-    assert_eq!(InputRound::of(parse(r#"{"result":{"resultType":"complete"}}"#).root()), None);
+    assert_eq!(
+        InputRound::of(parse(r#"{"result":{"resultType":"complete"}}"#).root()),
+        None
+    );
 }
