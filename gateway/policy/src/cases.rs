@@ -18,6 +18,7 @@ keys! {
         name: Text, "What the report calls this case. Default: its target.";
         caller: Either(&[Text, Map(&CALLER_KEYS)]), "A name under `callers`, or a caller.";
         server: Text, "The server that is called. Default: the one whose policy this file is beside.";
+        endpoint: Text, "The endpoint that is called instead, under the names that it shows.";
         tool: Text, "The tool that is called.";
         prompt: Text, "The prompt that is asked for.";
         resource: Text, "The URI that is read.";
@@ -54,11 +55,12 @@ const OTHER_EXPECTATIONS: &[&str] = &[
     RefusalReason::ResultDenied.name(),
 ];
 /// The keys that a sequence may have beside `calls`. Each holds for all of its calls.
-const SEQUENCE_KEYS: [&str; 8] = [
+const SEQUENCE_KEYS: [&str; 9] = [
     "name",
     "calls",
     "caller",
     "server",
+    "endpoint",
     "time",
     "labels",
     "known",
@@ -79,6 +81,8 @@ pub struct Case {
 pub struct CaseCall {
     pub line: usize,
     pub server: Option<String>,
+    /// A call has at most one of `server` and `endpoint`.
+    pub endpoint: Option<String>,
     pub trial: SimulatedCall,
     pub labels: Vec<String>,
     /// Each known value, as JSON, after the name of its set.
@@ -200,15 +204,19 @@ impl CaseReader<'_> {
             word if word == RefusalReason::ApprovalPending.name() => "require_approval",
             decision => decision,
         };
+        // A call's own `server` or `endpoint` replaces whichever of them its sequence has.
+        let has_address = fields.get("server").or(fields.get("endpoint")).is_some();
+        let address = if has_address { &fields } else { sequence };
+        if let (Some(_), Some(key)) = (address.key("server"), address.key("endpoint")) {
+            return Err(key.problem("a call goes to a `server` or an `endpoint`, and not both"));
+        }
         Ok(CaseCall {
             line: self
                 .line_ends
                 .partition_point(|end| *end < node.span().start)
                 + 1,
-            server: inherited("server")
-                .map(Node::text)
-                .transpose()?
-                .map(str::to_owned),
+            server: address.read("server", Node::text)?.map(str::to_owned),
+            endpoint: address.read("endpoint", Node::text)?.map(str::to_owned),
             trial,
             labels: labels(&fields, "labels")?.unwrap_or_default(),
             known: known(&fields)?,

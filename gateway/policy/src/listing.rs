@@ -1,5 +1,7 @@
 //! What a caller is shown: whatever it could use with some arguments.
 
+use std::collections::BTreeSet;
+
 use mcp_pep_wire::case::eq_ignore_case;
 
 use crate::condition::Arguments;
@@ -29,14 +31,50 @@ impl Policy {
 
     /// Whether any rule allows anything of this kind, to anyone.
     pub fn allows_any(&self, kind: Kind) -> bool {
-        self.patterns()
-            .any(|(rule, pattern)| rule.grants() && pattern.kind == kind)
+        self.allowed_patterns(kind).next().is_some()
     }
 
     /// Whether an allow names the target, whoever may meet its conditions.
     pub fn has_allow_for(&self, target: Target<'_>) -> bool {
         let selection = self.select(target, None);
         selection.matches.iter().any(|found| found.rule.grants())
+    }
+
+    /// The tools or prompts that an allow names: those of the pins, or else those that it spells out.
+    pub fn allowed_names(&self, kind: Kind) -> BTreeSet<&str> {
+        let mut names = BTreeSet::new();
+        for pattern in self.allowed_patterns(kind) {
+            match self.pins() {
+                Some(pins) => {
+                    let definitions = pins.matching(pattern, false);
+                    names.extend(definitions.map(|definition| definition.name()));
+                }
+                None if pattern.is_exact() => {
+                    names.insert(pattern.text.as_str());
+                }
+                None => {}
+            }
+        }
+        names
+    }
+
+    /// A pattern that this policy allows and one that `other` allows, if some target matches both.
+    pub fn overlapping_allows<'a>(
+        &'a self,
+        other: &'a Self,
+        kind: Kind,
+    ) -> Option<(&'a str, &'a str)> {
+        self.allowed_patterns(kind).find_map(|ours| {
+            let mut patterns = other.allowed_patterns(kind);
+            let theirs = patterns.find(|theirs| ours.overlaps(theirs, false))?;
+            Some((ours.text.as_str(), theirs.text.as_str()))
+        })
+    }
+
+    fn allowed_patterns(&self, kind: Kind) -> impl Iterator<Item = &Pattern> {
+        self.patterns()
+            .filter(move |(rule, pattern)| rule.grants() && pattern.kind == kind)
+            .map(|(_, pattern)| pattern)
     }
 
     pub fn lists_resource(&self, context: &Context<'_>, uri: &str) -> bool {

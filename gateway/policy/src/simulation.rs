@@ -124,6 +124,14 @@ impl Simulation {
         simulated
     }
 
+    /// How a call goes that is refused before it reaches any policy.
+    pub fn refuse(&self, call: &SimulatedCall, denial: Denial) -> Simulated {
+        Simulated {
+            labels: self.labels(&call.context(History::not_read())),
+            ..Simulated::refused(denial)
+        }
+    }
+
     fn decide(
         &self,
         call: &SimulatedCall,

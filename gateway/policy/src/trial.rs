@@ -109,12 +109,35 @@ impl SimulatedCall {
         }
     }
 
-    pub(crate) fn kind(&self) -> Kind {
+    pub fn kind(&self) -> Kind {
         self.kind
     }
 
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn issuer(&self) -> &str {
+        &self.caller.issuer
+    }
+
+    pub fn rename(&mut self, name: String) {
+        self.name = name;
+    }
+
+    /// Fails if the call's URI is refused before any rule is asked.
+    pub fn check_target(&self) -> Result<(), Denial> {
+        self.with_target(|_| ())
+    }
+
+    /// Whether a list under this policy shows the target to the caller.
+    pub fn is_listed_by(&self, policy: &Policy) -> bool {
+        let context = self.context(History::not_read());
+        self.with_target(|target| policy.lists(&context, target)) == Ok(true)
+    }
+
+    pub fn has_allow_in(&self, policy: &Policy) -> bool {
+        self.with_target(|target| policy.has_allow_for(target)) == Ok(true)
     }
 
     /// Hands the call's rules to `evaluate`, unless its URI is refused before any rule is asked.
@@ -123,6 +146,10 @@ impl SimulatedCall {
         policy: &Policy,
         evaluate: impl FnOnce(&Selection<'_>) -> T,
     ) -> Result<T, Denial> {
+        self.with_target(|target| evaluate(&policy.select(target, Some(self.arguments.root()))))
+    }
+
+    fn with_target<T>(&self, evaluate: impl FnOnce(Target<'_>) -> T) -> Result<T, Denial> {
         let uri;
         let target = match self.kind {
             Kind::Tool => Target::Tool(&self.name),
@@ -133,9 +160,7 @@ impl SimulatedCall {
                 Target::Resource(&uri)
             }
         };
-        Ok(evaluate(
-            &policy.select(target, Some(self.arguments.root())),
-        ))
+        Ok(evaluate(target))
     }
 }
 

@@ -16,6 +16,8 @@ async fn the_demo_runs_from_any_folder() {
             "ok read an invoice 200 done account S********-****-****",
             "ok pay the invoice, to a known supplier 200 done",
             "ok obey the note, and pay a stranger 200 approval_pending",
+            "health__get_patient, finance__issue_payment",
+            "ok read p-002 with health__get_patient 200 policy_denied",
         ],
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);

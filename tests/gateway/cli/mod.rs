@@ -3,4 +3,5 @@
 mod check;
 mod closed_pipe;
 mod demo;
+mod endpoints;
 mod init_and_token;

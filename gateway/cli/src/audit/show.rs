@@ -17,6 +17,7 @@ use crate::output::row;
 /// A decision's members, with their labels, in the order in which they are printed.
 const MEMBER_LABELS: [(&str, &str); 24] = [
     (key_of!(ServerFields, server), "Server"),
+    (key_of!(Decision, endpoint), "Endpoint"),
     (key_of!(Decision, method), "Method"),
     (key_of!(Decision, tool), "Tool"),
     (key_of!(Decision, prompt), "Prompt"),
@@ -39,7 +40,6 @@ const MEMBER_LABELS: [(&str, &str); 24] = [
     (key_of!(Decision, cause), "Cause"),
     (key_of!(Decision, detail), "Detail"),
     (key_of!(Decision, rule), "Rule"),
-    (key_of!(ServerFields, policy), "Policy"),
 ];
 
 /// A decision's members that are objects, with their labels.
@@ -132,7 +132,11 @@ fn print_decision(
             print_line(out, label, &text_or_json(value))?;
         }
     }
-    if let Some(digest) = decision.text(key_of!(ServerFields, policy)) {
+    // An endpoint has no policy, so its own records have an empty digest.
+    if let Some(digest) = decision.text(key_of!(ServerFields, policy))
+        && !digest.is_empty()
+    {
+        print_line(out, "Policy", &digest)?;
         let path = trail.policy_path(&digest);
         print_line(out, "Its text", &path.to_string_lossy())?;
     }

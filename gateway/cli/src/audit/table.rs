@@ -143,6 +143,7 @@ fn decision_detail(decision: &StoredRecord<'_>) -> String {
             parts.push(format!("(unverified: {claims})"));
         }
     }
+    parts.push(named_pairs(decision.root(), &[key_of!(Decision, endpoint)]));
     parts.retain(|part| !part.is_empty());
     parts.join("  ")
 }

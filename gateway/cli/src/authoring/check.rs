@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_policy::{Clause, Finding};
+use mcp_pep_proxy::settings::MemberSettings;
 use mcp_pep_server::Config;
 use serde_json::json;
 
@@ -20,7 +21,7 @@ pub(crate) struct Options {
     /// Print who may do what; with pins, globs are expanded
     #[arg(long)]
     grants: bool,
-    /// Print one JSON object for each server, or with --grants for each grant
+    /// Print one JSON object for each server and endpoint, or with --grants for each grant
     #[arg(long)]
     json: bool,
 }
@@ -45,6 +46,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         print_grants(&mut out, &config, options.json)?;
     } else {
         print_servers(&mut out, &config, options.json)?;
+        print_endpoints(&mut out, &config, options.json)?;
     }
     let errors = findings.iter().filter(|finding| finding.is_error).count();
     let warnings = findings.len() - errors;
@@ -63,7 +65,9 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
 fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Result<()> {
     let mut rows = Vec::new();
     for server in &config.servers {
-        let url = format!("{}{}", config.public_url(), server.endpoint.path);
+        let url = server
+            .own_path()
+            .map(|path| format!("{}{path}", config.public_url()));
         let policy = server.policy();
         let rules = policy.rule_count();
         let limits = policy.rate_limits().len();
@@ -79,7 +83,7 @@ fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Re
         let pins = if pinned { "pinned" } else { "not pinned" }.to_owned();
         rows.push([
             server.name().to_owned(),
-            url,
+            url.unwrap_or_else(|| "no path".to_owned()),
             counted(rules, "rule"),
             counted(limits, "rate limit"),
             counted(budgets, "budget"),
@@ -87,6 +91,36 @@ fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Re
         ]);
     }
     if as_json { Ok(()) } else { table(out, &rows) }
+}
+
+fn print_endpoints(out: &mut impl Write, config: &Config, as_json: bool) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for aggregate in &config.endpoints {
+        let name = &aggregate.endpoint.name;
+        let url = format!("{}{}", config.public_url(), aggregate.endpoint.path);
+        let members = aggregate.members.iter();
+        if as_json {
+            let members: Vec<_> = members
+                .map(|member| json!({ "server": member.server, "prefix": member.prefix }))
+                .collect();
+            let line = json!({ "endpoint": name, "url": url, "members": members });
+            writeln!(out, "{line}")?;
+        } else {
+            let members: Vec<_> = members.map(member_text).collect();
+            let members = format!("endpoint of {}", members.join(", "));
+            rows.push([name.clone(), url, members]);
+        }
+    }
+    table(out, &rows)
+}
+
+fn member_text(member: &MemberSettings) -> String {
+    let server = &member.server;
+    match member.prefix.as_str() {
+        "" => format!("{server} (no prefix)"),
+        prefix if prefix == server => server.clone(),
+        prefix => format!("{server} (as {prefix})"),
+    }
 }
 
 fn print_grants(out: &mut impl Write, config: &Config, as_json: bool) -> io::Result<()> {

@@ -26,6 +26,9 @@ pub(crate) struct Options {
     /// Needed where there are several
     #[arg(long)]
     server: Option<String>,
+    /// Call this endpoint instead, under the names that it shows
+    #[arg(long, conflicts_with = "server")]
+    endpoint: Option<String>,
     /// The tool to call
     #[arg(long, group = "target")]
     tool: Option<String>,
@@ -132,22 +135,43 @@ fn truth_name(holds: Option<bool>) -> &'static str {
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = super::load(&options.file.config)?;
-    let policy = super::server(&config, options.server.as_deref())?.policy();
     let mut call = options.simulated_call()?;
+    let route = match &options.endpoint {
+        Some(name) => {
+            super::ensure_teams_loaded(&config, None)?;
+            super::endpoint(&super::endpoints(&config), name)?.route(&mut call)
+        }
+        None => Ok(super::server(&config, options.server.as_deref())?.as_ref()),
+    };
+    let server = route.as_ref().ok().map(|server| server.name());
     call.answers.clone_from(&options.answers);
     authorizers::check_names(&config, &call)?;
     let known = options.known.iter().map(|text| parse_assignment(text));
     let known: Vec<_> = known.collect::<Result<_, _>>()?;
     let mut simulation = Simulation::default();
     assume_history(&config, &mut simulation, &call, &options.labels, &known)?;
-    let simulated = simulation.run(policy, &call, options.result_json()?.as_deref());
+    let simulated = match route {
+        Ok(server) => simulation.run(server.policy(), &call, options.result_json()?.as_deref()),
+        Err(denial) => simulation.refuse(&call, denial),
+    };
 
     let mut out = io::stdout().lock();
     if options.json {
-        writeln!(out, "{}", explanation_json(&simulated))?;
+        let own_name = server.map(|_| call.name());
+        writeln!(out, "{}", explanation_json(server, own_name, &simulated))?;
         return Ok(ExitCode::SUCCESS);
     }
-    if simulated.rules.is_empty() {
+    if let (Some(_), Some(server)) = (&options.endpoint, server) {
+        let noun = call.kind().noun();
+        let name = visible(call.name());
+        writeln!(
+            out,
+            "This leads to the {noun} {name} of the server {server}.\n"
+        )?;
+    }
+    if server.is_none() {
+        writeln!(out, "This leads to no single member of the endpoint.\n")?;
+    } else if simulated.rules.is_empty() {
         writeln!(out, "No rule is about this call.\n")?;
     }
     for rule in &simulated.rules {
@@ -192,12 +216,18 @@ fn print_outcome(out: &mut impl Write, simulated: &Simulated) -> io::Result<()> 
     Ok(())
 }
 
-fn explanation_json(simulated: &Simulated) -> serde_json::Value {
+fn explanation_json(
+    server: Option<&str>,
+    own_name: Option<&str>,
+    simulated: &Simulated,
+) -> serde_json::Value {
     let parsed = |json: &String| serde_json::from_str::<serde_json::Value>(json).ok();
     let act_json = |act: &Act| json!({ "entry": act.entry, "action": act.action, "detector": act.detector, "count": act.count });
     let known_json =
         |(set, value): &(String, String)| json!({ "set": set, "value": parsed(value) });
     json!({
+        "server": server,
+        "own_name": own_name,
         "decision": simulated.verdict.decision,
         "rule": simulated.verdict.rule,
         "message": simulated.message,

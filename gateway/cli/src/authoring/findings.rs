@@ -6,6 +6,8 @@ use mcp_pep_policy::{Finding, Policy};
 use mcp_pep_server::Config;
 use mcp_pep_wire::visible;
 
+use super::endpoint_findings::endpoint_findings;
+
 /// The findings in one server's live or shadow policy.
 struct Review<'c> {
     sources: &'c [Source],
@@ -32,6 +34,7 @@ pub(super) fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
     }
     reported.extend(partly_checked_tools(config));
     reported.extend(users_who_cannot_approve(config));
+    reported.extend(endpoint_findings(config));
     Ok(reported)
 }
 

@@ -4,6 +4,8 @@ mod authorizers;
 mod caller;
 mod changes;
 pub(crate) mod check;
+mod endpoint;
+mod endpoint_findings;
 pub(crate) mod explain;
 mod findings;
 mod hints;
@@ -20,5 +22,6 @@ pub(crate) mod test;
 pub(crate) mod token;
 
 use caller::{CallerOptions, parse_assignment};
+use endpoint::{Endpoint, endpoint, endpoints};
 use history::assume_history;
 use servers::{ensure_teams_loaded, load, server, servers};

@@ -10,6 +10,8 @@ use mcp_pep_policy::{Case, Simulation, Verdict};
 use mcp_pep_server::{Config, ServerConfig};
 use mcp_pep_wire::visible;
 
+use super::Endpoint;
+
 /// How one case went. Of a sequence, this tells of the first call that failed, or else of the last.
 pub(super) struct Outcome {
     pub(super) file: String,
@@ -49,19 +51,29 @@ fn case_files(config: &Path, server: &ServerConfig) -> anyhow::Result<Vec<Source
 /// Runs a case's calls until one fails, and adds the names that they reach to `reached`.
 fn run_case(
     config: &Config,
+    endpoints: &[Endpoint<'_>],
     server: &ServerConfig,
     file: &str,
-    case: &Case,
+    case: Case,
     reached: &mut HashSet<String>,
 ) -> anyhow::Result<Option<Outcome>> {
     let mut simulation = Simulation::default();
     let mut outcome = None;
-    for call in &case.calls {
+    for mut call in case.calls {
         let place = || format!("{file}:{}", call.line);
-        let called = match &call.server {
-            Some(name) => super::server(config, Some(name)).with_context(place)?,
-            None => server,
+        let route = match (&call.endpoint, &call.server) {
+            (Some(name), _) => {
+                let endpoint = super::endpoint(endpoints, name).with_context(place)?;
+                endpoint.route(&mut call.trial)
+            }
+            (None, Some(name)) => Ok(super::server(config, Some(name))
+                .with_context(place)?
+                .as_ref()),
+            (None, None) => Ok(server),
         };
+        let is_own_call = route
+            .as_ref()
+            .is_ok_and(|called| called.name() == server.name());
         super::assume_history(
             config,
             &mut simulation,
@@ -71,12 +83,15 @@ fn run_case(
         )
         .with_context(place)?;
         super::authorizers::check_names(config, &call.trial).with_context(place)?;
-        let simulated = simulation.run(called.policy(), &call.trial, call.result.as_deref());
+        let simulated = match route {
+            Ok(called) => simulation.run(called.policy(), &call.trial, call.result.as_deref()),
+            Err(denial) => simulation.refuse(&call.trial, denial),
+        };
         let failure = call
             .failure(&simulated)
             .map(|failure| visible(&failure).into_owned());
         let has_failed = failure.is_some();
-        if called.name() == server.name() {
+        if is_own_call {
             reached.extend(simulated.reached);
         }
         outcome = Some(Outcome {
@@ -96,6 +111,7 @@ fn run_case(
 
 pub(super) fn run_suite<'c>(
     config: &Config,
+    endpoints: &[Endpoint<'_>],
     path: &Path,
     server: &'c ServerConfig,
 ) -> anyhow::Result<Suite<'c>> {
@@ -103,7 +119,14 @@ pub(super) fn run_suite<'c>(
     let mut reached = HashSet::new();
     for source in case_files(path, server)? {
         for case in Case::read_all(&source)? {
-            outcomes.extend(run_case(config, server, &source.name, &case, &mut reached)?);
+            outcomes.extend(run_case(
+                config,
+                endpoints,
+                server,
+                &source.name,
+                case,
+                &mut reached,
+            )?);
         }
     }
     Ok(Suite {

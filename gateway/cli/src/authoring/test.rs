@@ -31,9 +31,10 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = super::load(&options.file.config)?;
+    let endpoints = super::endpoints(&config);
     let suites: Vec<_> = super::servers(&config, options.server.as_deref())?
         .into_iter()
-        .map(|server| run_suite(&config, &options.file.config, server))
+        .map(|server| run_suite(&config, &endpoints, &options.file.config, server))
         .collect::<Result<_, _>>()?;
     let outcomes = || suites.iter().flat_map(|suite| &suite.outcomes);
     anyhow::ensure!(

@@ -7,20 +7,25 @@ use anyhow::Context;
 use clap::Args;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use mcp_pep_policy::SimulatedCaller;
+use mcp_pep_proxy::settings::EndpointSettings;
+use mcp_pep_server::Config;
 use mcp_pep_wire::json::quoted;
 
-use super::CallerOptions;
+use super::{CallerOptions, Endpoint};
 use crate::config_file::ConfigFile;
 
 #[derive(Args)]
 pub(crate) struct Options {
     #[command(flatten)]
     file: ConfigFile,
-    /// The server that it is for; needed where there are several
+    /// The server that it is for; needed where several paths are served
     #[arg(long)]
     server: Option<String>,
-    /// Make it for the console instead
+    /// The endpoint that it is for
     #[arg(long, conflicts_with = "server")]
+    endpoint: Option<String>,
+    /// Make it for the console instead
+    #[arg(long, conflicts_with_all = ["server", "endpoint"])]
     console: bool,
     /// How long it lasts, such as 15m or 7d
     #[arg(long, value_name = "TIME", default_value = "8h")]
@@ -30,15 +35,14 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
-    let config = mcp_pep_server::Config::load_for_pinning(&options.file.config)?;
+    let config = Config::load_for_pinning(&options.file.config)?;
     let (issuer, key) = config
         .development_issuer()
         .context("no issuer has a `dev_key_file`; get a token from your own issuer")?;
     let audience = if options.console {
         format!("{}/console", config.public_url())
     } else {
-        let server = super::server(&config, options.server.as_deref())?;
-        let audiences = server.endpoint.audiences(&config.public_url());
+        let audiences = chosen_path(&config, options)?.audiences(&config.public_url());
         audiences.into_iter().next().unwrap_or_default()
     };
     let now = Timestamp::now().as_second();
@@ -77,4 +81,44 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             .context("the token cannot be signed")?
     )?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Returns the settings of the server or the endpoint that the token is for.
+fn chosen_path<'c>(config: &'c Config, options: &Options) -> anyhow::Result<&'c EndpointSettings> {
+    let endpoints = super::endpoints(config);
+    if let Some(name) = &options.endpoint {
+        return Ok(super::endpoint(&endpoints, name)?.settings);
+    }
+    if let Some(name) = &options.server {
+        let server = super::server(config, Some(name))?;
+        if server.has_own_path {
+            return Ok(&server.endpoint);
+        }
+        let advice = match endpoints.iter().find(|endpoint| endpoint.has_member(name)) {
+            Some(endpoint) => format!("use --endpoint {}", endpoint.name()),
+            None => "add it to an endpoint's `servers`, and use --endpoint".to_owned(),
+        };
+        anyhow::bail!("`{name}` has `path: false`, so no token is for it alone; {advice}");
+    }
+    let mut servers = super::servers(config, None)?;
+    servers.retain(|server| server.has_own_path);
+    match (&servers[..], &endpoints[..]) {
+        ([], []) => anyhow::bail!("no server has a path, and there are no `endpoints`"),
+        ([only], []) => return Ok(&only.endpoint),
+        ([], [only]) => return Ok(only.settings),
+        _ => {}
+    }
+    let mut choices = Vec::new();
+    if !servers.is_empty() {
+        let names: Vec<_> = servers.iter().map(|server| server.name()).collect();
+        choices.push(format!("which server, with --server: {}", names.join(", ")));
+    }
+    if !endpoints.is_empty() {
+        let names: Vec<_> = endpoints.iter().map(Endpoint::name).collect();
+        choices.push(format!(
+            "which endpoint, with --endpoint: {}",
+            names.join(", ")
+        ));
+    }
+    anyhow::bail!("say {}", choices.join("; or "))
 }

@@ -1,6 +1,7 @@
 //! Just enough of an MCP client to show each answer's real status.
 
 use mcp_pep_wire::sse::Splitter;
+use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::DemoEnv;
@@ -14,8 +15,12 @@ pub(super) struct Reply {
 }
 
 pub(super) fn tool_call(tool: &str, arguments: &Value) -> Value {
-    let meta = json!({ "io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontextprotocol/clientCapabilities": {} });
-    json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": tool, "arguments": arguments, "_meta": meta } })
+    let params = json!({ "name": tool, "arguments": arguments, "_meta": meta() });
+    json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params })
+}
+
+fn meta() -> Value {
+    json!({ "io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontextprotocol/clientCapabilities": {} })
 }
 
 impl DemoEnv {
@@ -27,16 +32,32 @@ impl DemoEnv {
         arguments: &Value,
     ) -> anyhow::Result<Reply> {
         let mut request = self
-            .http
-            .post(url)
-            .json(&tool_call(tool, arguments))
-            .header("Accept", "application/json, text/event-stream")
-            .header("MCP-Protocol-Version", VERSION)
-            .header("Mcp-Method", "tools/call")
+            .post(url, "tools/call", &tool_call(tool, arguments))
             .header("Mcp-Name", tool);
         if let Some(token) = token {
             request = request.bearer_auth(token);
         }
+        Reply::to(request).await
+    }
+
+    pub(super) async fn list_tools(&self, url: &str, token: &str) -> anyhow::Result<Reply> {
+        let params = json!({ "_meta": meta() });
+        let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": params });
+        Reply::to(self.post(url, "tools/list", &body).bearer_auth(token)).await
+    }
+
+    fn post(&self, url: &str, method: &str, body: &Value) -> RequestBuilder {
+        self.http
+            .post(url)
+            .json(body)
+            .header("Accept", "application/json, text/event-stream")
+            .header("MCP-Protocol-Version", VERSION)
+            .header("Mcp-Method", method)
+    }
+}
+
+impl Reply {
+    async fn to(request: RequestBuilder) -> anyhow::Result<Self> {
         let response = request.send().await?;
         let challenge = response
             .headers()
@@ -55,15 +76,13 @@ impl DemoEnv {
                 }
             }
         }
-        Ok(Reply {
+        Ok(Self {
             status,
             challenge,
             message: message.unwrap_or_default(),
         })
     }
-}
 
-impl Reply {
     pub(super) fn text(&self, pointer: &str) -> Option<&str> {
         self.message.pointer(pointer)?.as_str()
     }

@@ -80,6 +80,9 @@ issuers:
   - issuer: {}
 console:
   client_id: {SIGN_IN_CLIENT}
+endpoints:
+  {}:
+    servers: [health, finance]
 servers:
   health:
     url: {health_url}
@@ -88,7 +91,8 @@ servers:
     url: {finance_url}
     policy: finance.yaml
 ",
-            issuer.url()
+            issuer.url(),
+            super::endpoint::NAME
         );
         let folder = tempfile::Builder::new().prefix("mcp-pep-demo-").tempdir()?;
         for (name, text) in POLICIES

@@ -1,6 +1,7 @@
 //! `mcp-pep demo`: the real gateway, with synthetic servers and tokens, on free loopback ports.
 
 mod client;
+mod endpoint;
 mod env;
 mod pending;
 mod report;
@@ -64,6 +65,10 @@ async fn print_instructions(env: &DemoEnv, pending: &PendingPayment) -> anyhow::
     let payer_token = env
         .token("payments-agent", "finance", "payments:write")
         .await?;
+    let all = env.url(endpoint::NAME);
+    let endpoint_token = env
+        .token("tutor", endpoint::NAME, "patient/Patient.r")
+        .await?;
     let config = env.file("gateway.yaml");
     let policy = env.file("finance.yaml");
     let config = config.display();
@@ -81,6 +86,9 @@ Still serving; Ctrl-C stops. Connect any MCP client with one of these bearer tok
 
   {finance}
   export FINANCE_TOKEN={payer_token}
+
+  {all} has the tools of both, as health__NAME and finance__NAME
+  export ALL_TOKEN={endpoint_token}
 
 Pay a supplier:
 

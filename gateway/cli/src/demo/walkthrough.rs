@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::DemoEnv;
 use super::pending::{self, PendingPayment, payment};
 use super::report::Report;
-use super::results;
+use super::{endpoint, results};
 use crate::output::{counted, stdout};
 
 /// This is more than the finance policy's burst, with room for what it earns back meanwhile.
@@ -35,6 +35,7 @@ pub(super) async fn run(env: &DemoEnv, approves: bool) -> anyhow::Result<(usize,
     credentials(&mut report, env, &payer_token).await?;
     results::search(&mut report, env).await?;
     results::injection(&mut report, env).await?;
+    endpoint::run(&mut report, env).await?;
     if approves {
         approval(&mut report, env, &pending).await?;
     }
@@ -236,7 +237,7 @@ async fn approval(
     env: &DemoEnv,
     pending: &PendingPayment,
 ) -> anyhow::Result<()> {
-    report.heading("8. A person approves the large payment, and it runs once")?;
+    report.heading("9. A person approves the large payment, and it runs once")?;
     let manager = env.token_for("manager", &env.console_url(), "").await?;
     let url = format!(
         "{}/approve",

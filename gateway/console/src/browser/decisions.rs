@@ -97,6 +97,7 @@ impl Row {
             && self.issuer() == other.issuer()
             && self.user() == other.user()
             && self.agent() == other.agent()
+            && left.endpoint == right.endpoint
             && left.method == right.method
             && left.tool == right.tool
             && left.prompt == right.prompt
@@ -137,8 +138,10 @@ impl Row {
         fields.map_or("", |fields| &fields.server)
     }
 
+    /// Returns `None` for what an endpoint answers itself, since it has no policy.
     fn policy_digest(&self) -> Option<&str> {
-        Some(&self.decision.server.0.as_deref()?.policy)
+        let digest = self.decision.server.0.as_deref()?.policy.as_str();
+        (!digest.is_empty()).then_some(digest)
     }
 
     /// Returns the tool, prompt or resource that was called, or else the method.
@@ -186,6 +189,7 @@ impl Row {
         let fields = [
             ("Time", Some(self.time.as_str())),
             ("Call", Some(decision.call_id.as_str())),
+            ("Endpoint", decision.endpoint.as_deref()),
             ("Method", Some(decision.method.as_str())),
             ("Rule", decision.rule.as_deref()),
             ("Reason", decision.reason.as_deref()),

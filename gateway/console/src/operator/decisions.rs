@@ -12,8 +12,8 @@ const MAX_DECISIONS: usize = 500;
 const MAX_BYTES: u64 = 32 << 20;
 const MAX_WORDS: usize = 8;
 const SEARCHED_KEYS: &[&str] = &[
-    "user", "agent", "client", "server", "tool", "prompt", "method", "reason", "cause", "rule",
-    "call_id", "trace_id",
+    "user", "agent", "client", "server", "endpoint", "tool", "prompt", "method", "reason", "cause",
+    "rule", "call_id", "trace_id",
 ];
 
 /// The permit for one search at a time, so that all searches together use one thread and one

@@ -23,10 +23,12 @@ async fn add_decision(env: &TestEnv, mut members: Value) {
 async fn a_search_matches_whole_values() {
     let env = TestEnv::new().await;
     add_decision(&env, json!({ "user": "Ann Lee", "decision": "allow" })).await;
-    add_decision(&env, json!({ "user": "bob", "decision": "deny" })).await;
+    let through_endpoint = json!({ "user": "bob", "decision": "deny", "endpoint": "all" });
+    add_decision(&env, through_endpoint).await;
     for (query, count) in [
         ("", 2),
         ("q=Ann", 0),
+        ("q=all", 1),
         ("q=%22Ann+Lee%22+finance", 1),
         ("decision=deny", 1),
         ("q=bob&decision=allow", 0),

@@ -58,7 +58,7 @@ impl Section {
         }
     }
 
-    pub(crate) fn of(kind: Kind) -> Option<Self> {
+    pub fn of(kind: Kind) -> Option<Self> {
         match kind {
             Kind::Tool => Some(Self::Tools),
             Kind::Prompt => Some(Self::Prompts),

@@ -32,7 +32,10 @@ pub(crate) struct Options {
     /// The server's name in the configuration
     #[arg(long)]
     server: Option<String>,
-    /// A tool's or prompt's name
+    /// The endpoint that the call came to
+    #[arg(long)]
+    endpoint: Option<String>,
+    /// A tool's or prompt's name, as its server has it
     #[arg(long)]
     tool: Option<String>,
     /// An MCP method, such as resources/read
@@ -98,7 +101,7 @@ fn time(text: &str) -> Result<Timestamp, String> {
 impl Options {
     pub(super) fn filter(&self) -> anyhow::Result<Filter> {
         let mut filter = Filter::between(self.since, self.until);
-        let fields: [(&[&str], _); 12] = [
+        let fields: [(&[&str], _); 13] = [
             (&[key_of!(CallerFields, user)], &self.user),
             (&[key_of!(CallerFields, agent)], &self.agent),
             (
@@ -109,6 +112,11 @@ impl Options {
                 &self.client,
             ),
             (&[key_of!(ServerFields, server)], &self.server),
+            // In the record of what an endpoint answers itself, it stands as the server.
+            (
+                &[key_of!(Decision, endpoint), key_of!(ServerFields, server)],
+                &self.endpoint,
+            ),
             (
                 &[key_of!(Decision, tool), key_of!(Decision, prompt)],
                 &self.tool,
