@@ -25,7 +25,15 @@ def peak_rss_mib(process: Process) -> float:
     return _status_mib(process, "VmHWM")
 
 
+def peak_rss_mib_of(pid: int) -> float:
+    return _field_mib(pid, "VmHWM")
+
+
 def _status_mib(process: Process, field: str) -> float:
     require(process.is_running(), f"{process.name} ended with {process.child.returncode}")
-    status = Path(f"/proc/{process.child.pid}/status").read_text()
+    return _field_mib(process.child.pid, field)
+
+
+def _field_mib(pid: int, field: str) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
     return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024

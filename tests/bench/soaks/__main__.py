@@ -7,6 +7,8 @@ from functools import partial
 from rig import command, report
 
 from .agents import many_agents
+from .endpoint.failures import failing_members
+from .endpoint.shared import shared_stdio_servers
 from .goaway import calls_across_goaways
 from .neighbour.soak import hostile_neighbour
 from .oversized import oversized_requests
@@ -20,6 +22,8 @@ SOAKS: dict[str, Callable[..., list[report.Figure]]] = {
     "oversized": oversized_requests,
     "neighbour": hostile_neighbour,
     "goaway": calls_across_goaways,
+    "members": failing_members,
+    "shared": shared_stdio_servers,
 }
 
 

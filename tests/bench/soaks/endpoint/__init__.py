@@ -1,0 +1,1 @@
+"""The soaks of an endpoint with several members."""
