@@ -309,7 +309,8 @@ impl<'a> ChainVerifier<'a> {
 
     /// Checks that the folder has a policy's text with this digest.
     fn verify_policy(&mut self, digest: &str) -> Result<(), FlawKind> {
-        if self.verified_policies.contains(digest) {
+        // An endpoint has no policy, so its own records have an empty digest.
+        if digest.is_empty() || self.verified_policies.contains(digest) {
             return Ok(());
         }
         let path = self.trail.policy_path(digest);
