@@ -134,7 +134,7 @@ def _disturb(gateway: RunningGateway, load: Load, rounds: int) -> None:
 
 
 def failing_members(workspace: Workspace, is_quick: bool) -> list[Figure]:
-    user_count, rounds = (8, 1) if is_quick else (16, 10)
+    user_count, rounds = (8, 1) if is_quick else (16, 20)
     members = [Member(workspace, kind, is_steady) for kind in KINDS for is_steady in (True, False)]
     gateway = start_gateway(workspace, {member.name: member.config for member in members})
     users = [User(workspace, gateway, *numbered) for numbered in enumerate(issuer.tokens(user_count))]
