@@ -251,3 +251,21 @@ async fn a_crash_heals_and_the_call_is_not_repeated() {
         assert!(!healed.received_text().contains("crash"));
     }
 }
+
+#[tokio::test]
+async fn crashes_of_a_shared_process_do_not_keep_it_down_for_longer_and_longer() {
+    let fixture = shared().await;
+    let client = fixture.client(Sessions).await;
+    for _ in 0..4 {
+        process_of(&fixture, &client, "s__work").await;
+        assert_eq!(client.outcome("s__crash").await, "upstream_unavailable");
+        eventually("a new process", async || {
+            let response = client.call("s__work", json!({})).await;
+            let waits_longer =
+                response.body.contains("back-off") && !response.body.contains("is 250 ms");
+            assert!(!waits_longer, "{response:?}");
+            (response.reason() == "ok").then_some(())
+        })
+        .await;
+    }
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
@@ -193,12 +194,11 @@ pub(super) fn has_own_session(client: &Client, member: &Member) -> bool {
 
 /// The future is large, and its type would nest deeper than the compiler follows.
 fn serve(context: RequestContext, request: MemberRequest) -> Responding {
-    Box::pin(async move {
-        let mut response = pipeline::serve(context, request).await;
+    Box::pin(pipeline::serve(context, request).map(|mut response| {
         // The client must not take the member's revision for its own.
         response.headers_mut().remove(&mirror::PROTOCOL_VERSION);
         response
-    })
+    }))
 }
 
 fn with_id(request: Value<'_>, body: &[u8], id: &str) -> Bytes {

@@ -22,6 +22,7 @@ mod send;
 mod version;
 mod withhold;
 
+use futures_util::future::Either;
 use http::{HeaderMap, Response};
 use mcp_pep_common::net::Body;
 use mcp_pep_wire::mirror;
@@ -49,14 +50,16 @@ enum Processed {
 }
 
 /// Serves one request to an endpoint.
-pub async fn serve<B: RequestBody>(
+///
+/// This is no `async fn`, whose state would hold a second copy of the request.
+pub fn serve<B: RequestBody>(
     context: RequestContext,
     request: http::Request<B>,
-) -> Response<Body> {
+) -> impl Future<Output = Response<Body>> {
     if context.policy().lets_user_approve() {
-        return Box::pin(elicitation::serve_with_stream(context, request)).await;
+        return Either::Left(Box::pin(elicitation::serve_with_stream(context, request)));
     }
-    serve_call(context, request).await
+    Either::Right(serve_call(context, request))
 }
 
 async fn serve_call<B: RequestBody>(

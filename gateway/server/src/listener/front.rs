@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
     ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
@@ -44,19 +45,11 @@ pub(crate) fn respond(
             if !is_preflight {
                 let is_aggregate = endpoint.is_aggregate();
                 let context = RequestContext::new(gateway.proxy.clone(), endpoint, peer.clone());
+                let finish = move |response| finish(response, origin, open_request);
                 if is_aggregate {
-                    return Box::pin(async move {
-                        let response = mcp_pep_proxy::serve_aggregate(context, request).await;
-                        finish(response, origin, open_request)
-                    });
+                    return Box::pin(mcp_pep_proxy::serve_aggregate(context, request).map(finish));
                 }
-                return Box::pin(async move {
-                    finish(
-                        mcp_pep_proxy::serve(context, request).await,
-                        origin,
-                        open_request,
-                    )
-                });
+                return Box::pin(mcp_pep_proxy::serve(context, request).map(finish));
             }
             (preflight(headers), origin)
         }

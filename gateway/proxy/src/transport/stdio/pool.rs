@@ -207,9 +207,11 @@ impl ProcessTable {
             let Some(time) = process.ended_at() else {
                 return true;
             };
+            // A caller who can crash a shared process must not keep it from all the others.
+            let has_served_all = process.scope() == ProcessScope::Shared && !process.is_starting();
             let backoff = match self.crashes.get(&key.crash_key()) {
-                Some(earlier) => (earlier.backoff * 2).min(MAX_BACKOFF),
-                None => INITIAL_BACKOFF,
+                Some(earlier) if !has_served_all => (earlier.backoff * 2).min(MAX_BACKOFF),
+                _ => INITIAL_BACKOFF,
             };
             self.crashes
                 .insert(key.crash_key(), Crash { time, backoff });
