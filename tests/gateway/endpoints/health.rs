@@ -169,3 +169,12 @@ async fn a_members_new_policy_is_announced() {
         assert_eq!(client.tools().await, ["a__work", "b__work", "b__pay"]);
     }
 }
+
+#[tokio::test]
+async fn a_failed_handshake_is_not_reported_as_an_error_that_the_member_gave() {
+    let fixture = Fixture::start(Sessions).await;
+    fixture.a.set_down(true);
+    let client = fixture.client(Sessions).await;
+    let response = client.call("a__work", json!({})).await;
+    assert_says(&response.body, &["no usable answer to initialize"]);
+}

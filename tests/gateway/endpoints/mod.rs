@@ -2,6 +2,7 @@
 
 mod access;
 mod client;
+mod containment;
 mod fixture;
 mod forgotten_sessions;
 mod health;

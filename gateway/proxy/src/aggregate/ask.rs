@@ -80,6 +80,9 @@ impl Failure {
         let cause = match (self.code(), self) {
             (_, Self::Refused(refusal)) => return refusal.before_sending(),
             (Some(-31504), _) => return Refusal::OUT_OF_TIME,
+            (Some(code), _) if GATEWAY_CODES.contains(&code) => {
+                format!("it gave no usable answer to {method}, and the gateway's log says why")
+            }
             (Some(code), _) => format!("it answered {method} with the error {code}"),
             (None, Self::Rejected(status, _)) => format!("it answered {method} with HTTP {status}"),
         };

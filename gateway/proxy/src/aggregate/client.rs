@@ -150,6 +150,16 @@ impl Client {
         Some(renewed)
     }
 
+    /// The same caller, with no session, revision or capabilities. What a member answers to it is
+    /// remembered for all callers, so no client may bring about a rejection by what it says of itself.
+    pub(super) fn without_profile(&self) -> Arc<Self> {
+        Arc::new(Self {
+            session: None,
+            body: None,
+            ..self.clone()
+        })
+    }
+
     pub(super) fn identity(&self) -> &Arc<Identity> {
         &self.caller.identity
     }

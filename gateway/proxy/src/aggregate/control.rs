@@ -17,7 +17,7 @@ use super::server_requests::{self, Asker};
 use super::{OwnAnswer, member_stream, route};
 use crate::message::ParsedMessage;
 use crate::refusal::Refusal;
-use crate::sessions::{EndpointSession, Mailbox};
+use crate::sessions::{EndpointSession, Mailbox, SessionState};
 
 /// One session's subscriptions are kept in one entry of the store.
 const MAX_SUBSCRIBED_BYTES: usize = 64 << 10;
@@ -183,19 +183,8 @@ async fn subscribe(
     uri: &str,
 ) -> Result<(), Failure> {
     let member = route::member_of_uri(client, uri)?;
-    let subscribed_bytes: usize = session
-        .state
-        .borrow()
-        .subscriptions
-        .values()
-        .flatten()
-        .map(String::len)
-        .sum();
-    if subscribed_bytes + uri.len() > MAX_SUBSCRIBED_BYTES {
-        return Err(Failure::Refused(Refusal::Policy(Denial::Denied {
-            rule: None,
-            message: Some("This session has too many subscriptions; end some first.".into()),
-        })));
+    if !has_room_for(&session.state.borrow(), uri) {
+        return Err(too_many_subscriptions().into());
     }
     let mut link = Link::open(client, member).await?;
     if link.is_stateless() {
@@ -205,13 +194,16 @@ async fn subscribe(
         link.subscribe(uri).await?;
     }
     let change = session.update(client.services(), |state| {
-        let uris = state
-            .subscriptions
-            .entry(member.name().to_owned())
-            .or_default();
-        uris.insert(uri.to_owned());
+        // Other requests may have taken the room while the member was asked.
+        if has_room_for(state, uri) {
+            let uris = state.subscriptions.entry(member.name().to_owned());
+            uris.or_default().insert(uri.to_owned());
+        }
     });
     change.await.map_err(Refusal::from)?;
+    if !has_room_for(&session.state.borrow(), uri) {
+        return Err(too_many_subscriptions().into());
+    }
 
     let has_stream_here = session.state.receiver_count() > 0;
     if link.is_stateless() && has_stream_here {
@@ -222,6 +214,20 @@ async fn subscribe(
             .ok();
     }
     Ok(())
+}
+
+/// A URI that the session has subscribed to already needs no more room.
+fn has_room_for(state: &SessionState, uri: &str) -> bool {
+    let subscribed = state.subscriptions.values().flatten();
+    let others = subscribed.filter(|other| *other != uri);
+    others.map(String::len).sum::<usize>() + uri.len() <= MAX_SUBSCRIBED_BYTES
+}
+
+fn too_many_subscriptions() -> Refusal {
+    Refusal::Policy(Denial::Denied {
+        rule: None,
+        message: Some("This session has too many subscriptions; end some first.".into()),
+    })
 }
 
 async fn unsubscribe(

@@ -11,11 +11,13 @@ use mcp_pep_wire::translate;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use super::ask::Failure;
+use super::ask::{Failure, METHOD_NOT_FOUND};
 use super::client::Client;
 use super::interest::Interest;
 use super::link::{Link, Revision};
-use super::member_stream::{MAX_DELAY, MESSAGE_DEPTH, read_for_all, subscribe};
+use super::member_stream::{
+    MAX_DELAY, MESSAGE_DEPTH, check_is_up, max_delay_after, read_for_all, subscribe,
+};
 use super::reader;
 use super::{messages, negotiate};
 use crate::backend::{Ability, ListKind};
@@ -24,8 +26,6 @@ use crate::refusal::Refusal;
 use crate::sessions::{MemberSession, SessionSlot};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
-/// While a member is down, it is tried this often.
-const MAX_DELAY_WHILE_DOWN: Duration = Duration::from_secs(5);
 /// After a stream that has lasted this long, the delay starts anew.
 const STEADY_AFTER: Duration = Duration::from_secs(10);
 
@@ -65,6 +65,7 @@ enum Pause {
 impl Feed {
     pub(super) async fn run(mut self) {
         let mut delay = FIRST_DELAY;
+        let mut down_since = None;
         loop {
             let client = self.client.borrow().clone();
             let Some(member) = client.member_named(&self.server) else {
@@ -85,7 +86,10 @@ impl Feed {
                 }
             }
             if self.is_up == Some(false) {
-                delay = delay.min(MAX_DELAY_WHILE_DOWN);
+                let outage = down_since.get_or_insert_with(Instant::now).elapsed();
+                delay = delay.min(max_delay_after(outage));
+            } else {
+                down_since = None;
             }
             tokio::time::sleep(delay).await;
             delay = (delay * 2).min(MAX_DELAY);
@@ -169,7 +173,9 @@ impl Feed {
             return Ok(self.until_changed(client, member, interest, later).await);
         }
         let (accepted, mut events) = subscribe(link, interest).await.inspect_err(|failure| {
-            if failure.is_rejection() && interest.is_empty() {
+            // Any other error may be about this caller alone.
+            let lacks_method = failure.code().is_none_or(|code| code == METHOD_NOT_FOUND);
+            if failure.is_rejection() && lacks_method && interest.is_empty() {
                 observed.note(Ability::Listen, false);
             }
         })?;
@@ -196,6 +202,11 @@ impl Feed {
         mut link: Link,
         interest: &Interest,
     ) -> Result<Pause, Failure> {
+        // A silent GET counts as open, so it cannot show that a member has come back.
+        if self.is_up == Some(false) {
+            check_is_up(&mut link).await?;
+            self.note_health(true).await;
+        }
         let mut accepted = interest.clone();
         accepted.task_ids.clear();
         let is_subscribed = match (&link.revision, &self.subscribed_in) {
@@ -218,7 +229,7 @@ impl Feed {
         let (connected, mut is_connected) = watch::channel(false);
         let mut reading = Box::pin(read_for_all(&link, &slot, connected));
         let mut has_reported = false;
-        loop {
+        let ended = loop {
             let has_connected = async { is_connected.wait_for(|is| *is).await.is_ok() };
             tokio::select! {
                 biased;
@@ -228,10 +239,18 @@ impl Feed {
                     self.report(Ok(accepted.clone()));
                 }
                 Some(message) = messages.recv() => self.relay(&link, &message).await,
-                ended = &mut reading => return ended.map(|()| Pause::Ended),
-                () = session_replaced(&slot, &session) => return Ok(Pause::Ended),
+                ended = &mut reading => break ended,
+                () = session_replaced(&slot, &session) => break Ok(()),
             }
+        };
+        drop((reading, messages));
+        // A proxy may fail the GET of a member that is well, and its lists have then not changed.
+        if let Err(failure) = ended {
+            self.report(Err(failure));
+            check_is_up(&mut link).await?;
+            self.note_health(true).await;
         }
+        Ok(Pause::Ended)
     }
 
     /// Passes on one message from the member, if this client is to have it.

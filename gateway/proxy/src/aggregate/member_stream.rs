@@ -1,5 +1,6 @@
 //! Opening a member's GET stream or subscription.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,11 +19,29 @@ use crate::sessions::SessionSlot;
 
 /// A member that is up, and has declined or ended its stream again and again, is tried this often.
 pub(super) const MAX_DELAY: Duration = Duration::from_secs(120);
+/// A member that is down is tried every 5 s at first, and every minute after a long outage.
+const MAX_DELAY_WHILE_DOWN: RangeInclusive<Duration> =
+    Duration::from_secs(5)..=Duration::from_secs(60);
 /// A GET that has had no response for this long counts as open.
 const SILENCE: Duration = Duration::from_secs(1);
 const LISTEN: &str = "subscriptions/listen";
 /// This reaches the URIs in an acknowledgement's filter.
 pub(super) const MESSAGE_DEPTH: usize = 4;
+
+/// Each open stream tries a member for itself, and each try is recorded. So the delay grows with the
+/// outage, and a client learns of its end at most a fifth later.
+pub(super) fn max_delay_after(outage: Duration) -> Duration {
+    (outage / 5).clamp(*MAX_DELAY_WHILE_DOWN.start(), *MAX_DELAY_WHILE_DOWN.end())
+}
+
+/// Fails unless the member answers a ping, if only with an error.
+pub(super) async fn check_is_up(link: &mut Link) -> Result<(), Failure> {
+    let timeout = link.client.members.list_timeout;
+    match link.ask("ping", "{}", timeout).await {
+        Err(failure) if !failure.is_rejection() => Err(failure),
+        _ => Ok(()),
+    }
+}
 
 /// Reads the session's GET stream for all its listeners, once no other of them does.
 pub(super) async fn read_for_all(

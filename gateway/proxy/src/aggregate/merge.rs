@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use mcp_pep_common::text::truncated;
 use mcp_pep_wire::json::{self, ObjectWriter, Splices, Value, quoted};
 use mcp_pep_wire::{Malformed, Method, translate};
 
@@ -167,7 +168,15 @@ fn add_page(
     out.push_str(str::from_utf8(edited_entries).unwrap_or_default());
 }
 
-/// Renames an entry. Returns `None` if using the entry would not lead to this member.
+/// Clients reject a whole list over one tool whose `inputSchema` is not of an object, and the other
+/// members' tools would go with it.
+fn spoils_list(client: &Client, tool: Value<'_>) -> bool {
+    let schema = tool.get("inputSchema").map_or("", Value::raw);
+    client.members.all.len() > 1 && !translate::is_schema_of_object(schema)
+}
+
+/// Renames an entry. Returns `None` if using the entry would not lead to this member, or if it would
+/// spoil the list.
 fn show(
     client: &Client,
     list: List,
@@ -183,6 +192,14 @@ fn show(
             let shown_name = member.settings.shown_name(&own_name);
             let (owner, routed_name) =
                 route::member_of_name(client, list.kind, &shown_name).ok()?;
+            if list.method == Method::ListTools && spoils_list(client, entry) {
+                tracing::warn!(
+                    server = member.name(),
+                    tool = %truncated(&own_name),
+                    "a tool is left out of an endpoint's list, since its inputSchema is not of an object"
+                );
+                return None;
+            }
             if shown_name != own_name {
                 splices.replace(name, quoted(&shown_name));
             }

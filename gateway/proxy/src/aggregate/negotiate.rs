@@ -188,7 +188,7 @@ pub(super) async fn find_session(
 async fn negotiate(client: Arc<Client>, member: Arc<Member>) -> Result<Link, Refusal> {
     let observed = &member.backend().observed;
     let stateless = Link::new(&client, &member, Revision::Stateless);
-    if client.session.is_none() && speaks_stateless(&stateless).await? {
+    if client.session.is_none() && speaks_stateless(&client, &member).await? {
         return Ok(stateless);
     }
     let failure = match open_session(&client, &member).await {
@@ -198,17 +198,34 @@ async fn negotiate(client: Arc<Client>, member: Arc<Member>) -> Result<Link, Ref
     if failure.is_rejection() {
         // The server may have been upgraded since it was last asked.
         observed.forget(Ability::Stateless);
-        if speaks_stateless(&stateless).await? {
-            observed.note(Ability::Sessions, false);
-            return Ok(stateless);
+        if speaks_stateless(&client, &member).await? {
+            if client.session.is_none() {
+                return Ok(stateless);
+            }
+            if !opens_sessions_for_others(&client, &member).await {
+                observed.note(Ability::Sessions, false);
+                return Ok(stateless);
+            }
         }
     }
     Err(failure.into_refusal("initialize"))
 }
 
+/// Whether a member that has rejected this client's `initialize` accepts a plain one. It has then
+/// rejected only the client's revision or capabilities.
+async fn opens_sessions_for_others(client: &Client, member: &Arc<Member>) -> bool {
+    let plain = client.without_profile();
+    let Ok(session) = initialize(&plain, member).await else {
+        return false;
+    };
+    let revision = Revision::Session(Arc::default(), Arc::new(session));
+    Link::new(&plain, member, revision).close().await;
+    true
+}
+
 /// Fails, and remembers nothing, if the answer proves nothing.
-async fn speaks_stateless(link: &Link) -> Result<bool, Refusal> {
-    let observed = &link.member.backend().observed;
+async fn speaks_stateless(client: &Client, member: &Arc<Member>) -> Result<bool, Refusal> {
+    let observed = &member.backend().observed;
     let _discovering = observed.discovering.lock().await;
     if let Some(is_known_to) = observed.has(Ability::Stateless) {
         return Ok(is_known_to);
@@ -217,7 +234,8 @@ async fn speaks_stateless(link: &Link) -> Result<bool, Refusal> {
         let mut versions = versions.elements().filter_map(Value::text);
         versions.any(|version| version == mirror::FIRST_STATELESS)
     };
-    let is_stateless = match discover(link, OPENING_TIMEOUT).await {
+    let link = Link::new(&client.without_profile(), member, Revision::Stateless);
+    let is_stateless = match discover(&link, OPENING_TIMEOUT).await {
         Ok(answer) => answer
             .result()
             .get("supportedVersions")

@@ -20,6 +20,7 @@ use super::client::Client;
 use super::feed::{Feed, News};
 use super::interest::Interest;
 use super::lists::{self, List};
+use super::member_stream::max_delay_after;
 use super::route;
 use super::sink::{Sink, streaming_response};
 use crate::backend::{ListKind, Observed};
@@ -38,7 +39,6 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const CHECKS_PER_STORE_READ: u64 = 3;
 /// A list that has failed is tried again after this long. The delay then doubles.
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
-const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
 
 type FirstTry = oneshot::Receiver<Result<Interest, Failure>>;
 
@@ -47,6 +47,10 @@ pub(super) struct Stream {
     /// The lists whose changes the client is told of.
     lists: Vec<ListKind>,
     lists_digest: u64,
+    /// The lists that the client has been told of since the last check.
+    told: Vec<ListKind>,
+    /// Those of them that have changed again, which the next check tells of.
+    changed_again: Vec<ListKind>,
     /// For each server, what a stateless client has asked of it.
     interests: HashMap<String, Interest>,
     /// What a subscription's acknowledgement names.
@@ -137,6 +141,8 @@ impl Stream {
             lists_digest: client.members.lists_digest(client.identity()),
             client: watch::Sender::new(client),
             lists,
+            told: Vec::new(),
+            changed_again: Vec::new(),
             interests,
             accepted: Interest::default(),
             tasks: JoinSet::new(),
@@ -290,16 +296,27 @@ impl Stream {
         }
     }
 
-    async fn tell_of(&self, kinds: &[ListKind], sink: &Sink) {
+    /// Tells of each list once between two checks, since a client that is told lists all members anew.
+    async fn tell_of(&mut self, kinds: &[ListKind], sink: &Sink) {
         let client = self.client();
         for kind in kinds.iter().filter(|kind| self.lists.contains(kind)) {
+            if self.told.contains(kind) {
+                if !self.changed_again.contains(kind) {
+                    self.changed_again.push(*kind);
+                }
+                continue;
+            }
             let id = client.request.id.as_deref();
             let notification = own_notification(kind.notification(), ObjectWriter::default(), id);
             sink.event(notification).await;
+            self.told.push(*kind);
+            self.changed_again.retain(|changed| changed != kind);
         }
     }
 
     async fn check(&mut self, client: &Arc<Client>, reads_store: bool, sink: &Sink) {
+        self.told.clear();
+        self.tell_of(&self.changed_again.clone(), sink).await;
         let digest = client.members.lists_digest(client.identity());
         if digest != self.lists_digest {
             self.tell_of(&ListKind::ALL, sink).await;
@@ -356,10 +373,11 @@ async fn retry_list(
     let Some(list) = List::of(Method::named(&missing.method)) else {
         return;
     };
+    let began = Instant::now();
     let mut delay = FIRST_RETRY_DELAY;
     loop {
         tokio::time::sleep(delay).await;
-        delay = (delay * 2).min(MAX_RETRY_DELAY);
+        delay = (delay * 2).min(max_delay_after(began.elapsed()));
         let client = client.borrow().clone();
         let Some(member) = client.member_named(&missing.server) else {
             return;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use mcp_pep_policy::Kind;
 use mcp_pep_wire::json::{Depth, Document, Value};
 use mcp_pep_wire::mirror::{self, MirroredArgument};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::Backend;
 use crate::sessions::SessionSlot;
@@ -15,6 +15,8 @@ use crate::settings::BackendSettings;
 
 /// A server may be upgraded, so what it lacks and what it lists are found out again after this long.
 const LIFETIME: Duration = Duration::from_secs(600);
+/// Any caller can have a request rejected, and must not make the others ask the server anew each time.
+const MIN_TIME_BETWEEN_RESETS: Duration = Duration::from_secs(10);
 /// A server can invent names without end.
 const MAX_NAMES: usize = 20_000;
 
@@ -34,6 +36,7 @@ pub(crate) struct Observed {
     abilities: RwLock<HashMap<Ability, Finding>>,
     tools: RwLock<HashMap<String, Listed>>,
     prompts: RwLock<HashMap<String, Listed>>,
+    last_reset: Mutex<Option<Instant>>,
     /// Callers that come together wait for one `server/discover`.
     pub(crate) discovering: tokio::sync::Mutex<()>,
     /// The session of the process that all callers share, where they do.
@@ -100,6 +103,11 @@ impl Observed {
 
     /// The server has rejected a request that fitted what was known of it, so it may have changed.
     pub(crate) fn forget_all(&self) {
+        let mut last_reset = self.last_reset.lock();
+        if last_reset.is_some_and(|time| time.elapsed() < MIN_TIME_BETWEEN_RESETS) {
+            return;
+        }
+        *last_reset = Some(Instant::now());
         self.abilities.write().clear();
         self.tools.write().clear();
     }

@@ -8,7 +8,7 @@ mod table;
 
 use table::CallerTable;
 
-pub(crate) use client_session::{EndpointSession, StoredMemberSession};
+pub(crate) use client_session::{EndpointSession, SessionState, StoredMemberSession};
 pub(crate) use mailbox::{Mailbox, Mailboxes};
 pub(crate) use member_session::{MemberSession, SessionSlot};
 pub(crate) use missing::{MissingList, MissingLists};

@@ -71,7 +71,8 @@ pub fn translate_tool(tool: Value<'_>, is_for_session: bool, splices: &mut Splic
     });
 }
 
-fn is_schema_of_object(schema: &str) -> bool {
+/// Whether the JSON of a schema has `"type": "object"`.
+pub fn is_schema_of_object(schema: &str) -> bool {
     Document::parse_response(schema.as_bytes(), Depth::indexed(1)).is_ok_and(|schema| {
         let kind = schema.root().get("type").and_then(Value::text);
         kind.as_deref() == Some("object")

@@ -8,7 +8,9 @@ mod profile;
 mod request;
 mod round;
 
-pub use answer::{answer_for_session_client, answer_for_stateless_client, translate_tool};
+pub use answer::{
+    answer_for_session_client, answer_for_stateless_client, is_schema_of_object, translate_tool,
+};
 pub use notification::{is_log_level, is_logged, set_subscription_id};
 pub use profile::ClientProfile;
 pub use request::{
