@@ -137,6 +137,7 @@ async fn members_come_and_go_while_a_session_and_its_stream_go_on() {
         let client = fixture.client(client).await;
         let mut stream = client.listen().await;
         let mut call = client.start_call("b__wait").await;
+        let handshakes = fixture.b.received("initialize").len();
         assert_eq!(client.outcome("a__work").await, "policy_denied");
 
         fixture.set_members(json!(["a", "b"])).await;
@@ -152,7 +153,7 @@ async fn members_come_and_go_while_a_session_and_its_stream_go_on() {
 
         fixture.b.stream("tools/call").await.answer("still here");
         assert_eq!(call.result_text().await, "still here");
-        assert!(fixture.b.received("initialize").len() <= 1);
+        assert_eq!(fixture.b.received("initialize").len(), handshakes);
     }
 }
 
