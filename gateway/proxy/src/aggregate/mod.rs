@@ -63,7 +63,7 @@ enum OwnAnswer {
     /// The answer to `initialize`, and the new session's id.
     NewSession(String, HeaderValue),
     Status(StatusCode),
-    Stream(stream::Stream),
+    Stream(Box<stream::Stream>),
 }
 
 /// Serves one request to an endpoint of several servers.
@@ -233,7 +233,7 @@ async fn answer(
     let Some(message) = message else {
         return match head.method {
             http::Method::DELETE => control::end_session(&client).await,
-            _ => stream::open_get(client, head).map(OwnAnswer::Stream),
+            _ => Ok(OwnAnswer::Stream(stream::open_get(client, head)?.into())),
         };
     };
     let is_stateless = client.session.is_none();
@@ -243,7 +243,7 @@ async fn answer(
         Method::Listen if is_stateless => {
             let opened = stream::open_subscription(client, message).await?;
             permit.account_lasting_memory(message.bytes().len(), &opened.limits())?;
-            Ok(OwnAnswer::Stream(opened))
+            Ok(OwnAnswer::Stream(opened.into()))
         }
         method if method.is_list() => merge::merge(&client, message, permit).await,
         _ => control::answer(&client, message).await,
