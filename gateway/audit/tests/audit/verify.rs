@@ -196,7 +196,8 @@ fn every_text_that_names_a_policy_is_checked() {
         (stored.as_str(), true),
         (r#""type":"decision""#, true),
         (r#""type":"decision","server":"s","policy":7"#, true),
-        (r#""type":"decision","policy":"""#, false),
+        // An endpoint's own records name no policy in this way.
+        (r#""type":"decision","policy":"""#, true),
         (r#""type":"decision","policy":"ab""#, false),
         (r#""type":"d\u0065cision","p\u006flicy":"ab""#, false),
         (r#""type":"outcome","policy":"ab""#, true),

@@ -23,6 +23,8 @@ use crate::sessions::{EndpointSession, MemberSession, SessionSlot};
 
 /// A handshake may take this long. It outlasts a list's wait, so a slow starter is ready for the next.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(60);
+/// Each session keeps its handshake for the instructions and capabilities, unless it is larger than this.
+const MAX_HANDSHAKE_BYTES: usize = 256 << 10;
 const DISCOVER: &str = "server/discover";
 /// Only a stateless server has these errors.
 const STATELESS_CODES: std::ops::RangeInclusive<i64> = -32029..=-32020;
@@ -320,7 +322,8 @@ async fn initialize(client: &Arc<Client>, member: &Arc<Member>) -> Result<Member
             sent: false,
             cause: "its answer to initialize names no revision with sessions".into(),
         })?,
-        handshake: Some(Arc::new(answer.document)),
+        handshake: (answer.document.size() <= MAX_HANDSHAKE_BYTES)
+            .then(|| Arc::new(answer.document)),
     })
 }
 

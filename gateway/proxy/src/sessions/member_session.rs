@@ -23,7 +23,7 @@ pub(crate) struct MemberSession {
     /// The caller that opened it.
     pub(crate) owner: Owner,
     pub(crate) version: HeaderValue,
-    /// The server's answer to `initialize`, unless another replica opened the session.
+    /// The server's answer to `initialize`, unless it is large or another replica opened the session.
     pub(crate) handshake: Option<Arc<Document<'static>>>,
 }
 

@@ -25,6 +25,8 @@ const MAX_QUEUED_MESSAGES: usize = 64;
 const MAX_QUEUED_BYTES: usize = 1 << 20;
 /// A shared process waits for no client, so a call loses the notifications past this many.
 const MAX_QUEUED_WHEN_SHARED: usize = 32;
+/// It also loses one that is longer than this, since no share of memory counts what waits there.
+const MAX_NOTIFICATION_WHEN_SHARED: usize = 16 << 10;
 const MAX_ABANDONED_CALLS: usize = 64;
 /// Upstream ids count from 1, so a cancellation that names this one cancels nothing.
 const UNUSED_ID: u64 = 0;
@@ -344,7 +346,13 @@ impl Multiplexer {
     async fn enqueue(&self, sender: &Sender, mut delivery: Delivery) {
         if self.scope == ProcessScope::Shared {
             let queued = sender.max_capacity() - sender.capacity();
-            if matches!(delivery, Delivery::Last(_)) || queued < MAX_QUEUED_WHEN_SHARED {
+            let has_room = match &delivery {
+                Delivery::Last(_) => true,
+                Delivery::Message(message) => {
+                    queued < MAX_QUEUED_WHEN_SHARED && message.len() <= MAX_NOTIFICATION_WHEN_SHARED
+                }
+            };
+            if has_room {
                 sender.try_send(delivery).ok();
             }
             // The calls' readers get their turn between two lines of a burst.
