@@ -3,6 +3,7 @@
 
 pub mod answer;
 pub mod case;
+pub mod client_messages;
 mod decimal;
 pub mod json;
 pub mod lines;

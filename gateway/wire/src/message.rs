@@ -8,7 +8,7 @@ use crate::json::{Kind, Value};
 use crate::version::is_stateless;
 
 pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
-const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub(crate) const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 /// The longest method, tool name, prompt name or resource URI.
 const MAX_NAME_BYTES: usize = 16 * 1024;
 const MAX_ID_BYTES: usize = 4096;

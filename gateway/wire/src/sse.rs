@@ -77,6 +77,9 @@ impl Splitter {
     }
 }
 
+/// A comment, which keeps a silent stream open.
+pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
+
 /// One event as it came, with its line ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event(Bytes);

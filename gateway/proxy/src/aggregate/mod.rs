@@ -71,16 +71,8 @@ pub async fn serve_aggregate<B: RequestBody>(
     context: RequestContext,
     request: http::Request<B>,
 ) -> Response<Body> {
-    let backend = context.backend();
     let mut request = Inbound::from(request);
-    let mut deadline = Deadline::new(context.started, backend.settings.timeout);
-    let mut recorder = CallRecorder::new(
-        context.proxy.services.clone(),
-        backend.audit_fields.clone(),
-        &context.peer,
-        &context.call_id,
-        context.started,
-    );
+    let (mut deadline, mut recorder) = pipeline::begin(&context);
     match handle(&context, &mut request, &mut deadline, &mut recorder).await {
         Ok(Handled::Forward(client, routed)) => {
             recorder.hand_over();

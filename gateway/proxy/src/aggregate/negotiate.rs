@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::HeaderValue;
+use mcp_pep_wire::client_messages::INITIALIZED;
 use mcp_pep_wire::json::{ObjectWriter, Value};
 use mcp_pep_wire::mirror;
 use mcp_pep_wire::translate::ClientProfile;
@@ -28,7 +29,6 @@ const MAX_HANDSHAKE_BYTES: usize = 256 << 10;
 const DISCOVER: &str = "server/discover";
 /// Only a stateless server has these errors.
 const STATELESS_CODES: std::ops::RangeInclusive<i64> = -32029..=-32020;
-const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 
 impl Link {
     /// Returns the link if the member can be called at once.

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http::Response;
 use mcp_pep_common::net::{Body, ChunkStream};
-use mcp_pep_wire::sse::Event;
+use mcp_pep_wire::sse::{Event, KEEP_ALIVE};
 use tokio::sync::mpsc;
 
 use crate::response::event_stream;
@@ -25,10 +25,7 @@ impl Sink {
     }
 
     pub(super) async fn keep_alive(&self) {
-        self.0
-            .send(Bytes::from_static(b": keep-alive\n\n"))
-            .await
-            .ok();
+        self.0.send(Bytes::from_static(KEEP_ALIVE)).await.ok();
     }
 }
 

@@ -3,6 +3,7 @@
 use http::HeaderMap;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_policy::pins::Section;
+use mcp_pep_wire::client_messages;
 use mcp_pep_wire::json::Value;
 use serde_json::json;
 
@@ -63,14 +64,9 @@ impl OwnMessage<'_> {
                 json!({ "jsonrpc": "2.0", "id": id, "method": method.name(), "params": params })
                     .to_string()
             }
-            Self::Initialized => r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.into(),
-            Self::Decline { id } => {
-                let id = id.raw();
-                format!(
-                    r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"The client does not support this method."}}}}"#
-                )
-            }
-            Self::Pong { id } => format!(r#"{{"jsonrpc":"2.0","id":{},"result":{{}}}}"#, id.raw()),
+            Self::Initialized => client_messages::INITIALIZED.into(),
+            Self::Decline { id } => client_messages::decline(id),
+            Self::Pong { id } => client_messages::pong(id),
             Self::NoRoots { id } => {
                 let id = id.raw();
                 format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"roots":[]}}}}"#)

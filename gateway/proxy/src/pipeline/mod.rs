@@ -62,20 +62,26 @@ pub fn serve<B: RequestBody>(
     Either::Right(serve_call(context, request))
 }
 
-async fn serve_call<B: RequestBody>(
-    context: RequestContext,
-    request: http::Request<B>,
-) -> Response<Body> {
+/// What every request has from its arrival, whichever way it ends.
+pub(crate) fn begin(context: &RequestContext) -> (Deadline, Box<CallRecorder>) {
     let backend = context.backend();
-    let mut request = Inbound::from(request);
-    let mut deadline = Deadline::new(context.started, backend.settings.timeout);
-    let mut recorder = CallRecorder::new(
+    let recorder = CallRecorder::new(
         context.proxy.services.clone(),
         backend.audit_fields.clone(),
         &context.peer,
         &context.call_id,
         context.started,
     );
+    let deadline = Deadline::new(context.started, backend.settings.timeout);
+    (deadline, recorder)
+}
+
+async fn serve_call<B: RequestBody>(
+    context: RequestContext,
+    request: http::Request<B>,
+) -> Response<Body> {
+    let mut request = Inbound::from(request);
+    let (mut deadline, mut recorder) = begin(&context);
     let mut reservations = Reservations::default();
     let mut permit = None;
 

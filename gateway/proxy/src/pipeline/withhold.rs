@@ -3,6 +3,7 @@
 use mcp_pep_policy::Denial;
 use mcp_pep_wire::case::resembles;
 use mcp_pep_wire::json::Value;
+use mcp_pep_wire::translate::CLIENT_CAPABILITIES;
 use mcp_pep_wire::{Message, Method};
 
 use super::Call;
@@ -59,7 +60,7 @@ fn refuse_answers(message: &ParsedMessage<'_>, withheld: &[Feature]) -> Result<(
 }
 
 fn offered_capabilities<'a>(message: &Message<'a>) -> Vec<Value<'a>> {
-    let mut all = members_like(message.meta, "io.modelcontextprotocol/clientCapabilities");
+    let mut all = members_like(message.meta, CLIENT_CAPABILITIES);
     if message.method == Method::Initialize {
         all.extend(members_like(message.params, "capabilities"));
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcp_pep_common::net::ChunkStream;
-use mcp_pep_wire::sse::Event;
+use mcp_pep_wire::sse::{Event, KEEP_ALIVE};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::authorization::CloseReason;
@@ -352,7 +352,7 @@ impl Events {
             self.check_deadline(now)?;
             if now >= keep_alive {
                 self.last_sent = now;
-                return Poll::Ready(Ok(Some(Bytes::from_static(b": keep-alive\n\n"))));
+                return Poll::Ready(Ok(Some(Bytes::from_static(KEEP_ALIVE))));
             }
         }
     }

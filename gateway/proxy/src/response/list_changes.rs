@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use mcp_pep_wire::json::{Depth, Document, Kind, ObjectWriter, Splices, Value};
-use mcp_pep_wire::sse::Event;
+use mcp_pep_wire::sse::{Event, KEEP_ALIVE};
 use mcp_pep_wire::translate::SUBSCRIPTION_ID;
 use mcp_pep_wire::{Message, Method, mirror};
 
@@ -112,7 +112,7 @@ impl ListWatch {
     /// The first event of a stream that the gateway serves alone.
     pub(super) fn own_first_event(&mut self) -> Bytes {
         if !std::mem::take(&mut self.awaits_acknowledgement) {
-            return Bytes::from_static(b": keep-alive\n\n");
+            return Bytes::from_static(KEEP_ALIVE);
         }
         let mut accepted = ObjectWriter::default();
         for kind in &self.wanted {

@@ -24,7 +24,6 @@ pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
-const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 /// The prefix of the keys that the stateless revision adds to a request's `_meta`.
 /// How the protocol's own keys in `_meta` start.
 pub const META_PREFIX: &str = "io.modelcontextprotocol/";

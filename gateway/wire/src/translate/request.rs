@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{
-    CLIENT_CAPABILITIES, CLIENT_INFO, ClientProfile, LOG_LEVEL, META_PREFIX, NextRound,
-    PROTOCOL_VERSION,
-};
+use super::{CLIENT_CAPABILITIES, CLIENT_INFO, ClientProfile, LOG_LEVEL, META_PREFIX, NextRound};
+use crate::client_messages;
 use crate::json::{ObjectWriter, Value};
+use crate::message::PROTOCOL_VERSION;
 use crate::version::FIRST_STATELESS;
 
 /// A client with a session has no use for these `params`, or has a form of them that does not cross.
@@ -80,17 +79,9 @@ fn envelope(request: Value<'_>, id: &str, params: ObjectWriter) -> String {
 /// The reply to a server's request that no client can be asked: a ping is answered, and anything
 /// else is declined. Returns `None` for a notification.
 pub fn reply_in_clients_place(request: Value<'_>) -> Option<String> {
-    let mut reply = ObjectWriter::default();
-    reply
-        .text("jsonrpc", "2.0")
-        .json("id", request.get("id")?.raw());
-    if request.get("method")?.text()? == "ping" {
-        reply.json("result", "{}");
-    } else {
-        reply.json(
-            "error",
-            r#"{"code":-32601,"message":"The client does not support this method."}"#,
-        );
-    }
-    Some(reply.finish())
+    let id = request.get("id")?;
+    Some(match &*request.get("method")?.text()? {
+        "ping" => client_messages::pong(id),
+        _ => client_messages::decline(id),
+    })
 }
