@@ -213,3 +213,22 @@ async fn a_step_up_names_the_endpoints_metadata_and_keeps_the_session() {
         assert_eq!(stepped_up.outcome("a__pay").await, "a");
     }
 }
+
+#[tokio::test]
+async fn a_call_that_is_given_up_during_a_members_handshake_has_a_record() {
+    let fixture = Fixture::start(Sessions).await;
+    fixture.a.set_hung(true);
+    let client = fixture.client(Stateless).await;
+    let call = client.request("tools/call", json!({ "name": "a__work" }));
+    let given_up = call.timeout(std::time::Duration::from_secs(1)).send().await;
+    assert!(given_up.is_err());
+    let record = eventually("the call's record", async || {
+        let records = fixture.deployment.records(&[]).await;
+        records
+            .into_iter()
+            .find(|record| record["method"] == "tools/call")
+    })
+    .await;
+    assert_eq!(record["reason"], "hang_up");
+    assert_eq!(fixture.a.calls_run(), 0);
+}

@@ -24,6 +24,7 @@ use super::rounds;
 use super::sink::{Sink, streaming_response};
 use crate::in_flight::{MAX_UNCOUNTED_BYTES, Permit};
 use crate::pipeline::take_refusal;
+use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 use crate::sessions::Mailbox;
 
@@ -69,12 +70,15 @@ impl Call {
         }
     }
 
-    pub(super) async fn respond(mut self) -> Response<Body> {
-        let mut response = match self.send_first().await {
+    pub(super) async fn respond(mut self, mut recorder: Box<CallRecorder>) -> Response<Body> {
+        let mut response = match self.send_first(&mut recorder).await {
             Ok(Some(response)) => response,
             Ok(None) => return streaming_response(async |_| {}),
             Err(refusal) => {
                 self.is_over = true;
+                // These do nothing if the member's pipeline has taken the call over.
+                recorder.describe(&self.link.client.headers, None, None);
+                recorder.record_refused(&refusal);
                 return self.link.client.refusal_response(&refusal);
             }
         };
@@ -144,11 +148,15 @@ impl Call {
     }
 
     /// Returns `None` if the client has cancelled the call.
-    async fn send_first(&mut self) -> Result<Option<Response<Body>>, Refusal> {
+    async fn send_first(
+        &mut self,
+        recorder: &mut CallRecorder,
+    ) -> Result<Option<Response<Body>>, Refusal> {
         if self.body.len() > MAX_UNCOUNTED_BYTES {
             self.permit = Some(self.link.client.permit_for_request(&self.link.member)?);
         }
         let request = self.request(None).await?;
+        recorder.hand_over();
         let link = self.link.clone();
         let Some(mut response) = self.unless_cancelled(link.send_as_client(request)).await else {
             return Ok(None);

@@ -16,12 +16,18 @@ use super::control;
 use super::link::Link;
 use super::messages::relay_own_event;
 use super::reader::{self, Events};
-use super::route::{Purpose, Routed};
+use super::route::{NOT_RESUMABLE, Purpose, Routed};
 use super::sink::streaming_response;
 use crate::pipeline::{Substitute, take_refusal};
+use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 
-pub(super) async fn forward(client: Arc<Client>, routed: Routed) -> Response<Body> {
+/// `recorder` is the endpoint's. It records a request that ends before a member's pipeline has it.
+pub(super) async fn forward(
+    client: Arc<Client>,
+    routed: Routed,
+    mut recorder: Box<CallRecorder>,
+) -> Response<Body> {
     let Routed {
         member,
         body,
@@ -29,11 +35,13 @@ pub(super) async fn forward(client: Arc<Client>, routed: Routed) -> Response<Bod
     } = routed;
     let name = match purpose {
         Purpose::Call(name) => name,
-        Purpose::OneWay => {
-            return Box::pin(send_one_way(Link::unconnected(&client, &member), body)).await;
+        Purpose::OneWay(link) => {
+            recorder.hand_over();
+            return Box::pin(send_one_way(link, body)).await;
         }
-        Purpose::Resumption(id) => {
-            return Box::pin(resume(Link::unconnected(&client, &member), id)).await;
+        Purpose::Resumption(link, id) => {
+            recorder.hand_over();
+            return Box::pin(resume(link, id)).await;
         }
     };
     let cancellation = control::cancellation_mailbox(&client);
@@ -43,18 +51,22 @@ pub(super) async fn forward(client: Arc<Client>, routed: Routed) -> Response<Bod
             let unconnected = Link::unconnected(&client, &member);
             match Box::pin(connect(&unconnected, &body)).await {
                 Ok(link) => link,
-                Err(refusal) => return Box::pin(refuse(unconnected, body, name, refusal)).await,
+                Err(refusal) => {
+                    recorder.hand_over();
+                    return Box::pin(refuse(unconnected, body, name, refusal)).await;
+                }
             }
         }
     };
     if link.is_stateless() && !link.is_translated() {
+        recorder.hand_over();
         let response = link
             .send_as_client(unchanged_request(&link, body, name))
             .await;
         link.note_status(response.status());
         return response;
     }
-    Box::pin(Call::new(link, body, cancellation).respond()).await
+    Box::pin(Call::new(link, body, cancellation).respond(recorder)).await
 }
 
 fn unchanged_request(link: &Link, body: Bytes, name: Option<HeaderValue>) -> MemberRequest {
@@ -98,13 +110,7 @@ async fn refuse(
     link.send_as_client(request).await
 }
 
-/// With no session in which it could mean anything, the message is accepted and dropped.
-async fn send_one_way(unconnected: Link, body: Bytes) -> Response<Body> {
-    let Link { client, member, .. } = &unconnected;
-    let link = Link::if_ready(client, member).filter(|link| !link.is_translated());
-    let Some(link) = link else {
-        return json_response(StatusCode::ACCEPTED, "");
-    };
+async fn send_one_way(link: Link, body: Bytes) -> Response<Body> {
     let mut response = link
         .send_as_client(link.request(http::Method::POST, body))
         .await;
@@ -120,17 +126,13 @@ async fn send_one_way(unconnected: Link, body: Bytes) -> Response<Body> {
 }
 
 /// Goes on with the stream of a call, for a client that has a session of its own with the member.
-async fn resume(unconnected: Link, last_event_id: HeaderValue) -> Response<Body> {
-    let Link { client, member, .. } = &unconnected;
-    let lost = Refusal::BadHeader("The stream of this `Last-Event-ID` cannot be resumed any more.");
-    let Some(link) = Link::if_in_session(client, member).filter(Link::has_own_session) else {
-        return client.refusal_response(&lost);
-    };
+async fn resume(link: Link, last_event_id: HeaderValue) -> Response<Body> {
     let mut request = link.request(http::Method::GET, Bytes::new());
     request.headers_mut().insert("last-event-id", last_event_id);
     let mut response = link.send_as_client(request).await;
     if !reader::is_open_stream(&response) {
-        return client.refusal_response(&take_refusal(&mut response).unwrap_or(lost));
+        let refusal = take_refusal(&mut response).unwrap_or(NOT_RESUMABLE);
+        return link.client.refusal_response(&refusal);
     }
     streaming_response(async move |sink| {
         let mut events = Events::new(response.into_body());

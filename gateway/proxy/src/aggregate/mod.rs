@@ -75,9 +75,8 @@ pub async fn serve_aggregate<B: RequestBody>(
     let (mut deadline, mut recorder) = pipeline::begin(&context);
     match handle(&context, &mut request, &mut deadline, &mut recorder).await {
         Ok(Handled::Forward(client, routed)) => {
-            recorder.hand_over();
-            drop((recorder, request));
-            forward::forward(client, routed).await
+            drop(request);
+            forward::forward(client, routed, recorder).await
         }
         Ok(Handled::Own(answer, permit)) => answer.into_response(recorder, permit),
         Err(refusal) => {

@@ -12,6 +12,7 @@ use mcp_pep_wire::json::{Splices, Value, quoted};
 use mcp_pep_wire::{Method, Subject, mirror};
 
 use super::client::Client;
+use super::link::Link;
 use super::server_requests::{self, Asker};
 use super::{lists, negotiate};
 use crate::endpoint::Member;
@@ -19,6 +20,9 @@ use crate::ids::event_id;
 use crate::message::ParsedMessage;
 use crate::refusal::Refusal;
 use crate::settings::NameOwner;
+
+pub(super) const NOT_RESUMABLE: Refusal =
+    Refusal::BadHeader("The stream of this `Last-Event-ID` cannot be resumed any more.");
 
 /// A request in the client's revision, with the member's own names and ids in it.
 pub(super) struct Routed {
@@ -31,9 +35,9 @@ pub(super) enum Purpose {
     /// A request that needs an answer. It has the new `Mcp-Name`, if the name was changed.
     Call(Option<HeaderValue>),
     /// A reply or a notification, which means something only in a session that is open already.
-    OneWay,
+    OneWay(Link),
     /// A GET that resumes a call's stream after this event.
-    Resumption(HeaderValue),
+    Resumption(Link, HeaderValue),
 }
 
 /// Returns `None` for a request that the gateway answers itself.
@@ -85,7 +89,10 @@ async fn of_message(
     };
     let purpose = match message.id {
         Some(_) => Purpose::Call(None),
-        None => Purpose::OneWay,
+        None => match one_way(client, member) {
+            Some(purpose) => purpose,
+            None => return Ok(None),
+        },
     };
     Ok(Some(Routed {
         member: member.clone(),
@@ -94,8 +101,14 @@ async fn of_message(
     }))
 }
 
+/// With no session in which the message could mean anything, the gateway accepts and drops it.
+fn one_way(client: &Arc<Client>, member: &Arc<Member>) -> Option<Purpose> {
+    let link = Link::if_ready(client, member).filter(|link| !link.is_translated());
+    link.map(Purpose::OneWay)
+}
+
 /// Returns `None` for a GET that resumes no call.
-fn of_resumption(client: &Client) -> Result<Option<Routed>, Refusal> {
+fn of_resumption(client: &Arc<Client>) -> Result<Option<Routed>, Refusal> {
     let Some(id) = client.headers.get("last-event-id") else {
         return Ok(None);
     };
@@ -103,10 +116,14 @@ fn of_resumption(client: &Client) -> Result<Option<Routed>, Refusal> {
     for member in client.members() {
         let owner = client.owner_at(member);
         if let Ok(resumption) = event_id::open(sealer, &owner, member.policy(), id.as_bytes()) {
-            return Ok(resumption.map(|_| Routed {
+            if resumption.is_none() {
+                return Ok(None);
+            }
+            let link = Link::if_in_session(client, member).filter(Link::has_own_session);
+            return Ok(Some(Routed {
                 member: member.clone(),
                 body: Bytes::new(),
-                purpose: Purpose::Resumption(id.clone()),
+                purpose: Purpose::Resumption(link.ok_or(NOT_RESUMABLE)?, id.clone()),
             }));
         }
     }
@@ -318,6 +335,6 @@ async fn by_server_request(client: &Arc<Client>, message: &ParsedMessage<'_>) ->
     Some(Routed {
         member: member.clone(),
         body: replaced(message, sealed, own_id),
-        purpose: Purpose::OneWay,
+        purpose: one_way(client, member)?,
     })
 }
