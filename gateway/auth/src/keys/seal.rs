@@ -1,13 +1,15 @@
 //! Sealing: encrypting a value, such as an upstream's id, so that only its owner can use it. The
 //! gateway then needs no table of who owns what.
 
-use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
+use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use mcp_pep_common::encoding::{from_base64, push_base64};
 
 use crate::caller::Owner;
 
 /// The prefix of every sealed value, which names the format.
 const FORMAT: &str = "s1.";
+/// The prefix of a value that was encrypted with a nonce of its own.
+const FRESH_NONCE_FORMAT: &str = "e1.";
 
 /// The kind of a sealed value, so that one kind cannot stand in for another. The numbers are part
 /// of the format.
@@ -26,6 +28,14 @@ pub enum SealKind {
     ServerRequest = 11,
     SessionState = 12,
     Mail = 13,
+    RegisteredClient = 14,
+    Consent = 15,
+    AuthorizationCode = 16,
+    AccessToken = 17,
+    RefreshToken = 18,
+    Grant = 19,
+    Connection = 20,
+    Connecting = 21,
 }
 
 /// Seals and opens values with AES-256-GCM-SIV. The owner is the associated data.
@@ -71,4 +81,38 @@ impl Sealer {
         bytes.truncate(length);
         Some(bytes)
     }
+
+    /// Encrypts `plain` for `owner` with a random nonce, so that equal values do not look alike.
+    pub fn encrypt(&self, kind: SealKind, owner: &Owner, plain: &[u8]) -> Option<String> {
+        let mut nonce = [0; NONCE_LEN];
+        aws_lc_rs::rand::fill(&mut nonce).ok()?;
+        let mut bytes = plain.to_vec();
+        self.0
+            .seal_in_place_append_tag(
+                Nonce::assume_unique_for_key(nonce),
+                kind_and_owner(kind, owner),
+                &mut bytes,
+            )
+            .ok()?;
+        let mut encrypted = FRESH_NONCE_FORMAT.to_owned();
+        push_base64(&mut encrypted, [nonce.as_slice(), &bytes].concat());
+        Some(encrypted)
+    }
+
+    /// Returns `None` unless [`Self::encrypt`] made the value, as this kind for this owner.
+    pub fn decrypt(&self, kind: SealKind, owner: &Owner, encrypted: &[u8]) -> Option<Vec<u8>> {
+        let mut bytes = from_base64(encrypted.strip_prefix(FRESH_NONCE_FORMAT.as_bytes())?)?;
+        let (nonce, ciphertext) = bytes.split_first_chunk_mut()?;
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        let plain = self
+            .0
+            .open_in_place(nonce, kind_and_owner(kind, owner), ciphertext)
+            .ok()?;
+        Some(plain.to_vec())
+    }
+}
+
+/// The associated data of a value whose nonce is random, and so cannot name its kind.
+fn kind_and_owner(kind: SealKind, owner: &Owner) -> Aad<Vec<u8>> {
+    Aad::from([[kind as u8].as_slice(), &owner.0].concat())
 }
