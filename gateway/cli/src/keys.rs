@@ -1,16 +1,23 @@
-//! `mcp-pep keys`: makes and rotates the gateway's own keys.
+//! `mcp-pep keys`: makes, lists, rotates and drops the gateway's own keys.
 
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::Subcommand;
 use clap::builder::PossibleValuesParser;
+use clap::{Args, Subcommand};
 use jiff::SignedDuration;
-use mcp_pep_auth::keys::{ALGORITHMS, AddedKey, Keys};
+use mcp_pep_auth::keys::{ALGORITHMS, AddedKey, AddedSecret, Keys};
 use mcp_pep_server::Storage;
+use serde_json::json;
 
 use crate::config_file::ConfigFile;
+use crate::output::{stdout, table};
+
+const DROP_EFFECTS: &str = "\
+Nothing that a dropped secret sealed opens again: its sessions, tasks, console sign-ins, issued
+tokens, registered clients and stored credentials, and the arguments of its pending approvals.
+Budgets, labels, known values, handles and blocks stay, and the trail can still be searched.";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -20,20 +27,64 @@ pub(crate) enum Command {
         #[arg(long, value_name = "FILE", default_value = "keys.json")]
         out: PathBuf,
     },
-    /// Add a key for upstream tokens. Running gateways publish it within a second, and sign with it later
-    Rotate {
+    /// Show each key's id, state and date, and nothing that is secret
+    List {
         #[command(flatten)]
-        config: ConfigFile,
-        /// This keys file, instead of the configuration's
-        #[arg(long, value_name = "FILE")]
-        file: Option<PathBuf>,
-        /// Only this algorithm, instead of each that has a key
-        #[arg(long, value_parser = PossibleValuesParser::new(ALGORITHMS))]
-        alg: Option<String>,
-        /// How long it is published before it signs: longer than upstreams cache the key set
-        #[arg(long, value_name = "TIME", default_value = "1h")]
-        after: SignedDuration,
+        location: Location,
+        /// Print one JSON object for each key
+        #[arg(long)]
+        json: bool,
     },
+    /// Add a key for upstream tokens, a secret or an audit key. Running gateways read it within a second
+    Rotate(Rotation),
+    /// Drop an old secret, so that what it sealed no longer opens
+    #[command(after_help = DROP_EFFECTS)]
+    Drop {
+        #[command(flatten)]
+        location: Location,
+        /// A secret's id, as `keys list` shows it
+        #[arg(value_name = "ID", required = true)]
+        ids: Vec<String>,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Location {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// This keys file, instead of the configuration's
+    #[arg(long, value_name = "FILE")]
+    file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Rotation {
+    #[command(flatten)]
+    location: Location,
+    /// Rotate the keys for upstream tokens. This is the default without --secret and --audit
+    #[arg(long)]
+    signing: bool,
+    /// Rotate the secret that seals ids, cookies and stored credentials, and makes pseudonyms
+    #[arg(long)]
+    secret: bool,
+    /// Rotate the key that signs the audit trail. It signs at once
+    #[arg(long)]
+    audit: bool,
+    /// Only this algorithm's signing key, instead of each that has a key
+    #[arg(long, value_parser = PossibleValuesParser::new(ALGORITHMS))]
+    alg: Option<String>,
+    /// How long a new key waits before it signs or seals: longer than the file takes to reach every replica, and than upstreams cache the key set
+    #[arg(long, value_name = "TIME", default_value = "1h")]
+    after: SignedDuration,
+}
+
+impl Location {
+    fn path(&self) -> anyhow::Result<PathBuf> {
+        match &self.file {
+            Some(file) => Ok(file.clone()),
+            None => Ok(Storage::load(&self.config.config)?.keys_file),
+        }
+    }
 }
 
 pub(crate) fn run(command: &Command) -> anyhow::Result<ExitCode> {
@@ -41,35 +92,79 @@ pub(crate) fn run(command: &Command) -> anyhow::Result<ExitCode> {
         Command::Init { out } => {
             Keys::create(out)?;
             writeln!(
-                io::stdout(),
+                stdout(),
                 "wrote {}; keep it secret, and keep a copy",
                 out.display()
             )?;
         }
-        Command::Rotate {
-            config,
-            file,
-            alg,
-            after,
-        } => {
-            let path = match file {
-                Some(file) => file.clone(),
-                None => Storage::load(&config.config)?.keys_file,
-            };
-            let added = Keys::rotate(&path, alg.as_deref(), after.unsigned_abs())?;
-            let path = path.display();
-            for AddedKey {
-                algorithm,
-                id,
-                signs_from,
-            } in added
-            {
-                writeln!(
-                    io::stdout(),
-                    "added the {algorithm} key {id} to {path}; it signs from {signs_from:.0}"
-                )?;
-            }
+        Command::List { location, json } => list(&location.path()?, *json)?,
+        Command::Rotate(rotation) => rotate(rotation)?,
+        Command::Drop { location, ids } => {
+            let path = location.path()?;
+            Keys::drop_secrets(&path, ids)?;
+            writeln!(
+                stdout(),
+                "dropped {} from {}\n{DROP_EFFECTS}",
+                ids.join(", "),
+                path.display()
+            )?;
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn list(path: &Path, as_json: bool) -> anyhow::Result<()> {
+    let mut out = stdout();
+    let mut rows = vec![["KIND", "STATE", "FROM", "ID"].map(String::from)];
+    for key in Keys::list(path)? {
+        let state = key.state.name();
+        let from = key.from.map(|from| format!("{from:.0}"));
+        if as_json {
+            let line = json!({ "kind": key.kind, "state": state, "from": from, "id": key.id });
+            writeln!(out, "{line}")?;
+        } else {
+            let from = from.unwrap_or_else(|| "-".into());
+            rows.push([key.kind, state.into(), from, key.id]);
+        }
+    }
+    if !as_json {
+        table(&mut out, &rows)?;
+    }
+    Ok(())
+}
+
+fn rotate(rotation: &Rotation) -> anyhow::Result<()> {
+    let path = rotation.location.path()?;
+    let shown = path.display();
+    let lead_time = rotation.after.unsigned_abs();
+    let mut out = stdout();
+    if rotation.secret {
+        let AddedSecret { id, seals_from } = Keys::rotate_secret(&path, lead_time)?;
+        writeln!(
+            out,
+            "added the secret {id} to {shown}; it seals from {seals_from:.0}"
+        )?;
+    }
+    if rotation.audit {
+        let public_key = Keys::rotate_audit_key(&path)?;
+        writeln!(
+            out,
+            "added the audit key {public_key} to {shown}, and removed the old private key; give auditors what `mcp-pep audit key` now prints"
+        )?;
+    }
+    let names_another_kind = rotation.secret || rotation.audit;
+    if rotation.signing || rotation.alg.is_some() || !names_another_kind {
+        for AddedKey {
+            algorithm,
+            id,
+            signs_from,
+        } in Keys::rotate(&path, rotation.alg.as_deref(), lead_time)?
+        {
+            writeln!(
+                out,
+                "added the {algorithm} key {id} to {shown}; it signs from {signs_from:.0}"
+            )?;
+        }
+    }
+    Ok(())
 }

@@ -91,3 +91,16 @@ async fn signing_out_ends_every_copy_of_the_cookie_on_every_replica() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_session_outlasts_a_rotation_and_ends_when_its_secret_is_dropped() {
+    let console = ConsoleFixture::start().await;
+    let mut earlier = console.as_role(AUDITOR).await;
+    rotate_secret(&console.env, &console.gateway).await;
+    let mut later = console.as_role(AUDITOR).await;
+    assert!(earlier.is_signed_in().await);
+
+    drop_old_secrets(&console.env, &console.gateway).await;
+    assert!(!earlier.is_signed_in().await);
+    assert!(later.is_signed_in().await);
+}

@@ -13,6 +13,7 @@ mod names;
 mod negotiation;
 mod replicas;
 mod same_path;
+mod secrets;
 mod session_client;
 mod stateless_client;
 mod stdio;

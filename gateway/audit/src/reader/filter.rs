@@ -42,7 +42,24 @@ impl Filter {
         self.add_needle(&quoted(text));
         self.members.push(MemberCondition {
             keys,
-            text: text.to_owned(),
+            texts: vec![text.to_owned()],
+        });
+    }
+
+    /// As [`Self::require`], for the pseudonym of `value` under any secret.
+    pub fn require_pseudonym(
+        &mut self,
+        members: &'static [&'static str],
+        value: &str,
+        keys: &Keys,
+    ) {
+        let texts = keys.all_pseudonyms(value);
+        if let [only] = texts.as_slice() {
+            self.add_needle(&quoted(only));
+        }
+        self.members.push(MemberCondition {
+            keys: members,
+            texts,
         });
     }
 
@@ -60,7 +77,10 @@ impl Filter {
         if let Some(number) = Decimal::parse(&value.replace('_', "")) {
             spellings.push(number.to_string());
         }
-        let pseudonyms = spellings.iter().map(|text| keys.pseudonym(text)).collect();
+        let pseudonyms = spellings
+            .iter()
+            .flat_map(|text| keys.all_pseudonyms(text))
+            .collect();
         // The needle has no closing quote, since the stored name may go on with `[*]`.
         self.add_needle(quoted(&name).trim_end_matches('"'));
         self.values.push(ValueCondition {
@@ -104,12 +124,17 @@ impl Filter {
 /// A condition on a record's own members. See [`Filter::require`].
 struct MemberCondition {
     keys: &'static [&'static str],
-    text: String,
+    /// The member may be any of these.
+    texts: Vec<String>,
 }
 
 impl MemberCondition {
     fn is_met_by(&self, record: Value<'_>) -> bool {
-        let is_the_text = |value: Value<'_>| value.text().is_some_and(|text| text == self.text);
+        let is_the_text = |value: Value<'_>| {
+            value
+                .text()
+                .is_some_and(|text| self.texts.iter().any(|wanted| *wanted == text))
+        };
         for key in self.keys {
             if let Some(member) = record.get(key)
                 && (is_the_text(member) || member.elements().any(is_the_text))
@@ -125,7 +150,7 @@ impl MemberCondition {
 struct ValueCondition {
     name: String,
     spellings: Vec<String>,
-    /// The pseudonym of each spelling.
+    /// The pseudonyms of each spelling, under every secret.
     pseudonyms: Vec<String>,
 }
 

@@ -1,14 +1,14 @@
-//! Checking a trail with its public key alone.
+//! Checking a trail with its public keys alone.
 
 use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use aws_lc_rs::signature::{ED25519, ED25519_PUBLIC_KEY_LEN, UnparsedPublicKey};
 use foldhash::HashSet;
-use mcp_pep_common::encoding::{base64, from_base64, hex, sha256};
+use mcp_pep_common::encoding::{base64, hex, sha256};
 
 use super::lines::ChainLines;
+use super::public_keys::PublicKeys;
 use super::{Progress, StoredRecord, TrailError, TrailReader};
 use crate::format::{MAX_UNSIGNED_RECORDS, signed_text, split_hash};
 use crate::record::{
@@ -17,8 +17,6 @@ use crate::record::{
 
 /// The values that `seq` may have. The upper bound keeps arithmetic on it from overflowing.
 const VALID_SEQ: Range<u64> = 1..1 << 62;
-
-type PublicKey = UnparsedPublicKey<Vec<u8>>;
 
 /// What the verifier found in one chain.
 #[derive(Debug, Default)]
@@ -35,11 +33,23 @@ pub struct ChainReport {
     pub signed_through: u64,
     /// The first and last `seq` of each run that a crash left unsigned until the next start.
     pub signed_late: Vec<(u64, u64)>,
+    /// Each checkpoint at which a later audit key took over.
+    pub key_changes: Vec<KeyChange>,
+    /// This is true if the last checkpoint was signed by a key that has since been replaced.
+    pub ends_under_old_key: bool,
     /// The files that end in part of a line, as a crash leaves them.
     pub torn: Vec<PathBuf>,
     /// The hashes, of those kept from an earlier run, that this chain contains.
     pub known_heads: Vec<String>,
     pub flaw: Option<Flaw>,
+}
+
+/// The first checkpoint that a later key signed. From its time on, the holder of an earlier key
+/// cannot change the records before it.
+#[derive(Debug)]
+pub struct KeyChange {
+    pub record: u64,
+    pub time: String,
 }
 
 /// The first thing wrong in a chain.
@@ -52,28 +62,21 @@ pub struct Flaw {
     pub what: String,
 }
 
-/// Checks each chain up to its first flaw. `public_key` is in base64url, and `known_heads` are
-/// hashes to look for.
+/// Checks each chain up to its first flaw. `public_keys` has the keys in base64url, oldest first
+/// and one to a line. `known_heads` are hashes to look for.
 pub fn verify(
     trail: &TrailReader,
-    public_key: &str,
+    public_keys: &str,
     known_heads: &[String],
     progress: Progress<'_>,
 ) -> Result<Vec<ChainReport>, TrailError> {
-    let public_key = parse_public_key(public_key)?;
+    let public_keys = PublicKeys::parse(public_keys)?;
     let mut reports = Vec::new();
     for segments in trail.chains() {
-        let verifier = ChainVerifier::new(trail, &public_key);
+        let verifier = ChainVerifier::new(trail, &public_keys);
         reports.push(verifier.run(ChainLines::new(segments), known_heads, progress)?);
     }
     Ok(reports)
-}
-
-fn parse_public_key(text: &str) -> Result<PublicKey, TrailError> {
-    match from_base64(text.trim()) {
-        Some(key) if key.len() == ED25519_PUBLIC_KEY_LEN => Ok(PublicKey::new(&ED25519, key)),
-        _ => Err(TrailError::PublicKey),
-    }
 }
 
 /// The ways in which a chain can be wrong. The text of one becomes [`Flaw::what`].
@@ -91,6 +94,14 @@ enum FlawKind {
     WrongHash,
     #[error("this checkpoint was not signed by this key: the key is wrong, or the trail is forged")]
     WrongKey,
+    #[error(
+        "this checkpoint names an audit key that was not given: get the keys from `mcp-pep audit key` again; if it is not among them, the trail is forged"
+    )]
+    UnknownKey,
+    #[error(
+        "this checkpoint was signed by an older key than the one before it: the trail is forged, an old keys file was used, or the keys were not given oldest first"
+    )]
+    OlderKey,
     #[error("this checkpoint's signature fails: records after {signed_through} were rewritten")]
     WrongSignature { signed_through: u64 },
     #[error("checkpoints after record {signed_through} were removed")]
@@ -106,7 +117,9 @@ enum FlawKind {
 /// The state of the check of one chain.
 struct ChainVerifier<'a> {
     trail: &'a TrailReader,
-    public_key: &'a PublicKey,
+    public_keys: &'a PublicKeys,
+    /// The position of the key that signed the last checkpoint.
+    signer: Option<usize>,
     report: ChainReport,
     /// The last record that retention removed, according to a signed `retention` record.
     removed_through: u64,
@@ -119,10 +132,11 @@ struct ChainVerifier<'a> {
 }
 
 impl<'a> ChainVerifier<'a> {
-    fn new(trail: &'a TrailReader, public_key: &'a PublicKey) -> Self {
+    fn new(trail: &'a TrailReader, public_keys: &'a PublicKeys) -> Self {
         Self {
             trail,
-            public_key,
+            public_keys,
+            signer: None,
             report: ChainReport::default(),
             removed_through: 0,
             unsigned_removal: 0,
@@ -220,7 +234,8 @@ impl<'a> ChainVerifier<'a> {
         if is_checkpoint {
             let checkpoint = Checkpoint::from_object(record.root());
             let text = signed_text(lines.chain_name(), seq, &time, &self.report.head);
-            self.verify_signature(&text, &checkpoint.signature)?;
+            let signer = self.verify_signature(&text, &checkpoint)?;
+            self.follow_signer(signer, seq, &time)?;
             self.mark_signed(seq, lines.line_number == 1);
         } else {
             self.verify_unsigned_record(&record, record_type, seq)?;
@@ -233,15 +248,38 @@ impl<'a> ChainVerifier<'a> {
         Ok(())
     }
 
-    fn verify_signature(&self, text: &str, signature: &str) -> Result<(), FlawKind> {
-        let signature = from_base64(signature).unwrap_or_default();
-        if self.public_key.verify(text.as_bytes(), &signature).is_ok() {
-            return Ok(());
+    /// Returns the position of the key that signed.
+    fn verify_signature(&self, text: &str, checkpoint: &Checkpoint) -> Result<usize, FlawKind> {
+        let keys = self.public_keys;
+        let likely = self.signer.unwrap_or_default();
+        if let Some(signer) = keys.signer_of(text, &checkpoint.signature, likely) {
+            return Ok(signer);
+        }
+        if checkpoint
+            .key
+            .as_ref()
+            .is_some_and(|key| !keys.contains(key))
+        {
+            return Err(FlawKind::UnknownKey);
         }
         match self.report.signed_through {
             0 => Err(FlawKind::WrongKey),
             signed_through => Err(FlawKind::WrongSignature { signed_through }),
         }
+    }
+
+    /// A chain never goes back to an earlier key, or a thief of that key could add to it.
+    fn follow_signer(&mut self, signer: usize, seq: u64, time: &str) -> Result<(), FlawKind> {
+        match self.signer.replace(signer) {
+            Some(previous) if signer < previous => return Err(FlawKind::OlderKey),
+            Some(previous) if signer > previous => self.report.key_changes.push(KeyChange {
+                record: seq,
+                time: time.to_owned(),
+            }),
+            _ => {}
+        }
+        self.report.ends_under_old_key = !self.public_keys.is_newest(signer);
+        Ok(())
     }
 
     /// Notes that the checkpoint `seq` has signed the records before it.

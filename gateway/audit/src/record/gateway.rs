@@ -59,6 +59,16 @@ members! {
         pub chain: Text,
         pub head: Text,
         pub signature: Text,
+        /// The public key that signed, unless it is the keys file's first.
+        pub key: Option<Text>,
+    }
+
+    /// The gateway began to use another key.
+    pub struct KeyRotated {
+        /// This is `audit` with public keys, or `secret` with the ids of secrets.
+        pub kind: Text,
+        pub from: Text,
+        pub to: Text,
     }
 
     /// A file is about to be removed. `through` is the number of its last record.

@@ -15,8 +15,8 @@ pub use call::{
 };
 pub use field::{Flattened, Members, Pairs, Text};
 pub use gateway::{
-    Checkpoint, DefinitionChanged, FileDisplaced, PinsInForce, Reload, Retention, Start, Stop,
-    StoreLost, TeamFileBroken,
+    Checkpoint, DefinitionChanged, FileDisplaced, KeyRotated, PinsInForce, Reload, Retention,
+    Start, Stop, StoreLost, TeamFileBroken,
 };
 pub use values::RecordedValue;
 
@@ -93,6 +93,7 @@ records! {
     Summary(Summary) = "summary",
     Retention(Retention) = "retention",
     Checkpoint(Checkpoint) = "checkpoint",
+    KeyRotated(KeyRotated) = "key_rotated",
     Approval(Box<ActionRecord>) = "approval",
     Block(Box<ActionRecord>) = "block",
     Unblock(Box<ActionRecord>) = "unblock",

@@ -4,12 +4,12 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use mcp_pep_auth::keys::Keys;
-use mcp_pep_common::encoding::{base64, push_base64, sha256};
+use mcp_pep_auth::keys::{AuditKey, Keys};
+use mcp_pep_common::encoding::{push_base64, sha256};
 use mcp_pep_wire::json::ObjectWriter;
 
 use crate::format::{MAX_UNSIGNED_RECORDS, push_hash, push_hashed_text, signed_text};
-use crate::record::{Checkpoint, Record};
+use crate::record::{Checkpoint, KeyRotated, Record};
 
 /// The end of one chain, in memory. Nothing here uses the disk.
 pub(super) struct Chain {
@@ -27,6 +27,10 @@ pub(super) struct Chain {
     millisecond: i64,
     time: String,
     keys: Arc<Keys>,
+    /// The key that signs. It changes only in [`Self::follow_keys`], which records the change.
+    audit_key: Arc<AuditKey>,
+    /// The id of the secret that was in use when the keys were last looked at.
+    secret_id: String,
 }
 
 impl Chain {
@@ -40,8 +44,52 @@ impl Chain {
             head,
             millisecond: 0,
             time: String::new(),
+            audit_key: keys.audit_key(),
+            secret_id: keys.secret_id(),
             keys,
         }
+    }
+
+    /// Adds the first checkpoint of a run. `last` is the chain's checkpoint before it, by which a
+    /// rotation is noticed that was made while the gateway was not running.
+    pub(super) fn begin(&mut self, last: Option<Checkpoint>) {
+        self.checkpoint();
+        let key = self.audit_key.clone();
+        if let Some(last) = last
+            && let Some(first_key) = key.predecessors.first()
+        {
+            let last_key = last.key.as_deref().unwrap_or(first_key);
+            if last_key != key.public_key {
+                self.record_rotation("audit", last_key, &key.public_key);
+            }
+        }
+    }
+
+    /// Records a rotation of the secret or of the audit key, and goes on with the new audit key.
+    pub(super) fn follow_keys(&mut self) {
+        let secret_id = self.keys.secret_id();
+        if secret_id != self.secret_id {
+            let old_id = std::mem::replace(&mut self.secret_id, secret_id.clone());
+            self.record_rotation("secret", &old_id, &secret_id);
+        }
+        let new_key = self.keys.audit_key();
+        if new_key.public_key != self.audit_key.public_key {
+            let old_key = self.audit_key.clone();
+            self.record_rotation("audit", &old_key.public_key, &new_key.public_key);
+            self.checkpoint();
+            // The new key signs at once, since until then a thief of the old one can rewrite the chain.
+            self.audit_key = new_key;
+            self.checkpoint();
+        }
+    }
+
+    fn record_rotation(&mut self, kind: &str, from: &str, to: &str) {
+        let record = Record::KeyRotated(KeyRotated {
+            kind: kind.into(),
+            from: from.into(),
+            to: to.into(),
+        });
+        self.append(record.type_name(), &record.members(), Timestamp::now());
     }
 
     /// Adds a record, after a checkpoint if one is due. Returns the record's `seq`.
@@ -64,11 +112,13 @@ impl Chain {
     pub(super) fn checkpoint(&mut self) {
         self.set_time(Timestamp::now());
         let text = signed_text(&self.name, self.seq + 1, &self.time, &self.head);
-        let signature = self.keys.audit.sign(text.as_bytes());
+        let key = &self.audit_key;
+        let is_first_key = key.predecessors.is_empty();
         let record = Record::Checkpoint(Checkpoint {
             chain: self.name.as_str().into(),
             head: self.head.as_str().into(),
-            signature: base64(signature).into(),
+            signature: key.sign(&text).into(),
+            key: (!is_first_key).then(|| key.public_key.as_str().into()),
         });
         self.push_line(record.type_name(), &record.members());
         self.unsigned = 0;

@@ -60,6 +60,7 @@ impl Trail {
             is_closing.store(true, Ordering::Relaxed);
             trail.wake_writer();
             trail.summarise_refusals();
+            trail.chain.lock().follow_keys();
             trail.close();
             closed_sender.send(()).ok();
         })?;
@@ -105,6 +106,7 @@ impl Trail {
                 self.rotate_and_sync(&mut state);
             }
             if tick % TICKS_PER_SYNC == 0 {
+                self.chain.lock().follow_keys();
                 self.sync_new_records(&mut state);
                 self.check_disk();
                 self.drop_unused_policies();

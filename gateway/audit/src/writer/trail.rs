@@ -17,7 +17,7 @@ use super::chain::Chain;
 use super::output::Output;
 use super::{AuditConfig, AuditMetrics, DiskReserve, RefusalLimiter};
 use crate::folder::{Segment, acquire_chain, create_private_folder, list_segments};
-use crate::reader::last_record;
+use crate::reader::{last_checkpoint, last_record};
 use crate::record::Record;
 
 /// The period of the trail's background work. A record that no call waits for is written within it.
@@ -72,7 +72,7 @@ impl Trail {
         let (name, lock) = acquire_chain(&folder)?;
         let mut earlier = list_segments(&folder)?;
         earlier.retain(|segment| segment.chain == name);
-        let (seq, head) = end_of_chain(&earlier)?;
+        let (seq, head) = newest_in(&earlier, last_record)?.unwrap_or_default();
         let segment = match earlier.last() {
             Some(newest) => {
                 // A killed gateway never synced its last records, and the next ones must not
@@ -82,8 +82,12 @@ impl Trail {
             }
             None => Segment::new(&folder, &name, 1),
         };
+        let mut checkpoint = None;
+        if !keys.audit_key().predecessors.is_empty() {
+            checkpoint = newest_in(&earlier, last_checkpoint)?;
+        }
         let mut chain = Chain::resume(name, seq, head, keys);
-        chain.checkpoint();
+        chain.begin(checkpoint);
         let output = Output::create(segment, lock, config.stdout)?;
         Ok(Self {
             folder,
@@ -139,12 +143,15 @@ impl Trail {
     }
 }
 
-/// Returns the `seq` and hash of a chain's last complete record, or 0 and no text if it has none.
-fn end_of_chain(segments: &[Segment]) -> io::Result<(u64, String)> {
+/// Returns what `find` finds in the newest of a chain's files in which it finds anything.
+fn newest_in<T>(
+    segments: &[Segment],
+    find: fn(&Path) -> io::Result<Option<T>>,
+) -> io::Result<Option<T>> {
     for segment in segments.iter().rev() {
-        if let Some(last) = last_record(&segment.path)? {
-            return Ok(last);
+        if let Some(found) = find(&segment.path)? {
+            return Ok(Some(found));
         }
     }
-    Ok((0, String::new()))
+    Ok(None)
 }

@@ -33,7 +33,7 @@ fn hashes_and_signatures_are_as_the_manual_describes() {
     let previous = member(&lines[2], "hash");
     let signed = format!("mcp-pep audit 1\n{chain}\n4\n{time}\n{previous}");
     let signature = from_base64(member(&lines[3], "signature")).unwrap();
-    let key = UnparsedPublicKey::new(&ED25519, from_base64(env.keys.audit_public_key()).unwrap());
+    let key = UnparsedPublicKey::new(&ED25519, from_base64(env.keys.audit_public_keys()).unwrap());
     assert!(key.verify(signed.as_bytes(), &signature).is_ok());
     assert_eq!(
         env.files(),

@@ -164,7 +164,8 @@ fn the_manual_lists_the_members_of_the_other_types() {
         ("sign_in", "issuer user"),
         ("sign_out", "issuer user"),
         ("retention", "file through"),
-        ("checkpoint", "chain head signature"),
+        ("checkpoint", "chain head signature key"),
+        ("key_rotated", "kind from to"),
     ];
     let rows = table("Records, format 1");
     for (type_name, members) in expected {

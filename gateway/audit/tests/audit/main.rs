@@ -3,6 +3,7 @@
 
 mod chain;
 mod format;
+mod key_rotation;
 mod maintenance;
 mod refusal_limiter;
 mod round_trip;

@@ -92,6 +92,12 @@ impl Samples<'_> {
                 chain: self.text(),
                 head: self.text(),
                 signature: self.text(),
+                key: self.optional_text(),
+            }),
+            Record::KeyRotated(KeyRotated {
+                kind: self.text(),
+                from: self.text(),
+                to: self.text(),
             }),
             Record::Approval(self.action()),
             Record::Block(self.action()),

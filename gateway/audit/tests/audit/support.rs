@@ -28,6 +28,10 @@ impl TestEnv {
         }
     }
 
+    pub(crate) fn keys_file(&self) -> PathBuf {
+        self.state_dir.path().join("keys.json")
+    }
+
     pub(crate) fn folder(&self) -> PathBuf {
         self.state_dir.path().join("audit")
     }
@@ -110,7 +114,7 @@ impl TestEnv {
     }
 
     pub(crate) fn verify_chains(&self, known_heads: &[String]) -> Vec<ChainReport> {
-        let key = self.keys.audit_public_key();
+        let key = self.keys.audit_public_keys();
         verify(&self.reader(), &key, known_heads, &mut |_| {}).unwrap()
     }
 

@@ -121,7 +121,7 @@ fn fresh_hashes_fail_at_the_next_checkpoint() {
 fn another_key_verifies_nothing() {
     let env = signed_trail();
     let verify_with = |key: &str| verify(&env.reader(), key, &[], &mut |_| {});
-    let mut reports = verify_with(&TestEnv::new().keys.audit_public_key()).unwrap();
+    let mut reports = verify_with(&TestEnv::new().keys.audit_public_keys()).unwrap();
     assert_eq!(
         reports.remove(0).flaw.unwrap().what,
         "this checkpoint was not signed by this key: the key is wrong, or the trail is forged"

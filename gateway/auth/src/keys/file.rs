@@ -1,16 +1,19 @@
-//! Reading and writing `keys.json`, format 1.
+//! Reading and writing `keys.json`. A new file has format 1, which every version reads. It gets
+//! format 2 when its secret or its audit key is first rotated.
 
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use aws_lc_rs::signature::Ed25519KeyPair;
 use jiff::Timestamp;
-use mcp_pep_common::encoding::base64;
 use serde::{Deserialize, Serialize};
 
-const FORMAT: u32 = 1;
+use super::audit_keys::{RetiredAuditKey, generate_audit_key};
+use super::secrets::{StoreKeys, StoredSecret, generate_secret, split_root_secret};
+
+const FIRST_FORMAT: u32 = 1;
+const NEWEST_FORMAT: u32 = 2;
 
 /// Why the keys file could not be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -23,16 +26,43 @@ pub enum KeysError {
     Exists(PathBuf),
     #[error("{0} is not a keys file that this version can read: {1}")]
     Damaged(PathBuf, String),
+    #[error("a key cannot be made")]
+    NotGenerated,
+    #[error("no secret has the id {0}; `mcp-pep keys list` shows the ids")]
+    UnknownSecret(String),
+    #[error(
+        "the secret {0} is in use; replace it first, with `mcp-pep keys rotate --secret --after 0s`"
+    )]
+    SecretInUse(String),
+    #[error(
+        "the file has {0} secrets that open, which is the limit; `mcp-pep keys drop` an old one"
+    )]
+    TooManySecrets(usize),
+}
+
+impl KeysError {
+    pub(super) fn invalid_key(path: &Path) -> Self {
+        Self::Damaged(path.into(), "a key is not valid".into())
+    }
 }
 
 /// The contents of the keys file. Every key is in base64url, and private keys are PKCS #8.
 #[derive(Serialize, Deserialize)]
 pub(super) struct KeysFile {
     version: u32,
-    /// The root secret, from which the keys for sealing, pseudonyms and fingerprints are derived.
-    pub(super) secret: String,
+    /// In format 1, the root secret. The keys in `secrets` and `store` are derived from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    secret: Option<String>,
+    /// The secrets, in the order in which they were added. None is ever removed from the list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) secrets: Vec<StoredSecret>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) store: Option<StoreKeys>,
     /// The Ed25519 key of the audit trail.
     pub(super) audit: String,
+    /// The audit keys before it, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) retired_audit: Vec<RetiredAuditKey>,
     /// The keys for upstream tokens, in the order in which they were added.
     pub(super) signing: Vec<SigningKey>,
 }
@@ -45,27 +75,55 @@ pub(super) struct SigningKey {
     pub(super) signs_from: i64,
 }
 
+/// The one member that every format has.
+#[derive(Deserialize)]
+struct Header {
+    version: u32,
+}
+
 impl KeysFile {
     pub(super) fn read(path: &Path) -> Result<Self, KeysError> {
         let text = fs::read(path).map_err(|error| KeysError::Read(path.into(), error))?;
         let damaged = |reason| KeysError::Damaged(path.into(), reason);
         // Serde's own message is not shown, since it might quote a secret.
-        let file: Self = serde_json::from_slice(&text)
-            .map_err(|error| damaged(format!("unexpected JSON on line {}", error.line())))?;
-        if file.version != FORMAT {
-            return Err(damaged(format!("it has format {}", file.version)));
+        let unexpected =
+            |error: serde_json::Error| damaged(format!("unexpected JSON on line {}", error.line()));
+        let json = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+        let Header { version } = serde_json::from_slice(json).map_err(unexpected)?;
+        if !(FIRST_FORMAT..=NEWEST_FORMAT).contains(&version) {
+            return Err(damaged(format!("it has format {version}")));
         }
+        serde_json::from_slice(json).map_err(unexpected)
+    }
+
+    /// Reads a file of either format as one of format 2. The file itself is not changed.
+    pub(super) fn read_upgraded(path: &Path) -> Result<Self, KeysError> {
+        let mut file = Self::read(path)?;
+        file.upgrade(path)?;
         Ok(file)
     }
 
+    /// Replaces the root secret of format 1 by the keys that were derived from it, so that each of
+    /// them can be kept or dropped by itself.
+    pub(super) fn upgrade(&mut self, path: &Path) -> Result<(), KeysError> {
+        if self.version == FIRST_FORMAT {
+            let derived = self.secret.take().and_then(|root| split_root_secret(&root));
+            let (secret, store) = derived.ok_or_else(|| KeysError::invalid_key(path))?;
+            self.secrets = vec![secret];
+            self.store = Some(store);
+            self.version = NEWEST_FORMAT;
+        }
+        Ok(())
+    }
+
     fn generate() -> Option<Self> {
-        let mut secret = [0; 32];
-        aws_lc_rs::rand::fill(&mut secret).ok()?;
-        let audit_key = Ed25519KeyPair::generate().ok()?;
         let mut file = Self {
-            version: FORMAT,
-            secret: base64(secret),
-            audit: base64(audit_key.to_pkcs8v1().ok()?),
+            version: FIRST_FORMAT,
+            secret: Some(generate_secret()?),
+            secrets: Vec::new(),
+            store: None,
+            audit: generate_audit_key()?,
+            retired_audit: Vec::new(),
             signing: Vec::new(),
         };
         file.add_signing_key("ES256", Timestamp::now())?;
@@ -110,7 +168,7 @@ impl KeysFile {
             .recursive(true)
             .mode(0o700)
             .create(parent_dir(path))?;
-        let file = Self::generate().ok_or_else(key_generation_error)?;
+        let file = Self::generate().ok_or_else(|| io::Error::other(KeysError::NotGenerated))?;
         file.write(path, None)
     }
 
@@ -121,11 +179,11 @@ impl KeysFile {
         }
     }
 
-    /// Reads the file, applies `edit` and writes the file back. `edit` returns `None` if it cannot
-    /// generate a key. The directory is locked meanwhile, so that two updates cannot lose a key.
+    /// Reads the file, applies `edit` and writes the file back, unless `edit` fails. The directory
+    /// is locked meanwhile, so that two updates cannot lose a key.
     pub(super) fn update<T>(
         path: &Path,
-        edit: impl FnOnce(&mut Self) -> Option<T>,
+        edit: impl FnOnce(&mut Self) -> Result<T, KeysError>,
     ) -> Result<T, KeysError> {
         let write_error = |error| KeysError::Write(path.into(), error);
         let real_path = path
@@ -135,7 +193,7 @@ impl KeysFile {
         dir.lock().map_err(write_error)?;
 
         let mut file = Self::read(&real_path)?;
-        let result = edit(&mut file).ok_or_else(|| write_error(key_generation_error()))?;
+        let result = edit(&mut file)?;
         let old = real_path.metadata().map_err(write_error)?;
         file.write(&real_path, Some(&old)).map_err(write_error)?;
         Ok(result)
@@ -146,8 +204,4 @@ fn parent_dir(path: &Path) -> &Path {
     path.parent()
         .filter(|dir| !dir.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
-}
-
-fn key_generation_error() -> io::Error {
-    io::Error::other("a key cannot be made")
 }

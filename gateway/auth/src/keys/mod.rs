@@ -1,8 +1,13 @@
 //! The gateway's own keys: for its tokens, its audit trail, sealed ids and pseudonyms.
 
+mod audit_keys;
 mod file;
+mod listing;
+mod reload;
 mod rotation;
 mod seal;
+mod secret_ring;
+mod secrets;
 mod signer;
 mod signing_keys;
 
@@ -10,34 +15,38 @@ use std::path::{Path, PathBuf};
 
 use arc_swap::ArcSwap;
 use aws_lc_rs::hmac;
-use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
-use mcp_pep_common::encoding::{base64, from_base64, hex};
+use jiff::Timestamp;
+use mcp_pep_common::encoding::{base64, hex};
 use mcp_pep_common::file_stamp::FileStamp;
 use parking_lot::Mutex;
 
 use crate::caller::Owner;
 use file::KeysFile;
+use reload::ReloadState;
+use secret_ring::SecretRing;
+use secrets::hmac_key;
 use signing_keys::Signers;
 
+pub use audit_keys::AuditKey;
 pub use file::KeysError;
+pub use listing::{KeyState, ListedKey};
 pub use rotation::AddedKey;
 pub use seal::{SealKind, Sealer};
+pub use secret_ring::Generation;
+pub use secrets::AddedSecret;
 pub use signer::{ALGORITHMS, Signer};
 
-const MIN_SECRET_BYTES: usize = 32;
 const FINGERPRINT_BYTES: usize = 16;
 
 /// The keys in one keys file, parsed and ready for use.
 pub struct Keys {
     pub sealer: Sealer,
-    /// The key that signs the audit trail's checkpoints.
-    pub audit: Ed25519KeyPair,
-    pseudonym_key: hmac::Key,
+    audit: ArcSwap<AuditKey>,
+    store_pseudonym_key: hmac::Key,
     fingerprint_key: hmac::Key,
     signers: ArcSwap<Signers>,
     path: PathBuf,
-    /// The reason that the last reload failed, remembered so that it is logged only once.
-    last_reload_error: Mutex<String>,
+    reload: Mutex<ReloadState>,
 }
 
 impl Keys {
@@ -52,9 +61,8 @@ impl Keys {
     pub fn load(path: &Path) -> Result<Self, KeysError> {
         // The stamp is taken first, so that a change during the read is noticed later.
         let stamp = FileStamp::of(path);
-        let file = KeysFile::read(path)?;
-        Self::from_file(&file, path, stamp)
-            .ok_or_else(|| KeysError::Damaged(path.into(), "a key is not valid".into()))
+        let file = KeysFile::read_upgraded(path)?;
+        Self::from_file(&file, path, stamp).ok_or_else(|| KeysError::invalid_key(path))
     }
 
     pub fn load_or_create(path: &Path) -> Result<Self, KeysError> {
@@ -63,29 +71,23 @@ impl Keys {
     }
 
     fn from_file(file: &KeysFile, path: &Path, stamp: Option<FileStamp>) -> Option<Self> {
-        let secret = from_base64(&file.secret)?;
-        if secret.len() < MIN_SECRET_BYTES {
-            return None;
-        }
-        let root = hmac::Key::new(hmac::HMAC_SHA256, &secret);
-        let derive = |purpose: &str| hmac::sign(&root, purpose.as_bytes());
+        let store = file.store.as_ref()?;
         Some(Self {
-            sealer: Sealer::new(derive("seal").as_ref())?,
-            pseudonym_key: hmac::Key::new(hmac::HMAC_SHA256, derive("pseudonym").as_ref()),
-            fingerprint_key: hmac::Key::new(hmac::HMAC_SHA256, derive("fingerprint").as_ref()),
-            audit: Ed25519KeyPair::from_pkcs8(&from_base64(&file.audit)?).ok()?,
-            signers: ArcSwap::from_pointee(Signers::from_file(file, stamp)?),
+            sealer: Sealer::new(SecretRing::new(&file.secrets, Timestamp::now())?),
+            audit: ArcSwap::from_pointee(AuditKey::from_file(file)?),
+            store_pseudonym_key: hmac_key(&store.pseudonym)?,
+            fingerprint_key: hmac_key(&store.fingerprint)?,
+            signers: ArcSwap::from_pointee(Signers::from_file(file)?),
             path: path.to_owned(),
-            last_reload_error: Mutex::default(),
+            reload: Mutex::new(ReloadState {
+                stamp,
+                last_error: String::new(),
+            }),
         })
     }
 
-    /// The public key that verifies the audit trail's checkpoints, in base64url.
-    pub fn audit_public_key(&self) -> String {
-        base64(self.audit.public_key())
-    }
-
     /// A keyed hash of `owner` and `parts`. It names an entry in the store without revealing either.
+    /// No rotation changes it, so it must never serve as proof of anything.
     pub fn fingerprint(&self, owner: &Owner, parts: &[&str]) -> String {
         let mut context = hmac::Context::with_key(&self.fingerprint_key);
         context.update(&owner.0);
@@ -97,11 +99,27 @@ impl Keys {
         hex(tag.as_ref().get(..FINGERPRINT_BYTES).unwrap_or_default())
     }
 
-    /// A keyed hash that replaces `value`. It is always the same for one value, and is of no use
-    /// without this gateway's keys.
+    /// A keyed hash that replaces `value` in the audit trail, and is of no use without this
+    /// gateway's keys. It changes when the secret is rotated.
     pub fn pseudonym(&self, value: &str) -> String {
-        let tag = hmac::sign(&self.pseudonym_key, value.as_bytes());
-        let prefix = tag.as_ref().get(..Self::PSEUDONYM_BYTES);
-        base64(prefix.unwrap_or_default())
+        pseudonym_under(&self.sealer.secrets.load().current.pseudonym_key, value)
     }
+
+    /// Every pseudonym that `value` may have in the audit trail: one for each secret.
+    pub fn all_pseudonyms(&self, value: &str) -> Vec<String> {
+        let secrets = self.sealer.secrets.load();
+        let keys = secrets.pseudonym_keys.iter();
+        keys.map(|key| pseudonym_under(key, value)).collect()
+    }
+
+    /// The pseudonym of `value` in the store. No rotation changes it.
+    pub fn store_pseudonym(&self, value: &str) -> String {
+        pseudonym_under(&self.store_pseudonym_key, value)
+    }
+}
+
+fn pseudonym_under(key: &hmac::Key, value: &str) -> String {
+    let tag = hmac::sign(key, value.as_bytes());
+    let prefix = tag.as_ref().get(..Keys::PSEUDONYM_BYTES);
+    base64(prefix.unwrap_or_default())
 }

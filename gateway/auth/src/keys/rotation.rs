@@ -1,5 +1,5 @@
 //! Rotating the keys that sign upstream tokens. A new key is published well before it signs, and
-//! an old one stays published until its last token has expired. No other key ever changes.
+//! an old one stays published until its last token has expired.
 
 use std::path::Path;
 use std::time::Duration;
@@ -30,6 +30,7 @@ impl Keys {
     ) -> Result<Vec<AddedKey>, KeysError> {
         KeysFile::update(path, |file| {
             file.rotate(algorithm, lead_time, Timestamp::now())
+                .ok_or(KeysError::NotGenerated)
         })
     }
 }

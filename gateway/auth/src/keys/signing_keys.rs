@@ -1,10 +1,7 @@
-//! The signing keys of a running gateway: which one signs, which are published, and reloading them.
-
-use std::sync::Arc;
+//! The signing keys of a running gateway: which one signs, and which are published.
 
 use jiff::Timestamp;
 use mcp_pep_common::encoding::from_base64;
-use mcp_pep_common::file_stamp::FileStamp;
 use serde_json::json;
 
 use super::file::KeysFile;
@@ -14,19 +11,18 @@ use super::{Keys, KeysError, Signer};
 /// The parsed signing keys of one version of the keys file.
 pub(super) struct Signers {
     /// The keys, in the order in which they were added.
-    keys: Vec<ScheduledSigner>,
-    stamp: Option<FileStamp>,
+    pub(super) keys: Vec<ScheduledSigner>,
 }
 
-struct ScheduledSigner {
-    signer: Signer,
+pub(super) struct ScheduledSigner {
+    pub(super) signer: Signer,
     /// The time from which the key signs, in seconds since the epoch.
-    signs_from: i64,
+    pub(super) signs_from: i64,
 }
 
 impl Signers {
     /// Parses the file's signing keys. Returns `None` if any of them is not valid.
-    pub(super) fn from_file(file: &KeysFile, stamp: Option<FileStamp>) -> Option<Self> {
+    pub(super) fn from_file(file: &KeysFile) -> Option<Self> {
         let mut keys = Vec::new();
         for stored in &file.signing {
             let der = from_base64(&stored.key)?;
@@ -35,7 +31,7 @@ impl Signers {
                 signs_from: stored.signs_from,
             });
         }
-        Some(Self { keys, stamp })
+        Some(Self { keys })
     }
 
     fn with_algorithm(&self, algorithm: &str) -> impl Iterator<Item = &ScheduledSigner> {
@@ -45,7 +41,7 @@ impl Signers {
     }
 
     /// The key that started to sign most recently, or else the one that starts first.
-    fn current(&self, algorithm: &str, now: Timestamp) -> Option<&Signer> {
+    pub(super) fn current(&self, algorithm: &str, now: Timestamp) -> Option<&Signer> {
         let latest_started = self
             .with_algorithm(algorithm)
             .filter(|key| key.signs_from <= now.as_second())
@@ -100,48 +96,12 @@ impl Keys {
         KeysFile::update(&self.path, |file| {
             // Another replica may have added the key while this one waited for the lock.
             if !file.signing.iter().any(|key| key.alg == algorithm) {
-                file.add_signing_key(algorithm, Timestamp::now())?;
+                file.add_signing_key(algorithm, Timestamp::now())
+                    .ok_or(KeysError::NotGenerated)?;
             }
-            Some(())
+            Ok(())
         })?;
         self.refresh();
         Ok(())
-    }
-
-    /// Reads the signing keys again if the file has changed, so that a rotation needs no reload of
-    /// the configuration.
-    pub fn refresh(&self) {
-        let stamp = FileStamp::of(&self.path);
-        if self.signers.load().stamp == stamp {
-            return;
-        }
-        match self.read_signers(stamp) {
-            Ok(signers) => {
-                tracing::info!(
-                    keys = signers.keys.len(),
-                    "the signing keys were read again"
-                );
-                self.signers.store(Arc::new(signers));
-                self.last_reload_error.lock().clear();
-            }
-            Err(cause) => {
-                let previous =
-                    std::mem::replace(&mut *self.last_reload_error.lock(), cause.clone());
-                if cause != previous {
-                    tracing::warn!(
-                        cause,
-                        "cannot read the keys file again; the last good keys stay in use"
-                    );
-                }
-            }
-        }
-    }
-
-    fn read_signers(&self, stamp: Option<FileStamp>) -> Result<Signers, String> {
-        let file = KeysFile::read(&self.path).map_err(|error| error.to_string())?;
-        match Signers::from_file(&file, stamp) {
-            Some(signers) if !signers.keys.is_empty() => Ok(signers),
-            _ => Err("a signing key is not valid".to_owned()),
-        }
     }
 }

@@ -45,15 +45,16 @@ fn only_load_or_create_makes_a_missing_file() {
     assert!(matches!(Keys::load(&path), Err(KeysError::Read(..))));
     let created = Keys::load_or_create(&path).unwrap();
     assert_eq!(
-        Keys::load(&path).unwrap().audit_public_key(),
-        created.audit_public_key()
+        Keys::load(&path).unwrap().audit_public_keys(),
+        created.audit_public_keys()
     );
 }
 
 #[test]
 fn damage_is_reported_without_quoting_the_file() {
     for (member, value, expected) in [
-        ("/version", json!(2), "it has format 2"),
+        ("/version", json!(3), "it has format 3"),
+        ("/version", json!(2), "a key is not valid"),
         ("/version", json!("a secret"), "unexpected JSON on line 1"),
         ("/secret", json!(base64([7; 31])), "a key is not valid"),
         ("/audit", json!("AAAA"), "a key is not valid"),

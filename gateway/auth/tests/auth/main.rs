@@ -12,6 +12,7 @@ mod mock_server;
 mod oauth_client;
 mod rotation;
 mod seal;
+mod secrets;
 mod support;
 mod tls;
 mod tokens;

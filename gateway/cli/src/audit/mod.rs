@@ -29,7 +29,7 @@ pub(crate) enum Command {
     Show(show::Options),
     /// Check that no record was edited, removed or reordered
     Verify(verify::Options),
-    /// Print the public key that verifies the trail
+    /// Print the public keys that verify the trail, oldest first
     Key(ConfigFile),
 }
 
@@ -39,7 +39,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Show(options) => show::run(&options),
         Command::Verify(options) => verify::run(&options),
         Command::Key(file) => {
-            writeln!(io::stdout(), "{}", keys(&file)?.audit_public_key())?;
+            writeln!(io::stdout(), "{}", keys(&file)?.audit_public_keys())?;
             Ok(ExitCode::SUCCESS)
         }
     }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Args;
-use mcp_pep_audit::reader::{ChainReport, verify};
+use mcp_pep_audit::reader::{ChainReport, KeyChange, verify};
 use mcp_pep_wire::visible;
 use serde_json::json;
 
@@ -14,6 +14,7 @@ use crate::output::{exit_code, stdout};
 
 const LOST_HEAD_CAUSES: &str =
     "the trail was cut or rewritten, or the head is older than the retention";
+const OLD_KEY_CAVEAT: &str = "  the newest audit key has not signed this chain, so whoever holds an old key could have rewritten it";
 const TRUNCATION_CAVEAT: &str = "
 This cannot show that records were cut from a chain's end, or that a whole chain was removed.
 To detect that, keep each head somewhere else and pass it as --head next time.";
@@ -22,9 +23,9 @@ To detect that, keep each head somewhere else and pass it as --head next time.";
 pub(crate) struct Options {
     #[command(flatten)]
     location: Location,
-    /// What `audit key` printed, or a file that holds it. With this and --dir, no secret is needed
-    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
-    public_key: Option<String>,
+    /// What `audit key` printed, or a file that holds it; may be repeated, oldest first. With this and --dir, no secret is needed
+    #[arg(long = "public-key", value_name = "KEY", allow_hyphen_values = true)]
+    public_keys: Vec<String>,
     /// A head that an earlier run printed, and that the trail must still hold; may be repeated
     #[arg(long = "head", value_name = "HASH", allow_hyphen_values = true)]
     heads: Vec<String>,
@@ -35,12 +36,9 @@ pub(crate) struct Options {
 
 pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let trail = options.location.trail()?;
-    let public_key = match &options.public_key {
-        Some(key) => std::fs::read_to_string(key).unwrap_or_else(|_| key.clone()),
-        None => keys(&options.location.file)?.audit_public_key(),
-    };
+    let public_keys = public_keys(options)?;
     let mut progress = Progress::new(&trail);
-    let reports = verify(&trail, &public_key, &options.heads, &mut |bytes| {
+    let reports = verify(&trail, &public_keys, &options.heads, &mut |bytes| {
         progress.advance(bytes)
     })?;
     drop(progress);
@@ -74,6 +72,16 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     Ok(exit_code(is_intact))
 }
 
+/// Returns the keys that were given, or else those of the keys file, one to a line.
+fn public_keys(options: &Options) -> anyhow::Result<String> {
+    if options.public_keys.is_empty() {
+        return Ok(keys(&options.location.file)?.audit_public_keys());
+    }
+    let read = |key: &String| std::fs::read_to_string(key).unwrap_or_else(|_| key.clone());
+    let texts: Vec<_> = options.public_keys.iter().map(read).collect();
+    Ok(texts.join("\n"))
+}
+
 fn describe(report: &ChainReport) -> Vec<String> {
     let ChainReport {
         chain,
@@ -105,6 +113,14 @@ fn describe(report: &ChainReport) -> Vec<String> {
     for (first, last) in &report.signed_late {
         lines.push(format!("  records {first} to {last} were signed only at the next start, so a change before then would not show"));
     }
+    for KeyChange { record, time } in &report.key_changes {
+        lines.push(format!(
+            "  a new audit key signs from record {record}, at {time}"
+        ));
+    }
+    if report.ends_under_old_key {
+        lines.push(OLD_KEY_CAVEAT.to_owned());
+    }
     if last > signed_through {
         lines.push(format!(
             "  the records after {signed_through} are chained but not yet signed, so they are not proven"
@@ -132,9 +148,15 @@ fn as_json(report: &ChainReport) -> String {
         torn,
         ..
     } = report;
+    let key_changes: Vec<_> = report
+        .key_changes
+        .iter()
+        .map(|change| change.record)
+        .collect();
     let line = json!({
         "chain": chain, "ok": flaw.is_none(), "first": first, "last": last, "head": head,
         "signed_through": signed_through, "signed_late": signed_late, "torn_lines": torn.len(), "flaw": flaw,
+        "key_changes": key_changes, "ends_under_old_key": report.ends_under_old_key,
     });
     line.to_string()
 }

@@ -121,10 +121,14 @@ impl Client {
         if !Sealer::might_be_sealed(sealed.as_bytes()) {
             return Err(Refusal::UnknownSession);
         }
-        table.get_or_try_insert(owner, sealed.as_bytes(), || {
-            let sealer = &self.context.keys().sealer;
+        let sealer = &self.context.keys().sealer;
+        let session = table.get_or_try_insert(owner, sealed.as_bytes(), || {
             EndpointSession::open(sealer, owner, sealed.as_bytes()).ok_or(Refusal::UnknownSession)
-        })
+        })?;
+        match session.generation {
+            Some(generation) if sealer.is_dropped(generation) => Err(Refusal::UnknownSession),
+            _ => Ok(session),
+        }
     }
 
     /// Fails if the client has ended its session, in whichever replica.

@@ -48,7 +48,16 @@ pub(super) fn id_for_mailbox(client: &Client, mailbox: &str) -> String {
 fn seal(client: &Client, server: &str, id: &str) -> String {
     let plain = [server, id].join("\n");
     let sealer = &client.context.keys().sealer;
-    let sealed = sealer.seal(SealKind::ServerRequest, client.owner(), plain.as_bytes());
+    let generation = client
+        .session
+        .as_ref()
+        .and_then(|session| session.generation);
+    let sealed = sealer.seal_under(
+        generation,
+        SealKind::ServerRequest,
+        client.owner(),
+        plain.as_bytes(),
+    );
     sealed.unwrap_or_default()
 }
 

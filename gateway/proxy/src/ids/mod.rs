@@ -1,10 +1,12 @@
 //! Keeping callers' session, request and event ids apart at a server that they share.
 
 pub(crate) mod event_id;
+mod named_tasks;
 mod open_calls;
 mod request_id;
 mod session_id;
 
+pub(crate) use named_tasks::NamedTasks;
 pub(crate) use open_calls::OpenCalls;
 pub(crate) use request_id::{
     Answers, Expected, MAX_ID_SPAN, RequestIds, Routing, find_upstream_id, upstream_id,

@@ -5,7 +5,7 @@
 
 use http::HeaderValue;
 use mcp_pep_auth::caller::Owner;
-use mcp_pep_auth::keys::{SealKind, Sealer};
+use mcp_pep_auth::keys::{Generation, SealKind, Sealer};
 
 use crate::cookies::Cookies;
 
@@ -16,6 +16,9 @@ pub(crate) struct Session {
     /// The server's own id.
     pub(crate) id: HeaderValue,
     pub(crate) cookie: Option<HeaderValue>,
+    /// The secret that sealed the id. It seals the session's other ids too, so that they keep
+    /// their text across a rotation.
+    pub(crate) generation: Generation,
 }
 
 impl Session {
@@ -35,7 +38,8 @@ impl Session {
 
     /// Returns `None` unless the id was sealed for `owner`.
     pub(crate) fn open(sealer: &Sealer, owner: &Owner, sealed: &HeaderValue) -> Option<Self> {
-        let mut plain = sealer.open(SealKind::Session, owner, sealed.as_bytes())?;
+        let (mut plain, generation) =
+            sealer.open_with_generation(SealKind::Session, owner, sealed.as_bytes())?;
         let mut cookie = None;
         if let Some(line_end) = memchr::memchr(b'\n', &plain) {
             let mut value = HeaderValue::from_bytes(plain.get(line_end + 1..)?).ok()?;
@@ -48,6 +52,14 @@ impl Session {
             sealed: HeaderValue::from_bytes(sealed.as_bytes()).ok()?,
             id: HeaderValue::try_from(plain).ok()?,
             cookie,
+            generation,
         })
+    }
+
+    /// Seals the id of this session, without its cookies, for another owner.
+    pub(crate) fn seal_for(&self, sealer: &Sealer, owner: &Owner) -> Option<HeaderValue> {
+        let id = self.id.as_bytes();
+        let sealed = sealer.seal_under(Some(self.generation), SealKind::Session, owner, id)?;
+        HeaderValue::try_from(sealed).ok()
     }
 }

@@ -11,7 +11,7 @@ use super::Call;
 use super::elicitation::Answer;
 use crate::backend::ACCEPTED_TYPES;
 use crate::clearance::OutboundHead;
-use crate::ids::Session;
+use crate::ids::{NamedTasks, Session};
 use crate::refusal::Refusal;
 use crate::telemetry::TRACE_HEADERS;
 
@@ -22,6 +22,7 @@ pub(super) struct Draft {
     /// The caller's `Last-Event-ID`, which never passes as it is.
     pub(super) last_event_id: Option<HeaderValue>,
     pub(super) session: Option<Box<Session>>,
+    pub(super) named_tasks: NamedTasks,
     /// The answer to the gateway's own `input_required`, which the server is not sent.
     pub(super) own_answer: Option<Box<Answer>>,
 }
@@ -53,6 +54,8 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
                 }
             }
             None if is_ignored => {}
+            // An aggregate's own id fails only if its secret was dropped. It then opens a new session.
+            None if call.context.is_from_aggregate() => return Err(Refusal::MemberSessionEnded),
             None => return Err(Refusal::UnknownSession),
         }
     }
@@ -68,6 +71,7 @@ pub(super) fn prepare(call: &Call<'_>, mut headers: HeaderMap) -> Result<Draft, 
         splices: Splices::default(),
         last_event_id,
         session,
+        named_tasks: NamedTasks::default(),
         own_answer: None,
     };
     if let Some(message) = call.message {
@@ -86,7 +90,10 @@ fn open_task_id(
 ) -> Option<()> {
     let text = sealed.text()?;
     let sealer = &call.context.keys().sealer;
-    let id = String::from_utf8(sealer.open(SealKind::Task, call.owner(), text.as_bytes())?).ok()?;
+    let (id, generation) =
+        sealer.open_with_generation(SealKind::Task, call.owner(), text.as_bytes())?;
+    let id = String::from_utf8(id).ok()?;
+    draft.named_tasks.note(&id, generation);
     call.context.proxy.tasks.note(call.owner(), &id);
     draft.splices.replace(sealed, quoted(&id));
 

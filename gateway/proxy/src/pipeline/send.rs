@@ -96,6 +96,7 @@ pub(super) fn plan_response(
         obligations,
         answers,
         session: draft.session.take(),
+        named_tasks: std::mem::take(&mut draft.named_tasks),
         session_headers,
         cause,
         shadow_summary: background.and_then(|background| background.shadow_summary.clone()),

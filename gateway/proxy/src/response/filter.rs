@@ -15,7 +15,7 @@ use super::editor::{Editor, has_skills};
 use super::{ResponseObligations, ResponsePlan};
 use crate::backend::BackendCaller;
 use crate::cause::Cause;
-use crate::ids::{Answers, Routing, Session, find_upstream_id};
+use crate::ids::{Answers, NamedTasks, Routing, Session, find_upstream_id};
 use crate::message::RequestInfo;
 use crate::runtime::RequestContext;
 
@@ -38,6 +38,7 @@ pub(crate) struct ResponseFilter {
     pub(crate) owns_tasks: bool,
     /// The session that the request named.
     pub(crate) session: Option<Box<Session>>,
+    pub(crate) named_tasks: NamedTasks,
     /// Where features are withheld, these headers name the session in which to decline a request.
     pub(crate) session_headers: Option<Box<HeaderMap>>,
     pub(crate) cause: Cause,
@@ -233,11 +234,18 @@ impl ResponseFilter {
         }
     }
 
-    pub(super) fn seal(&self, kind: SealKind, id: &[u8]) -> Option<String> {
-        self.context
-            .keys()
-            .sealer
-            .seal(kind, self.caller.owner(), id)
+    /// Seals a task's id under the secret that its caller knows it by: that of the id in the
+    /// request, or else that of the session.
+    pub(super) fn seal_task_id(&self, id: &str) -> Option<String> {
+        let of_session = self.session.as_ref().map(|session| session.generation);
+        let generation = self.named_tasks.generation_of(id).or(of_session);
+        let sealer = &self.context.keys().sealer;
+        sealer.seal_under(
+            generation,
+            SealKind::Task,
+            self.caller.owner(),
+            id.as_bytes(),
+        )
     }
 
     /// The call has run, so its answer passes even if this fails. Its handles then stay unusable.

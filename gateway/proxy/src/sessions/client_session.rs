@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use http::HeaderValue;
 use mcp_pep_auth::caller::Owner;
-use mcp_pep_auth::keys::{SealKind, Sealer};
+use mcp_pep_auth::keys::{Generation, SealKind, Sealer};
 use mcp_pep_common::id::unique_id;
 use mcp_pep_state::caller_space::{CallerSpace, Entry, SpaceKind};
 use mcp_pep_state::error::StoreError;
@@ -35,6 +35,9 @@ pub(crate) struct EndpointSession {
     pub(crate) id: String,
     pub(crate) version: String,
     pub(crate) profile: ClientProfile,
+    /// The secret that sealed the id. It also seals the ids of the members' requests, so that a
+    /// cancellation still names its request after a rotation.
+    pub(crate) generation: Option<Generation>,
     owner: Owner,
     pub(crate) state: watch::Sender<SessionState>,
     /// The URIs for which a stream in this replica listens to a stateless member.
@@ -78,8 +81,9 @@ impl EndpointSession {
 
     /// Returns `None` unless the id was sealed for `owner`.
     pub(crate) fn open(sealer: &Sealer, owner: &Owner, sealed: &[u8]) -> Option<Self> {
-        let plain =
-            String::from_utf8(sealer.open(SealKind::EndpointSession, owner, sealed)?).ok()?;
+        let (plain, generation) =
+            sealer.open_with_generation(SealKind::EndpointSession, owner, sealed)?;
+        let plain = String::from_utf8(plain).ok()?;
         let mut parts = plain.splitn(4, '\n');
         let id = parts.next()?;
         let version = parts.next()?;
@@ -87,7 +91,10 @@ impl EndpointSession {
             capabilities: parts.next()?.to_owned(),
             info: parts.next()?.to_owned(),
         };
-        Some(Self::new(id, version, profile, owner))
+        Some(Self {
+            generation: Some(generation),
+            ..Self::new(id, version, profile, owner)
+        })
     }
 
     /// What stands for a session in the requests that name none.
@@ -100,6 +107,7 @@ impl EndpointSession {
             id: id.to_owned(),
             version: version.to_owned(),
             profile,
+            generation: None,
             owner: *owner,
             state: watch::Sender::default(),
             listened_to: watch::Sender::default(),

@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 use super::StoredMemberSession;
-use crate::cookies::Cookies;
 use crate::ids::Session;
 
 const FINGERPRINT_BYTES: usize = 9;
@@ -60,8 +59,11 @@ impl MemberSession {
     /// The id that `caller` must name, in the session of a process that several callers share.
     pub(crate) fn id_for(&self, sealer: &Sealer, caller: &Owner) -> Option<HeaderValue> {
         let sealed = self.id.as_ref()?;
-        let session = Session::open(sealer, &self.owner, sealed)?;
-        Session::seal(sealer, caller, &session.id, &Cookies::default())
+        match Session::open(sealer, &self.owner, sealed) {
+            Some(session) => session.seal_for(sealer, caller),
+            // Its secret was dropped. A request that names it is told that the session has ended.
+            None => Some(sealed.clone()),
+        }
     }
 }
 

@@ -25,7 +25,7 @@ impl SharedClaims {
         let mut claims = BTreeMap::new();
         for rule in rules {
             if let (Some(path), Some(value)) = (&rule.same, rule.shared_claim(person)) {
-                claims.insert(path.as_str().to_owned(), keys.pseudonym(&value));
+                claims.insert(path.as_str().to_owned(), keys.store_pseudonym(&value));
             }
         }
         Self(claims)

@@ -40,7 +40,7 @@ pub fn is_claim(part: &str) -> bool {
 
 /// A name for the keys file that reveals nothing of it.
 pub(super) fn keys_file_id(keys: &Keys) -> String {
-    keys.pseudonym("")
+    keys.store_pseudonym("")
 }
 
 impl Account {
@@ -68,9 +68,9 @@ impl Account {
         }
     }
 
-    /// The pseudonym of a claim's value, as the audit trail's table shows it.
+    /// The pseudonym of a claim's value, marked as in the audit trail's table.
     pub fn pseudonym(keys: &Keys, value: &str) -> String {
-        format!("~{}", keys.pseudonym(value))
+        format!("~{}", keys.store_pseudonym(value))
     }
 
     pub fn is_pseudonym(value: &str) -> bool {

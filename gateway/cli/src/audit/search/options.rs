@@ -156,9 +156,10 @@ impl Options {
         if let Some(typed) = &self.uri {
             let uri = mcp_pep_policy::Uri::parse(typed)
                 .context("--uri is not of the form that rules accept")?;
-            filter.require(
+            filter.require_pseudonym(
                 &[key_of!(Decision, uri), key_of!(Decision, subscriptions)],
-                &keys.pseudonym(uri.as_str()),
+                uri.as_str(),
+                &keys,
             );
         }
         Ok(filter)

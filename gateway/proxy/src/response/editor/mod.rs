@@ -10,7 +10,6 @@ mod versions;
 mod withheld;
 
 use jiff::Timestamp;
-use mcp_pep_auth::keys::SealKind;
 use mcp_pep_policy::Context;
 use mcp_pep_state::store::Step;
 use mcp_pep_wire::RELATED_TASK;
@@ -148,7 +147,7 @@ impl<'a> Editor<'a> {
         } else if !tasks.is_owner(owner, &text) {
             return false;
         }
-        let Some(sealed) = self.filter.seal(SealKind::Task, text.as_bytes()) else {
+        let Some(sealed) = self.filter.seal_task_id(&text) else {
             return false;
         };
         splices.replace(id, quoted(&sealed));
