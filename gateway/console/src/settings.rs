@@ -62,6 +62,8 @@ pub struct ServerSummary {
     pub name: String,
     pub audiences: Vec<String>,
     pub policy: Arc<Policy>,
+    /// True in `mode: observe`, where the server's own rules are not enforced.
+    pub is_observing: bool,
     pub policy_text: PolicyText,
 }
 

@@ -24,10 +24,11 @@ impl<'a> EffectiveScopes<'a> {
 
     /// How many of the rule's scopes the caller lacks.
     pub(crate) fn count_missing(&self, rule: &Rule) -> usize {
-        rule.scopes
-            .iter()
-            .filter(|scope| !self.covers(scope))
-            .count()
+        self.missing(rule).count()
+    }
+
+    pub(crate) fn missing<'r>(&self, rule: &'r Rule) -> impl Iterator<Item = &'r Scope> {
+        rule.scopes.iter().filter(|scope| !self.covers(scope))
     }
 
     fn covers(&self, scope: &Scope) -> bool {

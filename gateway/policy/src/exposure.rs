@@ -21,7 +21,7 @@ impl Policy {
 
     /// How the value at `path` is kept, if `audit` names it. A mask wins, also over a reveal of the
     /// object or list that contains the masked value.
-    fn exposure_of(&self, path: &Path) -> Option<Exposure> {
+    pub(crate) fn exposure_of(&self, path: &Path) -> Option<Exposure> {
         if !self.exposures.iter().any(|(stated, _)| stated == path) {
             None
         } else if self.masks_part_of(path) {

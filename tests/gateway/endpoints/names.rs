@@ -155,3 +155,31 @@ async fn an_mcp_app_calls_its_tool_by_the_bare_name() {
     assert_eq!(client.outcome("work").await, "a");
     assert_eq!(client.outcome("b__work").await, "b");
 }
+
+#[tokio::test]
+async fn a_member_that_observes_draws_nothing_that_is_meant_for_another() {
+    let setup = Setup::new(Stateless)
+        .await
+        .endpoint(json!({ "servers": { "a": "", "b": "" } }))
+        .server("a", json!({ "mode": "observe" }));
+    setup.env.write("a.yaml", "rules: []");
+    setup.env.write(
+        "b.yaml",
+        "rules: [{ name: own, effect: allow, resources: 'ui://b/*' },
+          { name: admins, effect: allow, tools: pay, when: { caller.user: { eq: admin } } }]",
+    );
+    let fixture = setup.start().await;
+    let client = fixture.client(Stateless).await;
+    assert_eq!(client.tools().await, ["work"]);
+    assert_eq!(client.call("work", json!({})).await.reason(), "ok");
+    assert_eq!(
+        client.call("pay", json!({})).await.reason(),
+        "policy_denied"
+    );
+    assert_eq!(fixture.a.calls_run(), 1);
+    for (uri, reason) in [("ui://b/page", "ok"), ("ui://c/page", "policy_denied")] {
+        let read = client.request("resources/read", json!({ "uri": uri }));
+        assert_eq!(read.fetch().await.reason(), reason);
+    }
+    assert!(fixture.a.received("resources/read").is_empty());
+}

@@ -2,6 +2,8 @@
 
 mod ambiguous_values;
 mod explain_command;
+mod nearest_rules;
+mod observe_mode;
 mod refusals;
 mod shadow;
 mod test_command;

@@ -194,3 +194,14 @@ async fn the_gateways_own_files_cannot_be_in_the_teams_folder() {
             .await;
     }
 }
+
+#[tokio::test]
+async fn a_team_needs_a_permit_to_observe() {
+    let mut env = teams_env().await;
+    env.write_team("a", json!({ "mode": "enforce" }));
+    env.assert_check_passes().await;
+    env.write_team("a", json!({ "mode": "observe" }));
+    env.assert_check_fails("a: [observe]").await;
+    env.config["servers_dir"]["permit"] = json!({ "a": ["observe"] });
+    env.assert_check_passes().await;
+}

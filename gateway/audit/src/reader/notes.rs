@@ -3,7 +3,7 @@
 use mcp_pep_wire::json::Value;
 
 use super::StoredRecord;
-use crate::record::{Decision, Members, Outcome, RecordType, ResultAct, key_of};
+use crate::record::{Decision, Members, Observation, Outcome, RecordType, ResultAct, key_of};
 
 /// One line of a description of a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,8 +13,8 @@ pub struct Note {
 }
 
 impl StoredRecord<'_> {
-    /// Describes a decision's or an outcome's members about results, labels and known values. Most
-    /// records have none.
+    /// Describes a decision's or an outcome's members about results, labels, known values and
+    /// observed rules. Most records have none.
     pub fn notes(&self) -> Vec<Note> {
         let mut notes = Vec::new();
         let mut add = |heading, key, describe: fn(Value<'_>) -> String| {
@@ -25,6 +25,7 @@ impl StoredRecord<'_> {
         };
         match self.record_type() {
             Some(RecordType::Decision) => {
+                add("If enforced", key_of!(Decision, observed), observation);
                 add("Had labels", key_of!(Decision, labels), names);
                 add("Gave labels", key_of!(Decision, labels_given), names);
             }
@@ -39,6 +40,10 @@ impl StoredRecord<'_> {
         }
         notes
     }
+}
+
+fn observation(observed: Value<'_>) -> String {
+    Observation::from_object(observed).to_string()
 }
 
 fn name(text: Value<'_>) -> String {

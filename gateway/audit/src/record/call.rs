@@ -3,13 +3,20 @@
 use mcp_pep_policy::{Act, Caller};
 
 use super::field::{members, string_enum};
-use super::{Flattened, Pairs, RecordedValue, Text};
+use super::{Flattened, NearestRule, Observation, Pairs, RecordedValue, Text};
 
 string_enum! {
     /// Whether a call was allowed.
     pub enum Verdict {
         Allow = "allow",
         Deny = "deny",
+    }
+}
+
+string_enum! {
+    /// How a server's rules apply, where they are not enforced.
+    pub enum Mode {
+        Observe = "observe",
     }
 }
 
@@ -63,6 +70,7 @@ members! {
         pub labels_given: Option<Vec<Text>>,
         pub authorizers: Option<Vec<AuthorizerAnswer>>,
         pub shadow: Option<Box<ShadowDecision>>,
+        pub observed: Option<Box<Observation>>,
         /// The id of the call whose stream this one resumes.
         pub resumes: Option<Text>,
         pub approval: Option<Box<ApprovalSummary>>,
@@ -72,6 +80,8 @@ members! {
         /// The reason why a token was refused.
         pub cause: Option<Text>,
         pub detail: Option<Text>,
+        /// Why the rules refused the call, or would have. It is empty if no allow names the target.
+        pub nearest: Option<Vec<NearestRule>>,
         /// The claims of a refused token. Anyone can write these.
         pub unverified: Option<Pairs<Text>>,
     }
@@ -133,6 +143,8 @@ members! {
     pub struct ServerFields {
         pub server: Text,
         pub policy: Text,
+        /// This is absent where the server's rules are enforced.
+        pub mode: Option<Mode>,
     }
 
     /// The caller, from its verified token.

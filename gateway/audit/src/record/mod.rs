@@ -2,6 +2,7 @@
 
 mod admin;
 mod call;
+mod explanation;
 mod field;
 mod gateway;
 mod values;
@@ -10,9 +11,10 @@ use mcp_pep_wire::json::{ObjectWriter, Value};
 
 pub use admin::{ActionRecord, ConsoleSession, PartyRecord};
 pub use call::{
-    ApprovalSummary, AuthorizerAnswer, CallerFields, Decision, Outcome, OutcomeKind, ResultAct,
-    ServerFields, ShadowDecision, Summary, Verdict, VoteSummary,
+    ApprovalSummary, AuthorizerAnswer, CallerFields, Decision, Mode, Outcome, OutcomeKind,
+    ResultAct, ServerFields, ShadowDecision, Summary, Verdict, VoteSummary,
 };
+pub use explanation::{NearestRule, Observation};
 pub use field::{Flattened, Members, Pairs, Text};
 pub use gateway::{
     Checkpoint, DefinitionChanged, FileDisplaced, KeyRotated, PinsInForce, Reload, Retention,

@@ -102,9 +102,11 @@ fn a_block_at_every_issuer_has_a_null_issuer() {
 fn a_decision_with_every_member() {
     let value = r#"{"name":"x","clear":"x","masked":"x","pseudonym":"x"}"#;
     let answer = r#"{"name":"x","answer":"x","reason":"x"}"#;
+    let nearest = r#"{"rule":"x","effect":"x","because":["x","x"]}"#;
     let vote = r#"{"approves":true,"issuer":"x","reason":"x","time":"x","user":"x","via":"x"}"#;
     let expected = [
         r#"{"v":1,"seq":2,"time":"TIME","type":"decision","call_id":"x","server":"x","policy":"x""#,
+        r#""mode":"observe""#,
         r#""endpoint":"x","address":"x","origin":"x","issuer":"x","user":"x","client":"x","agent":"x""#,
         r#""delegation":["x","x"],"workload":"x","method":"x","protocol":"x","tool":"x""#,
         r#""prompt":"x","subscriptions":["x","x"],"client_name":"x","client_version":"x""#,
@@ -112,9 +114,12 @@ fn a_decision_with_every_member() {
         &format!(r#""values":[{value},{value}],"values_seen":7"#),
         r#""labels":["x","x"],"labels_given":["x","x"]"#,
         &format!(r#""authorizers":[{answer},{answer}]"#),
-        r#""shadow":{"policy":"x","live":"x","decision":"x","rule":"x"},"resumes":"x""#,
+        r#""shadow":{"policy":"x","live":"x","decision":"x","rule":"x"}"#,
+        r#""observed":{"decision":"x","rule":"x","granted_by":"x","roles":["x","x"]"#,
+        r#""resources":["x","x"],"types":{"b":"x","a":"x"}},"resumes":"x""#,
         &format!(r#""approval":{{"id":"x","rules":["x","x"],"votes":[{vote},{vote}]}}"#),
         r#""decision":"allow","reason":"x","rule":"x","cause":"x","detail":"x""#,
+        &format!(r#""nearest":[{nearest},{nearest}]"#),
         r#""unverified":{"b":"x","a":"x"},"hash":"HASH"}"#,
     ];
     assert_eq!(stored_line(full_records().remove(0)), expected.join(","));

@@ -151,6 +151,7 @@ impl Samples<'_> {
             labels_given: self.optional_list(Self::text),
             authorizers: self.optional_list(Self::answer),
             shadow: self.optional(Self::shadow),
+            observed: self.optional(Self::observation),
             resumes: self.optional_text(),
             approval: self.optional(Self::approval),
             decision: self.flag().then_some(Verdict::Allow),
@@ -158,8 +159,28 @@ impl Samples<'_> {
             rule: self.optional_text(),
             cause: self.optional_text(),
             detail: self.optional_text(),
+            nearest: self.optional_list(Self::nearest_rule),
             unverified: self.optional(Self::pairs),
         })
+    }
+
+    fn observation(&mut self) -> Box<Observation> {
+        Box::new(Observation {
+            decision: self.text(),
+            rule: self.optional_text(),
+            granted_by: self.optional_text(),
+            roles: self.optional_list(Self::text),
+            resources: self.optional_list(Self::text),
+            types: self.optional(Self::pairs),
+        })
+    }
+
+    fn nearest_rule(&mut self) -> NearestRule {
+        NearestRule {
+            rule: self.text(),
+            effect: self.text(),
+            because: self.list(Self::text),
+        }
     }
 
     fn act(&mut self) -> ResultAct {
@@ -175,6 +196,7 @@ impl Samples<'_> {
         Arc::new(ServerFields {
             server: self.text(),
             policy: self.text(),
+            mode: self.flag().then_some(Mode::Observe),
         })
     }
 

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use clap::Args;
 use mcp_pep_audit::reader::{Filter, StoredRecord, TrailReader};
 use mcp_pep_audit::record::{
-    CallerFields, Decision, Outcome, RecordType, ServerFields, Verdict, key_of,
+    CallerFields, Decision, Members, NearestRule, Outcome, RecordType, ServerFields, Verdict,
+    key_of,
 };
 
 use super::location::Location;
@@ -15,8 +16,9 @@ use super::progress::Progress;
 use crate::output::row;
 
 /// A decision's members, with their labels, in the order in which they are printed.
-const MEMBER_LABELS: [(&str, &str); 24] = [
+const MEMBER_LABELS: [(&str, &str); 25] = [
     (key_of!(ServerFields, server), "Server"),
+    (key_of!(ServerFields, mode), "Mode"),
     (key_of!(Decision, endpoint), "Endpoint"),
     (key_of!(Decision, method), "Method"),
     (key_of!(Decision, tool), "Tool"),
@@ -130,6 +132,11 @@ fn print_decision(
     for (key, label) in MEMBER_LABELS {
         if let Some(value) = decision.root().get(key) {
             print_line(out, label, &text_or_json(value))?;
+        }
+    }
+    if let Some(nearest) = Decision::from_object(decision.root()).nearest {
+        for line in NearestRule::describe_all(&nearest) {
+            print_line(out, "Why", &line)?;
         }
     }
     // An endpoint has no policy, so its own records have an empty digest.

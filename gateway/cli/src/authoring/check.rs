@@ -73,13 +73,15 @@ fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Re
         let limits = policy.rate_limits().len();
         let budgets = policy.budgets().len();
         let pinned = policy.pins().is_some();
+        let is_observing = server.backend.is_observing();
         if as_json {
-            writeln!(
-                out,
-                "{}",
-                json!({ "server": server.name(), "url": url, "rules": rules, "rate_limits": limits, "budgets": budgets, "pinned": pinned })
-            )?;
+            let mut line = json!({ "server": server.name(), "url": url, "rules": rules, "rate_limits": limits, "budgets": budgets, "pinned": pinned });
+            if is_observing && let Some(members) = line.as_object_mut() {
+                members.insert("mode".to_owned(), "observe".into());
+            }
+            writeln!(out, "{line}")?;
         }
+        let mode = if is_observing { "OBSERVING" } else { "" };
         let pins = if pinned { "pinned" } else { "not pinned" }.to_owned();
         rows.push([
             server.name().to_owned(),
@@ -88,6 +90,7 @@ fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Re
             counted(limits, "rate limit"),
             counted(budgets, "budget"),
             pins,
+            mode.to_owned(),
         ]);
     }
     if as_json { Ok(()) } else { table(out, &rows) }

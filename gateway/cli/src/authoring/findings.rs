@@ -32,10 +32,26 @@ pub(super) fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
             });
         }
     }
+    reported.extend(observing_servers(config));
     reported.extend(partly_checked_tools(config));
     reported.extend(users_who_cannot_approve(config));
     reported.extend(endpoint_findings(config));
     Ok(reported)
+}
+
+fn observing_servers(config: &Config) -> Vec<Finding> {
+    let servers = config.servers.iter();
+    let observing = servers.filter(|server| server.backend.is_observing());
+    observing
+        .map(|server| Finding {
+            is_error: false,
+            problem: Problem::new(format!(
+                "`{}` is in `mode: observe`, so its rules are NOT enforced",
+                server.name()
+            ))
+            .hint("`mcp-pep learn` drafts a policy from what it has seen"),
+        })
+        .collect()
 }
 
 /// Warns where a call needs its own user's approval, and that user may be unknown to the console.

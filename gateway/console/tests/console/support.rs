@@ -299,6 +299,7 @@ fn finance_server() -> ServerSummary {
         name: "finance".into(),
         audiences: vec![SERVER_URL.into()],
         policy: Arc::new(Policy::compile(&sources).unwrap()),
+        is_observing: false,
         policy_text: PolicyText::new(&sources),
     }
 }

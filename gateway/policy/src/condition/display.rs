@@ -4,7 +4,10 @@ use std::fmt;
 
 use mcp_pep_wire::json::quoted;
 
-use super::{Condition, Operand, Operator, Root, Test, Value};
+use super::{Condition, Literal, Operand, Operator, Relation, Root, Test, Value};
+
+/// The explanation of a refusal leaves out a list with more elements than this.
+const MAX_LISTED_OPERANDS: usize = 8;
 
 /// A value as a policy would write it.
 pub(crate) fn display_value(root: Root, value: &Value<'_>) -> String {
@@ -59,20 +62,79 @@ fn display_operator(root: Root, operator: &Operator) -> String {
     }
 }
 
+/// Whether an operand would tell the value of a test with this result, as that of a true `eq` does.
+/// A bound on a number or a length tells no value.
+fn tells_value(operator: &Operator, holds: Option<bool>) -> bool {
+    match operator {
+        Operator::Relate(Relation::NotEqual | Relation::NotIn, Operand::Literal(_)) => {
+            holds != Some(true)
+        }
+        Operator::Relate(
+            Relation::Above
+            | Relation::AtLeast
+            | Relation::Below
+            | Relation::AtMost
+            | Relation::MaxLength,
+            _,
+        ) => false,
+        // A test can be unknown because one reading of the value matches.
+        Operator::Relate(_, Operand::Literal(_)) | Operator::Glob(_) | Operator::Matches(_) => {
+            holds != Some(false)
+        }
+        _ => false,
+    }
+}
+
+fn has_long_list(operator: &Operator) -> bool {
+    match operator {
+        Operator::Relate(_, Operand::Literal(Literal::List(items))) => {
+            items.len() > MAX_LISTED_OPERANDS
+        }
+        Operator::Glob(globs) => globs.len() > MAX_LISTED_OPERANDS,
+        _ => false,
+    }
+}
+
+impl Test {
+    /// The test in words, for the audit trail. `…` stands for a long list, and for an operand that
+    /// would tell an argument or a claim, given the test's result.
+    pub(crate) fn without_telling_operands(&self, holds: Option<bool>) -> String {
+        let root = self.path.root;
+        let is_private = matches!(root, Root::Arguments | Root::Claims);
+        let display = |operator: &Operator| {
+            let is_hidden = has_long_list(operator) || (is_private && tells_value(operator, holds));
+            match operator {
+                Operator::Relate(relation, _) if is_hidden => format!("{} …", relation.name()),
+                Operator::Glob(_) if is_hidden => "glob …".to_owned(),
+                Operator::Matches(_) if is_hidden => "matches …".to_owned(),
+                _ => display_operator(root, operator),
+            }
+        };
+        self.with_operators(display)
+    }
+
+    /// The path and its operators, without the modifiers.
+    fn with_operators(&self, display: impl Fn(&Operator) -> String) -> String {
+        let quantifier = if self.any {
+            "any "
+        } else if self.path.has_each() {
+            "all "
+        } else {
+            ""
+        };
+        let operators: Vec<_> = self.operators.iter().map(display).collect();
+        format!(
+            "{quantifier}{} {}",
+            self.path.as_str(),
+            operators.join(", ")
+        )
+    }
+}
+
 impl fmt::Display for Test {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let root = self.path.root;
-        if self.any {
-            out.write_str("any ")?;
-        } else if self.path.has_each() {
-            out.write_str("all ")?;
-        }
-        let operators: Vec<_> = self
-            .operators
-            .iter()
-            .map(|operator| display_operator(root, operator))
-            .collect();
-        write!(out, "{} {}", self.path.as_str(), operators.join(", "))?;
+        out.write_str(&self.with_operators(|operator| display_operator(root, operator)))?;
         if let Some(default) = &self.default {
             write!(out, " (default {})", display_value(root, &default.value()))?;
         }

@@ -129,6 +129,15 @@ impl Path {
         })
     }
 
+    /// Reads back the text of an `args.` path.
+    pub fn of_argument_text(text: &str) -> Option<Self> {
+        Some(Self {
+            text: text.to_owned(),
+            root: Root::Arguments,
+            steps: parse_steps(text.strip_prefix("args")?)?,
+        })
+    }
+
     pub(crate) fn of_caller(field: CallerField) -> Self {
         let root = Root::Caller(field);
         let text = FIXED_PATHS
@@ -166,6 +175,15 @@ impl Path {
             (Root::Arguments, Some(Step::Key(name))) => Some(name),
             _ => None,
         }
+    }
+
+    /// The keys that lead to an argument, if the path has no other steps.
+    pub fn argument_keys(&self) -> Option<Vec<&str>> {
+        let keys = self.steps.iter().map(|step| match step {
+            Step::Key(name) if self.root == Root::Arguments => Some(name.as_str()),
+            _ => None,
+        });
+        keys.collect()
     }
 
     /// Whether one value can lie in what both paths point at.

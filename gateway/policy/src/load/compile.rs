@@ -33,6 +33,23 @@ impl Policy {
             baseline,
             ..Loader::default()
         };
+        let (policy, _) = Self::load(sources, loader.files(sources)?)?;
+        Ok(policy)
+    }
+
+    /// Compiles the part of such a policy that is enforced in `mode: observe`.
+    pub fn compile_for_observing(
+        sources: &[Source],
+        baseline: usize,
+        pins: Option<Arc<Pins>>,
+    ) -> Result<Self, Problems> {
+        let loader = Loader {
+            pins,
+            baseline,
+            ..Loader::default()
+        };
+        let mut loader = loader.files(sources)?;
+        loader.replace_own_rules()?;
         let (policy, _) = Self::load(sources, loader)?;
         Ok(policy)
     }
@@ -55,12 +72,12 @@ impl Policy {
             review: Some(Review::default()),
             ..Loader::default()
         };
-        let (_, findings) = Self::load(sources, loader)?;
+        let (_, findings) = Self::load(sources, loader.files(sources)?)?;
         Ok(findings)
     }
 
-    fn load(sources: &[Source], loader: Loader) -> Result<(Self, Vec<Finding>), Problems> {
-        let mut loader = loader.files(sources)?;
+    /// `loader` has read the `sources`.
+    fn load(sources: &[Source], mut loader: Loader) -> Result<(Self, Vec<Finding>), Problems> {
         let (rules, indexes) = indexed(take(&mut loader.rules))?;
         let (entries, entry_indexes) = indexed(take(&mut loader.entries))?;
         let lets_user_approve = rules

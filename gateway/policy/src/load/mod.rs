@@ -9,6 +9,7 @@ mod history;
 mod limit;
 mod matcher;
 mod obligation;
+mod observe;
 mod operand;
 mod reachability;
 mod review;

@@ -16,6 +16,7 @@ mod laws;
 mod limits;
 mod listing;
 mod matching;
+mod near_misses;
 mod numbers;
 mod obligations;
 mod operators;

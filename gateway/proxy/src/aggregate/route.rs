@@ -72,7 +72,10 @@ async fn of_message(
         (Method::ReadDirectory, Subject::Resource(uri)) => {
             let context = client.policy_context();
             only_member(client, |member| {
-                member.policy().may_list_directory(&context, uri).is_ok()
+                member
+                    .written_policy()
+                    .may_list_directory(&context, uri)
+                    .is_ok()
             })?
         }
         (_, Subject::Resource(uri)) => member_of_uri(client, uri)?,
@@ -80,7 +83,9 @@ async fn of_message(
         (_, Subject::Task(id)) => member_of_task(client, id)?,
         (Method::Extension, _) => {
             let target = Target::Method(&message.method_name);
-            match only_member(client, |member| member.policy().has_allow_for(target)) {
+            match only_member(client, |member| {
+                member.written_policy().has_allow_for(target)
+            }) {
                 Err(Refusal::Policy(_)) => return Err(Refusal::UnknownMethod),
                 found => found?,
             }
@@ -209,10 +214,22 @@ fn unprefixed_allowing<'a>(client: &'a Client, kind: Kind, name: &str) -> Vec<&'
         Kind::Prompt => Target::Prompt(name),
         _ => Target::Tool(name),
     };
+    let may_have_name = |member: &Member| {
+        member.settings.shown_name(name) == name && has_name(member, kind, name) != Some(false)
+    };
+    // A member that observes gets a name beyond its own rules only if no member's rules claim it.
+    let is_unclaimed = || {
+        let mut members = client.members.all.iter();
+        !members.any(|other| {
+            !other.is_observing() && may_have_name(other) && other.policy().has_allow_for(target)
+        })
+    };
     let is_candidate = |member: &&Arc<Member>| {
-        member.settings.shown_name(name) == name
-            && has_name(member, kind, name) != Some(false)
+        may_have_name(member)
             && member.policy().lists(&context, target)
+            && (!member.is_observing()
+                || member.written_policy().lists(&context, target)
+                || is_unclaimed())
     };
     client.members().filter(is_candidate).collect()
 }
@@ -256,13 +273,15 @@ pub(super) fn member_of_uri<'a>(client: &'a Client, uri: &str) -> Result<&'a Arc
     let target = Target::Resource(&uri);
     let context = client.policy_context();
     let is_allowed = |member: &Member| {
-        member.allows_any(Kind::Resource) && member.policy().lists(&context, target)
+        member.allows_any(Kind::Resource) && member.written_policy().lists(&context, target)
     };
     only_member(client, is_allowed).or_else(|refusal| {
         // The nearest member's own refusal may name a rule, or ask for a scope.
+        // A member that observes would not refuse, so it comes last.
         let nearest = client
             .members()
-            .find(|member| member.policy().has_allow_for(target));
+            .filter(|member| member.written_policy().has_allow_for(target))
+            .min_by_key(|member| member.is_observing());
         match refusal {
             Refusal::Policy(_) => nearest.ok_or(refusal),
             _ => Err(refusal),
@@ -276,7 +295,7 @@ pub(super) fn member_of_template<'a>(
 ) -> Result<&'a Arc<Member>, Refusal> {
     let context = client.policy_context();
     only_member(client, |member| {
-        member.policy().lists_template(&context, template)
+        member.written_policy().lists_template(&context, template)
     })
 }
 

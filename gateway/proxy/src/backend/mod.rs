@@ -12,7 +12,7 @@ mod tools_cache;
 
 use std::sync::Arc;
 
-use mcp_pep_audit::record::{ServerFields, Text};
+use mcp_pep_audit::record::{Mode, ServerFields, Text};
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::token::{Identity, TokenLimits};
 use mcp_pep_state::findings::Findings;
@@ -69,6 +69,7 @@ impl Backend {
         let audit_fields = ServerFields {
             server: Text::from(&settings.name),
             policy: Text::from(&settings.policy_text.digest),
+            mode: settings.is_observing().then_some(Mode::Observe),
         };
         Ok(Self {
             rate_limiters: RateLimiters::new(

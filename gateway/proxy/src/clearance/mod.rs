@@ -71,6 +71,10 @@ pub(crate) struct OutboundHead {
 }
 
 impl Allowed {
+    pub(crate) fn rule(&self) -> Option<&str> {
+        self.rule.as_deref()
+    }
+
     /// The shortest `timeout` among the rules that allow the call.
     pub(crate) fn timeout(&self) -> Option<Duration> {
         self.timeout

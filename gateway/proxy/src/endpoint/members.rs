@@ -49,7 +49,7 @@ impl Endpoint {
         let mut scopes = BTreeSet::new();
         for member in &settings.members {
             if let Some(server) = server_named(&member.server) {
-                scopes.extend(server.backend.settings.policy.scopes());
+                scopes.extend(server.backend.settings.written_policy().scopes());
                 servers.push((member, server));
             }
         }
@@ -141,6 +141,16 @@ impl Member {
 
     pub(crate) fn policy(&self) -> &Policy {
         &self.backend().settings.policy
+    }
+
+    /// Requests are routed by this policy, so that a member which observes, and therefore allows
+    /// nearly everything, does not draw what is meant for another.
+    pub(crate) fn written_policy(&self) -> &Policy {
+        self.backend().settings.written_policy()
+    }
+
+    pub(crate) fn is_observing(&self) -> bool {
+        self.backend().settings.is_observing()
     }
 
     pub(crate) fn allows_any(&self, kind: Kind) -> bool {

@@ -43,7 +43,7 @@ impl Endpoint {
         issuers: &[Arc<KeySet>],
         backend: Arc<Backend>,
     ) -> Self {
-        let policy = backend.settings.policy.clone();
+        let policy = backend.settings.written_policy().clone();
         let id = settings.name.clone();
         Self::with_scopes(id, settings, common, issuers, backend, policy.scopes())
     }

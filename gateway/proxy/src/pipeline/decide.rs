@@ -9,7 +9,7 @@ use mcp_pep_state::rate::{Traffic, count_shared};
 use mcp_pep_wire::Method;
 
 use super::history::{self, Background, Histories};
-use super::{Call, authorizers};
+use super::{Call, authorizers, observe};
 use crate::backend::Principal;
 use crate::clearance::{Allowed, PolicyQuery};
 
@@ -26,7 +26,11 @@ pub(super) async fn decide(
 ) -> Result<Decided, Refusal> {
     let mut context = call.policy_context(call.now);
     let query = PolicyQuery::new(call.context.policy(), call.message);
-    if let Some((target, selection)) = query.selected() {
+    let observed = call.backend().settings.observed.as_deref();
+    let observed =
+        observed.map(|policy| (policy, Box::new(PolicyQuery::new(policy, call.message))));
+    let written = observed.as_ref().map_or(&query, |(_, written)| written);
+    if let Some((target, selection)) = written.selected() {
         recorder.note_selection(target, selection, &context);
     }
     if Traffic::of(call.method()) == Traffic::Call {
@@ -44,7 +48,13 @@ pub(super) async fn decide(
         context.history = &read.live;
     }
 
+    if let Some((policy, written)) = &observed {
+        observe::record(call, policy, written, &context, recorder);
+    }
     let decision = query.decide(&context);
+    if let Err(refusal) = &decision {
+        recorder.note_nearest_rules(query.selected(), &context, refusal);
+    }
     let background = background(call, &query, &decision, histories.as_deref(), recorder);
     let mut decision = check_pins(call, &query, decision, headers).await;
     if !call.backend().settings.authorizers.is_empty() {

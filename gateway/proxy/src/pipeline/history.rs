@@ -56,7 +56,7 @@ pub(super) async fn read(call: &Call<'_>) -> Result<Box<Histories>, Refusal> {
 
 pub(super) async fn read_live(call: &Call<'_>) -> Result<Option<Recalled>, StoreError> {
     let context = call.policy_context(call.now);
-    let query = query(call, call.context.policy(), &context);
+    let query = query(call, call.backend().settings.written_policy(), &context);
     if query.is_empty() {
         return Ok(None);
     }

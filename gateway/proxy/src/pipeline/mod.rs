@@ -14,6 +14,7 @@ mod elicitation;
 mod history;
 mod member;
 mod obligations;
+mod observe;
 mod parse;
 mod query;
 mod receive;

@@ -1,10 +1,10 @@
 //! Writing a call's decision.
 
 use http::HeaderMap;
-use mcp_pep_audit::record::{Decision, Pairs, Record, Summary, Text, Verdict};
+use mcp_pep_audit::record::{Decision, NearestRule, Pairs, Record, Summary, Text, Verdict};
 use mcp_pep_audit::writer::{RefusalKind, Trail, TrailUnavailable};
 use mcp_pep_common::text::truncated;
-use mcp_pep_policy::Denial;
+use mcp_pep_policy::{Context, Denial, Selection, Target};
 use opentelemetry::KeyValue;
 
 use super::{CallRecorder, Stage};
@@ -13,6 +13,22 @@ use crate::refusal::Refusal;
 impl CallRecorder {
     pub(crate) fn set_needs_own_record(&mut self, needs_own_record: bool) {
         self.needs_own_record = needs_own_record;
+    }
+
+    /// Adds the reasons why the selected rules refuse the call. The caller is never told these.
+    #[cold]
+    pub(crate) fn note_nearest_rules(
+        &mut self,
+        selected: Option<(Target<'_>, &Selection<'_>)>,
+        context: &Context<'_>,
+        refusal: &Refusal,
+    ) {
+        let (Some((_, selection)), Refusal::Policy(denial)) = (selected, refusal) else {
+            return;
+        };
+        let misses = selection.near_misses(context, denial);
+        let nearest = misses.map(|misses| misses.iter().map(NearestRule::from).collect());
+        self.note(|decision| decision.nearest = nearest);
     }
 
     /// Adds the decision to the trail, and returns the number of its record.

@@ -32,7 +32,10 @@ pub struct EndpointSettings {
 /// One upstream server, and all that is enforced for it.
 pub struct BackendSettings {
     pub name: String,
+    /// The policy that is enforced.
     pub policy: Arc<Policy>,
+    /// In `mode: observe`, the policy as it is written. Only a part of it is then enforced.
+    pub observed: Option<Arc<Policy>>,
     pub policy_text: PolicyText,
     pub shadow: Option<(Policy, PolicyText)>,
     /// The authorizers that the policy or the shadow policy names.
@@ -76,12 +79,22 @@ pub fn is_query_name(name: &str) -> bool {
 }
 
 impl BackendSettings {
+    /// The policy as it is written, whether or not all of it is enforced.
+    pub fn written_policy(&self) -> &Arc<Policy> {
+        self.observed.as_ref().unwrap_or(&self.policy)
+    }
+
+    pub fn is_observing(&self) -> bool {
+        self.observed.is_some()
+    }
+
     /// The backend of an endpoint of several servers. It gives its name to the records of what the
     /// gateway answers itself, and allows no call.
     pub(crate) fn of_aggregate(name: &str, timeout: Duration) -> Self {
         Self {
             name: name.to_owned(),
             policy: Arc::default(),
+            observed: None,
             policy_text: PolicyText::default(),
             shadow: None,
             authorizers: Vec::new(),

@@ -75,6 +75,7 @@ pub struct ProxyMetrics {
     operation_series: SeriesCache<OperationSeries>,
     decisions: Family<LabelSet, Counter>,
     decision_series: SeriesCache<Counter>,
+    observed_decisions: Family<LabelSet, Counter>,
     changed_definitions: Family<LabelSet, Counter>,
     result_acts: Family<LabelSet, Counter>,
     labels_given: Family<LabelSet, Counter>,
@@ -122,6 +123,12 @@ impl ProxyMetrics {
                 registry,
                 "mcp_pep_decisions",
                 "Decisions by server, rule and reason",
+                Family::default(),
+            ),
+            observed_decisions: register(
+                registry,
+                "mcp_pep_observed_decisions",
+                "What the rules of a server in observe mode would have decided",
                 Family::default(),
             ),
             open_streams: register(
@@ -175,6 +182,15 @@ impl ProxyMetrics {
             .with((server, reason, rule), create, |counter| {
                 counter.inc();
             });
+    }
+
+    pub(crate) fn observed_decision(&self, server: &str, decision: &str, rule: Option<&str>) {
+        let labels = label_set([
+            ("server", Some(server)),
+            ("decision", Some(decision)),
+            ("rule", rule),
+        ]);
+        self.observed_decisions.get_or_create(&labels).inc();
     }
 
     pub(crate) fn operation(&self, labels: Labels<'_>, timings: &Timings) {

@@ -364,6 +364,7 @@ fn backend_settings(
         name: name.into(),
         policy: Arc::new(Policy::compile(&sources).unwrap()),
         policy_text: PolicyText::new(&sources),
+        observed: None,
         shadow: None,
         authorizers: Vec::new(),
         pins_digest: None,

@@ -22,6 +22,8 @@ pub struct PinsFile {
 pub(super) struct Policies {
     pub(super) sources: Vec<Source>,
     pub(super) live: Policy,
+    /// In `mode: observe`, the policy as it is written.
+    pub(super) observed: Option<Policy>,
     pub(super) shadow: Option<(Policy, PolicyText)>,
     pub(super) shadow_sources: Vec<Source>,
     pub(super) pins_file: Option<PinsFile>,
@@ -57,18 +59,28 @@ pub(super) fn read(
     let mut with_baseline = |node| Ok::<_, Problem>([baseline, &sources(node, files)?].concat());
     let sources = with_baseline(fields.need("policy")?)?;
     let shadow = fields.read("shadow_policy", with_baseline)?;
-    let compile = |sources: &[Source]| {
-        let mut policy = Policy::compile_on_baseline(sources, baseline.len(), pins.clone())?;
+    let finish = |mut policy: Policy| {
         // A team chooses its own upstream, which could offer a tool of any name.
         if files.is_for_team() {
             policy.ignore_baseline_sources();
         }
-        Ok::<_, Problems>(policy)
+        policy
+    };
+    let compile = |sources: &[Source]| {
+        Policy::compile_on_baseline(sources, baseline.len(), pins.clone()).map(finish)
     };
     let compile_shadow =
         |sources: &[Source]| Ok::<_, Problems>((compile(sources)?, PolicyText::new(sources)));
+    let written = compile(&sources)?;
+    let (live, observed) = if fields.word("mode", "mode")? == "observe" {
+        let enforced = Policy::compile_for_observing(&sources, baseline.len(), pins.clone())?;
+        (finish(enforced), Some(written))
+    } else {
+        (written, None)
+    };
     Ok(Policies {
-        live: compile(&sources)?,
+        live,
+        observed,
         shadow: shadow.as_deref().map(compile_shadow).transpose()?,
         shadow_sources: shadow.unwrap_or_default(),
         pins_file: path.zip(lock).map(|(path, lock)| PinsFile {
@@ -114,6 +126,7 @@ fn without_policies(
     Ok(Policies {
         sources: Vec::new(),
         live: Policy::compile(&[])?,
+        observed: None,
         shadow: None,
         shadow_sources: Vec::new(),
         pins_file: pins_path.map(|path| PinsFile {

@@ -22,6 +22,8 @@ keys! {
         url: super::URL, "The server's MCP endpoint.";
         command: List(&Text), "Or the program and arguments of a server that speaks over stdio.";
         policy (required): POLICY, "Its policy: a file, a list of files, or the policy itself.";
+        mode: Word(&["enforce", "observe"]) = "enforce",
+            "With `observe`, its own rules are decided and recorded, but not enforced.";
         shadow_policy: POLICY, "A policy that is decided and recorded, but never enforced.";
         pins: Text, "The lock file of approved definitions, which `mcp-pep pin` writes.";
         pins_interval: Duration = "5m", "How often the gateway compares the server with its pins.";
@@ -84,8 +86,9 @@ impl ServerConfig {
         &self.backend.name
     }
 
+    /// The policy as it is written, also in `mode: observe`.
     pub fn policy(&self) -> &Policy {
-        &self.backend.policy
+        self.backend.written_policy()
     }
 
     pub fn own_path(&self) -> Option<&str> {
@@ -180,6 +183,7 @@ pub(super) fn read(
     let Policies {
         sources,
         live,
+        observed,
         shadow,
         shadow_sources,
         pins_file,
@@ -198,6 +202,7 @@ pub(super) fn read(
         withheld,
         pins_interval: fields.value("pins_interval")?,
         policy: Arc::new(live),
+        observed: observed.map(Arc::new),
         policy_text: PolicyText::new(&sources),
         shadow,
         authorizers,

@@ -128,7 +128,8 @@ impl Snapshot {
             ServerSummary {
                 name: backend.name.clone(),
                 audiences,
-                policy: backend.policy.clone(),
+                policy: backend.written_policy().clone(),
+                is_observing: backend.is_observing(),
                 policy_text: backend.policy_text.clone(),
             }
         };

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use mcp_pep_audit::record::{Pairs, PinsInForce, Record, Reload, TeamFileBroken, Text};
 use mcp_pep_common::file_stamp::FileStamp;
+use mcp_pep_common::metrics::label_set;
 use mcp_pep_policy::yaml::{Problem, Problems};
 
 use crate::config::{AppliedFiles, BrokenTeam, Config, FileDigest, Files};
@@ -170,6 +171,21 @@ impl Gateway {
         self.report_broken_teams(&config.teams.broken);
         self.metrics.policies_in_force(digests());
         set_log_level(config.log_level);
+        self.report_observing_servers(config);
+    }
+
+    fn report_observing_servers(&self, config: &Config) {
+        self.metrics.observing.clear();
+        for server in &config.servers {
+            if server.backend.is_observing() {
+                tracing::warn!(
+                    server = server.name(),
+                    "this server is in `mode: observe`: its rules are NOT enforced"
+                );
+                let labels = label_set([("server", Some(server.name()))]);
+                self.metrics.observing.get_or_create(&labels).set(1);
+            }
+        }
     }
 
     fn report_broken_teams(&self, broken: &[BrokenTeam]) {

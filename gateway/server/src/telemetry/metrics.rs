@@ -11,6 +11,7 @@ pub(crate) struct Metrics {
     registry: Registry,
     reloads: Family<LabelSet, Counter>,
     policies: Family<LabelSet, Gauge>,
+    pub(crate) observing: Family<LabelSet, Gauge>,
     pub(crate) key_fetches: KeyFetchMetrics,
     pub(crate) last_reload_ok: Gauge,
     pub(crate) connections: Gauge,
@@ -44,6 +45,12 @@ impl Metrics {
                 all,
                 "mcp_pep_policy",
                 "The digest of each server's policy in force",
+                Family::default(),
+            ),
+            observing: register(
+                all,
+                "mcp_pep_observing",
+                "1 for each server whose rules are not enforced",
                 Family::default(),
             ),
             last_reload_ok: register(

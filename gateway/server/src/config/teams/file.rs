@@ -9,7 +9,14 @@ use super::{CachedTexts, TeamLoadContext};
 use crate::config::server::{self, SharedSettings};
 use crate::config::{Files, ServerConfig, environment};
 
-pub(super) const PERMITS: &[&str] = &["command", "environment", "files", "audiences", "proxy"];
+pub(super) const PERMITS: &[&str] = &[
+    "command",
+    "environment",
+    "files",
+    "audiences",
+    "proxy",
+    "observe",
+];
 
 pub(super) struct TeamFile<'a> {
     pub(super) name: &'a str,
@@ -86,7 +93,14 @@ impl TeamFile<'_> {
         let proxy_setting = at(&["proxy"])
             .or(at(&["credential", "exchange", "proxy"]))
             .or(at(&["credential", "client_credentials", "proxy"]));
+        let observe_mode =
+            at(&["mode"]).filter(|mode| mode.text().is_ok_and(|mode| mode == "observe"));
         let guarded = [
+            (
+                observe_mode,
+                "stop its rules from being enforced",
+                "observe",
+            ),
             // The team could leave the operator's proxy out, or send another server's tokens to its own.
             (proxy_setting, "choose its own proxy", "proxy"),
             (at(&["command"]), "start a command", "command"),
