@@ -57,6 +57,13 @@ groups:
         annotations:
           summary: "The Redis of {{ $labels.instance }} has no replica and no append-only file. A restart would empty it."
 
+      - alert: McpPepServerDown
+        expr: mcp_pep_server_up == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the server {{ $labels.server }}. Its log says why."
+
       - alert: McpPepUpstreamFailing
         expr: |
           sum by (server) (rate(mcp_server_operation_duration_seconds_count{error_type=~"upstream_.*|http_5xx"}[5m]))

@@ -86,6 +86,7 @@ def stack_after_failures(tmp_path_factory):
         raised.add(expect(stack, "McpPepTeamFileBroken"))
         stack.processes["finance"].kill()
         raised.add(expect(stack, "McpPepUpstreamFailing", lambda: stack.pay(1)))
+        raised.add(expect(stack, "McpPepServerDown"))
         policy.write_text("rules: [")
         reload(stack, "error")
         raised.add(expect(stack, "McpPepChangeNotLoaded"))

@@ -2,6 +2,7 @@
 
 pub mod encoding;
 pub mod file_stamp;
+pub mod health;
 pub mod id;
 pub mod metrics;
 pub mod net;

@@ -9,6 +9,7 @@ use mcp_pep_audit::writer::Trail;
 use mcp_pep_auth::issuer::{IssuerConfig, KeySet};
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::token::TokenLimits;
+use mcp_pep_common::health::ServerHealth;
 use mcp_pep_policy::{Caller, Policy};
 use mcp_pep_state::approval::SharedClaims;
 use mcp_pep_state::sync::SharedState;
@@ -65,6 +66,8 @@ pub struct ServerSummary {
     /// True in `mode: observe`, where the server's own rules are not enforced.
     pub is_observing: bool,
     pub policy_text: PolicyText,
+    /// Returns the server's health as it is now.
+    pub health: Box<dyn Fn() -> ServerHealth + Send + Sync>,
 }
 
 impl ConsoleServices {

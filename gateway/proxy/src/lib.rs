@@ -33,4 +33,6 @@ pub use pipeline::{RequestBody, serve};
 pub use runtime::{Proxy, RequestContext};
 pub use services::{Phase, Services};
 pub use telemetry::ProxyMetrics;
-pub use transport::{CONFINE_COMMAND, REAPER_COMMAND, exec_confined, reap, running_processes};
+pub use transport::{
+    CONFINE_COMMAND, REAPER_COMMAND, check_command, exec_confined, reap, running_processes,
+};

@@ -39,6 +39,8 @@ impl TestEnv {
             "listen": "127.0.0.1:0",
             "public_url": PUBLIC_URL,
             "admin": { "listen": "127.0.0.1:0" },
+            // Tests count the requests and processes that their own calls cause.
+            "health_interval": "never",
             "issuers": [{ "issuer": issuer.url() }],
             "servers": { "s": { "url": format!("{}/mcp", upstream.origin), "policy": "policy.yaml" } },
         });

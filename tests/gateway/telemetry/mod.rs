@@ -3,4 +3,5 @@
 mod collector_endpoint;
 mod log;
 mod metrics;
+mod server_health;
 mod spans;

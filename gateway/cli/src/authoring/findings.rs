@@ -3,6 +3,8 @@
 use mcp_pep_policy::pins::Section;
 use mcp_pep_policy::yaml::{Problem, Source};
 use mcp_pep_policy::{Finding, Policy};
+use mcp_pep_proxy::check_command;
+use mcp_pep_proxy::settings::UpstreamConfig;
 use mcp_pep_server::Config;
 use mcp_pep_wire::visible;
 
@@ -33,6 +35,7 @@ pub(super) fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
         }
     }
     reported.extend(observing_servers(config));
+    reported.extend(commands_that_cannot_start(config));
     reported.extend(partly_checked_tools(config));
     reported.extend(users_who_cannot_approve(config));
     reported.extend(endpoint_findings(config));
@@ -52,6 +55,26 @@ fn observing_servers(config: &Config) -> Vec<Finding> {
             .hint("`mcp-pep learn` drafts a policy from what it has seen"),
         })
         .collect()
+}
+
+/// These are only warnings, since a configuration is often checked where its servers are not installed.
+fn commands_that_cannot_start(config: &Config) -> Vec<Finding> {
+    let mut warnings = Vec::new();
+    for server in &config.servers {
+        if let UpstreamConfig::Stdio(command) = &server.backend.upstream
+            && let Err(cause) = check_command(command)
+        {
+            let message = format!(
+                "the server `{}` would be down on this machine. {cause}",
+                server.name()
+            );
+            warnings.push(Finding {
+                is_error: false,
+                problem: Problem::new(visible(&message)),
+            });
+        }
+    }
+    warnings
 }
 
 /// Warns where a call needs its own user's approval, and that user may be unknown to the console.

@@ -301,6 +301,7 @@ fn finance_server() -> ServerSummary {
         policy: Arc::new(Policy::compile(&sources).unwrap()),
         is_observing: false,
         policy_text: PolicyText::new(&sources),
+        health: Box::new(Default::default),
     }
 }
 

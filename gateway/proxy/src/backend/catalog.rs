@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use mcp_pep_auth::caller::Owner;
+use mcp_pep_common::health::Reachability;
 use mcp_pep_policy::pins::Section;
 use mcp_pep_wire::json::{Document, Kind, Value};
 use mcp_pep_wire::mirror;
@@ -20,7 +21,7 @@ const SECOND_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const UNANNOUNCED_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 /// Any other list that takes longer must not use up the time for the tools.
 const SECONDARY_LIST_TIMEOUT: Duration = Duration::from_secs(10);
-const TIMED_OUT: &str = "it did not answer in time";
+pub(super) const TIMED_OUT: &str = "it did not answer in time";
 
 /// A server's instructions and definitions, in each protocol revision that it speaks.
 #[derive(Default)]
@@ -48,6 +49,13 @@ pub(super) struct CatalogError {
     pub(super) process_fault: Option<ProcessFault>,
 }
 
+/// How much of a server is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    FirstHandshake,
+    AllLists,
+}
+
 impl From<String> for CatalogError {
     fn from(cause: String) -> Self {
         Self {
@@ -70,15 +78,29 @@ impl Catalog {
         backend: &Backend,
         principal: Principal<'_>,
     ) -> Result<Self, CatalogError> {
-        let catalog = timeout(TIMEOUT, Self::read_each_revision(backend, principal)).await;
+        let reading = Self::read_each_revision(backend, principal, Extent::AllLists);
+        let catalog = timeout(TIMEOUT, reading).await;
         backend.upstream.stop_processes(&Owner::GATEWAY);
-        catalog.unwrap_or_else(|_| Err(TIMED_OUT.to_owned().into()))
+        let catalog = catalog.unwrap_or_else(|_| Err(TIMED_OUT.to_owned().into()));
+        match catalog {
+            Ok(_) => backend.health.record(&backend.settings, Reachability::Up),
+            Err(_) => backend.health.note_failure(),
+        }
+        catalog
+    }
+
+    /// Succeeds if the server completes a handshake in some revision.
+    pub(super) async fn shake_hands(backend: &Backend) -> Result<(), String> {
+        let principal = Principal::Gateway(None);
+        let read = Self::read_each_revision(backend, principal, Extent::FirstHandshake).await;
+        read.map(drop).map_err(|error| error.cause)
     }
 
     /// Tries the newest allowed revision with sessions, and then the newest without.
     async fn read_each_revision(
         backend: &Backend,
         principal: Principal<'_>,
+        extent: Extent,
     ) -> Result<Self, CatalogError> {
         let allowed = backend
             .settings
@@ -114,6 +136,10 @@ impl Catalog {
                 handshake = Ok(answer);
             }
             match handshake {
+                Ok(_) if extent == Extent::FirstHandshake => {
+                    session.close().await;
+                    return Ok(catalog);
+                }
                 Ok(handshake) => {
                     has_answered = true;
                     catalog.add_all(&mut session, &handshake, stateless).await?;

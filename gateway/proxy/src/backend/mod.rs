@@ -3,6 +3,7 @@
 mod callers;
 mod catalog;
 mod credential;
+mod health;
 mod lists;
 mod observed;
 mod pages;
@@ -24,6 +25,7 @@ use crate::settings::{BackendSettings, ProtectedFiles};
 use crate::transport::{ProcessBounds, Upstream};
 use callers::CallerCache;
 use credential::Credentials;
+use health::HealthMonitor;
 use tools_cache::ToolsCache;
 
 pub(crate) use callers::BackendCaller;
@@ -42,6 +44,7 @@ pub struct Backend {
     pub(crate) credentials: Credentials,
     /// This is present where the server has pins.
     pub(crate) pins: Option<Arc<PinVerifier>>,
+    pub(crate) health: Arc<HealthMonitor>,
     pub(crate) lists: Lists,
     pub(crate) observed: Arc<Observed>,
     pub(crate) tools_cache: ToolsCache,
@@ -79,6 +82,7 @@ impl Backend {
             upstream,
             credentials: Credentials::new(settings.clone(), keys, public_url)?,
             pins: pin_verifier(&settings, previous),
+            health: HealthMonitor::new(&settings, previous),
             lists: Lists::new(&settings, previous),
             observed: Observed::new(&settings, previous),
             tools_cache: ToolsCache::default(),
@@ -116,16 +120,25 @@ impl Backend {
         }
     }
 
-    /// Closes idle connections and processes, and starts a check of the pins if one is due.
+    /// Closes idle connections and processes, and starts the checks of pins and health that are due.
     pub fn maintain(self: &Arc<Self>, services: &Arc<Services>) {
         self.upstream.sweep();
-        if let Some(pins) = self.pins.clone()
-            && !pins.is_checking()
-        {
-            let backend = self.clone();
-            let services = services.clone();
-            tokio::spawn(async move { pins.recheck(&backend, &services).await });
+        let has_work = match &self.pins {
+            Some(pins) => !pins.is_checking(),
+            None => self.is_health_check_due(),
+        };
+        if !has_work {
+            return;
         }
+        let backend = self.clone();
+        let services = services.clone();
+        tokio::spawn(async move {
+            // The pins come first, since a check of them that succeeds also shows the server's health.
+            if let Some(pins) = &backend.pins {
+                pins.recheck(&backend, &services).await;
+            }
+            backend.check_health_if_due().await;
+        });
     }
 
     /// Frees what idle callers left behind. It blocks.

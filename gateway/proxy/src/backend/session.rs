@@ -240,6 +240,11 @@ impl<'a> ClientSession<'a> {
         if let Err(BackendError::Process { fault, .. }) = response {
             self.process_fault = Some(fault);
         }
+        if let Err(BackendError::Unavailable { .. }) = response
+            && let Some(cause) = self.backend.upstream.last_failure()
+        {
+            return Err(cause);
+        }
         response.map_err(describe)
     }
 
@@ -361,8 +366,8 @@ impl<'a> ClientSession<'a> {
 fn describe(error: BackendError) -> String {
     match error {
         BackendError::CredentialRefused => "the gateway's credential was refused".into(),
-        BackendError::Unavailable { .. } => "it gave no usable answer, as logged above".into(),
-        BackendError::NotMcp(answer) => format!("{answer}, as logged above"),
+        BackendError::Unavailable { .. } => "it gave no usable answer".into(),
+        BackendError::NotMcp(answer) => answer.to_string(),
         BackendError::Process { fault, .. } => fault.to_string(),
         other => Refusal::from(other).message().into_owned(),
     }

@@ -164,7 +164,7 @@ pub(super) async fn send(
             .credentials
             .invalidate(Principal::Caller(&filter.caller));
     }
-    let response = result?;
+    let response = result.inspect_err(|_| backend.health.note_failure())?;
     if filter.context.is_from_aggregate() && ClientSession::may_mean_ended(response.status()) {
         Box::pin(member::check_session(&filter)).await?;
     }

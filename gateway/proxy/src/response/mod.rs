@@ -145,7 +145,9 @@ impl Relay {
 
     /// Logs why the response cannot be relayed, and returns what the caller is told.
     fn unusable(&self, cause: &str) -> Refusal {
-        self.filter.context.backend().upstream.unusable(true, cause);
+        let backend = self.filter.context.backend();
+        backend.upstream.unusable(true, cause);
+        backend.health.note_failure();
         Refusal::UpstreamFailed {
             sent: true,
             cause: cause.to_owned(),

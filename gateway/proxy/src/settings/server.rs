@@ -43,6 +43,8 @@ pub struct BackendSettings {
     /// The SHA-256 of the lock file, where the server has pins.
     pub pins_digest: Option<String>,
     pub pins_interval: Duration,
+    /// With `None`, the server's health is not checked.
+    pub health_interval: Option<Duration>,
     pub upstream: UpstreamConfig,
     pub timeout: Duration,
     pub credential: CredentialConfig,
@@ -100,6 +102,7 @@ impl BackendSettings {
             authorizers: Vec::new(),
             pins_digest: None,
             pins_interval: Duration::MAX,
+            health_interval: None,
             upstream: UpstreamConfig::Gateway,
             timeout,
             credential: CredentialConfig::None,

@@ -9,6 +9,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use mcp_pep_auth::outgoing::{self, Proxy};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use url::{Position, Url};
 
@@ -35,6 +36,8 @@ pub(super) struct HttpTransport {
     headers: HeaderMap,
     pub(super) pool: Arc<Pool>,
     has_logged_redirect: AtomicBool,
+    /// Why a request last got no response. Callers are not told this, and operators are.
+    pub(super) last_failure: Mutex<Option<String>>,
 }
 
 impl HttpTransport {
@@ -59,6 +62,7 @@ impl HttpTransport {
             headers,
             pool,
             has_logged_redirect: AtomicBool::new(false),
+            last_failure: Mutex::default(),
         })
     }
 
@@ -91,6 +95,21 @@ impl HttpTransport {
             redirect = Some(Box::new(self.redirect_target(url, &response)?));
             *sent = false;
         }
+    }
+
+    /// Opens a connection, with TLS where the URL has it, and sends nothing.
+    pub(super) async fn connect(&self) -> Result<(), String> {
+        match self.pool.dialer.dial().await {
+            Ok(_) => Ok(()),
+            Err(Failure::Other(cause)) => Err(self.describe_failure(&cause)),
+            Err(Failure::ProxyRefused(status)) => Err(NotMcp::from_proxy(status).to_string()),
+        }
+    }
+
+    /// Names only the origin, since a URL's path or query may hold a secret.
+    fn describe_failure(&self, cause: &str) -> String {
+        let origin = self.url.origin().ascii_serialization();
+        format!("{origin} gave no usable answer: {cause}")
     }
 
     /// The first try leaves a copy of its headers in `saved_headers`, for any later one.
@@ -235,6 +254,7 @@ impl HttpTransport {
     }
 
     fn unusable(&self, sent: bool, cause: &str) -> BackendError {
+        *self.last_failure.lock() = Some(self.describe_failure(cause));
         unusable(&self.server, sent, cause)
     }
 }

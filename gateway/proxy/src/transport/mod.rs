@@ -28,7 +28,7 @@ use stdio::{Stdio, StdioBody};
 
 pub(crate) use events::{EventReader, Framing, Read};
 pub use stdio::running_processes;
-pub use stdio::{CONFINE_COMMAND, REAPER_COMMAND, exec_confined, reap};
+pub use stdio::{CONFINE_COMMAND, REAPER_COMMAND, check_command, exec_confined, reap};
 pub(crate) use stdio::{ProcessBounds, status_for};
 
 pub(crate) static TIMEOUT_HEADER: HeaderName = HeaderName::from_static("x-request-timeout-ms");
@@ -139,6 +139,34 @@ impl Upstream {
 
     pub(crate) fn unusable(&self, sent: bool, cause: &str) -> BackendError {
         unusable(&self.server, sent, cause)
+    }
+
+    /// Why a request to an HTTP server last got no response.
+    pub(crate) fn last_failure(&self) -> Option<String> {
+        match &self.transport {
+            Transport::Http(transport) => transport.last_failure.lock().clone(),
+            _ => None,
+        }
+    }
+
+    /// Opens a connection to an HTTP server, and sends nothing.
+    pub(crate) async fn connect(&self) -> Result<(), String> {
+        match &self.transport {
+            Transport::Http(transport) => transport.connect().await,
+            _ => Err("it has no `url`".to_owned()),
+        }
+    }
+
+    /// How many of a stdio server's processes serve callers.
+    pub(crate) fn process_count(&self) -> Option<usize> {
+        match &self.transport {
+            Transport::Stdio(transport) => Some(transport.process_count()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn has_answering_process(&self) -> bool {
+        matches!(&self.transport, Transport::Stdio(transport) if transport.has_answering_process())
     }
 
     pub(crate) fn sweep(&self) {

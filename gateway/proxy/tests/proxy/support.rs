@@ -369,6 +369,7 @@ fn backend_settings(
         authorizers: Vec::new(),
         pins_digest: None,
         pins_interval: HOUR,
+        health_interval: None,
         upstream: UpstreamConfig::Http(upstream),
         timeout: TIMEOUT,
         credential,

@@ -66,6 +66,7 @@ keys! {
         servers: Named(&Map(&SERVER_KEYS)), "The servers behind the gateway, by name.";
         endpoints: Named(&Map(&endpoint::ENDPOINT_KEYS)), "Paths that each serve several servers, by name.";
         limits: Map(&LIMIT_KEYS), "Bounds on sizes, counts and waiting.";
+        health_interval: server::HEALTH_INTERVAL = "30s", "How often each server's health is checked.";
         watch: Flag, "Reloads when a file is saved or replaced.";
         audit: Map(&startup::AUDIT_KEYS), "How the audit trail is kept.";
         log_level: Word(LOG_LEVELS) = "info", "The least severe level that is logged.";
@@ -214,6 +215,7 @@ impl Config {
             issuers: &self.issuers,
             limits: &self.limits,
             proxy: &self.proxy,
+            health_interval: file.read_or_default("health_interval", server::health_interval)?,
             baseline: &baseline,
             authorizers: &authorizers,
             has_console: self.issuers.len() == 1 || file.find("console")?.is_some(),

@@ -1,11 +1,12 @@
 //! One server's settings, from `servers` or from a team's file.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcp_pep_audit::policy_text::PolicyText;
 use mcp_pep_auth::issuer::IssuerConfig;
 use mcp_pep_auth::outgoing::ProxySetting;
-use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Source};
+use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Shape, Source};
 use mcp_pep_policy::{Policy, Scope, keys};
 use mcp_pep_proxy::settings::{
     Authorizer, BackendSettings, CredentialConfig, EndpointSettings, Feature, Limits,
@@ -17,6 +18,9 @@ use super::policy::{self, POLICY, Policies};
 use super::upstream::{self, header_name};
 use super::{Files, PinsFile, authorizer, credential};
 
+pub(super) const HEALTH_INTERVAL: Shape =
+    Shape::Either(&[Shape::Duration, Shape::Word(&["never"])]);
+
 keys! {
     pub SERVER_KEYS {
         url: super::URL, "The server's MCP endpoint.";
@@ -27,6 +31,7 @@ keys! {
         shadow_policy: POLICY, "A policy that is decided and recorded, but never enforced.";
         pins: Text, "The lock file of approved definitions, which `mcp-pep pin` writes.";
         pins_interval: Duration = "5m", "How often the gateway compares the server with its pins.";
+        health_interval: HEALTH_INTERVAL, "How often its health is checked. Default: the top level's.";
         validate: Word(&["schema", "rules"]) = "schema",
             "`rules` holds only the arguments that a rule reads to the pinned schema.";
         path: Either(&[Text, Flag]), "Where clients call it, or `false` for only through endpoints. Default /<name>/mcp.";
@@ -109,6 +114,7 @@ pub(super) struct SharedSettings<'a> {
     pub(super) issuers: &'a [Arc<IssuerConfig>],
     pub(super) limits: &'a Limits,
     pub(super) proxy: &'a ProxySetting,
+    pub(super) health_interval: Option<Duration>,
     pub(super) baseline: &'a [Source],
     pub(super) authorizers: &'a [Arc<Authorizer>],
     pub(super) has_console: bool,
@@ -195,12 +201,16 @@ pub(super) fn read(
     let authorizers = authorizer::named_by(authorizer_uses, shared_settings.authorizers)?;
     let has_several_issuers = issuers.len() > 1;
     let endpoint = read_endpoint(name, path, issuers, &fields)?;
+    let health_interval = fields
+        .read("health_interval", health_interval)?
+        .unwrap_or(shared_settings.health_interval);
     let backend = BackendSettings {
         name: name.to_owned(),
         timeout: fields.value("timeout")?,
         protocol_versions: fields.read("protocol_versions", |node| node.each(version))?,
         withheld,
         pins_interval: fields.value("pins_interval")?,
+        health_interval,
         policy: Arc::new(live),
         observed: observed.map(Arc::new),
         policy_text: PolicyText::new(&sources),
@@ -221,6 +231,15 @@ pub(super) fn read(
         shadow_sources,
         pins_file,
     })
+}
+
+pub(super) fn health_interval(node: &Node<'_>) -> Result<Option<Duration>, Problem> {
+    if node.text()? == "never" {
+        return Ok(None);
+    }
+    let interval = node.duration();
+    let with_hint = |problem: Problem| problem.hint("write a time such as 30s, or `never`");
+    interval.map(Some).map_err(with_hint)
 }
 
 /// `key` is what an error about the default path points at.

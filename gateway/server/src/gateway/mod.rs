@@ -100,7 +100,7 @@ impl Gateway {
         drop(unused);
     }
 
-    /// Frees what idle callers and connections left behind, and has the pins checked.
+    /// Frees what idle callers and connections left behind, and has pins and health checked.
     pub(crate) async fn maintain(self: Arc<Self>) {
         for second in 1_u64.. {
             let snapshot = self.snapshot.load_full();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use mcp_pep_auth::issuer::KeySet;
 use mcp_pep_auth::keys::Keys;
+use mcp_pep_common::health::ServerHealth;
 use mcp_pep_console::{Console, ConsoleContext, ServerSummary};
 use mcp_pep_proxy::settings::{CommonSettings, ProtectedFiles};
 use mcp_pep_proxy::{Backend, Endpoint};
@@ -102,6 +103,12 @@ impl Snapshot {
         self.servers.values().map(|server| &server.backend)
     }
 
+    /// Each server's name and health.
+    pub(crate) fn health(&self) -> impl Iterator<Item = (&str, ServerHealth)> {
+        self.backends()
+            .map(|backend| (backend.settings.name.as_str(), backend.health()))
+    }
+
     /// The aggregates come first, since they keep their members' backends alive.
     pub(crate) fn endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
         self.aggregates.iter().chain(self.servers.values())
@@ -125,12 +132,14 @@ impl Snapshot {
             {
                 audiences.extend(aggregate.settings.audiences(&self.common.public_url));
             }
+            let monitored = endpoint.backend.clone();
             ServerSummary {
                 name: backend.name.clone(),
                 audiences,
                 policy: backend.written_policy().clone(),
                 is_observing: backend.is_observing(),
                 policy_text: backend.policy_text.clone(),
+                health: Box::new(move || monitored.health()),
             }
         };
         self.servers.values().map(summary).collect()

@@ -20,18 +20,29 @@ const MAX_CONNECTIONS: usize = 16;
 
 /// Answers the probes, which both listeners serve.
 pub(crate) fn probe(gateway: &Gateway, path: &str) -> Option<Response<Body>> {
-    let trouble = match path {
-        "/healthz" => None,
-        "/readyz" => gateway.not_ready_reason(),
-        _ => return None,
+    match path {
+        "/healthz" => Some(text_response(StatusCode::OK, "ok\n")),
+        "/readyz" => Some(readiness(gateway)),
+        _ => None,
+    }
+}
+
+/// A server that is down leaves the gateway ready, since its other servers can still be called.
+/// Anyone may ask, so the answer names no server.
+fn readiness(gateway: &Gateway) -> Response<Body> {
+    if let Some(reason) = gateway.not_ready_reason() {
+        let text = format!("not ready: {reason}\n");
+        return text_response(StatusCode::SERVICE_UNAVAILABLE, text);
+    }
+    let snapshot = gateway.snapshot.load();
+    let down = snapshot
+        .health()
+        .filter(|(_, health)| health.reachability.is_down());
+    let text = match down.count() {
+        0 => "ok\n".to_owned(),
+        count => format!("ok\nservers down: {count}\n"),
     };
-    Some(match trouble {
-        None => text_response(StatusCode::OK, "ok\n"),
-        Some(trouble) => text_response(
-            StatusCode::SERVICE_UNAVAILABLE,
-            format!("not ready: {trouble}\n"),
-        ),
-    })
+    text_response(StatusCode::OK, text)
 }
 
 fn respond(gateway: &Gateway, request: &Request<Incoming>) -> Response<Body> {
@@ -57,7 +68,7 @@ fn respond(gateway: &Gateway, request: &Request<Incoming>) -> Response<Body> {
     response(
         StatusCode::OK,
         HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
-        metrics.render(),
+        metrics.render(gateway.snapshot.load().health()),
     )
 }
 

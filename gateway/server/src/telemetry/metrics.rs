@@ -1,7 +1,9 @@
 //! The registry of all metrics, and those of the gateway as a whole.
 
 use mcp_pep_auth::issuer::KeyFetchMetrics;
+use mcp_pep_common::health::{Reachability, ServerHealth};
 use mcp_pep_common::metrics::{LabelSet, label_set, register, result_label};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -12,6 +14,8 @@ pub(crate) struct Metrics {
     reloads: Family<LabelSet, Counter>,
     policies: Family<LabelSet, Gauge>,
     pub(crate) observing: Family<LabelSet, Gauge>,
+    /// Each scrape fills these anew, so scrapes take turns.
+    servers: Mutex<ServerGauges>,
     pub(crate) key_fetches: KeyFetchMetrics,
     pub(crate) last_reload_ok: Gauge,
     pub(crate) connections: Gauge,
@@ -21,6 +25,45 @@ pub(crate) struct Metrics {
     pub(crate) broken_teams: Gauge,
     pub(crate) evicted_connections: Counter,
     pub(crate) refused_connections: Counter,
+}
+
+struct ServerGauges {
+    up: Family<LabelSet, Gauge>,
+    processes: Family<LabelSet, Gauge>,
+}
+
+impl ServerGauges {
+    fn register(registry: &mut Registry) -> Self {
+        Self {
+            up: register(
+                registry,
+                "mcp_pep_server_up",
+                "0 while a server fails its health check",
+                Family::default(),
+            ),
+            processes: register(
+                registry,
+                "mcp_pep_server_processes",
+                "A stdio server's processes that serve callers",
+                Family::default(),
+            ),
+        }
+    }
+
+    fn replace<'a>(&self, servers: impl Iterator<Item = (&'a str, ServerHealth)>) {
+        self.up.clear();
+        self.processes.clear();
+        for (server, health) in servers {
+            let labels = label_set([("server", Some(server))]);
+            if health.reachability != Reachability::Unknown {
+                let is_up = health.reachability == Reachability::Up;
+                self.up.get_or_create(&labels).set(is_up.into());
+            }
+            if let Some(count) = health.processes {
+                self.processes.get_or_create(&labels).set(count as i64);
+            }
+        }
+    }
 }
 
 impl Metrics {
@@ -34,6 +77,7 @@ impl Metrics {
             super::log::DROPPED_LINES.clone(),
         );
         Self {
+            servers: ServerGauges::register(all).into(),
             key_fetches: KeyFetchMetrics::register(all),
             reloads: register(
                 all,
@@ -122,7 +166,12 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn render(&self) -> String {
+    pub(crate) fn render<'a>(
+        &self,
+        servers: impl Iterator<Item = (&'a str, ServerHealth)>,
+    ) -> String {
+        let gauges = self.servers.lock();
+        gauges.replace(servers);
         let mut text = String::new();
         prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry).ok();
         text

@@ -22,13 +22,7 @@ pub(super) fn spawn(
     config: &StdioUpstream,
     protected: &ProtectedFiles,
 ) -> Result<(Child, Vec<u8>), ProcessFault> {
-    if !config.folder.join(".").is_dir() {
-        return Err(ProcessFault::NoFolder);
-    }
-    let program = find_program(config)?;
-    if interpreter_of(&program).is_some_and(|path| !config.folder.join(path).exists()) {
-        return Err(ProcessFault::NoInterpreter);
-    }
+    let program = runnable_program(config)?;
     let (mut command, first_input) = if config.is_confined {
         let (command, launch) = confined_command(program, config, protected)?;
         (Command::from(command), launch)
@@ -53,6 +47,25 @@ pub(super) fn spawn(
             ProcessFault::Spawn(error.kind())
         })?;
     Ok((child, first_input))
+}
+
+/// Says why a command could not start, as far as that shows without starting it.
+pub fn check_command(config: &StdioUpstream) -> Result<(), String> {
+    match runnable_program(config) {
+        Ok(_) => Ok(()),
+        Err(fault) => Err(format!("`{}` cannot start: {fault}", config.program)),
+    }
+}
+
+fn runnable_program(config: &StdioUpstream) -> Result<PathBuf, ProcessFault> {
+    if !config.folder.join(".").is_dir() {
+        return Err(ProcessFault::NoFolder);
+    }
+    let program = find_program(config)?;
+    if interpreter_of(&program).is_some_and(|path| !config.folder.join(path).exists()) {
+        return Err(ProcessFault::NoInterpreter);
+    }
+    Ok(program)
 }
 
 fn unconfined_command(program: PathBuf, config: &StdioUpstream) -> Command {

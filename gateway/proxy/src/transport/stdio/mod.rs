@@ -38,6 +38,7 @@ use scope::ProcessScope;
 
 pub(crate) use body::StdioBody;
 pub use confine::{CONFINE_COMMAND, exec_confined};
+pub use launch::check_command;
 pub(crate) use pool::ProcessBounds;
 pub use reaper::{REAPER_COMMAND, reap, running_processes};
 
@@ -244,6 +245,14 @@ impl Stdio {
     /// A process that could reach a newly protected file is stopped once its calls are over.
     pub(super) fn set_bounds(&self, bounds: ProcessBounds) {
         self.pool.set_bounds(bounds);
+    }
+
+    pub(super) fn process_count(&self) -> usize {
+        self.pool.existing()
+    }
+
+    pub(super) fn has_answering_process(&self) -> bool {
+        self.pool.has_answering_process()
     }
 
     /// Stops the processes that have been idle for too long.

@@ -129,8 +129,7 @@ impl ProcessPool {
             None
         } else {
             table.admit(key, self.config.per_caller)?;
-            let existing = Semaphore::MAX_PERMITS - self.permits.available_permits();
-            if existing >= table.bounds.max {
+            if self.existing() >= table.bounds.max {
                 return Ok(None);
             }
             self.permits.clone().try_acquire_owned().ok()
@@ -146,6 +145,18 @@ impl ProcessPool {
         )?;
         table.processes.insert(key.clone(), process.clone());
         Ok(Some(process))
+    }
+
+    /// Counts the processes that have not exited, apart from the gateway's own.
+    pub(super) fn existing(&self) -> usize {
+        Semaphore::MAX_PERMITS - self.permits.available_permits()
+    }
+
+    /// Whether some process is running that has sent a message.
+    pub(super) fn has_answering_process(&self) -> bool {
+        let table = self.table.lock();
+        let mut processes = table.processes.values();
+        processes.any(|process| process.ended_at().is_none() && !process.is_starting())
     }
 
     pub(super) fn remove(&self, key: &ProcessKey) {
