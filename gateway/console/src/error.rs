@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use http::StatusCode;
 use mcp_pep_audit::writer::TrailUnavailable;
+use mcp_pep_state::access::AccessError;
 use mcp_pep_state::error::StoreError;
 
 /// The reason why the console will not do something.
@@ -55,6 +56,12 @@ impl From<StoreError> for ConsoleError {
 
 impl From<TrailUnavailable> for ConsoleError {
     fn from(error: TrailUnavailable) -> Self {
+        Self::unavailable(error)
+    }
+}
+
+impl From<AccessError> for ConsoleError {
+    fn from(error: AccessError) -> Self {
         Self::unavailable(error)
     }
 }

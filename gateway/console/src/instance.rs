@@ -1,10 +1,10 @@
 //! The console of one version of the configuration.
 
-use std::sync::Arc;
+use mcp_pep_auth::token::Authenticator;
 
-use mcp_pep_auth::token::{Authenticator, TokenRequirements};
-
+use crate::clients::Clients;
 use crate::provider::Provider;
+use crate::rate_limit::RateLimits;
 use crate::settings::{ConsoleConfig, ConsoleContext, PATH};
 
 /// The console under one version of the configuration. A reload makes a new one.
@@ -15,6 +15,9 @@ pub struct Console {
     pub(crate) authenticator: Authenticator,
     /// The OpenID provider, or `None` until sign-in is set up.
     pub(crate) provider: Option<Provider>,
+    /// This is present if MCP clients sign in through the gateway.
+    pub(crate) clients: Option<Clients>,
+    pub(crate) rate_limits: RateLimits,
 }
 
 impl Console {
@@ -23,38 +26,14 @@ impl Console {
             Some(audiences) => audiences.clone(),
             None => vec![format!("{}{PATH}", context.public_url)],
         };
+        let server_config = config.authorization_server.as_ref();
         Self {
-            authenticator: authenticator(&config, &context, audiences),
+            authenticator: context.authenticator(&config.issuer, audiences),
             provider: config.sign_in.clone().map(Provider::new),
+            clients: server_config.map(|server_config| Clients::new(server_config, &context)),
+            rate_limits: RateLimits::new(),
             config,
             context,
         }
     }
-
-    /// Returns a verifier of the tokens that the console's issuer made for other audiences, such
-    /// as ID tokens.
-    pub(crate) fn authenticator_for(&self, audiences: Vec<String>) -> Authenticator {
-        authenticator(&self.config, &self.context, audiences)
-    }
-}
-
-fn authenticator(
-    config: &ConsoleConfig,
-    context: &ConsoleContext,
-    audiences: Vec<String>,
-) -> Authenticator {
-    let issuers = context
-        .issuers
-        .iter()
-        .filter(|keys| keys.config.name == config.issuer);
-    let acceptance = TokenRequirements {
-        audiences,
-        accepts_id_tokens: true,
-        ..TokenRequirements::default()
-    };
-    Authenticator::new(
-        issuers.map(Arc::clone).collect(),
-        acceptance,
-        context.token_limits,
-    )
 }

@@ -1,17 +1,25 @@
 //! The console: what approvers and operators can see and do, as pages and as a JSON API.
+//! MCP clients sign in through it too, and people connect their own accounts to servers.
 
 mod api;
+mod authorization_server;
 mod body;
 mod browser;
+mod clients;
 mod error;
 mod instance;
 mod operator;
 mod provider;
+mod rate_limit;
 mod router;
+mod secret;
 mod settings;
+mod upstream_authorization;
 
+pub use authorization_server::{OAuthEndpoint, respond_to_client};
 pub use instance::Console;
 pub use router::respond;
 pub use settings::{
-    ConsoleConfig, ConsoleContext, ConsoleServices, PATH, ServerSummary, SignInConfig,
+    AuthorizationServerConfig, ConsoleConfig, ConsoleContext, ConsoleServices, PATH, ServerSummary,
+    SignInConfig, SignInEndpoint,
 };

@@ -1,5 +1,6 @@
 //! What the console is given: its own settings, and the parts of the gateway that it acts on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,9 @@ use mcp_pep_audit::policy_text::PolicyText;
 use mcp_pep_audit::writer::Trail;
 use mcp_pep_auth::issuer::{IssuerConfig, KeySet};
 use mcp_pep_auth::keys::Keys;
-use mcp_pep_auth::token::TokenLimits;
+use mcp_pep_auth::oauth::UserCredential;
+use mcp_pep_auth::outgoing::ProxySetting;
+use mcp_pep_auth::token::{Authenticator, TokenLimits, TokenRequirements};
 use mcp_pep_common::health::ServerHealth;
 use mcp_pep_policy::{Caller, Policy};
 use mcp_pep_state::approval::SharedClaims;
@@ -27,6 +30,8 @@ pub struct ConsoleConfig {
     pub admins: Vec<String>,
     pub auditors: Vec<String>,
     pub sign_in: Option<SignInConfig>,
+    /// With this, MCP clients sign in through the gateway, which asks the same provider.
+    pub authorization_server: Option<AuthorizationServerConfig>,
 }
 
 /// The console as an OpenID Connect client.
@@ -40,6 +45,37 @@ pub struct SignInConfig {
     pub session: Duration,
 }
 
+/// The gateway as the authorization server of MCP clients.
+#[derive(Clone)]
+pub struct AuthorizationServerConfig {
+    /// The scopes of each role, and under `*` those of everybody. With the development key this
+    /// may be `None`, and everybody then has every scope.
+    pub scopes: Option<BTreeMap<String, Vec<String>>>,
+    /// Where a code may go, besides loopback.
+    pub redirect_uris: Vec<String>,
+    /// The hosts from which Client ID Metadata Documents are fetched.
+    pub client_hosts: Vec<String>,
+    /// The proxy for fetching those documents.
+    pub proxy: ProxySetting,
+    pub token_lifetime: Duration,
+    /// How long a client can refresh its token before the person must sign in again.
+    pub session: Duration,
+    /// These are added to the provider's authorization request.
+    pub provider_parameters: Vec<(String, String)>,
+}
+
+/// An endpoint for which the gateway issues tokens.
+pub struct SignInEndpoint {
+    pub name: String,
+    /// The endpoint's URL, which clients send as `resource`.
+    pub url: String,
+    pub scope_prefix: String,
+    /// The scopes that its policies ask for, without the prefix.
+    pub policy_scopes: Vec<String>,
+    /// The names of its servers that each user connects.
+    pub servers_to_connect: Vec<String>,
+}
+
 /// What the rest of the configuration means to the console.
 pub struct ConsoleContext {
     pub public_url: String,
@@ -48,6 +84,9 @@ pub struct ConsoleContext {
     pub issuers: Vec<Arc<KeySet>>,
     pub token_limits: TokenLimits,
     pub body_timeout: Duration,
+    pub sign_in_endpoints: Vec<SignInEndpoint>,
+    /// The servers that each user reaches with a credential of their own, by name.
+    pub user_credentials: BTreeMap<String, Arc<UserCredential>>,
 }
 
 /// The parts of the gateway that outlive a reload.
@@ -68,6 +107,26 @@ pub struct ServerSummary {
     pub policy_text: PolicyText,
     /// Returns the server's health as it is now.
     pub health: Box<dyn Fn() -> ServerHealth + Send + Sync>,
+}
+
+impl ConsoleContext {
+    /// Returns a verifier of the tokens that `issuer` made for `audiences`, ID tokens included.
+    pub(crate) fn authenticator(&self, issuer: &str, audiences: Vec<String>) -> Authenticator {
+        let issuers = self
+            .issuers
+            .iter()
+            .filter(|keys| keys.config.name == issuer);
+        let acceptance = TokenRequirements {
+            audiences,
+            accepts_id_tokens: true,
+            ..TokenRequirements::default()
+        };
+        Authenticator::new(
+            issuers.map(Arc::clone).collect(),
+            acceptance,
+            self.token_limits,
+        )
+    }
 }
 
 impl ConsoleServices {

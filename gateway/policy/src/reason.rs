@@ -37,6 +37,8 @@ pub enum RefusalReason {
     ApprovalPending,
     /// An approver rejected the call.
     ApprovalRejected,
+    /// The user has yet to connect their own account at the server.
+    ConnectRequired,
     /// A budget has too little left for the call.
     BudgetExhausted,
     /// A limit on rate or concurrency is reached.
@@ -75,6 +77,7 @@ impl RefusalReason {
             Self::ResultDenied => "result_denied",
             Self::ApprovalPending => "approval_pending",
             Self::ApprovalRejected => "approval_rejected",
+            Self::ConnectRequired => "connect_required",
             Self::BudgetExhausted => "budget_exhausted",
             Self::RateLimited => "rate_limited",
             Self::UpstreamTimeout => "upstream_timeout",

@@ -23,6 +23,8 @@ pub(crate) enum BackendError {
     /// The server, or the authorization server, refused the gateway's credential.
     CredentialRefused,
     CredentialUnavailable,
+    /// The user has no credential of their own for the server.
+    NotConnected,
     Store(StoreError),
 }
 

@@ -58,6 +58,7 @@ impl Proxy {
                 by_id.insert(member.endpoint.id.clone(), member.endpoint.clone());
             }
             findings.extend(endpoint.backend.findings());
+            endpoint.backend.credentials.use_state(&self.services.state);
         }
         self.services.state.track_findings(findings);
         self.endpoints.store(Arc::new(by_id));

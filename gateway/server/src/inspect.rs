@@ -7,10 +7,13 @@ use http::StatusCode;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
+use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::Keys;
+use mcp_pep_auth::oauth::UserCredential;
 use mcp_pep_common::encoding::{hex, sha256};
 use mcp_pep_common::net::json_response;
 use mcp_pep_proxy::{Backend, Catalog};
+use mcp_pep_state::access::Connection;
 use mcp_pep_state::sightings::{Sighting, Sightings};
 use mcp_pep_state::store::{SQLITE_FILE, Store};
 use tokio::net::TcpListener;
@@ -29,6 +32,15 @@ pub async fn inspect(
     let keys = Arc::new(
         Keys::load_or_create(&config.storage().keys_file).map_err(|error| error.to_string())?,
     );
+    let users_secret = match server.backend.credential.of_user() {
+        Some(credential) => users_secret(config, &keys, credential).await?,
+        None => None,
+    };
+    // A caller's token must never be sent to a server in place of a user's credential.
+    let token = match server.backend.credential.of_user() {
+        Some(_) => users_secret.as_deref(),
+        None => token,
+    };
     let backend = Backend::new(
         server.backend.clone(),
         keys.clone(),
@@ -47,6 +59,37 @@ pub async fn inspect(
         biased;
         never = publish_keys(config, keys) => match never {},
         catalog = Catalog::read(&backend, token) => catalog,
+    }
+}
+
+/// Returns the credential with which to read a server that takes each user's own: the one in the
+/// environment, or the stored one of the user who is named there.
+async fn users_secret(
+    config: &Config,
+    keys: &Keys,
+    credential: &UserCredential,
+) -> Result<Option<String>, String> {
+    if let Ok(secret) = std::env::var("MCP_PEP_UPSTREAM_TOKEN") {
+        return Ok(Some(secret));
+    }
+    let (Ok(user), Some(issuer)) = (
+        std::env::var("MCP_PEP_UPSTREAM_USER"),
+        config.approvers_issuer(),
+    ) else {
+        return Ok(None);
+    };
+    let store = Store::open(&config.storage().state_dir, config.startup.store.as_ref()).await?;
+    let reading = Connection::read(&store, keys, Owner::of_person(issuer, &user), credential);
+    match reading
+        .await
+        .map_err(|error| format!("the gateway {error}"))?
+    {
+        Some(connection) if !connection.has_expired() => Ok(Some(connection.secret)),
+        _ => Err(format!(
+            "{user} has no token for it that is still good; they can connect at {}/console/connect/{}",
+            config.public_url(),
+            credential.server
+        )),
     }
 }
 

@@ -1,6 +1,7 @@
-//! The stores, and what lives in them: approvals, budgets, blocks, rate limits, handles, tasks
-//! and history.
+//! The stores, and what lives in them: approvals, budgets, blocks, rate limits, handles, tasks,
+//! history, and what people have authorized and connected.
 
+pub mod access;
 pub mod approval;
 pub mod blocks;
 pub mod budget;

@@ -30,8 +30,8 @@ pub struct SharedState {
     pub blocks: Blocks,
     /// The findings of each server that has pins.
     findings: ArcSwap<Vec<Arc<Findings>>>,
-    keys: Arc<Keys>,
-    trail: Arc<Trail>,
+    pub(crate) keys: Arc<Keys>,
+    pub(crate) trail: Arc<Trail>,
     metrics: StoreMetrics,
     /// This is locked during a sync, so that syncs take turns. It holds the number of the last
     /// Redis connection that a sync has seen.

@@ -13,7 +13,7 @@ async fn every_answer_forbids_scripts_framing_and_caching() {
     let mut answers = vec![console.browser().get("").await];
     for path in OPERATORS_PAGES
         .into_iter()
-        .chain(["", "/nothing", "/sign-in", "/callback"])
+        .chain(["", "/nothing", "/connections"])
     {
         answers.push(browser.get(path).await);
     }

@@ -34,6 +34,24 @@ members! {
         pub why: Text,
     }
 
+    /// A client that a person authorized, or a server that they connected; or the end of either.
+    pub struct AccessRecord {
+        pub issuer: Text,
+        pub user: Text,
+        pub server: Option<Text>,
+        pub client: Option<Text>,
+        /// This is the client's own word.
+        pub client_name: Option<Text>,
+        pub resource: Option<Text>,
+        pub scopes: Option<Vec<Text>>,
+        /// This joins a consent to its revocation.
+        pub grant_id: Option<Text>,
+        /// This is `id-jag` where the provider consented for the person.
+        pub via: Option<Text>,
+        /// Why the access ended.
+        pub cause: Option<Text>,
+    }
+
     /// The operator who signed in to the console, or out of it.
     pub struct ConsoleSession {
         pub issuer: Text,

@@ -9,7 +9,7 @@ mod values;
 
 use mcp_pep_wire::json::{ObjectWriter, Value};
 
-pub use admin::{ActionRecord, ConsoleSession, PartyRecord};
+pub use admin::{AccessRecord, ActionRecord, ConsoleSession, PartyRecord};
 pub use call::{
     ApprovalSummary, AuthorizerAnswer, CallerFields, Decision, Mode, Outcome, OutcomeKind,
     ResultAct, ServerFields, ShadowDecision, Summary, Verdict, VoteSummary,
@@ -106,6 +106,9 @@ records! {
     ActFailed(Box<ActionRecord>) = "act_failed",
     SignIn(ConsoleSession) = "sign_in",
     SignOut(ConsoleSession) = "sign_out",
+    Consent(Box<AccessRecord>) = "consent",
+    Connection(Box<AccessRecord>) = "connection",
+    Revocation(Box<AccessRecord>) = "revocation",
     StoreLost(StoreLost) = "store_lost",
     LossAccepted(Box<ActionRecord>) = "loss_accepted",
     FileDisplaced(FileDisplaced) = "file_displaced",

@@ -5,19 +5,14 @@ use serde_json::Value;
 use url::Url;
 
 use super::{IssuerConfig, is_loopback};
-use crate::oauth::HttpClient;
+use crate::oauth::{HttpClient, MetadataUrls};
 
 impl IssuerConfig {
     /// Fetches the issuer's discovery document from the OpenID location, or else the OAuth one.
     pub async fn discover(&self, http: &HttpClient) -> Result<Value, String> {
         let url = Url::parse(&self.name).map_err(|_| "the issuer's name is not a URL")?;
         let url = self.require_https(url)?;
-        let path = url.path().trim_end_matches('/');
-        let mut openid = url.clone();
-        openid.set_path(&format!("{path}/.well-known/openid-configuration"));
-        let mut oauth = url.clone();
-        oauth.set_path(&format!("/.well-known/oauth-authorization-server{path}"));
-
+        let MetadataUrls { openid, oauth, .. } = MetadataUrls::of(&url);
         let document = match self.get(http, &openid).await {
             Ok(document) => document,
             Err(first_cause) => self.get(http, &oauth).await.map_err(|_| first_cause)?,

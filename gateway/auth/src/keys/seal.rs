@@ -31,7 +31,7 @@ pub enum SealKind {
     SessionState = 12,
     Mail = 13,
     RegisteredClient = 14,
-    Consent = 15,
+    CodeDelivery = 15,
     AuthorizationCode = 16,
     AccessToken = 17,
     RefreshToken = 18,

@@ -36,6 +36,19 @@ pub enum ClientAuthentication {
 }
 
 impl OAuthClient {
+    /// A client that has a secret, or else a public one.
+    pub fn with_secret(id: &str, secret: Option<&str>, sends_secret_in_form: bool) -> Self {
+        let authentication = match secret {
+            None => ClientAuthentication::None,
+            Some(secret) if sends_secret_in_form => ClientAuthentication::Form(secret.to_owned()),
+            Some(secret) => ClientAuthentication::Basic(secret.to_owned()),
+        };
+        Self {
+            id: id.to_owned(),
+            authentication,
+        }
+    }
+
     /// Posts a form as this client, and returns the status and the body of the response.
     pub async fn post(
         &self,

@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use mcp_pep_common::text::error_chain;
-use reqwest::{Client, RequestBuilder, StatusCode};
+use reqwest::header::HeaderMap;
+use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use tokio::sync::OnceCell;
+use url::Url;
 
+use super::public_address;
 use crate::outgoing::{Proxy, ProxySetting, USER_AGENT};
 use crate::tls::{ClientTls, HTTP1};
 
@@ -17,6 +20,9 @@ const MAX_RESPONSE_BYTES: usize = 1 << 20;
 pub struct HttpClient {
     tls: ClientTls,
     proxy: ProxySetting,
+    timeout: Duration,
+    /// The only hosts that may have a private address, or `None` if any may.
+    private_hosts: Option<Vec<String>>,
     client: OnceCell<Client>,
 }
 
@@ -25,7 +31,34 @@ impl HttpClient {
         Self {
             tls,
             proxy,
+            timeout: TIMEOUT,
+            private_hosts: None,
             client: OnceCell::new(),
+        }
+    }
+
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// For URLs that others choose: refuses any host with a private address, but for these hosts.
+    pub fn with_private_hosts(self, hosts: Vec<String>) -> Self {
+        Self {
+            private_hosts: Some(hosts),
+            ..self
+        }
+    }
+
+    /// Fetches a JSON document. Any status but 200 is an error.
+    pub async fn get_json(&self, url: &Url) -> Result<serde_json::Value, String> {
+        let request =
+            |client: &Client| client.get(url.clone()).header("accept", "application/json");
+        match self.send(request).await {
+            Ok((StatusCode::OK, body)) => {
+                serde_json::from_slice(&body).map_err(|_| format!("{url} is not JSON"))
+            }
+            Ok((status, _)) => Err(format!("{url} answered {status}")),
+            Err(cause) => Err(format!("{url}: {cause}")),
         }
     }
 
@@ -34,7 +67,17 @@ impl HttpClient {
         &self,
         request: impl FnOnce(&Client) -> RequestBuilder,
     ) -> Result<(StatusCode, Vec<u8>), String> {
-        let client = self.client.get_or_try_init(async || self.build()).await?;
+        let (status, _, body) = self.send_for_headers(request).await?;
+        Ok((status, body))
+    }
+
+    /// The same, with the response's headers.
+    pub async fn send_for_headers(
+        &self,
+        request: impl FnOnce(&Client) -> RequestBuilder,
+    ) -> Result<(StatusCode, HeaderMap, Vec<u8>), String> {
+        let create = async || build(self.builder()?);
+        let client = self.client.get_or_try_init(create).await?;
         let request = request(client)
             .build()
             .map_err(|error| describe_error(error, None))?;
@@ -43,6 +86,10 @@ impl HttpClient {
             .proxy_for(request.url())
             .map_err(|error| error.to_string())?;
         let describe = |error| describe_error(error, proxy.as_ref());
+        let restricted = self
+            .restricted_client(request.url(), proxy.is_some())
+            .await?;
+        let client = restricted.as_ref().unwrap_or(client);
         let mut response = client.execute(request).await.map_err(describe)?;
         if let Some(proxy) = &proxy
             && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
@@ -56,24 +103,47 @@ impl HttpClient {
             }
             body.extend_from_slice(&chunk);
         }
-        Ok((response.status(), body))
+        let headers = std::mem::take(response.headers_mut());
+        Ok((response.status(), headers, body))
     }
 
-    fn build(&self) -> Result<Client, String> {
+    /// Where the URL's host must be public, returns a client that reaches only the addresses that
+    /// were checked.
+    async fn restricted_client(
+        &self,
+        url: &Url,
+        is_proxied: bool,
+    ) -> Result<Option<Client>, String> {
+        let host = url.host_str().unwrap_or_default();
+        let private_hosts = self.private_hosts.as_ref();
+        if private_hosts.is_none_or(|hosts| hosts.iter().any(|listed| listed == host)) {
+            return Ok(None);
+        }
+        let resolving =
+            tokio::time::timeout(self.timeout, public_address::resolve(url, is_proxied));
+        let addresses = resolving
+            .await
+            .map_err(|_| "its host was not resolved in time")??;
+        build(self.builder()?.resolve_to_addrs(host, &addresses)).map(Some)
+    }
+
+    fn builder(&self) -> Result<ClientBuilder, String> {
         let tls = self
             .tls
             .config(&[HTTP1])
             .map_err(|error| error_chain(&error))?;
-        Client::builder()
+        Ok(Client::builder()
             .tls_backend_preconfigured(tls)
             .proxy(self.proxy.for_reqwest())
             .redirect(reqwest::redirect::Policy::none())
-            .timeout(TIMEOUT)
+            .timeout(self.timeout)
             .pool_idle_timeout(POOL_IDLE_TIMEOUT)
-            .user_agent(USER_AGENT)
-            .build()
-            .map_err(|error| error_chain(&error))
+            .user_agent(USER_AGENT))
     }
+}
+
+fn build(builder: ClientBuilder) -> Result<Client, String> {
+    builder.build().map_err(|error| error_chain(&error))
 }
 
 /// Formats an error with its causes, and without the request's URL.

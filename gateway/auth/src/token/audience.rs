@@ -14,7 +14,7 @@ pub(super) fn matches_audience(claim: Option<Value<'_>>, audiences: &[String]) -
 
 /// Whether two audiences are equal. In URLs, the case of the scheme and host is ignored, and so is
 /// a final slash, which clients add or drop.
-pub(super) fn same_audience(ours: &str, actual: &str) -> bool {
+pub fn same_audience(ours: &str, actual: &str) -> bool {
     if let Some((our_origin, our_path)) = split_url(ours)
         && let Some((origin, path)) = split_url(actual)
     {

@@ -8,14 +8,16 @@ use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
 use mcp_pep_wire::json::Value;
 
+use super::assertion::{IDENTITY_ASSERTION_TYPES, single_use};
+use super::binding::Binding;
 use super::claims::{Claims, ValidatedClaims};
 use super::identity::VerifiedBy;
 use super::introspection::Introspector;
 use super::jwt::{ACCESS_TOKEN_TYPES, Jwt};
 use super::token_cache::TokenCache;
 use super::{
-    AuthError, Identity, IssuerUnavailable, Rejection, RejectionCause, Scheme, TokenLimits,
-    TokenRequirements,
+    AuthError, Identity, IssuedToken, IssuerUnavailable, Rejection, RejectionCause, Scheme,
+    SingleUseProof, TokenLimits, TokenRequirements,
 };
 use crate::issuer::{IssuerConfig, KeySet};
 
@@ -84,9 +86,55 @@ impl Authenticator {
         {
             self.introspect(introspector, &issuer.config, text).await?
         } else {
-            self.verify_jwt(text).await?
+            self.verify_jwt(text, &Jwt::parse(text, ACCESS_TOKEN_TYPES)?)
+                .await?
         };
         Ok(self.token_cache.insert(identity))
+    }
+
+    /// Caches the identity of a token from the gateway's own sign-in at `issuer`. Its grant is to
+    /// be looked up again at `stale_at`.
+    pub fn accept_issued(
+        &self,
+        text: &[u8],
+        issuer: &str,
+        token: IssuedToken,
+        stale_at: Timestamp,
+    ) -> Result<Arc<Identity>, Rejection> {
+        let issuer = self.issuers.iter().find(|keys| keys.config.name == issuer);
+        let Some(caller) = issuer.and_then(|keys| token.caller(&keys.config)) else {
+            let detail = "the issuer's `claims` settings no longer find the grant's user";
+            return Err(Rejection::new(RejectionCause::BadClaims, detail));
+        };
+        let claims = ValidatedClaims {
+            caller,
+            expires: Some(token.expires),
+            binding: Binding::default(),
+        };
+        let mut identity = Identity::new(text, claims, VerifiedBy::Introspection(stale_at));
+        identity.provider_token = token.provider_token.map(Box::from);
+        Ok(self.token_cache.insert(identity))
+    }
+
+    /// Verifies an ID-JAG, with which the issuer lets a client act for a user. The second result
+    /// must still be checked for replay.
+    pub async fn verify_identity_assertion(
+        &self,
+        text: &[u8],
+    ) -> Result<(Identity, SingleUseProof), AuthError> {
+        let jwt = Jwt::parse(text, IDENTITY_ASSERTION_TYPES)?;
+        if jwt.header("typ").is_none() {
+            let detail = "expected `typ` to be oauth-id-jag+jwt";
+            return Err(Rejection::new(RejectionCause::NotAccessToken, detail).into());
+        }
+        let identity = self.verify_jwt(text, &jwt).await?;
+        if identity.is_bound() {
+            let detail = "it is bound to a key, and the gateway issues only bearer tokens";
+            return Err(identity.reject(RejectionCause::Bound, detail).into());
+        }
+        let proof = single_use(&jwt.claims, Timestamp::now())
+            .map_err(|detail| identity.reject(RejectionCause::BadClaims, detail))?;
+        Ok((identity, proof))
     }
 
     /// Evicts the cached tokens that are of no more use.
@@ -94,8 +142,7 @@ impl Authenticator {
         self.token_cache.sweep(now);
     }
 
-    async fn verify_jwt(&self, text: &[u8]) -> Result<Identity, AuthError> {
-        let jwt = Jwt::parse(text, ACCESS_TOKEN_TYPES)?;
+    async fn verify_jwt(&self, text: &[u8], jwt: &Jwt<'_>) -> Result<Identity, AuthError> {
         let issuer = jwt.issuer(&self.issuers)?;
         let key = match jwt.find_signing_key(issuer) {
             Ok(key) => key,

@@ -104,7 +104,7 @@ impl Claims {
     }
 
     /// Reads a time claim, clamped to the range from the epoch to [`Timestamp::MAX`].
-    fn timestamp(&self, name: &str) -> Result<Option<Timestamp>, Rejection> {
+    pub(super) fn timestamp(&self, name: &str) -> Result<Option<Timestamp>, Rejection> {
         let Some(value) = self.get(name) else {
             return Ok(None);
         };
@@ -139,7 +139,7 @@ impl Claims {
         Err(self.reject(RejectionCause::WrongAudience, detail))
     }
 
-    fn check_validity_period(
+    pub(super) fn check_validity_period(
         &self,
         not_before: Option<Timestamp>,
         expires: Option<Timestamp>,

@@ -19,6 +19,8 @@ pub enum IssuerUnavailable {
     Keys,
     #[error("cannot ask the token's issuer about it")]
     Introspection,
+    #[error("cannot use its store, which has the token's grant")]
+    Grant,
 }
 
 impl From<Rejection> for AuthError {

@@ -9,7 +9,7 @@ use mcp_pep_policy::Caller;
 use super::audience::matches_audience;
 use super::binding::Binding;
 use super::claims::ValidatedClaims;
-use super::{Rejection, RejectionCause};
+use super::{ISSUED_TOKEN_PREFIX, Rejection, RejectionCause};
 use crate::caller::CallerId;
 use crate::issuer::Key;
 
@@ -23,6 +23,8 @@ pub struct Identity {
     pub caller: Caller,
     pub caller_id: CallerId,
     pub expires: Timestamp,
+    /// Behind a token of the gateway's own sign-in, this is the provider's access token.
+    pub(super) provider_token: Option<Box<str>>,
     pub(super) binding: Binding,
     verified_by: VerifiedBy,
 }
@@ -50,17 +52,26 @@ impl Identity {
             caller_id: CallerId::of(&claims.caller),
             caller: claims.caller,
             expires: claims.expires.unwrap_or(Timestamp::MAX),
+            provider_token: None,
             binding: claims.binding,
             verified_by,
         }
     }
 
-    /// Whether the token has not expired, and its key has not been withdrawn.
+    /// The token to exchange at the issuer, which does not know the gateway's own tokens.
+    pub fn issuers_token(&self) -> Option<&[u8]> {
+        if self.token.starts_with(ISSUED_TOKEN_PREFIX.as_bytes()) {
+            return self.provider_token.as_deref().map(str::as_bytes);
+        }
+        Some(&self.token)
+    }
+
     /// Returns a reference that is dead once no cache and no call has this token any more.
     pub fn watch(&self) -> Weak<()> {
         Arc::downgrade(&self.lifetime)
     }
 
+    /// Whether the token has not expired, and its key has not been withdrawn.
     pub fn is_valid(&self, now: Timestamp) -> bool {
         let is_withdrawn = match &self.verified_by {
             VerifiedBy::Signature(key) => key.is_withdrawn(),

@@ -31,6 +31,7 @@ pub struct ProtectedResource<'a> {
     pub name: &'a str,
     /// The endpoint's path below `public_url`.
     pub path: &'a str,
+    /// Some clients try only the first of these.
     pub issuers: &'a [String],
     /// The scopes that the configuration tells clients to ask for first.
     pub scopes_supported: Option<Vec<String>>,
@@ -77,6 +78,15 @@ impl Metadata {
             path,
             resource,
         }
+    }
+
+    /// The scopes that the policy asks for, as it spells them.
+    pub fn policy_scopes(&self) -> Vec<String> {
+        let scopes = self.policy_scopes.iter();
+        scopes
+            .filter_map(|scope| scope.strip_prefix(&self.scope_prefix))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The `WWW-Authenticate` value for a request whose token was missing or rejected.

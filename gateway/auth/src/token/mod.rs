@@ -1,5 +1,6 @@
 //! Who is calling: access tokens, their verification, and where clients learn to get one.
 
+mod assertion;
 mod audience;
 mod authenticator;
 mod binding;
@@ -8,6 +9,7 @@ mod dpop;
 mod error;
 mod identity;
 mod introspection;
+mod issued;
 mod jwt;
 mod metadata;
 mod possession;
@@ -15,10 +17,13 @@ mod rejection;
 mod settings;
 mod token_cache;
 
+pub use assertion::verify_client_assertion;
+pub use audience::same_audience;
 pub use authenticator::Authenticator;
 pub use binding::Binding;
 pub use error::{AuthError, IssuerUnavailable};
 pub use identity::{Identity, TokenId};
+pub use issued::{ISSUED_TOKEN_PREFIX, IssuedToken, person_claims};
 pub use metadata::{Metadata, ProtectedResource, RESOURCE_METADATA_PATH, is_authorization_server};
 pub use possession::{Presentation, Scheme, SingleUseProof};
 pub use rejection::{Rejection, RejectionCause};

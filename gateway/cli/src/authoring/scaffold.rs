@@ -51,7 +51,10 @@ impl Scaffold<'_> {
                 "  # For trying things out: `mcp-pep token` signs with this key. It works only on loopback.
   - issuer: development
     dev_key_file: {DEVELOPMENT_KEY}
-  # - issuer: https://login.example.com/realms/acme"
+  # - issuer: https://login.example.com/realms/acme
+
+# Clients and the console sign in through a browser. With the development key, you choose a user.
+sign_in: {{}}    # a real issuer needs `client_id` and `scopes` here"
             ),
         };
         let upstream = match self.upstream {

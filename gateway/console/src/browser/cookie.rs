@@ -14,14 +14,31 @@ use url::Url;
 
 use crate::error::ConsoleError;
 use crate::instance::Console;
+use crate::secret::constant_time_eq;
 use crate::settings::PATH;
 
 /// The size limit of a cookie. Browsers silently drop a larger one.
 const MAX_COOKIE_BYTES: usize = 4096;
+/// The room for the cookies of all unfinished flows. By default nginx takes 8 KiB in one header.
+const MAX_FLOW_BYTES: usize = 5000;
+/// The name of a flow's cookie ends in this many characters of the flow's id.
+const FLOW_TAG_LENGTH: usize = 8;
+/// The names of the cookies of all kinds of flow begin with this.
+const FLOW_NAME: &str = "mcp-pep-flow";
 
 pub(super) trait Cookie: Serialize + DeserializeOwned {
     const NAME: &str;
     const KIND: SealKind;
+}
+
+/// The state of something that a browser has begun, such as a sign-in. Each flow has a cookie of its
+/// own, so that those of two tabs do not replace each other.
+pub(super) trait Flow: Serialize + DeserializeOwned {
+    const KIND: SealKind;
+    const LIFETIME: Duration = Duration::from_secs(10 * 60);
+
+    /// The flow's random id, which comes back in a URL. It is OAuth's `state`.
+    fn id(&self) -> &str;
 }
 
 /// The reader and writer of one console's cookies.
@@ -61,23 +78,13 @@ impl<'a> CookieJar<'a> {
 
     /// Returns the first cookie of this type that is authentic and has not expired.
     pub(super) fn read<C: Cookie>(&self, headers: &HeaderMap) -> Option<C> {
-        let name = format!("{}{}=", self.name_prefix, C::NAME);
-        for header in headers.get_all(COOKIE) {
-            for pair in header.as_bytes().split(|byte| *byte == b';') {
-                if let Some(sealed) = pair.trim_ascii().strip_prefix(name.as_bytes())
-                    && let Some(cookie) = self.unseal(sealed)
-                {
-                    return Some(cookie);
-                }
-            }
-        }
-        None
+        self.read_named(headers, C::NAME, C::KIND)
     }
 
-    fn unseal<C: Cookie>(&self, sealed: &[u8]) -> Option<C> {
-        let plain = self.sealer.open(C::KIND, &self.owner, sealed)?;
-        let (expires, cookie): (i64, C) = serde_json::from_slice(&plain).ok()?;
-        (store::now() < expires).then_some(cookie)
+    /// Returns the flow with this id, if this browser began it.
+    pub(super) fn read_flow<F: Flow>(&self, headers: &HeaderMap, id: &str) -> Option<F> {
+        let flow: F = self.read_named(headers, &flow_name(id), F::KIND)?;
+        constant_time_eq(flow.id(), id).then_some(flow)
     }
 
     /// Returns the value of a `Set-Cookie` header that sets `cookie`.
@@ -86,35 +93,107 @@ impl<'a> CookieJar<'a> {
         cookie: &C,
         lifetime: Duration,
     ) -> Result<String, ConsoleError> {
-        if let Some(sealed) = self.seal(cookie, lifetime) {
-            let header_value = self.header_value::<C>(&sealed, lifetime);
-            if header_value.len() <= MAX_COOKIE_BYTES {
-                return Ok(header_value);
-            }
-        }
-        Err(ConsoleError::forbidden(
-            "Your name and roles are too long for a cookie.",
-        ))
+        let header_value = self.write_named(C::NAME, C::KIND, cookie, lifetime);
+        header_value.ok_or_else(|| {
+            ConsoleError::forbidden("Your name and roles are too long for a cookie.")
+        })
     }
 
-    fn seal<C: Cookie>(&self, cookie: &C, lifetime: Duration) -> Option<String> {
-        let expires = store::after(lifetime);
-        let plain = serde_json::to_vec(&(expires, cookie)).ok()?;
-        self.sealer.seal(C::KIND, &self.owner, &plain)
+    /// Returns the `Set-Cookie` values that set the flow's cookie, and remove those of the oldest
+    /// flows for which there is no more room.
+    pub(super) fn write_flow<F: Flow>(
+        &self,
+        headers: &HeaderMap,
+        flow: &F,
+    ) -> Result<Vec<String>, ConsoleError> {
+        let Some(header_value) =
+            self.write_named(&flow_name(flow.id()), F::KIND, flow, F::LIFETIME)
+        else {
+            return Err(ConsoleError::bad_request(
+                "This request is too long for a cookie. It must ask for fewer scopes, or have a shorter `state`.",
+            ));
+        };
+        let mut total_bytes = header_value.len();
+        let mut header_values = vec![header_value];
+        // Browsers send the oldest cookie first.
+        for (name, value) in self.cookies(headers).into_iter().rev() {
+            if name.starts_with(FLOW_NAME) {
+                total_bytes += name.len() + value.len();
+                if total_bytes > MAX_FLOW_BYTES {
+                    header_values.push(self.header_value(name, "", Duration::ZERO));
+                }
+            }
+        }
+        Ok(header_values)
     }
 
     /// Returns the value of a `Set-Cookie` header that removes the cookie of this type.
     pub(super) fn removal<C: Cookie>(&self) -> String {
-        self.header_value::<C>("", Duration::ZERO)
+        self.header_value(C::NAME, "", Duration::ZERO)
     }
 
-    fn header_value<C: Cookie>(&self, value: &str, lifetime: Duration) -> String {
+    pub(super) fn flow_removal(&self, flow: &impl Flow) -> String {
+        self.header_value(&flow_name(flow.id()), "", Duration::ZERO)
+    }
+
+    /// Returns the names, without their prefix, and the values of a request's cookies.
+    fn cookies<'h>(&self, headers: &'h HeaderMap) -> Vec<(&'h str, &'h str)> {
+        let mut cookies = Vec::new();
+        for header in headers.get_all(COOKIE) {
+            for pair in header.as_bytes().split(|byte| *byte == b';') {
+                if let Ok(pair) = str::from_utf8(pair.trim_ascii())
+                    && let Some(pair) = pair.strip_prefix(self.name_prefix)
+                {
+                    cookies.extend(pair.split_once('='));
+                }
+            }
+        }
+        cookies
+    }
+
+    fn read_named<T: DeserializeOwned>(
+        &self,
+        headers: &HeaderMap,
+        name: &str,
+        kind: SealKind,
+    ) -> Option<T> {
+        let cookies = self.cookies(headers).into_iter();
+        cookies
+            .filter(|(found, _)| *found == name)
+            .find_map(|(_, sealed)| self.unseal(kind, sealed))
+    }
+
+    fn unseal<T: DeserializeOwned>(&self, kind: SealKind, sealed: &str) -> Option<T> {
+        let plain = self.sealer.open(kind, &self.owner, sealed.as_bytes())?;
+        let (expires, content): (i64, T) = serde_json::from_slice(&plain).ok()?;
+        (store::now() < expires).then_some(content)
+    }
+
+    /// Returns `None` if the cookie would be too long.
+    fn write_named(
+        &self,
+        name: &str,
+        kind: SealKind,
+        content: &impl Serialize,
+        lifetime: Duration,
+    ) -> Option<String> {
+        let plain = serde_json::to_vec(&(store::after(lifetime), content)).ok()?;
+        let sealed = self.sealer.seal(kind, &self.owner, &plain)?;
+        let header_value = self.header_value(name, &sealed, lifetime);
+        (header_value.len() <= MAX_COOKIE_BYTES).then_some(header_value)
+    }
+
+    fn header_value(&self, name: &str, value: &str, lifetime: Duration) -> String {
         format!(
-            "{}{}={value}; Max-Age={}; {}",
+            "{}{name}={value}; Max-Age={}; {}",
             self.name_prefix,
-            C::NAME,
             lifetime.as_secs(),
             self.attributes
         )
     }
+}
+
+fn flow_name(id: &str) -> String {
+    let tag: String = id.chars().take(FLOW_TAG_LENGTH).collect();
+    format!("{FLOW_NAME}-{tag}")
 }

@@ -7,11 +7,11 @@ use http::request::Parts;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::secret::constant_time_eq;
 use super::session::Session;
 use crate::body::RequestBody;
 use crate::error::ConsoleError;
 use crate::instance::Console;
+use crate::secret::constant_time_eq;
 
 /// The fields of a query or of a posted form. Of a repeated field, the last value counts.
 pub(super) struct Form(BTreeMap<String, String>);
@@ -32,15 +32,24 @@ impl Form {
         console: &Console,
         session: &Session,
     ) -> Result<Self, ConsoleError> {
-        if !has_own_origin(head, console) {
-            return Err(csrf_error());
-        }
-        let body = body.read(console.context.body_timeout).await?;
-        let form = Self::parse(&body);
+        let form = Self::read_from_own_origin(head, body, console).await?;
         if !constant_time_eq(&session.form_token, form.text("token")) {
             return Err(csrf_error());
         }
         Ok(form)
+    }
+
+    /// Reads a form that is posted before there is a session, so that only `Origin` vouches for it.
+    pub(super) async fn read_from_own_origin(
+        head: &Parts,
+        body: RequestBody,
+        console: &Console,
+    ) -> Result<Self, ConsoleError> {
+        if !has_own_origin(head, console) {
+            return Err(csrf_error());
+        }
+        let body = body.read(console.context.body_timeout).await?;
+        Ok(Self::parse(&body))
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&str> {

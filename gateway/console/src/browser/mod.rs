@@ -1,17 +1,22 @@
 //! The console in a browser. It takes a cookie and never a bearer token.
 
+mod choose_user;
+mod code_delivery;
+mod connect;
+mod connections;
+mod consent;
 mod cookie;
 mod decisions;
 mod form;
 mod layout;
 mod markup;
+mod new_session;
 mod pages;
 mod response;
 mod routes;
-mod secret;
 mod session;
 mod sign_in;
-mod sign_in_tokens;
+mod visit;
 
 use std::sync::Arc;
 
@@ -29,7 +34,8 @@ use form::Form;
 use layout::Site;
 use response::{PageResult, redirect, with_cookies, with_security_headers};
 use session::Session;
-use sign_in::SignIn;
+use sign_in::Purpose;
+use visit::Visit;
 
 pub(crate) async fn respond(
     services: Arc<ConsoleServices>,
@@ -42,7 +48,14 @@ pub(crate) async fn respond(
         Ok(response) => response,
         Err(error) => pages::error(&site, &error),
     };
-    with_security_headers(response)
+    let leads_elsewhere = matches!(
+        path,
+        [
+            "authorize" | "choose-user" | "callback" | "continue" | "connect",
+            ..
+        ]
+    );
+    with_security_headers(response, leads_elsewhere)
 }
 
 /// Finds out who the visitor is, and serves them. It notes in `site` what it has learnt, so that
@@ -67,17 +80,17 @@ async fn handle(
     }
 
     let jar = CookieJar::new(&console, &provider.config.client_id);
-    let sign_in = SignIn {
+    let visitor = Site::new(&console.context.public_url);
+    let visit = Visit {
         services: &services,
         console: &console,
         provider,
         jar: &jar,
-        site,
+        site: &visitor,
+        head: &head,
     };
-    match path {
-        ["sign-in"] if is_read => return sign_in.begin(&Form::from_query(&head)).await,
-        ["callback"] if is_read => return sign_in.finish(&head).await,
-        _ => {}
+    if let ["sign-in" | "callback" | "authorize" | "choose-user"] | ["continue", _] = path {
+        return sign_in_step(&visit, path, (!is_read).then_some(body)).await;
     }
     let Some(session) = Session::load(&services, &jar, &head.headers).await? else {
         let next = is_read.then(|| path_and_query(path, &head));
@@ -86,8 +99,13 @@ async fn handle(
     site.viewer = Some(session.signed_in_user());
 
     if is_read {
-        let operator = authorize(services, &console, &session, site, &head)?;
-        return routes::render_page(&operator, site, path, &head).await;
+        let operator = authorize(services.clone(), &console, &session, site, &head)?;
+        let visit = Visit { site, ..visit };
+        return match path {
+            ["connect", server] => visit.connect(&operator, server, None).await,
+            ["connect", server, "callback"] => visit.finish_connection(&operator, server).await,
+            _ => routes::render_page(&operator, visit.site, path, &head).await,
+        };
     }
     let form = Form::read_verified(&head, body, &console, &session).await?;
     // Signing out needs no operator, so that a blocked user can do it too.
@@ -96,9 +114,34 @@ async fn handle(
         let response = redirect(&site.base)?;
         return Ok(with_cookies(response, [jar.removal::<Session>()]));
     }
-    let operator = authorize(services, &console, &session, site, &head)?;
+    let operator = authorize(services.clone(), &console, &session, site, &head)?;
+    if let ["connect", server] = path {
+        return visit.connect(&operator, server, Some(form)).await;
+    }
     let next = routes::submit(&operator, path, &form).await?;
     redirect(&format!("{}{next}", site.base))
+}
+
+/// Serves the pages that come before there is a session. `posted` is the body of a POST.
+async fn sign_in_step(visit: &Visit<'_>, path: &[&str], posted: Option<RequestBody>) -> PageResult {
+    let form = match posted {
+        Some(body) => Some(Form::read_from_own_origin(visit.head, body, visit.console).await?),
+        None => None,
+    };
+    match (path, form) {
+        (["authorize"], form) => visit.authorize_client(form).await,
+        (["choose-user"], form) => visit.choose_user(form),
+        (["sign-in"], None) => {
+            let destination = visit.destination(Form::from_query(visit.head).text("next"));
+            visit.begin_sign_in(Purpose::Page(destination)).await
+        }
+        (["callback"], None) => visit.finish_sign_in().await,
+        (["continue", id], None) => visit.continue_to_client(id).await,
+        _ => Err(ConsoleError::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "This page takes no form.",
+        )),
+    }
 }
 
 /// Returns the session's user as an operator, and gives `site` the tabs that they may open.

@@ -15,15 +15,19 @@ use crate::error::ConsoleError;
 pub(super) type PageResult = Result<Response<Body>, ConsoleError>;
 
 /// The Content Security Policy. It allows the one style sheet, by its hash, and the inline icon.
-static CSP: LazyLock<HeaderValue> = LazyLock::new(|| {
+static CSP: LazyLock<HeaderValue> = LazyLock::new(|| content_policy("form-action 'self'; "));
+/// Browsers apply `form-action` to every redirect that follows a form, and a provider's are unknown.
+static CSP_OF_FLOWS: LazyLock<HeaderValue> = LazyLock::new(|| content_policy(""));
+
+fn content_policy(form_action: &str) -> HeaderValue {
     let policy = format!(
-        "default-src 'none'; style-src 'sha256-{}'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+        "default-src 'none'; style-src 'sha256-{}'; img-src data:; {form_action}base-uri 'none'; frame-ancestors 'none'",
         STANDARD.encode(sha256(STYLE))
     );
     policy
         .try_into()
         .unwrap_or(HeaderValue::from_static("default-src 'none'"))
-});
+}
 
 pub(super) fn redirect(url: &str) -> PageResult {
     let redirect = Response::builder()
@@ -38,16 +42,28 @@ pub(super) fn redirect(url: &str) -> PageResult {
     })
 }
 
-pub(super) fn with_security_headers(mut response: Response<Body>) -> Response<Body> {
+/// `leads_elsewhere` is for the pages of a sign-in or a connection, which end at another site.
+pub(super) fn with_security_headers(
+    mut response: Response<Body>,
+    leads_elsewhere: bool,
+) -> Response<Body> {
     let headers = response.headers_mut();
-    headers.insert(CONTENT_SECURITY_POLICY, CSP.clone());
+    if leads_elsewhere {
+        // A client on the web opens these in a pop-up, which must be able to report back to it.
+        headers.insert(CONTENT_SECURITY_POLICY, CSP_OF_FLOWS.clone());
+    } else {
+        headers.insert(CONTENT_SECURITY_POLICY, CSP.clone());
+        headers.insert(
+            "cross-origin-opener-policy",
+            HeaderValue::from_static("same-origin"),
+        );
+    }
     for (name, value) in [
         ("cache-control", "no-store"),
         ("x-frame-options", "DENY"),
         ("x-content-type-options", "nosniff"),
         // Under `no-referrer`, browsers send `Origin: null` with the console's own forms.
         ("referrer-policy", "same-origin"),
-        ("cross-origin-opener-policy", "same-origin"),
         ("cross-origin-resource-policy", "same-origin"),
     ] {
         headers.insert(name, HeaderValue::from_static(value));

@@ -6,7 +6,7 @@ use mcp_pep_state::blocks::{Blocked, Party};
 use super::form::Form;
 use super::layout::{Site, Tab};
 use super::response::PageResult;
-use super::{decisions, pages};
+use super::{connections, decisions, pages};
 use crate::error::ConsoleError;
 use crate::operator::{AccountFilter, LabelFilter, Operator, Search};
 
@@ -41,6 +41,7 @@ pub(super) async fn render_page(
             let own = operator.labels(&LabelFilter::default()).await?;
             Ok(pages::labels(site, &own))
         }
+        ["connections"] => connections::page(operator, site, &query).await,
         ["policy"] => Ok(pages::policies(site, &operator.policies()?)),
         _ => Err(no_such_page()),
     }
@@ -63,6 +64,14 @@ pub(super) async fn submit(
             let filter = form.json("account")?;
             operator.reset_budgets(&filter, &reason).await?;
             Ok(Tab::BUDGETS.path.to_owned())
+        }
+        ["connections", "disconnect"] => {
+            operator.disconnect(form.text("server")).await?;
+            Ok("/connections".to_owned())
+        }
+        ["connections", "revoke"] => {
+            operator.revoke_client(form.text("grant")).await?;
+            Ok("/connections".to_owned())
         }
         ["labels", "clear"] => {
             operator

@@ -36,6 +36,15 @@ impl Operator {
         let steps = vec![block.addition()];
         self.change_blocks(AdminActionKind::Block, steps, &block.who, reason)
             .await?;
+        let who = &block.who;
+        if who.kind == Party::User
+            && who
+                .issuer
+                .as_ref()
+                .is_none_or(|issuer| issuer == self.issuer())
+        {
+            self.end_grants_of(&who.name).await;
+        }
         Ok(block)
     }
 

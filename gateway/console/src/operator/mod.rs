@@ -5,6 +5,7 @@ mod approvals;
 mod blocks;
 mod budget_reset;
 mod budgets;
+mod connections;
 mod decisions;
 mod label_view;
 mod labels;
@@ -15,6 +16,7 @@ mod votes;
 
 pub(crate) use approvals::{ApprovalView, Queue};
 pub(crate) use budgets::{AccountFilter, BudgetView};
+pub(crate) use connections::{ClientView, ServiceView, services_of};
 pub(crate) use decisions::Search;
 pub(crate) use label_view::LabelView;
 pub(crate) use labels::LabelFilter;

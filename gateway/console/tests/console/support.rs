@@ -332,6 +332,7 @@ fn console(issuer_name: &str, signer: &Signer, keys: &Arc<Keys>) -> Console {
         admins: vec![ADMIN.1.into()],
         auditors: vec![AUDITOR.1.into()],
         sign_in: Some(sign_in),
+        authorization_server: None,
     };
     let context = ConsoleContext {
         public_url: PUBLIC_URL.into(),
@@ -342,6 +343,8 @@ fn console(issuer_name: &str, signer: &Signer, keys: &Arc<Keys>) -> Console {
             token_cache: 1 << 20,
         },
         body_timeout: HOUR,
+        sign_in_endpoints: Vec::new(),
+        user_credentials: Default::default(),
     };
     Console::new(config, context)
 }

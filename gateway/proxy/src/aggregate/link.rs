@@ -88,10 +88,12 @@ impl Link {
                 if let Some(id) = self.id_of(session) {
                     headers.insert(&mirror::SESSION_ID, id);
                 }
-                if self.member.policy().lets_user_approve() {
-                    request.extensions_mut().insert(self.client_modes());
-                }
             }
+        }
+        let may_ask_user =
+            self.member.policy().lets_user_approve() || self.member.is_connected_by_user();
+        if may_ask_user && !self.is_stateless() {
+            request.extensions_mut().insert(self.client_modes());
         }
         request
     }

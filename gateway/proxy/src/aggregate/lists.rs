@@ -147,21 +147,50 @@ impl Listing {
         list: List,
         deadline: Instant,
     ) -> Result<(), Failure> {
-        if let Some(section) = list
-            .section
-            .filter(|_| member.is_stdio() && member.policy().pins().is_some())
-        {
-            let link = Link::unconnected(client, member);
-            let mut request = link.question(list.name(), "{}")?;
-            request
-                .extensions_mut()
-                .insert(Substitute::PinnedList(section));
-            self.pages
-                .push(link.read_answer(link.send(request).await).await?);
-            self.is_translated =
-                Link::if_ready(client, member).is_some_and(|link| link.is_translated());
-            return Ok(());
+        let pinned = list.section.filter(|_| member.policy().pins().is_some());
+        if let Some(section) = pinned.filter(|_| member.is_stdio()) {
+            return self.fill_from_pins(client, member, list, section).await;
         }
+        match (
+            self.fill_from_server(client, member, list, deadline).await,
+            pinned,
+        ) {
+            // The first call of one of these gives the user the link.
+            (Err(Failure::Refused(Refusal::ConnectRequired(_))), Some(section))
+                if self.pages.is_empty() =>
+            {
+                self.fill_from_pins(client, member, list, section).await
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    async fn fill_from_pins(
+        &mut self,
+        client: &Arc<Client>,
+        member: &Arc<Member>,
+        list: List,
+        section: Section,
+    ) -> Result<(), Failure> {
+        let link = Link::unconnected(client, member);
+        let mut request = link.question(list.name(), "{}")?;
+        request
+            .extensions_mut()
+            .insert(Substitute::PinnedList(section));
+        self.pages
+            .push(link.read_answer(link.send(request).await).await?);
+        self.is_translated =
+            Link::if_ready(client, member).is_some_and(|link| link.is_translated());
+        Ok(())
+    }
+
+    async fn fill_from_server(
+        &mut self,
+        client: &Arc<Client>,
+        member: &Arc<Member>,
+        list: List,
+        deadline: Instant,
+    ) -> Result<(), Failure> {
         let link = match list.method {
             // A task is in the session that made it.
             Method::ListTasks => Link::if_in_session(client, member),

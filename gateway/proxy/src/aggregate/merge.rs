@@ -11,7 +11,7 @@ use mcp_pep_wire::{Malformed, Method, translate};
 use super::ask::Answer;
 use super::client::Client;
 use super::lists::{List, Listing, read};
-use super::{OwnAnswer, route};
+use super::{OwnAnswer, route, unconnected};
 use crate::backend::Pages;
 use crate::endpoint::Member;
 use crate::in_flight::Permit;
@@ -44,7 +44,8 @@ pub(super) async fn merge(
             .iter()
             .any(|missing| missing.is(member.name(), list.name()));
         let timeout = client.members.list_timeout;
-        if is_missing {
+        // The user may have connected since, and the first handshake then needs its time.
+        if is_missing && !member.is_connected_by_user() {
             timeout.min(MISSING_TIMEOUT)
         } else {
             timeout
@@ -57,6 +58,7 @@ pub(super) async fn merge(
 
     let mut listed = Vec::new();
     let mut missing = Vec::new();
+    let mut stand_ins = Vec::new();
     let mut first_failure = None;
     for (member, listing) in members.iter().zip(listings) {
         match listing {
@@ -65,6 +67,12 @@ pub(super) async fn merge(
                     missing.push(member.name());
                 }
                 listed.push((*member, listing));
+            }
+            Err(Refusal::ConnectRequired(required)) => {
+                missing.push(member.name());
+                if list.method == Method::ListTools && required.url.is_some() {
+                    stand_ins.push(unconnected::tool(member));
+                }
             }
             Err(refusal) => {
                 let cause = refusal.message();
@@ -83,10 +91,11 @@ pub(super) async fn merge(
     // A client may give up the whole endpoint over a list of prompts that only one member has.
     let was_everyone_asked =
         list.method == Method::ListTools || members.len() == client.members().count();
-    if let Some(failure) = first_failure.filter(|_| listed.is_empty() && was_everyone_asked) {
+    let is_empty = listed.is_empty() && stand_ins.is_empty();
+    if let Some(failure) = first_failure.filter(|_| is_empty && was_everyone_asked) {
         return Err(failure);
     }
-    let answer = merged_answer(client, list, &listed, missing.is_empty());
+    let answer = merged_answer(client, list, &listed, &stand_ins, missing.is_empty());
     permit.account_memory(answer.len(), client.context.limits())?;
     Ok(OwnAnswer::Message(answer))
 }
@@ -95,9 +104,10 @@ fn merged_answer(
     client: &Client,
     list: List,
     listed: &[(&Arc<Member>, Listing)],
+    stand_ins: &[String],
     is_complete: bool,
 ) -> String {
-    let mut entries = String::from("[");
+    let mut entries = format!("[{}", stand_ins.join(","));
     let mut shortest_ttl = None;
     for (member, listing) in listed {
         // A server that pages by offset repeats an entry if its list grows between two pages.

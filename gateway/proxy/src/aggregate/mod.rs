@@ -26,6 +26,7 @@ mod route;
 mod server_requests;
 mod sink;
 mod stream;
+mod unconnected;
 
 use std::sync::Arc;
 

@@ -60,6 +60,9 @@ async fn of_message(
 ) -> Result<Option<Routed>, Refusal> {
     let member = match (message.method, &message.subject) {
         (_, Subject::Tool(name)) => {
+            if let Some(member) = super::unconnected::member_of_tool(client, name) {
+                return Err(Box::pin(super::unconnected::answer(client, member)).await);
+            }
             return by_name(client, message, Kind::Tool, name).await.map(Some);
         }
         (_, Subject::Prompt(name) | Subject::PromptArgument { prompt: name, .. }) => {

@@ -368,6 +368,7 @@ fn describe(error: BackendError) -> String {
         BackendError::CredentialRefused => "the gateway's credential was refused".into(),
         BackendError::Unavailable { .. } => "it gave no usable answer".into(),
         BackendError::NotMcp(answer) => answer.to_string(),
+        BackendError::NotConnected => "it needs a user's own credential; set MCP_PEP_UPSTREAM_TOKEN to one, or MCP_PEP_UPSTREAM_USER to a user who has connected".into(),
         BackendError::Process { fault, .. } => fault.to_string(),
         other => Refusal::from(other).message().into_owned(),
     }

@@ -122,6 +122,10 @@ impl Recorded {
 }
 
 impl Cleared {
+    pub(crate) fn header(&self, name: &http::HeaderName) -> Option<http::HeaderValue> {
+        self.0.head.headers.get(name).cloned()
+    }
+
     pub(crate) fn into_outbound(self) -> Outbound {
         self.0
     }

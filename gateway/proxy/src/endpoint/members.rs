@@ -162,6 +162,11 @@ impl Member {
         self.allowed_kinds.is_empty()
     }
 
+    /// Whether each user must connect an account of their own.
+    pub(crate) fn is_connected_by_user(&self) -> bool {
+        self.backend().settings.credential.of_user().is_some()
+    }
+
     pub(crate) fn is_stdio(&self) -> bool {
         matches!(self.backend().settings.upstream, UpstreamConfig::Stdio(_))
     }

@@ -1,5 +1,6 @@
 //! What a client connects to: a path, the tokens that it accepts, and the backends behind it.
 
+mod issued;
 mod members;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -8,10 +9,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use mcp_pep_auth::issuer::KeySet;
 use mcp_pep_auth::token::{
-    AuthError, Authenticator, Identity, Metadata, ProtectedResource, TokenRequirements,
+    AuthError, Authenticator, ISSUED_TOKEN_PREFIX, Identity, Metadata, ProtectedResource,
+    TokenRequirements,
 };
 
 use crate::backend::Backend;
+use crate::services::Services;
 use crate::settings::{CommonSettings, EndpointSettings};
 
 pub(crate) use members::{Member, Members};
@@ -65,10 +68,14 @@ impl Endpoint {
             accepts_id_tokens: false,
             scope_prefix: settings.scope_prefix.clone(),
         };
+        let mut authorization_servers = settings.issuers.clone();
+        if common.sign_in_issuer_for(&settings).is_some() {
+            authorization_servers.insert(0, common.public_url.clone());
+        }
         let resource = ProtectedResource {
             name: &settings.name,
             path: &settings.path,
-            issuers: &settings.issuers,
+            issuers: &authorization_servers,
             scopes_supported: settings.scopes_supported.clone(),
             policy_scopes,
             scope_prefix: settings.scope_prefix.clone(),
@@ -115,11 +122,15 @@ impl Endpoint {
     /// Finds a token in the cache, or else verifies it.
     pub(crate) async fn identify(
         &self,
+        services: &Services,
         token: &[u8],
         now: Timestamp,
     ) -> Result<Arc<Identity>, AuthError> {
         match self.authenticator.cached(token, now) {
             Some(identity) => Ok(identity),
+            None if token.starts_with(ISSUED_TOKEN_PREFIX.as_bytes()) => {
+                Box::pin(self.identify_issued(services, token, now)).await
+            }
             None => Box::pin(self.authenticator.verify(token)).await,
         }
     }

@@ -27,7 +27,7 @@ pub(super) async fn authenticate(
     let (scheme, token) = endpoint.authenticator.credentials(&head.headers)?;
     recorder.note_scheme(scheme);
     let identity = deadline
-        .before_send(endpoint.identify(token, now))
+        .before_send(endpoint.identify(context.services(), token, now))
         .await??;
 
     let presentation = Presentation {

@@ -158,6 +158,8 @@ async fn check_pins(
     }
     let allowed = decision?;
     if pins.needs_check() {
+        // A check that failed for one user's lack of a credential would refuse the others too.
+        super::connect::require(call).await?;
         let check = pins.check_now(
             call.backend(),
             call.context.services(),

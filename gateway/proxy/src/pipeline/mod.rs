@@ -8,6 +8,7 @@ mod authenticate;
 mod authorizers;
 mod body;
 mod call;
+mod connect;
 mod decide;
 mod draft;
 mod elicitation;
@@ -40,6 +41,7 @@ use send::Sent;
 
 pub(crate) use body::Inbound;
 pub use body::RequestBody;
+pub(crate) use connect::refusal as connect_refusal;
 pub(crate) use member::{Substitute, take_refusal};
 pub(crate) use parse::message as parse_message;
 pub(crate) use receive::{Received, admit_own, receive, refuse_own};
@@ -146,7 +148,10 @@ async fn process<B: RequestBody>(
     let (allowed, background) = decide::decide(&call, &draft.head.headers, recorder)
         .await
         .inspect_err(|refusal| authenticate::prepare_step_up(&call, refusal, recorder))?;
-    let pinned_list = member::take_substitute(head)?;
+    let pinned_list = match member::take_substitute(head) {
+        Err(Refusal::ConnectRequired(_)) => return Err(Box::pin(connect::ask(&call)).await),
+        substitute => substitute?,
+    };
     deadline.shorten(allowed.timeout());
     let call = Call {
         deadline: *deadline,
@@ -156,6 +161,9 @@ async fn process<B: RequestBody>(
     if is_own_reply || allowed.is_empty_completion() || !withhold::apply(&call, &mut draft)? {
         let response = Box::pin(send::answer_locally(allowed, *deadline, recorder)).await?;
         return Ok(Processed::Answered(response));
+    }
+    if pinned_list.is_none() {
+        connect::require(&call).await?;
     }
     let stream = admit::authorize_stream(&call, &allowed, &draft, permit)?;
     let background = background.as_deref();

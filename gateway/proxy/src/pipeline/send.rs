@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Call;
 use super::draft::Draft;
 use super::history::Background;
-use super::member;
+use super::{connect, member};
 use crate::backend::{ClientSession, Principal};
 use crate::cause::Cause;
 use crate::clearance::{Allowed, Cleared, Recorded};
@@ -117,7 +117,9 @@ pub(super) async fn clear(
     let backend = call.backend();
     let principal = Principal::Caller(call.caller);
     let obtaining = backend.credentials.obtain(principal);
-    let credential = call.deadline.before_send(obtaining).await??;
+    let credential = call.deadline.before_send(obtaining).await?;
+    let credential =
+        credential.map_err(|error| connect::refusal_for(error, call.context, call.caller))?;
     recorder.trace_upstream(
         backend.upstream.url(),
         call.message,
@@ -146,6 +148,8 @@ pub(super) async fn send(
     }
     recorder.note_sent(sent_at);
     let backend = filter.context.endpoint.backend.clone();
+    let of_user = backend.settings.credential.of_user();
+    let users_credential = of_user.and_then(|credential| cleared.header(&credential.header));
     let mut sent = false;
     let result = match &mut authorization {
         Some(authorization) if authorization.is_open_ended() => {
@@ -160,6 +164,10 @@ pub(super) async fn send(
             .map_err(|_| Refusal::UpstreamTimeout { sent })?,
     };
     if let Err(BackendError::CredentialRefused) = result {
+        if let Some(refused) = &users_credential {
+            let replacing = connect::after_refused(&filter.context, &filter.caller, refused);
+            return Err(deadline.before_send_boxed(replacing).await?);
+        }
         backend
             .credentials
             .invalidate(Principal::Caller(&filter.caller));

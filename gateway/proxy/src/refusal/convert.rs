@@ -85,7 +85,9 @@ impl From<BackendError> for Refusal {
                 sent,
                 cause: fault.to_string(),
             },
-            BackendError::CredentialRefused => Self::UpstreamAuthFailed,
+            BackendError::CredentialRefused | BackendError::NotConnected => {
+                Self::UpstreamAuthFailed
+            }
             BackendError::NotMcp(answer) => Self::NotMcp(answer),
             BackendError::CredentialUnavailable => Self::GatewayUnavailable(Outage::Credential),
             BackendError::Store(error) => error.into(),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::{PendingApproval, Refusal};
+use super::{ConnectRequired, PendingApproval, Refusal};
 
 impl Refusal {
     /// Returns one sentence that a model can act on. It holds no value from the call.
@@ -56,6 +56,7 @@ impl Refusal {
             Self::ApprovalRejected { reason, .. } => {
                 format!("An approver rejected this call: {reason}").into()
             }
+            Self::ConnectRequired(required) => connect_required(required).into(),
             Self::BudgetExhausted { budget, remaining, retry_after } => {
                 budget_exhausted(budget, remaining, *retry_after).into()
             }
@@ -134,6 +135,18 @@ fn approval_pending(pending: &PendingApproval) -> String {
     match &pending.note {
         Some(note) => format!("{note} {message}"),
         None => message,
+    }
+}
+
+fn connect_required(required: &ConnectRequired) -> String {
+    let server = &required.server;
+    match &required.url {
+        Some(url) => format!(
+            "Your user must first connect their own account at `{server}`, at {url} ; give them that link, and repeat the call once they have."
+        ),
+        None => format!(
+            "The server `{server}` needs each user's own account, and users of this token's issuer cannot sign in to connect one."
+        ),
     }
 }
 

@@ -65,6 +65,7 @@ pub(crate) enum Refusal {
         rule: String,
         reason: String,
     },
+    ConnectRequired(Box<ConnectRequired>),
     /// With no `retry_after`, the call is larger than the whole budget.
     BudgetExhausted {
         budget: String,
@@ -110,6 +111,25 @@ pub(crate) struct PendingApproval {
     pub(crate) input_required: Option<String>,
 }
 
+/// What the caller is told of a server that their user has yet to connect.
+#[derive(Debug)]
+pub(crate) struct ConnectRequired {
+    pub(crate) server: String,
+    /// A caller whose user cannot sign in to the console gets no link.
+    pub(crate) url: Option<String>,
+    pub(crate) delivery: LinkDelivery,
+}
+
+/// How a link reaches the user, besides in the refusal's message.
+#[derive(Debug)]
+pub(crate) enum LinkDelivery {
+    MessageOnly,
+    /// The members of an `input_required` result, which the client gets in place of the error.
+    InputRequired(String),
+    /// The params of a URL elicitation, for the error that 2025-11-25 has for this.
+    Elicitation(String),
+}
+
 impl PendingApproval {
     const RETRY_AFTER: Duration = Duration::from_secs(5);
 }
@@ -137,9 +157,21 @@ impl Refusal {
         self
     }
 
-    /// Whether the server, and not the caller or the policy, is the cause.
+    /// Whether the server cannot serve for now, though the policy may allow the call.
     pub(crate) fn is_outage(&self) -> bool {
         self.sent().is_some() || matches!(self, Self::UpstreamAuthFailed)
+    }
+
+    /// The members of the `input_required` result that takes the place of the error, if one does.
+    fn input_required(&self) -> Option<&str> {
+        match self {
+            Self::ApprovalPending(pending) => pending.input_required.as_deref(),
+            Self::ConnectRequired(required) => match &required.delivery {
+                LinkDelivery::InputRequired(members) => Some(members),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     /// The rule or limit that decided.
@@ -167,7 +199,7 @@ impl Refusal {
             Self::AnswerTooLarge { .. } | Self::ResultDenied(_) | Self::LabelNotStored => {
                 Some(true)
             }
-            Self::MemberSessionEnded => Some(false),
+            Self::MemberSessionEnded | Self::ConnectRequired(_) => Some(false),
             Self::NotMcp(answer) => Some(answer.sent),
             _ => None,
         }

@@ -8,7 +8,7 @@ use mcp_pep_policy::Denial;
 use mcp_pep_wire::Method;
 use mcp_pep_wire::json::{ObjectWriter, quoted};
 
-use super::{PendingApproval, Refusal};
+use super::{LinkDelivery, PendingApproval, Refusal};
 use crate::message::RequestInfo;
 use crate::telemetry::Failure;
 
@@ -19,6 +19,8 @@ impl Refusal {
             _ if request.id.is_none() || !wire_format.in_band => wire_format.status,
             // A legacy client would take a 404 for the end of its session.
             (Self::UnknownMethod, _) if request.stateless => StatusCode::NOT_FOUND,
+            // Clients show the message of a failed handshake only if it comes with a 200.
+            (Self::ConnectRequired(_), _) => StatusCode::OK,
             // Any answer here but a 401, 403 or 5xx makes a client try an older protocol.
             (Self::Blocked, Some(method)) if method.is_handshake() => wire_format.status,
             (_, Some(method)) if method.is_handshake() => {
@@ -58,9 +60,7 @@ impl Refusal {
     }
 
     pub(crate) fn to_message(&self, request: &RequestInfo) -> String {
-        if let Self::ApprovalPending(pending) = self
-            && let Some(members) = &pending.input_required
-        {
+        if let Some(members) = self.input_required() {
             let mut result = ObjectWriter::default();
             result.text("resultType", "input_required").extend(members);
             return request.envelope("result", result);
@@ -135,6 +135,12 @@ impl Refusal {
                 .text("approval_id", &pending.id)
                 .text("approval_url", &pending.url)
                 .number("retry_after_ms", PendingApproval::RETRY_AFTER.as_millis()),
+            Self::ConnectRequired(required) => {
+                if let LinkDelivery::Elicitation(params) = &required.delivery {
+                    data.json("elicitations", &format!("[{params}]"));
+                }
+                data.optional_text("connect_url", required.url.as_deref())
+            }
             Self::ApprovalRejected { id, .. } => data.text("approval_id", id),
             Self::BudgetExhausted {
                 remaining,

@@ -5,7 +5,7 @@ use mcp_pep_policy::{Denial, RefusalReason as Reason};
 use mcp_pep_wire::Malformed;
 use mcp_pep_wire::mirror::Mismatch;
 
-use super::Refusal;
+use super::{LinkDelivery, Refusal};
 
 /// How a refusal appears on the wire, in the audit trail and in metrics.
 pub(crate) struct WireFormat {
@@ -73,6 +73,20 @@ impl Refusal {
                 in_band(Reason::ApprovalPending, -31202).with_action("retry")
             }
             Self::ApprovalRejected { .. } => in_band(Reason::ApprovalRejected, -31403),
+            Self::ConnectRequired(required) => {
+                let code = match required.delivery {
+                    LinkDelivery::Elicitation(_) => -32042,
+                    _ => -31428,
+                };
+                let action = if required.url.is_some() {
+                    "retry"
+                } else {
+                    "stop"
+                };
+                in_band(Reason::ConnectRequired, code)
+                    .with_status(StatusCode::PRECONDITION_REQUIRED)
+                    .with_action(action)
+            }
             Self::BudgetExhausted { .. } => in_band(Reason::BudgetExhausted, -31402),
             Self::RateLimited { .. } => in_band(Reason::RateLimited, -31429)
                 .with_status(StatusCode::SERVICE_UNAVAILABLE)

@@ -196,7 +196,7 @@ pub(crate) async fn next_renewal(
             .successor_of(&request.endpoint)
             .ok_or(WITHDRAWN)?;
         if !Arc::ptr_eq(&current, &request.endpoint) || identity.is_stale(now) {
-            let renewed = Box::pin(current.identify(&identity.token, now))
+            let renewed = Box::pin(current.identify(request.services(), &identity.token, now))
                 .await
                 .map_err(|_| WITHDRAWN)?;
             if renewed.caller_id != identity.caller_id || !current.admits(&renewed) {

@@ -1,9 +1,10 @@
 //! Which credential the gateway shows a server.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use http::HeaderName;
-use mcp_pep_auth::oauth::OAuthClient;
+use mcp_pep_auth::oauth::{OAuthClient, UserCredential};
 use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_auth::tls::ClientTls;
 use url::Url;
@@ -23,6 +24,8 @@ pub enum CredentialConfig {
         team_directory: Option<TeamDirectory>,
         prefix: String,
     },
+    /// Each user's own, from the store.
+    User(Arc<UserCredential>),
     None,
 }
 
@@ -48,14 +51,27 @@ impl CredentialConfig {
         matches!(self, Self::Mint { .. }) || self.needs_callers_token()
     }
 
+    /// Whether the gateway has no credential unless some caller brings a token.
     pub(crate) fn needs_callers_token(&self) -> bool {
-        matches!(self, Self::OAuth(config) if config.grant != Grant::ClientCredentials)
+        match self {
+            Self::OAuth(config) => config.grant != Grant::ClientCredentials,
+            Self::User(_) => true,
+            _ => false,
+        }
+    }
+
+    pub fn of_user(&self) -> Option<&Arc<UserCredential>> {
+        match self {
+            Self::User(credential) => Some(credential),
+            _ => None,
+        }
     }
 
     pub fn header(&self) -> Option<HeaderName> {
         match self {
             Self::Header { name, .. } => Some(name.clone()),
             Self::Mint { .. } | Self::OAuth(_) => Some(http::header::AUTHORIZATION),
+            Self::User(credential) => Some(credential.header.clone()),
             Self::None => None,
         }
     }

@@ -69,6 +69,10 @@ pub struct CommonSettings {
     pub approvers_issuer: Option<String>,
     /// The URL under which each request for approval has a page.
     pub approvals_url: String,
+    /// The URL under which users connect each server.
+    pub connect_url: String,
+    /// With `sign_in`, this is the provider behind the gateway's own tokens.
+    pub sign_in_issuer: Option<String>,
     pub webhook: Option<Arc<Webhook>>,
     pub known_sets: KnownSets,
     pub shadow_known_sets: KnownSets,
@@ -132,6 +136,13 @@ impl CommonSettings {
             let mut allowed = self.allowed_origins.iter().chain([&self.origin]);
             allowed.any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
         })
+    }
+
+    /// The provider through which clients of this endpoint can sign in. The gateway's own tokens are
+    /// bearer tokens, so an endpoint that requires DPoP takes none.
+    pub fn sign_in_issuer_for(&self, endpoint: &EndpointSettings) -> Option<&str> {
+        let issuer = self.sign_in_issuer.as_ref()?;
+        (endpoint.issuers.contains(issuer) && !endpoint.requires_dpop).then_some(issuer)
     }
 
     pub(crate) fn approval_url(&self, id: &str) -> String {

@@ -219,7 +219,7 @@ impl HttpTransport {
             || (status == StatusCode::FORBIDDEN
                 && response.headers().contains_key(WWW_AUTHENTICATE))
         {
-            tracing::warn!(server, %status, "the upstream refused the gateway's credential; it must trust the gateway's key set and audience");
+            tracing::warn!(server, %status, "the upstream refused the gateway's credential; for a minted token, it must trust the gateway's key set and audience");
             return Err(BackendError::CredentialRefused);
         }
         if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && self.pool.dialer.proxy().is_some()

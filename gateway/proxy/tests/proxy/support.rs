@@ -322,6 +322,8 @@ fn common_settings() -> CommonSettings {
         limits: Limits::default(),
         approvers_issuer: None,
         approvals_url: format!("{PUBLIC_URL}/console/approvals"),
+        connect_url: format!("{PUBLIC_URL}/console/connect"),
+        sign_in_issuer: None,
         webhook: None,
         known_sets: Default::default(),
         shadow_known_sets: Default::default(),

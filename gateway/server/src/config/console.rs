@@ -10,7 +10,9 @@ use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_state::approval::WebhookConfig;
 use url::Url;
 
-use super::{Files, ServerConfig, web_url};
+use super::{Config, Files, sign_in, web_url};
+
+const DEVELOPMENT_CLIENT: &str = "development-sign-in";
 
 keys! {
     pub(super) CONSOLE_KEYS {
@@ -34,43 +36,107 @@ keys! {
 /// With several issuers, there is a console only if one is named for it.
 pub(super) fn read(
     file: &Fields<'_, '_>,
-    issuers: &[Arc<IssuerConfig>],
-    servers: &[Arc<ServerConfig>],
+    config: &Config,
 ) -> Result<Option<ConsoleConfig>, Problem> {
     let fields = file.section("console")?;
-    let known: Vec<_> = issuers.iter().map(|issuer| issuer.name.as_str()).collect();
-    let needs_approvers = servers
+    let Some(issuer) = console_issuer(file, config)? else {
+        return Ok(None);
+    };
+    let mut console = ConsoleConfig {
+        issuer: issuer.name.clone(),
+        audiences: fields.optional("audiences")?,
+        admins: fields.value("admins")?,
+        auditors: fields.value("auditors")?,
+        sign_in: None,
+        authorization_server: None,
+    };
+    let Some(key) = file.find_key("sign_in")? else {
+        console.sign_in = own_application(&fields, issuer)?;
+        return Ok(Some(console));
+    };
+
+    for name in ["client_id", "client_secret", "scopes"] {
+        if let Some(node) = fields.find_key(name)? {
+            return Err(node
+                .problem("the console signs in with the application of `sign_in`")
+                .hint(
+                    "move `client_id` and `client_secret` there, and `scopes` as `provider_scopes`",
+                ));
+        }
+    }
+    let section = file.section("sign_in")?;
+    let client_id = match section.find("client_id")? {
+        Some(node) => client_id(node, issuer)?,
+        None if issuer.development_key.is_some() => DEVELOPMENT_CLIENT.to_owned(),
+        None => {
+            return Err(key.problem("`sign_in` needs `client_id`").hint(format!(
+                "register an application at {}, with the redirect URI {}/console/callback; or remove `sign_in`, if clients bring their own tokens",
+                issuer.name,
+                config.public_url()
+            )));
+        }
+    };
+    console.sign_in = Some(SignInConfig {
+        issuer: issuer.clone(),
+        client_id,
+        client_secret: section.optional("client_secret")?,
+        scopes: with_openid(section.value("provider_scopes")?),
+        session: fields.value("session")?,
+    });
+    console.authorization_server = Some(sign_in::read(
+        key,
+        &section,
+        issuer,
+        &config.public_url(),
+        &config.proxy,
+    )?);
+    Ok(Some(console))
+}
+
+/// The console and `sign_in` share one provider, so either may name it.
+fn console_issuer<'c>(
+    file: &Fields<'_, '_>,
+    config: &'c Config,
+) -> Result<Option<&'c Arc<IssuerConfig>>, Problem> {
+    let known: Vec<_> = config
+        .issuers
+        .iter()
+        .map(|issuer| issuer.name.as_str())
+        .collect();
+    let mut named = None;
+    let mut is_needed = config
+        .servers
         .iter()
         .any(|server| server.policy().approvals().next().is_some());
-    let issuer = match (fields.find("issuer")?, known.as_slice()) {
-        (Some(node), _) => node.one_of("issuer", &known)?,
-        (None, [only]) => only,
-        (None, _) if fields.is_absent() && !needs_approvers => return Ok(None),
+    for section in ["console", "sign_in"] {
+        let fields = file.section(section)?;
+        is_needed |= !fields.is_absent();
+        if let Some(node) = fields.find("issuer")? {
+            let name = node.one_of("issuer", &known)?;
+            if named.replace(name).is_some_and(|other| other != name) {
+                return Err(node.problem("`console` and `sign_in` must name the same issuer"));
+            }
+        }
+    }
+    match (named, config.issuers.as_slice()) {
+        (Some(name), all) => Ok(all.iter().find(|issuer| issuer.name == name)),
+        (None, [only]) => Ok(Some(only)),
+        (None, _) if !is_needed => Ok(None),
         (None, _) => {
             let problem = file.need("issuers")?.problem(
                 "there are several issuers, so one must be named for approvers and operators",
             );
-            return Err(problem.hint("add `console: { issuer: ... }`"));
+            Err(problem.hint("add `console: { issuer: ... }`"))
         }
-    };
-
-    Ok(Some(ConsoleConfig {
-        issuer: issuer.to_owned(),
-        audiences: fields.optional("audiences")?,
-        admins: fields.value("admins")?,
-        auditors: fields.value("auditors")?,
-        sign_in: match issuers.iter().find(|known| known.name == issuer) {
-            Some(issuer) => sign_in(&fields, issuer)?,
-            None => None,
-        },
-    }))
+    }
 }
 
-fn sign_in(
+/// Reads the application of a console that people sign in to, while clients do not.
+fn own_application(
     fields: &Fields<'_, '_>,
     issuer: &Arc<IssuerConfig>,
 ) -> Result<Option<SignInConfig>, Problem> {
-    let Some(client_id) = fields.find("client_id")? else {
+    let Some(node) = fields.find("client_id")? else {
         for name in ["client_secret", "scopes", "session"] {
             if let Some(node) = fields.find(name)? {
                 return Err(node.problem("this is for sign-in, which needs `client_id`"));
@@ -78,32 +144,45 @@ fn sign_in(
         }
         return Ok(None);
     };
+    Ok(Some(SignInConfig {
+        issuer: issuer.clone(),
+        client_id: client_id(node, issuer)?,
+        client_secret: fields.optional("client_secret")?,
+        scopes: with_openid(fields.value("scopes")?),
+        session: fields.value("session")?,
+    }))
+}
+
+/// Reads the id of an application, if people can sign in at its issuer.
+fn client_id(node: &Node<'_>, issuer: &IssuerConfig) -> Result<String, Problem> {
+    if issuer.development_key.is_some() {
+        return Err(node
+            .problem("an issuer with `dev_key_file` has no applications")
+            .hint("write `sign_in: {}`, and a page lets you choose a user"));
+    }
     let is_discoverable = |url: Url| {
         url.scheme() == "https"
             || (url.scheme() == "http" && (issuer.allow_http || is_loopback(&url)))
     };
     if !Url::parse(&issuer.name).is_ok_and(is_discoverable) {
-        return Err(client_id
+        return Err(node
             .problem("sign-in finds its endpoints by discovery, so the issuer's name must be an https URL")
             .hint("for plain http, say `allow_http: true` for that issuer"));
     }
     if issuer.file_keys.as_ref().is_some_and(Vec::is_empty) {
-        return Err(client_id
+        return Err(node
             .problem("sign-in checks an ID token's signature, and this issuer has no keys")
             .hint(
                 "give the issuer a `jwks_url`, or leave out `introspection.url` so that both are discovered",
             ));
     }
-    let mut scopes: Vec<String> = fields.value("scopes")?;
+    Ok(node.text()?.to_owned())
+}
+
+fn with_openid(mut scopes: Vec<String>) -> Vec<String> {
     scopes.retain(|scope| scope != "openid");
     scopes.insert(0, "openid".into());
-    Ok(Some(SignInConfig {
-        issuer: issuer.clone(),
-        client_id: client_id.text()?.to_owned(),
-        client_secret: fields.optional("client_secret")?,
-        scopes,
-        session: fields.value("session")?,
-    }))
+    scopes
 }
 
 pub(super) fn webhook(

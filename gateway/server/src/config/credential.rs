@@ -4,11 +4,12 @@ use mcp_pep_auth::keys::ALGORITHMS;
 use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
-use mcp_pep_proxy::settings::{CredentialConfig, Grant, OAuthGrant};
+use mcp_pep_proxy::settings::{CredentialConfig, Grant, HttpUpstream, OAuthGrant};
 
 use super::oauth_client::{self, CLIENT_AUTHS};
 use super::server::scopes;
-use super::upstream::header_name;
+use super::upstream::{header_name, header_prefix};
+use super::user_credential::{self, USER_OAUTH_KEYS, USER_SECRET_KEYS};
 use super::{Files, secure_url};
 
 keys! {
@@ -17,6 +18,8 @@ keys! {
         exchange: Map(&GRANT_KEYS), "A token that the issuer gives in exchange for the caller's.";
         client_credentials: Map(&GRANT_KEYS), "One token of the gateway's own, for all callers.";
         header: Map(&HEADER_KEYS), "A secret from a file, for all callers.";
+        user_oauth: Map(&USER_OAUTH_KEYS), "Each user's own token, which they get by signing in at the server.";
+        user_secret: Map(&USER_SECRET_KEYS), "Each user's own key, which they paste into the console.";
         none: Anything, "No credential. Write it as `credential: none`.";
     }
     MINT_KEYS {
@@ -49,39 +52,50 @@ keys! {
 }
 
 pub(super) fn read(
+    server_name: &str,
     server: &Fields<'_, '_>,
-    proxy: &ProxySetting,
+    http: &HttpUpstream,
     files: &mut Files,
 ) -> Result<CredentialConfig, Problem> {
     server.read_or_default("credential", |node| {
-        if !node.is_map() {
-            return read_kind(node, None, server, proxy, files);
-        }
-        match node.entries()? {
-            [(kind, settings)] => read_kind(kind, Some(settings), server, proxy, files),
-            _ => Err(node.problem("a server has exactly one kind of credential")),
+        let (kind, settings) = kind_and_settings(node)?;
+        let name = kind.one_of("credential", &CREDENTIAL_KEYS.names())?;
+        let fields_or_defaults = |table| match settings {
+            Some(settings) => settings.fields(table),
+            None => Ok(Fields::absent(table)),
+        };
+        match (name, settings) {
+            ("none", _) => Ok(CredentialConfig::None),
+            ("mint", _) => mint(&fields_or_defaults(&MINT_KEYS)?, server),
+            ("user_oauth", _) => user_credential::oauth(
+                server_name,
+                http,
+                &fields_or_defaults(&USER_OAUTH_KEYS)?,
+                files,
+            ),
+            ("user_secret", _) => {
+                user_credential::secret(server_name, http, &fields_or_defaults(&USER_SECRET_KEYS)?)
+            }
+            (_, None) => Err(kind.problem(format!("`{name}` needs settings"))),
+            ("header", Some(settings)) => header(&settings.fields(&HEADER_KEYS)?, files),
+            (_, Some(settings)) => {
+                let grant = grant(name, &settings.fields(&GRANT_KEYS)?, &http.proxy, files)?;
+                Ok(CredentialConfig::OAuth(grant.into()))
+            }
         }
     })
 }
 
-fn read_kind(
-    kind: &Node<'_>,
-    settings: Option<&Node<'_>>,
-    server: &Fields<'_, '_>,
-    proxy: &ProxySetting,
-    files: &mut Files,
-) -> Result<CredentialConfig, Problem> {
-    let name = kind.one_of("credential", &CREDENTIAL_KEYS.names())?;
-    match (name, settings) {
-        ("none", _) => Ok(CredentialConfig::None),
-        ("mint", None) => mint(&Fields::absent(&MINT_KEYS), server),
-        ("mint", Some(settings)) => mint(&settings.fields(&MINT_KEYS)?, server),
-        (_, None) => Err(kind.problem(format!("`{name}` needs settings"))),
-        ("header", Some(settings)) => header(&settings.fields(&HEADER_KEYS)?, files),
-        (_, Some(settings)) => {
-            let grant = grant(name, &settings.fields(&GRANT_KEYS)?, proxy, files)?;
-            Ok(CredentialConfig::OAuth(grant.into()))
-        }
+/// A credential is the name of its kind, or a map from that name to its settings.
+fn kind_and_settings<'n, 's>(
+    node: &'n Node<'s>,
+) -> Result<(&'n Node<'s>, Option<&'n Node<'s>>), Problem> {
+    if !node.is_map() {
+        return Ok((node, None));
+    }
+    match node.entries()? {
+        [(kind, settings)] => Ok((kind, Some(settings))),
+        _ => Err(node.problem("a server has exactly one kind of credential")),
     }
 }
 
@@ -99,18 +113,10 @@ fn mint(fields: &Fields<'_, '_>, server: &Fields<'_, '_>) -> Result<CredentialCo
 
 fn header(fields: &Fields<'_, '_>, files: &mut Files) -> Result<CredentialConfig, Problem> {
     let name = fields.read_or_default("name", |node| header_name(node, &["host"]))?;
-    let default_prefix = if name == http::header::AUTHORIZATION {
-        "Bearer "
-    } else {
-        ""
-    };
     Ok(CredentialConfig::Header {
         file: files.runtime_secret_path(fields.need("file")?)?,
         team_directory: files.team_directory(),
-        prefix: fields
-            .read("prefix", Node::text)?
-            .unwrap_or(default_prefix)
-            .to_owned(),
+        prefix: header_prefix(fields, &name)?,
         name,
     })
 }

@@ -14,11 +14,13 @@ mod oauth_client;
 mod policy;
 mod proxy;
 mod server;
+mod sign_in;
 mod startup;
 mod store;
 mod teams;
 mod tls;
 mod upstream;
+mod user_credential;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -72,6 +74,7 @@ keys! {
         log_level: Word(LOG_LEVELS) = "info", "The least severe level that is logged.";
         store: Either(&[Text, Map(&store::STORE_KEYS)]), "A Redis or Valkey for replicas to share.";
         console: Map(&console::CONSOLE_KEYS), "Who may approve calls and operate the gateway.";
+        sign_in: Map(&sign_in::SIGN_IN_KEYS), "Lets MCP clients sign in through the gateway, at your OpenID provider.";
         approval_webhook: Map(&console::WEBHOOK_KEYS), "Told of each call that waits for approval.";
         authorizers: Named(&Map(&authorizer::AUTHORIZER_KEYS)), "Outside decision points that policies may ask, by name.";
         servers_dir: Either(&[Text, Map(&teams::FOLDER_KEYS)]), "A folder with one file for each team.";
@@ -146,7 +149,7 @@ impl Config {
             };
             config.endpoints = endpoint::read_all(node, &config.issuers, &servers)?;
         }
-        config.console = console::read(&file, &config.issuers, &config.servers)?;
+        config.console = console::read(&file, &config)?;
         config.protected = std::mem::take(&mut files.protected);
         config.protect_own_files(path);
         Ok(config)
@@ -211,6 +214,7 @@ impl Config {
         let authorizers = authorizer::read_all(file, &self.proxy, files)?;
         // A broken baseline is the gateway's fault, and must not pass for every team's.
         authorizer::named_by(&Policy::check_alone(&baseline)?, &authorizers)?;
+        let has_sign_in = file.find("sign_in")?.is_some();
         let shared_settings = server::SharedSettings {
             issuers: &self.issuers,
             limits: &self.limits,
@@ -218,7 +222,9 @@ impl Config {
             health_interval: file.read_or_default("health_interval", server::health_interval)?,
             baseline: &baseline,
             authorizers: &authorizers,
-            has_console: self.issuers.len() == 1 || file.find("console")?.is_some(),
+            has_console: self.issuers.len() == 1 || file.find("console")?.is_some() || has_sign_in,
+            people_can_sign_in: has_sign_in
+                || file.section("console")?.find("client_id")?.is_some(),
         };
         if file.find("servers")?.is_some() || file.find("servers_dir")?.is_none() {
             self.servers = server::read_all(file.need("servers")?, &shared_settings, files)?;
@@ -273,6 +279,15 @@ impl Config {
     /// The issuer whose users the console signs in, if there is a console.
     pub fn approvers_issuer(&self) -> Option<&str> {
         Some(&self.console.as_ref()?.issuer)
+    }
+
+    /// The provider behind the gateway's own tokens, if clients sign in through the gateway.
+    pub fn sign_in_issuer(&self) -> Option<&str> {
+        let console = self.console.as_ref()?;
+        console
+            .authorization_server
+            .as_ref()
+            .and(Some(&console.issuer))
     }
 
     pub fn storage(&self) -> &Storage {

@@ -44,7 +44,7 @@ keys! {
         timeout: Duration = "5m", "The deadline of a whole call.";
         protocol_versions: List(&Word(&KNOWN_VERSIONS)), "The only MCP revisions that clients may use.";
         withhold: List(&Word(&Feature::NAMES)), "What the server may not ask of clients.";
-        credential: Either(&[Word(&["mint", "none"]), Map(&credential::CREDENTIAL_KEYS)]) = "mint",
+        credential: Either(&[Word(&["mint", "user_oauth", "user_secret", "none"]), Map(&credential::CREDENTIAL_KEYS)]) = "mint",
             "What the gateway shows the server.";
         headers: Named(&Text), "Sent with every request.";
         pass_headers: List(&Text), "The caller's headers that go upstream, besides MCP's own.";
@@ -118,6 +118,7 @@ pub(super) struct SharedSettings<'a> {
     pub(super) baseline: &'a [Source],
     pub(super) authorizers: &'a [Arc<Authorizer>],
     pub(super) has_console: bool,
+    pub(super) people_can_sign_in: bool,
 }
 
 pub(super) fn read_all(
@@ -180,7 +181,15 @@ pub(super) fn read(
         .iter()
         .map(|node| header_name(node, &NEVER_FORWARDED_HEADERS))
         .collect::<Result<_, _>>()?;
-    let credential = read_credential(key, &fields, &upstream, &pass_headers, files)?;
+    let credential = read_credential(name, key, &fields, &upstream, &pass_headers, files)?;
+    if credential.of_user().is_some() && !shared_settings.people_can_sign_in {
+        let problem = fields
+            .need("credential")?
+            .problem("users connect their accounts in the console, where nobody can sign in");
+        return Err(problem
+            .hint("gateway.yaml needs `sign_in`, or `console.client_id`")
+            .into());
+    }
     let version = |node: &Node<'_>| node.one_of("protocol version", &KNOWN_VERSIONS);
     let withheld = withheld_features(&fields)?;
     let issuers = trusted_issuers(key, &fields, shared_settings.issuers)?;
@@ -278,6 +287,7 @@ pub(super) fn read_endpoint(
 }
 
 fn read_credential(
+    name: &str,
     key: &Node<'_>,
     fields: &Fields<'_, '_>,
     upstream: &UpstreamConfig,
@@ -287,7 +297,7 @@ fn read_credential(
     let UpstreamConfig::Http(http) = upstream else {
         return Ok(CredentialConfig::None);
     };
-    let credential = credential::read(fields, &http.proxy, files)?;
+    let credential = credential::read(name, fields, http, files)?;
     if let Some(header) = credential.header()
         && (http.headers.contains_key(&header) || pass_headers.contains(&header))
     {

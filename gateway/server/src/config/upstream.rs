@@ -208,3 +208,16 @@ pub(super) fn header_name(node: &Node<'_>, forbidden: &[&str]) -> Result<HeaderN
     }
     Ok(name)
 }
+
+/// Reads `prefix`, which goes before a secret in the header `name`.
+pub(super) fn header_prefix(fields: &Fields<'_, '_>, name: &HeaderName) -> Result<String, Problem> {
+    let default = if name == http::header::AUTHORIZATION {
+        "Bearer "
+    } else {
+        ""
+    };
+    Ok(fields
+        .read("prefix", Node::text)?
+        .unwrap_or(default)
+        .to_owned())
+}

@@ -1,7 +1,8 @@
 //! The gateway's discovery document (OpenID Connect Discovery, and RFC 8414).
 //!
-//! It has two kinds of reader. A server finds in it the keys behind minted tokens. A client of
-//! 2025-03-26 knows no other document, and finds in it where to sign in.
+//! It has two kinds of reader. A server finds in it the keys behind minted tokens. A client finds in
+//! it where to sign in: at the gateway, with `sign_in`, and otherwise at the issuer, which only a
+//! client of 2025-03-26 looks for here.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,12 +21,18 @@ const DEFAULT_ALGORITHM: &str = "ES256";
 pub(crate) struct Discovery {
     /// The members that describe the gateway as the issuer of minted tokens.
     own_members: Arc<str>,
+    /// The members that describe the gateway's own sign-in, if it has that.
+    own_sign_in: Option<Arc<str>>,
     /// The issuer at which clients sign in, if the document is to name one.
     sign_in_issuer: Option<Arc<KeySet>>,
 }
 
 impl Discovery {
-    pub(super) fn new(public_url: &str, endpoints: &[&Arc<Endpoint>]) -> Self {
+    pub(super) fn new(
+        public_url: &str,
+        endpoints: &[&Arc<Endpoint>],
+        own_sign_in: Option<String>,
+    ) -> Self {
         let mut algorithms = BTreeSet::from([DEFAULT_ALGORITHM]);
         for endpoint in endpoints {
             if let CredentialConfig::Mint { algorithm, .. } = endpoint.backend.settings.credential {
@@ -44,6 +51,7 @@ impl Discovery {
             );
         Self {
             own_members: members.members().into(),
+            own_sign_in: own_sign_in.map(Arc::from),
             sign_in_issuer: None,
         }
     }
@@ -66,14 +74,18 @@ impl Discovery {
             _ => None,
         };
         Self {
-            own_members: self.own_members.clone(),
             sign_in_issuer,
+            ..self.clone()
         }
     }
 
     pub(crate) fn document(&self) -> String {
         let mut document = ObjectWriter::default();
         document.extend(&self.own_members);
+        if let Some(own_sign_in) = &self.own_sign_in {
+            document.extend(own_sign_in);
+            return document.finish();
+        }
         let issuer = self.sign_in_issuer.as_ref();
         match issuer.and_then(|issuer| issuer.sign_in_metadata()) {
             Some(sign_in) => document.extend(sign_in.members()),

@@ -3,6 +3,7 @@
 mod discovery;
 mod file_budget;
 mod routes;
+mod sign_in;
 mod snapshot;
 
 use std::net::SocketAddr;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use mcp_pep_auth::issuer::KeySet;
 use mcp_pep_auth::token::RESOURCE_METADATA_PATH;
-use mcp_pep_console::Console;
+use mcp_pep_console::{Console, OAuthEndpoint};
 use mcp_pep_proxy::Endpoint;
 use mcp_pep_proxy::settings::CommonSettings;
 
@@ -24,6 +24,7 @@ pub(crate) enum Resource {
     KeySet,
     /// The console, with the rest of the path.
     Console(Arc<Console>, String),
+    OAuth(Arc<Console>, OAuthEndpoint),
 }
 
 /// An ingress may or may not strip the path of `public_url`, so each resource is at both paths.
@@ -33,6 +34,7 @@ pub(super) fn resources_by_path(
     served: &[&Arc<Endpoint>],
     servers: &[&Arc<Endpoint>],
     issuers: &[Arc<KeySet>],
+    console: Option<&Arc<Console>>,
 ) -> HashMap<String, Resource> {
     let prefix = &common.path_prefix;
     let mut without_prefix = HashMap::default();
@@ -44,7 +46,8 @@ pub(super) fn resources_by_path(
     let metadata = |endpoint: &Endpoint| Resource::Document(endpoint.metadata.document.clone());
 
     publish(KEY_SET_PATH, Resource::KeySet);
-    let for_servers = Discovery::new(&common.public_url, servers);
+    let own_sign_in = console.and_then(|console| console.authorization_metadata());
+    let for_servers = Discovery::new(&common.public_url, servers, own_sign_in);
     let for_clients_too = for_servers.with_sign_in(served, issuers);
     for (path, discovery) in [(OPENID_PATH, for_servers), (OAUTH_PATH, for_clients_too)] {
         // OpenID Connect puts the issuer's path before the well-known one, and RFC 8414 after it.
@@ -60,6 +63,12 @@ pub(super) fn resources_by_path(
     }
     if let [only] = served {
         publish(RESOURCE_METADATA_PATH, metadata(only));
+    }
+    // These come last, so that no team's server can be sent clients' codes and tokens.
+    if let Some(console) = console.filter(|_| common.sign_in_issuer.is_some()) {
+        for endpoint in OAuthEndpoint::ALL {
+            publish(endpoint.path(), Resource::OAuth(console.clone(), endpoint));
+        }
     }
     without_prefix.extend(with_prefix);
     without_prefix

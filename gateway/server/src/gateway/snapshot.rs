@@ -14,8 +14,8 @@ use mcp_pep_proxy::{Backend, Endpoint};
 use mcp_pep_state::approval::Webhook;
 use url::Url;
 
-use super::FileBudget;
 use super::routes::{Resource, resources_by_path};
+use super::{FileBudget, sign_in};
 use crate::config::{Config, LastGood, of_shared_server, shadow_known_sets};
 use crate::telemetry::Metrics;
 
@@ -69,12 +69,15 @@ impl Snapshot {
                 .extend(previous.protected.secrets.iter().cloned());
         }
         let console = config.console.clone().map(|console| {
+            let user_credentials = sign_in::user_credentials(servers.values());
             let context = ConsoleContext {
                 public_url: common.public_url.clone(),
                 keys: keys.clone(),
                 issuers: issuers.clone(),
                 token_limits: common.limits.for_tokens(),
                 body_timeout: common.limits.body_timeout,
+                sign_in_endpoints: sign_in::endpoints(&common, &served, &user_credentials),
+                user_credentials,
             };
             Arc::new(Console::new(console, context))
         });
@@ -84,6 +87,7 @@ impl Snapshot {
                 &served,
                 &Vec::from_iter(servers.values()),
                 &issuers,
+                console.as_ref(),
             ),
             common,
             tls: config.tls.clone(),
@@ -176,6 +180,8 @@ fn common_settings(
         limits: file_budget.applied_to(config.limits),
         approvers_issuer: config.approvers_issuer().map(str::to_owned),
         approvals_url: format!("{public_url}{}/approvals", mcp_pep_console::PATH),
+        connect_url: format!("{public_url}{}/connect", mcp_pep_console::PATH),
+        sign_in_issuer: config.sign_in_issuer().map(str::to_owned),
         webhook: config
             .webhook
             .as_ref()

@@ -63,6 +63,21 @@ pub(crate) fn respond(
             );
             return Box::pin(async move { finish(response.await, None, open_request) });
         }
+        // These take no cookie, so a client in any web page may call them.
+        Some(Resource::OAuth(..)) if request.method() == Method::OPTIONS => {
+            (preflight(request.headers()), any_origin())
+        }
+        Some(Resource::OAuth(console, endpoint)) => {
+            let services = gateway.console_services.clone();
+            let response = mcp_pep_console::respond_to_client(
+                services,
+                console,
+                peer.clone(),
+                endpoint,
+                request,
+            );
+            return Box::pin(async move { finish(response.await, any_origin(), open_request) });
+        }
         Some(Resource::KeySet) => (
             document(&request, gateway.services.keys.key_set().into()),
             any_origin(),

@@ -2,17 +2,19 @@
 
 mod mint;
 mod oauth;
+mod user;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 use jiff::{SignedDuration, Timestamp};
 use mcp_pep_auth::keys::Keys;
-use mcp_pep_auth::oauth::HttpClient;
+use mcp_pep_auth::oauth::{HttpClient, Tokens};
 use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_auth::tls::ClientTls;
+use mcp_pep_state::sync::SharedState;
 use parking_lot::Mutex;
 
 use super::BackendCaller;
@@ -26,7 +28,8 @@ const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(1);
 #[derive(Clone, Copy)]
 pub(crate) enum Principal<'a> {
     Caller(&'a BackendCaller),
-    /// The gateway itself, when it reads a server's definitions. An exchange needs some token.
+    /// The gateway itself, when it reads a server's definitions. An exchange needs some caller's
+    /// token, and a server that users connect needs some user's credential.
     Gateway(Option<&'a [u8]>),
 }
 
@@ -56,6 +59,8 @@ pub(crate) struct Credentials {
     public_url: String,
     shared: CredentialSlot,
     client: HttpClient,
+    /// Users' own credentials are kept here. A command that only reads definitions has none.
+    state: OnceLock<Arc<SharedState>>,
 }
 
 fn secret_header(text: String) -> Result<HeaderValue, String> {
@@ -67,7 +72,7 @@ fn secret_header(text: String) -> Result<HeaderValue, String> {
 
 /// When to replace a token that lives this long.
 fn renewal(now: Timestamp, lifetime: Duration) -> Timestamp {
-    now.checked_add(lifetime - (lifetime / 5).min(Duration::from_secs(60)))
+    now.checked_add(Tokens::renewal_delay(lifetime))
         .unwrap_or(now)
 }
 
@@ -83,7 +88,9 @@ impl Credentials {
                 client = HttpClient::new(grant.tls.clone(), grant.proxy.clone());
             }
             CredentialConfig::Mint { algorithm, .. } => keys.ensure_signing_key(algorithm)?,
-            CredentialConfig::Header { .. } | CredentialConfig::None => {}
+            CredentialConfig::Header { .. }
+            | CredentialConfig::User(_)
+            | CredentialConfig::None => {}
         }
         Ok(Self {
             server,
@@ -91,7 +98,12 @@ impl Credentials {
             public_url: public_url.to_owned(),
             shared: CredentialSlot::default(),
             client,
+            state: OnceLock::new(),
         })
+    }
+
+    pub(crate) fn use_state(&self, state: &Arc<SharedState>) {
+        self.state.get_or_init(|| state.clone());
     }
 
     /// Returns the credential's header, from the cache if it is still fresh.
@@ -132,6 +144,8 @@ impl Credentials {
         }
         let (result, until) = match self.fetch(principal, now).await {
             Ok((value, until)) => (Ok(value), until),
+            // This is not remembered, so that the first call after the user has connected works.
+            Err((BackendError::NotConnected, _)) => return Err(BackendError::NotConnected),
             Err((error, cause)) => {
                 tracing::warn!(
                     server = self.server.name,
@@ -170,6 +184,9 @@ impl Credentials {
                 Ok(value) => Ok((value, after_retry_delay())),
                 Err(cause) => Err(unavailable(format!("{}: {cause}", file.display()))),
             },
+            CredentialConfig::User(credential) => {
+                self.find_users(credential, principal, None).await
+            }
             CredentialConfig::None => Err(unavailable("the server has none".into())),
         }
     }

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use http::{HeaderValue, StatusCode};
+use http::HeaderValue;
 use jiff::Timestamp;
-use mcp_pep_common::text::truncated;
-use serde_json::Value;
+use mcp_pep_auth::oauth::{TokenError, Tokens};
 
 use super::{Credentials, Principal, renewal, secret_header};
 use crate::error::BackendError;
@@ -18,7 +17,7 @@ const JWT_BEARER_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(60);
 
 /// The kind of failure, and its cause for the log.
-type TokenError = (BackendError, String);
+type Failure = (BackendError, String);
 
 impl Credentials {
     /// Returns the `Authorization` header, and when to renew it.
@@ -27,26 +26,25 @@ impl Credentials {
         config: &OAuthGrant,
         principal: Principal<'_>,
         now: Timestamp,
-    ) -> Result<(HeaderValue, Timestamp), TokenError> {
+    ) -> Result<(HeaderValue, Timestamp), Failure> {
         let subject = match principal {
-            Principal::Caller(caller) => Some(&*caller.identity.token),
+            Principal::Caller(caller) => caller.identity.issuers_token(),
             Principal::Gateway(token) => token,
         };
         let subject = subject.and_then(|token| str::from_utf8(token).ok());
         let form = request_form(config, subject)?;
-        let (status, body) = config
+        let tokens = config
             .client
-            .post(&self.client, &config.token_url, form)
+            .request_tokens(&self.client, &config.token_url, form)
             .await
-            .map_err(|cause| (BackendError::CredentialUnavailable, cause))?;
-        let response: Value = serde_json::from_slice(&body).unwrap_or_default();
-        if status != StatusCode::OK {
-            return Err(endpoint_error(status, &response));
-        }
-        let token = new_bearer_token(&response, subject)
+            .map_err(|error| match error {
+                TokenError::Unavailable(cause) => (BackendError::CredentialUnavailable, cause),
+                error => refused(error.to_string()),
+            })?;
+        let token = new_bearer_token(&tokens, subject)
             .ok_or_else(|| refused("the token endpoint gave no new bearer access token"))?;
         let header = secret_header(format!("Bearer {token}")).map_err(refused)?;
-        let lifetime = stated_lifetime(&response).unwrap_or(DEFAULT_LIFETIME);
+        let lifetime = tokens.lifetime.unwrap_or(DEFAULT_LIFETIME);
         Ok((header, renewal(now, lifetime)))
     }
 }
@@ -54,7 +52,7 @@ impl Credentials {
 fn request_form<'a>(
     config: &'a OAuthGrant,
     subject: Option<&'a str>,
-) -> Result<Vec<(&'static str, &'a str)>, TokenError> {
+) -> Result<Vec<(&'static str, &'a str)>, Failure> {
     let mut form = match (config.grant, subject) {
         (Grant::ClientCredentials, _) => vec![("grant_type", "client_credentials")],
         (Grant::Exchange, Some(token)) => vec![
@@ -70,7 +68,7 @@ fn request_form<'a>(
         ],
         (_, None) => {
             return Err(refused(
-                "an exchange needs a caller's token; set MCP_PEP_TOKEN",
+                "an exchange needs an access token of the issuer's; for a command, set MCP_PEP_TOKEN",
             ));
         }
     };
@@ -80,41 +78,17 @@ fn request_form<'a>(
     Ok(form)
 }
 
-fn endpoint_error(status: StatusCode, response: &Value) -> TokenError {
-    // `error_description` is left out, since it may quote the token.
-    let code = truncated(text(response, "error").unwrap_or("no OAuth error"));
-    let cause = format!("the token endpoint answered {status}: {code}");
-    let is_permanent = status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
-    if is_permanent {
-        refused(cause)
-    } else {
-        (BackendError::CredentialUnavailable, cause)
-    }
-}
-
 /// The caller's own token never goes upstream, even if the token endpoint hands it back.
-fn new_bearer_token<'a>(response: &'a Value, subject: Option<&str>) -> Option<&'a str> {
-    let token = text(response, "access_token")?;
-    let is_bearer = text(response, "token_type")?.eq_ignore_ascii_case("bearer");
-    let is_access_token = text(response, "issued_token_type")
+fn new_bearer_token<'a>(tokens: &'a Tokens, subject: Option<&str>) -> Option<&'a str> {
+    let token = tokens.access_token.as_deref()?;
+    let is_bearer = tokens.token_type.as_ref()?.eq_ignore_ascii_case("bearer");
+    let is_access_token = tokens
+        .issued_token_type
+        .as_ref()
         .is_none_or(|kind| kind == ACCESS_TOKEN_TYPE || kind.ends_with(":jwt"));
-    let is_new = !token.is_empty() && Some(token) != subject;
-    (is_bearer && is_access_token && is_new).then_some(token)
+    (is_bearer && is_access_token && Some(token) != subject).then_some(token)
 }
 
-/// `expires_in` may be a number or a string of digits.
-fn stated_lifetime(response: &Value) -> Option<Duration> {
-    let seconds = match response.get("expires_in")? {
-        Value::String(digits) => digits.parse().ok()?,
-        number => number.as_u64()?,
-    };
-    Some(Duration::from_secs(seconds))
-}
-
-fn text<'a>(response: &'a Value, name: &str) -> Option<&'a str> {
-    response.get(name)?.as_str()
-}
-
-fn refused(cause: impl Into<String>) -> TokenError {
+fn refused(cause: impl Into<String>) -> Failure {
     (BackendError::CredentialRefused, cause.into())
 }

@@ -2,12 +2,15 @@
 
 use mcp_pep_state::approval::Request;
 use mcp_pep_wire::json::{Depth, Document, ObjectWriter, quoted};
-use mcp_pep_wire::visible;
+use mcp_pep_wire::{Message, visible};
 
 /// The key of the gateway's question in `inputRequests`, and of its answer in `inputResponses`.
-pub(super) const INPUT_KEY: &str = "mcp-pep-approval";
+pub(in crate::pipeline) const INPUT_KEY: &str = "mcp-pep-approval";
 /// The form's one field. A client may accept a form with no field without showing it.
 pub(super) const FIELD: &str = "approve";
+/// The `requestState` of a call that waits for its user to connect is this and the round's number.
+/// It proves nothing, and so needs no seal.
+const CONNECT_STATE: &str = "mcp-pep-connect-";
 const METHOD: &str = "elicitation/create";
 /// A client may cut a long message, and nobody may approve arguments unseen.
 const MAX_ARGUMENTS_IN_FORM: usize = 4096;
@@ -60,6 +63,13 @@ impl Question {
         }
     }
 
+    pub(in crate::pipeline) fn connect(server: &str, url: String) -> Self {
+        Self {
+            message: format!("Open the link to connect your own account at {server}."),
+            url: Some(url),
+        }
+    }
+
     /// A form names no `mode`, which 2025-06-18 does not have and later revisions take as a form.
     fn params(&self) -> ObjectWriter {
         let mut params = ObjectWriter::default();
@@ -73,14 +83,29 @@ impl Question {
         params
     }
 
-    /// The question as a request of the revisions before 2026-07-28.
-    pub(in crate::pipeline) fn as_request(&self, id: &str, elicitation_id: &str) -> String {
+    /// The question's params in the revisions before 2026-07-28.
+    pub(in crate::pipeline) fn as_params(&self, elicitation_id: &str) -> ObjectWriter {
         let mut params = self.params();
         if self.url.is_some() {
             params.text("elicitationId", elicitation_id);
         }
-        envelope(Some(id), METHOD, params)
+        params
     }
+
+    /// The question as a request of those revisions.
+    pub(in crate::pipeline) fn as_request(&self, id: &str, elicitation_id: &str) -> String {
+        envelope(Some(id), METHOD, self.as_params(elicitation_id))
+    }
+}
+
+pub(in crate::pipeline) fn connect_state(round: u8) -> String {
+    format!("{CONNECT_STATE}{round}")
+}
+
+/// Returns the round, if the message repeats a call whose user was asked to connect.
+pub(in crate::pipeline) fn connect_round(message: &Message<'_>) -> Option<u8> {
+    let state = message.request_state?.text()?;
+    state.strip_prefix(CONNECT_STATE)?.parse().ok()
 }
 
 /// Each line is indented, so that a client which renders Markdown shows it as it is.

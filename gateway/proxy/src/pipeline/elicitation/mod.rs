@@ -53,9 +53,11 @@ pub(super) async fn receive(call: &Call<'_>, draft: &mut Draft) -> Result<bool, 
             }
         }
         _ => {
-            if let (Some(ticket), Some(params)) = (open(message.request_state), message.params) {
+            let ticket = open(message.request_state);
+            let is_for_gateway = ticket.is_some() || messages::connect_round(message).is_some();
+            if let Some(params) = message.params.filter(|_| is_for_gateway) {
                 let result = params.at(&["inputResponses", messages::INPUT_KEY]);
-                draft.own_answer = Some(Box::new(Answer::read(ticket, result)));
+                draft.own_answer = ticket.map(|ticket| Box::new(Answer::read(ticket, result)));
                 draft.splices.retain_members(params, |key| {
                     key != "requestState"
                         && key != "inputResponses"
@@ -67,15 +69,24 @@ pub(super) async fn receive(call: &Call<'_>, draft: &mut Draft) -> Result<bool, 
     Ok(false)
 }
 
+/// The modes that the client offers, if this very request says.
+pub(super) fn stated_modes(call: &Call<'_>) -> Option<ClientModes> {
+    if !call.stateless {
+        return call.client_modes;
+    }
+    let meta = call.message.and_then(|message| message.meta);
+    Some(ClientModes::of(
+        meta.and_then(|meta| meta.get(CLIENT_CAPABILITIES)),
+    ))
+}
+
 /// The modes that the client offers, as far as this call can use them.
 pub(super) async fn client_modes(
     call: &Call<'_>,
     draft: &Draft,
 ) -> Result<ClientModes, StoreError> {
     if call.stateless {
-        let meta = call.message.and_then(|message| message.meta);
-        let capabilities = meta.and_then(|meta| meta.get(CLIENT_CAPABILITIES));
-        return Ok(ClientModes::of(capabilities));
+        return Ok(stated_modes(call).unwrap_or_default());
     }
     let mut accepted = draft.head.headers.get_all(ACCEPT).into_iter();
     let takes_stream = accepted.any(|types| {

@@ -9,6 +9,7 @@ use mcp_pep_wire::{Message, Method, Subject};
 use super::Fulfilment;
 use crate::pipeline::Call;
 use crate::pipeline::draft::Draft;
+use crate::pipeline::elicitation::messages::connect_round;
 use crate::pipeline::history::Background;
 use crate::refusal::Refusal;
 
@@ -41,7 +42,8 @@ impl Fulfilment<'_> {
             || are_tied_by_results(self.call, self.background);
         // For the server, the round that answers the gateway's own question is the first.
         let state = self.message.request_state;
-        match state.filter(|_| draft.own_answer.is_none()) {
+        let answers_gateway = draft.own_answer.is_some() || connect_round(self.message).is_some();
+        match state.filter(|_| !answers_gateway) {
             Some(state) if is_guarded || has_ticket(self.message) => {
                 self.later_round(state, &mut draft.splices).await.map(Some)
             }

@@ -92,6 +92,7 @@ impl TeamFile<'_> {
             .find_map(|name| at(&[name]));
         let proxy_setting = at(&["proxy"])
             .or(at(&["credential", "exchange", "proxy"]))
+            .or(at(&["credential", "user_oauth", "proxy"]))
             .or(at(&["credential", "client_credentials", "proxy"]));
         let observe_mode =
             at(&["mode"]).filter(|mode| mode.text().is_ok_and(|mode| mode == "observe"));
