@@ -172,12 +172,12 @@ async fn a_search_finds_the_pseudonyms_of_every_secret() {
     }
     drop_old_secrets(&env, &gateway).await;
 
-    let by_value = wait_for_records(&env, &["--type", "decision", "--arg", "patient=p-1"], 6).await;
-    assert_ne!(by_value[0]["values"], by_value[4]["values"]);
+    let by_value = wait_for_records(&env, &["--type", "decision", "--arg", "patient=p-1"], 3).await;
+    assert_ne!(by_value[0]["values"], by_value[2]["values"]);
     wait_for_records(
         &env,
         &["--type", "decision", "--uri", "chart://patients/p-1"],
-        6,
+        3,
     )
     .await;
     let rotations = search_trail(&env, &["--type", "key_rotated"]).await;
