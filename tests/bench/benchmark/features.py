@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+from rig import sign_in
 from rig.case import Case, policy
 from rig.dpop import DpopClients
 from rig.issuer import opaque_tokens
 from rig.payloads import call, tool, tool_name
 from testkit.expect import refusal
+from testkit.issuer import user_name
+from testkit.keys import new_p256_key, private_pem
 
 BUDGET = 10**12
 
@@ -46,6 +49,23 @@ def with_proofs() -> Case:
 
 def introspected() -> Case:
     return Case(introspected=True, tokens=opaque_tokens)
+
+
+def signed_in() -> Case:
+    return Case(
+        config={
+            "public_url": sign_in.PUBLIC_URL,
+            "issuers": [{"issuer": "development", "dev_key_file": "development.pem"}],
+            "sign_in": {"token_lifetime": "1h"},
+        },
+        files={"development.pem": private_pem(new_p256_key())},
+        tokens=lambda count: [user_name(number) for number in range(count)],
+        caller=sign_in.signed_in,
+    )
+
+
+def with_users_keys() -> Case:
+    return replace(signed_in(), server={"credential": "user_secret"})
 
 
 def authorized() -> Case:

@@ -152,6 +152,8 @@ ROWS = [
     feature("introspection", "Introspection, cached", features.introspected),
     feature("introspection-new", "Introspection of a new token on every call",
             lambda: replace(features.introspected(), agents=30_000, fresh_tokens=True)),
+    feature("sign-in", "A token from the gateway's own sign-in", features.signed_in),
+    feature("user-secret", "That token, and each user's stored credential", features.with_users_keys),
     feature("stdio", "stdio, one caller", lambda: Case(stdio=True, agents=1)),
     feature("stdio-callers", "stdio, eight callers", lambda: Case(stdio=True, agents=8)),
 
