@@ -33,6 +33,11 @@ class Issuer:
         }
         return self.sign(usual | claims)
 
+    def id_token(self, client_id: str, **claims: object) -> str:
+        now = int(time.time())
+        usual = {"iss": self.name, "aud": client_id, "iat": now, "exp": now + TOKEN_LIFETIME}
+        return sign_jwt(self._key, {"typ": "JWT", "kid": self._key_id}, usual | claims)
+
     def sign(self, claims: Mapping[str, object]) -> str:
         """Returns a token with exactly these claims."""
         return sign_jwt(self._key, {"typ": "at+jwt", "kid": self._key_id}, claims)

@@ -11,6 +11,9 @@ const HASH_PREFIX: &str = ",\"hash\":\"";
 /// The length of a SHA-256 digest in base64url.
 const HASH_LENGTH: usize = 43;
 
+/// The length of a time such as `2027-01-01T04:16:58.285Z`.
+const TIME_LENGTH: usize = 24;
+
 /// Appends the part of a line that is hashed. `members` are the record's own, without braces.
 #[inline]
 pub(crate) fn push_hashed_text(
@@ -54,6 +57,20 @@ pub(crate) fn split_hash(line: &[u8]) -> Option<(&[u8], &[u8])> {
 pub(crate) fn time_sort_key(line: &[u8]) -> &[u8] {
     let mut parts = line.splitn(3, |byte| *byte == b',');
     parts.nth(2).unwrap_or_default()
+}
+
+/// Returns the time of an unparsed line. All recorded times have one length and zone, so they sort
+/// as text.
+pub(crate) fn leading_time(line: &[u8]) -> Option<&str> {
+    let time = time_sort_key(line).strip_prefix(b"\"time\":\"")?;
+    str::from_utf8(time.get(..TIME_LENGTH)?).ok()
+}
+
+/// Returns the type of an unparsed line, which is its fourth member.
+pub(crate) fn leading_type(line: &[u8]) -> Option<&[u8]> {
+    let fourth_member = line.split(|byte| *byte == b',').nth(3)?;
+    let value = fourth_member.strip_prefix(b"\"type\":\"")?;
+    value.split(|byte| *byte == b'"').next()
 }
 
 /// Returns the JSON value of an unparsed line's fifth member, if that is `call_id`, as it is in a

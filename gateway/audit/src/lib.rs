@@ -1,5 +1,6 @@
 //! The audit trail: typed records as JSON Lines, chained by hashes and signed at intervals.
 
+pub mod activity;
 mod folder;
 mod format;
 pub mod policy_text;

@@ -14,12 +14,14 @@ mod rate_limit;
 mod router;
 mod secret;
 mod settings;
+mod trail_reads;
 mod upstream_authorization;
 
 pub use authorization_server::{OAuthEndpoint, respond_to_client};
 pub use instance::Console;
 pub use router::respond;
 pub use settings::{
-    AuthorizationServerConfig, ConsoleConfig, ConsoleContext, ConsoleServices, PATH, ServerSummary,
-    SignInConfig, SignInEndpoint,
+    AuthorizationServerConfig, BrokenTeamFile, ConsoleConfig, ConsoleContext, ConsoleServices,
+    EndpointSummary, PATH, ServerSummary, SignInConfig, SignInEndpoint,
 };
+pub use trail_reads::TrailReads;

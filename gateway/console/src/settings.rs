@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use jiff::Timestamp;
 use mcp_pep_audit::policy_text::PolicyText;
 use mcp_pep_audit::writer::Trail;
 use mcp_pep_auth::issuer::{IssuerConfig, KeySet};
@@ -16,6 +17,8 @@ use mcp_pep_common::health::ServerHealth;
 use mcp_pep_policy::{Caller, Policy};
 use mcp_pep_state::approval::SharedClaims;
 use mcp_pep_state::sync::SharedState;
+
+use crate::trail_reads::TrailReads;
 
 /// The console's path below `public_url`.
 pub const PATH: &str = "/console";
@@ -79,6 +82,9 @@ pub struct SignInEndpoint {
 /// What the rest of the configuration means to the console.
 pub struct ConsoleContext {
     pub public_url: String,
+    /// Everything that clients can connect to.
+    pub endpoints: Vec<EndpointSummary>,
+    pub broken_teams: Vec<BrokenTeamFile>,
     pub keys: Arc<Keys>,
     /// Every configured issuer.
     pub issuers: Vec<Arc<KeySet>>,
@@ -92,6 +98,7 @@ pub struct ConsoleContext {
 /// The parts of the gateway that outlive a reload.
 pub struct ConsoleServices {
     pub trail: Arc<Trail>,
+    pub trail_reads: TrailReads,
     pub state: Arc<SharedState>,
     /// The servers as they stand now. A reload replaces them.
     pub servers: ArcSwap<Vec<ServerSummary>>,
@@ -127,6 +134,30 @@ impl ConsoleContext {
             self.token_limits,
         )
     }
+}
+
+/// A server's own path, or an endpoint of several servers.
+pub struct EndpointSummary {
+    pub name: String,
+    pub url: String,
+    /// The issuers whose tokens it takes.
+    pub issuers: Vec<String>,
+}
+
+/// A team's server whose files could not be loaded.
+#[derive(Clone)]
+pub struct BrokenTeamFile {
+    pub server: String,
+    pub error: String,
+    /// Whether the server goes on with its last good files.
+    pub is_serving: bool,
+}
+
+/// A reload that changed nothing.
+#[derive(Clone)]
+pub(crate) struct ReloadFailure {
+    pub(crate) time: Timestamp,
+    pub(crate) error: String,
 }
 
 impl ConsoleServices {

@@ -213,6 +213,7 @@ async fn build_gateway(
         proxy: Arc::new(Proxy::new(services.clone())),
         console_services: Arc::new(ConsoleServices {
             trail,
+            trail_reads: Default::default(),
             state,
             servers: ArcSwap::default(),
         }),

@@ -63,7 +63,7 @@ def first_call(title: str, starts: Sequence[Sequence[float]], remark: str = "") 
     )
 
 
-def _microseconds(port: int, requests: Sequence[bytes], answer: bytes, seconds: float) -> list[float]:
+def call_microseconds(port: int, requests: Sequence[bytes], answer: bytes, seconds: float) -> list[float]:
     times = []
     with _connect(port) as connection:
         due = answered = time.perf_counter()
@@ -86,7 +86,7 @@ def added_latency(workspace: Workspace, row: Row) -> list[Figure]:
     gc.disable()
     workspace.callback(gc.enable)
     for _, (name, port) in itertools.product(range(row.rounds), ports.items()):
-        times = _microseconds(port, requests, testbed.case.answer, row.seconds)
+        times = call_microseconds(port, requests, testbed.case.answer, row.seconds)
         percentiles[name].append(quantiles(times, n=100, method="inclusive"))
 
     def figure(percentile: int) -> Figure:

@@ -16,6 +16,7 @@ from .commands import check_rules, every_command, run_cases
 from .cost import against, against_nginx, against_one_thread, against_small_call, peak_memory
 from .latency import added_latency
 from .loading import reload, start_to_ready
+from .long_trail import long_trail
 from .row import Row
 from .trail import audit_commands
 
@@ -203,6 +204,7 @@ ROWS = [
     refused("outage", "upstream down", refusal("upstream_unavailable"), Case(upstream_down=True)),
 
     Row("audit", "Audit commands", audit_commands),
+    Row("long-trail", "A long trail", long_trail, seconds=3),
     Row("check", "`check`, 10,000 rules", check_rules, target=1, rounds=3),
     Row("test", "`test`, 10,000 cases", run_cases, target=1, rounds=3),
     # Linear time is at most 10 here, and quadratic time 100.

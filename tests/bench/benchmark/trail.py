@@ -24,6 +24,20 @@ def _count(output: Path, text: bytes) -> int:
         return sum(text in line for line in lines)
 
 
+def timed_audit_command(
+    workspace: Workspace, config: Path, words: Sequence[str]
+) -> tuple[float, float, Path]:
+    """Returns the command's seconds, its peak memory in MiB, and the file with its output as JSON."""
+    output, peak = workspace.file(b""), workspace.file(b"")
+    # A child of Python would start with Python's own peak, so GNU time stands between.
+    command = ["time", "-f%M", f"-o{peak}", str(workspace.binary), "audit", *words, "--json"]
+    started = time.perf_counter()
+    with output.open("wb") as stdout:
+        run = workspace.start(f"`audit {words[0]}`", [*command, "--config", config], PROXY_CPU, stdout=stdout)
+    run.wait_for("it succeeded", run.has_succeeded, MAX_RUN_SECONDS)
+    return time.perf_counter() - started, int(peak.read_text()) / 1024, output
+
+
 def audit_commands(workspace: Workspace, row: Row) -> list[Figure]:
     testbed = Testbed(workspace, row, row.case())
     # A call leaves a decision and an outcome.
@@ -34,21 +48,12 @@ def audit_commands(workspace: Workspace, row: Row) -> list[Figure]:
     require(records >= wanted, f"the trail has only {records} records")
 
     def timed(title: str, words: Sequence[str], is_right: Callable[[Path], bool]) -> list[Figure]:
-        output, peak = workspace.file(b""), workspace.file(b"")
-        # A child of Python would start with Python's own peak, so GNU time stands between.
-        command = ["time", "-f%M", f"-o{peak}", str(workspace.binary), "audit", *words, "--json"]
-        started = time.perf_counter()
-        with output.open("wb") as stdout:
-            run = workspace.start(
-                title, [*command, "--config", testbed.gateway.config], PROXY_CPU, stdout=stdout
-            )
-        run.wait_for("it succeeded", run.has_succeeded, MAX_RUN_SECONDS)
-        seconds = time.perf_counter() - started
+        seconds, mebibytes, output = timed_audit_command(workspace, testbed.gateway.config, words)
         require(is_right(output), f"{title} printed the wrong thing")
         output.unlink()
         return [
             Figure(f"{title}: time", seconds, "s", MAX_SECONDS, note=f"{records:,} records, on one core"),
-            Figure(f"{title}: peak memory", int(peak.read_text()) / 1024, "MiB", MAX_MEMORY_MIB),
+            Figure(f"{title}: peak memory", mebibytes, "MiB", MAX_MEMORY_MIB),
         ]
 
     def is_one_agents(output: Path) -> bool:

@@ -31,11 +31,11 @@ RARE_AGENT = "agent-of-one-call"
 
 
 class _Traffic:
-    def __init__(self, chain: ChainWriter, policy_digest: str) -> None:
-        self._chain = chain
+    def __init__(self, chain: ChainWriter, policy_digest: str, issuer: str) -> None:
+        self._chain, self._issuer = chain, issuer
         self._random = random.Random(0)
         self._server = members(server=SERVER, policy=policy_digest, address="127.0.0.1")
-        self._callers = [_caller(number, agent_name(number)) for number in range(AGENTS)]
+        self._callers = [_caller(issuer, number, agent_name(number)) for number in range(AGENTS)]
         self._tools = [
             members(method="tools/call", protocol="2026-07-28", tool=tool_name(2 * number))
             for number in range(TOOLS)
@@ -66,13 +66,13 @@ class _Traffic:
         self.counts["acts"] += 1
         party = members(party={"kind": "agent", "name": f"retired-{self.counts['acts']}", "issuer": None})
         act_id = f"{self._random.getrandbits(96):024x}"
-        actor = members(act_id=act_id, issuer=ISSUER, user="synthetic-admin", why="A synthetic reason")
+        actor = members(act_id=act_id, issuer=self._issuer, user="synthetic-admin", why="A synthetic reason")
         self._chain.append(milliseconds, "act_begun", f'{party},"act":"block",{actor}')
         self._chain.append(milliseconds, "block", f'{party},"result":"done",{actor}')
 
 
-def _caller(number: int, agent: str) -> str:
-    return members(issuer=ISSUER, user=user_name(number), client="bench-client", agent=agent)
+def _caller(issuer: str, number: int, agent: str) -> str:
+    return members(issuer=issuer, user=user_name(number), client="bench-client", agent=agent)
 
 
 def _elapsed_share(share_of_records: float) -> float:
@@ -80,7 +80,7 @@ def _elapsed_share(share_of_records: float) -> float:
     return share_of_records + math.sin(4 * math.pi * share_of_records) / 20
 
 
-def write_trail(state_dir: Path, records: int) -> Counter[str]:
+def write_trail(state_dir: Path, records: int, issuer: str = ISSUER) -> Counter[str]:
     """Writes at least `records` records that end now. Returns the counts of `calls`, `refused` and `acts`."""
     policies = sorted((state_dir / "audit" / "policies").glob("*.yaml"))
     require(policies, f"no gateway has run with {state_dir} as its state_dir")
@@ -89,8 +89,8 @@ def write_trail(state_dir: Path, records: int) -> Counter[str]:
     start = int(time.time() * 1000) - span
     with closing(ChainWriter(state_dir, CHAIN)) as chain:
         chain.append(start, "start", members(version="synthetic", policies={SERVER: policy.stem}))
-        traffic = _Traffic(chain, policy.stem)
-        traffic.call(start, _caller(AGENTS, RARE_AGENT))
+        traffic = _Traffic(chain, policy.stem, issuer)
+        traffic.call(start, _caller(issuer, AGENTS, RARE_AGENT))
         while chain.records < records:
             now = start + int(span * _elapsed_share(chain.records / records))
             if traffic.counts["calls"] % CALLS_BETWEEN_ACTS == 1:

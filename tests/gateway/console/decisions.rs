@@ -25,7 +25,7 @@ fn write_chain(
     let record = |tool| {
         let detail = " ".repeat(padding);
         format!(
-            r#"{{"v":1,"time":"2001-01-01T00:00:00.000Z","type":"decision","tool":"{tool}","detail":"{detail}"}}"#
+            r#"{{"v":1,"seq":1,"time":"2001-01-01T00:00:00.000Z","type":"decision","tool":"{tool}","detail":"{detail}"}}"#
         ) + "\n"
     };
     console.env.write(
@@ -35,7 +35,7 @@ fn write_chain(
 }
 
 #[tokio::test]
-async fn a_search_finds_whole_names_newest_first() {
+async fn a_search_finds_names_newest_first() {
     let console = ConsoleFixture::start().await;
     console.agent().call("first", json!({})).await;
     let denied = console.agent().call("forbidden", json!({})).await;
@@ -52,7 +52,7 @@ async fn a_search_finds_whole_names_newest_first() {
         ("q=user-1+never", &["forbidden"]),
         ("q=%22user+two%22", &["last"]),
         (&by_id, &["forbidden"]),
-        ("q=user", &[]),
+        ("q=SER-1", &["forbidden", "first"]),
     ] {
         let (tools, has_older) = tools_found(&console, query).await;
         assert_eq!(
@@ -115,25 +115,36 @@ async fn a_search_returns_the_newest_500_across_files_and_chains() {
 }
 
 #[tokio::test]
-async fn a_search_reads_only_the_end_of_a_long_trail_and_says_so() {
+async fn a_search_goes_on_to_the_start_of_a_long_trail() {
     let console = ConsoleFixture::start().await;
-    write_chain(
-        &console,
-        1,
-        (0..20).map(|number| format!("t{number}")),
-        1 << 20,
-    );
+    let tools = (0..40).map(|number| format!("t{number:02}"));
+    write_chain(&console, 1, tools, 1 << 20);
+    let mut found = Vec::new();
+    let mut start = Some(String::new());
+    while let Some(cursor) = start {
+        let path = format!("/decisions?q=t00&start={cursor}");
+        let page = console.api(AUDITOR, &path).await.json();
+        assert_eq!(page["trail"]["chains"].as_array().unwrap().len(), 2);
+        found.extend(page["decisions"].as_array().unwrap().clone());
+        start = page["next"].as_str().map(String::from);
+    }
+    assert_eq!(json!([found.len(), found[0]["tool"]]), json!([1, "t00"]));
+}
+
+#[tokio::test]
+async fn an_expired_token_is_found_by_its_user_and_its_agent() {
+    let console = ConsoleFixture::start().await;
+    let claims = json!({ "sub": "late-user", "act": { "sub": "late-agent" }, "exp": 1 });
+    let agent = console.env.agent(&console.gateway, claims);
     assert_eq!(
-        tools_found(&console, "q=t19").await,
-        (vec![json!("t19")], true)
+        agent.call("any", json!({})).await.reason(),
+        "unauthenticated"
     );
-    assert_eq!(tools_found(&console, "q=t0").await, (vec![], true));
-    assert!(
-        console
-            .as_role(AUDITOR)
-            .await
-            .text("/decisions?q=t0")
-            .await
-            .contains("mcp-pep audit search")
-    );
+    let mut browser = console.as_role(AUDITOR).await;
+    // This call's record is written before it is answered, and so are all before it.
+    console.agent().call("first", json!({})).await;
+    for name in ["late-user", "late-agent"] {
+        let text = browser.text(&format!("/decisions?q={name}")).await;
+        assert!(text.contains("which claims to be late-user"), "{text}");
+    }
 }

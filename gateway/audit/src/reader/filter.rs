@@ -7,7 +7,7 @@ use mcp_pep_wire::Decimal;
 use mcp_pep_wire::json::{Value, quoted};
 use memchr::memmem::Finder;
 
-use super::StoredRecord;
+use super::{Period, StoredRecord};
 use crate::format::leading_call_id;
 use crate::record::{Decision, RecordType, RecordedValue, Verdict, key_of};
 
@@ -18,8 +18,7 @@ const PATH_PREFIXES: [&str; 4] = ["args.", "args[", "claims.", "claims["];
 /// a decision that passed.
 #[derive(Default)]
 pub struct Filter {
-    since: Option<String>,
-    until: Option<String>,
+    period: Period,
     members: Vec<MemberCondition>,
     values: Vec<ValueCondition>,
     /// Texts that every passing line contains. A line that lacks one is not even parsed.
@@ -29,10 +28,8 @@ pub struct Filter {
 impl Filter {
     /// Returns a filter for the records from `since` on, and before `until`.
     pub fn between(since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
-        let as_recorded = |time: Timestamp| format!("{time:.3}");
         Self {
-            since: since.map(as_recorded),
-            until: until.map(as_recorded),
+            period: Period::new(since, until),
             ..Self::default()
         }
     }
@@ -103,7 +100,7 @@ impl Filter {
 
     fn passes(&self, record: &StoredRecord<'_>) -> bool {
         let root = record.root();
-        self.is_in_period(&record.time().unwrap_or_default())
+        self.period.contains(&record.time().unwrap_or_default())
             && self
                 .members
                 .iter()
@@ -112,12 +109,6 @@ impl Filter {
                 .values
                 .iter()
                 .all(|condition| condition.is_met_by(root))
-    }
-
-    /// Times are compared as text, since all recorded times have the same length and zone.
-    fn is_in_period(&self, time: &str) -> bool {
-        self.since.as_deref().is_none_or(|since| time >= since)
-            && self.until.as_deref().is_none_or(|until| time < until)
     }
 }
 

@@ -42,6 +42,12 @@ impl TrailReader {
         PolicyText::path(&self.folder, digest)
     }
 
+    /// Returns the name of each chain. Each replica that uses the folder writes one.
+    pub fn chain_names(&self) -> Vec<String> {
+        let firsts = self.chains().filter_map(<[Segment]>::first);
+        firsts.map(|segment| segment.chain.clone()).collect()
+    }
+
     /// Returns the files of each chain, oldest first.
     pub(super) fn chains(&self) -> impl Iterator<Item = &[Segment]> {
         self.segments

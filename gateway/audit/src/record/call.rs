@@ -135,6 +135,8 @@ members! {
         pub decision: Option<Verdict>,
         pub reason: Option<Text>,
         pub rule: Option<Text>,
+        /// The tool of one caller's refusals. It is absent if they had none, or were for many.
+        pub tool: Option<Text>,
         /// The counts, by cause.
         pub unrecorded: Pairs<u64>,
     }
@@ -180,6 +182,28 @@ members! {
         pub user: Text,
         /// This is `client` for a vote that came from a form in the user's client.
         pub via: Option<Text>,
+    }
+}
+
+impl OutcomeKind {
+    /// Returns whether the call went wrong. One that its caller left, or a stream that was closed,
+    /// did not.
+    pub fn is_failure(self) -> bool {
+        match self {
+            Self::ToolError | Self::Error | Self::HttpError | Self::Timeout | Self::Failed => true,
+            Self::Result | Self::Accepted | Self::Closed | Self::HangUp => false,
+        }
+    }
+}
+
+impl Summary {
+    /// The key in `unrecorded` that counts lines which a slow log shipper missed.
+    pub const MISSING_FROM_STDOUT: &str = "missing_from_stdout";
+
+    /// Returns each cause of refusals, with its count.
+    pub fn refusals(&self) -> impl Iterator<Item = &(Text, u64)> {
+        let counts = self.unrecorded.0.iter();
+        counts.filter(|(cause, _)| cause != Self::MISSING_FROM_STDOUT)
     }
 }
 

@@ -69,12 +69,12 @@ impl Trail {
         }
         let kind = RefusalKind {
             caller: None,
-            cause: "missing_from_stdout",
+            cause: Summary::MISSING_FROM_STDOUT,
             rule: None,
         };
         let line_count = memchr::memchr_iter(b'\n', lines).count() as u64;
         self.refusal_limiter
-            .count(kind, line_count, Summary::default);
+            .count(kind, line_count, None, Summary::default);
     }
 
     /// Stores a policy's text ahead of any record that names it. If that fails, each write tries

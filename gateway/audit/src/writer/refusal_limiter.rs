@@ -26,6 +26,9 @@ const PER_CALLER: Rate = Rate {
     interval: Duration::from_secs(10),
 };
 
+/// The most tools that one kind of refusal is counted for by name, since the caller chooses them.
+const MAX_NAMED_TOOLS: usize = 4;
+
 /// The key under which refusals count as the same. Each kind has its own bucket, so that noise of
 /// one kind cannot hide another. The caller chooses nothing in it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -40,7 +43,8 @@ pub struct RefusalKind {
 struct Bucket {
     /// The time at which the bucket has all of its tokens again.
     full_at: Instant,
-    unrecorded: u64,
+    /// The counts by tool. `None` stands for all other tools, and for requests that call none.
+    unrecorded: BTreeMap<Option<CompactString>, u64>,
     /// The members of the next summary that say whose refusals these are.
     template: Summary,
 }
@@ -70,32 +74,41 @@ impl RefusalLimiter {
 
     /// Adds `records` to the next summary's count. `template` supplies that summary's server and
     /// caller, and is called only for its first count.
-    pub fn count(&self, kind: RefusalKind, records: u64, template: impl FnOnce() -> Summary) {
+    pub fn count(
+        &self,
+        kind: RefusalKind,
+        records: u64,
+        tool: Option<&str>,
+        template: impl FnOnce() -> Summary,
+    ) {
         let mut buckets = self.0.lock();
         let bucket = buckets.entry(kind).or_insert_with(Bucket::new);
-        if bucket.unrecorded == 0 {
+        if bucket.unrecorded.is_empty() {
             bucket.template = template();
         }
-        bucket.unrecorded += records;
+        let mut tool = tool.map(CompactString::from);
+        let named_tools = bucket.unrecorded.keys().flatten().count();
+        if named_tools == MAX_NAMED_TOOLS && !bucket.unrecorded.contains_key(&tool) {
+            tool = None;
+        }
+        *bucket.unrecorded.entry(tool).or_default() += records;
     }
 
-    /// Resets the counts. Returns one summary for each kind that has a caller, and one for all the
-    /// other kinds.
+    /// Resets the counts. Returns a summary for each tool of each kind that has a caller, and one for
+    /// all the other kinds.
     pub(super) fn take_summaries(&self) -> Vec<Summary> {
         let mut summaries = Vec::new();
         let mut without_caller = BTreeMap::new();
         let now = Instant::now();
         let mut buckets = self.0.lock();
         for (kind, bucket) in buckets.iter_mut() {
-            let count = std::mem::take(&mut bucket.unrecorded);
-            if count == 0 {
-                continue;
-            }
-            if kind.caller.is_some() {
-                let template = std::mem::take(&mut bucket.template);
-                summaries.push(caller_summary(kind, count, template));
-            } else {
-                *without_caller.entry(kind.cause.into()).or_default() += count;
+            let template = std::mem::take(&mut bucket.template);
+            for (tool, count) in std::mem::take(&mut bucket.unrecorded) {
+                if kind.caller.is_some() {
+                    summaries.push(caller_summary(kind, tool, count, template.clone()));
+                } else {
+                    *without_caller.entry(kind.cause.into()).or_default() += count;
+                }
             }
         }
         // A full bucket is the same as a new one, so it need not be kept.
@@ -113,11 +126,17 @@ impl RefusalLimiter {
     }
 }
 
-fn caller_summary(kind: &RefusalKind, count: u64, template: Summary) -> Summary {
+fn caller_summary(
+    kind: &RefusalKind,
+    tool: Option<CompactString>,
+    count: u64,
+    template: Summary,
+) -> Summary {
     Summary {
         decision: Some(Verdict::Deny),
         reason: Some(kind.cause.into()),
         rule: kind.rule.clone(),
+        tool,
         unrecorded: Pairs(vec![(kind.cause.into(), count)]),
         ..template
     }
@@ -127,7 +146,7 @@ impl Bucket {
     fn new() -> Self {
         Self {
             full_at: Instant::now(),
-            unrecorded: 0,
+            unrecorded: BTreeMap::new(),
             template: Summary::default(),
         }
     }

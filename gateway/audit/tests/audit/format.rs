@@ -189,7 +189,7 @@ fn the_manual_lists_the_members_of_the_other_types() {
 fn summaries_and_acts_keep_their_members() {
     assert_eq!(
         members_of("summary").join(" "),
-        "server issuer user client agent delegation decision reason rule unrecorded"
+        "server issuer user client agent delegation decision reason rule tool unrecorded"
     );
     assert_eq!(
         members_of("act_begun").join(" "),

@@ -43,12 +43,12 @@ fn the_counts_are_written_at_shutdown() {
         server: Some("s".into()),
         ..Summary::default()
     };
-    limiter.count(of_caller(1, "a"), 1, at_server);
-    limiter.count(of_caller(1, "a"), 2, || {
+    limiter.count(of_caller(1, "a"), 1, Some("pay"), at_server);
+    limiter.count(of_caller(1, "a"), 2, Some("pay"), || {
         panic!("the members are built once")
     });
-    limiter.count(without_token("no_token"), 4, Summary::default);
-    limiter.count(without_token("expired"), 5, Summary::default);
+    limiter.count(without_token("no_token"), 4, None, Summary::default);
+    limiter.count(without_token("expired"), 5, None, Summary::default);
     // A kind with nothing counted gets no summary.
     assert!(limiter.allows(&of_caller(2, "a")));
     close(trail);
@@ -57,6 +57,7 @@ fn the_counts_are_written_at_shutdown() {
         decision: Some(Verdict::Deny),
         reason: Some("denied".into()),
         rule: Some("a".into()),
+        tool: Some("pay".into()),
         unrecorded: Pairs(vec![("denied".into(), 3)]),
         ..at_server()
     };
@@ -68,4 +69,23 @@ fn the_counts_are_written_at_shutdown() {
         env.records(),
         [with_caller, without_caller].map(Record::Summary)
     );
+}
+
+#[test]
+fn only_the_first_few_tools_are_counted_by_name() {
+    let env = TestEnv::new();
+    let trail = env.open();
+    for tool in ["a", "b", "c", "d", "e", "f", "g", "a"] {
+        let limiter = &trail.refusal_limiter;
+        limiter.count(of_caller(1, "a"), 1, Some(tool), Summary::default);
+    }
+    close(trail);
+    let mut counts = Vec::new();
+    for record in env.records() {
+        if let Record::Summary(summary) = record {
+            let tool = summary.tool.unwrap_or("other".into());
+            counts.push(format!("{tool} {}", summary.unrecorded.0[0].1));
+        }
+    }
+    assert_eq!(counts, ["other 3", "a 2", "b 1", "c 1", "d 1"]);
 }

@@ -82,6 +82,7 @@ impl Samples<'_> {
                 decision: self.flag().then_some(Verdict::Deny),
                 reason: self.optional_text(),
                 rule: self.optional_text(),
+                tool: self.optional_text(),
                 unrecorded: Pairs(vec![("expired".into(), self.number)]),
             }),
             Record::Retention(Retention {

@@ -1,4 +1,4 @@
-//! Searching a trail, from its start and from its end.
+//! Searching a trail, from its start.
 
 use std::fs;
 
@@ -173,39 +173,4 @@ fn a_newer_format_and_a_missing_trail_are_errors() {
     let filter = Filter::default();
     let searched = env.reader().search(&filter, &mut |_| {}, |_| Ok(true));
     assert!(matches!(searched, Err(TrailError::Format(_, 2))));
-    let newest = env.reader().newest(&filter, 10, 1 << 20);
-    assert!(matches!(newest, Err(TrailError::Format(_, 2))));
-}
-
-#[test]
-fn the_newest_records_come_first_up_to_a_limit() {
-    let env = two_chains();
-    let recent = env.reader().newest(&Filter::default(), 3, 1 << 20).unwrap();
-    assert_eq!(brief(&recent.records), "outcome:4 outcome:3 outcome:2");
-    assert!(recent.is_truncated);
-    assert!(
-        !env.reader()
-            .newest(&Filter::default(), 4, 1 << 20)
-            .unwrap()
-            .is_truncated
-    );
-}
-
-#[test]
-fn the_chains_share_the_bytes_that_may_be_read() {
-    let env = two_chains();
-    let reader = env.reader();
-    let recent = reader
-        .newest(&Filter::default(), 10, reader.size() * 3 / 4)
-        .unwrap();
-    assert_eq!(brief(&recent.records), "outcome:4 outcome:3");
-    assert!(recent.is_truncated);
-}
-
-#[test]
-fn the_newest_records_are_filtered_across_files() {
-    let env = three_calls();
-    let filter = requiring(&["type"], "outcome");
-    let recent = env.reader().newest(&filter, 10, 1 << 20).unwrap();
-    assert_eq!(brief(&recent.records), "outcome:a outcome:b");
 }

@@ -91,7 +91,8 @@ impl Claims {
             .and_then(|caller| caller.client.as_ref());
 
         self.check_audience(client, acceptance)?;
-        self.check_validity_period(not_before, expires, now)?;
+        self.check_validity_period(not_before, expires, now)
+            .map_err(|rejection| rejection.with_caller(caller.as_ref().ok()))?;
         self.check_token_type(acceptance)?;
         let binding = self.binding()?;
         let caller =

@@ -1,6 +1,7 @@
 //! Why a token was rejected, in words for the caller and for the operator.
 
 use mcp_pep_common::text::truncated;
+use mcp_pep_policy::Caller;
 use mcp_pep_wire::json::Value;
 
 /// The claims that a rejection quotes, to help the operator tell which token came.
@@ -101,6 +102,21 @@ impl Rejection {
             detail: detail.into(),
             unverified: Vec::new(),
         }
+    }
+
+    /// Quotes the user and the agent as the issuer's `claims` read them, unless a quoted claim has
+    /// the name already. An operator knows a caller by these names.
+    pub(super) fn with_caller(mut self, caller: Option<&Caller>) -> Self {
+        let user = caller.map(|caller| &caller.user);
+        let agent = caller.and_then(|caller| caller.agent.as_ref());
+        for (key, name) in [("user", user), ("agent", agent)] {
+            if let Some(name) = name.map(|name| truncated(name).into_owned())
+                && self.unverified.iter().all(|(_, quoted)| *quoted != name)
+            {
+                self.unverified.push((key, name));
+            }
+        }
+        self
     }
 
     /// Quotes the token's claims in the rejection.

@@ -79,7 +79,7 @@ async fn route(
         }
         ("GET", ["decisions"]) => {
             let search = Search::from_query(request.query);
-            response::ok(&operator.decisions(&search).await?)
+            response::ok(&operator.decision_records(&search).await?)
         }
         ("GET", ["policy"]) => response::ok(&operator.policies()?),
         ("GET", ["blocks"]) => response::ok(&operator.blocks().await?),

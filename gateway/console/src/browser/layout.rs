@@ -4,10 +4,14 @@ use askama::Template;
 use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_common::net::{Body, response, text_response};
 
-use super::markup::escaped;
+use super::markup::{escaped, relative_time};
+use crate::operator::Alerts;
 use crate::settings::PATH;
 
-pub(super) const STYLE: &str = include_str!("../../templates/console.css");
+pub(super) const STYLE: &str = concat!(
+    include_str!("../../templates/console.css"),
+    include_str!("../../templates/trail.css"),
+);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Tab {
@@ -16,6 +20,10 @@ pub(super) struct Tab {
 }
 
 impl Tab {
+    pub(super) const OVERVIEW: Self = Self {
+        name: "Overview",
+        path: "/overview",
+    };
     pub(super) const QUEUE: Self = Self {
         name: "Approvals",
         path: "",
@@ -36,13 +44,25 @@ impl Tab {
         name: "Policy",
         path: "/policy",
     };
-    const ALL: [Self; 5] = [
+    pub(super) const HISTORY: Self = Self {
+        name: "History",
+        path: "/history",
+    };
+    pub(super) const OWN_ACTIVITY: Self = Self {
+        name: "Your activity",
+        path: "/me",
+    };
+    const OF_AUDITORS: &[Self] = &[
+        Self::OVERVIEW,
         Self::QUEUE,
         Self::DECISIONS,
         Self::BUDGETS,
         Self::BLOCKS,
+        Self::HISTORY,
         Self::POLICY,
     ];
+    /// The pages about the visitor themselves. They follow the others.
+    const PERSONAL: &[Self] = &[Self::OWN_ACTIVITY];
 }
 
 pub(super) struct SignedInUser {
@@ -56,6 +76,7 @@ pub(super) struct Site {
     pub(super) base: String,
     pub(super) viewer: Option<SignedInUser>,
     pub(super) shows_all_tabs: bool,
+    pub(super) alerts: Alerts,
 }
 
 #[derive(Template)]
@@ -75,6 +96,7 @@ impl Site {
             base: format!("{public_url}{PATH}"),
             viewer: None,
             shows_all_tabs: false,
+            alerts: Alerts::default(),
         }
     }
 
@@ -107,9 +129,14 @@ impl Site {
 
     fn render(&self, title: &str, main: &impl Template) -> askama::Result<String> {
         let mut tabs = Vec::new();
-        if self.shows_all_tabs {
-            for tab in Tab::ALL {
-                tabs.push((tab, tab.name == title));
+        if self.viewer.is_some() {
+            let shared = if self.shows_all_tabs {
+                Tab::OF_AUDITORS
+            } else {
+                &[Tab::QUEUE]
+            };
+            for tab in shared.iter().chain(Tab::PERSONAL) {
+                tabs.push((*tab, tab.name == title));
             }
         }
         let layout = Layout {

@@ -1,17 +1,18 @@
 //! The console in a browser. It takes a cookie and never a bearer token.
 
+mod chart;
 mod choose_user;
 mod code_delivery;
 mod connect;
 mod connections;
 mod consent;
 mod cookie;
-mod decisions;
 mod form;
 mod layout;
 mod markup;
 mod new_session;
 mod pages;
+mod quantity;
 mod response;
 mod routes;
 mod session;
@@ -157,6 +158,7 @@ fn authorize(
     operator.claims = session.claims.clone();
     operator.keep_connection_open(head);
     site.shows_all_tabs = operator.is_auditor();
+    site.alerts = operator.alerts();
     Ok(operator)
 }
 

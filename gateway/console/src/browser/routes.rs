@@ -3,10 +3,11 @@
 use http::request::Parts;
 use mcp_pep_state::blocks::{Blocked, Party};
 
+use super::connections;
 use super::form::Form;
 use super::layout::{Site, Tab};
+use super::pages;
 use super::response::PageResult;
-use super::{connections, decisions, pages};
 use crate::error::ConsoleError;
 use crate::operator::{AccountFilter, LabelFilter, Operator, Search};
 
@@ -25,8 +26,24 @@ pub(super) async fn render_page(
         ["approvals", id] => Ok(pages::approval(site, &operator.approval(id).await?)),
         ["decisions"] => {
             let search = Search::from_query(query.into_fields());
-            let found = operator.decisions(&search).await?;
-            Ok(decisions::page(site, &search, &found.0))
+            let (rows, extent) = operator.decisions(&search).await?;
+            let is_admin = operator.is_admin();
+            Ok(pages::decisions(site, &search, &rows, &extent, is_admin))
+        }
+        ["history"] => {
+            let search = Search::from_query(query.into_fields());
+            let (rows, extent) = operator.acts(&search).await?;
+            Ok(pages::history(site, &search, &rows, &extent))
+        }
+        ["overview"] => {
+            let range = pages::time_range(query.get("range"))?;
+            let overview = operator.overview(range).await?;
+            Ok(pages::overview(site, range, &overview))
+        }
+        ["me"] => {
+            let search = Search::from_query(query.into_fields());
+            let own = operator.own_activity(&search).await?;
+            Ok(pages::own_activity(site, &search, &own))
         }
         ["budgets"] => {
             let all = AccountFilter::default();
@@ -42,7 +59,10 @@ pub(super) async fn render_page(
             Ok(pages::labels(site, &own))
         }
         ["connections"] => connections::page(operator, site, &query).await,
-        ["policy"] => Ok(pages::policies(site, &operator.policies()?)),
+        ["policy"] => {
+            let loaded_at = operator.console.loaded_at;
+            Ok(pages::policies(site, &operator.policies()?, loaded_at))
+        }
         _ => Err(no_such_page()),
     }
 }

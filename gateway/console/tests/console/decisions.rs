@@ -1,76 +1,202 @@
 //! Searching decisions, and their page.
 
-use mcp_pep_audit::reader::StoredRecord;
 use serde_json::{Value, json};
 
-use crate::support::{AUDITOR, TestEnv};
+use crate::support::{ADMIN, AUDITOR, TestEnv};
 
 async fn add_decision(env: &TestEnv, mut members: Value) {
     members["type"] = "decision".into();
     members["server"] = "finance".into();
     members["method"] = "tools/call".into();
-    let line = members.to_string();
-    env.append(
-        StoredRecord::parse(line.as_bytes())
-            .unwrap()
-            .typed()
-            .unwrap(),
-    )
-    .await;
+    env.append_json(members).await;
+}
+
+/// The text of each row of the page.
+async fn rows(env: &TestEnv, query: &str) -> Vec<String> {
+    let page = env.page(AUDITOR, &format!("/decisions?{query}")).await;
+    assert_eq!(page.status, 200, "{}", page.text);
+    let rows = page.text.split("<details>").skip(1);
+    rows.map(String::from).collect()
+}
+
+fn refusal(policy: &str) -> Value {
+    json!({ "user": "rob", "tool": "pay", "policy": policy, "decision": "deny", "reason": "policy_denied" })
+}
+
+fn summary(tool: Option<&str>, count: u64) -> Value {
+    json!({ "type": "summary", "server": "finance", "user": "rob", "tool": tool, "reason": "policy_denied", "unrecorded": { "policy_denied": count } })
 }
 
 #[tokio::test]
-async fn a_search_matches_whole_values() {
+async fn a_search_matches_parts_of_readable_values_in_any_case() {
     let env = TestEnv::new().await;
-    add_decision(&env, json!({ "user": "Ann Lee", "decision": "allow" })).await;
-    let through_endpoint = json!({ "user": "bob", "decision": "deny", "endpoint": "all" });
-    add_decision(&env, through_endpoint).await;
-    for (query, count) in [
-        ("", 2),
-        ("q=Ann", 0),
-        ("q=all", 1),
-        ("q=%22Ann+Lee%22+finance", 1),
-        ("decision=deny", 1),
-        ("q=bob&decision=allow", 0),
+    let values = json!([{ "name": "amount", "clear": "250000" }, { "name": "payee", "masked": "Zed**", "pseudonym": "hidden" }]);
+    let votes = json!([{ "approves": true, "user": "mia" }]);
+    for members in [
+        json!({ "call_id": "0123456789abcdef", "user": "Ann Lee", "values": values, "approval": { "votes": votes } }),
+        json!({ "call_id": "b", "user": "CORP\\Émile", "endpoint": "everything", "reason": "policy_denied" }),
+        json!({ "call_id": "c", "reason": "unauthenticated", "unverified": { "sub": "carol" } }),
+    ] {
+        add_decision(&env, members).await;
+    }
+    let ann = "0123456789abcdef";
+    for (query, expected) in [
+        ("", &["c", "b", ann][..]),
+        ("q=aNN", &[ann]),
+        ("q=%22nn+le%22+FINANCE", &[ann]),
+        ("q=250000", &[ann]),
+        ("q=250,000.00", &[ann]),
+        ("q=Mia", &[ann]),
+        ("q=01234567", &[ann]),
+        ("q=corp%5C%C3%A9MILE", &["b"]),
+        ("q=everything", &["b"]),
+        ("q=carol", &["c"]),
+        ("decision=deny", &["c", "b"]),
+        ("decision=allow&since=1h", &[ann]),
+        ("q=ann&decision=deny", &[]),
+        ("until=1h", &[]),
+        // These are a key, the middle of an id, and what is meant to be hidden.
+        ("q=user", &[]),
+        ("q=456", &[]),
+        ("q=hidden", &[]),
+        ("q=zed", &[]),
     ] {
         let found = env
             .get(AUDITOR, &format!("/decisions?{query}"))
             .await
             .json();
-        assert_eq!(
-            found["decisions"].as_array().unwrap().len(),
-            count,
-            "{query}"
-        );
-    }
-    for query in ["decision=maybe", "q=1+2+3+4+5+6+7+8+9"] {
-        assert_eq!(
-            env.get(AUDITOR, &format!("/decisions?{query}"))
-                .await
-                .status,
-            400
-        );
+        let found = found["decisions"].as_array().unwrap().iter();
+        let ids: Vec<_> = found.map(|record| record["call_id"].clone()).collect();
+        assert_eq!(json!(ids), json!(expected), "{query}");
     }
 }
 
 #[tokio::test]
-async fn like_decisions_share_a_row() {
+async fn a_bad_search_is_told_what_is_wrong() {
     let env = TestEnv::new().await;
-    for (call_id, tool) in [("first", "pay"), ("second", "pay"), ("third", "refund")] {
-        add_decision(&env, json!({ "call_id": call_id, "tool": tool })).await;
+    for (query, cause) in [
+        ("decision=maybe", "`allow` or `deny`"),
+        ("q=1+2+3+4+5+6+7+8+9", "at most 8 words"),
+        ("since=yesterday", "“yesterday” is not a time"),
+        ("since=1h&until=2h", "ends before it begins"),
+        ("start=nowhere", "is damaged"),
+    ] {
+        let answer = env.get(AUDITOR, &format!("/decisions?{query}")).await;
+        answer.assert_has(400, cause);
     }
-    let page = env.page(AUDITOR, "/decisions").await;
+}
+
+#[tokio::test]
+async fn like_refusals_share_a_row_with_those_that_were_only_counted() {
+    let env = TestEnv::new().await;
+    for _ in 0..3 {
+        add_decision(&env, refusal("first")).await;
+        add_decision(&env, json!({ "tool": "read", "decision": "allow" })).await;
+        env.append_json(summary(Some("pay"), 1000)).await;
+    }
+    let all = rows(&env, "").await;
+    assert_eq!(all.len(), 4, "allowed calls keep their own rows");
+    assert!(all.concat().contains("· 3,003 times"), "{all:?}");
+    assert!(rows(&env, "q=pay&decision=deny").await[0].contains("· 3,003 times"));
+
+    // Now the counted ones could be of either policy.
+    add_decision(&env, refusal("second")).await;
+    let refused = rows(&env, "decision=deny").await;
+    let counts = refused
+        .iter()
+        .map(|row| ["· 3,000 times", "· 3 times", "times"].map(|count| row.contains(count)));
+    let mut counts: Vec<_> = counts.collect();
+    counts.sort_unstable();
+    assert_eq!(
+        counts,
+        [[false; 3], [false, true, true], [true, false, true]]
+    );
+}
+
+#[tokio::test]
+async fn counted_refusals_are_not_laid_on_a_tool_or_a_name_that_they_may_not_be_of() {
+    let env = TestEnv::new().await;
+    add_decision(&env, refusal("first")).await;
+    env.append_json(summary(None, 70)).await;
+    let expired = json!({ "reason": "unauthenticated", "cause": "expired", "unverified": { "sub": "carol" } });
+    add_decision(&env, expired).await;
+    let counts = json!({ "expired": 80, "missing_from_stdout": 90 });
+    env.append_json(json!({ "type": "summary", "unrecorded": counts }))
+        .await;
+
+    let all = rows(&env, "").await;
+    assert_eq!(all.len(), 4);
+    for row in all {
+        let is_recorded = row.contains("<bdi>pay</bdi>") || row.contains("carol");
+        assert_eq!(row.contains(" times"), !is_recorded, "{row}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_call_that_ended_well_is_green() {
+    let env = TestEnv::new().await;
+    let cases = [
+        (
+            json!({ "outcome": "result" }),
+            r#"good">Allowed, succeeded"#,
+        ),
+        (
+            json!({ "outcome": "tool_error" }),
+            r#"bad">Allowed, tool error"#,
+        ),
+        (
+            json!({ "outcome": "error", "code": -32000 }),
+            r#"bad">Allowed, server error"#,
+        ),
+        (
+            json!({ "outcome": "http_error" }),
+            r#"bad">Allowed, server error"#,
+        ),
+        (
+            json!({ "outcome": "timeout", "sent": true }),
+            "The server may have run it.",
+        ),
+        (
+            json!({ "outcome": "failed", "sent": false }),
+            r#"bad">Allowed, not sent"#,
+        ),
+        (
+            json!({ "outcome": "hang_up" }),
+            r#"quiet">Allowed, caller left"#,
+        ),
+        (json!(null), r#"quiet">Allowed, no end recorded"#),
+    ];
+    for (number, (outcome, _)) in cases.iter().enumerate() {
+        add_decision(&env, json!({ "call_id": number.to_string() })).await;
+        if outcome.is_object() {
+            let mut outcome = outcome.clone();
+            outcome["type"] = "outcome".into();
+            outcome["call_id"] = number.to_string().into();
+            env.append_json(outcome).await;
+        }
+    }
+    let all = rows(&env, "").await;
+    assert_eq!(all.len(), cases.len());
+    for (row, (_, expected)) in all.iter().rev().zip(cases) {
+        assert!(row.contains(expected), "no {expected} in {row}");
+        assert_eq!(row.contains("badge good"), expected.starts_with("good"));
+    }
+    let found = env.get(AUDITOR, "/decisions").await.json();
+    assert_eq!(found["outcomes"]["1"]["outcome"], "tool_error");
+}
+
+#[tokio::test]
+async fn only_an_admin_is_offered_to_block_a_caller() {
+    let env = TestEnv::new().await;
+    let caller = json!({ "issuer": "https://login.test", "user": "a&b", "agent": "bot" });
+    add_decision(&env, caller).await;
+    let page = env.page(ADMIN, "/decisions").await;
     page.assert_has(
         200,
-        "<bdi>pay</bdi> <small>on <bdi>finance</bdi> · 2 times</small>",
+        "/blocks?user=a%26b&#38;issuer=https%3A%2F%2Flogin.test",
     );
-    page.assert_has(
-        200,
-        "<bdi>refund</bdi> <small>on <bdi>finance</bdi></small>",
-    );
-    page.assert_has(200, "<bdi>second</bdi>");
-    page.assert_has(200, "no valid token");
-    assert!(!page.text.contains("<bdi>first</bdi>"));
+    page.assert_has(200, "/blocks?agent=bot&#38;issuer=");
+    assert!(!rows(&env, "").await[0].contains("Block this"));
 }
 
 #[tokio::test]
@@ -114,9 +240,7 @@ async fn a_row_shows_what_its_outcome_says_of_the_result() {
         json!({ "type": "outcome", "call_id": "plain" }),
         json!({ "type": "outcome", "call_id": "edited", "results": [removal], "known": { "payees": 2 } }),
     ] {
-        let line = outcome.to_string();
-        let stored = StoredRecord::parse(line.as_bytes()).unwrap();
-        env.append(stored.typed().unwrap()).await;
+        env.append_json(outcome).await;
     }
 
     let page = env.page(AUDITOR, "/decisions?q=chart").await;
@@ -126,7 +250,7 @@ async fn a_row_shows_what_its_outcome_says_of_the_result() {
     };
     for (row, text) in [
         (plain, "Had labels</bdi></dt><dd><bdi>&#60;b&#62;<"),
-        (plain, ">Allowed<"),
+        (plain, ">Allowed, ended<"),
         (withheld, ">Result withheld<"),
         (withheld, "Withheld by</bdi></dt><dd><bdi>right-chart<"),
         (edited, "Result</bdi></dt><dd><bdi>no-ssn (remove 3)<"),

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use http::HeaderMap;
 use http_body_util::BodyExt;
 use mcp_pep_audit::policy_text::PolicyText;
-use mcp_pep_audit::reader::{Filter, TrailReader};
+use mcp_pep_audit::reader::{Filter, StoredRecord, TrailReader};
 use mcp_pep_audit::record::{Record, Stop};
 use mcp_pep_audit::writer::{AuditConfig, DiskReserve, Maintenance, Trail};
 use mcp_pep_auth::caller::Owner;
@@ -18,7 +18,8 @@ use mcp_pep_auth::token::TokenLimits;
 use mcp_pep_common::encoding::{base64, sha256, sha256_array};
 use mcp_pep_common::net::Peer;
 use mcp_pep_console::{
-    Console, ConsoleConfig, ConsoleContext, ConsoleServices, ServerSummary, SignInConfig, respond,
+    Console, ConsoleConfig, ConsoleContext, ConsoleServices, EndpointSummary, ServerSummary,
+    SignInConfig, respond,
 };
 use mcp_pep_policy::Policy;
 use mcp_pep_policy::yaml::Source;
@@ -104,6 +105,7 @@ impl TestEnv {
         state.sync_with_store().await;
         let services = ConsoleServices {
             trail,
+            trail_reads: Default::default(),
             state: Arc::new(state),
             servers: ArcSwap::from_pointee(vec![finance_server()]),
         };
@@ -264,6 +266,13 @@ impl TestEnv {
         trail.commit(trail.append(&record), deadline).await.unwrap();
     }
 
+    /// Appends the record that has these members, its `type` among them.
+    pub(crate) async fn append_json(&self, members: Value) {
+        let line = members.to_string();
+        let stored = StoredRecord::parse(line.as_bytes()).unwrap();
+        self.append(stored.typed().unwrap()).await;
+    }
+
     /// Returns the records that the console has written, oldest first.
     pub(crate) async fn records(&self) -> Vec<Record> {
         self.append(Record::Stop(Stop)).await;
@@ -288,6 +297,14 @@ fn open_trail(folder: &TempDir, keys: &Arc<Keys>) -> Arc<Trail> {
     let reserve = DiskReserve::in_folder(folder.path());
     let path = folder.path().join("audit");
     Arc::new(Trail::open(path, config, keys.clone(), reserve, Default::default()).unwrap())
+}
+
+fn endpoint(name: &str, issuer: &str) -> EndpointSummary {
+    EndpointSummary {
+        name: name.into(),
+        url: format!("{PUBLIC_URL}/{name}"),
+        issuers: vec![issuer.into()],
+    }
 }
 
 fn finance_server() -> ServerSummary {
@@ -336,6 +353,11 @@ fn console(issuer_name: &str, signer: &Signer, keys: &Arc<Keys>) -> Console {
     };
     let context = ConsoleContext {
         public_url: PUBLIC_URL.into(),
+        endpoints: vec![
+            endpoint("finance", ISSUER),
+            endpoint("machines", "another-issuer"),
+        ],
+        broken_teams: Vec::new(),
         keys: keys.clone(),
         issuers: vec![KeySet::start(issuer, None, Default::default())],
         token_limits: TokenLimits {

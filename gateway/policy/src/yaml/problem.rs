@@ -200,6 +200,22 @@ impl Problems {
         None
     }
 
+    /// Each message with its place and hint. The files' lines are left out, since one may hold a
+    /// secret.
+    pub fn without_excerpts(&self) -> String {
+        let mut lines = Vec::new();
+        for problem in &self.0 {
+            lines.push(match problem.place.as_deref() {
+                Some(Place {
+                    file, line, column, ..
+                }) => format!("{file}:{line}:{column}: {}", problem.message),
+                None => problem.message.clone(),
+            });
+            lines.extend(problem.hint.iter().map(|hint| format!("  hint: {hint}")));
+        }
+        lines.join("\n")
+    }
+
     /// `loaded`, if no problem was found.
     pub fn or<T>(self, loaded: T) -> Result<T, Self> {
         if self.0.is_empty() {

@@ -128,7 +128,8 @@ impl CallRecorder {
         if self.needs_own_record || (trail.is_healthy() && trail.refusal_limiter.allows(&kind)) {
             return false;
         }
-        trail.refusal_limiter.count(kind, 1, || Summary {
+        let tool = decision.tool.as_deref();
+        trail.refusal_limiter.count(kind, 1, tool, || Summary {
             server: Some(self.server.server.clone()),
             caller: decision.caller.clone(),
             ..Summary::default()

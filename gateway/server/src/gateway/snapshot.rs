@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use mcp_pep_auth::issuer::KeySet;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::health::ServerHealth;
-use mcp_pep_console::{Console, ConsoleContext, ServerSummary};
+use mcp_pep_console::{BrokenTeamFile, Console, ConsoleContext, EndpointSummary, ServerSummary};
 use mcp_pep_proxy::settings::{CommonSettings, ProtectedFiles};
 use mcp_pep_proxy::{Backend, Endpoint};
 use mcp_pep_state::approval::Webhook;
@@ -32,7 +32,7 @@ pub(crate) struct Snapshot {
     pub(crate) last_good_teams: std::collections::HashMap<String, Arc<LastGood>>,
     protected: Arc<ProtectedFiles>,
     file_budget: FileBudget,
-    console: Option<Arc<Console>>,
+    pub(crate) console: Option<Arc<Console>>,
     /// What is at each path, besides the console.
     resources: HashMap<String, Resource>,
 }
@@ -72,6 +72,8 @@ impl Snapshot {
             let user_credentials = sign_in::user_credentials(servers.values());
             let context = ConsoleContext {
                 public_url: common.public_url.clone(),
+                endpoints: endpoint_summaries(&served),
+                broken_teams: broken_team_files(config),
                 keys: keys.clone(),
                 issuers: issuers.clone(),
                 token_limits: common.limits.for_tokens(),
@@ -162,6 +164,27 @@ impl Snapshot {
         }
         Some(Resource::Console(self.console.clone()?, rest.to_owned()))
     }
+}
+
+fn endpoint_summaries(served: &[&Arc<Endpoint>]) -> Vec<EndpointSummary> {
+    let summary = |endpoint: &&Arc<Endpoint>| EndpointSummary {
+        name: endpoint.settings.name.clone(),
+        url: format!("{}{}", endpoint.common.public_url, endpoint.settings.path),
+        issuers: endpoint.settings.issuers.clone(),
+    };
+    served.iter().map(summary).collect()
+}
+
+fn broken_team_files(config: &Config) -> Vec<BrokenTeamFile> {
+    let mut files = Vec::new();
+    for team in &config.teams.broken {
+        files.push(BrokenTeamFile {
+            server: team.name.clone(),
+            error: team.problems.without_excerpts(),
+            is_serving: team.is_serving,
+        });
+    }
+    files
 }
 
 fn common_settings(

@@ -75,11 +75,16 @@ impl Gateway {
                 .collect();
             loaded_files.extend(unread);
         }
-        let result = config
-            .map_err(|problems| problems.to_string())
-            .and_then(|config| self.apply(&config, files.digests));
+        let result = config.and_then(|config| {
+            let applied = self.apply(&config, files.digests);
+            applied.map_err(|error| Problem::new(error).into())
+        });
         self.metrics.reload(result.is_ok());
-        if let Err(error) = &result {
+        if let Err(problems) = &result {
+            let error = problems.to_string();
+            if let Some(console) = &self.snapshot.load().console {
+                console.note_failed_reload(problems.without_excerpts());
+            }
             self.applied_files.lock().note_failed_load();
             self.metrics.last_reload_ok.set(0);
             let record = Reload {

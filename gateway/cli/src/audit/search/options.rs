@@ -3,9 +3,8 @@
 use anyhow::Context;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, civil};
-use mcp_pep_audit::reader::Filter;
+use jiff::Timestamp;
+use mcp_pep_audit::reader::{Filter, parse_time};
 use mcp_pep_audit::record::{CallerFields, Decision, OutcomeKind, Record, ServerFields, key_of};
 
 use crate::audit::location::{Location, keys};
@@ -15,10 +14,10 @@ pub(crate) struct Options {
     #[command(flatten)]
     pub(super) location: Location,
     /// From this time on: 2027-01-01T18:00:00+01:00, a UTC date or time, or an age such as 2h or 7d
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Timestamp>,
     /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Timestamp>,
     /// The person or service that the call was made for
     #[arg(long)]
@@ -77,25 +76,6 @@ pub(crate) struct Options {
     /// Print the records as they are stored, one to a line
     #[arg(long)]
     pub(super) json: bool,
-}
-
-/// Parses a time with an offset, a UTC date or time, or an age.
-fn time(text: &str) -> Result<Timestamp, String> {
-    let in_utc = || {
-        text.parse::<civil::DateTime>()?
-            .to_zoned_datetime(TimeZone::UTC)
-            .map(|time| time.timestamp())
-    };
-    let ago = || {
-        Timestamp::now()
-            .to_zoned_datetime(TimeZone::UTC)
-            .checked_sub(text.parse::<Span>()?.abs())
-            .map(|time| time.timestamp())
-    };
-    let parsed = text.parse().or_else(|_| in_utc()).or_else(|_| ago());
-    parsed.map_err(|_: jiff::Error| {
-        "expected a time such as 2027-01-01 or 2027-01-01T18:00:00Z, or an age such as 2h".into()
-    })
 }
 
 impl Options {

@@ -1,0 +1,39 @@
+//! The page of a person's own calls and labels, with the URLs to connect to.
+
+use askama::Template;
+use http::Response;
+use mcp_pep_common::net::Body;
+
+use super::trail::{Pager, by_day, describe_ending};
+use crate::browser::layout::{Site, Tab};
+use crate::browser::markup::{escaped, relative_time};
+use crate::browser::quantity::time_of_day;
+use crate::operator::{DecisionRow, Extent, OwnActivity, Search};
+
+/// The page shows no rule, value or vote, since those may tell of what is meant for others.
+#[derive(Template)]
+#[template(path = "own_activity.html")]
+struct Page<'a> {
+    site: &'a Site,
+    search: &'a Search,
+    own: &'a OwnActivity<'a>,
+    days: Vec<(&'a str, &'a [DecisionRow])>,
+    extent: &'a Extent,
+    pager: Pager<'a>,
+}
+
+pub(in crate::browser) fn own_activity(
+    site: &Site,
+    search: &Search,
+    own: &OwnActivity<'_>,
+) -> Response<Body> {
+    let page = Page {
+        site,
+        search,
+        own,
+        days: by_day(&own.rows, |row| &row.time),
+        extent: &own.extent,
+        pager: Pager::new(site, Tab::OWN_ACTIVITY.path, search, &own.extent),
+    };
+    site.tab(Tab::OWN_ACTIVITY, &page)
+}

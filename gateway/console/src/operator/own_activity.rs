@@ -1,0 +1,32 @@
+//! What anyone who is signed in may see of themselves.
+
+use super::{DecisionRow, Extent, LabelFilter, LabelView, Operator, Search};
+use crate::error::ConsoleError;
+use crate::settings::EndpointSummary;
+
+pub(crate) struct OwnActivity<'a> {
+    /// The endpoints that take tokens of this person's issuer.
+    pub(crate) endpoints: Vec<&'a EndpointSummary>,
+    /// The calls are worth showing even while the store is down.
+    pub(crate) labels: Result<Vec<LabelView>, ConsoleError>,
+    pub(crate) rows: Vec<DecisionRow>,
+    pub(crate) extent: Extent,
+}
+
+impl Operator {
+    pub(crate) async fn own_activity(
+        &self,
+        search: &Search,
+    ) -> Result<OwnActivity<'_>, ConsoleError> {
+        let mut endpoints: Vec<_> = self.console.context.endpoints.iter().collect();
+        endpoints.retain(|endpoint| endpoint.issuers.iter().any(|name| name == self.issuer()));
+        endpoints.sort_by_key(|endpoint| &endpoint.name);
+        let (rows, extent) = self.own_decisions(search).await?;
+        Ok(OwnActivity {
+            endpoints,
+            labels: self.labels(&LabelFilter::default()).await,
+            rows,
+            extent,
+        })
+    }
+}

@@ -1,0 +1,14 @@
+//! What a person can learn from the audit trail.
+
+mod acts;
+mod decisions;
+mod overview;
+mod reading;
+mod rows;
+mod search;
+
+pub(crate) use acts::ActRow;
+pub(crate) use overview::{Overview, ServerRow};
+pub(crate) use reading::{Extent, TrailSource};
+pub(crate) use rows::{DecisionRow, Ending};
+pub(crate) use search::Search;

@@ -1,0 +1,243 @@
+//! A search as it is typed, and which records its words find.
+
+use jiff::Timestamp;
+use mcp_pep_audit::reader::{Cursor, Period, Prefilter, parse_time};
+use mcp_pep_audit::record::{ActionRecord, Decision, Text};
+use mcp_pep_wire::Decimal;
+
+use crate::error::ConsoleError;
+
+const MAX_WORDS: usize = 8;
+const MAX_SEARCH_BYTES: usize = 1000;
+/// A shorter word is not compared with ids, since it would start some of them by chance.
+const MIN_ID_PREFIX: usize = 8;
+
+/// The fields of a search. Each is empty if it was not given.
+#[derive(Default)]
+pub(crate) struct Search {
+    pub(crate) words: String,
+    /// The verdict to search for: `allow` or `deny`.
+    pub(crate) decision: String,
+    pub(crate) since: String,
+    pub(crate) until: String,
+    /// Where the page starts, unless it is the first.
+    pub(crate) start: String,
+}
+
+/// The words of a search. A record must have each of them in one of its searched values.
+#[derive(Default)]
+pub(super) struct Words(Vec<Word>);
+
+struct Word {
+    lower_case: String,
+    /// How the trail spells the word, if it is a number that was typed in another way.
+    number: Option<String>,
+}
+
+impl Search {
+    pub(crate) fn from_query(query: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut search = Self::default();
+        for (name, value) in query {
+            match name.as_str() {
+                "q" => search.words = value,
+                "decision" => search.decision = value,
+                "since" => search.since = value,
+                "until" => search.until = value,
+                "start" => search.start = value,
+                _ => {}
+            }
+        }
+        search
+    }
+
+    /// Returns the query of the same search from `start` on, or from its beginning if that is empty.
+    pub(crate) fn query_from(&self, start: &str) -> String {
+        let fields = [
+            ("q", self.words.as_str()),
+            ("decision", &self.decision),
+            ("since", &self.since),
+            ("until", &self.until),
+            ("start", start),
+        ];
+        let given = fields.into_iter().filter(|(_, value)| !value.is_empty());
+        url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(given)
+            .finish()
+    }
+
+    pub(super) fn period(&self) -> Result<Period, ConsoleError> {
+        let since = optional_time(&self.since)?;
+        let until = optional_time(&self.until)?;
+        if since.is_some() && until.is_some() && since > until {
+            return Err(ConsoleError::bad_request(
+                "The search's period ends before it begins.",
+            ));
+        }
+        Ok(Period::new(since, until))
+    }
+
+    pub(super) fn cursor(&self) -> Result<Option<Cursor>, ConsoleError> {
+        if self.start.is_empty() {
+            return Ok(None);
+        }
+        let cursor = Cursor::parse(&self.start).ok_or_else(|| {
+            ConsoleError::bad_request("This link to older entries is damaged. Search again.")
+        })?;
+        Ok(Some(cursor))
+    }
+
+    /// Returns whether the calls must have been allowed, or `None` if that does not matter.
+    pub(super) fn must_be_allowed(&self) -> Result<Option<bool>, ConsoleError> {
+        match self.decision.as_str() {
+            "" => Ok(None),
+            "allow" => Ok(Some(true)),
+            "deny" => Ok(Some(false)),
+            _ => Err(ConsoleError::bad_request(
+                "A decision is `allow` or `deny`.",
+            )),
+        }
+    }
+
+    /// Splits the search at whitespace, except between double quotes.
+    pub(super) fn split_words(&self) -> Result<Words, ConsoleError> {
+        let mut words = Vec::new();
+        let mut is_quoted = false;
+        for part in self.words.split('"') {
+            if is_quoted {
+                words.push(part);
+            } else {
+                words.extend(part.split_whitespace());
+            }
+            is_quoted = !is_quoted;
+        }
+        words.retain(|word| !word.is_empty());
+        if words.len() > MAX_WORDS || self.words.len() > MAX_SEARCH_BYTES {
+            return Err(ConsoleError::bad_request(format!(
+                "A search is at most {MAX_WORDS} words and {MAX_SEARCH_BYTES} bytes."
+            )));
+        }
+        Ok(Words(words.into_iter().map(Word::new).collect()))
+    }
+}
+
+fn optional_time(text: &str) -> Result<Option<Timestamp>, ConsoleError> {
+    match text.trim() {
+        "" => Ok(None),
+        text => parse_time(text).map(Some).map_err(|expected| {
+            ConsoleError::bad_request(format!("“{text}” is not a time: {expected}."))
+        }),
+    }
+}
+
+/// Returns the longest part of `text` that a stored line has as it is, in any case. JSON escapes
+/// some characters, and a [`Prefilter`] knows the cases of ASCII only.
+pub(super) fn needle(text: &str) -> &str {
+    let is_plain = |letter: char| matches!(letter, ' '..='~') && !matches!(letter, '"' | '\\');
+    let parts = text.split(|letter| !is_plain(letter));
+    parts.max_by_key(|part| part.len()).unwrap_or_default()
+}
+
+impl Word {
+    fn new(text: &str) -> Self {
+        let digits = text.replace([',', '_'], "");
+        let number = Decimal::parse(&digits).map(|number| number.to_string());
+        Self {
+            lower_case: text.to_lowercase(),
+            number: number.filter(|spelling| spelling != text),
+        }
+    }
+
+    fn is_in(&self, value: &str) -> bool {
+        value.to_lowercase().contains(&self.lower_case) || self.number.as_deref() == Some(value)
+    }
+
+    fn starts(&self, id: &str) -> bool {
+        self.lower_case.len() >= MIN_ID_PREFIX && id.to_lowercase().starts_with(&self.lower_case)
+    }
+}
+
+impl Words {
+    pub(super) fn narrow(&self, prefilter: &mut Prefilter) {
+        for word in &self.0 {
+            if word.number.is_none() {
+                prefilter.require(needle(&word.lower_case));
+            }
+        }
+    }
+
+    pub(super) fn find_decision(&self, decision: &Decision) -> bool {
+        if self.0.is_empty() {
+            return true;
+        }
+        let approval_id = decision.approval.as_ref().map(|approval| &approval.id);
+        let ids = [
+            Some(&decision.call_id),
+            decision.trace_id.as_ref(),
+            approval_id,
+        ];
+        self.are_in(&searched_values(decision), &ids)
+    }
+
+    /// `kind` is the act's type.
+    pub(super) fn find_act(&self, kind: &Text, act: &ActionRecord) -> bool {
+        let mut values = vec![kind, &act.user, &act.why];
+        for member in [&act.server, &act.target, &act.vote, &act.rule] {
+            values.extend(member);
+        }
+        values.extend(act.key.iter().chain(&act.labels).flatten());
+        values.extend(act.party.iter().map(|party| &party.name));
+        self.are_in(&values, &[act.approval_id.as_ref(), act.asked_in.as_ref()])
+    }
+
+    fn are_in(&self, values: &[&Text], ids: &[Option<&Text>]) -> bool {
+        self.0.iter().all(|word| {
+            values.iter().any(|value| word.is_in(value))
+                || ids.iter().flatten().any(|id| word.starts(id))
+        })
+    }
+}
+
+/// Masked values and pseudonyms are left out, so that nobody can test a guess at what they hide.
+fn searched_values(decision: &Decision) -> Vec<&Text> {
+    let mut values = vec![&decision.method, &decision.address];
+    for member in [
+        &decision.endpoint,
+        &decision.tool,
+        &decision.prompt,
+        &decision.resource,
+        &decision.client_name,
+        &decision.workload,
+        &decision.reason,
+        &decision.cause,
+        &decision.rule,
+    ] {
+        values.extend(member);
+    }
+    values.extend(decision.server.0.iter().map(|fields| &fields.server));
+    if let Some(caller) = &decision.caller.0 {
+        values.push(&caller.user);
+        values.extend(caller.agent.iter().chain(&caller.client));
+        values.extend(caller.delegation.iter().flatten());
+    }
+    values.extend(
+        decision
+            .labels
+            .iter()
+            .chain(&decision.labels_given)
+            .flatten(),
+    );
+    for value in decision.values.iter().flatten() {
+        values.extend(&value.clear);
+    }
+    if let Some(approval) = &decision.approval {
+        values.extend(approval.votes.iter().map(|vote| &vote.user));
+    }
+    if let Some(observed) = &decision.observed {
+        values.push(&observed.decision);
+        values.extend(&observed.rule);
+    }
+    if let Some(claims) = &decision.unverified {
+        values.extend(claims.0.iter().map(|(_, value)| value));
+    }
+    values
+}
