@@ -1,12 +1,24 @@
 """Fixtures for every suite in this folder. Servers and clients start once a run."""
 
+import shutil
 from contextlib import ExitStack
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from harness.clients import CLIENTS, Client
 from harness.gateway import Gateway
 from harness.servers import SERVERS, Server
+from testkit.waiting import LONG_TIMEOUT
+
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +55,12 @@ def start_gateway(tmp_path_factory):
     """`start_gateway(config)` is a gateway that runs until the module's tests are over."""
     with ExitStack() as stack:
         yield lambda config: stack.enter_context(Gateway(tmp_path_factory.mktemp("gateway"), config))
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = shutil.which("chromium")
+    assert program, "these tests need `chromium` on PATH"
+    expect.set_options(timeout=LONG_TIMEOUT * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)

@@ -2,15 +2,14 @@
 
 import json
 import re
-import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
 from harness.applications import CLAUDE, GEMINI, PROGRAMS, run
+from harness.clients import text_of
 from harness.first_run import free_address, mcp_pep
-from testkit.messages import message
+from harness.remote import Remote
 from testkit.paths import BINARY
 from testkit.process import Process
 from testkit.waiting import eventually
@@ -69,39 +68,11 @@ def test_gemini_cli(setup, environment):
     wait_for_answers("initialize", "ping")
 
 
-class Remote(Process):
-    """mcp-remote, with the test in the place of an application that speaks only stdio."""
-
-    def __init__(self, setup, environment):
-        home = Path(environment["HOME"])
-        # The flag is needed only because the gateway is on 127.0.0.2, and not on 127.0.0.1.
-        command = [PROGRAMS / "mcp-remote", setup.url, "--header", setup.header, "--allow-http"]
-        self.received = home / "received"
-        with self.received.open("wb") as output:
-            super().__init__(command, home / "remote.log", environment, stdin=subprocess.PIPE, stdout=output)
-
-    def send(self, **members):
-        self.child.stdin.write(message(**members) + b"\n")
-        self.child.stdin.flush()
-
-    def messages_with(self, key, value):
-        whole_lines = self.received.read_text().split("\n")[:-1]
-        return [found for found in map(json.loads, whole_lines) if found.get(key) == value]
-
-    def request(self, request_id, method, **params):
-        self.send(id=request_id, method=method, params=params)
-        [answer] = self.wait_for(f"it answered {method}", lambda: self.messages_with("id", request_id))
-        return answer["result"]
-
-
 def test_mcp_remote(setup, environment):
-    with Remote(setup, environment) as remote:
-        info = {"name": "synthetic", "version": "1"}
-        remote.request(1, "initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=info)
-        remote.send(method="notifications/initialized")
-        names = {tool["name"] for tool in remote.request(2, "tools/list")["tools"]}
+    with Remote(setup.url, environment, "--header", setup.header) as remote:
+        remote.initialize()
+        names = {tool["name"] for tool in remote.request("tools/list")["tools"]}
         assert "echo" in names
         assert "get-env" not in names
-        result = remote.request(3, "tools/call", name="echo", arguments={"message": "hello"})
-        assert result["content"][0]["text"] == "Echo: hello"
+        assert text_of(remote.call("echo", message="hello")) == "Echo: hello"
     wait_for_answers("initialize", "tools/list", "tools/call")

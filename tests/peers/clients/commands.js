@@ -2,6 +2,8 @@
 import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 
+import { BrowserAuth, browse } from "./browser_auth.js";
+
 export const info = { name: "peer", version: "1.0.0" };
 export const capabilities = { sampling: {}, elicitation: { form: {}, url: {} } };
 
@@ -23,11 +25,26 @@ const LISTS = {
 export class Commands {
   update = Promise.withResolvers();
 
+  /** Runs a command. If the SDK sends the user to sign in, the command is repeated once they have. */
+  async run(command) {
+    if (command.signs_in) this.auth = await BrowserAuth.listening();
+    try {
+      return await this[command.do](command);
+    } catch (error) {
+      if (!this.auth || !this.isUnauthorized(error)) throw error;
+      const answer = await this.auth.callback.promise;
+      if (answer.has("error")) throw new Error(answer.get("error"), { cause: error });
+      await this.finishAuth(answer);
+      return this[command.do](command);
+    }
+  }
+
   answer = fillForm();
   elicitations = [];
 
   elicit = ({ params }) => {
     this.elicitations.push(params);
+    if (params.mode === "url") browse(params.url);
     return params.mode === "url" ? { action: this.answer.action } : this.answer;
   };
 
@@ -73,7 +90,10 @@ export class Commands {
   }
 
   async close() {
-    await this.transport.terminateSession();
+    // A client whose user has lost access cannot end its session.
+    await this.transport.terminateSession().catch((error) => {
+      if (!this.auth) throw error;
+    });
     await this.client.close();
   }
 
@@ -133,7 +153,7 @@ export async function serve(Connection) {
     const command = JSON.parse(line);
     if (command.do === "connect") connection = new Connection();
     try {
-      console.log(JSON.stringify({ value: await connection[command.do](command) }));
+      console.log(JSON.stringify({ value: await connection.run(command) }));
     } catch (error) {
       console.log(JSON.stringify({ error: { ...error, message: String(error) } }));
     }

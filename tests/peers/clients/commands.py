@@ -21,6 +21,11 @@ async def sample(_: object, params: types.CreateMessageRequestParams) -> types.C
     return types.CreateMessageResult(role="assistant", model="synthetic", content=content)
 
 
+async def browse(url: str) -> None:
+    """Asks whoever reads the log to open a browser."""
+    print(json.dumps({"message": "browse", "url": url}), file=sys.stderr, flush=True)
+
+
 class Commands:
     """A subclass's `connect` sets `http` and `client`, and leaves what must be closed on `stack`."""
 
@@ -36,6 +41,7 @@ class Commands:
     async def elicit(self, _: object, params: types.ElicitRequestParams) -> types.ElicitResult:
         self.elicitations.append(wire(params))
         if params.mode == "url":
+            await browse(params.url)
             return types.ElicitResult(action=self.answer["action"])
         return types.ElicitResult(**self.answer)
 

@@ -3,15 +3,17 @@
 import asyncio
 
 import httpx
+from browser_auth import browser_auth
 from commands import Commands, Json, sample, serve, wire
 from mcp import ClientSession, types
 from mcp.client.streamable_http import streamable_http_client
 
 
 class Connection(Commands):
-    async def connect(self, url: str, token: str | None) -> str:
+    async def connect(self, url: str, token: str | None, signs_in: bool = False) -> str:
         enter = self.stack.enter_async_context
-        self.http = await enter(httpx.AsyncClient(timeout=60, trust_env=False))
+        auth = await enter(browser_auth(url)) if signs_in else None
+        self.http = await enter(httpx.AsyncClient(auth=auth, timeout=60, trust_env=False))
         await self.use_token(token)
         read, write, _ = await enter(streamable_http_client(url, http_client=self.http))
         callbacks = {"sampling_callback": sample, "elicitation_callback": self.elicit}

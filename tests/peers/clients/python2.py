@@ -3,8 +3,9 @@
 import asyncio
 
 import httpx2
-from commands import Commands, sample, serve
+from commands import Commands, browse, sample, serve
 from mcp import Client
+from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -12,9 +13,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 class Connection(Commands):
     subscription = None
 
-    async def connect(self, url: str, token: str | None) -> str:
+    async def connect(self, url: str, token: str | None, signs_in: bool = False) -> str:
         enter = self.stack.enter_async_context
-        self.http = await enter(httpx2.AsyncClient(timeout=60, trust_env=False))
+        auth = BrowserAuth("Synthetic client", open_url=browse) if signs_in else None
+        self.http = await enter(httpx2.AsyncClient(auth=auth, timeout=60, trust_env=False))
         await self.use_token(token)
         transport = streamable_http_client(url, http_client=self.http)
         callbacks = {"sampling_callback": sample, "elicitation_callback": self.elicit}

@@ -1,4 +1,5 @@
 // The client of @modelcontextprotocol/sdk 1.x.
+import { UnauthorizedError } from "@modelcontextprotocol/sdk/client/auth.js";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import * as types from "@modelcontextprotocol/sdk/types.js";
@@ -16,13 +17,21 @@ class Connection extends Commands {
     this.client.setRequestHandler(types.CreateMessageRequestSchema, sample);
     this.client.setRequestHandler(types.ElicitRequestSchema, this.elicit);
     this.client.setNotificationHandler(types.ResourceUpdatedNotificationSchema, this.onUpdate);
-    this.transport = new StreamableHTTPClientTransport(new URL(url), { fetch: this.fetch });
+    this.transport = new StreamableHTTPClientTransport(new URL(url), { fetch: this.fetch, authProvider: this.auth });
     await this.client.connect(this.transport);
     return this.transport.protocolVersion;
   }
 
   change_roots() {
     return this.client.sendRootsListChanged();
+  }
+
+  isUnauthorized(error) {
+    return error instanceof UnauthorizedError;
+  }
+
+  finishAuth(answer) {
+    return this.transport.finishAuth(answer.get("code"));
   }
 
   callTool(params, options) {

@@ -1,24 +1,13 @@
-"""Headless Chromium, and the demo for it to visit."""
+"""A tab of headless Chromium, and the demo for it to visit."""
 
 import re
-import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from testkit.paths import BINARY
 from testkit.process import Process
 from testkit.waiting import LONG_TIMEOUT, eventually
-
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 class Demo(Process):
@@ -35,15 +24,6 @@ class Demo(Process):
 def demo(tmp_path):
     with Demo([BINARY, "demo"], tmp_path / "demo.log", env={"TMPDIR": str(tmp_path)}) as demo:
         yield demo
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    program = shutil.which("chromium")
-    assert program, "these tests need `chromium` on PATH"
-    expect.set_options(timeout=LONG_TIMEOUT * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
 
 @pytest.fixture

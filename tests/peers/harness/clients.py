@@ -10,11 +10,13 @@ It holds one connection. Values are what the SDK returned, spelled as on the wir
     start_task(tool, arguments) the task's id        finish_task(id), cancel_task(id), list_tasks()
     answer_with(result)   sets the answer to forms   elicited(): the params of each elicitation
 
+With `signs_in` in connect, the SDK finds its own tokens, and `urls_to_open` has what it wants a browser for.
+
 Only typescript1 takes `roots` in connect, and has change_roots(). Both TypeScript programs take
 `follows_tools` in connect, and have is_listening() and followed_tools().
 
 The programs answer sampling with "sampled: " and the prompt, and accept each form with {"name": "synthetic"}.
-They answer an elicitation by URL with the same action, and open nothing.
+They answer an elicitation by URL with the same action, and add its link to `urls_to_open`.
 """
 
 import json
@@ -68,6 +70,9 @@ class Client(Process):
 
     def call(self, tool: str, **arguments: object) -> Json:
         return self.do("call", tool=tool, arguments=arguments)["result"]
+
+    def urls_to_open(self) -> list[str]:
+        return [event["url"] for event in self.events() if event.get("message") == "browse"]
 
     @contextmanager
     def connected(self, url: str, token: str | None = None, **options: object) -> Iterator[str]:
