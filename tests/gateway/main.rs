@@ -27,6 +27,7 @@ mod protocol;
 mod red_team;
 mod reload;
 mod results;
+mod sign_in;
 mod store;
 mod support;
 mod teams;

@@ -1,5 +1,7 @@
 //! A mock token issuer and its signing keys.
 
+use std::sync::Arc;
+
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
 use serde_json::{Value, json};
@@ -11,16 +13,17 @@ pub fn now() -> i64 {
 }
 
 /// A fresh ES256 key.
+#[derive(Clone)]
 pub struct TestKey {
     id: String,
-    pair: EcdsaKeyPair,
+    pair: Arc<EcdsaKeyPair>,
 }
 
 impl TestKey {
     pub fn new(id: &str) -> Self {
         Self {
             id: id.into(),
-            pair: EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap(),
+            pair: Arc::new(EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap()),
         }
     }
 
