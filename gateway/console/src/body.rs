@@ -12,7 +12,7 @@ use crate::error::ConsoleError;
 
 const MAX_BODY_BYTES: usize = 16 << 10;
 
-/// A request's body that has not been read. Nothing is read until the sender is authenticated.
+/// A request's body that has not been read. The API reads none before its sender is authenticated.
 pub(crate) struct RequestBody(UnsyncBoxBody<Bytes, Box<dyn Error + Send + Sync>>);
 
 impl RequestBody {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use jiff::Timestamp;
 use mcp_pep_auth::token::Authenticator;
+use mcp_pep_state::budget::SharedRanking;
 
 use crate::clients::Clients;
 use crate::provider::Provider;
@@ -26,6 +27,8 @@ pub struct Console {
     /// This is present if MCP clients sign in through the gateway.
     pub(crate) clients: Option<Clients>,
     pub(crate) rate_limits: RateLimits,
+    /// A reload starts a new ranking, since it may change what each budget allows.
+    pub(crate) ranking: SharedRanking,
 }
 
 impl Console {
@@ -42,6 +45,7 @@ impl Console {
             provider: config.sign_in.clone().map(Provider::new),
             clients: server_config.map(|server_config| Clients::new(server_config, &context)),
             rate_limits: RateLimits::new(),
+            ranking: SharedRanking::default(),
             config,
             context,
         }

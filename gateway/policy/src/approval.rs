@@ -68,6 +68,11 @@ impl Approval {
 
     /// Who must approve, in words that complete "approval by".
     pub fn approvers(&self) -> String {
+        self.remaining_approvers(self.count)
+    }
+
+    /// Who has yet to approve while `lacking` approvals are missing, in the same words.
+    pub fn remaining_approvers(&self, lacking: usize) -> String {
         if self.only_self {
             return "the user that the call is made for".to_owned();
         }
@@ -78,9 +83,11 @@ impl Approval {
         if !self.users.is_empty() {
             kinds.push(format!("named {}", alternatives(&self.users)));
         }
-        let people = match self.count {
-            1 => "a person".to_owned(),
-            count => format!("{count} people"),
+        let people = match (lacking, lacking < self.count) {
+            (1, false) => "a person".to_owned(),
+            (1, true) => "1 more person".to_owned(),
+            (_, false) => format!("{lacking} people"),
+            (_, true) => format!("{lacking} more people"),
         };
         let named = format!("{people} {}", kinds.join(" or "));
         match &self.same {

@@ -6,6 +6,9 @@ use mcp_pep_wire::json::{Document, Kind, ObjectWriter, Value};
 
 use crate::ScopeSet;
 
+/// The claims that may hold a name to show, best first.
+const NAME_CLAIMS: [&str; 3] = ["name", "preferred_username", "email"];
+
 /// Who is calling, as a verified token tells it.
 #[derive(Clone, Debug)]
 pub struct Caller {
@@ -72,6 +75,16 @@ impl Caller {
     /// Whether the token is an agent's, acting for its user, rather than the user's own.
     pub fn acts_through_agent(&self) -> bool {
         self.agent != self.client || self.claims.root().get("act").is_some()
+    }
+
+    /// The user's name for people to read, if the token has one besides `user`. Users can often
+    /// change it, so no decision may depend on it.
+    pub fn display_name(&self) -> Option<String> {
+        let name = NAME_CLAIMS
+            .into_iter()
+            .filter_map(|claim| self.claims.root().get(claim)?.text())
+            .find(|name| !name.trim().is_empty())?;
+        (name != self.user).then(|| name.into_owned())
     }
 
     /// Shares the issuer and scopes with `other` where they are equal. Most callers have the same

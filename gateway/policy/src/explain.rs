@@ -3,6 +3,7 @@
 use mcp_pep_wire::json::quoted;
 
 use crate::condition::{Condition, Environment, Lookup, Test, Truth, display_value};
+use crate::decide::Match;
 use crate::effective_scopes::EffectiveScopes;
 use crate::pins::Section;
 use crate::rule::Rule;
@@ -140,6 +141,42 @@ impl Selection<'_> {
             .iter()
             .filter(|found| found.rule.evaluate(context, &found.arguments).is_true)
             .map(|found| found.rule.name.as_str())
+    }
+}
+
+impl Selection<'_> {
+    /// The parts of one rule's condition that the call meets, with none of the call's values.
+    pub fn conditions_met(&self, rule_name: &str, context: &Context<'_>) -> Vec<String> {
+        let mut met = Vec::new();
+        for Match {
+            rule, arguments, ..
+        } in &self.matches
+        {
+            if rule.name == rule_name && met.is_empty() {
+                let env = rule.env(context, arguments);
+                add_met_parts(&rule.when, &env, rule.favours_caller(), &mut met);
+            }
+        }
+        met
+    }
+}
+
+fn add_met_parts<'a>(
+    condition: &'a Condition,
+    env: &Environment<'a>,
+    favourable: bool,
+    met: &mut Vec<String>,
+) {
+    if !condition.evaluate(env, favourable).is_true {
+        return;
+    }
+    match condition {
+        Condition::AllOf(parts) | Condition::AnyOf(parts) => {
+            for part in parts {
+                add_met_parts(part, env, favourable, met);
+            }
+        }
+        _ => met.push(condition.to_string()),
     }
 }
 

@@ -96,6 +96,15 @@ impl Policy {
         self.rules.iter().filter_map(Rule::approval)
     }
 
+    /// The `require_approval` rule of this name.
+    pub fn approval(&self, name: &str) -> Option<&Arc<Approval>> {
+        let first = self.rules.partition_point(|rule| rule.name.as_str() < name);
+        let from_name = self.rules.iter().skip(first);
+        from_name
+            .take_while(|rule| rule.name == name)
+            .find_map(Rule::approval)
+    }
+
     /// Whether any rule lets the user that a call is made for approve it.
     #[inline]
     pub fn lets_user_approve(&self) -> bool {

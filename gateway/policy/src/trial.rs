@@ -7,7 +7,7 @@ use mcp_pep_wire::json::{self, Depth, Document, quoted};
 
 use crate::{
     AssumedAnswer, Caller, ClaimNames, Context, Denial, History, Kind, Policy, Selection, Target,
-    Uri, actor_claim,
+    actor_claim,
 };
 
 /// A made-up caller, in the policy's own terms.
@@ -150,17 +150,7 @@ impl SimulatedCall {
     }
 
     fn with_target<T>(&self, evaluate: impl FnOnce(Target<'_>) -> T) -> Result<T, Denial> {
-        let uri;
-        let target = match self.kind {
-            Kind::Tool => Target::Tool(&self.name),
-            Kind::Prompt => Target::Prompt(&self.name),
-            Kind::Method => Target::Method(&self.name),
-            Kind::Resource => {
-                uri = Uri::parse(&self.name)?;
-                Target::Resource(&uri)
-            }
-        };
-        Ok(evaluate(target))
+        Ok(self.kind.with_target(&self.name, evaluate)?)
     }
 }
 

@@ -12,6 +12,7 @@ use mcp_pep_common::id::unique_id;
 use mcp_pep_common::net::Peer;
 use mcp_pep_common::text::truncated;
 use mcp_pep_policy::{CallSummary, Caller, Context, History, Label, Policy, Target};
+use mcp_pep_state::approval::Voters;
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::history::{GivenBy, PersonHistory};
 use mcp_pep_state::ownership::TaskOwners;
@@ -163,6 +164,14 @@ impl RequestContext {
 
     pub(crate) fn keys(&self) -> &Keys {
         &self.services().keys
+    }
+
+    pub(crate) fn voters(&self) -> Voters<'_> {
+        let issuer = self.endpoint.common.approvers_issuer.as_deref();
+        Voters {
+            issuer: issuer.unwrap_or_default(),
+            blocks: &self.services().state.blocks,
+        }
     }
 
     pub(crate) fn limits(&self) -> &Limits {

@@ -66,7 +66,7 @@ async fn a_held_call_runs_once_after_approval(store: Store) {
     );
     assert_eq!(
         (deployment.manager().vote(&id).await, deployment.sent()),
-        (404, 1)
+        (409, 1)
     );
     assert_eq!(pay(&clerk, 10_000).await.reason(), "ok");
 }
@@ -198,7 +198,11 @@ async fn requests_and_approvals_expire(store: Store) {
         (manager.vote(&id).await == 200).then_some(id)
     };
     let unused = eventually("an approval", in_time).await;
-    gone(&unused).await;
+    eventually("the approval's expiry", async || {
+        let request = manager.get(&format!("approvals/{unused}")).await.json();
+        (request["is_past"] == true).then_some(())
+    })
+    .await;
     assert_ne!(pending_approval_id(pay(&clerk, 20_000).await), unused);
     assert_eq!(deployment.sent(), 0);
 }

@@ -5,4 +5,7 @@ mod elicitation;
 mod held_calls;
 mod multi_round_calls;
 mod self_and_same;
+mod settled;
+mod votes;
+mod warnings;
 mod webhook;

@@ -44,9 +44,10 @@ async fn an_approved_call_runs_once_and_its_twin_is_flagged() {
             .await
             .contains("This may be a duplicate")
     );
+    browser.submit(&format!("{page}/approve"), &[]).await;
     assert_eq!(
-        browser.submit(&format!("{page}/approve"), &[]).await.status,
-        404,
+        console.request_approval(json!({ "amount": 7 })).await,
+        twin,
         "the old page cannot approve it"
     );
     assert_eq!(console.env.upstream.received_requests().len(), 1);
@@ -99,6 +100,10 @@ async fn a_change_needs_the_session_its_token_and_the_consoles_origin() {
             (&browser, None, &own),
             (&stranger, Some(PUBLIC_URL), &own),
         ] {
+            // An old tab may sign out, so that form needs only the origin.
+            if path == "/sign-out" && origin == Some(PUBLIC_URL) {
+                continue;
+            }
             let request = sender.request(Method::POST, path).form(&[("token", token)]);
             let response = origin
                 .into_iter()

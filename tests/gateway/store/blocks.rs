@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::support::*;
 
 on_both_stores!(
+    a_name_that_nobody_has_is_blocked_with_a_warning,
     a_block_reaches_every_replica_and_survives_a_crash,
     a_block_ends_open_streams,
     a_block_ends_a_stream_that_never_pauses,
@@ -110,4 +111,18 @@ async fn a_blocked_approver_cannot_decide(store: Store) {
             .status,
         200
     );
+}
+
+async fn a_name_that_nobody_has_is_blocked_with_a_warning(store: Store) {
+    let deployment = Deployment::start(store, ALLOW_ALL).await;
+    make_calls(&deployment.default_agent(), 1).await;
+    let block = async |option, name| {
+        let admin = deployment.admin();
+        admin.run(&deployment, &["block", option, name]).await
+    };
+    let mistyped = block("--agent", "cleint-1").await;
+    assert!(mistyped.code == Some(0) && mistyped.stderr.contains("check its spelling"));
+    assert!(block("--agent", "user-1").await.stderr.contains("--user"));
+    assert_eq!(block("--agent", "client-1").await.stderr, "");
+    assert_eq!(block("--user", "user-1").await.stderr, "");
 }

@@ -271,7 +271,7 @@ async fn roles_decide_who_sees_what(store: Store) {
             (one, one == 200)
         );
         assert_eq!(
-            [queue, request].map(|response| response.body.contains("amount")),
+            [queue, request].map(|response| response.body.contains(r#"{\"amount"#)),
             [sees_arguments; 2]
         );
         assert_eq!(

@@ -38,6 +38,7 @@ pub enum SealKind {
     Grant = 19,
     Connection = 20,
     Connecting = 21,
+    Draft = 22,
 }
 
 /// Seals and opens values with AES-256-GCM-SIV. The owner is the associated data.

@@ -22,7 +22,7 @@ pub(crate) struct Options {
 enum Command {
     /// Show the calls that wait, with their arguments unless those are long
     List {
-        /// Also show those that were settled and have not expired
+        /// Also show those that were settled in the last 7 days
         #[arg(long)]
         all: bool,
     },
@@ -35,6 +35,8 @@ enum Command {
     Approve(Vote),
     /// Refuse a call. Its agent is told the reason
     Reject(Vote),
+    /// Take your vote back, unless the call has been sent
+    Withdraw(Vote),
 }
 
 #[derive(Args)]
@@ -50,6 +52,7 @@ pub(crate) fn run(Options { command, remote }: &Options) -> anyhow::Result<ExitC
     match command {
         Command::Approve(vote) => send_vote(remote, "approve", vote),
         Command::Reject(vote) => send_vote(remote, "reject", vote),
+        Command::Withdraw(vote) => send_vote(remote, "withdraw", vote),
         Command::List { all } => {
             let mut query = Vec::new();
             if *all {
@@ -79,7 +82,11 @@ fn send_vote(remote: &Remote, verb: &str, vote: &Vote) -> anyhow::Result<ExitCod
 /// Says where a request stands after a vote.
 fn status(request: &Value) -> String {
     match text(request, "state").as_str() {
+        "pending" if text(request, "waits_for").is_empty() => {
+            "recorded; it has enough approvals".to_owned()
+        }
         "pending" => format!("recorded; {} more must approve", text(request, "lacking")),
+        "withdrawn" => "withdrawn; its agent must ask again".to_owned(),
         "approved" => format!(
             "approved; it runs once if its agent repeats it by {}",
             text(request, "expires")
@@ -112,6 +119,7 @@ fn print_requests(remote: &Remote, mut requests: Vec<Value>) -> anyhow::Result<E
     let code = remote.print_table(&requests, columns, "No call waits for you.")?;
     if !remote.json {
         print_labels(&requests)?;
+        print_notes(&requests)?;
     }
     Ok(code)
 }
@@ -141,6 +149,31 @@ fn print_labels(requests: &[Value]) -> io::Result<()> {
     let mut out = io::stdout().lock();
     writeln!(out)?;
     table(&mut out, &rows)
+}
+
+/// Prints what would refuse each waiting call, and how each approved one ended.
+fn print_notes(requests: &[Value]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    for request in requests {
+        let id = text(request, "id");
+        let warnings = request.get("warnings").and_then(Value::as_array);
+        for warning in warnings.into_iter().flatten().filter_map(Value::as_str) {
+            writeln!(
+                out,
+                "{id} would not run even if approved. {}",
+                visible(warning)
+            )?;
+        }
+        if let Some(ending) = request.get("ending").filter(|ending| ending.is_object()) {
+            let outcome = text(ending, "outcome");
+            let call_id = text(ending, "call_id");
+            writeln!(
+                out,
+                "{id} ended with the outcome {outcome}, in the call {call_id}."
+            )?;
+        }
+    }
+    Ok(())
 }
 
 /// The gateway leaves long arguments out of a list. This puts their size in their place.

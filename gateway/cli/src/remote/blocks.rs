@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use super::Remote;
+use super::{Remote, text};
+use crate::output::note;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -60,5 +61,16 @@ fn change(options: &Options, path: &[&str], done: &str) -> anyhow::Result<ExitCo
         json!({ "kind": kind, "name": name, "issuer": options.issuer, "reason": options.reason });
     let remote = &options.remote;
     let changed = remote.call(path, &[], Some(body))?;
+    for block in &changed {
+        let hint = match text(block, "name_match").as_str() {
+            "nobody" => "check its spelling",
+            "other_kind" if kind == "agent" => "a user has that name, so you may mean --user",
+            "other_kind" => "an agent has that name, so you may mean --agent",
+            _ => continue,
+        };
+        note(&format!(
+            "warning: no {kind} in this replica's latest audit records is named {name}; {hint}"
+        ));
+    }
     remote.print(&changed, |out| writeln!(out, "{done} the {kind} {name}"))
 }

@@ -8,14 +8,23 @@ use std::sync::Arc;
 
 use http::{Request, Response};
 use mcp_pep_common::net::Body;
+use mcp_pep_state::blocks::Block;
+use serde::Serialize;
 
 use crate::body::RequestBody;
 use crate::error::ConsoleError;
 use crate::instance::Console;
-use crate::operator::{Operator, Search};
+use crate::operator::{NameMatch, Operator, Search};
 use crate::settings::ConsoleServices;
 use authentication::authenticate;
 use request::ApiRequest;
+
+#[derive(Serialize)]
+struct NewBlock {
+    #[serde(flatten)]
+    block: Block,
+    name_match: NameMatch,
+}
 
 pub(crate) async fn respond(
     services: Arc<ConsoleServices>,
@@ -61,6 +70,9 @@ async fn route(
             let approves = *vote == "approve";
             response::ok(&operator.decide(id, approves, reason).await?)
         }
+        ("POST", ["approvals", id, "withdraw"]) => {
+            response::ok(&operator.withdraw(id, reason).await?)
+        }
         ("GET", ["budgets"]) => {
             let filter = request.account_filter();
             let page = operator.budgets(&filter, request.start()).await?;
@@ -83,7 +95,11 @@ async fn route(
         }
         ("GET", ["policy"]) => response::ok(&operator.policies()?),
         ("GET", ["blocks"]) => response::ok(&operator.blocks().await?),
-        ("POST", ["blocks"]) => response::ok(&operator.block(request.body()?, reason).await?),
+        ("POST", ["blocks"]) => {
+            let block = operator.block(request.body()?, reason).await?;
+            let name_match = operator.find_name(&block.who).await;
+            response::ok(&NewBlock { block, name_match })
+        }
         ("POST", ["blocks", "remove"]) => {
             response::ok(&operator.unblock(request.body()?, reason).await?)
         }

@@ -14,6 +14,7 @@ use crate::instance::Console;
 use crate::secret::constant_time_eq;
 
 /// The fields of a query or of a posted form. Of a repeated field, the last value counts.
+#[derive(Clone)]
 pub(super) struct Form(BTreeMap<String, String>);
 
 impl Form {
@@ -25,21 +26,7 @@ impl Form {
         Self::parse(head.uri.query().unwrap_or_default().as_bytes())
     }
 
-    /// Reads a posted form, which must have the console's `Origin` and the session's form token.
-    pub(super) async fn read_verified(
-        head: &Parts,
-        body: RequestBody,
-        console: &Console,
-        session: &Session,
-    ) -> Result<Self, ConsoleError> {
-        let form = Self::read_from_own_origin(head, body, console).await?;
-        if !constant_time_eq(&session.form_token, form.text("token")) {
-            return Err(csrf_error());
-        }
-        Ok(form)
-    }
-
-    /// Reads a form that is posted before there is a session, so that only `Origin` vouches for it.
+    /// Reads a posted form, which must have the console's `Origin`.
     pub(super) async fn read_from_own_origin(
         head: &Parts,
         body: RequestBody,
@@ -52,6 +39,25 @@ impl Form {
         Ok(Self::parse(&body))
     }
 
+    /// Checks that the form came from one of this session's pages.
+    pub(super) fn check_token(&self, session: &Session) -> Result<(), ConsoleError> {
+        if !constant_time_eq(&session.form_token, self.text("token")) {
+            return Err(csrf_error());
+        }
+        Ok(())
+    }
+
+    /// Returns the reason that the person typed, on one line.
+    pub(super) fn reason(&self) -> String {
+        let words: Vec<_> = self.text("reason").split_whitespace().collect();
+        words.join(" ")
+    }
+
+    /// Returns the query of the list that the form was on, if it was on one.
+    pub(super) fn list_query(&self) -> Option<Self> {
+        Some(Self::parse(self.get("list")?.as_bytes()))
+    }
+
     pub(super) fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }
@@ -59,6 +65,12 @@ impl Form {
     /// Returns a field's value, which is empty if the field is absent.
     pub(super) fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()
+    }
+
+    pub(super) fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     pub(super) fn into_fields(self) -> BTreeMap<String, String> {

@@ -4,6 +4,7 @@ use askama::Template;
 use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_common::net::{Body, response, text_response};
 
+use super::draft::Draft;
 use super::markup::{escaped, relative_time};
 use crate::operator::Alerts;
 use crate::settings::PATH;
@@ -11,7 +12,9 @@ use crate::settings::PATH;
 pub(super) const STYLE: &str = concat!(
     include_str!("../../templates/console.css"),
     include_str!("../../templates/trail.css"),
+    include_str!("../../templates/lists.css"),
 );
+pub(super) const SCRIPT: &str = include_str!("../../templates/console.js");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Tab {
@@ -77,6 +80,7 @@ pub(super) struct Site {
     pub(super) viewer: Option<SignedInUser>,
     pub(super) shows_all_tabs: bool,
     pub(super) alerts: Alerts,
+    pub(super) draft: Option<Draft>,
 }
 
 #[derive(Template)]
@@ -97,11 +101,18 @@ impl Site {
             viewer: None,
             shows_all_tabs: false,
             alerts: Alerts::default(),
+            draft: None,
         }
     }
 
     pub(super) fn form_token(&self) -> &str {
         self.viewer.as_ref().map_or("", |viewer| &viewer.form_token)
+    }
+
+    /// Returns the reason that the visitor had typed into the form about `subject`, if it failed.
+    pub(super) fn typed_reason(&self, subject: &str) -> &str {
+        let draft = self.draft.as_ref().filter(|draft| draft.is_about(subject));
+        draft.map_or("", |draft| &draft.reason)
     }
 
     /// Renders `main` as the page of `tab`.

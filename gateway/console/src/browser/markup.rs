@@ -169,6 +169,21 @@ pub(super) fn escaped(text: impl AsRef<str>) -> Markup {
     markup
 }
 
+/// Renders a person's name, with their id as its title. One who has no name is shown by their id.
+pub(super) fn person(id: impl AsRef<str>, name: &Option<String>) -> Markup {
+    let Some(name) = name else {
+        return escaped(id);
+    };
+    let mut markup = Markup::default();
+    markup.push_html(r#"<bdi title=""#);
+    Html.write_escaped_str(&mut markup.html, &visible(id.as_ref()))
+        .ok();
+    markup.push_html(r#"">"#);
+    markup.push_text(name);
+    markup.push_html("</bdi>");
+    markup
+}
+
 pub(super) fn number(text: impl AsRef<str>) -> Markup {
     let mut markup = Markup::default();
     markup.push_number(text.as_ref());

@@ -7,8 +7,10 @@ mod connect;
 mod connections;
 mod consent;
 mod cookie;
+mod draft;
 mod form;
 mod layout;
+mod links;
 mod markup;
 mod new_session;
 mod pages;
@@ -17,6 +19,7 @@ mod response;
 mod routes;
 mod session;
 mod sign_in;
+mod submit;
 mod visit;
 
 use std::sync::Arc;
@@ -31,6 +34,7 @@ use crate::instance::Console;
 use crate::operator::Operator;
 use crate::settings::ConsoleServices;
 use cookie::CookieJar;
+use draft::Draft;
 use form::Form;
 use layout::Site;
 use response::{PageResult, redirect, with_cookies, with_security_headers};
@@ -93,13 +97,13 @@ async fn handle(
     if let ["sign-in" | "callback" | "authorize" | "choose-user"] | ["continue", _] = path {
         return sign_in_step(&visit, path, (!is_read).then_some(body)).await;
     }
-    let Some(session) = Session::load(&services, &jar, &head.headers).await? else {
-        let next = is_read.then(|| path_and_query(path, &head));
-        return Ok(pages::sign_in(site, next.as_deref()));
-    };
-    site.viewer = Some(session.signed_in_user());
-
+    let session = Session::load(&services, &jar, &head.headers).await?;
+    site.viewer = session.as_ref().map(Session::signed_in_user);
     if is_read {
+        let Some(session) = session else {
+            return Ok(pages::sign_in(site, &path_and_query(path, &head)));
+        };
+        site.draft = jar.read(&head.headers);
         let operator = authorize(services.clone(), &console, &session, site, &head)?;
         let visit = Visit { site, ..visit };
         return match path {
@@ -108,19 +112,43 @@ async fn handle(
             _ => routes::render_page(&operator, visit.site, path, &head).await,
         };
     }
-    let form = Form::read_verified(&head, body, &console, &session).await?;
-    // Signing out needs no operator, so that a blocked user can do it too.
+
+    let form = Form::read_from_own_origin(&head, body, &console).await?;
+    // Signing out needs no operator, so that a blocked user can do it too. Its `Origin` is proof
+    // enough, so that a tab which is older than the session can.
     if path == ["sign-out"] {
-        session.close(&services, &console.config.issuer).await?;
         let response = redirect(&site.base)?;
-        return Ok(with_cookies(response, [jar.removal::<Session>()]));
+        let Some(session) = session else {
+            return Ok(response);
+        };
+        session.close(&services, &console.config.issuer).await?;
+        let removals = [jar.removal::<Session>()].into_iter();
+        return Ok(with_cookies(
+            response,
+            removals.chain(Draft::removal(&jar, &head)),
+        ));
     }
-    let operator = authorize(services.clone(), &console, &session, site, &head)?;
-    if let ["connect", server] = path {
-        return visit.connect(&operator, server, Some(form)).await;
+    let submission = async {
+        let session = session.ok_or_else(session_ended)?;
+        form.check_token(&session)?;
+        let operator = authorize(services.clone(), &console, &session, site, &head)?;
+        if let ["connect", server] = path {
+            return visit.connect(&operator, server, Some(form.clone())).await;
+        }
+        submit::submit(&operator, site, path, &form).await
+    };
+    match submission.await {
+        Ok(response) => Ok(with_cookies(response, Draft::removal(&jar, &head))),
+        Err(error) => {
+            let draft = Draft::of(path, &form);
+            let response = pages::failed_form(site, &error, &draft);
+            Ok(with_cookies(response, draft.cookie(&jar)))
+        }
     }
-    let next = routes::submit(&operator, path, &form).await?;
-    redirect(&format!("{}{next}", site.base))
+}
+
+fn session_ended() -> ConsoleError {
+    ConsoleError::forbidden("Nothing was changed. Sign in and try again.")
 }
 
 /// Serves the pages that come before there is a session. `posted` is the body of a POST.

@@ -15,6 +15,11 @@ pub(super) fn count(number: impl std::borrow::Borrow<u64>) -> String {
     text
 }
 
+/// Returns the length of a list as a [`count`].
+pub(super) fn length(number: impl std::borrow::Borrow<usize>) -> String {
+    count(*number.borrow() as u64)
+}
+
 /// Returns a duration such as `0.4 ms`, `25 ms` or `1.2 s`.
 pub(super) fn duration(duration: Duration) -> String {
     let milliseconds = duration.as_secs_f64() * 1000.0;

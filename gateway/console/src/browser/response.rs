@@ -9,20 +9,22 @@ use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_common::encoding::sha256;
 use mcp_pep_common::net::Body;
 
-use super::layout::STYLE;
+use super::layout::{SCRIPT, STYLE};
 use crate::error::ConsoleError;
 
 pub(super) type PageResult = Result<Response<Body>, ConsoleError>;
 
-/// The Content Security Policy. It allows the one style sheet, by its hash, and the inline icon.
+/// The Content Security Policy. It allows the one style sheet and the one script, by their hashes,
+/// and the inline icon.
 static CSP: LazyLock<HeaderValue> = LazyLock::new(|| content_policy("form-action 'self'; "));
 /// Browsers apply `form-action` to every redirect that follows a form, and a provider's are unknown.
 static CSP_OF_FLOWS: LazyLock<HeaderValue> = LazyLock::new(|| content_policy(""));
 
 fn content_policy(form_action: &str) -> HeaderValue {
     let policy = format!(
-        "default-src 'none'; style-src 'sha256-{}'; img-src data:; {form_action}base-uri 'none'; frame-ancestors 'none'",
-        STANDARD.encode(sha256(STYLE))
+        "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; connect-src 'self'; img-src data:; {form_action}base-uri 'none'; frame-ancestors 'none'",
+        STANDARD.encode(sha256(STYLE)),
+        STANDARD.encode(sha256(SCRIPT))
     );
     policy
         .try_into()

@@ -109,7 +109,9 @@ impl Session {
     }
 
     pub(super) fn caller(&self, issuer: &str) -> Result<Caller, ConsoleError> {
-        let claims = serde_json::json!({ "sub": self.user, "roles": self.roles }).to_string();
+        let claims =
+            serde_json::json!({ "sub": self.user, "name": self.name, "roles": self.roles })
+                .to_string();
         if let Ok(claims) = Document::parse(claims.as_bytes(), Depth::whole(2))
             && let Ok(caller) =
                 Caller::from_claims(issuer, claims.into_owned(), &ClaimNames::default())

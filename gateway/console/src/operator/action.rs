@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::Operator;
 use crate::error::ConsoleError;
 
-const MAX_REASON_BYTES: usize = 1000;
+const MAX_REASON_CHARACTERS: usize = 1000;
 const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
 const UNCERTAIN: &str = "The store did not answer in time, so this may or may not have taken effect. Look before you repeat it.";
 
@@ -66,9 +66,10 @@ impl Operator {
         reason: &'a str,
         details: &ActionRecord,
     ) -> Result<AdminAction<'a>, ConsoleError> {
-        if reason.len() > MAX_REASON_BYTES {
+        let length = reason.chars().count();
+        if length > MAX_REASON_CHARACTERS {
             return Err(ConsoleError::bad_request(format!(
-                "A reason is at most {MAX_REASON_BYTES} bytes."
+                "A reason is at most {MAX_REASON_CHARACTERS} characters, and this one has {length}."
             )));
         }
         let trail = self.services.trail.clone();

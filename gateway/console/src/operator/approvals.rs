@@ -1,149 +1,108 @@
 //! The requests for approval, as far as one person may see them.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use mcp_pep_policy::Approval;
-use mcp_pep_state::approval::{Approver, Request, State, StoredRequest, Vote};
-use serde::Serialize;
+use mcp_pep_state::approval::{
+    Approver, Ending, ListedRequest, Listing, Request, State, StoredRequest,
+};
+use tokio::sync::Semaphore;
 
-use super::{LabelView, Operator, Paged};
+use super::approval_view::Detail;
+use super::{ApprovalView, Operator, Paged};
 use crate::error::ConsoleError;
 
-pub(super) const UNREADABLE_ARGUMENTS: &str =
-    "Its arguments cannot be read; replicas must share one keys_file.";
 const PAGE_SIZE: usize = 200;
-/// A list leaves out longer arguments. They are read, and decided on, one request at a time.
-const MAX_ARGUMENTS_IN_LIST: usize = 2000;
-const MAX_WAITING_IN_QUEUE: usize = 50;
-const MAX_SETTLED_IN_QUEUE: usize = 20;
 
-/// What the console's first page shows.
-pub(crate) struct Queue {
-    pub(crate) waiting_count: usize,
-    /// The pending requests. Those that this person can decide on come first.
-    pub(crate) waiting: Vec<ApprovalView>,
-    /// The settled requests, the most recent first.
-    pub(crate) settled: Vec<ApprovalView>,
-}
-
-/// A request's arguments, as far as one person is shown them.
-pub(super) enum Arguments {
-    Shown(String),
-    /// The arguments are too long for a list. This is their length in bytes.
-    Omitted(usize),
-    Unavailable,
-}
-
-/// A request as one person may see it.
-#[derive(Debug, Serialize)]
-pub(crate) struct ApprovalView {
-    pub(crate) id: String,
-    pub(crate) state: State,
-    pub(crate) server: String,
-    pub(crate) target: String,
-    pub(crate) user: String,
-    pub(crate) client: Option<String>,
-    pub(crate) agent: Option<String>,
-    pub(crate) rules: Vec<String>,
-    /// How many more approvals the most demanding rule needs.
-    pub(crate) lacking: usize,
-    /// Who has yet to approve, in words. It is empty once the request is settled.
-    pub(crate) waits_for: String,
-    pub(crate) votes: Vec<Vote>,
-    pub(crate) call_id: String,
-    pub(crate) created: String,
-    pub(crate) expires: String,
-    pub(crate) is_repeat: bool,
-    /// The labels that the caller had when it asked, where a rule about the call read them.
-    pub(crate) labels: Vec<LabelView>,
-    /// The arguments as JSON text, so that numbers stay exact. Only the request's approvers and
-    /// its own user get them, and only while it is pending.
-    pub(crate) arguments: Option<String>,
-    /// The length of `arguments`, also where a list leaves them out.
-    pub(crate) arguments_size: Option<usize>,
-    /// The reason why this person cannot decide now, if there is one.
-    pub(crate) cannot_decide: Option<String>,
-}
+/// The permit for one list at a time, so that all lists together hold one copy of the requests,
+/// and calls never wait behind more than one read of the store.
+static LISTING_PERMIT: Semaphore = Semaphore::const_new(1);
 
 impl Operator {
     pub(crate) async fn approval(&self, id: &str) -> Result<ApprovalView, ConsoleError> {
-        let request = self.find_request(id).await?.request;
-        let arguments = self.arguments(&request, usize::MAX).await?;
-        Ok(self.approval_view(request, arguments))
+        let (request, is_past) = match self.current_request(id).await? {
+            Some(stored) => (stored.request, false),
+            None => (self.archived_request(id).await?, true),
+        };
+        let listed = ListedRequest {
+            ending: Ending::of(self.store(), id).await?,
+            request,
+            is_past,
+        };
+        self.approval_view(listed, Detail::Whole).await
     }
 
+    /// Lists the requests for the API, oldest first.
     pub(crate) async fn approvals(
         &self,
         with_settled: bool,
         start: Option<&str>,
     ) -> Result<Paged<ApprovalView>, ConsoleError> {
-        let mut requests = self.visible_requests().await?;
-        if !with_settled {
-            requests.retain(is_pending);
-        }
-        if let Some(start) = start {
-            requests.retain(|request| cursor_of(request).as_str() >= start);
-        }
-        let next = requests.get(PAGE_SIZE).map(cursor_of);
-        requests.truncate(PAGE_SIZE);
+        let start = start.unwrap_or_default().to_owned();
+        let select = move |_: &Self, mut requests: Vec<ListedRequest>| {
+            requests.retain(|listed| with_settled || listed.request.state == State::Pending);
+            requests.retain(|listed| cursor_of(listed) >= start);
+            requests.sort_by_cached_key(cursor_of);
+            let next = requests.get(PAGE_SIZE).map(cursor_of);
+            requests.truncate(PAGE_SIZE);
+            (requests, next)
+        };
+        let (requests, next) = self.select_requests(select).await?;
         let items = self.approval_views(requests).await?;
         Ok(Paged { items, next })
     }
 
-    pub(crate) async fn queue(&self) -> Result<Queue, ConsoleError> {
-        let requests = self.visible_requests().await?;
-        let (mut waiting, mut settled): (Vec<_>, Vec<_>) =
-            requests.into_iter().partition(is_pending);
-        let waiting_count = waiting.len();
-        waiting.sort_by_cached_key(|request| {
-            let rules = self.rules_of(request);
-            let can_decide = self.check_can_decide(request, &rules).is_ok();
-            Reverse(can_decide)
+    /// Hands all the requests that this person may see to `select`, on a thread that serves no call.
+    pub(super) async fn select_requests<T: Send + 'static>(
+        &self,
+        select: impl FnOnce(&Self, Vec<ListedRequest>) -> T + Send + 'static,
+    ) -> Result<T, ConsoleError> {
+        let permit = LISTING_PERMIT.acquire().await;
+        let listing = Listing::read(self.store()).await?;
+        let operator = self.clone();
+        let selecting = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            let mut requests = listing.parse();
+            requests.retain(|listed| operator.can_see(&listed.request));
+            select(&operator, requests)
         });
-        waiting.truncate(MAX_WAITING_IN_QUEUE);
-        settled.sort_by_cached_key(|request| {
-            let settled_at = request.votes.last().map(|vote| vote.time.clone());
-            Reverse(settled_at)
-        });
-        settled.truncate(MAX_SETTLED_IN_QUEUE);
-        Ok(Queue {
-            waiting_count,
-            waiting: self.approval_views(waiting).await?,
-            settled: self.approval_views(settled).await?,
-        })
+        selecting
+            .await
+            .map_err(|_| ConsoleError::unavailable("is stopping"))
     }
 
-    /// Returns one request, if this person may see it.
-    pub(super) async fn find_request(&self, id: &str) -> Result<StoredRequest, ConsoleError> {
-        let Some(stored) = StoredRequest::with_id(self.store(), id).await? else {
-            return Err(ConsoleError::not_found(
-                "There is no such request. It may have expired.",
-            ));
-        };
-        if !self.can_see(&stored.request) {
-            return Err(not_an_approver());
+    /// Returns a request that has neither expired nor been replaced, if this person may see it.
+    pub(super) async fn current_request(
+        &self,
+        id: &str,
+    ) -> Result<Option<StoredRequest>, ConsoleError> {
+        match StoredRequest::with_id(self.store(), id).await? {
+            Some(stored) if !self.can_see(&stored.request) => Err(not_an_approver()),
+            stored => Ok(stored),
         }
-        Ok(stored)
     }
 
-    /// Returns the requests that this person may see, oldest first. The store keeps a settled
-    /// request until it expires.
-    async fn visible_requests(&self) -> Result<Vec<Request>, ConsoleError> {
-        let mut requests = StoredRequest::all(self.store()).await?;
-        requests.retain(|request| self.can_see(request));
-        requests.sort_by_cached_key(cursor_of);
-        Ok(requests)
+    /// Returns a settled request, if this person may see it.
+    pub(super) async fn archived_request(&self, id: &str) -> Result<Request, ConsoleError> {
+        match Request::archived(self.store(), id).await? {
+            Some(request) if self.can_see(&request) => Ok(request),
+            Some(_) => Err(not_an_approver()),
+            None => Err(ConsoleError::not_found(
+                "There is no such request. It may have expired.",
+            )),
+        }
     }
 
     fn can_see(&self, request: &Request) -> bool {
-        self.is_auditor() || self.is_requester_or_approver(request)
-    }
-
-    fn is_requester_or_approver(&self, request: &Request) -> bool {
+        if self.is_auditor() {
+            return true;
+        }
         let rules = self.rules_of(request);
         let person = self.as_approver(request, &rules);
-        request.is_for(&person) || rules.iter().any(|rule| request.names(rule, &person))
+        // Whoever has voted may see how it ended, even if the rule is gone by then.
+        request.is_for(&person)
+            || is_named(request, &rules, &person)
+            || request.has_vote_of(&person)
     }
 
     /// Returns what `rules` ask of this person, as it stands for this request.
@@ -153,6 +112,7 @@ impl Operator {
         Approver {
             issuer: self.issuer().to_owned(),
             user: self.user.clone(),
+            name: self.name.clone(),
             roles,
             same: self.claims.in_common_with(&request.claims),
             has_callers_client: self.client.is_some()
@@ -168,107 +128,18 @@ impl Operator {
         };
         request.rules_in(&policy)
     }
-
-    pub(super) async fn arguments(
-        &self,
-        request: &Request,
-        max_bytes: usize,
-    ) -> Result<Arguments, ConsoleError> {
-        if !is_pending(request) || !self.is_requester_or_approver(request) {
-            return Ok(Arguments::Unavailable);
-        }
-        if let Some(size) = request.arguments_size
-            && size > max_bytes
-        {
-            return Ok(Arguments::Omitted(size));
-        }
-        match request.arguments(self.store(), self.keys()).await? {
-            Some(json) if json.len() > max_bytes => Ok(Arguments::Omitted(json.len())),
-            Some(json) => Ok(Arguments::Shown(json)),
-            None => Ok(Arguments::Unavailable),
-        }
-    }
-
-    async fn approval_views(
-        &self,
-        requests: Vec<Request>,
-    ) -> Result<Vec<ApprovalView>, ConsoleError> {
-        let mut views = Vec::new();
-        for request in requests {
-            let arguments = self.arguments(&request, MAX_ARGUMENTS_IN_LIST).await?;
-            views.push(self.approval_view(request, arguments));
-        }
-        Ok(views)
-    }
-
-    pub(super) fn approval_view(&self, request: Request, arguments: Arguments) -> ApprovalView {
-        let rules = self.rules_of(&request);
-        let arguments_size = arguments.size();
-        let cannot_decide = match self.check_can_decide(&request, &rules) {
-            Err(error) => Some(error.message),
-            Ok(()) if arguments_size.is_none() => Some(UNREADABLE_ARGUMENTS.to_owned()),
-            Ok(()) => None,
-        };
-        let lacking = rules
-            .iter()
-            .map(|rule| request.lacking(rule, self.issuer()))
-            .max()
-            .unwrap_or_default();
-        let mut waits_for = String::new();
-        if is_pending(&request) {
-            waits_for = request.waits_for(&rules, self.issuer());
-        }
-        let expires = request.expiry();
-        ApprovalView {
-            id: request.id,
-            state: request.state,
-            server: request.server,
-            target: request.target,
-            user: request.user,
-            client: request.client,
-            agent: request.agent,
-            rules: request.rules,
-            lacking,
-            waits_for,
-            votes: request.votes,
-            call_id: request.call_id,
-            created: request.created,
-            expires,
-            is_repeat: request.is_repeat,
-            labels: request.labels.iter().map(LabelView::from).collect(),
-            arguments: arguments.into_json(),
-            arguments_size,
-            cannot_decide,
-        }
-    }
 }
 
-impl Arguments {
-    fn size(&self) -> Option<usize> {
-        match self {
-            Self::Shown(json) => Some(json.len()),
-            Self::Omitted(size) => Some(*size),
-            Self::Unavailable => None,
-        }
-    }
-
-    fn into_json(self) -> Option<String> {
-        match self {
-            Self::Shown(json) => Some(json),
-            Self::Omitted(_) | Self::Unavailable => None,
-        }
-    }
+/// Whether any of `rules` makes this person one of the request's approvers.
+pub(super) fn is_named(request: &Request, rules: &[Arc<Approval>], person: &Approver) -> bool {
+    rules.iter().any(|rule| request.names(rule, person))
 }
 
 pub(super) fn not_an_approver() -> ConsoleError {
     ConsoleError::forbidden("You are not one of this request's approvers.")
 }
 
-fn is_pending(request: &Request) -> bool {
-    request.state == State::Pending
-}
-
-/// Returns the text by which lists are sorted, and at which a page can start.
-fn cursor_of(request: &Request) -> String {
-    format!("{}/{}", request.created, request.id)
+/// Returns the text by which the API's lists are sorted, and at which a page can start.
+fn cursor_of(listed: &ListedRequest) -> String {
+    format!("{}/{}", listed.request.created, listed.request.id)
 }

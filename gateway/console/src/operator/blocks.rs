@@ -30,6 +30,7 @@ impl Operator {
         let block = Block {
             who,
             by: self.user.clone(),
+            by_name: self.name.clone(),
             time: format!("{:.0}", Timestamp::now()),
             reason: reason.to_owned(),
         };
@@ -90,8 +91,12 @@ impl Operator {
         self.services.state.blocks.refresh(self.store()).await
     }
 
+    pub(crate) fn issuer_names(&self) -> Vec<&str> {
+        let issuers = self.console.context.issuers.iter();
+        issuers.map(|issuer| issuer.config.name.as_str()).collect()
+    }
+
     pub(super) fn is_configured_issuer(&self, name: &str) -> bool {
-        let issuers = &self.console.context.issuers;
-        issuers.iter().any(|issuer| issuer.config.name == name)
+        self.issuer_names().contains(&name)
     }
 }

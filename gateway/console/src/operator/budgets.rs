@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use mcp_pep_auth::keys::Keys;
-use mcp_pep_policy::Policy;
+use mcp_pep_policy::{Budget, Policy};
 use mcp_pep_state::budget::{Account, ListedAccount, is_claim};
 use serde::{Deserialize, Serialize};
 
@@ -130,8 +130,7 @@ impl Operator {
             let Some(policy) = self.services.policy_of(&account.server) else {
                 continue;
             };
-            let budgets = policy.budgets();
-            let Some(budget) = budgets.iter().find(|budget| budget.name == account.budget) else {
+            let Some(budget) = budget_of(account, &policy) else {
                 continue;
             };
             let ledger = account.ledger(self.store()).await?;
@@ -150,8 +149,13 @@ impl Operator {
     }
 }
 
+pub(super) fn budget_of<'a>(account: &Account, policy: &'a Policy) -> Option<&'a Budget> {
+    let mut budgets = policy.budgets().iter();
+    Some(budgets.find(|budget| budget.name == account.budget)?)
+}
+
 /// Returns an account's key, with a claim in clear only if the policy still reveals it.
-fn displayed_key(listed: &ListedAccount, policy: &Policy) -> BTreeMap<String, String> {
+pub(super) fn displayed_key(listed: &ListedAccount, policy: &Policy) -> BTreeMap<String, String> {
     let mut key = BTreeMap::new();
     for (part, stored) in &listed.account.key {
         let value = match listed.revealed.get(part) {

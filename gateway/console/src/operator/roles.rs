@@ -7,8 +7,9 @@ use std::time::Duration;
 use http::request::Parts;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::net::Peer;
+use mcp_pep_common::text::truncated;
 use mcp_pep_policy::Caller;
-use mcp_pep_state::approval::SharedClaims;
+use mcp_pep_state::approval::{SharedClaims, Voters};
 use mcp_pep_state::store::Store;
 use tokio::time::Instant;
 
@@ -20,10 +21,13 @@ use crate::settings::ConsoleServices;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// An authenticated person. Each of its operations checks the role that it needs.
+#[derive(Clone)]
 pub(crate) struct Operator {
     pub(crate) services: Arc<ConsoleServices>,
     pub(crate) console: Arc<Console>,
     pub(crate) user: String,
+    /// The name to show for `user`.
+    pub(super) name: Option<String>,
     pub(crate) roles: Vec<String>,
     /// The client that the person's token was issued to. A browser's session has none.
     pub(super) client: Option<String>,
@@ -44,6 +48,9 @@ impl Operator {
         }
         let operator = Self {
             user: caller.user.clone(),
+            name: caller
+                .display_name()
+                .map(|name| truncated(&name).into_owned()),
             roles: caller.roles.clone().unwrap_or_default(),
             client: caller.client.clone(),
             claims: services.shared_claims(caller, &console.context.keys),
@@ -81,6 +88,13 @@ impl Operator {
     /// Returns the issuer of every operator's name and roles.
     pub(super) fn issuer(&self) -> &str {
         &self.console.config.issuer
+    }
+
+    pub(super) fn voters(&self) -> Voters<'_> {
+        Voters {
+            issuer: self.issuer(),
+            blocks: &self.services.state.blocks,
+        }
     }
 
     fn has_any(&self, roles: &[String]) -> bool {

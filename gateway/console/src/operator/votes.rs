@@ -1,13 +1,15 @@
-//! Approving and rejecting a request.
+//! Approving and rejecting a request, and taking a vote back.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use mcp_pep_audit::record::ActionRecord;
 use mcp_pep_policy::Approval;
-use mcp_pep_state::approval::{Request, State, Vote};
+use mcp_pep_state::approval::{Approver, ListedRequest, Request, State, StoredRequest, Vote};
 
 use super::action::AdminActionKind;
-use super::approvals::{Arguments, UNREADABLE_ARGUMENTS, not_an_approver};
+use super::approval_view::{Detail, UNREADABLE_ARGUMENTS};
+use super::approvals::{is_named, not_an_approver};
 use super::{ApprovalView, Operator};
 use crate::error::ConsoleError;
 
@@ -20,7 +22,7 @@ impl Operator {
         reason: &str,
     ) -> Result<ApprovalView, ConsoleError> {
         loop {
-            let stored = self.find_request(id).await?;
+            let stored = self.request_to_change(id).await?;
             let rules = self.rules_of(&stored.request);
             self.check_can_decide(&stored.request, &rules)?;
             if approves {
@@ -29,26 +31,100 @@ impl Operator {
             }
 
             let mut request = stored.request.clone();
-            let vote = Vote {
-                approves,
-                by: self.as_approver(&request, &rules),
-                time: format!("{:.0}", Timestamp::now()),
-                reason: reason.to_owned(),
-            };
-            request.add_vote(vote, &rules, self.issuer());
-
+            let vote = new_vote(self.as_approver(&request, &rules), approves, reason);
+            request.add_vote(vote, &rules, self.voters());
             let details = request.vote_record(approves);
-            let steps = request.replace_steps(Some(&stored));
-            let is_applied = self
-                .apply_action(AdminActionKind::Vote, reason, details, steps)
-                .await?;
-            if is_applied {
-                // The vote counts, whether or not the store answers again.
-                let arguments = self.arguments(&request, usize::MAX).await;
-                let arguments = arguments.unwrap_or(Arguments::Unavailable);
-                return Ok(self.approval_view(request, arguments));
+            if let Some(view) = self.save_vote(&stored, request, details, reason).await? {
+                return Ok(view);
             }
         }
+    }
+
+    /// Takes this person's vote back, as long as the call has not been sent.
+    pub(crate) async fn withdraw(
+        &self,
+        id: &str,
+        reason: &str,
+    ) -> Result<ApprovalView, ConsoleError> {
+        loop {
+            let stored = self.request_to_change(id).await?;
+            let mut request = stored.request.clone();
+            let rules = self.rules_of(&request);
+            let person = self.as_approver(&request, &rules);
+            let approved = self.check_can_withdraw(&request, &person)?.approves;
+
+            request.withdraw_vote(new_vote(person, approved, reason), &rules, self.voters());
+            let details = ActionRecord {
+                vote: Some("withdraw".into()),
+                ..request.vote_record(approved)
+            };
+            if let Some(view) = self.save_vote(&stored, request, details, reason).await? {
+                return Ok(view);
+            }
+        }
+    }
+
+    async fn request_to_change(&self, id: &str) -> Result<StoredRequest, ConsoleError> {
+        if let Some(stored) = self.current_request(id).await? {
+            return Ok(stored);
+        }
+        let past = self.archived_request(id).await?;
+        if past.state == State::Approved {
+            return Err(ConsoleError::conflict(
+                "This request is already settled: it was approved, but the approval has lapsed unused.",
+            ));
+        }
+        Err(already_settled(&past))
+    }
+
+    /// Stores `request` in place of `stored`. Returns `None` if another change came first.
+    async fn save_vote(
+        &self,
+        stored: &StoredRequest,
+        request: Request,
+        details: ActionRecord,
+        reason: &str,
+    ) -> Result<Option<ApprovalView>, ConsoleError> {
+        let steps = request.replace_steps(Some(stored));
+        let kind = AdminActionKind::Vote;
+        if !self.apply_action(kind, reason, details, steps).await? {
+            return Ok(None);
+        }
+        // The change is made, whether or not the store answers again.
+        let call = self.call_view(&request, Detail::Whole).await;
+        let listed = ListedRequest {
+            request,
+            ending: None,
+            is_past: false,
+        };
+        Ok(Some(
+            self.approval_view_with(listed, call.unwrap_or_default()),
+        ))
+    }
+
+    /// Returns the vote that this person may take back.
+    pub(super) fn check_can_withdraw<'a>(
+        &self,
+        request: &'a Request,
+        person: &Approver,
+    ) -> Result<&'a Vote, ConsoleError> {
+        if matches!(request.state, State::Used | State::Withdrawn) {
+            return Err(already_settled(request));
+        }
+        // Withdrawing a rejection would let the call ask again.
+        self.check_not_blocked(person)?;
+        let vote = request.vote_of(person);
+        vote.ok_or_else(|| ConsoleError::conflict("You have no vote on this request."))
+    }
+
+    /// A blocked admin is let into the console, but has no say on calls.
+    fn check_not_blocked(&self, person: &Approver) -> Result<(), ConsoleError> {
+        if self.voters().is_blocked(person) {
+            return Err(ConsoleError::forbidden(
+                "You are blocked, so your vote does not count.",
+            ));
+        }
+        Ok(())
     }
 
     /// Checks that this person may vote now. `rules` are the request's rules as they stand today.
@@ -58,7 +134,7 @@ impl Operator {
         rules: &[Arc<Approval>],
     ) -> Result<(), ConsoleError> {
         if request.state != State::Pending {
-            return Err(ConsoleError::conflict("This request is already settled."));
+            return Err(already_settled(request));
         }
         if rules.len() < request.rules.len() {
             return Err(ConsoleError::conflict(
@@ -66,12 +142,13 @@ impl Operator {
             ));
         }
         let person = self.as_approver(request, rules);
-        if !rules.iter().any(|rule| request.names(rule, &person)) {
+        if !is_named(request, rules, &person) {
             return Err(not_an_approver());
         }
+        self.check_not_blocked(&person)?;
         let vote_would_count = rules
             .iter()
-            .any(|rule| request.accepts(rule, &person, self.issuer()));
+            .any(|rule| request.accepts(rule, &person, self.voters()));
         let needs_this_user = rules.iter().any(|rule| rule.only_self) && request.is_for(&person);
         if needs_this_user && person.has_callers_client {
             return Err(ConsoleError::forbidden(
@@ -84,9 +161,7 @@ impl Operator {
             ));
         }
         if request.has_vote_of(&person) {
-            return Err(ConsoleError::conflict(
-                "You have approved this; it waits for someone else.",
-            ));
+            return Err(ConsoleError::conflict("You have already approved this."));
         }
         Ok(())
     }
@@ -102,8 +177,34 @@ impl Operator {
             return Ok(());
         }
         // Another vote may just have settled the request, which erases its arguments.
-        let current = self.find_request(&request.id).await?;
+        let current = self.request_to_change(&request.id).await?;
         self.check_can_decide(&current.request, rules)?;
         Err(ConsoleError::conflict(UNREADABLE_ARGUMENTS))
     }
+}
+
+fn new_vote(by: Approver, approves: bool, reason: &str) -> Vote {
+    Vote {
+        approves,
+        by,
+        time: format!("{:.0}", Timestamp::now()),
+        reason: reason.to_owned(),
+    }
+}
+
+/// Says how a request that is no longer pending was settled.
+fn already_settled(request: &Request) -> ConsoleError {
+    let last_voter = request
+        .votes
+        .last()
+        .map_or("Someone", |vote| vote.by.shown_name());
+    let how = match request.state {
+        State::Pending | State::Approved => {
+            format!("{last_voter} approved it, and the call runs when its agent repeats it")
+        }
+        State::Used => format!("{last_voter} approved it, and the call has been sent"),
+        State::Rejected => format!("{last_voter} rejected it"),
+        State::Withdrawn => "the vote that decided it was withdrawn".to_owned(),
+    };
+    ConsoleError::conflict(format!("This request is already settled: {how}."))
 }

@@ -14,8 +14,6 @@ use super::Provider;
 use crate::secret::constant_time_eq;
 use crate::settings::ConsoleContext;
 
-/// The claims that may hold a name to show, best first.
-const NAME_CLAIMS: [&str; 3] = ["name", "preferred_username", "email"];
 const MAX_CLAIMS_DEPTH: usize = 32;
 
 /// A person, as each of the provider's verified tokens describes them.
@@ -47,10 +45,7 @@ impl Person {
 
     /// The name to show. No decision depends on it.
     pub(crate) fn name(&self) -> String {
-        let claims = &self.id_token.claims;
-        let name = NAME_CLAIMS
-            .into_iter()
-            .find_map(|claim| text_claim(claims, claim));
+        let name = self.id_token.display_name();
         truncated(name.as_deref().unwrap_or(self.user())).into_owned()
     }
 

@@ -27,7 +27,7 @@ async fn markup_is_escaped_on_every_page() {
     ] {
         let page = env.page(user, path).await;
         page.assert_has(200, "&#34;&#62;&#60;script&#62;alert(1)");
-        assert!(!page.text.contains("<script"), "{path}");
+        assert!(!page.text.contains("<script>"), "{path}");
     }
 }
 

@@ -59,7 +59,7 @@ async fn a_bad_body_changes_nothing() {
     for (body, text) in [
         ("{".to_owned(), "must be JSON"),
         (r#"{"reason":1}"#.to_owned(), "not as expected"),
-        (with_reason(1001), "at most 1000 bytes"),
+        (with_reason(1001), "at most 1000 characters"),
         (with_reason(16 << 10), "at most 16 KiB"),
     ] {
         env.with_token(&token, "POST /api/blocks", &body)

@@ -34,6 +34,20 @@ impl Kind {
         }
     }
 
+    /// Hands the target of this kind and name to `evaluate`. Fails if its URI is refused.
+    pub(crate) fn with_target<T>(
+        self,
+        name: &str,
+        evaluate: impl FnOnce(Target<'_>) -> T,
+    ) -> Result<T, UriError> {
+        Ok(match self {
+            Self::Tool => evaluate(Target::Tool(name)),
+            Self::Prompt => evaluate(Target::Prompt(name)),
+            Self::Method => evaluate(Target::Method(name)),
+            Self::Resource => evaluate(Target::Resource(&Uri::parse(name)?)),
+        })
+    }
+
     pub fn noun(self) -> &'static str {
         self.key().trim_end_matches('s')
     }

@@ -3,6 +3,7 @@
 //! The steps of a call only tell the recorder what they found. None of them reads it to decide
 //! anything. It is shared so that a call whose future is dropped still gets its records.
 
+mod approval;
 mod decision;
 mod description;
 mod outcome;
@@ -44,6 +45,8 @@ pub(crate) struct CallRecorder {
     /// This is `None` until the request has been described.
     trace: Option<Trace>,
     results: Option<Box<ResultReport>>,
+    /// The request for approval that the call has used.
+    approval_id: Option<Box<str>>,
 }
 
 enum Stage {
@@ -87,6 +90,7 @@ impl CallRecorder {
             new_session: None,
             trace: None,
             results: None,
+            approval_id: None,
         })
     }
 

@@ -82,6 +82,9 @@ impl CallRecorder {
         };
         if was_allowed {
             let outcome = self.outcome(end, &timings);
+            if let Some(approval_id) = self.approval_id.take() {
+                self.save_ending(approval_id, &outcome);
+            }
             self.services.trail.append(&Record::Outcome(outcome));
         }
         let labels = Labels {

@@ -9,6 +9,7 @@ use mcp_pep_policy::{Approval, Caller, Policy};
 use serde::{Deserialize, Serialize};
 
 use super::{Request, State};
+use crate::blocks::Blocks;
 use crate::store;
 
 /// One person's claims that rules compare under `same`: for each path, the pseudonym of its value.
@@ -55,11 +56,28 @@ impl SharedClaims {
     }
 }
 
+/// Whose votes can count today.
+#[derive(Clone, Copy)]
+pub struct Voters<'a> {
+    /// The issuer whose users the console signs in.
+    pub issuer: &'a str,
+    pub blocks: &'a Blocks,
+}
+
+impl Voters<'_> {
+    pub fn is_blocked(&self, person: &Approver) -> bool {
+        self.blocks.is_user_blocked(&person.issuer, &person.user)
+    }
+}
+
 /// What a rule asks of a person, as it stands for one request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Approver {
     pub issuer: String,
     pub user: String,
+    /// The name to show for `user`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// Those of the person's roles that the rules ask for.
     pub roles: Vec<String>,
     /// The claims in which the person equals the caller.
@@ -74,6 +92,11 @@ pub struct Approver {
 }
 
 impl Approver {
+    /// The person's name, or their id if their token had no name.
+    pub fn shown_name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.user)
+    }
+
     /// How the trail says that a vote came from a form.
     pub fn via(&self) -> Option<Text> {
         self.in_client.then(|| "client".into())
@@ -91,6 +114,10 @@ pub struct Vote {
 }
 
 impl Vote {
+    fn is_by(&self, person: &Approver) -> bool {
+        self.by.user == person.user && self.by.in_client == person.in_client
+    }
+
     pub(super) fn summary(&self) -> VoteSummary {
         VoteSummary {
             approves: self.approves,
@@ -106,11 +133,8 @@ impl Vote {
 impl Request {
     /// The request's rules as they stand in `policy`. A reload may have taken some away.
     pub fn rules_in(&self, policy: &Policy) -> Vec<Arc<Approval>> {
-        policy
-            .approvals()
-            .filter(|rule| self.rules.contains(&rule.rule))
-            .cloned()
-            .collect()
+        let rules = self.rules.iter().filter_map(|name| policy.approval(name));
+        rules.cloned().collect()
     }
 
     /// The call's own user, as they would answer a form in their client.
@@ -118,16 +142,19 @@ impl Request {
         Approver {
             issuer: self.issuer.clone(),
             user: self.user.clone(),
+            name: self.user_name.clone(),
             in_client: true,
             ..Approver::default()
         }
     }
 
-    /// Whether this person has voted, and in the same way: in the console, or in their client.
+    /// The vote that this person has cast in the same way: in the console, or in their client.
+    pub fn vote_of(&self, person: &Approver) -> Option<&Vote> {
+        self.votes.iter().find(|vote| vote.is_by(person))
+    }
+
     pub fn has_vote_of(&self, person: &Approver) -> bool {
-        self.votes
-            .iter()
-            .any(|vote| vote.by.user == person.user && vote.by.in_client == person.in_client)
+        self.vote_of(person).is_some()
     }
 
     /// Whether the call is made for this person.
@@ -147,12 +174,15 @@ impl Request {
         has_same_claim && rule.names(&person.user, &person.roles)
     }
 
-    /// Whether this person's vote counts under `rule`. `issuer` is the approvers' issuer today.
-    pub fn accepts(&self, rule: &Approval, person: &Approver, issuer: &str) -> bool {
+    /// Whether this person's vote counts under `rule`.
+    pub fn accepts(&self, rule: &Approval, person: &Approver, voters: Voters<'_>) -> bool {
+        if voters.is_blocked(person) {
+            return false;
+        }
         if person.in_client {
             return rule.in_client && self.is_for(person);
         }
-        if person.issuer != issuer || !self.names(rule, person) {
+        if person.issuer != voters.issuer || !self.names(rule, person) {
             return false;
         }
         if rule.only_self {
@@ -164,27 +194,41 @@ impl Request {
     }
 
     /// How many more people must approve under `rule`.
-    pub fn lacking(&self, rule: &Approval, issuer: &str) -> usize {
+    pub fn lacking(&self, rule: &Approval, voters: Voters<'_>) -> usize {
         let approvals = self
             .votes
             .iter()
-            .filter(|vote| vote.approves && self.accepts(rule, &vote.by, issuer));
+            .filter(|vote| vote.approves && self.accepts(rule, &vote.by, voters));
         rule.count.saturating_sub(approvals.count())
     }
 
+    /// Whether the request lacks an approval that this person could give.
+    pub fn needs(&self, person: &Approver, rules: &[Arc<Approval>], voters: Voters<'_>) -> bool {
+        let would_count = |rule: &Arc<Approval>| {
+            self.lacking(rule, voters) > 0 && self.accepts(rule, person, voters)
+        };
+        self.state == State::Pending && !self.has_vote_of(person) && rules.iter().any(would_count)
+    }
+
     /// Whether the request was made under each of these rules, and has enough approvals for each.
-    pub fn satisfies(&self, rules: &[Arc<Approval>], issuer: &str) -> bool {
+    pub fn satisfies(&self, rules: &[Arc<Approval>], voters: Voters<'_>) -> bool {
         rules
             .iter()
-            .all(|rule| self.rules.contains(&rule.rule) && self.lacking(rule, issuer) == 0)
+            .all(|rule| self.rules.contains(&rule.rule) && self.lacking(rule, voters) == 0)
+    }
+
+    /// Whether the policy still has all of the request's `rules`, and each has enough approvals.
+    pub fn has_enough_approvals(&self, rules: &[Arc<Approval>], voters: Voters<'_>) -> bool {
+        rules.len() == self.rules.len() && self.satisfies(rules, voters)
     }
 
     /// Who has yet to approve, in words that complete "approval by". It is empty if nobody has to.
-    pub fn waits_for(&self, rules: &[Arc<Approval>], issuer: &str) -> String {
+    pub fn waits_for(&self, rules: &[Arc<Approval>], voters: Voters<'_>) -> String {
         let mut descriptions = Vec::new();
-        for rule in rules.iter().filter(|rule| self.lacking(rule, issuer) > 0) {
-            let approvers = rule.approvers();
-            if !descriptions.contains(&approvers) {
+        for rule in rules {
+            let lacking = self.lacking(rule, voters);
+            let approvers = rule.remaining_approvers(lacking);
+            if lacking > 0 && !descriptions.contains(&approvers) {
                 descriptions.push(approvers);
             }
         }
@@ -193,10 +237,10 @@ impl Request {
 
     /// Adds a vote, and settles the request if that vote decides it. A settled request gets a new
     /// expiry, so that the agent has a full period to come back.
-    pub fn add_vote(&mut self, vote: Vote, rules: &[Arc<Approval>], issuer: &str) {
+    pub fn add_vote(&mut self, vote: Vote, rules: &[Arc<Approval>], voters: Voters<'_>) {
         let approves = vote.approves;
         self.votes.push(vote);
-        if approves && !self.satisfies(rules, issuer) {
+        if approves && !self.satisfies(rules, voters) {
             return;
         }
         self.state = if approves {
@@ -206,6 +250,22 @@ impl Request {
         };
         let shortest_period = rules.iter().map(|rule| rule.expires).min();
         self.expires = store::after(shortest_period.unwrap_or_default());
+    }
+
+    /// Takes a person's vote back. A settled request has no arguments left that anyone could
+    /// decide on, so it ends here, unless the other votes settle it as well.
+    pub fn withdraw_vote(&mut self, withdrawal: Vote, rules: &[Arc<Approval>], voters: Voters<'_>) {
+        self.votes.retain(|vote| !vote.is_by(&withdrawal.by));
+        self.withdrawals.retain(|vote| !vote.is_by(&withdrawal.by));
+        self.withdrawals.push(withdrawal);
+        let is_still_settled = match self.state {
+            State::Approved => self.has_enough_approvals(rules, voters),
+            State::Rejected => self.votes.iter().any(|vote| !vote.approves),
+            State::Pending | State::Used | State::Withdrawn => return,
+        };
+        if !is_still_settled {
+            self.state = State::Withdrawn;
+        }
     }
 
     /// What the trail says of a vote on this request, but for who cast it.

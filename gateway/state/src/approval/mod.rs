@@ -2,14 +2,20 @@
 
 mod approver;
 mod client_modes;
+mod details;
 mod elicitation;
+mod listing;
 mod request;
 mod round;
+mod settled;
 mod webhook;
 
-pub use approver::{Approver, SharedClaims, Vote};
+pub use approver::{Approver, SharedClaims, Vote, Voters};
 pub use client_modes::ClientModes;
+pub use details::CallDetails;
 pub use elicitation::{Elicitation, ElicitationMode, ElicitationTicket};
-pub use request::{Request, State, StoredRequest};
+pub use listing::{ListedRequest, Listing};
+pub use request::{HoldReason, Request, State, StoredRequest};
 pub use round::Round;
+pub use settled::{CallerArchive, Ending};
 pub use webhook::{Webhook, WebhookConfig};

@@ -13,7 +13,7 @@ use crate::error::StoreError;
 use crate::history::StoredLabel;
 use crate::store::{Action, Mode, NOT_UTF8, Step, Store};
 
-const SPACE: &str = "approvals";
+pub(super) const SPACE: &str = "approvals";
 
 /// How far a request has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,8 +22,19 @@ pub enum State {
     Pending,
     Approved,
     Rejected,
-    /// The call has run.
+    /// The call has been sent.
     Used,
+    /// The vote that had settled it was taken back. The call must ask again.
+    Withdrawn,
+}
+
+/// Why one rule held a call, as the rule stood then.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HoldReason {
+    pub rule: String,
+    pub message: Option<String>,
+    /// The parts of the rule's condition that the call met.
+    pub conditions: Vec<String>,
 }
 
 /// A request that people approve one call. Its JSON is its value in the store.
@@ -38,13 +49,22 @@ pub struct Request {
     pub target: String,
     pub issuer: String,
     pub user: String,
+    /// The name to show for `user`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_name: Option<String>,
     pub client: Option<String>,
     pub agent: Option<String>,
     /// The caller's claims that a rule's `same` compares.
     #[serde(default, skip_serializing_if = "SharedClaims::is_empty")]
     pub claims: SharedClaims,
     pub rules: Vec<String>,
+    /// A request of version 0.1.0 has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<HoldReason>,
     pub votes: Vec<Vote>,
+    /// Each person's last vote that they took back, with the time and the reason for doing so.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withdrawals: Vec<Vote>,
     /// The one copy of the call that is asking its user, or that has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub elicitation: Option<Elicitation>,
@@ -54,6 +74,9 @@ pub struct Request {
     pub expires: i64,
     /// Whether the very same call was approved and ran a short while before.
     pub is_repeat: bool,
+    /// The id of that earlier request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<String>,
     /// The length of the arguments' JSON. A request of format 1 may lack it.
     #[serde(default)]
     pub arguments_size: Option<usize>,
@@ -118,19 +141,10 @@ impl StoredRequest {
         }
         Ok(requests)
     }
-
-    /// Reads every request that has not expired, and leaves out the damaged ones.
-    pub async fn all(store: &Store) -> Result<Vec<Request>, StoreError> {
-        let mut requests = Vec::new();
-        for (key, text) in store.list(SPACE).await? {
-            requests.extend(parse(&key, &text));
-        }
-        Ok(requests)
-    }
 }
 
 /// Reads the entry under `key`. It is damaged if it is no request, or is another call's request.
-fn parse(key: &str, text: &str) -> Option<Request> {
+pub(super) fn parse(key: &str, text: &str) -> Option<Request> {
     match serde_json::from_str::<Request>(text) {
         Ok(request) if fingerprint(&request.id) == key => Some(request),
         _ => {
@@ -154,7 +168,7 @@ impl Request {
         format!("pending:{}", hex(owner.0))
     }
 
-    fn text(&self) -> String {
+    pub(super) fn text(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
 
@@ -166,7 +180,7 @@ impl Request {
         }
     }
 
-    fn arguments_space(&self) -> String {
+    pub(super) fn arguments_space(&self) -> String {
         format!("arguments:{}", fingerprint(&self.id))
     }
 
@@ -176,8 +190,8 @@ impl Request {
     }
 
     /// The steps that put this request in place of `previous`. Only the first can fail: when the
-    /// store has something else. A request that is no longer pending leaves its caller's queue, and
-    /// its arguments are erased.
+    /// store has something else. A request that is no longer pending leaves its caller's queue for
+    /// the archive, and its arguments are erased.
     pub fn replace_steps(&self, previous: Option<&StoredRequest>) -> Vec<Step> {
         let key = fingerprint(&self.id);
         let expect = Action::Expect(previous.map(|previous| previous.text.clone()));
@@ -189,6 +203,7 @@ impl Request {
         if self.state != State::Pending {
             steps.push(Action::Delete.at(&self.queue, key));
             steps.push(Action::Clear.at(self.arguments_space(), ""));
+            steps.extend(self.archive_steps(previous.map(|previous| &previous.request)));
         }
         steps
     }
@@ -236,6 +251,12 @@ impl Request {
             rules: self.rules.iter().map(Text::from).collect(),
             votes: self.votes.iter().map(Vote::summary).collect(),
         }
+    }
+
+    /// The time of the last vote or withdrawal, or else of the request itself.
+    pub fn last_change(&self) -> &str {
+        let votes = self.votes.iter().chain(&self.withdrawals);
+        votes.map(|vote| &vote.time).max().unwrap_or(&self.created)
     }
 
     /// When the request expires, in RFC 3339 and to the second.

@@ -59,6 +59,7 @@ fn recover(key: &str, value: &str, missing: &[Block]) -> Vec<Block> {
     let new_block = |who| Block {
         who,
         by: String::new(),
+        by_name: None,
         time: String::new(),
         reason: REASON.to_owned(),
     };

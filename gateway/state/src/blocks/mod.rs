@@ -40,6 +40,9 @@ pub struct Block {
     #[serde(flatten)]
     pub who: Blocked,
     pub by: String,
+    /// The name to show for `by`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by_name: Option<String>,
     pub time: String,
     pub reason: String,
 }
@@ -65,10 +68,11 @@ impl Blocked {
                     || caller.delegation.contains(&self.name)
             }
         };
-        match &self.issuer {
-            Some(issuer) => is_named && *issuer == *caller.issuer,
-            None => is_named,
-        }
+        is_named && self.applies_at(&caller.issuer)
+    }
+
+    fn applies_at(&self, issuer: &str) -> bool {
+        self.issuer.as_ref().is_none_or(|own| own == issuer)
     }
 }
 
@@ -189,6 +193,14 @@ impl Blocks {
             Some(list) => Ok(is_blocked(list, caller)),
             None => Err(StoreError::Unavailable),
         }
+    }
+
+    /// Whether this user is blocked, whichever agent acts for them.
+    pub fn is_user_blocked(&self, issuer: &str, user: &str) -> bool {
+        let list = self.list.borrow();
+        list.iter().flatten().any(|Block { who, .. }| {
+            who.kind == Party::User && who.name == user && who.applies_at(issuer)
+        })
     }
 
     /// Waits until a block applies to this caller.

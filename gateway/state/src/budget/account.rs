@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::encoding::from_base64;
+use mcp_pep_policy::Amount;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Ledger;
@@ -26,6 +27,7 @@ pub struct Account {
 }
 
 /// An account, as the index of those in use has it.
+#[derive(Serialize, Deserialize)]
 pub struct ListedAccount {
     pub account: Account,
     /// The claims in its key that the policy revealed when it was last charged.
@@ -122,6 +124,15 @@ impl Account {
     pub async fn ledger(&self, store: &Store) -> Result<Ledger, StoreError> {
         let entries = store.list(&self.space()).await?;
         Ok(Ledger::parse(&entries))
+    }
+
+    /// Reads the sum that each of these accounts has spent, in one operation of the store.
+    pub async fn totals(
+        store: &Store,
+        accounts: &[ListedAccount],
+    ) -> Result<Vec<Amount>, StoreError> {
+        let spaces = accounts.iter().map(|listed| listed.account.space());
+        store.totals(spaces.collect()).await
     }
 
     /// The space that says which keys file made the pseudonyms in a budget's accounts.

@@ -10,6 +10,8 @@ mod time;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use mcp_pep_policy::Amount;
+
 use crate::error::StoreError;
 use continuity::Continuity;
 use sqlite::Sqlite;
@@ -135,6 +137,14 @@ impl Store {
         match &self.backend {
             Backend::Sqlite(store) => with_timeout(store.page(space, start)).await,
             Backend::Redis(store) => with_timeout(store.page(space, start)).await,
+        }
+    }
+
+    /// The sum of the amounts in each of these spaces, in their order.
+    pub async fn totals(&self, spaces: Vec<String>) -> Result<Vec<Amount>, StoreError> {
+        match &self.backend {
+            Backend::Sqlite(store) => with_timeout(store.totals(spaces)).await,
+            Backend::Redis(store) => with_timeout(store.totals(&spaces)).await,
         }
     }
 

@@ -1,13 +1,15 @@
 //! Requests for approval: their life in the store, and whose votes count.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_policy::Approval;
 use mcp_pep_state::approval::{
-    Approver, ClientModes, Request, SharedClaims, State, StoredRequest, Vote,
+    Approver, CallerArchive, ClientModes, Listing, Request, SharedClaims, State, StoredRequest,
+    Vote, Voters,
 };
+use mcp_pep_state::blocks::Blocks;
 use mcp_pep_state::store::{Applied, NEVER};
 
 use crate::support::{ISSUER, Instance, SERVER, other_keys};
@@ -24,16 +26,20 @@ fn pending(id: &str) -> Request {
         target: "pay".to_owned(),
         issuer: ISSUER.to_owned(),
         user: "ann".to_owned(),
+        user_name: None,
         client: None,
         agent: None,
         claims: SharedClaims::default(),
         rules: vec!["large".to_owned()],
+        reasons: Vec::new(),
         votes: Vec::new(),
+        withdrawals: Vec::new(),
         elicitation: None,
         call_id: "call".to_owned(),
         created: "2026-07-03T23:30:59Z".to_owned(),
         expires: NEVER,
         is_repeat: false,
+        repeats: None,
         arguments_size: Some(ARGUMENTS.len()),
         labels: Vec::new(),
         queue: "pending:ann".to_owned(),
@@ -79,6 +85,14 @@ fn vote(user: &str, role: &str) -> Vote {
     }
 }
 
+fn voters_of(issuer: &str) -> Voters<'_> {
+    static NO_BLOCKS: LazyLock<Blocks> = LazyLock::new(Blocks::default);
+    Voters {
+        issuer,
+        blocks: &NO_BLOCKS,
+    }
+}
+
 fn at_other_issuer(mut vote: Vote) -> Vote {
     vote.by.issuer = "https://other.test".to_owned();
     vote
@@ -108,7 +122,7 @@ async fn a_call_has_one_request_which_only_its_whole_id_finds() {
             .unwrap()
             .is_none()
     );
-    assert_eq!(StoredRequest::all(store).await.unwrap().len(), 1);
+    assert_eq!(Listing::read(store).await.unwrap().parse().len(), 1);
 }
 
 #[tokio::test]
@@ -121,8 +135,8 @@ async fn of_two_changes_to_one_version_only_the_first_happens() {
     let rejection = change_state(&instance, &stored, State::Rejected).await;
     let approval = change_state(&instance, &stored, State::Approved).await;
     assert_eq!((rejection, approval), (Ok(()), Err(0)));
-    let requests = StoredRequest::all(&instance.store).await.unwrap();
-    assert_eq!(requests[0].state, State::Rejected);
+    let requests = Listing::read(&instance.store).await.unwrap().parse();
+    assert_eq!(requests[0].request.state, State::Rejected);
 }
 
 #[tokio::test]
@@ -169,13 +183,13 @@ fn only_approvals_by_other_approvers_of_the_current_issuer_count() {
         },
         at_other_issuer(vote("eve", "manager")),
     ];
-    assert_eq!(request.lacking(&two_managers(), ISSUER), 1);
+    assert_eq!(request.lacking(&two_managers(), voters_of(ISSUER)), 1);
 
     let self_allowed = Approval {
         allow_self: true,
         ..two_managers()
     };
-    assert_eq!(request.lacking(&self_allowed, ISSUER), 0);
+    assert_eq!(request.lacking(&self_allowed, voters_of(ISSUER)), 0);
 }
 
 #[test]
@@ -187,8 +201,8 @@ fn votes_do_not_satisfy_a_rule_that_the_request_did_not_name() {
         rule: "added".to_owned(),
         ..two_managers()
     });
-    assert!(request.satisfies(std::slice::from_ref(&named), ISSUER));
-    assert!(!request.satisfies(&[named, added], ISSUER));
+    assert!(request.satisfies(std::slice::from_ref(&named), voters_of(ISSUER)));
+    assert!(!request.satisfies(&[named, added], voters_of(ISSUER)));
 }
 
 #[test]
@@ -206,10 +220,13 @@ fn only_the_user_at_the_same_issuer_counts_under_self() {
         at_other_issuer(vote("ann", "manager")),
         through_the_agents_client,
     ];
-    assert_eq!(request.lacking(&only_self, ISSUER), 1);
-    assert_eq!(request.lacking(&only_self, "https://other.test"), 1);
+    assert_eq!(request.lacking(&only_self, voters_of(ISSUER)), 1);
+    assert_eq!(
+        request.lacking(&only_self, voters_of("https://other.test")),
+        1
+    );
     request.votes.push(vote("ann", "clerk"));
-    assert_eq!(request.lacking(&only_self, ISSUER), 0);
+    assert_eq!(request.lacking(&only_self, voters_of(ISSUER)), 0);
 }
 
 #[test]
@@ -247,4 +264,33 @@ async fn the_modes_of_only_so_many_sessions_are_kept_for_each_caller() {
         ClientModes::recall(store, keys, &quiet, "0").await,
         Ok(modes)
     );
+}
+
+#[tokio::test]
+async fn a_caller_pushes_only_its_own_requests_out_of_the_archive() {
+    let instance = Instance::start().await;
+    let store = &instance.store;
+    let settle = async |id: &str, queue: &str| {
+        let request = Request {
+            state: State::Used,
+            queue: queue.to_owned(),
+            ..pending(id)
+        };
+        let mut steps = CallerArchive::read(store, queue)
+            .await
+            .unwrap()
+            .room_steps();
+        steps.extend(request.replace_steps(None));
+        instance.commit(steps).await.unwrap();
+    };
+    settle("quiet-1", "pending:bob").await;
+    for number in 0..230 {
+        settle(&format!("busy{number}-1"), "pending:ann").await;
+    }
+
+    assert_eq!(store.list("settled-1").await.unwrap().len(), 201);
+    assert!(Request::archived(store, "quiet-1").await.unwrap().is_some());
+    let archive = CallerArchive::read(store, "pending:ann").await.unwrap();
+    assert_eq!(archive.last_sent("busy229"), Some("busy229-1"));
+    assert_eq!(archive.last_sent("quiet"), None);
 }

@@ -12,6 +12,7 @@ mod loss;
 mod ownership;
 mod paging;
 mod proofs;
+mod ranking;
 mod rate_limits;
 mod rounds;
 mod support;

@@ -133,6 +133,7 @@ pub(crate) fn block(kind: Party, name: &str) -> Block {
             issuer: None,
         },
         by: "admin".to_owned(),
+        by_name: None,
         time: "2026-07-03T23:30:59Z".to_owned(),
         reason: "a test".to_owned(),
     }

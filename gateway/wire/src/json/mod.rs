@@ -14,7 +14,7 @@ mod writer;
 
 use std::borrow::Cow;
 
-pub use canonical::{write_canonical, write_canonical_members};
+pub use canonical::{write_canonical, write_canonical_members, write_readable_members};
 pub use excerpt::Excerpt;
 pub use pretty::pretty;
 pub use splice::Splices;

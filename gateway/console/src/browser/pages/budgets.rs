@@ -1,14 +1,52 @@
 //! The page of budgets' accounts.
 
 use askama::Template;
-use http::Response;
-use mcp_pep_common::net::Body;
+use mcp_pep_state::budget::RankingProgress;
 use serde_json::json;
 
-use super::url_encoded;
+use super::pager::Pager;
+use crate::browser::form::Form;
 use crate::browser::layout::{Site, Tab};
+use crate::browser::links;
 use crate::browser::markup::{escaped, number, relative_time};
-use crate::operator::{BudgetView, Paged};
+use crate::browser::quantity::length;
+use crate::browser::response::PageResult;
+use crate::operator::{BudgetView, Operator, RankedPage};
+
+#[derive(Template)]
+#[template(path = "budgets.html")]
+struct Page<'a> {
+    site: &'a Site,
+    words: &'a str,
+    ranked: &'a RankedPage,
+    pager: Pager<'a>,
+    /// This page's query, to which a reset returns.
+    list_query: String,
+    follows_reset: bool,
+    is_admin: bool,
+}
+
+pub(in crate::browser) async fn budgets(
+    operator: &Operator,
+    site: &Site,
+    query: &Form,
+) -> PageResult {
+    let words = query.text("q");
+    let start = query.text("start");
+    let ranked = operator
+        .fullest_accounts(words, start.parse().unwrap_or(0))
+        .await?;
+    let page = Page {
+        site,
+        words,
+        ranked: &ranked,
+        pager: Pager::new(site, Tab::BUDGETS.path, &[("q", words)], &ranked.position),
+        list_query: links::query([("q", words), ("start", start)]),
+        follows_reset: query.text("done") == "reset",
+        is_admin: operator.is_admin(),
+    };
+    Ok(site.tab(Tab::BUDGETS, &page))
+}
 
 impl BudgetView {
     /// Returns the filter that selects exactly this account, for the form that resets it.
@@ -27,28 +65,4 @@ impl BudgetView {
         }
         format!("{seconds} s")
     }
-}
-
-pub(in crate::browser) fn budgets(
-    site: &Site,
-    page: &Paged<BudgetView>,
-    is_admin: bool,
-) -> Response<Body> {
-    #[derive(Template)]
-    #[template(path = "budgets.html")]
-    struct Page<'a> {
-        site: &'a Site,
-        accounts: &'a [BudgetView],
-        /// Where the next page starts, encoded for a URL.
-        next: Option<String>,
-        is_admin: bool,
-    }
-    let next = page.next.as_deref().map(url_encoded);
-    let page = Page {
-        site,
-        accounts: &page.items,
-        next,
-        is_admin,
-    };
-    site.tab(Tab::BUDGETS, &page)
 }

@@ -1,6 +1,5 @@
 //! Each page's template, and what it is filled with.
 
-mod approvals;
 mod blocks;
 mod budgets;
 mod decisions;
@@ -9,20 +8,25 @@ mod history;
 mod labels;
 mod overview;
 mod own_activity;
+mod pager;
 mod policy;
+mod queue;
+mod request;
 mod signed_out;
+mod standing;
 mod trail;
 
-pub(super) use approvals::{approval, queue};
 pub(super) use blocks::blocks;
 pub(super) use budgets::budgets;
 pub(super) use decisions::decisions;
-pub(super) use error::error;
+pub(super) use error::{error, failed_form};
 pub(super) use history::history;
 pub(super) use labels::labels;
 pub(super) use overview::{overview, time_range};
 pub(super) use own_activity::own_activity;
 pub(super) use policy::policies;
+pub(super) use queue::queue;
+pub(super) use request::{approval, refused_vote};
 pub(super) use signed_out::{set_up, sign_in};
 
 fn url_encoded(text: &str) -> String {

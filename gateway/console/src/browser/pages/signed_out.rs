@@ -6,31 +6,19 @@ use mcp_pep_common::net::Body;
 
 use super::url_encoded;
 use crate::browser::layout::Site;
+use crate::browser::links::is_request_id;
 use crate::instance::Console;
 
-/// Renders the invitation to sign in. `next` is the page to come back to. It is `None` if a form
-/// was posted after its session had ended.
-pub(in crate::browser) fn sign_in(site: &Site, next: Option<&str>) -> Response<Body> {
+/// Renders the invitation to sign in. `next` is the page to come back to.
+pub(in crate::browser) fn sign_in(site: &Site, next: &str) -> Response<Body> {
     #[derive(Template)]
     #[template(path = "sign_in.html")]
     struct Page<'a> {
         site: &'a Site,
         next: String,
-        is_session_expired: bool,
     }
-    let is_session_expired = next.is_none();
-    let next = url_encoded(next.unwrap_or_default());
-    let status = if is_session_expired {
-        StatusCode::FORBIDDEN
-    } else {
-        StatusCode::OK
-    };
-    let page = Page {
-        site,
-        next,
-        is_session_expired,
-    };
-    site.page(status, "Sign in", &page)
+    let next = url_encoded(next);
+    site.page(StatusCode::OK, "Sign in", &Page { site, next })
 }
 
 pub(in crate::browser) fn set_up(site: &Site, console: &Console, path: &[&str]) -> Response<Body> {
@@ -44,7 +32,7 @@ pub(in crate::browser) fn set_up(site: &Site, console: &Console, path: &[&str]) 
     }
     // The page offers a command to paste, so nothing but an id may come into it from the link.
     let id = match path {
-        ["approvals", id] if looks_like_id(id) => id,
+        ["approvals", id] if is_request_id(id) => id,
         _ => "ID",
     };
     let audiences = console.config.audiences.as_deref().unwrap_or_default();
@@ -56,9 +44,4 @@ pub(in crate::browser) fn set_up(site: &Site, console: &Console, path: &[&str]) 
         id,
     };
     site.page(StatusCode::OK, "Sign-in is not set up", &page)
-}
-
-fn looks_like_id(text: &str) -> bool {
-    text.bytes()
-        .all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }

@@ -87,7 +87,7 @@ impl DecisionRow {
     pub(super) fn badge(&self) -> Badge {
         match &self.ending {
             Ending::Refused => refusal_badge(self.decision.reason.as_deref().unwrap_or_default()),
-            Ending::Outcome(outcome) => outcome_badge(outcome),
+            Ending::Outcome(outcome) => outcome_badge("Allowed", outcome),
             Ending::NotRecorded => Badge::new("Allowed, no end recorded", "quiet"),
             Ending::Unknown => Badge::new("Allowed, end not found yet", "quiet"),
         }
@@ -103,7 +103,8 @@ fn refusal_badge(reason: &str) -> Badge {
     Badge::new(text, if is_held { "held" } else { "bad" })
 }
 
-fn outcome_badge(outcome: &Outcome) -> Badge {
+/// `verdict` is the word for why the call was let through.
+pub(super) fn outcome_badge(verdict: &str, outcome: &Outcome) -> Badge {
     if outcome.reason.as_deref() == Some(RefusalReason::ResultDenied.name()) {
         return Badge::new("Result withheld", "bad");
     }
@@ -119,7 +120,7 @@ fn outcome_badge(outcome: &Outcome) -> Badge {
         Some(OutcomeKind::Closed) => ("closed", "quiet"),
         None => ("ended", "quiet"),
     };
-    Badge::new(format!("Allowed, {words}"), class)
+    Badge::new(format!("{verdict}, {words}"), class)
 }
 
 /// Returns whole sentences on how an allowed call ended.
@@ -137,7 +138,7 @@ pub(super) fn describe_ending(ending: &Ending) -> Option<String> {
     }
 }
 
-fn describe_outcome(outcome: &Outcome) -> String {
+pub(super) fn describe_outcome(outcome: &Outcome) -> String {
     let what = match outcome.outcome {
         Some(OutcomeKind::Result) => "The server answered",
         Some(OutcomeKind::Accepted) => "The server accepted the message",

@@ -2,12 +2,14 @@
 
 mod acts;
 mod decisions;
+mod names;
 mod overview;
 mod reading;
 mod rows;
 mod search;
 
 pub(crate) use acts::ActRow;
+pub(crate) use names::NameMatch;
 pub(crate) use overview::{Overview, ServerRow};
 pub(crate) use reading::{Extent, TrailSource};
 pub(crate) use rows::{DecisionRow, Ending};

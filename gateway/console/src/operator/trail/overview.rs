@@ -52,12 +52,12 @@ impl Operator {
             range,
         };
         let counting = counter.report(reading.trail.clone(), deadline);
-        let (activity, queue) = tokio::join!(counting, self.queue());
+        let (activity, waiting) = tokio::join!(counting, self.waiting_count());
         Ok(Overview {
             activity: activity?,
             source: reading.source(),
             servers: self.server_rows(),
-            waiting: queue.map(|queue| queue.waiting_count),
+            waiting,
         })
     }
 

@@ -96,8 +96,7 @@ async fn vote(
         time: format!("{:.0}", Timestamp::now()),
         reason: String::new(),
     };
-    let issuer = context.endpoint.common.approvers_issuer.as_deref();
-    request.add_vote(vote, &rules, issuer.unwrap_or_default());
+    request.add_vote(vote, &rules, context.voters());
     if let Some(elicitation) = &mut request.elicitation {
         elicitation.is_answered = true;
     }

@@ -1,30 +1,21 @@
-//! A call that needs approval: asked for once, told to wait, and let through exactly once.
+//! A call that needs approval: told to wait, and let through exactly once.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use mcp_pep_audit::record::ApprovalSummary;
-use mcp_pep_audit::writer::TrailUnavailable;
-use mcp_pep_common::id::unique_id;
-use mcp_pep_common::text::truncated;
 use mcp_pep_policy::{Context, Denial, History, Obligations};
-use mcp_pep_state::approval::{Request, SharedClaims, State, StoredRequest};
-use mcp_pep_state::error::StoreError;
-use mcp_pep_state::store;
-use mcp_pep_state::store::{Applied, Mode, Step};
-use mcp_pep_wire::Subject;
+use mcp_pep_state::approval::{Request, SharedClaims, State, StoredRequest, Voters};
 use tokio::time::Instant;
 
 use super::Fulfilment;
 use crate::clearance::PolicyQuery;
 use crate::pipeline::{authorizers, history};
 use crate::refusal::{PendingApproval, Refusal};
-use crate::runtime::RequestContext;
 use crate::services::Phase;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const RETRY_WHEN_QUEUE_IS_FULL: Duration = Duration::from_secs(60);
 
 impl<'a> Fulfilment<'a> {
     /// Uses up the approval and charges the budgets, or refuses. Returns who approved.
@@ -95,7 +86,7 @@ impl<'a> Fulfilment<'a> {
     pub(super) fn is_approved_for_this_call(&self, request: &Request) -> bool {
         matches!(request.state, State::Pending | State::Approved)
             && request.claims == self.shared_claims()
-            && request.satisfies(&self.obligations.approvals, self.approvers_issuer())
+            && request.satisfies(&self.obligations.approvals, self.voters())
     }
 
     /// The first `message` among the rules.
@@ -104,13 +95,11 @@ impl<'a> Fulfilment<'a> {
         rules.find_map(|rule| rule.message.as_deref())
     }
 
-    /// The issuer whose users the console signs in.
-    pub(super) fn approvers_issuer(&self) -> &'a str {
-        let common = &self.call.context.endpoint.common;
-        common.approvers_issuer.as_deref().unwrap_or_default()
+    pub(super) fn voters(&self) -> Voters<'a> {
+        self.call.context.voters()
     }
 
-    fn shared_claims(&self) -> SharedClaims {
+    pub(super) fn shared_claims(&self) -> SharedClaims {
         SharedClaims::of(
             &self.call.caller.identity.caller,
             &self.obligations.approvals,
@@ -131,7 +120,7 @@ impl<'a> Fulfilment<'a> {
         let issuer = &*self.call.caller.identity.caller.issuer;
         let mut rules = self.obligations.approvals.iter();
         match rules.find(|rule| rule.only_self) {
-            Some(rule) if issuer != self.approvers_issuer() => Err(Denial::Denied {
+            Some(rule) if issuer != self.voters().issuer => Err(Denial::Denied {
                 rule: Some(rule.rule.clone()),
                 message: Some(
                     "This call needs its user's own approval, but the gateway's console signs in only another issuer's users; do not retry it."
@@ -190,105 +179,6 @@ impl<'a> Fulfilment<'a> {
             && decide().is_ok_and(|allowed| asks_the_same(allowed.obligations(), self.obligations))
     }
 
-    /// Stores a new request, and announces it. Returns `None` if another copy of the call asked first.
-    pub(super) async fn ask(
-        &mut self,
-        fingerprint: &str,
-        arguments: &str,
-        earlier: Option<StoredRequest>,
-    ) -> Result<Option<Request>, Refusal> {
-        let context = self.call.context;
-        let limits = context.limits();
-        if arguments.len() > limits.approval_size {
-            return Err(Denial::InvalidArgument {
-                rule: self
-                    .obligations
-                    .approvals
-                    .first()
-                    .map(|approval| approval.rule.clone()),
-                argument: "arguments".into(),
-                expected: format!(
-                    "at most {} bytes, for a person to review",
-                    limits.approval_size
-                ),
-            }
-            .into());
-        }
-        if !context.services().trail.is_healthy() {
-            return Err(TrailUnavailable.into());
-        }
-        // Nobody is asked about a call that the budget would refuse anyway.
-        self.check_budgets().await?;
-
-        let request = self.new_request(fingerprint, arguments, earlier.as_ref());
-        let mut steps = request.replace_steps(earlier.as_ref());
-        let opening = request.opening(arguments, context.keys(), limits.pending_approvals);
-        steps.extend(opening.ok_or(StoreError::Unavailable)?);
-
-        // From here on the request may exist, so its call is recorded even if the client hangs up.
-        self.recorder.set_needs_own_record(true);
-        let approvers = request.waits_for(&self.obligations.approvals, self.approvers_issuer());
-        let storing = store_and_announce(context.clone(), steps, request.clone(), approvers);
-        let storing = tokio::spawn(storing);
-        let applied = storing.await.map_err(|_| StoreError::Unavailable)??;
-        self.recorder.set_needs_own_record(applied.is_ok());
-        match applied {
-            Ok(()) => Ok(Some(request)),
-            Err(0) => Ok(None),
-            Err(_) => Err(Refusal::RateLimited {
-                limit: "limits.pending_approvals".into(),
-                retry_after: RETRY_WHEN_QUEUE_IS_FULL,
-            }),
-        }
-    }
-
-    pub(super) fn new_request(
-        &self,
-        fingerprint: &str,
-        arguments: &str,
-        earlier: Option<&StoredRequest>,
-    ) -> Request {
-        let caller = &self.call.caller.identity.caller;
-        let approvals = &self.obligations.approvals;
-        let target = match &self.message.subject {
-            Subject::Tool(name) | Subject::Prompt(name) => name,
-            _ => &self.message.method_name,
-        };
-        let lifetime = approvals
-            .iter()
-            .map(|approval| approval.expires)
-            .min()
-            .unwrap_or_default();
-        Request {
-            id: format!("{fingerprint}-{}", unique_id().get(..8).unwrap_or_default()),
-            state: State::Pending,
-            server: self.call.backend().settings.name.clone(),
-            method: truncated(&self.message.method_name).into_owned(),
-            target: truncated(target).into_owned(),
-            issuer: caller.issuer.to_string(),
-            user: caller.user.clone(),
-            client: caller.client.clone(),
-            agent: caller.agent.clone(),
-            claims: self.shared_claims(),
-            rules: approvals
-                .iter()
-                .map(|approval| approval.rule.clone())
-                .collect(),
-            votes: Vec::new(),
-            elicitation: None,
-            call_id: self.call.context.call_id.to_string(),
-            created: format!("{:.0}", self.call.now),
-            expires: store::after(lifetime),
-            is_repeat: earlier.is_some_and(|earlier| earlier.request.state == State::Used),
-            arguments_size: Some(arguments.len()),
-            labels: self
-                .background
-                .map(|background| background.labels.clone())
-                .unwrap_or_default(),
-            queue: Request::queue_of(self.call.owner()),
-        }
-    }
-
     pub(super) fn refusal_for(&mut self, request: &Request) -> Refusal {
         self.note_approval(request.summary());
         let id = request.id.clone();
@@ -302,7 +192,7 @@ impl<'a> Fulfilment<'a> {
             None => Refusal::ApprovalPending(Box::new(PendingApproval {
                 url: self.call.context.endpoint.common.approval_url(&id),
                 note: self.note().map(str::to_owned),
-                approvers: request.waits_for(&self.obligations.approvals, self.approvers_issuer()),
+                approvers: request.waits_for(&self.obligations.approvals, self.voters()),
                 expires: request.expiry(),
                 input_required: None,
                 id,
@@ -310,22 +200,6 @@ impl<'a> Fulfilment<'a> {
             })),
         }
     }
-}
-
-async fn store_and_announce(
-    context: RequestContext,
-    steps: Vec<Step>,
-    request: Request,
-    approvers: String,
-) -> Result<Applied, StoreError> {
-    let applied = context.store().apply(steps, Mode::Commit).await?;
-    let common = &context.endpoint.common;
-    if applied.is_ok()
-        && let Some(webhook) = &common.webhook
-    {
-        webhook.announce(&request, &common.approval_url(&request.id), &approvers);
-    }
-    Ok(applied)
 }
 
 fn asks_the_same(left: &Obligations, right: &Obligations) -> bool {

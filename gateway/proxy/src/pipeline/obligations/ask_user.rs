@@ -113,7 +113,7 @@ impl Fulfilment<'_> {
                 Some(stored) if self.is_approved_for_this_call(&stored.request) => return Ok(None),
                 Some(stored) if self.is_pending_for_this_call(&stored.request) => stored,
                 earlier => {
-                    let request = self.new_request(fingerprint, arguments, earlier.as_ref());
+                    let request = self.new_request(fingerprint, arguments);
                     if self.mode_for(&request, arguments, modes).is_none() {
                         return Ok(None);
                     }
@@ -187,13 +187,7 @@ impl Fulfilment<'_> {
                 ..request.user_in_client()
             },
         };
-        let issuer = self.approvers_issuer();
-        let mut rules = self.obligations.approvals.iter();
-        request.state == State::Pending
-            && !request.has_vote_of(&user)
-            && rules.any(|rule| {
-                request.lacking(rule, issuer) > 0 && request.accepts(rule, &user, issuer)
-            })
+        request.needs(&user, &self.obligations.approvals, self.voters())
     }
 
     /// Goes on from the client's answer to an `input_required`. Returns `None` if that answer's

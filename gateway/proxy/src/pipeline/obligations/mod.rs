@@ -4,6 +4,7 @@ mod approval;
 mod ask_user;
 mod budgets;
 mod handles;
+mod new_request;
 mod reservations;
 mod rounds;
 

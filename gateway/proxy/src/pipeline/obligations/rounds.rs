@@ -1,9 +1,13 @@
 //! One approval and one charge cover all the rounds of a multi-round-trip call.
 
+use std::borrow::Cow;
+
 use mcp_pep_audit::record::{ApprovalSummary, Members};
 use mcp_pep_policy::{Denial, Obligations};
 use mcp_pep_state::approval::Round;
-use mcp_pep_wire::json::{Depth, Document, Splices, Value, write_canonical_members};
+use mcp_pep_wire::json::{
+    Depth, Document, Splices, Value, write_canonical_members, write_readable_members,
+};
 use mcp_pep_wire::{Message, Method, Subject};
 
 use super::Fulfilment;
@@ -56,7 +60,6 @@ impl Fulfilment<'_> {
         let Obligations {
             approvals, charges, ..
         } = self.obligations;
-        let arguments = canonical_arguments(self.message);
         let rules = approvals
             .iter()
             .map(|approval| approval.rule.clone())
@@ -66,13 +69,16 @@ impl Fulfilment<'_> {
             .map(|charge| charge.budget.name.clone())
             .collect();
         let store = self.call.context.store();
-        let mut round = Round::first(store, self.fingerprint(&arguments), rules, budgets);
+        let mut round = Round::first(store, self.fingerprint(), rules, budgets);
         if !approvals.is_empty() {
+            let mut arguments = String::new();
+            write_readable_members(&mut arguments, argument_members(self.message));
             let asked = self.ask_user(&round.fingerprint, &arguments, draft).await?;
             let approval = self
                 .obtain_approval(&round.fingerprint, &arguments, asked)
                 .await?;
             round.approval = Some(approval.to_json());
+            self.recorder.report_ending_to(&approval.id);
             self.note_approval(approval);
         } else if !charges.is_empty() {
             self.charge_with(Vec::new(), Vec::new()).await?;
@@ -108,7 +114,9 @@ impl Fulfilment<'_> {
         if let Some(json) = &round.approval
             && let Ok(approval) = Document::parse(json.as_bytes(), Depth::whole(Depth::MAX))
         {
-            self.note_approval(ApprovalSummary::from_object(approval.root()));
+            let approval = ApprovalSummary::from_object(approval.root());
+            self.recorder.report_ending_to(&approval.id);
+            self.note_approval(approval);
         }
         Ok(round)
     }
@@ -118,7 +126,7 @@ impl Fulfilment<'_> {
         let Obligations {
             approvals, charges, ..
         } = self.obligations;
-        round.fingerprint == self.fingerprint(&canonical_arguments(self.message))
+        round.fingerprint == self.fingerprint()
             && approvals
                 .iter()
                 .all(|approval| round.rules.contains(&approval.rule))
@@ -128,14 +136,16 @@ impl Fulfilment<'_> {
     }
 
     /// Names the caller, the server, the target and the exact arguments, and reveals none of them.
-    fn fingerprint(&self, arguments: &str) -> String {
+    fn fingerprint(&self) -> String {
+        let mut arguments = String::new();
+        write_canonical_members(&mut arguments, argument_members(self.message));
         let name = match &self.message.subject {
             Subject::Tool(name) | Subject::Prompt(name) => name,
             _ => "",
         };
         self.call.context.keys().fingerprint(
             self.call.owner(),
-            &[&self.message.method_name, name, arguments],
+            &[&self.message.method_name, name, &arguments],
         )
     }
 }
@@ -149,8 +159,8 @@ pub(super) fn invalid_ticket() -> Denial {
     }
 }
 
-/// What an approver is shown, and what the approval is for: JSON with one spelling for each value.
-fn canonical_arguments(message: &Message<'_>) -> String {
+/// What an approver is shown, and what the approval is for.
+fn argument_members<'a>(message: &Message<'a>) -> Vec<(Cow<'a, str>, Value<'a>)> {
     let mut members = Vec::new();
     if let Some(arguments) = message.arguments {
         members.extend(arguments.members());
@@ -162,7 +172,5 @@ fn canonical_arguments(message: &Message<'_>) -> String {
         // An extension's arguments are its params, of which these differ from one attempt to the next.
         members.retain(|(key, _)| !matches!(&**key, "_meta" | "requestState" | "inputResponses"));
     }
-    let mut text = String::new();
-    write_canonical_members(&mut text, members);
-    text
+    members
 }

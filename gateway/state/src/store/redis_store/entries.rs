@@ -2,12 +2,13 @@
 
 use std::sync::LazyLock;
 
+use mcp_pep_policy::Amount;
 use redis::Script;
 
 use super::Redis;
 use crate::error::StoreError;
 use crate::store::step::encode_amount;
-use crate::store::{Action, Applied, Mode, PAGE_SIZE, Page, Step, now, stored_text};
+use crate::store::{Action, Applied, Mode, PAGE_SIZE, Page, Step, decode_amount, now, stored_text};
 
 static STEPS_SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("steps.lua")));
 
@@ -53,6 +54,20 @@ impl Redis {
         script.arg(now()).arg("get").arg(key);
         let value: Option<Vec<u8>> = self.run(&script).await?;
         Ok(value.map(stored_text))
+    }
+
+    pub(in crate::store) async fn totals(
+        &self,
+        spaces: &[String],
+    ) -> Result<Vec<Amount>, StoreError> {
+        let mut script = STEPS_SCRIPT.prepare_invoke();
+        script.arg(now()).arg("totals");
+        for space in spaces {
+            script.key(&space_keys(&self.prefix, space));
+        }
+        let totals: Vec<Vec<u8>> = self.run(&script).await?;
+        let decode = |total| decode_amount(&stored_text(total));
+        Ok(totals.into_iter().map(decode).collect())
     }
 
     pub(in crate::store) async fn page(

@@ -68,6 +68,19 @@ if mode == 'page' then
   return { next_cursor, live }
 end
 
+if mode == 'totals' then
+  local totals = {}
+  for index = 1, #KEYS / 2 do
+    local values, expiries = KEYS[index * 2 - 1], KEYS[index * 2]
+    local total = amount(values, '')
+    for _, key in ipairs(redis.call('ZRANGEBYSCORE', expiries, '-inf', now)) do
+      total = add(total, amount(values, key), -1)
+    end
+    totals[index] = total
+  end
+  return totals
+end
+
 local function step(index)
   return KEYS[index * 2 - 1], KEYS[index * 2], unpack(ARGV, index * 5 - 2, index * 5 + 2)
 end

@@ -182,7 +182,11 @@ fn get_amount(database: &Connection, space: &str, key: &str, now: i64) -> rusqli
     }
 }
 
-fn total_amount(database: &Connection, space: &str, now: i64) -> rusqlite::Result<Amount> {
+pub(super) fn total_amount(
+    database: &Connection,
+    space: &str,
+    now: i64,
+) -> rusqlite::Result<Amount> {
     let mut statement =
         database.prepare_cached("SELECT value FROM entries WHERE space = ?1 AND expires > ?2")?;
     let values = statement.query_map(params![space, now], |row| row.get::<_, String>(0))?;

@@ -8,12 +8,13 @@ use std::error::Error;
 use std::path::Path;
 use std::sync::mpsc;
 
+use mcp_pep_policy::Amount;
 use tokio::sync::oneshot;
 
 use super::{Applied, Mode, PAGE_SIZE, Page, Step};
 use crate::error::StoreError;
 use scheduling::yield_to_ready_tasks;
-use worker::{Change, Job, Query, Read, run_worker};
+use worker::{Change, Job, Query, Read, Totals, run_worker};
 
 pub(crate) struct Sqlite {
     jobs: mpsc::Sender<Job>,
@@ -53,6 +54,12 @@ impl Sqlite {
         // Only a full page can have another after it.
         let next = entries.get(PAGE_SIZE - 1).map(|(key, _)| key.clone());
         Ok(Page { entries, next })
+    }
+
+    pub(super) async fn totals(&self, spaces: Vec<String>) -> Result<Vec<Amount>, StoreError> {
+        let (reply, reply_receiver) = oneshot::channel();
+        let totals = Totals { spaces, reply };
+        self.run(Job::Totals(totals), reply_receiver).await
     }
 
     async fn read(&self, space: &str, query: Query) -> Result<Vec<(String, String)>, StoreError> {

@@ -3,6 +3,7 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use mcp_pep_policy::Amount;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
@@ -16,6 +17,7 @@ const MAX_BATCH_SIZE: usize = 64;
 pub(super) enum Job {
     Change(Change),
     Read(Read),
+    Totals(Totals),
 }
 
 pub(super) struct Change {
@@ -39,6 +41,11 @@ pub(super) struct Read {
 pub(super) enum Query {
     Key(String),
     PageAfter(String),
+}
+
+pub(super) struct Totals {
+    pub(super) spaces: Vec<String>,
+    pub(super) reply: oneshot::Sender<Vec<Amount>>,
 }
 
 /// Runs jobs until the store is dropped.
@@ -67,15 +74,22 @@ pub(super) fn run_worker(mut database: Connection, queue: &Receiver<Job>, wake_u
 fn run_batch(database: &mut Connection, jobs: impl Iterator<Item = Job>) {
     let mut changes = Vec::new();
     let mut reads = Vec::new();
+    let mut sums = Vec::new();
     for job in jobs {
         match job {
             Job::Change(change) => changes.push(change),
             Job::Read(read) => reads.push(read),
+            Job::Totals(totals) => sums.push(totals),
         }
     }
     commit_and_reply(database, changes);
     for read in reads {
         if let Err(error) = read_and_reply(database, read) {
+            log_failure(&error);
+        }
+    }
+    for totals in sums {
+        if let Err(error) = add_up_and_reply(database, totals) {
             log_failure(&error);
         }
     }
@@ -133,6 +147,18 @@ fn read_and_reply(database: &Connection, read: Read) -> rusqlite::Result<()> {
         Query::PageAfter(key) => database::page(database, &read.space, &key, now())?,
     };
     read.reply.send(entries).ok();
+    Ok(())
+}
+
+fn add_up_and_reply(database: &mut Connection, totals: Totals) -> rusqlite::Result<()> {
+    // In one transaction, the file is locked once rather than once for each space.
+    let transaction = database.transaction()?;
+    let now = now();
+    let mut amounts = Vec::with_capacity(totals.spaces.len());
+    for space in &totals.spaces {
+        amounts.push(database::total_amount(&transaction, space, now)?);
+    }
+    totals.reply.send(amounts).ok();
     Ok(())
 }
 
