@@ -44,6 +44,9 @@ function replace(old, fresh) {
   const stateful = "details, [name=reason]";
   const before = new Map([...old.querySelectorAll(stateful)].map((element) => [keyOf(element), element]));
   const focused = document.activeElement;
+  // The server erases a settled call's arguments, but its reader still needs to tell the rows apart.
+  const preview = old.querySelector(":scope > details > summary > .preview");
+  if (preview && !fresh.querySelector(".preview")) fresh.querySelector("summary").append(preview);
   old.replaceWith(fresh);
   for (const element of fresh.querySelectorAll(stateful)) {
     const earlier = before.get(keyOf(element));
@@ -182,7 +185,10 @@ async function voteInPlace(form, button) {
   const response = await fetch(action, { method: "POST", body, redirect: "manual" }).catch(() => null);
   if (response?.type === "opaqueredirect") {
     const row = form.closest("article");
-    guardButtons(() => (row.querySelector("details").open = false));
+    guardButtons(() => {
+      row.querySelector("details").open = false;
+      row.scrollIntoView({ block: "nearest" });
+    });
     await update();
     document.getElementById(row.id)?.querySelector("summary").focus({ preventScroll: true });
   } else {

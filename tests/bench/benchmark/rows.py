@@ -14,6 +14,7 @@ from testkit.messages import LEGACY, MODERN, SESSION_HEADER, Request, event, ini
 from . import endpoints, features, results, sql
 from .commands import check_rules, every_command, run_cases
 from .cost import against, against_nginx, against_one_thread, against_small_call, peak_memory
+from .full_store import full_store
 from .latency import added_latency
 from .loading import reload, start_to_ready
 from .long_trail import long_trail
@@ -206,6 +207,8 @@ ROWS = [
     Row("audit", "Audit commands", audit_commands),
     Row("long-trail", "A long trail", long_trail, seconds=3),
     Row("check", "`check`, 10,000 rules", check_rules, target=1, rounds=3),
+    Row("full-sqlite", "A full store, SQLite", full_store, seconds=6),
+    Row("full-redis", "A full store, Redis", full_store, lambda: Case(redis=True), seconds=6),
     Row("test", "`test`, 10,000 cases", run_cases, target=1, rounds=3),
     # Linear time is at most 10 here, and quadratic time 100.
     Row("commands", "ten times the input", every_command, target=20, rounds=3),

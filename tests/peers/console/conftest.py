@@ -27,15 +27,29 @@ def demo(tmp_path):
 
 
 @pytest.fixture
-def page(chromium):
+def has_script():
+    """Parametrize this to try a page with JavaScript turned off."""
+    return True
+
+
+@pytest.fixture
+def expected_statuses():
+    """A test adds the HTTP errors that it provokes, since Chromium logs each one."""
+    return []
+
+
+@pytest.fixture
+def page(chromium, has_script, expected_statuses):
     """A tab. The test fails if a page logs an error, opens a dialog, or loads anything from elsewhere."""
     faults = []
-    with chromium.new_context() as context:
+    with chromium.new_context(java_script_enabled=has_script) as context:
         context.set_default_timeout(LONG_TIMEOUT * 1000)
         page = context.new_page()
         # A breach of the content security policy is logged as an error.
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error.message))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda sent: urlsplit(sent.url).hostname == "127.0.0.1" or faults.append(sent.url))
         yield page
-    assert faults == []
+    expected = [f"a status of {status}" for status in expected_statuses]
+    assert [fault for fault in faults if not any(text in fault for text in expected)] == []

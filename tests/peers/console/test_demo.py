@@ -84,7 +84,7 @@ def test_a_hostile_argument_is_shown_and_does_nothing(demo, page):
     expect(arguments).to_contain_text(r'"<script>alert(1)</script>\u{202e}gnp"')
     expect(arguments.locator("mark")).to_have_text(r"\u{202e}")
     expect(page.get_by_text("invisible characters")).to_be_visible()
-    assert page.locator("script").count() == 0
+    assert page.locator("body script").count() == 0
     assert "\u202e" not in page.content()
 
 
@@ -105,7 +105,7 @@ def test_no_page_scrolls_sideways_on_a_phone(demo, page):
     page.get_by_role("link", name="Blocks").click()
     page.get_by_label("Name").fill("W" * 100)
     page.get_by_role("button", name="Block", exact=True).click()
-    expect(page.get_by_role("button", name="Unblock")).to_be_visible()
+    expect(page.get_by_text("Unblock…")).to_be_visible()
     for name in ["Decisions", "Budgets", "Blocks", "Policy"]:
         page.get_by_role("link", name=name).click()
         expect(page.get_by_role("heading", level=1)).to_contain_text(name)

@@ -5,22 +5,14 @@ import signal
 import time
 from contextlib import ExitStack, closing
 
-import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from harness.gateway import Gateway
-from testkit.messages import LEGACY, tool_call
-from testkit.openid_provider import OpenIdProvider
+from harness.console import ADMIN, CLERK, DECLINED, SLOW, Site
 from testkit.ports import LOOPBACK, reserve_port
-from testkit.scripted_server import Reply, ScriptedServer
 from testkit.trail import ChainWriter, members
 from testkit.waiting import eventually
 
-ADMIN = {"sub": "synthetic-admin", "roles": ["mcp-pep-admin"]}
-MANAGER = {"sub": "Synthetic.Manager", "roles": ["manager"]}
-CLERK = {"sub": "Synthetic.Clerk"}
-DECLINED, SLOW = 4021, 4080
 POLICY = {
     "rules": [
         {"name": "small", "effect": "allow", "tools": ["pay"], "when": {"args.amount": {"lte": 50_000}}},
@@ -38,57 +30,16 @@ POLICY = {
 }
 
 
-def bank(received):
-    if not received.tool:
-        return Reply({})
-    amount = received.message["params"]["arguments"].get("amount")
-    if amount == SLOW:
-        time.sleep(4)
-    return Reply({"content": [{"type": "text", "text": "synthetic"}], "isError": amount == DECLINED})
-
-
-class Site:
-    """A gateway, and a browser's tab at its console."""
+class TrailSite(Site):
+    """A site with a second server, which is down."""
 
     def __init__(self, stack, folder, page):
-        self.page, self.provider = page, OpenIdProvider(stack)
-        self.http = stack.enter_context(httpx2.Client(trust_env=False, timeout=30))
-        up, down = ScriptedServer(stack, bank).port, reserve_port(stack)
-        servers = {
-            "bank": {"url": f"http://{LOOPBACK}:{up}/mcp", "policy": POLICY, "timeout": "2s"},
-            "archive": {"url": f"http://{LOOPBACK}:{down}/mcp", "policy": {"rules": []}},
-        }
-        issuers = [{"issuer": self.provider.issuer.name}]
-        config = {"issuers": issuers, "console": {"client_id": "console"}, "servers": servers}
-        self.gateway = stack.enter_context(Gateway(folder, config))
-        self.gateway.wait_until_ready()
-        self.url = f"{self.gateway.public_url}/console"
-
-    def call(self, tool, person=CLERK, **arguments):
-        url = self.gateway.url("bank")
-        token = self.provider.issuer.token(url, act={"sub": "payables-agent"}, **person)
-        request = tool_call(tool, arguments, LEGACY)
-        headers = {**request.headers, "Authorization": f"Bearer {token}"}
-        return self.http.post(url, content=request.body, headers=headers)
-
-    def post_as(self, person, path, **body):
-        headers = {"Authorization": f"Bearer {self.provider.issuer.token(self.url, **person)}"}
-        self.http.post(f"{self.url}/api{path}", json=body, headers=headers).raise_for_status()
-
-    def pay_with_approval(self, amount):
-        link = self.call("pay", amount=amount).json()["error"]["data"]["approval_url"]
-        self.post_as(MANAGER, f"{link.removeprefix(self.url)}/approve", reason="The invoice matches")
-        self.call("pay", amount=amount)
+        archive = {"url": f"http://{LOOPBACK}:{reserve_port(stack)}/mcp", "policy": {"rules": []}}
+        super().__init__(stack, folder, page, POLICY, {"archive": archive})
 
     def other_replica(self):
         """Writes a chain into the gateway's folder, as a replica that shares it does."""
         return closing(ChainWriter(self.gateway.folder / "state", "0ther000"))
-
-    def sign_in(self, person, path):
-        self.provider.person = person
-        self.page.goto(self.url + path)
-        self.page.get_by_role("link", name="Sign in").click()
-        expect(self.page.get_by_role("button", name="Sign out")).to_be_visible()
 
     def search(self, words="", since="", until=""):
         self.page.get_by_label("Search").fill(words)
@@ -117,7 +68,7 @@ class Site:
 @pytest.fixture
 def site(page, tmp_path):
     with ExitStack() as stack:
-        yield Site(stack, tmp_path, page)
+        yield TrailSite(stack, tmp_path, page)
 
 
 def minutes_ago(minutes):

@@ -77,7 +77,8 @@ impl Operator {
     }
 
     pub(super) async fn waiting_count(&self) -> Result<usize, ConsoleError> {
-        self.select_requests(|_, requests| count_waiting(&requests)).await
+        self.select_requests(|_, requests| count_waiting(&requests))
+            .await
     }
 
     fn select_page(

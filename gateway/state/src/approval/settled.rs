@@ -52,7 +52,10 @@ impl Ending {
     pub fn outcome(&self) -> Outcome {
         let json = serde_json::to_vec(&self.members).unwrap_or_default();
         let document = Document::parse(&json, Depth::whole(Depth::MAX));
-        document.map_or_else(|_| Outcome::default(), |document| Outcome::from_object(document.root()))
+        document.map_or_else(
+            |_| Outcome::default(),
+            |document| Outcome::from_object(document.root()),
+        )
     }
 
     /// Stores this as the ending of a request's call, in place of an earlier round's.

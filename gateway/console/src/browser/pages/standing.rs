@@ -77,13 +77,22 @@ impl Standing {
 
     fn of_sent(ending: Option<&Ending>) -> Self {
         let Some(ending) = ending else {
-            return Self::new("Approved and sent", "held", "This call was approved and sent")
-                .because("No answer has been recorded yet.");
+            return Self::new(
+                "Approved and sent",
+                "held",
+                "This call was approved and sent",
+            )
+            .because("No answer has been recorded yet.");
         };
         let outcome = ending.outcome();
-        let has_succeeded = matches!(outcome.outcome, Some(OutcomeKind::Result | OutcomeKind::Accepted));
-        let has_failed = matches!(outcome.outcome, Some(OutcomeKind::ToolError | OutcomeKind::Error))
-            || outcome.sent == Some(false);
+        let has_succeeded = matches!(
+            outcome.outcome,
+            Some(OutcomeKind::Result | OutcomeKind::Accepted)
+        );
+        let has_failed = matches!(
+            outcome.outcome,
+            Some(OutcomeKind::ToolError | OutcomeKind::Error)
+        ) || outcome.sent == Some(false);
         let heading = if has_succeeded {
             "This call was approved, and succeeded"
         } else if has_failed {

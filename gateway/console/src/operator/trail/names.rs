@@ -50,7 +50,9 @@ impl Operator {
             found: NameMatch::Nobody,
         };
         let reading = self.open_trail().await?;
-        let (search, _) = reading.collect(&Search::default(), prefilter, search).await?;
+        let (search, _) = reading
+            .collect(&Search::default(), prefilter, search)
+            .await?;
         Ok(search.found)
     }
 }
@@ -60,10 +62,17 @@ impl Collector for NameSearch {
         let Blocked { kind, name, issuer } = &self.who;
         // A sign-in to the console names its user by the same members as a call does.
         let caller = CallerFields::from_object(record.root());
-        if issuer.as_ref().is_some_and(|issuer| caller.issuer != issuer) {
+        if issuer
+            .as_ref()
+            .is_some_and(|issuer| caller.issuer != issuer)
+        {
             return ControlFlow::Continue(());
         }
-        let mut agents = caller.agent.iter().chain(&caller.client).chain(caller.delegation.iter().flatten());
+        let mut agents = caller
+            .agent
+            .iter()
+            .chain(&caller.client)
+            .chain(caller.delegation.iter().flatten());
         let is_agent = agents.any(|agent| agent == name);
         let is_user = caller.user == name;
         if (*kind == Party::Agent && is_agent) || (*kind == Party::User && is_user) {
