@@ -39,6 +39,10 @@ impl ConsoleError {
         Self::new(StatusCode::CONFLICT, message)
     }
 
+    pub(crate) fn no_thread(error: std::io::Error) -> Self {
+        Self::unavailable(format_args!("cannot run a thread for this list: {error}"))
+    }
+
     /// `cause` completes a sentence that begins with "The gateway".
     pub(crate) fn unavailable(cause: impl Display) -> Self {
         Self::new(

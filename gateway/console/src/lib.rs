@@ -8,6 +8,7 @@ mod browser;
 mod clients;
 mod error;
 mod instance;
+mod low_priority;
 mod operator;
 mod provider;
 mod rate_limit;

@@ -10,10 +10,11 @@ use http::StatusCode;
 use jiff::SignedDuration;
 use mcp_pep_audit::activity::Activity;
 use mcp_pep_audit::reader::TrailError;
-use tokio::sync::{Mutex, Semaphore, oneshot};
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
 use crate::error::ConsoleError;
+use crate::low_priority;
 
 /// How much of the trail one step reads.
 pub(crate) const STEP_BYTES: u64 = 8 << 20;
@@ -101,17 +102,11 @@ impl StepQueue {
             Reader::Anyone => Some(self.public.acquire().await),
         };
         let permit = self.running.clone().acquire_owned().await;
-        let (sender, receiver) = oneshot::channel();
-        // A thread cannot raise its priority again, so it cannot be one of the runtime's pool.
-        let thread = std::thread::Builder::new().name("trail-reader".into());
-        let spawned = thread.spawn(move || {
-            lower_priority();
-            let result = step();
-            drop(permit);
-            sender.send(result).ok();
+        let reading = low_priority::run(move || {
+            let _permit = permit;
+            step()
         });
-        spawned.map_err(unreadable)?;
-        receiver.await.map_err(unreadable)?.map_err(unreadable)
+        reading.await.map_err(unreadable)?.map_err(unreadable)
     }
 
     /// Repeats `step` until it returns true or `deadline` passes, and at least once. Returns the
@@ -133,13 +128,6 @@ impl StepQueue {
             }
         }
     }
-}
-
-/// On a busy core, the thread then gets about a tenth of the time. Only Linux has a priority for
-/// each thread.
-fn lower_priority() {
-    #[cfg(target_os = "linux")]
-    rustix::process::nice(10).ok();
 }
 
 fn unreadable(error: impl std::error::Error) -> ConsoleError {

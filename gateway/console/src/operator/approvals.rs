@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use super::approval_view::Detail;
 use super::{ApprovalView, Operator, Paged};
 use crate::error::ConsoleError;
+use crate::low_priority;
 
 const PAGE_SIZE: usize = 200;
 
@@ -60,15 +61,13 @@ impl Operator {
         let permit = LISTING_PERMIT.acquire().await;
         let listing = Listing::read(self.store()).await?;
         let operator = self.clone();
-        let selecting = tokio::task::spawn_blocking(move || {
+        let selecting = low_priority::run(move || {
             let _permit = permit;
             let mut requests = listing.parse();
             requests.retain(|listed| operator.can_see(&listed.request));
             select(&operator, requests)
         });
-        selecting
-            .await
-            .map_err(|_| ConsoleError::unavailable("is stopping"))
+        selecting.await.map_err(ConsoleError::no_thread)
     }
 
     /// Returns a request that has neither expired nor been replaced, if this person may see it.

@@ -13,6 +13,7 @@ use super::budgets::{budget_of, displayed_key};
 use super::search_words::SearchWords;
 use super::{BudgetView, Operator, Position};
 use crate::error::ConsoleError;
+use crate::low_priority;
 use crate::settings::ConsoleServices;
 
 const PAGE_SIZE: usize = 50;
@@ -41,7 +42,7 @@ impl Operator {
         let ranked_count = ranking.count();
         let progress = ranking.progress;
 
-        let sorting = tokio::task::spawn_blocking(move || {
+        let sorting = low_priority::run(move || {
             let sorted = ranking.sorted(|text| words.are_in(text));
             let start_of = |index: usize| Some(index.to_string());
             let position = Position::new(skipped, PAGE_SIZE, sorted.len(), start_of);
@@ -49,9 +50,7 @@ impl Operator {
             let accounts: Vec<_> = on_page.filter_map(RankedAccount::listed).collect();
             (accounts, position)
         });
-        let (accounts, position) = sorting
-            .await
-            .map_err(|_| ConsoleError::unavailable("is stopping"))?;
+        let (accounts, position) = sorting.await.map_err(ConsoleError::no_thread)?;
         Ok(RankedPage {
             // The order may be a minute old, but the amounts are read now.
             accounts: self.budget_views(&accounts).await?,

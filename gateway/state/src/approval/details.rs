@@ -45,7 +45,7 @@ fn preview(arguments: &str) -> Vec<(String, String)> {
         return Vec::new();
     };
     let mut members: Vec<_> = document.root().members().collect();
-    members.sort_by_key(|(_, value)| value.raw().len() > MAX_PREVIEW_BYTES);
+    members.sort_by_key(|(_, value)| value.raw().len());
     let mut preview = Vec::new();
     for (name, value) in members.into_iter().take(MAX_PREVIEW_ARGUMENTS) {
         // A name is quoted only where it could be taken for more than one.

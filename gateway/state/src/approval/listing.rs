@@ -24,8 +24,8 @@ pub struct ListedRequest {
 impl Listing {
     pub async fn read(store: &Store) -> Result<Self, StoreError> {
         Ok(Self {
-            current: store.list(request::SPACE).await?,
-            archived: store.list(settled::SPACE).await?,
+            current: store.scan(request::SPACE).await?,
+            archived: store.scan(settled::SPACE).await?,
         })
     }
 

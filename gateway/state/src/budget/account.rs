@@ -108,7 +108,7 @@ impl Account {
         store: &Store,
         start: Option<&str>,
     ) -> Result<(Vec<ListedAccount>, Option<String>), StoreError> {
-        let page = store.page(ACCOUNTS, start).await?;
+        let page = store.scan_page(ACCOUNTS, start).await?;
         let mut accounts = Vec::new();
         for (name, revealed) in &page.entries {
             let Ok(account) = serde_json::from_str(name) else {

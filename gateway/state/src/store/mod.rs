@@ -25,6 +25,8 @@ pub use time::{NEVER, after, now};
 
 /// About how many entries one read returns, so that no read delays the calls behind it.
 const PAGE_SIZE: usize = 500;
+/// The same for a read of a whole large space, which is many reads in a row that no call needs.
+const SCAN_PAGE_SIZE: usize = 100;
 /// What stands for stored bytes that are not UTF-8.
 pub(crate) const NOT_UTF8: &str = "\u{1a}";
 /// The space of the few entries that describe the store itself.
@@ -134,9 +136,23 @@ impl Store {
     /// Reads the first page, or the one that an earlier page named as its `next`. An entry that is
     /// there throughout is on some page, and rarely on two.
     pub async fn page(&self, space: &str, start: Option<&str>) -> Result<Page, StoreError> {
+        self.page_of_size(space, start, PAGE_SIZE).await
+    }
+
+    /// As [`Self::page`], in smaller pages, so that calls wait less behind a long scan.
+    pub async fn scan_page(&self, space: &str, start: Option<&str>) -> Result<Page, StoreError> {
+        self.page_of_size(space, start, SCAN_PAGE_SIZE).await
+    }
+
+    async fn page_of_size(
+        &self,
+        space: &str,
+        start: Option<&str>,
+        size: usize,
+    ) -> Result<Page, StoreError> {
         match &self.backend {
-            Backend::Sqlite(store) => with_timeout(store.page(space, start)).await,
-            Backend::Redis(store) => with_timeout(store.page(space, start)).await,
+            Backend::Sqlite(store) => with_timeout(store.page(space, start, size)).await,
+            Backend::Redis(store) => with_timeout(store.page(space, start, size)).await,
         }
     }
 
@@ -150,10 +166,23 @@ impl Store {
 
     /// All the live entries of a space.
     pub async fn list(&self, space: &str) -> Result<BTreeMap<String, String>, StoreError> {
+        self.read_pages(space, PAGE_SIZE).await
+    }
+
+    /// As [`Self::list`], for a large space that an operator reads.
+    pub async fn scan(&self, space: &str) -> Result<BTreeMap<String, String>, StoreError> {
+        self.read_pages(space, SCAN_PAGE_SIZE).await
+    }
+
+    async fn read_pages(
+        &self,
+        space: &str,
+        size: usize,
+    ) -> Result<BTreeMap<String, String>, StoreError> {
         let mut entries = BTreeMap::new();
         let mut start = None;
         loop {
-            let page = self.page(space, start.as_deref()).await?;
+            let page = self.page_of_size(space, start.as_deref(), size).await?;
             entries.extend(page.entries);
             start = page.next;
             if start.is_none() {

@@ -8,7 +8,7 @@ use redis::Script;
 use super::Redis;
 use crate::error::StoreError;
 use crate::store::step::encode_amount;
-use crate::store::{Action, Applied, Mode, PAGE_SIZE, Page, Step, decode_amount, now, stored_text};
+use crate::store::{Action, Applied, Mode, Page, Step, decode_amount, now, stored_text};
 
 static STEPS_SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("steps.lua")));
 
@@ -74,13 +74,14 @@ impl Redis {
         &self,
         space: &str,
         start: Option<&str>,
+        size: usize,
     ) -> Result<Page, StoreError> {
         // A cursor may come from a URL, and Redis answers a bad one with an error.
         let Ok(cursor) = start.unwrap_or("0").parse::<u64>() else {
             return Ok(Page::default());
         };
         let mut script = STEPS_SCRIPT.key(&space_keys(&self.prefix, space));
-        script.arg(now()).arg("page").arg(cursor).arg(PAGE_SIZE);
+        script.arg(now()).arg("page").arg(cursor).arg(size);
         let (next_cursor, entries): (String, Vec<RawEntry>) = self.run(&script).await?;
         let has_more = next_cursor != "0";
         let entries = entries

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 
 use crate::store::step::encode_amount;
 use crate::store::time::TIMEOUT;
-use crate::store::{Action, Applied, Mode, PAGE_SIZE, Step, decode_amount, stored_text};
+use crate::store::{Action, Applied, Mode, Step, decode_amount, stored_text};
 
 const FORMAT: u32 = 1;
 /// The connection's settings. With them, a commit is with the operating system when it returns,
@@ -72,12 +72,13 @@ pub(super) fn page(
     database: &Connection,
     space: &str,
     previous_key: &str,
+    size: usize,
     now: i64,
 ) -> rusqlite::Result<Vec<(String, String)>> {
     let mut statement = database.prepare_cached(
         "SELECT key, value FROM entries WHERE space = ?1 AND key > ?2 AND expires > ?3 ORDER BY key LIMIT ?4",
     )?;
-    let parameters = params![space, previous_key, now, PAGE_SIZE as i64];
+    let parameters = params![space, previous_key, now, size as i64];
     let rows = statement.query_map(parameters, |row| Ok((text(row, 0)?, text(row, 1)?)))?;
     rows.collect()
 }

@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use mcp_pep_policy::Amount;
 use tokio::sync::oneshot;
 
-use super::{Applied, Mode, PAGE_SIZE, Page, Step};
+use super::{Applied, Mode, Page, Step};
 use crate::error::StoreError;
 use scheduling::yield_to_ready_tasks;
 use worker::{Change, Job, Query, Read, Totals, run_worker};
@@ -48,11 +48,18 @@ impl Sqlite {
         Ok(entries.pop().map(|(_, value)| value))
     }
 
-    pub(super) async fn page(&self, space: &str, start: Option<&str>) -> Result<Page, StoreError> {
+    pub(super) async fn page(
+        &self,
+        space: &str,
+        start: Option<&str>,
+        size: usize,
+    ) -> Result<Page, StoreError> {
         let previous_key = start.unwrap_or_default().to_owned();
-        let entries = self.read(space, Query::PageAfter(previous_key)).await?;
+        let entries = self.read(space, Query::Page { previous_key, size }).await?;
         // Only a full page can have another after it.
-        let next = entries.get(PAGE_SIZE - 1).map(|(key, _)| key.clone());
+        let next = entries
+            .get(size.saturating_sub(1))
+            .map(|(key, _)| key.clone());
         Ok(Page { entries, next })
     }
 

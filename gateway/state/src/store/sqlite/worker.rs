@@ -40,7 +40,7 @@ pub(super) struct Read {
 
 pub(super) enum Query {
     Key(String),
-    PageAfter(String),
+    Page { previous_key: String, size: usize },
 }
 
 pub(super) struct Totals {
@@ -144,7 +144,9 @@ fn read_and_reply(database: &Connection, read: Read) -> rusqlite::Result<()> {
             Some(value) => vec![(key, value)],
             None => Vec::new(),
         },
-        Query::PageAfter(key) => database::page(database, &read.space, &key, now())?,
+        Query::Page { previous_key, size } => {
+            database::page(database, &read.space, &previous_key, size, now())?
+        }
     };
     read.reply.send(entries).ok();
     Ok(())
