@@ -12,6 +12,7 @@ use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::oauth::UserCredential;
 use mcp_pep_common::encoding::{hex, sha256};
 use mcp_pep_common::net::json_response;
+use mcp_pep_proxy::settings::UpstreamConfig;
 use mcp_pep_proxy::{Backend, Catalog};
 use mcp_pep_state::access::Connection;
 use mcp_pep_state::sightings::{Sighting, Sightings};
@@ -33,7 +34,7 @@ pub async fn inspect(
         Keys::load_or_create(&config.storage().keys_file).map_err(|error| error.to_string())?,
     );
     let users_secret = match server.backend.credential.of_user() {
-        Some(credential) => users_secret(config, &keys, credential).await?,
+        Some(credential) => users_secret(config, &keys, server, credential).await?,
         None => None,
     };
     // A caller's token must never be sent to a server in place of a user's credential.
@@ -62,22 +63,38 @@ pub async fn inspect(
     }
 }
 
+/// The token or key that the operator has given for one server that takes each user's own.
+pub fn upstream_token() -> Option<String> {
+    variable("MCP_PEP_UPSTREAM_TOKEN")
+}
+
+/// CI systems set a secret that they lack to nothing, and one from a file ends in a newline.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok()?.trim().to_owned();
+    (!value.is_empty()).then_some(value)
+}
+
 /// Returns the credential with which to read a server that takes each user's own: the one in the
 /// environment, or the stored one of the user who is named there.
 async fn users_secret(
     config: &Config,
     keys: &Keys,
+    server: &ServerConfig,
     credential: &UserCredential,
 ) -> Result<Option<String>, String> {
-    if let Ok(secret) = std::env::var("MCP_PEP_UPSTREAM_TOKEN") {
+    if let Some(secret) = upstream_token() {
         return Ok(Some(secret));
     }
-    let (Ok(user), Some(issuer)) = (
-        std::env::var("MCP_PEP_UPSTREAM_USER"),
-        config.approvers_issuer(),
-    ) else {
+    let (Some(user), Some(issuer)) = (variable("MCP_PEP_UPSTREAM_USER"), config.approvers_issuer())
+    else {
         return Ok(None);
     };
+    if !matches!(&server.backend.upstream, UpstreamConfig::Http(http) if http.url == credential.url)
+    {
+        return Err(
+            "a user's stored credential goes only to the server's own `url`; set MCP_PEP_UPSTREAM_TOKEN".into(),
+        );
+    }
     let store = Store::open(&config.storage().state_dir, config.startup.store.as_ref()).await?;
     let reading = Connection::read(&store, keys, Owner::of_person(issuer, &user), credential);
     match reading

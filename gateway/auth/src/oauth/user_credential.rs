@@ -1,6 +1,6 @@
 //! The settings of a server that each user reaches with a credential of their own.
 
-use http::HeaderName;
+use http::{HeaderName, HeaderValue};
 use mcp_pep_common::encoding::{base64, sha256};
 use serde_json::json;
 use url::Url;
@@ -10,6 +10,8 @@ use super::HttpClient;
 pub struct UserCredential {
     pub server: String,
     pub url: Url,
+    /// The `Host` under the server's `headers`, which picks a site at the URL's address.
+    pub host_header: Option<HeaderValue>,
     /// The header that carries the credential, and what goes before the credential in it.
     pub header: HeaderName,
     pub prefix: String,
@@ -67,6 +69,7 @@ impl UserCredential {
             json!([application, oauth.issuer, token_url])
         });
         let url = &self.url[..url::Position::AfterPath];
-        base64(sha256(json!([url, oauth]).to_string()))
+        let host = self.host_header.as_ref().map(HeaderValue::as_bytes);
+        base64(sha256(json!([url, host, oauth]).to_string()))
     }
 }

@@ -9,6 +9,8 @@ use mcp_pep_auth::token::{RESOURCE_METADATA_PATH, same_audience};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::challenge::challenge_parameter;
+
 pub(super) struct AuthorizationServer {
     /// This is `None` where the configuration names the endpoints and no issuer.
     pub(super) issuer: Option<String>,
@@ -217,17 +219,6 @@ fn is_within(url: &Url, resource: &str) -> bool {
     };
     let as_folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
     resource.origin() == url.origin() && as_folder(url).starts_with(&as_folder(&resource))
-}
-
-/// Finds `name="value"` or `name=value` in a `WWW-Authenticate` header.
-fn challenge_parameter<'a>(challenge: &'a str, name: &str) -> Option<&'a str> {
-    let mut starts = [' ', ','].into_iter();
-    let (_, rest) = starts.find_map(|before| challenge.split_once(&format!("{before}{name}=")))?;
-    let value = match rest.strip_prefix('"') {
-        Some(quoted) => quoted.split('"').next(),
-        None => rest.split([',', ' ']).next(),
-    };
-    value.filter(|value| !value.is_empty())
 }
 
 fn has_offline_access(scope: &str) -> bool {

@@ -1,5 +1,6 @@
 //! The gateway as an OAuth client of a server's own authorization server, for one user.
 
+mod challenge;
 mod discovery;
 mod registration;
 
@@ -60,7 +61,7 @@ pub(crate) async fn begin(
         verifier: new_secret()?,
         destination: credential.destination(),
         client,
-        scope: server.scope,
+        scope: server.scope.filter(|scope| !scope.is_empty()),
         issuer: server.issuer,
         answer_names_issuer: server.answer_names_issuer,
     };

@@ -107,7 +107,22 @@ impl Link {
         }
     }
 
+    /// Makes a request in the present session, and repeats it only if the user's token was renewed.
     pub(super) async fn ask_once(
+        &self,
+        method: &str,
+        params: &str,
+        timeout: Duration,
+    ) -> Result<Answer, Failure> {
+        match self.send_question(method, params, timeout).await {
+            Err(Failure::Refused(Refusal::TokenRenewed)) => {
+                self.send_question(method, params, timeout).await
+            }
+            answer => answer,
+        }
+    }
+
+    async fn send_question(
         &self,
         method: &str,
         params: &str,

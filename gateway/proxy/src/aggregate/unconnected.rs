@@ -1,14 +1,15 @@
 //! The tool that stands in for a member which the user has yet to connect, and whose own tools are
 //! therefore not known. Without it, no call could ever be made that gives the user the link.
 
+use std::sync::Arc;
+
 use mcp_pep_policy::Denial;
+use mcp_pep_wire::Method;
 use mcp_pep_wire::json::ObjectWriter;
 
 use super::client::Client;
-use crate::backend::Principal;
+use super::lists::{self, List};
 use crate::endpoint::Member;
-use crate::error::BackendError;
-use crate::pipeline::connect_refusal;
 use crate::refusal::Refusal;
 
 const TOOL_PREFIX: &str = "connect_to_";
@@ -31,23 +32,24 @@ pub(super) fn tool(member: &Member) -> String {
         .finish()
 }
 
-/// The member that a tool of this name stands in for.
-pub(super) fn member_of_tool<'a>(client: &'a Client, name: &str) -> Option<&'a Member> {
-    let mut members = client.members.all.iter();
-    let member =
-        members.find(|member| member.is_connected_by_user() && tool_name(member) == name)?;
+/// The member that a tool of this name stands in for. A pinned member's own tools are listed instead.
+pub(super) fn member_of_tool<'a>(client: &'a Client, name: &str) -> Option<&'a Arc<Member>> {
+    let member = client.members.all.iter().find(|member| {
+        member.is_connected_by_user()
+            && member.policy().pins().is_none()
+            && tool_name(member) == name
+    })?;
     member.endpoint.admits(client.identity()).then_some(member)
 }
 
-/// The answer to a call of the tool, which reaches no server.
-pub(super) async fn answer(client: &Client, member: &Member) -> Refusal {
-    let backend = member.backend();
-    let caller = backend.caller(client.identity().clone());
-    match backend.credentials.obtain(Principal::Caller(&caller)).await {
-        Err(BackendError::NotConnected) => {
-            connect_refusal(&client.context, member.name(), &client.identity().caller)
-        }
-        Err(error) => error.into(),
+/// The answer to a call of the tool. It comes from trying the member's list, since a user also needs
+/// the link if the server refuses their stored credential.
+pub(super) async fn answer(client: &Arc<Client>, member: &Arc<Member>) -> Refusal {
+    let Some(tools) = List::of(Method::ListTools) else {
+        return Refusal::UnknownMethod;
+    };
+    match lists::read(client, member, tools, client.members.list_timeout).await {
+        Err(refusal) => refusal,
         Ok(_) => Refusal::Policy(Denial::Denied {
             rule: None,
             message: Some(

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::{Backend, ClientSession, MAX_PAGES, Pages, Principal};
 use crate::clearance::OwnMethod;
-use crate::error::ProcessFault;
+use crate::error::BackendError;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// An older server may say nothing at all to a method that it does not know.
@@ -45,8 +45,8 @@ pub struct CatalogEntry {
 pub(super) struct CatalogError {
     /// This is for the log, or for the operator who runs `pin`.
     pub(super) cause: String,
-    /// Why a stdio server made no handshake, which its callers may be told.
-    pub(super) process_fault: Option<ProcessFault>,
+    /// Why a stdio server made no handshake, or that the credential was refused. Callers may be told.
+    pub(super) backend_error: Option<BackendError>,
 }
 
 /// How much of a server is read.
@@ -60,7 +60,7 @@ impl From<String> for CatalogError {
     fn from(cause: String) -> Self {
         Self {
             cause,
-            process_fault: None,
+            backend_error: None,
         }
     }
 }
@@ -142,14 +142,22 @@ impl Catalog {
                 }
                 Ok(handshake) => {
                     has_answered = true;
-                    catalog.add_all(&mut session, &handshake, stateless).await?;
+                    if let Err(cause) = catalog.add_all(&mut session, &handshake, stateless).await {
+                        // Some servers want a credential only after the handshake.
+                        let backend_error = session
+                            .backend_error
+                            .filter(|error| *error == BackendError::CredentialRefused);
+                        return Err(CatalogError {
+                            cause,
+                            backend_error,
+                        });
+                    }
                     session.close().await;
                 }
                 Err(cause) => {
-                    let process_fault = session.process_fault;
                     first_cause.get_or_insert(CatalogError {
                         cause,
-                        process_fault,
+                        backend_error: session.backend_error,
                     });
                 }
             }

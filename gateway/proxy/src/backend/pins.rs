@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use mcp_pep_audit::record::{DefinitionChanged, Record, Text};
+use mcp_pep_auth::caller::Owner;
 use mcp_pep_common::text::truncated;
 use mcp_pep_policy::pins::{Pins, Section, skill_contains, template_matches};
 use mcp_pep_policy::{Denial, Target, Uri};
@@ -48,6 +49,21 @@ struct Check {
     began: Instant,
     /// What calls are told if the check failed.
     failure: Option<BackendError>,
+    /// The caller whose user's own credential was used. What it failed to read, another's may read.
+    reader: Option<Owner>,
+}
+
+impl Check {
+    fn was_made_by_other_than(&self, caller: &Owner) -> bool {
+        self.reader.is_some_and(|reader| reader != *caller)
+    }
+}
+
+fn reader_of(backend: &Backend, principal: Principal<'_>) -> Option<Owner> {
+    match (backend.settings.credential.of_user(), principal) {
+        (Some(_), Principal::Caller(caller)) => Some(*caller.owner()),
+        _ => None,
+    }
 }
 
 impl PinVerifier {
@@ -233,6 +249,17 @@ impl PinVerifier {
         }
     }
 
+    /// Asks for a new check if the last one, with another user's credential, left `target` uncompared.
+    pub(crate) fn invalidate_if_unread_by_other(&self, target: Target<'_>, caller: &Owner) {
+        if self.check_compared(target).is_ok() {
+            return;
+        }
+        let last_check = *self.last_check.lock();
+        if last_check.is_some_and(|check| check.was_made_by_other_than(caller)) {
+            self.invalidate();
+        }
+    }
+
     fn invalidate(&self) {
         self.is_invalidated.store(true, Ordering::Relaxed);
     }
@@ -261,12 +288,19 @@ impl PinVerifier {
         // One check serves all the calls that waited for it. Otherwise a server that often tells
         // of changes would queue them.
         let last_check = *self.last_check.lock();
-        if let Some(Check { began, failure }) = last_check {
+        if let Some(Check {
+            began,
+            failure,
+            reader,
+        }) = last_check
+        {
             if failure.is_none() && began >= arrived {
                 return Ok(());
             }
             if let Some(failure) = failure
                 && began + RETRY_DELAY > arrived
+                && reader == reader_of(backend, principal)
+                && failure != BackendError::CredentialRefused
             {
                 return Err(failure);
             }
@@ -346,11 +380,21 @@ impl PinVerifier {
                 self.invalidate();
             }
         }
-        let failure = catalog.err().map(|error| match error.process_fault {
-            Some(fault) => BackendError::Process { sent: false, fault },
-            None => BackendError::Unavailable { sent: false },
+        let reader = reader_of(backend, principal);
+        let failure = catalog.err().map(|error| match error.backend_error {
+            Some(BackendError::Process { fault, .. }) => {
+                BackendError::Process { sent: false, fault }
+            }
+            Some(BackendError::CredentialRefused) if reader.is_some() => {
+                BackendError::CredentialRefused
+            }
+            _ => BackendError::Unavailable { sent: false },
         });
-        *self.last_check.lock() = Some(Check { began, failure });
+        *self.last_check.lock() = Some(Check {
+            began,
+            failure,
+            reader,
+        });
         failure.map_or(Ok(()), Err)
     }
 }

@@ -19,7 +19,7 @@ use serde_json::json;
 use super::{Backend, BackendCaller, Principal};
 use crate::clearance::{OwnMessage, OwnMethod};
 use crate::cookies::{self, Cookies};
-use crate::error::{BackendError, ProcessFault};
+use crate::error::BackendError;
 use crate::not_mcp::is_html;
 use crate::refusal::Refusal;
 use crate::settings::Feature;
@@ -46,8 +46,8 @@ pub(crate) struct ClientSession<'a> {
     stateless: bool,
     next_id: u64,
     bytes_read: usize,
-    /// Why a stdio server's process last failed a message.
-    pub(super) process_fault: Option<ProcessFault>,
+    /// The last failure of a stdio server's process, or the server's refusal of the credential.
+    pub(super) backend_error: Option<BackendError>,
     /// Whether the session claims the features that a client can have.
     pub(super) claims_features: bool,
     /// Whether the server has answered with an error that an older client might not get.
@@ -66,7 +66,7 @@ impl<'a> ClientSession<'a> {
             // Some servers take an id of 0 for none.
             next_id: 1,
             bytes_read: 0,
-            process_fault: None,
+            backend_error: None,
             claims_features: true,
             was_rejected: false,
         }
@@ -237,8 +237,10 @@ impl<'a> ClientSession<'a> {
         }
         let cleared = message.clear(headers, self.owner, self.stateless);
         let response = self.backend.upstream.send(cleared, &mut false).await;
-        if let Err(BackendError::Process { fault, .. }) = response {
-            self.process_fault = Some(fault);
+        if let Err(error @ (BackendError::Process { .. } | BackendError::CredentialRefused)) =
+            response
+        {
+            self.backend_error = Some(error);
         }
         if let Err(BackendError::Unavailable { .. }) = response
             && let Some(cause) = self.backend.upstream.last_failure()

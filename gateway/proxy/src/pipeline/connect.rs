@@ -39,13 +39,9 @@ async fn find(call: &Call<'_>) -> Result<(), BackendError> {
     call.backend().credentials.obtain(principal).await.map(drop)
 }
 
-/// The refusal with the link in its message alone.
-pub(crate) fn refusal(context: &RequestContext, server: &str, caller: &Caller) -> Refusal {
-    Refusal::ConnectRequired(Box::new(requirement(context, server, caller)))
-}
-
 /// The link gives its holder nothing. The page behind it opens only for this very user.
-fn requirement(context: &RequestContext, server: &str, caller: &Caller) -> ConnectRequired {
+fn requirement(context: &RequestContext, caller: &Caller) -> ConnectRequired {
+    let server = &context.backend().settings.name;
     let common = &context.endpoint.common;
     let can_sign_in = common.approvers_issuer.as_deref() == Some(&caller.issuer);
     let subject = link_subject(context.keys(), &caller.issuer, &caller.user, server);
@@ -63,11 +59,9 @@ pub(super) fn refusal_for(
     caller: &BackendCaller,
 ) -> Refusal {
     match error {
-        BackendError::NotConnected => refusal(
-            context,
-            &context.backend().settings.name,
-            &caller.identity.caller,
-        ),
+        BackendError::NotConnected => {
+            Refusal::ConnectRequired(Box::new(requirement(context, &caller.identity.caller)))
+        }
         error => error.into(),
     }
 }
@@ -84,19 +78,31 @@ pub(super) async fn after_refused(
         .replace_refused(caller, refused)
         .await
     {
-        Ok(()) => Refusal::UpstreamFailed {
-            sent: false,
-            cause: "it refused your user's token, which is now renewed, so repeat the call".into(),
-        },
+        Ok(()) => Refusal::TokenRenewed,
         Err(error) => refusal_for(error, context, caller),
     }
+}
+
+/// The refusal of a call whose comparison of the server with its pins has failed.
+pub(super) async fn after_failed_check(call: &Call<'_>, error: BackendError) -> Refusal {
+    if error == BackendError::CredentialRefused {
+        let credentials = &call.backend().credentials;
+        match credentials.obtain(Principal::Caller(call.caller)).await {
+            Ok(Some((_, refused))) => {
+                return after_refused(call.context, call.caller, &refused).await;
+            }
+            Err(error) => return refusal_for(error, call.context, call.caller),
+            Ok(None) => {}
+        }
+    }
+    error.into()
 }
 
 /// Returns the refusal of a user who is not connected, as a URL elicitation where the client has
 /// those. A client whose user is opening the link is kept waiting, and then told to call again.
 pub(super) async fn ask(call: &Call<'_>) -> Refusal {
     let server = &call.backend().settings.name;
-    let mut required = requirement(call.context, server, &call.caller.identity.caller);
+    let mut required = requirement(call.context, &call.caller.identity.caller);
     if let Some(url) = &required.url {
         required.delivery = deliver(call, Question::connect(server, url.clone())).await;
     }

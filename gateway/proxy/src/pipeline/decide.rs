@@ -157,15 +157,21 @@ async fn check_pins(
         pins.check_target(target)?;
     }
     let allowed = decision?;
+    if call.backend().settings.credential.of_user().is_some() {
+        pins.invalidate_if_unread_by_other(target, call.owner());
+    }
     if pins.needs_check() {
-        // A check that failed for one user's lack of a credential would refuse the others too.
+        // The check is made with this user's credential, where the server takes each user's own.
         super::connect::require(call).await?;
         let check = pins.check_now(
             call.backend(),
             call.context.services(),
             Principal::Caller(call.caller),
         );
-        call.deadline.before_send_boxed(check).await??;
+        if let Err(error) = call.deadline.before_send_boxed(check).await? {
+            let refusing = super::connect::after_failed_check(call, error);
+            return Err(call.deadline.before_send_boxed(refusing).await?);
+        }
     }
     pins.check_target(target)?;
     pins.check_compared(target)?;

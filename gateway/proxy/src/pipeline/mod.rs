@@ -30,6 +30,7 @@ use mcp_pep_common::net::Body;
 use mcp_pep_wire::mirror;
 
 use crate::deadline::Deadline;
+use crate::ids::Answers;
 use crate::in_flight::Permit;
 use crate::message::JsonBody;
 use crate::recorder::CallRecorder;
@@ -41,7 +42,6 @@ use send::Sent;
 
 pub(crate) use body::Inbound;
 pub use body::RequestBody;
-pub(crate) use connect::refusal as connect_refusal;
 pub(crate) use member::{Substitute, take_refusal};
 pub(crate) use parse::message as parse_message;
 pub(crate) use receive::{Received, admit_own, receive, refuse_own};
@@ -168,7 +168,11 @@ async fn process<B: RequestBody>(
     let stream = admit::authorize_stream(&call, &allowed, &draft, permit)?;
     let background = background.as_deref();
     let cause = history::cause(&call, background).await?;
-    let answers = request_ids::replace(&call, &mut draft, &cause, recorder).await?;
+    let answers = match pinned_list {
+        // The gateway answers this itself, under the request's own id.
+        Some(_) => Answers::Unchanged,
+        None => request_ids::replace(&call, &mut draft, &cause, recorder).await?,
+    };
     let owed = obligations::fulfil(
         &call,
         &allowed,

@@ -57,6 +57,9 @@ impl Refusal {
                 format!("An approver rejected this call: {reason}").into()
             }
             Self::ConnectRequired(required) => connect_required(required).into(),
+            Self::TokenRenewed => {
+                "The server refused your user's token, which is now renewed, so repeat the call.".into()
+            }
             Self::BudgetExhausted { budget, remaining, retry_after } => {
                 budget_exhausted(budget, remaining, *retry_after).into()
             }

@@ -66,6 +66,8 @@ pub(crate) enum Refusal {
         reason: String,
     },
     ConnectRequired(Box<ConnectRequired>),
+    /// The server refused the user's token, and the gateway now has another.
+    TokenRenewed,
     /// With no `retry_after`, the call is larger than the whole budget.
     BudgetExhausted {
         budget: String,
@@ -199,7 +201,7 @@ impl Refusal {
             Self::AnswerTooLarge { .. } | Self::ResultDenied(_) | Self::LabelNotStored => {
                 Some(true)
             }
-            Self::MemberSessionEnded | Self::ConnectRequired(_) => Some(false),
+            Self::MemberSessionEnded | Self::ConnectRequired(_) | Self::TokenRenewed => Some(false),
             Self::NotMcp(answer) => Some(answer.sent),
             _ => None,
         }

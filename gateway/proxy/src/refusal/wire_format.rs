@@ -96,6 +96,7 @@ impl Refusal {
                 .with_action("retry"),
             Self::UpstreamUnavailable { .. }
             | Self::UpstreamFailed { .. }
+            | Self::TokenRenewed
             | Self::MemberSessionEnded => in_band(Reason::UpstreamUnavailable, -31502)
                 .with_status(StatusCode::BAD_GATEWAY)
                 .with_action("retry"),

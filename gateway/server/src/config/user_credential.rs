@@ -45,6 +45,7 @@ pub(super) fn secret(
     Ok(CredentialConfig::User(Arc::new(UserCredential {
         server: server.to_owned(),
         url: http.url.clone(),
+        host_header: http.headers.get(http::header::HOST).cloned(),
         prefix: header_prefix(fields, &header)?,
         header,
         kind: UserCredentialKind::Secret {
@@ -75,8 +76,12 @@ pub(super) fn oauth(
     let needs_application = endpoints.is_some() || fields.find("client_secret")?.is_some();
     let mut application = None;
     if needs_application || fields.find("client_id")?.is_some() {
+        let id = fields.need("client_id")?;
+        if id.text()?.is_empty() {
+            return Err(id.problem("`client_id` is empty"));
+        }
         application = Some(Application {
-            id: fields.need("client_id")?.text()?.to_owned(),
+            id: id.text()?.to_owned(),
             secret: fields.optional("client_secret")?,
         });
     }
@@ -102,6 +107,7 @@ pub(super) fn oauth(
     Ok(CredentialConfig::User(Arc::new(UserCredential {
         server: server.to_owned(),
         url: http.url.clone(),
+        host_header: http.headers.get(http::header::HOST).cloned(),
         header: http::header::AUTHORIZATION,
         prefix: "Bearer ".into(),
         kind: UserCredentialKind::OAuth(Box::new(settings)),

@@ -111,8 +111,10 @@ impl Connection {
             .token_type
             .as_ref()
             .is_some_and(|kind| kind.eq_ignore_ascii_case("dpop"));
-        oauth.expires = tokens.lifetime.map_or(NEVER, store::after);
-        oauth.renew_at = tokens.lifetime.map_or(NEVER, |lifetime| {
+        // A token that had already expired would be of no use, so a lifetime of 0 must mean no limit.
+        let lifetime = tokens.lifetime.filter(|lifetime| !lifetime.is_zero());
+        oauth.expires = lifetime.map_or(NEVER, store::after);
+        oauth.renew_at = lifetime.map_or(NEVER, |lifetime| {
             store::after(Tokens::renewal_delay(lifetime))
         });
         match tokens.access_token {
