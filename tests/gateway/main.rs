@@ -34,3 +34,4 @@ mod teams;
 mod telemetry;
 mod tokens;
 mod upstreams;
+mod user_credentials;

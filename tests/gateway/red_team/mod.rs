@@ -1,6 +1,7 @@
 //! Attempts to get past the gateway, and a test that the attempts themselves are real.
 
 mod attempts;
+mod connect_link;
 
 use reqwest::RequestBuilder;
 use serde_json::json;

@@ -1,5 +1,6 @@
 //! Helpers that more than one suite uses. A suite imports from here, and never from another suite.
 
+mod account_service;
 mod assertions;
 mod audit_trail;
 mod authority;
@@ -7,6 +8,7 @@ mod both_stores;
 mod browser;
 mod client;
 mod commands;
+mod connecting;
 mod deployment;
 mod encoding;
 mod env;
@@ -30,6 +32,7 @@ mod upstream;
 
 use std::time::Duration;
 
+pub use account_service::*;
 pub use assertions::*;
 pub use audit_trail::*;
 pub use authority::*;
@@ -37,6 +40,7 @@ pub(crate) use both_stores::on_both_stores;
 pub use browser::*;
 pub use client::*;
 pub use commands::*;
+pub use connecting::*;
 pub use deployment::*;
 pub use encoding::*;
 pub use env::*;
