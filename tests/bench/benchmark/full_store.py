@@ -13,7 +13,7 @@ from rig.load import Wrk
 from rig.payloads import call
 from rig.raw_http import raw_request
 from rig.report import Figure
-from rig.usage import peak_memory_mib
+from rig.usage import peak_rss_mib
 from testkit.client import Connection
 from testkit.errors import require
 from testkit.expect import Expect
@@ -145,6 +145,6 @@ def full_store(workspace: Workspace, row: Row) -> list[Figure]:
         *_queue(visitor, callers * REQUESTS_PER_CALLER),
         *_budgets(visitor, callers * ACCOUNTS_PER_CALLER),
         *_added_latency(testbed, visitor, row),
-        Figure("the gateway's peak memory", peak_memory_mib(testbed.gateway.process), "MiB"),
+        Figure("the gateway's peak memory", peak_rss_mib(testbed.gateway.process), "MiB"),
     ]
     return [replace(figure, title=f"{row.title}: {figure.title}") for figure in figures]

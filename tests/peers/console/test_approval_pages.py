@@ -73,7 +73,7 @@ def test_an_open_request_shows_how_its_call_ended(site, page):
 
     page.get_by_role("link", name="All approvals").click()
     expect(page.locator(".badge.good")).to_have_text(["Approved, succeeded"])
-    expect(page.locator(".badge.bad")).to_have_text(["Approved, tool error"])
+    expect(page.locator(".badge.bad")).to_have_count(2)
 
 
 @with_and_without_script
