@@ -80,6 +80,52 @@ async fn an_exit_on_a_list_that_is_not_announced_costs_no_other_list() {
     pin_and_call("true", "true", "exit 1").await;
 }
 
+/// While `holding` exists, the gateway's own handshake waits until the file `held.PID` is removed.
+const HOLD_CHECK: &str = "case $line in *mcp-pep*) [ -e holding ] && : >held.$$; while [ -e held.$$ ]; do sleep 0.02; done ;; esac";
+
+/// Waits for a check's process other than `known`, and returns its id.
+async fn held_check(env: &TestEnv, known: &str) -> String {
+    eventually("a check of the pins", async || {
+        let files = std::fs::read_dir(env.path("work")).unwrap();
+        let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+        let mut ids = names.filter_map(|name| Some(name.strip_prefix("held.")?.to_owned()));
+        ids.find(|id| id != known)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_reload_during_a_check_fails_neither_that_check_nor_the_next() {
+    for changes_command in [true, false] {
+        let command = ["sh", "server.sh", HOLD_CHECK, "", "unknown"];
+        let settings = json!({ "command": command, "pins": "s.lock.json", "protocol_versions": ["2025-03-26"] });
+        let mut env = scripted_env(settings).await;
+        env.write("work/server.sh", SERVER);
+        env.save();
+        stdout_of(&env, &["pin", "--yes"]).await;
+        env.write("work/holding", "");
+        let gateway = env.start().await;
+        let first = held_check(&env, "").await;
+
+        if changes_command {
+            env.config["servers"]["s"]["command"][3] = json!(":");
+            env.save();
+        } else {
+            env.write("s.lock.json", env.read("s.lock.json") + "\n");
+        }
+        gateway.reload().await.unwrap();
+        let second = held_check(&env, &first).await;
+        for process in [first, second] {
+            std::fs::remove_file(env.path(&format!("work/held.{process}"))).unwrap();
+            let has_exited =
+                async || (!std::fs::exists(format!("/proc/{process}")).unwrap()).then_some(());
+            eventually("the check to end", has_exited).await;
+        }
+        let log = gateway.log();
+        assert!(!log.contains("cannot compare"), "{log}");
+    }
+}
+
 fn endless_stream() -> Response {
     let chunks = futures_util::stream::pending::<Result<String, Infallible>>();
     reply(200, "text/event-stream", Body::from_stream(chunks))

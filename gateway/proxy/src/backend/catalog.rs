@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use mcp_pep_auth::caller::Owner;
 use mcp_pep_common::health::Reachability;
 use mcp_pep_policy::pins::Section;
 use mcp_pep_wire::json::{Document, Kind, Value};
@@ -80,7 +79,6 @@ impl Catalog {
     ) -> Result<Self, CatalogError> {
         let reading = Self::read_each_revision(backend, principal, Extent::AllLists);
         let catalog = timeout(TIMEOUT, reading).await;
-        backend.upstream.stop_processes(&Owner::GATEWAY);
         let catalog = catalog.unwrap_or_else(|_| Err(TIMED_OUT.to_owned().into()));
         match catalog {
             Ok(_) => backend.health.record(&backend.settings, Reachability::Up),
@@ -102,6 +100,7 @@ impl Catalog {
         principal: Principal<'_>,
         extent: Extent,
     ) -> Result<Self, CatalogError> {
+        let _check = backend.upstream.begin_own_check();
         let allowed = backend
             .settings
             .protocol_versions

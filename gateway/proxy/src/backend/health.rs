@@ -6,7 +6,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use mcp_pep_auth::caller::Owner;
 use mcp_pep_common::health::{Reachability, ServerHealth};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -157,12 +156,7 @@ impl Backend {
             return Ok(());
         }
         let _permit = STARTING_PROCESSES.acquire().await;
-        let result = within(STDIO_TIMEOUT, Catalog::shake_hands(self)).await;
-        // A check of the pins shares the gateway's processes, and stops them when it ends.
-        if !self.pins.as_ref().is_some_and(|pins| pins.is_checking()) {
-            self.upstream.stop_processes(&Owner::GATEWAY);
-        }
-        result
+        within(STDIO_TIMEOUT, Catalog::shake_hands(self)).await
     }
 }
 

@@ -177,10 +177,12 @@ impl Upstream {
         }
     }
 
-    pub(crate) fn stop_processes(&self, owner: &Owner) {
+    /// Keeps the gateway's own processes running until the result is dropped.
+    pub(crate) fn begin_own_check(&self) -> OwnCheck<'_> {
         if let Transport::Stdio(transport) = &self.transport {
-            transport.stop_processes(Some(owner));
+            *transport.own_checks.lock() += 1;
         }
+        OwnCheck(self)
     }
 
     /// Lets go of the connections and processes that `successor` did not take over. Calls under way go on.
@@ -192,8 +194,28 @@ impl Upstream {
             (Transport::Http(transport), _) => transport.pool.retire(),
             (Transport::Stdio(ours), Some(Transport::Stdio(theirs)))
                 if Arc::ptr_eq(ours, theirs) => {}
-            (Transport::Stdio(transport), _) => transport.stop_processes(None),
+            // Calls may be waiting for a check of the pins, which stops its own processes.
+            (Transport::Stdio(transport), Some(_)) => {
+                transport.stop_processes(|owner| *owner != Owner::GATEWAY);
+            }
+            (Transport::Stdio(transport), None) => transport.stop_processes(|_| true),
             (Transport::None, _) => {}
+        }
+    }
+}
+
+/// One of the gateway's own checks of a server. Those from before and after a reload can overlap, so
+/// the last to end stops the processes.
+pub(crate) struct OwnCheck<'a>(&'a Upstream);
+
+impl Drop for OwnCheck<'_> {
+    fn drop(&mut self) {
+        if let Transport::Stdio(transport) = &self.0.transport {
+            let mut checks = transport.own_checks.lock();
+            *checks -= 1;
+            if *checks == 0 {
+                transport.stop_processes(|owner| *owner == Owner::GATEWAY);
+            }
         }
     }
 }

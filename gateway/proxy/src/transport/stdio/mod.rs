@@ -27,6 +27,7 @@ use mcp_pep_common::net::JSON;
 use mcp_pep_wire::json::{Depth, Document};
 use mcp_pep_wire::skim::{ResponseKind, summarise};
 use mcp_pep_wire::{Message, Method, mirror};
+use parking_lot::Mutex;
 
 use super::ResponseBody;
 use crate::clearance::Outbound;
@@ -52,6 +53,8 @@ pub(super) struct Stdio {
     pool: ProcessPool,
     /// Once any process has given `server/discover` a result, a failure on it is an outage like any other.
     answers_discovery: AtomicBool,
+    /// How many of the gateway's own checks are using processes.
+    pub(super) own_checks: Mutex<usize>,
 }
 
 /// Where a request goes.
@@ -93,6 +96,7 @@ impl Stdio {
         Self {
             config: config.clone(),
             pool: ProcessPool::new(server, config),
+            own_checks: Mutex::default(),
             answers_discovery: AtomicBool::new(false),
         }
     }
@@ -260,9 +264,9 @@ impl Stdio {
         self.pool.sweep();
     }
 
-    /// Stops one caller's processes, or all, as soon as their calls under way are over.
-    pub(super) fn stop_processes(&self, owner: Option<&Owner>) {
-        self.pool.stop_processes(owner);
+    /// Stops the processes of some owners, as soon as their calls under way are over.
+    pub(super) fn stop_processes(&self, is_stopped: impl Fn(&Owner) -> bool) {
+        self.pool.stop_processes(is_stopped);
     }
 }
 

@@ -200,11 +200,9 @@ impl ProcessPool {
             .retain(|_, crash| crash.time.elapsed() < MAX_BACKOFF * 2);
     }
 
-    pub(super) fn stop_processes(&self, owner: Option<&Owner>) {
+    pub(super) fn stop_processes(&self, is_stopped: impl Fn(&Owner) -> bool) {
         let mut table = self.table.lock();
-        let removed = table
-            .processes
-            .extract_if(|key, _| owner.is_none_or(|owner| key.owner == *owner));
+        let removed = table.processes.extract_if(|key, _| is_stopped(&key.owner));
         for (_, process) in removed {
             process.end_streams();
         }
