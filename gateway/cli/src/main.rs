@@ -55,6 +55,9 @@ enum Command {
     )]
     Explain(Box<explain::Options>),
     /// Show what a server's tools, prompts and templates are now, and approve them
+    #[command(
+        after_help = "To upgrade a server with no outage:\n  mcp-pep pin --next --upstream http://canary:8000/mcp   # then reload, and upgrade it\n  mcp-pep pin --promote                                  # or, after a rollback, --drop-next"
+    )]
     Pin(pin::Options),
     /// Print a JSON Schema, for an editor's completion and validation
     #[command(after_help = "Example:\n  mcp-pep schema policy > schemas/policy.json")]

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::condition::{Arguments, Truth, UnknownCause};
 use crate::effective_scopes::{EffectiveScopes, NearestRule};
-use crate::pins::{Definition, Section};
+use crate::pins::{Pin, Section};
 use crate::rule::{Effect, Rule};
 use crate::target::{Index, Pattern};
 use crate::{Context, Denial, HistoryQuery, Obligations, Policy, Target};
@@ -20,7 +20,7 @@ pub struct Selection<'a> {
     pub(crate) arguments: Option<json::Value<'a>>,
     pub(crate) matches: Vec<Match<'a>>,
     /// The target's pin, if the server has pins and the target is among them.
-    pub definition: Option<&'a Definition>,
+    pub pin: Option<Pin<'a>>,
 }
 
 /// A rule whose pattern matches the target, with the arguments as that rule reads them.
@@ -77,8 +77,8 @@ impl Policy {
         }
         candidates.sort_unstable();
         candidates.dedup();
-        let definition = match (&self.pins, Section::of(target.kind())) {
-            (Some(pins), Some(section)) => pins.section(section).get(target.name()),
+        let pin = match (&self.pins, Section::of(target.kind())) {
+            (Some(pins), Some(section)) => pins.get(section, target.name()),
             _ => None,
         };
         let mut matches = Vec::with_capacity(candidates.len());
@@ -96,9 +96,9 @@ impl Policy {
                 let Some(variables) = pattern.matches(name, !is_exact) else {
                     continue;
                 };
-                let arguments = match (target, definition) {
+                let arguments = match (target, pin) {
                     (Target::Resource(_), _) => Arguments::Variables(variables),
-                    (_, Some(pinned)) => Arguments::Declared(arguments, pinned.schema()),
+                    (_, Some(pin)) => Arguments::Declared(arguments, pin.schemas()),
                     (_, None) => Arguments::Json(arguments),
                 };
                 matches.push(Match {
@@ -113,7 +113,7 @@ impl Policy {
             target,
             arguments,
             matches,
-            definition,
+            pin,
         }
     }
 }
@@ -211,10 +211,14 @@ impl<'a> Selection<'a> {
         let Some(pins) = &self.policy.pins else {
             return Ok(());
         };
-        match (self.definition, self.target) {
+        let section = Section::of(self.target.kind());
+        if section.is_some_and(|section| pins.is_withheld(section, self.target.name())) {
+            return Err(Denial::DefinitionChanged);
+        }
+        match (self.pin, self.target) {
             (Some(tool), Target::Tool(_)) => {
                 let rules = self.matches.iter().map(|found| found.rule);
-                pins.validate(tool, self.arguments, rules)
+                tool.validate(pins.validation, self.arguments, rules)
             }
             (None, Target::Tool(_) | Target::Prompt(_)) => Err(Denial::DefinitionChanged),
             _ => Ok(()),
@@ -224,8 +228,8 @@ impl<'a> Selection<'a> {
     /// The policy's closest name for the target: a template, else an exact name, else a glob. It
     /// contains none of a URI's values.
     pub fn pattern(&self) -> Option<&'a str> {
-        if let Some(definition) = self.definition {
-            return Some(definition.name());
+        if let Some(pin) = self.pin {
+            return Some(pin.name());
         }
         let patterns = self
             .matches

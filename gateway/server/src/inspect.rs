@@ -12,9 +12,11 @@ use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::oauth::UserCredential;
 use mcp_pep_common::encoding::{hex, sha256};
 use mcp_pep_common::net::json_response;
+use mcp_pep_policy::pins::Names;
 use mcp_pep_proxy::settings::UpstreamConfig;
 use mcp_pep_proxy::{Backend, Catalog};
 use mcp_pep_state::access::Connection;
+use mcp_pep_state::findings::Findings;
 use mcp_pep_state::sightings::{Sighting, Sightings};
 use mcp_pep_state::store::{SQLITE_FILE, Store};
 use tokio::net::TcpListener;
@@ -110,21 +112,33 @@ async fn users_secret(
     }
 }
 
-/// The definitions that gateways saw, and withheld, while they ran with the lock file `lock_text`.
-pub async fn sightings(
+/// What gateways have withheld while they ran with one lock file.
+#[derive(Default)]
+pub struct Observations {
+    /// The names that they refuse, even if the server has taken its change back.
+    pub findings: Names,
+    pub sightings: Vec<Sighting>,
+}
+
+/// Reads the observations for the lock file `lock_text`. It is `None` if there is no store here.
+pub async fn observations(
     config: &Config,
     server: &ServerConfig,
     lock_text: &str,
-) -> Result<Vec<Sighting>, String> {
+) -> Result<Option<Observations>, String> {
     let state_dir = &config.storage().state_dir;
     let redis = config.startup.store.as_ref();
     if redis.is_none() && !state_dir.join(SQLITE_FILE).exists() {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     let store = Store::open(state_dir, redis).await?;
-    let sightings = Sightings::new(server.name(), &hex(sha256(lock_text)));
-    let read = sightings.read(&store).await;
-    read.map_err(|error| error.to_string())
+    let digest = hex(sha256(lock_text));
+    let findings = Findings::stored(&store, server.name(), &digest).await;
+    let sightings = Sightings::new(server.name(), &digest).read(&store).await;
+    Ok(Some(Observations {
+        findings: findings.map_err(|error| error.to_string())?,
+        sightings: sightings.map_err(|error| error.to_string())?,
+    }))
 }
 
 /// A server that verifies the gateway's token will ask for its key. If the port is taken, a gateway is there to answer.

@@ -10,9 +10,9 @@ mod running;
 mod telemetry;
 
 pub use config::{
-    BrokenTeam, Config, GATEWAY_KEYS, PinsFile, SERVER_KEYS, ServerConfig, Storage, Teams,
+    BrokenTeam, Config, GATEWAY_KEYS, Location, PinsFile, SERVER_KEYS, ServerConfig, Storage, Teams,
 };
-pub use inspect::{inspect, sightings, upstream_token};
+pub use inspect::{Observations, inspect, observations, upstream_token};
 pub use mcp_pep_state::sightings::Sighting;
 pub use running::{Running, StartError};
 pub use telemetry::{ServingLog, init_log, init_serving_log};

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use foldhash::{HashMap, HashSet};
 use mcp_pep_common::id::unique_id;
 use mcp_pep_common::text::truncated;
-use mcp_pep_policy::pins::{Pins, Section};
+use mcp_pep_policy::pins::{Names, Pins, Section};
 use parking_lot::{Mutex, RwLock};
 
 use crate::error::StoreError;
@@ -43,13 +43,22 @@ impl Findings {
     pub fn new(server: &str, pins: Arc<Pins>, digest: &str) -> Self {
         Self {
             server: server.to_owned(),
-            space: format!("findings:{server}:{digest}"),
+            space: space_of(server, digest),
             pins,
             names: RwLock::default(),
             is_unsaved: AtomicBool::new(false),
             revision_read: Mutex::default(),
             sightings: Sightings::new(server, digest),
         }
+    }
+
+    /// What all replicas have saved against the lock file with this digest.
+    pub async fn stored(store: &Store, server: &str, digest: &str) -> Result<Names, StoreError> {
+        let entries = store.list(&space_of(server, digest)).await?;
+        let names = entries.keys().filter_map(|key| parse_key(key));
+        Ok(names
+            .map(|(section, name)| (section, name.to_owned()))
+            .collect())
     }
 
     pub fn contains(&self, section: Section, name: &str) -> bool {
@@ -116,7 +125,7 @@ impl Findings {
     }
 
     fn is_pinned(&self, section: Section, name: &str) -> bool {
-        self.pins.section(section).contains_key(name)
+        self.pins.contains(section, name)
     }
 
     /// Whether other replicas must learn of this finding. They refuse a tool or prompt that is not
@@ -173,10 +182,14 @@ impl Findings {
                     server = self.server,
                     kind = section.noun(),
                     name = &*truncated(name),
-                    "a definition was found changed earlier or by another replica, and is withheld until `mcp-pep pin --renew` approves it"
+                    "a definition was found changed earlier or by another replica, and is withheld until `mcp-pep pin` approves it"
                 );
             }
         }
         Ok(())
     }
+}
+
+fn space_of(server: &str, digest: &str) -> String {
+    format!("findings:{server}:{digest}")
 }

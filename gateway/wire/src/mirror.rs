@@ -93,7 +93,7 @@ fn check_name(headers: &HeaderMap, message: &Message<'_>, required: bool) -> Res
 }
 
 /// An argument that a tool's schema has clients repeat in an `Mcp-Param-*` header.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct MirroredArgument {
     header: HeaderName,
     keys: Vec<String>,

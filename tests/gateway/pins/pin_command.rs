@@ -217,7 +217,7 @@ async fn a_lock_file_that_is_missing_or_unreadable_stops_the_load() {
     for text in [
         pinned
             .lock_text()
-            .replace("\"version\": 1", "\"version\": 2"),
+            .replace("\"version\": 1", "\"version\": 3"),
         "{".into(),
     ] {
         pinned.env.write("s.lock.json", text);

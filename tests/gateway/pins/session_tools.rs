@@ -56,17 +56,14 @@ async fn pin_offers_what_the_gateway_has_seen(store: Store) {
     let lock = || serde_json::from_str::<Value>(&deployment.env.read("s.lock.json")).unwrap();
     assert!(session_tools(&deployment).await.is_empty());
 
+    until_offered(&deployment, "withheld tool look").await;
     let shown = until_offered(&deployment, "new tool late (the gateway saw it").await;
-    assert_says(&shown, &["Comes late.", "Approve 1 change"]);
-    until_offered(
-        &deployment,
-        "the gateway saw tool look with another definition",
-    )
-    .await;
     assert_says(
-        &stdout_of(&deployment.env, &["pin", "--listed-only"]).await,
-        &["as pinned"],
+        &shown,
+        &["Comes late.", "withheld tool look", "Approve 2 changes"],
     );
+    let shown = deployment.env.run(&["pin", "--listed-only"]).await.stdout;
+    assert_says(&shown, &["withheld tool look", "Approve 1 change"]);
     stdout_of(&deployment.env, &["pin", "--yes"]).await;
     assert_eq!(lock()["tools"]["look"], default_catalog()["tools"][0]);
     deployment.gateway.reload().await.unwrap();

@@ -27,6 +27,9 @@ members! {
         pub pins: Text,
         pub approved_by: Text,
         pub approved_at: Text,
+        /// These two are there while the next version of the server is pinned too.
+        pub next_approved_by: Option<Text>,
+        pub next_approved_at: Option<Text>,
     }
 
     /// A definition that is not as pinned. Its name stands under the key that `kind` names.

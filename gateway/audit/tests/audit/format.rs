@@ -158,7 +158,10 @@ fn the_manual_lists_the_members_of_the_other_types() {
     let expected = [
         ("start", "version policies"),
         ("reload", "result policies detail"),
-        ("pins", "server pins approved_by approved_at"),
+        (
+            "pins",
+            "server pins approved_by approved_at next_approved_by next_approved_at",
+        ),
         (
             "definition_changed",
             "server kind tool prompt template skill change pins",

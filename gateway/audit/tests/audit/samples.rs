@@ -65,6 +65,8 @@ impl Samples<'_> {
                 pins: self.text(),
                 approved_by: self.text(),
                 approved_at: self.text(),
+                next_approved_by: self.optional_text(),
+                next_approved_at: self.optional_text(),
             }),
             Record::DefinitionChanged(DefinitionChanged {
                 server: self.text(),

@@ -82,14 +82,18 @@ fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Re
             writeln!(out, "{line}")?;
         }
         let mode = if is_observing { "OBSERVING" } else { "" };
-        let pins = if pinned { "pinned" } else { "not pinned" }.to_owned();
+        let pins = match policy.pins() {
+            Some(pins) if pins.next.is_some() => "two versions pinned",
+            Some(_) => "pinned",
+            None => "not pinned",
+        };
         rows.push([
             server.name().to_owned(),
             url.unwrap_or_else(|| "no path".to_owned()),
             counted(rules, "rule"),
             counted(limits, "rate limit"),
             counted(budgets, "budget"),
-            pins,
+            pins.to_owned(),
             mode.to_owned(),
         ]);
     }

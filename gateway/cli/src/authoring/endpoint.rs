@@ -151,7 +151,7 @@ impl Member<'_> {
     /// This is false only where the server's pins lack the tool or prompt.
     pub(super) fn may_have(&self, kind: Kind, own_name: &str) -> bool {
         match (self.server.policy().pins(), Section::of(kind)) {
-            (Some(pins), Some(section)) => pins.section(section).contains_key(own_name),
+            (Some(pins), Some(section)) => pins.contains(section, own_name),
             _ => true,
         }
     }

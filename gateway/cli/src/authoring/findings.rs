@@ -1,6 +1,6 @@
 //! The errors and warnings that `check` reports for a configuration that loads.
 
-use mcp_pep_policy::pins::Section;
+use mcp_pep_policy::pins::{Pin, Section};
 use mcp_pep_policy::yaml::{Problem, Source};
 use mcp_pep_policy::{Finding, Policy};
 use mcp_pep_proxy::check_command;
@@ -9,6 +9,7 @@ use mcp_pep_server::Config;
 use mcp_pep_wire::visible;
 
 use super::endpoint_findings::endpoint_findings;
+use super::hints::title;
 
 /// The findings in one server's live or shadow policy.
 struct Review<'c> {
@@ -37,6 +38,7 @@ pub(super) fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
     reported.extend(observing_servers(config));
     reported.extend(commands_that_cannot_start(config));
     reported.extend(partly_checked_tools(config));
+    reported.extend(withheld_definitions(config));
     reported.extend(users_who_cannot_approve(config));
     reported.extend(endpoint_findings(config));
     Ok(reported)
@@ -150,8 +152,10 @@ fn partly_checked_tools(config: &Config) -> Vec<Finding> {
             continue;
         };
         let name = server.name();
-        for (tool, definition) in pins.section(Section::Tools) {
-            let Some(first) = definition.skipped_parts().first() else {
+        for tool in pins.names(Section::Tools) {
+            let pin = pins.get(Section::Tools, tool);
+            let mut definitions = pin.into_iter().flat_map(Pin::definitions);
+            let Some(first) = definitions.find_map(|it| it.skipped_parts().first()) else {
                 continue;
             };
             let message = format!(
@@ -160,6 +164,27 @@ fn partly_checked_tools(config: &Config) -> Vec<Finding> {
             warnings.push(Finding {
                 is_error: false,
                 problem: Problem::new(visible(&message)),
+            });
+        }
+    }
+    warnings
+}
+
+fn withheld_definitions(config: &Config) -> Vec<Finding> {
+    let mut warnings = Vec::new();
+    for server in &config.servers {
+        let Some(pins) = server.policy().pins() else {
+            continue;
+        };
+        for (section, name) in &pins.withheld {
+            let message = format!(
+                "the {} of `{}` is withheld until `mcp-pep pin` approves it",
+                title(*section, name),
+                server.name()
+            );
+            warnings.push(Finding {
+                is_error: false,
+                problem: Problem::new(message),
             });
         }
     }

@@ -2,7 +2,6 @@
 
 mod authorizers;
 mod caller;
-mod changes;
 pub(crate) mod check;
 mod endpoint;
 mod endpoint_findings;

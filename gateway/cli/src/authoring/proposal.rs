@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use mcp_pep_policy::pins::{Definition, Pins, Section};
+use mcp_pep_policy::pins::{Definition, Listed, Pins, Section};
 use mcp_pep_proxy::{Catalog, CatalogEntry};
 use mcp_pep_server::Sighting;
 use mcp_pep_wire::visible;
@@ -62,6 +62,19 @@ impl Proposal {
         }
     }
 
+    pub(super) fn as_listed(&self) -> Listed<'_> {
+        let mut entries = Vec::new();
+        for section in Section::ALL {
+            for (name, definition) in self.pins.section(section) {
+                entries.push((section, name.as_str(), definition.json().raw()));
+            }
+        }
+        Listed {
+            instructions: self.pins.instructions.as_deref(),
+            entries,
+        }
+    }
+
     pub(super) fn note(&mut self, sentence: String) {
         self.notes.insert(sentence);
     }
@@ -82,20 +95,14 @@ impl Proposal {
             json,
         } in sightings
         {
-            if !self.is_listed(section, &name) {
-                match self.pins.add(section, &json) {
-                    Ok(()) => {
-                        self.pins.unlisted.insert((section, name));
-                    }
-                    Err(cause) => self.leave_out(section, &name, &cause),
+            if self.is_listed(section, &name) {
+                continue;
+            }
+            match self.pins.add(section, &json) {
+                Ok(()) => {
+                    self.pins.unlisted.insert((section, name));
                 }
-            } else if let Some(listed) = self.pins.section(section).get(&name)
-                && !listed.accepts(&json)
-            {
-                self.note(format!(
-                    "the gateway saw {} with another definition, and refuses it until the lock file is written anew; --renew does that",
-                    title(section, &name)
-                ));
+                Err(cause) => self.leave_out(section, &name, &cause),
             }
         }
     }

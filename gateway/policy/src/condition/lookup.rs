@@ -11,7 +11,7 @@ use super::{CallerField, Path, Root, WEEKDAYS};
 use crate::Context;
 use crate::caller::is_omitted;
 use crate::key_path::Step;
-use crate::schema::Schema;
+use crate::schema::Schemas;
 use crate::target::Bindings;
 
 /// What `args.` paths read.
@@ -19,7 +19,7 @@ use crate::target::Bindings;
 pub(crate) enum Arguments<'a> {
     Json(Option<json::Value<'a>>),
     /// A pinned target's arguments, of which only those that its schema declares can be read.
-    Declared(Option<json::Value<'a>>, Schema<'a>),
+    Declared(Option<json::Value<'a>>, Schemas<'a>),
     /// The variables that a resource's template binds.
     Variables(Bindings<'a>),
     /// Arguments that are not chosen yet, because a list is being filtered.
@@ -106,7 +106,7 @@ impl Path {
 
     fn visit_argument<'a>(&self, arguments: &'a Arguments<'a>, visit: &mut dyn FnMut(Lookup<'a>)) {
         match arguments {
-            Arguments::Declared(arguments, schema) if !schema.declares(&self.steps) => {
+            Arguments::Declared(arguments, schemas) if !schemas.all_declare(&self.steps) => {
                 walk(*arguments, &self.steps, &mut |found| match found {
                     Lookup::Absent => visit(Lookup::Absent),
                     _ => visit(Lookup::Unreadable("one that the tool declares")),

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use super::condition::{CONDITION, Stage};
 use super::limit::keyed_by;
 use super::matcher::{MATCHERS, matchers};
-use super::targets::ANNOTATION_KEYS;
+use super::targets::{ANNOTATION_KEYS, Purpose};
 use super::{Loader, message, name};
 use crate::condition::{Condition, Root};
 use crate::entry::{Action, Entry, KnownSource, Label, PathEdit, ResultEntry};
@@ -78,7 +78,7 @@ impl Loader {
     ) -> Result<Rule, Problem> {
         let fields = node.fields(&RESULT_KEYS)?;
         let name = self.unique_name("entry under `results`", &fields)?;
-        let targets = self.entry_targets(&name, node, &fields)?;
+        let targets = self.entry_targets(&name, node, &fields, Purpose::Restrict)?;
         let entry = ResultEntry {
             edits: self.path_edits(&fields)?,
             require: fields.read("require", |node| self.result_condition(node, Stage::Result))?,
@@ -124,7 +124,7 @@ impl Loader {
             per: narrowing(&fields)?,
         };
         let name = label.name.clone();
-        let targets = self.entry_targets(&name, node, &fields)?;
+        let targets = self.entry_targets(&name, node, &fields, Purpose::Restrict)?;
         let effect = Effect::OnResult(Entry::Label(Arc::new(label)).into());
         let rule = Rule::new(&name, effect, targets, zone);
         self.conditional_on_result(rule, &fields, Stage::Result)
@@ -137,7 +137,7 @@ impl Loader {
     ) -> Result<Rule, Problem> {
         let fields = node.fields(&KNOWN_KEYS)?;
         let name = name(&fields)?;
-        let targets = self.entry_targets(&name, node, &fields)?;
+        let targets = self.entry_targets(&name, node, &fields, Purpose::Grant)?;
         let each = fields.read("each", |node| self.list_path(node))?;
         let stage = each.clone().map_or(Stage::Result, Stage::Item);
         let values = fields.need("values")?.each(|node| match &each {
@@ -168,8 +168,9 @@ impl Loader {
         name: &str,
         node: &Node<'_>,
         fields: &Fields<'_, '_>,
+        purpose: Purpose,
     ) -> Result<Vec<Pattern>, Problem> {
-        self.targets(fields)?.ok_or_else(|| {
+        self.targets(fields, purpose)?.ok_or_else(|| {
             node.problem(format!("`{name}` has no target")).hint(
                 "add `tools`, `prompts`, `resources` or `methods`; `tools: [\"*\"]` is every tool",
             )

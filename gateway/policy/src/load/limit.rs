@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::Loader;
-use super::targets::ANNOTATION_KEYS;
+use super::targets::{ANNOTATION_KEYS, Purpose};
 use crate::condition::{CallerField, Root};
 use crate::keys;
 use crate::yaml::{Fields, Node, Problem, Shape, unit_of_time};
@@ -57,7 +57,7 @@ impl Loader {
             interval,
             burst,
             per: keyed_by(&fields)?,
-            targets: self.targets(&fields)?,
+            targets: self.targets(&fields, Purpose::Restrict)?,
         })
     }
 }

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::condition::{CONDITION, reads_as_number};
 use super::limit::{PER, keyed_by};
-use super::targets::ANNOTATION_KEYS;
+use super::targets::{ANNOTATION_KEYS, Purpose};
 use super::{Loader, message, name};
 use crate::condition::Root;
 use crate::keys;
@@ -128,7 +128,7 @@ impl Loader {
         let fields = node.fields(&BUDGET_KEYS)?;
         let budget = self.shared_budget(&fields)?;
         let sum = fields.read("sum", argument)?;
-        let targets = self.targets(&fields)?;
+        let targets = self.targets(&fields, Purpose::Restrict)?;
         if targets.is_none() && sum.is_some() {
             return Err(node
                 .problem("a budget with a `sum` must say which calls have that argument")

@@ -50,7 +50,7 @@ impl Loader {
             && pattern.text != "*"
             && pins.matching(pattern, false).next().is_none()
         {
-            let known = pins.section(section).keys().map(String::as_str);
+            let known = pins.names(section);
             let message = format!("`{}` matches no pinned {}", pattern.text, section.noun());
             self.report(true, || node.problem(message).suggest(&pattern.text, known));
         }
@@ -94,15 +94,22 @@ impl Loader {
         };
         let mut declared = Vec::new();
         let mut first_undeclared = None;
+        let mut in_one_version = None;
         for (section, name) in &review.subjects {
-            let Some(subject) = pins.section(*section).get(name) else {
+            let Some(pin) = pins.get(*section, name) else {
                 continue;
             };
-            match subject.schema().find(&path.steps) {
-                Ok(found) => declared.push((subject.name(), found)),
-                Err(missing) => {
-                    first_undeclared.get_or_insert((subject.name(), missing));
+            let declared_before = declared.len();
+            for subject in pin.definitions() {
+                match subject.schema().find(&path.steps) {
+                    Ok(found) => declared.push((subject.name(), found)),
+                    Err(missing) => {
+                        first_undeclared.get_or_insert((subject.name(), missing));
+                    }
                 }
+            }
+            if declared.len() > declared_before && !pin.schemas().all_declare(&path.steps) {
+                in_one_version.get_or_insert(pin.name());
             }
         }
         let text = path.as_str();
@@ -110,7 +117,11 @@ impl Loader {
             .iter()
             .find(|(_, found)| !found.may_be_one_of(accepted_types));
         let optional = declared.iter().find(|(_, found)| !found.required);
-        if let Some((name, missing)) = first_undeclared
+        if let Some(name) = in_one_version {
+            let message = format!("only one of the two pinned versions of `{name}` has `{text}`");
+            let hint = "until one version is dropped, a call that sends it satisfies no rule on it";
+            self.report(false, || node.problem(message).hint(hint));
+        } else if let Some((name, missing)) = first_undeclared
             && (declared.is_empty() || !may_be_absent)
         {
             let message = format!("the pinned schema of `{name}` has no `{text}`");

@@ -8,6 +8,7 @@ use super::condition::Stage;
 use crate::Path;
 use crate::condition::{Root, names_wrapper, wrapped_in};
 use crate::key_path::Step;
+use crate::pins::Pin;
 use crate::schema::{Declared, Schema, Undeclared};
 use crate::yaml::Node;
 
@@ -30,9 +31,11 @@ impl Loader {
             _ => path.steps.clone(),
         };
         let mut problem = None;
-        for (section, name) in &review.subjects {
-            let definition = pins.section(*section).get(name);
-            let Some(schema) = definition.and_then(|tool| tool.json().get("outputSchema")) else {
+        let subjects = review.subjects.iter();
+        let tools = subjects.filter_map(|(section, name)| pins.get(*section, name));
+        for tool in tools.flat_map(Pin::definitions) {
+            let name = tool.name();
+            let Some(schema) = tool.json().get("outputSchema") else {
                 return;
             };
             let text = path.as_str();

@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::condition::CONDITION;
 use super::obligation::{APPROVER_KEYS, approval};
-use super::targets::ANNOTATION_KEYS;
+use super::targets::{ANNOTATION_KEYS, Purpose};
 use super::{Loader, message, scope};
 use crate::condition::{Condition, Root};
 use crate::keys;
@@ -42,7 +42,11 @@ impl Loader {
         let fields = node.fields(&RULE_KEYS)?;
         let name = self.unique_name("rule", &fields)?;
         let effect = effect(self, &name, &fields)?;
-        let Some(targets) = self.targets(&fields)? else {
+        let purpose = match effect {
+            Effect::Allow => Purpose::Grant,
+            _ => Purpose::Restrict,
+        };
+        let Some(targets) = self.targets(&fields, purpose)? else {
             let problem = node.problem(format!("the rule `{name}` has no target"));
             return Err(problem.hint(
                 "add `tools`, `prompts`, `resources` or `methods`; `tools: [\"*\"]` is every tool",

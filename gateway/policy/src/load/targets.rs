@@ -5,7 +5,7 @@ use mcp_pep_wire::Method;
 use super::Loader;
 use crate::Kind;
 use crate::keys;
-use crate::pins::Section;
+use crate::pins::{Definition, Section};
 use crate::target::Pattern;
 use crate::yaml::{Fields, Node, Problem};
 
@@ -18,11 +18,21 @@ keys! {
     }
 }
 
+/// Which way to err where the two pinned versions of a tool differ in their annotations.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    /// The entry allows or trusts, so it is about a tool only if every version has the annotations.
+    Grant,
+    /// The entry is about a tool if any version has them.
+    Restrict,
+}
+
 impl Loader {
     /// The patterns that an entry names; `None` if it names no target.
     pub(super) fn targets(
         &mut self,
         fields: &Fields<'_, '_>,
+        purpose: Purpose,
     ) -> Result<Option<Vec<Pattern>>, Problem> {
         if let Some(key) = fields.find_key("annotations")?
             && fields.find_key("tools")?.is_some()
@@ -31,7 +41,7 @@ impl Loader {
                 .problem("this could mean the tools that match both, or either")
                 .hint("keep `tools` or `annotations`, or write two rules"));
         }
-        let mut all = fields.read("annotations", |node| self.annotated(node))?;
+        let mut all = fields.read("annotations", |node| self.annotated(node, purpose))?;
         for kind in Kind::ALL {
             if let Some(patterns) = fields.read(kind.key(), |list| self.patterns(kind, list))? {
                 all.get_or_insert_default().extend(patterns);
@@ -73,7 +83,7 @@ impl Loader {
 
     /// The pinned tools that have these annotations. A server can say anything of its tools, so
     /// only what a person approved is believed.
-    fn annotated(&mut self, node: &Node<'_>) -> Result<Vec<Pattern>, Problem> {
+    fn annotated(&mut self, node: &Node<'_>, purpose: Purpose) -> Result<Vec<Pattern>, Problem> {
         node.fields(&ANNOTATION_KEYS)?;
         let mut wanted = Vec::new();
         for (name, value) in node.entries()? {
@@ -88,8 +98,15 @@ impl Loader {
                 .hint("set `pins:` and run `mcp-pep pin`"));
         };
         let mut patterns = Vec::new();
-        for tool in pins.section(Section::Tools).values() {
-            if wanted.iter().all(|(name, value)| tool.hint(name) == *value) {
+        let has_annotations =
+            |tool: &Definition| wanted.iter().all(|(name, value)| tool.hint(name) == *value);
+        let names = pins.names(Section::Tools);
+        for tool in names.filter_map(|name| pins.get(Section::Tools, name)) {
+            let is_selected = match purpose {
+                Purpose::Grant => tool.definitions().all(has_annotations),
+                Purpose::Restrict => tool.definitions().any(has_annotations),
+            };
+            if is_selected {
                 patterns.push(Pattern::exactly(Kind::Tool, tool.name()));
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-use mcp_pep_wire::json::{Depth, Document, Value, pretty, quoted};
+use mcp_pep_wire::json::{Depth, Document, Value, quoted};
 use mcp_pep_wire::mirror::MirroredArgument;
 
 use super::{Section, order};
@@ -20,7 +20,7 @@ pub struct Definition {
     name: String,
     document: Document<'static>,
     /// A tool's `inputSchema`, or one made from a prompt's arguments.
-    schema: Document<'static>,
+    pub(super) schema: Document<'static>,
     validator: OnceLock<SchemaValidator>,
     mirrored: Vec<MirroredArgument>,
 }
@@ -53,6 +53,9 @@ fn schema_of_arguments(definition: Value<'_>) -> String {
 }
 
 impl Definition {
+    /// The [`Self::distance`] of an entry that is not accepted.
+    pub(super) const MAX_DISTANCE: usize = 2;
+
     pub(super) fn new(section: Section, entry: &str) -> Result<Self, String> {
         let document = parse(entry)?;
         let root = document.root();
@@ -102,10 +105,9 @@ impl Definition {
         self.document.root()
     }
 
-    /// The definition for a person to read. Lists whose order has no meaning are sorted.
-    pub fn display(&self) -> String {
-        let sorted = parse(&order::sorted(self.json()));
-        pretty(sorted.as_ref().map_or(self.json(), Document::root))
+    /// The definition for a person to compare: lists whose order has no meaning are sorted.
+    pub fn sorted(&self) -> Result<Document<'static>, String> {
+        parse(&order::sorted(self.json()))
     }
 
     pub(crate) fn schema(&self) -> Schema<'_> {
@@ -136,6 +138,16 @@ impl Definition {
         pinned
             .members()
             .all(|(key, _)| entry.get(&key).is_some() || may_be_absent(&key))
+    }
+
+    /// 0 for an entry that is the same, and 1 for one that is accepted but leaves members out.
+    pub(super) fn distance(&self, entry: &str) -> usize {
+        match parse(entry) {
+            Ok(document) if self.accepts(entry) => {
+                usize::from(document.root().members().count() < self.json().members().count())
+            }
+            _ => Self::MAX_DISTANCE,
+        }
     }
 
     /// An annotation, or what the specification says to assume without it.

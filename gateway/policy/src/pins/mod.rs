@@ -1,24 +1,25 @@
-//! The definitions that a person approved for one server: a lock file, format 1.
+//! The definitions that a person approved for one server.
 
 mod definition;
+mod lock_file;
 mod name_index;
 mod order;
+mod pin;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use mcp_pep_wire::json::{Depth, Document, Kind as JsonKind, Value, pretty, quoted};
-
 pub use definition::Definition;
 use name_index::NameIndex;
+pub use pin::Pin;
+pub use versions::{Listed, Version};
 
-use crate::rule::Rule;
-use crate::schema::Checked;
 use crate::target::Pattern;
-use crate::yaml::{Problem, Source};
-use crate::{Denial, Kind, Target, Uri};
+use crate::{Kind, Target, Uri};
 
-const FORMAT: &str = "1";
+/// Definitions, each by its section and name.
+pub type Names = BTreeSet<(Section, String)>;
 
 /// A part of a server that is listed, and so can be pinned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -76,13 +77,20 @@ pub enum Validation {
     Rules,
 }
 
+/// The approved definitions of one version of a server. The present version also holds what is about
+/// the whole lock file: `next`, `withheld` and `validation`.
 #[derive(Debug, Default)]
 pub struct Pins {
     pub approved_by: String,
     pub approved_at: String,
     pub instructions: Option<String>,
     /// The definitions that the server offers only during a session, and so not to `pin`.
-    pub unlisted: BTreeSet<(Section, String)>,
+    pub unlisted: Names,
+    /// The version that is approved beside this one, during an upgrade.
+    pub next: Option<Box<Pins>>,
+    /// The names under which the server has had a definition that nobody approved. They are refused
+    /// whatever it lists now.
+    pub withheld: Names,
     /// This comes from the server's settings, and is not in the lock file.
     pub validation: Validation,
     tools: BTreeMap<String, Definition>,
@@ -94,43 +102,6 @@ pub struct Pins {
 }
 
 impl Pins {
-    pub fn read(source: &Source) -> Result<Self, Problem> {
-        let fail = |why: &str| {
-            Problem::new(format!("{} is not a lock file: {why}", source.name))
-                .hint("make it again with `mcp-pep pin`")
-        };
-        let document = Document::parse(source.body().as_bytes(), Depth::whole(256))
-            .map_err(|error| fail(&error.to_string()))?;
-        let root = document.root();
-        if root.get("version").map(Value::raw) != Some(FORMAT) {
-            return Err(fail("its `version` is not one that this gateway reads"));
-        }
-        let text = |key| root.get(key).and_then(Value::text).map(String::from);
-        let mut pins = Self {
-            approved_by: text("approved_by").ok_or_else(|| fail("`approved_by` is missing"))?,
-            approved_at: text("approved_at").ok_or_else(|| fail("`approved_at` is missing"))?,
-            instructions: text("instructions"),
-            ..Self::default()
-        };
-        for section in Section::ALL {
-            let key = section.key();
-            let entries = match root.get(key) {
-                Some(entries) if entries.kind() == JsonKind::Object => entries,
-                None if section == Section::Skills => continue,
-                _ => return Err(fail(&format!("`{key}` is missing"))),
-            };
-            for (_, entry) in entries.members() {
-                pins.add(section, entry.raw()).map_err(|why| fail(&why))?;
-            }
-            if let Some(names) = root.at(&["unlisted", key]) {
-                for name in names.elements().filter_map(Value::text) {
-                    pins.unlisted.insert((section, name.into_owned()));
-                }
-            }
-        }
-        Ok(pins)
-    }
-
     /// Adds a list's entry. A server may send fewer members in one protocol era than in the other,
     /// so a second entry of one name adds those that the first lacked.
     pub fn add(&mut self, section: Section, entry: &str) -> Result<(), String> {
@@ -158,6 +129,7 @@ impl Pins {
         }
     }
 
+    /// The definitions of this version alone. [`Self::get`] and [`Self::names`] cover both.
     pub fn section(&self, section: Section) -> &BTreeMap<String, Definition> {
         match section {
             Section::Tools => &self.tools,
@@ -167,8 +139,25 @@ impl Pins {
         }
     }
 
-    /// The definitions whose names `pattern` matches.
+    /// For each name in either version that `pattern` matches, one definition.
     pub(crate) fn matching<'a>(
+        &'a self,
+        pattern: &'a Pattern,
+        any_case: bool,
+    ) -> impl Iterator<Item = &'a Definition> {
+        let is_added = move |definition: &&Definition| {
+            Section::of(pattern.kind)
+                .is_some_and(|section| !self.section(section).contains_key(definition.name()))
+        };
+        let in_next = self
+            .next
+            .iter()
+            .flat_map(move |next| next.matching_in_version(pattern, any_case));
+        self.matching_in_version(pattern, any_case)
+            .chain(in_next.filter(is_added))
+    }
+
+    fn matching_in_version<'a>(
         &'a self,
         pattern: &'a Pattern,
         any_case: bool,
@@ -195,80 +184,6 @@ impl Pins {
             Section::Skills => skills,
         };
         index.get_or_init(|| NameIndex::of(self.section(section).keys()))
-    }
-
-    /// Checks a call's arguments against the schema of `tool`. `rules` are those about the tool.
-    pub(crate) fn validate<'r>(
-        &self,
-        tool: &Definition,
-        arguments: Option<Value<'_>>,
-        rules: impl Iterator<Item = &'r Rule>,
-    ) -> Result<(), Denial> {
-        if self.validation == Validation::Rules {
-            return Self::validate_what_rules_read(tool, arguments, rules);
-        }
-        let Err(denial) = tool.validate(arguments, Checked::All) else {
-            return Ok(());
-        };
-        match Self::validate_what_rules_read(tool, arguments, rules) {
-            Ok(()) => Err(denial.with_validate_rules_hint()),
-            Err(_) => Err(denial),
-        }
-    }
-
-    fn validate_what_rules_read<'r>(
-        tool: &Definition,
-        arguments: Option<Value<'_>>,
-        rules: impl Iterator<Item = &'r Rule>,
-    ) -> Result<(), Denial> {
-        let paths = rules.flat_map(|rule| &rule.reads);
-        let read: Vec<_> = paths
-            .filter(|path| path.argument().is_some())
-            .map(|path| path.steps.as_slice())
-            .collect();
-        if read.is_empty() {
-            return Ok(());
-        }
-        tool.validate(arguments, Checked::Only(&read))
-    }
-
-    /// The lock file's text, one value to a line. The same pins always give the same text.
-    pub fn render(&self) -> String {
-        let mut members = vec![
-            format!("\"version\": {FORMAT}"),
-            format!("\"approved_by\": {}", quoted(&self.approved_by)),
-            format!("\"approved_at\": {}", quoted(&self.approved_at)),
-        ];
-        let indented = |json: &str| {
-            let document = Document::parse(json.as_bytes(), Depth::whole(Depth::MAX));
-            document
-                .map(|document| pretty(document.root()).replace('\n', "\n  "))
-                .unwrap_or_default()
-        };
-        if let Some(text) = &self.instructions {
-            members.push(format!("\"instructions\": {}", indented(&quoted(text))));
-        }
-        for section in Section::ALL {
-            if section == Section::Skills && self.skills.is_empty() {
-                continue;
-            }
-            let entries: Vec<_> = self
-                .section(section)
-                .iter()
-                .map(|(name, entry)| format!("{}:{}", quoted(name), entry.json().raw()))
-                .collect();
-            let object = indented(&format!("{{{}}}", entries.join(",")));
-            members.push(format!("\"{}\": {object}", section.key()));
-        }
-        if !self.unlisted.is_empty() {
-            let mut names = BTreeMap::<_, Vec<_>>::new();
-            for (section, name) in &self.unlisted {
-                names.entry(section.key()).or_default().push(name);
-            }
-            let object = indented(&serde_json::json!(names).to_string());
-            members.push(format!("\"unlisted\": {object}"));
-        }
-        format!("{{\n  {}\n}}\n", members.join(",\n  "))
     }
 }
 

@@ -12,7 +12,7 @@ mod validate;
 use std::borrow::Cow;
 
 use mcp_pep_wire::case::eq_ignore_case;
-use mcp_pep_wire::json::{Kind, Value};
+use mcp_pep_wire::json::{Document, Kind, Value};
 
 pub(crate) use validate::{Checked, Mismatch, SchemaValidator};
 
@@ -26,6 +26,21 @@ const MAX_SUBSCHEMAS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Schema<'a>(Value<'a>);
+
+/// The schemas of the one or two versions of a tool that are pinned.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Schemas<'a> {
+    pub(crate) first: &'a Document<'static>,
+    pub(crate) second: Option<&'a Document<'static>>,
+}
+
+impl Schemas<'_> {
+    /// Whether every version declares the argument. One that does not would ignore it.
+    pub(crate) fn all_declare(self, steps: &[Step]) -> bool {
+        let declares = |schema: &Document<'_>| Schema::new(schema.root()).declares(steps);
+        declares(self.first) && self.second.is_none_or(declares)
+    }
+}
 
 /// What a schema says of a path that it declares.
 #[derive(Debug)]

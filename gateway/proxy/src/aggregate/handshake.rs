@@ -104,7 +104,7 @@ fn under_heading(member: &Member, text: String, is_alone: bool) -> String {
 
 async fn describe(client: &Arc<Client>, member: &Arc<Member>) -> Description {
     let is_alone = client.members.all.len() == 1;
-    let pins = member.policy().pins();
+    let pins = member.backend().pins.as_ref();
     // A handshake starts no process that a list would not, and needs no server whose text is pinned.
     let is_asked = match (pins.is_some(), member.is_stdio()) {
         (true, true) => false,
@@ -123,7 +123,7 @@ async fn describe(client: &Arc<Client>, member: &Arc<Member>) -> Description {
     }
     description.unwrap_or_else(|| Description {
         capabilities: assumed_capabilities(client, member),
-        instructions: pins.and_then(|pins| pins.instructions.clone()),
+        instructions: pins.and_then(|pins| pins.instructions().map(String::from)),
         info: None,
     })
 }

@@ -22,16 +22,16 @@ pub(super) async fn mirror_arguments(
     let (Subject::Tool(name), Some(arguments)) = (&message.subject, message.arguments) else {
         return Ok(());
     };
-    let mut add = |mirrored: &[MirroredArgument]| {
-        let headers = mirrored
-            .iter()
-            .filter_map(|argument| argument.header_for(arguments));
-        request.headers_mut().extend(headers);
+    let add = |argument: &MirroredArgument| {
+        if let Some((name, value)) = argument.header_for(arguments) {
+            request.headers_mut().append(name, value);
+        }
     };
     let policy = member.policy();
     if policy.pins().is_some() {
-        let definition = policy.select(Target::Tool(name), None).definition;
-        add(definition.map_or(&[], |definition| definition.mirrored()));
+        if let Some(pin) = policy.select(Target::Tool(name), None).pin {
+            pin.mirrored().for_each(add);
+        }
         return Ok(());
     }
     let observed = &member.backend().observed;
@@ -39,6 +39,7 @@ pub(super) async fn mirror_arguments(
     if observed.listed(Kind::Tool, name).is_none() && is_shown() {
         lists::learn(client, member, Kind::Tool).await;
     }
-    add(&observed.listed(Kind::Tool, name).unwrap_or_default());
+    let mirrored = observed.listed(Kind::Tool, name).unwrap_or_default();
+    mirrored.iter().for_each(add);
     Ok(())
 }

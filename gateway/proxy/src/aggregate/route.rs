@@ -240,7 +240,7 @@ fn unprefixed_allowing<'a>(client: &'a Client, kind: Kind, name: &str) -> Vec<&'
 /// Returns `None` for a server with no pins that has not lately listed the name.
 fn has_name(member: &Member, kind: Kind, name: &str) -> Option<bool> {
     match member.policy().pins() {
-        Some(pins) => Some(pins.section(section_of(kind)).contains_key(name)),
+        Some(pins) => Some(pins.contains(section_of(kind), name)),
         None => member.backend().observed.listed(kind, name).map(|_| true),
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_pep_common::health::Reachability;
-use mcp_pep_policy::pins::Section;
+use mcp_pep_policy::pins::{Listed, Section};
 use mcp_pep_wire::json::{Document, Kind, Value};
 use mcp_pep_wire::mirror;
 use serde_json::json;
@@ -71,6 +71,18 @@ impl Catalog {
         Self::read_as(backend, principal)
             .await
             .map_err(|error| error.cause)
+    }
+
+    pub(super) fn listed(&self) -> Listed<'_> {
+        let mut listed = Listed::default();
+        let mut texts = self.instructions.iter().map(String::as_str);
+        listed.instructions = texts.find(|text| !text.is_empty());
+        for entry in &self.entries {
+            listed
+                .entries
+                .push((entry.section, &entry.name, &entry.json));
+        }
+        listed
     }
 
     pub(super) async fn read_as(

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use mcp_pep_audit::record::{DefinitionChanged, Record, Text};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_common::text::truncated;
-use mcp_pep_policy::pins::{Pins, Section, skill_contains, template_matches};
+use mcp_pep_policy::pins::{Pins, Section, Version, skill_contains, template_matches};
 use mcp_pep_policy::{Denial, Target, Uri};
 use mcp_pep_state::findings::Findings;
 use mcp_pep_wire::Subject;
@@ -24,16 +24,20 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// A list of prompts or templates that failed is read again after this long, at the latest.
 const UNREAD_RETRY_DELAY: Duration = Duration::from_secs(30);
 
+type TextsByName = HashMap<String, Box<str>>;
+
 pub(crate) struct PinVerifier {
     server: String,
     pins: Arc<Pins>,
     /// The SHA-256 of the lock file.
     pub(super) digest: String,
-    pub(super) findings: Arc<Findings>,
-    /// For each entry, the text that last matched, so that a list is compared as bytes.
-    matched: RwLock<HashMap<Section, HashMap<String, Box<str>>>>,
-    /// For each section, the JSON of a list of its pins. It is made when an endpoint first asks.
-    lists: OnceLock<HashMap<Section, String>>,
+    pub(crate) findings: Arc<Findings>,
+    /// For each entry of each version, the text that last matched, so that a list is compared as bytes.
+    matched: RwLock<HashMap<(Version, Section), TextsByName>>,
+    /// The version that the last check found.
+    running: Mutex<Version>,
+    /// For each version and section, the JSON of a list of its pins. It is made when an endpoint first asks.
+    lists: OnceLock<HashMap<(Version, Section), String>>,
     instructions_differ: AtomicBool,
     /// The sections with pins whose lists failed in the last check.
     unread: RwLock<Vec<Section>>,
@@ -74,6 +78,7 @@ impl PinVerifier {
             pins,
             digest: digest.to_owned(),
             matched: RwLock::default(),
+            running: Mutex::new(Version::Present),
             lists: OnceLock::new(),
             instructions_differ: AtomicBool::new(false),
             unread: RwLock::default(),
@@ -83,21 +88,44 @@ impl PinVerifier {
         }
     }
 
-    /// The JSON of a list of all that is pinned in a section, without the lock file's indentation.
+    /// The pinned version that the server was most like at the last check.
+    pub(crate) fn running_version(&self) -> Version {
+        *self.running.lock()
+    }
+
+    /// The pinned instructions of the running version.
+    pub(crate) fn instructions(&self) -> Option<&str> {
+        let version = self.pins.version(self.running_version())?;
+        version.instructions.as_deref()
+    }
+
+    /// The JSON of a list of all that the running version has pinned in a section.
     pub(crate) fn as_list(&self, section: Section) -> &str {
-        let list_of = |section| {
-            let mut entries = Vec::new();
-            for definition in self.pins.section(section).values() {
-                // No string in JSON holds a line end, so this changes no value.
-                let lines = definition.json().raw().lines();
-                entries.push(lines.map(str::trim_start).collect::<String>());
+        let lists = self.lists.get_or_init(|| {
+            let mut lists = HashMap::default();
+            for version in Version::ALL {
+                if let Some(pins) = self.pins.version(version) {
+                    lists.extend(
+                        Section::ALL.map(|section| ((version, section), list_of(pins, section))),
+                    );
+                }
             }
-            (section, format!("[{}]", entries.join(",")))
-        };
-        let lists = self
-            .lists
-            .get_or_init(|| Section::ALL.into_iter().map(list_of).collect());
-        lists.get(&section).map_or("[]", String::as_str)
+            lists
+        });
+        lists
+            .get(&(self.running_version(), section))
+            .map_or("[]", String::as_str)
+    }
+
+    /// Whether the name was found changed, or the lock file withholds it.
+    fn is_refused(&self, section: Section, name: &str) -> bool {
+        self.findings.contains(section, name) || self.pins.is_withheld(section, name)
+    }
+
+    fn is_any_refused(&self, section: Section, matches: impl Fn(&str) -> bool) -> bool {
+        let mut withheld = self.pins.withheld.iter();
+        withheld.any(|(its_section, name)| *its_section == section && matches(name))
+            || self.findings.any(section, matches)
     }
 
     /// Compares one entry of a list, and returns whether it may be shown.
@@ -111,22 +139,15 @@ impl PinVerifier {
         if self.findings.contains(section, name) {
             return false;
         }
-        if let Some(texts) = self.matched.read().get(&section)
-            && texts.get(name).is_some_and(|text| **text == *entry)
-        {
-            return true;
-        }
-        let pinned = self.pins.section(section).get(name);
-        if pinned.is_some_and(|pinned| pinned.accepts(entry)) {
-            self.matched
-                .write()
-                .entry(section)
-                .or_default()
-                .insert(name.to_owned(), entry.into());
-            return true;
+        if self.has_matched(section, name, entry) || self.compare(section, name, entry) {
+            return !self.pins.is_withheld(section, name);
         }
         if self.findings.add(section, name) {
-            self.report(services, Some((section, name)), pinned.is_some());
+            self.report(
+                services,
+                Some((section, name)),
+                self.pins.contains(section, name),
+            );
             if !self.findings.sightings.add(section, name, entry) {
                 tracing::warn!(
                     server = self.server,
@@ -137,10 +158,43 @@ impl PinVerifier {
         false
     }
 
+    fn has_matched(&self, section: Section, name: &str, entry: &str) -> bool {
+        let matched = self.matched.read();
+        Version::ALL.into_iter().any(|version| {
+            let text = matched
+                .get(&(version, section))
+                .and_then(|texts| texts.get(name));
+            text.is_some_and(|text| **text == *entry)
+        })
+    }
+
+    /// Whether one version accepts the whole entry. Nobody approved a mix of the two.
+    fn compare(&self, section: Section, name: &str, entry: &str) -> bool {
+        let accepts = |version: &Version| {
+            let pins = self.pins.version(*version);
+            pins.and_then(|pins| pins.section(section).get(name))
+                .is_some_and(|pinned| pinned.accepts(entry))
+        };
+        let Some(version) = Version::ALL.into_iter().find(accepts) else {
+            return false;
+        };
+        self.matched
+            .write()
+            .entry((version, section))
+            .or_default()
+            .insert(name.to_owned(), entry.into());
+        true
+    }
+
     pub(crate) fn admits_instructions(&self, services: &Services, text: &str) -> bool {
-        let is_pinned = text.is_empty() || Some(text) == self.pins.instructions.as_deref();
+        let pinned = || {
+            self.pins
+                .versions()
+                .filter_map(|pins| pins.instructions.as_deref())
+        };
+        let is_pinned = text.is_empty() || pinned().any(|pinned| pinned == text);
         if !is_pinned && !self.instructions_differ.swap(true, Ordering::Relaxed) {
-            self.report(services, None, self.pins.instructions.is_some());
+            self.report(services, None, pinned().next().is_some());
         }
         is_pinned
     }
@@ -179,10 +233,10 @@ impl PinVerifier {
     /// Refuses a target whose definition was found changed.
     pub(crate) fn check_target(&self, target: Target<'_>) -> Result<(), Denial> {
         let has_changed = match target {
-            Target::Tool(name) => self.findings.contains(Section::Tools, name),
-            Target::Prompt(name) => self.findings.contains(Section::Prompts, name),
+            Target::Tool(name) => self.is_refused(Section::Tools, name),
+            Target::Prompt(name) => self.is_refused(Section::Prompts, name),
             Target::Resource(uri) => {
-                self.findings.any(Section::Templates, |template| {
+                self.is_any_refused(Section::Templates, |template| {
                     template_matches(template, uri)
                 }) || self.is_in_changed_skill(uri)
             }
@@ -194,10 +248,8 @@ impl PinVerifier {
     /// A lock file with no skills may be from before they were pinned. A skill's files then stay
     /// the plain resources that they were.
     fn is_in_changed_skill(&self, uri: &Uri) -> bool {
-        !self.pins.section(Section::Skills).is_empty()
-            && self
-                .findings
-                .any(Section::Skills, |skill| skill_contains(skill, uri))
+        self.pins.names(Section::Skills).next().is_some()
+            && self.is_any_refused(Section::Skills, |skill| skill_contains(skill, uri))
     }
 
     /// Refuses a prompt, or a resource of a template or a skill, whose list could not be compared.
@@ -206,8 +258,8 @@ impl PinVerifier {
         let is_uncompared = match target {
             Target::Prompt(_) => is_unread(Section::Prompts),
             Target::Resource(uri) => {
-                let mut templates = self.pins.section(Section::Templates).keys();
-                let mut skills = self.pins.section(Section::Skills).keys();
+                let mut templates = self.pins.names(Section::Templates);
+                let mut skills = self.pins.names(Section::Skills);
                 (is_unread(Section::Templates)
                     && templates.any(|template| template_matches(template, uri)))
                     || (is_unread(Section::Skills)
@@ -226,11 +278,11 @@ impl PinVerifier {
         let check_resource = |uri: &str| self.check_target(Target::Resource(&Uri::parse(uri)?));
         match subject {
             Subject::PromptArgument { prompt, .. } => {
-                let is_pinned = self.pins.section(Section::Prompts).contains_key(&**prompt);
-                refuse_if(!is_pinned || self.findings.contains(Section::Prompts, prompt))
+                let is_pinned = self.pins.contains(Section::Prompts, prompt);
+                refuse_if(!is_pinned || self.is_refused(Section::Prompts, prompt))
             }
             Subject::TemplateArgument { template, .. } => {
-                refuse_if(self.findings.contains(Section::Templates, template))
+                refuse_if(self.is_refused(Section::Templates, template))
             }
             Subject::Resource(uri) => check_resource(uri),
             Subject::Resources(uris) => uris.iter().try_for_each(|uri| check_resource(uri)),
@@ -340,7 +392,7 @@ impl PinVerifier {
     fn note_unread(&self, catalog: &Catalog) {
         let mut unread = Vec::new();
         for (section, cause) in &catalog.unread {
-            if !self.pins.section(*section).is_empty() {
+            if self.pins.names(*section).next().is_some() {
                 tracing::warn!(
                     server = self.server,
                     kind = section.noun(),
@@ -370,6 +422,8 @@ impl PinVerifier {
                     self.admits(services, entry.section, &entry.name, &entry.json);
                 }
                 self.note_unread(catalog);
+                let running = self.pins.closest_version(&catalog.listed());
+                *self.running.lock() = running;
             }
             Err(error) => {
                 tracing::warn!(
@@ -397,6 +451,17 @@ impl PinVerifier {
         });
         failure.map_or(Ok(()), Err)
     }
+}
+
+/// The JSON of a list of one version's pins, without the lock file's indentation.
+fn list_of(pins: &Pins, section: Section) -> String {
+    let mut entries = Vec::new();
+    for definition in pins.section(section).values() {
+        // No string in JSON holds a line end, so this changes no value.
+        let lines = definition.json().raw().lines();
+        entries.push(lines.map(str::trim_start).collect::<String>());
+    }
+    format!("[{}]", entries.join(","))
 }
 
 fn refuse_if(has_changed: bool) -> Result<(), Denial> {

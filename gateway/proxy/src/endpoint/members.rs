@@ -116,15 +116,17 @@ impl Members {
         all.filter(|member| member.endpoint.admits(identity))
     }
 
-    /// This changes when a reload, or a definition that is not as pinned, may change the caller's lists.
+    /// This changes when a reload, an upgrade or a definition that is not as pinned may change the caller's lists.
     pub(crate) fn lists_digest(&self, identity: &Identity) -> u64 {
         let mut hasher = DefaultHasher::new();
         for member in self.admitting(identity) {
             let backend = member.backend();
             member.settings.hash(&mut hasher);
             backend.lists.revision.hash(&mut hasher);
-            let findings = backend.findings().map(|findings| findings.count());
-            findings.hash(&mut hasher);
+            if let Some(pins) = &backend.pins {
+                pins.findings.count().hash(&mut hasher);
+                pins.running_version().hash(&mut hasher);
+            }
         }
         hasher.finish()
     }

@@ -175,9 +175,10 @@ async fn check_pins(
     }
     pins.check_target(target)?;
     pins.check_compared(target)?;
-    if let Some(definition) = selection.definition {
-        for argument in definition.mirrored() {
-            argument.check(headers, message.arguments, call.stateless)?;
+    if let Some(pin) = selection.pin {
+        for argument in pin.mirrored() {
+            let is_required = call.stateless && pin.always_mirrors(argument);
+            argument.check(headers, message.arguments, is_required)?;
         }
     }
     Ok(allowed)

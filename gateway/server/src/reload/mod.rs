@@ -165,11 +165,14 @@ impl Gateway {
             if let Some(pins) = server.policy().pins()
                 && let Some(file) = &server.pins_file
             {
+                let next = pins.next.as_ref();
                 trail.append(&Record::Pins(PinsInForce {
                     server: server.name().into(),
                     pins: Text::from(&file.digest),
                     approved_by: Text::from(&pins.approved_by),
                     approved_at: Text::from(&pins.approved_at),
+                    next_approved_by: next.map(|next| Text::from(&next.approved_by)),
+                    next_approved_at: next.map(|next| Text::from(&next.approved_at)),
                 }));
             }
         }

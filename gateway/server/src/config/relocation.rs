@@ -1,0 +1,54 @@
+//! Pointing a server's settings at another copy of it, so that `pin` can read a version that is not
+//! in service yet.
+
+use std::sync::Arc;
+
+use mcp_pep_proxy::settings::UpstreamConfig;
+use url::Url;
+
+use super::Config;
+
+/// What stands in for a server's `url` or `command`.
+pub enum Location {
+    Url(String),
+    Command {
+        program: String,
+        arguments: Vec<String>,
+    },
+}
+
+impl Config {
+    /// Changes where the server `name` is, and keeps its other settings. Call it before the
+    /// configuration is used.
+    pub fn relocate(&mut self, name: &str, location: Location) -> Result<(), String> {
+        let mut servers = self.servers.iter_mut();
+        let backend = servers
+            .find(|server| server.name() == name)
+            .and_then(Arc::get_mut)
+            .and_then(|server| Arc::get_mut(&mut server.backend))
+            .ok_or_else(|| format!("the settings of `{name}` cannot be changed"))?;
+        match (&mut backend.upstream, location) {
+            (UpstreamConfig::Http(http), Location::Url(url)) => {
+                http.url = Url::parse(&url)
+                    .ok()
+                    .filter(|url| matches!(url.scheme(), "http" | "https"))
+                    .ok_or_else(|| format!("`{url}` is not an http or https URL"))?;
+            }
+            (UpstreamConfig::Stdio(stdio), Location::Command { program, arguments }) => {
+                stdio.program = program;
+                stdio.arguments = arguments;
+            }
+            (_, Location::Url(_)) => {
+                return Err(format!(
+                    "`{name}` has a `command`; give the other one after `--`"
+                ));
+            }
+            (_, Location::Command { .. }) => {
+                return Err(format!(
+                    "`{name}` has a `url`; give the other one with --upstream"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
