@@ -5,7 +5,7 @@ import subprocess
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -29,6 +29,8 @@ class Deployment:
 
     def __init__(self, gateway, folder):
         self.gateway = gateway
+        self.is_pinning = False
+        self.connecting = threading.Lock()
         self.link = folder / "installed/server.js"
         self.note = folder / "files/note.txt"
         self.link.parent.mkdir()
@@ -71,8 +73,25 @@ class Deployment:
         assert done.returncode == status, done
         return done.stdout
 
+    def pin_and_reload(self, *arguments):
+        """Open sessions go on calling, but none begins. A reload replaces a confined process that
+        started after the lock file was written, and so ends its session."""
+        self.is_pinning = True
+        try:
+            with self.connecting:
+                shown = self.pin("--yes", *arguments)
+                self.gateway.reload_files()
+        finally:
+            self.is_pinning = False
+        return shown
+
+    @contextmanager
     def connected(self, client, path):
-        return client.connected(self.gateway.url(path), self.gateway.token(path, sub=client.name))
+        token = self.gateway.token(path, sub=client.name)
+        with ExitStack() as stack:
+            with self.connecting:
+                stack.enter_context(client.connected(self.gateway.url(path), token))
+            yield
 
 
 @pytest.fixture
@@ -102,7 +121,9 @@ def load(deployment, path, folder):
                 with deployment.connected(client, path):
                     tools = client.do("list", kind="tools")
                     assert len(tools) == TOOLS
-                    for _ in range(CALLS_PER_SESSION):
+                    made = 0
+                    while made < CALLS_PER_SESSION or deployment.is_pinning:
+                        made += 1
                         assert text_of(client.call(tool, path=str(deployment.note))) == "Synthetic"
                         calls[name][release_of(tools)] += 1
 
@@ -133,18 +154,16 @@ def test_an_upgrade_and_a_rollback_refuse_no_call(deployment, path, switch, tmp_
     gateway = deployment.gateway
     with load(deployment, path, tmp_path) as until_served_by:
         until_served_by("old")
-        shown = deployment.pin("--next", "--yes", "--", *deployment.command(RELEASES["new"]))
+        shown = deployment.pin_and_reload("--next", "--", *deployment.command(RELEASES["new"]))
         assert shown.startswith("Text that the model reads:\n\nchanged tool read_media_file\n")
         assert f"changed {TOOLS} tools: " in shown
         assert shown.count("openWorldHint") == 1
-        gateway.reload_files()
 
         for release in ("new", "old", "new"):
             switch(deployment, release)
             until_served_by(release)
 
-        deployment.pin("--promote", "--yes")
-        gateway.reload_files()
+        deployment.pin_and_reload("--promote")
         until_served_by("new")
     assert deployment.pin() == f"files: as pinned in {gateway.folder}/files.lock.json\n"
     assert gateway.metric("mcp_pep_changed_definitions_total") == 0
