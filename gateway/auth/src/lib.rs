@@ -6,5 +6,6 @@ pub mod jwk;
 pub mod keys;
 pub mod oauth;
 pub mod outgoing;
+pub mod redirect_uri;
 pub mod tls;
 pub mod token;

@@ -10,6 +10,8 @@ mod keys_file;
 mod metadata;
 mod mock_server;
 mod oauth_client;
+mod public_address;
+mod redirect_uri;
 mod rotation;
 mod seal;
 mod secrets;

@@ -96,6 +96,7 @@ impl AuthorizationServer<'_> {
             } else {
                 self.config.token_lifetime
             };
+            grant.value.needs_client_assertion = request.has_client_assertion();
             grant.value.generation = 1;
             grant.value.refreshed = store::now();
             grant.value.expires = store::after(lifetime);

@@ -208,10 +208,10 @@ impl AuthorizationServer<'_> {
             (_, Some(token)) if token.expires > store::now() => (token.user, token.grant),
             _ => return Ok(limits.unproven_token_requests.check(address)?),
         };
-        limits.token_requests.check(&user)?;
-        let access = self.access_of(&user);
-        if let Some(grant) = access.grant(&id).await? {
-            access.end_grant(&grant, EndCause::Client).await?;
+        if let Some(grant) = self.presented_grant(&user, &id, address).await? {
+            self.access_of(&user)
+                .end_grant(&grant, EndCause::Client)
+                .await?;
         }
         Ok(())
     }

@@ -82,6 +82,12 @@ impl AuthorizationServer<'_> {
         let held = &grant.value.provider;
         let refresh_token = held.refresh_token.as_deref().unwrap_or_default();
         let tokens = match self.provider.refresh(refresh_token, &held.scope).await {
+            Ok(tokens) if tokens.access_token.is_none() && tokens.id_token.is_none() => {
+                // A maintenance page with the status 200 says nothing of the person.
+                return Err(provider_unavailable(
+                    "the token endpoint's answer has no token",
+                ));
+            }
             Ok(tokens) => tokens,
             Err(TokenError::GrantRefused(cause)) => {
                 return Err(self.refused(user, grant, cause).await);

@@ -40,6 +40,10 @@ impl<'a> TokenRequest<'a> {
         })
     }
 
+    pub(super) fn has_client_assertion(&self) -> bool {
+        self.parameters.get("client_assertion").is_some()
+    }
+
     /// A request may repeat its grant's `resource`, and may name no other.
     pub(super) fn check_resource(&self, granted: &str) -> Result<(), OAuthError> {
         match self.parameters.get("resource") {
@@ -49,6 +53,10 @@ impl<'a> TokenRequest<'a> {
             _ => Ok(()),
         }
     }
+}
+
+fn must_authenticate() -> OAuthError {
+    OAuthError::invalid_client("This client must authenticate with `private_key_jwt`.")
 }
 
 /// Some public clients state their id as Basic credentials with an empty password.
@@ -79,25 +87,43 @@ impl AuthorizationServer<'_> {
         reference: Option<GrantReference>,
         request: &TokenRequest<'_>,
     ) -> Result<(GrantReference, Stored<Grant>), OAuthError> {
-        let limits = &self.console.rate_limits;
         let Some(reference) = reference else {
+            let limits = &self.console.rate_limits;
             limits.unproven_token_requests.check(request.address)?;
             return Err(OAuthError::invalid_grant(
                 "This gateway did not issue that code or token.",
             ));
         };
-        limits.token_requests.check(&reference.user)?;
         let grant = self
-            .access_of(&reference.user)
-            .grant(&reference.grant)
+            .presented_grant(&reference.user, &reference.grant, request.address)
             .await?;
         let grant = grant.ok_or_else(OAuthError::grant_has_ended)?;
         if grant.value.client_digest != id_digest(&request.client_id) {
             return Err(OAuthError::invalid_grant("This grant is another client's."));
         }
+        if grant.value.needs_client_assertion && !request.has_client_assertion() {
+            return Err(must_authenticate());
+        }
         self.authenticate_client(request).await?;
         request.check_resource(&grant.value.resource)?;
         Ok((reference, grant))
+    }
+
+    /// Reads the grant that a request names, and counts the request. One that has ended counts
+    /// against the sender's address, or a revoked token could keep its person from refreshing.
+    pub(super) async fn presented_grant(
+        &self,
+        user: &str,
+        id: &str,
+        address: &str,
+    ) -> Result<Option<Stored<Grant>>, OAuthError> {
+        let grant = self.access_of(user).grant(id).await?;
+        let limits = &self.console.rate_limits;
+        match grant {
+            Some(_) => limits.token_requests.check(user)?,
+            None => limits.unproven_token_requests.check(address)?,
+        }
+        Ok(grant)
     }
 
     /// The request's grant must have been checked first, since this may fetch the client's document.
@@ -108,9 +134,7 @@ impl AuthorizationServer<'_> {
         let client = self.clients.find(&request.client_id, || Ok(())).await?;
         let Some(assertion) = request.parameters.get("client_assertion") else {
             if client.must_authenticate {
-                return Err(OAuthError::invalid_client(
-                    "This client must authenticate with `private_key_jwt`.",
-                ));
+                return Err(must_authenticate());
             }
             return Ok(client);
         };

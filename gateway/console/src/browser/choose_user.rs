@@ -14,11 +14,13 @@ use super::visit::Visit;
 use crate::error::ConsoleError;
 
 /// A tunnel or a reverse proxy adds one of these.
-const FORWARDING_HEADERS: [&str; 4] = [
+const FORWARDING_HEADERS: [&str; 6] = [
     "forwarded",
     "x-forwarded-for",
     "x-forwarded-host",
+    "x-forwarded-proto",
     "x-real-ip",
+    "via",
 ];
 const MAX_USER_BYTES: usize = 256;
 

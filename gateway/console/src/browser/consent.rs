@@ -3,6 +3,7 @@
 
 use askama::Template;
 use http::StatusCode;
+use mcp_pep_auth::redirect_uri::is_loopback_redirect;
 use url::Position;
 
 use super::form::Form;
@@ -11,7 +12,6 @@ use super::response::{PageResult, redirect};
 use super::sign_in::Purpose;
 use super::visit::Visit;
 use crate::authorization_server::{CheckedRequest, OAuthError, RequestError};
-use crate::clients::is_loopback_redirect;
 use crate::rate_limit::address_of;
 
 #[derive(Template)]
@@ -20,6 +20,8 @@ struct Consent<'a> {
     request: &'a CheckedRequest<'a>,
     /// The scheme, host and port to which the code goes.
     receiver: &'a str,
+    /// The rest of the redirect URI. A client chooses it freely, so it is not stressed.
+    receiver_path: &'a str,
     is_loopback: bool,
     action: String,
 }
@@ -42,6 +44,7 @@ impl Visit<'_> {
                 let page = Consent {
                     request: &request,
                     receiver: &request.redirect_uri[..Position::AfterPort],
+                    receiver_path: &request.redirect_uri[Position::AfterPort..],
                     is_loopback: is_loopback_redirect(&request.redirect_uri),
                     action: format!("{}/authorize?{}", self.site.base, self.query()),
                 };

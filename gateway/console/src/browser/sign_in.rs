@@ -118,9 +118,8 @@ impl Visit<'_> {
         {
             return Err(sign_in_failure("the answer names another issuer"));
         }
-        // The flow stays open, since the person may go back to the provider's page and try again.
         if let Some(error) = query.get("error") {
-            return self.not_signed_in(&pending.purpose, error);
+            return self.not_signed_in(&pending, error);
         }
         let removal = self.jar.flow_removal(&pending);
 
@@ -168,17 +167,23 @@ impl Visit<'_> {
         }
     }
 
-    fn not_signed_in(&self, purpose: &Purpose, error: &str) -> PageResult {
+    fn not_signed_in(&self, pending: &PendingSignIn, error: &str) -> PageResult {
         let why = format!(
             "Your identity provider did not sign you in: {}.",
             truncated(error)
         );
-        match purpose {
-            Purpose::Client(authorization) => redirect(
-                &authorization
+        match &pending.purpose {
+            // The client gets one answer, so its consent is spent.
+            Purpose::Client(authorization) => {
+                let url = authorization
                     .redirect
-                    .with_error(&OAuthError::access_denied(why)),
-            ),
+                    .with_error(&OAuthError::access_denied(why));
+                Ok(with_cookies(
+                    redirect(&url)?,
+                    [self.jar.flow_removal(pending)],
+                ))
+            }
+            // The flow stays open, since the person may go back to the provider's page and try again.
             Purpose::Page(destination) => {
                 let page = NotSignedIn {
                     why: &why,

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use mcp_pep_auth::jwk::{Jwk, read_key_set};
 use mcp_pep_auth::oauth::{HttpClient, metadata_lists};
+use mcp_pep_auth::redirect_uri::has_credentials_or_fragment;
 use mcp_pep_auth::tls::ClientTls;
 use mcp_pep_common::text::truncated;
 use serde_json::Value;
@@ -57,10 +58,9 @@ impl Clients {
     }
 
     fn listed_url(&self, text: &str) -> Result<Url, String> {
-        let url = Url::parse(text).ok().filter(|url| {
-            let has_credentials = !url.username().is_empty() || url.password().is_some();
-            url.scheme() == "https" && !has_credentials && url.fragment().is_none()
-        });
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| url.scheme() == "https" && !has_credentials_or_fragment(url));
         let Some(url) = url.filter(|_| text.len() <= MAX_URL_BYTES) else {
             return Err(format!(
                 "A client's documents need https URLs of at most {MAX_URL_BYTES} bytes, with no user name or fragment."
@@ -79,20 +79,30 @@ impl Clients {
     async fn fetch_client(&self, url: &Url) -> Result<Client, ClientError> {
         let document = self.fetch(url).await?;
         let text = |name| document.get(name).and_then(Value::as_str);
+        let refuse = |message: &str| Err(ClientError::Unknown(message.into()));
         if text("client_id") != Some(url.as_str()) {
-            let message =
-                "The `client_id` in the client's metadata document is not that document's URL.";
-            return Err(ClientError::Unknown(message.into()));
+            return refuse(
+                "The `client_id` in the client's metadata document is not that document's URL.",
+            );
+        }
+        if text("client_name").is_none() {
+            return refuse("The client's metadata document has no `client_name`.");
         }
         let may_be_public = text("token_endpoint_auth_method")
             .is_none_or(|method| method == "none")
             || metadata_lists(&document, "token_endpoint_auth_methods_supported", "none");
+        let keys = self.keys_of(&document).await?;
+        if !may_be_public && keys.is_empty() {
+            return refuse(
+                "This client is not public, so it needs `private_key_jwt`, with keys in its document or on a listed host.",
+            );
+        }
         Ok(Client {
             id: url.to_string(),
             name: stated_name(&document),
             redirect_uris: self.permitted_redirects(&document),
             publisher: Some(host_and_port(url).to_owned()),
-            keys: self.keys_of(&document).await?,
+            keys,
             must_authenticate: !may_be_public,
         })
     }

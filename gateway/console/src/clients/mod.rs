@@ -12,6 +12,7 @@ use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::jwk::Jwk;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::oauth::HttpClient;
+use mcp_pep_auth::redirect_uri::is_loopback_redirect;
 use mcp_pep_common::encoding::{base64, sha256, sha256_array};
 use mcp_pep_common::text::truncated_to;
 use quick_cache::sync::Cache;
@@ -20,8 +21,6 @@ use url::Url;
 
 use crate::error::ConsoleError;
 use crate::settings::{AuthorizationServerConfig, ConsoleContext};
-
-pub(crate) use redirect::is_loopback_redirect;
 
 const MAX_NAME_BYTES: usize = 100;
 const MAX_CACHED_DOCUMENTS: usize = 256;

@@ -1,6 +1,6 @@
 //! Where a client's code may be sent: to loopback, or to an address that the operator has listed.
 
-use mcp_pep_auth::issuer::is_loopback;
+use mcp_pep_auth::redirect_uri::{is_loopback_redirect, same_redirect_uri};
 use serde_json::Value;
 use url::Url;
 
@@ -9,21 +9,14 @@ use super::{Client, Clients};
 const MAX_REDIRECT_URIS: usize = 10;
 const MAX_REDIRECT_URI_BYTES: usize = 256;
 
-/// Whether a code that is sent here stays on the person's own computer.
-pub(crate) fn is_loopback_redirect(uri: &Url) -> bool {
-    let has_credentials = !uri.username().is_empty() || uri.password().is_some();
-    matches!(uri.scheme(), "http" | "https")
-        && is_loopback(uri)
-        && !has_credentials
-        && uri.fragment().is_none()
-}
-
 impl Clients {
     /// Parses a redirect URI, if the configuration lets a code go there.
     pub(crate) fn permitted_redirect(&self, text: &str) -> Option<Url> {
         let uri = Url::parse(text).ok()?;
         let is_listed = self.listed_redirects.iter().any(|listed| listed == text);
-        let is_local = is_loopback_redirect(&uri) && text.len() <= MAX_REDIRECT_URI_BYTES;
+        // A registration keeps the text, and a grant keeps the parsed form, which may be longer.
+        let bytes = text.len().max(uri.as_str().len());
+        let is_local = is_loopback_redirect(&uri) && bytes <= MAX_REDIRECT_URI_BYTES;
         (is_listed || is_local).then_some(uri)
     }
 
@@ -41,14 +34,9 @@ impl Clients {
 }
 
 impl Client {
-    /// Addresses are compared letter for letter. On loopback the port is ignored, since a client
-    /// takes whichever is free (RFC 8252, section 7.3).
     pub(crate) fn has_redirect(&self, text: &str) -> bool {
-        let portless = loopback_without_port(text);
-        self.redirect_uris.iter().any(|registered| {
-            registered == text
-                || (portless.is_some() && portless == loopback_without_port(registered))
-        })
+        let mut registered = self.redirect_uris.iter();
+        registered.any(|uri| same_redirect_uri(uri, text))
     }
 
     /// A client with one redirect URI need not name it in a request.
@@ -58,10 +46,4 @@ impl Client {
             _ => None,
         }
     }
-}
-
-fn loopback_without_port(text: &str) -> Option<Url> {
-    let mut uri = Url::parse(text).ok().filter(is_loopback_redirect)?;
-    uri.set_port(None).ok()?;
-    Some(uri)
 }

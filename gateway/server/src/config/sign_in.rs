@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mcp_pep_auth::issuer::{IssuerConfig, is_loopback};
 use mcp_pep_auth::outgoing::ProxySetting;
+use mcp_pep_auth::redirect_uri::{has_credentials_or_fragment, is_loopback_redirect};
 use mcp_pep_console::AuthorizationServerConfig;
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
@@ -40,8 +41,18 @@ const OWN_PARAMETERS: [&str; 9] = [
     "code_challenge",
     "code_challenge_method",
 ];
-/// A browser would not hand such an address to a program.
-const UNSAFE_SCHEMES: [&str; 6] = ["http", "javascript", "data", "file", "blob", "vbscript"];
+/// A browser would send a code there unencrypted, or would not hand it to a program.
+const UNSAFE_SCHEMES: [&str; 9] = [
+    "http",
+    "ftp",
+    "ws",
+    "wss",
+    "javascript",
+    "data",
+    "file",
+    "blob",
+    "vbscript",
+];
 
 /// `key` is what an error about the section as a whole points at.
 pub(super) fn read(
@@ -62,7 +73,7 @@ pub(super) fn read(
             .problem("`sign_in` needs `scopes`, which says who may sign in and what they get")
             .hint(r#"add `scopes: { ROLE: [tools:read] }`; the role "*" is everybody whom the provider signs in"#));
     }
-    let token_lifetime: Duration = fields.value("token_lifetime")?;
+    let token_lifetime = lifetime(fields, "token_lifetime")?;
     if token_lifetime > MAX_TOKEN_LIFETIME {
         return Err(fields
             .need("token_lifetime")?
@@ -82,11 +93,22 @@ pub(super) fn read(
             .collect::<Result<_, _>>()?,
         proxy: proxy.clone(),
         token_lifetime,
-        session: fields.value("session")?,
+        session: lifetime(fields, "session")?,
         provider_parameters: fields
             .read("provider_parameters", provider_parameters)?
             .unwrap_or_default(),
     })
+}
+
+/// A client is told a lifetime in whole seconds.
+fn lifetime(fields: &Fields<'_, '_>, name: &str) -> Result<Duration, Problem> {
+    let lifetime: Duration = fields.value(name)?;
+    if lifetime < Duration::from_secs(1) {
+        return Err(fields
+            .need(name)?
+            .problem("a token would expire before its first use, so this is at least 1s"));
+    }
+    Ok(lifetime)
 }
 
 fn scopes_by_role(node: &Node<'_>) -> Result<BTreeMap<String, Vec<String>>, Problem> {
@@ -105,7 +127,7 @@ fn redirect_uri(node: &Node<'_>) -> Result<String, Problem> {
     let text = node.text()?;
     let url = Url::parse(text)
         .map_err(|_| node.problem("expected a whole URL, as the client sends it"))?;
-    if is_loopback(&url) {
+    if is_loopback_redirect(&url) {
         return Err(node
             .problem("loopback is always permitted, on any port")
             .hint("remove this entry"));
@@ -113,7 +135,7 @@ fn redirect_uri(node: &Node<'_>) -> Result<String, Problem> {
     if UNSAFE_SCHEMES.contains(&url.scheme()) {
         return Err(node.problem("a code goes only to https, or to an application's own scheme"));
     }
-    if text.contains('*') || url.fragment().is_some() || !url.username().is_empty() {
+    if text.contains('*') || has_credentials_or_fragment(&url) {
         return Err(node.problem("a redirect URI has no `*`, `#` or user name"));
     }
     if url.as_str() != text {
@@ -127,7 +149,7 @@ fn redirect_uri(node: &Node<'_>) -> Result<String, Problem> {
 fn client_host(node: &Node<'_>) -> Result<String, Problem> {
     let text = node.text()?;
     match Url::parse(&format!("https://{text}")) {
-        Ok(url) if !text.contains(['*', '/', '@', '?', '#']) => {
+        Ok(url) if !text.contains(['*', '/', '\\', '@', '?', '#']) => {
             Ok(url[Position::BeforeHost..Position::AfterPort].to_owned())
         }
         _ => Err(node

@@ -22,6 +22,8 @@ pub struct Grant {
     /// Where the code was sent. A grant from an ID-JAG had no code.
     pub redirect_uri: Option<String>,
     pub code_challenge: String,
+    /// The client proved its key when it redeemed the code, so each refresh must prove it too.
+    pub needs_client_assertion: bool,
     pub resource: String,
     pub scopes: Vec<String>,
     /// What the provider last said of the person.
