@@ -2,6 +2,7 @@
 
 mod attempts;
 mod connect_link;
+mod sign_in;
 
 use reqwest::RequestBuilder;
 use serde_json::json;
