@@ -20,6 +20,7 @@ async fn each_mistake_in_the_settings_is_named() {
         (json!({ "user_oauth": { "scope": ["a"] } }), "`scopes`"),
         (json!({ "user_secret": { "header": "two words" } }), "header"),
         (json!({ "user_secret": { "header": "Host" } }), "`host`"),
+        (json!({ "user_secret": { "prefix": "two\nlines" } }), "one line"),
         (json!({ "user_secret": {}, "user_oauth": {} }), "exactly one kind"),
     ];
     for (credential, expected) in mistakes {

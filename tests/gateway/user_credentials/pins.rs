@@ -62,6 +62,38 @@ async fn pin_reads_the_server_with_the_stored_credential_of_a_named_user() {
 }
 
 #[tokio::test]
+async fn pin_does_not_send_one_servers_token_to_another() {
+    let mut setup = oauth_setup().await;
+    let other = MockServer::start().await;
+    setup.env.config["servers"]["other"] = json!({
+        "url": format!("{}/mcp", other.origin),
+        "policy": "policy.yaml",
+        "pins": "other.lock.json",
+        "credential": "user_secret",
+    });
+    add_pins(&mut setup.env);
+    let token = setup.service.issue_key("operator") + "\n";
+    let for_all = pin(&setup.env, &[], &[(TOKEN, &token)]).await;
+    assert_eq!(for_all.code, Some(1));
+    assert_says(&for_all.stderr, &[TOKEN, "--server"]);
+    let for_one = pin(&setup.env, &["--server", "s"], &[(TOKEN, &token)]).await;
+    assert_eq!(for_one.code, Some(0), "{for_one:?}");
+    assert!(other.received_requests().is_empty());
+}
+
+#[tokio::test]
+async fn pin_does_not_send_a_stored_credential_to_the_url_of_a_next_version() {
+    let fixture = pinned_setup("user_oauth").await.start().await;
+    fixture.connect("alice").await;
+    let next = MockServer::start().await;
+    let options = ["--next", "--upstream", &format!("{}/mcp", next.origin)];
+    let output = pin(&fixture.deployment.env, &options, &[(USER, "alice")]).await;
+    assert_eq!(output.code, Some(1));
+    assert_says(&output.stderr, &["only to the server's own `url`"]);
+    assert!(next.received_requests().is_empty());
+}
+
+#[tokio::test]
 async fn one_users_missing_or_bad_credential_refuses_no_other_user() {
     let fixture = pinned_setup("user_secret").await.start().await;
     fixture

@@ -58,7 +58,25 @@ async fn a_kill_after_connecting_or_after_a_refresh_loses_no_connection(store: S
     }
 }
 
+async fn the_lease_of_a_gateway_that_is_killed_during_a_refresh_runs_out(store: Store) {
+    let mut fixture = oauth_setup().await.start_on(store).await;
+    fixture.service.state().refresh_answer = json!({ "refresh_token": null });
+    connect_and_expire(&fixture).await;
+    let delay = fixture.service.delay_token_answers().await;
+    let call = fixture
+        .agent("alice")
+        .modern("tools/call", json!({ "name": "work" }));
+    let cut_off = tokio::spawn(call.send());
+    until_refreshes(&fixture, 1).await;
+    fixture.deployment.crash().await;
+    drop(delay);
+    assert!(cut_off.await.unwrap().is_err());
+    assert_eq!(fixture.account_of("alice").await, "alice");
+    assert_eq!(fixture.service.refreshes().len(), 2);
+}
+
 on_both_stores!(
+    the_lease_of_a_gateway_that_is_killed_during_a_refresh_runs_out,
     fifty_racing_calls_make_one_refresh_of_a_rotating_token,
     a_kill_after_connecting_or_after_a_refresh_loses_no_connection,
 );

@@ -216,8 +216,12 @@ pub(super) fn header_prefix(fields: &Fields<'_, '_>, name: &HeaderName) -> Resul
     } else {
         ""
     };
-    Ok(fields
-        .read("prefix", Node::text)?
-        .unwrap_or(default)
-        .to_owned())
+    let Some(node) = fields.find("prefix")? else {
+        return Ok(default.to_owned());
+    };
+    let prefix = node.text()?;
+    if HeaderValue::from_str(prefix).is_err() {
+        return Err(node.problem("a header's prefix is one line of text"));
+    }
+    Ok(prefix.to_owned())
 }

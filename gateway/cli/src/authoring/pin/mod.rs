@@ -14,7 +14,7 @@ use std::sync::Arc;
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
 use mcp_pep_policy::pins::{Names, Pins, Version};
-use mcp_pep_server::{Config, Location, ServerConfig};
+use mcp_pep_server::{Config, Location, ServerConfig, upstream_token};
 
 use super::proposal::Proposal;
 use crate::config_file::ConfigFile;
@@ -164,6 +164,12 @@ fn pinnings<'a>(options: &'a Options, config: &'a Config) -> anyhow::Result<Vec<
         !pinnings.is_empty(),
         "there is nothing to pin; add `pins: NAME.lock.json` to the server in {}",
         options.file.config.display()
+    );
+    let takes_token =
+        |pinning: &&Pinning<'_>| pinning.server.backend.credential.of_user().is_some();
+    anyhow::ensure!(
+        upstream_token().is_none() || pinnings.iter().filter(takes_token).count() <= 1,
+        "MCP_PEP_UPSTREAM_TOKEN would go to several servers; say whose it is with --server"
     );
     Ok(pinnings)
 }
