@@ -78,7 +78,7 @@ def _first_view(visitor: ConsoleVisitor, title: str, url: str, text: str) -> tup
 
 
 def _queue(visitor: ConsoleVisitor, waiting: int) -> list[Figure]:
-    first, page = _first_view(visitor, "the queue", "/console", f"{waiting} calls are waiting")
+    first, page = _first_view(visitor, "the queue", "/console", f"{waiting:,} calls are waiting")
     next_url = html.unescape(re.findall(r'rel="next" href="([^"]+)"', page)[0])
     request_url = re.findall(r'href="([^"]+)">Open its page', page)[0]
     views = [
@@ -93,33 +93,37 @@ def _queue(visitor: ConsoleVisitor, waiting: int) -> list[Figure]:
 def _budgets(visitor: ConsoleVisitor, accounts: int) -> list[Figure]:
     started = time.perf_counter()
     first, page = _first_view(visitor, "the budgets", "/console/budgets", "daily on finance")
-    covered = re.findall(r"covers (\d+) of them", _text(page)) or [accounts]
+    covered = re.findall(r"covers ([\d,]+) of them", _text(page)) or ["all"]
     while STILL_READING in page:
         require(time.perf_counter() - started < MAX_RANKING_SECONDS, "the ranking never ended")
         _, page = visitor.view("/console/budgets")
     ranked = Figure("until every account is ranked", time.perf_counter() - started, "s")
-    require(f"1 to 50 of {accounts}" in _text(page), f"the page does not count {accounts:,} accounts")
+    require(f"1 to 50 of {accounts:,}" in _text(page), f"the page does not count {accounts:,} accounts")
     fullest = re.findall(r'<progress value="(\d+)', page)[0]
     require(int(fullest) >= FULLEST_AMOUNT, f"the first account has spent only {fullest}")
     filtered, _ = _first_view(visitor, "filtered budgets", "/console/budgets?q=user-000007", "of 100")
-    return [replace(first, note=f"it covers {int(covered[0]):,} of {accounts:,} accounts"), ranked, filtered]
+    return [replace(first, note=f"it covers {covered[0]} of {accounts:,} accounts"), ranked, filtered]
 
 
 def _added_latency(testbed: Testbed, visitor: ConsoleVisitor, row: Row) -> list[Figure]:
     """Times calls that charge a budget, since those share the store with the pages."""
     requests = [raw_request(testbed.case.request, caller) for caller in testbed.callers]
     measure = (testbed.gateway.client.port, requests, testbed.case.answer, row.seconds)
-    alone = quantiles(call_microseconds(*measure), n=100)
-    figures = []
-    for title, url in [("an open queue", "/console"), ("a ranking of the accounts", "/console/budgets")]:
-        # A reload drops the last ranking.
+
+    def percentiles(title: str, url: str | None) -> list[float]:
+        # A reload drops the last ranking. The calls alone get one too, so that all start alike.
         testbed.gateway.reload(f"{POLICY}# {title}\n")
         with ThreadPoolExecutor(1) as pool:
             calls = pool.submit(call_microseconds, *measure)
-            while not calls.done():
+            while url and not calls.done():
                 visitor.view(url)
                 wait([calls], REFRESH_SECONDS)
-        beside = quantiles(calls.result(), n=100)
+        return quantiles(calls.result(), n=100)
+
+    alone = percentiles("no page", None)
+    figures = []
+    for title, url in [("an open queue", "/console"), ("a ranking of the accounts", "/console/budgets")]:
+        beside = percentiles(title, url)
         for percentile, target in MAX_ADDED_MS.items():
             before, after = alone[percentile - 1] / 1e3, beside[percentile - 1] / 1e3
             note = f"{before:.2f} ms alone, {after:.2f} ms beside it on the same core"
