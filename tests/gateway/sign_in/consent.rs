@@ -96,7 +96,7 @@ async fn a_clients_own_words_stay_text_and_its_made_up_scopes_are_not_shown() {
         .browser()
         .get(&fixture.client.authorize_path(changes))
         .await;
-    assert_page(&page, 200, "Let <b>Bank</b> act for you?");
+    assert_page(&page, 200, "Let “<b>Bank</b>” act for you?");
     assert!(!page.body.contains("<b>Bank"));
     assert!(!page.text().contains("approved-by"));
 }

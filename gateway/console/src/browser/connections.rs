@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::form::Form;
-use super::layout::Site;
+use super::layout::{Site, Tab};
 use super::markup::{escaped, relative_time};
 use super::response::PageResult;
 use crate::operator::{ClientView, Operator, ServiceView};
@@ -30,5 +30,5 @@ pub(super) async fn page(operator: &Operator, site: &Site, query: &Form) -> Page
         clients: operator.authorized_clients().await?,
         services,
     };
-    Ok(site.page(http::StatusCode::OK, "Connections", &page))
+    Ok(site.tab(Tab::CONNECTIONS, &page))
 }

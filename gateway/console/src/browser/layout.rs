@@ -55,6 +55,10 @@ impl Tab {
         name: "Your activity",
         path: "/me",
     };
+    pub(super) const CONNECTIONS: Self = Self {
+        name: "Connections",
+        path: "/connections",
+    };
     const OF_AUDITORS: &[Self] = &[
         Self::OVERVIEW,
         Self::QUEUE,
@@ -65,7 +69,7 @@ impl Tab {
         Self::POLICY,
     ];
     /// The pages about the visitor themselves. They follow the others.
-    const PERSONAL: &[Self] = &[Self::OWN_ACTIVITY];
+    const PERSONAL: &[Self] = &[Self::OWN_ACTIVITY, Self::CONNECTIONS];
 }
 
 pub(super) struct SignedInUser {
