@@ -10,11 +10,12 @@ mod remote;
 mod run;
 mod runtime;
 mod signals;
+mod status;
 
 use std::io;
 use std::process::ExitCode;
 
-use authoring::{check, explain, init, pin, schema, test, token};
+use authoring::{add, check, client, explain, init, pin, schema, test, token};
 use clap::{CommandFactory, Parser, Subcommand};
 use config_file::ConfigFile;
 
@@ -43,8 +44,19 @@ enum Command {
         after_help = "Examples:\n  mcp-pep init --upstream http://127.0.0.1:3001/mcp\n  mcp-pep init --name files -- mcp-server-filesystem /srv/data"
     )]
     Init(init::Options),
+    /// Do what `init` does, for one more server in an existing configuration
+    #[command(
+        override_usage = "mcp-pep add [OPTIONS] <NAME> --upstream <URL>\n       mcp-pep add [OPTIONS] <NAME> -- <COMMAND>...",
+        after_help = "Examples:\n  mcp-pep add tracker --upstream http://127.0.0.1:3002/mcp\n  mcp-pep add files -- mcp-server-filesystem /srv/data"
+    )]
+    Add(add::Options),
+    /// Print the configuration with which an application connects to the gateway
+    #[command(after_help = "Example:\n  mcp-pep client claude-code > .mcp.json")]
+    Client(client::Options),
     /// Serve. SIGHUP reloads; SIGTERM drains and exits
     Run(ConfigFile),
+    /// Show whether each server and issuer, the store and the trail work; exit with 1 on a fault
+    Status(status::Options),
     /// Load the configuration and every policy, offline, and report
     Check(check::Options),
     /// Run the cases in the *.test.yaml file beside each policy, offline
@@ -116,6 +128,9 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(file) => run::run(&file.config),
         Command::Check(options) => check::run(&options),
         Command::Init(options) => init::run(&options),
+        Command::Add(options) => add::run(&options),
+        Command::Client(options) => client::run(&options),
+        Command::Status(options) => status::run(&options),
         Command::Test(options) => test::run(&options),
         Command::Explain(options) => explain::run(&options),
         Command::Pin(options) => pin::run(&options),

@@ -34,5 +34,6 @@ pub use runtime::{Proxy, RequestContext};
 pub use services::{Phase, Services};
 pub use telemetry::ProxyMetrics;
 pub use transport::{
-    CONFINE_COMMAND, REAPER_COMMAND, check_command, exec_confined, reap, running_processes,
+    CONFINE_COMMAND, REAPER_COMMAND, Transcript, check_command, exec_confined, reap,
+    running_processes,
 };

@@ -1,8 +1,9 @@
-//! Reading a server's definitions while no gateway need be running, for `pin` and `init`.
+//! Reaching servers while no gateway need be running, for `pin`, `init`, `add` and `status`.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use http::StatusCode;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -11,6 +12,7 @@ use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::oauth::UserCredential;
 use mcp_pep_common::encoding::{hex, sha256};
+use mcp_pep_common::health::Reachability;
 use mcp_pep_common::net::json_response;
 use mcp_pep_policy::pins::Names;
 use mcp_pep_proxy::settings::UpstreamConfig;
@@ -32,9 +34,7 @@ pub async fn inspect(
     server: &Arc<ServerConfig>,
     token: Option<&str>,
 ) -> Result<Catalog, String> {
-    let keys = Arc::new(
-        Keys::load_or_create(&config.storage().keys_file).map_err(|error| error.to_string())?,
-    );
+    let keys = load_keys(config)?;
     let users_secret = match server.backend.credential.of_user() {
         Some(credential) => users_secret(config, &keys, server, credential).await?,
         None => None,
@@ -44,6 +44,49 @@ pub async fn inspect(
         Some(_) => users_secret.as_deref(),
         None => token,
     };
+    let backend = backend_of(config, server, &keys)?;
+    let transcript = backend.transcribe_next_process();
+    let catalog = tokio::select! {
+        biased;
+        never = publish_keys(config, keys) => match never {},
+        catalog = Catalog::read(&backend, token) => catalog,
+    };
+    let Err(mut cause) = catalog else {
+        return catalog;
+    };
+    // If no process was started, this ends the transcript.
+    drop(backend);
+    if let Some(transcript) = transcript {
+        let lines = transcript.lines().await;
+        if !lines.is_empty() {
+            cause = format!("{cause}\n\nIt printed:\n  {}", lines.join("\n  "));
+        }
+    }
+    Err(cause)
+}
+
+/// Checks the health of each server in `config.servers`, in that order. This does not publish the
+/// keys, since it would then take the port from a gateway that is just starting.
+pub(crate) async fn probe_servers(config: &Config) -> Result<Vec<Reachability>, String> {
+    let keys = load_keys(config)?;
+    let probes = config.servers.iter().map(async |server| {
+        if server.backend.health_interval.is_none() {
+            return Reachability::Unknown;
+        }
+        match backend_of(config, server, &keys) {
+            Ok(backend) => backend.probe().await,
+            Err(cause) => Reachability::Down { cause },
+        }
+    });
+    Ok(join_all(probes).await)
+}
+
+fn load_keys(config: &Config) -> Result<Arc<Keys>, String> {
+    let keys = Keys::load_or_create(&config.storage().keys_file);
+    keys.map(Arc::new).map_err(|error| error.to_string())
+}
+
+fn backend_of(config: &Config, server: &ServerConfig, keys: &Arc<Keys>) -> Result<Backend, String> {
     let backend = Backend::new(
         server.backend.clone(),
         keys.clone(),
@@ -58,11 +101,7 @@ pub async fn inspect(
         &Arc::new(config.protected.clone()),
         |max| file_budget.share_of_processes(max),
     );
-    tokio::select! {
-        biased;
-        never = publish_keys(config, keys) => match never {},
-        catalog = Catalog::read(&backend, token) => catalog,
-    }
+    Ok(backend)
 }
 
 /// The token or key that the operator has given for one server that takes each user's own.

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
 use mcp_pep_audit::record::{Record, Start, Stop};
@@ -207,6 +207,8 @@ async fn build_gateway(
     let gateway = Arc::new(Gateway {
         config_path: config_path.to_owned(),
         snapshot: ArcSwap::from_pointee(snapshot),
+        started: SystemTime::now(),
+        last_reload: Default::default(),
         retired: Default::default(),
         loaded_files: files.stamps.into(),
         applied_files: applied_files.into(),

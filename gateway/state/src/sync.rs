@@ -51,6 +51,11 @@ impl SharedState {
         }
     }
 
+    /// What the last sync found.
+    pub fn metrics(&self) -> &StoreMetrics {
+        &self.metrics
+    }
+
     /// Replaces the findings that each sync exchanges with the store.
     pub fn track_findings(&self, findings: Vec<Arc<Findings>>) {
         self.findings.store(Arc::new(findings));

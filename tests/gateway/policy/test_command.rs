@@ -148,11 +148,10 @@ async fn every_example_checks_and_has_cases_that_pass_and_reach_every_rule() {
             CommandOutput::of(command).await
         };
         let checked = run("check").await;
-        assert_eq!(
-            (checked.code, checked.stderr.as_str()),
-            (Some(0), ""),
-            "{config}"
-        );
+        // An example's server need not be installed here.
+        let mut findings: Vec<_> = checked.stderr.lines().collect();
+        findings.retain(|line| !line.is_empty() && !line.contains("`command` was not found"));
+        assert_eq!((checked.code, findings), (Some(0), vec![]), "{config}");
         for line in run("test").await.json_lines() {
             assert_eq!(line["passed"], true, "{line}");
             tested.insert(

@@ -9,6 +9,7 @@ import pytest
 from harness.applications import CLAUDE, GEMINI, PROGRAMS, run
 from harness.clients import text_of
 from harness.first_run import free_address, mcp_pep
+from harness.programs import PEERS
 from harness.remote import Remote
 from testkit.paths import BINARY
 from testkit.process import Process
@@ -18,7 +19,11 @@ from testkit.waiting import eventually
 @dataclass
 class Setup:
     url: str
-    header: str
+    token: str
+
+    @property
+    def header(self):
+        return f"Authorization: Bearer {self.token}"
 
 
 @pytest.fixture(params=["everything", "stdio"])
@@ -34,7 +39,7 @@ def setup(request, upstreams, tmp_path, monkeypatch):
     token = mcp_pep("token", "--scope", "tools:read").strip()
     with Process([BINARY, "run"], tmp_path / "gateway.log") as gateway:
         gateway.wait_for_event("listening")
-        yield Setup(f"http://{address}/server/mcp", f"Authorization: Bearer {token}")
+        yield Setup(f"http://{address}/server/mcp", token)
 
 
 def wait_for_answers(*methods):
@@ -68,8 +73,34 @@ def test_gemini_cli(setup, environment):
     wait_for_answers("initialize", "ping")
 
 
-def test_mcp_remote(setup, environment):
-    with Remote(setup.url, environment, "--header", setup.header) as remote:
+@pytest.mark.parametrize("setup", ["everything"], indirect=True)
+def test_claude_code_with_the_printed_configuration(setup, environment):
+    home = Path(environment["HOME"])
+    # `claude mcp list` does not connect to a project's servers until a person has approved them.
+    (home / ".claude.json").write_text(mcp_pep("client", "claude-code", "--token"))
+    listed = run(environment | {"MCP_PEP_TOKEN_SERVER": setup.token}, *CLAUDE, "mcp", "list")
+    assert re.search(r"^server: .* Connected$", listed, re.MULTILINE)
+    wait_for_answers("initialize", "tools/list")
+
+
+@pytest.mark.parametrize("setup", ["everything"], indirect=True)
+def test_gemini_cli_with_the_printed_configuration(setup, environment):
+    folder = Path(environment["HOME"]) / "project/.gemini"
+    folder.mkdir()
+    (folder / "settings.json").write_text(mcp_pep("client", "gemini-cli", "--token"))
+    listed = run(environment | {"MCP_PEP_TOKEN_SERVER": setup.token}, *GEMINI, "mcp", "list")
+    assert re.search(r" server: .* Connected$", listed, re.MULTILINE)
+    wait_for_answers("initialize", "ping")
+
+
+def test_mcp_remote_as_claude_desktop_starts_it(setup, environment):
+    printed = mcp_pep("client", "claude-desktop", "--token")
+    entry = json.loads(printed.replace("PASTE_TOKEN_HERE", setup.token))["mcpServers"]["server"]
+    _, package, url, *options = entry["args"]
+    tested = json.loads((PEERS / "package.json").read_text())["dependencies"]["mcp-remote"]
+    assert package == f"mcp-remote@{tested}"
+    assert "--allow-http" in options
+    with Remote(url, environment | entry["env"], *options) as remote:
         remote.initialize()
         names = {tool["name"] for tool in remote.request("tools/list")["tools"]}
         assert "echo" in names

@@ -37,6 +37,7 @@ pub struct KeySet {
     keys: ArcSwap<Vec<Arc<Key>>>,
     sign_in: ArcSwapOption<SignInMetadata>,
     ready: AtomicBool,
+    fetch_failure: Mutex<Option<String>>,
     /// Whether a fetch is under way or has been requested.
     fetching: watch::Sender<bool>,
     fetch_requests: mpsc::Sender<()>,
@@ -57,6 +58,7 @@ impl KeySet {
             keys: ArcSwap::default(),
             sign_in: ArcSwapOption::empty(),
             ready: AtomicBool::new(false),
+            fetch_failure: Mutex::new(None),
             fetching: watch::Sender::new(!from_file),
             fetch_requests,
             last_requested: Mutex::new(None),
@@ -90,6 +92,11 @@ impl KeySet {
     /// Whether keys have been loaded at least once.
     pub fn is_ready(&self) -> bool {
         self.ready.load(Ordering::Acquire)
+    }
+
+    /// Why the last fetch failed, if it did.
+    pub fn fetch_failure(&self) -> Option<String> {
+        self.fetch_failure.lock().clone()
     }
 
     pub fn keys(&self) -> Arc<Vec<Arc<Key>>> {
@@ -169,6 +176,7 @@ async fn refresh_loop(
         let Some(set) = set.upgrade() else { return };
         let issuer = set.config.name.as_str();
         metrics.count(issuer, fetched.is_ok());
+        *set.fetch_failure.lock() = fetched.as_ref().err().cloned();
         match fetched {
             Ok(keys) => {
                 if keys.is_empty() && set.config.introspection.is_none() {

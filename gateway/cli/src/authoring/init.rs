@@ -1,36 +1,26 @@
 //! `mcp-pep init`: inspects a server, and writes the first files for it.
 
-use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{ArgGroup, Args};
+use clap::Args;
 use mcp_pep_auth::keys::Signer;
-use mcp_pep_policy::pins::Pins;
 use mcp_pep_server::Config;
 
-use super::hints::{all_hints, print_hints};
+use super::new_server::{
+    CreatedFiles, PUBLIC_MODE, SECRET_MODE, create_server_files, print_created,
+};
 use super::pin::{Approver, read_server};
-use super::scaffold::{DEVELOPMENT_KEY, Scaffold};
+use super::scaffold::{DEVELOPMENT_KEY, Scaffold, Upstream};
 use super::schema::{self, FileKind};
-use crate::output::{counted, table};
-
-const PUBLIC_MODE: u32 = 0o644;
-const SECRET_MODE: u32 = 0o600;
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("server").required(true))]
 pub(crate) struct Options {
-    /// The running server's MCP endpoint
-    #[arg(long, value_name = "URL", group = "server")]
-    upstream: Option<String>,
-    /// Or, after `--`, the command of a server that speaks over stdio
-    #[arg(last = true, group = "server")]
-    command: Vec<String>,
+    #[command(flatten)]
+    upstream: Upstream,
     /// Who issues callers' tokens; without one, a development key is made
     #[arg(long, value_name = "URL")]
     issuer: Option<String>,
@@ -47,74 +37,27 @@ pub(crate) struct Options {
     approver: Approver,
 }
 
-/// The files made so far, each with its purpose. They are removed on drop, unless they are kept.
-#[derive(Default)]
-struct CreatedFiles(Vec<(PathBuf, String)>);
-
-impl CreatedFiles {
-    fn create(
-        &mut self,
-        path: PathBuf,
-        text: &str,
-        mode: u32,
-        purpose: &str,
-    ) -> anyhow::Result<()> {
-        anyhow::ensure!(
-            !path.exists(),
-            "{} is already there; --dir names another folder",
-            path.display()
-        );
-        let file = OpenOptions::new()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(&path);
-        let mut file = file.with_context(|| format!("cannot create {}", path.display()))?;
-        self.0.push((path, purpose.to_owned()));
-        Ok(file.write_all(text.as_bytes())?)
-    }
-
-    /// Keeps the files, and returns a row for each.
-    fn keep(mut self) -> Vec<[String; 2]> {
-        let mut rows = Vec::new();
-        for (path, purpose) in self.0.drain(..) {
-            rows.push([format!("wrote {}", path.display()), purpose]);
-        }
-        rows
-    }
-}
-
-impl Drop for CreatedFiles {
-    fn drop(&mut self) {
-        for (path, _) in &self.0 {
-            std::fs::remove_file(path).ok();
-        }
-    }
-}
-
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     mcp_pep_server::init_log();
     let Options {
         upstream,
-        command,
         issuer,
         name,
         listen,
         dir,
         approver,
     } = options;
-    let scaffold = Scaffold {
-        name,
-        listen: *listen,
-        upstream: upstream.as_deref(),
-        command,
-        issuer: issuer.as_deref(),
-    };
+    let scaffold = Scaffold::new(name, upstream)?;
     std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let dir = dir.strip_prefix(".").unwrap_or(dir);
     let mut created = CreatedFiles::default();
     let config_path = dir.join("gateway.yaml");
-    let text = FileKind::Gateway.with_schema_comment(&scaffold.config());
+    anyhow::ensure!(
+        !config_path.exists(),
+        "{} is already there; `mcp-pep add` adds a server to it, and --dir names another folder",
+        config_path.display()
+    );
+    let text = FileKind::Gateway.with_schema_comment(&scaffold.config(*listen, issuer.as_deref()));
     created.create(
         config_path.clone(),
         &text,
@@ -129,38 +72,15 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = Config::load_for_pinning(&config_path)?;
     let mut proposal = read_server(&config, super::server(&config, None)?)?;
     approver.sign(&mut proposal.pins);
-    create_server_files(&mut created, dir, &scaffold, &proposal.pins)?;
+    create_server_files(&mut created, dir, &scaffold, &proposal.pins, true)?;
     super::load(&config_path)?;
     create_schemas(&mut created, dir)?;
 
     let mut out = io::stdout().lock();
-    table(&mut out, &created.keep())?;
-    print_hints(&mut out, &all_hints(&proposal.pins))?;
-    proposal.print_notes(&mut out)?;
+    print_created(&mut out, &created.keep(), &proposal)?;
     let url = format!("{}/{name}/mcp", config.public_url());
     print_next_steps(&mut out, dir, &url, issuer.is_none())?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Creates the lock file, the first policy and its tests.
-fn create_server_files(
-    created: &mut CreatedFiles,
-    dir: &Path,
-    scaffold: &Scaffold<'_>,
-    pins: &Pins,
-) -> anyhow::Result<()> {
-    let path = |extension: &str| dir.join(format!("{}.{extension}", scaffold.name));
-    let purpose = "what the server says of itself; read it";
-    created.create(path("lock.json"), &pins.render(), PUBLIC_MODE, purpose)?;
-
-    let (allowed, excluded) = Scaffold::classify_tools(pins);
-    let policy = FileKind::Policy.with_schema_comment(&scaffold.policy(&allowed, &excluded));
-    let tools = counted(allowed.len() + excluded.len(), "tool");
-    let purpose = format!("allows {} of {tools}", allowed.len());
-    created.create(path("yaml"), &policy, PUBLIC_MODE, &purpose)?;
-
-    let cases = FileKind::Cases.with_schema_comment(&scaffold.cases(&allowed, &excluded));
-    created.create(path("test.yaml"), &cases, PUBLIC_MODE, "the policy's tests")
 }
 
 fn create_schemas(created: &mut CreatedFiles, dir: &Path) -> anyhow::Result<()> {
@@ -194,5 +114,9 @@ fn print_next_steps(
             "  mcp-pep token --scope tools:read    a token for your client"
         )?;
     }
+    writeln!(
+        out,
+        "  mcp-pep client claude-code          the configuration for that client, or another"
+    )?;
     writeln!(out, "  mcp-pep run                         serve {url}")
 }

@@ -1,8 +1,11 @@
 //! Commands for whoever edits policy.
 
+pub(crate) mod add;
 mod authorizers;
 mod caller;
 pub(crate) mod check;
+pub(crate) mod client;
+mod client_formats;
 mod endpoint;
 mod endpoint_findings;
 pub(crate) mod explain;
@@ -11,6 +14,7 @@ mod hints;
 mod history;
 pub(crate) mod init;
 mod junit;
+mod new_server;
 pub(crate) mod pin;
 mod proposal;
 mod scaffold;

@@ -1,9 +1,11 @@
-//! The texts that `init` writes.
+//! The texts that `init` and `add` write.
 
 use std::net::SocketAddr;
 
+use clap::Args;
 use mcp_pep_policy::RefusalReason;
 use mcp_pep_policy::pins::{Definition, Pins, Section};
+use mcp_pep_server::is_segment;
 use mcp_pep_wire::json::{Value, quoted};
 use mcp_pep_wire::visible;
 
@@ -22,17 +24,31 @@ const SENSITIVE_WORDS: [&str; 8] = [
     "token",
 ];
 
+const STDIO_SETTINGS: [&str; 3] = [
+    r#"env: { PATH: "${PATH}" }    # it gets no other variable"#,
+    "# cwd: data    # it is confined, and cannot create files in this folder or above it",
+    "withhold: [roots]",
+];
+
 /// The end of a case whose call is allowed, and whose result has a synthetic password.
 const REDACTION_EXPECTED: &str = r#"allow
     result: { database: "postgres://app:k8Vq2xLm9@db.internal/app" }
     expect_result: { database: "postgres://app:[REDACTED:secrets]@db.internal/app" }"#;
 
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub(super) struct Upstream {
+    /// The running server's MCP endpoint
+    #[arg(long = "upstream", value_name = "URL")]
+    url: Option<String>,
+    /// Or, after `--`, the command of a server that speaks over stdio
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
 pub(super) struct Scaffold<'a> {
     pub(super) name: &'a str,
-    pub(super) listen: SocketAddr,
-    pub(super) upstream: Option<&'a str>,
-    pub(super) command: &'a [String],
-    pub(super) issuer: Option<&'a str>,
+    upstream: &'a Upstream,
 }
 
 type ExcludedTools<'p> = Vec<(&'p Definition, &'static str)>;
@@ -42,10 +58,44 @@ fn value(text: &str) -> String {
     quoted(text).replace("${", "$${")
 }
 
-impl Scaffold<'_> {
-    pub(super) fn config(&self) -> String {
-        let Self { name, listen, .. } = self;
-        let issuer = match self.issuer {
+fn list(texts: &[String]) -> String {
+    let values: Vec<_> = texts.iter().map(|text| value(text)).collect();
+    format!("[{}]", values.join(", "))
+}
+
+impl<'a> Scaffold<'a> {
+    /// The name is checked here, since it goes unquoted into YAML and into the names of files.
+    pub(super) fn new(name: &'a str, upstream: &'a Upstream) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            is_segment(name),
+            "a server's name is made of letters, digits, `-`, `_` and `.`"
+        );
+        Ok(Self { name, upstream })
+    }
+
+    /// Returns the server's entry under `servers`, with no margin.
+    pub(super) fn server_entry(&self, public_url: &str, issuers: &[String]) -> String {
+        let name = self.name;
+        let mut lines = vec![format!("{name}:    # clients call {public_url}/{name}/mcp")];
+        match &self.upstream.url {
+            Some(url) => lines.push(format!("url: {}", value(url))),
+            None => {
+                lines.push(format!("command: {}", list(&self.upstream.command)));
+                lines.extend(STDIO_SETTINGS.map(str::to_owned));
+            }
+        }
+        if !issuers.is_empty() {
+            lines.push(format!("issuers: {}", list(issuers)));
+        }
+        lines.push(format!("policy: {name}.yaml"));
+        lines.push(format!(
+            "pins: {name}.lock.json    # `mcp-pep pin` approves changes to the server's tools"
+        ));
+        lines.join("\n  ")
+    }
+
+    pub(super) fn config(&self, listen: SocketAddr, issuer: Option<&str>) -> String {
+        let issuer = match issuer {
             Some(url) => format!("  - issuer: {}    # its keys are found by discovery", value(url)),
             None => format!(
                 "  # For trying things out: `mcp-pep token` signs with this key. It works only on loopback.
@@ -57,31 +107,20 @@ impl Scaffold<'_> {
 sign_in: {{}}    # a real issuer needs `client_id` and `scopes` here"
             ),
         };
-        let upstream = match self.upstream {
-            Some(url) => format!("url: {}", value(url)),
-            None => {
-                let words: Vec<_> = self.command.iter().map(|word| value(word)).collect();
-                format!(
-                    "command: [{}]\n    env: {{ PATH: \"${{PATH}}\" }}    # it gets no other variable\n    # cwd: data    # it is confined, and cannot create files in this folder or above it\n    withhold: [roots]",
-                    words.join(", ")
-                )
-            }
-        };
+        let server = self.server_entry(&format!("http://{listen}"), &[]);
+        let server = server.replace('\n', "\n  ");
         format!(
             "# `mcp-pep check` validates this file; SIGHUP makes a running gateway load it again.
 
 listen: {listen}
 # public_url: https://mcp.example.com    # what clients see, behind an ingress
-# admin: {{ listen: 127.0.0.1:9090 }}      # /healthz, /readyz, /metrics
+# admin: {{ listen: 127.0.0.1:9090 }}      # /healthz, /readyz, /metrics, `mcp-pep status`
 
 issuers:
 {issuer}
 
 servers:
-  {name}:    # clients call http://{listen}/{name}/mcp
-    {upstream}
-    policy: {name}.yaml
-    pins: {name}.lock.json    # `mcp-pep pin` approves changes to the server's tools
+  {server}
 "
         )
     }

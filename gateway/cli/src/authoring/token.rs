@@ -42,7 +42,12 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let audience = if options.console {
         format!("{}/console", config.public_url())
     } else {
-        let audiences = chosen_path(&config, options)?.audiences(&config.public_url());
+        let path = chosen_path(
+            &config,
+            options.server.as_deref(),
+            options.endpoint.as_deref(),
+        )?;
+        let audiences = path.audiences(&config.public_url());
         audiences.into_iter().next().unwrap_or_default()
     };
     let now = Timestamp::now().as_second();
@@ -84,12 +89,16 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 /// Returns the settings of the server or the endpoint that the token is for.
-fn chosen_path<'c>(config: &'c Config, options: &Options) -> anyhow::Result<&'c EndpointSettings> {
+pub(super) fn chosen_path<'c>(
+    config: &'c Config,
+    server: Option<&str>,
+    endpoint: Option<&str>,
+) -> anyhow::Result<&'c EndpointSettings> {
     let endpoints = super::endpoints(config);
-    if let Some(name) = &options.endpoint {
+    if let Some(name) = endpoint {
         return Ok(super::endpoint(&endpoints, name)?.settings);
     }
-    if let Some(name) = &options.server {
+    if let Some(name) = server {
         let server = super::server(config, Some(name))?;
         if server.has_own_path {
             return Ok(&server.endpoint);

@@ -1,6 +1,7 @@
 //! YAML as a tree in which every value remembers its place and its spelling, so that an error can
 //! underline it and a number stays exact.
 
+mod edit;
 mod fields;
 mod keys;
 mod problem;

@@ -29,3 +29,4 @@ mod sql;
 mod support;
 mod unknown;
 mod yaml;
+mod yaml_edits;

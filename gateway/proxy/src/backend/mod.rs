@@ -22,7 +22,7 @@ use mcp_pep_state::rate::RateLimiters;
 use crate::error::SetupError;
 use crate::services::Services;
 use crate::settings::{BackendSettings, ProtectedFiles};
-use crate::transport::{ProcessBounds, Upstream};
+use crate::transport::{ProcessBounds, Transcript, Upstream};
 use callers::CallerCache;
 use credential::Credentials;
 use health::HealthMonitor;
@@ -99,6 +99,11 @@ impl Backend {
     /// The definitions that were found changed, where the server has pins.
     pub fn findings(&self) -> Option<Arc<Findings>> {
         Some(self.pins.as_ref()?.findings.clone())
+    }
+
+    /// Keeps what a stdio server's next process prints besides its messages.
+    pub fn transcribe_next_process(&self) -> Option<Transcript> {
+        self.upstream.transcribe_next_process()
     }
 
     /// Tells stdio servers what their processes are kept from, and how many may run. Call it before

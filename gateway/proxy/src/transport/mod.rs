@@ -28,7 +28,7 @@ use stdio::{Stdio, StdioBody};
 
 pub(crate) use events::{EventReader, Framing, Read};
 pub use stdio::running_processes;
-pub use stdio::{CONFINE_COMMAND, REAPER_COMMAND, check_command, exec_confined, reap};
+pub use stdio::{CONFINE_COMMAND, REAPER_COMMAND, Transcript, check_command, exec_confined, reap};
 pub(crate) use stdio::{ProcessBounds, status_for};
 
 pub(crate) static TIMEOUT_HEADER: HeaderName = HeaderName::from_static("x-request-timeout-ms");
@@ -161,6 +161,13 @@ impl Upstream {
     pub(crate) fn process_count(&self) -> Option<usize> {
         match &self.transport {
             Transport::Stdio(transport) => Some(transport.process_count()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn transcribe_next_process(&self) -> Option<Transcript> {
+        match &self.transport {
+            Transport::Stdio(transport) => Some(transport.transcribe_next_process()),
             _ => None,
         }
     }

@@ -24,6 +24,8 @@ pub(crate) struct Files {
     pub(crate) digests: HashMap<PathBuf, FileDigest>,
     pub(super) protected: ProtectedFiles,
     pub(super) skips_policies: bool,
+    /// A text that is read in the place of a file.
+    draft: Option<(PathBuf, String)>,
     team_context: Option<TeamLoadContext>,
 }
 
@@ -39,7 +41,15 @@ impl Files {
             digests: HashMap::new(),
             protected: ProtectedFiles::default(),
             skips_policies: false,
+            draft: None,
             team_context: None,
+        }
+    }
+
+    pub(super) fn with_draft(config: &Path, text: &str) -> Self {
+        Self {
+            draft: Some((config.to_owned(), text.to_owned())),
+            ..Self::beside(config)
         }
     }
 
@@ -132,6 +142,9 @@ impl Files {
     }
 
     fn read(&mut self, path: &Path) -> Result<String, String> {
+        if let Some((_, text)) = self.draft.take_if(|(drafted, _)| drafted == path) {
+            return Ok(text);
+        }
         if let Some(incomplete) = self
             .incomplete
             .iter()

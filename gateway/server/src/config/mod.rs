@@ -46,9 +46,9 @@ pub(crate) use files::{FileDigest, Files};
 pub(crate) use history::shadow_known_sets;
 pub use policy::PinsFile;
 pub use relocation::Location;
-pub use server::{SERVER_KEYS, ServerConfig};
+pub use server::{SERVER_KEYS, ServerConfig, is_segment};
 pub(crate) use startup::StartupSettings;
-pub use startup::Storage;
+pub use startup::{Storage, admin_address};
 pub use teams::{BrokenTeam, Teams};
 pub(crate) use teams::{LastGood, files_in, team_name};
 
@@ -60,7 +60,7 @@ keys! {
     pub GATEWAY_KEYS {
         listen: Text = "127.0.0.1:8080", "The address and port for clients.";
         public_url: URL, "The address that clients call. Default: that of `listen`.";
-        admin: Map(&startup::ADMIN_KEYS), "A second listener, for /healthz, /readyz and /metrics.";
+        admin: Map(&startup::ADMIN_KEYS), "A second listener, for /healthz, /readyz, /status and /metrics.";
         state_dir: Text = "state", "The folder for keys, the database and the audit trail.";
         keys_file: Text, "The gateway's own keys, which replicas share. Default <state_dir>/keys.json.";
         allowed_origins: List(&ORIGIN), "Web pages and extensions that may call, besides those of `public_url`.";
@@ -114,6 +114,36 @@ impl Config {
         let mut files = Files::beside(path);
         files.skips_policies = true;
         Self::load_from(&mut files, path)
+    }
+
+    /// Loads `text` as if it stood in the file at `path`.
+    pub fn load_draft(path: &Path, text: &str) -> Result<Self, Problems> {
+        Self::load_from(&mut Files::with_draft(path, text), path)
+    }
+
+    /// Does the same, and reads no policy and no lock file.
+    pub fn load_draft_for_pinning(path: &Path, text: &str) -> Result<Self, Problems> {
+        let mut files = Files::with_draft(path, text);
+        files.skips_policies = true;
+        Self::load_from(&mut files, path)
+    }
+
+    /// If the gateway has no keys yet, those that a command makes go into `scratch`.
+    pub fn keep_new_keys_in(&mut self, scratch: &Path) {
+        let keys_file = &mut self.startup.storage.keys_file;
+        if keys_file.try_exists().is_ok_and(|exists| !exists) {
+            *keys_file = scratch.join("keys.json");
+            self.protected.add_secret(keys_file);
+        }
+    }
+
+    pub fn listen(&self) -> SocketAddr {
+        self.startup.listen
+    }
+
+    pub fn issuer_names(&self) -> Vec<&str> {
+        let issuers = self.issuers.iter();
+        issuers.map(|issuer| issuer.name.as_str()).collect()
     }
 
     /// Whoever holds a development key can make any token, so it is for this machine alone.

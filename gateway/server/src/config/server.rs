@@ -329,7 +329,8 @@ pub(super) fn check_clients(fields: &Fields<'_, '_>, issuers: &[String]) -> Resu
     Ok(())
 }
 
-pub(super) fn is_segment(text: &str) -> bool {
+/// Whether the text can be a name, or one segment of a path.
+pub fn is_segment(text: &str) -> bool {
     !text.trim_matches('.').is_empty()
         && text
             .chars()

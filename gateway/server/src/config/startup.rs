@@ -43,9 +43,7 @@ impl StartupSettings {
         let audit = file.section("audit")?;
         Ok(Self {
             listen: file.read_or_default("listen", socket_address)?,
-            admin: file.read("admin", |node| {
-                socket_address(node.fields(&ADMIN_KEYS)?.need("listen")?)
-            })?,
+            admin: file.read("admin", admin_listen)?,
             storage: Storage::read(file, files)?,
             store: file.read("store", |node| store::read(node, files))?,
             audit: AuditConfig {
@@ -87,17 +85,14 @@ impl StartupSettings {
 impl Storage {
     /// Reads only these two settings, so that the trail can be read while a policy is broken.
     pub fn load(path: &Path) -> Result<Self, Problem> {
-        let mut files = Files::beside(path);
-        let source = files.source_at(path)?;
-        let mut root = source.parse()?;
-        root.rewrite_values(&|text| Ok(environment::expand(text).unwrap_or(None)))?;
-        let file = root.fields(&GATEWAY_KEYS)?;
-        for name in ["state_dir", "keys_file"] {
-            if let Some(node) = file.find(name)? {
-                environment::expand(node.text()?).map_err(|message| node.problem(message))?;
+        read_part(path, |file, files| {
+            for name in ["state_dir", "keys_file"] {
+                if let Some(node) = file.find(name)? {
+                    environment::expand(node.text()?).map_err(|message| node.problem(message))?;
+                }
             }
-        }
-        Self::read(&file, &files)
+            Self::read(file, files)
+        })
     }
 
     fn read(file: &Fields<'_, '_>, files: &Files) -> Result<Self, Problem> {
@@ -114,6 +109,27 @@ impl Storage {
     pub fn audit_dir(&self) -> PathBuf {
         self.state_dir.join("audit")
     }
+}
+
+/// Reads only `admin.listen`, so that a gateway can be asked while its other settings are broken.
+pub fn admin_address(path: &Path) -> Result<Option<SocketAddr>, Problem> {
+    read_part(path, |file, _| file.read("admin", admin_listen))
+}
+
+fn admin_listen(node: &Node<'_>) -> Result<SocketAddr, Problem> {
+    socket_address(node.fields(&ADMIN_KEYS)?.need("listen")?)
+}
+
+/// Reads some settings of `gateway.yaml`. A variable that is not set stays as it is written.
+fn read_part<T>(
+    path: &Path,
+    read: impl FnOnce(&Fields<'_, '_>, &Files) -> Result<T, Problem>,
+) -> Result<T, Problem> {
+    let mut files = Files::beside(path);
+    let source = files.source_at(path)?;
+    let mut root = source.parse()?;
+    root.rewrite_values(&|text| Ok(environment::expand(text).unwrap_or(None)))?;
+    read(&root.fields(&GATEWAY_KEYS)?, &files)
 }
 
 /// A smaller file would be filled by the records that rotation and retention write themselves.

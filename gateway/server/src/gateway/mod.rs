@@ -9,7 +9,7 @@ mod snapshot;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
 use mcp_pep_common::file_stamp::FileStamp;
@@ -30,6 +30,8 @@ pub(crate) struct Gateway {
     pub(crate) config_path: PathBuf,
     pub(crate) startup: StartupSettings,
     pub(crate) bound: SocketAddr,
+    pub(crate) started: SystemTime,
+    pub(crate) last_reload: Mutex<Option<LastReload>>,
     pub(crate) snapshot: ArcSwap<Snapshot>,
     /// The endpoints of earlier snapshots, which calls may still be using. Freeing a large policy
     /// takes milliseconds, so that must not fall to the last of those calls.
@@ -42,6 +44,12 @@ pub(crate) struct Gateway {
     pub(crate) services: Arc<Services>,
     pub(crate) proxy: Arc<Proxy>,
     pub(crate) console_services: Arc<ConsoleServices>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct LastReload {
+    pub(crate) at: SystemTime,
+    pub(crate) succeeded: bool,
 }
 
 impl Gateway {

@@ -1,4 +1,4 @@
-//! Health, readiness and metrics.
+//! Health, readiness, status and metrics.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use mcp_pep_common::net::{Body, response, text_response};
+use mcp_pep_common::net::{Body, json_response, response, text_response};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
 
@@ -46,15 +46,20 @@ fn readiness(gateway: &Gateway) -> Response<Body> {
 }
 
 fn respond(gateway: &Gateway, request: &Request<Incoming>) -> Response<Body> {
-    if request.uri().path() != "/metrics" {
-        let nothing = || {
-            text_response(
-                StatusCode::NOT_FOUND,
-                "Try /healthz, /readyz or /metrics.\n",
-            )
-        };
-        return probe(gateway, request.uri().path()).unwrap_or_else(nothing);
+    match request.uri().path() {
+        "/metrics" => metrics(gateway),
+        "/status" => {
+            let parts = serde_json::to_string(&gateway.status());
+            json_response(StatusCode::OK, parts.unwrap_or_default())
+        }
+        path => probe(gateway, path).unwrap_or_else(|| {
+            let advice = "Try /healthz, /readyz, /status or /metrics.\n";
+            text_response(StatusCode::NOT_FOUND, advice)
+        }),
     }
+}
+
+fn metrics(gateway: &Gateway) -> Response<Body> {
     let metrics = &gateway.metrics;
     metrics
         .audit_healthy

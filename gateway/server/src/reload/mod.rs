@@ -6,6 +6,7 @@ mod watch;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use mcp_pep_audit::record::{Pairs, PinsInForce, Record, Reload, TeamFileBroken, Text};
 use mcp_pep_common::file_stamp::FileStamp;
@@ -13,7 +14,7 @@ use mcp_pep_common::metrics::label_set;
 use mcp_pep_policy::yaml::{Problem, Problems};
 
 use crate::config::{AppliedFiles, BrokenTeam, Config, FileDigest, Files};
-use crate::gateway::{Gateway, Snapshot};
+use crate::gateway::{Gateway, LastReload, Snapshot};
 
 use crate::telemetry::set_log_level;
 
@@ -80,6 +81,10 @@ impl Gateway {
             applied.map_err(|error| Problem::new(error).into())
         });
         self.metrics.reload(result.is_ok());
+        *self.last_reload.lock() = Some(LastReload {
+            at: SystemTime::now(),
+            succeeded: result.is_ok(),
+        });
         if let Err(problems) = &result {
             let error = problems.to_string();
             if let Some(console) = &self.snapshot.load().console {

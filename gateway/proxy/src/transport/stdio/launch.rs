@@ -21,6 +21,7 @@ const MAX_INTERPRETER_LINE: u64 = 256;
 pub(super) fn spawn(
     config: &StdioUpstream,
     protected: &ProtectedFiles,
+    reads_stderr: bool,
 ) -> Result<(Child, Vec<u8>), ProcessFault> {
     let program = runnable_program(config)?;
     let (mut command, first_input) = if config.is_confined {
@@ -31,6 +32,8 @@ pub(super) fn spawn(
     };
     let stderr = if config.shows_stderr {
         Stdio::inherit()
+    } else if reads_stderr {
+        Stdio::piped()
     } else {
         Stdio::null()
     };

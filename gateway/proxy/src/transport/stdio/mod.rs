@@ -14,6 +14,7 @@ mod pool;
 mod process;
 mod reaper;
 mod scope;
+mod transcript;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -42,6 +43,7 @@ pub use confine::{CONFINE_COMMAND, exec_confined};
 pub use launch::check_command;
 pub(crate) use pool::ProcessBounds;
 pub use reaper::{REAPER_COMMAND, reap, running_processes};
+pub use transcript::Transcript;
 
 /// A call that is not answered in this time becomes a stream, so that keep-alives can flow.
 const FIRST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -249,6 +251,12 @@ impl Stdio {
     /// A process that could reach a newly protected file is stopped once its calls are over.
     pub(super) fn set_bounds(&self, bounds: ProcessBounds) {
         self.pool.set_bounds(bounds);
+    }
+
+    pub(super) fn transcribe_next_process(&self) -> Transcript {
+        let (writer, transcript) = Transcript::open();
+        self.pool.transcribe_next_process(writer);
+        transcript
     }
 
     pub(super) fn process_count(&self) -> usize {

@@ -11,6 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStdout;
 
 use super::multiplexer::{Multiplexer, upstream_id_in};
+use super::transcript::TranscriptWriter;
 use crate::error::ProcessFault;
 
 const READ_BUFFER_BYTES: usize = 1 << 16;
@@ -46,6 +47,7 @@ pub(super) async fn read_output(
     stdout: ChildStdout,
     multiplexer: &Arc<Multiplexer>,
     line_limit: usize,
+    transcript: Option<&TranscriptWriter>,
 ) -> &'static str {
     let mut stdout = BufReader::with_capacity(READ_BUFFER_BYTES, stdout);
     let mut reader = OutputReader {
@@ -59,6 +61,11 @@ pub(super) async fn read_output(
         let Some(line) = read_line(&mut stdout, line_limit + 1).await else {
             return "it closed its output";
         };
+        if let Some(transcript) = transcript
+            && !starts_like_message(&line)
+        {
+            transcript.append(&line);
+        }
         if line.len() <= line_limit {
             reader.handle_line(line).await;
         } else if let Err(cause) = reader.skip_long_line(line, &mut stdout).await {

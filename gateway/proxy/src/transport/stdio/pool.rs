@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 use super::process::Process;
 use super::scope::ProcessScope;
+use super::transcript::TranscriptWriter;
 use crate::error::ProcessFault;
 use crate::settings::{ProtectedFiles, ProtectedInodes, StdioUpstream};
 
@@ -53,6 +54,8 @@ struct ProcessTable {
     processes: HashMap<ProcessKey, Arc<Process>>,
     /// Crashes count per caller, so that one who crashes the server cannot keep the others out.
     crashes: HashMap<CrashKey, Crash>,
+    /// The next process that starts takes this.
+    transcript: Option<TranscriptWriter>,
 }
 
 /// Sessions and stateless calls count apart, since an older server may exit on `server/discover`
@@ -135,6 +138,7 @@ impl ProcessPool {
             self.permits.clone().try_acquire_owned().ok()
         };
         let stateless = key.session.is_none();
+        let transcript = table.transcript.take();
         let process = Process::start(
             &self.server,
             &self.config,
@@ -142,9 +146,14 @@ impl ProcessPool {
             stateless,
             scope,
             permit,
+            transcript,
         )?;
         table.processes.insert(key.clone(), process.clone());
         Ok(Some(process))
+    }
+
+    pub(super) fn transcribe_next_process(&self, transcript: TranscriptWriter) {
+        self.table.lock().transcript = Some(transcript);
     }
 
     /// Counts the processes that have not exited, apart from the gateway's own.

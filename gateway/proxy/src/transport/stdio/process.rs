@@ -19,6 +19,7 @@ use super::output::read_output;
 use super::pool::ProcessBounds;
 use super::reaper::ProcessGroup;
 use super::scope::ProcessScope;
+use super::transcript::TranscriptWriter;
 use crate::error::ProcessFault;
 use crate::settings::{ProtectedInodes, StdioUpstream};
 
@@ -58,6 +59,7 @@ struct Supervisor {
     multiplexer: Arc<Multiplexer>,
     stop: CancellationToken,
     permit: Option<OwnedSemaphorePermit>,
+    transcript: Option<TranscriptWriter>,
     line_limit: usize,
     is_confined: bool,
 }
@@ -77,8 +79,10 @@ impl Process {
         stateless: bool,
         scope: ProcessScope,
         permit: Option<OwnedSemaphorePermit>,
+        transcript: Option<TranscriptWriter>,
     ) -> Result<Arc<Self>, ProcessFault> {
-        let (mut child, first_input) = spawn(config, &bounds.files).inspect_err(|fault| {
+        let spawned = spawn(config, &bounds.files, transcript.is_some());
+        let (mut child, first_input) = spawned.inspect_err(|fault| {
             let cwd = config.folder.display();
             tracing::warn!(server, %cwd, "cannot start `{}`: {fault}", config.program);
         })?;
@@ -90,6 +94,9 @@ impl Process {
         let no_pipe = ProcessFault::Spawn(ErrorKind::BrokenPipe);
         let stdin = child.stdin.take().ok_or(no_pipe)?;
         let stdout = child.stdout.take().ok_or(no_pipe)?;
+        if let (Some(transcript), Some(stderr)) = (&transcript, child.stderr.take()) {
+            tokio::spawn(transcript.clone().copy_from(stderr));
+        }
         let (input, receiver) = mpsc::unbounded_channel();
         input.send(Input::raw(first_input)).ok();
 
@@ -110,6 +117,7 @@ impl Process {
             multiplexer: process.multiplexer.clone(),
             stop: process.stop.clone(),
             permit,
+            transcript,
             line_limit: config.line_limit,
             is_confined: config.is_confined,
         };
@@ -243,7 +251,13 @@ impl Supervisor {
         stdout: ChildStdout,
         receiver: mpsc::UnboundedReceiver<Input>,
     ) -> Option<&'static str> {
-        let reading = read_output(&self.server, stdout, &self.multiplexer, self.line_limit);
+        let reading = read_output(
+            &self.server,
+            stdout,
+            &self.multiplexer,
+            self.line_limit,
+            self.transcript.as_ref(),
+        );
         // After either of these, the process's last lines may still be in the pipe.
         let writing = async {
             write_input(stdin, receiver).await;
