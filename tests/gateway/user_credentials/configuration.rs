@@ -119,4 +119,59 @@ async fn a_server_that_wants_a_users_credential_is_healthy() {
         .until_metric(r#"mcp_pep_server_up{server="s"} 1"#)
         .await;
     assert!(gateway.logged("a server is down").is_empty());
+    let env = &fixture.deployment.env;
+    let running = stdout_of(env, &["status", "--admin", gateway.admin.as_ref().unwrap()]).await;
+    assert!(!running.contains("FAULT"), "{running}");
+}
+
+#[tokio::test]
+async fn status_with_no_gateway_finds_such_a_server_in_order() {
+    let mut env = oauth_setup().await.env;
+    env.config = merged(
+        env.config,
+        &json!({ "admin": null, "health_interval": "30s" }),
+    );
+    env.save();
+    let parts = stdout_of(&env, &["status", "--json"]).await;
+    let server = parts
+        .lines()
+        .find(|line| line.contains(r#""part":"server""#));
+    assert_says(server.unwrap(), &[r#""state":"ok""#]);
+}
+
+#[tokio::test]
+async fn add_reads_such_a_server_with_the_operators_token_and_does_not_keep_it() {
+    let mut setup = oauth_setup().await;
+    let env = &mut setup.env;
+    let server = env.config["servers"]["s"].take();
+    let url = string_of(&server["url"]);
+    env.config["servers"] = json!({ "first": server });
+    env.save();
+    let arguments = ["add", "s", "--upstream", &url, "--credential", "user_oauth"];
+    assert_says(
+        &stderr_of_failure(env, &arguments).await,
+        &["MCP_PEP_UPSTREAM_TOKEN"],
+    );
+
+    let mut command = env.command(&arguments);
+    command.env(
+        "MCP_PEP_UPSTREAM_TOKEN",
+        setup.service.issue_key("operator"),
+    );
+    let output = CommandOutput::of(command).await;
+    assert_eq!(output.code, Some(0), "{output:?}");
+    let written = env.read("gateway.yaml");
+    assert!(!written.contains(SECRET_PREFIX));
+    env.config = serde_json::from_str(&written).unwrap();
+
+    let fixture = setup.start().await;
+    let agent = fixture
+        .deployment
+        .agent(json!({ "sub": "alice", "scope": "tools:read" }));
+    assert_eq!(agent.call_reason("look").await, "connect_required");
+    fixture.connect("alice").await;
+    assert_eq!(
+        reached_account(&agent.call("look", json!({})).await),
+        "alice"
+    );
 }

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Args;
 use mcp_pep_policy::yaml::Source;
-use mcp_pep_server::Config;
+use mcp_pep_server::{Config, upstream_token};
 
 use super::new_server::{CreatedFiles, create_server_files, print_created};
 use super::pin::{Approver, read_server};
@@ -27,6 +27,9 @@ pub(crate) struct Options {
     /// An issuer of the configuration that the server trusts; needed where there are several
     #[arg(long = "issuer", value_name = "URL")]
     issuers: Vec<String>,
+    /// For a server that takes each user's own token or key; MCP_PEP_UPSTREAM_TOKEN must hold one
+    #[arg(long, value_name = "KIND", value_parser = ["user_oauth", "user_secret"], conflicts_with = "command")]
+    credential: Option<String>,
     #[command(flatten)]
     file: ConfigFile,
     #[command(flatten)]
@@ -52,7 +55,10 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     check_fit(options, &before)?;
 
     let scaffold = Scaffold::new(name, &options.upstream)?;
-    let entry = scaffold.server_entry(&before.public_url(), &options.issuers);
+    let mut entry = scaffold.server_entry(&before.public_url(), &options.issuers);
+    if let Some(kind) = &options.credential {
+        entry.push_str(&format!("\n  credential: {kind}"));
+    }
     let draft = original.with_entry("servers", &entry)?;
     let mut config = Config::load_draft_for_pinning(path, &draft)?;
     let scratch = tempfile::tempdir()?;
@@ -85,6 +91,10 @@ fn check_fit(options: &Options, config: &Config) -> anyhow::Result<()> {
     let is_taken = config.servers.iter().any(|server| server.name() == name)
         || config.teams.broken.iter().any(|team| team.name == *name);
     anyhow::ensure!(!is_taken, "there is a server `{name}` already");
+    anyhow::ensure!(
+        options.credential.is_none() || upstream_token().is_some(),
+        "to read the server's tools, set MCP_PEP_UPSTREAM_TOKEN to a token or key of your own for it"
+    );
     let issuers = config.issuer_names();
     anyhow::ensure!(
         issuers.len() == 1 || !options.issuers.is_empty(),
