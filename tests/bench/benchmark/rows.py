@@ -39,6 +39,10 @@ def half_hidden_list() -> Case:
     )
 
 
+def many_agents() -> Case:
+    return Case(agents=100_000, shuffled=True)
+
+
 def with_globs(rules: int) -> Case:
     # Tool 6 is granted by the hardest kind of glob.
     return Case(request=call(tool=6), policy=policy(rules, globs=True))
@@ -127,7 +131,8 @@ ROWS = [
     Row("threads", "Two worker threads against one", against_one_thread, lambda: Case(workers=2)),
 
     cost("new-tokens", "A new token on every call", lambda: Case(agents=50_000, fresh_tokens=True)),
-    cost("agents", "100,000 agents in random order", lambda: Case(agents=100_000, shuffled=True)),
+    Row("agents", "100,000 agents in random order", against_nginx, many_agents, 2.0, 1.6, rounds=7),
+    Row("agents-memory", "Peak memory, 100,000 agents", peak_memory, many_agents, 160, 96, rounds=1, seconds=4),
     cost("tls", "TLS from the client", lambda: Case(tls=True)),
     cost("http2", "HTTP/2 from the client, one agent", lambda: Case(http2=True, agents=1, calls=30_000)),
     cost("tracing", "Tracing on", lambda: Case(traced=True)),

@@ -18,9 +18,9 @@ MAX_GROWTH = 1.1
 
 
 def many_agents(workspace: Workspace, is_quick: bool) -> list[Figure]:
-    agents, limits = (2000, {"limits": {"token_cache": "512KiB"}}) if is_quick else (100_000, {})
+    agents, token_cache = (2000, "512KiB") if is_quick else (100_000, "32MiB")
     # At this rate, every agent's bucket is still in use at the end.
-    case = Case(policy=policy(rate="100/day"), config=limits, workers=2)
+    case = Case(policy=policy(rate="100/day"), config={"limits": {"token_cache": token_cache}}, workers=2)
     gateway = Gateway(workspace, case, Upstream(workspace, case).client.port)
     callers = [bearer(token) for token in issuer.tokens(agents)]
     step, rss = agents // STEPS, {0: rss_mib(gateway.process)}

@@ -291,18 +291,13 @@ async fn large_messages_share_a_budget_that_small_ones_do_not_need() {
 #[tokio::test]
 async fn a_full_token_cache_forgets_and_refuses_nobody() {
     let (env, gateway, first) = serve_within(json!({ "token_cache": "8KiB" })).await;
-    assert_eq!(first.call_reason("t").await, "ok");
-    let minted = env.upstream.last().claims()["jti"].clone();
-    eventually("the first token to be forgotten", async || {
-        for _ in 0..20 {
-            let agent = Agent {
-                http: first.http.clone(),
-                ..env.agent(&gateway, json!({}))
-            };
-            assert_eq!(agent.call_reason("t").await, "ok");
-        }
-        assert_eq!(first.call_reason("t").await, "ok");
-        (env.upstream.last().claims()["jti"] != minted).then_some(())
-    })
-    .await;
+    let mut agents = vec![first];
+    agents.extend((0..20).map(|_| env.agent(&gateway, json!({}))));
+    let mut minted_ids = std::collections::HashSet::new();
+    for agent in agents.iter().chain(&agents) {
+        assert_eq!(agent.call_reason("t").await, "ok");
+        minted_ids.insert(env.upstream.last().claims()["jti"].to_string());
+    }
+    // A caller that was remembered would be given the same minted token again.
+    assert!(minted_ids.len() > agents.len());
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
+use mcp_pep_common::encoding::sha256_array;
 use mcp_pep_wire::json::Value;
 
 use super::assertion::{IDENTITY_ASSERTION_TYPES, single_use};
@@ -14,12 +15,13 @@ use super::claims::{Claims, ValidatedClaims};
 use super::identity::VerifiedBy;
 use super::introspection::Introspector;
 use super::jwt::{ACCESS_TOKEN_TYPES, Jwt};
+use super::signature_cache::SignatureCache;
 use super::token_cache::TokenCache;
 use super::{
     AuthError, Identity, IssuedToken, IssuerUnavailable, Rejection, RejectionCause, Scheme,
     SingleUseProof, TokenLimits, TokenRequirements,
 };
-use crate::issuer::{IssuerConfig, KeySet};
+use crate::issuer::{IssuerConfig, Key, KeySet};
 
 /// Verifies tokens for one endpoint. A reload makes a new one, so no verdict outlives the settings
 /// behind it.
@@ -31,6 +33,7 @@ pub struct Authenticator {
     introspector: Option<Introspector>,
     token_size: usize,
     token_cache: TokenCache,
+    signatures: SignatureCache,
 }
 
 impl Authenticator {
@@ -48,9 +51,10 @@ impl Authenticator {
         Self {
             issuers,
             acceptance,
-            introspector,
             token_size: limits.token_size,
-            token_cache: TokenCache::new(limits),
+            token_cache: TokenCache::new(limits.for_identities(introspector.is_some())),
+            signatures: SignatureCache::new(limits.max_signatures()),
+            introspector,
         }
     }
 
@@ -80,16 +84,23 @@ impl Authenticator {
 
     /// Verifies a token afresh and caches its identity. This may mean waiting for the issuer.
     pub async fn verify(&self, text: &[u8]) -> Result<Arc<Identity>, AuthError> {
-        let identity = if let Some(introspector) = &self.introspector
+        if let Some(introspector) = &self.introspector
             && let Some(issuer) = self.issuers.first()
             && needs_introspection(issuer, text)
         {
-            self.introspect(introspector, &issuer.config, text).await?
-        } else {
-            self.verify_jwt(text, &Jwt::parse(text, ACCESS_TOKEN_TYPES)?)
-                .await?
-        };
-        Ok(self.token_cache.insert(identity))
+            let identity = self.introspect(introspector, &issuer.config, text).await?;
+            return Ok(self.token_cache.insert(identity));
+        }
+        let jwt = Jwt::parse(text, ACCESS_TOKEN_TYPES)?;
+        let digest = sha256_array(text);
+        if let Some(known) = self.signatures.get(&digest) {
+            let mut identity = self.identity_of(text, &jwt, known.key.clone())?;
+            known.restore_id(&mut identity);
+            return Ok(self.token_cache.insert(identity));
+        }
+        let identity = self.token_cache.insert(self.verify_jwt(text, &jwt).await?);
+        self.signatures.insert(digest, &identity);
+        Ok(identity)
     }
 
     /// Caches the identity of a token from the gateway's own sign-in at `issuer`. Its grant is to
@@ -140,6 +151,7 @@ impl Authenticator {
     /// Evicts the cached tokens that are of no more use.
     pub fn sweep(&self, now: Timestamp) {
         self.token_cache.sweep(now);
+        self.signatures.sweep(now);
     }
 
     async fn verify_jwt(&self, text: &[u8], jwt: &Jwt<'_>) -> Result<Identity, AuthError> {
@@ -156,6 +168,17 @@ impl Authenticator {
             }
             Err(rejection) => return Err(rejection.into()),
         };
+        self.identity_of(text, jwt, key)
+    }
+
+    /// Checks the claims of a token that `key` is known to have signed.
+    fn identity_of(
+        &self,
+        text: &[u8],
+        jwt: &Jwt<'_>,
+        key: Arc<Key>,
+    ) -> Result<Identity, AuthError> {
+        let issuer = jwt.issuer(&self.issuers)?;
         let validated = self.validate(&jwt.claims, &issuer.config)?;
         if validated.expires.is_none() {
             let detail = "the token has no `exp`";

@@ -73,11 +73,14 @@ impl Identity {
 
     /// Whether the token has not expired, and its key has not been withdrawn.
     pub fn is_valid(&self, now: Timestamp) -> bool {
-        let is_withdrawn = match &self.verified_by {
-            VerifiedBy::Signature(key) => key.is_withdrawn(),
-            VerifiedBy::Introspection(_) => false,
-        };
-        now < self.expires && !is_withdrawn
+        now < self.expires && !self.signing_key().is_some_and(|key| key.is_withdrawn())
+    }
+
+    pub(super) fn signing_key(&self) -> Option<&Arc<Key>> {
+        match &self.verified_by {
+            VerifiedBy::Signature(key) => Some(key),
+            VerifiedBy::Introspection(_) => None,
+        }
     }
 
     /// Whether the token is due to be introspected again.

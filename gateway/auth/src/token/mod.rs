@@ -15,6 +15,7 @@ mod metadata;
 mod possession;
 mod rejection;
 mod settings;
+mod signature_cache;
 mod token_cache;
 
 pub use assertion::verify_client_assertion;
@@ -27,4 +28,4 @@ pub use issued::{ISSUED_TOKEN_PREFIX, IssuedToken, person_claims};
 pub use metadata::{Metadata, ProtectedResource, RESOURCE_METADATA_PATH, is_authorization_server};
 pub use possession::{Presentation, Scheme, SingleUseProof};
 pub use rejection::{Rejection, RejectionCause};
-pub use settings::{TokenLimits, TokenRequirements};
+pub use settings::{CacheSize, TokenLimits, TokenRequirements};

@@ -1,4 +1,4 @@
-//! The tokens that one authenticator has verified, within `limits.token_cache`.
+//! The identities of the tokens that one authenticator is shown most often.
 
 use std::sync::{Arc, Weak};
 
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 
-use super::{Identity, TokenLimits};
+use super::{CacheSize, Identity, TokenLimits};
 
 /// How long a token stays cached after it is due to be introspected again, so that it retains its
 /// id and thus its upstream credential.
@@ -20,7 +20,7 @@ struct TokenWeighter;
 
 impl Weighter<Arc<[u8]>, Arc<Identity>> for TokenWeighter {
     fn weight(&self, token: &Arc<[u8]>, _: &Arc<Identity>) -> u64 {
-        TokenLimits::footprint(token.len())
+        TokenLimits::identity_footprint(token.len())
     }
 }
 
@@ -33,10 +33,10 @@ pub(super) struct TokenCache {
 }
 
 impl TokenCache {
-    pub(super) fn new(limits: TokenLimits) -> Self {
+    pub(super) fn new(size: CacheSize) -> Self {
         let identities = Cache::with(
-            limits.largest_tokens(),
-            limits.token_cache as u64,
+            size.largest_entries,
+            size.bytes,
             TokenWeighter,
             RandomState::default(),
             DefaultLifecycle::default(),

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use http::HeaderMap;
 use jiff::Timestamp;
 use mcp_pep_auth::keys::Signer;
-use mcp_pep_auth::token::{Authenticator, RejectionCause, Scheme, TokenRequirements};
+use mcp_pep_auth::token::{Authenticator, RejectionCause, Scheme, TokenLimits, TokenRequirements};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -54,6 +54,41 @@ async fn a_token_id_stands_for_one_token() {
     let id = authenticator.verify(&first).await.unwrap().token_id;
     assert_eq!(authenticator.verify(&first).await.unwrap().token_id, id);
     assert_ne!(authenticator.verify(&second).await.unwrap().token_id, id);
+}
+
+#[tokio::test]
+async fn a_token_keeps_its_id_after_its_identity_has_made_room_for_others() {
+    let limits = TokenLimits {
+        token_size: 2 << 10,
+        token_cache: 256 << 10,
+    };
+    let issuers = vec![start_key_set(fixed_issuer(&[&KEY]))];
+    let authenticator = Authenticator::new(issuers, acceptance(), limits);
+    let mut first_ids = Vec::new();
+    let tokens: Vec<_> = (0..70)
+        .map(|number| token(json!({ "jti": number, "padding": "x".repeat(600) })))
+        .collect();
+    for token in &tokens {
+        first_ids.push(authenticator.verify(token).await.unwrap().token_id);
+    }
+    let is_evicted = |token: &&Vec<u8>| authenticator.cached(token, Timestamp::now()).is_none();
+    assert!(tokens.iter().filter(is_evicted).count() > 10);
+    for (token, id) in tokens.iter().zip(first_ids) {
+        assert_eq!(authenticator.verify(token).await.unwrap().token_id, id);
+    }
+}
+
+#[tokio::test]
+async fn a_known_signature_vouches_for_no_other_claims() {
+    let authenticator = accepting(acceptance());
+    let honest = String::from_utf8(token(json!({}))).unwrap();
+    authenticator.verify(honest.as_bytes()).await.unwrap();
+    let other = String::from_utf8(token(json!({ "sub": "mallory" }))).unwrap();
+    let (other_claims, _) = other.rsplit_once('.').unwrap();
+    let (_, signature) = honest.rsplit_once('.').unwrap();
+    let forged = format!("{other_claims}.{signature}");
+    let refused = rejection(authenticator.verify(forged.as_bytes()).await);
+    assert_eq!(refused.cause, RejectionCause::BadSignature);
 }
 
 #[tokio::test]

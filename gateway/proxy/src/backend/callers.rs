@@ -38,7 +38,7 @@ impl BackendCaller {
     }
 }
 
-/// An entry weighs what its token does in an endpoint's cache, so both have room for the same tokens.
+/// Weighs an entry by the memory that it is estimated to need.
 #[derive(Clone)]
 struct Footprint;
 
@@ -52,9 +52,10 @@ pub(super) struct CallerCache(Cache<TokenId, Arc<CachedCaller>, Footprint, Rando
 
 impl CallerCache {
     pub(super) fn new(limits: TokenLimits) -> Self {
+        let size = limits.for_credentials();
         Self(Cache::with(
-            limits.largest_tokens(),
-            limits.token_cache as u64,
+            size.largest_entries,
+            size.bytes,
             Footprint,
             RandomState::default(),
             DefaultLifecycle::default(),
@@ -69,7 +70,7 @@ impl CallerCache {
                 audit_fields: Arc::new(CallerFields::from(&identity.caller)),
                 credential: CredentialSlot::default(),
                 token: identity.watch(),
-                footprint: TokenLimits::footprint(identity.token.len()),
+                footprint: TokenLimits::credential_footprint(identity.token.len()),
             }))
         };
         let Ok(cached) = self.0.get_or_insert_with(&identity.token_id, create);

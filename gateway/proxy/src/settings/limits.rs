@@ -60,7 +60,7 @@ limits! {
     token_size: Size = "32KiB", "The largest token.";
     header_size: Size = "64KiB", "A request's headers together.";
     buffered: Size = "256MiB", "All large messages in memory together.";
-    token_cache: Size = "32MiB", "Memory for one server's verified tokens.";
+    token_cache: Size = "160MiB", "Memory for one server's verified tokens.";
     connections: Count = "30000", "Open connections from clients.";
     calls_per_server: Count = "15000", "Calls and streams open to one server.";
     calls_per_caller: Count = "1000", "Calls and streams that one caller has open.";
