@@ -6,4 +6,5 @@ mod format;
 pub mod policy_text;
 pub mod reader;
 pub mod record;
+pub mod report;
 pub mod writer;

@@ -15,7 +15,7 @@ mod status;
 use std::io;
 use std::process::ExitCode;
 
-use authoring::{add, check, client, explain, init, pin, schema, test, token};
+use authoring::{add, check, client, explain, init, learn, pin, schema, test, token};
 use clap::{CommandFactory, Parser, Subcommand};
 use config_file::ConfigFile;
 
@@ -66,6 +66,9 @@ enum Command {
         after_help = "Example:\n  mcp-pep explain --server finance --tool issue_payment --arg amount=250000 --scope payments:write"
     )]
     Explain(Box<explain::Options>),
+    /// Draft the least policy that allows what a server in `mode: observe` has seen, with its cases
+    #[command(after_help = "Example:\n  mcp-pep learn --server finance --since 7d")]
+    Learn(learn::Options),
     /// Show what a server's tools, prompts and templates are now, and approve them
     #[command(
         after_help = "To upgrade a server with no outage:\n  mcp-pep pin --next --upstream http://canary:8000/mcp   # then reload, and upgrade it\n  mcp-pep pin --promote                                  # or, after a rollback, --drop-next"
@@ -133,6 +136,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(options) => status::run(&options),
         Command::Test(options) => test::run(&options),
         Command::Explain(options) => explain::run(&options),
+        Command::Learn(options) => learn::run(&options),
         Command::Pin(options) => pin::run(&options),
         Command::Schema { kind } => schema::run(kind),
         Command::Token(options) => token::run(&options),

@@ -21,6 +21,11 @@ pub fn truncated_to(text: &str, max_bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{prefix}…"))
 }
 
+/// Whether [`truncated`] may have cut this text.
+pub fn is_truncated(text: &str) -> bool {
+    text.len() >= MAX_TEXT_BYTES && text.ends_with('…')
+}
+
 /// Formats an error and all of its causes on one line.
 pub fn error_chain(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();

@@ -68,7 +68,7 @@ const SEQUENCE_KEYS: [&str; 9] = [
 ];
 /// The time of a case that states none: a Monday, at noon UTC. It is fixed, so that a test's result
 /// does not depend on when it runs.
-const DEFAULT_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
+pub(crate) const DEFAULT_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
 
 #[derive(Debug)]
 pub struct Case {
@@ -233,10 +233,7 @@ impl CaseCall {
     /// What the call should have got and did not, in words.
     pub fn failure(&self, got: &Simulated) -> Option<String> {
         let verdict = &got.verdict;
-        let is_refusal = !matches!(
-            verdict.decision,
-            "allow" | "require_approval" | Verdict::UNANSWERED
-        );
+        let is_refusal = verdict.is_refusal();
         let is_decided = verdict.decision == self.expect || (self.expect == "deny" && is_refusal);
         if !is_decided || (self.rule.is_some() && self.rule != verdict.rule) {
             let by = |rule: &Option<String>| {

@@ -33,6 +33,13 @@ impl Verdict {
         RefusalReason::DefinitionChanged.name(),
     ];
 
+    pub(crate) fn is_refusal(&self) -> bool {
+        !matches!(
+            self.decision,
+            "allow" | "require_approval" | Self::UNANSWERED
+        )
+    }
+
     /// The verdict on a call that gets this answer from an authorizer, unless the call may go on.
     pub fn of_answer(check: &ExternalCheck, answer: Answer) -> Option<Self> {
         let reason = match answer {
@@ -286,7 +293,7 @@ impl Policy {
     }
 
     /// The pinned names that a pattern matches, or its own text where nothing is pinned.
-    fn target_names<'a>(&'a self, rule: &Rule, pattern: &'a Pattern) -> Vec<&'a str> {
+    pub(crate) fn target_names<'a>(&'a self, rule: &Rule, pattern: &'a Pattern) -> Vec<&'a str> {
         match &self.pins {
             Some(pins) if Section::of(pattern.kind).is_some() => {
                 let definitions = pins.matching(pattern, !rule.favours_caller());

@@ -8,5 +8,6 @@ mod incidents;
 mod privacy;
 mod records;
 mod refusal_floods;
+mod report;
 mod search;
 mod tampering;

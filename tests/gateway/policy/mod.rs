@@ -2,6 +2,7 @@
 
 mod ambiguous_values;
 mod explain_command;
+mod learn_command;
 mod nearest_rules;
 mod observe_mode;
 mod refusals;

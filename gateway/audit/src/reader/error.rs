@@ -14,6 +14,8 @@ pub enum TrailError {
     Format(PathBuf, u64),
     #[error("the public key is neither what `mcp-pep audit key` prints nor a file that holds that")]
     PublicKey,
+    #[error("cannot use a temporary file: {0}; TMPDIR names the folder for these")]
+    TemporaryFile(io::Error),
     #[error("cannot print the records")]
     Output(#[from] io::Error),
 }

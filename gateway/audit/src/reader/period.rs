@@ -19,7 +19,7 @@ impl Period {
         }
     }
 
-    pub(super) fn contains(&self, time: &str) -> bool {
+    pub(crate) fn contains(&self, time: &str) -> bool {
         !self.starts_after(time) && self.until.as_deref().is_none_or(|until| time < until)
     }
 

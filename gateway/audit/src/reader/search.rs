@@ -1,6 +1,7 @@
 //! Searching the whole trail, oldest record first.
 
 use std::io;
+use std::path::Path;
 
 use super::filter::Matcher;
 use super::lines::ChainLines;
@@ -49,6 +50,24 @@ impl TrailReader {
             }
         }
         Ok(unreadable)
+    }
+
+    /// Calls `on_line` with each complete line, unparsed, and its file. It reads one chain after
+    /// another, so the lines are not in the order of time.
+    pub(crate) fn for_each_line(
+        &self,
+        progress: Progress<'_>,
+        mut on_line: impl FnMut(&[u8], &Path) -> Result<(), TrailError>,
+    ) -> Result<(), TrailError> {
+        for segments in self.chains() {
+            let mut lines = ChainLines::new(segments);
+            while lines.advance(progress)? {
+                if lines.is_complete {
+                    on_line(&lines.line, lines.path())?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@ mod call;
 mod explanation;
 mod field;
 mod gateway;
+mod seen_call;
 mod values;
 
 use mcp_pep_wire::json::{ObjectWriter, Value};

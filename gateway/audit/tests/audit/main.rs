@@ -8,6 +8,7 @@ mod key_rotation;
 mod maintenance;
 mod newest;
 mod refusal_limiter;
+mod report;
 mod round_trip;
 mod samples;
 mod search;

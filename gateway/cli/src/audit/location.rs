@@ -14,16 +14,16 @@ pub(super) fn keys(file: &ConfigFile) -> anyhow::Result<Keys> {
 }
 
 #[derive(Args)]
-pub(super) struct Location {
+pub(crate) struct Location {
     #[command(flatten)]
-    pub(super) file: ConfigFile,
+    pub(crate) file: ConfigFile,
     /// Read the trail in this folder, instead of the configuration's
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
 }
 
 impl Location {
-    pub(super) fn trail(&self) -> anyhow::Result<TrailReader> {
+    pub(crate) fn trail(&self) -> anyhow::Result<TrailReader> {
         let folder = match &self.dir {
             Some(folder) => folder.clone(),
             None => Storage::load(&self.file.config)?.audit_dir(),

@@ -2,7 +2,9 @@
 
 mod location;
 mod members;
+mod period;
 mod progress;
+mod report;
 mod search;
 mod shadow;
 mod shadow_results;
@@ -16,7 +18,10 @@ use std::process::ExitCode;
 use clap::Subcommand;
 
 use crate::config_file::ConfigFile;
+pub(crate) use location::Location;
 use location::keys;
+pub(crate) use period::PeriodOptions;
+pub(crate) use progress::Progress;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -27,6 +32,9 @@ pub(crate) enum Command {
     Search(Box<search::Options>),
     /// Tell one call's story
     Show(show::Options),
+    /// Sum up who used what, refusals by rule, and the rules and grants that nothing used
+    #[command(after_help = "Example:\n  mcp-pep audit report --since 30d --csv > usage.csv")]
+    Report(report::Options),
     /// Check that no record was edited, removed or reordered
     Verify(verify::Options),
     /// Print the public keys that verify the trail, oldest first
@@ -37,10 +45,20 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Search(options) => search::run(&options),
         Command::Show(options) => show::run(&options),
+        Command::Report(options) => report::run(&options),
         Command::Verify(options) => verify::run(&options),
         Command::Key(file) => {
             writeln!(io::stdout(), "{}", keys(&file)?.audit_public_keys())?;
             Ok(ExitCode::SUCCESS)
         }
     }
+}
+
+/// Fails if a pass over the trail met any line that is not a record.
+pub(crate) fn ensure_all_read(unreadable: u64) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        unreadable == 0,
+        "{unreadable} lines of the trail are not records; run `mcp-pep audit verify`"
+    );
+    Ok(())
 }

@@ -11,7 +11,7 @@ const DELAY: Duration = Duration::from_millis(500);
 const STEP_BYTES: u64 = 1 << 20;
 
 /// A progress bar on a terminal's standard error, once a run has lasted long enough to need one.
-pub(super) struct Progress {
+pub(crate) struct Progress {
     started: Instant,
     total: u64,
     read: u64,
@@ -19,7 +19,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(trail: &TrailReader) -> Self {
+    pub(crate) fn new(trail: &TrailReader) -> Self {
         Self {
             started: Instant::now(),
             total: trail.size(),
@@ -28,7 +28,7 @@ impl Progress {
         }
     }
 
-    pub(super) fn advance(&mut self, bytes: u64) {
+    pub(crate) fn advance(&mut self, bytes: u64) {
         let step_before = self.read / STEP_BYTES;
         self.read += bytes;
         if self.read / STEP_BYTES != step_before && self.started.elapsed() > DELAY {
@@ -38,7 +38,7 @@ impl Progress {
     }
 
     /// Takes the bar off the screen. Call this before anything else is printed there.
-    pub(super) fn hide(&mut self) {
+    pub(crate) fn hide(&mut self) {
         if let Some(bar) = self.bar.take() {
             bar.finish_and_clear();
             self.started = Instant::now();

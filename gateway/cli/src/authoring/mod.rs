@@ -14,6 +14,7 @@ mod hints;
 mod history;
 pub(crate) mod init;
 mod junit;
+pub(crate) mod learn;
 mod new_server;
 pub(crate) mod pin;
 mod proposal;

@@ -6,7 +6,7 @@ use clap::Args;
 use mcp_pep_policy::RefusalReason;
 use mcp_pep_policy::pins::{Definition, Pins, Section};
 use mcp_pep_server::is_segment;
-use mcp_pep_wire::json::{Value, quoted};
+use mcp_pep_wire::json::quoted;
 use mcp_pep_wire::visible;
 
 use super::hints::{all_hints, title};
@@ -234,26 +234,10 @@ servers:
 
 /// Returns the least that the tool's schema accepts, if that is easy to guess.
 fn sample_arguments(tool: &Definition) -> Option<String> {
-    let schema = tool.json().get("inputSchema")?;
-    let sample = |name: Value<'_>| {
-        let sample = match schema
-            .at(&["properties", &name.text()?, "type"])?
-            .text()?
-            .as_ref()
-        {
-            "string" => "\"example\"",
-            "number" | "integer" => "1",
-            "boolean" => "true",
-            _ => return None,
-        };
-        Some(format!("{}: {sample}", quoted(&name.text()?)))
-    };
-    let mut members = Vec::new();
-    if let Some(required) = schema.get("required") {
-        for name in required.elements() {
-            members.push(sample(name)?);
-        }
-    }
+    let members = tool.sample_arguments().into_iter();
+    let members: Vec<_> = members
+        .map(|(name, json)| format!("{}: {json}", quoted(&name)))
+        .collect();
     let arguments = format!("{{{}}}", members.join(", "));
     tool.takes(&arguments).then_some(arguments)
 }

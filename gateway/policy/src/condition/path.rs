@@ -130,7 +130,7 @@ impl Path {
     }
 
     /// Reads back the text of an `args.` path.
-    pub fn of_argument_text(text: &str) -> Option<Self> {
+    pub(crate) fn of_argument_text(text: &str) -> Option<Self> {
         Some(Self {
             text: text.to_owned(),
             root: Root::Arguments,
@@ -178,7 +178,7 @@ impl Path {
     }
 
     /// The keys that lead to an argument, if the path has no other steps.
-    pub fn argument_keys(&self) -> Option<Vec<&str>> {
+    pub(crate) fn argument_keys(&self) -> Option<Vec<&str>> {
         let keys = self.steps.iter().map(|step| match step {
             Step::Key(name) if self.root == Root::Arguments => Some(name.as_str()),
             _ => None,

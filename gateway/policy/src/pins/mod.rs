@@ -5,6 +5,7 @@ mod lock_file;
 mod name_index;
 mod order;
 mod pin;
+mod sample;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -73,6 +73,10 @@ impl<'a> Schema<'a> {
         Self(root)
     }
 
+    pub(crate) fn json(self) -> Value<'a> {
+        self.0
+    }
+
     /// The schemas themselves, and all that they refer to or combine.
     fn subschemas(self, mut subschemas: Vec<Value<'a>>) -> Vec<Value<'a>> {
         let mut at = 0;

@@ -13,7 +13,7 @@ pub(crate) use index::Index;
 pub(crate) use pattern::{Bindings, Pattern};
 pub use uri::{Uri, UriError};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Tool,
     Prompt,

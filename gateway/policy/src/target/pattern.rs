@@ -169,15 +169,21 @@ impl Pattern {
     /// Whether this pattern matches every URI that `template` can stand for.
     pub(crate) fn covers(&self, template: &Self, any_case: bool) -> bool {
         let matches = |sample: String| self.matches(&sample, any_case).is_some();
-        matches(template.sample(UNNAMED, ""))
-            && matches(template.sample(UNNAMED_PATH, UNNAMED_PATH))
+        matches(template.sample(UNNAMED, UNNAMED, ""))
+            && matches(template.sample(UNNAMED, UNNAMED_PATH, UNNAMED_PATH))
     }
 
-    /// A text that this pattern matches, with `spanning` for each `{+name}` and `any` for each `*`.
-    fn sample(&self, spanning: &str, any: &str) -> String {
+    /// A readable text that this pattern matches.
+    pub(crate) fn example(&self) -> String {
+        self.sample("x", "example", "example")
+    }
+
+    /// A text that this pattern matches, with `single` for each `?` and `{name}`, `spanning` for
+    /// each `{+name}`, and `any` for each `*`.
+    fn sample(&self, single: &str, spanning: &str, any: &str) -> String {
         let texts = self.parts.iter().map(|part| match part {
             Part::Literal(text) => text.as_str(),
-            Part::One | Part::Variable { spans: false, .. } => UNNAMED,
+            Part::One | Part::Variable { spans: false, .. } => single,
             Part::Variable { spans: true, .. } => spanning,
             Part::Any => any,
         });

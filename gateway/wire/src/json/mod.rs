@@ -141,15 +141,7 @@ impl<'a> Document<'a> {
         is_response: bool,
         known: Option<&Excerpt>,
     ) -> Result<Self, Error> {
-        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| {
-            // The vectorised check does not say where the error is.
-            let error = str::from_utf8(bytes).err();
-            let offset = error.map_or(0, |error| error.valid_up_to());
-            Error {
-                fault: Fault::Encoding,
-                offset,
-            }
-        })?;
+        let text = utf8(bytes)?;
         let (root, inside) = parser::index(text, depth, is_response, known)?;
         Ok(Self {
             text: Cow::Borrowed(text),
@@ -181,4 +173,27 @@ impl<'a> Document<'a> {
             depth: self.depth,
         }
     }
+}
+
+/// Visits each member of an object without building an index, so a list or an object reads as
+/// empty. A key is given as it is spelled. Repeated keys are not noticed, so this is only for text
+/// that the gateway wrote itself.
+pub fn scan_members<'a>(
+    bytes: &'a [u8],
+    visit: impl FnMut(&'a str, Value<'a>),
+) -> Result<(), Error> {
+    parser::scan_members(utf8(bytes)?, visit).map_err(|error| *error)
+}
+
+#[inline]
+fn utf8(bytes: &[u8]) -> Result<&str, Error> {
+    simdutf8::basic::from_utf8(bytes).map_err(|_| {
+        // The vectorised check does not say where the error is.
+        let error = str::from_utf8(bytes).err();
+        let offset = error.map_or(0, |error| error.valid_up_to());
+        Error {
+            fault: Fault::Encoding,
+            offset,
+        }
+    })
 }

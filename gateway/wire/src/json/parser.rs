@@ -35,6 +35,43 @@ pub(super) fn index(
     }
 }
 
+/// Checks that `text` is one object, and visits its members on the way.
+pub(super) fn scan_members<'a>(
+    text: &'a str,
+    mut visit: impl FnMut(&'a str, Value<'a>),
+) -> ParseResult<()> {
+    if u32::try_from(text.len()).is_err() {
+        return fail(Fault::TooLong, 0);
+    }
+    let mut parser = Parser {
+        text,
+        depth: Depth::indexed(0),
+        is_response: false,
+        known: None,
+        nodes: Vec::new(),
+    };
+    let mut at = parser.expect(b'{', 0)?;
+    let mut is_first = true;
+    let end = loop {
+        if let (last, Some(b'}')) = parser.token(at) {
+            break last + 1;
+        }
+        if !std::mem::take(&mut is_first) {
+            at = parser.expect(b',', at)?;
+        }
+        let key_start = parser.expect(b'"', at)?;
+        let (key_end, _) = parser.string(key_start - 1, false)?;
+        let value = parser.value(parser.expect(b':', key_end)?, 1)?;
+        let key = text.get(key_start..key_end - 1).unwrap_or_default();
+        visit(key, Value::new(text, value, &[]));
+        at = value.end as usize;
+    };
+    match parser.token(end) {
+        (_, None) => Ok(()),
+        (offset, Some(_)) => fail(Fault::TrailingText, offset),
+    }
+}
+
 /// A recursive-descent parser. Each method takes the offset where it starts and returns the one
 /// where it ends. That, and boxed errors, keep the offset in a register.
 struct Parser<'a> {
@@ -71,6 +108,15 @@ impl Parser<'_> {
                 Some(b' ' | b'\t' | b'\n' | b'\r') => at += 1,
                 other => return (at, other),
             }
+        }
+    }
+
+    /// Reads the next token, which must be `wanted`.
+    #[inline(always)]
+    fn expect(&self, wanted: u8, at: usize) -> ParseResult {
+        match self.token(at) {
+            (offset, Some(token)) if token == wanted => Ok(offset + 1),
+            (offset, _) => fail(Fault::Syntax, offset),
         }
     }
 

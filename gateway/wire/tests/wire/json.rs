@@ -1,6 +1,6 @@
 //! The strict JSON parser.
 
-use mcp_pep_wire::json::{Depth, Document, Excerpt, Fault, Kind, Value, quoted};
+use mcp_pep_wire::json::{Depth, Document, Excerpt, Fault, Kind, Value, quoted, scan_members};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -170,6 +170,30 @@ proptest! {
         let at = place.index(bytes.len());
         bytes.splice(at..(at + cut).min(bytes.len()), patch.bytes());
         oracle::check_json(&bytes);
+    }
+
+    #[test]
+    fn a_scan_finds_the_members_and_the_damage_that_a_parse_finds(
+        value in generate::json(),
+        place: Index,
+        cut in 0..2_usize,
+        patch in select(&["", "", "", "\"", "\\", ",", ":", "}", "0", " "][..]),
+    ) {
+        let mut bytes = format!(r#"{{"a":{value}, "bc" : {value},"d":"\n"}}"#).into_bytes();
+        let at = place.index(bytes.len());
+        bytes.splice(at..at + cut, patch.bytes());
+        let mut scanned = Vec::new();
+        let scan = scan_members(&bytes, |key, value| scanned.push((format!("\"{key}\""), value.raw())));
+        match Document::parse(&bytes, Depth::indexed(1)) {
+            Ok(document) => {
+                let pairs = document.root().pairs();
+                let parsed: Vec<_> = pairs.map(|(key, value)| (key.raw().to_owned(), value.raw())).collect();
+                prop_assert_eq!((scan, scanned), (Ok(()), parsed));
+            }
+            // A scan leaves these to whoever decodes the text.
+            Err(error) if matches!(error.fault, Fault::DuplicateKey | Fault::LoneSurrogate | Fault::NulInKey) => {}
+            Err(_) => prop_assert!(scan.is_err()),
+        }
     }
 
     #[test]

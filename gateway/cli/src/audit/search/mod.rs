@@ -36,10 +36,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     if printer.count == 0 && !options.shadow {
         note_no_match(options);
     }
-    anyhow::ensure!(
-        unreadable == 0,
-        "{unreadable} lines of the trail are not records; run `mcp-pep audit verify`"
-    );
+    super::ensure_all_read(unreadable)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -3,22 +3,18 @@
 use anyhow::Context;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use jiff::Timestamp;
-use mcp_pep_audit::reader::{Filter, parse_time};
+use mcp_pep_audit::reader::Filter;
 use mcp_pep_audit::record::{CallerFields, Decision, OutcomeKind, Record, ServerFields, key_of};
 
+use crate::audit::PeriodOptions;
 use crate::audit::location::{Location, keys};
 
 #[derive(Args)]
 pub(crate) struct Options {
     #[command(flatten)]
     pub(super) location: Location,
-    /// From this time on: 2027-01-01T18:00:00+01:00, a UTC date or time, or an age such as 2h or 7d
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    since: Option<Timestamp>,
-    /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    until: Option<Timestamp>,
+    #[command(flatten)]
+    period: PeriodOptions,
     /// The person or service that the call was made for
     #[arg(long)]
     user: Option<String>,
@@ -80,7 +76,7 @@ pub(crate) struct Options {
 
 impl Options {
     pub(super) fn filter(&self) -> anyhow::Result<Filter> {
-        let mut filter = Filter::between(self.since, self.until);
+        let mut filter = self.period.filter();
         let fields: [(&[&str], _); 13] = [
             (&[key_of!(CallerFields, user)], &self.user),
             (&[key_of!(CallerFields, agent)], &self.agent),
