@@ -145,6 +145,6 @@ async fn an_expired_token_is_found_by_its_user_and_its_agent() {
     console.agent().call("first", json!({})).await;
     for name in ["late-user", "late-agent"] {
         let text = browser.text(&format!("/decisions?q={name}")).await;
-        assert!(text.contains("which claims to be late-user"), "{text}");
+        assert!(text.contains("that claims to be late-user"), "{text}");
     }
 }

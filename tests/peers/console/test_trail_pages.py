@@ -90,6 +90,7 @@ def test_a_declined_or_timed_out_payment_is_not_green(site):
     expect(badges).to_have_text(["Allowed, timed out", "Allowed, tool error", "Allowed, succeeded"])
     colours = badges.evaluate_all("all => all.map(one => getComputedStyle(one).color)")
     assert colours[0] == colours[1] != colours[2]
+    expect(site.rows.nth(1).locator(".who")).to_contain_text(f"amount {DECLINED}")
     site.rows.first.click()
     expect(site.rows.first).to_contain_text("The server may have run it.")
 
@@ -121,7 +122,7 @@ def test_a_search_finds_amounts_approvers_parts_of_names_and_expired_tokens(site
         ("1,250", "for Synthetic.Treasurer"),
         ("treasur", "for Synthetic.Treasurer"),
         ("SYNTHETIC.MANAGER", "Synthetic.Manager: The invoice matches"),
-        ("leaver", "no valid token, which claims to be Synthetic.Leaver"),
+        ("leaver", "a refused token that claims to be Synthetic.Leaver"),
     ]:
         site.search(words)
         expect(site.rows).to_have_text([re.compile(found)])
@@ -190,19 +191,32 @@ def test_a_failed_reload_shows_its_error_until_one_succeeds(site, page):
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_a_teams_broken_file_is_shown_although_the_reload_succeeds(site, page):
+    teams = site.gateway.folder / "teams"
+    teams.mkdir()
+    (teams / "search.yaml").write_text("ulr: http://127.0.0.1:9/mcp\n")
+    site.gateway.reload(site.gateway.config | {"servers_dir": "teams"})
+    site.sign_in(ADMIN, "/policy")
+    expect(page.get_by_role("alert")).to_contain_text("A team's file is broken.")
+    expect(page.get_by_role("main")).to_contain_text(re.compile(r"search is not served.*`ulr`", re.DOTALL))
+
+
 def test_a_decision_leads_to_the_form_that_blocks_its_agent(site, page):
     site.call("pay", amount=5)
     site.sign_in(ADMIN, "/decisions")
     site.rows.first.click()
     page.get_by_role("link", name="Block this agent").click()
     expect(page).to_have_url(re.compile(r"/console/blocks\?agent=payables-agent&issuer=http"))
+    page.get_by_role("button", name="Block", exact=True).click()
+    expect(page.get_by_text("The agent payables-agent is blocked.")).to_be_visible()
+    assert "policy_denied" in site.call("pay", amount=5).text
 
 
 def test_the_history_has_who_blocked_and_unblocked_and_each_reason(site, page):
     for path, reason in [("/blocks", "It loops"), ("/blocks/remove", "Mended"), ("/blocks", "Not mended")]:
         site.post_as(ADMIN, path, kind="agent", name="payables-agent", reason=reason)
     site.sign_in(ADMIN, "/history")
-    acts = ["Block payables-agent agent", "Unblock payables-agent agent", "Block payables-agent agent"]
+    acts = [f"{verb} payables-agent as an agent" for verb in ["Block", "Unblock", "Block"]]
     expect(page.locator(".what")).to_have_text(acts)
     reasons = ["Not mended", "Mended", "It loops"]
     expect(page.locator(".who")).to_have_text([f"by synthetic-admin {reason}" for reason in reasons])
@@ -214,7 +228,7 @@ def test_the_overview_counts_and_leads_to_the_calls(site, page):
     for amount in [1, 2, 90_000, 20_000]:
         site.call("pay", amount=amount)
     site.sign_in(ADMIN, "/overview")
-    site.reload_until("Down")
+    site.reload_until("1 server is down.")
     expect(page.locator(".chart .figure b")).to_have_text(["5", "2", re.compile(r"[\d.]+ m?s")])
     expect(page.get_by_role("link", name="1 call is waiting")).to_be_visible()
     expect(page.locator(".ranking a").first).to_have_text("payables-agent 1 refused · 4")

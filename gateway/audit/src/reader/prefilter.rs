@@ -43,7 +43,10 @@ impl Prefilter {
 
     pub(super) fn passing_lines(&self, block: &Block) -> Vec<Range<usize>> {
         let mut lines = match self.needles.split_first() {
-            None => block.line_ranges().collect(),
+            None => match self.alternatives.as_slice() {
+                [only] => lines_containing(&block.bytes, only),
+                _ => block.line_ranges().collect(),
+            },
             Some((first, others)) => {
                 let lower_case = block.bytes.to_ascii_lowercase();
                 let mut lines = lines_containing(&lower_case, first);

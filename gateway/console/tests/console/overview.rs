@@ -9,7 +9,7 @@ async fn each_view_counts_what_has_come_since_the_last() {
     let env = TestEnv::new().await;
     let empty = env.page(AUDITOR, "/overview").await;
     empty.assert_has(200, "No call is waiting");
-    empty.assert_has(200, "<b>0</b> 0.0% of calls");
+    empty.assert_has(200, "<b>0</b> <span>That is 0.0% of all calls");
 
     env.hold_call("{}").await;
     let call = json!({ "type": "decision", "server": "finance", "user": "rob", "agent": "<bot>", "tool": "pay" });
@@ -22,9 +22,9 @@ async fn each_view_counts_what_has_come_since_the_last() {
         let page = env.page(AUDITOR, &format!("/overview?range={range}")).await;
         for text in [
             "1 call is waiting",
-            "<b>2,000</b> 1 allowed but failed",
+            "<b>2,000</b> <span>Of these, 1 failed",
             "<b>1,999</b>",
-            "95% within 24 ms",
+            "95% were within 24 ms",
             "<bdi>&#60;bot&#62;</bdi>",
             "<bdi>pay</bdi> <small>on <bdi>finance</bdi>",
         ] {

@@ -4,15 +4,17 @@ use askama::Template;
 use http::Response;
 use mcp_pep_audit::record::{NearestRule, RecordedValue, VoteSummary};
 use mcp_pep_common::net::Body;
+use mcp_pep_common::text::truncated_to;
 
 use super::trail::{Pager, by_day, describe_ending};
 use super::url_encoded;
 use crate::browser::layout::{Site, Tab};
 use crate::browser::markup::escaped;
-use crate::browser::quantity::{count, time_of_day};
+use crate::browser::quantity::{count, day, time_of_day};
 use crate::operator::{DecisionRow, Extent, Search, TrailSource};
 
 const MAX_VALUES: usize = 20;
+const MAX_PREVIEW_BYTES: usize = 32;
 
 #[derive(Template)]
 #[template(path = "decisions.html")]
@@ -62,6 +64,15 @@ impl DecisionRow {
         })
     }
 
+    /// Returns a short text such as `amount 250`, which tells the calls of one tool apart.
+    fn first_revealed_value(&self) -> Option<String> {
+        self.decision.values.iter().flatten().find_map(|value| {
+            let name = value.name.strip_prefix("args.")?;
+            let text = truncated_to(value.clear.as_ref()?, MAX_PREVIEW_BYTES);
+            Some(format!("{name} {text}"))
+        })
+    }
+
     /// Returns a button's text, and the query of the form for a block, for each party of the call.
     fn block_links(&self) -> Vec<(&'static str, String)> {
         let Some(caller) = self.caller() else {
@@ -70,7 +81,7 @@ impl DecisionRow {
         let issuer = url_encoded(&caller.issuer);
         let query = |kind, name: &str| format!("{kind}={}&issuer={issuer}", url_encoded(name));
         let mut links = Vec::new();
-        if let Some(agent) = &caller.agent {
+        if let Some(agent) = self.program() {
             links.push(("Block this agent", query("agent", agent)));
         }
         links.push(("Block this user", query("user", &caller.user)));
@@ -135,14 +146,18 @@ impl DecisionRow {
     fn describe_count(&self) -> Option<String> {
         let recorded = count(self.recorded);
         let summed = count(self.summed);
-        let since = &self.first_time;
+        let since = format!(
+            "{} {}",
+            day(&self.first_time),
+            time_of_day(&self.first_time)
+        );
         match (self.recorded, self.summed) {
             (..=1, 0) => None,
             (_, 0) => Some(format!(
                 "{recorded} on this page, since {since}. The details are of the newest."
             )),
             (0, _) => Some(format!(
-                "{summed} on this page. They came so fast that they were only counted."
+                "{summed} on this page. Refusals came so fast that the trail only counted them."
             )),
             _ => Some(format!(
                 "{recorded} recorded on this page, since {since}. Another {summed} came so fast that they were only counted, and their arguments may differ."

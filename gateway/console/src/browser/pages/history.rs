@@ -69,9 +69,14 @@ impl ActRow {
         if let Some(labels) = &record.labels {
             words.push(labels.join(", "));
         } else if let Some(party) = &record.party {
+            let kind = if party.kind == "agent" {
+                "an agent"
+            } else {
+                "a user"
+            };
             words.push(match &party.issuer {
-                Some(issuer) => format!("{} at {issuer}", party.kind),
-                None => party.kind.to_string(),
+                Some(issuer) => format!("as {kind} at {issuer}"),
+                None => format!("as {kind}"),
             });
         }
         words.extend(record.server.iter().map(|server| format!("on {server}")));

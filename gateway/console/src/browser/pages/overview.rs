@@ -112,6 +112,13 @@ impl Page<'_> {
         self.overview.activity.percent_read < 100
     }
 
+    fn servers_down(&self) -> usize {
+        let servers = self.overview.servers.iter();
+        servers
+            .filter(|server| server.health.reachability.is_down())
+            .count()
+    }
+
     fn charts(&self) -> [Chart; 3] {
         let total = &self.overview.activity.total;
         let refused_share = 100.0 * total.counts.refused as f64 / total.counts.calls.max(1) as f64;
@@ -119,7 +126,10 @@ impl Page<'_> {
         let calls = Chart {
             title: "Calls",
             figure: count(total.counts.calls),
-            remark: format!("{} allowed but failed", count(total.failed)),
+            remark: format!(
+                "Of these, {} failed after being allowed.",
+                count(total.failed)
+            ),
             series: CALLS,
             columns: self.columns("", |figures| vec![figures.counts.calls, figures.failed]),
             format: count,
@@ -127,7 +137,7 @@ impl Page<'_> {
         let refusals = Chart {
             title: "Refusals",
             figure: count(total.counts.refused),
-            remark: format!("{refused_share:.1}% of calls"),
+            remark: format!("That is {refused_share:.1}% of all calls."),
             series: REFUSALS,
             columns: self.columns("deny", |figures| vec![figures.counts.refused]),
             format: count,
@@ -135,7 +145,9 @@ impl Page<'_> {
         let latency = Chart {
             title: "Latency",
             figure: latency(50).unwrap_or_else(|| "–".to_owned()),
-            remark: latency(95).map_or_else(String::new, |slow| format!("95% within {slow}")),
+            remark: latency(95).map_or_else(String::new, |slow| {
+                format!("That is the median; 95% were within {slow}.")
+            }),
             series: LATENCY,
             columns: self.columns("allow", latency_in_microseconds),
             format: |microseconds| duration(Duration::from_micros(microseconds)),

@@ -16,6 +16,8 @@ use crate::trail_reads::{
 };
 
 const BUSIEST_SHOWN: usize = 6;
+/// Counting parses every line, so its steps read less than those of a search.
+const COUNTING_STEP_BYTES: u64 = STEP_BYTES / 8;
 
 pub(crate) struct Overview {
     pub(crate) activity: ActivityReport,
@@ -106,7 +108,8 @@ impl Counter {
     }
 
     async fn count_more(&self) -> Result<bool, ConsoleError> {
-        self.step(|activity| activity.read(STEP_BYTES)).await
+        self.step(|activity| activity.read(COUNTING_STEP_BYTES))
+            .await
     }
 
     async fn step<T: Send + 'static>(

@@ -11,7 +11,7 @@ pub(crate) struct DecisionRow {
     /// The newest decision of the row. Of refusals that were only counted, it has what their summary
     /// says, and no `call_id`.
     pub(crate) decision: Box<Decision>,
-    /// The times of the row's newest and oldest records, in the form of RFC 3339.
+    /// The times of that decision and of the row's oldest record, in the form of RFC 3339.
     pub(crate) time: String,
     pub(crate) first_time: String,
     /// What the call's two records say of its result and of its caller's history.
@@ -137,9 +137,6 @@ impl DecisionRow {
     pub(super) fn absorb(&mut self, other: Self) {
         self.recorded += other.recorded;
         self.summed = self.summed.saturating_add(other.summed);
-        if other.time > self.time {
-            self.time = other.time;
-        }
         if other.first_time < self.first_time {
             self.first_time = other.first_time;
         }
