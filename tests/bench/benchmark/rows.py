@@ -132,7 +132,7 @@ ROWS = [
 
     cost("new-tokens", "A new token on every call", lambda: Case(agents=50_000, fresh_tokens=True)),
     Row("agents", "100,000 agents in random order", against_nginx, many_agents, 2.0, 1.6, rounds=7),
-    Row("agents-memory", "Peak memory, 100,000 agents", peak_memory, many_agents, 160, 96, rounds=1, seconds=4),
+    Row("agents-memory", "Peak memory, 100,000 agents", peak_memory, many_agents, 160, 96, rounds=1),
     cost("tls", "TLS from the client", lambda: Case(tls=True)),
     cost("http2", "HTTP/2 from the client, one agent", lambda: Case(http2=True, agents=1, calls=30_000)),
     cost("tracing", "Tracing on", lambda: Case(traced=True)),

@@ -189,6 +189,16 @@ fn the_manual_lists_the_members_of_the_other_types() {
 }
 
 #[test]
+fn records_of_access_keep_their_members() {
+    for type_name in ["consent", "connection", "revocation"] {
+        assert_eq!(
+            members_of(type_name).join(" "),
+            "issuer user server client client_name resource scopes grant_id via cause"
+        );
+    }
+}
+
+#[test]
 fn summaries_and_acts_keep_their_members() {
     assert_eq!(
         members_of("summary").join(" "),

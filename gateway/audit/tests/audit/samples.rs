@@ -115,6 +115,9 @@ impl Samples<'_> {
             Record::ActFailed(self.action()),
             Record::SignIn(self.session()),
             Record::SignOut(self.session()),
+            Record::Consent(self.access()),
+            Record::Connection(self.access()),
+            Record::Revocation(self.access()),
             Record::StoreLost(StoreLost {
                 blocks_restored: self.number,
                 volatile: self.flag(),
@@ -293,6 +296,21 @@ impl Samples<'_> {
             issuer: self.text(),
             user: self.text(),
         }
+    }
+
+    fn access(&mut self) -> Box<AccessRecord> {
+        Box::new(AccessRecord {
+            issuer: self.text(),
+            user: self.text(),
+            server: self.optional_text(),
+            client: self.optional_text(),
+            client_name: self.optional_text(),
+            resource: self.optional_text(),
+            scopes: self.optional_list(Self::text),
+            grant_id: self.optional_text(),
+            via: self.optional_text(),
+            cause: self.optional_text(),
+        })
     }
 
     fn pairs(&mut self) -> Pairs<Text> {
