@@ -164,6 +164,10 @@ async fn only_a_call_that_ended_well_is_green() {
             json!({ "outcome": "hang_up" }),
             r#"quiet">Allowed, caller left"#,
         ),
+        (
+            json!({ "outcome": "accepted", "status": 202 }),
+            r#"quiet">Allowed, no answer"#,
+        ),
         (json!(null), r#"quiet">Allowed, no end recorded"#),
     ];
     for (number, (outcome, _)) in cases.iter().enumerate() {

@@ -18,7 +18,7 @@ const KNOWN_ERROR_CODES: [&str; 9] = [
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum CallEnd<'a> {
     Answered(ResponseKind),
-    /// The HTTP response had no JSON-RPC answer in it.
+    /// The HTTP response had no JSON-RPC answer in it, or a result under an error status.
     Status(StatusCode),
     /// A stream ended with no answer, for this reason.
     Closed(&'static str),
@@ -28,7 +28,12 @@ pub(crate) enum CallEnd<'a> {
 
 impl CallEnd<'_> {
     pub(crate) fn of_response(kind: Option<ResponseKind>, status: StatusCode) -> Self {
-        kind.map_or(Self::Status(status), Self::Answered)
+        match kind {
+            // A client takes an error status for a failure, whatever the body says.
+            Some(ResponseKind::Result) if !status.is_success() => Self::Status(status),
+            Some(kind) => Self::Answered(kind),
+            None => Self::Status(status),
+        }
     }
 
     fn kind(self) -> OutcomeKind {

@@ -85,10 +85,7 @@ impl Standing {
             .because("No answer has been recorded yet.");
         };
         let outcome = ending.outcome();
-        let has_succeeded = matches!(
-            outcome.outcome,
-            Some(OutcomeKind::Result | OutcomeKind::Accepted)
-        );
+        let has_succeeded = matches!(outcome.outcome, Some(OutcomeKind::Result));
         let has_failed = matches!(
             outcome.outcome,
             Some(OutcomeKind::ToolError | OutcomeKind::Error)

@@ -110,7 +110,7 @@ pub(super) fn outcome_badge(verdict: &str, outcome: &Outcome) -> Badge {
     }
     let (words, class) = match outcome.outcome {
         Some(OutcomeKind::Result) => ("succeeded", "good"),
-        Some(OutcomeKind::Accepted) => ("accepted", "good"),
+        Some(OutcomeKind::Accepted) => ("no answer", "quiet"),
         Some(OutcomeKind::ToolError) => ("tool error", "bad"),
         Some(OutcomeKind::Error | OutcomeKind::HttpError) => ("server error", "bad"),
         Some(OutcomeKind::Timeout) => ("timed out", "bad"),
@@ -141,7 +141,7 @@ pub(super) fn describe_ending(ending: &Ending) -> Option<String> {
 pub(super) fn describe_outcome(outcome: &Outcome) -> String {
     let what = match outcome.outcome {
         Some(OutcomeKind::Result) => "The server answered",
-        Some(OutcomeKind::Accepted) => "The server accepted the message",
+        Some(OutcomeKind::Accepted) => "The server accepted the message with no answer",
         Some(OutcomeKind::ToolError) => "The tool reported an error",
         Some(OutcomeKind::Error | OutcomeKind::HttpError) => "The server answered with an error",
         Some(OutcomeKind::Timeout) => "The deadline passed",
