@@ -28,7 +28,7 @@ pub async fn local_status(config: &Config, scratch: &Path) -> Result<Vec<PartSta
             changed_definitions: server.policy().pins().map(|_| 0),
             ..ServerHealth::default()
         };
-        parts.push(PartStatus::of_server(&server.backend, &health));
+        parts.push(PartStatus::of_server(&server.backend, &health, false));
     }
     for team in &config.teams.broken {
         let detail = "its team's file does not load; `mcp-pep check` says why";

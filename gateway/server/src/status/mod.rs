@@ -40,7 +40,7 @@ impl PartStatus {
         }
     }
 
-    fn of_server(settings: &BackendSettings, health: &ServerHealth) -> Self {
+    fn of_server(settings: &BackendSettings, health: &ServerHealth, compares_pins: bool) -> Self {
         let since = health.since.map(|time| format!(" since {}", utc(time)));
         let since = since.unwrap_or_default();
         let (mut state, reachability) = match &health.reachability {
@@ -51,6 +51,7 @@ impl PartStatus {
         let mut facts = vec![reachability];
         match health.changed_definitions {
             None => facts.push("not pinned".to_owned()),
+            Some(_) if !compares_pins => facts.push("its pins were not compared".to_owned()),
             Some(0) => facts.push("pinned".to_owned()),
             Some(count) => {
                 state = PartState::Fault;

@@ -10,7 +10,8 @@ impl Gateway {
         let mut backends: Vec<_> = snapshot.backends().collect();
         backends.sort_unstable_by_key(|backend| &backend.settings.name);
         for backend in backends {
-            parts.push(PartStatus::of_server(&backend.settings, &backend.health()));
+            let health = backend.health();
+            parts.push(PartStatus::of_server(&backend.settings, &health, true));
         }
         for issuer in &snapshot.issuers {
             parts.push(PartStatus::of_issuer(issuer));
