@@ -62,7 +62,8 @@ impl LockFile {
 /// The file is renamed into place, so that a watching gateway never sees half of it.
 pub(super) fn write(path: &Path, pins: &Pins) -> anyhow::Result<()> {
     let write = || {
-        let path = std::path::absolute(path)?;
+        // A symbolic link stays one. A first lock file has no path to resolve yet.
+        let path = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
         draft.write_all(pins.render().as_bytes())?;
         draft
