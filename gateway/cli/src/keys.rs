@@ -3,10 +3,11 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Subcommand};
-use jiff::SignedDuration;
+use jiff::{Span, SpanRelativeTo};
 use mcp_pep_auth::keys::{ALGORITHMS, AddedKey, AddedSecret, Keys};
 use mcp_pep_server::Storage;
 use serde_json::json;
@@ -74,8 +75,15 @@ pub(crate) struct Rotation {
     #[arg(long, value_parser = PossibleValuesParser::new(ALGORITHMS))]
     alg: Option<String>,
     /// How long a new key waits before it signs or seals: longer than the file takes to reach every replica, and than upstreams cache the key set
-    #[arg(long, value_name = "TIME", default_value = "1h")]
-    after: SignedDuration,
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = lead_time)]
+    after: Duration,
+}
+
+fn lead_time(text: &str) -> Result<Duration, &'static str> {
+    let expected = "expected a time such as 0s, 90m or 7d";
+    let span: Span = text.parse().map_err(|_| expected)?;
+    let signed = span.to_duration(SpanRelativeTo::days_are_24_hours());
+    Duration::try_from(signed.map_err(|_| expected)?).map_err(|_| expected)
 }
 
 impl Location {
@@ -136,7 +144,7 @@ fn list(path: &Path, as_json: bool) -> anyhow::Result<()> {
 fn rotate(rotation: &Rotation) -> anyhow::Result<()> {
     let path = rotation.location.path()?;
     let shown = path.display();
-    let lead_time = rotation.after.unsigned_abs();
+    let lead_time = rotation.after;
     let mut out = stdout();
     if rotation.secret {
         let AddedSecret { id, seals_from } = Keys::rotate_secret(&path, lead_time)?;
