@@ -22,6 +22,9 @@ const MAX_KEY_BYTES: usize = RELATED_TASK.len() * r"\u0000".len();
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ResponseKind {
     Result,
+    /// A result that only starts a task, or asks for more input. Only a parse tells it from
+    /// [`Self::Result`], so a skim never returns this.
+    Unfinished,
     /// A result with `isError: true`.
     ToolError,
     /// A JSON-RPC error, with its code, or 0 if it has none.
@@ -128,6 +131,14 @@ impl KeyBuffer {
 impl Skimmer {
     pub fn summary(&self) -> Summary {
         self.summary
+    }
+
+    /// How the request was answered, once all of the message has been fed. A result that breaks
+    /// off is no answer, since `isError` may have been in the rest.
+    pub fn final_kind(&self) -> Option<ResponseKind> {
+        let is_whole = self.depth == 0 && !self.in_string;
+        let kind = self.summary.response_kind;
+        kind.filter(|kind| is_whole || *kind != ResponseKind::Result)
     }
 
     /// How many bytes of the message come before the value of its `id`.

@@ -19,6 +19,31 @@ async fn outcome_of(env: &TestEnv, filters: &[&str]) -> Value {
 }
 
 #[tokio::test]
+async fn a_result_that_breaks_off_or_has_an_error_status_is_no_success() {
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
+    let start = r#"{"jsonrpc":"2.0","id":1,"result":{"content":["#;
+    for (tool, status, body, outcome) in [
+        ("short", 200, format!(r#"{start}"x"#), "accepted"),
+        (
+            "long",
+            200,
+            format!(r#"{start}"{}"]"#, "x".repeat(100_000)),
+            "accepted",
+        ),
+        ("status", 500, format!("{start}]}}}}"), "http_error"),
+    ] {
+        env.upstream
+            .respond_with(move |_| reply(status, "application/json", body.clone()));
+        agent.call(tool, json!({})).await;
+        assert_has(
+            &outcome_of(&env, &["--tool", tool]).await,
+            json!({ "outcome": outcome }),
+        );
+    }
+}
+
+#[tokio::test]
 async fn every_kind_of_answer_has_its_outcome_as_json_and_as_a_stream() {
     let (env, gateway) = serve(ALLOW_ALL).await;
     let agent = env.agent(&gateway, json!({}));
@@ -39,6 +64,14 @@ async fn every_kind_of_answer_has_its_outcome_as_json_and_as_a_stream() {
         (
             json!({ "result": { "structuredContent": { "isError": true } } }),
             json!({ "outcome": "result" }),
+        ),
+        (
+            json!({ "result": { "task": { "taskId": "t-1", "status": "working" } } }),
+            json!({ "outcome": "result", "reason": "unfinished" }),
+        ),
+        (
+            json!({ "result": { "resultType": "input_required", "requestState": "r-1" } }),
+            json!({ "outcome": "result", "reason": "unfinished" }),
         ),
         (
             json!({ "error": { "code": -7, "message": "no" } }),

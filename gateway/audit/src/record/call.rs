@@ -185,6 +185,15 @@ members! {
     }
 }
 
+impl Outcome {
+    /// The `reason` of a result that only starts a task, or asks for more input.
+    pub const UNFINISHED: &str = "unfinished";
+
+    pub fn is_unfinished(&self) -> bool {
+        self.reason.as_deref() == Some(Self::UNFINISHED)
+    }
+}
+
 impl OutcomeKind {
     /// Returns whether the call went wrong. One that its caller left, or a stream that was closed,
     /// did not.

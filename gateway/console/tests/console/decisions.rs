@@ -168,6 +168,10 @@ async fn only_a_call_that_ended_well_is_green() {
             json!({ "outcome": "accepted", "status": 202 }),
             r#"quiet">Allowed, no answer"#,
         ),
+        (
+            json!({ "outcome": "result", "reason": "unfinished" }),
+            r#"quiet">Allowed, not finished"#,
+        ),
         (json!(null), r#"quiet">Allowed, no end recorded"#),
     ];
     for (number, (outcome, _)) in cases.iter().enumerate() {

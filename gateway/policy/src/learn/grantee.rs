@@ -45,7 +45,8 @@ enum Identity {
 }
 
 impl Grantee {
-    /// A caller with no role is known by its agent, and one with no agent either by its user.
+    /// A caller that lacks what `grouping` asks for is known by its user. Its agent would be too
+    /// wide in place of a role, since many users share one.
     pub(super) fn of(caller: &SeenCaller<'_>, grouping: &Grouping, names_issuer: bool) -> Self {
         let mut roles = BTreeSet::new();
         if let Grouping::Roles(chosen) = grouping {
@@ -55,10 +56,10 @@ impl Grantee {
                 }
             }
         }
-        let identity = match caller.agent {
+        let identity = match (grouping, caller.agent) {
             _ if !roles.is_empty() => Identity::Roles(roles),
-            Some(agent) => Identity::Agent(agent.to_owned()),
-            None => Identity::User(caller.user.to_owned()),
+            (Grouping::Agent, Some(agent)) => Identity::Agent(agent.to_owned()),
+            _ => Identity::User(caller.user.to_owned()),
         };
         Self {
             issuer: names_issuer.then(|| caller.issuer.to_owned()),

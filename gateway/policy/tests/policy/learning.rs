@@ -285,6 +285,19 @@ fn revealed<'a>(value: &str, text: &'a mut String) -> SeenValue<'a> {
     }
 }
 
+#[test]
+fn a_caller_with_no_role_opens_nothing_to_the_other_users_of_its_agent() {
+    let mut call = seen(&[], "t", SeenValue::Absent);
+    call.caller.agent = Some("shared");
+    let (draft, _) = learned_with(DraftSettings::default(), &[call]);
+    assert!(
+        draft.policy.contains(r#"caller.user: { eq: "u" }"#),
+        "{}",
+        draft.policy
+    );
+    assert!(!draft.policy.contains("caller.agent"), "{}", draft.policy);
+}
+
 proptest! {
     #![proptest_config(seeded(256))]
 
@@ -324,7 +337,9 @@ proptest! {
             prop_assert!(allows(&policy, claims, tool, arguments), "{claims} {arguments}\n{}", draft.policy);
             let other_name = tool.replace(['*', '?'], "z") + "z";
             prop_assert!(!allows(&policy, claims, &other_name, arguments));
-            prop_assert!(!allows(&policy, r#""client_id":"z","roles":["z"]"#, tool, arguments));
+            // Every caller here is one user, who has a rule of their own once they lack a role.
+            let is_open_to_others = allows(&policy, r#""client_id":"z","roles":["z"]"#, tool, arguments);
+            prop_assert!(!is_open_to_others || draft.policy.contains("caller.user:"));
         }
         let used: BTreeSet<_> = kept.iter().map(|(_, tool, _)| *tool).collect();
         prop_assert_eq!(policy.allowed_names(Kind::Tool), used);

@@ -30,7 +30,9 @@ impl CallEnd<'_> {
     pub(crate) fn of_response(kind: Option<ResponseKind>, status: StatusCode) -> Self {
         match kind {
             // A client takes an error status for a failure, whatever the body says.
-            Some(ResponseKind::Result) if !status.is_success() => Self::Status(status),
+            Some(ResponseKind::Result | ResponseKind::Unfinished) if !status.is_success() => {
+                Self::Status(status)
+            }
             Some(kind) => Self::Answered(kind),
             None => Self::Status(status),
         }
@@ -38,7 +40,7 @@ impl CallEnd<'_> {
 
     fn kind(self) -> OutcomeKind {
         match self {
-            Self::Answered(ResponseKind::Result) => OutcomeKind::Result,
+            Self::Answered(ResponseKind::Result | ResponseKind::Unfinished) => OutcomeKind::Result,
             Self::Answered(ResponseKind::ToolError) => OutcomeKind::ToolError,
             Self::Answered(ResponseKind::Error(_)) => OutcomeKind::Error,
             Self::Status(status) if status.is_success() => OutcomeKind::Accepted,
@@ -56,7 +58,9 @@ impl CallEnd<'_> {
     /// The `error.type` label, which comes from a fixed set.
     fn error_type(self) -> Option<&'static str> {
         match self {
-            Self::Answered(ResponseKind::Result) | Self::Closed(_) => None,
+            Self::Answered(ResponseKind::Result | ResponseKind::Unfinished) | Self::Closed(_) => {
+                None
+            }
             Self::Answered(ResponseKind::ToolError) => Some("tool_error"),
             Self::Answered(ResponseKind::Error(code)) => {
                 let known = KNOWN_ERROR_CODES
@@ -119,6 +123,9 @@ impl CallRecorder {
         }
         match end {
             CallEnd::Answered(ResponseKind::Error(code)) => outcome.code = Some(code),
+            CallEnd::Answered(ResponseKind::Unfinished) => {
+                outcome.reason = Some(Outcome::UNFINISHED.into())
+            }
             CallEnd::Status(status) => outcome.status = Some(status.as_u16().into()),
             CallEnd::Closed(reason) => outcome.reason = Some(reason.into()),
             CallEnd::Failed(refusal) => {

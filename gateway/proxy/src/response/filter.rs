@@ -103,7 +103,7 @@ impl ResponseFilter {
         }
         match edit {
             Edit::Withheld => (Edit::Withheld, None),
-            edit => (edit, summary.response_kind),
+            edit => (edit, skimmer.final_kind()),
         }
     }
 
@@ -152,7 +152,7 @@ impl ResponseFilter {
         } else {
             Edit::Changed(splices.apply(bytes))
         };
-        (edit, messages().find_map(response_kind))
+        (edit, messages().find_map(recorded_kind))
     }
 
     /// Indexes a message as deep as its edits reach.
@@ -259,6 +259,17 @@ impl ResponseFilter {
 
 fn is_null_or_absent(id: &[u8]) -> bool {
     id.is_empty() || id.trim_ascii_start().starts_with(b"null")
+}
+
+/// As [`response_kind`], but a result that is not the end of the work is told apart.
+fn recorded_kind(message: Value<'_>) -> Option<ResponseKind> {
+    let result_type = message.at(&["result", "resultType"]).and_then(Value::text);
+    let is_unfinished = matches!(result_type.as_deref(), Some("input_required" | "task"))
+        || message.at(&["result", "task", "taskId"]).is_some();
+    match response_kind(message)? {
+        ResponseKind::Result if is_unfinished => Some(ResponseKind::Unfinished),
+        kind => Some(kind),
+    }
 }
 
 pub(super) fn response_kind(message: Value<'_>) -> Option<ResponseKind> {

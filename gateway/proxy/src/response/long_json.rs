@@ -222,7 +222,7 @@ impl ChunkStream for LongJson {
         match &next {
             Err(refusal) => self.relay.recorder.finish(CallEnd::Failed(refusal)),
             Ok(None) => {
-                let response_kind = self.skimmer.summary().response_kind;
+                let response_kind = self.skimmer.final_kind();
                 self.relay
                     .recorder
                     .finish(CallEnd::of_response(response_kind, self.status));

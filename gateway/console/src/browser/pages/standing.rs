@@ -90,7 +90,9 @@ impl Standing {
             outcome.outcome,
             Some(OutcomeKind::ToolError | OutcomeKind::Error)
         ) || outcome.sent == Some(false);
-        let heading = if has_succeeded {
+        let heading = if outcome.is_unfinished() {
+            "This call was approved, and the server has begun it"
+        } else if has_succeeded {
             "This call was approved, and succeeded"
         } else if has_failed {
             "This call was approved, but failed"

@@ -109,6 +109,7 @@ pub(super) fn outcome_badge(verdict: &str, outcome: &Outcome) -> Badge {
         return Badge::new("Result withheld", "bad");
     }
     let (words, class) = match outcome.outcome {
+        Some(OutcomeKind::Result) if outcome.is_unfinished() => ("not finished", "quiet"),
         Some(OutcomeKind::Result) => ("succeeded", "good"),
         Some(OutcomeKind::Accepted) => ("no answer", "quiet"),
         Some(OutcomeKind::ToolError) => ("tool error", "bad"),
@@ -140,6 +141,9 @@ pub(super) fn describe_ending(ending: &Ending) -> Option<String> {
 
 pub(super) fn describe_outcome(outcome: &Outcome) -> String {
     let what = match outcome.outcome {
+        Some(OutcomeKind::Result) if outcome.is_unfinished() => {
+            "The server started a task, or asked for more input"
+        }
         Some(OutcomeKind::Result) => "The server answered",
         Some(OutcomeKind::Accepted) => "The server accepted the message with no answer",
         Some(OutcomeKind::ToolError) => "The tool reported an error",
