@@ -138,6 +138,9 @@ impl BlockFile {
     }
 
     fn read(&self, range: Range<u64>) -> Result<Block, TrailError> {
+        // A running gateway reads these blocks. Linux lets even a thread of low priority finish its
+        // time slice, so a call on the same core would wait milliseconds at each of its steps.
+        std::thread::yield_now();
         let size = range.end.saturating_sub(range.start);
         let mut bytes = Vec::with_capacity(size as usize);
         let mut file = &self.file;
