@@ -221,3 +221,14 @@ async fn an_address_that_is_no_admin_listener_is_an_error() {
         assert_says(&error, &["no gateway answers at"]);
     }
 }
+
+#[tokio::test]
+async fn with_no_gateway_to_ask_it_says_that_pins_were_not_compared() {
+    let pinned = PinnedEnv::new(ALLOW_ALL).await;
+    let (_, parts) = status(&pinned.env, &[]).await;
+    let server = parts.iter().find(|part| part["part"] == "server").unwrap();
+    assert_says(
+        &string_of(&server["detail"]),
+        &["its pins were not compared"],
+    );
+}

@@ -159,3 +159,13 @@ async fn sessions_approvals_and_the_audit_chain_outlast_a_rotation() {
     let verified = deployment.env.run(&["audit", "verify"]).await;
     assert_eq!(verified.code, Some(0), "{verified:?}");
 }
+
+#[tokio::test]
+async fn a_rotation_may_wait_for_days_but_not_for_a_negative_time() {
+    let (env, _gateway) = serve(ALLOW_ALL).await;
+    let refused = env.run(&["keys", "rotate", "--after=-5m"]).await;
+    assert_eq!(refused.code, Some(2));
+    assert_says(&refused.stderr, &["expected a time such as"]);
+    let accepted = env.run(&["keys", "rotate", "--after", "1d"]).await;
+    assert_eq!(accepted.code, Some(0), "{accepted:?}");
+}

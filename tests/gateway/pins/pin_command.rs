@@ -303,3 +303,15 @@ async fn hints_point_at_tricks_and_not_at_ordinary_prose() {
         assert!(!(shown + &pinned.lock_text()).contains('\u{200b}'));
     }
 }
+
+#[tokio::test]
+async fn a_lock_file_that_is_a_symbolic_link_is_written_through() {
+    let pinned = PinnedEnv::new(ALLOW_ALL).await;
+    let link = pinned.env.path("s.lock.json");
+    std::fs::rename(&link, pinned.env.path("kept.json")).unwrap();
+    std::os::unix::fs::symlink("kept.json", &link).unwrap();
+    pinned.add("tools", tool_definition("added", json!({})));
+    pinned.pin().await;
+    assert!(link.is_symlink());
+    assert_says(&pinned.env.read("kept.json"), &["added"]);
+}
