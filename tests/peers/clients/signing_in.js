@@ -47,6 +47,10 @@ class DesktopApp {
 }
 
 class Connection {
+  run(command) {
+    return this[command.do](command);
+  }
+
   statuses = [];
 
   async connect({ url, sdk, secret, dpop }) {
