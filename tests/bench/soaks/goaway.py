@@ -21,7 +21,9 @@ CONNECTIONS = 32
 ROUND_TRIP_SECONDS = 0.010
 # nginx's default for `keepalive_requests`.
 REQUESTS_BEFORE_GOAWAY = 1000
-CASE = Case(server={"http2": True, "pass_headers": ["X-Serial"], "timeout": "30s"}, workers=2)
+# A health check would reach the server with no serial number.
+SERVER = {"http2": True, "pass_headers": ["X-Serial"], "timeout": "30s", "health_interval": "never"}
+CASE = Case(server=SERVER, workers=2)
 
 
 async def _call_in_turn(port: int, serials: Iterator[int]) -> list[bytes]:
