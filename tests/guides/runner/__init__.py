@@ -1,0 +1,1 @@
+"""Runs a guide from its Markdown. See tests/guides/README.md."""
