@@ -36,7 +36,7 @@ class Guide:
 
         (self._programs / "mcp-pep").symlink_to(BINARY)
         launcher = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("launcher.py"))])
-        for name in ("npx", "uvx"):
+        for name in ("npx", "npm", "uvx", "uv"):
             self.program(name, f'exec {launcher} {name} "$@"')
         env = {"HOME": str(self.home), "PATH": f"{self._programs}:{os.environ['PATH']}", "LANG": "C.UTF-8"}
         self._shell = Shell(self.home, scratch, env)
@@ -162,4 +162,6 @@ class Guide:
         return text
 
     def _shown(self, text: str) -> str:
-        return text.replace(str(self.home), SHOWN_HOME)
+        for shown, real in reversed(self._substitutions.items()):
+            text = text.replace(real, shown) if real else text
+        return text
