@@ -2,8 +2,9 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -11,7 +12,7 @@ from rig.case import MAX_AMOUNT, Case, policy
 from rig.gateway import configure
 from rig.issuer import SCOPE
 from rig.nginx import Upstream
-from rig.payloads import call, tool, tool_name
+from rig.payloads import SENTENCES, call, tool, tool_name
 from rig.report import Figure
 from testkit.errors import require
 from testkit.issuer import agent_name
@@ -23,6 +24,7 @@ from .row import Row
 from .testbed import Testbed
 
 AGENTS = 50
+NEXT_DESCRIPTION = "Pays a supplier, in the next version."
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,22 @@ class Command:
     is_right: Callable[[str], bool]
     # Takes back what the last run wrote.
     reset: Callable[[], object] = lambda: None
+    env: Mapping[str, str] = field(default_factory=dict)
+    # Gives the last words, where each run needs its own.
+    operands: Callable[[], Sequence[str]] = tuple
 
     def seconds(self, workspace: Workspace, rounds: int) -> list[float]:
         times = []
         for _ in range(rounds):
             self.reset()
-            seconds, output = workspace.run(*self.words)
+            seconds, output = workspace.run(*self.words, *self.operands(), env=self.env)
             require(self.is_right(output), f"`{self.name}` printed the wrong thing: {output[-400:]}")
             times.append(seconds)
         return times
+
+
+# Sets up the input for a scale, and yields the commands that read it.
+Commands = Callable[[Workspace, Row, int], Iterator[Command]]
 
 
 def _project(rules: int, tools: int, is_pinned: bool) -> Case:
@@ -125,6 +134,29 @@ def _policy_commands(config: Path, rules: int) -> Iterator[Command]:
     )
 
 
+def _upgrade_commands(workspace: Workspace, config: Path, tools: int) -> Iterator[Command]:
+    """The next version describes every tool differently."""
+    lock, size = config.with_name("lock.json"), f"{tools:,} changed tools"
+    changed = [tool(2 * number) | {"description": NEXT_DESCRIPTION} for number in range(tools)]
+    url = Upstream(workspace, Case(listed=changed)).client.url
+    one_version = lock.read_text()
+
+    def has_next_version(_: str) -> bool:
+        return lock.read_text().count(NEXT_DESCRIPTION) == tools
+
+    def has_one_version(output: str, is_next: bool) -> bool:
+        return has_next_version(output) == is_next != (SENTENCES[0].strip() in lock.read_text())
+
+    words = ["pin", "--next", "--upstream", url, "--yes", "-c", str(config)]
+    yield Command("pin --next", size, words, has_next_version, partial(lock.write_text, one_version))
+    restore = partial(lock.write_text, lock.read_text())
+    # The configured server still answers as the old version, so promoting needs `--force`.
+    words = ["pin", "--promote", "--force", "--yes", "-c", str(config)]
+    yield Command("pin --promote", size, words, partial(has_one_version, is_next=True), restore)
+    words = ["pin", "--drop-next", "--yes", "-c", str(config)]
+    yield Command("pin --drop-next", size, words, partial(has_one_version, is_next=False), restore)
+
+
 def _pinning_commands(
     workspace: Workspace, config: Path, upstream: Upstream, tools: int
 ) -> Iterator[Command]:
@@ -135,6 +167,7 @@ def _pinning_commands(
 
     pin = ["pin", "--yes", "-c", str(config)]
     yield Command("pin", f"{tools:,} tools", pin, lambda _: holds_all(lock), lock.unlink)
+    yield from _upgrade_commands(workspace, config, tools)
     listen = f"{LOOPBACK}:{reserve_port(workspace)}"
     yield Command(
         "init",
@@ -167,16 +200,18 @@ def _token(workspace: Workspace, servers: int) -> Command:
     )
 
 
-def _rotation(workspace: Workspace, config: Path, keys: int) -> Command:
+def _key_commands(workspace: Workspace, config: Path, keys: int) -> Iterator[Command]:
     words, path = ["keys", "rotate", "-c", str(config)], config.with_name("state") / "keys.json"
     for _ in range(keys - 1):
         workspace.run(*words)
     before = path.read_bytes()
+    listing = ["keys", "list", "-c", str(config)]
+    yield Command("keys list", f"{keys} keys", listing, lambda output: output.count("ES256") == keys)
 
     def has_one_more(_: str) -> bool:
         return len(json.loads(path.read_text())["signing"]) == keys + 1
 
-    return Command("keys rotate", f"{keys} keys", words, has_one_more, lambda: path.write_bytes(before))
+    yield Command("keys rotate", f"{keys} keys", words, has_one_more, lambda: path.write_bytes(before))
 
 
 def _audit_commands(workspace: Workspace, config: Path, calls: int, records: int) -> Iterator[Command]:
@@ -197,6 +232,12 @@ def _audit_commands(workspace: Workspace, config: Path, calls: int, records: int
         lambda output: json.loads(output)["ok"] and json.loads(output)["last"] >= records,
     )
 
+    def counts_every_call(output: str) -> bool:
+        usage = [line for line in map(json.loads, output.splitlines()) if line["section"] == "usage"]
+        return len(usage) == AGENTS and sum(line["allowed"] for line in usage) >= calls
+
+    yield audit(["report", "--json"], counts_every_call)
+
 
 def _commands(workspace: Workspace, row: Row, scale: int) -> Iterator[Command]:
     rules, calls, keys = (scale * size for size in ((10, 100, 1) if row.quick else (300, 5000, 3)))
@@ -207,16 +248,26 @@ def _commands(workspace: Workspace, row: Row, scale: int) -> Iterator[Command]:
     yield from _policy_commands(config, rules)
     yield _token(workspace, rules)
     yield from _pinning_commands(workspace, config, testbed.upstream, rules)
-    yield _rotation(workspace, config, keys)
+    yield from _key_commands(workspace, config, keys)
     yield from _audit_commands(workspace, config, calls, records)
 
 
-def every_command(workspace: Workspace, row: Row) -> list[Figure]:
+def compare_sizes(commands: Commands, workspace: Workspace, row: Row) -> list[Figure]:
+    """Times each command at the scales 1 and 10."""
     figures = []
-    for small, large in zip(_commands(workspace, row, 1), _commands(workspace, row, 10), strict=True):
+    for small, large in zip(commands(workspace, row, 1), commands(workspace, row, 10), strict=True):
         times = {"small": small.seconds(workspace, row.rounds), "large": large.seconds(workspace, row.rounds)}
         small_ms, large_ms = (median(each) * 1e3 for each in times.values())
         note = f"{small_ms:,.1f} ms for {small.input}; {large_ms:,.1f} ms for {large.input}"
         figure = row.figure(large_ms / small_ms, "×", note, seconds=times)
         figures.append(replace(figure, title=f"`{small.name}`, {row.title}"))
     return figures
+
+
+def every_command(workspace: Workspace, row: Row) -> list[Figure]:
+    return compare_sizes(_commands, workspace, row)
+
+
+def growth_row(name: str, commands: Commands) -> Row:
+    """Linear time is at most 10 here, and quadratic time 100."""
+    return Row(name, "ten times the input", partial(compare_sizes, commands), target=20, rounds=3)
