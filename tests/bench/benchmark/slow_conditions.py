@@ -135,11 +135,12 @@ ROWS = [
     growth("glob-accents", "`glob` of five patterns, on a name of many accents", _glob_of_accents),
     growth("host-in", "`host_in` of four hosts, on many URLs", _many_urls),
     growth("host-in-long", "`host_in`, on a host of long Chinese labels", _long_host),
-    growth("sql-values", "`sql`, on a long list of values", _sql_values, small=6000),
+    # The larger query's tree of 30,000 nodes costs about 1.7 times as much for each.
+    replace(growth("sql-values", "`sql`, on a long list of values", _sql_values, small=6000), target=4),
     growth("sql-names", "`sql`, on 30 and 300 `WITH` queries", _sql_names, small=30),
     growth("sql-retries", "`sql`, on many queries that the parser retries", _sql_retries, small=2500),
     growth("known", "`known`, asked about 100 and 1,000 values", _known_lookups, small=100),
-    # This has no target. The larger set is full, and outgrows SQLite's cache, which the smaller one fits.
+    # This has no target. A write touches more of SQLite's pages as the set grows, and the larger set is full.
     replace(
         growth("known-add", "`known`, given 1,000 and 10,000 values", _known_additions, 1000), target=None
     ),
