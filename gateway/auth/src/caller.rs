@@ -2,7 +2,7 @@
 
 use mcp_pep_common::encoding::sha256_array;
 use mcp_pep_policy::Caller;
-use serde_json::json;
+use serde::Serialize;
 
 /// Identifies a caller by issuer, user, client and agent. The id is the same for each of the
 /// caller's tokens, and at every server.
@@ -11,8 +11,7 @@ pub struct CallerId(u128);
 
 impl CallerId {
     pub fn of(caller: &Caller) -> Self {
-        let name = json!([*caller.issuer, caller.user, caller.client, caller.agent]);
-        let digest = sha256_array(name.to_string());
+        let digest = hash_of_list((&*caller.issuer, &caller.user, &caller.client, &caller.agent));
         let prefix = digest.first_chunk().copied().unwrap_or_default();
         Self(u128::from_be_bytes(prefix))
     }
@@ -37,17 +36,22 @@ impl Owner {
 
     /// One person, whatever the server, client or agent.
     pub fn of_person(issuer: &str, user: &str) -> Self {
-        Self(sha256_array(json!([issuer, user]).to_string()))
+        Self(hash_of_list((issuer, user)))
     }
 
     pub fn of(server: &str, caller: &Caller) -> Self {
-        let name = json!([
-            server,
-            *caller.issuer,
-            caller.user,
-            caller.client,
-            caller.agent
-        ]);
-        Self(sha256_array(name.to_string()))
+        let Caller {
+            issuer,
+            user,
+            client,
+            agent,
+            ..
+        } = caller;
+        Self(hash_of_list((server, &**issuer, user, client, agent)))
     }
+}
+
+/// The SHA-256 of a tuple of texts, written as a JSON list.
+fn hash_of_list(parts: impl Serialize) -> [u8; 32] {
+    sha256_array(serde_json::to_vec(&parts).unwrap_or_default())
 }

@@ -6,6 +6,7 @@
 use crate::RELATED_TASK;
 use crate::case::{eq_ignore_case, resembles};
 use crate::json::Value;
+use crate::watched::{ParamsKey, ResultKey};
 
 /// The top-level members of a JSON-RPC message.
 pub(crate) const ENVELOPE: &[&str] = &["id", "method", "params", "result", "error"];
@@ -45,33 +46,26 @@ pub fn lookalike_in(object: Value<'_>, names: &[&'static str]) -> Option<&'stati
 /// The first field that some key of `message` could be taken for. A list's entries are left to
 /// [`lookalike_in`], so that one bad entry does not cost the whole list.
 pub fn lookalike(message: Value<'_>) -> Option<&'static str> {
-    const FIELDS_BY_PATH: &[(&[&str], &[&str])] = &[
-        (&[], ENVELOPE),
-        (&["error"], &["code"]),
-        (&["result"], LISTS),
-        (&["result"], RESULT_DETAILS),
-        (&["result"], RESULT_CONTEXT),
-        (&["result", "task"], &["taskId"]),
-        (&["result", "_meta", RELATED_TASK], &["taskId"]),
-        (&["params"], PARAMS_DETAILS),
-        (&["params", "notifications"], &["taskIds"]),
-    ];
-    for (path, names) in FIELDS_BY_PATH {
-        if let Some(object) = message.at(path)
-            && let Some(name) = lookalike_in(object, names)
-        {
-            return Some(name);
-        }
-    }
-    for parent in ["result", "params"] {
-        let Some(requests) = message.at(&[parent, "inputRequests"]) else {
-            continue;
-        };
-        for (_, request) in requests.members() {
-            if let Some(name) = lookalike_in(request, &["method"]) {
-                return Some(name);
-            }
-        }
-    }
-    None
+    lookalike_in(message, ENVELOPE)
+        .or_else(|| lookalike_in(message.get("error")?, &["code"]))
+        .or_else(|| lookalike_in_result(message.get("result")?))
+        .or_else(|| lookalike_in_params(message.get("params")?))
+}
+
+fn lookalike_in_result(result: Value<'_>) -> Option<&'static str> {
+    lookalike_in(result, ResultKey::NAMES)
+        .or_else(|| lookalike_in(result.get("task")?, &["taskId"]))
+        .or_else(|| lookalike_in(result.at(&["_meta", RELATED_TASK])?, &["taskId"]))
+        .or_else(|| lookalike_in_input_requests(result))
+}
+
+fn lookalike_in_params(params: Value<'_>) -> Option<&'static str> {
+    lookalike_in(params, ParamsKey::NAMES)
+        .or_else(|| lookalike_in(params.get("notifications")?, &["taskIds"]))
+        .or_else(|| lookalike_in_input_requests(params))
+}
+
+fn lookalike_in_input_requests(parent: Value<'_>) -> Option<&'static str> {
+    let mut requests = parent.get("inputRequests")?.members();
+    requests.find_map(|(_, request)| lookalike_in(request, &["method"]))
 }

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16, u8x64};
 
-const LANES: usize = 16;
+pub(crate) const LANES: usize = 16;
 pub(crate) const BLOCK: usize = 64;
 
 /// Pads fewer than [`LANES`] bytes with zeros. Two reads that overlap are faster than a copy.
@@ -24,27 +24,52 @@ fn padded(bytes: &[u8]) -> [u8; LANES] {
     word.to_le_bytes()
 }
 
-/// The length of the prefix with no quote, backslash or control character. Most are short, so this
-/// uses the baseline instructions and skips the detection of processor features.
+/// The mask of the quotes, backslashes and control characters. Most runs between them are short, so
+/// this uses the baseline instructions and skips the detection of processor features.
+#[inline(always)]
+fn special_bytes(lanes: [u8; LANES]) -> u64 {
+    dispatch!(Level::baseline(), simd => {
+        let lanes = u8x16::load_array(simd, lanes);
+        (lanes.simd_le(0x1f) | lanes.simd_eq(b'"') | lanes.simd_eq(b'\\')).to_bitmask()
+    })
+}
+
+/// The length of the prefix with no quote, backslash or control character.
 #[inline(always)]
 pub(crate) fn plain_run(bytes: &[u8]) -> usize {
-    let marks = |lanes| {
-        dispatch!(Level::baseline(), simd => {
-            let lanes = u8x16::load_array(simd, lanes);
-            (lanes.simd_le(0x1f) | lanes.simd_eq(b'"') | lanes.simd_eq(b'\\')).to_bitmask()
-        })
-    };
     let (whole, tail) = bytes.as_chunks();
     let mut run = 0;
     for lanes in whole {
-        let marked = marks(*lanes);
+        let marked = special_bytes(*lanes);
         if marked != 0 {
             return run + marked.trailing_zeros() as usize;
         }
         run += LANES;
     }
     // The padding is marked, as a control character.
-    run + marks(padded(tail)).trailing_zeros() as usize
+    run + special_bytes(padded(tail)).trailing_zeros() as usize
+}
+
+/// Appends the prefix that [`plain_run`] measures to `out`, and returns the rest.
+///
+/// JSON inside a string has an escape every few bytes. Storing all the lanes and taking the surplus
+/// back spares each run a call of `memcpy`.
+#[inline(always)]
+pub(crate) fn copy_plain_run<'a>(mut bytes: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
+    loop {
+        let lanes = match bytes.first_chunk() {
+            Some(lanes) => *lanes,
+            None => padded(bytes),
+        };
+        let marked = special_bytes(lanes);
+        out.extend_from_slice(&lanes);
+        if marked != 0 {
+            let run = marked.trailing_zeros() as usize;
+            out.truncate(out.len() - LANES + run);
+            return bytes.get(run..).unwrap_or_default();
+        }
+        bytes = bytes.get(LANES..).unwrap_or_default();
+    }
 }
 
 /// The length of a prefix of a string's content that has only plain text and the commonest escapes.

@@ -12,6 +12,8 @@ macro_rules! watched_keys {
         }
 
         impl $name {
+            pub(crate) const NAMES: &[&str] = &[$($($key,)*)*];
+
             pub fn parse(key: &str) -> Option<Self> {
                 match key {
                     $($($key => Some(Self::$variant),)*)*

@@ -34,7 +34,8 @@ fn resolves(page: &Path, link: &str) -> bool {
 #[test]
 fn every_relative_link_leads_to_a_file_and_a_heading() {
     let mut links = Vec::new();
-    for page in pages() {
+    let guides = files_in(&repository().join("docs/guides"), "md");
+    for page in [pages(), guides].concat() {
         for event in markdown(&read(&page)) {
             if let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event
                 && !dest_url.contains("://")

@@ -90,6 +90,13 @@ impl Detector {
         }
     }
 
+    /// Whether `text` is a short word, in which no detector finds anything unless a key names it.
+    /// Most keys of JSON are such words, so callers can pass over them.
+    pub fn is_plain_word(text: &str) -> bool {
+        let is_letter = |byte: u8| byte.is_ascii_alphabetic() || byte == b'_';
+        text.len() < Self::Iban.shortest_match() && text.bytes().all(is_letter)
+    }
+
     fn shortest_match(self) -> usize {
         match self {
             Self::Secrets | Self::Ip => 3,

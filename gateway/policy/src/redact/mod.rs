@@ -24,6 +24,9 @@ const DEPTH_OF_EMBEDDING: usize = 16;
 /// How many layers of escapes are taken off a text that is not JSON.
 const MAX_ESCAPE_LAYERS: usize = 6;
 
+/// Room for a marker that is longer than what it replaces.
+const MARKER_BYTES: usize = 32;
+
 /// A built-in detector, or a policy's own expression.
 #[derive(Clone, Debug)]
 pub(crate) enum Matcher {
@@ -68,8 +71,7 @@ pub(crate) fn spliced(text: &str, splices: Splices) -> Option<String> {
     if splices.is_empty() {
         return None;
     }
-    // Splices cut only between values, so the text stays UTF-8.
-    Some(String::from_utf8(splices.apply(text.as_bytes())).unwrap_or_default())
+    Some(splices.apply_to_text(text))
 }
 
 /// One match, with the position of its matcher.
@@ -81,6 +83,7 @@ struct Hit {
 /// Replaces matches with `[REDACTED:name]`, and counts them.
 pub(crate) struct Redactor<'a> {
     matchers: &'a [&'a Matcher],
+    has_only_detectors: bool,
     /// How many replacements each matcher has made.
     pub(crate) counts: Vec<u64>,
     ranges: Vec<Range<usize>>,
@@ -90,6 +93,9 @@ impl<'a> Redactor<'a> {
     pub(crate) fn new(matchers: &'a [&'a Matcher]) -> Self {
         Self {
             matchers,
+            has_only_detectors: matchers
+                .iter()
+                .all(|matcher| matches!(matcher, Matcher::Detector(_))),
             counts: vec![0; matchers.len()],
             ranges: Vec::new(),
         }
@@ -106,12 +112,15 @@ impl<'a> Redactor<'a> {
     }
 
     fn plain_text(&mut self, text: &str, key: Option<&str>) -> Option<String> {
+        if key.is_none() && self.has_only_detectors && Detector::is_plain_word(text) {
+            return None;
+        }
         let mut hits = self.find(text, key, MAX_ESCAPE_LAYERS);
         if hits.is_empty() {
             return None;
         }
         hits.sort_by_key(|hit| (hit.range.start, std::cmp::Reverse(hit.range.end)));
-        let mut redacted = String::with_capacity(text.len());
+        let mut redacted = String::with_capacity(text.len() + MARKER_BYTES);
         let mut copied = 0;
         for Hit { range, matcher } in hits {
             // A match that overlaps the last one only lengthens it.

@@ -17,6 +17,7 @@ pub(crate) fn may_be_value_of_pair(key: &str) -> bool {
 }
 
 /// The name that `object` gives to its member `key`, if that member is the value of a pair.
+#[inline]
 pub(crate) fn name_in_pair<'a>(object: Value<'a>, key: &str) -> Option<Cow<'a, str>> {
     let (_, name_keys) = PAIR_KEYS.iter().find(|(value_key, _)| *value_key == key)?;
     name_keys.iter().find_map(|name| object.get(name)?.text())

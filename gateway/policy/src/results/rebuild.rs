@@ -231,7 +231,10 @@ impl<'a> Rebuilder<'a> {
         let span = value.span();
         let source = text.unwrap_or(self.source);
         let json = match spliced(source.get(..span.end).unwrap_or_default(), splices) {
-            Some(mut edited) => edited.split_off(span.start),
+            Some(mut edited) => {
+                edited.drain(..span.start);
+                edited
+            }
             None => value.raw().to_owned(),
         };
         Ok(Edited {

@@ -55,7 +55,10 @@ pub(super) async fn decide(
     if let Err(refusal) = &decision {
         recorder.note_nearest_rules(query.selected(), &context, refusal);
     }
-    let background = background(call, &query, &decision, histories.as_deref(), recorder);
+    let mut background = background(call, &query, &decision, histories.as_deref(), recorder);
+    if let (Some(background), Some(histories)) = (&mut background, histories) {
+        background.labels = histories.labels;
+    }
     let mut decision = check_pins(call, &query, decision, headers).await;
     if !call.backend().settings.authorizers.is_empty() {
         let shadow_questions = background
@@ -100,9 +103,7 @@ fn background(
             .map(Arc::new)
     };
     let mut background = Background {
-        labels: histories
-            .map(|read| read.labels.clone())
-            .unwrap_or_default(),
+        labels: Vec::new(),
         summary: summarize(selection, &context),
         shadow_summary: None,
         shadow_questions: Vec::new(),

@@ -49,7 +49,9 @@ pub(super) async fn read(call: &Call<'_>) -> Result<Box<Histories>, Refusal> {
     }
     if let Some(policy) = call.context.shadow_policy() {
         // A shadow policy refuses nothing. Its own rules are unknown if this fails.
-        histories.shadow = read_shadow(call, policy).await.unwrap_or_default();
+        histories.shadow = Box::pin(read_shadow(call, policy))
+            .await
+            .unwrap_or_default();
     }
     Ok(histories)
 }

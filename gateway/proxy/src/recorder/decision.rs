@@ -101,17 +101,17 @@ impl CallRecorder {
         self.services.metrics.decision(server, reason, rule);
         if let Some(trace) = &mut self.trace {
             trace.note(|| {
-                let texts = [
-                    ("mcp_pep.server", Some(server)),
-                    ("mcp_pep.call_id", Some(decision.call_id.as_str())),
-                    ("mcp_pep.decision", Some(verdict.name())),
-                    ("mcp_pep.reason", reason),
-                    ("mcp_pep.rule", rule),
+                let attributes = [
+                    Some(KeyValue::new("mcp_pep.server", server.to_owned())),
+                    Some(KeyValue::new(
+                        "mcp_pep.call_id",
+                        String::from(decision.call_id.as_str()),
+                    )),
+                    Some(KeyValue::new("mcp_pep.decision", verdict.name())),
+                    reason.map(|reason| KeyValue::new("mcp_pep.reason", reason)),
+                    rule.map(|rule| KeyValue::new("mcp_pep.rule", rule.to_owned())),
                 ];
-                texts
-                    .into_iter()
-                    .filter_map(|(key, text)| Some(KeyValue::new(key, text?.to_owned())))
-                    .collect()
+                attributes.into_iter().flatten()
             });
         }
         Some(decision)

@@ -19,7 +19,7 @@ use url::Url;
 
 use super::CallRecorder;
 use crate::message::ParsedMessage;
-use crate::telemetry::Trace;
+use crate::telemetry::{Trace, USUAL_ATTRIBUTES};
 
 /// Records have this much of the end of a sealed session id: enough to join them by, and too
 /// little to use.
@@ -133,18 +133,13 @@ impl CallRecorder {
         headers: &mut HeaderMap,
         splices: &mut Splices,
     ) {
-        let address = || match url {
-            Some(url) => vec![
-                KeyValue::new(
-                    "server.address",
-                    url.host_str().unwrap_or_default().to_owned(),
-                ),
-                KeyValue::new(
-                    "server.port",
-                    i64::from(url.port_or_known_default().unwrap_or_default()),
-                ),
-            ],
-            None => Vec::new(),
+        let address = || {
+            let host = url?.host_str().unwrap_or_default();
+            let port = url?.port_or_known_default().unwrap_or_default();
+            Some([
+                KeyValue::new("server.address", host.to_owned()),
+                KeyValue::new("server.port", i64::from(port)),
+            ])
         };
         if let Some(trace) = &mut self.trace {
             trace.call_upstream(
@@ -191,29 +186,30 @@ fn describe_message(decision: &mut Decision, message: &Message<'_>, keys: &Keys)
 
 /// Returns the span's name and attributes, in the MCP conventions.
 fn describe_span(decision: &Decision, id: Option<Value<'_>>) -> (String, Vec<KeyValue>) {
-    let mut name = decision.method.to_string();
-    let mut attributes = vec![
-        KeyValue::new("mcp.method.name", name.clone()),
-        KeyValue::new("network.transport", "tcp"),
-    ];
+    let mut attributes = Vec::with_capacity(USUAL_ATTRIBUTES);
+    attributes.push(attribute("mcp.method.name", &decision.method));
+    attributes.push(KeyValue::new("network.transport", "tcp"));
     if let Some(version) = &decision.protocol {
-        attributes.push(KeyValue::new("mcp.protocol.version", version.to_string()));
+        attributes.push(attribute("mcp.protocol.version", version));
     }
     if let Some(id) = id {
         let id = id.text().unwrap_or(id.raw().into());
-        attributes.push(KeyValue::new(
-            "jsonrpc.request.id",
-            truncated(&id).into_owned(),
-        ));
+        attributes.push(attribute("jsonrpc.request.id", &truncated(&id)));
     }
     if let Some(tool) = &decision.tool {
-        name = format!("{name} {tool}");
-        attributes.push(KeyValue::new("gen_ai.tool.name", tool.to_string()));
+        attributes.push(attribute("gen_ai.tool.name", tool));
         attributes.push(KeyValue::new("gen_ai.operation.name", "execute_tool"));
     }
     if let Some(prompt) = &decision.prompt {
-        name = format!("{name} {prompt}");
-        attributes.push(KeyValue::new("gen_ai.prompt.name", prompt.to_string()));
+        attributes.push(attribute("gen_ai.prompt.name", prompt));
     }
+    let name = match decision.tool.as_ref().or(decision.prompt.as_ref()) {
+        Some(target) => [decision.method.as_str(), " ", target].concat(),
+        None => decision.method.as_str().to_owned(),
+    };
     (name, attributes)
+}
+
+fn attribute(key: &'static str, text: &str) -> KeyValue {
+    KeyValue::new(key, text.to_owned())
 }

@@ -147,7 +147,7 @@ impl CallRecorder {
         let Some(trace) = &mut self.trace else { return };
         if was_allowed && let CallEnd::Failed(refusal) = end {
             trace.note(|| {
-                vec![KeyValue::new(
+                [KeyValue::new(
                     "mcp_pep.reason",
                     refusal.wire_format().reason,
                 )]

@@ -78,6 +78,7 @@ pub struct ProxyMetrics {
     observed_decisions: Family<LabelSet, Counter>,
     changed_definitions: Family<LabelSet, Counter>,
     result_acts: Family<LabelSet, Counter>,
+    result_act_series: SeriesCache<Counter>,
     labels_given: Family<LabelSet, Counter>,
     authorizer_duration: Histograms,
     pub(crate) open_streams: Gauge,
@@ -163,6 +164,7 @@ impl ProxyMetrics {
             ),
             operation_series: SeriesCache::default(),
             decision_series: SeriesCache::default(),
+            result_act_series: SeriesCache::default(),
         }
     }
 
@@ -227,13 +229,17 @@ impl ProxyMetrics {
     }
 
     pub(crate) fn result_act(&self, server: &str, act: &Act) {
-        let labels = label_set([
+        let labels = [
             ("server", Some(server)),
             ("entry", Some(act.entry.as_str())),
             ("action", Some(act.action)),
             ("detector", act.detector.as_deref()),
-        ]);
-        self.result_acts.get_or_create(&labels).inc_by(act.count);
+        ];
+        let create = || self.result_acts.get_or_create_owned(&label_set(labels));
+        self.result_act_series
+            .with(labels.map(|(_, value)| value), create, |counter| {
+                counter.inc_by(act.count);
+            });
     }
 
     pub(crate) fn label_given(&self, server: &str, label: &str) {

@@ -7,4 +7,4 @@ mod trace;
 pub use metrics::ProxyMetrics;
 pub(crate) use metrics::{Labels, Timings};
 pub(crate) use propagation::TRACE_HEADERS;
-pub(crate) use trace::{Failure, Trace};
+pub(crate) use trace::{Failure, Trace, USUAL_ATTRIBUTES};

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_pep_wire::Message;
 use mcp_pep_wire::json::{ObjectWriter, Splices, Value, quoted};
 use opentelemetry::Context;
-use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::propagation::{Injector, TextMapPropagator};
 use opentelemetry::trace::{SpanContext, TraceContextExt};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 
@@ -60,6 +60,17 @@ fn is_well_formed(traceparent: &str) -> bool {
     has_its_fields && (fields.next().is_none() || !traceparent.starts_with("00"))
 }
 
+/// A carrier that keeps only `traceparent`.
+struct Traceparent(Option<String>);
+
+impl Injector for Traceparent {
+    fn set(&mut self, key: &str, value: String) {
+        if key == "traceparent" {
+            self.0 = Some(value);
+        }
+    }
+}
+
 /// Makes `span` the parent that the upstream sees, both in HTTP and in the message.
 pub(super) fn inject(
     span: &SpanContext,
@@ -68,10 +79,10 @@ pub(super) fn inject(
     splices: &mut Splices,
 ) {
     let [parent_name, state_name, baggage_name] = &TRACE_HEADERS;
-    let mut carrier = HashMap::new();
+    let mut carrier = Traceparent(None);
     let context = Context::new().with_remote_span_context(span.clone());
     TraceContextPropagator::new().inject_context(&context, &mut carrier);
-    let Some(parent) = carrier.remove(parent_name.as_str()) else {
+    let Some(parent) = carrier.0 else {
         return;
     };
 
@@ -108,7 +119,7 @@ fn splice_context(
     splices: &mut Splices,
 ) {
     let in_meta = |name: &str| message.meta?.get(name);
-    let mut added = ObjectWriter::default();
+    let mut added = ObjectWriter::with_capacity(2 * parent.len());
     if let Some(old) = in_meta("traceparent") {
         splices.replace(old, quoted(parent));
     } else {

@@ -15,6 +15,9 @@ use super::TRACE_HEADERS;
 use super::propagation::{inject, remote_span};
 use crate::message::ParsedMessage;
 
+/// A span of an allowed call has at most this many attributes.
+pub(crate) const USUAL_ATTRIBUTES: usize = 10;
+
 /// A span's `error.type`.
 #[derive(Clone, Copy)]
 pub(crate) enum Failure {
@@ -72,11 +75,13 @@ impl Trace {
             Some(parent) => Context::new().with_remote_span_context(parent),
             None => Context::new(),
         };
+        let mut attributes = Vec::with_capacity(USUAL_ATTRIBUTES);
+        attributes.extend_from_slice(&common_attributes);
         let span = SpanBuilder::from_name(name.clone())
             .with_kind(SpanKind::Server)
             .with_start_time(SystemTime::now() - age())
             .with_links(links)
-            .with_attributes(common_attributes.clone());
+            .with_attributes(attributes);
         let server = tracer.build_with_context(span, &parent);
         Self {
             id: Some(server.span_context().trace_id()),
@@ -90,8 +95,14 @@ impl Trace {
         }
     }
 
-    pub(crate) fn note(&mut self, attributes: impl FnOnce() -> Vec<KeyValue>) {
-        if let Some(spans) = &mut self.spans {
+    /// Adds attributes to the server span. They are made only if the span is sampled.
+    pub(crate) fn note<A>(&mut self, attributes: impl FnOnce() -> A)
+    where
+        A: IntoIterator<Item = KeyValue>,
+    {
+        if let Some(spans) = &mut self.spans
+            && spans.server.is_recording()
+        {
             spans.server.set_attributes(attributes());
         }
     }
@@ -100,7 +111,7 @@ impl Trace {
     pub(crate) fn call_upstream(
         &mut self,
         tracer: Option<&SdkTracer>,
-        address: impl FnOnce() -> Vec<KeyValue>,
+        address: impl FnOnce() -> Option<[KeyValue; 2]>,
         message: Option<&ParsedMessage<'_>>,
         headers: &mut HeaderMap,
         splices: &mut Splices,
@@ -108,9 +119,8 @@ impl Trace {
         let (Some(spans), Some(tracer)) = (&mut self.spans, tracer) else {
             return;
         };
-        let attributes = std::mem::take(&mut spans.common_attributes)
-            .into_iter()
-            .chain(address());
+        let mut attributes = std::mem::take(&mut spans.common_attributes);
+        attributes.extend(address().into_iter().flatten());
         let span = SpanBuilder::from_name(std::mem::take(&mut spans.name))
             .with_kind(SpanKind::Client)
             .with_attributes(attributes);

@@ -69,6 +69,8 @@ impl EventReader {
         if let Some(event) = self.framing.next(&mut self.unread) {
             return Poll::Ready(Ok(Read::Event(event)));
         }
+        // Even an empty slice keeps the connection's last read buffer in memory.
+        self.unread = Bytes::new();
         Poll::Ready(Ok(match ready!(self.body.poll_chunk(cx)).transpose()? {
             Some(chunk) => {
                 self.unread = chunk;

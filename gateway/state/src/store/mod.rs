@@ -121,7 +121,7 @@ impl Store {
     /// Fails if the store has lost its data, which a read cannot tell.
     pub async fn check_not_lost(&self) -> Result<(), StoreError> {
         if self.continuity.guard()?.is_some() {
-            self.apply(Vec::new(), Mode::Try).await?.ok();
+            Box::pin(self.apply(Vec::new(), Mode::Try)).await?.ok();
         }
         Ok(())
     }
@@ -129,7 +129,7 @@ impl Store {
     pub async fn get(&self, space: &str, key: &str) -> Result<Option<String>, StoreError> {
         match &self.backend {
             Backend::Sqlite(store) => with_timeout(store.get(space, key)).await,
-            Backend::Redis(store) => with_timeout(store.get(space, key)).await,
+            Backend::Redis(store) => Box::pin(with_timeout(store.get(space, key))).await,
         }
     }
 
@@ -152,7 +152,8 @@ impl Store {
     ) -> Result<Page, StoreError> {
         match &self.backend {
             Backend::Sqlite(store) => with_timeout(store.page(space, start, size)).await,
-            Backend::Redis(store) => with_timeout(store.page(space, start, size)).await,
+            // Redis's futures are several times as large, and would be copied with every call's.
+            Backend::Redis(store) => Box::pin(with_timeout(store.page(space, start, size))).await,
         }
     }
 

@@ -80,21 +80,41 @@ impl Splices {
         }
     }
 
-    /// The edited text. An edit inside a span that another one replaced is dropped with it.
-    pub fn apply(mut self, source: &[u8]) -> Vec<u8> {
+    /// The edited bytes. An edit inside a span that another one replaced is dropped with it.
+    pub fn apply(self, source: &[u8]) -> Vec<u8> {
+        let mut out = Vec::with_capacity(source.len() + self.added_bytes());
+        self.visit_pieces(source.len(), |untouched, added| {
+            out.extend_from_slice(source.get(untouched).unwrap_or_default());
+            out.extend_from_slice(added.as_bytes());
+        });
+        out
+    }
+
+    /// The same for a text.
+    pub fn apply_to_text(self, source: &str) -> String {
+        let mut out = String::with_capacity(source.len() + self.added_bytes());
+        self.visit_pieces(source.len(), |untouched, added| {
+            out.push_str(source.get(untouched).unwrap_or_default());
+            out.push_str(added);
+        });
+        out
+    }
+
+    fn added_bytes(&self) -> usize {
+        self.0.iter().map(|(_, text)| text.len()).sum()
+    }
+
+    /// Visits, in order, each range of the source that stays, with the text that follows it.
+    fn visit_pieces(mut self, source_length: usize, mut visit: impl FnMut(Range<usize>, &str)) {
         self.0
             .sort_by_key(|(span, _)| (span.start, !span.is_empty()));
-        let added: usize = self.0.iter().map(|(_, text)| text.len()).sum();
-        let mut out = Vec::with_capacity(source.len() + added);
         let mut copied = 0;
         for (span, text) in &self.0 {
-            if let Some(untouched) = source.get(copied..span.start) {
-                out.extend_from_slice(untouched);
-                out.extend_from_slice(text.as_bytes());
+            if (copied..=source_length).contains(&span.start) {
+                visit(copied..span.start, text);
                 copied = span.end;
             }
         }
-        out.extend_from_slice(source.get(copied..).unwrap_or_default());
-        out
+        visit(copied..source_length, "");
     }
 }

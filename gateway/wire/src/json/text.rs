@@ -1,6 +1,6 @@
 //! Escaping and unescaping JSON strings.
 
-use crate::scan::plain_run;
+use crate::scan::{LANES, copy_plain_run, plain_run};
 
 /// The character and length of the escape that starts `bytes`; no character for a lone surrogate.
 #[inline]
@@ -51,34 +51,54 @@ pub(crate) fn unescape(spelled: &str) -> Option<String> {
 
 /// Like [`unescape`], where `for_surrogate` may stand in for a lone surrogate.
 #[inline(never)]
-pub(super) fn unescape_with(mut rest: &str, for_surrogate: Option<char>) -> Option<String> {
-    let mut text = String::with_capacity(rest.len());
-    while let Some(at) = rest.find('\\') {
-        let (plain, escape) = rest.split_at_checked(at)?;
-        let (letter, length) = escape_at(escape.as_bytes())?;
-        text.push_str(plain);
-        text.push(letter.or(for_surrogate)?);
-        rest = escape.get(length..)?;
+pub(super) fn unescape_with(spelled: &str, for_surrogate: Option<char>) -> Option<String> {
+    let mut text = Vec::with_capacity(spelled.len() + LANES);
+    let mut rest = spelled.as_bytes();
+    loop {
+        rest = copy_plain_run(rest, &mut text);
+        let (letter, length) = match rest.first() {
+            None => return Some(checked_text(&text).to_owned()),
+            Some(b'\\') => escape_at(rest)?,
+            Some(other) => (Some(char::from(*other)), 1),
+        };
+        match letter.or(for_surrogate)? {
+            ascii @ ..='\x7f' => text.push(ascii as u8),
+            other => text.extend_from_slice(other.encode_utf8(&mut [0; 4]).as_bytes()),
+        }
+        rest = rest.get(length..)?;
     }
-    text.push_str(rest);
-    Some(text)
 }
 
 /// Appends `text` as a JSON string.
-pub fn write_quoted(out: &mut String, mut text: &str) {
+pub fn write_quoted(out: &mut String, text: &str) {
     out.push('"');
-    while let Some((plain, rest)) = text.split_at_checked(plain_run(text.as_bytes())) {
-        out.push_str(plain);
-        let mut letters = rest.chars();
-        match letters.next() {
-            None => break,
-            Some(letter @ ('"' | '\\')) => out.extend(['\\', letter]),
-            Some('\n') => out.push_str("\\n"),
-            Some(control) => out.push_str(&format!("\\u{:04x}", u32::from(control))),
-        }
-        text = letters.as_str();
+    if plain_run(text.as_bytes()) == text.len() {
+        out.push_str(text);
+    } else {
+        write_escaped(out, text);
     }
     out.push('"');
+}
+
+fn write_escaped(out: &mut String, text: &str) {
+    let mut escaped = Vec::with_capacity(text.len() + text.len() / 4 + LANES);
+    let mut rest = text.as_bytes();
+    while let Some((byte, after)) = copy_plain_run(rest, &mut escaped).split_first() {
+        match byte {
+            b'"' | b'\\' => escaped.extend_from_slice(&[b'\\', *byte]),
+            b'\n' => escaped.extend_from_slice(b"\\n"),
+            control => escaped.extend_from_slice(format!("\\u{control:04x}").as_bytes()),
+        }
+        rest = after;
+    }
+    // The closing quote must not make a long text move.
+    out.reserve(escaped.len() + 1);
+    out.push_str(checked_text(&escaped));
+}
+
+/// The text in bytes that were cut from a text only at ASCII characters, and so are UTF-8.
+fn checked_text(bytes: &[u8]) -> &str {
+    simdutf8::basic::from_utf8(bytes).unwrap_or_default()
 }
 
 pub fn quoted(text: &str) -> String {

@@ -68,6 +68,7 @@ impl<'a> Value<'a> {
     }
 
     /// A string's content, with U+FFFD for each half of a surrogate pair.
+    #[inline]
     pub fn text_lossy(self) -> Option<Cow<'a, str>> {
         if let Some(text) = self.text() {
             return Some(text);
@@ -129,9 +130,15 @@ impl<'a> Value<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        self.pairs()
-            .find(|(name, _)| name.content().as_deref() == Some(key))
-            .map(|(_, value)| value)
+        let (_, value) = self.pairs().find(|(name, _)| name.has_content(key))?;
+        Some(value)
+    }
+
+    /// Most keys differ from the wanted one in length, which shows without reading them.
+    #[inline(always)]
+    fn has_content(self, wanted: &str) -> bool {
+        let may_be_equal = self.span().len() == wanted.len() + 2 || self.has_escapes();
+        may_be_equal && self.content().as_deref() == Some(wanted)
     }
 
     /// The value under each of `keys` in turn.

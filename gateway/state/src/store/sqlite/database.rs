@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use mcp_pep_policy::Amount;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 
 use crate::store::step::encode_amount;
@@ -33,6 +34,8 @@ pub(super) fn open(path: &Path) -> Result<Connection, Box<dyn Error>> {
         .open(path)?;
     let database = Connection::open(path)?;
     database.busy_timeout(TIMEOUT)?;
+    // Without this, SQLite compiles a statement anew each time that its `LIMIT` is bound.
+    database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     let format = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
     match format {
         0 => database.execute_batch(&[PRAGMAS, SCHEMA].concat())?,

@@ -83,16 +83,38 @@ fn run_batch(database: &mut Connection, jobs: impl Iterator<Item = Job>) {
         }
     }
     commit_and_reply(database, changes);
-    for read in reads {
-        if let Err(error) = read_and_reply(database, read) {
-            log_failure(&error);
+    if !(reads.is_empty() && sums.is_empty())
+        && let Err(error) = read_batch(database, reads, sums)
+    {
+        log_failure(&error);
+    }
+}
+
+/// In one transaction, the file is locked once rather than once for each read.
+fn read_batch(
+    database: &mut Connection,
+    reads: Vec<Read>,
+    sums: Vec<Totals>,
+) -> rusqlite::Result<()> {
+    let transaction = database.transaction()?;
+    let now = now();
+    let mut replies = Vec::with_capacity(reads.len());
+    for read in reads.into_iter().filter(|read| !read.reply.is_closed()) {
+        match run_query(&transaction, &read.space, read.query, now) {
+            Ok(entries) => replies.push((read.reply, entries)),
+            Err(error) => log_failure(&error),
         }
+    }
+    // Replies that leave together wake the calls' thread once.
+    for (reply, entries) in replies {
+        reply.send(entries).ok();
     }
     for totals in sums {
-        if let Err(error) = add_up_and_reply(database, totals) {
+        if let Err(error) = add_up_and_reply(&transaction, totals, now) {
             log_failure(&error);
         }
     }
+    Ok(())
 }
 
 fn commit_and_reply(database: &mut Connection, mut changes: Vec<Change>) {
@@ -135,30 +157,27 @@ fn commit_batch(
     Ok(outcomes)
 }
 
-fn read_and_reply(database: &Connection, read: Read) -> rusqlite::Result<()> {
-    if read.reply.is_closed() {
-        return Ok(());
-    }
-    let entries = match read.query {
-        Query::Key(key) => match database::get(database, &read.space, &key, now())? {
-            Some(value) => vec![(key, value)],
-            None => Vec::new(),
-        },
-        Query::Page { previous_key, size } => {
-            database::page(database, &read.space, &previous_key, size, now())?
+fn run_query(
+    database: &Connection,
+    space: &str,
+    query: Query,
+    now: i64,
+) -> rusqlite::Result<Vec<(String, String)>> {
+    match query {
+        Query::Key(key) => {
+            let value = database::get(database, space, &key, now)?;
+            Ok(Vec::from_iter(value.map(|value| (key, value))))
         }
-    };
-    read.reply.send(entries).ok();
-    Ok(())
+        Query::Page { previous_key, size } => {
+            database::page(database, space, &previous_key, size, now)
+        }
+    }
 }
 
-fn add_up_and_reply(database: &mut Connection, totals: Totals) -> rusqlite::Result<()> {
-    // In one transaction, the file is locked once rather than once for each space.
-    let transaction = database.transaction()?;
-    let now = now();
+fn add_up_and_reply(database: &Connection, totals: Totals, now: i64) -> rusqlite::Result<()> {
     let mut amounts = Vec::with_capacity(totals.spaces.len());
     for space in &totals.spaces {
-        amounts.push(database::total_amount(&transaction, space, now)?);
+        amounts.push(database::total_amount(database, space, now)?);
     }
     totals.reply.send(amounts).ok();
     Ok(())
