@@ -34,6 +34,8 @@ class Guide:
         for each in (self.home, self._programs, scratch):
             each.mkdir()
 
+        # Otherwise the shell would find whichever mcp-pep is installed on this machine.
+        require(BINARY.is_file(), f"{BINARY} does not exist. Build it, or set MCP_PEP.")
         (self._programs / "mcp-pep").symlink_to(BINARY)
         launcher = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("launcher.py"))])
         for name in ("npx", "npm", "uvx", "uv"):
