@@ -2,10 +2,12 @@
 //! whatever it allows for SQLite.
 #![no_main]
 
+mod fixture;
+
 use std::sync::LazyLock;
 
-use mcp_pep_policy::yaml::Source;
-use mcp_pep_policy::{Caller, ClaimNames, Context, History, Policy, Target};
+use fixture::Fixture;
+use mcp_pep_policy::Target;
 use mcp_pep_wire::json::{Depth, Document, quoted};
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, Error, ErrorCode};
@@ -22,28 +24,12 @@ const SCHEMA: &str = "CREATE TABLE customers (id, name, ssn);
     CREATE VIEW payroll AS SELECT ssn AS id FROM customers;
     CREATE TABLE declared AS SELECT 1 FROM json_each('[]'), json_tree('[]');";
 
-static FIXTURE: LazyLock<(Policy, Caller)> = LazyLock::new(|| {
-    let source = Source {
-        name: "fuzz.yaml".into(),
-        text: POLICY.into(),
-    };
-    let claims = Document::parse(br#"{"sub":"u"}"#, Depth::whole(8)).unwrap();
-    let caller = Caller::from_claims("issuer", claims, &ClaimNames::default()).unwrap();
-    (Policy::compile(&[source]).unwrap(), caller)
-});
+static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| Fixture::new(POLICY));
 
 fn allows(dialect: &str, query: &str) -> bool {
-    let (policy, caller) = &*FIXTURE;
-    let context = Context {
-        caller,
-        workload: None,
-        now: Default::default(),
-        history: History::not_read(),
-    };
     let arguments = format!(r#"{{"q":{}}}"#, quoted(query));
     let arguments = Document::parse(arguments.as_bytes(), Depth::whole(8)).unwrap();
-    let selection = policy.select(Target::Tool(dialect), Some(arguments.root()));
-    selection.decide(&context).is_ok()
+    FIXTURE.allows(Target::Tool(dialect), Some(arguments.root()))
 }
 
 fn authorize(context: AuthContext<'_>) -> Authorization {

@@ -1,11 +1,12 @@
 //! Resource URIs: the canonical form, and decisions against a server that decodes and resolves.
 #![no_main]
 
+mod fixture;
+
 use std::sync::LazyLock;
 
-use mcp_pep_policy::yaml::Source;
-use mcp_pep_policy::{Caller, ClaimNames, Context, History, Policy, Target, Uri};
-use mcp_pep_wire::json::{Depth, Document};
+use fixture::Fixture;
+use mcp_pep_policy::{Target, Uri};
 use percent_encoding::percent_decode_str;
 
 const POLICY: &str = r#"
@@ -19,36 +20,17 @@ rules:
   - { name: own, effect: allow, resources: ["chart://{id}/labs"], when: { args.id: { eq: p-1 } } }
 "#;
 
-static FIXTURE: LazyLock<(Policy, Caller)> = LazyLock::new(|| {
-    let policy = Policy::compile(&[Source {
-        name: "fuzz.yaml".into(),
-        text: POLICY.into(),
-    }])
-    .unwrap();
-    let claims = Document::parse(br#"{"sub":"u"}"#, Depth::whole(8)).unwrap();
-    (
-        policy,
-        Caller::from_claims("issuer", claims, &ClaimNames::default()).unwrap(),
-    )
-});
+static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| Fixture::new(POLICY));
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let (policy, caller) = &*FIXTURE;
-    let context = Context {
-        caller,
-        workload: None,
-        now: Default::default(),
-        history: History::not_read(),
-    };
+    let policy = &FIXTURE.policy;
+    let context = FIXTURE.context();
     let allows = |uri: &str| {
         let Ok(uri) = Uri::parse(uri) else {
             return false;
         };
         check_form(&uri);
-        policy
-            .select(Target::Resource(&uri), None)
-            .decide(&context)
-            .is_ok()
+        FIXTURE.allows(Target::Resource(&uri), None)
     };
     // A template without expressions stands for one URI.
     if allows(text) && !text.contains(['{', '*']) && !text.contains("x0wildcard0x") {
