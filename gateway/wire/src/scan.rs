@@ -50,6 +50,13 @@ pub(crate) fn plain_run(bytes: &[u8]) -> usize {
     run + special_bytes(padded(tail)).trailing_zeros() as usize
 }
 
+/// The same for the bytes from `start` on, if that prefix is shorter than one vector.
+#[inline(always)]
+pub(crate) fn short_plain_run(bytes: &[u8], start: usize) -> Option<usize> {
+    let marked = special_bytes(*bytes.get(start..start + LANES)?.first_chunk()?);
+    (marked != 0).then_some(marked.trailing_zeros() as usize)
+}
+
 /// Appends the prefix that [`plain_run`] measures to `out`, and returns the rest.
 ///
 /// JSON inside a string has an escape every few bytes. Storing all the lanes and taking the surplus

@@ -32,9 +32,9 @@ impl KeyBloomFilter {
     }
 }
 
-/// Checks the `count` keys of an object that the Bloom filter could not clear.
-pub(super) fn check_keys(object: Value<'_>, count: usize) -> Result<(), Error> {
-    if are_few_and_distinct(object, count) {
+/// Checks the keys of an object that the Bloom filter could not clear.
+pub(super) fn check_keys(object: Value<'_>) -> Result<(), Error> {
+    if are_few_and_distinct(object) {
         return Ok(());
     }
     let may_repeat = has_equal_hashes(object);
@@ -60,18 +60,16 @@ pub(super) fn check_keys(object: Value<'_>, count: usize) -> Result<(), Error> {
 }
 
 /// Whether the object has few keys, all different and without escapes. This allocates nothing.
-fn are_few_and_distinct(object: Value<'_>, count: usize) -> bool {
-    let mut keys = [""; MAX_PAIRWISE_KEYS];
-    let mut has_escapes = false;
-    for (slot, (key, _)) in keys.iter_mut().zip(object.pairs()) {
-        has_escapes |= key.has_escapes();
-        *slot = key.raw();
+fn are_few_and_distinct(object: Value<'_>) -> bool {
+    let mut earlier = [""; MAX_PAIRWISE_KEYS];
+    for (count, (key, _)) in object.pairs().enumerate() {
+        let is_repeat = earlier.iter().take(count).any(|other| *other == key.raw());
+        match earlier.get_mut(count) {
+            Some(slot) if !is_repeat && !key.has_escapes() => *slot = key.raw(),
+            _ => return false,
+        }
     }
-    let Some(keys) = keys.get(..count) else {
-        return false;
-    };
-    let is_repeat = |(at, key): (usize, &&str)| keys.iter().take(at).any(|other| other == key);
-    !has_escapes && !keys.iter().enumerate().any(is_repeat)
+    true
 }
 
 /// Whether two keys have the same hash. A set of very many keys misses the cache at each one, and
