@@ -37,13 +37,16 @@ def adjusted(row: Row, options: argparse.Namespace) -> Row:
     return replace(row, rounds=options.rounds or row.rounds, seconds=options.seconds or row.seconds)
 
 
-def measure(row: Row, workspace: Workspace) -> list[report.Figure]:
+def measure(row: Row, guided_binary: Path | None, workspace: Workspace) -> list[report.Figure]:
+    if row.guided and guided_binary:
+        workspace.binary = guided_binary
     return row.measure(workspace, row)
 
 
 def main() -> int:
     names = [row.name for row in ROWS]
     parser = command.parser("tests/bench/run", __doc__, names)
+    parser.add_argument("--guided", type=Path, metavar="PATH", help="default: run release/build")
     parser.add_argument("--rounds", type=int, metavar="N", help="default: each case's own")
     parser.add_argument("--seconds", type=float, metavar="S", help="of a round, or of --hold")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the headline ratios as SVG")
@@ -54,6 +57,9 @@ def main() -> int:
     if any(number is not None and number <= 0 for number in (options.rounds, options.seconds)):
         parser.error("--rounds and --seconds must be above 0")
     rows = {row.name: adjusted(row, options) for row in ROWS}
+    guided_binary = None
+    if not options.hold and any(rows[name].guided for name in options.only):
+        guided_binary = command.guided_binary(options.guided)
     binary = command.prepare(options.binary)
     if options.hold:
         try:
@@ -62,7 +68,8 @@ def main() -> int:
             sys.exit(str(fault))
         return 0
 
-    results = report.measure_all(binary, {name: partial(measure, rows[name]) for name in options.only})
+    measures = {name: partial(measure, rows[name], guided_binary) for name in options.only}
+    results = report.measure_all(binary, measures)
     report.publish("run", results, binary, options.quick)
     if options.chart:
         options.chart.write_text(chart([results[name][0] for name in results if rows[name].charted]))

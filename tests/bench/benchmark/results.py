@@ -11,7 +11,7 @@ from testkit.messages import result
 
 # This number passes the checksum, and belongs to no card.
 CARD = "4242 4242 4242 4242"
-REDACTION = 'results: [{ name: no-secrets, tools: ["*"], redact: [secrets, card] }]\n'
+REDACTION = 'results: [{ name: no-secrets, tools: ["*"], redact: [secrets, card, email] }]\n'
 
 
 def redacted(text: str) -> Case:

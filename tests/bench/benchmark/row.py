@@ -20,6 +20,8 @@ class Row:
     rounds: int = 2
     seconds: float = 1
     charted: bool = False
+    # Measures the profile-guided binary that is released, in place of the plain one.
+    guided: bool = False
     quick: bool = False
 
     def figure(self, value: float, unit: str, note: str, **samples: object) -> Figure:

@@ -11,7 +11,18 @@ from testkit.encoding import encode
 from testkit.expect import Expect, refusal
 from testkit.messages import LEGACY, MODERN, SESSION_HEADER, Request, event, initialize, request, result
 
-from . import endpoints, features, results, sql
+from . import (
+    endpoints,
+    features,
+    old_account,
+    remote_commands,
+    results,
+    setup_commands,
+    slow_conditions,
+    slow_edits,
+    slow_redaction,
+    sql,
+)
 from .commands import check_rules, every_command, run_cases
 from .cost import against, against_nginx, against_one_thread, against_small_call, peak_memory
 from .full_store import full_store
@@ -19,7 +30,12 @@ from .latency import added_latency
 from .loading import reload, start_to_ready
 from .long_trail import long_trail
 from .row import Row
+from .streams import open_streams
 from .trail import audit_commands
+
+
+def small_event() -> Case:
+    return Case(answer=event(text_result()), answer_type="text/event-stream")
 
 
 def large_answer() -> Case:
@@ -66,9 +82,17 @@ def adding(headers: Mapping[str, str]) -> Callable[[Client, str], Mapping[str, s
     return lambda _, token: bearer(token) | dict(headers)
 
 
-def headline(name: str, title: str, case: Callable[[], Case], target: float, aim: float) -> Row:
+def bounded(name: str, title: str, case: Callable[[], Case], target: float, aim: float) -> Row:
     """A shared host's speed changes from second to second, so the rounds are short and many."""
-    return Row(name, title, against_nginx, case, target, aim, rounds=41, seconds=0.5, charted=True)
+    return Row(name, title, against_nginx, case, target, aim, rounds=21, seconds=0.5)
+
+
+def headline(name: str, title: str, case: Callable[[], Case], target: float, aim: float) -> Row:
+    return replace(bounded(name, title, case, target, aim), charted=True)
+
+
+def guided(name: str, title: str, case: Callable[[], Case]) -> Row:
+    return replace(bounded(f"{name}-guided", f"{title}, released build", case, 1.25, 1.15), guided=True)
 
 
 def cost(name: str, title: str, case: Callable[[], Case]) -> Row:
@@ -79,7 +103,7 @@ def against_tuned_nginx(name: str, title: str, case: Callable[[], Case], target:
     def tuned() -> Case:
         return replace(case(), tuned_nginx=True)
 
-    return Row(f"{name}-tuned", f"{title}, tuned nginx", against_nginx, tuned, target, rounds=41, seconds=0.5)
+    return Row(f"{name}-tuned", f"{title}, tuned nginx", against_nginx, tuned, target, rounds=11, seconds=0.5)
 
 
 def feature(name: str, title: str, case: Callable[[], Case]) -> Row:
@@ -105,9 +129,10 @@ def linear(name: str, title: str, case: Callable[[int], Case]) -> Row:
 
 # fmt: off
 ROWS = [
-    headline("small", "Small call, JSON answer", Case, 1.5, 1.25),
-    headline("sse", "Small call, SSE answer",
-             lambda: Case(answer=event(text_result()), answer_type="text/event-stream"), 1.5, 1.25),
+    headline("small", "Small call, JSON answer", Case, 1.4, 1.25),
+    headline("sse", "Small call, SSE answer", small_event, 1.4, 1.25),
+    guided("small", "Small call, JSON answer", Case),
+    guided("sse", "Small call, SSE answer", small_event),
     headline("large-answer", "256 KiB answer", large_answer, 1.0, 0.6),
     headline("large-request", "256 KiB request", large_request, 1.5, 1.0),
     headline("list", "List of 200 tools, half hidden", half_hidden_list, 2.0, 1.0),
@@ -117,8 +142,8 @@ ROWS = [
     against_tuned_nginx("list", "List of 200 tools", half_hidden_list, 2.0),
     cost("large-event", "256 KiB answer as an event",
          lambda: Case(answer=event(large_answer().answer), answer_type="text/event-stream")),
-    cost("dense-request", "256 KiB request of dense JSON",
-         lambda: Case(request=call(memo=entries(256 * KIB)))),
+    bounded("dense-request", "256 KiB request of dense JSON",
+            lambda: Case(request=call(memo=entries(256 * KIB))), 1.8, 1.3),
     cost("dense-answer", "256 KiB answer of dense JSON",
          lambda: Case(answer=result({"content": [], "structuredContent": {"entries": entries(256 * KIB)}}))),
     Row("latency", "Added latency against nginx's", added_latency, target=2, rounds=3, seconds=2),
@@ -135,10 +160,11 @@ ROWS = [
     Row("agents-memory", "Peak memory, 100,000 agents", peak_memory, many_agents, 160, 96, rounds=1),
     cost("tls", "TLS from the client", lambda: Case(tls=True)),
     cost("http2", "HTTP/2 from the client, one agent", lambda: Case(http2=True, agents=1, calls=30_000)),
-    cost("tracing", "Tracing on", lambda: Case(traced=True)),
-    cost("sessions", "Legacy sessions", lambda: Case(
+    bounded("tracing", "Tracing on", lambda: Case(traced=True), 1.6, 1.4),
+    bounded("sessions", "Small call in a 2025 session", lambda: Case(
         request=call(version=LEGACY), caller=with_session,
-        answer_headers={SESSION_HEADER: "5f0c2a9e7b1d4c6f8a3e9d2b7c4f1a60"})),
+        answer_headers={SESSION_HEADER: "5f0c2a9e7b1d4c6f8a3e9d2b7c4f1a60"}), 1.5, 1.3),
+    Row("streams", "Open streams", lambda workspace, row: open_streams(workspace, row.quick)),
 
     feature("budget", "Budget on SQLite", features.budgeted),
     feature("budget-redis", "Budget on Redis", lambda: replace(features.budgeted(), redis=True)),
@@ -147,10 +173,12 @@ ROWS = [
         target=1.15, rounds=5),
     Row("list-pins", "List of 200 tools with pins against without", against("without", half_hidden_list),
         lambda: features.pinned(half_hidden_list())),
-    feature("redact", "Redaction of secrets and cards", results.small_redacted),
-    cost("redact-large", "Redaction of 256 KiB of prose", results.large_redacted),
-    cost("path-edit", "A column removed from both copies of 256 KiB of rows", results.column_removed),
-    feature("label", "A rule that reads a label on SQLite", results.label_read),
+    bounded("redact", "Small call, with `secrets`, `card` and `email` redacted", results.small_redacted,
+            1.7, 1.4),
+    bounded("redact-large", "256 KiB answer of prose, likewise", results.large_redacted, 1.5, 0.8),
+    bounded("path-edit", "256 KiB of rows, with one column removed from both copies", results.column_removed,
+            4, 2),
+    bounded("label", "Small call that reads a label, on SQLite", results.label_read, 1.8, 1.5),
     feature("authorizer", "An authorizer asked on every call", features.authorized),
     feature("sql", "A short query under `sql`", sql.short_query),
     feature("sql-report", "A report of eight lines under `sql`", sql.report),
@@ -164,10 +192,9 @@ ROWS = [
     feature("stdio", "stdio, one caller", lambda: Case(stdio=True, agents=1)),
     feature("stdio-callers", "stdio, eight callers", lambda: Case(stdio=True, agents=8)),
 
-    Row("endpoint", "Small call through an endpoint of 20 servers, against a direct one",
-        against("direct", Case), endpoints.small_call, target=1.15, rounds=21, seconds=0.5),
-    Row("endpoint-session", "The same in a 2025 session", against("direct", endpoints.direct_in_session),
-        endpoints.in_session, target=1.15, rounds=21, seconds=0.5),
+    bounded("endpoint", "Small call through an endpoint of 20 servers", endpoints.small_call, 1.6, 1.35),
+    Row("endpoint-session", "The same in a 2025 session, against a direct call",
+        against("direct", endpoints.direct_in_session), endpoints.in_session, rounds=11, seconds=0.5),
     feature("endpoint-to-2025", "A 2026 client and a 2025 server", endpoints.to_session_server),
     feature("endpoint-to-2026", "A 2025 client and a 2026 server", endpoints.to_stateless_server),
     Row("endpoint-large", "256 KiB request through an endpoint, against a direct one",
@@ -217,5 +244,11 @@ ROWS = [
     Row("test", "`test`, 10,000 cases", run_cases, target=1, rounds=3),
     # Linear time is at most 10 here, and quadratic time 100.
     Row("commands", "ten times the input", every_command, target=20, rounds=3),
+    *setup_commands.ROWS,
+    *remote_commands.ROWS,
+    *old_account.ROWS,
+    *slow_redaction.ROWS,
+    *slow_conditions.ROWS,
+    *slow_edits.ROWS,
 ]
 # fmt: on

@@ -46,6 +46,14 @@ def set_up(tools: Collection[str]) -> None:
     exit_on_signals()
 
 
+def guided_binary(given: Path | None) -> Path:
+    if given:
+        return executable(given)
+    if status := subprocess.run([ROOT / "release" / "build"], stdout=sys.stderr, check=False).returncode:
+        sys.exit(status)
+    return ROOT / "target" / "guided" / "mcp-pep"
+
+
 def _build() -> Path:
     command = ["cargo", "build", "--release", "--locked", "--workspace", "--bin", "mcp-pep"]
     build = subprocess.run(

@@ -13,11 +13,9 @@ from .goaway import calls_across_goaways
 from .neighbour.soak import hostile_neighbour
 from .oversized import oversized_requests
 from .reloads import calls_during_reloads
-from .streams import open_streams
 
 SOAKS: dict[str, Callable[..., list[report.Figure]]] = {
     "reloads": calls_during_reloads,
-    "streams": open_streams,
     "agents": many_agents,
     "oversized": oversized_requests,
     "neighbour": hostile_neighbour,

@@ -18,7 +18,8 @@ from testkit.ports import LOOPBACK
 from testkit.waiting import TIMEOUT
 from testkit.workspace import Workspace
 
-MAX_MEMORY_MIB = 400
+MAX_MEMORY_MIB = 250
+AIMED_MEMORY_MIB = 150
 # A stream over HTTP/1.1 takes two open files. A few go over HTTP/2, so that all fit in this limit.
 OPEN_FILES = 20_000
 HTTP2_STREAMS = 100
@@ -48,7 +49,9 @@ def open_streams(workspace: Workspace, is_quick: bool) -> list[Figure]:
     listener = workspace.enter_context(socket.create_server((LOOPBACK, 0), backlog=2 * HTTP2_STREAMS))
     listener.settimeout(TIMEOUT)
     # Comments that keep a stream alive would upset h2load's count of bytes.
-    case = Case(workers=2, config={"limits": {"keep_alive": "5m"}})
+    config = {"limits": {"keep_alive": "5m"}}
+    # A health check would be taken for a stream's request.
+    case = Case(workers=2, config=config, server={"health_interval": "never"})
     gateway = Gateway(workspace, case, listener.getsockname()[1])
     callers = [bearer(token) for token in issuer.tokens(agents)]
     idle_mib, clients, upstreams = rss_mib(gateway.process), [], []
@@ -92,6 +95,7 @@ def open_streams(workspace: Workspace, is_quick: bool) -> list[Figure]:
             peak_rss_mib(gateway.process),
             "MiB",
             MAX_MEMORY_MIB,
+            AIMED_MEMORY_MIB,
             note=note,
         )
     ]
