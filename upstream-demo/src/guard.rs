@@ -60,15 +60,20 @@ impl Guard {
             audience,
         }: Trust,
     ) -> Result<Self, DemoError> {
+        let jwks_url =
+            Url::parse(&jwks_url).map_err(|error| DemoError::KeySetUrl(jwks_url, error))?;
+        let mut builder = reqwest::Client::builder()
+            .no_proxy()
+            .timeout(KEY_SET_TIMEOUT);
+        if jwks_url.scheme() == "http" {
+            // Loading the system's CA certificates fails on a host that has none.
+            builder = builder.tls_certs_only([]);
+        }
         Ok(Self {
             issuer,
             audience,
-            jwks_url: Url::parse(&jwks_url)
-                .map_err(|error| DemoError::KeySetUrl(jwks_url, error))?,
-            http: reqwest::Client::builder()
-                .no_proxy()
-                .timeout(KEY_SET_TIMEOUT)
-                .build()?,
+            jwks_url,
+            http: builder.build()?,
             keys: Mutex::new(JwkSet { keys: Vec::new() }),
             last_claims: Mutex::new(None),
         })

@@ -22,3 +22,19 @@ async fn the_demo_runs_from_any_folder() {
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn the_demo_needs_no_ca_certificates_and_no_temporary_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let missing = folder.path().join("missing");
+    let mut command = mcp_pep(folder.path());
+    command
+        .args(["demo", "--once"])
+        .env("SSL_CERT_FILE", "/dev/null")
+        .env("SSL_CERT_DIR", &missing)
+        .env("TMPDIR", &missing);
+    let output = CommandOutput::of(command).await;
+    assert_eq!(output.code, Some(0), "{output:?}");
+    assert_says(&output.stdout, &["approval_pending"]);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}

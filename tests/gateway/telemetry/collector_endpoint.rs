@@ -72,3 +72,22 @@ async fn an_endpoint_that_is_no_url_turns_tracing_off_with_a_warning() {
         assert_eq!(env.agent(&gateway, json!({})).call_reason("t").await, "ok");
     }
 }
+
+#[tokio::test]
+async fn an_http_collector_needs_no_ca_certificates() {
+    let env = TestEnv::new(ALLOW_ALL).await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    let variables = [
+        ("SSL_CERT_FILE", "/dev/null"),
+        ("SSL_CERT_DIR", "/nonexistent"),
+    ];
+    let gateway = start_tracing(&env, &endpoint, &variables).await;
+    env.agent(&gateway, json!({})).call("t", json!({})).await;
+
+    let accepted = tokio::time::timeout(TIMEOUT, listener.accept()).await;
+    let (mut socket, _) = accepted.unwrap().unwrap();
+    let mut start = [0; 15];
+    socket.read_exact(&mut start).await.unwrap();
+    assert_eq!(&start, b"POST /v1/traces");
+}

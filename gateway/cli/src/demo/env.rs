@@ -66,6 +66,16 @@ fn clients() -> Vec<DemoClient> {
     ]
 }
 
+/// A minimal container image has no `/tmp`, so the current folder is the second choice.
+fn temporary_folder() -> anyhow::Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("mcp-pep-demo-");
+    builder
+        .tempdir()
+        .or_else(|_| builder.tempdir_in("."))
+        .context("cannot create a temporary folder; set TMPDIR to a writable folder")
+}
+
 impl DemoEnv {
     pub(super) async fn start() -> anyhow::Result<(Self, Running)> {
         let free_port = || TcpListener::bind("127.0.0.1:0");
@@ -94,7 +104,7 @@ servers:
             issuer.url(),
             super::endpoint::NAME
         );
-        let folder = tempfile::Builder::new().prefix("mcp-pep-demo-").tempdir()?;
+        let folder = temporary_folder()?;
         for (name, text) in POLICIES
             .into_iter()
             .chain([("gateway.yaml", config.as_str())])
@@ -109,7 +119,11 @@ servers:
             audience,
         };
         let env = Self {
-            http: reqwest::Client::builder().no_proxy().build()?,
+            // The demo uses only plain HTTP, and must run on a host with no CA certificates.
+            http: reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .build()?,
             _health: DemoServer::start(Domain::Health, health, trust(health_url))?,
             finance: DemoServer::start(Domain::Finance, finance, trust(finance_url))?,
             gateway_url,

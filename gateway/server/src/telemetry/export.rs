@@ -59,7 +59,7 @@ impl Tracing {
         }
         let mut builder = SpanExporter::builder()
             .with_http()
-            .with_http_client(ExportClient::new(proxy)?);
+            .with_http_client(ExportClient::new(proxy, url.as_ref())?);
         if let Some(url) = url {
             builder = builder.with_endpoint(url);
         }

@@ -21,13 +21,25 @@ pub(super) struct ExportClient {
 }
 
 impl ExportClient {
-    pub(super) fn new(proxy: &ProxySetting) -> Result<Self, ExporterBuildError> {
-        let builder = Client::builder()
-            .proxy(proxy.for_reqwest())
-            .user_agent(USER_AGENT)
-            .timeout(timeout());
+    /// Without a `collector`, the exporter uses its default URL, which is plain HTTP.
+    pub(super) fn new(
+        proxy: &ProxySetting,
+        collector: Option<&Url>,
+    ) -> Result<Self, ExporterBuildError> {
+        let builder = || {
+            Client::builder()
+                .proxy(proxy.for_reqwest())
+                .user_agent(USER_AGENT)
+                .timeout(timeout())
+        };
+        let is_plain_http = collector.is_none_or(|url| url.scheme() == "http");
+        let build = || match builder().build() {
+            // Building fails on a host with no CA certificates, which plain HTTP does not need.
+            Err(_) if is_plain_http => builder().tls_certs_only([]).build(),
+            built => built,
+        };
         // A blocking client cannot be built on a thread of the async runtime.
-        let client = std::thread::scope(|scope| scope.spawn(|| builder.build()).join())
+        let client = std::thread::scope(|scope| scope.spawn(build).join())
             .map_err(|_| ExporterBuildError::InternalFailure("no HTTP client".into()))?
             .map_err(|error| ExporterBuildError::InternalFailure(error.to_string()))?;
         Ok(Self {
