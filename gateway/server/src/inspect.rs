@@ -28,6 +28,8 @@ use tokio_util::either::Either;
 use crate::config::{Config, ServerConfig};
 use crate::gateway::FileBudget;
 
+const CONFINEMENT_HINT: &str = "The gateway confines the server, so it cannot create files in the gateway's folder or in any folder above that. If it needs a cache there, such as ~/.npm, run its command once yourself first. In gateway.yaml you can also give it another `cwd` or `HOME`, or set `confine: false`.";
+
 /// `token` is a caller's, for a server whose credential comes from an exchange.
 pub async fn inspect(
     config: &Config,
@@ -58,11 +60,21 @@ pub async fn inspect(
     drop(backend);
     if let Some(transcript) = transcript {
         let lines = transcript.lines().await;
+        let is_confined =
+            matches!(&server.backend.upstream, UpstreamConfig::Stdio(stdio) if stdio.is_confined);
+        if is_confined && lines.iter().any(|line| reports_denied_access(line)) {
+            cause = format!("{cause}\n\n{CONFINEMENT_HINT}");
+        }
         if !lines.is_empty() {
             cause = format!("{cause}\n\nIt printed:\n  {}", lines.join("\n  "));
         }
     }
     Err(cause)
+}
+
+/// Whether a line of a server's output has either usual name of the error that confinement causes.
+fn reports_denied_access(line: &str) -> bool {
+    line.contains("EACCES") || line.to_lowercase().contains("permission denied")
 }
 
 /// Checks the health of each server in `config.servers`, in that order. This does not publish the
@@ -144,7 +156,7 @@ async fn users_secret(
     {
         Some(connection) if !connection.has_expired() => Ok(Some(connection.secret)),
         _ => Err(format!(
-            "{user} has no token for it that is still good; they can connect at {}/console/connect/{}",
+            "{user} has no valid token for it; they can connect at {}/console/connect/{}",
             config.public_url(),
             credential.server
         )),

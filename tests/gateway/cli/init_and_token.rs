@@ -218,3 +218,19 @@ async fn the_development_key_works_only_on_loopback() {
         assert_says(&gateway.reload().await.unwrap_err(), &["are on loopback"]);
     }
 }
+
+#[tokio::test]
+async fn init_explains_in_plain_text_a_failure_that_confinement_causes() {
+    for (script, has_hint) in [("mkdir \"$0/cache\"", true), ("echo no API key >&2", false)] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = mcp_pep(folder.path());
+        command
+            .args(["init", "--listen", "127.0.0.1:0", "--", "sh", "-c", script])
+            .arg(folder.path());
+        let output = CommandOutput::of(command).await;
+        assert_eq!(output.code, Some(1), "{output:?}");
+        let (_, error) = output.stderr.split_once("error: cannot read").unwrap();
+        assert_eq!(error.contains("confines the server"), has_hint, "{error}");
+        assert!(!output.stderr.contains("{\""), "{output:?}");
+    }
+}

@@ -1,4 +1,4 @@
-//! The log on standard error: for reading on a terminal, and as JSON anywhere else.
+//! The log on standard error. A serving gateway writes text to a terminal, and JSON anywhere else.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::{LazyLock, OnceLock};
@@ -46,9 +46,21 @@ fn install(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
     }
 }
 
-/// The log of a command, whose lines must keep their order among its other output.
+/// The log of a command. A person reads it among the command's other output, so it has only
+/// warnings and errors, as plain text, and is not queued.
 pub fn init_log() {
-    install(io::stderr);
+    let lines = fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .with_ansi(false)
+        .log_internal_errors(false)
+        .without_time();
+    Registry::default()
+        .with(gateway_targets(LevelFilter::WARN))
+        .with(RepeatFilter)
+        .with(lines)
+        .try_init()
+        .ok();
 }
 
 /// The log of a gateway that serves. Writing to it never blocks.
