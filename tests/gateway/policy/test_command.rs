@@ -165,3 +165,20 @@ async fn every_example_checks_and_has_cases_that_pass_and_reach_every_rule() {
     assert!(policies.contains("github.yaml"));
     assert_eq!(tested, policies);
 }
+
+#[tokio::test]
+async fn a_case_covers_the_rules_of_the_server_that_it_calls() {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    let url = format!("{}/other", env.upstream.origin);
+    env.config["servers"]["other"] = json!({ "url": url, "policy": "other.yaml" });
+    env.write("other.yaml", POLICY);
+    env.write(
+        "policy.test.yaml",
+        "cases: [{ server: other, tool: work, expect: allow }]",
+    );
+    env.save();
+    assert_says(
+        &stdout_of(&env, &["test"]).await,
+        &["other: 0 cases\n  no case reached: pay, weekends\n"],
+    );
+}

@@ -1,8 +1,9 @@
-//! Finding and running one server's policy tests.
+//! Finding and running the servers' policy tests.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Context;
 use mcp_pep_policy::yaml::Source;
@@ -27,6 +28,9 @@ pub(super) struct Suite<'c> {
     pub(super) outcomes: Vec<Outcome>,
     pub(super) unreached: Vec<&'c str>,
 }
+
+/// The rules that some case has reached, by the name of their server.
+type Reached = HashMap<String, HashSet<String>>;
 
 /// The cases of `NAME.yaml` are in `NAME.test.yaml`. A policy that is written in the configuration
 /// has its server's name.
@@ -55,7 +59,7 @@ fn run_case(
     server: &ServerConfig,
     file: &str,
     case: Case,
-    reached: &mut HashSet<String>,
+    reached: &mut Reached,
 ) -> anyhow::Result<Option<Outcome>> {
     let mut simulation = Simulation::default();
     let mut outcome = None;
@@ -71,9 +75,7 @@ fn run_case(
                 .as_ref()),
             (None, None) => Ok(server),
         };
-        let is_own_call = route
-            .as_ref()
-            .is_ok_and(|called| called.name() == server.name());
+        let called_name = route.as_ref().ok().map(|called| called.name().to_owned());
         super::assume_history(
             config,
             &mut simulation,
@@ -91,8 +93,8 @@ fn run_case(
             .failure(&simulated)
             .map(|failure| visible(&failure).into_owned());
         let has_failed = failure.is_some();
-        if is_own_call {
-            reached.extend(simulated.reached);
+        if let Some(name) = called_name {
+            reached.entry(name).or_default().extend(simulated.reached);
         }
         outcome = Some(Outcome {
             file: file.to_owned(),
@@ -109,33 +111,39 @@ fn run_case(
     Ok(outcome)
 }
 
-pub(super) fn run_suite<'c>(
+/// Runs each server's cases. A case may call another server, and then counts towards the coverage
+/// of that server's rules.
+pub(super) fn run_suites<'c>(
     config: &Config,
     endpoints: &[Endpoint<'_>],
     path: &Path,
-    server: &'c ServerConfig,
-) -> anyhow::Result<Suite<'c>> {
-    let mut outcomes = Vec::new();
-    let mut reached = HashSet::new();
-    for source in case_files(path, server)? {
-        for case in Case::read_all(&source)? {
-            outcomes.extend(run_case(
-                config,
-                endpoints,
-                server,
-                &source.name,
-                case,
-                &mut reached,
-            )?);
+    servers: Vec<&'c Arc<ServerConfig>>,
+) -> anyhow::Result<Vec<Suite<'c>>> {
+    let mut reached = Reached::new();
+    let mut results = Vec::new();
+    for server in servers {
+        let mut outcomes = Vec::new();
+        for source in case_files(path, server)? {
+            for case in Case::read_all(&source)? {
+                let outcome =
+                    run_case(config, endpoints, server, &source.name, case, &mut reached)?;
+                outcomes.extend(outcome);
+            }
         }
+        results.push((server, outcomes));
     }
-    Ok(Suite {
-        server: server.name(),
-        outcomes,
-        unreached: server
-            .policy()
-            .rule_names()
-            .filter(|rule| !reached.contains(*rule))
-            .collect(),
-    })
+    let mut suites = Vec::new();
+    for (server, outcomes) in results {
+        let reached = reached.remove(server.name()).unwrap_or_default();
+        suites.push(Suite {
+            server: server.name(),
+            outcomes,
+            unreached: server
+                .policy()
+                .rule_names()
+                .filter(|rule| !reached.contains(*rule))
+                .collect(),
+        });
+    }
+    Ok(suites)
 }

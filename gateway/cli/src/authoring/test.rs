@@ -10,7 +10,7 @@ use mcp_pep_wire::visible;
 use serde_json::json;
 
 use super::junit::junit;
-use super::suite::{Suite, run_suite};
+use super::suite::{Suite, run_suites};
 use crate::config_file::ConfigFile;
 use crate::output::{counted, exit_code, stdout};
 
@@ -32,10 +32,8 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config = super::load(&options.file.config)?;
     let endpoints = super::endpoints(&config);
-    let suites: Vec<_> = super::servers(&config, options.server.as_deref())?
-        .into_iter()
-        .map(|server| run_suite(&config, &endpoints, &options.file.config, server))
-        .collect::<Result<_, _>>()?;
+    let servers = super::servers(&config, options.server.as_deref())?;
+    let suites = run_suites(&config, &endpoints, &options.file.config, servers)?;
     let outcomes = || suites.iter().flat_map(|suite| &suite.outcomes);
     anyhow::ensure!(
         outcomes().next().is_some(),
