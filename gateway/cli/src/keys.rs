@@ -16,9 +16,9 @@ use crate::config_file::ConfigFile;
 use crate::output::{stdout, table};
 
 const DROP_EFFECTS: &str = "\
-Nothing that a dropped secret sealed opens again: its sessions, tasks, console sign-ins, issued
-tokens, registered clients and stored credentials, and the arguments of its pending approvals.
-Budgets, labels, known values, handles and blocks stay, and the trail can still be searched.";
+Dropping a secret invalidates everything that it encrypted: sessions, tasks, console sign-ins,
+issued tokens, registered clients, stored credentials, and the arguments of pending approvals.
+Budgets, labels, known values, handles and blocks remain, and the trail can still be searched.";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -38,7 +38,7 @@ pub(crate) enum Command {
     },
     /// Add a key for upstream tokens, a secret or an audit key. Running gateways read it within a second
     Rotate(Rotation),
-    /// Drop an old secret, so that what it sealed no longer opens
+    /// Drop an old secret. What it encrypted can then no longer be decrypted
     #[command(after_help = DROP_EFFECTS)]
     Drop {
         #[command(flatten)]
@@ -65,16 +65,16 @@ pub(crate) struct Rotation {
     /// Rotate the keys for upstream tokens. This is the default without --secret and --audit
     #[arg(long)]
     signing: bool,
-    /// Rotate the secret that seals ids, cookies and stored credentials, and makes pseudonyms
+    /// Rotate the secret that encrypts ids, cookies and stored credentials, and makes pseudonyms
     #[arg(long)]
     secret: bool,
-    /// Rotate the key that signs the audit trail. It signs at once
+    /// Rotate the key that signs the audit trail. The new key is used immediately
     #[arg(long)]
     audit: bool,
-    /// Only this algorithm's signing key, instead of each that has a key
+    /// Rotate only this algorithm's signing key [default: every algorithm that has a key]
     #[arg(long, value_parser = PossibleValuesParser::new(ALGORITHMS))]
     alg: Option<String>,
-    /// How long a new key waits before it signs or seals: longer than the file takes to reach every replica, and than upstreams cache the key set
+    /// How long to wait before using the new key. Allow time for the file to reach every replica, and for servers' cached key sets to expire
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = lead_time)]
     after: Duration,
 }
@@ -150,7 +150,7 @@ fn rotate(rotation: &Rotation) -> anyhow::Result<()> {
         let AddedSecret { id, seals_from } = Keys::rotate_secret(&path, lead_time)?;
         writeln!(
             out,
-            "added the secret {id} to {shown}; it seals from {seals_from:.0}"
+            "added the secret {id} to {shown}; the gateway encrypts with it from {seals_from:.0}"
         )?;
     }
     if rotation.audit {

@@ -37,39 +37,39 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start demo servers, an issuer and a gateway, and walk through real calls
+    /// Start two demo servers, a token issuer and a gateway, and make example calls
     Demo(demo::Options),
-    /// Inspect a server, and write a configuration, a cautious policy, pins and a first test
+    /// Inspect a server, and write a configuration, a cautious policy, a lock file and tests for it
     #[command(
         after_help = "Examples:\n  mcp-pep init --upstream http://127.0.0.1:3001/mcp\n  mcp-pep init --name files -- mcp-server-filesystem /srv/data"
     )]
     Init(init::Options),
-    /// Do what `init` does, for one more server in an existing configuration
+    /// Add a server to an existing configuration, with its own policy, lock file and tests
     #[command(
         override_usage = "mcp-pep add [OPTIONS] <NAME> --upstream <URL>\n       mcp-pep add [OPTIONS] <NAME> -- <COMMAND>...",
         after_help = "Examples:\n  mcp-pep add tracker --upstream http://127.0.0.1:3002/mcp\n  mcp-pep add files -- mcp-server-filesystem /srv/data"
     )]
     Add(add::Options),
-    /// Print the configuration with which an application connects to the gateway
+    /// Print the settings that connect an MCP client to the gateway
     #[command(after_help = "Example:\n  mcp-pep client claude-code > .mcp.json")]
     Client(client::Options),
-    /// Serve. SIGHUP reloads; SIGTERM drains and exits
+    /// Run the gateway. SIGHUP reloads its files, and SIGTERM shuts it down gracefully
     Run(ConfigFile),
-    /// Show whether each server and issuer, the store and the trail work; exit with 1 on a fault
+    /// Check the servers, issuers, store and audit trail, and exit with 1 if any has a fault
     Status(status::Options),
-    /// Load the configuration and every policy, offline, and report
+    /// Find errors in the configuration and the policies, without contacting any server
     Check(check::Options),
-    /// Run the cases in the *.test.yaml file beside each policy, offline
+    /// Run each policy's test cases (NAME.test.yaml), without contacting any server
     Test(test::Options),
-    /// Show how each rule judges one call, and the decision
+    /// Show the decision for one call, and why each rule does or does not match
     #[command(
         after_help = "Example:\n  mcp-pep explain --server finance --tool issue_payment --arg amount=250000 --scope payments:write"
     )]
     Explain(Box<explain::Options>),
-    /// Draft the least policy that allows what a server in `mode: observe` has seen, with its cases
+    /// Draft a least-privilege policy and its tests from the calls recorded in `mode: observe`
     #[command(after_help = "Example:\n  mcp-pep learn --server finance --since 7d")]
     Learn(learn::Options),
-    /// Show what a server's tools, prompts and templates are now, and approve them
+    /// Review and approve changes to a server's tools, prompts and resource templates
     #[command(
         after_help = "To upgrade a server with no outage:\n  mcp-pep pin --next --upstream http://canary:8000/mcp   # then reload, and upgrade it\n  mcp-pep pin --promote                                  # or, after a rollback, --drop-next"
     )]
@@ -85,17 +85,17 @@ enum Command {
     /// Read and verify the audit trail
     #[command(subcommand)]
     Audit(audit::Command),
-    /// List, approve and reject the calls that wait for a person
+    /// List, approve and reject the calls that are waiting for approval
     Approvals(remote::approvals::Options),
     /// Show and reset budgets
     Budgets(remote::budgets::Options),
-    /// Show and clear the labels that say what a person's agents have read
+    /// Show and clear labels, which record what kinds of data a user's agents have read
     Labels(remote::labels::Options),
-    /// Shut out an agent or a user at once; with neither, list who is
+    /// Block an agent or a user. Without --agent or --user, list the blocks
     Block(remote::blocks::Options),
-    /// Let a blocked agent or user back in
+    /// Unblock an agent or a user
     Unblock(remote::blocks::Options),
-    /// Accept that the store has lost its data
+    /// Resume service after the state store has lost its data
     Store(remote::store::Options),
     /// Manage the gateway's own keys
     #[command(subcommand)]

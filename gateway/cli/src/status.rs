@@ -24,7 +24,7 @@ pub(crate) struct Options {
     /// Ask this admin listener, such as http://10.0.0.7:9090, and read no configuration
     #[arg(long, value_name = "URL", value_parser = admin_url)]
     admin: Option<Url>,
-    /// Print one JSON object for each part
+    /// Print one JSON object for each component
     #[arg(long)]
     json: bool,
 }
@@ -118,7 +118,7 @@ fn listener_status(listen: SocketAddr) -> PartStatus {
         Some(Err(_)) => (PartState::Fault, "it is not running"),
         None => (
             PartState::Unknown,
-            "the system chooses its port; --admin names its admin listener",
+            "the gateway's port is chosen at start; give its admin listener with --admin",
         ),
     };
     PartStatus::new("gateway", &listen.to_string(), state, detail)

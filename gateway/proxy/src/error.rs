@@ -43,11 +43,9 @@ pub(crate) enum ProcessFault {
     NoConfinement,
     #[error("its process cannot be started ({0})")]
     Spawn(io::ErrorKind),
-    #[error("it is full for this caller, who has processes.per_caller busy processes")]
+    #[error("it is full for this caller, who has reached the limit `processes.per_caller`")]
     CallerFull,
-    #[error(
-        "it is full, with processes.max processes or as many as the limit on open files allows"
-    )]
+    #[error("it is full, having reached `processes.max` or the limit on open files")]
     Full,
     #[error("its process has just exited, and is not started again yet (the back-off is {0} ms)")]
     BackingOff(u32),

@@ -15,7 +15,7 @@ pub enum StoreError {
     #[error("has lost the data in its store, and waits for an admin to accept that")]
     Lost,
     #[error(
-        "has lost its list of used DPoP proofs, and takes only those dated over 10 seconds after that"
+        "has lost its list of used DPoP proofs, and accepts only proofs issued more than 10 seconds after the loss"
     )]
     ProofsLost,
     #[error("does not have the keys with which this budget was charged")]

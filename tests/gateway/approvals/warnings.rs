@@ -43,7 +43,9 @@ async fn a_budget_a_block_or_a_changed_rule_is_announced_and_does_refuse(store: 
 
     let legal = "  - { name: legal, effect: require_approval, tools: pay, approvers: { roles: [counsel] } }";
     deployment.set_policy(&policy(legal)).await;
-    assert!(string_of(&warnings().await[0]).starts_with("The rule legal now holds it too"));
+    assert!(
+        string_of(&warnings().await[0]).starts_with("The rule legal now requires approval too")
+    );
 
     deployment.set_policy(&policy("")).await;
     assert_eq!(pay(&clerk, 9_000).await.reason(), "ok");

@@ -94,10 +94,10 @@ async fn the_first_edited_removed_reordered_or_inserted_record_is_named() {
         }),
         ("removed", |lines, at| drop(lines.remove(at))),
         ("reordered", |lines, at| lines.swap(at, at + 1)),
-        ("put in", |lines, at| {
+        ("inserted", |lines, at| {
             lines.insert(at, lines[at - 1].clone())
         }),
-        ("put in", |lines, at| {
+        ("inserted", |lines, at| {
             lines.insert(at, "not a record".into())
         }),
         ("not a record", |lines, at| lines[at].truncate(50)),
@@ -205,7 +205,10 @@ async fn a_torn_last_line_is_accepted_before_and_after_a_restart() {
     let file = &trail_files(&env)[2];
     let text = std::fs::read(file).unwrap();
     std::fs::write(file, &text[..text.len() - 30]).unwrap();
-    assert_says(&stdout_of(&env, &["audit", "verify"]).await, &["torn"]);
+    assert_says(
+        &stdout_of(&env, &["audit", "verify"]).await,
+        &["incomplete line"],
+    );
     stop_cleanly(&mut env.start().await).await;
     assert_eq!(verify_trail(&env).await[0]["torn_lines"], 1);
     wait_for_records(&env, &["--type", "start"], 4).await;

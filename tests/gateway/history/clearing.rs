@@ -76,7 +76,7 @@ async fn no_token_that_an_agent_holds_clears_a_label(store: Store) {
         (
             json!({ "aud": both_audiences }),
             403,
-            "also good for an MCP server",
+            "also valid for an MCP server",
         ),
         (
             json!({ "act": { "sub": "agent-1" } }),
@@ -86,7 +86,7 @@ async fn no_token_that_an_agent_holds_clears_a_label(store: Store) {
         (
             json!({ "client_id": "client-1" }),
             403,
-            "whose call gave the label",
+            "whose call caused the label",
         ),
         (json!({ "client_id": "user-1" }), 403, "a machine's"),
         (

@@ -47,7 +47,7 @@ changed 3 tools: look, pay, work
   + annotations.openWorldHint: false
   + execution.taskSupport: "forbidden"
 
-Approve 4 changes of `s`? [y/N] (e decides on each) "#;
+Approve 4 changes of `s`? [y/N] (or e to decide one by one) "#;
     assert_eq!(pinned.pin_answering("").await.stdout, expected);
 }
 

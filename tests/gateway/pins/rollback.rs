@@ -106,7 +106,7 @@ async fn without_the_store_pin_says_what_it_cannot_know_and_each_renewal_is_new(
     let pinned = PinnedEnv::new(ALLOW_ALL).await;
     assert_says(
         &pinned.env.run(&["pin"]).await.stderr,
-        &["is not known here, since there is no store"],
+        &["the gateway is refusing, because there is no store"],
     );
     let mut texts = Vec::new();
     for _ in 0..3 {

@@ -41,5 +41,8 @@ async fn the_operator_is_told_the_nearest_rules_and_the_caller_is_not() {
         ]
     );
     assert!(!env.trail_text().contains("987654321"));
-    assert_says(&show(2).await, &["no allow names this target"]);
+    assert_says(
+        &show(2).await,
+        &["no allow rule covers this tool, prompt or resource"],
+    );
 }

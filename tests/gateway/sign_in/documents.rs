@@ -204,7 +204,7 @@ async fn a_document_that_cannot_work_is_refused_before_the_person_signs_in() {
     assert_page(
         &documents.sign_in.browser().get(&path).await,
         400,
-        "sends no codes to",
+        "is not allowed. An operator can add",
     );
 }
 

@@ -108,7 +108,7 @@ async fn a_browser_is_never_sent_to_an_address_that_is_not_registered_and_permit
     for (changes, text) in [
         (
             json!({ "redirect_uri": "https://unlisted.test/" }),
-            "sends no codes to https://unlisted.test/",
+            "redirect URI https://unlisted.test/ is not allowed",
         ),
         (
             json!({ "redirect_uri": WEB_REDIRECT_URI }),

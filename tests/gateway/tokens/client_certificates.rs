@@ -68,7 +68,7 @@ async fn a_bound_token_passes_only_with_its_own_certificate() {
     let record = rejection_record(&env, &over(&namesake, &agent).call("t", json!({})).await);
     assert_eq!(
         record["detail"],
-        format!("expected the client certificate {bound}, and {other} came")
+        format!("expected the client certificate {bound}, but got {other}")
     );
 
     let also_to_a_key = env.agent(

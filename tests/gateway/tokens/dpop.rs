@@ -125,10 +125,10 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
         json!({ "ath": sha256_base64url(&holder.token) }),
     );
     for (proofs, detail) in [
-        (vec![], "expected one DPoP header, and 0 came"),
+        (vec![], "expected one DPoP header, but got 0"),
         (
             vec![holder.proof(json!({})), holder.proof(json!({}))],
-            "and 2 came",
+            "but got 2",
         ),
         (vec!["text".into()], "expected a signed JWT"),
         (
@@ -147,17 +147,17 @@ async fn each_check_on_a_proof_refuses_and_says_why() {
         (vec![signed_by_other], "signature is not valid"),
         (
             claiming(json!({ "htm": "GET" })),
-            "`htm` to be POST, and GET came",
+            "`htm` to be POST, but got GET",
         ),
         (
             claiming(json!({ "htu": "https://gateway.test/t/mcp" })),
-            "/s/mcp, and https://gateway.test/t/mcp came",
+            "/s/mcp, but got https://gateway.test/t/mcp",
         ),
         (
             claiming(json!({ "htu": format!("{}/s/mcp", gateway.origin) })),
             "`htu`",
         ),
-        (claiming(json!({ "htu": null })), "and none came"),
+        (claiming(json!({ "htu": null })), "but got none"),
         (claiming(json!({ "iat": now() - 61 })), "`iat`"),
         (claiming(json!({ "iat": now() + 600 })), "`iat`"),
         (claiming(json!({ "iat": now().to_string() })), "`iat`"),

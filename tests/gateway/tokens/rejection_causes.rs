@@ -48,7 +48,7 @@ async fn audit_show_says_what_was_expected_and_what_came() {
             claiming(json!({ "token_use": "id" })),
             "not_access_token",
             "expected an access token",
-            "`id` came",
+            "of the kind `id`",
         ),
         (
             claiming(json!({ "cnf": { "jkt": "k" } })),
@@ -84,7 +84,7 @@ async fn audit_show_says_what_was_expected_and_what_came() {
             "synthetic-opaque".into(),
             "malformed_token",
             "expected a signed JWT",
-            "16 bytes with 0 dots came",
+            "but got 16 bytes with 0 dots",
         ),
     ] {
         let response = Agent {

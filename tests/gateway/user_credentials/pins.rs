@@ -52,7 +52,10 @@ async fn pin_reads_the_server_with_the_stored_credential_of_a_named_user() {
     add_pins(env);
     let unconnected = pin(env, &[], &[(USER, "bob")]).await;
     assert_eq!(unconnected.code, Some(1));
-    assert_says(&unconnected.stderr, &["bob has no token", CONNECT_PAGE]);
+    assert_says(
+        &unconnected.stderr,
+        &["bob has no valid token", CONNECT_PAGE],
+    );
 
     let output = pin(env, &[], &[(USER, "alice")]).await;
     assert_eq!(output.code, Some(0), "{output:?}");

@@ -82,13 +82,13 @@ pub fn verify(
 /// The ways in which a chain can be wrong. The text of one becomes [`Flaw::what`].
 #[derive(Debug, thiserror::Error)]
 enum FlawKind {
-    #[error("this line is not a record: it was edited or put in")]
+    #[error("this line is not a record: it was edited or inserted")]
     NotARecord,
     #[error(transparent)]
     NewerFormat(TrailError),
     #[error("the checkpoint that starts every file was removed or moved")]
     NoOpeningCheckpoint,
-    #[error("record {seq} stands in its place: records were removed, reordered or put in")]
+    #[error("record {seq} was found instead: records were removed, reordered or inserted")]
     OutOfSequence { seq: u64 },
     #[error("this record was edited: it does not match its hash")]
     WrongHash,

@@ -41,7 +41,7 @@ impl NearestRule {
     /// A line for each rule, or one that says that there is none.
     pub fn describe_all(nearest: &[Self]) -> Vec<String> {
         if nearest.is_empty() {
-            return vec!["no allow names this target".to_owned()];
+            return vec!["no allow rule covers this tool, prompt or resource".to_owned()];
         }
         nearest.iter().map(Self::to_string).collect()
     }

@@ -68,7 +68,7 @@ fn an_edit_is_named_with_its_file_and_line() {
 #[test]
 fn removed_reordered_and_inserted_lines_are_found() {
     let misplaced = |seq| {
-        format!("3: record {seq} stands in its place: records were removed, reordered or put in")
+        format!("3: record {seq} was found instead: records were removed, reordered or inserted")
     };
     assert_eq!(verdict_after(|lines| drop(lines.remove(2))), misplaced(4));
     assert_eq!(verdict_after(|lines| lines.swap(2, 3)), misplaced(4));
@@ -78,7 +78,7 @@ fn removed_reordered_and_inserted_lines_are_found() {
     );
     assert_eq!(
         verdict_after(|lines| lines.insert(2, "text".into())),
-        "3: this line is not a record: it was edited or put in"
+        "3: this line is not a record: it was edited or inserted"
     );
     assert_eq!(
         verdict_after(|lines| drop(lines.remove(0))),
@@ -219,7 +219,7 @@ fn every_text_that_names_a_policy_is_checked() {
 
 #[test]
 fn odd_lines_with_correct_hashes() {
-    let not_a_record = "this line is not a record: it was edited or put in";
+    let not_a_record = "this line is not a record: it was edited or inserted";
     for (members, expected) in [
         (r#""seq":2"#, "ok"),
         (r#""seq":2,"type":"later""#, "ok"),

@@ -25,7 +25,7 @@ impl IssuerConfig {
             .unwrap_or_default();
         if stated_issuer != self.name {
             return Err(format!(
-                "the discovery document is for the issuer {stated_issuer:?}, and must match letter for letter"
+                "the discovery document is for the issuer {stated_issuer:?}, which must exactly match `issuer`"
             ));
         }
         Ok(document)

@@ -35,7 +35,7 @@ pub enum KeysError {
     )]
     SecretInUse(String),
     #[error(
-        "the file has {0} secrets that open, which is the limit; `mcp-pep keys drop` an old one"
+        "the file has {0} secrets, which is the limit; drop an old one with `mcp-pep keys drop`"
     )]
     TooManySecrets(usize),
 }

@@ -62,7 +62,7 @@ impl Authenticator {
     pub fn credentials<'h>(&self, headers: &'h HeaderMap) -> Result<(Scheme, &'h [u8]), Rejection> {
         let mut values = headers.get_all(AUTHORIZATION).into_iter();
         let Some((scheme, token)) = values.next().and_then(parse_authorization) else {
-            let detail = "no `Authorization: Bearer` header came";
+            let detail = "the request has no `Authorization: Bearer` header";
             return Err(Rejection::new(RejectionCause::NoToken, detail));
         };
         if values.next().is_some() {

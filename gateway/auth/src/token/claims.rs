@@ -132,7 +132,7 @@ impl Claims {
             return Ok(());
         }
         let audiences = acceptance.audiences.join(" or ");
-        let mut detail = format!("expected `aud` to hold {audiences}");
+        let mut detail = format!("expected `aud` to contain {audiences}");
         if !acceptance.clients.is_empty() {
             detail.push_str(", or to be absent in a token of ");
             detail.push_str(&acceptance.clients.join(" or "));
@@ -172,7 +172,7 @@ impl Claims {
             };
             if !is_accepted {
                 let detail =
-                    format!("expected an access token, and one of the kind `{token_type}` came");
+                    format!("expected an access token, but got one of the kind `{token_type}`");
                 return Err(self.reject(RejectionCause::NotAccessToken, detail));
             }
         }
@@ -188,7 +188,7 @@ impl Claims {
         {
             return Ok(binding);
         }
-        let detail = "the token is bound; expected `cnf` to hold `jkt` or `x5t#S256`";
+        let detail = "the token is bound; expected `cnf` to contain `jkt` or `x5t#S256`";
         Err(self.reject(RejectionCause::Bound, detail))
     }
 }

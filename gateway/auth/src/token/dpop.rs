@@ -69,7 +69,7 @@ fn proof_header(headers: &HeaderMap) -> Result<&HeaderValue, String> {
     let count = values.iter().count();
     let text = match values.iter().next() {
         Some(text) if count == 1 => text,
-        _ => return Err(format!("expected one DPoP header, and {count} came")),
+        _ => return Err(format!("expected one DPoP header, but got {count}")),
     };
     if text.len() > MAX_PROOF_BYTES {
         return Err(format!("the proof is over {MAX_PROOF_BYTES} bytes"));
@@ -104,7 +104,7 @@ fn mismatch(claims: &Claims, name: &str, expected: &str) -> String {
         Some(value) => display_value(value),
         None => "none".to_owned(),
     };
-    format!("expected the proof's `{name}` to be {expected}, and {actual} came")
+    format!("expected the proof's `{name}` to be {expected}, but got {actual}")
 }
 
 /// Whether `htu`, without its query and fragment, is the request's URL.

@@ -73,7 +73,7 @@ impl Introspector {
     ) -> Result<Claims, String> {
         let _permit = tokio::time::timeout(QUEUE_TIMEOUT, self.request_permits.acquire())
             .await
-            .map_err(|_| "too many tokens are waiting for it")?;
+            .map_err(|_| "too many introspection requests are in flight")?;
         let endpoint = self.endpoint(issuer).await?;
         let form = vec![("token", token), ("token_type_hint", "access_token")];
         let (status, body) = config.client.post(&self.client, endpoint, form).await?;

@@ -48,7 +48,7 @@ impl<'a> Jwt<'a> {
         let Some(jwt) = Self::decode(text) else {
             let length = text.len();
             let dots = text.iter().filter(|byte| **byte == b'.').count();
-            let detail = format!("expected a signed JWT, and {length} bytes with {dots} dots came");
+            let detail = format!("expected a signed JWT, but got {length} bytes with {dots} dots");
             return Err(Rejection::new(RejectionCause::Malformed, detail));
         };
         jwt.check_header(types)?;

@@ -66,7 +66,7 @@ impl Identity {
                 Err(self.reject(RejectionCause::Bound, detail))
             }
             (_, None) => {
-                let detail = "expected a DPoP token, and one with no `cnf.jkt` came";
+                let detail = "expected a DPoP token, but got one with no `cnf.jkt`";
                 Err(self.reject(RejectionCause::Unbound, detail))
             }
             (Scheme::Dpop, Some(key)) => self.check_proof(key, request, now).map(Some),
@@ -82,7 +82,7 @@ impl Identity {
         }
         let expected = truncated(bound);
         let actual = presented.unwrap_or("none");
-        let detail = format!("expected the client certificate {expected}, and {actual} came");
+        let detail = format!("expected the client certificate {expected}, but got {actual}");
         Err(self.reject(RejectionCause::Bound, detail))
     }
 
@@ -104,7 +104,7 @@ impl Identity {
         if proof.key_thumbprint != bound_key {
             let expected = truncated(bound_key);
             let actual = proof.key_thumbprint;
-            let detail = format!("expected a proof by the key {expected}, and {actual} came");
+            let detail = format!("expected a proof by the key {expected}, but got {actual}");
             return Err(self.reject(RejectionCause::Bound, detail));
         }
         Ok(SingleUseProof {

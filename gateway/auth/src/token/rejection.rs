@@ -79,7 +79,7 @@ impl RejectionCause {
             Self::Inactive => ("inactive", "The token's issuer says that it is not active."),
             Self::Bound => (
                 "bound_token",
-                "The token is bound to a key or certificate that this request does not show.",
+                "The token is bound to a key or certificate that this request does not present.",
             ),
         }
     }

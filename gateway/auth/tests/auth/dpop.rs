@@ -105,7 +105,7 @@ async fn each_fault_in_a_proof_is_named() {
     for (proof, detail) in [
         (
             with_claims(json!({ "htm": "GET" })),
-            "`htm` to be POST, and GET came",
+            "`htm` to be POST, but got GET",
         ),
         (
             with_claims(json!({ "htu": "https://gateway.example/mail" })),
@@ -115,7 +115,7 @@ async fn each_fault_in_a_proof_is_named() {
         (with_claims(json!({ "iat": NOW + 11 })), "`iat`"),
         (
             with_claims(json!({ "jti": null })),
-            "`jti` to be text, and none came",
+            "`jti` to be text, but got none",
         ),
         (
             with_claims(json!({ "ath": "other" })),
@@ -152,7 +152,7 @@ async fn a_request_needs_exactly_one_proof() {
         let rejection = check_proofs(&identity, &vec![proof.as_str(); count]).unwrap_err();
         assert_eq!(
             rejection.detail,
-            format!("expected one DPoP header, and {count} came")
+            format!("expected one DPoP header, but got {count}")
         );
     }
 }

@@ -73,7 +73,7 @@ async fn a_discovery_document_must_name_the_issuer_exactly() {
         .discover(&HttpClient::new(client_tls(), ProxySetting::Direct))
         .await
         .unwrap_err();
-    assert!(error.contains("must match letter for letter"), "{error}");
+    assert!(error.contains("must exactly match `issuer`"), "{error}");
 }
 
 /// `endpoint` only reads the document; it connects to nothing.

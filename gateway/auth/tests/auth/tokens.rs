@@ -207,7 +207,7 @@ async fn a_rejection_says_what_was_expected_and_what_came() {
     );
     assert_eq!(
         rejection.detail,
-        format!("expected `aud` to hold {AUDIENCE}, or to be absent in a token of cli")
+        format!("expected `aud` to contain {AUDIENCE}, or to be absent in a token of cli")
     );
     assert!(
         rejection

@@ -17,7 +17,7 @@ pub(super) fn keys(file: &ConfigFile) -> anyhow::Result<Keys> {
 pub(crate) struct Location {
     #[command(flatten)]
     pub(crate) file: ConfigFile,
-    /// Read the trail in this folder, instead of the configuration's
+    /// Read the audit trail in this folder, instead of the configured one
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
 }

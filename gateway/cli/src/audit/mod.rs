@@ -30,9 +30,9 @@ pub(crate) enum Command {
         after_help = "Example:\n  mcp-pep audit search --since 2027-01-01 --arg patient_id=p-001"
     )]
     Search(Box<search::Options>),
-    /// Tell one call's story
+    /// Show everything that was recorded about one call
     Show(show::Options),
-    /// Sum up who used what, refusals by rule, and the rules and grants that nothing used
+    /// Summarize who used what, the refusals by rule, and the unused rules and grants
     #[command(after_help = "Example:\n  mcp-pep audit report --since 30d --csv > usage.csv")]
     Report(report::Options),
     /// Check that no record was edited, removed or reordered

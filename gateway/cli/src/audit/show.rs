@@ -53,7 +53,7 @@ const OBJECT_LABELS: [(&str, &str); 3] = [
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// From a refusal's `call_id`, a span or a search
+    /// The call's id, from a refusal's `call_id`, a span or `audit search`
     call_id: String,
     #[command(flatten)]
     location: Location,

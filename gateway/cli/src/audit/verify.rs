@@ -26,7 +26,7 @@ pub(crate) struct Options {
     /// What `audit key` printed, or a file that holds it; may be repeated, oldest first. With this and --dir, no secret is needed
     #[arg(long = "public-key", value_name = "KEY", allow_hyphen_values = true)]
     public_keys: Vec<String>,
-    /// A head that an earlier run printed, and that the trail must still hold; may be repeated
+    /// A head hash from an earlier run, which the trail must still contain; may be repeated
     #[arg(long = "head", value_name = "HASH", allow_hyphen_values = true)]
     heads: Vec<String>,
     /// Print one JSON object for each chain
@@ -129,7 +129,7 @@ fn describe(report: &ChainReport) -> Vec<String> {
     for file in &report.torn {
         let file = file.display();
         lines.push(format!(
-            "  {file} ends in a torn line, as a crash leaves one"
+            "  {file} ends in an incomplete line, which a crash can cause"
         ));
     }
     lines

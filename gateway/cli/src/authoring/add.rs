@@ -20,14 +20,14 @@ use crate::output::{stdout, table};
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// The server's name, in its URL and its files
+    /// The server's name, which is used in its URL and its file names
     name: String,
     #[command(flatten)]
     upstream: Upstream,
-    /// An issuer of the configuration that the server trusts; needed where there are several
+    /// A configured issuer that the server trusts; required if there are several
     #[arg(long = "issuer", value_name = "URL")]
     issuers: Vec<String>,
-    /// For a server that takes each user's own token or key; MCP_PEP_UPSTREAM_TOKEN must hold one
+    /// Send each user's own token or key to the server. Put yours in MCP_PEP_UPSTREAM_TOKEN for this command
     #[arg(long, value_name = "KIND", value_parser = ["user_oauth", "user_secret"], conflicts_with = "command")]
     credential: Option<String>,
     #[command(flatten)]

@@ -14,10 +14,10 @@ pub(super) struct CallerOptions {
     /// The OAuth client
     #[arg(long)]
     client: Option<String>,
-    /// The agent, if it is not the client itself
+    /// The agent, if it differs from the OAuth client
     #[arg(long)]
     agent: Option<String>,
-    /// An agent that delegated to it, nearest first; may be repeated
+    /// An agent that delegated to the calling agent; may be repeated, nearest first
     #[arg(long = "delegated-by", value_name = "AGENT")]
     delegation: Vec<String>,
     /// A scope, or several with spaces between; may be repeated

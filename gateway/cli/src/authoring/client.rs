@@ -23,7 +23,7 @@ pub(crate) struct Options {
     /// Only this endpoint
     #[arg(long, conflicts_with = "server")]
     endpoint: Option<String>,
-    /// Give only the URL, for the application to sign its user in [default where the gateway has `sign_in`]
+    /// Let the application sign its user in [default if the gateway has `sign_in`]
     #[arg(long)]
     sign_in: bool,
     /// Have the application send a token that you give it

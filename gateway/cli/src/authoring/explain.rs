@@ -23,10 +23,10 @@ use crate::config_file::ConfigFile;
 pub(crate) struct Options {
     #[command(flatten)]
     file: ConfigFile,
-    /// Needed where there are several
+    /// The server to call; required if there are several
     #[arg(long)]
     server: Option<String>,
-    /// Call this endpoint instead, under the names that it shows
+    /// Call this endpoint instead of a server. Use the tool and prompt names that the endpoint lists
     #[arg(long, conflicts_with = "server")]
     endpoint: Option<String>,
     /// The tool to call

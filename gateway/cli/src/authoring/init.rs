@@ -21,10 +21,10 @@ use super::schema::{self, FileKind};
 pub(crate) struct Options {
     #[command(flatten)]
     upstream: Upstream,
-    /// Who issues callers' tokens; without one, a development key is made
+    /// The issuer of callers' tokens. Without this option, `init` creates a development key
     #[arg(long, value_name = "URL")]
     issuer: Option<String>,
-    /// The server's name, in its URL and its files
+    /// The server's name, which is used in its URL and its file names
     #[arg(long, default_value = "server")]
     name: String,
     /// Where the gateway will listen

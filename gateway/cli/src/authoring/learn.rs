@@ -27,10 +27,10 @@ pub(crate) struct Options {
     /// The server to learn from; needed only if several are observing
     #[arg(long)]
     server: Option<String>,
-    /// What the rules tell callers apart by
+    /// Whether to write rules for each role or for each agent
     #[arg(long, value_enum, default_value_t = By::Role)]
     by: By,
-    /// Use only this role, and ignore callers' others; may be repeated
+    /// Use only this role, and ignore callers' other roles; may be repeated
     #[arg(long = "role", value_name = "ROLE")]
     roles: Vec<String>,
     /// Where to write the policy. Default: NAME.learned.yaml, beside the configuration

@@ -78,7 +78,7 @@ pub(super) fn create_server_files(
             text
         }
     };
-    let purpose = "what the server says of itself; read it";
+    let purpose = "the server's tool definitions; review them";
     created.create(path("lock.json"), &pins.render(), PUBLIC_MODE, purpose)?;
 
     let (allowed, excluded) = Scaffold::classify_tools(pins);

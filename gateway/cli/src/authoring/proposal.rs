@@ -10,7 +10,7 @@ use mcp_pep_wire::visible;
 
 use super::hints::title;
 
-const KEEP_TO_ONE_ERA: &str = "`protocol_versions` can keep the server to one era";
+const KEEP_TO_ONE_ERA: &str = "set `protocol_versions` to use only one of the two";
 
 #[derive(Default)]
 pub(super) struct Proposal {
@@ -57,7 +57,7 @@ impl Proposal {
             self.pins.instructions = first.cloned();
         } else {
             self.note(format!(
-                "the instructions are left out: they differ between the protocol eras; {KEEP_TO_ONE_ERA}"
+                "the instructions are left out: they differ between 2026-07-28 and earlier revisions; {KEEP_TO_ONE_ERA}"
             ));
         }
     }
@@ -176,8 +176,9 @@ fn add_entries(pins: &mut Pins, entries: &[&CatalogEntry]) -> Result<(), String>
         }
     }
     for entry in entries {
-        pins.add(entry.section, &entry.json)
-            .map_err(|_| format!("it differs between the protocol eras; {KEEP_TO_ONE_ERA}"))?;
+        pins.add(entry.section, &entry.json).map_err(|_| {
+            format!("it differs between 2026-07-28 and earlier revisions; {KEEP_TO_ONE_ERA}")
+        })?;
     }
     Ok(())
 }

@@ -41,7 +41,7 @@ pub(super) struct Upstream {
     /// The running server's MCP endpoint
     #[arg(long = "upstream", value_name = "URL")]
     url: Option<String>,
-    /// Or, after `--`, the command of a server that speaks over stdio
+    /// The command that starts a stdio server. Write it after `--`
     #[arg(last = true)]
     command: Vec<String>,
 }

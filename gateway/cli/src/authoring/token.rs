@@ -18,16 +18,16 @@ use crate::config_file::ConfigFile;
 pub(crate) struct Options {
     #[command(flatten)]
     file: ConfigFile,
-    /// The server that it is for; needed where several paths are served
+    /// The server that the token is for; required if the gateway serves several paths
     #[arg(long)]
     server: Option<String>,
-    /// The endpoint that it is for
+    /// The endpoint that the token is for
     #[arg(long, conflicts_with = "server")]
     endpoint: Option<String>,
-    /// Make it for the console instead
+    /// Make a token for the console
     #[arg(long, conflicts_with_all = ["server", "endpoint"])]
     console: bool,
-    /// How long it lasts, such as 15m or 7d
+    /// How long the token is valid, such as 15m or 7d
     #[arg(long, value_name = "TIME", default_value = "8h")]
     lifetime: Span,
     #[command(flatten)]

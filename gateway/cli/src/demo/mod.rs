@@ -21,7 +21,7 @@ use pending::PendingPayment;
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// Exit after the walk-through, instead of serving on
+    /// Exit after the example calls, instead of leaving the gateway running
     #[arg(long)]
     once: bool,
 }

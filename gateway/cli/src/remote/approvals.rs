@@ -20,9 +20,9 @@ pub(crate) struct Options {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the calls that wait, with their arguments unless those are long
+    /// List the calls that are waiting, with their arguments if those are short
     List {
-        /// Also show those that were settled in the last 7 days
+        /// Also list the requests that stopped waiting in the last 7 days
         #[arg(long)]
         all: bool,
     },
@@ -35,7 +35,7 @@ enum Command {
     Approve(Vote),
     /// Refuse a call. Its agent is told the reason
     Reject(Vote),
-    /// Take your vote back, unless the call has been sent
+    /// Withdraw your vote, unless the call has already been sent
     Withdraw(Vote),
 }
 
@@ -43,7 +43,7 @@ enum Command {
 struct Vote {
     /// The request's id, or its link
     id: String,
-    /// Why; it goes into the audit trail
+    /// Your reason, which is recorded in the audit trail
     #[arg(long, default_value = "", hide_default_value = true)]
     reason: String,
 }

@@ -17,10 +17,10 @@ pub(crate) struct Options {
     /// The user, whichever agent acts for them
     #[arg(long)]
     user: Option<String>,
-    /// Only that name at this issuer, instead of at every one
+    /// Match the name only in tokens from this issuer [default: every issuer]
     #[arg(long)]
     issuer: Option<String>,
-    /// Why; it goes into the audit trail
+    /// Your reason, which is recorded in the audit trail
     #[arg(long, default_value = "", hide_default_value = true)]
     reason: String,
     #[command(flatten)]

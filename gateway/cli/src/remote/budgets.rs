@@ -29,13 +29,13 @@ enum Command {
         #[command(flatten)]
         filter: AccountFilter,
     },
-    /// Forget what has been spent: by everyone, unless you say by whom
+    /// Reset a budget's totals to zero, for everyone unless you give --user, --agent or --key
     Reset {
         /// The budget's name in the policy
         name: String,
         #[command(flatten)]
         filter: AccountFilter,
-        /// Why; it goes into the audit trail
+        /// Your reason, which is recorded in the audit trail
         #[arg(long, default_value = "", hide_default_value = true)]
         reason: String,
     },
@@ -46,10 +46,10 @@ struct AccountFilter {
     /// Only at this server
     #[arg(long)]
     server: Option<String>,
-    /// Only this user's
+    /// Only this user's totals
     #[arg(long)]
     user: Option<String>,
-    /// Only this agent's
+    /// Only this agent's totals
     #[arg(long)]
     agent: Option<String>,
     /// Any other part of the key, such as claims.tenant=acme; may be repeated

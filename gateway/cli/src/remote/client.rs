@@ -27,13 +27,13 @@ pub(super) struct Remote {
         default_value = "http://127.0.0.1:8080"
     )]
     url: Url,
-    /// Trust this authority's certificates, in PEM, instead of the system's
+    /// Trust the CA certificates in this PEM file, instead of the system's
     #[arg(long, global = true, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// A client certificate and its key, in one PEM file
     #[arg(long, global = true, value_name = "FILE")]
     identity_file: Option<PathBuf>,
-    /// Print one JSON object to a line
+    /// Print one JSON object per line
     #[arg(long, global = true)]
     pub(super) json: bool,
 }

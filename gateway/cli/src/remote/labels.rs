@@ -19,13 +19,13 @@ pub(crate) struct Options {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show each label, and the call that last gave it
+    /// Show each label, and the call that last set it
     Show(LabelFilter),
-    /// Take labels away. End the agents' conversations first
+    /// Remove labels. End the agents' conversations first, since they still contain what was read
     Clear {
         #[command(flatten)]
         filter: LabelFilter,
-        /// Why; it goes into the audit trail
+        /// Your reason, which is recorded in the audit trail
         #[arg(long, default_value = "", hide_default_value = true)]
         reason: String,
     },
@@ -35,7 +35,7 @@ enum Command {
 struct LabelFilter {
     /// Only this label
     name: Option<String>,
-    /// This user's, instead of your own
+    /// The user whose labels these are [default: you]
     #[arg(long)]
     user: Option<String>,
     /// The user's issuer, if it is not the console's

@@ -18,9 +18,9 @@ pub(crate) struct Options {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Go on with a store that has lost its data: budgets start from zero, and approvals and handles are gone
+    /// Resume with a store that has lost its data. Budgets start from zero, and approvals and handles are gone
     AcceptLoss {
-        /// Why; it goes into the audit trail
+        /// Your reason, which is recorded in the audit trail
         #[arg(long, default_value = "", hide_default_value = true)]
         reason: String,
     },

@@ -32,7 +32,7 @@ pub(super) async fn authenticate(
         .any(|server| identity.has_audience(&server.audiences))
     {
         return Err(ConsoleError::forbidden(
-            "This token is also good for an MCP server. Use one for the console alone.",
+            "This token is also valid for an MCP server. Use a token whose only audience is the console.",
         ));
     }
     if identity.is_bound() {

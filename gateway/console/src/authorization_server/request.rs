@@ -153,7 +153,7 @@ impl<'a> AuthorizationServer<'a> {
         };
         let Some(redirect_uri) = self.clients.permitted_redirect(stated) else {
             return Err(OAuthError::invalid_request(format!(
-                "This gateway sends no codes to {}. An operator can add that address to `sign_in.redirect_uris`.",
+                "The redirect URI {} is not allowed. An operator can add that address to `sign_in.redirect_uris`.",
                 truncated(stated)
             )));
         };

@@ -157,7 +157,9 @@ impl<'a> Visit<'a> {
     fn credential_of(&self, server: &str) -> Result<&'a Arc<UserCredential>, ConsoleError> {
         let credential = self.console.context.user_credentials.get(server);
         credential.ok_or_else(|| {
-            ConsoleError::not_found("No server of that name takes a user's own account.")
+            ConsoleError::not_found(
+                "There is no server with that name that you can connect an account to.",
+            )
         })
     }
 }

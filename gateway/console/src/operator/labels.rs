@@ -63,7 +63,7 @@ impl Operator {
                 .any(|label| history.was_given_through(label, client))
         {
             return Err(ConsoleError::forbidden(
-                "This token is of the client whose call gave the label. Use the console's page, or a token of another client.",
+                "This token was issued to the client whose call caused the label. Use the console's page, or a token of another client.",
             ));
         }
         let steps = history.steps_to_clear(&labels);

@@ -39,7 +39,7 @@ impl Operator {
         for approval in &obligations.approvals {
             if !request.rules.contains(&approval.rule) {
                 warnings.push(format!(
-                    "The rule {} now holds it too, so its agent will have to ask again.",
+                    "The rule {} now requires approval too, so its agent will have to ask again.",
                     approval.rule
                 ));
             }

@@ -48,7 +48,7 @@ async fn register(
 ) -> Result<Value, String> {
     let Some(url) = &server.registration_url else {
         return Err(format!(
-            "its authorization server lets no client register; register an application there with the redirect URI {redirect_uri}, and set `client_id`"
+            "its authorization server does not support dynamic client registration; register an application there with the redirect URI {redirect_uri}, and set `client_id`"
         ));
     };
     let method = if server.takes_public_clients {

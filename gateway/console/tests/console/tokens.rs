@@ -12,7 +12,7 @@ async fn a_token_must_be_a_persons_and_for_the_console_alone() {
         (
             json!({ "aud": [CONSOLE_URL, SERVER_URL] }),
             403,
-            "also good for an MCP server",
+            "also valid for an MCP server",
         ),
         (json!({ "aud": SERVER_URL }), 401, CONSOLE_URL),
         (json!({ "exp": 1 }), 401, CONSOLE_URL),

@@ -20,7 +20,7 @@ pub(crate) enum Outage {
     Audit(TrailUnavailable),
     #[error(transparent)]
     Store(StoreError),
-    #[error("holds as many large messages as it may")]
+    #[error("has reached its memory limit for large messages")]
     Memory,
     #[error("cannot get its credential for the server")]
     Credential,

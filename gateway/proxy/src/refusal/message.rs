@@ -37,11 +37,11 @@ impl Refusal {
             Self::UnknownMethod => "This method is not available here.".into(),
             Self::UnknownSession => "Session not found; initialize a new one.".into(),
             Self::Ambiguous(servers) => format!(
-                "Several servers of this endpoint could answer this ({}); an operator must give it to one.",
+                "Several servers of this endpoint could answer this ({}); an operator must assign it to one of them.",
                 servers.join(", ")
             )
             .into(),
-            Self::MemberSessionEnded => "The server has ended the gateway's session with it.".into(),
+            Self::MemberSessionEnded => "The server has ended its session with the gateway.".into(),
             Self::UnknownTask => "Task not found.".into(),
             Self::Policy(denial) => denial.message(),
             Self::ResultDenied(withheld) => withheld.message.as_str().into(),
@@ -64,7 +64,7 @@ impl Refusal {
                 budget_exhausted(budget, remaining, *retry_after).into()
             }
             Self::RateLimited { limit, retry_after } => format!(
-                "The limit `{limit}` is reached; retry in {:.1} seconds.",
+                "The limit `{limit}` has been reached; retry in {:.1} seconds.",
                 retry_after.as_secs_f64() + 0.05
             )
             .into(),
@@ -157,9 +157,9 @@ fn budget_exhausted(budget: &str, remaining: &str, retry_after: Option<Duration>
     let outlook = match retry_after {
         Some(wait) => {
             let rounded_up = jiff::SignedDuration::from_secs(wait.as_secs() as i64 + 1);
-            format!("there will be room in {rounded_up:#}")
+            format!("enough will be available in {rounded_up:#}")
         }
-        None => "it is larger than the whole budget".to_owned(),
+        None => "the call is larger than the whole budget".to_owned(),
     };
     format!("The budget `{budget}` has {remaining} left, too little for this call; {outlook}.")
 }

@@ -43,8 +43,8 @@ pub(super) fn secure_url(node: &Node<'_>, allow_http: bool) -> Result<Url, Probl
     match web_url(node)? {
         url if url.scheme() == "https" || allow_http || is_loopback(&url) => Ok(url),
         _ => Err(node
-            .problem("whoever can read or alter plain http could steal or forge tokens")
-            .hint("use https, or say `allow_http: true` here")),
+            .problem("anyone who can read or alter plain HTTP traffic could steal or forge tokens")
+            .hint("use https, or set `allow_http: true` here")),
     }
 }
 

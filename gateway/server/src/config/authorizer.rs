@@ -86,9 +86,9 @@ fn endpoint(fields: &Fields<'_, '_>) -> Result<Url, Problem> {
         if !fields.flag("allow_http")? && !is_loopback(&url) {
             return Err(node
                 .problem(
-                    "whoever can read or alter plain http could see arguments or forge a decision",
+                    "anyone who can read or alter plain HTTP traffic could see arguments or forge a decision",
                 )
-                .hint("use https, or say `allow_http: true` here"));
+                .hint("use https, or set `allow_http: true` here"));
         }
         if let Some(key) = fields.find_key("tls")? {
             return Err(key.problem("`tls` has no effect, because `url` is plain http"));

@@ -133,7 +133,7 @@ fn redirect_uri(node: &Node<'_>) -> Result<String, Problem> {
             .hint("remove this entry"));
     }
     if UNSAFE_SCHEMES.contains(&url.scheme()) {
-        return Err(node.problem("a code goes only to https, or to an application's own scheme"));
+        return Err(node.problem("a redirect URI must use https, or an application's own scheme"));
     }
     if text.contains('*') || has_credentials_or_fragment(&url) {
         return Err(node.problem("a redirect URI has no `*`, `#` or user name"));

@@ -81,9 +81,9 @@ fn certificates(
 fn roots(node: &Node<'_>, files: &mut Files) -> Result<Arc<RootCertStore>, Problem> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates(node, files)? {
-        roots.add(certificate).map_err(|error| {
-            node.problem(format!("this is not an authority's certificate: {error}"))
-        })?;
+        roots
+            .add(certificate)
+            .map_err(|error| node.problem(format!("this is not a CA certificate: {error}")))?;
     }
     Ok(Arc::new(roots))
 }
@@ -93,7 +93,8 @@ fn identity(fields: &Fields<'_, '_>, files: &mut Files) -> Result<Arc<SingleCert
     let node = fields.need("key_file")?;
     let key = PrivateKeyDer::from_pem_slice(&pem(node, files)?)
         .map_err(|_| node.problem("this file holds no unencrypted PEM private key"))?;
-    let pair = CertifiedKey::from_der(chain, key, &PROVIDER)
-        .map_err(|error| node.problem(format!("this key does not fit the certificate: {error}")))?;
+    let pair = CertifiedKey::from_der(chain, key, &PROVIDER).map_err(|error| {
+        node.problem(format!("this key does not match the certificate: {error}"))
+    })?;
     Ok(Arc::new(pair.into()))
 }

@@ -170,7 +170,7 @@ impl Continuity {
         };
         let written = tokio::task::spawn_blocking(move || file.write(&path)).await;
         if let Ok(Err(error)) = written {
-            tracing::warn!(%error, "cannot keep the store's mark in state_dir");
+            tracing::warn!(%error, "cannot write store-mark.json in state_dir");
         }
     }
 }

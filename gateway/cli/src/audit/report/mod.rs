@@ -31,7 +31,7 @@ pub(crate) struct Options {
     /// How many of the largest rows each table of counts shows
     #[arg(long, value_name = "ROWS", default_value_t = 20, conflicts_with_all = ["json", "csv"])]
     top: u16,
-    /// Print every row, as one JSON object to a line
+    /// Print every row, as one JSON object per line
     #[arg(long)]
     json: bool,
     /// Print every row, as CSV that is safe to open in a spreadsheet

@@ -54,22 +54,22 @@ pub(crate) struct Options {
     /// A trace id, in 32 hex digits
     #[arg(long, value_name = "ID")]
     trace: Option<String>,
-    /// A session, as records name it
+    /// The last 12 characters of a session id
     #[arg(long)]
     session: Option<String>,
     /// Only records of this type
     #[arg(long = "type", value_name = "TYPE", value_parser = PossibleValuesParser::new(Record::TYPES))]
     pub(super) kind: Option<String>,
-    /// A value that a rule read, also where only its pseudonym is stored; may be repeated
+    /// An argument that a rule read. It matches even if only a pseudonym was stored; may be repeated
     #[arg(long = "arg", value_name = "NAME=VALUE")]
     arguments: Vec<String>,
     /// A resource's whole URI
     #[arg(long)]
     uri: Option<String>,
-    /// Sum up what the shadow policy would have done differently
+    /// Summarize what the shadow policy would have done differently
     #[arg(long, conflicts_with_all = ["outcome", "kind"])]
     pub(super) shadow: bool,
-    /// Print the records as they are stored, one to a line
+    /// Print the records as they are stored, one per line
     #[arg(long)]
     pub(super) json: bool,
 }

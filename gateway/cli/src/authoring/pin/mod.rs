@@ -44,7 +44,7 @@ pub(crate) struct Options {
     /// Read the next version at this URL, instead of the server's `url`
     #[arg(long, value_name = "URL", requires = "next", conflicts_with_all = ["command", "finish"])]
     upstream: Option<String>,
-    /// Or, after `--`, run the next version with this command, instead of the server's `command`
+    /// The command that starts the next version, instead of the server's `command`. Write it after `--`
     #[arg(last = true, requires = "next", conflicts_with = "finish")]
     command: Vec<String>,
     /// After an upgrade: keep only the next version, which becomes the present one
@@ -56,7 +56,7 @@ pub(crate) struct Options {
     /// Drop a version without first making sure that the server is not running it
     #[arg(long, requires = "finish")]
     force: bool,
-    /// Approve anew although nothing differs, which also clears findings in a store that is out of reach
+    /// Write a new approval even if nothing differs. This also lifts refusals that a gateway recorded in a store which this command cannot reach
     #[arg(long)]
     renew: bool,
     /// Pin only what the server lists now, and nothing that the gateway saw during a session
@@ -80,7 +80,7 @@ impl Options {
 
 #[derive(Args)]
 pub(super) struct Approver {
-    /// Who approves, as the lock file and the audit trail will say [default: your login name]
+    /// The approver's name, for the lock file and the audit trail [default: your login name]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
 }
@@ -218,7 +218,7 @@ impl Pinning<'_> {
             let count = counted(declined.len(), "change");
             writeln!(out, "\nThe options leave out {count}.")?;
             if offered.is_empty() {
-                note("nothing was written, since no other change is left");
+                note("nothing was written, because the options leave out every change");
                 return Ok(false);
             }
         }
@@ -321,7 +321,7 @@ impl Pinning<'_> {
     fn warn_of_store(&self, lock: &LockFile) {
         if let Some(problem) = &lock.store_problem {
             note(&format!(
-                "note: what gateways withhold of `{}` is not known here, since {problem}",
+                "note: cannot tell which definitions of `{}` the gateway is refusing, because {problem}",
                 self.server.name()
             ));
         }

@@ -42,7 +42,7 @@ impl Part {
             Self::Arguments => "Arguments:",
             Self::Other => "Other changes:",
             Self::Withheld => {
-                "Refused since the server had another definition, until you approve them again:"
+                "The gateway refuses these because the server once changed them. Approve them to allow them again:"
             }
         }
     }

@@ -59,7 +59,7 @@ pub(super) fn ask_about<'c>(
         counted(changes.len(), "change")
     );
     if changes.len() > 1 {
-        question.push_str(" (e decides on each)");
+        question.push_str(" (or e to decide one by one)");
     }
     match ask(out, &question)?.as_str() {
         "y" | "yes" => Ok(Vec::new()),
