@@ -1,15 +1,14 @@
-"""Usage: python3 release/training BINARY
+"""Sends synthetic traffic through a binary on loopback, for a profile-guided build.
 
-Sends synthetic traffic through BINARY on loopback, for a profile-guided build. Its policies and calls
-share nothing with the benchmark's, so that the benchmark shows what other traffic gains.
+Its policies and calls share nothing with the benchmark's, so the benchmark shows what other traffic gains.
 """
 
+import argparse
 import asyncio
 import os
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ from client import STATELESS, WITH_SESSIONS, Agent
 
 AGENTS = 24
 CALLS_PER_AGENT = 700
+QUICK_CALLS_PER_AGENT = 30
 START_TIMEOUT_SECONDS = 30
 
 
@@ -42,7 +42,7 @@ async def until_listening(port: int) -> None:
             return writer.close()
 
 
-async def train(binary: Path, cpus: set[int], is_traced: bool) -> None:
+async def train(binary: Path, calls: int, cpus: set[int], is_traced: bool) -> None:
     upstream = await asyncio.start_server(server.serve, "127.0.0.1", 0)
     origin = f"http://127.0.0.1:{upstream.sockets[0].getsockname()[1]}"
     port = free_port()
@@ -58,7 +58,7 @@ async def train(binary: Path, cpus: set[int], is_traced: bool) -> None:
         runs = []
         for number, token in enumerate(tokens):
             version = WITH_SESSIONS if number % 3 == 0 else STATELESS
-            runs.append(Agent(port, token, version).run(CALLS_PER_AGENT, seed=number))
+            runs.append(Agent(port, token, version).run(calls, seed=number))
         await asyncio.gather(*runs)
     finally:
         # The binary writes its profile as it exits.
@@ -68,9 +68,12 @@ async def train(binary: Path, cpus: set[int], is_traced: bool) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    binary = Path(sys.argv[1]).resolve()
+    parser = argparse.ArgumentParser("release/training", description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--quick", action="store_true", help="few calls, to try the script")
+    options = parser.parse_args()
+    binary = options.binary.resolve()
+    calls = QUICK_CALLS_PER_AGENT if options.quick else CALLS_PER_AGENT
     all_cpus = os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory() as folder:
         for file in Path(__file__).parent.glob("*.yaml"):
@@ -79,9 +82,9 @@ def main() -> None:
         key_options = ["-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256"]
         subprocess.run(["openssl", "genpkey", *key_options, "-out", "dev.pem"], check=True)
         # On one CPU the gateway uses another scheduler.
-        asyncio.run(train(binary, {min(all_cpus)}, is_traced=False))
-        asyncio.run(train(binary, all_cpus, is_traced=False))
-        asyncio.run(train(binary, all_cpus, is_traced=True))
+        asyncio.run(train(binary, calls, {min(all_cpus)}, is_traced=False))
+        asyncio.run(train(binary, calls, all_cpus, is_traced=False))
+        asyncio.run(train(binary, calls, all_cpus, is_traced=True))
 
 
 main()

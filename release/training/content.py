@@ -2,10 +2,11 @@
 
 import random
 
-WORDS = """
+VOCABULARY = """
 printer laptop badge queue restart cable monitor request approved waiting the a of after before was is
 not could user office floor network licence renewed replaced Montréal São 42 2027 (again) "urgent" ok,
-""".split()
+"""
+WORDS = VOCABULARY.split()
 ADDRESS = "desk@example.com"
 
 

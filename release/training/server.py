@@ -27,7 +27,8 @@ def result_of(method: str, tool: str, size: int) -> str:
 
 
 def respond(body: bytes) -> bytes:
-    request = json.loads(body)
+    # A DELETE has no body.
+    request = json.loads(body or b"{}")
     if "id" not in request:
         return http_messages.encode("HTTP/1.1 202 Accepted", {}, b"")
     params = request.get("params", {})
