@@ -95,10 +95,14 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /etc/mcp-pep, readOnly: true }
             - { name: state, mountPath: /var/lib/mcp-pep }
+            - { name: tmp, mountPath: /tmp }
             - { name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
       volumes:
         - name: config
           configMap: { name: finance-gateway }
+        # `audit report` writes temporary files.
+        - name: tmp
+          emptyDir: {}
         # For fetching the cluster's keys, if the cluster is an issuer.
         - name: account
           projected:

@@ -1,6 +1,6 @@
 # The gateway before the demo's synthetic servers.
 #   docker compose up --build
-#   docker compose --env-file full.env up --build    # adds Valkey, a collector, Prometheus and Grafana
+#   docker compose --env-file full.env up --build    # adds a store, an authorizer and monitoring
 name: mcp-pep
 
 x-confined: &confined
@@ -15,12 +15,20 @@ x-demo: &demo
 
 services:
   # The demo issuer listens only on loopback, so the gateway and the servers join its network
-  # namespace, as containers do in a pod. That is why the gateway's name and port are here.
+  # namespace, as containers do in a pod. That is why the gateway's name and ports are here.
   issuer:
     <<: *demo
     command: issuer --listen 127.0.0.1:9000
-    ports: ["127.0.0.1:8080:8080"]
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:9000:9001"]
     networks: { default: { aliases: [gateway] } }
+
+  # A published port does not reach a container's loopback, so this relays a browser to the issuer's sign-in page.
+  login:
+    <<: *confined
+    image: alpine/socat:1.8.0.0
+    command: TCP4-LISTEN:9001,bind=0.0.0.0,reuseaddr,fork TCP4:127.0.0.1:9000
+    network_mode: service:issuer
+    init: true
 
   gateway:
     <<: *confined
@@ -29,12 +37,14 @@ services:
     network_mode: service:issuer
     environment:
       MCP_PEP_CONFIG: /etc/mcp-pep/${GATEWAY_CONFIG:-gateway.yaml}
+      FINANCE_MODE: ${FINANCE_MODE:-enforce}
       OTEL_TRACES_EXPORTER: ${GATEWAY_TRACES:-none}
       OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
     volumes:
       - .:/etc/mcp-pep:ro
       - ../../policies:/etc/policies:ro
       - state:/var/lib/mcp-pep
+    tmpfs: [/tmp]
     stop_grace_period: 35s   # longer than limits.drain
 
   # The servers accept only tokens that the gateway minted.
@@ -58,6 +68,25 @@ services:
       --user payments-agent:payments-agent-demo-secret
       --data grant_type=client_credentials --data resource=http://127.0.0.1:8080/finance/mcp
     network_mode: service:issuer
+
+  # This server takes no token of the gateway's. Each person pastes their own key into the console,
+  # and what the `token` service prints stands in for such a key.
+  personal:
+    <<: *demo
+    profiles: [full]
+    command: >-
+      finance --listen 127.0.0.1:8003 --issuer http://127.0.0.1:9000
+      --audience http://127.0.0.1:8080/finance/mcp
+    network_mode: service:issuer
+
+  cerbos:
+    <<: *confined
+    profiles: [full]
+    image: ghcr.io/cerbos/cerbos:0.55.0
+    command: server --config /etc/cerbos/cerbos.yaml
+    network_mode: service:issuer
+    volumes: ["./cerbos:/etc/cerbos:ro"]
+    tmpfs: [/tmp, /.cache]
 
   valkey:
     profiles: [full]

@@ -1,4 +1,4 @@
-# gateway.yaml, with approvals, budgets and rate limits kept in Valkey.
+# This is gateway.yaml with a shared store, an authorizer, and a server that takes each person's own key.
 listen: 0.0.0.0:8080
 public_url: http://127.0.0.1:8080
 admin: { listen: 0.0.0.0:9090 }
@@ -8,10 +8,30 @@ store: valkey://valkey:6379
 issuers:
   - issuer: http://127.0.0.1:9000
 
+# People sign in to their clients and to the console as one of the demo issuer's synthetic users.
+sign_in:
+  client_id: demo-console
+  scopes: { "*": [payments:read, payments:write] }
+
+endpoints:
+  all:
+    servers: [health, finance, personal]
+
+authorizers:
+  cerbos: { url: "http://127.0.0.1:3592" }
+
 servers:
   health:
     url: http://127.0.0.1:8001/mcp
     policy: /etc/policies/health.yaml
+  personal:
+    url: http://127.0.0.1:8003/mcp
+    credential:
+      user_secret: { help: "Paste the access_token that `docker compose run --rm -T token` prints." }
+    policy:
+      rules:
+        - { name: see-payments, effect: allow, tools: [list_payments] }
   finance:
     url: http://127.0.0.1:8002/mcp
-    policy: /etc/policies/finance.yaml
+    mode: ${FINANCE_MODE:-enforce}
+    policy: [/etc/policies/finance.yaml, ask-cerbos.yaml]

@@ -80,6 +80,29 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot fetch the keys of {{ $labels.issuer }}."
 
+      - alert: McpPepAuthorizerUnavailable
+        expr: |
+          sum by (authorizer) (rate(mcp_pep_authorizer_duration_seconds_count{answer="unavailable"}[5m]))
+            / sum by (authorizer) (rate(mcp_pep_authorizer_duration_seconds_count[5m])) > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The authorizer {{ $labels.authorizer }} gives no answer to {{ $value | humanizePercentage }} of requests, and their calls are refused."
+
+      - alert: McpPepResultsWithheld
+        expr: sum by (server, entry) (rate(mcp_pep_result_actions_total{action="withhold"}[15m])) > 0
+        for: 15m
+        labels: { severity: info }
+        annotations:
+          summary: "The entry {{ $labels.entry }} keeps withholding results of {{ $labels.server }}, whose calls have run."
+
+      - alert: McpPepNotEnforcing
+        expr: max by (server) (mcp_pep_observing) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.server }} has `mode: observe`, so its rules refuse nothing. Silence this until the trial's planned end."
+
       - alert: McpPepChangeNotLoaded
         expr: mcp_pep_last_reload_ok == 0
         for: 2m

@@ -1,11 +1,11 @@
-# Build deploy/Dockerfile, and push it to where your cluster pulls from.
+# The image that deploy/Dockerfile makes, in a registry that your cluster can pull from.
 image: mcp-pep:0.1.0
 imagePullSecrets: []
 
 # More than one needs `config.store` and `keysSecret`.
 replicas: 1
 
-# gateway.yaml. It needs public_url, issuers and servers.
+# This is gateway.yaml. It needs public_url, issuers and servers, and takes any other key, such as sign_in.
 # The chart sets listen, admin, state_dir, keys_file, watch and limits.drain.
 config: {}
 
@@ -25,6 +25,8 @@ envFrom: []
 # For certificates and the like.
 extraVolumes: []
 extraVolumeMounts: []
+# Containers that run in each pod beside the gateway, such as an authorizer on loopback.
+sidecars: []
 
 # Each replica's volume, for its audit trail. It stays when the pod or the release is deleted.
 storage:
@@ -53,7 +55,7 @@ networkPolicy:
   servers: {}
   # NetworkPolicy peers that may call the gateway. Empty means anyone.
   clients: []
-  # Peers that may read /metrics, which has no authentication. Empty means nobody.
+  # Peers that may read /metrics and /status, which have no authentication. Empty means nobody.
   monitoring: []
 
 resources:

@@ -1,3 +1,11 @@
+{{- $needsTmp := true }}
+{{- range .Values.extraVolumeMounts }}
+{{- if eq (clean .mountPath) "/tmp" }}{{ $needsTmp = false }}{{ end }}
+{{- end }}
+{{- $mayRunCommands := contains `"command"` (toJson .Values.config.servers_dir) }}
+{{- range .Values.config.servers }}
+{{- if .command }}{{ $mayRunCommands = true }}{{ end }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -25,6 +33,10 @@ spec:
       serviceAccountName: {{ quote . }}
       {{- end }}
       enableServiceLinks: false
+      {{- if $mayRunCommands }}
+      # The pod's pause container is then process 1, and reaps what a stdio server leaves behind.
+      shareProcessNamespace: true
+      {{- end }}
       terminationGracePeriodSeconds: {{ add .Values.shutdown.delaySeconds .Values.shutdown.drainSeconds 10 }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
@@ -42,6 +54,14 @@ spec:
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
+      {{- with .Values.sidecars }}
+      # With this restartPolicy, each starts before the gateway and stops after it has drained.
+      initContainers:
+        {{- $confined := dict "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL")) }}
+        {{- range . }}
+        - {{ mergeOverwrite (dict "securityContext" (deepCopy $confined)) . (dict "restartPolicy" "Always") | toJson }}
+        {{- end }}
+      {{- end }}
       containers:
         - name: gateway
           image: {{ .Values.image | quote }}
@@ -73,6 +93,9 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /etc/mcp-pep, readOnly: true }
             - { name: state, mountPath: /var/lib/mcp-pep }
+            {{- if $needsTmp }}
+            - { name: gateway-tmp, mountPath: /tmp }
+            {{- end }}
             {{- if .Values.keysSecret }}
             - { name: keys, mountPath: /etc/mcp-pep-keys, readOnly: true }
             {{- end }}
@@ -82,6 +105,11 @@ spec:
       volumes:
         - name: config
           configMap: { name: {{ .Release.Name }} }
+        {{- if $needsTmp }}
+        # `audit report` and stdio servers write temporary files.
+        - name: gateway-tmp
+          emptyDir: {}
+        {{- end }}
         {{- with .Values.keysSecret }}
         - name: keys
           secret:
