@@ -1,67 +1,80 @@
-import json
+import os
+import shutil
+from pathlib import Path
 
 import pytest
 
-from support import CommandFailed, run
-from testkit.ports import free_ports
+from cluster import control_plane
+from images import Builder
+from support import UPSTREAM_DEMO, VERSION, run
+from testkit.fetch import fetch
+from testkit.paths import BINARY, ROOT
 from testkit.process import Process
-from testkit.waiting import eventually
+
+NAMESPACES = ("gateway", "finance", "search")
 
 
 @pytest.fixture(scope="session")
-def kubectl(tmp_path_factory):
-    """Talks to an API server of its own. It has no nodes, so it judges manifests and runs nothing."""
+def cluster_env(tmp_path_factory):
+    """The variables that point kubectl and Helm at a control plane of their own."""
     folder = tmp_path_factory.mktemp("cluster")
-    port, *etcd_ports = free_ports(3)
-    client, peer = (f"http://127.0.0.1:{each}" for each in etcd_ports)
-    key, tokens, config = folder / "accounts.pem", folder / "tokens.csv", folder / "kubeconfig"
-    run("openssl", "genrsa", "-out", key, "2048")
-    tokens.write_text("test,test,test,system:masters\n")
-    cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": f"{folder}/apiserver.crt"}
-    settings = {
-        "clusters": [{"name": "test", "cluster": cluster}],
-        "users": [{"name": "test", "user": {"token": "test"}}],
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "current-context": "test",
-    }
-    config.write_text(json.dumps(settings))
-    etcd = [
-        "etcd",
-        f"--data-dir={folder}/etcd",
-        f"--listen-client-urls={client}",
-        f"--advertise-client-urls={client}",
-        f"--listen-peer-urls={peer}",
-    ]
-    server = [
-        "kube-apiserver",
-        f"--etcd-servers={client}",
-        "--bind-address=127.0.0.1",
-        "--advertise-address=127.0.0.1",
-        f"--secure-port={port}",
-        f"--cert-dir={folder}",
-        f"--token-auth-file={tokens}",
-        "--endpoint-reconciler-type=none",
-        "--service-cluster-ip-range=10.96.0.0/24",
-        "--service-account-issuer=test",
-        f"--service-account-key-file={key}",
-        f"--service-account-signing-key-file={key}",
-    ]
+    with control_plane(folder) as config:
+        yield {"KUBECONFIG": str(config), "HOME": str(folder)}
 
+
+@pytest.fixture(scope="session")
+def kubectl(cluster_env):
     def kubectl(*arguments, stdin=""):
-        return run(
-            "kubectl", f"--kubeconfig={config}", f"--cache-dir={folder}/cache", *arguments, stdin=stdin
-        )
+        return run("kubectl", *arguments, stdin=stdin, env=cluster_env)
 
-    def is_ready():
-        try:
-            return kubectl("get", "--raw=/readyz")
-        except CommandFailed:
-            return None
+    # `enforce` judges only pods, and `warn` also the objects that make them.
+    levels = [f"pod-security.kubernetes.io/{mode}=restricted" for mode in ("enforce", "warn")]
+    for namespace in NAMESPACES:
+        kubectl("create", "namespace", namespace)
+        kubectl("label", "namespace", namespace, *levels)
+    kubectl("config", "set-context", "test", "--namespace=gateway")
+    return kubectl
 
-    with Process(etcd, folder / "etcd.log"), Process(server, folder / "apiserver.log"):
-        eventually(is_ready, f"the API server: see {folder}")
-        for namespace in ("gateway", "finance"):
-            kubectl("create", "namespace", namespace)
-            kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/warn=restricted")
-        kubectl("config", "set-context", "test", "--namespace=gateway")
-        yield kubectl
+
+@pytest.fixture(scope="session")
+def archive(tmp_path_factory):
+    """The archive of the binary under test."""
+    out = tmp_path_factory.mktemp("dist")
+    return Path(run(ROOT / "release/archive", "--binary", BINARY, "--out", out, VERSION).strip())
+
+
+@pytest.fixture(scope="session")
+def unpacked(archive, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unpacked")
+    run("tar", "--extract", "--file", archive, "--directory", folder)
+    return folder / f"mcp-pep-{VERSION}-{os.uname().machine}-linux"
+
+
+@pytest.fixture(scope="session")
+def builder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("images")
+    builder = Builder(folder)
+    builder.add_stand_ins()
+    yield builder
+    # Each layer is a whole copy, and pytest would keep them.
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def image(builder, unpacked):
+    """The gateway's image, as a release builds it."""
+    return builder.build(f"--build-context=binaries={unpacked}")
+
+
+@pytest.fixture(scope="session")
+def demo_image(builder):
+    return builder.build("--target=demo")
+
+
+@pytest.fixture
+def issuer(tmp_path):
+    """The URL of the demo's token issuer."""
+    url = "http://127.0.0.1:9000"
+    with Process([UPSTREAM_DEMO, "issuer", "--listen=127.0.0.1:9000"], tmp_path / "issuer.log") as process:
+        process.wait_for("it answered", lambda: fetch(f"{url}/jwks")[0] == 200)
+        yield url

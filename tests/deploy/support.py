@@ -2,13 +2,17 @@
 
 import os
 import re
+import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 from testkit.paths import BINARY, ROOT
 
 DEPLOY = ROOT / "deploy"
 UPSTREAM_DEMO = BINARY.with_name("upstream-demo")
+PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]
+VERSION = PACKAGE["version"]
 
 
 class CommandFailed(Exception):
@@ -23,6 +27,14 @@ def run(*command: str | Path, stdin: str = "", env: dict[str, str] | None = None
     if done.returncode:
         raise CommandFailed(f"{command}\n{done.stdout}{done.stderr}")
     return done.stdout
+
+
+def copy_libraries(program: Path, root: Path) -> None:
+    """Copies the shared libraries that a program loads. A static one has none."""
+    listed = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+    for library in re.findall(r"/(\S+) \(0x", listed):
+        (root / library).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(f"/{library}", root / library)
 
 
 def replaced(text: str, changes: dict[str, object]) -> str:

@@ -27,8 +27,9 @@ EVERY_OPTION = (
 )
 
 
-def render(*settings):
-    return run("helm", "template", "gw", *CHART, "--namespace=gateway", *(f"--set={s}" for s in settings))
+def render(*settings, values=()):
+    options = [f"--values={file}" for file in values] + [f"--set={setting}" for setting in settings]
+    return run("helm", "template", "gw", *CHART, "--namespace=gateway", *options)
 
 
 def admit(kubectl, manifests):
@@ -44,7 +45,8 @@ def check(objects, folder):
     (pod,) = (item["spec"]["template"] for item in objects.values() if item["kind"] == "StatefulSet")
     for name, text in files.items():
         (folder / name).write_text(text)
-    run(BINARY, "check", "--config", folder / "gateway.yaml", env={"REDIS_PASSWORD": "synthetic"})
+    secrets = {"REDIS_PASSWORD": "synthetic", "CLIENT_SECRET": "synthetic"}
+    run(BINARY, "check", "--config", folder / "gateway.yaml", env=secrets)
 
     config, (gateway,) = files["gateway.yaml"], pod["spec"]["containers"]
     mounts = {mount["mountPath"] for mount in gateway["volumeMounts"]}
@@ -77,7 +79,7 @@ def test_the_chart_mounts_the_service_account_only_for_the_kubernetes_recipe(kub
     assert files <= {f"/var/run/secrets/kubernetes.io/serviceaccount/{name}" for name in ("token", "ca.crt")}
     values = tmp_path / "values.yaml"
     values.write_text("config:\n" + textwrap.indent(recipe, "  "))
-    assert is_mounted(run("helm", "template", "gw", *CHART, "--namespace=gateway", "--values", values))
+    assert is_mounted(render(values=[values]))
     assert not is_mounted(render())
 
 
@@ -101,6 +103,36 @@ def test_the_chart_is_admitted_and_its_configuration_loads(kubectl, tmp_path, se
     objects = admit(kubectl, render(*settings))
     check(objects, tmp_path)
     assert ("PodDisruptionBudget/gw" in objects) == ("Ingress/gw" in objects) == (settings != ALONE)
+
+
+def test_the_example_of_features_is_admitted_and_its_configuration_loads(kubectl, tmp_path):
+    objects = admit(kubectl, render(values=[DEPLOY / "helm/example-features.yaml"]))
+    (cerbos,) = check(objects, tmp_path)["spec"]["initContainers"]
+    assert cerbos["restartPolicy"] == "Always"
+    assert "path: false" in (tmp_path / "gateway.yaml").read_text()
+    assert objects["NetworkPolicy/gw-to-search"]["metadata"]["namespace"] == "search"
+
+
+def test_a_volume_of_the_users_at_tmp_replaces_the_charts(kubectl):
+    volume = "extraVolumes[0].name=own,extraVolumes[0].emptyDir.medium=Memory"
+    objects = admit(
+        kubectl, render(volume, "extraVolumeMounts[0].name=own,extraVolumeMounts[0].mountPath=/tmp")
+    )
+    (gateway,) = objects["StatefulSet/gw"]["spec"]["template"]["spec"]["containers"]
+    assert [mount["name"] for mount in gateway["volumeMounts"] if mount["mountPath"] == "/tmp"] == ["own"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_shared"),
+    [
+        ("config.servers.time.command={mcp-server-time}", True),
+        ("config.servers_dir.path=teams,config.servers_dir.permit.time={command}", True),
+        ("config.servers_dir=teams", False),
+    ],
+)
+def test_only_a_pod_with_stdio_servers_shares_its_processes(kubectl, setting, is_shared):
+    pod = admit(kubectl, render(setting))["StatefulSet/gw"]["spec"]["template"]["spec"]
+    assert pod.get("shareProcessNamespace", False) == is_shared
 
 
 def test_the_sidecar_is_admitted_and_its_configuration_loads(kubectl, tmp_path):

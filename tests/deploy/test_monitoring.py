@@ -17,6 +17,7 @@ from testkit.waiting import eventually
 DASHBOARD = (DEPLOY / "monitoring/dashboard.json").read_text()
 ALERTS = (DEPLOY / "monitoring/alerts.yaml").read_text()
 DISK_ALERT = "McpPepAuditDiskFilling"
+WITHHOLD = "{ name: approved-only, tools: [list_invoices], require: { result.approved: { exists: true } } }"
 
 
 def alerts(stack):
@@ -25,13 +26,21 @@ def alerts(stack):
 
 def reload(stack, outcome):
     gateway = stack.processes["gateway"]
-    counted = re.compile(rf'mcp_pep_reloads_total{{result="{outcome}"}}')
+    count = re.compile(rf'mcp_pep_reloads_total{{result="{outcome}"}} \d+')
+    before = count.findall(metrics())
     gateway.child.send_signal(signal.SIGHUP)
-    eventually(lambda: counted.search(metrics(stack)), f"a reload: see {gateway.log}")
+    gateway.wait_for("it reloaded", lambda: count.findall(metrics()) != before)
 
 
-def metrics(stack):
-    return fetch(stack.substitute("http://127.0.0.1:9090/metrics"))[1]
+def metrics():
+    return fetch("http://127.0.0.1:9090/metrics")[1]
+
+
+def series_of_the_last_minutes(stack, query):
+    now = time.time()
+    return stack.query_prometheus("query_range", query=query, start=now - 300, end=now, step="200ms")[
+        "result"
+    ]
 
 
 def pin_and_forget_a_tool(stack):
@@ -60,13 +69,13 @@ def stack_after_failures(tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("stack"), *FULL) as stack:
         folder, policy = stack.folder, stack.folder / "policies/finance.yaml"
         (folder / "teams").mkdir()
-        extras = {"issuers:": "servers_dir: teams\nissuers:", "\n\nservers:": "\n    refresh: 1s\nservers:"}
+        extras = {"issuers:": "servers_dir: teams\nissuers:", ":9000\n": ":9000\n    refresh: 1s\n"}
         stack.config.write_text(replaced(stack.config.read_text(), extras))
         policy.write_text(policy.read_text().replace("60/min", "60000/min"))
         stack.services["gateway"]["environment"]["OTEL_TRACES_EXPORTER"] = "none"
         # With the issuer up first, no key fetch fails.
         stack.start("issuer")
-        eventually(lambda: fetch(stack.substitute("http://127.0.0.1:9000/jwks"))[0] == 200, "the issuer")
+        eventually(lambda: fetch("http://127.0.0.1:9000/jwks")[0] == 200, "the issuer")
         stack.up()
         stack.start_prometheus()
 
@@ -79,22 +88,36 @@ def stack_after_failures(tmp_path_factory):
         eventually(has_rates, "two scrapes")
         eventually(lambda: not alerts(stack), "a healthy gateway to raise no alert")
 
+        # The invoices give a label, after which only a supplier from the list of payments is paid.
+        assert "Synthetic Supplies" in stack.call("list_payments")
+        assert "S********-****-****" in stack.call("list_invoices")
+        assert "unauthenticated" in fetch("http://127.0.0.1:8080/all/mcp")[1]
+        policy.write_text(policy.read_text().replace("results:\n", f"results:\n  - {WITHHOLD}\n"))
+        stack.config.write_text(stack.config.read_text().replace("${FINANCE_MODE:-enforce}", "observe"))
+        reload(stack, "ok")
+        raised = {expect(stack, "McpPepNotEnforcing")}
+        assert "payment_id" in stack.pay(20_000)
+
+        stack.config.write_text(stack.config.read_text().replace("mode: observe", "mode: enforce"))
         pin_and_forget_a_tool(stack)
         (folder / "teams/broken.yaml").write_text("url: [")
         reload(stack, "ok")
-        raised = {expect(stack, "McpPepDefinitionChanged", lambda: stack.call("list_payments"))}
+        raised.add(expect(stack, "McpPepResultsWithheld", lambda: stack.call("list_invoices")))
+        raised.add(expect(stack, "McpPepDefinitionChanged", lambda: stack.call("list_payments")))
         raised.add(expect(stack, "McpPepTeamFileBroken"))
         stack.processes["finance"].kill()
         raised.add(expect(stack, "McpPepUpstreamFailing", lambda: stack.pay(1)))
         raised.add(expect(stack, "McpPepServerDown"))
+        stack.processes["cerbos"].kill()
+        raised.add(expect(stack, "McpPepAuthorizerUnavailable", lambda: stack.pay(1)))
         policy.write_text("rules: [")
         reload(stack, "error")
         raised.add(expect(stack, "McpPepChangeNotLoaded"))
         stack.processes["issuer"].kill()
         raised.add(expect(stack, "McpPepIssuerUnreachable"))
-        run("valkey-cli", "-p", stack.substitute("6379"), "CONFIG", "SET", "appendonly", "no")
+        run("valkey-cli", "-p", "6379", "CONFIG", "SET", "appendonly", "no")
         raised.add(expect(stack, "McpPepStoreNotDurable"))
-        run("valkey-cli", "-p", stack.substitute("6379"), "FLUSHALL")
+        run("valkey-cli", "-p", "6379", "FLUSHALL")
         raised.add(expect(stack, "McpPepStoreLost"))
         stack.processes["valkey"].kill()
         raised.add(expect(stack, "McpPepStoreDown"))
@@ -116,7 +139,7 @@ def test_every_metric_that_is_named_is_served(stack_after_failures):
     stack, _ = stack_after_failures
     named = set(re.findall(r"\bmcp_(?:pep|server|client)_\w+", DASHBOARD + ALERTS))
     assert named
-    assert named - set(re.findall(r"(?m)^\w+", metrics(stack))) == set()
+    assert named - set(stack.query_prometheus("label/__name__/values")) == set()
 
 
 def test_every_panel_has_data_with_the_labels_of_its_legend(stack_after_failures):
@@ -124,12 +147,19 @@ def test_every_panel_has_data_with_the_labels_of_its_legend(stack_after_failures
     for panel in json.loads(DASHBOARD)["panels"]:
         for target in panel["targets"]:
             query = replaced(target["expr"], {"$server": ".*", "$__rate_interval": "5m"})
-            found = eventually(lambda q=query: stack.query_prometheus("query", query=q)["result"], query)
+            found = eventually(lambda query=query: series_of_the_last_minutes(stack, query), query)
             labels = {label for series in found for label in series["metric"]}
             assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= labels, query
 
 
-# Last, since it stops the gateway.
+def test_the_dashboards_menu_has_servers_and_endpoints(stack_after_failures):
+    stack, _ = stack_after_failures
+    menu = json.loads(DASHBOARD)["templating"]["list"][1]["query"]
+    selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", menu).groups()
+    names = stack.query_prometheus(f"label/{label}/values", **{"match[]": selector})
+    assert names == ["all", "finance", "health", "personal"]
+
+
 def test_the_alert_on_free_space(tmp_path):
     """A disk cannot be filled here, so this alert meets made-up series."""
     series = {"roomy": f"{2**40}x500", "nearly-full": f"{2**20}x500", "filling": f"{2**34}-{2**24}x500"}
@@ -156,6 +186,7 @@ def test_the_alert_on_free_space(tmp_path):
     assert "SUCCESS" in run("promtool", "test", "rules", rules)
 
 
+# Last, since it stops the gateway.
 def test_every_alert_is_raised_by_its_trouble(stack_after_failures):
     stack, raised = stack_after_failures
     assert "McpPepDown" not in alerts(stack)

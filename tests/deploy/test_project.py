@@ -1,14 +1,12 @@
-"""The image's build context, versions, the workflow, and the dependencies' licences."""
+"""The image's build context, versions, the workflows, and the dependencies' licences."""
 
 import re
 import shutil
-import tomllib
 
-from support import DEPLOY, run
+from support import DEPLOY, PACKAGE, VERSION, run
 from testkit.paths import ROOT
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
-PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]
 
 
 def test_the_dockerfile_copies_what_the_build_reads(tmp_path):
@@ -31,15 +29,18 @@ def test_the_dockerfile_copies_what_the_build_reads(tmp_path):
 
 
 def test_versions_follow_the_workspace():
-    assert f"FROM rust:{PACKAGE['rust-version']}-" in DOCKERFILE
-    assert f'TOOLCHAIN: "{PACKAGE["rust-version"]}"' in (ROOT / ".github/workflows/ci.yml").read_text()
-    assert f"\n## {PACKAGE['version']}\n" in (ROOT / "CHANGELOG.md").read_text()
-    files = [file for file in DEPLOY.rglob("*") if file.is_file()] + [ROOT / "docs/deploy.md"]
+    assert f"/rust:{PACKAGE['rust-version']}-" in DOCKERFILE
+    for workflow in (ROOT / ".github/workflows").iterdir():
+        assert f'TOOLCHAIN: "{PACKAGE["rust-version"]}"' in workflow.read_text()
+    assert f"\n## {VERSION}\n" in (ROOT / "CHANGELOG.md").read_text()
+    files = [file for file in DEPLOY.rglob("*") if file.is_file()]
+    files += [ROOT / "docs/deploy.md", ROOT / "docs/guides/kubernetes.md"]
     text = "".join(file.read_text() for file in files)
-    assert set(re.findall(r"(?:mcp-pep(?:-demo)?:|appVersion: )(\d+\.[\d.]+)", text)) == {PACKAGE["version"]}
+    named = re.findall(r"(?m)(?:mcp-pep(?:-demo)?[:-]|^version: |^appVersion: )(\d+\.\d+\.\d+)", text)
+    assert set(named) == {VERSION}
 
 
-def test_the_workflow_passes_its_linter():
+def test_the_workflows_pass_their_linter():
     run("actionlint")
 
 
