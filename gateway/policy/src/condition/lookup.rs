@@ -7,7 +7,7 @@ use mcp_pep_wire::json::{self, Kind};
 
 use super::result::{ResultCopy, ResultScope, descendants, names_wrapper};
 use super::value::{List, Value};
-use super::{CallerField, Path, Root, WEEKDAYS};
+use super::{CallerField, Path, Root, SharedReads, WEEKDAYS};
 use crate::Context;
 use crate::caller::is_omitted;
 use crate::key_path::Step;
@@ -36,6 +36,12 @@ pub(crate) struct Environment<'a> {
     pub(crate) arguments: &'a Arguments<'a>,
     pub(crate) timezone: &'a TimeZone,
     pub(crate) result: Option<&'a ResultScope<'a>>,
+}
+
+impl<'a> Environment<'a> {
+    pub(super) fn shared_reads(&self) -> Option<&'a SharedReads<'a>> {
+        self.result?.shared
+    }
 }
 
 /// The result of looking up a path.
@@ -86,12 +92,19 @@ impl Path {
             Root::Caller(field) => self.visit_caller(field, env.context, visit),
             Root::Weekday => visit(weekday(env)),
             Root::Time => visit(minutes_since_midnight(env)),
-            Root::Result => self.visit_result(env.result.map(|scope| scope.copy), visit),
+            Root::Result => match env.shared_reads().and_then(|shared| shared.value_of(self)) {
+                Some(found) => visit(found),
+                None => self.visit_result(env.result.map(|scope| scope.copy), visit),
+            },
             Root::Item => walk(env.result.and_then(|scope| scope.item), &self.steps, visit),
         }
     }
 
-    fn visit_result<'a>(&self, copy: Option<ResultCopy<'a>>, visit: &mut dyn FnMut(Lookup<'a>)) {
+    pub(super) fn visit_result<'a>(
+        &self,
+        copy: Option<ResultCopy<'a>>,
+        visit: &mut dyn FnMut(Lookup<'a>),
+    ) {
         match copy {
             Some(ResultCopy::Json { value, wrapped }) => {
                 let start = wrapped.filter(|_| !names_wrapper(&self.steps, value));

@@ -11,6 +11,7 @@ mod path;
 mod relation;
 mod relative_path;
 mod result;
+mod shared_reads;
 pub(crate) mod sql;
 mod test;
 mod truth;
@@ -27,6 +28,7 @@ pub use path::Path;
 pub(crate) use path::{CallerField, Root, WEEKDAYS};
 pub(crate) use relation::Relation;
 pub(crate) use result::{ResultCopy, ResultScope, names_wrapper, wrapped_in};
+pub(crate) use shared_reads::SharedReads;
 pub(crate) use test::Test;
 pub(crate) use truth::{Truth, UnknownCause};
 pub(crate) use value::{List, Literal, Value};
@@ -55,7 +57,10 @@ impl Condition {
                 favourable,
             ),
             Self::Not(part) => !part.evaluate(env, !favourable),
-            Self::Test(test) => test.evaluate(env, favourable),
+            Self::Test(test) => match env.shared_reads() {
+                Some(shared) => shared.verdict_of(test, || test.evaluate(env, favourable)),
+                None => test.evaluate(env, favourable),
+            },
             Self::OnlyArguments(only) => only.evaluate(env.arguments),
         }
     }

@@ -3,6 +3,7 @@
 use mcp_pep_wire::case::eq_ignore_case;
 use mcp_pep_wire::json::{self, Kind};
 
+use super::SharedReads;
 use crate::key_path::Step;
 
 /// SDKs wrap a tool's list or string in an object with one of these as its only key.
@@ -23,7 +24,31 @@ pub(crate) enum ResultCopy<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ResultScope<'a> {
     pub(crate) copy: ResultCopy<'a>,
-    pub(crate) item: Option<json::Value<'a>>,
+    pub(super) item: Option<json::Value<'a>>,
+    pub(super) shared: Option<&'a SharedReads<'a>>,
+}
+
+impl<'a> ResultScope<'a> {
+    pub(crate) fn whole(copy: ResultCopy<'a>) -> Self {
+        Self {
+            copy,
+            item: None,
+            shared: None,
+        }
+    }
+
+    /// The scope of one element of a list in `copy`. `shared` must have been made from that copy.
+    pub(crate) fn of_item(
+        copy: ResultCopy<'a>,
+        item: json::Value<'a>,
+        shared: &'a SharedReads<'a>,
+    ) -> Self {
+        Self {
+            copy,
+            item: Some(item),
+            shared: Some(shared),
+        }
+    }
 }
 
 /// The one member of an object that only wraps a value.

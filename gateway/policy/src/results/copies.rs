@@ -82,6 +82,8 @@ pub(super) struct Copies<'m> {
     structured: Option<Value<'m>>,
     wrapped: Option<Document<'static>>,
     pub(super) blocks: Vec<Block<'m>>,
+    /// Every block asks this, and a result may have many members to look through.
+    is_error: bool,
 }
 
 impl<'m> Copies<'m> {
@@ -113,6 +115,7 @@ impl<'m> Copies<'m> {
             structured,
             wrapped: structured.and_then(parse_wrapped),
             blocks,
+            is_error: has_error_flag(result),
         }
     }
 
@@ -123,6 +126,7 @@ impl<'m> Copies<'m> {
             structured: Some(result),
             wrapped: parse_wrapped(result),
             blocks: Vec::new(),
+            is_error: has_error_flag(result),
         }
     }
 
@@ -132,9 +136,7 @@ impl<'m> Copies<'m> {
     }
 
     pub(super) fn is_error(&self) -> bool {
-        self.result
-            .get("isError")
-            .is_some_and(|flag| flag.raw() == "true")
+        self.is_error
     }
 
     pub(super) fn structured(&self) -> Option<ResultCopy<'_>> {
@@ -149,6 +151,12 @@ impl<'m> Copies<'m> {
             None => self.blocks.iter().map(Block::copy).collect(),
         }
     }
+}
+
+fn has_error_flag(result: Value<'_>) -> bool {
+    result
+        .get("isError")
+        .is_some_and(|flag| flag.raw() == "true")
 }
 
 /// The text of a block, of the resource that it embeds, or of a prompt's message.

@@ -8,7 +8,7 @@ use mcp_pep_wire::json::{self, quoted};
 use super::KnownValues;
 use super::applied::Applied;
 use super::copies::{Block, Copies};
-use crate::condition::{Environment, List, Lookup, ResultCopy, ResultScope, Value};
+use crate::condition::{Environment, List, Lookup, ResultCopy, ResultScope, SharedReads, Value};
 use crate::entry::Entry;
 use crate::{Context, KnownSource, Label};
 
@@ -24,10 +24,6 @@ fn label_entries<'a>(
         })
 }
 
-fn scope(copy: ResultCopy<'_>) -> ResultScope<'_> {
-    ResultScope { copy, item: None }
-}
-
 /// A label is given if its condition is true of any copy, or is not false of the copies that speak
 /// for the result.
 pub(super) fn labels_of_result(
@@ -37,7 +33,8 @@ pub(super) fn labels_of_result(
 ) -> Vec<Arc<Label>> {
     let primary = copies.primary();
     let is_given = |applied: &Applied<'_>| {
-        let holds = |copy: Option<ResultCopy<'_>>| applied.holds(context, &scope(copy?));
+        let holds =
+            |copy: Option<ResultCopy<'_>>| applied.holds(context, &ResultScope::whole(copy?));
         let mut blocks = copies.blocks.iter().map(Block::copy);
         primary.iter().any(|copy| holds(*copy) != Some(false))
             || blocks.any(|copy| holds(copy) == Some(true))
@@ -53,7 +50,7 @@ pub(super) fn labels_of_text(
     context: &Context<'_>,
     text: &str,
 ) -> Vec<Arc<Label>> {
-    let scope = scope(ResultCopy::Text(text));
+    let scope = ResultScope::whole(ResultCopy::Text(text));
     let given =
         label_entries(entries).filter(|(applied, _)| applied.holds(context, &scope) != Some(false));
     given.map(|(_, label)| label.clone()).collect()
@@ -132,15 +129,15 @@ fn collect<'a>(
         }
     };
     for copy in copies.primary().into_iter().flatten() {
-        let whole = scope(copy);
+        let whole = ResultScope::whole(copy);
         let Some(list) = &source.each else {
             add_if_trusted(&whole);
             continue;
         };
+        let shared = SharedReads::new([&applied.rule.when], copy);
         list.visit(&applied.env(context, &whole), &mut |found| {
             for element in elements(&found) {
-                let item = Some(element);
-                add_if_trusted(&ResultScope { copy, item });
+                add_if_trusted(&ResultScope::of_item(copy, element, &shared));
             }
         });
     }

@@ -14,7 +14,7 @@ use super::Act;
 use super::applied::Applied;
 use super::notations::keys_in_text;
 use crate::Context;
-use crate::condition::{ResultCopy, ResultScope, names_wrapper, wrapped_in};
+use crate::condition::{ResultCopy, ResultScope, SharedReads, names_wrapper, wrapped_in};
 use crate::entry::{Action, PathEdit};
 use crate::key_path::Step;
 use crate::redact::{embedded_json, masked, name_in_pair, spliced};
@@ -153,6 +153,7 @@ pub(super) struct Walk<'a> {
     edits: &'a [Edit<'a>],
     context: &'a Context<'a>,
     copy: ResultCopy<'a>,
+    shared: SharedReads<'a>,
     pub(super) tallies: Vec<Tally>,
 }
 
@@ -162,10 +163,17 @@ impl<'a> Walk<'a> {
         context: &'a Context<'a>,
         copy: ResultCopy<'a>,
     ) -> Self {
+        let conditions = edits
+            .iter()
+            .filter_map(|Edit { edit, .. }| match &edit.action {
+                Action::Keep(condition) => Some(condition),
+                _ => None,
+            });
         Self {
             edits,
             context,
             copy,
+            shared: SharedReads::new(conditions, copy),
             tallies: vec![Tally::default(); edits.len()],
         }
     }
@@ -336,10 +344,7 @@ impl<'a> Walk<'a> {
         for cursor in cursors.arrived() {
             self.tally(cursor).is_reached = true;
         }
-        let scope = ResultScope {
-            copy: self.copy,
-            item: Some(element),
-        };
+        let scope = ResultScope::of_item(self.copy, element, &self.shared);
         let drops = |cursor: &&Cursor<'_>| match (cursor.action, self.edits.get(cursor.index)) {
             (Action::Keep(condition), Some(edit)) => {
                 edit.applied.passes(condition, self.context, &scope) != Some(true)

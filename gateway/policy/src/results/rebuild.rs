@@ -1,5 +1,7 @@
 //! Making a result anew from its edited copies. Whatever could not be read is left out of it.
 
+use std::cell::OnceCell;
+
 use mcp_pep_wire::case::fold;
 use mcp_pep_wire::json::{Kind, Splices, Value};
 
@@ -12,7 +14,7 @@ use super::{Act, Withheld};
 use crate::Context;
 use crate::condition::{ResultCopy, ResultScope};
 use crate::entry::Action;
-use crate::key_path::{Step, last_key};
+use crate::key_path::last_key;
 use crate::redact::spliced;
 
 const NOT_JSON: &str = "it is not JSON, and so cannot be checked";
@@ -30,6 +32,26 @@ struct Edited {
     /// This is `None` if the copy was one element of a list, and is dropped.
     json: Option<String>,
     tallies: Vec<Tally>,
+    /// For each edit, whether `json` has its path's last key anywhere. Every block may ask this.
+    has_last_keys: OnceCell<Vec<bool>>,
+}
+
+impl Edited {
+    /// Whether the copy has the last key of the path of `edits[index]`, in any place.
+    fn has_last_key(&self, edits: &[Edit<'_>], index: usize) -> bool {
+        let Some(json) = &self.json else {
+            return false;
+        };
+        let has_last_keys = self.has_last_keys.get_or_init(|| {
+            let folded = fold(json);
+            let has_key = |key: &str| folded.contains(&*fold(key));
+            edits
+                .iter()
+                .map(|edit| last_key(&edit.edit.path.steps).is_none_or(has_key))
+                .collect()
+        });
+        has_last_keys.get(index) == Some(&true)
+    }
 }
 
 /// Applies the entries that need JSON to one result.
@@ -132,7 +154,8 @@ impl<'a> Rebuilder<'a> {
             let blocks_before = structured.is_none().then_some(blocks.len());
             let failure = match self.edit_block(block, blocks_before) {
                 Ok(edited) => {
-                    if self.agrees_with(&edited, structured)? {
+                    // Nothing stands in for an error's text, so it passes as edited in any shape.
+                    if self.agrees_with(&edited, structured)? || copies.is_error() {
                         if structured.is_none() {
                             self.count(&edited);
                         }
@@ -185,18 +208,15 @@ impl<'a> Rebuilder<'a> {
             return Ok(true);
         };
         let mut agrees = true;
-        for ((edit, ours), theirs) in self
+        for (index, ((edit, ours), theirs)) in self
             .edits
             .iter()
             .zip(&block.tallies)
             .zip(&structured.tallies)
+            .enumerate()
         {
             agrees &= ours.is_reached || !theirs.is_reached;
-            if ours.count > 0
-                && !theirs.is_reached
-                && let Some(json) = &structured.json
-                && has_last_key(json, &edit.edit.path.steps)
-            {
+            if ours.count > 0 && !theirs.is_reached && structured.has_last_key(&self.edits, index) {
                 return Err(withheld(edit.applied, "its copies have different shapes"));
             }
         }
@@ -240,11 +260,12 @@ impl<'a> Rebuilder<'a> {
         Ok(Edited {
             json: stays.then_some(json),
             tallies: walk.tallies,
+            has_last_keys: OnceCell::new(),
         })
     }
 
     fn check_requirements(&self, copy: ResultCopy<'_>) -> Result<(), Failure> {
-        let scope = ResultScope { copy, item: None };
+        let scope = ResultScope::whole(copy);
         let mut outcome = Ok(());
         for applied in self.entries {
             let Some(require) = applied
@@ -330,8 +351,4 @@ fn holds_data(value: Value<'_>) -> bool {
     value.kind() == Kind::String
         || value.elements().next().is_some()
         || value.members().any(|(_, member)| holds_data(member))
-}
-
-fn has_last_key(json: &str, steps: &[Step]) -> bool {
-    last_key(steps).is_none_or(|key| fold(json).contains(&*fold(key)))
 }

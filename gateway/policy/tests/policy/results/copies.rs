@@ -148,6 +148,18 @@ fn a_tools_error_keeps_its_text_and_loses_its_data() {
 }
 
 #[test]
+fn the_json_text_of_an_error_is_edited_whatever_shape_its_data_has() {
+    let keys = "remove: [result..ssn], max_items: { result.rows: 2 }";
+    let result = json!({
+        "isError": true,
+        "content": [text_block(json!({ "code": 4, "ssn": SSN }))],
+        "structuredContent": { "rows": [] },
+    });
+    let got = assert_passes_without_ssn(keys, &result);
+    assert_eq!(texts(&got), [r#"{"code":4}"#]);
+}
+
+#[test]
 fn the_data_of_an_error_is_edited_and_need_not_meet_a_requirement() {
     let keys = "remove: [result..ssn], require: { result.id: { eq: p-1 } }, redact: [email]";
     let policy = entry(keys);

@@ -333,3 +333,22 @@ proptest! {
         prop_assert_eq!(edited("remove: [result..ssn]", data.clone()), Some(without_ssn(&data)));
     }
 }
+
+#[test]
+fn keep_compares_each_element_with_the_rest_of_the_result() {
+    let keys = "keep: { result.rows: { item.id: { eq: { ref: result.owner } }, \
+        not: { result.closed: { eq: true } } } }";
+    let kept = |owner, closed| {
+        let rows = json!([{ "id": "a" }, { "id": "b" }, { "id": "a" }]);
+        let data = json!({ "owner": owner, "closed": closed, "rows": rows });
+        edited(keys, data).unwrap()["rows"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    assert_eq!(kept(json!("a"), json!(false)), 2);
+    assert_eq!(kept(json!("b"), json!(false)), 1);
+    assert_eq!(kept(json!("a"), json!(true)), 0);
+    assert_eq!(kept(json!("a"), json!(null)), 0);
+    assert_eq!(kept(json!(null), json!(false)), 0);
+}
