@@ -63,6 +63,10 @@ impl Definition {
             .get(section.name_key())
             .and_then(Value::text)
             .ok_or_else(|| format!("a {} has no name", section.noun()))?;
+        // A name is a key in the lock file, and the gateway reads no key that has this character.
+        if name.contains('\0') {
+            return Err("its name has a NUL character".into());
+        }
         let name = name.into_owned();
         let schema = match root.get("inputSchema") {
             Some(schema) if section == Section::Tools => parse(schema.raw())?,

@@ -55,6 +55,15 @@ fn pinned(schema: &Value) -> impl Fn(&Value) -> bool + use<> {
     move |arguments| pins.section(Section::Tools)["t"].takes(&arguments.to_string())
 }
 
+#[test]
+fn a_name_that_the_lock_file_cannot_hold_is_not_pinned() {
+    for section in [Section::Tools, Section::Prompts] {
+        let mut pins = Pins::default();
+        assert!(pins.add(section, r#"{"name":"a\u0000b"}"#).is_err());
+        assert!(pins.section(section).is_empty());
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(500))]
 
