@@ -12,6 +12,8 @@ use super::{Content, Node, Problem, Source};
 const MAX_DEPTH: usize = 64;
 /// How many values aliases may repeat, so that a small file cannot expand without end.
 const MAX_ALIAS_EXPANSION: usize = 1_000_000;
+/// A text counts as one more value for each this many bytes, since an alias may copy it.
+const BYTES_PER_VALUE: usize = 64;
 const NO_BREAK_SPACE: char = '\u{a0}';
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
 
@@ -254,7 +256,7 @@ impl<'s> Builder<'s> {
         span: Range<usize>,
         depth: usize,
     ) -> Result<(), Problem> {
-        self.repeated += 1;
+        self.repeated += 1 + text_length(node) / BYTES_PER_VALUE;
         if self.repeated > MAX_ALIAS_EXPANSION || depth > MAX_DEPTH {
             return Err(self.fail(
                 span,
@@ -268,7 +270,8 @@ impl<'s> Builder<'s> {
                 }
             }
             Content::Map(entries) => {
-                for (_, value) in entries {
+                for (key, value) in entries {
+                    self.repeated += text_length(key) / BYTES_PER_VALUE;
                     self.count_expansion(value, span.clone(), depth + 1)?;
                 }
             }
@@ -305,6 +308,13 @@ impl<'s> Builder<'s> {
         }
         entries.append(&mut merged);
         Ok(entries)
+    }
+}
+
+fn text_length(node: &Node<'_>) -> usize {
+    match &node.content {
+        Content::Scalar { text, .. } => text.len(),
+        _ => 0,
     }
 }
 

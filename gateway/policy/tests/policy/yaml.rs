@@ -60,6 +60,18 @@ fn expansion_and_nesting_are_bounded() {
 }
 
 #[test]
+fn a_long_text_counts_as_many_values_when_aliases_repeat_it() {
+    let long = "x".repeat(64_000);
+    let aliases = ["*a"; 1100].join(",");
+    for anchored in [format!("'{long}'"), format!("{{ ? '{long}' : 1 }}")] {
+        assert_eq!(
+            load_error(&format!("a: &a {anchored}\nb: [{aliases}]")),
+            "aliases expand to more than 1,000,000 values or 64 levels"
+        );
+    }
+}
+
+#[test]
 fn numbers_times_and_sizes_as_people_type_them() {
     let source = |text: &str| Source {
         name: "a".into(),
