@@ -4,7 +4,7 @@ use regex::Regex;
 
 use crate::detect::Detector;
 use crate::keys;
-use crate::redact::Matcher;
+use crate::redact::{Expression, Matcher};
 use crate::yaml::{Node, Problem, Shape};
 
 pub(super) const MATCHERS: Shape = Shape::List(&Shape::Either(&[
@@ -51,7 +51,7 @@ fn expression(node: &Node<'_>) -> Result<Matcher, Problem> {
     }
     Ok(Matcher::Expression {
         name: super::name(&fields)?,
-        regex,
+        expression: Expression::new(regex),
     })
 }
 

@@ -1,9 +1,41 @@
 //! Redacting every string, key and number of a JSON value.
 
+use std::collections::HashSet;
+
 use mcp_pep_wire::json::{Kind, Splices, Value, quoted};
 use mcp_pep_wire::translate::META_PREFIX;
 
 use super::{Redactor, name_in_pair};
+
+/// The keys of an object in which some are redacted. No key may appear twice.
+struct UniqueKeys {
+    taken: HashSet<String>,
+    last_number: usize,
+}
+
+impl UniqueKeys {
+    fn of(object: Value<'_>) -> Self {
+        let keys = object.pairs().filter_map(|(key, _)| key.text_lossy());
+        Self {
+            taken: keys.map(String::from).collect(),
+            last_number: 0,
+        }
+    }
+
+    /// Returns `redacted`, with a number if it is not the first or is taken.
+    fn add(&mut self, redacted: &str) -> String {
+        loop {
+            self.last_number += 1;
+            let key = match self.last_number {
+                1 => redacted.to_owned(),
+                number => format!("{redacted} ({number})"),
+            };
+            if self.taken.insert(key.clone()) {
+                return key;
+            }
+        }
+    }
+}
 
 impl Redactor<'_> {
     /// `key` names the member that holds `value`, or the list that it is in.
@@ -51,16 +83,12 @@ impl Redactor<'_> {
         splices: &mut Splices,
         mut redact_member: impl FnMut(&mut Self, &str, Value<'v>, &mut Splices),
     ) {
-        let mut redacted_keys = 0;
+        let mut keys = None;
         for (key, member) in object.pairs() {
             let name = key.text_lossy().unwrap_or_default();
-            if let Some(mut redacted) = self.key(&name) {
-                // No key may appear twice.
-                redacted_keys += 1;
-                if redacted_keys > 1 {
-                    redacted.push_str(&format!(" ({redacted_keys})"));
-                }
-                splices.replace(key, quoted(&redacted));
+            if let Some(redacted) = self.key(&name) {
+                let keys = keys.get_or_insert_with(|| UniqueKeys::of(object));
+                splices.replace(key, quoted(&keys.add(&redacted)));
             }
             redact_member(self, &name, member, splices);
         }

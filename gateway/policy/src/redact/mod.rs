@@ -1,6 +1,7 @@
 //! Finding and replacing what detectors match, in text and in every string of a JSON value.
 
 mod escapes;
+mod expression;
 mod json;
 mod mask;
 mod message;
@@ -9,11 +10,11 @@ mod pairs;
 use std::ops::Range;
 
 use mcp_pep_wire::json::{Depth, Document, Splices};
-use regex::Regex;
 
 use crate::detect::Detector;
 use escapes::Decoded;
 
+pub(crate) use expression::Expression;
 pub use mask::masked;
 pub(crate) use pairs::{may_be_value_of_pair, name_in_pair};
 
@@ -31,7 +32,10 @@ const MARKER_BYTES: usize = 32;
 #[derive(Clone, Debug)]
 pub(crate) enum Matcher {
     Detector(Detector),
-    Expression { name: String, regex: Regex },
+    Expression {
+        name: String,
+        expression: Expression,
+    },
 }
 
 impl Matcher {
@@ -46,10 +50,7 @@ impl Matcher {
     pub(crate) fn find(&self, text: &str, key: Option<&str>, found: &mut Vec<Range<usize>>) {
         match self {
             Self::Detector(detector) => detector.find(text, key, found),
-            Self::Expression { regex, .. } => {
-                let matches = regex.find_iter(text).filter(|found| !found.is_empty());
-                found.extend(matches.map(|found| found.range()));
-            }
+            Self::Expression { expression, .. } => expression.find(text, found),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::future::try_join_all;
 use mcp_pep_policy::{Context, KnownValues, SetMember};
 
 use super::{KnownSets, PersonHistory};
@@ -10,6 +11,9 @@ use crate::store::{self, Action, Mode};
 
 /// This many values go into one write, so that a long list does not hold up other calls.
 const VALUES_PER_WRITE: usize = 250;
+/// This many reads are sent at once, so that a long list neither waits for a round trip for each
+/// value nor fills the store's queue.
+const CONCURRENT_READS: usize = 64;
 
 impl PersonHistory<'_> {
     /// Adds values to their set. A full set forgets those that would expire first.
@@ -21,14 +25,19 @@ impl PersonHistory<'_> {
         let source = &known.source;
         let space = self.space("known", &source.name);
         let expires = store::after(source.expires);
-        let mut batches = known.values.chunks(VALUES_PER_WRITE).peekable();
+        let mut keys: Vec<_> = known
+            .values
+            .iter()
+            .filter_map(|value| self.fingerprint(&source.per, context, &[&source.name, value]))
+            .collect();
+        // Keys that are near each other share pages, so each write to SQLite changes only a few.
+        keys.sort_unstable();
+        let mut batches = keys.chunks(VALUES_PER_WRITE).peekable();
         while let Some(batch) = batches.next() {
-            let mut steps = Vec::new();
-            for value in batch {
-                if let Some(key) = self.fingerprint(&source.per, context, &[&source.name, value]) {
-                    steps.push(Action::keep_empty(expires).at(&space, key));
-                }
-            }
+            let mut steps: Vec<_> = batch
+                .iter()
+                .map(|key| Action::keep_empty(expires).at(&space, key.as_str()))
+                .collect();
             if batches.peek().is_none() {
                 steps.push(Action::Trim(KnownValues::MAX).at(&space, ""));
             }
@@ -45,20 +54,30 @@ impl PersonHistory<'_> {
         context: &Context<'_>,
     ) -> Result<BTreeMap<SetMember, bool>, StoreError> {
         let mut found = BTreeMap::new();
-        for member in members {
-            let per = sets.get(&member.set);
-            let key =
-                per.and_then(|per| self.fingerprint(per, context, &[&member.set, &member.value]));
-            let is_known = match key {
-                Some(key) => self
-                    .store
-                    .get(&self.space("known", &member.set), &key)
-                    .await?
-                    .is_some(),
-                None => false,
-            };
-            found.insert(member.clone(), is_known);
+        let members = Vec::from_iter(members);
+        for batch in members.chunks(CONCURRENT_READS) {
+            let mut reads = Vec::new();
+            for member in batch {
+                reads.push(self.is_known(member, sets, context));
+            }
+            let answers = try_join_all(reads).await?;
+            found.extend(batch.iter().copied().cloned().zip(answers));
         }
         Ok(found)
+    }
+
+    async fn is_known(
+        &self,
+        member: &SetMember,
+        sets: &KnownSets,
+        context: &Context<'_>,
+    ) -> Result<bool, StoreError> {
+        let per = sets.get(&member.set);
+        let key = per.and_then(|per| self.fingerprint(per, context, &[&member.set, &member.value]));
+        let Some(key) = key else {
+            return Ok(false);
+        };
+        let space = self.space("known", &member.set);
+        Ok(self.store.get(&space, &key).await?.is_some())
     }
 }

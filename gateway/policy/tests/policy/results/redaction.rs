@@ -28,6 +28,57 @@ fn a_match_is_replaced_by_its_name_and_all_else_stays() {
 }
 
 #[test]
+fn a_redacted_key_never_repeats_another() {
+    for data in [
+        json!({ "a@example.com (2)": 1, "b@example.com": 2 }),
+        json!({ "a@example.com": 1, "[REDACTED:email]": 2 }),
+        json!({ "a@example.com": 1, "b@example.com": 2, "[REDACTED:email] (2)": 3 }),
+    ] {
+        let result = passed(&entry("redact: [email]"), &both(&data)).unwrap();
+        let members = |object: &Value| object.as_object().unwrap().len();
+        assert_eq!(
+            members(&result["structuredContent"]),
+            members(&data),
+            "{data}"
+        );
+    }
+}
+
+#[test]
+fn an_expression_with_many_matches_finds_what_the_regex_library_finds() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for pattern in [
+        "a(.*;)?",
+        "a.*;|b",
+        "(?s)a.*?;",
+        "[ab]+",
+        "(a|ab)(b*;)*",
+        "(a*)*b|é+",
+        r"\b[abé]\w*\b(.*;)?",
+        r"\ba*",
+        r"\b|a+",
+        r"(?m)^a+|b+$",
+        "(?i)É+?b*",
+    ] {
+        let policy = entry(&format!("redact: [{{ name: x, matches: '{pattern}' }}]"));
+        let regex = regex::Regex::new(pattern).unwrap();
+        for _ in 0..40 {
+            let pieces = ["a", "a", "ab", "b", "b", " ", " ", "é", "語", ";", "\n"];
+            let text: String = (0..400).map(|_| random.choice(pieces).unwrap()).collect();
+            let expected = regex.replace_all(&text, |found: &regex::Captures<'_>| {
+                if found[0].is_empty() {
+                    ""
+                } else {
+                    "[REDACTED:x]"
+                }
+            });
+            let result = passed(&policy, &json!({ "content": [text_block(&text)] })).unwrap();
+            assert_eq!(texts(&result), [&*expected], "{pattern} in {text:?}");
+        }
+    }
+}
+
+#[test]
 fn json_stays_json_with_its_keys_and_numbers_redacted() {
     let data = json!({ "card": CARD, ADDRESS: 1, "other@example.com": 2 });
     let result = passed(&entry("redact: [card, email]"), &both(&data)).unwrap();
