@@ -154,6 +154,22 @@ proptest! {
     }
 
     #[test]
+    fn no_detector_finds_anything_in_a_plain_word(
+        word in matching(&[
+            "[A-Za-z_]{0,20}",
+            "(AKIA|SK|sk_|hf_|ghp_|npm_|eyJ|www|http|pwd|token_|Bearer|[A-Za-z_.:=@1]){1,8}",
+        ]),
+    ) {
+        if Detector::is_plain_word(&word) {
+            for detector in Detector::ALL {
+                let mut found = Vec::new();
+                detector.find(&word, None, &mut found);
+                prop_assert!(found.is_empty(), "{detector:?} in {word}");
+            }
+        }
+    }
+
+    #[test]
     fn a_planted_value_is_found_exactly(
         (detector, value) in planted(),
         (open, close) in select(SURROUNDINGS),

@@ -313,3 +313,18 @@ fn placeholders_references_and_code_are_not_secrets() {
     );
     check_with("x{36}", &["ghp_§", "sk-§", "token: §"]);
 }
+
+#[test]
+fn the_rest_of_a_text_is_a_match_once_too_many_values_overlap() {
+    let secrets_in = |text: &str| {
+        let mut found = Vec::new();
+        Secrets.find(text, None, &mut found);
+        found
+    };
+    let crafted = format!("{}password: hunter2x\nmore", "pwd=a(".repeat(200));
+    let last = secrets_in(&crafted).pop().unwrap();
+    assert!(last.start < 200 && last.end == crafted.len(), "{last:?}");
+    for code in ["pwd=a(pwd=b(pwd=c())) ", "password = read(path)\n"] {
+        assert!(secrets_in(&code.repeat(1000)).is_empty(), "{code}");
+    }
+}
