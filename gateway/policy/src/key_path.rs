@@ -65,6 +65,11 @@ fn first_step(text: &str) -> Option<(Step, &str)> {
 
 /// Reads the place of a claim, such as `realm_access.roles` or `["https://example.com/roles"]`.
 pub fn claim_path(node: &Node<'_>) -> Result<ClaimPath, Problem> {
+    keys_path(node, "the place of a claim")
+}
+
+/// Reads a path that has only keys. `expected` is what an error calls it.
+pub(crate) fn keys_path(node: &Node<'_>, expected: &str) -> Result<Vec<String>, Problem> {
     let text = node.text()?;
     // Claims named by a URL have dots that are not steps.
     if text.contains("://") && !text.contains('[') {
@@ -76,7 +81,7 @@ pub fn claim_path(node: &Node<'_>) -> Result<ClaimPath, Problem> {
         parse_steps(&format!(".{text}"))
     };
     let problem = || {
-        node.problem("expected the place of a claim")
+        node.problem(format!("expected {expected}"))
             .hint("write `a.b`, or `a[\"odd.key\"]`")
     };
     let mut keys = Vec::new();

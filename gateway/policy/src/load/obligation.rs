@@ -10,11 +10,12 @@ use super::limit::{PER, keyed_by};
 use super::targets::{ANNOTATION_KEYS, Purpose};
 use super::{Loader, message, name};
 use crate::condition::Root;
+use crate::key_path::keys_path;
 use crate::keys;
 use crate::rule::{Effect, Rule};
 use crate::target::Pattern;
 use crate::yaml::{Fields, Node, Problem};
-use crate::{Amount, Approval, Budget, Handle, Kind, Path, claim_path};
+use crate::{Amount, Approval, Budget, Handle, Kind, Path};
 
 keys! {
     pub(super) APPROVER_KEYS {
@@ -43,7 +44,7 @@ keys! {
     pub(super) HANDLE_KEYS {
         name (required): Text, "Unique among the server's handles.";
         issued_by (required): List(&Text), "The tools whose results hold the handle.";
-        result (required): Text, "Where it stands in such a result, as in structuredContent.cart_id.";
+        result (required): Text, "The keys that lead to the id inside structuredContent or JSON text, such as job.id.";
         used_by (required): List(&Text), "The tools that take the handle.";
         argument (required): Text, "Where they take it, as in args.cart_id.";
         optional: Flag, "Lets a call leave the argument out.";
@@ -198,7 +199,7 @@ impl Loader {
         let handle = Arc::new(Handle {
             name: self.unique_name("handle", &fields)?,
             expires: fields.value("expires")?,
-            result: claim_path(fields.need("result")?)?,
+            result: keys_path(fields.need("result")?, "the keys that lead to the id")?,
             argument: argument(fields.need("argument")?)?,
             optional: fields.flag("optional")?,
         });
