@@ -4,6 +4,9 @@ use std::num::NonZeroU16;
 
 use url::{Host, Url};
 
+/// No name in DNS is longer, even in Unicode. Converting a long one to Punycode is slow.
+const MAX_AUTHORITY_BYTES: usize = 1024;
+
 /// Whether a path has nothing that a server might decode, cut off or take for a slash.
 pub(super) fn has_one_reading(path: &str) -> bool {
     let encodes = |escape: &[u8]| {
@@ -49,7 +52,8 @@ pub(super) fn destination_of(url: &str) -> Option<Destination> {
     let (scheme, rest) = url.split_once("://")?;
     let authority = rest.split(['/', '?', '#']).next()?;
     let is_web = scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http");
-    let is_plain = !authority.is_empty() && !authority.contains(['@', '%', ' ', ';']);
+    let is_plain = (1..=MAX_AUTHORITY_BYTES).contains(&authority.len())
+        && !authority.contains(['@', '%', ' ', ';']);
     if !is_web || !is_plain || url.contains(|letter: char| letter == '\\' || letter.is_control()) {
         return None;
     }
