@@ -22,17 +22,14 @@ pub(crate) fn is_lookalike(key: &str, name: &str) -> bool {
 }
 
 /// The first of `names` that one of the object's keys could be taken for.
+#[inline]
 pub fn lookalike_in(object: Value<'_>, names: &[&'static str]) -> Option<&'static str> {
+    let initials = names.iter().fold(0, |all, name| all | initial_bit(name));
     for (key, _) in object.pairs() {
         // Most keys start with another letter than any name, and need not be decoded. A list has
         // hundreds of them, and this saves 3.6% of the instructions for a list of 200.
-        let after_quote = key.raw().as_bytes().get(1);
-        let initial = after_quote.map_or(0, u8::to_ascii_lowercase);
-        let differs = |name: &&str| {
-            let first = name.bytes().next();
-            first.is_some_and(|first| first != initial && first != b'_')
-        };
-        if initial.is_ascii_lowercase() && names.iter().all(differs) {
+        let initial = initial_bit(key.raw().get(1..).unwrap_or_default());
+        if initial & initials == 0 {
             continue;
         }
         let key = key.text().unwrap_or_default();
@@ -41,6 +38,16 @@ pub fn lookalike_in(object: Value<'_>, names: &[&'static str]) -> Option<&'stati
         }
     }
     None
+}
+
+/// One bit for the ASCII letter that starts `text`, in either case and after one `_`. Any other
+/// start could stand for any letter, and gives all bits.
+#[inline(always)]
+fn initial_bit(text: &str) -> u32 {
+    match text.strip_prefix('_').unwrap_or(text).bytes().next() {
+        Some(letter) if letter.is_ascii_alphabetic() => 1 << (letter % 32),
+        _ => u32::MAX,
+    }
 }
 
 /// The first field that some key of `message` could be taken for. A list's entries are left to

@@ -59,24 +59,21 @@ pub(crate) fn short_plain_run(bytes: &[u8], start: usize) -> Option<usize> {
 
 /// Appends the prefix that [`plain_run`] measures to `out`, and returns the rest.
 ///
-/// JSON inside a string has an escape every few bytes. Storing all the lanes and taking the surplus
-/// back spares each run a call of `memcpy`.
+/// JSON inside a string has an escape every few bytes. Storing a whole vector and taking the surplus
+/// back spares each short run a call of `memcpy`.
 #[inline(always)]
-pub(crate) fn copy_plain_run<'a>(mut bytes: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
-    loop {
-        let lanes = match bytes.first_chunk() {
-            Some(lanes) => *lanes,
-            None => padded(bytes),
-        };
-        let marked = special_bytes(lanes);
-        out.extend_from_slice(&lanes);
-        if marked != 0 {
-            let run = marked.trailing_zeros() as usize;
-            out.truncate(out.len() - LANES + run);
-            return bytes.get(run..).unwrap_or_default();
-        }
-        bytes = bytes.get(LANES..).unwrap_or_default();
+pub(crate) fn copy_plain_run<'a>(bytes: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
+    if let Some(lanes) = bytes.first_chunk::<LANES>()
+        && let Some(run) = short_plain_run(lanes, 0)
+    {
+        let end = out.len() + run;
+        out.extend_from_slice(lanes);
+        out.truncate(end);
+        return bytes.get(run..).unwrap_or_default();
     }
+    let (plain, rest) = bytes.split_at_checked(plain_run(bytes)).unwrap_or_default();
+    out.extend_from_slice(plain);
+    rest
 }
 
 /// The length of a prefix of a string's content that has only plain text and the commonest escapes.

@@ -22,7 +22,7 @@ pub struct TokenLimits {
 
 /// Identities are large, and one whose signature is known is soon made again. So the identities of
 /// signed tokens get at most this, and the rest of `token_cache` remembers many more tokens.
-const MAX_SIGNED_IDENTITY_BYTES: u64 = 12 << 20;
+const MAX_SIGNED_IDENTITY_BYTES: u64 = 10 << 20;
 /// An estimate of the memory for one known signature, with the cache's own share.
 const SIGNATURE_BYTES: u64 = 128;
 /// A minted token is about this long, however short the caller's token is.

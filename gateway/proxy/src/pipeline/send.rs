@@ -101,8 +101,8 @@ pub(super) fn plan_response(
         cause,
         shadow_summary: background.and_then(|background| background.shadow_summary.clone()),
     });
-    if filter.judges_answer() {
-        filter.plan = ResponsePlan::Inspect;
+    if filter.plan == ResponsePlan::Passthrough && filter.judges_answer() {
+        filter.plan = ResponsePlan::Judge;
     }
     filter
 }

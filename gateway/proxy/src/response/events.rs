@@ -229,7 +229,7 @@ impl Events {
         let filter = &self.relay.filter;
         let (edit, kind) = if !data.trim_ascii().is_empty() {
             filter.apply(&data, None)
-        } else if filter.plan == ResponsePlan::Inspect && event.has_stray_line() {
+        } else if filter.plan != ResponsePlan::Passthrough && event.has_stray_line() {
             (
                 Edit::Unreadable("a line is neither a field of an event nor a comment".into()),
                 None,

@@ -70,14 +70,24 @@ impl ResponseFilter {
         skimmer: Option<&Skimmer>,
     ) -> (Edit, Option<ResponseKind>) {
         match (self.plan, skimmer) {
-            (ResponsePlan::Inspect, _) => self.inspect(bytes),
+            (ResponsePlan::Inspect | ResponsePlan::Judge, _) => self.inspect(bytes),
             (ResponsePlan::Passthrough, Some(skimmer)) => self.pass_through(bytes, skimmer),
-            (ResponsePlan::Passthrough, None) => {
-                let mut skimmer = Skimmer::default();
-                skimmer.feed(bytes);
-                self.pass_through(bytes, &skimmer)
-            }
+            (ResponsePlan::Passthrough, None) => self.skim(bytes),
         }
+    }
+
+    /// The same for a message that judging has let pass.
+    pub(super) fn apply_to_judged(&self, bytes: &[u8]) -> (Edit, Option<ResponseKind>) {
+        match self.plan {
+            ResponsePlan::Inspect => self.inspect(bytes),
+            ResponsePlan::Judge | ResponsePlan::Passthrough => self.skim(bytes),
+        }
+    }
+
+    fn skim(&self, bytes: &[u8]) -> (Edit, Option<ResponseKind>) {
+        let mut skimmer = Skimmer::default();
+        skimmer.feed(bytes);
+        self.pass_through(bytes, &skimmer)
     }
 
     fn pass_through(&self, bytes: &[u8], skimmer: &Skimmer) -> (Edit, Option<ResponseKind>) {

@@ -134,13 +134,14 @@ async fn read_start(
     }
 
     let mut bytes = joined(buffered);
-    if relay.filter.is_judged()
+    let (edit, kind) = if relay.filter.is_judged()
         && let Some(judged) = Box::pin(judge(relay, head, bytes.clone())).await?
     {
         bytes = judged;
-        skimmer = None;
-    }
-    let (edit, kind) = relay.filter.apply(&bytes, skimmer.as_ref());
+        relay.filter.apply_to_judged(&bytes)
+    } else {
+        relay.filter.apply(&bytes, skimmer.as_ref())
+    };
     relay.check_is_mcp(head, std::slice::from_ref(&bytes), kind.is_some())?;
     let bytes = match edit {
         Edit::Unchanged => bytes,
@@ -160,7 +161,7 @@ async fn read_start(
     Ok(Start::Whole(bytes, kind))
 }
 
-/// Returns the body that takes the place of `bytes`, if there is one.
+/// Returns the body that may pass, or `None` if there was nothing to judge.
 async fn judge(
     relay: &mut Relay,
     head: &mut Parts,
@@ -176,7 +177,7 @@ async fn judge(
     let Judged { verdict, report } = judging.await;
     relay.recorder.note_result(report);
     let cause = match verdict {
-        Verdict::Unchanged => return Ok(None),
+        Verdict::Unchanged => return Ok(Some(bytes)),
         Verdict::Changed(edited) => return Ok(Some(edited.into())),
         Verdict::Refused(refusal, _) | Verdict::Failed(refusal) => return Err(refusal),
         Verdict::Dropped => NOT_THE_ANSWER.to_owned(),

@@ -15,6 +15,9 @@ pub(crate) enum ResponsePlan {
     Passthrough,
     /// Every message is parsed and edited. What cannot be parsed is never relayed.
     Inspect,
+    /// As `Inspect`, only because the policy judges the answer. Judging parses a message, so one that
+    /// has passed it needs no more than the skimming of `Passthrough`.
+    Judge,
 }
 
 /// What must be done to the response of a call that had obligations.

@@ -94,32 +94,40 @@ impl<'a> Value<'a> {
         self.node.detail == HAS_ESCAPES
     }
 
+    /// The nodes inside the value, if it is of this kind.
     #[inline]
-    fn children(self, kind: Kind) -> impl Iterator<Item = Self> {
-        let mut rest = if self.kind() == kind {
+    fn nodes_if(self, kind: Kind) -> &'a [Node] {
+        if self.kind() == kind {
             self.inside
         } else {
             &[]
-        };
-        std::iter::from_fn(move || {
-            let (node, after) = rest.split_first()?;
-            let descendant_count = (node.detail & !HAS_ESCAPES) as usize;
-            let (inside, siblings) = after.split_at_checked(descendant_count)?;
-            rest = siblings;
-            Some(Self::new(self.text, *node, inside))
-        })
+        }
+    }
+
+    /// Takes the first value off `nodes`, with all that is inside it.
+    #[inline(always)]
+    fn take_first(text: &'a str, nodes: &mut &'a [Node]) -> Option<Self> {
+        let (node, after) = nodes.split_first()?;
+        let descendant_count = (node.detail & !HAS_ESCAPES) as usize;
+        let (inside, siblings) = after.split_at_checked(descendant_count)?;
+        *nodes = siblings;
+        Some(Self::new(text, *node, inside))
     }
 
     /// An array's elements; nothing for any other value.
     pub fn elements(self) -> impl Iterator<Item = Self> {
-        self.children(Kind::Array)
+        let mut rest = self.nodes_if(Kind::Array);
+        std::iter::from_fn(move || Self::take_first(self.text, &mut rest))
     }
 
     /// An object's members, with each key as a value of its own.
     #[inline]
     pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
-        let mut children = self.children(Kind::Object);
-        std::iter::from_fn(move || children.next().zip(children.next()))
+        let mut rest = self.nodes_if(Kind::Object);
+        std::iter::from_fn(move || {
+            let key = Self::new(self.text, *rest.split_off_first()?, &[]);
+            Some((key, Self::take_first(self.text, &mut rest)?))
+        })
     }
 
     /// An object's keys and values; nothing for any other value.
@@ -130,8 +138,12 @@ impl<'a> Value<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        let (_, value) = self.pairs().find(|(name, _)| name.has_content(key))?;
-        Some(value)
+        for (name, value) in self.pairs() {
+            if name.has_content(key) {
+                return Some(value);
+            }
+        }
+        None
     }
 
     /// Most keys differ from the wanted one in length, which shows without reading them.
