@@ -10,8 +10,10 @@ import pytest
 
 from support import VERSION, CommandFailed, copy_libraries, run
 from testkit.paths import BINARY, ROOT
+from testkit.ports import free_ports
 
 SCRIPT = ROOT / "release/archive"
+IS_STATIC = "INTERP" not in run("readelf", "--program-headers", BINARY)
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +60,18 @@ def test_the_binary_runs_the_demo_in_an_empty_root(unpacked, tmp_path):
     shutil.copy(unpacked / "mcp-pep", tmp_path)
     copy_libraries(BINARY, tmp_path)
     assert "pay 250000" in run("env", "-i", shutil.which("chroot"), tmp_path, "/mcp-pep", "demo", "--once")
+
+
+@pytest.mark.skipif(not IS_STATIC, reason="a dynamic binary uses the machine's own glibc and its modules")
+def test_a_static_binary_loads_none_of_the_machines_name_services(unpacked, tmp_path):
+    """Another glibc's module would crash it. If it obeyed this nsswitch.conf, it would not find the name."""
+    shutil.copy(unpacked / "mcp-pep", tmp_path)
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/nsswitch.conf").write_text("hosts: myhostname\n")
+    (tmp_path / "etc/hosts").write_text("127.0.0.1 gateway.test\n")
+    (port,) = free_ports(1)
+    with pytest.raises(CommandFailed, match="Connection refused"):
+        run("chroot", tmp_path, "/mcp-pep", "status", f"--admin=http://gateway.test:{port}")
 
 
 def test_the_list_has_what_is_linked_in_and_nothing_that_only_builds_or_tests(dependencies):
