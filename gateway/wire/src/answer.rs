@@ -45,7 +45,7 @@ pub fn lookalike_in(object: Value<'_>, names: &[&'static str]) -> Option<&'stati
 #[inline(always)]
 fn initial_bit(text: &str) -> u32 {
     match text.strip_prefix('_').unwrap_or(text).bytes().next() {
-        Some(letter) if letter.is_ascii_alphabetic() => 1 << (letter % 32),
+        Some(letter) if letter.is_ascii_alphabetic() => 1 << (letter.to_ascii_lowercase() - b'a'),
         _ => u32::MAX,
     }
 }

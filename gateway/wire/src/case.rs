@@ -26,10 +26,15 @@ pub fn fold(text: &str) -> Cow<'_, str> {
 /// Whether two texts are equal in folded case.
 #[inline]
 pub fn eq_ignore_case(left: &str, right: &str) -> bool {
-    match (left.as_bytes().first(), right.as_bytes().first()) {
-        (Some(one @ ..0x80), Some(other @ ..0x80)) if !one.eq_ignore_ascii_case(other) => false,
-        _ => eq_in_full(left, right),
+    // An edit compares every key of a result with its path, and most differ in their first letter.
+    if let (Some(one), Some(other)) = (left.bytes().next(), right.bytes().next())
+        && one.is_ascii()
+        && other.is_ascii()
+        && !one.eq_ignore_ascii_case(&other)
+    {
+        return false;
     }
+    eq_in_full(left, right)
 }
 
 fn eq_in_full(left: &str, right: &str) -> bool {

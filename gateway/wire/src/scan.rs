@@ -50,7 +50,7 @@ pub(crate) fn plain_run(bytes: &[u8]) -> usize {
     run + special_bytes(padded(tail)).trailing_zeros() as usize
 }
 
-/// The same for the bytes from `start` on, if that prefix is shorter than one vector.
+/// The [`plain_run`] of the bytes from `start` on, if it is shorter than one vector.
 #[inline(always)]
 pub(crate) fn short_plain_run(bytes: &[u8], start: usize) -> Option<usize> {
     let marked = special_bytes(*bytes.get(start..start + LANES)?.first_chunk()?);

@@ -162,3 +162,19 @@ async fn a_list_shows_the_output_schema_that_an_edited_result_fits() {
     );
     assert_eq!(listed["result"]["tools"][1]["outputSchema"], schema);
 }
+
+#[tokio::test]
+async fn a_judged_message_that_is_no_result_gets_every_edit() {
+    let policy = "results: [{ name: cards, tools: ['*'], redact: [card] }]";
+    let (env, gateway) = serve(&allow_all_with(policy)).await;
+    let agent = env.agent(&gateway, json!({}));
+    env.upstream.respond_with(|received| {
+        let answer = json!({ "jsonrpc": "2.0", "id": received.json()["id"], "error": "bad" });
+        reply(200, "application/json", answer.to_string())
+    });
+    let response = agent.legacy("tools/call", chart_call("p-1")).fetch().await;
+    assert_eq!(
+        response.json(),
+        json!({ "jsonrpc": "2.0", "id": 1, "error": "bad" })
+    );
+}

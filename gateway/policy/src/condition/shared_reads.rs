@@ -28,7 +28,8 @@ impl<'a> SharedReads<'a> {
 
     fn add(&mut self, test: &'a Test, copy: ResultCopy<'a>) {
         if test.paths().all(|path| path.root != Root::Item) {
-            return self.verdicts.push((test, OnceCell::new()));
+            self.verdicts.push((test, OnceCell::new()));
+            return;
         }
         for path in test.paths() {
             if path.root == Root::Result && !path.has_each() {

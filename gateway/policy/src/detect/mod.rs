@@ -22,6 +22,9 @@ use std::ops::Range;
 
 use text::Text;
 
+/// A longer word of letters could be a token or an IBAN.
+const MAX_PLAIN_WORD_LENGTH: usize = 14;
+
 /// A kind of value that can be found in text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detector {
@@ -94,7 +97,7 @@ impl Detector {
     /// Most keys of JSON are such words, so callers can pass over them.
     pub fn is_plain_word(text: &str) -> bool {
         let is_letter = |byte: u8| byte.is_ascii_alphabetic() || byte == b'_';
-        text.len() < Self::Iban.shortest_match() && text.bytes().all(is_letter)
+        text.len() <= MAX_PLAIN_WORD_LENGTH && text.bytes().all(is_letter)
     }
 
     fn shortest_match(self) -> usize {

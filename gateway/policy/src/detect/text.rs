@@ -227,9 +227,15 @@ pub(super) fn ends_with(bytes: &[u8], suffix: &str) -> bool {
 }
 
 pub(super) fn contains(bytes: &[u8], part: &str) -> bool {
-    bytes
-        .windows(part.len())
-        .any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
+    let Some(first) = part.bytes().next() else {
+        return true;
+    };
+    let mut starts = memchr::memchr2_iter(
+        first.to_ascii_lowercase(),
+        first.to_ascii_uppercase(),
+        bytes,
+    );
+    starts.any(|start| starts_with(bytes.get(start..).unwrap_or_default(), part))
 }
 
 /// The words of a name or a phrase: `AWSSecret_key2` has `AWS`, `Secret` and `key`.

@@ -10,24 +10,25 @@ use regex_automata::nfa::thompson::{NFA, State};
 use regex_automata::util::primitives::StateID;
 use regex_automata::util::syntax;
 
-/// How often `regex` may read one text to its end. It is much faster than [`Scan`] for each byte.
+/// How often `regex` may read one text to its end. It is much faster than [`PikeVm`] for each byte.
 const MAX_UNBOUNDED_SEARCHES: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Expression {
     regex: Regex,
     /// The same expression, if its matches can be of any length.
-    unbounded: Option<NFA>,
+    linear_fallback: Option<NFA>,
 }
 
 impl Expression {
     pub(crate) fn new(regex: Regex) -> Self {
         let is_unbounded = syntax::parse(regex.as_str())
             .is_ok_and(|parsed| parsed.properties().maximum_len().is_none());
-        let unbounded = is_unbounded.then(|| NFA::new(regex.as_str()).ok());
+        // This cannot fail, since `regex` has built the same automaton under a limit of size.
+        let automaton = is_unbounded.then(|| NFA::new(regex.as_str()).ok());
         Self {
             regex,
-            unbounded: unbounded.flatten(),
+            linear_fallback: automaton.flatten(),
         }
     }
 
@@ -38,12 +39,12 @@ impl Expression {
                 found.push(range);
             }
         };
-        for (searches, hit) in (1..=usize::MAX).zip(self.regex.find_iter(text)) {
+        for (index, hit) in self.regex.find_iter(text).enumerate() {
             add(hit.range());
-            if searches == MAX_UNBOUNDED_SEARCHES
-                && let Some(automaton) = &self.unbounded
+            if index + 1 == MAX_UNBOUNDED_SEARCHES
+                && let Some(automaton) = &self.linear_fallback
             {
-                return Scan::new(automaton, text, hit.range()).for_each(add);
+                return PikeVm::new(automaton, text, hit.range()).for_each(add);
             }
         }
     }
@@ -57,9 +58,9 @@ struct Thread {
     start: Option<usize>,
 }
 
-/// Yields the matches that `regex` would, by running the automaton's threads in order of priority
-/// (a Pike VM). Each search tells the next which threads have failed, so none is followed twice.
-struct Scan<'a> {
+/// Yields the matches that `regex` would, by running the automaton's threads in order of priority.
+/// Each search tells the next which threads have failed, so none is followed twice.
+struct PikeVm<'a> {
     automaton: &'a NFA,
     text: &'a [u8],
     last_match: Range<usize>,
@@ -74,7 +75,7 @@ struct Scan<'a> {
     steps: u64,
 }
 
-impl<'a> Scan<'a> {
+impl<'a> PikeVm<'a> {
     fn new(automaton: &'a NFA, text: &'a str, last_match: Range<usize>) -> Self {
         Self {
             automaton,
@@ -133,7 +134,7 @@ impl<'a> Scan<'a> {
     }
 }
 
-impl Iterator for Scan<'_> {
+impl Iterator for PikeVm<'_> {
     type Item = Range<usize>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -323,7 +323,7 @@ impl<'a> Walk<'a> {
         splices.retain_and_edit_members(object, |splices, key, member| {
             let name = name_in_pair(object, key);
             let inner = with_masks(cursors.for_member(key, name.as_deref()), cursors, is_masked);
-            inner.0.is_empty() || self.value(member, inner, depth + 1, splices)
+            self.value(member, inner, depth + 1, splices)
         });
     }
 

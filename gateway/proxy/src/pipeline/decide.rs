@@ -103,6 +103,7 @@ fn background(
             .map(Arc::new)
     };
     let mut background = Background {
+        // The caller moves the labels in, once nothing borrows the history any more.
         labels: Vec::new(),
         summary: summarize(selection, &context),
         shadow_summary: None,

@@ -62,8 +62,8 @@ pub(super) enum Edit {
 }
 
 impl ResponseFilter {
-    /// Also returns what kind of answer the message is, if it is one. `skimmer` has read the whole
-    /// message, where it was skimmed as it came.
+    /// Returns the edit of a message, and what kind of answer it is, if it is one. `skimmer` has read
+    /// the whole message, where it was skimmed as it came.
     pub(super) fn apply(
         &self,
         bytes: &[u8],
@@ -72,22 +72,22 @@ impl ResponseFilter {
         match (self.plan, skimmer) {
             (ResponsePlan::Inspect | ResponsePlan::Judge, _) => self.inspect(bytes),
             (ResponsePlan::Passthrough, Some(skimmer)) => self.pass_through(bytes, skimmer),
-            (ResponsePlan::Passthrough, None) => self.skim(bytes),
+            (ResponsePlan::Passthrough, None) => self.pass_through(bytes, &skimmed(bytes)),
         }
     }
 
-    /// The same for a message that judging has let pass.
+    /// Like [`Self::apply`], for a message that judging has parsed and let pass.
     pub(super) fn apply_to_judged(&self, bytes: &[u8]) -> (Edit, Option<ResponseKind>) {
-        match self.plan {
-            ResponsePlan::Inspect => self.inspect(bytes),
-            ResponsePlan::Judge | ResponsePlan::Passthrough => self.skim(bytes),
+        if self.plan != ResponsePlan::Judge {
+            return self.apply(bytes, None);
         }
-    }
-
-    fn skim(&self, bytes: &[u8]) -> (Edit, Option<ResponseKind>) {
-        let mut skimmer = Skimmer::default();
-        skimmer.feed(bytes);
-        self.pass_through(bytes, &skimmer)
+        let skimmer = skimmed(bytes);
+        match skimmer.summary().response_kind {
+            Some(ResponseKind::Result | ResponseKind::ToolError) => {
+                self.pass_through(bytes, &skimmer)
+            }
+            _ => self.inspect(bytes),
+        }
     }
 
     fn pass_through(&self, bytes: &[u8], skimmer: &Skimmer) -> (Edit, Option<ResponseKind>) {
@@ -208,8 +208,7 @@ impl ResponseFilter {
 
     /// Whether a message that cannot be parsed looks like the answer to this response's request.
     pub(super) fn is_own_answer(&self, bytes: &[u8]) -> bool {
-        let mut skimmer = Skimmer::default();
-        skimmer.feed(bytes);
+        let skimmer = skimmed(bytes);
         let Some(id) = skimmer.id_offset().and_then(|offset| bytes.get(offset..)) else {
             return false;
         };
@@ -265,6 +264,12 @@ impl ResponseFilter {
             state.store.apply(claims, Mode::Commit).await.ok();
         }
     }
+}
+
+fn skimmed(message: &[u8]) -> Skimmer {
+    let mut skimmer = Skimmer::default();
+    skimmer.feed(message);
+    skimmer
 }
 
 fn is_null_or_absent(id: &[u8]) -> bool {

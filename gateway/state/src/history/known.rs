@@ -61,7 +61,9 @@ impl PersonHistory<'_> {
                 reads.push(self.is_known(member, sets, context));
             }
             let answers = try_join_all(reads).await?;
-            found.extend(batch.iter().copied().cloned().zip(answers));
+            for (&member, is_known) in batch.iter().zip(answers) {
+                found.insert(member.clone(), is_known);
+            }
         }
         Ok(found)
     }

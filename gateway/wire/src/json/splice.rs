@@ -90,7 +90,7 @@ impl Splices {
         out
     }
 
-    /// The same for a text.
+    /// The edited text, as [`Self::apply`] makes it.
     pub fn apply_to_text(self, source: &str) -> String {
         let mut out = String::with_capacity(source.len() + self.added_bytes());
         self.visit_pieces(source.len(), |untouched, added| {

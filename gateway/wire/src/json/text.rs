@@ -57,7 +57,7 @@ pub(super) fn unescape_with(spelled: &str, for_surrogate: Option<char>) -> Optio
     loop {
         rest = copy_plain_run(rest, &mut text);
         let (letter, length) = match rest.first() {
-            None => return Some(checked_text(&text).to_owned()),
+            None => return Some(utf8_or_empty(&text).to_owned()),
             Some(b'\\') => escape_at(rest)?,
             Some(other) => (Some(char::from(*other)), 1),
         };
@@ -93,11 +93,11 @@ fn write_escaped(out: &mut String, text: &str) {
     }
     // The closing quote must not make a long text move.
     out.reserve(escaped.len() + 1);
-    out.push_str(checked_text(&escaped));
+    out.push_str(utf8_or_empty(&escaped));
 }
 
 /// The text in bytes that were cut from a text only at ASCII characters, and so are UTF-8.
-fn checked_text(bytes: &[u8]) -> &str {
+fn utf8_or_empty(bytes: &[u8]) -> &str {
     simdutf8::basic::from_utf8(bytes).unwrap_or_default()
 }
 

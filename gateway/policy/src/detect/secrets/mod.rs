@@ -16,7 +16,6 @@ use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::table;
 use super::text::Text;
-use assignment::ReadingBudget;
 use name::Holds;
 
 /// What a keyword may be the start or a part of.
@@ -117,7 +116,6 @@ fn find_by_keyword(text: Text<'_>, found: &mut Vec<Range<usize>>) {
     let Some((search, keywords)) = &*SEARCH else {
         return;
     };
-    let budget = ReadingBudget::default();
     let mut may_have_table = false;
     let mut at = 0;
     while let Some(hit) = search.find(text.from(at)) {
@@ -134,7 +132,7 @@ fn find_by_keyword(text: Text<'_>, found: &mut Vec<Range<usize>>) {
                 let name = name::around(text, word);
                 at = at.max(name.end);
                 may_have_table |= may_be_heading(text, &name);
-                assignment::read(text, name, &budget)
+                assignment::read(text, name)
             }
         };
         if let Some(secret) = secret {

@@ -3,7 +3,6 @@
 /// A longer value is judged by this many of its first bytes.
 pub(super) const JUDGED_LENGTH: usize = 256;
 
-#[derive(Default)]
 struct Counts {
     capitals: usize,
     lowercase: usize,
@@ -13,35 +12,43 @@ struct Counts {
     humps: usize,
     /// Places where a digit and a letter meet
     digit_borders: usize,
-    /// The most letters of one case in a row
-    longest_run: usize,
+}
+
+fn judged_part(value: &[u8]) -> &[u8] {
+    value.get(..JUDGED_LENGTH).unwrap_or(value)
+}
+
+/// Counts the passes among at most [`JUDGED_LENGTH`] tests. A narrow sum with no branch compiles to
+/// vector instructions, and crafted text spends most of its time here.
+fn count(tests: impl Iterator<Item = bool>) -> usize {
+    let sum = tests.fold(0_u16, |sum, passes| sum.wrapping_add(passes.into()));
+    sum.into()
 }
 
 impl Counts {
     fn of(value: &[u8]) -> Self {
-        let mut counts = Self::default();
-        let mut previous = 0_u8;
-        let mut run = 0;
-        for &byte in value.iter().take(JUDGED_LENGTH) {
-            let is_same_case = previous.is_ascii_lowercase() && byte.is_ascii_lowercase()
-                || previous.is_ascii_uppercase() && byte.is_ascii_uppercase();
-            run = if is_same_case { run + 1 } else { 1 };
-            counts.longest_run = counts.longest_run.max(run);
-            counts.capitals += usize::from(byte.is_ascii_uppercase());
-            counts.lowercase += usize::from(byte.is_ascii_lowercase());
-            counts.digits += usize::from(byte.is_ascii_digit());
-            counts.vowels += usize::from(matches!(
-                byte.to_ascii_lowercase(),
-                b'a' | b'e' | b'i' | b'o' | b'u' | b'y'
-            ));
-            counts.humps += usize::from(previous.is_ascii_lowercase() && byte.is_ascii_uppercase());
-            counts.digit_borders += usize::from(
-                previous.is_ascii_digit() && byte.is_ascii_alphabetic()
-                    || previous.is_ascii_alphabetic() && byte.is_ascii_digit(),
-            );
-            previous = byte;
+        let value = judged_part(value);
+        let neighbours = || value.iter().zip(value.get(1..).unwrap_or_default());
+        let is_vowel = |byte: &u8| {
+            let letter = byte.to_ascii_lowercase();
+            b"aeiouy"
+                .iter()
+                .fold(false, |any, vowel| any | (letter == *vowel))
+        };
+        let is_hump =
+            |(left, right): (&u8, &u8)| left.is_ascii_lowercase() & right.is_ascii_uppercase();
+        let is_digit_border = |(left, right): (&u8, &u8)| {
+            (left.is_ascii_digit() & right.is_ascii_alphabetic())
+                | (left.is_ascii_alphabetic() & right.is_ascii_digit())
+        };
+        Self {
+            capitals: count(value.iter().map(u8::is_ascii_uppercase)),
+            lowercase: count(value.iter().map(u8::is_ascii_lowercase)),
+            digits: count(value.iter().map(u8::is_ascii_digit)),
+            vowels: count(value.iter().map(is_vowel)),
+            humps: count(neighbours().map(is_hump)),
+            digit_borders: count(neighbours().map(is_digit_border)),
         }
-        counts
     }
 
     fn letters(&self) -> usize {
@@ -93,10 +100,20 @@ pub(super) fn looks_scrambled(value: &[u8]) -> bool {
     let counts = Counts::of(value);
     let has_both_cases = counts.capitals.min(counts.lowercase) * 5 >= counts.letters().max(1);
     let changes = counts.humps + counts.digit_borders;
-    let lacks_words = counts.longest_run <= 3
-        || counts.longest_run == 4 && changes >= 2
-        || changes * 4 >= value.len();
-    value.len() >= 10 && has_both_cases && lacks_words && value.iter().all(u8::is_ascii_graphic)
+    let lacks_words = || {
+        let longest_run = longest_run_of_one_case(value);
+        longest_run <= 3 || longest_run == 4 && changes >= 2 || changes * 4 >= value.len()
+    };
+    value.len() >= 10 && has_both_cases && value.iter().all(u8::is_ascii_graphic) && lacks_words()
+}
+
+fn longest_run_of_one_case(value: &[u8]) -> usize {
+    let is_same_case = |left: &u8, right: &u8| {
+        left.is_ascii_lowercase() && right.is_ascii_lowercase()
+            || left.is_ascii_uppercase() && right.is_ascii_uppercase()
+    };
+    let runs = judged_part(value).chunk_by(is_same_case);
+    runs.map(<[u8]>::len).max().unwrap_or_default()
 }
 
 /// Whether a value has more in it than a word or a number would.

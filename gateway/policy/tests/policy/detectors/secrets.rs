@@ -315,16 +315,10 @@ fn placeholders_references_and_code_are_not_secrets() {
 }
 
 #[test]
-fn the_rest_of_a_text_is_a_match_once_too_many_values_overlap() {
-    let secrets_in = |text: &str| {
-        let mut found = Vec::new();
-        Secrets.find(text, None, &mut found);
-        found
-    };
-    let crafted = format!("{}password: hunter2x\nmore", "pwd=a(".repeat(200));
-    let last = secrets_in(&crafted).pop().unwrap();
-    assert!(last.start < 200 && last.end == crafted.len(), "{last:?}");
-    for code in ["pwd=a(pwd=b(pwd=c())) ", "password = read(path)\n"] {
-        assert!(secrets_in(&code.repeat(1000)).is_empty(), "{code}");
-    }
+fn many_harmless_assignments_in_one_word_hide_nothing_after_them() {
+    let minified = "this.accessToken=e.accessToken,".repeat(100);
+    check_with(
+        "[A-Z]{4}[a-z]{4}[0-9]{4}",
+        &[&format!("{minified}\nplain text\nDB_PASSWORD=«§»\nmore")],
+    );
 }

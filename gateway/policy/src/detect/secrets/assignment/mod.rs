@@ -1,6 +1,5 @@
 //! Values that are assigned to a secret's name, in configuration, source code and logs.
 
-mod budget;
 mod code;
 mod operator;
 mod quoted;
@@ -12,7 +11,6 @@ use super::name::{self, Holds};
 use super::randomness::JUDGED_LENGTH;
 use super::{authorization, value};
 use crate::detect::text::Text;
-pub(super) use budget::ReadingBudget;
 use operator::Operator;
 use quoted::Quote;
 
@@ -22,15 +20,10 @@ struct Assignment<'a> {
     name: Range<usize>,
     holds: Holds,
     operator: Operator,
-    budget: &'a ReadingBudget,
 }
 
 /// Reads the secret that is assigned to `name`, if there is one.
-pub(super) fn read(
-    text: Text<'_>,
-    name: Range<usize>,
-    budget: &ReadingBudget,
-) -> Option<Range<usize>> {
+pub(super) fn read(text: Text<'_>, name: Range<usize>) -> Option<Range<usize>> {
     let (operator, start) = operator::read(text, &name)?;
     let holds = name::classify_in(text, &name)?;
     let quote = Quote::at(text, start);
@@ -40,7 +33,6 @@ pub(super) fn read(
         name,
         holds,
         operator,
-        budget,
     };
     read_after_scheme(text, start, holds).or_else(|| match quote {
         Some(quote) => quoted::read(&assignment, quote),
@@ -94,10 +86,6 @@ impl Assignment<'_> {
         is_data: impl Fn(Range<usize>) -> bool,
     ) -> Option<Range<usize>> {
         let judged = start..end_in(self.text.truncated(start + JUDGED_LENGTH));
-        if !self.budget.spend(&judged) {
-            // What is not searched may hold a secret.
-            return Some(start..self.text.len());
-        }
         let value = self.text.slice(judged.clone());
         let is_secret =
             is_data(judged) && !self.repeats_name(value) && value::is_secret(value, self.holds);
