@@ -89,7 +89,7 @@ impl<'a> std::ops::Deref for ParsedMessage<'a> {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RequestInfo {
     pub(crate) call_id: CompactString,
-    /// As it was spelled.
+    /// This is spelled as the client sent it.
     pub(crate) id: Option<CompactString>,
     pub(crate) method: Option<Method>,
     pub(crate) stateless: bool,

@@ -65,7 +65,7 @@ impl Proxy {
         self.endpoints.store(Arc::new(by_id));
     }
 
-    /// Has open streams judged anew. Call this once requests reach the new endpoints, since a
+    /// Makes open streams check their access again. Call this once requests reach the new endpoints, since a
     /// client that is told of a changed list asks for it at once.
     pub fn recheck_streams(&self) {
         self.services.phase.send_modify(|_| {});
@@ -118,7 +118,7 @@ impl RequestContext {
     }
 
     /// The context in which an aggregate hands this very request on to a member.
-    pub(crate) fn handed_to(&self, member: &Member, identity: &Arc<Identity>) -> Self {
+    pub(crate) fn forwarded_to(&self, member: &Member, identity: &Arc<Identity>) -> Self {
         let context = Self {
             proxy: self.proxy.clone(),
             endpoint: member.endpoint.clone(),

@@ -27,7 +27,7 @@ use crate::issuer::{IssuerConfig, Key, KeySet};
 /// behind it.
 pub struct Authenticator {
     issuers: Vec<Arc<KeySet>>,
-    acceptance: TokenRequirements,
+    requirements: TokenRequirements,
     /// The introspection client. There is one only with a single issuer, since an opaque token
     /// does not say whose it is.
     introspector: Option<Introspector>,
@@ -39,7 +39,7 @@ pub struct Authenticator {
 impl Authenticator {
     pub fn new(
         issuers: Vec<Arc<KeySet>>,
-        acceptance: TokenRequirements,
+        requirements: TokenRequirements,
         limits: TokenLimits,
     ) -> Self {
         let mut introspector = None;
@@ -50,7 +50,7 @@ impl Authenticator {
         }
         Self {
             issuers,
-            acceptance,
+            requirements,
             token_size: limits.token_size,
             token_cache: TokenCache::new(limits.for_identities(introspector.is_some())),
             signatures: SignatureCache::new(limits.max_signatures()),
@@ -254,10 +254,10 @@ impl Authenticator {
         issuer: &IssuerConfig,
     ) -> Result<ValidatedClaims, Rejection> {
         let mut names = Cow::Borrowed(&issuer.claims);
-        if !self.acceptance.scope_prefix.is_empty() {
-            names.to_mut().scope_prefix = self.acceptance.scope_prefix.clone();
+        if !self.requirements.scope_prefix.is_empty() {
+            names.to_mut().scope_prefix = self.requirements.scope_prefix.clone();
         }
-        claims.validate(&issuer.name, &names, &self.acceptance, Timestamp::now())
+        claims.validate(&issuer.name, &names, &self.requirements, Timestamp::now())
     }
 }
 

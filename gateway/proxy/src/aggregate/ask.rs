@@ -11,7 +11,7 @@ use mcp_pep_wire::skim::summarise;
 
 use super::client::MemberRequest;
 use super::link::Link;
-use super::reader::{self, RequestEvents, Whole};
+use super::reader::{self, BufferedBody, RequestEvents};
 use crate::in_flight::Permit;
 use crate::pipeline::take_refusal;
 use crate::refusal::Refusal;
@@ -114,21 +114,21 @@ impl Link {
         params: &str,
         timeout: Duration,
     ) -> Result<Answer, Failure> {
-        match self.send_question(method, params, timeout).await {
+        match self.send_request(method, params, timeout).await {
             Err(Failure::Refused(Refusal::TokenRenewed)) => {
-                self.send_question(method, params, timeout).await
+                self.send_request(method, params, timeout).await
             }
             answer => answer,
         }
     }
 
-    async fn send_question(
+    async fn send_request(
         &self,
         method: &str,
         params: &str,
         timeout: Duration,
     ) -> Result<Answer, Failure> {
-        let mut request = self.question(method, params)?;
+        let mut request = self.build_request(method, params)?;
         let milliseconds = u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX);
         request
             .headers_mut()
@@ -137,7 +137,11 @@ impl Link {
     }
 
     /// A request of the gateway's own, in the member's revision.
-    pub(super) fn question(&self, method: &str, params: &str) -> Result<MemberRequest, Refusal> {
+    pub(super) fn build_request(
+        &self,
+        method: &str,
+        params: &str,
+    ) -> Result<MemberRequest, Refusal> {
         let id = quoted(&unique_id());
         let mut message = ObjectWriter::default();
         message
@@ -177,7 +181,7 @@ impl Link {
         }
     }
 
-    async fn skip_to_answer(&self, body: Body) -> Result<Whole, Refusal> {
+    async fn skip_to_answer(&self, body: Body) -> Result<BufferedBody, Refusal> {
         let mut events = RequestEvents::new(self, body);
         while let Some(event) = events.next().await {
             let data = event.data();

@@ -212,7 +212,7 @@ impl Client {
 
     /// The context of the client's own request at a member. Its record has the request's call id.
     pub(super) fn context_at(&self, member: &Member) -> RequestContext {
-        self.context.handed_to(member, self.identity())
+        self.context.forwarded_to(member, self.identity())
     }
 
     /// How long a call to the member may take from its arrival, at most.

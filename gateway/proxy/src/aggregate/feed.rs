@@ -20,23 +20,24 @@ use super::member_stream::{
 };
 use super::reader;
 use super::{messages, negotiate};
-use crate::backend::{Ability, ListKind};
+use crate::backend::{ListKind, ProtocolFeature};
 use crate::endpoint::Member;
 use crate::refusal::Refusal;
 use crate::sessions::{MemberSession, SessionSlot};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
-/// After a stream that has lasted this long, the delay starts anew.
-const STEADY_AFTER: Duration = Duration::from_secs(10);
+/// After a stream that has lasted this long, the delay before the next try is `FIRST_DELAY` again.
+const RESET_BACKOFF_AFTER: Duration = Duration::from_secs(10);
 
-/// What a feed tells the client's stream.
-pub(super) enum News {
+/// What a feed sends to the client's stream.
+pub(super) enum FeedEvent {
     Message(Vec<u8>),
     ListChanged(ListKind),
     /// The member has gone or come back.
     Health,
 }
 
+/// The task that listens to one member for one client's stream.
 pub(super) struct Feed {
     /// A reload replaces the client, and with it the members.
     pub(super) client: watch::Receiver<Arc<Client>>,
@@ -45,7 +46,7 @@ pub(super) struct Feed {
     pub(super) interest: Interest,
     /// The JSON of a stateless client's id for its subscription.
     pub(super) subscription_id: Option<String>,
-    pub(super) news: mpsc::Sender<News>,
+    pub(super) feed_events: mpsc::Sender<FeedEvent>,
     /// This is told what the member accepts of `interest`, or why the first try failed.
     pub(super) first_try: Option<oneshot::Sender<Result<Interest, Failure>>>,
     /// This is `None` before the first try has ended.
@@ -55,7 +56,7 @@ pub(super) struct Feed {
 }
 
 /// Why one try at listening has ended without a failure.
-enum Pause {
+enum ListenEnd {
     /// What there is to listen to has changed.
     Changed,
     /// The member has ended or declined the stream.
@@ -73,12 +74,12 @@ impl Feed {
             };
             let began = Instant::now();
             let outcome = self.listen(&client, member).await;
-            if began.elapsed() >= STEADY_AFTER {
+            if began.elapsed() >= RESET_BACKOFF_AFTER {
                 delay = FIRST_DELAY;
             }
             match outcome {
-                Ok(Pause::Changed) => continue,
-                Ok(Pause::Ended) => {}
+                Ok(ListenEnd::Changed) => continue,
+                Ok(ListenEnd::Ended) => {}
                 Err(failure) => {
                     // A server that has said no is up.
                     self.note_health(failure.is_rejection()).await;
@@ -100,7 +101,7 @@ impl Feed {
         &mut self,
         client: &Arc<Client>,
         member: &Arc<Member>,
-    ) -> Result<Pause, Failure> {
+    ) -> Result<ListenEnd, Failure> {
         let interest = self.current_interest(client, member);
         let link = if member.is_stdio() && interest.is_empty() {
             // A stream alone starts no process.
@@ -143,7 +144,7 @@ impl Feed {
         member: &Member,
         interest: &Interest,
         work: impl Future<Output = ()>,
-    ) -> Pause {
+    ) -> ListenEnd {
         let changed = async {
             let Some(session) = &client.session else {
                 return pending().await;
@@ -156,8 +157,8 @@ impl Feed {
             }
         };
         tokio::select! {
-            () = changed => Pause::Changed,
-            () = work => Pause::Ended,
+            () = changed => ListenEnd::Changed,
+            () = work => ListenEnd::Ended,
         }
     }
 
@@ -165,10 +166,10 @@ impl Feed {
         &mut self,
         link: &Link,
         interest: &Interest,
-    ) -> Result<Pause, Failure> {
+    ) -> Result<ListenEnd, Failure> {
         let Link { client, member, .. } = link;
         let observed = &member.backend().observed;
-        if interest.is_empty() && observed.has(Ability::Listen) == Some(false) {
+        if interest.is_empty() && observed.has(ProtocolFeature::Listen) == Some(false) {
             let later = tokio::time::sleep(MAX_DELAY);
             return Ok(self.until_changed(client, member, interest, later).await);
         }
@@ -176,7 +177,7 @@ impl Feed {
             // Any other error may be about this caller alone.
             let lacks_method = failure.code().is_none_or(|code| code == METHOD_NOT_FOUND);
             if failure.is_rejection() && lacks_method && interest.is_empty() {
-                observed.note(Ability::Listen, false);
+                observed.note(ProtocolFeature::Listen, false);
             }
         })?;
         self.note_health(true).await;
@@ -201,7 +202,7 @@ impl Feed {
         &mut self,
         mut link: Link,
         interest: &Interest,
-    ) -> Result<Pause, Failure> {
+    ) -> Result<ListenEnd, Failure> {
         // A silent GET counts as open, so it cannot show that a member has come back.
         if self.is_up == Some(false) {
             check_is_up(&mut link).await?;
@@ -217,7 +218,7 @@ impl Feed {
             accepted.uris = subscribe_in_session(&mut link, &interest.uris).await?;
         }
         let Revision::Session(slot, session) = link.revision.clone() else {
-            return Ok(Pause::Ended);
+            return Ok(ListenEnd::Ended);
         };
         self.subscribed_in = Some(session.clone());
         if link.member.is_shared() {
@@ -250,22 +251,22 @@ impl Feed {
             check_is_up(&mut link).await?;
             self.note_health(true).await;
         }
-        Ok(Pause::Ended)
+        Ok(ListenEnd::Ended)
     }
 
     /// Passes on one message from the member, if this client is to have it.
     async fn relay(&self, link: &Link, message: &[u8]) {
-        if let Some(news) = self.news_in(link, message).await {
-            self.news.send(news).await.ok();
+        if let Some(event) = self.event_for(link, message).await {
+            self.feed_events.send(event).await.ok();
         }
     }
 
-    async fn news_in(&self, link: &Link, message: &[u8]) -> Option<News> {
+    async fn event_for(&self, link: &Link, message: &[u8]) -> Option<FeedEvent> {
         if summarise(message).response_kind.is_some() {
             // The member's pipeline has made sure that this answers a call of this session.
             return link
                 .has_own_session()
-                .then(|| News::Message(message.to_vec()));
+                .then(|| FeedEvent::Message(message.to_vec()));
         }
         let message = messages::for_client(link, message).await?;
         let document = reader::parse_at_least_envelope(&message, MESSAGE_DEPTH)?;
@@ -275,7 +276,7 @@ impl Feed {
             .into_iter()
             .find(|kind| method == kind.notification())
         {
-            return Some(News::ListChanged(kind));
+            return Some(FeedEvent::ListChanged(kind));
         }
         let is_wanted = match &*method {
             "notifications/resources/updated"
@@ -294,13 +295,13 @@ impl Feed {
         };
         let mut splices = Splices::default();
         translate::set_subscription_id(root, self.subscription_id.as_deref(), &mut splices);
-        is_wanted.then(|| News::Message(splices.apply(document.text().as_bytes())))
+        is_wanted.then(|| FeedEvent::Message(splices.apply(document.text().as_bytes())))
     }
 
     async fn note_health(&mut self, is_up: bool) {
         let was_up = self.is_up.replace(is_up);
         if was_up.is_some_and(|was_up| was_up != is_up) {
-            self.news.send(News::Health).await.ok();
+            self.feed_events.send(FeedEvent::Health).await.ok();
         }
     }
 
@@ -311,7 +312,7 @@ impl Feed {
     }
 }
 
-/// Is ready once a call has started the caller's process. A shared process has nothing to listen to.
+/// Waits until a call has started the caller's process. A shared process has nothing to listen to.
 async fn session_opened_by_a_call(client: &Client, member: &Member) {
     let mut session = negotiate::slot_of(client, member).session.subscribe();
     if member.is_shared() || session.wait_for(Option::is_some).await.is_err() {
@@ -319,7 +320,7 @@ async fn session_opened_by_a_call(client: &Client, member: &Member) {
     }
 }
 
-/// Is ready once the slot has another session than this one, or none.
+/// Waits until the slot has another session than this one, or none.
 async fn session_replaced(slot: &SessionSlot, session: &Arc<MemberSession>) {
     let is_replaced = |current: &Option<Arc<MemberSession>>| {
         current

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::client::Client;
 use super::link::{Link, Revision};
 use super::{OwnAnswer, negotiate};
-use crate::backend::{Ability, ListKind};
+use crate::backend::{ListKind, ProtocolFeature};
 use crate::endpoint::Member;
 use crate::refusal::Refusal;
 use crate::settings::PREFIX_SEPARATOR;
@@ -181,11 +181,11 @@ fn common_capabilities() -> serde_json::Value {
 fn assumed_capabilities(client: &Client, member: &Member) -> serde_json::Value {
     let (revision, tasks) = match client.session {
         Some(_) => (
-            Ability::Sessions,
+            ProtocolFeature::Sessions,
             json!({ "tasks": { "list": {}, "cancel": {}, "requests": { "tools": { "call": {} } } } }),
         ),
         None => (
-            Ability::Stateless,
+            ProtocolFeature::Stateless,
             json!({ "extensions": { TASKS_EXTENSION: {} } }),
         ),
     };

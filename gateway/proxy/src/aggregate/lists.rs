@@ -151,18 +151,17 @@ impl Listing {
         if let Some(section) = pinned.filter(|_| member.is_stdio()) {
             return self.fill_from_pins(client, member, list, section).await;
         }
-        match (
-            self.fill_from_server(client, member, list, deadline).await,
-            pinned,
-        ) {
-            // The first call of one of these gives the user the link.
-            (Err(Failure::Refused(Refusal::ConnectRequired(_))), Some(section))
-                if self.pages.is_empty() =>
-            {
-                self.fill_from_pins(client, member, list, section).await
-            }
-            (outcome, _) => outcome,
+        let outcome = self.fill_from_server(client, member, list, deadline).await;
+        let needs_connection =
+            matches!(outcome, Err(Failure::Refused(Refusal::ConnectRequired(_))));
+        // A user who has not connected sees the pinned entries. Calling one gives them the link.
+        if needs_connection
+            && self.pages.is_empty()
+            && let Some(section) = pinned
+        {
+            return self.fill_from_pins(client, member, list, section).await;
         }
+        outcome
     }
 
     async fn fill_from_pins(
@@ -173,7 +172,7 @@ impl Listing {
         section: Section,
     ) -> Result<(), Failure> {
         let link = Link::unconnected(client, member);
-        let mut request = link.question(list.name(), "{}")?;
+        let mut request = link.build_request(list.name(), "{}")?;
         request
             .extensions_mut()
             .insert(Substitute::PinnedList(section));

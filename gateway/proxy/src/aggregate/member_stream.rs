@@ -12,7 +12,7 @@ use super::ask::Failure;
 use super::interest::Interest;
 use super::link::Link;
 use super::reader::{self, Events};
-use crate::backend::{Ability, ListKind};
+use crate::backend::{ListKind, ProtocolFeature};
 use crate::pipeline::take_refusal;
 use crate::refusal::Refusal;
 use crate::sessions::SessionSlot;
@@ -23,7 +23,7 @@ pub(super) const MAX_DELAY: Duration = Duration::from_secs(120);
 const MAX_DELAY_WHILE_DOWN: RangeInclusive<Duration> =
     Duration::from_secs(5)..=Duration::from_secs(60);
 /// A GET that has had no response for this long counts as open.
-const SILENCE: Duration = Duration::from_secs(1);
+const ASSUME_OPEN_AFTER: Duration = Duration::from_secs(1);
 const LISTEN: &str = "subscriptions/listen";
 /// This reaches the URIs in an acknowledgement's filter.
 pub(super) const MESSAGE_DEPTH: usize = 4;
@@ -57,13 +57,13 @@ pub(super) async fn read_for_all(
         }
     };
     let observed = &link.member.backend().observed;
-    if observed.has(Ability::GetStream) == Some(false) {
+    if observed.has(ProtocolFeature::GetStream) == Some(false) {
         connected.send_replace(true);
         tokio::time::sleep(MAX_DELAY).await;
         return Ok(());
     }
     let opening = link.send(link.own_request(http::Method::GET, Bytes::new()));
-    let mut response = answered_or_silent(opening, &connected).await;
+    let mut response = await_get_response(opening, &connected).await;
     match take_refusal(&mut response) {
         Some(Refusal::MemberSessionEnded) => {
             link.forget_session().await;
@@ -76,7 +76,7 @@ pub(super) async fn read_for_all(
             StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_FOUND
         ) =>
         {
-            observed.note(Ability::GetStream, false);
+            observed.note(ProtocolFeature::GetStream, false);
             return Ok(());
         }
         None => return Err(Failure::Rejected(response.status(), None)),
@@ -95,13 +95,14 @@ pub(super) async fn read_for_all(
     Ok(())
 }
 
-/// Some servers send the head of a stream only with its first event, so silence counts as a connection.
-async fn answered_or_silent<T>(
+/// Waits for the response to a GET. Some servers send the head of a stream only with its first event,
+/// so this sets `connected` after `ASSUME_OPEN_AFTER` even if no response has come.
+async fn await_get_response<T>(
     opening: impl Future<Output = T>,
     connected: &watch::Sender<bool>,
 ) -> T {
     let mut opening = std::pin::pin!(opening);
-    if let Ok(response) = tokio::time::timeout(SILENCE, &mut opening).await {
+    if let Ok(response) = tokio::time::timeout(ASSUME_OPEN_AFTER, &mut opening).await {
         return response;
     }
     connected.send_replace(true);
@@ -115,7 +116,7 @@ pub(super) async fn subscribe(
 ) -> Result<(Interest, Events), Failure> {
     let mut params = ObjectWriter::default();
     params.object("notifications", interest.to_filter(&ListKind::ALL));
-    let request = link.question(LISTEN, &params.finish())?;
+    let request = link.build_request(LISTEN, &params.finish())?;
     let acknowledged = async {
         let response = link.send(request).await;
         if !reader::is_open_stream(&response) {

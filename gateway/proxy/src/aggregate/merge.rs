@@ -180,13 +180,13 @@ fn add_page(
 
 /// Clients reject a whole list over one tool whose `inputSchema` is not of an object, and the other
 /// members' tools would go with it.
-fn spoils_list(client: &Client, tool: Value<'_>) -> bool {
+fn would_invalidate_list(client: &Client, tool: Value<'_>) -> bool {
     let schema = tool.get("inputSchema").map_or("", Value::raw);
     client.members.all.len() > 1 && !translate::is_schema_of_object(schema)
 }
 
 /// Renames an entry. Returns `None` if using the entry would not lead to this member, or if it would
-/// spoil the list.
+/// make clients reject the list.
 fn show(
     client: &Client,
     list: List,
@@ -202,7 +202,7 @@ fn show(
             let shown_name = member.settings.shown_name(&own_name);
             let (owner, routed_name) =
                 route::member_of_name(client, list.kind, &shown_name).ok()?;
-            if list.method == Method::ListTools && spoils_list(client, entry) {
+            if list.method == Method::ListTools && would_invalidate_list(client, entry) {
                 tracing::warn!(
                     server = member.name(),
                     tool = %truncated(&own_name),

@@ -13,6 +13,7 @@ mod forward;
 mod handshake;
 mod interest;
 mod link;
+mod list_retries;
 mod lists;
 mod member_stream;
 mod merge;
@@ -26,6 +27,7 @@ mod route;
 mod server_requests;
 mod sink;
 mod stream;
+mod subscriptions;
 mod unconnected;
 
 use std::sync::Arc;
@@ -126,7 +128,7 @@ async fn handle<B: RequestBody>(
     Ok(Handled::Own(Box::new(answer), received.permit))
 }
 
-/// Also returns the member, if the request is for a single one.
+/// Returns the request's `Client`, and its route if it is for a single member.
 async fn find_member(
     context: &RequestContext,
     head: &mut Parts,

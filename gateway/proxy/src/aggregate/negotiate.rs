@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use http::HeaderValue;
 use mcp_pep_wire::client_messages::INITIALIZED;
 use mcp_pep_wire::json::{ObjectWriter, Value};
@@ -16,7 +17,7 @@ use mcp_pep_wire::translate::ClientProfile;
 use super::ask::{Answer, Failure};
 use super::client::Client;
 use super::link::{Link, Revision, has_own_session};
-use crate::backend::Ability;
+use crate::backend::ProtocolFeature;
 use crate::endpoint::Member;
 use crate::pipeline::take_refusal;
 use crate::refusal::Refusal;
@@ -33,7 +34,7 @@ const STATELESS_CODES: std::ops::RangeInclusive<i64> = -32029..=-32020;
 impl Link {
     /// Returns the link if the member can be called at once.
     pub(super) fn if_ready(client: &Arc<Client>, member: &Arc<Member>) -> Option<Self> {
-        if is_spoken_to_stateless(client, member)? {
+        if uses_stateless_revision(client, member)? {
             return Some(Self::new(client, member, Revision::Stateless));
         }
         Self::if_in_session(client, member)
@@ -110,11 +111,11 @@ impl Link {
 }
 
 /// Returns `None` while the member has yet to be asked.
-fn is_spoken_to_stateless(client: &Client, member: &Member) -> Option<bool> {
+fn uses_stateless_revision(client: &Client, member: &Member) -> Option<bool> {
     let observed = &member.backend().observed;
     match client.session {
-        None => observed.has(Ability::Stateless),
-        Some(_) => Some(observed.has(Ability::Sessions) == Some(false)),
+        None => observed.has(ProtocolFeature::Stateless),
+        Some(_) => Some(observed.has(ProtocolFeature::Sessions) == Some(false)),
     }
 }
 
@@ -136,6 +137,19 @@ pub(super) fn slot_of(client: &Client, member: &Member) -> Arc<SessionSlot> {
             table.get_or_default(&owner, key.as_bytes())
         }
     }
+}
+
+/// Runs `act` in each session that is open with a member, and waits no longer than for a list.
+pub(super) async fn in_each_session<F: Future<Output = ()>>(
+    client: &Arc<Client>,
+    act: impl Fn(Link) -> F,
+) {
+    let members = client.members().filter(|member| !member.is_shared());
+    let links = members.filter_map(|member| Link::if_in_session(client, member));
+    let acts: Vec<_> = links.map(act).collect();
+    tokio::time::timeout(client.members.list_timeout, join_all(acts))
+        .await
+        .ok();
 }
 
 /// The client's session, if the one with the member is stored in it.
@@ -199,13 +213,13 @@ async fn negotiate(client: Arc<Client>, member: Arc<Member>) -> Result<Link, Ref
     };
     if failure.is_rejection() {
         // The server may have been upgraded since it was last asked.
-        observed.forget(Ability::Stateless);
+        observed.forget(ProtocolFeature::Stateless);
         if speaks_stateless(&client, &member).await? {
             if client.session.is_none() {
                 return Ok(stateless);
             }
             if !opens_sessions_for_others(&client, &member).await {
-                observed.note(Ability::Sessions, false);
+                observed.note(ProtocolFeature::Sessions, false);
                 return Ok(stateless);
             }
         }
@@ -229,7 +243,7 @@ async fn opens_sessions_for_others(client: &Client, member: &Arc<Member>) -> boo
 async fn speaks_stateless(client: &Client, member: &Arc<Member>) -> Result<bool, Refusal> {
     let observed = &member.backend().observed;
     let _discovering = observed.discovering.lock().await;
-    if let Some(is_known_to) = observed.has(Ability::Stateless) {
+    if let Some(is_known_to) = observed.has(ProtocolFeature::Stateless) {
         return Ok(is_known_to);
     }
     let has_revision = |versions: Value<'_>| {
@@ -253,7 +267,7 @@ async fn speaks_stateless(client: &Client, member: &Arc<Member>) -> Result<bool,
         }
         Err(failure) => return Err(failure.into_refusal(DISCOVER)),
     };
-    observed.note(Ability::Stateless, is_stateless);
+    observed.note(ProtocolFeature::Stateless, is_stateless);
     Ok(is_stateless)
 }
 

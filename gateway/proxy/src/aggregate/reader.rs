@@ -19,12 +19,12 @@ use crate::refusal::Refusal;
 const RESUMPTION_DELAY: Duration = Duration::from_millis(300);
 
 /// A response that is one message. A large one counts against the caller's share of memory.
-pub(super) struct Whole {
+pub(super) struct BufferedBody {
     pub(super) bytes: Bytes,
     pub(super) permit: Option<Permit>,
 }
 
-pub(super) async fn read_whole(link: &Link, mut body: Body) -> Result<Whole, Refusal> {
+pub(super) async fn read_whole(link: &Link, mut body: Body) -> Result<BufferedBody, Refusal> {
     let limits = link.client.context.limits();
     let mut whole = Vec::new();
     let mut permit = None;
@@ -47,7 +47,7 @@ pub(super) async fn read_whole(link: &Link, mut body: Body) -> Result<Whole, Ref
                 .map_err(no_room)?;
         }
     }
-    Ok(Whole {
+    Ok(BufferedBody {
         bytes: whole.into(),
         permit,
     })

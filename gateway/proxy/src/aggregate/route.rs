@@ -13,7 +13,7 @@ use mcp_pep_wire::{Method, Subject, mirror};
 
 use super::client::Client;
 use super::link::Link;
-use super::server_requests::{self, Asker};
+use super::server_requests::{self, Requester};
 use super::{lists, negotiate};
 use crate::endpoint::Member;
 use crate::ids::event_id;
@@ -147,7 +147,7 @@ async fn by_name(
     shown_name: &str,
 ) -> Result<Routed, Refusal> {
     if client.members.naming.has_several_unprefixed() {
-        Box::pin(learn_who_has(client, kind, shown_name)).await;
+        Box::pin(discover_owner(client, kind, shown_name)).await;
     }
     let (member, own_name) = member_of_name(client, kind, shown_name)?;
     let mut routed = Routed {
@@ -252,8 +252,9 @@ fn section_of(kind: Kind) -> Section {
     }
 }
 
-/// Where only their lists can tell which of several members has a name, and none is known to, asks them.
-async fn learn_who_has(client: &Arc<Client>, kind: Kind, name: &str) {
+/// Reads the lists of the members that might have `name`, if there are several and none is known to
+/// have it.
+async fn discover_owner(client: &Arc<Client>, kind: Kind, name: &str) {
     if !matches!(
         client.members.naming.owner_of(name),
         NameOwner::Unprefixed(_)
@@ -342,7 +343,7 @@ async fn by_server_request(client: &Arc<Client>, message: &ParsedMessage<'_>) ->
         Method::Reply => message.root().get("id")?,
         _ => message.params?.get("progressToken")?,
     };
-    let Asker::Member {
+    let Requester::Member {
         server,
         session,
         own_id,

@@ -10,7 +10,7 @@ use super::client::Client;
 use super::link::Link;
 
 /// Who waits for the reply to a request.
-pub(super) enum Asker {
+pub(super) enum Requester {
     /// `own_id` is the JSON of the member's id or progress token, so it keeps its type.
     Member {
         server: String,
@@ -62,7 +62,7 @@ fn seal(client: &Client, server: &str, id: &str) -> String {
 }
 
 /// Returns `None` for an id that this caller was not given.
-pub(super) fn open(client: &Client, id: Value<'_>) -> Option<Asker> {
+pub(super) fn open(client: &Client, id: Value<'_>) -> Option<Requester> {
     let sealer = &client.context.keys().sealer;
     let plain = sealer.open(
         SealKind::ServerRequest,
@@ -70,12 +70,12 @@ pub(super) fn open(client: &Client, id: Value<'_>) -> Option<Asker> {
         id.text()?.as_bytes(),
     )?;
     Some(match str::from_utf8(&plain).ok()?.split_once('\n')? {
-        ("", mailbox) => Asker::Call {
+        ("", mailbox) => Requester::Call {
             mailbox: mailbox.to_owned(),
         },
         (server, id_in_session) => {
             let (session, own_id) = id_in_session.split_once('\n')?;
-            Asker::Member {
+            Requester::Member {
                 server: server.to_owned(),
                 session: session.to_owned(),
                 own_id: own_id.to_owned(),

@@ -1,5 +1,5 @@
-//! A client's GET stream or subscription at an aggregate. It merges what the members send, and tells
-//! of every change in what the client may list.
+//! A client's GET stream or subscription at an aggregate. It merges what the members send, and
+//! announces every change in what the client may list.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,17 +10,16 @@ use http::Response;
 use http::request::Parts;
 use mcp_pep_common::net::Body;
 use mcp_pep_wire::json::{ObjectWriter, Value};
-use mcp_pep_wire::{Method, Subject, mirror};
+use mcp_pep_wire::{Subject, mirror};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::ask::Failure;
 use super::client::Client;
-use super::feed::{Feed, News};
+use super::feed::{Feed, FeedEvent};
 use super::interest::Interest;
-use super::lists::{self, List};
-use super::member_stream::max_delay_after;
+use super::list_retries::{ListRetries, retry_list};
 use super::route;
 use super::sink::{Sink, streaming_response};
 use crate::backend::{ListKind, Observed};
@@ -37,8 +36,6 @@ use crate::settings::Limits;
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A shared store is looked at in every so many of those checks.
 const CHECKS_PER_STORE_READ: u64 = 3;
-/// A list that has failed is tried again after this long. The delay then doubles.
-const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
 
 type FirstTry = oneshot::Receiver<Result<Interest, Failure>>;
 
@@ -47,9 +44,9 @@ pub(super) struct Stream {
     /// The lists whose changes the client is told of.
     lists: Vec<ListKind>,
     lists_digest: u64,
-    /// The lists that the client has been told of since the last check.
-    told: Vec<ListKind>,
-    /// Those of them that have changed again, which the next check tells of.
+    /// The lists whose change has been announced since the last check.
+    announced: Vec<ListKind>,
+    /// Those of them that have changed again, which the next check announces.
     changed_again: Vec<ListKind>,
     /// For each server, what a stateless client has asked of it.
     interests: HashMap<String, Interest>,
@@ -59,10 +56,10 @@ pub(super) struct Stream {
     tasks: JoinSet<()>,
     /// For each server, its feed, and what was observed of the server that the feed listens to.
     feeds: HashMap<String, (AbortHandle, Arc<Observed>)>,
-    /// The failed lists that are being tried again, or have been.
-    retries: Vec<(MissingList, AbortHandle)>,
-    news: mpsc::Sender<News>,
-    incoming: mpsc::Receiver<News>,
+    retries: ListRetries,
+    /// Each feed and each retry gets a clone of this sender.
+    feed_events: mpsc::Sender<FeedEvent>,
+    incoming: mpsc::Receiver<FeedEvent>,
 }
 
 pub(super) fn open_get(client: Arc<Client>, head: &Parts) -> Result<Stream, Refusal> {
@@ -136,19 +133,19 @@ impl Stream {
         lists: Vec<ListKind>,
         interests: HashMap<String, Interest>,
     ) -> Self {
-        let (news, incoming) = mpsc::channel(1);
+        let (feed_events, incoming) = mpsc::channel(1);
         Self {
             lists_digest: client.members.lists_digest(client.identity()),
             client: watch::Sender::new(client),
             lists,
-            told: Vec::new(),
+            announced: Vec::new(),
             changed_again: Vec::new(),
             interests,
             accepted: Interest::default(),
             tasks: JoinSet::new(),
             feeds: HashMap::default(),
-            retries: Vec::new(),
-            news,
+            retries: ListRetries::default(),
+            feed_events,
             incoming,
         }
     }
@@ -161,8 +158,8 @@ impl Stream {
         *self.client().context.limits()
     }
 
-    /// Stops the feeds of the members that have left or moved, and starts those that are lacking.
-    /// Returns what each new one asks for, and where its first try is told.
+    /// Stops the feeds of the members that have left or moved, and starts those that are missing.
+    /// Returns what each new feed asks for, and the channel that gets the result of its first try.
     fn start_feeds(&mut self) -> Vec<(Interest, FirstTry)> {
         let client = self.client();
         self.feeds.retain(|server, (feed, observed)| {
@@ -204,7 +201,7 @@ impl Stream {
             server: member.name().to_owned(),
             interest: interest.clone(),
             subscription_id: client.request.id.as_deref().map(String::from),
-            news: self.news.clone(),
+            feed_events: self.feed_events.clone(),
             first_try: is_tried_at_once.then_some(sender),
             is_up: None,
             subscribed_in: None,
@@ -268,14 +265,14 @@ impl Stream {
         let mut check_count = 0;
         let mut last_sent = Instant::now();
         loop {
-            let news = tokio::select! {
-                news = self.incoming.recv() => news,
+            let event = tokio::select! {
+                event = self.incoming.recv() => event,
                 _ = checks.tick() => None,
             };
-            match news {
-                Some(News::Message(message)) => sink.message(&message).await,
-                Some(News::ListChanged(kind)) => self.tell_of(&[kind], sink).await,
-                Some(News::Health) => self.tell_of(&ListKind::ALL, sink).await,
+            match event {
+                Some(FeedEvent::Message(message)) => sink.message(&message).await,
+                Some(FeedEvent::ListChanged(kind)) => self.announce_changes(&[kind], sink).await,
+                Some(FeedEvent::Health) => self.announce_changes(&ListKind::ALL, sink).await,
                 None => {
                     self.check(client, check_count % CHECKS_PER_STORE_READ == 0, sink)
                         .await;
@@ -296,11 +293,12 @@ impl Stream {
         }
     }
 
-    /// Tells of each list once between two checks, since a client that is told lists all members anew.
-    async fn tell_of(&mut self, kinds: &[ListKind], sink: &Sink) {
+    /// Sends `list_changed` for each list at most once between two checks, since it makes the
+    /// client list all members again.
+    async fn announce_changes(&mut self, kinds: &[ListKind], sink: &Sink) {
         let client = self.client();
         for kind in kinds.iter().filter(|kind| self.lists.contains(kind)) {
-            if self.told.contains(kind) {
+            if self.announced.contains(kind) {
                 if !self.changed_again.contains(kind) {
                     self.changed_again.push(*kind);
                 }
@@ -309,17 +307,18 @@ impl Stream {
             let id = client.request.id.as_deref();
             let notification = own_notification(kind.notification(), ObjectWriter::default(), id);
             sink.event(notification).await;
-            self.told.push(*kind);
+            self.announced.push(*kind);
             self.changed_again.retain(|changed| changed != kind);
         }
     }
 
     async fn check(&mut self, client: &Arc<Client>, reads_store: bool, sink: &Sink) {
-        self.told.clear();
-        self.tell_of(&self.changed_again.clone(), sink).await;
+        self.announced.clear();
+        self.announce_changes(&self.changed_again.clone(), sink)
+            .await;
         let digest = client.members.lists_digest(client.identity());
         if digest != self.lists_digest {
-            self.tell_of(&ListKind::ALL, sink).await;
+            self.announce_changes(&ListKind::ALL, sink).await;
             self.lists_digest = digest;
         }
         // A finished task keeps its memory until it is joined.
@@ -340,54 +339,28 @@ impl Stream {
     /// Starts a retry for each failed list that has none for this failure.
     fn retry_lists(&mut self, missing: Vec<MissingList>) {
         let now = mcp_pep_state::store::now();
-        self.retries
-            .retain(|(list, retry)| list.expires > now || !retry.is_finished());
+        self.retries.remove_expired(now);
+        if self.lists.is_empty() {
+            return;
+        }
         for list in missing {
-            let is_handled = |(known, retry): &(MissingList, AbortHandle)| {
-                known.is(&list.server, &list.method) && (*known == list || !retry.is_finished())
-            };
-            if list.expires > now && !self.lists.is_empty() && !self.retries.iter().any(is_handled)
-            {
-                let retry = retry_list(self.client.subscribe(), list.clone(), self.news.clone());
-                self.retries.push((list, self.tasks.spawn(retry)));
+            if list.expires > now && !self.retries.covers(&list) {
+                let retry = retry_list(
+                    self.client.subscribe(),
+                    list.clone(),
+                    self.feed_events.clone(),
+                );
+                self.retries.add(list, self.tasks.spawn(retry));
             }
         }
     }
 }
 
-/// Is ready once the client has ended its session.
+/// Waits until the client has ended its session.
 async fn session_end(client: &Client) {
     let Some(session) = &client.session else {
         return std::future::pending().await;
     };
     let mut state = session.state.subscribe();
     state.wait_for(|state| state.has_ended).await.ok();
-}
-
-/// Tries a list that has failed until it works, and then has the client told.
-async fn retry_list(
-    client: watch::Receiver<Arc<Client>>,
-    missing: MissingList,
-    news: mpsc::Sender<News>,
-) {
-    let Some(list) = List::of(Method::named(&missing.method)) else {
-        return;
-    };
-    let began = Instant::now();
-    let mut delay = FIRST_RETRY_DELAY;
-    loop {
-        tokio::time::sleep(delay).await;
-        delay = (delay * 2).min(max_delay_after(began.elapsed()));
-        let client = client.borrow().clone();
-        let Some(member) = client.member_named(&missing.server) else {
-            return;
-        };
-        if lists::read(&client, member, list, client.members.list_timeout)
-            .await
-            .is_ok_and(|listing| listing.is_complete)
-        {
-            news.send(News::ListChanged(list.changed_kind())).await.ok();
-            return;
-        }
-    }
 }

@@ -16,7 +16,7 @@ use crate::error::BackendError;
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// An older server may say nothing at all to a method that it does not know.
 const SECOND_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Likewise for a list that the server did not announce.
+/// A server may also never answer the request for a list that it did not announce.
 const UNANNOUNCED_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 /// Any other list that takes longer must not use up the time for the tools.
 const SECONDARY_LIST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -100,7 +100,7 @@ impl Catalog {
     }
 
     /// Succeeds if the server completes a handshake in some revision.
-    pub(super) async fn shake_hands(backend: &Backend) -> Result<(), String> {
+    pub(super) async fn check_handshake(backend: &Backend) -> Result<(), String> {
         let principal = Principal::Gateway(None);
         let read = Self::read_each_revision(backend, principal, Extent::FirstHandshake).await;
         read.map(drop).map_err(|error| error.cause)

@@ -139,7 +139,7 @@ impl Backend {
             UpstreamConfig::Stdio(config) => self.probe_command(config).await,
             // With no caller, the gateway has no credential to make a handshake with.
             _ if self.settings.credential.needs_callers_token() => self.upstream.connect().await,
-            _ => within(HTTP_TIMEOUT, Catalog::shake_hands(self)).await,
+            _ => within(HTTP_TIMEOUT, Catalog::check_handshake(self)).await,
         };
         match result {
             Ok(()) => Reachability::Up,
@@ -156,7 +156,7 @@ impl Backend {
             return Ok(());
         }
         let _permit = STARTING_PROCESSES.acquire().await;
-        within(STDIO_TIMEOUT, Catalog::shake_hands(self)).await
+        within(STDIO_TIMEOUT, Catalog::check_handshake(self)).await
     }
 }
 

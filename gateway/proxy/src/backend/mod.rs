@@ -32,7 +32,7 @@ pub(crate) use callers::BackendCaller;
 pub use catalog::{Catalog, CatalogEntry};
 pub(crate) use credential::Principal;
 pub(crate) use lists::{ListKind, Lists};
-pub(crate) use observed::{Ability, Observed};
+pub(crate) use observed::{Observed, ProtocolFeature};
 pub(crate) use pages::{MAX_PAGES, Pages};
 pub(crate) use pins::PinVerifier;
 pub(crate) use session::{ACCEPTED_TYPES, ClientSession};

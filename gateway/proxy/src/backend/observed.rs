@@ -20,9 +20,9 @@ const MIN_TIME_BETWEEN_RESETS: Duration = Duration::from_secs(10);
 /// A server can invent names without end.
 const MAX_NAMES: usize = 20_000;
 
-/// Something that a server has or lacks.
+/// A part of the protocol that a server may or may not support.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Ability {
+pub(crate) enum ProtocolFeature {
     Stateless,
     Sessions,
     GetStream,
@@ -32,8 +32,8 @@ pub(crate) enum Ability {
 #[derive(Default)]
 pub(crate) struct Observed {
     /// What `protocol_versions` settles, and nothing changes.
-    configured: Vec<(Ability, bool)>,
-    abilities: RwLock<HashMap<Ability, Finding>>,
+    configured: Vec<(ProtocolFeature, bool)>,
+    features: RwLock<HashMap<ProtocolFeature, Finding>>,
     tools: RwLock<HashMap<String, Listed>>,
     prompts: RwLock<HashMap<String, Listed>>,
     last_reset: Mutex<Option<Instant>>,
@@ -66,9 +66,15 @@ impl Observed {
         if let Some(versions) = &settings.protocol_versions {
             let is_stateless = |version: &&str| mirror::is_stateless(version);
             if versions.iter().all(is_stateless) {
-                configured = vec![(Ability::Stateless, true), (Ability::Sessions, false)];
+                configured = vec![
+                    (ProtocolFeature::Stateless, true),
+                    (ProtocolFeature::Sessions, false),
+                ];
             } else if !versions.iter().any(is_stateless) {
-                configured = vec![(Ability::Stateless, false), (Ability::Sessions, true)];
+                configured = vec![
+                    (ProtocolFeature::Stateless, false),
+                    (ProtocolFeature::Sessions, true),
+                ];
             }
         }
         Arc::new(Self {
@@ -78,27 +84,27 @@ impl Observed {
     }
 
     /// Returns `None` while it is not known.
-    pub(crate) fn has(&self, ability: Ability) -> Option<bool> {
-        if let Some((_, has)) = self.configured.iter().find(|(known, _)| *known == ability) {
+    pub(crate) fn has(&self, feature: ProtocolFeature) -> Option<bool> {
+        if let Some((_, has)) = self.configured.iter().find(|(known, _)| *known == feature) {
             return Some(*has);
         }
-        match self.abilities.read().get(&ability)? {
+        match self.features.read().get(&feature)? {
             Finding::Has => Some(true),
             Finding::LacksSince(time) => (time.elapsed() < LIFETIME).then_some(false),
         }
     }
 
-    pub(crate) fn note(&self, ability: Ability, has: bool) {
+    pub(crate) fn note(&self, feature: ProtocolFeature, has: bool) {
         let finding = if has {
             Finding::Has
         } else {
             Finding::LacksSince(Instant::now())
         };
-        self.abilities.write().insert(ability, finding);
+        self.features.write().insert(feature, finding);
     }
 
-    pub(crate) fn forget(&self, ability: Ability) {
-        self.abilities.write().remove(&ability);
+    pub(crate) fn forget(&self, feature: ProtocolFeature) {
+        self.features.write().remove(&feature);
     }
 
     /// The server has rejected a request that fitted what was known of it, so it may have changed.
@@ -108,7 +114,7 @@ impl Observed {
             return;
         }
         *last_reset = Some(Instant::now());
-        self.abilities.write().clear();
+        self.features.write().clear();
         self.tools.write().clear();
     }
 

@@ -72,6 +72,15 @@ impl<'a> ClientSession<'a> {
         }
     }
 
+    /// Joins the caller's open session that `headers` name.
+    fn of_caller(backend: &'a Backend, caller: &'a BackendCaller, headers: HeaderMap) -> Self {
+        Self {
+            owner: *caller.owner(),
+            headers,
+            ..Self::new(backend, Principal::Caller(caller))
+        }
+    }
+
     /// Answers a server's request in the caller's place, in the session that `headers` name.
     pub(crate) async fn decline(
         backend: &'a Backend,
@@ -82,11 +91,7 @@ impl<'a> ClientSession<'a> {
         let Ok(id) = Document::parse(id.as_bytes(), Depth::whole(Depth::MAX)) else {
             return;
         };
-        let mut session = Self {
-            owner: *caller.owner(),
-            headers,
-            ..Self::new(backend, Principal::Caller(caller))
-        };
+        let mut session = Self::of_caller(backend, caller, headers);
         tokio::time::timeout(
             SINGLE_MESSAGE_TIMEOUT,
             session.send(OwnMessage::Decline { id: id.root() }),
@@ -102,11 +107,7 @@ impl<'a> ClientSession<'a> {
         caller: &'a BackendCaller,
         headers: HeaderMap,
     ) -> bool {
-        let mut session = Self {
-            owner: *caller.owner(),
-            headers,
-            ..Self::new(backend, Principal::Caller(caller))
-        };
+        let mut session = Self::of_caller(backend, caller, headers);
         // No request of the caller's has this id, since the gateway replaces theirs.
         let ping = OwnMessage::Request {
             id: 1,

@@ -8,7 +8,7 @@ use mcp_pep_policy::{Context, Denial, History, Selection, Target, Verdict};
 use mcp_pep_state::rate::{Traffic, count_shared};
 use mcp_pep_wire::Method;
 
-use super::history::{self, Background, Histories};
+use super::history::{self, DecisionDetails, Histories};
 use super::{Call, authorizers, observe};
 use crate::backend::Principal;
 use crate::clearance::{Allowed, PolicyQuery};
@@ -16,8 +16,8 @@ use crate::clearance::{Allowed, PolicyQuery};
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 
-/// An allowed call. Most have no background.
-pub(super) type Decided = (Allowed, Option<Box<Background>>);
+/// An allowed call. Most calls have no `DecisionDetails`.
+pub(super) type Decided = (Allowed, Option<Box<DecisionDetails>>);
 
 pub(super) async fn decide(
     call: &Call<'_>,
@@ -55,15 +55,18 @@ pub(super) async fn decide(
     if let Err(refusal) = &decision {
         recorder.note_nearest_rules(query.selected(), &context, refusal);
     }
-    let mut background = background(call, &query, &decision, histories.as_deref(), recorder);
-    if let (Some(background), Some(histories)) = (&mut background, histories) {
-        background.labels = histories.labels;
+    let mut decision_details =
+        collect_details(call, &query, &decision, histories.as_deref(), recorder);
+    if let (Some(decision_details), Some(histories)) = (&mut decision_details, histories) {
+        decision_details.labels = histories.labels;
     }
     let mut decision = check_pins(call, &query, decision, headers).await;
     if !call.backend().settings.authorizers.is_empty() {
-        let shadow_questions = background
+        let shadow_questions = decision_details
             .as_deref()
-            .map_or(&[][..], |background| &background.shadow_questions);
+            .map_or(&[][..], |decision_details| {
+                &decision_details.shadow_questions
+            });
         decision = Box::pin(authorizers::consult(
             call,
             decision,
@@ -72,17 +75,17 @@ pub(super) async fn decide(
         ))
         .await;
     }
-    Ok((decision?, background))
+    Ok((decision?, decision_details))
 }
 
-/// Also records what the shadow policy would say.
-fn background(
+/// Collects what the later steps need from the decision, and records what the shadow policy would say.
+fn collect_details(
     call: &Call<'_>,
     query: &PolicyQuery<'_>,
     decision: &Result<Allowed, Refusal>,
     histories: Option<&Histories>,
     recorder: &mut CallRecorder,
-) -> Option<Box<Background>> {
+) -> Option<Box<DecisionDetails>> {
     let shadow = call.backend().settings.shadow.as_ref();
     if shadow.is_none() && histories.is_none() && !call.context.policy().judges_results() {
         return None;
@@ -102,7 +105,7 @@ fn background(
             .flatten()
             .map(Arc::new)
     };
-    let mut background = Background {
+    let mut decision_details = DecisionDetails {
         // The caller moves the labels in, once nothing borrows the history any more.
         labels: Vec::new(),
         summary: summarize(selection, &context),
@@ -116,7 +119,7 @@ fn background(
         let shadow_decision = shadow_selection.decide(&shadow_context);
         let verdict = Verdict::of(&shadow_decision);
         if let Ok(grant) = shadow_decision {
-            background.shadow_questions = grant.obligations.questions;
+            decision_details.shadow_questions = grant.obligations.questions;
         }
         let record = ShadowDecision {
             policy: Text::from(&text.digest),
@@ -125,9 +128,9 @@ fn background(
             rule: verdict.rule.map(Text::from),
         };
         recorder.note(|decision| decision.shadow = Some(Box::new(record)));
-        background.shadow_summary = summarize(&shadow_selection, &shadow_context);
+        decision_details.shadow_summary = summarize(&shadow_selection, &shadow_context);
     }
-    Some(Box::new(background))
+    Some(Box::new(decision_details))
 }
 
 async fn check_pins(

@@ -22,8 +22,9 @@ pub(super) struct Histories {
     pub(super) labels: Vec<StoredLabel>,
 }
 
-/// What an allowed call takes along, where a policy reads history or judges results.
-pub(super) struct Background {
+/// What the steps after the decision need from it. A call has this only if there is a shadow policy,
+/// or a policy reads history or judges results.
+pub(super) struct DecisionDetails {
     /// The caller's labels, for an approver to see.
     pub(super) labels: Vec<StoredLabel>,
     pub(super) summary: Option<Arc<CallSummary>>,
@@ -111,9 +112,11 @@ fn query(call: &Call<'_>, policy: &Policy, context: &Context<'_>) -> HistoryQuer
 /// The call whose result the response to this request will carry.
 pub(super) async fn cause(
     call: &Call<'_>,
-    background: Option<&Background>,
+    decision_details: Option<&DecisionDetails>,
 ) -> Result<Cause, Refusal> {
-    if let Some(summary) = background.and_then(|background| background.summary.clone()) {
+    if let Some(summary) =
+        decision_details.and_then(|decision_details| decision_details.summary.clone())
+    {
         return Ok(Cause::Call(summary));
     }
     let context = call.context;
@@ -143,19 +146,19 @@ pub(super) async fn cause(
 /// answer on any of the caller's streams, so this cannot wait for the response.
 pub(super) async fn give_labels(
     call: &Call<'_>,
-    background: &Background,
+    decision_details: &DecisionDetails,
     recorder: &mut CallRecorder,
 ) -> Result<(), Refusal> {
     let is_given = |summary: &&CallSummary| !summary.labels.is_empty();
     let request = call.context;
     let context = call.policy_context(call.now);
-    if let Some(summary) = background.summary.as_deref().filter(is_given) {
+    if let Some(summary) = decision_details.summary.as_deref().filter(is_given) {
         let history = request.history_of(context.caller);
         let giving = request.give_labels(&history, &summary.labels, Some(summary), &context);
         call.deadline.before_send_boxed(giving).await??;
         recorder.note_labels_of_call(&summary.labels);
     }
-    if let Some(summary) = background.shadow_summary.as_deref().filter(is_given) {
+    if let Some(summary) = decision_details.shadow_summary.as_deref().filter(is_given) {
         let history = request.history_of(context.caller).shadow();
         let giving = request.give_labels(&history, &summary.labels, Some(summary), &context);
         call.deadline.before_send_boxed(giving).await?.ok();

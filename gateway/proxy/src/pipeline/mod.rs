@@ -145,7 +145,7 @@ async fn process<B: RequestBody>(
     if let Some(query) = head.uri.query() {
         draft.head.query = query::filter(&call, query)?;
     }
-    let (allowed, background) = decide::decide(&call, &draft.head.headers, recorder)
+    let (allowed, decision_details) = decide::decide(&call, &draft.head.headers, recorder)
         .await
         .inspect_err(|refusal| authenticate::prepare_step_up(&call, refusal, recorder))?;
     let pinned_list = match member::take_substitute(head) {
@@ -166,29 +166,35 @@ async fn process<B: RequestBody>(
         connect::require(&call).await?;
     }
     let stream = admit::authorize_stream(&call, &allowed, &draft, permit)?;
-    let background = background.as_deref();
-    let cause = history::cause(&call, background).await?;
+    let decision_details = decision_details.as_deref();
+    let cause = history::cause(&call, decision_details).await?;
     let answers = match pinned_list {
         // The gateway answers this itself, under the request's own id.
         Some(_) => Answers::Unchanged,
         None => request_ids::replace(&call, &mut draft, &cause, recorder).await?,
     };
-    let owed = obligations::fulfil(
+    let response_obligations = obligations::fulfil(
         &call,
         &allowed,
-        background,
+        decision_details,
         &mut draft,
         reservations,
         recorder,
     )
     .await?;
-    if let Some(background) = background {
-        history::give_labels(&call, background, recorder).await?;
+    if let Some(decision_details) = decision_details {
+        history::give_labels(&call, decision_details, recorder).await?;
     }
 
     let recorded = allowed.record(recorder, *deadline).await?;
     let filter = send::plan_response(
-        &call, &mut draft, owed, answers, cause, background, recorder,
+        &call,
+        &mut draft,
+        response_obligations,
+        answers,
+        cause,
+        decision_details,
+        recorder,
     );
     if let Some(section) = pinned_list {
         return Ok(Processed::Sent(send::list_from_pins(

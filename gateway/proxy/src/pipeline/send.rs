@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Call;
 use super::draft::Draft;
-use super::history::Background;
+use super::history::DecisionDetails;
 use super::{connect, member};
 use crate::backend::{ClientSession, Principal};
 use crate::cause::Cause;
@@ -62,7 +62,7 @@ pub(super) fn plan_response(
     obligations: Option<Box<ResponseObligations>>,
     answers: Answers,
     cause: Cause,
-    background: Option<&Background>,
+    decision_details: Option<&DecisionDetails>,
     recorder: &CallRecorder,
 ) -> Box<ResponseFilter> {
     let backend = call.backend();
@@ -99,7 +99,8 @@ pub(super) fn plan_response(
         named_tasks: std::mem::take(&mut draft.named_tasks),
         session_headers,
         cause,
-        shadow_summary: background.and_then(|background| background.shadow_summary.clone()),
+        shadow_summary: decision_details
+            .and_then(|decision_details| decision_details.shadow_summary.clone()),
     });
     if filter.plan == ResponsePlan::Passthrough && filter.judges_answer() {
         filter.plan = ResponsePlan::Judge;

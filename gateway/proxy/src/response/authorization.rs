@@ -110,7 +110,7 @@ impl StreamAuthorization {
         self.grant.is_open_ended()
     }
 
-    /// Is ready when the stream must end. After a reload that allows the stream, `filter` gets the
+    /// This is ready when the stream must end. After a reload that allows the stream, `filter` gets the
     /// new endpoint, and the stream goes on.
     pub(super) fn poll_close(
         &mut self,

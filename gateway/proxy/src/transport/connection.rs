@@ -29,7 +29,7 @@ impl Http1Connection {
     /// If the server has closed it meanwhile, hyper finds that before it writes, and returns the request.
     pub(super) fn takes_a_request(&mut self) -> bool {
         if !self.sender.is_ready() {
-            self.driver.catch_up();
+            self.driver.poll_if_woken();
         }
         self.sender.is_ready()
     }
@@ -75,7 +75,7 @@ impl HttpBody {
                 .lent
                 .take_if(|_| frame.is_none() || self.body.is_end_stream())
             {
-                pool.give_back(connection);
+                pool.checkin(connection);
             }
             if let Some(Ok(chunk)) = frame.map(http_body::Frame::into_data) {
                 return Poll::Ready(Some(Ok(chunk)));

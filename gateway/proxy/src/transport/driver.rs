@@ -62,7 +62,7 @@ impl Driver {
     }
 
     /// Lets the connection read and write, if anything has happened since it last did.
-    pub(super) fn catch_up(&mut self) {
+    pub(super) fn poll_if_woken(&mut self) {
         let state = std::mem::replace(&mut *self.wake_state.0.lock(), WakeState::Idle);
         if matches!(state, WakeState::Woken) {
             let mut own = Context::from_waker(&self.waker);
@@ -77,7 +77,7 @@ impl Driver {
         cx: &Context<'_>,
         awaited: impl Future<Output = T>,
     ) -> Poll<T> {
-        self.catch_up();
+        self.poll_if_woken();
         let polled = pin!(unconstrained(awaited)).poll(&mut Context::from_waker(Waker::noop()));
         if polled.is_pending() {
             match &mut *self.wake_state.0.lock() {

@@ -172,7 +172,7 @@ impl Pool {
         Ok(PooledConnection::Http2(connection))
     }
 
-    pub(super) fn give_back(&self, connection: PooledConnection) {
+    pub(super) fn checkin(&self, connection: PooledConnection) {
         if let PooledConnection::Http1(connection) = connection
             && !connection.driver.has_ended()
         {

@@ -1,62 +1,16 @@
 //! Who may decide on a request, and whose votes count.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mcp_pep_audit::record::{ActionRecord, Text, VoteSummary};
-use mcp_pep_auth::keys::Keys;
-use mcp_pep_policy::{Approval, Caller, Policy};
+use mcp_pep_policy::{Approval, Policy};
 use serde::{Deserialize, Serialize};
 
 use super::{Request, State};
 use crate::blocks::Blocks;
 use crate::store;
 
-/// One person's claims that rules compare under `same`: for each path, the pseudonym of its value.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SharedClaims(BTreeMap<String, String>);
-
-impl SharedClaims {
-    /// Leaves out a claim that the person lacks, or that is not one string or number.
-    pub fn of<'a>(
-        person: &Caller,
-        rules: impl IntoIterator<Item = &'a Arc<Approval>>,
-        keys: &Keys,
-    ) -> Self {
-        let mut claims = BTreeMap::new();
-        for rule in rules {
-            if let (Some(path), Some(value)) = (&rule.same, rule.shared_claim(person)) {
-                claims.insert(path.as_str().to_owned(), keys.store_pseudonym(&value));
-            }
-        }
-        Self(claims)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Adds the claims of another token of the same person. One on which the two disagree is dropped.
-    pub fn merge(&mut self, other: Self) {
-        for (path, value) in other.0 {
-            let earlier = self.0.remove(&path);
-            if earlier.is_none_or(|earlier| earlier == value) {
-                self.0.insert(path, value);
-            }
-        }
-    }
-
-    /// The paths at which both people have one value.
-    pub fn in_common_with(&self, other: &Self) -> Vec<String> {
-        let equal = self
-            .0
-            .iter()
-            .filter(|(path, value)| other.0.get(*path) == Some(value));
-        equal.map(|(path, _)| path.clone()).collect()
-    }
-}
-
-/// Whose votes can count today.
+/// What decides whose votes can count now: the console's issuer, and the blocks in force.
 #[derive(Clone, Copy)]
 pub struct Voters<'a> {
     /// The issuer whose users the console signs in.
@@ -70,7 +24,7 @@ impl Voters<'_> {
     }
 }
 
-/// What a rule asks of a person, as it stands for one request.
+/// A person who may vote on one request, with the facts about them that its rules test.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Approver {
     pub issuer: String,

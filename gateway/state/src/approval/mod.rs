@@ -8,9 +8,10 @@ mod listing;
 mod request;
 mod round;
 mod settled;
+mod shared_claims;
 mod webhook;
 
-pub use approver::{Approver, SharedClaims, Vote, Voters};
+pub use approver::{Approver, Vote, Voters};
 pub use client_modes::ClientModes;
 pub use details::CallDetails;
 pub use elicitation::{Elicitation, ElicitationMode, ElicitationTicket};
@@ -18,4 +19,5 @@ pub use listing::{ListedRequest, Listing};
 pub use request::{HoldReason, Request, State, StoredRequest};
 pub use round::Round;
 pub use settled::{CallerArchive, Ending};
+pub use shared_claims::SharedClaims;
 pub use webhook::{Webhook, WebhookConfig};

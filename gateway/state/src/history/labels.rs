@@ -36,7 +36,7 @@ pub struct StoredLabel {
     /// Keyed hashes of the client and the agent that made that call.
     #[serde(default)]
     callers: Vec<String>,
-    /// In milliseconds since the epoch.
+    /// This time is in milliseconds since the epoch.
     pub expires: i64,
 }
 

@@ -62,7 +62,7 @@ impl<'a> Fulfilment<'a> {
             if Instant::now() >= give_up_at {
                 return Err(self.refusal_for(&pending));
             }
-            if !self.wait_a_moment(give_up_at).await? {
+            if !self.wait_for_next_poll(give_up_at).await? {
                 return Err(self.refusal_for(&pending));
             }
             waited_for = Some(pending);
@@ -70,7 +70,7 @@ impl<'a> Fulfilment<'a> {
     }
 
     /// Waits until the request is due to be read again. Returns whether the call may go on waiting.
-    pub(super) async fn wait_a_moment(&self, give_up_at: Instant) -> Result<bool, Refusal> {
+    pub(super) async fn wait_for_next_poll(&self, give_up_at: Instant) -> Result<bool, Refusal> {
         tokio::time::sleep_until(give_up_at.min(Instant::now() + POLL_INTERVAL)).await;
         let recalled = history::read_live(self.call).await?;
         let history = recalled

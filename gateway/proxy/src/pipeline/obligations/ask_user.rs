@@ -239,7 +239,7 @@ impl Fulfilment<'_> {
         give_up_at: Instant,
     ) -> Result<Waited, Refusal> {
         let store = self.call.context.store();
-        while self.wait_a_moment(give_up_at).await? {
+        while self.wait_for_next_poll(give_up_at).await? {
             let stored = StoredRequest::with_id(store, &ticket.request_id).await?;
             let request = match stored {
                 Some(stored) if ticket.find_in(&stored.request).is_some() => stored.request,

@@ -15,7 +15,7 @@ use mcp_pep_wire::Method;
 
 use super::Call;
 use super::draft::Draft;
-use super::history::Background;
+use super::history::DecisionDetails;
 use crate::clearance::Allowed;
 
 use crate::message::ParsedMessage;
@@ -28,7 +28,7 @@ struct Fulfilment<'a> {
     call: &'a Call<'a>,
     message: &'a ParsedMessage<'a>,
     obligations: &'a Obligations,
-    background: Option<&'a Background>,
+    decision_details: Option<&'a DecisionDetails>,
 
     reservations: &'a mut Reservations,
     recorder: &'a mut CallRecorder,
@@ -38,7 +38,7 @@ struct Fulfilment<'a> {
 pub(super) async fn fulfil(
     call: &Call<'_>,
     allowed: &Allowed,
-    background: Option<&Background>,
+    decision_details: Option<&DecisionDetails>,
     draft: &mut Draft,
 
     reservations: &mut Reservations,
@@ -49,7 +49,7 @@ pub(super) async fn fulfil(
         return Ok(None);
     };
     if obligations.is_empty()
-        && !rounds::are_tied_by_results(call, background)
+        && !rounds::are_tied_by_results(call, decision_details)
         && message.method != Method::ListTasks
         && !rounds::has_ticket(message)
     {
@@ -59,7 +59,7 @@ pub(super) async fn fulfil(
         call,
         message,
         obligations,
-        background,
+        decision_details,
         reservations,
         recorder,
     };

@@ -131,8 +131,8 @@ impl Fulfilment<'_> {
             repeats: None,
             arguments_size: Some(arguments.len()),
             labels: self
-                .background
-                .map(|background| background.labels.clone())
+                .decision_details
+                .map(|decision_details| decision_details.labels.clone())
                 .unwrap_or_default(),
             queue: Request::queue_of(self.call.owner()),
         }

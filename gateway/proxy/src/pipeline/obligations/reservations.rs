@@ -1,4 +1,4 @@
-//! What a call takes from the store before it is sent, and giving that back if it never is.
+//! What a call takes from the store before it is sent, and the rollback if it never is.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,14 +14,14 @@ use crate::refusal::Refusal;
 
 type Write = Pin<Box<dyn Future<Output = Result<Applied, StoreError>> + Send>>;
 
-/// Dropping this before the call is sent gives everything back.
+/// Dropping this before the call is sent rolls everything back.
 #[derive(Default)]
 pub(in crate::pipeline) struct Reservations {
-    taken: Option<Box<Taken>>,
+    undo_log: Option<Box<UndoLog>>,
     is_sent: bool,
 }
 
-struct Taken {
+struct UndoLog {
     state: Arc<SharedState>,
     /// A write that is under way, and the steps that would undo it. It is kept here so that it
     /// outlives a call whose client hangs up or whose deadline passes. The mutex only makes it `Sync`.
@@ -37,8 +37,8 @@ impl Reservations {
         steps: Vec<Step>,
         undo: Vec<Vec<Step>>,
     ) -> Result<Applied, StoreError> {
-        let taken = self.taken.get_or_insert_with(|| {
-            Box::new(Taken {
+        let undo_log = self.undo_log.get_or_insert_with(|| {
+            Box::new(UndoLog {
                 state: state.clone(),
                 unfinished: None,
                 undo: Vec::new(),
@@ -46,8 +46,8 @@ impl Reservations {
         });
         let state = state.clone();
         let write: Write = Box::pin(async move { state.store.apply(steps, Mode::Commit).await });
-        taken.unfinished = Some((Mutex::new(write), undo));
-        taken.finish_write().await
+        undo_log.unfinished = Some((Mutex::new(write), undo));
+        undo_log.finish_write().await
     }
 
     /// From now on the server may have seen the call, unless a refusal says that it has not.
@@ -55,13 +55,13 @@ impl Reservations {
         self.is_sent = true;
     }
 
-    /// Gives everything back if the refused call surely did not reach the server.
+    /// Rolls everything back if the refused call surely did not reach the server.
     pub(in crate::pipeline) async fn settle(mut self, refusal: &Refusal, deadline: Deadline) {
-        if let Some(taken) = self.taken.take()
+        if let Some(undo_log) = self.undo_log.take()
             && !refusal.sent().unwrap_or(self.is_sent)
         {
             // A task of its own finishes this, even if the client hangs up or the deadline passes.
-            timeout_at(deadline.at(), tokio::spawn(taken.give_back()))
+            timeout_at(deadline.at(), tokio::spawn(undo_log.roll_back()))
                 .await
                 .ok();
         }
@@ -71,15 +71,15 @@ impl Reservations {
 impl Drop for Reservations {
     fn drop(&mut self) {
         if !self.is_sent
-            && let Some(taken) = self.taken.take()
+            && let Some(undo_log) = self.undo_log.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(taken.give_back());
+            runtime.spawn(undo_log.roll_back());
         }
     }
 }
 
-impl Taken {
+impl UndoLog {
     async fn finish_write(&mut self) -> Result<Applied, StoreError> {
         let Some((write, _)) = &mut self.unfinished else {
             return Ok(Ok(()));
@@ -94,7 +94,7 @@ impl Taken {
         applied
     }
 
-    async fn give_back(mut self: Box<Self>) {
+    async fn roll_back(mut self: Box<Self>) {
         self.finish_write().await.ok();
         for steps in self.undo {
             self.state.store.apply(steps, Mode::Commit).await.ok();

@@ -14,7 +14,7 @@ use super::Fulfilment;
 use crate::pipeline::Call;
 use crate::pipeline::draft::Draft;
 use crate::pipeline::elicitation::messages::connect_round;
-use crate::pipeline::history::Background;
+use crate::pipeline::history::DecisionDetails;
 use crate::refusal::Refusal;
 
 pub(super) fn has_ticket(message: &Message<'_>) -> bool {
@@ -26,8 +26,11 @@ pub(super) fn has_ticket(message: &Message<'_>) -> bool {
 
 /// Whether this call's result is judged otherwise than another's. A server goes on from its own
 /// `requestState` whatever a later round names, so that round must be this very call.
-pub(super) fn are_tied_by_results(call: &Call<'_>, background: Option<&Background>) -> bool {
-    let summary = background.and_then(|background| background.summary.as_deref());
+pub(super) fn are_tied_by_results(
+    call: &Call<'_>,
+    decision_details: Option<&DecisionDetails>,
+) -> bool {
+    let summary = decision_details.and_then(|decision_details| decision_details.summary.as_deref());
     let has_state = || {
         call.message
             .is_some_and(|message| message.request_state.is_some())
@@ -43,7 +46,7 @@ impl Fulfilment<'_> {
     ) -> Result<Option<Round>, Refusal> {
         let is_guarded = !self.obligations.approvals.is_empty()
             || !self.obligations.charges.is_empty()
-            || are_tied_by_results(self.call, self.background);
+            || are_tied_by_results(self.call, self.decision_details);
         // For the server, the round that answers the gateway's own question is the first.
         let state = self.message.request_state;
         let answers_gateway = draft.own_answer.is_some() || connect_round(self.message).is_some();

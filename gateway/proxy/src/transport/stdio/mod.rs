@@ -13,6 +13,7 @@ mod output;
 mod pool;
 mod process;
 mod reaper;
+mod response;
 mod scope;
 mod transcript;
 
@@ -20,11 +21,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_common::id::unique_id;
-use mcp_pep_common::net::JSON;
 use mcp_pep_wire::json::{Depth, Document};
 use mcp_pep_wire::skim::{ResponseKind, summarise};
 use mcp_pep_wire::{Message, Method, mirror};
@@ -36,6 +35,7 @@ use crate::error::ProcessFault;
 use crate::settings::StdioUpstream;
 use pool::{ProcessKey, ProcessPool};
 use process::Process;
+use response::{empty_response, error_response, stream_response};
 use scope::ProcessScope;
 
 pub(crate) use body::StdioBody;
@@ -43,6 +43,8 @@ pub use confine::{CONFINE_COMMAND, exec_confined};
 pub use launch::check_command;
 pub(crate) use pool::ProcessBounds;
 pub use reaper::{REAPER_COMMAND, reap, running_processes};
+pub(super) use response::json_response;
+pub(crate) use response::status_for;
 pub use transcript::Transcript;
 
 /// A call that is not answered in this time becomes a stream, so that keep-alives can flow.
@@ -333,45 +335,4 @@ async fn peek_response_kind(
         return Ok(None);
     };
     Ok(first?.and_then(|message| summarise(message).response_kind))
-}
-
-/// The stateless revision gives some JSON-RPC errors an HTTP status of their own.
-pub(crate) fn status_for(kind: ResponseKind, stateless: bool) -> StatusCode {
-    match kind {
-        ResponseKind::Error(-32601) if stateless => StatusCode::NOT_FOUND,
-        ResponseKind::Error(-32022..=-32020) if stateless => StatusCode::BAD_REQUEST,
-        _ => StatusCode::OK,
-    }
-}
-
-fn http_response(
-    status: StatusCode,
-    content_type: Option<HeaderValue>,
-    body: StdioBody,
-) -> Response<ResponseBody> {
-    let mut response = Response::new(ResponseBody::Stdio(body));
-    *response.status_mut() = status;
-    if let Some(content_type) = content_type {
-        response.headers_mut().insert(CONTENT_TYPE, content_type);
-    }
-    response
-}
-
-fn empty_response(status: StatusCode) -> Response<ResponseBody> {
-    http_response(status, None, StdioBody::complete(None))
-}
-
-pub(super) fn json_response(status: StatusCode, body: StdioBody) -> Response<ResponseBody> {
-    http_response(status, Some(JSON.clone()), body)
-}
-
-fn stream_response(body: StdioBody) -> Response<ResponseBody> {
-    let content_type = HeaderValue::from_static("text/event-stream");
-    http_response(StatusCode::OK, Some(content_type), body)
-}
-
-fn error_response(status: StatusCode, message: &str) -> Response<ResponseBody> {
-    let error =
-        format!(r#"{{"jsonrpc":"2.0","id":null,"error":{{"code":-32600,"message":"{message}"}}}}"#);
-    json_response(status, StdioBody::complete(Some(error.into())))
 }
