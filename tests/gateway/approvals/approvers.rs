@@ -130,9 +130,9 @@ async fn a_replica_with_other_keys_cannot_approve_unseen(store: Store) {
 
 async fn the_trail_says_who_decided_when_and_why(store: Store) {
     let deployment = Deployment::start(store, &approval_policy(MANAGERS)).await;
-    for (amount, vote, decision) in [
-        (20_001, "approve", "allow"),
-        (20_002, "reject", "approval_rejected"),
+    for (amount, vote, decision, verb) in [
+        (20_001, "approve", "allow", "approved"),
+        (20_002, "reject", "approval_rejected", "rejected"),
     ] {
         let asked = pay(&deployment.default_agent(), amount).await;
         let call_id = asked.refusal()["call_id"].clone();
@@ -163,7 +163,15 @@ async fn the_trail_says_who_decided_when_and_why(store: Store) {
             [&call["approval"]["id"], &vote["user"], &vote["reason"]],
             [&id, "manager-1", "Checked."]
         );
-        string_of(&vote["time"]).parse::<jiff::Timestamp>().unwrap();
+        let time = string_of(&vote["time"]);
+        time.parse::<jiff::Timestamp>().unwrap();
+
+        let show = ["audit", "show", call["call_id"].as_str().unwrap()];
+        let shown = stdout_of(&deployment.env, &show).await;
+        let issuer = string_of(&vote["issuer"]);
+        let line = format!("Vote          {verb} at {time} by manager-1 ({issuer}): Checked.\n");
+        assert_says(&shown, &[&format!("Approval      id={id} rules="), &line]);
+        assert!(!shown.contains("votes="), "{shown}");
     }
     assert_eq!(deployment.env.run(&["audit", "verify"]).await.code, Some(0));
 }

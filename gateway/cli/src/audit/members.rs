@@ -107,7 +107,8 @@ pub(super) fn other_pairs(object: Value<'_>) -> String {
     })
 }
 
-fn pairs(object: Value<'_>, is_wanted: impl Fn(&str) -> bool) -> String {
+/// Returns `key=value` for each member whose key is wanted, in the stored order.
+pub(super) fn pairs(object: Value<'_>, is_wanted: impl Fn(&str) -> bool) -> String {
     let mut pairs = Vec::new();
     for (key, value) in object.members() {
         if is_wanted(&key) {

@@ -6,12 +6,15 @@ use std::process::ExitCode;
 use clap::Args;
 use mcp_pep_audit::reader::{Filter, StoredRecord, TrailReader};
 use mcp_pep_audit::record::{
-    CallerFields, Decision, Members, NearestRule, Outcome, RecordType, ServerFields, Verdict,
-    key_of,
+    ApprovalSummary, CallerFields, Decision, Members, NearestRule, Outcome, RecordType,
+    ServerFields, Verdict, VoteSummary, key_of,
 };
+use mcp_pep_wire::json::Value;
 
 use super::location::Location;
-use super::members::{call_id, has_verdict, other_pairs, outcome_detail, text_or_json, values};
+use super::members::{
+    call_id, has_verdict, other_pairs, outcome_detail, pairs, text_or_json, values,
+};
 use super::progress::Progress;
 use crate::output::row;
 
@@ -42,13 +45,6 @@ const MEMBER_LABELS: [(&str, &str); 25] = [
     (key_of!(Decision, cause), "Cause"),
     (key_of!(Decision, detail), "Detail"),
     (key_of!(Decision, rule), "Rule"),
-];
-
-/// A decision's members that are objects, with their labels.
-const OBJECT_LABELS: [(&str, &str); 3] = [
-    (key_of!(Decision, unverified), "Unverified"),
-    (key_of!(Decision, approval), "Approval"),
-    (key_of!(Decision, shadow), "Shadow"),
 ];
 
 #[derive(Args)]
@@ -155,12 +151,42 @@ fn print_decision(
             print_line(out, "Authorizer", &other_pairs(answer))?;
         }
     }
-    for (key, label) in OBJECT_LABELS {
-        if let Some(object) = decision.root().get(key) {
-            print_line(out, label, &other_pairs(object))?;
-        }
+    if let Some(claims) = decision.root().get(key_of!(Decision, unverified)) {
+        print_line(out, "Unverified", &other_pairs(claims))?;
+    }
+    if let Some(approval) = decision.root().get(key_of!(Decision, approval)) {
+        print_approval(out, approval)?;
+    }
+    if let Some(shadow) = decision.root().get(key_of!(Decision, shadow)) {
+        print_line(out, "Shadow", &other_pairs(shadow))?;
     }
     Ok(())
+}
+
+/// Prints the request for approval, and then one line for each vote.
+fn print_approval(out: &mut impl Write, approval: Value<'_>) -> io::Result<()> {
+    let request = pairs(approval, |key| key != key_of!(ApprovalSummary, votes));
+    print_line(out, "Approval", &request)?;
+    for vote in ApprovalSummary::from_object(approval).votes {
+        print_line(out, "Vote", &describe_vote(&vote))?;
+    }
+    Ok(())
+}
+
+fn describe_vote(vote: &VoteSummary) -> String {
+    let verb = if vote.approves {
+        "approved"
+    } else {
+        "rejected"
+    };
+    let mut text = format!("{verb} at {} by {} ({})", vote.time, vote.user, vote.issuer);
+    if let Some(via) = &vote.via {
+        text.push_str(&format!(" via {via}"));
+    }
+    if !vote.reason.is_empty() {
+        text.push_str(&format!(": {}", vote.reason));
+    }
+    text
 }
 
 fn print_line(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
