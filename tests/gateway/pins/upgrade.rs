@@ -118,7 +118,12 @@ async fn a_version_is_dropped_only_when_the_server_has_left_it() {
         assert_eq!(pinned.env.run(&["pin", flag]).await.code, Some(1));
         assert_eq!(pinned.lock_text(), both);
 
-        stdout_of(&pinned.env, &["pin", flag, "--yes"]).await;
+        let shown = stdout_of(&pinned.env, &["pin", flag, "--yes"]).await;
+        let remark = match flag {
+            "--promote" => "(kept the next version, dropped the present one)",
+            _ => "(kept the present version, dropped the next one)",
+        };
+        assert_says(&shown, &[&format!("s: pinned in s.lock.json {remark}, ")]);
         assert_has(
             &pinned.lock(),
             json!({ "version": 1, "instructions": kept["instructions"] }),

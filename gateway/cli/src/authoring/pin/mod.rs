@@ -1,5 +1,6 @@
 //! `mcp-pep pin`: shows how a server's definitions changed, and approves them.
 
+mod approver;
 mod changes;
 mod differences;
 mod lock_file;
@@ -12,13 +13,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{ArgGroup, Args};
-use jiff::Timestamp;
 use mcp_pep_policy::pins::{Names, Pins, Version};
 use mcp_pep_server::{Config, Location, ServerConfig, upstream_token};
 
 use super::proposal::Proposal;
 use crate::config_file::ConfigFile;
 use crate::output::{Stdout, counted, exit_code, note, stdout};
+pub(super) use approver::Approver;
 use changes::Change;
 use lock_file::LockFile;
 use review::{ToolFilter, confirm};
@@ -75,30 +76,6 @@ impl Options {
             }),
             None => self.upstream.clone().map(Location::Url),
         }
-    }
-}
-
-#[derive(Args)]
-pub(super) struct Approver {
-    /// The approver's name, for the lock file and the audit trail [default: your login name]
-    #[arg(long, value_name = "NAME")]
-    by: Option<String>,
-}
-
-impl Approver {
-    pub(super) fn sign(&self, pins: &mut Pins) {
-        let login = || {
-            ["SUDO_USER", "USER", "LOGNAME"]
-                .into_iter()
-                .find_map(|name| std::env::var(name).ok())
-        };
-        pins.approved_by = self
-            .by
-            .clone()
-            .or_else(login)
-            .unwrap_or_else(|| "unknown".into());
-        // Findings belong to the file's digest, so two approvals in one second must not be equal.
-        pins.approved_at = format!("{:.3}", Timestamp::now());
     }
 }
 
@@ -234,11 +211,8 @@ impl Pinning<'_> {
         }
         options.approver.sign(&mut fresh);
         let withheld = changes::to_withhold(&declined, &lock.pins, &lock.withheld);
-        self.write(
-            out,
-            &with_version(lock.pins, version, fresh, withheld),
-            version,
-        )?;
+        let pins = with_version(lock.pins, version, fresh, withheld);
+        self.write(out, &pins, version, &which_of_two(&pins, version))?;
         Ok(is_complete && declined_by_answer.is_empty())
     }
 
@@ -314,7 +288,11 @@ impl Pinning<'_> {
         pins.withheld = lock.withheld;
         // The text of an earlier lock file would bring back the findings against it.
         self.options.approver.sign(&mut pins);
-        self.write(out, &pins, Version::Present)?;
+        let remark = format!(
+            " (kept the {} version, dropped the {dropped} one)",
+            kept.name()
+        );
+        self.write(out, &pins, Version::Present, &remark)?;
         Ok(true)
     }
 
@@ -342,15 +320,20 @@ impl Pinning<'_> {
         )?)
     }
 
-    /// `version` is the one that has just been approved.
-    fn write(&self, out: &mut Stdout, pins: &Pins, version: Version) -> anyhow::Result<()> {
+    /// `version` is the one that has just been approved. `remark` is printed after the file's name.
+    fn write(
+        &self,
+        out: &mut Stdout,
+        pins: &Pins,
+        version: Version,
+        remark: &str,
+    ) -> anyhow::Result<()> {
         lock_file::write(self.path, pins)?;
         writeln!(
             out,
-            "{}: pinned in {}{}, approved by {}",
+            "{}: pinned in {}{remark}, approved by {}",
             self.server.name(),
             self.path.display(),
-            which_of_two(pins, version),
             pins.version(version).unwrap_or(pins).approved_by
         )?;
         Ok(lock_file::print_next_steps(out, pins)?)
