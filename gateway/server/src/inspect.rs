@@ -11,16 +11,12 @@ use hyper_util::server::conn::auto;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_auth::oauth::UserCredential;
-use mcp_pep_common::encoding::{hex, sha256};
 use mcp_pep_common::health::Reachability;
 use mcp_pep_common::net::json_response;
-use mcp_pep_policy::pins::Names;
 use mcp_pep_proxy::settings::UpstreamConfig;
 use mcp_pep_proxy::{Backend, Catalog};
 use mcp_pep_state::access::Connection;
-use mcp_pep_state::findings::Findings;
-use mcp_pep_state::sightings::{Sighting, Sightings};
-use mcp_pep_state::store::{SQLITE_FILE, Store};
+use mcp_pep_state::store::Store;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
@@ -30,6 +26,7 @@ use crate::gateway::FileBudget;
 
 const CONFINEMENT_HINT: &str = "The gateway confines the server, so it cannot create files in the gateway's folder or in any folder above that. If it needs a cache there, such as ~/.npm, run its command once yourself first. In gateway.yaml you can also give it another `cwd` or `HOME`, or set `confine: false`.";
 
+/// Reads the definitions that a server lists.
 /// `token` is a caller's, for a server whose credential comes from an exchange.
 pub async fn inspect(
     config: &Config,
@@ -121,7 +118,8 @@ pub fn upstream_token() -> Option<String> {
     variable("MCP_PEP_UPSTREAM_TOKEN")
 }
 
-/// CI systems set a secret that they lack to nothing, and one from a file ends in a newline.
+/// Reads an environment variable, trimmed, unless it is empty. CI systems set a missing secret to
+/// the empty string, and a secret that was read from a file ends in a newline.
 fn variable(name: &str) -> Option<String> {
     let value = std::env::var(name).ok()?.trim().to_owned();
     (!value.is_empty()).then_some(value)
@@ -163,36 +161,8 @@ async fn users_secret(
     }
 }
 
-/// What gateways have withheld while they ran with one lock file.
-#[derive(Default)]
-pub struct Observations {
-    /// The names that they refuse, even if the server has taken its change back.
-    pub findings: Names,
-    pub sightings: Vec<Sighting>,
-}
-
-/// Reads the observations for the lock file `lock_text`. It is `None` if there is no store here.
-pub async fn observations(
-    config: &Config,
-    server: &ServerConfig,
-    lock_text: &str,
-) -> Result<Option<Observations>, String> {
-    let state_dir = &config.storage().state_dir;
-    let redis = config.startup.store.as_ref();
-    if redis.is_none() && !state_dir.join(SQLITE_FILE).exists() {
-        return Ok(None);
-    }
-    let store = Store::open(state_dir, redis).await?;
-    let digest = hex(sha256(lock_text));
-    let findings = Findings::stored(&store, server.name(), &digest).await;
-    let sightings = Sightings::new(server.name(), &digest).read(&store).await;
-    Ok(Some(Observations {
-        findings: findings.map_err(|error| error.to_string())?,
-        sightings: sightings.map_err(|error| error.to_string())?,
-    }))
-}
-
-/// A server that verifies the gateway's token will ask for its key. If the port is taken, a gateway is there to answer.
+/// Serves the gateway's public keys, since a server that verifies the gateway's token will ask for
+/// them. If the port is taken, a running gateway is there to answer.
 async fn publish_keys(config: &Config, keys: Arc<Keys>) -> Infallible {
     let listener = TcpListener::bind(config.startup.listen).await;
     while let Ok(listener) = &listener

@@ -23,7 +23,6 @@ use tokio::task::{AbortHandle, JoinSet};
 use crate::config::{AppliedFiles, Config, Files, StartupSettings};
 use crate::gateway::{Gateway, Snapshot};
 use crate::listener::{serve_admin, serve_public};
-
 use crate::reload::{self, FileWatch};
 use crate::telemetry::{Metrics, Tracing, report_repeats};
 

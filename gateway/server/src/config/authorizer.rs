@@ -11,7 +11,7 @@ use mcp_pep_proxy::settings::Authorizer;
 use mcp_pep_wire::json::quoted;
 use url::Url;
 
-use super::{Files, upstream, web_url};
+use super::{Files, headers, web_url};
 
 /// The default path of the Access Evaluation endpoint, in AuthZEN 1.0.
 const DEFAULT_PATH: &str = "/access/v1/evaluation";
@@ -35,13 +35,13 @@ pub(super) fn read_all(
 ) -> Result<Vec<Arc<Authorizer>>, Problem> {
     let mut authorizers = Vec::new();
     for (name, node) in file.read("authorizers", Node::entries)?.unwrap_or_default() {
-        if !super::server::is_segment(name.text()?) {
+        if !super::access::is_segment(name.text()?) {
             return Err(
                 name.problem("an authorizer's name is made of letters, digits, `-`, `_` and `.`")
             );
         }
         let fields = node.fields(&AUTHORIZER_KEYS)?;
-        let headers = upstream::headers(&fields)?;
+        let headers = headers::read(&fields)?;
         if headers.contains_key("x-request-id") {
             return Err(fields
                 .need("headers")?

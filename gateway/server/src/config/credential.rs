@@ -6,9 +6,9 @@ use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_proxy::settings::{CredentialConfig, Grant, HttpUpstream, OAuthGrant};
 
+use super::access::scopes;
+use super::headers::{header_name, header_prefix};
 use super::oauth_client::{self, CLIENT_AUTHS};
-use super::server::scopes;
-use super::upstream::{header_name, header_prefix};
 use super::user_credential::{self, USER_OAUTH_KEYS, USER_SECRET_KEYS};
 use super::{Files, secure_url};
 

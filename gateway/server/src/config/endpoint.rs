@@ -9,7 +9,7 @@ use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems};
 use mcp_pep_proxy::settings::{AggregateSettings, MemberSettings, PREFIX_SEPARATOR};
 
-use super::server::{check_clients, is_segment, read_endpoint, read_path, trusted_issuers};
+use super::access::{check_clients, is_segment, read_endpoint, read_path, trusted_issuers};
 use super::{ServerConfig, Teams};
 
 keys! {
@@ -63,7 +63,7 @@ pub(super) fn read_all(
     for (key, node) in node.entries()? {
         let endpoint = problems.attempt(|| {
             let endpoint = read(key, node, issuers, servers)?;
-            check_place(key, &endpoint, servers, &endpoints)?;
+            check_name_and_path_are_free(key, &endpoint, servers, &endpoints)?;
             Ok::<_, Problem>(endpoint)
         });
         endpoints.extend(endpoint);
@@ -99,7 +99,7 @@ fn read(
 }
 
 /// Records and metrics name an endpoint where they name a server, so no server may have its name.
-fn check_place(
+fn check_name_and_path_are_free(
     key: &Node<'_>,
     endpoint: &AggregateSettings,
     servers: &KnownServers<'_>,
@@ -161,12 +161,26 @@ fn read_members(
         }
         members.push(member(server, prefix));
     }
-    for server in servers.loaded.iter().filter(|_| has_all) {
+    if has_all {
+        add_remaining_servers(node, servers, &mut members)?;
+    } else if members.is_empty() {
+        return Err(node.problem("there is no server here"));
+    }
+    Ok(members)
+}
+
+/// Expands `"*"`: adds each server that is not yet a member, with its default prefix.
+fn add_remaining_servers(
+    node: &Node<'_>,
+    servers: &KnownServers<'_>,
+    members: &mut Vec<MemberSettings>,
+) -> Result<(), Problem> {
+    for server in servers.loaded {
         let prefix = default_prefix(server.name());
         if members.iter().any(|other| other.server == server.name()) {
             continue;
         }
-        match with_prefix(&members, &prefix) {
+        match with_prefix(members, &prefix) {
             None => members.push(member(server.name(), prefix)),
             Some(other) if servers.own().any(|own| own.name() == server.name()) => {
                 let problem = node.problem(format!(
@@ -185,10 +199,7 @@ fn read_members(
             }
         }
     }
-    if members.is_empty() && !has_all {
-        return Err(node.problem("there is no server here"));
-    }
-    Ok(members)
+    Ok(())
 }
 
 fn member(server: &str, prefix: String) -> MemberSettings {

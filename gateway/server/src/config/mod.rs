@@ -1,5 +1,6 @@
 //! `gateway.yaml` and every file that it names, read and checked without touching the network.
 
+mod access;
 mod address;
 mod applied;
 mod authorizer;
@@ -8,6 +9,7 @@ mod credential;
 mod endpoint;
 mod environment;
 mod files;
+mod headers;
 mod history;
 mod issuer;
 mod oauth_client;
@@ -39,6 +41,7 @@ use mcp_pep_state::history::KnownSets;
 use tracing::level_filters::LevelFilter;
 use url::Url;
 
+pub use access::is_segment;
 use address::{origin, public_url, secure_url, web_url};
 pub(crate) use applied::AppliedFiles;
 pub(crate) use endpoint::of_shared_server;
@@ -46,7 +49,7 @@ pub(crate) use files::{FileDigest, Files};
 pub(crate) use history::shadow_known_sets;
 pub use policy::PinsFile;
 pub use relocation::Location;
-pub use server::{SERVER_KEYS, ServerConfig, is_segment};
+pub use server::{SERVER_KEYS, ServerConfig};
 pub(crate) use startup::StartupSettings;
 pub use startup::{Storage, admin_address};
 pub use teams::{BrokenTeam, Teams};
@@ -109,7 +112,7 @@ impl Config {
         Self::load_from(&mut Files::beside(path), path)
     }
 
-    /// Reads no policy and no lock file, which may not exist yet.
+    /// Loads the configuration without its policies and lock files, which may not exist yet.
     pub fn load_for_pinning(path: &Path) -> Result<Self, Problems> {
         let mut files = Files::beside(path);
         files.skips_policies = true;
@@ -121,7 +124,7 @@ impl Config {
         Self::load_from(&mut Files::with_draft(path, text), path)
     }
 
-    /// Does the same, and reads no policy and no lock file.
+    /// Loads `text` as [`Self::load_draft`] does, but without its policies and lock files.
     pub fn load_draft_for_pinning(path: &Path, text: &str) -> Result<Self, Problems> {
         let mut files = Files::with_draft(path, text);
         files.skips_policies = true;

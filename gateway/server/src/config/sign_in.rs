@@ -11,7 +11,7 @@ use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use url::{Position, Url};
 
-use super::server::scopes;
+use super::access::scopes;
 
 keys! {
     pub(super) SIGN_IN_KEYS {

@@ -10,8 +10,8 @@ use mcp_pep_policy::yaml::{Fields, Node, Problem};
 use mcp_pep_proxy::settings::{CredentialConfig, HttpUpstream};
 use url::Url;
 
-use super::server::scopes;
-use super::upstream::{header_name, header_prefix};
+use super::access::scopes;
+use super::headers::{header_name, header_prefix};
 use super::{Files, secure_url};
 
 keys! {

@@ -254,7 +254,8 @@ fn build_servers(
     Ok(endpoints)
 }
 
-/// Those of `endpoints` come last, so that no team's file can take one's path.
+/// Builds the endpoints that have members. Those that `endpoints:` names come last,
+/// so that no team's file can take one's path.
 fn build_aggregates(
     config: &Config,
     common: &Arc<CommonSettings>,
