@@ -28,7 +28,7 @@ pub(super) fn duration(duration: Duration) -> String {
     } else {
         (duration.as_secs_f64(), "s")
     };
-    let decimals = usize::from(number < 9.95);
+    let decimals = if number < 9.95 { 1 } else { 0 };
     format!("{number:.decimals$} {unit}")
 }
 

@@ -22,14 +22,14 @@ pub(super) async fn render_page(
         ["approvals", id] => Ok(pages::approval(site, &operator.approval(id).await?)),
         ["decisions"] => {
             let search = Search::from_query(query.into_fields());
-            let (rows, extent) = operator.decisions(&search).await?;
+            let (rows, coverage) = operator.decisions(&search).await?;
             let is_admin = operator.is_admin();
-            Ok(pages::decisions(site, &search, &rows, &extent, is_admin))
+            Ok(pages::decisions(site, &search, &rows, &coverage, is_admin))
         }
         ["history"] => {
             let search = Search::from_query(query.into_fields());
-            let (rows, extent) = operator.acts(&search).await?;
-            Ok(pages::history(site, &search, &rows, &extent))
+            let (rows, coverage) = operator.acts(&search).await?;
+            Ok(pages::history(site, &search, &rows, &coverage))
         }
         ["overview"] => {
             let range = pages::time_range(query.get("range"))?;

@@ -163,11 +163,12 @@ impl Operator {
         }
         let is_open = !is_past && matches!(request.state, State::Pending | State::Approved);
         let vote_view = |vote: &Vote| {
-            let not_counted = if !is_open
-                || rules
+            let is_accepted = || {
+                rules
                     .iter()
                     .any(|rule| request.accepts(rule, &vote.by, voters))
-            {
+            };
+            let not_counted = if !is_open || is_accepted() {
                 None
             } else if voters.is_blocked(&vote.by) {
                 Some("they are blocked")

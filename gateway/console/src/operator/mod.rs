@@ -35,5 +35,5 @@ pub(crate) use policies::PolicyView;
 pub(crate) use queue::{Queue, QueueFilter, short_id};
 pub(crate) use roles::Operator;
 pub(crate) use trail::{
-    ActRow, DecisionRow, Ending, Extent, NameMatch, Overview, Search, ServerRow, TrailSource,
+    ActRow, Coverage, DecisionRow, Ending, NameMatch, Overview, Search, ServerRow, TrailSource,
 };

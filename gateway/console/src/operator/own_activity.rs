@@ -1,6 +1,6 @@
 //! What anyone who is signed in may see of themselves.
 
-use super::{DecisionRow, Extent, LabelFilter, LabelView, Operator, Search};
+use super::{Coverage, DecisionRow, LabelFilter, LabelView, Operator, Search};
 use crate::error::ConsoleError;
 use crate::settings::EndpointSummary;
 
@@ -10,7 +10,7 @@ pub(crate) struct OwnActivity<'a> {
     /// The calls are worth showing even while the store is down.
     pub(crate) labels: Result<Vec<LabelView>, ConsoleError>,
     pub(crate) rows: Vec<DecisionRow>,
-    pub(crate) extent: Extent,
+    pub(crate) coverage: Coverage,
 }
 
 impl Operator {
@@ -21,12 +21,12 @@ impl Operator {
         let mut endpoints: Vec<_> = self.console.context.endpoints.iter().collect();
         endpoints.retain(|endpoint| endpoint.issuers.iter().any(|name| name == self.issuer()));
         endpoints.sort_by_key(|endpoint| &endpoint.name);
-        let (rows, extent) = self.own_decisions(search).await?;
+        let (rows, coverage) = self.own_decisions(search).await?;
         Ok(OwnActivity {
             endpoints,
             labels: self.labels(&LabelFilter::default()).await,
             rows,
-            extent,
+            coverage,
         })
     }
 }

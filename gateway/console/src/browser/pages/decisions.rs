@@ -11,7 +11,7 @@ use super::url_encoded;
 use crate::browser::layout::{Site, Tab};
 use crate::browser::markup::escaped;
 use crate::browser::quantity::{count, day, time_of_day};
-use crate::operator::{DecisionRow, Extent, Search, TrailSource};
+use crate::operator::{Coverage, DecisionRow, Search, TrailSource};
 
 const MAX_VALUES: usize = 20;
 const MAX_PREVIEW_BYTES: usize = 32;
@@ -22,7 +22,7 @@ struct Page<'a> {
     site: &'a Site,
     search: &'a Search,
     days: Vec<(&'a str, &'a [DecisionRow])>,
-    extent: &'a Extent,
+    coverage: &'a Coverage,
     source: &'a TrailSource,
     pager: Pager<'a>,
     is_admin: bool,
@@ -32,16 +32,16 @@ pub(in crate::browser) fn decisions(
     site: &Site,
     search: &Search,
     rows: &[DecisionRow],
-    extent: &Extent,
+    coverage: &Coverage,
     is_admin: bool,
 ) -> Response<Body> {
     let page = Page {
         site,
         search,
         days: by_day(rows, |row| &row.time),
-        extent,
-        source: &extent.source,
-        pager: Pager::new(site, Tab::DECISIONS.path, search, extent),
+        coverage,
+        source: &coverage.source,
+        pager: Pager::new(site, Tab::DECISIONS.path, search, coverage),
         is_admin,
     };
     site.tab(Tab::DECISIONS, &page)

@@ -8,7 +8,7 @@ use super::trail::{Badge, Pager, by_day};
 use crate::browser::layout::{Site, Tab};
 use crate::browser::markup::escaped;
 use crate::browser::quantity::{count, time_of_day};
-use crate::operator::{ActRow, Extent, Search, TrailSource};
+use crate::operator::{ActRow, Coverage, Search, TrailSource};
 
 #[derive(Template)]
 #[template(path = "history.html")]
@@ -16,7 +16,7 @@ struct Page<'a> {
     site: &'a Site,
     search: &'a Search,
     days: Vec<(&'a str, &'a [ActRow])>,
-    extent: &'a Extent,
+    coverage: &'a Coverage,
     source: &'a TrailSource,
     pager: Pager<'a>,
 }
@@ -25,15 +25,15 @@ pub(in crate::browser) fn history(
     site: &Site,
     search: &Search,
     rows: &[ActRow],
-    extent: &Extent,
+    coverage: &Coverage,
 ) -> Response<Body> {
     let page = Page {
         site,
         search,
         days: by_day(rows, |row| &row.time),
-        extent,
-        source: &extent.source,
-        pager: Pager::new(site, Tab::HISTORY.path, search, extent),
+        coverage,
+        source: &coverage.source,
+        pager: Pager::new(site, Tab::HISTORY.path, search, coverage),
     };
     site.tab(Tab::HISTORY, &page)
 }

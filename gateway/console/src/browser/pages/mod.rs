@@ -1,5 +1,6 @@
 //! Each page's template, and what it is filled with.
 
+mod approval_status;
 mod blocks;
 mod budgets;
 mod decisions;
@@ -13,7 +14,6 @@ mod policy;
 mod queue;
 mod request;
 mod signed_out;
-mod standing;
 mod trail;
 
 pub(super) use blocks::blocks;

@@ -8,7 +8,7 @@ use super::trail::{Pager, by_day, describe_ending};
 use crate::browser::layout::{Site, Tab};
 use crate::browser::markup::{escaped, relative_time};
 use crate::browser::quantity::time_of_day;
-use crate::operator::{DecisionRow, Extent, OwnActivity, Search};
+use crate::operator::{Coverage, DecisionRow, OwnActivity, Search};
 
 /// The page shows no rule, value or vote, since those may tell of what is meant for others.
 #[derive(Template)]
@@ -18,7 +18,7 @@ struct Page<'a> {
     search: &'a Search,
     own: &'a OwnActivity<'a>,
     days: Vec<(&'a str, &'a [DecisionRow])>,
-    extent: &'a Extent,
+    coverage: &'a Coverage,
     pager: Pager<'a>,
 }
 
@@ -32,8 +32,8 @@ pub(in crate::browser) fn own_activity(
         search,
         own,
         days: by_day(&own.rows, |row| &row.time),
-        extent: &own.extent,
-        pager: Pager::new(site, Tab::OWN_ACTIVITY.path, search, &own.extent),
+        coverage: &own.coverage,
+        pager: Pager::new(site, Tab::OWN_ACTIVITY.path, search, &own.coverage),
     };
     site.tab(Tab::OWN_ACTIVITY, &page)
 }

@@ -5,7 +5,7 @@ use http::{Response, StatusCode};
 use mcp_pep_common::net::Body;
 use mcp_pep_state::approval::State;
 
-use super::standing::Standing;
+use super::approval_status::ApprovalStatus;
 use crate::browser::layout::{Site, Tab};
 use crate::browser::markup::{Markup, escaped, person, pretty_json, relative_time};
 use crate::error::ConsoleError;
@@ -17,7 +17,7 @@ use crate::operator::ApprovalView;
 pub(super) struct RequestDetails<'a> {
     site: &'a Site,
     pub(super) request: &'a ApprovalView,
-    pub(super) standing: Standing,
+    pub(super) status: ApprovalStatus,
     arguments: Option<Markup>,
     /// The query of the queue's page, if the request is shown there.
     list_query: Option<&'a str>,
@@ -32,7 +32,7 @@ impl<'a> RequestDetails<'a> {
         Self {
             site,
             request,
-            standing: Standing::of(request),
+            status: ApprovalStatus::of(request),
             arguments: request.call.arguments.as_deref().map(pretty_json),
             list_query,
         }

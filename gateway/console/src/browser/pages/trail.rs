@@ -8,7 +8,7 @@ use mcp_pep_policy::RefusalReason;
 
 use crate::browser::layout::Site;
 use crate::browser::quantity::{count, day, duration, time_of_day};
-use crate::operator::{DecisionRow, Ending, Extent, Search};
+use crate::operator::{Coverage, DecisionRow, Ending, Search};
 
 /// The links to the newest and to older entries, and how far this page goes back.
 #[derive(Template)]
@@ -17,7 +17,7 @@ pub(super) struct Pager<'a> {
     /// The page's URL, without its query.
     url: String,
     search: &'a Search,
-    extent: &'a Extent,
+    coverage: &'a Coverage,
 }
 
 /// A few words on how something ended, and their CSS class.
@@ -27,11 +27,11 @@ pub(super) struct Badge {
 }
 
 impl<'a> Pager<'a> {
-    pub(super) fn new(site: &Site, path: &str, search: &'a Search, extent: &'a Extent) -> Self {
+    pub(super) fn new(site: &Site, path: &str, search: &'a Search, coverage: &'a Coverage) -> Self {
         Self {
             url: format!("{}{path}", site.base),
             search,
-            extent,
+            coverage,
         }
     }
 }
@@ -74,8 +74,8 @@ impl DecisionRow {
 
     /// Returns how often the call was made, unless it was once. If the page's time was up, the
     /// trail may have more.
-    pub(super) fn repeats(&self, extent: &Extent) -> Option<String> {
-        let qualifier = if extent.is_out_of_time {
+    pub(super) fn repeats(&self, coverage: &Coverage) -> Option<String> {
+        let qualifier = if coverage.is_out_of_time {
             "at least "
         } else {
             ""

@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 use mcp_pep_audit::reader::{Position, Prefilter, StoredRecord};
 use mcp_pep_audit::record::{ActionRecord, Members, RecordType, Text, key_of};
 
+use super::matching::Words;
 use super::reading::Collector;
-use super::search::Words;
-use super::{Extent, Search};
+use super::{Coverage, Search};
 use crate::error::ConsoleError;
 use crate::operator::Operator;
 
@@ -41,7 +41,7 @@ impl Operator {
     pub(crate) async fn acts(
         &self,
         search: &Search,
-    ) -> Result<(Vec<ActRow>, Extent), ConsoleError> {
+    ) -> Result<(Vec<ActRow>, Coverage), ConsoleError> {
         self.require_auditor()?;
         let mut prefilter = Prefilter::default();
         prefilter.require_any_of(&[r#","why":"#]);
@@ -51,8 +51,8 @@ impl Operator {
             failures: HashMap::new(),
         };
         let reading = self.open_trail().await?;
-        let (found, extent) = reading.collect(search, prefilter, collector).await?;
-        Ok((found.rows, extent))
+        let (found, coverage) = reading.collect(search, prefilter, collector).await?;
+        Ok((found.rows, coverage))
     }
 }
 
@@ -89,7 +89,7 @@ impl Collector for ActCollector {
 
 impl ActCollector {
     fn add(&mut self, row: ActRow) -> ControlFlow<()> {
-        if !self.words.find_act(&row.kind, &row.record) {
+        if !self.words.match_act(&row.kind, &row.record) {
             return ControlFlow::Continue(());
         }
         // Version 0.1.0 gave an act no id.

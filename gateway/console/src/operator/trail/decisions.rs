@@ -7,10 +7,10 @@ use mcp_pep_audit::record::{Decision, Record, Text};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::matching::{Words, needle};
 use super::reading::Collector;
 use super::rows::merge_summaries;
-use super::search::{Words, needle};
-use super::{DecisionRow, Extent, Search, TrailSource};
+use super::{Coverage, DecisionRow, Search, TrailSource};
 use crate::error::ConsoleError;
 use crate::operator::Operator;
 
@@ -57,7 +57,7 @@ impl Operator {
     pub(crate) async fn decisions(
         &self,
         search: &Search,
-    ) -> Result<(Vec<DecisionRow>, Extent), ConsoleError> {
+    ) -> Result<(Vec<DecisionRow>, Coverage), ConsoleError> {
         self.require_auditor()?;
         self.rows(search, Selection::of(search)?, MAX_ROWS).await
     }
@@ -66,7 +66,7 @@ impl Operator {
     pub(crate) async fn own_decisions(
         &self,
         search: &Search,
-    ) -> Result<(Vec<DecisionRow>, Extent), ConsoleError> {
+    ) -> Result<(Vec<DecisionRow>, Coverage), ConsoleError> {
         let selection = Selection {
             words: Words::default(),
             must_be_allowed: search.must_be_allowed()?,
@@ -88,7 +88,7 @@ impl Operator {
             allowed: Vec::new(),
         };
         let reading = self.open_trail().await?;
-        let (found, extent) = reading.collect(search, prefilter, collector).await?;
+        let (found, coverage) = reading.collect(search, prefilter, collector).await?;
         let ends = reading.ends_of(search, &found.allowed).await?;
         let mut outcomes = Map::new();
         for ((call_id, _), end) in found.allowed.into_iter().zip(ends) {
@@ -99,9 +99,9 @@ impl Operator {
         Ok(DecisionRecords {
             decisions: found.records,
             outcomes,
-            has_older: extent.next.is_some(),
-            next: extent.next,
-            trail: extent.source,
+            has_older: coverage.next.is_some(),
+            next: coverage.next,
+            trail: coverage.source,
         })
     }
 
@@ -110,7 +110,7 @@ impl Operator {
         search: &Search,
         selection: Selection,
         max_rows: usize,
-    ) -> Result<(Vec<DecisionRow>, Extent), ConsoleError> {
+    ) -> Result<(Vec<DecisionRow>, Coverage), ConsoleError> {
         let prefilter = selection.prefilter(&["decision", "summary"]);
         let collector = RowCollector {
             selection,
@@ -119,13 +119,13 @@ impl Operator {
             allowed: Vec::new(),
         };
         let reading = self.open_trail().await?;
-        let (mut found, extent) = reading.collect(search, prefilter, collector).await?;
+        let (mut found, coverage) = reading.collect(search, prefilter, collector).await?;
         let ends = reading.ends_of(search, &found.allowed).await?;
         let allowed_rows = found.rows.iter_mut().filter(|row| row.is_allowed());
         for (row, end) in allowed_rows.zip(ends) {
             row.set_end(end);
         }
-        Ok((merge_summaries(found.rows), extent))
+        Ok((merge_summaries(found.rows), coverage))
     }
 }
 
@@ -159,7 +159,7 @@ impl Selection {
         };
         self.must_be_allowed.is_none_or(|must| must == is_allowed)
             && self.person.as_ref().is_none_or(is_made_for)
-            && self.words.find_decision(decision)
+            && self.words.match_decision(decision)
     }
 }
 
@@ -184,7 +184,7 @@ impl Collector for RowCollector {
                 self.allowed.push((call_id, position.clone()));
             }
             match self.rows.iter_mut().find(|known| known.is_like(&row)) {
-                Some(known) => known.absorb(row),
+                Some(known) => known.merge(row),
                 None => self.rows.push(row),
             }
         }

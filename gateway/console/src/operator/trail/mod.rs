@@ -2,6 +2,7 @@
 
 mod acts;
 mod decisions;
+mod matching;
 mod names;
 mod overview;
 mod reading;
@@ -11,6 +12,6 @@ mod search;
 pub(crate) use acts::ActRow;
 pub(crate) use names::NameMatch;
 pub(crate) use overview::{Overview, ServerRow};
-pub(crate) use reading::{Extent, TrailSource};
+pub(crate) use reading::{Coverage, TrailSource};
 pub(crate) use rows::{DecisionRow, Ending};
 pub(crate) use search::Search;

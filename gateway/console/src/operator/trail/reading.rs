@@ -41,7 +41,7 @@ pub(crate) struct TrailSource {
 }
 
 /// How much of the trail a page covers.
-pub(crate) struct Extent {
+pub(crate) struct Coverage {
     /// Where the next page starts, if the period has older records.
     pub(crate) next: Option<String>,
     /// The time that the page goes back to, if the period has older records.
@@ -93,7 +93,7 @@ impl Reading<'_> {
         search: &Search,
         prefilter: Prefilter,
         collector: C,
-    ) -> Result<(C, Extent), ConsoleError> {
+    ) -> Result<(C, Coverage), ConsoleError> {
         let cursor = search.cursor()?;
         let records = self
             .trail
@@ -103,13 +103,13 @@ impl Reading<'_> {
         let ((records, collector), is_done) = steps
             .repeat(self.reader, deadline, (records, collector), collect_more)
             .await?;
-        let extent = Extent {
+        let coverage = Coverage {
             next: records.cursor().map(|cursor| cursor.to_string()),
             reached: records.time_reached().map(str::to_owned),
             is_out_of_time: !is_done,
             source: self.source(),
         };
-        Ok((collector, extent))
+        Ok((collector, coverage))
     }
 
     /// Returns how each call ended. It is given by its id and the position after its decision.

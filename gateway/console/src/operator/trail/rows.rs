@@ -134,7 +134,7 @@ impl DecisionRow {
         Some(name)
     }
 
-    pub(super) fn absorb(&mut self, other: Self) {
+    pub(super) fn merge(&mut self, other: Self) {
         self.recorded += other.recorded;
         self.summed = self.summed.saturating_add(other.summed);
         if other.first_time < self.first_time {
@@ -167,7 +167,7 @@ pub(super) fn merge_summaries(rows: Vec<DecisionRow>) -> Vec<DecisionRow> {
     for summed in summaries {
         let mut fitting = rows.iter_mut().filter(|row| row.fits_summary(&summed));
         match (fitting.next(), fitting.next()) {
-            (Some(only), None) => only.absorb(summed),
+            (Some(only), None) => only.merge(summed),
             _ => rows.push(summed),
         }
     }

@@ -1,16 +1,13 @@
-//! A search as it is typed, and which records its words find.
+//! A search of the trail, as it is typed.
 
 use jiff::Timestamp;
-use mcp_pep_audit::reader::{Cursor, Period, Prefilter, parse_time};
-use mcp_pep_audit::record::{ActionRecord, Decision, Text};
-use mcp_pep_wire::Decimal;
+use mcp_pep_audit::reader::{Cursor, Period, parse_time};
 
+use super::matching::Words;
 use crate::error::ConsoleError;
 
 const MAX_WORDS: usize = 8;
 const MAX_SEARCH_BYTES: usize = 1000;
-/// A shorter word is not compared with ids, since it would start some of them by chance.
-const MIN_ID_PREFIX: usize = 8;
 
 /// The fields of a search. Each is empty if it was not given.
 #[derive(Default)]
@@ -22,16 +19,6 @@ pub(crate) struct Search {
     pub(crate) until: String,
     /// Where the page starts, unless it is the first.
     pub(crate) start: String,
-}
-
-/// The words of a search. A record must have each of them in one of its searched values.
-#[derive(Default)]
-pub(super) struct Words(Vec<Word>);
-
-struct Word {
-    lower_case: String,
-    /// How the trail spells the word, if it is a number that was typed in another way.
-    number: Option<String>,
 }
 
 impl Search {
@@ -116,7 +103,7 @@ impl Search {
                 "A search is at most {MAX_WORDS} words and {MAX_SEARCH_BYTES} bytes."
             )));
         }
-        Ok(Words(words.into_iter().map(Word::new).collect()))
+        Ok(Words::new(words))
     }
 }
 
@@ -127,117 +114,4 @@ fn optional_time(text: &str) -> Result<Option<Timestamp>, ConsoleError> {
             ConsoleError::bad_request(format!("“{text}” is not a time: {expected}."))
         }),
     }
-}
-
-/// Returns the longest part of `text` that a stored line has as it is, in any case. JSON escapes
-/// some characters, and a [`Prefilter`] knows the cases of ASCII only.
-pub(super) fn needle(text: &str) -> &str {
-    let is_plain = |letter: char| matches!(letter, ' '..='~') && !matches!(letter, '"' | '\\');
-    let parts = text.split(|letter| !is_plain(letter));
-    parts.max_by_key(|part| part.len()).unwrap_or_default()
-}
-
-impl Word {
-    fn new(text: &str) -> Self {
-        let digits = text.replace([',', '_'], "");
-        let number = Decimal::parse(&digits).map(|number| number.to_string());
-        Self {
-            lower_case: text.to_lowercase(),
-            number: number.filter(|spelling| spelling != text),
-        }
-    }
-
-    fn is_in(&self, value: &str) -> bool {
-        value.to_lowercase().contains(&self.lower_case) || self.number.as_deref() == Some(value)
-    }
-
-    fn starts(&self, id: &str) -> bool {
-        self.lower_case.len() >= MIN_ID_PREFIX && id.to_lowercase().starts_with(&self.lower_case)
-    }
-}
-
-impl Words {
-    pub(super) fn narrow(&self, prefilter: &mut Prefilter) {
-        for word in &self.0 {
-            if word.number.is_none() {
-                prefilter.require(needle(&word.lower_case));
-            }
-        }
-    }
-
-    pub(super) fn find_decision(&self, decision: &Decision) -> bool {
-        if self.0.is_empty() {
-            return true;
-        }
-        let approval_id = decision.approval.as_ref().map(|approval| &approval.id);
-        let ids = [
-            Some(&decision.call_id),
-            decision.trace_id.as_ref(),
-            approval_id,
-        ];
-        self.are_in(&searched_values(decision), &ids)
-    }
-
-    /// `kind` is the act's type.
-    pub(super) fn find_act(&self, kind: &Text, act: &ActionRecord) -> bool {
-        let mut values = vec![kind, &act.user, &act.why];
-        for member in [&act.server, &act.target, &act.vote, &act.rule] {
-            values.extend(member);
-        }
-        values.extend(act.key.iter().chain(&act.labels).flatten());
-        values.extend(act.party.iter().map(|party| &party.name));
-        self.are_in(&values, &[act.approval_id.as_ref(), act.asked_in.as_ref()])
-    }
-
-    fn are_in(&self, values: &[&Text], ids: &[Option<&Text>]) -> bool {
-        self.0.iter().all(|word| {
-            values.iter().any(|value| word.is_in(value))
-                || ids.iter().flatten().any(|id| word.starts(id))
-        })
-    }
-}
-
-/// Masked values and pseudonyms are left out, so that nobody can test a guess at what they hide.
-fn searched_values(decision: &Decision) -> Vec<&Text> {
-    let mut values = vec![&decision.method, &decision.address];
-    for member in [
-        &decision.endpoint,
-        &decision.tool,
-        &decision.prompt,
-        &decision.resource,
-        &decision.client_name,
-        &decision.workload,
-        &decision.reason,
-        &decision.cause,
-        &decision.rule,
-    ] {
-        values.extend(member);
-    }
-    values.extend(decision.server.0.iter().map(|fields| &fields.server));
-    if let Some(caller) = &decision.caller.0 {
-        values.push(&caller.user);
-        values.extend(caller.agent.iter().chain(&caller.client));
-        values.extend(caller.delegation.iter().flatten());
-    }
-    values.extend(
-        decision
-            .labels
-            .iter()
-            .chain(&decision.labels_given)
-            .flatten(),
-    );
-    for value in decision.values.iter().flatten() {
-        values.extend(&value.clear);
-    }
-    if let Some(approval) = &decision.approval {
-        values.extend(approval.votes.iter().map(|vote| &vote.user));
-    }
-    if let Some(observed) = &decision.observed {
-        values.push(&observed.decision);
-        values.extend(&observed.rule);
-    }
-    if let Some(claims) = &decision.unverified {
-        values.extend(claims.0.iter().map(|(_, value)| value));
-    }
-    values
 }

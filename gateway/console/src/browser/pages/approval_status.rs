@@ -1,4 +1,4 @@
-//! Where a request stands, in words.
+//! The status of a request for approval, in words.
 
 use mcp_pep_audit::record::OutcomeKind;
 use mcp_pep_state::approval::{Ending, State};
@@ -6,14 +6,14 @@ use mcp_pep_state::approval::{Ending, State};
 use super::trail::{Badge, describe_outcome, outcome_badge};
 use crate::operator::ApprovalView;
 
-pub(super) struct Standing {
+pub(super) struct ApprovalStatus {
     pub(super) badge: Badge,
     pub(super) heading: &'static str,
     /// What has happened, or will. It is empty while the request simply waits.
     pub(super) explanation: String,
 }
 
-impl Standing {
+impl ApprovalStatus {
     pub(super) fn of(request: &ApprovalView) -> Self {
         match request.state {
             State::Pending => Self::of_pending(request),
