@@ -102,8 +102,8 @@ impl Review<'_, '_> {
         let mut first_servers = HashMap::new();
         for entry in entries {
             let shown_name = entry.shown_name.as_str();
-            if let Some(taker) = self.taker_of(entry) {
-                let fault = format!("is hidden, since `{shown_name}` leads to {taker}");
+            if let Some(owner) = self.other_owner(entry) {
+                let fault = format!("is hidden, since `{shown_name}` leads to {owner}");
                 self.report_name(true, entry, &fault);
                 continue;
             }
@@ -124,7 +124,7 @@ impl Review<'_, '_> {
     }
 
     /// Describes what the entry's shown name leads to, if that is something else.
-    fn taker_of(&self, entry: &Entry<'_>) -> Option<String> {
+    fn other_owner(&self, entry: &Entry<'_>) -> Option<String> {
         match self.endpoint.naming.owner_of(&entry.shown_name) {
             NameOwner::Member { position, own_name }
                 if position != entry.position || own_name != entry.own_name =>

@@ -77,11 +77,14 @@ pub(crate) struct Options {
 
 impl Options {
     fn simulated_call(&self) -> anyhow::Result<SimulatedCall> {
-        let mut targets =
-            Kind::ALL
-                .into_iter()
-                .zip([&self.tool, &self.prompt, &self.resource, &self.method]);
+        let targets = [
+            (Kind::Tool, &self.tool),
+            (Kind::Prompt, &self.prompt),
+            (Kind::Resource, &self.resource),
+            (Kind::Method, &self.method),
+        ];
         let (kind, name) = targets
+            .into_iter()
             .find_map(|(kind, name)| Some((kind, name.as_deref()?)))
             .context("name what is called")?;
         let members: Vec<_> = self
@@ -175,7 +178,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         writeln!(out, "No rule is about this call.\n")?;
     }
     for rule in &simulated.rules {
-        print(&mut out, rule)?;
+        print_rule(&mut out, rule)?;
     }
     print_outcome(&mut out, &simulated)?;
     Ok(ExitCode::SUCCESS)
@@ -260,7 +263,7 @@ fn rule_json(rule: &RuleExplanation) -> serde_json::Value {
     })
 }
 
-fn print(out: &mut impl Write, rule: &RuleExplanation) -> io::Result<()> {
+fn print_rule(out: &mut impl Write, rule: &RuleExplanation) -> io::Result<()> {
     writeln!(
         out,
         "{} {}: {}",

@@ -44,6 +44,14 @@ pub(super) fn findings(config: &Config) -> anyhow::Result<Vec<Finding>> {
     Ok(reported)
 }
 
+/// Makes a warning, with any invisible characters in `message` spelled out.
+fn warning(message: &str) -> Finding {
+    Finding {
+        is_error: false,
+        problem: Problem::new(visible(message)),
+    }
+}
+
 fn observing_servers(config: &Config) -> Vec<Finding> {
     let servers = config.servers.iter();
     let observing = servers.filter(|server| server.backend.is_observing());
@@ -70,10 +78,7 @@ fn commands_that_cannot_start(config: &Config) -> Vec<Finding> {
                 "the server `{}` would be down on this machine. {cause}",
                 server.name()
             );
-            warnings.push(Finding {
-                is_error: false,
-                problem: Problem::new(visible(&message)),
-            });
+            warnings.push(warning(&message));
         }
     }
     warnings
@@ -97,10 +102,7 @@ fn users_who_cannot_approve(config: &Config) -> Vec<Finding> {
                 approval.rule,
                 server.name()
             );
-            warnings.push(Finding {
-                is_error: false,
-                problem: Problem::new(visible(&message)),
-            });
+            warnings.push(warning(&message));
         }
     }
     warnings
@@ -161,10 +163,7 @@ fn partly_checked_tools(config: &Config) -> Vec<Finding> {
             let message = format!(
                 "the schema of the tool `{tool}` of `{name}` is checked only in part: {first}"
             );
-            warnings.push(Finding {
-                is_error: false,
-                problem: Problem::new(visible(&message)),
-            });
+            warnings.push(warning(&message));
         }
     }
     warnings

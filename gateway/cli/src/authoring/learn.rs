@@ -177,7 +177,9 @@ impl Learning {
         if is_learned {
             self.calls += 1;
             let is_stopped = observed.decision != Verdict::Allow.name() && observed.rule.is_some();
-            self.stopped_by_rules += usize::from(is_stopped);
+            if is_stopped {
+                self.stopped_by_rules += 1;
+            }
         }
         Ok(())
     }

@@ -32,7 +32,9 @@ impl Report {
         cells: [&str; 3],
         detail: &str,
     ) -> io::Result<()> {
-        self.failures += usize::from(!as_expected);
+        if !as_expected {
+            self.failures += 1;
+        }
         let mut shown: String = detail.chars().take(MAX_DETAIL_WIDTH).collect();
         if shown.len() < detail.len() {
             shown.push('…');

@@ -29,8 +29,8 @@ const REFUSAL_HEADINGS: [&str; 6] = [
 const UNUSED_HEADINGS: [&str; 4] = ["SERVER", "EFFECT", "RULE", "UNUSED"];
 
 pub(super) struct Tables {
-    usage: Largest<8>,
-    refusals: Largest<6>,
+    usage: TopRows<8>,
+    refusals: TopRows<6>,
     unused: Vec<[String; 4]>,
 }
 
@@ -38,7 +38,7 @@ pub(super) struct Tables {
 type Rank = (Reverse<u64>, u64);
 
 /// The `limit` largest rows of a table.
-struct Largest<const N: usize> {
+struct TopRows<const N: usize> {
     rows: BinaryHeap<(Rank, [String; N])>,
     limit: usize,
     offered: u64,
@@ -47,8 +47,8 @@ struct Largest<const N: usize> {
 impl Tables {
     pub(super) fn new(limit: usize) -> Self {
         Self {
-            usage: Largest::new(limit),
-            refusals: Largest::new(limit),
+            usage: TopRows::new(limit),
+            refusals: TopRows::new(limit),
             unused: Vec::new(),
         }
     }
@@ -112,7 +112,7 @@ impl Tables {
     }
 }
 
-impl<const N: usize> Largest<N> {
+impl<const N: usize> TopRows<N> {
     fn new(limit: usize) -> Self {
         Self {
             rows: BinaryHeap::new(),
