@@ -65,8 +65,8 @@ impl Proxy {
         self.endpoints.store(Arc::new(by_id));
     }
 
-    /// Makes open streams check their access again. Call this once requests reach the new endpoints, since a
-    /// client that is told of a changed list asks for it at once.
+    /// Makes open streams check their access again. Call this once requests reach the new endpoints,
+    /// since a client that is told of a changed list asks for it at once.
     pub fn recheck_streams(&self) {
         self.services.phase.send_modify(|_| {});
     }

@@ -30,7 +30,7 @@ pub enum ClientAuthentication {
     Assertion {
         signer: Box<Signer>,
         /// The authorization server's issuer identifier, if that is to be the assertion's `aud`.
-        /// Otherwise the endpoint's URL is.
+        /// With `None`, the `aud` is the endpoint's URL.
         audience: Option<String>,
     },
 }

@@ -57,16 +57,14 @@ pub(super) async fn decide(
     }
     let mut decision_details =
         collect_details(call, &query, &decision, histories.as_deref(), recorder);
-    if let (Some(decision_details), Some(histories)) = (&mut decision_details, histories) {
-        decision_details.labels = histories.labels;
+    if let (Some(details), Some(histories)) = (&mut decision_details, histories) {
+        details.labels = histories.labels;
     }
     let mut decision = check_pins(call, &query, decision, headers).await;
     if !call.backend().settings.authorizers.is_empty() {
         let shadow_questions = decision_details
             .as_deref()
-            .map_or(&[][..], |decision_details| {
-                &decision_details.shadow_questions
-            });
+            .map_or(&[][..], |details| &details.shadow_questions);
         decision = Box::pin(authorizers::consult(
             call,
             decision,

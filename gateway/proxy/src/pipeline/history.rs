@@ -114,9 +114,7 @@ pub(super) async fn cause(
     call: &Call<'_>,
     decision_details: Option<&DecisionDetails>,
 ) -> Result<Cause, Refusal> {
-    if let Some(summary) =
-        decision_details.and_then(|decision_details| decision_details.summary.clone())
-    {
+    if let Some(summary) = decision_details.and_then(|details| details.summary.clone()) {
         return Ok(Cause::Call(summary));
     }
     let context = call.context;

@@ -99,8 +99,7 @@ pub(super) fn plan_response(
         named_tasks: std::mem::take(&mut draft.named_tasks),
         session_headers,
         cause,
-        shadow_summary: decision_details
-            .and_then(|decision_details| decision_details.shadow_summary.clone()),
+        shadow_summary: decision_details.and_then(|details| details.shadow_summary.clone()),
     });
     if filter.plan == ResponsePlan::Passthrough && filter.judges_answer() {
         filter.plan = ResponsePlan::Judge;

@@ -276,7 +276,7 @@ fn is_null_or_absent(id: &[u8]) -> bool {
     id.is_empty() || id.trim_ascii_start().starts_with(b"null")
 }
 
-/// As [`response_kind`], but a result that is not the end of the work is told apart.
+/// Returns the [`response_kind`], or `Unfinished` for a result that asks for input or starts a task.
 fn recorded_kind(message: Value<'_>) -> Option<ResponseKind> {
     let result_type = message.at(&["result", "resultType"]).and_then(Value::text);
     let is_unfinished = matches!(result_type.as_deref(), Some("input_required" | "task"))

@@ -20,14 +20,14 @@ use crate::pipeline::elicitation::{self, Answer, Choice, Question, messages};
 use crate::refusal::Refusal;
 
 /// A 2026-07-28 call waits in rounds of this length, well within the minute that clients allow.
-const ROUND: Duration = Duration::from_secs(25);
+const ROUND_LENGTH: Duration = Duration::from_secs(25);
 /// A long wait has longer rounds, since the official clients give up after ten.
 const MAX_ROUNDS: u32 = 6;
 
-enum Waited {
+enum WaitOutcome {
     /// The user has voted. This is the request as it is now.
     Voted(Box<Request>),
-    TimeIsUp,
+    TimedOut,
     /// The user dismissed the question, or the call was cancelled, replaced or overtaken.
     Ended,
 }
@@ -70,17 +70,17 @@ impl Fulfilment<'_> {
         let give_up_at = self.call.context.started + self.longest_wait();
         let waited = self.wait_for_vote(&ticket, give_up_at).await;
         match (mode, &waited) {
-            (ElicitationMode::Url, Ok(Waited::Voted(_))) => {
+            (ElicitationMode::Url, Ok(WaitOutcome::Voted(_))) => {
                 self.send(messages::completed(&ticket.call_id));
             }
             (ElicitationMode::Url, _) => {}
-            (ElicitationMode::Form, Ok(Waited::Voted(voted)))
+            (ElicitationMode::Form, Ok(WaitOutcome::Voted(voted)))
                 if voted.has_vote_of(&voted.user_in_client()) => {}
             (ElicitationMode::Form, _) => self.send(messages::cancelled(&sealed)),
         }
         match waited? {
-            Waited::Voted(request) => Ok(Some(*request)),
-            Waited::TimeIsUp | Waited::Ended => Err(self.refusal_for(&request)),
+            WaitOutcome::Voted(request) => Ok(Some(*request)),
+            WaitOutcome::TimedOut | WaitOutcome::Ended => Err(self.refusal_for(&request)),
         }
     }
 
@@ -182,6 +182,7 @@ impl Fulfilment<'_> {
             ElicitationMode::Form => request.user_in_client(),
             ElicitationMode::Url => Approver {
                 roles: caller.roles.clone().unwrap_or_default(),
+                // The user is the caller, and so shares every claim of the request.
                 same: request.claims.in_common_with(&request.claims),
                 in_client: false,
                 ..request.user_in_client()
@@ -220,16 +221,16 @@ impl Fulfilment<'_> {
         let longest = self.longest_wait();
         let until = ticket.waits_until.unwrap_or(store::after(longest));
         let left = Duration::from_millis(until.saturating_sub(store::now()).max(0).unsigned_abs());
-        let round = ROUND.max(longest / MAX_ROUNDS).min(longest);
+        let round = ROUND_LENGTH.max(longest / MAX_ROUNDS).min(longest);
         let ticket = self.ticket(&stored.request, ElicitationMode::Url, Some(until));
         let give_up_at = context.started + left.min(round);
         match self.wait_for_vote(&ticket, give_up_at).await? {
-            Waited::Voted(request) => Ok(Some(*request)),
-            Waited::TimeIsUp if left > round => {
+            WaitOutcome::Voted(request) => Ok(Some(*request)),
+            WaitOutcome::TimedOut if left > round => {
                 let members = messages::input_required(None, &self.seal(&ticket)?);
                 Err(self.input_required(&stored.request, members))
             }
-            Waited::TimeIsUp | Waited::Ended => Err(self.refusal_for(&stored.request)),
+            WaitOutcome::TimedOut | WaitOutcome::Ended => Err(self.refusal_for(&stored.request)),
         }
     }
 
@@ -237,7 +238,7 @@ impl Fulfilment<'_> {
         &self,
         ticket: &ElicitationTicket,
         give_up_at: Instant,
-    ) -> Result<Waited, Refusal> {
+    ) -> Result<WaitOutcome, Refusal> {
         let store = self.call.context.store();
         while self.wait_for_next_poll(give_up_at).await? {
             let stored = StoredRequest::with_id(store, &ticket.request_id).await?;
@@ -249,13 +250,13 @@ impl Fulfilment<'_> {
                 break;
             }
             if !self.waits_for_user(&request, ticket.mode) {
-                return Ok(Waited::Voted(Box::new(request)));
+                return Ok(WaitOutcome::Voted(Box::new(request)));
             }
             if Instant::now() >= give_up_at {
-                return Ok(Waited::TimeIsUp);
+                return Ok(WaitOutcome::TimedOut);
             }
         }
-        Ok(Waited::Ended)
+        Ok(WaitOutcome::Ended)
     }
 
     /// The rules' `wait`, if any has one. The call keeps half of its time in which to run.

@@ -132,7 +132,7 @@ impl Fulfilment<'_> {
             arguments_size: Some(arguments.len()),
             labels: self
                 .decision_details
-                .map(|decision_details| decision_details.labels.clone())
+                .map(|details| details.labels.clone())
                 .unwrap_or_default(),
             queue: Request::queue_of(self.call.owner()),
         }

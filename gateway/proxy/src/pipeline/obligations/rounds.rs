@@ -30,7 +30,7 @@ pub(super) fn are_tied_by_results(
     call: &Call<'_>,
     decision_details: Option<&DecisionDetails>,
 ) -> bool {
-    let summary = decision_details.and_then(|decision_details| decision_details.summary.as_deref());
+    let summary = decision_details.and_then(|details| details.summary.as_deref());
     let has_state = || {
         call.message
             .is_some_and(|message| message.request_state.is_some())
