@@ -119,6 +119,8 @@ pub(crate) fn check_skim(root: Value<'_>, message: &Json) {
                 "resources",
                 "resourceTemplates",
                 "tasks",
+                "skills",
+                "skill",
             ],
         );
     let has_result_details = has(
