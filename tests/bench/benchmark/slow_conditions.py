@@ -63,9 +63,10 @@ def _many_urls(size: int) -> Case:
 
 
 def _long_host(size: int) -> Case:
-    """Punycode takes a pass over a label for each distinct letter in it, and a label may have 1,000."""
-    label = "".join(chr(ord("一") + number) for number in range(1000))
-    return _on_hosts([f"http://{repeated(label + '.', size)}example.org"])
+    """Punycode takes a pass over a label for each distinct letter in it, and a host may have 1,024 bytes."""
+    label = "".join(chr(ord("一") + number) for number in range(330))
+    url = f"http://{label}.example.org"
+    return _on_hosts([url] * (size // len(url.encode())))
 
 
 def _queries(queries: list[str]) -> Case:
@@ -134,7 +135,7 @@ ROWS = [
     growth("glob", "`glob` of five patterns, on a path of many names", _glob_of_names),
     growth("glob-accents", "`glob` of five patterns, on a name of many accents", _glob_of_accents),
     growth("host-in", "`host_in` of four hosts, on many URLs", _many_urls),
-    growth("host-in-long", "`host_in`, on a host of long Chinese labels", _long_host),
+    growth("host-in-long", "`host_in`, on hosts with long Chinese labels", _long_host),
     # The larger query's tree of 30,000 nodes costs about 1.7 times as much for each.
     replace(growth("sql-values", "`sql`, on a long list of values", _sql_values, small=6000), target=4),
     growth("sql-names", "`sql`, on 30 and 300 `WITH` queries", _sql_names, small=30),
