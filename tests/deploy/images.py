@@ -59,7 +59,8 @@ class Builder:
         roots = {name: self._folder / name for name in ("debian", "rust", "buildpack-deps")}
         _copy_programs(roots["debian"], "sh", "install")
         # A debug build is linked dynamically.
-        copy_libraries(BINARY, roots["debian"])
+        for program in (BINARY, UPSTREAM_DEMO):
+            copy_libraries(program, roots["debian"])
         _copy_programs(roots["rust"], "sh", "install", "strip")
         (roots["rust"] / "bin/cargo").write_text(CARGO)
         (roots["rust"] / "bin/cargo").chmod(0o755)

@@ -13,6 +13,10 @@ fn raw_at<'a>(value: Value<'a>, path: &[&str]) -> Option<&'a str> {
 }
 
 pub fn check_request(request: Value<'_>, message: &Message<'_>) {
+    // The gateway never translates a reply.
+    if message.method == Method::Reply {
+        return;
+    }
     let profile = ClientProfile::of(message);
     let capabilities = parse(&profile.without_server_requests().capabilities);
     assert!(capabilities.root().get("sampling").is_none());
