@@ -1,5 +1,5 @@
 # A release's image holds the static, guided binary of an unpacked archive:
-#   docker build -f deploy/Dockerfile --build-context binaries=mcp-pep-0.1.0-x86_64-linux -t mcp-pep:0.1.0 .
+#   docker build -f deploy/Dockerfile --build-context binaries=mcp-pep-0.2.0-x86_64-linux -t mcp-pep:0.2.0 .
 # Without --build-context, the first two stages compile an ordinary release build of the checkout.
 
 FROM docker.io/library/rust:1.95-bookworm AS build

@@ -60,7 +60,7 @@ spec:
         # With this restartPolicy, the server starts before the gateway and stops after it has drained.
         - name: server
           restartPolicy: Always
-          image: mcp-pep-demo:0.1.0
+          image: mcp-pep-demo:0.2.0
           args:
             - finance
             - --listen=127.0.0.1:8002
@@ -72,7 +72,7 @@ spec:
             capabilities: { drop: [ALL] }
       containers:
         - name: gateway
-          image: mcp-pep:0.1.0
+          image: mcp-pep:0.2.0
           ports:
             - { name: mcp, containerPort: 8080 }
             - { name: admin, containerPort: 9090 }   # no authentication: keep it out of the Service

@@ -1,5 +1,5 @@
 # The image that deploy/Dockerfile makes, in a registry that your cluster can pull from.
-image: mcp-pep:0.1.0
+image: mcp-pep:0.2.0
 imagePullSecrets: []
 
 # More than one needs `config.store` and `keysSecret`.
