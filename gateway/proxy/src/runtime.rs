@@ -14,7 +14,7 @@ use mcp_pep_common::text::truncated;
 use mcp_pep_policy::{CallSummary, Caller, Context, History, Label, Policy, Target};
 use mcp_pep_state::approval::Voters;
 use mcp_pep_state::error::StoreError;
-use mcp_pep_state::history::{GivenBy, PersonHistory};
+use mcp_pep_state::history::{LabelSource, PersonHistory};
 use mcp_pep_state::ownership::TaskOwners;
 use mcp_pep_state::store::Store;
 use tokio::time::Instant;
@@ -211,7 +211,7 @@ impl RequestContext {
             Some(named) => named.name(),
             None => "a request from the server",
         };
-        let given_by = GivenBy {
+        let given_by = LabelSource {
             server: self.backend().settings.name.clone(),
             target: truncated(target).into_owned(),
             call_id: self.call_id.to_string(),

@@ -1,7 +1,7 @@
 //! What each form does, and where the person goes afterwards.
 
 use http::StatusCode;
-use mcp_pep_state::blocks::{Blocked, Party};
+use mcp_pep_state::blocks::{Blocked, SubjectKind};
 use serde_json::json;
 
 use super::form::Form;
@@ -106,8 +106,8 @@ async fn vote(
 
 fn party_to_block(form: &Form) -> Result<Blocked, ConsoleError> {
     let kind = match form.text("kind") {
-        "agent" => Party::Agent,
-        "user" => Party::User,
+        "agent" => SubjectKind::Agent,
+        "user" => SubjectKind::User,
         _ => {
             return Err(ConsoleError::bad_request(
                 "A block is of an agent or a user.",

@@ -178,7 +178,9 @@ impl Operator {
             let vote = vote.clone();
             VoteView { vote, not_counted }
         };
-        let lacking = rules.iter().map(|rule| request.lacking(rule, voters));
+        let lacking = rules
+            .iter()
+            .map(|rule| request.missing_approvals(rule, voters));
         ApprovalView {
             lacking: lacking.max().unwrap_or_default(),
             has_enough_approvals: request.has_enough_approvals(&rules, voters),

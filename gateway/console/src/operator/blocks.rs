@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use mcp_pep_audit::record::{ActionRecord, PartyRecord, Text};
-use mcp_pep_state::blocks::{Block, Blocked, Party};
+use mcp_pep_state::blocks::{Block, Blocked, SubjectKind};
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::store::Step;
 
@@ -38,7 +38,7 @@ impl Operator {
         self.change_blocks(AdminActionKind::Block, steps, &block.who, reason)
             .await?;
         let who = &block.who;
-        if who.kind == Party::User
+        if who.kind == SubjectKind::User
             && who
                 .issuer
                 .as_ref()
@@ -70,8 +70,8 @@ impl Operator {
     ) -> Result<(), ConsoleError> {
         let party = PartyRecord {
             kind: match who.kind {
-                Party::Agent => "agent".into(),
-                Party::User => "user".into(),
+                SubjectKind::Agent => "agent".into(),
+                SubjectKind::User => "user".into(),
             },
             name: Text::from(&who.name),
             issuer: who.issuer.as_ref().map(Text::from),

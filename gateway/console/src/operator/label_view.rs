@@ -1,7 +1,7 @@
 //! A label as people are shown it.
 
 use jiff::Timestamp;
-use mcp_pep_state::history::{GivenBy, StoredLabel};
+use mcp_pep_state::history::{LabelSource, StoredLabel};
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -11,7 +11,7 @@ pub(crate) struct LabelView {
     pub(crate) per: Vec<String>,
     /// The call that last gave the label. Its members are empty if the store's entry is damaged.
     #[serde(flatten)]
-    pub(crate) given_by: GivenBy,
+    pub(crate) given_by: LabelSource,
     pub(crate) expires: String,
 }
 

@@ -28,8 +28,9 @@ impl From<StoreError> for CredentialError {
 }
 
 impl Connection {
-    /// When the credential should next be looked at, in milliseconds since the epoch.
-    pub fn good_until(&self) -> i64 {
+    /// Returns the time until which a caller may cache the credential, in milliseconds since the
+    /// epoch.
+    pub fn cache_until(&self) -> i64 {
         match &self.oauth {
             Some(oauth) if oauth.renew_at > store::now() => oauth.renew_at,
             Some(oauth) => oauth.expires,

@@ -148,7 +148,7 @@ impl Request {
     }
 
     /// How many more people must approve under `rule`.
-    pub fn lacking(&self, rule: &Approval, voters: Voters<'_>) -> usize {
+    pub fn missing_approvals(&self, rule: &Approval, voters: Voters<'_>) -> usize {
         let approvals = self
             .votes
             .iter()
@@ -156,19 +156,19 @@ impl Request {
         rule.count.saturating_sub(approvals.count())
     }
 
-    /// Whether the request lacks an approval that this person could give.
+    /// Whether the request still needs an approval that this person could give.
     pub fn needs(&self, person: &Approver, rules: &[Arc<Approval>], voters: Voters<'_>) -> bool {
         let would_count = |rule: &Arc<Approval>| {
-            self.lacking(rule, voters) > 0 && self.accepts(rule, person, voters)
+            self.missing_approvals(rule, voters) > 0 && self.accepts(rule, person, voters)
         };
         self.state == State::Pending && !self.has_vote_of(person) && rules.iter().any(would_count)
     }
 
     /// Whether the request was made under each of these rules, and has enough approvals for each.
     pub fn satisfies(&self, rules: &[Arc<Approval>], voters: Voters<'_>) -> bool {
-        rules
-            .iter()
-            .all(|rule| self.rules.contains(&rule.rule) && self.lacking(rule, voters) == 0)
+        rules.iter().all(|rule| {
+            self.rules.contains(&rule.rule) && self.missing_approvals(rule, voters) == 0
+        })
     }
 
     /// Whether the policy still has all of the request's `rules`, and each has enough approvals.
@@ -180,9 +180,9 @@ impl Request {
     pub fn waits_for(&self, rules: &[Arc<Approval>], voters: Voters<'_>) -> String {
         let mut descriptions = Vec::new();
         for rule in rules {
-            let lacking = self.lacking(rule, voters);
-            let approvers = rule.remaining_approvers(lacking);
-            if lacking > 0 && !descriptions.contains(&approvers) {
+            let missing = self.missing_approvals(rule, voters);
+            let approvers = rule.remaining_approvers(missing);
+            if missing > 0 && !descriptions.contains(&approvers) {
                 descriptions.push(approvers);
             }
         }

@@ -135,7 +135,7 @@ impl CallerArchive {
     }
 
     /// The steps that forget the caller's oldest requests, to make room for a new one.
-    pub fn room_steps(&self) -> Vec<Step> {
+    pub fn eviction_steps(&self) -> Vec<Step> {
         let mut steps = Vec::new();
         for (id, _) in self.entries.iter().skip(MAX_PER_CALLER - 1) {
             steps.push(Action::Delete.at(&self.space, id));

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use mcp_pep_common::text::truncated;
 use serde::Deserialize;
 
-use super::{Block, Blocked, Party};
+use super::{Block, Blocked, SubjectKind};
 
 const REASON: &str = "This block's entry in the store is damaged.";
 
@@ -76,7 +76,7 @@ fn subjects_in(texts: [&str; 2]) -> Vec<Blocked> {
         } else if let Some(name) = name_in(text)
             && !texts.iter().any(|text| names_exactly(text, &name))
         {
-            subjects.extend([Party::User, Party::Agent].map(|kind| Blocked {
+            subjects.extend([SubjectKind::User, SubjectKind::Agent].map(|kind| Blocked {
                 kind,
                 name: name.clone(),
                 issuer: None,

@@ -19,7 +19,7 @@ const SPACE: &str = "blocks";
 /// The kind of name that a block applies to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Party {
+pub enum SubjectKind {
     Agent,
     User,
 }
@@ -27,7 +27,7 @@ pub enum Party {
 /// Who is blocked. Its JSON is the block's key in the store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blocked {
-    pub kind: Party,
+    pub kind: SubjectKind,
     pub name: String,
     /// The issuer at which the name is blocked, or `None` for every issuer.
     #[serde(default)]
@@ -61,8 +61,8 @@ impl Blocked {
     /// through it, or on its behalf.
     fn matches(&self, caller: &Caller) -> bool {
         let is_named = match self.kind {
-            Party::User => caller.user == self.name,
-            Party::Agent => {
+            SubjectKind::User => caller.user == self.name,
+            SubjectKind::Agent => {
                 caller.agent.as_ref() == Some(&self.name)
                     || caller.client.as_ref() == Some(&self.name)
                     || caller.delegation.contains(&self.name)
@@ -199,7 +199,7 @@ impl Blocks {
     pub fn is_user_blocked(&self, issuer: &str, user: &str) -> bool {
         let list = self.list.borrow();
         list.iter().flatten().any(|Block { who, .. }| {
-            who.kind == Party::User && who.name == user && who.applies_at(issuer)
+            who.kind == SubjectKind::User && who.name == user && who.applies_at(issuer)
         })
     }
 

@@ -16,7 +16,7 @@ const MAX_ENTRIES: usize = 200;
 
 /// The call that gave a label.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GivenBy {
+pub struct LabelSource {
     pub server: String,
     /// A tool's, prompt's or method's name. A resource's URI may hold personal data, and is left out.
     pub target: String,
@@ -32,7 +32,7 @@ pub struct StoredLabel {
     /// The paths that narrow the label, and a keyed hash of their values.
     pub per: Vec<String>,
     scope: String,
-    pub given_by: GivenBy,
+    pub given_by: LabelSource,
     /// Keyed hashes of the client and the agent that made that call.
     #[serde(default)]
     callers: Vec<String>,
@@ -96,7 +96,7 @@ impl PersonHistory<'_> {
         &self,
         labels: &[Arc<Label>],
         context: &Context<'_>,
-        given_by: &GivenBy,
+        given_by: &LabelSource,
     ) -> Result<(), StoreError> {
         let narrowed = self.steps_to_give(labels, context, true, given_by);
         if self.store.apply(narrowed, Mode::Commit).await?.is_ok() {
@@ -122,7 +122,7 @@ impl PersonHistory<'_> {
         labels: &[Arc<Label>],
         context: &Context<'_>,
         may_narrow: bool,
-        given_by: &GivenBy,
+        given_by: &LabelSource,
     ) -> Vec<Step> {
         let space = self.labels_space();
         let names = [&context.caller.client, &context.caller.agent];

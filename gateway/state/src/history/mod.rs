@@ -13,7 +13,7 @@ use mcp_pep_policy::{BucketKey, Context, History, HistoryQuery};
 use crate::error::StoreError;
 use crate::store::Store;
 
-pub use labels::{GivenBy, StoredLabel};
+pub use labels::{LabelSource, StoredLabel};
 
 /// What narrows each set of known values, by the set's name. A server that reads a set need not be
 /// one that adds to it.

@@ -183,13 +183,19 @@ fn only_approvals_by_other_approvers_of_the_current_issuer_count() {
         },
         at_other_issuer(vote("eve", "manager")),
     ];
-    assert_eq!(request.lacking(&two_managers(), voters_of(ISSUER)), 1);
+    assert_eq!(
+        request.missing_approvals(&two_managers(), voters_of(ISSUER)),
+        1
+    );
 
     let self_allowed = Approval {
         allow_self: true,
         ..two_managers()
     };
-    assert_eq!(request.lacking(&self_allowed, voters_of(ISSUER)), 0);
+    assert_eq!(
+        request.missing_approvals(&self_allowed, voters_of(ISSUER)),
+        0
+    );
 }
 
 #[test]
@@ -220,13 +226,13 @@ fn only_the_user_at_the_same_issuer_counts_under_self() {
         at_other_issuer(vote("ann", "manager")),
         through_the_agents_client,
     ];
-    assert_eq!(request.lacking(&only_self, voters_of(ISSUER)), 1);
+    assert_eq!(request.missing_approvals(&only_self, voters_of(ISSUER)), 1);
     assert_eq!(
-        request.lacking(&only_self, voters_of("https://other.test")),
+        request.missing_approvals(&only_self, voters_of("https://other.test")),
         1
     );
     request.votes.push(vote("ann", "clerk"));
-    assert_eq!(request.lacking(&only_self, voters_of(ISSUER)), 0);
+    assert_eq!(request.missing_approvals(&only_self, voters_of(ISSUER)), 0);
 }
 
 #[test]
@@ -279,7 +285,7 @@ async fn a_caller_pushes_only_its_own_requests_out_of_the_archive() {
         let mut steps = CallerArchive::read(store, queue)
             .await
             .unwrap()
-            .room_steps();
+            .eviction_steps();
         steps.extend(request.replace_steps(None));
         instance.commit(steps).await.unwrap();
     };

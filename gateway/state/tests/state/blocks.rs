@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::task::{Context, Waker};
 
-use mcp_pep_state::blocks::Party;
+use mcp_pep_state::blocks::SubjectKind;
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::store::NEVER;
 use serde_json::json;
@@ -26,7 +26,7 @@ async fn nobody_passes_before_the_list_has_been_read() {
 async fn a_block_and_its_removal_reach_another_instance() {
     let first = Instance::start().await;
     let second = first.start_peer().await;
-    let ann = block(Party::User, "ann");
+    let ann = block(SubjectKind::User, "ann");
 
     first.commit([ann.addition()]).await.unwrap();
     second.sync_with_store().await;
@@ -41,7 +41,7 @@ async fn a_block_and_its_removal_reach_another_instance() {
 #[tokio::test]
 async fn an_agent_is_blocked_as_client_and_anywhere_in_a_delegation_chain() {
     let instance = Instance::start().await;
-    let bot = block(Party::Agent, "bot");
+    let bot = block(SubjectKind::Agent, "bot");
     instance.commit([bot.addition()]).await.unwrap();
     instance.sync_with_store().await;
 
@@ -61,7 +61,7 @@ async fn an_agent_is_blocked_as_client_and_anywhere_in_a_delegation_chain() {
 async fn a_block_with_an_issuer_applies_only_there() {
     let instance = Instance::start().await;
     for (issuer, expected) in [("https://other.test", false), (ISSUER, true)] {
-        let mut ann = block(Party::User, "ann");
+        let mut ann = block(SubjectKind::User, "ann");
         ann.who.issuer = Some(issuer.to_owned());
         instance.commit([ann.addition()]).await.unwrap();
         instance.sync_with_store().await;
@@ -75,7 +75,7 @@ async fn a_wait_ends_only_at_the_callers_own_block() {
     let ann = user("ann");
     let mut wait = pin!(instance.blocks.until_blocked(&ann));
     for (name, expected) in [("bob", false), ("ann", true)] {
-        let addition = block(Party::User, name).addition();
+        let addition = block(SubjectKind::User, name).addition();
         instance.commit([addition]).await.unwrap();
         instance.sync_with_store().await;
         let poll = wait.as_mut().poll(&mut Context::from_waker(Waker::noop()));
@@ -86,8 +86,8 @@ async fn a_wait_ends_only_at_the_callers_own_block() {
 #[tokio::test]
 async fn a_damaged_block_still_blocks_whoever_it_names() {
     let key = r#"{"kind":"user","name":"ann","issuer":null}"#;
-    let value = json!(block(Party::User, "ann")).to_string();
-    let another = json!(block(Party::User, "anm")).to_string();
+    let value = json!(block(SubjectKind::User, "ann")).to_string();
+    let another = json!(block(SubjectKind::User, "anm")).to_string();
     for (key, value) in [
         (key, "{"),
         (key, another.as_str()),
@@ -96,7 +96,7 @@ async fn a_damaged_block_still_blocks_whoever_it_names() {
     ] {
         let first = Instance::start().await;
         let damaged = put(value, NEVER).at("blocks", key);
-        let bob = block(Party::User, "bob").addition();
+        let bob = block(SubjectKind::User, "bob").addition();
         first.commit([damaged, bob]).await.unwrap();
 
         let second = first.start_peer().await;
@@ -111,12 +111,12 @@ async fn a_damaged_block_still_blocks_whoever_it_names() {
 #[tokio::test]
 async fn a_block_that_is_damaged_beyond_reading_stays_in_force_where_it_was_known() {
     let instance = Instance::start().await;
-    let ann = block(Party::User, "ann");
+    let ann = block(SubjectKind::User, "ann");
     instance.commit([ann.addition()]).await.unwrap();
     instance.sync_with_store().await;
 
     let damaged = put("?", NEVER).at("blocks", "?");
-    let bob = block(Party::User, "bob").addition();
+    let bob = block(SubjectKind::User, "bob").addition();
     let steps = [ann.who.removal(), damaged, bob];
     instance.commit(steps).await.unwrap();
     for _ in 0..2 {

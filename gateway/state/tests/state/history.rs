@@ -8,7 +8,7 @@ use mcp_pep_policy::{
     BucketKey, Caller, HistoryQuery, KnownValues, Label, Origin, SetMember, Target,
 };
 use mcp_pep_state::error::StoreError;
-use mcp_pep_state::history::{GivenBy, KnownSets, PersonHistory};
+use mcp_pep_state::history::{KnownSets, LabelSource, PersonHistory};
 use mcp_pep_state::store::{META, NEVER};
 use mcp_pep_wire::json::{Depth, Document};
 use serde_json::{Value, json};
@@ -40,9 +40,9 @@ fn label(name: &str, expires: Duration, per: &[&str]) -> Arc<Label> {
 }
 
 async fn give(history: &PersonHistory<'_>, caller: &Caller, label: Arc<Label>, call_id: &str) {
-    let given_by = GivenBy {
+    let given_by = LabelSource {
         call_id: call_id.to_owned(),
-        ..GivenBy::default()
+        ..LabelSource::default()
     };
     let given = history.give(&[label], &context(caller), &given_by).await;
     given.unwrap();
@@ -223,7 +223,7 @@ async fn a_store_that_lost_its_data_neither_reads_nor_gives_a_label() {
         .give(
             &[label("a", HOUR, &[])],
             &context(&ann),
-            &GivenBy::default(),
+            &LabelSource::default(),
         )
         .await;
     assert_eq!(given, Err(StoreError::Lost));

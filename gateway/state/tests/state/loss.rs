@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use mcp_pep_state::blocks::Party;
+use mcp_pep_state::blocks::SubjectKind;
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::store::{Applied, META, Mode, NEVER, Store};
 
@@ -79,7 +79,7 @@ async fn an_instance_that_starts_without_its_file_does_not_know_who_is_blocked()
 #[tokio::test]
 async fn blocks_stay_in_force_and_are_written_back() {
     let instance = Instance::start().await;
-    let ann = block(Party::User, "ann");
+    let ann = block(SubjectKind::User, "ann");
     instance.commit([ann.addition()]).await.unwrap();
     instance.sync_with_store().await;
 

@@ -9,7 +9,7 @@ use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_policy::yaml::Source;
 use mcp_pep_policy::{Caller, ClaimNames, Context, History, Obligations, Policy, Target};
-use mcp_pep_state::blocks::{Block, Blocked, Party};
+use mcp_pep_state::blocks::{Block, Blocked, SubjectKind};
 use mcp_pep_state::metrics::StoreMetrics;
 use mcp_pep_state::store::{Action, Applied, Mode, Step, Store};
 use mcp_pep_state::sync::SharedState;
@@ -125,7 +125,7 @@ pub(crate) fn put(value: &str, expires: i64) -> Action {
 }
 
 /// A block of this name at every issuer.
-pub(crate) fn block(kind: Party, name: &str) -> Block {
+pub(crate) fn block(kind: SubjectKind, name: &str) -> Block {
     Block {
         who: Blocked {
             kind,

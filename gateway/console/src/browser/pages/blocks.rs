@@ -1,7 +1,7 @@
 //! The page of blocks.
 
 use askama::Template;
-use mcp_pep_state::blocks::{Block, Blocked, Party};
+use mcp_pep_state::blocks::{Block, Blocked, SubjectKind};
 use serde_json::json;
 
 use crate::browser::form::Form;
@@ -65,8 +65,8 @@ pub(in crate::browser) async fn blocks(
 
 fn prefilled(query: &Form) -> Blocked {
     let (kind, name) = match query.get("user") {
-        Some(user) => (Party::User, user),
-        None => (Party::Agent, query.text("agent")),
+        Some(user) => (SubjectKind::User, user),
+        None => (SubjectKind::Agent, query.text("agent")),
     };
     let issuer = query.get("issuer").filter(|issuer| !issuer.is_empty());
     Blocked {
@@ -82,7 +82,7 @@ fn party_json(block: &Block) -> String {
 
 fn noun(who: &Blocked) -> &'static str {
     match who.kind {
-        Party::Agent => "agent",
-        Party::User => "user",
+        SubjectKind::Agent => "agent",
+        SubjectKind::User => "user",
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mcp_pep_audit::reader::{Position, Prefilter, StoredRecord};
 use mcp_pep_audit::record::{CallerFields, Members};
-use mcp_pep_state::blocks::{Blocked, Party};
+use mcp_pep_state::blocks::{Blocked, SubjectKind};
 use mcp_pep_wire::json::quoted;
 use serde::Serialize;
 
@@ -75,7 +75,7 @@ impl Collector for NameSearch {
             .chain(caller.delegation.iter().flatten());
         let is_agent = agents.any(|agent| agent == name);
         let is_user = caller.user == name;
-        if (*kind == Party::Agent && is_agent) || (*kind == Party::User && is_user) {
+        if (*kind == SubjectKind::Agent && is_agent) || (*kind == SubjectKind::User && is_user) {
             self.found = NameMatch::Found;
             return ControlFlow::Break(());
         }

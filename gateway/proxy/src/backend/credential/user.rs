@@ -32,8 +32,8 @@ impl Credentials {
                     .credential(credential, refused)
                     .await
                     .map_err(explain)?;
-                let good_until = Timestamp::from_millisecond(connection.good_until());
-                until = until.min(good_until.unwrap_or(until));
+                let cache_until = Timestamp::from_millisecond(connection.cache_until());
+                until = until.min(cache_until.unwrap_or(until));
                 connection.secret
             }
             (Principal::Gateway(Some(secret)), _) => String::from_utf8_lossy(secret).into_owned(),

@@ -70,7 +70,7 @@ impl Fulfilment<'_> {
         steps.extend(opening.ok_or(StoreError::Unavailable)?);
         let details = request.details_step(&self.details(arguments), context.keys());
         steps.push(details.ok_or(StoreError::Unavailable)?);
-        steps.extend(archive.room_steps());
+        steps.extend(archive.eviction_steps());
 
         // From here on the request may exist, so its call is recorded even if the client hangs up.
         self.recorder.set_needs_own_record(true);
