@@ -7,6 +7,8 @@ mod body;
 mod browser;
 mod clients;
 mod error;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod instance;
 mod low_priority;
 mod operator;

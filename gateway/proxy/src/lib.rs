@@ -10,6 +10,8 @@ mod cookies;
 mod deadline;
 mod endpoint;
 mod error;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod ids;
 mod in_flight;
 mod message;

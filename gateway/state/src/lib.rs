@@ -8,6 +8,8 @@ pub mod budget;
 pub mod caller_space;
 pub mod error;
 pub mod findings;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 pub mod history;
 pub mod metrics;
 pub mod ownership;

@@ -268,7 +268,7 @@ fn needs_introspection(issuer: &KeySet, token: &[u8]) -> bool {
 }
 
 /// Splits an `Authorization` header into its scheme and token. Returns `None` for other schemes.
-fn parse_authorization(value: &HeaderValue) -> Option<(Scheme, &[u8])> {
+pub(super) fn parse_authorization(value: &HeaderValue) -> Option<(Scheme, &[u8])> {
     for (scheme, prefix) in [(Scheme::Bearer, "bearer "), (Scheme::Dpop, "dpop ")] {
         if let Some((start, token)) = value.as_bytes().split_at_checked(prefix.len())
             && start.eq_ignore_ascii_case(prefix.as_bytes())

@@ -7,6 +7,8 @@ mod binding;
 mod claims;
 mod dpop;
 mod error;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod identity;
 mod introspection;
 mod issued;

@@ -116,7 +116,7 @@ impl<'a> CookieJar<'a> {
         let mut total_bytes = header_value.len();
         let mut header_values = vec![header_value];
         // Browsers send the oldest cookie first.
-        for (name, value) in self.cookies(headers).into_iter().rev() {
+        for (name, value) in request_cookies(headers, self.name_prefix).into_iter().rev() {
             if name.starts_with(FLOW_NAME) {
                 total_bytes += name.len() + value.len();
                 if total_bytes > MAX_FLOW_BYTES {
@@ -136,29 +136,14 @@ impl<'a> CookieJar<'a> {
         self.header_value(&flow_name(flow.id()), "", Duration::ZERO)
     }
 
-    /// Returns the names, without their prefix, and the values of a request's cookies.
-    fn cookies<'h>(&self, headers: &'h HeaderMap) -> Vec<(&'h str, &'h str)> {
-        let mut cookies = Vec::new();
-        for header in headers.get_all(COOKIE) {
-            for pair in header.as_bytes().split(|byte| *byte == b';') {
-                if let Ok(pair) = str::from_utf8(pair.trim_ascii())
-                    && let Some(pair) = pair.strip_prefix(self.name_prefix)
-                {
-                    cookies.extend(pair.split_once('='));
-                }
-            }
-        }
-        cookies
-    }
-
     fn read_named<T: DeserializeOwned>(
         &self,
         headers: &HeaderMap,
         name: &str,
         kind: SealKind,
     ) -> Option<T> {
-        let cookies = self.cookies(headers).into_iter();
-        cookies
+        request_cookies(headers, self.name_prefix)
+            .into_iter()
             .filter(|(found, _)| *found == name)
             .find_map(|(_, sealed)| self.unseal(kind, sealed))
     }
@@ -191,6 +176,24 @@ impl<'a> CookieJar<'a> {
             self.attributes
         )
     }
+}
+
+/// Returns the names, without their prefix, and the values of a request's cookies.
+pub(crate) fn request_cookies<'h>(
+    headers: &'h HeaderMap,
+    name_prefix: &str,
+) -> Vec<(&'h str, &'h str)> {
+    let mut cookies = Vec::new();
+    for header in headers.get_all(COOKIE) {
+        for pair in header.as_bytes().split(|byte| *byte == b';') {
+            if let Ok(pair) = str::from_utf8(pair.trim_ascii())
+                && let Some(pair) = pair.strip_prefix(name_prefix)
+            {
+                cookies.extend(pair.split_once('='));
+            }
+        }
+    }
+    cookies
 }
 
 fn flow_name(id: &str) -> String {

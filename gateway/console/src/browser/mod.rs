@@ -34,6 +34,8 @@ use crate::instance::Console;
 use crate::operator::Operator;
 use crate::settings::ConsoleServices;
 use cookie::CookieJar;
+#[cfg(feature = "fuzzing")]
+pub(crate) use cookie::request_cookies;
 use draft::Draft;
 use form::Form;
 use layout::Site;

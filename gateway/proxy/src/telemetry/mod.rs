@@ -7,4 +7,6 @@ mod trace;
 pub use metrics::ProxyMetrics;
 pub(crate) use metrics::{Labels, Timings};
 pub(crate) use propagation::TRACE_HEADERS;
+#[cfg(feature = "fuzzing")]
+pub(crate) use propagation::remote_span;
 pub(crate) use trace::{Failure, Trace, USUAL_ATTRIBUTES};

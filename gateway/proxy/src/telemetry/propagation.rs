@@ -26,7 +26,7 @@ const MAX_TRACESTATE_BYTES: usize = 512;
 const TRACEPARENT_FIELD_LENGTHS: [usize; 4] = [2, 32, 16, 2];
 
 /// Returns the span that a carrier names. `read` returns the carrier's value under a name.
-pub(super) fn remote_span<'a>(
+pub(crate) fn remote_span<'a>(
     read: impl Fn(&HeaderName) -> Option<Cow<'a, str>>,
 ) -> Option<SpanContext> {
     let [parent_name, state_name, _] = &TRACE_HEADERS;

@@ -68,7 +68,7 @@ fn recover(key: &str, value: &str, missing: &[Block]) -> Vec<Block> {
 
 /// Whom an entry's key and value name. If only a name is left, it counts as a user's and as an
 /// agent's, at every issuer.
-fn subjects_in(texts: [&str; 2]) -> Vec<Blocked> {
+pub(crate) fn subjects_in(texts: [&str; 2]) -> Vec<Blocked> {
     let mut subjects = Vec::new();
     for text in texts {
         if let Ok(who) = serde_json::from_str(text) {

@@ -13,6 +13,8 @@ use tokio::sync::watch;
 use crate::error::StoreError;
 use crate::store::{Action, Mode, NEVER, Redis, Step, Store};
 use damaged::DamagedEntries;
+#[cfg(feature = "fuzzing")]
+pub(crate) use damaged::subjects_in;
 
 const SPACE: &str = "blocks";
 

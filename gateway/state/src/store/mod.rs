@@ -20,6 +20,8 @@ use time::with_timeout;
 pub(crate) use continuity::Mark;
 pub use continuity::MarkStatus;
 pub use redis_store::{Bucket, BucketGroup, Redis, RedisConfig};
+#[cfg(feature = "fuzzing")]
+pub(crate) use redis_store::{ClusterNode, peer_addresses, redirect_addresses};
 pub use step::{Action, Applied, Mode, Step, decode_amount};
 pub use time::{NEVER, after, now};
 

@@ -9,7 +9,7 @@ const MIN_ID_PREFIX: usize = 8;
 
 /// The words of a search. A record must have each of them in one of its searched values.
 #[derive(Default)]
-pub(super) struct Words(Vec<Word>);
+pub(crate) struct Words(Vec<Word>);
 
 struct Word {
     lower_case: String,
@@ -49,7 +49,7 @@ impl Words {
         Self(words.into_iter().map(Word::new).collect())
     }
 
-    pub(super) fn narrow(&self, prefilter: &mut Prefilter) {
+    pub(crate) fn narrow(&self, prefilter: &mut Prefilter) {
         for word in &self.0 {
             if word.number.is_none() {
                 prefilter.require(needle(&word.lower_case));
@@ -57,7 +57,7 @@ impl Words {
         }
     }
 
-    pub(super) fn match_decision(&self, decision: &Decision) -> bool {
+    pub(crate) fn match_decision(&self, decision: &Decision) -> bool {
         if self.0.is_empty() {
             return true;
         }

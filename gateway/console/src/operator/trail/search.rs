@@ -86,7 +86,7 @@ impl Search {
     }
 
     /// Splits the search at whitespace, except between double quotes.
-    pub(super) fn split_words(&self) -> Result<Words, ConsoleError> {
+    pub(crate) fn split_words(&self) -> Result<Words, ConsoleError> {
         let mut words = Vec::new();
         let mut is_quoted = false;
         for part in self.words.split('"') {

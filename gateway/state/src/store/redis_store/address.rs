@@ -10,9 +10,9 @@ use super::RedisConfig;
 use crate::store::time::TIMEOUT;
 
 #[derive(Clone)]
-pub(super) struct Address {
+pub(crate) struct Address {
     /// The node's URL. Under TLS, the node's certificate must be for its host.
-    pub(super) url: String,
+    pub(crate) url: String,
     /// The IP address to connect to, in place of those that the host resolves to.
     pub(super) ip: Option<IpAddr>,
 }

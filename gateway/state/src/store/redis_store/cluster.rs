@@ -13,7 +13,7 @@ const MAX_PEERS: usize = 6;
 
 /// A line of `CLUSTER NODES`, which reads `id host:port@bus[,hostname] flags primary ...`.
 #[derive(Default)]
-pub(super) struct ClusterNode {
+pub(crate) struct ClusterNode {
     /// An IP address, or on some managed services a name.
     host: String,
     port: u16,
@@ -29,7 +29,10 @@ impl ClusterNode {
     pub(super) async fn list(connection: &mut MultiplexedConnection) -> Vec<Self> {
         let mut command = redis::cmd("CLUSTER");
         let text = command.arg("NODES").query_async::<String>(connection).await;
-        let text = text.unwrap_or_default();
+        Self::parse_list(&text.unwrap_or_default())
+    }
+
+    pub(crate) fn parse_list(text: &str) -> Vec<Self> {
         text.lines().filter_map(Self::parse).collect()
     }
 
@@ -85,7 +88,7 @@ impl ClusterNode {
 }
 
 /// The addresses of the node at `endpoint`, which a `MOVED` answer has named.
-pub(super) fn redirect_addresses(
+pub(crate) fn redirect_addresses(
     nodes: &[ClusterNode],
     endpoint: &str,
     seed: &str,
@@ -101,7 +104,7 @@ pub(super) fn redirect_addresses(
 }
 
 /// The addresses of a few of a primary's `nodes`. Its own replicas come first.
-pub(super) fn peer_addresses(mut nodes: Vec<ClusterNode>, seed: &str) -> Vec<Address> {
+pub(crate) fn peer_addresses(mut nodes: Vec<ClusterNode>, seed: &str) -> Vec<Address> {
     let Ok(seed) = Url::parse(seed) else {
         return Vec::new();
     };

@@ -20,6 +20,8 @@ use info::Role;
 use monitor::{Link, Monitor};
 
 pub use buckets::{Bucket, BucketGroup};
+#[cfg(feature = "fuzzing")]
+pub(crate) use cluster::{ClusterNode, peer_addresses, redirect_addresses};
 pub use config::RedisConfig;
 
 /// The errors with which a node refuses a script before the script has written anything.
