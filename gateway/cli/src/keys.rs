@@ -8,17 +8,20 @@ use std::time::Duration;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Subcommand};
 use jiff::{Span, SpanRelativeTo};
-use mcp_pep_auth::keys::{ALGORITHMS, AddedKey, AddedSecret, Keys};
+use mcp_pep_auth::keys::{ALGORITHMS, AddedKey, AddedSecret, KeyKind, Keys, KeysToDrop};
 use mcp_pep_server::Storage;
 use serde_json::json;
 
 use crate::config_file::ConfigFile;
 use crate::output::{stdout, table};
 
-const DROP_EFFECTS: &str = "\
+const SECRET_DROP_EFFECTS: &str = "\
 Dropping a secret invalidates everything that it encrypted: sessions, tasks, console sign-ins,
 issued tokens, registered clients, stored credentials, and the arguments of pending approvals.
 Budgets, labels, known values, handles and blocks remain, and the trail can still be searched.";
+const SIGNING_KEY_DROP_EFFECTS: &str = "\
+Dropping a signing key takes it out of the key set. Reload each gateway, so that it discards the
+tokens that it signed with that key. A server trusts the key until it fetches the key set again.";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -38,15 +41,9 @@ pub(crate) enum Command {
     },
     /// Add a key for upstream tokens, a secret or an audit key. Running gateways read it within a second
     Rotate(Rotation),
-    /// Drop an old secret. What it encrypted can then no longer be decrypted
-    #[command(after_help = DROP_EFFECTS)]
-    Drop {
-        #[command(flatten)]
-        location: Location,
-        /// A secret's id, as `keys list` shows it
-        #[arg(value_name = "ID", required = true)]
-        ids: Vec<String>,
-    },
+    /// Drop secrets or signing keys that are not current, such as after a leak
+    #[command(after_help = format!("{SECRET_DROP_EFFECTS}\n\n{SIGNING_KEY_DROP_EFFECTS}"))]
+    Drop(DropOptions),
 }
 
 #[derive(Args)]
@@ -79,6 +76,18 @@ pub(crate) struct Rotation {
     after: Duration,
 }
 
+#[derive(Args)]
+pub(crate) struct DropOptions {
+    #[command(flatten)]
+    location: Location,
+    /// A key's id, as `keys list` shows it. Write `--` before an id that starts with `-`
+    #[arg(value_name = "ID", required_unless_present = "old")]
+    ids: Vec<String>,
+    /// Drop every secret and signing key that `keys list` shows as old
+    #[arg(long, conflicts_with = "ids")]
+    old: bool,
+}
+
 fn lead_time(text: &str) -> Result<Duration, &'static str> {
     let expected = "expected a time such as 0s, 90m or 7d";
     let span: Span = text.parse().map_err(|_| expected)?;
@@ -107,16 +116,7 @@ pub(crate) fn run(command: &Command) -> anyhow::Result<ExitCode> {
         }
         Command::List { location, json } => list(&location.path()?, *json)?,
         Command::Rotate(rotation) => rotate(rotation)?,
-        Command::Drop { location, ids } => {
-            let path = location.path()?;
-            Keys::drop_secrets(&path, ids)?;
-            writeln!(
-                stdout(),
-                "dropped {} from {}\n{DROP_EFFECTS}",
-                ids.join(", "),
-                path.display()
-            )?;
-        }
+        Command::Drop(options) => drop_keys(options)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -125,14 +125,15 @@ fn list(path: &Path, as_json: bool) -> anyhow::Result<()> {
     let mut out = stdout();
     let mut rows = vec![["KIND", "STATE", "FROM", "ID"].map(String::from)];
     for key in Keys::list(path)? {
+        let kind = key.kind.name();
         let state = key.state.name();
         let from = key.from.map(|from| format!("{from:.0}"));
         if as_json {
-            let line = json!({ "kind": key.kind, "state": state, "from": from, "id": key.id });
+            let line = json!({ "kind": kind, "state": state, "from": from, "id": key.id });
             writeln!(out, "{line}")?;
         } else {
             let from = from.unwrap_or_else(|| "-".into());
-            rows.push([key.kind, state.into(), from, key.id]);
+            rows.push([kind.into(), state.into(), from, key.id]);
         }
     }
     if !as_json {
@@ -173,6 +174,41 @@ fn rotate(rotation: &Rotation) -> anyhow::Result<()> {
                 "added the {algorithm} key {id} to {shown}; it signs from {signs_from:.0}"
             )?;
         }
+    }
+    Ok(())
+}
+
+fn drop_keys(options: &DropOptions) -> anyhow::Result<()> {
+    let path = options.location.path()?;
+    let shown = path.display();
+    let selection = if options.old {
+        KeysToDrop::Old
+    } else {
+        KeysToDrop::Ids(&options.ids)
+    };
+    let dropped = Keys::drop_keys(&path, selection)?;
+    let mut out = stdout();
+    if dropped.is_empty() {
+        writeln!(
+            out,
+            "{shown} has no old secret or signing key, so nothing was dropped"
+        )?;
+    }
+    for key in &dropped {
+        let id = &key.id;
+        match &key.kind {
+            KeyKind::Secret => writeln!(out, "dropped the secret {id} from {shown}")?,
+            kind => writeln!(out, "dropped the {} key {id} from {shown}", kind.name())?,
+        }
+    }
+    if dropped.iter().any(|key| key.kind == KeyKind::Secret) {
+        writeln!(out, "\n{SECRET_DROP_EFFECTS}")?;
+    }
+    if dropped
+        .iter()
+        .any(|key| matches!(key.kind, KeyKind::Signing { .. }))
+    {
+        writeln!(out, "\n{SIGNING_KEY_DROP_EFFECTS}")?;
     }
     Ok(())
 }

@@ -230,6 +230,6 @@ async fn the_list_shows_no_key_and_the_secret_in_use_cannot_be_dropped() {
     );
     assert_says(
         &stderr_of_failure(&env, &["keys", "drop", "x"]).await,
-        &["no secret has the id x"],
+        &["no key has the id x"],
     );
 }

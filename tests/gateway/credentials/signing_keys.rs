@@ -1,4 +1,4 @@
-//! The keys behind minted tokens, and `keys rotate`.
+//! The keys behind minted tokens, with `keys rotate` and `keys drop`.
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -168,4 +168,89 @@ async fn a_rotation_may_wait_for_days_but_not_for_a_negative_time() {
     assert_says(&refused.stderr, &["expected a time such as"]);
     let accepted = env.run(&["keys", "rotate", "--after", "1d"]).await;
     assert_eq!(accepted.code, Some(0), "{accepted:?}");
+}
+
+#[tokio::test]
+async fn a_dropped_key_leaves_the_key_set_and_a_reload_discards_its_tokens() {
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
+    assert_eq!(agent.call_reason("t").await, "ok");
+    let leaked = signer(&env, &gateway).await;
+    let new = rotate(&env, &["--after", "0s"]).await;
+    until_published(&gateway, &[&leaked, &new]).await;
+
+    let printed = stdout_of(&env, &["keys", "drop", "--", &leaked]).await;
+    assert_says(
+        &printed,
+        &[
+            &format!("dropped the ES256 key {leaked}"),
+            "Reload each gateway",
+        ],
+    );
+    until_published(&gateway, &[&new]).await;
+    // The first release must still be able to read the file.
+    assert_eq!(keys_file(&env)["version"], 1);
+
+    gateway.reload().await.unwrap();
+    assert_eq!(agent.call_reason("t").await, "ok");
+    let (header, _) = verify_jwt(
+        &last_token(&env.upstream),
+        gateway.get(KEY_SET).await.json(),
+    );
+    assert_eq!(header.kid, Some(new));
+}
+
+#[tokio::test]
+async fn nothing_is_dropped_if_one_key_is_current_unknown_or_an_audit_key() {
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let old = signer(&env, &gateway).await;
+    let current = rotate(&env, &["--after", "0s"]).await;
+    let audit_key = stdout_of(&env, &["audit", "key"]).await;
+    let before = keys_file(&env);
+    for (id, message) in [
+        (current.as_str(), "is in use; replace it first"),
+        ("-unknown", "no key has the id -unknown"),
+        (audit_key.trim(), "is an audit key"),
+    ] {
+        let error = stderr_of_failure(&env, &["keys", "drop", "--", &old, id]).await;
+        assert_says(&error, &[message]);
+        assert_eq!(keys_file(&env), before);
+    }
+}
+
+#[tokio::test]
+async fn dropping_the_old_keys_spares_the_current_and_the_waiting_ones() {
+    let (env, _gateway) = serve(ALLOW_ALL).await;
+    let drop_old = ["keys", "drop", "--old"];
+    assert_says(&stdout_of(&env, &drop_old).await, &["nothing was dropped"]);
+    let rotate_all = [
+        "keys",
+        "rotate",
+        "--signing",
+        "--secret",
+        "--audit",
+        "--after",
+        "0s",
+    ];
+    stdout_of(&env, &rotate_all).await;
+    rotate(&env, &[]).await;
+
+    stdout_of(&env, &drop_old).await;
+    let mut states = Vec::new();
+    for key in env.run(&["keys", "list", "--json"]).await.json_lines() {
+        states.push(format!(
+            "{} {}",
+            string_of(&key["kind"]),
+            string_of(&key["state"])
+        ));
+    }
+    let expected = [
+        "secret dropped",
+        "secret current",
+        "audit old",
+        "audit current",
+        "ES256 current",
+        "ES256 waiting",
+    ];
+    assert_eq!(states, expected);
 }

@@ -9,17 +9,9 @@ use std::sync::Arc;
 use aws_lc_rs::signature::{ED25519_PUBLIC_KEY_LEN, Ed25519KeyPair, KeyPair};
 use jiff::Timestamp;
 use mcp_pep_common::encoding::{base64, from_base64};
-use serde::{Deserialize, Serialize};
 
-use super::file::KeysFile;
+use super::file::{KeysFile, RetiredAuditKey, generate_audit_key};
 use super::{Keys, KeysError};
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct RetiredAuditKey {
-    pub(super) public_key: String,
-    /// The time of the rotation that replaced it, in seconds since the epoch.
-    pub(super) retired_at: i64,
-}
 
 /// The audit key of one version of the keys file. Public keys are in base64url.
 pub struct AuditKey {
@@ -54,11 +46,6 @@ impl AuditKey {
     pub(super) fn is_continued_by(&self, other: &Self) -> bool {
         other.public_key == self.public_key || other.predecessors.contains(&self.public_key)
     }
-}
-
-pub(super) fn generate_audit_key() -> Option<String> {
-    let pair = Ed25519KeyPair::generate().ok()?;
-    Some(base64(pair.to_pkcs8v1().ok()?))
 }
 
 impl Keys {

@@ -4,50 +4,23 @@
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use aws_lc_rs::signature::Ed25519KeyPair;
 use jiff::Timestamp;
+use mcp_pep_common::encoding::{base64, from_base64};
 use serde::{Deserialize, Serialize};
 
-use super::audit_keys::{RetiredAuditKey, generate_audit_key};
 use super::secrets::{StoreKeys, StoredSecret, generate_secret, split_root_secret};
+use super::{KeysError, Signer};
 
 const FIRST_FORMAT: u32 = 1;
 const NEWEST_FORMAT: u32 = 2;
-
-/// Why the keys file could not be read or written.
-#[derive(Debug, thiserror::Error)]
-pub enum KeysError {
-    #[error("cannot read the keys in {0}: {1}")]
-    Read(PathBuf, io::Error),
-    #[error("cannot write keys to {0}: {1}")]
-    Write(PathBuf, io::Error),
-    #[error("{0} exists already, and is left as it is")]
-    Exists(PathBuf),
-    #[error("{0} is not a keys file that this version can read: {1}")]
-    Damaged(PathBuf, String),
-    #[error("a key cannot be made")]
-    NotGenerated,
-    #[error("no secret has the id {0}; `mcp-pep keys list` shows the ids")]
-    UnknownSecret(String),
-    #[error(
-        "the secret {0} is in use; replace it first, with `mcp-pep keys rotate --secret --after 0s`"
-    )]
-    SecretInUse(String),
-    #[error(
-        "the file has {0} secrets, which is the limit; drop an old one with `mcp-pep keys drop`"
-    )]
-    TooManySecrets(usize),
-}
-
-impl KeysError {
-    pub(super) fn invalid_key(path: &Path) -> Self {
-        Self::Damaged(path.into(), "a key is not valid".into())
-    }
-}
+/// How long a key stays published after its successor starts to sign: twice a token's lifetime.
+const RETIREMENT_SECONDS: i64 = 600;
 
 /// The contents of the keys file. Every key is in base64url, and private keys are PKCS #8.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct KeysFile {
     version: u32,
     /// In format 1, the root secret. The keys in `secrets` and `store` are derived from it.
@@ -73,6 +46,20 @@ pub(super) struct SigningKey {
     pub(super) key: String,
     /// The time from which the key signs, in seconds since the epoch.
     pub(super) signs_from: i64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct RetiredAuditKey {
+    pub(super) public_key: String,
+    /// The time of the rotation that replaced it, in seconds since the epoch.
+    pub(super) retired_at: i64,
+}
+
+impl SigningKey {
+    /// Returns `None` if the key is not valid.
+    pub(super) fn signer(&self) -> Option<Signer> {
+        Signer::from_der(&from_base64(&self.key)?, &self.alg, None)
+    }
 }
 
 /// The one member that every format has.
@@ -128,6 +115,50 @@ impl KeysFile {
         };
         file.add_signing_key("ES256", Timestamp::now())?;
         Some(file)
+    }
+
+    /// Generates a signing key, appends it and returns its id. Returns `None` if no key can be
+    /// generated.
+    pub(super) fn add_signing_key(
+        &mut self,
+        algorithm: &str,
+        signs_from: Timestamp,
+    ) -> Option<String> {
+        let der = Signer::generate(algorithm)?;
+        let id = Signer::from_der(&der, algorithm, None)?.id;
+        self.signing.push(SigningKey {
+            alg: algorithm.to_owned(),
+            key: base64(der),
+            signs_from: signs_from.as_second(),
+        });
+        Some(id)
+    }
+
+    /// Returns each signing key with the last second in which it is published. A key that has no
+    /// successor is published for ever.
+    pub(super) fn signing_keys_with_expiry(&self) -> Vec<(&SigningKey, i64)> {
+        let mut keys = Vec::new();
+        for (position, key) in self.signing.iter().enumerate() {
+            let later_keys = self.signing.iter().skip(position + 1);
+            let successors = later_keys.filter(|later| later.alg == key.alg);
+            let replaced_at = successors.map(|successor| successor.signs_from).min();
+            let published_until = replaced_at
+                .unwrap_or(i64::MAX)
+                .saturating_add(RETIREMENT_SECONDS);
+            keys.push((key, published_until));
+        }
+        keys
+    }
+
+    /// Removes the signing keys that are no longer published.
+    pub(super) fn remove_retired_signing_keys(&mut self, now: Timestamp) {
+        let mut published = Vec::new();
+        for (key, published_until) in self.signing_keys_with_expiry() {
+            if now.as_second() <= published_until {
+                published.push(key.clone());
+            }
+        }
+        self.signing = published;
     }
 
     /// Writes the file atomically. A new file is readable by its owner only.
@@ -198,6 +229,11 @@ impl KeysFile {
         file.write(&real_path, Some(&old)).map_err(write_error)?;
         Ok(result)
     }
+}
+
+pub(super) fn generate_audit_key() -> Option<String> {
+    let pair = Ed25519KeyPair::generate().ok()?;
+    Some(base64(pair.to_pkcs8v1().ok()?))
 }
 
 fn parent_dir(path: &Path) -> &Path {

@@ -33,11 +33,28 @@ impl KeyState {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeyKind {
+    Secret,
+    Audit,
+    Signing { algorithm: String },
+}
+
+impl KeyKind {
+    /// A signing key goes by its algorithm.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Secret => "secret",
+            Self::Audit => "audit",
+            Self::Signing { algorithm } => algorithm,
+        }
+    }
+}
+
 /// One key, without anything that is secret.
 #[derive(Debug)]
 pub struct ListedKey {
-    /// This is `secret`, `audit`, or a signing key's algorithm.
-    pub kind: String,
+    pub kind: KeyKind,
     pub id: String,
     pub state: KeyState,
     /// When the key starts to be used. The file does not say for its first secret and audit key.
@@ -45,9 +62,9 @@ pub struct ListedKey {
 }
 
 impl ListedKey {
-    fn new(kind: &str, id: &str, state: KeyState, from: Option<i64>) -> Self {
+    fn new(kind: KeyKind, id: &str, state: KeyState, from: Option<i64>) -> Self {
         Self {
-            kind: kind.to_owned(),
+            kind,
             id: id.to_owned(),
             state,
             from: from.and_then(|second| Timestamp::from_second(second).ok()),
@@ -58,19 +75,22 @@ impl ListedKey {
 impl Keys {
     /// Lists the secrets, the audit keys and the signing keys of a file, each oldest first.
     pub fn list(path: &Path) -> Result<Vec<ListedKey>, KeysError> {
-        let file = KeysFile::read_upgraded(path)?;
-        let now = Timestamp::now();
-        let lists = [
-            list_secrets(&file, now),
-            list_audit_keys(&file),
-            list_signing_keys(&file, now),
-        ];
-        let mut listed = Vec::new();
-        for list in lists {
-            listed.extend(list.ok_or_else(|| KeysError::invalid_key(path))?);
-        }
-        Ok(listed)
+        list_keys(KeysFile::read(path)?, path, Timestamp::now())
     }
+}
+
+/// Lists the keys of `file`, which was read from `path`.
+pub(super) fn list_keys(
+    mut file: KeysFile,
+    path: &Path,
+    now: Timestamp,
+) -> Result<Vec<ListedKey>, KeysError> {
+    file.upgrade(path)?;
+    let invalid = || KeysError::invalid_key(path);
+    let mut listed = list_secrets(&file, now).ok_or_else(invalid)?;
+    listed.extend(list_audit_keys(&file).ok_or_else(invalid)?);
+    listed.extend(list_signing_keys(&file, now).ok_or_else(invalid)?);
+    Ok(listed)
 }
 
 fn list_secrets(file: &KeysFile, now: Timestamp) -> Option<Vec<ListedKey>> {
@@ -84,7 +104,7 @@ fn list_secrets(file: &KeysFile, now: Timestamp) -> Option<Vec<ListedKey>> {
             Ordering::Greater => KeyState::Waiting,
         };
         listed.push(ListedKey::new(
-            "secret",
+            KeyKind::Secret,
             &secret.id(),
             state,
             secret.seals_from,
@@ -98,7 +118,7 @@ fn list_audit_keys(file: &KeysFile) -> Option<Vec<ListedKey>> {
     let mut from = None;
     for retired in &file.retired_audit {
         listed.push(ListedKey::new(
-            "audit",
+            KeyKind::Audit,
             &retired.public_key,
             KeyState::Old,
             from,
@@ -106,7 +126,12 @@ fn list_audit_keys(file: &KeysFile) -> Option<Vec<ListedKey>> {
         from = Some(retired.retired_at);
     }
     let current = AuditKey::from_file(file)?.public_key;
-    listed.push(ListedKey::new("audit", &current, KeyState::Current, from));
+    listed.push(ListedKey::new(
+        KeyKind::Audit,
+        &current,
+        KeyState::Current,
+        from,
+    ));
     Some(listed)
 }
 
@@ -123,7 +148,9 @@ fn list_signing_keys(file: &KeysFile, now: Timestamp) -> Option<Vec<ListedKey>> 
             KeyState::Old
         };
         listed.push(ListedKey::new(
-            &signer.algorithm,
+            KeyKind::Signing {
+                algorithm: signer.algorithm.clone(),
+            },
             &signer.id,
             state,
             Some(key.signs_from),

@@ -1,6 +1,8 @@
 //! The gateway's own keys: for its tokens, its audit trail, sealed ids and pseudonyms.
 
 mod audit_keys;
+mod dropping;
+mod error;
 mod file;
 mod listing;
 mod reload;
@@ -28,12 +30,12 @@ use secrets::hmac_key;
 use signing_keys::Signers;
 
 pub use audit_keys::AuditKey;
-pub use file::KeysError;
-pub use listing::{KeyState, ListedKey};
-pub use rotation::AddedKey;
+pub use dropping::KeysToDrop;
+pub use error::KeysError;
+pub use listing::{KeyKind, KeyState, ListedKey};
+pub use rotation::{AddedKey, AddedSecret};
 pub use seal::{SealKind, Sealer};
 pub use secret_ring::Generation;
-pub use secrets::AddedSecret;
 pub use signer::{ALGORITHMS, Signer};
 
 const FINGERPRINT_BYTES: usize = 16;
@@ -84,6 +86,11 @@ impl Keys {
                 last_error: String::new(),
             }),
         })
+    }
+
+    /// The id of the secret that seals, as `keys list` shows it.
+    pub fn secret_id(&self) -> String {
+        self.sealer.secrets.load().current.id.clone()
     }
 
     /// A keyed hash of `owner` and `parts`. It names an entry in the store without revealing either.

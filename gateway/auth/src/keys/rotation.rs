@@ -1,17 +1,17 @@
-//! Rotating the keys that sign upstream tokens. A new key is published well before it signs, and
-//! an old one stays published until its last token has expired.
+//! Adding signing keys and secrets. A new one is known to every reader well before it is used, and
+//! an old one stays until nothing needs it.
 
 use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mcp_pep_common::encoding::base64;
 
-use super::file::{KeysFile, SigningKey};
-use super::{ALGORITHMS, Keys, KeysError, Signer};
+use super::file::KeysFile;
+use super::secrets::StoredSecret;
+use super::{ALGORITHMS, Keys, KeysError};
 
-/// How long a key stays published after its successor starts to sign: twice a token's lifetime.
-const RETIREMENT_SECONDS: i64 = 600;
+/// A value that does not open is tried under every secret, so their number is bounded.
+const MAX_OPENING_SECRETS: usize = 8;
 
 /// A signing key that `keys rotate` added.
 pub struct AddedKey {
@@ -20,8 +20,14 @@ pub struct AddedKey {
     pub signs_from: Timestamp,
 }
 
+/// A secret that `keys rotate --secret` added.
+pub struct AddedSecret {
+    pub id: String,
+    pub seals_from: Timestamp,
+}
+
 impl Keys {
-    /// Adds a key for `algorithm`, or for each algorithm in use, and drops retired keys. A key
+    /// Adds a key for `algorithm`, or for each algorithm in use, and removes retired keys. A key
     /// that replaces another starts to sign after `lead_time`.
     pub fn rotate(
         path: &Path,
@@ -29,74 +35,56 @@ impl Keys {
         lead_time: Duration,
     ) -> Result<Vec<AddedKey>, KeysError> {
         KeysFile::update(path, |file| {
-            file.rotate(algorithm, lead_time, Timestamp::now())
-                .ok_or(KeysError::NotGenerated)
+            rotate_signing_keys(file, algorithm, lead_time).ok_or(KeysError::NotGenerated)
+        })
+    }
+
+    /// Adds a secret, which starts to seal after `lead_time`.
+    pub fn rotate_secret(path: &Path, lead_time: Duration) -> Result<AddedSecret, KeysError> {
+        KeysFile::update(path, |file| {
+            file.upgrade(path)?;
+            let opening = file.secrets.iter().filter(|secret| secret.seal.is_some());
+            if opening.count() >= MAX_OPENING_SECRETS {
+                return Err(KeysError::TooManySecrets(MAX_OPENING_SECRETS));
+            }
+            let seals_from = Timestamp::now()
+                .checked_add(lead_time)
+                .map_err(|_| KeysError::NotGenerated)?;
+            let secret = StoredSecret::generate(seals_from).ok_or(KeysError::NotGenerated)?;
+            let id = secret.id();
+            file.secrets.push(secret);
+            Ok(AddedSecret { id, seals_from })
         })
     }
 }
 
-impl KeysFile {
-    fn rotate(
-        &mut self,
-        only: Option<&str>,
-        lead_time: Duration,
-        now: Timestamp,
-    ) -> Option<Vec<AddedKey>> {
-        let signs_from = now.checked_add(lead_time).ok()?;
-        let old_keys = std::mem::take(&mut self.signing);
-        let is_in_use = |algorithm: &str| old_keys.iter().any(|key| key.alg == algorithm);
-        let is_rotated = |algorithm: &str| match only {
+fn rotate_signing_keys(
+    file: &mut KeysFile,
+    only: Option<&str>,
+    lead_time: Duration,
+) -> Option<Vec<AddedKey>> {
+    let now = Timestamp::now();
+    let after_lead_time = now.checked_add(lead_time).ok()?;
+    file.remove_retired_signing_keys(now);
+    let mut added = Vec::new();
+    for algorithm in ALGORITHMS {
+        let is_in_use = file.signing.iter().any(|key| key.alg == algorithm);
+        let is_rotated = match only {
             Some(only) => only == algorithm,
-            None => is_in_use(algorithm),
+            None => is_in_use,
         };
-
-        for (index, key) in old_keys.iter().enumerate() {
-            // A key that is still waiting must not take over from the key that replaces it.
-            let is_superseded = is_rotated(&key.alg) && key.signs_from > signs_from.as_second();
-            let mut later_keys = old_keys.iter().skip(index + 1);
-            let is_retired = later_keys
-                .any(|later| later.alg == key.alg && retires_predecessors(later.signs_from, now));
-            if !is_superseded && !is_retired {
-                self.signing.push(key.clone());
-            }
+        if !is_rotated {
+            continue;
         }
-
-        let mut added = Vec::new();
-        for algorithm in ALGORITHMS {
-            if is_rotated(algorithm) {
-                let start = if is_in_use(algorithm) {
-                    signs_from
-                } else {
-                    now
-                };
-                added.push(self.add_signing_key(algorithm, start)?);
-            }
-        }
-        Some(added)
-    }
-
-    /// Generates a signing key and appends it. Returns `None` if no key can be generated.
-    pub(super) fn add_signing_key(
-        &mut self,
-        algorithm: &str,
-        signs_from: Timestamp,
-    ) -> Option<AddedKey> {
-        let der = Signer::generate(algorithm)?;
-        let id = Signer::from_der(&der, algorithm, None)?.id;
-        self.signing.push(SigningKey {
-            alg: algorithm.to_owned(),
-            key: base64(der),
-            signs_from: signs_from.as_second(),
-        });
-        Some(AddedKey {
+        let signs_from = if is_in_use { after_lead_time } else { now };
+        // A key that is still waiting must not take over from the key that replaces it.
+        file.signing
+            .retain(|key| key.alg != algorithm || key.signs_from <= signs_from.as_second());
+        added.push(AddedKey {
             algorithm: algorithm.to_owned(),
-            id,
+            id: file.add_signing_key(algorithm, signs_from)?,
             signs_from,
-        })
+        });
     }
-}
-
-/// Whether a key has signed for so long that the earlier keys of its algorithm are retired.
-pub(super) fn retires_predecessors(signs_from: i64, now: Timestamp) -> bool {
-    signs_from.saturating_add(RETIREMENT_SECONDS) < now.as_second()
+    Some(added)
 }

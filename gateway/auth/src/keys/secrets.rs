@@ -2,21 +2,13 @@
 //! in the store. A new secret opens values at once, and seals them only after its lead time, so
 //! that every replica can open what any other has sealed.
 
-use std::path::Path;
-use std::time::Duration;
-
 use aws_lc_rs::hmac;
 use jiff::Timestamp;
 use mcp_pep_common::encoding::{base64, from_base64, hex, sha256_array};
 use serde::{Deserialize, Serialize};
 
-use super::file::KeysFile;
-use super::{Keys, KeysError};
-
 const SECRET_BYTES: usize = 32;
 const ID_BYTES: usize = 6;
-/// A value that does not open is tried under every secret, so their number is bounded.
-const MAX_OPENING_SECRETS: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct StoredSecret {
@@ -32,16 +24,10 @@ pub(super) struct StoredSecret {
 
 /// The keys that name entries in the store. They never change, since under new names every budget
 /// would be full again, and every label gone.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct StoreKeys {
     pub(super) fingerprint: String,
     pub(super) pseudonym: String,
-}
-
-/// A secret that `keys rotate --secret` added.
-pub struct AddedSecret {
-    pub id: String,
-    pub seals_from: Timestamp,
 }
 
 impl StoredSecret {
@@ -51,7 +37,7 @@ impl StoredSecret {
         hex(digest.split_at(ID_BYTES).0)
     }
 
-    fn generate(seals_from: Timestamp) -> Option<Self> {
+    pub(super) fn generate(seals_from: Timestamp) -> Option<Self> {
         Some(Self {
             seal: Some(generate_secret()?),
             pseudonym: generate_secret()?,
@@ -100,49 +86,4 @@ pub(super) fn split_root_secret(root: &str) -> Option<(StoredSecret, StoreKeys)>
         pseudonym: derive("pseudonym"),
     };
     Some((secret, store))
-}
-
-impl Keys {
-    /// Adds a secret, which starts to seal after `lead_time`.
-    pub fn rotate_secret(path: &Path, lead_time: Duration) -> Result<AddedSecret, KeysError> {
-        KeysFile::update(path, |file| {
-            file.upgrade(path)?;
-            let opening = file.secrets.iter().filter(|secret| secret.seal.is_some());
-            if opening.count() >= MAX_OPENING_SECRETS {
-                return Err(KeysError::TooManySecrets(MAX_OPENING_SECRETS));
-            }
-            let seals_from = Timestamp::now()
-                .checked_add(lead_time)
-                .map_err(|_| KeysError::NotGenerated)?;
-            let secret = StoredSecret::generate(seals_from).ok_or(KeysError::NotGenerated)?;
-            let id = secret.id();
-            file.secrets.push(secret);
-            Ok(AddedSecret { id, seals_from })
-        })
-    }
-
-    /// Removes the sealing key of each of these secrets, so that what they sealed no longer opens.
-    /// If one of them is unknown or in use, none is dropped.
-    pub fn drop_secrets(path: &Path, ids: &[String]) -> Result<(), KeysError> {
-        KeysFile::update(path, |file| {
-            file.upgrade(path)?;
-            let current = current_position(&file.secrets, Timestamp::now());
-            for id in ids {
-                let mut secrets = file.secrets.iter_mut().enumerate();
-                let (position, secret) = secrets
-                    .find(|(_, secret)| secret.id() == *id)
-                    .ok_or_else(|| KeysError::UnknownSecret(id.clone()))?;
-                if Some(position) == current {
-                    return Err(KeysError::SecretInUse(id.clone()));
-                }
-                secret.seal = None;
-            }
-            Ok(())
-        })
-    }
-
-    /// The id of the secret that seals, as `keys list` shows it.
-    pub fn secret_id(&self) -> String {
-        self.sealer.secrets.load().current.id.clone()
-    }
 }

@@ -1,11 +1,9 @@
 //! The signing keys of a running gateway: which one signs, and which are published.
 
 use jiff::Timestamp;
-use mcp_pep_common::encoding::from_base64;
 use serde_json::json;
 
 use super::file::KeysFile;
-use super::rotation::retires_predecessors;
 use super::{Keys, KeysError, Signer};
 
 /// The parsed signing keys of one version of the keys file.
@@ -18,17 +16,18 @@ pub(super) struct ScheduledSigner {
     pub(super) signer: Signer,
     /// The time from which the key signs, in seconds since the epoch.
     pub(super) signs_from: i64,
+    published_until: i64,
 }
 
 impl Signers {
     /// Parses the file's signing keys. Returns `None` if any of them is not valid.
     pub(super) fn from_file(file: &KeysFile) -> Option<Self> {
         let mut keys = Vec::new();
-        for stored in &file.signing {
-            let der = from_base64(&stored.key)?;
+        for (stored, published_until) in file.signing_keys_with_expiry() {
             keys.push(ScheduledSigner {
-                signer: Signer::from_der(&der, &stored.alg, None)?,
+                signer: stored.signer()?,
                 signs_from: stored.signs_from,
+                published_until,
             });
         }
         Some(Self { keys })
@@ -68,13 +67,8 @@ impl Keys {
         let signers = self.signers.load();
         let now = Timestamp::now();
         let mut published = Vec::new();
-        for (index, key) in signers.keys.iter().enumerate() {
-            let mut later_keys = signers.keys.iter().skip(index + 1);
-            let is_retired = later_keys.any(|later| {
-                later.signer.algorithm == key.signer.algorithm
-                    && retires_predecessors(later.signs_from, now)
-            });
-            if !is_retired {
+        for key in &signers.keys {
+            if now.as_second() <= key.published_until {
                 published.push(&key.signer.jwk);
             }
         }

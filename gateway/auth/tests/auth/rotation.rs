@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mcp_pep_auth::keys::Keys;
+use mcp_pep_auth::keys::{Keys, KeysToDrop};
 use serde_json::Value;
 
 use crate::support::{KeysFixture, is_signed_by, jwt_part, now};
@@ -123,4 +123,16 @@ fn the_last_good_keys_outlive_a_damaged_file() {
     fs::remove_file(&file.path).unwrap();
     keys.refresh();
     assert_eq!(keys.key_set(), before);
+}
+
+#[test]
+fn dropping_a_key_does_not_bring_back_the_one_that_it_retired() {
+    let file = KeysFixture::new();
+    let second = rotate(&file, Duration::ZERO);
+    let third = rotate(&file, Duration::ZERO);
+    file.edit(|json| json["signing"][1]["signs_from"] = (now() - 601).into());
+    assert_eq!(published_ids(&file.load()), [second.as_str(), &third]);
+
+    Keys::drop_keys(&file.path, KeysToDrop::Ids(&[second])).unwrap();
+    assert_eq!(published_ids(&file.load()), [third]);
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use mcp_pep_auth::caller::Owner;
-use mcp_pep_auth::keys::{KeyState, Keys, KeysError, SealKind};
+use mcp_pep_auth::keys::{KeyState, Keys, KeysError, KeysToDrop, SealKind};
 use proptest::prelude::*;
 
 use crate::support::{KeysFixture, seeded};
@@ -27,12 +27,12 @@ fn rotate(file: &KeysFixture, lead_time: Duration) -> String {
 }
 
 fn drop_secret(file: &KeysFixture, id: &str) -> Result<(), KeysError> {
-    Keys::drop_secrets(&file.path, &[id.to_owned()])
+    Keys::drop_keys(&file.path, KeysToDrop::Ids(&[id.to_owned()])).map(drop)
 }
 
 fn states(file: &KeysFixture, kind: &str) -> Vec<KeyState> {
     let mut listed = Keys::list(&file.path).unwrap();
-    listed.retain(|key| key.kind == kind);
+    listed.retain(|key| key.kind.name() == kind);
     listed.iter().map(|key| key.state).collect()
 }
 
@@ -52,7 +52,7 @@ fn only_a_rotation_that_needs_it_rewrites_format_1() {
     ));
     assert!(matches!(
         drop_secret(&file, "other"),
-        Err(KeysError::UnknownSecret(_))
+        Err(KeysError::UnknownKey(_))
     ));
     assert_eq!(fs::read(&file.path).unwrap(), before);
 
@@ -142,7 +142,7 @@ fn a_drop_removes_the_sealing_key_and_is_all_or_nothing() {
     let old = file.load().secret_id();
     let new = rotate(&file, NOW);
     let before = file.json();
-    assert!(Keys::drop_secrets(&file.path, &[old.clone(), new]).is_err());
+    assert!(Keys::drop_keys(&file.path, KeysToDrop::Ids(&[old.clone(), new])).is_err());
     assert_eq!(file.json(), before);
 
     drop_secret(&file, &old).unwrap();
