@@ -69,9 +69,10 @@ async fn it_tells_who_used_what_the_refusals_and_what_nothing_used() {
         ]
     );
     assert_eq!(
-        rows(&env, &[], "unused_rule", &["rule"]).await,
-        ["forgotten", "no-wipe"]
+        rows(&env, &[], "unmet_rule", &["rule"]).await,
+        ["forgotten"]
     );
+    assert_eq!(rows(&env, &[], "unused_rule", &["rule"]).await, ["no-wipe"]);
     assert_eq!(
         rows(&env, &[], "unused_grant", &["rule", "target"]).await,
         ["daily archive"]
@@ -115,13 +116,55 @@ async fn in_observe_mode_it_counts_what_would_be_refused() {
         ["1 0", "forgotten 0 1", "ceiling 0 1", "held 0 1"]
     );
     assert_eq!(
-        rows(&env, &[], "unused_rule", &["rule"]).await,
-        ["forgotten", "no-wipe"]
+        rows(&env, &[], "unmet_rule", &["rule"]).await,
+        ["forgotten"]
     );
+    assert_eq!(rows(&env, &[], "unused_rule", &["rule"]).await, ["no-wipe"]);
     assert_eq!(
         rows(&env, &[], "unused_grant", &["target"]).await,
         ["archive"]
     );
+}
+
+#[tokio::test]
+async fn an_allow_that_callers_failed_to_meet_is_not_called_unused() {
+    let policy = r#"
+rules:
+  - { name: small, effect: allow, tools: [pay, refund, void], when: { args.amount: { lte: 10 } } }
+  - { name: narrow, effect: allow, tools: [export], when: { args.amount: { lte: 1 } } }
+  - { name: overruled, effect: allow, tools: [wipe], when: { args.amount: { lte: 1 } } }
+  - { name: no-wipe, effect: deny, tools: [wipe] }
+"#;
+    let (env, mut gateway) = serve(policy).await;
+    let agent = env.agent(&gateway, json!({}));
+    for (tool, amount) in [
+        ("pay", 5),
+        ("pay", 50),
+        ("refund", 50),
+        ("export", 50),
+        ("wipe", 50),
+    ] {
+        agent.call(tool, json!({ "amount": amount })).await;
+    }
+    stop_cleanly(&mut gateway).await;
+    for (section, expected) in [
+        ("unmet_rule", "narrow"),
+        ("unmet_grant", "small refund"),
+        ("unused_rule", "overruled"),
+        ("unused_grant", "small void"),
+    ] {
+        assert_eq!(
+            rows(&env, &[], section, &["rule", "target"]).await,
+            [expected]
+        );
+    }
+    let tables = stdout_of(&env, &["audit", "report"]).await;
+    let (before_unused, unused) = tables.split_once("that nothing used").unwrap();
+    assert_says(
+        before_unused,
+        &["may be too narrow", "narrow  the whole rule"],
+    );
+    assert!(!unused.contains("narrow"), "{tables}");
 }
 
 #[tokio::test]

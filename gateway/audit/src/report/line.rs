@@ -4,13 +4,16 @@
 use std::borrow::Cow;
 
 use mcp_pep_policy::Kind;
-use mcp_pep_wire::json::{self, Value, scan_members};
+use mcp_pep_wire::json::{self, Depth, Document, Value, scan_members};
 
 use crate::reader::StoredRecord;
 use crate::record::{
-    ApprovalSummary, CallerFields, Decision, Members, Observation, ServerFields, Summary, Text,
-    Verdict, key_of,
+    ApprovalSummary, CallerFields, Decision, Members, NearestRule, Observation, ServerFields,
+    Summary, Text, Verdict, key_of,
 };
+
+/// `nearest` is a list of objects that each hold a list of texts.
+const MAX_NEAREST_DEPTH: usize = 8;
 
 /// A member that is absent is empty here.
 #[derive(Default)]
@@ -30,12 +33,13 @@ pub(super) struct Line<'a> {
     tool: Option<Cow<'a, str>>,
     prompt: Option<Cow<'a, str>>,
     resource: Option<Cow<'a, str>>,
-    /// These two objects are kept as JSON, since few records have them.
+    /// These members are kept as JSON, since few records have them.
     observed: Option<&'a str>,
     approval: Option<&'a str>,
+    nearest: Option<&'a str>,
 }
 
-/// The same for an [`Observation`].
+/// The members of an [`Observation`] that a report reads.
 #[derive(Default)]
 pub(super) struct Observed<'a> {
     pub(super) decision: Cow<'a, str>,
@@ -67,6 +71,7 @@ impl<'a> Line<'a> {
             _ if key == key_of!(Decision, resource) => self.resource = value.text(),
             _ if key == key_of!(Decision, observed) => self.observed = Some(value.raw()),
             _ if key == key_of!(Decision, approval) => self.approval = Some(value.raw()),
+            _ if key == key_of!(Decision, nearest) => self.nearest = Some(value.raw()),
             _ => {}
         })
     }
@@ -109,6 +114,25 @@ impl<'a> Line<'a> {
             }
         });
         scanned.ok().map(|()| observed)
+    }
+
+    /// Returns the allows whose conditions or scopes a refused call did not meet. There are none if
+    /// another rule refused the call, since a wider allow would not have helped.
+    pub(super) fn unmet_allows(&self) -> Vec<Text> {
+        let Some(json) = self.nearest else {
+            return Vec::new();
+        };
+        let Ok(list) = Document::parse(json.as_bytes(), Depth::whole(MAX_NEAREST_DEPTH)) else {
+            return Vec::new();
+        };
+        let mut allows = Vec::new();
+        for nearest in list.root().elements().map(NearestRule::from_object) {
+            if nearest.effect != "allow" {
+                return Vec::new();
+            }
+            allows.push(nearest.rule);
+        }
+        allows
     }
 
     pub(super) fn approval_rules(&self) -> Vec<Text> {

@@ -1,15 +1,17 @@
 //! Summing up a trail: who used what, what was refused, and which rules nothing used.
 
 mod line;
+mod rule_usage;
 mod sorted_counts;
 mod tally;
 
 use std::io;
 
 use foldhash::HashMap;
-use mcp_pep_policy::{Kind, RefusalReason, Unused, UnusedRules};
+use mcp_pep_policy::{Kind, Unused};
 
 use line::{Line, Observed};
+pub use rule_usage::RuleUsage;
 use sorted_counts::SortedCounts;
 pub use tally::Tally;
 
@@ -24,7 +26,7 @@ pub struct ReportSettings {
     pub period: Period,
     pub server: Option<String>,
     /// For each server's name, the rules to look for.
-    pub rules: HashMap<String, UnusedRules>,
+    pub rules: HashMap<String, RuleUsage>,
     /// About how much memory each of the two tables of counts takes, before it moves to files.
     pub table_bytes: usize,
 }
@@ -54,7 +56,10 @@ pub struct RefusalKey<'a> {
 pub enum Row<'a> {
     Usage(UsageKey<'a>, &'a Tally),
     Refusals(RefusalKey<'a>, &'a Tally),
-    /// A server's name, and one of its rules or grants.
+    /// A server's name, and an allow or a grant that allowed no call, although callers were refused
+    /// for not meeting its conditions or scopes.
+    Unmet(&'a str, &'a Unused),
+    /// A server's name, and any other of its rules or grants that decided no call.
     Unused(&'a str, &'a Unused),
 }
 
@@ -135,9 +140,17 @@ impl Report {
         })?;
         let mut servers: Vec<_> = self.settings.rules.into_iter().collect();
         servers.sort_by(|(left, _), (right, _)| left.cmp(right));
+        let mut unused_by_server = Vec::new();
         for (server, rules) in servers {
-            for unused in rules.into_list() {
-                on_row(Row::Unused(&server, &unused))?;
+            let idle = rules.into_idle_rules();
+            for unmet in &idle.unmet {
+                on_row(Row::Unmet(&server, unmet))?;
+            }
+            unused_by_server.push((server, idle.unused));
+        }
+        for (server, unused) in &unused_by_server {
+            for unused in unused {
+                on_row(Row::Unused(server, unused))?;
             }
         }
         Ok(())
@@ -177,9 +190,8 @@ impl Report {
             self.refusals
                 .add([&line.server, line.cause(), &line.rule], &tally)?;
         }
-        let target = line.target();
-        self.mark_rules(line, observed.as_ref(), target);
-        match target {
+        self.mark_rules(line, observed.as_ref());
+        match line.target() {
             Some((kind, name)) => self.add_usage(line, kind.noun(), name, &tally),
             None => Ok(()),
         }
@@ -197,7 +209,7 @@ impl Report {
                 .add([&line.server, cause, &line.rule], &tally)?;
             self.add_usage(line, kind, target, &tally)?;
         }
-        self.mark_rules(line, None, None);
+        self.mark_rules(line, None);
         Ok(())
     }
 
@@ -223,33 +235,9 @@ impl Report {
         self.usage.add(key, tally)
     }
 
-    fn mark_rules(
-        &mut self,
-        line: &Line<'_>,
-        observed: Option<&Observed<'_>>,
-        target: Option<(Kind, &str)>,
-    ) {
-        let Some(rules) = self.settings.rules.get_mut(&*line.server) else {
-            return;
-        };
-        // A rate limit may have the name of a rule.
-        if !line.is_allowed() && line.reason != RefusalReason::RateLimited.name() {
-            rules.mark_restricted(&line.rule);
-        }
-        for rule in line.approval_rules() {
-            rules.mark_restricted(&rule);
-        }
-        let granting = match observed {
-            Some(observed) if observed.is_stopped() => {
-                rules.mark_restricted(&observed.rule);
-                &observed.granted_by
-            }
-            Some(observed) => &observed.rule,
-            None if line.is_allowed() => &line.rule,
-            None => return,
-        };
-        if let Some((kind, name)) = target {
-            rules.mark_granted(granting, kind, name);
+    fn mark_rules(&mut self, line: &Line<'_>, observed: Option<&Observed<'_>>) {
+        if let Some(rules) = self.settings.rules.get_mut(&*line.server) {
+            rules.add(line, observed);
         }
     }
 }

@@ -52,7 +52,7 @@ fn rows(report: Report) -> Rows {
         let (key, tally) = match row {
             Row::Usage(key, tally) => (vec![key.user.into(), key.target.into()], tally),
             Row::Refusals(key, tally) => (vec![key.reason.into()], tally),
-            Row::Unused(..) => panic!("there is no policy"),
+            Row::Unmet(..) | Row::Unused(..) => panic!("there is no policy"),
         };
         rows.push((key, (tally.allowed, tally.refused)));
         Ok(())

@@ -1,6 +1,7 @@
 //! A report's rows as named fields, which JSON and CSV share.
 
 use mcp_pep_audit::report::{Row, Tally};
+use mcp_pep_policy::Unused;
 use mcp_pep_wire::json::ObjectWriter;
 
 pub(super) const TEXT_NAMES: [&str; 11] = [
@@ -47,25 +48,34 @@ impl<'a> Fields<'a> {
                 tally: Some(tally),
                 ..Self::default()
             },
-            Row::Unused(server, unused) => {
-                let (section, kind, target) = match &unused.target {
-                    Some((kind, name)) => ("unused_grant", kind.noun(), name.as_str()),
-                    None => ("unused_rule", "", ""),
-                };
-                Self {
-                    section,
-                    server,
-                    kind,
-                    target,
-                    rule: &unused.rule,
-                    effect: unused.effect,
-                    ..Self::default()
-                }
+            Row::Unmet(server, unmet) if unmet.target.is_some() => {
+                Self::of_rule("unmet_grant", server, unmet)
             }
+            Row::Unmet(server, unmet) => Self::of_rule("unmet_rule", server, unmet),
+            Row::Unused(server, unused) if unused.target.is_some() => {
+                Self::of_rule("unused_grant", server, unused)
+            }
+            Row::Unused(server, unused) => Self::of_rule("unused_rule", server, unused),
         }
     }
 
-    /// In the order of [`TEXT_NAMES`].
+    fn of_rule(section: &'a str, server: &'a str, unused: &'a Unused) -> Self {
+        let (kind, target) = match &unused.target {
+            Some((kind, name)) => (kind.noun(), name.as_str()),
+            None => ("", ""),
+        };
+        Self {
+            section,
+            server,
+            kind,
+            target,
+            rule: &unused.rule,
+            effect: unused.effect,
+            ..Self::default()
+        }
+    }
+
+    /// Returns the texts in the order of [`TEXT_NAMES`].
     pub(super) fn texts(&self) -> [&'a str; 11] {
         [
             self.section,
@@ -82,7 +92,7 @@ impl<'a> Fields<'a> {
         ]
     }
 
-    /// In the order of [`COUNT_NAMES`].
+    /// Returns the counts in the order of [`COUNT_NAMES`].
     pub(super) fn counts(&self) -> Option<[u64; 3]> {
         let tally = self.tally?;
         Some([tally.allowed, tally.refused, tally.would_refuse])

@@ -8,8 +8,7 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use clap::Args;
-use mcp_pep_audit::report::{Report, ReportSettings};
-use mcp_pep_policy::UnusedRules;
+use mcp_pep_audit::report::{Report, ReportSettings, RuleUsage};
 use mcp_pep_server::Config;
 use mcp_pep_wire::json::ObjectWriter;
 
@@ -88,7 +87,7 @@ fn add_rules(settings: &mut ReportSettings, options: &Options) {
     let is_wanted = |name: &str| options.server.as_ref().is_none_or(|wanted| wanted == name);
     for server in &config.servers {
         if is_wanted(server.name()) {
-            let rules = UnusedRules::of(server.policy());
+            let rules = RuleUsage::of(server.policy());
             settings.rules.insert(server.name().to_owned(), rules);
         }
     }
@@ -102,6 +101,7 @@ fn add_rules(settings: &mut ReportSettings, options: &Options) {
     }
     if let Some(name) = &options.server
         && settings.rules.is_empty()
+        && !config.teams.broken.iter().any(|team| team.name == *name)
     {
         note(&format!("{} has no server `{name}`", path.display()));
     }

@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::io::{self, Write};
 
 use mcp_pep_audit::report::{Row, Tally};
+use mcp_pep_policy::Unused;
 
 use crate::output::table;
 
@@ -26,11 +27,13 @@ const REFUSAL_HEADINGS: [&str; 6] = [
     "RULE",
     "LAST",
 ];
+const UNMET_HEADINGS: [&str; 4] = ["SERVER", "EFFECT", "RULE", "NOT MET"];
 const UNUSED_HEADINGS: [&str; 4] = ["SERVER", "EFFECT", "RULE", "UNUSED"];
 
 pub(super) struct Tables {
     usage: TopRows<8>,
     refusals: TopRows<6>,
+    unmet: Vec<[String; 4]>,
     unused: Vec<[String; 4]>,
 }
 
@@ -49,6 +52,7 @@ impl Tables {
         Self {
             usage: TopRows::new(limit),
             refusals: TopRows::new(limit),
+            unmet: Vec::new(),
             unused: Vec::new(),
         }
     }
@@ -87,14 +91,8 @@ impl Tables {
                     ]
                 });
             }
-            Row::Unused(server, unused) => {
-                let what = match &unused.target {
-                    Some((kind, name)) => format!("{} {name}", kind.noun()),
-                    None => "the whole rule".to_owned(),
-                };
-                let cells = [*server, unused.effect, &unused.rule, &what];
-                self.unused.push(cells.map(str::to_owned));
-            }
+            Row::Unmet(server, unmet) => self.unmet.push(rule_cells(server, unmet)),
+            Row::Unused(server, unused) => self.unused.push(rule_cells(server, unused)),
         }
     }
 
@@ -104,6 +102,13 @@ impl Tables {
         self.usage.print(out, USAGE_HEADINGS)?;
         writeln!(out, "\nRefusals by rule")?;
         self.refusals.print(out, REFUSAL_HEADINGS)?;
+        if !self.unmet.is_empty() {
+            writeln!(
+                out,
+                "\nRules and grants that may be too narrow: they allowed nothing, and callers were refused for not meeting them"
+            )?;
+            print_rows(out, UNMET_HEADINGS, self.unmet)?;
+        }
         if has_rules {
             writeln!(out, "\nRules and grants that nothing used")?;
             print_rows(out, UNUSED_HEADINGS, self.unused)?;
@@ -146,6 +151,14 @@ impl<const N: usize> TopRows<N> {
         }
         Ok(())
     }
+}
+
+fn rule_cells(server: &str, unused: &Unused) -> [String; 4] {
+    let part = match &unused.target {
+        Some((kind, name)) => format!("{} {name}", kind.noun()),
+        None => "the whole rule".to_owned(),
+    };
+    [server, unused.effect, &unused.rule, &part].map(str::to_owned)
 }
 
 fn print_rows<const N: usize>(
