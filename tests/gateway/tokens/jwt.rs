@@ -336,3 +336,16 @@ async fn the_caller_is_read_from_the_usual_claims_or_the_configured_ones() {
         assert_eq!(agent.call_reason("t").await, expected, "{changes}");
     }
 }
+
+#[tokio::test]
+async fn a_list_of_clients_is_for_one_issuer() {
+    let mut env = TestEnv::new(ALLOW_ALL).await;
+    let names = [
+        env.issuer.url().to_owned(),
+        format!("{}/other", env.issuer.url()),
+    ];
+    env.config["issuers"] = json!([{ "issuer": names[0] }, { "issuer": names[1] }]);
+    env.config["servers"]["s"]["issuers"] = json!(names);
+    env.config["servers"]["s"]["clients"] = json!(["app"]);
+    assert!(load_error(&env).await.contains("a client of the same name"));
+}

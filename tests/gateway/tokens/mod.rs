@@ -8,5 +8,7 @@ mod introspection;
 mod issuer_keys;
 mod jwt;
 mod providers;
+mod recipe;
 mod rejection_causes;
 mod resource_metadata;
+mod workloads;

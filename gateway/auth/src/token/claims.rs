@@ -78,7 +78,7 @@ impl Claims {
         &self,
         issuer: &str,
         names: &ClaimNames,
-        acceptance: &TokenRequirements,
+        requirements: &TokenRequirements,
         now: Timestamp,
     ) -> Result<ValidatedClaims, Rejection> {
         let expires = self.timestamp("exp")?;
@@ -90,10 +90,10 @@ impl Claims {
             .ok()
             .and_then(|caller| caller.client.as_ref());
 
-        self.check_audience(client, acceptance)?;
+        self.check_audience(client, requirements)?;
         self.check_validity_period(not_before, expires, now)
             .map_err(|rejection| rejection.with_caller(caller.as_ref().ok()))?;
-        self.check_token_type(acceptance)?;
+        self.check_token_type(requirements)?;
         let binding = self.binding()?;
         let caller =
             caller.map_err(|error| self.reject(RejectionCause::BadClaims, error.to_string()))?;
@@ -122,20 +122,20 @@ impl Claims {
     fn check_audience(
         &self,
         client: Option<&String>,
-        acceptance: &TokenRequirements,
+        requirements: &TokenRequirements,
     ) -> Result<(), Rejection> {
-        if matches_audience(self.get("aud"), &acceptance.audiences) {
+        if matches_audience(self.get("aud"), &requirements.audiences) {
             return Ok(());
         }
-        let may_omit_audience = client.is_some_and(|client| acceptance.clients.contains(client));
+        let may_omit_audience = client.is_some_and(|client| requirements.clients.contains(client));
         if may_omit_audience && self.has_no_audience() {
             return Ok(());
         }
-        let audiences = acceptance.audiences.join(" or ");
+        let audiences = requirements.audiences.join(" or ");
         let mut detail = format!("expected `aud` to contain {audiences}");
-        if !acceptance.clients.is_empty() {
+        if !requirements.clients.is_empty() {
             detail.push_str(", or to be absent in a token of ");
-            detail.push_str(&acceptance.clients.join(" or "));
+            detail.push_str(&requirements.clients.join(" or "));
         }
         Err(self.reject(RejectionCause::WrongAudience, detail))
     }
@@ -163,10 +163,10 @@ impl Claims {
         Ok(())
     }
 
-    fn check_token_type(&self, acceptance: &TokenRequirements) -> Result<(), Rejection> {
+    fn check_token_type(&self, requirements: &TokenRequirements) -> Result<(), Rejection> {
         for token_type in self.token_types() {
             let is_accepted = match token_type.as_str() {
-                "id" | "id_token" => acceptance.accepts_id_tokens,
+                "id" | "id_token" => requirements.accepts_id_tokens,
                 "refresh" | "refresh_token" | "offline" => false,
                 _ => true,
             };
