@@ -91,14 +91,27 @@ pub(crate) fn row(out: &mut impl Write, widths: &[usize], cells: &[&str]) -> io:
 
 /// Prints a table whose rows are all known, so that its columns fit them.
 pub(crate) fn table<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io::Result<()> {
+    table_with_widths(out, &column_widths(rows), rows)
+}
+
+pub(crate) fn table_with_widths<const N: usize>(
+    out: &mut impl Write,
+    widths: &[usize],
+    rows: &[[String; N]],
+) -> io::Result<()> {
+    for cells in rows {
+        row(out, widths, &cells.each_ref().map(String::as_str))?;
+    }
+    Ok(())
+}
+
+/// Returns the width of each column's widest cell, as it is printed.
+pub(crate) fn column_widths<const N: usize>(rows: &[[String; N]]) -> [usize; N] {
     let mut widths = [0; N];
     for cells in rows {
         for (width, cell) in widths.iter_mut().zip(cells) {
-            *width = cell.chars().count().max(*width);
+            *width = mcp_pep_wire::visible(cell).chars().count().max(*width);
         }
     }
-    for cells in rows {
-        row(out, &widths, &cells.each_ref().map(String::as_str))?;
-    }
-    Ok(())
+    widths
 }

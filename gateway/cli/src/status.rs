@@ -78,7 +78,7 @@ fn status_by_configuration(path: &Path) -> anyhow::Result<Vec<PartStatus>> {
     }
     let mut parts = vec![gateway];
     let tried = runtime()?.block_on(local_status(&config, scratch.path()));
-    parts.extend(tried.map_err(anyhow::Error::msg)?);
+    parts.extend(tried?);
     Ok(parts)
 }
 

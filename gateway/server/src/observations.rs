@@ -1,12 +1,12 @@
 //! Reads from the store what gateways have seen of a pinned server, for `pin`.
 
-use mcp_pep_common::encoding::{hex, sha256};
 use mcp_pep_policy::pins::Names;
 use mcp_pep_state::findings::Findings;
 use mcp_pep_state::sightings::{Sighting, Sightings};
-use mcp_pep_state::store::{SQLITE_FILE, Store};
+use mcp_pep_state::store::SQLITE_FILE;
 
-use crate::config::{Config, ServerConfig};
+use crate::config::{Config, PinsFile, ServerConfig};
+use crate::store_access::{StoreAccessError, open_store};
 
 /// What gateways have withheld while they ran with one lock file.
 #[derive(Default)]
@@ -21,18 +21,15 @@ pub async fn observations(
     config: &Config,
     server: &ServerConfig,
     lock_text: &str,
-) -> Result<Option<Observations>, String> {
+) -> Result<Option<Observations>, StoreAccessError> {
     let state_dir = &config.storage().state_dir;
-    let redis = config.startup.store.as_ref();
-    if redis.is_none() && !state_dir.join(SQLITE_FILE).exists() {
+    if config.startup.store.is_none() && !state_dir.join(SQLITE_FILE).exists() {
         return Ok(None);
     }
-    let store = Store::open(state_dir, redis).await?;
-    let digest = hex(sha256(lock_text));
-    let findings = Findings::stored(&store, server.name(), &digest).await;
-    let sightings = Sightings::new(server.name(), &digest).read(&store).await;
+    let store = open_store(config, state_dir).await?;
+    let digest = PinsFile::digest_of(lock_text);
     Ok(Some(Observations {
-        findings: findings.map_err(|error| error.to_string())?,
-        sightings: sightings.map_err(|error| error.to_string())?,
+        findings: Findings::stored(&store, server.name(), &digest).await?,
+        sightings: Sightings::new(server.name(), &digest).read(&store).await?,
     }))
 }

@@ -16,12 +16,13 @@ use mcp_pep_proxy::{Phase, Proxy, ProxyMetrics, Services, running_processes};
 use mcp_pep_state::metrics::StoreMetrics;
 use mcp_pep_state::store::Store;
 use mcp_pep_state::sync::SharedState;
+use opentelemetry_otlp::ExporterBuildError;
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::config::{AppliedFiles, Config, Files, StartupSettings};
-use crate::gateway::{Gateway, Snapshot};
+use crate::config::{AppliedFiles, Config, Files, LastGoodTeams, StartupSettings};
+use crate::gateway::{Gateway, Snapshot, SnapshotError};
 use crate::listener::{serve_admin, serve_public};
 use crate::reload::{self, FileWatch};
 use crate::telemetry::{Metrics, Tracing, report_repeats};
@@ -36,8 +37,12 @@ pub enum StartError {
     Listen(SocketAddr, io::Error),
     #[error("cannot open the audit trail in {0}: {1}")]
     Audit(PathBuf, io::Error),
+    #[error(transparent)]
+    Snapshot(#[from] SnapshotError),
+    #[error("cannot export traces: {0}")]
+    Traces(ExporterBuildError),
     #[error("{0}")]
-    Setup(String),
+    Store(String),
 }
 
 /// A gateway that is serving.
@@ -66,7 +71,7 @@ fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> 
 
 impl Running {
     pub async fn start(config_path: &Path) -> Result<Self, StartError> {
-        let (config, files) = reload::load(config_path, |_| {});
+        let (config, files) = reload::load(config_path, &[], &LastGoodTeams::new());
         let config = config?;
 
         let (public, bound) = listen(config.startup.listen)?;
@@ -174,17 +179,15 @@ async fn build_gateway(
     metrics
         .last_reload_ok
         .set(applied_files.is_complete().into());
-    let snapshot =
-        Snapshot::build(config, bound, &keys, &metrics, None).map_err(StartError::Setup)?;
-    let tracing = Tracing::from_environment(&config.proxy)
-        .map_err(|error| StartError::Setup(format!("cannot export traces: {error}")))?;
+    let snapshot = Snapshot::build(config, bound, &keys, &metrics, None)?;
+    let tracing = Tracing::from_environment(&config.proxy).map_err(StartError::Traces)?;
 
     let (trail, maintenance) = open_trail(&startup, &keys, reserve, audit_metrics)?;
     let store = match Store::open(&startup.storage.state_dir, startup.store.as_ref()).await {
         Ok(store) => store,
         Err(cause) => {
             maintenance.close().await;
-            return Err(StartError::Setup(cause));
+            return Err(StartError::Store(cause));
         }
     };
 

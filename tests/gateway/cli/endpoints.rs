@@ -55,8 +55,13 @@ async fn check_lists_each_endpoint_and_no_url_for_a_closed_path() {
     let env = configured(json!({ "servers": { "a": "a", "b": "" } }), servers).await;
     assert_eq!(warnings(&env).await, "");
     let text = stdout_of(&env, &["check"]).await;
-    assert_says(&text, &["https://mcp.test/all/mcp", "a, b (no prefix)"]);
-    assert!(!text.contains("/a/mcp"), "{text}");
+    let expected = [
+        "a    no path                   1 rule  0 rate limits  0 budgets  not pinned",
+        "b    no path                   1 rule  0 rate limits  0 budgets  not pinned",
+        "all  https://mcp.test/all/mcp  endpoint of a, b (no prefix)",
+        "ok: gateway.yaml is valid",
+    ];
+    assert_eq!(Vec::from_iter(text.lines()), expected);
     let lines = env.run(&["check", "--json"]).await.json_lines();
     assert_eq!(lines[0]["url"], Value::Null);
     let members = json!([{ "server": "a", "prefix": "a" }, { "server": "b", "prefix": "" }]);

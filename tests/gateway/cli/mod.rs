@@ -8,3 +8,4 @@ mod demo;
 mod endpoints;
 mod init_and_token;
 mod status;
+mod variables;

@@ -11,8 +11,10 @@ use clap::Args;
 use mcp_pep_policy::yaml::Source;
 use mcp_pep_server::{Config, upstream_token};
 
-use super::new_server::{CreatedFiles, create_server_files, print_created};
-use super::pin::{Approver, read_server};
+use super::created_files::CreatedFiles;
+use super::new_server::{create_server_files, print_created};
+use super::pin::Approver;
+use super::proposal::read_server;
 use super::scaffold::{Scaffold, Upstream};
 use super::schema::FileKind;
 use crate::config_file::ConfigFile;
@@ -130,7 +132,7 @@ fn print_next_steps(out: &mut impl Write, config: &Config, name: &str) -> io::Re
         "mcp-pep check && mcp-pep test",
         "check the files, and run the policies' tests",
     )];
-    if config.development_issuer().is_some() {
+    if config.has_development_key() {
         let command = format!("mcp-pep token --server {name} --scope tools:read");
         steps.push(step(&command, "a token for your client"));
     }

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use clap::Args;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_policy::{Clause, Finding};
-use mcp_pep_proxy::settings::MemberSettings;
-use mcp_pep_server::Config;
+use mcp_pep_proxy::settings::{AggregateSettings, MemberSettings};
+use mcp_pep_server::{Config, ServerConfig};
 use serde_json::json;
 
 use super::findings::findings;
 use crate::config_file::ConfigFile;
-use crate::output::{counted, exit_code, note, stdout, table};
+use crate::output::{column_widths, counted, exit_code, note, stdout, table, table_with_widths};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -27,8 +27,8 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
-    let config = super::load(&options.file.config)?;
-    super::ensure_teams_loaded(&config, None)?;
+    let config = Config::load(&options.file.config)?;
+    super::ensure_teams_loaded(&config.teams.broken, None)?;
     let keys_file = &config.storage().keys_file;
     // Whoever checks a policy may not be allowed to read the keys.
     if std::fs::File::open(keys_file).is_ok() {
@@ -44,9 +44,10 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let mut out = stdout();
     if options.grants {
         print_grants(&mut out, &config, options.json)?;
+    } else if options.json {
+        print_overview_json(&mut out, &config)?;
     } else {
-        print_servers(&mut out, &config, options.json)?;
-        print_endpoints(&mut out, &config, options.json)?;
+        print_overview(&mut out, &config)?;
     }
     let errors = findings.iter().filter(|finding| finding.is_error).count();
     let warnings = findings.len() - errors;
@@ -62,63 +63,98 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     Ok(exit_code(errors == 0))
 }
 
-fn print_servers(out: &mut impl Write, config: &Config, as_json: bool) -> io::Result<()> {
-    let mut rows = Vec::new();
-    for server in &config.servers {
-        let url = server
-            .own_path()
-            .map(|path| format!("{}{path}", config.public_url()));
-        let policy = server.policy();
-        let rules = policy.rule_count();
-        let limits = policy.rate_limits().len();
-        let budgets = policy.budgets().len();
-        let pinned = policy.pins().is_some();
-        let is_observing = server.backend.is_observing();
-        if as_json {
-            let mut line = json!({ "server": server.name(), "url": url, "rules": rules, "rate_limits": limits, "budgets": budgets, "pinned": pinned });
-            if is_observing && let Some(members) = line.as_object_mut() {
-                members.insert("mode".to_owned(), "observe".into());
-            }
-            writeln!(out, "{line}")?;
-        }
-        let mode = if is_observing { "OBSERVING" } else { "" };
-        let pins = match policy.pins() {
-            Some(pins) if pins.next.is_some() => "two versions pinned",
-            Some(_) => "pinned",
-            None => "not pinned",
-        };
-        rows.push([
-            server.name().to_owned(),
-            url.unwrap_or_else(|| "no path".to_owned()),
-            counted(rules, "rule"),
-            counted(limits, "rate limit"),
-            counted(budgets, "budget"),
-            pins.to_owned(),
-            mode.to_owned(),
-        ]);
+/// Prints a row for each server and then for each endpoint.
+fn print_overview(out: &mut impl Write, config: &Config) -> io::Result<()> {
+    let servers: Vec<_> = config
+        .servers
+        .iter()
+        .map(|server| server_row(config, server))
+        .collect();
+    let endpoints: Vec<_> = config
+        .endpoints
+        .iter()
+        .map(|endpoint| endpoint_row(config, endpoint))
+        .collect();
+    // Both kinds of row start with a name and a URL. An endpoint's last cell spans the other columns.
+    let mut widths = column_widths(&servers);
+    let [name_width, url_width, _] = column_widths(&endpoints);
+    for (width, needed) in widths.iter_mut().zip([name_width, url_width]) {
+        *width = needed.max(*width);
     }
-    if as_json { Ok(()) } else { table(out, &rows) }
+    table_with_widths(out, &widths, &servers)?;
+    table_with_widths(out, &widths, &endpoints)
 }
 
-fn print_endpoints(out: &mut impl Write, config: &Config, as_json: bool) -> io::Result<()> {
-    let mut rows = Vec::new();
-    for aggregate in &config.endpoints {
-        let name = &aggregate.endpoint.name;
-        let url = format!("{}{}", config.public_url(), aggregate.endpoint.path);
-        let members = aggregate.members.iter();
-        if as_json {
-            let members: Vec<_> = members
-                .map(|member| json!({ "server": member.server, "prefix": member.prefix }))
-                .collect();
-            let line = json!({ "endpoint": name, "url": url, "members": members });
-            writeln!(out, "{line}")?;
-        } else {
-            let members: Vec<_> = members.map(member_text).collect();
-            let members = format!("endpoint of {}", members.join(", "));
-            rows.push([name.clone(), url, members]);
+fn server_row(config: &Config, server: &ServerConfig) -> [String; 7] {
+    let policy = server.policy();
+    let mode = if server.backend.is_observing() {
+        "OBSERVING"
+    } else {
+        ""
+    };
+    let pins = match policy.pins() {
+        Some(pins) if pins.next.is_some() => "two versions pinned",
+        Some(_) => "pinned",
+        None => "not pinned",
+    };
+    [
+        server.name().to_owned(),
+        server_url(config, server).unwrap_or_else(|| "no path".to_owned()),
+        counted(policy.rule_count(), "rule"),
+        counted(policy.rate_limits().len(), "rate limit"),
+        counted(policy.budgets().len(), "budget"),
+        pins.to_owned(),
+        mode.to_owned(),
+    ]
+}
+
+fn endpoint_row(config: &Config, aggregate: &AggregateSettings) -> [String; 3] {
+    let members: Vec<_> = aggregate.members.iter().map(member_text).collect();
+    [
+        aggregate.endpoint.name.clone(),
+        url_of(config, &aggregate.endpoint.path),
+        format!("endpoint of {}", members.join(", ")),
+    ]
+}
+
+fn print_overview_json(out: &mut impl Write, config: &Config) -> io::Result<()> {
+    for server in &config.servers {
+        let policy = server.policy();
+        let mut line = json!({
+            "server": server.name(),
+            "url": server_url(config, server),
+            "rules": policy.rule_count(),
+            "rate_limits": policy.rate_limits().len(),
+            "budgets": policy.budgets().len(),
+            "pinned": policy.pins().is_some(),
+        });
+        if server.backend.is_observing()
+            && let Some(members) = line.as_object_mut()
+        {
+            members.insert("mode".to_owned(), "observe".into());
         }
+        writeln!(out, "{line}")?;
     }
-    table(out, &rows)
+    for AggregateSettings {
+        endpoint, members, ..
+    } in &config.endpoints
+    {
+        let member_json =
+            |member: &MemberSettings| json!({ "server": member.server, "prefix": member.prefix });
+        let members: Vec<_> = members.iter().map(member_json).collect();
+        let url = url_of(config, &endpoint.path);
+        let line = json!({ "endpoint": endpoint.name, "url": url, "members": members });
+        writeln!(out, "{line}")?;
+    }
+    Ok(())
+}
+
+fn server_url(config: &Config, server: &ServerConfig) -> Option<String> {
+    server.own_path().map(|path| url_of(config, path))
+}
+
+fn url_of(config: &Config, path: &str) -> String {
+    format!("{}{path}", config.public_url())
 }
 
 fn member_text(member: &MemberSettings) -> String {

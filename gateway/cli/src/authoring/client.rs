@@ -4,11 +4,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Args;
-use mcp_pep_proxy::settings::EndpointSettings;
-use mcp_pep_server::Config;
+use mcp_pep_server::{ClientView, PathKind, ServedPath};
 
 use super::client_formats::{Application, Connection};
-use super::token::chosen_path;
+use super::served_path::{NOTHING_SERVED, chosen_path};
 use crate::config_file::ConfigFile;
 use crate::output::note;
 
@@ -35,11 +34,11 @@ pub(crate) struct Options {
 
 /// Standard output gets the configuration alone, so that it can be redirected to a file.
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
-    let config = Config::load_for_pinning(&options.file.config)?;
+    let view = ClientView::load(&options.file.config)?;
     let application = options.application;
-    let paths = chosen_paths(&config, options)?;
-    let signs_in = options.sign_in || (!options.token && can_sign_in(&config, &paths));
-    let connections = connections(&config, &paths)?;
+    let paths = chosen_paths(&view, options)?;
+    let signs_in = options.sign_in || (!options.token && can_sign_in(&view, &paths));
+    let connections = connections(&paths)?;
     writeln!(
         io::stdout(),
         "{}",
@@ -52,56 +51,58 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             note(&application.how_to_sign_in(connection));
         } else {
             note(&application.where_token_goes(connection));
-            note(&format!("  {}", token_source(&config, path)));
+            note(&format!("  {}", token_source(&view, path)));
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Whether the gateway's own sign-in gives tokens that all of these paths take.
-fn can_sign_in(config: &Config, paths: &[&EndpointSettings]) -> bool {
-    let Some(issuer) = config.sign_in_issuer() else {
+fn can_sign_in(view: &ClientView, paths: &[&ServedPath]) -> bool {
+    let Some(issuer) = &view.sign_in_issuer else {
         return false;
     };
-    paths.iter().all(|path| trusts(path, issuer))
+    paths.iter().all(|path| path.trusts(issuer))
 }
 
-fn trusts(path: &EndpointSettings, issuer: &str) -> bool {
-    path.issuers.iter().any(|trusted| trusted == issuer)
-}
-
-fn chosen_paths<'c>(
-    config: &'c Config,
+fn chosen_paths<'v>(
+    view: &'v ClientView,
     options: &Options,
-) -> anyhow::Result<Vec<&'c EndpointSettings>> {
+) -> anyhow::Result<Vec<&'v ServedPath>> {
     let server = options.server.as_deref();
     let endpoint = options.endpoint.as_deref();
     if server.is_some() || endpoint.is_some() {
-        return Ok(vec![chosen_path(config, server, endpoint)?]);
+        return Ok(vec![chosen_path(view, server, endpoint)?]);
     }
-    let endpoints = super::endpoints(config);
-    let mut paths: Vec<_> = endpoints.iter().map(|endpoint| endpoint.settings).collect();
+    for team in &view.broken_teams {
+        note(&format!(
+            "warning: the team's file of `{}` does not load, so it gets no entry; `mcp-pep check` says why",
+            team.name
+        ));
+    }
+    let mut paths: Vec<_> = view.endpoints.iter().collect();
     // A member's own path would show the model each of its tools twice.
-    for server in &config.servers {
-        let mut endpoints = endpoints.iter();
-        if server.has_own_path && !endpoints.any(|endpoint| endpoint.has_member(server.name())) {
-            paths.push(&server.endpoint);
+    for server in &view.servers {
+        let is_member = view
+            .endpoints
+            .iter()
+            .any(|endpoint| endpoint.has_member(&server.name));
+        if !is_member {
+            paths.push(server);
         }
     }
-    anyhow::ensure!(
-        !paths.is_empty(),
-        "no server has a path, and there are no `endpoints`"
-    );
+    anyhow::ensure!(!paths.is_empty(), NOTHING_SERVED);
     Ok(paths)
 }
 
-fn connections(config: &Config, paths: &[&EndpointSettings]) -> anyhow::Result<Vec<Connection>> {
+fn connections(paths: &[&ServedPath]) -> anyhow::Result<Vec<Connection>> {
     let mut connections = Vec::<Connection>::new();
     for path in paths {
-        let new = Connection::new(&path.name, format!("{}{}", config.public_url(), path.path));
-        let mut others = connections.iter();
+        let new = Connection::new(&path.name, path.url.clone());
         anyhow::ensure!(
-            others.all(|other| other.variable != new.variable),
+            connections
+                .iter()
+                .all(|other| other.variable != new.variable),
             "an application could not tell `{}` from another name; choose one with --server or --endpoint",
             path.name
         );
@@ -110,19 +111,20 @@ fn connections(config: &Config, paths: &[&EndpointSettings]) -> anyhow::Result<V
     Ok(connections)
 }
 
-fn token_source(config: &Config, path: &EndpointSettings) -> String {
-    if let Some((issuer, _)) = config.development_issuer()
-        && trusts(path, issuer)
+fn token_source(view: &ClientView, path: &ServedPath) -> String {
+    if let Some((issuer, _)) = &view.development_issuer
+        && path.trusts(issuer)
     {
-        let mut endpoints = config.endpoints.iter();
-        let is_endpoint = endpoints.any(|aggregate| std::ptr::eq(&aggregate.endpoint, path));
-        let option = if is_endpoint { "endpoint" } else { "server" };
+        let option = match path.kind {
+            PathKind::Server => "server",
+            PathKind::Endpoint(_) => "endpoint",
+        };
         let name = &path.name;
         return format!("`mcp-pep token --{option} {name} --scope tools:read` prints one.");
     }
     format!(
         "Get one from {}, for the audience {}.",
         path.issuers.join(" or "),
-        path.audiences(&config.public_url()).join(" or ")
+        path.audiences.join(" or ")
     )
 }

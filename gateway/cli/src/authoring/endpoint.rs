@@ -1,10 +1,11 @@
 //! An endpoint with its members, and the member that a made-up call reaches.
 
-use anyhow::Context;
 use mcp_pep_policy::pins::Section;
 use mcp_pep_policy::{Denial, Kind, SimulatedCall};
 use mcp_pep_proxy::settings::{EndpointSettings, MemberSettings, NameOwner, Naming};
 use mcp_pep_server::{Config, ServerConfig};
+
+use super::servers::no_such_endpoint;
 
 pub(super) struct Endpoint<'c> {
     pub(super) settings: &'c EndpointSettings,
@@ -41,14 +42,10 @@ pub(super) fn endpoint<'e, 'c>(
     endpoints: &'e [Endpoint<'c>],
     name: &str,
 ) -> anyhow::Result<&'e Endpoint<'c>> {
-    anyhow::ensure!(
-        !endpoints.is_empty(),
-        "the configuration has no `endpoints`"
-    );
     let found = endpoints.iter().find(|endpoint| endpoint.name() == name);
-    found.with_context(|| {
+    found.ok_or_else(|| {
         let names: Vec<_> = endpoints.iter().map(Endpoint::name).collect();
-        format!("there is no such endpoint; there are: {}", names.join(", "))
+        no_such_endpoint(&names)
     })
 }
 

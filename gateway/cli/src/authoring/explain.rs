@@ -6,15 +6,13 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
-use mcp_pep_policy::{
-    Act, AssumedAnswer, ConditionExplanation, Kind, RuleExplanation, Simulated, SimulatedCall,
-    SimulatedCaller, Simulation,
-};
+use mcp_pep_policy::{AssumedAnswer, Kind, SimulatedCall, SimulatedCaller, Simulation};
+use mcp_pep_server::Config;
 use mcp_pep_wire::json::quoted;
 use mcp_pep_wire::visible;
-use serde_json::json;
 
 use super::caller::as_json;
+use super::explanation::{explanation_json, print_outcome, print_rule};
 use super::{CallerOptions, assume_history, authorizers, parse_assignment};
 use crate::config_file::ConfigFile;
 
@@ -128,20 +126,12 @@ impl Options {
     }
 }
 
-fn truth_name(holds: Option<bool>) -> &'static str {
-    match holds {
-        Some(true) => "true",
-        Some(false) => "false",
-        None => "unknown",
-    }
-}
-
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
-    let config = super::load(&options.file.config)?;
+    let config = Config::load(&options.file.config)?;
     let mut call = options.simulated_call()?;
     let route = match &options.endpoint {
         Some(name) => {
-            super::ensure_teams_loaded(&config, None)?;
+            super::ensure_teams_loaded(&config.teams.broken, None)?;
             super::endpoint(&super::endpoints(&config), name)?.route(&mut call)
         }
         None => Ok(super::server(&config, options.server.as_deref())?.as_ref()),
@@ -182,125 +172,4 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     }
     print_outcome(&mut out, &simulated)?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn print_outcome(out: &mut impl Write, simulated: &Simulated) -> io::Result<()> {
-    let verdict = &simulated.verdict;
-    match &verdict.rule {
-        Some(rule) => writeln!(out, "decision: {}, by {rule}", verdict.decision)?,
-        None => writeln!(out, "decision: {}", verdict.decision)?,
-    }
-    if let Some(message) = &simulated.message {
-        writeln!(out, "          {}", visible(message))?;
-    }
-    if let Some(result) = &simulated.result {
-        writeln!(out, "result:   {}", visible(result))?;
-        for Act {
-            entry,
-            action,
-            detector,
-            count,
-        } in &simulated.acts
-        {
-            let detector = detector.as_ref().map(|name| format!(" {name}"));
-            writeln!(
-                out,
-                "          {entry}: {action}{} ({count})",
-                detector.unwrap_or_default()
-            )?;
-        }
-    }
-    if !simulated.labels.is_empty() {
-        writeln!(out, "labels:   {}", simulated.labels.join(", "))?;
-    }
-    for (set, value) in &simulated.known {
-        writeln!(out, "known:    {set} has {}", visible(value))?;
-    }
-    Ok(())
-}
-
-fn explanation_json(
-    server: Option<&str>,
-    own_name: Option<&str>,
-    simulated: &Simulated,
-) -> serde_json::Value {
-    let parsed = |json: &String| serde_json::from_str::<serde_json::Value>(json).ok();
-    let act_json = |act: &Act| json!({ "entry": act.entry, "action": act.action, "detector": act.detector, "count": act.count });
-    let known_json =
-        |(set, value): &(String, String)| json!({ "set": set, "value": parsed(value) });
-    json!({
-        "server": server,
-        "own_name": own_name,
-        "decision": simulated.verdict.decision,
-        "rule": simulated.verdict.rule,
-        "message": simulated.message,
-        "rules": Vec::from_iter(simulated.rules.iter().map(rule_json)),
-        "result": simulated.result.as_ref().and_then(parsed),
-        "results": Vec::from_iter(simulated.acts.iter().map(act_json)),
-        "labels": simulated.labels,
-        "known": Vec::from_iter(simulated.known.iter().map(known_json)),
-    })
-}
-
-fn rule_json(rule: &RuleExplanation) -> serde_json::Value {
-    let mut conditions = Vec::new();
-    for condition in &rule.conditions {
-        conditions.push(json!({
-            "depth": condition.depth,
-            "condition": condition.text,
-            "is": truth_name(condition.holds),
-            "because": condition.because,
-        }));
-    }
-    json!({
-        "name": rule.name,
-        "effect": rule.effect,
-        "is": truth_name(rule.holds),
-        "scopes": rule.scopes,
-        "has_scopes": rule.has_scopes,
-        "approvers": rule.approvers,
-        "conditions": conditions,
-    })
-}
-
-fn print_rule(out: &mut impl Write, rule: &RuleExplanation) -> io::Result<()> {
-    writeln!(
-        out,
-        "{} {}: {}",
-        rule.effect,
-        rule.name,
-        truth_name(rule.holds)
-    )?;
-    if !rule.scopes.is_empty() {
-        writeln!(
-            out,
-            "  {:<8} scopes {}",
-            if rule.has_scopes { "held" } else { "lacking" },
-            rule.scopes.join(" ")
-        )?;
-    }
-    if let Some(approvers) = &rule.approvers {
-        writeln!(out, "  {:<8} {}", "by", visible(approvers))?;
-    }
-    for ConditionExplanation {
-        depth,
-        text,
-        holds,
-        because,
-    } in &rule.conditions
-    {
-        let because = if because.is_empty() {
-            String::new()
-        } else {
-            format!("   ({because})")
-        };
-        writeln!(
-            out,
-            "  {:<8} {}{}",
-            truth_name(*holds),
-            "  ".repeat(*depth),
-            visible(&format!("{text}{because}"))
-        )?;
-    }
-    writeln!(out)
 }

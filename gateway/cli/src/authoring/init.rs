@@ -10,10 +10,10 @@ use clap::Args;
 use mcp_pep_auth::keys::Signer;
 use mcp_pep_server::Config;
 
-use super::new_server::{
-    CreatedFiles, PUBLIC_MODE, SECRET_MODE, create_server_files, print_created,
-};
-use super::pin::{Approver, read_server};
+use super::created_files::{CreatedFiles, PUBLIC_MODE, SECRET_MODE};
+use super::new_server::{create_server_files, print_created};
+use super::pin::Approver;
+use super::proposal::read_server;
 use super::scaffold::{DEVELOPMENT_KEY, Scaffold, Upstream};
 use super::schema::{self, FileKind};
 
@@ -73,7 +73,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let mut proposal = read_server(&config, super::server(&config, None)?)?;
     approver.sign(&mut proposal.pins);
     create_server_files(&mut created, dir, &scaffold, &proposal.pins, true)?;
-    super::load(&config_path)?;
+    Config::load(&config_path)?;
     create_schemas(&mut created, dir)?;
 
     let mut out = io::stdout().lock();

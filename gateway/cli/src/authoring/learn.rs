@@ -11,7 +11,7 @@ use mcp_pep_policy::learn::{DraftSettings, Grouping, Learner, TooLarge};
 use mcp_pep_server::{Config, ServerConfig};
 use mcp_pep_wire::visible;
 
-use super::new_server::{CreatedFiles, PUBLIC_MODE};
+use super::created_files::{CreatedFiles, PUBLIC_MODE};
 use crate::audit::{Location, PeriodOptions, Progress, ensure_all_read};
 use crate::output::{counted, note, table};
 
@@ -56,7 +56,7 @@ struct Learning {
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let config_path = &options.location.file.config;
-    let config = super::load(config_path)?;
+    let config = Config::load(config_path)?;
     let server = chosen_server(&config, options.server.as_deref())?;
     let policy_path = match &options.out {
         Some(path) => path.clone(),

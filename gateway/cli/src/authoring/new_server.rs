@@ -1,66 +1,16 @@
 //! The files of a new server, which `init` and `add` both write.
 
-use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::Context;
 use mcp_pep_policy::pins::Pins;
 
+use super::created_files::{CreatedFiles, PUBLIC_MODE};
 use super::hints::{all_hints, print_hints};
 use super::proposal::Proposal;
 use super::scaffold::Scaffold;
 use super::schema::FileKind;
 use crate::output::{counted, table};
-
-pub(super) const PUBLIC_MODE: u32 = 0o644;
-pub(super) const SECRET_MODE: u32 = 0o600;
-
-/// The files made so far, each with its purpose. They are removed on drop, unless they are kept.
-#[derive(Default)]
-pub(super) struct CreatedFiles(Vec<(PathBuf, String)>);
-
-impl CreatedFiles {
-    pub(super) fn create(
-        &mut self,
-        path: PathBuf,
-        text: &str,
-        mode: u32,
-        purpose: &str,
-    ) -> anyhow::Result<()> {
-        anyhow::ensure!(
-            !path.exists(),
-            "{} is already there, and is not overwritten",
-            path.display()
-        );
-        let file = OpenOptions::new()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(&path);
-        let mut file = file.with_context(|| format!("cannot create {}", path.display()))?;
-        self.0.push((path, purpose.to_owned()));
-        Ok(file.write_all(text.as_bytes())?)
-    }
-
-    /// Keeps the files, and returns a row for each.
-    pub(super) fn keep(mut self) -> Vec<[String; 2]> {
-        let mut rows = Vec::new();
-        for (path, purpose) in self.0.drain(..) {
-            rows.push([format!("wrote {}", path.display()), purpose]);
-        }
-        rows
-    }
-}
-
-impl Drop for CreatedFiles {
-    fn drop(&mut self) {
-        for (path, _) in &self.0 {
-            std::fs::remove_file(path).ok();
-        }
-    }
-}
 
 /// Creates the lock file, the first policy and its tests.
 pub(super) fn create_server_files(
@@ -91,7 +41,7 @@ pub(super) fn create_server_files(
     created.create(path("test.yaml"), &cases, PUBLIC_MODE, "the policy's tests")
 }
 
-/// Prints a row for each file, and what the server's definitions call for a look at.
+/// Prints a row for each file, and then the hints and notes about the server's definitions.
 pub(super) fn print_created(
     out: &mut impl Write,
     rows: &[[String; 2]],

@@ -5,12 +5,13 @@ use std::io::{self, Write};
 
 use mcp_pep_policy::pins::{Definition, Listed, Pins, Section};
 use mcp_pep_proxy::{Catalog, CatalogEntry};
-use mcp_pep_server::Sighting;
+use mcp_pep_server::{Config, ServerConfig, Sighting, inspect};
 use mcp_pep_wire::visible;
 
 use super::hints::title;
+use crate::runtime::runtime;
 
-const KEEP_TO_ONE_ERA: &str = "set `protocol_versions` to use only one of the two";
+const RESTRICT_REVISIONS_HINT: &str = "set `protocol_versions` to use only one of the two";
 
 #[derive(Default)]
 pub(super) struct Proposal {
@@ -24,9 +25,17 @@ pub(super) struct Proposal {
     notes: BTreeSet<String>,
 }
 
+/// Reads a server's definitions, and proposes to pin them.
+pub(super) fn read_server(config: &Config, server: &ServerConfig) -> anyhow::Result<Proposal> {
+    match runtime()?.block_on(inspect(config, server)) {
+        Ok(catalog) => Ok(Proposal::of(catalog)),
+        Err(cause) => anyhow::bail!("cannot read the server `{}`: {cause}", server.name()),
+    }
+}
+
 impl Proposal {
     /// All of the catalog that can be pinned.
-    pub(super) fn of(catalog: Catalog) -> Self {
+    fn of(catalog: Catalog) -> Self {
         let mut proposal = Self::default();
         proposal.add_instructions(&catalog.instructions);
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
@@ -57,7 +66,7 @@ impl Proposal {
             self.pins.instructions = first.cloned();
         } else {
             self.note(format!(
-                "the instructions are left out: they differ between 2026-07-28 and earlier revisions; {KEEP_TO_ONE_ERA}"
+                "the instructions are left out: they differ between 2026-07-28 and earlier revisions; {RESTRICT_REVISIONS_HINT}"
             ));
         }
     }
@@ -166,18 +175,20 @@ fn means_the_same(left: &Definition, right: &Definition) -> bool {
 /// Adds all the entries of one name. The error says why they cannot be pinned.
 fn add_entries(pins: &mut Pins, entries: &[&CatalogEntry]) -> Result<(), String> {
     for is_stateless in [false, true] {
-        let mut in_era = Pins::default();
+        let mut of_same_revision = Pins::default();
         for entry in entries.iter().filter(|it| it.is_stateless == is_stateless) {
             let alone = Pins::default().add(entry.section, &entry.json);
             alone.map_err(|cause| format!("its definition has {cause}"))?;
-            in_era.add(entry.section, &entry.json).map_err(
+            of_same_revision.add(entry.section, &entry.json).map_err(
                 |_| "the server lists that name twice, with different definitions; rename one",
             )?;
         }
     }
     for entry in entries {
         pins.add(entry.section, &entry.json).map_err(|_| {
-            format!("it differs between 2026-07-28 and earlier revisions; {KEEP_TO_ONE_ERA}")
+            format!(
+                "it differs between 2026-07-28 and earlier revisions; {RESTRICT_REVISIONS_HINT}"
+            )
         })?;
     }
     Ok(())

@@ -1,16 +1,13 @@
-//! Loading the configuration, and choosing the servers that a command is about.
+//! Choosing the servers that a command is about.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use mcp_pep_server::{Config, ServerConfig};
+use mcp_pep_server::{BrokenTeam, Config, ServerConfig};
 
 /// Fails if a team's file is broken, although a running gateway goes on without it. With a
 /// name, other teams' files do not matter.
-pub(super) fn ensure_teams_loaded(config: &Config, name: Option<&str>) -> anyhow::Result<()> {
-    let broken = config
-        .teams
-        .broken
+pub(super) fn ensure_teams_loaded(broken: &[BrokenTeam], name: Option<&str>) -> anyhow::Result<()> {
+    let broken = broken
         .iter()
         .filter(|team| name.is_none_or(|name| team.name == name));
     let problems: Vec<_> = broken.map(|team| team.problems.to_string()).collect();
@@ -18,26 +15,20 @@ pub(super) fn ensure_teams_loaded(config: &Config, name: Option<&str>) -> anyhow
     Ok(())
 }
 
-pub(super) fn load(path: &Path) -> anyhow::Result<Config> {
-    Ok(Config::load(path)?)
-}
-
 /// Returns the server of that name, or with no name all of them.
 pub(super) fn servers<'c>(
     config: &'c Config,
     name: Option<&str>,
 ) -> anyhow::Result<Vec<&'c Arc<ServerConfig>>> {
-    ensure_teams_loaded(config, name)?;
+    ensure_teams_loaded(&config.teams.broken, name)?;
     let named: Vec<_> = config
         .servers
         .iter()
         .filter(|server| name.is_none_or(|name| server.name() == name))
         .collect();
-    anyhow::ensure!(
-        !named.is_empty(),
-        "there is no such server; there are: {}",
-        names(config)
-    );
+    if named.is_empty() {
+        return Err(no_such_server(&names(config)));
+    }
     Ok(named)
 }
 
@@ -47,15 +38,24 @@ pub(super) fn server<'c>(
 ) -> anyhow::Result<&'c Arc<ServerConfig>> {
     match servers(config, name)?[..] {
         [only] => Ok(only),
-        _ => anyhow::bail!("say which server, with --server: {}", names(config)),
+        _ => anyhow::bail!(
+            "say which server, with --server: {}",
+            names(config).join(", ")
+        ),
     }
 }
 
-fn names(config: &Config) -> String {
-    config
-        .servers
-        .iter()
-        .map(|server| server.name())
-        .collect::<Vec<_>>()
-        .join(", ")
+pub(super) fn no_such_server(known: &[&str]) -> anyhow::Error {
+    anyhow::anyhow!("there is no such server; there are: {}", known.join(", "))
+}
+
+pub(super) fn no_such_endpoint(known: &[&str]) -> anyhow::Error {
+    if known.is_empty() {
+        return anyhow::anyhow!("the configuration has no `endpoints`");
+    }
+    anyhow::anyhow!("there is no such endpoint; there are: {}", known.join(", "))
+}
+
+fn names(config: &Config) -> Vec<&str> {
+    config.servers.iter().map(|server| server.name()).collect()
 }

@@ -68,7 +68,7 @@ fn run_case(
         let route = match (&call.endpoint, &call.server) {
             (Some(name), _) => {
                 let endpoint = super::endpoint(endpoints, name).with_context(place)?;
-                endpoint.route(&mut call.trial)
+                endpoint.route(&mut call.request)
             }
             (None, Some(name)) => Ok(super::server(config, Some(name))
                 .with_context(place)?
@@ -79,15 +79,15 @@ fn run_case(
         super::assume_history(
             config,
             &mut simulation,
-            &call.trial,
+            &call.request,
             &call.labels,
             &call.known,
         )
         .with_context(place)?;
-        super::authorizers::check_names(config, &call.trial).with_context(place)?;
+        super::authorizers::check_names(config, &call.request).with_context(place)?;
         let simulated = match route {
-            Ok(called) => simulation.run(called.policy(), &call.trial, call.result.as_deref()),
-            Err(denial) => simulation.refuse(&call.trial, denial),
+            Ok(called) => simulation.run(called.policy(), &call.request, call.result.as_deref()),
+            Err(denial) => simulation.refuse(&call.request, denial),
         };
         let failure = call
             .failure(&simulated)

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Args;
+use mcp_pep_server::Config;
 use mcp_pep_wire::visible;
 use serde_json::json;
 
@@ -30,7 +31,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
-    let config = super::load(&options.file.config)?;
+    let config = Config::load(&options.file.config)?;
     let endpoints = super::endpoints(&config);
     let servers = super::servers(&config, options.server.as_deref())?;
     let suites = run_suites(&config, &endpoints, &options.file.config, servers)?;
@@ -48,7 +49,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         }
     }
     let failed = outcomes()
-        .filter(|outcome| outcome.failure.as_ref().is_some())
+        .filter(|outcome| outcome.failure.is_some())
         .count();
     if !options.json {
         writeln!(
@@ -98,7 +99,7 @@ fn print_json(out: &mut impl Write, suite: &Suite<'_>) -> io::Result<()> {
             "case": outcome.name,
             "file": outcome.file,
             "line": outcome.line,
-            "passed": outcome.failure.as_ref().is_none(),
+            "passed": outcome.failure.is_none(),
             "expected": outcome.expect,
             "decision": outcome.verdict.decision,
             "rule": outcome.verdict.rule,

@@ -7,11 +7,11 @@ use anyhow::Context;
 use clap::Args;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use mcp_pep_policy::SimulatedCaller;
-use mcp_pep_proxy::settings::EndpointSettings;
-use mcp_pep_server::Config;
+use mcp_pep_server::ClientView;
 use mcp_pep_wire::json::quoted;
 
-use super::{CallerOptions, Endpoint};
+use super::CallerOptions;
+use super::served_path::chosen_path;
 use crate::config_file::ConfigFile;
 
 #[derive(Args)]
@@ -35,20 +35,20 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
-    let config = Config::load_for_pinning(&options.file.config)?;
-    let (issuer, key) = config
-        .development_issuer()
+    let view = ClientView::load(&options.file.config)?;
+    let (issuer, key) = view
+        .development_issuer
+        .as_ref()
         .context("no issuer has a `dev_key_file`; get a token from your own issuer")?;
     let audience = if options.console {
-        format!("{}/console", config.public_url())
+        format!("{}/console", view.public_url)
     } else {
         let path = chosen_path(
-            &config,
+            &view,
             options.server.as_deref(),
             options.endpoint.as_deref(),
         )?;
-        let audiences = path.audiences(&config.public_url());
-        audiences.into_iter().next().unwrap_or_default()
+        path.audiences.first().cloned().unwrap_or_default()
     };
     let now = Timestamp::now().as_second();
     let stated = options.caller.simulated_caller()?;
@@ -69,7 +69,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         "development"
     };
     let simulated_caller = SimulatedCaller {
-        issuer: Some(issuer.to_owned()),
+        issuer: Some(issuer.clone()),
         user: stated.user.clone().or(Some("developer".into())),
         client: stated.client.clone().or(Some(client.into())),
         claims: own
@@ -86,48 +86,4 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
             .context("the token cannot be signed")?
     )?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Returns the settings of the server or the endpoint that the token is for.
-pub(super) fn chosen_path<'c>(
-    config: &'c Config,
-    server: Option<&str>,
-    endpoint: Option<&str>,
-) -> anyhow::Result<&'c EndpointSettings> {
-    let endpoints = super::endpoints(config);
-    if let Some(name) = endpoint {
-        return Ok(super::endpoint(&endpoints, name)?.settings);
-    }
-    if let Some(name) = server {
-        let server = super::server(config, Some(name))?;
-        if server.has_own_path {
-            return Ok(&server.endpoint);
-        }
-        let advice = match endpoints.iter().find(|endpoint| endpoint.has_member(name)) {
-            Some(endpoint) => format!("use --endpoint {}", endpoint.name()),
-            None => "add it to an endpoint's `servers`, and use --endpoint".to_owned(),
-        };
-        anyhow::bail!("`{name}` has `path: false`, so no token is for it alone; {advice}");
-    }
-    let mut servers = super::servers(config, None)?;
-    servers.retain(|server| server.has_own_path);
-    match (&servers[..], &endpoints[..]) {
-        ([], []) => anyhow::bail!("no server has a path, and there are no `endpoints`"),
-        ([only], []) => return Ok(&only.endpoint),
-        ([], [only]) => return Ok(only.settings),
-        _ => {}
-    }
-    let mut choices = Vec::new();
-    if !servers.is_empty() {
-        let names: Vec<_> = servers.iter().map(|server| server.name()).collect();
-        choices.push(format!("which server, with --server: {}", names.join(", ")));
-    }
-    if !endpoints.is_empty() {
-        let names: Vec<_> = endpoints.iter().map(Endpoint::name).collect();
-        choices.push(format!(
-            "which endpoint, with --endpoint: {}",
-            names.join(", ")
-        ));
-    }
-    anyhow::bail!("say {}", choices.join("; or "))
 }

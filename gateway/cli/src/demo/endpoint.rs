@@ -3,14 +3,14 @@
 use mcp_pep_policy::RefusalReason;
 use serde_json::{Value, json};
 
-use super::DemoEnv;
+use super::env::{DemoEnv, ENDPOINT_NAME};
 use super::report::Report;
 
-pub(super) const NAME: &str = "all";
-
 pub(super) async fn run(report: &mut Report, env: &DemoEnv) -> anyhow::Result<()> {
-    let url = env.url(NAME);
-    let token = env.token("tutor", NAME, "patient/Patient.r").await?;
+    let url = env.url(ENDPOINT_NAME);
+    let token = env
+        .token("tutor", ENDPOINT_NAME, "patient/Patient.r")
+        .await?;
     report.heading(&format!("8. One URL serves both servers: {url}"))?;
 
     let list = env.list_tools(&url, &token).await?;

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
+/// The name of the endpoint that serves both servers.
+pub(super) const ENDPOINT_NAME: &str = "all";
 const SECRET: &str = "demo-secret";
 const POLICIES: [(&str, &str); 2] = [
     ("health.yaml", include_str!("../../policies/health.yaml")),
@@ -102,7 +104,7 @@ servers:
     policy: finance.yaml
 ",
             issuer.url(),
-            super::endpoint::NAME
+            ENDPOINT_NAME
         );
         let folder = temporary_folder()?;
         for (name, text) in POLICIES

@@ -16,7 +16,7 @@ use clap::Args;
 use crate::output::{exit_code, note, stdout};
 use crate::runtime::runtime;
 use crate::signals::Signals;
-use env::DemoEnv;
+use env::{DemoEnv, ENDPOINT_NAME};
 use pending::PendingPayment;
 
 #[derive(Args)]
@@ -65,9 +65,9 @@ async fn print_instructions(env: &DemoEnv, pending: &PendingPayment) -> anyhow::
     let payer_token = env
         .token("payments-agent", "finance", "payments:write")
         .await?;
-    let all = env.url(endpoint::NAME);
+    let all = env.url(ENDPOINT_NAME);
     let endpoint_token = env
-        .token("tutor", endpoint::NAME, "patient/Patient.r")
+        .token("tutor", ENDPOINT_NAME, "patient/Patient.r")
         .await?;
     let config = env.file("gateway.yaml");
     let policy = env.file("finance.yaml");

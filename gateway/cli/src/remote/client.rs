@@ -1,19 +1,19 @@
 //! The client of the console's API, with the options that all remote commands share.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
 use mcp_pep_auth::outgoing::{Proxy, ProxySetting, USER_AGENT};
+use mcp_pep_server::operator_token;
 use mcp_pep_wire::visible;
 use reqwest::header::{HeaderMap, LINK};
 use reqwest::{Certificate, Client, Identity, Response, StatusCode, Url};
 use serde_json::Value;
 
-const TOKEN_VARIABLE: &str = "MCP_PEP_TOKEN";
+use super::members::text;
+
 const NO_ANSWER: &str = "the gateway did not answer, so the change may or may not have been made";
 
 #[derive(Args)]
@@ -79,9 +79,7 @@ impl Remote {
         query: &[(String, String)],
         body: Option<Value>,
     ) -> anyhow::Result<(Vec<Value>, HeaderMap)> {
-        let token = std::env::var(TOKEN_VARIABLE).with_context(|| {
-            format!("set {TOKEN_VARIABLE} to a token for the gateway's /console")
-        })?;
+        let token = operator_token().with_context(|| self.describe_missing_token())?;
         let mut url = self.api_url(path, query)?;
         let proxy = ProxySetting::Variables.proxy_for(&url)?;
         let client = self.client(proxy.as_ref())?;
@@ -92,7 +90,7 @@ impl Remote {
                     Some(body) => client.post(url.clone()).json(body),
                     None => client.get(url.clone()),
                 };
-                let sent = request.bearer_auth(token.trim()).send().await;
+                let sent = request.bearer_auth(&token).send().await;
                 let response =
                     sent.map_err(|error| send_error(error, body.is_some(), proxy.as_ref()))?;
                 if let Some(proxy) = &proxy
@@ -110,10 +108,31 @@ impl Remote {
         })
     }
 
-    fn api_url(&self, path: &[&str], query: &[(String, String)]) -> anyhow::Result<Url> {
+    fn describe_missing_token(&self) -> String {
+        let url = self.public_url();
+        let origin = url.origin().ascii_serialization();
+        let console = format!("{origin}{}/console", url.path().trim_end_matches('/'));
+        format!(
+            "MCP_PEP_TOKEN is not set, and this command needs a token for the gateway's console.
+
+With a development key, make one in the gateway's folder, with the role that you need:
+  export MCP_PEP_TOKEN=$(mcp-pep token --console --user NAME --role mcp-pep-admin)
+
+Otherwise, get one from the console's issuer, for the audience {console} unless
+`console.audiences` names another. You can also open that address in a browser instead."
+        )
+    }
+
+    /// Returns `--url`, which may have been given with the console's path, without that path.
+    fn public_url(&self) -> Url {
         let mut url = self.url.clone();
-        let base_path = self.url.path().trim_end_matches('/');
-        url.set_path(base_path.trim_end_matches("/console"));
+        let path = self.url.path().trim_end_matches('/');
+        url.set_path(path.trim_end_matches("/console"));
+        url
+    }
+
+    fn api_url(&self, path: &[&str], query: &[(String, String)]) -> anyhow::Result<Url> {
+        let mut url = self.public_url();
         url.path_segments_mut()
             .ok()
             .context("--url must be an http or https URL")?
@@ -135,43 +154,6 @@ impl Remote {
                 self.url
             ),
         }
-    }
-
-    pub(super) fn print(
-        &self,
-        items: &[Value],
-        print_text: impl FnOnce(&mut io::StdoutLock<'_>) -> io::Result<()>,
-    ) -> anyhow::Result<ExitCode> {
-        let mut out = io::stdout().lock();
-        if self.json {
-            for item in items {
-                writeln!(out, "{item}")?;
-            }
-        } else {
-            print_text(&mut out)?;
-        }
-        Ok(ExitCode::SUCCESS)
-    }
-
-    /// Prints a table of `items`, or else the words for there being none.
-    pub(super) fn print_table<const N: usize>(
-        &self,
-        items: &[Value],
-        columns: [&str; N],
-        none: &str,
-    ) -> anyhow::Result<ExitCode> {
-        let headings = columns.map(|key| key.to_uppercase().replace('_', " "));
-        let mut rows = vec![headings];
-        for item in items {
-            rows.push(columns.map(|key| text(item, key)));
-        }
-        self.print(items, |out| {
-            if items.is_empty() {
-                writeln!(out, "{none}")
-            } else {
-                crate::output::table(out, &rows)
-            }
-        })
     }
 }
 
@@ -195,22 +177,4 @@ fn query_of_next_page(headers: &HeaderMap) -> Option<&str> {
         .ok()?
         .strip_prefix("<?")?
         .strip_suffix(">; rel=\"next\"")
-}
-
-/// Returns a member as one line of text, or an empty text if it is absent.
-pub(super) fn text(item: &Value, key: &str) -> String {
-    fn flat(value: &Value) -> String {
-        match value {
-            Value::Null => String::new(),
-            Value::String(text) => text.clone(),
-            Value::Array(items) => items.iter().map(flat).collect::<Vec<_>>().join(", "),
-            Value::Object(members) => members
-                .iter()
-                .map(|(key, value)| format!("{key}={}", flat(value)))
-                .collect::<Vec<_>>()
-                .join(" "),
-            other => other.to_string(),
-        }
-    }
-    item.get(key).map(flat).unwrap_or_default()
 }

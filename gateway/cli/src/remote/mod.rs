@@ -5,6 +5,9 @@ pub(crate) mod blocks;
 pub(crate) mod budgets;
 mod client;
 pub(crate) mod labels;
+mod members;
+mod printing;
 pub(crate) mod store;
 
-use client::{Remote, text};
+use client::Remote;
+use members::text;

@@ -19,7 +19,12 @@ pub(super) fn read_path(
         Some(node) => node.text()?.to_owned(),
         None => format!("/{name}/mcp"),
     };
-    checked_path(&path).map_err(|message| stated.unwrap_or(key).problem(message))
+    checked_path(&path, stated.unwrap_or(key))
+}
+
+/// Whether a server has a path of its own, which `path: false` takes away.
+pub(super) fn has_own_path(stated: Option<&Node<'_>>) -> bool {
+    stated.is_none_or(|node| node.flag().ok() != Some(false))
 }
 
 pub(super) fn read_endpoint(
@@ -54,6 +59,16 @@ pub(super) fn check_clients(fields: &Fields<'_, '_>, issuers: &[String]) -> Resu
     Ok(())
 }
 
+/// Fails unless `name` can be a name. `owner` is what has the name, such as "a server".
+pub(super) fn check_name(name: &str, owner: &str, key: &Node<'_>) -> Result<(), Problem> {
+    if is_segment(name) {
+        return Ok(());
+    }
+    Err(key.problem(format!(
+        "{owner}'s name is made of letters, digits, `-`, `_` and `.`"
+    )))
+}
+
 /// Whether the text can be a name, or one segment of a path.
 pub fn is_segment(text: &str) -> bool {
     !text.trim_matches('.').is_empty()
@@ -62,20 +77,19 @@ pub fn is_segment(text: &str) -> bool {
             .all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
 }
 
-fn checked_path(path: &str) -> Result<String, String> {
+/// Returns the path without a final slash. An error points at `place`.
+fn checked_path(path: &str, place: &Node<'_>) -> Result<String, Problem> {
     let trimmed = path.strip_suffix('/').unwrap_or(path);
     if !path.starts_with('/') || !trimmed.split('/').skip(1).all(is_segment) {
-        return Err(
-            "a path starts with `/`, and is made of letters, digits, `-`, `_` and `.`".into(),
-        );
+        return Err(place
+            .problem("a path starts with `/`, and is made of letters, digits, `-`, `_` and `.`"));
     }
-    match RESERVED_PATHS
-        .iter()
-        .find(|reserved| format!("{trimmed}/").starts_with(&format!("{reserved}/")))
-    {
-        Some(reserved) => Err(format!("`{reserved}` is the gateway's own path")),
-        None => Ok(trimmed.to_owned()),
+    for reserved in RESERVED_PATHS {
+        if format!("{trimmed}/").starts_with(&format!("{reserved}/")) {
+            return Err(place.problem(format!("`{reserved}` is the gateway's own path")));
+        }
     }
+    Ok(trimmed.to_owned())
 }
 
 pub(super) fn trusted_issuers(
@@ -84,21 +98,27 @@ pub(super) fn trusted_issuers(
     issuers: &[Arc<IssuerConfig>],
 ) -> Result<Vec<String>, Problem> {
     let known: Vec<_> = issuers.iter().map(|issuer| issuer.name.as_str()).collect();
-    match (fields.find("issuers")?, known.as_slice()) {
-        (Some(list), _) => {
-            let names = list.each(|node| node.one_of("issuer", &known).map(str::to_owned))?;
-            if names.len() > 1
-                && issuers
-                    .iter()
-                    .any(|issuer| issuer.introspection.is_some() && names.contains(&issuer.name))
-            {
-                let problem = list.problem(
-                    "an opaque token does not say whose it is, so it could be sent to the wrong issuer",
-                );
-                return Err(problem.hint("give an issuer with `introspection` a server of its own"));
-            }
-            Ok(names)
-        }
+    let names = issuer_names(key, fields, &known)?;
+    let introspects = issuers
+        .iter()
+        .any(|issuer| issuer.introspection.is_some() && names.contains(&issuer.name));
+    if introspects && names.len() > 1 {
+        let problem = fields.need("issuers")?.problem(
+            "an opaque token does not say whose it is, so it could be sent to the wrong issuer",
+        );
+        return Err(problem.hint("give an issuer with `introspection` a server of its own"));
+    }
+    Ok(names)
+}
+
+/// Reads `issuers`, which may be left out while only one issuer is `known`.
+pub(super) fn issuer_names(
+    key: &Node<'_>,
+    fields: &Fields<'_, '_>,
+    known: &[&str],
+) -> Result<Vec<String>, Problem> {
+    match (fields.find("issuers")?, known) {
+        (Some(list), _) => list.each(|node| node.one_of("issuer", known).map(str::to_owned)),
         (None, [only]) => Ok(vec![(*only).to_owned()]),
         (None, _) => Err(key
             .problem("there are several issuers, so this must say which it trusts")

@@ -48,14 +48,6 @@ pub(super) fn secure_url(node: &Node<'_>, allow_http: bool) -> Result<Url, Probl
     }
 }
 
-pub(super) fn public_url(node: &Node<'_>) -> Result<Url, Problem> {
-    let url = web_url(node)?;
-    if url.query().is_some() {
-        return Err(node.problem("`public_url` has no query"));
-    }
-    Ok(url)
-}
-
 /// A web page's origin, or that of an extension or an application, which has a scheme of its own.
 pub(super) fn origin(node: &Node<'_>) -> Result<String, Problem> {
     let problem = |message| {

@@ -35,11 +35,7 @@ pub(super) fn read_all(
 ) -> Result<Vec<Arc<Authorizer>>, Problem> {
     let mut authorizers = Vec::new();
     for (name, node) in file.read("authorizers", Node::entries)?.unwrap_or_default() {
-        if !super::access::is_segment(name.text()?) {
-            return Err(
-                name.problem("an authorizer's name is made of letters, digits, `-`, `_` and `.`")
-            );
-        }
+        super::access::check_name(name.text()?, "an authorizer", name)?;
         let fields = node.fields(&AUTHORIZER_KEYS)?;
         let headers = headers::read(&fields)?;
         if headers.contains_key("x-request-id") {
@@ -47,14 +43,14 @@ pub(super) fn read_all(
                 .need("headers")?
                 .problem("the gateway sets `x-request-id` itself"));
         }
-        let tls = fields.read("tls", |node| super::tls::client(node, files))?;
+        let tls = super::tls::read_client(&fields, files)?;
         authorizers.push(Arc::new(Authorizer {
             name: name.text()?.to_owned(),
             url: endpoint(&fields)?,
             timeout: fields.value("timeout")?,
             headers,
             context: context_members(&fields)?,
-            client: HttpClient::new(tls.unwrap_or_default(), super::proxy::read(&fields, proxy)?),
+            client: HttpClient::new(tls, super::proxy::read(&fields, proxy)?),
         }));
     }
     Ok(authorizers)

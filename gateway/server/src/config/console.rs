@@ -1,16 +1,14 @@
-//! The `console` and `approval_webhook` settings.
+//! The `console` settings.
 
 use std::sync::Arc;
 
 use mcp_pep_auth::issuer::{IssuerConfig, is_loopback};
-use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_console::{ConsoleConfig, SignInConfig};
 use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem};
-use mcp_pep_state::approval::WebhookConfig;
 use url::Url;
 
-use super::{Config, Files, sign_in, web_url};
+use super::{Config, sign_in};
 
 const DEVELOPMENT_CLIENT: &str = "development-sign-in";
 
@@ -24,12 +22,6 @@ keys! {
         client_secret: Text, "That client's secret, if it has one.";
         scopes: List(&Text) = "profile", "What sign-in asks for besides openid.";
         session: Duration = "30m", "How long a sign-in lasts.";
-    }
-    pub(super) WEBHOOK_KEYS {
-        url (required): super::URL, "Where events are posted.";
-        secret (required): Text, "Signs each event. At least 16 characters.";
-        tls: Map(&super::tls::CLIENT_TLS_KEYS), "Certificates for calling `url`.";
-        proxy: Text, "The URL of a proxy for calling `url`, or `none`. Default: the top level's.";
     }
 }
 
@@ -93,31 +85,34 @@ pub(super) fn read(
     Ok(Some(console))
 }
 
-/// The console and `sign_in` share one provider, so either may name it.
-fn console_issuer<'c>(
+/// Returns the issuer that `console` or `sign_in` names. They share one provider, so either may.
+pub(super) fn named_issuer<'k>(
     file: &Fields<'_, '_>,
-    config: &'c Config,
-) -> Result<Option<&'c Arc<IssuerConfig>>, Problem> {
-    let known: Vec<_> = config
-        .issuers
-        .iter()
-        .map(|issuer| issuer.name.as_str())
-        .collect();
+    known: &[&'k str],
+) -> Result<Option<&'k str>, Problem> {
     let mut named = None;
-    let mut is_needed = config
-        .servers
-        .iter()
-        .any(|server| server.policy().approvals().next().is_some());
     for section in ["console", "sign_in"] {
-        let fields = file.section(section)?;
-        is_needed |= !fields.is_absent();
-        if let Some(node) = fields.find("issuer")? {
-            let name = node.one_of("issuer", &known)?;
+        if let Some(node) = file.section(section)?.find("issuer")? {
+            let name = node.one_of("issuer", known)?;
             if named.replace(name).is_some_and(|other| other != name) {
                 return Err(node.problem("`console` and `sign_in` must name the same issuer"));
             }
         }
     }
+    Ok(named)
+}
+
+fn console_issuer<'c>(
+    file: &Fields<'_, '_>,
+    config: &'c Config,
+) -> Result<Option<&'c Arc<IssuerConfig>>, Problem> {
+    let named = named_issuer(file, &config.issuer_names())?;
+    let has_approvals = config
+        .servers
+        .iter()
+        .any(|server| server.policy().approvals().next().is_some());
+    let is_needed =
+        has_approvals || file.find("console")?.is_some() || file.find("sign_in")?.is_some();
     match (named, config.issuers.as_slice()) {
         (Some(name), all) => Ok(all.iter().find(|issuer| issuer.name == name)),
         (None, [only]) => Ok(Some(only)),
@@ -183,26 +178,4 @@ fn with_openid(mut scopes: Vec<String>) -> Vec<String> {
     scopes.retain(|scope| scope != "openid");
     scopes.insert(0, "openid".into());
     scopes
-}
-
-pub(super) fn webhook(
-    node: &Node<'_>,
-    proxy: &ProxySetting,
-    files: &mut Files,
-) -> Result<WebhookConfig, Problem> {
-    let fields = node.fields(&WEBHOOK_KEYS)?;
-    let secret = fields.need("secret")?;
-    if secret.text()?.len() < 16 {
-        return Err(secret
-            .problem("a secret this short could be guessed")
-            .hint("use at least 16 characters"));
-    }
-    Ok(WebhookConfig {
-        url: web_url(fields.need("url")?)?,
-        secret: secret.text()?.to_owned(),
-        proxy: super::proxy::read(&fields, proxy)?,
-        tls: fields
-            .read("tls", |node| super::tls::client(node, files))?
-            .unwrap_or_default(),
-    })
 }

@@ -146,9 +146,7 @@ fn grant(
         token_url: secure_url(fields.need("token_url")?, fields.flag("allow_http")?)?,
         client: oauth_client::read(fields, files, grant == Grant::OnBehalfOf)?,
         proxy: super::proxy::read(fields, proxy)?,
-        tls: fields
-            .read("tls", |node| super::tls::client(node, files))?
-            .unwrap_or_default(),
+        tls: super::tls::read_client(fields, files)?,
         grant,
         parameters,
     })

@@ -9,7 +9,7 @@ use mcp_pep_policy::keys;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems};
 use mcp_pep_proxy::settings::{AggregateSettings, MemberSettings, PREFIX_SEPARATOR};
 
-use super::access::{check_clients, is_segment, read_endpoint, read_path, trusted_issuers};
+use super::access::{check_clients, check_name, read_endpoint, read_path, trusted_issuers};
 use super::{ServerConfig, Teams};
 
 keys! {
@@ -28,6 +28,8 @@ keys! {
     }
 }
 
+/// In a list of members, this stands for every server.
+pub(super) const ALL_SERVERS: &str = "*";
 const MAX_LIST_TIMEOUT: Duration = Duration::from_secs(3600);
 /// Clients accept no longer name for a tool.
 const MAX_ALIAS_LENGTH: usize = 64;
@@ -78,9 +80,7 @@ fn read(
     servers: &KnownServers<'_>,
 ) -> Result<AggregateSettings, Problem> {
     let name = key.text()?;
-    if !is_segment(name) {
-        return Err(key.problem("an endpoint's name is made of letters, digits, `-`, `_` and `.`"));
-    }
+    check_name(name, "an endpoint", key)?;
     let fields = node.fields(&ENDPOINT_KEYS)?;
     let path = read_path(name, key, fields.find("path")?)?;
     let issuers = trusted_issuers(key, &fields, issuers)?;
@@ -125,23 +125,27 @@ fn check_name_and_path_are_free(
     }
 }
 
+/// Returns each name under `servers`, with its prefix if it has one.
+pub(super) fn stated_members<'n, 's>(
+    node: &'n Node<'s>,
+) -> Result<Vec<(&'n Node<'s>, Option<&'n Node<'s>>)>, Problem> {
+    if node.is_map() {
+        let entries = node.entries()?.iter();
+        Ok(entries.map(|(name, prefix)| (name, Some(prefix))).collect())
+    } else {
+        Ok(node.items()?.iter().map(|name| (name, None)).collect())
+    }
+}
+
 fn read_members(
     node: &Node<'_>,
     servers: &KnownServers<'_>,
 ) -> Result<Vec<MemberSettings>, Problem> {
     let known = servers.names();
-    let stated: Vec<(&Node<'_>, Option<&Node<'_>>)> = if node.is_map() {
-        node.entries()?
-            .iter()
-            .map(|(name, prefix)| (name, Some(prefix)))
-            .collect()
-    } else {
-        node.items()?.iter().map(|name| (name, None)).collect()
-    };
     let mut members = Vec::<MemberSettings>::new();
     let mut has_all = false;
-    for (name, prefix_node) in stated {
-        if name.text()? == "*" && prefix_node.is_none() {
+    for (name, prefix_node) in stated_members(node)? {
+        if name.text()? == ALL_SERVERS && prefix_node.is_none() {
             has_all = true;
             continue;
         }

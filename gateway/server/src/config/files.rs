@@ -2,16 +2,15 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use mcp_pep_common::encoding::sha256_array;
 use mcp_pep_common::file_stamp::FileStamp;
 use mcp_pep_policy::yaml::{Node, Problem, Source};
 use mcp_pep_proxy::settings::{ProtectedFiles, TeamDirectory, read_plain};
 
-use super::LastGood;
-use super::teams::{CachedTexts, TeamLoadContext};
+use super::team_context::{CachedTexts, TeamLoadContext};
 
 /// Reads the files of one load, and remembers how each looked just before.
 pub(crate) struct Files {
@@ -19,7 +18,6 @@ pub(crate) struct Files {
     pub(crate) stamps: Vec<(PathBuf, Option<FileStamp>)>,
     /// Files that may be half-written, each as it was last loaded. They are not read.
     pub(crate) incomplete: Vec<(PathBuf, Option<FileStamp>)>,
-    pub(crate) last_good: HashMap<String, Arc<LastGood>>,
     /// The digests of the texts that stay in force until the next load.
     pub(crate) digests: HashMap<PathBuf, FileDigest>,
     pub(super) protected: ProtectedFiles,
@@ -37,7 +35,6 @@ impl Files {
             folder: config.parent().map(Path::to_owned).unwrap_or_default(),
             stamps: Vec::new(),
             incomplete: Vec::new(),
-            last_good: HashMap::new(),
             digests: HashMap::new(),
             protected: ProtectedFiles::default(),
             skips_policies: false,
@@ -61,22 +58,23 @@ impl Files {
     ) -> (T, CachedTexts) {
         self.team_context = Some(team_context);
         let result = read(self);
-        (
-            result,
-            self.team_context
-                .take()
-                .map(|team_context| team_context.read)
-                .unwrap_or_default(),
-        )
+        let texts = self
+            .team_context
+            .take()
+            .map(|team_context| team_context.read);
+        (result, texts.unwrap_or_default())
     }
 
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
-        self.team_context
-            .as_ref()
-            .map_or(&self.folder, |team_context| {
-                &team_context.team_directory.folder
-            })
-            .join(path)
+        match &self.team_context {
+            Some(team_context) => team_context.team_directory.folder.join(path),
+            None => self.folder.join(path),
+        }
+    }
+
+    /// Returns the texts that are read in place of the files, while a team falls back to them.
+    fn cached_texts(&self) -> Option<&CachedTexts> {
+        self.team_context.as_ref()?.cached_texts.as_deref()
     }
 
     /// The path that `node` names, if whoever wrote it may read there.
@@ -92,11 +90,7 @@ impl Files {
     pub(super) fn runtime_secret_path(&mut self, node: &Node<'_>) -> Result<PathBuf, Problem> {
         let path = self.permitted(node)?;
         self.protected.add_secret(&path);
-        if self
-            .team_context
-            .as_ref()
-            .is_none_or(|team_context| team_context.cached_texts.is_none())
-        {
+        if self.cached_texts().is_none() {
             path.metadata().map_err(|error| {
                 node.problem(format!("cannot read {}: {error}", path.display()))
             })?;
@@ -119,15 +113,9 @@ impl Files {
     pub(crate) fn source_at(&mut self, path: &Path) -> Result<Source, Problem> {
         let name = path.display().to_string();
         self.protected.add_read_only(path);
-        let text = match self
-            .team_context
-            .as_ref()
-            .and_then(|team_context| team_context.cached_texts.as_ref())
-        {
-            Some(texts) => texts
-                .get(path)
-                .map(|earlier| earlier.text.clone())
-                .ok_or("it was not there before".to_owned()),
+        let text = match self.cached_texts().map(|texts| texts.get(path)) {
+            Some(Some(earlier)) => Ok(earlier.text.clone()),
+            Some(None) => Err(io::Error::other("it was not there before")),
             None => self.read(path),
         };
         let text = text.map_err(|cause| Problem::new(format!("cannot read {name}: {cause}")))?;
@@ -141,7 +129,7 @@ impl Files {
         Ok(Source { name, text })
     }
 
-    fn read(&mut self, path: &Path) -> Result<String, String> {
+    fn read(&mut self, path: &Path) -> io::Result<String> {
         if let Some((_, text)) = self.draft.take_if(|(drafted, _)| drafted == path) {
             return Ok(text);
         }
@@ -151,17 +139,19 @@ impl Files {
             .find(|(incomplete, _)| incomplete == path)
         {
             self.stamps.push(incomplete.clone());
-            return Err("it is still being written".into());
+            return Err(io::Error::other("it is still being written"));
         }
         self.stamps.push((path.to_owned(), FileStamp::of(path)));
-        if self.team_context.is_some() {
+        let text = if self.is_for_team() {
             read_plain(path)
         } else {
             fs::read_to_string(path)
-        }
-        .map_err(|error| match error.kind() {
-            std::io::ErrorKind::InvalidData => "it is not UTF-8 text; save it as UTF-8".into(),
-            _ => error.to_string(),
+        };
+        text.map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => {
+                io::Error::other("it is not UTF-8 text; save it as UTF-8")
+            }
+            _ => error,
         })
     }
 

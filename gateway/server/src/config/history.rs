@@ -81,7 +81,7 @@ pub(super) fn known_sets(servers: &[Arc<ServerConfig>]) -> Result<KnownSets, Pro
     Ok(sets)
 }
 
-/// The same for the shadow policies, where a disagreement harms no call.
+/// What narrows each set that the shadow policies add to. A disagreement there harms no call.
 pub(crate) fn shadow_known_sets(servers: &[Arc<ServerConfig>]) -> KnownSets {
     let shadows = servers.iter().filter_map(|server| shadow_of(server));
     let sources = shadows.flat_map(Policy::known_sources);

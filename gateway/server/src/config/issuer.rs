@@ -87,11 +87,7 @@ fn read(node: &Node<'_>, proxy: &ProxySetting, files: &mut Files) -> Result<Issu
     let introspection = fields.read("introspection", |node| {
         introspection(node, allow_http, files)
     })?;
-    let signer = |node: &Node<'_>| {
-        Signer::from_pem(&pem(node, files)?, None, None)
-            .ok_or_else(|| node.problem("this file holds no PEM private key"))
-    };
-    let development_key = fields.read("dev_key_file", signer)?;
+    let development_key = development_key(&fields, files)?;
     let skips_discovery = development_key.is_some()
         || introspection
             .as_ref()
@@ -119,9 +115,17 @@ fn read(node: &Node<'_>, proxy: &ProxySetting, files: &mut Files) -> Result<Issu
         claims: claim_names(&fields.section("claims")?)?,
         refresh: fields.value("refresh")?,
         proxy: super::proxy::read(&fields, proxy)?,
-        tls: fields
-            .read("tls", |node| super::tls::client(node, files))?
-            .unwrap_or_default(),
+        tls: super::tls::read_client(&fields, files)?,
+    })
+}
+
+pub(super) fn development_key(
+    fields: &Fields<'_, '_>,
+    files: &mut Files,
+) -> Result<Option<Signer>, Problem> {
+    fields.read("dev_key_file", |node| {
+        let signer = Signer::from_pem(&pem(node, files)?, None, None);
+        signer.ok_or_else(|| node.problem("this file holds no PEM private key"))
     })
 }
 

@@ -4,6 +4,7 @@ mod access;
 mod address;
 mod applied;
 mod authorizer;
+mod client_view;
 mod console;
 mod credential;
 mod endpoint;
@@ -15,22 +16,24 @@ mod issuer;
 mod oauth_client;
 mod policy;
 mod proxy;
+mod public_url;
 mod relocation;
 mod server;
 mod sign_in;
 mod startup;
 mod store;
+mod team_context;
 mod teams;
 mod tls;
 mod upstream;
 mod user_credential;
+mod webhook;
 
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use mcp_pep_auth::issuer::{IssuerConfig, is_loopback};
-use mcp_pep_auth::keys::Signer;
+use mcp_pep_auth::issuer::IssuerConfig;
 use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_console::ConsoleConfig;
 use mcp_pep_policy::yaml::{Fields, Node, Problem, Problems, Shape, Source};
@@ -39,21 +42,23 @@ use mcp_pep_proxy::settings::{AggregateSettings, LIMIT_KEYS, Limits, ProtectedFi
 use mcp_pep_state::approval::WebhookConfig;
 use mcp_pep_state::history::KnownSets;
 use tracing::level_filters::LevelFilter;
-use url::Url;
 
 pub use access::is_segment;
-use address::{origin, public_url, secure_url, web_url};
+use address::{origin, secure_url, web_url};
 pub(crate) use applied::AppliedFiles;
+pub use client_view::{ClientView, PathKind, ServedPath};
 pub(crate) use endpoint::of_shared_server;
 pub(crate) use files::{FileDigest, Files};
 pub(crate) use history::shadow_known_sets;
 pub use policy::PinsFile;
-pub use relocation::Location;
+pub use public_url::ExposedDevelopmentKey;
+use public_url::PublicUrl;
+pub use relocation::{Location, RelocationError};
 pub use server::{SERVER_KEYS, ServerConfig};
 pub(crate) use startup::StartupSettings;
 pub use startup::{Storage, admin_address};
 pub use teams::{BrokenTeam, Teams};
-pub(crate) use teams::{LastGood, files_in, team_name};
+pub(crate) use teams::{LastGoodTeams, files_in, team_name};
 
 const LOG_LEVELS: &[&str] = &["error", "warn", "info", "debug"];
 const URL: Shape = Shape::Like("^https?://");
@@ -80,7 +85,7 @@ keys! {
         store: Either(&[Text, Map(&store::STORE_KEYS)]), "A Redis or Valkey for replicas to share.";
         console: Map(&console::CONSOLE_KEYS), "Who may approve calls and operate the gateway.";
         sign_in: Map(&sign_in::SIGN_IN_KEYS), "Lets MCP clients sign in through the gateway, at your OpenID provider.";
-        approval_webhook: Map(&console::WEBHOOK_KEYS), "Told of each call that waits for approval.";
+        approval_webhook: Map(&webhook::WEBHOOK_KEYS), "Told of each call that waits for approval.";
         authorizers: Named(&Map(&authorizer::AUTHORIZER_KEYS)), "Outside decision points that policies may ask, by name.";
         servers_dir: Either(&[Text, Map(&teams::FOLDER_KEYS)]), "A folder with one file for each team.";
         baseline: policy::POLICY, "A policy that joins that of every server.";
@@ -89,7 +94,7 @@ keys! {
 
 pub struct Config {
     pub(crate) startup: StartupSettings,
-    pub(crate) public_url: Option<Url>,
+    public_url: PublicUrl,
     pub(crate) allowed_origins: Vec<String>,
     pub(crate) tls: Option<Arc<rustls::ServerConfig>>,
     pub(crate) proxy: ProxySetting,
@@ -149,34 +154,43 @@ impl Config {
         issuers.map(|issuer| issuer.name.as_str()).collect()
     }
 
-    /// Whoever holds a development key can make any token, so it is for this machine alone.
-    pub(crate) fn check_development_key(&self, listen: SocketAddr) -> Result<(), &'static str> {
-        let is_local =
-            listen.ip().is_loopback() && self.public_url.as_ref().is_none_or(is_loopback);
-        match self.development_issuer() {
-            Some(_) if !is_local => Err(
-                "a `dev_key_file` is usable only while `listen` and `public_url` are on loopback",
-            ),
-            _ => Ok(()),
+    /// Fails if other machines could use a development key with a gateway that listens on `bound`.
+    pub(crate) fn check_development_key(
+        &self,
+        bound: SocketAddr,
+    ) -> Result<(), ExposedDevelopmentKey> {
+        if self.has_development_key() && !self.public_url.is_local(bound) {
+            return Err(ExposedDevelopmentKey);
         }
+        Ok(())
     }
 
-    /// The name and key of the issuer that `mcp-pep token` signs for.
-    pub fn development_issuer(&self) -> Option<(&str, &Signer)> {
+    pub fn has_development_key(&self) -> bool {
         self.issuers
             .iter()
-            .find_map(|issuer| Some((issuer.name.as_str(), issuer.development_key.as_ref()?)))
+            .any(|issuer| issuer.development_key.is_some())
     }
 
-    pub(crate) fn load_from(files: &mut Files, path: &Path) -> Result<Self, Problems> {
+    fn load_from(files: &mut Files, path: &Path) -> Result<Self, Problems> {
+        Self::load_with_fallback(files, path, &LastGoodTeams::new())
+    }
+
+    /// Loads the configuration. A team whose files are broken falls back to those in `last_good`.
+    pub(crate) fn load_with_fallback(
+        files: &mut Files,
+        path: &Path,
+        last_good: &LastGoodTeams,
+    ) -> Result<Self, Problems> {
         let source = files.source_at(path)?;
         let mut root = source.parse()?;
         root.rewrite_values(&environment::expand)?;
         let file = root.fields(&GATEWAY_KEYS)?;
 
         let mut config = Self::read_gateway_settings(&file, files)?;
-        config.check_addresses(&file)?;
-        config.read_servers(&file, path, files)?;
+        config
+            .public_url
+            .check(&file, config.listen(), config.has_development_key())?;
+        config.read_servers(&file, path, last_good, files)?;
         if let Some(node) = file.find("endpoints")? {
             let servers = endpoint::KnownServers {
                 loaded: &config.servers,
@@ -195,7 +209,7 @@ impl Config {
         let proxy = proxy::read(file, &ProxySetting::Variables)?;
         Ok(Self {
             startup: StartupSettings::read(file, files)?,
-            public_url: file.read("public_url", public_url)?,
+            public_url: PublicUrl::read(file)?,
             allowed_origins: file
                 .list("allowed_origins")?
                 .iter()
@@ -213,27 +227,11 @@ impl Config {
             console: None,
             protected: ProtectedFiles::default(),
             webhook: file.read("approval_webhook", |node| {
-                console::webhook(node, &proxy, files)
+                webhook::read(node, &proxy, files)
             })?,
             log_level: file.read_or_default("log_level", log_level)?,
             proxy,
         })
-    }
-
-    fn check_addresses(&self, file: &Fields<'_, '_>) -> Result<(), Problem> {
-        if self.public_url.is_none() && self.startup.listen.ip().is_unspecified() {
-            let problem = file
-                .need("listen")?
-                .problem("clients cannot call this address, so `public_url` is needed");
-            return Err(problem.hint("add `public_url: https://mcp.example.com`"));
-        }
-        if let Err(why) = self.check_development_key(self.startup.listen) {
-            return Err(file
-                .need("issuers")?
-                .problem(why)
-                .hint("name a real issuer, and remove this one"));
-        }
-        Ok(())
     }
 
     /// Reads the baseline, `servers` and `servers_dir`. `path` is that of `gateway.yaml`.
@@ -241,6 +239,7 @@ impl Config {
         &mut self,
         file: &Fields<'_, '_>,
         path: &Path,
+        last_good: &LastGoodTeams,
         files: &mut Files,
     ) -> Result<(), Problems> {
         let baseline = file
@@ -271,7 +270,14 @@ impl Config {
         ];
         self.teams = file
             .read("servers_dir", |node| {
-                teams::read_all(node, &private, &shared_settings, &mut self.servers, files)
+                teams::read_all(
+                    node,
+                    &private,
+                    last_good,
+                    &shared_settings,
+                    &mut self.servers,
+                    files,
+                )
             })?
             .unwrap_or_default();
         self.baseline = baseline;
@@ -298,13 +304,7 @@ impl Config {
 
     /// The address that clients call, with no final slash.
     pub(crate) fn public_url_at(&self, bound: SocketAddr) -> String {
-        match &self.public_url {
-            Some(url) => url.as_str().trim_end_matches('/').to_owned(),
-            None => format!(
-                "{}://{bound}",
-                if self.tls.is_some() { "https" } else { "http" }
-            ),
-        }
+        self.public_url.at(bound)
     }
 
     pub fn public_url(&self) -> String {
@@ -316,8 +316,8 @@ impl Config {
         Some(&self.console.as_ref()?.issuer)
     }
 
-    /// The provider behind the gateway's own tokens, if clients sign in through the gateway.
-    pub fn sign_in_issuer(&self) -> Option<&str> {
+    /// Returns the provider behind the gateway's own tokens, if clients sign in through the gateway.
+    pub(crate) fn sign_in_issuer(&self) -> Option<&str> {
         let console = self.console.as_ref()?;
         console
             .authorization_server

@@ -19,6 +19,13 @@ pub struct PinsFile {
     pub(crate) digest: String,
 }
 
+impl PinsFile {
+    /// Returns the digest under which the store keeps what gateways found with this lock file.
+    pub(crate) fn digest_of(text: &str) -> String {
+        hex(sha256(text))
+    }
+}
+
 pub(super) struct Policies {
     pub(super) sources: Vec<Source>,
     pub(super) live: Policy,
@@ -85,7 +92,7 @@ pub(super) fn read(
         shadow_sources: shadow.unwrap_or_default(),
         pins_file: path.zip(lock).map(|(path, lock)| PinsFile {
             path,
-            digest: hex(sha256(lock.text)),
+            digest: PinsFile::digest_of(&lock.text),
         }),
         sources,
     })

@@ -17,36 +17,43 @@ pub enum Location {
     },
 }
 
+/// Why a server cannot be read at another location.
+#[derive(Debug, thiserror::Error)]
+pub enum RelocationError {
+    #[error("the settings of `{0}` cannot be changed")]
+    InUse(String),
+    #[error("`{0}` is not an http or https URL")]
+    InvalidUrl(String),
+    #[error("`{0}` has a `command`; give the other one after `--`")]
+    NeedsCommand(String),
+    #[error("`{0}` has a `url`; give the other one with --upstream")]
+    NeedsUrl(String),
+}
+
 impl Config {
     /// Changes where the server `name` is, and keeps its other settings. Call it before the
     /// configuration is used.
-    pub fn relocate(&mut self, name: &str, location: Location) -> Result<(), String> {
+    pub fn relocate(&mut self, name: &str, location: Location) -> Result<(), RelocationError> {
         let mut servers = self.servers.iter_mut();
         let backend = servers
             .find(|server| server.name() == name)
             .and_then(Arc::get_mut)
             .and_then(|server| Arc::get_mut(&mut server.backend))
-            .ok_or_else(|| format!("the settings of `{name}` cannot be changed"))?;
+            .ok_or_else(|| RelocationError::InUse(name.to_owned()))?;
         match (&mut backend.upstream, location) {
             (UpstreamConfig::Http(http), Location::Url(url)) => {
                 http.url = Url::parse(&url)
                     .ok()
                     .filter(|url| matches!(url.scheme(), "http" | "https"))
-                    .ok_or_else(|| format!("`{url}` is not an http or https URL"))?;
+                    .ok_or(RelocationError::InvalidUrl(url))?;
             }
             (UpstreamConfig::Stdio(stdio), Location::Command { program, arguments }) => {
                 stdio.program = program;
                 stdio.arguments = arguments;
             }
-            (_, Location::Url(_)) => {
-                return Err(format!(
-                    "`{name}` has a `command`; give the other one after `--`"
-                ));
-            }
+            (_, Location::Url(_)) => return Err(RelocationError::NeedsCommand(name.to_owned())),
             (_, Location::Command { .. }) => {
-                return Err(format!(
-                    "`{name}` has a `url`; give the other one with --upstream"
-                ));
+                return Err(RelocationError::NeedsUrl(name.to_owned()));
             }
         }
         Ok(())

@@ -14,7 +14,9 @@ use mcp_pep_proxy::settings::{
 };
 use mcp_pep_wire::mirror::KNOWN_VERSIONS;
 
-use super::access::{check_clients, is_segment, read_endpoint, read_path, trusted_issuers};
+use super::access::{
+    check_clients, check_name, has_own_path, read_endpoint, read_path, trusted_issuers,
+};
 use super::headers::header_name;
 use super::policy::{self, POLICY, Policies};
 use super::{Files, PinsFile, authorizer, credential, upstream};
@@ -162,14 +164,10 @@ pub(super) fn read(
     shared_settings: &SharedSettings<'_>,
     files: &mut Files,
 ) -> Result<ServerConfig, Problems> {
-    if !is_segment(name) {
-        return Err(key
-            .problem("a server's name is made of letters, digits, `-`, `_` and `.`")
-            .into());
-    }
+    check_name(name, "a server", key)?;
     let fields = node.fields(&SERVER_KEYS)?;
     let path_node = fields.find("path")?;
-    let has_own_path = path_node.is_none_or(|node| node.flag().ok() != Some(false));
+    let has_own_path = has_own_path(path_node);
     let path = read_path(name, key, path_node.filter(|_| has_own_path))?;
     let upstream = upstream::read(
         &fields,

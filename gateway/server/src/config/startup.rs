@@ -22,6 +22,9 @@ keys! {
     }
 }
 
+/// A smaller file would be filled by the records that rotation and retention write themselves.
+const MIN_AUDIT_FILE_SIZE: usize = 4 << 10;
+
 #[derive(Clone)]
 pub(crate) struct StartupSettings {
     pub(crate) listen: SocketAddr,
@@ -85,14 +88,7 @@ impl StartupSettings {
 impl Storage {
     /// Reads only these two settings, so that the trail can be read while a policy is broken.
     pub fn load(path: &Path) -> Result<Self, Problem> {
-        read_part(path, |file, files| {
-            for name in ["state_dir", "keys_file"] {
-                if let Some(node) = file.find(name)? {
-                    environment::expand(node.text()?).map_err(|message| node.problem(message))?;
-                }
-            }
-            Self::read(file, files)
-        })
+        read_part(path, &["state_dir", "keys_file"], Self::read)
     }
 
     fn read(file: &Fields<'_, '_>, files: &Files) -> Result<Self, Problem> {
@@ -113,24 +109,21 @@ impl Storage {
 
 /// Reads only `admin.listen`, so that a gateway can be asked while its other settings are broken.
 pub fn admin_address(path: &Path) -> Result<Option<SocketAddr>, Problem> {
-    read_part(path, |file, _| file.read("admin", admin_listen))
+    read_part(path, &["admin"], |file, _| file.read("admin", admin_listen))
 }
 
 fn admin_listen(node: &Node<'_>) -> Result<SocketAddr, Problem> {
     socket_address(node.fields(&ADMIN_KEYS)?.need("listen")?)
 }
 
-/// Reads some settings of `gateway.yaml`. A variable that is not set stays as it is written.
+/// Reads the `needed` keys of `gateway.yaml`, whatever the state of the others.
 fn read_part<T>(
     path: &Path,
+    needed: &[&str],
     read: impl FnOnce(&Fields<'_, '_>, &Files) -> Result<T, Problem>,
 ) -> Result<T, Problem> {
     let mut files = Files::beside(path);
     let source = files.source_at(path)?;
-    let mut root = source.parse()?;
-    root.rewrite_values(&|text| Ok(environment::expand(text).unwrap_or(None)))?;
+    let root = environment::expand_needed(&source.parse()?, needed)?;
     read(&root.fields(&GATEWAY_KEYS)?, &files)
 }
-
-/// A smaller file would be filled by the records that rotation and retention write themselves.
-const MIN_AUDIT_FILE_SIZE: usize = 4 << 10;

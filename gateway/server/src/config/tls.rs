@@ -26,6 +26,15 @@ keys! {
     }
 }
 
+/// Reads the `tls` of a section that describes an outgoing connection.
+pub(super) fn read_client(
+    fields: &Fields<'_, '_>,
+    files: &mut Files,
+) -> Result<ClientTls, Problem> {
+    let tls = fields.read("tls", |node| client(node, files))?;
+    Ok(tls.unwrap_or_default())
+}
+
 pub(super) fn client(node: &Node<'_>, files: &mut Files) -> Result<ClientTls, Problem> {
     let fields = node.fields(&CLIENT_TLS_KEYS)?;
     let has_identity = fields

@@ -110,9 +110,7 @@ fn http(
     Ok(HttpUpstream {
         url,
         headers: headers::read(fields)?,
-        tls: fields
-            .read("tls", |node| super::tls::client(node, files))?
-            .unwrap_or_default(),
+        tls: super::tls::read_client(fields, files)?,
         proxy: super::proxy::read(fields, proxy)?,
         http2: fields.optional("http2")?,
         takes_integer_ids: fields.word("request_ids", "setting")? == "integers",

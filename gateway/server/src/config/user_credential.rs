@@ -88,13 +88,10 @@ pub(super) fn oauth(
 
     let token_url = endpoints.as_ref().map(|(_, token_url)| token_url);
     let configured = [Some(&http.url), issuer_url.as_ref(), token_url];
-    let tls = fields.read("tls", |node| super::tls::client(node, files))?;
-    let client = HttpClient::new(
-        tls.unwrap_or_default(),
-        super::proxy::read(fields, &http.proxy)?,
-    )
-    .with_timeout(TIMEOUT)
-    .with_private_hosts(private_hosts(configured.into_iter().flatten()));
+    let tls = super::tls::read_client(fields, files)?;
+    let client = HttpClient::new(tls, super::proxy::read(fields, &http.proxy)?)
+        .with_timeout(TIMEOUT)
+        .with_private_hosts(private_hosts(configured.into_iter().flatten()));
     let settings = UserOAuth {
         application,
         scopes: fields.read("scopes", scopes)?,

@@ -23,6 +23,7 @@ use crate::telemetry::{Metrics, Tracing, report_repeats};
 pub(crate) use file_budget::FileBudget;
 pub(crate) use routes::Resource;
 pub(crate) use snapshot::Snapshot;
+pub use snapshot::SnapshotError;
 
 const SWEEP_INTERVAL_SECONDS: u64 = 10;
 

@@ -10,14 +10,27 @@ use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::health::ServerHealth;
 use mcp_pep_console::{BrokenTeamFile, Console, ConsoleContext, EndpointSummary, ServerSummary};
 use mcp_pep_proxy::settings::{CommonSettings, ProtectedFiles};
-use mcp_pep_proxy::{Backend, Endpoint};
+use mcp_pep_proxy::{Backend, Endpoint, SetupError};
 use mcp_pep_state::approval::Webhook;
 use url::Url;
 
 use super::routes::{Resource, resources_by_path};
 use super::{FileBudget, sign_in};
-use crate::config::{Config, LastGood, of_shared_server, shadow_known_sets};
+use crate::config::{
+    Config, ExposedDevelopmentKey, LastGoodTeams, of_shared_server, shadow_known_sets,
+};
 use crate::telemetry::Metrics;
+
+/// Why a configuration that loads cannot be put in force.
+#[derive(Debug, thiserror::Error)]
+pub enum SnapshotError {
+    #[error(transparent)]
+    DevelopmentKey(#[from] ExposedDevelopmentKey),
+    #[error("{0}: {1}")]
+    PublicUrl(String, url::ParseError),
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+}
 
 pub(crate) struct Snapshot {
     pub(crate) common: Arc<CommonSettings>,
@@ -29,7 +42,7 @@ pub(crate) struct Snapshot {
     aggregates: Vec<Arc<Endpoint>>,
     pub(crate) watch: bool,
     pub(crate) teams_folder: Option<PathBuf>,
-    pub(crate) last_good_teams: std::collections::HashMap<String, Arc<LastGood>>,
+    pub(crate) last_good_teams: LastGoodTeams,
     protected: Arc<ProtectedFiles>,
     file_budget: FileBudget,
     pub(crate) console: Option<Arc<Console>>,
@@ -45,7 +58,7 @@ impl Snapshot {
         keys: &Arc<Keys>,
         metrics: &Metrics,
         previous: Option<&Self>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, SnapshotError> {
         config.check_development_key(bound)?;
         let file_budget = FileBudget::of(config);
         let common = Arc::new(common_settings(config, bound, &file_budget)?);
@@ -191,9 +204,10 @@ fn common_settings(
     config: &Config,
     bound: SocketAddr,
     file_budget: &FileBudget,
-) -> Result<CommonSettings, String> {
+) -> Result<CommonSettings, SnapshotError> {
     let public_url = config.public_url_at(bound);
-    let parsed = Url::parse(&public_url).map_err(|error| format!("{public_url}: {error}"))?;
+    let parsed = Url::parse(&public_url)
+        .map_err(|error| SnapshotError::PublicUrl(public_url.clone(), error))?;
     Ok(CommonSettings {
         origin: parsed.origin().ascii_serialization(),
         path_prefix: parsed.path().trim_end_matches('/').to_owned(),
@@ -220,7 +234,7 @@ fn build_servers(
     issuers: &[Arc<KeySet>],
     keys: &Arc<Keys>,
     previous: Option<&Snapshot>,
-) -> Result<HashMap<String, Arc<Endpoint>>, String> {
+) -> Result<HashMap<String, Arc<Endpoint>>, SetupError> {
     let mut endpoints = HashMap::default();
     for server in &config.servers {
         let predecessor = previous.and_then(|previous| previous.servers.get(server.name()));
@@ -248,7 +262,7 @@ fn build_servers(
                     "a team's server cannot be set up, and is not served"
                 );
             }
-            Err(error) => return Err(error.to_string()),
+            Err(error) => return Err(error),
         }
     }
     Ok(endpoints)
@@ -262,7 +276,7 @@ fn build_aggregates(
     issuers: &[Arc<KeySet>],
     keys: &Arc<Keys>,
     servers: &HashMap<String, Arc<Endpoint>>,
-) -> Result<Vec<Arc<Endpoint>>, String> {
+) -> Result<Vec<Arc<Endpoint>>, SetupError> {
     let is_endpoint = |name: &str| {
         config
             .endpoints
@@ -282,7 +296,7 @@ fn build_aggregates(
             Endpoint::aggregate(settings, common.clone(), issuers, keys.clone(), |name| {
                 servers.get(name)
             });
-        aggregate.map(Arc::new).map_err(|error| error.to_string())
+        aggregate.map(Arc::new)
     };
     all.iter().map(build).collect()
 }

@@ -13,8 +13,8 @@ use mcp_pep_audit::record::{Record, Reload};
 use mcp_pep_common::file_stamp::FileStamp;
 use mcp_pep_policy::yaml::{Problem, Problems};
 
-use crate::config::{AppliedFiles, Config, FileDigest, Files};
-use crate::gateway::{Gateway, LastReload, Snapshot};
+use crate::config::{AppliedFiles, Config, FileDigest, Files, LastGoodTeams};
+use crate::gateway::{Gateway, LastReload, Snapshot, SnapshotError};
 
 pub(crate) use watch::FileWatch;
 
@@ -24,14 +24,18 @@ const MAX_LOAD_ATTEMPTS: u32 = 10;
 const ATTEMPTS_UNTIL_INCOMPLETE: u32 = 3;
 
 /// Loads the files, again if one was replaced meanwhile, so that two versions are never mixed.
-pub(crate) fn load(path: &Path, prepare: impl Fn(&mut Files)) -> (Result<Config, Problems>, Files) {
+/// `incomplete` and `last_good` are empty at the start of a gateway.
+pub(crate) fn load(
+    path: &Path,
+    incomplete: &[(PathBuf, Option<FileStamp>)],
+    last_good: &LastGoodTeams,
+) -> (Result<Config, Problems>, Files) {
     let mut attempts = 0;
-    let mut still_changing = Vec::new();
+    let mut incomplete = incomplete.to_vec();
     loop {
         let mut files = Files::beside(path);
-        prepare(&mut files);
-        files.incomplete.extend_from_slice(&still_changing);
-        let config = Config::load_from(&mut files, path);
+        files.incomplete.clone_from(&incomplete);
+        let config = Config::load_with_fallback(&mut files, path, last_good);
         attempts += 1;
         let changed = files.changed_during_load();
         if changed.is_empty() {
@@ -42,7 +46,7 @@ pub(crate) fn load(path: &Path, prepare: impl Fn(&mut Files)) -> (Result<Config,
             return (Err(problem.into()), files);
         }
         if attempts >= ATTEMPTS_UNTIL_INCOMPLETE {
-            still_changing.extend(changed);
+            incomplete.extend(changed);
         }
     }
 }
@@ -58,10 +62,8 @@ impl Gateway {
 
     fn reload_now(&self, incomplete: &[(PathBuf, Option<FileStamp>)]) {
         let mut loaded_files = self.loaded_files.lock();
-        let (config, files) = load(&self.config_path, |files| {
-            files.incomplete = incomplete.to_vec();
-            files.last_good = self.snapshot.load().last_good_teams.clone();
-        });
+        let last_good = self.snapshot.load().last_good_teams.clone();
+        let (config, files) = load(&self.config_path, incomplete, &last_good);
         let previous = std::mem::replace(&mut *loaded_files, files.stamps);
         if !config
             .as_ref()
@@ -76,7 +78,7 @@ impl Gateway {
         }
         let result = config.and_then(|config| {
             let applied = self.apply(&config, files.digests);
-            applied.map_err(|error| Problem::new(error).into())
+            applied.map_err(|error| Problem::new(error.to_string()).into())
         });
         self.metrics.reload(result.is_ok());
         *self.last_reload.lock() = Some(LastReload {
@@ -102,7 +104,11 @@ impl Gateway {
         self.free_retired();
     }
 
-    fn apply(&self, config: &Config, digests: HashMap<PathBuf, FileDigest>) -> Result<(), String> {
+    fn apply(
+        &self,
+        config: &Config,
+        digests: HashMap<PathBuf, FileDigest>,
+    ) -> Result<(), SnapshotError> {
         let previous = self.snapshot.load_full();
 
         let snapshot = Arc::new(Snapshot::build(

@@ -5,17 +5,19 @@ use std::path::Path;
 
 use futures_util::future::join_all;
 use mcp_pep_auth::issuer::{KeyFetchMetrics, KeySet};
+use mcp_pep_auth::keys::KeysError;
 use mcp_pep_common::health::ServerHealth;
-use mcp_pep_state::store::{RedisConfig, SQLITE_FILE, Store};
+use mcp_pep_state::store::SQLITE_FILE;
 use rustix::fs::{Access, access};
 
 use super::{PartState, PartStatus};
 use crate::config::Config;
 use crate::inspect::probe_servers;
+use crate::store_access::{StoreAccessError, open_store};
 
 /// Tries each server and issuer, the store and the trail. What a store would keep in `state_dir`
 /// goes into the folder `scratch`.
-pub async fn local_status(config: &Config, scratch: &Path) -> Result<Vec<PartStatus>, String> {
+pub async fn local_status(config: &Config, scratch: &Path) -> Result<Vec<PartStatus>, KeysError> {
     let (reachabilities, issuers, store) = tokio::join!(
         probe_servers(config),
         issuer_statuses(config),
@@ -55,11 +57,11 @@ async fn issuer_statuses(config: &Config) -> Vec<PartStatus> {
 }
 
 async fn store_status(config: &Config, scratch: &Path) -> PartStatus {
-    let Some(redis) = &config.startup.store else {
+    if config.startup.store.is_none() {
         let file = config.storage().state_dir.join(SQLITE_FILE);
         return path_status("store", "sqlite", &file);
-    };
-    match read_from(redis, scratch).await {
+    }
+    match probe_store(config, scratch).await {
         Ok(()) => PartStatus::new("store", "redis", PartState::Ok, "it answers"),
         Err(cause) => {
             let detail = format!("it does not answer: {cause}");
@@ -68,11 +70,10 @@ async fn store_status(config: &Config, scratch: &Path) -> PartStatus {
     }
 }
 
-async fn read_from(redis: &RedisConfig, scratch: &Path) -> Result<(), String> {
-    let store = Store::open(scratch, Some(redis)).await?;
-    let read = store.get("status", "any").await;
-    read.map(drop)
-        .map_err(|error| format!("the gateway {error}"))
+async fn probe_store(config: &Config, scratch: &Path) -> Result<(), StoreAccessError> {
+    let store = open_store(config, scratch).await?;
+    store.get("status", "any").await?;
+    Ok(())
 }
 
 fn path_status(part: &str, name: &str, path: &Path) -> PartStatus {

@@ -48,23 +48,23 @@ impl PartStatus {
             Reachability::Down { cause } => (PartState::Fault, format!("down{since}: {cause}")),
             Reachability::Unknown => (PartState::Unknown, "not checked".to_owned()),
         };
-        let mut facts = vec![reachability];
+        let mut details = vec![reachability];
         match health.changed_definitions {
-            None => facts.push("not pinned".to_owned()),
-            Some(_) if !compares_pins => facts.push("its pins were not compared".to_owned()),
-            Some(0) => facts.push("pinned".to_owned()),
+            None => details.push("not pinned".to_owned()),
+            Some(_) if !compares_pins => details.push("its pins were not compared".to_owned()),
+            Some(0) => details.push("pinned".to_owned()),
             Some(count) => {
                 state = PartState::Fault;
-                facts.push(format!("definitions not as pinned: {count}"));
+                details.push(format!("definitions not as pinned: {count}"));
             }
         }
         if let Some(count) = health.processes {
-            facts.push(format!("processes: {count}"));
+            details.push(format!("processes: {count}"));
         }
         if settings.is_observing() {
-            facts.push("its rules are not enforced (mode: observe)".to_owned());
+            details.push("its rules are not enforced (mode: observe)".to_owned());
         }
-        Self::new("server", &settings.name, state, facts.join("; "))
+        Self::new("server", &settings.name, state, details.join("; "))
     }
 
     fn of_issuer(issuer: &KeySet) -> Self {

@@ -16,7 +16,7 @@ use clap::{ArgGroup, Args};
 use mcp_pep_policy::pins::{Names, Pins, Version};
 use mcp_pep_server::{Config, Location, ServerConfig, upstream_token};
 
-use super::proposal::Proposal;
+use super::proposal::{Proposal, read_server};
 use crate::config_file::ConfigFile;
 use crate::output::{Stdout, counted, exit_code, note, stdout};
 pub(super) use approver::Approver;
@@ -79,25 +79,12 @@ impl Options {
     }
 }
 
-pub(super) fn read_server(config: &Config, server: &Arc<ServerConfig>) -> anyhow::Result<Proposal> {
-    let token = std::env::var("MCP_PEP_TOKEN").ok();
-    let read = crate::runtime::runtime()?.block_on(mcp_pep_server::inspect(
-        config,
-        server,
-        token.as_deref(),
-    ));
-    read.map(Proposal::of)
-        .map_err(|cause| anyhow::anyhow!("cannot read the server `{}`: {cause}", server.name()))
-}
-
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     mcp_pep_server::init_log();
     let mut config = Config::load_for_pinning(&options.file.config)?;
     if let Some(location) = options.location() {
         let name = only_server(options, &config)?;
-        config
-            .relocate(&name, location)
-            .map_err(anyhow::Error::msg)?;
+        config.relocate(&name, location)?;
     }
     if options.filter.is_set() {
         only_server(options, &config)?;

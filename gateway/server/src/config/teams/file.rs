@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use mcp_pep_policy::yaml::{Node, Problem, Problems};
 
-use super::{CachedTexts, TeamLoadContext};
 use crate::config::server::{self, SharedSettings};
+use crate::config::team_context::{CachedTexts, TeamLoadContext};
 use crate::config::{Files, ServerConfig, environment};
 
 pub(super) const PERMITS: &[&str] = &[
@@ -18,8 +18,8 @@ pub(super) const PERMITS: &[&str] = &[
     "observe",
 ];
 
-pub(super) struct TeamFile<'a> {
-    pub(super) name: &'a str,
+pub(in crate::config) struct TeamFile<'a> {
+    pub(in crate::config) name: &'a str,
     pub(super) path: &'a Path,
     pub(super) folder: &'a Path,
     pub(super) permits: &'a [&'a str],
@@ -33,27 +33,11 @@ impl TeamFile<'_> {
         files: &mut Files,
         cached_texts: Option<Arc<CachedTexts>>,
     ) -> Result<(ServerConfig, CachedTexts), Problems> {
-        let team_context = TeamLoadContext::new(
-            self.folder,
-            self.name,
-            self.permits.contains(&"files"),
-            cached_texts,
-        );
-        team_context.check_access(self.path, |message| self.problem(&message))?;
-        let (server, texts) = files.for_team(team_context, |files| {
-            files.protected.add_secret(self.path);
-            let source = files.source_at(self.path)?;
-            let mut root = source.parse()?;
-            root.rewrite_values(&|text| match self.permits.contains(&"environment") {
-                false if text.replace("$${", "").contains("${") => {
-                    Err(self.permit_error("read the gateway's environment", "environment"))
-                }
-                _ => environment::expand(text),
-            })?;
+        let (server, texts) = self.parse(files, cached_texts, |mut root, files| {
+            root.rewrite_values(&environment::expand)?;
             self.check_permits(&root)?;
             server::read(self.name, &root, &root, shared_settings, files)
-        });
-        let server = server?;
+        })?;
         if !shared_settings.has_console && server.policy().approvals().next().is_some() {
             let problem = self.problem(
                 "nobody could approve this server's calls, since there are several issuers",
@@ -63,6 +47,41 @@ impl TeamFile<'_> {
                 .into());
         }
         Ok((server, texts))
+    }
+
+    /// Hands the file to `read`, before its variables are expanded. Returns what `read` does, and
+    /// the texts that were read.
+    pub(in crate::config) fn parse<T>(
+        &self,
+        files: &mut Files,
+        cached_texts: Option<Arc<CachedTexts>>,
+        read: impl FnOnce(Node<'_>, &mut Files) -> Result<T, Problems>,
+    ) -> Result<(T, CachedTexts), Problems> {
+        let may_read_any_file = self.permits.contains(&"files");
+        let team_context =
+            TeamLoadContext::new(self.folder, self.name, may_read_any_file, cached_texts);
+        team_context.check_access(self.path, |message| self.problem(&message))?;
+        let (result, texts) = files.for_team(team_context, |files| {
+            files.protected.add_secret(self.path);
+            let source = files.source_at(self.path)?;
+            let mut root = source.parse()?;
+            if !self.permits.contains(&"environment") {
+                root.rewrite_values(&|text| self.refuse_variable(text))?;
+            }
+            read(root, files)
+        });
+        Ok((result?, texts))
+    }
+
+    fn refuse_variable(&self, text: &str) -> Result<Option<String>, String> {
+        if environment::has_variable(text) {
+            return Err(self.permit_error("read the gateway's environment", "environment"));
+        }
+        Ok(None)
+    }
+
+    pub(in crate::config) fn name_is_taken(&self) -> Problem {
+        self.problem(&format!("another server is named `{}`", self.name))
     }
 
     pub(super) fn problem(&self, message: &str) -> Problem {
@@ -76,17 +95,8 @@ impl TeamFile<'_> {
         )
     }
 
-    fn check_permits(&self, root: &Node<'_>) -> Result<(), Problem> {
-        let at = |keys: &[&str]| {
-            keys.iter().try_fold(root, |node, name| {
-                let entry = node
-                    .entries()
-                    .ok()?
-                    .iter()
-                    .find(|(key, _)| key.text().is_ok_and(|key| key == *name));
-                entry.map(|(_, value)| value)
-            })
-        };
+    pub(in crate::config) fn check_permits(&self, root: &Node<'_>) -> Result<(), Problem> {
+        let at = |keys: &[&str]| value_at(root, keys);
         let audience_setting = ["audiences", "clients", "path"]
             .into_iter()
             .find_map(|name| at(&[name]));
@@ -136,4 +146,15 @@ impl TeamFile<'_> {
         }
         Ok(())
     }
+}
+
+/// Returns the value that `keys` lead to, one mapping after another.
+fn value_at<'n, 's>(root: &'n Node<'s>, keys: &[&str]) -> Option<&'n Node<'s>> {
+    let mut node = root;
+    for name in keys {
+        let mut entries = node.entries().ok()?.iter();
+        let (_, value) = entries.find(|(key, _)| key.text().is_ok_and(|key| key == *name))?;
+        node = value;
+    }
+    Some(node)
 }

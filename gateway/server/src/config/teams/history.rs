@@ -1,41 +1,12 @@
 //! What a team may do with the history that all servers share. It may give and read any label, but
 //! its server's results are trusted by no other server.
 
-use std::collections::BTreeSet;
-
 use mcp_pep_policy::yaml::{Problem, Source};
 
+use super::history_names::HistoryNames;
 use super::team::Team;
 use crate::config::ServerConfig;
 use crate::config::history::{gives, unmet_reads};
-
-/// The names by which one server's policy takes part in the history.
-#[derive(Default)]
-pub(super) struct HistoryNames {
-    labels_given: BTreeSet<String>,
-    sets_added_to: BTreeSet<String>,
-    /// The sets that it reads or adds to.
-    sets_used: BTreeSet<String>,
-}
-
-impl HistoryNames {
-    pub(super) fn of(server: &ServerConfig) -> Self {
-        let policy = server.policy();
-        let sets_added_to: BTreeSet<_> = policy
-            .known_sources()
-            .map(|source| source.name.clone())
-            .collect();
-        let reads = policy.history_reads().iter().filter(|read| !read.is_label);
-        Self {
-            labels_given: policy.labels().map(|label| label.name.clone()).collect(),
-            sets_used: reads
-                .map(|read| read.name.clone())
-                .chain(sets_added_to.clone())
-                .collect(),
-            sets_added_to,
-        }
-    }
-}
 
 fn all_servers<'a>(
     gateway_owned: &[&'a ServerConfig],

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use mcp_pep_policy::yaml::{Problem, Problems};
+use mcp_pep_policy::yaml::Problems;
 use mcp_pep_proxy::settings::CredentialConfig;
 
+use super::LastGood;
 use super::file::TeamFile;
-use super::history::HistoryNames;
-use super::{CachedTexts, LastGood};
+use super::history_names::HistoryNames;
 use crate::config::server::SharedSettings;
+use crate::config::team_context::CachedTexts;
 use crate::config::{Files, ServerConfig};
 
 /// The names that a server's upstream goes by: its URL, and the audience minted for it.
-fn upstream_of(server: &ServerConfig) -> Vec<String> {
+pub(super) fn upstream_of(server: &ServerConfig) -> Vec<String> {
     let minted = match &server.backend.credential {
         CredentialConfig::Mint { audience, .. } => Some(audience.as_str()),
         _ => None,
@@ -25,42 +26,6 @@ fn upstream_of(server: &ServerConfig) -> Vec<String> {
         .collect()
 }
 
-/// A team that falls back may take up its earlier upstream again, so this repeats until no
-/// conflict is left.
-pub(super) fn resolve_conflicts(
-    teams: &mut [Team<'_>],
-    gateway_owned: &[Arc<ServerConfig>],
-    shared_settings: &SharedSettings<'_>,
-    files: &mut Files,
-) {
-    let servers: Vec<_> = gateway_owned.iter().map(Arc::as_ref).collect();
-    let gateway_owned: Vec<_> = gateway_owned
-        .iter()
-        .map(|server| (server.as_ref(), upstream_of(server)))
-        .collect();
-    loop {
-        let conflict_of = |team: &Team<'_>| {
-            team.conflict(&gateway_owned, teams)
-                .or_else(|| team.history_conflict(&servers, teams))
-        };
-        let mut conflicts: Vec<_> = teams.iter().map(conflict_of).collect();
-        // What the teams give is settled only once none of them conflicts.
-        if conflicts.iter().all(Option::is_none) {
-            let unmet_read =
-                |team: &Team<'_>| team.unmet_read(&servers, teams, shared_settings.baseline);
-            conflicts = teams.iter().map(unmet_read).collect();
-        }
-        if conflicts.iter().all(Option::is_none) {
-            return;
-        }
-        for (team, conflict) in teams.iter_mut().zip(conflicts) {
-            if let Some(problem) = conflict {
-                team.fall_back(problem.into(), shared_settings, files);
-            }
-        }
-    }
-}
-
 pub(super) struct Team<'a> {
     pub(super) file: TeamFile<'a>,
     pub(super) previous: Option<Arc<LastGood>>,
@@ -71,10 +36,10 @@ pub(super) struct Team<'a> {
 impl<'a> Team<'a> {
     pub(super) fn read(
         file: TeamFile<'a>,
+        previous: Option<Arc<LastGood>>,
         shared_settings: &SharedSettings<'_>,
         files: &mut Files,
     ) -> Self {
-        let previous = files.last_good.get(file.name).cloned();
         let mut team = Self {
             file,
             previous,
@@ -103,7 +68,7 @@ impl<'a> Team<'a> {
 
     /// Falls back to the last good files, and from those to none. Those files are loaded again, since
     /// a broken file must not keep an old baseline or an old permit.
-    fn fall_back(
+    pub(super) fn fall_back(
         &mut self,
         problems: Problems,
         shared_settings: &SharedSettings<'_>,
@@ -120,69 +85,5 @@ impl<'a> Team<'a> {
         if let Some(read) = read {
             self.set_loaded(read);
         }
-    }
-
-    fn used_before(&self, upstream: &String) -> bool {
-        self.previous
-            .as_ref()
-            .is_some_and(|previous| previous.upstream.contains(upstream))
-    }
-
-    fn may_share(&self) -> bool {
-        self.file.permits.contains(&"audiences")
-    }
-
-    /// Why this team cannot have the path or the upstream that it names. Whoever had an upstream
-    /// keeps it; where nobody did, neither gets it, so that the order of names decides nothing.
-    fn conflict(
-        &self,
-        gateway_owned: &[(&ServerConfig, Vec<String>)],
-        teams: &[Self],
-    ) -> Option<Problem> {
-        for (server, upstream) in gateway_owned {
-            if let Some(problem) = self.conflict_with(server, upstream, None) {
-                return Some(problem);
-            }
-        }
-        for team in teams {
-            if team.file.name != self.file.name
-                && let Some((server, state)) = &team.loaded
-                && let Some(problem) = self.conflict_with(server, &state.upstream, Some(team))
-            {
-                return Some(problem);
-            }
-        }
-        None
-    }
-
-    /// `other_team` is `None` if `other` is a server of `gateway.yaml`.
-    fn conflict_with(
-        &self,
-        other: &ServerConfig,
-        other_upstream: &[String],
-        other_team: Option<&Self>,
-    ) -> Option<Problem> {
-        let (server, state) = self.loaded.as_ref()?;
-        let path = &server.endpoint.path;
-        let keeps_path = other_team.is_some() && *path == format!("/{}/mcp", server.name());
-        if server.has_own_path && other.own_path() == Some(path) && !keeps_path {
-            let message = format!("this server has the same path as `{}`", other.name());
-            return Some(self.file.problem(&message));
-        }
-        if self.may_share() {
-            return None;
-        }
-        for name in &state.upstream {
-            let keeps_upstream = self.used_before(name)
-                && other_team.is_some_and(|team| team.may_share() || !team.used_before(name));
-            if other_upstream.contains(name) && !keeps_upstream {
-                let what = format!("name the upstream of `{}`", other.name());
-                return Some(
-                    self.file
-                        .problem(&self.file.permit_error(&what, "audiences")),
-                );
-            }
-        }
-        None
     }
 }

@@ -8,25 +8,25 @@ use mcp_pep_policy::yaml::Problem;
 use mcp_pep_proxy::settings::TeamDirectory;
 
 #[derive(Clone)]
-pub(in crate::config) struct CachedText {
-    pub(in crate::config) text: String,
+pub(super) struct CachedText {
+    pub(super) text: String,
     /// Whether the file was among the team's own when it was read.
     is_in_team_directory: bool,
 }
 
-pub(in crate::config) type CachedTexts = HashMap<PathBuf, CachedText>;
+pub(super) type CachedTexts = HashMap<PathBuf, CachedText>;
 
 /// What applies while one team's file is read.
-pub(in crate::config) struct TeamLoadContext {
-    pub(in crate::config) team_directory: TeamDirectory,
-    pub(in crate::config) may_read_any_file: bool,
+pub(super) struct TeamLoadContext {
+    pub(super) team_directory: TeamDirectory,
+    pub(super) may_read_any_file: bool,
     /// Earlier texts, to be read instead of the files.
-    pub(in crate::config) cached_texts: Option<Arc<CachedTexts>>,
-    pub(in crate::config) read: CachedTexts,
+    pub(super) cached_texts: Option<Arc<CachedTexts>>,
+    pub(super) read: CachedTexts,
 }
 
 impl TeamLoadContext {
-    pub(in crate::config) fn new(
+    pub(super) fn new(
         folder: &Path,
         team: &str,
         may_read_any_file: bool,
@@ -56,7 +56,7 @@ impl TeamLoadContext {
     }
 
     /// Fails unless the team may read `path`. `problem` gives the error its place.
-    pub(in crate::config) fn check_access(
+    pub(super) fn check_access(
         &self,
         path: &Path,
         problem: impl FnOnce(String) -> Problem,
@@ -73,7 +73,7 @@ impl TeamLoadContext {
         )))
     }
 
-    pub(in crate::config) fn cache_text(&mut self, path: &Path, text: &str) {
+    pub(super) fn cache_text(&mut self, path: &Path, text: &str) {
         self.read.insert(
             path.to_owned(),
             CachedText {
