@@ -35,7 +35,7 @@ pub struct Activity {
 pub struct Counts {
     /// Every decision, and every refusal that was only counted.
     pub calls: u64,
-    /// A call that waits for an approval is not among these.
+    /// The refused calls, without those that wait for an approval.
     pub refused: u64,
 }
 
@@ -140,7 +140,8 @@ impl Activity {
 impl Counts {
     /// `reason` is that of a refusal, or `None` for allowed calls.
     fn of(calls: u64, reason: Option<&str>) -> Self {
-        let is_refused = reason.is_some_and(|it| it != RefusalReason::ApprovalPending.name());
+        let is_refused =
+            reason.is_some_and(|reason| reason != RefusalReason::ApprovalPending.name());
         Self {
             calls,
             refused: if is_refused { calls } else { 0 },
@@ -170,7 +171,8 @@ impl Interval {
         }
     }
 
-    /// A decision and a summary have their caller, server and tool under the same keys.
+    /// Counts the calls of a decision or a summary. Both have their caller, server and tool under
+    /// the same keys.
     fn add_calls(&mut self, record: &StoredRecord<'_>, counts: Counts) {
         self.figures.counts.add(counts);
         let agent = record

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::Counts;
 
-/// Callers choose tools' names, so the number of names must be bounded.
+/// The most names that are counted. Callers choose tools' names, so there must be a bound.
 const MAX_NAMES: usize = 1024;
 
 pub(super) struct Ranking<Name> {

@@ -27,10 +27,14 @@ impl Block {
         self.start + self.bytes.len() as u64
     }
 
-    /// Returns the place of each line that has its line end, without that.
+    /// Returns the range of each complete line, without its line end.
     pub(super) fn line_ranges(&self) -> impl Iterator<Item = Range<usize>> {
         let mut start = 0;
-        memchr_iter(b'\n', &self.bytes).map(move |end| std::mem::replace(&mut start, end + 1)..end)
+        memchr_iter(b'\n', &self.bytes).map(move |end| {
+            let line = start..end;
+            start = end + 1;
+            line
+        })
     }
 
     pub(super) fn line(&self, range: Range<usize>) -> &[u8] {
@@ -117,7 +121,7 @@ impl BlockFile {
         // Every line before `low` is earlier than `time`.
         let mut low = 0;
         let mut high = self.length;
-        // Most files lie wholly after the time, and a look at their start settles that.
+        // Most files lie wholly after the time, and their first block shows that.
         let mut middle = 0;
         while high.saturating_sub(low) > BLOCK_BYTES {
             let block = self.block_from(middle)?.unwrap_or_default();

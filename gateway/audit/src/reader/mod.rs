@@ -1,6 +1,7 @@
 //! Reading, searching and verifying a trail.
 
 mod blocks;
+mod chain_report;
 mod error;
 mod filter;
 mod follower;
@@ -18,6 +19,7 @@ mod stored_record;
 mod trail_reader;
 mod verify;
 
+pub use chain_report::{ChainReport, Flaw, KeyChange};
 pub use error::TrailError;
 pub use filter::Filter;
 pub(crate) use follower::Follower;
@@ -32,4 +34,4 @@ pub use position::{Cursor, Position};
 pub use prefilter::Prefilter;
 pub use stored_record::StoredRecord;
 pub use trail_reader::TrailReader;
-pub use verify::{ChainReport, Flaw, KeyChange, verify};
+pub use verify::verify;

@@ -29,9 +29,16 @@ pub struct OutcomeSearch {
 struct OpenCall {
     /// The call's index in `ends`.
     index: usize,
-    /// The index in `segments`, and the offset, at which its search goes on.
-    next: (usize, u64),
+    /// Where the search for its outcome goes on.
+    next: FileOffset,
     blocks_read: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct FileOffset {
+    /// The file's index in `segments`.
+    file: usize,
+    offset: u64,
 }
 
 impl TrailReader {
@@ -48,7 +55,10 @@ impl TrailReader {
             if let Some(file) = segments.iter().rposition(|segment| position.is_in(segment)) {
                 let call = OpenCall {
                     index,
-                    next: (file, position.offset),
+                    next: FileOffset {
+                        file,
+                        offset: position.offset,
+                    },
                     blocks_read: 0,
                 };
                 open_calls.insert(quoted(call_id).into_bytes(), call);
@@ -70,7 +80,7 @@ impl OutcomeSearch {
             let Some(call) = calls.min_by_key(|call| (call.blocks_read, call.next)) else {
                 break;
             };
-            let (file, offset) = call.next;
+            let FileOffset { file, offset } = call.next;
             match self.block_at(file, offset)? {
                 Some(block) => self.search_block(file, &block),
                 None => self.leave_file(file, offset),
@@ -93,7 +103,7 @@ impl OutcomeSearch {
         Ok(None)
     }
 
-    /// One block serves every call whose search stands inside it.
+    /// Searches one block on behalf of every call, and moves the searches inside it to its end.
     fn search_block(&mut self, file: usize, block: &Block) {
         for line in block.line_ranges().map(|range| block.line(range)) {
             if leading_type(line) == Some(b"outcome")
@@ -105,7 +115,8 @@ impl OutcomeSearch {
                 *end = CallEnd::Recorded(record.into_owned());
             }
         }
-        let searched = (file, block.start)..(file, block.end());
+        let in_file = |offset| FileOffset { file, offset };
+        let searched = in_file(block.start)..in_file(block.end());
         for call in self.open_calls.values_mut() {
             if searched.contains(&call.next) {
                 call.next = searched.end;
@@ -119,10 +130,13 @@ impl OutcomeSearch {
         let chain_of = |index: usize| self.segments.get(index).map(|segment| &segment.chain);
         let has_next = chain_of(file + 1) == chain_of(file);
         self.open_calls.retain(|_, call| {
-            if call.next != (file, offset) {
+            if call.next != (FileOffset { file, offset }) {
                 return true;
             }
-            call.next = (file + 1, 0);
+            call.next = FileOffset {
+                file: file + 1,
+                offset: 0,
+            };
             if !has_next && let Some(end) = self.ends.get_mut(call.index) {
                 *end = CallEnd::NotRecorded;
             }

@@ -12,8 +12,9 @@ use crate::format::leading_type;
 #[derive(Default)]
 pub struct Prefilter {
     types: &'static [&'static str],
-    /// The longest comes first, since it is likely to be the rarest.
+    /// The texts that a line must contain. The longest comes first, since it is likely the rarest.
     needles: Vec<Finder<'static>>,
+    /// The texts of which a line must contain one.
     alternatives: Vec<Finder<'static>>,
 }
 
@@ -74,7 +75,8 @@ impl Prefilter {
     }
 }
 
-/// One search through many lines is several times as fast as one in each.
+/// Returns the ranges of the lines that contain `needle`. One search through many lines is several
+/// times as fast as a search in each.
 fn lines_containing(bytes: &[u8], needle: &Finder<'_>) -> Vec<Range<usize>> {
     let mut lines = Vec::new();
     let mut next_line = 0;
