@@ -24,10 +24,10 @@ pub struct Console {
     pub(crate) authenticator: Authenticator,
     /// The OpenID provider, or `None` until sign-in is set up.
     pub(crate) provider: Option<Provider>,
-    /// This is present if MCP clients sign in through the gateway.
+    /// The MCP clients that may sign in, or `None` if none does so through the gateway.
     pub(crate) clients: Option<Clients>,
     pub(crate) rate_limits: RateLimits,
-    /// A reload starts a new ranking, since it may change what each budget allows.
+    /// The budgets' accounts by fullness. A reload starts anew, since it may change the budgets.
     pub(crate) ranking: SharedRanking,
 }
 
@@ -51,7 +51,7 @@ impl Console {
         }
     }
 
-    /// Auditors are shown `error` until a reload succeeds.
+    /// Records that a reload failed. Auditors are shown `error` until one succeeds.
     pub fn note_failed_reload(&self, error: String) {
         let time = Timestamp::now();
         let failure = ReloadFailure { time, error };

@@ -18,8 +18,7 @@ pub(crate) async fn run<T: Send + 'static>(
     receiver.await.map_err(io::Error::other)
 }
 
-/// On a busy core, the thread then gets about a tenth of the time. Only Linux has a priority for
-/// each thread.
+/// Gives this thread about a tenth of a busy core's time. Only Linux has a priority for each thread.
 fn lower_priority() {
     #[cfg(target_os = "linux")]
     rustix::process::nice(10).ok();

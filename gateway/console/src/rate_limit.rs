@@ -11,20 +11,20 @@ use mcp_pep_common::net::Peer;
 
 use crate::error::ConsoleError;
 
-/// Keys that hash to one bucket share its allowance.
+/// How many buckets a limit has. Keys that hash to one bucket share its allowance.
 const BUCKETS: usize = 1024;
 
-/// Each activity has allowances of its own, so that a flood of one does not stop the others.
+/// One limit for each kind of request, so that a flood of one kind does not stop the others.
 pub(crate) struct RateLimits {
-    /// These are counted for each address.
+    // The next three limits are for each address.
     pub(crate) registrations: RateLimit,
     pub(crate) authorizations: RateLimit,
     pub(crate) unproven_token_requests: RateLimit,
-    /// These are counted for each address too, and are lower since each calls another host.
+    // The next two are for each address too, and are lower, since each request calls another host.
     pub(crate) callbacks: RateLimit,
     pub(crate) document_fetches: RateLimit,
-    /// These are counted for each person, so that strangers behind the same balancer cannot keep
-    /// a client from refreshing.
+    // The last two are for each person, so that strangers behind the same balancer cannot keep
+    // a client from refreshing.
     pub(crate) token_requests: RateLimit,
     pub(crate) connections: RateLimit,
 }

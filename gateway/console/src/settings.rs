@@ -123,14 +123,14 @@ impl ConsoleContext {
             .issuers
             .iter()
             .filter(|keys| keys.config.name == issuer);
-        let acceptance = TokenRequirements {
+        let requirements = TokenRequirements {
             audiences,
             accepts_id_tokens: true,
             ..TokenRequirements::default()
         };
         Authenticator::new(
             issuers.map(Arc::clone).collect(),
-            acceptance,
+            requirements,
             self.token_limits,
         )
     }

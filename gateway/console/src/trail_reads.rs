@@ -31,9 +31,9 @@ pub struct TrailReads {
 /// The figures of one [`TimeRange`], kept from view to view.
 #[derive(Default)]
 pub(crate) struct CountedActivity {
-    /// This is `None` until someone asks for the range.
+    /// The figures, or `None` until someone asks for the range.
     pub(crate) activity: Arc<Mutex<Option<Activity>>>,
-    /// The task that goes on counting after a view holds this.
+    /// The lock of the one task that goes on counting after a page has been served.
     pub(crate) counting: Arc<Mutex<()>>,
 }
 
@@ -45,17 +45,19 @@ pub(crate) enum TimeRange {
     Week,
 }
 
+/// The queue in which all readings take turns.
 #[derive(Clone)]
 pub(crate) struct StepQueue {
+    /// The permit of the one step that runs.
     running: Arc<Semaphore>,
     /// Anyone who signs in may read their own calls. Only one of their steps waits for `running`,
     /// so that all of them together cannot hold up an auditor.
     public: Arc<Semaphore>,
 }
 
-/// Whose turn a step takes.
+/// Whose reading a step belongs to. An auditor's steps never wait behind more than one other.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reader {
+pub(crate) enum ReadPriority {
     Auditor,
     Anyone,
 }
@@ -94,12 +96,12 @@ impl StepQueue {
     /// Runs one step when its turn has come.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
-        reader: Reader,
+        priority: ReadPriority,
         step: impl FnOnce() -> Result<T, TrailError> + Send + 'static,
     ) -> Result<T, ConsoleError> {
-        let _public_permit = match reader {
-            Reader::Auditor => None,
-            Reader::Anyone => Some(self.public.acquire().await),
+        let _public_permit = match priority {
+            ReadPriority::Auditor => None,
+            ReadPriority::Anyone => Some(self.public.acquire().await),
         };
         let permit = self.running.clone().acquire_owned().await;
         let reading = low_priority::run(move || {
@@ -113,7 +115,7 @@ impl StepQueue {
     /// state, and the last step's result.
     pub(crate) async fn repeat<State: Send + 'static>(
         &self,
-        reader: Reader,
+        priority: ReadPriority,
         deadline: Instant,
         mut state: State,
         step: fn(&mut State) -> Result<bool, TrailError>,
@@ -121,7 +123,7 @@ impl StepQueue {
         loop {
             let is_done;
             (is_done, state) = self
-                .run(reader, move || Ok((step(&mut state)?, state)))
+                .run(priority, move || Ok((step(&mut state)?, state)))
                 .await?;
             if is_done || Instant::now() >= deadline {
                 return Ok((state, is_done));

@@ -170,7 +170,8 @@ function pause(milliseconds) {
 async function keepUpToDate() {
   let took = 0;
   while (document.querySelector("[data-refresh]")) {
-    await pause(Math.min(document.hidden ? Infinity : Math.max(MIN_PAUSE_MS, took * PAUSE_FACTOR), HIDDEN_PAUSE_MS));
+    const visiblePause = Math.min(Math.max(MIN_PAUSE_MS, took * PAUSE_FACTOR), HIDDEN_PAUSE_MS);
+    await pause(document.hidden ? HIDDEN_PAUSE_MS : visiblePause);
     const began = performance.now();
     await update();
     took = performance.now() - began;

@@ -1,5 +1,7 @@
 //! A bounded space of encrypted entries that belong to one caller. An endpoint keeps in such spaces
 //! what any replica must know to serve a session.
+//!
+//! No entry here grants anything, so a store that has lost its data may still be written to.
 
 use std::time::Duration;
 
@@ -8,7 +10,7 @@ use mcp_pep_auth::keys::{Keys, SealKind};
 use mcp_pep_common::encoding::hex;
 
 use crate::error::StoreError;
-use crate::store::{self, Action, Mode, Step, Store};
+use crate::store::{self, Action, Step, Store};
 
 /// What one kind of space holds, and how much of it.
 pub struct SpaceKind {
@@ -63,14 +65,16 @@ impl<'a> CallerSpace<'a> {
     }
 
     pub async fn put(&self, key: &str, value: &[u8]) -> Result<(), StoreError> {
-        self.apply(self.put_steps(key, value)).await.map(drop)
+        let steps = self.put_steps(key, value);
+        self.store.commit_even_if_lost(steps).await?;
+        Ok(())
     }
 
     /// Writes the entry unless it has changed since it was `read`. Returns whether it was written.
     pub async fn replace(&self, key: &str, read: Entry, value: &[u8]) -> Result<bool, StoreError> {
         let mut steps = vec![Action::Expect(read.stored).at(self.space(), self.key(key))];
         steps.extend(self.put_steps(key, value));
-        self.apply(steps).await
+        self.store.commit_even_if_lost(steps).await
     }
 
     fn put_steps(&self, key: &str, value: &[u8]) -> Vec<Step> {
@@ -83,12 +87,6 @@ impl<'a> CallerSpace<'a> {
             put.at(self.space(), self.key(key)),
             Action::Trim(self.kind.max_entries).at(self.space(), ""),
         ]
-    }
-
-    /// No entry here grants anything, so a store that has lost its data may be written to.
-    async fn apply(&self, steps: Vec<Step>) -> Result<bool, StoreError> {
-        let applied = self.store.apply_even_if_lost(steps, Mode::Commit).await?;
-        Ok(applied.is_ok())
     }
 
     fn space(&self) -> String {

@@ -14,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::error::StoreError;
 use crate::sightings::{Sightings, key_of, parse_key};
-use crate::store::{Action, META, Mode, NEVER, Step, Store};
+use crate::store::{Action, META, NEVER, Step, Store};
 
 /// The key of the findings' revision. It gets a new value whenever a replica has added a finding.
 pub const REVISION_KEY: &str = "findings";
@@ -136,10 +136,7 @@ impl Findings {
 
     async fn save(&self, store: &Store) -> Result<(), StoreError> {
         for chunk in self.save_steps().chunks(STEPS_PER_WRITE) {
-            store
-                .apply_even_if_lost(chunk.to_vec(), Mode::Commit)
-                .await?
-                .ok();
+            store.commit_even_if_lost(chunk.to_vec()).await?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use mcp_pep_policy::pins::Section;
 use parking_lot::Mutex;
 
 use crate::error::StoreError;
-use crate::store::{Action, Mode, Store, after};
+use crate::store::{Action, Store, after};
 
 const MAX_DEFINITION_BYTES: usize = 128 << 10;
 /// How much one process keeps for one lock file.
@@ -17,6 +17,7 @@ const MAX_STORED: usize = 1000;
 const DEFINITIONS_PER_WRITE: usize = 20;
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
+/// One definition as a server sent it, where that differs from the pin or has no pin.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sighting {
     pub section: Section,
@@ -38,7 +39,7 @@ struct Queue {
 }
 
 impl Sightings {
-    /// `digest` is the lock file's.
+    /// `digest` is the digest of the lock file.
     pub fn new(server: &str, digest: &str) -> Self {
         Self {
             space: format!("sightings:{server}:{digest}"),
@@ -76,7 +77,7 @@ impl Sightings {
                 steps.push(Action::ExpectRoom(MAX_STORED).at(&self.space, &key));
                 steps.push(put.at(&self.space, key));
             }
-            if let Err(error) = store.apply_even_if_lost(steps, Mode::Commit).await {
+            if let Err(error) = store.commit_even_if_lost(steps).await {
                 self.queue.lock().unsaved.append(&mut unsaved);
                 return Err(error);
             }

@@ -151,9 +151,9 @@ impl SharedState {
                     if !store.is_volatile() {
                         return Ok(meta);
                     }
-                    let steps = store.acceptance().await?.unwrap_or_default();
+                    let steps = store.accept_loss_steps().await?.unwrap_or_default();
                     // These steps fail only if the mark has changed again, which the next pass sees.
-                    store.apply_even_if_lost(steps, Mode::Commit).await?.ok();
+                    store.commit_even_if_lost(steps).await?;
                 }
             }
         }

@@ -14,7 +14,7 @@ use crate::error::ConsoleError;
 use crate::provider::Person;
 use crate::secret::{code_challenge, constant_time_eq};
 
-/// The lengths that RFC 7636 allows.
+/// The lengths of a PKCE verifier that RFC 7636 allows.
 const VERIFIER_LENGTHS: std::ops::RangeInclusive<usize> = 43..=128;
 
 impl AuthorizationServer<'_> {
@@ -45,7 +45,7 @@ impl AuthorizationServer<'_> {
             expires: store::after(lifetime),
             ..Grant::default()
         };
-        self.admit(person.user(), &mut grant, authorization.scopes.as_deref())
+        self.authorize_grant(person.user(), &mut grant, authorization.scopes.as_deref())
             .map_err(|denial| denial.into_error(OAuthError::access_denied))?;
         if !self.can_refresh(&grant) {
             tracing::warn!(
@@ -69,11 +69,12 @@ impl AuthorizationServer<'_> {
         &self,
         request: &TokenRequest<'_>,
     ) -> Result<String, OAuthError> {
-        let reference = self.codec().read_code(request.parameters.need("code")?);
+        let reference = self.codec().read_code(request.parameters.require("code")?);
         let (reference, mut grant) = self.grant_of(reference, request).await?;
         let user = &reference.user;
-        // These come first, so that whoever has only seen a code cannot end its grant.
-        let verifier = request.parameters.need("code_verifier")?;
+        // These checks come before that of reuse, so that whoever has only seen a code cannot end
+        // its grant.
+        let verifier = request.parameters.require("code_verifier")?;
         if !VERIFIER_LENGTHS.contains(&verifier.len())
             || !constant_time_eq(&grant.value.code_challenge, &code_challenge(verifier))
         {
@@ -90,7 +91,7 @@ impl AuthorizationServer<'_> {
         }
 
         if grant.value.generation == 0 {
-            self.readmit(user, &mut grant).await?;
+            self.reauthorize_grant(user, &mut grant).await?;
             let lifetime = if self.can_refresh(&grant.value) {
                 self.config.session
             } else {
@@ -105,7 +106,9 @@ impl AuthorizationServer<'_> {
             }
         }
         let why = "This code was used before, so its tokens are revoked.";
-        Err(self.end(user, &grant, EndCause::CodeReused, why).await)
+        Err(self
+            .revoke_grant(user, &grant, EndCause::CodeReused, why)
+            .await)
     }
 }
 

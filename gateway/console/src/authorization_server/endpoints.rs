@@ -1,4 +1,4 @@
-//! The endpoints that clients call themselves, and the metadata that leads to them.
+//! Serving the token, registration and revocation endpoints.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -7,13 +7,12 @@ use http::header::{CACHE_CONTROL, RETRY_AFTER};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Bytes;
-use mcp_pep_auth::jwk;
 use mcp_pep_common::net::{Body, Peer, json_response};
 use mcp_pep_state::access::EndCause;
 use mcp_pep_state::store;
-use mcp_pep_wire::json::ObjectWriter;
 use serde_json::{Value, json};
 
+use super::metadata::{JWT_BEARER_GRANT, OAuthEndpoint};
 use super::parameters::Parameters;
 use super::token_request::TokenRequest;
 use super::{AuthorizationServer, OAuthError};
@@ -21,83 +20,7 @@ use crate::body::RequestBody;
 use crate::error::ConsoleError;
 use crate::instance::Console;
 use crate::rate_limit::address_of;
-use crate::settings::{ConsoleServices, PATH};
-
-const JWT_BEARER_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
-const ID_JAG_PROFILE: &str = "urn:ietf:params:oauth:grant-profile:id-jag";
-
-/// These are outside `/console`, which an ingress may keep from the internet.
-#[derive(Clone, Copy)]
-pub enum OAuthEndpoint {
-    Token,
-    Registration,
-    Revocation,
-}
-
-impl OAuthEndpoint {
-    pub const ALL: [Self; 3] = [Self::Token, Self::Registration, Self::Revocation];
-
-    /// The path below `public_url`.
-    pub fn path(self) -> &'static str {
-        match self {
-            Self::Token => "/oauth/token",
-            Self::Registration => "/oauth/register",
-            Self::Revocation => "/oauth/revoke",
-        }
-    }
-
-    pub(super) fn url(self, public_url: &str) -> String {
-        format!("{public_url}{}", self.path())
-    }
-}
-
-impl Console {
-    /// The members of the gateway's metadata (RFC 8414) that tell a client how to sign in, if it can.
-    pub fn authorization_metadata(&self) -> Option<String> {
-        let config = self.config.authorization_server.as_ref()?;
-        let public_url = &self.context.public_url;
-        let algorithms: Vec<_> = jwk::accepted().collect();
-        let mut members = ObjectWriter::default();
-        members
-            .text(
-                "authorization_endpoint",
-                &format!("{public_url}{PATH}/authorize"),
-            )
-            .text("token_endpoint", &OAuthEndpoint::Token.url(public_url))
-            .text(
-                "registration_endpoint",
-                &OAuthEndpoint::Registration.url(public_url),
-            )
-            .text(
-                "revocation_endpoint",
-                &OAuthEndpoint::Revocation.url(public_url),
-            )
-            .texts("response_types_supported", &["code"])
-            .texts("response_modes_supported", &["query"])
-            .texts(
-                "grant_types_supported",
-                &["authorization_code", "refresh_token", JWT_BEARER_GRANT],
-            )
-            .texts("authorization_grant_profiles_supported", &[ID_JAG_PROFILE])
-            .texts("code_challenge_methods_supported", &["S256"])
-            .texts(
-                "token_endpoint_auth_methods_supported",
-                &["none", "private_key_jwt"],
-            )
-            .texts(
-                "token_endpoint_auth_signing_alg_values_supported",
-                &algorithms,
-            )
-            .texts("revocation_endpoint_auth_methods_supported", &["none"])
-            .flag("authorization_response_iss_parameter_supported", true)
-            // A client that sees this uses its document, and would not fall back to registering.
-            .flag(
-                "client_id_metadata_document_supported",
-                !config.client_hosts.is_empty(),
-            );
-        Some(members.members().to_owned())
-    }
-}
+use crate::settings::ConsoleServices;
 
 /// Answers one request to one of the OAuth endpoints.
 pub async fn respond_to_client<B>(
@@ -116,11 +39,11 @@ where
     // On a task of its own, the provider's rotated token is stored even if the client hangs up.
     let handling =
         tokio::spawn(async move { handle(&services, &console, endpoint, &head, body).await });
-    let stopping = |_| Err(ConsoleError::unavailable("is stopping").into());
-    let mut response = handling
-        .await
-        .unwrap_or_else(stopping)
-        .unwrap_or_else(error_response);
+    let mut response = match handling.await {
+        Ok(Ok(response)) => response,
+        Ok(Err(error)) => error_response(error),
+        Err(_) => error_response(ConsoleError::unavailable("is stopping").into()),
+    };
     response
         .headers_mut()
         .insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -151,7 +74,10 @@ async fn handle(
         }
         OAuthEndpoint::Revocation => {
             server
-                .revoke(Parameters::parse(&body)?.need("token")?, address_of(head))
+                .revoke(
+                    Parameters::parse(&body)?.require("token")?,
+                    address_of(head),
+                )
                 .await?;
             Ok(json_response(StatusCode::OK, "{}"))
         }
@@ -161,7 +87,7 @@ async fn handle(
 fn error_response(error: OAuthError) -> Response<Body> {
     let body = json!({ "error": error.code, "error_description": error.description });
     let mut response = json_response(error.status, body.to_string());
-    if error.code == "temporarily_unavailable" {
+    if error.is_temporary() {
         response
             .headers_mut()
             .insert(RETRY_AFTER, HeaderValue::from_static("1"));
@@ -171,7 +97,7 @@ fn error_response(error: OAuthError) -> Response<Body> {
 
 impl AuthorizationServer<'_> {
     async fn token(&self, request: &TokenRequest<'_>) -> Result<String, OAuthError> {
-        match request.parameters.need("grant_type")? {
+        match request.parameters.require("grant_type")? {
             "authorization_code" => self.redeem_code(request).await,
             "refresh_token" => self.refresh(request).await,
             JWT_BEARER_GRANT => self.redeem_assertion(request).await,
@@ -196,7 +122,8 @@ impl AuthorizationServer<'_> {
         })
     }
 
-    /// Whoever holds a token may end its grant. An unknown token is no error (RFC 7009).
+    /// Ends a token's grant, which anyone who holds the token may do. An unknown token is no error
+    /// (RFC 7009).
     async fn revoke(&self, text: &str, address: &str) -> Result<(), OAuthError> {
         let codec = self.codec();
         let limits = &self.console.rate_limits;

@@ -7,6 +7,8 @@ use mcp_pep_state::error::StoreError;
 use crate::clients::ClientError;
 use crate::error::ConsoleError;
 
+const TEMPORARILY_UNAVAILABLE: &str = "temporarily_unavailable";
+
 pub(crate) struct OAuthError {
     pub(super) status: StatusCode,
     pub(super) code: &'static str,
@@ -49,6 +51,11 @@ impl OAuthError {
         Self::new("access_denied", description)
     }
 
+    /// Whether the same request may work later.
+    pub(super) fn is_temporary(&self) -> bool {
+        self.code == TEMPORARILY_UNAVAILABLE
+    }
+
     pub(super) fn grant_has_ended() -> Self {
         Self::invalid_grant("This grant has expired or was revoked. Sign in again.")
     }
@@ -59,7 +66,7 @@ impl From<ConsoleError> for OAuthError {
         let is_temporary =
             error.status.is_server_error() || error.status == StatusCode::TOO_MANY_REQUESTS;
         let code = if is_temporary {
-            "temporarily_unavailable"
+            TEMPORARILY_UNAVAILABLE
         } else {
             "invalid_request"
         };

@@ -14,14 +14,15 @@ use crate::clients::id_digest;
 use crate::error::ConsoleError;
 
 impl AuthorizationServer<'_> {
-    /// No refresh token is given. The client asks the provider for another assertion.
+    /// Exchanges an ID-JAG for an access token. There is no refresh token, since the client can ask
+    /// the provider for another assertion.
     pub(super) async fn redeem_assertion(
         &self,
         request: &TokenRequest<'_>,
     ) -> Result<String, OAuthError> {
         let limits = &self.console.rate_limits;
         limits.unproven_token_requests.check(request.address)?;
-        let assertion = request.parameters.need("assertion")?;
+        let assertion = request.parameters.require("assertion")?;
         let provider = &self.console.config.issuer;
         let verifier = self
             .console
@@ -73,7 +74,7 @@ impl AuthorizationServer<'_> {
         };
         // No person is asked, so the client gets no scope that the provider has not named.
         let asserted = scopes::requested(claim("scope").as_deref(), endpoint).unwrap_or_default();
-        self.admit(&person.user, &mut grant, Some(&asserted))
+        self.authorize_grant(&person.user, &mut grant, Some(&asserted))
             .map_err(|denial| denial.into_error(OAuthError::invalid_grant))?;
         if !use_proof(&self.services.state.store, proof).await? {
             return Err(OAuthError::invalid_grant("This assertion was used before."));

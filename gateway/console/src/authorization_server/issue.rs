@@ -1,4 +1,4 @@
-//! What every kind of grant ends in: checking that the person has access, and writing the tokens.
+//! The last steps of every kind of grant: checking the person's access, and writing the tokens.
 
 use mcp_pep_state::access::{AccessToken, EndCause, Grant, GrantReference, Stored};
 use mcp_pep_state::store;
@@ -16,7 +16,7 @@ pub(super) enum Denial {
 impl AuthorizationServer<'_> {
     /// Judges a grant by today's configuration, blocks and roles, and sets its scopes. `requested`
     /// is the most that it may have, and `None` means all that the roles give.
-    pub(super) fn admit(
+    pub(super) fn authorize_grant(
         &self,
         user: &str,
         grant: &mut Grant,
@@ -55,21 +55,21 @@ impl AuthorizationServer<'_> {
     }
 
     /// Judges a stored grant again, and ends it if it gives no more access.
-    pub(super) async fn readmit(
+    pub(super) async fn reauthorize_grant(
         &self,
         user: &str,
         grant: &mut Stored<Grant>,
     ) -> Result<(), OAuthError> {
-        let held = grant.value.scopes.clone();
-        match self.admit(user, &mut grant.value, Some(&held)) {
+        let granted = grant.value.scopes.clone();
+        match self.authorize_grant(user, &mut grant.value, Some(&granted)) {
             Ok(()) => Ok(()),
-            Err(Denial::Final(cause, why)) => Err(self.end(user, grant, cause, why).await),
+            Err(Denial::Final(cause, why)) => Err(self.revoke_grant(user, grant, cause, why).await),
             Err(Denial::Unavailable(error)) => Err(error.into()),
         }
     }
 
     /// Ends a grant, and returns the error for its client.
-    pub(super) async fn end(
+    pub(super) async fn revoke_grant(
         &self,
         user: &str,
         grant: &Stored<Grant>,
@@ -82,7 +82,8 @@ impl AuthorizationServer<'_> {
         }
     }
 
-    /// A refresh must be able to ask the provider again. The development key has nobody to ask.
+    /// Whether the grant gets a refresh token. A refresh must be able to ask the provider again,
+    /// unless the development key stands in for one.
     pub(super) fn can_refresh(&self, grant: &Grant) -> bool {
         let has_had_code = grant.redirect_uri.is_some();
         has_had_code

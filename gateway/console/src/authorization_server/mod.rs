@@ -8,6 +8,7 @@ mod endpoints;
 mod error;
 mod identity_assertion;
 mod issue;
+mod metadata;
 mod parameters;
 mod refresh;
 mod request;
@@ -22,8 +23,9 @@ use crate::instance::Console;
 use crate::provider::Provider;
 use crate::settings::{AuthorizationServerConfig, ConsoleServices, SignInEndpoint};
 
-pub use endpoints::{OAuthEndpoint, respond_to_client};
+pub use endpoints::respond_to_client;
 pub(crate) use error::OAuthError;
+pub use metadata::OAuthEndpoint;
 pub(crate) use request::{Authorization, CheckedRequest, RequestError};
 
 pub(crate) struct AuthorizationServer<'a> {

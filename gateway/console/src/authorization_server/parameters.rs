@@ -25,7 +25,7 @@ impl Parameters {
         self.0.get(name).map(String::as_str)
     }
 
-    pub(super) fn need(&self, name: &str) -> Result<&str, OAuthError> {
+    pub(super) fn require(&self, name: &str) -> Result<&str, OAuthError> {
         let missing = || OAuthError::invalid_request(format!("`{name}` is missing."));
         self.get(name).ok_or_else(missing)
     }

@@ -12,14 +12,14 @@ use super::{AuthorizationServer, OAuthError, scopes};
 use crate::error::ConsoleError;
 use crate::provider::PersonError;
 
-/// Clients send one refresh twice at once. For this long, a repeat gets the same answer.
+/// How long a repeated refresh gets the same answer. Some clients send one refresh twice at once.
 const REPEAT_WINDOW_MILLIS: i64 = 30_000;
 
 impl AuthorizationServer<'_> {
     pub(super) async fn refresh(&self, request: &TokenRequest<'_>) -> Result<String, OAuthError> {
         let reference = self
             .codec()
-            .read_refresh_token(request.parameters.need("refresh_token")?);
+            .read_refresh_token(request.parameters.require("refresh_token")?);
         let (reference, _) = self.grant_of(reference, request).await?;
         let access = self.access_of(&reference.user);
         let found = access
@@ -34,7 +34,8 @@ impl AuthorizationServer<'_> {
         outcome
     }
 
-    /// Any later use of a replaced token means that two parties hold it (RFC 9700, section 4.14.2).
+    /// Answers a refresh token that has been replaced. A prompt repeat gets the last answer again.
+    /// Any later use means that two parties hold the token (RFC 9700, section 4.14.2).
     async fn answer_repeat(
         &self,
         reference: &GrantReference,
@@ -42,17 +43,15 @@ impl AuthorizationServer<'_> {
     ) -> Result<String, OAuthError> {
         let is_previous = grant.value.generation.checked_sub(1) == Some(reference.generation);
         let is_recent = store::now() - grant.value.refreshed <= REPEAT_WINDOW_MILLIS;
-        if let Some(answer) = grant
-            .value
-            .last_answer
-            .as_ref()
-            .filter(|_| is_previous && is_recent)
+        if is_previous
+            && is_recent
+            && let Some(answer) = &grant.value.last_answer
         {
             return Ok(answer.clone());
         }
         let why = "This refresh token was used before, so its grant is revoked. Sign in again.";
         Err(self
-            .end(&reference.user, grant, EndCause::RefreshTokenReused, why)
+            .revoke_grant(&reference.user, grant, EndCause::RefreshTokenReused, why)
             .await)
     }
 
@@ -63,9 +62,9 @@ impl AuthorizationServer<'_> {
         request: &TokenRequest<'_>,
     ) -> Result<String, OAuthError> {
         if self.provider.development_key().is_none() {
-            self.ask_provider(user, grant).await?;
+            self.refresh_at_provider(user, grant).await?;
         }
-        self.readmit(user, grant).await?;
+        self.reauthorize_grant(user, grant).await?;
         let endpoint = self.endpoint(Some(&grant.value.resource));
         let narrowed_to = endpoint
             .and_then(|endpoint| scopes::requested(request.parameters.get("scope"), endpoint));
@@ -78,10 +77,14 @@ impl AuthorizationServer<'_> {
     }
 
     /// Puts what the provider now says of the person into the grant.
-    async fn ask_provider(&self, user: &str, grant: &mut Stored<Grant>) -> Result<(), OAuthError> {
-        let held = &grant.value.provider;
-        let refresh_token = held.refresh_token.as_deref().unwrap_or_default();
-        let tokens = match self.provider.refresh(refresh_token, &held.scope).await {
+    async fn refresh_at_provider(
+        &self,
+        user: &str,
+        grant: &mut Stored<Grant>,
+    ) -> Result<(), OAuthError> {
+        let stored = &grant.value.provider;
+        let refresh_token = stored.refresh_token.as_deref().unwrap_or_default();
+        let tokens = match self.provider.refresh(refresh_token, &stored.scope).await {
             Ok(tokens) if tokens.access_token.is_none() && tokens.id_token.is_none() => {
                 // A maintenance page with the status 200 says nothing of the person.
                 return Err(provider_unavailable(
@@ -90,13 +93,13 @@ impl AuthorizationServer<'_> {
             }
             Ok(tokens) => tokens,
             Err(TokenError::GrantRefused(cause)) => {
-                return Err(self.refused(user, grant, cause).await);
+                return Err(self.revoke_unconfirmed(user, grant, cause).await);
             }
             Err(error) => return Err(provider_unavailable(error)),
         };
         // The provider may have retired the old token, so a new one is stored before anything
         // else can fail. If none came, the old one stays.
-        if tokens.refresh_token.is_some() && tokens.refresh_token != held.refresh_token {
+        if tokens.refresh_token.is_some() && tokens.refresh_token != stored.refresh_token {
             grant.value.provider.refresh_token = tokens.refresh_token.clone();
             self.save(user, grant).await?;
         }
@@ -107,7 +110,11 @@ impl AuthorizationServer<'_> {
         {
             Ok(person) => grant.value.claims = person.claims(),
             Err(PersonError::Unavailable(cause)) => return Err(provider_unavailable(cause)),
-            Err(error) => return Err(self.refused(user, grant, error.to_string()).await),
+            Err(error) => {
+                return Err(self
+                    .revoke_unconfirmed(user, grant, error.to_string())
+                    .await);
+            }
         }
         grant.value.provider.access_token = tokens.access_token;
         Ok(())
@@ -120,17 +127,23 @@ impl AuthorizationServer<'_> {
         Err(OAuthError::grant_has_ended())
     }
 
-    async fn refused(&self, user: &str, grant: &Stored<Grant>, cause: String) -> OAuthError {
+    async fn revoke_unconfirmed(
+        &self,
+        user: &str,
+        grant: &Stored<Grant>,
+        cause: String,
+    ) -> OAuthError {
         tracing::info!(
             cause,
             "the provider did not confirm a client's user, so the grant has ended"
         );
         let why = "The identity provider no longer confirms this user. Sign in again.";
-        self.end(user, grant, EndCause::RefreshRefused, why).await
+        self.revoke_grant(user, grant, EndCause::RefreshRefused, why)
+            .await
     }
 }
 
-/// The client keeps its refresh token, and may try again.
+/// Returns the error after which a client keeps its refresh token, and may try again.
 fn provider_unavailable(cause: impl Display) -> OAuthError {
     tracing::warn!(%cause, "cannot ask the provider about a client's user");
     ConsoleError::unavailable("cannot ask the identity provider now").into()

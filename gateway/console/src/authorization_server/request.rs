@@ -66,7 +66,8 @@ impl ClientRedirect {
         ])
     }
 
-    /// Every answer names its issuer, so that a client can tell it from another's (RFC 9207).
+    /// Returns the redirect URI with these parameters. Every answer names its issuer, so that a
+    /// client can tell it from another's (RFC 9207).
     fn with(&self, parameters: &[(&str, &str)]) -> String {
         let mut query = url::form_urlencoded::Serializer::new(String::new());
         query
@@ -81,15 +82,15 @@ impl ClientRedirect {
 }
 
 impl<'a> AuthorizationServer<'a> {
-    /// `address` is the visitor's.
+    /// Checks the query of an authorization request. `address` is the visitor's IP address.
     pub(crate) async fn check_request(
         &self,
         query: &str,
         address: &str,
     ) -> Result<CheckedRequest<'a>, RequestError> {
         let for_person = |error: OAuthError| {
-            let mut shown = ConsoleError::bad_request(error.description);
-            if error.code == "temporarily_unavailable" {
+            let mut shown = ConsoleError::bad_request(&error.description);
+            if error.is_temporary() {
                 shown.status = error.status;
             }
             RequestError::ForPerson(shown)
@@ -145,11 +146,11 @@ impl<'a> AuthorizationServer<'a> {
         let may_fetch = || limits.document_fetches.check(address);
         let client = self
             .clients
-            .find(parameters.need("client_id")?, may_fetch)
+            .find(parameters.require("client_id")?, may_fetch)
             .await?;
         let stated = match (parameters.get("redirect_uri"), client.only_redirect()) {
             (None, Some(only)) => only,
-            _ => parameters.need("redirect_uri")?,
+            _ => parameters.require("redirect_uri")?,
         };
         let Some(redirect_uri) = self.clients.permitted_redirect(stated) else {
             return Err(OAuthError::invalid_request(format!(
@@ -166,15 +167,15 @@ impl<'a> AuthorizationServer<'a> {
     }
 }
 
-/// Only the code flow with S256 is offered.
+/// Returns the request's PKCE challenge. Only the code flow with S256 is offered.
 fn code_challenge(parameters: &Parameters) -> Result<String, OAuthError> {
-    if parameters.need("response_type")? != "code" {
+    if parameters.require("response_type")? != "code" {
         return Err(OAuthError::new(
             "unsupported_response_type",
             "`response_type` must be `code`.",
         ));
     }
-    let challenge = parameters.need("code_challenge")?;
+    let challenge = parameters.require("code_challenge")?;
     let is_digest = from_base64(challenge).is_some_and(|digest| digest.len() == SHA256_BYTES);
     if parameters.get("code_challenge_method") != Some("S256") || !is_digest {
         return Err(OAuthError::invalid_request(

@@ -7,7 +7,7 @@ use crate::settings::SignInEndpoint;
 
 /// The key of `sign_in.scopes` that stands for every person.
 const EVERYBODY: &str = "*";
-/// Clients ask for these by habit, and they say nothing of what a client wants to do.
+/// The scopes that are ignored. Clients ask for them by habit, and they name no access to a server.
 const OPENID_SCOPES: [&str; 4] = ["openid", "profile", "email", "offline_access"];
 
 /// Reads a `scope` parameter, and takes off the endpoint's prefix. `None` means that the client
@@ -64,7 +64,8 @@ impl AuthorizationServer<'_> {
     }
 }
 
-/// A wide SMART scope covers the narrower ones, as it does in a policy.
+/// Returns those of the `wanted` scopes that are `given`. A wide SMART scope covers the narrower
+/// ones, as it does in a policy.
 fn covered<'a>(wanted: &[String], given: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     let given: ScopeSet = given.into_iter().map(String::as_str).collect();
     let is_covered = |scope: &&String| Scope::parse(scope).is_ok_and(|scope| given.covers(&scope));

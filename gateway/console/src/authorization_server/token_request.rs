@@ -29,7 +29,9 @@ pub(super) struct TokenRequest<'a> {
 impl<'a> TokenRequest<'a> {
     pub(super) fn parse(head: &'a Parts, body: &[u8]) -> Result<Self, OAuthError> {
         let parameters = Parameters::parse(body)?;
-        let client_id = (parameters.get("client_id").map(str::to_owned))
+        let client_id = parameters
+            .get("client_id")
+            .map(str::to_owned)
             .or_else(|| basic_user(head))
             .or_else(|| assertion_subject(parameters.get("client_assertion")?))
             .ok_or_else(|| OAuthError::invalid_request("`client_id` is missing."))?;
@@ -59,7 +61,7 @@ fn must_authenticate() -> OAuthError {
     OAuthError::invalid_client("This client must authenticate with `private_key_jwt`.")
 }
 
-/// Some public clients state their id as Basic credentials with an empty password.
+/// Returns the user in Basic credentials. Some public clients state their id that way.
 fn basic_user(head: &Parts) -> Option<String> {
     let header = head.headers.get(AUTHORIZATION)?.to_str().ok()?;
     let credentials = STANDARD.decode(header.strip_prefix("Basic ")?).ok()?;
@@ -68,15 +70,12 @@ fn basic_user(head: &Parts) -> Option<String> {
     Some(id.into_owned())
 }
 
-/// A client that sends an assertion need not repeat its id (RFC 7521, section 4.2).
+/// Returns an assertion's unverified `sub`. A client that sends an assertion need not repeat its id
+/// (RFC 7521, section 4.2).
 fn assertion_subject(assertion: &str) -> Option<String> {
-    Some(
-        unverified_claims(assertion)?
-            .root()
-            .get("sub")?
-            .text()?
-            .into_owned(),
-    )
+    let claims = unverified_claims(assertion)?;
+    let subject = claims.root().get("sub")?.text()?;
+    Some(subject.into_owned())
 }
 
 impl AuthorizationServer<'_> {
@@ -126,7 +125,8 @@ impl AuthorizationServer<'_> {
         Ok(grant)
     }
 
-    /// The request's grant must have been checked first, since this may fetch the client's document.
+    /// Finds the client, and checks its assertion if it sends or needs one. The request's grant must
+    /// have been checked first, since this may fetch the client's document.
     pub(super) async fn authenticate_client(
         &self,
         request: &TokenRequest<'_>,

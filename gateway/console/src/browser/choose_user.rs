@@ -9,11 +9,11 @@ use url::{Position, Url};
 
 use super::form::Form;
 use super::markup::escaped;
-use super::response::{PageResult, redirect};
+use super::response::{PageResult, no_such_page, redirect};
 use super::visit::Visit;
 use crate::error::ConsoleError;
 
-/// A tunnel or a reverse proxy adds one of these.
+/// The headers of which a tunnel or a reverse proxy adds at least one.
 const FORWARDING_HEADERS: [&str; 6] = [
     "forwarded",
     "x-forwarded-for",
@@ -34,7 +34,7 @@ struct Page {
 impl Visit<'_> {
     pub(super) fn choose_user(&self, form: Option<Form>) -> PageResult {
         if self.provider.development_key().is_none() {
-            return Err(ConsoleError::not_found("The console has no such page."));
+            return Err(no_such_page());
         }
         if !self.is_direct() {
             return Err(ConsoleError::forbidden(
@@ -72,7 +72,8 @@ impl Visit<'_> {
         redirect(&format!("{}?{answer}", self.callback_url()))
     }
 
-    /// The gateway listens on loopback, but a tunnel or a rebound DNS name could still lead there.
+    /// Whether the request came straight to the gateway's own address. The gateway listens on
+    /// loopback, but a tunnel or a rebound DNS name could still lead there.
     fn is_direct(&self) -> bool {
         let headers = &self.head.headers;
         let host = match self.head.uri.authority() {

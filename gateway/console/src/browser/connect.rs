@@ -44,7 +44,7 @@ impl Flow for PendingConnection {
 struct Page<'a> {
     site: &'a Site,
     credential: &'a UserCredential,
-    /// Where a key is to be pasted, this says where to get one, if the operator does.
+    /// This is `Some` if a key is to be pasted, and then has the operator's help text, if any.
     secret_help: Option<Option<&'a str>>,
     action: String,
 }
@@ -59,7 +59,7 @@ impl<'a> Visit<'a> {
     ) -> PageResult {
         let credential = self.credential_of(server)?;
         let query = Form::from_query(self.head);
-        // Otherwise whoever is sent an agent's link would connect an account at its sender's word.
+        // An agent's link names its user, so that nobody else can be talked into following it.
         let context = &self.console.context;
         let own_subject = link_subject(
             &context.keys,
@@ -164,7 +164,7 @@ impl<'a> Visit<'a> {
     }
 }
 
-/// A key goes into a header. The blanks around a pasted one are no part of it.
+/// Returns the pasted key, without the blanks around it. It must be fit for a header.
 fn pasted_secret(form: &Form) -> Result<String, ConsoleError> {
     let secret = form.text("secret").trim();
     let is_printable = secret.bytes().all(|byte| matches!(byte, b' '..=b'~'));

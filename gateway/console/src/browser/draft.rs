@@ -10,7 +10,7 @@ use super::cookie::{Cookie, CookieJar};
 use super::form::Form;
 use super::links::{block_form_path, is_request_id, with_query};
 
-/// This is long enough to sign in again.
+/// How long a draft is kept, which is long enough to sign in again.
 const LIFETIME: Duration = Duration::from_secs(30 * 60);
 /// The draft travels in one header with the session and any sign-ins, and nginx takes 8 KiB.
 const MAX_COOKIE_BYTES: usize = 2200;

@@ -7,7 +7,6 @@ use http::request::Parts;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::session::Session;
 use crate::body::RequestBody;
 use crate::error::ConsoleError;
 use crate::instance::Console;
@@ -39,9 +38,9 @@ impl Form {
         Ok(Self::parse(&body))
     }
 
-    /// Checks that the form came from one of this session's pages.
-    pub(super) fn check_token(&self, session: &Session) -> Result<(), ConsoleError> {
-        if !constant_time_eq(&session.form_token, self.text("token")) {
+    /// Checks that the form came from one of the pages of the session with this CSRF token.
+    pub(super) fn check_token(&self, form_token: &str) -> Result<(), ConsoleError> {
+        if !constant_time_eq(form_token, self.text("token")) {
             return Err(csrf_error());
         }
         Ok(())

@@ -3,6 +3,7 @@
 use url::form_urlencoded::Serializer;
 
 use super::form::Form;
+use crate::operator::Search;
 
 /// Encodes a query, and leaves out the parameters that are empty.
 pub(super) fn query<'a>(parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
@@ -21,6 +22,17 @@ pub(super) fn with_query<'a>(
         return path.to_owned();
     }
     format!("{path}?{query}")
+}
+
+/// Returns the query of `search` from `start` on, or from its beginning if `start` is empty.
+pub(super) fn search_query(search: &Search, start: &str) -> String {
+    query([
+        ("q", search.words.as_str()),
+        ("decision", &search.decision),
+        ("since", &search.since),
+        ("until", &search.until),
+        ("start", start),
+    ])
 }
 
 /// Returns the path of the page of blocks, with its form filled in as `form` was.

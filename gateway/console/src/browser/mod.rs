@@ -4,7 +4,6 @@ mod chart;
 mod choose_user;
 mod code_delivery;
 mod connect;
-mod connections;
 mod consent;
 mod cookie;
 mod draft;
@@ -116,8 +115,8 @@ async fn handle(
     }
 
     let form = Form::read_from_own_origin(&head, body, &console).await?;
-    // Signing out needs no operator, so that a blocked user can do it too. Its `Origin` is proof
-    // enough, so that a tab which is older than the session can.
+    // Signing out needs no operator, so that a blocked user can do it too. It needs no CSRF token
+    // beside its `Origin`, so that it also works from a tab which is older than the session.
     if path == ["sign-out"] {
         let response = redirect(&site.base)?;
         let Some(session) = session else {
@@ -132,7 +131,7 @@ async fn handle(
     }
     let submission = async {
         let session = session.ok_or_else(session_ended)?;
-        form.check_token(&session)?;
+        form.check_token(&session.form_token)?;
         let operator = authorize(services.clone(), &console, &session, site, &head)?;
         if let ["connect", server] = path {
             return visit.connect(&operator, server, Some(form.clone())).await;

@@ -27,10 +27,10 @@ impl Visit<'_> {
         )?;
         let mut roles = operator.roles;
         let mut shared_claims = operator.claims;
-        if let Some(holder) = &person.access_token {
+        if let Some(subject) = &person.access_token {
             let keys = &self.console.context.keys;
-            shared_claims.merge(self.services.shared_claims(holder, keys));
-            roles.extend(holder.roles.iter().flatten().cloned());
+            shared_claims.merge(self.services.shared_claims(subject, keys));
+            roles.extend(subject.roles.iter().flatten().cloned());
         }
         // A person may be in hundreds of groups, and a cookie is small.
         let console_roles = self.console_roles();

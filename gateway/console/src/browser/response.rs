@@ -17,7 +17,8 @@ pub(super) type PageResult = Result<Response<Body>, ConsoleError>;
 /// The Content Security Policy. It allows the one style sheet and the one script, by their hashes,
 /// and the inline icon.
 static CSP: LazyLock<HeaderValue> = LazyLock::new(|| content_policy("form-action 'self'; "));
-/// Browsers apply `form-action` to every redirect that follows a form, and a provider's are unknown.
+/// The same without `form-action`. Browsers apply that to every redirect which follows a form, and
+/// a provider's redirects are unknown.
 static CSP_OF_FLOWS: LazyLock<HeaderValue> = LazyLock::new(|| content_policy(""));
 
 fn content_policy(form_action: &str) -> HeaderValue {
@@ -29,6 +30,10 @@ fn content_policy(form_action: &str) -> HeaderValue {
     policy
         .try_into()
         .unwrap_or(HeaderValue::from_static("default-src 'none'"))
+}
+
+pub(super) fn no_such_page() -> ConsoleError {
+    ConsoleError::not_found("The console has no such page.")
 }
 
 pub(super) fn redirect(url: &str) -> PageResult {
@@ -44,7 +49,8 @@ pub(super) fn redirect(url: &str) -> PageResult {
     })
 }
 
-/// `leads_elsewhere` is for the pages of a sign-in or a connection, which end at another site.
+/// Adds the headers that every page has. `leads_elsewhere` is for the pages of a sign-in or a
+/// connection, which end at another site.
 pub(super) fn with_security_headers(
     mut response: Response<Body>,
     leads_elsewhere: bool,

@@ -2,12 +2,10 @@
 
 use http::request::Parts;
 
-use super::connections;
 use super::form::Form;
 use super::layout::Site;
 use super::pages;
-use super::response::PageResult;
-use crate::error::ConsoleError;
+use super::response::{PageResult, no_such_page};
 use crate::operator::{LabelFilter, Operator, Search};
 
 pub(super) async fn render_page(
@@ -28,7 +26,7 @@ pub(super) async fn render_page(
         }
         ["history"] => {
             let search = Search::from_query(query.into_fields());
-            let (rows, coverage) = operator.acts(&search).await?;
+            let (rows, coverage) = operator.actions(&search).await?;
             Ok(pages::history(site, &search, &rows, &coverage))
         }
         ["overview"] => {
@@ -47,15 +45,11 @@ pub(super) async fn render_page(
             let own = operator.labels(&LabelFilter::default()).await?;
             Ok(pages::labels(site, &own))
         }
-        ["connections"] => connections::page(operator, site, &query).await,
+        ["connections"] => pages::connections(operator, site, &query).await,
         ["policy"] => {
             let loaded_at = operator.console.loaded_at;
             Ok(pages::policies(site, &operator.policies()?, loaded_at))
         }
         _ => Err(no_such_page()),
     }
-}
-
-pub(super) fn no_such_page() -> ConsoleError {
-    ConsoleError::not_found("The console has no such page.")
 }

@@ -8,8 +8,7 @@ use super::form::Form;
 use super::layout::{Site, Tab};
 use super::links::with_query;
 use super::pages;
-use super::response::{PageResult, redirect};
-use super::routes::no_such_page;
+use super::response::{PageResult, no_such_page, redirect};
 use crate::error::ConsoleError;
 use crate::operator::{LabelFilter, Operator, short_id};
 
@@ -46,7 +45,7 @@ pub(super) async fn submit(
             "/labels".to_owned()
         }
         ["blocks"] => {
-            let block = operator.block(party_to_block(form)?, &reason).await?;
+            let block = operator.block(subject_to_block(form)?, &reason).await?;
             with_query(
                 Tab::BLOCKS.path,
                 [("added", &*json!(block.who).to_string())],
@@ -56,7 +55,8 @@ pub(super) async fn submit(
             match operator.unblock(form.json("who")?, &reason).await {
                 // The same form was sent twice, or another admin came first.
                 Err(error) if error.status == StatusCode::NOT_FOUND => {}
-                unblocked => drop(unblocked?),
+                Err(error) => return Err(error),
+                Ok(_) => {}
             }
             with_query(Tab::BLOCKS.path, [("lifted", form.text("who"))])
         }
@@ -82,7 +82,7 @@ async fn vote(
     let request = match result {
         Err(error) if error.status == StatusCode::CONFLICT => {
             let request = operator.approval(id).await?;
-            // Otherwise the same form was sent twice, and the first has counted.
+            // If the vote is already as wanted, the form was sent twice and the first has counted.
             if request.own_vote != wanted {
                 return Ok(pages::refused_vote(site, &request, &error, &reason));
             }
@@ -104,7 +104,7 @@ async fn vote(
     redirect(&format!("{}{next}", site.base))
 }
 
-fn party_to_block(form: &Form) -> Result<Blocked, ConsoleError> {
+fn subject_to_block(form: &Form) -> Result<Blocked, ConsoleError> {
     let kind = match form.text("kind") {
         "agent" => SubjectKind::Agent,
         "user" => SubjectKind::User,

@@ -19,8 +19,8 @@ const MAX_URL_BYTES: usize = 256;
 const MAX_KEYS: usize = 10;
 const CACHE_LIFETIME: Duration = Duration::from_secs(5 * 60);
 
-/// A listed name may not lead to a private address, since others control what it resolves to. An
-/// address that is itself listed is the operator's own choice.
+/// Makes the HTTP client that fetches documents. A listed name may not lead to a private address,
+/// since others control what it resolves to. A listed address is the operator's own choice.
 pub(super) fn http_client(config: &AuthorizationServerConfig) -> HttpClient {
     let mut listed_addresses = Vec::new();
     for host in &config.client_hosts {
@@ -34,7 +34,7 @@ pub(super) fn http_client(config: &AuthorizationServerConfig) -> HttpClient {
 }
 
 impl Clients {
-    pub(super) async fn described_at(
+    pub(super) async fn find_by_document(
         &self,
         id: &str,
         may_fetch: impl FnOnce() -> Result<(), ConsoleError>,
@@ -75,7 +75,8 @@ impl Clients {
         Ok(url)
     }
 
-    /// Members that the gateway does not use, such as `grant_types`, are not checked.
+    /// Fetches and checks a client's document. Members that the gateway does not use, such as
+    /// `grant_types`, are not checked.
     async fn fetch_client(&self, url: &Url) -> Result<Client, ClientError> {
         let document = self.fetch(url).await?;
         let text = |name| document.get(name).and_then(Value::as_str);
@@ -107,7 +108,8 @@ impl Clients {
         })
     }
 
-    /// A key set on a host that is not listed is not fetched, and the client then has no keys.
+    /// Returns the keys at the document's `jwks_uri` if that is on a listed host, and otherwise
+    /// those in its `jwks`.
     async fn keys_of(&self, document: &Value) -> Result<Vec<Jwk>, ClientError> {
         let location = document.get("jwks_uri").and_then(Value::as_str);
         let key_set = match location.and_then(|text| self.listed_url(text).ok()) {

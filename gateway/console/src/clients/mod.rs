@@ -67,14 +67,14 @@ impl Clients {
         }
     }
 
-    /// `may_fetch` is asked before a request goes to another host.
+    /// Finds the client with this id. `may_fetch` is asked before a request goes to another host.
     pub(crate) async fn find(
         &self,
         id: &str,
         may_fetch: impl FnOnce() -> Result<(), ConsoleError>,
     ) -> Result<Arc<Client>, ClientError> {
         if id.starts_with("https://") {
-            return self.described_at(id, may_fetch).await;
+            return self.find_by_document(id, may_fetch).await;
         }
         self.registered(id).map(Arc::new).ok_or_else(|| {
             ClientError::Unknown(

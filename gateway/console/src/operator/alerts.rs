@@ -13,7 +13,7 @@ pub(crate) struct Alerts {
 }
 
 impl Operator {
-    /// Only auditors get any.
+    /// Returns the alerts for this person. Only auditors get any.
     pub(crate) fn alerts(&self) -> Alerts {
         if !self.is_auditor() {
             return Alerts::default();

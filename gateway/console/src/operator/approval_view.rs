@@ -1,9 +1,12 @@
 //! One request for approval, with what one person may see of it and do about it.
 
-use mcp_pep_state::approval::{Ending, HoldReason, ListedRequest, Request, State, Vote};
+use std::sync::Arc;
+
+use mcp_pep_policy::Approval;
+use mcp_pep_state::approval::{Ending, HoldReason, ListedRequest, Request, State, Vote, Voters};
 use serde::Serialize;
 
-use super::approvals::is_named;
+use super::approver::is_named;
 use super::{LabelView, Operator};
 use crate::error::ConsoleError;
 
@@ -162,27 +165,19 @@ impl Operator {
             waits_for = request.waits_for(&rules, voters);
         }
         let is_open = !is_past && matches!(request.state, State::Pending | State::Approved);
-        let vote_view = |vote: &Vote| {
-            let is_accepted = || {
-                rules
-                    .iter()
-                    .any(|rule| request.accepts(rule, &vote.by, voters))
-            };
-            let not_counted = if !is_open || is_accepted() {
-                None
-            } else if voters.is_blocked(&vote.by) {
-                Some("they are blocked")
+        let vote_view = |vote: &Vote| VoteView {
+            vote: vote.clone(),
+            not_counted: if is_open {
+                why_not_counted(vote, &request, &rules, voters)
             } else {
-                Some("the policy no longer names them")
-            };
-            let vote = vote.clone();
-            VoteView { vote, not_counted }
+                None
+            },
         };
-        let lacking = rules
+        let missing_approvals = rules
             .iter()
             .map(|rule| request.missing_approvals(rule, voters));
         ApprovalView {
-            lacking: lacking.max().unwrap_or_default(),
+            lacking: missing_approvals.max().unwrap_or_default(),
             has_enough_approvals: request.has_enough_approvals(&rules, voters),
             needs_you: cannot_decide.is_none() && request.needs(&person, &rules, voters),
             own_vote: request.vote_of(&person).map(|vote| vote.approves),
@@ -212,5 +207,24 @@ impl Operator {
             call,
             cannot_decide,
         }
+    }
+}
+
+/// Returns `None` if the vote counts under one of `rules`.
+fn why_not_counted(
+    vote: &Vote,
+    request: &Request,
+    rules: &[Arc<Approval>],
+    voters: Voters<'_>,
+) -> Option<&'static str> {
+    if rules
+        .iter()
+        .any(|rule| request.accepts(rule, &vote.by, voters))
+    {
+        None
+    } else if voters.is_blocked(&vote.by) {
+        Some("they are blocked")
+    } else {
+        Some("the policy no longer names them")
     }
 }

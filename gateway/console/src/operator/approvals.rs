@@ -1,14 +1,10 @@
 //! The requests for approval, as far as one person may see them.
 
-use std::sync::Arc;
-
-use mcp_pep_policy::Approval;
-use mcp_pep_state::approval::{
-    Approver, Ending, ListedRequest, Listing, Request, State, StoredRequest,
-};
+use mcp_pep_state::approval::{Ending, ListedRequest, Listing, Request, State, StoredRequest};
 use tokio::sync::Semaphore;
 
 use super::approval_view::Detail;
+use super::approver::not_an_approver;
 use super::{ApprovalView, Operator, Paged};
 use crate::error::ConsoleError;
 use crate::low_priority;
@@ -91,51 +87,6 @@ impl Operator {
             )),
         }
     }
-
-    fn can_see(&self, request: &Request) -> bool {
-        if self.is_auditor() {
-            return true;
-        }
-        let rules = self.rules_of(request);
-        let person = self.as_approver(request, &rules);
-        // Whoever has voted may see how it ended, even if the rule is gone by then.
-        request.is_for(&person)
-            || is_named(request, &rules, &person)
-            || request.has_vote_of(&person)
-    }
-
-    /// Returns what `rules` ask of this person, as it stands for this request.
-    pub(super) fn as_approver(&self, request: &Request, rules: &[Arc<Approval>]) -> Approver {
-        let mut roles = self.roles.clone();
-        roles.retain(|role| rules.iter().any(|rule| rule.roles.contains(role)));
-        Approver {
-            issuer: self.issuer().to_owned(),
-            user: self.user.clone(),
-            name: self.name.clone(),
-            roles,
-            same: self.claims.in_common_with(&request.claims),
-            has_callers_client: self.client.is_some()
-                && (self.client == request.client || self.client == request.agent),
-            in_client: false,
-        }
-    }
-
-    /// Returns the request's rules as they stand today. A reload may have taken some away.
-    pub(super) fn rules_of(&self, request: &Request) -> Vec<Arc<Approval>> {
-        let Some(policy) = self.services.policy_of(&request.server) else {
-            return Vec::new();
-        };
-        request.rules_in(&policy)
-    }
-}
-
-/// Whether any of `rules` makes this person one of the request's approvers.
-pub(super) fn is_named(request: &Request, rules: &[Arc<Approval>], person: &Approver) -> bool {
-    rules.iter().any(|rule| request.names(rule, person))
-}
-
-pub(super) fn not_an_approver() -> ConsoleError {
-    ConsoleError::forbidden("You are not one of this request's approvers.")
 }
 
 /// Returns the text by which the API's lists are sorted, and at which a page can start.

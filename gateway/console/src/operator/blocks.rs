@@ -34,16 +34,11 @@ impl Operator {
             time: format!("{:.0}", Timestamp::now()),
             reason: reason.to_owned(),
         };
-        let steps = vec![block.addition()];
+        let steps = vec![block.add_step()];
         self.change_blocks(AdminActionKind::Block, steps, &block.who, reason)
             .await?;
         let who = &block.who;
-        if who.kind == SubjectKind::User
-            && who
-                .issuer
-                .as_ref()
-                .is_none_or(|issuer| issuer == self.issuer())
-        {
+        if who.kind == SubjectKind::User && who.applies_at(self.issuer()) {
             self.end_grants_of(&who.name).await;
         }
         Ok(block)
@@ -69,10 +64,7 @@ impl Operator {
         reason: &str,
     ) -> Result<(), ConsoleError> {
         let party = PartyRecord {
-            kind: match who.kind {
-                SubjectKind::Agent => "agent".into(),
-                SubjectKind::User => "user".into(),
-            },
+            kind: who.kind.name().into(),
             name: Text::from(&who.name),
             issuer: who.issuer.as_ref().map(Text::from),
         };

@@ -11,7 +11,7 @@ use mcp_pep_state::store::Store;
 
 use super::budgets::{budget_of, displayed_key};
 use super::search_words::SearchWords;
-use super::{BudgetView, Operator, Position};
+use super::{BudgetView, Operator, PagePosition};
 use crate::error::ConsoleError;
 use crate::low_priority;
 use crate::settings::ConsoleServices;
@@ -22,7 +22,7 @@ const WAIT: Duration = Duration::from_millis(400);
 
 pub(crate) struct RankedPage {
     pub(crate) accounts: Vec<BudgetView>,
-    pub(crate) position: Position,
+    pub(crate) position: PagePosition,
     /// How many accounts have been ranked, whatever the filter.
     pub(crate) ranked_count: usize,
     pub(crate) progress: RankingProgress,
@@ -45,7 +45,7 @@ impl Operator {
         let sorting = low_priority::run(move || {
             let sorted = ranking.sorted(|text| words.are_in(text));
             let start_of = |index: usize| Some(index.to_string());
-            let position = Position::new(skipped, PAGE_SIZE, sorted.len(), start_of);
+            let position = PagePosition::new(skipped, PAGE_SIZE, sorted.len(), start_of);
             let on_page = sorted.into_iter().skip(skipped).take(PAGE_SIZE);
             let accounts: Vec<_> = on_page.filter_map(RankedAccount::listed).collect();
             (accounts, position)

@@ -89,7 +89,7 @@ async fn reset_batch(
     let mut steps = Vec::new();
     let mut records = Vec::new();
     for ListedAccount { account, .. } in batch {
-        steps.extend(account.reset());
+        steps.extend(account.reset_steps());
         records.push(reset_record(
             Some(&account.server),
             &account.budget,

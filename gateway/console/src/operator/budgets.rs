@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use mcp_pep_auth::keys::Keys;
 use mcp_pep_policy::{Budget, Policy};
 use mcp_pep_state::budget::{Account, ListedAccount, is_claim};
+use mcp_pep_state::store::as_rfc3339;
 use serde::{Deserialize, Serialize};
 
 use super::{Operator, Paged};
@@ -142,7 +142,7 @@ impl Operator {
                 max: budget.max.to_string(),
                 remaining: budget.max.minus(ledger.spent()).to_string(),
                 window_seconds: budget.window.as_secs(),
-                next_return: ledger.next_return().and_then(format_time),
+                next_return: ledger.next_return().map(as_rfc3339),
             });
         }
         Ok(views)
@@ -165,9 +165,4 @@ pub(super) fn displayed_key(listed: &ListedAccount, policy: &Policy) -> BTreeMap
         key.insert(part.clone(), value.clone());
     }
     key
-}
-
-fn format_time(unix_milliseconds: i64) -> Option<String> {
-    let time = Timestamp::from_millisecond(unix_milliseconds).ok()?;
-    Some(format!("{time:.0}"))
 }

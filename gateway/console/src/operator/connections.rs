@@ -1,7 +1,10 @@
 //! A person's own connected services and authorized clients.
 
-use jiff::Timestamp;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use mcp_pep_state::access::{EndCause, PersonAccess};
+use mcp_pep_state::store::as_rfc3339;
 
 use super::Operator;
 use crate::error::ConsoleError;
@@ -53,7 +56,7 @@ pub(crate) async fn services_of(
     user: &str,
 ) -> Result<Vec<ServiceView>, ConsoleError> {
     let credentials = &console.context.user_credentials;
-    let mut views = std::collections::BTreeMap::new();
+    let mut views = BTreeMap::new();
     for (server, credential) in credentials {
         views.insert(
             server.clone(),
@@ -69,7 +72,7 @@ pub(crate) async fn services_of(
         view.is_usable = credentials
             .get(&stored.key)
             .is_some_and(|credential| connection.is_usable(credential));
-        view.since = Some(time_text(connection.connected));
+        view.since = Some(as_rfc3339(connection.connected));
         view.scope = connection.oauth.and_then(|oauth| oauth.scope);
     }
     Ok(views.into_values().collect())
@@ -92,10 +95,10 @@ impl Operator {
             .await?)
     }
 
-    /// The newest comes first.
+    /// Lists the person's grants, newest first.
     pub(crate) async fn authorized_clients(&self) -> Result<Vec<ClientView>, ConsoleError> {
         let mut grants = self.access().grants().await?;
-        grants.sort_by_key(|grant| std::cmp::Reverse(grant.value.created));
+        grants.sort_by_key(|grant| Reverse(grant.value.created));
         let mut views = Vec::new();
         for stored in grants {
             let grant = stored.value;
@@ -105,15 +108,15 @@ impl Operator {
                 client: grant.client,
                 resource: grant.resource,
                 scopes: grant.scopes,
-                created: time_text(grant.created),
-                refreshed: time_text(grant.refreshed.max(grant.created)),
-                expires: time_text(grant.expires),
+                created: as_rfc3339(grant.created),
+                refreshed: as_rfc3339(grant.refreshed.max(grant.created)),
+                expires: as_rfc3339(grant.expires),
             });
         }
         Ok(views)
     }
 
-    /// A grant that has already ended is no error, so a second click changes nothing.
+    /// Ends a grant. One that has already ended is no error, so a second click changes nothing.
     pub(crate) async fn revoke_client(&self, grant: &str) -> Result<(), ConsoleError> {
         let access = self.access();
         if let Some(grant) = access.grant(grant).await? {
@@ -130,10 +133,4 @@ impl Operator {
             access.end_grant(&grant, EndCause::Blocked).await.ok();
         }
     }
-}
-
-fn time_text(millis: i64) -> String {
-    Timestamp::from_millisecond(millis)
-        .unwrap_or(Timestamp::MAX)
-        .to_string()
 }

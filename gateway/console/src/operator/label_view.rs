@@ -1,7 +1,7 @@
 //! A label as people are shown it.
 
-use jiff::Timestamp;
 use mcp_pep_state::history::{LabelSource, StoredLabel};
+use mcp_pep_state::store::as_rfc3339;
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -17,12 +17,11 @@ pub(crate) struct LabelView {
 
 impl From<&StoredLabel> for LabelView {
     fn from(label: &StoredLabel) -> Self {
-        let expires = Timestamp::from_millisecond(label.expires).unwrap_or(Timestamp::MAX);
         Self {
             name: label.name.clone(),
             per: label.per.clone(),
             given_by: label.given_by.clone(),
-            expires: format!("{expires:.0}"),
+            expires: as_rfc3339(label.expires),
         }
     }
 }

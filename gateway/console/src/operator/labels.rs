@@ -56,7 +56,7 @@ impl Operator {
         if labels.is_empty() {
             return Ok(Vec::new());
         }
-        // Whatever the issuer grants an agent's own client, the agent may hold.
+        // An agent may hold any token of its own client, and must not clear the labels that it caused.
         if let Some(client) = &self.client
             && labels
                 .iter()

@@ -4,6 +4,7 @@ mod action;
 mod alerts;
 mod approval_view;
 mod approvals;
+mod approver;
 mod blocks;
 mod budget_ranking;
 mod budget_reset;
@@ -30,10 +31,11 @@ pub(crate) use connections::{ClientView, ServiceView, services_of};
 pub(crate) use label_view::LabelView;
 pub(crate) use labels::LabelFilter;
 pub(crate) use own_activity::OwnActivity;
-pub(crate) use paging::{Paged, Position};
+pub(crate) use paging::{PagePosition, Paged};
 pub(crate) use policies::PolicyView;
 pub(crate) use queue::{Queue, QueueFilter, short_id};
 pub(crate) use roles::Operator;
 pub(crate) use trail::{
-    ActRow, Coverage, DecisionRow, Ending, NameMatch, Overview, Search, ServerRow, TrailSource,
+    ActionRow, Coverage, DecisionRow, NameMatch, Overview, RowEnding, Search, ServerRow,
+    TrailSource,
 };

@@ -7,7 +7,7 @@ use crate::settings::EndpointSummary;
 pub(crate) struct OwnActivity<'a> {
     /// The endpoints that take tokens of this person's issuer.
     pub(crate) endpoints: Vec<&'a EndpointSummary>,
-    /// The calls are worth showing even while the store is down.
+    /// The labels, or why they cannot be read. The calls are shown even while the store is down.
     pub(crate) labels: Result<Vec<LabelView>, ConsoleError>,
     pub(crate) rows: Vec<DecisionRow>,
     pub(crate) coverage: Coverage,

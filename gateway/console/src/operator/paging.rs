@@ -8,7 +8,7 @@ pub(crate) struct Paged<T> {
 }
 
 /// Where one page lies in a list whose length is known.
-pub(crate) struct Position {
+pub(crate) struct PagePosition {
     /// How many items come before the page.
     pub(crate) skipped: usize,
     pub(crate) shown: usize,
@@ -18,7 +18,7 @@ pub(crate) struct Position {
     pub(crate) next: Option<String>,
 }
 
-impl Position {
+impl PagePosition {
     /// `start_of` names the start of the page whose first item has a given index.
     pub(super) fn new(
         skipped: usize,

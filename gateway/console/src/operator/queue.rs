@@ -4,11 +4,12 @@ use jiff::Timestamp;
 use mcp_pep_state::approval::{ListedRequest, Request, State};
 
 use super::search_words::SearchWords;
-use super::{ApprovalView, Operator, Position};
+use super::{ApprovalView, Operator, PagePosition};
 use crate::error::ConsoleError;
 
 const PAGE_SIZE: usize = 50;
 const MAX_RECENTLY_SETTLED: usize = 10;
+/// How many ids of [`QueueFilter::kept`] count.
 const MAX_KEPT: usize = 200;
 
 /// Which requests a person asks to see.
@@ -30,22 +31,22 @@ pub(crate) struct Queue<R = ApprovalView> {
     /// The id of the newest waiting request that matches, and when it was made.
     pub(crate) newest: Option<(String, String)>,
     pub(crate) requests: Vec<R>,
-    pub(crate) position: Position,
+    pub(crate) position: PagePosition,
     /// The last few settled requests that match and are not in `requests`.
     pub(crate) recently_settled: Vec<R>,
 }
 
-/// A request's place in a list. A page starts at a place, so that it does not move when earlier
-/// requests leave the list.
+/// What a list of requests is sorted by. A page starts at a key, so that it does not move when
+/// earlier requests leave the list.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct SortKey {
     waits_for_others: bool,
     /// The time in seconds, negated where the newest come first.
     time: i64,
     id: String,
 }
 
-impl Place {
+impl SortKey {
     fn text(&self) -> String {
         format!("{}_{}_{}", self.waits_for_others, self.time, self.id)
     }
@@ -89,37 +90,41 @@ impl Operator {
     ) -> Queue<ListedRequest> {
         let waiting_count = count_waiting(&requests);
         requests.retain(|listed| words.is_empty() || words.are_in(&searched_text(&listed.request)));
-        let waiting = requests.iter().filter(|listed| is_waiting(listed));
-        let newest = waiting.max_by_key(|listed| (&listed.request.created, listed.request.expires));
-        let newest =
-            newest.map(|listed| (listed.request.id.clone(), listed.request.created.clone()));
+        let newest = newest_waiting(&requests);
 
-        let mut placed: Vec<_> = requests
+        let mut sorted: Vec<_> = requests
             .into_iter()
-            .map(|listed| (self.place(&listed, filter), listed))
+            .map(|listed| (self.sort_key(&listed, filter), listed))
             .collect();
-        placed.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-        let is_listed = |listed: &ListedRequest| is_waiting(listed) != filter.is_settled;
-        let listed = placed.iter().filter(|(_, listed)| is_listed(listed));
-        let places: Vec<_> = listed.map(|(place, _)| place.clone()).collect();
-        let start = Place::parse(&filter.start);
-        let skipped = places.partition_point(|place| Some(place) < start.as_ref());
-        let start_of = |index: usize| places.get(index).map(Place::text);
-        let position = Position::new(skipped, PAGE_SIZE, places.len(), start_of);
-        let on_page = places
+        sorted.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+        // The list has either the waiting requests or the settled ones.
+        let mut keys = Vec::new();
+        for (key, listed) in &sorted {
+            let is_settled = !is_waiting(listed);
+            if is_settled == filter.is_settled {
+                keys.push(key.clone());
+            }
+        }
+        let skipped = match SortKey::parse(&filter.start) {
+            Some(start) => keys.partition_point(|key| *key < start),
+            None => 0,
+        };
+        let start_of = |index: usize| keys.get(index).map(SortKey::text);
+        let position = PagePosition::new(skipped, PAGE_SIZE, keys.len(), start_of);
+        let on_page = keys
             .get(skipped..skipped + position.shown)
             .unwrap_or_default();
 
         let mut page = Vec::new();
         let mut recently_settled = Vec::new();
-        for (mut place, listed) in placed {
+        for (mut key, listed) in sorted {
             let mut kept = filter.kept.iter().take(MAX_KEPT);
             if kept.any(|id| id == short_id(&listed.request.id)) {
                 // A request on which this person has just voted stays among those that needed them.
-                place.waits_for_others = false;
-                page.push((place, listed));
-            } else if on_page.binary_search(&place).is_ok() {
-                page.push((place, listed));
+                key.waits_for_others = false;
+                page.push((key, listed));
+            } else if on_page.binary_search(&key).is_ok() {
+                page.push((key, listed));
             } else if !filter.is_settled && !is_waiting(&listed) {
                 recently_settled.push(listed);
             }
@@ -136,7 +141,7 @@ impl Operator {
         }
     }
 
-    fn place(&self, listed: &ListedRequest, filter: &QueueFilter) -> Place {
+    fn sort_key(&self, listed: &ListedRequest, filter: &QueueFilter) -> SortKey {
         let request = &listed.request;
         let time = if filter.is_settled {
             -seconds(request.last_change())
@@ -147,7 +152,7 @@ impl Operator {
         };
         let rules = self.rules_of(request);
         let person = self.as_approver(request, &rules);
-        Place {
+        SortKey {
             waits_for_others: !request.needs(&person, &rules, self.voters()),
             time,
             id: request.id.clone(),
@@ -158,6 +163,16 @@ impl Operator {
 /// Returns the part of a request's id that follows its call's fingerprint.
 pub(crate) fn short_id(id: &str) -> &str {
     id.rsplit('-').next().unwrap_or_default()
+}
+
+/// Returns the id of the newest waiting request, and when it was made.
+fn newest_waiting(requests: &[ListedRequest]) -> Option<(String, String)> {
+    let newest = requests
+        .iter()
+        .filter(|listed| is_waiting(listed))
+        .map(|listed| &listed.request)
+        .max_by_key(|request| (&request.created, request.expires))?;
+    Some((newest.id.clone(), newest.created.clone()))
 }
 
 fn count_waiting(requests: &[ListedRequest]) -> usize {
@@ -172,7 +187,8 @@ fn seconds(time: &str) -> i64 {
     time.parse().map_or(0, Timestamp::as_second)
 }
 
-/// The arguments are not searched, since each request's are encrypted apart.
+/// Returns the text in which a filter's words are looked for. It leaves out the arguments, since
+/// each request's are encrypted apart.
 fn searched_text(request: &Request) -> String {
     let mut texts = vec![&request.server, &request.target, &request.user];
     texts.extend(

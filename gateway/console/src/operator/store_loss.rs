@@ -21,7 +21,7 @@ impl Operator {
         self.require_admin()?;
         let state = &self.services.state;
         state.sync_with_store().await;
-        let Some(steps) = self.store().acceptance().await? else {
+        let Some(steps) = self.store().accept_loss_steps().await? else {
             return Err(no_loss());
         };
         let details = ActionRecord::default();

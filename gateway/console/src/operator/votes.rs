@@ -9,7 +9,7 @@ use mcp_pep_state::approval::{Approver, ListedRequest, Request, State, StoredReq
 
 use super::action::AdminActionKind;
 use super::approval_view::{Detail, UNREADABLE_ARGUMENTS};
-use super::approvals::{is_named, not_an_approver};
+use super::approver::already_settled;
 use super::{ApprovalView, Operator};
 use crate::error::ConsoleError;
 
@@ -102,70 +102,6 @@ impl Operator {
         ))
     }
 
-    /// Returns the vote that this person may take back.
-    pub(super) fn check_can_withdraw<'a>(
-        &self,
-        request: &'a Request,
-        person: &Approver,
-    ) -> Result<&'a Vote, ConsoleError> {
-        if matches!(request.state, State::Used | State::Withdrawn) {
-            return Err(already_settled(request));
-        }
-        // Withdrawing a rejection would let the call ask again.
-        self.check_not_blocked(person)?;
-        let vote = request.vote_of(person);
-        vote.ok_or_else(|| ConsoleError::conflict("You have no vote on this request."))
-    }
-
-    /// A blocked admin is let into the console, but has no say on calls.
-    fn check_not_blocked(&self, person: &Approver) -> Result<(), ConsoleError> {
-        if self.voters().is_blocked(person) {
-            return Err(ConsoleError::forbidden(
-                "You are blocked, so your vote does not count.",
-            ));
-        }
-        Ok(())
-    }
-
-    /// Checks that this person may vote now. `rules` are the request's rules as they stand today.
-    pub(super) fn check_can_decide(
-        &self,
-        request: &Request,
-        rules: &[Arc<Approval>],
-    ) -> Result<(), ConsoleError> {
-        if request.state != State::Pending {
-            return Err(already_settled(request));
-        }
-        if rules.len() < request.rules.len() {
-            return Err(ConsoleError::conflict(
-                "The policy has changed since this request; the agent must call again.",
-            ));
-        }
-        let person = self.as_approver(request, rules);
-        if !is_named(request, rules, &person) {
-            return Err(not_an_approver());
-        }
-        self.check_not_blocked(&person)?;
-        let vote_would_count = rules
-            .iter()
-            .any(|rule| request.accepts(rule, &person, self.voters()));
-        let needs_this_user = rules.iter().any(|rule| rule.only_self) && request.is_for(&person);
-        if needs_this_user && person.has_callers_client {
-            return Err(ConsoleError::forbidden(
-                "This token was issued to the client that made the call. Sign in from a browser, or use a token of another client.",
-            ));
-        }
-        if !vote_would_count {
-            return Err(ConsoleError::forbidden(
-                "This call is made for you, so someone else must decide on it.",
-            ));
-        }
-        if request.has_vote_of(&person) {
-            return Err(ConsoleError::conflict("You have already approved this."));
-        }
-        Ok(())
-    }
-
     /// Checks that this replica can show the arguments, since nobody may approve them unseen.
     async fn check_arguments_readable(
         &self,
@@ -190,21 +126,4 @@ fn new_vote(by: Approver, approves: bool, reason: &str) -> Vote {
         time: format!("{:.0}", Timestamp::now()),
         reason: reason.to_owned(),
     }
-}
-
-/// Says how a request that is no longer pending was settled.
-fn already_settled(request: &Request) -> ConsoleError {
-    let last_voter = request
-        .votes
-        .last()
-        .map_or("Someone", |vote| vote.by.shown_name());
-    let how = match request.state {
-        State::Pending | State::Approved => {
-            format!("{last_voter} approved it, and the call runs when its agent repeats it")
-        }
-        State::Used => format!("{last_voter} approved it, and the call has been sent"),
-        State::Rejected => format!("{last_voter} rejected it"),
-        State::Withdrawn => "the vote that decided it was withdrawn".to_owned(),
-    };
-    ConsoleError::conflict(format!("This request is already settled: {how}."))
 }

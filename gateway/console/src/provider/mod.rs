@@ -61,7 +61,8 @@ impl Provider {
         }
     }
 
-    /// With this key, the gateway stands in for a provider, and a visitor chooses who they are.
+    /// Returns the development key, if the issuer is one. The gateway then stands in for a provider,
+    /// and a visitor chooses who they are.
     pub(crate) fn development_key(&self) -> Option<&Signer> {
         self.config.issuer.development_key.as_ref()
     }
@@ -98,7 +99,8 @@ impl Provider {
         Ok(scopes.join(" "))
     }
 
-    /// No `resource` is sent, since some providers refuse any that they do not know.
+    /// Returns where to send the browser. The URL has no `resource`, since some providers refuse any
+    /// that they do not know.
     pub(crate) async fn authorization_url(
         &self,
         request: &ProviderRequest<'_>,
@@ -140,7 +142,7 @@ impl Provider {
         self.request_tokens(form).await
     }
 
-    /// Entra narrows a refresh that names no scope, so `scope` is always sent.
+    /// Redeems a refresh token. `scope` is always sent, since Entra narrows a refresh without one.
     pub(crate) async fn refresh(
         &self,
         refresh_token: &str,

@@ -49,15 +49,16 @@ impl Person {
         truncated(name.as_deref().unwrap_or(self.user())).into_owned()
     }
 
-    /// Rules see the access token's claims when it comes straight from the issuer. So where the two
-    /// tokens differ, that one counts here too.
+    /// Returns the claims of both tokens. Where they differ, the access token counts, since that is
+    /// what rules see when a client brings a token straight from the issuer.
     pub(crate) fn claims(&self) -> Map<String, Value> {
         person_claims(self.access_token.iter().chain([&self.id_token]))
     }
 }
 
 impl Provider {
-    /// `nonce` is that of the sign-in. The tokens of a refresh need not repeat it.
+    /// Verifies the provider's tokens, and returns whom they describe. `nonce` is that of the
+    /// sign-in, which the tokens of a refresh need not repeat.
     pub(crate) async fn identify(
         &self,
         context: &ConsoleContext,
@@ -81,20 +82,20 @@ impl Provider {
             return Err(refused("the ID token's `azp` is another client"));
         }
 
-        let mut holder = None;
+        let mut subject = None;
         if let Some(access_token) = &tokens.access_token
             && let Some(claims) = unverified_claims(access_token)
         {
             if self.names_another_user(&claims, &person) {
                 return Err(PersonError::DifferentUsers);
             }
-            holder = self
-                .access_token_holder(context, access_token, &claims)
+            subject = self
+                .access_token_subject(context, access_token, &claims)
                 .await;
         }
         Ok(Person {
             id_token: person,
-            access_token: holder,
+            access_token: subject,
         })
     }
 
@@ -123,15 +124,15 @@ impl Provider {
         if text_claim(access_claims, "iss").as_deref() != Some(&issuer.name) {
             return false;
         }
-        let holder = Caller::from_claims(&issuer.name, access_claims.clone(), &issuer.claims);
-        holder.is_ok_and(|holder| holder.user != person.user)
+        let subject = Caller::from_claims(&issuer.name, access_claims.clone(), &issuer.claims);
+        subject.is_ok_and(|subject| subject.user != person.user)
     }
 
     /// Returns the person in the access token, if the issuer signed it for this client.
     ///
     /// The token may be addressed to an API of the issuer's own. It came straight from the token
     /// endpoint, so it is taken with whichever audience it names.
-    async fn access_token_holder(
+    async fn access_token_subject(
         &self,
         context: &ConsoleContext,
         access_token: &str,
@@ -139,19 +140,19 @@ impl Provider {
     ) -> Option<Caller> {
         let audiences = claims.root().get("aud")?;
         let first_audience = audiences.elements().next().unwrap_or(audiences).text()?;
-        let holder = self
+        let subject = self
             .verify(context, access_token, &first_audience)
             .await
             .ok()?;
-        if let Some(client) = &holder.client
+        if let Some(client) = &subject.client
             && *client != self.config.client_id
         {
             return None;
         }
-        if holder.acts_through_agent() {
+        if subject.acts_through_agent() {
             return None;
         }
-        Some(holder)
+        Some(subject)
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) struct AuthorizationServer {
     pub(super) wants_secret_in_form: bool,
     pub(super) resource: Option<String>,
     pub(super) scope: Option<String>,
-    /// OpenID Connect ignores `offline_access` without `prompt=consent`.
+    /// Whether to send `prompt=consent`, without which OpenID Connect ignores `offline_access`.
     pub(super) needs_consent_prompt: bool,
 }
 
@@ -39,7 +39,7 @@ struct Discovery<'a> {
     settings: &'a UserOAuth,
 }
 
-/// The error is for the log.
+/// Finds the authorization server, from the settings or else by discovery. The error is for the log.
 pub(super) async fn find(
     credential: &UserCredential,
     settings: &UserOAuth,
@@ -82,9 +82,9 @@ pub(super) async fn find(
     let wants_offline_access = configured_scope.is_none()
         && metadata_lists(&document, "scopes_supported", "offline_access");
     let mut scope = configured_scope.or(resource.scope);
-    if let Some(scope) = scope
-        .as_mut()
-        .filter(|scope| wants_offline_access && !has_offline_access(scope))
+    if wants_offline_access
+        && let Some(scope) = &mut scope
+        && !has_offline_access(scope)
     {
         scope.push_str(" offline_access");
     }
@@ -122,7 +122,8 @@ impl Discovery<'_> {
         let Some(document) = self.resource_metadata(&challenge).await? else {
             return Ok(resource);
         };
-        // Otherwise a server could have users fetch tokens for another, and be sent those.
+        // Without this check, a server could have users fetch tokens for another server, and be sent
+        // those.
         let stated = text(&document, "resource").unwrap_or_default();
         if !is_within(&own_url, stated) {
             return Err(format!(

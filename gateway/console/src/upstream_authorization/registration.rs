@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::discovery::{AuthorizationServer, text};
 
-/// Each connection registers anew. So none depends on a registration that has lapsed, and replicas
-/// need not agree on one.
+/// Returns the client to use at `server`. Without an application, each connection registers anew. So
+/// none depends on a registration that has lapsed, and replicas need not agree on one.
 pub(super) async fn client_at(
     server: &AuthorizationServer,
     settings: &UserOAuth,

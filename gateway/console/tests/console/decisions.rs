@@ -35,7 +35,7 @@ async fn a_search_matches_parts_of_readable_values_in_any_case() {
     for members in [
         json!({ "call_id": "0123456789abcdef", "user": "Ann Lee", "values": values, "approval": { "votes": votes } }),
         json!({ "call_id": "b", "user": "CORP\\Émile", "endpoint": "everything", "reason": "policy_denied" }),
-        json!({ "call_id": "c", "reason": "unauthenticated", "unverified": { "sub": "carol" } }),
+        json!({ "call_id": "c", "reason": "unauthenticated", "unverified": { "sub": "carol", "aud": "ALİ ΟΔΟΣΑ" } }),
     ] {
         add_decision(&env, members).await;
     }
@@ -51,6 +51,9 @@ async fn a_search_matches_parts_of_readable_values_in_any_case() {
         ("q=corp%5C%C3%A9MILE", &["b"]),
         ("q=everything", &["b"]),
         ("q=carol", &["c"]),
+        // These are `alİ` and `ΟΔΟΣ`, whose lower case in Unicode is no part of the stored text.
+        ("q=al%C4%B0", &["c"]),
+        ("q=%CE%9F%CE%94%CE%9F%CE%A3", &["c"]),
         ("decision=deny", &["c", "b"]),
         ("decision=allow&since=1h", &[ann]),
         ("q=ann&decision=deny", &[]),

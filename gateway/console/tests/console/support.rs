@@ -245,7 +245,7 @@ impl TestEnv {
             queue: "queue".into(),
         };
         let mut steps = request.replace_steps(None);
-        steps.extend(request.opening(arguments, &self.keys, 10).unwrap());
+        steps.extend(request.creation_steps(arguments, &self.keys, 10).unwrap());
         self.apply(steps).await;
         format!("/approvals/{}", request.id)
     }

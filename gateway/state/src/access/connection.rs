@@ -12,7 +12,8 @@ use super::{AccessError, EndCause, PersonAccess, Stored};
 use crate::error::StoreError;
 use crate::store::{self, NEVER, Store};
 
-/// It has no `Debug`, so that it cannot be logged. Times are in milliseconds since the epoch.
+/// One person's credential for one server. It has no `Debug`, so that it cannot be logged. Its times
+/// are in milliseconds since the epoch.
 #[derive(Serialize, Deserialize)]
 pub struct Connection {
     /// The server's [`UserCredential::destination`] when the person connected.
@@ -28,10 +29,10 @@ pub struct OAuthConnection {
     pub(super) client: UpstreamClient,
     pub(super) refresh_token: Option<String>,
     pub scope: Option<String>,
-    /// Some tokens never expire, and these two are then [`NEVER`].
+    /// When the token should be refreshed. This and `expires` are [`NEVER`] if it does not expire.
     pub(super) renew_at: i64,
     pub(super) expires: i64,
-    /// This is 0 until the first refresh.
+    /// When the token was last refreshed, or 0 until the first refresh.
     pub(super) refreshed: i64,
 }
 
@@ -78,7 +79,8 @@ impl Connection {
         }
     }
 
-    /// `scope` is what was asked for. Returns `None` if no bearer token came.
+    /// Makes a connection from a token endpoint's response, or returns `None` if that has no bearer
+    /// token. `scope` is what was asked for.
     pub fn with_tokens(
         credential: &UserCredential,
         client: UpstreamClient,
@@ -131,7 +133,7 @@ impl Connection {
     }
 
     /// Whether the server's settings still lead where they did when the person connected.
-    pub fn fits(&self, credential: &UserCredential) -> bool {
+    pub fn has_destination_of(&self, credential: &UserCredential) -> bool {
         self.destination == credential.destination()
     }
 
@@ -144,7 +146,7 @@ impl Connection {
     pub fn is_usable(&self, credential: &UserCredential) -> bool {
         let oauth = self.oauth.as_ref();
         let can_refresh = oauth.is_some_and(|oauth| oauth.refresh_token.is_some());
-        self.fits(credential) && (can_refresh || !self.has_expired())
+        self.has_destination_of(credential) && (can_refresh || !self.has_expired())
     }
 
     /// Reads a connection where no gateway runs, and so with no refresh.
@@ -158,7 +160,7 @@ impl Connection {
         let stored = space.get(&credential.server).await?;
         Ok(stored
             .map(|stored| stored.value)
-            .filter(|connection| connection.fits(credential)))
+            .filter(|connection| connection.has_destination_of(credential)))
     }
 
     /// Asks the authorization server to revoke the tokens (RFC 7009), where it offers that.
@@ -188,19 +190,20 @@ impl Connection {
 }
 
 impl PersonAccess {
-    /// Takes the place of any earlier connection to the server.
+    /// Stores a connection, in place of any earlier one to the same server.
     pub async fn connect(&self, server: &str, connection: &Connection) -> Result<(), AccessError> {
         let record = self.connection_record(server, connection);
-        self.begin(server, connection, record, Record::Connection)
+        self.record_and_store(server, connection, record, Record::Connection)
             .await
     }
 
-    /// Each entry's key is its server's name.
+    /// Lists the person's connections. Each entry's key is its server's name.
     pub async fn connections(&self) -> Result<Vec<Stored<Connection>>, StoreError> {
         self.space().list().await
     }
 
-    /// `credential` is `None` for a server that has left the configuration.
+    /// Removes a connection and revokes its tokens. `credential` is `None` for a server that has
+    /// left the configuration.
     pub async fn disconnect(
         &self,
         server: &str,
@@ -214,7 +217,9 @@ impl PersonAccess {
         let connection = connection.value;
         self.record_end(self.connection_record(server, &connection), EndCause::User)
             .await;
-        if let Some(credential) = credential.filter(|credential| connection.fits(credential)) {
+        if let Some(credential) =
+            credential.filter(|credential| connection.has_destination_of(credential))
+        {
             connection.revoke_upstream(credential).await;
         }
         Ok(())

@@ -11,7 +11,7 @@ use super::space::SpaceEntry;
 use super::{AccessError, AccessToken, EndCause, Lease, PersonAccess, Stored};
 use crate::error::StoreError;
 
-/// Times are in milliseconds since the epoch.
+/// A grant as the store keeps it. Its times are in milliseconds since the epoch.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Grant {
     /// The SHA-256 of the `client_id` that the client presents.
@@ -22,7 +22,7 @@ pub struct Grant {
     /// Where the code was sent. A grant from an ID-JAG had no code.
     pub redirect_uri: Option<String>,
     pub code_challenge: String,
-    /// The client proved its key when it redeemed the code, so each refresh must prove it too.
+    /// Whether the client proved its key when it redeemed the code. If so, each refresh must too.
     pub needs_client_assertion: bool,
     pub resource: String,
     pub scopes: Vec<String>,
@@ -77,7 +77,8 @@ impl Grant {
 impl PersonAccess {
     pub async fn add_grant(&self, id: &str, grant: &Grant) -> Result<(), AccessError> {
         let record = self.grant_record(id, grant);
-        self.begin(id, grant, record, Record::Consent).await
+        self.record_and_store(id, grant, record, Record::Consent)
+            .await
     }
 
     pub async fn grant(&self, id: &str) -> Result<Option<Stored<Grant>>, StoreError> {

@@ -108,7 +108,7 @@ impl PersonAccess {
     }
 
     /// Writes the record and then the entry, so that no access exists which the trail lacks.
-    async fn begin<T: SpaceEntry>(
+    async fn record_and_store<T: SpaceEntry>(
         &self,
         key: &str,
         entry: &T,
@@ -130,7 +130,7 @@ impl PersonAccess {
         outcome
     }
 
-    /// An end takes access away, so it goes ahead even while the trail fails.
+    /// Records that access has ended. Taking access away goes ahead even while the trail fails.
     async fn record_end(&self, record: AccessRecord, cause: EndCause) {
         let trail = &self.state.trail;
         let seq = trail.append(&Record::Revocation(Box::new(AccessRecord {

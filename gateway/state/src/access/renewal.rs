@@ -60,9 +60,12 @@ impl Connection {
             ),
         ];
         // Entra narrows a refresh that names no scope.
-        form.extend(oauth.scope.as_deref().map(|scope| ("scope", scope)));
-        let resource = oauth.client.resource.as_deref();
-        form.extend(resource.map(|resource| ("resource", resource)));
+        if let Some(scope) = &oauth.scope {
+            form.push(("scope", scope));
+        }
+        if let Some(resource) = &oauth.client.resource {
+            form.push(("resource", resource));
+        }
         let client = oauth.client.with_settings(settings);
         match client
             .request_tokens(&settings.http, &oauth.client.token_url, form)
@@ -101,10 +104,11 @@ impl PersonAccess {
         refused: Option<&str>,
     ) -> Result<Connection, CredentialError> {
         let needs_refresh = |connection: &Connection| {
-            connection.fits(credential) && connection.needs_refresh(refused)
+            connection.has_destination_of(credential) && connection.needs_refresh(refused)
         };
         let space = self.space();
-        // Encrypting it anew takes the lease too, so that it cannot undo a refresh that is under way.
+        // Encrypting an entry again takes the lease too, so that it cannot undo a refresh that is
+        // under way.
         let needs_write = |stored: &Stored<Connection>| {
             needs_refresh(&stored.value) || space.is_under_old_secret(stored)
         };
@@ -112,8 +116,8 @@ impl PersonAccess {
             .get_for_refresh(&credential.server, needs_write)
             .await?;
         let (mut stored, lease) = found.ok_or(CredentialError::NotConnected)?;
-        let is_good = |connection: &Connection| {
-            connection.fits(credential)
+        let is_usable = |connection: &Connection| {
+            connection.has_destination_of(credential)
                 && !connection.has_expired()
                 && refused != Some(&connection.secret)
         };
@@ -122,16 +126,12 @@ impl PersonAccess {
             let outcome = if was_refreshed {
                 self.refresh(&mut stored, credential).await
             } else {
-                space
-                    .update(&mut stored)
-                    .await
-                    .map(drop)
-                    .map_err(Into::into)
+                self.encrypt_again(&mut stored).await
             };
             lease.release(&self.state.store).await;
             match outcome {
                 // The old token serves for as long as it lasts.
-                Err(CredentialError::Refresh(error)) if is_good(&stored.value) => {
+                Err(CredentialError::Refresh(error)) if is_usable(&stored.value) => {
                     tracing::warn!(server = credential.server, cause = %error, "cannot refresh a user's token yet");
                 }
                 Err(error) => return Err(error),
@@ -139,11 +139,17 @@ impl PersonAccess {
                 Ok(()) => {}
             }
         }
-        if is_good(&stored.value) {
+        if is_usable(&stored.value) {
             Ok(stored.value)
         } else {
             Err(CredentialError::NotConnected)
         }
+    }
+
+    /// Stores the connection under the current secret, unless it has changed meanwhile.
+    async fn encrypt_again(&self, stored: &mut Stored<Connection>) -> Result<(), CredentialError> {
+        self.space().update(stored).await?;
+        Ok(())
     }
 
     async fn refresh(
@@ -174,7 +180,7 @@ impl PersonAccess {
         if !self.space().update(stored).await? {
             // The person has disconnected, or connected anew, in the meantime.
             let current = self.space::<Connection>().get(&stored.key).await?;
-            let current = current.filter(|current| current.value.fits(credential));
+            let current = current.filter(|current| current.value.has_destination_of(credential));
             *stored = current.ok_or(CredentialError::NotConnected)?;
         } else if !has_token {
             let cause = "the token endpoint gave no bearer token".into();

@@ -1,4 +1,6 @@
 //! A bounded space of one person's encrypted entries, and the lease under which one is refreshed.
+//!
+//! A missing entry gives no access, so a store that has lost its data may still be written to.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -12,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use crate::error::StoreError;
-use crate::store::{self, Action, Mode, Step, Store};
+use crate::store::{self, Action, Step, Store};
 
 const LEASES: &str = "leases";
 /// This outlasts a request to a token endpoint. It is also how long a killed replica's lease delays
@@ -25,7 +27,7 @@ const WRITE_ATTEMPTS: u32 = 8;
 const WRITE_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) trait SpaceEntry: Serialize + DeserializeOwned {
-    /// The name ends in the version of the entries' format.
+    /// The start of the space's name. It ends in the version of the entries' format.
     const SPACE: &str;
     const KIND: SealKind;
     /// Past this many, a new entry takes the place of the one that expires first.
@@ -50,13 +52,13 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// If this fails, the lease runs out by itself.
+    /// Gives the lease up. If that fails, the lease expires by itself.
     pub async fn release(self, store: &Store) {
         let steps = vec![
             Action::Expect(Some(self.holder)).at(LEASES, &self.name),
             Action::Delete.at(LEASES, &self.name),
         ];
-        apply(store, steps).await.ok();
+        store.commit_even_if_lost(steps).await.ok();
     }
 }
 
@@ -64,7 +66,7 @@ pub(super) struct PersonSpace<'a, T> {
     store: &'a Store,
     keys: &'a Keys,
     person: Owner,
-    /// This reveals nothing of the person.
+    /// The space's name, which reveals nothing of the person.
     name: String,
     entries: PhantomData<fn() -> T>,
 }
@@ -80,7 +82,7 @@ impl<'a, T: SpaceEntry> PersonSpace<'a, T> {
         }
     }
 
-    /// An entry that is damaged, or that no key opens, reads as absent.
+    /// Reads an entry. One that is damaged, or that no key opens, reads as absent.
     pub(super) async fn get(&self, key: &str) -> Result<Option<Stored<T>>, StoreError> {
         let ciphertext = self.store.get(&self.name, key).await?;
         Ok(ciphertext.and_then(|ciphertext| self.decrypt(key.to_owned(), ciphertext)))
@@ -98,7 +100,7 @@ impl<'a, T: SpaceEntry> PersonSpace<'a, T> {
             Action::Trim(T::MAX_ENTRIES - 1).at(&self.name, ""),
             self.put_step(key, value, self.encrypt(key, value)?),
         ];
-        apply(self.store, steps).await.map(drop)
+        self.store.commit_even_if_lost(steps).await.map(drop)
     }
 
     /// Writes `entry` back, unless it was changed or removed since it was read. Returns whether it
@@ -111,7 +113,7 @@ impl<'a, T: SpaceEntry> PersonSpace<'a, T> {
         ];
         let mut attempt = 1;
         let is_written = loop {
-            match apply(self.store, steps.clone()).await {
+            match self.store.commit_even_if_lost(steps.clone()).await {
                 // An earlier attempt may have been written, though its answer was lost.
                 Ok(false) if attempt > 1 => {
                     let current = self.store.get(&self.name, &entry.key).await?;
@@ -137,7 +139,7 @@ impl<'a, T: SpaceEntry> PersonSpace<'a, T> {
     /// Removes whatever is under the key now.
     pub(super) async fn remove(&self, key: &str) -> Result<(), StoreError> {
         let steps = vec![Action::Delete.at(&self.name, key)];
-        apply(self.store, steps).await.map(drop)
+        self.store.commit_even_if_lost(steps).await.map(drop)
     }
 
     /// Returns false if the entry was changed since it was read, and so stays.
@@ -146,7 +148,7 @@ impl<'a, T: SpaceEntry> PersonSpace<'a, T> {
             Action::Expect(Some(entry.ciphertext.clone())).at(&self.name, &entry.key),
             Action::Delete.at(&self.name, &entry.key),
         ];
-        apply(self.store, steps).await
+        self.store.commit_even_if_lost(steps).await
     }
 
     /// Reads an entry. If it needs a refresh, this waits until either another task has made that,
@@ -195,7 +197,11 @@ impl<'a, T: SpaceEntry> PersonSpace<'a, T> {
             Action::Expect(None).at(LEASES, &lease.name),
             put.at(LEASES, &lease.name),
         ];
-        Ok(apply(self.store, steps).await?.then_some(lease))
+        Ok(self
+            .store
+            .commit_even_if_lost(steps)
+            .await?
+            .then_some(lease))
     }
 
     fn put_step(&self, key: &str, value: &T, ciphertext: String) -> Step {
@@ -206,7 +212,8 @@ impl<'a, T: SpaceEntry> PersonSpace<'a, T> {
         put.at(&self.name, key)
     }
 
-    /// An entry opens only for its own person and key, so none can be moved to another.
+    /// Returns the owner that an entry is encrypted for. It depends on the person and the key, so
+    /// that no entry can be moved to another.
     fn owner_of(&self, key: &str) -> Owner {
         Owner(sha256_array([&self.person.0, key.as_bytes()].concat()))
     }
@@ -233,10 +240,4 @@ impl<'a, T: SpaceEntry> PersonSpace<'a, T> {
             generation,
         })
     }
-}
-
-/// A missing entry gives no access, so a store that has lost its data may be written to.
-async fn apply(store: &Store, steps: Vec<Step>) -> Result<bool, StoreError> {
-    let applied = store.apply_even_if_lost(steps, Mode::Commit).await?;
-    Ok(applied.is_ok())
 }

@@ -1,5 +1,5 @@
 //! The codes and tokens of the gateway's own sign-in. Each is an encrypted reference to a grant,
-//! so the store holds nothing that a client could present, but for the answer to the last refresh.
+//! so the store holds nothing that a client could present, except the answer to the last refresh.
 
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::{Keys, SealKind};
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-/// A kind of token: its prefix, by which people and scanners know it, and its kind of encryption.
+/// A kind of token: its prefix, by which people and scanners know it, and how it is sealed.
 type Kind = (&'static str, SealKind);
 
 const CODE: Kind = ("", SealKind::AuthorizationCode);

@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use crate::error::StoreError;
 use crate::store::{self, Action, Mode, Store};
 
-/// A session that is forgotten only gets a link in place of a form.
+/// How long a session's modes are kept. After that, its user gets a link in place of a form.
 const LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 const MAX_SESSIONS_OF_CALLER: usize = 256;
 
+/// Whether a client can show a form, and whether it can open a URL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClientModes {
     pub form: bool,
@@ -65,6 +66,7 @@ impl ClientModes {
         Ok(())
     }
 
+    /// Reads what [`Self::remember`] stored. An unknown session offers no mode.
     pub async fn recall(
         store: &Store,
         keys: &Keys,

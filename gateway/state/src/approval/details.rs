@@ -39,7 +39,8 @@ impl CallDetails {
     }
 }
 
-/// Short values come first, since an amount or a path says more than the start of a long text.
+/// Picks the arguments to preview. Short values come first, since an amount or a path says more than
+/// the start of a long text.
 fn preview(arguments: &str) -> Vec<(String, String)> {
     let Ok(document) = Document::parse(arguments.as_bytes(), Depth::whole(Depth::MAX)) else {
         return Vec::new();

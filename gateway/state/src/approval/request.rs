@@ -1,6 +1,5 @@
 //! A request for approval, as the store keeps it. Its key is the fingerprint of the exact call.
 
-use jiff::Timestamp;
 use mcp_pep_audit::record::{ApprovalSummary, Text};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::keys::{Keys, SealKind};
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Elicitation, SharedClaims, Vote};
 use crate::error::StoreError;
 use crate::history::StoredLabel;
-use crate::store::{Action, Mode, NOT_UTF8, Step, Store};
+use crate::store::{Action, Mode, NOT_UTF8, Step, Store, as_rfc3339};
 
 pub(super) const SPACE: &str = "approvals";
 
@@ -210,7 +209,12 @@ impl Request {
 
     /// The further steps of a new request, which queue it and store its encrypted arguments. Only
     /// the first can fail: when the caller's queue is full.
-    pub fn opening(&self, arguments: &str, keys: &Keys, max_pending: usize) -> Option<[Step; 3]> {
+    pub fn creation_steps(
+        &self,
+        arguments: &str,
+        keys: &Keys,
+        max_pending: usize,
+    ) -> Option<[Step; 3]> {
         let key = fingerprint(&self.id);
         let owner = self.seal_owner();
         let sealed = keys
@@ -261,7 +265,6 @@ impl Request {
 
     /// When the request expires, in RFC 3339 and to the second.
     pub fn expiry(&self) -> String {
-        let expiry = Timestamp::from_millisecond(self.expires).unwrap_or(Timestamp::MAX);
-        format!("{expiry:.0}")
+        as_rfc3339(self.expires)
     }
 }

@@ -17,9 +17,9 @@ pub(super) const SPACE: &str = "settled-1";
 /// What follows a request's id in the key of its ending.
 pub(super) const ENDING_SUFFIX: &str = "/ending";
 const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
-/// A request and its ending are two entries.
+/// The archive's size. A request and its ending are two entries.
 const MAX_ENTRIES: usize = 10_000;
-/// This keeps one caller from pushing everyone else's requests out of the archive.
+/// How many requests one caller has in the archive, so that it cannot push out everyone else's.
 const MAX_PER_CALLER: usize = 200;
 
 /// How an approved call ended.
@@ -51,11 +51,10 @@ impl Ending {
 
     pub fn outcome(&self) -> Outcome {
         let json = serde_json::to_vec(&self.members).unwrap_or_default();
-        let document = Document::parse(&json, Depth::whole(Depth::MAX));
-        document.map_or_else(
-            |_| Outcome::default(),
-            |document| Outcome::from_object(document.root()),
-        )
+        match Document::parse(&json, Depth::whole(Depth::MAX)) {
+            Ok(document) => Outcome::from_object(document.root()),
+            Err(_) => Outcome::default(),
+        }
     }
 
     /// Stores this as the ending of a request's call, in place of an earlier round's.

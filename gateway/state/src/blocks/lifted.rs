@@ -13,13 +13,14 @@ const LIFTED: &str = "lifted";
 /// How long a replica may be cut off from the store, and still learn that a block was lifted.
 const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// A later block of the same subject has another key.
+/// Returns the key under which a block is recorded as lifted. A later block of the same subject has
+/// another key.
 fn key(block: &Block) -> String {
     base64(sha256(block.text()))
 }
 
-/// The step that notes that an operator lifts this block.
-pub(super) fn note(block: &Block) -> Step {
+/// The step that records that an operator lifts this block.
+pub(super) fn record_step(block: &Block) -> Step {
     Action::put_empty(store::after(RETENTION)).at(LIFTED, key(block))
 }
 
@@ -33,7 +34,7 @@ pub(super) async fn restore_unless_lifted(
         let steps = vec![
             Action::Expect(None).at(LIFTED, key(&block)),
             Action::Expect(None).at(SPACE, block.who.key()),
-            block.addition(),
+            block.add_step(),
         ];
         match store.apply_even_if_lost(steps, Mode::Commit).await? {
             Err(0) => continue,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::error::StoreError;
-use crate::store::{Action, Mode, NEVER, Redis, Step, Store};
+use crate::store::{Action, NEVER, Redis, Step, Store};
 use damaged::DamagedEntries;
 #[cfg(feature = "fuzzing")]
 pub(crate) use damaged::subjects_in;
@@ -24,6 +24,16 @@ const SPACE: &str = "blocks";
 pub enum SubjectKind {
     Agent,
     User,
+}
+
+impl SubjectKind {
+    /// Returns the word for this kind in records and on pages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::User => "user",
+        }
+    }
 }
 
 /// Who is blocked. Its JSON is the block's key in the store.
@@ -55,7 +65,7 @@ impl Blocked {
     }
 
     /// The step that lifts the block.
-    pub fn removal(&self) -> Step {
+    pub fn removal_step(&self) -> Step {
         Action::Delete.at(SPACE, self.key())
     }
 
@@ -73,7 +83,8 @@ impl Blocked {
         is_named && self.applies_at(&caller.issuer)
     }
 
-    fn applies_at(&self, issuer: &str) -> bool {
+    /// Whether the block applies to the users and agents of this issuer.
+    pub fn applies_at(&self, issuer: &str) -> bool {
         self.issuer.as_ref().is_none_or(|own| own == issuer)
     }
 }
@@ -84,7 +95,7 @@ impl Block {
     }
 
     /// The step that stores the block.
-    pub fn addition(&self) -> Step {
+    pub fn add_step(&self) -> Step {
         let put = Action::Put {
             value: self.text(),
             expires: NEVER,
@@ -154,7 +165,7 @@ impl Blocks {
 
     /// The steps that lift a block, and remove any damaged entry that stands for it.
     pub fn removal_steps(&self, block: &Block) -> Vec<Step> {
-        let mut steps = vec![block.who.removal(), lifted::note(block)];
+        let mut steps = vec![block.who.removal_step(), lifted::record_step(block)];
         for key in self.damaged.lock().keys_of(&block.who) {
             steps.push(Action::Delete.at(SPACE, key));
         }
@@ -176,11 +187,11 @@ impl Blocks {
     /// Writes the copy into a store that has lost its data, and returns how many blocks it has.
     pub async fn restore(&self, store: &Store) -> Result<usize, StoreError> {
         let steps = match self.list.borrow().as_deref() {
-            Some(blocks) => blocks.iter().map(Block::addition).collect(),
+            Some(blocks) => blocks.iter().map(Block::add_step).collect(),
             None => Vec::new(),
         };
         let count = steps.len();
-        store.apply_even_if_lost(steps, Mode::Commit).await?.ok();
+        store.commit_even_if_lost(steps).await?;
         Ok(count)
     }
 

@@ -141,7 +141,7 @@ impl Account {
     }
 
     /// The steps that remove the account, with all that it has spent.
-    pub fn reset(&self) -> [Step; 2] {
+    pub fn reset_steps(&self) -> [Step; 2] {
         [
             Action::Clear.at(self.space(), ""),
             Action::Delete.at(ACCOUNTS, self.name()),

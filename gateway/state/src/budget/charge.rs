@@ -67,7 +67,7 @@ impl<'a> Reservation<'a> {
     }
 
     /// The steps that give the charges back.
-    pub fn refunds(&self) -> Vec<Step> {
+    pub fn refund_steps(&self) -> Vec<Step> {
         self.charges
             .iter()
             .map(AccountCharge::refund_step)

@@ -49,7 +49,7 @@ async fn try_migrate(old: &Account, store: &Store, keys: &Keys) -> Result<bool, 
         steps.push(Action::keep_empty(expires).at(&keys_space, keys_file_id(keys)));
         steps.push(migrated.index_step(&BTreeMap::new(), expires));
     }
-    steps.extend(old.reset());
+    steps.extend(old.reset_steps());
     let applied = store.apply(steps, Mode::Commit).await?;
     Ok(applied.is_ok())
 }

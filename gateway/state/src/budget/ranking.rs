@@ -15,12 +15,12 @@ use super::{Account, ListedAccount};
 use crate::error::StoreError;
 use crate::store::Store;
 
-/// An account has up to 288 amounts to add, and calls wait while the store does so.
+/// How many accounts one read adds up. Each has up to 288 amounts, and calls wait meanwhile.
 const ACCOUNTS_PER_READ: usize = 50;
 /// A ranking of fewer accounts is quick, and is made anew each time.
 const MIN_ACCOUNTS_TO_KEEP: usize = 2000;
 const KEEP_FOR: Duration = Duration::from_secs(60);
-/// This bounds a ranking's memory.
+/// The most accounts in a ranking, which bounds its memory.
 const MAX_ACCOUNTS: usize = 500_000;
 
 /// Where a ranking gets its accounts, and what the policies say of each.
@@ -58,7 +58,7 @@ pub enum RankingProgress {
     Reading,
     Complete,
     /// There are more accounts than a ranking holds.
-    CutShort,
+    Truncated,
 }
 
 /// The accounts that have been read so far.
@@ -116,7 +116,10 @@ impl SharedRanking {
             .await
             .ok();
         let ranking = updates.borrow().clone();
-        ranking.failure.map_or(Ok(ranking), Err)
+        match ranking.failure {
+            Some(error) => Err(error),
+            None => Ok(ranking),
+        }
     }
 
     async fn make(self, source: impl AccountSource, ranking: watch::Sender<Ranking>) {
@@ -167,5 +170,5 @@ async fn read_accounts(
             sleep(began.elapsed() * 2).await;
         }
     }
-    Ok(RankingProgress::CutShort)
+    Ok(RankingProgress::Truncated)
 }

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::key::MAX_TOOL_BUCKETS;
 use crate::error::LimitError;
+use crate::store::Mode;
 
 /// How many buckets that are not full a limiter keeps. Past this, it refuses new callers.
 const MAX_BUCKETS: usize = 1_000_000;
@@ -174,7 +175,7 @@ impl Limiter {
 /// are locked together, and are all checked before a call is taken from any.
 pub(super) fn take_from_all(buckets: &[(&Limiter, u64)]) -> Result<(), LimitError> {
     if buckets.len() <= 1 {
-        return request_from_all(buckets, true);
+        return request_from_all(buckets, Mode::Commit);
     }
     // The locks are taken in the order of their addresses, since a reload may reorder the limits.
     let mut locks: SmallVec<[_; 4]> = buckets
@@ -183,12 +184,13 @@ pub(super) fn take_from_all(buckets: &[(&Limiter, u64)]) -> Result<(), LimitErro
         .collect();
     locks.sort_unstable_by_key(|lock| Arc::as_ptr(lock));
     let _guards: SmallVec<[_; 4]> = locks.iter().map(|lock| lock.lock()).collect();
-    request_from_all(buckets, false)?;
-    request_from_all(buckets, true)
+    request_from_all(buckets, Mode::Try)?;
+    request_from_all(buckets, Mode::Commit)
 }
 
 /// Makes a request of each bucket. The error names the limit with the longest wait.
-fn request_from_all(buckets: &[(&Limiter, u64)], consume: bool) -> Result<(), LimitError> {
+fn request_from_all(buckets: &[(&Limiter, u64)], mode: Mode) -> Result<(), LimitError> {
+    let consume = mode == Mode::Commit;
     let mut longest: Option<(Duration, &Limiter)> = None;
     for &(limiter, bucket) in buckets {
         let Some(wait) = limiter.retry_after(BucketRequest { bucket, consume }) else {

@@ -4,61 +4,22 @@
 //! The store has a random mark, and each gateway keeps a copy in its `state_dir`. A store whose
 //! mark is gone stays marked as lost, for all replicas, until an admin accepts the loss.
 
-use std::error::Error;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use mcp_pep_common::id::unique_id;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, META, Mode, NEVER, RedisConfig, Step, Store, now};
+use super::mark_file::MarkFile;
+use super::{Action, META, NEVER, RedisConfig, Step, Store, now};
 use crate::error::StoreError;
 
 const KEY: &str = "mark";
-const FORMAT: u32 = 1;
 // A mark is one of these prefixes, and a random id. After a loss, it ends with the time at which
 // the loss was noticed.
 const NEW_PREFIX: &str = "new ";
 const LOST_PREFIX: &str = "lost ";
 const ACCEPTED_PREFIX: &str = "accepted ";
-
-/// The contents of `store-mark.json`.
-#[derive(Serialize, Deserialize)]
-struct MarkFile {
-    version: u32,
-    /// Which store the mark is from. Another kind of store, or another prefix, is a deliberate
-    /// fresh start.
-    store: String,
-    mark: String,
-}
-
-impl MarkFile {
-    /// Reads the file, if there is one.
-    fn read(path: &Path) -> Result<Option<Self>, Box<dyn Error>> {
-        let text = match std::fs::read(path) {
-            Ok(text) => text,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(error.into()),
-        };
-        let file: Self = serde_json::from_slice(&text)?;
-        if file.version > FORMAT {
-            return Err(format!("it has format {}", file.version).into());
-        }
-        Ok(Some(file))
-    }
-
-    /// Replaces the file atomically.
-    fn write(&self, path: &Path) -> io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut temp_file = tempfile::NamedTempFile::new_in(folder)?;
-        temp_file.write_all(&serde_json::to_vec(self)?)?;
-        temp_file.as_file().sync_all()?;
-        temp_file.persist(path)?;
-        Ok(())
-    }
-}
 
 /// What this gateway knows of its store's mark.
 pub(super) struct Continuity {
@@ -153,7 +114,7 @@ impl Continuity {
         if !self.checks_each_write {
             return Ok(None);
         }
-        Ok(Some(Action::Expect(Some(mark.clone())).at(META, KEY)))
+        Ok(Some(Mark(mark.clone()).check()))
     }
 
     /// Makes `mark` the known mark, in memory and in the file.
@@ -163,11 +124,7 @@ impl Continuity {
             is_lost: false,
         };
         let path = self.path.clone();
-        let file = MarkFile {
-            version: FORMAT,
-            store: self.store.clone(),
-            mark,
-        };
+        let file = MarkFile::new(self.store.clone(), mark);
         let written = tokio::task::spawn_blocking(move || file.write(&path)).await;
         if let Ok(Err(error)) = written {
             tracing::warn!(%error, "cannot write store-mark.json in state_dir");
@@ -234,9 +191,10 @@ impl Store {
     pub(crate) async fn confirm_mark(&self, found: Option<&str>) -> Result<bool, StoreError> {
         let steps = vec![
             Action::Expect(found.map(str::to_owned)).at(META, KEY),
+            // This step changes nothing, but only a node that takes writes accepts it.
             Action::Delete.at(META, "unused"),
         ];
-        Ok(self.apply_even_if_lost(steps, Mode::Commit).await?.is_ok())
+        self.commit_even_if_lost(steps).await
     }
 
     /// Marks the store as lost, so that every replica refuses the calls that depend on it.
@@ -253,12 +211,12 @@ impl Store {
     /// mark is read again afterwards.
     async fn try_replace_mark(&self, old: Option<&str>, new: String) -> Result<(), StoreError> {
         let steps = replace_mark(old, new);
-        self.apply_even_if_lost(steps, Mode::Commit).await?.ok();
+        self.commit_even_if_lost(steps).await?;
         Ok(())
     }
 
     /// The steps that accept the loss, if the store is marked as lost.
-    pub async fn acceptance(&self) -> Result<Option<Vec<Step>>, StoreError> {
+    pub async fn accept_loss_steps(&self) -> Result<Option<Vec<Step>>, StoreError> {
         match self.get(META, KEY).await? {
             Some(mark) if Self::is_lost_mark(&mark) => {
                 let lost_at = Mark(mark.clone()).lost_at().unwrap_or_else(now);

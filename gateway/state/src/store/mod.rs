@@ -2,6 +2,7 @@
 //! changed by lists of steps that happen whole or not at all.
 
 mod continuity;
+mod mark_file;
 mod redis_store;
 mod sqlite;
 mod step;
@@ -23,7 +24,7 @@ pub use redis_store::{Bucket, BucketGroup, Redis, RedisConfig};
 #[cfg(feature = "fuzzing")]
 pub(crate) use redis_store::{ClusterNode, peer_addresses, redirect_addresses};
 pub use step::{Action, Applied, Mode, Step, decode_amount};
-pub use time::{NEVER, after, now};
+pub use time::{NEVER, after, as_rfc3339, now};
 
 /// About how many entries one read returns, so that no read delays the calls behind it.
 const PAGE_SIZE: usize = 500;
@@ -118,6 +119,12 @@ impl Store {
             Backend::Sqlite(store) => with_timeout(store.apply(steps, mode)).await,
             Backend::Redis(store) => with_timeout(store.apply(&steps, mode)).await,
         }
+    }
+
+    /// Commits as [`Self::apply_even_if_lost`] does. Returns whether the steps were applied.
+    pub(crate) async fn commit_even_if_lost(&self, steps: Vec<Step>) -> Result<bool, StoreError> {
+        let applied = self.apply_even_if_lost(steps, Mode::Commit).await?;
+        Ok(applied.is_ok())
     }
 
     /// Fails if the store has lost its data, which a read cannot tell.

@@ -21,6 +21,12 @@ pub fn after(duration: Duration) -> i64 {
     now().saturating_add(milliseconds).min(NEVER)
 }
 
+/// Writes a time in the form of RFC 3339, to the second.
+pub fn as_rfc3339(milliseconds: i64) -> String {
+    let time = Timestamp::from_millisecond(milliseconds).unwrap_or(Timestamp::MAX);
+    format!("{time:.0}")
+}
+
 pub(super) async fn with_timeout<T>(
     operation: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {

@@ -47,7 +47,7 @@ fn pending(id: &str) -> Request {
 }
 
 async fn create(instance: &Instance, request: &Request) -> Applied {
-    let opening = request.opening(ARGUMENTS, &instance.keys, MAX_PENDING);
+    let opening = request.creation_steps(ARGUMENTS, &instance.keys, MAX_PENDING);
     let mut steps = request.replace_steps(None);
     steps.extend(opening.unwrap());
     instance.commit(steps).await

@@ -28,12 +28,12 @@ async fn a_block_and_its_removal_reach_another_instance() {
     let second = first.start_peer().await;
     let ann = block(SubjectKind::User, "ann");
 
-    first.commit([ann.addition()]).await.unwrap();
+    first.commit([ann.add_step()]).await.unwrap();
     second.sync_with_store().await;
     assert_eq!(second.is_blocked(&user("ann")), Ok(true));
     assert_eq!(second.is_blocked(&user("bob")), Ok(false));
 
-    first.commit([ann.who.removal()]).await.unwrap();
+    first.commit([ann.who.removal_step()]).await.unwrap();
     second.sync_with_store().await;
     assert_eq!(second.is_blocked(&user("ann")), Ok(false));
 }
@@ -42,7 +42,7 @@ async fn a_block_and_its_removal_reach_another_instance() {
 async fn an_agent_is_blocked_as_client_and_anywhere_in_a_delegation_chain() {
     let instance = Instance::start().await;
     let bot = block(SubjectKind::Agent, "bot");
-    instance.commit([bot.addition()]).await.unwrap();
+    instance.commit([bot.add_step()]).await.unwrap();
     instance.sync_with_store().await;
 
     let chain = json!({ "sub": "other", "act": { "sub": "bot" } });
@@ -63,7 +63,7 @@ async fn a_block_with_an_issuer_applies_only_there() {
     for (issuer, expected) in [("https://other.test", false), (ISSUER, true)] {
         let mut ann = block(SubjectKind::User, "ann");
         ann.who.issuer = Some(issuer.to_owned());
-        instance.commit([ann.addition()]).await.unwrap();
+        instance.commit([ann.add_step()]).await.unwrap();
         instance.sync_with_store().await;
         assert_eq!(instance.is_blocked(&user("ann")), Ok(expected));
     }
@@ -75,7 +75,7 @@ async fn a_wait_ends_only_at_the_callers_own_block() {
     let ann = user("ann");
     let mut wait = pin!(instance.blocks.until_blocked(&ann));
     for (name, expected) in [("bob", false), ("ann", true)] {
-        let addition = block(SubjectKind::User, name).addition();
+        let addition = block(SubjectKind::User, name).add_step();
         instance.commit([addition]).await.unwrap();
         instance.sync_with_store().await;
         let poll = wait.as_mut().poll(&mut Context::from_waker(Waker::noop()));
@@ -96,7 +96,7 @@ async fn a_damaged_block_still_blocks_whoever_it_names() {
     ] {
         let first = Instance::start().await;
         let damaged = put(value, NEVER).at("blocks", key);
-        let bob = block(SubjectKind::User, "bob").addition();
+        let bob = block(SubjectKind::User, "bob").add_step();
         first.commit([damaged, bob]).await.unwrap();
 
         let second = first.start_peer().await;
@@ -112,12 +112,12 @@ async fn a_damaged_block_still_blocks_whoever_it_names() {
 async fn a_block_that_is_damaged_beyond_reading_stays_in_force_where_it_was_known() {
     let instance = Instance::start().await;
     let ann = block(SubjectKind::User, "ann");
-    instance.commit([ann.addition()]).await.unwrap();
+    instance.commit([ann.add_step()]).await.unwrap();
     instance.sync_with_store().await;
 
     let damaged = put("?", NEVER).at("blocks", "?");
-    let bob = block(SubjectKind::User, "bob").addition();
-    let steps = [ann.who.removal(), damaged, bob];
+    let bob = block(SubjectKind::User, "bob").add_step();
+    let steps = [ann.who.removal_step(), damaged, bob];
     instance.commit(steps).await.unwrap();
     for _ in 0..2 {
         instance.sync_with_store().await;

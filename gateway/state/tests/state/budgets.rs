@@ -40,7 +40,7 @@ impl Fixture {
         let owner = Owner::of(SERVER, caller);
         let reservation = Reservation::new(SERVER, &self.policy, &self.keys, &owner, &charges);
         match self.instance.commit(reservation.steps()).await {
-            Ok(()) => Ok(reservation.refunds()),
+            Ok(()) => Ok(reservation.refund_steps()),
             Err(index) => Err(reservation.error(&self.instance.store, index).await),
         }
     }
@@ -122,7 +122,7 @@ async fn a_refund_returns_only_its_own_charge() {
 async fn a_reset_clears_the_account_and_a_late_refund_gives_no_credit() {
     let fixture = Fixture::new(PER_USER).await;
     let refunds = fixture.pay(&user("ann"), 70).await.unwrap();
-    let reset = fixture.accounts().await[0].account.reset();
+    let reset = fixture.accounts().await[0].account.reset_steps();
 
     fixture.instance.commit(reset).await.unwrap();
     fixture.instance.commit(refunds).await.unwrap();

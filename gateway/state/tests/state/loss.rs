@@ -34,7 +34,7 @@ async fn a_new_store_takes_writes_after_the_first_sync() {
     instance.sync_with_store().await;
     assert_eq!(try_write(&instance).await, Ok(Ok(())));
     assert_eq!(instance.metrics.up.get(), 1);
-    assert!(instance.store.acceptance().await.unwrap().is_none());
+    assert!(instance.store.accept_loss_steps().await.unwrap().is_none());
     assert_eq!(recorded_losses(&instance), 0);
 }
 
@@ -80,7 +80,7 @@ async fn an_instance_that_starts_without_its_file_does_not_know_who_is_blocked()
 async fn blocks_stay_in_force_and_are_written_back() {
     let instance = Instance::start().await;
     let ann = block(SubjectKind::User, "ann");
-    instance.commit([ann.addition()]).await.unwrap();
+    instance.commit([ann.add_step()]).await.unwrap();
     instance.sync_with_store().await;
 
     instance.erase(&[META, "blocks"]).await;

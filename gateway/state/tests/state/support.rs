@@ -79,7 +79,7 @@ impl Instance {
     }
 
     pub(crate) async fn accept_loss(&self) {
-        let steps = self.store.acceptance().await.unwrap().unwrap();
+        let steps = self.store.accept_loss_steps().await.unwrap().unwrap();
         let applied = self.store.apply_even_if_lost(steps, Mode::Commit).await;
         assert_eq!(applied, Ok(Ok(())));
     }

@@ -3,7 +3,8 @@
 use mcp_pep_audit::record::OutcomeKind;
 use mcp_pep_state::approval::{Ending, State};
 
-use super::trail::{Badge, describe_outcome, outcome_badge};
+use super::badge::Badge;
+use super::outcome::{describe_outcome, outcome_badge};
 use crate::operator::ApprovalView;
 
 pub(super) struct ApprovalStatus {

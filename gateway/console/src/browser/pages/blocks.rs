@@ -14,7 +14,7 @@ use crate::operator::{NameMatch, Operator};
 #[template(path = "blocks.html")]
 struct Page<'a> {
     site: &'a Site,
-    /// The blocks, each with its party as JSON for the form that removes it.
+    /// The blocks, each with its subject as JSON for the form that removes it.
     blocks: Vec<(&'a Block, String)>,
     /// What the form starts with.
     prefilled: Blocked,
@@ -50,10 +50,10 @@ pub(in crate::browser) async fn blocks(
         None if issuers.len() == 1 => issuers.clear(),
         _ => {}
     }
-    let with_party = |block| (block, party_json(block));
+    let with_subject = |block| (block, subject_json(block));
     let page = Page {
         site,
-        blocks: blocks.iter().map(with_party).collect(),
+        blocks: blocks.iter().map(with_subject).collect(),
         prefilled,
         issuers,
         added,
@@ -76,13 +76,6 @@ fn prefilled(query: &Form) -> Blocked {
     }
 }
 
-fn party_json(block: &Block) -> String {
+fn subject_json(block: &Block) -> String {
     json!(block.who).to_string()
-}
-
-fn noun(who: &Blocked) -> &'static str {
-    match who.kind {
-        SubjectKind::Agent => "agent",
-        SubjectKind::User => "user",
-    }
 }

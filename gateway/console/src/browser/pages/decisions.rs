@@ -6,7 +6,8 @@ use mcp_pep_audit::record::{NearestRule, RecordedValue, VoteSummary};
 use mcp_pep_common::net::Body;
 use mcp_pep_common::text::truncated_to;
 
-use super::trail::{Pager, by_day, describe_ending};
+use super::outcome::describe_ending;
+use super::trail::{TrailPager, by_day};
 use super::url_encoded;
 use crate::browser::layout::{Site, Tab};
 use crate::browser::markup::escaped;
@@ -24,7 +25,7 @@ struct Page<'a> {
     days: Vec<(&'a str, &'a [DecisionRow])>,
     coverage: &'a Coverage,
     source: &'a TrailSource,
-    pager: Pager<'a>,
+    pager: TrailPager<'a>,
     is_admin: bool,
 }
 
@@ -41,7 +42,7 @@ pub(in crate::browser) fn decisions(
         days: by_day(rows, |row| &row.time),
         coverage,
         source: &coverage.source,
-        pager: Pager::new(site, Tab::DECISIONS.path, search, coverage),
+        pager: TrailPager::new(site, Tab::DECISIONS.path, search, coverage),
         is_admin,
     };
     site.tab(Tab::DECISIONS, &page)
@@ -55,7 +56,7 @@ impl DecisionRow {
             .decision
             .observed
             .as_ref()
-            .map(|it| it.decision.as_str());
+            .map(|observed| observed.decision.as_str());
         Some(match answer {
             None | Some("allow") => "Observed",
             Some("require_approval") => "Observed: would be held",
@@ -81,7 +82,7 @@ impl DecisionRow {
         let issuer = url_encoded(&caller.issuer);
         let query = |kind, name: &str| format!("{kind}={}&issuer={issuer}", url_encoded(name));
         let mut links = Vec::new();
-        if let Some(agent) = self.program() {
+        if let Some(agent) = self.agent_or_client() {
             links.push(("Block this agent", query("agent", agent)));
         }
         links.push(("Block this user", query("user", &caller.user)));
@@ -125,7 +126,11 @@ impl DecisionRow {
     fn plain_fields(&self) -> [(&'static str, Option<&str>); 13] {
         let decision = &self.decision;
         let caller = self.caller();
-        let policy = decision.server.0.as_ref().map(|it| it.policy.as_str());
+        let policy = decision
+            .server
+            .0
+            .as_ref()
+            .map(|server| server.policy.as_str());
         [
             ("Time", Some(self.time.as_str())),
             ("Call", Some(decision.call_id.as_str())),
@@ -145,22 +150,22 @@ impl DecisionRow {
 
     fn describe_count(&self) -> Option<String> {
         let recorded = count(self.recorded);
-        let summed = count(self.summed);
+        let counted = count(self.counted);
         let since = format!(
             "{} {}",
             day(&self.first_time),
             time_of_day(&self.first_time)
         );
-        match (self.recorded, self.summed) {
+        match (self.recorded, self.counted) {
             (..=1, 0) => None,
             (_, 0) => Some(format!(
                 "{recorded} on this page, since {since}. The details are of the newest."
             )),
             (0, _) => Some(format!(
-                "{summed} on this page. Refusals came so fast that the trail only counted them."
+                "{counted} on this page. Refusals came so fast that the trail only counted them."
             )),
             _ => Some(format!(
-                "{recorded} recorded on this page, since {since}. Another {summed} came so fast that they were only counted, and their arguments may differ."
+                "{recorded} recorded on this page, since {since}. Another {counted} came so fast that they were only counted, and their arguments may differ."
             )),
         }
     }

@@ -4,27 +4,28 @@ use askama::Template;
 use http::Response;
 use mcp_pep_common::net::Body;
 
-use super::trail::{Badge, Pager, by_day};
+use super::badge::Badge;
+use super::trail::{TrailPager, by_day};
 use crate::browser::layout::{Site, Tab};
 use crate::browser::markup::escaped;
 use crate::browser::quantity::{count, time_of_day};
-use crate::operator::{ActRow, Coverage, Search, TrailSource};
+use crate::operator::{ActionRow, Coverage, Search, TrailSource};
 
 #[derive(Template)]
 #[template(path = "history.html")]
 struct Page<'a> {
     site: &'a Site,
     search: &'a Search,
-    days: Vec<(&'a str, &'a [ActRow])>,
+    days: Vec<(&'a str, &'a [ActionRow])>,
     coverage: &'a Coverage,
     source: &'a TrailSource,
-    pager: Pager<'a>,
+    pager: TrailPager<'a>,
 }
 
 pub(in crate::browser) fn history(
     site: &Site,
     search: &Search,
-    rows: &[ActRow],
+    rows: &[ActionRow],
     coverage: &Coverage,
 ) -> Response<Body> {
     let page = Page {
@@ -33,12 +34,12 @@ pub(in crate::browser) fn history(
         days: by_day(rows, |row| &row.time),
         coverage,
         source: &coverage.source,
-        pager: Pager::new(site, Tab::HISTORY.path, search, coverage),
+        pager: TrailPager::new(site, Tab::HISTORY.path, search, coverage),
     };
     site.tab(Tab::HISTORY, &page)
 }
 
-impl ActRow {
+impl ActionRow {
     /// Returns what the operator set out to do.
     fn verb(&self) -> &str {
         match (self.kind.as_str(), self.record.vote.as_deref()) {

@@ -1,12 +1,15 @@
 //! Each page's template, and what it is filled with.
 
 mod approval_status;
+mod badge;
 mod blocks;
 mod budgets;
+mod connections;
 mod decisions;
 mod error;
 mod history;
 mod labels;
+mod outcome;
 mod overview;
 mod own_activity;
 mod pager;
@@ -18,6 +21,7 @@ mod trail;
 
 pub(super) use blocks::blocks;
 pub(super) use budgets::budgets;
+pub(super) use connections::connections;
 pub(super) use decisions::decisions;
 pub(super) use error::{error, failed_form};
 pub(super) use history::history;

@@ -11,9 +11,10 @@ use mcp_pep_audit::activity::{Busiest, Counts, Figures};
 use mcp_pep_common::health::Reachability;
 use mcp_pep_common::net::Body;
 
-use super::trail::Badge;
+use super::badge::Badge;
 use crate::browser::chart::{Chart, Column, Series};
 use crate::browser::layout::{Site, Tab};
+use crate::browser::links::search_query;
 use crate::browser::markup::{escaped, relative_time};
 use crate::browser::quantity::{count, duration};
 use crate::error::ConsoleError;
@@ -216,14 +217,16 @@ impl Page<'_> {
 
     fn link_to(&self, search: &Search) -> String {
         let path = Tab::DECISIONS.path;
-        format!("{}{path}?{}", self.site.base, search.query_from(""))
+        format!("{}{path}?{}", self.site.base, search_query(search, ""))
     }
 }
 
 fn latency_in_microseconds(figures: &Figures) -> Vec<u64> {
     let percentiles = [95, 50].map(|percent| figures.latency.percentile(percent));
     let durations = percentiles.into_iter().flatten();
-    durations.map(|it| it.as_micros() as u64).collect()
+    durations
+        .map(|duration| duration.as_micros() as u64)
+        .collect()
 }
 
 impl ServerRow {

@@ -4,7 +4,8 @@ use askama::Template;
 use http::Response;
 use mcp_pep_common::net::Body;
 
-use super::trail::{Pager, by_day, describe_ending};
+use super::outcome::describe_ending;
+use super::trail::{TrailPager, by_day};
 use crate::browser::layout::{Site, Tab};
 use crate::browser::markup::{escaped, relative_time};
 use crate::browser::quantity::time_of_day;
@@ -19,7 +20,7 @@ struct Page<'a> {
     own: &'a OwnActivity<'a>,
     days: Vec<(&'a str, &'a [DecisionRow])>,
     coverage: &'a Coverage,
-    pager: Pager<'a>,
+    pager: TrailPager<'a>,
 }
 
 pub(in crate::browser) fn own_activity(
@@ -33,7 +34,7 @@ pub(in crate::browser) fn own_activity(
         own,
         days: by_day(&own.rows, |row| &row.time),
         coverage: &own.coverage,
-        pager: Pager::new(site, Tab::OWN_ACTIVITY.path, search, &own.coverage),
+        pager: TrailPager::new(site, Tab::OWN_ACTIVITY.path, search, &own.coverage),
     };
     site.tab(Tab::OWN_ACTIVITY, &page)
 }

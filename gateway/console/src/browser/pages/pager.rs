@@ -5,12 +5,12 @@ use askama::Template;
 use crate::browser::layout::Site;
 use crate::browser::links::with_query;
 use crate::browser::quantity::length;
-use crate::operator::Position;
+use crate::operator::PagePosition;
 
 #[derive(Template)]
 #[template(path = "pager.html")]
 pub(super) struct Pager<'a> {
-    position: &'a Position,
+    position: &'a PagePosition,
     previous: Option<String>,
     next: Option<String>,
 }
@@ -21,7 +21,7 @@ impl<'a> Pager<'a> {
         site: &Site,
         path: &str,
         parameters: &[(&str, &str)],
-        position: &'a Position,
+        position: &'a PagePosition,
     ) -> Self {
         let link = |start: &str| {
             let parameters = parameters.iter().copied().chain([("start", start)]);

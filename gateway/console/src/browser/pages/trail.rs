@@ -1,32 +1,26 @@
-//! What the pages that read the audit trail share: their paging, and the words for how a call ended.
-
-use std::time::Duration;
+//! What the pages that read the audit trail share: their paging, and their rows.
 
 use askama::Template;
-use mcp_pep_audit::record::{Outcome, OutcomeKind};
 use mcp_pep_policy::RefusalReason;
 
+use super::badge::Badge;
+use super::outcome::outcome_badge;
 use crate::browser::layout::Site;
-use crate::browser::quantity::{count, day, duration, time_of_day};
-use crate::operator::{Coverage, DecisionRow, Ending, Search};
+use crate::browser::links::search_query;
+use crate::browser::quantity::{count, day, time_of_day};
+use crate::operator::{Coverage, DecisionRow, RowEnding, Search};
 
 /// The links to the newest and to older entries, and how far this page goes back.
 #[derive(Template)]
 #[template(path = "trail_pager.html")]
-pub(super) struct Pager<'a> {
+pub(super) struct TrailPager<'a> {
     /// The page's URL, without its query.
     url: String,
     search: &'a Search,
     coverage: &'a Coverage,
 }
 
-/// A few words on how something ended, and their CSS class.
-pub(super) struct Badge {
-    pub(super) text: String,
-    pub(super) class: &'static str,
-}
-
-impl<'a> Pager<'a> {
+impl<'a> TrailPager<'a> {
     pub(super) fn new(site: &Site, path: &str, search: &'a Search, coverage: &'a Coverage) -> Self {
         Self {
             url: format!("{}{path}", site.base),
@@ -34,14 +28,9 @@ impl<'a> Pager<'a> {
             coverage,
         }
     }
-}
 
-impl Badge {
-    pub(super) fn new(text: impl Into<String>, class: &'static str) -> Self {
-        Self {
-            text: text.into(),
-            class,
-        }
+    fn query_from(&self, start: &str) -> String {
+        search_query(self.search, start)
     }
 }
 
@@ -67,7 +56,7 @@ impl DecisionRow {
     }
 
     /// Returns the agent, or else the client.
-    pub(super) fn program(&self) -> Option<&str> {
+    pub(super) fn agent_or_client(&self) -> Option<&str> {
         let caller = self.caller()?;
         caller.agent.as_deref().or(caller.client.as_deref())
     }
@@ -83,13 +72,15 @@ impl DecisionRow {
         (self.count() > 1).then(|| format!("{qualifier}{} times", count(self.count())))
     }
 
-    /// Only a call that was allowed and also ended well is green.
+    /// Returns the row's badge. Only a call that was allowed and also ended well is green.
     pub(super) fn badge(&self) -> Badge {
         match &self.ending {
-            Ending::Refused => refusal_badge(self.decision.reason.as_deref().unwrap_or_default()),
-            Ending::Outcome(outcome) => outcome_badge("Allowed", outcome),
-            Ending::NotRecorded => Badge::new("Allowed, no end recorded", "quiet"),
-            Ending::Unknown => Badge::new("Allowed, end not found yet", "quiet"),
+            RowEnding::Refused => {
+                refusal_badge(self.decision.reason.as_deref().unwrap_or_default())
+            }
+            RowEnding::Outcome(outcome) => outcome_badge("Allowed", outcome),
+            RowEnding::NotRecorded => Badge::new("Allowed, no end recorded", "quiet"),
+            RowEnding::Unknown => Badge::new("Allowed, end not found yet", "quiet"),
         }
     }
 }
@@ -101,73 +92,4 @@ fn refusal_badge(reason: &str) -> Badge {
         initial.make_ascii_uppercase();
     }
     Badge::new(text, if is_held { "held" } else { "bad" })
-}
-
-/// `verdict` is the word for why the call was let through.
-pub(super) fn outcome_badge(verdict: &str, outcome: &Outcome) -> Badge {
-    if outcome.reason.as_deref() == Some(RefusalReason::ResultDenied.name()) {
-        return Badge::new("Result withheld", "bad");
-    }
-    let (words, class) = match outcome.outcome {
-        Some(OutcomeKind::Result) if outcome.is_unfinished() => ("not finished", "quiet"),
-        Some(OutcomeKind::Result) => ("succeeded", "good"),
-        Some(OutcomeKind::Accepted) => ("no answer", "quiet"),
-        Some(OutcomeKind::ToolError) => ("tool error", "bad"),
-        Some(OutcomeKind::Error | OutcomeKind::HttpError) => ("server error", "bad"),
-        Some(OutcomeKind::Timeout) => ("timed out", "bad"),
-        Some(OutcomeKind::Failed) if outcome.sent == Some(false) => ("not sent", "bad"),
-        Some(OutcomeKind::Failed) => ("failed", "bad"),
-        Some(OutcomeKind::HangUp) => ("caller left", "quiet"),
-        Some(OutcomeKind::Closed) => ("closed", "quiet"),
-        None => ("ended", "quiet"),
-    };
-    Badge::new(format!("{verdict}, {words}"), class)
-}
-
-/// Returns whole sentences on how an allowed call ended.
-pub(super) fn describe_ending(ending: &Ending) -> Option<String> {
-    match ending {
-        Ending::Refused => None,
-        Ending::Outcome(outcome) => Some(describe_outcome(outcome)),
-        Ending::NotRecorded => Some(
-            "The trail has no outcome. The call is still running, or its gateway was killed.".into(),
-        ),
-        Ending::Unknown => Some(
-            "The outcome is too far from the decision for this page. `mcp-pep audit show` finds it."
-                .into(),
-        ),
-    }
-}
-
-pub(super) fn describe_outcome(outcome: &Outcome) -> String {
-    let what = match outcome.outcome {
-        Some(OutcomeKind::Result) if outcome.is_unfinished() => {
-            "The server started a task, or asked for more input"
-        }
-        Some(OutcomeKind::Result) => "The server answered",
-        Some(OutcomeKind::Accepted) => "The server accepted the message with no answer",
-        Some(OutcomeKind::ToolError) => "The tool reported an error",
-        Some(OutcomeKind::Error | OutcomeKind::HttpError) => "The server answered with an error",
-        Some(OutcomeKind::Timeout) => "The deadline passed",
-        Some(OutcomeKind::Failed) => "The gateway ended the call",
-        Some(OutcomeKind::HangUp) => "The caller left",
-        Some(OutcomeKind::Closed) => "The stream was closed",
-        None => "The call ended",
-    };
-    let mut causes = Vec::new();
-    causes.extend(outcome.reason.as_ref().map(ToString::to_string));
-    causes.extend(outcome.code.map(|code| format!("code {code}")));
-    causes.extend(outcome.status.map(|status| format!("HTTP {status}")));
-
-    let elapsed = duration(Duration::from_micros(outcome.duration_us));
-    let mut text = format!("{what} after {elapsed}");
-    if !causes.is_empty() {
-        text.push_str(&format!(" ({})", causes.join(", ")));
-    }
-    text.push_str(match outcome.sent {
-        Some(true) => ". The server may have run it.",
-        Some(false) => ". The server never saw it.",
-        None => ".",
-    });
-    text
 }

@@ -62,7 +62,8 @@ impl Operator {
         self.rows(search, Selection::of(search)?, MAX_ROWS).await
     }
 
-    /// The search's words are ignored, since they would reach members that only auditors may see.
+    /// Returns this person's own calls. The search's words are ignored, since they would reach
+    /// members that only auditors may see.
     pub(crate) async fn own_decisions(
         &self,
         search: &Search,
@@ -170,7 +171,7 @@ impl Collector for RowCollector {
             Some(Record::Decision(decision)) => {
                 vec![DecisionRow::recorded(decision, &time, record.notes())]
             }
-            Some(Record::Summary(summary)) => DecisionRow::summed(&summary, &time),
+            Some(Record::Summary(summary)) => DecisionRow::counted(&summary, &time),
             _ => Vec::new(),
         };
         offered.retain(|row| self.selection.finds(&row.decision));

@@ -25,22 +25,37 @@ pub(super) fn needle(text: &str) -> &str {
     parts.max_by_key(|part| part.len()).unwrap_or_default()
 }
 
+/// Returns `text` in lower case, with no letter turned into an ASCII one. `to_lowercase` does that
+/// to `İ` and to the Kelvin sign, and a [`Prefilter`] would then skip a line that matches.
+fn fold_case(text: &str) -> String {
+    let mut folded = String::with_capacity(text.len());
+    for letter in text.chars() {
+        match letter {
+            '\u{130}' | '\u{212a}' => folded.push(letter),
+            // Greek has two small sigmas for one capital.
+            'ς' => folded.push('σ'),
+            _ => folded.extend(letter.to_lowercase()),
+        }
+    }
+    folded
+}
+
 impl Word {
     fn new(text: &str) -> Self {
         let digits = text.replace([',', '_'], "");
         let number = Decimal::parse(&digits).map(|number| number.to_string());
         Self {
-            lower_case: text.to_lowercase(),
+            lower_case: fold_case(text),
             number: number.filter(|spelling| spelling != text),
         }
     }
 
     fn is_in(&self, value: &str) -> bool {
-        value.to_lowercase().contains(&self.lower_case) || self.number.as_deref() == Some(value)
+        fold_case(value).contains(&self.lower_case) || self.number.as_deref() == Some(value)
     }
 
     fn starts(&self, id: &str) -> bool {
-        self.lower_case.len() >= MIN_ID_PREFIX && id.to_lowercase().starts_with(&self.lower_case)
+        self.lower_case.len() >= MIN_ID_PREFIX && fold_case(id).starts_with(&self.lower_case)
     }
 }
 
@@ -70,15 +85,18 @@ impl Words {
         self.are_in(&searched_values(decision), &ids)
     }
 
-    /// `kind` is the act's type.
-    pub(super) fn match_act(&self, kind: &Text, act: &ActionRecord) -> bool {
-        let mut values = vec![kind, &act.user, &act.why];
-        for member in [&act.server, &act.target, &act.vote, &act.rule] {
+    /// `kind` is the action's type.
+    pub(super) fn match_action(&self, kind: &Text, action: &ActionRecord) -> bool {
+        let mut values = vec![kind, &action.user, &action.why];
+        for member in [&action.server, &action.target, &action.vote, &action.rule] {
             values.extend(member);
         }
-        values.extend(act.key.iter().chain(&act.labels).flatten());
-        values.extend(act.party.iter().map(|party| &party.name));
-        self.are_in(&values, &[act.approval_id.as_ref(), act.asked_in.as_ref()])
+        values.extend(action.key.iter().chain(&action.labels).flatten());
+        values.extend(action.party.iter().map(|party| &party.name));
+        self.are_in(
+            &values,
+            &[action.approval_id.as_ref(), action.asked_in.as_ref()],
+        )
     }
 
     fn are_in(&self, values: &[&Text], ids: &[Option<&Text>]) -> bool {
@@ -89,7 +107,8 @@ impl Words {
     }
 }
 
-/// Masked values and pseudonyms are left out, so that nobody can test a guess at what they hide.
+/// Returns the values in which words are looked for. Masked values and pseudonyms are left out, so
+/// that nobody can test a guess at what they hide.
 fn searched_values(decision: &Decision) -> Vec<&Text> {
     let mut values = vec![&decision.method, &decision.address];
     for member in [

@@ -1,6 +1,6 @@
 //! What a person can learn from the audit trail.
 
-mod acts;
+mod actions;
 mod decisions;
 mod matching;
 mod names;
@@ -9,9 +9,9 @@ mod reading;
 mod rows;
 mod search;
 
-pub(crate) use acts::ActRow;
+pub(crate) use actions::ActionRow;
 pub(crate) use names::NameMatch;
 pub(crate) use overview::{Overview, ServerRow};
 pub(crate) use reading::{Coverage, TrailSource};
-pub(crate) use rows::{DecisionRow, Ending};
+pub(crate) use rows::{DecisionRow, RowEnding};
 pub(crate) use search::Search;

@@ -14,7 +14,7 @@ use super::reading::Collector;
 use crate::error::ConsoleError;
 use crate::operator::Operator;
 
-/// A block must be answered even while the trail's disk stalls.
+/// How long the search may take. A block must be answered even while the trail's disk stalls.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the latest records of this replica's trail say of a name.

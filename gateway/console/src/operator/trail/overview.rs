@@ -12,7 +12,7 @@ use super::TrailSource;
 use crate::error::ConsoleError;
 use crate::operator::Operator;
 use crate::trail_reads::{
-    CountedActivity, FIRST_VIEW_TIME, Reader, STEP_BYTES, StepQueue, TimeRange,
+    CountedActivity, FIRST_VIEW_TIME, ReadPriority, STEP_BYTES, StepQueue, TimeRange,
 };
 
 const BUSIEST_SHOWN: usize = 6;
@@ -119,6 +119,6 @@ impl Counter {
         let mut activity = self.counted.activity.clone().lock_owned().await;
         let range = self.range;
         let step = move || work(activity.get_or_insert_with(|| range.new_activity()));
-        self.steps.run(Reader::Auditor, step).await
+        self.steps.run(ReadPriority::Auditor, step).await
     }
 }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::Search;
 use crate::error::ConsoleError;
 use crate::operator::Operator;
-use crate::trail_reads::{FIRST_VIEW_TIME, Reader, STEP_BYTES};
+use crate::trail_reads::{FIRST_VIEW_TIME, ReadPriority, STEP_BYTES};
 
 /// How long a page may read once its visitor has asked for older entries.
 const LATER_VIEW_TIME: Duration = Duration::from_secs(5);
@@ -54,7 +54,7 @@ pub(crate) struct Coverage {
 /// One request's use of the trail.
 pub(super) struct Reading<'a> {
     operator: &'a Operator,
-    reader: Reader,
+    priority: ReadPriority,
     pub(super) trail: Arc<TrailReader>,
     started: Instant,
 }
@@ -62,17 +62,17 @@ pub(super) struct Reading<'a> {
 impl Operator {
     pub(super) async fn open_trail(&self) -> Result<Reading<'_>, ConsoleError> {
         let started = Instant::now();
-        let reader = if self.is_auditor() {
-            Reader::Auditor
+        let priority = if self.is_auditor() {
+            ReadPriority::Auditor
         } else {
-            Reader::Anyone
+            ReadPriority::Anyone
         };
         let folder = self.services.trail.folder().to_owned();
         let steps = &self.services.trail_reads.steps;
-        let trail = steps.run(reader, move || TrailReader::open(&folder));
+        let trail = steps.run(priority, move || TrailReader::open(&folder));
         Ok(Reading {
             operator: self,
-            reader,
+            priority,
             trail: Arc::new(trail.await?),
             started,
         })
@@ -101,7 +101,7 @@ impl Reading<'_> {
         let deadline = self.started + time_for(search);
         let steps = &self.operator.services.trail_reads.steps;
         let ((records, collector), is_done) = steps
-            .repeat(self.reader, deadline, (records, collector), collect_more)
+            .repeat(self.priority, deadline, (records, collector), collect_more)
             .await?;
         let coverage = Coverage {
             next: records.cursor().map(|cursor| cursor.to_string()),
@@ -123,7 +123,7 @@ impl Reading<'_> {
         let deadline = Instant::now() + time_for(search) / 3;
         let steps = &self.operator.services.trail_reads.steps;
         let (outcomes, _) = steps
-            .repeat(self.reader, deadline, outcomes, |outcomes| {
+            .repeat(self.priority, deadline, outcomes, |outcomes| {
                 outcomes.read(STEP_BYTES)
             })
             .await?;

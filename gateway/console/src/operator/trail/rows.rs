@@ -16,15 +16,15 @@ pub(crate) struct DecisionRow {
     pub(crate) first_time: String,
     /// What the call's two records say of its result and of its caller's history.
     pub(crate) notes: Vec<Note>,
-    pub(crate) ending: Ending,
+    pub(crate) ending: RowEnding,
     /// How many of the row's calls have a record of their own.
     pub(crate) recorded: u64,
     /// How many were only counted in a summary.
-    pub(crate) summed: u64,
+    pub(crate) counted: u64,
 }
 
 /// How a row's call ended.
-pub(crate) enum Ending {
+pub(crate) enum RowEnding {
     Refused,
     Outcome(Box<Outcome>),
     /// The call is still running, or its gateway was killed.
@@ -36,8 +36,8 @@ pub(crate) enum Ending {
 impl DecisionRow {
     pub(super) fn recorded(decision: Box<Decision>, time: &str, notes: Vec<Note>) -> Self {
         let ending = match decision.reason {
-            Some(_) => Ending::Refused,
-            None => Ending::Unknown,
+            Some(_) => RowEnding::Refused,
+            None => RowEnding::Unknown,
         };
         Self {
             decision,
@@ -46,12 +46,12 @@ impl DecisionRow {
             notes,
             ending,
             recorded: 1,
-            summed: 0,
+            counted: 0,
         }
     }
 
     /// Returns a row for each cause that a summary counts.
-    pub(super) fn summed(summary: &Summary, time: &str) -> Vec<Self> {
+    pub(super) fn counted(summary: &Summary, time: &str) -> Vec<Self> {
         let server = summary.server.clone().map(|server| ServerFields {
             server,
             ..ServerFields::default()
@@ -69,7 +69,7 @@ impl DecisionRow {
             };
             rows.push(Self {
                 recorded: 0,
-                summed: *count,
+                counted: *count,
                 ..Self::recorded(Box::new(decision), time, Vec::new())
             });
         }
@@ -77,7 +77,7 @@ impl DecisionRow {
     }
 
     pub(crate) fn count(&self) -> u64 {
-        self.recorded.saturating_add(self.summed)
+        self.recorded.saturating_add(self.counted)
     }
 
     /// Returns `None` if the call had no valid token.
@@ -97,14 +97,14 @@ impl DecisionRow {
         self.ending = match end {
             CallEnd::Recorded(record) => {
                 self.notes.extend(record.notes());
-                Ending::Outcome(Box::new(Outcome::from_object(record.root())))
+                RowEnding::Outcome(Box::new(Outcome::from_object(record.root())))
             }
-            CallEnd::NotRecorded => Ending::NotRecorded,
-            CallEnd::Unknown => Ending::Unknown,
+            CallEnd::NotRecorded => RowEnding::NotRecorded,
+            CallEnd::Unknown => RowEnding::Unknown,
         };
     }
 
-    /// Allowed calls never share a row, since each has an end of its own.
+    /// Whether two refusals can share a row. Allowed calls never do, since each has its own outcome.
     pub(super) fn is_like(&self, other: &Self) -> bool {
         let left = &self.decision;
         let right = &other.decision;
@@ -136,26 +136,26 @@ impl DecisionRow {
 
     pub(super) fn merge(&mut self, other: Self) {
         self.recorded += other.recorded;
-        self.summed = self.summed.saturating_add(other.summed);
+        self.counted = self.counted.saturating_add(other.counted);
         if other.first_time < self.first_time {
             self.first_time = other.first_time;
         }
     }
 
     /// Returns whether these recorded refusals agree with all that a summary says of its own.
-    fn fits_summary(&self, summed: &Self) -> bool {
+    fn fits_summary(&self, counted: &Self) -> bool {
         let decision = &self.decision;
         let cause = decision.cause.as_ref().or(decision.reason.as_ref());
-        let is_same_party = match summed.caller() {
-            Some(_) => self.server() == summed.server() && decision.tool == summed.decision.tool,
+        let is_same_party = match counted.caller() {
+            Some(_) => self.server() == counted.server() && decision.tool == counted.decision.tool,
             // Such a summary is of every server, and of every name that a token claimed.
             None => self.claimed_name().is_none(),
         };
         self.recorded > 0
             && is_same_party
-            && self.caller() == summed.caller()
-            && cause == summed.decision.reason.as_ref()
-            && decision.rule == summed.decision.rule
+            && self.caller() == counted.caller()
+            && cause == counted.decision.reason.as_ref()
+            && decision.rule == counted.decision.rule
     }
 }
 
@@ -164,11 +164,11 @@ impl DecisionRow {
 pub(super) fn merge_summaries(rows: Vec<DecisionRow>) -> Vec<DecisionRow> {
     let (summaries, mut rows): (Vec<_>, Vec<_>) =
         rows.into_iter().partition(|row| row.recorded == 0);
-    for summed in summaries {
-        let mut fitting = rows.iter_mut().filter(|row| row.fits_summary(&summed));
+    for counted in summaries {
+        let mut fitting = rows.iter_mut().filter(|row| row.fits_summary(&counted));
         match (fitting.next(), fitting.next()) {
-            (Some(only), None) => only.merge(summed),
-            _ => rows.push(summed),
+            (Some(only), None) => only.merge(counted),
+            _ => rows.push(counted),
         }
     }
     rows.sort_by(|left, right| right.time.cmp(&left.time));

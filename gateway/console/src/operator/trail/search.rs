@@ -37,21 +37,6 @@ impl Search {
         search
     }
 
-    /// Returns the query of the same search from `start` on, or from its beginning if that is empty.
-    pub(crate) fn query_from(&self, start: &str) -> String {
-        let fields = [
-            ("q", self.words.as_str()),
-            ("decision", &self.decision),
-            ("since", &self.since),
-            ("until", &self.until),
-            ("start", start),
-        ];
-        let given = fields.into_iter().filter(|(_, value)| !value.is_empty());
-        url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(given)
-            .finish()
-    }
-
     pub(super) fn period(&self) -> Result<Period, ConsoleError> {
         let since = optional_time(&self.since)?;
         let until = optional_time(&self.until)?;

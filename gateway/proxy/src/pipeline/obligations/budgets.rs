@@ -40,7 +40,7 @@ impl<'a> Fulfilment<'a> {
         let other_count = other_steps.len();
         let mut steps = other_steps;
         steps.extend(reservation.steps());
-        let undo = vec![reservation.refunds(), undo_other_steps];
+        let undo = vec![reservation.refund_steps(), undo_other_steps];
         match self
             .reservations
             .take(&context.services().state, steps, undo)

@@ -42,11 +42,13 @@ impl ClusterNode {
             return None;
         };
         let hostname = address.split(',').nth(1);
+        let endpoint = address.split(['@', ',']).next()?;
+        let shard = if primary == "-" { id } else { primary };
         Some(Self {
             hostname: hostname.filter(|name| !name.is_empty()).map(str::to_owned),
-            shard: if primary == "-" { id } else { primary }.to_owned(),
+            shard: shard.to_owned(),
             is_myself: flags.contains("myself"),
-            ..Self::at(address.split(['@', ',']).next()?)?
+            ..Self::at(endpoint)?
         })
     }
 
@@ -79,11 +81,14 @@ impl ClusterNode {
         {
             hosts.push((self.hostname.as_deref().unwrap_or(seed_host), Some(ip)));
         }
-        let address = |(host, ip)| {
-            let url = with_host(seed, host, self.port)?.into();
-            Some(Address { url, ip })
-        };
-        hosts.into_iter().filter_map(address).collect()
+        let mut addresses = Vec::new();
+        for (host, ip) in hosts {
+            if let Some(url) = with_host(seed, host, self.port) {
+                let url = url.into();
+                addresses.push(Address { url, ip });
+            }
+        }
+        addresses
     }
 }
 

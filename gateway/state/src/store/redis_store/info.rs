@@ -3,7 +3,7 @@
 use redis::aio::MultiplexedConnection;
 use redis::{InfoDict, RedisResult};
 
-/// Each member is `None` if the node does not say.
+/// A node's state and settings. Each optional member is `None` if the node does not state it.
 pub(super) struct NodeInfo {
     /// An id that is new each time a Redis process starts.
     pub(super) run_id: Option<String>,

@@ -17,7 +17,7 @@ use redis::{FromRedisValue, RedisError, ScriptInvocation};
 use crate::error::StoreError;
 use connection::ConnectError;
 use info::Role;
-use monitor::{Link, Monitor};
+use monitor::{Monitor, SharedConnection};
 
 pub use buckets::{Bucket, BucketGroup};
 #[cfg(feature = "fuzzing")]
@@ -39,7 +39,7 @@ const REFUSALS: [&str; 9] = [
 
 pub struct Redis {
     prefix: String,
-    link: Arc<Link>,
+    shared: Arc<SharedConnection>,
 }
 
 impl Redis {
@@ -47,31 +47,31 @@ impl Redis {
     /// background. `is_known` says whether this gateway has used the store before.
     pub(super) async fn open(config: RedisConfig, is_known: bool) -> Result<Self, String> {
         let prefix = config.key_prefix();
-        let link = Arc::new(Link::default());
+        let shared = Arc::new(SharedConnection::default());
         let mut monitor = Monitor::new(config);
-        match monitor.connect(&link).await {
+        match monitor.connect(&shared).await {
             Ok(()) | Err(ConnectError::Unreachable(_)) => {}
             Err(ConnectError::Replica(role)) if is_known || role == Role::OrphanedReplica => {}
             Err(error) => return Err(format!("the store cannot be used: {error}")),
         }
-        tokio::spawn(monitor.run(Arc::downgrade(&link)));
-        Ok(Self { prefix, link })
+        tokio::spawn(monitor.run(Arc::downgrade(&shared)));
+        Ok(Self { prefix, shared })
     }
 
     /// Whether a restart of Redis would lose data that the operator has not agreed to lose.
     pub(crate) fn lacks_durability(&self) -> bool {
-        self.link.lacks_durability.load(Ordering::Relaxed)
+        self.shared.lacks_durability.load(Ordering::Relaxed)
     }
 
     /// The current connection's number. Under another number, the latest writes may be missing.
     pub(crate) fn connection_number(&self) -> Option<u64> {
-        Some(self.link.connection.load().as_ref()?.number)
+        Some(self.shared.connection.load().as_ref()?.number)
     }
 
     /// Runs a script once. After most failures the script may have run, so it is not repeated, and
     /// the error is a timeout.
     async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
-        let current = &self.link.connection;
+        let current = &self.shared.connection;
         let connection = current.load_full().ok_or(StoreError::Unavailable)?;
         let error = match script
             .invoke_async(&mut connection.multiplexed.clone())

@@ -18,7 +18,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// What the monitor shares with the store.
 #[derive(Default)]
-pub(super) struct Link {
+pub(super) struct SharedConnection {
     /// The current connection. It is `None` from a failure until the monitor has made another.
     pub(super) connection: ArcSwapOption<Connection>,
     /// Whether the primary would forget its data in a restart, and the store is not `volatile`.
@@ -50,33 +50,33 @@ impl Monitor {
     }
 
     /// Checks the connection at intervals, and replaces a failed one, until the store is dropped.
-    pub(super) async fn run(mut self, link: Weak<Link>) {
+    pub(super) async fn run(mut self, shared: Weak<SharedConnection>) {
         let mut checked_at = Instant::now();
-        while let Some(link) = link.upgrade() {
-            let outcome = match link.connection.load_full() {
-                None => self.reconnect(&link).await,
+        while let Some(shared) = shared.upgrade() {
+            let outcome = match shared.connection.load_full() {
+                None => self.reconnect(&shared).await,
                 Some(connection) if checked_at.elapsed() >= CHECK_INTERVAL => {
                     checked_at = Instant::now();
-                    self.check(&link, &connection).await
+                    self.check(&shared, &connection).await
                 }
                 Some(_) => Ok(()),
             };
             if let Err(error) = outcome {
-                link.connection.store(None);
+                shared.connection.store(None);
                 self.log_failure(error.to_string());
             }
-            drop(link);
+            drop(shared);
             tokio::time::sleep(RECONNECT_INTERVAL).await;
         }
     }
 
-    pub(super) async fn connect(&mut self, link: &Link) -> Result<(), ConnectError> {
+    pub(super) async fn connect(&mut self, shared: &SharedConnection) -> Result<(), ConnectError> {
         let primary = find_primary(&self.config, &self.peers).await?;
-        self.adopt(link, primary).await
+        self.adopt(shared, primary).await
     }
 
-    async fn reconnect(&mut self, link: &Link) -> Result<(), ConnectError> {
-        self.connect(link).await?;
+    async fn reconnect(&mut self, shared: &SharedConnection) -> Result<(), ConnectError> {
+        self.connect(shared).await?;
         self.logged_cause.clear();
         tracing::info!("the store is connected");
         Ok(())
@@ -93,7 +93,11 @@ impl Monitor {
     }
 
     /// Makes this primary's connection the current one, unless its settings would lose data.
-    async fn adopt(&mut self, link: &Link, primary: Primary) -> Result<(), ConnectError> {
+    async fn adopt(
+        &mut self,
+        shared: &SharedConnection,
+        primary: Primary,
+    ) -> Result<(), ConnectError> {
         let Primary {
             mut connection,
             mut info,
@@ -112,9 +116,9 @@ impl Monitor {
             }
             self.warn_of_hidden_settings(&info);
         }
-        self.note_state(link, &mut connection, &info).await;
+        self.note_state(shared, &mut connection, &info).await;
         self.connections_made += 1;
-        link.connection.store(Some(Arc::new(Connection {
+        shared.connection.store(Some(Arc::new(Connection {
             multiplexed: connection,
             number: self.connections_made,
         })));
@@ -123,16 +127,21 @@ impl Monitor {
 
     /// Fails if the connected node is no longer fit. A demoted primary goes on answering reads, and
     /// a replaced one may never learn that it was replaced.
-    async fn check(&mut self, link: &Link, current: &Connection) -> Result<(), ConnectError> {
+    async fn check(
+        &mut self,
+        shared: &SharedConnection,
+        current: &Connection,
+    ) -> Result<(), ConnectError> {
         let mut connection = current.multiplexed.clone();
         let info = NodeInfo::read(&mut connection).await?;
         if info.role != Role::Primary {
             return Err(ConnectError::Replica(info.role));
         }
         check_eviction(&info)?;
-        self.note_state(link, &mut connection, &info).await;
+        self.note_state(shared, &mut connection, &info).await;
 
-        // A node of a cluster says itself that its slot has moved.
+        // Outside a cluster, only a new connection shows that the address now leads to another
+        // primary. A cluster's node says itself that its slot has moved.
         if self.peers.is_empty()
             && info.run_id.is_some()
             && let Ok(named) = find_primary(&self.config, &[]).await
@@ -142,7 +151,7 @@ impl Monitor {
             tracing::info!(
                 "the store's address leads to another primary, which is used from now on"
             );
-            self.adopt(link, named).await?;
+            self.adopt(shared, named).await?;
         }
         Ok(())
     }
@@ -150,12 +159,12 @@ impl Monitor {
     /// Notes the primary's durability, and the nodes of its cluster.
     async fn note_state(
         &mut self,
-        link: &Link,
+        shared: &SharedConnection,
         connection: &mut MultiplexedConnection,
         info: &NodeInfo,
     ) {
         let lacks_now = self.lacks_durability(info);
-        let lacked_before = link.lacks_durability.swap(lacks_now, Ordering::Relaxed);
+        let lacked_before = shared.lacks_durability.swap(lacks_now, Ordering::Relaxed);
         if lacks_now && !lacked_before {
             tracing::warn!(
                 "the store has neither a replica nor an append-only file, so a restart would make it forget budgets and blocks"

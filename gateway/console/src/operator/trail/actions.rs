@@ -14,38 +14,38 @@ use crate::operator::Operator;
 
 const MAX_ROWS: usize = 100;
 
-/// One act, put together from its records.
-pub(crate) struct ActRow {
-    /// The type of the record that says that such an act took effect, such as `unblock`.
+/// One action, put together from its records.
+pub(crate) struct ActionRow {
+    /// The type of the record that says that such an action took effect, such as `unblock`.
     pub(crate) kind: Text,
-    /// The act's newest record that says what it was about.
+    /// The action's newest record that says what it was about.
     pub(crate) record: ActionRecord,
     pub(crate) time: String,
     /// How many changes are recorded. A reset has one for each account.
     pub(crate) changes: u64,
     /// This is true if the store did not confirm a change in time.
     pub(crate) is_uncertain: bool,
-    /// Why the act, or the rest of it, did not take effect.
+    /// Why the action, or the rest of it, did not take effect.
     pub(crate) failure: Option<Text>,
 }
 
-struct ActCollector {
+struct ActionCollector {
     words: Words,
-    rows: Vec<ActRow>,
-    /// The failures whose act's beginning is yet to be read, by the act's id. A failure's own
-    /// record does not say what the act was about.
+    rows: Vec<ActionRow>,
+    /// The failures whose action's beginning is yet to be read, by the action's id. A failure's own
+    /// record does not say what the action was about.
     failures: HashMap<Text, Text>,
 }
 
 impl Operator {
-    pub(crate) async fn acts(
+    pub(crate) async fn actions(
         &self,
         search: &Search,
-    ) -> Result<(Vec<ActRow>, Coverage), ConsoleError> {
+    ) -> Result<(Vec<ActionRow>, Coverage), ConsoleError> {
         self.require_auditor()?;
         let mut prefilter = Prefilter::default();
         prefilter.require_any_of(&[r#","why":"#]);
-        let collector = ActCollector {
+        let collector = ActionCollector {
             words: search.split_words()?,
             rows: Vec::new(),
             failures: HashMap::new(),
@@ -56,7 +56,7 @@ impl Operator {
     }
 }
 
-impl Collector for ActCollector {
+impl Collector for ActionCollector {
     fn offer(&mut self, stored: StoredRecord<'_>, _: Position) -> ControlFlow<()> {
         if stored.text(key_of!(ActionRecord, why)).is_none() {
             return ControlFlow::Continue(());
@@ -75,7 +75,7 @@ impl Collector for ActCollector {
             self.failures.get(&record.act_id).cloned()
         };
         let own_type = || stored.type_name().unwrap_or_default().into();
-        let row = ActRow {
+        let row = ActionRow {
             kind: record.act.clone().unwrap_or_else(own_type),
             time: stored.time().unwrap_or_default().into_owned(),
             changes: u64::from(!is_beginning),
@@ -87,15 +87,15 @@ impl Collector for ActCollector {
     }
 }
 
-impl ActCollector {
-    fn add(&mut self, row: ActRow) -> ControlFlow<()> {
-        if !self.words.match_act(&row.kind, &row.record) {
+impl ActionCollector {
+    fn add(&mut self, row: ActionRow) -> ControlFlow<()> {
+        if !self.words.match_action(&row.kind, &row.record) {
             return ControlFlow::Continue(());
         }
-        // Version 0.1.0 gave an act no id.
+        // Version 0.1.0 gave an action no id.
         let id = &row.record.act_id;
-        let is_same_act = |known: &&mut ActRow| !id.is_empty() && known.record.act_id == id;
-        if let Some(known) = self.rows.iter_mut().rev().find(is_same_act) {
+        let is_same_action = |known: &&mut ActionRow| !id.is_empty() && known.record.act_id == id;
+        if let Some(known) = self.rows.iter_mut().rev().find(is_same_action) {
             known.changes += row.changes;
             known.is_uncertain |= row.is_uncertain;
         } else if self.rows.len() < MAX_ROWS {

@@ -2,10 +2,10 @@
 
 use askama::Template;
 
-use super::form::Form;
-use super::layout::{Site, Tab};
-use super::markup::{escaped, relative_time};
-use super::response::PageResult;
+use crate::browser::form::Form;
+use crate::browser::layout::{Site, Tab};
+use crate::browser::markup::{escaped, relative_time};
+use crate::browser::response::PageResult;
 use crate::operator::{ClientView, Operator, ServiceView};
 
 #[derive(Template)]
@@ -18,7 +18,11 @@ struct Page<'a> {
     connected: Option<&'a str>,
 }
 
-pub(super) async fn page(operator: &Operator, site: &Site, query: &Form) -> PageResult {
+pub(in crate::browser) async fn connections(
+    operator: &Operator,
+    site: &Site,
+    query: &Form,
+) -> PageResult {
     let services = operator.connected_services().await?;
     let is_connected = |server: &&str| {
         let mut services = services.iter();
