@@ -7,8 +7,8 @@ use crate::rule::Rule;
 use crate::{ExternalCheck, RefusalReason, UriError};
 
 const LEFT_OUT: &str = "left out, since the tool's schema does not declare it";
-const VALIDATE_RULES_HINT: &str =
-    "; with `validate: rules` on the server, the gateway would forward it";
+const VALIDATE_RULES_ADVICE: &str =
+    "With `validate: rules` on the server, the gateway would forward this call.";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Denial {
@@ -30,6 +30,8 @@ pub enum Denial {
         rule: Option<String>,
         argument: String,
         expected: String,
+        /// True if the pinned schema refuses a part of the arguments that no rule reads.
+        fails_only_schema: bool,
     },
     /// An allow fails only because of an argument, and says what would pass.
     ArgumentsNotAllowed {
@@ -46,6 +48,7 @@ impl From<UriError> for Denial {
             rule: None,
             argument: "uri".into(),
             expected: expected.to_string(),
+            fails_only_schema: false,
         }
     }
 }
@@ -84,10 +87,10 @@ impl Denial {
             } => format!("The policy rule `{rule}` forbids this call; do not retry it.").into(),
             Self::Denied { .. } => NOT_GRANTED.into(),
             Self::DefinitionChanged => DEFINITION_CHANGED.into(),
-            Self::MissingClaim { rule, claim } => {
-                format!("The policy's `{rule}` needs `{claim}`, which your token does not give.")
-                    .into()
-            }
+            Self::MissingClaim { rule, claim } => format!(
+                "The policy's `{rule}` needs `{claim}`, but your token has no usable value for it."
+            )
+            .into(),
             Self::InsufficientScope { scopes, .. } => {
                 let scopes = scopes.join(" and ");
                 format!("This call needs a token with the scope {scopes}.").into()
@@ -98,14 +101,29 @@ impl Denial {
         }
     }
 
+    /// The caller's message, and then any advice that only an operator can act on.
+    pub(crate) fn message_for_operator(&self) -> Cow<'_, str> {
+        self.with_advice(self.message())
+    }
+
     /// The message for the audit trail. It does not repeat a key that the caller made up, which
     /// may be data.
     pub fn message_for_record(&self) -> Cow<'_, str> {
         match self {
-            Self::InvalidArgument { expected, .. } if expected.starts_with(LEFT_OUT) => {
-                format!("A key of the arguments must be {expected}.").into()
+            Self::InvalidArgument { expected, .. } if expected == LEFT_OUT => {
+                self.with_advice(format!("A key of the arguments must be {expected}.").into())
             }
-            _ => self.message(),
+            _ => self.message_for_operator(),
+        }
+    }
+
+    fn with_advice<'a>(&self, message: Cow<'a, str>) -> Cow<'a, str> {
+        match self {
+            Self::InvalidArgument {
+                fails_only_schema: true,
+                ..
+            } => format!("{message} {VALIDATE_RULES_ADVICE}").into(),
+            _ => message,
         }
     }
 
@@ -114,13 +132,17 @@ impl Denial {
             rule: None,
             argument: path,
             expected: LEFT_OUT.to_owned(),
+            fails_only_schema: false,
         }
     }
 
-    /// Adds the remedy for a server that takes more than its schema says.
+    /// Marks the denial, so that an operator is told of `validate: rules`. The caller is not.
     pub(crate) fn with_validate_rules_hint(mut self) -> Self {
-        if let Self::InvalidArgument { expected, .. } = &mut self {
-            expected.push_str(VALIDATE_RULES_HINT);
+        if let Self::InvalidArgument {
+            fails_only_schema, ..
+        } = &mut self
+        {
+            *fails_only_schema = true;
         }
         self
     }
@@ -165,6 +187,7 @@ impl Denial {
                 rule: Some(name),
                 argument: argument.trim_start_matches('.').to_owned(),
                 expected: cause.expected.to_owned(),
+                fails_only_schema: false,
             },
             None => Self::MissingClaim {
                 rule: name,

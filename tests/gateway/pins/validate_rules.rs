@@ -74,19 +74,29 @@ async fn the_key_is_named_to_the_caller_and_an_invented_one_is_not_recorded() {
 }
 
 #[tokio::test]
-async fn a_refusal_names_validate_rules_only_where_that_would_help() {
+async fn only_the_operator_is_told_of_validate_rules_and_only_where_that_would_help() {
     let pinned = with_closed_schemas().await;
     let (_gateway, agent) = pinned.serve().await;
-    for (changes, would_help) in [
+    let cases = [
         (json!({ "count": "5" }), true),
         (json!({ "toolCallId": "a" }), true),
         (json!({ "amount": "5" }), false),
         (json!({ "amount": "5", "toolCallId": "a" }), false),
-    ] {
-        let response = agent.call("pay", payment(changes)).await;
+    ];
+    for (changes, _) in &cases {
+        let response = agent.call("pay", payment(changes.clone())).await;
         assert_eq!(response.reason(), "invalid_arguments");
-        let names_it = response.body.contains("`validate: rules`");
-        assert_eq!(names_it, would_help, "{response:?}");
+        assert!(!response.body.contains("validate"), "{response:?}");
+    }
+    let records = wait_for_records(
+        &pinned.env,
+        &["--decision", "invalid_arguments"],
+        cases.len(),
+    )
+    .await;
+    for (record, (_, would_help)) in records.iter().zip(cases) {
+        let names_it = string_of(&record["detail"]).contains("`validate: rules`");
+        assert_eq!(names_it, would_help, "{record}");
     }
 }
 

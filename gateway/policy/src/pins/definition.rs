@@ -196,6 +196,7 @@ impl Definition {
                 rule: None,
                 argument: name,
                 expected,
+                fails_only_schema: false,
             },
         })
     }

@@ -145,6 +145,7 @@ fn too_many_questions() -> Denial {
         rule: None,
         argument: "resourceSubscriptions".into(),
         expected: format!("a list that needs at most {MAX_QUESTIONS} decisions by authorizers"),
+        fails_only_schema: false,
     }
 }
 

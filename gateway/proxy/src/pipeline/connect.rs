@@ -10,7 +10,8 @@ use mcp_pep_wire::json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Call;
-use super::elicitation::{self, Question, messages};
+use super::client_modes;
+use super::elicitation::{Question, messages};
 use crate::backend::{BackendCaller, Principal};
 use crate::error::BackendError;
 use crate::refusal::{ConnectRequired, LinkDelivery, Refusal};
@@ -117,7 +118,7 @@ async fn deliver(call: &Call<'_>, question: Question) -> LinkDelivery {
         message.method,
         Method::CallTool | Method::GetPrompt | Method::ReadResource
     );
-    if !can_ask || !elicitation::stated_modes(call).is_some_and(|modes| modes.url) {
+    if !can_ask || !client_modes::stated(call).is_some_and(|modes| modes.url) {
         return LinkDelivery::MessageOnly;
     }
     if !call.stateless {

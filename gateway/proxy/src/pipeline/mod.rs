@@ -8,6 +8,7 @@ mod authenticate;
 mod authorizers;
 mod body;
 mod call;
+mod client_modes;
 mod connect;
 mod decide;
 mod draft;
@@ -21,6 +22,7 @@ mod query;
 mod receive;
 mod request_ids;
 mod send;
+mod user_answer;
 mod version;
 mod withhold;
 
@@ -157,7 +159,7 @@ async fn process<B: RequestBody>(
         deadline: *deadline,
         ..call
     };
-    let is_own_reply = elicitation::receive(&call, &mut draft).await?;
+    let is_own_reply = user_answer::receive(&call, &mut draft).await?;
     if is_own_reply || allowed.is_empty_completion() || !withhold::apply(&call, &mut draft)? {
         let response = Box::pin(send::answer_locally(allowed, *deadline, recorder)).await?;
         return Ok(Processed::Answered(response));

@@ -34,7 +34,7 @@ pub(in crate::pipeline) struct Answer {
 
 impl Answer {
     /// `result` is the elicitation's result. A form that is sent without its tick decides nothing.
-    pub(super) fn read(ticket: ElicitationTicket, result: Option<Value<'_>>) -> Self {
+    pub(in crate::pipeline) fn read(ticket: ElicitationTicket, result: Option<Value<'_>>) -> Self {
         let action = result.and_then(|result| result.get("action")?.text());
         let field = result.and_then(|result| result.at(&["content", FIELD]));
         let is_ticked = field.is_some_and(|field| field.raw() == "true");

@@ -39,7 +39,7 @@ impl CallStream {
     }
 
     /// The modes are stored once the response names their session.
-    pub(super) fn note_handshake(&self, owner: Owner, modes: ClientModes) {
+    pub(in crate::pipeline) fn note_handshake(&self, owner: Owner, modes: ClientModes) {
         self.handshake.set((owner, modes)).ok();
     }
 }

@@ -9,7 +9,7 @@ use mcp_pep_policy::{Context, Denial, History, Obligations};
 use mcp_pep_state::approval::{Request, SharedClaims, State, StoredRequest, Voters};
 use tokio::time::Instant;
 
-use super::Fulfilment;
+use super::{Fulfilment, approval_rules};
 use crate::clearance::PolicyQuery;
 use crate::pipeline::{authorizers, history};
 use crate::refusal::{PendingApproval, Refusal};
@@ -53,16 +53,16 @@ impl<'a> Fulfilment<'a> {
                 (_, Some(request)) => return Err(self.refusal_for(request)),
                 (_, None) => {
                     self.check_user_can_sign_in()?;
-                    match self.ask(fingerprint, arguments, stored).await? {
+                    match self
+                        .store_new_request(fingerprint, arguments, stored)
+                        .await?
+                    {
                         Some(request) => request,
                         None => continue,
                     }
                 }
             };
-            if Instant::now() >= give_up_at {
-                return Err(self.refusal_for(&pending));
-            }
-            if !self.wait_for_next_poll(give_up_at).await? {
+            if Instant::now() >= give_up_at || !self.wait_for_next_poll(give_up_at).await? {
                 return Err(self.refusal_for(&pending));
             }
             waited_for = Some(pending);
@@ -90,7 +90,7 @@ impl<'a> Fulfilment<'a> {
     }
 
     /// The first `message` among the rules.
-    pub(super) fn note(&self) -> Option<&'a str> {
+    pub(super) fn rule_message(&self) -> Option<&'a str> {
         let mut rules = self.obligations.approvals.iter();
         rules.find_map(|rule| rule.message.as_deref())
     }
@@ -191,7 +191,7 @@ impl<'a> Fulfilment<'a> {
             },
             None => Refusal::ApprovalPending(Box::new(PendingApproval {
                 url: self.call.context.endpoint.common.approval_url(&id),
-                note: self.note().map(str::to_owned),
+                note: self.rule_message().map(str::to_owned),
                 approvers: request.waits_for(&self.obligations.approvals, self.voters()),
                 expires: request.expiry(),
                 input_required: None,
@@ -203,13 +203,6 @@ impl<'a> Fulfilment<'a> {
 }
 
 fn asks_the_same(left: &Obligations, right: &Obligations) -> bool {
-    let rules = |obligations: &Obligations| -> Vec<_> {
-        obligations
-            .approvals
-            .iter()
-            .map(|approval| approval.rule.clone())
-            .collect()
-    };
     let charges = |obligations: &Obligations| -> Vec<_> {
         obligations
             .charges
@@ -217,7 +210,7 @@ fn asks_the_same(left: &Obligations, right: &Obligations) -> bool {
             .map(|charge| (charge.budget.name.clone(), charge.amount))
             .collect()
     };
-    rules(left) == rules(right)
+    approval_rules(left) == approval_rules(right)
         && charges(left) == charges(right)
         && left.questions == right.questions
 }

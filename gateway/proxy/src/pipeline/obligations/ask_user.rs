@@ -16,7 +16,8 @@ use tokio::time::Instant;
 use super::Fulfilment;
 use super::rounds::invalid_ticket;
 use crate::pipeline::draft::Draft;
-use crate::pipeline::elicitation::{self, Answer, Choice, Question, messages};
+use crate::pipeline::elicitation::{Answer, Choice, Question, messages};
+use crate::pipeline::{client_modes, user_answer};
 use crate::refusal::Refusal;
 
 /// A 2026-07-28 call waits in rounds of this length, well within the minute that clients allow.
@@ -49,17 +50,19 @@ impl Fulfilment<'_> {
         if modes.is_empty() {
             return Ok(None);
         }
-        let opened = self.open(fingerprint, arguments, modes, draft).await?;
+        let opened = self
+            .prepare_question(fingerprint, arguments, modes, draft)
+            .await?;
         let Some((request, mode)) = opened else {
             return Ok(None);
         };
         let ticket = self.ticket(&request, mode, None);
         let sealed = self.seal(&ticket)?;
         let question = match mode {
-            ElicitationMode::Form => Question::form(&request, arguments, self.note()),
+            ElicitationMode::Form => Question::form(&request, arguments, self.rule_message()),
             ElicitationMode::Url => {
                 let url = self.call.context.endpoint.common.approval_url(&request.id);
-                Question::link(&request, url, self.note())
+                Question::link(&request, url, self.rule_message())
             }
         };
         if self.call.stateless {
@@ -94,12 +97,12 @@ impl Fulfilment<'_> {
         if !can_ask || !rules.any(|rule| rule.only_self || rule.allow_self) {
             return Ok(ClientModes::default());
         }
-        elicitation::client_modes(self.call, draft).await
+        client_modes::usable(self.call, draft).await
     }
 
     /// Finds or makes the call's request, and makes this copy of the call the one that asks.
     /// Returns `None` if there is nothing that the client could ask its user.
-    async fn open(
+    async fn prepare_question(
         &mut self,
         fingerprint: &str,
         arguments: &str,
@@ -117,7 +120,10 @@ impl Fulfilment<'_> {
                     if self.mode_for(&request, arguments, modes).is_none() {
                         return Ok(None);
                     }
-                    match self.ask(fingerprint, arguments, earlier).await? {
+                    match self
+                        .store_new_request(fingerprint, arguments, earlier)
+                        .await?
+                    {
                         Some(request) => request.stored(),
                         None => continue,
                     }
@@ -127,7 +133,7 @@ impl Fulfilment<'_> {
                 return Ok(None);
             };
             let cancel_key = self.message.id.filter(|_| !self.call.stateless);
-            let cancel_key = cancel_key.map(|id| elicitation::cancel_key(self.call, draft, id));
+            let cancel_key = cancel_key.map(|id| user_answer::cancel_key(self.call, draft, id));
             if self.take_over(&stored, cancel_key).await? {
                 return Ok(Some((stored.request, mode)));
             }

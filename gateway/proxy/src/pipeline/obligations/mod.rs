@@ -17,7 +17,6 @@ use super::Call;
 use super::draft::Draft;
 use super::history::DecisionDetails;
 use crate::clearance::Allowed;
-
 use crate::message::ParsedMessage;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
@@ -29,7 +28,6 @@ struct Fulfilment<'a> {
     message: &'a ParsedMessage<'a>,
     obligations: &'a Obligations,
     decision_details: Option<&'a DecisionDetails>,
-
     reservations: &'a mut Reservations,
     recorder: &'a mut CallRecorder,
 }
@@ -40,7 +38,6 @@ pub(super) async fn fulfil(
     allowed: &Allowed,
     decision_details: Option<&DecisionDetails>,
     draft: &mut Draft,
-
     reservations: &mut Reservations,
     recorder: &mut CallRecorder,
 ) -> Result<Option<Box<ResponseObligations>>, Refusal> {
@@ -71,7 +68,7 @@ pub(super) async fn fulfil(
 }
 
 impl Fulfilment<'_> {
-    /// What only checks comes first, so that a call that it refuses has spent nothing.
+    /// The checks come before the charges, so that a call which they refuse has spent nothing.
     async fn run(mut self, draft: &mut Draft) -> Result<ResponseObligations, Refusal> {
         let context = self.call.context;
         if self.message.method == Method::ListTasks {
@@ -88,4 +85,10 @@ impl Fulfilment<'_> {
             handles: self.obligations.handles_issued.clone(),
         })
     }
+}
+
+/// Returns the names of the rules that require approval.
+fn approval_rules(obligations: &Obligations) -> Vec<String> {
+    let approvals = obligations.approvals.iter();
+    approvals.map(|approval| approval.rule.clone()).collect()
 }

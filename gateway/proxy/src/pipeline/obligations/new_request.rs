@@ -13,7 +13,7 @@ use mcp_pep_state::error::StoreError;
 use mcp_pep_state::store::{self, Applied, Mode, Step};
 use mcp_pep_wire::Subject;
 
-use super::Fulfilment;
+use super::{Fulfilment, approval_rules};
 use crate::pipeline::history;
 use crate::refusal::Refusal;
 use crate::runtime::RequestContext;
@@ -24,7 +24,7 @@ const MAX_CONDITIONS: usize = 8;
 
 impl Fulfilment<'_> {
     /// Stores a new request, and announces it. Returns `None` if another copy of the call asked first.
-    pub(super) async fn ask(
+    pub(super) async fn store_new_request(
         &mut self,
         fingerprint: &str,
         arguments: &str,
@@ -44,6 +44,7 @@ impl Fulfilment<'_> {
                     "at most {} bytes, for a person to review",
                     limits.approval_size
                 ),
+                fails_only_schema: false,
             }
             .into());
         }
@@ -66,8 +67,8 @@ impl Fulfilment<'_> {
         request.is_repeat = request.repeats.is_some();
 
         let mut steps = request.replace_steps(earlier.as_ref());
-        let opening = request.opening(arguments, context.keys(), limits.pending_approvals);
-        steps.extend(opening.ok_or(StoreError::Unavailable)?);
+        let creation = request.creation_steps(arguments, context.keys(), limits.pending_approvals);
+        steps.extend(creation.ok_or(StoreError::Unavailable)?);
         let details = request.details_step(&self.details(arguments), context.keys());
         steps.push(details.ok_or(StoreError::Unavailable)?);
         steps.extend(archive.eviction_steps());
@@ -81,6 +82,7 @@ impl Fulfilment<'_> {
         self.recorder.set_needs_own_record(applied.is_ok());
         match applied {
             Ok(()) => Ok(Some(request)),
+            // The first step expects the request that was read.
             Err(0) => Ok(None),
             Err(_) => Err(Refusal::RateLimited {
                 limit: "limits.pending_approvals".into(),
@@ -116,10 +118,7 @@ impl Fulfilment<'_> {
             client: caller.client.clone(),
             agent: caller.agent.clone(),
             claims: self.shared_claims(),
-            rules: approvals
-                .iter()
-                .map(|approval| approval.rule.clone())
-                .collect(),
+            rules: approval_rules(self.obligations),
             reasons: Vec::new(),
             votes: Vec::new(),
             withdrawals: Vec::new(),

@@ -10,7 +10,7 @@ use mcp_pep_wire::json::{
 };
 use mcp_pep_wire::{Message, Method, Subject};
 
-use super::Fulfilment;
+use super::{Fulfilment, approval_rules};
 use crate::pipeline::Call;
 use crate::pipeline::draft::Draft;
 use crate::pipeline::elicitation::messages::connect_round;
@@ -63,10 +63,7 @@ impl Fulfilment<'_> {
         let Obligations {
             approvals, charges, ..
         } = self.obligations;
-        let rules = approvals
-            .iter()
-            .map(|approval| approval.rule.clone())
-            .collect();
+        let rules = approval_rules(self.obligations);
         let budgets = charges
             .iter()
             .map(|charge| charge.budget.name.clone())
@@ -159,6 +156,7 @@ pub(super) fn invalid_ticket() -> Denial {
         rule: None,
         argument: "requestState".into(),
         expected: expected.into(),
+        fails_only_schema: false,
     }
 }
 
