@@ -157,13 +157,60 @@ async fn what_tells_a_client_of_the_revision_or_the_session_passes() {
             .respond_with(move |_| reply(status, kind, body));
         for request in [
             agent.modern("server/discover", json!({})),
-            agent.legacy("tools/call", json!({ "name": "t" })),
             agent.bare(Method::DELETE),
         ] {
             let response = request.fetch().await;
             assert_eq!((response.status, &*response.body), (status, body));
         }
+        let call = agent.legacy("tools/call", json!({ "name": "t" }));
+        let response = call.fetch().await;
+        let servers_text = response.body.split("\n\nmcp-pep: ").next().unwrap();
+        assert_eq!((response.status, servers_text), (status, body));
     }
+}
+
+#[tokio::test]
+async fn a_rejected_call_that_named_no_session_is_told_how_to_open_one() {
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
+    let params = json!({ "name": "t" });
+    for (status, body) in [(400, "Bad Request"), (400, ""), (422, "Unexpected message")] {
+        env.upstream
+            .respond_with(move |_| reply(status, "text/plain", body));
+        for (request, advice) in [
+            (
+                agent.legacy("tools/call", params.clone()),
+                "Send `initialize` first",
+            ),
+            (agent.modern("tools/call", params.clone()), "`endpoints`"),
+        ] {
+            let response = request.fetch().await;
+            assert_eq!(response.status, status);
+            assert!(response.body.starts_with(body), "{response:?}");
+            assert_says(&response.body, &[advice, "(Call id: "]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_json_rpc_error_and_a_rejection_in_a_session_get_no_advice() {
+    let (env, gateway) = serve(ALLOW_ALL).await;
+    let agent = env.agent(&gateway, json!({}));
+    let call = || agent.legacy("tools/call", json!({ "name": "t" }));
+    let error = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"No session."}}"#;
+    for kind in ["application/json", "text/plain"] {
+        env.upstream.respond_with(move |_| reply(400, kind, error));
+        assert_eq!(call().fetch().await.body, error);
+    }
+
+    env.upstream.respond_with(|received| {
+        with_header(default_response(received), "mcp-session-id", "inner")
+    });
+    let opened = agent.initialize(LEGACY).fetch().await;
+    env.upstream
+        .respond_with(|_| reply(400, "text/plain", "Bad Request"));
+    let in_session = call().header("mcp-session-id", opened.header("mcp-session-id").unwrap());
+    assert_eq!(in_session.fetch().await.body, "Bad Request");
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod convert;
 mod message;
 mod render;
+mod session_hint;
 mod wire_format;
 
 use std::time::Duration;
@@ -15,6 +16,7 @@ use mcp_pep_wire::{Malformed, json};
 use crate::not_mcp::NotMcp;
 
 pub(crate) use convert::Outage;
+pub(crate) use session_hint::{may_ask_for_session, with_session_hint};
 
 /// Why the gateway answers a request with an error of its own.
 #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! A refusal as HTTP and JSON-RPC.
 
 use http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
 use mcp_pep_auth::token::Metadata;
 use mcp_pep_common::net::{Body, json_response};
 use mcp_pep_policy::Denial;
@@ -14,49 +14,55 @@ use crate::telemetry::Failure;
 
 impl Refusal {
     pub(crate) fn to_response(&self, request: &RequestInfo, metadata: &Metadata) -> Response<Body> {
-        let wire_format = self.wire_format();
-        let status = match (self, request.method) {
-            _ if request.id.is_none() || !wire_format.in_band => wire_format.status,
-            // A legacy client would take a 404 for the end of its session.
-            (Self::UnknownMethod, _) if request.stateless => StatusCode::NOT_FOUND,
-            // Clients show the message of a failed handshake only if it comes with a 200.
-            (Self::ConnectRequired(_), _) => StatusCode::OK,
-            // Any answer here but a 401, 403 or 5xx makes a client try an older protocol.
-            (Self::Blocked, Some(method)) if method.is_handshake() => wire_format.status,
-            (_, Some(method)) if method.is_handshake() => {
-                wire_format.status.max(StatusCode::BAD_GATEWAY)
-            }
-            _ => StatusCode::OK,
-        };
-        let mut response = json_response(status, self.to_message(request));
-        let header = match self {
-            Self::Unauthenticated(rejection) => Some((
-                WWW_AUTHENTICATE,
-                metadata.challenge(rejection.cause, request.used_dpop),
-            )),
-            Self::Policy(Denial::InsufficientScope { scopes, .. }) => Some((
-                WWW_AUTHENTICATE,
-                metadata.step_up(scopes, &request.held_scopes, request.used_dpop),
-            )),
-            Self::RateLimited { retry_after, .. } => Some((
-                RETRY_AFTER,
-                retry_after.as_secs_f64().ceil().max(1.0).to_string(),
-            )),
-            Self::GatewayUnavailable(_) | Self::AuthorizerUnavailable { .. } => {
-                Some((RETRY_AFTER, "1".to_owned()))
-            }
-            Self::NotMcp(answer) => answer
-                .retry_after_seconds
-                .map(|seconds| (RETRY_AFTER, seconds.to_string())),
-            Self::HttpMethod => Some((ALLOW, "POST, GET, DELETE".to_owned())),
-            _ => None,
-        };
-        if let Some((name, value)) = header
+        let mut response = json_response(self.status(request), self.to_message(request));
+        if let Some((name, value)) = self.header(request, metadata)
             && let Ok(value) = HeaderValue::try_from(value)
         {
             response.headers_mut().insert(name, value);
         }
         response
+    }
+
+    fn status(&self, request: &RequestInfo) -> StatusCode {
+        let wire_format = self.wire_format();
+        if request.id.is_none() || !wire_format.in_band {
+            return wire_format.status;
+        }
+        let is_handshake = request.method.is_some_and(Method::is_handshake);
+        match self {
+            // A legacy client would take a 404 for the end of its session.
+            Self::UnknownMethod if request.stateless => StatusCode::NOT_FOUND,
+            // Clients show the message of a failed handshake only if it comes with a 200.
+            Self::ConnectRequired(_) => StatusCode::OK,
+            // Any answer to a handshake but a 401, 403 or 5xx makes a client try an older protocol.
+            Self::Blocked if is_handshake => wire_format.status,
+            _ if is_handshake => wire_format.status.max(StatusCode::BAD_GATEWAY),
+            _ => StatusCode::OK,
+        }
+    }
+
+    /// Returns the header that tells an HTTP client what to do next, if the refusal has one.
+    fn header(&self, request: &RequestInfo, metadata: &Metadata) -> Option<(HeaderName, String)> {
+        match self {
+            Self::Unauthenticated(rejection) => {
+                let challenge = metadata.challenge(rejection.cause, request.used_dpop);
+                Some((WWW_AUTHENTICATE, challenge))
+            }
+            Self::Policy(Denial::InsufficientScope { scopes, .. }) => {
+                let challenge = metadata.step_up(scopes, &request.held_scopes, request.used_dpop);
+                Some((WWW_AUTHENTICATE, challenge))
+            }
+            Self::RateLimited { retry_after, .. } => {
+                let seconds = retry_after.as_secs_f64().ceil().max(1.0);
+                Some((RETRY_AFTER, seconds.to_string()))
+            }
+            Self::GatewayUnavailable(_) | Self::AuthorizerUnavailable { .. } => {
+                Some((RETRY_AFTER, "1".to_owned()))
+            }
+            Self::NotMcp(answer) => Some((RETRY_AFTER, answer.retry_after_seconds?.to_string())),
+            Self::HttpMethod => Some((ALLOW, "POST, GET, DELETE".to_owned())),
+            _ => None,
+        }
     }
 
     pub(crate) fn to_message(&self, request: &RequestInfo) -> String {
@@ -108,15 +114,14 @@ impl Refusal {
         let may_have_run = self.sent() == Some(true)
             && !matches!(self, Self::ResultDenied(_))
             && matches!(request.method, Some(Method::CallTool | Method::Extension));
-        data.text("reason", wire_format.reason).text(
-            "action",
-            if may_have_run {
-                "verify"
-            } else {
-                wire_format.action
-            },
-        );
-        data.text("call_id", &request.call_id)
+        let action = if may_have_run {
+            "verify"
+        } else {
+            wire_format.action
+        };
+        data.text("reason", wire_format.reason)
+            .text("action", action)
+            .text("call_id", &request.call_id)
             .optional_text("rule", self.rule());
         if let Some(sent) = self.sent() {
             data.flag("sent", sent);

@@ -17,7 +17,7 @@ use super::long_json::LongJson;
 use super::{Relay, ResponsePlan};
 
 use crate::recorder::CallEnd;
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, may_ask_for_session, with_session_hint};
 use crate::transport::ResponseBody;
 
 /// A response that is longer than this, and so far needs no edit, is passed on as it comes.
@@ -55,6 +55,12 @@ pub(super) async fn respond(
                 // Some clients would look for a message in a 200.
                 head.status = StatusCode::ACCEPTED;
                 head.headers.remove(CONTENT_TYPE);
+            }
+            if may_ask_for_session(head.status)
+                && relay.filter.session.is_none()
+                && !relay.filter.context.is_from_aggregate()
+            {
+                bytes = with_session_hint(&relay.filter.request, &mut head, bytes);
             }
             relay
                 .recorder
