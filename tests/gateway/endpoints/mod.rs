@@ -9,6 +9,7 @@ mod health;
 mod isolation;
 mod lists;
 mod member;
+mod name_hints;
 mod names;
 mod negotiation;
 mod replicas;

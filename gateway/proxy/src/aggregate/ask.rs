@@ -91,22 +91,6 @@ impl Failure {
 }
 
 impl Link {
-    /// Makes a request, which is repeated in a new session if the member has forgotten its last.
-    pub(super) async fn ask(
-        &mut self,
-        method: &str,
-        params: &str,
-        timeout: Duration,
-    ) -> Result<Answer, Failure> {
-        match self.ask_once(method, params, timeout).await {
-            Err(Failure::Refused(Refusal::MemberSessionEnded)) => {
-                self.reopen().await?;
-                self.ask_once(method, params, timeout).await
-            }
-            answer => answer,
-        }
-    }
-
     /// Makes a request in the present session, and repeats it only if the user's token was renewed.
     pub(super) async fn ask_once(
         &self,

@@ -20,8 +20,8 @@ use super::messages::{for_client, is_wanted, relay_own_event};
 use super::mirrored::mirror_arguments;
 use super::outcome::{Outcome, outcome_of, status_of};
 use super::reader::{self, Events, RequestEvents};
-use super::rounds;
 use super::sink::{Sink, streaming_response};
+use super::{name_hint, rounds};
 use crate::in_flight::{MAX_UNCOUNTED_BYTES, Permit};
 use crate::pipeline::take_refusal;
 use crate::recorder::CallRecorder;
@@ -167,7 +167,11 @@ impl Call {
                 Box::pin(self.link.reopen()).await?;
                 Box::pin(self.send_again(None)).await
             }
-            _ => Ok(Some(response)),
+            Some(refusal) => match name_hint::for_refusal(&link.client, &refusal) {
+                Some(with_hint) => Err(with_hint),
+                None => Ok(Some(response)),
+            },
+            None => Ok(Some(response)),
         }
     }
 

@@ -41,8 +41,8 @@ pub(super) struct Client {
     pub(super) session: Option<Arc<EndpointSession>>,
     /// The id of the session that an `initialize` opens.
     pub(super) new_session_id: Option<HeaderValue>,
-    /// A stateless request has the client's capabilities in this.
-    body: Option<Bytes>,
+    /// The request as it came. A stateless one has the client's capabilities in it.
+    pub(super) body: Option<Bytes>,
     /// Each member's pipeline chooses among these which go to its server.
     pub(super) headers: HeaderMap,
     uri: Uri,
@@ -204,7 +204,8 @@ impl Client {
             return session.profile.clone();
         }
         let read = || {
-            let document = Document::parse(self.body.as_ref()?, Depth::indexed(4)).ok()?;
+            let document =
+                Document::parse(self.body.as_ref()?, Depth::indexed(super::ROUTED_DEPTH)).ok()?;
             Some(ClientProfile::of(&Message::read(document.root()).ok()?))
         };
         read().unwrap_or_default()
@@ -223,12 +224,17 @@ impl Client {
         timeout.min(asked.map_or(timeout, Duration::from_millis))
     }
 
-    /// A request with the client's headers. Those of its revision and session are still to be replaced.
-    pub(super) fn member_request(&self, method: http::Method, body: Bytes) -> MemberRequest {
+    /// `headers` are the client's. Those of its revision and session are still to be replaced.
+    pub(super) fn member_request(
+        &self,
+        method: http::Method,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> MemberRequest {
         let mut request = http::Request::new(Full::new(body));
         *request.method_mut() = method;
         *request.uri_mut() = self.uri.clone();
-        *request.headers_mut() = self.headers.clone();
+        *request.headers_mut() = headers;
         // In this version a request does not count as a connection of its own.
         *request.version_mut() = http::Version::HTTP_2;
         request

@@ -7,11 +7,11 @@ use http::StatusCode;
 use mcp_pep_wire::json::{Kind, ObjectWriter, Value};
 use mcp_pep_wire::{Malformed, Method, Subject, translate};
 
-use super::OwnAnswer;
 use super::ask::Failure;
 use super::client::Client;
-use super::link::Link;
-use super::negotiate::in_each_session;
+use super::initialize::send_log_level;
+use super::member_sessions::in_each_session;
+use super::own_answer::OwnAnswer;
 use super::server_requests::{self, Requester};
 use super::subscriptions::{subscribe, unsubscribe};
 use crate::message::ParsedMessage;
@@ -55,44 +55,52 @@ async fn pass_on(
     session: &EndpointSession,
     message: &ParsedMessage<'_>,
 ) -> Result<(), Refusal> {
-    let mut delivery = None;
     match message.method {
-        Method::Cancelled => {
-            let param = |key| message.params.and_then(|params| params.get(key));
-            let is_short_text = |reason: &Value<'_>| {
-                reason.kind() == Kind::String && reason.raw().len() <= MAX_REASON_BYTES
-            };
-            let reason = param("reason").filter(is_short_text).map_or("", Value::raw);
-            delivery = param("requestId").map(|id| {
-                (
-                    cancellation_key(session, id.raw()),
-                    Bytes::copy_from_slice(reason.as_bytes()),
-                )
-            });
-        }
-        Method::Reply => {
-            let requester = message
-                .root()
-                .get("id")
-                .and_then(|id| server_requests::open(client, id));
-            if let Some(Requester::Call { mailbox }) = requester {
-                delivery = Some((mailbox, message.bytes().clone()));
-            }
-        }
+        Method::Cancelled => pass_on_cancellation(client, session, message).await,
+        Method::Reply => pass_on_reply(client, message).await,
         Method::RootsChanged => {
             in_each_session(client, async |link| {
-                drop(link.notify(ROOTS_CHANGED.into()).await)
+                link.notify(ROOTS_CHANGED.into()).await;
             })
             .await;
+            Ok(())
         }
-        _ => {}
+        _ => Ok(()),
     }
-    if let Some((key, delivery)) = delivery {
-        let mailboxes = &client.sessions().mailboxes;
-        mailboxes
-            .deliver(client.services(), client.owner(), key, delivery)
-            .await?;
+}
+
+async fn pass_on_cancellation(
+    client: &Client,
+    session: &EndpointSession,
+    message: &ParsedMessage<'_>,
+) -> Result<(), Refusal> {
+    let param = |key| message.params?.get(key);
+    let Some(id) = param("requestId") else {
+        return Ok(());
+    };
+    let is_short_text = |reason: &Value<'_>| {
+        reason.kind() == Kind::String && reason.raw().len() <= MAX_REASON_BYTES
+    };
+    let reason = param("reason").filter(is_short_text).map_or("", Value::raw);
+    let reason = Bytes::copy_from_slice(reason.as_bytes());
+    deliver(client, cancellation_key(session, id.raw()), reason).await
+}
+
+async fn pass_on_reply(client: &Client, message: &ParsedMessage<'_>) -> Result<(), Refusal> {
+    let id = message.root().get("id");
+    match id.and_then(|id| server_requests::open(client, id)) {
+        Some(Requester::Call { mailbox }) => {
+            deliver(client, mailbox, message.bytes().clone()).await
+        }
+        _ => Ok(()),
     }
+}
+
+async fn deliver(client: &Client, mailbox: String, message: Bytes) -> Result<(), Refusal> {
+    let mailboxes = &client.sessions().mailboxes;
+    mailboxes
+        .deliver(client.services(), client.owner(), mailbox, message)
+        .await?;
     Ok(())
 }
 
@@ -123,29 +131,8 @@ async fn set_log_level(
         state.log_level = Some(level.to_string())
     });
     change.await?;
-    in_each_session(client, async |link| link.restore_log_level().await).await;
+    in_each_session(client, async |link| send_log_level(&link).await).await;
     Ok(())
-}
-
-impl Link {
-    /// Tells the member the log level that the client has set, if any. Not every server has levels.
-    pub(super) async fn restore_log_level(&self) {
-        let level = self
-            .client
-            .session
-            .as_ref()
-            .and_then(|session| session.log_level());
-        if let Some(level) = level.filter(|_| !self.member.is_shared()) {
-            let params = ObjectWriter::default().text("level", &level).finish();
-            self.ask_once(
-                "logging/setLevel",
-                &params,
-                self.client.members.list_timeout,
-            )
-            .await
-            .ok();
-        }
-    }
 }
 
 /// Gives the client the server's own error, if it has one.

@@ -17,9 +17,10 @@ use super::interest::Interest;
 use super::link::{Link, Revision};
 use super::member_stream::{
     MAX_DELAY, MESSAGE_DEPTH, check_is_up, max_delay_after, read_for_all, subscribe,
+    subscribe_to_uri,
 };
 use super::reader;
-use super::{messages, negotiate};
+use super::{member_sessions, messages};
 use crate::backend::{ListKind, ProtocolFeature};
 use crate::endpoint::Member;
 use crate::refusal::Refusal;
@@ -314,7 +315,7 @@ impl Feed {
 
 /// Waits until a call has started the caller's process. A shared process has nothing to listen to.
 async fn session_opened_by_a_call(client: &Client, member: &Member) {
-    let mut session = negotiate::slot_of(client, member).session.subscribe();
+    let mut session = member_sessions::slot_of(client, member).session.subscribe();
     if member.is_shared() || session.wait_for(Option::is_some).await.is_err() {
         pending().await
     }
@@ -337,7 +338,7 @@ async fn subscribe_in_session(
 ) -> Result<BTreeSet<String>, Failure> {
     let mut accepted = BTreeSet::new();
     for uri in uris {
-        match link.subscribe(uri).await {
+        match subscribe_to_uri(link, uri).await {
             Ok(()) => {
                 accepted.insert(uri.clone());
             }

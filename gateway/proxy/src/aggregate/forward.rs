@@ -5,19 +5,19 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_common::net::{Body, json_response};
-use mcp_pep_policy::Target;
+use mcp_pep_policy::{Denial, Target};
 use mcp_pep_wire::json::{Depth, Document};
 use mcp_pep_wire::mirror;
 use mcp_pep_wire::{Message, Subject};
 
 use super::call::Call;
 use super::client::{Client, MemberRequest};
-use super::control;
 use super::link::Link;
 use super::messages::relay_own_event;
 use super::reader::{self, Events};
 use super::route::{NOT_RESUMABLE, Purpose, Routed};
 use super::sink::streaming_response;
+use super::{control, name_hint};
 use crate::pipeline::{Substitute, take_refusal};
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
@@ -60,21 +60,51 @@ pub(super) async fn forward(
     };
     if link.is_stateless() && !link.is_translated() {
         recorder.hand_over();
-        let response = link
-            .send_as_client(unchanged_request(&link, body, name))
-            .await;
-        link.note_status(response.status());
-        return response;
+        // The link now has the only reference to the client, and so can take its headers.
+        drop(client);
+        return send_stateless(link, body, name).await;
     }
     Box::pin(Call::new(link, body, cancellation).respond(recorder)).await
 }
 
-fn unchanged_request(link: &Link, body: Bytes, name: Option<HeaderValue>) -> MemberRequest {
-    let mut request = link.request(http::Method::POST, body);
+/// With no session on either side, the member's response goes to the client as it is.
+async fn send_stateless(mut link: Link, body: Bytes, name: Option<HeaderValue>) -> Response<Body> {
+    let request = unchanged_request(&mut link, body, name);
+    let response = link.send_as_client(request).await;
+    link.note_status(response.status());
+    with_name_hint(&link.client, response)
+}
+
+/// Has the member's pipeline decide and record a call that cannot be sent.
+async fn refuse(
+    mut link: Link,
+    body: Bytes,
+    name: Option<HeaderValue>,
+    refusal: Refusal,
+) -> Response<Body> {
+    let mut request = unchanged_request(&mut link, body, name);
+    request
+        .extensions_mut()
+        .insert(Substitute::Refusal(Arc::new(refusal)));
+    let response = link.send_as_client(request).await;
+    with_name_hint(&link.client, response)
+}
+
+fn unchanged_request(link: &mut Link, body: Bytes, name: Option<HeaderValue>) -> MemberRequest {
+    let mut request = link.only_request(body);
     if let Some(name) = name {
         request.headers_mut().insert(&mirror::NAME, name);
     }
     request
+}
+
+fn with_name_hint(client: &Client, mut response: Response<Body>) -> Response<Body> {
+    if let Some(refusal) = take_refusal(&mut response)
+        && let Some(with_hint) = name_hint::for_refusal(client, &refusal)
+    {
+        return client.refusal_response(&with_hint);
+    }
+    response
 }
 
 /// Opens the link, unless the policy is sure to refuse the call. So no refused call starts a process.
@@ -89,36 +119,22 @@ async fn connect(unconnected: &Link, body: &[u8]) -> Result<Link, Refusal> {
         _ => true,
     };
     if !may_be_allowed {
-        return Err(mcp_pep_policy::Denial::NOT_GRANTED.into());
+        return Err(Denial::NOT_GRANTED.into());
     }
     let deadline = client.context.started + client.timeout_at(member);
     let opening = tokio::time::timeout_at(deadline, Link::open(client, member));
     opening.await.map_err(|_| Refusal::OUT_OF_TIME)?
 }
 
-/// Has the member's pipeline decide and record a call that cannot be sent.
-async fn refuse(
-    link: Link,
-    body: Bytes,
-    name: Option<HeaderValue>,
-    refusal: Refusal,
-) -> Response<Body> {
-    let mut request = unchanged_request(&link, body, name);
-    request
-        .extensions_mut()
-        .insert(Substitute::Refusal(Arc::new(refusal)));
-    link.send_as_client(request).await
-}
-
 async fn send_one_way(link: Link, body: Bytes) -> Response<Body> {
     let mut response = link
         .send_as_client(link.request(http::Method::POST, body))
         .await;
-    if matches!(
+    let has_session_ended = matches!(
         take_refusal(&mut response),
         Some(Refusal::MemberSessionEnded)
-    ) || response.status() == StatusCode::NOT_FOUND
-    {
+    );
+    if has_session_ended || response.status() == StatusCode::NOT_FOUND {
         return json_response(StatusCode::ACCEPTED, "");
     }
     response.headers_mut().remove(&mirror::SESSION_ID);

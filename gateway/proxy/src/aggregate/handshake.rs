@@ -11,7 +11,8 @@ use serde_json::json;
 
 use super::client::Client;
 use super::link::{Link, Revision};
-use super::{OwnAnswer, negotiate};
+use super::negotiate;
+use super::own_answer::OwnAnswer;
 use crate::backend::{ListKind, ProtocolFeature};
 use crate::endpoint::Member;
 use crate::refusal::Refusal;
@@ -59,7 +60,7 @@ pub(super) async fn discover(client: &Arc<Client>) -> OwnAnswer {
 async fn describe_all(client: &Arc<Client>) -> (ObjectWriter, String) {
     let members: Vec<_> = client.members().collect();
     let descriptions = join_all(members.iter().map(|member| describe(client, member))).await;
-    let is_alone = client.members.all.len() == 1;
+    let is_alone = client.members.has_only_one();
 
     // Members come and go, so an endpoint of several may always come to have any list.
     let mut capabilities = if is_alone {
@@ -103,13 +104,14 @@ fn under_heading(member: &Member, text: String, is_alone: bool) -> String {
 }
 
 async fn describe(client: &Arc<Client>, member: &Arc<Member>) -> Description {
-    let is_alone = client.members.all.len() == 1;
+    let is_alone = client.members.has_only_one();
     let pins = member.backend().pins.as_ref();
     // A handshake starts no process that a list would not, and needs no server whose text is pinned.
-    let is_asked = match (pins.is_some(), member.is_stdio()) {
-        (true, true) => false,
-        (false, false) => is_alone || !member.is_unused(),
-        _ => is_alone,
+    let is_pinned = pins.is_some();
+    let is_asked = if is_alone {
+        !(is_pinned && member.is_stdio())
+    } else {
+        !is_pinned && !member.is_stdio() && !member.is_unused()
     };
     let timeout = if is_alone {
         client.members.list_timeout

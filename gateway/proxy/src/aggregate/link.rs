@@ -1,4 +1,4 @@
-//! One client's way to one member: the revision in which the member is spoken to, and the session.
+//! Sending one client's requests to one member, in the member's revision and session.
 
 use std::sync::Arc;
 
@@ -14,7 +14,6 @@ use mcp_pep_wire::translate::{self, NextRound};
 use mcp_pep_wire::{Message, Subject, mirror};
 
 use super::client::{Client, MemberRequest};
-use super::reader;
 use crate::endpoint::Member;
 use crate::pipeline;
 use crate::refusal::Refusal;
@@ -71,9 +70,36 @@ impl Link {
         !self.is_stateless() && has_own_session(&self.client, &self.member)
     }
 
+    /// This is empty if the link has no session.
+    pub(super) fn session_fingerprint(&self) -> String {
+        match &self.revision {
+            Revision::Session(_, session) => session.fingerprint(),
+            _ => String::new(),
+        }
+    }
+
     /// A request whose body is already in the member's revision.
     pub(super) fn request(&self, method: http::Method, body: Bytes) -> MemberRequest {
-        let mut request = self.client.member_request(method, body);
+        self.request_with_headers(method, self.client.headers.clone(), body)
+    }
+
+    /// The same for the only request that the client makes. This spares a copy of its headers, unless
+    /// another task still has the client.
+    pub(super) fn only_request(&mut self, body: Bytes) -> MemberRequest {
+        let headers = match Arc::get_mut(&mut self.client) {
+            Some(client) => std::mem::take(&mut client.headers),
+            None => self.client.headers.clone(),
+        };
+        self.request_with_headers(http::Method::POST, headers, body)
+    }
+
+    fn request_with_headers(
+        &self,
+        method: http::Method,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> MemberRequest {
+        let mut request = self.client.member_request(method, headers, body);
         let headers = request.headers_mut();
         match &self.revision {
             Revision::Stateless => {
@@ -90,9 +116,7 @@ impl Link {
                 }
             }
         }
-        let may_ask_user =
-            self.member.policy().lets_user_approve() || self.member.is_connected_by_user();
-        if may_ask_user && !self.is_stateless() {
+        if !self.is_stateless() && self.member.may_ask_user() {
             request.extensions_mut().insert(self.client_modes());
         }
         request
@@ -109,13 +133,14 @@ impl Link {
 
     /// How a held call may ask the user. No request can be sent to a stateless client.
     fn client_modes(&self) -> ClientModes {
-        let session = self.client.session.as_ref();
-        let capabilities =
-            session.and_then(|session| reader::parse(session.profile.capabilities.as_bytes(), 2));
+        let capabilities = self.client.session.as_ref().and_then(|session| {
+            let json = session.profile.capabilities.as_bytes();
+            Document::parse_response(json, Depth::indexed(2)).ok()
+        });
         ClientModes::of(capabilities.as_ref().map(Document::root))
     }
 
-    /// The same for a message of the gateway's own, on which the client's wishes have no bearing.
+    /// A request of the gateway's own. The client's `Accept` and timeout do not apply to it.
     pub(super) fn own_request(&self, method: http::Method, body: Bytes) -> MemberRequest {
         let mut request = self.request(method, body);
         request.headers_mut().remove(ACCEPT);

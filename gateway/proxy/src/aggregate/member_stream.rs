@@ -109,6 +109,18 @@ async fn await_get_response<T>(
     opening.await
 }
 
+/// Subscribes to one URI in the session with the member.
+pub(super) async fn subscribe_to_uri(link: &mut Link, uri: &str) -> Result<(), Failure> {
+    // A subscription is something that a server keeps about a caller.
+    if link.member.is_shared() {
+        return Err(Refusal::UnknownMethod.into());
+    }
+    let params = ObjectWriter::default().text("uri", uri).finish();
+    let timeout = link.member.backend().settings.timeout;
+    link.ask("resources/subscribe", &params, timeout).await?;
+    Ok(())
+}
+
 /// Opens a subscription at a stateless member. Returns what it accepts, and the events that follow.
 pub(super) async fn subscribe(
     link: &Link,

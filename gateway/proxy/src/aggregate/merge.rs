@@ -11,7 +11,8 @@ use mcp_pep_wire::{Malformed, Method, translate};
 use super::ask::Answer;
 use super::client::Client;
 use super::lists::{List, Listing, read};
-use super::{OwnAnswer, route, unconnected};
+use super::own_answer::OwnAnswer;
+use super::{lookup, unconnected};
 use crate::backend::Pages;
 use crate::endpoint::Member;
 use crate::in_flight::Permit;
@@ -182,7 +183,7 @@ fn add_page(
 /// members' tools would go with it.
 fn would_invalidate_list(client: &Client, tool: Value<'_>) -> bool {
     let schema = tool.get("inputSchema").map_or("", Value::raw);
-    client.members.all.len() > 1 && !translate::is_schema_of_object(schema)
+    !client.members.has_only_one() && !translate::is_schema_of_object(schema)
 }
 
 /// Renames an entry. Returns `None` if using the entry would not lead to this member, or if it would
@@ -201,7 +202,7 @@ fn show(
             let own_name = name.text()?;
             let shown_name = member.settings.shown_name(&own_name);
             let (owner, routed_name) =
-                route::member_of_name(client, list.kind, &shown_name).ok()?;
+                lookup::member_of_name(client, list.kind, &shown_name).ok()?;
             if list.method == Method::ListTools && would_invalidate_list(client, entry) {
                 tracing::warn!(
                     server = member.name(),
@@ -215,9 +216,9 @@ fn show(
             }
             return (Arc::ptr_eq(owner, member) && routed_name == own_name).then_some(());
         }
-        Method::ListTemplates => route::member_of_template(client, &text_of("uriTemplate")?),
+        Method::ListTemplates => lookup::member_of_template(client, &text_of("uriTemplate")?),
         Method::ListResources | Method::ListSkills => {
-            route::member_of_uri(client, &text_of("uri")?)
+            lookup::member_of_uri(client, &text_of("uri")?)
         }
         _ => return Some(()),
     };

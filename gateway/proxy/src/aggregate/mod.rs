@@ -11,16 +11,21 @@ mod control;
 mod feed;
 mod forward;
 mod handshake;
+mod initialize;
 mod interest;
 mod link;
 mod list_retries;
 mod lists;
+mod lookup;
+mod member_sessions;
 mod member_stream;
 mod merge;
 mod messages;
 mod mirrored;
+mod name_hint;
 mod negotiate;
 mod outcome;
+mod own_answer;
 mod reader;
 mod rounds;
 mod route;
@@ -29,26 +34,26 @@ mod sink;
 mod stream;
 mod subscriptions;
 mod unconnected;
+mod version;
 
 use std::sync::Arc;
 
+use http::Response;
 use http::request::Parts;
-use http::{HeaderValue, Response, StatusCode};
-use mcp_pep_common::net::{Body, json_response};
-use mcp_pep_wire::json::{Depth, Kind};
-use mcp_pep_wire::skim::{ResponseKind, summarise};
-use mcp_pep_wire::translate::CLIENT_CAPABILITIES;
-use mcp_pep_wire::{Malformed, Method, mirror};
+use mcp_pep_common::net::Body;
+use mcp_pep_wire::Method;
+use mcp_pep_wire::json::Depth;
 
 use crate::clearance::PolicyQuery;
 use crate::deadline::Deadline;
 use crate::in_flight::Permit;
 use crate::message::{JsonBody, ParsedMessage};
 use crate::pipeline::{self, Inbound, Received, RequestBody};
-use crate::recorder::{CallEnd, CallRecorder};
+use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 use crate::runtime::RequestContext;
 use client::Client;
+use own_answer::OwnAnswer;
 use route::Routed;
 
 /// Routing reads this deep: the envelope, `params`, `_meta` or a filter, and one value in that.
@@ -59,14 +64,6 @@ enum Handled {
     Forward(Arc<Client>, Routed),
     /// The gateway answers, and records the request under the endpoint's name.
     Own(Box<OwnAnswer>, Permit),
-}
-
-enum OwnAnswer {
-    Message(String),
-    /// The answer to `initialize`, and the new session's id.
-    NewSession(String, HeaderValue),
-    Status(StatusCode),
-    Stream(Box<stream::Stream>),
 }
 
 /// Serves one request to an endpoint of several servers.
@@ -97,12 +94,14 @@ async fn handle<B: RequestBody>(
 ) -> Result<Handled, Refusal> {
     let mut received = pipeline::receive(context, request, deadline, recorder).await?;
     let head = &mut request.head;
-    let body = received.body.clone();
     let depth = Depth {
         limit: context.limits().json_depth,
         indexed: ROUTED_DEPTH,
     };
-    let json = body.as_ref().map(|body| JsonBody::parse_to(body, depth));
+    let json = received
+        .body
+        .as_ref()
+        .map(|body| JsonBody::parse_to(body, depth));
     let json = json.transpose()?;
     let size = json.as_ref().map_or(0, JsonBody::size);
     received.permit.account_memory(size, context.limits())?;
@@ -136,7 +135,7 @@ async fn find_member(
     message: Option<&ParsedMessage<'_>>,
     recorder: &CallRecorder,
 ) -> Result<(Arc<Client>, Option<Routed>), Refusal> {
-    let version = check_version(head, message)?;
+    let version = version::check(head, message)?;
     let client = Client::new(
         context,
         head,
@@ -151,64 +150,6 @@ async fn find_member(
         head.headers = client.headers.clone();
     }
     Ok((client, routed?))
-}
-
-/// Returns the revision that the request speaks, which for an `initialize` is the one agreed on.
-fn check_version(
-    head: &Parts,
-    message: Option<&ParsedMessage<'_>>,
-) -> Result<&'static str, Refusal> {
-    let stated = match message {
-        Some(message) => mirror::check(&head.headers, message)?,
-        None => mirror::stated_version(&head.headers)?.unwrap_or(mirror::DEFAULT_VERSION),
-    };
-    let known = mirror::KNOWN_VERSIONS
-        .into_iter()
-        .find(|known| *known == stated);
-    if message.is_some_and(|message| opens_session(message, stated)) {
-        let agreed = known.filter(|version| !mirror::is_stateless(version));
-        return Ok(agreed.unwrap_or(mirror::LAST_WITH_SESSIONS));
-    }
-    let version = known.ok_or_else(|| Refusal::Version {
-        requested: mcp_pep_common::text::truncated(stated).into_owned(),
-        supported: mirror::KNOWN_VERSIONS.into(),
-    })?;
-    if mirror::is_stateless(version) {
-        check_stateless(message.ok_or(Refusal::HttpMethod)?)?;
-    }
-    Ok(version)
-}
-
-/// An `initialize` that proposes nothing, and has the stateless revision in its `_meta`, is a request of
-/// that revision, which has no such method.
-fn opens_session(message: &ParsedMessage<'_>, stated_version: &str) -> bool {
-    if message.method != Method::Initialize {
-        return false;
-    }
-    let proposal = message
-        .params
-        .and_then(|params| params.get("protocolVersion"));
-    proposal.is_some() || !mirror::is_stateless(stated_version)
-}
-
-/// A member with sessions would not make these checks of the stateless revision.
-fn check_stateless(message: &ParsedMessage<'_>) -> Result<(), Refusal> {
-    if message.id.is_none() {
-        return Ok(());
-    }
-    let capabilities = message.meta.and_then(|meta| meta.get(CLIENT_CAPABILITIES));
-    if capabilities.is_none_or(|capabilities| capabilities.kind() != Kind::Object) {
-        return Err(Malformed::Param(CLIENT_CAPABILITIES, "an object in `params._meta`").into());
-    }
-    match message.method {
-        Method::Initialize | Method::Ping | Method::SetLogLevel | Method::ListTasks => {
-            Err(Refusal::UnknownMethod)
-        }
-        Method::Extension if Method::named(&message.method_name).has_legacy_subject() => {
-            Err(Refusal::UnknownMethod)
-        }
-        _ => Ok(()),
-    }
 }
 
 /// Records a request that goes to no single member, and answers it.
@@ -241,29 +182,5 @@ async fn answer(
         }
         method if method.is_list() => merge::merge(&client, message, permit).await,
         _ => control::answer(&client, message).await,
-    }
-}
-
-impl OwnAnswer {
-    fn into_response(self, mut recorder: Box<CallRecorder>, permit: Permit) -> Response<Body> {
-        match self {
-            Self::Message(message) => {
-                let kind = summarise(message.as_bytes()).response_kind;
-                recorder.finish(CallEnd::of_response(kind, StatusCode::OK));
-                json_response(StatusCode::OK, permit.held_until_written(message.into()))
-            }
-            Self::NewSession(message, id) => {
-                recorder.note_new_session(&id);
-                recorder.finish(CallEnd::Answered(ResponseKind::Result));
-                let mut response = json_response(StatusCode::OK, message);
-                response.headers_mut().insert(&mirror::SESSION_ID, id);
-                response
-            }
-            Self::Status(status) => {
-                recorder.finish(CallEnd::Status(status));
-                json_response(status, "")
-            }
-            Self::Stream(stream) => stream.into_response(recorder, permit),
-        }
     }
 }

@@ -88,6 +88,6 @@ pub(super) fn open(client: &Client, id: Value<'_>) -> Option<Requester> {
 /// every member.
 pub(super) fn may_reach_client(client: &Client, request: Value<'_>) -> bool {
     let method = request.get("method").and_then(Value::text);
-    let lists_tasks = method.as_deref() == Some("tasks/list") && client.members.all.len() > 1;
+    let lists_tasks = method.as_deref() == Some("tasks/list") && !client.members.has_only_one();
     client.session.is_some() && !lists_tasks
 }

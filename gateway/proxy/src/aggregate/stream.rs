@@ -20,7 +20,7 @@ use super::client::Client;
 use super::feed::{Feed, FeedEvent};
 use super::interest::Interest;
 use super::list_retries::{ListRetries, retry_list};
-use super::route;
+use super::lookup;
 use super::sink::{Sink, streaming_response};
 use crate::backend::{ListKind, Observed};
 use crate::endpoint::Member;
@@ -60,6 +60,9 @@ pub(super) struct Stream {
     /// Each feed and each retry gets a clone of this sender.
     feed_events: mpsc::Sender<FeedEvent>,
     incoming: mpsc::Receiver<FeedEvent>,
+    /// The event that is being written. A renewal interrupts the wait for a slow client, and the
+    /// event is then written afterwards.
+    unsent: Option<FeedEvent>,
 }
 
 pub(super) fn open_get(client: Arc<Client>, head: &Parts) -> Result<Stream, Refusal> {
@@ -82,7 +85,7 @@ pub(super) async fn open_subscription(
     let mut interests = HashMap::<String, Interest>::default();
     if let Subject::Resources(uris) = &request.subject {
         for uri in uris {
-            let server = route::member_of_uri(&client, uri)?.name().to_owned();
+            let server = lookup::member_of_uri(&client, uri)?.name().to_owned();
             interests
                 .entry(server)
                 .or_default()
@@ -91,7 +94,7 @@ pub(super) async fn open_subscription(
         }
     }
     for id in request.task_ids.iter().filter_map(|id| id.text()) {
-        let server = route::member_of_task(&client, &id)?.name().to_owned();
+        let server = lookup::member_of_task(&client, &id)?.name().to_owned();
         interests
             .entry(server)
             .or_default()
@@ -107,7 +110,7 @@ pub(super) async fn open_subscription(
     });
 
     let deadline = Instant::now() + client.members.list_timeout;
-    let is_alone = client.members.all.len() == 1;
+    let is_alone = client.members.has_only_one();
     let mut stream = Stream::new(client, lists, interests);
     for (asked, first_try) in stream.start_feeds() {
         // Among several members, one that is only listened to for its lists delays nothing.
@@ -147,6 +150,7 @@ impl Stream {
             retries: ListRetries::default(),
             feed_events,
             incoming,
+            unsent: None,
         }
     }
 
@@ -265,12 +269,14 @@ impl Stream {
         let mut check_count = 0;
         let mut last_sent = Instant::now();
         loop {
-            let event = tokio::select! {
-                event = self.incoming.recv() => event,
-                _ = checks.tick() => None,
-            };
-            match event {
-                Some(FeedEvent::Message(message)) => sink.message(&message).await,
+            if self.unsent.is_none() {
+                self.unsent = tokio::select! {
+                    event = self.incoming.recv() => event,
+                    _ = checks.tick() => None,
+                };
+            }
+            match self.unsent {
+                Some(FeedEvent::Message(ref message)) => sink.message(message).await,
                 Some(FeedEvent::ListChanged(kind)) => self.announce_changes(&[kind], sink).await,
                 Some(FeedEvent::Health) => self.announce_changes(&ListKind::ALL, sink).await,
                 None => {
@@ -286,6 +292,7 @@ impl Stream {
                     sink.keep_alive().await;
                 }
             }
+            self.unsent = None;
             last_sent = Instant::now();
             let context = &client.context;
             let longest_silence = context.backend().settings.timeout + context.limits().keep_alive;

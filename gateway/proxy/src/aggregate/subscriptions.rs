@@ -9,8 +9,8 @@ use mcp_pep_wire::json::ObjectWriter;
 use super::ask::Failure;
 use super::client::Client;
 use super::link::Link;
-use super::negotiate::in_each_session;
-use super::{member_stream, route};
+use super::member_sessions::in_each_session;
+use super::{lookup, member_stream};
 use crate::refusal::Refusal;
 use crate::sessions::{EndpointSession, SessionState};
 
@@ -19,28 +19,13 @@ const MAX_SUBSCRIBED_BYTES: usize = 64 << 10;
 /// A subscription is confirmed once the session's stream has it, or after this long.
 const LISTENING_TIMEOUT: Duration = Duration::from_secs(2);
 
-impl Link {
-    /// Subscribes in the session with the member.
-    pub(super) async fn subscribe(&mut self, uri: &str) -> Result<(), Failure> {
-        // A subscription is something that a server keeps about a caller.
-        if self.member.is_shared() {
-            return Err(Refusal::UnknownMethod.into());
-        }
-        let params = ObjectWriter::default().text("uri", uri).finish();
-        let timeout = self.member.backend().settings.timeout;
-        self.ask("resources/subscribe", &params, timeout)
-            .await
-            .map(drop)
-    }
-}
-
 /// Subscribes at the member that has `uri`, and notes the subscription in the client's session.
 pub(super) async fn subscribe(
     client: &Arc<Client>,
     session: &EndpointSession,
     uri: &str,
 ) -> Result<(), Failure> {
-    let member = route::member_of_uri(client, uri)?;
+    let member = lookup::member_of_uri(client, uri)?;
     if !has_room_for(&session.state.borrow(), uri) {
         return Err(too_many_subscriptions().into());
     }
@@ -49,7 +34,7 @@ pub(super) async fn subscribe(
         // The policy and the server are asked now. The session's stream listens from then on.
         member_stream::try_subscription(&link, uri).await?;
     } else {
-        link.subscribe(uri).await?;
+        member_stream::subscribe_to_uri(&mut link, uri).await?;
     }
     let change = session.update(client.services(), |state| {
         // Other requests may have taken the room while the member was asked.

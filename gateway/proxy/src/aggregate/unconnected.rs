@@ -34,11 +34,9 @@ pub(super) fn tool(member: &Member) -> String {
 
 /// The member that a tool of this name stands in for. A pinned member's own tools are listed instead.
 pub(super) fn member_of_tool<'a>(client: &'a Client, name: &str) -> Option<&'a Arc<Member>> {
-    let member = client.members.all.iter().find(|member| {
-        member.is_connected_by_user()
-            && member.policy().pins().is_none()
-            && tool_name(member) == name
-    })?;
+    let mut members = client.members.connected_by_user.iter();
+    let member =
+        members.find(|member| member.policy().pins().is_none() && tool_name(member) == name)?;
     member.endpoint.admits(client.identity()).then_some(member)
 }
 

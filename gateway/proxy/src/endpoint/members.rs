@@ -22,6 +22,8 @@ const OWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Members {
     pub(crate) all: Vec<Arc<Member>>,
+    /// The members at which each user must connect an account. Every call of a tool looks through these.
+    pub(crate) connected_by_user: Vec<Arc<Member>>,
     pub(crate) naming: Naming,
     pub(crate) list_timeout: Duration,
 }
@@ -74,7 +76,10 @@ impl Endpoint {
             .into_iter()
             .map(|(member, server)| Arc::new(aggregate.member(member, server)))
             .collect();
+        let mut connected_by_user = all.clone();
+        connected_by_user.retain(|member| member.is_connected_by_user());
         aggregate.members = Some(Arc::new(Members {
+            connected_by_user,
             naming: Naming::new(all.iter().map(|member| &member.settings)),
             all,
             list_timeout: settings.list_timeout,
@@ -110,6 +115,10 @@ impl Endpoint {
 }
 
 impl Members {
+    pub(crate) fn has_only_one(&self) -> bool {
+        self.all.len() == 1
+    }
+
     /// The members that this token may reach.
     pub(crate) fn admitting(&self, identity: &Identity) -> impl Iterator<Item = &Arc<Member>> {
         let all = self.all.iter();
@@ -167,6 +176,11 @@ impl Member {
     /// Whether each user must connect an account of their own.
     pub(crate) fn is_connected_by_user(&self) -> bool {
         self.backend().settings.credential.of_user().is_some()
+    }
+
+    /// Whether a call may have to ask its user to approve it, or to connect an account.
+    pub(crate) fn may_ask_user(&self) -> bool {
+        self.policy().lets_user_approve() || self.is_connected_by_user()
     }
 
     pub(crate) fn is_stdio(&self) -> bool {
