@@ -34,14 +34,12 @@ impl Evaluation<'_> {
         server: &str,
         more_context: &[String],
     ) -> String {
+        let action_name = match self.action {
+            Action::Send(method) => method,
+            Action::Release(_) => RELEASE_RESULT,
+        };
         let mut action = ObjectWriter::default();
-        action.text(
-            "name",
-            match self.action {
-                Action::Send(method) => method,
-                Action::Release(_) => RELEASE_RESULT,
-            },
-        );
+        action.text("name", action_name);
         let mut context = ObjectWriter::default();
         context
             .optional_text("agent", self.context.caller.agent.as_deref())

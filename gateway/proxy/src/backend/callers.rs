@@ -3,14 +3,13 @@
 use std::sync::{Arc, Weak};
 
 use foldhash::quality::RandomState;
-
 use mcp_pep_audit::record::CallerFields;
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_auth::token::{Identity, TokenId, TokenLimits};
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 
-use super::credential::CredentialSlot;
+use super::credential_slot::CredentialSlot;
 
 /// A caller at one backend.
 #[derive(Clone)]

@@ -125,27 +125,17 @@ impl Catalog {
             let mut versions = allowed.to_vec();
             versions.retain(|version| mirror::is_stateless(version) == stateless);
             versions.sort_unstable();
-            let Some(version) = versions.last() else {
+            let Some(newest) = versions.last() else {
                 continue;
             };
-            let mut session = ClientSession::new(backend, principal);
             let limit = if has_answered {
                 SECOND_HANDSHAKE_TIMEOUT
             } else {
                 TIMEOUT
             };
-            let handshake = timeout(limit, session.open(version)).await;
-            let mut handshake = handshake.unwrap_or_else(|_| Err(TIMED_OUT.into()));
-            if handshake.is_err()
-                && session.was_rejected
-                && !stateless
-                && let Some((older_session, answer)) = catalog
-                    .open_as_older_client(backend, principal, &versions)
-                    .await
-            {
-                session = older_session;
-                handshake = Ok(answer);
-            }
+            let (mut session, handshake) = catalog
+                .open_session(backend, principal, newest, &versions, limit)
+                .await;
             match handshake {
                 Ok(_) if extent == Extent::FirstHandshake => {
                     session.close().await;
@@ -153,7 +143,8 @@ impl Catalog {
                 }
                 Ok(handshake) => {
                     has_answered = true;
-                    if let Err(cause) = catalog.add_all(&mut session, &handshake, stateless).await {
+                    if let Err(cause) = catalog.add_lists(&mut session, &handshake, stateless).await
+                    {
                         // Some servers want a credential only after the handshake.
                         let backend_error = session
                             .backend_error
@@ -177,6 +168,29 @@ impl Catalog {
             Some(cause) if !has_answered => Err(cause),
             _ => Ok(catalog),
         }
+    }
+
+    /// Makes the handshake in the `newest` of `versions`, or else as an older client would.
+    async fn open_session<'a>(
+        &mut self,
+        backend: &'a Backend,
+        principal: Principal<'a>,
+        newest: &'static str,
+        versions: &[&'static str],
+        limit: Duration,
+    ) -> (ClientSession<'a>, Result<Document<'static>, String>) {
+        let mut session = ClientSession::new(backend, principal);
+        let handshake = timeout(limit, session.open(newest)).await;
+        let handshake = handshake.unwrap_or_else(|_| Err(TIMED_OUT.into()));
+        if handshake.is_err() && session.was_rejected && !mirror::is_stateless(newest) {
+            let older = self
+                .open_as_older_client(backend, principal, versions)
+                .await;
+            if let Some((older_session, answer)) = older {
+                return (older_session, Ok(answer));
+            }
+        }
+        (session, handshake)
     }
 
     /// Some servers reject a feature or a revision that is newer than they are, instead of passing
@@ -204,7 +218,7 @@ impl Catalog {
         None
     }
 
-    async fn add_all(
+    async fn add_lists(
         &mut self,
         session: &mut ClientSession<'_>,
         handshake: &Document<'_>,

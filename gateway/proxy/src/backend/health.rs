@@ -41,7 +41,7 @@ struct State {
     last_check: Option<Instant>,
     failures_in_a_row: u32,
     /// Whether a call, or a check of the pins, has failed since the last check.
-    is_in_doubt: bool,
+    has_failed_since_check: bool,
     is_checking: bool,
 }
 
@@ -49,7 +49,7 @@ impl State {
     fn is_due(&self, interval: Duration) -> bool {
         let delay = match self.failures_in_a_row.checked_sub(1) {
             Some(retries) => INITIAL_RETRY_DELAY.saturating_mul(2_u32.saturating_pow(retries)),
-            None if self.is_in_doubt => MIN_TIME_BETWEEN_CHECKS,
+            None if self.has_failed_since_check => MIN_TIME_BETWEEN_CHECKS,
             None => interval,
         };
         self.last_check
@@ -71,7 +71,7 @@ impl HealthMonitor {
     }
 
     pub(crate) fn note_failure(&self) {
-        self.state.lock().is_in_doubt = true;
+        self.state.lock().has_failed_since_check = true;
     }
 
     /// Keeps the result of a handshake, and logs a change.
@@ -100,7 +100,7 @@ impl HealthMonitor {
         };
         state.reachability = found;
         state.last_check = Some(Instant::now());
-        state.is_in_doubt = false;
+        state.has_failed_since_check = false;
     }
 }
 
@@ -147,11 +147,11 @@ impl Backend {
         }
     }
 
-    /// A process is costly, so one is started only while there is doubt that the command works.
+    /// A process is costly, so one is started only until the command has worked, and after a failure.
     async fn probe_command(&self, config: &StdioUpstream) -> Result<(), String> {
         check_command(config)?;
         let state = self.health.state.lock().clone();
-        let has_worked = state.reachability == Reachability::Up && !state.is_in_doubt;
+        let has_worked = state.reachability == Reachability::Up && !state.has_failed_since_check;
         if has_worked || self.upstream.has_answering_process() {
             return Ok(());
         }

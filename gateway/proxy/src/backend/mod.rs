@@ -3,6 +3,7 @@
 mod callers;
 mod catalog;
 mod credential;
+mod credential_slot;
 mod health;
 mod lists;
 mod observed;

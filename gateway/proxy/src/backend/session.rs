@@ -282,7 +282,6 @@ impl<'a> ClientSession<'a> {
             match poll_fn(|cx| reader.poll_read(cx)).await? {
                 Read::Event(event) => {
                     let data = event.data();
-
                     if summarise(&data).response_kind.is_some() {
                         return Ok(data.into_owned().into());
                     }

@@ -29,7 +29,7 @@ type Address = (Owner, String);
 #[derive(Clone, Default)]
 pub(crate) struct Mailboxes(Arc<Mutex<HashMap<Address, oneshot::Sender<Bytes>>>>);
 
-/// One call's place to get a message. Dropping it closes the place.
+/// Receives one message for one call. Dropping it frees its address.
 pub(crate) struct Mailbox {
     all: Mailboxes,
     address: Address,

@@ -67,7 +67,7 @@ impl MemberSession {
     }
 }
 
-/// The place of one session, which is empty until it is first needed and after it has ended.
+/// Holds one session. It is empty until the session is first needed, and after it has ended.
 #[derive(Default)]
 pub(crate) struct SessionSlot {
     pub(crate) session: watch::Sender<Option<Arc<MemberSession>>>,

@@ -16,7 +16,7 @@ impl Feature {
         Self::Elicitation.name(),
     ];
 
-    /// As a capability, and as the first word of its methods.
+    /// The name of its capability, which is also the first word of its methods.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Roots => "roots",

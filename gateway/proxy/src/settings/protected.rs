@@ -92,12 +92,14 @@ impl ResolvedPaths {
                     self.folders.insert(current.clone());
                     let next = current.join(name);
                     // A known folder is no link, and most paths share their folders.
-                    match (!self.folders.contains(&next)).then(|| next.read_link()) {
-                        Some(Ok(target)) if links < MAX_LINKS => {
-                            links += 1;
-                            remaining.extend(reversed(&target));
-                        }
-                        _ => current = next,
+                    if !self.folders.contains(&next)
+                        && links < MAX_LINKS
+                        && let Ok(target) = next.read_link()
+                    {
+                        links += 1;
+                        remaining.extend(reversed(&target));
+                    } else {
+                        current = next;
                     }
                 }
                 _ => {}

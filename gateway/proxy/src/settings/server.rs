@@ -48,7 +48,7 @@ pub struct BackendSettings {
     pub upstream: UpstreamConfig,
     pub timeout: Duration,
     pub credential: CredentialConfig,
-    /// If so, a minted token's `sub` also names the issuer, since two may have a user of one name.
+    /// With several issuers, a minted token's `sub` also names the issuer, since two may have a user of one name.
     pub has_several_issuers: bool,
     pub pass_headers: Vec<HeaderName>,
     /// The parameters of a caller's query that go upstream.

@@ -13,6 +13,7 @@ pub struct TeamDirectory {
 }
 
 impl TeamDirectory {
+    /// Whether the path, as it is written, is one of the team's own in `folder`.
     pub fn is_spelled_inside(&self, path: &Path, folder: &Path) -> bool {
         let Ok(inside) = path.strip_prefix(folder) else {
             return false;
@@ -28,14 +29,18 @@ impl TeamDirectory {
             && names.all(|name| name != "..")
     }
 
+    /// Whether the path is the team's own, both as it is written and once links are followed.
     pub fn holds(&self, path: &Path) -> bool {
-        self.is_spelled_inside(path, &self.folder)
-            && real(path)
-                .zip(real(&self.folder))
-                .is_some_and(|(path, folder)| self.is_spelled_inside(&path, &folder))
+        if !self.is_spelled_inside(path, &self.folder) {
+            return false;
+        }
+        match (real(path), real(&self.folder)) {
+            (Some(path), Some(folder)) => self.is_spelled_inside(&path, &folder),
+            _ => false,
+        }
     }
 
-    /// For a file that is read long after the load, when it may have become a link.
+    /// Reads one of the team's files. It is checked again, since it may have become a link since the load.
     pub fn read(&self, path: &Path) -> io::Result<String> {
         if self.holds(path) {
             read_plain(path)
@@ -45,15 +50,21 @@ impl TeamDirectory {
     }
 }
 
-/// Where a file is once links are followed, or where it would be made. A dangling link is nowhere.
+/// Returns where a file is once links are followed, or where it would be made. Returns `None` for a
+/// dangling link.
 pub fn real(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
-    let unmade =
-        || Some(real(path.parent().filter(|_| !path.is_symlink())?)?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(unmade)
+    if let Ok(existing) = path.canonicalize() {
+        return Some(existing);
+    }
+    if path.is_symlink() {
+        return None;
+    }
+    let folder = real(path.parent()?)?;
+    Some(folder.join(path.file_name()?))
 }
 
-/// A pipe, or a huge file, would hold up every other team.
+/// Reads a regular file of bounded size. A pipe, or a huge file, would hold up every other team.
 pub fn read_plain(path: &Path) -> io::Result<String> {
     match path.metadata()? {
         file if file.is_file() && file.len() <= MAX_FILE_BYTES => std::fs::read_to_string(path),

@@ -8,7 +8,7 @@ use mcp_pep_common::id::unique_id;
 use mcp_pep_policy::{Caller, actor_claim};
 use mcp_pep_wire::json::ObjectWriter;
 
-use super::{Credentials, Principal, renewal, secret_header};
+use super::{Credentials, Principal, renewal_time, secret_header};
 
 const LIFETIME: Duration = Duration::from_secs(300);
 /// These claims of SMART on FHIR are copied from the caller's token.
@@ -56,7 +56,7 @@ impl Credentials {
             .sign(algorithm, &claims.finish(), now)
             .ok_or_else(|| format!("there is no {algorithm} key"))?;
         let header = secret_header(format!("Bearer {token}"))?;
-        Ok((header, renewal(now, LIFETIME)))
+        Ok((header, renewal_time(now, LIFETIME)))
     }
 
     fn write_caller_claims(&self, caller: &Caller, claims: &mut ObjectWriter) {

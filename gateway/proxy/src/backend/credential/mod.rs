@@ -15,9 +15,9 @@ use mcp_pep_auth::oauth::{HttpClient, Tokens};
 use mcp_pep_auth::outgoing::ProxySetting;
 use mcp_pep_auth::tls::ClientTls;
 use mcp_pep_state::sync::SharedState;
-use parking_lot::Mutex;
 
 use super::BackendCaller;
+use super::credential_slot::CredentialSlot;
 use crate::error::{BackendError, SetupError};
 use crate::settings::{BackendSettings, CredentialConfig, TeamDirectory};
 
@@ -33,25 +33,8 @@ pub(crate) enum Principal<'a> {
     Gateway(Option<&'a [u8]>),
 }
 
-type Obtained = (Result<HeaderValue, BackendError>, Timestamp);
-
-/// The last credential obtained for one caller's token, or for a whole server, and until when it serves.
-#[derive(Default)]
-pub(crate) struct CredentialSlot {
-    current: Mutex<Option<Obtained>>,
-    /// Calls that find the slot stale take turns, so that only the first one fetches.
-    renewing: tokio::sync::Mutex<()>,
-}
-
-impl CredentialSlot {
-    fn fresh(&self, now: Timestamp) -> Option<Result<HeaderValue, BackendError>> {
-        self.current
-            .lock()
-            .as_ref()
-            .filter(|(_, until)| now < *until)
-            .map(|(credential, _)| credential.clone())
-    }
-}
+/// The kind of failure, and its cause for the log.
+type Failure = (BackendError, String);
 
 pub(crate) struct Credentials {
     server: Arc<BackendSettings>,
@@ -70,8 +53,8 @@ fn secret_header(text: String) -> Result<HeaderValue, String> {
     Ok(value)
 }
 
-/// When to replace a token that lives this long.
-fn renewal(now: Timestamp, lifetime: Duration) -> Timestamp {
+/// Returns when to replace a token that lives this long.
+fn renewal_time(now: Timestamp, lifetime: Duration) -> Timestamp {
     now.checked_add(Tokens::renewal_delay(lifetime))
         .unwrap_or(now)
 }
@@ -126,11 +109,8 @@ impl Credentials {
 
     /// After the upstream refused a credential, the next call gets a new one, though not at once.
     pub(crate) fn invalidate(&self, principal: Principal<'_>) {
-        let Some(slot) = self.slot(principal) else {
-            return;
-        };
-        if let Some((_, until)) = &mut *slot.current.lock() {
-            *until = after_retry_delay().min(*until);
+        if let Some(slot) = self.slot(principal) {
+            slot.expire_by(after_retry_delay());
         }
     }
 
@@ -155,16 +135,16 @@ impl Credentials {
                 (Err(error), after_retry_delay())
             }
         };
-        *slot.current.lock() = Some((result.clone(), until));
+        slot.set(result.clone(), until);
         result
     }
 
-    /// Returns a new credential and the time to replace it, or an error and its cause for the log.
+    /// Returns a new credential, and the time to replace it.
     async fn fetch(
         &self,
         principal: Principal<'_>,
         now: Timestamp,
-    ) -> Result<(HeaderValue, Timestamp), (BackendError, String)> {
+    ) -> Result<(HeaderValue, Timestamp), Failure> {
         let unavailable = |cause| (BackendError::CredentialUnavailable, cause);
         match &self.server.credential {
             CredentialConfig::Mint {
@@ -185,7 +165,7 @@ impl Credentials {
                 Err(cause) => Err(unavailable(format!("{}: {cause}", file.display()))),
             },
             CredentialConfig::User(credential) => {
-                self.find_users(credential, principal, None).await
+                self.read_user_credential(credential, principal, None).await
             }
             CredentialConfig::None => Err(unavailable("the server has none".into())),
         }

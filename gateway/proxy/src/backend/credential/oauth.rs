@@ -6,7 +6,7 @@ use http::HeaderValue;
 use jiff::Timestamp;
 use mcp_pep_auth::oauth::{TokenError, Tokens};
 
-use super::{Credentials, Principal, renewal, secret_header};
+use super::{Credentials, Failure, Principal, renewal_time, secret_header};
 use crate::error::BackendError;
 use crate::settings::{Grant, OAuthGrant};
 
@@ -15,9 +15,6 @@ const TOKEN_EXCHANGE_GRANT: &str = "urn:ietf:params:oauth:grant-type:token-excha
 const JWT_BEARER_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 /// The lifetime of a token that comes with no `expires_in`.
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(60);
-
-/// The kind of failure, and its cause for the log.
-type Failure = (BackendError, String);
 
 impl Credentials {
     /// Returns the `Authorization` header, and when to renew it.
@@ -45,7 +42,7 @@ impl Credentials {
             .ok_or_else(|| refused("the token endpoint gave no new bearer access token"))?;
         let header = secret_header(format!("Bearer {token}")).map_err(refused)?;
         let lifetime = tokens.lifetime.unwrap_or(DEFAULT_LIFETIME);
-        Ok((header, renewal(now, lifetime)))
+        Ok((header, renewal_time(now, lifetime)))
     }
 }
 
@@ -68,7 +65,7 @@ fn request_form<'a>(
         ],
         (_, None) => {
             return Err(refused(
-                "an exchange needs an access token of the issuer's; for a command, set MCP_PEP_TOKEN",
+                "an exchange needs an access token of the issuer's; for a command, sign in at the issuer as a caller of this server would, and put that token in MCP_PEP_TOKEN",
             ));
         }
     };

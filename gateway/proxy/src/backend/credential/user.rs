@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use mcp_pep_auth::oauth::{TokenError, UserCredential};
 use mcp_pep_state::access::{CredentialError, PersonAccess};
 
-use super::{Credentials, Principal, secret_header};
+use super::{Credentials, Failure, Principal, secret_header};
 use crate::backend::BackendCaller;
 use crate::error::BackendError;
 
@@ -16,12 +16,12 @@ const CONNECTION_CACHE: SignedDuration = SignedDuration::from_secs(2);
 
 impl Credentials {
     /// Returns the header, and when to read it again. It does not hold the secret `refused`.
-    pub(super) async fn find_users(
+    pub(super) async fn read_user_credential(
         &self,
         credential: &Arc<UserCredential>,
         principal: Principal<'_>,
         refused: Option<String>,
-    ) -> Result<(HeaderValue, Timestamp), (BackendError, String)> {
+    ) -> Result<(HeaderValue, Timestamp), Failure> {
         let now = Timestamp::now();
         let mut until = now.checked_add(CONNECTION_CACHE).unwrap_or(now);
         let secret = match (principal, self.state.get()) {
@@ -31,7 +31,7 @@ impl Credentials {
                 let connection = person
                     .credential(credential, refused)
                     .await
-                    .map_err(explain)?;
+                    .map_err(failure_of)?;
                 let cache_until = Timestamp::from_millisecond(connection.cache_until());
                 until = until.min(cache_until.unwrap_or(until));
                 connection.secret
@@ -55,18 +55,17 @@ impl Credentials {
         let credential = credential.ok_or(BackendError::CredentialRefused)?;
         let slot = &caller.cached.credential;
         let _renewing = slot.renewing.lock().await;
-        slot.current.lock().take();
+        slot.clear();
         let secret = refused
             .as_bytes()
             .strip_prefix(credential.prefix.as_bytes());
         let secret = secret.map(|secret| String::from_utf8_lossy(secret).into_owned());
-        let found = self.find_users(credential, Principal::Caller(caller), secret);
+        let found = self.read_user_credential(credential, Principal::Caller(caller), secret);
         found.await.map(drop).map_err(|(error, _)| error)
     }
 }
 
-/// Returns the kind of failure, and its cause for the log.
-fn explain(error: CredentialError) -> (BackendError, String) {
+fn failure_of(error: CredentialError) -> Failure {
     match error {
         CredentialError::NotConnected => (BackendError::NotConnected, String::new()),
         CredentialError::Store(error) => {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use mcp_pep_wire::json;
 use mcp_pep_wire::skim::{ResponseKind, summarise};
 use mcp_pep_wire::sse::Event;
+use mcp_pep_wire::{Message, json};
 use tokio::sync::mpsc;
 
 use super::multiplexer::{Delivery, Ending};
 use super::process::Process;
+use super::scope::ProcessScope;
 use crate::error::ProcessFault;
 
 pub(crate) struct StdioBody {
@@ -37,25 +38,35 @@ impl StdioBody {
         }
     }
 
-    /// Makes an event stream of what `receiver` gets.
-    pub(super) fn streaming(
-        process: Arc<Process>,
-        upstream_id: Option<u64>,
-        receiver: mpsc::Receiver<Delivery>,
-    ) -> Self {
-        Self {
+    /// Sends a client's message. If it is a request, this returns the event stream of its response.
+    pub(super) async fn send(
+        process: &Arc<Process>,
+        bytes: &[u8],
+        message: &Message<'_>,
+        sent: &mut bool,
+    ) -> Result<Option<Self>, ProcessFault> {
+        let registration = process.send(bytes, message, sent).await?;
+        Ok(registration.map(|call| Self {
             next: None,
-            receiver: Some(receiver),
+            receiver: Some(call.receiver),
             framed: true,
-            process: Some(process),
-            upstream_id,
-        }
+            process: Some(process.clone()),
+            upstream_id: Some(call.upstream_id),
+        }))
     }
 
-    /// Lets the process be stopped as idle while the stream is open.
-    pub(super) fn without_process(mut self) -> Self {
-        self.process = None;
-        self
+    /// Opens the session's GET stream.
+    pub(super) fn listen(process: Arc<Process>) -> Self {
+        // An endpoint's clients keep their streams open all day, whichever members they use. So only
+        // the stream of a client's own session keeps its process from being stopped as idle.
+        let keeps_process = process.scope() == ProcessScope::Session;
+        Self {
+            next: None,
+            receiver: Some(process.multiplexer.listen()),
+            framed: true,
+            process: keeps_process.then_some(process),
+            upstream_id: None,
+        }
     }
 
     pub(super) fn unframed(mut self) -> Self {

@@ -4,6 +4,7 @@
 //! that nothing crosses between callers. [`ProcessScope`] has the exceptions.
 
 mod body;
+mod bounds;
 mod confine;
 mod discovery;
 mod input;
@@ -15,6 +16,7 @@ mod process;
 mod reaper;
 mod response;
 mod scope;
+mod supervisor;
 mod transcript;
 
 use std::sync::Arc;
@@ -24,7 +26,7 @@ use std::time::Duration;
 use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_auth::caller::Owner;
 use mcp_pep_common::id::unique_id;
-use mcp_pep_wire::json::{Depth, Document};
+use mcp_pep_wire::json::{Depth, Document, Value};
 use mcp_pep_wire::skim::{ResponseKind, summarise};
 use mcp_pep_wire::{Message, Method, mirror};
 use parking_lot::Mutex;
@@ -39,9 +41,9 @@ use response::{empty_response, error_response, stream_response};
 use scope::ProcessScope;
 
 pub(crate) use body::StdioBody;
+pub(crate) use bounds::ProcessBounds;
 pub use confine::{CONFINE_COMMAND, exec_confined};
 pub use launch::check_command;
-pub(crate) use pool::ProcessBounds;
 pub use reaper::{REAPER_COMMAND, reap, running_processes};
 pub(super) use response::json_response;
 pub(crate) use response::status_for;
@@ -129,22 +131,7 @@ impl Stdio {
             && stateless
             && !self.answers_discovery.load(Ordering::Relaxed)
         {
-            let discovered = self.try_discovery(&key, &call, message, sent).await;
-            // An aggregate goes on with `initialize`, for which this process is of no use.
-            if call.head.is_from_aggregate && !self.answers_discovery.load(Ordering::Relaxed) {
-                self.pool.remove(&key);
-            }
-            return match discovered {
-                Ok(Some(response)) => Ok(response),
-                Err(fault) if !discovery::is_exit(fault) => Err(fault),
-                Ok(None) | Err(_) => {
-                    let error = discovery::method_not_found(id);
-                    Ok(json_response(
-                        StatusCode::NOT_FOUND,
-                        StdioBody::complete(Some(error.into())),
-                    ))
-                }
-            };
+            return Box::pin(self.discover(&key, &call, message, id, sent)).await;
         }
         let process = match self
             .destination(&key, scope, message.as_ref(), stateless)
@@ -155,13 +142,13 @@ impl Stdio {
         };
         let Some(message) = message else {
             if call.head.method == http::Method::GET {
-                return Ok(stream_response(process.listen()));
+                return Ok(stream_response(StdioBody::listen(process)));
             }
             self.pool.remove(&key);
             process.stop();
             return Ok(empty_response(StatusCode::OK));
         };
-        let Some(mut body) = process.send(&call.body, &message, sent).await? else {
+        let Some(mut body) = StdioBody::send(&process, &call.body, &message, sent).await? else {
             return Ok(empty_response(StatusCode::ACCEPTED));
         };
         let timeout = first_message_timeout(message.method, &process);
@@ -182,7 +169,33 @@ impl Stdio {
         Ok(response)
     }
 
-    /// Sends `server/discover` to a server that may not know it. Returns `None` if it stays silent.
+    /// Sends `server/discover` to a server that may not know it, and answers in its place if it exits
+    /// or stays silent.
+    async fn discover(
+        &self,
+        key: &ProcessKey,
+        call: &Outbound,
+        message: &Message<'_>,
+        id: Value<'_>,
+        sent: &mut bool,
+    ) -> Result<Response<ResponseBody>, ProcessFault> {
+        let discovered = self.try_discovery(key, call, message, sent).await;
+        // An aggregate goes on with `initialize`, for which this process is of no use.
+        if call.head.is_from_aggregate && !self.answers_discovery.load(Ordering::Relaxed) {
+            self.pool.remove(key);
+        }
+        match discovered {
+            Ok(Some(response)) => Ok(response),
+            Err(fault) if !discovery::is_exit(fault) => Err(fault),
+            Ok(None) | Err(_) => {
+                let error = discovery::method_not_found(id);
+                let body = StdioBody::complete(Some(error.into()));
+                Ok(json_response(StatusCode::NOT_FOUND, body))
+            }
+        }
+    }
+
+    /// Returns `None` if the server stays silent.
     async fn try_discovery(
         &self,
         key: &ProcessKey,
@@ -192,7 +205,7 @@ impl Stdio {
     ) -> Result<Option<Response<ResponseBody>>, ProcessFault> {
         let scope = ProcessScope::of(&call.head, &self.config);
         let process = self.pool.acquire(key, scope).await?;
-        let Some(mut body) = process.send(&call.body, message, sent).await? else {
+        let Some(mut body) = StdioBody::send(&process, &call.body, message, sent).await? else {
             return Ok(None);
         };
         let timeout = discovery::timeout(process.age(), call.deadline);

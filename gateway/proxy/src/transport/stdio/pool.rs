@@ -11,11 +11,12 @@ use mcp_pep_auth::caller::Owner;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::bounds::ProcessBounds;
 use super::process::Process;
 use super::scope::ProcessScope;
 use super::transcript::TranscriptWriter;
 use crate::error::ProcessFault;
-use crate::settings::{ProtectedFiles, ProtectedInodes, StdioUpstream};
+use crate::settings::StdioUpstream;
 
 const INITIAL_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -28,15 +29,6 @@ pub(super) struct ProcessKey {
     pub(super) owner: Owner,
     /// This is `None` for the process that serves the caller's stateless calls.
     pub(super) session: Option<HeaderValue>,
-}
-
-/// What the whole configuration, and not the server's own settings, says of its processes.
-#[derive(Clone, Default)]
-pub(crate) struct ProcessBounds {
-    pub(crate) files: Arc<ProtectedFiles>,
-    pub(crate) inodes: Arc<ProtectedInodes>,
-    /// This is `processes.max`, or fewer where open files are short.
-    pub(crate) max: usize,
 }
 
 pub(super) struct ProcessPool {

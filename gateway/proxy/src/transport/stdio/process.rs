@@ -1,36 +1,23 @@
-//! One child process: starting it, sending to it, and stopping it with all its children.
+//! One child process: starting it, and sending to it.
 
 use std::io::ErrorKind;
-use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use mcp_pep_wire::Message;
-use rustix::process::Signal;
-use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::body::StdioBody;
-use super::input::{Input, Responder, write_input};
+use super::bounds::ProcessBounds;
+use super::input::{Input, Responder};
 use super::launch::spawn;
-use super::multiplexer::Multiplexer;
-use super::output::read_output;
-use super::pool::ProcessBounds;
+use super::multiplexer::{Multiplexer, Registration};
 use super::reaper::ProcessGroup;
 use super::scope::ProcessScope;
+use super::supervisor::Supervisor;
 use super::transcript::TranscriptWriter;
 use crate::error::ProcessFault;
 use crate::settings::{ProtectedInodes, StdioUpstream};
-
-/// How long a process gets to exit after its input closes, and again after SIGTERM.
-const GRACE_PERIOD: Duration = Duration::from_secs(1);
-
-const CONFINED_ADVICE: &str = ". It is confined, and cannot create files beside the gateway's own or in a folder above them: give it another `cwd` or `HOME`, or set `confine: false`";
-
-/// A shell or `env` exits with this status when it finds no such program.
-const NOT_FOUND_STATUS: i32 = 127;
-const NOT_FOUND_ADVICE: &str = ". A program that it needs was not found: `env` may lack `PATH`";
 
 /// How many of a client's messages may wait for a process to read them.
 const MAX_BACKLOG: usize = 16;
@@ -49,19 +36,6 @@ pub(super) struct Process {
 struct Confinement {
     inodes: Arc<ProtectedInodes>,
     started: SystemTime,
-}
-
-/// The task that owns a child until it has exited.
-struct Supervisor {
-    server: String,
-    child: Child,
-    group: ProcessGroup,
-    multiplexer: Arc<Multiplexer>,
-    stop: CancellationToken,
-    permit: Option<OwnedSemaphorePermit>,
-    transcript: Option<TranscriptWriter>,
-    line_limit: usize,
-    is_confined: bool,
 }
 
 impl Drop for Process {
@@ -163,16 +137,6 @@ impl Process {
         (Arc::strong_count(self) == 1).then(|| self.multiplexer.last_used())
     }
 
-    /// Opens the session's GET stream.
-    pub(super) fn listen(self: &Arc<Self>) -> StdioBody {
-        let body = StdioBody::streaming(self.clone(), None, self.multiplexer.listen());
-        match self.scope() {
-            ProcessScope::Session => body,
-            // An endpoint's clients keep their streams open all day, whichever members they use.
-            ProcessScope::Caller | ProcessScope::Shared => body.without_process(),
-        }
-    }
-
     pub(super) fn scope(&self) -> ProcessScope {
         self.multiplexer.scope
     }
@@ -181,22 +145,20 @@ impl Process {
         self.multiplexer.end_streams();
     }
 
-    /// Sends a client's message. If it is a request, this returns the body of its response.
+    /// Sends a client's message. If it is a request, this returns where its response arrives.
     pub(super) async fn send(
-        self: &Arc<Self>,
+        &self,
         body: &[u8],
         message: &Message<'_>,
         sent: &mut bool,
-    ) -> Result<Option<StdioBody>, ProcessFault> {
+    ) -> Result<Option<Registration>, ProcessFault> {
         let backlog_permit = self.backlog.clone().acquire_owned().await.ok();
         let (splices, registration) = self.multiplexer.register(message)?;
-        let response_body = registration
-            .map(|call| StdioBody::streaming(self.clone(), Some(call.upstream_id), call.receiver));
         self.input
             .send(Input::message(splices.apply(body), backlog_permit))
             .map_err(|_| self.multiplexer.exit_fault())?;
         *sent = true;
-        Ok(response_body)
+        Ok(registration)
     }
 
     /// Sends a message of the gateway's own, which never waits for the backlog.
@@ -205,87 +167,4 @@ impl Process {
             .send(Input::message(message.into_bytes(), None))
             .ok();
     }
-}
-
-impl Supervisor {
-    async fn run(
-        mut self,
-        stdin: ChildStdin,
-        stdout: ChildStdout,
-        receiver: mpsc::UnboundedReceiver<Input>,
-    ) {
-        let exit_cause = self.serve(stdin, stdout, receiver).await;
-        let was_probed = self.multiplexer.awaits_first_discovery();
-        self.multiplexer.close(exit_cause.is_none());
-        let status = terminate(self.child, self.group).await;
-        drop(self.permit);
-        let Some(exit_cause) = exit_cause else { return };
-        let code = status.and_then(|status| status.code());
-        let status = status.map(|status| status.to_string());
-        let server = self.server;
-        if was_probed && code != Some(NOT_FOUND_STATUS) {
-            tracing::info!(
-                server,
-                status,
-                "a server's process exited before it answered server/discover, as some older servers do"
-            );
-            return;
-        }
-        let advice = match code {
-            Some(NOT_FOUND_STATUS) => NOT_FOUND_ADVICE,
-            _ if self.is_confined => CONFINED_ADVICE,
-            _ => "",
-        };
-        tracing::warn!(
-            server,
-            status,
-            "a server's process ended: {exit_cause}; `stderr: true` shows what it prints{advice}"
-        );
-    }
-
-    /// Moves messages both ways, and then closes both pipes. Returns why the process ended, unless
-    /// the gateway stopped it.
-    async fn serve(
-        &mut self,
-        stdin: ChildStdin,
-        stdout: ChildStdout,
-        receiver: mpsc::UnboundedReceiver<Input>,
-    ) -> Option<&'static str> {
-        let reading = read_output(
-            &self.server,
-            stdout,
-            &self.multiplexer,
-            self.line_limit,
-            self.transcript.as_ref(),
-        );
-        // After either of these, the process's last lines may still be in the pipe.
-        let writing = async {
-            write_input(stdin, receiver).await;
-            tokio::time::sleep(GRACE_PERIOD).await;
-        };
-        let exiting = async {
-            self.child.wait().await.ok();
-            tokio::time::sleep(GRACE_PERIOD).await;
-        };
-        tokio::select! {
-            () = self.stop.cancelled() => None,
-            cause = reading => Some(cause),
-            () = writing => Some("it stopped reading"),
-            () = exiting => Some("it exited"),
-        }
-    }
-}
-
-/// Waits for the child to exit, with SIGTERM and then SIGKILL if need be. Returns its exit status.
-async fn terminate(mut child: Child, group: ProcessGroup) -> Option<ExitStatus> {
-    for signal in [Signal::TERM, Signal::KILL] {
-        if tokio::time::timeout(GRACE_PERIOD, child.wait())
-            .await
-            .is_ok()
-        {
-            break;
-        }
-        group.signal(signal);
-    }
-    child.wait().await.ok()
 }
