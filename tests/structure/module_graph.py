@@ -1,80 +1,118 @@
-"""Which top-level modules of a Rust crate use which others, read from their paths."""
+"""Which sibling modules of a Rust crate use each other, read from the paths in their code.
+
+A module stands for its file and for everything below it. Only siblings are compared. A child may
+use what its parent's file defines, since Rust code ordinarily keeps a folder's shared types there.
+A name that the parent only imports stands for the child that it comes from.
+
+A method call has no path, so an `impl` block in another file than its type's is not seen as used.
+"""
 
 import re
 from collections.abc import Iterator
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+
+# The names that lead to a module or an item. The crate's root has the empty path.
+RustPath = tuple[str, ...]
+# For each child of one module, the siblings that it uses.
+Graph = dict[str, set[str]]
 
 COMMENT_OR_LITERAL = re.compile(
     r"""//[^\n]*|/\*.*?\*/|\bb?r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""",
     re.DOTALL,
 )
-PATH_START = re.compile(r"\b(crate::|(?:super::)+)\s*(\{|\w+|\*)")
-ROOT_IMPORT = re.compile(r"\buse\s+(?:crate::|self::)?(\w+)::([^;]+);")
+INLINE_TESTS = re.compile(r"^#\[cfg\(test\)\]\nmod \w+ \{$.*?^\}$", re.DOTALL | re.MULTILINE)
+USE_DECLARATION = re.compile(r"\buse\s+([^;]+);")
+PATH_IN_CODE = re.compile(r"\b\w+(?:::\w+)+")
 
 
 def code_of(file: Path) -> str:
-    """The file without its comments and literals, which may name any module."""
-    return COMMENT_OR_LITERAL.sub(" ", file.read_text())
+    """The file without its comments, literals and unit tests, which may name any module."""
+    return INLINE_TESTS.sub(" ", COMMENT_OR_LITERAL.sub(" ", file.read_text()))
 
 
-def first_names_in_group(text: str) -> Iterator[str]:
-    """The first name of each path in a group. `text` starts after the group's opening brace."""
-    depth = 0
-    is_first = True
-    for token in re.finditer(r"\w+|[{},]", text):
-        if token[0] == "{":
-            depth += 1
-        elif token[0] == "}":
-            depth -= 1
-            if depth < 0:
-                return
-        elif token[0] == ",":
-            is_first = depth == 0
-        elif is_first:
-            is_first = False
-            yield token[0]
+def imports_in(code: str) -> Iterator[tuple[str, RustPath]]:
+    """Each name that a `use` declaration brings in, with its path as it is written."""
+    for declaration in USE_DECLARATION.findall(code):
+        prefixes: list[RustPath] = [()]
+        for text, delimiter in re.findall(r"([^{},]*)([{},])", declaration + ","):
+            written, _, alias = text.partition(" as ")
+            names = re.findall(r"\w+|\*", written)
+            path = (*prefixes[-1], *(name for name in names if name != "self"))
+            if delimiter == "{":
+                prefixes.append(path)
+            elif names:
+                yield alias.strip() or path[-1], path
+            if delimiter == "}":
+                prefixes.pop()
 
 
-def names_taken_from_root(code: str, depth: int) -> Iterator[str]:
-    """The names that a module, `depth` levels below the crate's root, takes from that root."""
-    for path in PATH_START.finditer(code):
-        if path[1] != "crate::" and path[1].count("super") != depth:
-            continue
-        if path[2] == "{":
-            yield from first_names_in_group(code[path.end() :])
-        else:
-            yield path[2]
+class Crate:
+    """The code and the imports of each module under a `src` folder."""
+
+    def __init__(self, source: Path) -> None:
+        self.code: dict[RustPath, str] = {}
+        for file in sorted(source.rglob("*.rs")):
+            module = file.relative_to(source).with_suffix("").parts
+            if module[-1] == "mod" or module in [("lib",), ("main",)]:
+                module = module[:-1]
+            self.code[module] = self.code.get(module, "") + code_of(file)
+        self.imports = {module: dict(imports_in(code)) for module, code in self.code.items()}
+
+    def resolve(self, module: RustPath, path: RustPath, seen: frozenset = frozenset()) -> RustPath:
+        """The module of this crate in which a path that is written in `module` ends.
+
+        `seen` has the imports that were followed, since one such as `use time::time` names itself.
+        """
+        for name in path:
+            imported = self.imports.get(module, {}).get(name)
+            if name == "crate":
+                module = ()
+            elif name == "super":
+                module = module[:-1]
+            elif (*module, name) in self.code:
+                module = (*module, name)
+            elif imported and (module, name) not in seen:
+                return self.resolve(module, imported, seen | {(module, name)})
+            elif name != "self":
+                break
+        return module
+
+    def modules_used_by(self, module: RustPath) -> set[RustPath]:
+        code = self.code[module]
+        paths = [path for _, path in imports_in(code)]
+        paths += [tuple(path.split("::")) for path in PATH_IN_CODE.findall(code)]
+        return {self.resolve(module, path) for path in paths}
 
 
-def module_graph(source: Path) -> dict[str, set[str]]:
-    """For each top-level module under `source`, the others that it uses."""
-    roots = [file for file in (source / "lib.rs", source / "main.rs") if file.exists()]
-    files = [file for file in sorted(source.rglob("*.rs")) if file not in roots]
-    graph: dict[str, set[str]] = {Path(file.relative_to(source).parts[0]).stem: set() for file in files}
-
-    # A name that the root imports stands for the module that it comes from.
-    module_of: dict[str, str] = {}
-    for root in roots:
-        for module, names in ROOT_IMPORT.findall(code_of(root)):
-            if module in graph:
-                module_of.update(dict.fromkeys(re.findall(r"\w+", names), module))
-    module_of.update({module: module for module in graph})
-
-    for file in files:
-        parts = file.relative_to(source).parts
-        module = Path(parts[0]).stem
-        depth = len(parts) - (file.name == "mod.rs")
-        for name in names_taken_from_root(code_of(file), depth):
-            if module_of.get(name, module) != module:
-                graph[module].add(module_of[name])
-    return graph
+def module_graphs(source: Path) -> dict[RustPath, Graph]:
+    """For each module under `source` whose children use each other, the graph of those children."""
+    crate = Crate(source)
+    graphs: dict[RustPath, Graph] = {}
+    for module in crate.code:
+        for used in crate.modules_used_by(module):
+            for depth, (own_name, used_name) in enumerate(zip(module, used, strict=False)):
+                if own_name != used_name:
+                    graph = graphs.setdefault(module[:depth], {})
+                    graph.setdefault(own_name, set()).add(used_name)
+                    break
+    return graphs
 
 
-def find_cycle(source: Path) -> list[str]:
-    """The modules of one cycle, with the first repeated at the end, or an empty list."""
-    try:
-        TopologicalSorter(module_graph(source)).prepare()
-    except CycleError as error:
-        return list(reversed(error.args[1]))
-    return []
+def reachable_from(start: str, graph: Graph) -> set[str]:
+    reached: set[str] = set()
+    pending = [start]
+    while pending:
+        new = graph.get(pending.pop(), set()) - reached
+        reached |= new
+        pending.extend(new)
+    return reached
+
+
+def modules_in_cycles(source: Path) -> dict[str, set[str]]:
+    """For each module whose children have a cycle, the children that are part of one."""
+    found = {}
+    for parent, graph in module_graphs(source).items():
+        children = {name for name in graph if name in reachable_from(name, graph)}
+        if children:
+            found["::".join(("crate", *parent))] = children
+    return found
