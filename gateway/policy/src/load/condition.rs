@@ -26,36 +26,36 @@ keys! {
     CONDITION_KEYS {
         any_of: List(&CONDITION), "At least one of these conditions holds.";
         all_of: List(&CONDITION), "Each of these conditions holds.";
-        not: CONDITION, "This condition is false. If it is unknown, so is this.";
+        not: CONDITION, "The inner condition is false. If it is unknown, `not` is unknown too.";
     }
     TEST_KEYS {
-        eq: ONE, "Equals this value.";
-        ne: ONE, "Does not equal this value.";
-        in: SEVERAL, "Is one of these values.";
-        not_in: SEVERAL, "Is none of these values.";
-        gt: ONE, "Is above this number or time of day.";
-        gte: ONE, "Is at least this number or time of day.";
-        lt: ONE, "Is below this number or time of day.";
-        lte: ONE, "Is at most this number or time of day.";
-        prefix: SEVERAL, "Starts with one of these.";
-        suffix: SEVERAL, "Ends with one of these.";
-        max_length: Either(&[Number, Map(&REF_KEYS)]), "Has at most so many code points or elements.";
-        exists: Flag, "Is present and not null; or, with `false`, is not.";
-        contains: ONE, "Is a list with this element, or a string with this substring.";
-        matches: Text, "Matches this regular expression as a whole.";
-        under: SEVERAL, "Is an absolute path in one of these folders. Symlinks are not seen.";
-        glob: List(&Text), "Is a file path that matches one of these; `*` stops at a slash, and `**` does not.";
-        host_in: SEVERAL, "Is an http or https URL on one of these hosts; `*.` is every subdomain, and `:443` one port.";
-        sql: Map(&SQL_KEYS), "Is one SQL statement within these limits.";
+        eq: ONE, "The value equals this value.";
+        ne: ONE, "The value does not equal this value.";
+        in: SEVERAL, "The value is one of these values.";
+        not_in: SEVERAL, "The value is none of these values.";
+        gt: ONE, "The value is above this number or time of day.";
+        gte: ONE, "The value is at least this number or time of day.";
+        lt: ONE, "The value is below this number or time of day.";
+        lte: ONE, "The value is at most this number or time of day.";
+        prefix: SEVERAL, "The value starts with one of these.";
+        suffix: SEVERAL, "The value ends with one of these.";
+        max_length: Either(&[Number, Map(&REF_KEYS)]), "The value has at most this many code points or elements.";
+        exists: Flag, "With `true`, the value is present and not null. With `false`, it is absent or null.";
+        contains: ONE, "The value is a list with this element, or a string with this substring.";
+        matches: Text, "The value matches this regular expression as a whole.";
+        under: SEVERAL, "The value is an absolute path in one of these folders. Symlinks are not seen.";
+        glob: List(&Text), "The value is a file path that matches one of these; `*` stops at a slash, and `**` does not.";
+        host_in: SEVERAL, "The value is an http or https URL on one of these hosts; `*.` is every subdomain, and `:443` one port.";
+        sql: Map(&SQL_KEYS), "The value is one SQL statement within these limits.";
         finds: Either(&[MATCHERS, Map(&EXPRESSION_KEYS)]), "One of these detectors matches in some string within the value.";
-        known: Text, "Is in this set of known values.";
+        known: Text, "The value is in this set of known values.";
         all: Map(&TEST_KEYS), "For a path with `[*]`: every element passes these operators.";
         any: Map(&TEST_KEYS), "For a path with `[*]`: some element passes these operators.";
-        default: List(&Text), "Stands in for an absent or null value.";
-        optional: Flag, "Absence counts in the caller's favour.";
-        if_empty: Flag, "What `all` is of an empty list. Without this, it is unknown.";
-        as: Word(&["number"]), "Also reads a decimal string as a number.";
-        ignore_case: Flag, "Compares text in any letter case.";
+        default: List(&Text), "The value that the test uses if the real one is absent or null.";
+        optional: Flag, "With `true`, an absent value lets an allow match, and keeps a deny from matching.";
+        if_empty: Flag, "The result of `all` for an empty list. Without this key, the result is unknown.";
+        as: Word(&["number"]), "The test also reads a decimal string as a number.";
+        ignore_case: Flag, "With `true`, the test ignores letter case.";
     }
 }
 

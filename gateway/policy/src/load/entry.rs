@@ -26,33 +26,33 @@ const NARROWING: Shape = Shape::List(&Shape::Either(&[
 
 keys! {
     pub(super) RESULT_KEYS {
-        name (required): Text, "Names the entry in refusals and in the audit trail.";
-        tools: List(&Text), "The tools whose results it judges; `*` and `?` are wildcards.";
-        prompts: List(&Text), "The prompts that it judges.";
-        resources: List(&Text), "The URIs whose contents it judges; `{name}` binds `args.name`.";
-        methods: List(&Text), "The extension methods whose results it judges.";
-        annotations: Map(&ANNOTATION_KEYS), "It judges the pinned tools that have these annotations.";
-        when: CONDITION, "It applies unless this is false of the call.";
-        remove: RESULT_PATHS, "Paths to take out; `result..key` is that key at any depth.";
-        mask: RESULT_PATHS, "Paths whose letters and digits become `*`.";
-        max_items: Named(&Count), "For the path of a list, how many elements pass.";
-        keep: Named(&CONDITION), "For the path of a list, what must be true of an `item` that passes.";
-        optional: Flag, "Lets a result lack the lists that `keep` names.";
-        require: CONDITION, "Unless this is true, the whole result is withheld.";
-        redact: MATCHERS, "Detectors whose matches are replaced, in every string.";
-        authorizer: Text, "Unless this decision point permits it, the whole result is withheld.";
+        name (required): Text, "The entry's name, which refusals and the audit trail show.";
+        tools: List(&Text), "The tools whose results the entry judges; `*` and `?` are wildcards.";
+        prompts: List(&Text), "The prompts that the entry judges.";
+        resources: List(&Text), "The URIs whose contents the entry judges; `{name}` binds `args.name`.";
+        methods: List(&Text), "The extension methods whose results the entry judges.";
+        annotations: Map(&ANNOTATION_KEYS), "The entry judges the pinned tools that have these annotations.";
+        when: CONDITION, "The entry applies unless this condition is false for the call.";
+        remove: RESULT_PATHS, "The paths to remove from the result; `result..key` is that key at any depth.";
+        mask: RESULT_PATHS, "The paths whose letters and digits become `*`.";
+        max_items: Named(&Count), "For the path of a list, the most elements that the caller gets.";
+        keep: Named(&CONDITION), "For the path of a list, the condition that an element must meet to stay. It reads the element as `item`.";
+        optional: Flag, "With `true`, a result may lack the lists that `keep` names.";
+        require: CONDITION, "Unless this condition is true, the whole result is withheld.";
+        redact: MATCHERS, "The detectors whose matches are replaced, in every string.";
+        authorizer: Text, "The authorizer that must permit the result. Otherwise the whole result is withheld.";
         message: Text, "What the caller is told if the result is withheld.";
     }
     pub(super) LABEL_KEYS {
         name (required): Text, "The label, as `caller.labels` has it on every server.";
-        tools: List(&Text), "The tools that give it; `*` and `?` are wildcards.";
-        prompts: List(&Text), "The prompts that give it.";
-        resources: List(&Text), "The URIs that give it; `{name}` binds `args.name`.";
-        methods: List(&Text), "The extension methods that give it.";
-        annotations: Map(&ANNOTATION_KEYS), "The pinned tools that have these annotations give it.";
-        when: CONDITION, "It is given unless this is false. It may read `result.`.";
-        expires: Duration = "24h", "How long it lasts after it was last given.";
-        per: NARROWING = "[]", "What narrows it within the user. Default {default}: all of the user's agents.";
+        tools: List(&Text), "The tools that give the label; `*` and `?` are wildcards.";
+        prompts: List(&Text), "The prompts that give the label.";
+        resources: List(&Text), "The URIs that give the label; `{name}` binds `args.name`.";
+        methods: List(&Text), "The extension methods that give the label.";
+        annotations: Map(&ANNOTATION_KEYS), "The pinned tools that have these annotations give the label.";
+        when: CONDITION, "The label is given unless this condition is false. It may read `result.`.";
+        expires: Duration = "24h", "How long the label lasts after it was last given.";
+        per: NARROWING = "[]", "The label holds only for the user's calls that have the same values of these. Default {default}: all of the user's agents.";
     }
     pub(super) KNOWN_KEYS {
         name (required): Text, "The set, as the operator `known` names it on every server.";
@@ -62,11 +62,11 @@ keys! {
         methods: List(&Text), "The extension methods whose results are trusted.";
         annotations: Map(&ANNOTATION_KEYS), "The pinned tools that have these annotations are trusted.";
         each: Text, "The path of a list. `when` and `values` then read each of its elements as `item`.";
-        when: CONDITION, "Values are added only if this is true. It may read `result.`.";
+        when: CONDITION, "Values are added only if this condition is true. It may read `result.`.";
         values (required): VALUE_PATHS, "The paths of the values to add.";
-        finds: MATCHERS, "Adds only what these detectors find in those values.";
+        finds: MATCHERS, "The set gets only what these detectors find in those values.";
         expires: Duration = "24h", "How long a value stays known after it was last seen.";
-        per: NARROWING = "[]", "What narrows the set within the user. Default {default}: all of the user's agents.";
+        per: NARROWING = "[]", "The values are known only to the user's calls that have the same values of these. Default {default}: all of the user's agents.";
     }
 }
 

@@ -12,15 +12,15 @@ use crate::{BucketKey, Path, RateLimit};
 
 keys! {
     pub(super) RATE_LIMIT_KEYS {
-        name (required): Text, "Unique among the server's rate limits.";
-        rate (required): Like("^[0-9_ ]+/[0-9 ]*[smhdw][a-z]*$"), "Calls in a time: 10/s, 100/5m, 5000/day.";
+        name (required): Text, "The limit's name, which is unique among the server's rate limits.";
+        rate (required): Like("^[0-9_ ]+/[0-9 ]*[smhdw][a-z]*$"), "How many calls are allowed in a period, such as 10/s, 100/5m or 5000/day.";
         burst: Count, "The bucket's size. Default: the number in `rate`.";
-        per: PER = "[agent, user]", "What tells buckets apart. Default {default}; [] is one shared bucket.";
-        tools: List(&Text), "The tools that it counts; `*` and `?` are wildcards.";
-        prompts: List(&Text), "The prompts that it counts.";
-        resources: List(&Text), "The URIs that it counts; `{name}` binds `args.name`.";
-        methods: List(&Text), "The extension methods that it counts.";
-        annotations: Map(&ANNOTATION_KEYS), "It counts the pinned tools that have these annotations.";
+        per: PER = "[agent, user]", "The limit has one bucket for each combination of these. Default {default}; [] is one shared bucket.";
+        tools: List(&Text), "The tools that the limit counts; `*` and `?` are wildcards.";
+        prompts: List(&Text), "The prompts that the limit counts.";
+        resources: List(&Text), "The URIs that the limit counts; `{name}` binds `args.name`.";
+        methods: List(&Text), "The extension methods that the limit counts.";
+        annotations: Map(&ANNOTATION_KEYS), "The limit counts the pinned tools that have these annotations.";
     }
 }
 

@@ -37,16 +37,16 @@ use crate::{AuthorizerUse, Budget, Exposure, HistoryRead, Path, RateLimit, Scope
 
 keys! {
     pub POLICY_KEYS {
-        rules: List(&Map(&rule::RULE_KEYS)), "Whatever no rule allows is denied. Their order never matters.";
+        rules: List(&Map(&rule::RULE_KEYS)), "The rules that decide each call. A call that no rule allows is denied, and the rules' order never matters.";
         rate_limits: List(&Map(&limit::RATE_LIMIT_KEYS)), "How often callers may call.";
         budgets: List(&Map(&obligation::BUDGET_KEYS)), "Caps on a count of calls, or on a sum, over time.";
         handles: List(&Map(&obligation::HANDLE_KEYS)), "Ids in results that only their receiver may use.";
-        results: List(&Map(&entry::RESULT_KEYS)), "What is taken out of results, or withholds them.";
+        results: List(&Map(&entry::RESULT_KEYS)), "Entries that take data out of a result, or withhold it.";
         labels: List(&Map(&entry::LABEL_KEYS)), "The calls that leave a mark on their user, for rules to read.";
         known: List(&Map(&entry::KNOWN_KEYS)), "The results from which values are trusted, for rules to read.";
         scope_implies: Named(&List(&Text)), "For a broad scope, the narrow ones that it covers.";
-        listing: Word(&["usable", "granted"]) = "usable", "`granted` also hides what lacks only a scope.";
-        timezone: Text = "UTC", "The IANA zone of `now.` in this file.";
+        listing: Word(&["usable", "granted"]) = "usable", "What a caller's lists show. `granted` also hides what the caller could use with a further scope.";
+        timezone: Text = "UTC", "The IANA time zone in which this file's conditions read `now.`.";
         audit: Map(&EXPOSURE_KEYS), "The values that the audit trail may keep.";
     }
     EXPOSURE_KEYS {

@@ -23,37 +23,42 @@ keys! {
         users: List(&Text), "These users may approve.";
         same: Like(r"^claims[.\[]"), "A claim, such as claims.team, in which an approver must equal the caller.";
         count: Count = "1", "How many different people must approve.";
-        allow_self: Flag, "Lets the call's own user approve it.";
+        allow_self: Flag, "With `true`, the call's own user may be one of its approvers.";
         self: Flag, "Only the user that the call is made for may approve it.";
-        in_client: Flag, "Beside `self`: asks in a form of the user's client, and so trusts that program.";
+        in_client: Flag, "With `self`, the gateway asks in a form that the user's client shows. The rule then trusts that client.";
     }
     pub(super) BUDGET_KEYS {
-        name (required): Text, "Entries of one name share a total.";
+        name (required): Text, "The budget's name. Entries with the same name share a total.";
         max (required): Number, "The most that may be spent within a window.";
         window (required): Duration, "The time over which spending adds up, such as 24h.";
-        per: PER = "[agent, user]", "What tells totals apart. Default {default}; [] is one shared total.";
+        per: PER = "[agent, user]", "The budget has one total for each combination of these. Default {default}; [] is one shared total.";
         sum: Text, "The argument to add up, such as args.amount. Default: each call counts 1.";
-        as: Word(&["number"]), "Also reads a decimal string under `sum`.";
-        tools: List(&Text), "The tools that it counts; `*` and `?` are wildcards.";
-        prompts: List(&Text), "The prompts that it counts.";
-        resources: List(&Text), "The URIs that it counts; `{name}` binds `args.name`.";
-        methods: List(&Text), "The extension methods that it counts.";
-        annotations: Map(&ANNOTATION_KEYS), "It counts the pinned tools that have these annotations.";
-        when: CONDITION, "Counts only the calls for which this holds.";
+        as: Word(&["number"]), "The budget also reads a decimal string under `sum` as a number.";
+        tools: List(&Text), "The tools that the budget counts; `*` and `?` are wildcards.";
+        prompts: List(&Text), "The prompts that the budget counts.";
+        resources: List(&Text), "The URIs that the budget counts; `{name}` binds `args.name`.";
+        methods: List(&Text), "The extension methods that the budget counts.";
+        annotations: Map(&ANNOTATION_KEYS), "The budget counts the pinned tools that have these annotations.";
+        when: CONDITION, "The budget counts only the calls for which this condition holds.";
     }
     pub(super) HANDLE_KEYS {
-        name (required): Text, "Unique among the server's handles.";
+        name (required): Text, "The handle's name, which is unique among the server's handles.";
         issued_by (required): List(&Text), "The tools whose results hold the handle.";
         result (required): Text, "The keys that lead to the id inside structuredContent or JSON text, such as job.id.";
         used_by (required): List(&Text), "The tools that take the handle.";
-        argument (required): Text, "Where they take it, as in args.cart_id.";
-        optional: Flag, "Lets a call leave the argument out.";
-        expires: Duration = "24h", "How long a handle is good.";
+        argument (required): Text, "The argument in which those tools take the handle, as in args.cart_id.";
+        optional: Flag, "With `true`, a call may leave the argument out.";
+        expires: Duration = "24h", "How long a handle stays valid.";
     }
 }
 
 pub(super) fn approval(rule: &str, fields: &Fields<'_, '_>) -> Result<Approval, Problem> {
-    let node = fields.need("approvers")?;
+    let Some(node) = fields.find("approvers")? else {
+        return Err(fields
+            .need("effect")?
+            .problem("`approvers` is missing, so nobody could approve these calls")
+            .hint("add `approvers: { roles: [manager] }`, or `approvers: { self: true }` to ask the call's own user"));
+    };
     let approvers = node.fields(&APPROVER_KEYS)?;
     let names = |key| {
         Ok(approvers

@@ -35,7 +35,10 @@ impl Loader {
             {
                 continue;
             }
-            let message = format!("no `allow` rule is about the targets of `{}`", rule.name);
+            let message = format!(
+                "`{}` can never apply, because no `allow` rule matches any of its targets",
+                rule.name
+            );
             let problem = self.problem_at_effect(rule, sources, message).hint(hint);
             let location = self.effects.get(&rule.name);
             if location.is_none_or(|(file, _)| *file >= self.baseline) {

@@ -17,22 +17,22 @@ const EFFECTS: &[&str] = &["allow", "deny", "require_approval", "external_authz"
 
 keys! {
     pub(super) RULE_KEYS {
-        name (required): Text, "Names the rule in refusals and in the audit trail.";
-        effect (required): Word(EFFECTS), "Only `allow` grants; the others take away.";
-        tools: List(&Text), "The tools that it judges; `*` and `?` are wildcards.";
-        prompts: List(&Text), "The prompts that it judges.";
-        resources: List(&Text), "The URIs that it judges; `{name}` binds `args.name`.";
-        methods: List(&Text), "The extension methods that it judges.";
-        annotations: Map(&ANNOTATION_KEYS), "It judges the pinned tools that have these annotations.";
-        scopes: List(&Text), "For an allow: the token needs all of these.";
-        when: CONDITION, "Paths with operators, all of which must hold: `args.amount: { gt: 0 }`.";
-        only_args: List(&Text), "For an allow: the call has no argument but these.";
-        message: Text, "What the caller is told. For an allow: when it fails only because of an argument.";
-        timeout: Duration, "For an allow: shortens the call's deadline.";
+        name (required): Text, "The rule's name, which refusals and the audit trail show.";
+        effect (required): Word(EFFECTS), "What the rule does to a call. Only `allow` grants a call, and the other effects restrict it.";
+        tools: List(&Text), "The tools that the rule judges; `*` and `?` are wildcards.";
+        prompts: List(&Text), "The prompts that the rule judges.";
+        resources: List(&Text), "The URIs that the rule judges; `{name}` binds `args.name`.";
+        methods: List(&Text), "The extension methods that the rule judges.";
+        annotations: Map(&ANNOTATION_KEYS), "The rule judges the pinned tools that have these annotations.";
+        scopes: List(&Text), "For an allow: the scopes that the token must have, all of them.";
+        when: CONDITION, "The rule's condition: paths with operators, all of which must hold, as in `args.amount: { gt: 0 }`.";
+        only_args: List(&Text), "For an allow: the only arguments that the call may have.";
+        message: Text, "What a refused caller is told. An allow's message is shown if the call fails only because of an argument.";
+        timeout: Duration, "For an allow: a shorter deadline for the call.";
         patient_bound: Flag, "Whether `when` must tie an argument to the token's patient.";
-        approvers: Map(&APPROVER_KEYS), "For an approval: who may give it.";
-        expires: Duration = "1h", "For an approval: how long a request stays open.";
-        wait: Duration, "For an approval: how long a call is kept waiting for it. Default: not at all.";
+        approvers: Map(&APPROVER_KEYS), "For `require_approval`: who may approve, as in `{ roles: [manager] }`.";
+        expires: Duration = "1h", "For `require_approval`: how long a request stays open.";
+        wait: Duration, "For `require_approval`: how long the gateway keeps a call waiting for the approval. Default: not at all.";
         authorizer: Text, "For `external_authz`: the name, under `authorizers`, of the decision point to ask.";
     }
 }

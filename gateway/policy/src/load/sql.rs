@@ -10,11 +10,11 @@ use crate::yaml::{Fields, Node, Problem};
 keys! {
     pub(super) SQL_KEYS {
         dialect (required): Word(Dialect::NAMES), "The database that will run the query.";
-        statements: List(&Word(StatementKind::NAMES)) = "[select]", "The kinds of statement that it may be or hold.";
-        tables: List(&Text), "The tables that it may name, such as `orders` or `crm.*`. Default: all but the system's.";
-        without_columns: List(&Text), "The columns that it must not be able to read, in any table.";
-        functions: List(&Text), "The functions that it may call, besides the pure built-in ones.";
-        max_rows: Count, "Its outermost query needs a `LIMIT` of at most this.";
+        statements: List(&Word(StatementKind::NAMES)) = "[select]", "The kinds of statement that the query may be or contain.";
+        tables: List(&Text), "The tables that the query may name, such as `orders` or `crm.*`. Default: all but the system's.";
+        without_columns: List(&Text), "The columns that the query must not be able to read, in any table.";
+        functions: List(&Text), "The functions that the query may call, besides the built-in ones that have no side effects.";
+        max_rows: Count, "The outermost query must have a `LIMIT` of at most this number.";
     }
 }
 

@@ -15,11 +15,9 @@ pub(super) const ENCODED_SLASH: &str = "%2F";
 pub enum UriError {
     #[error("a URI with no `.` or `..` segment")]
     DotSegment,
-    #[error("a URI with no backslash, and with no encoded `/` if it names a file")]
+    #[error("a URI with no backslash, and with no `%2F` (an encoded slash) in a file's path")]
     Separator,
-    #[error(
-        "a URI with no encoded `/`, except between names in a template's variable, or in a URI that a rule spells out"
-    )]
+    #[error("a URI with no `%2F` (an encoded slash), since no rule allows one in that place")]
     EncodedSlash,
     #[error("a URI that is percent-encoded once, as UTF-8, with no control character")]
     Encoding,

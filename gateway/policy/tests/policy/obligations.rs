@@ -191,11 +191,15 @@ fn a_handle_is_read_from_structured_content_and_then_from_text() {
 }
 
 #[test]
-fn a_duty_that_cannot_work_is_an_error() {
+fn an_obligation_that_cannot_work_is_an_error() {
     for (text, expected) in [
         (
             with_approval("tools: v, approvers: { roles: r }"),
-            "no `allow` rule is about the targets of `h`",
+            "`h` can never apply, because no `allow` rule matches any of its targets",
+        ),
+        (
+            with_approval("tools: t"),
+            "`approvers` is missing, so nobody could approve these calls",
         ),
         (
             with_approval("tools: t, approvers: { count: 1 }"),
