@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use crate::condition::{Arguments, Environment, Lookup, Value};
 use crate::{Caller, Context, History, Path};
@@ -38,17 +37,13 @@ impl Approval {
     /// string that is not blank, counts: two people with no team are not in the same team.
     pub fn shared_claim(&self, person: &Caller) -> Option<String> {
         let path = self.same.as_ref()?;
-        let env = Environment {
-            context: &Context {
-                caller: person,
-                workload: None,
-                now: Timestamp::UNIX_EPOCH,
-                history: History::not_read(),
-            },
-            arguments: &Arguments::Json(None),
-            timezone: &TimeZone::UTC,
-            result: None,
+        let context = Context {
+            caller: person,
+            workload: None,
+            now: Timestamp::UNIX_EPOCH,
+            history: History::not_read(),
         };
+        let env = Environment::new(&context, &Arguments::Json(None));
         match path.find(&env) {
             Lookup::Value(Value::Text(text)) if text.trim().is_empty() => None,
             Lookup::Value(value) => value.as_member(),
@@ -57,7 +52,7 @@ impl Approval {
     }
 
     /// Who must approve, and whether the rule trusts the user's client, for an operator to read.
-    pub(crate) fn approvers_and_means(&self) -> String {
+    pub(crate) fn approvers_for_operator(&self) -> String {
         let approvers = self.approvers();
         if self.in_client {
             format!("{approvers}, who may answer in their client")

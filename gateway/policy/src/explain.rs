@@ -1,73 +1,11 @@
-//! Explanations of a decision and of a policy, for people.
+//! Explaining to a person how each rule evaluates for one call.
 
 use mcp_pep_wire::json::quoted;
 
 use crate::condition::{Condition, Environment, Lookup, Test, Truth, display_value};
 use crate::decide::Match;
 use crate::effective_scopes::EffectiveScopes;
-use crate::pins::Section;
-use crate::rule::Rule;
-use crate::target::Pattern;
-use crate::{
-    Answer, Context, Denial, ExternalCheck, Grant, Kind, Policy, RefusalReason, Selection,
-};
-
-/// A decision in a word or two, as tests expect it and the shadow policy records it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
-    pub decision: &'static str,
-    pub rule: Option<String>,
-}
-
-impl Verdict {
-    /// The decision on a made-up call whose authorizer's answer is not stated.
-    pub const UNANSWERED: &str = "external_authz";
-    pub const DECISIONS: [&str; 8] = [
-        "allow",
-        "require_approval",
-        Self::UNANSWERED,
-        RefusalReason::AuthorizerUnavailable.name(),
-        RefusalReason::PolicyDenied.name(),
-        RefusalReason::InsufficientScope.name(),
-        RefusalReason::InvalidArguments.name(),
-        RefusalReason::DefinitionChanged.name(),
-    ];
-
-    pub(crate) fn is_refusal(&self) -> bool {
-        !matches!(
-            self.decision,
-            "allow" | "require_approval" | Self::UNANSWERED
-        )
-    }
-
-    /// The verdict on a call that gets this answer from an authorizer, unless the call may go on.
-    pub fn of_answer(check: &ExternalCheck, answer: Answer) -> Option<Self> {
-        let reason = match answer {
-            Answer::Allow => return None,
-            Answer::Deny => RefusalReason::PolicyDenied,
-            Answer::Unavailable => RefusalReason::AuthorizerUnavailable,
-        };
-        Some(Self {
-            decision: reason.name(),
-            rule: Some(check.rule.clone()),
-        })
-    }
-
-    /// The verdict once every authorizer has permitted the call.
-    pub fn of(decision: &Result<Grant<'_>, Denial>) -> Self {
-        let (decision, rule) = match decision {
-            Ok(grant) => match grant.obligations.approvals.first() {
-                Some(approval) => ("require_approval", Some(approval.rule.as_str())),
-                None => ("allow", Some(grant.rule)),
-            },
-            Err(denial) => (denial.reason(), denial.rule()),
-        };
-        Self {
-            decision,
-            rule: rule.map(str::to_owned),
-        }
-    }
-}
+use crate::{Context, Selection};
 
 /// One rule that is about a call.
 #[derive(Debug)]
@@ -90,25 +28,6 @@ pub struct ConditionExplanation {
     pub holds: Option<bool>,
     /// The values that it read, or why it is unknown.
     pub because: String,
-}
-
-/// One thing that one rule says.
-#[derive(Debug)]
-pub struct Clause {
-    pub kind: Kind,
-    pub target: String,
-    pub effect: &'static str,
-    pub rule: String,
-    pub scopes: Vec<String>,
-    pub when: String,
-    /// For an approval, who must give it.
-    pub approvers: Option<String>,
-}
-
-impl Clause {
-    fn sort_key(&self) -> (u8, &str, &str) {
-        (self.kind as u8, &self.target, self.effect)
-    }
 }
 
 impl Selection<'_> {
@@ -135,7 +54,7 @@ impl Selection<'_> {
                 has_scopes: scopes.count_missing(rule) == 0,
                 approvers: rule
                     .approval()
-                    .map(|approval| approval.approvers_and_means()),
+                    .map(|approval| approval.approvers_for_operator()),
                 conditions,
             });
         }
@@ -149,9 +68,7 @@ impl Selection<'_> {
             .filter(|found| found.rule.evaluate(context, &found.arguments).is_true)
             .map(|found| found.rule.name.as_str())
     }
-}
 
-impl Selection<'_> {
     /// The parts of one rule's condition that the call meets, with none of the call's values.
     pub fn conditions_met(&self, rule_name: &str, context: &Context<'_>) -> Vec<String> {
         let mut met = Vec::new();
@@ -252,54 +169,4 @@ fn reasons(test: &Test, env: &Environment<'_>, truth: Truth<'_>) -> String {
         ));
     }
     reasons.join("; ")
-}
-
-impl Policy {
-    /// The names under `rules`, `results`, `labels` and `known`, which a case can reach.
-    pub fn rule_names(&self) -> impl Iterator<Item = &str> {
-        let plain = self.rules.iter().filter(|rule| rule.is_plain());
-        let entries = self.entries.chunk_by(|left, right| left.name == right.name);
-        plain
-            .chain(entries.filter_map(<[Rule]>::first))
-            .map(|rule| rule.name.as_str())
-    }
-
-    /// Who may do what, by target. With pins, globs are replaced by the names that they match.
-    pub fn clauses(&self) -> Vec<Clause> {
-        let mut clauses = Vec::new();
-        let entries = self.entries.iter();
-        let entries =
-            entries.flat_map(|rule| rule.targets.iter().map(move |pattern| (rule, pattern)));
-        for (rule, pattern) in self.patterns().chain(entries) {
-            let when = rule.when.to_string();
-            for name in self.target_names(rule, pattern) {
-                clauses.push(Clause {
-                    kind: pattern.kind,
-                    target: name.to_owned(),
-                    effect: rule.effect_name(),
-                    rule: rule.name.clone(),
-                    scopes: rule.scope_names(),
-                    when: when.clone(),
-                    approvers: rule
-                        .approval()
-                        .map(|approval| approval.approvers_and_means()),
-                });
-            }
-        }
-        clauses.sort_by(|left, right| left.sort_key().cmp(&right.sort_key()));
-        clauses
-            .dedup_by(|left, right| left.sort_key() == right.sort_key() && left.rule == right.rule);
-        clauses
-    }
-
-    /// The pinned names that a pattern matches, or its own text where nothing is pinned.
-    pub(crate) fn target_names<'a>(&'a self, rule: &Rule, pattern: &'a Pattern) -> Vec<&'a str> {
-        match &self.pins {
-            Some(pins) if Section::of(pattern.kind).is_some() => {
-                let definitions = pins.matching(pattern, !rule.favours_caller());
-                definitions.map(|definition| definition.name()).collect()
-            }
-            _ => vec![pattern.text.as_str()],
-        }
-    }
 }

@@ -1,6 +1,5 @@
 //! Which of a call's values the audit trail keeps, and in what form.
 
-use jiff::tz::TimeZone;
 use smallvec::SmallVec;
 
 use crate::condition::{Arguments, Environment, Lookup};
@@ -43,12 +42,8 @@ impl Selection<'_> {
     ) {
         self.visit_variables(visit);
 
-        let env = Environment {
-            context,
-            arguments: &Arguments::Json(self.arguments),
-            timezone: &TimeZone::UTC,
-            result: None,
-        };
+        let arguments = Arguments::Json(self.arguments);
+        let env = Environment::new(context, &arguments);
         let stated = self.policy.exposures.iter().map(|(path, _)| path);
         let read = self.matches.iter().flat_map(|found| &found.rule.reads);
         let mut seen = SmallVec::<[&Path; 8]>::new();

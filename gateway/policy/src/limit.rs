@@ -3,7 +3,6 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
 use mcp_pep_wire::case::fold;
 
 use crate::condition::{Arguments, Environment, Lookup, Value};
@@ -86,12 +85,8 @@ impl BucketKey {
         if !self.paths.is_empty() {
             part(&context.caller.issuer);
         }
-        let env = Environment {
-            context,
-            arguments: &Arguments::Json(None),
-            timezone: &TimeZone::UTC,
-            result: None,
-        };
+        let arguments = Arguments::Json(None);
+        let env = Environment::new(context, &arguments);
         for path in &self.paths {
             match path.find(&env) {
                 Lookup::Value(value @ (Value::Text(_) | Value::Number(_) | Value::Bool(_))) => {

@@ -2,21 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use mcp_pep_wire::case::eq_ignore_case;
-
 use crate::condition::Arguments;
 use crate::effective_scopes::{EffectiveScopes, NearestRule};
 use crate::rule::{Effect, Rule};
 use crate::target::Pattern;
 use crate::{Context, Denial, Kind, Policy, Target, Uri};
-
-/// What to do with a `completion/complete`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Completion {
-    Forward,
-    /// The server's suggestions could name values that this caller may not use.
-    Empty,
-}
 
 impl Policy {
     /// Whether a list shows this tool or prompt, or this concrete resource.
@@ -103,51 +93,6 @@ impl Policy {
             .is_some_and(|template| self.shows(self.usable_template(context, &template)))
     }
 
-    pub fn complete_prompt(
-        &self,
-        context: &Context<'_>,
-        prompt: &str,
-        argument: &str,
-    ) -> Result<Completion, Denial> {
-        let selection = self.select(Target::Prompt(prompt), None);
-        let mut rules = selection.matches.iter().map(|found| found.rule);
-        self.usable(context, rules.clone())?;
-        if rules.any(|rule| reads(rule, Some(argument))) {
-            return Ok(Completion::Empty);
-        }
-        Ok(Completion::Forward)
-    }
-
-    pub fn complete_template(
-        &self,
-        context: &Context<'_>,
-        template: &str,
-        argument: &str,
-    ) -> Result<Completion, Denial> {
-        let template = Pattern::of_server_template(template).ok_or(Denial::NOT_GRANTED)?;
-        self.usable_template(context, &template)?;
-        let scopes = EffectiveScopes::new(self, context);
-        let mut wholly_granted = false;
-        for (rule, pattern) in self.overlapping(&template) {
-            let covers = pattern.covers(&template, !rule.grants());
-            // Variables are told apart by name only where both sides use the same template.
-            let argument = (pattern.text == template.text).then_some(argument);
-            let restricts_part = !rule.grants() && !covers;
-            if reads(rule, argument) || restricts_part {
-                return Ok(Completion::Empty);
-            }
-            wholly_granted |= rule.grants()
-                && covers
-                && scopes.count_missing(rule) == 0
-                && rule.evaluate(context, &Arguments::Unbound).is_true;
-        }
-        Ok(if wholly_granted {
-            Completion::Forward
-        } else {
-            Completion::Empty
-        })
-    }
-
     fn shows(&self, usable: Result<(), Denial>) -> bool {
         match usable {
             Err(Denial::InsufficientScope { .. }) => !self.list_only_granted,
@@ -155,7 +100,7 @@ impl Policy {
         }
     }
 
-    fn overlapping<'a>(
+    pub(crate) fn overlapping<'a>(
         &'a self,
         template: &Pattern,
     ) -> impl Iterator<Item = (&'a Rule, &'a Pattern)> {
@@ -164,7 +109,11 @@ impl Policy {
         })
     }
 
-    fn usable_template(&self, context: &Context<'_>, template: &Pattern) -> Result<(), Denial> {
+    pub(crate) fn usable_template(
+        &self,
+        context: &Context<'_>,
+        template: &Pattern,
+    ) -> Result<(), Denial> {
         let rules = self
             .overlapping(template)
             .filter(|(rule, pattern)| rule.grants() || pattern.covers(template, true));
@@ -172,7 +121,7 @@ impl Policy {
     }
 
     /// Whether some arguments could get past `rules`.
-    fn usable<'a>(
+    pub(crate) fn usable<'a>(
         &self,
         context: &Context<'_>,
         rules: impl Iterator<Item = &'a Rule>,
@@ -196,13 +145,4 @@ impl Policy {
             None => Err(Denial::NOT_GRANTED),
         }
     }
-}
-
-/// Whether the rule reads this argument, or with `None` any at all. An authorizer reads them all.
-fn reads(rule: &Rule, argument: Option<&str>) -> bool {
-    if matches!(rule.effect, Effect::ExternalAuthz(_)) {
-        return true;
-    }
-    let mut read = rule.reads.iter().filter_map(|path| path.argument());
-    read.any(|name| argument.is_none_or(|argument| eq_ignore_case(name, argument)))
 }

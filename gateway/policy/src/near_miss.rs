@@ -102,7 +102,7 @@ impl Obstacle<'_> {
     fn describe(&self) -> String {
         match self {
             Self::Test(test, truth) => {
-                let text = test.without_telling_operands(truth.to_option());
+                let text = test.display_for_audit(truth.to_option());
                 match truth.cause {
                     Some(cause) => {
                         let path = cause.path.as_str();

@@ -1,7 +1,5 @@
 //! What the record of an observed call must keep, so that a policy can be learned from it.
 
-use jiff::tz::TimeZone;
-
 use crate::condition::{Arguments, Environment, Lookup, Value};
 use crate::target::Pattern;
 use crate::{Context, Exposure, Kind, Path, Selection, Target};
@@ -50,12 +48,8 @@ impl Selection<'_> {
         if self.target.kind() == Kind::Resource {
             return Vec::new();
         }
-        let env = Environment {
-            context,
-            arguments: &Arguments::Json(self.arguments),
-            timezone: &TimeZone::UTC,
-            result: None,
-        };
+        let arguments = Arguments::Json(self.arguments);
+        let env = Environment::new(context, &arguments);
         let mut paths: Vec<&Path> = Vec::new();
         for (path, _) in &self.policy.exposures {
             let is_revealed = self.policy.exposure_of(path) == Some(Exposure::Clear);

@@ -127,10 +127,8 @@ impl Rule {
         arguments: &'a Arguments<'a>,
     ) -> Environment<'a> {
         Environment {
-            context,
-            arguments,
             timezone: &self.timezone,
-            result: None,
+            ..Environment::new(context, arguments)
         }
     }
 

@@ -62,9 +62,9 @@ fn display_operator(root: Root, operator: &Operator) -> String {
     }
 }
 
-/// Whether an operand would tell the value of a test with this result, as that of a true `eq` does.
-/// A bound on a number or a length tells no value.
-fn tells_value(operator: &Operator, holds: Option<bool>) -> bool {
+/// Whether an operand would reveal the value of a test with this result, as that of a true `eq` does.
+/// A bound on a number or a length reveals no value.
+fn reveals_value(operator: &Operator, holds: Option<bool>) -> bool {
     match operator {
         Operator::Relate(Relation::NotEqual | Relation::NotIn, Operand::Literal(_)) => {
             holds != Some(true)
@@ -97,12 +97,13 @@ fn has_long_list(operator: &Operator) -> bool {
 
 impl Test {
     /// The test in words, for the audit trail. `…` stands for a long list, and for an operand that
-    /// would tell an argument or a claim, given the test's result.
-    pub(crate) fn without_telling_operands(&self, holds: Option<bool>) -> String {
+    /// would reveal an argument or a claim, given the test's result.
+    pub(crate) fn display_for_audit(&self, holds: Option<bool>) -> String {
         let root = self.path.root;
         let is_private = matches!(root, Root::Arguments | Root::Claims);
         let display = |operator: &Operator| {
-            let is_hidden = has_long_list(operator) || (is_private && tells_value(operator, holds));
+            let is_hidden =
+                has_long_list(operator) || (is_private && reveals_value(operator, holds));
             match operator {
                 Operator::Relate(relation, _) if is_hidden => format!("{} …", relation.name()),
                 Operator::Glob(_) if is_hidden => "glob …".to_owned(),

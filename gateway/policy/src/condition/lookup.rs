@@ -7,7 +7,7 @@ use mcp_pep_wire::json::{self, Kind};
 
 use super::result::{ResultCopy, ResultScope, descendants, names_wrapper};
 use super::value::{List, Value};
-use super::{CallerField, Path, Root, SharedReads, WEEKDAYS};
+use super::{CallerField, ComparisonBudget, Path, Root, SharedReads, WEEKDAYS};
 use crate::Context;
 use crate::caller::is_omitted;
 use crate::key_path::Step;
@@ -36,9 +36,23 @@ pub(crate) struct Environment<'a> {
     pub(crate) arguments: &'a Arguments<'a>,
     pub(crate) timezone: &'a TimeZone,
     pub(crate) result: Option<&'a ResultScope<'a>>,
+    /// A budget that outlasts one evaluation. Without it, each test has its own.
+    pub(crate) budget: Option<&'a ComparisonBudget>,
 }
 
 impl<'a> Environment<'a> {
+    /// An environment with no result, in which the clock reads UTC.
+    pub(crate) fn new(context: &'a Context<'a>, arguments: &'a Arguments<'a>) -> Self {
+        static UTC: TimeZone = TimeZone::UTC;
+        Self {
+            context,
+            arguments,
+            timezone: &UTC,
+            result: None,
+            budget: None,
+        }
+    }
+
     pub(super) fn shared_reads(&self) -> Option<&'a SharedReads<'a>> {
         self.result?.shared
     }

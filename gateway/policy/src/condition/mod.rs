@@ -1,5 +1,6 @@
 //! A rule's `when`, and its three truth values.
 
+mod budget;
 mod display;
 mod file_path;
 mod glob;
@@ -18,6 +19,7 @@ mod truth;
 mod value;
 mod wildcard;
 
+pub(crate) use budget::ComparisonBudget;
 pub(crate) use display::display_value;
 pub(crate) use glob::Glob;
 pub(crate) use location::{HostPattern, folder};

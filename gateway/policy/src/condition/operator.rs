@@ -1,8 +1,8 @@
 //! One operator of a test, and which path is blamed when it is unknown.
 
-use mcp_pep_wire::json::Splices;
 use regex::{Regex, RegexBuilder};
 
+use super::budget::FEWER_VALUES;
 use super::glob::{self, Glob};
 use super::relation::{FromCall, Mismatch, PLAIN_PATH, SAME_SPELLING, STRING, in_every_reading};
 use super::relative_path::{RelativePath, is_rooted};
@@ -11,7 +11,7 @@ use super::value::List;
 use super::{Environment, Literal, Lookup, Path, Relation, Root, Test, Truth, Value};
 use crate::history::SetMember;
 use crate::key_path::Step;
-use crate::redact::{Matcher, Redactor};
+use crate::redact::{Matcher, Redactor, SearchCache};
 use crate::unicode::other_spellings;
 
 #[derive(Clone, Debug)]
@@ -61,6 +61,7 @@ impl Operator {
         test: &'a Test,
         found: &Lookup<'a>,
         env: &Environment<'a>,
+        cache: &mut SearchCache,
     ) -> Truth<'a> {
         let unknown = |expected| Truth::unknown(&test.path, expected);
         match (self, found) {
@@ -96,7 +97,7 @@ impl Operator {
             },
             (Self::Sql(_), _) => unknown(sql::QUERY),
             (Self::Finds(matchers), Lookup::Value(value)) => {
-                Truth::from(finds(matchers, &test.path, value))
+                Truth::from(finds(matchers, &test.path, value, cache))
             }
             // A call with no arguments has nothing to find in them.
             (Self::Finds(_), _) if test.path.steps.is_empty() => Truth::FALSE,
@@ -104,7 +105,7 @@ impl Operator {
             (Self::Known(set), _) => match found.as_member(set) {
                 Some(member) => match env.context.history.members.get(&member) {
                     Some(is_known) => Truth::from(*is_known),
-                    None => unknown("one of fewer values"),
+                    None => unknown(FEWER_VALUES),
                 },
                 None => unknown("a string or a number"),
             },
@@ -125,7 +126,7 @@ impl Lookup<'_> {
 }
 
 /// Whether a redaction by `matchers` would change the value at `path`.
-fn finds(matchers: &[Matcher], path: &Path, value: &Value<'_>) -> bool {
+fn finds(matchers: &[Matcher], path: &Path, value: &Value<'_>, cache: &mut SearchCache) -> bool {
     let matchers: Vec<_> = matchers.iter().collect();
     let mut redactor = Redactor::new(&matchers);
     let key = match path.steps.last() {
@@ -133,9 +134,7 @@ fn finds(matchers: &[Matcher], path: &Path, value: &Value<'_>) -> bool {
         _ => None,
     };
     if let Value::Other(json) | Value::List(List::Json(json)) = value {
-        let mut splices = Splices::default();
-        redactor.value(*json, key, 0, &mut splices);
-        return !splices.is_empty();
+        return redactor.has_match(*json, key, 0, cache);
     }
     value
         .each()

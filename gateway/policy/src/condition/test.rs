@@ -1,12 +1,14 @@
 //! One entry of a condition: a path, its operators and its modifiers.
 
+use super::budget::{FEWER_VALUES, cost_of};
 use super::operator::build_regex;
 use super::{
-    Arguments, CallerField, Environment, Literal, Lookup, Operand, Operator, Path, Relation, Root,
-    Truth, Value,
+    Arguments, CallerField, ComparisonBudget, Environment, Literal, Lookup, Operand, Operator,
+    Path, Relation, Root, Truth, Value,
 };
 use crate::history::{HistoryQuery, MAX_LOOKUPS};
 use crate::key_path::Step;
+use crate::redact::SearchCache;
 
 /// The claims that the standards define as one string. An issuer may send any other as a list, and
 /// as a string where that list has one element.
@@ -45,11 +47,15 @@ pub(crate) struct Test {
 
 impl Test {
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        let refs = self.operators.iter().filter_map(|operator| match operator {
+        std::iter::once(&self.path).chain(self.refs())
+    }
+
+    /// The paths that the operands read.
+    fn refs(&self) -> impl Iterator<Item = &Path> {
+        self.operators.iter().filter_map(|operator| match operator {
             Operator::Relate(_, Operand::Ref(path)) => Some(path),
             _ => None,
-        });
-        std::iter::once(&self.path).chain(refs)
+        })
     }
 
     pub(crate) fn reads_labels(&self) -> bool {
@@ -127,19 +133,36 @@ impl Test {
         {
             return Truth::from(favourable);
         }
+        let own_budget = ComparisonBudget::default();
+        let budget = env.budget.unwrap_or(&own_budget);
+        let is_budgeted = self.may_repeat_comparisons();
+        let mut operands_cost = 0;
+        if is_budgeted {
+            if budget.is_exhausted() {
+                return Truth::unknown(&self.path, FEWER_VALUES);
+            }
+            operands_cost = self.refs().map(|path| cost_of(&path.find(env))).sum();
+        }
+        let mut cache = SearchCache::default();
         let mut verdict = Truth::from(!self.any);
         let if_empty = if self.any { Some(false) } else { self.if_empty };
         self.path.visit(env, &mut |found| {
+            if is_budgeted {
+                budget.spend(1 + cost_of(&found) + operands_cost);
+            }
             let truth = match (&found, if_empty) {
+                _ if is_budgeted && budget.is_exhausted() => {
+                    Truth::unknown(&self.path, FEWER_VALUES)
+                }
                 (Lookup::NoElement, Some(value)) => Truth::from(value),
                 (Lookup::NoElement, None) => {
                     Truth::unknown(&self.path, "in a list that is not empty")
                 }
                 // A list not chosen yet may be empty.
-                (Lookup::Unbound, Some(value)) => {
-                    self.evaluate_one(&found, env, favourable).or_maybe(value)
-                }
-                _ => self.evaluate_one(&found, env, favourable),
+                (Lookup::Unbound, Some(value)) => self
+                    .evaluate_one(&found, env, favourable, &mut cache)
+                    .or_maybe(value),
+                _ => self.evaluate_one(&found, env, favourable, &mut cache),
             };
             verdict = if self.any {
                 verdict.or(truth, favourable)
@@ -158,17 +181,24 @@ impl Test {
         verdict
     }
 
+    /// Whether the test may compare one part of the input with many others.
+    fn may_repeat_comparisons(&self) -> bool {
+        let is_repeated = |path: &Path| path.root == Root::Item || path.has_each();
+        self.refs().next().is_some() && self.paths().any(is_repeated)
+    }
+
     /// Evaluates all the operators on one value.
     fn evaluate_one<'a>(
         &'a self,
         found: &Lookup<'a>,
         env: &Environment<'a>,
         favourable: bool,
+        cache: &mut SearchCache,
     ) -> Truth<'a> {
         let truths = self
             .operators
             .iter()
-            .map(|operator| self.evaluate_operator(operator, found, env, favourable));
+            .map(|operator| self.evaluate_operator(operator, found, env, favourable, cache));
         Truth::all(truths, favourable)
     }
 
@@ -180,21 +210,22 @@ impl Test {
         found: &Lookup<'a>,
         env: &Environment<'a>,
         favourable: bool,
+        cache: &mut SearchCache,
     ) -> Truth<'a> {
         match (operator, found, &self.default) {
             (Operator::Exists(should), Lookup::Absent, _) => Truth::from(!should),
             (_, Lookup::Absent, Some(default)) => {
-                operator.evaluate(self, &Lookup::Value(default.value()), env)
+                operator.evaluate(self, &Lookup::Value(default.value()), env, cache)
             }
             (_, Lookup::Absent, None) if self.optional => Truth::from(favourable),
             // An argument not chosen yet may also be left out.
-            (_, Lookup::Unbound, _) if self.optional => {
-                operator.evaluate(self, found, env).or_maybe(favourable)
-            }
+            (_, Lookup::Unbound, _) if self.optional => operator
+                .evaluate(self, found, env, cache)
+                .or_maybe(favourable),
             (Operator::Relate(Relation::Contains, operand), Lookup::Value(Value::Text(_)), _)
                 if favourable && self.may_read_list_of_one() =>
             {
-                let as_string = operator.evaluate(self, found, env);
+                let as_string = operator.evaluate(self, found, env, cache);
                 let as_list = self.relate(Relation::Equal, operand, found, env);
                 if as_string.is_true && !as_list.is_true {
                     Truth::unknown(&self.path, "a list")
@@ -202,7 +233,7 @@ impl Test {
                     as_string
                 }
             }
-            _ => operator.evaluate(self, found, env),
+            _ => operator.evaluate(self, found, env, cache),
         }
     }
 

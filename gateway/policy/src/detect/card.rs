@@ -23,10 +23,11 @@ pub(super) const WORDS: &[&str] = &[
 ];
 
 pub(super) fn read(text: Text<'_>, start: usize) -> Option<Reading> {
-    let mut number = Groups::starting_at(text, start)?;
-    if number.digits().len() < 4 || continues_number(text, start) {
+    let first_group = text.run_end(start, |byte| byte.is_ascii_digit()) - start;
+    if !starts_card_layout(first_group) || continues_number(text, start) {
         return None;
     }
+    let mut number = Groups::starting_at(text, start)?;
     // An expiry date or a security code may follow, so each number of groups is tried.
     let mut best = None;
     loop {
@@ -44,6 +45,11 @@ pub(super) fn read(text: Text<'_>, start: usize) -> Option<Reading> {
             return best;
         }
     }
+}
+
+/// Whether some layout starts with a group of this length. Most numbers in a text are dismissed here.
+fn starts_card_layout(length: usize) -> bool {
+    matches!(length, 4 | 6 | 8 | 12..=19)
 }
 
 fn is_card_layout(lengths: &[u8]) -> bool {

@@ -40,23 +40,23 @@ fn is_listed(word: &[u8], labels: &[&str]) -> bool {
 
 /// Whether a member's name or a column's heading is about one of `labels`.
 pub(super) fn is_named(name: &str, labels: &[&str]) -> bool {
-    name.len() <= MAX_NAME_LENGTH && verdict(name.as_bytes(), labels) == Some(true)
+    name.len() <= MAX_NAME_LENGTH && ends_with_label(name.as_bytes(), labels) == Some(true)
 }
 
-/// What the last telling word of `name` says, if it has one.
-fn verdict(name: &[u8], labels: &[&str]) -> Option<bool> {
+/// Whether the last word of `name` that is a label or one of [`OTHER_VALUES`] is a label.
+fn ends_with_label(name: &[u8], labels: &[&str]) -> Option<bool> {
     if is_listed(name, labels) {
         return Some(true);
     }
-    let mut verdict = None;
+    let mut is_label = None;
     for word in words(name) {
         if is_listed(word, labels) {
-            verdict = Some(true);
+            is_label = Some(true);
         } else if is_one_of(word, OTHER_VALUES) {
-            verdict = Some(false);
+            is_label = Some(false);
         }
     }
-    verdict
+    is_label
 }
 
 /// Whether one of `labels` comes shortly before `start`, in the same clause or field.
@@ -75,8 +75,8 @@ pub(super) fn precedes(text: Text<'_>, start: usize, labels: &[&str]) -> bool {
         if name == end {
             return false;
         }
-        if let Some(verdict) = verdict(text.slice(text.skip_escape(name)..end), labels) {
-            return verdict;
+        if let Some(is_label) = ends_with_label(text.slice(text.skip_escape(name)..end), labels) {
+            return is_label;
         }
         end = text.run_start(name, 4, |byte| {
             matches!(

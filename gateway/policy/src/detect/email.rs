@@ -50,9 +50,9 @@ fn local_start(text: Text<'_>, sign: usize) -> Option<usize> {
     let mut at = sign;
     loop {
         let c = text.char_before(at);
-        let is_apostrophe = matches!(c, '\'' | '’') && text.back(at, c.len_utf8() + 1).is_ascii_alphabetic()
-            // Python writes `b'...'` and `u'...'`.
-            && !(b"bufr".contains(&text.back(at, 2)) && text.starts_word(at - 2));
+        let follows_letter = || text.back(at, c.len_utf8() + 1).is_ascii_alphabetic();
+        let is_apostrophe =
+            matches!(c, '\'' | '’') && follows_letter() && !opens_python_string(text, at);
         let is_part = is_letter(c)
             || matches!(c, '_' | '+' | '-')
             || is_apostrophe
@@ -65,6 +65,11 @@ fn local_start(text: Text<'_>, sign: usize) -> Option<usize> {
             start = at;
         }
     }
+}
+
+/// Whether the quote that ends at `at` is that of `b'...'` or `u'...'`.
+fn opens_python_string(text: Text<'_>, at: usize) -> bool {
+    b"bufr".contains(&text.back(at, 2)) && text.starts_word(at - 2)
 }
 
 fn domain_end(text: Text<'_>, start: usize) -> Option<usize> {

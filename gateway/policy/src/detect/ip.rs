@@ -73,9 +73,8 @@ fn read_v6(text: Text<'_>, colon: usize) -> Option<Range<usize>> {
     if end - start > MAX_V6_LENGTH {
         return None;
     }
-    if let Some(embedded) = (text.byte(end) == b'.')
-        .then(|| read_v4(text, end))
-        .flatten()
+    if text.byte(end) == b'.'
+        && let Some(embedded) = read_v4(text, end)
     {
         end = embedded.end;
     } else if text.back(end, 1) == b':' && text.back(end, 2) != b':' {

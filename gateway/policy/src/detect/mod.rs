@@ -4,6 +4,7 @@
 //! it. A reading either has a bounded length or moves the search past what it read, so the time is
 //! linear in the length of the text.
 
+mod bytes;
 mod card;
 mod context;
 mod email;
@@ -93,11 +94,13 @@ impl Detector {
         }
     }
 
-    /// Whether `text` is a short word, in which no detector finds anything unless a key names it.
-    /// Most keys of JSON are such words, so callers can pass over them.
-    pub fn is_plain_word(text: &str) -> bool {
+    /// Whether `text` is a short word that `key` does not call a secret. No detector finds anything
+    /// in such a word. Most keys of JSON and many values are of this kind.
+    pub fn can_skip(text: &str, key: Option<&str>) -> bool {
         let is_letter = |byte: u8| byte.is_ascii_alphabetic() || byte == b'_';
-        text.len() <= MAX_PLAIN_WORD_LENGTH && text.bytes().all(is_letter)
+        text.len() <= MAX_PLAIN_WORD_LENGTH
+            && text.bytes().all(is_letter)
+            && !key.is_some_and(secrets::may_name_secret)
     }
 
     fn shortest_match(self) -> usize {

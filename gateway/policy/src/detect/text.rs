@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::bytes::any_byte;
+
 #[derive(Clone, Copy)]
 pub(super) struct Text<'a>(&'a str);
 
@@ -58,7 +60,10 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn char_at(self, at: usize) -> char {
-        self.str(at..self.len()).chars().next().unwrap_or('\0')
+        match self.byte(at) {
+            ascii @ ..0x80 => char::from(ascii),
+            _ => self.str(at..self.len()).chars().next().unwrap_or('\0'),
+        }
     }
 
     pub(super) fn char_before(self, at: usize) -> char {
@@ -109,12 +114,7 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn next_digit(self, from: usize) -> Option<usize> {
-        // A test of a whole block has no branches, so it compiles to vector instructions.
-        let has_no_digit = |block: &&[u8; 16]| {
-            !block
-                .iter()
-                .fold(false, |any, byte| any | byte.is_ascii_digit())
-        };
+        let has_no_digit = |block: &&[u8; 16]| !any_byte(*block, u8::is_ascii_digit);
         let (blocks, _) = self.from(from).as_chunks();
         let start = from + 16 * blocks.iter().take_while(has_no_digit).count();
         let offset = self.from(start).iter().position(u8::is_ascii_digit)?;
@@ -224,18 +224,6 @@ pub(super) fn strip_suffix<'a>(bytes: &'a [u8], suffix: &str) -> Option<&'a [u8]
 
 pub(super) fn ends_with(bytes: &[u8], suffix: &str) -> bool {
     strip_suffix(bytes, suffix).is_some()
-}
-
-pub(super) fn contains(bytes: &[u8], part: &str) -> bool {
-    let Some(first) = part.bytes().next() else {
-        return true;
-    };
-    let mut starts = memchr::memchr2_iter(
-        first.to_ascii_lowercase(),
-        first.to_ascii_uppercase(),
-        bytes,
-    );
-    starts.any(|start| starts_with(bytes.get(start..).unwrap_or_default(), part))
 }
 
 /// The words of a name or a phrase: `AWSSecret_key2` has `AWS`, `Secret` and `key`.

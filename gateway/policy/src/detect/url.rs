@@ -17,12 +17,12 @@ pub(super) fn find(text: Text<'_>, found: &mut Vec<Range<usize>>) {
     let mut at = 0;
     while let Some(offset) = memchr::memchr2(b'.', b':', text.from(at)) {
         let mark = at + offset;
-        let link;
-        (link, at) = if text.byte(mark) == b':' {
+        let (link, resume) = if text.byte(mark) == b':' {
             (read_with_scheme(text, mark), mark + 1)
         } else {
             read_bare(text, at, mark)
         };
+        at = resume;
         if let Some(link) = link {
             at = at.max(link.end);
             found.push(link);

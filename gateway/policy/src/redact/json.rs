@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use mcp_pep_wire::json::{Kind, Splices, Value, quoted};
 use mcp_pep_wire::translate::META_PREFIX;
 
-use super::{Redactor, name_in_pair};
+use super::replacement::replace_in_json;
+use super::{Redactor, embedded_json, name_in_pair};
 
 /// The keys of an object in which some are redacted. No key may appear twice.
 struct UniqueKeys {
@@ -48,9 +49,8 @@ impl Redactor<'_> {
     ) {
         match value.kind() {
             Kind::String => {
-                let text = value.text_lossy().unwrap_or_default();
-                if let Some(redacted) = self.text(&text, key, depth) {
-                    splices.replace(value, quoted(&redacted));
+                if let Some(redacted) = self.string(value, key, depth) {
+                    splices.replace(value, redacted);
                 }
             }
             Kind::Number => {
@@ -76,6 +76,16 @@ impl Redactor<'_> {
         }
     }
 
+    /// The JSON of a redacted string, or `None` if nothing in it matches.
+    fn string(&mut self, string: Value<'_>, key: Option<&str>, depth: usize) -> Option<String> {
+        let text = string.text_lossy().unwrap_or_default();
+        if let Some((document, depth)) = embedded_json(&text, depth) {
+            return Some(quoted(&self.document(&document, key, depth)?));
+        }
+        let replacements = self.replacements(&text, key)?;
+        Some(replace_in_json(string.raw(), &text, &replacements))
+    }
+
     /// Redacts an object's keys, and hands each member to `redact_member`.
     pub(super) fn members<'v>(
         &mut self,
@@ -95,7 +105,7 @@ impl Redactor<'_> {
     }
 
     /// The prefix of the protocol's own keys looks like a link, and is kept.
-    fn key(&mut self, key: &str) -> Option<String> {
+    pub(super) fn key(&mut self, key: &str) -> Option<String> {
         match key.strip_prefix(META_PREFIX) {
             Some(name) => Some(format!("{META_PREFIX}{}", self.plain_text(name, None)?)),
             None => self.plain_text(key, None),

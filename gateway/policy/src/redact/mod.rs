@@ -6,17 +6,23 @@ mod json;
 mod mask;
 mod message;
 mod pairs;
+mod replacement;
+mod search;
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use mcp_pep_wire::json::{Depth, Document, Splices};
+use smallvec::{SmallVec, smallvec};
 
 use crate::detect::Detector;
 use escapes::Decoded;
+use replacement::{Replacement, replace_in_text};
 
 pub(crate) use expression::Expression;
 pub use mask::masked;
 pub(crate) use pairs::{may_be_value_of_pair, name_in_pair};
+pub(crate) use search::SearchCache;
 
 /// How deep a result may nest, JSON inside its strings included.
 pub const MAX_RESULT_DEPTH: usize = 128;
@@ -24,9 +30,6 @@ pub const MAX_RESULT_DEPTH: usize = 128;
 const DEPTH_OF_EMBEDDING: usize = 16;
 /// How many layers of escapes are taken off a text that is not JSON.
 const MAX_ESCAPE_LAYERS: usize = 6;
-
-/// Room for a marker that is longer than what it replaces.
-const MARKER_BYTES: usize = 32;
 
 /// A built-in detector, or a policy's own expression.
 #[derive(Clone, Debug)]
@@ -44,6 +47,12 @@ impl Matcher {
             Self::Detector(detector) => detector.name(),
             Self::Expression { name, .. } => name,
         }
+    }
+
+    pub(crate) fn are_all_detectors(matchers: &[&Self]) -> bool {
+        matchers
+            .iter()
+            .all(|matcher| matches!(matcher, Self::Detector(_)))
     }
 
     /// Appends the range of each match. `key` names the member whose value `text` is.
@@ -81,12 +90,15 @@ struct Hit {
     matcher: usize,
 }
 
+type Hits = SmallVec<[Hit; 2]>;
+type Replacements<'a> = SmallVec<[Replacement<'a>; 2]>;
+
 /// Replaces matches with `[REDACTED:name]`, and counts them.
 pub(crate) struct Redactor<'a> {
     matchers: &'a [&'a Matcher],
     has_only_detectors: bool,
     /// How many replacements each matcher has made.
-    pub(crate) counts: Vec<u64>,
+    pub(crate) counts: SmallVec<[u64; 8]>,
     ranges: Vec<Range<usize>>,
 }
 
@@ -94,59 +106,75 @@ impl<'a> Redactor<'a> {
     pub(crate) fn new(matchers: &'a [&'a Matcher]) -> Self {
         Self {
             matchers,
-            has_only_detectors: matchers
-                .iter()
-                .all(|matcher| matches!(matcher, Matcher::Detector(_))),
-            counts: vec![0; matchers.len()],
+            has_only_detectors: Matcher::are_all_detectors(matchers),
+            counts: smallvec![0; matchers.len()],
             ranges: Vec::new(),
         }
     }
 
     /// The redacted text, or `None` if nothing in it matches. JSON in the text stays JSON.
     pub(crate) fn text(&mut self, text: &str, key: Option<&str>, depth: usize) -> Option<String> {
-        let Some((document, depth)) = embedded_json(text, depth) else {
-            return self.plain_text(text, key);
-        };
+        match embedded_json(text, depth) {
+            Some((document, depth)) => self.document(&document, key, depth),
+            None => self.plain_text(text, key),
+        }
+    }
+
+    fn document(
+        &mut self,
+        document: &Document<'_>,
+        key: Option<&str>,
+        depth: usize,
+    ) -> Option<String> {
         let mut splices = Splices::default();
         self.value(document.root(), key, depth, &mut splices);
-        spliced(text, splices)
+        spliced(document.text(), splices)
     }
 
     fn plain_text(&mut self, text: &str, key: Option<&str>) -> Option<String> {
-        if key.is_none() && self.has_only_detectors && Detector::is_plain_word(text) {
+        let replacements = self.replacements(text, key)?;
+        Some(replace_in_text(text, &replacements))
+    }
+
+    /// Finds and counts what must be replaced in `text`. Returns `None` if nothing matches.
+    fn replacements(&mut self, text: &str, key: Option<&str>) -> Option<Replacements<'a>> {
+        if self.has_only_detectors && Detector::can_skip(text, key) {
             return None;
         }
         let mut hits = self.find(text, key, MAX_ESCAPE_LAYERS);
         if hits.is_empty() {
             return None;
         }
-        hits.sort_by_key(|hit| (hit.range.start, std::cmp::Reverse(hit.range.end)));
-        let mut redacted = String::with_capacity(text.len() + MARKER_BYTES);
-        let mut copied = 0;
+        hits.sort_by_key(|hit| (hit.range.start, Reverse(hit.range.end)));
+        let mut replacements = Replacements::new();
         for Hit { range, matcher } in hits {
             // A match that overlaps the last one only lengthens it.
-            if let Some(untouched) = text.get(copied..range.start) {
-                let name = self.matchers.get(matcher).map_or("", |found| found.name());
-                redacted.extend([untouched, "[REDACTED:", name, "]"]);
-                if let Some(count) = self.counts.get_mut(matcher) {
-                    *count += 1;
-                }
+            if let Some(last) = replacements.last_mut()
+                && range.start < last.range.end
+            {
+                last.range.end = last.range.end.max(range.end);
+                continue;
             }
-            copied = copied.max(range.end);
+            let name = self.matchers.get(matcher).map_or("", |found| found.name());
+            replacements.push(Replacement { range, name });
+            if let Some(count) = self.counts.get_mut(matcher) {
+                *count += 1;
+            }
         }
-        redacted.push_str(text.get(copied..).unwrap_or_default());
-        Some(redacted)
+        Some(replacements)
     }
 
     /// The matches in `text` as it stands, and in each of its lines that has escapes, once decoded.
-    fn find(&mut self, text: &str, key: Option<&str>, layers: usize) -> Vec<Hit> {
-        let mut hits = Vec::new();
+    fn find(&mut self, text: &str, key: Option<&str>, layers: usize) -> Hits {
+        let mut hits = Hits::new();
         for (index, matcher) in self.matchers.iter().enumerate() {
             matcher.find(text, key, &mut self.ranges);
-            hits.extend(self.ranges.drain(..).map(|range| Hit {
-                range,
-                matcher: index,
-            }));
+            for range in self.ranges.drain(..) {
+                hits.push(Hit {
+                    range,
+                    matcher: index,
+                });
+            }
         }
         let Some(layers) = layers.checked_sub(1) else {
             return hits;

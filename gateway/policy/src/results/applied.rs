@@ -1,8 +1,13 @@
 //! The entries that apply to a message.
 
+use smallvec::SmallVec;
+
 use super::{CallSummary, Withheld};
-use crate::condition::{Arguments, Condition, Environment, ResultScope, Root, Truth};
+use crate::condition::{
+    Arguments, ComparisonBudget, Condition, Environment, ResultScope, Root, Truth,
+};
 use crate::entry::{Entry, ResultEntry};
+use crate::redact::Matcher;
 use crate::rule::Rule;
 use crate::{Context, Policy, Question, Target};
 
@@ -10,12 +15,22 @@ use crate::{Context, Policy, Question, Target};
 pub(super) struct Applied<'a> {
     pub(super) rule: &'a Rule,
     arguments: Arguments<'a>,
+    /// All copies of a result share this, so that more blocks do not buy more work.
+    pub(super) budget: ComparisonBudget,
 }
 
 impl<'a> Applied<'a> {
-    pub(super) fn of_call(policy: &'a Policy, call: &'a CallSummary) -> Vec<Self> {
+    fn new(rule: &'a Rule, arguments: Arguments<'a>) -> Self {
+        Self {
+            rule,
+            arguments,
+            budget: ComparisonBudget::default(),
+        }
+    }
+
+    pub(super) fn of_call(policy: &'a Policy, call: &'a CallSummary) -> SmallVec<[Self; 2]> {
         let arguments = call.arguments.as_ref().map(|document| document.root());
-        let mut applied = Vec::new();
+        let mut applied = SmallVec::new();
         for found in policy.select_entries(call.target(), arguments).matches {
             let rule = found.rule;
             if !call.may_apply(rule) {
@@ -27,7 +42,7 @@ impl<'a> Applied<'a> {
                 kept if call.has_arguments_for(rule) => kept,
                 _ => Arguments::Forgotten,
             };
-            applied.push(Self { rule, arguments });
+            applied.push(Self::new(rule, arguments));
         }
         applied
     }
@@ -57,10 +72,7 @@ impl<'a> Applied<'a> {
             .filter(|rule| {
                 may_change(rule) || !rule.evaluate(context, &Arguments::Forgotten).is_false
             })
-            .map(|rule| Self {
-                rule,
-                arguments: Arguments::Forgotten,
-            })
+            .map(|rule| Self::new(rule, Arguments::Forgotten))
             .collect()
     }
 
@@ -73,6 +85,11 @@ impl<'a> Applied<'a> {
             Entry::Result(entry) => Some(entry),
             _ => None,
         }
+    }
+
+    /// What the entry redacts.
+    pub(super) fn matchers(&self) -> &'a [Matcher] {
+        self.result_entry().map_or(&[], |entry| &entry.redact)
     }
 
     /// Adds what the entry's authorizer, if it has one, is asked about the result of a call.
@@ -102,6 +119,7 @@ impl<'a> Applied<'a> {
     ) -> Environment<'e> {
         Environment {
             result: Some(scope),
+            budget: Some(&self.budget),
             ..self.rule.env(context, &self.arguments)
         }
     }

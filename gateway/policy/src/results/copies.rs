@@ -143,7 +143,7 @@ impl<'m> Copies<'m> {
         Some(json_copy(self.structured?, self.wrapped.as_ref()))
     }
 
-    /// The copies that speak for the result: `structuredContent`, or else every block. A block that
+    /// The primary copies, which conditions read: `structuredContent`, or else every block. A block that
     /// has no text is `None`.
     pub(super) fn primary(&self) -> Vec<Option<ResultCopy<'_>>> {
         match self.structured() {

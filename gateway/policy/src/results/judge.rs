@@ -2,10 +2,11 @@
 
 use mcp_pep_wire::answer::lookalike_in;
 use mcp_pep_wire::json::{Depth, Document, Splices, Value};
+use smallvec::SmallVec;
 
 use super::applied::Applied;
 use super::copies::{BLOCK_LISTS, Copies, STRUCTURED, final_result, has_data};
-use super::learn::{known_values, labels_of_result, labels_of_text, retain_released};
+use super::history::{known_values, labels_of_result, labels_of_text, retain_released};
 use super::path_edits::edit_error_data;
 use super::rebuild::Rebuilder;
 use super::{Act, CallSummary, Judgement, Withheld};
@@ -81,7 +82,7 @@ impl Policy {
                 .is_some_and(|entry| entry.needs_json())
         };
         let editing: Vec<_> = entries.iter().filter(needs_json).collect();
-        let learns = entries.iter().any(|applied| match applied.rule.entry() {
+        let adds_history = entries.iter().any(|applied| match applied.rule.entry() {
             Some(Entry::Known(_)) => true,
             _ => applied.rule.when.reads_result(),
         });
@@ -90,7 +91,7 @@ impl Policy {
             .iter()
             .filter_map(Applied::result_entry)
             .any(|entry| entry.external_check.is_some());
-        if editing.is_empty() && !learns && !has_authorizer {
+        if editing.is_empty() && !adds_history && !has_authorizer {
             redact(&entries, message, judgement);
             return Ok(());
         }
@@ -160,20 +161,6 @@ impl Policy {
     }
 }
 
-impl Judgement {
-    pub fn withholding(withheld: Withheld) -> Self {
-        let act = withheld
-            .entry
-            .as_deref()
-            .map(|entry| Act::new(entry, "withhold", 1));
-        Self {
-            acts: Vec::from_iter(act),
-            withheld: Some(withheld),
-            ..Self::default()
-        }
-    }
-}
-
 /// Makes the edits by path, and then redacts what they leave.
 fn splice_and_redact(
     entries: &[Applied<'_>],
@@ -185,8 +172,7 @@ fn splice_and_redact(
         redact(entries, message, judgement);
         return Ok(());
     };
-    let mut result_entries = entries.iter().filter_map(Applied::result_entry);
-    if result_entries.any(|entry| !entry.redact.is_empty()) {
+    if entries.iter().any(|applied| !applied.matchers().is_empty()) {
         redact(entries, &parse_edited(&edited)?, judgement);
     }
     judgement.edited.get_or_insert(edited);
@@ -246,17 +232,7 @@ fn text_in(message: Value<'_>) -> Option<&str> {
 }
 
 fn redact(entries: &[Applied<'_>], message: &Document<'_>, judgement: &mut Judgement) {
-    let mut matchers = Vec::new();
-    let mut owners = Vec::new();
-    for applied in entries {
-        for matcher in applied
-            .result_entry()
-            .map_or(&[][..], |entry| &entry.redact)
-        {
-            matchers.push(matcher);
-            owners.push(applied.name());
-        }
-    }
+    let matchers: SmallVec<[_; 8]> = entries.iter().flat_map(Applied::matchers).collect();
     if matchers.is_empty() {
         return;
     }
@@ -264,13 +240,17 @@ fn redact(entries: &[Applied<'_>], message: &Document<'_>, judgement: &mut Judge
     let mut splices = Splices::default();
     redactor.message(message.root(), &mut splices);
     judgement.edited = spliced(message.text(), splices);
-    for ((matcher, entry), count) in matchers.iter().zip(owners).zip(redactor.counts) {
-        if count > 0 {
-            let act = Act {
-                detector: Some(matcher.name().to_owned()),
-                ..Act::new(entry, "redact", count)
-            };
-            act.add_to(&mut judgement.acts);
+
+    let mut counts = redactor.counts.iter();
+    for applied in entries {
+        for (matcher, &count) in applied.matchers().iter().zip(&mut counts) {
+            if count > 0 {
+                let act = Act {
+                    detector: Some(matcher.name().to_owned()),
+                    ..Act::new(applied.name(), "redact", count)
+                };
+                act.add_to(&mut judgement.acts);
+            }
         }
     }
 }

@@ -3,17 +3,18 @@
 
 mod applied;
 mod copies;
+mod cursors;
+mod history;
 mod judge;
-mod learn;
+mod judgement;
 mod notations;
 mod path_edits;
 mod rebuild;
-mod report;
 mod schema;
 mod summary;
 mod write;
 
 pub use copies::final_result;
 pub use judge::Origin;
-pub use report::{Act, Judgement, KnownValues, Withheld};
+pub use judgement::{Act, Judgement, KnownValues, Withheld};
 pub use summary::CallSummary;

@@ -8,10 +8,10 @@ use std::collections::HashSet;
 
 use mcp_pep_wire::case::eq_ignore_case;
 use mcp_pep_wire::json::{Kind, Splices, Value, quoted};
-use smallvec::SmallVec;
 
 use super::Act;
 use super::applied::Applied;
+use super::cursors::{Cursor, Cursors};
 use super::notations::keys_in_text;
 use crate::Context;
 use crate::condition::{ResultCopy, ResultScope, SharedReads, names_wrapper, wrapped_in};
@@ -70,83 +70,10 @@ pub(super) struct Tally {
     /// Whether the copy has the edit's path.
     pub(super) is_reached: bool,
     /// Whether the path leads to something that the edit cannot be applied to.
-    pub(super) is_misfit: bool,
+    pub(super) has_wrong_shape: bool,
     /// The lengths of the rows that are lists, where the path expects an object with its last key.
     pub(super) row_lengths: HashSet<usize>,
     pub(super) count: u64,
-}
-
-/// An edit, and the steps of its path that are still to go.
-#[derive(Clone, Copy)]
-struct Cursor<'a> {
-    index: usize,
-    action: &'a Action,
-    steps: &'a [Step],
-}
-
-#[derive(Default)]
-struct Cursors<'a>(SmallVec<[Cursor<'a>; 4]>);
-
-impl<'a> Cursors<'a> {
-    /// Adds `cursor` with `steps` to go, unless it is there already.
-    fn add(&mut self, cursor: Cursor<'a>, steps: &'a [Step]) {
-        let is_same =
-            |other: &Cursor<'_>| other.index == cursor.index && other.steps.len() == steps.len();
-        if !self.0.iter().any(is_same) {
-            self.0.push(Cursor { steps, ..cursor });
-        }
-    }
-
-    /// The value of a pair goes by the pair's name, as well as by its own key.
-    fn for_member(&self, key: &str, name_in_pair: Option<&str>) -> Self {
-        let is_named = |name: &str| {
-            eq_ignore_case(name, key) || name_in_pair.is_some_and(|pair| eq_ignore_case(name, pair))
-        };
-        let mut inner = Self::default();
-        for cursor in &self.0 {
-            match cursor.steps {
-                [Step::Key(name), rest @ ..] if is_named(name) => inner.add(*cursor, rest),
-                [Step::Descendant(name), rest @ ..] => {
-                    inner.add(*cursor, cursor.steps);
-                    if is_named(name) {
-                        inner.add(*cursor, rest);
-                    }
-                }
-                // Some servers send a list as an object whose keys are ids.
-                [Step::Each, rest @ ..] => inner.add(*cursor, rest),
-                _ => {}
-            }
-        }
-        inner
-    }
-
-    fn for_element(&self, position: usize) -> Self {
-        let mut inner = Self::default();
-        for cursor in &self.0 {
-            match cursor.steps {
-                [Step::Each, rest @ ..] => inner.add(*cursor, rest),
-                [Step::Index(index), rest @ ..] if *index == position => inner.add(*cursor, rest),
-                [Step::Key(_) | Step::Descendant(_), ..] => inner.add(*cursor, cursor.steps),
-                _ => {}
-            }
-        }
-        inner
-    }
-
-    /// Lets a value that is no list stand for a list of one.
-    fn add_for_lone_value(&mut self) {
-        let mut position = 0;
-        while let Some(cursor) = self.0.get(position).copied() {
-            if let [Step::Each | Step::Index(0), rest @ ..] = cursor.steps {
-                self.add(cursor, rest);
-            }
-            position += 1;
-        }
-    }
-
-    fn arrived(&self) -> impl Iterator<Item = &Cursor<'a>> {
-        self.0.iter().filter(|cursor| cursor.steps.is_empty())
-    }
 }
 
 pub(super) struct Walk<'a> {
@@ -236,7 +163,7 @@ impl<'a> Walk<'a> {
         if kind != Kind::Array && embedded.is_none() {
             cursors.add_for_lone_value();
         }
-        if self.is_taken_by(&cursors, |action| matches!(action, Action::Remove)) {
+        if self.count_arrivals(&cursors, |action| matches!(action, Action::Remove)) {
             return false;
         }
         if matches!(value.raw(), "null" | "[]") {
@@ -247,7 +174,7 @@ impl<'a> Walk<'a> {
             }
             return true;
         }
-        let is_masked = self.is_taken_by(&cursors, |action| matches!(action, Action::Mask));
+        let is_masked = self.count_arrivals(&cursors, |action| matches!(action, Action::Mask));
         match (kind, &text, embedded) {
             (_, Some(text), Some((document, depth))) if !is_masked => {
                 let mut inner = Splices::default();
@@ -282,7 +209,10 @@ impl<'a> Walk<'a> {
         let mut position = 0;
         let mut passed = 0;
         splices.retain(list, |splices, element| {
-            let inner = with_masks(cursors.for_element(position), cursors, is_masked);
+            let mut inner = cursors.for_element(position);
+            if is_masked {
+                inner.add_masks_of(cursors);
+            }
             position += 1;
             if element.kind() == Kind::Array {
                 self.note_row(element, &inner);
@@ -318,25 +248,28 @@ impl<'a> Walk<'a> {
             .arrived()
             .filter(|cursor| cursor.action.is_for_list())
         {
-            self.tally(cursor).is_misfit = true;
+            self.tally(cursor).has_wrong_shape = true;
         }
         splices.retain_and_edit_members(object, |splices, key, member| {
             let name = name_in_pair(object, key);
-            let inner = with_masks(cursors.for_member(key, name.as_deref()), cursors, is_masked);
+            let mut inner = cursors.for_member(key, name.as_deref());
+            if is_masked {
+                inner.add_masks_of(cursors);
+            }
             self.value(member, inner, depth + 1, splices)
         });
     }
 
     /// Counts each edit of one kind whose path ends here, and returns whether there is any.
-    fn is_taken_by(&mut self, cursors: &Cursors<'a>, is_wanted: fn(&Action) -> bool) -> bool {
-        let mut is_taken = false;
+    fn count_arrivals(&mut self, cursors: &Cursors<'a>, is_wanted: fn(&Action) -> bool) -> bool {
+        let mut has_any = false;
         for cursor in cursors.arrived().filter(|cursor| is_wanted(cursor.action)) {
             let tally = self.tally(cursor);
             tally.is_reached = true;
             tally.count += 1;
-            is_taken = true;
+            has_any = true;
         }
-        is_taken
+        has_any
     }
 
     /// Whether `keep` and `max_items` let an element pass, after `passed` others.
@@ -384,7 +317,7 @@ impl<'a> Walk<'a> {
             .arrived()
             .filter(|cursor| cursor.action.is_for_list())
         {
-            self.tally(cursor).is_misfit |= !text.is_empty();
+            self.tally(cursor).has_wrong_shape |= !text.is_empty();
         }
         is_hidden
     }
@@ -396,17 +329,4 @@ impl<'a> Walk<'a> {
         )]
         &mut self.tallies[cursor.index]
     }
-}
-
-/// A mask of a list or an object goes on to everything in it.
-fn with_masks<'a>(mut inner: Cursors<'a>, outer: &Cursors<'a>, is_masked: bool) -> Cursors<'a> {
-    if is_masked {
-        for cursor in outer
-            .arrived()
-            .filter(|cursor| matches!(cursor.action, Action::Mask))
-        {
-            inner.add(*cursor, &[]);
-        }
-    }
-    inner
 }

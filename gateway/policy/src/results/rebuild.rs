@@ -18,13 +18,19 @@ use crate::key_path::last_key;
 use crate::redact::spliced;
 
 const NOT_JSON: &str = "it is not JSON, and so cannot be checked";
+const NOT_ALLOWED: &str = "you are not allowed to see it";
+const UNKNOWN_REQUIREMENT: &str =
+    "a value that decides whether you may see it is missing or cannot be read";
+const PATHS_DIFFER: &str =
+    "its text and its `structuredContent` hold the data to edit at different paths";
+const TOO_MANY_COMPARISONS: &str = "checking it would take more than 10 million comparisons";
 
 /// Why one copy cannot pass.
 enum Failure {
     /// A `require` is false.
     Denied(Withheld),
     /// The copy has another shape than an entry expects. Another copy may stand in for it.
-    Misfit(Withheld),
+    WrongShape(Withheld),
 }
 
 /// One copy, edited.
@@ -62,7 +68,7 @@ pub(super) struct Rebuilder<'a> {
     copies: &'a Copies<'a>,
     /// The text of the message that the result is in.
     source: &'a str,
-    /// How often each edit acted on the copies that speak for the result.
+    /// How often each edit acted on the primary copies.
     counts: Vec<u64>,
     replaced_blocks: u64,
 }
@@ -95,6 +101,11 @@ impl<'a> Rebuilder<'a> {
         let structured = self.edit_structured()?;
         let structured_json = structured.as_ref().and_then(|edited| edited.json.clone());
         let mut blocks = self.edit_blocks(structured.as_ref())?;
+        // `keep` has dropped the elements that it could not test, and a short list would mislead.
+        let mut entries = self.entries.iter();
+        if let Some(applied) = entries.find(|applied| applied.budget.is_exhausted()) {
+            return Err(withheld(applied, TOO_MANY_COMPARISONS));
+        }
         for (Edit { applied, edit }, count) in self.edits.iter().zip(&self.counts) {
             Act::new(applied.name(), edit.action.name(), *count).add_to(acts);
             if let Action::MaxItems(max) = edit.action
@@ -118,11 +129,11 @@ impl<'a> Rebuilder<'a> {
         let copies = self.copies;
         let edited = match copies.structured() {
             Some(copy) if !only_wraps_text(copy) => self.edit_copy(copy, None, None),
-            Some(_) => Err(Failure::Misfit(self.not_json())),
+            Some(_) => Err(Failure::WrongShape(self.not_json())),
             None if copies.blocks.iter().all(Block::is_empty) && !copies.is_error() => {
                 return match self.check_requirements(ResultCopy::Text("")) {
                     Ok(()) => Ok(None),
-                    Err(Failure::Denied(withheld) | Failure::Misfit(withheld)) => Err(withheld),
+                    Err(Failure::Denied(withheld) | Failure::WrongShape(withheld)) => Err(withheld),
                 };
             }
             None => return Ok(None),
@@ -134,7 +145,7 @@ impl<'a> Rebuilder<'a> {
             }
             // The text of an error passes without it.
             Err(_) if copies.is_error() && !copies.is_of_extension() => Ok(None),
-            Err(Failure::Denied(withheld) | Failure::Misfit(withheld)) => Err(withheld),
+            Err(Failure::Denied(withheld) | Failure::WrongShape(withheld)) => Err(withheld),
         }
     }
 
@@ -166,7 +177,7 @@ impl<'a> Rebuilder<'a> {
                         );
                         continue;
                     }
-                    Failure::Misfit(self.not_json())
+                    Failure::WrongShape(self.not_json())
                 }
                 Err(failure) => failure,
             };
@@ -176,13 +187,16 @@ impl<'a> Rebuilder<'a> {
                     let text = block.text.as_deref();
                     blocks.extend(text.map(|text| (block.list, with_text(block.element, text))));
                 }
-                (Failure::Misfit(_), Some(json)) => {
+                (Failure::WrongShape(_), Some(json)) => {
                     self.replaced_blocks += 1;
-                    if !std::mem::replace(&mut has_stand_in, true) {
+                    if !has_stand_in {
+                        has_stand_in = true;
                         blocks.push(new_block(copies, json));
                     }
                 }
-                (Failure::Denied(withheld) | Failure::Misfit(withheld), _) => return Err(withheld),
+                (Failure::Denied(withheld) | Failure::WrongShape(withheld), _) => {
+                    return Err(withheld);
+                }
             }
         }
         Ok(blocks)
@@ -197,7 +211,7 @@ impl<'a> Rebuilder<'a> {
             (Some(copy @ ResultCopy::Json { .. }), Some(text)) if !only_wraps_text(copy) => {
                 self.edit_copy(copy, Some(text), blocks_before)
             }
-            _ => Err(Failure::Misfit(self.not_json())),
+            _ => Err(Failure::WrongShape(self.not_json())),
         }
     }
 
@@ -208,16 +222,13 @@ impl<'a> Rebuilder<'a> {
             return Ok(true);
         };
         let mut agrees = true;
-        for (index, ((edit, ours), theirs)) in self
-            .edits
-            .iter()
-            .zip(&block.tallies)
-            .zip(&structured.tallies)
-            .enumerate()
+        let tallies = block.tallies.iter().zip(&structured.tallies);
+        for (index, (edit, (in_block, in_structured))) in self.edits.iter().zip(tallies).enumerate()
         {
-            agrees &= ours.is_reached || !theirs.is_reached;
-            if ours.count > 0 && !theirs.is_reached && structured.has_last_key(&self.edits, index) {
-                return Err(withheld(edit.applied, "its copies have different shapes"));
+            if in_structured.is_reached {
+                agrees &= in_block.is_reached;
+            } else if in_block.count > 0 && structured.has_last_key(&self.edits, index) {
+                return Err(withheld(edit.applied, PATHS_DIFFER));
             }
         }
         Ok(agrees)
@@ -231,7 +242,7 @@ impl<'a> Rebuilder<'a> {
         blocks_before: Option<usize>,
     ) -> Result<Edited, Failure> {
         let ResultCopy::Json { value, .. } = copy else {
-            return Err(Failure::Misfit(self.not_json()));
+            return Err(Failure::WrongShape(self.not_json()));
         };
         let is_error = self.copies.is_error();
         let is_error_text = is_error && text.is_some();
@@ -243,8 +254,8 @@ impl<'a> Rebuilder<'a> {
         let stays = walk.edit(value, blocks_before.filter(|_| !is_error), &mut splices);
         if !is_error_text {
             for (edit, tally) in self.edits.iter().zip(&walk.tallies) {
-                if let Some(cause) = misfit(edit, tally, value, stays) {
-                    return Err(Failure::Misfit(withheld(edit.applied, &cause)));
+                if let Some(cause) = shape_problem(edit, tally, value, stays) {
+                    return Err(Failure::WrongShape(withheld(edit.applied, &cause)));
                 }
             }
         }
@@ -277,17 +288,9 @@ impl<'a> Rebuilder<'a> {
             match applied.passes(require, self.context, &scope) {
                 Some(true) => {}
                 Some(false) => {
-                    return Err(Failure::Denied(withheld(
-                        applied,
-                        "it is not one that you may see",
-                    )));
+                    return Err(Failure::Denied(withheld(applied, NOT_ALLOWED)));
                 }
-                None => {
-                    outcome = Err(Failure::Misfit(withheld(
-                        applied,
-                        "it cannot be shown to be one that you may see",
-                    )))
-                }
+                None => outcome = Err(Failure::WrongShape(withheld(applied, UNKNOWN_REQUIREMENT))),
             }
         }
         outcome
@@ -323,11 +326,11 @@ fn withheld(applied: &Applied<'_>, cause: &str) -> Withheld {
 }
 
 /// Why an edit cannot do its job on `copy`, if it cannot. `stays` is whether any of the copy passes.
-fn misfit(edit: &Edit<'_>, tally: &Tally, copy: Value<'_>, stays: bool) -> Option<String> {
+fn shape_problem(edit: &Edit<'_>, tally: &Tally, copy: Value<'_>, stays: bool) -> Option<String> {
     let Edit { applied, edit } = edit;
     let is_optional = applied.result_entry().is_some_and(|entry| entry.optional);
     let needs_list = matches!(edit.action, Action::Keep(_)) && !is_optional && stays;
-    if tally.is_misfit || (needs_list && !tally.is_reached && holds_data(copy)) {
+    if tally.has_wrong_shape || (needs_list && !tally.is_reached && holds_data(copy)) {
         return Some(format!("it has no list at {}", edit.path.as_str()));
     }
     let key = last_key(&edit.path.steps)?;

@@ -8,7 +8,9 @@ use super::applied::Applied;
 use crate::detect::Detector;
 use crate::entry::Action;
 use crate::key_path::{Step, last_key};
-use crate::redact::{MAX_RESULT_DEPTH, Matcher, Redactor, may_be_value_of_pair, spliced};
+use crate::redact::{
+    MAX_RESULT_DEPTH, Matcher, Redactor, SearchCache, may_be_value_of_pair, spliced,
+};
 use crate::{Context, Policy};
 
 /// Any edit can break these, wherever they stand.
@@ -53,7 +55,7 @@ impl Policy {
             }
         }
         if edits.matchers.is_empty()
-            && !edits.takes_out
+            && !edits.removes_any
             && edits.masked.is_empty()
             && !edits.masks_all
         {
@@ -77,7 +79,7 @@ struct Edits<'a> {
     removed: Vec<&'a str>,
     masked: Vec<&'a str>,
     masks_all: bool,
-    takes_out: bool,
+    removes_any: bool,
 }
 
 impl<'a> Edits<'a> {
@@ -88,9 +90,9 @@ impl<'a> Edits<'a> {
             (Action::Mask, None) => self.masks_all = true,
             (Action::Remove, _) => {
                 self.removed.extend(last_key);
-                self.takes_out = true;
+                self.removes_any = true;
             }
-            (Action::MaxItems(_) | Action::Keep(_), _) => self.takes_out = true,
+            (Action::MaxItems(_) | Action::Keep(_), _) => self.removes_any = true,
         }
     }
 
@@ -106,7 +108,7 @@ impl<'a> Edits<'a> {
             match keyword {
                 "format" => {
                     return !is_masked
-                        && self.spares_times()
+                        && Matcher::are_all_detectors(&self.matchers)
                         && TIME_FORMATS.contains(&value.raw());
                 }
                 "enum" | "const" => return !is_masked && !self.redacts(value, key),
@@ -138,11 +140,13 @@ impl<'a> Edits<'a> {
                 }
                 // The elements of a tuple move up when one is taken out.
                 "items"
-                    if self.takes_out && (has("prefixItems") || value.kind() == Kind::Array) =>
+                    if self.removes_any && (has("prefixItems") || value.kind() == Kind::Array) =>
                 {
                     return false;
                 }
-                keyword if self.takes_out && COUNTING_KEYWORDS.contains(&keyword) => return false,
+                keyword if self.removes_any && COUNTING_KEYWORDS.contains(&keyword) => {
+                    return false;
+                }
                 "oneOf" if has("anyOf") => return false,
                 "items" | "prefixItems" | "allOf" | "anyOf" | "oneOf" => {
                     self.loosen(value, key, is_masked, splices)
@@ -161,16 +165,8 @@ impl<'a> Edits<'a> {
         }
     }
 
-    fn spares_times(&self) -> bool {
-        self.matchers
-            .iter()
-            .all(|matcher| matches!(matcher, Matcher::Detector(_)))
-    }
-
     fn redacts(&self, value: Value<'_>, key: Option<&str>) -> bool {
-        let mut splices = Splices::default();
-        Redactor::new(&self.matchers).value(value, key, 0, &mut splices);
-        !splices.is_empty()
+        Redactor::new(&self.matchers).has_match(value, key, 0, &mut SearchCache::default())
     }
 
     /// A redacted number becomes a string.

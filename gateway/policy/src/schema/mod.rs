@@ -143,9 +143,8 @@ fn free_form<'a>(
     depth: usize,
 ) -> Result<Declared<'a>, Undeclared<'a>> {
     let (container, key) = match step {
-        Step::Key(name) => ("object", name.as_str()),
+        Step::Key(name) | Step::Descendant(name) => ("object", name.as_str()),
         Step::Index(_) | Step::Each => ("array", "[*]"),
-        Step::Descendant(name) => ("object", name.as_str()),
     };
     let properties = objects_under(subschemas, "properties").flat_map(Value::members);
     let known: Vec<_> = properties.map(|(name, _)| name).collect();

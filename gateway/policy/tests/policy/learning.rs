@@ -48,7 +48,7 @@ fn checked(draft: &Draft, pins: Option<Arc<Pins>>) -> Policy {
     let cases = Case::read_all(&source(&draft.cases)).unwrap();
     assert_eq!(cases.len(), draft.case_count);
     for call in cases.iter().flat_map(|case| &case.calls) {
-        let simulated = Simulation::default().run(&policy, &call.trial, None);
+        let simulated = Simulation::default().run(&policy, &call.request, None);
         assert_eq!(call.failure(&simulated), None, "{}", draft.cases);
     }
     policy

@@ -162,3 +162,14 @@ fn absent_roles_are_not_an_empty_list() {
         Some(false)
     );
 }
+
+#[test]
+fn comparing_two_long_lists_is_unknown() {
+    let when = r#""args.a[*]": { all: { in: { ref: args.b } } }"#;
+    let arguments = |count| {
+        let list = vec!["true"; count].join(",");
+        format!(r#"{{"a":[{list}],"b":[{list}]}}"#)
+    };
+    assert_eq!(truth(when, "", &arguments(2500)), Some(true));
+    assert_eq!(truth(when, "", &arguments(3500)), None);
+}

@@ -40,7 +40,7 @@ fn loaded<T>(outcome: Result<T, Problems>, source: &Source) -> Option<T> {
 fn pins_for(cases: &[Case], schema: &str) -> Option<Arc<Pins>> {
     let mut pins = Pins::default();
     for call in cases.iter().flat_map(|case| &case.calls) {
-        let name = call.trial.name();
+        let name = call.request.name();
         if !pins.contains(Section::Tools, name) {
             pins.add(Section::Tools, &tool(name, schema)?).ok()?;
         }
@@ -52,14 +52,14 @@ fn pins_for(cases: &[Case], schema: &str) -> Option<Arc<Pins>> {
 fn run(case: &Case, policy: &Policy) {
     let mut simulation = Simulation::default();
     for call in &case.calls {
-        let trial = &call.trial;
+        let request = &call.request;
         for label in &call.labels {
-            simulation.assume_label(trial, label);
+            simulation.assume_label(request, label);
         }
-        let got = simulation.run(policy, trial, call.result.as_deref());
+        let got = simulation.run(policy, request, call.result.as_deref());
         if got.verdict.decision == "allow" {
-            assert!(trial.has_allow_in(policy));
-            assert!(trial.kind() != Kind::Tool || trial.is_listed_by(policy));
+            assert!(request.has_allow_in(policy));
+            assert!(request.kind() != Kind::Tool || request.is_listed_by(policy));
         } else if call.expect == "allow" {
             assert!(call.failure(&got).is_some());
         }

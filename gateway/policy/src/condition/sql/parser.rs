@@ -16,6 +16,9 @@ use super::{Dialect, Failure};
 /// The parser tries some constructs in several ways, which multiplies its work when they nest.
 /// Each retry counts as reading all of the query again.
 const MAX_TOKENS_READ_AGAIN: usize = 20_000;
+/// Without retries, at most one expression starts at each token. This bound keeps the work for a
+/// short query small too, since one call may have many.
+const MAX_EXPRESSIONS_PER_TOKEN: usize = 2;
 /// Every recursive function starts with this much stack, on a new segment if need be. It is enough
 /// to drop the deepest tree that the lexer lets through, in a debug build.
 const MIN_FREE_STACK: usize = 1 << 20;
@@ -48,11 +51,18 @@ where
         latest_start: Cell::new(None),
         retries: Cell::new(0),
         max_retries: MAX_TOKENS_READ_AGAIN / tokens.len().max(1),
+        expressions: Cell::new(0),
+        max_expressions: MAX_EXPRESSIONS_PER_TOKEN * tokens.len(),
     };
     let mut parser = Parser::new(&grammar)
         .with_recursion_limit(MAX_DEPTH)
         .with_tokens(tokens);
-    let statement = parser.parse_statement().map_err(unreadable)?;
+    let parsed = parser.parse_statement();
+    // The parser may take the grammar's error for a wrong guess, and go on with another.
+    if grammar.is_over_budget() {
+        return Err(Failure::ambiguous(TOO_DEEP));
+    }
+    let statement = parsed.map_err(unreadable)?;
     parser.expect_token(&Token::EOF).map_err(unreadable)?;
     check(&statement)
 }
@@ -76,6 +86,15 @@ struct BoundedGrammar {
     latest_start: Cell<Option<usize>>,
     retries: Cell<usize>,
     max_retries: usize,
+    /// How many expressions the parser has begun, counting those that it began again.
+    expressions: Cell<usize>,
+    max_expressions: usize,
+}
+
+impl BoundedGrammar {
+    fn is_over_budget(&self) -> bool {
+        self.retries.get() > self.max_retries || self.expressions.get() > self.max_expressions
+    }
 }
 
 macro_rules! delegate {
@@ -92,7 +111,9 @@ impl dialect::Dialect for BoundedGrammar {
         if self.latest_start.replace(start) >= start {
             self.retries.set(self.retries.get() + 1);
         }
-        (self.retries.get() > self.max_retries).then_some(Err(ParserError::RecursionLimitExceeded))
+        self.expressions.set(self.expressions.get() + 1);
+        self.is_over_budget()
+            .then_some(Err(ParserError::RecursionLimitExceeded))
     }
 
     delegate! {

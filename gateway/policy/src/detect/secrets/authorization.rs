@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::name::Holds;
+use super::name::SecretKind;
 use super::randomness::{JUDGED_LENGTH, looks_random};
 use super::value;
-use crate::detect::text::{Text, contains, is_one_of};
+use crate::detect::bytes::{ByteSet, any_byte, contains};
+use crate::detect::text::{Text, is_one_of};
 
 const SCHEMES: &[&str] = &[
     "bearer",
@@ -22,13 +23,14 @@ const SCHEMES: &[&str] = &[
     "oauth",
 ];
 const MAX_USERINFO_LENGTH: usize = 4096;
+static CREDENTIAL_BYTES: ByteSet = ByteSet::alphanumeric_and(b"-._~+/=:|%");
 
-/// Reads the credentials after the scheme at `start`. `holds` is what the name before the scheme
+/// Reads the credentials after the scheme at `start`. `kind` is what the name before the scheme
 /// says. Without a name, `Bearer` may be a word of prose, so more is asked of what follows it.
 pub(super) fn read_credentials(
     text: Text<'_>,
     start: usize,
-    holds: Option<Holds>,
+    kind: Option<SecretKind>,
 ) -> Option<Range<usize>> {
     let scheme_end =
         text.run_end_within(start, 10, |byte| byte.is_ascii_alphabetic() || byte == b'-');
@@ -41,9 +43,9 @@ pub(super) fn read_credentials(
     if first == scheme_end || !is_one_of(scheme, SCHEMES) {
         return None;
     }
-    let is_part = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~+/=:|%".contains(&byte);
+    let is_part = |byte| CREDENTIAL_BYTES.has(byte);
     let judged = text.slice(first..text.run_end_within(first, JUDGED_LENGTH, is_part));
-    let has_digit = judged.iter().any(u8::is_ascii_digit);
+    let has_digit = any_byte(judged, u8::is_ascii_digit);
     let is_parameter = judged.starts_with(b"realm=")
         || judged.ends_with(b"=")
             && matches!(text.byte(first + judged.len()), b'"' | b'\\')
@@ -51,15 +53,15 @@ pub(super) fn read_credentials(
                 .iter()
                 .all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'='));
     let is_secret = if scheme.eq_ignore_ascii_case(b"basic") {
-        (holds.is_some() || judged.len().is_multiple_of(4)) && is_user_and_password(judged)
-    } else if holds == Some(Holds::Authorization) {
-        value::is_secret(judged, Holds::Key)
-    } else if holds.is_some() {
+        (kind.is_some() || judged.len().is_multiple_of(4)) && is_user_and_password(judged)
+    } else if kind == Some(SecretKind::Authorization) {
+        value::is_secret(judged, SecretKind::Key)
+    } else if kind.is_some() {
         has_digit && judged.len() >= 6 || looks_random(judged)
     } else {
         has_digit && judged.len() >= 16 || looks_random(judged)
     };
-    if !is_secret || is_parameter || value::is_placeholder(judged) || contains(judged, "://") {
+    if !is_secret || is_parameter || contains(judged, "://") || value::is_placeholder(judged) {
         return None;
     }
     let end = text.run_end(first, is_part);

@@ -16,7 +16,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::table;
 use super::text::Text;
-use name::Holds;
+use name::SecretKind;
 
 /// What a keyword may be the start or a part of.
 #[derive(Clone, Copy)]
@@ -95,10 +95,14 @@ static SEARCH: LazyLock<Option<(AhoCorasick, Vec<Keyword>)>> = LazyLock::new(|| 
     Some((search, keywords))
 });
 
+pub(super) fn may_name_secret(key: &str) -> bool {
+    name::classify(key.as_bytes()).is_some()
+}
+
 pub(super) fn find(text: Text<'_>, key: Option<&str>, found: &mut Vec<Range<usize>>) {
     if let Some(key) = key.map(str::as_bytes) {
-        if let Some(holds) = name::classify(key) {
-            found.extend(assignment::read_whole(text, 0..text.len(), holds));
+        if let Some(kind) = name::classify(key) {
+            found.extend(assignment::read_whole(text, 0..text.len(), kind));
         } else if token::is_private_jwk_member(key, text.bytes()) {
             found.push(0..text.len());
         } else if token::is_jwt(text) && name::is_cursor(key) {
@@ -142,10 +146,10 @@ fn find_by_keyword(text: Text<'_>, found: &mut Vec<Range<usize>>) {
     }
     if may_have_table {
         let select = |heading: &str| name::classify(heading.as_bytes());
-        table::visit_cells(text, select, |holds: Holds, cell| {
+        table::visit_cells(text, select, |kind: SecretKind, cell| {
             // A table in a manual has a column of prose under such a heading.
             if !text.slice(cell.clone()).contains(&b' ') {
-                found.extend(assignment::read_whole(text, cell, holds));
+                found.extend(assignment::read_whole(text, cell, kind));
             }
         });
     }

@@ -6,8 +6,9 @@ use crate::detect::text::{Text, ends_with, is_one_of, strip_suffix, words};
 
 const MAX_LENGTH: usize = 96;
 
+/// The kind of secret that a name announces, which decides how much is asked of its value.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Holds {
+pub(super) enum SecretKind {
     /// A value that a person chose, which may be any word.
     Password,
     /// A key or token, which has more than plain words in it.
@@ -138,7 +139,7 @@ const PLAIN_QUALIFIERS: &[&str] = &[
     "input",
     "device",
 ];
-/// Words after the telling one that leave its meaning alone.
+/// Words after `password`, `key` or `token` that leave its meaning alone.
 const NEUTRAL_SUFFIXES: &[&str] = &[
     "value",
     "string",
@@ -161,7 +162,7 @@ const NEUTRAL_SUFFIXES: &[&str] = &[
     "confirm",
     "confirmation",
 ];
-/// Words after the telling one that name a fact about the secret.
+/// Words after `password`, `key` or `token` that name a fact about the secret.
 const PROPERTY_SUFFIXES: &[&str] = &[
     "id",
     "ids",
@@ -223,15 +224,15 @@ pub(super) fn around(text: Text<'_>, keyword: Range<usize>) -> Range<usize> {
 }
 
 /// What `name` holds, when it stands in running text and the word before it may qualify it.
-pub(super) fn classify_in(text: Text<'_>, name: &Range<usize>) -> Option<Holds> {
+pub(super) fn classify_in(text: Text<'_>, name: &Range<usize>) -> Option<SecretKind> {
     let bytes = text.slice(name.clone());
     let is_in_query =
         matches!(text.back(name.start, 1), b'?' | b'&' | b';') && text.byte(name.end) == b'=';
     if is_in_query && (is_one_of(bytes, &["sig", "key"]) || ends_with(bytes, "signature")) {
-        return Some(Holds::MaybeKey);
+        return Some(SecretKind::MaybeKey);
     }
     if bytes.eq_ignore_ascii_case(b"identified by") {
-        return Some(Holds::Password);
+        return Some(SecretKind::Password);
     }
     if is_one_of(bytes, &["key", "token"]) && matches!(text.back(name.start, 1), b' ' | b'.') {
         let start = text.run_start(name.start - 1, 16, |byte| byte.is_ascii_alphabetic());
@@ -243,7 +244,7 @@ pub(super) fn classify_in(text: Text<'_>, name: &Range<usize>) -> Option<Holds> 
     classify(bytes)
 }
 
-pub(super) fn classify(name: &[u8]) -> Option<Holds> {
+pub(super) fn classify(name: &[u8]) -> Option<SecretKind> {
     if name.len() > MAX_LENGTH {
         return None;
     }
@@ -252,21 +253,21 @@ pub(super) fn classify(name: &[u8]) -> Option<Holds> {
         return None;
     }
     if ends_with(name, "contraseña") || name.ends_with("CONTRASEÑA".as_bytes()) {
-        return Some(Holds::Password);
+        return Some(SecretKind::Password);
     }
-    let mut holds = None;
+    let mut kind = None;
     let mut previous: &[u8] = b"";
     for word in words(name) {
-        holds = classify_word(previous, word).or_else(|| after_suffix(holds?, word));
+        kind = classify_word(previous, word).or_else(|| after_suffix(kind?, word));
         previous = word;
     }
-    match holds? {
-        Holds::Token | Holds::MaybeKey
+    match kind? {
+        SecretKind::Token | SecretKind::MaybeKey
             if is_cursor(name) || words(name).any(|word| is_one_of(word, &["public"])) =>
         {
             None
         }
-        holds => Some(holds),
+        kind => Some(kind),
     }
 }
 
@@ -281,22 +282,24 @@ pub(super) fn is_cursor(name: &[u8]) -> bool {
 }
 
 /// What a name holds once `suffix` is added to it.
-fn after_suffix(holds: Holds, suffix: &[u8]) -> Option<Holds> {
-    match holds {
-        _ if is_one_of(suffix, NEUTRAL_SUFFIXES) => Some(holds),
+fn after_suffix(kind: SecretKind, suffix: &[u8]) -> Option<SecretKind> {
+    match kind {
+        _ if is_one_of(suffix, NEUTRAL_SUFFIXES) => Some(kind),
         _ if is_one_of(suffix, PROPERTY_SUFFIXES) => None,
-        Holds::Password => Some(Holds::Token),
-        Holds::Key | Holds::Token | Holds::MaybeKey => Some(Holds::MaybeKey),
-        Holds::Authorization | Holds::Cookie => is_one_of(suffix, &["header"]).then_some(holds),
+        SecretKind::Password => Some(SecretKind::Token),
+        SecretKind::Key | SecretKind::Token | SecretKind::MaybeKey => Some(SecretKind::MaybeKey),
+        SecretKind::Authorization | SecretKind::Cookie => {
+            is_one_of(suffix, &["header"]).then_some(kind)
+        }
     }
 }
 
-fn classify_word(previous: &[u8], word: &[u8]) -> Option<Holds> {
+fn classify_word(previous: &[u8], word: &[u8]) -> Option<SecretKind> {
     let password = || {
         Some(if is_one_of(previous, SETTING_QUALIFIERS) {
-            Holds::Token
+            SecretKind::Token
         } else {
-            Holds::Password
+            SecretKind::Password
         })
     };
     // Most words are dismissed by their last letter, which keeps members' names cheap.
@@ -306,44 +309,56 @@ fn classify_word(previous: &[u8], word: &[u8]) -> Option<Holds> {
         {
             password()
         }
-        b'e' if is_one_of(word, &["cookie"]) => Some(Holds::Cookie),
+        b'e' if is_one_of(word, &["cookie"]) => Some(SecretKind::Cookie),
         b's' | b'w' if is_one_of(word, &["pass", "pw", "passwords"]) => {
             Some(if is_one_of(previous, ACCOUNTS) {
-                Holds::Password
+                SecretKind::Password
             } else {
-                Holds::Token
+                SecretKind::Token
             })
         }
         b's' | b'l' | b'h'
             if is_one_of(word, &["credential", "credentials", "secrets", "auth"]) =>
         {
-            Some(Holds::MaybeKey)
+            Some(SecretKind::MaybeKey)
         }
         b's' if is_one_of(word, &["keys", "tokens"]) && is_one_of(previous, SECRET_QUALIFIERS) => {
-            Some(Holds::MaybeKey)
+            Some(SecretKind::MaybeKey)
         }
-        b'n' if is_one_of(word, &["authorization"]) => Some(Holds::Authorization),
+        b'n' if is_one_of(word, &["authorization"]) => Some(SecretKind::Authorization),
         // AWS calls an idempotency key `ClientToken`.
         b'n' if is_one_of(previous, &["client"]) => None,
-        b'n' => classify_qualified(previous, strip_suffix(word, "token")?, Some(Holds::Token)),
+        b'n' => classify_qualified(
+            previous,
+            strip_suffix(word, "token")?,
+            Some(SecretKind::Token),
+        ),
         b'y' => {
             let joined = strip_suffix(word, "key")?;
             // `key` alone is any map's key, and `monkey` is no key at all.
             let is_qualified = joined.is_empty() && !previous.is_empty();
-            classify_qualified(previous, joined, is_qualified.then_some(Holds::MaybeKey))
+            classify_qualified(
+                previous,
+                joined,
+                is_qualified.then_some(SecretKind::MaybeKey),
+            )
         }
         _ => None,
     }
 }
 
 /// Judges `key` or `token` by the letters that are joined to it, or else by the word before it.
-fn classify_qualified(previous: &[u8], joined: &[u8], otherwise: Option<Holds>) -> Option<Holds> {
+fn classify_qualified(
+    previous: &[u8],
+    joined: &[u8],
+    otherwise: Option<SecretKind>,
+) -> Option<SecretKind> {
     let qualifier = if joined.is_empty() { previous } else { joined };
     if is_one_of(qualifier, SECRET_QUALIFIERS)
         || ends_with(joined, "api")
         || ends_with(joined, "access")
     {
-        Some(Holds::Key)
+        Some(SecretKind::Key)
     } else if is_one_of(qualifier, PLAIN_QUALIFIERS) || ends_with(joined, "page") {
         None
     } else {

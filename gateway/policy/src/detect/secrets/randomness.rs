@@ -1,5 +1,7 @@
 //! Tells generated strings from words and identifiers.
 
+use crate::detect::bytes::{all_bytes, any_byte};
+
 /// A longer value is judged by this many of its first bytes.
 pub(super) const JUDGED_LENGTH: usize = 256;
 
@@ -97,29 +99,26 @@ pub(super) fn looks_random(value: &[u8]) -> bool {
 /// Whether this looks like a generated password, whose punctuation means nothing. Code that has as
 /// much punctuation also has words.
 pub(super) fn looks_scrambled(value: &[u8]) -> bool {
+    if value.len() < 10 || !all_bytes(value, u8::is_ascii_graphic) {
+        return false;
+    }
     let counts = Counts::of(value);
     let has_both_cases = counts.capitals.min(counts.lowercase) * 5 >= counts.letters().max(1);
     let changes = counts.humps + counts.digit_borders;
-    let lacks_words = || {
-        let longest_run = longest_run_of_one_case(value);
-        longest_run <= 3 || longest_run == 4 && changes >= 2 || changes * 4 >= value.len()
-    };
-    value.len() >= 10 && has_both_cases && value.iter().all(u8::is_ascii_graphic) && lacks_words()
+    let longest_allowed_run = if changes >= 2 { 4 } else { 3 };
+    has_both_cases
+        && (changes * 4 >= value.len() || !has_run_of_one_case(value, longest_allowed_run + 1))
 }
 
-fn longest_run_of_one_case(value: &[u8]) -> usize {
-    let is_same_case = |left: &u8, right: &u8| {
-        left.is_ascii_lowercase() && right.is_ascii_lowercase()
-            || left.is_ascii_uppercase() && right.is_ascii_uppercase()
-    };
-    let runs = judged_part(value).chunk_by(is_same_case);
-    runs.map(<[u8]>::len).max().unwrap_or_default()
+fn has_run_of_one_case(value: &[u8], length: usize) -> bool {
+    judged_part(value)
+        .windows(length)
+        .any(|run| run.iter().all(u8::is_ascii_lowercase) || run.iter().all(u8::is_ascii_uppercase))
 }
 
 /// Whether a value has more in it than a word or a number would.
 pub(super) fn is_unusual(value: &[u8]) -> bool {
-    let is_mixed =
-        value.iter().any(u8::is_ascii_digit) && value.iter().any(u8::is_ascii_alphabetic);
+    let is_mixed = any_byte(value, u8::is_ascii_digit) && any_byte(value, u8::is_ascii_alphabetic);
     !value.contains(&b' ')
         && (value.len() >= 7 && is_mixed && !value.contains(&b'_') || looks_random(value))
 }

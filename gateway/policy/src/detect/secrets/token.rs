@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use super::randomness::{JUDGED_LENGTH, has_balanced_case, looks_random};
 use super::value;
 use super::vendors::{AWS_KEY_IDS, Alphabet, FORMATS, Format};
-use crate::detect::text::{Text, contains};
+use crate::detect::bytes::{ByteSet, any_byte, contains};
+use crate::detect::text::Text;
 
 /// The length of the shortest format.
 const MIN_LENGTH: usize = 20;
@@ -39,28 +40,18 @@ static PREFIXES: LazyLock<Vec<Vec<(&str, &Format)>>> = LazyLock::new(|| {
 });
 
 fn is_token_byte(byte: u8) -> bool {
-    // A table has no branches to mispredict.
-    #[expect(
-        clippy::indexing_slicing,
-        reason = "the loop stays below the table's length"
-    )]
-    static TABLE: [bool; 256] = {
-        let mut table = [false; 256];
-        let mut byte = 0_u8;
-        while byte.is_ascii() {
-            table[byte as usize] = byte.is_ascii_alphanumeric()
-                || matches!(byte, b'+' | b'-' | b'.' | b'/' | b':' | b'=' | b'_' | b'~');
-            byte += 1;
-        }
-        table
-    };
-    TABLE.get(usize::from(byte)) == Some(&true)
+    static TOKEN_BYTES: ByteSet = ByteSet::alphanumeric_and(b"+-./:=_~");
+    TOKEN_BYTES.has(byte)
 }
 
 pub(super) fn find(text: Text<'_>, found: &mut Vec<Range<usize>>) {
     let mut start = 0;
-    while start + MIN_LENGTH <= text.len() {
-        // Reading each window from its end skips most bytes of ordinary text.
+    loop {
+        start = skip_short_words(text, start);
+        if start + MIN_LENGTH > text.len() {
+            return;
+        }
+        // Reading each window from its end skips most of its bytes.
         let run = text.run_start(start + MIN_LENGTH, MIN_LENGTH, is_token_byte);
         if run > start {
             start = run;
@@ -74,6 +65,25 @@ pub(super) fn find(text: Text<'_>, found: &mut Vec<Range<usize>>) {
         }
         start = end + 1;
     }
+}
+
+/// Returns an offset, from `start` on, before which no run of [`MIN_LENGTH`] token bytes starts.
+///
+/// Every such run covers one of the windows. Testing a window takes one vector comparison, which
+/// makes the search of prose about twice as fast.
+fn skip_short_words(text: Text<'_>, start: usize) -> usize {
+    const WINDOW: usize = 16;
+    const STEP: usize = MIN_LENGTH - WINDOW + 1;
+    // With a sign, the bytes that are not ASCII also come before `+`, the lowest token byte.
+    let ends_word = |byte: &u8| byte.cast_signed() < b'+'.cast_signed();
+    let mut rest = text.from(start);
+    while let Some(window) = rest.first_chunk::<WINDOW>()
+        && any_byte(window, ends_word)
+    {
+        rest = rest.get(STEP..).unwrap_or_default();
+    }
+    let stopped_at = text.len() - rest.len();
+    start.max(stopped_at.saturating_sub(STEP - 1))
 }
 
 /// The short name in `"name": "` that ends at `value`, or nothing.

@@ -1,8 +1,9 @@
 //! Tells a secret from a placeholder, a reference, a description or code.
 
-use super::name::{self, Holds};
+use super::name::{self, SecretKind};
 use super::randomness::{JUDGED_LENGTH, is_unusual, looks_random, looks_scrambled};
-use crate::detect::text::{contains, ends_with, is_one_of, starts_with, words};
+use crate::detect::bytes::{all_bytes, any_byte, contains};
+use crate::detect::text::{ends_with, is_one_of, starts_with, words};
 
 /// Values that stand for no value, for a setting or for a type.
 const KEYWORDS: &[&str] = &[
@@ -97,44 +98,46 @@ const PROSE_WORDS: &[&str] = &[
 ];
 
 /// Whether `value`, which is known to be data and not code, is a secret of this kind.
-pub(super) fn is_secret(value: &[u8], holds: Holds) -> bool {
+pub(super) fn is_secret(value: &[u8], kind: SecretKind) -> bool {
     let value = value.get(..JUDGED_LENGTH).unwrap_or(value);
-    let fits = match holds {
-        Holds::Password => {
-            let characters = value
+    let fits = match kind {
+        SecretKind::Password => {
+            let start = value.get(..3 * char::MAX.len_utf8()).unwrap_or(value);
+            let characters = start
                 .utf8_chunks()
                 .flat_map(|chunk| chunk.valid().chars())
                 .take(3)
                 .count();
-            let is_sentence = value.iter().any(u8::is_ascii_whitespace) && is_prose(value);
+            let is_sentence = any_byte(value, u8::is_ascii_whitespace) && is_prose(value);
             // `DB_PASSWORD` names a variable, but `my_password` is a weak password.
             characters == 3
                 && !is_sentence
                 && !(is_constant(value) && name::classify(value).is_some())
         }
-        Holds::Key => {
+        SecretKind::Key => {
             let is_long_enough =
-                value.len() >= 12 || value.len() >= 6 && value.iter().any(u8::is_ascii_digit);
+                value.len() >= 12 || value.len() >= 6 && any_byte(value, u8::is_ascii_digit);
             is_printable(value)
                 && (is_long_enough && !is_constant(value) && !names_secret(value)
                     || looks_random(value))
         }
-        Holds::Token | Holds::Authorization => {
+        SecretKind::Token | SecretKind::Authorization => {
             // On a blockchain, `token` is a contract's address.
             let is_address = value.starts_with(b"0x") && value.len() == 42;
             value.len() >= 8 && is_printable(value) && is_unusual(value) && !is_address
         }
-        Holds::MaybeKey => {
+        SecretKind::MaybeKey => {
             value.len() >= 16 && is_encoded(value) && looks_random(value) && !is_uuid(value)
         }
-        Holds::Cookie => {
+        SecretKind::Cookie => {
             value.contains(&b'=') && value.split(|byte| b"=; ".contains(byte)).any(looks_random)
         }
     };
-    fits && !is_placeholder(value)
-        && !is_location(value)
-        && !is_version_or_date(value)
+    fits && !is_location(value)
+        && !is_version(value)
+        && !is_date(value)
         && !is_pattern(value)
+        && !is_placeholder(value)
 }
 
 fn is_uuid(value: &[u8]) -> bool {
@@ -144,30 +147,18 @@ fn is_uuid(value: &[u8]) -> bool {
         .eq([8, 4, 4, 4, 12])
 }
 
-fn is_version_or_date(value: &[u8]) -> bool {
-    let is_number = |part: &[u8]| {
-        part.iter()
-            .all(|byte| byte.is_ascii_digit() || b"^~>=v".contains(byte))
+fn is_version(value: &[u8]) -> bool {
+    let is_part = |byte: &u8| byte.is_ascii_digit() || b".^~>=v".contains(byte);
+    value.iter().all(is_part) && value.split(|&byte| byte == b'.').count() == 3
+}
+
+/// Whether this starts as `2026-07-28` does.
+fn is_date(value: &[u8]) -> bool {
+    let Some((year, rest)) = value.split_first_chunk::<4>() else {
+        return false;
     };
-    let mut parts = value.split(|&byte| byte == b'.');
-    let is_version = parts.clone().count() == 3 && parts.all(is_number);
-    is_version
-        || matches!(
-            value,
-            [
-                b'1' | b'2',
-                b'0' | b'9',
-                _,
-                _,
-                b'-',
-                b'0' | b'1',
-                _,
-                b'-',
-                b'0'..=b'3',
-                _,
-                ..
-            ]
-        )
+    matches!(year, [b'1' | b'2', b'0' | b'9', _, _])
+        && matches!(rest, [b'-', b'0' | b'1', _, b'-', b'0'..=b'3', _, ..])
 }
 
 /// Whether this is a regular expression, which describes secrets and is none.
@@ -180,7 +171,7 @@ fn is_pattern(value: &[u8]) -> bool {
 }
 
 fn is_printable(value: &[u8]) -> bool {
-    value.iter().all(u8::is_ascii_graphic)
+    all_bytes(value, u8::is_ascii_graphic)
 }
 
 fn is_encoded(value: &[u8]) -> bool {
@@ -191,27 +182,23 @@ fn is_encoded(value: &[u8]) -> bool {
 
 /// Whether this is the name of a constant or of an environment variable, such as `S3_KEY`.
 fn is_constant(value: &[u8]) -> bool {
-    value.contains(&b'_')
-        && !looks_random(value)
-        && value
-            .iter()
-            .all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+    let is_part = |byte: &u8| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_');
+    value.iter().all(is_part) && value.contains(&b'_') && !looks_random(value)
 }
 
 /// Whether this is the name of another secret, such as `DB_PASSWORD` or `settings.apiKey`.
 pub(super) fn names_secret(value: &[u8]) -> bool {
-    let is_identifier = value
-        .iter()
-        .all(|byte| byte.is_ascii_alphabetic() || b"_.".contains(byte));
-    let is_compound = value.iter().any(|byte| b"_.".contains(byte))
-        || value.first().is_some_and(u8::is_ascii_lowercase);
-    is_identifier && is_compound && words(value).count() > 1 && name::classify(value).is_some()
+    let is_joiner = |byte: &u8| matches!(byte, b'_' | b'.');
+    let is_identifier = all_bytes(value, |byte| byte.is_ascii_alphabetic() || is_joiner(byte));
+    let is_compound =
+        any_byte(value, is_joiner) || value.first().is_some_and(u8::is_ascii_lowercase);
+    is_identifier && is_compound && name::classify(value).is_some() && words(value).count() > 1
 }
 
 pub(super) fn is_prose(value: &[u8]) -> bool {
     let mut parts = value.split(u8::is_ascii_whitespace);
     let is_capitalized = matches!(value, [b'A'..=b'Z', b'a'..=b'z', ..] | [0x80..=0xff, ..])
-        && !value.iter().any(u8::is_ascii_digit);
+        && !any_byte(value, u8::is_ascii_digit);
     is_capitalized
         || value.first().is_some_and(u8::is_ascii_whitespace)
         || value.ends_with(b" ")
@@ -224,16 +211,19 @@ fn is_location(value: &[u8]) -> bool {
         .iter()
         .any(|start| starts_with(value, start))
         || matches!(value, [b'C'..=b'F', b':', b'\\', ..]);
-    let is_generated = looks_scrambled(value)
-        || looks_random(value) && is_base64(value)
-        || value.iter().any(|byte| b"!#%^&*".contains(byte));
+    let is_generated = || {
+        any_byte(value, |byte| {
+            matches!(byte, b'!' | b'#' | b'%' | b'^' | b'&' | b'*')
+        }) || looks_scrambled(value)
+            || is_base64(value) && looks_random(value)
+    };
     let is_file = [
         ".pem", ".key", ".json", ".txt", ".p12", ".crt", ".yaml", ".csv", ".pdf", ".png", ".jpg",
         ".gz", ".html",
     ]
     .iter()
     .any(|end| ends_with(value, end));
-    is_path && !is_generated || is_file || contains(value, "://")
+    is_file || contains(value, "://") || is_path && !is_generated()
 }
 
 fn is_base64(value: &[u8]) -> bool {
@@ -255,9 +245,8 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
         | [b'(', .., b')']
         | [b'%', .., b'%']
         | [b'_', b'_', .., b'_', b'_'] => true,
-        _ if looks_scrambled(value) => false,
-        [b'$', name @ ..] => is_variable(name),
-        _ => contains(value, "${") || contains(value, "{}"),
+        [b'$', name @ ..] => is_variable(name) && !looks_scrambled(value),
+        _ => (contains(value, "${") || contains(value, "{}")) && !looks_scrambled(value),
     };
     let is_elided = value.ends_with(b"...") || value.ends_with("…".as_bytes());
     let is_format = value.starts_with(b"%s") && value.ends_with(b"%s");
@@ -270,8 +259,8 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
         || is_masked(value)
         // A schema marks an optional type as in `string?`.
         || is_one_of(value.strip_suffix(b"?").unwrap_or(value), KEYWORDS)
-        || !looks_random(value)
-            && !value.iter().any(u8::is_ascii_digit)
+        || !any_byte(value, u8::is_ascii_digit)
+            && !looks_random(value)
             && words(value)
                 .any(|word| is_one_of(word, PLACEHOLDER_WORDS) || starts_with(word, "your"))
 }

@@ -154,16 +154,17 @@ proptest! {
     }
 
     #[test]
-    fn no_detector_finds_anything_in_a_plain_word(
+    fn no_detector_finds_anything_in_a_word_that_can_be_skipped(
         word in matching(&[
             "[A-Za-z_]{0,20}",
             "(AKIA|SK|sk_|hf_|ghp_|npm_|eyJ|www|http|pwd|token_|Bearer|[A-Za-z_.:=@1]){1,8}",
         ]),
+        key in proptest::option::of(select(FRAGMENTS)),
     ) {
-        if Detector::is_plain_word(&word) {
+        if Detector::can_skip(&word, key) {
             for detector in Detector::ALL {
                 let mut found = Vec::new();
-                detector.find(&word, None, &mut found);
+                detector.find(&word, key, &mut found);
                 prop_assert!(found.is_empty(), "{detector:?} in {word}");
             }
         }

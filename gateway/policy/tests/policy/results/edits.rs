@@ -352,3 +352,18 @@ fn keep_compares_each_element_with_the_rest_of_the_result() {
     assert_eq!(kept(json!("a"), json!(null)), 0);
     assert_eq!(kept(json!(null), json!(false)), 0);
 }
+
+#[test]
+fn a_result_that_takes_too_many_comparisons_is_withheld() {
+    let policy = entry("keep: { result.rows: { item: { in: { ref: result.ids } } } }");
+    let data = |count| json!({ "rows": vec![true; count], "ids": vec![true; count] });
+    let judged = |result| judge(&policy, &result).withheld;
+    assert_eq!(judged(json!({ "structuredContent": data(2500) })), None);
+    // The copies of a result share one limit.
+    for result in [
+        json!({ "structuredContent": data(3500) }),
+        both(&data(2500)),
+    ] {
+        assert!(judged(result).unwrap().message.contains("comparisons"));
+    }
+}

@@ -156,7 +156,7 @@ fn half_a_surrogate_pair_hides_nothing() {
     let edited = judge_text(&policy, Origin::Call(&call), &message)
         .edited
         .unwrap();
-    assert!(edited.contains("[REDACTED:email] \u{fffd}"), "{edited}");
+    assert!(edited.contains(r"[REDACTED:email] \ud83d"), "{edited}");
 }
 
 #[test]
@@ -250,4 +250,28 @@ proptest! {
         let redacted = redacted_text("redact: [email, secrets, url]", &format!("{text} {ADDRESS}"));
         prop_assert!(!redacted.contains(ADDRESS));
     }
+}
+
+#[test]
+fn the_rest_of_a_redacted_string_keeps_its_spelling() {
+    let policy = entry(r#"redact: [email, { name: 'a"b', matches: 'é\n🙂' }]"#);
+    let call = summary(&policy, Target::Tool("t"), "{}");
+    let message = |text: &str| format!(r#"{{"result":{{"text":"{text}"}}}}"#);
+    let escapes = r#"\u00e9 é \ud83d\ude42 🙂 \ud83d \/ \\ \" \n"#;
+    let sent = format!(r"{escapes} \u0061nn@example.co\u006d {escapes} \u00e9\n\ud83d\ude42");
+    let expected = format!(r#"{escapes} [REDACTED:email] {escapes} [REDACTED:a\"b]"#);
+    let judgement = judge_text(&policy, Origin::Call(&call), &message(&sent));
+    assert_eq!(judgement.edited, Some(message(&expected)));
+}
+
+#[test]
+fn finds_judges_each_of_several_nested_values_by_itself() {
+    let padding = "x ".repeat(40);
+    let nested = |outer: &str, inner: &str| {
+        let data = json!({ "a": { "a": { "note": inner, "pad": padding }, "note": outer } });
+        json!({ "structuredContent": data })
+    };
+    let policy = entry("require: { result..a: { all: { finds: email } } }");
+    assert!(passed(&policy, &nested("none", ADDRESS)).is_some());
+    assert!(passed(&policy, &nested(ADDRESS, "none")).is_none());
 }

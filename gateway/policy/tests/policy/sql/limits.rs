@@ -123,3 +123,14 @@ fn a_long_list_is_not_parsed_again_and_again() {
     let query = format!("SELECT {}{cast}{}", "position(".repeat(30), ")".repeat(30));
     on_small_stack(|policy| assert!(decision(policy, &query).contains("nested less deeply")));
 }
+
+#[test]
+fn a_short_query_gets_only_a_few_retries() {
+    let nested = |depth| format!("SELECT {}1{}", "CAST(".repeat(depth), ")".repeat(depth));
+    // Each of these is read as `position(… IN …)`, and then again as a plain call.
+    let calls = ["position(position(a, b), c)"; 10].join(", ");
+    on_small_stack(|policy| {
+        assert!(decision(policy, &nested(12)).contains("nested less deeply"));
+        assert!(!decision(policy, &format!("SELECT {calls}")).contains("nested less deeply"));
+    });
+}

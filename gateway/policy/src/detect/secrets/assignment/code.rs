@@ -1,8 +1,9 @@
 //! Tells source code from data, in a value that has no quotes.
 
+use crate::detect::bytes::{any_byte, contains};
 use crate::detect::secrets::name;
 use crate::detect::secrets::randomness::looks_random;
-use crate::detect::text::{contains, ends_with, words};
+use crate::detect::text::{ends_with, words};
 
 fn is_identifier_byte(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$')
@@ -50,14 +51,12 @@ pub(super) fn is_expression(value: &[u8]) -> bool {
     if has_string || is_minified || head == b"this" && tail.starts_with(b".#") {
         return true;
     }
+    let has = |sign: &u8| any_byte(value, |byte| byte == sign);
     let has_stray_bracket = [b"()", b"[]", b"{}"]
         .iter()
-        .any(|[open, close]| value.contains(close) && !value.contains(open));
-    if has_stray_bracket
-        || value
-            .iter()
-            .any(|byte| matches!(byte, b'@' | b'#' | b'%' | b'^' | b'~' | 0x80..))
-    {
+        .any(|[open, close]| has(close) && !has(open));
+    let is_foreign_to_code = |byte: &u8| matches!(byte, b'@' | b'#' | b'%' | b'^' | b'~' | 0x80..);
+    if has_stray_bracket || any_byte(value, is_foreign_to_code) {
         return false;
     }
     let is_path = || {
@@ -69,14 +68,13 @@ pub(super) fn is_expression(value: &[u8]) -> bool {
         | [b'!', b'(' | b'[', ..]
         | [b':', b':', ..]
         | [b'-', b'>', ..] => {
-            is_path() || !looks_random(value) || matches!(value.last(), Some(b')' | b']' | b'('))
+            matches!(value.last(), Some(b')' | b']' | b'(')) || !looks_random(value) || is_path()
         }
         [b'.', b'0'..=b'9'] if !prefix.is_empty() => true,
         [b'.', _, ..] | [b'?' | b'!', b'.', ..] => {
-            is_path() || tail.contains(&b'(') || tail.contains(&b'[')
+            tail.contains(&b'(') || tail.contains(&b'[') || is_path()
         }
-
-        _ => !prefix.is_empty() && !rest.iter().any(u8::is_ascii_digit),
+        _ => !prefix.is_empty() && !any_byte(rest, u8::is_ascii_digit),
     }
 }
 
@@ -88,13 +86,20 @@ pub(super) fn gives_key(value: &[u8], name: &[u8]) -> bool {
         || ["_key", "_token", "_header", "_auth"]
             .iter()
             .any(|end| ends_with(value, end))
-        || words(value).any(|word| matches!(word, b"Private" | b"Public" | b"Token" | b"Secret"))
+        || ["Private", "Public", "Token", "Secret"]
+            .iter()
+            .any(|word| has_word(value, word))
+}
+
+/// Splitting a value into words is slow, so the word's letters are looked for first.
+fn has_word(value: &[u8], word: &str) -> bool {
+    contains(value, word) && words(value).any(|found| found == word.as_bytes())
 }
 
 /// Whether this is a variable despite its digits, as `sha256_hash` and `password2` are in code.
 pub(super) fn is_variable_with_digits(value: &[u8]) -> bool {
     let is_numbered_name = value.split_last().is_some_and(|(_, stem)| {
-        !stem.iter().any(u8::is_ascii_digit) && name::classify(stem).is_some()
+        !any_byte(stem, u8::is_ascii_digit) && name::classify(stem).is_some()
     });
     is_identifier(value) && (value.contains(&b'_') || is_numbered_name)
 }

@@ -7,7 +7,7 @@ mod unquoted;
 
 use std::ops::Range;
 
-use super::name::{self, Holds};
+use super::name::{self, SecretKind};
 use super::randomness::JUDGED_LENGTH;
 use super::{authorization, value};
 use crate::detect::text::Text;
@@ -18,23 +18,23 @@ use quoted::Quote;
 struct Assignment<'a> {
     text: Text<'a>,
     name: Range<usize>,
-    holds: Holds,
+    kind: SecretKind,
     operator: Operator,
 }
 
 /// Reads the secret that is assigned to `name`, if there is one.
 pub(super) fn read(text: Text<'_>, name: Range<usize>) -> Option<Range<usize>> {
     let (operator, start) = operator::read(text, &name)?;
-    let holds = name::classify_in(text, &name)?;
+    let kind = name::classify_in(text, &name)?;
     let quote = Quote::at(text, start);
     let start = quote.map_or(start, |quote| quote.content);
     let assignment = Assignment {
         text,
         name,
-        holds,
+        kind,
         operator,
     };
-    read_after_scheme(text, start, holds).or_else(|| match quote {
+    read_after_scheme(text, start, kind).or_else(|| match quote {
         Some(quote) => quoted::read(&assignment, quote),
         None => unquoted::read(&assignment, start),
     })
@@ -44,20 +44,20 @@ pub(super) fn read(text: Text<'_>, name: Range<usize>) -> Option<Range<usize>> {
 pub(super) fn read_whole(
     text: Text<'_>,
     range: Range<usize>,
-    holds: Holds,
+    kind: SecretKind,
 ) -> Option<Range<usize>> {
     let end = text.run_start(range.end, range.len(), |byte| matches!(byte, b'\n' | b'\r'));
     let range = range.start..end;
-    read_after_scheme(text.truncated(end), range.start, holds)
-        .or_else(|| value::is_secret(text.slice(range.clone()), holds).then_some(range))
+    read_after_scheme(text.truncated(end), range.start, kind)
+        .or_else(|| value::is_secret(text.slice(range.clone()), kind).then_some(range))
 }
 
 /// Reads a value such as `Bearer ...`, whose first word is not secret.
-fn read_after_scheme(text: Text<'_>, start: usize, holds: Holds) -> Option<Range<usize>> {
-    if holds == Holds::Password {
+fn read_after_scheme(text: Text<'_>, start: usize, kind: SecretKind) -> Option<Range<usize>> {
+    if kind == SecretKind::Password {
         return None;
     }
-    authorization::read_credentials(text, start, Some(holds))
+    authorization::read_credentials(text, start, Some(kind))
 }
 
 impl Assignment<'_> {
@@ -73,8 +73,8 @@ impl Assignment<'_> {
                 .filter(|byte| byte.is_ascii_alphanumeric())
                 .map(u8::to_ascii_lowercase)
         }
-        let length = spelling(value).count();
-        length > 0 && spelling(value).eq(spelling(self.name()).take(length))
+        let mut in_name = spelling(self.name());
+        spelling(value).next().is_some() && spelling(value).all(|byte| in_name.next() == Some(byte))
     }
 
     /// Reads the value at `start`, if `is_data` accepts it and it is a secret. Only then is it
@@ -88,7 +88,7 @@ impl Assignment<'_> {
         let judged = start..end_in(self.text.truncated(start + JUDGED_LENGTH));
         let value = self.text.slice(judged.clone());
         let is_secret =
-            is_data(judged) && !self.repeats_name(value) && value::is_secret(value, self.holds);
+            is_data(judged) && !self.repeats_name(value) && value::is_secret(value, self.kind);
         is_secret.then(|| start..end_in(self.text))
     }
 }

@@ -69,17 +69,13 @@ fn read_symbol(text: Text<'_>, name: &Range<usize>) -> Option<(Operator, usize)>
             let is_statement = is_first_on_line(text, name.start)
                 || text.byte(name.start) == b'-'
                 || !text.slice(name.clone()).iter().any(u8::is_ascii_lowercase);
-            (
-                if is_statement {
-                    Operator::BeforeLiteral
-                } else {
-                    Operator::Adjacent
-                },
-                0,
-            )
+            if is_statement {
+                (Operator::BeforeLiteral, 0)
+            } else {
+                (Operator::Adjacent, 0)
+            }
         }
         [b'-', ..] => return None,
-
         _ if at > closed && !is_quoted && is_setting(text, name, at) => (Operator::Adjacent, 0),
         _ => return None,
     };

@@ -4,19 +4,20 @@ use std::ops::Range;
 
 use super::operator::is_first_on_line;
 use super::{Assignment, Operator, code};
-use crate::detect::secrets::name::Holds;
+use crate::detect::bytes::{ByteSet, all_bytes, contains};
+use crate::detect::secrets::name::SecretKind;
 use crate::detect::secrets::randomness::{
     JUDGED_LENGTH, is_unusual, looks_random, looks_scrambled,
 };
 use crate::detect::secrets::value;
-use crate::detect::text::{Text, contains, ends_with, is_space};
+use crate::detect::text::{Text, ends_with, is_space};
 
 const MAX_SCRAMBLED_LENGTH: usize = 64;
 const MAX_PASSPHRASE_LENGTH: usize = 128;
 
 pub(super) fn read(assignment: &Assignment<'_>, start: usize) -> Option<Range<usize>> {
     let text = assignment.text;
-    match (assignment.operator, assignment.holds) {
+    match (assignment.operator, assignment.kind) {
         (Operator::BeforeLiteral, _) => None,
         (Operator::Element, _) => {
             let end_in = |text: Text<'_>| text.run_end(start, |byte| !matches!(byte, b'<' | b'\n'));
@@ -25,8 +26,10 @@ pub(super) fn read(assignment: &Assignment<'_>, start: usize) -> Option<Range<us
                 |range: Range<usize>| text.has(range.end, "</") || range.len() > JUDGED_LENGTH / 2;
             assignment.read_value(start, end_in, is_closed)
         }
-        (_, Holds::Cookie) => assignment.read_value(start, |text| line_end(text, start), |_| true),
-        (Operator::Equals | Operator::SpacedEquals | Operator::Colon, Holds::Password) => {
+        (_, SecretKind::Cookie) => {
+            assignment.read_value(start, |text| line_end(text, start), |_| true)
+        }
+        (Operator::Equals | Operator::SpacedEquals | Operator::Colon, SecretKind::Password) => {
             read_passphrase(assignment, start)
                 .or_else(|| read_scrambled(assignment, start))
                 .or_else(|| read_word(assignment, start))
@@ -46,9 +49,9 @@ fn read_passphrase(assignment: &Assignment<'_>, start: usize) -> Option<Range<us
     let is_passphrase = assignment.operator != Operator::SpacedEquals
         && text.ends_line(end)
         && is_first_on_line(text, assignment.name.start)
-        && value::is_secret(words.next()?, Holds::Password)
+        && value::is_secret(words.next()?, SecretKind::Password)
         && words.count() >= 2
-        && value::is_secret(phrase, Holds::Password);
+        && value::is_secret(phrase, SecretKind::Password);
     is_passphrase.then_some(start..start + phrase.len())
 }
 
@@ -73,7 +76,7 @@ fn read_scrambled(assignment: &Assignment<'_>, start: usize) -> Option<Range<usi
         .or_else(|| password.strip_suffix(b","));
     let is_field =
         field_type.is_some_and(|field_type| code::is_type_of_field(field_type, assignment.name()));
-    (looks_scrambled(password) && !is_field && value::is_secret(password, Holds::Password))
+    (looks_scrambled(password) && !is_field && value::is_secret(password, SecretKind::Password))
         .then_some(start..end)
 }
 
@@ -85,13 +88,13 @@ fn read_word(assignment: &Assignment<'_>, start: usize) -> Option<Range<usize>> 
         let value = text.slice(range.clone());
         let may_be_code = !is_env_line || matches!(value.last(), Some(b',' | b')' | b']'));
         let gives_key =
-            || assignment.holds != Holds::Password && code::gives_key(value, assignment.name());
+            || assignment.kind != SecretKind::Password && code::gives_key(value, assignment.name());
         if may_be_code && (gives_key() || code::is_expression(value)) {
             return false;
         }
-        let is_plain = value
-            .iter()
-            .all(|byte| byte.is_ascii_alphabetic() || b"_.?:".contains(byte));
+        let is_plain = all_bytes(value, |byte| {
+            byte.is_ascii_alphabetic() || matches!(byte, b'_' | b'.' | b'?' | b':')
+        });
         if assignment.operator == Operator::Adjacent {
             let is_markdown = value.contains(&b'`') || contains(value, "](");
             is_unusual(value) && !is_markdown
@@ -179,9 +182,16 @@ fn line_end(text: Text<'_>, start: usize) -> usize {
 
 /// Where a value ends. On a line of a `.env` file, punctuation does not end it.
 fn word_end(text: Text<'_>, start: usize, is_env_line: bool) -> usize {
+    // No arm below acts on these bytes. Crafted text spends most of its time in this loop.
+    static ORDINARY_BYTES: ByteSet = ByteSet::alphanumeric_and(b"!#$%*+-./:=>?@^_|~");
     let mut depth = 0_usize;
-    for (offset, c) in text.str(start..text.len()).char_indices() {
-        let at = start + offset;
+    let mut at = start;
+    loop {
+        at = text.run_end(at, |byte| ORDINARY_BYTES.has(byte));
+        if at >= text.len() {
+            return text.len();
+        }
+        let c = text.char_at(at);
         let is_last = || {
             !text.byte(at + 1).is_ascii_graphic() || b",:;)]}\"'`\\/>".contains(&text.byte(at + 1))
         };
@@ -205,8 +215,8 @@ fn word_end(text: Text<'_>, start: usize, is_env_line: bool) -> usize {
         if ends {
             return at;
         }
+        at += c.len_utf8();
     }
-    text.len()
 }
 
 /// Whether the next `name=` of a query or a connection string, or `name:` of an object, starts here.

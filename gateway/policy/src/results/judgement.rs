@@ -19,6 +19,20 @@ pub struct Judgement {
     pub known: Vec<KnownValues>,
 }
 
+impl Judgement {
+    pub fn withholding(withheld: Withheld) -> Self {
+        let act = withheld
+            .entry
+            .as_deref()
+            .map(|entry| Act::new(entry, "withhold", 1));
+        Self {
+            acts: Vec::from_iter(act),
+            withheld: Some(withheld),
+            ..Self::default()
+        }
+    }
+}
+
 /// Why a result is withheld. Neither field holds anything from the result.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Withheld {

@@ -24,8 +24,7 @@ fn label_entries<'a>(
         })
 }
 
-/// A label is given if its condition is true of any copy, or is not false of the copies that speak
-/// for the result.
+/// A label is given if its condition is true of any copy, or is not false of a primary copy.
 pub(super) fn labels_of_result(
     entries: &[Applied<'_>],
     context: &Context<'_>,

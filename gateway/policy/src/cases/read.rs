@@ -1,13 +1,11 @@
-//! A policy's tests: YAML cases of a caller, a call or a sequence of them, and what is expected.
+//! Reading a YAML file of cases.
 
 use jiff::Timestamp;
-use mcp_pep_wire::json::{Depth, Document, write_canonical};
 
+use super::{Case, CaseCall, DEFAULT_TIME};
 use crate::keys;
 use crate::yaml::{Fields, Node, Problem, Problems, Source};
-use crate::{
-    AssumedAnswer, Kind, RefusalReason, Simulated, SimulatedCall, SimulatedCaller, Verdict,
-};
+use crate::{AssumedAnswer, Kind, RefusalReason, SimulatedCall, SimulatedCaller, Verdict};
 
 keys! {
     pub CASES_FILE_KEYS {
@@ -16,7 +14,7 @@ keys! {
     }
     CASE_KEYS {
         name: Text, "What the report calls this case. Default: its target.";
-        caller: Either(&[Text, Map(&CALLER_KEYS)]), "A name under `callers`, or a caller.";
+        caller: Either(&[Text, Map(&CALLER_KEYS)]), "The caller: a name under `callers`, or its keys written in place.";
         server: Text, "The server that is called. Default: the one whose policy this file is beside.";
         endpoint: Text, "The endpoint that is called instead, under the names that it shows.";
         tool: Text, "The tool that is called.";
@@ -30,20 +28,20 @@ keys! {
         authorizers: Named(&Word(&AssumedAnswer::WORDS)), "For an authorizer's name, what it answers.";
         result: Anything, "What the server answers: JSON, or a text.";
         expect: Either(&[Word(&Verdict::DECISIONS), Word(OTHER_EXPECTATIONS)]),
-            "The decision, or `deny` for any refusal.";
+            "The decision that the call should get, or `deny` for any refusal.";
         rule: Text, "The rule that should decide.";
         expect_result: Anything, "The result as the caller should get it.";
         expect_labels: List(&Text), "All the labels that the caller should have after the call.";
         calls: List(&Map(&CASE_KEYS)), "A sequence of calls, each of which sees the history that the earlier ones left.";
     }
     CALLER_KEYS {
-        user: Text, "`caller.user`. Default test-user.";
-        client: Text, "`caller.client`. Default test-client.";
-        agent: Text, "`caller.agent`. Default: the client.";
+        user: Text, "The user, as `caller.user` reads it. Default test-user.";
+        client: Text, "The OAuth client, as `caller.client` reads it. Default test-client.";
+        agent: Text, "The agent, as `caller.agent` reads it. Default: the client.";
         delegation: List(&Text), "The agents that delegated to this one, nearest first.";
-        workload: Text, "`caller.workload`, the name in a client certificate.";
-        issuer: Text, "`caller.issuer`. Default test-issuer.";
-        roles: List(&Text), "`caller.roles`.";
+        workload: Text, "The name in a client certificate, as `caller.workload` reads it.";
+        issuer: Text, "The token's issuer, as `caller.issuer` reads it. Default test-issuer.";
+        roles: List(&Text), "The caller's roles, as `caller.roles` reads them.";
         scopes: List(&Text), "The token's scopes.";
         claims: Named(&Anything), "Any other claims of the token.";
     }
@@ -66,35 +64,6 @@ const SEQUENCE_KEYS: [&str; 9] = [
     "known",
     "authorizers",
 ];
-/// The time of a case that states none: a Monday, at noon UTC. It is fixed, so that a test's result
-/// does not depend on when it runs.
-pub(crate) const DEFAULT_TIME: Timestamp = Timestamp::constant(1_799_064_000, 0);
-
-#[derive(Debug)]
-pub struct Case {
-    pub name: String,
-    /// One call, or a sequence.
-    pub calls: Vec<CaseCall>,
-}
-
-#[derive(Debug)]
-pub struct CaseCall {
-    pub line: usize,
-    pub server: Option<String>,
-    /// A call has at most one of `server` and `endpoint`.
-    pub endpoint: Option<String>,
-    pub trial: SimulatedCall,
-    pub labels: Vec<String>,
-    /// Each known value, as JSON, after the name of its set.
-    pub known: Vec<(String, String)>,
-    /// The server's answer, as JSON.
-    pub result: Option<String>,
-    /// A decision, or `deny` for any refusal.
-    pub expect: &'static str,
-    pub rule: Option<String>,
-    expect_result: Option<String>,
-    expect_labels: Option<Vec<String>>,
-}
 
 /// What all the cases of one file are read with.
 struct CaseReader<'a> {
@@ -108,7 +77,7 @@ impl Case {
         let file = root.fields(&CASES_FILE_KEYS)?;
         let mut callers = Vec::new();
         for (name, node) in file.read("callers", Node::entries)?.unwrap_or_default() {
-            callers.push((name.text()?, persona(node)?));
+            callers.push((name.text()?, caller_in_place(node)?));
         }
         let line_ends: Vec<_> = source
             .body()
@@ -139,7 +108,7 @@ impl CaseReader<'_> {
         } else {
             calls.push(self.call(node, &Fields::absent(&CASE_KEYS))?);
         }
-        let last_target = calls.last().map(|call| call.trial.name());
+        let last_target = calls.last().map(|call| call.request.name());
         let name = fields.read("name", Node::text)?.or(last_target);
         let name = name.unwrap_or_default().to_owned();
         if let Some(first) = calls.first_mut()
@@ -183,21 +152,23 @@ impl CaseReader<'_> {
         let caller = inherited("caller")
             .map(|node| caller(node, &self.callers))
             .transpose()?;
-        let trial = SimulatedCall::new(
+        let request = SimulatedCall::new(
             &caller.unwrap_or_default(),
             kind,
             target.text()?,
             arguments,
             now,
         );
-        let mut trial = trial.map_err(|why| node.problem(why))?;
+        let mut request = request.map_err(|why| node.problem(why))?;
         for (name, word) in inherited("authorizers")
             .map(Node::entries)
             .transpose()?
             .unwrap_or_default()
         {
             let word = word.one_of("answer", &AssumedAnswer::WORDS)?;
-            trial.answers.extend(AssumedAnswer::new(name.text()?, word));
+            request
+                .answers
+                .extend(AssumedAnswer::new(name.text()?, word));
         }
         let expectations = [&Verdict::DECISIONS[..], OTHER_EXPECTATIONS].concat();
         let expect = match fields.need("expect")?.one_of("decision", &expectations)? {
@@ -217,7 +188,7 @@ impl CaseReader<'_> {
                 + 1,
             server: address.read("server", Node::text)?.map(str::to_owned),
             endpoint: address.read("endpoint", Node::text)?.map(str::to_owned),
-            trial,
+            request,
             labels: labels(&fields, "labels")?.unwrap_or_default(),
             known: known(&fields)?,
             result: fields.read("result", Node::to_json)?,
@@ -227,53 +198,6 @@ impl CaseReader<'_> {
             expect_labels: labels(&fields, "expect_labels")?,
         })
     }
-}
-
-impl CaseCall {
-    /// What the call should have got and did not, in words.
-    pub fn failure(&self, got: &Simulated) -> Option<String> {
-        let verdict = &got.verdict;
-        let is_refusal = verdict.is_refusal();
-        let is_decided = verdict.decision == self.expect || (self.expect == "deny" && is_refusal);
-        if !is_decided || (self.rule.is_some() && self.rule != verdict.rule) {
-            let by = |rule: &Option<String>| {
-                rule.as_ref()
-                    .map(|rule| format!(" by `{rule}`"))
-                    .unwrap_or_default()
-            };
-            let why = got.message.as_ref().map(|message| format!(": {message}"));
-            return Some(format!(
-                "expected {}{}, got {}{}{}",
-                self.expect,
-                by(&self.rule),
-                verdict.decision,
-                by(&verdict.rule),
-                why.unwrap_or_default()
-            ));
-        }
-        if let Some(expected) = &self.expect_result {
-            let result = got.result.as_deref().unwrap_or("none");
-            if canonical(expected) != canonical(result) {
-                return Some(format!("expected the result {expected}, got {result}"));
-            }
-        }
-        let expected = self
-            .expect_labels
-            .as_ref()
-            .filter(|expected| **expected != got.labels)?;
-        Some(format!(
-            "expected the labels [{}], got [{}]",
-            expected.join(", "),
-            got.labels.join(", ")
-        ))
-    }
-}
-
-fn canonical(json: &str) -> Option<String> {
-    let document = Document::parse_response(json.as_bytes(), Depth::whole(Depth::MAX)).ok()?;
-    let mut text = String::new();
-    write_canonical(&mut text, document.root());
-    Some(text)
 }
 
 /// The labels under `key`, sorted.
@@ -312,16 +236,16 @@ fn caller(
     callers: &[(&str, SimulatedCaller)],
 ) -> Result<SimulatedCaller, Problem> {
     let Ok(name) = node.text() else {
-        return persona(node);
+        return caller_in_place(node);
     };
-    if let Some((_, persona)) = callers.iter().find(|(known, _)| *known == name) {
-        return Ok(persona.clone());
+    if let Some((_, caller)) = callers.iter().find(|(known, _)| *known == name) {
+        return Ok(caller.clone());
     }
     let problem = node.problem(format!("there is no `{name}` under `callers`"));
     Err(problem.suggest(name, callers.iter().map(|(known, _)| *known)))
 }
 
-fn persona(node: &Node<'_>) -> Result<SimulatedCaller, Problem> {
+fn caller_in_place(node: &Node<'_>) -> Result<SimulatedCaller, Problem> {
     let fields = node.fields(&CALLER_KEYS)?;
     let text = |key| Ok(fields.read(key, Node::text)?.map(str::to_owned));
     let texts = |key| {

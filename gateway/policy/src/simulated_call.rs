@@ -79,19 +79,19 @@ pub struct SimulatedCall {
 
 impl SimulatedCall {
     pub fn new(
-        persona: &SimulatedCaller,
+        made_up: &SimulatedCaller,
         kind: Kind,
         name: &str,
         arguments: &str,
         now: Timestamp,
     ) -> Result<Self, String> {
-        let claims = parse_object("the claims", &persona.claims_json())?;
-        let caller = Caller::from_claims(persona.issuer(), claims, &ClaimNames::default())
+        let claims = parse_object("the claims", &made_up.claims_json())?;
+        let caller = Caller::from_claims(made_up.issuer(), claims, &ClaimNames::default())
             .map_err(|fault| fault.to_string())?;
         let arguments = parse_object("the arguments", arguments)?;
         Ok(Self {
             caller,
-            workload: persona.workload.clone(),
+            workload: made_up.workload.clone(),
             kind,
             name: name.to_owned(),
             arguments,
