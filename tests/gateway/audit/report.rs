@@ -87,7 +87,7 @@ async fn it_tells_who_used_what_the_refusals_and_what_nothing_used() {
         &[
             "ana   client-1  tool pay",
             "and 2 more",
-            "daily      tool archive",
+            "daily    tool archive",
         ],
     );
     assert!(!table.contains("tool look"), "{table}");
