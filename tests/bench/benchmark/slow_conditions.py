@@ -84,9 +84,9 @@ def _sql_names(count: int) -> Case:
 
 
 def _sql_retries(size: int) -> Case:
-    """The parser reads each level as a cast, and then again as a call, which the rule does not allow."""
+    """The parser reads each level as a cast, and then again as a call, until it meets its bound."""
     query = f"SELECT {'CAST(' * 40}1{')' * 40}"
-    return replace(_queries([query] * (size // len(query))), expect=refusal("policy_denied"))
+    return replace(_queries([query] * (size // len(query))), expect=refusal("invalid_arguments"))
 
 
 def _payees(count: int) -> list[str]:

@@ -20,7 +20,7 @@ pub(super) fn replace_in_text(text: &str, replacements: &[Replacement<'_>]) -> S
 }
 
 /// Like [`replace_in_text`], but edits `json`, the JSON string that decodes to `text`. Encoding all
-/// of the text again would take a seventh of the time of redacting a long answer.
+/// of the text again would take about a tenth of the time of redacting a long answer.
 pub(super) fn replace_in_json(json: &str, text: &str, replacements: &[Replacement<'_>]) -> String {
     let mut cursor = JsonCursor {
         json: json.as_bytes(),

@@ -70,7 +70,7 @@ pub(super) fn find(text: Text<'_>, found: &mut Vec<Range<usize>>) {
 /// Returns an offset, from `start` on, before which no run of [`MIN_LENGTH`] token bytes starts.
 ///
 /// Every such run covers one of the windows. Testing a window takes one vector comparison, which
-/// makes the search of prose about twice as fast.
+/// makes this search of varied prose 1.8 times as fast.
 fn skip_short_words(text: Text<'_>, start: usize) -> usize {
     const WINDOW: usize = 16;
     const STEP: usize = MIN_LENGTH - WINDOW + 1;
