@@ -5,6 +5,7 @@ pub mod answer;
 pub mod case;
 pub mod client_messages;
 mod decimal;
+pub mod http1;
 pub mod json;
 pub mod lines;
 mod message;

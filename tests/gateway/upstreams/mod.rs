@@ -2,6 +2,7 @@
 
 mod cookies;
 mod http;
+mod http1;
 mod http2;
 mod not_mcp;
 mod proxy;

@@ -1,4 +1,4 @@
-//! The stream that hyper reads and writes for one connection.
+//! The stream of one HTTP connection.
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};

@@ -3,21 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use bytes::Bytes;
-use http::header::{
-    ACCEPT_ENCODING, HOST, LOCATION, PROXY_AUTHORIZATION, SERVER, USER_AGENT, WWW_AUTHENTICATE,
-};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
-use mcp_pep_auth::outgoing::{self, Proxy};
+use http::header::{ACCEPT_ENCODING, HOST, LOCATION, SERVER, USER_AGENT, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use mcp_pep_auth::outgoing;
 use parking_lot::Mutex;
-use tokio::time::Instant;
 use url::{Position, Url};
 
 use super::address::Address;
-use super::connection::HttpBody;
-use super::dial::{Failure, Protocol};
-use super::pool::Pool;
-use super::{TIMEOUT_HEADER, unusable};
+use super::dial::Failure;
+use super::pool::{HttpBody, Pool};
+use super::request::HttpRequest;
+use super::unusable;
 use crate::clearance::Outbound;
 use crate::cookies;
 use crate::error::{BackendError, SetupError};
@@ -71,7 +67,7 @@ impl HttpTransport {
         mut call: Outbound,
         sent: &mut bool,
     ) -> Result<Response<HttpBody>, BackendError> {
-        let mut saved_headers = Vec::new();
+        self.add_own_headers(&mut call.head.headers);
         let mut redirect: Option<Box<(Url, Address)>> = None;
         if let Some(query) = &call.head.query {
             redirect = Some(Box::new(self.target_with_query(query)?));
@@ -82,8 +78,11 @@ impl HttpTransport {
                 Some((url, address)) => (url, address),
                 None => (&self.url, &self.address),
             };
-            let build = |protocol| self.request(&mut call, &mut saved_headers, address, protocol);
-            let response = self.pool.send(build, sent).await;
+            let request = HttpRequest {
+                call: &call,
+                address,
+            };
+            let response = self.pool.send(request, sent).await;
             let response = response.map_err(|failure| self.failed(*sent, failure))?;
             if !response.status().is_redirection() {
                 return self.check_response(response);
@@ -112,59 +111,14 @@ impl HttpTransport {
         format!("{origin} gave no usable answer: {cause}")
     }
 
-    /// The first try leaves a copy of its headers in `saved_headers`, for any later one.
-    fn request(
-        &self,
-        call: &mut Outbound,
-        saved_headers: &mut Vec<(HeaderName, HeaderValue)>,
-        address: &Address,
-        protocol: Protocol,
-    ) -> Request<Bytes> {
-        // hyper keeps the map, and reads later messages into it. Only a second try needs a new one.
-        let mut headers = std::mem::take(&mut call.head.headers);
-        if saved_headers.is_empty() {
-            saved_headers.reserve_exact(headers.len());
-            for (name, value) in &headers {
-                saved_headers.push((name.clone(), value.clone()));
-            }
-        } else {
-            for (name, value) in saved_headers.iter() {
-                headers.append(name, value.clone());
-            }
-        }
+    fn add_own_headers(&self, headers: &mut HeaderMap) {
         for (name, value) in &self.headers {
-            cookies::set_header(&mut headers, name, value.clone());
+            cookies::set_header(headers, name, value.clone());
         }
         // `headers` or `pass_headers` may have set another.
         headers
             .entry(USER_AGENT)
             .or_insert_with(|| OWN_NAME.clone());
-        if let Some(deadline) = call.deadline {
-            let remaining = deadline
-                .saturating_duration_since(Instant::now())
-                .as_millis()
-                .max(1);
-            headers.insert(
-                &TIMEOUT_HEADER,
-                u64::try_from(remaining).unwrap_or(u64::MAX).into(),
-            );
-        }
-        if protocol != Protocol::Http2 {
-            headers.insert(HOST, self.host.clone());
-        }
-        if protocol == Protocol::Forwarded
-            && let Some(authorization) = self.pool.dialer.proxy().and_then(Proxy::authorization)
-        {
-            headers.insert(PROXY_AUTHORIZATION, authorization);
-        }
-        let mut request = Request::new(call.body.clone());
-        *request.method_mut() = call.head.method.clone();
-        *request.headers_mut() = headers;
-        *request.uri_mut() = match protocol {
-            Protocol::Http1 => address.path.clone(),
-            Protocol::Forwarded | Protocol::Http2 => address.whole.clone(),
-        };
-        request
     }
 
     fn target_with_query(&self, query: &str) -> Result<(Url, Address), BackendError> {

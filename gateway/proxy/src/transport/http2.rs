@@ -2,19 +2,21 @@
 
 use std::convert::Infallible;
 use std::error::Error;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use mcp_pep_common::net::Socket;
 use parking_lot::Mutex;
+use tokio::task::unconstrained;
 
 use super::dial::Stream;
 
@@ -66,6 +68,15 @@ pub(super) async fn send(
             error: error.into_error(),
         }
     })
+}
+
+/// Returns the next piece of a response's body, or `None` at its end. Trailers are dropped.
+pub(super) fn poll_body(
+    body: &mut Incoming,
+    cx: &mut Context<'_>,
+) -> Poll<hyper::Result<Option<Bytes>>> {
+    let frame = ready!(pin!(unconstrained(body.frame())).poll(cx)).transpose()?;
+    Poll::Ready(Ok(frame.and_then(|frame| frame.into_data().ok())))
 }
 
 /// Whether the server has said that it did not process the stream (RFC 9113, 8.7). `h2` fails a

@@ -1,20 +1,20 @@
 //! Reaching a server: a cleared request goes in, and a response in the shape of HTTP comes out.
 
 mod address;
-mod connection;
 mod dial;
-mod driver;
 mod events;
 mod http;
+mod http1;
 mod http2;
 mod pool;
+mod request;
 mod stdio;
 mod tunnel;
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use ::http::{HeaderName, Response, StatusCode};
+use ::http::{Response, StatusCode};
 use bytes::Bytes;
 use mcp_pep_auth::caller::Owner;
 use url::Url;
@@ -23,15 +23,14 @@ use self::http::HttpTransport;
 use crate::clearance::Cleared;
 use crate::error::{BackendError, SetupError};
 use crate::settings::UpstreamConfig;
-use connection::HttpBody;
+use pool::HttpBody;
 use stdio::{Stdio, StdioBody};
 
 pub(crate) use events::{EventReader, Framing, Read};
+pub(crate) use request::TIMEOUT_HEADER;
 pub use stdio::running_processes;
 pub use stdio::{CONFINE_COMMAND, REAPER_COMMAND, Transcript, check_command, exec_confined, reap};
 pub(crate) use stdio::{ProcessBounds, status_for};
-
-pub(crate) static TIMEOUT_HEADER: HeaderName = HeaderName::from_static("x-request-timeout-ms");
 
 pub(crate) struct Upstream {
     server: String,

@@ -1,24 +1,23 @@
-//! The connections kept open to one upstream.
+//! The connections kept open to one upstream, and the answers that borrow them.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::Full;
-use hyper::client::conn::http1;
+use http::Response;
+use http_body::Body;
+use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use mcp_pep_common::net::Socket;
 use mcp_pep_common::text::error_chain;
+use mcp_pep_wire::http1::BodyReader;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
-use super::connection::{Http1Connection, HttpBody, PooledConnection};
-use super::dial::{Dialer, Failure, Protocol, Stream};
-use super::driver::Driver;
-use super::http2::{self, Http2Connection, MAX_CALLS_PER_CONNECTION, SendError};
+use super::dial::{Dialer, Failure, Protocol};
+use super::http1::Http1Connection;
+use super::http2::{self, Http2Connection, MAX_CALLS_PER_CONNECTION};
+use super::request::HttpRequest;
 use crate::error::SetupError;
 use crate::settings::HttpUpstream;
 
@@ -26,12 +25,6 @@ use crate::settings::HttpUpstream;
 const MAX_HTTP2_ATTEMPTS: u32 = 6;
 /// A call that was turned away twice waits this long, times the number of its attempts.
 const RETRY_DELAY: Duration = Duration::from_millis(20);
-/// Long reads make a large answer cheaper, but a client that does not read keeps several such buffers
-/// in memory. So only this many connections get them, and the others read `SHORT_READ` at a time.
-static LONG_READS: Semaphore = Semaphore::const_new(64);
-const SHORT_READ: usize = 32 << 10;
-
-type Io = TokioIo<Socket<Stream>>;
 
 pub(super) struct Pool {
     pub(super) dialer: Dialer,
@@ -48,6 +41,11 @@ struct Connections {
     retired: bool,
 }
 
+enum PooledConnection {
+    Http1(Box<Http1Connection>),
+    Http2(Http2Connection),
+}
+
 impl Pool {
     pub(super) fn new(config: &HttpUpstream) -> Result<Self, SetupError> {
         Ok(Self {
@@ -62,7 +60,7 @@ impl Pool {
     /// if the server has said that it did not process it.
     pub(super) async fn send(
         self: &Arc<Self>,
-        mut request: impl FnMut(Protocol) -> Request<Bytes>,
+        request: HttpRequest<'_>,
         sent: &mut bool,
     ) -> Result<Response<HttpBody>, Failure> {
         let mut http2_attempts = 0;
@@ -74,47 +72,44 @@ impl Pool {
                 Box::pin(tokio::time::sleep(RETRY_DELAY * http2_attempts)).await;
                 None
             };
-            let is_new = reused.is_none();
-            let mut connection = match reused {
+            let connection = match reused {
                 Some(connection) => connection,
                 None => Box::pin(self.connect()).await?,
             };
             *sent = true;
-            let response = match &mut connection {
+            let connection = match connection {
                 PooledConnection::Http1(connection) => {
-                    let request = request(connection.protocol).map(Full::new);
-                    let mut response = pin!(connection.sender.try_send_request(request));
-                    let response =
-                        poll_fn(|cx| connection.driver.poll(cx, response.as_mut())).await;
-                    response.map_err(|error| SendError {
-                        may_have_run: error.message().is_none(),
-                        error: error.into_error(),
-                    })
+                    return self.send_on_http1(connection, request).await;
                 }
-                PooledConnection::Http2(connection) => {
-                    Box::pin(http2::send(connection, request(Protocol::Http2))).await
-                }
+                PooledConnection::Http2(connection) => connection,
             };
-            let failed = match response {
+            let failed = match Box::pin(http2::send(&connection, request.for_http2())).await {
                 Ok(response) => {
-                    return Ok(response.map(|body| HttpBody::new(body, connection, self.clone())));
+                    return Ok(response.map(|body| HttpBody(Source::Http2(body, connection))));
                 }
                 Err(failed) => failed,
             };
             *sent = failed.may_have_run;
-            let may_try_again = match &connection {
-                _ if failed.may_have_run => false,
-                PooledConnection::Http1(_) => !is_new,
-                PooledConnection::Http2(connection) => {
-                    self.stop_sharing(connection);
-                    http2_attempts += 1;
-                    http2_attempts < MAX_HTTP2_ATTEMPTS
-                }
-            };
-            if !may_try_again {
+            if !failed.may_have_run {
+                self.stop_sharing(&connection);
+                http2_attempts += 1;
+            }
+            if failed.may_have_run || http2_attempts == MAX_HTTP2_ATTEMPTS {
                 return Err(Failure::Other(error_chain(&failed.error)));
             }
         }
+    }
+
+    async fn send_on_http1(
+        self: &Arc<Self>,
+        mut connection: Box<Http1Connection>,
+        request: HttpRequest<'_>,
+    ) -> Result<Response<HttpBody>, Failure> {
+        let forwarded_by = self.dialer.proxy().filter(|_| connection.is_forwarded);
+        let head = request.http1_head(forwarded_by);
+        let response = connection.send(head, request.call.body.clone()).await;
+        let response = response.map_err(|error| Failure::Other(error_chain(&error)))?;
+        Ok(response.map(|body| HttpBody(Source::Http1(body, connection, self.clone()))))
     }
 
     /// The calls that are under way on the connection go on.
@@ -139,7 +134,7 @@ impl Pool {
                 return Some(PooledConnection::Http2(connection.clone()));
             };
             drop(connections);
-            if now.duration_since(used) < self.idle_timeout && connection.takes_a_request() {
+            if now.duration_since(used) < self.idle_timeout && connection.is_idle() {
                 return Some(PooledConnection::Http1(connection));
             }
         }
@@ -152,17 +147,13 @@ impl Pool {
 
     async fn connect(&self) -> Result<PooledConnection, Failure> {
         let (stream, protocol) = self.dialer.dial().await?;
+        if protocol != Protocol::Http2 {
+            let connection = Http1Connection::new(stream, protocol == Protocol::Forwarded);
+            return Ok(PooledConnection::Http1(Box::new(connection)));
+        }
         let socket = TokioIo::new(Socket::new(stream));
-        let connection = if protocol == Protocol::Http2 {
-            self.handshake_http2(socket).await
-        } else {
-            handshake_http1(socket, protocol).await
-        };
-        connection.map_err(|error| Failure::Other(error_chain(&error)))
-    }
-
-    async fn handshake_http2(&self, socket: Io) -> hyper::Result<PooledConnection> {
-        let connection = http2::handshake(socket, self.ping_interval).await?;
+        let connection = http2::handshake(socket, self.ping_interval).await;
+        let connection = connection.map_err(|error| Failure::Other(error_chain(&error)))?;
         let mut connections = self.connections.lock();
         if !connections.retired {
             connections
@@ -172,15 +163,11 @@ impl Pool {
         Ok(PooledConnection::Http2(connection))
     }
 
-    pub(super) fn checkin(&self, connection: PooledConnection) {
-        if let PooledConnection::Http1(connection) = connection
-            && !connection.driver.has_ended()
-        {
-            let now = Instant::now();
-            let mut connections = self.connections.lock();
-            if !connections.retired {
-                connections.idle.push((connection, now));
-            }
+    fn put_back(&self, connection: Box<Http1Connection>) {
+        let now = Instant::now();
+        let mut connections = self.connections.lock();
+        if !connections.retired {
+            connections.idle.push((connection, now));
         }
     }
 
@@ -203,18 +190,45 @@ impl Pool {
     }
 }
 
-async fn handshake_http1(socket: Io, protocol: Protocol) -> hyper::Result<PooledConnection> {
-    let mut builder = http1::Builder::new();
-    let long_reads = LONG_READS.try_acquire().ok();
-    if long_reads.is_none() {
-        builder.max_buf_size(SHORT_READ);
+/// The body of an answer. Once it is read to the end, its connection is used again.
+pub(crate) struct HttpBody(Source);
+
+enum Source {
+    Http1(BodyReader, Box<Http1Connection>, Arc<Pool>),
+    Http2(Incoming, Http2Connection),
+    Ended,
+}
+
+impl HttpBody {
+    pub(crate) fn poll_chunk(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Bytes, String>>> {
+        let (chunk, is_complete) = match &mut self.0 {
+            Source::Http1(body, connection, _) => {
+                let chunk = ready!(connection.poll_body(body, cx)).transpose();
+                let chunk = chunk.map(|chunk| chunk.map_err(|error| error_chain(&error)));
+                (chunk, body.is_complete())
+            }
+            Source::Http2(body, _connection) => {
+                let chunk = ready!(http2::poll_body(body, cx)).transpose();
+                let chunk = chunk.map(|chunk| chunk.map_err(|error| error_chain(&error)));
+                (chunk, body.is_end_stream())
+            }
+            Source::Ended => return Poll::Ready(None),
+        };
+        if is_complete || !matches!(chunk, Some(Ok(_))) {
+            self.release_connection();
+        }
+        Poll::Ready(chunk)
     }
-    let (sender, driver) = builder.handshake(socket).await?;
-    let connection = Http1Connection {
-        sender,
-        driver: Driver::new(driver),
-        protocol,
-        _long_reads: long_reads,
-    };
-    Ok(PooledConnection::Http1(Box::new(connection)))
+
+    fn release_connection(&mut self) {
+        if let Source::Http1(body, mut connection, pool) =
+            std::mem::replace(&mut self.0, Source::Ended)
+            && connection.finish_response(&body)
+        {
+            pool.put_back(connection);
+        }
+    }
 }

@@ -4,6 +4,8 @@
 mod case;
 mod decimal;
 mod generate;
+mod http1;
+mod http1_oracle;
 mod json;
 mod lines;
 mod message;
