@@ -3,7 +3,7 @@
 use super::keys::{KeyBloomFilter, check_keys};
 use super::text::escape_at;
 use super::{Depth, Error, Excerpt, Fault, HAS_ESCAPES, Node, Value};
-use crate::scan::{escaped_run, plain_run, short_plain_run};
+use crate::scan::{Lookahead, escaped_run, plain_run};
 
 /// Checks `text`, and returns its root and the nodes inside it.
 pub(super) fn index(
@@ -24,6 +24,7 @@ pub(super) fn index(
         is_response,
         known,
         nodes: Vec::with_capacity(48),
+        lookahead: Lookahead::default(),
     };
     let root = parser.value::<false>(0, 0).map_err(|error| *error)?;
     match parser.token(root.end as usize) {
@@ -49,6 +50,7 @@ pub(super) fn scan_members<'a>(
         is_response: false,
         known: None,
         nodes: Vec::new(),
+        lookahead: Lookahead::default(),
     };
     let mut at = parser.expect(b'{', 0)?;
     let mut is_first = true;
@@ -82,6 +84,7 @@ struct Parser<'a> {
     is_response: bool,
     known: Option<&'a Excerpt>,
     nodes: Vec<Node>,
+    lookahead: Lookahead,
 }
 
 type ParseResult<T = usize> = Result<T, Box<Error>>;
@@ -231,9 +234,9 @@ impl Parser<'_> {
 
     /// Reads a string, and returns its end and its node's `detail`.
     #[inline(always)]
-    fn string(&self, quote: usize, rejects_lone_surrogates: bool) -> ParseResult<(usize, u32)> {
+    fn string(&mut self, quote: usize, rejects_lone_surrogates: bool) -> ParseResult<(usize, u32)> {
         let start = quote + 1;
-        let run = short_plain_run(self.text.as_bytes(), start);
+        let run = self.lookahead.plain_run(self.text.as_bytes(), start);
         let at = start + run.unwrap_or_else(|| self.long_plain_run(start));
         match self.byte(at) {
             Some(b'"') => Ok((at + 1, 0)),
