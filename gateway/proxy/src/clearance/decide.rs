@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use mcp_pep_policy::{
-    Completion, Context, Denial, Obligations, Policy, Question, Selection, Target, Uri,
+    Completion, Context, Denial, HistoryQuery, Obligations, Policy, Question, Selection, Target,
+    Uri,
 };
 use mcp_pep_wire::{Message, Method, Subject};
 
@@ -54,6 +55,24 @@ impl<'a> PolicyQuery<'a> {
             _ => true,
         };
         is_call.then_some((target, selection))
+    }
+
+    /// What the decision will read of the caller's history.
+    pub(crate) fn history_reads(&self, context: &Context<'_>) -> HistoryQuery {
+        let mut query = HistoryQuery::default();
+        let Some(message) = self.message.filter(|_| self.policy.reads_history()) else {
+            return query;
+        };
+        if let Some((_, selection)) = self.selected() {
+            selection.add_history_reads(context, &mut query);
+        }
+        if let Subject::Resources(uris) = &message.subject {
+            for uri in uris.iter().filter_map(|uri| Uri::parse(uri).ok()) {
+                let selection = self.policy.select(Target::Resource(&uri), None);
+                selection.add_history_reads(context, &mut query);
+            }
+        }
+        query
     }
 
     pub(crate) fn decide(&self, context: &Context<'_>) -> Result<Allowed, Refusal> {

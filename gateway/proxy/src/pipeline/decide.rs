@@ -41,7 +41,7 @@ pub(super) async fn decide(
     if history::is_read_for(call) {
         let read = histories.insert(
             call.deadline
-                .before_send_boxed(history::read(call))
+                .before_send_boxed(history::read(call, written))
                 .await??,
         );
         read.note_in(recorder);

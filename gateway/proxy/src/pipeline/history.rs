@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use mcp_pep_audit::record::Text;
 use mcp_pep_auth::keys::SealKind;
-use mcp_pep_policy::{CallSummary, Context, History, HistoryQuery, Policy, Question, Target, Uri};
+use mcp_pep_policy::{CallSummary, History, Policy, Question};
 use mcp_pep_state::error::StoreError;
-use mcp_pep_state::history::{Recalled, StoredLabel};
+use mcp_pep_state::history::{LabelEntry, Recalled};
 use mcp_pep_wire::{Method, Subject};
 
 use super::Call;
 use crate::cause::Cause;
+use crate::clearance::PolicyQuery;
 use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 
@@ -19,14 +20,14 @@ use crate::refusal::Refusal;
 pub(super) struct Histories {
     pub(super) live: History,
     pub(super) shadow: History,
-    pub(super) labels: Vec<StoredLabel>,
+    pub(super) labels: Vec<LabelEntry>,
 }
 
 /// What the steps after the decision need from it. A call has this only if there is a shadow policy,
 /// or a policy reads history or judges results.
 pub(super) struct DecisionDetails {
     /// The caller's labels, for an approver to see.
-    pub(super) labels: Vec<StoredLabel>,
+    pub(super) labels: Vec<LabelEntry>,
     pub(super) summary: Option<Arc<CallSummary>>,
     pub(super) shadow_summary: Option<Arc<CallSummary>>,
     /// What the shadow policy would ask its authorizers.
@@ -42,9 +43,12 @@ pub(super) fn is_read_for(call: &Call<'_>) -> bool {
 }
 
 /// Reads what the rules about this call will ask for. Most ask for nothing, and never touch the store.
-pub(super) async fn read(call: &Call<'_>) -> Result<Box<Histories>, Refusal> {
+pub(super) async fn read(
+    call: &Call<'_>,
+    written: &PolicyQuery<'_>,
+) -> Result<Box<Histories>, Refusal> {
     let mut histories = Box::<Histories>::default();
-    if let Some(recalled) = read_live(call).await? {
+    if let Some(recalled) = read_selected(call, written).await? {
         histories.live = recalled.history;
         histories.labels = recalled.labels;
     }
@@ -58,8 +62,17 @@ pub(super) async fn read(call: &Call<'_>) -> Result<Box<Histories>, Refusal> {
 }
 
 pub(super) async fn read_live(call: &Call<'_>) -> Result<Option<Recalled>, StoreError> {
+    let written = PolicyQuery::new(call.backend().settings.written_policy(), call.message);
+    read_selected(call, &written).await
+}
+
+/// `written` has the rules of the policy as it is written, whether or not that is enforced.
+async fn read_selected(
+    call: &Call<'_>,
+    written: &PolicyQuery<'_>,
+) -> Result<Option<Recalled>, StoreError> {
     let context = call.policy_context(call.now);
-    let query = query(call, call.backend().settings.written_policy(), &context);
+    let query = written.history_reads(&context);
     if query.is_empty() {
         return Ok(None);
     }
@@ -71,7 +84,7 @@ pub(super) async fn read_live(call: &Call<'_>) -> Result<Option<Recalled>, Store
 /// A shadow policy sees the live history, and what shadow policies would have added to it.
 async fn read_shadow(call: &Call<'_>, policy: &Policy) -> Result<History, StoreError> {
     let context = call.policy_context(call.now);
-    let query = query(call, policy, &context);
+    let query = PolicyQuery::new(policy, call.message).history_reads(&context);
     if query.is_empty() {
         return Ok(History::default());
     }
@@ -87,26 +100,6 @@ async fn read_shadow(call: &Call<'_>, policy: &Policy) -> Result<History, StoreE
         .await?;
     history.include(added.history);
     Ok(history)
-}
-
-fn query(call: &Call<'_>, policy: &Policy, context: &Context<'_>) -> HistoryQuery {
-    let mut query = HistoryQuery::default();
-    let Some(message) = call.message.filter(|_| policy.reads_history()) else {
-        return query;
-    };
-    if let Some(target) = message.target() {
-        policy
-            .select(target, message.arguments)
-            .add_history_reads(context, &mut query);
-    }
-    if let Subject::Resources(uris) = &message.subject {
-        for uri in uris.iter().filter_map(|uri| Uri::parse(uri).ok()) {
-            policy
-                .select(Target::Resource(&uri), None)
-                .add_history_reads(context, &mut query);
-        }
-    }
-    query
 }
 
 /// The call whose result the response to this request will carry.

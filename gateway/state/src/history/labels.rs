@@ -40,24 +40,43 @@ pub struct StoredLabel {
     pub expires: i64,
 }
 
-impl StoredLabel {
+/// A label as it is in the store. Most decisions need only its name, which is in its key.
+#[derive(Clone, Debug)]
+pub struct LabelEntry {
+    key: String,
+    value: String,
+}
+
+impl LabelEntry {
+    /// The scope is empty for a label of the whole person.
+    fn scope_and_name(&self) -> (&str, &str) {
+        self.key.split_once(':').unwrap_or(("", &self.key))
+    }
+
+    pub(super) fn name(&self) -> &str {
+        let (_, name) = self.scope_and_name();
+        name
+    }
+
     /// An entry that cannot be read still counts, for the whole person, under the name in its key.
-    fn parse(key: &str, value: &str) -> Self {
-        match serde_json::from_str::<Self>(value) {
+    pub fn parse(&self) -> StoredLabel {
+        match serde_json::from_str::<StoredLabel>(&self.value) {
             Ok(label) if label.format == FORMAT => label,
             _ => {
-                let (scope, name) = key.split_once(':').unwrap_or(("", key));
-                Self {
+                let (scope, name) = self.scope_and_name();
+                StoredLabel {
                     name: name.to_owned(),
                     // With no `per` this narrows nothing, but clearing needs the entry's key.
                     scope: scope.to_owned(),
                     expires: NEVER,
-                    ..Self::default()
+                    ..StoredLabel::default()
                 }
             }
         }
     }
+}
 
+impl StoredLabel {
     fn key(&self) -> String {
         format!("{}:{}", self.scope, self.name)
     }
@@ -68,27 +87,39 @@ impl PersonHistory<'_> {
         self.space("labels", "")
     }
 
-    /// All of the person's labels, whatever narrows them.
-    pub async fn labels(&self) -> Result<Vec<StoredLabel>, StoreError> {
+    async fn label_entries(&self) -> Result<impl Iterator<Item = LabelEntry>, StoreError> {
         let entries = self.store.list(&self.labels_space()).await?;
         Ok(entries
-            .iter()
-            .map(|(key, value)| StoredLabel::parse(key, value))
+            .into_iter()
+            .map(|(key, value)| LabelEntry { key, value }))
+    }
+
+    /// All of the person's labels, whatever narrows them.
+    pub async fn labels(&self) -> Result<Vec<StoredLabel>, StoreError> {
+        let entries = self.label_entries().await?;
+        Ok(entries.map(|entry| entry.parse()).collect())
+    }
+
+    pub(super) async fn labels_of_token(
+        &self,
+        context: &Context<'_>,
+    ) -> Result<Vec<LabelEntry>, StoreError> {
+        let entries = self.label_entries().await?;
+        Ok(entries
+            .filter(|entry| self.is_of_token(entry, context))
             .collect())
     }
 
     /// A token that lacks what narrows a label has that label, so that none is shed with a claim.
-    pub(super) async fn labels_of_token(
-        &self,
-        context: &Context<'_>,
-    ) -> Result<Vec<StoredLabel>, StoreError> {
-        let mut labels = self.labels().await?;
-        labels.retain(|label| {
-            let per = BucketKey::of_paths(&label.per).filter(|_| !label.per.is_empty());
-            let scope = per.and_then(|per| self.fingerprint(&per, context, &[]));
-            scope.is_none_or(|scope| scope == label.scope)
-        });
-        Ok(labels)
+    fn is_of_token(&self, entry: &LabelEntry, context: &Context<'_>) -> bool {
+        let (scope, _) = entry.scope_and_name();
+        if scope.is_empty() {
+            return true;
+        }
+        let paths = entry.parse().per;
+        let per = BucketKey::of_paths(&paths).filter(|_| !paths.is_empty());
+        let own_scope = per.and_then(|per| self.fingerprint(&per, context, &[]));
+        own_scope.is_none_or(|own_scope| own_scope == scope)
     }
 
     /// Stores the labels, or lengthens their life. This never shortens it.

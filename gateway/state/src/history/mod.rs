@@ -13,7 +13,7 @@ use mcp_pep_policy::{BucketKey, Context, History, HistoryQuery};
 use crate::error::StoreError;
 use crate::store::Store;
 
-pub use labels::{LabelSource, StoredLabel};
+pub use labels::{LabelEntry, LabelSource, StoredLabel};
 
 /// What narrows each set of known values, by the set's name. A server that reads a set need not be
 /// one that adds to it.
@@ -30,7 +30,7 @@ pub struct PersonHistory<'a> {
 /// The answer to a query, with the labels as they are stored.
 pub struct Recalled {
     pub history: History,
-    pub labels: Vec<StoredLabel>,
+    pub labels: Vec<LabelEntry>,
 }
 
 impl<'a> PersonHistory<'a> {
@@ -67,7 +67,7 @@ impl<'a> PersonHistory<'a> {
         };
         let members = self.look_up(&query.members, sets, context);
         let (labels, members, ()) = tokio::try_join!(labels, members, self.store.check_not_lost())?;
-        let mut names: Vec<_> = labels.iter().map(|label| label.name.clone()).collect();
+        let mut names: Vec<_> = labels.iter().map(|label| label.name().to_owned()).collect();
         names.sort();
         names.dedup();
         Ok(Recalled {
@@ -79,10 +79,8 @@ impl<'a> PersonHistory<'a> {
     /// The name of one of the person's spaces, which reveals neither the person nor `name`.
     fn space(&self, kind: &str, name: &str) -> String {
         let prefix = if self.is_shadow { "shadow-" } else { "" };
-        format!(
-            "{prefix}{kind}:{}",
-            self.keys.fingerprint(&self.person, &[kind, name])
-        )
+        let fingerprint = self.keys.fingerprint(&self.person, &[kind, name]);
+        [prefix, kind, ":", &fingerprint].concat()
     }
 
     /// A keyed hash of the token's values for `per`, and of `more`; `None` if the token lacks one.

@@ -10,6 +10,7 @@ use mcp_pep_state::approval::{
     CallDetails, CallerArchive, HoldReason, Request, State, StoredRequest,
 };
 use mcp_pep_state::error::StoreError;
+use mcp_pep_state::history::LabelEntry;
 use mcp_pep_state::store::{self, Applied, Mode, Step};
 use mcp_pep_wire::Subject;
 
@@ -131,7 +132,7 @@ impl Fulfilment<'_> {
             arguments_size: Some(arguments.len()),
             labels: self
                 .decision_details
-                .map(|details| details.labels.clone())
+                .map(|details| details.labels.iter().map(LabelEntry::parse).collect())
                 .unwrap_or_default(),
             queue: Request::queue_of(self.call.owner()),
         }
