@@ -151,7 +151,12 @@ impl OpenCalls {
         let mut table = self.0.lock();
         let entries = table.get_mut(owner)?;
         let index = entries.iter().position(is_wanted)?;
-        Some(entries.remove(index).ids)
+        let removed = entries.remove(index);
+        // A table of only the callers with open requests stays small enough for the CPU's cache.
+        if entries.is_empty() {
+            table.remove(owner);
+        }
+        Some(removed.ids)
     }
 
     pub(super) fn cause_of(
