@@ -10,11 +10,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 # These modules' children are in a cycle. Take them out as they are untangled, and add none.
 EXCEPTIONS = {
-    "audit::record": {"call", "values"},
     "policy::condition": {"budget", "lookup", "operator", "relation", "result", "shared_reads", "test"},
-    "proxy::response": {"editor", "filter", "json", "long_json"},
-    "proxy::response::judge": {"attribution", "message"},
-    "proxy::transport": {"connection", "pool"},
 }
 
 

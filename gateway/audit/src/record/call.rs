@@ -3,7 +3,7 @@
 use mcp_pep_policy::{Act, Caller};
 
 use super::field::{members, string_enum};
-use super::{Flattened, NearestRule, Observation, Pairs, RecordedValue, Text};
+use super::{Flattened, NearestRule, Observation, Pairs, Text};
 
 string_enum! {
     /// Whether a call was allowed.
@@ -247,5 +247,15 @@ impl From<&Caller> for CallerFields {
             agent: caller.agent.as_ref().map(Text::from),
             delegation: (!delegation.is_empty()).then_some(delegation),
         }
+    }
+}
+
+members! {
+    /// One value: a `clear` text, or a `pseudonym` and perhaps a `masked` text.
+    pub struct RecordedValue {
+        pub name: Text,
+        pub clear: Option<Text>,
+        pub masked: Option<Text>,
+        pub pseudonym: Option<Text>,
     }
 }

@@ -13,7 +13,7 @@ use mcp_pep_wire::json::{ObjectWriter, Value};
 pub use admin::{AccessRecord, ActionRecord, ConsoleSession, PartyRecord};
 pub use call::{
     ApprovalSummary, AuthorizerAnswer, CallerFields, Decision, Mode, Outcome, OutcomeKind,
-    ResultAct, ServerFields, ShadowDecision, Summary, Verdict, VoteSummary,
+    RecordedValue, ResultAct, ServerFields, ShadowDecision, Summary, Verdict, VoteSummary,
 };
 pub use explanation::{NearestRule, Observation};
 pub use field::{Flattened, Members, Pairs, Text};
@@ -21,7 +21,6 @@ pub use gateway::{
     Checkpoint, DefinitionChanged, FileDisplaced, KeyRotated, PinsInForce, Reload, Retention,
     Start, Stop, StoreLost, TeamFileBroken,
 };
-pub use values::RecordedValue;
 
 pub use crate::key_of;
 

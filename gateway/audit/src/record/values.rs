@@ -6,23 +6,12 @@ use mcp_pep_auth::keys::Keys;
 use mcp_pep_common::text::{MAX_TEXT_BYTES, truncated};
 use mcp_pep_policy::{Context, Exposure, Selection, Uri, masked};
 
-use super::field::members;
-use super::{Decision, Text, Verdict};
+use super::{Decision, RecordedValue, Text, Verdict};
 
 /// A record has at most this many list elements, so that it stays far smaller than its request.
 const MAX_VALUES: usize = 1000;
 /// A refused call keeps this many elements of each list, since any caller can repeat it at will.
 const MAX_VALUES_IF_REFUSED: usize = 5;
-
-members! {
-    /// One value: a `clear` text, or a `pseudonym` and perhaps a `masked` text.
-    pub struct RecordedValue {
-        pub name: Text,
-        pub clear: Option<Text>,
-        pub masked: Option<Text>,
-        pub pseudonym: Option<Text>,
-    }
-}
 
 impl RecordedValue {
     /// A clear text that is cut also gets a pseudonym, so that a search for all of it finds it.

@@ -7,6 +7,7 @@ use mcp_pep_common::text::truncated;
 use mcp_pep_policy::{Context, Denial, Selection, Target};
 use opentelemetry::KeyValue;
 
+use super::description::attribute;
 use super::{CallRecorder, Stage};
 use crate::refusal::Refusal;
 
@@ -102,14 +103,11 @@ impl CallRecorder {
         if let Some(trace) = &mut self.trace {
             trace.note(|| {
                 let attributes = [
-                    Some(KeyValue::new("mcp_pep.server", server.to_owned())),
-                    Some(KeyValue::new(
-                        "mcp_pep.call_id",
-                        String::from(decision.call_id.as_str()),
-                    )),
+                    Some(attribute("mcp_pep.server", server)),
+                    Some(attribute("mcp_pep.call_id", &decision.call_id)),
                     Some(KeyValue::new("mcp_pep.decision", verdict.name())),
                     reason.map(|reason| KeyValue::new("mcp_pep.reason", reason)),
-                    rule.map(|rule| KeyValue::new("mcp_pep.rule", rule.to_owned())),
+                    rule.map(|rule| attribute("mcp_pep.rule", rule)),
                 ];
                 attributes.into_iter().flatten()
             });

@@ -210,6 +210,6 @@ fn describe_span(decision: &Decision, id: Option<Value<'_>>) -> (String, Vec<Key
     (name, attributes)
 }
 
-fn attribute(key: &'static str, text: &str) -> KeyValue {
+pub(super) fn attribute(key: &'static str, text: &str) -> KeyValue {
     KeyValue::new(key, text.to_owned())
 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcp_pep_common::net::ChunkStream;
+use mcp_pep_wire::skim::{ResponseKind, Skimmer};
 use mcp_pep_wire::sse::{Event, KEEP_ALIVE};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::authorization::CloseReason;
-use super::filter::Edit;
+use super::edit::Edit;
 use super::judge::{Judged, Verdict};
-use super::{Relay, ResponsePlan};
+use super::{Relay, ResponseFilter, ResponsePlan};
 use crate::ids::{Answers, event_id};
 use crate::recorder::CallEnd;
 use crate::refusal::Refusal;
@@ -25,6 +26,8 @@ const KEEP_ALIVE_AFTER_HALF_CLOSE: Duration = Duration::from_secs(1);
 type Waiting<T> = Option<Pin<Box<dyn Future<Output = T> + Send>>>;
 /// The next bytes for the client, `None` at the stream's own end, or why the gateway ends it.
 type Next = Result<Option<Bytes>, CloseReason>;
+/// The way in which a message gets its edits, which depends on whether it has been judged.
+type Apply = fn(&ResponseFilter, &[u8], Option<&Skimmer>) -> (Edit, Option<ResponseKind>);
 
 /// Where a stream's events come from.
 pub(super) enum Source {
@@ -138,26 +141,10 @@ impl Events {
 
     /// Fails once the caller is blocked, or has lost the right to an open-ended stream.
     fn check_access(&mut self, cx: &mut Context<'_>) -> Result<(), CloseReason> {
-        let Relay {
-            filter,
-            authorization,
-            ..
-        } = &mut *self.relay;
-        if let Some(authorization) = authorization
-            && let Poll::Ready(reason) = authorization.poll_close(filter, cx)
-        {
-            return Err(reason);
-        }
+        self.relay.check_authorization(cx)?;
         let is_blocked = match &mut self.blocked {
             Some(blocked) => blocked.as_mut().poll(cx).is_ready(),
-            None => {
-                filter
-                    .context
-                    .services()
-                    .state
-                    .is_blocked(&filter.caller.identity.caller)
-                    != Ok(false)
-            }
+            None => self.relay.is_caller_blocked() != Ok(false),
         };
         if is_blocked {
             Err(Refusal::Blocked.into())
@@ -170,15 +157,15 @@ impl Events {
     fn take_event(&mut self, mut event: Event) -> Result<Option<Bytes>, Refusal> {
         let filter = &self.relay.filter;
         if !filter.is_judged() {
-            return self.filter_event(event);
+            return self.filter_event(event, ResponseFilter::apply);
         }
         let data = Bytes::from(event.data().into_owned());
         if filter.judges_answer() && !(data.is_empty() && event.has_stray_line()) {
             event = event.without_other_text(!filter.answers.is_unchanged());
         }
         let length = data.len();
-        let Some(judging) = filter.judge(data) else {
-            return self.filter_event(event);
+        let Some(judging) = filter.judge(data, None) else {
+            return self.filter_event(event, ResponseFilter::apply);
         };
         self.relay.account_memory(length)?;
         self.judging = Some(Box::pin(async move { (event, judging.await) }));
@@ -192,13 +179,15 @@ impl Events {
     ) -> Result<Option<Bytes>, Refusal> {
         self.relay.recorder.note_result(judged.report);
         match judged.verdict {
-            Verdict::Unchanged => self.filter_event(event),
-            Verdict::Changed(message) => self.filter_event(event.with_data(&message)),
+            Verdict::Unchanged => self.filter_event(event, ResponseFilter::apply_to_judged),
+            Verdict::Changed(message) => {
+                self.filter_event(event.with_data(&message), ResponseFilter::apply_to_judged)
+            }
             Verdict::Refused(refusal, message) => {
                 if self.expects_answer() {
                     self.relay.recorder.finish(CallEnd::Failed(&refusal));
                 }
-                self.filter_event(event.with_data(&message))
+                self.filter_event(event.with_data(&message), ResponseFilter::apply)
             }
             Verdict::Dropped => Ok(None),
             Verdict::Failed(refusal) => Err(refusal),
@@ -223,12 +212,12 @@ impl Events {
     }
 
     /// Returns what goes to the client now, if anything.
-    fn filter_event(&mut self, event: Event) -> Result<Option<Bytes>, Refusal> {
+    fn filter_event(&mut self, event: Event, apply: Apply) -> Result<Option<Bytes>, Refusal> {
         let data = event.data();
         self.relay.account_memory(data.len())?;
         let filter = &self.relay.filter;
         let (edit, kind) = if !data.trim_ascii().is_empty() {
-            filter.apply(&data, None)
+            apply(filter, &data, None)
         } else if filter.plan != ResponsePlan::Passthrough && event.has_stray_line() {
             (
                 Edit::Unreadable("a line is neither a field of an event nor a comment".into()),

@@ -1,6 +1,7 @@
 //! A response that is one message. It is buffered only while it is small, or while it needs an edit.
 
 use std::future::poll_fn;
+use std::pin::Pin;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
@@ -9,9 +10,9 @@ use http::{HeaderValue, Response, StatusCode};
 use mcp_pep_common::net::Body;
 use mcp_pep_wire::Method;
 use mcp_pep_wire::skim::{ResponseKind, Skimmer};
-use smallvec::SmallVec;
 
-use super::filter::Edit;
+use super::chunks::{Chunks, joined};
+use super::edit::Edit;
 use super::judge::{Judged, Verdict};
 use super::long_json::LongJson;
 use super::{Relay, ResponsePlan};
@@ -28,8 +29,6 @@ const ERROR_PAGE_WITHHELD: &str =
     "The server answered with an error page that the gateway cannot check.\n";
 
 const NOT_THE_ANSWER: &str = "its answer belongs to another request, or is none";
-
-pub(super) type Chunks = SmallVec<[Bytes; 1]>;
 
 enum Start {
     /// The whole response, with its edits made.
@@ -86,14 +85,6 @@ pub(super) async fn respond(
     }
 }
 
-pub(super) fn joined(mut chunks: Chunks) -> Bytes {
-    if chunks.len() > 1 {
-        chunks.concat().into()
-    } else {
-        chunks.pop().unwrap_or_default()
-    }
-}
-
 async fn read_start(
     relay: &mut Relay,
     head: &mut Parts,
@@ -140,11 +131,12 @@ async fn read_start(
     }
 
     let mut bytes = joined(buffered);
-    let (edit, kind) = if relay.filter.is_judged()
-        && let Some(judged) = Box::pin(judge(relay, head, bytes.clone())).await?
-    {
+    let judging = begin_judging(relay, &bytes, skimmer.as_ref());
+    let (edit, kind) = if let Some(judging) = judging {
+        let judged = body_after_judging(relay, head, &bytes, judging.await)?;
+        let skimmer = skimmer.filter(|_| judged == bytes);
         bytes = judged;
-        relay.filter.apply_to_judged(&bytes)
+        relay.filter.apply_to_judged(&bytes, skimmer.as_ref())
     } else {
         relay.filter.apply(&bytes, skimmer.as_ref())
     };
@@ -167,33 +159,40 @@ async fn read_start(
     Ok(Start::Whole(bytes, kind))
 }
 
-/// Returns the body that may pass, or `None` if there was nothing to judge.
-async fn judge(
+/// Returns `None` if there is nothing to judge. The future is large, and so is boxed.
+fn begin_judging(
+    relay: &Relay,
+    bytes: &Bytes,
+    skimmer: Option<&Skimmer>,
+) -> Option<Pin<Box<impl Future<Output = Judged> + use<>>>> {
+    // No client reads the body that answers a notification, a reply or a DELETE.
+    let is_unread = relay.filter.request.id.is_none() && !relay.is_open_ended();
+    if is_unread || !relay.filter.is_judged() {
+        return None;
+    }
+    relay.filter.judge(bytes.clone(), skimmer).map(Box::pin)
+}
+
+/// Returns the body that may pass.
+fn body_after_judging(
     relay: &mut Relay,
     head: &mut Parts,
-    bytes: Bytes,
-) -> Result<Option<Bytes>, Refusal> {
-    // No client reads the body that answers a notification, a reply or a DELETE.
-    if relay.filter.request.id.is_none() && !relay.is_open_ended() {
-        return Ok(None);
-    }
-    let Some(judging) = relay.filter.judge(bytes.clone()) else {
-        return Ok(None);
-    };
-    let Judged { verdict, report } = judging.await;
+    bytes: &Bytes,
+    Judged { verdict, report }: Judged,
+) -> Result<Bytes, Refusal> {
     relay.recorder.note_result(report);
     let cause = match verdict {
-        Verdict::Unchanged => return Ok(Some(bytes)),
-        Verdict::Changed(edited) => return Ok(Some(edited.into())),
+        Verdict::Unchanged => return Ok(bytes.clone()),
+        Verdict::Changed(edited) => return Ok(edited.into()),
         Verdict::Refused(refusal, _) | Verdict::Failed(refusal) => return Err(refusal),
         Verdict::Dropped => NOT_THE_ANSWER.to_owned(),
         Verdict::Unreadable(cause) => cause,
     };
-    relay.check_is_mcp(head, &[bytes], true)?;
+    relay.check_is_mcp(head, std::slice::from_ref(bytes), true)?;
     if head.status.is_success() {
         return Err(relay.unusable(&cause));
     }
-    Ok(Some(withhold_error_page(head)))
+    Ok(withhold_error_page(head))
 }
 
 fn needs_no_edit(skimmer: &Skimmer) -> bool {

@@ -13,8 +13,9 @@ use mcp_pep_wire::skim::{Detail, Skimmer};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::Relay;
-use super::filter::Edit;
-use super::json::{Chunks, joined};
+use super::authorization::CloseReason;
+use super::chunks::{Chunks, joined};
+use super::edit::Edit;
 use crate::ids::MAX_ID_SPAN;
 use crate::recorder::CallEnd;
 use crate::refusal::Refusal;
@@ -97,18 +98,9 @@ impl LongJson {
 
     /// Fails once the caller is blocked, or has lost the right to an extension's call.
     fn check_access(&mut self, cx: &mut Context<'_>) -> Result<(), Refusal> {
-        let Relay {
-            filter,
-            authorization,
-            ..
-        } = &mut *self.relay;
-        if let Some(authorization) = authorization
-            && let Poll::Ready(reason) = authorization.poll_close(filter, cx)
-        {
-            return Err(reason.into_refusal());
-        }
-        let state = &filter.context.services().state;
-        if state.is_blocked(&filter.caller.identity.caller)? {
+        let authorized = self.relay.check_authorization(cx);
+        authorized.map_err(CloseReason::into_refusal)?;
+        if self.relay.is_caller_blocked()? {
             return Err(Refusal::Blocked);
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! Carrying an upstream's response to the caller, by a plan that was made before the call was sent.
 
 mod authorization;
+mod chunks;
+mod edit;
 mod editor;
 mod events;
 mod filter;
@@ -12,9 +14,12 @@ mod list_changes;
 mod long_json;
 mod plan;
 
+use std::task::{Context, Poll};
+
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use mcp_pep_common::net::{Body, ChunkStream, is_event_stream};
+use mcp_pep_state::error::StoreError;
 use mcp_pep_wire::Method;
 use mcp_pep_wire::lines::Lines;
 use mcp_pep_wire::sse::Splitter;
@@ -124,6 +129,21 @@ impl Relay {
         self.authorization
             .as_ref()
             .is_some_and(|authorization| authorization.is_open_ended())
+    }
+
+    /// Fails once the caller has lost the right to a subscription, a GET stream or an extension's call.
+    fn check_authorization(&mut self, cx: &mut Context<'_>) -> Result<(), CloseReason> {
+        if let Some(authorization) = &mut self.authorization
+            && let Poll::Ready(reason) = authorization.poll_close(&mut self.filter, cx)
+        {
+            return Err(reason);
+        }
+        Ok(())
+    }
+
+    fn is_caller_blocked(&self) -> Result<bool, StoreError> {
+        let state = &self.filter.context.services().state;
+        state.is_blocked(&self.filter.caller.identity.caller)
     }
 
     /// Says how many bytes of the response are in memory now.

@@ -15,8 +15,8 @@ pub(crate) enum ResponsePlan {
     Passthrough,
     /// Every message is parsed and edited. What cannot be parsed is never relayed.
     Inspect,
-    /// The policy judges the answer, which parses it. A result in a JSON body then gets only the
-    /// edits of `Passthrough`, which spares it a second parse. Any other message is inspected.
+    /// The policy judges the answer, which parses it. A result then gets only the edits of
+    /// `Passthrough`, which spares it a second parse. Any other message is inspected.
     Judge,
 }
 

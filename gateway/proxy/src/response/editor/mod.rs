@@ -14,6 +14,7 @@ use mcp_pep_policy::Context;
 use mcp_pep_state::store::Step;
 use mcp_pep_wire::RELATED_TASK;
 use mcp_pep_wire::json::{Kind, Splices, Value, quoted};
+use mcp_pep_wire::skim::ResponseKind;
 use mcp_pep_wire::watched::ParamsKey;
 
 use super::ResponseFilter;
@@ -152,5 +153,25 @@ impl<'a> Editor<'a> {
         };
         splices.replace(id, quoted(&sealed));
         true
+    }
+}
+
+pub(super) fn response_kind(message: Value<'_>) -> Option<ResponseKind> {
+    match message.get("result") {
+        Some(result)
+            if result
+                .get("isError")
+                .is_some_and(|flag| flag.raw() == "true") =>
+        {
+            Some(ResponseKind::ToolError)
+        }
+        Some(_) => Some(ResponseKind::Result),
+        None => Some(ResponseKind::Error(
+            message
+                .at(&["error", "code"])?
+                .raw()
+                .parse()
+                .unwrap_or_default(),
+        )),
     }
 }

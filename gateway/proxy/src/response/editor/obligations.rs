@@ -9,8 +9,7 @@ use mcp_pep_wire::json::{Kind, Splices, Value, quoted};
 use mcp_pep_wire::skim::ResponseKind;
 use mcp_pep_wire::watched::ResultKey;
 
-use super::Editor;
-use crate::response::filter::response_kind;
+use super::{Editor, response_kind};
 
 impl Editor<'_> {
     pub(super) fn apply_obligations(

@@ -3,12 +3,8 @@
 use mcp_pep_state::error::StoreError;
 use mcp_pep_wire::json::Value;
 
-use super::message::Judge;
+use super::message::{Judge, is_answer};
 use crate::cause::Cause;
-
-pub(super) fn is_answer(message: Value<'_>) -> bool {
-    message.get("result").is_some() || message.get("error").is_some()
-}
 
 impl Judge {
     /// Returns `None` for the answer to a request that this response does not belong to.

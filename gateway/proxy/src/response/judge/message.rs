@@ -10,7 +10,6 @@ use mcp_pep_state::history::PersonHistory;
 use mcp_pep_wire::answer::lookalike;
 use mcp_pep_wire::json::{self, Depth, Document, Kind};
 
-use super::attribution::is_answer;
 use super::{Judged, Verdict, needs_relabelling};
 use crate::backend::BackendCaller;
 use crate::cause::Cause;
@@ -35,6 +34,10 @@ pub(super) struct Judge {
 
 fn parse(bytes: &[u8]) -> Result<Document<'_>, json::Error> {
     Document::parse_response(bytes, Depth::whole(MAX_RESULT_DEPTH))
+}
+
+pub(super) fn is_answer(message: json::Value<'_>) -> bool {
+    message.get("result").is_some() || message.get("error").is_some()
 }
 
 impl Judge {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use mcp_pep_policy::CallSummary;
 use mcp_pep_wire::Method;
-use mcp_pep_wire::skim::summarise;
+use mcp_pep_wire::skim::{Skimmer, summarise};
 
 use super::ResponseFilter;
 use crate::cause::Cause;
@@ -75,14 +75,19 @@ impl ResponseFilter {
             .is_some_and(|summary| summary.needs_reading)
     }
 
-    /// Judges one whole message. Returns `None` where there is nothing to do.
-    pub(super) fn judge(&self, message: Bytes) -> Option<impl Future<Output = Judged> + use<>> {
+    /// Judges one whole message. Returns `None` where there is nothing to do. `skimmer` has read
+    /// the message, where it was skimmed as it came.
+    pub(super) fn judge(
+        &self,
+        message: Bytes,
+        skimmer: Option<&Skimmer>,
+    ) -> Option<impl Future<Output = Judged> + use<>> {
         if message.trim_ascii().is_empty() {
             return None;
         }
+        let summary = || skimmer.map_or_else(|| summarise(&message), Skimmer::summary);
         let is_enforced = self.judges_answer()
-            || (self.context.policy().judges_results()
-                && summarise(&message).response_kind.is_none());
+            || (self.context.policy().judges_results() && summary().response_kind.is_none());
         let is_read = is_enforced || self.shadow_reads_answer();
         let is_due = is_read || self.cause.summary().is_some_and(needs_relabelling);
         is_due.then(|| Judge::new(self, is_enforced).run(is_read.then_some(message)))
