@@ -1,4 +1,4 @@
-# Two replicas before one server. docs/deploy.md shows how to make the two Secrets.
+# Two replicas in front of one server. docs/guides/kubernetes.md shows how to make the Secrets.
 replicas: 2
 keysSecret: mcp-pep-keys
 envFrom:

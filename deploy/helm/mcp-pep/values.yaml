@@ -2,7 +2,7 @@
 image: mcp-pep:0.2.0
 imagePullSecrets: []
 
-# More than one needs `config.store` and `keysSecret`.
+# Several replicas need `config.store` and `keysSecret`.
 replicas: 1
 
 # This is gateway.yaml. It needs public_url, issuers and servers, and takes any other key, such as sign_in.
