@@ -8,11 +8,6 @@ from module_graph import module_graphs, modules_in_cycles
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
-# These modules' children are in a cycle. Take them out as they are untangled, and add none.
-EXCEPTIONS = {
-    "policy::condition": {"budget", "lookup", "operator", "relation", "result", "shared_reads", "test"},
-}
-
 
 def cycles_of(files):
     with tempfile.TemporaryDirectory() as folder:
@@ -28,13 +23,12 @@ class Cycles(unittest.TestCase):
         proxy = module_graphs(REPOSITORY / "gateway/proxy/src")
         self.assertIn("clearance", proxy[()]["transport"])
         self.assertIn("link", proxy[("aggregate",)]["negotiate"])
-        unexpected = {}
+        cycles = {}
         for source in [*REPOSITORY.glob("gateway/*/src"), REPOSITORY / "upstream-demo/src"]:
             for parent, children in modules_in_cycles(source).items():
                 name = parent.replace("crate", source.parent.name, 1)
-                if not children <= EXCEPTIONS.get(name, set()):
-                    unexpected[name] = sorted(children)
-        self.assertEqual(unexpected, {})
+                cycles[name] = sorted(children)
+        self.assertEqual(cycles, {})
 
     def test_each_way_to_name_a_top_level_module_counts(self):
         for file, text in [

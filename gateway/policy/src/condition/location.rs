@@ -23,7 +23,7 @@ pub(super) fn has_one_reading(path: &str) -> bool {
 }
 
 /// The segments of an absolute path, with `.` and `..` resolved by their spelling alone.
-pub(crate) fn folder(path: &str) -> Option<Vec<&str>> {
+pub(crate) fn absolute_segments(path: &str) -> Option<Vec<&str>> {
     if !path.starts_with('/') || !has_one_reading(path) {
         return None;
     }

@@ -1,7 +1,10 @@
 //! A rule's `when`, and its three truth values.
+//!
+//! This file defines the tree of a condition, whose leaves are tests. The other files evaluate it.
 
 mod budget;
 mod display;
+mod environment;
 mod file_path;
 mod glob;
 mod location;
@@ -21,17 +24,17 @@ mod wildcard;
 
 pub(crate) use budget::ComparisonBudget;
 pub(crate) use display::display_value;
+pub(crate) use environment::{Arguments, Environment, ResultScope};
 pub(crate) use glob::Glob;
-pub(crate) use location::{HostPattern, folder};
-pub(crate) use lookup::{Arguments, Environment, Lookup};
+pub(crate) use location::{HostPattern, absolute_segments};
+pub(crate) use lookup::Lookup;
 pub(crate) use only_arguments::OnlyArguments;
 pub(crate) use operator::{Operand, Operator, build_regex};
 pub use path::Path;
 pub(crate) use path::{CallerField, Root, WEEKDAYS};
 pub(crate) use relation::Relation;
-pub(crate) use result::{ResultCopy, ResultScope, names_wrapper, wrapped_in};
+pub(crate) use result::{ResultCopy, names_wrapper, wrapped_in};
 pub(crate) use shared_reads::SharedReads;
-pub(crate) use test::Test;
 pub(crate) use truth::{Truth, UnknownCause};
 pub(crate) use value::{List, Literal, Value};
 
@@ -124,5 +127,40 @@ impl Condition {
             Self::Not(_) | Self::OnlyArguments(_) => false,
             Self::Test(test) => test.binds_patient(),
         }
+    }
+}
+
+/// One entry of `when`: a path, and all that must hold of its value.
+#[derive(Clone, Debug)]
+pub(crate) struct Test {
+    pub(crate) path: Path,
+    /// For a path with `[*]`: whether one element is enough.
+    pub(crate) any: bool,
+    /// The result of `all` for an empty list. If this is not set, the result is unknown.
+    pub(crate) if_empty: Option<bool>,
+    pub(crate) operators: Vec<Operator>,
+    pub(crate) default: Option<Literal>,
+    pub(crate) optional: bool,
+    pub(crate) as_number: bool,
+    pub(crate) ignore_case: bool,
+    /// Whether some operand may be a path with a root. Other tests skip the search for one.
+    pub(crate) may_name_path: bool,
+    /// Whether the test reads labels or known values.
+    pub(crate) reads_history: bool,
+    /// The same test with `ignore_case`, which a URI's variable must not fail either.
+    pub(crate) case_insensitive: Option<Box<Test>>,
+}
+
+impl Test {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(&self.path).chain(self.refs())
+    }
+
+    /// The paths that the operands read.
+    fn refs(&self) -> impl Iterator<Item = &Path> {
+        self.operators.iter().filter_map(|operator| match operator {
+            Operator::Relate(_, Operand::Ref(path)) => Some(path),
+            _ => None,
+        })
     }
 }

@@ -9,7 +9,6 @@ use super::relative_path::{RelativePath, is_rooted};
 use super::sql::{self, Failure, SqlLimits};
 use super::value::List;
 use super::{Environment, Literal, Lookup, Path, Relation, Root, Test, Truth, Value};
-use crate::history::SetMember;
 use crate::key_path::Step;
 use crate::redact::{Matcher, Redactor, SearchCache};
 use crate::unicode::other_spellings;
@@ -110,18 +109,6 @@ impl Operator {
                 None => unknown("a string or a number"),
             },
         }
-    }
-}
-
-impl Lookup<'_> {
-    pub(crate) fn as_member(&self, set: &str) -> Option<SetMember> {
-        let Self::Value(value) = self else {
-            return None;
-        };
-        Some(SetMember {
-            set: set.to_owned(),
-            value: value.as_member()?,
-        })
     }
 }
 

@@ -7,7 +7,7 @@ use mcp_pep_wire::Decimal;
 use mcp_pep_wire::case::{eq_ignore_case, fold};
 
 use super::file_path::TextTest;
-use super::location::{HostPattern, destination_of, folder};
+use super::location::{HostPattern, absolute_segments, destination_of};
 use super::relative_path::{Position, RelativePath};
 use super::{Lookup, Test, Value};
 use crate::unicode::composed;
@@ -315,9 +315,9 @@ fn is_within_length(test: &Test, value: &Value<'_>, limit: &Value<'_>) -> Result
 
 fn is_under(test: &Test, value: &Value<'_>, folders: &Value<'_>) -> Result<bool, Mismatch> {
     let path = text(test, value).ok_or(Mismatch::Value(FILE_PATH))?;
-    let segments = folder(&path).ok_or(Mismatch::Value(FILE_PATH))?;
+    let segments = absolute_segments(&path).ok_or(Mismatch::Value(FILE_PATH))?;
     any_text(test, folders, &|parent| {
-        let parent = folder(parent).ok_or(Mismatch::Operand(FILE_PATH))?;
+        let parent = absolute_segments(parent).ok_or(Mismatch::Operand(FILE_PATH))?;
         Ok(segments.starts_with(&parent))
     })
 }

@@ -1,10 +1,10 @@
-//! One entry of a condition: a path, its operators and its modifiers.
+//! Evaluating one test of a condition, and finding what it reads.
 
 use super::budget::{FEWER_VALUES, cost_of};
 use super::operator::build_regex;
 use super::{
-    Arguments, CallerField, ComparisonBudget, Environment, Literal, Lookup, Operand, Operator,
-    Path, Relation, Root, Truth, Value,
+    Arguments, CallerField, ComparisonBudget, Environment, Lookup, Operand, Operator, Path,
+    Relation, Root, Test, Truth, Value,
 };
 use crate::history::{HistoryQuery, MAX_LOOKUPS};
 use crate::key_path::Step;
@@ -24,40 +24,7 @@ const STRING_CLAIMS: [&str; 9] = [
     "preferred_username",
 ];
 
-/// One entry of `when`: a path, and all that must hold of its value.
-#[derive(Clone, Debug)]
-pub(crate) struct Test {
-    pub(crate) path: Path,
-    /// For a path with `[*]`: whether one element is enough.
-    pub(crate) any: bool,
-    /// What `all` is of a list with no element. Without it, that is unknown.
-    pub(crate) if_empty: Option<bool>,
-    pub(crate) operators: Vec<Operator>,
-    pub(crate) default: Option<Literal>,
-    pub(crate) optional: bool,
-    pub(crate) as_number: bool,
-    pub(crate) ignore_case: bool,
-    /// Whether some operand may be a path with a root. Other tests skip the search for one.
-    pub(crate) may_name_path: bool,
-    /// Whether the test reads labels or known values.
-    pub(crate) reads_history: bool,
-    /// The same test with `ignore_case`, which a URI's variable must not fail either.
-    pub(crate) case_insensitive: Option<Box<Test>>,
-}
-
 impl Test {
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        std::iter::once(&self.path).chain(self.refs())
-    }
-
-    /// The paths that the operands read.
-    fn refs(&self) -> impl Iterator<Item = &Path> {
-        self.operators.iter().filter_map(|operator| match operator {
-            Operator::Relate(_, Operand::Ref(path)) => Some(path),
-            _ => None,
-        })
-    }
-
     pub(crate) fn reads_labels(&self) -> bool {
         self.paths()
             .any(|path| path.root == Root::Caller(CallerField::Labels))

@@ -6,7 +6,7 @@ use mcp_pep_wire::Decimal;
 
 use super::quote::{quote, quote_all};
 use crate::Path;
-use crate::condition::folder;
+use crate::condition::absolute_segments;
 use crate::pins::Pin;
 
 /// An argument with more distinct strings than this is taken for free text.
@@ -209,7 +209,8 @@ impl Values {
             }
             SeenValue::String(text) => Some(Self::Strings(Strings {
                 listed: BTreeSet::from([text.to_owned()]),
-                folder: folder(text).map(|path| path.into_iter().map(str::to_owned).collect()),
+                folder: absolute_segments(text)
+                    .map(|path| path.into_iter().map(str::to_owned).collect()),
                 max_length: text.chars().count(),
             })),
         }
@@ -303,6 +304,6 @@ impl Strings {
     /// The folder, if `under` takes it as it is spelled.
     fn common_folder(&self) -> Option<String> {
         let path = format!("/{}", self.folder.as_ref()?.join("/"));
-        (folder(&path).is_some() && !path.contains('*')).then_some(path)
+        (absolute_segments(&path).is_some() && !path.contains('*')).then_some(path)
     }
 }

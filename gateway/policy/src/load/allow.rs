@@ -22,7 +22,7 @@ impl Loader {
         }
         let mut read = rule.reads.iter().filter_map(Path::argument);
         if let Some(name) = read.find(|name| !names.iter().any(|listed| listed == name)) {
-            self.report(false, || {
+            self.warn(|| {
                 node.problem(format!(
                     "`when` reads `args.{name}`, which `only_args` does not list"
                 ))
@@ -53,7 +53,7 @@ impl Loader {
             && rule.grants()
             && !reads_arguments
         {
-            self.report(false, || {
+            self.warn(|| {
                 key.problem("this allow reads no argument, so its message is never shown")
                     .hint("to tell other callers why they are refused, use a deny")
             });

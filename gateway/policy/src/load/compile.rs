@@ -76,7 +76,7 @@ impl Policy {
         Ok(findings)
     }
 
-    /// `loader` has read the `sources`.
+    /// Builds the policy from a `loader` that has read the `sources`.
     fn load(sources: &[Source], mut loader: Loader) -> Result<(Self, Vec<Finding>), Problems> {
         let (rules, indexes) = indexed(take(&mut loader.rules))?;
         let (entries, entry_indexes) = indexed(take(&mut loader.entries))?;
@@ -100,7 +100,7 @@ impl Policy {
             exposures: take(&mut loader.exposures),
             pins: loader.pins.take(),
         };
-        let mut findings = loader.check_approvals(&policy, sources)?;
+        let mut findings = loader.check_reachability(&policy, sources)?;
         let Some(review) = loader.review.take() else {
             return Ok((policy, Vec::new()));
         };

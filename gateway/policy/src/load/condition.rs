@@ -187,40 +187,33 @@ impl Loader {
         if !is_applicable(name, test) {
             return Err(inapplicable(key, name, test));
         }
-        if name == "exists" {
-            return Ok(Operator::Exists(operand.flag()?));
-        }
-        if name == "finds" {
-            return Ok(Operator::Finds(matchers(operand)?));
-        }
-        if name == "known" {
-            return self.known_operator(test, operand);
-        }
-        if name == "sql" {
-            return Ok(Operator::Sql(Box::new(self.sql_limits(operand)?)));
-        }
-        if name == "glob" {
-            return Ok(Operator::Glob(operand.each(|pattern| self.glob(pattern))?));
-        }
-        if name == "matches" {
-            return Ok(Operator::Matches(self.regex(operand, test.ignore_case)?));
-        }
-        let Some(&(_, relation)) = Relation::NAMED.iter().find(|(known, _)| *known == name) else {
-            return Err(inapplicable(key, name, test));
-        };
-        let operand = if operand.is_map() {
-            reference(operand)?
-        } else {
-            Operand::Literal(constant(test, relation, operand)?)
-        };
-        Ok(Operator::Relate(relation, operand))
+        Ok(match name {
+            "exists" => Operator::Exists(operand.flag()?),
+            "finds" => Operator::Finds(matchers(operand)?),
+            "known" => self.known_operator(test, operand)?,
+            "sql" => Operator::Sql(Box::new(self.sql_limits(operand)?)),
+            "glob" => Operator::Glob(operand.each(|pattern| self.glob(pattern))?),
+            "matches" => Operator::Matches(self.regex(operand, test.ignore_case)?),
+            _ => {
+                let Some(&(_, relation)) = Relation::NAMED.iter().find(|(known, _)| *known == name)
+                else {
+                    return Err(inapplicable(key, name, test));
+                };
+                let operand = if operand.is_map() {
+                    reference(operand)?
+                } else {
+                    Operand::Literal(constant(test, relation, operand)?)
+                };
+                Operator::Relate(relation, operand)
+            }
+        })
     }
 
     fn glob(&mut self, node: &Node<'_>) -> Result<Glob, Problem> {
         let text = node.text()?;
         let glob = Glob::parse(text).map_err(|fault| node.problem(fault))?;
         if glob.is_bare_name() {
-            self.report(false, || {
+            self.warn(|| {
                 node.problem(format!(
                     "`{text}` matches only in the server's working folder"
                 ))

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use super::condition::{CONDITION, Stage};
 use super::limit::keyed_by;
 use super::matcher::{MATCHERS, matchers};
-use super::targets::{ANNOTATION_KEYS, Purpose};
+use super::targets::{ANNOTATION_KEYS, NO_TARGET_HINT, Purpose};
 use super::{Loader, message, name};
 use crate::condition::{Condition, Root};
 use crate::entry::{Action, Entry, KnownSource, Label, PathEdit, ResultEntry};
@@ -105,7 +105,7 @@ impl Loader {
         late_reads.extend(entry.require.iter().flat_map(super::rule::reads));
         let effect = Effect::OnResult(Entry::Result(entry).into());
         let rule = self.conditional(Rule::new(&name, effect, targets, zone), &fields)?;
-        // Of an entry, `reads` has only what must be kept until the result comes.
+        // An entry's `reads` lists only the values that must be kept until the result comes.
         Ok(Rule {
             reads: late_reads,
             ..rule
@@ -153,7 +153,10 @@ impl Loader {
             finds: fields.read("finds", matchers)?.unwrap_or_default(),
             is_in_baseline: self.file < self.baseline,
         };
-        let disagrees = |other: &Rule| matches!(other.entry(), Some(Entry::Known(other)) if other.name == name && other.per != source.per);
+        let disagrees = |other: &Rule| match other.entry() {
+            Some(Entry::Known(other)) => other.name == name && other.per != source.per,
+            _ => false,
+        };
         if self.entries.iter().any(disagrees) {
             return Err(fields
                 .need("name")?
@@ -171,9 +174,8 @@ impl Loader {
         purpose: Purpose,
     ) -> Result<Vec<Pattern>, Problem> {
         self.targets(fields, purpose)?.ok_or_else(|| {
-            node.problem(format!("`{name}` has no target")).hint(
-                "add `tools`, `prompts`, `resources` or `methods`; `tools: [\"*\"]` is every tool",
-            )
+            node.problem(format!("`{name}` has no target"))
+                .hint(NO_TARGET_HINT)
         })
     }
 

@@ -5,7 +5,9 @@ use std::mem::discriminant;
 use mcp_pep_wire::Decimal;
 
 use crate::Path;
-use crate::condition::{HostPattern, Literal, Operand, Relation, Root, Test, WEEKDAYS, folder};
+use crate::condition::{
+    HostPattern, Literal, Operand, Relation, Root, Test, WEEKDAYS, absolute_segments,
+};
 use crate::keys;
 use crate::yaml::{Node, Problem};
 
@@ -45,7 +47,7 @@ pub(super) fn constant(
         Relation::MaxLength => length(node),
         Relation::Prefix | Relation::Suffix => texts(node, |text| !text.is_empty(), "some text"),
         Relation::Under => {
-            let is_folder = |text: &str| folder(text).is_some() && !text.contains('*');
+            let is_folder = |text: &str| absolute_segments(text).is_some() && !text.contains('*');
             texts(node, is_folder, "an absolute folder, such as /srv/data")
         }
         Relation::HostIn => {

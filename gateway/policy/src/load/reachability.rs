@@ -11,7 +11,7 @@ use crate::yaml::{Problem, Source};
 impl Loader {
     /// Finds approvals and authorizers for calls that nothing allows. In a baseline file that is a
     /// warning, and in any other an error.
-    pub(super) fn check_approvals(
+    pub(super) fn check_reachability(
         &self,
         policy: &Policy,
         sources: &[Source],

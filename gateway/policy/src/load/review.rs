@@ -25,6 +25,10 @@ pub(super) struct Review {
 }
 
 impl Loader {
+    pub(super) fn warn(&mut self, problem: impl FnOnce() -> Problem) {
+        self.report(false, problem);
+    }
+
     /// Adds a finding, if a review is running and has room for it.
     pub(super) fn report(&mut self, is_error: bool, problem: impl FnOnce() -> Problem) {
         let Some(review) = &mut self.review else {
@@ -120,7 +124,7 @@ impl Loader {
         if let Some(name) = in_one_version {
             let message = format!("only one of the two pinned versions of `{name}` has `{text}`");
             let hint = "until one version is dropped, a call that sends it satisfies no rule on it";
-            self.report(false, || node.problem(message).hint(hint));
+            self.warn(|| node.problem(message).hint(hint));
         } else if let Some((name, missing)) = first_undeclared
             && (declared.is_empty() || !may_be_absent)
         {
@@ -143,7 +147,7 @@ impl Loader {
             let message =
                 format!("`{text}` is optional in `{name}`, and a call without it will be refused");
             let hint = "say what its absence means, with `default:` or `optional: true`";
-            self.report(false, || node.problem(message).hint(hint));
+            self.warn(|| node.problem(message).hint(hint));
         }
     }
 
@@ -170,7 +174,7 @@ impl Loader {
             }
         }
         if is_contradiction(test) {
-            self.report(false, || {
+            self.warn(|| {
                 key.problem("no value meets all of these, so this can never be true")
                     .hint("to allow either, use `any_of`")
             });

@@ -1,4 +1,4 @@
-//! Holding `result.` and `item.` paths against the pinned output schemas.
+//! Checking `result.` and `item.` paths against the pinned output schemas.
 
 use mcp_pep_wire::case::eq_ignore_case;
 use mcp_pep_wire::json::Value;

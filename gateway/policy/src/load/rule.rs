@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::condition::CONDITION;
 use super::obligation::{APPROVER_KEYS, approval};
-use super::targets::{ANNOTATION_KEYS, Purpose};
+use super::targets::{ANNOTATION_KEYS, NO_TARGET_HINT, Purpose};
 use super::{Loader, message, scope};
 use crate::condition::{Condition, Root};
 use crate::keys;
@@ -48,9 +48,7 @@ impl Loader {
         };
         let Some(targets) = self.targets(&fields, purpose)? else {
             let problem = node.problem(format!("the rule `{name}` has no target"));
-            return Err(problem.hint(
-                "add `tools`, `prompts`, `resources` or `methods`; `tools: [\"*\"]` is every tool",
-            ));
+            return Err(problem.hint(NO_TARGET_HINT));
         };
         let mut rule = Rule {
             scopes: scopes(&fields)?,

@@ -54,7 +54,7 @@ impl Loader {
         };
         if dialect == Dialect::Postgres && text.contains(|letter: char| letter.is_ascii_uppercase())
         {
-            self.report(false, || {
+            self.warn(|| {
                 node.problem(format!(
                     "in PostgreSQL, `{text}` matches only a name in double quotes"
                 ))
@@ -70,7 +70,7 @@ impl Loader {
             && self.review.is_some()
             && favours_false_sql(&rule.when, rule.grants())
         {
-            self.report(false, || {
+            self.warn(|| {
                 key.problem("a query passes this rule if `sql` is false, as it is for `DROP` or for two statements")
                     .hint("describe what is safe: use `sql` in an allow, or under `not` in another rule")
             });

@@ -18,6 +18,9 @@ keys! {
     }
 }
 
+pub(super) const NO_TARGET_HINT: &str =
+    "add `tools`, `prompts`, `resources` or `methods`; `tools: [\"*\"]` is every tool";
+
 /// Which way to err where the two pinned versions of a tool differ in their annotations.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
@@ -63,7 +66,7 @@ impl Loader {
         let name = node.text()?;
         if kind == Kind::Method && Method::named(name).is_of_skills() {
             // Such a rule was once the only way to grant these methods, so it must still load.
-            self.report(false, || {
+            self.warn(|| {
                 node.problem(format!("no rule under `methods` applies to `{name}`"))
                     .hint("name the skills' URIs under `resources`")
             });
@@ -111,9 +114,7 @@ impl Loader {
             }
         }
         if patterns.is_empty() {
-            self.report(false, || {
-                node.problem("no pinned tool has these annotations")
-            });
+            self.warn(|| node.problem("no pinned tool has these annotations"));
         }
         Ok(patterns)
     }

@@ -89,10 +89,15 @@ fn in_resource<'a>(resource: Value<'a>, fragment: &str) -> Option<Value<'a>> {
     for key in fragment.split('/').skip(1) {
         target = match target.kind() {
             Kind::Array => target.elements().nth(key.parse().ok()?)?,
-            _ => target.get(&key.replace("~1", "/").replace("~0", "~"))?,
+            _ => target.get(&unescape_pointer_key(key))?,
         };
     }
     Some(target)
+}
+
+/// Decodes one step of a JSON Pointer.
+pub(super) fn unescape_pointer_key(key: &str) -> String {
+    key.replace("~1", "/").replace("~0", "~")
 }
 
 fn has_anchor(schema: Value<'_>, name: &str) -> bool {

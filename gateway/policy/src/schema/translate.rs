@@ -162,15 +162,19 @@ impl<'a> Translator<'a> {
         self.skipped.insert(format!("`#{pointer}` {flaw}"));
     }
 
+    fn note_use(&mut self, user: &Output<'a>, part: Value<'a>) {
+        self.users
+            .entry(id(part))
+            .or_default()
+            .push(id(user.source));
+    }
+
     /// Translates a part of `output` in place.
     fn inline(&mut self, output: &Output<'a>, part: Value<'a>, bound: Bound) -> Tree {
         if self.inline_depth >= MAX_INLINE_DEPTH && part.kind() == Kind::Object {
             return self.shared(output, part, bound);
         }
-        self.users
-            .entry(id(part))
-            .or_default()
-            .push(id(output.source));
+        self.note_use(output, part);
         self.inline_depth += 1;
         let translated = self.subschema(part, bound);
         self.inline_depth -= 1;
@@ -179,10 +183,7 @@ impl<'a> Translator<'a> {
 
     /// Translates a part of `output` under `$defs`, once however often it is used.
     fn shared(&mut self, output: &Output<'a>, part: Value<'a>, bound: Bound) -> Tree {
-        self.users
-            .entry(id(part))
-            .or_default()
-            .push(id(output.source));
+        self.note_use(output, part);
         if self.defined.insert((id(part), bound)) {
             self.pending.push((part, bound));
         }

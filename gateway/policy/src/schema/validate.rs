@@ -6,6 +6,7 @@ use mcp_pep_wire::json::Value;
 use mcp_pep_wire::visible;
 use serde_json::Value as Tree;
 
+use super::reference::unescape_pointer_key;
 use super::{Schema, dialect, instance};
 use crate::key_path::Step;
 
@@ -113,8 +114,7 @@ fn count_values(value: &Tree) -> usize {
 fn place_of(error: &ValidationError<'_>) -> Vec<String> {
     let pointer = error.instance_path().to_string();
     let keys = pointer.split('/').skip(1);
-    keys.map(|key| key.replace("~1", "/").replace("~0", "~"))
-        .collect()
+    keys.map(unescape_pointer_key).collect()
 }
 
 fn leads_to(step: &Step, key: &str) -> bool {

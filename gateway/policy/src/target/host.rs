@@ -8,7 +8,9 @@ pub(super) fn host_parts(parts: &[Part]) -> Option<Vec<Part>> {
     let (mut authority, has_path) = authority_parts(parts)?;
     // `{+name}` is meant to run on into the path, and so is the `*` of `docs://*.md`.
     let runs_on = |part: &Part| match part {
-        Part::Variable { spans, .. } => *spans,
+        Part::Variable {
+            crosses_slashes, ..
+        } => *crosses_slashes,
         Part::Any => !has_path,
         _ => false,
     };

@@ -48,7 +48,7 @@ struct State {
     /// The byte that it accepts; `None` for a wildcard.
     only: Option<u8>,
     /// Whether a wildcard accepts delimiters too.
-    spans: bool,
+    crosses_slashes: bool,
     repeats: bool,
 }
 
@@ -56,7 +56,7 @@ impl State {
     fn accepts(&self, byte: u8) -> bool {
         match self.only {
             Some(only) => only == byte,
-            None => self.spans || !is_delimiter(byte),
+            None => self.crosses_slashes || !is_delimiter(byte),
         }
     }
 
@@ -70,17 +70,17 @@ impl State {
 fn states(parts: &[Part]) -> Vec<State> {
     let literal = |byte| State {
         only: Some(byte),
-        spans: true,
+        crosses_slashes: true,
         repeats: false,
     };
-    let one = |spans| State {
+    let one = |crosses_slashes| State {
         only: None,
-        spans,
+        crosses_slashes,
         repeats: false,
     };
-    let run = |spans| State {
+    let run = |crosses_slashes| State {
         only: None,
-        spans,
+        crosses_slashes,
         repeats: true,
     };
     let mut states = Vec::new();
@@ -89,7 +89,9 @@ fn states(parts: &[Part]) -> Vec<State> {
             Part::Literal(text) => states.extend(text.bytes().map(literal)),
             Part::One => states.push(one(true)),
             Part::Any => states.push(run(true)),
-            Part::Variable { spans, .. } => states.extend([one(*spans), run(*spans)]),
+            Part::Variable {
+                crosses_slashes, ..
+            } => states.extend([one(*crosses_slashes), run(*crosses_slashes)]),
         }
     }
     states

@@ -183,8 +183,15 @@ impl Pattern {
     fn sample(&self, single: &str, spanning: &str, any: &str) -> String {
         let texts = self.parts.iter().map(|part| match part {
             Part::Literal(text) => text.as_str(),
-            Part::One | Part::Variable { spans: false, .. } => single,
-            Part::Variable { spans: true, .. } => spanning,
+            Part::One
+            | Part::Variable {
+                crosses_slashes: false,
+                ..
+            } => single,
+            Part::Variable {
+                crosses_slashes: true,
+                ..
+            } => spanning,
             Part::Any => any,
         });
         texts.collect()

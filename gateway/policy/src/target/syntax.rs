@@ -16,10 +16,10 @@ pub(super) enum Part {
     One,
     /// `*`
     Any,
-    /// `{name}`, or `{+name}` which `spans` slashes. Never empty.
+    /// `{name}`, or `{+name}`, which may contain slashes. Its value is never empty.
     Variable {
         name: String,
-        spans: bool,
+        crosses_slashes: bool,
     },
 }
 
@@ -85,7 +85,7 @@ fn template(mut text: &str, any_expression: bool) -> Result<Vec<Part>, String> {
         if is_name && !is_repeat {
             parts.push(Part::Variable {
                 name: name.to_owned(),
-                spans: name != expression,
+                crosses_slashes: name != expression,
             });
         } else if any_expression {
             push_letter(&mut parts, '*');
@@ -150,7 +150,13 @@ fn canonical(parts: &[Part]) -> Result<Vec<Part>, UriError> {
     // `https://*` must not gain the slash that `https://host` and `https://{host}` do.
     let ends_open = matches!(
         parts.last(),
-        Some(Part::Any | Part::Variable { spans: true, .. })
+        Some(
+            Part::Any
+                | Part::Variable {
+                    crosses_slashes: true,
+                    ..
+                }
+        )
     );
     let text = match uri.as_str().strip_suffix('/') {
         Some(text) if ends_open => text,

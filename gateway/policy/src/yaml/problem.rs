@@ -41,28 +41,30 @@ impl Problem {
             .body()
             .split_at_checked(span.start)
             .unwrap_or((source.body(), ""));
-        let ahead = before.rsplit(['\n', '\r']).next().unwrap_or_default();
-        let behind = after.split(['\n', '\r']).next().unwrap_or_default();
-        let column = ahead.chars().count();
+        let line_start = before.rsplit(['\n', '\r']).next().unwrap_or_default();
+        let line_rest = after.split(['\n', '\r']).next().unwrap_or_default();
+        let column = line_start.chars().count();
         let skipped = column.saturating_sub(MAX_EXCERPT_CHARS / 2);
-        let width = behind
+        let width = line_rest
             .get(..span.len())
-            .unwrap_or(behind)
+            .unwrap_or(line_rest)
             .trim_end()
             .chars()
             .count();
         let printable = |letter: char| if letter.is_control() { ' ' } else { letter };
+        let underline_start = column - skipped;
+        let underline_end = (underline_start + width.max(1)).min(MAX_EXCERPT_CHARS);
         let place = Place {
             file: source.name.clone(),
             line: before.matches(['\n', '\r']).count() - before.matches("\r\n").count() + 1,
             column: column + 1,
-            excerpt: without_passwords(&[ahead, behind].concat())
+            excerpt: without_passwords(&[line_start, line_rest].concat())
                 .chars()
                 .skip(skipped)
                 .take(MAX_EXCERPT_CHARS)
                 .map(printable)
                 .collect(),
-            underline: column - skipped..(column - skipped + width.max(1)).min(MAX_EXCERPT_CHARS),
+            underline: underline_start..underline_end,
         };
         Self {
             message,

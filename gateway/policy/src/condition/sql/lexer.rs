@@ -127,7 +127,10 @@ impl<'a> Lexer<'a> {
     }
 
     fn token(&mut self) -> Result<Token, Failure> {
-        let follows_name = matches!(self.tokens.last(), Some(Token::Word(word)) if word.keyword == Keyword::NoKeyword);
+        let follows_name = match self.tokens.last() {
+            Some(Token::Word(word)) => word.keyword == Keyword::NoKeyword,
+            _ => false,
+        };
         match (self.rest.as_bytes(), self.dialect) {
             ([b'\'', ..], _) => self.string(),
             ([b'"', ..], _) => self.quoted_name('"', "\""),

@@ -118,7 +118,10 @@ impl<'a> Walker<'a> {
     /// The operand of an `INTERVAL`. Where the database has no such form, it reads a column of that
     /// name.
     fn interval_value(&self, interval: &'a Interval) -> Result<&'a Expr, Failure> {
-        let is_string = matches!(&*interval.value, Expr::Value(literal) if matches!(literal.value, Value::SingleQuotedString(_)));
+        let is_string = match &*interval.value {
+            Expr::Value(literal) => matches!(literal.value, Value::SingleQuotedString(_)),
+            _ => false,
+        };
         let is_interval = match self.limits.dialect {
             Dialect::Postgres => is_string,
             Dialect::MySql => true,

@@ -55,9 +55,10 @@ pub(super) fn name_parts(name: &ObjectName) -> Result<Vec<&Ident>, Failure> {
 impl<'a> Walker<'a> {
     pub(super) fn is_cte(&self, name: &[&Ident]) -> bool {
         let dialect = self.limits.dialect;
+        let [name] = name else { return false };
+        let is_same = |cte: &&Ident| dialect.canonical(cte) == dialect.canonical(name);
         // Beyond ASCII, how PostgreSQL folds a name depends on the database's encoding.
-        matches!(name, [name] if name.value.is_ascii()
-            && self.ctes.iter().any(|cte| dialect.canonical(cte) == dialect.canonical(name)))
+        name.value.is_ascii() && self.ctes.iter().any(is_same)
     }
 
     pub(super) fn check_table(&self, name: &ObjectName, parts: &[&Ident]) -> Checked {

@@ -246,9 +246,11 @@ impl<'a> Walker<'a> {
         };
         let dialect = self.limits.dialect;
         let name = dialect.canonical(name);
-        name.is_ascii() && select.projection.iter().any(|item| {
-            matches!(item, SelectItem::ExprWithAlias { alias, .. } if dialect.canonical(alias) == name)
-        })
+        let has_alias = |item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { alias, .. } => dialect.canonical(alias) == name,
+            _ => false,
+        };
+        name.is_ascii() && select.projection.iter().any(has_alias)
     }
 
     pub(super) fn sort_keys(&mut self, keys: &'a [OrderByExpr]) -> Checked {
