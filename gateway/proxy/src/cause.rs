@@ -68,7 +68,7 @@ impl Cause {
         Some(TaskOwners::keep_call(owner, task, sealed))
     }
 
-    /// `task` is the server's own id.
+    /// Loads the call that started a task. `task` is the server's own id for it.
     pub(crate) async fn of_task(
         store: &Store,
         keys: &Keys,

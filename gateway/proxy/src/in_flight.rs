@@ -61,7 +61,7 @@ pub(crate) struct Permit {
 }
 
 impl InFlightLimiter {
-    /// A call in HTTP/1 takes up a whole connection.
+    /// Counts a new call. `takes_connection` is true in HTTP/1, where a call takes up a whole one.
     pub(crate) fn acquire(
         self: &Arc<Self>,
         endpoint: u64,

@@ -10,7 +10,6 @@ use crate::watched::{ParamsKey, ResultKey};
 
 /// The top-level members of a JSON-RPC message.
 pub(crate) const ENVELOPE: &[&str] = &["id", "method", "params", "result", "error"];
-pub(crate) use crate::watched::{LISTS, PARAMS_DETAILS, RESULT_CONTEXT, RESULT_DETAILS};
 
 /// Whether a client might bind `key` to the field `name`, although it is spelled differently.
 #[inline]

@@ -10,6 +10,12 @@ pub fn pong(id: Value<'_>) -> String {
     format!(r#"{{"jsonrpc":"2.0","id":{},"result":{{}}}}"#, id.raw())
 }
 
+/// Answers a server's `roots/list` with an empty list.
+pub fn no_roots(id: Value<'_>) -> String {
+    let id = id.raw();
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"roots":[]}}}}"#)
+}
+
 /// Tells a server that the client lacks the method of its request.
 pub fn decline(id: Value<'_>) -> String {
     let id = id.raw();

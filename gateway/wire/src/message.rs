@@ -8,6 +8,7 @@ use crate::json::{Kind, Value};
 use crate::version::is_stateless;
 
 pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 pub(crate) const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 /// The longest method, tool name, prompt name or resource URI.
 const MAX_NAME_BYTES: usize = 16 * 1024;
@@ -237,7 +238,7 @@ impl<'a> Message<'a> {
     pub fn client_info(&self) -> Option<Value<'a>> {
         match self.method {
             Method::Initialize => self.params?.get("clientInfo"),
-            _ => self.meta?.get("io.modelcontextprotocol/clientInfo"),
+            _ => self.meta?.get(CLIENT_INFO),
         }
     }
 }

@@ -7,11 +7,10 @@ use std::ops::Range;
 use fearless_simd::{Level, Simd, dispatch};
 
 use crate::RELATED_TASK;
-use crate::answer::{
-    ENVELOPE, LISTS, PARAMS_DETAILS, RESULT_CONTEXT, RESULT_DETAILS, is_lookalike,
-};
+use crate::answer::{ENVELOPE, is_lookalike};
 use crate::json::unescape;
 use crate::scan::{BLOCK, Block, escape_starts, string_mask};
+use crate::watched::{LISTS, PARAMS_DETAILS, RESULT_CONTEXT, RESULT_DETAILS};
 
 /// The deepest key of interest: `result._meta.<related task>`.
 const MAX_WATCHED_DEPTH: usize = 3;

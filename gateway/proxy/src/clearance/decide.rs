@@ -125,12 +125,12 @@ impl<'a> PolicyQuery<'a> {
                 }
             }
             (_, Subject::PromptArgument { prompt, argument }) => {
-                return Ok(complete(message, argument, |name| {
+                return Ok(decide_completion(message, argument, |name| {
                     policy.complete_prompt(context, prompt, name)
                 })?);
             }
             (_, Subject::TemplateArgument { template, argument }) => {
-                return Ok(complete(message, argument, |name| {
+                return Ok(decide_completion(message, argument, |name| {
                     policy.complete_template(context, template, name)
                 })?);
             }
@@ -168,8 +168,9 @@ fn too_many_questions() -> Denial {
     }
 }
 
-/// Suggestions also tell of the arguments already chosen, such as another patient.
-fn complete(
+/// Decides the argument that is being completed, and each one that is already chosen. Suggestions
+/// reveal something about those too, such as that another patient exists.
+fn decide_completion(
     message: &Message<'_>,
     argument: &str,
     decide: impl Fn(&str) -> Result<Completion, Denial>,

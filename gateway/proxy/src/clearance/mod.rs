@@ -66,7 +66,7 @@ pub(crate) struct OutboundHead {
     pub(crate) query: Option<Box<str>>,
     pub(crate) owner: Owner,
     pub(crate) stateless: bool,
-    /// If so, the gateway keeps the session, and can open it again.
+    /// For an aggregate's request, the gateway keeps the session, and can open it again.
     pub(crate) is_from_aggregate: bool,
 }
 

@@ -67,10 +67,7 @@ impl OwnMessage<'_> {
             Self::Initialized => client_messages::INITIALIZED.into(),
             Self::Decline { id } => client_messages::decline(id),
             Self::Pong { id } => client_messages::pong(id),
-            Self::NoRoots { id } => {
-                let id = id.raw();
-                format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"roots":[]}}}}"#)
-            }
+            Self::NoRoots { id } => client_messages::no_roots(id),
             Self::EndSession => String::new(),
         };
         Cleared(Outbound {

@@ -105,7 +105,7 @@ pub(super) fn check_caller(call: &Call<'_>, permit: &Permit) -> Result<(), Refus
     Ok(())
 }
 
-/// For a request that may open a long stream, returns the right to it.
+/// For a request that may open a long stream, returns what must stay authorized while it lasts.
 pub(super) fn authorize_stream(
     call: &Call<'_>,
     allowed: &Allowed,

@@ -55,7 +55,8 @@ pub(super) async fn authenticate(
     Ok(caller)
 }
 
-/// Before 2026-07-28, a client asks for just the scopes in a challenge, and would lose its others.
+/// Adds the token's own scopes to a challenge for more. Before 2026-07-28, a client asks for just
+/// the scopes in a challenge, and would lose its others.
 pub(super) fn prepare_step_up(call: &Call<'_>, refusal: &Refusal, recorder: &mut CallRecorder) {
     if !call.stateless && matches!(refusal, Refusal::Policy(Denial::InsufficientScope { .. })) {
         let metadata = &call.context.endpoint.metadata;

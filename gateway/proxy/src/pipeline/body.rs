@@ -77,7 +77,8 @@ impl<B: RequestBody> Inbound<B> {
         Ok(Some(body))
     }
 
-    /// Closing a socket with unread bytes resets it, and the client would never see why it was refused.
+    /// Reads and drops the rest of a refused request's body. Closing a socket with unread bytes
+    /// resets it, and the client would never see why it was refused.
     pub(super) fn discard_rest(self) {
         let is_on_its_way = match self.reading {
             Reading::NotBegun => !self.head.headers.contains_key(EXPECT),
@@ -128,7 +129,8 @@ async fn read_chunks(
     Ok(whole.into())
 }
 
-/// Any other charset or coding would have the server decode what the gateway did not.
+/// Whether the body is declared as JSON in UTF-8, with no content coding. With any other charset
+/// or coding, the server would decode what the gateway did not.
 fn is_plain_json(headers: &HeaderMap) -> bool {
     let mut types = headers.get_all(CONTENT_TYPE).into_iter();
     let (Some(content_type), None) = (types.next(), types.next()) else {

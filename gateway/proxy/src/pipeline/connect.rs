@@ -5,22 +5,17 @@ use std::time::Duration;
 use http::HeaderValue;
 use mcp_pep_policy::Caller;
 use mcp_pep_state::access::link_subject;
-use mcp_pep_wire::Method;
 use mcp_pep_wire::json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Call;
 use super::client_modes;
-use super::elicitation::{Question, messages};
+use super::elicitation::{MAX_ROUNDS, Question, ROUND_LENGTH, can_ask_during, messages};
 use crate::backend::{BackendCaller, Principal};
 use crate::error::BackendError;
 use crate::refusal::{ConnectRequired, LinkDelivery, Refusal};
 use crate::runtime::RequestContext;
 
-/// A 2026-07-28 call waits for the user in rounds of this length.
-const ROUND: Duration = Duration::from_secs(25);
-/// The official clients give up after ten rounds.
-const MAX_ROUNDS: u8 = 6;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Fails unless the user has a credential, where the server needs their own.
@@ -114,11 +109,8 @@ async fn deliver(call: &Call<'_>, question: Question) -> LinkDelivery {
     let Some(message) = call.message else {
         return LinkDelivery::MessageOnly;
     };
-    let can_ask = matches!(
-        message.method,
-        Method::CallTool | Method::GetPrompt | Method::ReadResource
-    );
-    if !can_ask || !client_modes::stated(call).is_some_and(|modes| modes.url) {
+    if !can_ask_during(message.method) || !client_modes::stated(call).is_some_and(|modes| modes.url)
+    {
         return LinkDelivery::MessageOnly;
     }
     if !call.stateless {
@@ -150,7 +142,7 @@ async fn deliver(call: &Call<'_>, question: Question) -> LinkDelivery {
 }
 
 async fn wait_for_connection(call: &Call<'_>) {
-    let give_up_at: Instant = call.context.started + ROUND.min(call.deadline.timeout() / 2);
+    let give_up_at: Instant = call.context.started + ROUND_LENGTH.min(call.deadline.timeout() / 2);
     let waiting = async {
         while find(call).await == Err(BackendError::NotConnected) {
             sleep(POLL_INTERVAL).await;

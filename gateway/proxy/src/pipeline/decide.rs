@@ -8,8 +8,8 @@ use mcp_pep_policy::{Context, Denial, History, Selection, Target, Verdict};
 use mcp_pep_state::rate::{Traffic, count_shared};
 use mcp_pep_wire::Method;
 
-use super::history::{self, DecisionDetails, Histories};
-use super::{Call, authorizers, observe};
+use super::history::{self, Histories};
+use super::{Call, DecisionDetails, authorizers, observe};
 use crate::backend::Principal;
 use crate::clearance::{Allowed, PolicyQuery};
 
@@ -26,9 +26,11 @@ pub(super) async fn decide(
 ) -> Result<Decided, Refusal> {
     let mut context = call.policy_context(call.now);
     let query = PolicyQuery::new(call.context.policy(), call.message);
-    let observed = call.backend().settings.observed.as_deref();
+    // In `mode: observe`, `query` has only the rules that are still enforced. The record and the
+    // history follow the policy as it is written.
+    let observed_policy = call.backend().settings.observed.as_deref();
     let observed =
-        observed.map(|policy| (policy, Box::new(PolicyQuery::new(policy, call.message))));
+        observed_policy.map(|policy| (policy, Box::new(PolicyQuery::new(policy, call.message))));
     let written = observed.as_ref().map_or(&query, |(_, written)| written);
     if let Some((target, selection)) = written.selected() {
         recorder.note_selection(target, selection, &context);

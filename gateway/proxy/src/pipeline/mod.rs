@@ -8,9 +8,11 @@ mod authenticate;
 mod authorizers;
 mod body;
 mod call;
+mod cause;
 mod client_modes;
 mod connect;
 mod decide;
+mod decision_details;
 mod draft;
 mod elicitation;
 mod history;
@@ -39,6 +41,7 @@ use crate::recorder::CallRecorder;
 use crate::refusal::Refusal;
 use crate::runtime::RequestContext;
 use call::Call;
+use decision_details::DecisionDetails;
 use obligations::Reservations;
 use send::Sent;
 
@@ -67,7 +70,7 @@ pub fn serve<B: RequestBody>(
     Either::Right(serve_call(context, request))
 }
 
-/// What every request has from its arrival, whichever way it ends.
+/// Returns the deadline and the recorder, which every request has from its arrival.
 pub(crate) fn begin(context: &RequestContext) -> (Deadline, Box<CallRecorder>) {
     let backend = context.backend();
     let recorder = CallRecorder::new(
@@ -160,7 +163,9 @@ async fn process<B: RequestBody>(
         ..call
     };
     let is_own_reply = user_answer::receive(&call, &mut draft).await?;
-    if is_own_reply || allowed.is_empty_completion() || !withhold::apply(&call, &mut draft)? {
+    let goes_upstream =
+        !is_own_reply && !allowed.is_empty_completion() && withhold::apply(&call, &mut draft)?;
+    if !goes_upstream {
         let response = Box::pin(send::answer_locally(allowed, *deadline, recorder)).await?;
         return Ok(Processed::Answered(response));
     }
@@ -169,7 +174,7 @@ async fn process<B: RequestBody>(
     }
     let stream = admit::authorize_stream(&call, &allowed, &draft, permit)?;
     let decision_details = decision_details.as_deref();
-    let cause = history::cause(&call, decision_details).await?;
+    let cause = cause::find(&call, decision_details).await?;
     let answers = match pinned_list {
         // The gateway answers this itself, under the request's own id.
         Some(_) => Answers::Unchanged,

@@ -9,10 +9,8 @@ use mcp_pep_wire::skim::ResponseKind;
 use mcp_pep_wire::{Method, mirror};
 use tokio::time::{Instant, timeout_at};
 
-use super::Call;
 use super::draft::Draft;
-use super::history::DecisionDetails;
-use super::{connect, member};
+use super::{Call, DecisionDetails, connect, member};
 use crate::backend::{ClientSession, Principal};
 use crate::cause::Cause;
 use crate::clearance::{Allowed, Cleared, Recorded};

@@ -40,7 +40,8 @@ pub(super) fn apply(call: &Call<'_>, draft: &mut Draft) -> Result<bool, Denial> 
     Ok(!(message.method == Method::RootsChanged && withheld.contains(&Feature::Roots)))
 }
 
-/// A server may ask although it was never offered, so answers are told by their shape.
+/// Refuses a client's answer that uses a withheld feature. A server may ask for a feature that it
+/// was never offered, so such answers are recognised by their keys.
 fn refuse_answers(message: &ParsedMessage<'_>, withheld: &[Feature]) -> Result<(), Denial> {
     let mut answers = Vec::from_iter(message.root().get("result"));
     for responses in members_like(message.params, "inputResponses") {

@@ -1,7 +1,7 @@
 //! Reporting one call to the audit trail, the metrics and the trace.
 //!
 //! The steps of a call only tell the recorder what they found. None of them reads it to decide
-//! anything. It is shared so that a call whose future is dropped still gets its records.
+//! anything. A call whose future is dropped still gets its records, from the recorder's `Drop`.
 
 mod approval;
 mod decision;

@@ -120,7 +120,9 @@ impl Trace {
             return;
         };
         let mut attributes = std::mem::take(&mut spans.common_attributes);
-        attributes.extend(address().into_iter().flatten());
+        if let Some(address) = address() {
+            attributes.extend(address);
+        }
         let span = SpanBuilder::from_name(std::mem::take(&mut spans.name))
             .with_kind(SpanKind::Client)
             .with_attributes(attributes);

@@ -19,6 +19,7 @@ pub(super) struct KeyBloomFilter {
 }
 
 impl KeyBloomFilter {
+    /// Adds a key. `detail` is that of its node, which is zero unless the key has an escape.
     #[inline(always)]
     pub(super) fn add(&mut self, [first, last]: [u8; 2], length: usize, detail: u32) {
         let bit = 1 << ((usize::from(first) + 5 * usize::from(last) + 9 * (length % 64)) % 64);

@@ -22,8 +22,6 @@ pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilitie
 pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
-const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
-/// The prefix of the keys that the stateless revision adds to a request's `_meta`.
-/// How the protocol's own keys in `_meta` start.
+/// The prefix of the protocol's own keys in `_meta`.
 pub const META_PREFIX: &str = "io.modelcontextprotocol/";

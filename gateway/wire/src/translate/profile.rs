@@ -35,7 +35,7 @@ impl ClientProfile {
         };
         Self {
             capabilities: capabilities
-                .and_then(|capabilities| fitted(capabilities.raw()))
+                .and_then(|capabilities| canonical_capabilities(capabilities.raw()))
                 .unwrap_or("{}".into()),
             info: info_of(message.client_info()),
         }
@@ -80,8 +80,8 @@ impl ClientProfile {
     }
 }
 
-/// Returns the capabilities in one spelling. The smallest are kept first.
-fn fitted(capabilities: &str) -> Option<String> {
+/// Returns the capabilities in one spelling. If they are too long, the longest are left out.
+fn canonical_capabilities(capabilities: &str) -> Option<String> {
     let document = Document::parse(capabilities.as_bytes(), Depth::whole(Depth::MAX)).ok()?;
     if document.root().kind() != Kind::Object {
         return None;

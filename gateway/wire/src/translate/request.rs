@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{CLIENT_CAPABILITIES, CLIENT_INFO, ClientProfile, LOG_LEVEL, META_PREFIX, NextRound};
+use super::{CLIENT_CAPABILITIES, ClientProfile, LOG_LEVEL, META_PREFIX, NextRound};
 use crate::client_messages;
 use crate::json::{ObjectWriter, Value};
-use crate::message::PROTOCOL_VERSION;
+use crate::message::{CLIENT_INFO, PROTOCOL_VERSION};
 use crate::version::FIRST_STATELESS;
 
 /// A client with a session has no use for these `params`, or has a form of them that does not cross.
@@ -19,7 +19,7 @@ pub fn for_stateless_server(
     log_level: Option<&str>,
     round: Option<&NextRound>,
 ) -> String {
-    let mut meta = meta_of_either_revision(request);
+    let mut meta = meta_without_protocol_keys(request);
     meta.text(PROTOCOL_VERSION, FIRST_STATELESS)
         .json(CLIENT_CAPABILITIES, &profile.capabilities)
         .json(CLIENT_INFO, &profile.info)
@@ -36,7 +36,7 @@ pub fn for_stateless_server(
 
 /// `request` must be indexed down to the members of its `_meta`, and `id` is the JSON of its new id.
 pub fn for_session_server(request: Value<'_>, id: &str) -> String {
-    let meta = meta_of_either_revision(request);
+    let meta = meta_without_protocol_keys(request);
     let mut params = members_where(request.get("params"), |key| key != "_meta" && key != "task");
     if !meta.members().is_empty() {
         params.object("_meta", meta);
@@ -49,8 +49,9 @@ pub fn requested_log_level(request: Value<'_>) -> Option<Cow<'_, str>> {
     request.at(&["params", "_meta", LOG_LEVEL])?.text()
 }
 
-/// Some servers reject a request that has the other revision's keys.
-fn meta_of_either_revision(request: Value<'_>) -> ObjectWriter {
+/// The request's `_meta` without the protocol's own keys, since some servers reject a request that
+/// has those of the other revision.
+fn meta_without_protocol_keys(request: Value<'_>) -> ObjectWriter {
     members_where(request.at(&["params", "_meta"]), |key| {
         !key.starts_with(META_PREFIX)
     })
@@ -58,7 +59,8 @@ fn meta_of_either_revision(request: Value<'_>) -> ObjectWriter {
 
 fn members_where(object: Option<Value<'_>>, is_kept: impl Fn(&str) -> bool) -> ObjectWriter {
     let mut kept = ObjectWriter::default();
-    for (key, value) in object.into_iter().flat_map(Value::pairs) {
+    let Some(object) = object else { return kept };
+    for (key, value) in object.pairs() {
         if is_kept(&key.text().unwrap_or_default()) {
             kept.extend(&[key.raw(), ":", value.raw()].concat());
         }

@@ -1,4 +1,4 @@
-//! A call that needs approval: told to wait, and let through exactly once.
+//! A call that needs approval is told to wait, and is then let through exactly once.
 
 use std::sync::Arc;
 use std::time::Duration;

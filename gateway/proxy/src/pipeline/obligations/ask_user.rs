@@ -10,20 +10,16 @@ use mcp_pep_state::approval::{
 };
 use mcp_pep_state::error::StoreError;
 use mcp_pep_state::store;
-use mcp_pep_wire::Method;
 use tokio::time::Instant;
 
 use super::Fulfilment;
 use super::rounds::invalid_ticket;
 use crate::pipeline::draft::Draft;
-use crate::pipeline::elicitation::{Answer, Choice, Question, messages};
+use crate::pipeline::elicitation::{
+    Answer, Choice, MAX_ROUNDS, Question, ROUND_LENGTH, can_ask_during, messages,
+};
 use crate::pipeline::{client_modes, user_answer};
 use crate::refusal::Refusal;
-
-/// A 2026-07-28 call waits in rounds of this length, well within the minute that clients allow.
-const ROUND_LENGTH: Duration = Duration::from_secs(25);
-/// A long wait has longer rounds, since the official clients give up after ten.
-const MAX_ROUNDS: u32 = 6;
 
 enum WaitOutcome {
     /// The user has voted. This is the request as it is now.
@@ -89,10 +85,7 @@ impl Fulfilment<'_> {
 
     /// The modes in which this call can ask.
     async fn client_modes(&self, draft: &Draft) -> Result<ClientModes, StoreError> {
-        let can_ask = matches!(
-            self.message.method,
-            Method::CallTool | Method::GetPrompt | Method::ReadResource
-        );
+        let can_ask = can_ask_during(self.message.method);
         let mut rules = self.obligations.approvals.iter();
         if !can_ask || !rules.any(|rule| rule.only_self || rule.allow_self) {
             return Ok(ClientModes::default());
@@ -227,7 +220,10 @@ impl Fulfilment<'_> {
         let longest = self.longest_wait();
         let until = ticket.waits_until.unwrap_or(store::after(longest));
         let left = Duration::from_millis(until.saturating_sub(store::now()).max(0).unsigned_abs());
-        let round = ROUND_LENGTH.max(longest / MAX_ROUNDS).min(longest);
+        // A long wait has longer rounds, so that it needs no more of them.
+        let round = ROUND_LENGTH
+            .max(longest / u32::from(MAX_ROUNDS))
+            .min(longest);
         let ticket = self.ticket(&stored.request, ElicitationMode::Url, Some(until));
         let give_up_at = context.started + left.min(round);
         match self.wait_for_vote(&ticket, give_up_at).await? {

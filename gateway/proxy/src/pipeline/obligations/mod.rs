@@ -13,9 +13,8 @@ pub(super) use reservations::Reservations;
 use mcp_pep_policy::Obligations;
 use mcp_pep_wire::Method;
 
-use super::Call;
 use super::draft::Draft;
-use super::history::DecisionDetails;
+use super::{Call, DecisionDetails};
 use crate::clearance::Allowed;
 use crate::message::ParsedMessage;
 use crate::recorder::CallRecorder;

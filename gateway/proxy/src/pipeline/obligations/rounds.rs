@@ -11,10 +11,9 @@ use mcp_pep_wire::json::{
 use mcp_pep_wire::{Message, Method, Subject};
 
 use super::{Fulfilment, approval_rules};
-use crate::pipeline::Call;
 use crate::pipeline::draft::Draft;
 use crate::pipeline::elicitation::messages::connect_round;
-use crate::pipeline::history::DecisionDetails;
+use crate::pipeline::{Call, DecisionDetails};
 use crate::refusal::Refusal;
 
 pub(super) fn has_ticket(message: &Message<'_>) -> bool {
@@ -24,8 +23,8 @@ pub(super) fn has_ticket(message: &Message<'_>) -> bool {
         .is_some_and(|state| Round::is_ticket(&state))
 }
 
-/// Whether this call's result is judged otherwise than another's. A server goes on from its own
-/// `requestState` whatever a later round names, so that round must be this very call.
+/// Whether later rounds must repeat this very call, because some result rule applies to this call
+/// and not to all. A server goes on from its own `requestState`, whichever tool a later round names.
 pub(super) fn are_tied_by_results(
     call: &Call<'_>,
     decision_details: Option<&DecisionDetails>,
