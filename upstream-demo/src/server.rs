@@ -32,7 +32,7 @@ pub enum Domain {
     Finance,
 }
 
-/// An MCP server on Streamable HTTP, in both protocol eras. It stops when dropped.
+/// An MCP server on Streamable HTTP, with or without sessions. It stops when dropped.
 pub struct DemoServer {
     url: String,
     guard: Arc<Guard>,
@@ -83,7 +83,7 @@ impl DemoServer {
     }
 }
 
-/// Serves one client on standard input and output, in either era, until the input ends.
+/// Serves one client on standard input and output, in any revision, until the input ends.
 pub async fn serve_stdio(domain: Domain) -> Result<(), DemoError> {
     match domain {
         Domain::Health => run_on_stdio(Health::new()).await,

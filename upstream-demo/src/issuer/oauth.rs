@@ -21,31 +21,31 @@ pub(super) enum OAuthError {
 
 impl IntoResponse for OAuthError {
     fn into_response(self) -> Response {
-        const BAD: StatusCode = StatusCode::BAD_REQUEST;
+        const BAD_REQUEST: StatusCode = StatusCode::BAD_REQUEST;
         let (status, error, description) = match self {
-            Self::Request(description) => (BAD, "invalid_request", description),
+            Self::Request(description) => (BAD_REQUEST, "invalid_request", description),
             Self::Client => (
                 StatusCode::UNAUTHORIZED,
                 "invalid_client",
                 "unknown client or wrong secret",
             ),
             Self::Grant => (
-                BAD,
+                BAD_REQUEST,
                 "invalid_grant",
                 "the code is used up, too old, or not for this request",
             ),
             Self::GrantType => (
-                BAD,
+                BAD_REQUEST,
                 "unsupported_grant_type",
                 "use client_credentials or authorization_code",
             ),
             Self::Scope => (
-                BAD,
+                BAD_REQUEST,
                 "invalid_scope",
                 "the client does not hold every requested scope",
             ),
             Self::Target => (
-                BAD,
+                BAD_REQUEST,
                 "invalid_target",
                 "resource must be an absolute URI without a fragment",
             ),

@@ -34,7 +34,7 @@ const TOKEN_SECONDS: u64 = 5 * 60;
 struct User {
     id: &'static str,
     title: &'static str,
-    can: &'static str,
+    description: &'static str,
     roles: &'static [&'static str],
 }
 
@@ -42,25 +42,25 @@ const USERS: &[User] = &[
     User {
         id: "synthetic-manager",
         title: "Finance manager",
-        can: "Approves or rejects large payments.",
+        description: "Approves or rejects large payments.",
         roles: &["finance-manager"],
     },
     User {
         id: "synthetic-auditor",
         title: "Auditor",
-        can: "Reads decisions, budgets, blocks and the policy.",
+        description: "Reads decisions, budgets, blocks and the policy.",
         roles: &["mcp-pep-auditor"],
     },
     User {
         id: "synthetic-admin",
         title: "Administrator",
-        can: "Also resets budgets and blocks agents.",
+        description: "Also resets budgets and blocks agents.",
         roles: &["mcp-pep-admin"],
     },
     User {
         id: "synthetic-clerk",
         title: "Clerk",
-        can: "Sees their own requests, and cannot approve them.",
+        description: "Sees their own requests, and cannot approve them.",
         roles: &[],
     },
 ];
@@ -115,14 +115,15 @@ impl Request {
             challenge: need("code_challenge", "code_challenge is required")?.to_owned(),
             nonce: parameters.one("nonce")?.map(str::to_owned),
         };
-        let back = Url::parse(&request.redirect_uri).ok().filter(is_loopback);
-        let mut back = back.ok_or(OAuthError::Request("redirect_uri must be on loopback"))?;
-        let mut query = back.query_pairs_mut();
+        let redirect = Url::parse(&request.redirect_uri).ok().filter(is_loopback);
+        let mut redirect =
+            redirect.ok_or(OAuthError::Request("redirect_uri must be on loopback"))?;
+        let mut query = redirect.query_pairs_mut();
         if let Some(state) = parameters.one("state")? {
             query.append_pair("state", state);
         }
         drop(query);
-        Ok((request, back))
+        Ok((request, redirect))
     }
 }
 
@@ -141,8 +142,14 @@ pub(super) async fn page(
     Query(query): Query<Vec<(String, String)>>,
 ) -> Result<Html<String>, OAuthError> {
     Request::read(&Parameters(query))?;
-    let button = |User { id, title, can, .. }: &User| {
-        format!(r#"<button name="user" value="{id}"><b>{title}</b> {can}</button>"#)
+    let button = |user: &User| {
+        let User {
+            id,
+            title,
+            description,
+            ..
+        } = user;
+        format!(r#"<button name="user" value="{id}"><b>{title}</b> {description}</button>"#)
     };
     let buttons: String = USERS.iter().map(button).collect();
     Ok(Html(
@@ -155,7 +162,7 @@ pub(super) async fn pick(
     Query(query): Query<Vec<(String, String)>>,
     Form(form): Form<Vec<(String, String)>>,
 ) -> Result<Redirect, OAuthError> {
-    let (request, mut back) = Request::read(&Parameters(query))?;
+    let (request, mut redirect) = Request::read(&Parameters(query))?;
     let form = Parameters(form);
     let picked = form.one("user")?;
     let user = USERS
@@ -163,7 +170,8 @@ pub(super) async fn pick(
         .find(|user| Some(user.id) == picked)
         .ok_or(OAuthError::Request("unknown user"))?;
     let code = random_text()?;
-    back.query_pairs_mut()
+    redirect
+        .query_pairs_mut()
         .append_pair("code", &code)
         .append_pair("iss", &issuer.url);
     issuer.codes.add(Grant {
@@ -172,7 +180,7 @@ pub(super) async fn pick(
         user,
         request,
     });
-    Ok(Redirect::to(back.as_str()))
+    Ok(Redirect::to(redirect.as_str()))
 }
 
 /// Exchanges an authorization code for tokens. Any attempt uses the code up.

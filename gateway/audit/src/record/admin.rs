@@ -40,7 +40,7 @@ members! {
         pub user: Text,
         pub server: Option<Text>,
         pub client: Option<Text>,
-        /// This is the client's own word.
+        /// The client states this name itself, so it proves nothing.
         pub client_name: Option<Text>,
         pub resource: Option<Text>,
         pub scopes: Option<Vec<Text>>,

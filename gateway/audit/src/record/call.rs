@@ -86,6 +86,14 @@ members! {
         pub unverified: Option<Pairs<Text>>,
     }
 
+    /// One value: a `clear` text, or a `pseudonym` and perhaps a `masked` text.
+    pub struct RecordedValue {
+        pub name: Text,
+        pub clear: Option<Text>,
+        pub masked: Option<Text>,
+        pub pseudonym: Option<Text>,
+    }
+
     /// How an allowed call ended. A search relies on `call_id` being the first member.
     pub struct Outcome {
         pub call_id: Text,
@@ -247,15 +255,5 @@ impl From<&Caller> for CallerFields {
             agent: caller.agent.as_ref().map(Text::from),
             delegation: (!delegation.is_empty()).then_some(delegation),
         }
-    }
-}
-
-members! {
-    /// One value: a `clear` text, or a `pseudonym` and perhaps a `masked` text.
-    pub struct RecordedValue {
-        pub name: Text,
-        pub clear: Option<Text>,
-        pub masked: Option<Text>,
-        pub pseudonym: Option<Text>,
     }
 }

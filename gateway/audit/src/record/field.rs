@@ -226,8 +226,7 @@ impl<T: Members> Field for Vec<T> {
     }
 }
 
-/// An object whose keys are not fixed, such as each server's name with its policy's digest. The
-/// keys must need no escaping.
+/// An object whose keys are not fixed, such as each server's name with its policy's digest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pairs<T>(pub Vec<(Text, T)>);
 

@@ -84,14 +84,11 @@ impl Trail {
         }
     }
 
-    /// While calls come one at a time, waiting for a batch only delays them.
+    /// Waits for a batch, unless calls have been coming one at a time: waiting only delays those.
     async fn wait_unless_quiet(&self, waits_to_skip: &mut u8) {
         let is_alone = || {
-            self.chain
-                .lock()
-                .seq
-                .saturating_sub(self.last_written_seq())
-                <= RECORDS_OF_A_LONE_CALL
+            let last_seq = self.chain.lock().seq;
+            last_seq.saturating_sub(self.last_written_seq()) <= RECORDS_OF_A_LONE_CALL
         };
         if *waits_to_skip > 0 && is_alone() {
             *waits_to_skip -= 1;

@@ -25,7 +25,7 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 
 /// The writer of one chain.
 ///
-/// After [`Trail::open`], start its threads with [`Trail::keep`] and spawn
+/// After [`Trail::open`], start its threads with [`Trail::start_threads`] and spawn
 /// [`Trail::run_group_commit`]. [`Trail::commit`] needs both.
 pub struct Trail {
     pub(super) folder: PathBuf,

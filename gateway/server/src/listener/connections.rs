@@ -73,10 +73,11 @@ impl Table {
             for entry in self.open.values() {
                 *counts.entry(entry.peer.caller()).or_default() += 1;
             }
-            let largest = counts
+            // The anonymous connections count as one caller, which wins a tie.
+            let (largest, _) = counts
                 .into_iter()
-                .max_by_key(|(caller, count)| (*count, caller.is_none()))?
-                .0?;
+                .max_by_key(|(caller, count)| (*count, caller.is_none()))?;
+            let largest = largest?;
             let idle = self.open.iter().filter(|(_, entry)| {
                 entry.peer.caller() == Some(largest) && !entry.peer.has_open_request()
             });
@@ -148,7 +149,8 @@ impl Connections {
         }
     }
 
-    /// Now and then, closes each party's oldest idle connections beyond `share`. Returns how many.
+    /// Closes each caller's oldest idle connections beyond `share`, and returns how many. This takes
+    /// a pass over all connections, so it is done only once in [`CONNECTIONS_PER_TRIM`] new ones.
     pub(super) fn trim(&self, share: usize) -> u64 {
         let mut table = self.table.lock();
         if table.open.len() <= share || !table.last_number.is_multiple_of(CONNECTIONS_PER_TRIM) {

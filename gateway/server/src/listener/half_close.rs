@@ -42,7 +42,7 @@ pub(super) struct HalfClose<T> {
     socket: Socket<T>,
     peer: Arc<Peer>,
     last_read: Instant,
-    has_written_since: bool,
+    has_written_since_read: bool,
     is_flushed: bool,
     /// This is set while the end of the input is kept from hyper, which would take it for a hang-up.
     checks: Option<Box<Interval>>,
@@ -54,7 +54,7 @@ impl<T: Transport> HalfClose<T> {
             socket,
             peer,
             last_read: Instant::now(),
-            has_written_since: false,
+            has_written_since_read: false,
             is_flushed: true,
             checks: None,
         }
@@ -67,8 +67,9 @@ impl<T: Transport> HalfClose<T> {
     /// The end of the input is ready once the answer is written, or the client has gone.
     fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.is_answering() && self.socket.stream().tcp().take_error()?.is_none() {
-            let can_probe =
-                self.is_flushed && !self.has_written_since && self.peer.accepts_interim_responses();
+            let can_probe = self.is_flushed
+                && !self.has_written_since_read
+                && self.peer.accepts_interim_responses();
             if can_probe && self.last_read.elapsed() >= PROBE_DELAY {
                 // Nothing else waits to be sent, so the socket takes these few bytes whole.
                 ready!(Pin::new(&mut *self).poll_write(cx, PROBE))?;
@@ -83,7 +84,8 @@ impl<T: Transport> HalfClose<T> {
     }
 
     fn note_write(&mut self) {
-        (self.has_written_since, self.is_flushed) = (true, false);
+        self.has_written_since_read = true;
+        self.is_flushed = false;
     }
 }
 
@@ -99,14 +101,15 @@ impl<T: Transport> AsyncRead for HalfClose<T> {
         let filled = into.filled().len();
         let result = ready!(Pin::new(&mut self.socket).poll_read(cx, into));
         if into.filled().len() > filled {
-            (self.last_read, self.has_written_since) = (Instant::now(), false);
+            self.last_read = Instant::now();
+            self.has_written_since_read = false;
             return Poll::Ready(result);
         }
         // TLS reports a FIN without `close_notify` as this error.
-        let is_end = result
-            .as_ref()
-            .err()
-            .is_none_or(|error| error.kind() == io::ErrorKind::UnexpectedEof);
+        let is_end = match &result {
+            Ok(()) => true,
+            Err(error) => error.kind() == io::ErrorKind::UnexpectedEof,
+        };
         if !is_end || self.last_read.elapsed() > HALF_CLOSE_WINDOW {
             return Poll::Ready(result);
         }

@@ -2,8 +2,9 @@
 
 mod admin;
 mod connections;
-mod front;
+mod cors;
 mod half_close;
+mod routes;
 mod serve;
 
 use std::sync::Arc;

@@ -13,8 +13,8 @@ use mcp_pep_proxy::settings::Limits;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::front::respond;
 use super::half_close::{HalfClose, Transport};
+use super::routes::respond;
 use crate::gateway::Gateway;
 
 pub(super) const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -23,6 +23,8 @@ const STREAMS_PER_CONNECTION: u32 = 1000;
 const STREAM_SEND_BUFFER: usize = 64 << 10;
 /// HTTP/2 opens with this method, which HTTP/1 may not use.
 const HTTP2_PREFACE: &[u8; 4] = b"PRI ";
+/// hyper refuses a smaller buffer for HTTP/1.
+const MIN_READ_BUFFER: usize = 8192;
 /// A body that comes in one read needs no joining, but its connection then keeps a buffer of that size.
 const LARGE_READ_BUFFER: usize = 400 << 10;
 /// A connection gets the large buffer only if it starts as one of at most this many.
@@ -65,7 +67,7 @@ pub(super) async fn serve_connection(
             shutdown_reason,
         ))
     } else {
-        let header_size = limits.header_size.max(8192);
+        let header_size = limits.header_size.max(MIN_READ_BUFFER);
         let has_large_buffer =
             gateway.metrics.connections.get() <= MAX_CONNECTIONS_WITH_LARGE_BUFFER;
         let connection = http1::Builder::new()
@@ -127,7 +129,16 @@ async fn serve_until_closed<C: Future>(
     let mut phase = gateway.services.phase.subscribe();
     tokio::select! {
         _ = connection => {}
-        _ = async { phase.wait_for(|phase| *phase == Phase::Stopped).await.is_ok() } => {}
-        () = async { sleep(CLOSE_TIMEOUT).await; if is_draining { peer.finished().await } } => {}
+        _ = phase.wait_for(|phase| *phase == Phase::Stopped) => {}
+        () = wait_for_close_deadline(peer, is_draining) => {}
+    }
+}
+
+/// Waits for as long as a closing connection may stay open. While the gateway drains, that lasts
+/// until the connection's requests have finished.
+async fn wait_for_close_deadline(peer: &Peer, is_draining: bool) {
+    sleep(CLOSE_TIMEOUT).await;
+    if is_draining {
+        peer.finished().await;
     }
 }

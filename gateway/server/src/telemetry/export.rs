@@ -25,13 +25,9 @@ impl Tracing {
     pub(crate) fn from_environment(
         proxy: &ProxySetting,
     ) -> Result<Option<Self>, ExporterBuildError> {
-        let variable = |name| endpoint::variable(name).map(|value| value.to_lowercase());
-        let exporter = variable("OTEL_TRACES_EXPORTER");
         let url = endpoint::traces_url();
         let has_endpoint = url != Ok(None);
-        if variable("OTEL_SDK_DISABLED").as_deref() == Some("true")
-            || !exporter.map_or(has_endpoint, |name| name.contains("otlp"))
-        {
+        if !is_enabled(has_endpoint) {
             return Ok(None);
         }
         let url = match url {
@@ -42,21 +38,7 @@ impl Tracing {
                 return Ok(None);
             }
         };
-        let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
-            .or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
-        if let Some(protocol) = protocol.filter(|protocol| protocol != "http/protobuf") {
-            tracing::warn!(
-                "spans are sent as http/protobuf, not {protocol}; name the collector's HTTP port, usually 4318"
-            );
-        }
-        let mut resource = Resource::builder()
-            .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
-        let detected = Resource::builder()
-            .build()
-            .get(&Key::from_static_str("service.name"));
-        if detected.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
-            resource = resource.with_service_name("mcp-pep");
-        }
+        warn_of_other_protocol();
         let mut builder = SpanExporter::builder()
             .with_http()
             .with_http_client(ExportClient::new(proxy, url.as_ref())?);
@@ -69,7 +51,7 @@ impl Tracing {
                 exporter,
                 is_failing: false.into(),
             })
-            .with_resource(resource.build())
+            .with_resource(resource())
             .build();
         Ok(Some(Self {
             tracer: provider.tracer("mcp-pep"),
@@ -84,6 +66,43 @@ impl Tracing {
     }
 }
 
+fn lowercase_variable(name: &str) -> Option<String> {
+    endpoint::variable(name).map(|value| value.to_lowercase())
+}
+
+fn is_enabled(has_endpoint: bool) -> bool {
+    if lowercase_variable("OTEL_SDK_DISABLED").as_deref() == Some("true") {
+        return false;
+    }
+    match lowercase_variable("OTEL_TRACES_EXPORTER") {
+        Some(exporters) => exporters.contains("otlp"),
+        None => has_endpoint,
+    }
+}
+
+fn warn_of_other_protocol() {
+    let protocol = lowercase_variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+        .or(lowercase_variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    if let Some(protocol) = protocol.filter(|protocol| protocol != "http/protobuf") {
+        tracing::warn!(
+            "spans are sent as http/protobuf, not {protocol}; name the collector's HTTP port, usually 4318"
+        );
+    }
+}
+
+/// Describes the gateway to the collector. The standard variables may give it another name.
+fn resource() -> Resource {
+    let mut resource = Resource::builder()
+        .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
+    let detected = Resource::builder()
+        .build()
+        .get(&Key::from_static_str("service.name"));
+    if detected.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
+        resource = resource.with_service_name("mcp-pep");
+    }
+    resource.build()
+}
+
 /// Says in the log when exports start to fail and when they work again, which the SDK does not.
 #[derive(Debug)]
 struct LoggingExporter {
@@ -94,10 +113,8 @@ struct LoggingExporter {
 impl trace::SpanExporter for LoggingExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let result = self.exporter.export(batch).await;
-        match (
-            self.is_failing.swap(result.is_err(), Ordering::Relaxed),
-            &result,
-        ) {
+        let was_failing = self.is_failing.swap(result.is_err(), Ordering::Relaxed);
+        match (was_failing, &result) {
             (false, Err(error)) => {
                 tracing::warn!(%error, "cannot export spans; they are dropped until that works")
             }

@@ -62,7 +62,7 @@ fn timeout() -> Duration {
 #[async_trait::async_trait]
 impl HttpClient for ExportClient {
     async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        name_the_gateway(&mut request)?;
+        prepend_user_agent(&mut request)?;
         let url = Url::parse(&request.uri().to_string())?;
         let proxy = self
             .proxy
@@ -82,7 +82,7 @@ impl HttpClient for ExportClient {
 }
 
 /// The OTLP specification lets a product put its name before the exporter's.
-fn name_the_gateway(request: &mut Request<Bytes>) -> Result<(), HttpError> {
+fn prepend_user_agent(request: &mut Request<Bytes>) -> Result<(), HttpError> {
     let headers = request.headers_mut();
     let exporter = headers.get(header::USER_AGENT).map(HeaderValue::as_bytes);
     let both = [USER_AGENT.as_bytes(), b" ", exporter.unwrap_or_default()].concat();
@@ -93,7 +93,7 @@ fn name_the_gateway(request: &mut Request<Bytes>) -> Result<(), HttpError> {
     Ok(())
 }
 
-/// A collector's URL may hold a key.
+/// Takes the URL out of an error, since a collector's URL may hold a key.
 fn without_url(error: HttpError) -> HttpError {
     match error.downcast::<reqwest::Error>() {
         Ok(error) => error.without_url().into(),

@@ -97,7 +97,7 @@ impl Write for QueuedLine {
 }
 
 pub(crate) fn set_log_level(level: LevelFilter) {
-    FILTER
-        .get()
-        .map(|handle| handle.reload(gateway_targets(level)));
+    if let Some(filter) = FILTER.get() {
+        filter.reload(gateway_targets(level)).ok();
+    }
 }

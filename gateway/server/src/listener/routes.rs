@@ -1,23 +1,19 @@
-//! The public listener's paths, and CORS.
+//! Routing a request to the public listener by its path.
 
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use http::header::{
-    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
-    CACHE_CONTROL, ORIGIN, VARY,
-};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
+use http::header::{CACHE_CONTROL, ORIGIN};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 use mcp_pep_common::net::{Body, OpenRequest, Peer, json_response, text_response};
 use mcp_pep_proxy::RequestContext;
 
-use crate::gateway::Gateway;
-use crate::gateway::Resource;
-use crate::listener::probe;
+use super::cors::{self, preflight};
+use super::probe;
+use crate::gateway::{Gateway, Resource};
 
 type ResponseFuture = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
 
@@ -102,22 +98,14 @@ pub(crate) fn respond(
     Box::pin(std::future::ready(finish(response, origin, open_request)))
 }
 
-/// `origin` is the one whose pages may read the response.
+/// Lets pages from `origin` read the response, and keeps the request open until its body is sent.
 fn finish(
     mut response: Response<Body>,
     origin: Option<HeaderValue>,
     open_request: OpenRequest,
 ) -> Result<Response<Body>, Infallible> {
     if let Some(origin) = origin {
-        let exposed = HeaderValue::from_static(
-            "Mcp-Session-Id, MCP-Protocol-Version, WWW-Authenticate, Retry-After",
-        );
-        let headers = [
-            (ACCESS_CONTROL_ALLOW_ORIGIN, origin),
-            (ACCESS_CONTROL_EXPOSE_HEADERS, exposed),
-            (VARY, ORIGIN.into()),
-        ];
-        response.headers_mut().extend(headers);
+        cors::allow_origin(response.headers_mut(), origin);
     }
     response.body_mut().open_request = Some(open_request);
     Ok(response)
@@ -146,27 +134,4 @@ fn no_document(request: &Request<Incoming>) -> Response<Body> {
         StatusCode::NOT_FOUND,
         "No document is at this path. A server's 401 has the address of its metadata.\n",
     )
-}
-
-fn preflight(request_headers: &HeaderMap) -> Response<Body> {
-    let mut response = Response::new(Body::default());
-    *response.status_mut() = StatusCode::NO_CONTENT;
-    let headers = response.headers_mut();
-    headers.insert(
-        ACCESS_CONTROL_ALLOW_METHODS,
-        HeaderValue::from_static("POST, GET, DELETE"),
-    );
-    headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600"));
-    // `Mcp-Param-*` has no fixed list. Which headers go upstream is decided elsewhere.
-    let default_headers = HeaderValue::from_static(
-        "Authorization, Content-Type, Mcp-Session-Id, MCP-Protocol-Version, Mcp-Method, Mcp-Name, Last-Event-ID",
-    );
-    headers.insert(
-        ACCESS_CONTROL_ALLOW_HEADERS,
-        request_headers
-            .get(ACCESS_CONTROL_REQUEST_HEADERS)
-            .cloned()
-            .unwrap_or(default_headers),
-    );
-    response
 }
