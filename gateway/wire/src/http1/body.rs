@@ -7,12 +7,17 @@ use bytes::{Buf, Bytes};
 use super::{Error, MAX_HEAD_BYTES};
 
 const LINE_END: &[u8] = b"\r\n";
+/// The longest line that a chunk's size needs.
+const SIZE_LINE_BYTES: usize = "ffffffffffffffff\r\n".len();
 
 #[derive(Debug)]
 pub struct BodyReader {
     expecting: Expecting,
     /// The start of a line of the chunked framing, from earlier input.
     partial_line: Vec<u8>,
+    /// The bytes of chunk extensions and trailers so far. They are limited because they stay in
+    /// memory with the data that they came with, and no limit on the body counts them.
+    metadata_bytes: usize,
     connection_stays_open: bool,
 }
 
@@ -54,6 +59,7 @@ impl BodyReader {
         Self {
             expecting,
             partial_line: Vec::new(),
+            metadata_bytes: 0,
             connection_stays_open,
         }
     }
@@ -107,8 +113,10 @@ impl BodyReader {
     /// Takes as much of the line off `input` as is there.
     fn read_line(&mut self, line: Line, input: &mut Bytes) -> Result<(), Error> {
         let length = memchr::memchr(b'\n', input).map_or(input.len(), |end| end + 1);
-        if self.partial_line.len() + length > MAX_HEAD_BYTES {
-            return Err(Error::Chunk);
+        let metadata_bytes =
+            self.metadata_bytes + line.metadata_bytes(self.partial_line.len() + length);
+        if metadata_bytes > MAX_HEAD_BYTES {
+            return Err(Error::ChunkMetadata);
         }
         let piece = input.get(..length).unwrap_or_default();
         self.partial_line.extend_from_slice(piece);
@@ -116,12 +124,21 @@ impl BodyReader {
         if self.partial_line.ends_with(b"\n") {
             self.expecting = line.followed_by(&self.partial_line).ok_or(Error::Chunk)?;
             self.partial_line.clear();
+            self.metadata_bytes = metadata_bytes;
         }
         Ok(())
     }
 }
 
 impl Line {
+    /// How many of the line's `length` bytes are more than the framing needs.
+    fn metadata_bytes(self, length: usize) -> usize {
+        match self {
+            Self::ChunkSize | Self::ChunkEnd => length.saturating_sub(SIZE_LINE_BYTES),
+            Self::Trailer => length,
+        }
+    }
+
     /// What follows the line if it has this text, or `None` if the text is malformed.
     fn followed_by(self, text: &[u8]) -> Option<Expecting> {
         match self {

@@ -75,6 +75,10 @@ fn parse(input: &mut Bytes) -> Result<Option<Response<BodyReader>>, Error> {
         framing.note(&name, header.value);
         headers.append(name, value);
     }
+    // The transfer coding overrides the length, so nobody may go by it (RFC 9112, 6.3).
+    if framing.is_chunked.is_some() {
+        headers.remove(header::CONTENT_LENGTH);
+    }
     let is_http10 = parsed.version == Some(0);
     let mut response = Response::new(framing.body_reader(status, is_http10)?);
     *response.status_mut() = status;

@@ -11,7 +11,7 @@ pub use body::BodyReader;
 pub use head::HeadReader;
 pub use request::RequestHead;
 
-/// The most bytes in a response's head, and in one line of its chunked framing.
+/// The most bytes in a response's head, and in all of its chunk extensions and trailers.
 pub const MAX_HEAD_BYTES: usize = 64 << 10;
 
 /// Why a response cannot be read. Its connection must not be used again.
@@ -29,6 +29,8 @@ pub enum Error {
     TransferEncoding,
     #[error("the response's chunked encoding is malformed")]
     Chunk,
+    #[error("the response's chunk extensions and trailers are longer than {MAX_HEAD_BYTES} bytes")]
+    ChunkMetadata,
     #[error("the connection closed before the response was complete")]
     Incomplete,
 }

@@ -82,7 +82,7 @@ fn a_response_with_no_clear_end_is_an_error() {
         (format!("{CHUNKED}3;a\nb\r\nabc\r\n0\r\n\r\n"), Error::Chunk),
         (format!("{CHUNKED}10000000000000000\r\n\r\n"), Error::Chunk),
         (format!("{CHUNKED}0\r\n\n"), Error::Chunk),
-        (format!("{CHUNKED}1;{long}"), Error::Chunk),
+        (format!("{CHUNKED}1;{long}{long}"), Error::ChunkMetadata),
         (format!("{OK}X-Long: {long}"), Error::TooLong),
         (format!("{OK}X-Long: {long}\r\n\r\n"), Error::TooLong),
         ("HTTP/1.1 101 Switching Protocols\r\n\r\n".into(), Error::Upgrade),
@@ -95,6 +95,44 @@ fn a_response_with_no_clear_end_is_an_error() {
         for size in [usize::MAX, 7] {
             assert_eq!(read(stream.as_bytes(), &[size]), Err(error), "case {index}");
         }
+    }
+}
+
+#[test]
+fn chunk_extensions_and_trailers_share_one_limit() {
+    let filler = "a".repeat(1000);
+    let extended = format!("1;{filler}\r\nx\r\n");
+    let padded = format!("1{}\r\nx\r\n", " ".repeat(1000));
+    let trailer = format!("X: {filler}\r\n");
+    let body_length = |chunks: String, trailers: String| {
+        let stream = format!("{CHUNKED}{chunks}0\r\n{trailers}\r\n");
+        check(stream.as_bytes(), &[7]);
+        read(stream.as_bytes(), &[usize::MAX]).map(|response| response.body.len())
+    };
+    assert_eq!(body_length(extended.repeat(30), trailer.repeat(30)), Ok(30));
+    for (chunks, trailers) in [
+        (extended.repeat(70), String::new()),
+        (padded.repeat(70), String::new()),
+        (String::new(), "A: b\r\n".repeat(MAX_HEAD_BYTES)),
+        (extended.repeat(40), trailer.repeat(40)),
+    ] {
+        assert_eq!(body_length(chunks, trailers), Err(Error::ChunkMetadata));
+    }
+    // A stream may have any number of plain chunks.
+    let plain = "00000001\r\nx\r\n".repeat(MAX_HEAD_BYTES);
+    assert_eq!(body_length(plain, String::new()), Ok(MAX_HEAD_BYTES));
+}
+
+#[test]
+fn a_transfer_coding_removes_the_content_length() {
+    for (coding, has_length) in [
+        ("", true),
+        ("Transfer-Encoding: chunked\r\n", false),
+        ("Transfer-Encoding: identity\r\n", false),
+    ] {
+        let stream = format!("{OK}Content-Length: 5\r\n{coding}\r\n0\r\n\r\n");
+        let headers = read(stream.as_bytes(), &[usize::MAX]).unwrap().headers;
+        assert_eq!(headers.contains_key("content-length"), has_length);
     }
 }
 
