@@ -3,6 +3,7 @@
 //! A cancellation may reach another replica than its request did. So with a shared store, a request
 //! that is not answered promptly is also noted there. A quick call never touches the store.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -30,8 +31,6 @@ pub(crate) struct Entry {
     pub(crate) ids: RequestIds,
     pub(crate) session: Option<HeaderValue>,
     deadline: Instant,
-    /// Whether the request's response has ended. The client may still resume the stream, or cancel.
-    is_detached: bool,
     publication: Publication,
 }
 
@@ -44,9 +43,41 @@ enum Publication {
     Published,
 }
 
-/// Each caller's requests, oldest first.
 #[derive(Default)]
-pub(crate) struct OpenCalls(Mutex<HashMap<Owner, Vec<Entry>>>);
+pub(crate) struct OpenCalls(Mutex<HashMap<Owner, CallerRequests>>);
+
+/// One caller's requests, oldest first.
+#[derive(Default)]
+struct CallerRequests {
+    /// The responses to these are under way.
+    attached: Vec<Entry>,
+    /// The responses to these have ended. The client may still resume the stream, or cancel.
+    detached: VecDeque<Entry>,
+}
+
+impl CallerRequests {
+    fn is_empty(&self) -> bool {
+        self.attached.is_empty() && self.detached.is_empty()
+    }
+
+    fn remove(&mut self, is_wanted: impl Fn(&Entry) -> bool) -> Option<Entry> {
+        if let Some(index) = self.attached.iter().position(&is_wanted) {
+            return Some(self.attached.remove(index));
+        }
+        let index = self.detached.iter().position(&is_wanted)?;
+        self.detached.remove(index)
+    }
+
+    fn detach(&mut self, is_wanted: impl Fn(&Entry) -> bool) {
+        let Some(index) = self.attached.iter().position(is_wanted) else {
+            return;
+        };
+        if self.detached.len() == MAX_DETACHED {
+            self.detached.pop_front();
+        }
+        self.detached.push_back(self.attached.remove(index));
+    }
+}
 
 /// One request whose response is under way.
 pub(crate) struct OpenCall {
@@ -67,20 +98,8 @@ impl Drop for OpenCall {
         let is_this = |entry: &Entry| entry.ids.call_id == self.ids.call_id;
         if *self.is_answered.get_mut() {
             self.table.remove(&self.owner, is_this);
-            return;
-        }
-        let mut table = self.table.0.lock();
-        let Some(entries) = table.get_mut(&self.owner) else {
-            return;
-        };
-        if let Some(entry) = entries.iter_mut().find(|entry| is_this(entry)) {
-            entry.is_detached = true;
-        }
-        let detached = entries.iter().filter(|entry| entry.is_detached).count();
-        if detached > MAX_DETACHED
-            && let Some(oldest) = entries.iter().position(|entry| entry.is_detached)
-        {
-            entries.remove(oldest);
+        } else if let Some(requests) = self.table.0.lock().get_mut(&self.owner) {
+            requests.detach(is_this);
         }
     }
 }
@@ -131,10 +150,9 @@ impl OpenCalls {
             ids: ids.clone(),
             session,
             deadline,
-            is_detached: false,
             publication: Publication::New,
         };
-        self.0.lock().entry(owner).or_default().push(entry);
+        self.0.lock().entry(owner).or_default().attached.push(entry);
         OpenCall {
             ids,
             owner,
@@ -149,11 +167,9 @@ impl OpenCalls {
         is_wanted: impl Fn(&Entry) -> bool,
     ) -> Option<RequestIds> {
         let mut table = self.0.lock();
-        let entries = table.get_mut(owner)?;
-        let index = entries.iter().position(is_wanted)?;
-        let removed = entries.remove(index);
-        // A table of only the callers with open requests stays small enough for the CPU's cache.
-        if entries.is_empty() {
+        let requests = table.get_mut(owner)?;
+        let removed = requests.remove(is_wanted)?;
+        if requests.is_empty() {
             table.remove(owner);
         }
         Some(removed.ids)
@@ -168,7 +184,8 @@ impl OpenCalls {
         let table = self.0.lock();
         let is_wanted =
             |entry: &&Entry| id.is_of(&entry.ids.call_id) && entry.session.as_ref() == session;
-        let entry = table.get(owner)?.iter().find(is_wanted)?;
+        let CallerRequests { attached, detached } = table.get(owner)?;
+        let entry = attached.iter().chain(detached).find(is_wanted)?;
         Some(entry.ids.cause.clone())
     }
 
@@ -202,24 +219,17 @@ impl OpenCalls {
         client_id: &str,
     ) -> LocalMatch {
         let table = self.0.lock();
-        let Some(entries) = table.get(owner) else {
+        let Some(requests) = table.get(owner) else {
             return LocalMatch::Unknown;
         };
-        let mut attached = None;
-        let mut newest_detached = None;
-        for entry in entries {
-            if entry.ids.client_id != client_id || entry.session.as_ref() != session {
-                continue;
-            }
-            if entry.is_detached {
-                newest_detached = Some(entry);
-            } else if attached.is_some() {
-                return LocalMatch::Ambiguous;
-            } else {
-                attached = Some(entry);
-            }
+        let is_named =
+            |entry: &&Entry| entry.ids.client_id == client_id && entry.session.as_ref() == session;
+        let mut attached = requests.attached.iter().filter(is_named);
+        let first_attached = attached.next();
+        if attached.next().is_some() {
+            return LocalMatch::Ambiguous;
         }
-        match attached.or(newest_detached) {
+        match first_attached.or_else(|| requests.detached.iter().rfind(is_named)) {
             Some(entry) => LocalMatch::Found(entry.ids.call_id.clone()),
             None => LocalMatch::Unknown,
         }
@@ -230,16 +240,16 @@ impl OpenCalls {
         tokio::time::sleep(PUBLISH_INTERVAL).await;
         let now = Instant::now();
         let mut steps: Vec<Step> = Vec::new();
-        self.0.lock().retain(|owner, entries| {
-            entries.retain(|entry| !entry.is_detached || now < entry.deadline);
+        self.0.lock().retain(|owner, requests| {
+            requests.detached.retain(|entry| now < entry.deadline);
             if store.is_shared() {
-                for entry in entries.iter_mut() {
+                for entry in requests.attached.iter_mut().chain(&mut requests.detached) {
                     if let Some(step) = entry.advance_publication(keys, owner, now) {
                         steps.push(step);
                     }
                 }
             }
-            !entries.is_empty()
+            !requests.is_empty()
         });
         for batch in steps.chunks(STEPS_PER_WRITE) {
             // If this fails, only a cancellation through another replica is lost.
