@@ -3,6 +3,23 @@
 //! Crafted text can have `secrets` judge a value of 256 bytes after every few bytes. These tests have
 //! no branch for each byte, so they compile to vector instructions or to a look-up.
 
+use std::ops::RangeInclusive;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
+
+/// The number of bytes that [`mask_of`] tests at once.
+pub(super) const BLOCK: usize = 64;
+
+/// One bit for each byte of the block that is in `range`, starting with the lowest bit.
+#[inline(always)]
+pub(super) fn mask_of(block: &[u8; BLOCK], range: RangeInclusive<u8>) -> u64 {
+    dispatch!(Level::baseline(), simd => {
+        let bytes = u8x64::load_array_ref(simd, block);
+        (bytes.simd_ge(*range.start()) & bytes.simd_le(*range.end())).to_bitmask()
+    })
+}
+
 /// Whether some byte passes `test`. It reads all the bytes, so it is for short values.
 #[inline]
 pub(super) fn any_byte(bytes: &[u8], test: impl Fn(&u8) -> bool) -> bool {

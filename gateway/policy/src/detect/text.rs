@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::bytes::any_byte;
+use super::bytes::{BLOCK, mask_of};
 
 #[derive(Clone, Copy)]
 pub(super) struct Text<'a>(&'a str);
@@ -114,9 +114,14 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn next_digit(self, from: usize) -> Option<usize> {
-        let has_no_digit = |block: &&[u8; 16]| !any_byte(*block, u8::is_ascii_digit);
-        let (blocks, _) = self.from(from).as_chunks();
-        let start = from + 16 * blocks.iter().take_while(has_no_digit).count();
+        let mut start = from;
+        while let Some(block) = self.from(start).first_chunk() {
+            let digits = mask_of(block, b'0'..=b'9');
+            if digits != 0 {
+                return Some(start + digits.trailing_zeros() as usize);
+            }
+            start += BLOCK;
+        }
         let offset = self.from(start).iter().position(u8::is_ascii_digit)?;
         Some(start + offset)
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::randomness::{JUDGED_LENGTH, has_balanced_case, looks_random};
 use super::value;
 use super::vendors::{AWS_KEY_IDS, Alphabet, FORMATS, Format};
-use crate::detect::bytes::{ByteSet, any_byte, contains};
+use crate::detect::bytes::{BLOCK, ByteSet, contains, mask_of};
 use crate::detect::text::Text;
 
 /// The length of the shortest format.
@@ -69,21 +69,23 @@ pub(super) fn find(text: Text<'_>, found: &mut Vec<Range<usize>>) {
 
 /// Returns an offset, from `start` on, before which no run of [`MIN_LENGTH`] token bytes starts.
 ///
-/// Every such run covers one of the windows. Testing a window takes one vector comparison, which
-/// makes this search of varied prose 1.8 times as fast.
-fn skip_short_words(text: Text<'_>, start: usize) -> usize {
-    const WINDOW: usize = 16;
-    const STEP: usize = MIN_LENGTH - WINDOW + 1;
-    // With a sign, the bytes that are not ASCII also come before `+`, the lowest token byte.
-    let ends_word = |byte: &u8| byte.cast_signed() < b'+'.cast_signed();
-    let mut rest = text.from(start);
-    while let Some(window) = rest.first_chunk::<WINDOW>()
-        && any_byte(window, ends_word)
-    {
-        rest = rest.get(STEP..).unwrap_or_default();
+/// Prose has few such runs, and this passes over it a block at a time.
+fn skip_short_words(text: Text<'_>, mut start: usize) -> usize {
+    // Each step keeps a bit only if the run that starts there goes on for this many more bytes.
+    const STEPS: [usize; 5] = [1, 2, 4, 8, MIN_LENGTH - 16];
+    while let Some(block) = text.from(start).first_chunk() {
+        // This range has all the token bytes, and no space.
+        let mut run_starts = mask_of(block, b'+'..=b'~');
+        for step in STEPS {
+            run_starts &= run_starts >> step;
+        }
+        if run_starts != 0 {
+            return start + run_starts.trailing_zeros() as usize;
+        }
+        // A run may start in the block's last bytes, and go on past its end.
+        start += BLOCK - MIN_LENGTH + 1;
     }
-    let stopped_at = text.len() - rest.len();
-    start.max(stopped_at.saturating_sub(STEP - 1))
+    start
 }
 
 /// The short name in `"name": "` that ends at `value`, or nothing.

@@ -322,3 +322,13 @@ fn many_harmless_assignments_in_one_word_hide_nothing_after_them() {
         &[&format!("{minified}\nplain text\nDB_PASSWORD=«§»\nmore")],
     );
 }
+
+/// Prose is passed over in blocks, and a key id is as short as a token can be.
+#[test]
+fn the_shortest_token_is_found_at_every_offset() {
+    let prose = "some words, ".repeat(20);
+    let at_offset = |offset| format!("{} «§» {prose}", prose.split_at(offset).0);
+    let cases: Vec<_> = (0..200).map(at_offset).collect();
+    let cases: Vec<_> = cases.iter().map(String::as_str).collect();
+    check_with("AKIA[A-Z2-7]{16}", &cases);
+}
