@@ -96,7 +96,7 @@ async fn it_tells_who_used_what_the_refusals_and_what_nothing_used() {
     let broken = env.run(&["audit", "report"]).await;
     assert_eq!(broken.code, Some(0));
     assert_says(&broken.stdout, &["tool look"]);
-    assert_says(&broken.stderr, &["unused rules are not listed"]);
+    assert_says(&broken.stderr, &["unused or too narrow are not listed"]);
 }
 
 #[tokio::test]

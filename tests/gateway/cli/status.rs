@@ -107,7 +107,7 @@ async fn a_server_an_issuer_a_store_and_a_trail_that_fail_are_faults() {
     redis.as_mut().unwrap().kill();
     assert_eq!(
         wait_for_fault(env, gateway, "store").await,
-        "it does not answer"
+        "it does not answer, or cannot be used; the log says why"
     );
 
     std::fs::rename(env.path("state/audit"), env.path("moved")).unwrap();

@@ -56,7 +56,10 @@ impl Gateway {
         let shared_state = &self.services.state;
         let gauges = shared_state.metrics();
         let (state, detail) = if gauges.up.get() == 0 {
-            (PartState::Fault, "it does not answer")
+            (
+                PartState::Fault,
+                "it does not answer, or cannot be used; the log says why",
+            )
         } else if gauges.lost.get() == 1 {
             (
                 PartState::Fault,

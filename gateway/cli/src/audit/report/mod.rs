@@ -81,7 +81,7 @@ fn add_rules(settings: &mut ReportSettings, options: &Options) {
     let Ok(config) = Config::load(path) else {
         let path = path.display();
         return note(&format!(
-            "unused rules are not listed, since {path} does not load; `mcp-pep check` says why"
+            "rules that are unused or too narrow are not listed, since {path} does not load; `mcp-pep check` says why"
         ));
     };
     let is_wanted = |name: &str| options.server.as_ref().is_none_or(|wanted| wanted == name);
