@@ -59,7 +59,11 @@ def test_the_binary_runs_the_demo_in_an_empty_root(unpacked, tmp_path):
     """A debug build also gets its shared libraries. There is no /tmp, /etc, /proc or /dev."""
     shutil.copy(unpacked / "mcp-pep", tmp_path)
     copy_libraries(BINARY, tmp_path)
-    assert "pay 250000" in run("env", "-i", shutil.which("chroot"), tmp_path, "/mcp-pep", "demo", "--once")
+    command = [shutil.which("chroot"), tmp_path, "/mcp-pep", "demo", "--once"]
+    demo = subprocess.run(command, env={}, capture_output=True, text=True, check=True)
+    assert "pay 250000" in demo.stdout
+    # A task in the background can panic while the demo passes.
+    assert "panicked" not in demo.stderr
 
 
 @pytest.mark.skipif(not IS_STATIC, reason="a dynamic binary uses the machine's own glibc and its modules")
